@@ -1,0 +1,1 @@
+//! Heap dumps, sampled profiles and policies.

@@ -1,0 +1,1 @@
+//! `leaks` and `allocator`.

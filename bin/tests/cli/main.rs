@@ -1,0 +1,7 @@
+//! The command, run as a user runs it.
+//!
+//! Tests marked `#[ignore]` are the second tier: they need outside tools, and `.ci/run` runs them.
+
+mod harness;
+mod heap;
+mod leaks;

@@ -1,0 +1,159 @@
+//! What stops a job ([`Error`]) and what only qualifies its result ([`Warning`]).
+
+use std::fmt;
+use std::io;
+use std::path::{Path, PathBuf};
+
+use serde::Serialize;
+
+/// The result of everything in this crate that can fail.
+pub type Result<T, E = Error> = std::result::Result<T, E>;
+
+/// Why a job could not be done. It displays as `file: place: cause`.
+#[derive(Debug, thiserror::Error)]
+#[error("{0}")]
+pub struct Error(Box<Details>);
+
+/// The class of an [`Error`], for callers that react to some of them.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum ErrorKind {
+    /// The operating system refused a read or a write.
+    Io,
+    /// The reader of a pipe went away.
+    BrokenPipe,
+    /// A file breaks the rules of its format.
+    Malformed,
+    /// A file ends in the middle of a record.
+    Truncated,
+    /// A file is past one of the documented limits.
+    Limit,
+    /// A file is of a kind that this job does not take.
+    Unsupported,
+    /// A binary or an address contradicts the profile.
+    Mismatch,
+    /// The evidence allows several answers.
+    Ambiguous,
+    /// A symbol, module, metric or group does not exist.
+    NotFound,
+    /// The options contradict each other, or one that is needed is missing.
+    Usage,
+}
+
+#[derive(Debug)]
+struct Details {
+    kind: ErrorKind,
+    path: Option<PathBuf>,
+    place: Option<Place>,
+    cause: String,
+}
+
+#[derive(Clone, Copy, Debug)]
+enum Place {
+    Byte(u64),
+    Line(usize),
+    Column(usize, usize),
+}
+
+impl Error {
+    pub(crate) fn new(kind: ErrorKind, cause: impl Into<String>) -> Self {
+        Self(Box::new(Details {
+            kind,
+            path: None,
+            place: None,
+            cause: cause.into(),
+        }))
+    }
+
+    pub(crate) fn malformed(cause: impl Into<String>) -> Self {
+        Self::new(ErrorKind::Malformed, cause)
+    }
+
+    pub(crate) fn usage(cause: impl Into<String>) -> Self {
+        Self::new(ErrorKind::Usage, cause)
+    }
+
+    /// A failed system call, as in `cannot read it: No such file or directory`.
+    pub(crate) fn io(action: &str, error: &io::Error) -> Self {
+        let kind = match error.kind() {
+            io::ErrorKind::BrokenPipe => ErrorKind::BrokenPipe,
+            _ => ErrorKind::Io,
+        };
+        Self::new(kind, format!("cannot {action}: {error}"))
+    }
+
+    /// Names the file, unless a nearer caller already has.
+    pub(crate) fn in_file(mut self, path: impl AsRef<Path>) -> Self {
+        self.0.path.get_or_insert_with(|| path.as_ref().to_owned());
+        self
+    }
+
+    pub(crate) fn at_byte(self, offset: u64) -> Self {
+        self.at(Place::Byte(offset))
+    }
+
+    /// Lines count from 1.
+    pub(crate) fn at_line(self, line: usize) -> Self {
+        self.at(Place::Line(line))
+    }
+
+    /// Lines and columns count from 1.
+    pub(crate) fn at_column(self, line: usize, column: usize) -> Self {
+        self.at(Place::Column(line, column))
+    }
+
+    fn at(mut self, place: Place) -> Self {
+        self.0.place.get_or_insert(place);
+        self
+    }
+
+    /// The class of this error.
+    pub fn kind(&self) -> ErrorKind {
+        self.0.kind
+    }
+
+    /// The file that this error is about.
+    pub fn path(&self) -> Option<&Path> {
+        self.0.path.as_deref()
+    }
+}
+
+impl fmt::Display for Details {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        if let Some(path) = &self.path {
+            write!(f, "{}: ", path.display())?;
+        }
+        match self.place {
+            Some(Place::Byte(offset)) => write!(f, "byte {offset}: ")?,
+            Some(Place::Line(line)) => write!(f, "line {line}: ")?,
+            Some(Place::Column(line, column)) => write!(f, "line {line}, column {column}: ")?,
+            None => {}
+        }
+        f.write_str(&self.cause)
+    }
+}
+
+/// Something that the user should know about a result: what was dropped, guessed or left unchecked.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize)]
+#[non_exhaustive]
+pub struct Warning {
+    /// A stable name for the kind of warning, such as `few-samples`.
+    pub code: &'static str,
+    /// The explanation for a person. Its wording may change.
+    pub message: String,
+}
+
+impl Warning {
+    pub(crate) fn new(code: &'static str, message: impl Into<String>) -> Self {
+        Self {
+            code,
+            message: message.into(),
+        }
+    }
+}
+
+impl fmt::Display for Warning {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(&self.message)
+    }
+}

@@ -1,0 +1,1 @@
+//! The groups of a policy as text and CSV.

@@ -1,0 +1,4 @@
+//! A view to an `io::Write`.
+
+#[cfg(feature = "policy")]
+pub(crate) mod groups;

@@ -1,0 +1,1 @@
+//! gmon.out, in all of its dialects.

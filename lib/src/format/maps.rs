@@ -1,0 +1,187 @@
+//! The mappings of a process, as `/proc/PID/maps` and the dumps that copy it list them.
+
+use std::fmt;
+use std::ops::Range;
+
+use crate::address::{RuntimeAddress, parse_hex};
+use crate::files::text::{self, Line};
+use crate::{Error, ErrorKind, Result};
+
+/// Sixteen times Linux's default `vm.max_map_count`.
+pub(crate) const MAX_MAPPINGS: usize = 1 << 20;
+
+/// One range of a process's address space.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub(crate) struct Mapping {
+    pub range: Range<RuntimeAddress>,
+    /// Such as `r-xp`; empty where the list does not say.
+    pub permissions: String,
+    /// The offset in the file of the first byte.
+    pub offset: u64,
+    /// Empty for anonymous memory, and in brackets for the kernel's own names.
+    pub path: String,
+    /// Known only from formats that record it.
+    pub build_id: Option<Vec<u8>>,
+}
+
+impl Mapping {
+    /// Parses `start-end perms offset device inode path`, or the older `start-end: path`.
+    pub(crate) fn parse(line: &str) -> Option<Self> {
+        let mut rest = line;
+        let mut field = || {
+            let (field, tail) = rest.split_once(char::is_whitespace).unwrap_or((rest, ""));
+            rest = tail.trim_start();
+            field
+        };
+        let (start, end) = field().split_once('-')?;
+        let short = end.strip_suffix(':');
+        let range =
+            RuntimeAddress(parse_hex(start)?)..RuntimeAddress(parse_hex(short.unwrap_or(end))?);
+        let mut mapping = Self {
+            range,
+            ..Self::default()
+        };
+        if short.is_none() {
+            mapping.permissions = field().to_ascii_lowercase();
+            mapping.offset = parse_hex(field())?;
+            let (device, inode) = (field(), field());
+            if mapping.permissions.len() != 4
+                || !device.contains(':')
+                || inode.parse::<u64>().is_err()
+            {
+                return None;
+            }
+        }
+        mapping.path = rest.strip_suffix(" (deleted)").unwrap_or(rest).to_owned();
+        (mapping.range.start <= mapping.range.end).then_some(mapping)
+    }
+
+    pub(crate) fn len(&self) -> u64 {
+        self.range.end.0.saturating_sub(self.range.start.0)
+    }
+
+    /// Whether a file is behind it, as opposed to `[heap]` or nothing.
+    pub(crate) fn is_file(&self) -> bool {
+        !self.path.is_empty() && !self.path.starts_with('[')
+    }
+
+    pub(crate) fn is_executable(&self) -> bool {
+        self.permissions.contains('x')
+    }
+}
+
+/// A line of `/proc/PID/maps`, with no device and inode.
+impl fmt::Display for Mapping {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let Range { start, end } = self.range;
+        let permissions = if self.permissions.is_empty() {
+            "r-xp"
+        } else {
+            &self.permissions
+        };
+        write!(
+            f,
+            "{:08x}-{:08x} {permissions} {:08x} 00:00 0 {}",
+            start.0, end.0, self.offset, self.path
+        )
+    }
+}
+
+/// Reads a file that holds nothing but mappings: `/proc/PID/maps` or `smaps`.
+pub(crate) fn parse(text: &str) -> Result<Vec<Mapping>> {
+    let mut list = List::default();
+    for line in text::lines(text) {
+        let line = line?;
+        let is_smaps_detail = || {
+            line.text
+                .split_whitespace()
+                .next()
+                .is_some_and(|key| key.ends_with(':'))
+        };
+        if !list.push(&line)? && !line.text.starts_with('#') && !is_smaps_detail() {
+            return Err(line.expected("a line of /proc/PID/maps"));
+        }
+    }
+    Ok(list.mappings)
+}
+
+/// Gathers mappings a line at a time, for formats that hold them among other things.
+#[derive(Debug, Default)]
+pub(crate) struct List {
+    pub mappings: Vec<Mapping>,
+    /// Old dumps define `build=/some/path` and then use `$build`.
+    variables: Vec<(String, String)>,
+}
+
+impl List {
+    const MAX_VARIABLES: usize = 64;
+    const MAX_PATH: usize = 4096;
+
+    /// Takes the line if it is a mapping or defines a variable, and says whether it did.
+    pub(crate) fn push(&mut self, line: &Line<'_>) -> Result<bool> {
+        if let Some(mut mapping) = Mapping::parse(line.text) {
+            if self.mappings.len() == MAX_MAPPINGS {
+                let cause = "there are more mappings than the limit of 1,048,576";
+                return Err(Error::new(ErrorKind::Limit, cause).at_line(line.number));
+            }
+            if let Some((before, after)) = mapping.path.split_once('$')
+                && let Some((name, value)) = self
+                    .variables
+                    .iter()
+                    .rfind(|(name, _)| after.starts_with(name))
+            {
+                mapping.path = format!("{before}{value}{}", &after[name.len()..]);
+            }
+            self.mappings.push(mapping);
+            return Ok(true);
+        }
+        let Some((name, value)) = line.text.split_once('=') else {
+            return Ok(false);
+        };
+        let name = name.trim();
+        let is_variable = !name.is_empty()
+            && name.chars().all(|c| c.is_ascii_alphanumeric() || c == '_')
+            && value.len() <= Self::MAX_PATH
+            && self.variables.len() < Self::MAX_VARIABLES;
+        if is_variable {
+            self.variables
+                .push((name.to_owned(), value.trim().to_owned()));
+        }
+        Ok(is_variable)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn paths_keep_their_spaces_and_lose_the_deleted_mark() {
+        let mappings =
+            parse("7f00-8f00 r-xp 00001000 fe:00 75   /opt/my app/a.so (deleted)\nRss: 4 kB\n")
+                .unwrap();
+        assert_eq!(
+            mappings[0].to_string(),
+            "00007f00-00008f00 r-xp 00001000 00:00 0 /opt/my app/a.so"
+        );
+    }
+
+    #[test]
+    fn old_lists_have_short_lines_and_variables() {
+        let mappings = parse("\tsource=/home\n  00400000-00fcb000: $source/server\n").unwrap();
+        assert_eq!(
+            (&*mappings[0].path, mappings[0].len()),
+            ("/home/server", 0xbc_b000)
+        );
+    }
+
+    #[test]
+    fn a_line_that_is_no_mapping_is_named() {
+        assert!(
+            parse("\n7f00-8f00 r-xp\n")
+                .unwrap_err()
+                .to_string()
+                .starts_with("line 2: expected")
+        );
+    }
+}

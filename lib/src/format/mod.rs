@@ -1,0 +1,8 @@
+//! Bytes to records and back, one module a format.
+
+#[cfg(feature = "leaks")]
+pub(crate) mod elf_core;
+pub mod gmon;
+pub(crate) mod maps;
+pub(crate) mod nm;
+pub(crate) mod word;

@@ -1,0 +1,1 @@
+//! Listings that `nm` printed.

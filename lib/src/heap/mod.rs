@@ -1,0 +1,1 @@
+//! One walker an allocator.

@@ -1,0 +1,1 @@
+//! A file and its siblings to a located profile.

@@ -1,0 +1,1 @@
+//! Roots, marking and verdicts.

@@ -1,0 +1,1 @@
+//! Rules, and the group of a sample.

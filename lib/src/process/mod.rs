@@ -1,0 +1,1 @@
+//! The memory, threads and mappings of a core or a live process.

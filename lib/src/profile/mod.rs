@@ -1,0 +1,298 @@
+//! The one model that every report reads, whatever file it came from.
+//!
+//! A [`Profile`] is a list of [`Sample`]s. Each has one value for each [`Metric`] and a stack of
+//! [`Frame`]s, innermost first. A gmon.out has no stacks: its samples are one function deep, and
+//! who called whom is in [`Profile::arcs`].
+
+mod builder;
+mod labels;
+mod merge;
+mod metric;
+
+use std::ops::Index;
+use std::path::PathBuf;
+use std::sync::Arc;
+
+pub(crate) use builder::Builder;
+pub use labels::Labels;
+pub use metric::{Metric, Unit};
+
+use crate::address::StaticAddress;
+use crate::{Error, ErrorKind, Result, Warning};
+
+/// Located and named samples, with what is known about the whole run.
+#[derive(Clone, Debug, Default)]
+pub struct Profile {
+    pub(crate) name: String,
+    pub(crate) metrics: Vec<Metric>,
+    pub(crate) default_metric: usize,
+    pub(crate) modules: Vec<Module>,
+    pub(crate) functions: Vec<Function>,
+    pub(crate) frames: Vec<Frame>,
+    labels: Vec<Labels>,
+    samples: Samples,
+    pub(crate) arcs: Option<Vec<CallArc>>,
+    pub(crate) block_counts: Vec<BlockCount>,
+    pub(crate) figures: Vec<Figure>,
+    pub(crate) time: Option<f64>,
+    /// Bytes of code in one histogram bin, for a profile that was a histogram.
+    pub(crate) bin_size: Option<f64>,
+    pub(crate) warnings: Vec<Warning>,
+    /// How the addresses were located, a sentence each.
+    pub(crate) notes: Vec<String>,
+    pub(crate) inputs: Vec<PathBuf>,
+}
+
+/// Samples by column, so that a million stacks are four allocations.
+#[derive(Clone, Debug, Default)]
+struct Samples {
+    stack_ends: Vec<usize>,
+    stacks: Vec<FrameId>,
+    values: Vec<f64>,
+    labels: Vec<LabelsId>,
+}
+
+macro_rules! id {
+    ($(#[$doc:meta])* $vis:vis $id:ident => $table:ident: $item:ty) => {
+        $(#[$doc])*
+        #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+        $vis struct $id(u32);
+
+        impl $id {
+            pub(crate) fn new(index: usize) -> Self {
+                Self(u32::try_from(index).expect("memory runs out before four billion entries"))
+            }
+
+            pub(crate) fn index(self) -> usize {
+                self.0 as usize
+            }
+        }
+
+        impl Index<$id> for Profile {
+            type Output = $item;
+
+            fn index(&self, id: $id) -> &$item {
+                &self.$table[id.index()]
+            }
+        }
+    };
+}
+
+id! {
+    /// Names a [`Module`]: `profile[id]`.
+    pub ModuleId => modules: Module
+}
+id! {
+    /// Names a [`Function`]: `profile[id]`.
+    pub FunctionId => functions: Function
+}
+id! {
+    /// Names a [`Frame`]: `profile[id]`.
+    pub FrameId => frames: Frame
+}
+id! {
+    pub(crate) LabelsId => labels: Labels
+}
+
+/// An executable or a library that the process had loaded.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
+#[non_exhaustive]
+pub struct Module {
+    /// Where its binary was found or, failing that, the path that the dump gives.
+    pub path: Arc<str>,
+    /// Its build ID, if it has one.
+    pub build_id: Option<Vec<u8>>,
+}
+
+impl Module {
+    /// The last part of the path.
+    pub fn name(&self) -> &str {
+        crate::text::file_name(&self.path)
+    }
+}
+
+/// A function, or a place that stands for one where no symbol covers it.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
+#[non_exhaustive]
+pub struct Function {
+    /// The demangled name, or `module+0xoffset`.
+    pub name: Arc<str>,
+    /// The name as `nm` prints it; `None` where no symbol covers the place.
+    pub symbol: Option<Arc<str>>,
+    /// The module that holds it.
+    pub module: Option<ModuleId>,
+    /// Where it starts; `None` for an inlined copy.
+    pub address: Option<StaticAddress>,
+    /// The source file that defines it.
+    pub file: Option<Arc<str>>,
+}
+
+/// A place in a function.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+#[non_exhaustive]
+pub struct Frame {
+    /// The function.
+    pub function: FunctionId,
+    /// An address inside the instruction.
+    pub address: Option<StaticAddress>,
+    /// The source file of the line.
+    pub file: Option<Arc<str>>,
+    /// The source line.
+    pub line: Option<u32>,
+    /// Whether the function was inlined into that of the next frame.
+    pub inlined: bool,
+}
+
+impl Frame {
+    /// A frame about which only the function is known.
+    pub(crate) fn of(function: FunctionId) -> Self {
+        Self {
+            function,
+            address: None,
+            file: None,
+            line: None,
+            inlined: false,
+        }
+    }
+}
+
+/// One stack and what it cost.
+#[derive(Clone, Copy, Debug)]
+#[non_exhaustive]
+pub struct Sample<'a> {
+    /// The frames, innermost first. Empty where the cost belongs to no known code.
+    pub stack: &'a [FrameId],
+    /// One value for each of [`Profile::metrics`].
+    pub values: &'a [f64],
+    /// What else is known about it.
+    pub labels: &'a Labels,
+}
+
+/// How often one place called a function.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct CallArc {
+    /// The call site; `None` if it is outside the profiled code.
+    pub caller: Option<FrameId>,
+    /// The entry of the function that was called.
+    pub callee: FrameId,
+    /// The number of calls.
+    pub calls: u64,
+}
+
+/// How often a basic block ran.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct BlockCount {
+    /// The start of the block.
+    pub frame: FrameId,
+    /// The number of executions.
+    pub count: u64,
+}
+
+/// A number about the whole run that does not add up with the samples, such as the size of the
+/// address space.
+#[derive(Clone, Debug, PartialEq)]
+#[non_exhaustive]
+pub struct Figure {
+    /// Its name.
+    pub name: String,
+    /// Its value, in bytes unless the name says otherwise.
+    pub value: f64,
+}
+
+impl Profile {
+    /// What to call this profile: the path or paths that it was read from.
+    pub fn name(&self) -> &str {
+        &self.name
+    }
+
+    /// What the samples measure.
+    pub fn metrics(&self) -> &[Metric] {
+        &self.metrics
+    }
+
+    /// The position in [`metrics`](Self::metrics) of the one called `name`, or of the default.
+    pub fn metric(&self, name: Option<&str>) -> Result<usize> {
+        let Some(name) = name else {
+            return Ok(self.default_metric);
+        };
+        self.metrics
+            .iter()
+            .position(|metric| metric.name.eq_ignore_ascii_case(name))
+            .ok_or_else(|| {
+                let known = crate::text::listed(self.metrics.iter().map(|metric| &metric.name), 20);
+                Error::new(
+                    ErrorKind::NotFound,
+                    format!("it has no metric `{name}`; --metric takes {known}"),
+                )
+                .in_file(&self.name)
+            })
+    }
+
+    /// The samples, in the order of the file.
+    pub fn samples(&self) -> impl ExactSizeIterator<Item = Sample<'_>> + Clone {
+        (0..self.samples.labels.len()).map(|index| self.sample(index))
+    }
+
+    pub(crate) fn sample(&self, index: usize) -> Sample<'_> {
+        let Samples {
+            stack_ends,
+            stacks,
+            values,
+            labels,
+        } = &self.samples;
+        let start = index.checked_sub(1).map_or(0, |before| stack_ends[before]);
+        Sample {
+            stack: &stacks[start..stack_ends[index]],
+            values: &values[index * self.metrics.len()..][..self.metrics.len()],
+            labels: &self[labels[index]],
+        }
+    }
+
+    /// The sum of all samples, for each metric.
+    pub fn totals(&self) -> Vec<f64> {
+        let mut totals = vec![0.0; self.metrics.len()];
+        for sample in self.samples() {
+            add(&mut totals, sample.values);
+        }
+        totals
+    }
+
+    /// Who called whom, for a profile that counted calls and recorded no stacks.
+    pub fn arcs(&self) -> Option<&[CallArc]> {
+        self.arcs.as_deref()
+    }
+
+    /// Basic-block counts, where the file has them.
+    pub fn block_counts(&self) -> &[BlockCount] {
+        &self.block_counts
+    }
+
+    /// Numbers about the whole run.
+    pub fn figures(&self) -> &[Figure] {
+        &self.figures
+    }
+
+    /// When it was recorded, in seconds since 1970, if the file says.
+    pub fn time(&self) -> Option<f64> {
+        self.time
+    }
+
+    /// What was dropped, guessed or left nameless.
+    pub fn warnings(&self) -> &[Warning] {
+        &self.warnings
+    }
+
+    /// Every file that was read to make it, none of which an output may replace.
+    pub fn inputs(&self) -> &[PathBuf] {
+        &self.inputs
+    }
+}
+
+/// Adds one row of values to another.
+pub(crate) fn add(sums: &mut [f64], values: &[f64]) {
+    for (sum, value) in sums.iter_mut().zip(values) {
+        *sum += value;
+    }
+}

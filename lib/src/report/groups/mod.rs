@@ -1,0 +1,1 @@
+//! The groups of one or two policies.

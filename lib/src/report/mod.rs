@@ -1,0 +1,4 @@
+//! Views of profiles.
+
+#[cfg(feature = "policy")]
+pub mod groups;

@@ -1,0 +1,1 @@
+//! Shift, merge and convert records.
