@@ -1,4 +1,7 @@
 //! Views of profiles.
 
 #[cfg(feature = "policy")]
-pub mod groups;
+pub(crate) mod groups;
+mod values;
+
+pub(crate) use values::{Number, Values};

@@ -1,0 +1,270 @@
+//! Reads a file as one given dialect, width and byte order.
+
+use std::borrow::Cow;
+use std::io::Cursor;
+
+use binrw::BinRead;
+
+use super::raw::{self, Tag};
+use super::{Arc, Block, Damage, Dialect, Gmon, Histogram, Layout};
+use crate::address::{RuntimeAddress, Width, Word};
+use crate::text::{counted, grouped};
+use crate::{Error, ErrorKind, Result};
+
+/// One way to read a file, and how far it got.
+pub(super) struct Reading<'a> {
+    pub gmon: Gmon<'a>,
+    pub damage: Option<Damage>,
+    /// The span and the number of bins that the first histogram claims, even if it is cut short.
+    pub claim: Option<(u64, u64)>,
+    cursor: Cursor<&'a [u8]>,
+    /// Where the record that is being read starts.
+    record: usize,
+}
+
+impl<'a> Reading<'a> {
+    pub(super) fn new(
+        bytes: &'a [u8],
+        dialect: Dialect,
+        word: Word,
+        wide_block_lengths: bool,
+    ) -> Self {
+        let layout = Layout {
+            wide_block_lengths,
+            ..Layout::default()
+        };
+        let gmon = Gmon {
+            dialect,
+            word,
+            histograms: Vec::new(),
+            arcs: Vec::new(),
+            blocks: Vec::new(),
+            layout,
+        };
+        let mut reading = Self {
+            gmon,
+            damage: None,
+            claim: None,
+            cursor: Cursor::new(bytes),
+            record: 0,
+        };
+        let read = match dialect {
+            Dialect::Bsd44 | Dialect::Bsd => reading.bsd(),
+            Dialect::Gnu => reading.gnu(),
+            Dialect::Shobj => reading.shobj(),
+        };
+        reading.damage = read.err().map(|error| Damage {
+            offset: reading.record,
+            error,
+        });
+        reading
+    }
+
+    fn bsd(&mut self) -> Result<()> {
+        let width = self.width();
+        let raw::BsdHeader { bounds, size } = self.fixed((width,), "the header")?;
+        let mut rate = 0;
+        if self.gmon.dialect == Dialect::Bsd44 {
+            let extension: raw::Bsd44Extension = self.fixed((), "the header")?;
+            (rate, self.gmon.layout.spare) = (extension.rate, extension.spare);
+        } else if width == Width::Bits64 && is_padded(&bounds, size) {
+            self.gmon.layout.padding = Some(self.fixed((), "the header")?);
+        }
+        let length = u64::from(size).checked_sub(self.cursor.position()).ok_or_else(|| {
+            let cause = format!("the header says that it and the histogram take {size} bytes, less than the header alone");
+            Error::malformed(cause).at_byte(2 * width.bytes() as u64)
+        })?;
+        self.histogram(&bounds, length, rate, Histogram::SECONDS)?;
+        self.gmon
+            .arcs
+            .reserve(self.rest().len() / (3 * width.bytes()));
+        while self.start_record() {
+            self.arc(width)?;
+        }
+        Ok(())
+    }
+
+    fn gnu(&mut self) -> Result<()> {
+        self.gnu_header()?;
+        while self.start_record() {
+            let byte: u8 = self.fixed((), "a tag")?;
+            let tag = *Tag::ALL
+                .get(usize::from(byte))
+                .ok_or_else(|| self.wrong_tag(byte.into()))?;
+            match tag {
+                Tag::Histogram => self.gnu_histogram()?,
+                Tag::Arc => self.arc(Width::Bits32)?,
+                Tag::Blocks => self.blocks()?,
+            }
+            match self.gmon.layout.order.last_mut() {
+                Some((last, run)) if *last == tag => *run += 1,
+                _ => self.gmon.layout.order.push((tag, 1)),
+            }
+        }
+        Ok(())
+    }
+
+    fn shobj(&mut self) -> Result<()> {
+        self.gnu_header()?;
+        self.wide_tag(Tag::Histogram)?;
+        self.gnu_histogram()?;
+        self.wide_tag(Tag::Arc)?;
+        for _ in 0..self.fixed::<u32>((), "the number of arcs")? {
+            self.start_record();
+            self.arc(Width::Bits32)?;
+        }
+        self.gmon.layout.unused = self.rest();
+        Ok(())
+    }
+
+    fn gnu_header(&mut self) -> Result<()> {
+        let header: raw::GnuHeader = self.fixed((), "the header")?;
+        self.gmon.layout.spare = header.spare;
+        self.gmon.layout.version_0 = (header.version == 0).then(Vec::new);
+        Ok(())
+    }
+
+    fn wide_tag(&mut self, expected: Tag) -> Result<()> {
+        self.start_record();
+        let tag: u32 = self.fixed((), "a tag")?;
+        if tag == expected as u32 {
+            Ok(())
+        } else {
+            Err(self.wrong_tag(tag))
+        }
+    }
+
+    fn gnu_histogram(&mut self) -> Result<()> {
+        let header: raw::GnuHistogram = self.fixed((self.width(),), "the header of a histogram")?;
+        self.histogram(
+            &header.bounds,
+            2 * u64::from(header.bins),
+            header.rate,
+            header.unit,
+        )
+    }
+
+    fn histogram(
+        &mut self,
+        bounds: &raw::Bounds,
+        length: u64,
+        rate: u32,
+        unit: [u8; 16],
+    ) -> Result<()> {
+        let (low, high) = (RuntimeAddress(bounds.low.0), RuntimeAddress(bounds.high.0));
+        let mut histogram = Histogram {
+            low,
+            high,
+            rate,
+            unit,
+            word: self.gmon.word,
+            bytes: Cow::default(),
+        };
+        self.claim.get_or_insert((histogram.span(), length / 2));
+        let bytes = self.take(length).ok_or_else(|| {
+            let missing = grouped(length - self.rest().len() as u64);
+            self.truncated(&format!(
+                "a histogram of {}, {missing} bytes short of its end",
+                counted(length / 2, "bin")
+            ))
+        })?;
+        histogram.bytes = bytes.into();
+        self.gmon.histograms.push(histogram);
+        Ok(())
+    }
+
+    fn arc(&mut self, count_width: Width) -> Result<()> {
+        let raw::Arc { from, to, count } = self.fixed((self.width(), count_width), "an arc")?;
+        self.gmon.arcs.push(Arc {
+            from: RuntimeAddress(from.0),
+            to: RuntimeAddress(to.0),
+            count: count.0,
+        });
+        Ok(())
+    }
+
+    fn blocks(&mut self) -> Result<()> {
+        const WHAT: &str = "a record of basic blocks";
+        let is_version_0 = self.gmon.layout.version_0.is_some();
+        let raw::Word(length) = self.fixed((self.gmon.block_length_width(),), WHAT)?;
+        let name = if is_version_0 {
+            self.string().ok_or_else(|| self.truncated(WHAT))?
+        } else {
+            &[]
+        };
+        let mut blocks = Vec::new();
+        for _ in 0..length {
+            let raw::Block(first, second) = self.fixed((self.width(),), WHAT)?;
+            blocks.push(if is_version_0 {
+                let source = self.block_source().ok_or_else(|| self.truncated(WHAT))?;
+                Block {
+                    address: RuntimeAddress(second.0),
+                    count: first.0,
+                    source,
+                }
+            } else {
+                Block {
+                    address: RuntimeAddress(first.0),
+                    count: second.0,
+                    source: Vec::new(),
+                }
+            });
+        }
+        if let Some(names) = &mut self.gmon.layout.version_0 {
+            names.push(name);
+        }
+        self.gmon.blocks.push(blocks);
+        Ok(())
+    }
+
+    fn block_source(&mut self) -> Option<Vec<u8>> {
+        Some([self.string()?, self.string()?, self.take(4)?].concat())
+    }
+
+    fn width(&self) -> Width {
+        self.gmon.word.width
+    }
+
+    /// Notes that all before here is whole, and says whether there is more.
+    fn start_record(&mut self) -> bool {
+        self.record = self.cursor.position() as usize;
+        !self.rest().is_empty()
+    }
+
+    fn fixed<T: BinRead>(&mut self, arguments: T::Args<'_>, what: &str) -> Result<T> {
+        T::read_options(&mut self.cursor, self.gmon.word.endian.into(), arguments)
+            .map_err(|_| self.truncated(what))
+    }
+
+    fn rest(&self) -> &'a [u8] {
+        &self.cursor.get_ref()[self.cursor.position() as usize..]
+    }
+
+    fn take(&mut self, length: u64) -> Option<&'a [u8]> {
+        let bytes = self.rest().get(..usize::try_from(length).ok()?)?;
+        self.cursor.set_position(self.cursor.position() + length);
+        Some(bytes)
+    }
+
+    /// A C string, with its terminator.
+    fn string(&mut self) -> Option<&'a [u8]> {
+        self.take(memchr::memchr(0, self.rest())? as u64 + 1)
+    }
+
+    fn truncated(&self, inside: &str) -> Error {
+        let cause = format!("the file is truncated: it ends inside {inside}");
+        Error::new(ErrorKind::Truncated, cause).at_byte(self.cursor.get_ref().len() as u64)
+    }
+
+    fn wrong_tag(&self, tag: u32) -> Error {
+        Error::malformed(format!("a record has the unknown tag {tag}")).at_byte(self.record as u64)
+    }
+}
+
+/// Nothing marks Alpha's four bytes of padding but that the bins divide the span only without them.
+fn is_padded(bounds: &raw::Bounds, size: u32) -> bool {
+    let span = bounds.high.0.wrapping_sub(bounds.low.0);
+    let divides =
+        |header: u32| span.checked_rem((size.saturating_sub(header) / 2).into()) == Some(0);
+    divides(24) && !divides(20)
+}

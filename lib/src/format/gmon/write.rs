@@ -1,0 +1,217 @@
+use std::io::{self, Cursor, Write};
+
+use binrw::BinWrite;
+
+use super::raw::{self, BSD44_VERSION, SHOBJ_VERSION, Tag};
+use super::{Arc, Block, Dialect, Gmon, Histogram};
+use crate::address::Width;
+
+impl Gmon<'_> {
+    /// Writes the file.
+    pub fn write(&self, out: &mut dyn Write) -> io::Result<()> {
+        let mut writer = Writer {
+            gmon: self,
+            out,
+            pending: Cursor::default(),
+        };
+        match self.dialect {
+            Dialect::Bsd44 | Dialect::Bsd => writer.bsd()?,
+            Dialect::Gnu => writer.gnu()?,
+            Dialect::Shobj => writer.shobj()?,
+        }
+        writer.bytes(self.layout.unused)
+    }
+
+    pub(super) fn block_length_width(&self) -> Width {
+        if self.layout.wide_block_lengths {
+            self.word.width
+        } else {
+            Width::Bits32
+        }
+    }
+}
+
+struct Writer<'a> {
+    gmon: &'a Gmon<'a>,
+    out: &'a mut dyn Write,
+    /// Fixed-size records, which binrw writes a field at a time.
+    pending: Cursor<Vec<u8>>,
+}
+
+impl Writer<'_> {
+    fn bsd(&mut self) -> io::Result<()> {
+        let Gmon {
+            dialect,
+            word,
+            layout,
+            histograms,
+            arcs,
+            ..
+        } = self.gmon;
+        let is_bsd44 = *dialect == Dialect::Bsd44;
+        let rest_of_header = if is_bsd44 {
+            20
+        } else {
+            layout.padding.map_or(0, |padding| padding.len())
+        };
+        for histogram in histograms {
+            let size = narrow(2 * word.width.bytes() + 4 + rest_of_header + histogram.bytes.len())?;
+            self.fixed(
+                &raw::BsdHeader {
+                    bounds: bounds(histogram),
+                    size,
+                },
+                (word.width,),
+            )?;
+            if is_bsd44 {
+                self.fixed(
+                    &raw::Bsd44Extension {
+                        version: BSD44_VERSION,
+                        rate: histogram.rate,
+                        spare: layout.spare,
+                    },
+                    (),
+                )?;
+            } else {
+                self.fixed(&layout.padding, ())?;
+            }
+            self.bytes(&histogram.bytes)?;
+        }
+        arcs.iter().try_for_each(|arc| self.arc(arc, word.width))
+    }
+
+    fn gnu(&mut self) -> io::Result<()> {
+        let Gmon {
+            layout,
+            histograms,
+            arcs,
+            blocks,
+            ..
+        } = self.gmon;
+        self.fixed(
+            &raw::GnuHeader {
+                version: layout.version_0.is_none().into(),
+                spare: layout.spare,
+            },
+            (),
+        )?;
+        let (mut histograms, mut arcs, mut blocks) =
+            (histograms.iter(), arcs.iter(), blocks.iter().enumerate());
+        // The order that they were read in, and then any that were added since.
+        for (tag, run) in layout
+            .order
+            .iter()
+            .copied()
+            .chain(Tag::ALL.map(|tag| (tag, usize::MAX)))
+        {
+            let byte = tag as u8;
+            match tag {
+                Tag::Histogram => histograms.by_ref().take(run).try_for_each(|histogram| {
+                    self.fixed(&byte, ())?;
+                    self.gnu_histogram(histogram)
+                }),
+                Tag::Arc => arcs.by_ref().take(run).try_for_each(|arc| {
+                    self.fixed(&byte, ())?;
+                    self.arc(arc, Width::Bits32)
+                }),
+                Tag::Blocks => blocks.by_ref().take(run).try_for_each(|(record, blocks)| {
+                    self.fixed(&byte, ())?;
+                    self.blocks(blocks, layout.version_0.as_ref().map(|names| names[record]))
+                }),
+            }?;
+        }
+        Ok(())
+    }
+
+    fn shobj(&mut self) -> io::Result<()> {
+        let Gmon {
+            layout,
+            histograms,
+            arcs,
+            ..
+        } = self.gmon;
+        self.fixed(
+            &raw::GnuHeader {
+                version: SHOBJ_VERSION,
+                spare: layout.spare,
+            },
+            (),
+        )?;
+        for histogram in histograms {
+            self.fixed(&(Tag::Histogram as u32), ())?;
+            self.gnu_histogram(histogram)?;
+        }
+        self.fixed(&[Tag::Arc as u32, narrow(arcs.len())?], ())?;
+        arcs.iter().try_for_each(|arc| self.arc(arc, Width::Bits32))
+    }
+
+    fn gnu_histogram(&mut self, histogram: &Histogram<'_>) -> io::Result<()> {
+        let Histogram {
+            rate, unit, word, ..
+        } = *histogram;
+        let bins = histogram.bins();
+        self.fixed(
+            &raw::GnuHistogram {
+                bounds: bounds(histogram),
+                bins: narrow(bins)?,
+                rate,
+                unit,
+            },
+            (word.width,),
+        )?;
+        self.bytes(&histogram.bytes[..2 * bins])
+    }
+
+    fn arc(&mut self, arc: &Arc, count_width: Width) -> io::Result<()> {
+        let [from, to, count] = [arc.from.0, arc.to.0, arc.count].map(raw::Word);
+        self.fixed(
+            &raw::Arc { from, to, count },
+            (self.gmon.word.width, count_width),
+        )
+    }
+
+    fn blocks(&mut self, blocks: &[Block], version_0_name: Option<&[u8]>) -> io::Result<()> {
+        self.fixed(
+            &raw::Word(blocks.len() as u64),
+            (self.gmon.block_length_width(),),
+        )?;
+        self.pending.write_all(version_0_name.unwrap_or_default())?;
+        for block in blocks {
+            let [address, count] = [block.address.0, block.count].map(raw::Word);
+            let record = if version_0_name.is_some() {
+                raw::Block(count, address)
+            } else {
+                raw::Block(address, count)
+            };
+            self.fixed(&record, (self.gmon.word.width,))?;
+            if version_0_name.is_some() {
+                self.pending.write_all(&block.source)?;
+            }
+        }
+        Ok(())
+    }
+
+    fn fixed<T: BinWrite>(&mut self, record: &T, arguments: T::Args<'_>) -> io::Result<()> {
+        record
+            .write_options(&mut self.pending, self.gmon.word.endian.into(), arguments)
+            .map_err(io::Error::other)
+    }
+
+    /// Writes what is pending, and then `bytes` without a copy.
+    fn bytes(&mut self, bytes: &[u8]) -> io::Result<()> {
+        self.out
+            .write_all(&std::mem::take(&mut self.pending).into_inner())?;
+        self.out.write_all(bytes)
+    }
+}
+
+fn bounds(histogram: &Histogram<'_>) -> raw::Bounds {
+    raw::Bounds {
+        low: raw::Word(histogram.low.0),
+        high: raw::Word(histogram.high.0),
+    }
+}
+
+fn narrow(length: usize) -> io::Result<u32> {
+    u32::try_from(length).map_err(|_| io::Error::other("a record is too long for this dialect"))
+}
