@@ -122,7 +122,7 @@ pub(crate) fn any_arcs() -> impl Strategy<Value = Vec<[u64; 3]>> {
         [
             0x1000..0x1010_u64,
             0x2000..0x2004_u64,
-            1..=u64::from(u32::MAX),
+            1..1 << 32,
         ],
         0..20,
     )
