@@ -44,8 +44,12 @@ const RECOGNIZERS: [(Format, Recognizer); 10] = [
             [0, 3, 0].iter().all(|&is| words.next() == Some(Some(is)))
         })
     }),
-    (Format::Dmprof, |bytes| starts(bytes, "heap profile: DUMP_DEEP")),
-    (Format::GperftoolsHeap, |bytes| starts(bytes, "heap profile:")),
+    (Format::Dmprof, |bytes| {
+        starts(bytes, "heap profile: DUMP_DEEP")
+    }),
+    (Format::GperftoolsHeap, |bytes| {
+        starts(bytes, "heap profile:")
+    }),
     (Format::Jemalloc, |bytes| starts(bytes, "heap_v2/")),
     (Format::Mtrace, |bytes| starts(bytes, "= Start")),
     (Format::Dmalloc, |bytes| {

@@ -1,1 +1,9 @@
-//! The groups of a policy as text and CSV.
+//! A policy's groups as tables.
+
+#[cfg(feature = "exports")]
+mod csv;
+mod text;
+
+#[cfg(feature = "exports")]
+pub(crate) use self::csv::csv;
+pub(crate) use text::text;

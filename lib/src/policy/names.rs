@@ -1,0 +1,72 @@
+//! Function names as patterns see them.
+
+use std::borrow::Cow;
+
+/// A demangled name as dmprof shortens it: without parameters and template arguments, and without
+/// the return type if the name is qualified.
+pub(super) fn short(name: &str) -> Cow<'_, str> {
+    // Rust's `<T as Trait>::f` and Go's `main.(*T).f` would lose the part that tells them apart.
+    if !name.contains(['(', '<', ' ']) || name.starts_with('<') || name.contains(".(") {
+        return name.into();
+    }
+    let bare = without_pairs(&without_pairs(name, '(', ')'), '<', '>');
+    let starts_qualified = |rest: &&str| {
+        let scope = rest.trim_start_matches(|c: char| c.is_ascii_alphanumeric() || c == '_');
+        scope.len() < rest.len() && scope.starts_with("::")
+    };
+    let mut after_spaces = bare.rmatch_indices(' ').map(|(at, _)| &bare[at + 1..]);
+    let name = after_spaces.find(starts_qualified).unwrap_or(&bare);
+    name.to_owned().into()
+}
+
+/// A bracket with no partner stays, as in `operator<` and `operator->`.
+fn without_pairs(mut rest: &str, open: char, close: char) -> String {
+    let (mut kept, mut opened) = (String::new(), Vec::new());
+    while let Some(character) = rest.chars().next() {
+        rest = &rest[character.len_utf8()..];
+        if character == open {
+            opened.push(kept.len());
+        } else if character == close
+            && let Some(start) = opened.pop()
+        {
+            kept.truncate(start);
+            if close == ')' {
+                rest = rest.trim_start().strip_prefix("const").unwrap_or(rest);
+            }
+            continue;
+        }
+        kept.push(character);
+    }
+    kept
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn names_are_shortened_as_dmprof_does() {
+        for (name, expected) in [
+            ("a::Vec<int, b::C<char> >::size() const", "a::Vec::size"),
+            ("std::pair<int, int> a::make<int>(int (*)(char))", "a::make"),
+            ("void dispatch<int>(int)", "void dispatch"),
+            (
+                "a::Counted<B>::operator new(unsigned long)",
+                "a::Counted::operator new",
+            ),
+            ("a::Ptr<B>::operator->() const", "a::Ptr::operator->"),
+            ("a::operator<<(a::Log&, int)", "a::operator<<"),
+            ("(anonymous namespace)::grow(int)", "::grow"),
+            ("non-virtual thunk to a::B::~B()", "a::B::~B"),
+        ] {
+            assert_eq!(short(name), expected);
+        }
+    }
+
+    #[test]
+    fn rust_and_go_methods_keep_their_types() {
+        for name in ["<a::B<T> as core::ops::Drop>::drop", "main.(*Server).Run"] {
+            assert_eq!(short(name), name);
+        }
+    }
+}

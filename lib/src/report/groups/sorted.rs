@@ -1,0 +1,203 @@
+//! One policy applied to all the profiles of a report.
+
+use indexmap::IndexSet;
+
+use super::{Cross, Group, Point, Series, Track};
+use crate::policy::{Classified, Policy, Region, Verdict};
+use crate::profile::{Labels, Metric, Profile, Sample};
+use crate::report::Number;
+use crate::text::{counted, listed};
+use crate::{Result, Warning};
+
+const UNMATCHED: &str = "(unmatched)";
+
+pub(super) struct Sorted<'a> {
+    pub policy: &'a Policy,
+    /// The profile to show, its baseline if it has one, and then the earlier dumps of its series.
+    pub dumps: Vec<Dump<'a>>,
+    /// How many of `dumps` come before those of the series.
+    shown: usize,
+    /// The groups, in order.
+    pub names: IndexSet<&'a str>,
+    /// For each rule, the position in `names` of its group.
+    groups_of_rules: Vec<usize>,
+}
+
+pub(super) struct Dump<'a> {
+    pub profile: &'a Profile,
+    pub classified: Classified,
+}
+
+impl Dump<'_> {
+    pub(super) fn samples(&self) -> impl Iterator<Item = (Sample<'_>, Verdict)> {
+        let verdicts = self.classified.verdicts.iter().copied();
+        self.profile.samples().zip(verdicts)
+    }
+
+    /// Where this dump's samples hold `metric`, which all dumps of a report have.
+    pub(super) fn column(&self, metric: &Metric) -> usize {
+        self.profile.metric(Some(&metric.name)).unwrap_or_default()
+    }
+}
+
+impl<'a> Sorted<'a> {
+    pub(super) fn new(policy: &'a Policy, profiles: &[&'a Profile], shown: usize) -> Result<Self> {
+        let classify = |&profile| {
+            let classified = policy.classify(profile)?;
+            Ok(Dump {
+                profile,
+                classified,
+            })
+        };
+        let dumps: Vec<_> = profiles.iter().map(classify).collect::<Result<_>>()?;
+        let mut is_group: Vec<bool> = (policy.columns.iter())
+            .map(|name| name == Labels::NO_BUCKET)
+            .collect();
+        for rule in &policy.rules {
+            is_group[rule.column] = true;
+        }
+        let mut names: IndexSet<&str> = (policy.columns.iter().zip(is_group))
+            .filter_map(|(name, is_group)| is_group.then_some(name.as_str()))
+            .collect();
+        let groups_of_rules = (policy.rules.iter())
+            .map(|rule| names.insert_full(&policy.columns[rule.column]).0)
+            .collect();
+        for (verdict, name) in [
+            (Verdict::NoBucket, Labels::NO_BUCKET),
+            (Verdict::Unmatched, UNMATCHED),
+        ] {
+            if dumps
+                .iter()
+                .any(|dump| dump.classified.verdicts.contains(&verdict))
+            {
+                names.insert(name);
+            }
+        }
+        Ok(Self {
+            policy,
+            dumps,
+            shown,
+            names,
+            groups_of_rules,
+        })
+    }
+
+    pub(super) fn names(&self) -> impl Iterator<Item = &str> {
+        self.names.iter().copied()
+    }
+
+    pub(super) fn group(&self, verdict: Verdict) -> usize {
+        let position = |name| self.names.get_index_of(name).unwrap_or_default();
+        match verdict {
+            Verdict::Rule(rule) => self.groups_of_rules[rule],
+            Verdict::NoBucket => position(Labels::NO_BUCKET),
+            Verdict::Unmatched => position(UNMATCHED),
+        }
+    }
+
+    /// The profile, to be added, and its baseline, to be subtracted.
+    pub(super) fn signed(&self) -> impl Iterator<Item = (&Dump<'a>, f64)> {
+        self.dumps[..self.shown].iter().zip([1.0, -1.0])
+    }
+
+    /// The dumps of the series, earliest first.
+    pub(super) fn timeline(&self) -> impl Iterator<Item = &Dump<'a>> + Clone {
+        self.dumps[self.shown..].iter().chain(&self.dumps[..1])
+    }
+
+    /// Each group's sum of one column of `dump`.
+    pub(super) fn sums(&self, dump: &Dump<'_>, column: usize) -> Vec<f64> {
+        let mut sums = vec![0.0; self.names.len()];
+        for (sample, verdict) in dump.samples() {
+            sums[self.group(verdict)] += sample.values[column];
+        }
+        sums
+    }
+
+    pub(super) fn groups(&self, metrics: &[Metric]) -> Vec<Group> {
+        let mut groups: Vec<Group> = (self.names())
+            .map(|name| Group {
+                name: name.into(),
+                total: vec![0.0; metrics.len()],
+            })
+            .collect();
+        for (dump, sign) in self.signed() {
+            for (index, metric) in metrics.iter().enumerate() {
+                for (group, sum) in groups.iter_mut().zip(self.sums(dump, dump.column(metric))) {
+                    group.total[index] += sign * sum;
+                }
+            }
+        }
+        groups
+    }
+
+    pub(super) fn cross(&self, other: &Self, metric: &Metric) -> Cross {
+        let mut values = vec![vec![Number(0.0); other.names.len()]; self.names.len()];
+        for ((dump, sign), again) in self.signed().zip(&other.dumps) {
+            let column = dump.column(metric);
+            for ((sample, row), &across) in dump.samples().zip(&again.classified.verdicts) {
+                values[self.group(row)][other.group(across)].0 += sign * sample.values[column];
+            }
+        }
+        Cross {
+            rows: self.names().map(String::from).collect(),
+            columns: other.names().map(String::from).collect(),
+            values,
+        }
+    }
+
+    pub(super) fn series(&self, metric: &Metric) -> Series {
+        let sums: Vec<_> = (self.timeline())
+            .map(|dump| self.sums(dump, dump.column(metric)))
+            .collect();
+        let points = self.timeline().map(|dump| Point {
+            name: dump.profile.name().into(),
+            time: dump.profile.time().map(Number),
+        });
+        let groups = self.names().enumerate().map(|(group, name)| Track {
+            name: name.into(),
+            values: sums.iter().map(|sums| Number(sums[group])).collect(),
+        });
+        Series {
+            points: points.collect(),
+            groups: groups.collect(),
+            figures: self.figures_over_time(),
+        }
+    }
+
+    pub(super) fn warnings(&self) -> Vec<Warning> {
+        let mut is_used = vec![false; self.policy.rules.len()];
+        let mut has_mappings = false;
+        for (sample, verdict) in self.dumps.iter().flat_map(Dump::samples) {
+            has_mappings |= Region::of(sample.labels) != Some(Region::Malloc);
+            if let Verdict::Rule(rule) = verdict {
+                is_used[rule] = true;
+            }
+        }
+        let rules = self.policy.rules.iter().zip(is_used);
+        let idle: Vec<_> = rules
+            .filter(|(_, used)| !used)
+            .map(|(rule, _)| rule)
+            .collect();
+        let mut warnings = self.policy.warnings.clone();
+        if !idle.is_empty() {
+            let places = (idle.iter()).map(|rule| {
+                format!(
+                    "`{}` (line {})",
+                    self.policy.columns[rule.column], rule.line
+                )
+            });
+            let mut message = format!(
+                "{}: {} matched nothing: {}",
+                self.policy.path().display(),
+                counted(idle.len() as u64, "rule"),
+                listed(places, 12)
+            );
+            if !has_mappings && idle.iter().any(|rule| rule.region != Region::Malloc) {
+                message += "; every sample here is of the region type malloc";
+            }
+            warnings.push(Warning::new("unused-rule", message));
+        }
+        warnings
+    }
+}
