@@ -2,9 +2,8 @@
 
 use std::fmt;
 
-use super::{gmon, pprof};
-use crate::address::Word;
-use crate::files::text;
+use super::heap::{gperftools, jemalloc};
+use super::{cpu, dmalloc, dmprof, gmon, mtrace, pprof};
 
 /// A kind of file that this crate knows.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -38,31 +37,15 @@ type Recognizer = fn(&[u8]) -> bool;
 const RECOGNIZERS: [(Format, Recognizer); 10] = [
     (Format::Core, is_core),
     (Format::Binary, is_binary),
-    (Format::GperftoolsCpu, |bytes| {
-        Word::ALL.iter().any(|word| {
-            let mut words = bytes.chunks(word.width.bytes()).map(|at| word.read(at));
-            [0, 3, 0].iter().all(|&is| words.next() == Some(Some(is)))
-        })
-    }),
-    (Format::Dmprof, |bytes| {
-        starts(bytes, "heap profile: DUMP_DEEP")
-    }),
-    (Format::GperftoolsHeap, |bytes| {
-        starts(bytes, "heap profile:")
-    }),
-    (Format::Jemalloc, |bytes| starts(bytes, "heap_v2/")),
-    (Format::Mtrace, |bytes| starts(bytes, "= Start")),
-    (Format::Dmalloc, |bytes| {
-        text::decode(&bytes[..bytes.len().min(4096)]).contains("Dmalloc version")
-    }),
+    (Format::GperftoolsCpu, cpu::is_gperftools_cpu),
+    (Format::Dmprof, dmprof::is_dmprof),
+    (Format::GperftoolsHeap, gperftools::is_gperftools_heap),
+    (Format::Jemalloc, jemalloc::is_jemalloc),
+    (Format::Mtrace, mtrace::is_mtrace),
     (Format::Pprof, pprof::is_pprof),
+    (Format::Dmalloc, dmalloc::is_dmalloc),
     (Format::Gmon, gmon::is_gmon),
 ];
-
-fn starts(bytes: &[u8], prefix: &str) -> bool {
-    let head = text::decode(&bytes[..bytes.len().min(4096)]);
-    head.trim_start().starts_with(prefix)
-}
 
 impl Format {
     /// The format of a file with these contents, which must be unpacked already.

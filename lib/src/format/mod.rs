@@ -1,12 +1,20 @@
 //! Bytes to records and back, one module a format.
 
+pub(crate) mod cpu;
 mod detect;
+pub(crate) mod dmalloc;
+pub(crate) mod dmprof;
 #[cfg(feature = "leaks")]
 pub(crate) mod elf_core;
 pub mod gmon;
+pub(crate) mod heap;
 pub(crate) mod maps;
+pub(crate) mod mtrace;
 pub(crate) mod nm;
+pub(crate) mod perf_map;
 pub(crate) mod pprof;
+mod scan;
+pub(crate) mod stacks;
 pub(crate) mod word;
 
 pub use detect::Format;

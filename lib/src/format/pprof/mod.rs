@@ -6,6 +6,36 @@ mod messages;
 #[cfg(feature = "pprof")]
 pub(crate) use messages::*;
 
+/// Decodes a profile. Two bytes of it can stand for a message of seventy, so they are counted first.
+#[cfg(feature = "pprof")]
+pub(crate) fn parse(bytes: &[u8]) -> crate::Result<Profile> {
+    use crate::{Error, ErrorKind};
+    const MAX_SIZE: usize = 512 << 20;
+    const MAX_MESSAGES: usize = 1 << 24;
+
+    let (mut rest, mut messages) = (bytes, 0);
+    while !rest.is_empty() {
+        let offset = (bytes.len() - rest.len()) as u64;
+        let Some((number, payload)) = field(&mut rest) else {
+            let cause = "a field is damaged, or the file ends in the middle of it";
+            return Err(Error::new(ErrorKind::Truncated, cause).at_byte(offset));
+        };
+        messages += 1;
+        // Samples hold labels, and locations hold lines.
+        if let (2 | 4, Some(mut inner)) = (number, payload) {
+            let fields = std::iter::from_fn(|| field(&mut inner));
+            messages += fields
+                .filter(|(number, payload)| *number > 2 && payload.is_some())
+                .count();
+        }
+        if messages > MAX_MESSAGES || bytes.len() > MAX_SIZE {
+            let cause = "it is past the limit of 512 MiB or 16,777,216 records for a pprof profile";
+            return Err(Error::new(ErrorKind::Limit, cause));
+        }
+    }
+    prost::Message::decode(bytes).map_err(|error| Error::malformed(error.to_string()))
+}
+
 /// A protocol buffer has no magic number, so this walks the outer fields until it has seen a few
 /// that a profile has, one of them unmistakable.
 pub(super) fn is_pprof(mut bytes: &[u8]) -> bool {

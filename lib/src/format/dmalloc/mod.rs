@@ -1,0 +1,259 @@
+//! dmalloc's log, which holds its transactions, its lists of blocks that were not freed, or both,
+//! among many other messages.
+
+mod ebcdic;
+
+use std::borrow::Cow;
+use std::fmt::Write;
+
+use super::scan::{self, Scanner};
+use crate::Result;
+use crate::address::RuntimeAddress;
+use crate::files::text;
+
+pub(crate) struct Log<'a> {
+    text: Cow<'a, str>,
+    pub is_ebcdic: bool,
+}
+
+/// Where dmalloc was called from.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub(crate) enum Site<'a> {
+    Unknown,
+    ReturnAddress(RuntimeAddress),
+    /// `file.c:9`
+    Source(&'a str),
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) struct Block<'a> {
+    pub address: u64,
+    pub size: u64,
+    pub site: Site<'a>,
+}
+
+#[derive(Debug, PartialEq, Eq)]
+pub(crate) enum Message<'a> {
+    Started,
+    Allocated(Block<'a>),
+    Freed(u64),
+    /// If the block moved, its allocation and its free have been logged already.
+    Reallocated {
+        from: u64,
+        to: Block<'a>,
+    },
+    /// A list of blocks follows: all of them, or those that changed since a mark.
+    Listing {
+        is_complete: bool,
+    },
+    NotFreed(Block<'a>),
+    /// dmalloc's own count of the bytes in use.
+    InUse(u64),
+    /// dmalloc caught the program misusing its heap.
+    Complaint(&'a str),
+    Ended,
+}
+
+/// Reads the rest of a message after the words that it starts with.
+type Reader = for<'a> fn(Scanner<'a>) -> Option<Message<'a>>;
+
+const MESSAGES: [(&str, Reader); 14] = [
+    ("*** alloc:", allocated),
+    ("*** free:", |mut line| {
+        line.until("' pnt '")?;
+        line.pointer().map(Message::Freed)
+    }),
+    ("not freed:", |mut line| {
+        let address = line.keyword("'")?.pointer()?;
+        let size = line.keyword("(")?.decimal()?;
+        line.until("from '")?;
+        let site = Site::parse(line.rest().rsplit_once('\'')?.0);
+        Some(Message::NotFreed(Block {
+            address,
+            size,
+            site,
+        }))
+    }),
+    ("*** calloc:", allocated),
+    ("*** memalign:", allocated),
+    ("*** valloc:", allocated),
+    ("*** realloc:", reallocated),
+    ("*** recalloc:", reallocated),
+    ("Dumping Not-Freed", |mut line| {
+        let is_complete = line.until("Since Mark").is_none();
+        Some(Message::Listing { is_complete })
+    }),
+    ("current memory in use:", |mut line| {
+        line.decimal().map(Message::InUse)
+    }),
+    ("ERROR:", |line| Some(Message::Complaint(line.rest()))),
+    ("Dmalloc version", |_| Some(Message::Started)),
+    ("starting time", |_| Some(Message::Started)),
+    ("ending time", |_| Some(Message::Ended)),
+];
+
+/// `at 'SITE' for N bytes, got 'POINTER'`
+fn allocated(mut line: Scanner<'_>) -> Option<Message<'_>> {
+    let site = Site::parse(line.keyword("at '")?.until("' for ")?);
+    let size = line.decimal()?;
+    let address = line.keyword("bytes, got '")?.pointer()?;
+    Some(Message::Allocated(Block {
+        address,
+        size,
+        site,
+    }))
+}
+
+/// `at 'SITE' from 'POINTER' (N bytes) file 'SITE' to 'POINTER' (N bytes)`
+fn reallocated(mut line: Scanner<'_>) -> Option<Message<'_>> {
+    let site = Site::parse(line.keyword("at '")?.until("' from '")?);
+    let from = line.pointer()?;
+    line.until("' to '")?;
+    let address = line.pointer()?;
+    let size = line.keyword("(")?.decimal()?;
+    line.keyword("bytes")?;
+    let to = Block {
+        address,
+        size,
+        site,
+    };
+    Some(Message::Reallocated { from, to })
+}
+
+impl Scanner<'_> {
+    /// An address, any of `|sN`, `|iN`, `|wTIME` and `|tN`, and the closing quote.
+    fn pointer(&mut self) -> Option<u64> {
+        let address = self.hex()?;
+        self.until("'").map(|_| address)
+    }
+}
+
+impl<'a> Site<'a> {
+    fn parse(text: &'a str) -> Self {
+        match Scanner(text).keyword("ra=").map(Scanner::hex) {
+            _ if text.eq_ignore_ascii_case("unknown") || text.starts_with("ra=ERROR") => {
+                Self::Unknown
+            }
+            Some(Some(0) | None) => Self::Unknown,
+            Some(Some(address)) => Self::ReturnAddress(RuntimeAddress(address)),
+            None => Self::Source(text),
+        }
+    }
+}
+
+/// How dmalloc was built decides what precedes a message: any of a time, an iteration and a
+/// process id, each ending in `: `.
+fn message(line: &str) -> Option<(Reader, Scanner<'_>)> {
+    let after_fields = line
+        .match_indices(": ")
+        .take(5)
+        .map(|(at, _)| &line[at + 2..]);
+    let starts = [line].into_iter().chain(after_fields);
+    let mut starts = starts.filter(|text| !text.starts_with(|first: char| first.is_ascii_digit()));
+    starts.find_map(|text| {
+        let mut known = MESSAGES.iter();
+        known.find_map(|(start, reader)| Some((*reader, *Scanner(text).keyword(start)?)))
+    })
+}
+
+fn has_messages(head: &str) -> bool {
+    let messages = text::lines(head)
+        .flatten()
+        .filter_map(|line| message(line.text));
+    let mut messages = messages.filter_map(|(reader, rest)| reader(rest));
+    messages.any(|message| !matches!(message, Message::Complaint(_) | Message::Ended))
+}
+
+fn is_ebcdic(bytes: &[u8]) -> bool {
+    // EBCDIC's letters and digits are all above ASCII.
+    let head = &bytes[..bytes.len().min(4096)];
+    !head.is_ascii() && has_messages(&ebcdic::decode(head))
+}
+
+pub(super) fn is_dmalloc(bytes: &[u8]) -> bool {
+    has_messages(&scan::head(bytes)) || is_ebcdic(bytes)
+}
+
+impl<'a> Log<'a> {
+    pub(crate) fn decode(bytes: &'a [u8]) -> Self {
+        let is_ebcdic = is_ebcdic(bytes);
+        let text = match is_ebcdic {
+            true => ebcdic::decode(bytes).into(),
+            false => text::decode(bytes),
+        };
+        Self { text, is_ebcdic }
+    }
+
+    /// The messages that matter here, each with its line number.
+    pub(crate) fn messages(&self) -> impl Iterator<Item = Result<(usize, Message<'_>)>> {
+        text::lines(&self.text).filter_map(|line| {
+            let line = match line {
+                Ok(line) => line,
+                Err(error) => return Some(Err(error)),
+            };
+            let (reader, rest) = message(line.text)?;
+            match reader(rest) {
+                Some(message) => Some(Ok((line.number, message))),
+                None => (line.ended).then(|| Err(line.expected("a message as dmalloc words it"))),
+            }
+        })
+    }
+
+    /// The log in its own encoding, with another value for each `ra=` that `moved` has one for.
+    pub(crate) fn moved(&self, moved: impl Fn(RuntimeAddress) -> Option<u64>) -> Vec<u8> {
+        let mut pieces = self.text.split("ra=");
+        let mut text = String::from(pieces.next().unwrap_or_default());
+        for piece in pieces {
+            let is_site = text.ends_with(['\'', ' ']);
+            let mut rest = Scanner(piece);
+            let address = rest.hex().filter(|_| is_site).map(RuntimeAddress);
+            // Writing to a `String` cannot fail.
+            _ = match address.and_then(&moved) {
+                Some(address) => write!(text, "ra={address:#x}{}", rest.0),
+                None => write!(text, "ra={piece}"),
+            };
+        }
+        match self.is_ebcdic {
+            true => ebcdic::encode(&text),
+            false => text.into_bytes(),
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn any_prefix_and_any_pointer_details_read_alike() {
+        for line in [
+            "1: 55:  not freed: '0x80|s1' (700 bytes) from 'ra=0x40120c'",
+            "Tue Mar  3 10:11:12 2020: 55: p77:  not freed: '0x80|s1|i2|w0:00:01|t3' (700 bytes) from 'ra=0x40120c'",
+            "not freed: '00000080' (700 bytes) from 'ra=0040120C'",
+        ] {
+            let log = Log::decode(line.as_bytes());
+            let block = Block {
+                address: 0x80,
+                size: 700,
+                site: Site::ReturnAddress(RuntimeAddress(0x40_120c)),
+            };
+            assert_eq!(
+                log.messages().next().unwrap().unwrap().1,
+                Message::NotFreed(block)
+            );
+        }
+    }
+
+    #[test]
+    fn a_moved_log_keeps_its_encoding_and_everything_else() {
+        let log = |address| {
+            format!(
+                "1: 2: not freed: '0x80' (7 bytes) from 'ra={address}'\n1: 2: 7 1 ra={address}\nextra=5 [ok]\n"
+            )
+        };
+        let bytes = ebcdic::encode(&log("0x1010"));
+        assert_eq!(bytes[..3], [0xf1, 0x7a, 0x40]);
+        let moved = Log::decode(&bytes).moved(|address| Some(address.0 & 0xff));
+        assert_eq!(moved, ebcdic::encode(&log("0x10")));
+    }
+}

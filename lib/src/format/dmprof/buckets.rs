@@ -1,0 +1,60 @@
+//! `PREFIX.PID.NNNN.buckets`: the stacks that a dump is the first to refer to.
+
+use foldhash::HashMap;
+
+use crate::Result;
+use crate::format::scan::{self, Scanner};
+use crate::format::stacks::{Stacks, parse_addresses};
+
+/// The buckets of all the files of a run.
+#[derive(Debug, Default)]
+pub(crate) struct Buckets {
+    pub by_number: HashMap<u64, Bucket>,
+    pub stacks: Stacks,
+}
+
+#[derive(Debug)]
+pub(crate) struct Bucket {
+    pub is_mmap: bool,
+    /// As `typeid(T).name()` gives it.
+    pub mangled_type: Option<String>,
+    /// A position in [`Buckets::stacks`].
+    pub stack: usize,
+}
+
+impl Buckets {
+    /// Adds the lines `NUMBER malloc|mmap [tTYPEINFO] [nTYPE] ADDRESSES` of one file.
+    pub(crate) fn read(&mut self, text: &str) -> Result<()> {
+        let mut stack = Vec::new();
+        for line in scan::content(text) {
+            let line = line?;
+            let mut rest = Scanner(line.text);
+            let bucket = self.bucket(&mut rest);
+            let Some(((number, bucket), ())) = bucket.zip(parse_addresses(rest.rest(), &mut stack))
+            else {
+                return Err(line.expected("`NUMBER malloc|mmap ADDRESSES`"));
+            };
+            let pushed = self.stacks.push(stack.iter().copied());
+            pushed.map_err(|error| error.at_line(line.number))?;
+            self.by_number.insert(number, bucket);
+        }
+        Ok(())
+    }
+
+    fn bucket(&self, line: &mut Scanner<'_>) -> Option<(u64, Bucket)> {
+        let number = line.decimal()?;
+        let is_mmap = line.has("mmap");
+        if !is_mmap {
+            line.keyword("malloc")?;
+        }
+        // The address of the `type_info` adds nothing to its name.
+        line.keyword("t").map(Scanner::word);
+        let name = line.keyword("n").map(Scanner::word);
+        let bucket = Bucket {
+            is_mmap,
+            mangled_type: name.filter(|&name| name != "no_typeinfo").map(String::from),
+            stack: self.stacks.len(),
+        };
+        Some((number, bucket))
+    }
+}
