@@ -1,1 +1,98 @@
-fn main() {}
+//! The `gmonfix` command: it parses arguments, calls the library and prints.
+
+mod allocator;
+mod arguments;
+mod console;
+mod generate;
+mod info;
+mod leaks;
+mod rewrite;
+mod symbols;
+
+use std::process::ExitCode;
+
+use clap::{Parser, Subcommand};
+use gmonfix::ErrorKind;
+
+/// Makes profiles, heap dumps and core files readable.
+///
+/// With no command, gmonfix rewrites a gmon.out or a heap dump so that its addresses are those of
+/// the binary, for gprof, pprof or jeprof to read.
+#[derive(Parser)]
+#[command(
+    name = "gmonfix",
+    version,
+    args_conflicts_with_subcommands = true,
+    max_term_width = 100
+)]
+#[command(after_help = "\
+Examples:
+  gmonfix --dll app.exe                                 gmon.out to gmon2.out, for gprof
+  gmonfix --dll mydll.dll --runtime-entry 0x6F000000    the same, given where `entry` ran
+  gmonfix report gmon.out --dll app.exe                 where the time went
+  gmonfix leaks core                                    what leaked")]
+struct Cli {
+    #[command(subcommand)]
+    command: Option<Command>,
+    #[command(flatten)]
+    rewrite: rewrite::Arguments,
+}
+
+#[derive(Subcommand)]
+enum Command {
+    Leaks(leaks::Arguments),
+    Allocator(allocator::Arguments),
+    Info(info::Arguments),
+    Symbols(symbols::Arguments),
+    Generate(generate::Arguments),
+}
+
+/// How a command ended that could do its job.
+enum Outcome {
+    Done,
+    /// A `--fail-on` or `--verify` check found something.
+    Found,
+}
+
+/// A mistake in the arguments that the parser cannot see.
+#[derive(Debug)]
+struct Usage(String);
+
+impl std::fmt::Display for Usage {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.write_str(&self.0)
+    }
+}
+
+impl std::error::Error for Usage {}
+
+fn main() -> ExitCode {
+    // Windows shells leave wildcards to the program.
+    let cli = Cli::parse_from(wild::args_os());
+    let outcome = match cli.command {
+        None => rewrite::run(cli.rewrite),
+        Some(Command::Leaks(arguments)) => leaks::run(arguments),
+        Some(Command::Allocator(arguments)) => allocator::run(arguments),
+        Some(Command::Info(arguments)) => info::run(arguments),
+        Some(Command::Symbols(arguments)) => symbols::run(arguments),
+        Some(Command::Generate(arguments)) => generate::run(arguments),
+    };
+    ExitCode::from(match outcome {
+        Ok(Outcome::Done) => 0,
+        Ok(Outcome::Found) => 3,
+        Err(error) => fail(&error),
+    })
+}
+
+fn fail(error: &anyhow::Error) -> u8 {
+    let kind = error.downcast_ref().map(gmonfix::Error::kind);
+    if kind == Some(ErrorKind::BrokenPipe) {
+        return 0;
+    }
+    console::error(&format!("{error:#}"));
+    if kind == Some(ErrorKind::Usage) || error.is::<Usage>() {
+        2
+    } else {
+        1
+    }
+}

@@ -88,6 +88,17 @@ impl Error {
         self
     }
 
+    /// Adds a clause to the cause.
+    pub(crate) fn and(mut self, more: impl fmt::Display) -> Self {
+        let separator = if self.0.cause.ends_with('?') {
+            " As it is,"
+        } else {
+            ";"
+        };
+        self.0.cause = format!("{}{separator} {more}", self.0.cause);
+        self
+    }
+
     pub(crate) fn at_byte(self, offset: u64) -> Self {
         self.at(Place::Byte(offset))
     }

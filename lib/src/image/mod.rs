@@ -1,1 +1,185 @@
-//! One binary.
+//! One binary: its segments, its `nm` table, look-ups by name and by address, and its debug file.
+
+mod binaries;
+mod calls;
+mod debug_file;
+mod functions;
+mod lines;
+mod listing;
+mod lookup;
+pub(crate) mod names;
+mod read;
+mod symbols;
+mod unwind;
+
+use std::ops::Range;
+use std::path::{Path, PathBuf};
+use std::sync::OnceLock;
+
+use object::Architecture;
+
+pub use binaries::{Binaries, Search};
+pub(crate) use binaries::{Missing, Wanted};
+pub(crate) use functions::Extent;
+pub(crate) use lines::Lines;
+pub use symbols::Symbol;
+use symbols::Table;
+
+use crate::address::{StaticAddress, Width, Word};
+use crate::files::Input;
+use crate::{Result, Warning};
+
+/// A PE, ELF, Mach-O or XCOFF file, or an `nm` listing that stands for one.
+#[derive(Debug)]
+pub struct Image {
+    input: Input,
+    pub(crate) container: Container,
+    /// Unknown for a listing.
+    pub(crate) word: Option<Word>,
+    architecture: Architecture,
+    /// The lowest address that the loader maps: on Windows, the `HMODULE`.
+    pub(crate) base: Option<StaticAddress>,
+    pub(crate) entry_point: Option<StaticAddress>,
+    /// Whether it goes through a loader that moves it by whole pages, unlike firmware.
+    pub(crate) is_paged: bool,
+    pub(crate) segments: Vec<Segment>,
+    /// The executable sections, in order. A listing has none.
+    pub(crate) code: Vec<Range<StaticAddress>>,
+    pub(crate) build_id: Option<Vec<u8>>,
+    /// The name and CRC in `.gnu_debuglink`.
+    debug_link: Option<(String, u32)>,
+    /// The file that has its DWARF: itself, or its debug file.
+    pub(crate) dwarf: Option<PathBuf>,
+    table: Table,
+    functions: OnceLock<Vec<Extent>>,
+    unwind: OnceLock<Vec<Range<StaticAddress>>>,
+    pub(crate) warnings: Vec<Warning>,
+}
+
+/// The kind of file that an image is, or that a listing seems to be of.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Container {
+    Elf,
+    Pe,
+    MachO,
+    Xcoff,
+    Unknown,
+}
+
+/// A part of the file that the loader maps.
+#[derive(Clone, Debug)]
+pub(crate) struct Segment {
+    pub range: Range<StaticAddress>,
+    /// Its bytes in the file, which may be fewer than those of `range`.
+    pub file: Range<u64>,
+    pub is_executable: bool,
+    pub is_writable: bool,
+}
+
+impl Image {
+    /// Reads a binary. [`Binaries`] also finds its debug file.
+    pub fn parse(input: Input) -> Result<Self> {
+        let path = input.path().to_owned();
+        read::binary(input).map_err(|error| error.in_file(path))
+    }
+
+    /// Reads what `nm` printed for a binary.
+    pub fn parse_listing(input: Input) -> Result<Self> {
+        let path = input.path().to_owned();
+        listing::read(input).map_err(|error| error.in_file(path))
+    }
+
+    fn empty(input: Input) -> Self {
+        Self {
+            input,
+            container: Container::Unknown,
+            word: None,
+            architecture: Architecture::Unknown,
+            base: None,
+            entry_point: None,
+            is_paged: false,
+            segments: Vec::new(),
+            code: Vec::new(),
+            build_id: None,
+            debug_link: None,
+            dwarf: None,
+            table: Table::default(),
+            functions: OnceLock::new(),
+            unwind: OnceLock::new(),
+            warnings: Vec::new(),
+        }
+    }
+
+    /// The path that it was opened by.
+    pub fn path(&self) -> &Path {
+        self.input.path()
+    }
+
+    /// The last part of its path.
+    pub(crate) fn name(&self) -> String {
+        self.path()
+            .file_name()
+            .unwrap_or_default()
+            .to_string_lossy()
+            .into_owned()
+    }
+
+    /// The size of its addresses, if it shows it.
+    pub fn width(&self) -> Option<Width> {
+        self.word.map(|word| word.width).or(self.table.width)
+    }
+
+    /// What was skipped or missing while it was read.
+    pub fn warnings(&self) -> &[Warning] {
+        &self.warnings
+    }
+
+    /// The symbols that `nm` lists, in the order of the file. For a stripped binary they are the
+    /// exports or the dynamic symbols.
+    pub fn symbols(&self) -> impl Iterator<Item = Symbol<'_>> {
+        self.table.iter().filter(Symbol::is_listed)
+    }
+
+    /// Whether static functions have lost their names.
+    pub(crate) fn is_stripped(&self) -> bool {
+        !self.table.has_local_functions
+    }
+
+    pub(crate) fn is_listing(&self) -> bool {
+        self.word.is_none()
+    }
+
+    /// The whole file.
+    pub(crate) fn bytes(&self) -> &[u8] {
+        self.input.bytes()
+    }
+
+    /// The file's bytes from `address` to the end of its segment.
+    pub(crate) fn bytes_at(&self, address: StaticAddress) -> Option<&[u8]> {
+        let segment = self
+            .segments
+            .iter()
+            .find(|segment| segment.range.contains(&address))?;
+        let start = segment
+            .file
+            .start
+            .checked_add(address.0 - segment.range.start.0)?;
+        self.bytes()
+            .get(usize::try_from(start).ok()?..usize::try_from(segment.file.end).ok()?)
+    }
+
+    /// The executable section that holds `address`.
+    pub(crate) fn code_at(&self, address: StaticAddress) -> Option<&Range<StaticAddress>> {
+        let after = self.code.partition_point(|code| code.start <= address);
+        self.code[..after].last().filter(|code| address < code.end)
+    }
+
+    /// A function pointer on 32-bit Arm has bit 0 set for Thumb code, which is no part of the address.
+    pub(crate) fn code_pointer(&self, pointer: u64) -> u64 {
+        if self.architecture == Architecture::Arm {
+            pointer & !1
+        } else {
+            pointer
+        }
+    }
+}

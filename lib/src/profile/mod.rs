@@ -8,6 +8,7 @@ mod builder;
 mod labels;
 mod merge;
 mod metric;
+mod values;
 
 use std::ops::Index;
 use std::path::PathBuf;
@@ -16,6 +17,7 @@ use std::sync::Arc;
 pub(crate) use builder::Builder;
 pub use labels::Labels;
 pub use metric::{Metric, Unit};
+pub(crate) use values::{Number, Values};
 
 use crate::address::StaticAddress;
 use crate::{Error, ErrorKind, Result, Warning};

@@ -2,6 +2,5 @@
 
 #[cfg(feature = "policy")]
 pub(crate) mod groups;
-mod values;
 
-pub(crate) use values::{Number, Values};
+pub(crate) use crate::profile::{Number, Values};

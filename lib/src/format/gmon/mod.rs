@@ -54,6 +54,8 @@ pub struct Gmon<'a> {
     pub(crate) arcs: Vec<Arc>,
     pub(crate) blocks: Vec<Vec<Block>>,
     pub(crate) layout: Layout<'a>,
+    /// Whether it is known to be from Win64, whose counts have 32 bits in a field of 64.
+    pub(crate) has_narrow_counts: bool,
 }
 
 /// How often one call site called one function.
@@ -149,6 +151,7 @@ impl<'a> Gmon<'a> {
 
     /// MinGW-w64 never clears the four bytes after a count; gprof reads them as its high half.
     pub(crate) fn clear_win64_padding(&mut self) {
+        self.has_narrow_counts = true;
         for arc in &mut self.arcs {
             arc.count &= u64::from(u32::MAX);
         }

@@ -40,6 +40,7 @@ impl<'a> Reading<'a> {
             arcs: Vec::new(),
             blocks: Vec::new(),
             layout,
+            has_narrow_counts: false,
         };
         let mut reading = Self {
             gmon,

@@ -118,14 +118,7 @@ pub(crate) fn any_word() -> impl Strategy<Value = Word> {
 }
 
 pub(crate) fn any_arcs() -> impl Strategy<Value = Vec<[u64; 3]>> {
-    prop::collection::vec(
-        [
-            0x1000..0x1010_u64,
-            0x2000..0x2004_u64,
-            1..1 << 32,
-        ],
-        0..20,
-    )
+    prop::collection::vec([0x1000..0x1010_u64, 0x2000..0x2004_u64, 1..1 << 32], 0..20)
 }
 
 const DIALECTS: [Dialect; 4] = [Dialect::Bsd44, Dialect::Bsd, Dialect::Gnu, Dialect::Shobj];

@@ -4,7 +4,7 @@ use std::fmt;
 
 use serde::{Serialize, Serializer};
 
-use crate::profile::Metric;
+use super::Metric;
 
 /// A value that is written as an integer where it is one.
 #[derive(Clone, Copy, Debug)]

@@ -1,0 +1,93 @@
+//! Results on standard output, and messages on standard error.
+
+use std::io::{self, Write};
+use std::path::Path;
+
+use clap::builder::styling::{AnsiColor, Style};
+use gmonfix::Warning;
+use gmonfix::files::Output;
+use gmonfix::text::printable;
+use serde::Serialize;
+
+/// What every command's `--format` takes.
+#[derive(Clone, Copy, Default, PartialEq, Eq, clap::ValueEnum)]
+pub(crate) enum Plain {
+    #[default]
+    Text,
+    Json,
+}
+
+pub(crate) fn note(text: &str) {
+    message(Style::new(), "", text);
+}
+
+pub(crate) fn warnings<'a>(warnings: impl IntoIterator<Item = &'a Warning>) {
+    for warning in warnings {
+        message(
+            AnsiColor::Yellow.on_default().bold(),
+            "warning: ",
+            &warning.message,
+        );
+    }
+}
+
+pub(crate) fn error(text: &str) {
+    message(AnsiColor::Red.on_default().bold(), "error: ", text);
+}
+
+fn message(style: Style, label: &str, text: &str) {
+    // With standard error gone there is nowhere left to complain.
+    let _ = writeln!(
+        anstream::stderr(),
+        "{style}{label}{style:#}{}",
+        printable(text)
+    );
+}
+
+/// Writes to standard output.
+pub(crate) fn print(
+    contents: impl FnOnce(&mut dyn Write) -> io::Result<()>,
+) -> gmonfix::Result<()> {
+    Output::new("-", None::<&Path>)?.write(contents)
+}
+
+/// Writes the fields of `body` as a JSON document, with the two that every document has.
+pub(crate) fn json(
+    out: &mut dyn Write,
+    body: &impl Serialize,
+    warnings: &[Warning],
+) -> io::Result<()> {
+    #[derive(Serialize)]
+    struct Document<'a, Body> {
+        schema: u32,
+        #[serde(flatten)]
+        body: Body,
+        warnings: &'a [Warning],
+    }
+    serde_json::to_writer_pretty(
+        &mut *out,
+        &Document {
+            schema: 1,
+            body,
+            warnings,
+        },
+    )?;
+    writeln!(out)
+}
+
+/// The width of the terminal, if standard output is one.
+pub(crate) fn width() -> Option<usize> {
+    terminal_size::terminal_size_of(io::stdout()).map(|(width, _)| width.0.into())
+}
+
+/// A path as it would be typed into a shell.
+pub(crate) fn quoted(path: &str) -> String {
+    if path
+        .chars()
+        .all(|c| c.is_alphanumeric() || "/\\.-_+:".contains(c))
+    {
+        path.to_owned()
+    } else {
+        format!("\"{path}\"")
+    }
+}

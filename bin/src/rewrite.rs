@@ -1,0 +1,125 @@
+//! `gmonfix` with no command.
+
+use std::path::{Path, PathBuf};
+
+use anyhow::bail;
+use gmonfix::format::Format;
+use gmonfix::format::gmon::Dialect;
+use gmonfix::rewrite::{Rewritten, Source};
+use serde::Serialize;
+
+use crate::arguments::{BinaryFlags, LocationFlags, open_all};
+use crate::console::{self, Plain, quoted};
+use crate::{Outcome, Usage};
+
+#[derive(clap::Args)]
+pub(crate) struct Arguments {
+    /// The profiles to rewrite; several gmon.out files merge into one
+    #[arg(value_name = "PROFILE", default_value = "gmon.out")]
+    profiles: Vec<PathBuf>,
+    /// Where to write, or - for standard output [default for gmon.out: gmon2.out]
+    #[arg(short, long, value_name = "OUT")]
+    output: Option<PathBuf>,
+    /// Convert a gmon.out to this dialect
+    #[arg(long, value_enum, ignore_case = true, value_name = "DIALECT")]
+    to: Option<DialectName>,
+    /// How to say what was done
+    #[arg(long, value_enum, ignore_case = true, default_value_t)]
+    format: Plain,
+    #[command(flatten)]
+    binaries: BinaryFlags,
+    #[command(flatten)]
+    location: LocationFlags,
+}
+
+#[derive(Clone, Copy, clap::ValueEnum)]
+enum DialectName {
+    Gnu,
+    Bsd44,
+    Bsd,
+}
+
+#[derive(Serialize)]
+struct Done<'a> {
+    inputs: &'a [Source],
+    output: &'a str,
+}
+
+pub(crate) fn run(arguments: Arguments) -> anyhow::Result<Outcome> {
+    let Arguments {
+        profiles,
+        output,
+        to,
+        format,
+        binaries,
+        location,
+    } = arguments;
+    if format == Plain::Json && output.as_deref() == Some(Path::new("-")) {
+        bail!(Usage(
+            "standard output cannot take both the profile and JSON; give -o a file".to_owned()
+        ));
+    }
+    if std::env::args_os().len() == 1 && !profiles[0].exists() {
+        bail!(Usage(
+            "there is no gmon.out here; `gmonfix --help` shows what gmonfix reads".to_owned()
+        ));
+    }
+    let dialect = to.map(|name| match name {
+        DialectName::Gnu => Dialect::Gnu,
+        DialectName::Bsd44 => Dialect::Bsd44,
+        DialectName::Bsd => Dialect::Bsd,
+    });
+    let profiles = open_all(&profiles)?;
+    let has_binary = !binaries.dll.is_empty();
+    let locator = location.locator(binaries.open()?);
+    let rewritten = Rewritten::new(&profiles, &locator, dialect)?;
+    let output = match output {
+        Some(output) => output,
+        None if rewritten.format() == Format::Gmon => "gmon2.out".into(),
+        None => bail!(Usage(format!(
+            "say with -o OUT where to write {}, or read it with `gmonfix report`",
+            rewritten.format()
+        ))),
+    };
+    rewritten.save(&output)?;
+
+    let output = output.display().to_string();
+    if format == Plain::Json {
+        let done = Done {
+            inputs: rewritten.sources(),
+            output: &output,
+        };
+        console::print(|out| console::json(out, &done, rewritten.warnings()))?;
+        return Ok(Outcome::Done);
+    }
+    for source in rewritten.sources() {
+        console::note(&format!("{}: {}", source.path, source.summary));
+        for module in &source.modules {
+            console::note(&format!("shift {}: {}", module.shift, module.evidence));
+        }
+    }
+    console::warnings(rewritten.warnings());
+    if output != "-" {
+        console::note(&format!(
+            "wrote {output}; next: {}",
+            next_step(&rewritten, has_binary, &quoted(&output))
+        ));
+    }
+    Ok(Outcome::Done)
+}
+
+fn next_step(rewritten: &Rewritten<'_>, has_binary: bool, output: &str) -> String {
+    let binary = rewritten
+        .sources()
+        .iter()
+        .flat_map(|source| &source.modules)
+        .find_map(|module| module.path.as_deref());
+    let binary = binary
+        .filter(|_| has_binary)
+        .map_or_else(|| "BINARY".to_owned(), quoted);
+    match rewritten.format() {
+        Format::Gmon => format!("gprof {binary} {output}"),
+        Format::Dmalloc => format!("gmonfix report {output} --dll {binary} --shift 0"),
+        _ => format!("gmonfix report {output}"),
+    }
+}

@@ -1,0 +1,254 @@
+//! Finds the binaries that a profile or a dump speaks of.
+
+use std::collections::HashMap;
+use std::fmt;
+use std::path::{Path, PathBuf};
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+
+use super::Image;
+use super::debug_file::by_build_id;
+use crate::files::Input;
+use crate::text::{file_name, listed};
+use crate::{Error, ErrorKind, Result, Warning};
+
+/// Where binaries are. Start from `Search::default()`, and set what you know.
+#[derive(Clone, Debug, Default)]
+#[non_exhaustive]
+pub struct Search {
+    /// Executables and libraries (`--dll`).
+    pub binaries: Vec<PathBuf>,
+    /// `nm` listings that stand for binaries (`--nm`).
+    pub listings: Vec<PathBuf>,
+    /// The symbols and DWARF of stripped binaries (`--debug-file`).
+    pub debug_files: Vec<PathBuf>,
+    /// Folders that hold binaries, debug files or a `.build-id` tree (`--search-dir`).
+    pub search_dirs: Vec<PathBuf>,
+    /// A copy of the root of the file system that the process ran in (`--sysroot`).
+    pub sysroot: Option<PathBuf>,
+    /// `perf-PID.map` files, which name code that a JIT compiler made (`--perf-map`).
+    pub perf_maps: Vec<PathBuf>,
+}
+
+/// The binaries that were named, and a way to find others. Each is read once.
+#[derive(Debug, Default)]
+pub struct Binaries {
+    pub(crate) search: Search,
+    given: Vec<Arc<Image>>,
+    state: Mutex<State>,
+}
+
+#[derive(Debug, Default)]
+struct State {
+    found: HashMap<PathBuf, Arc<Image>>,
+    opened: Vec<PathBuf>,
+}
+
+/// A module as a dump describes it.
+pub(crate) struct Wanted<'a> {
+    /// Its path in the process, which is often on another machine.
+    pub path: &'a str,
+    pub build_id: Option<&'a [u8]>,
+    /// The dump, beside which it may be.
+    pub dump: &'a Path,
+}
+
+/// Where a module was looked for in vain.
+#[derive(Clone, Debug, Default)]
+pub(crate) struct Missing {
+    pub looked: Vec<PathBuf>,
+    /// Files of the right name, and why each is not the one.
+    pub rejected: Vec<(PathBuf, String)>,
+}
+
+impl Binaries {
+    /// Reads the files that `search` names, and joins each binary with its debug file.
+    pub fn open(search: Search) -> Result<Self> {
+        for folder in search
+            .search_dirs
+            .iter()
+            .chain(&search.sysroot)
+            .filter(|folder| !folder.is_dir())
+        {
+            Err(Error::new(ErrorKind::NotFound, "there is no such folder").in_file(folder))?;
+        }
+        let mut binaries = Self {
+            search,
+            ..Self::default()
+        };
+        let search = &binaries.search;
+        let listings = search
+            .listings
+            .iter()
+            .map(|path| Image::parse_listing(Input::open(path)?));
+        let mut listings = listings.collect::<Result<Vec<_>>>()?;
+        let mut images = Vec::new();
+        for path in &search.binaries {
+            images.push(binaries.with_debug_file(Image::parse(Input::open(path)?)?)?);
+        }
+        if let ([image], [_]) = (&mut images[..], &listings[..])
+            && image.is_stripped()
+        {
+            image.adopt(listings.remove(0));
+        }
+        binaries.given = images.into_iter().chain(listings).map(Arc::new).collect();
+        binaries.check_debug_files()?;
+        Ok(binaries)
+    }
+
+    /// The binaries and listings that were named.
+    pub fn given(&self) -> &[Arc<Image>] {
+        &self.given
+    }
+
+    /// Every file that has been read so far, none of which an output may replace.
+    pub fn inputs(&self) -> Vec<PathBuf> {
+        let Search {
+            binaries,
+            listings,
+            debug_files,
+            perf_maps,
+            ..
+        } = &self.search;
+        [
+            binaries,
+            listings,
+            debug_files,
+            perf_maps,
+            &self.state().opened,
+        ]
+        .into_iter()
+        .flatten()
+        .cloned()
+        .collect()
+    }
+
+    pub(crate) fn warnings(&self) -> impl Iterator<Item = Warning> {
+        self.given.iter().flat_map(|image| image.warnings.clone())
+    }
+
+    /// Finds a module's binary. `fit` checks a candidate against the dump, or says why it fails.
+    pub(crate) fn find<T>(
+        &self,
+        wanted: &Wanted<'_>,
+        fit: impl Fn(&Image) -> Result<T, String>,
+    ) -> Result<(Arc<Image>, T), Missing> {
+        let name = file_name(wanted.path);
+        let is_same_build = |image: &Image| {
+            wanted
+                .build_id
+                .zip(image.build_id.as_deref())
+                .map(|(a, b)| a == b)
+        };
+        let check = |image: &Image| match is_same_build(image) {
+            Some(false) => Err("its build ID differs".to_owned()),
+            _ => fit(image),
+        };
+        let mut missing = Missing::default();
+        let is_named = |image: &Image| image.is_called(name) || is_same_build(image) == Some(true);
+        let given = self
+            .given
+            .iter()
+            .filter(|image| is_named(image))
+            .map(|image| Ok(Arc::clone(image)));
+        let paths = self.places(wanted);
+        let found = paths
+            .iter()
+            .filter(|path| path.is_file())
+            .map(|path| self.load(path).map_err(|error| (path, error)));
+        for candidate in given.chain(found) {
+            match candidate.map(|image| (check(&image), image)) {
+                Ok((Ok(fitted), image)) => return Ok((image, fitted)),
+                Ok((Err(reason), image)) => {
+                    missing.rejected.push((image.path().to_owned(), reason))
+                }
+                Err((path, error)) => missing.rejected.push((path.clone(), error.to_string())),
+            }
+        }
+        missing.looked = paths;
+        Err(missing)
+    }
+
+    /// Where a module may be, the places that the user named first.
+    fn places(&self, wanted: &Wanted<'_>) -> Vec<PathBuf> {
+        let Search {
+            search_dirs,
+            sysroot,
+            ..
+        } = &self.search;
+        let (name, relative) = (file_name(wanted.path), wanted.path.trim_start_matches('/'));
+        let beside = wanted.dump.parent().unwrap_or(Path::new(""));
+        let mut paths: Vec<PathBuf> = sysroot.iter().map(|root| root.join(relative)).collect();
+        for folder in search_dirs.iter().map(PathBuf::as_path).chain([beside]) {
+            paths.extend(wanted.build_id.map(|id| by_build_id(folder, id, "")));
+            paths.push(folder.join(name));
+        }
+        if sysroot.is_none() {
+            paths.push(wanted.path.into());
+        }
+        paths.dedup();
+        paths
+    }
+
+    fn load(&self, path: &Path) -> Result<Arc<Image>> {
+        if let Some(image) = self.state().found.get(path) {
+            return Ok(Arc::clone(image));
+        }
+        self.state().opened.push(path.to_owned());
+        let image = Arc::new(self.with_debug_file(Image::parse(Input::open_regular(path)?)?)?);
+        self.state()
+            .found
+            .insert(path.to_owned(), Arc::clone(&image));
+        Ok(image)
+    }
+
+    fn with_debug_file(&self, mut image: Image) -> Result<Image> {
+        for path in &self.search.debug_files {
+            let debug = Image::parse(Input::open(path)?)?;
+            if image.objection_to(&debug).is_none() {
+                image.adopt(debug);
+                return Ok(image);
+            }
+        }
+        if image.dwarf.is_none()
+            && let Some(debug) = image.find_debug_file(&self.search)
+        {
+            self.state().opened.push(debug.path().to_owned());
+            image.adopt(debug);
+        }
+        Ok(image)
+    }
+
+    /// With one binary and one debug file, the two are surely meant for each other.
+    fn check_debug_files(&self) -> Result<()> {
+        for path in &self.search.debug_files {
+            let debug = Image::parse(Input::open(path)?)?;
+            if let ([image], [_]) = (&self.given[..], &self.search.debug_files[..])
+                && let Some(objection) = image.objection_to(&debug)
+            {
+                let cause = format!(
+                    "this is not the debug file of {}: {objection}",
+                    image.path().display()
+                );
+                return Err(Error::new(ErrorKind::Mismatch, cause).in_file(path));
+            }
+        }
+        Ok(())
+    }
+
+    fn state(&self) -> MutexGuard<'_, State> {
+        self.state.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+}
+
+impl fmt::Display for Missing {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        for (path, reason) in &self.rejected {
+            write!(f, "{} is not it: {reason}; ", path.display())?;
+        }
+        write!(
+            f,
+            "looked for {}",
+            listed(self.looked.iter().map(|path| path.display()), 6)
+        )
+    }
+}

@@ -1,0 +1,143 @@
+//! Look-up by address: where each function starts and ends.
+
+use std::ops::Range;
+
+use super::symbols::{Entry, Role};
+use super::{Image, Symbol};
+use crate::address::StaticAddress;
+
+/// The code of one function that has a name.
+#[derive(Clone, Debug)]
+pub(crate) struct Extent {
+    pub range: Range<StaticAddress>,
+    symbol: usize,
+}
+
+impl Image {
+    /// The function or variable that holds `address`. Between symbols there is none.
+    pub fn symbol_at(&self, address: StaticAddress) -> Option<Symbol<'_>> {
+        match self.function_at(address) {
+            Some(function) => Some(self.symbol_of(function)),
+            None => self.variable_at(address),
+        }
+    }
+
+    /// Searches the whole table, so it is for a few addresses and not for every frame.
+    pub(crate) fn variable_at(&self, address: StaticAddress) -> Option<Symbol<'_>> {
+        let holds = |entry: &Entry| {
+            entry.role == Role::Data && address.0.wrapping_sub(entry.address.0) < entry.size.max(1)
+        };
+        self.table
+            .iter()
+            .filter(|symbol| holds(symbol.entry))
+            .min_by_key(preference)
+    }
+
+    /// The named functions, in order and without overlap.
+    pub(crate) fn functions(&self) -> &[Extent] {
+        self.functions.get_or_init(|| self.measure_functions())
+    }
+
+    pub(crate) fn function_at(&self, address: StaticAddress) -> Option<&Extent> {
+        let functions = self.functions();
+        let after = functions.partition_point(|function| function.range.start <= address);
+        functions[..after]
+            .last()
+            .filter(|function| address < function.range.end)
+    }
+
+    pub(crate) fn symbol_of(&self, function: &Extent) -> Symbol<'_> {
+        self.table.get(function.symbol)
+    }
+
+    fn measure_functions(&self) -> Vec<Extent> {
+        let entries = self.table.entries();
+        let in_code = entries
+            .iter()
+            .enumerate()
+            .filter(|(_, entry)| entry.role <= Role::Boundary);
+        let mut marks: Vec<(StaticAddress, usize)> = in_code
+            .map(|(index, entry)| (entry.address, index))
+            .collect();
+        // The stable sort is quick on what tables mostly are: a few runs in order.
+        marks.sort_by_key(|&(address, _)| address);
+
+        let mut functions: Vec<Extent> = Vec::with_capacity(marks.len());
+        let mut sized_until = StaticAddress(0);
+        for aliases in marks.chunk_by(|a, b| a.0 == b.0) {
+            let (start, mut symbol) = aliases[0];
+            if aliases.len() > 1 {
+                let best = aliases
+                    .iter()
+                    .min_by_key(|&&(_, index)| preference(&self.table.get(index)));
+                symbol = best.map_or(symbol, |&(_, index)| index);
+            }
+            let size = aliases
+                .iter()
+                .map(|&(_, index)| entries[index].size)
+                .max()
+                .unwrap_or(0);
+            if start < sized_until && size == 0 {
+                continue;
+            }
+            if let Some(last) = functions.last_mut() {
+                last.range.end = last.range.end.min(start);
+            }
+            let end = if size > 0 {
+                sized_until = StaticAddress(start.0.saturating_add(size));
+                sized_until
+            } else {
+                self.furthest_end(start)
+            };
+            if entries[symbol].role != Role::Boundary && start < end {
+                functions.push(Extent {
+                    range: start..end,
+                    symbol,
+                });
+            }
+        }
+        // Nothing bounds the last symbol of a listing.
+        if let Some(last) = functions
+            .last_mut()
+            .filter(|last| last.range.end.0 == u64::MAX)
+        {
+            last.range.end = StaticAddress(last.range.start.0.saturating_add(64));
+        }
+        functions
+    }
+
+    /// Where a function of no stated size must end, if no other symbol comes first.
+    fn furthest_end(&self, start: StaticAddress) -> StaticAddress {
+        if self.is_listing() {
+            return StaticAddress(u64::MAX);
+        }
+        let section_end = self.code_at(start).map_or(start, |code| code.end);
+        if !self.is_stripped() {
+            return section_end;
+        }
+        // Static functions may follow, and only the unwind tables still show them.
+        let unwound = self.unwind_ranges();
+        let next = unwound.get(unwound.partition_point(|range| range.end <= start));
+        next.map_or(section_end, |range| {
+            section_end.min(if range.start <= start {
+                range.end
+            } else {
+                range.start
+            })
+        })
+    }
+}
+
+/// Orders the names of one address: a global before a local, and `malloc` before `__libc_malloc`.
+fn preference<'a>(symbol: &Symbol<'a>) -> impl Ord + use<'a> {
+    let name = symbol.name();
+    let underscores = name.len() - name.trim_start_matches('_').len();
+    (
+        symbol.entry.role,
+        !symbol.is_global(),
+        underscores,
+        symbol.letter() == 'W',
+        name.contains('.'),
+        name,
+    )
+}

@@ -1,0 +1,289 @@
+//! Look-up by name.
+
+use super::names::{self, Prefix};
+use super::symbols::Role;
+use super::{Image, Symbol};
+use crate::address::StaticAddress;
+use crate::text::{file_name, listed, shortened};
+use crate::{Error, ErrorKind, Result};
+
+impl Image {
+    /// The symbol that `query` names: `entry`, `_entry@8`, `memcpy@GLIBC_2.14`, `geo::scale(int)`,
+    /// `work.c:tokenize` or `mydll.dll!entry`.
+    ///
+    /// A global wins over a local. Several addresses are an error that lists them.
+    pub fn find(&self, query: &str) -> Result<Symbol<'_>> {
+        self.search(Query::parse(query.trim()))
+            .map_err(|error| error.in_file(self.path()))
+    }
+
+    /// The address of the first symbol that has exactly one of `names`.
+    pub(crate) fn address_of(&self, names: &[&str]) -> Option<StaticAddress> {
+        self.table
+            .iter()
+            .filter(|symbol| names.contains(&symbol.name()))
+            .find_map(|symbol| symbol.address())
+    }
+
+    /// Whether `name` is this module's file name, with or without its extension.
+    pub(crate) fn is_called(&self, name: &str) -> bool {
+        let own = self.name();
+        let mut stems = own
+            .match_indices('.')
+            .map(|(dot, _)| &own[..dot])
+            .chain([&*own]);
+        stems.any(|stem| stem.eq_ignore_ascii_case(file_name(name)))
+    }
+
+    fn search(&self, query: Query<'_>) -> Result<Symbol<'_>> {
+        let Query { module, file, name } = query;
+        if let Some(module) = module.filter(|module| !self.is_listing() && !self.is_called(module))
+        {
+            return Err(Error::new(
+                ErrorKind::NotFound,
+                format!("this is not the module `{module}`"),
+            ));
+        }
+        let is_in_file = |symbol: &Symbol<'_>| {
+            file.is_none_or(|file| {
+                symbol
+                    .file()
+                    .is_some_and(|own| file_name(own) == file_name(file))
+            })
+        };
+        let defined = self
+            .symbols()
+            .filter(|symbol| symbol.entry.role != Role::Undefined);
+        let defined: Vec<_> = defined.filter(is_in_file).collect();
+        let [unversioned, unprefixed] =
+            [Prefix::None, Prefix::Underscore].map(|prefix| names::undecorate(name, prefix));
+        let (default_version, squeezed) = (name.replacen('@', "@@", 1), squeeze(name));
+        let is_versioned = name
+            .split_once('@')
+            .is_some_and(|(_, version)| version.contains(|c: char| c.is_alphabetic()));
+        let spellings: [&dyn Fn(&Symbol<'_>) -> bool; 5] = [
+            &|symbol| symbol.name() == name || symbol.name() == default_version,
+            &|symbol| {
+                symbol.undecorated() == unversioned
+                    && !(is_versioned && symbol.name().contains('@'))
+            },
+            &|symbol| symbol.undecorated() == unprefixed && !is_versioned,
+            &|symbol| squeeze(&symbol.demangled()) == squeezed,
+            &|symbol| {
+                let bare = names::demangle_bare(symbol.undecorated());
+                let bare = bare
+                    .split('(')
+                    .next()
+                    .filter(|bare| !bare.is_empty())
+                    .unwrap_or(&bare);
+                squeeze(bare) == squeezed || bare.split('<').next() == Some(name)
+            },
+        ];
+        let matching = |spelling: &&dyn Fn(&Symbol<'_>) -> bool| {
+            defined
+                .iter()
+                .copied()
+                .filter(|symbol| spelling(symbol))
+                .collect()
+        };
+        match spellings
+            .iter()
+            .map(matching)
+            .find(|found: &Vec<_>| !found.is_empty())
+        {
+            Some(found) => choose(found, name),
+            None => Err(self.unknown(name, file)),
+        }
+    }
+
+    fn unknown(&self, name: &str, file: Option<&str>) -> Error {
+        let mut cause = format!("no symbol is called `{name}`");
+        if let Some(file) = file {
+            cause += &format!(" among the local ones of {file}");
+        }
+        let near = self.near(name);
+        if self
+            .table
+            .iter()
+            .any(|symbol| symbol.address().is_none() && symbol.undecorated() == name)
+        {
+            cause += "; it is imported from another module";
+        } else if !near.is_empty() {
+            cause += &format!("; did you mean {}?", near.join(", "));
+        } else if self.is_stripped() && !self.is_listing() {
+            cause += "; the binary is stripped, and --debug-file takes its symbols";
+        }
+        Error::new(ErrorKind::NotFound, cause)
+    }
+
+    fn near(&self, name: &str) -> Vec<String> {
+        let wanted = shortened(name, 200).to_lowercase();
+        let mut near: Vec<(usize, String)> = (self.symbols())
+            .filter(|symbol| symbol.entry.role <= Role::Label || symbol.entry.role == Role::Data)
+            .filter_map(|symbol| {
+                let known = names::demangle_bare(symbol.undecorated());
+                let lowered = known.to_lowercase();
+                let allowed = wanted.len().div_ceil(3);
+                let distance = if lowered.rsplit("::").next() == Some(&wanted) {
+                    0
+                } else if lowered.len().abs_diff(wanted.len()) <= allowed {
+                    strsim::osa_distance(&lowered, &wanted)
+                } else {
+                    return None;
+                };
+                (distance <= allowed).then(|| (distance, format!("`{known}`")))
+            })
+            .collect();
+        near.sort();
+        near.dedup();
+        near.into_iter().take(4).map(|(_, name)| name).collect()
+    }
+}
+
+struct Query<'a> {
+    module: Option<&'a str>,
+    file: Option<&'a str>,
+    name: &'a str,
+}
+
+impl<'a> Query<'a> {
+    fn parse(query: &'a str) -> Self {
+        let qualified = |text: &'a str, split: Option<(&'a str, &'a str)>| {
+            split.map_or((None, text), |(before, after)| (Some(before), after))
+        };
+        let (module, rest) = qualified(
+            query,
+            query
+                .split_once('!')
+                .filter(|(before, _)| !before.contains("operator")),
+        );
+        let is_file =
+            |(before, after): &(&str, &str)| before.contains('.') && !after.starts_with(':');
+        let (file, name) = qualified(rest, rest.split_once(':').filter(is_file));
+        Self { module, file, name }
+    }
+}
+
+/// Demanglers and people disagree about spaces.
+fn squeeze(name: &str) -> String {
+    name.replace(' ', "")
+}
+
+fn choose<'a>(mut found: Vec<Symbol<'a>>, name: &str) -> Result<Symbol<'a>> {
+    // The version marked `@@` is the one that a program links to.
+    let preferences: [fn(&Symbol<'_>) -> bool; 2] = [
+        |symbol| symbol.is_global(),
+        |symbol| symbol.name().contains("@@"),
+    ];
+    for is_preferred in preferences {
+        if found.iter().any(is_preferred) {
+            found.retain(is_preferred);
+        }
+    }
+    found.sort_by_key(Symbol::address);
+    found.dedup_by_key(|symbol| symbol.address());
+    if let [only] = found[..] {
+        return Ok(only);
+    }
+    let choices = found.iter().map(|symbol| {
+        let file = symbol
+            .file()
+            .map(|file| format!("{}:", file_name(file)))
+            .unwrap_or_default();
+        let demangled = symbol.demangled();
+        let meaning = if demangled == symbol.undecorated() {
+            String::new()
+        } else {
+            format!(" ({demangled})")
+        };
+        format!(
+            "{file}{}{meaning} at {}",
+            symbol.name(),
+            symbol.entry.address
+        )
+    });
+    let cause = format!(
+        "`{name}` names {} addresses; choose one of {}",
+        found.len(),
+        listed(choices, 12)
+    );
+    Err(Error::new(ErrorKind::Ambiguous, cause))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::files::Input;
+
+    fn find(listing: &str, query: &str) -> Result<u64> {
+        let image = Image::parse_listing(Input::from_bytes("app.nm", listing)?)?;
+        Ok(image.find(query)?.entry.address.0)
+    }
+
+    #[test]
+    fn a_windows_name_is_found_with_or_without_its_decoration() {
+        for query in ["entry", "_entry", "_entry@8", "entry@8"] {
+            assert_eq!(
+                find("00000010 T _entry@8\n00000020 T __entry_point\n", query).unwrap(),
+                0x10,
+                "{query}"
+            );
+        }
+    }
+
+    #[test]
+    fn the_default_version_wins_unless_another_is_named() {
+        let listing = "00000010 T memcpy@V1\n00000020 T memcpy@@V2\n";
+        assert_eq!(
+            ["memcpy", "memcpy@V1", "memcpy@V2"].map(|query| find(listing, query).unwrap()),
+            [0x20, 0x10, 0x20]
+        );
+        assert!(find(listing, "memcpy@V3").is_err());
+    }
+
+    #[test]
+    fn a_global_wins_and_a_file_picks_a_local() {
+        let statics = "00000010 t init\t/src/a.c:1\n00000020 t init\t/src/b.c:1\n00000040 T main\n";
+        assert!(
+            find(statics, "init")
+                .unwrap_err()
+                .to_string()
+                .ends_with("a.c:init at 0x10, b.c:init at 0x20")
+        );
+        assert_eq!(find(statics, "b.c:init").unwrap(), 0x20);
+        assert_eq!(
+            find(&format!("{statics}00000030 T init\n"), "init").unwrap(),
+            0x30
+        );
+    }
+
+    #[test]
+    fn overloads_need_their_parameters() {
+        let listing = "00000010 T _ZN3geo5scaleEi\n00000020 T _ZN3geo5scaleEd\n00000030 T _ZN3geo4areaIiEET_S1_\n\
+                       00000040 T _ZN4demo3run17h0123456789abcdefE\n00000050 T _ZN3geontERKNS_1AE\n";
+        assert_eq!(
+            find(listing, "geo::scale").unwrap_err().kind(),
+            ErrorKind::Ambiguous
+        );
+        let queries = [
+            "geo::scale( double )",
+            "geo::area<int>",
+            "geo::area",
+            "demo::run",
+            "geo::operator!",
+        ];
+        assert_eq!(
+            queries.map(|query| find(listing, query).unwrap()),
+            [0x20, 0x30, 0x30, 0x40, 0x50]
+        );
+    }
+
+    #[test]
+    fn an_unknown_name_suggests_near_ones() {
+        let error = find("00000010 T entry\n00000020 T render\n", "Enrty").unwrap_err();
+        assert_eq!(
+            error.to_string(),
+            "app.nm: no symbol is called `Enrty`; did you mean `entry`?"
+        );
+    }
+}

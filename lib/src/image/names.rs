@@ -1,0 +1,119 @@
+//! From a linker's name for a function to a programmer's.
+
+use std::borrow::Cow;
+use std::fmt::{self, Write};
+
+use cpp_demangle::{DemangleOptions, ParseOptions};
+
+/// Each back-reference can double a name, so a short one could demangle to gigabytes.
+const MAX_DEMANGLED: usize = 64 << 10;
+const MAX_DEPTH: u32 = 160;
+
+/// What a platform puts before every C name.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub(crate) enum Prefix {
+    #[default]
+    None,
+    /// 32-bit Windows, and macOS.
+    Underscore,
+    /// AIX, for the code of a function as opposed to its descriptor.
+    Dot,
+}
+
+/// Removes the platform's prefix, the `@8` of stdcall and fastcall, and an ELF version.
+pub(crate) fn undecorate(name: &str, prefix: Prefix) -> &str {
+    let bare = match prefix {
+        // Microsoft's C++ names are full of `@`.
+        _ if name.starts_with('?') => return name,
+        Prefix::None => None,
+        Prefix::Underscore => name.strip_prefix(['_', '@']),
+        Prefix::Dot => name.strip_prefix('.'),
+    };
+    let bare = bare.unwrap_or(name);
+    let bare = bare.split_once('@').map_or(bare, |(before, _)| before);
+    if bare.is_empty() { name } else { bare }
+}
+
+/// A C++ or Rust name as the source has it. Any other comes back unchanged.
+pub(crate) fn demangle(name: &str) -> Cow<'_, str> {
+    demangle_with(name, DemangleOptions::new()).map_or(name.into(), Cow::Owned)
+}
+
+/// As [`demangle`], without parameters and return type.
+pub(crate) fn demangle_bare(name: &str) -> Cow<'_, str> {
+    demangle_with(name, DemangleOptions::new().no_params().no_return_type())
+        .map_or(name.into(), Cow::Owned)
+}
+
+fn demangle_with(name: &str, options: DemangleOptions) -> Option<String> {
+    if !name.starts_with("_Z") && !name.starts_with("_R") {
+        return None;
+    }
+    let mut text = Bounded(String::new());
+    // Rust's older names are valid C++ too; the hash at their end tells them apart.
+    if let Ok(rust) = rustc_demangle::try_demangle(name)
+        && (name.starts_with("_R") || name.contains("17h"))
+    {
+        write!(text, "{rust:#}").ok()?;
+    } else {
+        let symbol = cpp_demangle::Symbol::new_with_options(
+            name,
+            &ParseOptions::default().recursion_limit(MAX_DEPTH),
+        )
+        .ok()?;
+        symbol
+            .structured_demangle(&mut text, &options.recursion_limit(MAX_DEPTH))
+            .ok()?;
+    }
+    Some(text.0)
+}
+
+struct Bounded(String);
+
+impl Write for Bounded {
+    fn write_str(&mut self, text: &str) -> fmt::Result {
+        self.0.push_str(text);
+        if self.0.len() > MAX_DEMANGLED {
+            Err(fmt::Error)
+        } else {
+            Ok(())
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn decoration_goes_and_the_name_stays() {
+        for decorated in ["_entry", "_entry@8", "@entry@8"] {
+            assert_eq!(undecorate(decorated, Prefix::Underscore), "entry");
+        }
+        assert_eq!(undecorate("_exit@@GLIBC_2.2.5", Prefix::None), "_exit");
+        assert_eq!(undecorate(".main", Prefix::Dot), "main");
+    }
+
+    #[test]
+    fn cpp_and_rust_names_demangle() {
+        assert_eq!(demangle("_ZN3geo4areaIiEET_S1_"), "int geo::area<int>(int)");
+        assert_eq!(demangle_bare("_ZN3geo4areaIiEET_S1_"), "geo::area<int>");
+        assert_eq!(
+            demangle("_ZN4core3fmt5write17h0123456789abcdefE"),
+            "core::fmt::write"
+        );
+        assert_eq!(demangle("_RNvCs1234_4demo4main"), "demo::main");
+        assert_eq!(demangle("i"), "i");
+    }
+
+    #[test]
+    fn a_name_that_would_explode_stays_mangled() {
+        let mut name = String::from("_Z1f1A1BIS_S_E");
+        for previous in "123456789ABCDEFGHIJKLMNOPQRSTUVWXYZ".chars() {
+            name += &format!("S0_IS{previous}_S{previous}_E");
+        }
+        assert_eq!(demangle(&name), name);
+        let deep = format!("_Z1f{}i", "P".repeat(100_000));
+        assert_eq!(demangle(&deep), deep);
+    }
+}

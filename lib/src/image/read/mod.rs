@@ -1,0 +1,164 @@
+//! Fills an [`Image`] from a binary.
+
+mod letter;
+mod table;
+
+use std::ops::Range;
+
+use object::{
+    BinaryFormat, File, FileKind, Object, ObjectKind, ObjectSection, ObjectSegment, SectionKind,
+};
+
+use super::{Container, Image, Segment};
+use crate::address::{Endian, StaticAddress, Width, Word};
+use crate::files::Input;
+use crate::format::Format;
+use crate::{Error, ErrorKind, Result};
+
+pub(super) fn binary(input: Input) -> Result<Image> {
+    let bytes = input.bytes();
+    let file = File::parse(bytes).map_err(|error| refusal(bytes, error))?;
+    if file.kind() == ObjectKind::Core {
+        return Err(wrong_kind(bytes));
+    }
+    let container = match file.format() {
+        BinaryFormat::Elf => Container::Elf,
+        BinaryFormat::Pe | BinaryFormat::Coff => Container::Pe,
+        BinaryFormat::MachO => Container::MachO,
+        BinaryFormat::Xcoff => Container::Xcoff,
+        _ => Container::Unknown,
+    };
+    let segments = segments(&file);
+    let mut image = Image {
+        container,
+        word: Some(Word {
+            width: if file.is_64() {
+                Width::Bits64
+            } else {
+                Width::Bits32
+            },
+            endian: if file.is_little_endian() {
+                Endian::Little
+            } else {
+                Endian::Big
+            },
+        }),
+        architecture: file.architecture(),
+        base: base(&file, &segments),
+        is_paged: container != Container::Elf && container != Container::Xcoff
+            || file.kind() == ObjectKind::Dynamic
+            || file.section_by_name(".dynamic").is_some(),
+        code: code(&file, &segments),
+        segments,
+        build_id: file
+            .build_id()
+            .ok()
+            .flatten()
+            .map(Vec::from)
+            .or_else(|| file.mach_uuid().ok()?.map(Vec::from)),
+        debug_link: (file.gnu_debuglink().ok().flatten())
+            .map(|(name, crc)| (String::from_utf8_lossy(name).into_owned(), crc)),
+        dwarf: file.has_debug_symbols().then(|| input.path().to_owned()),
+        table: table::read(&file, container)?,
+        ..Image::empty(input.clone())
+    };
+    let entry_point = StaticAddress(image.code_pointer(file.entry()));
+    image.entry_point = image.code_at(entry_point).map(|_| entry_point);
+    Ok(image)
+}
+
+fn refusal(bytes: &[u8], error: object::Error) -> Error {
+    match FileKind::parse(bytes) {
+        Ok(FileKind::Archive) => Error::new(
+            ErrorKind::Unsupported,
+            "this is a static library; name the program that it was linked into",
+        ),
+        Ok(FileKind::MachOFat32 | FileKind::MachOFat64) => Error::new(
+            ErrorKind::Unsupported,
+            "this is a universal binary; take out one architecture with `lipo -thin`",
+        ),
+        _ if Format::detect(bytes) == Some(Format::Binary) || bytes.starts_with(b"MZ") => {
+            Error::malformed(format!("the binary is cut short or damaged: {error}"))
+        }
+        _ => wrong_kind(bytes),
+    }
+}
+
+fn wrong_kind(bytes: &[u8]) -> Error {
+    let cause = match Format::detect(bytes) {
+        _ if bytes.is_empty() => "the file is empty".to_owned(),
+        Some(format) => format!("this is {format}, not a binary; are the arguments swapped?"),
+        None => {
+            "this is not a PE, ELF, Mach-O or XCOFF binary; --nm takes a listing that `nm` printed"
+                .to_owned()
+        }
+    };
+    Error::new(ErrorKind::Unsupported, cause)
+}
+
+fn range(address: u64, size: u64) -> Range<StaticAddress> {
+    StaticAddress(address)..StaticAddress(address.saturating_add(size))
+}
+
+fn segments(file: &File<'_>) -> Vec<Segment> {
+    let segment = |range, (offset, size): (u64, u64), is_executable, is_writable| Segment {
+        range,
+        file: offset..offset.saturating_add(size),
+        is_executable,
+        is_writable,
+    };
+    if file.format() == BinaryFormat::Xcoff {
+        let loaded = file
+            .sections()
+            .filter(|section| matches!(section.kind(), SectionKind::Text | SectionKind::Data));
+        return loaded
+            .map(|section| {
+                let is_code = section.kind() == SectionKind::Text;
+                segment(
+                    range(section.address(), section.size()),
+                    section.file_range().unwrap_or_default(),
+                    is_code,
+                    !is_code,
+                )
+            })
+            .collect();
+    }
+    file.segments()
+        .filter(|loaded| loaded.name() != Ok(Some("__PAGEZERO")))
+        .map(|loaded| {
+            let permissions = loaded.permissions();
+            segment(
+                range(loaded.address(), loaded.size()),
+                loaded.file_range(),
+                permissions.executable(),
+                permissions.writable(),
+            )
+        })
+        .collect()
+}
+
+fn base(file: &File<'_>, segments: &[Segment]) -> Option<StaticAddress> {
+    if file.format() == BinaryFormat::Pe {
+        return Some(StaticAddress(file.relative_address_base()));
+    }
+    segments.iter().map(|segment| segment.range.start).min()
+}
+
+fn code(file: &File<'_>, segments: &[Segment]) -> Vec<Range<StaticAddress>> {
+    let sections = file
+        .sections()
+        .filter(|section| letter::of_section(section) == b't' && section.size() > 0);
+    let mut code: Vec<_> = sections
+        .map(|section| range(section.address(), section.size()))
+        .collect();
+    if code.is_empty() {
+        code.extend(
+            segments
+                .iter()
+                .filter(|segment| segment.is_executable)
+                .map(|segment| segment.range.clone()),
+        );
+    }
+    code.sort_by_key(|range| range.start);
+    code
+}

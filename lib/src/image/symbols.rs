@@ -1,0 +1,164 @@
+//! The `nm` table.
+
+use std::borrow::Cow;
+use std::fmt;
+
+use super::names::{self, Prefix};
+use crate::address::{StaticAddress, Width};
+
+/// Symbols, with all of their text in one string.
+#[derive(Debug, Default)]
+pub(super) struct Table {
+    entries: Vec<Entry>,
+    text: String,
+    pub prefix: Prefix,
+    pub width: Option<Width>,
+    pub has_local_functions: bool,
+}
+
+#[derive(Clone, Copy, Debug)]
+pub(super) struct Entry {
+    pub address: StaticAddress,
+    /// Zero where the format has none.
+    pub size: u64,
+    pub name: Text,
+    /// The source file that the table puts it in.
+    pub file: Text,
+    pub letter: u8,
+    pub role: Role,
+}
+
+/// What a symbol says about the bytes at its address. Of several there, the first kind names them.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub(super) enum Role {
+    Function,
+    /// The code of a PowerPC64 function, whose listed symbol is its descriptor.
+    DescribedFunction,
+    /// In code but with no type: an assembly routine, or a mark such as `etext`.
+    Label,
+    /// The start of one object file's part of a section, which ends the function before it.
+    Boundary,
+    Data,
+    Other,
+    Undefined,
+}
+
+/// A part of [`Table::text`].
+#[derive(Clone, Copy, Debug, Default)]
+pub(super) struct Text {
+    start: u32,
+    end: u32,
+}
+
+impl Table {
+    /// Names may overlap in a file, so a small one could otherwise ask for any amount of memory.
+    pub(super) const MAX_TEXT: usize = 1 << 30;
+
+    pub(super) fn reserve(&mut self, symbols: usize) {
+        self.entries.reserve(symbols);
+        self.text.reserve(symbols * 32);
+    }
+
+    /// Stores a name, unless the table is full.
+    pub(super) fn text(&mut self, text: &str) -> Option<Text> {
+        let start = self.text.len();
+        (start + text.len() <= Self::MAX_TEXT).then(|| {
+            self.text.push_str(text);
+            Text {
+                start: start as u32,
+                end: self.text.len() as u32,
+            }
+        })
+    }
+
+    pub(super) fn push(&mut self, entry: Entry) {
+        self.has_local_functions |= entry.letter == b't' && entry.role <= Role::DescribedFunction;
+        self.entries.push(entry);
+    }
+
+    pub(super) fn entries(&self) -> &[Entry] {
+        &self.entries
+    }
+
+    pub(super) fn get(&self, index: usize) -> Symbol<'_> {
+        Symbol {
+            table: self,
+            entry: &self.entries[index],
+        }
+    }
+
+    pub(super) fn iter(&self) -> impl Iterator<Item = Symbol<'_>> + Clone {
+        self.entries
+            .iter()
+            .map(|entry| Symbol { table: self, entry })
+    }
+
+    fn str(&self, text: Text) -> &str {
+        &self.text[text.start as usize..text.end as usize]
+    }
+}
+
+/// One row of an [`Image`](super::Image)'s symbol table.
+#[derive(Clone, Copy)]
+pub struct Symbol<'a> {
+    table: &'a Table,
+    pub(super) entry: &'a Entry,
+}
+
+impl<'a> Symbol<'a> {
+    /// The name as `nm` prints it.
+    pub fn name(&self) -> &'a str {
+        self.table.str(self.entry.name)
+    }
+
+    /// The name as the source code has it: demangled, and without a platform's decoration.
+    pub fn demangled(&self) -> Cow<'a, str> {
+        names::demangle(self.undecorated())
+    }
+
+    /// Without a leading underscore, a calling convention's `@8` or a version, but still mangled.
+    pub(crate) fn undecorated(&self) -> &'a str {
+        names::undecorate(self.name(), self.table.prefix)
+    }
+
+    /// Its address, unless it is undefined.
+    pub fn address(&self) -> Option<StaticAddress> {
+        (self.entry.role != Role::Undefined).then_some(self.entry.address)
+    }
+
+    /// Its size, where the format records one.
+    pub fn size(&self) -> Option<u64> {
+        (self.entry.size != 0).then_some(self.entry.size)
+    }
+
+    /// `nm`'s letter for it, such as `T` for a global function and `t` for a static one.
+    pub fn letter(&self) -> char {
+        self.entry.letter.into()
+    }
+
+    /// The source file that the symbol table names for it.
+    pub fn file(&self) -> Option<&'a str> {
+        Some(self.table.str(self.entry.file)).filter(|file| !file.is_empty())
+    }
+
+    pub(crate) fn is_global(&self) -> bool {
+        matches!(self.entry.letter, b'A'..=b'Z' | b'u' | b'w' | b'v')
+            || self.entry.letter == b'i' && self.entry.role == Role::Function
+    }
+
+    pub(super) fn is_listed(&self) -> bool {
+        self.entry.role != Role::DescribedFunction
+    }
+}
+
+impl fmt::Debug for Symbol<'_> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(
+            f,
+            "{} {} {}",
+            self.entry.address,
+            self.letter(),
+            self.name()
+        )
+    }
+}

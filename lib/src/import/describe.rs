@@ -1,0 +1,216 @@
+//! What a file is and holds, and why a report of it would be empty.
+
+use std::collections::BTreeMap;
+use std::fmt;
+
+use serde::Serialize;
+
+use super::{Detail, gmon, read_one};
+use crate::address::{Endian, RuntimeAddress, Shift};
+use crate::files::Input;
+use crate::format::Format;
+use crate::format::gmon::{Dialect, Histogram};
+use crate::locate::gmon::Loaded;
+use crate::locate::{Locator, Placement};
+use crate::profile::{Metric, Number, Profile};
+use crate::text::{counted, grouped, printable};
+use crate::{ErrorKind, Result, Warning};
+
+/// The answer of `gmonfix info`. It displays as text, and serializes to the documented JSON.
+#[derive(Debug, Serialize)]
+pub struct Description {
+    path: String,
+    format: &'static str,
+    summary: String,
+    #[serde(flatten)]
+    facts: Facts,
+    #[serde(skip)]
+    details: Vec<String>,
+    #[serde(skip)]
+    warnings: Vec<Warning>,
+}
+
+#[derive(Debug, Serialize)]
+#[serde(untagged)]
+enum Facts {
+    Gmon {
+        dialect: Dialect,
+        bits: u32,
+        endian: Endian,
+        samples: u64,
+        arcs: usize,
+        basic_blocks: usize,
+        histograms: Vec<HistogramFacts>,
+        modules: Vec<Placement>,
+    },
+    Stacks {
+        stacks: usize,
+        total: BTreeMap<String, Number>,
+        modules: Vec<ModuleFacts>,
+    },
+    Other {},
+}
+
+#[derive(Debug, Serialize)]
+struct HistogramFacts {
+    low: RuntimeAddress,
+    high: RuntimeAddress,
+    bins: usize,
+    rate: Option<u32>,
+}
+
+#[derive(Debug, Serialize)]
+struct ModuleFacts {
+    path: String,
+}
+
+impl Description {
+    /// Describes a file of any known format. With binaries, it also says whether they fit.
+    pub fn new(file: &Input, locator: &Locator) -> Result<Self> {
+        locator.check(std::slice::from_ref(file))?;
+        let path = file.path().display().to_string();
+        let format = Format::detect(file.bytes()).map_or_else(|| Format::of_profile(file), Ok)?;
+        let mut description = Self {
+            path,
+            format: format.name(),
+            summary: format.to_string(),
+            facts: Facts::Other {},
+            details: Vec::new(),
+            warnings: Vec::new(),
+        };
+        match format {
+            Format::Gmon => description.gmon(file, locator)?,
+            Format::Core => description.details.push(format!(
+                "`gmonfix leaks {0}` and `gmonfix allocator {0}` read it",
+                description.path
+            )),
+            Format::Binary => description.details.push(format!(
+                "`gmonfix symbols {}` lists its symbols",
+                description.path
+            )),
+            _ => description.stacks(read_one(file, format, locator, Detail::Functions)?),
+        }
+        Ok(description)
+    }
+
+    /// What is wrong with the file, or missing from it.
+    pub fn warnings(&self) -> &[Warning] {
+        &self.warnings
+    }
+
+    fn gmon(&mut self, file: &Input, locator: &Locator) -> Result<()> {
+        let mut loaded = Loaded::new(file, locator)?;
+        let (mut image, mut modules) = (None, Vec::new());
+        self.warnings.extend(locator.binaries.warnings());
+        if locator.binaries.given().is_empty() {
+            loaded.settle_counts(locator.target, None);
+        } else {
+            match loaded.place(locator) {
+                Ok((found, placement)) => (image, modules) = (found, vec![placement]),
+                Err(error) if error.kind() == ErrorKind::Mismatch => self
+                    .warnings
+                    .push(Warning::new("mismatch", error.to_string())),
+                Err(error) if error.kind() == ErrorKind::Ambiguous => self
+                    .warnings
+                    .push(Warning::new("ambiguous", error.to_string())),
+                Err(error) => return Err(error),
+            }
+        }
+        let (gmon, samples) = (&loaded.gmon, loaded.gmon.samples());
+        self.summary = loaded.summary(image.as_deref(), samples);
+        self.details
+            .extend(gmon.histograms.iter().take(10).map(describe_histogram));
+        for placement in &modules {
+            self.details
+                .push(format!("shift {}: {}", placement.shift, placement.evidence));
+            if placement.shift != Shift::ZERO {
+                self.details.push("its addresses are not the binary's, so gprof would print an empty report until gmonfix rewrites it".to_owned());
+            }
+        }
+        if locator.binaries.given().is_empty() {
+            self.details.push(
+                "add --dll FILE to learn whether it is relocated, and whether that binary wrote it"
+                    .to_owned(),
+            );
+        }
+        let gaps = gmon::gaps(gmon, loaded.dialect, samples, image.as_deref());
+        self.warnings.append(&mut loaded.warnings);
+        self.warnings.extend(
+            gaps.into_iter()
+                .map(|(code, text)| Warning::new(code, format!("{}: {text}", self.path))),
+        );
+        let histogram = |histogram: &Histogram<'_>| HistogramFacts {
+            low: histogram.low,
+            high: histogram.high,
+            bins: histogram.bins(),
+            rate: histogram.rate(),
+        };
+        self.facts = Facts::Gmon {
+            dialect: loaded.dialect,
+            bits: gmon.word.width.bits(),
+            endian: gmon.word.endian,
+            samples,
+            arcs: gmon.arcs.len(),
+            basic_blocks: gmon.blocks().count(),
+            histograms: gmon.histograms.iter().map(histogram).collect(),
+            modules,
+        };
+        Ok(())
+    }
+
+    fn stacks(&mut self, mut profile: Profile) {
+        let (stacks, totals) = (profile.samples().len(), profile.totals());
+        self.summary += &format!(", {}", counted(stacks as u64, "stack"));
+        self.details.append(&mut profile.notes);
+        let totals = || profile.metrics.iter().zip(&totals);
+        self.details.extend(
+            totals()
+                .map(|(Metric { name, unit }, &total)| format!("{name}: {}", unit.format(total))),
+        );
+        self.details.extend(
+            profile
+                .modules
+                .iter()
+                .map(|module| format!("module {}", module.path)),
+        );
+        self.facts = Facts::Stacks {
+            stacks,
+            total: totals()
+                .map(|(metric, &total)| (metric.name.clone(), Number(total)))
+                .collect(),
+            modules: profile
+                .modules
+                .iter()
+                .map(|module| ModuleFacts {
+                    path: module.path.to_string(),
+                })
+                .collect(),
+        };
+        self.warnings = profile.warnings;
+    }
+}
+
+fn describe_histogram(histogram: &Histogram<'_>) -> String {
+    let rate = match (histogram.rate(), &*histogram.unit()) {
+        (None, _) => "no stated rate".to_owned(),
+        (Some(rate), "seconds") => format!("{rate} Hz"),
+        (Some(rate), unit) => format!("counting {unit} at a rate of {rate}"),
+    };
+    let (bytes, bins) = (
+        grouped(histogram.span()),
+        counted(histogram.bins() as u64, "bin"),
+    );
+    format!(
+        "histogram {}..{}: {bytes} bytes of code in {bins}, {rate}",
+        histogram.low, histogram.high
+    )
+}
+
+impl fmt::Display for Description {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{}: {}", printable(&self.path), self.summary)?;
+        self.details
+            .iter()
+            .try_for_each(|line| write!(f, "\n{}", printable(line)))
+    }
+}

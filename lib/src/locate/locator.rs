@@ -1,0 +1,151 @@
+use std::path::{Path, PathBuf};
+
+use super::{Location, Target};
+use crate::files::Input;
+use crate::image::{Binaries, Image};
+use crate::{Error, Result};
+
+/// All that is known, besides the files themselves, about the processes that wrote them.
+#[derive(Debug, Default)]
+pub struct Locator {
+    pub(crate) binaries: Binaries,
+    locations: Vec<(Option<PathBuf>, Location)>,
+    pub(crate) force: bool,
+    pub(crate) salvage: bool,
+    pub(crate) target: Option<Target>,
+}
+
+impl Locator {
+    /// With nothing more, every location is inferred.
+    pub fn new(binaries: Binaries) -> Self {
+        Self {
+            binaries,
+            ..Self::default()
+        }
+    }
+
+    /// Says where the only module of the only profile was.
+    #[must_use]
+    pub fn at(mut self, location: Location) -> Self {
+        self.locations.push((None, location));
+        self
+    }
+
+    /// Says where a module was, where there are several. `file` is the profile or the binary.
+    #[must_use]
+    pub fn file_at(mut self, file: impl Into<PathBuf>, location: Location) -> Self {
+        self.locations.push((Some(file.into()), location));
+        self
+    }
+
+    /// Whether to apply a location that the profile contradicts.
+    #[must_use]
+    pub fn force(self, force: bool) -> Self {
+        Self { force, ..self }
+    }
+
+    /// Whether to keep the whole records of a damaged gmon.out, rather than refuse it.
+    #[must_use]
+    pub fn salvage(self, salvage: bool) -> Self {
+        Self { salvage, ..self }
+    }
+
+    /// Says which system wrote a gmon.out, where no binary shows it.
+    #[must_use]
+    pub fn target(self, target: Target) -> Self {
+        Self {
+            target: Some(target),
+            ..self
+        }
+    }
+
+    /// The binaries.
+    pub fn binaries(&self) -> &Binaries {
+        &self.binaries
+    }
+
+    /// Every file that has been read so far, none of which an output may replace.
+    pub fn inputs(&self) -> Vec<PathBuf> {
+        let maps = self
+            .locations
+            .iter()
+            .filter_map(|(_, location)| match location {
+                Location::Maps(path) => Some(path.clone()),
+                _ => None,
+            });
+        self.binaries.inputs().into_iter().chain(maps).collect()
+    }
+
+    pub(crate) fn has_locations(&self) -> bool {
+        !self.locations.is_empty()
+    }
+
+    /// Checks that each location belongs to one of `profiles` and to one module.
+    pub(crate) fn check(&self, profiles: &[Input]) -> Result<()> {
+        let images = self.binaries.given();
+        for (file, location) in &self.locations {
+            let profiles_named = profiles
+                .iter()
+                .filter(|profile| file.as_ref().is_none_or(|file| names(file, profile.path())))
+                .count();
+            let names_image = |file: &PathBuf| images.iter().any(|image| names(file, image.path()));
+            let covers_many_modules = matches!(location, Location::Maps(_));
+            let problem = match file {
+                None if profiles.len() > 1 => {
+                    format!(
+                        "an address belongs to one run; with several profiles, write it as {}=…",
+                        profiles[0].path().display()
+                    )
+                }
+                None if images.len() > 1 && !covers_many_modules => {
+                    format!(
+                        "an address belongs to one module; with several binaries, write it as {}=…",
+                        images[0].name()
+                    )
+                }
+                Some(file) if profiles_named == 0 && !names_image(file) => {
+                    format!(
+                        "`{}=` names neither a profile nor a binary of this command",
+                        file.display()
+                    )
+                }
+                Some(file) if profiles_named > 1 || profiles_named == 0 && profiles.len() > 1 => {
+                    format!(
+                        "`{}=` applies to several profiles; name one by its path",
+                        file.display()
+                    )
+                }
+                _ => continue,
+            };
+            return Err(Error::usage(problem));
+        }
+        Ok(())
+    }
+
+    /// What the user said of `image` in `profile`.
+    pub(crate) fn location(
+        &self,
+        profile: &Path,
+        image: Option<&Image>,
+    ) -> Result<Option<&Location>> {
+        let applies = |file: &PathBuf| {
+            names(file, profile) || image.is_some_and(|image| names(file, image.path()))
+        };
+        let mut given = self
+            .locations
+            .iter()
+            .filter(|(file, _)| file.as_ref().is_none_or(applies));
+        match (given.next(), given.next()) {
+            (first, None) => Ok(first.map(|(_, location)| location)),
+            _ => Err(Error::usage("it has two locations; give one").in_file(profile)),
+        }
+    }
+}
+
+/// Whether the `FILE` of `FILE=ADDRESS` is `path`: the same file or, failing a file, its last parts.
+fn names(file: &Path, path: &Path) -> bool {
+    match (file.canonicalize(), path.canonicalize()) {
+        (Ok(file), Ok(path)) => file == path,
+        _ => path.ends_with(file),
+    }
+}

@@ -1,0 +1,94 @@
+//! Fits records into the dialect that they will be written in.
+
+use super::merge::split_arcs;
+use crate::address::Width;
+use crate::format::gmon::{Dialect, Gmon, Layout};
+use crate::text::counted;
+use crate::{Error, ErrorKind, Result, Warning};
+
+/// What gprof assumes of a file that states no rate.
+const USUAL_RATE: u32 = 100;
+
+/// Converts to `wanted`; with none, stays in the dialect unless that would lose something.
+pub(super) fn convert<'a>(
+    mut gmon: Gmon<'a>,
+    wanted: Option<Dialect>,
+    warnings: &mut Vec<Warning>,
+) -> Result<Gmon<'a>> {
+    let mut dialect = wanted.unwrap_or(gmon.dialect);
+    if dialect == Dialect::Shobj {
+        return Err(Error::usage(
+            "gprof cannot read the LD_PROFILE dialect; convert to gnu",
+        ));
+    }
+    if let Some(obstacle) =
+        obstacle_to_bsd(&gmon, wanted.is_some()).filter(|_| dialect != Dialect::Gnu)
+    {
+        if wanted.is_some() {
+            let cause =
+                format!("the {dialect} dialect cannot hold this profile: {obstacle}; --to gnu can");
+            return Err(Error::new(ErrorKind::Unsupported, cause));
+        }
+        warnings.push(Warning::new(
+            "written-as-gnu",
+            format!("the output is in the GNU dialect, since {obstacle}"),
+        ));
+        dialect = Dialect::Gnu;
+    }
+    split_arcs(
+        &mut gmon.arcs,
+        if dialect == Dialect::Gnu {
+            Width::Bits32
+        } else {
+            gmon.word.width
+        },
+    )?;
+    if dialect != gmon.dialect {
+        convert_rate(&mut gmon, dialect, warnings);
+        (gmon.dialect, gmon.layout) = (dialect, Layout::default());
+    }
+    gmon.layout.wide_block_lengths = false;
+    Ok(gmon)
+}
+
+fn obstacle_to_bsd(gmon: &Gmon<'_>, may_split_arcs: bool) -> Option<String> {
+    let blocks = gmon.blocks().count();
+    // A Win64 file with counts past 32 bits would lose them as padding when it is read again.
+    let overflows =
+        gmon.has_high_halves() && (gmon.word.width == Width::Bits32 || gmon.has_narrow_counts);
+    Some(match &gmon.histograms[..] {
+        [] => "it has no histogram".to_owned(),
+        [first, second, ..] if first.low == second.low => "a bin overflows 16 bits".to_owned(),
+        [_, _, ..] => format!("it has {} histograms", gmon.histograms.len()),
+        [only] if only.unit() != "seconds" => format!("its samples count {}", only.unit()),
+        _ if blocks > 0 => format!(
+            "it has counts for {}",
+            counted(blocks as u64, "basic block")
+        ),
+        _ if overflows && (!may_split_arcs || gmon.has_narrow_counts) => {
+            "a call count overflows 32 bits".to_owned()
+        }
+        _ => return None,
+    })
+}
+
+fn convert_rate(gmon: &mut Gmon<'_>, dialect: Dialect, warnings: &mut Vec<Warning>) {
+    for histogram in &mut gmon.histograms {
+        match (histogram.rate(), dialect) {
+            (Some(rate), Dialect::Bsd) if rate != USUAL_RATE => {
+                let message = format!(
+                    "the old BSD dialect has no room for the rate of {rate} Hz, so readers will show wrong times"
+                );
+                warnings.push(Warning::new("rate-dropped", message));
+            }
+            (None, Dialect::Bsd44 | Dialect::Gnu) => {
+                histogram.rate = USUAL_RATE;
+                warnings.push(Warning::new(
+                    "rate-assumed",
+                    format!("the profile states no sampling rate; the output says {USUAL_RATE} Hz"),
+                ));
+            }
+            _ => {}
+        }
+    }
+}
