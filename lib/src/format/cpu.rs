@@ -112,6 +112,20 @@ impl CpuProfile {
         }
     }
 
+    /// Every frame but the leaves, which the unwinder may repeat.
+    pub(crate) fn return_addresses(&self) -> Vec<RuntimeAddress> {
+        let mut is_return = vec![false; self.stacks.addresses.len()];
+        for stack in self.stacks.iter() {
+            for frame in stack.iter().filter(|&frame| *frame != stack[0]) {
+                is_return[*frame as usize] = true;
+            }
+        }
+        let addresses = self.stacks.addresses.iter().zip(is_return);
+        addresses
+            .filter_map(|(&address, is_return)| is_return.then_some(address))
+            .collect()
+    }
+
     /// Writes the profile with other addresses and mappings.
     pub(crate) fn write_moved(
         &self,

@@ -36,11 +36,6 @@ impl Classified {
     }
 }
 
-impl Labels {
-    /// The region type, and the group, of memory whose stack no file holds.
-    pub(crate) const NO_BUCKET: &str = "no-bucket";
-}
-
 impl Region {
     /// `None` for a sample that no rule may take.
     pub(crate) fn of(labels: &Labels) -> Option<Self> {

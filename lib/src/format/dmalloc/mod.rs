@@ -4,7 +4,8 @@
 mod ebcdic;
 
 use std::borrow::Cow;
-use std::fmt::Write;
+use std::collections::BTreeSet;
+use std::ops::Range;
 
 use super::scan::{self, Scanner};
 use crate::Result;
@@ -199,20 +200,35 @@ impl<'a> Log<'a> {
         })
     }
 
-    /// The log in its own encoding, with another value for each `ra=` that `moved` has one for.
-    pub(crate) fn moved(&self, moved: impl Fn(RuntimeAddress) -> Option<u64>) -> Vec<u8> {
-        let mut pieces = self.text.split("ra=");
-        let mut text = String::from(pieces.next().unwrap_or_default());
-        for piece in pieces {
-            let is_site = text.ends_with(['\'', ' ']);
-            let mut rest = Scanner(piece);
-            let address = rest.hex().filter(|_| is_site).map(RuntimeAddress);
-            // Writing to a `String` cannot fail.
-            _ = match address.and_then(&moved) {
-                Some(address) => write!(text, "ra={address:#x}{}", rest.0),
-                None => write!(text, "ra={piece}"),
-            };
+    /// The address after each `ra=` in any message, and where its digits are.
+    fn sites(&self) -> impl Iterator<Item = (Range<usize>, RuntimeAddress)> {
+        self.text.match_indices("ra=").filter_map(|(at, key)| {
+            let start = at + key.len();
+            let mut rest = Scanner(&self.text[start..]);
+            let is_site = self.text[..at].ends_with(['\'', ' ']) && !rest.0.starts_with("ERROR");
+            let address = rest.hex().filter(|&address| is_site && address != 0)?;
+            Some((
+                start..self.text.len() - rest.0.len(),
+                RuntimeAddress(address),
+            ))
+        })
+    }
+
+    /// Each once.
+    pub(crate) fn return_addresses(&self) -> Vec<RuntimeAddress> {
+        let addresses: BTreeSet<_> = self.sites().map(|(_, address)| address).collect();
+        addresses.into_iter().collect()
+    }
+
+    /// The log in its own encoding, with other return addresses.
+    pub(crate) fn moved(&self, moved: impl Fn(RuntimeAddress) -> u64) -> Vec<u8> {
+        let (mut text, mut copied) = (String::with_capacity(self.text.len()), 0);
+        for (digits, address) in self.sites() {
+            text += &self.text[copied..digits.start];
+            text += &format!("{:#x}", moved(address));
+            copied = digits.end;
         }
+        text += &self.text[copied..];
         match self.is_ebcdic {
             true => ebcdic::encode(&text),
             false => text.into_bytes(),
@@ -253,7 +269,7 @@ mod tests {
         };
         let bytes = ebcdic::encode(&log("0x1010"));
         assert_eq!(bytes[..3], [0xf1, 0x7a, 0x40]);
-        let moved = Log::decode(&bytes).moved(|address| Some(address.0 & 0xff));
+        let moved = Log::decode(&bytes).moved(|address| address.0 & 0xff);
         assert_eq!(moved, ebcdic::encode(&log("0x10")));
     }
 }

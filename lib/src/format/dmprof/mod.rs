@@ -5,7 +5,7 @@ mod buckets;
 #[cfg(feature = "policy")]
 pub(crate) mod symmap;
 
-pub(crate) use buckets::Buckets;
+pub(crate) use buckets::{Bucket, Buckets};
 
 use super::maps::{List, Mapping};
 use super::scan::{self, Scanner};

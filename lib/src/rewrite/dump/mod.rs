@@ -1,12 +1,213 @@
-//! Rewrites a heap dump in its own format.
+//! Rewrites a heap dump, a CPU profile or a dmalloc log in its own format.
 
-use super::Rewritten;
-use crate::files::Input;
+mod layout;
+
+use std::io;
+
+use layout::Layout;
+
+use super::{Contents, Rewritten, Source};
+use crate::address::{RuntimeAddress, Shift, Width};
+use crate::files::{Input, text};
 use crate::format::Format;
-use crate::locate::Locator;
-use crate::{Error, ErrorKind, Result};
+use crate::format::cpu::CpuProfile;
+use crate::format::dmalloc::Log;
+use crate::format::heap::{self, Mappings, gperftools, jemalloc};
+use crate::format::stacks::Stacks;
+use crate::locate::{AddressSpace, Location, Locator, Method, Placement};
+use crate::text::counted;
+use crate::{Error, ErrorKind, Result, Warning};
 
-pub(super) fn rewrite<'a>(dump: &'a Input, format: Format, _: &Locator) -> Result<Rewritten<'a>> {
-    let cause = format!("this is {format}, which cannot be rewritten; `gmonfix report` reads it");
-    Err(Error::new(ErrorKind::Unsupported, cause).in_file(dump.path()))
+pub(super) fn rewrite<'a>(
+    dump: &'a Input,
+    format: Format,
+    locator: &Locator,
+) -> Result<Rewritten<'a>> {
+    let mut job = Job {
+        dump,
+        locator,
+        source: Source {
+            path: dump.path().display().to_string(),
+            summary: format.to_string(),
+            modules: Vec::new(),
+        },
+        warnings: Vec::new(),
+    };
+    let bytes = match format {
+        Format::GperftoolsHeap => job.heap(gperftools::parse),
+        Format::Jemalloc => job.heap(jemalloc::parse),
+        Format::GperftoolsCpu => job.cpu(),
+        Format::Dmalloc => job.dmalloc(),
+        _ => {
+            let cause = format!(
+                "this is {format}, which is not rewritten; `gmonfix report` reads and converts it"
+            );
+            Err(Error::new(ErrorKind::Unsupported, cause))
+        }
+    };
+    Ok(Rewritten {
+        format,
+        contents: Contents::Bytes(bytes.map_err(|error| error.in_file(dump.path()))?),
+        sources: vec![job.source],
+        warnings: job.warnings,
+        inputs: Vec::new(),
+    })
+}
+
+struct Job<'a> {
+    dump: &'a Input,
+    locator: &'a Locator,
+    source: Source,
+    warnings: Vec<Warning>,
+}
+
+impl<'a> Job<'a> {
+    fn heap(&mut self, parse: fn(&str) -> Result<heap::Dump>) -> Result<Vec<u8>> {
+        let text = text::decode(self.dump.bytes());
+        let dump = parse(&text)?;
+        let returns = dump.stacks.addresses.iter().copied().collect();
+        let space = self.space(&dump.stacks, dump.mappings, returns)?;
+        let layout = self.layout(&space, dump.stacks.addresses.iter().copied())?;
+        written(|out| {
+            heap::write_moved(
+                &text,
+                |address| layout.address(address),
+                &layout.mappings(),
+                out,
+            )
+        })
+    }
+
+    fn cpu(&mut self) -> Result<Vec<u8>> {
+        let mut profile = CpuProfile::parse(self.dump.bytes())?;
+        let (mappings, returns) = (profile.mappings.take(), profile.return_addresses());
+        let space = self.space(&profile.stacks, mappings, returns)?;
+        let layout = self.layout(&space, profile.stacks.addresses.iter().copied())?;
+        written(|out| {
+            profile.write_moved(|address| layout.address(address), &layout.mappings(), out)
+        })
+    }
+
+    fn dmalloc(&mut self) -> Result<Vec<u8>> {
+        let (log, path) = (Log::decode(self.dump.bytes()), self.dump.path());
+        let returns = log.return_addresses();
+        self.source.summary += &format!(", {}", counted(returns.len() as u64, "call site"));
+        let (space, mask) = AddressSpace::of_log(&returns, log.is_ebcdic, self.locator, path)?;
+        let masked = |address: RuntimeAddress| RuntimeAddress(address.0 & mask);
+        if let ([], Some(&Location::Shift(shift))) = (
+            self.locator.binaries.given(),
+            self.locator.location(path, None)?,
+        ) {
+            self.shift_all(shift);
+            return Ok(log.moved(|address| shift.to_static(masked(address), Width::Bits64).0));
+        }
+        let layout = self.layout(&space, returns.iter().copied().map(masked))?;
+        Ok(log.moved(|address| layout.address(masked(address))))
+    }
+
+    fn shift_all(&mut self, shift: Shift) {
+        self.source.modules.push(Placement {
+            path: None,
+            shift,
+            method: Method::Shift,
+            verified: false,
+            evidence: "as given, for every return address".to_owned(),
+        });
+    }
+
+    fn space(
+        &mut self,
+        stacks: &Stacks,
+        mappings: Option<Mappings>,
+        returns: Vec<RuntimeAddress>,
+    ) -> Result<AddressSpace<'a>> {
+        self.source.summary += &format!(", {}", counted(stacks.len() as u64, "stack"));
+        match &mappings {
+            None => self.warn(
+                "truncated",
+                "it is cut short: the file ends before its mappings",
+            ),
+            Some(Mappings { skipped, .. }) if !skipped.is_empty() => {
+                let lines = counted(skipped.len() as u64, "line");
+                self.warn(
+                    "skipped-lines",
+                    format!("left out {lines} among the mappings"),
+                );
+            }
+            Some(_) => {}
+        }
+        AddressSpace::of_dump(
+            mappings.unwrap_or_default().list,
+            returns,
+            self.locator,
+            self.dump.path(),
+        )
+    }
+
+    fn layout<'s>(
+        &mut self,
+        space: &'s AddressSpace<'s>,
+        addresses: impl ExactSizeIterator<Item = RuntimeAddress> + Clone,
+    ) -> Result<Layout<'s>> {
+        let layout = Layout::new(space);
+        let warnings = space.warnings();
+        if addresses.len() == 0 {
+            self.warn("no-addresses", "it has no address to move");
+            return Ok(layout);
+        }
+        if let Some(unused) = warnings
+            .iter()
+            .find(|warning| warning.code == "unused-binary")
+        {
+            return Err(Error::new(ErrorKind::Mismatch, &unused.message));
+        }
+        if space.modules().is_empty() {
+            return Err(Error::usage(
+                "it has no mappings; give its binary to --dll, or use --maps",
+            ));
+        }
+        self.warnings.extend(warnings);
+
+        let mut is_used = vec![false; space.modules().len()];
+        for module in addresses
+            .clone()
+            .filter_map(|address| space.module_at(address))
+        {
+            is_used[module] = true;
+        }
+        for (module, is_used) in is_used.into_iter().enumerate() {
+            let path = space.modules()[module].path();
+            match space.place(module) {
+                Ok(_) if !space.is_given(module) => {}
+                Ok(_) if layout.is_static(module) => self.source.modules.extend(space.placement(module)),
+                Ok(_) => self.warn("not-static", format!("the static addresses of {path} are taken by an earlier --dll, so it goes to a fixed place")),
+                Err(missing) if is_used && !path.starts_with('[') => {
+                    self.warn("missing-binary", format!("{path} keeps its path: {missing}; --search-dir or --sysroot says where it is"));
+                }
+                Err(_) => {}
+            }
+        }
+        let displaced = addresses
+            .filter(|&address| layout.is_displaced(address))
+            .count();
+        if displaced > 0 {
+            let frames = counted(displaced as u64, "frame");
+            self.warn(
+                "displaced",
+                format!("{frames} outside every module became 0, since a module is now there"),
+            );
+        }
+        Ok(layout)
+    }
+
+    fn warn(&mut self, code: &'static str, text: impl std::fmt::Display) {
+        self.warnings
+            .push(Warning::new(code, format!("{}: {text}", self.source.path)));
+    }
+}
+
+fn written(write: impl FnOnce(&mut Vec<u8>) -> io::Result<()>) -> Result<Vec<u8>> {
+    let mut bytes = Vec::new();
+    write(&mut bytes).map_err(|error| Error::io("rewrite it", &error))?;
+    Ok(bytes)
 }

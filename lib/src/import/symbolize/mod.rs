@@ -1,16 +1,17 @@
 //! Addresses to interned frames. Each distinct address is looked up once.
 
-use std::ops::Range;
+mod gaps;
+mod process;
+
 use std::sync::Arc;
 
 use foldhash::HashMap;
+pub(crate) use process::Symbolizer;
 
 use super::Detail;
-use crate::address::{RuntimeAddress, StaticAddress};
-use crate::image::{Extent, Image, Lines, Missing, names};
-use crate::locate::AddressSpace;
+use crate::address::StaticAddress;
+use crate::image::{Extent, Image, Lines, names};
 use crate::profile::{Builder, Frame, FrameId, Function, FunctionId, Module, ModuleId};
-use crate::text::{file_name, printable};
 
 /// Names the static addresses of one image.
 pub(crate) struct Names {
@@ -157,86 +158,4 @@ fn intern(files: &mut HashMap<Box<str>, Arc<str>>, file: &str) -> Arc<str> {
         return Arc::clone(known);
     }
     Arc::clone(files.entry(file.into()).or_insert(file.into()))
-}
-
-/// Names the runtime addresses of a whole process.
-pub(crate) struct Symbolizer<'a> {
-    space: &'a AddressSpace<'a>,
-    detail: Detail,
-    /// By the module's position in `space`.
-    names: HashMap<usize, Names>,
-    missing: HashMap<ModuleId, &'a Missing>,
-    known: HashMap<RuntimeAddress, Range<usize>>,
-    frames: Vec<FrameId>,
-}
-
-impl<'a> Symbolizer<'a> {
-    pub(crate) fn new(space: &'a AddressSpace<'a>, detail: Detail) -> Self {
-        Self {
-            space,
-            detail,
-            names: HashMap::default(),
-            missing: HashMap::default(),
-            known: HashMap::default(),
-            frames: Vec::new(),
-        }
-    }
-
-    /// The frames of an address inside an instruction, innermost first. For a return address, pass
-    /// the byte before it.
-    pub(crate) fn frames(&mut self, builder: &mut Builder, address: RuntimeAddress) -> &[FrameId] {
-        let range = self.known.get(&address).cloned().unwrap_or_else(|| {
-            let start = self.frames.len();
-            self.look_up(builder, address);
-            self.known.insert(address, start..self.frames.len());
-            start..self.frames.len()
-        });
-        &self.frames[range]
-    }
-
-    fn look_up(&mut self, builder: &mut Builder, address: RuntimeAddress) {
-        let Some(index) = self.space.module_at(address) else {
-            return self.frames.push(builder.named_frame(&address.to_string()));
-        };
-        match self.space.place(index) {
-            Ok(placed) => {
-                let names = self
-                    .names
-                    .entry(index)
-                    .or_insert_with(|| Names::new(builder, Arc::clone(&placed.image), self.detail));
-                names.push_frames(builder, placed.to_static(address), &mut self.frames);
-            }
-            Err(missing) => {
-                let loaded = &self.space.modules()[index];
-                let module = builder.module(Module {
-                    path: loaded.path().into(),
-                    build_id: loaded.build_id().map(Vec::from),
-                });
-                self.missing.insert(module, missing);
-                let offset = StaticAddress(loaded.offset(address));
-                let name = format!("{}+{offset}", file_name(loaded.path())).into();
-                let function = builder.function(Function {
-                    name,
-                    module: Some(module),
-                    address: Some(offset),
-                    ..Function::default()
-                });
-                self.frames.push(builder.frame(Frame {
-                    address: Some(offset),
-                    ..Frame::of(function)
-                }));
-            }
-        }
-    }
-
-    /// Once all samples are in: warns of each module that has no binary, and notes the files read.
-    pub(crate) fn finish(self, builder: &mut Builder) {
-        let mut missing: Vec<_> = self.missing.into_iter().collect();
-        missing.sort_by_key(|&(module, _)| module);
-        for (module, missing) in missing {
-            let path = printable(&builder[module].path).into_owned();
-            builder.warn("nameless-module", format!("{path} has no names: {missing}; --dll, --search-dir or --sysroot says where it is"));
-        }
-        builder.inputs.extend(self.space.binaries().inputs());
-    }
 }

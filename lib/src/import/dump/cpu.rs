@@ -1,0 +1,111 @@
+//! gperftools' CPU profile.
+
+use super::{Job, call_site};
+use crate::Result;
+use crate::address::RuntimeAddress;
+use crate::format::cpu::CpuProfile;
+use crate::import::Symbolizer;
+use crate::locate::AddressSpace;
+use crate::profile::{LabelsId, Metric, Profile, Unit};
+use crate::text::{counted, file_name, grouped};
+
+pub(super) fn read(job: Job<'_>) -> Result<Profile> {
+    let mut profile = CpuProfile::parse(job.file.bytes())?;
+    let metrics = vec![
+        Metric::new("samples", Unit::Count),
+        Metric::new("seconds", Unit::Seconds),
+    ];
+    let mut builder = job.builder(metrics, 1);
+    let period = profile.period_microseconds;
+    builder.note(format!(
+        "{}, a sample every {} microseconds",
+        profile.word,
+        grouped(period)
+    ));
+    if profile.mappings.is_none() {
+        let dropped = counted(profile.dropped as u64, "byte");
+        let text = format!(
+            "it is cut short, with {dropped} of a record left over: the samples that the process still held and its mappings are missing"
+        );
+        builder.caution("truncated", text);
+    }
+
+    let mappings = builder.take_mappings(profile.mappings.take());
+    let space = AddressSpace::of_dump(
+        mappings,
+        profile.return_addresses(),
+        job.locator,
+        job.file.path(),
+    )?;
+    let mut symbolizer = Symbolizer::with_perf_maps(&space, job.detail)?;
+    let addresses = &profile.stacks.addresses;
+    let mut callers: Vec<&[u32]> = profile
+        .stacks
+        .iter()
+        .map(|stack| stack.get(1..).unwrap_or_default())
+        .collect();
+    for _ in 0..2 {
+        let shared = shared_first(&callers);
+        let Some(handler) =
+            shared.filter(|&frame| !is_true_caller(&space, addresses[frame as usize]))
+        else {
+            break;
+        };
+        for stack in &mut callers {
+            *stack = stack.strip_prefix(&[handler]).unwrap_or(stack);
+        }
+    }
+
+    let mut frames = Vec::new();
+    for ((stack, callers), &count) in profile.stacks.iter().zip(callers).zip(&profile.counts) {
+        frames.clear();
+        if let Some(&leaf) = stack.first() {
+            frames.extend_from_slice(symbolizer.frames(&mut builder, addresses[leaf as usize]));
+            // The leaf comes from the signal's context, and the unwinder may have found it too.
+            for &frame in callers.strip_prefix(&[leaf]).unwrap_or(callers) {
+                frames.extend_from_slice(
+                    symbolizer.frames(&mut builder, call_site(addresses[frame as usize])),
+                );
+            }
+        }
+        let samples = count as f64;
+        builder.sample(
+            &frames,
+            &[samples, samples * period as f64 / 1e6],
+            LabelsId::NONE,
+        );
+    }
+    Ok(symbolizer.into_profile(builder))
+}
+
+/// The frame that starts all but one in 32 of `stacks`.
+fn shared_first(stacks: &[&[u32]]) -> Option<u32> {
+    let mut firsts: Vec<u32> = stacks
+        .iter()
+        .filter_map(|stack| stack.first().copied())
+        .collect();
+    firsts.sort_unstable();
+    let mut runs = firsts.chunk_by(u32::eq);
+    runs.find_map(|run| (run.len() >= stacks.len() - stacks.len() / 32).then_some(run[0]))
+}
+
+/// pprof takes any second frame that nearly all samples share for the signal handler's, and so
+/// loses the caller of a program's one hot function. With the binary we can tell them apart.
+fn is_true_caller(space: &AddressSpace<'_>, address: RuntimeAddress) -> bool {
+    let Some(module) = space.module_at(address) else {
+        return false;
+    };
+    let Ok(placed) = space.place(module) else {
+        return false;
+    };
+    let (image, address) = (&placed.image, placed.to_static(address));
+    let name = image
+        .function_at(address)
+        .map_or("", |function| image.symbol_of(function).name());
+    let is_handler = ["prof_handler", "SignalHandler", "sighandler", "__restore"]
+        .iter()
+        .any(|part| name.contains(part));
+    image.follows_call(address) != Some(false)
+        && !is_handler
+        && !file_name(space.modules()[module].path()).contains("profiler")
+}

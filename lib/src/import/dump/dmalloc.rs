@@ -1,0 +1,151 @@
+//! dmalloc's log. A stack is one frame deep: the place that called the allocator.
+
+use super::ledger::Ledger;
+use super::{Job, call_site};
+use crate::Result;
+use crate::address::RuntimeAddress;
+use crate::format::dmalloc::{Log, Message, Site};
+use crate::import::Symbolizer;
+use crate::locate::{AddressSpace, Method};
+use crate::profile::{Builder, Frame, FrameId, Function, Profile};
+use crate::text::{counted, shortened};
+
+/// What a log has said so far, besides its blocks.
+#[derive(Default)]
+struct Story<'a> {
+    has_transactions: bool,
+    listings: u64,
+    is_listing_partial: bool,
+    is_running: bool,
+    /// dmalloc's own count of the live bytes, unless a transaction has followed it.
+    in_use: Option<u64>,
+    complaints: u64,
+    first_complaint: Option<(usize, &'a str)>,
+}
+
+pub(super) fn read(job: Job<'_>) -> Result<Profile> {
+    let log = Log::decode(job.file.bytes());
+    let (mut ledger, mut story) = (Ledger::new(), Story::default());
+    for message in log.messages() {
+        let (line, message) = message?;
+        story.follow(line, message, &mut ledger);
+    }
+    let sites = ledger.into_sites();
+    let mut builder = job.heap_builder(story.has_transactions);
+    let live = sites
+        .iter()
+        .fold(0, |sum, (_, counts)| counts.live.bytes.saturating_add(sum));
+    story.tell(&mut builder, live);
+
+    let returns = log.return_addresses();
+    let (space, mask) =
+        AddressSpace::of_log(&returns, log.is_ebcdic, job.locator, job.file.path())?;
+    let placements = (0..space.modules().len()).filter(|&module| space.is_given(module));
+    for placement in placements.filter_map(|module| space.placement(module)) {
+        if placement.method != Method::Maps {
+            builder.note(format!("shift {}: {}", placement.shift, placement.evidence));
+        }
+    }
+    let mut symbolizer = Symbolizer::with_perf_maps(&space, job.detail)?;
+    for (site, counts) in sites {
+        let frames = match site {
+            Site::Unknown => &[builder.named_frame("unknown")],
+            Site::Source(place) => &[source_frame(&mut builder, place)],
+            Site::ReturnAddress(address) => {
+                symbolizer.frames(&mut builder, call_site(RuntimeAddress(address.0 & mask)))
+            }
+        };
+        builder.heap_sample(frames, counts);
+    }
+    Ok(symbolizer.into_profile(builder))
+}
+
+/// A frame that is called `file.c:9`.
+fn source_frame(builder: &mut Builder, place: &str) -> FrameId {
+    let (file, line) = place.rsplit_once(':').unwrap_or((place, ""));
+    let function = builder.function(Function {
+        name: place.into(),
+        file: Some(file.into()),
+        ..Function::default()
+    });
+    builder.frame(Frame {
+        file: Some(file.into()),
+        line: line.parse().ok(),
+        ..Frame::of(function)
+    })
+}
+
+impl<'a> Story<'a> {
+    fn follow(&mut self, line: usize, message: Message<'a>, ledger: &mut Ledger<Site<'a>>) {
+        if let Message::Allocated(_) | Message::Freed(_) | Message::Reallocated { .. } = message {
+            (self.has_transactions, self.in_use) = (true, None);
+        }
+        match message {
+            Message::Allocated(block) => _ = ledger.allocate(block.address, block.size, block.site),
+            Message::Freed(address) => _ = ledger.free(address),
+            Message::Reallocated { from, to }
+                if from == to.address || !ledger.is_live(to.address) =>
+            {
+                ledger.free(from);
+                ledger.allocate(to.address, to.size, to.site);
+            }
+            Message::Reallocated { .. } => {}
+            Message::Listing { is_complete } => {
+                // Nothing else tells which blocks of an earlier list have been freed since.
+                if !self.has_transactions {
+                    *ledger = Ledger::new();
+                }
+                self.listings += 1;
+                self.is_listing_partial = !is_complete;
+            }
+            Message::NotFreed(block) => {
+                self.listings = self.listings.max(1);
+                ledger.hold(block.address, block.size, block.site);
+            }
+            Message::InUse(bytes) => self.in_use = Some(bytes),
+            Message::Complaint(text) => {
+                self.complaints += 1;
+                self.first_complaint.get_or_insert((line, text));
+            }
+            Message::Started => self.is_running = true,
+            Message::Ended => self.is_running = false,
+        }
+    }
+
+    fn tell(&self, builder: &mut Builder, live: u64) {
+        match (self.has_transactions, self.listings) {
+            (true, _) => {}
+            (false, 0) => builder.caution(
+                "no-blocks",
+                "it names no block; run with dmalloc's token log-non-free or log-trans",
+            ),
+            _ if self.is_listing_partial => builder.caution(
+                "partial-list",
+                "its last list, which this shows, has only the blocks that changed since a mark",
+            ),
+            (false, 1) => {}
+            (false, lists) => builder.caution(
+                "earlier-lists",
+                format!("this shows the last of its {lists} lists of blocks"),
+            ),
+        }
+        match self.in_use {
+            Some(stated) if stated > live && !self.is_listing_partial => {
+                let cause = "the log ends early, or log-known or a summary leaves blocks out";
+                builder.missing_bytes(stated, live, "bytes", cause);
+            }
+            _ if self.is_running => builder.caution(
+                "truncated",
+                "it is cut short: it has no ending time, so the process was killed or is still running",
+            ),
+            _ => {}
+        }
+        if let Some((line, text)) = self.first_complaint {
+            let (count, text) = (counted(self.complaints, "error"), shortened(text, 120));
+            builder.caution(
+                "heap-error",
+                format!("dmalloc caught {count}, the first on line {line}: {text}"),
+            );
+        }
+    }
+}

@@ -1,0 +1,176 @@
+//! dmprof's dumps, with the buckets, mappings and symbols that lie beside them.
+
+mod run;
+#[cfg(feature = "policy")]
+mod symmap;
+
+use run::Run;
+
+use super::{Job, call_site};
+use crate::Result;
+use crate::format::dmprof::{Bucket, Buckets, Dump};
+use crate::import::Symbolizer;
+use crate::locate::AddressSpace;
+use crate::profile::{Builder, Figure, Labels, Metric, Profile, Unit};
+use crate::text::{counted, grouped};
+
+impl Labels {
+    /// The region type, and the group, of memory whose stack no file holds.
+    pub(crate) const NO_BUCKET: &str = "no-bucket";
+}
+
+pub(super) fn read(job: Job<'_>, text: &str) -> Result<Profile> {
+    let dump = Dump::parse(text)?;
+    let mut run = Run::of(job.file.path());
+    let buckets = run.buckets()?;
+    let mappings = run.mappings(&dump)?;
+    let returns = buckets.stacks.addresses.iter().copied().collect();
+    #[cfg_attr(not(feature = "policy"), expect(unused_mut))]
+    let mut space = AddressSpace::of_dump(mappings, returns, job.locator, job.file.path())?;
+    #[cfg(feature = "policy")]
+    run.supply_symbols(&mut space)?;
+
+    let metrics = vec![
+        Metric::new("inuse_space", Unit::Bytes),
+        Metric::new("inuse_objects", Unit::Count),
+        Metric::new("alloc_objects", Unit::Count),
+        Metric::new("virtual_space", Unit::Bytes),
+    ];
+    let mut reader = Reader {
+        builder: job.builder(metrics, 0),
+        symbolizer: Symbolizer::with_perf_maps(&space, job.detail)?,
+        buckets: &buckets,
+        lost: (0, 0),
+    };
+    let mapped = reader.regions(&dump);
+    reader.rows(&dump, mapped);
+
+    let Reader {
+        mut builder,
+        symbolizer,
+        lost: (rows, bytes),
+        ..
+    } = reader;
+    if rows > 0 {
+        let (rows, bytes) = (counted(rows, "row"), grouped(bytes));
+        let text = format!(
+            "{rows} with {bytes} bytes are of unknown buckets; a dump PREFIX.PID.NNNN.heap needs every PREFIX.PID.NNNN.buckets of its run beside it"
+        );
+        builder.caution("no-bucket", text);
+    }
+    if dump.is_cut {
+        builder.caution(
+            "truncated",
+            "it is cut short; the figure tc-no-log gives the bytes that are missing",
+        );
+    }
+    for statistic in &dump.statistics {
+        for (suffix, bytes) in [("", statistic.committed), ("-vm", statistic.reserved)] {
+            builder.figures.push(Figure {
+                name: format!("{}{suffix}", statistic.name),
+                value: bytes as f64,
+            });
+        }
+    }
+    builder.note(format!(
+        "DUMP_DEEP_{}, with sizes in committed bytes",
+        dump.version
+    ));
+    builder.time = dump.time;
+    builder.inputs.append(&mut run.inputs);
+    Ok(symbolizer.into_profile(builder))
+}
+
+struct Reader<'a> {
+    builder: Builder,
+    symbolizer: Symbolizer<'a>,
+    buckets: &'a Buckets,
+    /// The rows whose bucket is unknown, and their bytes.
+    lost: (u64, u64),
+}
+
+impl Reader<'_> {
+    /// Returns whether the regions account for what was mapped: older dumps list them without sizes.
+    fn regions(&mut self, dump: &Dump) -> bool {
+        let has_sizes = dump.regions.iter().all(|region| region.committed.is_some());
+        for region in dump
+            .regions
+            .iter()
+            .filter(|region| has_sizes || region.bucket.is_none())
+        {
+            let mapping = &dump.mappings[region.mapping];
+            let labels = Labels::default()
+                .with(Labels::MAPPED_PATH, &*mapping.path)
+                .with(Labels::MAPPED_PERMISSIONS, &*mapping.permissions);
+            let values = [region.committed.unwrap_or(0), 1, 1, region.reserved];
+            match region.bucket {
+                Some(number) => self.add(number, "mmap", values, labels),
+                None => {
+                    let name = if mapping.path.is_empty() {
+                        "anonymous"
+                    } else {
+                        &mapping.path
+                    };
+                    let stack = [self.builder.named_frame(&format!("(unhooked) {name}"))];
+                    let labels = self.builder.labels(labels.with(Labels::REGION, "unhooked"));
+                    self.builder
+                        .sample(&stack, &values.map(|value| value as f64), labels);
+                }
+            }
+        }
+        has_sizes && !dump.regions.is_empty()
+    }
+
+    fn rows(&mut self, dump: &Dump, are_mappings_counted: bool) {
+        for row in &dump.rows {
+            let bucket = self.buckets.by_number.get(&row.bucket);
+            let is_mmap = bucket.is_some_and(|bucket| bucket.is_mmap);
+            if !(is_mmap && are_mappings_counted) {
+                let live = row.allocations.saturating_sub(row.frees);
+                let values = [row.committed, live, row.allocations, row.reserved];
+                self.add(
+                    row.bucket,
+                    if is_mmap { "mmap" } else { "malloc" },
+                    values,
+                    Labels::default(),
+                );
+            }
+        }
+    }
+
+    fn add(&mut self, bucket: u64, region: &str, values: [u64; 4], mut labels: Labels) {
+        let mut frames = Vec::new();
+        if let Some(Bucket {
+            stack,
+            mangled_type,
+            ..
+        }) = self.buckets.by_number.get(&bucket)
+        {
+            let stacks = &self.buckets.stacks;
+            for &frame in stacks.get(*stack) {
+                let address = call_site(stacks.addresses[frame as usize]);
+                frames.extend_from_slice(self.symbolizer.frames(&mut self.builder, address));
+            }
+            labels = labels.with(Labels::REGION, region);
+            if let Some(name) = mangled_type {
+                labels = labels.with(Labels::TYPE, type_name(name));
+            }
+        } else {
+            self.lost = (self.lost.0 + 1, self.lost.1.saturating_add(values[0]));
+            labels = labels.with(Labels::REGION, Labels::NO_BUCKET);
+        }
+        let labels = self.builder.labels(labels);
+        self.builder
+            .sample(&frames, &values.map(|value| value as f64), labels);
+    }
+}
+
+/// A type's name is the tail of the symbol of its `type_info`.
+fn type_name(mangled: &str) -> String {
+    let symbol = format!("_ZTI{mangled}");
+    let demangled = crate::image::names::demangle(&symbol);
+    demangled
+        .strip_prefix("typeinfo for ")
+        .unwrap_or(mangled)
+        .to_owned()
+}

@@ -1,0 +1,160 @@
+//! glibc's mtrace log. A stack is one frame deep: the place that called the allocator.
+
+use foldhash::fast::RandomState;
+use indexmap::IndexMap;
+
+use super::ledger::Ledger;
+use super::{Job, call_site};
+use crate::Result;
+use crate::address::RuntimeAddress;
+use crate::format::maps::Mapping;
+use crate::format::mtrace::{self, Caller, Entry, Event};
+use crate::image::names::demangle;
+use crate::import::Symbolizer;
+use crate::locate::AddressSpace;
+use crate::profile::{Builder, Figure, Frame, FrameId, Function, Module, Profile};
+use crate::text::{counted, listed};
+
+/// How many frees of unknown blocks are named in the warning.
+const MOST_NAMED: usize = 5;
+
+/// What a log has that a sound run's would not.
+#[derive(Default)]
+struct Oddities<'a> {
+    unmatched_frees: u64,
+    first_unmatched: Vec<(Entry<'a>, u64)>,
+    duplicates: u64,
+    failures: u64,
+    cut_at: Option<usize>,
+}
+
+pub(super) fn read(job: Job<'_>, text: &str) -> Result<Profile> {
+    let (mut ledger, mut odd) = (Ledger::new(), Oddities::default());
+    for entry in mtrace::entries(text) {
+        let entry = entry?;
+        match entry.event {
+            Event::Allocated { block, size } => {
+                odd.duplicates += u64::from(!ledger.allocate(block, size, entry.caller))
+            }
+            Event::Freed { block } if block == 0 || ledger.free(block) => {}
+            Event::Freed { block } => {
+                odd.unmatched_frees += 1;
+                if odd.first_unmatched.len() < MOST_NAMED {
+                    odd.first_unmatched.push((entry, block));
+                }
+            }
+            Event::Failed => odd.failures += 1,
+            Event::Cut => odd.cut_at = Some(entry.line),
+        }
+    }
+    let sites = ledger.into_sites();
+
+    let mut modules = IndexMap::<&str, Vec<RuntimeAddress>, RandomState>::default();
+    let callers = sites
+        .iter()
+        .map(|site| site.0)
+        .chain(odd.first_unmatched.iter().map(|free| free.0.caller));
+    for caller in callers
+        .filter_map(Caller::parse)
+        .filter(|caller| !caller.path.is_empty())
+    {
+        modules
+            .entry(caller.path)
+            .or_default()
+            .push(RuntimeAddress(caller.address));
+    }
+    let unbounded = |(path, returns): (&&str, &Vec<_>)| (Mapping::unbounded(path), returns.clone());
+    let space = AddressSpace::of_named_modules(
+        modules.iter().map(unbounded),
+        job.locator,
+        job.file.path(),
+    )?;
+    let mut symbolizer = Symbolizer::with_perf_maps(&space, job.detail)?;
+    let mut builder = job.heap_builder(true);
+    let mut frames = |builder: &mut Builder, text: &str| {
+        let Some(caller) = Caller::parse(text) else {
+            return vec![builder.named_frame(if text.is_empty() { "unknown" } else { text })];
+        };
+        let module = modules.get_index_of(caller.path);
+        match caller.symbol {
+            Some((symbol, _)) if module.is_none_or(|module| space.place(module).is_err()) => {
+                vec![logged_frame(builder, caller.path, symbol)]
+            }
+            _ => symbolizer
+                .frames_in(builder, module, call_site(RuntimeAddress(caller.address)))
+                .to_vec(),
+        }
+    };
+    for (caller, counts) in sites {
+        let stack = frames(&mut builder, caller);
+        builder.heap_sample(&stack, counts);
+    }
+    odd.tell(&mut builder, frames);
+    Ok(symbolizer.into_profile(builder))
+}
+
+/// Without the binary, the log's own name for an exported function.
+fn logged_frame(builder: &mut Builder, path: &str, symbol: &str) -> FrameId {
+    let module = builder.module(Module {
+        path: path.into(),
+        build_id: None,
+    });
+    let function = builder.function(Function {
+        name: demangle(symbol).into(),
+        symbol: Some(symbol.into()),
+        module: Some(module),
+        ..Function::default()
+    });
+    builder.frame(Frame::of(function))
+}
+
+impl Oddities<'_> {
+    fn tell(
+        &self,
+        builder: &mut Builder,
+        mut frames: impl FnMut(&mut Builder, &str) -> Vec<FrameId>,
+    ) {
+        if self.unmatched_frees > 0 {
+            let examples = self.first_unmatched.iter().map(|(entry, block)| {
+                let innermost = frames(builder, entry.caller)[0];
+                format!(
+                    "{block:#x} by {} on line {}",
+                    builder[builder[innermost].function].name, entry.line
+                )
+            });
+            let (count, examples) = (
+                counted(self.unmatched_frees, "free"),
+                listed(examples, MOST_NAMED),
+            );
+            let text = format!(
+                "{count} of what was never allocated, was freed already, or is from before mtrace(), starting with {examples}"
+            );
+            builder.caution("unmatched-free", text);
+            builder.figures.push(Figure {
+                name: "unmatched-frees".to_owned(),
+                value: self.unmatched_frees as f64,
+            });
+        }
+        if self.duplicates > 0 {
+            let count = counted(self.duplicates, "allocation");
+            builder.caution(
+                "duplicate-allocation",
+                format!("{count} returned a block that was live, whose free is not in the log"),
+            );
+        }
+        if self.failures > 0 {
+            builder.caution(
+                "failed-allocation",
+                format!("{} failed", counted(self.failures, "allocation")),
+            );
+        }
+        if let Some(line) = self.cut_at {
+            builder.caution(
+                "truncated",
+                format!(
+                    "it is cut short in line {line}, so blocks that look live may have been freed"
+                ),
+            );
+        }
+    }
+}

@@ -1,0 +1,153 @@
+//! Names the runtime addresses of a whole process.
+
+use std::ops::Range;
+use std::sync::Arc;
+
+use foldhash::HashMap;
+
+use super::Names;
+use super::gaps::Gaps;
+use crate::Result;
+use crate::address::{RuntimeAddress, StaticAddress};
+use crate::files::{Input, text};
+use crate::format::perf_map::PerfMap;
+use crate::import::Detail;
+use crate::locate::AddressSpace;
+use crate::profile::{Builder, Frame, FrameId, Function, Module, Profile};
+use crate::text::file_name;
+
+pub(crate) struct Symbolizer<'a> {
+    space: &'a AddressSpace<'a>,
+    detail: Detail,
+    perf_map: PerfMap,
+    /// By the module's position in `space`.
+    names: HashMap<usize, Names>,
+    gaps: Gaps,
+    /// Where in `frames` those of an address are.
+    known: HashMap<RuntimeAddress, Range<usize>>,
+    frames: Vec<FrameId>,
+}
+
+impl<'a> Symbolizer<'a> {
+    pub(crate) fn new(space: &'a AddressSpace<'a>, detail: Detail) -> Self {
+        Self {
+            space,
+            detail,
+            perf_map: PerfMap::default(),
+            names: HashMap::default(),
+            gaps: Gaps::default(),
+            known: HashMap::default(),
+            frames: Vec::new(),
+        }
+    }
+
+    /// As [`new`](Self::new), with the names in the perf maps that the user gave.
+    pub(crate) fn with_perf_maps(space: &'a AddressSpace<'a>, detail: Detail) -> Result<Self> {
+        let mut symbolizer = Self::new(space, detail);
+        for path in &space.binaries().search.perf_maps {
+            let read = symbolizer
+                .perf_map
+                .read(&text::decode(Input::open(path)?.bytes()));
+            read.map_err(|error| error.in_file(path))?;
+        }
+        Ok(symbolizer)
+    }
+
+    /// The frames of an address inside an instruction, innermost first. For a return address, pass
+    /// the byte before it.
+    pub(crate) fn frames(&mut self, builder: &mut Builder, address: RuntimeAddress) -> &[FrameId] {
+        let range = self.known.get(&address).cloned().unwrap_or_else(|| {
+            let count = self
+                .frames_in(builder, self.space.module_at(address), address)
+                .len();
+            let range = self.frames.len() - count..self.frames.len();
+            self.known.insert(address, range.clone());
+            range
+        });
+        &self.frames[range]
+    }
+
+    /// As [`frames`](Self::frames), for a file that says which module each address is in and lists
+    /// each once.
+    pub(crate) fn frames_in(
+        &mut self,
+        builder: &mut Builder,
+        module: Option<usize>,
+        address: RuntimeAddress,
+    ) -> &[FrameId] {
+        let start = self.frames.len();
+        let placed = module.and_then(|index| Some((index, self.space.place(index).ok()?)));
+        if let Some((index, placed)) = placed {
+            let names = (self.names.entry(index))
+                .or_insert_with(|| Names::new(builder, Arc::clone(&placed.image), self.detail));
+            names.push_frames(builder, placed.to_static(address), &mut self.frames);
+        } else {
+            let frame = self.frame_without_binary(builder, module, address);
+            self.frames.push(frame);
+        }
+        let outermost = self.frames[self.frames.len() - 1];
+        let has_name = builder[builder[outermost].function].symbol.is_some();
+        self.gaps.record(module, outermost, has_name);
+        &self.frames[start..]
+    }
+
+    fn frame_without_binary(
+        &self,
+        builder: &mut Builder,
+        module: Option<usize>,
+        address: RuntimeAddress,
+    ) -> FrameId {
+        // A JIT compiler may keep its code in a file, as .NET's does.
+        if let Some(name) = self.perf_map.name_at(address).map(Arc::<str>::from) {
+            let function = builder.function(Function {
+                symbol: Some(Arc::clone(&name)),
+                name,
+                ..Function::default()
+            });
+            return builder.frame(Frame::of(function));
+        }
+        let Some(loaded) = module.map(|index| &self.space.modules()[index]) else {
+            return builder.named_frame(&address.to_string());
+        };
+        let module = builder.module(Module {
+            path: loaded.path().into(),
+            build_id: loaded.build_id().map(Vec::from),
+        });
+        let offset = StaticAddress(loaded.offset(address));
+        let function = builder.function(Function {
+            name: format!("{}+{offset}", file_name(loaded.path())).into(),
+            module: Some(module),
+            address: Some(offset),
+            ..Function::default()
+        });
+        builder.frame(Frame {
+            address: Some(offset),
+            ..Frame::of(function)
+        })
+    }
+
+    /// Once all samples are in: warns of each module that has no names, and notes the files read.
+    pub(crate) fn finish(self, builder: &mut Builder) {
+        builder
+            .warnings
+            .extend(self.gaps.warnings(self.space, None));
+        builder.inputs.extend(self.space.binaries().inputs());
+    }
+
+    /// As [`finish`](Self::finish), where the warnings can say how much each module holds.
+    pub(crate) fn into_profile(self, builder: Builder) -> Profile {
+        let mut profile = builder.finish();
+        let gaps = self.gaps.warnings(self.space, Some(&profile));
+        profile
+            .warnings
+            .extend(self.space.warnings().into_iter().chain(gaps));
+        if self.detail == Detail::Lines && profile.frames.iter().all(|frame| frame.line.is_none()) {
+            let message =
+                "no binary has DWARF, so there are no lines; build with -g, or add --debug-file";
+            profile
+                .warnings
+                .push(crate::Warning::new("no-lines", message));
+        }
+        profile
+    }
+}

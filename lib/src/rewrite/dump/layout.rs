@@ -1,0 +1,153 @@
+//! Where each module of a rewritten dump goes. The answer depends on the modules' names and sizes
+//! and not on where they were loaded, so dumps of different runs line up.
+
+use std::collections::BTreeMap;
+use std::ops::Range;
+use std::sync::Arc;
+
+use crate::address::{RuntimeAddress, Shift};
+use crate::format::maps::Mapping;
+use crate::locate::AddressSpace;
+use crate::text::file_name;
+
+/// A part of the address space that loaders leave alone, in slots of equal size.
+#[derive(Clone, Copy)]
+struct Shelf {
+    start: u64,
+    slot: u64,
+    slots: u64,
+}
+
+const SHELF_64: Shelf = Shelf {
+    start: 0x6000_0000_0000,
+    slot: 1 << 32,
+    slots: 1 << 12,
+};
+const SHELF_32: Shelf = Shelf {
+    start: 0x2000_0000,
+    slot: 1 << 20,
+    slots: 1 << 11,
+};
+
+pub(super) struct Layout<'a> {
+    space: &'a AddressSpace<'a>,
+    /// For each module, what to subtract from its addresses.
+    shifts: Vec<Option<Shift>>,
+    /// The ends of the new ranges, by their starts.
+    taken: BTreeMap<u64, u64>,
+}
+
+impl<'a> Layout<'a> {
+    pub(super) fn new(space: &'a AddressSpace<'a>) -> Self {
+        let modules = space.modules();
+        let mut layout = Self {
+            space,
+            shifts: vec![None; modules.len()],
+            taken: BTreeMap::new(),
+        };
+        // The binaries that the user named, in that order; then those that were never moved.
+        let placed = |index| space.place(index).ok().map(|placed| (index, placed));
+        let placed: Vec<_> = (0..modules.len()).filter_map(placed).collect();
+        let given = space.binaries().given().iter().flat_map(|image| {
+            placed
+                .iter()
+                .filter(|(_, placed)| Arc::ptr_eq(&placed.image, image))
+        });
+        let unmoved = placed.iter().filter(|(_, placed)| {
+            placed.shift == Shift::ZERO && placed.image.base.is_some_and(|base| base.0 > 0)
+        });
+        for &(index, placed) in given.chain(unmoved) {
+            layout.claim(index, placed.shift);
+        }
+
+        let is_wide = modules.iter().any(|module| module.range().end.0 > 1 << 32);
+        let shelf = if is_wide { SHELF_64 } else { SHELF_32 };
+        let mut others: Vec<usize> = (0..modules.len()).collect();
+        others.sort_by_key(|&index| file_name(modules[index].path()));
+        for index in others {
+            let first = u64::from(crc32fast::hash(file_name(modules[index].path()).as_bytes()));
+            let starts = (first..first + shelf.slots)
+                .map(|slot| shelf.start + slot % shelf.slots * shelf.slot);
+            let old = modules[index].range().start.0;
+            // A module that finds no room stays where it was.
+            let mut shifts = starts.map(|start| Shift(old.wrapping_sub(start).cast_signed()));
+            if layout.taken.len() < shelf.slots as usize {
+                shifts.any(|shift| layout.claim(index, shift));
+            }
+        }
+        layout
+    }
+
+    /// Moves a module, unless it has a place or that one is taken. Returns whether it now has one.
+    fn claim(&mut self, module: usize, shift: Shift) -> bool {
+        let Range { start, end } = moved(&self.space.modules()[module].range(), shift);
+        if self.shifts[module].is_none() && start < end && !self.overlaps(start.0..end.0) {
+            self.taken.insert(start.0, end.0);
+            self.shifts[module] = Some(shift);
+        }
+        self.shifts[module].is_some()
+    }
+
+    fn overlaps(&self, range: Range<u64>) -> bool {
+        let before = self.taken.range(..range.end).next_back();
+        before.is_some_and(|(_, &end)| end > range.start)
+    }
+
+    pub(super) fn is_static(&self, module: usize) -> bool {
+        (self.space.place(module)).is_ok_and(|placed| self.shifts[module] == Some(placed.shift))
+    }
+
+    /// Whether an address that is in no module would seem to be in one afterwards.
+    pub(super) fn is_displaced(&self, address: RuntimeAddress) -> bool {
+        self.shift_at(address).is_none() && self.overlaps(address.0..address.0.saturating_add(1))
+    }
+
+    /// An address in no module stays, for the sake of a perf map, unless it is displaced.
+    pub(super) fn address(&self, address: RuntimeAddress) -> u64 {
+        match self.shift_at(address) {
+            Some(shift) => address.0.wrapping_sub(shift.0.cast_unsigned()),
+            None if self.is_displaced(address) => 0,
+            None => address.0,
+        }
+    }
+
+    fn shift_at(&self, address: RuntimeAddress) -> Option<Shift> {
+        // A call that never returns may be a module's last instruction.
+        let before = || {
+            self.space
+                .module_at(RuntimeAddress(address.0.checked_sub(1)?))
+        };
+        self.shifts[self.space.module_at(address).or_else(before)?]
+    }
+
+    /// The new mappings, in order, with the paths at which the binaries were found.
+    pub(super) fn mappings(&self) -> Vec<Mapping> {
+        let mut mappings = Vec::new();
+        for (index, module) in self.space.modules().iter().enumerate() {
+            let found = self
+                .space
+                .place(index)
+                .ok()
+                .filter(|placed| !placed.image.is_listing());
+            // google-pprof and jeprof know the main program by its canonical path.
+            let found = found.and_then(|placed| placed.image.path().canonicalize().ok());
+            let path = found.map_or_else(
+                || module.path().to_owned(),
+                |path| path.display().to_string(),
+            );
+            mappings.extend(module.mappings.iter().map(|mapping| Mapping {
+                range: moved(&mapping.range, self.shifts[index].unwrap_or_default()),
+                path: path.clone(),
+                ..mapping.clone()
+            }));
+        }
+        mappings.sort_by_key(|mapping| mapping.range.start);
+        mappings
+    }
+}
+
+fn moved(range: &Range<RuntimeAddress>, shift: Shift) -> Range<RuntimeAddress> {
+    let moved =
+        |address: RuntimeAddress| RuntimeAddress(address.0.wrapping_sub(shift.0.cast_unsigned()));
+    moved(range.start)..moved(range.end)
+}
