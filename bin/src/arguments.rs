@@ -33,6 +33,19 @@ pub(crate) struct BinaryFlags {
 }
 
 impl BinaryFlags {
+    /// With `binaries`, if there are any, in place of the files of this build.
+    pub(crate) fn rebuilt_as(self, binaries: Vec<PathBuf>) -> Self {
+        if binaries.is_empty() {
+            return self;
+        }
+        Self {
+            dll: binaries,
+            nm: Vec::new(),
+            debug_file: Vec::new(),
+            ..self
+        }
+    }
+
     pub(crate) fn open(self) -> gmonfix::Result<Binaries> {
         let mut search = Search::default();
         search.binaries = self.dll;
@@ -109,8 +122,24 @@ impl LocationFlags {
         })
     }
 
-    /// A locator with none of the addresses, for files of another run.
-    pub(crate) fn inferring(&self, binaries: Binaries) -> Locator {
+    /// Parts the addresses that name a baseline or its binary from the others, which come first.
+    pub(crate) fn split(self, baselines: &[PathBuf], binaries: &[PathBuf]) -> (Self, Self) {
+        let is_old = |file: &Option<PathBuf>| {
+            (file.as_ref()).is_some_and(|file| baselines.contains(file) || binaries.contains(file))
+        };
+        let [new, old] = [false, true].map(|side| {
+            let mut flags = self.clone();
+            flags.runtime_entry.retain(|at| is_old(&at.file) == side);
+            flags.runtime_base.retain(|at| is_old(&at.file) == side);
+            flags.shift.retain(|at| is_old(&at.file) == side);
+            flags.maps.retain(|at| is_old(&at.file) == side);
+            flags
+        });
+        (new, old)
+    }
+
+    /// A locator with none of the addresses.
+    fn inferring(&self, binaries: Binaries) -> Locator {
         let locator = Locator::new(binaries)
             .force(self.force)
             .salvage(self.salvage);

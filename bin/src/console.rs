@@ -5,9 +5,9 @@ use std::path::Path;
 
 use clap::builder::styling::{AnsiColor, Style};
 use gmonfix::Warning;
+pub(crate) use gmonfix::export::json;
 use gmonfix::files::Output;
 use gmonfix::text::printable;
-use serde::Serialize;
 
 /// What every command's `--format` takes.
 #[derive(Clone, Copy, Default, PartialEq, Eq, clap::ValueEnum)]
@@ -49,30 +49,6 @@ pub(crate) fn print(
     contents: impl FnOnce(&mut dyn Write) -> io::Result<()>,
 ) -> gmonfix::Result<()> {
     Output::new("-", None::<&Path>)?.write(contents)
-}
-
-/// Writes the fields of `body` as a JSON document, with the two that every document has.
-pub(crate) fn json(
-    out: &mut dyn Write,
-    body: &impl Serialize,
-    warnings: &[Warning],
-) -> io::Result<()> {
-    #[derive(Serialize)]
-    struct Document<'a, Body> {
-        schema: u32,
-        #[serde(flatten)]
-        body: Body,
-        warnings: &'a [Warning],
-    }
-    serde_json::to_writer_pretty(
-        &mut *out,
-        &Document {
-            schema: 1,
-            body,
-            warnings,
-        },
-    )?;
-    writeln!(out)
 }
 
 /// The width of the terminal, if standard output is one.

@@ -6,8 +6,10 @@ mod console;
 mod generate;
 mod info;
 mod leaks;
+mod report;
 mod rewrite;
 mod symbols;
+mod view;
 
 use std::process::ExitCode;
 
@@ -40,6 +42,7 @@ struct Cli {
 
 #[derive(Subcommand)]
 enum Command {
+    Report(report::Arguments),
     Leaks(leaks::Arguments),
     Allocator(allocator::Arguments),
     Info(info::Arguments),
@@ -71,6 +74,7 @@ fn main() -> ExitCode {
     let cli = Cli::parse_from(wild::args_os());
     let outcome = match cli.command {
         None => rewrite::run(cli.rewrite),
+        Some(Command::Report(arguments)) => report::run(arguments),
         Some(Command::Leaks(arguments)) => leaks::run(arguments),
         Some(Command::Allocator(arguments)) => allocator::run(arguments),
         Some(Command::Info(arguments)) => info::run(arguments),

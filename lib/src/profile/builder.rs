@@ -83,11 +83,7 @@ impl Builder {
             self.profile.metrics.len(),
             "one value for each metric"
         );
-        let samples = &mut self.profile.samples;
-        samples.stacks.extend_from_slice(stack);
-        samples.stack_ends.push(samples.stacks.len());
-        samples.values.extend_from_slice(values);
-        samples.labels.push(labels);
+        self.profile.samples.push(stack, values, labels);
     }
 
     pub(crate) fn warn(&mut self, code: &'static str, message: impl Into<String>) {

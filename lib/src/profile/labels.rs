@@ -15,6 +15,8 @@ impl Labels {
     pub const MAPPED_PERMISSIONS: &str = "mapped_permissions";
     /// A leak scan's verdict on the blocks.
     pub const VERDICT: &str = "verdict";
+    /// The group that a report's policy put the sample in.
+    pub const GROUP: &str = "group";
 
     pub(crate) fn with(mut self, key: &str, value: impl Into<Arc<str>>) -> Self {
         self.0.push((key.into(), value.into()));

@@ -57,20 +57,9 @@ impl Profile {
 }
 
 impl Builder {
-    fn append(&mut self, profile: Profile) {
+    fn append(&mut self, mut profile: Profile) {
         let frames = self.adopt_frames(&profile);
-        let columns: Vec<usize> = (self.metrics.iter())
-            .filter_map(|metric| profile.metrics.iter().position(|known| known == metric))
-            .collect();
-        for metric in &profile.metrics {
-            if !self.metrics.contains(metric) {
-                let message = format!(
-                    "{}: `{}` is left out, since not every profile has it",
-                    profile.name, metric.name
-                );
-                self.warn("metric-dropped", message);
-            }
-        }
+        let columns = profile.columns_of(&self.metrics);
         let labels: Vec<_> = profile
             .labels
             .iter()

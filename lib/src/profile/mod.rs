@@ -4,7 +4,9 @@
 //! [`Frame`]s, innermost first. A gmon.out has no stacks: its samples are one function deep, and
 //! who called whom is in [`Profile::arcs`].
 
+mod align;
 mod builder;
+mod edit;
 mod labels;
 mod merge;
 mod metric;
@@ -52,6 +54,15 @@ struct Samples {
     stacks: Vec<FrameId>,
     values: Vec<f64>,
     labels: Vec<LabelsId>,
+}
+
+impl Samples {
+    fn push(&mut self, stack: &[FrameId], values: &[f64], labels: LabelsId) {
+        self.stacks.extend_from_slice(stack);
+        self.stack_ends.push(self.stacks.len());
+        self.values.extend_from_slice(values);
+        self.labels.push(labels);
+    }
 }
 
 macro_rules! id {
@@ -250,6 +261,14 @@ impl Profile {
             values: &values[index * self.metrics.len()..][..self.metrics.len()],
             labels: &self[labels[index]],
         }
+    }
+
+    /// The function of each frame of `stack`.
+    pub(crate) fn functions_of(
+        &self,
+        stack: &[FrameId],
+    ) -> impl DoubleEndedIterator<Item = FunctionId> + ExactSizeIterator {
+        stack.iter().map(|&frame| self[frame].function)
     }
 
     /// The sum of all samples, for each metric.

@@ -3,14 +3,14 @@
 use std::io::{self, Write};
 use std::iter::once;
 
-use crate::export::csv_text;
+use crate::export::sheet::Sheet;
 use crate::report::Number;
 use crate::report::groups::Groups;
 
 /// One table, the first that applies: a row for each dump of the series, the cross table, or a row
 /// for each group. Figures appear only in the series, after the groups; an absent one is empty.
 pub(crate) fn csv(groups: &Groups, out: &mut dyn Write) -> io::Result<()> {
-    let mut sheet = Sheet(csv::Writer::from_writer(out));
+    let mut sheet = Sheet::new(out);
     if let Some(series) = &groups.series {
         let names = series.groups.iter().map(|group| &*group.name);
         let figures = series.figures.iter().map(|figure| &*figure.name);
@@ -34,28 +34,5 @@ pub(crate) fn csv(groups: &Groups, out: &mut dyn Write) -> io::Result<()> {
             )?;
         }
     }
-    sheet.0.flush()
-}
-
-struct Sheet<'a>(csv::Writer<&'a mut dyn Write>);
-
-impl Sheet<'_> {
-    fn heading<'n>(&mut self, names: impl Iterator<Item = &'n str>) -> io::Result<()> {
-        self.record(names.map(|name| csv_text(name).into_owned()))
-    }
-
-    fn row(&mut self, name: &str, values: impl Iterator<Item = Option<Number>>) -> io::Result<()> {
-        let cells = values.map(|value| value.map_or_else(String::new, |value| value.to_string()));
-        self.record(once(csv_text(name).into_owned()).chain(cells))
-    }
-
-    /// A closed pipe must still be one after passing through the CSV writer.
-    fn record(&mut self, cells: impl Iterator<Item = String>) -> io::Result<()> {
-        self.0
-            .write_record(cells)
-            .map_err(|error| match error.into_kind() {
-                csv::ErrorKind::Io(error) => error,
-                other => io::Error::other(format!("{other:?}")),
-            })
-    }
+    sheet.finish()
 }

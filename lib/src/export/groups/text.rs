@@ -2,6 +2,7 @@
 
 use std::io::{self, Write};
 
+use crate::export::amounts::signed;
 use crate::export::table::Table;
 use crate::profile::{Metric, Unit};
 use crate::report::Number;
@@ -40,8 +41,7 @@ struct Page<'a> {
 
 impl Page<'_> {
     fn amount(&self, unit: &Unit, value: f64) -> String {
-        let is_growth = self.groups.is_difference && value > 0.0;
-        format!("{}{}", if is_growth { "+" } else { "" }, unit.format(value))
+        signed(unit.format(value), value, self.groups.is_difference)
     }
 
     fn value(&self, value: f64) -> String {

@@ -30,6 +30,8 @@ pub(crate) struct Groups {
     pub cross: Option<Cross>,
     pub series: Option<Series>,
     pub explanation: Option<Explanation>,
+    /// For the profile and then its baseline, the position in `groups` of each sample's.
+    pub members: Vec<Vec<usize>>,
     warnings: Vec<Warning>,
 }
 
@@ -78,10 +80,10 @@ pub(crate) struct Track<T> {
 }
 
 impl Groups {
-    /// `runs` is empty, or a series whose last dump is `merged`.
+    /// `earlier` is empty, or the dumps before `merged` in a series.
     pub(crate) fn new(
         policies: &[Policy],
-        runs: &[Profile],
+        earlier: &[Profile],
         merged: &Profile,
         baseline: Option<&Profile>,
         metric: &str,
@@ -92,7 +94,6 @@ impl Groups {
             return Err(Error::usage(cause));
         }
         let shown: Vec<&Profile> = [merged].into_iter().chain(baseline).collect();
-        let earlier = runs.split_last().map_or(runs, |(_, earlier)| earlier);
         let profiles: Vec<&Profile> = shown.iter().copied().chain(earlier).collect();
         for profile in &profiles {
             profile.metric(Some(metric))?;
@@ -117,13 +118,16 @@ impl Groups {
             groups: first.groups(&metrics),
             figures: first.figures(),
             cross: second.as_ref().map(|second| first.cross(second, metric)),
-            series: (!runs.is_empty()).then(|| first.series(metric)),
+            series: (!earlier.is_empty()).then(|| first.series(metric)),
             explanation: explain
                 .map(|group| {
                     let found = both().find_map(|sorted| sorted.explain(group, &metrics, position));
                     found.ok_or_else(|| no_such_group(group, both().flat_map(Sorted::names)))
                 })
                 .transpose()?,
+            members: (first.signed())
+                .map(|(dump, _)| dump.samples().map(|at| first.group(at.1)).collect())
+                .collect(),
             is_difference: baseline.is_some(),
             metric: position,
             metrics,

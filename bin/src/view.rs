@@ -1,0 +1,182 @@
+//! The flags that shape a report and say where it goes.
+
+use std::io::{self, IsTerminal};
+use std::path::{Path, PathBuf};
+
+use anyhow::bail;
+use gmonfix::export::{self, Format};
+use gmonfix::files::Input;
+use gmonfix::import::Detail;
+use gmonfix::policy::Policy;
+use gmonfix::profile::Profile;
+use gmonfix::report::{Options, Report, Sort};
+
+use crate::{Usage, console};
+
+#[derive(clap::Args)]
+#[command(next_help_heading = "Output")]
+pub(crate) struct ViewFlags {
+    /// Where to write, or - for standard output; its extension picks the format
+    #[arg(
+        short,
+        long,
+        value_name = "OUT",
+        default_value = "-",
+        hide_default_value = true
+    )]
+    pub output: PathBuf,
+    /// The format, where the extension does not say [default: text]
+    #[arg(long, value_enum, ignore_case = true)]
+    format: Option<FormatName>,
+    /// What to measure, such as inuse_space, inuse_objects, alloc_space, alloc_objects or samples
+    #[arg(long, value_name = "NAME")]
+    metric: Option<String>,
+    /// How many rows text, CSV and DOT show, or 0 for all [default: 20, all and 80]
+    #[arg(long, value_name = "N")]
+    top: Option<usize>,
+    /// The order of the rows
+    #[arg(long, value_enum, ignore_case = true, default_value = "self")]
+    sort: SortName,
+    /// Add each function's callers and callees, and the cycles
+    #[arg(long, visible_alias = "call-graph")]
+    graph: bool,
+    /// Add source lines and inlined functions; needs a build with -g
+    #[arg(long)]
+    lines: bool,
+    /// Keep only what happened in or under a function that matches
+    #[arg(long, value_name = "REGEX")]
+    focus: Option<String>,
+    /// Drop what happened in or under a function that matches
+    #[arg(long, value_name = "REGEX")]
+    ignore: Option<String>,
+    /// Group by the rules in this file; a second one crosses with the first
+    #[arg(long, value_name = "FILE")]
+    policy: Vec<PathBuf>,
+    /// Show the largest stacks of a group, and the rule that caught each
+    #[arg(long, value_name = "GROUP", requires = "policy")]
+    explain: Option<String>,
+}
+
+#[derive(Clone, Copy, clap::ValueEnum)]
+enum FormatName {
+    Text,
+    Html,
+    Svg,
+    Json,
+    Csv,
+    Gprof,
+    Pprof,
+    Callgrind,
+    Folded,
+    Dot,
+}
+
+#[derive(Clone, Copy, clap::ValueEnum)]
+enum SortName {
+    #[value(name = "self")]
+    Own,
+    Total,
+    Calls,
+    Name,
+}
+
+/// The flags, checked and with their files read.
+pub(crate) struct View {
+    pub output: PathBuf,
+    pub format: Format,
+    pub options: Options,
+}
+
+impl ViewFlags {
+    pub(crate) fn open(self) -> anyhow::Result<View> {
+        let format = self.format()?;
+        let is_terminal = self.output == Path::new("-") && io::stdout().is_terminal();
+        if format == Format::Pprof && is_terminal {
+            bail!(Usage(
+                "pprof's format is binary; write it with -o profile.pb.gz".into()
+            ));
+        }
+        let mut options = Options::default();
+        options.metric = self.metric;
+        options.top = self.top;
+        options.sort = match self.sort {
+            SortName::Own => Sort::Own,
+            SortName::Total => Sort::Total,
+            SortName::Calls => Sort::Calls,
+            SortName::Name => Sort::Name,
+        };
+        options.graph = self.graph;
+        options.lines = self.lines;
+        options.width = console::width().filter(|_| is_terminal);
+        options.focus = self.focus;
+        options.ignore = self.ignore;
+        options.explain = self.explain;
+        for path in &self.policy {
+            options.policies.push(Policy::parse(&Input::open(path)?)?);
+        }
+        Ok(View {
+            output: self.output,
+            format,
+            options,
+        })
+    }
+
+    fn format(&self) -> Result<Format, Usage> {
+        let Some(name) = self.format else {
+            let extension = self.output.extension().map(|at| at.to_ascii_lowercase());
+            if extension.is_some_and(|at| {
+                ["png", "pdf", "jpg", "xlsx", "gz"]
+                    .map(Into::into)
+                    .contains(&at)
+            }) && Format::of_path(&self.output).is_none()
+            {
+                let output = self.output.display();
+                return Err(Usage(format!(
+                    "{output}: no format has this extension; use .html, .svg, .csv, .json, .dot or .pb.gz, or give --format"
+                )));
+            }
+            return Ok(Format::of_path(&self.output).unwrap_or_default());
+        };
+        Ok(match name {
+            FormatName::Text => Format::Text,
+            FormatName::Html => Format::Html,
+            FormatName::Svg => Format::Svg,
+            FormatName::Json => Format::Json,
+            FormatName::Csv => Format::Csv,
+            FormatName::Gprof => Format::Gprof,
+            FormatName::Pprof => Format::Pprof,
+            FormatName::Callgrind => Format::Callgrind,
+            FormatName::Folded => Format::Folded,
+            FormatName::Dot => Format::Dot,
+        })
+    }
+}
+
+impl View {
+    /// What the profiles must be read with.
+    pub(crate) fn detail(&self) -> Detail {
+        self.options.detail().max(self.format.detail())
+    }
+
+    /// Writes the report of `profiles` less `baselines`, and says what there is to say about it.
+    pub(crate) fn show(
+        self,
+        profiles: Vec<Profile>,
+        baselines: Vec<Profile>,
+    ) -> gmonfix::Result<()> {
+        let report = Report::new(profiles, baselines, self.options)?;
+        let warnings = export::save(&report, self.format, &self.output)?;
+        let is_file = self.output != Path::new("-");
+        // A JSON document has all of this inside.
+        if self.format != Format::Json || is_file {
+            report.notes().iter().for_each(|note| console::note(note));
+            console::warnings(&warnings);
+        }
+        if is_file {
+            console::note(&format!("wrote {}", self.output.display()));
+        }
+        // Freeing a large report piece by piece takes longer than the exit does.
+        std::mem::forget(report);
+        Ok(())
+    }
+}

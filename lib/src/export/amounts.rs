@@ -1,0 +1,60 @@
+//! A report's numbers as people read them.
+
+use crate::report::Report;
+use crate::text::grouped_digits;
+
+/// In a difference, growth has a sign too.
+pub(super) fn signed(text: String, value: f64, is_difference: bool) -> String {
+    if is_difference && value > 0.0 {
+        format!("+{text}")
+    } else {
+        text
+    }
+}
+
+/// A value of the metric that is shown.
+pub(super) fn amount(report: &Report, value: f64) -> String {
+    let text = report.shown_metric().unit.format(value);
+    signed(text, value, report.is_difference())
+}
+
+/// A value as a percentage of the whole, or nothing where there is no whole.
+pub(super) fn share(report: &Report, value: f64) -> String {
+    if report.whole() <= 0.0 {
+        return String::new();
+    }
+    let text = format!("{:.1}%", 100.0 * value / report.whole());
+    signed(text, value, report.is_difference())
+}
+
+/// Nothing for none.
+pub(super) fn calls(report: &Report, calls: i128) -> String {
+    let digits = grouped_digits(&calls.unsigned_abs().to_string());
+    match calls {
+        0 => String::new(),
+        ..0 => format!("-{digits}"),
+        _ => signed(digits, 1.0, report.is_difference()),
+    }
+}
+
+/// The name and the total of each metric, that which is shown first.
+pub(super) fn totals(report: &Report) -> Vec<(&str, String)> {
+    let mut totals: Vec<_> = (report.metrics().iter().zip(report.total()))
+        .map(|(metric, &total)| {
+            let text = signed(metric.unit.format(total), total, report.is_difference());
+            (&*metric.name, text)
+        })
+        .collect();
+    totals[..=report.metric()].rotate_right(1);
+    totals
+}
+
+/// The totals in one line: `0.170 s, 17 samples`.
+pub(super) fn summary(report: &Report) -> String {
+    let totals = totals(report).into_iter().map(|(name, total)| match name {
+        "seconds" => total,
+        "samples" => format!("{total} samples"),
+        _ => format!("{name} {total}"),
+    });
+    totals.collect::<Vec<_>>().join(", ")
+}

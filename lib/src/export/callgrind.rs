@@ -1,0 +1,131 @@
+//! The Callgrind format. Every metric is an event, that which is shown first.
+
+use std::collections::BTreeMap;
+use std::io::{self, Write};
+
+use foldhash::fast::RandomState;
+use indexmap::IndexSet;
+
+use super::whole::{Rounder, Whole};
+use crate::profile::{FunctionId, Profile};
+use crate::report::{Report, Row};
+use crate::text::printable;
+
+/// What Valgrind calls a file that it does not know.
+const UNKNOWN: &str = "???";
+
+/// A function, and the file and line in it.
+type Place<'a> = (FunctionId, Option<&'a str>, u32);
+
+pub(super) fn write(report: &Report, out: &mut dyn Write) -> io::Result<()> {
+    let profile = report.profile();
+    let mut wholes: Vec<_> = (0..report.metrics().len())
+        .map(|column| Whole::new(profile, column))
+        .collect();
+    wholes[..=report.metric()].rotate_right(1);
+    let (own, totals) = own_costs(profile, &wholes);
+    writeln!(out, "# callgrind format\nversion: 1\ncreator: gmonfix")?;
+    writeln!(out, "cmd: {}\npositions: line", printable(&report.title()))?;
+    let is_foreign = |character: char| !character.is_ascii_alphanumeric();
+    let events = wholes.iter().map(|at| at.name.replace(is_foreign, "_"));
+    numbers("events:", events, out)?;
+    numbers("summary:", totals, out)?;
+
+    let rows = report.functions();
+    let names = Report::distinct_names(&rows);
+    let positions = report.positions(&rows);
+    let name = |row: &Row<'_>| &*names[positions[row.id.index()] as usize];
+    let (mut objects, mut files, mut functions) = Default::default();
+    for row in &rows {
+        writeln!(out)?;
+        compressed("ob", object(row), &mut objects, out)?;
+        compressed("fl", file(row), &mut files, out)?;
+        compressed("fn", name(row), &mut functions, out)?;
+        for edge in report.graph().callees(row.id) {
+            let callee = report.row(edge.callee);
+            compressed("cob", object(&callee), &mut objects, out)?;
+            compressed("cfi", file(&callee), &mut files, out)?;
+            compressed("cfn", name(&callee), &mut functions, out)?;
+            // Readers take the cost after `calls=0` for the caller's own.
+            writeln!(out, "calls={} 0", edge.calls.max(1))?;
+            let costs = wholes.iter().map(|at| edge.cost[at.column] * at.scale);
+            numbers("0", costs.map(|cost| cost.round() as u64), out)?;
+        }
+        let mut current = file(row);
+        let places = own.range((row.id, None, 0)..);
+        for (&(_, source, line), costs) in places.take_while(|(place, _)| place.0 == row.id) {
+            let source = source.unwrap_or(file(row));
+            if std::mem::replace(&mut current, source) != source {
+                compressed("fi", source, &mut files, out)?;
+            }
+            numbers(&line.to_string(), costs, out)?;
+        }
+    }
+    Ok(())
+}
+
+/// The cost of each line, and of all.
+fn own_costs<'a>(
+    profile: &'a Profile,
+    wholes: &[Whole<'a>],
+) -> (BTreeMap<Place<'a>, Vec<u64>>, Vec<u64>) {
+    let (mut own, mut totals) = (BTreeMap::new(), vec![0_u64; wholes.len()]);
+    let mut rounders: Vec<_> = wholes.iter().map(|&at| Rounder::new(profile, at)).collect();
+    for sample in profile.samples() {
+        let Some(frame) = sample.stack.first().map(|&frame| &profile[frame]) else {
+            continue;
+        };
+        let place = (
+            frame.function,
+            frame.file.as_deref(),
+            frame.line.unwrap_or(0),
+        );
+        let costs = own
+            .entry(place)
+            .or_insert_with(|| vec![0_u64; wholes.len()]);
+        for (event, rounder) in rounders.iter_mut().enumerate() {
+            let cost = rounder.round(sample).try_into().unwrap_or(0);
+            costs[event] = costs[event].saturating_add(cost);
+            totals[event] = totals[event].saturating_add(cost);
+        }
+    }
+    (own, totals)
+}
+
+fn object<'a>(row: &Row<'a>) -> &'a str {
+    row.module.map_or(UNKNOWN, |module| &module.path)
+}
+
+fn file<'a>(row: &Row<'a>) -> &'a str {
+    row.function.file.as_deref().unwrap_or(UNKNOWN)
+}
+
+/// A name is written once, and is a number after that.
+fn compressed<'a>(
+    key: &str,
+    name: &'a str,
+    known: &mut IndexSet<&'a str, RandomState>,
+    out: &mut dyn Write,
+) -> io::Result<()> {
+    let name = if name.trim().is_empty() {
+        UNKNOWN
+    } else {
+        name
+    };
+    match known.insert_full(name) {
+        (index, true) => writeln!(out, "{key}=({}) {}", index + 1, printable(name)),
+        (index, false) => writeln!(out, "{key}=({})", index + 1),
+    }
+}
+
+fn numbers(
+    first: &str,
+    rest: impl IntoIterator<Item = impl std::fmt::Display>,
+    out: &mut dyn Write,
+) -> io::Result<()> {
+    write!(out, "{first}")?;
+    for item in rest {
+        write!(out, " {item}")?;
+    }
+    writeln!(out)
+}

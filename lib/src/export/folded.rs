@@ -1,0 +1,121 @@
+//! A stack on each line, outermost first: `main;parse;tokenize 17`. With a baseline a line has two
+//! numbers, the old and the new.
+
+use std::borrow::Cow;
+use std::io::{self, Write};
+
+use foldhash::fast::RandomState;
+use indexmap::{IndexMap, IndexSet};
+
+use super::whole::{Rounder, Whole};
+use crate::profile::{Labels, Unit};
+use crate::report::{Report, Row};
+use crate::text::printable;
+
+pub(super) fn write(report: &Report, out: &mut dyn Write) -> io::Result<()> {
+    // The tools that read this call the numbers samples.
+    let is_time = report.shown_metric().unit == Unit::Seconds;
+    let samples = report.profile().metric(Some("samples")).ok();
+    let column = samples.filter(|_| is_time && report.options.metric.is_none());
+    let whole = Whole::new(report.profile(), column.unwrap_or(report.metric()));
+    let folded = Folded::new(report, &report.functions(), whole, usize::MAX);
+    folded.lines().try_for_each(|line| writeln!(out, "{line}"))
+}
+
+/// The distinct stacks of a report.
+pub(super) struct Folded<'a> {
+    /// Those of the rows, and then those of the frames that are no function.
+    pub names: Vec<Cow<'a, str>>,
+    /// Positions in `names`, outermost first, to the value in the profile and in the baseline.
+    pub stacks: IndexMap<Vec<u32>, [i64; 2], RandomState>,
+    is_difference: bool,
+}
+
+impl<'a> Folded<'a> {
+    /// `rows` are all those of `report`. A stack deeper than `most_depth` loses its middle.
+    pub(super) fn new(
+        report: &Report,
+        rows: &[Row<'a>],
+        whole: Whole<'_>,
+        most_depth: usize,
+    ) -> Self {
+        let mut names = Report::distinct_names(rows);
+        let mut positions = report.positions(rows);
+        let mut markers = IndexSet::<String, RandomState>::default();
+        let mut marker = |name: &str| {
+            let known = markers.get_index_of(name);
+            (rows.len() + known.unwrap_or_else(|| markers.insert_full(name.into()).0)) as u32
+        };
+        let mut stacks = IndexMap::<_, [i64; 2], _>::default();
+        for (side, profile) in report.stacks().iter().enumerate() {
+            let added = &profile.functions[positions.len()..];
+            positions.extend(added.iter().map(|function| marker(&function.name)));
+            let mut rounder = Rounder::new(profile, whole);
+            for sample in profile.samples() {
+                let value = rounder.round(sample);
+                if value == 0 {
+                    continue;
+                }
+                let labels = [Labels::GROUP, Labels::VERDICT].into_iter();
+                let labels = labels.filter_map(|key| sample.labels.get(key));
+                let functions = profile.functions_of(sample.stack).rev();
+                let mut stack: Vec<u32> = (labels.map(|label| marker(&format!("[{label}]"))))
+                    .chain(functions.map(|function| positions[function.index()]))
+                    .collect();
+                if stack.len() > most_depth {
+                    let middle = most_depth / 2..stack.len() - most_depth / 2;
+                    stack.splice(middle, [marker("(frames omitted)")]);
+                }
+                let sum = &mut stacks.entry(stack).or_default()[side];
+                *sum = sum.saturating_add(value);
+            }
+        }
+        stacks.sort_unstable_keys();
+        names.extend(markers.into_iter().map(Cow::Owned));
+        Self {
+            names,
+            stacks,
+            is_difference: report.is_difference(),
+        }
+    }
+
+    /// The stacks that a flame graph can draw.
+    #[cfg(feature = "exports")]
+    pub(super) fn flames(report: &Report, rows: &[Row<'a>], whole: Whole<'_>) -> Self {
+        const MOST_DEPTH: usize = 256;
+        let mut folded = Self::new(report, rows, whole, MOST_DEPTH);
+        // The widths must add up in 64 bits.
+        let mut room = [i64::MAX; 2];
+        for values in folded.stacks.values_mut() {
+            for (value, room) in values.iter_mut().zip(&mut room) {
+                *value = (*value).clamp(0, *room);
+                *room -= *value;
+            }
+        }
+        folded
+    }
+
+    pub(super) fn lines(&self) -> impl Iterator<Item = String> {
+        let names: Vec<String> = self.names.iter().map(|name| frame(name)).collect();
+        self.stacks.iter().map(move |(stack, [new, old])| {
+            let frames: Vec<&str> = stack.iter().map(|&name| &*names[name as usize]).collect();
+            if self.is_difference {
+                format!("{} {old} {new}", frames.join(";"))
+            } else {
+                format!("{} {new}", frames.join(";"))
+            }
+        })
+    }
+}
+
+/// The format has no escapes: `;` parts frames, `# ` starts a comment, and a number after a space
+/// is a count.
+fn frame(name: &str) -> String {
+    let name = printable(name.trim()).replace(';', ":");
+    let is_count = |word: &str| word.bytes().all(|byte| matches!(byte, b'0'..=b'9' | b'.'));
+    match name.rsplit_once(' ') {
+        None if name.is_empty() => "(unnamed)".into(),
+        Some((_, last)) if is_count(last) || name.starts_with("# ") => name.replace(' ', "_"),
+        _ => name,
+    }
+}

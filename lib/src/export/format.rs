@@ -1,0 +1,118 @@
+use std::path::Path;
+
+use crate::import::Detail;
+use crate::report::Report;
+use crate::{Error, Result, Warning};
+
+/// How a report is written.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Format {
+    /// Tables for a terminal.
+    #[default]
+    Text,
+    /// One page that works offline.
+    #[cfg(feature = "exports")]
+    Html,
+    /// A flame graph.
+    #[cfg(feature = "exports")]
+    Svg,
+    /// Every row, for scripts.
+    #[cfg(feature = "exports")]
+    Json,
+    /// A table for spreadsheets.
+    #[cfg(feature = "exports")]
+    Csv,
+    /// gprof's flat profile and call graph.
+    Gprof,
+    /// pprof's gzipped protocol buffer.
+    #[cfg(feature = "pprof")]
+    Pprof,
+    /// For KCachegrind and `callgrind_annotate`.
+    Callgrind,
+    /// A stack on each line, for flame graph tools.
+    Folded,
+    /// The call graph, for Graphviz.
+    Dot,
+}
+
+impl Format {
+    /// The format that a file of this name usually has.
+    pub fn of_path(path: impl AsRef<Path>) -> Option<Self> {
+        let name = path.as_ref().file_name()?.to_string_lossy().to_lowercase();
+        Some(match name.rsplit_once('.')?.1 {
+            "txt" => Self::Text,
+            #[cfg(feature = "exports")]
+            "html" | "htm" => Self::Html,
+            #[cfg(feature = "exports")]
+            "svg" => Self::Svg,
+            #[cfg(feature = "exports")]
+            "json" => Self::Json,
+            #[cfg(feature = "exports")]
+            "csv" => Self::Csv,
+            "gprof" => Self::Gprof,
+            #[cfg(feature = "pprof")]
+            "pprof" | "pb" => Self::Pprof,
+            #[cfg(feature = "pprof")]
+            "gz" if name.ends_with(".pb.gz") || name.ends_with(".pprof.gz") => Self::Pprof,
+            "callgrind" => Self::Callgrind,
+            "folded" | "collapsed" => Self::Folded,
+            "dot" | "gv" => Self::Dot,
+            _ if name.starts_with("callgrind.out") => Self::Callgrind,
+            _ => return None,
+        })
+    }
+
+    /// The least that profiles must be read with to fill this format's fields.
+    pub fn detail(self) -> Detail {
+        match self {
+            Self::Text | Self::Gprof | Self::Folded | Self::Dot => Detail::Functions,
+            _ => Detail::Files,
+        }
+    }
+
+    fn draws_flames(self) -> bool {
+        #[cfg(feature = "exports")]
+        return matches!(self, Self::Svg | Self::Html);
+        #[cfg(not(feature = "exports"))]
+        false
+    }
+
+    fn needs_stacks(self) -> bool {
+        #[cfg(feature = "pprof")]
+        if self == Self::Pprof {
+            return true;
+        }
+        self == Self::Folded || self.draws_flames()
+    }
+
+    /// The warnings of `report` and what this format adds, or why it cannot hold the report.
+    pub(super) fn warnings(self, report: &Report) -> Result<Vec<Warning>> {
+        let mut warnings = report.warnings().to_vec();
+        let has_negatives = || {
+            let mut samples = report.signed().flat_map(|(profile, _)| profile.samples());
+            samples.any(|sample| sample.values[report.metric()] < 0.0)
+        };
+        let is_unsigned = matches!(self, Self::Gprof | Self::Callgrind);
+        if is_unsigned && (report.is_difference() || has_negatives()) {
+            return Err(Error::usage(
+                "the gprof and callgrind formats cannot hold a difference; the others can",
+            ));
+        }
+        if self.draws_flames() && has_negatives() {
+            let message = "the flame graph leaves out the stacks whose values are negative";
+            warnings.push(Warning::new("negative-stacks", message));
+        }
+        if self.needs_stacks() && report.has_calls() {
+            let message = "gmon.out has no stacks, so these are estimated from call counts; \
+                each function's self time is exact";
+            warnings.push(Warning::new("estimated-stacks", message));
+        }
+        #[cfg(feature = "policy")]
+        if report.groups.is_some() && (is_unsigned || self == Self::Dot) {
+            let message = "this format has no place for the policy's groups";
+            warnings.push(Warning::new("groups-not-shown", message));
+        }
+        Ok(warnings)
+    }
+}

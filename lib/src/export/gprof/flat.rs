@@ -1,0 +1,77 @@
+//! The flat profile.
+
+use std::io::{self, Write};
+
+use super::line::Line;
+use super::{Entry, Listing};
+use crate::text::{printable, shortened};
+
+const PREFIXES: [(&str, f64); 8] = [
+    ("G", 1e-9),
+    ("M", 1e-6),
+    ("K", 1e-3),
+    (" ", 1.0),
+    ("m", 1e3),
+    ("u", 1e6),
+    ("n", 1e9),
+    ("p", 1e12),
+];
+
+pub(super) fn write(listing: &Listing<'_>, out: &mut dyn Write) -> io::Result<()> {
+    let mut entries: Vec<&Entry<'_>> = (listing.entries.iter())
+        .filter(|entry| entry.own > 0.0 || entry.calls > 0)
+        .collect();
+    entries.sort_unstable_by(|one, other| {
+        (other.own.total_cmp(&one.own))
+            .then(other.calls.cmp(&one.calls))
+            .then_with(|| one.name.cmp(&other.name))
+    });
+    // The costliest call sets the unit.
+    let called = entries.iter().filter(|entry| entry.calls > 0);
+    let costliest =
+        (called.map(|entry| (entry.own + entry.children) / entry.calls as f64)).fold(0.0, f64::max);
+    let (prefix, scale) = (PREFIXES.into_iter())
+        .find(|(_, scale)| costliest * scale >= 1.0)
+        .unwrap_or((" ", 1.0));
+    heading(listing, prefix, out)?;
+
+    let (mut line, mut so_far) = (Line::default(), 0.0);
+    for entry in entries {
+        so_far += entry.own;
+        line.fixed(listing.percent(entry.own), 6, 2);
+        line.spaces(1).fixed(so_far, 9, 2);
+        line.spaces(1).fixed(entry.own, 8, 2);
+        if entry.calls > 0 {
+            let each = scale / entry.calls as f64;
+            line.spaces(1).count(entry.calls, 8);
+            line.spaces(1).fixed(entry.own * each, 8, 2);
+            line.spaces(1)
+                .fixed((entry.own + entry.children) * each, 8, 2);
+        } else {
+            line.spaces(27);
+        }
+        line.spaces(2).text(&entry.name).end(out)?;
+    }
+    writeln!(out, "\x0c")
+}
+
+fn heading(listing: &Listing<'_>, prefix: &str, out: &mut dyn Write) -> io::Result<()> {
+    let unit = printable(listing.unit);
+    writeln!(out, "Flat profile:\n")?;
+    if let Some(tick) = listing.tick() {
+        writeln!(out, "Each sample counts as {} {unit}.", tick as f32)?;
+    }
+    if listing.total == 0.0 {
+        writeln!(out, " no time accumulated\n")?;
+    }
+    let each = format!("{prefix}{}/call", unit.chars().next().unwrap_or('s'));
+    let unit = shortened(&unit, 8);
+    writeln!(
+        out,
+        "  %   cumulative   self              self     total           "
+    )?;
+    writeln!(
+        out,
+        " time {unit:>9} {unit:>9}    calls {each:>8} {each:>8}  name    "
+    )
+}

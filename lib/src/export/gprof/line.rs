@@ -1,0 +1,86 @@
+//! Fixed columns of numbers. A large listing has millions, too many for `format!`.
+
+use std::io::{self, Write};
+
+use crate::text::printable;
+
+#[derive(Default)]
+pub(super) struct Line(Vec<u8>);
+
+impl Line {
+    pub(super) fn text(&mut self, text: &str) -> &mut Self {
+        self.0.extend_from_slice(printable(text).as_bytes());
+        self
+    }
+
+    pub(super) fn spaces(&mut self, count: usize) -> &mut Self {
+        self.0.resize(self.0.len() + count, b' ');
+        self
+    }
+
+    /// Spaces up to a column.
+    pub(super) fn pad_to(&mut self, column: usize) -> &mut Self {
+        self.spaces(column.saturating_sub(self.0.len()))
+    }
+
+    /// Aligned right, as `%*d`.
+    pub(super) fn count(&mut self, count: i128, width: usize) -> &mut Self {
+        let mut buffer = itoa::Buffer::new();
+        let digits = buffer.format(count);
+        self.spaces(width.saturating_sub(digits.len())).text(digits)
+    }
+
+    /// Aligned left, as `%-*d`.
+    pub(super) fn count_left(&mut self, count: i128, width: usize) -> &mut Self {
+        let end = self.0.len() + width;
+        self.count(count, 0).pad_to(end)
+    }
+
+    /// As `%*.1f` or `%*.2f`.
+    pub(super) fn fixed(&mut self, value: f64, width: usize, decimals: u32) -> &mut Self {
+        let unit = 10_u32.pow(decimals);
+        let scaled = value * f64::from(unit);
+        let rounded = (scaled + 0.5) as u32;
+        // Near a tie, only the exact binary value decides.
+        let is_clear = (scaled - f64::from(rounded)).abs() < 0.4999;
+        if !is_clear || value < 0.0 {
+            return self.text(&format!("{value:width$.*}", decimals as usize));
+        }
+        let whole_width = width.saturating_sub(decimals as usize + 1);
+        self.count((rounded / unit).into(), whole_width).text(".");
+        let digits = (0..decimals)
+            .rev()
+            .map(|place| rounded / 10_u32.pow(place) % 10);
+        self.0.extend(digits.map(|digit| b'0' + digit as u8));
+        self
+    }
+
+    pub(super) fn end(&mut self, out: &mut dyn Write) -> io::Result<()> {
+        self.0.push(b'\n');
+        let written = out.write_all(&self.0);
+        self.0.clear();
+        written
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use proptest::prelude::*;
+
+    use super::Line;
+    use crate::format::gmon::tests::seeded;
+
+    proptest! {
+        #![proptest_config(seeded())]
+
+        #[test]
+        fn numbers_are_written_as_the_standard_library_writes_them(
+            value in prop_oneof![(0..100_000).prop_map(|at| f64::from(at) / 1000.0), 0.0..1e12],
+            decimals in 1..3_u32,
+        ) {
+            let mut line = Line::default();
+            line.fixed(value, 7, decimals);
+            prop_assert_eq!(line.0, format!("{value:7.*}", decimals as usize).into_bytes());
+        }
+    }
+}

@@ -1,0 +1,89 @@
+//! The layout of gprof's flat profile and call graph, which other tools parse.
+
+mod flat;
+mod graph;
+mod line;
+
+use std::borrow::Cow;
+use std::io::{self, Write};
+
+use crate::profile::{FunctionId, Unit};
+use crate::report::{Report, Sort};
+
+pub(super) fn write(report: &Report, out: &mut dyn Write) -> io::Result<()> {
+    let listing = Listing::new(report);
+    flat::write(&listing, out)?;
+    graph::write(&listing, out)
+}
+
+/// The report in gprof's terms.
+struct Listing<'a> {
+    report: &'a Report,
+    unit: &'a str,
+    /// From the report's values to `unit`.
+    scale: f64,
+    total: f64,
+    /// The costliest first.
+    entries: Vec<Entry<'a>>,
+}
+
+struct Entry<'a> {
+    id: FunctionId,
+    name: Cow<'a, str>,
+    own: f64,
+    children: f64,
+    /// From other functions.
+    calls: i128,
+    /// From itself.
+    recursive_calls: i128,
+}
+
+impl<'a> Listing<'a> {
+    fn new(report: &'a Report) -> Self {
+        let (metric, shown) = (report.metric(), report.shown_metric());
+        let (unit, scale) = match &shown.unit {
+            Unit::Seconds => ("seconds", 1.0),
+            Unit::Nanoseconds => ("seconds", 1e-9),
+            Unit::Bytes => ("bytes", 1.0),
+            _ => (&*shown.name, 1.0),
+        };
+        let graph = report.graph();
+        let rows = report.first_rows(report.ids().collect(), Sort::Total, usize::MAX);
+        let entries = rows
+            .iter()
+            .zip(Report::distinct_names(&rows))
+            .map(|(row, name)| {
+                let recursion = graph.callees(row.id).filter(|edge| edge.callee == row.id);
+                let recursive_calls = recursion.map(|edge| edge.calls).sum();
+                Entry {
+                    id: row.id,
+                    name,
+                    own: row.own[metric] * scale,
+                    children: (row.total[metric] - row.own[metric]).max(0.0) * scale,
+                    calls: row.calls.unwrap_or(0) - recursive_calls,
+                    recursive_calls,
+                }
+            });
+        Self {
+            report,
+            unit,
+            scale,
+            total: report.total()[metric] * scale,
+            entries: entries.collect(),
+        }
+    }
+
+    fn percent(&self, value: f64) -> f64 {
+        if self.total > 0.0 {
+            100.0 * value / self.total
+        } else {
+            0.0
+        }
+    }
+
+    /// What one sample stands for, where the profile counts samples.
+    fn tick(&self) -> Option<f64> {
+        let samples = self.report.total()[self.report.profile().metric(Some("samples")).ok()?];
+        (samples > 0.0).then(|| self.total / samples)
+    }
+}

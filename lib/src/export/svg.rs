@@ -1,0 +1,46 @@
+//! A flame graph. With a baseline, widths are those of the profile and colours show the change.
+
+use std::io::{self, Write};
+
+use inferno::flamegraph;
+
+use super::amounts::summary;
+use super::folded::Folded;
+use super::whole::Whole;
+use crate::profile::Unit;
+use crate::report::Report;
+use crate::text::printable;
+
+/// inferno takes an empty profile for an error.
+const EMPTY: &str = r#"<svg xmlns="http://www.w3.org/2000/svg" width="600" height="60">
+<text x="300" y="35" text-anchor="middle" font-family="sans-serif">There is nothing to draw.</text>
+</svg>
+"#;
+
+pub(super) fn write(report: &Report, out: &mut dyn Write) -> io::Result<()> {
+    let whole = Whole::new(report.profile(), report.metric());
+    let folded = Folded::flames(report, &report.functions(), whole);
+    if folded.stacks.values().all(|&[new, _]| new == 0) {
+        return out.write_all(EMPTY.as_bytes());
+    }
+    let mut subtitle = summary(report);
+    if report.has_calls() {
+        subtitle += "; stacks are estimated from call counts";
+    }
+    let mut options = flamegraph::Options::default();
+    options.title = printable(&report.title()).into();
+    options.subtitle = Some(printable(&subtitle).into());
+    options.deterministic = true;
+    options.min_width = 0.02;
+    options.count_name = match report.shown_metric().unit {
+        Unit::Bytes => "bytes".into(),
+        Unit::Nanoseconds => "nanoseconds".into(),
+        _ => printable(whole.name).into(),
+    };
+    if report.shown_metric().unit == Unit::Bytes {
+        let palette = flamegraph::color::BasicPalette::Mem;
+        options.colors = flamegraph::Palette::Basic(palette);
+    }
+    let lines: Vec<String> = folded.lines().collect();
+    flamegraph::from_lines(&mut options, lines.iter().map(String::as_str), out)
+}

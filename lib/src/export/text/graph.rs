@@ -1,0 +1,113 @@
+//! The callers and callees of each function.
+
+use std::io::{self, Write};
+
+use crate::export::amounts::{amount, calls, share};
+use crate::export::table::Table;
+use crate::profile::FunctionId;
+use crate::report::graph::Edge;
+use crate::report::{Cycle, Report, Row};
+use crate::text::{counted, listed};
+
+/// A function has at most `most` of each shown.
+pub(super) fn write(
+    report: &Report,
+    rows: &[Row<'_>],
+    most: usize,
+    out: &mut dyn Write,
+) -> io::Result<()> {
+    let (graph, metric) = (report.graph(), report.metric());
+    let columns = if report.has_calls() { 3 } else { 2 };
+    let mut page = Page {
+        report,
+        columns,
+        most,
+        table: Table::new(
+            ["total", "%", "calls"].into_iter().take(columns),
+            "call graph",
+        ),
+    };
+    for (row, name) in rows.iter().zip(Report::distinct_names(rows)) {
+        page.note("");
+        let name = page.with_cycle(&name, row.id);
+        page.row(Some(row.total[metric]), row.calls.unwrap_or(0), &name);
+        let outside = graph.calls_from_outside(row.id);
+        if outside != 0 {
+            page.row(None, outside, "  from code that was not profiled");
+        }
+        page.edges("from", graph.callers(row.id), |edge| edge.caller);
+        page.edges("to", graph.callees(row.id), |edge| edge.callee);
+    }
+    if report.has_calls() && !report.is_difference() {
+        page.cycles();
+    }
+    writeln!(out)?;
+    page.table.write(out, report.options.width)
+}
+
+struct Page<'a> {
+    report: &'a Report,
+    columns: usize,
+    most: usize,
+    table: Table,
+}
+
+impl<'a> Page<'a> {
+    fn row(&mut self, cost: Option<f64>, count: i128, text: &str) {
+        let report = self.report;
+        let cells = [
+            cost.map_or_else(String::new, |cost| amount(report, cost)),
+            cost.map_or_else(String::new, |cost| share(report, cost)),
+            calls(report, count),
+        ];
+        self.table.row(cells.into_iter().take(self.columns), text);
+    }
+
+    fn note(&mut self, text: &str) {
+        self.row(None, 0, text);
+    }
+
+    fn with_cycle(&self, name: &str, function: FunctionId) -> String {
+        match self.report.cycle_of(function) {
+            Some(number) => format!("{name} <cycle {number}>"),
+            None => name.into(),
+        }
+    }
+
+    fn edges(
+        &mut self,
+        direction: &str,
+        edges: impl Iterator<Item = Edge<'a>>,
+        other_end: fn(&Edge<'_>) -> FunctionId,
+    ) {
+        let report = self.report;
+        let mut edges: Vec<_> = edges.collect();
+        edges.sort_by(|one, other| other.compare(one, report.metric()));
+        for edge in edges.iter().take(self.most) {
+            let name = &report.profile()[other_end(edge)].name;
+            let name = self.with_cycle(name, other_end(edge));
+            let cost = (!report.is_untimed(edge)).then(|| edge.cost[report.metric()]);
+            let kind = if edge.is_inlined { " (inlined)" } else { "" };
+            self.row(cost, edge.calls, &format!("  {direction} {name}{kind}"));
+        }
+        if let Some(more @ 1..) = edges.len().checked_sub(self.most) {
+            self.note(&format!("  {direction} {}", counted(more as u64, "other")));
+        }
+    }
+
+    fn cycles(&mut self) {
+        let report = self.report;
+        let mut cycles = report.cycles();
+        let total = |cycle: &Cycle<'_>| cycle.total[report.metric()];
+        cycles.sort_by(|one, other| total(other).total_cmp(&total(one)));
+        for cycle in cycles.iter().take(self.most) {
+            let names = cycle.members.iter().map(|&at| &report.profile()[at].name);
+            let text = format!("<cycle {}>: {}", cycle.number, listed(names, self.most));
+            self.note("");
+            self.row(Some(total(cycle)), cycle.calls, &text);
+        }
+        if let Some(more @ 1..) = cycles.len().checked_sub(self.most) {
+            self.note(&format!("and {}", counted(more as u64, "more cycle")));
+        }
+    }
+}

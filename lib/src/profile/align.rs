@@ -1,0 +1,100 @@
+//! Two profiles over one table of functions, so that they can be compared.
+
+use std::hash::Hash;
+
+use foldhash::HashMap;
+
+use super::{Function, FunctionId, ModuleId, Profile};
+use crate::Result;
+use crate::text::file_name;
+
+impl Profile {
+    /// Gives this profile and `baseline` the same metrics, modules and functions. A function is
+    /// known by its name, since a rebuild moves it and may rename its module.
+    pub(crate) fn align(&mut self, baseline: &mut Self) -> Result<()> {
+        let (metrics, default) = Self::shared_metrics(&[self, baseline])?;
+        self.keep_metrics(&metrics, default);
+        baseline.keep_metrics(&metrics, default);
+
+        let mut pairs = Pairs {
+            profiles: [self, baseline],
+            is_taken: vec![false; self.functions.len()],
+            partners: vec![None; baseline.functions.len()],
+        };
+        // From the strictest key to the loosest, so that namesakes find the right partner.
+        pairs.by(|at| (at.name, at.symbol, at.module, at.file, at.address));
+        pairs.by(|at| (at.name, at.symbol, at.module, at.file, at.address.is_some()));
+        pairs.by(|at| (at.name, at.symbol, at.file));
+        pairs.by(|at| (at.name, at.module));
+        pairs.by(|at| at.name);
+        let partners = pairs.partners;
+
+        let first_module = self.modules.len();
+        self.modules.append(&mut baseline.modules);
+        let adopt = |(function, partner): (Function, Option<FunctionId>)| {
+            partner.unwrap_or_else(|| {
+                let module = (function.module).map(|id| ModuleId::new(first_module + id.index()));
+                self.functions.push(Function { module, ..function });
+                FunctionId::new(self.functions.len() - 1)
+            })
+        };
+        let ids: Vec<_> = (baseline.functions.drain(..).zip(partners))
+            .map(adopt)
+            .collect();
+        for frame in &mut baseline.frames {
+            frame.function = ids[frame.function.index()];
+        }
+        baseline.modules.clone_from(&self.modules);
+        baseline.functions.clone_from(&self.functions);
+        Ok(())
+    }
+}
+
+struct Pairs<'a> {
+    /// The profile and its baseline.
+    profiles: [&'a Profile; 2],
+    is_taken: Vec<bool>,
+    /// For each function of the baseline.
+    partners: Vec<Option<FunctionId>>,
+}
+
+/// What a function can be recognized by.
+struct Traits<'a> {
+    name: &'a str,
+    symbol: Option<&'a str>,
+    module: Option<&'a str>,
+    file: Option<&'a str>,
+    address: Option<crate::address::StaticAddress>,
+}
+
+impl<'a> Pairs<'a> {
+    /// Pairs the functions that are still single and, on both sides, alone in having their `key`.
+    fn by<Key: Hash + Eq>(&mut self, key: impl Fn(Traits<'a>) -> Key) {
+        let mut found = HashMap::<Key, [(usize, usize); 2]>::default();
+        for (side, profile) in self.profiles.into_iter().enumerate() {
+            for (index, function) in profile.functions.iter().enumerate() {
+                let is_single = match side {
+                    0 => !self.is_taken[index],
+                    _ => self.partners[index].is_none(),
+                };
+                if is_single {
+                    let traits = Traits {
+                        name: &function.name,
+                        symbol: function.symbol.as_deref(),
+                        module: function.module.map(|module| profile[module].name()),
+                        file: function.file.as_deref().map(file_name),
+                        address: function.address,
+                    };
+                    let (count, last) = &mut found.entry(key(traits)).or_default()[side];
+                    (*count, *last) = (*count + 1, index);
+                }
+            }
+        }
+        for sides in found.into_values() {
+            if let [(1, new), (1, old)] = sides {
+                self.is_taken[new] = true;
+                self.partners[old] = Some(FunctionId::new(new));
+            }
+        }
+    }
+}

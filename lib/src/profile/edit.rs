@@ -1,0 +1,94 @@
+//! Changes to a finished profile.
+
+use foldhash::HashMap;
+
+use super::{Frame, FrameId, Function, FunctionId, Labels, LabelsId, Metric, Profile, Samples};
+
+/// A sample that can be changed.
+#[derive(Debug)]
+pub(crate) struct Draft {
+    pub stack: Vec<FrameId>,
+    pub values: Vec<f64>,
+    labels: LabelsId,
+}
+
+impl Profile {
+    /// A new frame of `function`, with no place.
+    pub(crate) fn add_frame(&mut self, function: FunctionId) -> FrameId {
+        self.frames.push(Frame::of(function));
+        FrameId::new(self.frames.len() - 1)
+    }
+
+    /// A new function that stands for no code, such as `(no function)`.
+    pub(crate) fn add_function(&mut self, name: &str) -> FunctionId {
+        self.functions.push(Function {
+            name: name.into(),
+            ..Function::default()
+        });
+        FunctionId::new(self.functions.len() - 1)
+    }
+
+    /// Replaces each sample by those that `replace` passes to its last argument.
+    pub(crate) fn replace_samples(
+        &mut self,
+        mut replace: impl FnMut(usize, &mut Draft, &mut dyn FnMut(&Draft)),
+    ) {
+        let mut samples = Samples::default();
+        let mut draft = Draft {
+            stack: Vec::new(),
+            values: Vec::new(),
+            labels: LabelsId::NONE,
+        };
+        for (index, sample) in self.samples().enumerate() {
+            sample.stack.clone_into(&mut draft.stack);
+            sample.values.clone_into(&mut draft.values);
+            draft.labels = self.samples.labels[index];
+            replace(index, &mut draft, &mut |kept| {
+                samples.push(&kept.stack, &kept.values, kept.labels);
+            });
+        }
+        self.samples = samples;
+    }
+
+    /// Keeps only `metrics`, all of which it has, in their order.
+    pub(super) fn keep_metrics(&mut self, metrics: &[Metric], default: usize) {
+        if self.metrics != metrics {
+            let columns = self.columns_of(metrics);
+            let rows = self.samples.values.chunks(self.metrics.len());
+            self.samples.values = rows
+                .flat_map(|row| columns.iter().map(|&column| row[column]))
+                .collect();
+            self.metrics = metrics.to_vec();
+        }
+        self.default_metric = default;
+    }
+
+    /// Where the samples hold `metrics`. Each metric that is not among them gets a warning.
+    pub(super) fn columns_of(&mut self, metrics: &[Metric]) -> Vec<usize> {
+        for metric in self.metrics.iter().filter(|own| !metrics.contains(own)) {
+            let message = format!(
+                "{}: `{}` is left out, since not every profile has it",
+                self.name, metric.name
+            );
+            self.warnings
+                .push(crate::Warning::new("metric-dropped", message));
+        }
+        let column = |metric| self.metrics.iter().position(|own| own == metric);
+        metrics.iter().filter_map(column).collect()
+    }
+
+    /// Gives each sample the label `key`, with the entry of `values` that `choices` has for it.
+    #[cfg_attr(not(feature = "policy"), expect(dead_code))]
+    pub(crate) fn label_samples(&mut self, key: &str, values: &[&str], choices: &[usize]) {
+        let mut known = HashMap::default();
+        for (id, &choice) in self.samples.labels.iter_mut().zip(choices) {
+            *id = *known.entry((*id, choice)).or_insert_with(|| {
+                let others = self.labels[id.index()].iter().filter(|at| at.0 != key);
+                let labels = (others.chain([(key, values[choice])]))
+                    .fold(Labels::default(), |all, (key, value)| all.with(key, value));
+                self.labels.push(labels);
+                LabelsId::new(self.labels.len() - 1)
+            });
+        }
+    }
+}

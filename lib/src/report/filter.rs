@@ -1,0 +1,192 @@
+//! `--focus` and `--ignore`.
+
+use regex::Regex;
+
+use super::Options;
+use super::graph::Graph;
+use crate::profile::{FunctionId, Profile};
+use crate::{Error, Result, Warning};
+
+pub(super) struct Filter {
+    focus: Option<Regex>,
+    ignore: Option<Regex>,
+}
+
+/// For each function, whether a pattern matches it.
+struct Matches {
+    /// All true where there is no pattern.
+    focused: Vec<bool>,
+    ignored: Vec<bool>,
+}
+
+impl Filter {
+    /// `None` where there is nothing to filter by.
+    pub(super) fn new(options: &Options) -> Result<Option<Self>> {
+        let compile = |flag, pattern: &Option<String>| {
+            let compiled = pattern.as_deref().map(Regex::new).transpose();
+            compiled.map_err(|error| {
+                let error = error.to_string();
+                let cause = error.rsplit("error: ").next().unwrap_or_default();
+                let pattern = pattern.as_deref().unwrap_or_default();
+                Error::usage(format!(
+                    "{flag} takes a regular expression, and `{pattern}` is none: {cause}"
+                ))
+            })
+        };
+        let focus = compile("--focus", &options.focus)?;
+        let ignore = compile("--ignore", &options.ignore)?;
+        Ok((focus.is_some() || ignore.is_some()).then_some(Self { focus, ignore }))
+    }
+
+    pub(super) fn apply(&self, profile: &mut Profile, metric: Option<&str>) -> Result<()> {
+        let metric = profile.metric(metric)?;
+        let before = profile.totals()[metric];
+        let matches = Matches {
+            focused: matching(profile, "--focus", self.focus.as_ref(), true),
+            ignored: matching(profile, "--ignore", self.ignore.as_ref(), false),
+        };
+        let shares = match profile.arcs {
+            Some(_) => matches.filter_arcs(profile),
+            None => (profile.samples())
+                .map(|sample| matches.share(profile.functions_of(sample.stack), (1.0, 0.0)))
+                .collect(),
+        };
+        let keeps_all = self.focus.is_none();
+        profile.replace_samples(|index, sample, keep| {
+            let share = if sample.stack.is_empty() {
+                f64::from(keeps_all)
+            } else {
+                shares[index]
+            };
+            sample.values.iter_mut().for_each(|value| *value *= share);
+            if share > 0.0 {
+                keep(sample);
+            }
+        });
+
+        let unit = &profile.metrics[metric].unit;
+        let after = profile.totals()[metric];
+        let mut message = format!(
+            "{}: the filter leaves out {} of {}",
+            profile.name,
+            unit.format(before - after),
+            unit.format(before)
+        );
+        if profile.arcs.is_some() {
+            message +=
+                "; with no stacks, a shared callee's time and calls are split by call counts";
+        }
+        let is_empty = after == 0.0 && before != 0.0;
+        let code = if is_empty { "nothing-kept" } else { "filtered" };
+        profile.warnings.push(Warning::new(code, message));
+        Ok(())
+    }
+}
+
+/// A name as a report prints it matches too, though it may read as a pattern for something else.
+fn matching(profile: &mut Profile, flag: &str, pattern: Option<&Regex>, usual: bool) -> Vec<bool> {
+    let Some(pattern) = pattern else {
+        return vec![usual; profile.functions.len()];
+    };
+    let matches: Vec<bool> = (profile.functions.iter())
+        .map(|function| *function.name == *pattern.as_str() || pattern.is_match(&function.name))
+        .collect();
+    if !matches.contains(&true) {
+        let message = format!("{}: {flag} `{pattern}` matches no function", profile.name);
+        profile.warnings.push(Warning::new("no-match", message));
+    }
+    matches
+}
+
+/// Of the calls that reach some place, the share that passed through no ignored function, and the
+/// share that also passed through a focused one.
+type Reach = (f64, f64);
+
+impl Matches {
+    /// The share to keep of what happens in `stack`.
+    fn share(&self, stack: impl Iterator<Item = FunctionId>, reach: Reach) -> f64 {
+        stack.fold(reach, |reach, at| self.through(at, reach)).1
+    }
+
+    fn through(&self, function: FunctionId, (clean, focused): Reach) -> Reach {
+        match function.index() {
+            index if self.ignored[index] => (0.0, 0.0),
+            index if self.focused[index] => (clean, clean),
+            _ => (clean, focused),
+        }
+    }
+
+    /// Scales the arcs, and returns the share to keep of each sample.
+    fn filter_arcs(&self, profile: &mut Profile) -> Vec<f64> {
+        let graph = Graph::of_arcs(profile);
+        let (cycles, reaches) = (graph.cycles(), self.reaches(&graph));
+        let reach = |function| self.through(function, reaches[cycles.unit_of(function)]);
+        // The callers of a focused function stay, as they do in a stack.
+        let mut leads_to_focus = vec![false; reaches.len()];
+        for unit in cycles.units() {
+            let members = cycles.members(unit).iter();
+            leads_to_focus[unit] = members.filter(|at| !self.ignored[at.index()]).any(|&at| {
+                let mut callees = graph.callees(at);
+                self.focused[at.index()]
+                    || callees.any(|edge| leads_to_focus[cycles.unit_of(edge.callee)])
+            });
+        }
+        let mut arcs = profile.arcs.take().unwrap_or_default();
+        arcs.retain_mut(|arc| {
+            let callee = profile[arc.callee].function;
+            let (clean, focused) =
+                (arc.caller).map_or((1.0, 0.0), |at| reach(profile[at].function));
+            let is_on_the_way = leads_to_focus[cycles.unit_of(callee)];
+            let share = if is_on_the_way { clean } else { focused };
+            if share < 1.0 {
+                arc.calls = ((arc.calls as f64 * share).round() as u64).max(1);
+            }
+            share > 0.0 && !self.ignored[callee.index()]
+        });
+        profile.arcs = Some(arcs);
+        let mut blocks = std::mem::take(&mut profile.block_counts);
+        blocks.retain(|block| reach(profile[block.frame].function).1 > 0.0);
+        profile.block_counts = blocks;
+        let shares = profile.samples().map(|sample| {
+            let outermost = profile.functions_of(sample.stack).next_back();
+            self.share(
+                profile.functions_of(sample.stack),
+                outermost.map_or((0.0, 0.0), reach),
+            )
+        });
+        shares.collect()
+    }
+
+    /// How each unit is reached. A cycle with a focused member is in focus as a whole.
+    fn reaches(&self, graph: &Graph) -> Vec<Reach> {
+        let (cycles, entered) = (graph.cycles(), graph.calls_into_units());
+        let mut reaches = vec![(1.0, 0.0); entered.len()];
+        for unit in cycles.units().rev() {
+            let members = || {
+                cycles
+                    .members(unit)
+                    .iter()
+                    .filter(|at| !self.ignored[at.index()])
+            };
+            if entered[unit] > 0 {
+                let (mut clean, mut focused) = (0.0, 0.0);
+                for &member in members() {
+                    clean += graph.calls_from_outside(member) as f64;
+                    for edge in graph.callers(member) {
+                        let caller = cycles.unit_of(edge.caller);
+                        if caller != unit {
+                            let reach = self.through(edge.caller, reaches[caller]);
+                            clean += reach.0 * edge.calls as f64;
+                            focused += reach.1 * edge.calls as f64;
+                        }
+                    }
+                }
+                reaches[unit] = (clean / entered[unit] as f64, focused / entered[unit] as f64);
+            }
+            if members().any(|member| self.focused[member.index()]) {
+                reaches[unit].1 = reaches[unit].0;
+            }
+        }
+        reaches
+    }
+}

@@ -1,0 +1,92 @@
+//! A graph from call counts. As in gprof, every call of a function is taken to cost the same, and
+//! a cycle counts as one function.
+
+use super::{Graph, Link, links_in_stacks, span};
+use crate::profile::{FunctionId, Profile};
+use crate::report::Costs;
+
+impl Graph {
+    pub(in crate::report) fn of_arcs(profile: &Profile) -> Self {
+        // The only stacks here are those of inlined code.
+        let (mut links, mut costs) = links_in_stacks(profile);
+        for link in &mut links {
+            link.is_inlined = true;
+        }
+        let (mut calls, mut outside_calls) = (Vec::new(), Vec::new());
+        for arc in profile.arcs().unwrap_or_default() {
+            let (callee, count) = (profile[arc.callee].function, i128::from(arc.calls));
+            match arc.caller {
+                Some(caller) => calls.push(((profile[caller].function, callee), count)),
+                None => outside_calls.push((callee, count)),
+            }
+        }
+        let nothing = vec![0.0; costs.width()];
+        for ((caller, callee), calls) in summed(calls) {
+            let row = links.len();
+            costs.add(row, &nothing, 1.0);
+            links.push(Link {
+                caller,
+                callee,
+                is_inlined: false,
+                row: row as u32,
+                calls,
+            });
+        }
+        let mut graph = Self::new(profile.functions.len(), links, costs);
+        graph.outside_calls = summed(outside_calls);
+        graph.costs = graph.propagated(profile);
+        graph
+    }
+
+    /// How often each unit was entered from outside itself.
+    pub(crate) fn calls_into_units(&self) -> Vec<i128> {
+        let cycles = self.cycles();
+        let mut entered = vec![0; cycles.units().len()];
+        for &(callee, calls) in &self.outside_calls {
+            entered[cycles.unit_of(callee)] += calls;
+        }
+        for link in &self.links {
+            if cycles.unit_of(link.caller) != cycles.unit_of(link.callee) {
+                entered[cycles.unit_of(link.callee)] += link.calls;
+            }
+        }
+        entered
+    }
+
+    /// The costs of the links, with each unit's total shared among its callers.
+    fn propagated(&self, profile: &Profile) -> Costs {
+        let (cycles, entered) = (self.cycles(), self.calls_into_units());
+        let mut costs = self.costs.clone();
+        let mut totals = Costs::zeros(entered.len(), costs.width());
+        for sample in profile.samples() {
+            if let Some(outermost) = profile.functions_of(sample.stack).next_back() {
+                totals.add(cycles.unit_of(outermost), sample.values, 1.0);
+            }
+        }
+        let links_of = |&member: &FunctionId| &self.links[span(&self.starts, member)];
+        for unit in cycles.units() {
+            for link in cycles.members(unit).iter().flat_map(links_of) {
+                let (callee, row) = (cycles.unit_of(link.callee), link.row as usize);
+                if callee != unit && link.calls > 0 {
+                    let share = link.calls as f64 / entered[callee] as f64;
+                    costs.add(row, &totals[callee], share);
+                    totals.add(unit, &costs[row], 1.0);
+                }
+            }
+        }
+        costs
+    }
+}
+
+/// Sorted, with one entry for each key.
+fn summed<Key: Ord + Copy>(mut counts: Vec<(Key, i128)>) -> Vec<(Key, i128)> {
+    counts.sort_unstable_by_key(|&(key, _)| key);
+    counts.dedup_by(|later, kept| {
+        let is_same = later.0 == kept.0;
+        if is_same {
+            kept.1 += later.1;
+        }
+        is_same
+    });
+    counts
+}

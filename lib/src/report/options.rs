@@ -1,0 +1,72 @@
+use crate::import::Detail;
+#[cfg(feature = "policy")]
+use crate::policy::Policy;
+
+/// What a [`Report`](super::Report) shows.
+#[derive(Clone, Debug, Default)]
+#[non_exhaustive]
+pub struct Options {
+    /// The metric that tables and pictures show, in place of the profile's default.
+    pub metric: Option<String>,
+    /// The order of the rows.
+    pub sort: Sort,
+    /// How many rows to show, or 0 for all. By default text has 20, DOT 80, and the others all.
+    /// JSON and the formats that other tools read always have all.
+    pub top: Option<usize>,
+    /// Whether text and JSON show callers, callees and cycles.
+    pub graph: bool,
+    /// Whether to show source lines. The profiles must have been read with [`Detail::Lines`].
+    pub lines: bool,
+    /// The width of the terminal, at which text cuts long names.
+    pub width: Option<usize>,
+    /// A regular expression: keep only what happened in or under a function that it matches.
+    #[cfg(feature = "policy")]
+    pub focus: Option<String>,
+    /// A regular expression: drop what happened in or under a function that it matches.
+    #[cfg(feature = "policy")]
+    pub ignore: Option<String>,
+    /// A policy to group by, or two to cross into a table.
+    #[cfg(feature = "policy")]
+    pub policies: Vec<Policy>,
+    /// The group whose largest stacks to show.
+    #[cfg(feature = "policy")]
+    pub explain: Option<String>,
+}
+
+/// The order of a report's rows. Numbers go from the largest, or the largest change, down.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Sort {
+    /// By what a function cost itself.
+    #[default]
+    Own,
+    /// By what it and its callees cost.
+    Total,
+    /// By how often it was called.
+    Calls,
+    /// By name.
+    Name,
+}
+
+impl Options {
+    /// The least that profiles must be read with for these options.
+    pub fn detail(&self) -> Detail {
+        #[cfg(feature = "policy")]
+        if self.policies.iter().any(Policy::needs_lines) {
+            return Detail::Lines;
+        }
+        if self.lines {
+            Detail::Lines
+        } else {
+            Detail::Functions
+        }
+    }
+
+    /// How many rows to show in a format that would show `usual`.
+    pub(crate) fn most_rows(&self, usual: usize) -> usize {
+        match self.top {
+            Some(0) => usize::MAX,
+            top => top.unwrap_or(usual),
+        }
+    }
+}

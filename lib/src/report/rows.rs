@@ -1,0 +1,152 @@
+//! The functions of a report, in order.
+
+use std::borrow::Cow;
+use std::cmp::Ordering;
+
+use foldhash::HashMap;
+
+use super::{Report, Sort};
+use crate::profile::{Function, FunctionId, Module};
+use crate::text::file_name;
+
+/// What one function cost or, with a baseline, how that changed.
+#[derive(Clone, Copy, Debug)]
+#[non_exhaustive]
+pub struct Row<'a> {
+    pub(crate) id: FunctionId,
+    /// The function.
+    pub function: &'a Function,
+    /// The module that holds it.
+    pub module: Option<&'a Module>,
+    /// What it cost itself, for each of [`Report::metrics`].
+    pub own: &'a [f64],
+    /// What it and its callees cost.
+    pub total: &'a [f64],
+    /// How often it was entered, recursion included, if the profile counted calls.
+    pub calls: Option<i128>,
+}
+
+impl Report {
+    /// Every function, in the order that the options ask for.
+    pub fn functions(&self) -> Vec<Row<'_>> {
+        self.first_rows(self.ids().collect(), self.options.sort, usize::MAX)
+    }
+
+    /// The functions that have a row, in no order.
+    pub(crate) fn ids(&self) -> impl Iterator<Item = FunctionId> {
+        let flags = self.totals().is_present.iter().enumerate();
+        flags.filter_map(|(index, is_present)| is_present.then(|| FunctionId::new(index)))
+    }
+
+    /// Those of [`ids`](Self::ids) that a picture or a short table shows: in a difference, the ones
+    /// that changed.
+    pub(crate) fn notable_ids(&self) -> Vec<FunctionId> {
+        let has_changed = |row: Row<'_>| {
+            [row.own, row.total].map(|values| values[self.metric]) != [0.0; 2]
+                || row.calls.is_some_and(|calls| calls != 0)
+        };
+        let is_notable = |&id: &FunctionId| has_changed(self.row(id));
+        self.ids()
+            .filter(|id| self.has_calls() && !self.is_difference() || is_notable(id))
+            .collect()
+    }
+
+    pub(crate) fn row(&self, id: FunctionId) -> Row<'_> {
+        let (totals, function) = (self.totals(), &self.profile()[id]);
+        Row {
+            id,
+            function,
+            module: function.module.map(|module| &self.profile()[module]),
+            own: &totals.own[id.index()],
+            total: &totals.total[id.index()],
+            calls: self.has_calls().then(|| totals.calls[id.index()]),
+        }
+    }
+
+    /// The rows of the first `most` of `ids`.
+    pub(crate) fn first_rows(
+        &self,
+        mut ids: Vec<FunctionId>,
+        sort: Sort,
+        most: usize,
+    ) -> Vec<Row<'_>> {
+        let order = |one: &FunctionId, other: &FunctionId| self.order(*one, *other, sort);
+        if most < ids.len() {
+            ids.select_nth_unstable_by(most, order);
+            ids.truncate(most);
+        }
+        ids.sort_unstable_by(order);
+        ids.into_iter().map(|id| self.row(id)).collect()
+    }
+
+    fn order(&self, one: FunctionId, other: FunctionId, sort: Sort) -> Ordering {
+        let (totals, functions) = (self.totals(), &self.profile().functions);
+        let (one, other) = (one.index(), other.index());
+        let by = |costs: &super::Costs| {
+            (costs[other][self.metric].abs()).total_cmp(&costs[one][self.metric].abs())
+        };
+        let calls = || totals.calls[other].abs().cmp(&totals.calls[one].abs());
+        let name = || functions[one].name.cmp(&functions[other].name);
+        let first = match sort {
+            Sort::Own => by(&totals.own),
+            Sort::Total => by(&totals.total),
+            Sort::Calls => calls(),
+            Sort::Name => name(),
+        };
+        first
+            .then_with(|| by(&totals.own))
+            .then_with(|| by(&totals.total))
+            .then_with(calls)
+            .then_with(name)
+            .then(one.cmp(&other))
+    }
+
+    /// For each function, its position in `rows`.
+    pub(crate) fn positions(&self, rows: &[Row<'_>]) -> Vec<u32> {
+        let mut positions = vec![0; self.profile().functions.len()];
+        for (row, position) in rows.iter().zip(0..) {
+            positions[row.id.index()] = position;
+        }
+        positions
+    }
+
+    /// A name for each of `rows` that none of the others has: `helper (a.c)` beside `helper (b.c)`.
+    pub(crate) fn distinct_names<'a>(rows: &[Row<'a>]) -> Vec<Cow<'a, str>> {
+        let mut names: Vec<Cow<'a, str>> = (rows.iter())
+            .map(|row| Cow::Borrowed(&*row.function.name))
+            .collect();
+        let mut namesakes = HashMap::<&str, (usize, Vec<usize>)>::default();
+        for (index, row) in rows.iter().enumerate() {
+            let (first, others) = (namesakes.entry(&row.function.name)).or_insert((index, vec![]));
+            if *first != index {
+                others.push(index);
+            }
+        }
+        for (first, mut group) in namesakes.into_values().filter(|at| !at.1.is_empty()) {
+            group.push(first);
+            let marks_by = |mark: &Mark| {
+                let marks: Vec<_> = group.iter().map(|&index| mark(&rows[index])).collect();
+                let distinct: foldhash::HashSet<_> = marks.iter().collect();
+                (distinct.len() == group.len()).then_some(marks)
+            };
+            let marks = MARKS.iter().find_map(marks_by).unwrap_or_default();
+            for (&index, mark) in group.iter().zip(marks) {
+                if let Some(mark) = mark {
+                    names[index] = format!("{} ({mark})", names[index]).into();
+                }
+            }
+        }
+        names
+    }
+}
+
+type Mark = fn(&Row<'_>) -> Option<String>;
+
+/// What can tell namesakes apart, the most readable first.
+const MARKS: [Mark; 5] = [
+    |row| row.module.map(|module| module.name().into()),
+    |row| (row.function.address.is_none()).then(|| "inlined".into()),
+    |row| (row.function.file.as_deref()).map(|file| file_name(file).into()),
+    |row| row.function.address.map(|address| address.to_string()),
+    |row| Some(format!("#{}", row.id.index())),
+];

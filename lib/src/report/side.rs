@@ -1,0 +1,104 @@
+//! One profile, added up by function.
+
+use std::sync::OnceLock;
+
+use super::costs::{Costs, difference};
+use super::graph::Graph;
+use crate::profile::Profile;
+
+/// The profile of a report, or its baseline.
+#[derive(Debug)]
+pub(super) struct Side {
+    pub profile: Profile,
+    pub totals: Totals,
+    /// Stacks give totals without a graph, so theirs waits until a format asks for it.
+    graph: OnceLock<Graph>,
+}
+
+/// A row for each function.
+#[derive(Debug)]
+pub(super) struct Totals {
+    pub sum: Vec<f64>,
+    pub own: Costs,
+    /// With its callees.
+    pub total: Costs,
+    /// Times entered, recursion included.
+    pub calls: Vec<i128>,
+    /// Whether a sample or an arc names it.
+    pub is_present: Vec<bool>,
+}
+
+impl Side {
+    pub(super) fn new(profile: Profile) -> Self {
+        let mut totals = Totals::of_stacks(&profile);
+        let mut graph = OnceLock::new();
+        if profile.arcs().is_some() {
+            let calls = Graph::of_arcs(&profile);
+            totals.add_calls(&calls);
+            graph = calls.into();
+        }
+        Self {
+            profile,
+            totals,
+            graph,
+        }
+    }
+
+    pub(super) fn graph(&self) -> &Graph {
+        self.graph.get_or_init(|| Graph::of_stacks(&self.profile))
+    }
+}
+
+impl Totals {
+    fn of_stacks(profile: &Profile) -> Self {
+        let (rows, width) = (profile.functions.len(), profile.metrics.len());
+        let (mut own, mut total) = (Costs::zeros(rows, width), Costs::zeros(rows, width));
+        // A recursive function is in a stack many times, and counts once.
+        let mut last_sample = vec![usize::MAX; rows];
+        for (index, sample) in profile.samples().enumerate() {
+            for (depth, function) in profile.functions_of(sample.stack).enumerate() {
+                if depth == 0 {
+                    own.add(function.index(), sample.values, 1.0);
+                }
+                if std::mem::replace(&mut last_sample[function.index()], index) != index {
+                    total.add(function.index(), sample.values, 1.0);
+                }
+            }
+        }
+        Self {
+            sum: profile.totals(),
+            own,
+            total,
+            calls: vec![0; rows],
+            is_present: last_sample.iter().map(|&at| at != usize::MAX).collect(),
+        }
+    }
+
+    fn add_calls(&mut self, graph: &Graph) {
+        for &(callee, calls) in graph.outside_calls() {
+            self.calls[callee.index()] += calls;
+            self.is_present[callee.index()] = true;
+        }
+        for edge in graph.edges().filter(|edge| !edge.is_inlined) {
+            let (caller, callee) = (edge.caller.index(), edge.callee.index());
+            self.calls[callee] += edge.calls;
+            self.total.add(caller, edge.cost, 1.0);
+            self.is_present[caller] = true;
+            self.is_present[callee] = true;
+        }
+    }
+
+    pub(super) fn minus(&self, old: &Self) -> Self {
+        fn pairwise<T: Copy>(new: &[T], old: &[T], combine: fn(T, T) -> T) -> Vec<T> {
+            let pairs = new.iter().zip(old);
+            pairs.map(|(&new, &old)| combine(new, old)).collect()
+        }
+        Self {
+            sum: pairwise(&self.sum, &old.sum, difference),
+            own: self.own.minus(&old.own),
+            total: self.total.minus(&old.total),
+            calls: pairwise(&self.calls, &old.calls, |new, old| new - old),
+            is_present: pairwise(&self.is_present, &old.is_present, |new, old| new || old),
+        }
+    }
+}
