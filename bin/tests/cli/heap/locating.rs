@@ -1,0 +1,81 @@
+//! Finding binaries, and refusing the wrong ones.
+
+use std::fs;
+
+use super::*;
+
+/// The sample, with its library moved to `folder`.
+fn with_library_in(folder: &str) -> Scratch {
+    let scratch = sample();
+    fs::create_dir_all(scratch.path(folder)).unwrap();
+    fs::rename(scratch.path("libstore.so"), scratch.path(folder).join("libstore.so")).unwrap();
+    scratch
+}
+
+#[test]
+fn a_missing_module_is_explained_and_each_flag_finds_it() {
+    let dump = sample().text(GPERFTOOLS);
+    let library = dump.split_whitespace().find(|word| word.ends_with("/libstore.so")).unwrap();
+    let folder = format!("root{}", library.strip_suffix("/libstore.so").unwrap());
+    let scratch = with_library_in(&folder);
+
+    let lost = report(&scratch, GPERFTOOLS);
+    assert_eq!(*own(&lost, "libstore.so+0x"), IMAGES + NETWORK);
+    for text in ["libstore.so", "98.2%", library, "--search-dir"] {
+        assert_warns(&lost, "nameless-module", text);
+    }
+    for flag in [format!("--dll {folder}/libstore.so"), format!("--search-dir {folder}"), "--sysroot root".into()] {
+        assert_planted(&report(&scratch, &format!("{GPERFTOOLS} {flag}")));
+    }
+}
+
+#[test]
+fn a_renamed_binary_is_matched_by_its_code() {
+    let scratch = sample();
+    fs::rename(scratch.path("app"), scratch.path("server-v2")).unwrap();
+    assert_planted(&report(&scratch, &format!("{GPERFTOOLS} --dll server-v2")));
+}
+
+#[test]
+fn another_program_under_the_right_name_is_rejected() {
+    let scratch = sample();
+    fs::copy(scratch.path("logged"), scratch.path("app")).unwrap();
+    let found = report(&scratch, GPERFTOOLS);
+    assert_eq!(*own(&found, "app+0x"), INTERNED);
+    assert_warns(&found, "nameless-module", "app is not it");
+    scratch.gmonfix(&format!("report {GPERFTOOLS} --dll app")).exits(1).says("rebuilt");
+}
+
+#[test]
+fn a_binary_that_is_none_of_the_modules_is_pointed_out() {
+    let report = report(&sample(), &format!("{GPERFTOOLS} --dll logged"));
+    assert_planted(&report);
+    assert_warns(&report, "unused-binary", "logged");
+}
+
+#[test]
+fn a_perf_map_names_compiled_code() {
+    let scratch = Scratch::new();
+    let maps = "MAPPED_LIBRARIES:\n7000-8000 rwxp 00000000 00:00 0\n";
+    scratch.write("dump", format!("heap profile: 1: 8 [1: 8] @ heapprofile\n1: 8 [1: 8] @ 0x7140\n{maps}"));
+    scratch.write("perf-1.map", "7100 40 JS:render app.js:7\n7140 40 next\n");
+    assert_warns(&report(&scratch, "dump"), "nameless-module", "--perf-map");
+    assert_eq!(*own(&report(&scratch, "dump --perf-map perf-1.map"), "JS:render"), 8);
+}
+
+#[test]
+fn a_dump_without_mappings_is_located_by_its_binary_or_a_maps_file() {
+    let scratch = sample();
+    let dump = scratch.text(GPERFTOOLS);
+    let (rows, maps) = dump.split_once("MAPPED_LIBRARIES:\n").unwrap();
+    scratch.write("rows", rows);
+    scratch.write("maps", maps);
+    assert_eq!(*own(&report(&scratch, "rows --dll app"), "text::intern"), INTERNED);
+    assert_planted(&report(&scratch, "rows --maps maps"));
+}
+
+#[test]
+fn a_binary_that_was_found_is_never_overwritten() {
+    let run = sample().gmonfix(&format!("report {GPERFTOOLS} --format json -o libstore.so"));
+    run.exits(1).says("would replace the input");
+}

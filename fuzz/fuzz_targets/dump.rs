@@ -1,0 +1,46 @@
+//! What the targets for dumps share. `samples/heap` makes a good first corpus.
+
+use std::sync::LazyLock;
+
+use gmonfix::files::Input;
+use gmonfix::format::Format;
+use gmonfix::image::{Binaries, Search};
+use gmonfix::import::{self, Detail};
+use gmonfix::locate::Locator;
+use gmonfix::rewrite::Rewritten;
+
+const SAMPLES: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/../samples/heap");
+
+/// With and without a named binary. The sysroot keeps a dump's paths away from the system's files.
+static LOCATORS: LazyLock<[Locator; 2]> = LazyLock::new(|| {
+    [None, Some(format!("{SAMPLES}/logged").into())].map(|binary| {
+        let mut search = Search::default();
+        search.binaries.extend(binary);
+        search.search_dirs.push(SAMPLES.into());
+        search.sysroot = Some(SAMPLES.into());
+        Locator::new(Binaries::open(search).unwrap())
+    })
+});
+
+/// Imports and rewrites `bytes` if they are of `format`. A rewrite must keep the totals.
+pub fn read(format: Format, bytes: &[u8]) {
+    if Format::detect(bytes) != Some(format) {
+        return;
+    }
+    let totals = |bytes: &[u8], locator| {
+        let input = Input::from_bytes("fuzz", bytes)?;
+        import::read(&[input], locator, Detail::Functions).map(|profiles| profiles[0].totals())
+    };
+    let inputs = [Input::from_bytes("fuzz", bytes).unwrap()];
+    for locator in &*LOCATORS {
+        let before = totals(bytes, locator);
+        let Ok(rewritten) = Rewritten::new(&inputs, locator, None) else {
+            continue;
+        };
+        let mut written = Vec::new();
+        rewritten.write(&mut written).unwrap();
+        if let (Ok(before), Ok(after)) = (before, totals(&written, &LOCATORS[0])) {
+            assert_eq!(before, after);
+        }
+    }
+}
