@@ -1,8 +1,8 @@
 //! The log that glibc's `mtrace` writes: a line for each allocation and each free.
 
 use super::scan::{self, Scanner};
-use crate::Result;
 use crate::address::parse_hex;
+use crate::{Error, Result};
 
 #[derive(Debug, PartialEq, Eq)]
 pub(crate) struct Entry<'a> {
@@ -51,6 +51,11 @@ pub(crate) fn entries(text: &str) -> impl Iterator<Item = Result<Entry<'_>>> {
         let line = line?;
         let (caller, event) = match entry(line.text) {
             Some(entry) => entry,
+            None if line.text.contains('\0') => {
+                let cause = "two processes wrote over each other's lines; unset MALLOC_TRACE once \
+                             mtrace() has been called, so that children do not inherit it";
+                return Err(Error::malformed(cause).at_line(line.number));
+            }
             None if line.ended => {
                 return Err(line.expected("`@ CALLER + ADDRESS SIZE` or `@ CALLER - ADDRESS`"));
             }
@@ -126,6 +131,12 @@ mod tests {
                 ("", Event::Cut),
             ]
         );
+    }
+
+    #[test]
+    fn a_log_that_a_child_process_truncated_is_explained() {
+        let first = entries("= Start\n\0\0\0[0x11] - 0x10\n").next().unwrap();
+        assert!(first.unwrap_err().to_string().contains("two processes"));
     }
 
     #[test]

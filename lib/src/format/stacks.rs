@@ -1,7 +1,6 @@
 //! Stacks of runtime addresses, as sampling profilers record them.
 
-use foldhash::fast::RandomState;
-use indexmap::IndexSet;
+use foldhash::HashMap;
 
 use crate::address::RuntimeAddress;
 use crate::{Error, ErrorKind, Result};
@@ -12,7 +11,9 @@ const MAX_FRAMES: usize = 1 << 17;
 /// [`addresses`](Self::addresses), so that each address is looked up once however often it occurs.
 #[derive(Debug, Default)]
 pub(crate) struct Stacks {
-    pub addresses: IndexSet<RuntimeAddress, RandomState>,
+    pub addresses: Vec<RuntimeAddress>,
+    /// Beside `addresses` and not one `IndexSet`, whose indirection triples the cost of a frame.
+    positions: HashMap<RuntimeAddress, u32>,
     frames: Vec<u32>,
     ends: Vec<usize>,
 }
@@ -22,11 +23,20 @@ impl Stacks {
         let start = self.frames.len();
         for address in stack {
             check_depth(self.frames.len() - start + 1)?;
-            self.frames
-                .push(self.addresses.insert_full(address).0 as u32);
+            let known = self.positions.get(&address).copied();
+            let position = known.unwrap_or_else(|| self.add(address));
+            self.frames.push(position);
         }
         self.ends.push(self.frames.len());
         Ok(())
+    }
+
+    #[cold]
+    fn add(&mut self, address: RuntimeAddress) -> u32 {
+        let position = self.addresses.len() as u32;
+        self.addresses.push(address);
+        self.positions.insert(address, position);
+        position
     }
 
     pub(crate) fn len(&self) -> usize {
@@ -72,6 +82,15 @@ pub(crate) fn parse_addresses(text: &str, stack: &mut Vec<RuntimeAddress>) -> Op
             rest = digits;
         }
         let (mut address, mut length) = (0u64, 0);
+        // Four digits at a time depend less on each other, and nearly every address has them.
+        while let Some(four) = rest[length..].first_chunk::<4>() {
+            let [a, b, c, d] = four.map(|at| u64::from(DIGITS[usize::from(at)]));
+            if a | b | c | d >= NOT_HEX.into() {
+                break;
+            }
+            address = address << 16 | a << 12 | b << 8 | c << 4 | d;
+            length += 4;
+        }
         while let Some(digit @ ..NOT_HEX) = rest.get(length).map(|&at| DIGITS[usize::from(at)]) {
             address = address << 4 | u64::from(digit);
             length += 1;

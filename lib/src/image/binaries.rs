@@ -185,6 +185,11 @@ impl Binaries {
         if sysroot.is_none() {
             paths.push(wanted.path.into());
         }
+        // A debug file has the names even where the binary is gone.
+        let stores = search_dirs.iter().map(PathBuf::as_path).chain([beside]);
+        paths.extend(
+            stores.filter_map(|store| Some(by_build_id(store, wanted.build_id?, ".debug"))),
+        );
         paths.dedup();
         paths
     }

@@ -109,7 +109,9 @@ impl Image {
     /// Where a function of no stated size must end, if no other symbol comes first.
     fn furthest_end(&self, start: StaticAddress) -> StaticAddress {
         if self.is_listing() {
-            return StaticAddress(u64::MAX);
+            // dmprof keeps a binary's program headers beside its listing.
+            let segment = self.segments.iter().find(|at| at.range.contains(&start));
+            return segment.map_or(StaticAddress(u64::MAX), |segment| segment.range.end);
         }
         let section_end = self.code_at(start).map_or(start, |code| code.end);
         if !self.is_stripped() {

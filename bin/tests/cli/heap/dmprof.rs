@@ -44,14 +44,26 @@ const POLICY: &str = r#"{"version": "POLICY_DEEP_4",
 fn run() -> Scratch {
     let scratch = Scratch::new();
     scratch.write("b.00042.0002.heap", DUMP);
-    scratch.write("b.00042.0001.buckets", "1 malloc t0x0 nno_typeinfo 0x7f0000001110 0x7f0000001210\n");
-    scratch.write("b.00042.0002.buckets", "2 malloc t0x99 nN3dom4NodeE 0x7f0000001210\n3 mmap 0x7f0000001310\n");
+    scratch.write(
+        "b.00042.0001.buckets",
+        "1 malloc t0x0 nno_typeinfo 0x7f0000001110 0x7f0000001210\n",
+    );
+    scratch.write(
+        "b.00042.0002.buckets",
+        "2 malloc t0x99 nN3dom4NodeE 0x7f0000001210\n3 mmap 0x7f0000001310\n",
+    );
     scratch.write("b.00043.0001.buckets", "99 malloc 0x7f0000001110\n");
     fs::create_dir(scratch.path("b.00042.symmap")).unwrap();
     let symmap = |name: &str, text: &str| scratch.write(&format!("b.00042.symmap/{name}"), text);
     symmap("maps", MAPS);
-    symmap("files.json", r#"{"/opt/browser": {"nm": {"file": "x.nm"}, "readelf-e": {"file": "x.readelf"}}}"#);
-    symmap("x.readelf", "  LOAD 0x000000 0x0000000000005000 0x0000000000005000 0x000400 0x000400 R E 0x1000\n");
+    symmap(
+        "files.json",
+        r#"{"/opt/browser": {"nm": {"file": "x.nm"}, "readelf-e": {"file": "x.readelf"}}}"#,
+    );
+    symmap(
+        "x.readelf",
+        "  LOAD 0x000000 0x0000000000005000 0x0000000000005000 0x000400 0x000400 R E 0x1000\n",
+    );
     symmap(
         "x.nm",
         "0000000000005100 t void Vec<int>::grow<long>(long)<0000000000005100>\n\
@@ -64,40 +76,76 @@ fn run() -> Scratch {
 #[test]
 fn regions_buckets_and_figures_mean_what_they_mean_to_dmprof() {
     let report = report(&run(), "b.00042.0002.heap --policy policy.json");
-    let sizes = [("tc-parser", 500), ("tc-nodes", 200), ("mmap-tcmalloc", 8192), ("code", 2048), ("anonymous", 4096), ("no-bucket", 7)];
+    let sizes = [
+        ("tc-parser", 500),
+        ("tc-nodes", 200),
+        ("mmap-tcmalloc", 8192),
+        ("code", 2048),
+        ("anonymous", 4096),
+        ("no-bucket", 7),
+    ];
     for (name, committed) in sizes {
         assert_eq!(*group(&report, name), committed, "{name}");
     }
-    assert_eq!(report["total"]["inuse_space"], sizes.iter().map(|size| size.1).sum::<u64>());
+    assert_eq!(
+        report["total"]["inuse_space"],
+        sizes.iter().map(|size| size.1).sum::<u64>()
+    );
     let figures = ["total", "total-vm", "stack", "tc-unused", "tc-no-log"];
     let figures = figures.map(|name| named(&report["figures"], name)["value"].clone());
     assert_eq!(json!(figures), json!([14336, 69632, null, 8192 - 707, 7]));
-    assert_eq!(function(&report, "grow")["name"], "void Vec<int>::grow<long>(long)");
+    assert_eq!(
+        function(&report, "grow")["name"],
+        "void Vec<int>::grow<long>(long)"
+    );
 }
 
 #[test]
 fn version_5_takes_mmap_sizes_from_its_rows_and_a_series_has_times() {
     let scratch = run();
-    let (list, statistics) = (DUMP.find("MMAP_LIST").unwrap(), DUMP.find("GLOBAL_STATS").unwrap());
+    let (list, statistics) = (
+        DUMP.find("MMAP_LIST").unwrap(),
+        DUMP.find("GLOBAL_STATS").unwrap(),
+    );
     let old = [&DUMP[..list], &DUMP[statistics..]].concat();
-    scratch.write("b.00042.0001.heap", old.replace("DEEP_6", "DEEP_5").replace(":30.", ":00."));
-    let series = &report(&scratch, "b.00042.0001.heap b.00042.0002.heap --policy policy.json")["series"];
+    scratch.write(
+        "b.00042.0001.heap",
+        old.replace("DEEP_6", "DEEP_5").replace(":30.", ":00."),
+    );
+    let series = &report(
+        &scratch,
+        "b.00042.0001.heap b.00042.0002.heap --policy policy.json",
+    )["series"];
     assert_eq!(named(&series["groups"], "mmap-tcmalloc")["values"][1], 8192);
-    assert_eq!(named(&series["figures"], "second")["values"], json!([0, 30]));
-    assert_eq!(*own(&report(&scratch, "b.00042.0001.heap"), "Arena::map"), 9999);
+    assert_eq!(
+        named(&series["figures"], "second")["values"],
+        json!([0, 30])
+    );
+    assert_eq!(
+        *own(&report(&scratch, "b.00042.0001.heap"), "Arena::map"),
+        9999
+    );
 }
 
 #[test]
 fn missing_buckets_are_explained() {
     let scratch = run();
     scratch.write("renamed", DUMP);
-    assert_warns(&report(&scratch, "renamed"), "no-bucket", "PREFIX.PID.NNNN.buckets");
+    assert_warns(
+        &report(&scratch, "renamed"),
+        "no-bucket",
+        "PREFIX.PID.NNNN.buckets",
+    );
 }
 
 #[test]
 fn no_file_of_the_run_is_overwritten() {
     let scratch = run();
-    for file in ["b.00042.0001.buckets", "b.00042.symmap/x.nm", "b.00042.symmap/maps"] {
+    for file in [
+        "b.00042.0001.buckets",
+        "b.00042.symmap/x.nm",
+        "b.00042.symmap/maps",
+    ] {
         let run = scratch.gmonfix(&format!("report b.00042.0002.heap --format json -o {file}"));
         run.exits(1).says("would replace the input");
     }

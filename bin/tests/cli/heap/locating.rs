@@ -8,14 +8,21 @@ use super::*;
 fn with_library_in(folder: &str) -> Scratch {
     let scratch = sample();
     fs::create_dir_all(scratch.path(folder)).unwrap();
-    fs::rename(scratch.path("libstore.so"), scratch.path(folder).join("libstore.so")).unwrap();
+    fs::rename(
+        scratch.path("libstore.so"),
+        scratch.path(folder).join("libstore.so"),
+    )
+    .unwrap();
     scratch
 }
 
 #[test]
 fn a_missing_module_is_explained_and_each_flag_finds_it() {
     let dump = sample().text(GPERFTOOLS);
-    let library = dump.split_whitespace().find(|word| word.ends_with("/libstore.so")).unwrap();
+    let library = dump
+        .split_whitespace()
+        .find(|word| word.ends_with("/libstore.so"))
+        .unwrap();
     let folder = format!("root{}", library.strip_suffix("/libstore.so").unwrap());
     let scratch = with_library_in(&folder);
 
@@ -24,7 +31,11 @@ fn a_missing_module_is_explained_and_each_flag_finds_it() {
     for text in ["libstore.so", "98.2%", library, "--search-dir"] {
         assert_warns(&lost, "nameless-module", text);
     }
-    for flag in [format!("--dll {folder}/libstore.so"), format!("--search-dir {folder}"), "--sysroot root".into()] {
+    for flag in [
+        format!("--dll {folder}/libstore.so"),
+        format!("--search-dir {folder}"),
+        "--sysroot root".into(),
+    ] {
         assert_planted(&report(&scratch, &format!("{GPERFTOOLS} {flag}")));
     }
 }
@@ -43,7 +54,10 @@ fn another_program_under_the_right_name_is_rejected() {
     let found = report(&scratch, GPERFTOOLS);
     assert_eq!(*own(&found, "app+0x"), INTERNED);
     assert_warns(&found, "nameless-module", "app is not it");
-    scratch.gmonfix(&format!("report {GPERFTOOLS} --dll app")).exits(1).says("rebuilt");
+    scratch
+        .gmonfix(&format!("report {GPERFTOOLS} --dll app"))
+        .exits(1)
+        .says("rebuilt");
 }
 
 #[test]
@@ -57,10 +71,16 @@ fn a_binary_that_is_none_of_the_modules_is_pointed_out() {
 fn a_perf_map_names_compiled_code() {
     let scratch = Scratch::new();
     let maps = "MAPPED_LIBRARIES:\n7000-8000 rwxp 00000000 00:00 0\n";
-    scratch.write("dump", format!("heap profile: 1: 8 [1: 8] @ heapprofile\n1: 8 [1: 8] @ 0x7140\n{maps}"));
+    scratch.write(
+        "dump",
+        format!("heap profile: 1: 8 [1: 8] @ heapprofile\n1: 8 [1: 8] @ 0x7140\n{maps}"),
+    );
     scratch.write("perf-1.map", "7100 40 JS:render app.js:7\n7140 40 next\n");
     assert_warns(&report(&scratch, "dump"), "nameless-module", "--perf-map");
-    assert_eq!(*own(&report(&scratch, "dump --perf-map perf-1.map"), "JS:render"), 8);
+    assert_eq!(
+        *own(&report(&scratch, "dump --perf-map perf-1.map"), "JS:render"),
+        8
+    );
 }
 
 #[test]
@@ -70,7 +90,10 @@ fn a_dump_without_mappings_is_located_by_its_binary_or_a_maps_file() {
     let (rows, maps) = dump.split_once("MAPPED_LIBRARIES:\n").unwrap();
     scratch.write("rows", rows);
     scratch.write("maps", maps);
-    assert_eq!(*own(&report(&scratch, "rows --dll app"), "text::intern"), INTERNED);
+    assert_eq!(
+        *own(&report(&scratch, "rows --dll app"), "text::intern"),
+        INTERNED
+    );
     assert_planted(&report(&scratch, "rows --maps maps"));
 }
 

@@ -30,7 +30,9 @@ fn sample() -> Scratch {
 
 #[track_caller]
 fn report(scratch: &Scratch, arguments: &str) -> Value {
-    scratch.gmonfix(&format!("report {arguments} --format json")).json()
+    scratch
+        .gmonfix(&format!("report {arguments} --format json"))
+        .json()
 }
 
 /// The row of the function whose name has `name` in it.
@@ -59,14 +61,20 @@ fn group<'a>(report: &'a Value, name: &str) -> &'a Value {
 fn warning(report: &Value, code: &str) -> String {
     let warnings = report["warnings"].as_array().unwrap().iter();
     let with_code = warnings.filter(|warning| warning["code"] == code);
-    let messages: Vec<_> = with_code.map(|at| at["message"].as_str().unwrap()).collect();
+    let messages: Vec<_> = with_code
+        .map(|at| at["message"].as_str().unwrap())
+        .collect();
     messages.join("\n")
 }
 
 #[track_caller]
 fn assert_warns(report: &Value, code: &str, text: &str) {
     let message = warning(report, code);
-    assert!(message.contains(text), "no `{text}` in {:#}", report["warnings"]);
+    assert!(
+        message.contains(text),
+        "no `{text}` in {:#}",
+        report["warnings"]
+    );
 }
 
 #[track_caller]

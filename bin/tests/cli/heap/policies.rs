@@ -25,26 +25,43 @@ fn the_first_rule_wins_names_repeat_and_the_rest_stays_visible() {
          total   optional optional\n",
         GPERFTOOLS,
     );
-    let names: Vec<_> = report["groups"].as_array().unwrap().iter().map(|row| &row["name"]).collect();
+    let names: Vec<_> = report["groups"]
+        .as_array()
+        .unwrap()
+        .iter()
+        .map(|row| &row["name"])
+        .collect();
     assert_eq!(names, ["never", "mapped", "big", "late", "(unmatched)"]);
     assert_eq!(*group(&report, "big"), IMAGES + INTERNED);
     assert_eq!(*group(&report, "(unmatched)"), NETWORK);
     assert_eq!(report["figures"], json!([{"name": "total", "value": null}]));
-    assert_warns(&report, "unused-rule", "`never` (line 3), `mapped` (line 4), `late` (line 6)");
+    assert_warns(
+        &report,
+        "unused-rule",
+        "`never` (line 3), `mapped` (line 4), `late` (line 6)",
+    );
 }
 
 #[test]
 fn cpu_samples_count_as_malloc() {
     let report = with_policy("network malloc .*net::.*", "gperftools.cpu");
-    assert_eq!(named(&report["groups"], "network")["total"], report["total"]);
+    assert_eq!(
+        named(&report["groups"], "network")["total"],
+        report["total"]
+    );
 }
 
 #[test]
 fn a_rule_far_down_a_long_policy_still_matches_in_order() {
-    let mut policy: String = (0..150).map(|n| format!("g{n} malloc .*step{n}_.*\n")).collect();
+    let mut policy: String = (0..150)
+        .map(|n| format!("g{n} malloc .*step{n}_.*\n"))
+        .collect();
     policy += "rest malloc (?!.*image).*put.*\nput malloc .*put.*\n";
     let report = with_policy(&policy, GPERFTOOLS);
-    assert_eq!((group(&report, "rest"), group(&report, "put")), (&NETWORK.into(), &IMAGES.into()));
+    assert_eq!(
+        (group(&report, "rest"), group(&report, "put")),
+        (&NETWORK.into(), &IMAGES.into())
+    );
 }
 
 #[test]
@@ -59,12 +76,18 @@ fn the_example_policies_classify_the_sample() {
     scratch.write("dump", rows);
     scratch.write("names", "10 8 std::allocator<char>::allocate(int)\n20 8 std::__cxx11::basic_string<char>::append(char)\n30 8 std::vector<int>::resize(int)\n");
     let report = report(&scratch, "dump --perf-map names --policy purpose.policy");
-    assert_eq!((group(&report, "strings"), group(&report, "containers")), (&4.into(), &8.into()));
+    assert_eq!(
+        (group(&report, "strings"), group(&report, "containers")),
+        (&4.into(), &8.into())
+    );
 }
 
 #[test]
 fn two_policies_cross() {
-    let report = with_policy("stored malloc store::.*\ndirect malloc .*", &format!("{GPERFTOOLS} --policy components.policy"));
+    let report = with_policy(
+        "stored malloc store::.*\ndirect malloc .*",
+        &format!("{GPERFTOOLS} --policy components.policy"),
+    );
     let expected = json!({
         "rows": ["images", "network", "text", "(unmatched)"],
         "columns": ["stored", "direct"],
@@ -77,21 +100,35 @@ fn two_policies_cross() {
 fn a_series_gives_each_group_over_time() {
     let (scratch, arguments) = (sample(), format!("{SERIES} --policy components.policy"));
     let series = &report(&scratch, &arguments)["series"];
-    assert_eq!(named(&series["groups"], "text")["values"], json!([0, 17 * 64, INTERNED]));
-    (scratch.gmonfix(&format!("report {arguments} --format csv")).ok())
-        .prints("dump,time,images,network,text,(unmatched)\ngperftools.0001.heap,,90112,0,0,0\n");
-    scratch.gmonfix(&format!("report {arguments}")).ok().prints("90,112 B  163,840 B  163,840 B  images");
+    assert_eq!(
+        named(&series["groups"], "text")["values"],
+        json!([0, 17 * 64, INTERNED])
+    );
+    (scratch
+        .gmonfix(&format!("report {arguments} --format csv"))
+        .ok())
+    .prints("dump,time,images,network,text,(unmatched)\ngperftools.0001.heap,,90112,0,0,0\n");
+    scratch
+        .gmonfix(&format!("report {arguments}"))
+        .ok()
+        .prints("90,112 B  163,840 B  163,840 B  images");
 }
 
 #[test]
 fn explain_shows_the_largest_stacks_and_their_rules() {
     let policy = "all malloc .*net::.*\nall malloc .*image::.*";
     let stacks = &with_policy(policy, &format!("{GPERFTOOLS} --explain all"))["explain"]["stacks"];
-    assert_eq!(stacks[0]["rule"], json!({"line": 2, "text": "all malloc .*image::.*"}));
+    assert_eq!(
+        stacks[0]["rule"],
+        json!({"line": 2, "text": "all malloc .*image::.*"})
+    );
     assert_eq!(stacks[0]["frames"][1], "image::decode");
     assert_eq!(stacks[1]["total"]["inuse_space"], NETWORK);
     let unknown = format!("report {GPERFTOOLS} --policy components.policy --explain netwrk");
-    sample().gmonfix(&unknown).exits(1).says("--explain takes network,");
+    sample()
+        .gmonfix(&unknown)
+        .exits(1)
+        .says("--explain takes network,");
 }
 
 #[test]
@@ -99,14 +136,32 @@ fn a_bad_rule_is_named_by_line_and_column() {
     let scratch = sample();
     let json = |rule| format!("{{\"rules\": [\n  {{\"name\": \"a\", {rule}}}\n]}}");
     for (policy, message) in [
-        ("\n  größe malloc .*(open".into(), "line 2, column 18: this `(` is never closed"),
-        ("a mallok .*".into(), "line 1, column 3: `mallok` is not a region type"),
-        ("a malloc".into(), "line 1, column 9: the pattern is missing"),
+        (
+            "\n  größe malloc .*(open".into(),
+            "line 2, column 18: this `(` is never closed",
+        ),
+        (
+            "a mallok .*".into(),
+            "line 1, column 3: `mallok` is not a region type",
+        ),
+        (
+            "a malloc".into(),
+            "line 1, column 9: the pattern is missing",
+        ),
         ("# nothing".into(), "it has no rules"),
-        (json(r#""allocator": "mmap", "stacktrace": "\\.\u00e9[""#), "line 2, column 62: this `[`"),
-        (json(r#""stacktrace": ".*""#), "line 2, column 3: this rule has no `allocator`"),
+        (
+            json(r#""allocator": "mmap", "stacktrace": "\\.\u00e9[""#),
+            "line 2, column 62: this `[`",
+        ),
+        (
+            json(r#""stacktrace": ".*""#),
+            "line 2, column 3: this rule has no `allocator`",
+        ),
         (json("oops"), "line 2, column 17: not a JSON policy"),
-        ("a malloc .*\n".repeat(10_001), "it has more rules than the limit"),
+        (
+            "a malloc .*\n".repeat(10_001),
+            "it has more rules than the limit",
+        ),
     ] {
         scratch.write("policy", policy);
         let run = scratch.gmonfix(&format!("report {GPERFTOOLS} --policy policy"));
@@ -117,13 +172,20 @@ fn a_bad_rule_is_named_by_line_and_column() {
 #[test]
 fn a_misspelt_key_is_pointed_out() {
     let policy = r#"{"rules": [{"name": "a", "allocator": "malloc", "stackfuncton": "x"}]}"#;
-    assert_warns(&with_policy(policy, GPERFTOOLS), "unknown-key", "stackfuncton");
+    assert_warns(
+        &with_policy(policy, GPERFTOOLS),
+        "unknown-key",
+        "stackfuncton",
+    );
 }
 
 #[test]
 fn runaway_backtracking_ends_in_an_error_that_names_the_rule() {
     let scratch = sample();
-    scratch.write("policy", r"slow malloc (.*)(.*)(.*)(.*)(.*)(.*)(.*)\1\2\3\4\5\6\7(?<!\d)(?<!t)");
+    scratch.write(
+        "policy",
+        r"slow malloc (.*)(.*)(.*)(.*)(.*)(.*)(.*)\1\2\3\4\5\6\7(?<!\d)(?<!t)",
+    );
     let run = scratch.gmonfix(&format!("report {GPERFTOOLS} --policy policy"));
     run.exits(1).says("policy: line 1: the pattern backtracks");
 }
@@ -132,7 +194,13 @@ fn runaway_backtracking_ends_in_an_error_that_names_the_rule() {
 fn a_groups_name_stays_text() {
     let scratch = sample();
     scratch.write("policy", "=1+1\x1b[2J malloc .*");
-    let run = |format| scratch.gmonfix(&format!("report {GPERFTOOLS} --policy policy --format {format}")).ok();
+    let run = |format| {
+        scratch
+            .gmonfix(&format!(
+                "report {GPERFTOOLS} --policy policy --format {format}"
+            ))
+            .ok()
+    };
     run("csv").prints("\n'=1+1");
     run("text").prints(r"=1+1\u{1b}[2J");
 }

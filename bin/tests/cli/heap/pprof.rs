@@ -7,7 +7,9 @@ use super::*;
 #[test]
 fn an_exported_profile_reads_back_without_its_binaries() {
     let (scratch, elsewhere) = (sample(), Scratch::new());
-    scratch.gmonfix(&format!("report {GPERFTOOLS} -o out.pb.gz")).ok();
+    scratch
+        .gmonfix(&format!("report {GPERFTOOLS} -o out.pb.gz"))
+        .ok();
     elsewhere.write("in", scratch.read("out.pb.gz"));
     fs::remove_file(scratch.path("app")).unwrap();
     assert_planted(&report(&elsewhere, "in"));
@@ -40,7 +42,10 @@ fn message(fields: impl IntoIterator<Item = Field>) -> Vec<u8> {
 /// One sample at a file offset in `libstore.so`, with no symbols.
 fn unsymbolized(offset: u64, build_id: &str, location: u64) -> Vec<u8> {
     let numbers = |tag, numbers: &[u64]| {
-        Field::Bytes(tag, message((1..).zip(numbers).map(|(tag, &at)| Field::Number(tag, at))))
+        Field::Bytes(
+            tag,
+            message((1..).zip(numbers).map(|(tag, &at)| Field::Number(tag, at))),
+        )
     };
     let strings = ["", "waits", "count", "/gone/libstore.so", build_id];
     let fields = [
@@ -49,7 +54,11 @@ fn unsymbolized(offset: u64, build_id: &str, location: u64) -> Vec<u8> {
         numbers(3, &[1, 0x7f00_1000, 0x7f00_2000, 0x1000, 3, 4]),
         numbers(4, &[1, 1, 0x7f00_0000 + offset]),
     ];
-    message(fields.into_iter().chain(strings.map(|text| Field::Bytes(6, text.into()))))
+    message(
+        fields
+            .into_iter()
+            .chain(strings.map(|text| Field::Bytes(6, text.into()))),
+    )
 }
 
 #[test]
@@ -60,9 +69,16 @@ fn a_profile_without_symbols_gets_them_unless_the_build_differs() {
     let address = u64::from_str_radix(&address[2..], 16).unwrap();
 
     scratch.write("bare", unsymbolized(address, "", 1));
-    assert_eq!(function(&report(&scratch, "bare"), "store::put")["self"]["waits"], 7);
+    assert_eq!(
+        function(&report(&scratch, "bare"), "store::put")["self"]["waits"],
+        7
+    );
     scratch.write("other", unsymbolized(address, "0123456789abcdef", 1));
-    assert_warns(&report(&scratch, "other"), "nameless-module", "its build ID differs");
+    assert_warns(
+        &report(&scratch, "other"),
+        "nameless-module",
+        "its build ID differs",
+    );
 }
 
 #[test]

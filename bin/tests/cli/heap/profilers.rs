@@ -6,17 +6,27 @@ use super::*;
 fn fresh(flags: &str) -> Scratch {
     let scratch = Scratch::new();
     let rebuild = repository("samples/heap/rebuild");
-    scratch.shell(&format!("FLAGS='{flags}' '{}' .", rebuild.display())).ok();
+    scratch
+        .shell(&format!("FLAGS='{flags}' '{}' .", rebuild.display()))
+        .ok();
     scratch
 }
 
 /// `(self, total, name)` for each of the sample's functions, as google-pprof or jeprof prints them.
 fn peer(scratch: &Scratch, tool: &str, dump: &str) -> Vec<(u64, u64, String)> {
-    let run = scratch.shell(&format!("{tool} --text --show_bytes app {dump}")).ok();
+    let run = scratch
+        .shell(&format!("{tool} --text --show_bytes app {dump}"))
+        .ok();
     let row = |line: &str| {
         let cells: Vec<&str> = line.split_whitespace().collect();
-        let name = cells.get(5).filter(|name| name.contains("::") && !name.contains("std::"))?;
-        Some((cells[0].parse().ok()?, cells[3].parse().ok()?, name.to_string()))
+        let name = cells
+            .get(5)
+            .filter(|name| name.contains("::") && !name.contains("std::"))?;
+        Some((
+            cells[0].parse().ok()?,
+            cells[3].parse().ok()?,
+            name.to_string(),
+        ))
     };
     let mut rows: Vec<_> = run.stdout.lines().filter_map(row).collect();
     rows.sort();
@@ -26,17 +36,28 @@ fn peer(scratch: &Scratch, tool: &str, dump: &str) -> Vec<(u64, u64, String)> {
 
 /// jeprof and google-pprof find binaries only at the paths in the dump.
 fn point_at_binaries(scratch: &Scratch, dump: &str) {
-    scratch.shell(&format!(r#"sed -i "s|/tmp/run\.[^/]*/|$(pwd -P)/|" {dump}"#)).ok();
+    scratch
+        .shell(&format!(
+            r#"sed -i "s|/tmp/run\.[^/]*/|$(pwd -P)/|" {dump}"#
+        ))
+        .ok();
 }
 
 #[test]
 #[ignore = "second tier: needs gperftools, jemalloc, dmalloc, lld and mold"]
 fn every_profiler_gives_the_planted_figures_under_every_linker() {
-    for flags in ["-no-pie", "-O2 -fno-optimize-sibling-calls", "-fuse-ld=lld", "-fuse-ld=mold"] {
+    for flags in [
+        "-no-pie",
+        "-O2 -fno-optimize-sibling-calls",
+        "-fuse-ld=lld",
+        "-fuse-ld=mold",
+    ] {
         let scratch = fresh(flags);
         for dump in [GPERFTOOLS, "jemalloc.heap"] {
             assert_planted(&report(&scratch, dump));
-            scratch.gmonfix(&format!("{dump} --dll libstore.so -o out")).ok();
+            scratch
+                .gmonfix(&format!("{dump} --dll libstore.so -o out"))
+                .ok();
             assert_planted(&report(&scratch, "out"));
         }
         let cpu = report(&scratch, "gperftools.cpu");
@@ -50,24 +71,41 @@ fn every_profiler_gives_the_planted_figures_under_every_linker() {
 #[ignore = "second tier: needs gperftools, jemalloc and dmalloc"]
 fn the_peers_agree_with_the_report_and_read_a_rewritten_dump_alike() {
     let scratch = fresh("");
-    for (tool, dump) in [("google-pprof", GPERFTOOLS), ("jeprof", "jemalloc-sampled.heap"), ("google-pprof", "gperftools.cpu")] {
+    for (tool, dump) in [
+        ("google-pprof", GPERFTOOLS),
+        ("jeprof", "jemalloc-sampled.heap"),
+        ("google-pprof", "gperftools.cpu"),
+    ] {
         let ours = report(&scratch, dump);
         for module in ["libstore.so", "app"] {
-            scratch.gmonfix(&format!("{dump} --dll {module} -o {module}.out")).ok();
+            scratch
+                .gmonfix(&format!("{dump} --dll {module} -o {module}.out"))
+                .ok();
         }
         point_at_binaries(&scratch, dump);
         if dump.ends_with(".cpu") {
             let samples = &function(&ours, "store::checksum")["self"]["samples"];
-            let run = scratch.shell(&format!("{tool} --text app libstore.so.out")).ok();
-            let row = run.stdout.lines().find(|line| line.ends_with("store::checksum")).unwrap();
+            let run = scratch
+                .shell(&format!("{tool} --text app libstore.so.out"))
+                .ok();
+            let row = run
+                .stdout
+                .lines()
+                .find(|line| line.ends_with("store::checksum"))
+                .unwrap();
             assert_eq!(row.split_whitespace().next(), Some(&*samples.to_string()));
             continue;
         }
         let theirs = peer(&scratch, tool, dump);
         for (own, total, name) in &theirs {
             for (column, expected) in [("self", own), ("total", total)] {
-                let found = function(&ours, name)[column]["inuse_space"].as_u64().unwrap();
-                assert!(found.abs_diff(*expected) <= 2, "{name}: {found} and {expected}");
+                let found = function(&ours, name)[column]["inuse_space"]
+                    .as_u64()
+                    .unwrap();
+                assert!(
+                    found.abs_diff(*expected) <= 2,
+                    "{name}: {found} and {expected}"
+                );
             }
         }
         assert_eq!(peer(&scratch, tool, "libstore.so.out"), theirs);
@@ -99,8 +137,16 @@ fn a_static_jemalloc_loses_its_frames_and_a_debug_file_restores_the_names() {
 #[ignore = "second tier: needs gperftools, jemalloc and dmalloc"]
 fn a_rebuilt_binary_is_rejected() {
     let scratch = fresh("");
-    scratch.shell(&format!("g++ -O1 '{}' -L. -lstore -o app", repository("samples/heap/app.cpp").display())).ok();
-    scratch.gmonfix("report jemalloc.heap --dll app").exits(1).says("rebuilt");
+    scratch
+        .shell(&format!(
+            "g++ -O1 '{}' -L. -lstore -o app",
+            repository("samples/heap/app.cpp").display()
+        ))
+        .ok();
+    scratch
+        .gmonfix("report jemalloc.heap --dll app")
+        .exits(1)
+        .says("rebuilt");
 }
 
 #[test]
@@ -122,7 +168,9 @@ fn tcmallocs_growth_and_sampled_profiles_blame_the_caller() {
             std::ofstream(\"sampled\") << sampled;
         }",
     );
-    scratch.shell("g++ grow.cpp -ltcmalloc -o grow && TCMALLOC_SAMPLE_PARAMETER=65536 ./grow").ok();
+    scratch
+        .shell("g++ grow.cpp -ltcmalloc -o grow && TCMALLOC_SAMPLE_PARAMETER=65536 ./grow")
+        .ok();
     for dump in ["growth", "sampled"] {
         let share = own(&report(&scratch, dump), "hoard").as_f64().unwrap() / (4000.0 * 16384.0);
         assert!((0.8..1.2).contains(&share), "{dump}: {share}");
@@ -133,6 +181,8 @@ fn tcmallocs_growth_and_sampled_profiles_blame_the_caller() {
 #[ignore = "second tier: needs iconv and zstd"]
 fn a_log_reads_the_same_in_ebcdic_and_in_zstd() {
     let scratch = sample();
-    scratch.shell(r"iconv -t IBM1047 dmalloc.log | tr '\045' '\025' | zstd >packed").ok();
+    scratch
+        .shell(r"iconv -t IBM1047 dmalloc.log | tr '\045' '\025' | zstd >packed")
+        .ok();
     logs::assert_logged(&report(&scratch, "packed --dll logged"));
 }

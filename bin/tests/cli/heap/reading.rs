@@ -13,7 +13,10 @@ fn gperftools_gives_the_planted_figures_in_every_metric() {
     assert_eq!(report["total"]["inuse_space"], LIVE);
     assert_eq!(report["total"]["inuse_objects"], 80);
     let freed = &function(&report, "text::format")["self"];
-    assert_eq!((&freed["alloc_space"], &freed["alloc_objects"]), (&7680.into(), &30.into()));
+    assert_eq!(
+        (&freed["alloc_space"], &freed["alloc_objects"]),
+        (&7680.into(), &30.into())
+    );
 }
 
 #[test]
@@ -29,7 +32,10 @@ fn sampled_rows_are_scaled_by_their_chance_of_being_seen() {
     let scratch = Scratch::new();
     // Blocks of half the interval are seen with the probability 1 - exp(-1/2) = 0.3935.
     scratch.write("a", "heap_v2/4096\nt*: 10: 20480 [0: 0]\n@ 0x10\nt*: 10: 20480 [0: 0]\n@ 0x20\nt*: 0: 0 [0: 0]\n");
-    scratch.write("b", "heap profile: 10: 20480 [10: 20480] @ heap_v2/4096\n10: 20480 [10: 20480] @ 0x10\n");
+    scratch.write(
+        "b",
+        "heap profile: 10: 20480 [10: 20480] @ heap_v2/4096\n10: 20480 [10: 20480] @ 0x10\n",
+    );
     for (dump, bytes) in [("a", 52_050), ("b", 52_049)] {
         let expected = serde_json::json!({"inuse_space": bytes, "inuse_objects": 25});
         assert_eq!(report(&scratch, dump)["total"], expected);
@@ -47,8 +53,14 @@ fn a_cpu_profile_keeps_a_caller_that_every_sample_shares() {
     let report = report(&sample(), "gperftools.cpu");
     let samples = &report["total"]["samples"];
     assert!(samples.as_u64().unwrap() > 5);
-    assert_eq!(function(&report, "store::checksum")["self"]["samples"], *samples);
-    assert_eq!(function(&report, "net::verify")["total"]["samples"], *samples);
+    assert_eq!(
+        function(&report, "store::checksum")["self"]["samples"],
+        *samples
+    );
+    assert_eq!(
+        function(&report, "net::verify")["total"]["samples"],
+        *samples
+    );
     let seconds = report["total"]["seconds"].as_f64().unwrap();
     assert!((seconds - samples.as_f64().unwrap() / 100.0).abs() < 1e-9);
 }
@@ -56,10 +68,16 @@ fn a_cpu_profile_keeps_a_caller_that_every_sample_shares() {
 #[test]
 fn a_signal_handlers_frame_and_a_repeated_leaf_are_dropped() {
     let scratch = Scratch::new();
-    let words = [0u32, 3, 0, 1000, 0, 5, 4, 0x10, 0x99, 0x10, 0x31, 2, 3, 0x20, 0x99, 0x41, 0, 1, 0];
+    let words = [
+        0u32, 3, 0, 1000, 0, 5, 4, 0x10, 0x99, 0x10, 0x31, 2, 3, 0x20, 0x99, 0x41, 0, 1, 0,
+    ];
     scratch.write("cpu", words.map(u32::to_be_bytes).concat());
     let run = scratch.gmonfix("report cpu --format folded").ok();
-    let depths: Vec<_> = run.stdout.lines().map(|line| line.split(';').count()).collect();
+    let depths: Vec<_> = run
+        .stdout
+        .lines()
+        .map(|line| line.split(';').count())
+        .collect();
     assert_eq!(depths, [2, 2], "{}", run.stdout);
 }
 
@@ -67,9 +85,15 @@ fn a_signal_handlers_frame_and_a_repeated_leaf_are_dropped() {
 fn a_dump_that_lacks_rows_says_how_many_bytes_are_missing() {
     let scratch = sample();
     let dump = scratch.text(GPERFTOOLS);
-    let kept = dump.split_inclusive('\n').filter(|row| !row.contains(" 10240 "));
+    let kept = dump
+        .split_inclusive('\n')
+        .filter(|row| !row.contains(" 10240 "));
     scratch.write("short", kept.collect::<String>());
-    assert_warns(&report(&scratch, "short"), "truncated", "10,240 bytes are missing");
+    assert_warns(
+        &report(&scratch, "short"),
+        "truncated",
+        "10,240 bytes are missing",
+    );
 
     let dump = scratch.text("jemalloc.heap");
     scratch.write("cut", &dump[..dump.find("\n@").unwrap() + 20]);
@@ -91,7 +115,11 @@ fn dumps_read_the_same_gzipped_or_saved_on_windows() {
         let expected = report(&scratch, name);
         for bytes in [gzip.finish().unwrap(), utf16] {
             scratch.write("saved", bytes);
-            assert_eq!(report(&scratch, "saved")["functions"], expected["functions"], "{name}");
+            assert_eq!(
+                report(&scratch, "saved")["functions"],
+                expected["functions"],
+                "{name}"
+            );
         }
     }
 }
@@ -99,8 +127,14 @@ fn dumps_read_the_same_gzipped_or_saved_on_windows() {
 #[test]
 fn a_bad_row_is_named_by_file_and_line() {
     let scratch = sample();
-    scratch.write("bad", scratch.text(GPERFTOOLS).replacen("10240 [", "1O240 [", 1));
-    scratch.gmonfix("report bad").exits(1).says("bad: line 3: expected");
+    scratch.write(
+        "bad",
+        scratch.text(GPERFTOOLS).replacen("10240 [", "1O240 [", 1),
+    );
+    scratch
+        .gmonfix("report bad")
+        .exits(1)
+        .says("bad: line 3: expected");
 }
 
 #[test]
@@ -113,13 +147,21 @@ fn info_names_each_format() {
         ("dmalloc.log", "dmalloc"),
         ("mtrace.log", "mtrace"),
     ] {
-        assert_eq!(scratch.gmonfix(&format!("info {file} --format json")).json()["format"], format);
+        assert_eq!(
+            scratch
+                .gmonfix(&format!("info {file} --format json"))
+                .json()["format"],
+            format
+        );
     }
 }
 
 #[test]
 fn a_baseline_leaves_what_grew() {
-    let report = report(&sample(), "gperftools.0003.heap --baseline gperftools.0001.heap --policy components.policy");
+    let report = report(
+        &sample(),
+        "gperftools.0003.heap --baseline gperftools.0001.heap --policy components.policy",
+    );
     assert_eq!(report["total"]["inuse_space"], LIVE - 11 * 8192);
     assert_eq!(*group(&report, "images"), 9 * 8192);
 }

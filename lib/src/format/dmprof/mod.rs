@@ -31,6 +31,8 @@ pub(crate) struct Dump {
 pub(crate) struct Region {
     /// A position in [`Dump::mappings`].
     pub mapping: usize,
+    /// Whether the mapping's file was deleted. dmprof's patterns see that as a part of its path.
+    pub is_deleted: bool,
     /// `None` if it is unhooked: the profiler did not see it mapped.
     pub bucket: Option<u64>,
     /// Older dumps give none for a hooked region.
@@ -54,6 +56,13 @@ pub(crate) struct Row {
     pub allocations: u64,
     pub frees: u64,
     pub bucket: u64,
+}
+
+/// The mappings of `MMAP_LIST` so far. A region belongs to the last.
+#[derive(Default)]
+struct MmapList {
+    list: List,
+    is_last_deleted: bool,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -106,7 +115,7 @@ impl Dump {
             version,
             ..Self::default()
         };
-        let (mut section, mut mappings) = (Section::Meta, List::default());
+        let (mut section, mut mappings) = (Section::Meta, MmapList::default());
         for line in lines {
             let line = line?;
             if let Some(&(_, next)) = SECTIONS
@@ -122,18 +131,21 @@ impl Dump {
             }
         }
         dump.is_cut |= section != Section::Stacktraces;
-        dump.mappings = mappings.mappings;
+        dump.mappings = mappings.list.mappings;
         Ok(dump)
     }
 
-    fn read(&mut self, section: Section, line: &Line<'_>, mappings: &mut List) -> Result<()> {
+    fn read(&mut self, section: Section, line: &Line<'_>, mappings: &mut MmapList) -> Result<()> {
         let mut text = Scanner(line.text);
         match section {
             Section::Meta => self.time = self.time.or(time(text)),
             // Page frames tell what other processes share.
-            Section::MmapList if text.has("PF:") || mappings.push(line)? => {}
+            Section::MmapList if text.has("PF:") => {}
+            Section::MmapList if mappings.list.push(line)? => {
+                mappings.is_last_deleted = line.text.ends_with(" (deleted)");
+            }
             Section::MmapList => {
-                let region = region(text, &mappings.mappings);
+                let region = region(text, mappings);
                 let expected = || line.expected("a mapping, or `START - END hooked|unhooked …`");
                 self.regions.push(region.ok_or_else(expected)?);
             }
@@ -173,8 +185,8 @@ fn time(mut line: Scanner<'_>) -> Option<f64> {
 
 /// `START - END hooked|unhooked [TYPE] COMMITTED / RESERVED [@ BUCKET]`. Older dumps have
 /// `hooked TYPE @ BUCKET` and `unhooked TYPE COMMITTED`.
-fn region(mut line: Scanner<'_>, mappings: &[Mapping]) -> Option<Region> {
-    let within = &mappings.last()?.range;
+fn region(mut line: Scanner<'_>, mappings: &MmapList) -> Option<Region> {
+    let within = &mappings.list.mappings.last()?.range;
     // A bound in parentheses lies outside the mapping.
     let bound = |line: &mut Scanner<'_>| {
         line.keyword("(");
@@ -191,7 +203,8 @@ fn region(mut line: Scanner<'_>, mappings: &[Mapping]) -> Option<Region> {
     let before_reserved = sizes.rsplit_once(" / ").map_or(sizes, |(before, _)| before);
     let committed = before_reserved.split_whitespace().last()?.parse().ok();
     (committed.is_some() || bucket.is_some()).then_some(Region {
-        mapping: mappings.len() - 1,
+        mapping: mappings.list.mappings.len() - 1,
+        is_deleted: mappings.is_last_deleted,
         bucket,
         committed,
         reserved: end.checked_sub(start)?,

@@ -70,6 +70,15 @@ mod tests {
     }
 
     #[test]
+    fn a_count_that_overflowed_is_unsigned() {
+        let dump = parse("heap profile: 1: 8 [-2147483647: 17179869192] @ heapprofile\n").unwrap();
+        assert_eq!(
+            dump.totals.allocated.objects * 8,
+            dump.totals.allocated.bytes
+        );
+    }
+
+    #[test]
     fn a_bad_row_is_an_error_unless_the_file_ends_in_it() {
         let text = "heap profile: 2: 16 [2: 16] @ heapprofile\n1: 8 [1: 8] @ 0x10\n1: 8 [1";
         assert_eq!(parse(text).unwrap().counts.len(), 1);

@@ -66,7 +66,11 @@ impl Scanner<'_> {
     }
 
     fn amount(&mut self) -> Option<Amount> {
-        let objects = self.decimal()?;
+        // Older versions of gperftools count objects in an `int`, which a busy server overflows.
+        let objects = match self.has("-") {
+            true => u32::try_from(self.decimal()?).ok()?.wrapping_neg().into(),
+            false => self.decimal()?,
+        };
         let bytes = self.keyword(":")?.decimal()?;
         Some(Amount { objects, bytes })
     }

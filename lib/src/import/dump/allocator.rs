@@ -1,7 +1,9 @@
 //! Finds the allocator's own frames, which start every stack of some profilers and explain nothing.
 
 use super::call_site;
-use crate::format::stacks::Stacks;
+use crate::address::RuntimeAddress;
+use crate::format::Format;
+use crate::format::heap::Dump;
 use crate::locate::AddressSpace;
 use crate::text::file_name;
 
@@ -31,6 +33,9 @@ const ENTRIES: [&str; 16] = [
 ];
 const PREFIXES: [&str; 4] = ["je_", "_rjem_", "tc_", "__libc_"];
 
+/// The starts of mangled names: `operator new`, `operator new[]`, and what jemalloc's jump to.
+const NEW: [&str; 4] = ["_Znw", "_Zna", "_Z13fallback_impl", "_Z7newImpl"];
+
 /// Parts of mangled names: Rust's ways into its global allocator.
 const RUST_ENTRIES: [&str; 5] = [
     "__rust_alloc",
@@ -41,7 +46,7 @@ const RUST_ENTRIES: [&str; 5] = [
 ];
 
 /// The starts of the names of a statically linked allocator's inner functions.
-const INNER: [&str; 14] = [
+const INNER: [&str; 12] = [
     "je_",
     "_rjem_",
     "prof_",
@@ -49,8 +54,6 @@ const INNER: [&str; 14] = [
     "irallocx",
     "do_rallocx",
     "malloc_default",
-    "_Z13fallback_impl",
-    "_Z7newImpl",
     "_ZN8tcmalloc",
     "_ZN12_GLOBAL__N_19do_malloc",
     "_ZN12_GLOBAL__N_115do_malloc_pages",
@@ -62,80 +65,82 @@ const INNER: [&str; 14] = [
 enum Role {
     /// Whatever is inside this frame is the allocator's too.
     Entry,
-    /// The allocator's if all the frames inside it are. A program may have such a name itself.
+    /// In the allocator's own library.
+    Library,
+    /// Named like the insides of an allocator. A program may have such a name itself.
     Inner,
     Nameless,
     Program,
 }
 
-pub(super) struct Allocator<'a> {
-    stacks: &'a Stacks,
-    space: &'a AddressSpace<'a>,
-    /// For each address, once it is known.
-    roles: Vec<Option<Role>>,
+pub(super) struct Allocator {
+    /// For each address of the dump.
+    roles: Vec<Role>,
     /// How many frames are the allocator's in every stack, though nothing names them.
     unnamed: usize,
+    /// Whether stacks may start inside the allocator.
+    is_innermost: bool,
 }
 
-impl<'a> Allocator<'a> {
-    /// `is_innermost` says that the profiler never leaves out its own frames.
-    pub(super) fn new(stacks: &'a Stacks, space: &'a AddressSpace<'a>, is_innermost: bool) -> Self {
-        let mut allocator = Self {
-            stacks,
-            space,
-            roles: vec![None; stacks.addresses.len()],
-            unnamed: 0,
-        };
-        if is_innermost && let Some(first) = stacks.iter().next() {
+impl Allocator {
+    pub(super) fn new(dump: &Dump, space: &AddressSpace<'_>, format: Format) -> Self {
+        let stacks = &dump.stacks;
+        let addresses = stacks.addresses.iter();
+        let roles: Vec<Role> = addresses.map(|&at| role_at(space, call_site(at))).collect();
+        let mut unnamed = 0;
+        if let (Format::Jemalloc, Some(first)) = (format, stacks.iter().next()) {
             // Linked statically and stripped. Its way to a stack trace is at most four calls long.
-            let is_shared = |(depth, &frame): (usize, &u32)| {
-                allocator.role(frame) == Role::Nameless
+            let is_shared = |&(depth, &frame): &(usize, &u32)| {
+                roles[frame as usize] == Role::Nameless
                     && stacks.iter().all(|stack| stack.get(depth) == Some(&frame))
             };
-            let shared = first.iter().enumerate().take(4).map(is_shared);
-            allocator.unnamed = shared.take_while(|&is_shared| is_shared).count();
+            let frames = first.iter().enumerate().take(4);
+            unnamed = frames.take_while(is_shared).count();
         }
-        allocator
+        Self {
+            roles,
+            unnamed,
+            // gperftools' heap profiler starts its stacks at the caller of `malloc`.
+            is_innermost: dump.kind != "heapprofile",
+        }
     }
 
     /// The part of `stack` that is the program's, or its last frame if none is.
-    pub(super) fn trim<'s>(&mut self, stack: &'s [u32]) -> &'s [u32] {
-        let mut own = self.unnamed;
+    pub(super) fn trim<'s>(&self, stack: &'s [u32]) -> &'s [u32] {
+        let (mut own, mut is_inside) = (self.unnamed, self.is_innermost);
         for (depth, &frame) in stack.iter().enumerate().take(DEEPEST).skip(own) {
-            match self.role(frame) {
-                Role::Entry => own = depth + 1,
-                Role::Inner if own == depth => own += 1,
+            match self.roles[frame as usize] {
+                Role::Entry => (own, is_inside) = (depth + 1, false),
+                Role::Library if own == depth => (own, is_inside) = (own + 1, false),
+                Role::Inner if own == depth && is_inside => own += 1,
                 _ => {}
             }
         }
         &stack[own.min(stack.len().saturating_sub(1))..]
     }
+}
 
-    fn role(&mut self, frame: u32) -> Role {
-        *self.roles[frame as usize].get_or_insert_with(|| {
-            let address = call_site(self.stacks.addresses[frame as usize]);
-            let Some(module) = self.space.module_at(address) else {
-                return Role::Program;
-            };
-            let library = file_name(self.space.modules()[module].path());
-            if LIBRARIES.iter().any(|name| library.starts_with(name)) {
-                return Role::Inner;
-            }
-            let name = self.space.place(module).ok().and_then(|placed| {
-                let function = placed.image.function_at(placed.to_static(address))?;
-                Some(placed.image.symbol_of(function).undecorated())
-            });
-            name.map_or(Role::Nameless, role_of)
-        })
+fn role_at(space: &AddressSpace<'_>, address: RuntimeAddress) -> Role {
+    let Some(module) = space.module_at(address) else {
+        return Role::Program;
+    };
+    let library = file_name(space.modules()[module].path());
+    if LIBRARIES.iter().any(|name| library.starts_with(name)) {
+        return Role::Library;
     }
+    let name = space.place(module).ok().and_then(|placed| {
+        let function = placed.image.function_at(placed.to_static(address))?;
+        Some(placed.image.symbol_of(function).undecorated())
+    });
+    name.map_or(Role::Nameless, role_of)
 }
 
 fn role_of(name: &str) -> Role {
     let name = name.split('.').next().unwrap_or(name);
     let unprefixed = PREFIXES.iter().find_map(|prefix| name.strip_prefix(prefix));
+    // tcmalloc has `tc_new`, but a bare `new` is the program's.
     let is_c_entry = ENTRIES.contains(&unprefixed.unwrap_or(name)) && !name.starts_with("new");
-    // `operator new` and `operator new[]`.
-    if is_c_entry || name.starts_with("_Znw") || name.starts_with("_Zna") {
+    if is_c_entry || NEW.iter().any(|start| name.starts_with(start)) {
         Role::Entry
     } else if INNER.iter().any(|start| name.starts_with(start)) {
         Role::Inner

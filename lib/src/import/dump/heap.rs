@@ -41,17 +41,23 @@ pub(super) fn read(job: Job<'_>, format: Format, mut dump: Dump) -> Result<Profi
 
     let mappings = builder.take_mappings(dump.mappings.take());
     let addresses = &dump.stacks.addresses;
-    let returns = addresses.iter().copied().collect();
-    let space = AddressSpace::of_dump(mappings, returns, job.locator, job.file.path())?;
+    let space = AddressSpace::of_dump(mappings, addresses.clone(), job.locator, job.file.path())?;
     let mut symbolizer = Symbolizer::with_perf_maps(&space, job.detail)?;
-    let mut allocator = Allocator::new(&dump.stacks, &space, format == Format::Jemalloc);
+    let allocator = Allocator::new(&dump, &space, format);
+    // Nearly every address is one frame, and finding it by position spares a hash a frame.
+    let mut only_frames = vec![None; addresses.len()];
     let mut frames = Vec::new();
     for (stack, counts) in dump.stacks.iter().zip(&dump.counts) {
         frames.clear();
         for &frame in allocator.trim(stack) {
-            frames.extend_from_slice(
-                symbolizer.frames(&mut builder, call_site(addresses[frame as usize])),
-            );
+            let position = frame as usize;
+            if let Some(only) = only_frames[position] {
+                frames.push(only);
+                continue;
+            }
+            let found = symbolizer.frames(&mut builder, call_site(addresses[position]));
+            frames.extend_from_slice(found);
+            only_frames[position] = found.first().copied().filter(|_| found.len() == 1);
         }
         let counts = Counts {
             live: sampling.estimate(counts.live),

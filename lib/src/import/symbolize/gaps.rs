@@ -1,9 +1,11 @@
 //! The parts of a profile that have no names: how much each holds, and what would name it.
 
+use std::path::Path;
+
 use foldhash::{HashMap, HashSet};
 
 use crate::Warning;
-use crate::locate::AddressSpace;
+use crate::locate::{AddressSpace, Placed};
 use crate::profile::{FrameId, Profile};
 use crate::text::counted;
 
@@ -130,6 +132,10 @@ fn explain<'a>(space: &'a AddressSpace<'_>, place: Place) -> (&'a str, String) {
         return ("outside every module", remedy.to_owned());
     };
     let path = space.modules()[module].path();
+    let file = |placed: &Placed| match placed.image.path() {
+        found if found == Path::new(path) => "it".to_owned(),
+        found => found.display().to_string(),
+    };
     let remedy = match space.place(module) {
         Err(_) if path.starts_with('[') => {
             "this is the kernel's code, which no file holds".to_owned()
@@ -137,9 +143,9 @@ fn explain<'a>(space: &'a AddressSpace<'_>, place: Place) -> (&'a str, String) {
         Err(missing) => format!("{missing}; --dll, --search-dir or --sysroot says where it is"),
         Ok(placed) if placed.image.is_stripped() => format!(
             "{} is stripped, and no debug file is beside it or in a `.build-id` folder; --debug-file or --search-dir says where that is",
-            placed.image.path().display()
+            file(placed)
         ),
-        Ok(placed) => format!("no symbol of {} covers them", placed.image.path().display()),
+        Ok(placed) => format!("{} has no symbol that covers them", file(placed)),
     };
     (path, remedy)
 }

@@ -116,7 +116,7 @@ impl<'a> AddressSpace<'a> {
         for image in self.binaries.given() {
             let claim = claim(locator.location(&self.dump, Some(image))?, image)?;
             let mut named = (self.modules.iter_mut().enumerate())
-                .filter(|(_, module)| module.is_named_for(image))
+                .filter(|(_, module)| !module.is_copy() && module.is_named_for(image))
                 .peekable();
             if named.peek().is_none() {
                 unnamed.push((image, claim));
@@ -153,7 +153,7 @@ impl<'a> AddressSpace<'a> {
             let shift = module
                 .fit(image)
                 .ok()
-                .filter(|_| module.is_compatible(image))?;
+                .filter(|_| !module.is_copy() && module.is_compatible(image))?;
             let tally = Tally::new(image, shift, &module.returns);
             let is_open = match self.place(index) {
                 Ok(found) => image.build_id.is_some() && found.image.build_id == image.build_id,

@@ -9,6 +9,7 @@ use std::ops::Range;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
+use foldhash::HashMap;
 use returns::Tally;
 pub(crate) use segments::shift_from_mappings;
 
@@ -32,6 +33,8 @@ pub(crate) struct LoadedModule {
     /// The return addresses in it, in order, by which a binary is checked.
     returns: Vec<RuntimeAddress>,
     method: Method,
+    /// For a second mapping of some of a module's code: where the first has the same bytes.
+    original: Option<RuntimeAddress>,
     placed: OnceCell<Result<Placed, Missing>>,
 }
 
@@ -77,6 +80,7 @@ impl LoadedModule {
             mappings,
             returns: Vec::new(),
             method: Method::Maps,
+            original: None,
             placed: OnceCell::new(),
         }
     }
@@ -92,10 +96,23 @@ impl LoadedModule {
                 && origin(a).abs_diff(origin(b)) <= WIDEST_GAP
                 && (b.offset > 0 || a.offset == 0 && b.permissions != a.permissions)
         };
-        let modules = mappings.chunk_by(same_module);
-        modules
-            .map(|mappings| Self::new(mappings.to_vec()))
-            .collect()
+        let groups = || mappings.chunk_by(same_module);
+        let whole: HashMap<&str, &[Mapping]> = (groups().filter(|group| group.len() > 1))
+            .map(|group| (&*group[0].path, group))
+            .collect();
+        let module = |group: &[Mapping]| Self {
+            original: match group {
+                [copy] => whole.get(&*copy.path).and_then(|its| original(copy, its)),
+                _ => None,
+            },
+            ..Self::new(group.to_vec())
+        };
+        groups().map(module).collect()
+    }
+
+    /// Whether it only repeats code of another module, as V8 does with its built-in functions.
+    pub(crate) fn is_copy(&self) -> bool {
+        self.original.is_some()
     }
 
     /// The shift of `image` if it is this module's binary, or why it is not.
@@ -161,6 +178,19 @@ impl LoadedModule {
     }
 }
 
+/// The address at which `whole` has the first byte of `copy`, if both map it as code.
+fn original(copy: &Mapping, whole: &[Mapping]) -> Option<RuntimeAddress> {
+    const MOST_SEGMENTS: usize = 64;
+    whole.iter().take(MOST_SEGMENTS).find_map(|mapping| {
+        let distance = copy.offset.checked_sub(mapping.offset)?;
+        (copy.offset > 0
+            && copy.is_executable()
+            && mapping.is_executable()
+            && distance < mapping.len())
+        .then(|| RuntimeAddress(mapping.range.start.0 + distance))
+    })
+}
+
 impl<'a> AddressSpace<'a> {
     /// `dump` is the file that the mappings are from; binaries may be beside it.
     pub(crate) fn new(mut mappings: Vec<Mapping>, binaries: &'a Binaries, dump: &Path) -> Self {
@@ -201,6 +231,16 @@ impl<'a> AddressSpace<'a> {
     pub(crate) fn place(&self, module: usize) -> Result<&Placed, &Missing> {
         let module = &self.modules[module];
         let find = || {
+            if let Some(original) = module.original
+                && let Some(whole) = self.module_at(original)
+                && !self.modules[whole].is_copy()
+            {
+                let placed = self.place(whole).map_err(Missing::clone)?;
+                return Ok(Placed {
+                    image: Arc::clone(&placed.image),
+                    shift: Shift::between(module.range().start, placed.to_static(original)),
+                });
+            }
             let wanted = Wanted {
                 path: module.path(),
                 build_id: module.build_id(),

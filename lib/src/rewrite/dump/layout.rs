@@ -47,7 +47,8 @@ impl<'a> Layout<'a> {
         };
         // The binaries that the user named, in that order; then those that were never moved.
         let placed = |index| space.place(index).ok().map(|placed| (index, placed));
-        let placed: Vec<_> = (0..modules.len()).filter_map(placed).collect();
+        let wholes = (0..modules.len()).filter(|&index| !modules[index].is_copy());
+        let placed: Vec<_> = wholes.filter_map(placed).collect();
         let given = space.binaries().given().iter().flat_map(|image| {
             placed
                 .iter()

@@ -65,7 +65,7 @@ impl<'a> Job<'a> {
     fn heap(&mut self, parse: fn(&str) -> Result<heap::Dump>) -> Result<Vec<u8>> {
         let text = text::decode(self.dump.bytes());
         let dump = parse(&text)?;
-        let returns = dump.stacks.addresses.iter().copied().collect();
+        let returns = dump.stacks.addresses.clone();
         let space = self.space(&dump.stacks, dump.mappings, returns)?;
         let layout = self.layout(&space, dump.stacks.addresses.iter().copied())?;
         written(|out| {
@@ -178,7 +178,7 @@ impl<'a> Job<'a> {
         for (module, is_used) in is_used.into_iter().enumerate() {
             let path = space.modules()[module].path();
             match space.place(module) {
-                Ok(_) if !space.is_given(module) => {}
+                Ok(_) if !space.is_given(module) || space.modules()[module].is_copy() => {}
                 Ok(_) if layout.is_static(module) => self.source.modules.extend(space.placement(module)),
                 Ok(_) => self.warn("not-static", format!("the static addresses of {path} are taken by an earlier --dll, so it goes to a fixed place")),
                 Err(missing) if is_used && !path.starts_with('[') => {

@@ -24,7 +24,7 @@ pub(super) fn read(job: Job<'_>, text: &str) -> Result<Profile> {
     let mut run = Run::of(job.file.path());
     let buckets = run.buckets()?;
     let mappings = run.mappings(&dump)?;
-    let returns = buckets.stacks.addresses.iter().copied().collect();
+    let returns = buckets.stacks.addresses.clone();
     #[cfg_attr(not(feature = "policy"), expect(unused_mut))]
     let mut space = AddressSpace::of_dump(mappings, returns, job.locator, job.file.path())?;
     #[cfg(feature = "policy")]
@@ -99,8 +99,9 @@ impl Reader<'_> {
             .filter(|region| has_sizes || region.bucket.is_none())
         {
             let mapping = &dump.mappings[region.mapping];
+            let mark = if region.is_deleted { " (deleted)" } else { "" };
             let labels = Labels::default()
-                .with(Labels::MAPPED_PATH, &*mapping.path)
+                .with(Labels::MAPPED_PATH, format!("{}{mark}", mapping.path))
                 .with(Labels::MAPPED_PERMISSIONS, &*mapping.permissions);
             let values = [region.committed.unwrap_or(0), 1, 1, region.reserved];
             match region.bucket {
