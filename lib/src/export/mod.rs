@@ -1,5 +1,6 @@
 //! A [`Report`] as text, as a picture, or in the format of another tool.
 
+mod abridge;
 mod amounts;
 mod callgrind;
 #[cfg(feature = "exports")]

@@ -2,7 +2,8 @@
 
 use std::io::{self, Write};
 
-use crate::text::{printable, shortened};
+use super::abridge::abridged;
+use crate::text::printable;
 
 /// Columns of numbers, aligned right, and then one of users' text.
 #[derive(Debug)]
@@ -49,7 +50,7 @@ impl Table {
                 line.extend(std::iter::repeat_n(' ', width - cell.chars().count()));
                 line.extend([cell, "  "]);
             }
-            line.push_str(&shortened(name, room));
+            line.push_str(&abridged(name, room));
             writeln!(out, "{}", line.trim_end())?;
         }
         Ok(())

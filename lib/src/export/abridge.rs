@@ -1,0 +1,58 @@
+//! Fits a C++ or Rust name in a column. Its start is often a return type a screen long, so cutting
+//! off its end would leave nothing to know it by.
+
+use crate::text::shortened;
+
+/// `name` in at most `room` characters: template arguments and parameters go first, the most deeply
+/// nested before the others.
+pub(super) fn abridged(name: &str, room: usize) -> String {
+    let fits = |text: &String| text.chars().count() <= room;
+    if name.len() <= room {
+        return name.to_owned();
+    }
+    let mut attempts = [usize::MAX, 1, 0]
+        .into_iter()
+        .map(|depth| elided(name, depth));
+    attempts
+        .find(fits)
+        .unwrap_or_else(|| shortened(&elided(name, 0), room).to_string())
+}
+
+/// With `…` for what is inside more than `depth` pairs of brackets.
+fn elided(name: &str, depth: usize) -> String {
+    let (mut kept, mut opened) = (String::new(), Vec::new());
+    for character in name.chars() {
+        // Rust's `<T as Trait>::f` starts with a bracket that holds the part to know it by.
+        let is_opening = matches!(character, '<' | '(') && !kept.is_empty();
+        if is_opening && !(character == '<' && kept.trim_end_matches('<').ends_with("operator")) {
+            opened.push((character, kept.len() + 1));
+        } else if let Some(&(open, start)) = opened.last()
+            && matches!((open, character), ('<', '>') | ('(', ')'))
+        {
+            opened.pop();
+            if opened.len() >= depth && kept.len() > start {
+                kept.replace_range(start.., "…");
+            }
+        }
+        kept.push(character);
+    }
+    kept
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_name_loses_only_as_much_as_it_must() {
+        let name = "pair<iterator<string>, bool> tree<less<string>>::operator<<(int)";
+        for (room, expected) in [
+            (64, name),
+            (60, "pair<iterator<…>, bool> tree<less<…>>::operator<<(int)"),
+            (40, "pair<…> tree<…>::operator<<(…)"),
+        ] {
+            assert_eq!(abridged(name, room), expected);
+        }
+        assert_eq!(abridged(name, 24).chars().count(), 24);
+    }
+}
