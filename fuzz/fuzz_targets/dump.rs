@@ -31,7 +31,9 @@ pub fn read(format: Format, bytes: &[u8]) {
         let input = Input::from_bytes("fuzz", bytes)?;
         import::read(&[input], locator, Detail::Functions).map(|profiles| profiles[0].totals())
     };
-    let inputs = [Input::from_bytes("fuzz", bytes).unwrap()];
+    let Ok(inputs) = Input::from_bytes("fuzz", bytes).map(|input| [input]) else {
+        return;
+    };
     for locator in &*LOCATORS {
         let before = totals(bytes, locator);
         let Ok(rewritten) = Rewritten::new(&inputs, locator, None) else {

@@ -3,13 +3,15 @@
 use std::borrow::Cow;
 
 /// A demangled name as dmprof shortens it: without parameters and template arguments, and without
-/// the return type if the name is qualified.
+/// the return type if the name is qualified. The tags that newer compilers add go too, so that a
+/// rule holds at any level of optimization.
 pub(super) fn short(name: &str) -> Cow<'_, str> {
     // Rust's `<T as Trait>::f` and Go's `main.(*T).f` would lose the part that tells them apart.
     if !name.contains(['(', '<', ' ']) || name.starts_with('<') || name.contains(".(") {
         return name.into();
     }
-    let bare = without_pairs(&without_pairs(name, '(', ')'), '<', '>');
+    let name = name.split(" [clone ").next().unwrap_or(name);
+    let bare = without_pairs(&without_pairs(&without_abi_tags(name), '(', ')'), '<', '>');
     let starts_qualified = |rest: &&str| {
         let scope = rest.trim_start_matches(|c: char| c.is_ascii_alphanumeric() || c == '_');
         scope.len() < rest.len() && scope.starts_with("::")
@@ -17,6 +19,13 @@ pub(super) fn short(name: &str) -> Cow<'_, str> {
     let mut after_spaces = bare.rmatch_indices(' ').map(|(at, _)| &bare[at + 1..]);
     let name = after_spaces.find(starts_qualified).unwrap_or(&bare);
     name.to_owned().into()
+}
+
+fn without_abi_tags(name: &str) -> String {
+    let mut parts = name.split("[abi:");
+    let first = parts.next().into_iter();
+    let others = parts.map(|part| part.split_once(']').map_or(part, |(_, rest)| rest));
+    first.chain(others).collect()
 }
 
 /// A bracket with no partner stays, as in `operator<` and `operator->`.
@@ -57,6 +66,10 @@ mod tests {
             ("a::Ptr<B>::operator->() const", "a::Ptr::operator->"),
             ("a::operator<<(a::Log&, int)", "a::operator<<"),
             ("(anonymous namespace)::grow(int)", "::grow"),
+            (
+                "a::name[abi:cxx11](int) [clone .isra.0] [clone .cold]",
+                "a::name",
+            ),
             ("non-virtual thunk to a::B::~B()", "a::B::~B"),
         ] {
             assert_eq!(short(name), expected);

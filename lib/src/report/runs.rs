@@ -74,9 +74,13 @@ impl Runs {
     /// Collects what the profiles say of themselves.
     fn gather(&mut self, series: &[Profile]) {
         let mut seen = foldhash::HashSet::default();
-        for profile in series.iter().chain([&self.profile]).chain(&self.baseline) {
+        for profile in [&self.profile]
+            .into_iter()
+            .chain(&self.baseline)
+            .chain(series)
+        {
             let warnings = profile.warnings.iter();
-            (self.warnings).extend(warnings.filter(|at| seen.insert(&at.message)).cloned());
+            (self.warnings).extend(warnings.filter(|at| seen.insert(subject(at))).cloned());
             let notes = profile.notes.iter();
             self.notes
                 .extend(notes.filter(|note| seen.insert(note)).cloned());
@@ -136,6 +140,14 @@ impl Runs {
     }
 }
 
+/// What makes a warning a repeat. A nameless module has another share in every dump.
+fn subject(warning: &Warning) -> &str {
+    match warning.message.split_once(": ") {
+        Some((module, _)) if warning.code == "nameless-module" => module,
+        _ => &warning.message,
+    }
+}
+
 /// Whether it is a picture of one moment, which does not add up with others of its process.
 fn is_snapshot(profile: &Profile) -> bool {
     profile.metric(Some("inuse_space")).is_ok()
@@ -147,9 +159,6 @@ fn split_series(profiles: &mut Vec<Profile>, options: &Options) -> Vec<Profile> 
     if options.policies.is_empty() || !profiles.iter().all(is_snapshot) {
         return Vec::new();
     }
-    if profiles.iter().all(|profile| profile.time.is_some()) {
-        let time = |profile: &Profile| profile.time.unwrap_or_default();
-        profiles.sort_by(|one, other| time(one).total_cmp(&time(other)));
-    }
+    super::groups::sort_series(profiles);
     profiles.drain(..profiles.len().saturating_sub(1)).collect()
 }

@@ -128,6 +128,20 @@ fn version_5_takes_mmap_sizes_from_its_rows_and_a_series_has_times() {
 }
 
 #[test]
+fn the_last_symbol_reaches_the_end_of_its_segment_and_a_deleted_file_says_so() {
+    let scratch = run();
+    scratch.write("b.00042.0003.buckets", "99 malloc 0x7f00000013f0\n");
+    scratch.write(
+        "b.00042.0002.heap",
+        DUMP.replace("browser", "browser (deleted)"),
+    );
+    scratch.write("policy", r"gone unhooked /opt/browser \(deleted\)");
+    let report = report(&scratch, "b.00042.0002.heap --policy policy");
+    assert_eq!(*own(&report, "Arena::map"), 8192 + 7);
+    assert_eq!(*group(&report, "gone"), 2048);
+}
+
+#[test]
 fn missing_buckets_are_explained() {
     let scratch = run();
     scratch.write("renamed", DUMP);

@@ -70,7 +70,7 @@ fn a_binary_that_is_none_of_the_modules_is_pointed_out() {
 #[test]
 fn a_perf_map_names_compiled_code() {
     let scratch = Scratch::new();
-    let maps = "MAPPED_LIBRARIES:\n7000-8000 rwxp 00000000 00:00 0\n";
+    let maps = "MAPPED_LIBRARIES:\n1000-2000 r-xp 00000000 00:00 1 /gone/node\n7000-8000 rwxp 00000000 00:00 0\n";
     scratch.write(
         "dump",
         format!("heap profile: 1: 8 [1: 8] @ heapprofile\n1: 8 [1: 8] @ 0x7140\n{maps}"),
@@ -81,6 +81,22 @@ fn a_perf_map_names_compiled_code() {
         *own(&report(&scratch, "dump --perf-map perf-1.map"), "JS:render"),
         8
     );
+}
+
+#[test]
+fn code_that_is_mapped_twice_has_names_in_both_places() {
+    let scratch = sample();
+    let dump = scratch.text(GPERFTOOLS);
+    let is_code = |line: &&str| line.contains("r-xp") && line.ends_with("libstore.so");
+    let code = dump.lines().find(is_code).unwrap();
+    let (range, rest) = code.split_once(' ').unwrap();
+    let page = range.split_once("000-").unwrap().0;
+    let moved = dump.replace(&format!("{page}1"), "51");
+    assert_ne!(moved, dump);
+    scratch.write("twice", format!("{moved}5000-6000 {rest}\n"));
+    assert_planted(&report(&scratch, "twice"));
+    scratch.gmonfix("twice --dll libstore.so -o out").ok();
+    assert_planted(&report(&scratch, "out"));
 }
 
 #[test]

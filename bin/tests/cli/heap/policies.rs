@@ -115,6 +115,22 @@ fn a_series_gives_each_group_over_time() {
 }
 
 #[test]
+fn a_long_series_has_a_row_for_each_dump_in_the_order_of_their_numbers() {
+    let scratch = sample();
+    for number in 1..=10 {
+        let dump = if number < 10 {
+            "gperftools.0001.heap"
+        } else {
+            GPERFTOOLS
+        };
+        scratch.write(&format!("d.{number}"), scratch.read(dump));
+    }
+    let run = scratch.gmonfix("report d.1 d.10 d.2 d.3 d.4 d.5 d.9 --policy components.policy");
+    run.ok()
+        .prints(" 90,112 B  d.9\n163,840 B  10,240 B  3,200 B     177,280 B  d.10\n");
+}
+
+#[test]
 fn explain_shows_the_largest_stacks_and_their_rules() {
     let policy = "all malloc .*net::.*\nall malloc .*image::.*";
     let stacks = &with_policy(policy, &format!("{GPERFTOOLS} --explain all"))["explain"]["stacks"];

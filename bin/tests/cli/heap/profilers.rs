@@ -98,7 +98,9 @@ fn the_peers_agree_with_the_report_and_read_a_rewritten_dump_alike() {
         }
         let theirs = peer(&scratch, tool, dump);
         for (own, total, name) in &theirs {
-            for (column, expected) in [("self", own), ("total", total)] {
+            // jeprof gives every `self` to a frame of the allocator's.
+            let columns = [("self", own), ("total", total)];
+            for (column, expected) in columns.into_iter().skip(usize::from(tool == "jeprof")) {
                 let found = function(&ours, name)[column]["inuse_space"]
                     .as_u64()
                     .unwrap();
@@ -171,9 +173,31 @@ fn tcmallocs_growth_and_sampled_profiles_blame_the_caller() {
     scratch
         .shell("g++ grow.cpp -ltcmalloc -o grow && TCMALLOC_SAMPLE_PARAMETER=65536 ./grow")
         .ok();
-    for dump in ["growth", "sampled"] {
-        let share = own(&report(&scratch, dump), "hoard").as_f64().unwrap() / (4000.0 * 16384.0);
-        assert!((0.8..1.2).contains(&share), "{dump}: {share}");
+    let share = |dump, of: f64| own(&report(&scratch, dump), "hoard").as_f64().unwrap() / of;
+    assert!((0.95..1.05).contains(&share("growth", 4000.0 * 16384.0)));
+    // tcmalloc takes fewer samples than it states, so the measure is what its own reader finds.
+    let peer = "google-pprof --text --show_bytes grow sampled | awk '$6 == \"hoard\" { print $1 }'";
+    let theirs = scratch.shell(peer).ok().stdout.trim().parse().unwrap();
+    assert!((0.999..1.001).contains(&share("sampled", theirs)));
+}
+
+#[test]
+#[ignore = "second tier: needs jemalloc"]
+fn a_programs_function_that_is_named_like_jemallocs_is_kept() {
+    let scratch = Scratch::new();
+    scratch.write(
+        "a.c",
+        "#include <stdlib.h>
+        void *volatile last;
+        void prof_start(void) { for (int i = 0; i < 100000; i++) last = malloc(8); }
+        int main(void) { prof_start(); }",
+    );
+    for library in ["-ljemalloc", "-l:libjemalloc_pic.a -lstdc++ -lm"] {
+        let run = "MALLOC_CONF=prof:true,prof_final:true,lg_prof_sample:0 ./a && mv jeprof.* dump";
+        scratch
+            .shell(&format!("gcc a.c {library} -o a && {run}"))
+            .ok();
+        assert_eq!(*own(&report(&scratch, "dump"), "prof_start"), 800_000);
     }
 }
 

@@ -6,10 +6,13 @@ use crate::export::amounts::signed;
 use crate::export::table::Table;
 use crate::profile::{Metric, Unit};
 use crate::report::Number;
-use crate::report::groups::{Cross, Explanation, Figure, Groups, Series};
+use crate::report::groups::{Cross, Explanation, Figure, Groups, Point, Series, Track};
 use crate::text::{counted, file_name, printable};
 
 const ABSENT: &str = "absent";
+const ALL: &str = "(all groups)";
+/// As many columns as fit any terminal.
+const FEW_DUMPS: usize = 5;
 /// A stack of a runaway recursion must not fill the screen.
 const MOST_FRAMES: usize = 40;
 
@@ -65,7 +68,7 @@ impl Page<'_> {
         for group in groups {
             table.row(row(group.total[*metric]), &group.name);
         }
-        table.row(row(total), "(all groups)");
+        table.row(row(total), ALL);
         table.write(out, None)?;
         if figures.is_empty() {
             return Ok(());
@@ -78,16 +81,35 @@ impl Page<'_> {
         table.write(out, None)
     }
 
-    /// Dumps are numbered, since their names are long and differ only at the end.
+    /// Lays the series out whichever way has fewer columns.
     fn series(&self, series: &Series, out: &mut dyn Write) -> io::Result<()> {
+        let is_used = |group: &&Track<Number>| group.values.iter().any(|value| value.0 != 0.0);
+        let groups: Vec<_> = series.groups.iter().filter(is_used).collect();
+        let is_present =
+            |figure: &&Track<Option<Number>>| figure.values.iter().any(Option::is_some);
+        let figures: Vec<_> = series.figures.iter().filter(is_present).collect();
+        if series.points.len() <= (groups.len() + figures.len()).max(FEW_DUMPS) {
+            return self.series_across(series, out);
+        }
+        let heading = (groups.iter().map(|group| group.name.clone()))
+            .chain([ALL.to_owned()])
+            .chain(figures.iter().map(|at| format!("{} (figure)", at.name)));
+        let mut table = Table::new(heading, &format!("{} by dump", self.metric.name));
+        for (index, point) in series.points.iter().enumerate() {
+            let sizes = || groups.iter().map(|group| group.values[index].0);
+            let sizes = sizes().chain([sizes().sum()]);
+            let cells = (sizes.map(|size| self.metric.unit.format(size)))
+                .chain(figures.iter().map(|at| figure(&at.name, at.values[index])));
+            table.row(cells, &caption(series, point));
+        }
+        table.write(out, None)
+    }
+
+    /// Dumps are numbered, since their names are long and differ only at the end.
+    fn series_across(&self, series: &Series, out: &mut dyn Write) -> io::Result<()> {
         let numbers = || (1..=series.points.len()).map(|number| format!("#{number}"));
-        let start = series.points.first().and_then(|point| point.time);
         for (number, point) in numbers().zip(&series.points) {
-            write!(out, "{number}  {}", printable(file_name(&point.name)))?;
-            if let Some((time, start)) = point.time.zip(start) {
-                write!(out, "  at {}", Unit::Seconds.format(time.0 - start.0))?;
-            }
-            writeln!(out)?;
+            writeln!(out, "{number}  {}", printable(&caption(series, point)))?;
         }
         let format = |value: f64| self.metric.unit.format(value);
         let mut table = Table::new(numbers(), &format!("{} by group", self.metric.name));
@@ -104,7 +126,7 @@ impl Page<'_> {
                 .map(|group| group.values[point].0)
                 .sum()
         });
-        table.row(totals.map(format), "(all groups)");
+        table.row(totals.map(format), ALL);
         for track in &series.figures {
             let values = track.values.iter().map(|&value| figure(&track.name, value));
             table.row(values, &format!("{} (figure)", track.name));
@@ -128,7 +150,7 @@ impl Page<'_> {
         }
         let sum = |&column: &usize| cross.values.iter().map(|row| row[column].0).sum();
         let totals = columns.iter().map(sum).map(|total| self.value(total));
-        table.row(totals, "(all groups)");
+        table.row(totals, ALL);
         table
     }
 
@@ -165,6 +187,14 @@ impl Page<'_> {
             }
         }
         Ok(())
+    }
+}
+
+fn caption(series: &Series, point: &Point) -> String {
+    let name = file_name(&point.name);
+    match point.time.zip(series.points[0].time) {
+        Some((time, start)) => format!("{name}  at {}", Unit::Seconds.format(time.0 - start.0)),
+        None => name.to_owned(),
     }
 }
 

@@ -12,9 +12,10 @@ const DEEPEST: usize = 12;
 
 const LIBRARIES: [&str; 3] = ["libjemalloc", "libtcmalloc", "jemalloc."];
 
-/// What programs call, after any of [`PREFIXES`].
-const ENTRIES: [&str; 16] = [
+/// What programs call, after any of [`PREFIXES`]. jemalloc's `malloc` jumps to `malloc_default`.
+const ENTRIES: [&str; 17] = [
     "malloc",
+    "malloc_default",
     "calloc",
     "realloc",
     "reallocarray",
@@ -46,14 +47,13 @@ const RUST_ENTRIES: [&str; 5] = [
 ];
 
 /// The starts of the names of a statically linked allocator's inner functions.
-const INNER: [&str; 12] = [
+const INNER: [&str; 11] = [
     "je_",
     "_rjem_",
     "prof_",
     "imalloc",
     "irallocx",
     "do_rallocx",
-    "malloc_default",
     "_ZN8tcmalloc",
     "_ZN12_GLOBAL__N_19do_malloc",
     "_ZN12_GLOBAL__N_115do_malloc_pages",

@@ -18,9 +18,9 @@ pub(super) fn read(job: Job<'_>) -> Result<Profile> {
     let mut builder = job.builder(metrics, 1);
     let period = profile.period_microseconds;
     builder.note(format!(
-        "{}, a sample every {} microseconds",
-        profile.word,
-        grouped(period)
+        "a sample every {} microseconds ({})",
+        grouped(period),
+        profile.word
     ));
     if profile.mappings.is_none() {
         let dropped = counted(profile.dropped as u64, "byte");

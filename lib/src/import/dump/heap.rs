@@ -30,11 +30,11 @@ pub(super) fn read(job: Job<'_>, format: Format, mut dump: Dump) -> Result<Profi
 
     let mut builder = job.heap_builder(has_allocated);
     builder.note(match dump.interval {
-        None | Some(1) => format!("{}, with every allocation counted", dump.kind),
+        None | Some(1) => format!("every allocation is counted ({})", dump.kind),
         Some(interval) => format!(
-            "{}, estimated from a sample every {} bytes",
-            dump.kind,
-            grouped(interval)
+            "sizes are estimated from a sample every {} bytes ({})",
+            grouped(interval),
+            dump.kind
         ),
     });
     report_missing(&mut builder, &dump, format, sampling);

@@ -98,9 +98,9 @@ impl Builder {
         self.warn(code, format!("{}: {text}", self.name));
     }
 
-    fn note(&mut self, text: impl std::fmt::Display) {
-        let note = format!("{}: {text}", self.name);
-        self.notes.push(note);
+    /// Without the name of the file, so that a series says it once.
+    fn note(&mut self, text: String) {
+        self.notes.push(text);
     }
 
     /// The mappings that a profile ends with, once the lines that were none have been reported.

@@ -11,6 +11,8 @@ use crate::text::counted;
 
 /// A dump can name a million modules.
 const MOST_WARNINGS: usize = 30;
+/// The share below which the static functions of a module with exported names go unmentioned.
+const NEGLIGIBLE: f64 = 0.005;
 
 /// A position among the address space's modules; `None` for what is outside all of them.
 type Place = Option<usize>;
@@ -62,7 +64,9 @@ impl Gaps {
             .collect();
         // Most C libraries are stripped, and a nameless caller of `main` bothers nobody.
         gaps.retain(|(place, weight)| {
-            weight.innermost > 0.0 || place.is_none() || !self.partly_named.contains(place)
+            weight.innermost > NEGLIGIBLE * total
+                || place.is_none()
+                || !self.partly_named.contains(place)
         });
         gaps.sort_by(|(_, one), (_, other)| other.anywhere.total_cmp(&one.anywhere));
         let mut warnings: Vec<_> = (gaps.iter().take(MOST_WARNINGS))

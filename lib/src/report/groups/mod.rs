@@ -3,11 +3,13 @@
 
 mod explain;
 mod figures;
+mod order;
 mod sorted;
 
 use serde::ser::{Serialize, SerializeMap, Serializer};
 
 pub(crate) use explain::Explanation;
+pub(super) use order::sort_series;
 use sorted::Sorted;
 
 use super::{Number, Values};

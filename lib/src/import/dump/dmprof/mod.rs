@@ -73,7 +73,7 @@ pub(super) fn read(job: Job<'_>, text: &str) -> Result<Profile> {
         }
     }
     builder.note(format!(
-        "DUMP_DEEP_{}, with sizes in committed bytes",
+        "sizes are committed bytes (DUMP_DEEP_{})",
         dump.version
     ));
     builder.time = dump.time;
