@@ -1,4 +1,52 @@
 //! Reads profiles and dumps whose addresses belong to a process that is gone.
+//!
+//! A relocated DLL writes a gmon.out full of runtime addresses, of which gprof makes an empty table.
+//! [`fix`] finds where the DLL was loaded and writes the profile with static addresses, and
+//! [`report()`] goes straight to the answer:
+//!
+//! ```
+//! # let folder = tempfile::tempdir()?;
+//! # for name in ["gmon.out", "mydll.dll"] {
+//! #     std::fs::copy(format!("../samples/win32-dll/{name}"), folder.path().join(name))?;
+//! # }
+//! # std::env::set_current_dir(&folder)?;
+//! let fixed = gmonfix::fix("gmon.out", "mydll.dll", None, "gmon2.out")?;
+//! println!("the DLL was moved by {}", fixed.placement.shift);
+//!
+//! let report = gmonfix::report("gmon.out", ["mydll.dll"])?;
+//! println!("{} took the most time", report.functions()[0].function.name);
+//! # assert_eq!(fixed.placement.shift.to_string(), "0x50000000");
+//! # assert!(report.functions().iter().any(|row| row.calls == Some(3550)));
+//! # Ok::<(), Box<dyn std::error::Error>>(())
+//! ```
+//!
+//! # The parts
+//!
+//! | To | Use |
+//! |---|---|
+//! | open a file, plain or compressed | [`files::Input`] |
+//! | read or write the records of a gmon.out | [`format::gmon::Gmon`] |
+//! | list or look up a binary's symbols | [`image::Image`] |
+//! | say which binaries there are, and where they were loaded | [`image::Binaries`], [`locate::Locator`] |
+//! | shift, merge and convert profiles, or relocate a heap dump | [`rewrite::Rewritten`] |
+//! | read any profile or dump, with names | [`import::read`], [`profile::Profile`] |
+//! | add up, filter, compare and group | [`report::Report`] |
+//! | write text, HTML, pprof and the rest | [`export::save`] |
+//! | find leaks in a core or a process | `process::Process`, `heap::Heap`, `leak::Scan` |
+//!
+//! Nothing here prints or exits. What qualifies a result comes with it, as [`Warning`]s.
+//!
+//! # Features
+//!
+//! All are on by default. With none, the crate still fixes and reports gmon.out and heap dumps.
+//!
+//! | Feature | Adds |
+//! |---|---|
+//! | `dwarf` | source files, lines and inlined functions |
+//! | `exports` | HTML, SVG, JSON and CSV |
+//! | `leaks` | scans of cores and running processes |
+//! | `policy` | policies, and a report's `focus` and `ignore` |
+//! | `pprof` | pprof's format, read and written |
 
 #![deny(missing_docs)]
 
@@ -23,4 +71,67 @@ pub mod report;
 pub mod rewrite;
 pub mod text;
 
+use std::path::Path;
+
 pub use error::{Error, ErrorKind, Result, Warning};
+use files::Input;
+use image::{Binaries, Search};
+use locate::{Location, Locator, Placement};
+use report::{Options, Report};
+use rewrite::Rewritten;
+
+/// What [`fix`] did.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct Fixed {
+    /// Where the binary was, and the evidence for it.
+    pub placement: Placement,
+    /// What was dropped, changed or left unchecked.
+    pub warnings: Vec<Warning>,
+}
+
+/// Writes `profile`, a gmon.out or a heap dump, to `output` with the static addresses of `binary`.
+///
+/// With no `location`, it is inferred. One that the profile contradicts is an error, and so is an
+/// `output` that is one of the inputs; nothing is written then.
+pub fn fix(
+    profile: impl AsRef<Path>,
+    binary: impl AsRef<Path>,
+    location: Option<Location>,
+    output: impl AsRef<Path>,
+) -> Result<Fixed> {
+    let profiles = [Input::open(&profile)?];
+    let locator = location.into_iter().fold(locator([&binary])?, Locator::at);
+    let rewritten = Rewritten::new(&profiles, &locator, None)?;
+    let path = binary.as_ref().display().to_string();
+    let mut modules = rewritten.sources().iter().flat_map(|at| &at.modules);
+    let placement = (modules.find(|module| module.path.as_ref() == Some(&path)))
+        .ok_or_else(|| Error::new(ErrorKind::Mismatch, format!("no address is in {path}")))
+        .map_err(|error| error.in_file(&profile))?;
+    rewritten.save(output)?;
+    Ok(Fixed {
+        placement: placement.clone(),
+        warnings: rewritten.warnings().to_vec(),
+    })
+}
+
+/// Reads a profile or a dump of any format, and adds it up by function.
+///
+/// A gmon.out needs its binary. A dump names its own, so `binaries` may be empty for one.
+pub fn report(
+    profile: impl AsRef<Path>,
+    binaries: impl IntoIterator<Item = impl AsRef<Path>>,
+) -> Result<Report> {
+    let files = [Input::open(profile)?];
+    let profiles = import::read(&files, &locator(binaries)?, import::Detail::Files)?;
+    Report::new(profiles, Vec::new(), Options::default())
+}
+
+fn locator(binaries: impl IntoIterator<Item = impl AsRef<Path>>) -> Result<Locator> {
+    let paths = binaries.into_iter().map(|path| path.as_ref().to_owned());
+    let search = Search {
+        binaries: paths.collect(),
+        ..Search::default()
+    };
+    Ok(Locator::new(Binaries::open(search)?))
+}

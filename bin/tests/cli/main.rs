@@ -2,6 +2,7 @@
 //!
 //! Tests marked `#[ignore]` are the second tier: they need outside tools, and `.ci/run` runs them.
 
+mod gmon;
 mod harness;
 mod heap;
 mod leaks;

@@ -7,7 +7,7 @@ use object::read::elf::{ElfFile, FileHeader};
 use object::read::pe::{ImageNtHeaders, PeFile};
 use object::{
     Architecture, ExportTarget, File, Object, ObjectSection, ObjectSymbol, SectionKind,
-    SymbolFlags, SymbolKind, pe, xcoff,
+    SymbolFlags, SymbolKind, SymbolSection, pe, xcoff,
 };
 
 use super::letter::{self, Letters};
@@ -186,7 +186,11 @@ impl Reader {
             self.source_file = self.table.text(&name)?;
             return Some(());
         }
-        let place = self.letters.place(symbol.section());
+        let place = match symbol.section() {
+            // A COFF symbol of section 0 that is not external, such as a part that a linker dropped.
+            SymbolSection::Unknown if self.container == Container::Pe => b'U',
+            section => self.letters.place(section),
+        };
         let is_elf = self.container == Container::Elf;
         if name.is_empty()
             || place == b'?'
