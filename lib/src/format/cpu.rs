@@ -113,10 +113,14 @@ impl CpuProfile {
     }
 
     /// Every frame but the leaves, which the unwinder may repeat.
+    ///
+    /// On 32-bit x86 a leaf in a prologue or an epilogue is replaced by its caller, and comes second.
     pub(crate) fn return_addresses(&self) -> Vec<RuntimeAddress> {
+        let first_caller = 1 + usize::from(self.word.width == Width::Bits32);
         let mut is_return = vec![false; self.stacks.addresses.len()];
         for stack in self.stacks.iter() {
-            for frame in stack.iter().filter(|&frame| *frame != stack[0]) {
+            let callers = stack.iter().skip(first_caller);
+            for frame in callers.filter(|&frame| *frame != stack[0]) {
                 is_return[*frame as usize] = true;
             }
         }

@@ -78,7 +78,7 @@ pub(crate) enum Region {
 impl Region {
     /// `None` for the two types that classify nothing and ask for a figure.
     fn parse(name: &str) -> Result<Option<Self>> {
-        match &*name.to_ascii_lowercase() {
+        match &*name.trim().to_ascii_lowercase() {
             "malloc" => Ok(Some(Self::Malloc)),
             "mmap" => Ok(Some(Self::Mmap)),
             "unhooked" => Ok(Some(Self::Unhooked)),

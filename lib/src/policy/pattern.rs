@@ -225,6 +225,7 @@ mod tests {
             (r".*\b(\w+) \1\b.*", "a walk walk b", "a walk talk"),
             ("(?P<f>a|b) (?P=f)(?#same)", "b b", "a b"),
             ("(<)?a(?(1)>|!)", "<a>", "<a!"),
+            ("(?!b)+(?=c)?.", "a", "b"),
             ("a*+b|a++a", "aab", "aaa"),
         ] {
             let compiled = Pattern::new(pattern).unwrap();

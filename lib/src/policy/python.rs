@@ -185,6 +185,11 @@ impl<'a> Parser<'a> {
         };
         let lazy = self.eat("?");
         let possessive = !lazy && self.eat("+");
+        // Rust will not repeat a look-around, which holds as well once as many times.
+        if let Node::Group(Group::Look(_), _) = *node {
+            let branches = [vec![*node]].into_iter().chain((min == 0).then(Vec::new));
+            return Ok(Node::Group(Group::Plain, branches.collect()));
+        }
         let repeat = Node::Repeat {
             node,
             min,

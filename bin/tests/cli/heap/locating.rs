@@ -68,6 +68,41 @@ fn a_binary_that_is_none_of_the_modules_is_pointed_out() {
 }
 
 #[test]
+fn frames_that_a_lost_unwinder_found_in_data_do_not_discredit_a_binary() {
+    let scratch = sample();
+    let dump = scratch.text(GPERFTOOLS);
+    let is_data = |line: &&str| line.contains("rw-p") && line.ends_with("libstore.so");
+    let page = dump
+        .lines()
+        .find(is_data)
+        .unwrap()
+        .split_once("000-")
+        .unwrap()
+        .0;
+    let row = format!("0: 0 [1: 8] @ 0x{page}010 0x{page}020 0x{page}030\n\nMAPPED");
+    scratch.write("lost", dump.replace("\nMAPPED", &row));
+    let report = report(&scratch, "lost");
+    assert_planted(&report);
+    assert_eq!(warning(&report, "doubtful-binary"), "");
+}
+
+#[test]
+fn a_nameless_module_that_freed_everything_is_weighed_by_what_it_allocated() {
+    let scratch = Scratch::new();
+    let rows =
+        "heap profile: 1: 8 [4: 32] @ heapprofile\n1: 8 [1: 8] @ 0x9010\n0: 0 [3: 24] @ 0x1010";
+    scratch.write(
+        "dump",
+        format!("{rows}\nMAPPED_LIBRARIES:\n1000-2000: /gone/a.so\n"),
+    );
+    assert_warns(
+        &report(&scratch, "dump"),
+        "nameless-module",
+        "75.0% of alloc_space",
+    );
+}
+
+#[test]
 fn a_perf_map_names_compiled_code() {
     let scratch = Scratch::new();
     let maps = "MAPPED_LIBRARIES:\n1000-2000 r-xp 00000000 00:00 1 /gone/node\n7000-8000 rwxp 00000000 00:00 0\n";

@@ -12,6 +12,8 @@ use crate::Result;
 use crate::address::RuntimeAddress;
 use crate::files::text;
 
+const NO_BREAK_SPACE: char = '\u{a0}';
+
 pub(crate) struct Log<'a> {
     text: Cow<'a, str>,
     pub is_ebcdic: bool,
@@ -178,10 +180,14 @@ pub(super) fn is_dmalloc(bytes: &[u8]) -> bool {
 impl<'a> Log<'a> {
     pub(crate) fn decode(bytes: &'a [u8]) -> Self {
         let is_ebcdic = is_ebcdic(bytes);
-        let text = match is_ebcdic {
+        let mut text = match is_ebcdic {
             true => ebcdic::decode(bytes).into(),
             false => text::decode(bytes),
         };
+        // A log that was pasted from a web page has these, and unknown messages are passed over.
+        if text.contains(NO_BREAK_SPACE) {
+            text = text.replace(NO_BREAK_SPACE, " ").into();
+        }
         Self { text, is_ebcdic }
     }
 
@@ -245,7 +251,7 @@ mod tests {
         for line in [
             "1: 55:  not freed: '0x80|s1' (700 bytes) from 'ra=0x40120c'",
             "Tue Mar  3 10:11:12 2020: 55: p77:  not freed: '0x80|s1|i2|w0:00:01|t3' (700 bytes) from 'ra=0x40120c'",
-            "not freed: '00000080' (700 bytes) from 'ra=0040120C'",
+            "not\u{a0}freed: '00000080' (700 bytes) from 'ra=0040120C'",
         ] {
             let log = Log::decode(line.as_bytes());
             let block = Block {

@@ -5,6 +5,7 @@ use std::collections::BTreeMap;
 use serde::Deserialize;
 
 use crate::address::{StaticAddress, parse_hex};
+use crate::files::text::{self, Line};
 use crate::{Error, Result};
 
 /// `files.json`: for the path of each module, the files in the folder that stand for it.
@@ -62,21 +63,31 @@ pub(crate) fn loads(text: &str) -> Vec<Load> {
 
 /// The listing without the `<ADDRESS>` that dmprof may have put after each name.
 pub(crate) fn untagged(listing: &str) -> String {
-    let lines = listing.lines().map(|line| {
-        let address = line.split(' ').next().unwrap_or(line);
-        let bare = || {
-            line.strip_suffix('>')?
-                .strip_suffix(address)?
-                .strip_suffix('<')
-        };
-        bare().unwrap_or(line)
-    });
+    let lines = text::lines(listing)
+        .flatten()
+        .map(|Line { text: line, .. }| {
+            let address = line.split(' ').next().unwrap_or(line);
+            let bare = || {
+                line.strip_suffix('>')?
+                    .strip_suffix(address)?
+                    .strip_suffix('<')
+            };
+            bare().unwrap_or(line)
+        });
     lines.flat_map(|line| [line, "\n"]).collect()
 }
 
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn tags_go_under_any_line_ending() {
+        assert_eq!(
+            untagged("10 t a()<10> \r20 t b<10>\r"),
+            "10 t a()\n20 t b<10>\n"
+        );
+    }
 
     #[test]
     fn program_headers_read_wide_or_narrow() {

@@ -1,8 +1,11 @@
 //! The parts of a profile that have no names: how much each holds, and what would name it.
 
+use std::fmt;
 use std::path::Path;
 
+use foldhash::fast::RandomState;
 use foldhash::{HashMap, HashSet};
+use indexmap::IndexMap;
 
 use crate::Warning;
 use crate::locate::{AddressSpace, Placed};
@@ -23,15 +26,14 @@ pub(super) struct Gaps {
     partly_named: HashSet<Place>,
 }
 
+/// How much of one metric the nameless frames of a place hold, from 0 to 1.
 #[derive(Clone, Copy, Default)]
-struct Weight {
-    addresses: u64,
-    /// Of the samples whose innermost frame is there.
+struct Share<'a> {
+    metric: &'a str,
+    /// In the samples whose innermost frame is there.
     innermost: f64,
-    /// Of the samples with any frame there.
+    /// In the samples with any frame there.
     anywhere: f64,
-    /// One more than the last sample that was counted in `anywhere`.
-    counted: usize,
 }
 
 impl Gaps {
@@ -49,35 +51,29 @@ impl Gaps {
         space: &AddressSpace<'_>,
         profile: Option<&Profile>,
     ) -> Vec<Warning> {
-        let slot = |place: Place| place.unwrap_or(space.modules().len());
-        let mut weights = vec![Weight::default(); slot(None) + 1];
+        let mut counts = IndexMap::<Place, u64, RandomState>::default();
         for &place in self.nameless.values() {
-            weights[slot(place)].addresses += 1;
+            *counts.entry(place).or_default() += 1;
         }
-        let profile = profile.filter(|_| !self.nameless.is_empty());
-        let total = profile.map_or(0.0, |profile| self.weigh(profile, slot, &mut weights));
-
-        let places = (0..space.modules().len()).map(Some).chain([None]);
-        let mut gaps: Vec<_> = places
-            .zip(weights)
-            .filter(|gap| gap.1.addresses > 0)
-            .collect();
+        counts.sort_keys();
+        let shares = match profile {
+            Some(profile) if !counts.is_empty() => self.shares(profile, &counts),
+            _ => vec![None; counts.len()],
+        };
+        let mut gaps: Vec<_> = counts.into_iter().zip(shares).collect();
         // Most C libraries are stripped, and a nameless caller of `main` bothers nobody.
-        gaps.retain(|(place, weight)| {
-            weight.innermost > NEGLIGIBLE * total
+        gaps.retain(|((place, _), share)| {
+            share.is_some_and(|share| share.innermost > NEGLIGIBLE)
                 || place.is_none()
                 || !self.partly_named.contains(place)
         });
-        gaps.sort_by(|(_, one), (_, other)| other.anywhere.total_cmp(&one.anywhere));
+        let weight = |share: &Option<Share<'_>>| share.unwrap_or_default().anywhere;
+        gaps.sort_by(|(_, one), (_, other)| weight(other).total_cmp(&weight(one)));
         let mut warnings: Vec<_> = (gaps.iter().take(MOST_WARNINGS))
-            .map(|(place, weight)| {
-                let share = profile.filter(|_| total > 0.0).map_or_else(String::new, |profile| {
-                    let [anywhere, innermost] = [weight.anywhere, weight.innermost].map(|part| 100.0 * part / total);
-                    let metric = &profile.metrics[profile.default_metric].name;
-                    format!(", in the stacks of {anywhere:.1}% of {metric} and innermost in {innermost:.1}%")
-                });
-                let (subject, remedy) = explain(space, *place);
-                let frames = counted(weight.addresses, "nameless frame");
+            .map(|&((place, count), share)| {
+                let share = share.map_or_else(String::new, |share| format!(", {share}"));
+                let (subject, remedy) = explain(space, place);
+                let frames = counted(count, "nameless frame");
                 format!("{subject}: {frames}{share}; {remedy}")
             })
             .collect();
@@ -93,32 +89,71 @@ impl Gaps {
             .collect()
     }
 
-    /// Returns the weight of the whole profile.
-    fn weigh(
+    /// For each of `places`, its share of the default metric or, where only that is worth a word,
+    /// of all that was allocated. `None` where the metric adds up to nothing.
+    fn shares<'a>(
         &self,
-        profile: &Profile,
-        slot: impl Fn(Place) -> usize,
-        weights: &mut [Weight],
-    ) -> f64 {
+        profile: &'a Profile,
+        places: &IndexMap<Place, u64, RandomState>,
+    ) -> Vec<Option<Share<'a>>> {
         let mut slots = vec![None; profile.frames.len()];
-        for (frame, &place) in &self.nameless {
-            slots[frame.index()] = Some(slot(place));
+        for (frame, place) in &self.nameless {
+            slots[frame.index()] = places.get_index_of(place);
         }
-        let mut total = 0.0;
-        for (sample, number) in profile.samples().zip(1..) {
-            let value = sample.values[profile.default_metric].abs();
-            total += value;
-            for (depth, frame) in sample.stack.iter().enumerate() {
-                if let Some(weight) = slots[frame.index()].map(|slot| &mut weights[slot])
-                    && weight.counted != number
-                {
-                    weight.counted = number;
-                    weight.anywhere += value;
-                    weight.innermost += if depth == 0 { value } else { 0.0 };
+        let mut shares = weigh(profile, profile.default_metric, &slots, places.len());
+        if let Ok(allocated) = profile.metric(Some("alloc_space")) {
+            let matters =
+                |share: Option<Share<'_>>| share.unwrap_or_default().innermost > NEGLIGIBLE;
+            let others = weigh(profile, allocated, &slots, places.len());
+            for (share, other) in shares.iter_mut().zip(others) {
+                if share.is_none() || !matters(*share) && matters(other) {
+                    *share = other;
                 }
             }
         }
-        total
+        shares
+    }
+}
+
+/// `slots` gives, for each nameless frame, which of `count` places it is in.
+fn weigh<'a>(
+    profile: &'a Profile,
+    metric: usize,
+    slots: &[Option<usize>],
+    count: usize,
+) -> Vec<Option<Share<'a>>> {
+    let (mut innermost, mut anywhere) = (vec![0.0; count], vec![0.0; count]);
+    let (mut last_samples, mut total) = (vec![usize::MAX; count], 0.0);
+    for (index, sample) in profile.samples().enumerate() {
+        let value = sample.values[metric].abs();
+        total += value;
+        for (depth, frame) in sample.stack.iter().enumerate() {
+            if let Some(slot) = slots[frame.index()]
+                && std::mem::replace(&mut last_samples[slot], index) != index
+            {
+                anywhere[slot] += value;
+                innermost[slot] += if depth == 0 { value } else { 0.0 };
+            }
+        }
+    }
+    let share = |slot: usize| Share {
+        metric: &profile.metrics[metric].name,
+        innermost: innermost[slot] / total,
+        anywhere: anywhere[slot] / total,
+    };
+    (0..count)
+        .map(|slot| (total > 0.0).then(|| share(slot)))
+        .collect()
+}
+
+impl fmt::Display for Share<'_> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let [anywhere, innermost] = [self.anywhere, self.innermost].map(|part| 100.0 * part);
+        let metric = self.metric;
+        write!(
+            f,
+            "in the stacks of {anywhere:.1}% of {metric} and innermost in {innermost:.1}%"
+        )
     }
 }
 
@@ -130,7 +165,8 @@ fn explain<'a>(space: &'a AddressSpace<'_>, place: Place) -> (&'a str, String) {
                 "the file has no mappings, so name the binary with --dll and, if it was relocated, add --runtime-base or --maps"
             }
             _ => {
-                "--perf-map names code that a JIT compiler made, and --dll or --maps adds a module"
+                "--perf-map names code that a JIT compiler made, and --dll or --maps adds a module; \
+                 an unwinder that misses frame pointers also invents such frames"
             }
         };
         return ("outside every module", remedy.to_owned());

@@ -40,7 +40,10 @@ impl<'a> AddressSpace<'a> {
         returns.dedup();
         let mut strays = Vec::new();
         for address in returns {
-            match space.module_at(RuntimeAddress(address.0.wrapping_sub(1))) {
+            let call = RuntimeAddress(address.0.wrapping_sub(1));
+            match space.module_at(call) {
+                // Following frame pointers through code that keeps none leads to data.
+                Some(module) if space.modules[module].is_data(call) => {}
                 Some(module) => space.modules[module].returns.push(address),
                 None => strays.push(address),
             }
@@ -310,8 +313,13 @@ fn claim(location: Option<&Location>, image: &Image) -> Result<Option<Claim>> {
 
 impl LoadedModule {
     fn may_hold_code(&self) -> bool {
-        let mut mappings = self.mappings.iter();
-        mappings.any(|mapping| mapping.is_executable() || mapping.permissions.is_empty())
+        self.mappings.iter().any(Mapping::may_hold_code)
+    }
+
+    fn is_data(&self, address: RuntimeAddress) -> bool {
+        let after = (self.mappings).partition_point(|mapping| mapping.range.start <= address);
+        let last = self.mappings[..after].last();
+        last.is_some_and(|mapping| !mapping.may_hold_code())
     }
 
     fn is_compatible(&self, image: &Image) -> bool {

@@ -72,6 +72,10 @@ impl Mapping {
             ..Self::default()
         }
     }
+
+    fn may_hold_code(&self) -> bool {
+        self.is_executable() || self.permissions.is_empty()
+    }
 }
 
 impl LoadedModule {

@@ -64,8 +64,7 @@ fn shift_of_debug_file(mappings: &[&Mapping], image: &Image, page: u64) -> Optio
         .find(|segment| segment.is_executable)?;
     let is_hollow =
         code.file.end - code.file.start < code.range.end.0.saturating_sub(code.range.start.0);
-    let is_code = |mapping: &&&Mapping| mapping.is_executable() || mapping.permissions.is_empty();
-    let mapping = mappings.iter().find(is_code)?;
+    let mapping = mappings.iter().find(|mapping| mapping.may_hold_code())?;
     let pages = pages(&code.range, page)?;
     (is_hollow && pages.end - pages.start == mapping.len())
         .then(|| Shift::between(mapping.range.start, StaticAddress(pages.start)))
