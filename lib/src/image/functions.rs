@@ -13,6 +13,35 @@ pub(crate) struct Extent {
     symbol: usize,
 }
 
+/// Finds functions by address, fastest when each address is a little above the one before.
+#[derive(Clone, Debug)]
+pub(crate) struct Cursor<'a> {
+    functions: &'a [Extent],
+    position: usize,
+}
+
+impl<'a> Cursor<'a> {
+    /// The position of the first function that ends after `address`.
+    pub(crate) fn seek(&mut self, address: StaticAddress) -> usize {
+        const NEAR: usize = 16;
+        let is_before = |function: &Extent| function.range.end <= address;
+        let (behind, ahead) = self.functions.split_at(self.position);
+        let near = (ahead.iter().take(NEAR)).position(|function| !is_before(function));
+        self.position = match near.filter(|_| behind.last().is_none_or(is_before)) {
+            Some(steps) => self.position + steps,
+            None => self.functions.partition_point(is_before),
+        };
+        self.position
+    }
+
+    /// The function that holds `address`, and its position.
+    pub(crate) fn find(&mut self, address: StaticAddress) -> Option<(usize, &'a Extent)> {
+        let position = self.seek(address);
+        let function = self.functions.get(position)?;
+        (function.range.start <= address).then_some((position, function))
+    }
+}
+
 impl Image {
     /// The function or variable that holds `address`. Between symbols there is none.
     pub fn symbol_at(&self, address: StaticAddress) -> Option<Symbol<'_>> {
@@ -39,11 +68,14 @@ impl Image {
     }
 
     pub(crate) fn function_at(&self, address: StaticAddress) -> Option<&Extent> {
-        let functions = self.functions();
-        let after = functions.partition_point(|function| function.range.start <= address);
-        functions[..after]
-            .last()
-            .filter(|function| address < function.range.end)
+        self.cursor().find(address).map(|(_, function)| function)
+    }
+
+    pub(crate) fn cursor(&self) -> Cursor<'_> {
+        Cursor {
+            functions: self.functions(),
+            position: 0,
+        }
     }
 
     pub(crate) fn symbol_of(&self, function: &Extent) -> Symbol<'_> {

@@ -20,7 +20,7 @@ use object::Architecture;
 
 pub use binaries::{Binaries, Search};
 pub(crate) use binaries::{Missing, Wanted};
-pub(crate) use functions::Extent;
+pub(crate) use functions::{Cursor, Extent};
 pub(crate) use lines::Lines;
 pub use symbols::Symbol;
 use symbols::Table;

@@ -34,8 +34,7 @@ impl Profile {
         let adopt = |(function, partner): (Function, Option<FunctionId>)| {
             partner.unwrap_or_else(|| {
                 let module = (function.module).map(|id| ModuleId::new(first_module + id.index()));
-                self.functions.push(Function { module, ..function });
-                FunctionId::new(self.functions.len() - 1)
+                self.add_function(Function { module, ..function })
             })
         };
         let ids: Vec<_> = (baseline.functions.drain(..).zip(partners))

@@ -1,7 +1,8 @@
-use std::ops::{Deref, DerefMut, Index};
+use std::hash::{BuildHasher, Hash};
+use std::ops::{Deref, DerefMut};
 
 use foldhash::fast::RandomState;
-use indexmap::IndexSet;
+use hashbrown::HashTable;
 
 use super::{
     Frame, FrameId, Function, FunctionId, Labels, LabelsId, Metric, Module, ModuleId, Profile,
@@ -10,15 +11,14 @@ use crate::Warning;
 
 /// A [`Profile`] under construction. Equal modules, functions, frames and labels get one id.
 ///
-/// It dereferences to the profile for the fields that need no interning, such as `figures` and
-/// `time`; the interned tables join them in [`finish`](Self::finish).
+/// It dereferences to the profile as it is so far.
 #[derive(Debug)]
 pub(crate) struct Builder {
     profile: Profile,
-    module_table: IndexSet<Module, RandomState>,
-    function_table: IndexSet<Function, RandomState>,
-    frame_table: IndexSet<Frame, RandomState>,
-    label_table: IndexSet<Labels, RandomState>,
+    module_index: Interner,
+    function_index: Interner,
+    frame_index: Interner,
+    label_index: Interner,
 }
 
 impl LabelsId {
@@ -37,43 +37,45 @@ impl Builder {
             default_metric < metrics.len(),
             "a profile has a default metric"
         );
-        Self {
+        let mut builder = Self {
             profile: Profile {
                 name: name.into(),
                 metrics,
                 default_metric,
                 ..Profile::default()
             },
-            module_table: IndexSet::default(),
-            function_table: IndexSet::default(),
-            frame_table: IndexSet::default(),
-            label_table: IndexSet::from_iter([Labels::default()]),
-        }
+            module_index: Interner::default(),
+            function_index: Interner::default(),
+            frame_index: Interner::default(),
+            label_index: Interner::default(),
+        };
+        builder.labels(Labels::default());
+        builder
     }
 
     pub(crate) fn module(&mut self, module: Module) -> ModuleId {
-        ModuleId::new(self.module_table.insert_full(module).0)
+        ModuleId::new(self.module_index.intern(&mut self.profile.modules, module))
     }
 
     pub(crate) fn function(&mut self, function: Function) -> FunctionId {
-        FunctionId::new(self.function_table.insert_full(function).0)
+        FunctionId::new(
+            self.function_index
+                .intern(&mut self.profile.functions, function),
+        )
     }
 
     pub(crate) fn frame(&mut self, frame: Frame) -> FrameId {
-        FrameId::new(self.frame_table.insert_full(frame).0)
+        FrameId::new(self.frame_index.intern(&mut self.profile.frames, frame))
     }
 
     /// A frame that is only a name, such as `main.c:14` or a C++ type.
     pub(crate) fn named_frame(&mut self, name: &str) -> FrameId {
-        let function = self.function(Function {
-            name: name.into(),
-            ..Function::default()
-        });
+        let function = self.function(Function::named(name));
         self.frame(Frame::of(function))
     }
 
     pub(crate) fn labels(&mut self, labels: Labels) -> LabelsId {
-        LabelsId::new(self.label_table.insert_full(labels).0)
+        LabelsId::new(self.label_index.intern(&mut self.profile.labels, labels))
     }
 
     /// `stack` is innermost first, and `values` has one entry for each metric.
@@ -91,13 +93,7 @@ impl Builder {
     }
 
     pub(crate) fn finish(self) -> Profile {
-        Profile {
-            modules: self.module_table.into_iter().collect(),
-            functions: self.function_table.into_iter().collect(),
-            frames: self.frame_table.into_iter().collect(),
-            labels: self.label_table.into_iter().collect(),
-            ..self.profile
-        }
+        self.profile
     }
 }
 
@@ -115,26 +111,26 @@ impl DerefMut for Builder {
     }
 }
 
-impl Index<FrameId> for Builder {
-    type Output = Frame;
-
-    fn index(&self, id: FrameId) -> &Frame {
-        &self.frame_table[id.index()]
-    }
+/// Finds items in a list that it does not own.
+#[derive(Debug, Default)]
+struct Interner {
+    /// Hashes are kept, so that growing reads no item.
+    entries: HashTable<(u32, u32)>,
+    hasher: RandomState,
 }
 
-impl Index<FunctionId> for Builder {
-    type Output = Function;
-
-    fn index(&self, id: FunctionId) -> &Function {
-        &self.function_table[id.index()]
-    }
-}
-
-impl Index<ModuleId> for Builder {
-    type Output = Module;
-
-    fn index(&self, id: ModuleId) -> &Module {
-        &self.module_table[id.index()]
+impl Interner {
+    /// The position of `item`, which is added if it is new.
+    fn intern<T: Hash + Eq>(&mut self, items: &mut Vec<T>, item: T) -> usize {
+        let hash = self.hasher.hash_one(&item) as u32;
+        // The table reads both ends of a hash.
+        let spread = |hash: u32| u64::from(hash) << 32 | u64::from(hash);
+        let is_it = |&(known, at): &(u32, u32)| known == hash && items[at as usize] == item;
+        let entry = self.entries.entry(spread(hash), is_it, |at| spread(at.0));
+        let entry = entry.or_insert_with(|| {
+            items.push(item);
+            (hash, items.len() as u32 - 1)
+        });
+        entry.get().1 as usize
     }
 }

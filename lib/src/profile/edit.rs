@@ -13,18 +13,18 @@ pub(crate) struct Draft {
 }
 
 impl Profile {
-    /// A new frame of `function`, with no place.
+    /// A new frame of `function`, at its start.
     pub(crate) fn add_frame(&mut self, function: FunctionId) -> FrameId {
-        self.frames.push(Frame::of(function));
+        self.frames.push(Frame {
+            address: self[function].address,
+            ..Frame::of(function)
+        });
         FrameId::new(self.frames.len() - 1)
     }
 
-    /// A new function that stands for no code, such as `(no function)`.
-    pub(crate) fn add_function(&mut self, name: &str) -> FunctionId {
-        self.functions.push(Function {
-            name: name.into(),
-            ..Function::default()
-        });
+    /// Adds a function that is known to be new.
+    pub(crate) fn add_function(&mut self, function: Function) -> FunctionId {
+        self.functions.push(function);
         FunctionId::new(self.functions.len() - 1)
     }
 

@@ -140,6 +140,16 @@ pub struct Function {
     pub file: Option<Arc<str>>,
 }
 
+impl Function {
+    /// One that is only a name, such as `(no function)` or a C++ type.
+    pub(crate) fn named(name: &str) -> Self {
+        Self {
+            name: name.into(),
+            ..Self::default()
+        }
+    }
+}
+
 /// A place in a function.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 #[non_exhaustive]

@@ -10,7 +10,7 @@ use std::sync::Arc;
 use foldhash::HashMap;
 
 use super::graph::Graph;
-use crate::profile::{FrameId, FunctionId, Profile};
+use crate::profile::{FrameId, Function, FunctionId, Profile};
 
 const OMITTED: &str = "(callers omitted)";
 /// How many frames the stacks may gain in all.
@@ -196,7 +196,7 @@ impl<'a> Paths<'a> {
 
     fn marker(&mut self, name: &str) -> FrameId {
         let known = self.markers.entry(name.into());
-        let function = *known.or_insert_with(|| self.profile.add_function(name));
+        let function = *known.or_insert_with(|| self.profile.add_function(Function::named(name)));
         self.frame(function)
     }
 }

@@ -2,8 +2,7 @@
 
 use std::borrow::Cow;
 use std::cmp::Ordering;
-
-use foldhash::HashMap;
+use std::hash::BuildHasher;
 
 use super::{Report, Sort};
 use crate::profile::{Function, FunctionId, Module};
@@ -115,15 +114,7 @@ impl Report {
         let mut names: Vec<Cow<'a, str>> = (rows.iter())
             .map(|row| Cow::Borrowed(&*row.function.name))
             .collect();
-        let mut namesakes = HashMap::<&str, (usize, Vec<usize>)>::default();
-        for (index, row) in rows.iter().enumerate() {
-            let (first, others) = (namesakes.entry(&row.function.name)).or_insert((index, vec![]));
-            if *first != index {
-                others.push(index);
-            }
-        }
-        for (first, mut group) in namesakes.into_values().filter(|at| !at.1.is_empty()) {
-            group.push(first);
+        for group in namesakes(rows) {
             let marks_by = |mark: &Mark| {
                 let marks: Vec<_> = group.iter().map(|&index| mark(&rows[index])).collect();
                 let distinct: foldhash::HashSet<_> = marks.iter().collect();
@@ -138,6 +129,19 @@ impl Report {
         }
         names
     }
+}
+
+/// The positions of the rows that share each name that is shared.
+fn namesakes(rows: &[Row<'_>]) -> Vec<Vec<usize>> {
+    // Sorting hashes is several times as fast as filling a large table.
+    let hasher = foldhash::fast::RandomState::default();
+    let hashes = rows.iter().map(|row| hasher.hash_one(&row.function.name));
+    let mut hashes: Vec<(u64, usize)> = hashes.zip(0..).collect();
+    hashes.sort_unstable_by_key(|&(hash, _)| hash);
+    let name = |index: usize| &rows[index].function.name;
+    let runs = hashes.chunk_by(|one, other| one.0 == other.0 && name(one.1) == name(other.1));
+    let shared = runs.filter(|run| run.len() > 1);
+    (shared.map(|run| run.iter().map(|&(_, index)| index).collect())).collect()
 }
 
 type Mark = fn(&Row<'_>) -> Option<String>;

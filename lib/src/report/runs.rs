@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use super::Options;
 #[cfg(feature = "policy")]
 use super::{filter::Filter, groups::Groups};
-use crate::profile::Profile;
+use crate::profile::{Function, Profile};
 use crate::{Result, Warning};
 
 /// Where cost with no stack goes.
@@ -128,7 +128,7 @@ impl Runs {
             return;
         }
         for profile in &mut profiles {
-            let nowhere = profile.add_function(NO_FUNCTION);
+            let nowhere = profile.add_function(Function::named(NO_FUNCTION));
             let nowhere = profile.add_frame(nowhere);
             profile.replace_samples(|_, sample, keep| {
                 if sample.stack.is_empty() {

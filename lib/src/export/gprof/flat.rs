@@ -17,15 +17,24 @@ const PREFIXES: [(&str, f64); 8] = [
     ("p", 1e12),
 ];
 
-pub(super) fn write(listing: &Listing<'_>, out: &mut dyn Write) -> io::Result<()> {
-    let mut entries: Vec<&Entry<'_>> = (listing.entries.iter())
-        .filter(|entry| entry.own > 0.0 || entry.calls > 0)
-        .collect();
+/// The entries that have a line, the costliest first.
+pub(super) fn order<'a>(listing: &'a Listing<'a>) -> Vec<Entry<'a>> {
+    let entries = listing.entries.iter();
+    let shown = entries.filter(|entry| entry.own > 0.0 || entry.calls > 0);
+    let mut entries: Vec<_> = shown.cloned().collect();
     entries.sort_unstable_by(|one, other| {
         (other.own.total_cmp(&one.own))
             .then(other.calls.cmp(&one.calls))
             .then_with(|| one.name.cmp(&other.name))
     });
+    entries
+}
+
+pub(super) fn write(
+    listing: &Listing<'_>,
+    entries: &[Entry<'_>],
+    out: &mut dyn Write,
+) -> io::Result<()> {
     // The costliest call sets the unit.
     let called = entries.iter().filter(|entry| entry.calls > 0);
     let costliest =
@@ -50,7 +59,7 @@ pub(super) fn write(listing: &Listing<'_>, out: &mut dyn Write) -> io::Result<()
         } else {
             line.spaces(27);
         }
-        line.spaces(2).text(&entry.name).end(out)?;
+        line.spaces(2).text(&entry.name).end().flush(out)?;
     }
     writeln!(out, "\x0c")
 }

@@ -2,14 +2,13 @@
 
 use std::io::{self, Write};
 
-use crate::text::printable;
-
 #[derive(Default)]
 pub(super) struct Line(Vec<u8>);
 
 impl Line {
+    /// Text that is already printable.
     pub(super) fn text(&mut self, text: &str) -> &mut Self {
-        self.0.extend_from_slice(printable(text).as_bytes());
+        self.0.extend_from_slice(text.as_bytes());
         self
     }
 
@@ -18,22 +17,28 @@ impl Line {
         self
     }
 
-    /// Spaces up to a column.
-    pub(super) fn pad_to(&mut self, column: usize) -> &mut Self {
-        self.spaces(column.saturating_sub(self.0.len()))
+    /// What `write` writes, aligned left.
+    pub(super) fn left(&mut self, width: usize, write: impl FnOnce(&mut Self)) -> &mut Self {
+        let end = self.0.len() + width;
+        write(self);
+        self.spaces(end.saturating_sub(self.0.len()))
     }
 
     /// Aligned right, as `%*d`.
     pub(super) fn count(&mut self, count: i128, width: usize) -> &mut Self {
         let mut buffer = itoa::Buffer::new();
-        let digits = buffer.format(count);
+        let digits = match u64::try_from(count) {
+            Ok(small) => buffer.format(small),
+            Err(_) => buffer.format(count),
+        };
         self.spaces(width.saturating_sub(digits.len())).text(digits)
     }
 
     /// Aligned left, as `%-*d`.
     pub(super) fn count_left(&mut self, count: i128, width: usize) -> &mut Self {
-        let end = self.0.len() + width;
-        self.count(count, 0).pad_to(end)
+        self.left(width, |line| {
+            line.count(count, 0);
+        })
     }
 
     /// As `%*.1f` or `%*.2f`.
@@ -55,8 +60,12 @@ impl Line {
         self
     }
 
-    pub(super) fn end(&mut self, out: &mut dyn Write) -> io::Result<()> {
-        self.0.push(b'\n');
+    pub(super) fn end(&mut self) -> &mut Self {
+        self.text("\n")
+    }
+
+    /// Writes the lines so far.
+    pub(super) fn flush(&mut self, out: &mut dyn Write) -> io::Result<()> {
         let written = out.write_all(&self.0);
         self.0.clear();
         written

@@ -1,19 +1,23 @@
 //! The layout of gprof's flat profile and call graph, which other tools parse.
 
 mod flat;
-mod graph;
+
 mod line;
+mod page;
+mod plan;
 
 use std::borrow::Cow;
 use std::io::{self, Write};
 
 use crate::profile::{FunctionId, Unit};
-use crate::report::{Report, Sort};
+use crate::report::Report;
+use crate::text::printable;
 
 pub(super) fn write(report: &Report, out: &mut dyn Write) -> io::Result<()> {
     let listing = Listing::new(report);
-    flat::write(&listing, out)?;
-    graph::write(&listing, out)
+    let (order, plan) = rayon::join(|| flat::order(&listing), || plan::Plan::new(&listing));
+    flat::write(&listing, &order, out)?;
+    page::write(&plan, out)
 }
 
 /// The report in gprof's terms.
@@ -23,12 +27,13 @@ struct Listing<'a> {
     /// From the report's values to `unit`.
     scale: f64,
     total: f64,
-    /// The costliest first.
     entries: Vec<Entry<'a>>,
 }
 
+#[derive(Clone)]
 struct Entry<'a> {
     id: FunctionId,
+    /// Printable, and unlike any other.
     name: Cow<'a, str>,
     own: f64,
     children: f64,
@@ -48,7 +53,7 @@ impl<'a> Listing<'a> {
             _ => (&*shown.name, 1.0),
         };
         let graph = report.graph();
-        let rows = report.first_rows(report.ids().collect(), Sort::Total, usize::MAX);
+        let rows: Vec<_> = report.ids().map(|id| report.row(id)).collect();
         let entries = rows
             .iter()
             .zip(Report::distinct_names(&rows))
@@ -57,7 +62,10 @@ impl<'a> Listing<'a> {
                 let recursive_calls = recursion.map(|edge| edge.calls).sum();
                 Entry {
                     id: row.id,
-                    name,
+                    name: match printable(&name) {
+                        Cow::Owned(escaped) => escaped.into(),
+                        Cow::Borrowed(_) => name,
+                    },
                     own: row.own[metric] * scale,
                     children: (row.total[metric] - row.own[metric]).max(0.0) * scale,
                     calls: row.calls.unwrap_or(0) - recursive_calls,

@@ -48,35 +48,41 @@ impl Names {
         }
     }
 
+    /// Whether addresses in one function may get different frames.
+    pub(crate) fn gives_lines(&self) -> bool {
+        self.detail == Detail::Lines
+    }
+
     pub(crate) fn has_lines(&self) -> bool {
         self.lines.is_some()
     }
 
     /// The function of `extent`.
     pub(crate) fn function(&mut self, builder: &mut Builder, extent: &Extent) -> FunctionId {
-        let start = extent.range.start;
-        *self.functions.entry(start).or_insert_with(|| {
-            let symbol = self.image.symbol_of(extent);
-            let (raw, demangled): (Arc<str>, _) = (symbol.name().into(), symbol.demangled());
-            let name = if *demangled == *raw {
-                Arc::clone(&raw)
-            } else {
-                demangled.into()
-            };
-            let file = self
-                .lines
-                .as_ref()
-                .and_then(|lines| lines.file(start))
-                .or(symbol.file());
-            let file = file.map(|file| intern(&mut self.files, file));
-            builder.function(Function {
-                name,
-                symbol: Some(raw),
-                module: Some(self.module),
-                address: Some(start),
-                file,
-            })
-        })
+        if let Some(&known) = self.functions.get(&extent.range.start) {
+            return known;
+        }
+        let function = builder.function(self.describe(extent));
+        self.functions.insert(extent.range.start, function);
+        function
+    }
+
+    pub(crate) fn describe(&mut self, extent: &Extent) -> Function {
+        let (start, symbol) = (extent.range.start, self.image.symbol_of(extent));
+        let (raw, demangled): (Arc<str>, _) = (symbol.name().into(), symbol.demangled());
+        let name = if *demangled == *raw {
+            Arc::clone(&raw)
+        } else {
+            demangled.into()
+        };
+        let file = self.lines.as_ref().and_then(|lines| lines.file(start));
+        Function {
+            name,
+            symbol: Some(raw),
+            module: Some(self.module),
+            address: Some(start),
+            file: (file.or(symbol.file())).map(|file| intern(&mut self.files, file)),
+        }
     }
 
     /// A stand-in for code that no symbol covers: `module+0xoffset`.

@@ -118,24 +118,36 @@ impl<'a> Evidence<'a> {
     }
 
     pub(super) fn fit(&self, shift: Shift) -> Fit {
-        self.fit_while(shift, |_| true)
+        self.fit_while(shift, &self.callees, |_| true)
     }
 
     /// The fit of `shift` if it is confirmed, found with as little work as a wrong one allows.
     pub(super) fn confirm(&self, shift: Shift) -> Option<Fit> {
-        let fit = self.fit_while(shift, |fit| {
+        let fit = self.fit_if(shift, |fit| {
             !self.contradicts(fit) && (fit.unknown == 0 || self.allows_unknown(fit))
         });
-        self.confirms(&fit).then_some(fit)
+        fit.filter(|fit| self.confirms(fit))
     }
 
     /// The fit of `shift` if nothing contradicts it.
     pub(super) fn allow(&self, shift: Shift) -> Option<Fit> {
-        Some(self.fit_while(shift, |fit| !self.contradicts(fit)))
-            .filter(|fit| !self.contradicts(fit))
+        self.fit_if(shift, |fit| !self.contradicts(fit))
     }
 
-    fn fit_while(&self, shift: Shift, is_worth_it: impl Fn(&Fit) -> bool) -> Fit {
+    /// Where functions are all of one size, a wrong shift shows only at an end, so the last callee
+    /// goes first.
+    fn fit_if(&self, shift: Shift, holds: impl Fn(&Fit) -> bool) -> Option<Fit> {
+        let last = &self.callees[self.callees.len().saturating_sub(1)..];
+        let fit = |callees| Some(self.fit_while(shift, callees, &holds)).filter(&holds);
+        fit(last).and_then(|_| fit(&self.callees))
+    }
+
+    fn fit_while(
+        &self,
+        shift: Shift,
+        callees: &[(RuntimeAddress, usize)],
+        is_worth_it: impl Fn(&Fit) -> bool,
+    ) -> Fit {
         let mut fit = Fit {
             shift,
             bounds: self.bounds(shift),
@@ -144,17 +156,16 @@ impl<'a> Evidence<'a> {
             impossible: 0,
             supported: 0,
         };
-        let stride = self.callees.len().div_ceil(CALLS_CHECKED);
-        let mut previous = Landing::Unknown;
-        for (index, &(callee, arcs)) in self.callees.iter().enumerate() {
+        let stride = callees.len().div_ceil(CALLS_CHECKED);
+        let (mut previous, mut cursor) = (Landing::Unknown, self.image.cursor());
+        for (index, &(callee, arcs)) in callees.iter().enumerate() {
             if !is_worth_it(&fit) {
                 break;
             }
-            let landing = self.landing(
-                shift.to_static(callee, self.width),
-                index % stride == 0,
-                previous,
-            );
+            let address = shift.to_static(callee, self.width);
+            let address = StaticAddress(self.image.code_pointer(address.0));
+            let start = cursor.find(address).map(|(_, found)| found.range.start);
+            let landing = self.landing(address, start, index % stride == 0, previous);
             match landing {
                 Landing::Entry(_) => fit.entering += arcs,
                 Landing::AfterCall | Landing::Unknown => fit.unknown += arcs,
@@ -197,12 +208,15 @@ impl<'a> Evidence<'a> {
         }
     }
 
-    fn landing(&self, address: StaticAddress, check_code: bool, previous: Landing) -> Landing {
+    /// `start` is that of the function that holds `address`.
+    fn landing(
+        &self,
+        address: StaticAddress,
+        start: Option<StaticAddress>,
+        check_code: bool,
+        previous: Landing,
+    ) -> Landing {
         let image = self.image;
-        let address = StaticAddress(image.code_pointer(address.0));
-        let start = image
-            .function_at(address)
-            .map(|function| function.range.start);
         // `LD_PROFILE` and `gprof -s` record the first byte itself.
         if start == Some(address) {
             return Landing::Entry(address);

@@ -7,7 +7,7 @@ use super::{Contents, Rewritten, Source};
 use crate::address::{RuntimeAddress, Shift};
 use crate::files::Input;
 use crate::format::Format;
-use crate::format::gmon::{Dialect, Gmon};
+use crate::format::gmon::{Dialect, Gmon, Histogram};
 use crate::locate::Locator;
 use crate::locate::gmon::Loaded;
 use crate::{Result, Warning};
@@ -23,22 +23,28 @@ pub(super) fn rewrite<'a>(
         let mut loaded = Loaded::new(profile, locator)?;
         let only_converts =
             dialect.is_some() && profiles.len() == 1 || loaded.dialect == Dialect::Shobj;
-        let (image, placement) = if has_nothing_to_go_by && only_converts {
-            loaded.settle_counts(locator.target, None);
-            if loaded.dialect != Dialect::Shobj {
-                let message = format!(
-                    "{}: its addresses are unchanged, since there is no --dll or --shift",
-                    profile.path().display()
-                );
-                warnings.push(Warning::new("not-shifted", message));
-            }
-            (None, None)
-        } else {
-            loaded
-                .place(locator)
-                .map(|(image, placement)| (image, Some(placement)))?
+        let histograms = loaded.gmon.histograms.clone();
+        let count = || histograms.iter().map(Histogram::samples).sum();
+        let place = || {
+            Ok(if has_nothing_to_go_by && only_converts {
+                loaded.settle_counts(locator.target, None);
+                if loaded.dialect != Dialect::Shobj {
+                    let message = format!(
+                        "{}: its addresses are unchanged, since there is no --dll or --shift",
+                        profile.path().display()
+                    );
+                    warnings.push(Warning::new("not-shifted", message));
+                }
+                (None, None)
+            } else {
+                loaded
+                    .place(locator)
+                    .map(|(image, placement)| (image, Some(placement)))?
+            })
         };
-        let summary = loaded.summary(image.as_deref(), loaded.gmon.samples());
+        let (placed, samples): (Result<_>, _) = rayon::join(place, count);
+        let (image, placement) = placed?;
+        let summary = loaded.summary(image.as_deref(), samples);
         shift(
             &mut loaded.gmon,
             placement

@@ -1,0 +1,136 @@
+//! A gmon.out to a profile whose samples are one function deep, with arcs.
+
+mod reader;
+
+use std::sync::Arc;
+
+use reader::Reader;
+
+use super::{Detail, Names};
+use crate::files::Input;
+use crate::format::gmon::{Dialect, Gmon, Histogram};
+use crate::image::Image;
+use crate::locate::Locator;
+use crate::locate::gmon::Loaded;
+use crate::profile::{Builder, Metric, Profile, Unit};
+use crate::{Error, Result, Warning};
+
+/// What gprof assumes of a file that states no rate.
+const USUAL_RATE: u32 = 100;
+
+pub(super) fn read(file: &Input, locator: &Locator, detail: Detail) -> Result<Profile> {
+    let mut loaded = Loaded::new(file, locator)?;
+    let histograms = loaded.gmon.histograms.clone();
+    let hits = || -> Vec<Vec<_>> { histograms.iter().map(|at| at.hits().collect()).collect() };
+    let (placed, hits) = rayon::join(|| loaded.place(locator), hits);
+    let (image, placement) = placed?;
+    let image = image.ok_or_else(|| {
+        Error::usage("a report needs names; give the DLL or executable that wrote it to --dll")
+    })?;
+    let gmon = &loaded.gmon;
+
+    let unit = gmon
+        .histograms
+        .first()
+        .map_or("seconds".into(), Histogram::unit);
+    let cost = Metric::new(
+        if unit == "samples" || unit == "calls" {
+            "units"
+        } else {
+            &unit
+        },
+        Unit::named(&unit),
+    );
+    let mut builder = Builder::new(
+        file.path().display().to_string(),
+        vec![Metric::new("samples", Unit::Count), cost],
+        1,
+    );
+    builder.notes.push(format!(
+        "{}: shift {}: {}",
+        file.path().display(),
+        placement.shift,
+        placement.evidence
+    ));
+    builder.warnings.append(&mut loaded.warnings);
+    builder.bin_size = gmon
+        .histograms
+        .first()
+        .map(|histogram| histogram.span() as f64 / histogram.bins().max(1) as f64);
+
+    let mut names = Names::new(&mut builder, Arc::clone(&image), detail);
+    let mut reader = Reader::new(&mut builder, &mut names, &image, gmon, placement.shift);
+    for (histogram, hits) in gmon.histograms.iter().zip(&hits) {
+        reader.histogram(histogram, hits, histogram.rate().unwrap_or(USUAL_RATE));
+    }
+    reader.arcs(loaded.dialect);
+    reader.blocks();
+    let samples = hits.iter().flatten().map(|hit| u64::from(hit.1)).sum();
+    let warnings = gaps(gmon, loaded.dialect, samples, Some(&image));
+    builder.warnings.extend(
+        warnings
+            .into_iter()
+            .map(|(code, text)| Warning::new(code, format!("{}: {text}", file.path().display()))),
+    );
+    if detail == Detail::Lines && !names.has_lines() {
+        builder.warn(
+            "no-lines",
+            format!(
+                "{} has no DWARF, so there are no lines; build with -g, or add --debug-file",
+                image.name()
+            ),
+        );
+    }
+    Ok(builder.finish())
+}
+
+/// The code and text of each reason why a report would lack something.
+pub(super) fn gaps(
+    gmon: &Gmon<'_>,
+    dialect: Dialect,
+    samples: u64,
+    image: Option<&Image>,
+) -> Vec<(&'static str, String)> {
+    let mut gaps = Vec::new();
+    if samples == 0 {
+        let text = "it has no samples, so no times: the run was shorter than one tick, or its time went to another module, another thread or the kernel";
+        gaps.push(("no-samples", text.to_owned()));
+    } else if gmon
+        .histograms
+        .iter()
+        .any(|histogram| histogram.rate().is_none())
+    {
+        gaps.push((
+            "rate-assumed",
+            format!("it states no sampling rate; times assume {USUAL_RATE} Hz"),
+        ));
+    }
+    if gmon.arcs.is_empty() {
+        let cause = if dialect == Dialect::Shobj {
+            "LD_PROFILE counts only calls through the PLT"
+        } else {
+            "the code was linked with -pg but not compiled with it"
+        };
+        gaps.push((
+            "no-calls",
+            format!("it has no arcs, so no call counts: {cause}"),
+        ));
+    }
+    if let Some(image) = image.filter(|image| image.is_stripped() && !image.is_listing()) {
+        let name = image.name();
+        let effect = match image.functions() {
+            [] => "no function has a name",
+            [first, ..]
+                if image.symbol_of(first).size().is_none() && image.unwind_ranges().is_empty() =>
+            {
+                "a static function counts toward the export before it"
+            }
+            _ => "static functions have no names",
+        };
+        gaps.push((
+            "stripped",
+            format!("{name} is stripped, so {effect}; --debug-file takes its symbols"),
+        ));
+    }
+    gaps
+}
