@@ -14,6 +14,7 @@
 //! ```
 
 mod classify;
+mod clues;
 mod json;
 mod names;
 mod pattern;

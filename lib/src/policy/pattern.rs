@@ -1,11 +1,11 @@
 //! A rule's pattern: compiled to mean what `re.match(pattern + r"\Z", text)` means, and reduced to
 //! the clues that let a [`Sieve`](super::sieve::Sieve) pass over most texts.
 
-use std::cmp::Reverse;
 use std::fmt;
 
 use fancy_regex::{Regex, RegexBuilder};
 
+use super::clues::{self, Clue};
 use super::python::{self, Mistake};
 
 const MAX_COMPILED_SIZE: usize = 4 << 20;
@@ -49,9 +49,7 @@ pub(super) enum Group {
 #[derive(Clone, Debug)]
 pub(super) struct Pattern {
     regex: Regex,
-    /// Regular expressions that each match inside one word, with a space on either side, of any
-    /// text that the pattern matches. The most telling comes first.
-    pub clues: Vec<String>,
+    pub clues: Vec<Clue>,
 }
 
 impl Pattern {
@@ -66,9 +64,7 @@ impl Pattern {
                 offset: 0,
                 cause: format!("the pattern is too large or too unusual to compile: {error}"),
             })?;
-        let mut clues = clues(&branches);
-        clues.sort_by_key(|clue| Reverse(clue.length));
-        let clues = clues.into_iter().map(|clue| clue.regex).collect();
+        let clues = clues::best(&branches);
         Ok(Self { regex, clues })
     }
 
@@ -106,20 +102,6 @@ impl Node {
     fn is_anything(&self) -> bool {
         matches!(self, Self::Repeat { node, min: 0, max: None, .. } if matches!(**node, Self::Any))
     }
-
-    /// The length of the shortest match, if no match has a space or depends on its surroundings.
-    fn length_inside_word(&self) -> Option<u32> {
-        match self {
-            Self::Set { has_space, .. } => (!has_space).then_some(1),
-            Self::Repeat { node, min, .. } => Some(node.length_inside_word()?.min(*min)),
-            Self::Group(Group::Plain | Group::Capture, branches) => {
-                let length = |nodes: &Vec<Self>| nodes.iter().map(Self::length_inside_word).sum();
-                // `None` is the least of all.
-                branches.iter().map(length).min()?
-            }
-            _ => None,
-        }
-    }
 }
 
 impl fmt::Display for Node {
@@ -151,52 +133,6 @@ impl fmt::Display for Node {
             }
         }
     }
-}
-
-#[derive(Default)]
-struct Clue {
-    regex: String,
-    /// Of its shortest match, spaces aside. A longer clue is likely a rarer one.
-    length: u32,
-}
-
-fn clues(branches: &Branches) -> Vec<Clue> {
-    if let [nodes] = &branches[..] {
-        return sequence_clues(nodes);
-    }
-    let best = |nodes: &Vec<Node>| sequence_clues(nodes).into_iter().max_by_key(|at| at.length);
-    let each: Option<Vec<Clue>> = branches.iter().map(best).collect();
-    let any = each.into_iter().flatten().reduce(|one, other| Clue {
-        regex: one.regex + "|" + &other.regex,
-        length: one.length.min(other.length),
-    });
-    any.into_iter().collect()
-}
-
-fn sequence_clues(nodes: &[Node]) -> Vec<Clue> {
-    let (mut found, mut run) = (Vec::new(), Clue::default());
-    for node in nodes {
-        if let Some(length) = node.length_inside_word() {
-            run.regex += &node.to_string();
-            run.length += length;
-            continue;
-        }
-        let border = if matches!(node, Node::Space) { " " } else { "" };
-        run.regex += border;
-        found.push(std::mem::take(&mut run));
-        run.regex += border;
-        match node {
-            Node::Group(Group::Look("!" | "<!") | Group::Conditional(_), _) => {}
-            Node::Group(_, branches) => found.extend(clues(branches)),
-            Node::Repeat { node, min: 1.., .. } => {
-                found.extend(sequence_clues(std::slice::from_ref(node)));
-            }
-            _ => {}
-        }
-    }
-    found.push(run);
-    found.retain(|clue| clue.length > 0);
-    found
 }
 
 #[cfg(test)]
@@ -254,13 +190,5 @@ mod tests {
                 "{pattern}"
             );
         }
-    }
-
-    #[test]
-    fn clues_are_the_words_that_a_match_needs() {
-        let clues = |pattern| Pattern::new(pattern).unwrap().clues;
-        assert_eq!(clues(".*Old.* Visit.*"), [" Visit", "Old"]);
-        assert_eq!(clues("(?!.*no)(a.*bb|c).*"), ["bb|c"]);
-        assert!(clues("(a|.*)").is_empty());
     }
 }
