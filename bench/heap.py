@@ -65,20 +65,30 @@ def make_policy(folder: Path) -> Path:
     def function() -> str:
         return name(rng.randrange(FUNCTIONS))
 
+    def layer() -> str:
+        return rf"layer{rng.randrange(LAYERS)}_\w+"
+
     def pattern(index: int) -> str:
         return [
             f".*{function()} .*",
             f".*({function()}|{function()}) .*",
             f"{function()} .*main.*",
             f".*{function()} .* {function()} .*",
-            rf".*layer{index % LAYERS}_step1\d\d layer{rng.randrange(LAYERS)}_\w+ .*",
+            rf".*layer{index % LAYERS}_step1\d\d {layer()} .*",
             f"(?!.*{function()} ).*{function()} .*",
-        ][index % 6]
+            rf".*{layer()} {layer()} {layer()} .*",
+            rf"{layer()} {layer()} .*",
+        ][index % 8]
 
     rules = [f"group{index % 50} malloc {pattern(index)}" for index in range(RULES - 1)]
     policy = folder / "large.policy"
     policy.write_text("\n".join([*rules, "rest malloc .*"]) + "\n")
     return policy
+
+
+def stacks(dump: Path) -> int:
+    with dump.open("rb") as lines:
+        return sum(line.startswith(b"@") for line in lines)
 
 
 def main() -> None:
@@ -91,7 +101,7 @@ def main() -> None:
         [report, [*report, "--policy", make_policy(folder)], [ours, "report", tenfold]], folder
     )
     compare(f"a policy of {RULES} rules", grouped, "no policy", plain)
-    compare("ten times the stacks", large, "the first dump", plain)
+    compare(f"{stacks(tenfold) / stacks(dump):.1f} times the stacks", large, "the first dump", plain)
     (jeprof,) = measure([["jeprof", "--text", "app", dump]], folder, runs=1)
     compare(f"report of {dump.stat().st_size / 1e6:.0f} MB", plain, "jeprof --text", jeprof)
 

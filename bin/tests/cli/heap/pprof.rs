@@ -15,6 +15,23 @@ fn an_exported_profile_reads_back_without_its_binaries() {
     assert_planted(&report(&elsewhere, "in"));
 }
 
+#[test]
+fn a_profile_that_was_exported_without_binaries_gets_its_names_later() {
+    let (scratch, elsewhere) = (sample(), Scratch::new());
+    elsewhere.write("dump", scratch.read(GPERFTOOLS));
+    elsewhere.gmonfix("report dump -o out.pb.gz").ok();
+    assert_eq!(*own(&report(&elsewhere, "out.pb.gz"), "app+0x"), INTERNED);
+    scratch.write("bare", elsewhere.read("out.pb.gz"));
+    assert_planted(&report(&scratch, "bare"));
+
+    fs::copy(scratch.path("logged"), scratch.path("app")).unwrap();
+    assert_warns(
+        &report(&scratch, "bare"),
+        "nameless-module",
+        "app is not it",
+    );
+}
+
 /// A field of a protocol buffer.
 enum Field {
     Number(u8, u64),

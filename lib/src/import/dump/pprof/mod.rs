@@ -1,8 +1,11 @@
 //! pprof's protocol buffer. A location keeps the names that it has, and gets those that it lacks.
 
+mod stand_ins;
+
 use std::sync::Arc;
 
 use foldhash::HashMap;
+use stand_ins::StandIns;
 
 use super::Job;
 use crate::address::{RuntimeAddress, StaticAddress, parse_hex};
@@ -31,10 +34,12 @@ pub(super) fn read(job: Job<'_>) -> Result<Profile> {
     );
     let mut builder = builder(job, &message, &strings)?;
 
-    let mappings = message
-        .mapping
-        .iter()
-        .map(|at| Ok((mapping(at, &strings)?, Vec::new())));
+    let mut stand_ins = StandIns::of(&message, &strings);
+    let mappings = message.mapping.iter().map(|at| {
+        let returns = stand_ins.returns.remove(&at.id);
+        let mapping = mapping(at, &strings, returns.is_some())?;
+        Ok((mapping, returns.unwrap_or_default()))
+    });
     let mappings = mappings.collect::<Result<Vec<_>>>()?;
     let space = AddressSpace::of_named_modules(mappings.into_iter(), job.locator, job.file.path())?;
     let mut symbolizer = Symbolizer::with_perf_maps(&space, job.detail)?;
@@ -50,12 +55,15 @@ pub(super) fn read(job: Job<'_>) -> Result<Profile> {
         let module = modules.get(&location.mapping_id).copied();
         let module = module
             .filter(|&module| !space.modules()[module].path().is_empty() || space.is_given(module));
-        let frames = match functions.frames(&mut builder, location, module)? {
-            Some(frames) => frames,
-            None => symbolizer
-                .frames_in(&mut builder, module, RuntimeAddress(location.address))
-                .to_vec(),
+        let (named, address) = match stand_ins.offsets.get(&location.id) {
+            Some(&offset) => (None, offset),
+            None => (
+                functions.frames(&mut builder, location, module)?,
+                RuntimeAddress(location.address),
+            ),
         };
+        let frames =
+            named.unwrap_or_else(|| symbolizer.frames_in(&mut builder, module, address).to_vec());
         locations.insert(location.id, frames);
     }
 
@@ -136,7 +144,8 @@ fn builder(job: Job<'_>, message: &pprof::Profile, strings: &Strings) -> Result<
     Ok(builder)
 }
 
-fn mapping(mapping: &pprof::Mapping, strings: &Strings) -> Result<Mapping> {
+/// `is_relative` says that addresses count from the start of the module, whatever its bounds say.
+fn mapping(mapping: &pprof::Mapping, strings: &Strings, is_relative: bool) -> Result<Mapping> {
     let path = strings.get(mapping.filename)?;
     // Go's own build IDs are not hex, and are not what a binary's note holds.
     let digits = strings.get(mapping.build_id)?.as_bytes().chunks(2);
@@ -144,7 +153,7 @@ fn mapping(mapping: &pprof::Mapping, strings: &Strings) -> Result<Mapping> {
         .map(|pair| Some(parse_hex(str::from_utf8(pair).ok()?)? as u8))
         .collect();
     let mut known = Mapping::unbounded(path.strip_suffix(" (deleted)").unwrap_or(path));
-    if mapping.memory_start < mapping.memory_limit {
+    if mapping.memory_start < mapping.memory_limit && !is_relative {
         known.range = RuntimeAddress(mapping.memory_start)..RuntimeAddress(mapping.memory_limit);
         known.offset = mapping.file_offset;
     }
