@@ -1,9 +1,10 @@
 #!/usr/bin/env python3
 """bench/gmon.py [FOLDER]: the rewrite beside cp, and reports beside gprof.
 
-Needs MinGW's 32-bit compiler, a gprof that reads PE files, and GNU time.
+Needs MinGW's 32-bit compiler, a gprof that reads PE files, Chromium and GNU time.
 """
 
+import os
 import random
 import re
 import struct
@@ -78,6 +79,19 @@ def rewrite(command: Path, folder: Path) -> tuple[Cost, Cost]:
     return fixed, copied
 
 
+def page(command: Path, folder: Path) -> None:
+    """Chromium from its start to a screenshot, for the report and for an empty page."""
+    write: Command = [command, "report", "--dll", "big.dll", "-o", "report.html"]
+    subprocess.run(write, cwd=folder, check=True, capture_output=True)
+    (folder / "empty.html").write_text("<!doctype html>")
+    flags = "--headless --disable-gpu --disable-quic --no-first-run --disable-background-networking"
+    flags += " --disable-component-update --disable-sync --user-data-dir=chromium --screenshot"
+    flags += " --no-sandbox" if os.geteuid() == 0 else ""
+    pages = [["chromium", *flags.split(), name] for name in ("report.html", "empty.html")]
+    ours, empty = measure(pages, folder)
+    compare("opening the HTML report", ours, "opening an empty page", empty)
+
+
 def main() -> None:
     command, folder = gmonfix(), make_inputs(1)
     small, copied = rewrite(command, folder)
@@ -93,6 +107,7 @@ def main() -> None:
     ):
         ours, theirs = measure([[*report, *flags], [*peer.split(), "big.dll", "gmon2.out"]], folder)
         compare(" ".join(["report", *flags]), ours, peer, theirs)
+    page(command, folder)
 
 
 if __name__ == "__main__":

@@ -6,6 +6,8 @@ mod console;
 mod generate;
 mod info;
 mod leaks;
+#[cfg(target_os = "linux")]
+mod linux;
 mod report;
 mod rewrite;
 mod symbols;
@@ -41,6 +43,7 @@ struct Cli {
 }
 
 #[derive(Subcommand)]
+#[allow(clippy::large_enum_variant, reason = "there is only ever one")]
 enum Command {
     Report(report::Arguments),
     Leaks(leaks::Arguments),
@@ -70,6 +73,8 @@ impl std::fmt::Display for Usage {
 impl std::error::Error for Usage {}
 
 fn main() -> ExitCode {
+    #[cfg(target_os = "linux")]
+    linux::prepare();
     // Windows shells leave wildcards to the program.
     let cli = Cli::parse_from(wild::args_os());
     let outcome = match cli.command {

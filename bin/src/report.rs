@@ -45,13 +45,15 @@ pub(crate) fn run(arguments: Arguments) -> anyhow::Result<Outcome> {
     } = arguments;
     let view = view.open()?;
     let (location, old_location) = location.split(&baseline, &baseline_dll);
-    let locator = location.locator(binaries.clone().open()?);
-    let profiles = import::read(&open_all(&files)?, &locator, view.detail())?;
-    let mut baselines = Vec::new();
-    if !baseline.is_empty() {
-        let locator = old_location.locator(binaries.rebuilt_as(baseline_dll).open()?);
-        baselines = import::read(&open_all(&baseline)?, &locator, view.detail())?;
-    }
+    let read = |files: &[PathBuf], location: LocationFlags, binaries: BinaryFlags| {
+        if files.is_empty() {
+            return Ok(Vec::new());
+        }
+        let locator = location.locator(binaries.open()?);
+        import::read(&open_all(files)?, &locator, view.detail())
+    };
+    let profiles = read(&files, location, binaries.clone())?;
+    let baselines = read(&baseline, old_location, binaries.rebuilt_as(baseline_dll))?;
     view.show(profiles, baselines)?;
     Ok(Outcome::Done)
 }

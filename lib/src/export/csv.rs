@@ -28,7 +28,7 @@ fn functions(report: &Report, most: usize, sheet: &mut Sheet<'_>) -> io::Result<
         .chain(columns(report, "total"))
         .chain(report.has_calls().then(|| "calls".into()));
     sheet.heading(names)?;
-    for row in report.first_rows(report.ids().collect(), report.options.sort, most) {
+    for row in report.first_rows(report.ids(), report.options.sort, most) {
         let function = row.function;
         let address = function.address.map(|address| address.to_string());
         let texts = [

@@ -85,11 +85,11 @@ pub(super) fn write(report: &Report, out: &mut dyn Write) -> io::Result<()> {
 /// connect them. Also returns how many are left.
 fn nodes(report: &Report, most: usize) -> (Vec<Row<'_>>, usize) {
     let ids = report.notable_ids();
-    let mut rows = report.first_rows(ids.clone(), Sort::Own, most.div_ceil(2));
+    let mut rows = report.first_rows(ids.iter().copied(), Sort::Own, most.div_ceil(2));
     rows.retain(|row| row.own[report.metric()] != 0.0);
     let taken: HashSet<_> = rows.iter().map(|row| row.id).collect();
     let others = ids.iter().copied().filter(|id| !taken.contains(id));
-    rows.extend(report.first_rows(others.collect(), Sort::Total, most - taken.len()));
+    rows.extend(report.first_rows(others, Sort::Total, most - taken.len()));
     let left = ids.len() - rows.len();
     (rows, left)
 }

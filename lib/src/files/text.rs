@@ -67,13 +67,6 @@ pub(crate) struct Lines<'a> {
     number: usize,
 }
 
-impl<'a> Lines<'a> {
-    /// The text that has not been read yet.
-    pub(crate) fn rest(&self) -> &'a str {
-        self.rest
-    }
-}
-
 impl<'a> Iterator for Lines<'a> {
     type Item = Result<Line<'a>>;
 

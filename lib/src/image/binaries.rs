@@ -63,13 +63,9 @@ pub(crate) struct Missing {
 impl Binaries {
     /// Reads the files that `search` names, and joins each binary with its debug file.
     pub fn open(search: Search) -> Result<Self> {
-        for folder in search
-            .search_dirs
-            .iter()
-            .chain(&search.sysroot)
-            .filter(|folder| !folder.is_dir())
-        {
-            Err(Error::new(ErrorKind::NotFound, "there is no such folder").in_file(folder))?;
+        let mut folders = search.search_dirs.iter().chain(&search.sysroot);
+        if let Some(folder) = folders.find(|folder| !folder.is_dir()) {
+            return Err(Error::new(ErrorKind::NotFound, "there is no such folder").in_file(folder));
         }
         let mut binaries = Self {
             search,

@@ -1,6 +1,8 @@
 //! Source lines and inlined functions, from DWARF.
 
 use super::Image;
+#[cfg(feature = "dwarf")]
+use super::dwarf::Sections;
 use crate::Result;
 use crate::address::StaticAddress;
 
@@ -13,11 +15,21 @@ pub(crate) struct SourceFrame<'a> {
     pub line: Option<u32>,
 }
 
-/// The DWARF of one image, parsed as it is asked for.
-pub(crate) struct Lines {
-    #[cfg(feature = "dwarf")]
-    loader: addr2line::Loader,
-}
+#[cfg(feature = "dwarf")]
+type Context<'a> = addr2line::Context<super::dwarf::Reader<'a>>;
+
+#[cfg(feature = "dwarf")]
+self_cell::self_cell!(
+    /// The DWARF of one image, parsed as it is asked for.
+    pub(crate) struct Lines {
+        owner: Sections,
+        #[not_covariant]
+        dependent: Context,
+    }
+);
+
+#[cfg(not(feature = "dwarf"))]
+pub(crate) struct Lines;
 
 #[cfg(feature = "dwarf")]
 impl Lines {
@@ -25,37 +37,34 @@ impl Lines {
     const MAX_INLINED: usize = 1024;
 
     pub(crate) fn open(image: &Image) -> Result<Option<Self>> {
-        let Some(path) = &image.dwarf else {
+        let Some(input) = &image.dwarf else {
             return Ok(None);
         };
-        match addr2line::Loader::new(path) {
-            Ok(loader) => Ok(Some(Self { loader })),
-            Err(error) => Err(
-                crate::Error::malformed(format!("cannot read its DWARF: {error}")).in_file(path),
-            ),
-        }
+        let lines = Self::try_new(Sections::read(input)?, |sections| {
+            Context::from_dwarf(sections.dwarf()).map_err(|error| sections.damaged(error))
+        });
+        lines.map(Some)
     }
 
     /// The file of the line at `address`, which costs far less than its frames.
     pub(crate) fn file(&self, address: StaticAddress) -> Option<&str> {
-        self.loader.find_location(address.0).ok()??.file
+        self.with_dependent(|_, context| context.find_location(address.0).ok()??.file)
     }
 
     /// Innermost first; empty where DWARF knows nothing of `address`.
     pub(crate) fn frames(&self, address: StaticAddress) -> Vec<SourceFrame<'_>> {
-        let Ok(mut frames) = self.loader.find_frames(address.0) else {
-            return Vec::new();
-        };
-        let frames = std::iter::from_fn(|| frames.next().ok().flatten()).take(Self::MAX_INLINED);
-        frames
-            .map(|frame| SourceFrame {
-                function: frame
-                    .function
-                    .and_then(|name| Some(name.raw_name().ok()?.into_owned())),
+        self.with_dependent(|_, context| {
+            let Ok(mut frames) = context.find_frames(address.0).skip_all_loads() else {
+                return Vec::new();
+            };
+            let frames = std::iter::from_fn(|| frames.next().ok().flatten());
+            let frames = frames.take(Self::MAX_INLINED).map(|frame| SourceFrame {
+                function: (frame.function).and_then(|name| Some(name.raw_name().ok()?.into())),
                 file: frame.location.as_ref().and_then(|location| location.file),
                 line: frame.location.and_then(|location| location.line),
-            })
-            .collect()
+            });
+            frames.collect()
+        })
     }
 }
 

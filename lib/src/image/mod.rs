@@ -3,6 +3,8 @@
 mod binaries;
 mod calls;
 mod debug_file;
+#[cfg(feature = "dwarf")]
+pub(crate) mod dwarf;
 mod functions;
 mod lines;
 mod listing;
@@ -13,7 +15,7 @@ mod symbols;
 mod unwind;
 
 use std::ops::Range;
-use std::path::{Path, PathBuf};
+use std::path::Path;
 use std::sync::OnceLock;
 
 use object::Architecture;
@@ -49,7 +51,7 @@ pub struct Image {
     /// The name and CRC in `.gnu_debuglink`.
     debug_link: Option<(String, u32)>,
     /// The file that has its DWARF: itself, or its debug file.
-    pub(crate) dwarf: Option<PathBuf>,
+    pub(crate) dwarf: Option<Input>,
     table: Table,
     functions: OnceLock<Vec<Extent>>,
     unwind: OnceLock<Vec<Range<StaticAddress>>>,

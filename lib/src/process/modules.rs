@@ -67,8 +67,8 @@ impl<'a> Module<'a> {
     }
 
     /// The file that has its DWARF.
-    pub(crate) fn dwarf(self) -> Option<&'a Path> {
-        self.0.image.dwarf.as_deref()
+    pub(crate) fn dwarf(self) -> Option<&'a crate::files::Input> {
+        self.0.image.dwarf.as_ref()
     }
 
     /// Its variables and constants, in the order of their addresses.

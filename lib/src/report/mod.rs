@@ -18,7 +18,7 @@ mod rows;
 mod runs;
 mod side;
 #[cfg(test)]
-pub(crate) mod tests;
+mod tests;
 
 use std::borrow::Cow;
 use std::path::PathBuf;

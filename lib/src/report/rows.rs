@@ -1,7 +1,7 @@
 //! The functions of a report, in order.
 
 use std::borrow::Cow;
-use std::cmp::Ordering;
+use std::cmp::Reverse;
 use std::hash::BuildHasher;
 
 use super::{Report, Sort};
@@ -28,13 +28,14 @@ pub struct Row<'a> {
 impl Report {
     /// Every function, in the order that the options ask for.
     pub fn functions(&self) -> Vec<Row<'_>> {
-        self.first_rows(self.ids().collect(), self.options.sort, usize::MAX)
+        self.first_rows(self.ids(), self.options.sort, usize::MAX)
     }
 
     /// The functions that have a row, in no order.
     pub(crate) fn ids(&self) -> impl Iterator<Item = FunctionId> {
-        let flags = self.totals().is_present.iter().enumerate();
-        flags.filter_map(|(index, is_present)| is_present.then(|| FunctionId::new(index)))
+        let is_present = &self.totals().is_present;
+        let present = (0..is_present.len()).filter(|&index| is_present[index]);
+        present.map(FunctionId::new)
     }
 
     /// Those of [`ids`](Self::ids) that a picture or a short table shows: in a difference, the ones
@@ -65,39 +66,31 @@ impl Report {
     /// The rows of the first `most` of `ids`.
     pub(crate) fn first_rows(
         &self,
-        mut ids: Vec<FunctionId>,
+        ids: impl IntoIterator<Item = FunctionId>,
         sort: Sort,
         most: usize,
     ) -> Vec<Row<'_>> {
-        let order = |one: &FunctionId, other: &FunctionId| self.order(*one, *other, sort);
-        if most < ids.len() {
-            ids.select_nth_unstable_by(most, order);
-            ids.truncate(most);
+        // The bits of a number that is not negative order as the number does.
+        let size = |values: &[f64]| values[self.metric].abs().to_bits();
+        let keys = ids.into_iter().map(|id| {
+            let row = self.row(id);
+            let calls = row.calls.unwrap_or(0).unsigned_abs();
+            let (own, total, calls) = (size(row.own), size(row.total), calls as u64);
+            let sizes = match sort {
+                Sort::Own => [own, total, calls],
+                Sort::Total => [total, own, calls],
+                Sort::Calls => [calls, own, total],
+                Sort::Name => [0; 3],
+            };
+            (Reverse(sizes), &*row.function.name, id)
+        });
+        let mut keys: Vec<_> = keys.collect();
+        if most < keys.len() {
+            keys.select_nth_unstable(most);
+            keys.truncate(most);
         }
-        ids.sort_unstable_by(order);
-        ids.into_iter().map(|id| self.row(id)).collect()
-    }
-
-    fn order(&self, one: FunctionId, other: FunctionId, sort: Sort) -> Ordering {
-        let (totals, functions) = (self.totals(), &self.profile().functions);
-        let (one, other) = (one.index(), other.index());
-        let by = |costs: &super::Costs| {
-            (costs[other][self.metric].abs()).total_cmp(&costs[one][self.metric].abs())
-        };
-        let calls = || totals.calls[other].abs().cmp(&totals.calls[one].abs());
-        let name = || functions[one].name.cmp(&functions[other].name);
-        let first = match sort {
-            Sort::Own => by(&totals.own),
-            Sort::Total => by(&totals.total),
-            Sort::Calls => calls(),
-            Sort::Name => name(),
-        };
-        first
-            .then_with(|| by(&totals.own))
-            .then_with(|| by(&totals.total))
-            .then_with(calls)
-            .then_with(name)
-            .then(one.cmp(&other))
+        keys.sort_unstable();
+        keys.iter().map(|&(.., id)| self.row(id)).collect()
     }
 
     /// For each function, its position in `rows`.

@@ -1,1 +1,86 @@
+use proptest::prelude::*;
 
+use super::*;
+use crate::format::gmon::tests::seeded;
+use crate::profile::{Builder, CallArc, LabelsId, Unit};
+
+const FUNCTIONS: usize = 8;
+
+fn builder() -> (Builder, Vec<crate::profile::FrameId>) {
+    let mut builder = Builder::new("test", vec![Metric::new("cost", Unit::Count)], 0);
+    let frames = (0..FUNCTIONS).map(|index| builder.named_frame(&index.to_string()));
+    let frames = frames.collect();
+    (builder, frames)
+}
+
+fn report(profile: Profile, baseline: Option<Profile>) -> Report {
+    Report::new(vec![profile], Vec::from_iter(baseline), Options::default()).unwrap()
+}
+
+fn of_stacks(stacks: &[(Vec<usize>, u8)]) -> Profile {
+    let (mut builder, frames) = builder();
+    for (stack, cost) in stacks {
+        let stack: Vec<_> = stack.iter().map(|&function| frames[function]).collect();
+        builder.sample(&stack, &[f64::from(*cost)], LabelsId::NONE);
+    }
+    builder.finish()
+}
+
+fn any_stacks() -> impl Strategy<Value = Vec<(Vec<usize>, u8)>> {
+    prop::collection::vec(
+        (prop::collection::vec(0..FUNCTIONS, 0..6), any::<u8>()),
+        0..20,
+    )
+}
+
+proptest! {
+    #![proptest_config(seeded())]
+
+    /// Own values are the profile's, and totals those that propagation gives.
+    #[test]
+    fn estimated_stacks_add_up_to_the_table(
+        costs: [u8; FUNCTIONS],
+        arcs in prop::collection::vec((prop::option::of(0..FUNCTIONS), 0..FUNCTIONS, 0..9_u64), 0..16),
+    ) {
+        let (mut builder, frames) = builder();
+        for (frame, cost) in frames.iter().zip(costs) {
+            builder.sample(&[*frame], &[cost.into()], LabelsId::NONE);
+        }
+        let arcs = arcs.into_iter().map(|(caller, callee, calls)| CallArc {
+            caller: caller.map(|caller| frames[caller]),
+            callee: frames[callee],
+            calls,
+        });
+        builder.arcs = Some(arcs.collect());
+        let counted = report(builder.finish(), None);
+        let estimated = report(counted.stacks()[0].clone().into_owned(), None);
+        for row in counted.functions() {
+            let other = estimated.row(row.id);
+            prop_assert!((row.own[0] - other.own[0]).abs() < 1e-9);
+            prop_assert!((row.total[0] - other.total[0]).abs() < 1e-3);
+        }
+    }
+
+    #[test]
+    fn a_difference_is_that_of_the_stacks_that_hold_each_function(
+        new in any_stacks(),
+        old in any_stacks(),
+    ) {
+        let report = report(of_stacks(&new), Some(of_stacks(&old)));
+        let change = |counts: &dyn Fn(&[usize]) -> bool| {
+            let sum = |stacks: &[(Vec<usize>, u8)]| -> f64 {
+                stacks.iter().filter(|at| counts(&at.0)).map(|at| f64::from(at.1)).sum()
+            };
+            sum(&new) - sum(&old)
+        };
+        let rows = report.functions();
+        prop_assert_eq!(rows.iter().map(|row| row.own[0]).sum::<f64>(), change(&|_| true));
+        for row in rows {
+            let function = row.function.name.parse::<usize>().ok();
+            prop_assert_eq!(row.own[0], change(&|stack| stack.first() == function.as_ref()));
+            if let Some(function) = function {
+                prop_assert_eq!(row.total[0], change(&|stack| stack.contains(&function)));
+            }
+        }
+    }
+}

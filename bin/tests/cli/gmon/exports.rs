@@ -107,6 +107,7 @@ fn names_stay_text() {
         .collect();
     assert_eq!((&rows[0][0], &rows[0][5]), (SCRIPT, "200"));
     assert!(rows[1][0].starts_with("'=cmd|\"a;b\"") && rows[1][1].starts_with("'="));
+    export(&scratch, Program::ARGUMENTS, "pprof");
     let again = report(&scratch, "out.pprof");
     assert_eq!(value(&again, FORMULA, "self", "samples"), 30.0);
 }
@@ -156,11 +157,23 @@ fn assert_bounded(program: &Program, functions: u64) {
 }
 
 #[test]
+fn estimated_stacks_end_in_a_marker_where_they_get_too_deep() {
+    let folded = export(&Program::chain(300).saved(), Program::ARGUMENTS, "folded");
+    assert!(folded.contains("\n(callers omitted);f100;f101;"));
+    assert_eq!(
+        own_values(&folded).into_values().collect::<Vec<_>>(),
+        [1; 300]
+    );
+}
+
+#[test]
+#[ignore = "second tier: takes a minute without optimization"]
 fn a_chain_of_100_000_works_in_every_format() {
     assert_bounded(&Program::chain(100_000), 100_000);
 }
 
 #[test]
+#[ignore = "second tier: takes a minute without optimization"]
 fn a_cycle_of_100_000_works_in_every_format() {
     assert_bounded(&Program::chain(100_001).calls([(100_000, 1, 1)]), 100_001);
 }

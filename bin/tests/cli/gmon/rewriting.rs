@@ -111,7 +111,7 @@ fn a_truncated_file_is_refused_unless_it_is_salvaged() {
     let scratch = Scratch::with_sample("win32-dll");
     let profile = scratch.read("gmon.out");
     scratch.write("gmon.out", &profile[..profile.len() - 5]);
-    let place = format!("gmon.out: byte {}", profile.len() - 12);
+    let place = format!("gmon.out: byte {}", profile.len() - 5);
     scratch
         .gmonfix("--dll mydll.dll")
         .exits(1)

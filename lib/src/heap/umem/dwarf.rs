@@ -1,13 +1,9 @@
 //! The layout of libumem's structures, from its DWARF.
 
-use std::borrow::Cow;
 use std::collections::HashMap;
-use std::path::Path;
-
-use gimli::{EndianSlice, LittleEndian};
-use object::{Object, ObjectSection};
 
 use crate::files::Input;
+use crate::image::dwarf::{Reader, Sections};
 
 const WANTED: [&str; 5] = [
     "umem_cache",
@@ -27,18 +23,10 @@ struct Structure {
     members: HashMap<String, u64>,
 }
 
-type Reader<'a> = EndianSlice<'a, LittleEndian>;
-
 impl Structures {
-    pub(super) fn read(path: &Path) -> Option<Self> {
-        let input = Input::open_regular(path).ok()?;
-        let file = object::File::parse(input.bytes()).ok()?;
-        let load = |id: gimli::SectionId| match file.section_by_name(id.name()) {
-            Some(section) => section.uncompressed_data(),
-            None => Ok(Cow::Borrowed(&[][..])),
-        };
-        let sections = gimli::DwarfSections::load(load).ok()?;
-        let dwarf = sections.borrow(|section| EndianSlice::new(section, LittleEndian));
+    pub(super) fn read(input: &Input) -> Option<Self> {
+        let sections = Sections::read(input).ok()?;
+        let dwarf = sections.dwarf();
         let mut structures = Self::default();
         let mut units = dwarf.units();
         while structures.0.len() < WANTED.len() {

@@ -58,7 +58,8 @@ pub(super) fn binary(input: Input) -> Result<Image> {
             .or_else(|| file.mach_uuid().ok()?.map(Vec::from)),
         debug_link: (file.gnu_debuglink().ok().flatten())
             .map(|(name, crc)| (String::from_utf8_lossy(name).into_owned(), crc)),
-        dwarf: file.has_debug_symbols().then(|| input.path().to_owned()),
+        dwarf: (file.has_debug_symbols() || file.section_by_name(".zdebug_info").is_some())
+            .then(|| input.clone()),
         table: table::read(&file, container)?,
         ..Image::empty(input.clone())
     };

@@ -45,6 +45,12 @@ pub(super) fn nothing_fits(evidence: &Evidence<'_>) -> Error {
         possible.take(4).collect()
     };
     match &possible[..] {
+        // Without the ends of the code, a listing cannot show that it is of another build.
+        [] if evidence.image.is_listing() && !evidence.anchors.are_declared => {
+            let cause =
+                format!("no shift fits {name}, which may be partial or of another build; {ASK}");
+            Error::new(ErrorKind::Ambiguous, cause)
+        }
         [] => wrong_binary(evidence),
         [only] => {
             let cause = format!(

@@ -1,8 +1,9 @@
 //! Functions grouped into units, among which no call leads back.
 
-use petgraph::graph::{DiGraph, NodeIndex};
+use foldhash::HashMap;
+use petgraph::graph::DiGraph;
 
-use super::Graph;
+use super::{Graph, span};
 use crate::profile::FunctionId;
 
 /// A unit is a cycle, or a function that is in none. Every unit comes after those that it calls.
@@ -18,33 +19,41 @@ pub(crate) struct Cycles {
 
 impl Cycles {
     pub(super) fn new(graph: &Graph) -> Self {
-        let mut calls = DiGraph::<(), ()>::with_capacity(graph.functions(), graph.links.len());
-        for _ in 0..graph.functions() {
-            calls.add_node(());
-        }
-        let node = |function: FunctionId| NodeIndex::new(function.index());
-        for link in graph.links.iter().filter(|link| !link.is_inlined) {
-            calls.add_edge(node(link.caller), node(link.callee), ());
-        }
         let mut this = Self {
             members: Vec::with_capacity(graph.functions()),
             starts: vec![0],
             unit_of: vec![0; graph.functions()],
             cycles: Vec::new(),
         };
+        let (plain, rest) = peel(graph);
+        let mut calls = DiGraph::<(), ()>::with_capacity(rest.len(), rest.len());
+        let nodes: HashMap<_, _> = rest.iter().map(|&at| (at, calls.add_node(()))).collect();
+        for &caller in &rest {
+            for callee in callees(graph, caller) {
+                calls.add_edge(nodes[&caller], nodes[&callee], ());
+            }
+        }
         // Unlike petgraph's Tarjan, this does not recurse, so a chain of any depth is safe.
-        for (unit, mut nodes) in petgraph::algo::kosaraju_scc(&calls).into_iter().enumerate() {
-            if nodes.len() > 1 {
-                nodes.sort_unstable();
-                this.cycles.push(unit);
-            }
-            for node in nodes {
-                this.members.push(FunctionId::new(node.index()));
-                this.unit_of[node.index()] = unit as u32;
-            }
-            this.starts.push(this.members.len() as u32);
+        for mut unit in petgraph::algo::kosaraju_scc(&calls) {
+            unit.sort_unstable();
+            this.push(unit.iter().map(|node| rest[node.index()]));
+        }
+        for &function in plain.iter().rev() {
+            this.push([function].into_iter());
         }
         this
+    }
+
+    fn push(&mut self, members: impl ExactSizeIterator<Item = FunctionId>) {
+        let unit = self.units().len();
+        if members.len() > 1 {
+            self.cycles.push(unit);
+        }
+        for member in members {
+            self.members.push(member);
+            self.unit_of[member.index()] = unit as u32;
+        }
+        self.starts.push(self.members.len() as u32);
     }
 
     pub(crate) fn units(&self) -> std::ops::Range<usize> {
@@ -70,4 +79,32 @@ impl Cycles {
         let is_cycle = self.members(unit).len() > 1;
         is_cycle.then(|| self.cycles.partition_point(|&earlier| earlier <= unit))
     }
+}
+
+/// The other functions that `caller` really calls.
+fn callees(graph: &Graph, caller: FunctionId) -> impl Iterator<Item = FunctionId> {
+    let links = graph.links[span(&graph.starts, caller)].iter();
+    links.filter_map(move |link| (!link.is_inlined && link.callee != caller).then_some(link.callee))
+}
+
+/// The functions that no cycle leads to, callers first, and the rest. Most are of the first kind,
+/// and this finds them at a fraction of the cost of a search for cycles.
+fn peel(graph: &Graph) -> (Vec<FunctionId>, Vec<FunctionId>) {
+    let all = || (0..graph.functions()).map(FunctionId::new);
+    let mut callers = vec![0_u32; graph.functions()];
+    for callee in all().flat_map(|caller| callees(graph, caller)) {
+        callers[callee.index()] += 1;
+    }
+    let mut plain: Vec<_> = all().filter(|at| callers[at.index()] == 0).collect();
+    let mut next = 0;
+    while let Some(&caller) = plain.get(next) {
+        next += 1;
+        for callee in callees(graph, caller) {
+            callers[callee.index()] -= 1;
+            if callers[callee.index()] == 0 {
+                plain.push(callee);
+            }
+        }
+    }
+    (plain, all().filter(|at| callers[at.index()] > 0).collect())
 }

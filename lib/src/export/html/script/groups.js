@@ -37,7 +37,8 @@ function drawPolicy({ groups, figures, series, cross, explain }) {
   if (series) {
     const headings = series.points.map((_, point) => `#${point + 1}`);
     const rows = series.groups.map(({ name, values }) => named(name, cells(values, plain)));
-    section.append(stackedChart(series), groupTable(headings, rows));
+    const key = series.points.map(({ name }, point) => `#${point + 1} ${name}`).join(" · ");
+    section.append(stackedChart(series), element("p", "hint", key), groupTable(headings, rows));
   }
   const totals = groups.map(({ name, total }) => named(name, amountCells(total[data.metric])));
   section.append(groupTable([data.metric, ""], totals));
