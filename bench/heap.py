@@ -101,7 +101,9 @@ def main() -> None:
         [report, [*report, "--policy", make_policy(folder)], [ours, "report", tenfold]], folder
     )
     compare(f"a policy of {RULES} rules", grouped, "no policy", plain)
-    compare(f"{stacks(tenfold) / stacks(dump):.1f} times the stacks", large, "the first dump", plain)
+    compare(
+        f"{stacks(tenfold) / stacks(dump):.1f} times the stacks", large, "the first dump", plain
+    )
     (jeprof,) = measure([["jeprof", "--text", "app", dump]], folder, runs=1)
     compare(f"report of {dump.stat().st_size / 1e6:.0f} MB", plain, "jeprof --text", jeprof)
 
