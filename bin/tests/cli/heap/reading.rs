@@ -105,6 +105,16 @@ fn a_dump_that_lacks_rows_says_how_many_bytes_are_missing() {
 }
 
 #[test]
+fn a_jemalloc_dump_that_was_cut_before_its_mappings_loses_the_frames_that_all_stacks_share() {
+    let scratch = Scratch::new();
+    let row = |caller| format!("@ 0x11 0x21 {caller} 0x91\nt*: 1: 64 [0: 0]\n");
+    let rows = row("0x31") + &row("0x41");
+    scratch.write("cut", format!("heap_v2/1\nt*: 2: 128 [0: 0]\n{rows}"));
+    let run = scratch.gmonfix("report cut --format folded").ok();
+    assert_eq!(run.stdout, "0x90;0x30 64\n0x90;0x40 64\n");
+}
+
+#[test]
 fn dumps_read_the_same_gzipped_or_saved_on_windows() {
     let scratch = sample();
     for name in [GPERFTOOLS, "jemalloc.heap", "mtrace.log", "dmalloc.log"] {

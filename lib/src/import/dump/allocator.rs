@@ -83,10 +83,17 @@ pub(super) struct Allocator {
 }
 
 impl Allocator {
-    pub(super) fn new(dump: &Dump, space: &AddressSpace<'_>, format: Format) -> Self {
+    pub(super) fn new(dump: &Dump, space: &AddressSpace<'_>, format: Format, is_cut: bool) -> Self {
         let stacks = &dump.stacks;
-        let addresses = stacks.addresses.iter();
-        let roles: Vec<Role> = addresses.map(|&at| role_at(space, call_site(at))).collect();
+        // A dump that was cut short has no mappings to show which frames are the library's.
+        let is_blind = is_cut && stacks.len() > 1 && space.binaries().search.perf_maps.is_empty();
+        let outside = if is_blind {
+            Role::Nameless
+        } else {
+            Role::Program
+        };
+        let role = |&address| role_at(space, call_site(address)).unwrap_or(outside);
+        let roles: Vec<Role> = stacks.addresses.iter().map(role).collect();
         let mut unnamed = 0;
         if let (Format::Jemalloc, Some(first)) = (format, stacks.iter().next()) {
             // Linked statically and stripped. Its way to a stack trace is at most four calls long.
@@ -120,19 +127,18 @@ impl Allocator {
     }
 }
 
-fn role_at(space: &AddressSpace<'_>, address: RuntimeAddress) -> Role {
-    let Some(module) = space.module_at(address) else {
-        return Role::Program;
-    };
+/// `None` outside every module.
+fn role_at(space: &AddressSpace<'_>, address: RuntimeAddress) -> Option<Role> {
+    let module = space.module_at(address)?;
     let library = file_name(space.modules()[module].path());
     if LIBRARIES.iter().any(|name| library.starts_with(name)) {
-        return Role::Library;
+        return Some(Role::Library);
     }
     let name = space.place(module).ok().and_then(|placed| {
         let function = placed.image.function_at(placed.to_static(address))?;
         Some(placed.image.symbol_of(function).undecorated())
     });
-    name.map_or(Role::Nameless, role_of)
+    Some(name.map_or(Role::Nameless, role_of))
 }
 
 fn role_of(name: &str) -> Role {

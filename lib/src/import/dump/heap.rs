@@ -39,11 +39,12 @@ pub(super) fn read(job: Job<'_>, format: Format, mut dump: Dump) -> Result<Profi
     });
     report_missing(&mut builder, &dump, format, sampling);
 
+    let is_cut = dump.mappings.is_none();
     let mappings = builder.take_mappings(dump.mappings.take());
     let addresses = &dump.stacks.addresses;
     let space = AddressSpace::of_dump(mappings, addresses.clone(), job.locator, job.file.path())?;
     let mut symbolizer = Symbolizer::with_perf_maps(&space, job.detail)?;
-    let allocator = Allocator::new(&dump, &space, format);
+    let allocator = Allocator::new(&dump, &space, format, is_cut);
     // Nearly every address is one frame, and finding it by position spares a hash a frame.
     let mut only_frames = vec![None; addresses.len()];
     let mut frames = Vec::new();
