@@ -175,7 +175,16 @@ impl Row<'_> {
             .find(|&address| self.is_convincing(address))
     }
 
-    pub(super) fn is_convincing(&self, mut address: u64) -> bool {
+    /// Whether it starts as a piece of the main heap does, with no chunk before the first.
+    pub(super) fn starts_piece(&self) -> bool {
+        let head = self.memory.word_at(self.start, 1);
+        self.start < self.end
+            && head.is_some_and(|head| head & FLAGS == PREV_INUSE)
+            && self.memory.word(self.start) == Some(0)
+            && self.is_convincing(self.start)
+    }
+
+    fn is_convincing(&self, mut address: u64) -> bool {
         for count in 0..CONVINCING {
             match self.chunk(address, &[]) {
                 Ok((size, _)) => address += size,

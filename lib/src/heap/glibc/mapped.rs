@@ -2,11 +2,9 @@
 
 use std::ops::Range;
 
-use binrw::BinRead;
-
 use super::arena::Layout;
 use super::chunks::{FLAGS, IS_MMAPPED, PAGE};
-use crate::process::{Memory, Process, Ranges};
+use crate::process::{Memory, Ranges};
 
 pub(super) struct Mapped {
     pub mapping: Range<u64>,
@@ -65,38 +63,4 @@ fn at(memory: &Memory, layout: &Layout, room: Range<u64>) -> Option<Mapped> {
         mapping: room.start..end,
         block: chunk + header,
     })
-}
-
-/// The part of `malloc_par` that counts mapped chunks.
-#[derive(BinRead)]
-struct Counters {
-    count: u32,
-    limit: u32,
-    peak: u32,
-    has_fixed_threshold: u32,
-}
-
-impl Counters {
-    /// Few programs change the limit from its default.
-    fn is_plausible(&self) -> bool {
-        self.limit == 65536
-            && (self.count..=self.limit).contains(&self.peak)
-            && self.has_fixed_threshold <= 1
-    }
-}
-
-/// How many mapped chunks glibc itself counts, if its counters can be found beside `main_arena`.
-pub(super) fn expected(process: &Process, main_arena: u64) -> Option<u64> {
-    let memory = &process.memory;
-    let data = process.data().find(|data| data.contains(&main_arena))?;
-    let near = data.start.max(main_arena.saturating_sub(PAGE))..data.end.min(main_arena + PAGE);
-    let places = (near.start.next_multiple_of(4)..near.end).step_by(4);
-    let mut found = places
-        .filter_map(|place| memory.record(place, ()))
-        .filter(Counters::is_plausible);
-    // Two candidates are no evidence.
-    found
-        .next()
-        .filter(|_| found.next().is_none())
-        .map(|counters| counters.count.into())
 }

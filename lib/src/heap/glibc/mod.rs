@@ -6,17 +6,19 @@ mod busy;
 mod cached;
 mod chunks;
 mod mapped;
+mod parameters;
 mod rows;
 
 use std::collections::BTreeMap;
 
 use arena::{Arena, Layout};
 use cached::Cached;
+use parameters::Parameters;
 use rows::Rows;
 
 use super::blocks::{Blocks, Run, Runs};
 use super::{Depth, Findings, Pool, Tally};
-use crate::process::{Process, Ranges};
+use crate::process::{Memory, Process, Ranges};
 use crate::text::{counted, grouped};
 
 /// `None` if the process has no such heap.
@@ -38,8 +40,17 @@ pub(super) fn walk(process: &Process, depth: Depth) -> Option<Findings> {
         .map(|segment| segment.start..segment.end)
         .collect();
 
-    let (mut runs, claimed, candidates) =
-        walk_arenas(process, &arenas, layout, &anonymous, &mut findings);
+    let parameters = main.and_then(|main| Parameters::find(process, main));
+    let first_break = parameters.as_ref().and_then(|found| found.first_break);
+
+    let (mut runs, claimed, candidates) = walk_arenas(
+        memory,
+        &arenas,
+        layout,
+        &anonymous,
+        first_break,
+        &mut findings,
+    );
     if depth == Depth::Verify {
         for (pool, arena) in arenas.iter().enumerate() {
             // One of the free chunks is the top.
@@ -53,9 +64,10 @@ pub(super) fn walk(process: &Process, depth: Depth) -> Option<Findings> {
         }
     }
     let unclaimed = anonymous.without(&findings.owned.iter().cloned().collect());
+    let expected = parameters.map(|found| found.mapped_chunks);
     runs.extend(add_mapped(
-        process,
-        main,
+        memory,
+        expected,
         &layout,
         &unclaimed,
         &mut findings,
@@ -99,13 +111,13 @@ type Claimed = BTreeMap<u64, (u64, usize)>;
 /// Makes one pool for each arena, in their order. Returns the blocks, the rows, and the blocks that
 /// may be threads' caches.
 fn walk_arenas(
-    process: &Process,
+    memory: &Memory,
     arenas: &[Arena],
     layout: Layout,
     anonymous: &Ranges,
+    first_break: Option<u64>,
     findings: &mut Findings,
 ) -> (Vec<Run>, Claimed, Vec<u64>) {
-    let memory = &process.memory;
     let is_main = |arena: &Arena| arena.first_heap(memory).is_none();
     for arena in arenas {
         let kind = if is_main(arena) {
@@ -138,7 +150,7 @@ fn walk_arenas(
             .iter()
             .map(|(&start, &(end, _))| start..end)
             .collect();
-        rows.search(&anonymous.without(&claimed), layout, top, pool);
+        rows.search(&anonymous.without(&claimed), first_break, layout, top, pool);
     }
     let Rows {
         runs,
@@ -157,19 +169,21 @@ fn walk_arenas(
                 findings.pools[pool].name
             );
             findings.warn("heap-not-found", message);
+            findings.lacks_metadata = true;
         }
     }
     (runs, claimed, caches)
 }
 
+/// `expected` is how many there are by glibc's own count.
 fn add_mapped(
-    process: &Process,
-    main: Option<&Arena>,
+    memory: &Memory,
+    expected: Option<u64>,
     layout: &Layout,
     ranges: &Ranges,
     findings: &mut Findings,
 ) -> Vec<Run> {
-    let found = mapped::find(&process.memory, layout, ranges);
+    let found = mapped::find(memory, layout, ranges);
     let mut pool = Pool::new("mapped chunks");
     let mut runs = Vec::new();
     for chunk in &found {
@@ -181,7 +195,7 @@ fn add_mapped(
         pool.reserved += chunk.mapping.end - chunk.mapping.start;
         findings.owned.push(chunk.mapping.clone());
     }
-    let expected = main.and_then(|main| mapped::expected(process, main.address));
+
     if let Some(expected) = expected.filter(|&expected| expected != pool.used.blocks) {
         let outcome = if expected < pool.used.blocks {
             findings

@@ -6,7 +6,7 @@ use std::ops::Range;
 use rayon::prelude::*;
 
 use super::arena::{Arena, HeapInfo, Layout};
-use super::chunks::{FLAGS, PAGE, PREV_INUSE, Row, Stop, Stretch};
+use super::chunks::{FLAGS, PAGE, Row, Stop, Stretch};
 use crate::heap::blocks::Run;
 use crate::heap::{Findings, Pool, Tally};
 use crate::process::{Memory, Ranges};
@@ -126,55 +126,53 @@ impl<'a, 'f> Rows<'a, 'f> {
     pub(super) fn search(
         &mut self,
         ranges: &Ranges,
+        first_break: Option<u64>,
         layout: Layout,
         top: Option<u64>,
         pool: usize,
     ) {
         let memory = self.memory;
-        let mut searched = 0;
         for range in ranges.iter() {
-            let written = memory.written.inside(range.clone());
-            for page in written.flat_map(|part| {
+            let pages = (memory.written.inside(range.clone())).flat_map(|part| {
                 (part.start.next_multiple_of(PAGE)..part.end).step_by(PAGE as usize)
-            }) {
-                let mut row = Row {
+            });
+            // In a static binary, the first piece starts in the middle of a page.
+            let first_break = first_break.filter(|start| range.contains(start));
+            let mut searched = 0;
+            for start in first_break.into_iter().chain(pages) {
+                let row = Row {
                     memory,
                     layout,
                     is_main: true,
-                    start: layout.first_chunk(page),
+                    start: layout.first_chunk(start),
                     end: range.end,
                     top,
                 };
-                let is_first = memory.word(row.start) == Some(0)
-                    && memory
-                        .word_at(row.start, 1)
-                        .is_some_and(|head| head & FLAGS == PREV_INUSE);
-                if page < searched
-                    || row.start >= row.end
-                    || !is_first
-                    || !row.is_convincing(row.start)
-                {
-                    continue;
-                }
-                let stretch = row.walk(row.start, row.end);
-                searched = stretch.end;
-                let top_size = memory.word_at(stretch.end, 1).unwrap_or(0) & !FLAGS;
-                row.end = match stretch.stop {
-                    Stop::Fence(end) => end,
-                    Stop::Top => stretch
-                        .end
-                        .saturating_add(top_size.max(layout.header()))
-                        .min(row.end),
-                    Stop::Absent => row.end,
-                    Stop::Beyond | Stop::Damaged(_) => continue,
-                };
-                if self.claim(page..row.end, pool) {
-                    searched = row.end;
-                    self.findings.owned.push(page..row.end);
-                    self.follow(&row, HashMap::from([(row.start, stretch)]), pool);
+                if start >= searched && row.starts_piece() {
+                    searched = self.try_piece(start, row, pool);
                 }
             }
         }
+    }
+
+    /// Takes the piece at `start` if it ends as one does, somewhere in `row`. Returns how far it got.
+    fn try_piece(&mut self, start: u64, mut row: Row<'_>, pool: usize) -> u64 {
+        let stretch = row.walk(row.start, row.end);
+        let top_size = self.memory.word_at(stretch.end, 1).unwrap_or(0) & !FLAGS;
+        row.end = match stretch.stop {
+            Stop::Fence(end) => end,
+            Stop::Top => (stretch
+                .end
+                .saturating_add(top_size.max(row.layout.header())))
+            .min(row.end),
+            Stop::Absent => row.end,
+            Stop::Beyond | Stop::Damaged(_) => return stretch.end,
+        };
+        if self.claim(start..row.end, pool) {
+            self.findings.owned.push(start..row.end);
+            self.follow(&row, HashMap::from([(row.start, stretch)]), pool);
+        }
+        row.end
     }
 
     /// False if another row has some of `range`.
