@@ -10,6 +10,8 @@ struct Foreign {
     libraries: &'static [&'static str],
     /// What an executable defines if it is linked in.
     symbols: &'static [&'static str],
+    /// Text of its own, which shows it in an executable that has lost its symbols.
+    mark: Option<&'static str>,
     advice: &'static str,
 }
 
@@ -20,6 +22,7 @@ const FOREIGN: [Foreign; 5] = [
         name: "jemalloc",
         libraries: &["libjemalloc"],
         symbols: &["mallctl", "je_mallctl", "_rjem_mallctl"],
+        mark: Some("<jemalloc>: "),
         advice: "run it with MALLOC_CONF=prof:true,prof_final:true,prof_leak:true \
                  and read the jeprof.*.heap file with `gmonfix report`",
     },
@@ -27,26 +30,29 @@ const FOREIGN: [Foreign; 5] = [
         name: "tcmalloc",
         libraries: &["libtcmalloc"],
         symbols: &["tc_malloc", "TCMallocInternalMalloc"],
+        mark: Some("TCMALLOC_RELEASE_RATE"),
         advice: "run it with HEAPPROFILE=/tmp/app (in libtcmalloc, not libtcmalloc_minimal) \
                  and read /tmp/app.*.heap with `gmonfix report`",
     },
     Foreign {
         name: "mimalloc",
         libraries: &["libmimalloc"],
-        // Python has a private copy that it rarely uses, so `mi_malloc` alone shows nothing.
-        symbols: &["mi_malloc_usable_size"],
+        symbols: &["mi_malloc"],
+        mark: None,
         advice: USE_GLIBC,
     },
     Foreign {
         name: "a sanitizer's allocator",
         libraries: &["libasan.", "liblsan.", "libtsan.", "libclang_rt."],
         symbols: &["__asan_init", "__lsan_init", "__tsan_init", "__msan_init"],
+        mark: None,
         advice: "use its own leak check, or build without -fsanitize",
     },
     Foreign {
         name: "musl's malloc",
         libraries: &["ld-musl-", "libc.musl-"],
         symbols: &[],
+        mark: None,
         advice: USE_GLIBC,
     },
 ];
@@ -54,6 +60,15 @@ const FOREIGN: [Foreign; 5] = [
 /// Refuses a process that has one. glibc's heap may be there too, but says little about it.
 pub(super) fn refuse(process: &Process, modules: &Modules<'_>) -> Result<()> {
     let executable = process.entry.and_then(|entry| modules.at(entry));
+    // Python has a private copy of mimalloc, and still gets its memory from `malloc`.
+    let is_python =
+        executable.is_some_and(|module| module.address_of(&["Py_Initialize"]).is_some());
+    let is_linked_in = |foreign: &Foreign| {
+        executable.is_some_and(|module| match module.stripped_bytes().zip(foreign.mark) {
+            Some((bytes, mark)) => memchr::memmem::find(bytes, mark.as_bytes()).is_some(),
+            None => module.address_of(foreign.symbols).is_some(),
+        })
+    };
     let is_present = |foreign: &&Foreign| {
         let is_its_library = |path: &str| {
             foreign
@@ -62,7 +77,7 @@ pub(super) fn refuse(process: &Process, modules: &Modules<'_>) -> Result<()> {
                 .any(|name| file_name(path).starts_with(name))
         };
         process.files.iter().any(|file| is_its_library(&file.path))
-            || executable.is_some_and(|module| module.address_of(foreign.symbols).is_some())
+            || is_linked_in(foreign) && !(is_python && foreign.name == "mimalloc")
     };
     match FOREIGN.iter().find(is_present) {
         Some(Foreign { name, advice, .. }) => {

@@ -152,6 +152,11 @@ impl<'a> Heap<'a> {
             );
             found.warn("many-problems", message);
         }
+        let warnings = found
+            .warnings
+            .drain(..)
+            .map(|warning| process.about(warning));
+        found.warnings = warnings.collect();
         Ok(Self {
             process,
             modules,

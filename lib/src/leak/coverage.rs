@@ -8,6 +8,7 @@ use super::graph::Graph;
 use crate::Warning;
 use crate::format::elf_core::Segment;
 use crate::process::{Process, Ranges, Stack};
+use crate::profile::Unit;
 use crate::text::{counted, listed};
 
 /// The bytes of a process, by what the scan did with them.
@@ -91,6 +92,8 @@ pub(super) fn survey(graph: &Graph<'_>, stacks: &[Stack], live: u64) -> Survey {
         warnings.push(Warning::new("incomplete-scan", message));
     }
     let roots = wanted.without(&unwritten);
+    warnings.extend(no_vectors(process));
+    warnings.extend(mostly_mapped(roots.size(), live));
     let coverage = Coverage {
         roots: roots.size(),
         blocks: live,
@@ -145,6 +148,27 @@ fn missing_from_blocks(graph: &Graph<'_>) -> u64 {
     runs.flat_map(|run| run.iter())
         .map(|block| absent(block.range()))
         .sum()
+}
+
+fn no_vectors(process: &Process) -> Option<Warning> {
+    let message = "the core has no vector registers, as qemu's have none; \
+                   a block that a running function holds only in one is wrongly called lost";
+    let lacks_them = process
+        .threads
+        .iter()
+        .any(|thread| thread.vectors.is_empty());
+    (lacks_them && !process.lacks_threads).then(|| Warning::new("no-vector-registers", message))
+}
+
+/// A garbage collector, or an allocator that is not known, takes its memory straight from the system.
+fn mostly_mapped(roots: u64, live: u64) -> Option<Warning> {
+    const NOTABLE: u64 = 64 << 20;
+    let message = format!(
+        "most of the memory, {}, is not from malloc; it is searched for pointers, but what has leaked \
+         inside it is not found",
+        Unit::Bytes.format(roots as f64)
+    );
+    (roots > live.max(NOTABLE)).then(|| Warning::new("mostly-not-malloc", message))
 }
 
 /// A core does not say why it has none of a mapping, and one of the reasons hides pointers.

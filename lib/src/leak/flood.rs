@@ -1,29 +1,40 @@
-//! Marking all that some memory leads to: the loop that a scan spends its time in.
+//! Marking all that some memory leads to, breadth first.
 //!
-//! Following one pointer misses the cache three times: in the index, in the table of sizes and in
-//! the block. So pointers are followed a batch at a time, one step for all before the next, and
-//! each step prefetches for the one after it.
+//! A narrow front is a queue. A wide one is only the marks themselves, which are swept in the order
+//! of their addresses: reading a large heap in the order of its pointers misses the TLB every time.
 
+use std::mem::take;
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
-use std::sync::{Mutex, PoisonError};
+
+use rayon::prelude::*;
 
 use super::graph::Graph;
-use crate::address::Width;
+use super::marker::{Found, Next};
+use super::reader::Reader;
 use crate::heap::Tally;
-use crate::heap::blocks::{Block, BlockSet};
-use crate::process::prefetch;
+use crate::heap::blocks::{Block, BlockSet, Blocks, Run};
 
-/// Longer memory is split, so that it can be shared and its pointers fit in a batch.
-const PIECE: usize = 4096;
-/// The most pieces and bytes in a batch.
-const BATCH_PIECES: usize = 256;
-const BATCH_BYTES: usize = 7 * PIECE;
-/// The most words in a batch, as a power of two.
-const BATCH_WORDS: usize = (BATCH_BYTES + PIECE) / 4;
-/// How many pieces are being fetched while one is read.
-const AHEAD: usize = 16;
-/// The batches between two looks at whether another thread is idle.
-const SHIFT: usize = 32;
+/// The pieces of memory that a thread takes at a time.
+const SHARE: usize = 32;
+/// The bytes that one thread marks between two reports of progress.
+const REPORT: u64 = 1 << 20;
+
+/// The sizes of front, in bytes to read, from which the way of reading it changes.
+#[derive(Clone, Copy, Debug)]
+pub(super) struct Widths {
+    pub shared: usize,
+    pub swept: usize,
+}
+
+impl Widths {
+    pub(super) fn of(blocks: &Blocks) -> Self {
+        Self {
+            shared: 128 << 10,
+            // A sweep goes through every mark and every run, and must find enough to pay for that.
+            swept: (1 << 20).max(blocks.len() / 4 + blocks.runs().len() * 256),
+        }
+    }
+}
 
 /// One way of marking. What ends up marked does not depend on the number of threads.
 pub(super) struct Flood<'a> {
@@ -35,227 +46,139 @@ pub(super) struct Flood<'a> {
     pub progress: &'a (dyn Fn(u64) + Sync),
 }
 
-/// One thread's share of a flood.
+/// What is marked and yet to be read.
 pub(super) struct Front<'a> {
     flood: &'a Flood<'a>,
-    /// Memory that is yet to be read.
-    pending: Vec<&'a [u8]>,
-    marked: Tally,
-    batch: Vec<&'a [u8]>,
-    words: Box<[u64; BATCH_WORDS]>,
-    /// Words that point into a run of blocks, and which run.
-    pointers: Vec<(u64, usize)>,
-    /// Newly marked blocks: the start, the run and the position in it.
-    claimed: Vec<(u64, usize, usize)>,
-}
-
-/// What the threads of a flood share.
-struct Crew {
-    busy: AtomicUsize,
-    marked: Mutex<Tally>,
+    /// Reads a narrow front, and has the queue.
+    reader: Reader<'a>,
+    /// One for each thread, once the front has been wide.
+    crew: Vec<Reader<'a>>,
+    /// The part of the queue that is being read.
+    pieces: Vec<&'a [u8]>,
+    /// How many of the marked bytes `progress` has heard of.
+    reported: u64,
 }
 
 impl<'a> Flood<'a> {
     pub(super) fn front(&'a self) -> Front<'a> {
         Front {
             flood: self,
-            pending: Vec::new(),
-            marked: Tally::default(),
-            batch: Vec::new(),
-            words: Box::new([0; BATCH_WORDS]),
-            pointers: Vec::new(),
-            claimed: Vec::new(),
+            reader: Reader::direct(self),
+            crew: Vec::new(),
+            pieces: Vec::new(),
+            reported: 0,
         }
     }
 }
 
 impl<'a> Front<'a> {
+    fn found(&mut self) -> &mut Found<'a> {
+        &mut self.reader.marker.found
+    }
+
     /// Queues memory that starts at a whole word.
     pub(super) fn add_memory(&mut self, bytes: &'a [u8]) {
-        self.pending.push(bytes);
+        self.found().add_memory(bytes);
     }
 
     /// Marks and queues `block`, and says whether it was unmarked.
     pub(super) fn add_block(&mut self, block: Block) -> bool {
-        let is_new = self.flood.marks.insert(block.id);
+        let Flood { graph, marks, .. } = self.flood;
+        let is_new = marks.insert(block.id);
         if is_new {
-            self.queue(block);
+            self.found().add_block(graph, block);
         }
         is_new
     }
 
-    fn queue(&mut self, block: Block) {
-        self.marked += Tally::one(block.size);
-        self.pending
-            .extend(self.flood.graph.contents(block).map(|(_, bytes)| bytes));
-    }
-
     /// Marks all that the queue leads to. Returns what was marked since the last call.
     pub(super) fn finish(&mut self) -> Tally {
-        // Most floods are over before another thread could wake.
-        if self.work_one_shift() {
-            let crew = Crew {
-                busy: AtomicUsize::new(1),
-                marked: Mutex::default(),
-            };
-            rayon::in_place_scope(|scope| self.work(scope, &crew));
-            self.marked = crew
-                .marked
-                .into_inner()
-                .unwrap_or_else(PoisonError::into_inner);
+        let widths = self.flood.graph.widths;
+        while !self.found().pieces.is_empty() {
+            match self.found().width {
+                width if width < widths.shared => self.read_alone(),
+                width if width < widths.swept => self.read_together(Next::Queue),
+                _ => self.sweep(),
+            }
         }
-        std::mem::take(&mut self.marked)
+        self.reported = 0;
+        take(&mut self.found().marked)
     }
 
-    fn work<'s>(&mut self, scope: &rayon::Scope<'s>, crew: &'s Crew)
-    where
-        'a: 's,
-    {
+    fn take_queue(&mut self) {
+        let found = &mut self.reader.marker.found;
+        self.pieces.clear();
+        std::mem::swap(&mut found.pieces, &mut self.pieces);
+        found.width = 0;
+    }
+
+    fn read_alone(&mut self) {
+        self.take_queue();
+        self.pieces.iter().for_each(|piece| self.reader.read(piece));
+        self.reader.flush();
+        let unreported = self.found().marked.bytes - self.reported;
+        if unreported >= REPORT {
+            (self.flood.progress)(unreported);
+            self.reported += unreported;
+        }
+    }
+
+    fn read_together(&mut self, next: Next) {
+        self.take_queue();
+        let pieces = take(&mut self.pieces);
+        let shares: Vec<_> = pieces.chunks(SHARE).collect();
+        self.share_out(shares.len(), next, |reader, number| {
+            shares[number].iter().for_each(|piece| reader.read(piece));
+        });
+    }
+
+    /// Reads the queue, and then the newly marked blocks again and again, while they are many.
+    fn sweep(&mut self) {
+        let Flood { graph, marks, .. } = self.flood;
+        let (runs, taken) = (graph.blocks.runs(), (*marks).clone());
+        let fresh = |run: &'a Run| run.select(marks.hand_to(&taken, run.ids()));
         loop {
-            if self.pending.len() > 1 && crew.busy.load(Relaxed) < rayon::current_num_threads() {
-                crew.busy.fetch_add(1, Relaxed);
-                // Every other one, as the oldest entries are likely to lead to the most.
-                let mut other = self.flood.front();
-                let mut gives = false;
-                let given = self.pending.extract_if(.., |_| {
-                    gives = !gives;
-                    gives
-                });
-                other.pending.extend(given);
-                scope.spawn(move |scope| other.work(scope, crew));
-            }
-            let before = self.marked.bytes;
-            let has_more = self.work_one_shift();
-            (self.flood.progress)(self.marked.bytes - before);
-            if !has_more {
+            self.read_together(Next::Sweep);
+            let bytes = self.share_out(runs.len(), Next::Sweep, |reader, number| {
+                fresh(&runs[number]).for_each(|block| reader.read_block(number, block));
+            });
+            if bytes < graph.widths.swept as u64 {
                 break;
             }
         }
-        crew.busy.fetch_sub(1, Relaxed);
-        *crew.marked.lock().unwrap_or_else(PoisonError::into_inner) += self.marked;
+        (runs.iter().flat_map(fresh)).for_each(|block| self.found().add_block(graph, block));
     }
 
-    /// Says whether there is more to do.
-    fn work_one_shift(&mut self) -> bool {
-        for _ in 0..SHIFT {
-            if self.pending.is_empty() {
-                break;
-            }
-            self.take_batch();
-            let count = match self.flood.graph.memory.width() {
-                Width::Bits64 => self.sift(u64::from_le_bytes),
-                Width::Bits32 => self.sift(|bytes| u32::from_le_bytes(bytes).into()),
+    /// Has the crew do `read` for each number below `count`. Returns the bytes that it counted.
+    fn share_out(
+        &mut self,
+        count: usize,
+        next: Next,
+        read: impl Fn(&mut Reader<'a>, usize) + Sync,
+    ) -> u64 {
+        let (flood, taken) = (self.flood, AtomicUsize::new(0));
+        let threads = rayon::current_num_threads();
+        self.crew.resize_with(threads, || Reader::sorting(flood));
+        let crew = &mut self.crew[..count.min(threads)];
+        crew.par_iter_mut().with_max_len(1).for_each(|reader| {
+            reader.marker.next = next;
+            let mut reported = 0;
+            let mut report = |reader: &Reader<'_>| {
+                let bytes = reader.marker.found.marked.bytes;
+                (flood.progress)(bytes - std::mem::replace(&mut reported, bytes));
             };
-            self.locate(count);
-            self.claim();
-            self.queue_claimed();
-        }
-        !self.pending.is_empty()
-    }
-
-    fn take_batch(&mut self) {
-        self.batch.clear();
-        let mut size = 0;
-        while self.batch.len() < BATCH_PIECES
-            && size < BATCH_BYTES
-            && let Some(mut piece) = self.pending.pop()
-        {
-            while piece.len() > PIECE {
-                let (first, rest) = piece.split_at((piece.len() / 2).next_multiple_of(PIECE));
-                self.pending.push(rest);
-                piece = first;
+            let numbers = std::iter::repeat_with(|| taken.fetch_add(1, Relaxed));
+            for number in numbers.take_while(|&number| number < count) {
+                read(reader, number);
+                report(reader);
             }
-            size += piece.len();
-            self.batch.push(piece);
-        }
-    }
-
-    /// Keeps the batch's words that are between the first block and the last, and counts them.
-    fn sift<const SIZE: usize>(&mut self, read: impl Fn([u8; SIZE]) -> u64) -> usize {
-        let graph = self.flood.graph;
-        let (bounds, mask) = (graph.blocks.bounds(), graph.memory.machine.address_mask());
-        let span = bounds.end - bounds.start;
-        self.batch.iter().take(AHEAD).for_each(|piece| fetch(piece));
-        let mut count = 0;
-        for (index, piece) in self.batch.iter().enumerate() {
-            if let Some(later) = self.batch.get(index + AHEAD) {
-                fetch(later);
-            }
-            for &bytes in piece.as_chunks().0 {
-                // No branch, as no predictor can tell which words are pointers.
-                let word = read(bytes) & mask;
-                self.words[count % BATCH_WORDS] = word;
-                count += usize::from(word.wrapping_sub(bounds.start) < span);
-            }
-        }
-        count
-    }
-
-    fn locate(&mut self, count: usize) {
-        let blocks = self.flood.graph.blocks;
-        self.pointers.clear();
-        for &word in &self.words[..count] {
-            if let Some(run) = blocks.run_of(word) {
-                prefetch(blocks.runs()[run].cell(word));
-                self.pointers.push((word, run));
-            }
-        }
-    }
-
-    fn claim(&mut self) {
-        let Flood {
-            graph,
-            marks,
-            grazed,
-            ..
-        } = self.flood;
-        self.claimed.clear();
-        for &(word, number) in &self.pointers {
-            let run = &graph.blocks.runs()[number];
-            let (index, start) = run.at_or_before(word);
-            let id = run.first + index;
-            if marks.contains(id) {
-                continue;
-            }
-            if word != start {
-                let block = run.block(index, start);
-                if !block.holds(word) {
-                    continue;
-                }
-                if let Some(grazed) = grazed.filter(|_| !graph.counts_as_start(block, word)) {
-                    grazed.insert(id);
-                    continue;
-                }
-            }
-            if marks.insert(id) {
-                prefetch(run.size_entry(index));
-                self.claimed.push((start, number, index));
-            }
-        }
-    }
-
-    fn queue_claimed(&mut self) {
-        let graph = self.flood.graph;
-        for position in 0..self.claimed.len() {
-            let (start, run, index) = self.claimed[position];
-            let block = graph.blocks.runs()[run].block(index, start);
-            match graph.small(run, block) {
-                Some(bytes) => {
-                    self.marked += Tally::one(block.size);
-                    self.pending.push(bytes);
-                }
-                None => self.queue(block),
-            }
-        }
-    }
-}
-
-/// The first two cache lines and the last. The processor guesses the rest of a longer piece.
-#[inline]
-fn fetch(piece: &[u8]) {
-    if let Some(last) = piece.len().checked_sub(1) {
-        [0, last.min(64), last]
-            .into_iter()
-            .for_each(|index| prefetch(&piece[index]));
+            reader.flush();
+            report(reader);
+        });
+        let found = &mut self.reader.marker.found;
+        let before = found.marked.bytes;
+        (crew.iter_mut()).for_each(|reader| found.absorb(&mut reader.marker.found));
+        self.reported += found.marked.bytes - before;
+        found.marked.bytes - before
     }
 }

@@ -1,8 +1,9 @@
 //! Blocks and the words in them that point at blocks.
 
+use super::flood::Widths;
 use crate::heap::Findings;
 use crate::heap::blocks::{Block, Blocks};
-use crate::process::{Memory, Process};
+use crate::process::{Memory, Process, prefetch};
 
 /// From this size on it pays to ask which of a block's pages were ever written.
 const LARGE: u64 = 16 << 10;
@@ -12,6 +13,7 @@ pub(super) struct Graph<'a> {
     pub memory: &'a Memory,
     pub heap: &'a Findings,
     pub blocks: &'a Blocks,
+    pub widths: Widths,
     /// For each run of blocks, the memory from its start on.
     bytes: Vec<&'a [u8]>,
 }
@@ -33,6 +35,7 @@ impl<'a> Graph<'a> {
             memory,
             heap,
             blocks: &heap.blocks,
+            widths: Widths::of(&heap.blocks),
             bytes: heap
                 .blocks
                 .runs()
@@ -47,6 +50,13 @@ impl<'a> Graph<'a> {
     pub(super) fn small(&self, run: usize, block: Block) -> Option<&'a [u8]> {
         let offset = (block.start - self.blocks.runs()[run].start) as usize;
         (block.size < LARGE).then(|| self.bytes[run].get(offset..offset + block.size as usize))?
+    }
+
+    /// Starts to fetch the memory at `address`, which is in run number `run`.
+    #[inline]
+    pub(super) fn prefetch(&self, run: usize, address: u64) {
+        let offset = (address - self.blocks.runs()[run].start) as usize;
+        self.bytes[run].get(offset).into_iter().for_each(prefetch);
     }
 
     /// The parts of a block that can hold pointers, each with its address.

@@ -205,7 +205,7 @@ impl Scan<'_> {
                 stack: stack.iter().map(|&frame| namer.frame_text(frame)).collect(),
             });
         }
-        namer.builder.warnings.clone_from(&self.warnings);
+        namer.builder.warnings.extend_from_slice(&self.warnings);
         namer.builder.inputs.push(self.graph.process.name().into());
         Groups {
             list,

@@ -16,8 +16,10 @@ mod flood;
 mod graph;
 mod groups;
 mod interior;
+mod marker;
 mod marks;
 mod names;
+mod reader;
 mod roots;
 mod suppressions;
 #[cfg(test)]
@@ -148,15 +150,13 @@ impl<'a> Scan<'a> {
         let mut marks = Marks::new(&graph, &roots, survey.is_uncertain, &advance);
         let unused = suppressions.apply(&graph, &heap.modules, &mut marks);
         marks.judge(&graph, &advance);
+        let warnings = survey.warnings.into_iter().chain(unused);
+        let warnings: Vec<_> = warnings
+            .map(|warning| heap.process.about(warning))
+            .collect();
         Self {
             totals: totals(&graph, &marks),
-            warnings: heap
-                .warnings()
-                .iter()
-                .cloned()
-                .chain(survey.warnings)
-                .chain(unused)
-                .collect(),
+            warnings: [heap.warnings(), &warnings].concat(),
             coverage: survey.coverage,
             heap,
             graph,

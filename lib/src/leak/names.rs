@@ -39,6 +39,17 @@ impl<'a> Signature<'a> {
             size: if stack.is_empty() { block.size } else { 0 },
         }
     }
+
+    /// The paths in the process of the modules in its stack.
+    pub(super) fn modules(&self, graph: &Graph<'a>) -> impl Iterator<Item = &'a str> {
+        let addresses = graph.memory.words_of(self.stack);
+        addresses.filter_map(|address| Some(&*graph.process.file_at(address)?.path))
+    }
+
+    /// Whether there may be more to say of the block than its size.
+    pub(super) fn has_clue(&self) -> bool {
+        self.vtable.is_some() || !self.stack.is_empty()
+    }
 }
 
 #[derive(Clone, PartialEq, Eq, Hash)]

@@ -91,22 +91,23 @@ pub(super) fn name(
             && memory
                 .segment(anchor)
                 .is_some_and(|data| file.is_some() || data.writable);
-        for range in rest.inside(segment.start..segment.end) {
-            if is_variables {
-                let is_own = process.file_at(anchor).map(|file| &file.path) == executable;
-                variables(
-                    graph,
-                    modules,
-                    anchor,
-                    range,
-                    if is_own { &mut own } else { &mut libraries },
-                );
-            } else {
-                let name = file.map_or(format!("at {:#x}", segment.start), |file| {
-                    format!("of {}", file.path)
-                });
-                mappings.push(Root::memory(format!("mapping {name}"), range));
-            }
+        // The kernel merges that with what the program maps after it.
+        let variables_end = match process.extents.around(anchor) {
+            _ if !is_variables => segment.start,
+            Some(binary) if file.is_none() => binary.end.clamp(segment.start, segment.end),
+            _ => segment.end,
+        };
+        let is_own = process.file_at(anchor).map(|file| &file.path) == executable;
+        for range in rest.inside(segment.start..variables_end) {
+            let roots = if is_own { &mut own } else { &mut libraries };
+            variables(graph, modules, anchor, range, roots);
+        }
+        for range in rest.inside(variables_end..segment.end) {
+            let name = match file {
+                Some(file) => format!("mapping of {}", file.path),
+                None => format!("mapping at {:#x}", segment.start),
+            };
+            mappings.push(Root::memory(name, range));
         }
     }
     let registers = process.threads.iter().map(|thread| {

@@ -69,7 +69,8 @@ impl Suppressions {
         let mut signatures = HashSet::new();
         for ((_, signature), _) in census(graph, marks, false) {
             let description = namer.describe(signature);
-            let names = names(&namer, &description);
+            let mut names = names(&namer, &description);
+            names.extend(signature.modules(graph));
             for (pattern, is_used) in self.0.iter().zip(&mut is_used) {
                 if names.iter().any(|name| matches(pattern, name)) {
                     signatures.insert(signature);
@@ -106,16 +107,12 @@ impl Suppressions {
     }
 }
 
-/// Everything about a block that a pattern can match.
+/// A block's functions, source files and type.
 fn names<'a>(namer: &'a Namer<'_>, description: &'a Description) -> Vec<&'a str> {
     let builder = &namer.builder;
     let of_frames = description.stack.iter().flat_map(|&frame| {
-        let (frame, function) = (&builder[frame], &builder[builder[frame].function]);
-        [
-            Some(&function.name),
-            frame.file.as_ref(),
-            function.module.map(|module| &builder[module].path),
-        ]
+        let frame = &builder[frame];
+        [Some(&builder[frame.function].name), frame.file.as_ref()]
     });
     let of_class = description
         .class

@@ -31,8 +31,8 @@ pub struct Link {
     pub address: RuntimeAddress,
     /// Its size.
     pub size: u64,
-    /// The name of its group.
-    pub name: String,
+    /// The function that allocated it or its C++ type, if either is known.
+    pub name: Option<String>,
     /// Where the pointer to it is; `None` if in a register, or if there is none.
     pub pointer_at: Option<RuntimeAddress>,
     /// How far into it that pointer points.
@@ -104,10 +104,14 @@ impl Scan<'_> {
                 }
             };
             let has_address = root.is_none_or(|root| matches!(root.place, Place::Memory(_)));
+            let signature = Signature::of(graph, block);
+            let description = signature.has_clue().then(|| namer.describe(signature));
+            let description =
+                description.filter(|known| known.class.is_some() || !known.stack.is_empty());
             links.push(Link {
                 address: RuntimeAddress(block.start),
                 size: block.size,
-                name: namer.describe(Signature::of(graph, block)).name.to_string(),
+                name: description.map(|known| known.name.to_string()),
                 pointer_at: pointer
                     .filter(|_| has_address)
                     .map(|pointer| RuntimeAddress(pointer.place)),

@@ -1,7 +1,9 @@
 //! What memory adds to a core's list of mapped files.
 
+use std::ops::Range;
+
 use object::Endianness;
-use object::elf::{ELF_NOTE_GNU, FileHeader32, FileHeader64, NT_GNU_BUILD_ID};
+use object::elf::{ELF_NOTE_GNU, FileHeader32, FileHeader64, NT_GNU_BUILD_ID, PT_LOAD};
 use object::read::elf::{FileHeader, ProgramHeader};
 
 use super::Memory;
@@ -45,6 +47,27 @@ pub(super) fn is_binary(file: &Mapping, memory: &Memory) -> bool {
         || memory
             .starting_at(file.range.start.0)
             .starts_with(b"\x7fELF")
+}
+
+/// The addresses of the binary whose header is in `file`, its zeroed variables included.
+pub(super) fn extent(file: &Mapping, memory: &Memory) -> Option<Range<u64>> {
+    let start = file.range.start.0;
+    let page = (file.offset == 0).then(|| memory.up_to(start, 4096))?;
+    let size = match memory.width() {
+        Width::Bits32 => size_in_memory::<FileHeader32<Endianness>>(page),
+        Width::Bits64 => size_in_memory::<FileHeader64<Endianness>>(page),
+    };
+    Some(start..start.checked_add(size?)?.checked_next_multiple_of(8)?)
+}
+
+fn size_in_memory<Elf: FileHeader<Endian = Endianness>>(page: &[u8]) -> Option<u64> {
+    let header = Elf::parse(page).ok()?;
+    let endian = header.endian().ok()?;
+    let segments = header.program_headers(endian, page).ok()?.iter();
+    let mut loaded = segments.filter(|segment| segment.p_type(endian) == PT_LOAD);
+    let (first, last) = (loaded.clone().next()?, loaded.next_back()?);
+    let end = (last.p_vaddr(endian).into()).checked_add(last.p_memsz(endian).into())?;
+    end.checked_sub(first.p_vaddr(endian).into())
 }
 
 fn build_id<Elf: FileHeader<Endian = Endianness>>(page: &[u8]) -> Option<Vec<u8>> {

@@ -37,6 +37,8 @@ pub struct Process {
     pub(crate) files: Vec<Mapping>,
     /// The paths among those that are executables or libraries.
     binaries: HashSet<String>,
+    /// The addresses of those whose headers are in memory.
+    pub(crate) extents: Ranges,
     /// An address in the executable.
     pub(crate) entry: Option<u64>,
     first_stack: Option<u64>,
@@ -104,6 +106,10 @@ impl Process {
         Self {
             name,
             binaries: binaries.map(|file| file.path.clone()).collect(),
+            extents: files
+                .iter()
+                .filter_map(|file| files::extent(file, &memory))
+                .collect(),
             files,
             memory,
             lacks_threads: notes.cut_short || notes.threads.is_empty(),
@@ -133,6 +139,11 @@ impl Process {
     /// How long a running process was stopped.
     pub fn pause(&self) -> Option<Duration> {
         self.pause
+    }
+
+    /// Puts its name first, as a comparison has the warnings of two processes.
+    pub(crate) fn about(&self, warning: Warning) -> Warning {
+        Warning::new(warning.code, format!("{}: {}", self.name, warning.message))
     }
 
     /// Where libraries may have their variables: in any memory, if the files are not listed.

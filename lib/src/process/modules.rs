@@ -66,6 +66,11 @@ impl<'a> Module<'a> {
         Some(self.runtime(self.0.image.address_of(names)?))
     }
 
+    /// The whole binary, if it has no symbol table.
+    pub(crate) fn stripped_bytes(self) -> Option<&'a [u8]> {
+        self.0.image.is_stripped().then(|| self.0.image.bytes())
+    }
+
     /// The file that has its DWARF.
     pub(crate) fn dwarf(self) -> Option<&'a crate::files::Input> {
         self.0.image.dwarf.as_ref()

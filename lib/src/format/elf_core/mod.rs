@@ -209,4 +209,4 @@ pub(crate) fn window(bytes: &[u8], offset: u64, length: u64) -> &[u8] {
 }
 
 #[cfg(test)]
-mod tests;
+pub(crate) mod tests;

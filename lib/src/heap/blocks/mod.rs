@@ -146,7 +146,7 @@ impl Blocks {
 }
 
 impl Run {
-    fn ids(&self) -> Range<usize> {
+    pub(crate) fn ids(&self) -> Range<usize> {
         self.first..self.first + self.len()
     }
 

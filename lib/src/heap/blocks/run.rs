@@ -6,6 +6,8 @@ use super::Block;
 const MAX_STEP: u64 = 256 << 10;
 /// Short runs are the units of parallel work, and cheap to rebuild.
 const MAX_SPAN: u64 = 16 << 20;
+/// Up to so many cells, stepping is faster than searching.
+const NEAR: usize = 32;
 
 #[derive(Debug)]
 pub(crate) struct Run {
@@ -100,10 +102,11 @@ impl Run {
         ids.map(move |id| {
             let index = id - self.first;
             let later = &self.cells[number + 1..];
-            number += later
-                .iter()
-                .take_while(|cell| cell.rank as usize <= index)
-                .count();
+            let is_passed = |cell: &Cell| cell.rank as usize <= index;
+            number += match later.get(NEAR) {
+                Some(far) if is_passed(far) => later.partition_point(is_passed),
+                _ => later.iter().take_while(|cell| is_passed(cell)).count(),
+            };
             self.in_cell(number, index)
         })
     }

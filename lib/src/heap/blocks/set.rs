@@ -3,6 +3,8 @@
 use std::ops::Range;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
+use crate::process::prefetch;
+
 #[derive(Debug)]
 pub(crate) struct BlockSet(Box<[AtomicU64]>);
 
@@ -28,27 +30,50 @@ impl BlockSet {
         self.0[id / 64].fetch_and(!(1 << (id % 64)), Relaxed);
     }
 
+    #[inline]
+    pub(crate) fn prefetch(&self, id: usize) {
+        prefetch(&self.0[id / 64]);
+    }
+
     /// The ids in `range` that are in the set.
     pub(crate) fn members(&self, range: Range<usize>) -> impl Iterator<Item = usize> {
-        self.select(range, 0)
+        select(range, |index, mask| self.0[index].load(Relaxed) & mask)
     }
 
     /// The ids in `range` that are not in the set. It may grow meanwhile, unseen.
     pub(crate) fn others(&self, range: Range<usize>) -> impl Iterator<Item = usize> {
-        self.select(range, u64::MAX)
+        select(range, |index, mask| !self.0[index].load(Relaxed) & mask)
     }
 
-    fn select(&self, range: Range<usize>, flip: u64) -> impl Iterator<Item = usize> {
-        let ids = (range.start / 64..range.end.div_ceil(64)).flat_map(move |index| {
-            let mut bits = self.0[index].load(Relaxed) ^ flip;
-            (0..bits.count_ones()).map(move |_| {
-                let id = index * 64 + bits.trailing_zeros() as usize;
-                bits &= bits - 1;
-                id
-            })
-        });
-        ids.filter(move |id| range.contains(id))
+    /// Adds the members in `range` to `other`, and yields those that are new to it.
+    pub(crate) fn hand_to<'a>(
+        &'a self,
+        other: &'a Self,
+        range: Range<usize>,
+    ) -> impl Iterator<Item = usize> {
+        select(range, |index, mask| {
+            let new = self.0[index].load(Relaxed) & !other.0[index].load(Relaxed) & mask;
+            if new != 0 {
+                other.0[index].fetch_or(new, Relaxed);
+            }
+            new
+        })
     }
+}
+
+/// The ids that `pick` sets the bits of, given a word's position and its bits that are in `range`.
+fn select(range: Range<usize>, pick: impl Fn(usize, u64) -> u64) -> impl Iterator<Item = usize> {
+    (range.start / 64..range.end.div_ceil(64)).flat_map(move |index| {
+        let first = index * 64;
+        let mask = u64::MAX << range.start.saturating_sub(first)
+            & u64::MAX >> (first + 64).saturating_sub(range.end);
+        let mut bits = pick(index, mask);
+        std::iter::from_fn(move || {
+            let id = (bits != 0).then(|| first + bits.trailing_zeros() as usize)?;
+            bits &= bits - 1;
+            Some(id)
+        })
+    })
 }
 
 impl Clone for BlockSet {

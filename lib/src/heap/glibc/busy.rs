@@ -5,6 +5,8 @@
 
 use super::arena::Arena;
 use super::cached::Cached;
+use crate::format::elf_core::Thread;
+use crate::heap::Findings;
 use crate::heap::blocks::{BlockSet, Blocks};
 use crate::process::Process;
 
@@ -12,6 +14,30 @@ use crate::process::Process;
 const FRAMES: u64 = 8 << 10;
 /// With a single thread glibc takes no locks, so the only sign is where that thread is.
 const UNLOCKED_FRAMES: u64 = 256;
+
+/// Whether a thread runs code of the module that has the main arena.
+fn is_in_glibc(process: &Process, arenas: &[Arena], thread: &Thread) -> bool {
+    let path_of = |address| process.file_at(address).map(|file| &file.path);
+    let glibc = arenas.first().and_then(|main| path_of(main.address));
+    !thread.in_system_call && path_of(thread.program_counter) == glibc
+}
+
+pub(super) fn warn(process: &Process, arenas: &[Arena], findings: &mut Findings) {
+    let is_locked = arenas.iter().any(|arena| arena.is_locked);
+    let mut threads = process.threads.iter();
+    let may_be_busy = is_locked || threads.any(|thread| is_in_glibc(process, arenas, thread));
+    let message = match findings.problem_count {
+        0 if is_locked => {
+            "a thread was inside malloc; the blocks that it was working on are at worst possible leaks"
+        }
+        1.. if may_be_busy => {
+            "a thread may have been inside malloc, whose unfinished work looks like damage; \
+             damage that is real shows in the same place in another core or scan"
+        }
+        _ => return,
+    };
+    findings.warn("allocator-busy", message);
+}
 
 pub(super) fn in_flight(
     process: &Process,
@@ -22,16 +48,12 @@ pub(super) fn in_flight(
     let memory = &process.memory;
     let header = 2 * memory.word_size();
     let is_locked = arenas.iter().any(|arena| arena.is_locked);
-    let path_of = |address| process.file_at(address).map(|file| &file.path);
-    let glibc = arenas.first().and_then(|main| path_of(main.address));
     let seen = BlockSet::new(blocks.len());
     let mut found = Vec::new();
     for thread in &process.threads {
         let depth = match () {
             () if is_locked => FRAMES,
-            () if !thread.in_system_call && path_of(thread.program_counter) == glibc => {
-                UNLOCKED_FRAMES
-            }
+            () if is_in_glibc(process, arenas, thread) => UNLOCKED_FRAMES,
             () => continue,
         };
         let pointer = thread.stack_pointer;

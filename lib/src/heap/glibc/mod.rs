@@ -92,10 +92,7 @@ pub(super) fn walk(process: &Process, depth: Depth) -> Option<Findings> {
     let Cached { free, .. } = cached;
     findings.blocks = blocks.without(&free);
 
-    if arenas.iter().any(|arena| arena.is_locked) {
-        let message = "a thread was inside malloc; the blocks that it was working on are at worst possible leaks";
-        findings.warn("allocator-busy", message);
-    }
+    busy::warn(process, &arenas, &mut findings);
     if main.is_none() {
         findings.lacks_metadata = true;
         let message = "glibc's main arena is not in the core, so some free blocks may look used";
