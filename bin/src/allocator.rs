@@ -61,7 +61,9 @@ pub(crate) fn run(arguments: Arguments) -> anyhow::Result<Outcome> {
         Plain::Json => console::json(out, &answer, heap.warnings()),
         Plain::Text => write(out, &answer),
     })?;
-    console::warnings(heap.warnings());
+    if arguments.format == Plain::Text {
+        console::warnings(heap.warnings());
+    }
     let is_damaged = answer.problems.is_some_and(|problems| !problems.is_empty());
     Ok(if is_damaged {
         Outcome::Found

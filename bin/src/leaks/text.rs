@@ -13,8 +13,13 @@ use super::columns;
 const FRAMES: usize = 8;
 const LINKS: usize = 12;
 
-/// `top` is the most rows in a table.
-pub(super) fn write(out: &mut dyn Write, answer: &Answer<'_>, top: usize) -> io::Result<()> {
+/// `top` is the most rows in a table, or 0 for all.
+pub(super) fn write(
+    out: &mut dyn Write,
+    answer: &Answer<'_>,
+    top: Option<usize>,
+) -> io::Result<()> {
+    let most = |usual| top.map_or(usual, |top| if top == 0 { usize::MAX } else { top });
     answer.heading.write(out)?;
     if let Some(chain) = &answer.why {
         return why(out, chain);
@@ -40,12 +45,15 @@ pub(super) fn write(out: &mut dyn Write, answer: &Answer<'_>, top: usize) -> io:
         "example",
         "group",
     ];
-    table(out, &titles, &answer.groups, top, group)?;
+    match &answer.report {
+        Some(report) => write!(out, "\n{report}")?,
+        None => table(out, &titles, &answer.groups, most(20), group)?,
+    }
     table(
         out,
         &["blocks", "bytes", "held by"],
         &answer.roots,
-        top.min(10),
+        most(10),
         |root| {
             vec![vec![
                 grouped(root.tally.blocks),
@@ -60,7 +68,7 @@ pub(super) fn write(out: &mut dyn Write, answer: &Answer<'_>, top: usize) -> io:
             out,
             &["verdict", "blocks", "bytes", "change since the baseline"],
             changes,
-            top,
+            most(20),
             growth,
         )?,
         None => {}
@@ -92,7 +100,7 @@ fn table<T>(
     }
     let hidden = (items.len() > top).then(|| {
         vec![format!(
-            "… and {} more",
+            "… and {} more; --top 0 shows all",
             grouped((items.len() - top) as u64)
         )]
     });
@@ -223,10 +231,14 @@ fn step(link: &Link, holder: Option<&Link>, has_root: bool) -> String {
     } else {
         String::new()
     };
+    let name = link
+        .name
+        .as_deref()
+        .map(|name| format!(", {}", printable(name)));
+    let size = counted(link.size, "byte");
     format!(
-        "{from}{into}{} ({}, in {})",
+        "{from}{into}{} ({size}{})",
         link.address,
-        counted(link.size, "byte"),
-        printable(&link.name)
+        name.unwrap_or_default()
     )
 }

@@ -1,0 +1,269 @@
+//! What the commands say of the sample cores.
+
+use std::process::Command;
+
+use serde_json::{Value, json};
+
+use super::{address_of, assert_exact, rows, scan};
+use crate::harness::{GMONFIX, Scratch, named, warning_codes};
+
+fn samples() -> Scratch {
+    Scratch::with_sample("cores")
+}
+
+#[test]
+fn every_planted_block_gets_its_verdict() {
+    let scratch = samples();
+    for (name, machine, allocator) in [
+        ("glibc", "x86-64", "glibc"),
+        ("libumem", "x86-64", "libumem"),
+        ("i386", "i386", "glibc"),
+        ("aarch64", "AArch64", "glibc"),
+    ] {
+        let answer = scan(&scratch, &format!("{name}.core.zst"));
+        assert_exact(&answer, &scratch.text(&format!("{name}.txt")));
+        assert_eq!(answer["machine"], machine);
+        assert_eq!(answer["allocator"], allocator);
+        let is_qemus = warning_codes(&answer).contains(&"no-vector-registers");
+        assert_eq!(is_qemus, name == "aarch64");
+    }
+}
+
+#[test]
+fn verdicts_need_no_binary() {
+    let scratch = samples();
+    std::fs::remove_file(scratch.path("planted")).unwrap();
+    let answer = scan(&scratch, "glibc.core.zst --sysroot .");
+    assert_exact(&answer, &scratch.text("glibc.txt"));
+}
+
+#[test]
+fn the_answer_is_the_same_for_any_number_of_threads() {
+    let scratch = samples();
+    let with = |threads| {
+        let arguments = ["leaks", "later.core.zst", "--list", "--reachable"];
+        let mut command = Command::new(GMONFIX);
+        command.args(arguments).env("RAYON_NUM_THREADS", threads);
+        scratch.run(&mut command).ok().stdout
+    };
+    assert_eq!(with("1"), with("7"));
+}
+
+#[test]
+fn without_stacks_groups_are_by_type_or_size() {
+    let scratch = samples();
+    let answer = scan(&scratch, "glibc.core.zst");
+    let (groups, printed) = (&answer["groups"], scratch.text("glibc.txt"));
+    assert_eq!(
+        named(groups, "Session")["example"],
+        address_of(&printed, "object")
+    );
+    assert_eq!(named(groups, "104-byte blocks")["blocks"], 10);
+    assert_eq!(
+        named(groups, "120-byte blocks")["retained_bytes"],
+        120 + 5 * 136
+    );
+}
+
+#[test]
+fn libumems_audit_gives_allocation_stacks() {
+    let answer = scan(&samples(), "libumem.core.zst");
+    let is_from = |group: &&Value, function: &str| {
+        group["stack"][1]
+            .as_str()
+            .unwrap()
+            .starts_with(&format!("{function}() (planted.cpp:"))
+    };
+    let sizes = |function| {
+        let groups = rows(&answer["groups"])
+            .iter()
+            .filter(|group| is_from(group, function));
+        Vec::from_iter(groups.map(|group| group["bytes"].as_u64().unwrap()))
+    };
+    // The first is an oversize block, whose stack is kept in another place.
+    assert_eq!(sizes("lose_blocks"), [200_000, 10 * 100]);
+    assert_eq!(sizes("lose_list"), [120, 5 * 136]);
+}
+
+#[test]
+fn contents_are_shown_only_on_request() {
+    let scratch = samples();
+    for format in ["text", "json"] {
+        let command = format!("leaks glibc.core.zst --format {format}");
+        assert!(
+            !scratch
+                .gmonfix(&command)
+                .ok()
+                .stdout
+                .contains("session-4711")
+        );
+        scratch
+            .gmonfix(&format!("{command} --preview"))
+            .ok()
+            .prints("session-4711");
+    }
+}
+
+#[test]
+fn why_gives_the_chain_from_a_named_root() {
+    let scratch = samples();
+    let printed = scratch.text("glibc.txt");
+    let why = |name| {
+        let address = address_of(&printed, name);
+        scan(&scratch, &format!("glibc.core.zst --why {address}"))["why"].take()
+    };
+    let chain = why("chained");
+    let links = rows(&chain["links"])
+        .iter()
+        .map(|link| link["address"].as_str().unwrap());
+    assert_eq!(chain["root"], "global_root");
+    assert!(links.eq(["global", "chained"].map(|name| address_of(&printed, name))));
+    assert_eq!(why("interior")["links"][0]["offset"], 104);
+    assert_eq!(
+        why("list-node")["links"][0]["address"],
+        address_of(&printed, "list-head")
+    );
+    assert_eq!(why("plain")["root"], Value::Null);
+    for (name, root) in [
+        ("tls", "thread-local storage of"),
+        ("thread-stack", "stack of thread"),
+        ("mapped", "mapping at"),
+    ] {
+        assert!(why(name)["root"].as_str().unwrap().starts_with(root));
+    }
+    (scratch.gmonfix("leaks glibc.core.zst --why 0x10"))
+        .exits(1)
+        .says("not in the heap");
+}
+
+#[test]
+fn a_baseline_shows_what_grew_and_the_roots_show_who_holds_it() {
+    let answer = scan(&samples(), "later.core.zst --baseline glibc.core.zst");
+    let change = |row: &Value| json!([row["name"], row["verdict"], row["blocks"], row["bytes"]]);
+    let changes = Vec::from_iter(rows(&answer["growth"]).iter().map(change));
+    let lost = json!(["424-byte blocks", "definite", 1000, 424_000]);
+    let kept = json!(["440-byte blocks", "reachable", 500, 220_000]);
+    assert_eq!(changes, [lost, kept]);
+    assert_eq!(
+        answer["roots"][0],
+        json!({"name": "cache", "blocks": 500, "bytes": 220_000})
+    );
+}
+
+#[test]
+fn what_is_wrong_with_a_baseline_is_said() {
+    let run = samples().gmonfix("leaks glibc.core.zst --baseline damaged.core.zst");
+    run.ok().says("damaged.core.zst: the heap has");
+}
+
+#[test]
+fn suppressions_match_frames_types_and_modules() {
+    let scratch = samples();
+    let suppressed = |core: &str, rules: &str| {
+        scratch.write("rules", rules);
+        let answer = scan(&scratch, &format!("{core}.core.zst --suppress rules"));
+        answer["suppressed"]["blocks"].as_u64().unwrap()
+    };
+    assert_eq!(
+        suppressed("glibc", "\u{feff}# known\r\nleak:^Session$\r\n"),
+        1
+    );
+    assert_eq!(suppressed("libumem", "leak:lose_list\n"), 6);
+    assert_eq!(suppressed("libumem", "leak:/planted$\n"), 25);
+    scratch.write("rules", "leak:lose_list\n");
+    let run = scratch.gmonfix("leaks glibc.core.zst --suppress rules");
+    run.ok()
+        .says("no leak matches `leak:lose_list`; this heap has no allocation stacks");
+}
+
+#[test]
+fn fail_on_sets_the_status_for_what_is_not_suppressed() {
+    let scratch = samples();
+    let run = |flags| scratch.gmonfix(&format!("leaks libumem.core.zst {flags}"));
+    run("").ok();
+    run("--fail-on definite").exits(3);
+    run("--fail-on definite -o leaks.svg").exits(3);
+    scratch.write("lost", "leak:lose_\nleak:Session\n");
+    scratch.write("kept", "leak:keep_\n");
+    run("--suppress lost --fail-on definite").ok();
+    run("--suppress lost --fail-on possible").exits(3);
+    run("--suppress lost --suppress kept --fail-on possible").ok();
+}
+
+#[test]
+fn every_export_has_the_leaks() {
+    let scratch = samples();
+    for format in ["html", "svg", "csv", "callgrind", "folded", "dot"] {
+        let run = scratch.gmonfix(&format!("leaks libumem.core.zst --format {format}"));
+        run.ok().prints("lose_cycle");
+    }
+    scratch
+        .gmonfix("leaks libumem.core.zst -o leaks.pb.gz")
+        .ok();
+    let report = scratch.gmonfix("report leaks.pb.gz --format json").json();
+    assert_eq!(report["total"]["inuse_objects"], 25);
+    assert_eq!(
+        named(&report["functions"], "lose_list()")["total"]["inuse_space"],
+        800
+    );
+    let run = scratch.gmonfix("leaks later.core.zst --baseline glibc.core.zst --format csv");
+    run.ok().prints("220000");
+    (scratch.gmonfix("leaks glibc.core.zst --list -o leaks.svg"))
+        .exits(2)
+        .says("text or JSON");
+}
+
+#[test]
+fn a_policy_groups_the_leaks() {
+    let scratch = samples();
+    scratch.write("policy", "lists malloc .*lose_(list|cycle).*\n");
+    let answer = scan(&scratch, "libumem.core.zst --policy policy");
+    let lists = named(&answer["report"]["groups"], "lists");
+    assert_eq!(lists["total"]["inuse_space"], 800 + 2 * 152);
+    let run = scratch.gmonfix("leaks libumem.core.zst --policy policy");
+    run.ok().prints("lists").prints("definite");
+}
+
+#[test]
+fn no_input_is_replaced() {
+    let scratch = samples();
+    scratch.write("rules", "leak:Session\n");
+    scratch.write("policy", "all malloc .*\n");
+    let command = "leaks later.core.zst --baseline glibc.core.zst --suppress rules --policy policy";
+    for input in [
+        "later.core.zst",
+        "glibc.core.zst",
+        "rules",
+        "policy",
+        "planted",
+    ] {
+        for format in ["text", "svg"] {
+            let run = scratch.gmonfix(&format!("{command} --format {format} -o {input}"));
+            run.exits(1).says("would replace the input");
+        }
+    }
+}
+
+#[test]
+fn the_allocators_figures_are_those_of_the_scan() {
+    let scratch = samples();
+    let sum = |rows: &mut dyn Iterator<Item = &Value>| -> u64 {
+        rows.map(|row| row["bytes"].as_u64().unwrap()).sum()
+    };
+    for core in ["glibc.core.zst", "libumem.core.zst", "i386.core.zst"] {
+        let heap = scratch
+            .gmonfix(&format!("allocator {core} --verify --format json"))
+            .json();
+        let live = sum(&mut scan(&scratch, core)["summary"]
+            .as_object()
+            .unwrap()
+            .values());
+        assert_eq!(heap["used"]["bytes"], live);
+        assert_eq!(sum(&mut rows(&heap["histogram"]).iter()), live);
+        assert_eq!(heap["problems"], json!([]));
+    }
+    (scratch.gmonfix("allocator glibc.core.zst"))
+        .ok()
+        .prints("main arena")
+        .prints("mapped chunks");
+}
