@@ -97,6 +97,10 @@ impl<'a> Reader<'a> {
         for &word in &self.words[..count] {
             let bin = &mut bins[(word >> BIN_SHIFT) as usize % BINS];
             bin.push(word);
+            bin.spare_capacity_mut()
+                .get(16)
+                .into_iter()
+                .for_each(prefetch);
             if bin.len() == BIN_WORDS {
                 self.marker.follow(bin);
                 bin.clear();

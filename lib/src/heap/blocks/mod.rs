@@ -92,8 +92,13 @@ impl Blocks {
     #[inline]
     pub(crate) fn run_of(&self, address: u64) -> Option<usize> {
         let hint = self.hints[(address >> TILE_SHIFT) as usize % HINTS] as usize;
-        let run = self.runs.get(hint)?;
-        if (run.start..run.end).contains(&address) {
+        // A tile often has the end of one run and the start of the next.
+        let hint = hint + usize::from(self.runs.get(hint)?.end <= address);
+        if self
+            .runs
+            .get(hint)
+            .is_some_and(|run| (run.start..run.end).contains(&address))
+        {
             Some(hint)
         } else {
             self.search(address)

@@ -1,6 +1,7 @@
 //! Blocks that lie close together, as a bitmap of their starts.
 
 use super::Block;
+use crate::process::prefetch;
 
 /// A longer step from one start to the next begins a new run, so that the bitmap stays dense.
 const MAX_STEP: u64 = 256 << 10;
@@ -102,6 +103,11 @@ impl Run {
         ids.map(move |id| {
             let index = id - self.first;
             let later = &self.cells[number + 1..];
+            self.sizes
+                .get(index + 16 * NEAR)
+                .into_iter()
+                .for_each(prefetch);
+            later.get(2 * NEAR).into_iter().for_each(prefetch);
             let is_passed = |cell: &Cell| cell.rank as usize <= index;
             number += match later.get(NEAR) {
                 Some(far) if is_passed(far) => later.partition_point(is_passed),
