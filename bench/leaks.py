@@ -68,13 +68,14 @@ def against_sanitizer(folder: Path, shape: str) -> None:
     core = make_core(folder, shape, BLOCKS)
     scan: Command = [gmonfix(), "leaks", core]
     check(scan, BLOCKS)
+    commands: list[Command] = [scan, ["cat", core]]
     rounds = []
     with running(folder / "sanitized", shape, BLOCKS) as peer:
         assert peer.stdin and peer.stdout
         for _ in range(RUNS):
             peer.stdin.write(b"\n")
             seconds = float(peer.stdout.readline())
-            rounds.append([seconds, *(run_once(c, folder).seconds for c in (scan, ["cat", core]))])
+            rounds.append([seconds, *(run_once(c, folder).seconds for c in commands)])
     sanitizer, ours, cat = map(statistics.median, zip(*rounds, strict=True))
     size, memory = core.stat().st_size, own_bytes(scan)
     print(f"{shape} of {BLOCKS:,} blocks, {size / 1e6:,.0f} MB: {ours:.2f} s")
