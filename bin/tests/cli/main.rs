@@ -2,7 +2,11 @@
 //!
 //! Tests marked `#[ignore]` are the second tier: they need outside tools, and `.ci/run` runs them.
 
+#[cfg(target_os = "linux")]
+mod bad_input;
 mod gmon;
 mod harness;
 mod heap;
 mod leaks;
+mod manual;
+mod windows;

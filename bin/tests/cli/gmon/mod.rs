@@ -92,7 +92,7 @@ fn assert_near(found: f64, expected: f64, tolerance: f64) {
 }
 
 /// The own line of an entry in gprof's call graph.
-#[derive(Debug, PartialEq)]
+#[derive(Debug, Default)]
 struct Entry {
     own: f64,
     children: f64,

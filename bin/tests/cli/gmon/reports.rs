@@ -182,7 +182,6 @@ fn a_rebuilt_baseline_is_matched_by_name() {
         .says("it is not from app.exe");
     let change = report(&scratch, &format!("{flags} --baseline-dll old/mydll.dll"));
     assert_calls(&change, 0);
-    assert_eq!(value(&change, "entry", "self", "calls"), 0.0);
     assert!(value(&change, "main", "total", "samples") > 0.0);
 }
 

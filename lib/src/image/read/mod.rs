@@ -56,8 +56,7 @@ pub(super) fn binary(input: Input) -> Result<Image> {
             .flatten()
             .map(Vec::from)
             .or_else(|| file.mach_uuid().ok()?.map(Vec::from)),
-        debug_link: (file.gnu_debuglink().ok().flatten())
-            .map(|(name, crc)| (String::from_utf8_lossy(name).into_owned(), crc)),
+        debug_link: debug_link(&file),
         dwarf: (file.has_debug_symbols() || file.section_by_name(".zdebug_info").is_some())
             .then(|| input.clone()),
         table: table::read(&file, container)?,
@@ -95,6 +94,20 @@ fn wrong_kind(bytes: &[u8]) -> Error {
         }
     };
     Error::new(ErrorKind::Unsupported, cause)
+}
+
+/// object reads this section only in ELF files, and MinGW's tools write it in PE files too.
+fn debug_link(file: &File<'_>) -> Option<(String, u32)> {
+    let data = file.section_by_name(".gnu_debuglink")?.data().ok()?;
+    let name = &data[..memchr::memchr(0, data)?];
+    let crc = *data
+        .get((name.len() + 1).next_multiple_of(4)..)?
+        .first_chunk()?;
+    let crc = match file.is_little_endian() {
+        true => u32::from_le_bytes(crc),
+        false => u32::from_be_bytes(crc),
+    };
+    Some((String::from_utf8_lossy(name).into_owned(), crc))
 }
 
 fn range(address: u64, size: u64) -> Range<StaticAddress> {

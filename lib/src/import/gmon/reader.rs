@@ -5,9 +5,12 @@ use std::ops::Range;
 
 use crate::address::{RuntimeAddress, Shift, StaticAddress};
 use crate::format::gmon::{Dialect, Gmon, Histogram};
-use crate::image::{Cursor, Image};
+use crate::image::{Cursor, Extent, Image};
 use crate::import::Names;
 use crate::profile::{BlockCount, Builder, CallArc, Frame, FrameId, LabelsId};
+
+/// A longer gap between two functions is not there to align the second.
+const MOST_PADDING: u64 = 64;
 
 pub(super) struct Reader<'a> {
     builder: &'a mut Builder,
@@ -129,16 +132,27 @@ impl<'a> Reader<'a> {
     /// with the padding after a function counting toward it.
     fn split(&mut self, bin: Range<u64>, parts: &mut Vec<(StaticAddress, u64)>) {
         parts.clear();
-        let first = self.cursor.seek(StaticAddress(bin.start));
-        let mut overlapping = (self.image.functions()[first..].iter())
+        let functions = self.image.functions();
+        let mut first = self.cursor.seek(StaticAddress(bin.start));
+        if let Some([before, next]) = first
+            .checked_sub(1)
+            .and_then(|at| functions.get(at..at + 2))
+            && bin.start < next.range.start.0
+            && next.range.start.0 < bin.end
+            && next.range.start.0 - before.range.end.0 < MOST_PADDING
+            && !self.image.is_stripped()
+        {
+            first -= 1;
+        }
+        let mut overlapping = (functions[first..].iter())
             .take_while(|function| function.range.start.0 < bin.end)
             .peekable();
-        while let Some(function) = overlapping.next() {
-            let start = function.range.start.0.max(bin.start);
+        while let Some(Extent { range, .. }) = overlapping.next() {
+            let start = range.start.0.max(bin.start);
             let end = (overlapping.peek()).map_or(bin.end, |next| next.range.start.0);
             let bytes = (end & !1).saturating_sub(start & !1);
             if bytes > 0 {
-                parts.push((StaticAddress(start), bytes));
+                parts.push((StaticAddress(start.min(range.end.0 - 1)), bytes));
             }
         }
         if parts.is_empty() {
