@@ -86,13 +86,13 @@ pub fn scan(bytes: Vec<u8>) {
         let scan = Scan::new(&heap);
         let blocks = Verdict::ALL.map(|verdict| scan.total(verdict).blocks);
         let live = heap.histogram().into_iter().map(|class| class.tally.blocks);
-        assert_eq!(blocks.iter().sum::<u64>(), live.sum());
+        assert_eq!(blocks.iter().sum::<u64>(), live.sum::<u64>());
         let grouped = scan
             .leaks()
             .list
             .into_iter()
             .map(|group| group.tally.blocks);
-        assert_eq!(blocks[1..].iter().sum::<u64>(), grouped.sum());
+        assert_eq!(blocks[1..].iter().sum::<u64>(), grouped.sum::<u64>());
         if let Some(leak) = scan.blocks().last() {
             assert_eq!(scan.why(leak.address).unwrap().verdict, Some(leak.verdict));
         }

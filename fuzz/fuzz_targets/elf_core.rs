@@ -9,7 +9,7 @@ use std::sync::LazyLock;
 use cores::Sample;
 
 static SAMPLES: LazyLock<[Sample; 3]> = LazyLock::new(|| {
-    let is_header = |offset, value| offset < 2048 || offset < 32 << 10 && value != 0;
+    let is_header = |offset: usize, value: u64| offset < 2048 || offset < 32 << 10 && value != 0;
     ["glibc", "i386", "aarch64"].map(|name| Sample::new(name, is_header))
 });
 

@@ -10,7 +10,7 @@ use cores::Sample;
 
 static SAMPLES: LazyLock<[Sample; 3]> = LazyLock::new(|| {
     // Sizes and addresses, and not text or code.
-    let is_chosen = |offset, value| offset >= 4096 && (1..1 << 47).contains(&value);
+    let is_chosen = |offset: usize, value: u64| offset >= 4096 && (1..1 << 47).contains(&value);
     ["glibc", "i386", "aarch64"].map(|name| Sample::new(name, is_chosen))
 });
 

@@ -10,7 +10,7 @@ use cores::Sample;
 
 static SAMPLE: LazyLock<Sample> = LazyLock::new(|| {
     // Counts and addresses, and not text, code or the free pattern.
-    let is_chosen = |offset, value| offset >= 4096 && (1..1 << 47).contains(&value);
+    let is_chosen = |offset: usize, value: u64| offset >= 4096 && (1..1 << 47).contains(&value);
     Sample::new("libumem", is_chosen)
 });
 
