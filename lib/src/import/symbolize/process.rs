@@ -127,6 +127,7 @@ impl<'a> Symbolizer<'a> {
     }
 
     /// Once all samples are in: warns of each module that has no names, and notes the files read.
+    #[cfg(feature = "leaks")]
     pub(crate) fn finish(self, builder: &mut Builder) {
         builder
             .warnings
@@ -134,7 +135,7 @@ impl<'a> Symbolizer<'a> {
         builder.inputs.extend(self.space.binaries().inputs());
     }
 
-    /// As [`finish`](Self::finish), where the warnings can say how much each module holds.
+    /// Once all samples are in: warns of each module that has no names, with how much it holds.
     pub(crate) fn into_profile(self, builder: Builder) -> Profile {
         let mut profile = builder.finish();
         let gaps = self.gaps.warnings(self.space, Some(&profile));

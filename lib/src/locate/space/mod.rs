@@ -50,6 +50,7 @@ impl Placed {
         Self::static_address(&self.image, self.shift, address)
     }
 
+    #[cfg(feature = "leaks")]
     pub(crate) fn to_runtime(&self, address: StaticAddress) -> RuntimeAddress {
         Self::runtime_address(&self.image, self.shift, address)
     }
@@ -197,6 +198,7 @@ fn original(copy: &Mapping, whole: &[Mapping]) -> Option<RuntimeAddress> {
 
 impl<'a> AddressSpace<'a> {
     /// `dump` is the file that the mappings are from; binaries may be beside it.
+    #[cfg(feature = "leaks")]
     pub(crate) fn new(mut mappings: Vec<Mapping>, binaries: &'a Binaries, dump: &Path) -> Self {
         mappings.retain(Mapping::is_file);
         Self::with_modules(LoadedModule::group(mappings), binaries, dump)
