@@ -204,15 +204,13 @@ fn a_huge_count_in_a_small_file_allocates_nothing() {
             &[0xff, 0xff, 1, 0],
             &[&[0; 4], &histogram(&[0; 4]), &[1, 0, 0, 0], &huge],
         ),
-        [0, 3, 0, 10_000, 0, 1, 1 << 60, 1]
-            .map(u64::to_le_bytes)
-            .concat(),
     ] {
         scratch.write("huge", bytes);
-        assert_refused(&scratch, "{} --dll mydll.dll -o out", "huge", "");
-        let run = capped(&scratch, "", "info {}", "huge");
-        assert!(matches!(run.status, Some(0 | 1)) && (run.stdout + &run.stderr).contains("byte"));
+        assert_refused(&scratch, "{} --dll mydll.dll -o out", "huge", "truncated");
     }
+    let words = [0, 3, 0, 10_000, 0, 1, 1 << 60, 1];
+    scratch.write("huge", words.map(u64::to_le_bytes).concat());
+    capped(&scratch, "", "report {}", "huge").says("cut short");
 }
 
 #[test]
@@ -249,7 +247,7 @@ fn input_past_a_limit_is_refused() {
         (
             "report --dll mydll.dll --policy {}",
             "a malloc ((x{900}){900}){900}".into(),
-            "limit",
+            "too large",
         ),
         (
             "leaks cores/glibc.core.zst --suppress {}",
