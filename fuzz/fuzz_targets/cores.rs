@@ -1,5 +1,7 @@
 //! What the targets for cores share. A core is too large and too empty to mutate as it is, so the
-//! input is a list of changes to a real one.
+//! input is a list of changes to a real one. Run them with `-len_control=0`.
+
+use std::ops::Range;
 
 use gmonfix::files::Input;
 use gmonfix::heap::Heap;
@@ -9,6 +11,12 @@ use gmonfix::process::Process;
 
 const SAMPLES: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/../samples/cores");
 
+#[allow(dead_code, reason = "each target changes one part")]
+pub enum Part {
+    Headers,
+    Data,
+}
+
 pub struct Sample {
     bytes: Vec<u8>,
     word: usize,
@@ -17,19 +25,39 @@ pub struct Sample {
 }
 
 impl Sample {
-    /// `is_chosen` picks words by their offset and their value.
-    pub fn new(name: &str, is_chosen: impl Fn(usize, u64) -> bool) -> Self {
+    pub fn new(name: &str, part: Part) -> Self {
         let input = Input::open(format!("{SAMPLES}/{name}.core.zst")).unwrap();
         let mut sample = Self {
             bytes: input.bytes().to_vec(),
             word: 4 * usize::from(input.bytes()[4]),
             places: Vec::new(),
         };
-        let places = (0..sample.bytes.len() - 16).step_by(sample.word);
-        sample.places = places
-            .filter(|&at| is_chosen(at, sample.read(at)))
-            .collect();
+        let (notes, writable) = sample.segments();
+        let ranges = match part {
+            Part::Headers => Vec::from_iter(std::iter::once(0..notes.end)),
+            Part::Data => writable,
+        };
+        let places = (ranges.into_iter()).flat_map(|range| range.step_by(sample.word));
+        // Counts, sizes and addresses, and not text or the free pattern.
+        let is_telling = |&at: &usize| (1..1 << 47).contains(&sample.read(at));
+        sample.places = places.filter(|&at| at < 1024 || is_telling(&at)).collect();
         sample
+    }
+
+    /// Where the notes and the writable segments are in the file.
+    fn segments(&self) -> (Range<usize>, Vec<Range<usize>>) {
+        let (table, size, flags) = if self.word == 8 {
+            (64, 56, 4)
+        } else {
+            (52, 32, 24)
+        };
+        let entries = (0..usize::from(self.bytes[table - 8])).map(|index| table + index * size);
+        let range = |entry| {
+            let start = self.read(entry + self.word) as usize;
+            start..start + self.read(entry + 4 * self.word) as usize
+        };
+        let writable = entries.filter(|entry| self.bytes[entry + flags] & 2 != 0);
+        (range(table), writable.map(range).collect())
     }
 
     fn read(&self, place: usize) -> u64 {
@@ -40,9 +68,11 @@ impl Sample {
     /// Every eight bytes of `changes` say where to change what.
     pub fn changed(&self, changes: &[u8]) -> Vec<u8> {
         let (mut bytes, mut length) = (self.bytes.clone(), self.bytes.len());
+        let last = length - self.word;
         let place = |number: u32| self.places[number as usize % self.places.len()];
         for &[a, b, c, how, e, f, g, h] in changes.as_chunks().0 {
             let at = place(u32::from_le_bytes([a, b, c, 0])) + usize::from(how >> 7) * self.word;
+            let at = at.min(last);
             let number = u32::from_le_bytes([e, f, g, h]);
             let value = match how % 8 {
                 0 => u64::from(number),
@@ -52,10 +82,11 @@ impl Sample {
                 4 => self.read(at).wrapping_add_signed(i64::from(e as i8) * 8),
                 5 => self.read(place(number)),
                 6 => u64::from(number) << 32,
-                _ => {
+                _ if how == u8::MAX => {
                     length = at;
                     continue;
                 }
+                _ => 0,
             };
             bytes[at..][..self.word].copy_from_slice(&value.to_le_bytes()[..self.word]);
         }

@@ -6,12 +6,10 @@ mod cores;
 
 use std::sync::LazyLock;
 
-use cores::Sample;
+use cores::{Part, Sample};
 
-static SAMPLES: LazyLock<[Sample; 3]> = LazyLock::new(|| {
-    let is_header = |offset: usize, value: u64| offset < 2048 || offset < 32 << 10 && value != 0;
-    ["glibc", "i386", "aarch64"].map(|name| Sample::new(name, is_header))
-});
+static SAMPLES: LazyLock<[Sample; 3]> =
+    LazyLock::new(|| ["glibc", "i386", "aarch64"].map(|name| Sample::new(name, Part::Headers)));
 
 libfuzzer_sys::fuzz_target!(|bytes: &[u8]| match bytes {
     [] | [0x7f, ..] => cores::scan(bytes.to_vec()),

@@ -6,13 +6,10 @@ mod cores;
 
 use std::sync::LazyLock;
 
-use cores::Sample;
+use cores::{Part, Sample};
 
-static SAMPLES: LazyLock<[Sample; 3]> = LazyLock::new(|| {
-    // Sizes and addresses, and not text or code.
-    let is_chosen = |offset: usize, value: u64| offset >= 4096 && (1..1 << 47).contains(&value);
-    ["glibc", "i386", "aarch64"].map(|name| Sample::new(name, is_chosen))
-});
+static SAMPLES: LazyLock<[Sample; 3]> =
+    LazyLock::new(|| ["glibc", "i386", "aarch64"].map(|name| Sample::new(name, Part::Data)));
 
 libfuzzer_sys::fuzz_target!(|bytes: &[u8]| {
     if let [which, changes @ ..] = bytes {
