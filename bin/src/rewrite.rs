@@ -3,6 +3,7 @@
 use std::path::{Path, PathBuf};
 
 use anyhow::bail;
+use clap::CommandFactory;
 use gmonfix::format::Format;
 use gmonfix::format::gmon::Dialect;
 use gmonfix::rewrite::{Rewritten, Source};
@@ -59,11 +60,7 @@ pub(crate) fn run(arguments: Arguments) -> anyhow::Result<Outcome> {
             "standard output cannot take both the profile and JSON; give -o a file".to_owned()
         ));
     }
-    if std::env::args_os().len() == 1 && !profiles[0].exists() {
-        bail!(Usage(
-            "there is no gmon.out here; `gmonfix --help` shows what gmonfix reads".to_owned()
-        ));
-    }
+    check_first(&profiles[0])?;
     let dialect = to.map(|name| match name {
         DialectName::Gnu => Dialect::Gnu,
         DialectName::Bsd44 => Dialect::Bsd44,
@@ -106,6 +103,25 @@ pub(crate) fn run(arguments: Arguments) -> anyhow::Result<Outcome> {
         ));
     }
     Ok(Outcome::Done)
+}
+
+/// With no command, any first word is taken for a profile. One that is no file may be something else.
+fn check_first(profile: &Path) -> Result<(), Usage> {
+    if profile.exists() {
+        return Ok(());
+    }
+    if std::env::args_os().len() == 1 {
+        let hint = "there is no gmon.out here; `gmonfix --help` shows what gmonfix reads";
+        return Err(Usage(hint.into()));
+    }
+    let (word, cli) = (profile.to_string_lossy(), crate::Cli::command());
+    let mut commands = cli.get_subcommands().map(clap::Command::get_name);
+    match commands.find(|command| strsim::osa_distance(command, &word) <= 1) {
+        Some(command) => Err(Usage(format!(
+            "{word}: there is no such file; for the command, start with `gmonfix {command}`"
+        ))),
+        None => Ok(()),
+    }
 }
 
 fn next_step(rewritten: &Rewritten<'_>, has_binary: bool, output: &str) -> String {

@@ -49,6 +49,14 @@ fn every_help_has_an_example() {
 }
 
 #[test]
+fn a_mistyped_or_misplaced_command_is_pointed_out() {
+    for arguments in ["reprot gmon.out", "--dll mydll.dll report"] {
+        let run = Scratch::with_sample("win32-dll").gmonfix(arguments);
+        run.exits(2).says("start with `gmonfix report`");
+    }
+}
+
+#[test]
 fn manual_pages_and_completions_know_the_flags() {
     let scratch = Scratch::new();
     scratch.gmonfix("generate share").ok();
