@@ -49,6 +49,11 @@
 //! | `pprof` | pprof's format, read and written |
 
 #![deny(missing_docs)]
+// The build with every feature is the one that can tell what nothing uses.
+#![cfg_attr(
+    not(all(feature = "exports", feature = "leaks", feature = "pprof")),
+    allow(dead_code, unused_imports)
+)]
 
 pub mod address;
 mod error;

@@ -48,13 +48,13 @@ impl Lines {
 
     /// The file of the line at `address`, which costs far less than its frames.
     pub(crate) fn file(&self, address: StaticAddress) -> Option<&str> {
-        self.with_dependent(|_, context| context.find_location(address.0).ok()??.file)
+        self.with_dependent(|_, context| context.find_location(probe(address)).ok()??.file)
     }
 
     /// Innermost first; empty where DWARF knows nothing of `address`.
     pub(crate) fn frames(&self, address: StaticAddress) -> Vec<SourceFrame<'_>> {
         self.with_dependent(|_, context| {
-            let Ok(mut frames) = context.find_frames(address.0).skip_all_loads() else {
+            let Ok(mut frames) = context.find_frames(probe(address)).skip_all_loads() else {
                 return Vec::new();
             };
             let frames = std::iter::from_fn(|| frames.next().ok().flatten());
@@ -66,6 +66,12 @@ impl Lines {
             frames.collect()
         })
     }
+}
+
+/// addr2line adds one to an address, which must not overflow.
+#[cfg(feature = "dwarf")]
+fn probe(address: StaticAddress) -> u64 {
+    address.0.min(u64::MAX - 1)
 }
 
 #[cfg(not(feature = "dwarf"))]

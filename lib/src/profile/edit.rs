@@ -78,7 +78,6 @@ impl Profile {
     }
 
     /// Gives each sample the label `key`, with the entry of `values` that `choices` has for it.
-    #[cfg_attr(not(feature = "policy"), expect(dead_code))]
     pub(crate) fn label_samples(&mut self, key: &str, values: &[&str], choices: &[usize]) {
         let mut known = HashMap::default();
         for (id, &choice) in self.samples.labels.iter_mut().zip(choices) {

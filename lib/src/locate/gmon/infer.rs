@@ -10,8 +10,6 @@ use crate::address::{RuntimeAddress, Shift, StaticAddress};
 use crate::format::gmon::Dialect;
 use crate::image::Container;
 
-/// Enough for 16 GiB of code, and a bound on the work for a binary that claims more.
-const MAX_CANDIDATES: usize = 1 << 22;
 /// Enough to show that the answer is ambiguous.
 const MAX_FITS: usize = 8;
 
@@ -42,7 +40,7 @@ pub(super) fn only_fit(evidence: &Evidence<'_>) -> Result<Fit> {
 pub(super) fn fits(evidence: &Evidence<'_>) -> Vec<Fit> {
     let confirmed = |shifts: &mut dyn Iterator<Item = Shift>| -> Vec<Fit> {
         shifts
-            .take(MAX_CANDIDATES)
+            .take(most_candidates(evidence))
             .filter_map(|shift| evidence.confirm(shift))
             .take(MAX_FITS)
             .collect()
@@ -60,6 +58,11 @@ pub(super) fn fits(evidence: &Evidence<'_>) -> Vec<Fit> {
         fits = confirmed(&mut by_prologues(evidence));
     }
     fits
+}
+
+/// More than the code that a file can hold or describe, and a bound on the work where it claims more.
+pub(super) fn most_candidates(evidence: &Evidence<'_>) -> usize {
+    (evidence.image.bytes().len() / 8).clamp(1 << 10, 1 << 22)
 }
 
 /// The shifts that put the start of the histogram on an anchor.

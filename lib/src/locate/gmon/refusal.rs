@@ -37,7 +37,7 @@ pub(super) fn several_fit(fits: &[Fit]) -> Error {
 pub(super) fn nothing_fits(evidence: &Evidence<'_>) -> Error {
     let name = evidence.image.name();
     let possible = infer::by_pages(evidence)
-        .take(1 << 16)
+        .take(infer::most_candidates(evidence).min(1 << 16))
         .filter_map(|shift| evidence.allow(shift));
     let possible: Vec<Fit> = if has_other_length(evidence) {
         Vec::new()
