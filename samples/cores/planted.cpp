@@ -198,17 +198,19 @@ void *churns(void *) {
     }
 }
 
+// The complement of a pointer, and zero once a vector register has the pointer.
+volatile unsigned long hidden;
+
 void *holds_in_vector(void *) {
-    static volatile unsigned long hidden;
     cleanly([] { hidden = ~reinterpret_cast<unsigned long>(plant("vector-register", 360, "reachable")); });
     scrub();
     sem_post(&planted);
 #if defined(__x86_64__)
-    asm volatile("not %0; movq %0, %%xmm7; xor %0, %0; 1: mov $34, %%eax; syscall; jmp 1b" ::"d"(hidden));
+    asm volatile("not %0; movq %0, %%xmm7; xor %0, %0; mov %0, (%1); 1: mov $34, %%eax; syscall; jmp 1b" ::"d"(hidden), "S"(&hidden));
 #elif defined(__i386__)
-    asm volatile("not %0; movd %0, %%xmm7; xor %0, %0; 1: mov $29, %%eax; int $0x80; jmp 1b" ::"d"(hidden));
+    asm volatile("not %0; movd %0, %%xmm7; xor %0, %0; mov %0, (%1); 1: mov $29, %%eax; int $0x80; jmp 1b" ::"d"(hidden), "S"(&hidden));
 #elif defined(__aarch64__)
-    asm volatile("mvn %0, %0; fmov d7, %0; mov %0, 0; 1: yield; b 1b" ::"r"(hidden));
+    asm volatile("mvn %0, %0; fmov d7, %0; mov %0, 0; str %0, [%1]; 1: yield; b 1b" ::"r"(hidden), "r"(&hidden));
 #endif
     return nullptr;
 }
@@ -261,7 +263,7 @@ const struct { const char *name; void (*run)(); } cases[] = {
     {"ended-thread", [] { pthread_t id; start(ends, nullptr, &id), pthread_join(id, nullptr); }},
     {"heaps", [] { start(fills_heaps); }},
     {"churn", [] { for (int i = 0; i < 3; i++) start(churns); }},
-    {"vector", [] { start(holds_in_vector); }},
+    {"vector", [] { for (start(holds_in_vector); hidden;) usleep(1000); }},
     {"sbrk", [] { outgrow(static_cast<void **>(sbrk(5000))); }},
     {"no-brk", block_break},
     {"aligned", align},
