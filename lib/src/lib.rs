@@ -49,9 +49,14 @@
 //! | `pprof` | pprof's format, read and written |
 
 #![deny(missing_docs)]
-// The build with every feature is the one that can tell what nothing uses.
+// The build for Linux with every feature is the one that can tell what nothing uses.
 #![cfg_attr(
-    not(all(feature = "exports", feature = "leaks", feature = "pprof")),
+    not(all(
+        feature = "exports",
+        feature = "leaks",
+        feature = "pprof",
+        target_os = "linux"
+    )),
     allow(dead_code, unused_imports)
 )]
 

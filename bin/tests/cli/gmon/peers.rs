@@ -58,29 +58,27 @@ fn assert_same_as_gprof(scratch: &Scratch, binary: &str) {
     // gprof drops a symbol such as `f.part.0`, and gives its code to the function before it.
     let script = format!(
         "nm {binary} | awk '$2 ~ /^[tT]$/ && $3 ~ /[.]/ && !seen[$3]++ {{ new = $3; gsub(/[.]/, \"_\", new); print $3, new }}' > names
-         objcopy --redefine-syms=names {binary} plain
+         objcopy --redefine-syms=names {binary} plain && nm plain > plain.nm
          gmonfix --dll plain && gprof -b plain gmon2.out"
     );
     let theirs = call_graph(&scratch.shell(&script).ok().stdout);
-    let mut ours = call_graph(
-        &scratch
-            .gmonfix("report --dll plain --format gprof")
-            .ok()
-            .stdout,
-    );
-    // It does the same with a bin of mere padding, which its rounded bin width can make.
-    let nameless = ours.iter().filter(|(name, _)| name.starts_with("plain+"));
-    let in_padding: f64 = nameless.map(|(_, entry)| entry.own).sum();
-    assert!(in_padding < 0.1);
+    let ours = |symbols| {
+        let run = scratch.gmonfix(&format!("report {symbols} --format gprof"));
+        call_graph(&run.ok().stdout)
+    };
+    // It also gives a function the padding after it, as we do only where symbols have no sizes.
+    let (mut sized, mut listed) = (ours("--dll plain"), ours("--nm plain.nm"));
     assert!(theirs.len() > 150 && theirs.keys().any(|name| name.starts_with('<')));
     for (name, entry) in theirs {
-        let found = ours.remove(&name).unwrap_or_default();
-        let is_near = |one: f64, other: f64| (one - other).abs() < 0.011 + in_padding;
-        let is_same = is_near(found.own, entry.own) && is_near(found.children, entry.children);
-        assert!(
-            is_same && found.called == entry.called,
-            "{name}: {found:?}, gprof {entry:?}"
+        assert_eq!(
+            sized.remove(&name).unwrap_or_default().called,
+            entry.called,
+            "{name}"
         );
+        let found = listed.remove(&name).unwrap_or_default();
+        let is_near = |one: f64, other: f64| (one - other).abs() < 0.011;
+        let is_same = is_near(found.own, entry.own) && is_near(found.children, entry.children);
+        assert!(is_same, "{name}: {found:?}, gprof {entry:?}");
     }
 }
 

@@ -109,4 +109,11 @@ impl Histogram<'_> {
         let units_a_bin = (self.span() / 2) as f64 / self.bins() as f64;
         ((units_a_bin * bin as f64) as u64).saturating_mul(2)
     }
+
+    /// Where `profil` starts a bin. Its scale is rounded down to a 65,536th, so in a large program
+    /// that is some bytes after [`bin_offset`](Self::bin_offset).
+    pub(crate) fn profil_offset(&self, bin: usize) -> u64 {
+        let scale = (self.bytes.len() as f64 / self.span() as f64 * 65536.0).floor();
+        (2.0 * 65536.0 * bin as f64 / scale) as u64
+    }
 }

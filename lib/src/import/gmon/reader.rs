@@ -103,12 +103,23 @@ impl<'a> Reader<'a> {
         let values = |samples: f64| [samples, samples / f64::from(rate)];
         let (mut parts, mut sums) = (Vec::new(), Vec::<(FrameId, f64)>::new());
         for &(bin, count) in hits {
-            let edge = |bin| low.saturating_add(histogram.bin_offset(bin));
-            let start = edge(bin);
-            self.split(
-                start..edge(bin + 1).max(start.saturating_add(2)),
-                &mut parts,
-            );
+            let range = |offset: &dyn Fn(usize) -> u64| {
+                let [start, end] = [bin, bin + 1].map(|edge| low.saturating_add(offset(edge)));
+                start..end.max(start.saturating_add(2))
+            };
+            let usual = range(&|edge| histogram.bin_offset(edge));
+            self.split(usual.clone(), &mut parts);
+            // Padding never runs, so a bin of it has drifted off the function that follows.
+            let exact = range(&|edge| histogram.profil_offset(edge));
+            if parts.is_empty() && exact.start.abs_diff(usual.start) < MOST_PADDING {
+                self.split(exact, &mut parts);
+            }
+            if parts.is_empty() {
+                // A bin may start in the padding before a function that has no name.
+                let code = self.code_at(StaticAddress(usual.end.saturating_sub(1)));
+                let start = code.map_or(usual.start, |code| code.start.0.max(usual.start));
+                parts.push((StaticAddress(start), 1));
+            }
             let covered: u64 = parts.iter().map(|&(_, bytes)| bytes).sum();
             for &(address, bytes) in &parts {
                 let samples = f64::from(count) * bytes as f64 / covered as f64;
@@ -154,12 +165,6 @@ impl<'a> Reader<'a> {
             if bytes > 0 {
                 parts.push((StaticAddress(start.min(range.end.0 - 1)), bytes));
             }
-        }
-        if parts.is_empty() {
-            // A bin may start in the padding before a function that has no name.
-            let code = self.code_at(StaticAddress(bin.end.saturating_sub(1)));
-            let start = code.map_or(bin.start, |code| code.start.0.max(bin.start));
-            parts.push((StaticAddress(start), 1));
         }
     }
 
