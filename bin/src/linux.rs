@@ -10,20 +10,23 @@ pub(crate) fn prepare() {
     use_huge_pages();
 }
 
-/// Asks for huge pages for the first part of the heap. With small ones, half the time of a large
+/// Asks for huge pages for the first part of a heap that all threads share. With small ones, half the time of a large
 /// report goes to page faults.
 ///
 /// Allocators that do this themselves reserve a gigabyte, and so fail under `ulimit -v`.
 #[cfg(target_env = "gnu")]
 #[expect(unsafe_code)]
 fn use_huge_pages() {
-    use nix::libc::{M_MMAP_THRESHOLD, M_TRIM_THRESHOLD, MADV_HUGEPAGE, madvise, mallopt};
+    use nix::libc::{
+        M_ARENA_MAX, M_MMAP_THRESHOLD, M_TRIM_THRESHOLD, MADV_HUGEPAGE, madvise, mallopt,
+    };
 
     const PART: usize = 30 << 20;
     const HUGE_PAGE: usize = 2 << 20;
-    // SAFETY: these change only when malloc asks the kernel for memory, and when it gives it back.
+    // SAFETY: these change only where malloc gets its memory, and when it gives it back.
     unsafe {
         mallopt(M_MMAP_THRESHOLD, (PART + HUGE_PAGE) as i32);
+        mallopt(M_ARENA_MAX, 1);
         mallopt(M_TRIM_THRESHOLD, (4 * PART) as i32);
     }
     // Once they are freed, malloc hands these untouched pages out again.

@@ -4,6 +4,7 @@ use std::path::{Path, PathBuf};
 
 use anyhow::bail;
 use clap::CommandFactory;
+use gmonfix::files::Output;
 use gmonfix::format::Format;
 use gmonfix::format::gmon::Dialect;
 use gmonfix::rewrite::{Rewritten, Source};
@@ -66,19 +67,25 @@ pub(crate) fn run(arguments: Arguments) -> anyhow::Result<Outcome> {
         DialectName::Bsd44 => Dialect::Bsd44,
         DialectName::Bsd => Dialect::Bsd,
     });
+    let is_named = output.is_some();
+    let output = output.unwrap_or_else(|| "gmon2.out".into());
+    let mut destination = Output::new(&output, &profiles)?;
     let profiles = open_all(&profiles)?;
+    if let ([only], None) = (&profiles[..], dialect)
+        && Format::detect(only.bytes()) == Some(Format::Gmon)
+    {
+        destination = destination.repeating(only);
+    }
     let has_binary = !binaries.dll.is_empty();
     let locator = location.locator(binaries.open()?);
     let rewritten = Rewritten::new(&profiles, &locator, dialect)?;
-    let output = match output {
-        Some(output) => output,
-        None if rewritten.format() == Format::Gmon => "gmon2.out".into(),
-        None => bail!(Usage(format!(
+    if !is_named && rewritten.format() != Format::Gmon {
+        bail!(Usage(format!(
             "say with -o OUT where to write {}, or read it with `gmonfix report`",
             rewritten.format()
-        ))),
-    };
-    rewritten.save(&output)?;
+        )));
+    }
+    rewritten.save_to(destination)?;
 
     let output = output.display().to_string();
     if format == Plain::Json {

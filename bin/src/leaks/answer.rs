@@ -95,7 +95,7 @@ impl<'a> Answer<'a> {
         })
     }
 
-    pub(super) fn write(&self, output: &Output, view: &View) -> gmonfix::Result<()> {
+    pub(super) fn write(&self, output: Output, view: &View) -> gmonfix::Result<()> {
         output.write(|out| match view.format {
             Format::Json => console::json(out, self, &self.warnings),
             _ => text::write(out, self, view.options.top),

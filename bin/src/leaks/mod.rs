@@ -138,7 +138,7 @@ pub(crate) fn run(arguments: Arguments) -> anyhow::Result<Outcome> {
     } else {
         let heading = Heading::new(&process, &heap);
         let answer = Answer::new(heading, &scan, &groups, earlier.as_ref(), &extras, &view)?;
-        answer.write(&output, &view)?;
+        answer.write(output, &view)?;
     }
     Ok(match fail_on {
         Some(fail_on) if fail_on.is_met_by(&scan) => Outcome::Found,

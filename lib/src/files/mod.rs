@@ -2,6 +2,7 @@
 //!
 //! The path `-` is standard input or standard output.
 
+mod head_start;
 mod input;
 mod output;
 pub(crate) mod text;

@@ -82,15 +82,21 @@ impl Report {
                 Sort::Calls => [calls, own, total],
                 Sort::Name => [0; 3],
             };
-            (Reverse(sizes), &*row.function.name, id)
+            (Reverse(sizes), id)
         });
         let mut keys: Vec<_> = keys.collect();
+        // Names are slow to compare, so only those that can still come first are.
         if most < keys.len() {
-            keys.select_nth_unstable(most);
-            keys.truncate(most);
+            let (_, &mut (least, _), _) = keys.select_nth_unstable(most);
+            keys.retain(|&(sizes, _)| sizes <= least);
         }
+        let named = |&(sizes, id): &(_, FunctionId)| (sizes, &*self.profile()[id].name, id);
+        let mut keys: Vec<_> = keys.iter().map(named).collect();
         keys.sort_unstable();
-        keys.iter().map(|&(.., id)| self.row(id)).collect()
+        keys.iter()
+            .take(most)
+            .map(|&(.., id)| self.row(id))
+            .collect()
     }
 
     /// For each function, its position in `rows`.

@@ -103,6 +103,11 @@ impl<'a> Rewritten<'a> {
 
     /// Writes the file atomically, unless `path` is one of the files that were read.
     pub fn save(&self, path: impl AsRef<Path>) -> Result<()> {
-        Output::new(path.as_ref(), &self.inputs)?.write(|out| self.write(out))
+        self.save_to(Output::new(path.as_ref(), &self.inputs)?)
+    }
+
+    /// As [`save`](Self::save), to an output that may have had a head start.
+    pub fn save_to(&self, output: Output) -> Result<()> {
+        output.sparing(&self.inputs)?.write(|out| self.write(out))
     }
 }

@@ -1,5 +1,6 @@
 //! The flat profile.
 
+use std::cmp::Reverse;
 use std::io::{self, Write};
 
 use super::line::Line;
@@ -18,23 +19,18 @@ const PREFIXES: [(&str, f64); 8] = [
 ];
 
 /// The entries that have a line, the costliest first.
-pub(super) fn order<'a>(listing: &'a Listing<'a>) -> Vec<Entry<'a>> {
+fn order<'a>(listing: &'a Listing<'a>) -> Vec<&'a Entry<'a>> {
     let entries = listing.entries.iter();
     let shown = entries.filter(|entry| entry.own > 0.0 || entry.calls > 0);
-    let mut entries: Vec<_> = shown.cloned().collect();
-    entries.sort_unstable_by(|one, other| {
-        (other.own.total_cmp(&one.own))
-            .then(other.calls.cmp(&one.calls))
-            .then_with(|| one.name.cmp(&other.name))
-    });
-    entries
+    // The bits of a number that is not negative order as the number does.
+    let key = |entry: &Entry<'_>| Reverse((entry.own.to_bits(), entry.calls as u64));
+    let mut keyed: Vec<_> = shown.map(|at| ((key(at), &*at.name), at)).collect();
+    keyed.sort_unstable_by_key(|&(key, _)| key);
+    keyed.into_iter().map(|(_, entry)| entry).collect()
 }
 
-pub(super) fn write(
-    listing: &Listing<'_>,
-    entries: &[Entry<'_>],
-    out: &mut dyn Write,
-) -> io::Result<()> {
+pub(super) fn write(listing: &Listing<'_>, out: &mut dyn Write) -> io::Result<()> {
+    let entries = order(listing);
     // The costliest call sets the unit.
     let called = entries.iter().filter(|entry| entry.calls > 0);
     let costliest =

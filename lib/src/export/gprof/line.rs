@@ -42,7 +42,12 @@ impl Line {
     }
 
     /// As `%*.1f` or `%*.2f`.
+    #[inline]
     pub(super) fn fixed(&mut self, value: f64, width: usize, decimals: u32) -> &mut Self {
+        // Most numbers in a large listing are this one.
+        if decimals == 2 && (0.0..0.004).contains(&value) {
+            return self.spaces(width.saturating_sub(4)).text("0.00");
+        }
         let unit = 10_u32.pow(decimals);
         let scaled = value * f64::from(unit);
         let rounded = (scaled + 0.5) as u32;

@@ -8,6 +8,7 @@ mod plan;
 
 use std::borrow::Cow;
 use std::io::{self, Write};
+use std::sync::OnceLock;
 
 use crate::profile::{FunctionId, Unit};
 use crate::report::Report;
@@ -15,9 +16,13 @@ use crate::text::printable;
 
 pub(super) fn write(report: &Report, out: &mut dyn Write) -> io::Result<()> {
     let listing = Listing::new(report);
-    let (order, plan) = rayon::join(|| flat::order(&listing), || plan::Plan::new(&listing));
-    flat::write(&listing, &order, out)?;
-    page::write(&plan, out)
+    let plan = OnceLock::new();
+    let plan = || plan.get_or_init(|| plan::Plan::new(&listing));
+    rayon::in_place_scope(|scope| {
+        scope.spawn(|_| _ = plan());
+        flat::write(&listing, out)
+    })?;
+    page::write(plan(), out)
 }
 
 /// The report in gprof's terms.
@@ -30,7 +35,6 @@ struct Listing<'a> {
     entries: Vec<Entry<'a>>,
 }
 
-#[derive(Clone)]
 struct Entry<'a> {
     id: FunctionId,
     /// Printable, and unlike any other.

@@ -123,9 +123,10 @@ impl Graph {
 
     pub(crate) fn callers(&self, function: FunctionId) -> impl Iterator<Item = Edge<'_>> {
         let (order, starts) = self.by_callee.get_or_init(|| {
-            let mut order: Vec<u32> = (0..self.links.len() as u32).collect();
-            order.sort_by_key(|&link| self.links[link as usize].callee);
             let callees = self.links.iter().map(|link| link.callee);
+            let mut order: Vec<_> = callees.clone().zip(0..).collect();
+            order.sort_unstable();
+            let order = order.into_iter().map(|(_, link)| link).collect();
             (order, starts(self.functions(), callees))
         });
         (order[span(starts, function)].iter()).map(|&link| self.edge(&self.links[link as usize]))
