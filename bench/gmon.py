@@ -61,7 +61,9 @@ def make_inputs(scale: int) -> Path:
         site = (starts[caller] + rng.randrange(12, 40)) & ~3
         arcs[site, starts[callee] + 8] = int(rng.paretovariate(0.7)) % 2**31
     with open(folder / "gmon.out", "wb") as profile:
-        profile.write(struct.pack("<5I12x", low + SHIFT, high + SHIFT, 32 + len(bins), 0x51879, 100))
+        profile.write(
+            struct.pack("<5I12x", low + SHIFT, high + SHIFT, 32 + len(bins), 0x51879, 100)
+        )
         profile.write(bins)
         for (site, entry), calls in sorted(arcs.items()):
             profile.write(struct.pack("<3I", site + SHIFT, entry + SHIFT, calls))

@@ -9,6 +9,8 @@ use gmonfix::files::Input;
 use gmonfix::image::{Binaries, Search};
 use gmonfix::locate::{Location, Locator, Target};
 
+use crate::wildcards::expanded;
+
 #[derive(Args, Clone)]
 #[command(next_help_heading = "Binaries")]
 pub(crate) struct BinaryFlags {
@@ -48,8 +50,8 @@ impl BinaryFlags {
 
     pub(crate) fn open(self) -> gmonfix::Result<Binaries> {
         let mut search = Search::default();
-        search.binaries = self.dll;
-        search.listings = self.nm;
+        search.binaries = expanded(&self.dll);
+        search.listings = expanded(&self.nm);
         search.debug_files = self.debug_file;
         search.search_dirs = self.search_dir;
         search.sysroot = self.sysroot;
@@ -191,5 +193,5 @@ impl<T: FromStr> FromStr for ForFile<T> {
 }
 
 pub(crate) fn open_all(paths: &[PathBuf]) -> gmonfix::Result<Vec<Input>> {
-    paths.iter().map(Input::open).collect()
+    expanded(paths).iter().map(Input::open).collect()
 }

@@ -6,9 +6,9 @@ use gmonfix::files::Input;
 use gmonfix::import::Description;
 use gmonfix::text::printable;
 
-use crate::Outcome;
 use crate::arguments::{BinaryFlags, LocationFlags};
 use crate::console::{self, Plain};
+use crate::{Outcome, wildcards};
 
 /// Say what a file is and holds, and why a report of it would be empty
 #[derive(clap::Args)]
@@ -27,7 +27,7 @@ pub(crate) struct Arguments {
 }
 
 pub(crate) fn run(arguments: Arguments) -> anyhow::Result<Outcome> {
-    let file = Input::open(&arguments.file)?;
+    let file = Input::open(wildcards::one(&arguments.file)?)?;
     let description = Description::new(
         &file,
         &arguments.location.locator(arguments.binaries.open()?),

@@ -12,6 +12,7 @@ mod report;
 mod rewrite;
 mod symbols;
 mod view;
+mod wildcards;
 
 use std::process::ExitCode;
 
@@ -75,8 +76,7 @@ impl std::error::Error for Usage {}
 fn main() -> ExitCode {
     #[cfg(target_os = "linux")]
     linux::prepare();
-    // Windows shells leave wildcards to the program.
-    let cli = Cli::parse_from(wild::args_os());
+    let cli = Cli::parse();
     let outcome = match cli.command {
         None => rewrite::run(cli.rewrite),
         Some(Command::Report(arguments)) => report::run(arguments),

@@ -8,6 +8,8 @@ use gmonfix::process::Process;
 use gmonfix::text::{counted, printable};
 use serde::Serialize;
 
+use crate::wildcards;
+
 #[derive(clap::Args)]
 #[group(required = true, multiple = false)]
 pub(crate) struct Subject {
@@ -19,11 +21,11 @@ pub(crate) struct Subject {
 }
 
 impl Subject {
-    pub(crate) fn open(&self) -> gmonfix::Result<Process> {
-        match self.pid {
-            Some(pid) => Process::attach(pid),
-            None => Process::open(self.core.clone().unwrap_or_default()),
-        }
+    pub(crate) fn open(&self) -> anyhow::Result<Process> {
+        Ok(match self.pid {
+            Some(pid) => Process::attach(pid)?,
+            None => Process::open(wildcards::one(&self.core.clone().unwrap_or_default())?)?,
+        })
     }
 }
 

@@ -67,7 +67,6 @@ fn paths_may_be_as_windows_users_have_them() {
         .ok()
         .says(r"wrote Größe und 測定\sum é.bin")
         .says("would replace the input");
-    // Wine quotes only what has a space, and a quoted wildcard is none.
     let run = shell(
         &scratch,
         r"mv Größe* runs; exe report 'runs\*.out' -b 'runs\app.exe'",

@@ -65,6 +65,19 @@ fn runs_at_different_bases_merge() {
 }
 
 #[test]
+fn wildcards_that_the_shell_left_are_expanded() {
+    let scratch = Scratch::new();
+    scratch.copy_from(&repository("samples/win64-exe"), "runs[1]");
+    assert_calls(&report(&scratch, "runs[1]/*.out --dll runs[1]/a??.exe"), 2);
+    scratch.gmonfix("info runs[1]/g*").ok().prints("14 arcs");
+    scratch
+        .gmonfix("info runs[1]/*.out")
+        .exits(2)
+        .says("2 files");
+    scratch.gmonfix("report *.absent").exits(1).says("*.absent");
+}
+
+#[test]
 fn a_merge_that_overflows_loses_nothing() {
     let scratch = Program::new([("main", 60_000), ("leaf", 1)])
         .calls([(0, 1, u32::MAX)])
