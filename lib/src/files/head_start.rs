@@ -1,7 +1,7 @@
 //! A copy of an input, made in the background, to be patched into an output that mostly repeats it.
 
 use std::fs::File;
-use std::io::{self, Seek, Write};
+use std::io::{self, Read, Seek, Write};
 use std::thread::{self, JoinHandle};
 
 use super::Input;
@@ -17,7 +17,7 @@ impl HeadStart {
         let (source, mut file) = (input.clone(), to.try_clone()?);
         Ok(Self {
             input: input.clone(),
-            copying: thread::Builder::new().spawn(move || file.write_all(source.bytes()))?,
+            copying: thread::Builder::new().spawn(move || copy(&source, &mut file))?,
         })
     }
 
@@ -36,6 +36,19 @@ impl HeadStart {
         };
         contents(&mut patcher)?;
         patcher.file.set_len(patcher.offset as u64)
+    }
+}
+
+fn copy(input: &Input, to: &mut File) -> io::Result<()> {
+    // Linux copies from file to file in half the time that it takes from a mapping.
+    let Some(mut file) = input.file().filter(|_| cfg!(target_os = "linux")) else {
+        return to.write_all(input.bytes());
+    };
+    let length = input.bytes().len() as u64;
+    file.rewind()?;
+    match io::copy(&mut file.take(length), to)? == length {
+        true => Ok(()),
+        false => Err(io::ErrorKind::UnexpectedEof.into()),
     }
 }
 

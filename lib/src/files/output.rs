@@ -166,7 +166,9 @@ mod tests {
         let folder = tempfile::tempdir().unwrap();
         let path = folder.path().join("out");
         let bytes: Vec<u8> = (0..3_000_000).map(|at| (at % 251) as u8).collect();
-        let input = Input::from_bytes("in", bytes).unwrap();
+        let source = NamedTempFile::new().unwrap();
+        fs::write(&source, bytes).unwrap();
+        let input = Input::open(&source).unwrap();
         let start = || Output::new(&path, ["in"]).unwrap().repeating(&input);
         drop(start());
         assert_eq!(fs::read_dir(folder.path()).unwrap().count(), 0);

@@ -88,9 +88,8 @@ impl Image {
             .iter()
             .enumerate()
             .filter(|(_, entry)| entry.role <= Role::Boundary);
-        let mut marks: Vec<(StaticAddress, usize)> = in_code
-            .map(|(index, entry)| (entry.address, index))
-            .collect();
+        let mut marks: Vec<(StaticAddress, usize)> = Vec::with_capacity(entries.len());
+        marks.extend(in_code.map(|(index, entry)| (entry.address, index)));
         // The stable sort is quick on what tables mostly are: a few runs in order.
         marks.sort_by_key(|&(address, _)| address);
 

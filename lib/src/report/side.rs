@@ -30,17 +30,15 @@ pub(super) struct Totals {
 
 impl Side {
     pub(super) fn new(profile: Profile) -> Self {
-        let mut totals = Totals::of_stacks(&profile);
-        let mut graph = OnceLock::new();
-        if profile.arcs().is_some() {
-            let calls = Graph::of_arcs(&profile);
-            totals.add_calls(&calls);
-            graph = calls.into();
+        let calls = || profile.arcs().map(|_| Graph::of_arcs(&profile));
+        let (graph, mut totals) = rayon::join(calls, || Totals::of_stacks(&profile));
+        if let Some(graph) = &graph {
+            totals.add_calls(graph);
         }
         Self {
             profile,
             totals,
-            graph,
+            graph: graph.map(OnceLock::from).unwrap_or_default(),
         }
     }
 

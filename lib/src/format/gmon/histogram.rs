@@ -68,14 +68,7 @@ impl Histogram<'_> {
 
     /// The sum of the bins.
     pub fn samples(&self) -> u64 {
-        let mut counts = [0; 2048];
-        let sum = |bytes| {
-            self.decode(bytes, &mut counts)
-                .iter()
-                .map(|&count| u32::from(count))
-                .sum::<u32>()
-        };
-        self.bytes.chunks(4096).map(sum).map(u64::from).sum()
+        self.hits().map(|(_, count)| u64::from(count)).sum()
     }
 
     fn decode<'c>(&self, bytes: &[u8], counts: &'c mut [u16]) -> &'c [u16] {

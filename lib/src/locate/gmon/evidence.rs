@@ -13,8 +13,10 @@ use crate::text::{counted, grouped};
 pub(super) const PROLOGUE: u64 = 512;
 /// The same, where only the distance can be tested.
 pub(super) const SHORT_PROLOGUE: u64 = 96;
-/// Reading the code at every callee of a large program would page all of it in.
+/// Reading the code at every callee would page all of it in, so a sample is read: a smaller one
+/// where the file is so large that each read is of another page.
 const CALLS_CHECKED: usize = 256;
+const LARGE_FILE: usize = 32 << 20;
 /// Fewer callees than this fit a wrong shift too often to prove one.
 const CONVINCING: usize = 3;
 
@@ -81,17 +83,14 @@ impl<'a> Evidence<'a> {
         let is_inside = |to: &RuntimeAddress| {
             range.is_none_or(|(low, length)| width.wrap(to.0.wrapping_sub(low.0)) < length)
         };
-        let mut ends: Vec<RuntimeAddress> = gmon
-            .arcs
-            .iter()
-            .map(|arc| arc.to)
-            .filter(is_inside)
-            .collect();
+        let mut ends: Vec<RuntimeAddress> = gmon.arcs.iter().map(|arc| arc.to).collect();
+        ends.retain(is_inside);
         ends.sort_unstable();
-        let callees: Vec<_> = ends
-            .chunk_by(PartialEq::eq)
-            .map(|same| (same[0], same.len()))
-            .collect();
+        let mut callees = Vec::with_capacity(ends.len());
+        callees.extend(
+            ends.chunk_by(PartialEq::eq)
+                .map(|same| (same[0], same.len())),
+        );
         let mut sampled = Vec::new();
         if let Some(histogram) = gmon.histograms.first().filter(|_| callees.is_empty()) {
             let mut bins = histogram.hits().map(|(bin, _)| bin);
@@ -156,7 +155,10 @@ impl<'a> Evidence<'a> {
             impossible: 0,
             supported: 0,
         };
-        let stride = callees.len().div_ceil(CALLS_CHECKED);
+        let is_large = self.image.bytes().len() > LARGE_FILE;
+        let stride = callees
+            .len()
+            .div_ceil(CALLS_CHECKED / if is_large { 8 } else { 1 });
         let (mut previous, mut cursor) = (Landing::Unknown, self.image.cursor());
         for (index, &(callee, arcs)) in callees.iter().enumerate() {
             if !is_worth_it(&fit) {
