@@ -59,11 +59,6 @@ impl Locator {
         }
     }
 
-    /// The binaries.
-    pub fn binaries(&self) -> &Binaries {
-        &self.binaries
-    }
-
     /// Every file that has been read so far, none of which an output may replace.
     pub fn inputs(&self) -> Vec<PathBuf> {
         let maps = self

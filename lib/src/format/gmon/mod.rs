@@ -18,6 +18,9 @@ pub use histogram::Histogram;
 use crate::address::{RuntimeAddress, Word};
 use crate::{Error, Result};
 
+/// What gprof assumes of a file that states no rate.
+pub(crate) const USUAL_RATE: u32 = 100;
+
 /// The layouts that gmon.out has had.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
 #[serde(rename_all = "lowercase")]

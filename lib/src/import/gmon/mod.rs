@@ -8,15 +8,12 @@ use reader::Reader;
 
 use super::{Detail, Names};
 use crate::files::Input;
-use crate::format::gmon::{Dialect, Gmon, Histogram};
+use crate::format::gmon::{Dialect, Gmon, Histogram, USUAL_RATE};
 use crate::image::Image;
 use crate::locate::Locator;
 use crate::locate::gmon::Loaded;
 use crate::profile::{Builder, Metric, Profile, Unit};
 use crate::{Error, Result, Warning};
-
-/// What gprof assumes of a file that states no rate.
-const USUAL_RATE: u32 = 100;
 
 pub(super) fn read(file: &Input, locator: &Locator, detail: Detail) -> Result<Profile> {
     let mut loaded = Loaded::new(file, locator)?;

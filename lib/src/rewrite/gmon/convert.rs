@@ -2,12 +2,9 @@
 
 use super::merge::split_arcs;
 use crate::address::Width;
-use crate::format::gmon::{Dialect, Gmon, Layout};
+use crate::format::gmon::{Dialect, Gmon, Layout, USUAL_RATE};
 use crate::text::counted;
 use crate::{Error, ErrorKind, Result, Warning};
-
-/// What gprof assumes of a file that states no rate.
-const USUAL_RATE: u32 = 100;
 
 /// Converts to `wanted`; with none, stays in the dialect unless that would lose something.
 pub(super) fn convert<'a>(
