@@ -5,9 +5,11 @@ use std::path::Path;
 
 use clap::builder::styling::{AnsiColor, Style};
 use gmonfix::Warning;
-pub(crate) use gmonfix::export::json;
+
 use gmonfix::files::Output;
 use gmonfix::text::printable;
+
+use crate::advice::ADVISOR;
 
 /// What every command's `--format` takes.
 #[derive(Clone, Copy, Default, PartialEq, Eq, clap::ValueEnum)]
@@ -26,7 +28,7 @@ pub(crate) fn warnings<'a>(warnings: impl IntoIterator<Item = &'a Warning>) {
         message(
             AnsiColor::Yellow.on_default().bold(),
             "warning: ",
-            &warning.message,
+            &warning.advised(ADVISOR).message,
         );
     }
 }
@@ -51,18 +53,32 @@ pub(crate) fn print(
     Output::new("-", None::<&Path>)?.write(contents)
 }
 
+/// Writes a JSON document whose warnings end in advice.
+pub(crate) fn json(
+    out: &mut dyn Write,
+    body: &impl serde::Serialize,
+    warnings: &[Warning],
+) -> io::Result<()> {
+    let warnings: Vec<_> = warnings
+        .iter()
+        .map(|warning| warning.advised(ADVISOR))
+        .collect();
+    gmonfix::export::json(out, body, &warnings)
+}
+
 /// The width of the terminal, if standard output is one.
 pub(crate) fn width() -> Option<usize> {
     terminal_size::terminal_size_of(io::stdout()).map(|(width, _)| width.0.into())
 }
 
 /// A path as it would be typed into a shell.
-pub(crate) fn quoted(path: &str) -> String {
+pub(crate) fn quoted(path: impl AsRef<Path>) -> String {
+    let path = path.as_ref().to_string_lossy();
     if path
         .chars()
         .all(|c| c.is_alphanumeric() || "/\\.-_+:".contains(c))
     {
-        path.to_owned()
+        path.into_owned()
     } else {
         format!("\"{path}\"")
     }

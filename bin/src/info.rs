@@ -6,6 +6,7 @@ use gmonfix::files::Input;
 use gmonfix::import::Description;
 use gmonfix::text::printable;
 
+use crate::advice::ADVISOR;
 use crate::arguments::{BinaryFlags, LocationFlags};
 use crate::console::{self, Plain};
 use crate::{Outcome, wildcards};
@@ -36,11 +37,18 @@ pub(crate) fn run(arguments: Arguments) -> anyhow::Result<Outcome> {
         Plain::Json => console::json(out, &description, description.warnings()),
         // Here the warnings are the answer.
         Plain::Text => {
-            writeln!(out, "{description}")?;
-            description
-                .warnings()
-                .iter()
-                .try_for_each(|warning| writeln!(out, "warning: {}", printable(&warning.message)))
+            writeln!(
+                out,
+                "{}",
+                ADVISOR.complete(&description.to_string(), description.hint())
+            )?;
+            description.warnings().iter().try_for_each(|warning| {
+                writeln!(
+                    out,
+                    "warning: {}",
+                    printable(&warning.advised(ADVISOR).message)
+                )
+            })
         }
     })?;
     Ok(Outcome::Done)

@@ -1,5 +1,6 @@
 //! The `gmonfix` command: it parses arguments, calls the library and prints.
 
+mod advice;
 mod allocator;
 mod arguments;
 mod console;
@@ -98,7 +99,10 @@ fn fail(error: &anyhow::Error) -> u8 {
     if kind == Some(ErrorKind::BrokenPipe) {
         return 0;
     }
-    console::error(&format!("{error:#}"));
+    match error.downcast_ref::<gmonfix::Error>() {
+        Some(error) => console::error(&advice::ADVISOR.complete(&error.to_string(), error.hint())),
+        None => console::error(&format!("{error:#}")),
+    }
     if kind == Some(ErrorKind::Usage) || error.is::<Usage>() {
         2
     } else {

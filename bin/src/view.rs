@@ -98,6 +98,7 @@ impl ViewFlags {
         }
         let mut options = Options::default();
         options.metric = self.metric;
+        options.advisor = crate::advice::ADVISOR;
         options.top = self.top;
         options.sort = match self.sort {
             SortName::Own => Sort::Own,

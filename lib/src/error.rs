@@ -2,16 +2,21 @@
 
 use std::fmt;
 use std::io;
+use std::panic::AssertUnwindSafe;
 use std::path::{Path, PathBuf};
 
 use serde::Serialize;
+
+use crate::hint::{Advisor, Hint};
 
 /// The result of everything in this crate that can fail.
 pub type Result<T, E = Error> = std::result::Result<T, E>;
 
 /// Why a job could not be done. It displays as `file: place: cause`.
-#[derive(Debug, thiserror::Error)]
-#[error("{0}")]
+///
+/// Where the operating system or another library failed, its error is the
+/// [`source`](std::error::Error::source). The cause already quotes it.
+#[derive(Debug)]
 pub struct Error(Box<Details>);
 
 /// The class of an [`Error`], for callers that react to some of them.
@@ -46,7 +51,12 @@ struct Details {
     path: Option<PathBuf>,
     place: Option<Place>,
     cause: String,
+    hint: Option<Hint>,
+    /// Nothing changes a source once it is stored, so a panic cannot leave it half updated.
+    source: Option<AssertUnwindSafe<Source>>,
 }
+
+type Source = Box<dyn std::error::Error + Send + Sync>;
 
 #[derive(Clone, Copy, Debug)]
 enum Place {
@@ -62,6 +72,8 @@ impl Error {
             path: None,
             place: None,
             cause: cause.into(),
+            hint: None,
+            source: None,
         }))
     }
 
@@ -74,12 +86,29 @@ impl Error {
     }
 
     /// A failed system call, as in `cannot read it: No such file or directory`.
-    pub(crate) fn io(action: &str, error: &io::Error) -> Self {
+    pub(crate) fn io(action: &str, error: io::Error) -> Self {
         let kind = match error.kind() {
             io::ErrorKind::BrokenPipe => ErrorKind::BrokenPipe,
             _ => ErrorKind::Io,
         };
-        Self::new(kind, format!("cannot {action}: {error}"))
+        Self::new(kind, format!("cannot {action}: {error}")).with_source(error)
+    }
+
+    /// Keeps the error of the operating system or of another library that led to this one.
+    pub(crate) fn with_source(mut self, source: impl Into<Source>) -> Self {
+        self.0.source = Some(AssertUnwindSafe(source.into()));
+        self
+    }
+
+    /// Says what would cure this error.
+    pub(crate) fn with_hint(mut self, hint: impl Into<Option<Hint>>) -> Self {
+        self.0.hint = hint.into();
+        self
+    }
+
+    /// The same message and hint, for a job that can go on in spite of this error.
+    pub(crate) fn to_warning(&self, code: &'static str) -> Warning {
+        Warning::new(code, self.to_string()).with_hint(self.0.hint.clone())
     }
 
     /// Names the file, unless a nearer caller already has.
@@ -127,6 +156,40 @@ impl Error {
     pub fn path(&self) -> Option<&Path> {
         self.0.path.as_deref()
     }
+
+    /// The line of a text file that this error is about, counted from 1.
+    pub fn line(&self) -> Option<usize> {
+        match self.0.place? {
+            Place::Line(line) | Place::Column(line, _) => Some(line),
+            Place::Byte(_) => None,
+        }
+    }
+
+    /// The position in a binary file that this error is about, in bytes from its start.
+    pub fn offset(&self) -> Option<u64> {
+        match self.0.place? {
+            Place::Byte(offset) => Some(offset),
+            Place::Line(_) | Place::Column(..) => None,
+        }
+    }
+
+    /// What would cure this error.
+    pub fn hint(&self) -> Option<&Hint> {
+        self.0.hint.as_ref()
+    }
+}
+
+impl fmt::Display for Error {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.0.fmt(f)
+    }
+}
+
+impl std::error::Error for Error {
+    fn source(&self) -> Option<&(dyn std::error::Error + 'static)> {
+        let AssertUnwindSafe(source) = self.0.source.as_ref()?;
+        Some(source.as_ref())
+    }
 }
 
 impl fmt::Display for Details {
@@ -152,6 +215,9 @@ pub struct Warning {
     pub code: &'static str,
     /// The explanation for a person. Its wording may change.
     pub message: String,
+    /// What would cure it.
+    #[serde(skip)]
+    pub hint: Option<Hint>,
 }
 
 impl Warning {
@@ -159,7 +225,29 @@ impl Warning {
         Self {
             code,
             message: message.into(),
+            hint: None,
         }
+    }
+
+    /// Says what would cure this warning.
+    pub(crate) fn with_hint(mut self, hint: impl Into<Option<Hint>>) -> Self {
+        self.hint = hint.into();
+        self
+    }
+
+    /// Starts the message with the name of the file or process that it is about.
+    pub(crate) fn about(mut self, subject: impl fmt::Display) -> Self {
+        self.message = format!("{subject}: {}", self.message);
+        self
+    }
+
+    /// A copy whose hint has been put into words at the end of its message.
+    #[must_use]
+    pub fn advised(&self, advisor: Advisor) -> Self {
+        Self::new(
+            self.code,
+            advisor.complete(&self.message, self.hint.as_ref()),
+        )
     }
 }
 

@@ -67,6 +67,7 @@ pub mod files;
 pub mod format;
 #[cfg(feature = "leaks")]
 pub mod heap;
+mod hint;
 pub mod image;
 pub mod import;
 #[cfg(feature = "leaks")]
@@ -85,6 +86,7 @@ use std::path::Path;
 
 pub use error::{Error, ErrorKind, Result, Warning};
 use files::Input;
+pub use hint::{Advisor, Hint};
 use image::{Binaries, Search};
 use locate::{Location, Locator, Placement};
 use report::{Options, Report};

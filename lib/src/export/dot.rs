@@ -5,6 +5,7 @@ use std::io::{self, Write};
 use foldhash::HashSet;
 
 use super::amounts::{amount, calls, share, summary};
+use crate::Hint;
 use crate::report::{Report, Row, Sort};
 use crate::text::{counted, printable, shortened};
 
@@ -26,11 +27,17 @@ pub(super) fn write(report: &Report, out: &mut dyn Write) -> io::Result<()> {
 
     let mut title = vec![report.title(), summary(report)];
     if nodes_left_out > 0 || edges.len() < all_edges {
-        title.push(format!(
-            "not shown: {} and {} between those shown; --top shows more",
+        let left_out = format!(
+            "not shown: {} and {} between those shown",
             counted(nodes_left_out as u64, "function"),
-            counted((all_edges - edges.len()) as u64, "edge"),
-        ));
+            counted((all_edges - edges.len()) as u64, "edge")
+        );
+        title.push(
+            report
+                .options
+                .advisor
+                .complete(&left_out, Some(&Hint::ShowAllRows)),
+        );
     }
     writeln!(out, "digraph profile {{")?;
     writeln!(

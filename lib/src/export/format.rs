@@ -113,6 +113,10 @@ impl Format {
             let message = "this format has no place for the policy's groups";
             warnings.push(Warning::new("groups-not-shown", message));
         }
-        Ok(warnings)
+        let advisor = report.options.advisor;
+        Ok(warnings
+            .iter()
+            .map(|warning| warning.advised(advisor))
+            .collect())
     }
 }

@@ -51,7 +51,7 @@ pub fn save(report: &Report, format: Format, path: impl AsRef<Path>) -> Result<V
 pub fn write(report: &Report, format: Format, mut out: impl Write) -> Result<Vec<Warning>> {
     let warnings = format.warnings(report)?;
     let written = write_as(format, report, &warnings, &mut out);
-    written.map_err(|error| Error::io("write the report", &error))?;
+    written.map_err(|error| Error::io("write the report", error))?;
     Ok(warnings)
 }
 

@@ -55,7 +55,7 @@ impl Input {
         match path.metadata() {
             Ok(metadata) if metadata.is_file() && !is_standard_stream(path) => Self::open(path),
             Ok(_) => Err(Error::new(ErrorKind::Unsupported, "not a regular file").in_file(path)),
-            Err(error) => Err(Error::io("open it", &error).in_file(path)),
+            Err(error) => Err(Error::io("open it", error).in_file(path)),
         }
     }
 
@@ -101,10 +101,10 @@ fn read(path: &Path, limit: unpack::Limit) -> Result<Contents> {
             "this is a folder; name a file",
         ));
     }
-    let file = File::open(path).map_err(|error| Error::io("open it", &error))?;
+    let file = File::open(path).map_err(|error| Error::io("open it", error))?;
     let metadata = file
         .metadata()
-        .map_err(|error| Error::io("read it", &error))?;
+        .map_err(|error| Error::io("read it", error))?;
     // Files under /proc claim to be empty, and pipes have no length.
     if metadata.is_file() && metadata.len() > 0 {
         Contents::map(file)
@@ -118,7 +118,7 @@ impl Contents {
     pub(super) fn map(file: File) -> Result<Self> {
         // SAFETY: the map is only read, and every reader checks what it finds. No portable call
         // stops another process from shortening the file; `Input` documents that requirement.
-        let map = unsafe { Mmap::map(&file) }.map_err(|error| Error::io("map it", &error))?;
+        let map = unsafe { Mmap::map(&file) }.map_err(|error| Error::io("map it", error))?;
         Ok(Self::Mapped(map, file))
     }
 }

@@ -6,7 +6,7 @@ use tempfile::NamedTempFile;
 
 use super::head_start::HeadStart;
 use super::{Input, is_standard_stream};
-use crate::{Error, ErrorKind, Result};
+use crate::{Error, ErrorKind, Hint, Result};
 
 const BUFFER: usize = 128 << 10;
 const WORTH_A_THREAD: usize = 1 << 20;
@@ -39,10 +39,12 @@ impl Output {
                 .find(|input| is_same_file(&self.path, input.as_ref()))
         {
             let cause = format!(
-                "the output would replace the input {}; choose another with -o",
+                "the output would replace the input {}",
                 input.as_ref().display()
             );
-            return Err(Error::new(ErrorKind::Io, cause).in_file(self.path));
+            return Err(Error::new(ErrorKind::Io, cause)
+                .with_hint(Hint::ChooseOutput)
+                .in_file(self.path));
         }
         Ok(self)
     }
@@ -74,7 +76,7 @@ impl Output {
             let device = File::options().write(true).open(&self.path);
             device.and_then(|file| buffered(file, contents))
         };
-        written.map_err(|error| Error::io("write it", &error).in_file(self.path))
+        written.map_err(|error| Error::io("write it", error).in_file(self.path))
     }
 
     /// A device or a pipe must be written to instead.

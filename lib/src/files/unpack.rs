@@ -74,7 +74,7 @@ pub(super) fn stream(mut source: impl Read, limit: Limit) -> Result<Contents> {
         .by_ref()
         .take(4)
         .read_to_end(&mut head)
-        .map_err(|error| Error::io("read it", &error))?;
+        .map_err(|error| Error::io("read it", error))?;
     let whole = head.as_slice().chain(source);
     match Compression::of(&head) {
         Some(compression) => compression.unpack(BufReader::new(whole), limit),
@@ -87,7 +87,7 @@ fn spool(mut source: impl Read, action: &str, limit: Limit) -> Result<Contents> 
     let mut refill = |chunk: &mut Vec<u8>| {
         chunk.clear();
         let read = source.by_ref().take(CHUNK as u64).read_to_end(chunk);
-        read.map_err(|error| Error::io(action, &error))
+        read.map_err(|error| Error::io(action, error))
     };
     let mut chunk = Vec::new();
     if refill(&mut chunk)? < CHUNK {
@@ -97,7 +97,7 @@ fn spool(mut source: impl Read, action: &str, limit: Limit) -> Result<Contents> 
     let failed = |error| {
         Error::io(
             "unpack it to a temporary file (TMPDIR chooses the folder)",
-            &error,
+            error,
         )
     };
     let mut file = tempfile::tempfile().map_err(failed)?;

@@ -2,7 +2,7 @@
 
 use crate::process::{Modules, Process};
 use crate::text::file_name;
-use crate::{Error, ErrorKind, Result};
+use crate::{Error, ErrorKind, Hint, Result};
 
 struct Foreign {
     name: &'static str,
@@ -13,18 +13,21 @@ struct Foreign {
     /// Text of its own, which shows it in an executable that has lost its symbols.
     mark: Option<&'static str>,
     advice: &'static str,
+    /// What to do with the files that `advice` leads to.
+    hint: Option<Hint>,
 }
 
 const USE_GLIBC: &str = "run the program with glibc's malloc to scan it";
 
-const FOREIGN: [Foreign; 5] = [
+static FOREIGN: [Foreign; 5] = [
     Foreign {
         name: "jemalloc",
         libraries: &["libjemalloc"],
         symbols: &["mallctl", "je_mallctl", "_rjem_mallctl"],
         mark: Some("<jemalloc>: "),
         advice: "run it with MALLOC_CONF=prof:true,prof_final:true,prof_leak:true \
-                 and read the jeprof.*.heap file with `gmonfix report`",
+                 to get a jeprof.*.heap file",
+        hint: Some(Hint::MakeReport),
     },
     Foreign {
         name: "tcmalloc",
@@ -32,7 +35,8 @@ const FOREIGN: [Foreign; 5] = [
         symbols: &["tc_malloc", "TCMallocInternalMalloc"],
         mark: Some("TCMALLOC_RELEASE_RATE"),
         advice: "run it with HEAPPROFILE=/tmp/app (in libtcmalloc, not libtcmalloc_minimal) \
-                 and read /tmp/app.*.heap with `gmonfix report`",
+                 to get /tmp/app.*.heap",
+        hint: Some(Hint::MakeReport),
     },
     Foreign {
         name: "mimalloc",
@@ -40,6 +44,7 @@ const FOREIGN: [Foreign; 5] = [
         symbols: &["mi_malloc"],
         mark: None,
         advice: USE_GLIBC,
+        hint: None,
     },
     Foreign {
         name: "a sanitizer's allocator",
@@ -47,6 +52,7 @@ const FOREIGN: [Foreign; 5] = [
         symbols: &["__asan_init", "__lsan_init", "__tsan_init", "__msan_init"],
         mark: None,
         advice: "use its own leak check, or build without -fsanitize",
+        hint: None,
     },
     Foreign {
         name: "musl's malloc",
@@ -54,6 +60,7 @@ const FOREIGN: [Foreign; 5] = [
         symbols: &[],
         mark: None,
         advice: USE_GLIBC,
+        hint: None,
     },
 ];
 
@@ -80,9 +87,11 @@ pub(super) fn refuse(process: &Process, modules: &Modules<'_>) -> Result<()> {
             || is_linked_in(foreign) && !(is_python && foreign.name == "mimalloc")
     };
     match FOREIGN.iter().find(is_present) {
-        Some(Foreign { name, advice, .. }) => {
+        Some(Foreign {
+            name, advice, hint, ..
+        }) => {
             let cause = format!("the process uses {name}, whose heap cannot be walked; {advice}");
-            Err(Error::new(ErrorKind::Unsupported, cause))
+            Err(Error::new(ErrorKind::Unsupported, cause).with_hint(hint.clone()))
         }
         None => Ok(()),
     }

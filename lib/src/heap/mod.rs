@@ -15,7 +15,7 @@ use crate::address::RuntimeAddress;
 use crate::image::Binaries;
 use crate::process::{Memory, Modules, Process};
 use crate::text::counted;
-use crate::{Error, ErrorKind, Result, Warning};
+use crate::{Error, ErrorKind, Hint, Result, Warning};
 
 /// Further problems are counted and not described.
 const MAX_PROBLEMS: usize = 1000;
@@ -138,12 +138,14 @@ impl<'a> Heap<'a> {
         found.warnings.splice(..0, process.warnings.iter().cloned());
         if let (Some(first), Depth::Walk) = (found.problems.first(), depth) {
             let message = format!(
-                "the heap has {}, the first at {}: {}; `gmonfix allocator --verify` lists them",
+                "the heap has {}, the first at {}: {}",
                 counted(found.problem_count, "problem"),
                 first.address,
                 first.message
             );
-            found.warn("damaged-heap", message);
+            found
+                .warnings
+                .push(Warning::new("damaged-heap", message).with_hint(Hint::VerifyHeap));
         }
         if found.problem_count > MAX_PROBLEMS as u64 && depth == Depth::Verify {
             let message = format!(

@@ -7,15 +7,16 @@ use crate::files::{Input, text};
 use crate::format::Format;
 use crate::format::nm::{self, Row};
 use crate::text::{counted, listed};
-use crate::{Error, ErrorKind, Result, Warning};
+use crate::{Error, ErrorKind, Hint, Result, Warning};
 
 pub(super) fn read(input: Input) -> Result<Image> {
     let text = text::decode(input.bytes());
     let listing = nm::parse(&text).map_err(|error| match Format::detect(input.bytes()) {
         Some(Format::Binary) => Error::new(
             ErrorKind::Unsupported,
-            "this is a binary, not an `nm` listing; give it to --dll",
-        ),
+            "this is a binary, not an `nm` listing",
+        )
+        .with_hint(Hint::UseAsBinary),
         Some(format) => Error::new(
             ErrorKind::Unsupported,
             format!("this is {format}, not an `nm` listing"),

@@ -14,9 +14,9 @@ use crate::locate::gmon::Loaded;
 use crate::locate::{Locator, Placement};
 use crate::profile::{Metric, Number, Profile};
 use crate::text::{counted, grouped, printable};
-use crate::{ErrorKind, Result, Warning};
+use crate::{ErrorKind, Hint, Result, Warning};
 
-/// The answer of `gmonfix info`. It displays as text, and serializes to the documented JSON.
+/// What a file is and holds. It displays as text, and serializes to the documented JSON.
 #[derive(Debug, Serialize)]
 pub struct Description {
     path: String,
@@ -28,6 +28,8 @@ pub struct Description {
     details: Vec<String>,
     #[serde(skip)]
     warnings: Vec<Warning>,
+    #[serde(skip)]
+    hint: Option<Hint>,
 }
 
 #[derive(Debug, Serialize)]
@@ -77,17 +79,12 @@ impl Description {
             facts: Facts::Other {},
             details: Vec::new(),
             warnings: Vec::new(),
+            hint: None,
         };
         match format {
             Format::Gmon => description.gmon(file, locator)?,
-            Format::Core => description.details.push(format!(
-                "`gmonfix leaks {0}` and `gmonfix allocator {0}` read it",
-                description.path
-            )),
-            Format::Binary => description.details.push(format!(
-                "`gmonfix symbols {}` lists its symbols",
-                description.path
-            )),
+            Format::Core => description.hint = Some(Hint::ScanCore(file.path().to_owned())),
+            Format::Binary => description.hint = Some(Hint::ListSymbols(file.path().to_owned())),
             _ => description.stacks(read_one(file, format, locator, Detail::Functions)?),
         }
         Ok(description)
@@ -96,6 +93,11 @@ impl Description {
     /// What is wrong with the file, or missing from it.
     pub fn warnings(&self) -> &[Warning] {
         &self.warnings
+    }
+
+    /// What to do with the file next. It continues the last line of the text.
+    pub fn hint(&self) -> Option<&Hint> {
+        self.hint.as_ref()
     }
 
     fn gmon(&mut self, file: &Input, locator: &Locator) -> Result<()> {
@@ -107,12 +109,12 @@ impl Description {
         } else {
             match loaded.place(locator) {
                 Ok((found, placement)) => (image, modules) = (found, vec![placement]),
-                Err(error) if error.kind() == ErrorKind::Mismatch => self
-                    .warnings
-                    .push(Warning::new("mismatch", error.to_string())),
-                Err(error) if error.kind() == ErrorKind::Ambiguous => self
-                    .warnings
-                    .push(Warning::new("ambiguous", error.to_string())),
+                Err(error) if error.kind() == ErrorKind::Mismatch => {
+                    self.warnings.push(error.to_warning("mismatch"))
+                }
+                Err(error) if error.kind() == ErrorKind::Ambiguous => {
+                    self.warnings.push(error.to_warning("ambiguous"))
+                }
                 Err(error) => return Err(error),
             }
         }
@@ -128,17 +130,14 @@ impl Description {
             }
         }
         if locator.binaries.given().is_empty() {
-            self.details.push(
-                "add --dll FILE to learn whether it is relocated, and whether that binary wrote it"
-                    .to_owned(),
-            );
+            self.details
+                .push("with no binary, it is unknown whether it is relocated".to_owned());
+            self.hint = Some(Hint::CheckWithBinary);
         }
         let gaps = gmon::gaps(gmon, loaded.dialect, samples, image.as_deref());
         self.warnings.append(&mut loaded.warnings);
-        self.warnings.extend(
-            gaps.into_iter()
-                .map(|(code, text)| Warning::new(code, format!("{}: {text}", self.path))),
-        );
+        self.warnings
+            .extend(gaps.into_iter().map(|gap| gap.about(&self.path)));
         let histogram = |histogram: &Histogram<'_>| HistogramFacts {
             low: histogram.low,
             high: histogram.high,

@@ -5,11 +5,11 @@ use std::ops::Range;
 use serde::Serialize;
 
 use super::graph::Graph;
-use crate::Warning;
 use crate::format::elf_core::Segment;
 use crate::process::{Process, Ranges, Stack};
 use crate::profile::Unit;
 use crate::text::{counted, listed};
+use crate::{Hint, Warning};
 
 /// The bytes of a process, by what the scan did with them.
 #[derive(Clone, Debug, Default, Serialize)]
@@ -185,7 +185,7 @@ fn left_out(process: &Process, absent: &Ranges) -> Option<Warning> {
     let suspects: Vec<&Segment> = process.memory.segments.iter().filter(is_suspect).collect();
     let message = format!(
         "the core has nothing of {} ({}), which the scan takes as never written; if shared or marked \
-         MADV_DONTDUMP, a block held only there is wrongly called lost, and --pid settles it",
+         MADV_DONTDUMP, a block held only there is wrongly called lost",
         counted(suspects.len() as u64, "writable mapping"),
         listed(
             suspects
@@ -194,5 +194,6 @@ fn left_out(process: &Process, absent: &Ranges) -> Option<Warning> {
             3
         )
     );
-    (!suspects.is_empty()).then(|| Warning::new("mappings-left-out", message))
+    (!suspects.is_empty())
+        .then(|| Warning::new("mappings-left-out", message).with_hint(Hint::ScanLiveProcess))
 }

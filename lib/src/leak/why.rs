@@ -9,7 +9,7 @@ use super::{Scan, Verdict};
 use crate::address::RuntimeAddress;
 use crate::heap::blocks::{Block, BlockSet};
 use crate::process::prefetch;
-use crate::{Error, ErrorKind, Result};
+use crate::{Error, ErrorKind, Hint, Result};
 
 /// Why a block has its verdict.
 #[derive(Clone, Debug, Serialize)]
@@ -69,10 +69,10 @@ impl Scan<'_> {
             } else {
                 "it is not in the heap"
             };
-            let cause = format!(
-                "no live block holds {address}: {place}; --list gives the blocks that leaked"
-            );
-            return Err(Error::new(ErrorKind::NotFound, cause).in_file(graph.process.name()));
+            let cause = format!("no live block holds {address}: {place}");
+            return Err(Error::new(ErrorKind::NotFound, cause)
+                .with_hint(Hint::ListBlocks)
+                .in_file(graph.process.name()));
         };
         let verdict = self.marks.verdict(goal.id);
         let counts = |pointer: &Pointer| {

@@ -1,16 +1,21 @@
 use crate::files::Input;
 use crate::format::Format;
-use crate::{Error, ErrorKind, Result};
+use crate::{Error, ErrorKind, Hint, Result};
 
 impl Format {
     /// The format of a file that was given as a profile, or the command that it is for.
     pub(crate) fn of_profile(input: &Input) -> Result<Self> {
-        let path = input.path().display();
+        let path = input.path().to_owned();
+        let mut hint = None;
         let cause = match Self::detect(input.bytes()) {
-            Some(Self::Core) => format!("this is a core file; `gmonfix leaks {path}` reads it"),
-            Some(Self::Binary) => format!(
-                "this is a binary, not a profile; give it to --dll, or try `gmonfix symbols {path}`"
-            ),
+            Some(Self::Core) => {
+                hint = Some(Hint::ScanCore(path));
+                "this is a core file".to_owned()
+            }
+            Some(Self::Binary) => {
+                hint = Some(Hint::ListSymbols(path));
+                "this is a binary, not a profile".to_owned()
+            }
             Some(format) => return Ok(format),
             None if input.bytes().is_empty() => {
                 "the file is empty; did the program that wrote it exit normally?".to_owned()
@@ -23,6 +28,8 @@ impl Format {
                 "this is not a gmon.out, a heap dump or a profile in any known format".to_owned()
             }
         };
-        Err(Error::new(ErrorKind::Unsupported, cause).in_file(input.path()))
+        Err(Error::new(ErrorKind::Unsupported, cause)
+            .with_hint(hint)
+            .in_file(input.path()))
     }
 }

@@ -143,7 +143,7 @@ impl Process {
 
     /// Puts its name first, as a comparison has the warnings of two processes.
     pub(crate) fn about(&self, warning: Warning) -> Warning {
-        Warning::new(warning.code, format!("{}: {}", self.name, warning.message))
+        warning.clone().about(&self.name)
     }
 
     /// Where libraries may have their variables: in any memory, if the files are not listed.

@@ -22,7 +22,7 @@ pub use metric::{Metric, Unit};
 pub(crate) use values::{Number, Values};
 
 use crate::address::StaticAddress;
-use crate::{Error, ErrorKind, Result, Warning};
+use crate::{Error, ErrorKind, Hint, Result, Warning};
 
 /// Located and named samples, with what is known about the whole run.
 #[derive(Clone, Debug, Default)]
@@ -244,12 +244,10 @@ impl Profile {
             .iter()
             .position(|metric| metric.name.eq_ignore_ascii_case(name))
             .ok_or_else(|| {
-                let known = crate::text::listed(self.metrics.iter().map(|metric| &metric.name), 20);
-                Error::new(
-                    ErrorKind::NotFound,
-                    format!("it has no metric `{name}`; --metric takes {known}"),
-                )
-                .in_file(&self.name)
+                let known = self.metrics.iter().map(|metric| metric.name.clone());
+                Error::new(ErrorKind::NotFound, format!("it has no metric `{name}`"))
+                    .with_hint(Hint::ChooseMetric(known.collect()))
+                    .in_file(&self.name)
             })
     }
 

@@ -1,8 +1,8 @@
 //! Why a report is empty, and when its shares are mostly chance.
 
 use super::Report;
-use crate::Warning;
-use crate::text::{counted, listed};
+use crate::text::counted;
+use crate::{Hint, Warning};
 
 /// With fewer, a share may be more than ten points off.
 const ENOUGH_SAMPLES: f64 = 100.0;
@@ -33,18 +33,16 @@ fn empty(report: &Report) -> Option<Warning> {
     }
     let name = &report.shown_metric().name;
     let others: Vec<_> = (report.metrics().iter().zip(report.total()))
-        .filter_map(|(metric, &total)| (total != 0.0).then_some(&metric.name))
+        .filter_map(|(metric, &total)| (total != 0.0).then(|| metric.name.clone()))
         .collect();
+    let mut hint = None;
     let cause = if report.is_difference() {
         format!("no function's `{name}` changed")
     } else if others.is_empty() {
         "it recorded nothing".into()
     } else {
-        let others = listed(others, 8);
-        format!("`{name}` is zero everywhere; --metric takes {others}, which are not")
+        hint = Some(Hint::ChooseMetric(others));
+        format!("`{name}` is zero everywhere, and other metrics are not")
     };
-    Some(Warning::new(
-        "empty",
-        format!("{}: {cause}", report.title()),
-    ))
+    Some(Warning::new("empty", format!("{}: {cause}", report.title())).with_hint(hint))
 }

@@ -1,11 +1,11 @@
-//! `--focus` and `--ignore`.
+//! Keeps or drops what happened in or under the functions that match a pattern.
 
 use regex::Regex;
 
 use super::Options;
 use super::graph::Graph;
 use crate::profile::{FunctionId, Profile};
-use crate::{Error, Result, Warning};
+use crate::{Error, Hint, Result, Warning};
 
 pub(super) struct Filter {
     focus: Option<Regex>,
@@ -22,19 +22,19 @@ struct Matches {
 impl Filter {
     /// `None` where there is nothing to filter by.
     pub(super) fn new(options: &Options) -> Result<Option<Self>> {
-        let compile = |flag, pattern: &Option<String>| {
+        let compile = |hint: Hint, pattern: &Option<String>| {
             let compiled = pattern.as_deref().map(Regex::new).transpose();
             compiled.map_err(|error| {
-                let error = error.to_string();
-                let cause = error.rsplit("error: ").next().unwrap_or_default();
+                let message = error.to_string();
+                let cause = message.rsplit("error: ").next().unwrap_or_default();
                 let pattern = pattern.as_deref().unwrap_or_default();
-                Error::usage(format!(
-                    "{flag} takes a regular expression, and `{pattern}` is none: {cause}"
-                ))
+                Error::usage(format!("`{pattern}` is not a valid pattern: {cause}"))
+                    .with_source(error)
+                    .with_hint(hint)
             })
         };
-        let focus = compile("--focus", &options.focus)?;
-        let ignore = compile("--ignore", &options.ignore)?;
+        let focus = compile(Hint::CorrectFocus, &options.focus)?;
+        let ignore = compile(Hint::CorrectIgnore, &options.ignore)?;
         Ok((focus.is_some() || ignore.is_some()).then_some(Self { focus, ignore }))
     }
 
@@ -42,8 +42,8 @@ impl Filter {
         let metric = profile.metric(metric)?;
         let before = profile.totals()[metric];
         let matches = Matches {
-            focused: matching(profile, "--focus", self.focus.as_ref(), true),
-            ignored: matching(profile, "--ignore", self.ignore.as_ref(), false),
+            focused: matching(profile, Hint::CorrectFocus, self.focus.as_ref(), true),
+            ignored: matching(profile, Hint::CorrectIgnore, self.ignore.as_ref(), false),
         };
         let shares = match profile.arcs {
             Some(_) => matches.filter_arcs(profile),
@@ -84,7 +84,7 @@ impl Filter {
 }
 
 /// A name as a report prints it matches too, though it may read as a pattern for something else.
-fn matching(profile: &mut Profile, flag: &str, pattern: Option<&Regex>, usual: bool) -> Vec<bool> {
+fn matching(profile: &mut Profile, hint: Hint, pattern: Option<&Regex>, usual: bool) -> Vec<bool> {
     let Some(pattern) = pattern else {
         return vec![usual; profile.functions.len()];
     };
@@ -92,8 +92,10 @@ fn matching(profile: &mut Profile, flag: &str, pattern: Option<&Regex>, usual: b
         .map(|function| *function.name == *pattern.as_str() || pattern.is_match(&function.name))
         .collect();
     if !matches.contains(&true) {
-        let message = format!("{}: {flag} `{pattern}` matches no function", profile.name);
-        profile.warnings.push(Warning::new("no-match", message));
+        let message = format!("{}: `{pattern}` matches no function", profile.name);
+        profile
+            .warnings
+            .push(Warning::new("no-match", message).with_hint(hint));
     }
     matches
 }

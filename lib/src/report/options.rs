@@ -1,3 +1,4 @@
+use crate::Advisor;
 use crate::import::Detail;
 #[cfg(feature = "policy")]
 use crate::policy::Policy;
@@ -19,6 +20,8 @@ pub struct Options {
     pub lines: bool,
     /// The width of the terminal, at which text cuts long names.
     pub width: Option<usize>,
+    /// Words the hints in what is written: those of warnings, and how to see rows that are left out.
+    pub advisor: Advisor,
     /// A regular expression: keep only what happened in or under a function that it matches.
     #[cfg(feature = "policy")]
     pub focus: Option<String>,

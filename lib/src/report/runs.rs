@@ -6,7 +6,7 @@ use super::Options;
 #[cfg(feature = "policy")]
 use super::{filter::Filter, groups::Groups};
 use crate::profile::{Function, Profile};
-use crate::{Result, Warning};
+use crate::{Hint, Result, Warning};
 
 /// Where cost with no stack goes.
 const NO_FUNCTION: &str = "(no function)";
@@ -42,9 +42,8 @@ impl Runs {
         #[cfg(not(feature = "policy"))]
         let series: Vec<Profile> = Vec::new();
         if profiles.len() > 1 && profiles.iter().all(is_snapshot) {
-            let message = "these dumps are added up, as runs of their own; if they are of one \
-                process, compare two with --baseline, or see them over time with --policy";
-            warnings.push(Warning::new("dumps-added", message));
+            let message = "these dumps are added up, as runs of their own";
+            warnings.push(Warning::new("dumps-added", message).with_hint(Hint::CompareDumps));
         }
 
         let mut profile = Profile::merge(profiles)?;
@@ -92,7 +91,8 @@ impl Runs {
     fn classify(&mut self, series: &[Profile], options: &Options) -> Result<()> {
         if options.policies.is_empty() {
             return match options.explain {
-                Some(_) => Err(crate::Error::usage("--explain needs a --policy")),
+                Some(_) => Err(crate::Error::usage("only a policy has groups to explain")
+                    .with_hint(Hint::GivePolicy)),
                 None => Ok(()),
             };
         }

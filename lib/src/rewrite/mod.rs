@@ -12,7 +12,7 @@ use crate::files::{Input, Output};
 use crate::format::Format;
 use crate::format::gmon::{Dialect, Gmon};
 use crate::locate::{Locator, Placement};
-use crate::{Error, ErrorKind, Result, Warning};
+use crate::{Error, ErrorKind, Hint, Result, Warning};
 
 /// A rewritten profile, ready to be saved. It borrows from its inputs.
 #[derive(Debug)]
@@ -60,12 +60,12 @@ impl<'a> Rewritten<'a> {
             ([dump], Some(_)) if dialect.is_none() => dump::rewrite(dump, formats[0], locator)?,
             (_, Some(other)) => {
                 let cause = format!(
-                    "this is {}, and a rewrite merges and converts only gmon.out files; see `gmonfix report`",
+                    "this is {}, and a rewrite merges and converts only gmon.out files",
                     formats[other]
                 );
-                return Err(
-                    Error::new(ErrorKind::Unsupported, cause).in_file(profiles[other].path())
-                );
+                return Err(Error::new(ErrorKind::Unsupported, cause)
+                    .with_hint(Hint::MakeReport)
+                    .in_file(profiles[other].path()));
             }
         };
         rewritten.warnings.splice(0..0, locator.binaries.warnings());

@@ -6,6 +6,7 @@ use std::io::{self, Write};
 
 use super::amounts::{amount, calls, share, summary};
 use super::table::Table;
+use crate::Hint;
 use crate::profile::Frame;
 use crate::report::blocks::blocks;
 use crate::report::lines::lines;
@@ -129,9 +130,10 @@ fn left_out(
     if count == 0 {
         return Ok(());
     }
-    write!(out, "and {}", counted(count as u64, noun))?;
+    let mut rest = format!("and {}", counted(count as u64, noun));
     if let Some(own) = own.filter(|own| own.abs() > 1e-9 * report.whole()) {
-        write!(out, " with {}", amount(report, own))?;
+        rest += &format!(" with {}", amount(report, own));
     }
-    writeln!(out, "; --top 0 shows all")
+    let advisor = report.options.advisor;
+    writeln!(out, "{}", advisor.complete(&rest, Some(&Hint::ShowAllRows)))
 }

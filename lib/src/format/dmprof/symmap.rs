@@ -35,8 +35,9 @@ pub(crate) struct Load {
 }
 
 pub(crate) fn files(text: &str) -> Result<Files> {
-    serde_json::from_str(text)
-        .map_err(|error| Error::malformed(format!("not dmprof's list of files: {error}")))
+    serde_json::from_str(text).map_err(|error| {
+        Error::malformed(format!("not dmprof's list of files: {error}")).with_source(error)
+    })
 }
 
 /// Without `-W`, a row takes two lines.

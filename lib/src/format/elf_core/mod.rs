@@ -14,7 +14,7 @@ use records::{FileHeader, ProgramHeader, SectionHeader};
 
 use crate::format::maps::MAX_MAPPINGS;
 use crate::text::grouped;
-use crate::{Error, ErrorKind, Result};
+use crate::{Error, ErrorKind, Hint, Result};
 
 const ET_CORE: u16 = 4;
 const PT_LOAD: u32 = 1;
@@ -56,9 +56,8 @@ pub(crate) fn machine_of(bytes: &[u8]) -> Result<Machine> {
 
 fn file_header(bytes: &[u8]) -> Result<FileHeader> {
     if !bytes.starts_with(b"\x7fELF") {
-        let cause = "this is not an ELF core file; `gmonfix info` says what it is, \
-                     and `gmonfix report` reads profiles and heap dumps";
-        return Err(Error::new(ErrorKind::Unsupported, cause));
+        let cause = "this is not an ELF core file";
+        return Err(Error::new(ErrorKind::Unsupported, cause).with_hint(Hint::Describe));
     }
     FileHeader::read(&mut Cursor::new(bytes)).map_err(|error| {
         if error.is_eof() {
@@ -78,8 +77,8 @@ impl Core {
     pub(crate) fn parse(bytes: &[u8]) -> Result<Self> {
         let header = file_header(bytes)?;
         if header.kind != ET_CORE {
-            let cause = "this is a binary, not a core file; name the core, and give this to --dll";
-            return Err(Error::new(ErrorKind::Unsupported, cause));
+            let cause = "this is a binary, not a core file";
+            return Err(Error::new(ErrorKind::Unsupported, cause).with_hint(Hint::UseAsBinary));
         }
         let machine = Machine::of(&header)?;
         let mut segments = Vec::new();

@@ -6,7 +6,7 @@ use super::raw::{BSD44_VERSION, SHOBJ_VERSION};
 use super::read::Reading;
 use super::{Damage, Dialect, Gmon};
 use crate::address::{Width, Word};
-use crate::{Error, ErrorKind, Result};
+use crate::{Error, ErrorKind, Hint, Result};
 
 pub(crate) fn is_gmon(bytes: &[u8]) -> bool {
     bytes.starts_with(b"gmon\0")
@@ -40,10 +40,10 @@ pub(super) fn best_reading(
         && !best.gmon.layout.order.is_empty() | (best.gmon.dialect != Dialect::Gnu)
     {
         let cause = format!(
-            "it reads both as {} and as {}; --dll settles it",
+            "it reads both as {} and as {}",
             best.gmon.word, next.gmon.word
         );
-        return Err(Error::new(ErrorKind::Ambiguous, cause));
+        return Err(Error::new(ErrorKind::Ambiguous, cause).with_hint(Hint::CheckWithBinary));
     }
     let best = readings
         .into_iter()

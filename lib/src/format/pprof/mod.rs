@@ -33,7 +33,8 @@ pub(crate) fn parse(bytes: &[u8]) -> crate::Result<Profile> {
             return Err(Error::new(ErrorKind::Limit, cause));
         }
     }
-    prost::Message::decode(bytes).map_err(|error| Error::malformed(error.to_string()))
+    prost::Message::decode(bytes)
+        .map_err(|error| Error::malformed(error.to_string()).with_source(error))
 }
 
 /// A protocol buffer has no magic number, so this walks the outer fields until it has seen a few

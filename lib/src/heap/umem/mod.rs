@@ -18,7 +18,7 @@ use tags::Tagged;
 use super::blocks::{Blocks, Runs};
 use super::{Depth, Findings, Trace};
 use crate::process::{Memory, Modules, Process};
-use crate::{Error, ErrorKind, Result};
+use crate::{Error, ErrorKind, Hint, Result};
 
 const UMEM_READY: u32 = 3;
 const MAX_CACHES: usize = 1 << 16;
@@ -39,8 +39,8 @@ pub(super) fn walk(
             .find_map(|layout| Some((layout, ring(memory, null_cache, &layout)?)))
     else {
         let cause = "libumem's caches are missing, damaged or laid out in an unknown way; \
-                     if it is another port, give its DWARF with --dll or --debug-file";
-        return Err(Error::new(ErrorKind::Unsupported, cause));
+                     another port can be read only with its DWARF";
+        return Err(Error::new(ErrorKind::Unsupported, cause).with_hint(Hint::GiveDwarf));
     };
     let Some(first) = caches.first() else {
         return Ok(None);
@@ -104,8 +104,9 @@ fn find(
             };
             if Layout::known(memory.width()).any(is_ring) {
                 let message = "libumem's symbols were not found, so its caches were found by their shape \
-                               and umem_ready was not checked; name the library with --dll";
-                findings.warn("no-umem-symbols", message);
+                               and umem_ready was not checked";
+                let warning = crate::Warning::new("no-umem-symbols", message);
+                findings.warnings.push(warning.with_hint(Hint::FindBinary));
                 return Ok(Some((candidate, None)));
             }
             continue;

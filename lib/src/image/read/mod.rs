@@ -13,7 +13,7 @@ use super::{Container, Image, Segment};
 use crate::address::{Endian, StaticAddress, Width, Word};
 use crate::files::Input;
 use crate::format::Format;
-use crate::{Error, ErrorKind, Result};
+use crate::{Error, ErrorKind, Hint, Result};
 
 pub(super) fn binary(input: Input) -> Result<Image> {
     let bytes = input.bytes();
@@ -79,6 +79,7 @@ fn refusal(bytes: &[u8], error: object::Error) -> Error {
         ),
         _ if Format::detect(bytes) == Some(Format::Binary) || bytes.starts_with(b"MZ") => {
             Error::malformed(format!("the binary is cut short or damaged: {error}"))
+                .with_source(error)
         }
         _ => wrong_kind(bytes),
     }
@@ -89,8 +90,8 @@ fn wrong_kind(bytes: &[u8]) -> Error {
         _ if bytes.is_empty() => "the file is empty".to_owned(),
         Some(format) => format!("this is {format}, not a binary; are the arguments swapped?"),
         None => {
-            "this is not a PE, ELF, Mach-O or XCOFF binary; --nm takes a listing that `nm` printed"
-                .to_owned()
+            let cause = "this is not a PE, ELF, Mach-O or XCOFF binary";
+            return Error::new(ErrorKind::Unsupported, cause).with_hint(Hint::UseAsListing);
         }
     };
     Error::new(ErrorKind::Unsupported, cause)

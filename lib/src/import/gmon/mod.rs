@@ -13,7 +13,7 @@ use crate::image::Image;
 use crate::locate::Locator;
 use crate::locate::gmon::Loaded;
 use crate::profile::{Builder, Metric, Profile, Unit};
-use crate::{Error, Result, Warning};
+use crate::{Error, Hint, Result, Warning};
 
 pub(super) fn read(file: &Input, locator: &Locator, detail: Detail) -> Result<Profile> {
     let mut loaded = Loaded::new(file, locator)?;
@@ -21,9 +21,8 @@ pub(super) fn read(file: &Input, locator: &Locator, detail: Detail) -> Result<Pr
     let hits = || -> Vec<Vec<_>> { histograms.iter().map(|at| at.hits().collect()).collect() };
     let (placed, hits) = rayon::join(|| loaded.place(locator), hits);
     let (image, placement) = placed?;
-    let image = image.ok_or_else(|| {
-        Error::usage("a report needs names; give the DLL or executable that wrote it to --dll")
-    })?;
+    let image =
+        image.ok_or_else(|| Error::usage("a report needs names").with_hint(Hint::GiveBinary))?;
     let gmon = &loaded.gmon;
 
     let unit = gmon
@@ -67,37 +66,34 @@ pub(super) fn read(file: &Input, locator: &Locator, detail: Detail) -> Result<Pr
     builder.warnings.extend(
         warnings
             .into_iter()
-            .map(|(code, text)| Warning::new(code, format!("{}: {text}", file.path().display()))),
+            .map(|gap| gap.about(file.path().display())),
     );
     if detail == Detail::Lines && !names.has_lines() {
-        builder.warn(
-            "no-lines",
-            format!(
-                "{} has no DWARF, so there are no lines; build with -g, or add --debug-file",
-                image.name()
-            ),
-        );
+        let message = format!("{} has no DWARF, so there are no lines", image.name());
+        builder
+            .warnings
+            .push(Warning::new("no-lines", message).with_hint(Hint::GiveDwarf));
     }
     Ok(builder.finish())
 }
 
-/// The code and text of each reason why a report would lack something.
+/// Each reason why a report would lack something.
 pub(super) fn gaps(
     gmon: &Gmon<'_>,
     dialect: Dialect,
     samples: u64,
     image: Option<&Image>,
-) -> Vec<(&'static str, String)> {
+) -> Vec<Warning> {
     let mut gaps = Vec::new();
     if samples == 0 {
         let text = "it has no samples, so no times: the run was shorter than one tick, or its time went to another module, another thread or the kernel";
-        gaps.push(("no-samples", text.to_owned()));
+        gaps.push(Warning::new("no-samples", text.to_owned()));
     } else if gmon
         .histograms
         .iter()
         .any(|histogram| histogram.rate().is_none())
     {
-        gaps.push((
+        gaps.push(Warning::new(
             "rate-assumed",
             format!("it states no sampling rate; times assume {USUAL_RATE} Hz"),
         ));
@@ -108,7 +104,7 @@ pub(super) fn gaps(
         } else {
             "the code was linked with -pg but not compiled with it"
         };
-        gaps.push((
+        gaps.push(Warning::new(
             "no-calls",
             format!("it has no arcs, so no call counts: {cause}"),
         ));
@@ -124,10 +120,10 @@ pub(super) fn gaps(
             }
             _ => "static functions have no names",
         };
-        gaps.push((
-            "stripped",
-            format!("{name} is stripped, so {effect}; --debug-file takes its symbols"),
-        ));
+        gaps.push(
+            Warning::new("stripped", format!("{name} is stripped, so {effect}"))
+                .with_hint(Hint::GiveDebugFile),
+        );
     }
     gaps
 }

@@ -7,10 +7,10 @@ use foldhash::fast::RandomState;
 use foldhash::{HashMap, HashSet};
 use indexmap::IndexMap;
 
-use crate::Warning;
 use crate::locate::{AddressSpace, Placed};
 use crate::profile::{FrameId, Profile};
 use crate::text::counted;
+use crate::{Hint, Warning};
 
 /// A dump can name a million modules.
 const MOST_WARNINGS: usize = 30;
@@ -72,21 +72,20 @@ impl Gaps {
         let mut warnings: Vec<_> = (gaps.iter().take(MOST_WARNINGS))
             .map(|&((place, count), share)| {
                 let share = share.map_or_else(String::new, |share| format!(", {share}"));
-                let (subject, remedy) = explain(space, place);
+                let (subject, cause, hint) = explain(space, place);
                 let frames = counted(count, "nameless frame");
-                format!("{subject}: {frames}{share}; {remedy}")
+                let message = format!("{subject}: {frames}{share}; {cause}");
+                Warning::new("nameless-module", message).with_hint(hint)
             })
             .collect();
         if let Some(more @ 1..) = gaps.len().checked_sub(MOST_WARNINGS) {
-            warnings.push(format!(
+            let message = format!(
                 "{} with nameless frames",
                 counted(more as u64, "more module")
-            ));
+            );
+            warnings.push(Warning::new("nameless-module", message));
         }
-        let warnings = warnings.into_iter();
         warnings
-            .map(|message| Warning::new("nameless-module", message))
-            .collect()
     }
 
     /// For each of `places`, its share of the default metric or, where only that is worth a word,
@@ -157,35 +156,40 @@ impl fmt::Display for Share<'_> {
     }
 }
 
-/// What to call the place, and why it has no names.
-fn explain<'a>(space: &'a AddressSpace<'_>, place: Place) -> (&'a str, String) {
+/// What to call the place, why it has no names, and what would name it.
+fn explain<'a>(space: &'a AddressSpace<'_>, place: Place) -> (&'a str, String, Option<Hint>) {
     let Some(module) = place else {
-        let remedy = match space.modules() {
-            [] => {
-                "the file has no mappings, so name the binary with --dll and, if it was relocated, add --runtime-base or --maps"
-            }
-            _ => {
-                "--perf-map names code that a JIT compiler made, and --dll or --maps adds a module; \
-                 an unwinder that misses frame pointers also invents such frames"
-            }
+        let (cause, hint) = match space.modules() {
+            [] => ("the file has no mappings", Hint::GiveBinaryAndLocation),
+            _ => (
+                "an unwinder that misses frame pointers invents such frames",
+                Hint::NameCodeOutsideModules,
+            ),
         };
-        return ("outside every module", remedy.to_owned());
+        return ("outside every module", cause.to_owned(), Some(hint));
     };
     let path = space.modules()[module].path();
     let file = |placed: &Placed| match placed.image.path() {
         found if found == Path::new(path) => "it".to_owned(),
         found => found.display().to_string(),
     };
-    let remedy = match space.place(module) {
-        Err(_) if path.starts_with('[') => {
-            "this is the kernel's code, which no file holds".to_owned()
-        }
-        Err(missing) => format!("{missing}; --dll, --search-dir or --sysroot says where it is"),
-        Ok(placed) if placed.image.is_stripped() => format!(
-            "{} is stripped, and no debug file is beside it or in a `.build-id` folder; --debug-file or --search-dir says where that is",
-            file(placed)
+    let (cause, hint) = match space.place(module) {
+        Err(_) if path.starts_with('[') => (
+            "this is the kernel's code, which no file holds".to_owned(),
+            None,
         ),
-        Ok(placed) => format!("{} has no symbol that covers them", file(placed)),
+        Err(missing) => (missing.to_string(), Some(Hint::FindBinary)),
+        Ok(placed) if placed.image.is_stripped() => (
+            format!(
+                "{} is stripped, and no debug file is beside it or in a `.build-id` folder",
+                file(placed)
+            ),
+            Some(Hint::GiveDebugFile),
+        ),
+        Ok(placed) => (
+            format!("{} has no symbol that covers them", file(placed)),
+            None,
+        ),
     };
-    (path, remedy)
+    (path, cause, hint)
 }

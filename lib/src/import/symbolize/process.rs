@@ -7,7 +7,6 @@ use foldhash::HashMap;
 
 use super::Names;
 use super::gaps::Gaps;
-use crate::Result;
 use crate::address::{RuntimeAddress, StaticAddress};
 use crate::files::{Input, text};
 use crate::format::perf_map::PerfMap;
@@ -15,6 +14,7 @@ use crate::import::Detail;
 use crate::locate::AddressSpace;
 use crate::profile::{Builder, Frame, FrameId, Function, Module, Profile};
 use crate::text::file_name;
+use crate::{Hint, Result};
 
 pub(crate) struct Symbolizer<'a> {
     space: &'a AddressSpace<'a>,
@@ -143,11 +143,10 @@ impl<'a> Symbolizer<'a> {
             .warnings
             .extend(self.space.warnings().into_iter().chain(gaps));
         if self.detail == Detail::Lines && profile.frames.iter().all(|frame| frame.line.is_none()) {
-            let message =
-                "no binary has DWARF, so there are no lines; build with -g, or add --debug-file";
+            let message = "no binary has DWARF, so there are no lines";
             profile
                 .warnings
-                .push(crate::Warning::new("no-lines", message));
+                .push(crate::Warning::new("no-lines", message).with_hint(Hint::GiveDwarf));
         }
         profile
     }

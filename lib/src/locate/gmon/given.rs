@@ -11,7 +11,7 @@ use crate::format::gmon::Dialect;
 use crate::format::maps::{self, Mapping};
 use crate::locate::{Location, Method, shift_from_mappings};
 use crate::text::file_name;
-use crate::{Error, ErrorKind, Result};
+use crate::{Error, ErrorKind, Hint, Result};
 
 /// One thing that the user may have meant.
 pub(super) struct Claim {
@@ -167,10 +167,8 @@ fn claims(evidence: &Evidence<'_>, location: &Location) -> Result<(Method, Vec<C
         ),
         Location::RuntimeBase(address) => {
             let unknown = || {
-                Error::usage(format!(
-                    "{} does not show its base; use --runtime-entry with --symbol",
-                    image.name()
-                ))
+                Error::usage(format!("{} does not show its base", image.name()))
+                    .with_hint(Hint::GiveRuntimeEntry)
             };
             (
                 Method::RuntimeBase,

@@ -17,7 +17,7 @@ use crate::files::Input;
 use crate::format::gmon::{Dialect, Gmon};
 use crate::image::{Container, Image};
 use crate::text::{counted, grouped, listed};
-use crate::{Error, ErrorKind, Result, Warning};
+use crate::{Error, ErrorKind, Hint, Result, Warning};
 
 /// A gmon.out whose arcs hold whole addresses, and which [`place`](Self::place) can locate.
 pub(crate) struct Loaded<'a> {
@@ -45,7 +45,7 @@ impl<'a> Loaded<'a> {
                     error.and("no whole record comes before that, so there is nothing to salvage")
                 );
             } else if !locator.salvage {
-                return Err(error.and("--salvage keeps the whole records before that"));
+                return Err(error.with_hint(Hint::Salvage));
             }
             let lost = counted((input.bytes().len() - damage.offset) as u64, "byte");
             let kept = format!(
@@ -99,8 +99,9 @@ impl<'a> Loaded<'a> {
             let paths = listed(fitting.iter().map(|(image, _)| image.path().display()), 5);
             return Err(Error::new(
                 ErrorKind::Ambiguous,
-                format!("several binaries fit it ({paths}); give only its own to --dll"),
-            ));
+                format!("several binaries fit it ({paths})"),
+            )
+            .with_hint(Hint::GiveOneBinary));
         }
         match fitting.pop() {
             Some((image, (placement, warnings))) => {
@@ -148,15 +149,15 @@ impl<'a> Loaded<'a> {
 
     fn without_binary(&mut self, location: Option<&Location>) -> Result<Placement> {
         let Some(&Location::Shift(shift)) = location else {
-            return Err(Error::usage(
-                "name the DLL or executable that wrote it with --dll FILE (or its `nm` listing with --nm FILE)",
-            ));
+            return Err(Error::usage("the shift cannot be found with no binary")
+                .with_hint(Hint::GiveBinary));
         };
         let message = format!(
-            "{}: the shift is unchecked, since there is no binary; --dll would check it",
+            "{}: the shift is unchecked, since there is no binary",
             self.path.display()
         );
-        self.warnings.push(Warning::new("unchecked", message));
+        self.warnings
+            .push(Warning::new("unchecked", message).with_hint(Hint::CheckWithBinary));
         let evidence = "as given".to_owned();
         Ok(Placement {
             path: None,
@@ -189,11 +190,11 @@ impl<'a> Loaded<'a> {
                         .unwrap_or(0),
                 );
                 let message = format!(
-                    "{}: call counts have nonzero high halves (one is {largest}). On Windows those are garbage, and \
-                     --target windows clears them; --target bsd keeps them",
+                    "{}: call counts have nonzero high halves (one is {largest}). On Windows those are garbage",
                     self.path.display()
                 );
-                self.warnings.push(Warning::new("high-halves", message));
+                self.warnings
+                    .push(Warning::new("high-halves", message).with_hint(Hint::GiveTarget));
             }
             Some(Target::Bsd) | None => {}
         }

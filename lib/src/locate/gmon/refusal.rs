@@ -7,9 +7,7 @@ use super::infer;
 use crate::address::RuntimeAddress;
 use crate::format::gmon::Dialect;
 use crate::text::{grouped, listed};
-use crate::{Error, ErrorKind, Result};
-
-const ASK: &str = "say where it ran with --runtime-entry, --runtime-base, --shift or --maps";
+use crate::{Error, ErrorKind, Hint, Result};
 
 pub(super) fn check_word(evidence: &Evidence<'_>) -> Result<()> {
     let (image, own) = (evidence.image, evidence.gmon.word);
@@ -30,8 +28,9 @@ pub(super) fn several_fit(fits: &[Fit]) -> Error {
     let shifts = listed(fits.iter().map(|fit| fit.shift), 8);
     Error::new(
         ErrorKind::Ambiguous,
-        format!("several shifts fit, among them {shifts}; {ASK}"),
+        format!("several shifts fit, among them {shifts}"),
     )
+    .with_hint(Hint::GiveLocation)
 }
 
 pub(super) fn nothing_fits(evidence: &Evidence<'_>) -> Error {
@@ -47,18 +46,17 @@ pub(super) fn nothing_fits(evidence: &Evidence<'_>) -> Error {
     match &possible[..] {
         // Without the ends of the code, a listing cannot show that it is of another build.
         [] if evidence.image.is_listing() && !evidence.anchors.are_declared => {
-            let cause =
-                format!("no shift fits {name}, which may be partial or of another build; {ASK}");
-            Error::new(ErrorKind::Ambiguous, cause)
+            let cause = format!("no shift fits {name}, which may be partial or of another build");
+            Error::new(ErrorKind::Ambiguous, cause).with_hint(Hint::GiveLocation)
         }
         [] => wrong_binary(evidence),
         [only] => {
             let cause = format!(
-                "too little ties it to {name}: shift {} is possible, where {}; {ASK}",
+                "too little ties it to {name}: shift {} is possible, where {}",
                 only.shift,
                 evidence.describe(only)
             );
-            Error::new(ErrorKind::Ambiguous, cause)
+            Error::new(ErrorKind::Ambiguous, cause).with_hint(Hint::GiveLocation)
         }
         several => several_fit(several),
     }
@@ -104,13 +102,13 @@ fn wrong_binary(evidence: &Evidence<'_>) -> Error {
 }
 
 pub(super) fn which_function(evidence: &Evidence<'_>, right: Option<&Fit>) -> Error {
-    let cause = format!(
-        "{} has no `entry`; say with --symbol which function ran at that address",
-        evidence.image.name()
-    );
-    let error = Error::new(ErrorKind::Ambiguous, cause);
+    let cause = format!("{} has no `entry`", evidence.image.name());
+    let error = Error::new(ErrorKind::Ambiguous, cause).with_hint(Hint::NameFunction);
     match right {
-        Some(right) => error.and(format!("or leave it out, since shift {} fits", right.shift)),
+        Some(right) => error.and(format!(
+            "with the address left out, shift {} fits",
+            right.shift
+        )),
         None => error,
     }
 }
@@ -129,15 +127,15 @@ pub(super) fn claim_does_not_fit(
     );
     let Some(right) = right else {
         let error = nothing_fits(evidence);
-        return error.and(format!("{misfit}; --force applies it anyway"));
+        return error.and(misfit).with_hint(Hint::Force);
     };
     let cause = format!(
-        "{misfit}. {}. Shift {} does fit: {}. Leave the location out to use it; --force applies yours",
+        "{misfit}. {}. Shift {} does fit: {}. Leave the location out to use it",
         likely_cause(evidence, claim, fit, right),
         right.shift,
         evidence.describe(right)
     );
-    Error::new(ErrorKind::Mismatch, cause)
+    Error::new(ErrorKind::Mismatch, cause).with_hint(Hint::Force)
 }
 
 fn likely_cause(evidence: &Evidence<'_>, claim: &Claim, fit: &Fit, right: &Fit) -> String {

@@ -88,5 +88,5 @@ fn code_that_repeats_page_by_page_is_ambiguous() {
     let profile = profile(&starts(&[64; 8]), 0x5000_0000);
     let error = inferred(&profile, &starts(&[64; 40]), false).unwrap_err();
     assert_eq!(error.kind(), ErrorKind::Ambiguous);
-    assert!(error.to_string().contains("--runtime-entry"));
+    assert_eq!(error.hint(), Some(&crate::Hint::GiveLocation));
 }

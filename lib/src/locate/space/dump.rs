@@ -13,9 +13,7 @@ use crate::format::maps::{self, Mapping};
 use crate::image::Image;
 use crate::locate::{Location, Locator, Method, Placement};
 use crate::text::file_name;
-use crate::{Error, ErrorKind, Result, Warning};
-
-const HOW_TO_LOCATE: &str = "--runtime-base, --runtime-entry, --shift or --maps says where it was";
+use crate::{Error, ErrorKind, Hint, Result, Warning};
 
 impl<'a> AddressSpace<'a> {
     /// `returns` are the dump's return addresses, by which binaries are checked.
@@ -205,11 +203,11 @@ impl<'a> AddressSpace<'a> {
                     format!("{given} is not needed: there is no address to name")
                 }
                 [] => format!("{given} is not used: it fits no module that lacks a binary"),
-                _ => format!(
-                    "{given} is not used: the addresses do not show where it was loaded; {HOW_TO_LOCATE}"
-                ),
+                _ => format!("{given} is not used: the addresses do not show where it was loaded"),
             };
-            self.warnings.push(Warning::new("unused-binary", message));
+            let hint = (!strays.is_empty()).then_some(Hint::GiveLocation);
+            self.warnings
+                .push(Warning::new("unused-binary", message).with_hint(hint));
             return Ok(());
         };
         let inside = returns::inside(image, shift, strays);
@@ -218,11 +216,9 @@ impl<'a> AddressSpace<'a> {
                 [] => "no return address is in its code".to_owned(),
                 _ => Tally::new(image, shift, inside).describe(),
             };
-            let hint = inferred().map_or_else(String::new, |right| {
-                format!("; --shift {} fits", right.shift)
-            });
-            let cause = format!("{given} does not fit at the shift {shift}: {reason}{hint}");
-            return Err(Error::new(ErrorKind::Mismatch, cause));
+            let hint = inferred().map(|right| Hint::UseShift(right.shift));
+            let cause = format!("{given} does not fit at the shift {shift}: {reason}");
+            return Err(Error::new(ErrorKind::Mismatch, cause).with_hint(hint));
         }
         let mappings = super::segments::mappings_under(image, shift);
         if !mappings.is_empty() {
@@ -303,9 +299,7 @@ fn claim(location: Option<&Location>, image: &Image) -> Result<Option<Claim>> {
     };
     let fixed = fixed.ok_or_else(|| {
         let name = image.name();
-        Error::usage(format!(
-            "{name} does not show that address; use --runtime-entry with --symbol"
-        ))
+        Error::usage(format!("{name} does not show that address")).with_hint(Hint::GiveRuntimeEntry)
     })?;
     let shift = Shift::between(RuntimeAddress(image.code_pointer(runtime.0)), fixed);
     Ok(Some(Claim { shift, method }))

@@ -145,7 +145,7 @@ impl LoadedModule {
         let inferred = || returns::infer(image, &self.returns).filter(holds_all);
         let best = plain.min_by_key(|&shift| Tally::new(image, shift, &self.returns).misses);
         best.or_else(inferred).ok_or_else(|| {
-            "the addresses do not fit it; if they are the process's own, --runtime-base says where it was".to_owned()
+            "the addresses do not fit it, or they are the process's own and need the module's runtime base".to_owned()
         })
     }
 

@@ -207,6 +207,6 @@ fn page_size() -> u64 {
 fn no_room(error: io::Error) -> Error {
     Error::io(
         "copy its memory to a temporary file (TMPDIR chooses the folder)",
-        &error,
+        error,
     )
 }

@@ -28,7 +28,7 @@ pub(super) fn snapshot(pid: u32) -> Result<Process> {
     let target = Target::find(pid)?;
     let mut header = Vec::new();
     (target.open("exe")?.take(64).read_to_end(&mut header))
-        .map_err(|error| target.refusal(&error))?;
+        .map_err(|error| target.refusal(error))?;
     let machine = elf_core::machine_of(&header)?;
     let mut notes = Notes::default();
     notes.read_auxiliary(&target.read("auxv")?, machine.word().width);
@@ -90,11 +90,11 @@ impl Target {
     }
 
     fn open(&self, name: &str) -> Result<File> {
-        File::open(self.path(name)).map_err(|error| self.refusal(&error))
+        File::open(self.path(name)).map_err(|error| self.refusal(error))
     }
 
     fn read(&self, name: &str) -> Result<Vec<u8>> {
-        fs::read(self.path(name)).map_err(|error| self.refusal(&error))
+        fs::read(self.path(name)).map_err(|error| self.refusal(error))
     }
 
     fn mappings(&self) -> Result<Vec<Mapping>> {
@@ -103,7 +103,7 @@ impl Target {
 
     fn threads(&self) -> Result<Vec<u32>> {
         let entries = fs::read_dir(format!("/proc/{}/task", self.pid));
-        let entries = entries.map_err(|error| self.refusal(&error))?;
+        let entries = entries.map_err(|error| self.refusal(error))?;
         Ok(entries
             .filter_map(|entry| entry.ok()?.file_name().to_str()?.parse().ok())
             .collect())
@@ -125,7 +125,7 @@ impl Target {
     }
 
     /// Why the kernel said no, and what to do about it.
-    fn refusal(&self, error: &io::Error) -> Error {
+    fn refusal(&self, error: io::Error) -> Error {
         if error.kind() == io::ErrorKind::NotFound || error.raw_os_error() == Some(nix::libc::ESRCH)
         {
             return gone();

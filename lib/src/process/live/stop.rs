@@ -48,7 +48,7 @@ impl Stopped {
                 match seize.and_then(|()| ptrace::interrupt(pid(thread))) {
                     Ok(()) => seized.push(thread),
                     Err(_) if target.has_ended(thread) => {}
-                    Err(error) => return Err(target.refusal(&error.into())),
+                    Err(error) => return Err(target.refusal(error.into())),
                 }
             }
             for thread in seized {

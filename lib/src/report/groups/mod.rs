@@ -15,8 +15,7 @@ use sorted::Sorted;
 use super::{Number, Values};
 use crate::policy::Policy;
 use crate::profile::{Metric, Profile};
-use crate::text::listed;
-use crate::{Error, Result, Warning};
+use crate::{Error, Hint, Result, Warning};
 
 /// What policies make of a profile. With a baseline, every value but those of the series is a
 /// difference.
@@ -92,8 +91,8 @@ impl Groups {
         explain: Option<&str>,
     ) -> Result<Self> {
         if !matches!(policies.len(), 1 | 2) {
-            let cause = "--policy takes one policy, or two to cross into a table";
-            return Err(Error::usage(cause));
+            let cause = "a report takes one policy, or two to cross into a table";
+            return Err(Error::usage(cause).with_hint(Hint::GivePolicy));
         }
         let shown: Vec<&Profile> = [merged].into_iter().chain(baseline).collect();
         let profiles: Vec<&Profile> = shown.iter().copied().chain(earlier).collect();
@@ -145,9 +144,9 @@ impl Groups {
 fn no_such_group<'a>(name: &str, known: impl Iterator<Item = &'a str>) -> Error {
     let mut known: Vec<&str> = known.collect();
     known.sort_by_cached_key(|known| strsim::levenshtein(known, name));
-    let nearest = listed(known, 8);
-    let cause = format!("there is no group `{name}`; --explain takes {nearest}");
-    Error::new(crate::ErrorKind::NotFound, cause)
+    let nearest = known.into_iter().take(8).map(String::from).collect();
+    let cause = format!("there is no group `{name}`");
+    Error::new(crate::ErrorKind::NotFound, cause).with_hint(Hint::ChooseGroup(nearest))
 }
 
 impl Serialize for Groups {

@@ -16,7 +16,7 @@ use crate::format::heap::{self, Mappings, gperftools, jemalloc};
 use crate::format::stacks::Stacks;
 use crate::locate::{AddressSpace, Location, Locator, Method, Placement};
 use crate::text::counted;
-use crate::{Error, ErrorKind, Result, Warning};
+use crate::{Error, ErrorKind, Hint, Result, Warning};
 
 pub(super) fn rewrite<'a>(
     dump: &'a Input,
@@ -39,10 +39,8 @@ pub(super) fn rewrite<'a>(
         Format::GperftoolsCpu => job.cpu(),
         Format::Dmalloc => job.dmalloc(),
         _ => {
-            let cause = format!(
-                "this is {format}, which is not rewritten; `gmonfix report` reads and converts it"
-            );
-            Err(Error::new(ErrorKind::Unsupported, cause))
+            let cause = format!("this is {format}, which is not rewritten");
+            Err(Error::new(ErrorKind::Unsupported, cause).with_hint(Hint::MakeReport))
         }
     };
     Ok(Rewritten {
@@ -159,12 +157,12 @@ impl<'a> Job<'a> {
             .iter()
             .find(|warning| warning.code == "unused-binary")
         {
-            return Err(Error::new(ErrorKind::Mismatch, &unused.message));
+            return Err(
+                Error::new(ErrorKind::Mismatch, &unused.message).with_hint(unused.hint.clone())
+            );
         }
         if space.modules().is_empty() {
-            return Err(Error::usage(
-                "it has no mappings; give its binary to --dll, or use --maps",
-            ));
+            return Err(Error::usage("it has no mappings").with_hint(Hint::GiveBinaryAndLocation));
         }
         self.warnings.extend(warnings);
 
@@ -180,9 +178,10 @@ impl<'a> Job<'a> {
             match space.place(module) {
                 Ok(_) if !space.is_given(module) || space.modules()[module].is_copy() => {}
                 Ok(_) if layout.is_static(module) => self.source.modules.extend(space.placement(module)),
-                Ok(_) => self.warn("not-static", format!("the static addresses of {path} are taken by an earlier --dll, so it goes to a fixed place")),
+                Ok(_) => self.warn("not-static", format!("the static addresses of {path} are taken by an earlier binary, so it goes to a fixed place")),
                 Err(missing) if is_used && !path.starts_with('[') => {
-                    self.warn("missing-binary", format!("{path} keeps its path: {missing}; --search-dir or --sysroot says where it is"));
+                    let warning = Warning::new("missing-binary", format!("{path} keeps its path: {missing}"));
+                    self.warnings.push(warning.with_hint(Hint::FindBinary).about(&self.source.path));
                 }
                 Err(_) => {}
             }
@@ -208,6 +207,6 @@ impl<'a> Job<'a> {
 
 fn written(write: impl FnOnce(&mut Vec<u8>) -> io::Result<()>) -> Result<Vec<u8>> {
     let mut bytes = Vec::new();
-    write(&mut bytes).map_err(|error| Error::io("rewrite it", &error))?;
+    write(&mut bytes).map_err(|error| Error::io("rewrite it", error))?;
     Ok(bytes)
 }

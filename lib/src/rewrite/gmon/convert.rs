@@ -4,7 +4,7 @@ use super::merge::split_arcs;
 use crate::address::Width;
 use crate::format::gmon::{Dialect, Gmon, Layout, USUAL_RATE};
 use crate::text::counted;
-use crate::{Error, ErrorKind, Result, Warning};
+use crate::{Error, ErrorKind, Hint, Result, Warning};
 
 /// Converts to `wanted`; with none, stays in the dialect unless that would lose something.
 pub(super) fn convert<'a>(
@@ -22,9 +22,8 @@ pub(super) fn convert<'a>(
         obstacle_to_bsd(&gmon, wanted.is_some()).filter(|_| dialect != Dialect::Gnu)
     {
         if wanted.is_some() {
-            let cause =
-                format!("the {dialect} dialect cannot hold this profile: {obstacle}; --to gnu can");
-            return Err(Error::new(ErrorKind::Unsupported, cause));
+            let cause = format!("the {dialect} dialect cannot hold this profile: {obstacle}");
+            return Err(Error::new(ErrorKind::Unsupported, cause).with_hint(Hint::ConvertToGnu));
         }
         warnings.push(Warning::new(
             "written-as-gnu",

@@ -6,7 +6,7 @@ use std::path::Path;
 use crate::address::Width;
 use crate::format::gmon::{Arc, Gmon, Histogram, Layout};
 use crate::image::Image;
-use crate::{Error, ErrorKind, Result};
+use crate::{Error, ErrorKind, Hint, Result};
 
 /// A gmon.out is read with one binary, so the runs in it must be of one.
 pub(super) fn check_one_binary<'a>(
@@ -21,12 +21,14 @@ pub(super) fn check_one_binary<'a>(
         return Ok(());
     };
     let cause = format!(
-        "it is from {} and {} is from {}; `gmonfix report` can add those up",
+        "it is from {} and {} is from {}",
         other.name(),
         first.display(),
         image.name()
     );
-    Err(Error::new(ErrorKind::Mismatch, cause).in_file(path))
+    Err(Error::new(ErrorKind::Mismatch, cause)
+        .with_hint(Hint::MakeReport)
+        .in_file(path))
 }
 
 /// The result may need the GNU dialect, whatever it says that it has.
@@ -74,7 +76,7 @@ fn conflict(histograms: &[Histogram<'_>], sum: &Gmon<'_>, run: &Gmon<'_>) -> Opt
         .flat_map(|new| histograms.iter().map(move |old| (new, old)));
     pairs.find_map(|(new, old)| match (new.rate(), old.rate()) {
         (Some(new), Some(old)) if new != old => {
-            Some(format!("they were sampled at {new} and {old} Hz; `gmonfix report` can add those up"))
+            Some(format!("they were sampled at {new} and {old} Hz, which only a report can add up"))
         }
         _ if new.unit() != old.unit() => Some(format!("they count {} and {}", new.unit(), old.unit())),
         _ if !is_same_range(new, old) && new.low < old.high && old.low < new.high => Some(format!(
@@ -136,8 +138,8 @@ pub(super) fn split_arcs(arcs: &mut Vec<Arc>, width: Width) -> Result<()> {
         0 => return Ok(()),
         1..=MAX_ADDED => {}
         _ => {
-            let cause = "the call counts are too large for 32-bit records; if the profile is from Windows, add --target windows";
-            return Err(Error::new(ErrorKind::Limit, cause));
+            let cause = "the call counts are too large for 32-bit records; on Windows their high halves are garbage";
+            return Err(Error::new(ErrorKind::Limit, cause).with_hint(Hint::GiveTarget));
         }
     }
     let parts = |arc: Arc| {

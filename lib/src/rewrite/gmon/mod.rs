@@ -10,7 +10,7 @@ use crate::format::Format;
 use crate::format::gmon::{Dialect, Gmon, Histogram};
 use crate::locate::Locator;
 use crate::locate::gmon::Loaded;
-use crate::{Result, Warning};
+use crate::{Hint, Result, Warning};
 
 pub(super) fn rewrite<'a>(
     profiles: &'a [Input],
@@ -29,11 +29,11 @@ pub(super) fn rewrite<'a>(
             Ok(if has_nothing_to_go_by && only_converts {
                 loaded.settle_counts(locator.target, None);
                 if loaded.dialect != Dialect::Shobj {
-                    let message = format!(
-                        "{}: its addresses are unchanged, since there is no --dll or --shift",
-                        profile.path().display()
+                    let message =
+                        format!("{}: its addresses are unchanged", profile.path().display());
+                    warnings.push(
+                        Warning::new("not-shifted", message).with_hint(Hint::GiveBinaryOrShift),
                     );
-                    warnings.push(Warning::new("not-shifted", message));
                 }
                 (None, None)
             } else {

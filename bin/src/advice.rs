@@ -1,0 +1,57 @@
+//! The library's hints, as advice that names this command's flags.
+
+use gmonfix::{Advisor, Hint};
+
+use crate::console::quoted;
+
+pub(crate) const ADVISOR: Advisor = Advisor::new(advice);
+
+// The lint fails the build when the library gains a hint that has no words here.
+#[deny(clippy::wildcard_enum_match_arm)]
+#[rustfmt::skip]
+fn advice(hint: &Hint) -> Option<String> {
+    let advice = match hint {
+        Hint::GiveBinary => "name the DLL or executable that wrote it with --dll FILE (or its `nm` listing with --nm FILE)",
+        Hint::CheckWithBinary => "--dll FILE settles it",
+        Hint::GiveOneBinary => "give only its own to --dll",
+        Hint::UseAsBinary => "give it to --dll",
+        Hint::UseAsListing => "--nm takes a listing that `nm` printed",
+        Hint::FindBinary => "--dll, --search-dir or --sysroot says where it is",
+        Hint::GiveDebugFile => "--debug-file takes its symbols, and --search-dir a folder that has them",
+        Hint::GiveDwarf => "build with -g, or add --debug-file",
+        Hint::NameCodeOutsideModules => "--perf-map names code that a JIT compiler made, and --dll or --maps adds a module",
+
+        Hint::GiveLocation => "say where it ran with --runtime-entry, --runtime-base, --shift or --maps",
+        Hint::GiveBinaryAndLocation => "name the binary with --dll and, if it was relocated, add --runtime-base or --maps",
+        Hint::GiveBinaryOrShift => "--dll or --shift makes them static",
+        Hint::GiveRuntimeBase => "if they are the process's own, --runtime-base says where it was",
+        Hint::GiveRuntimeEntry => "use --runtime-entry with --symbol",
+        Hint::NameFunction => "say with --symbol which function ran at that address",
+        Hint::UseShift(shift) => &format!("--shift {shift} fits"),
+        Hint::Force => "--force applies yours anyway",
+
+        Hint::Salvage => "--salvage keeps the whole records before that",
+        Hint::GiveTarget => "--target windows clears the high halves, and --target bsd keeps them",
+        Hint::ConvertToGnu => "--to gnu can",
+        Hint::ChooseOutput => "choose another with -o",
+
+        Hint::Describe => "`gmonfix info` says what it is, and `gmonfix report` reads profiles and heap dumps",
+        Hint::MakeReport => "`gmonfix report` reads, adds up and converts such files",
+        Hint::ScanCore(core) => &format!("`gmonfix leaks {0}` and `gmonfix allocator {0}` read it", quoted(core)),
+        Hint::ListSymbols(binary) => &format!("give it to --dll, or try `gmonfix symbols {}`", quoted(binary)),
+
+        Hint::ShowAllRows => "--top 0 shows all",
+        Hint::ChooseMetric(names) => &format!("--metric takes {}", names.join(", ")),
+        Hint::ChooseGroup(names) => &format!("--explain takes {}", names.join(", ")),
+        Hint::CorrectFocus => "--focus takes a regular expression",
+        Hint::CorrectIgnore => "--ignore takes a regular expression",
+        Hint::GivePolicy => "give --policy once or twice",
+        Hint::CompareDumps => "if they are of one process, compare two with --baseline, or see them over time with --policy",
+
+        Hint::ScanLiveProcess => "--pid settles it",
+        Hint::ListBlocks => "--list gives the blocks that leaked",
+        Hint::VerifyHeap => "`gmonfix allocator --verify` lists them",
+        _ => return None,
+    };
+    Some(advice.to_owned())
+}
