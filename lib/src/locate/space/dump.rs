@@ -5,8 +5,9 @@ use std::cell::OnceCell;
 use std::path::Path;
 use std::sync::Arc;
 
+use super::module::LoadedModule;
 use super::returns::{self, Tally};
-use super::{AddressSpace, LoadedModule, Placed};
+use super::{AddressSpace, Placed};
 use crate::address::{RuntimeAddress, Shift};
 use crate::files::{Input, text};
 use crate::format::maps::{self, Mapping};

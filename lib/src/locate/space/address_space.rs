@@ -1,0 +1,88 @@
+//! The modules of a process, and which of them holds an address.
+
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use super::module::LoadedModule;
+use super::placed::Placed;
+use crate::Warning;
+use crate::address::{RuntimeAddress, Shift};
+use crate::format::maps::Mapping;
+use crate::image::{Binaries, Missing, Wanted};
+
+/// The modules of one process. A module's binary is looked for once an address needs it.
+pub(crate) struct AddressSpace<'a> {
+    pub(super) binaries: &'a Binaries,
+    /// The file that the addresses are from; binaries may be beside it.
+    pub(super) dump: PathBuf,
+    /// The modules, in order of address.
+    pub(super) modules: Vec<LoadedModule>,
+    pub(super) warnings: Vec<Warning>,
+}
+
+impl<'a> AddressSpace<'a> {
+    /// `dump` is the file that the mappings are from; binaries may be beside it.
+    #[cfg(feature = "leaks")]
+    pub(crate) fn new(mut mappings: Vec<Mapping>, binaries: &'a Binaries, dump: &Path) -> Self {
+        mappings.retain(Mapping::is_file);
+        Self::with_modules(LoadedModule::group(mappings), binaries, dump)
+    }
+
+    pub(super) fn with_modules(
+        modules: Vec<LoadedModule>,
+        binaries: &'a Binaries,
+        dump: &Path,
+    ) -> Self {
+        Self {
+            binaries,
+            dump: dump.to_owned(),
+            modules,
+            warnings: Vec::new(),
+        }
+    }
+
+    pub(crate) fn binaries(&self) -> &'a Binaries {
+        self.binaries
+    }
+
+    pub(crate) fn modules(&self) -> &[LoadedModule] {
+        &self.modules
+    }
+
+    /// The position in [`modules`](Self::modules) of the one that holds `address`.
+    pub(crate) fn module_at(&self, address: RuntimeAddress) -> Option<usize> {
+        let index = self
+            .modules
+            .partition_point(|module| module.range().start <= address)
+            .checked_sub(1)?;
+        self.modules[index]
+            .range()
+            .contains(&address)
+            .then_some(index)
+    }
+
+    /// The binary of a module and its shift, or where it was looked for.
+    pub(crate) fn place(&self, module: usize) -> Result<&Placed, &Missing> {
+        let module = &self.modules[module];
+        let find = || {
+            if let Some(original) = module.original
+                && let Some(whole) = self.module_at(original)
+                && !self.modules[whole].is_copy()
+            {
+                let placed = self.place(whole).map_err(Missing::clone)?;
+                return Ok(Placed {
+                    image: Arc::clone(&placed.image),
+                    shift: Shift::between(module.range().start, placed.to_static(original)),
+                });
+            }
+            let wanted = Wanted {
+                path: module.path(),
+                build_id: module.build_id(),
+                dump: &self.dump,
+            };
+            let (image, shift) = self.binaries.find(&wanted, |image| module.fit(image))?;
+            Ok(Placed { image, shift })
+        };
+        module.placed.get_or_init(find).as_ref()
+    }
+}
