@@ -35,19 +35,6 @@ pub(crate) struct BinaryFlags {
 }
 
 impl BinaryFlags {
-    /// With `binaries`, if there are any, in place of the files of this build.
-    pub(crate) fn rebuilt_as(self, binaries: Vec<PathBuf>) -> Self {
-        if binaries.is_empty() {
-            return self;
-        }
-        Self {
-            dll: binaries,
-            nm: Vec::new(),
-            debug_file: Vec::new(),
-            ..self
-        }
-    }
-
     pub(crate) fn open(self) -> gmonfix::Result<Binaries> {
         let mut search = Search::default();
         search.binaries = expanded(&self.dll);

@@ -7,6 +7,7 @@ use gmonfix::import;
 use crate::Outcome;
 use crate::arguments::{BinaryFlags, LocationFlags, open_all};
 use crate::view::ViewFlags;
+use crate::wildcards::expanded;
 
 /// Say where the time or the memory went, or convert a profile for another tool
 #[derive(clap::Args)]
@@ -45,15 +46,19 @@ pub(crate) fn run(arguments: Arguments) -> anyhow::Result<Outcome> {
     } = arguments;
     let view = view.open()?;
     let (location, old_location) = location.split(&baseline, &baseline_dll);
-    let read = |files: &[PathBuf], location: LocationFlags, binaries: BinaryFlags| {
-        if files.is_empty() {
-            return Ok(Vec::new());
-        }
-        let locator = location.locator(binaries.open()?);
-        import::read(&open_all(files)?, &locator, view.detail())
+    let binaries = binaries.open()?;
+    let old_binaries = if baseline_dll.is_empty() {
+        binaries.clone()
+    } else {
+        binaries.rebuilt_as(expanded(&baseline_dll))?
     };
-    let profiles = read(&files, location, binaries.clone())?;
-    let baselines = read(&baseline, old_location, binaries.rebuilt_as(baseline_dll))?;
+    let profiles = import::read(
+        &open_all(&files)?,
+        &location.locator(binaries),
+        view.detail(),
+    )?;
+    let old_locator = old_location.locator(old_binaries);
+    let baselines = import::read(&open_all(&baseline)?, &old_locator, view.detail())?;
     view.show(profiles, baselines)?;
     Ok(Outcome::Done)
 }

@@ -31,20 +31,98 @@ pub enum Format {
     Pprof,
 }
 
-type Recognizer = fn(&[u8]) -> bool;
+/// What a format is called, and how its files are recognized.
+pub(crate) struct Signature {
+    pub format: Format,
+    /// The stable name for scripts.
+    name: &'static str,
+    /// The name for a sentence, with its article.
+    phrase: &'static str,
+    recognize: fn(&[u8]) -> bool,
+}
 
-/// The first that matches wins, so formats with a weak signature come last.
-const RECOGNIZERS: [(Format, Recognizer); 10] = [
-    (Format::Core, is_core),
-    (Format::Binary, is_binary),
-    (Format::GperftoolsCpu, cpu::is_gperftools_cpu),
-    (Format::Dmprof, dmprof::is_dmprof),
-    (Format::GperftoolsHeap, gperftools::is_gperftools_heap),
-    (Format::Jemalloc, jemalloc::is_jemalloc),
-    (Format::Mtrace, mtrace::is_mtrace),
-    (Format::Pprof, pprof::is_pprof),
-    (Format::Dmalloc, dmalloc::is_dmalloc),
-    (Format::Gmon, gmon::is_gmon),
+pub(crate) static CORE: Signature = Signature {
+    format: Format::Core,
+    name: "core",
+    phrase: "a core file",
+    recognize: is_core,
+};
+
+pub(crate) static BINARY: Signature = Signature {
+    format: Format::Binary,
+    name: "binary",
+    phrase: "an executable or a library",
+    recognize: is_binary,
+};
+
+pub(crate) static GPERFTOOLS_CPU: Signature = Signature {
+    format: Format::GperftoolsCpu,
+    name: "gperftools-cpu",
+    phrase: "a gperftools CPU profile",
+    recognize: cpu::is_gperftools_cpu,
+};
+
+pub(crate) static DMPROF: Signature = Signature {
+    format: Format::Dmprof,
+    name: "dmprof",
+    phrase: "a dmprof heap dump",
+    recognize: dmprof::is_dmprof,
+};
+
+pub(crate) static GPERFTOOLS_HEAP: Signature = Signature {
+    format: Format::GperftoolsHeap,
+    name: "gperftools-heap",
+    phrase: "a gperftools heap profile",
+    recognize: gperftools::is_gperftools_heap,
+};
+
+pub(crate) static JEMALLOC: Signature = Signature {
+    format: Format::Jemalloc,
+    name: "jemalloc",
+    phrase: "a jemalloc heap dump",
+    recognize: jemalloc::is_jemalloc,
+};
+
+pub(crate) static MTRACE: Signature = Signature {
+    format: Format::Mtrace,
+    name: "mtrace",
+    phrase: "an mtrace log",
+    recognize: mtrace::is_mtrace,
+};
+
+pub(crate) static PPROF: Signature = Signature {
+    format: Format::Pprof,
+    name: "pprof",
+    phrase: "a pprof profile",
+    recognize: pprof::is_pprof,
+};
+
+pub(crate) static DMALLOC: Signature = Signature {
+    format: Format::Dmalloc,
+    name: "dmalloc",
+    phrase: "a dmalloc log",
+    recognize: dmalloc::is_dmalloc,
+};
+
+pub(crate) static GMON: Signature = Signature {
+    format: Format::Gmon,
+    name: "gmon",
+    phrase: "a gmon.out profile",
+    recognize: gmon::is_gmon,
+};
+
+/// Every format. The first that recognizes a file wins, so those with no magic number come last.
+static SIGNATURES: [&Signature; 10] = [
+    &CORE,
+    &BINARY,
+    &GPERFTOOLS_CPU,
+    &DMPROF,
+    &GPERFTOOLS_HEAP,
+    &JEMALLOC,
+    &MTRACE,
+    &PPROF,
+    &DMALLOC,
+    &GMON,
 ];
 
 impl Format {
@@ -55,43 +133,25 @@ impl Format {
     /// assert_eq!(Format::detect(b"heap_v2/524288\n"), Some(Format::Jemalloc));
     /// ```
     pub fn detect(bytes: &[u8]) -> Option<Self> {
-        RECOGNIZERS
-            .iter()
-            .find_map(|&(format, recognizes)| recognizes(bytes).then_some(format))
+        let mut signatures = SIGNATURES.iter();
+        Some(signatures.find(|it| (it.recognize)(bytes))?.format)
     }
 
     /// A stable name for scripts, such as `gmon` or `jemalloc`.
     pub fn name(self) -> &'static str {
-        match self {
-            Self::Gmon => "gmon",
-            Self::Core => "core",
-            Self::Binary => "binary",
-            Self::GperftoolsHeap => "gperftools-heap",
-            Self::GperftoolsCpu => "gperftools-cpu",
-            Self::Jemalloc => "jemalloc",
-            Self::Dmprof => "dmprof",
-            Self::Dmalloc => "dmalloc",
-            Self::Mtrace => "mtrace",
-            Self::Pprof => "pprof",
-        }
+        self.signature().name
+    }
+
+    fn signature(self) -> &'static Signature {
+        let found = SIGNATURES.iter().find(|signature| signature.format == self);
+        found.expect("every format has a signature")
     }
 }
 
 /// For a sentence, with its article: `a jemalloc heap dump`.
 impl fmt::Display for Format {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(match self {
-            Self::Gmon => "a gmon.out profile",
-            Self::Core => "a core file",
-            Self::Binary => "an executable or a library",
-            Self::GperftoolsHeap => "a gperftools heap profile",
-            Self::GperftoolsCpu => "a gperftools CPU profile",
-            Self::Jemalloc => "a jemalloc heap dump",
-            Self::Dmprof => "a dmprof heap dump",
-            Self::Dmalloc => "a dmalloc log",
-            Self::Mtrace => "an mtrace log",
-            Self::Pprof => "a pprof profile",
-        })
+        f.write_str(self.signature().phrase)
     }
 }
 

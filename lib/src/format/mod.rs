@@ -1,7 +1,7 @@
 //! Bytes to records and back, one module a format.
 
 pub(crate) mod cpu;
-mod detect;
+pub(crate) mod detect;
 pub(crate) mod dmalloc;
 pub(crate) mod dmprof;
 #[cfg(feature = "leaks")]

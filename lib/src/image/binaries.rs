@@ -7,7 +7,8 @@ use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use super::Image;
 use super::debug_file::by_build_id;
-use crate::files::Input;
+use crate::files::{Input, text};
+use crate::format::perf_map::PerfMap;
 use crate::text::{file_name, listed};
 use crate::{Error, ErrorKind, Result, Warning};
 
@@ -30,17 +31,20 @@ pub struct Search {
 }
 
 /// The binaries that were named, and a way to find others. Each is read once.
-#[derive(Debug, Default)]
+///
+/// Clones share what has been read and looked up.
+#[derive(Clone, Debug, Default)]
 pub struct Binaries {
     pub(crate) search: Search,
     given: Vec<Arc<Image>>,
-    state: Mutex<State>,
+    state: Arc<Mutex<State>>,
 }
 
 #[derive(Debug, Default)]
 struct State {
     found: HashMap<PathBuf, Arc<Image>>,
     opened: Vec<PathBuf>,
+    perf_map: Option<Arc<PerfMap>>,
 }
 
 /// A module as a dump describes it.
@@ -89,6 +93,34 @@ impl Binaries {
         binaries.given = images.into_iter().chain(listings).map(Arc::new).collect();
         binaries.check_debug_files()?;
         Ok(binaries)
+    }
+
+    /// The same search with another build of the named binaries, such as that of a baseline. The
+    /// libraries that both builds use are still read once.
+    pub fn rebuilt_as(&self, binaries: Vec<PathBuf>) -> Result<Self> {
+        let mut rebuilt = Self::open(Search {
+            binaries,
+            listings: Vec::new(),
+            debug_files: Vec::new(),
+            ..self.search.clone()
+        })?;
+        let opened = std::mem::take(&mut rebuilt.state().opened);
+        self.state().opened.extend(opened);
+        rebuilt.state = Arc::clone(&self.state);
+        Ok(rebuilt)
+    }
+
+    /// The names of generated code, from all the perf maps that were named.
+    pub(crate) fn perf_map(&self) -> Result<Arc<PerfMap>> {
+        if let Some(known) = &self.state().perf_map {
+            return Ok(Arc::clone(known));
+        }
+        let mut perf_map = PerfMap::default();
+        for path in &self.search.perf_maps {
+            let read = perf_map.read(&text::decode(Input::open(path)?.bytes()));
+            read.map_err(|error| error.in_file(path))?;
+        }
+        Ok(Arc::clone(self.state().perf_map.insert(perf_map.into())))
     }
 
     /// The binaries and listings that were named.

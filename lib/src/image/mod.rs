@@ -9,6 +9,7 @@ mod functions;
 mod lines;
 mod listing;
 mod lookup;
+mod name_cache;
 pub(crate) mod names;
 mod read;
 mod symbols;
@@ -23,7 +24,7 @@ use object::Architecture;
 pub use binaries::{Binaries, Search};
 pub(crate) use binaries::{Missing, Wanted};
 pub(crate) use functions::{Cursor, Extent};
-pub(crate) use lines::Lines;
+use name_cache::NameCache;
 pub use symbols::Symbol;
 use symbols::Table;
 
@@ -55,6 +56,7 @@ pub struct Image {
     table: Table,
     functions: OnceLock<Vec<Extent>>,
     unwind: OnceLock<Vec<Range<StaticAddress>>>,
+    name_cache: NameCache,
     pub(crate) warnings: Vec<Warning>,
 }
 
@@ -108,6 +110,7 @@ impl Image {
             table: Table::default(),
             functions: OnceLock::new(),
             unwind: OnceLock::new(),
+            name_cache: NameCache::default(),
             warnings: Vec::new(),
         }
     }

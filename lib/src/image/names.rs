@@ -45,8 +45,13 @@ pub(crate) fn demangle_bare(name: &str) -> Cow<'_, str> {
         .map_or(name.into(), Cow::Owned)
 }
 
+/// Whether `name` starts like a mangled C++ or Rust name.
+pub(crate) fn is_mangled(name: &str) -> bool {
+    name.starts_with("_Z") || name.starts_with("_R")
+}
+
 fn demangle_with(name: &str, options: DemangleOptions) -> Option<String> {
-    if !name.starts_with("_Z") && !name.starts_with("_R") {
+    if !is_mangled(name) {
         return None;
     }
     let mut text = Bounded(String::new());

@@ -5,7 +5,10 @@ use std::fmt;
 
 use serde::Serialize;
 
-use super::{Detail, gmon, read_one};
+use super::formats::not_a_profile;
+use super::gmon;
+use super::job::Detail;
+use super::symbolizer::Symbolizer;
 use crate::address::{Endian, RuntimeAddress, Shift};
 use crate::files::Input;
 use crate::format::Format;
@@ -71,7 +74,7 @@ impl Description {
     pub fn new(file: &Input, locator: &Locator) -> Result<Self> {
         locator.check(std::slice::from_ref(file))?;
         let path = file.path().display().to_string();
-        let format = Format::detect(file.bytes()).map_or_else(|| Format::of_profile(file), Ok)?;
+        let format = Format::detect(file.bytes()).ok_or_else(|| not_a_profile(file, None))?;
         let mut description = Self {
             path,
             format: format.name(),
@@ -85,7 +88,10 @@ impl Description {
             Format::Gmon => description.gmon(file, locator)?,
             Format::Core => description.hint = Some(Hint::ScanCore(file.path().to_owned())),
             Format::Binary => description.hint = Some(Hint::ListSymbols(file.path().to_owned())),
-            _ => description.stacks(read_one(file, format, locator, Detail::Functions)?),
+            _ => {
+                let series = Symbolizer::new(locator, Detail::Functions).import(file)?;
+                description.stacks(Profile::merge(series)?);
+            }
         }
         Ok(description)
     }

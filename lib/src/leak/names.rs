@@ -10,7 +10,7 @@ use super::graph::Graph;
 use crate::address::RuntimeAddress;
 use crate::heap::blocks::Block;
 use crate::image::{Symbol, names};
-use crate::import::{Detail, Symbolizer};
+use crate::import::{Detail, ProcessNames};
 use crate::process::Modules;
 use crate::profile::{Builder, FrameId, Metric, Profile, Unit};
 use crate::text::{file_name, grouped};
@@ -71,7 +71,7 @@ pub(super) struct Class {
 pub(super) struct Namer<'a> {
     graph: &'a Graph<'a>,
     modules: &'a Modules<'a>,
-    symbolizer: Symbolizer<'a>,
+    symbolizer: ProcessNames<'a>,
     pub builder: Builder,
     classes: HashMap<u64, Option<Class>>,
     /// By the path of their module.
@@ -87,7 +87,7 @@ impl<'a> Namer<'a> {
         Self {
             graph,
             modules,
-            symbolizer: Symbolizer::new(&modules.space, Detail::Lines),
+            symbolizer: ProcessNames::new(&modules.space, Detail::Lines),
             builder: Builder::new(graph.process.name(), metrics, 1),
             classes: HashMap::default(),
             vtables: HashMap::default(),

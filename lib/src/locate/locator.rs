@@ -77,11 +77,16 @@ impl Locator {
 
     /// Checks that each location belongs to one of `profiles` and to one module.
     pub(crate) fn check(&self, profiles: &[Input]) -> Result<()> {
+        self.check_paths(&profiles.iter().map(Input::path).collect::<Vec<_>>())
+    }
+
+    /// As [`check`](Self::check), for profiles that have not been opened yet.
+    pub(crate) fn check_paths(&self, profiles: &[&Path]) -> Result<()> {
         let images = self.binaries.given();
         for (file, location) in &self.locations {
             let profiles_named = profiles
                 .iter()
-                .filter(|profile| file.as_ref().is_none_or(|file| names(file, profile.path())))
+                .filter(|profile| file.as_ref().is_none_or(|file| names(file, profile)))
                 .count();
             let names_image = |file: &PathBuf| images.iter().any(|image| names(file, image.path()));
             let covers_many_modules = matches!(location, Location::Maps(_));
@@ -89,7 +94,7 @@ impl Locator {
                 None if profiles.len() > 1 => {
                     format!(
                         "an address belongs to one run; with several profiles, write it as {}=…",
-                        profiles[0].path().display()
+                        profiles[0].display()
                     )
                 }
                 None if images.len() > 1 && !covers_many_modules => {

@@ -6,7 +6,6 @@
 pub(crate) mod gmon;
 mod location;
 mod locator;
-mod profile_format;
 mod space;
 
 pub use location::{Location, Method, Placement, Target};

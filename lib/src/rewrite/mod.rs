@@ -1,7 +1,7 @@
 //! Writes a profile again with static addresses, so that other tools can read it.
 
-mod dump;
-mod gmon;
+pub(crate) mod dump;
+pub(crate) mod gmon;
 
 use std::io::{self, Write};
 use std::path::{Path, PathBuf};
@@ -10,9 +10,9 @@ use serde::Serialize;
 
 use crate::files::{Input, Output};
 use crate::format::Format;
-use crate::format::gmon::{Dialect, Gmon};
+use crate::format::gmon::Gmon;
 use crate::locate::{Locator, Placement};
-use crate::{Error, ErrorKind, Hint, Result, Warning};
+use crate::{Result, Warning};
 
 /// A rewritten profile, ready to be saved. It borrows from its inputs.
 #[derive(Debug)]
@@ -44,38 +44,12 @@ pub struct Source {
 }
 
 impl<'a> Rewritten<'a> {
-    /// Rewrites a heap dump, or one or more gmon.out files into one. `dialect` converts the latter.
-    pub fn new(profiles: &'a [Input], locator: &Locator, dialect: Option<Dialect>) -> Result<Self> {
-        locator.check(profiles)?;
-        let formats = profiles
-            .iter()
-            .map(Format::of_profile)
-            .collect::<Result<Vec<_>>>()?;
-        let mut rewritten = match (
-            profiles,
-            formats.iter().position(|&format| format != Format::Gmon),
-        ) {
-            ([], _) => return Err(Error::usage("there is no profile to rewrite")),
-            (_, None) => gmon::rewrite(profiles, locator, dialect)?,
-            ([dump], Some(_)) if dialect.is_none() => dump::rewrite(dump, formats[0], locator)?,
-            (_, Some(other)) => {
-                let cause = format!(
-                    "this is {}, and a rewrite merges and converts only gmon.out files",
-                    formats[other]
-                );
-                return Err(Error::new(ErrorKind::Unsupported, cause)
-                    .with_hint(Hint::MakeReport)
-                    .in_file(profiles[other].path()));
-            }
-        };
-        rewritten.warnings.splice(0..0, locator.binaries.warnings());
-        rewritten.inputs.extend(
-            profiles
-                .iter()
-                .map(|profile| profile.path().to_owned())
-                .chain(locator.inputs()),
-        );
-        Ok(rewritten)
+    /// Records the files that were read, and what was wrong with the binaries among them.
+    pub(crate) fn made_from(mut self, profiles: &[Input], locator: &Locator) -> Self {
+        self.warnings.splice(0..0, locator.binaries.warnings());
+        let paths = profiles.iter().map(|profile| profile.path().to_owned());
+        self.inputs.extend(paths.chain(locator.inputs()));
+        self
     }
 
     /// The format that was read and will be written.

@@ -1,6 +1,6 @@
 //! Finds the allocator's own frames, which start every stack of some profilers and explain nothing.
 
-use super::call_site;
+use super::building::call_site;
 use crate::address::RuntimeAddress;
 use crate::format::Format;
 use crate::format::heap::Dump;

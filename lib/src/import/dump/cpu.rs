@@ -1,15 +1,16 @@
 //! gperftools' CPU profile.
 
-use super::{Job, call_site};
+use super::building::call_site;
 use crate::Result;
 use crate::address::RuntimeAddress;
 use crate::format::cpu::CpuProfile;
-use crate::import::Symbolizer;
+use crate::import::job::Job;
+use crate::import::symbolize::ProcessNames;
 use crate::locate::AddressSpace;
 use crate::profile::{LabelsId, Metric, Profile, Unit};
 use crate::text::{counted, file_name, grouped};
 
-pub(super) fn read(job: Job<'_>) -> Result<Profile> {
+pub(crate) fn read(job: Job<'_>) -> Result<Vec<Profile>> {
     let mut profile = CpuProfile::parse(job.file.bytes())?;
     let metrics = vec![
         Metric::new("samples", Unit::Count),
@@ -37,7 +38,7 @@ pub(super) fn read(job: Job<'_>) -> Result<Profile> {
         job.locator,
         job.file.path(),
     )?;
-    let mut symbolizer = Symbolizer::with_perf_maps(&space, job.detail)?;
+    let mut names = ProcessNames::with_perf_maps(&space, job.detail)?;
     let addresses = &profile.stacks.addresses;
     let mut callers: Vec<&[u32]> = profile
         .stacks
@@ -60,11 +61,11 @@ pub(super) fn read(job: Job<'_>) -> Result<Profile> {
     for ((stack, callers), &count) in profile.stacks.iter().zip(callers).zip(&profile.counts) {
         frames.clear();
         if let Some(&leaf) = stack.first() {
-            frames.extend_from_slice(symbolizer.frames(&mut builder, addresses[leaf as usize]));
+            frames.extend_from_slice(names.frames(&mut builder, addresses[leaf as usize]));
             // The leaf comes from the signal's context, and the unwinder may have found it too.
             for &frame in callers.strip_prefix(&[leaf]).unwrap_or(callers) {
                 frames.extend_from_slice(
-                    symbolizer.frames(&mut builder, call_site(addresses[frame as usize])),
+                    names.frames(&mut builder, call_site(addresses[frame as usize])),
                 );
             }
         }
@@ -75,7 +76,7 @@ pub(super) fn read(job: Job<'_>) -> Result<Profile> {
             LabelsId::NONE,
         );
     }
-    Ok(symbolizer.into_profile(builder))
+    Ok(vec![names.into_profile(builder)])
 }
 
 /// The frame that starts all but one in 32 of `stacks`.

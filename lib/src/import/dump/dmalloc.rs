@@ -1,11 +1,12 @@
 //! dmalloc's log. A stack is one frame deep: the place that called the allocator.
 
+use super::building::call_site;
 use super::ledger::Ledger;
-use super::{Job, call_site};
 use crate::Result;
 use crate::address::RuntimeAddress;
 use crate::format::dmalloc::{Log, Message, Site};
-use crate::import::Symbolizer;
+use crate::import::job::Job;
+use crate::import::symbolize::ProcessNames;
 use crate::locate::{AddressSpace, Method};
 use crate::profile::{Builder, Frame, FrameId, Function, Profile};
 use crate::text::{counted, shortened};
@@ -23,7 +24,7 @@ struct Story<'a> {
     first_complaint: Option<(usize, &'a str)>,
 }
 
-pub(super) fn read(job: Job<'_>) -> Result<Profile> {
+pub(crate) fn read(job: Job<'_>) -> Result<Vec<Profile>> {
     let log = Log::decode(job.file.bytes());
     let (mut ledger, mut story) = (Ledger::new(), Story::default());
     for message in log.messages() {
@@ -46,18 +47,18 @@ pub(super) fn read(job: Job<'_>) -> Result<Profile> {
             builder.note(format!("shift {}: {}", placement.shift, placement.evidence));
         }
     }
-    let mut symbolizer = Symbolizer::with_perf_maps(&space, job.detail)?;
+    let mut names = ProcessNames::with_perf_maps(&space, job.detail)?;
     for (site, counts) in sites {
         let frames = match site {
             Site::Unknown => &[builder.named_frame("unknown")],
             Site::Source(place) => &[source_frame(&mut builder, place)],
             Site::ReturnAddress(address) => {
-                symbolizer.frames(&mut builder, call_site(RuntimeAddress(address.0 & mask)))
+                names.frames(&mut builder, call_site(RuntimeAddress(address.0 & mask)))
             }
         };
         builder.heap_sample(frames, counts);
     }
-    Ok(symbolizer.into_profile(builder))
+    Ok(vec![names.into_profile(builder)])
 }
 
 /// A frame that is called `file.c:9`.

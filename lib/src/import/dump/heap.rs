@@ -1,16 +1,28 @@
 //! The heap profiles of gperftools and jemalloc.
 
 use super::allocator::Allocator;
-use super::{Job, call_site};
+use super::building::call_site;
 use crate::Result;
+use crate::files::text;
 use crate::format::Format;
-use crate::format::heap::{Amount, Counts, Dump};
-use crate::import::Symbolizer;
+use crate::format::heap::{Amount, Counts, Dump, gperftools, jemalloc};
+use crate::import::job::Job;
+use crate::import::symbolize::ProcessNames;
 use crate::locate::AddressSpace;
 use crate::profile::{Builder, Figure, Profile};
 use crate::text::grouped;
 
-pub(super) fn read(job: Job<'_>, format: Format, mut dump: Dump) -> Result<Profile> {
+pub(crate) fn read_gperftools(job: Job<'_>) -> Result<Vec<Profile>> {
+    let dump = gperftools::parse(&text::decode(job.file.bytes()))?;
+    read(job, Format::GperftoolsHeap, dump)
+}
+
+pub(crate) fn read_jemalloc(job: Job<'_>) -> Result<Vec<Profile>> {
+    let dump = jemalloc::parse(&text::decode(job.file.bytes()))?;
+    read(job, Format::Jemalloc, dump)
+}
+
+fn read(job: Job<'_>, format: Format, mut dump: Dump) -> Result<Vec<Profile>> {
     let sampling = Sampling {
         interval: dump.interval,
         // jemalloc rounds counts so that this scaling restores them. pprof truncates gperftools'.
@@ -43,7 +55,7 @@ pub(super) fn read(job: Job<'_>, format: Format, mut dump: Dump) -> Result<Profi
     let mappings = builder.take_mappings(dump.mappings.take());
     let addresses = &dump.stacks.addresses;
     let space = AddressSpace::of_dump(mappings, addresses.clone(), job.locator, job.file.path())?;
-    let mut symbolizer = Symbolizer::with_perf_maps(&space, job.detail)?;
+    let mut names = ProcessNames::with_perf_maps(&space, job.detail)?;
     let allocator = Allocator::new(&dump, &space, format, is_cut);
     // Nearly every address is one frame, and finding it by position spares a hash a frame.
     let mut only_frames = vec![None; addresses.len()];
@@ -56,7 +68,7 @@ pub(super) fn read(job: Job<'_>, format: Format, mut dump: Dump) -> Result<Profi
                 frames.push(only);
                 continue;
             }
-            let found = symbolizer.frames(&mut builder, call_site(addresses[position]));
+            let found = names.frames(&mut builder, call_site(addresses[position]));
             frames.extend_from_slice(found);
             only_frames[position] = found.first().copied().filter(|_| found.len() == 1);
         }
@@ -66,7 +78,7 @@ pub(super) fn read(job: Job<'_>, format: Format, mut dump: Dump) -> Result<Profi
         };
         builder.heap_sample(&frames, counts);
     }
-    Ok(symbolizer.into_profile(builder))
+    Ok(vec![names.into_profile(builder)])
 }
 
 #[derive(Clone, Copy)]

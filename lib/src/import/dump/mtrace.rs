@@ -3,14 +3,16 @@
 use foldhash::fast::RandomState;
 use indexmap::IndexMap;
 
+use super::building::call_site;
 use super::ledger::Ledger;
-use super::{Job, call_site};
 use crate::Result;
 use crate::address::RuntimeAddress;
+use crate::files::text;
 use crate::format::maps::Mapping;
 use crate::format::mtrace::{self, Caller, Entry, Event};
 use crate::image::names::demangle;
-use crate::import::Symbolizer;
+use crate::import::job::Job;
+use crate::import::symbolize::ProcessNames;
 use crate::locate::AddressSpace;
 use crate::profile::{Builder, Figure, Frame, FrameId, Function, Module, Profile};
 use crate::text::{counted, listed};
@@ -28,7 +30,8 @@ struct Oddities<'a> {
     cut_at: Option<usize>,
 }
 
-pub(super) fn read(job: Job<'_>, text: &str) -> Result<Profile> {
+pub(crate) fn read(job: Job<'_>) -> Result<Vec<Profile>> {
+    let text = &text::decode(job.file.bytes());
     let (mut ledger, mut odd) = (Ledger::new(), Oddities::default());
     for entry in mtrace::entries(text) {
         let entry = entry?;
@@ -69,7 +72,7 @@ pub(super) fn read(job: Job<'_>, text: &str) -> Result<Profile> {
         job.locator,
         job.file.path(),
     )?;
-    let mut symbolizer = Symbolizer::with_perf_maps(&space, job.detail)?;
+    let mut names = ProcessNames::with_perf_maps(&space, job.detail)?;
     let mut builder = job.heap_builder(true);
     let mut frames = |builder: &mut Builder, text: &str| {
         let Some(caller) = Caller::parse(text) else {
@@ -80,7 +83,7 @@ pub(super) fn read(job: Job<'_>, text: &str) -> Result<Profile> {
             Some((symbol, _)) if module.is_none_or(|module| space.place(module).is_err()) => {
                 vec![logged_frame(builder, caller.path, symbol)]
             }
-            _ => symbolizer
+            _ => names
                 .frames_in(builder, module, call_site(RuntimeAddress(caller.address)))
                 .to_vec(),
         }
@@ -90,7 +93,7 @@ pub(super) fn read(job: Job<'_>, text: &str) -> Result<Profile> {
         builder.heap_sample(&stack, counts);
     }
     odd.tell(&mut builder, frames);
-    Ok(symbolizer.into_profile(builder))
+    Ok(vec![names.into_profile(builder)])
 }
 
 /// Without the binary, the log's own name for an exported function.

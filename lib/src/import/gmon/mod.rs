@@ -6,7 +6,8 @@ use std::sync::Arc;
 
 use reader::Reader;
 
-use super::{Detail, Names};
+use super::job::Detail;
+use super::symbolize::ImageNames;
 use crate::files::Input;
 use crate::format::gmon::{Dialect, Gmon, Histogram, USUAL_RATE};
 use crate::image::Image;
@@ -54,7 +55,7 @@ pub(super) fn read(file: &Input, locator: &Locator, detail: Detail) -> Result<Pr
         .first()
         .map(|histogram| histogram.span() as f64 / histogram.bins().max(1) as f64);
 
-    let mut names = Names::new(&mut builder, Arc::clone(&image), detail);
+    let mut names = ImageNames::new(&mut builder, Arc::clone(&image), detail);
     let mut reader = Reader::new(&mut builder, &mut names, &image, gmon, placement.shift);
     for (histogram, hits) in gmon.histograms.iter().zip(&hits) {
         reader.histogram(histogram, hits, histogram.rate().unwrap_or(USUAL_RATE));

@@ -6,7 +6,7 @@ use std::ops::Range;
 use crate::address::{RuntimeAddress, Shift, StaticAddress};
 use crate::format::gmon::{Dialect, Gmon, Histogram};
 use crate::image::{Cursor, Extent, Image};
-use crate::import::Names;
+use crate::import::symbolize::ImageNames;
 use crate::profile::{BlockCount, Builder, CallArc, Frame, FrameId, LabelsId};
 
 /// A longer gap between two functions is not there to align the second.
@@ -14,7 +14,7 @@ const MOST_PADDING: u64 = 64;
 
 pub(super) struct Reader<'a> {
     builder: &'a mut Builder,
-    names: &'a mut Names,
+    names: &'a mut ImageNames,
     image: &'a Image,
     gmon: &'a Gmon<'a>,
     shift: Shift,
@@ -27,7 +27,7 @@ pub(super) struct Reader<'a> {
 impl<'a> Reader<'a> {
     pub(super) fn new(
         builder: &'a mut Builder,
-        names: &'a mut Names,
+        names: &'a mut ImageNames,
         image: &'a Image,
         gmon: &'a Gmon<'a>,
         shift: Shift,

@@ -5,35 +5,35 @@ use std::sync::Arc;
 
 use foldhash::HashMap;
 
-use super::Names;
 use super::gaps::Gaps;
+use super::image::ImageNames;
 use crate::address::{RuntimeAddress, StaticAddress};
-use crate::files::{Input, text};
 use crate::format::perf_map::PerfMap;
-use crate::import::Detail;
+use crate::import::job::Detail;
 use crate::locate::AddressSpace;
 use crate::profile::{Builder, Frame, FrameId, Function, Module, Profile};
 use crate::text::file_name;
 use crate::{Hint, Result};
 
-pub(crate) struct Symbolizer<'a> {
+/// Adds the frames of one process to one profile.
+pub(crate) struct ProcessNames<'a> {
     space: &'a AddressSpace<'a>,
     detail: Detail,
-    perf_map: PerfMap,
+    perf_map: Arc<PerfMap>,
     /// By the module's position in `space`.
-    names: HashMap<usize, Names>,
+    names: HashMap<usize, ImageNames>,
     gaps: Gaps,
     /// Where in `frames` those of an address are.
     known: HashMap<RuntimeAddress, Range<usize>>,
     frames: Vec<FrameId>,
 }
 
-impl<'a> Symbolizer<'a> {
+impl<'a> ProcessNames<'a> {
     pub(crate) fn new(space: &'a AddressSpace<'a>, detail: Detail) -> Self {
         Self {
             space,
             detail,
-            perf_map: PerfMap::default(),
+            perf_map: Arc::default(),
             names: HashMap::default(),
             gaps: Gaps::default(),
             known: HashMap::default(),
@@ -43,14 +43,9 @@ impl<'a> Symbolizer<'a> {
 
     /// As [`new`](Self::new), with the names in the perf maps that the user gave.
     pub(crate) fn with_perf_maps(space: &'a AddressSpace<'a>, detail: Detail) -> Result<Self> {
-        let mut symbolizer = Self::new(space, detail);
-        for path in &space.binaries().search.perf_maps {
-            let read = symbolizer
-                .perf_map
-                .read(&text::decode(Input::open(path)?.bytes()));
-            read.map_err(|error| error.in_file(path))?;
-        }
-        Ok(symbolizer)
+        let mut names = Self::new(space, detail);
+        names.perf_map = space.binaries().perf_map()?;
+        Ok(names)
     }
 
     /// The frames of an address inside an instruction, innermost first. For a return address, pass
@@ -78,8 +73,9 @@ impl<'a> Symbolizer<'a> {
         let start = self.frames.len();
         let placed = module.and_then(|index| Some((index, self.space.place(index).ok()?)));
         if let Some((index, placed)) = placed {
-            let names = (self.names.entry(index))
-                .or_insert_with(|| Names::new(builder, Arc::clone(&placed.image), self.detail));
+            let names = (self.names.entry(index)).or_insert_with(|| {
+                ImageNames::new(builder, Arc::clone(&placed.image), self.detail)
+            });
             names.push_frames(builder, placed.to_static(address), &mut self.frames);
         } else {
             let frame = self.frame_without_binary(builder, module, address);

@@ -19,22 +19,12 @@ use crate::{Error, ErrorKind, Hint, Result, Warning};
 impl<'a> AddressSpace<'a> {
     /// `returns` are the dump's return addresses, by which binaries are checked.
     pub(crate) fn of_dump(
-        mut mappings: Vec<Mapping>,
+        mappings: Vec<Mapping>,
         mut returns: Vec<RuntimeAddress>,
         locator: &'a Locator,
         dump: &Path,
     ) -> Result<Self> {
-        let images = locator.binaries.given().iter().map(|image| Some(&**image));
-        for image in images.chain([None]) {
-            if let Some(Location::Maps(path)) = locator.location(dump, image)? {
-                let parsed = maps::parse(&text::decode(Input::open(path)?.bytes()));
-                mappings = parsed.map_err(|error| error.in_file(path))?;
-                break;
-            }
-        }
-        mappings.retain(|mapping| mapping.is_file() || mapping.path == "[vdso]");
-        let mut space = Self::with_modules(LoadedModule::group(mappings), &locator.binaries, dump);
-        space.modules.retain(LoadedModule::may_hold_code);
+        let mut space = Self::of_mappings(mappings, locator, dump)?;
         returns.sort_unstable();
         returns.dedup();
         let mut strays = Vec::new();
@@ -48,6 +38,41 @@ impl<'a> AddressSpace<'a> {
             }
         }
         space.assign_given(locator, &strays)?;
+        Ok(space)
+    }
+
+    /// The modules where the user's locations put them, with no file to check those against. A
+    /// binary that has no location stays at its static addresses.
+    pub(crate) fn of_locations(locator: &'a Locator) -> Result<Self> {
+        let mut space = Self::of_mappings(Vec::new(), locator, Path::new(""))?;
+        if !space.modules.is_empty() {
+            space.assign_given(locator, &[])?;
+            return Ok(space);
+        }
+        for image in locator.binaries.given() {
+            let unmoved = Claim {
+                shift: Shift::ZERO,
+                method: Method::Inferred,
+            };
+            let claim = claim(locator.location(&space.dump, Some(image))?, image)?;
+            space.insert_module(image, claim.unwrap_or(unmoved), &[]);
+        }
+        Ok(space)
+    }
+
+    /// The modules that hold code: those of the user's maps file or, with none, of `mappings`.
+    fn of_mappings(mut mappings: Vec<Mapping>, locator: &'a Locator, dump: &Path) -> Result<Self> {
+        let images = locator.binaries.given().iter().map(|image| Some(&**image));
+        for image in images.chain([None]) {
+            if let Some(Location::Maps(path)) = locator.location(dump, image)? {
+                let parsed = maps::parse(&text::decode(Input::open(path)?.bytes()));
+                mappings = parsed.map_err(|error| error.in_file(path))?;
+                break;
+            }
+        }
+        mappings.retain(|mapping| mapping.is_file() || mapping.path == "[vdso]");
+        let mut space = Self::with_modules(LoadedModule::group(mappings), &locator.binaries, dump);
+        space.modules.retain(LoadedModule::may_hold_code);
         Ok(space)
     }
 
@@ -221,16 +246,25 @@ impl<'a> AddressSpace<'a> {
             let cause = format!("{given} does not fit at the shift {shift}: {reason}");
             return Err(Error::new(ErrorKind::Mismatch, cause).with_hint(hint));
         }
-        let mappings = super::segments::mappings_under(image, shift);
-        if !mappings.is_empty() {
-            let mut module = LoadedModule::new(mappings);
-            (module.method, module.returns) = (method, inside.to_vec());
-            module.set(image, shift);
-            let before = |known: &LoadedModule| known.range().start < module.range().start;
-            self.modules
-                .insert(self.modules.partition_point(before), module);
-        }
+        self.insert_module(image, Claim { shift, method }, inside);
         Ok(())
+    }
+
+    /// Adds a module that no mapping shows. `returns` are the return addresses in it.
+    fn insert_module(&mut self, image: &Arc<Image>, claim: Claim, returns: &[RuntimeAddress]) {
+        let mappings = super::segments::mappings_under(image, claim.shift);
+        if mappings.is_empty() {
+            return;
+        }
+        let mut module = LoadedModule::new(mappings);
+        module.method = claim.method;
+        module.returns = returns.to_vec();
+        module.set(image, claim.shift);
+        let start = module.range().start;
+        let position = self
+            .modules
+            .partition_point(|known| known.range().start < start);
+        self.modules.insert(position, module);
     }
 
     /// Where a module was and why we believe it, if it has a binary.

@@ -18,12 +18,34 @@ use crate::locate::{AddressSpace, Location, Locator, Method, Placement};
 use crate::text::counted;
 use crate::{Error, ErrorKind, Hint, Result, Warning};
 
-pub(super) fn rewrite<'a>(
+pub(crate) fn gperftools_heap<'a>(dump: &'a Input, locator: &Locator) -> Result<Rewritten<'a>> {
+    rewrite(dump, Format::GperftoolsHeap, locator, |job| {
+        job.heap(gperftools::parse)
+    })
+}
+
+pub(crate) fn jemalloc<'a>(dump: &'a Input, locator: &Locator) -> Result<Rewritten<'a>> {
+    rewrite(dump, Format::Jemalloc, locator, |job| {
+        job.heap(jemalloc::parse)
+    })
+}
+
+pub(crate) fn gperftools_cpu<'a>(dump: &'a Input, locator: &Locator) -> Result<Rewritten<'a>> {
+    rewrite(dump, Format::GperftoolsCpu, locator, |job| job.cpu())
+}
+
+pub(crate) fn dmalloc<'a>(dump: &'a Input, locator: &Locator) -> Result<Rewritten<'a>> {
+    rewrite(dump, Format::Dmalloc, locator, |job| job.dmalloc())
+}
+
+/// `write` makes the new file's bytes, and leaves in the job what there is to say about them.
+fn rewrite<'a>(
     dump: &'a Input,
     format: Format,
     locator: &Locator,
+    write: fn(&mut DumpRewrite<'_>) -> Result<Vec<u8>>,
 ) -> Result<Rewritten<'a>> {
-    let mut job = Job {
+    let mut job = DumpRewrite {
         dump,
         locator,
         source: Source {
@@ -33,16 +55,7 @@ pub(super) fn rewrite<'a>(
         },
         warnings: Vec::new(),
     };
-    let bytes = match format {
-        Format::GperftoolsHeap => job.heap(gperftools::parse),
-        Format::Jemalloc => job.heap(jemalloc::parse),
-        Format::GperftoolsCpu => job.cpu(),
-        Format::Dmalloc => job.dmalloc(),
-        _ => {
-            let cause = format!("this is {format}, which is not rewritten");
-            Err(Error::new(ErrorKind::Unsupported, cause).with_hint(Hint::MakeReport))
-        }
-    };
+    let bytes = write(&mut job);
     Ok(Rewritten {
         format,
         contents: Contents::Bytes(bytes.map_err(|error| error.in_file(dump.path()))?),
@@ -52,14 +65,14 @@ pub(super) fn rewrite<'a>(
     })
 }
 
-struct Job<'a> {
+struct DumpRewrite<'a> {
     dump: &'a Input,
     locator: &'a Locator,
     source: Source,
     warnings: Vec<Warning>,
 }
 
-impl<'a> Job<'a> {
+impl<'a> DumpRewrite<'a> {
     fn heap(&mut self, parse: fn(&str) -> Result<heap::Dump>) -> Result<Vec<u8>> {
         let text = text::decode(self.dump.bytes());
         let dump = parse(&text)?;

@@ -12,7 +12,7 @@ use crate::locate::Locator;
 use crate::locate::gmon::Loaded;
 use crate::{Hint, Result, Warning};
 
-pub(super) fn rewrite<'a>(
+pub(crate) fn rewrite<'a>(
     profiles: &'a [Input],
     locator: &Locator,
     dialect: Option<Dialect>,

@@ -6,10 +6,12 @@ mod symmap;
 
 use run::Run;
 
-use super::{Job, call_site};
+use super::building::call_site;
 use crate::Result;
+use crate::files::text;
 use crate::format::dmprof::{Bucket, Buckets, Dump};
-use crate::import::Symbolizer;
+use crate::import::job::Job;
+use crate::import::symbolize::ProcessNames;
 use crate::locate::AddressSpace;
 use crate::profile::{Builder, Figure, Labels, Metric, Profile, Unit};
 use crate::text::{counted, grouped};
@@ -19,7 +21,8 @@ impl Labels {
     pub(crate) const NO_BUCKET: &str = "no-bucket";
 }
 
-pub(super) fn read(job: Job<'_>, text: &str) -> Result<Profile> {
+pub(crate) fn read(job: Job<'_>) -> Result<Vec<Profile>> {
+    let text = &text::decode(job.file.bytes());
     let dump = Dump::parse(text)?;
     let mut run = Run::of(job.file.path());
     let buckets = run.buckets()?;
@@ -38,7 +41,7 @@ pub(super) fn read(job: Job<'_>, text: &str) -> Result<Profile> {
     ];
     let mut reader = Reader {
         builder: job.builder(metrics, 0),
-        symbolizer: Symbolizer::with_perf_maps(&space, job.detail)?,
+        names: ProcessNames::with_perf_maps(&space, job.detail)?,
         buckets: &buckets,
         lost: (0, 0),
     };
@@ -47,7 +50,7 @@ pub(super) fn read(job: Job<'_>, text: &str) -> Result<Profile> {
 
     let Reader {
         mut builder,
-        symbolizer,
+        names,
         lost: (rows, bytes),
         ..
     } = reader;
@@ -78,12 +81,12 @@ pub(super) fn read(job: Job<'_>, text: &str) -> Result<Profile> {
     ));
     builder.time = dump.time;
     builder.inputs.append(&mut run.inputs);
-    Ok(symbolizer.into_profile(builder))
+    Ok(vec![names.into_profile(builder)])
 }
 
 struct Reader<'a> {
     builder: Builder,
-    symbolizer: Symbolizer<'a>,
+    names: ProcessNames<'a>,
     buckets: &'a Buckets,
     /// The rows whose bucket is unknown, and their bytes.
     lost: (u64, u64),
@@ -150,7 +153,7 @@ impl Reader<'_> {
             let stacks = &self.buckets.stacks;
             for &frame in stacks.get(*stack) {
                 let address = call_site(stacks.addresses[frame as usize]);
-                frames.extend_from_slice(self.symbolizer.frames(&mut self.builder, address));
+                frames.extend_from_slice(self.names.frames(&mut self.builder, address));
             }
             labels = labels.with(Labels::REGION, region);
             if let Some(name) = mangled_type {

@@ -7,13 +7,13 @@ use std::sync::Arc;
 use foldhash::HashMap;
 use stand_ins::StandIns;
 
-use super::Job;
 use crate::address::{RuntimeAddress, StaticAddress, parse_hex};
 use crate::format::maps::Mapping;
 use crate::format::pprof;
 use crate::format::stacks::check_depth;
 use crate::image::names::demangle;
-use crate::import::Symbolizer;
+use crate::import::job::Job;
+use crate::import::symbolize::ProcessNames;
 use crate::locate::AddressSpace;
 use crate::profile::{
     Builder, Frame, FrameId, Function, FunctionId, Labels, Metric, Module, Profile, Unit,
@@ -24,7 +24,7 @@ use crate::{Error, ErrorKind, Result};
 const MAX_TOTAL_FRAMES: usize = 1 << 28;
 const MAX_METRICS: usize = 256;
 
-pub(super) fn read(job: Job<'_>) -> Result<Profile> {
+pub(crate) fn read(job: Job<'_>) -> Result<Vec<Profile>> {
     let message = pprof::parse(job.file.bytes())?;
     let strings = message.string_table.iter();
     let strings = Strings(
@@ -42,7 +42,7 @@ pub(super) fn read(job: Job<'_>) -> Result<Profile> {
     });
     let mappings = mappings.collect::<Result<Vec<_>>>()?;
     let space = AddressSpace::of_named_modules(mappings.into_iter(), job.locator, job.file.path())?;
-    let mut symbolizer = Symbolizer::with_perf_maps(&space, job.detail)?;
+    let mut names = ProcessNames::with_perf_maps(&space, job.detail)?;
     let modules: HashMap<u64, usize> = message.mapping.iter().map(|at| at.id).zip(0..).collect();
     let mut functions = Functions {
         strings: &strings,
@@ -63,7 +63,7 @@ pub(super) fn read(job: Job<'_>) -> Result<Profile> {
             ),
         };
         let frames =
-            named.unwrap_or_else(|| symbolizer.frames_in(&mut builder, module, address).to_vec());
+            named.unwrap_or_else(|| names.frames_in(&mut builder, module, address).to_vec());
         locations.insert(location.id, frames);
     }
 
@@ -97,7 +97,7 @@ pub(super) fn read(job: Job<'_>) -> Result<Profile> {
         let labels = builder.labels(labels(sample, &strings)?);
         builder.sample(pruned(&stack, &is_dropped), &values, labels);
     }
-    Ok(symbolizer.into_profile(builder))
+    Ok(vec![names.into_profile(builder)])
 }
 
 fn dangling(what: &str, id: impl std::fmt::Display) -> Error {

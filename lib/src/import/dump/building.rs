@@ -1,0 +1,73 @@
+//! The steps that the importers of dumps and logs share.
+
+use crate::address::RuntimeAddress;
+use crate::format::heap::{Counts, Mappings};
+use crate::format::maps::Mapping;
+use crate::import::job::Job;
+use crate::profile::{Builder, FrameId, LabelsId, Metric, Unit};
+use crate::text::{counted, listed};
+
+impl Job<'_> {
+    /// An empty profile that is named after the file.
+    pub(super) fn builder(self, metrics: Vec<Metric>, default_metric: usize) -> Builder {
+        Builder::new(
+            self.file.path().display().to_string(),
+            metrics,
+            default_metric,
+        )
+    }
+
+    /// A profile of live memory and, if the file tells, of all that was ever allocated.
+    pub(super) fn heap_builder(self, has_allocated: bool) -> Builder {
+        let mut metrics = vec![
+            Metric::new("inuse_space", Unit::Bytes),
+            Metric::new("inuse_objects", Unit::Count),
+        ];
+        if has_allocated {
+            metrics.push(Metric::new("alloc_space", Unit::Bytes));
+            metrics.push(Metric::new("alloc_objects", Unit::Count));
+        }
+        self.builder(metrics, 0)
+    }
+}
+
+impl Builder {
+    /// Adds a sample to a [`Job::heap_builder`].
+    pub(super) fn heap_sample(&mut self, stack: &[FrameId], Counts { live, allocated }: Counts) {
+        let values = [live.bytes, live.objects, allocated.bytes, allocated.objects];
+        let count = self.metrics.len();
+        self.sample(
+            stack,
+            &values.map(|value| value as f64)[..count],
+            LabelsId::NONE,
+        );
+    }
+
+    /// Adds a warning that starts with the name of the file.
+    pub(super) fn caution(&mut self, code: &'static str, text: impl std::fmt::Display) {
+        self.warn(code, format!("{}: {text}", self.name));
+    }
+
+    /// Adds a note. It does not name the file, so that a series says it once.
+    pub(super) fn note(&mut self, text: String) {
+        self.notes.push(text);
+    }
+
+    /// The mappings that a profile ends with, once the lines that were none have been reported.
+    pub(super) fn take_mappings(&mut self, mappings: Option<Mappings>) -> Vec<Mapping> {
+        let Mappings { list, skipped } = mappings.unwrap_or_default();
+        if !skipped.is_empty() {
+            let (count, numbers) = (counted(skipped.len() as u64, "line"), listed(skipped, 5));
+            self.caution(
+                "skipped-lines",
+                format!("skipped {count} among the mappings: {numbers}"),
+            );
+        }
+        list
+    }
+}
+
+/// A return address belongs to the instruction before it.
+pub(super) fn call_site(address: RuntimeAddress) -> RuntimeAddress {
+    RuntimeAddress(address.0.saturating_sub(1))
+}

@@ -1,0 +1,147 @@
+//! Names the static addresses of one image.
+
+use std::sync::Arc;
+
+use foldhash::HashMap;
+
+use crate::address::StaticAddress;
+use crate::image::{Extent, Image};
+use crate::import::job::Detail;
+use crate::profile::{Builder, Frame, FrameId, Function, FunctionId, Module, ModuleId};
+
+/// Adds the functions and frames of one image to one profile.
+pub(crate) struct ImageNames {
+    image: Arc<Image>,
+    module: ModuleId,
+    detail: Detail,
+    /// The functions that are in the profile already, by their first address.
+    functions: HashMap<StaticAddress, FunctionId>,
+}
+
+impl ImageNames {
+    pub(crate) fn new(builder: &mut Builder, image: Arc<Image>, detail: Detail) -> Self {
+        let module = builder.module(Module {
+            path: image.path().to_string_lossy().into(),
+            build_id: image.build_id.clone(),
+        });
+        if detail > Detail::Functions
+            && let Err(damaged) = image.has_lines()
+        {
+            builder.warnings.push(damaged.clone());
+        }
+        Self {
+            image,
+            module,
+            detail,
+            functions: HashMap::default(),
+        }
+    }
+
+    /// Whether addresses in one function may get different frames.
+    pub(crate) fn gives_lines(&self) -> bool {
+        self.detail == Detail::Lines
+    }
+
+    /// Whether the image has DWARF that can be read.
+    pub(crate) fn has_lines(&self) -> bool {
+        self.image.has_lines() == Ok(true)
+    }
+
+    /// The function of `extent`.
+    pub(crate) fn function(&mut self, builder: &mut Builder, extent: &Extent) -> FunctionId {
+        if let Some(&known) = self.functions.get(&extent.range.start) {
+            return known;
+        }
+        let function = builder.function(self.describe(extent));
+        self.functions.insert(extent.range.start, function);
+        function
+    }
+
+    /// The names and the source file of the function of `extent`.
+    pub(crate) fn describe(&self, extent: &Extent) -> Function {
+        let (start, symbol) = (extent.range.start, self.image.symbol_of(extent));
+        let (raw, name) = self.image.names_of(symbol);
+        let file = if self.detail > Detail::Functions {
+            self.image.source_file(start)
+        } else {
+            None
+        };
+        Function {
+            name,
+            symbol: Some(raw),
+            module: Some(self.module),
+            address: Some(start),
+            file: file.or_else(|| symbol.file().map(Arc::from)),
+        }
+    }
+
+    /// A stand-in for code that no symbol covers: `module+0xoffset`.
+    pub(crate) fn nameless(&self, builder: &mut Builder, address: StaticAddress) -> FunctionId {
+        let base = self
+            .image
+            .base
+            .filter(|&base| base <= address)
+            .unwrap_or_default();
+        let name = format!("{}+{:#x}", self.image.name(), address.0 - base.0).into();
+        builder.function(Function {
+            name,
+            module: Some(self.module),
+            address: Some(address),
+            ..Function::default()
+        })
+    }
+
+    /// Appends the frames of `address`, innermost first: more than one where code was inlined.
+    pub(crate) fn push_frames(
+        &mut self,
+        builder: &mut Builder,
+        address: StaticAddress,
+        stack: &mut Vec<FrameId>,
+    ) {
+        let function = match self.image.function_at(address).cloned() {
+            Some(extent) => self.function(builder, &extent),
+            None => self.nameless(builder, address),
+        };
+        self.push_frames_in(builder, function, address, stack);
+    }
+
+    /// As [`push_frames`](Self::push_frames), for an address whose function is known.
+    pub(crate) fn push_frames_in(
+        &mut self,
+        builder: &mut Builder,
+        outer: FunctionId,
+        address: StaticAddress,
+        stack: &mut Vec<FrameId>,
+    ) {
+        let plain = Frame {
+            address: Some(address),
+            ..Frame::of(outer)
+        };
+        if !self.gives_lines() {
+            return stack.push(builder.frame(plain));
+        }
+        let sources = self.image.source_lines(address);
+        if sources.is_empty() {
+            return stack.push(builder.frame(plain));
+        }
+        for source in sources.iter() {
+            let function = match &source.inlined {
+                Some(inlined) => builder.function(Function {
+                    name: Arc::clone(&inlined.name),
+                    symbol: inlined.symbol.clone(),
+                    module: Some(self.module),
+                    address: None,
+                    file: source.file.clone(),
+                }),
+                None => outer,
+            };
+            stack.push(builder.frame(Frame {
+                function,
+                address: Some(address),
+                file: source.file.clone(),
+                line: source.line,
+                inlined: source.inlined.is_some(),
+            }));
+        }
+    }
+}

@@ -1,0 +1,142 @@
+//! The one way from runtime addresses to names, for all the files of a job.
+
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use super::formats::Descriptor;
+use super::job::{Detail, Job};
+use super::symbolize::ProcessNames;
+use crate::Result;
+use crate::address::{RuntimeAddress, StaticAddress};
+use crate::files::Input;
+use crate::locate::{AddressSpace, Locator};
+use crate::profile::{Builder, Metric, Profile, Unit};
+
+/// Names the runtime addresses of profiles, or single ones.
+///
+/// A binary and its DWARF are parsed once, and an address is looked up once, however many files
+/// are read. That also holds across symbolizers whose locators have clones of one
+/// [`Binaries`](crate::image::Binaries), as those of a profile and its baseline may.
+///
+/// ```
+/// use gmonfix::address::RuntimeAddress;
+/// use gmonfix::image::{Binaries, Search};
+/// use gmonfix::import::{Detail, Symbolizer};
+/// use gmonfix::locate::{Location, Locator};
+///
+/// let mut search = Search::default();
+/// search.binaries.push("../samples/heap/app".into());
+/// let binaries = Binaries::open(search)?;
+/// # let main = binaries.given()[0].find("main")?.address().unwrap();
+/// # let address = RuntimeAddress(0x5500_0000 + main.0);
+/// let locator = Locator::new(binaries).at(Location::RuntimeBase(RuntimeAddress(0x5500_0000)));
+///
+/// let frames = Symbolizer::new(&locator, Detail::Lines).name(address)?;
+/// assert_eq!(&*frames[0].function, "main");
+/// # Ok::<(), gmonfix::Error>(())
+/// ```
+pub struct Symbolizer<'a> {
+    locator: &'a Locator,
+    detail: Detail,
+    /// The modules where the locator puts them, once a single address has been asked for.
+    space: Option<AddressSpace<'a>>,
+}
+
+/// One function's part in an address.
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct NamedFrame {
+    /// The demangled name, or `module+0xoffset` where no symbol covers the address.
+    pub function: Arc<str>,
+    /// The name as `nm` prints it.
+    pub symbol: Option<Arc<str>>,
+    /// The path of the module that holds the address.
+    pub module: Option<Arc<str>>,
+    /// The address as the module's binary has it.
+    pub address: Option<StaticAddress>,
+    /// The source file.
+    pub file: Option<Arc<str>>,
+    /// The source line.
+    pub line: Option<u32>,
+    /// Whether the function was inlined into that of the next frame.
+    pub inlined: bool,
+}
+
+impl<'a> Symbolizer<'a> {
+    /// A symbolizer that finds binaries through `locator`, and looks up as much as `detail` says.
+    pub fn new(locator: &'a Locator, detail: Detail) -> Self {
+        Self {
+            locator,
+            detail,
+            space: None,
+        }
+    }
+
+    /// Reads a file of any format. It gives one profile, unless the file holds a series.
+    pub fn read(&mut self, file: &Input) -> Result<Vec<Profile>> {
+        self.locator.check(std::slice::from_ref(file))?;
+        self.import(file)
+    }
+
+    /// Opens and reads the files at `paths` as the iterator advances, so that only one of them is
+    /// in memory at a time.
+    pub fn read_each(
+        &mut self,
+        paths: &[PathBuf],
+    ) -> Result<impl Iterator<Item = Result<Profile>>> {
+        let named: Vec<&Path> = paths.iter().map(PathBuf::as_path).collect();
+        self.locator.check_paths(&named)?;
+        Ok(paths.iter().flat_map(|path| {
+            match Input::open(path).and_then(|file| self.import(&file)) {
+                Ok(profiles) => profiles.into_iter().map(Ok).collect(),
+                Err(error) => vec![Err(error)],
+            }
+        }))
+    }
+
+    /// The frames of an address inside an instruction, innermost first. There are several where
+    /// code was inlined. For a return address, pass the byte before it.
+    ///
+    /// The locator says where the modules were. A binary with no location is taken to have run at
+    /// its static addresses.
+    pub fn name(&mut self, address: RuntimeAddress) -> Result<Vec<NamedFrame>> {
+        let space = match &mut self.space {
+            Some(space) => space,
+            unknown => unknown.insert(AddressSpace::of_locations(self.locator)?),
+        };
+        let mut builder = Builder::new("", vec![Metric::new("samples", Unit::Count)], 0);
+        let mut names = ProcessNames::with_perf_maps(space, self.detail)?;
+        let frames = names.frames(&mut builder, address).iter().map(|&frame| {
+            let frame = &builder[frame];
+            let function = &builder[frame.function];
+            NamedFrame {
+                function: Arc::clone(&function.name),
+                symbol: function.symbol.clone(),
+                module: function.module.map(|id| Arc::clone(&builder[id].path)),
+                address: frame.address,
+                file: frame.file.clone().or_else(|| function.file.clone()),
+                line: frame.line,
+                inlined: frame.inlined,
+            }
+        });
+        Ok(frames.collect())
+    }
+
+    /// Reads a file whose locations have been checked.
+    pub(super) fn import(&mut self, file: &Input) -> Result<Vec<Profile>> {
+        let job = Job {
+            file,
+            locator: self.locator,
+            detail: self.detail,
+        };
+        let import = Descriptor::of_file(file)?.import;
+        let mut profiles = import(job).map_err(|error| error.in_file(file.path()))?;
+        for profile in &mut profiles {
+            let warnings = self.locator.binaries.warnings();
+            profile.warnings.splice(0..0, warnings);
+            profile.inputs.push(file.path().to_owned());
+            profile.inputs.extend(self.locator.inputs());
+        }
+        Ok(profiles)
+    }
+}
