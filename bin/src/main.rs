@@ -7,10 +7,11 @@ mod console;
 mod generate;
 mod info;
 mod leaks;
-#[cfg(target_os = "linux")]
-mod linux;
+
 mod report;
 mod rewrite;
+#[cfg(target_os = "linux")]
+mod signals;
 mod symbols;
 mod view;
 mod wildcards;
@@ -76,7 +77,14 @@ impl std::error::Error for Usage {}
 
 fn main() -> ExitCode {
     #[cfg(target_os = "linux")]
-    linux::prepare();
+    signals::watch();
+    #[cfg(windows)]
+    let _ = ctrlc::set_handler(|| {
+        /// `STATUS_CONTROL_C_EXIT`, with which Windows ends a process that has no handler.
+        const INTERRUPTED: u32 = 0xC000_013A;
+        gmonfix::files::abandon_outputs();
+        std::process::exit(INTERRUPTED as i32);
+    });
     let cli = Cli::parse();
     let outcome = match cli.command {
         None => rewrite::run(cli.rewrite),

@@ -4,11 +4,10 @@ use std::path::{Path, PathBuf};
 
 use anyhow::bail;
 use clap::CommandFactory;
-use gmonfix::files::Output;
+
 use gmonfix::format::Format;
 use gmonfix::format::gmon::Dialect;
-use gmonfix::rewrite::{Rewritten, Source};
-use serde::Serialize;
+use gmonfix::rewrite::Rewritten;
 
 use crate::arguments::{BinaryFlags, LocationFlags, open_all};
 use crate::console::{self, Plain, quoted};
@@ -41,12 +40,6 @@ enum DialectName {
     Bsd,
 }
 
-#[derive(Serialize)]
-struct Done<'a> {
-    inputs: &'a [Source],
-    output: &'a str,
-}
-
 pub(crate) fn run(arguments: Arguments) -> anyhow::Result<Outcome> {
     let Arguments {
         profiles,
@@ -69,13 +62,7 @@ pub(crate) fn run(arguments: Arguments) -> anyhow::Result<Outcome> {
     });
     let is_named = output.is_some();
     let output = output.unwrap_or_else(|| "gmon2.out".into());
-    let mut destination = Output::new(&output, &profiles)?;
     let profiles = open_all(&profiles)?;
-    if let ([only], None) = (&profiles[..], dialect)
-        && Format::detect(only.bytes()) == Some(Format::Gmon)
-    {
-        destination = destination.repeating(only);
-    }
     let has_binary = !binaries.dll.is_empty();
     let locator = location.locator(binaries.open()?);
     let rewritten = Rewritten::new(&profiles, &locator, dialect)?;
@@ -85,29 +72,18 @@ pub(crate) fn run(arguments: Arguments) -> anyhow::Result<Outcome> {
             rewritten.format()
         )));
     }
-    rewritten.save_to(destination)?;
+    rewritten.save(&output)?;
 
-    let output = output.display().to_string();
+    let summary = rewritten.summary(&output);
     if format == Plain::Json {
-        let done = Done {
-            inputs: rewritten.sources(),
-            output: &output,
-        };
-        console::print(|out| console::json(out, &done, rewritten.warnings()))?;
+        console::print(|out| console::json(out, &summary, rewritten.warnings()))?;
         return Ok(Outcome::Done);
     }
-    for source in rewritten.sources() {
-        console::note(&format!("{}: {}", source.path, source.summary));
-        for module in &source.modules {
-            console::note(&format!("shift {}: {}", module.shift, module.evidence));
-        }
-    }
+    summary.to_string().lines().for_each(console::note);
     console::warnings(rewritten.warnings());
-    if output != "-" {
-        console::note(&format!(
-            "wrote {output}; next: {}",
-            next_step(&rewritten, has_binary, &quoted(&output))
-        ));
+    if summary.output != "-" {
+        let next = next_step(&rewritten, has_binary, &quoted(&output));
+        console::note(&format!("wrote {}; next: {next}", summary.output));
     }
     Ok(Outcome::Done)
 }

@@ -42,6 +42,7 @@
 //!
 //! | Feature | Adds |
 //! |---|---|
+//! | `compression` | inputs packed with xz or lz4, beside gzip and zstd |
 //! | `dwarf` | source files, lines and inlined functions |
 //! | `exports` | HTML, SVG, JSON and CSV |
 //! | `leaks` | scans of cores and running processes |

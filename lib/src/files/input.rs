@@ -1,53 +1,58 @@
+//! Opens a file, whatever it is compressed with.
+
 use std::fmt;
 use std::fs::File;
-use std::io;
-use std::ops::Deref;
+use std::io::{self, Read};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use memmap2::Mmap;
-
-use super::{is_standard_stream, unpack};
+use super::contents::Contents;
+use super::links::is_standard_stream;
+use super::spool::{Limit, Spooler};
 use crate::{Error, ErrorKind, Result};
 
-/// The contents of a file: mapped if it is plain, unpacked if it is gzip or zstd.
+/// A file up to this size is copied into memory, where nothing can change it. A larger one is mapped.
+const LARGEST_COPIED: u64 = 1 << 20;
+
+/// The contents of a file, unpacked if it is compressed with gzip, zstd, xz or lz4.
 ///
-/// Clones share the bytes. The file must not shrink while an `Input` of it lives.
+/// Clones share the bytes. A file of more than 1 MiB is mapped, and must not shrink while an
+/// `Input` of it lives: on Unix, reading what is gone raises `SIGBUS`.
 #[derive(Clone)]
 pub struct Input {
     path: PathBuf,
     contents: Arc<Contents>,
 }
 
-pub(super) enum Contents {
-    Owned(Vec<u8>),
-    Mapped(Mmap, File),
-}
-
 impl Input {
     /// Opens a file, or reads standard input for `-`.
     pub fn open(path: impl AsRef<Path>) -> Result<Self> {
-        Self::open_limited(path.as_ref(), unpack::default_limit)
+        let path = path.as_ref();
+        let mut contents =
+            read(path, Spooler::default(), LARGEST_COPIED).map_err(|error| error.in_file(path))?;
+        contents.close_file();
+        Ok(Self::new(path, contents))
     }
 
     /// Takes bytes that are already in memory. `name` stands for the path in messages.
     pub fn from_bytes(name: impl Into<PathBuf>, bytes: impl Into<Vec<u8>>) -> Result<Self> {
-        Self::unpacked(
-            name.into(),
-            Ok(Contents::Owned(bytes.into())),
-            unpack::default_limit,
-        )
+        let name = name.into();
+        let mut contents = Spooler::default()
+            .unpack(Contents::Owned(bytes.into()))
+            .map_err(|error| error.in_file(&name))?;
+        contents.close_file();
+        Ok(Self::new(name, contents))
     }
 
-    /// As [`open`](Self::open), where `limit` says from the first bytes of a compressed file or a
-    /// stream how long it may get, or refuses it.
-    pub(crate) fn open_limited(path: &Path, limit: unpack::Limit) -> Result<Self> {
-        let contents = if is_standard_stream(path) {
-            unpack::stream(io::stdin().lock(), limit)
-        } else {
-            read(path, limit)
+    /// Opens a core file. It stays open, so that [`file`](Self::file) can find its holes. If it is
+    /// compressed and cut short, the part before the cut is kept: its headers show what is missing.
+    pub(crate) fn open_core(path: &Path, limit: Limit) -> Result<Self> {
+        let spooler = Spooler {
+            limit,
+            keeps_cut_stream: true,
         };
-        Self::unpacked(path.to_owned(), contents, limit)
+        let contents = read(path, spooler, 0).map_err(|error| error.in_file(path))?;
+        Ok(Self::new(path, contents))
     }
 
     /// Opens a path that a dump names, which must not lead to a pipe or a device.
@@ -59,13 +64,10 @@ impl Input {
         }
     }
 
-    fn unpacked(path: PathBuf, contents: Result<Contents>, limit: unpack::Limit) -> Result<Self> {
-        match contents.and_then(|contents| unpack::if_compressed(contents, limit)) {
-            Ok(contents) => Ok(Self {
-                path,
-                contents: Arc::new(contents),
-            }),
-            Err(error) => Err(error.in_file(path)),
+    fn new(path: impl Into<PathBuf>, contents: Contents) -> Self {
+        Self {
+            path: path.into(),
+            contents: Arc::new(contents),
         }
     }
 
@@ -79,11 +81,11 @@ impl Input {
         &self.contents
     }
 
-    /// The file behind [`bytes`](Self::bytes), where they are mapped from one.
+    /// The file that a core's [`bytes`](Self::bytes) are mapped from, if they are.
     pub(crate) fn file(&self) -> Option<&File> {
         match &*self.contents {
             Contents::Owned(_) => None,
-            Contents::Mapped(_, file) => Some(file),
+            Contents::Mapped { file, .. } => file.as_ref(),
         }
     }
 }
@@ -94,42 +96,25 @@ impl fmt::Debug for Input {
     }
 }
 
-fn read(path: &Path, limit: unpack::Limit) -> Result<Contents> {
+fn read(path: &Path, spooler: Spooler, largest_copied: u64) -> Result<Contents> {
+    if is_standard_stream(path) {
+        return spooler.read(io::stdin().lock());
+    }
     if path.is_dir() {
-        return Err(Error::new(
-            ErrorKind::Unsupported,
-            "this is a folder; name a file",
-        ));
+        let cause = "this is a folder; name a file";
+        return Err(Error::new(ErrorKind::Unsupported, cause));
     }
-    let file = File::open(path).map_err(|error| Error::io("open it", error))?;
-    let metadata = file
-        .metadata()
-        .map_err(|error| Error::io("read it", error))?;
+    let cannot_read = |error| Error::io("read it", error);
+    let mut file = File::open(path).map_err(|error| Error::io("open it", error))?;
+    let metadata = file.metadata().map_err(cannot_read)?;
     // Files under /proc claim to be empty, and pipes have no length.
-    if metadata.is_file() && metadata.len() > 0 {
-        Contents::map(file)
-    } else {
-        unpack::stream(file, limit)
+    if !metadata.is_file() || metadata.len() == 0 {
+        return spooler.read(file);
     }
-}
-
-impl Contents {
-    #[expect(unsafe_code)]
-    pub(super) fn map(file: File) -> Result<Self> {
-        // SAFETY: the map is only read, and every reader checks what it finds. No portable call
-        // stops another process from shortening the file; `Input` documents that requirement.
-        let map = unsafe { Mmap::map(&file) }.map_err(|error| Error::io("map it", error))?;
-        Ok(Self::Mapped(map, file))
+    if metadata.len() > largest_copied {
+        return spooler.unpack(Contents::map(file)?);
     }
-}
-
-impl Deref for Contents {
-    type Target = [u8];
-
-    fn deref(&self) -> &[u8] {
-        match self {
-            Self::Owned(bytes) => bytes,
-            Self::Mapped(map, _) => map,
-        }
-    }
+    let mut bytes = Vec::new();
+    file.read_to_end(&mut bytes).map_err(cannot_read)?;
+    spooler.unpack(Contents::Owned(bytes))
 }

@@ -1,16 +1,17 @@
-//! Files on disk: mapping, decompression, text encodings and atomic writes.
+//! Files on disk: mapping, decompression, text and atomic writes.
 //!
 //! The path `-` is standard input or standard output.
 
-mod head_start;
+mod compression;
+mod contents;
 mod input;
+mod links;
 mod output;
+mod replacement;
+mod spool;
 pub(crate) mod text;
-mod unpack;
 
 pub use input::Input;
+pub(crate) use links::within_root;
 pub use output::Output;
-
-fn is_standard_stream(path: &std::path::Path) -> bool {
-    path.as_os_str() == "-"
-}
+pub use replacement::abandon_outputs;

@@ -1,21 +1,23 @@
-use std::fs::{self, File};
+//! Writes a result: all of it or nothing, and never over an input.
+
+use std::fs::File;
 use std::io::{self, BufWriter, Write};
 use std::path::{Path, PathBuf};
 
-use tempfile::NamedTempFile;
-
-use super::head_start::HeadStart;
-use super::{Input, is_standard_stream};
+use super::input::Input;
+use super::links::{Destination, is_standard_stream};
+use super::replacement::replace;
 use crate::{Error, ErrorKind, Hint, Result};
 
 const BUFFER: usize = 128 << 10;
-const WORTH_A_THREAD: usize = 1 << 20;
 
 /// A place to write a result, known to be none of the inputs.
+///
+/// A symbolic link stays, and the file behind it changes. A device, a pipe or a path such as
+/// `/dev/stdout` is written to as it is.
 #[derive(Debug)]
 pub struct Output {
     path: PathBuf,
-    started: Option<(NamedTempFile, HeadStart)>,
 }
 
 impl Output {
@@ -24,97 +26,50 @@ impl Output {
         path: impl Into<PathBuf>,
         inputs: impl IntoIterator<Item = impl AsRef<Path>>,
     ) -> Result<Self> {
-        let (path, started) = (path.into(), None);
-        Self { path, started }.sparing(inputs)
+        Self { path: path.into() }.sparing(inputs)
     }
 
+    /// Refuses to go on if this is one of `inputs`.
     pub(crate) fn sparing(
         self,
         inputs: impl IntoIterator<Item = impl AsRef<Path>>,
     ) -> Result<Self> {
-        if !is_standard_stream(&self.path)
-            && self.path.is_file()
-            && let Some(input) = inputs
-                .into_iter()
-                .find(|input| is_same_file(&self.path, input.as_ref()))
-        {
-            let cause = format!(
-                "the output would replace the input {}",
-                input.as_ref().display()
-            );
-            return Err(Error::new(ErrorKind::Io, cause)
-                .with_hint(Hint::ChooseOutput)
-                .in_file(self.path));
+        if is_standard_stream(&self.path) || !self.path.is_file() {
+            return Ok(self);
+        }
+        for input in inputs {
+            let input = input.as_ref();
+            if is_same_file(&self.path, input) {
+                let cause = format!("the output would replace the input {}", input.display());
+                let error = Error::new(ErrorKind::Io, cause).with_hint(Hint::ChooseOutput);
+                return Err(error.in_file(self.path));
+            }
         }
         Ok(self)
     }
 
-    /// Says that most of the output will be `input`'s own bytes, in their places, so that copying
-    /// them can start now. That changes only how long the writing takes.
+    /// Returns this output unchanged.
+    #[deprecated(note = "it has no effect; leave the call out")]
     #[must_use]
-    pub fn repeating(mut self, input: &Input) -> Self {
-        if input.bytes().len() > WORTH_A_THREAD && self.is_replaced() {
-            // Whatever fails here fails again when it is time to write, and is reported then.
-            self.started = self.temporary().ok().and_then(|temporary| {
-                let head_start = HeadStart::new(input, temporary.as_file()).ok()?;
-                Some((temporary, head_start))
-            });
-        }
+    pub fn repeating(self, _input: &Input) -> Self {
         self
     }
 
     /// Writes all that `contents` produces or, if anything fails, leaves an earlier file as it was.
-    pub fn write(mut self, contents: impl FnOnce(&mut dyn Write) -> io::Result<()>) -> Result<()> {
-        let written = if is_standard_stream(&self.path) {
-            self.path = "standard output".into();
-            buffered(io::stdout().lock(), contents)
-        } else if self.is_replaced() {
-            self.replace(contents)
-        } else if self.path.is_dir() {
-            Err(io::Error::other("this is a folder; name a file"))
+    pub fn write(self, contents: impl FnOnce(&mut dyn Write) -> io::Result<()>) -> Result<()> {
+        let written = Destination::of(&self.path).and_then(|destination| match destination {
+            Destination::StandardOutput => buffered(io::stdout().lock(), contents),
+            Destination::Stream(path) => {
+                buffered(File::options().append(true).open(path)?, contents)
+            }
+            Destination::File(path) => replace(&path, |file| buffered(file, contents)),
+        });
+        let name = if is_standard_stream(&self.path) {
+            Path::new("standard output")
         } else {
-            let device = File::options().write(true).open(&self.path);
-            device.and_then(|file| buffered(file, contents))
+            &self.path
         };
-        written.map_err(|error| Error::io("write it", error).in_file(self.path))
-    }
-
-    /// A device or a pipe must be written to instead.
-    fn is_replaced(&self) -> bool {
-        !is_standard_stream(&self.path) && (self.path.is_file() || !self.path.exists())
-    }
-
-    /// A symbolic link stays, and the file behind it changes.
-    fn target(&self) -> io::Result<PathBuf> {
-        fs::canonicalize(&self.path).or_else(|_| std::path::absolute(&self.path))
-    }
-
-    fn temporary(&self) -> io::Result<NamedTempFile> {
-        let path = self.target()?;
-        // Opening it ourselves gives the usual permissions, and errors without the temporary name.
-        let temporary = tempfile::Builder::new()
-            .prefix(".gmonfix")
-            .make_in(path.parent().unwrap_or(&path), |path| {
-                File::create_new(path)
-            })?;
-        if let Ok(earlier) = path.metadata() {
-            temporary.as_file().set_permissions(earlier.permissions())?;
-        }
-        Ok(temporary)
-    }
-
-    fn replace(
-        &mut self,
-        contents: impl FnOnce(&mut dyn Write) -> io::Result<()>,
-    ) -> io::Result<()> {
-        let (temporary, head_start) = self.started.take().unzip();
-        let mut temporary = temporary.map_or_else(|| self.temporary(), Ok)?;
-        match head_start {
-            Some(copy) => copy.finish(temporary.as_file_mut(), |out| buffered(out, contents)),
-            None => buffered(temporary.as_file_mut(), contents),
-        }?;
-        temporary.persist(self.target()?)?;
-        Ok(())
+        written.map_err(|error| Error::io("write it", error).in_file(name))
     }
 }
 
@@ -142,6 +97,8 @@ fn buffered(
 
 #[cfg(test)]
 mod tests {
+    use std::fs;
+
     use super::*;
 
     #[test]
@@ -161,27 +118,6 @@ mod tests {
         );
         assert_eq!(fs::read(&path).unwrap(), b"earlier");
         assert_eq!(fs::read_dir(folder.path()).unwrap().count(), 1);
-    }
-
-    #[test]
-    fn a_head_start_changes_nothing_but_the_time() {
-        let folder = tempfile::tempdir().unwrap();
-        let path = folder.path().join("out");
-        let bytes: Vec<u8> = (0..3_000_000).map(|at| (at % 251) as u8).collect();
-        let source = NamedTempFile::new().unwrap();
-        fs::write(&source, bytes).unwrap();
-        let input = Input::open(&source).unwrap();
-        let start = || Output::new(&path, ["in"]).unwrap().repeating(&input);
-        drop(start());
-        assert_eq!(fs::read_dir(folder.path()).unwrap().count(), 0);
-
-        let own = input.bytes();
-        let in_place: [&[u8]; 3] = [b"head", &own[4..2_000_000], b"tail"];
-        for parts in [in_place, [b"moved", &own[4..], own]] {
-            let written = start().write(|out| parts.iter().try_for_each(|at| out.write_all(at)));
-            written.unwrap();
-            assert!(fs::read(&path).unwrap() == parts.concat());
-        }
     }
 
     #[test]

@@ -1,35 +1,47 @@
-//! Text as people really save it: with a byte order mark, in UTF-16, with any line ending.
+//! Text as people really save it: with a byte order mark, blank lines and any line ending.
 
 use std::borrow::Cow;
 
-use encoding_rs::{Encoding, UTF_16BE, UTF_16LE, WINDOWS_1252};
-
-use crate::{Error, ErrorKind, Result};
+use super::input::Input;
+use crate::{Error, ErrorKind, Result, Warning};
 
 const MAX_LINE: usize = 1 << 20;
 
-/// Decodes a text file, borrowing it where it is UTF-8 already.
+/// What is said of a file in any other encoding, which its bytes do not identify.
+pub(crate) const NOT_UTF8: &str = "it is not UTF-8 text";
+
+/// Decodes UTF-8, or what a byte order mark announces. Other bytes become U+FFFD without a word,
+/// so this is for recognizing a file; [`parse`] is for reading one.
 pub(crate) fn decode(bytes: &[u8]) -> Cow<'_, str> {
-    let (encoding, body) = match (Encoding::for_bom(bytes), bytes) {
-        (Some((encoding, mark)), _) => (Some(encoding), &bytes[mark..]),
-        (None, [1..=0x7f, 0, 1..=0x7f, 0, ..]) => (Some(UTF_16LE), bytes),
-        (None, [0, 1..=0x7f, 0, 1..=0x7f, ..]) => (Some(UTF_16BE), bytes),
-        (None, _) => (None, bytes),
-    };
-    match encoding {
-        Some(encoding) => encoding.decode_without_bom_handling(body).0,
-        None => str::from_utf8(body).map_or_else(|_| Cow::Owned(mixed(body)), Cow::Borrowed),
-    }
+    decode_checked(bytes).0
 }
 
-/// What is not UTF-8 is most likely from a Western Windows code page.
-fn mixed(bytes: &[u8]) -> String {
-    let mut text = String::with_capacity(bytes.len());
-    for chunk in bytes.utf8_chunks() {
-        text.push_str(chunk.valid());
-        text.push_str(&WINDOWS_1252.decode_without_bom_handling(chunk.invalid()).0);
+/// The text, and whether all of it made sense.
+fn decode_checked(bytes: &[u8]) -> (Cow<'_, str>, bool) {
+    let (text, _, had_errors) = encoding_rs::UTF_8.decode(bytes);
+    // UTF-16 with no mark is valid UTF-8, but no text file has null characters.
+    let is_text = !had_errors && memchr::memchr(0, text.as_bytes()).is_none();
+    (text, is_text)
+}
+
+/// Gives the text of `file` to `parser`. If it is in another encoding, the parser's error says so
+/// too or, where there is no error, a warning does.
+pub(crate) fn parse<T>(
+    file: &Input,
+    warnings: &mut Vec<Warning>,
+    parser: impl FnOnce(&str) -> Result<T>,
+) -> Result<T> {
+    let (text, is_text) = decode_checked(file.bytes());
+    let parsed = parser(&text).map_err(|error| error.in_file(file.path()));
+    if is_text {
+        return parsed;
     }
-    text
+    if parsed.is_ok() {
+        let message =
+            format!("{NOT_UTF8}, so names and paths in it may be misread; save it as UTF-8");
+        warnings.push(Warning::new("not-utf8", message).about(file.path().display()));
+    }
+    parsed.map_err(|error| error.and(format!("{NOT_UTF8}, so save it as that")))
 }
 
 /// One line that is not blank.
@@ -109,23 +121,37 @@ impl<'a> Iterator for Lines<'a> {
 mod tests {
     use super::*;
 
+    const CLEAN: &str = "ab größe\n";
+
+    fn utf16(text: &str, bytes: fn(u16) -> [u8; 2]) -> Vec<u8> {
+        text.encode_utf16().flat_map(bytes).collect()
+    }
+
     #[test]
-    fn every_encoding_reads_as_the_clean_text() {
-        let clean = "ab größe\n";
-        let utf16 = |mark: &str, bytes: fn(u16) -> [u8; 2]| -> Vec<u8> {
-            format!("{mark}{clean}")
-                .encode_utf16()
-                .flat_map(bytes)
-                .collect()
-        };
+    fn text_with_a_byte_order_mark_reads_as_the_clean_text() {
+        let marked = format!("\u{feff}{CLEAN}");
         for bytes in [
-            format!("\u{feff}{clean}").into_bytes(),
-            utf16("\u{feff}", u16::to_le_bytes),
-            utf16("\u{feff}", u16::to_be_bytes),
-            utf16("", u16::to_le_bytes),
-            b"ab gr\xf6\xdfe\n".to_vec(),
+            utf16(&marked, u16::to_le_bytes),
+            utf16(&marked, u16::to_be_bytes),
+            marked.clone().into_bytes(),
         ] {
-            assert_eq!(decode(&bytes), clean);
+            assert_eq!(decode_checked(&bytes), (CLEAN.into(), true));
+        }
+    }
+
+    #[test]
+    fn another_encoding_is_named_in_a_warning_or_in_the_error() {
+        for bytes in [utf16("ab\n", u16::to_le_bytes), b"gr\xf6\xdfe".to_vec()] {
+            let file = Input::from_bytes("rules", bytes).unwrap();
+            let mut warnings = Vec::new();
+            let error = parse::<()>(&file, &mut warnings, |_| Err(Error::malformed("no rule")));
+            assert_eq!(
+                error.unwrap_err().to_string(),
+                "rules: no rule; it is not UTF-8 text, so save it as that"
+            );
+            parse(&file, &mut warnings, |_| Ok(())).unwrap();
+            let codes: Vec<_> = warnings.iter().map(|warning| warning.code).collect();
+            assert_eq!(codes, ["not-utf8"]);
         }
     }
 

@@ -7,8 +7,9 @@ use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use super::Image;
 use super::debug_file::by_build_id;
-use crate::files::{Input, text};
+use crate::files::{Input, text, within_root};
 use crate::format::perf_map::PerfMap;
+
 use crate::text::{file_name, listed};
 use crate::{Error, ErrorKind, Result, Warning};
 
@@ -16,17 +17,17 @@ use crate::{Error, ErrorKind, Result, Warning};
 #[derive(Clone, Debug, Default)]
 #[non_exhaustive]
 pub struct Search {
-    /// Executables and libraries (`--dll`).
+    /// Executables and libraries.
     pub binaries: Vec<PathBuf>,
-    /// `nm` listings that stand for binaries (`--nm`).
+    /// `nm` listings that stand for binaries.
     pub listings: Vec<PathBuf>,
-    /// The symbols and DWARF of stripped binaries (`--debug-file`).
+    /// The symbols and DWARF of stripped binaries.
     pub debug_files: Vec<PathBuf>,
-    /// Folders that hold binaries, debug files or a `.build-id` tree (`--search-dir`).
+    /// Folders that hold binaries, debug files or a `.build-id` tree.
     pub search_dirs: Vec<PathBuf>,
-    /// A copy of the root of the file system that the process ran in (`--sysroot`).
+    /// A copy of the root of the file system that the process ran in.
     pub sysroot: Option<PathBuf>,
-    /// `perf-PID.map` files, which name code that a JIT compiler made (`--perf-map`).
+    /// `perf-PID.map` files, which name code that a JIT compiler made.
     pub perf_maps: Vec<PathBuf>,
 }
 
@@ -123,6 +124,24 @@ impl Binaries {
         Ok(Arc::clone(self.state().perf_map.insert(perf_map.into())))
     }
 
+    /// Adds a binary that has been read already, such as one that is only in memory.
+    ///
+    /// ```
+    /// use gmonfix::files::Input;
+    /// use gmonfix::image::{Binaries, Image};
+    ///
+    /// # let bytes = std::fs::read("../samples/win32-dll/mydll.dll")?;
+    /// let image = Image::parse(Input::from_bytes("mydll.dll", bytes)?)?;
+    /// let binaries = Binaries::default().with(image)?;
+    /// # assert_eq!(binaries.given().len(), 1);
+    /// # Ok::<(), Box<dyn std::error::Error>>(())
+    /// ```
+    pub fn with(mut self, image: Image) -> Result<Self> {
+        let image = self.with_debug_file(image)?;
+        self.given.push(Arc::new(image));
+        Ok(self)
+    }
+
     /// The binaries and listings that were named.
     pub fn given(&self) -> &[Arc<Image>] {
         &self.given
@@ -203,9 +222,13 @@ impl Binaries {
             sysroot,
             ..
         } = &self.search;
-        let (name, relative) = (file_name(wanted.path), wanted.path.trim_start_matches('/'));
+        let name = file_name(wanted.path);
         let beside = wanted.dump.parent().unwrap_or(Path::new(""));
-        let mut paths: Vec<PathBuf> = sysroot.iter().map(|root| root.join(relative)).collect();
+        let mut paths = Vec::from_iter(
+            sysroot
+                .as_ref()
+                .map(|root| within_root(root, wanted.path.as_ref())),
+        );
         for folder in search_dirs.iter().map(PathBuf::as_path).chain([beside]) {
             paths.extend(wanted.build_id.map(|id| by_build_id(folder, id, "")));
             paths.push(folder.join(name));

@@ -4,7 +4,7 @@ use std::path::{Path, PathBuf};
 
 use super::{Image, Search};
 use crate::Warning;
-use crate::files::Input;
+use crate::files::{Input, within_root};
 use crate::text::file_name;
 
 const SYSTEM_FOLDER: &str = "usr/lib/debug";
@@ -35,7 +35,11 @@ impl Image {
         let mut roots = search.search_dirs.clone();
         roots.extend(search.sysroot.iter().map(|root| root.join(SYSTEM_FOLDER)));
         roots.push(Path::new("/").join(SYSTEM_FOLDER));
-        let path = self.path().canonicalize().ok()?;
+        // A binary that is only in memory has a name, and no place.
+        let path = self
+            .path()
+            .canonicalize()
+            .unwrap_or_else(|_| self.path().to_owned());
         let folder = path.parent()?;
 
         let mut paths = Vec::new();
@@ -66,7 +70,12 @@ impl Image {
                     .filter(|debug| *debug != path),
             );
         }
-        for path in paths {
+        for mut path in paths {
+            if let Some(root) = &search.sysroot
+                && let Ok(inside) = path.strip_prefix(root)
+            {
+                path = within_root(root, inside);
+            }
             let Ok(debug) = Input::open_regular(&path).and_then(Self::parse) else {
                 continue;
             };

@@ -10,19 +10,24 @@ use crate::text::{counted, listed};
 use crate::{Error, ErrorKind, Hint, Result, Warning};
 
 pub(super) fn read(input: Input) -> Result<Image> {
-    let text = text::decode(input.bytes());
-    let listing = nm::parse(&text).map_err(|error| match Format::detect(input.bytes()) {
-        Some(Format::Binary) => Error::new(
-            ErrorKind::Unsupported,
-            "this is a binary, not an `nm` listing",
-        )
-        .with_hint(Hint::UseAsBinary),
+    if Format::detect(input.bytes()) == Some(Format::Binary) {
+        let cause = "this is a binary, not an `nm` listing";
+        return Err(Error::new(ErrorKind::Unsupported, cause).with_hint(Hint::UseAsBinary));
+    }
+    let mut warnings = Vec::new();
+    let parsed = text::parse(&input, &mut warnings, |text| fill(&input, nm::parse(text)?));
+    let mut image = parsed.map_err(|error| match Format::detect(input.bytes()) {
         Some(format) => Error::new(
             ErrorKind::Unsupported,
             format!("this is {format}, not an `nm` listing"),
         ),
         None => error,
     })?;
+    image.warnings.append(&mut warnings);
+    Ok(image)
+}
+
+fn fill(input: &Input, listing: nm::Listing<'_>) -> Result<Image> {
     let mut image = Image::empty(input.clone());
     for row in &listing.rows {
         let texts = image

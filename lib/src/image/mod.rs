@@ -12,6 +12,7 @@ mod lookup;
 mod name_cache;
 pub(crate) mod names;
 mod read;
+mod symbol_list;
 mod symbols;
 mod unwind;
 
@@ -25,6 +26,8 @@ pub use binaries::{Binaries, Search};
 pub(crate) use binaries::{Missing, Wanted};
 pub(crate) use functions::{Cursor, Extent};
 use name_cache::NameCache;
+
+pub use symbol_list::{SymbolList, SymbolRow};
 pub use symbols::Symbol;
 use symbols::Table;
 

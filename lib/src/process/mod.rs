@@ -51,7 +51,7 @@ pub struct Process {
 impl Process {
     /// Opens an ELF core file, plain or compressed, or standard input for `-`.
     pub fn open(path: impl AsRef<Path>) -> Result<Self> {
-        Self::from_input(Input::open_limited(path.as_ref(), unpacked_limit)?)
+        Self::from_input(Input::open_core(path.as_ref(), unpacked_limit)?)
     }
 
     /// Reads an ELF core file that is already open.

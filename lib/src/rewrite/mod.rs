@@ -3,6 +3,7 @@
 pub(crate) mod dump;
 pub(crate) mod gmon;
 
+use std::fmt;
 use std::io::{self, Write};
 use std::path::{Path, PathBuf};
 
@@ -12,6 +13,7 @@ use crate::files::{Input, Output};
 use crate::format::Format;
 use crate::format::gmon::Gmon;
 use crate::locate::{Locator, Placement};
+use crate::text::printable;
 use crate::{Result, Warning};
 
 /// A rewritten profile, ready to be saved. It borrows from its inputs.
@@ -43,6 +45,34 @@ pub struct Source {
     pub modules: Vec<Placement>,
 }
 
+/// What a rewrite did. It displays as a line for each input and each of its modules, and
+/// serializes to the documented JSON.
+#[derive(Clone, Debug, Serialize)]
+#[non_exhaustive]
+pub struct RewriteSummary<'a> {
+    /// The profiles that went in.
+    pub inputs: &'a [Source],
+    /// The path that was written.
+    pub output: String,
+}
+
+impl fmt::Display for RewriteSummary<'_> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        for source in self.inputs {
+            writeln!(
+                f,
+                "{}: {}",
+                printable(&source.path),
+                printable(&source.summary)
+            )?;
+            for module in &source.modules {
+                writeln!(f, "shift {}: {}", module.shift, printable(&module.evidence))?;
+            }
+        }
+        Ok(())
+    }
+}
+
 impl<'a> Rewritten<'a> {
     /// Records the files that were read, and what was wrong with the binaries among them.
     pub(crate) fn made_from(mut self, profiles: &[Input], locator: &Locator) -> Self {
@@ -67,6 +97,14 @@ impl<'a> Rewritten<'a> {
         &self.warnings
     }
 
+    /// What was done, as a document, for a file that was saved as `output`.
+    pub fn summary(&self, output: impl AsRef<Path>) -> RewriteSummary<'_> {
+        RewriteSummary {
+            inputs: &self.sources,
+            output: output.as_ref().display().to_string(),
+        }
+    }
+
     /// Writes the file's bytes.
     pub fn write(&self, out: &mut dyn Write) -> io::Result<()> {
         match &self.contents {
@@ -77,10 +115,11 @@ impl<'a> Rewritten<'a> {
 
     /// Writes the file atomically, unless `path` is one of the files that were read.
     pub fn save(&self, path: impl AsRef<Path>) -> Result<()> {
-        self.save_to(Output::new(path.as_ref(), &self.inputs)?)
+        Output::new(path.as_ref(), &self.inputs)?.write(|out| self.write(out))
     }
 
-    /// As [`save`](Self::save), to an output that may have had a head start.
+    /// As [`save`](Self::save), to an output that has been checked against other files too.
+    #[deprecated(note = "use `save`")]
     pub fn save_to(&self, output: Output) -> Result<()> {
         output.sparing(&self.inputs)?.write(|out| self.write(out))
     }

@@ -120,7 +120,7 @@ fn focus_and_ignore_part_a_profile_between_them() {
     let run = |flags| scratch.gmonfix(&format!("report {} {flags}", Program::ARGUMENTS));
     run("--focus absent")
         .ok()
-        .says("--focus `absent` matches no function");
+        .says("`absent` matches no function; --focus");
     run("--ignore a(").exits(2).says("unclosed group");
 }
 

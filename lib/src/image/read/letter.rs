@@ -60,13 +60,19 @@ pub(super) fn of_section<'data>(section: &impl ObjectSection<'data>) -> u8 {
     match (section.flags(), section.kind()) {
         _ if is_debug => b'N',
         // By flags and not by type, since a debug file keeps its sections but not their contents.
-        (SectionFlags::Elf { sh_flags, sh_type }, _) => match () {
-            () if sh_flags.contains(elf::SHF_EXECINSTR) => b't',
-            () if sh_type == elf::SHT_NOBITS => b'b',
-            () if !sh_flags.contains(elf::SHF_ALLOC) => b'n',
-            () if sh_flags.contains(elf::SHF_WRITE) => b'd',
-            () => b'r',
-        },
+        (SectionFlags::Elf { sh_flags, sh_type }, _) => {
+            if sh_flags.contains(elf::SHF_EXECINSTR) {
+                b't'
+            } else if sh_type == elf::SHT_NOBITS {
+                b'b'
+            } else if !sh_flags.contains(elf::SHF_ALLOC) {
+                b'n'
+            } else if sh_flags.contains(elf::SHF_WRITE) {
+                b'd'
+            } else {
+                b'r'
+            }
+        }
         (SectionFlags::Coff { .. }, _) if matches!(name, ".idata" | ".edata" | ".pdata") => {
             name.as_bytes()[1]
         }

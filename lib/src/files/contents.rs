@@ -1,0 +1,46 @@
+//! The bytes of a file, in memory or mapped.
+
+use std::fs::File;
+use std::ops::Deref;
+
+use memmap2::Mmap;
+
+use crate::{Error, Result};
+
+pub(super) enum Contents {
+    Owned(Vec<u8>),
+    Mapped {
+        map: Mmap,
+        /// A mapping outlives its file, so this is open only for as long as someone needs it.
+        file: Option<File>,
+    },
+}
+
+impl Contents {
+    #[expect(unsafe_code)]
+    pub(super) fn map(file: File) -> Result<Self> {
+        // SAFETY: the map is only read, and every reader checks what it finds. No portable call
+        // stops another process from shortening the file; `Input` documents that requirement.
+        let map = unsafe { Mmap::map(&file) }.map_err(|error| Error::io("map it", error))?;
+        let file = Some(file);
+        Ok(Self::Mapped { map, file })
+    }
+
+    /// Closes the file behind a mapping, since a process may have only so many open.
+    pub(super) fn close_file(&mut self) {
+        if let Self::Mapped { file, .. } = self {
+            *file = None;
+        }
+    }
+}
+
+impl Deref for Contents {
+    type Target = [u8];
+
+    fn deref(&self) -> &[u8] {
+        match self {
+            Self::Owned(bytes) => bytes,
+            Self::Mapped { map, .. } => map,
+        }
+    }
+}

@@ -1,0 +1,61 @@
+//! Replaces a file in one step, by way of a temporary one beside it.
+
+use std::fs::{self, File};
+use std::io;
+use std::path::{Path, PathBuf};
+use std::sync::{Mutex, MutexGuard, PoisonError};
+
+use tempfile::NamedTempFile;
+
+/// The temporary files that are being written, or `None` once outputs have been abandoned.
+static UNFINISHED: Mutex<Option<Vec<PathBuf>>> = Mutex::new(Some(Vec::new()));
+
+fn unfinished() -> MutexGuard<'static, Option<Vec<PathBuf>>> {
+    UNFINISHED.lock().unwrap_or_else(PoisonError::into_inner)
+}
+
+/// Removes the temporary file of every [`Output`](super::Output) that is being written, and makes
+/// later ones fail. The files that they would have replaced stay as they were.
+///
+/// A program calls this, from any thread, when a signal is about to end it without unwinding.
+pub fn abandon_outputs() {
+    for path in unfinished().take().into_iter().flatten() {
+        // The process is ending, so there is nothing to do about a file that stays.
+        let _ = fs::remove_file(path);
+    }
+}
+
+/// Makes the file at `path` hold what `write` writes or, if anything fails, leaves it as it was.
+pub(super) fn replace(path: &Path, write: impl FnOnce(&File) -> io::Result<()>) -> io::Result<()> {
+    let temporary = create_beside(path)?;
+    let temporary_path = temporary.path().to_owned();
+    let replaced = fill_and_rename(temporary, path, write);
+    if let Some(paths) = &mut *unfinished() {
+        paths.retain(|path| *path != temporary_path);
+    }
+    replaced
+}
+
+fn create_beside(path: &Path) -> io::Result<NamedTempFile> {
+    let mut unfinished = unfinished();
+    let paths = unfinished.as_mut().ok_or(io::ErrorKind::Interrupted)?;
+    // Opening it ourselves gives the usual permissions, and errors without the temporary name.
+    let temporary = tempfile::Builder::new()
+        .prefix(".gmonfix")
+        .make_in(path.parent().unwrap_or(path), |path| File::create_new(path))?;
+    paths.push(temporary.path().to_owned());
+    Ok(temporary)
+}
+
+fn fill_and_rename(
+    temporary: NamedTempFile,
+    path: &Path,
+    write: impl FnOnce(&File) -> io::Result<()>,
+) -> io::Result<()> {
+    if let Ok(earlier) = path.metadata() {
+        temporary.as_file().set_permissions(earlier.permissions())?;
+    }
+    write(temporary.as_file())?;
+    temporary.persist(path)?;
+    Ok(())
+}
