@@ -41,7 +41,8 @@ pub fn read(format: Format, bytes: &[u8]) {
         };
         let mut written = Vec::new();
         rewritten.write(&mut written).unwrap();
-        if let (Ok(before), Ok(after)) = (before, totals(&written, &LOCATORS[0])) {
+        if let Ok(before) = before {
+            let after = totals(&written, &LOCATORS[0]).expect("a rewritten dump can be read");
             assert_eq!(before, after);
         }
     }

@@ -74,7 +74,15 @@ fn a_missing_file_a_folder_and_an_endless_one_are_refused_everywhere() {
     for command in READERS {
         assert_refused(&scratch, command, "absent", "No such file");
         assert_refused(&scratch, command, "heap", "folder");
-        assert_refused(&scratch, command, "/dev/zero", "");
+        let is_core = command.starts_with("leaks {}")
+            || command.contains("zst --baseline")
+            || command.starts_with("allocator");
+        let cause = if is_core {
+            "not an ELF core"
+        } else {
+            "4 MiB of the byte 0x00"
+        };
+        assert_refused(&scratch, command, "/dev/zero", cause);
     }
 }
 
@@ -86,7 +94,7 @@ fn an_empty_file_is_refused_wherever_it_cannot_mean_an_empty_list() {
         if command.contains("--suppress") || command.contains("--perf-map") {
             capped(&scratch, "", command, "nothing").ok();
         } else {
-            assert_refused(&scratch, command, "nothing", "");
+            assert_refused(&scratch, command, "nothing", "is empty");
         }
     }
 }
@@ -108,27 +116,60 @@ fn a_file_in_the_wrong_place_is_recognized() {
     }
 }
 
-/// Runs `commands` on `bytes` cut at many lengths. A cut may leave a file that makes sense.
-fn assert_survives_cuts(scratch: &Scratch, bytes: &[u8], commands: &[&str]) {
+/// What a command answers for a file.
+#[derive(PartialEq)]
+struct Answer {
+    output: Vec<u8>,
+    warnings: Vec<String>,
+}
+
+/// Runs `command` on `bytes`. Returns `None` where it refuses them, by name and with no output.
+fn answer(scratch: &Scratch, command: &str, bytes: &[u8]) -> Option<Answer> {
+    scratch.write("cut", bytes);
+    let run = capped(scratch, "", command, "cut");
+    let written = fs::read(scratch.path("out")).ok();
+    if written.is_none() && run.status != Some(0) {
+        run.exits(1).says("cut");
+        return None;
+    }
+    let _ = fs::remove_file(scratch.path("out"));
+    let run = run.ok();
+    let lines = run.stderr.lines().chain(run.stdout.lines());
+    Some(Answer {
+        warnings: lines
+            .filter(|line| line.starts_with("warning: "))
+            .map(String::from)
+            .collect(),
+        output: written.unwrap_or(run.stdout.into_bytes()),
+    })
+}
+
+/// Cuts `bytes` at many lengths. Each of `commands` must refuse what is left, warn of it, or give
+/// the same answer as for the whole.
+fn assert_cuts_are_noticed(scratch: &Scratch, bytes: &[u8], commands: &[&str]) {
     let spread = (1..12).map(|step| bytes.len() * step / 12);
-    let lengths = [1, 7, 21, 33, 70, bytes.len() - 9, bytes.len() - 1]
-        .into_iter()
-        .chain(spread);
-    for length in lengths {
-        scratch.write("cut", &bytes[..length]);
-        for command in commands {
-            let run = capped(scratch, "", command, "cut");
-            if fs::remove_file(scratch.path("out")).is_ok() || run.status == Some(0) {
-                run.ok();
-            } else {
-                run.exits(1).says("cut");
+    let lengths = [1, 7, 21, 33, 70, bytes.len() - 9, bytes.len() - 1];
+    let mut unnoticed = Vec::new();
+    for command in commands {
+        let whole = answer(scratch, command, bytes).expect("the whole file is read");
+        for length in lengths.into_iter().chain(spread.clone()) {
+            let Some(cut) = answer(scratch, command, &bytes[..length]) else {
+                continue;
+            };
+            let has_new_warning = cut
+                .warnings
+                .iter()
+                .any(|warning| !whole.warnings.contains(warning));
+            if cut.output != whole.output && !has_new_warning {
+                unnoticed.push(format!("`{command}` at {length} of {}", bytes.len()));
             }
         }
     }
+    assert!(unnoticed.is_empty(), "{unnoticed:#?}");
 }
 
 #[test]
-fn gmon_samples_may_be_cut_anywhere() {
+fn gmon_samples_that_are_cut_are_noticed() {
     for (sample, binary) in [
         ("win32-dll", "mydll.dll"),
         ("win64-exe", "app.exe"),
@@ -138,18 +179,18 @@ fn gmon_samples_may_be_cut_anywhere() {
         let scratch = Scratch::with_sample(sample);
         let fix = format!("{{}} --dll {binary} -o out");
         let report = format!("report {fix} --salvage");
-        assert_survives_cuts(
+        assert_cuts_are_noticed(
             &scratch,
             &scratch.read("gmon.out"),
             &[&fix, &report, "info {}"],
         );
         let commands = ["symbols {}", "report --dll {} --lines -o out"];
-        assert_survives_cuts(&scratch, &scratch.read(binary), &commands);
+        assert_cuts_are_noticed(&scratch, &scratch.read(binary), &commands);
     }
 }
 
 #[test]
-fn dumps_may_be_cut_anywhere() {
+fn dumps_that_are_cut_are_noticed() {
     let scratch = Scratch::with_sample("heap");
     scratch.gmonfix("report jemalloc.heap -o dump.pb.gz").ok();
     for dump in [
@@ -165,20 +206,20 @@ fn dumps_may_be_cut_anywhere() {
             "report {} --sysroot . --format html -o out",
             "info {} --sysroot .",
         ];
-        assert_survives_cuts(&scratch, &scratch.read(dump), &commands);
+        assert_cuts_are_noticed(&scratch, &scratch.read(dump), &commands);
     }
 }
 
 #[test]
-fn a_core_may_be_cut_anywhere() {
+fn cores_that_are_cut_are_noticed() {
     let scratch = Scratch::with_sample("cores");
     let unpacked = gmonfix::files::Input::open(scratch.path("glibc.core.zst")).unwrap();
-    assert_survives_cuts(
+    assert_cuts_are_noticed(
         &scratch,
         &scratch.read("glibc.core.zst"),
         &["leaks {} -o out"],
     );
-    assert_survives_cuts(
+    assert_cuts_are_noticed(
         &scratch,
         unpacked.bytes(),
         &["leaks {} -o out", "allocator {}"],
@@ -265,8 +306,12 @@ fn input_past_a_limit_is_refused() {
         packed.finish().unwrap()
     };
     scratch.write("bomb", member(&[0; 1 << 20]).repeat(8192));
-    for command in ["report {}", "leaks {}", "symbols {}"] {
-        assert_refused(&scratch, command, "bomb", "");
+    for (command, cause) in [
+        ("report {}", "4 MiB of the byte 0x00"),
+        ("leaks {}", "not an ELF core"),
+        ("symbols {}", "4 MiB of the byte 0x00"),
+    ] {
+        assert_refused(&scratch, command, "bomb", cause);
     }
 }
 

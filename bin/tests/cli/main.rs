@@ -4,9 +4,12 @@
 
 #[cfg(target_os = "linux")]
 mod bad_input;
+#[cfg(target_os = "linux")]
+mod edges;
 mod gmon;
 mod harness;
 mod heap;
 mod leaks;
 mod manual;
+mod released;
 mod windows;

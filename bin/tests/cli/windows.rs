@@ -1,5 +1,8 @@
 //! `gmonfix.exe` under Wine, against the Linux build.
 
+use std::process::Command;
+use std::sync::LazyLock;
+
 use crate::harness::{Run, Scratch, repository};
 
 /// What Rust's library needs and Wine 8 lacks.
@@ -9,13 +12,16 @@ const RANDOM: &str = "#include <windows.h>
         return SystemFunction036(data, size);
     }";
 
+/// The Windows build of the sources as they are now, so that no test runs a stale one.
+static EXECUTABLE: LazyLock<Vec<u8>> = LazyLock::new(|| {
+    let mut build = Command::new(repository("scripts/build-windows"));
+    let built = Scratch::new().run(&mut build).ok();
+    std::fs::read(built.stdout.trim_end()).unwrap()
+});
+
 fn windows() -> Scratch {
-    let built = repository("target/windows/x86_64-pc-windows-gnu/release/gmonfix.exe");
     let scratch = Scratch::with_sample("win32-dll");
-    scratch.write(
-        "gmonfix.exe",
-        std::fs::read(built).expect("scripts/release builds gmonfix.exe"),
-    );
+    scratch.write("gmonfix.exe", &*EXECUTABLE);
     scratch.write("random.c", RANDOM);
     scratch
         .shell("x86_64-w64-mingw32-gcc -shared random.c -o bcryptprimitives.dll")
@@ -36,7 +42,7 @@ fn shell(scratch: &Scratch, script: &str) -> Run {
 }
 
 #[test]
-#[ignore = "second tier: needs Wine, MinGW and scripts/release"]
+#[ignore = "second tier: needs Wine, MinGW and Rust for Windows"]
 fn the_results_are_those_of_linux_even_through_a_pipe() {
     let scratch = windows();
     let script = r#"
@@ -55,7 +61,7 @@ fn the_results_are_those_of_linux_even_through_a_pipe() {
 }
 
 #[test]
-#[ignore = "second tier: needs Wine, MinGW and scripts/release"]
+#[ignore = "second tier: needs Wine, MinGW and Rust for Windows"]
 fn paths_may_be_as_windows_users_have_them() {
     let scratch = windows();
     let script = r#"
@@ -75,7 +81,7 @@ fn paths_may_be_as_windows_users_have_them() {
 }
 
 #[test]
-#[ignore = "second tier: needs Wine, MinGW and scripts/release"]
+#[ignore = "second tier: needs Wine, MinGW and Rust for Windows"]
 fn text_may_be_saved_by_powershell_or_notepad() {
     let scratch = windows();
     let script = r#"

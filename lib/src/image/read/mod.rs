@@ -6,14 +6,16 @@ mod table;
 use std::ops::Range;
 
 use object::{
-    BinaryFormat, File, FileKind, Object, ObjectKind, ObjectSection, ObjectSegment, SectionKind,
+    BinaryFormat, File, FileKind, LittleEndian, Object, ObjectKind, ObjectSection, ObjectSegment,
+    ReadRef, SectionKind, U32, pe,
 };
 
 use super::{Container, Image, Segment};
 use crate::address::{Endian, StaticAddress, Width, Word};
 use crate::files::Input;
 use crate::format::Format;
-use crate::{Error, ErrorKind, Hint, Result};
+use crate::text::grouped;
+use crate::{Error, ErrorKind, Hint, Result, Warning};
 
 pub(super) fn binary(input: Input) -> Result<Image> {
     let bytes = input.bytes();
@@ -64,7 +66,44 @@ pub(super) fn binary(input: Input) -> Result<Image> {
     };
     let entry_point = StaticAddress(image.code_pointer(file.entry()));
     image.entry_point = image.code_at(entry_point).map(|_| entry_point);
+    let stated_length = stated_length(&file);
+    if stated_length > bytes.len() as u64 {
+        let message = format!(
+            "it is cut short, at {} bytes of at least {}, so names or code are missing; copy it again",
+            grouped(bytes.len() as u64),
+            grouped(stated_length)
+        );
+        image
+            .warnings
+            .push(Warning::new("truncated", message).about(input.path().display()));
+    }
     Ok(image)
+}
+
+/// How long a PE file must be, by its headers. It still parses without its end, where its symbols
+/// are; an ELF file does not, since its section headers come last.
+fn stated_length(file: &File<'_>) -> u64 {
+    let (header, bytes) = match file {
+        File::Pe32(pe) => (&pe.nt_headers().file_header, pe.data()),
+        File::Pe64(pe) => (&pe.nt_headers().file_header, pe.data()),
+        _ => return 0,
+    };
+    let section_ranges = file.sections().filter_map(|section| section.file_range());
+    let sections_end = section_ranges
+        .map(|(start, size)| start + size)
+        .max()
+        .unwrap_or(0);
+    let symbols_start = u64::from(header.pointer_to_symbol_table.get(LittleEndian));
+    let symbol_count = u64::from(header.number_of_symbols.get(LittleEndian));
+    if symbols_start == 0 || symbol_count == 0 {
+        return sections_end;
+    }
+    // The table of names follows the symbols, and starts with its own length.
+    let names_start = symbols_start + symbol_count * size_of::<pe::ImageSymbol>() as u64;
+    let names_length = bytes
+        .read_at::<U32<LittleEndian>>(names_start)
+        .map_or(0, |length| length.get(LittleEndian));
+    sections_end.max(names_start + u64::from(names_length))
 }
 
 fn refusal(bytes: &[u8], error: object::Error) -> Error {
