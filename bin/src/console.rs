@@ -25,12 +25,12 @@ pub(crate) fn note(text: &str) {
 
 pub(crate) fn warnings<'a>(warnings: impl IntoIterator<Item = &'a Warning>) {
     for warning in warnings {
-        message(
-            AnsiColor::Yellow.on_default().bold(),
-            "warning: ",
-            &warning.advised(ADVISOR).message,
-        );
+        warn(&warning.advised(ADVISOR).message);
     }
+}
+
+pub(crate) fn warn(text: &str) {
+    message(AnsiColor::Yellow.on_default().bold(), "warning: ", text);
 }
 
 pub(crate) fn error(text: &str) {

@@ -8,8 +8,10 @@ mod generate;
 mod info;
 mod leaks;
 
+mod record;
 mod report;
 mod rewrite;
+mod runtime;
 #[cfg(target_os = "linux")]
 mod signals;
 mod symbols;
@@ -37,6 +39,7 @@ Examples:
   gmonfix --dll app.exe                                 gmon.out to gmon2.out, for gprof
   gmonfix --dll mydll.dll --runtime-entry 0x6F000000    the same, given where `entry` ran
   gmonfix report gmon.out --dll app.exe                 where the time went
+  gmonfix record -o prof -- ./host                      profile a whole Linux process
   gmonfix leaks core                                    what leaked")]
 struct Cli {
     #[command(subcommand)]
@@ -49,6 +52,8 @@ struct Cli {
 #[allow(clippy::large_enum_variant, reason = "there is only ever one")]
 enum Command {
     Report(report::Arguments),
+    Record(record::Arguments),
+    Runtime(runtime::Arguments),
     Leaks(leaks::Arguments),
     Allocator(allocator::Arguments),
     Info(info::Arguments),
@@ -76,8 +81,12 @@ impl std::fmt::Display for Usage {
 impl std::error::Error for Usage {}
 
 fn main() -> ExitCode {
+    let cli = Cli::parse();
+    // `record` becomes the user's program, which must inherit no signal settings of ours.
     #[cfg(target_os = "linux")]
-    signals::watch();
+    if !matches!(cli.command, Some(Command::Record(_))) {
+        signals::watch();
+    }
     #[cfg(windows)]
     let _ = ctrlc::set_handler(|| {
         /// `STATUS_CONTROL_C_EXIT`, with which Windows ends a process that has no handler.
@@ -85,10 +94,11 @@ fn main() -> ExitCode {
         gmonfix::files::abandon_outputs();
         std::process::exit(INTERRUPTED as i32);
     });
-    let cli = Cli::parse();
     let outcome = match cli.command {
         None => rewrite::run(cli.rewrite),
         Some(Command::Report(arguments)) => report::run(arguments),
+        Some(Command::Record(arguments)) => record::run(arguments),
+        Some(Command::Runtime(arguments)) => runtime::run(arguments),
         Some(Command::Leaks(arguments)) => leaks::run(arguments),
         Some(Command::Allocator(arguments)) => allocator::run(arguments),
         Some(Command::Info(arguments)) => info::run(arguments),

@@ -26,7 +26,7 @@ pub(crate) fn one(path: &Path) -> Result<PathBuf, Usage> {
 }
 
 /// `None` where `path` is a file's own name, or matches nothing.
-fn matches(path: &Path) -> Option<Vec<PathBuf>> {
+pub(crate) fn matches(path: &Path) -> Option<Vec<PathBuf>> {
     let text = path
         .to_str()
         .filter(|text| text.contains(['*', '?']) && !path.exists())?;

@@ -94,7 +94,14 @@ fn an_empty_file_is_refused_wherever_it_cannot_mean_an_empty_list() {
         if command.contains("--suppress") || command.contains("--perf-map") {
             capped(&scratch, "", command, "nothing").ok();
         } else {
-            assert_refused(&scratch, command, "nothing", "is empty");
+            let cause = if command.contains("--maps") {
+                "no mapping"
+            } else if command.starts_with("leaks") || command.starts_with("allocator") {
+                "not an ELF core"
+            } else {
+                "is empty"
+            };
+            assert_refused(&scratch, command, "nothing", cause);
         }
     }
 }

@@ -11,5 +11,7 @@ mod harness;
 mod heap;
 mod leaks;
 mod manual;
+#[cfg(target_os = "linux")]
+mod recorder;
 mod released;
 mod windows;

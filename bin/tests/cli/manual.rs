@@ -41,6 +41,8 @@ fn every_help_has_an_example() {
         "info",
         "symbols",
         "generate",
+        "record",
+        "runtime",
     ] {
         let help = scratch.gmonfix(&format!("{command} --help")).ok().stdout;
         let examples = help.split_once("Example").unwrap().1;

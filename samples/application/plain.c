@@ -1,0 +1,5 @@
+#include "application.h"
+
+void plain_compress(void) {
+    BURN(400);
+}
