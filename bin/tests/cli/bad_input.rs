@@ -96,6 +96,8 @@ fn an_empty_file_is_refused_wherever_it_cannot_mean_an_empty_list() {
         } else {
             let cause = if command.contains("--maps") {
                 "no mapping"
+            } else if command.contains("--policy") {
+                "no rules"
             } else if command.starts_with("leaks") || command.starts_with("allocator") {
                 "not an ELF core"
             } else {
