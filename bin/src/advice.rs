@@ -14,6 +14,8 @@ fn advice(hint: &Hint) -> Option<String> {
         Hint::GiveBinary => "name the DLL or executable that wrote it with --dll FILE (or its `nm` listing with --nm FILE)",
         Hint::CheckWithBinary => "--dll FILE settles it",
         Hint::GiveOneBinary => "give only its own to --dll",
+        Hint::AddBinary => "another --dll names it",
+        Hint::ChooseModule => "name one with --dll, or see them all with `gmonfix report`",
         Hint::UseAsBinary => "give it to --dll",
         Hint::UseAsListing => "--nm takes a listing that `nm` printed",
         Hint::FindBinary => "--dll, --search-dir or --sysroot says where it is",
@@ -32,6 +34,7 @@ fn advice(hint: &Hint) -> Option<String> {
 
         Hint::Salvage => "--salvage keeps the whole records before that",
         Hint::GiveTarget => "--target windows clears the high halves, and --target bsd keeps them",
+        Hint::Record => "`gmonfix record` (on Windows, `gmonfix runtime`) counts every call in every module, thread and process",
         Hint::ConvertToGnu => "--to gnu can",
         Hint::ChooseOutput => "choose another with -o",
 

@@ -17,6 +17,10 @@ pub enum Hint {
     CheckWithBinary,
     /// Give only the profile's own binary, of the several that fit.
     GiveOneBinary,
+    /// Give the binaries of the other modules that the profile covers, too.
+    AddBinary,
+    /// Give the one module that is to be taken out of a profile of several.
+    ChooseModule,
     /// Give this file as a binary.
     UseAsBinary,
     /// Give this file as an `nm` listing, if it is one.
@@ -53,6 +57,8 @@ pub enum Hint {
     Salvage,
     /// Say whether Windows or a BSD wrote the profile.
     GiveTarget,
+    /// Record the run with our own runtime, which covers every module, thread and process.
+    Record,
     /// Convert to the GNU dialect.
     ConvertToGnu,
     /// Write to another path.

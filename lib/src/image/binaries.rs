@@ -245,7 +245,8 @@ impl Binaries {
         paths
     }
 
-    fn load(&self, path: &Path) -> Result<Arc<Image>> {
+    /// Reads the binary at `path` together with its debug file, unless it has been read before.
+    pub(crate) fn load(&self, path: &Path) -> Result<Arc<Image>> {
         if let Some(image) = self.state().found.get(path) {
             return Ok(Arc::clone(image));
         }

@@ -7,6 +7,7 @@ mod debug_file;
 pub(crate) mod dwarf;
 mod functions;
 mod lines;
+mod linking;
 mod listing;
 mod lookup;
 mod name_cache;
@@ -24,7 +25,9 @@ use object::Architecture;
 
 pub use binaries::{Binaries, Search};
 pub(crate) use binaries::{Missing, Wanted};
+pub(crate) use calls::CallTarget;
 pub(crate) use functions::{Cursor, Extent};
+pub(crate) use linking::Linkage;
 use name_cache::NameCache;
 
 pub use symbol_list::{SymbolList, SymbolRow};

@@ -8,28 +8,47 @@ use super::Image;
 use crate::address::StaticAddress;
 
 impl Image {
-    /// In order and without overlap; empty where there are no tables.
+    /// The code of each function that the unwind tables describe, in order and without overlap.
     pub(crate) fn unwind_ranges(&self) -> &[Range<StaticAddress>] {
-        self.unwind.get_or_init(|| {
-            let file = File::parse(self.bytes())
-                .ok()
-                .filter(|_| !self.is_listing());
-            let ranges = file.and_then(|file| pdata(&file).or_else(|| eh_frame(&file)));
-            let ranges = ranges
-                .into_iter()
-                .flatten()
-                .filter(|range| range.start < range.end);
-            let mut ranges: Vec<_> = ranges
-                .map(|range| StaticAddress(range.start)..StaticAddress(range.end))
-                .collect();
-            ranges.retain(|range| self.code_at(range.start).is_some());
-            ranges.sort_by_key(|range| range.start);
-            ranges.dedup_by(|next, kept| next.start < kept.end);
-            ranges
-        })
+        self.unwind.get_or_init(|| self.read_unwind_ranges())
+    }
+
+    /// The code of the function that holds `address`, according to the unwind tables.
+    pub(crate) fn unwind_range_at(&self, address: StaticAddress) -> Option<&Range<StaticAddress>> {
+        let ranges = self.unwind_ranges();
+        let next = ranges.get(ranges.partition_point(|range| range.end <= address))?;
+        (next.start <= address).then_some(next)
+    }
+
+    /// The code of the function that holds `address`: by its symbol or, failing that, by the unwind
+    /// tables.
+    pub(crate) fn function_range_at(
+        &self,
+        address: StaticAddress,
+    ) -> Option<&Range<StaticAddress>> {
+        match self.function_at(address) {
+            Some(function) => Some(&function.range),
+            None => self.unwind_range_at(address),
+        }
+    }
+
+    fn read_unwind_ranges(&self) -> Vec<Range<StaticAddress>> {
+        let Ok(file) = File::parse(self.bytes()) else {
+            return Vec::new();
+        };
+        let ranges = pdata(&file).or_else(|| eh_frame(&file)).unwrap_or_default();
+        let mut ranges: Vec<_> = ranges
+            .into_iter()
+            .map(|range| StaticAddress(range.start)..StaticAddress(range.end))
+            .filter(|range| !range.is_empty() && self.code_at(range.start).is_some())
+            .collect();
+        ranges.sort_by_key(|range| range.start);
+        ranges.dedup_by(|next, kept| next.start < kept.end);
+        ranges
     }
 }
 
+/// Reads Win64's table of functions.
 fn pdata(file: &File<'_>) -> Option<Vec<Range<u64>>> {
     let section = file
         .section_by_name(".pdata")
@@ -50,6 +69,7 @@ fn pdata(file: &File<'_>) -> Option<Vec<Range<u64>>> {
     )
 }
 
+/// Reads the ranges of the frame description entries in `.eh_frame`.
 #[cfg(feature = "dwarf")]
 fn eh_frame(file: &File<'_>) -> Option<Vec<Range<u64>>> {
     use addr2line::gimli::{BaseAddresses, CieOrFde, EhFrame, RunTimeEndian, UnwindSection};

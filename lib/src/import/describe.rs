@@ -6,18 +6,20 @@ use std::fmt;
 use serde::Serialize;
 
 use super::formats::not_a_profile;
-use super::gmon;
 use super::job::Detail;
 use super::symbolizer::Symbolizer;
 use crate::address::{Endian, RuntimeAddress, Shift};
 use crate::files::Input;
 use crate::format::Format;
 use crate::format::gmon::{Dialect, Histogram};
-use crate::locate::gmon::Loaded;
+use crate::locate::gmon::{Batch, Run};
 use crate::locate::{Locator, Placement};
 use crate::profile::{Metric, Number, Profile};
-use crate::text::{counted, grouped, printable};
+use crate::text::{counted, grouped, listed, printable};
 use crate::{ErrorKind, Hint, Result, Warning};
+
+/// The text lists this many histograms; the JSON has them all.
+const MOST_HISTOGRAMS: usize = 10;
 
 /// What a file is and holds. It displays as text, and serializes to the documented JSON.
 #[derive(Debug, Serialize)]
@@ -47,6 +49,8 @@ enum Facts {
         basic_blocks: usize,
         histograms: Vec<HistogramFacts>,
         modules: Vec<Placement>,
+        #[serde(skip_serializing_if = "Option::is_none")]
+        candidates: Option<Vec<String>>,
     },
     Stacks {
         stacks: usize,
@@ -107,59 +111,79 @@ impl Description {
     }
 
     fn gmon(&mut self, file: &Input, locator: &Locator) -> Result<()> {
-        let mut loaded = Loaded::new(file, locator)?;
-        let (mut image, mut modules) = (None, Vec::new());
+        let (mut run, mut batch) = (Run::read(file, locator)?, Batch::new(1));
+        let histograms = run.file.gmon.histograms.iter();
+        self.details.extend(
+            histograms
+                .clone()
+                .take(MOST_HISTOGRAMS)
+                .map(describe_histogram),
+        );
+        if let Some(more @ 1..) = histograms.len().checked_sub(MOST_HISTOGRAMS) {
+            self.details
+                .push(format!("and {}", counted(more as u64, "more histogram")));
+        }
+        let histograms = histograms.map(HistogramFacts::of).collect();
+        let word = run.file.gmon.word;
+
         self.warnings.extend(locator.binaries.warnings());
-        if locator.binaries.given().is_empty() {
-            loaded.settle_counts(locator.target, None);
+        let mut candidates = None;
+        if locator.binaries.given().is_empty() && !run.has_process_maps()? {
+            let nearby = run.candidates(&mut batch);
+            self.describe_candidates(&nearby);
+            candidates = Some(nearby);
+            run.skip_locating()?;
         } else {
-            match loaded.place(locator) {
-                Ok((found, placement)) => (image, modules) = (found, vec![placement]),
-                Err(error) if error.kind() == ErrorKind::Mismatch => {
-                    self.warnings.push(error.to_warning("mismatch"))
-                }
-                Err(error) if error.kind() == ErrorKind::Ambiguous => {
-                    self.warnings.push(error.to_warning("ambiguous"))
-                }
-                Err(error) => return Err(error),
-            }
+            self.locate(&mut run, &mut batch)?;
         }
-        let (gmon, samples) = (&loaded.gmon, loaded.gmon.samples());
-        self.summary = loaded.summary(image.as_deref(), samples);
-        self.details
-            .extend(gmon.histograms.iter().take(10).map(describe_histogram));
-        for placement in &modules {
-            self.details
-                .push(format!("shift {}: {}", placement.shift, placement.evidence));
-            if placement.shift != Shift::ZERO {
-                self.details.push("its addresses are not the binary's, so gprof would print an empty report until gmonfix rewrites it".to_owned());
-            }
-        }
-        if locator.binaries.given().is_empty() {
-            self.details
-                .push("with no binary, it is unknown whether it is relocated".to_owned());
-            self.hint = Some(Hint::CheckWithBinary);
-        }
-        let gaps = gmon::gaps(gmon, loaded.dialect, samples, image.as_deref());
-        self.warnings.append(&mut loaded.warnings);
-        self.warnings
-            .extend(gaps.into_iter().map(|gap| gap.about(&self.path)));
-        let histogram = |histogram: &Histogram<'_>| HistogramFacts {
-            low: histogram.low,
-            high: histogram.high,
-            bins: histogram.bins(),
-            rate: histogram.rate(),
-        };
+        self.summary = run.summary();
+        self.warnings.extend(run.warnings());
+        self.warnings.extend(run.warning_of_inlined_arcs());
+        self.warnings.extend(batch.warnings(&locator.binaries));
+        self.warnings.extend(run.gaps(&batch));
         self.facts = Facts::Gmon {
-            dialect: loaded.dialect,
-            bits: gmon.word.width.bits(),
-            endian: gmon.word.endian,
-            samples,
-            arcs: gmon.arcs.len(),
-            basic_blocks: gmon.blocks().count(),
-            histograms: gmon.histograms.iter().map(histogram).collect(),
-            modules,
+            dialect: run.file.dialect,
+            bits: word.width.bits(),
+            endian: word.endian,
+            samples: run.samples(),
+            arcs: run.file.gmon.arcs.len(),
+            basic_blocks: run.file.gmon.blocks().count(),
+            histograms,
+            modules: run.placements,
+            candidates,
         };
+        Ok(())
+    }
+
+    fn describe_candidates(&mut self, paths: &[String]) {
+        if !paths.is_empty() {
+            self.details.push(format!(
+                "of the binaries nearby, it fits {}",
+                listed(paths, 8)
+            ));
+        }
+        self.details
+            .push("with no binary, it is unknown whether it is relocated".to_owned());
+        self.hint = Some(Hint::CheckWithBinary);
+    }
+
+    /// Says where the modules of `run` were. That a binary does not fit is an answer here.
+    fn locate(&mut self, run: &mut Run<'_, '_>, batch: &mut Batch) -> Result<()> {
+        if let Err(error) = run.locate(batch) {
+            let code = match error.kind() {
+                ErrorKind::Mismatch => "mismatch",
+                ErrorKind::Ambiguous => "ambiguous",
+                _ => return Err(error),
+            };
+            self.warnings.push(error.to_warning(code));
+            return run.skip_locating();
+        }
+        let placements = run.placements.iter();
+        self.details
+            .extend(placements.map(|at| format!("shift {}: {}", at.shift, at.evidence)));
+        if run.placements.iter().any(|at| at.shift != Shift::ZERO) {
+            self.details.push("its addresses are not the binary's, so gprof would print an empty report until gmonfix rewrites it".to_owned());
+        }
         Ok(())
     }
 
@@ -192,6 +216,17 @@ impl Description {
                 .collect(),
         };
         self.warnings = profile.warnings;
+    }
+}
+
+impl HistogramFacts {
+    fn of(histogram: &Histogram<'_>) -> Self {
+        Self {
+            low: histogram.low,
+            high: histogram.high,
+            bins: histogram.bins(),
+            rate: histogram.rate(),
+        }
     }
 }
 

@@ -38,7 +38,7 @@ pub(super) struct Descriptor {
 static DESCRIPTORS: [Descriptor; 8] = [
     Descriptor {
         signature: &detect::GMON,
-        import: |job| Ok(vec![gmon::read(job.file, job.locator, job.detail)?]),
+        import: gmon::read,
         rewrite: Rewriter::Merging(rewrite::gmon::rewrite),
     },
     Descriptor {

@@ -1,7 +1,10 @@
 //! What every importer is given.
 
+use std::cell::RefCell;
+
 use crate::files::Input;
 use crate::locate::Locator;
+use crate::locate::gmon::Batch;
 
 /// How much to look up about each address. Each step costs more time.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
@@ -22,4 +25,6 @@ pub(crate) struct Job<'a> {
     pub file: &'a Input,
     pub locator: &'a Locator,
     pub detail: Detail,
+    /// What the gmon.out files before this one left for it.
+    pub gmon_batch: &'a RefCell<Batch>,
 }

@@ -25,6 +25,7 @@ use crate::profile::Profile;
 pub fn read(files: &[Input], locator: &Locator, detail: Detail) -> Result<Vec<Profile>> {
     locator.check(files)?;
     let mut symbolizer = Symbolizer::new(locator, detail);
+    symbolizer.start(files.len());
     let mut profiles = Vec::new();
     for file in files {
         profiles.append(&mut symbolizer.import(file)?);

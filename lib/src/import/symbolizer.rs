@@ -1,5 +1,6 @@
 //! The one way from runtime addresses to names, for all the files of a job.
 
+use std::cell::RefCell;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
@@ -9,6 +10,7 @@ use super::symbolize::ProcessNames;
 use crate::Result;
 use crate::address::{RuntimeAddress, StaticAddress};
 use crate::files::Input;
+use crate::locate::gmon::Batch;
 use crate::locate::{AddressSpace, Locator};
 use crate::profile::{Builder, Metric, Profile, Unit};
 
@@ -40,6 +42,9 @@ pub struct Symbolizer<'a> {
     detail: Detail,
     /// The modules where the locator puts them, once a single address has been asked for.
     space: Option<AddressSpace<'a>>,
+    gmon_batch: RefCell<Batch>,
+    /// How many of the files that are read together are still to come.
+    files_left: usize,
 }
 
 /// One function's part in an address.
@@ -69,12 +74,15 @@ impl<'a> Symbolizer<'a> {
             locator,
             detail,
             space: None,
+            gmon_batch: RefCell::default(),
+            files_left: 0,
         }
     }
 
     /// Reads a file of any format. It gives one profile, unless the file holds a series.
     pub fn read(&mut self, file: &Input) -> Result<Vec<Profile>> {
         self.locator.check(std::slice::from_ref(file))?;
+        self.start(1);
         self.import(file)
     }
 
@@ -86,6 +94,7 @@ impl<'a> Symbolizer<'a> {
     ) -> Result<impl Iterator<Item = Result<Profile>>> {
         let named: Vec<&Path> = paths.iter().map(PathBuf::as_path).collect();
         self.locator.check_paths(&named)?;
+        self.start(paths.len());
         Ok(paths.iter().flat_map(|path| {
             match Input::open(path).and_then(|file| self.import(&file)) {
                 Ok(profiles) => profiles.into_iter().map(Ok).collect(),
@@ -122,12 +131,19 @@ impl<'a> Symbolizer<'a> {
         Ok(frames.collect())
     }
 
+    /// Starts reading so many `files` together.
+    pub(super) fn start(&mut self, files: usize) {
+        self.gmon_batch = Batch::new(files).into();
+        self.files_left = files;
+    }
+
     /// Reads a file whose locations have been checked.
     pub(super) fn import(&mut self, file: &Input) -> Result<Vec<Profile>> {
         let job = Job {
             file,
             locator: self.locator,
             detail: self.detail,
+            gmon_batch: &self.gmon_batch,
         };
         let import = Descriptor::of_file(file)?.import;
         let mut profiles = import(job).map_err(|error| error.in_file(file.path()))?;
@@ -136,6 +152,11 @@ impl<'a> Symbolizer<'a> {
             profile.warnings.splice(0..0, warnings);
             profile.inputs.push(file.path().to_owned());
             profile.inputs.extend(self.locator.inputs());
+        }
+        self.files_left = self.files_left.saturating_sub(1);
+        if let (0, Some(last)) = (self.files_left, profiles.last_mut()) {
+            let of_all_files = self.gmon_batch.borrow().warnings(&self.locator.binaries);
+            last.warnings.extend(of_all_files);
         }
         Ok(profiles)
     }

@@ -8,16 +8,33 @@ use super::{Damage, Dialect, Gmon};
 use crate::address::{Width, Word};
 use crate::{Error, ErrorKind, Hint, Result};
 
+impl<'a> Gmon<'a> {
+    /// Reads a whole file, finding its dialect, width and byte order from its content.
+    ///
+    /// `word`, which the profiled binary knows, settles the rare file that reads in two ways.
+    pub fn parse(bytes: &'a [u8], word: Option<Word>) -> Result<Self> {
+        match Self::salvage(bytes, word)? {
+            (gmon, None) => Ok(gmon),
+            (_, Some(damage)) => Err(damage.error),
+        }
+    }
+
+    /// Reads the whole records of a file, and says what stopped it short of the end.
+    pub(crate) fn salvage(bytes: &'a [u8], word: Option<Word>) -> Result<(Self, Option<Damage>)> {
+        best_reading(bytes, word)
+    }
+}
+
+/// Whether the file starts as a gmon.out of some dialect does.
 pub(crate) fn is_gmon(bytes: &[u8]) -> bool {
     bytes.starts_with(b"gmon\0")
         || bytes.starts_with(b"gmon\x01")
         || candidates(bytes).next().is_some()
 }
 
-pub(super) fn best_reading(
-    bytes: &[u8],
-    known: Option<Word>,
-) -> Result<(Gmon<'_>, Option<Damage>)> {
+/// Prefers a reading with no damage, then one of the `known` word, then one with a sensible
+/// histogram, and then the one that gets furthest.
+fn best_reading(bytes: &[u8], known: Option<Word>) -> Result<(Gmon<'_>, Option<Damage>)> {
     let mut readings: Vec<Reading<'_>> = candidates(bytes)
         .map(|(dialect, word)| read(bytes, dialect, word))
         .collect();
@@ -37,7 +54,7 @@ pub(super) fn best_reading(
     if let [best, next, ..] = &readings[..]
         && score(best) == score(next)
         && best.damage.is_none()
-        && !best.gmon.layout.order.is_empty() | (best.gmon.dialect != Dialect::Gnu)
+        && has_records(&best.gmon)
     {
         let cause = format!(
             "it reads both as {} and as {}",
@@ -52,6 +69,12 @@ pub(super) fn best_reading(
     Ok((best.gmon, best.damage))
 }
 
+/// A GNU file may be a bare header, which reads the same in either width.
+fn has_records(gmon: &Gmon<'_>) -> bool {
+    gmon.dialect != Dialect::Gnu || !gmon.layout.order.is_empty()
+}
+
+/// Reads the file in one way, trying glibc's wide length of a basic-block record if need be.
 fn read(bytes: &[u8], dialect: Dialect, word: Word) -> Reading<'_> {
     let reading = Reading::new(bytes, dialect, word, false);
     if reading.damage.is_some() && dialect == Dialect::Gnu && word.width == Width::Bits64 {
@@ -76,6 +99,7 @@ fn candidates(bytes: &[u8]) -> impl Iterator<Item = (Dialect, Word)> {
         })
 }
 
+/// The dialect whose magic number or version the file has, when it is read with `word`.
 fn marked_dialect(bytes: &[u8], word: Word) -> Option<Dialect> {
     if bytes.starts_with(b"gmon") {
         match u32_at(bytes, 4, word)? {
@@ -89,30 +113,37 @@ fn marked_dialect(bytes: &[u8], word: Word) -> Option<Dialect> {
     }
 }
 
+/// The old BSD dialect has no magic number, so its header has to agree with itself or with the
+/// file's length.
 fn looks_like_old_bsd(bytes: &[u8], word: Word) -> bool {
     let size = word.width.bytes();
-    let check = || {
-        let (low, high) = (word.read(bytes)?, word.read(bytes.get(size..)?)?);
-        let arcs_at = u32_at(bytes, 2 * size, word)? as usize;
-        let bins = arcs_at
-            .checked_sub(2 * size + 4)
-            .filter(|length| length % 2 == 0 && *length > 0)?
-            / 2;
-        let bin_size = high.checked_sub(low)? as f64 / bins as f64;
-        let is_exact = bytes
-            .len()
-            .checked_sub(arcs_at)
-            .is_some_and(|arcs| arcs % (3 * size) == 0);
-        // A file that is cut short has only its header to show, so that must be a typical one.
-        let is_typical = || {
-            [2.0, 4.0, 8.0]
-                .iter()
-                .any(|usual| (bin_size / usual - 1.0).abs() < 0.01)
-                && high % 2 == 0
-        };
-        Some(is_exact && (0.5..=65536.0).contains(&bin_size) || is_typical())
+    let (Some(low), Some(high), Some(arcs_at)) = (
+        word.read(bytes),
+        bytes.get(size..).and_then(|rest| word.read(rest)),
+        u32_at(bytes, 2 * size, word),
+    ) else {
+        return false;
     };
-    check() == Some(true)
+    let bin_bytes = u64::from(arcs_at).saturating_sub(2 * size as u64 + 4);
+    if high < low || bin_bytes == 0 || bin_bytes % 2 != 0 {
+        return false;
+    }
+    let (span, bins) = (high - low, bin_bytes / 2);
+    match bytes.len().checked_sub(arcs_at as usize) {
+        Some(arc_bytes) if arc_bytes % (3 * size) == 0 => {
+            (0.5..=65536.0).contains(&(span as f64 / bins as f64))
+        }
+        // A file that is cut short has only its header to show, so that must be a typical one.
+        _ => high % 2 == 0 && has_usual_bins(span, bins),
+    }
+}
+
+/// Whether `bins` of 2, 4 or 8 bytes cover `span`, give or take what producers round.
+fn has_usual_bins(span: u64, bins: u64) -> bool {
+    const ROUNDED_BINS: u64 = 4;
+    [2, 4, 8]
+        .into_iter()
+        .any(|width| span.abs_diff(width * bins) <= width * ROUNDED_BINS.min(bins / 100))
 }
 
 fn u32_at(bytes: &[u8], offset: usize, word: Word) -> Option<u32> {

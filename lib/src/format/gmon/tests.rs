@@ -3,7 +3,7 @@ use proptest::test_runner::{Config, RngSeed};
 
 use super::*;
 use crate::ErrorKind;
-use crate::address::{Endian, Width};
+use crate::address::{Endian, RuntimeAddress, Shift, Width, Word};
 
 /// Quick, and the same on every run.
 pub(crate) fn seeded() -> Config {
@@ -262,4 +262,61 @@ fn ld_profile_arcs_count_from_the_histogram_except_from_outside() {
             .collect::<Vec<_>>(),
         [(0, 0x1008), (0x1004, 0x1008)]
     );
+}
+
+#[test]
+fn a_header_whose_bins_only_roughly_fit_is_not_a_truncated_old_bsd_file() {
+    let header = |span: u64| {
+        let mut file = File::new(Word::ALL[1]);
+        file.words(&[0x1000, 0x1000 + span]).int(4, 12 + 2_000_000);
+        file.bins(&[0; 64]);
+        file.bytes
+    };
+    assert!(is_gmon(&header(4_000_000)));
+    assert!(!is_gmon(&header(4_010_000)));
+}
+
+#[test]
+fn a_built_profile_holds_counts_that_overflow_their_records() {
+    let mut gmon = Gmon::new(X64);
+    let (caller, callee) = (RuntimeAddress(0x1004), RuntimeAddress(0x100c));
+    gmon.add_histogram(RuntimeAddress(0x1000), 4, 100, &[0, 70_000, 3, 0])
+        .unwrap();
+    gmon.add_arc(caller, callee, 5_000_000_000).unwrap();
+    let bytes = written(&gmon);
+    let read = Gmon::parse(&bytes, None).unwrap();
+    assert_eq!(read.samples(), 70_003);
+    assert_eq!(read.histograms[0].high, RuntimeAddress(0x1010));
+    let calls: u64 = read.arcs.iter().map(|arc| arc.count).sum();
+    assert_eq!(calls, 5_000_000_000);
+}
+
+#[test]
+fn a_built_profile_refuses_what_gprof_would() {
+    let mut gmon = Gmon::new(Word::ALL[1]);
+    let too_high = RuntimeAddress(1 << 32);
+    assert!(gmon.add_arc(too_high, RuntimeAddress(4), 1).is_err());
+    assert!(
+        gmon.add_histogram(RuntimeAddress(0xffff_fffc), 4, 100, &[1, 1])
+            .is_err()
+    );
+    gmon.add_histogram(RuntimeAddress(0x1000), 4, 100, &[1, 1])
+        .unwrap();
+    assert!(
+        gmon.add_histogram(RuntimeAddress(0x1004), 4, 100, &[1, 1])
+            .is_err()
+    );
+    assert!(
+        gmon.add_histogram(RuntimeAddress(0x2000), 4, 1000, &[1, 1])
+            .is_err()
+    );
+    assert_eq!(gmon.samples(), 2);
+}
+
+#[test]
+fn shifting_leaves_the_relative_arcs_of_ld_profile_alone() {
+    let file = |low| File::new(X64).profile(Dialect::Shobj, low, &[0; 16], &[[4, 8, 2]]);
+    let bytes = file(0x5000);
+    let shifted = Gmon::parse(&bytes, None).unwrap().shifted(Shift(0x4000));
+    assert_eq!(written(&shifted), file(0x1000));
 }

@@ -1,15 +1,24 @@
+//! Writes the records in their dialect.
+
 use std::io::{self, Cursor, Write};
+use std::path::Path;
 
 use binrw::BinWrite;
 
 use super::raw::{self, BSD44_VERSION, SHOBJ_VERSION, Tag};
 use super::{Arc, Block, Dialect, Gmon, Histogram};
 use crate::address::Width;
+use crate::files::Output;
 
 impl Gmon<'_> {
-    /// Writes the file.
+    /// Writes the file to `path`, which is replaced only once all of it has been written.
+    pub fn save(&self, path: impl AsRef<Path>) -> crate::Result<()> {
+        Output::new(path.as_ref(), None::<&Path>)?.write(|out| self.write(out))
+    }
+
+    /// Writes the file's bytes.
     pub fn write(&self, out: &mut dyn Write) -> io::Result<()> {
-        let mut writer = Writer {
+        let mut writer = RecordWriter {
             gmon: self,
             out,
             pending: Cursor::default(),
@@ -21,24 +30,16 @@ impl Gmon<'_> {
         }
         writer.bytes(self.layout.unused)
     }
-
-    pub(super) fn block_length_width(&self) -> Width {
-        if self.layout.wide_block_lengths {
-            self.word.width
-        } else {
-            Width::Bits32
-        }
-    }
 }
 
-struct Writer<'a> {
+struct RecordWriter<'a> {
     gmon: &'a Gmon<'a>,
     out: &'a mut dyn Write,
     /// Fixed-size records, which binrw writes a field at a time.
     pending: Cursor<Vec<u8>>,
 }
 
-impl Writer<'_> {
+impl RecordWriter<'_> {
     fn bsd(&mut self) -> io::Result<()> {
         let Gmon {
             dialect,

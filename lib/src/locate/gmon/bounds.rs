@@ -5,10 +5,15 @@
 
 use std::ops::Range;
 
+use super::binary::BinaryFacts;
+use super::hooks::starts_function;
+use super::producer::HistogramRange;
 use crate::address::StaticAddress;
 use crate::image::{Container, Image};
 
 pub(super) const PAGE: u64 = 4096;
+/// Start-up code rounds both ends of the range outward to a multiple of this.
+pub(super) const RANGE_ROUNDING: u64 = 4;
 
 /// How a histogram's range, once shifted, lies on a binary.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -25,121 +30,173 @@ pub(super) enum Bounds {
     Outside,
 }
 
+impl Bounds {
+    /// Whether the range would lie like this under few other shifts.
+    pub(super) fn pin_the_shift(self) -> bool {
+        matches!(self, Self::Exact | Self::EndOfCode)
+    }
+
+    /// Whether the range cannot lie like this under the right shift.
+    pub(super) fn are_impossible(self) -> bool {
+        matches!(self, Self::OtherLength | Self::Outside)
+    }
+}
+
 /// The places in a binary at which a histogram is expected to start and end.
-#[derive(Debug, Default)]
-pub(super) struct Anchors {
-    pub starts: Vec<u64>,
-    pub ends: Vec<u64>,
-    /// Whether symbols name them, as opposed to their being the edges of sections and segments.
-    pub are_declared: bool,
-    /// Whether `-pg`'s own start-up code is linked in, which always uses the declared ones.
-    is_automatic: bool,
-    edges: Vec<u64>,
+#[derive(Debug)]
+pub(super) struct ExpectedRange<'a> {
+    image: &'a Image,
+    pub starts: Vec<StaticAddress>,
+    ends: Vec<StaticAddress>,
+    /// Whether the binary states them, as opposed to their being any edges of its code.
+    pub is_declared: bool,
+    /// Whether the producer is sure to use them, as opposed to the program choosing a range.
+    is_certain: bool,
 }
 
-impl Anchors {
-    pub(super) fn of(image: &Image) -> Self {
-        let mut anchors = Self::default();
-        for symbol in image.symbols() {
-            match (symbol.name(), symbol.address()) {
-                ("__eprol" | "_eprol" | "eprol", Some(address)) => {
-                    anchors.starts.push(address.0);
-                    anchors.is_automatic = true;
-                }
-                ("__executable_start" | "__ehdr_start", Some(address)) => {
-                    anchors.starts.push(address.0)
-                }
-                ("etext" | "_etext" | "__etext", Some(address)) => anchors.ends.push(address.0),
-                ("__gmon_start__", Some(_)) => anchors.is_automatic |= symbol.letter() == 'T',
-                _ => {}
-            }
+impl<'a> ExpectedRange<'a> {
+    pub(super) fn new(binary: &'a BinaryFacts, kind: HistogramRange) -> Self {
+        let image = &*binary.image;
+        let mut expected = Self {
+            image,
+            starts: binary.range_starts.clone(),
+            ends: binary.range_ends.clone(),
+            is_declared: true,
+            is_certain: binary.has_pg_startup,
+        };
+        if let (HistogramRange::TextSection, Some(text)) = (kind, image.code.first()) {
+            (expected.starts, expected.ends) = (vec![text.start], vec![text.end]);
+            return expected;
         }
-        let segments = image
-            .segments
-            .iter()
-            .filter(|segment| segment.is_executable)
-            .map(|segment| &segment.range);
-        let code: Vec<&Range<StaticAddress>> = image.code.iter().chain(segments).collect();
-        anchors.edges = code.iter().map(|range| range.end.0).collect();
-        if anchors.is_automatic && image.container != Container::Pe {
-            // Older glibc starts at `_start`; and a stripped program keeps only `__gmon_start__`.
-            let start = image.entry_point.or_else(|| image.address_of(&["_start"]));
-            anchors
+        if binary.has_pg_startup && image.container != Container::Pe {
+            expected.add_glibc_alternatives();
+        }
+        if expected.starts.is_empty() || expected.ends.is_empty() {
+            expected.is_declared = false;
+            expected
                 .starts
-                .extend(start.iter().chain(&image.base).map(|address| address.0));
-            if anchors.ends.is_empty() {
-                anchors
-                    .ends
-                    .extend(image.code.last().map(|code| code.end.0));
-            }
+                .extend(code_ranges(image).map(|code| code.start));
+            expected
+                .starts
+                .extend(image.base.iter().chain(&image.entry_point));
+            expected
+                .ends
+                .extend(code_ranges(image).map(|code| code.end));
         }
-        anchors.are_declared = !anchors.starts.is_empty() && !anchors.ends.is_empty();
-        if !anchors.are_declared {
-            let starts = code
-                .iter()
-                .map(|range| range.start)
-                .chain(image.base)
-                .chain(image.entry_point);
-            anchors.starts.extend(starts.map(|address| address.0));
-            anchors.ends.extend(&anchors.edges);
-        }
-        anchors
+        expected
     }
 
-    /// The length that this binary's own profile has, where it declares one.
-    pub(super) fn length(&self) -> Option<u64> {
-        let (start, end) = (self.starts.first()?, self.ends.first()?);
-        self.are_declared
-            .then(|| round_up(*end).wrapping_sub(start & !3))
+    /// Older glibc starts at `_start`. A stripped program may keep only `__gmon_start__`; its
+    /// `etext` was then the end of the last section of code or, with gold, of the whole segment.
+    fn add_glibc_alternatives(&mut self) {
+        let image = self.image;
+        let entry_point = image.entry_point.or_else(|| image.address_of(&["_start"]));
+        self.starts.extend(entry_point.iter().chain(&image.base));
+        if self.ends.is_empty() {
+            self.ends.extend(image.code.last().map(|code| code.end));
+            self.ends
+                .extend(executable_segments(image).map(|code| code.end));
+        }
     }
 
-    pub(super) fn judge(&self, image: &Image, range: Range<u64>, is_page_shift: bool) -> Bounds {
-        let is_end = |ends: &[u64]| {
-            ends.iter()
-                .any(|&end| range.end == end || range.end == round_up(end))
-        };
-        let starts_right = self
-            .starts
-            .iter()
-            .any(|&start| range.start == start || range.start == start & !3);
-        let ends_right = is_end(&self.ends);
-        let starts_at_function = || {
-            let start = StaticAddress(range.start);
-            !range.start.is_multiple_of(PAGE)
-                && image
-                    .function_at(start)
-                    .is_some_and(|function| function.range.start == start)
-        };
-        match (starts_right, ends_right) {
-            (true, true) if self.are_declared || is_page_shift => Bounds::Exact,
-            _ if !covers_code(image, &range) => Bounds::Outside,
-            (_, true) if !self.are_declared && is_page_shift => Bounds::EndOfCode,
-            _ if !self.are_declared => Bounds::Custom,
-            (true, false)
-                if self.is_automatic || !is_end(&self.edges) && !range.end.is_multiple_of(PAGE) =>
-            {
-                Bounds::OtherLength
+    /// The lengths that this binary's own profile may have, the likeliest first. There are none
+    /// unless it declares its range.
+    pub(super) fn lengths(&self) -> Vec<u64> {
+        const MOST_SYMBOLS: usize = 8;
+        let mut lengths = Vec::new();
+        if self.is_declared {
+            for &start in self.starts.iter().take(MOST_SYMBOLS) {
+                let ends = self.ends.iter().take(MOST_SYMBOLS);
+                lengths.extend(ends.map(|&end| round_up(end).0.wrapping_sub(round_down(start).0)));
             }
-            (false, true) if self.is_automatic || !starts_at_function() => Bounds::OtherLength,
-            _ => Bounds::Custom,
+        }
+        lengths
+    }
+
+    /// Says how `range` lies on the binary. `is_page_shift` is whether a loader could have put it
+    /// there, without which an edge of the code is met too easily to count.
+    pub(super) fn compare(&self, range: &Range<StaticAddress>, is_page_shift: bool) -> Bounds {
+        let is_start = |&start: &StaticAddress| [start, round_down(start)].contains(&range.start);
+        let is_end = |end: StaticAddress| [end, round_up(end)].contains(&range.end);
+        let starts_right = self.starts.iter().any(is_start);
+        let ends_right = self.ends.iter().copied().any(is_end);
+        if starts_right && ends_right && (self.is_declared || is_page_shift) {
+            return Bounds::Exact;
+        }
+        if !covers_code(self.image, range) {
+            return Bounds::Outside;
+        }
+        if !self.is_declared {
+            let ends_at_etext = ends_right || follows_destructor_list(self.image, range.end);
+            return if ends_at_etext && is_page_shift {
+                Bounds::EndOfCode
+            } else {
+                Bounds::Custom
+            };
+        }
+        // A program that chooses a range takes its ends from functions, sections or pages.
+        let other_end_is_chosen = match (starts_right, ends_right) {
+            (true, false) => {
+                range.end.0.is_multiple_of(PAGE)
+                    || code_ranges(self.image).any(|code| is_end(code.end))
+            }
+            (false, true) => {
+                !range.start.0.is_multiple_of(PAGE) && starts_function(self.image, range.start)
+            }
+            _ => return Bounds::Custom,
+        };
+        if other_end_is_chosen && !self.is_certain {
+            Bounds::Custom
+        } else {
+            Bounds::OtherLength
         }
     }
 }
 
-fn round_up(end: u64) -> u64 {
-    end.wrapping_add(3) & !3
+pub(super) fn round_down(start: StaticAddress) -> StaticAddress {
+    StaticAddress(start.0 / RANGE_ROUNDING * RANGE_ROUNDING)
 }
 
-fn covers_code(image: &Image, range: &Range<u64>) -> bool {
-    if image.is_listing() {
-        let functions = image.functions();
-        let next = functions
-            .get(functions.partition_point(|function| function.range.end.0 <= range.start));
-        functions.is_empty() || next.is_some_and(|function| function.range.start.0 < range.end)
-    } else {
-        image
-            .code
-            .iter()
-            .any(|code| code.start.0 < range.end && range.start < code.end.0)
+fn round_up(end: StaticAddress) -> StaticAddress {
+    round_down(StaticAddress(end.0.wrapping_add(RANGE_ROUNDING - 1)))
+}
+
+fn executable_segments(image: &Image) -> impl Iterator<Item = &Range<StaticAddress>> {
+    let segments = image.segments.iter();
+    segments
+        .filter(|segment| segment.is_executable)
+        .map(|segment| &segment.range)
+}
+
+/// The executable sections, and then the executable segments.
+fn code_ranges(image: &Image) -> impl Iterator<Item = &Range<StaticAddress>> {
+    image.code.iter().chain(executable_segments(image))
+}
+
+/// Whether any code is in `range`. A listing has only its functions to show where code is.
+pub(super) fn covers_code(image: &Image, range: &Range<StaticAddress>) -> bool {
+    if !image.is_listing() {
+        let mut sections = image.code.iter();
+        return sections.any(|code| code.start < range.end && range.start < code.end);
     }
+    let functions = image.functions();
+    let next = functions.get(image.cursor().seek(range.start));
+    functions.is_empty() || next.is_some_and(|function| function.range.start < range.end)
+}
+
+/// Whether `address` is where MinGW's linker puts `etext`: after `__DTOR_LIST__`, which is a word
+/// of ones, the addresses of any destructors and a zero. On Win32 the tables for exceptions follow
+/// inside `.text`, so the section's end does not show the place in a stripped program.
+fn follows_destructor_list(image: &Image, address: StaticAddress) -> bool {
+    const MOST_DESTRUCTORS: u64 = 4096;
+    let Some(word) = image.word.filter(|_| image.container == Container::Pe) else {
+        return false;
+    };
+    let mut words_before = (1..MOST_DESTRUCTORS).map_while(|index| {
+        let at = address.0.checked_sub(index * word.width.bytes() as u64)?;
+        word.read(image.bytes_at(StaticAddress(at))?)
+    });
+    words_before.next() == Some(0)
+        && words_before.find(|&value| image.code_at(StaticAddress(value)).is_none())
+            == Some(word.width.max())
 }

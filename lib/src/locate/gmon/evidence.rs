@@ -1,37 +1,89 @@
 //! Tests one shift against a profile and a binary.
-//!
-//! Under the right shift the histogram lies on the code, and each arc ends just inside a function,
-//! directly after its call of `mcount`.
 
-use super::bounds::{Anchors, Bounds, PAGE};
+use std::ops::Range;
+
+use super::arcs::{CalleeClassifier, CalleeSite, caller_is_possible};
+use super::binary::BinaryFacts;
+use super::bounds::{Bounds, ExpectedRange, PAGE, covers_code};
+use super::producer::{self, ArcKind, HistogramRange, Producer};
+use super::records::GmonFile;
 use crate::address::{RuntimeAddress, Shift, StaticAddress, Width};
-use crate::format::gmon::{Dialect, Gmon};
+use crate::format::gmon::{Arc, Histogram};
 use crate::image::Image;
 use crate::text::{counted, grouped};
 
-/// How far into a function its call of `mcount` may be, where the code shows that there is a call.
-pub(super) const PROLOGUE: u64 = 512;
-/// The same, where only the distance can be tested.
-pub(super) const SHORT_PROLOGUE: u64 = 96;
-/// Reading the code at every callee would page all of it in, so a sample is read: a smaller one
-/// where the file is so large that each read is of another page.
-const CALLS_CHECKED: usize = 256;
+/// Reading the code at every arc would page all of it in, so this many arcs are read.
+const ARCS_READ: usize = 256;
+/// In a binary larger than this each read is of another page, so an eighth as many are read.
 const LARGE_FILE: usize = 32 << 20;
 /// Fewer callees than this fit a wrong shift too often to prove one.
-const CONVINCING: usize = 3;
+const CONVINCING_CALLEES: usize = 3;
+/// With more callees than this in place, a binary has the layout of the one that ran, whatever the
+/// callers say.
+const OVERWHELMING_CALLEES: usize = 8;
 
+/// A stretch of runtime addresses. It may wrap, since glibc subtracts the program's load address.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) struct Span {
+    pub low: RuntimeAddress,
+    pub length: u64,
+}
+
+impl Span {
+    /// The stretch from the first of `histograms` to the end of the last.
+    pub(super) fn covering(histograms: &[Histogram<'_>]) -> Option<Self> {
+        let low = histograms.iter().map(Histogram::low).min()?;
+        let ends = histograms
+            .iter()
+            .map(|histogram| (histogram.low.0 - low.0).saturating_add(histogram.span()));
+        let length = ends.max()?;
+        Some(Self { low, length })
+    }
+
+    pub(super) fn contains(self, address: RuntimeAddress, width: Width) -> bool {
+        width.wrap(address.0.wrapping_sub(self.low.0)) < self.length
+    }
+
+    pub(super) fn to_static(self, shift: Shift, width: Width) -> Range<StaticAddress> {
+        let start = shift.to_static(self.low, width);
+        start..StaticAddress(start.0.saturating_add(self.length))
+    }
+}
+
+/// The part of a profile that one binary has to explain.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) enum Scope {
+    WholeFile,
+    /// One of several histograms, and the arcs that end in it.
+    Histogram(Span),
+    /// Whatever is in the binary's code at its static addresses, as for firmware beside a ROM.
+    OwnCode,
+}
+
+/// A place where arcs end.
+#[derive(Clone, Copy, Debug)]
+pub(super) struct Callee {
+    pub address: RuntimeAddress,
+    pub arcs: usize,
+}
+
+/// A profile and a binary, prepared so that many shifts can be tested.
 pub(super) struct Evidence<'a> {
-    pub gmon: &'a Gmon<'a>,
-    pub dialect: Dialect,
+    pub file: &'a GmonFile<'a>,
+    pub binary: &'a BinaryFacts,
     pub image: &'a Image,
+    pub producer: &'static Producer,
+    /// The width at which addresses wrap.
     pub width: Width,
-    pub anchors: Anchors,
-    /// The start and length of all histograms together.
-    pub range: Option<(RuntimeAddress, u64)>,
-    /// Where arcs end inside that range, in order, and how many end there.
-    pub callees: Vec<(RuntimeAddress, usize)>,
-    /// With no arcs, the first and last bin that has samples.
-    pub sampled: Vec<RuntimeAddress>,
+    pub scope: Scope,
+    pub expected: ExpectedRange<'a>,
+    /// What the histograms cover.
+    pub span: Option<Span>,
+    /// Where arcs end inside that span, in order.
+    pub callees: Vec<Callee>,
+    /// Where there are no callees: the bins that have samples, in the order of the file.
+    pub sampled: Vec<Span>,
+    caller_rounding: u64,
 }
 
 /// How well one shift explains the evidence.
@@ -39,28 +91,37 @@ pub(super) struct Evidence<'a> {
 pub(super) struct Fit {
     pub shift: Shift,
     pub bounds: Bounds,
-    /// Arcs that end just inside a known function.
+    /// The arcs that end at each kind of [`CalleeSite`].
     pub entering: usize,
-    /// Arcs that end where no symbol says whether a function starts.
+    pub after_call: usize,
     pub unknown: usize,
-    /// Arcs that cannot end where they do.
     pub impossible: usize,
-    /// Distinct callees that symbols or code support.
+    /// The distinct callees that symbols or code support.
     pub supported: usize,
-}
-
-#[derive(Clone, Copy, PartialEq, Eq)]
-enum Landing {
-    /// Just inside the function that starts here.
-    Entry(StaticAddress),
-    AfterCall,
-    Unknown,
-    Impossible,
+    /// The arcs whose callers could be checked.
+    pub callers_checked: usize,
+    /// Those of them that start where the code has no call.
+    pub callers_wrong: usize,
 }
 
 impl Fit {
     pub(super) fn is_page_shift(&self) -> bool {
         is_page_shift(self.shift)
+    }
+
+    /// The arcs that end where no symbol says that a function starts.
+    pub(super) fn without_symbol(&self) -> usize {
+        self.after_call + self.unknown
+    }
+
+    fn count(&mut self, site: CalleeSite, arcs: usize) {
+        match site {
+            CalleeSite::Entry => self.entering += arcs,
+            CalleeSite::AfterCall => self.after_call += arcs,
+            CalleeSite::Unknown => self.unknown += arcs,
+            CalleeSite::Impossible => self.impossible += arcs,
+        }
+        self.supported += usize::from(matches!(site, CalleeSite::Entry | CalleeSite::AfterCall));
     }
 }
 
@@ -69,229 +130,267 @@ pub(super) fn is_page_shift(shift: Shift) -> bool {
 }
 
 impl<'a> Evidence<'a> {
-    pub(super) fn new(gmon: &'a Gmon<'a>, dialect: Dialect, image: &'a Image) -> Self {
-        let width = gmon.word.width;
-        let low = gmon.histograms.iter().map(|histogram| histogram.low).min();
-        let range = low.map(|low| {
-            let ends = gmon
-                .histograms
-                .iter()
-                .map(|histogram| (histogram.low.0 - low.0).saturating_add(histogram.span()));
-            (low, ends.max().unwrap_or(0))
-        });
-        // `mcount` checks only the caller, so an arc may lead into another module built with `-pg`.
-        let is_inside = |to: &RuntimeAddress| {
-            range.is_none_or(|(low, length)| width.wrap(to.0.wrapping_sub(low.0)) < length)
+    pub(super) fn new(file: &'a GmonFile<'a>, binary: &'a BinaryFacts, scope: Scope) -> Self {
+        let (gmon, image) = (&file.gmon, &*binary.image);
+        let producer = producer::identify(gmon, file.dialect, Some(binary));
+        let mut evidence = Self {
+            file,
+            binary,
+            image,
+            producer,
+            width: match image.word {
+                Some(word) if *producer == producer::OPENOCD => word.width,
+                _ => gmon.word.width,
+            },
+            scope,
+            expected: ExpectedRange::new(binary, producer.range),
+            span: match scope {
+                Scope::Histogram(span) => Some(span),
+                Scope::WholeFile | Scope::OwnCode => Span::covering(&gmon.histograms),
+            },
+            callees: Vec::new(),
+            sampled: Vec::new(),
+            caller_rounding: file.caller_rounding(producer),
         };
-        let mut ends: Vec<RuntimeAddress> = gmon.arcs.iter().map(|arc| arc.to).collect();
-        ends.retain(is_inside);
+        if producer.arcs != ArcKind::Sampled {
+            evidence.callees = evidence.gather_callees();
+        }
+        if evidence.callees.is_empty() {
+            evidence.sampled = evidence.gather_sampled_bins();
+        }
+        evidence
+    }
+
+    /// The hook checks only the caller, so an arc may lead into another module built with `-pg`.
+    fn is_in_scope(&self, address: RuntimeAddress) -> bool {
+        match self.scope {
+            Scope::OwnCode => self.image.code_at(StaticAddress(address.0)).is_some(),
+            Scope::WholeFile if self.producer.range == HistogramRange::Samples => true,
+            _ => self
+                .span
+                .is_none_or(|span| span.contains(address, self.width)),
+        }
+    }
+
+    fn gather_callees(&self) -> Vec<Callee> {
+        let mut ends: Vec<_> = self.file.gmon.arcs.iter().map(|arc| arc.to).collect();
+        ends.retain(|&address| self.is_in_scope(address));
         ends.sort_unstable();
         let mut callees = Vec::with_capacity(ends.len());
-        callees.extend(
-            ends.chunk_by(PartialEq::eq)
-                .map(|same| (same[0], same.len())),
-        );
-        let mut sampled = Vec::new();
-        if let Some(histogram) = gmon.histograms.first().filter(|_| callees.is_empty()) {
-            let mut bins = histogram.hits().map(|(bin, _)| bin);
-            let middle = |bin| {
-                histogram
-                    .bin_offset(bin)
-                    .midpoint(histogram.bin_offset(bin + 1))
-            };
-            let extremes = bins.next().into_iter().chain(bins.last());
-            sampled.extend(
-                extremes.map(|bin| RuntimeAddress(histogram.low.0.wrapping_add(middle(bin)))),
-            );
+        callees.extend(ends.chunk_by(PartialEq::eq).map(|same| Callee {
+            address: same[0],
+            arcs: same.len(),
+        }));
+        callees
+    }
+
+    fn gather_sampled_bins(&self) -> Vec<Span> {
+        let mut bins = Vec::new();
+        for histogram in &self.file.gmon.histograms {
+            if matches!(self.scope, Scope::Histogram(span) if span.low != histogram.low) {
+                continue;
+            }
+            bins.extend(histogram.hits().map(|(bin, _)| {
+                let offsets = histogram.bin_offsets(bin);
+                Span {
+                    low: RuntimeAddress(histogram.low.0.wrapping_add(offsets.start)),
+                    length: offsets.end - offsets.start,
+                }
+            }));
         }
-        Self {
-            gmon,
-            dialect,
-            image,
-            width,
-            anchors: Anchors::of(image),
-            range,
-            callees,
-            sampled,
-        }
+        bins
     }
 
-    pub(super) fn fit(&self, shift: Shift) -> Fit {
-        self.fit_while(shift, &self.callees, |_| true)
+    /// The static address of the instruction that ran at `address`.
+    pub(super) fn to_code(&self, shift: Shift, address: RuntimeAddress) -> StaticAddress {
+        let address = shift.to_static(address, self.width);
+        StaticAddress(self.image.code_pointer(address.0))
     }
 
-    /// The fit of `shift` if it is confirmed, found with as little work as a wrong one allows.
-    pub(super) fn confirm(&self, shift: Shift) -> Option<Fit> {
-        let fit = self.fit_if(shift, |fit| {
-            !self.contradicts(fit) && (fit.unknown == 0 || self.allows_unknown(fit))
-        });
-        fit.filter(|fit| self.confirms(fit))
+    /// Holds all of the evidence against `shift`.
+    pub(super) fn measure(&self, shift: Shift) -> Fit {
+        let mut fit = self.measure_callees(shift, &self.callees, |_| false);
+        self.measure_callers(&mut fit);
+        fit
     }
 
-    /// The fit of `shift` if nothing contradicts it.
-    pub(super) fn allow(&self, shift: Shift) -> Option<Fit> {
-        self.fit_if(shift, |fit| !self.contradicts(fit))
+    /// Returns the fit of `shift` if the evidence confirms it.
+    pub(super) fn fit_if_confirmed(&self, shift: Shift) -> Option<Fit> {
+        let is_hopeless = |fit: &Fit| self.contradicts(fit) || self.lacks_support(fit);
+        self.measure_unless(shift, is_hopeless)
+            .filter(|fit| self.confirms(fit))
     }
 
-    /// Where functions are all of one size, a wrong shift shows only at an end, so the last callee
-    /// goes first.
-    fn fit_if(&self, shift: Shift, holds: impl Fn(&Fit) -> bool) -> Option<Fit> {
+    /// Returns the fit of `shift` if nothing contradicts it.
+    pub(super) fn fit_if_possible(&self, shift: Shift) -> Option<Fit> {
+        self.measure_unless(shift, |fit| self.contradicts(fit))
+    }
+
+    /// As [`measure`](Self::measure), but gives up as soon as the fit so far `is_hopeless`.
+    fn measure_unless(&self, shift: Shift, is_hopeless: impl Fn(&Fit) -> bool) -> Option<Fit> {
+        // Where functions are all of one size, a wrong shift shows only at an end.
         let last = &self.callees[self.callees.len().saturating_sub(1)..];
-        let fit = |callees| Some(self.fit_while(shift, callees, &holds)).filter(&holds);
-        fit(last).and_then(|_| fit(&self.callees))
+        if is_hopeless(&self.measure_callees(shift, last, &is_hopeless)) {
+            return None;
+        }
+        let mut fit = self.measure_callees(shift, &self.callees, &is_hopeless);
+        if !is_hopeless(&fit) {
+            self.measure_callers(&mut fit);
+        }
+        (!is_hopeless(&fit)).then_some(fit)
     }
 
-    fn fit_while(
+    fn measure_callees(
         &self,
         shift: Shift,
-        callees: &[(RuntimeAddress, usize)],
-        is_worth_it: impl Fn(&Fit) -> bool,
+        callees: &[Callee],
+        should_stop: impl Fn(&Fit) -> bool,
     ) -> Fit {
         let mut fit = Fit {
             shift,
             bounds: self.bounds(shift),
             entering: 0,
+            after_call: 0,
             unknown: 0,
             impossible: 0,
             supported: 0,
+            callers_checked: 0,
+            callers_wrong: 0,
         };
-        let is_large = self.image.bytes().len() > LARGE_FILE;
-        let stride = callees
-            .len()
-            .div_ceil(CALLS_CHECKED / if is_large { 8 } else { 1 });
-        let (mut previous, mut cursor) = (Landing::Unknown, self.image.cursor());
-        for (index, &(callee, arcs)) in callees.iter().enumerate() {
-            if !is_worth_it(&fit) {
+        let stride = self.stride(callees.len());
+        let mut classifier = CalleeClassifier::new(self.image);
+        for (index, callee) in callees.iter().enumerate() {
+            if should_stop(&fit) {
                 break;
             }
-            let address = shift.to_static(callee, self.width);
-            let address = StaticAddress(self.image.code_pointer(address.0));
-            let start = cursor.find(address).map(|(_, found)| found.range.start);
-            let landing = self.landing(address, start, index % stride == 0, previous);
-            match landing {
-                Landing::Entry(_) => fit.entering += arcs,
-                Landing::AfterCall | Landing::Unknown => fit.unknown += arcs,
-                Landing::Impossible => fit.impossible += arcs,
-            }
-            fit.supported += usize::from(matches!(landing, Landing::Entry(_) | Landing::AfterCall));
-            if let Landing::Entry(_) = landing {
-                previous = landing;
-            }
+            let address = self.to_code(shift, callee.address);
+            fit.count(
+                classifier.classify(address, index % stride == 0),
+                callee.arcs,
+            );
         }
         fit
     }
 
+    fn measure_callers(&self, fit: &mut Fit) {
+        if self.producer.arcs == ArcKind::Plt {
+            return;
+        }
+        // stackprof's callers are exact but for one byte, so they do not show their rounding.
+        let rounding = match self.producer.arcs {
+            ArcKind::Sampled => self.producer.caller_rounding,
+            _ => self.caller_rounding,
+        };
+        let arcs = &self.file.gmon.arcs;
+        for arc in arcs.iter().step_by(self.stride(arcs.len())) {
+            if arc.from == Arc::OUTSIDE || !self.is_in_scope(arc.from) || !self.is_in_scope(arc.to)
+            {
+                continue;
+            }
+            let from = self.to_code(fit.shift, arc.from).0;
+            let callee = self.to_code(fit.shift, arc.to);
+            let callers = from..from.saturating_add(rounding);
+            if let Some(is_possible) = caller_is_possible(self.image, callers, callee) {
+                fit.callers_checked += 1;
+                fit.callers_wrong += usize::from(!is_possible);
+            }
+        }
+    }
+
+    /// The code is read at every so many of `count` places.
+    fn stride(&self, count: usize) -> usize {
+        let is_large = self.image.bytes().len() > LARGE_FILE;
+        let read = if is_large { ARCS_READ / 8 } else { ARCS_READ };
+        count.div_ceil(read).max(1)
+    }
+
     fn bounds(&self, shift: Shift) -> Bounds {
-        let Some((low, length)) = self.range.filter(|&(_, length)| length > 0) else {
+        let Some(span) = self.span.filter(|span| span.length > 0) else {
             return Bounds::Custom;
         };
-        let start = shift.to_static(low, self.width).0;
-        let bounds = self.anchors.judge(
-            self.image,
-            start..start.saturating_add(length),
-            is_page_shift(shift),
-        );
-        let is_stray = |&address: &RuntimeAddress| {
-            self.image
-                .code_at(shift.to_static(address, self.width))
-                .is_none()
-        };
+        let range = span.to_static(shift, self.width);
+        let bounds = self.expected.compare(&range, is_page_shift(shift));
+        let ends_are_arbitrary =
+            self.producer.range == HistogramRange::Samples || self.scope == Scope::OwnCode;
         match bounds {
-            // `LD_PROFILE` covers whole pages, wherever the code ends.
-            Bounds::OtherLength if self.dialect == Dialect::Shobj => Bounds::Custom,
-            Bounds::Custom
-                if self.image.is_paged
-                    && !self.image.is_listing()
-                    && self.sampled.iter().any(is_stray) =>
-            {
-                Bounds::Outside
+            Bounds::Exact if self.expected.is_declared => bounds,
+            _ if ends_are_arbitrary => self.bounds_by_samples(shift),
+            Bounds::OtherLength if self.producer.range == HistogramRange::StaticPages => {
+                Bounds::Custom
             }
+            Bounds::Custom if self.image.is_paged => self.bounds_by_samples(shift),
             _ => bounds,
         }
     }
 
-    /// `start` is that of the function that holds `address`.
-    fn landing(
-        &self,
-        address: StaticAddress,
-        start: Option<StaticAddress>,
-        check_code: bool,
-        previous: Landing,
-    ) -> Landing {
-        let image = self.image;
-        // `LD_PROFILE` and `gprof -s` record the first byte itself.
-        if start == Some(address) {
-            return Landing::Entry(address);
-        }
-        // A function calls `mcount` once, so a second callee in it is some function without a symbol.
-        let entry = start.filter(|&start| previous != Landing::Entry(start));
-        let within = |limit| {
-            entry
-                .filter(|start| address.0 - start.0 <= limit)
-                .map(Landing::Entry)
-        };
-        if let Some(entry) = within(SHORT_PROLOGUE).filter(|_| !check_code) {
-            return entry;
-        }
-        let starts_unnamed = || {
-            image.is_stripped()
-                && image
-                    .unwind_ranges()
-                    .binary_search_by_key(&address, |range| range.start)
-                    .is_ok()
-        };
-        match image.follows_call(address) {
-            Some(true) => within(PROLOGUE).unwrap_or(Landing::AfterCall),
-            Some(false) if starts_unnamed() => Landing::AfterCall,
-            Some(false) => Landing::Impossible,
-            None if image.is_listing() => within(SHORT_PROLOGUE).unwrap_or(Landing::Unknown),
-            None if image.is_stripped() && image.code_at(address).is_some() => {
-                within(SHORT_PROLOGUE).unwrap_or(Landing::Unknown)
+    /// A loaded module's first and last samples must be in its code. Firmware may also run code
+    /// that is not in its file, so one sample is enough there.
+    fn bounds_by_samples(&self, shift: Shift) -> Bounds {
+        let is_in_code = |bin: &Span| covers_code(self.image, &bin.to_static(shift, self.width));
+        let fits = match &self.sampled[..] {
+            [] => self.scope != Scope::OwnCode || !self.callees.is_empty(),
+            [first, .., last] if self.image.is_paged && !self.image.is_listing() => {
+                is_in_code(first) && is_in_code(last)
             }
-            None => within(PROLOGUE).unwrap_or(Landing::Impossible),
+            bins => bins.iter().any(is_in_code),
+        };
+        if fits {
+            Bounds::Custom
+        } else {
+            Bounds::Outside
         }
     }
 
+    /// Whether the shift cannot be right, or the binary is not the one that ran.
     pub(super) fn contradicts(&self, fit: &Fit) -> bool {
         // The same object file in another binary fits every arc, but at a shift that no loader makes.
         let is_unloadable = !fit.is_page_shift()
             && fit.bounds != Bounds::Exact
-            && (self.image.is_paged || self.anchors.are_declared);
-        fit.impossible > 0
-            || matches!(fit.bounds, Bounds::OtherLength | Bounds::Outside)
-            || is_unloadable
+            && (self.image.is_paged || self.expected.is_declared);
+        let callers_object = fit.callers_wrong > 0
+            && 2 * fit.callers_wrong >= fit.callers_checked
+            && fit.supported <= OVERWHELMING_CALLEES;
+        fit.impossible > 0 || fit.bounds.are_impossible() || is_unloadable || callers_object
     }
 
-    /// Whether the evidence is enough to choose this shift, if it chooses no other.
+    /// Whether the evidence is enough to choose this shift, provided that it chooses no other.
     pub(super) fn confirms(&self, fit: &Fit) -> bool {
-        let by_arcs = fit.supported >= CONVINCING || fit.supported > 0 && fit.shift == Shift::ZERO;
-        let is_enough = matches!(fit.bounds, Bounds::Exact | Bounds::EndOfCode) || by_arcs;
-        is_enough && !self.contradicts(fit) && (fit.unknown == 0 || self.allows_unknown(fit))
+        let is_unmoved = fit.shift == Shift::ZERO;
+        let is_enough = fit.bounds.pin_the_shift()
+            || fit.supported >= CONVINCING_CALLEES
+            || is_unmoved && (fit.supported > 0 || self.sampled_arcs_agree(fit));
+        // Without symbols or bounds, only the callers can vouch for a callee.
+        let callers_vouch = fit.callers_checked > 0 && fit.callers_wrong == 0;
+        is_enough
+            && !self.contradicts(fit)
+            && !self.lacks_support(fit)
+            && (fit.after_call == 0 || fit.bounds.pin_the_shift() || callers_vouch)
     }
 
-    /// Arcs that no symbol accounts for are no support, so the bounds have to make up for them.
-    fn allows_unknown(&self, fit: &Fit) -> bool {
-        matches!(fit.bounds, Bounds::Exact | Bounds::EndOfCode)
+    /// Whether an arc ends where nothing can be checked, and the bounds do not make up for that.
+    fn lacks_support(&self, fit: &Fit) -> bool {
+        fit.unknown > 0 && !fit.bounds.pin_the_shift()
     }
 
-    /// Whether it is confirmed, and symbols were there to check what the profile holds.
+    fn sampled_arcs_agree(&self, fit: &Fit) -> bool {
+        self.producer.arcs == ArcKind::Sampled && fit.callers_checked > fit.callers_wrong
+    }
+
+    /// Whether the shift is confirmed, and symbols were there to check what the profile holds.
     pub(super) fn verifies(&self, fit: &Fit) -> bool {
         let lacks_symbols = self.image.is_stripped() || self.image.is_listing();
         self.confirms(fit)
-            && !(lacks_symbols && fit.unknown > 0)
-            && (fit.entering > 0 || fit.bounds == Bounds::Exact)
+            && !(lacks_symbols && fit.without_symbol() > 0)
+            && (fit.entering > 0 || fit.bounds == Bounds::Exact || self.sampled_arcs_agree(fit))
     }
 
+    /// What speaks for and against a shift, for a person.
     pub(super) fn describe(&self, fit: &Fit) -> String {
-        let arcs = match fit.entering + fit.unknown + fit.impossible {
-            0 => "there are no arcs to check".to_owned(),
-            all => format!(
-                "{} of {} enter a function",
-                grouped(fit.entering as u64),
-                counted(all as u64, "arc")
-            ),
-        };
+        let arcs = self.describe_arcs(fit);
         match fit.bounds {
+            Bounds::Exact if self.starts_inside_code(fit) => {
+                format!("{arcs}, and the histogram covers the code from its entry point on")
+            }
             Bounds::Exact => format!("{arcs}, and the histogram covers exactly the code"),
             Bounds::EndOfCode => format!("{arcs}, and the histogram ends where the code does"),
             Bounds::Custom => arcs,
@@ -300,53 +399,39 @@ impl<'a> Evidence<'a> {
         }
     }
 
-    /// The code and text of each warning that a shift deserves when it is applied.
-    pub(super) fn caveats(&self, fit: &Fit) -> Vec<(&'static str, String)> {
-        let (mut caveats, name) = (Vec::new(), self.image.name());
-        if !self.verifies(fit) && !self.contradicts(fit) {
-            let reason = if self.callees.is_empty() {
-                "it has no arcs".to_owned()
-            } else if fit.unknown == 0 {
-                "it has too few arcs".to_owned()
-            } else {
-                let lack = if self.image.is_listing() {
-                    "may be partial"
-                } else {
-                    "is stripped"
-                };
-                format!(
-                    "{name} {lack}, and has no function for {}",
-                    counted(fit.unknown as u64, "arc")
-                )
-            };
-            caveats.push((
-                "unchecked",
-                format!("the shift is unchecked against symbols: {reason}"),
-            ));
-        } else if self.callees.is_empty() {
-            let text = format!(
-                "it has no arcs, so only the length of the code ties it to {name}; the functions are unchecked"
-            );
-            caveats.push(("no-arcs", text));
-        } else if fit.bounds == Bounds::Custom
-            && self.anchors.are_declared
-            && self.range.is_some()
-            && self.dialect != Dialect::Shobj
-        {
-            let text = format!(
-                "its histogram does not cover the usual range of {name}; fine if the program calls monstartup itself"
-            );
-            caveats.push(("custom-range", text));
+    /// Older glibc leaves out whatever the linker put before `_start`.
+    fn starts_inside_code(&self, fit: &Fit) -> bool {
+        let start = self.span.map(|span| self.to_code(fit.shift, span.low));
+        let first_function = self.image.functions().first();
+        start == self.image.entry_point
+            && first_function.is_some_and(|function| Some(function.range.start) < start)
+    }
+
+    /// What the ends of the arcs say about a shift, for a person.
+    pub(super) fn describe_arcs(&self, fit: &Fit) -> String {
+        let number = |arcs: usize| grouped(arcs as u64);
+        let all = fit.entering + fit.without_symbol() + fit.impossible;
+        let arcs = counted(all as u64, "arc");
+        let callers = counted(fit.callers_checked as u64, "caller");
+        let callees = match (fit.entering, fit.after_call) {
+            _ if all == 0 && fit.callers_checked > 0 => {
+                let right = number(fit.callers_checked - fit.callers_wrong);
+                return format!("the code has a call at {right} of {callers}");
+            }
+            _ if all == 0 => return "there are no arcs to check".to_owned(),
+            (0, 0) if fit.unknown == all => format!("no symbol or code checks its {arcs}"),
+            (entering, 0) => format!("{} of {arcs} enter a function", number(entering)),
+            (0, after_call) => format!("{} of {arcs} end just after a call", number(after_call)),
+            (entering, after_call) => format!(
+                "{} of {arcs} enter a function and {} more end just after a call",
+                number(entering),
+                number(after_call)
+            ),
+        };
+        if fit.callers_wrong > 0 && fit.impossible == 0 {
+            let wrong = number(fit.callers_wrong);
+            return format!("{callees}, but the code has no call at {wrong} of {callers} checked");
         }
-        let foreign =
-            self.gmon.arcs.len() - self.callees.iter().map(|&(_, arcs)| arcs).sum::<usize>();
-        if foreign > 0 {
-            let text = format!(
-                "{} out of the profiled range, probably into another module built with -pg",
-                counted(foreign as u64, "arc")
-            );
-            caveats.push(("foreign-arcs", format!("it has {text}")));
-        }
-        caveats
+        callees
     }
 }

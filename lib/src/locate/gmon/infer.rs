@@ -1,79 +1,107 @@
-//! Finds the shifts that the evidence confirms.
+//! Searches for the shifts that the evidence confirms.
 
 use std::ops::Range;
 
-use super::bounds::{Bounds, PAGE};
-use super::evidence::{Evidence, Fit, SHORT_PROLOGUE};
-use super::refusal;
-use crate::Result;
+use super::bounds::{Bounds, PAGE, RANGE_ROUNDING, round_down};
+use super::evidence::{Evidence, Fit, Scope};
+use super::hooks::SHORT_PROLOGUE;
+use super::producer::{self, HistogramRange};
 use crate::address::{RuntimeAddress, Shift, StaticAddress};
-use crate::format::gmon::Dialect;
-use crate::image::Container;
+use crate::image::{Container, Linkage};
 
-/// Enough to show that the answer is ambiguous.
-const MAX_FITS: usize = 8;
+/// This many fits are enough to show that the answer is ambiguous.
+const MOST_FITS: usize = 8;
+/// Windows loads modules at multiples of this.
+const ALLOCATION_GRANULARITY: u64 = 64 << 10;
 
-/// The shift, if exactly one explains the profile.
-pub(super) fn only_fit(evidence: &Evidence<'_>) -> Result<Fit> {
-    match &fits(evidence)[..] {
-        [only] => Ok(only.clone()),
-        [] => {
-            // Firmware runs where it was linked, and a probe that samples it records no arcs.
-            let unmoved = evidence.fit(Shift::ZERO);
-            let cannot_move = !evidence.image.is_paged
-                && !evidence.anchors.are_declared
-                && evidence.callees.is_empty();
-            let is_static = cannot_move
-                || evidence.dialect == Dialect::Shobj
-                || evidence.range.is_none() && evidence.callees.is_empty();
-            if is_static && !evidence.contradicts(&unmoved) {
-                Ok(unmoved)
-            } else {
-                Err(refusal::nothing_fits(evidence))
-            }
-        }
-        several => Err(refusal::several_fit(several)),
+/// Returns the confirmed shifts of the most trustworthy kind that has any.
+pub(super) fn confirmed_fits(evidence: &Evidence<'_>) -> Vec<Fit> {
+    let unmoved = [unmoved_shift(evidence)];
+    if evidence.producer.range == HistogramRange::StaticPages || evidence.scope == Scope::OwnCode {
+        return confirmed_among(evidence, unmoved);
     }
-}
-
-/// The confirmed shifts of the most trustworthy kind that has any.
-pub(super) fn fits(evidence: &Evidence<'_>) -> Vec<Fit> {
-    let confirmed = |shifts: &mut dyn Iterator<Item = Shift>| -> Vec<Fit> {
-        shifts
-            .take(most_candidates(evidence))
-            .filter_map(|shift| evidence.confirm(shift))
-            .take(MAX_FITS)
-            .collect()
-    };
-    if evidence.dialect == Dialect::Shobj {
-        return confirmed(&mut [Shift::ZERO].into_iter());
-    }
-    let mut fits = confirmed(&mut by_bounds(evidence).into_iter());
+    let mut fits = confirmed_among(evidence, shifts_by_bounds(evidence));
     fits.retain(|fit| fit.bounds == Bounds::Exact);
-    if fits.is_empty() {
-        fits = confirmed(&mut by_pages(evidence));
+    if !fits.is_empty() {
+        return fits;
     }
-    let image = evidence.image;
-    if fits.is_empty() && !image.is_paged && !image.is_listing() && !evidence.anchors.are_declared {
-        fits = confirmed(&mut by_prologues(evidence));
+    if is_expected_unmoved(evidence) {
+        fits = confirmed_among(evidence, unmoved);
+        // Samples alone fit too many shifts to show that such a binary has moved after all.
+        if !fits.is_empty() || evidence.callees.is_empty() {
+            return fits;
+        }
+    }
+    fits = confirmed_among(evidence, shifts_by_pages(evidence));
+    if fits.is_empty() && evidence.binary.is_standalone() && !evidence.expected.is_declared {
+        fits = confirmed_among(evidence, shifts_by_prologues(evidence));
     }
     fits
 }
 
-/// More than the code that a file can hold or describe, and a bound on the work where it claims more.
-pub(super) fn most_candidates(evidence: &Evidence<'_>) -> usize {
+/// Where no shift is confirmed, returns the fit of a binary that is expected at its static
+/// addresses, unless the profile contradicts even that.
+pub(super) fn unmoved_fit(evidence: &Evidence<'_>) -> Option<Fit> {
+    let has_no_arcs = evidence.callees.is_empty();
+    let is_firmware = !evidence.image.is_paged || evidence.binary.linkage == Linkage::Fixed;
+    let is_expected = match evidence.producer.range {
+        HistogramRange::StaticPages => true,
+        HistogramRange::Samples => has_no_arcs,
+        _ if evidence.span.is_none() || evidence.scope == Scope::OwnCode => has_no_arcs,
+        _ => has_no_arcs && is_firmware && !evidence.expected.is_declared,
+    };
+    if !is_expected {
+        return None;
+    }
+    evidence.fit_if_possible(unmoved_shift(evidence))
+}
+
+/// Whether the binary cannot move, or its producer writes static addresses.
+fn is_expected_unmoved(evidence: &Evidence<'_>) -> bool {
+    evidence.binary.linkage == Linkage::Fixed || evidence.producer.range == HistogramRange::Samples
+}
+
+/// The shift of a binary that ran where it was linked. It is zero, unless OpenOCD has dropped the
+/// high half of each address.
+fn unmoved_shift(evidence: &Evidence<'_>) -> Shift {
+    match evidence.image.code.first() {
+        Some(code) if *evidence.producer == producer::OPENOCD => Shift::between(
+            RuntimeAddress(code.start.0 & u64::from(u32::MAX)),
+            code.start,
+        ),
+        _ => Shift::ZERO,
+    }
+}
+
+fn confirmed_among(evidence: &Evidence<'_>, shifts: impl IntoIterator<Item = Shift>) -> Vec<Fit> {
+    shifts
+        .into_iter()
+        .take(most_shifts_tried(evidence))
+        .filter_map(|shift| evidence.fit_if_confirmed(shift))
+        .take(MOST_FITS)
+        .collect()
+}
+
+/// A bound on the search, for a binary that claims more code than its file can hold or describe.
+pub(super) fn most_shifts_tried(evidence: &Evidence<'_>) -> usize {
     (evidence.image.bytes().len() / 8).clamp(1 << 10, 1 << 22)
 }
 
-/// The shifts that put the start of the histogram on an anchor.
-pub(super) fn by_bounds(evidence: &Evidence<'_>) -> Vec<Shift> {
-    let Some((low, _)) = evidence.range else {
+/// The shifts that put the start of the histogram where the binary expects it.
+pub(super) fn shifts_by_bounds(evidence: &Evidence<'_>) -> Vec<Shift> {
+    const MOST_STARTS: usize = 64;
+    let Some(span) = evidence.span else {
         return Vec::new();
     };
-    let rounding = if low.0 % 4 == 0 { !3 } else { !0 };
-    let mut shifts: Vec<Shift> = Vec::new();
-    for start in evidence.anchors.starts.iter().take(64) {
-        let shift = Shift::between(low, StaticAddress(start & rounding));
+    let was_rounded = span.low.0.is_multiple_of(RANGE_ROUNDING);
+    let mut shifts = Vec::new();
+    for &start in evidence.expected.starts.iter().take(MOST_STARTS) {
+        let start = if was_rounded {
+            round_down(start)
+        } else {
+            start
+        };
+        let shift = Shift::between(span.low, start);
         if !shifts.contains(&shift) {
             shifts.push(shift);
         }
@@ -81,59 +109,69 @@ pub(super) fn by_bounds(evidence: &Evidence<'_>) -> Vec<Shift> {
     shifts
 }
 
-/// The shifts by whole pages that put some address of the profile on code.
-pub(super) fn by_pages<'a>(evidence: &'a Evidence<'_>) -> impl Iterator<Item = Shift> + 'a {
-    let image = evidence.image;
-    let page = if image.container == Container::Pe {
-        16 * PAGE
-    } else {
-        PAGE
+/// The shifts by whole pages that put one known address of code on the binary's code.
+pub(super) fn shifts_by_pages<'a>(evidence: &'a Evidence<'_>) -> impl Iterator<Item = Shift> + 'a {
+    let page = match evidence.image.container {
+        Container::Pe => ALLOCATION_GRANULARITY,
+        _ => PAGE,
     };
-    let last = evidence
-        .range
-        .map(|(low, length)| RuntimeAddress(low.0.wrapping_add(length).wrapping_sub(4)));
-    let witness = evidence
-        .callees
-        .first()
-        .map(|callee| callee.0)
-        .or(evidence.sampled.first().copied())
-        .or(last);
-    let listed = image
-        .functions()
-        .iter()
-        .filter(|_| image.is_listing())
-        .map(|function| {
-            let Range { start, end } = function.range;
-            start..end.min(StaticAddress(start.0.saturating_add(PAGE)))
-        });
-    let code = image.code.iter().cloned().chain(listed);
-    code.filter_map(move |code| Some((code, witness?)))
-        .flat_map(move |(code, witness)| {
-            let first = code
-                .start
-                .0
-                .saturating_add(witness.0.wrapping_sub(code.start.0) % page);
-            (first..code.end.0)
+    let known = address_of_code(evidence).into_iter();
+    known.flat_map(move |known| {
+        code_stretches(evidence).flat_map(move |code| {
+            let distance = known.0.wrapping_sub(code.start.0) % page;
+            (code.start.0.saturating_add(distance)..code.end.0)
                 .step_by(page as usize)
-                .map(move |address| Shift::between(witness, StaticAddress(address)))
+                .map(move |address| Shift::between(known, StaticAddress(address)))
         })
+    })
+}
+
+/// An address at which the process had code: a callee, a sample or the end of the histogram.
+fn address_of_code(evidence: &Evidence<'_>) -> Option<RuntimeAddress> {
+    if let Some(callee) = evidence.callees.first() {
+        return Some(callee.address);
+    }
+    if let Some(bin) = evidence.sampled.first() {
+        return Some(RuntimeAddress(bin.low.0.wrapping_add(bin.length / 2)));
+    }
+    let span = evidence.span?;
+    let end = span.low.0.wrapping_add(span.length);
+    Some(RuntimeAddress(end.wrapping_sub(RANGE_ROUNDING)))
+}
+
+/// The executable sections or, for a listing, the first page of each function.
+fn code_stretches<'a>(
+    evidence: &'a Evidence<'_>,
+) -> impl Iterator<Item = Range<StaticAddress>> + 'a {
+    let image = evidence.image;
+    let listed = if image.is_listing() {
+        image.functions()
+    } else {
+        &[]
+    };
+    let first_pages = listed.iter().map(|function| {
+        let Range { start, end } = function.range;
+        start..end.min(StaticAddress(start.0.saturating_add(PAGE)))
+    });
+    image.code.iter().cloned().chain(first_pages)
 }
 
 /// The shifts of any size that put the first callee after a call near the start of a function, for
 /// the loaders of embedded systems.
-fn by_prologues<'a>(evidence: &'a Evidence<'_>) -> impl Iterator<Item = Shift> + 'a {
+fn shifts_by_prologues<'a>(evidence: &'a Evidence<'_>) -> impl Iterator<Item = Shift> + 'a {
     let image = evidence.image;
-    let callee = evidence
+    evidence
         .callees
         .first()
-        .map(|callee| RuntimeAddress(image.code_pointer(callee.0.0)));
-    callee.into_iter().flat_map(move |callee| {
-        let prologues = image.functions().iter().flat_map(|function| {
-            (function.range.start.0..function.range.end.0).take(SHORT_PROLOGUE as usize)
-        });
-        let returns = prologues
-            .map(StaticAddress)
-            .filter(|&address| image.follows_call(address) == Some(true));
-        returns.map(move |address| Shift::between(callee, address))
-    })
+        .into_iter()
+        .flat_map(move |callee| {
+            let callee = RuntimeAddress(image.code_pointer(callee.address.0));
+            let prologues = image.functions().iter().flat_map(|function| {
+                (function.range.start.0..function.range.end.0).take(SHORT_PROLOGUE as usize)
+            });
+            prologues
+                .map(StaticAddress)
+                .filter(|&address| image.follows_call(address) == Some(true))
+                .map(move |address| Shift::between(callee, address))
+        })
 }

@@ -1,106 +1,126 @@
 //! Says why a profile cannot be located, and what would help.
 
 use super::bounds::Bounds;
-use super::evidence::{Evidence, Fit};
-use super::given::Claim;
+use super::claim::Claim;
+use super::evidence::{Evidence, Fit, is_page_shift};
 use super::infer;
-use crate::address::RuntimeAddress;
+use super::producer::{self, HistogramRange};
+use crate::address::{RuntimeAddress, Shift};
 use crate::format::gmon::Dialect;
+use crate::image::Linkage;
 use crate::text::{grouped, listed};
 use crate::{Error, ErrorKind, Hint, Result};
 
-pub(super) fn check_word(evidence: &Evidence<'_>) -> Result<()> {
-    let (image, own) = (evidence.image, evidence.gmon.word);
+/// Refuses a binary that cannot have written the profile at any shift: an object file, or one with
+/// another width or byte order.
+pub(super) fn check_kind_of_binary(evidence: &Evidence<'_>) -> Result<()> {
+    let (image, own) = (evidence.image, evidence.file.gmon.word);
+    let name = image.name();
+    if evidence.binary.linkage == Linkage::Unlinked {
+        let cause = format!(
+            "{name} is an object file, whose functions have no addresses yet; name the program or library that it was linked into"
+        );
+        return Err(Error::new(ErrorKind::Mismatch, cause));
+    }
     let other = match (image.word, image.width()) {
-        (Some(word), _) if word != own => word.to_string(),
+        (Some(word), _) if word.width != evidence.width || word.endian != own.endian => {
+            word.to_string()
+        }
         // Some builds of `nm` pad every address to 16 digits, but none shortens one.
         (None, Some(width)) if width.bits() < own.width.bits() => format!("{}-bit", width.bits()),
         _ => return Ok(()),
     };
-    let name = image.name();
-    Err(Error::new(
-        ErrorKind::Mismatch,
-        format!("it is not from {name}: the profile is {own}, and {name} is {other}"),
-    ))
+    let cause = format!("it is not from {name}: the profile is {own}, and {name} is {other}");
+    Err(Error::new(ErrorKind::Mismatch, cause))
 }
 
+/// The error for evidence that allows all of `fits`.
 pub(super) fn several_fit(fits: &[Fit]) -> Error {
     let shifts = listed(fits.iter().map(|fit| fit.shift), 8);
-    Error::new(
-        ErrorKind::Ambiguous,
-        format!("several shifts fit, among them {shifts}"),
-    )
-    .with_hint(Hint::GiveLocation)
+    ask_for_location(format!("several shifts fit, among them {shifts}"))
 }
 
+fn ask_for_location(cause: String) -> Error {
+    Error::new(ErrorKind::Ambiguous, cause).with_hint(Hint::GiveLocation)
+}
+
+/// The error for evidence that confirms no shift: either it is too weak, or the binary is wrong.
 pub(super) fn nothing_fits(evidence: &Evidence<'_>) -> Error {
     let name = evidence.image.name();
-    let possible = infer::by_pages(evidence)
-        .take(infer::most_candidates(evidence).min(1 << 16))
-        .filter_map(|shift| evidence.allow(shift));
-    let possible: Vec<Fit> = if has_other_length(evidence) {
-        Vec::new()
-    } else {
-        possible.take(4).collect()
-    };
-    match &possible[..] {
+    if *evidence.producer == producer::FINE_BINS && evidence.file.gmon.histograms.len() > 1 {
+        let maps = evidence.file.path.with_extension("maps");
+        return ask_for_location(format!(
+            "it does not fit {name} alone, and seems to cover a whole process; {} should say where each module was",
+            maps.display()
+        ));
+    }
+    match &possible_fits(evidence)[..] {
         // Without the ends of the code, a listing cannot show that it is of another build.
-        [] if evidence.image.is_listing() && !evidence.anchors.are_declared => {
-            let cause = format!("no shift fits {name}, which may be partial or of another build");
-            Error::new(ErrorKind::Ambiguous, cause).with_hint(Hint::GiveLocation)
-        }
+        [] if evidence.image.is_listing() && !evidence.expected.is_declared => ask_for_location(
+            format!("no shift fits {name}, which may be partial or of another build"),
+        ),
         [] => wrong_binary(evidence),
-        [only] => {
-            let cause = format!(
-                "too little ties it to {name}: shift {} is possible, where {}",
-                only.shift,
-                evidence.describe(only)
-            );
-            Error::new(ErrorKind::Ambiguous, cause).with_hint(Hint::GiveLocation)
-        }
+        [only] => ask_for_location(format!(
+            "too little ties it to {name}: shift {} is possible, where {}",
+            only.shift,
+            evidence.describe(only)
+        )),
         several => several_fit(several),
     }
 }
 
-fn has_other_length(evidence: &Evidence<'_>) -> bool {
-    evidence
-        .range
-        .zip(evidence.anchors.length())
-        .is_some_and(|((_, covered), length)| covered != length)
+/// A few shifts that nothing contradicts, though nothing confirms them either.
+fn possible_fits(evidence: &Evidence<'_>) -> Vec<Fit> {
+    const MOST_TRIED: usize = 1 << 16;
+    if lengths_that_differ(evidence).is_some() {
+        return Vec::new();
+    }
+    if evidence.binary.linkage == Linkage::Fixed {
+        return Vec::from_iter(evidence.fit_if_possible(Shift::ZERO));
+    }
+    infer::shifts_by_pages(evidence)
+        .take(infer::most_shifts_tried(evidence).min(MOST_TRIED))
+        .filter_map(|shift| evidence.fit_if_possible(shift))
+        .take(4)
+        .collect()
+}
+
+/// Returns the bytes that the histogram covers and those that it should, if the two differ.
+fn lengths_that_differ(evidence: &Evidence<'_>) -> Option<(u64, u64)> {
+    let (covered, expected) = (evidence.span?.length, evidence.expected.lengths());
+    if evidence.producer.range == HistogramRange::Samples || expected.contains(&covered) {
+        return None;
+    }
+    Some((covered, *expected.first()?))
 }
 
 fn wrong_binary(evidence: &Evidence<'_>) -> Error {
     let name = evidence.image.name();
-    let by_bounds = infer::by_bounds(evidence)
-        .into_iter()
-        .map(|shift| evidence.fit(shift));
-    let reason = match (
-        by_bounds
-            .into_iter()
-            .find(|fit| fit.bounds == Bounds::Exact),
-        evidence.range,
-        evidence.anchors.length(),
-    ) {
-        (Some(fit), ..) => format!(
-            "at shift {}, only {}",
-            fit.shift,
-            evidence.describe(&fit).replace(", and the", ", though the")
-        ),
-        (None, Some((_, covered)), Some(length)) if covered != length => {
-            format!(
-                "it covers {} bytes of code and {name} has {}",
-                grouped(covered),
-                grouped(length)
-            )
+    let shifts = infer::shifts_by_bounds(evidence).into_iter();
+    let same_length = shifts
+        .map(|shift| evidence.measure(shift))
+        .find(|fit| fit.bounds == Bounds::Exact);
+    let reason = match (same_length, lengths_that_differ(evidence)) {
+        (Some(fit), _) if fit.impossible == 0 => {
+            format!("at shift {}, {}", fit.shift, evidence.describe_arcs(&fit))
         }
-        _ => "no shift puts its arcs and samples on the code".to_owned(),
+        (Some(fit), _) => format!(
+            "at shift {}, only {}, though the histogram covers exactly the code",
+            fit.shift,
+            evidence.describe_arcs(&fit)
+        ),
+        (None, Some((covered, expected))) => format!(
+            "it covers {} bytes of code and {name} has {}",
+            grouped(covered),
+            grouped(expected)
+        ),
+        (None, None) => "no shift puts its arcs and samples on the code".to_owned(),
     };
-    Error::new(
-        ErrorKind::Mismatch,
-        format!("it is not from {name}: {reason}. Was {name} rebuilt after the run?"),
-    )
+    let cause = format!("it is not from {name}: {reason}. Was {name} rebuilt after the run?");
+    Error::new(ErrorKind::Mismatch, cause)
 }
 
+/// The error for an address that could be any function's. `right` is the shift that fits, if one does.
 pub(super) fn which_function(evidence: &Evidence<'_>, right: Option<&Fit>) -> Error {
     let cause = format!("{} has no `entry`", evidence.image.name());
     let error = Error::new(ErrorKind::Ambiguous, cause).with_hint(Hint::NameFunction);
@@ -113,6 +133,7 @@ pub(super) fn which_function(evidence: &Evidence<'_>, right: Option<&Fit>) -> Er
     }
 }
 
+/// The error for a claim whose `fit` is bad. `right` is the shift that fits, if one does.
 pub(super) fn claim_does_not_fit(
     evidence: &Evidence<'_>,
     claim: &Claim,
@@ -126,43 +147,51 @@ pub(super) fn claim_does_not_fit(
         evidence.describe(fit)
     );
     let Some(right) = right else {
-        let error = nothing_fits(evidence);
-        return error.and(misfit).with_hint(Hint::Force);
+        return nothing_fits(evidence).and(misfit).with_hint(Hint::Force);
     };
     let cause = format!(
         "{misfit}. {}. Shift {} does fit: {}. Leave the location out to use it",
-        likely_cause(evidence, claim, fit, right),
+        likely_mistake(evidence, claim, right.shift),
         right.shift,
         evidence.describe(right)
     );
     Error::new(ErrorKind::Mismatch, cause).with_hint(Hint::Force)
 }
 
-fn likely_cause(evidence: &Evidence<'_>, claim: &Claim, fit: &Fit, right: &Fit) -> String {
+/// How the user probably came to `claim`, given that the shift is `right`.
+fn likely_mistake(evidence: &Evidence<'_>, claim: &Claim, right: Shift) -> String {
     let (image, name) = (evidence.image, evidence.image.name());
-    if claim.shift.0 == right.shift.0.wrapping_neg() {
+    if claim.shift.0 == right.0.wrapping_neg() {
         return "The sign is the other way round: a shift is runtime minus static".to_owned();
     }
     let Some((given, fixed)) = claim.address else {
         return "It may be mistyped, or from another run".to_owned();
     };
-    let expected = right.shift.to_runtime(fixed, evidence.width);
-    let meant = right.shift.to_static(given, evidence.width);
-    match image.function_at(meant) {
-        Some(function) if function.range.start == meant => {
-            let symbol = image.symbol_of(function).name();
-            format!("{given} is where {symbol} ran: the symbol is wrong, or that is a thunk")
-        }
-        _ if is_typo(given, expected) => format!("{given} looks like a typo for {expected}"),
-        _ if !fit.is_page_shift() && image.code_at(meant).is_none() => {
-            format!("{given} is outside {name}'s code: a printed `&function` is often an import thunk or PLT stub in the host")
-        }
-        _ if !fit.is_page_shift() => format!("{given} is not the start of a function: it may be a thunk, or a typo for {expected}"),
-        _ if evidence.dialect == Dialect::Gnu => {
-            "If the host is a PIE, glibc subtracted its load address from the profile; otherwise the address is from another run".to_owned()
-        }
-        _ => format!("The address may be from another run; in this one it was {expected}"),
+    let expected = right.to_runtime(fixed, evidence.width);
+    let meant = right.to_static(given, evidence.width);
+    if let Some(function) = image.function_at(meant)
+        && function.range.start == meant
+    {
+        let symbol = image.symbol_of(function).name();
+        return format!("{given} is where {symbol} ran: the symbol is wrong, or that is a thunk");
     }
+    if is_typo(given, expected) {
+        return format!("{given} looks like a typo for {expected}");
+    }
+    if !is_page_shift(claim.shift) {
+        return match image.code_at(meant) {
+            None => format!(
+                "{given} is outside {name}'s code: a printed `&function` is often an import thunk or PLT stub in the host"
+            ),
+            Some(_) => format!(
+                "{given} is not the start of a function: it may be a thunk, or a typo for {expected}"
+            ),
+        };
+    }
+    if evidence.file.dialect == Dialect::Gnu {
+        return "If the host is a PIE, glibc subtracted its load address from the profile; otherwise the address is from another run".to_owned();
+    }
+    format!("The address may be from another run; in this one it was {expected}")
 }
 
 fn is_typo(given: RuntimeAddress, expected: RuntimeAddress) -> bool {

@@ -7,7 +7,7 @@ use crate::format::gmon::Dialect;
 use crate::format::gmon::tests::{File, seeded};
 use crate::image::{Binaries, Search};
 use crate::locate::Locator;
-use crate::locate::gmon::Loaded;
+use crate::locate::gmon::{Batch, Run};
 
 const WORD: Word = Word {
     width: Width::Bits32,
@@ -53,7 +53,9 @@ fn inferred(profile: &Input, starts: &[u64], has_anchors: bool) -> crate::Result
         ..Search::default()
     };
     let locator = Locator::new(Binaries::open(search)?);
-    Ok(Loaded::new(profile, &locator)?.place(&locator)?.1.shift)
+    let mut run = Run::read(profile, &locator)?;
+    run.locate(&mut Batch::new(1))?;
+    Ok(run.placements[0].shift)
 }
 
 proptest! {

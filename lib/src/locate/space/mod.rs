@@ -2,6 +2,7 @@
 
 mod address_space;
 mod dump;
+mod inferred;
 mod module;
 mod placed;
 mod returns;

@@ -57,7 +57,10 @@ impl LoadedModule {
         mappings.sort_by_key(|mapping| mapping.range.start);
         let origin = |mapping: &Mapping| mapping.range.start.0.wrapping_sub(mapping.offset);
         let same_module = |a: &Mapping, b: &Mapping| {
+            // Code that starts over in the file is that of a library that was loaded again.
+            let starts_over = a.is_executable() && b.is_executable() && b.offset <= a.offset;
             a.path == b.path
+                && !starts_over
                 && origin(a).abs_diff(origin(b)) <= WIDEST_GAP
                 && (b.offset > 0 || a.offset == 0 && b.permissions != a.permissions)
         };

@@ -1,6 +1,5 @@
 //! Fits records into the dialect that they will be written in.
 
-use super::merge::split_arcs;
 use crate::address::Width;
 use crate::format::gmon::{Dialect, Gmon, Layout, USUAL_RATE};
 use crate::text::counted;
@@ -31,14 +30,10 @@ pub(super) fn convert<'a>(
         ));
         dialect = Dialect::Gnu;
     }
-    split_arcs(
-        &mut gmon.arcs,
-        if dialect == Dialect::Gnu {
-            Width::Bits32
-        } else {
-            gmon.word.width
-        },
-    )?;
+    gmon.split_arcs(match dialect {
+        Dialect::Gnu => Width::Bits32,
+        _ => gmon.word.width,
+    })?;
     if dialect != gmon.dialect {
         convert_rate(&mut gmon, dialect, warnings);
         (gmon.dialect, gmon.layout) = (dialect, Layout::default());
@@ -47,6 +42,7 @@ pub(super) fn convert<'a>(
     Ok(gmon)
 }
 
+/// Returns what keeps the BSD dialects from holding `gmon`.
 fn obstacle_to_bsd(gmon: &Gmon<'_>, may_split_arcs: bool) -> Option<String> {
     let blocks = gmon.blocks().count();
     // A Win64 file with counts past 32 bits would lose them as padding when it is read again.
@@ -68,6 +64,7 @@ fn obstacle_to_bsd(gmon: &Gmon<'_>, may_split_arcs: bool) -> Option<String> {
     })
 }
 
+/// Warns where `dialect` has no room for the rate, and supplies one where it demands one.
 fn convert_rate(gmon: &mut Gmon<'_>, dialect: Dialect, warnings: &mut Vec<Warning>) {
     for histogram in &mut gmon.histograms {
         match (histogram.rate(), dialect) {

@@ -2,22 +2,29 @@
 //! record goes into another.
 
 use std::path::Path;
+use std::sync::Arc;
 
-use crate::address::Width;
-use crate::format::gmon::{Arc, Gmon, Histogram, Layout};
+use crate::format::gmon::{self, Gmon, Histogram, Layout};
 use crate::image::Image;
 use crate::{Error, ErrorKind, Hint, Result};
 
+/// The records of one profile, at the static addresses of one binary.
+pub(super) struct StaticRun<'a> {
+    pub path: &'a Path,
+    /// The binary, if one was used.
+    pub image: Option<Arc<Image>>,
+    pub gmon: Gmon<'a>,
+}
+
 /// A gmon.out is read with one binary, so the runs in it must be of one.
-pub(super) fn check_one_binary<'a>(
-    mut runs: impl Iterator<Item = (&'a Path, Option<&'a Image>)>,
-) -> Result<()> {
-    let Some((first, Some(image))) = runs.next() else {
+fn check_one_binary(runs: &[StaticRun<'_>]) -> Result<()> {
+    let mut located = runs
+        .iter()
+        .filter_map(|run| Some((run.path, run.image.as_ref()?)));
+    let Some((first, image)) = located.next() else {
         return Ok(());
     };
-    let Some((path, Some(other))) =
-        runs.find(|(_, other)| other.is_some_and(|other| !std::ptr::eq(other, image)))
-    else {
+    let Some((path, other)) = located.find(|(_, other)| !Arc::ptr_eq(other, image)) else {
         return Ok(());
     };
     let cause = format!(
@@ -31,9 +38,10 @@ pub(super) fn check_one_binary<'a>(
         .in_file(path))
 }
 
-/// The result may need the GNU dialect, whatever it says that it has.
-pub(super) fn merge<'a>(runs: impl IntoIterator<Item = (&'a Path, Gmon<'a>)>) -> Result<Gmon<'a>> {
-    let mut runs = runs.into_iter().peekable();
+/// Adds up `runs`. The result may need the GNU dialect, whatever it says that it has.
+pub(super) fn merge(runs: Vec<StaticRun<'_>>) -> Result<Gmon<'_>> {
+    check_one_binary(&runs)?;
+    let mut runs = runs.into_iter().map(|run| (run.path, run.gmon)).peekable();
     let (first, mut sum) = runs
         .next()
         .ok_or_else(|| Error::usage("there is no profile to merge"))?;
@@ -66,6 +74,7 @@ pub(super) fn merge<'a>(runs: impl IntoIterator<Item = (&'a Path, Gmon<'a>)>) ->
     Ok(sum)
 }
 
+/// Returns why `run` cannot be added to `sum`, whose `histograms` have been taken out of it.
 fn conflict(histograms: &[Histogram<'_>], sum: &Gmon<'_>, run: &Gmon<'_>) -> Option<String> {
     if sum.word != run.word {
         return Some(format!("one is {} and the other {}", run.word, sum.word));
@@ -79,7 +88,7 @@ fn conflict(histograms: &[Histogram<'_>], sum: &Gmon<'_>, run: &Gmon<'_>) -> Opt
             Some(format!("they were sampled at {new} and {old} Hz, which only a report can add up"))
         }
         _ if new.unit() != old.unit() => Some(format!("they count {} and {}", new.unit(), old.unit())),
-        _ if !is_same_range(new, old) && new.low < old.high && old.low < new.high => Some(format!(
+        _ if !new.has_same_bins(old) && new.low < old.high && old.low < new.high => Some(format!(
             "their histograms differ ({}..{} and {}..{}), so they are from different builds or a shift is wrong",
             new.low, new.high, old.low, old.high
         )),
@@ -87,15 +96,12 @@ fn conflict(histograms: &[Histogram<'_>], sum: &Gmon<'_>, run: &Gmon<'_>) -> Opt
     })
 }
 
-fn is_same_range(a: &Histogram<'_>, b: &Histogram<'_>) -> bool {
-    (a.low, a.high, a.bins()) == (b.low, b.high, b.bins())
-}
-
+/// Adds `histogram` to the last of `sums` that have its bins, and repeats it for what overflows.
 fn add_histogram<'a>(sums: &mut Vec<Histogram<'a>>, histogram: Histogram<'a>) {
     let same = sums
         .iter()
         .rev()
-        .take_while(|sum| is_same_range(sum, &histogram))
+        .take_while(|sum| sum.has_same_bins(&histogram))
         .count();
     if same == 0 {
         return sums.push(histogram);
@@ -117,7 +123,8 @@ fn add_histogram<'a>(sums: &mut Vec<Histogram<'a>>, histogram: Histogram<'a>) {
     }
 }
 
-fn sum_arcs(arcs: &mut Vec<Arc>) {
+/// Joins the arcs that have the same ends, as far as a count can hold their sum.
+fn sum_arcs(arcs: &mut Vec<gmon::Arc>) {
     arcs.sort_unstable_by_key(|arc| (arc.from, arc.to, arc.count));
     arcs.dedup_by(|next, kept| {
         let sum = kept
@@ -126,28 +133,4 @@ fn sum_arcs(arcs: &mut Vec<Arc>) {
             .filter(|_| (next.from, next.to) == (kept.from, kept.to));
         sum.map(|sum| kept.count = sum).is_some()
     });
-}
-
-/// Spreads each count that is too large for `width` over several arcs.
-pub(super) fn split_arcs(arcs: &mut Vec<Arc>, width: Width) -> Result<()> {
-    const MAX_ADDED: u64 = 1 << 20;
-    let most = width.max();
-    match arcs.iter().fold(0, |added: u64, arc| {
-        added.saturating_add(arc.count.saturating_sub(1) / most)
-    }) {
-        0 => return Ok(()),
-        1..=MAX_ADDED => {}
-        _ => {
-            let cause = "the call counts are too large for 32-bit records; on Windows their high halves are garbage";
-            return Err(Error::new(ErrorKind::Limit, cause).with_hint(Hint::GiveTarget));
-        }
-    }
-    let parts = |arc: Arc| {
-        (0..arc.count.div_ceil(most).max(1)).map(move |part| Arc {
-            count: most.min(arc.count - part * most),
-            ..arc
-        })
-    };
-    *arcs = arcs.drain(..).flat_map(parts).collect();
-    Ok(())
 }

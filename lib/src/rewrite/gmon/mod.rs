@@ -1,15 +1,18 @@
 //! Shifts gmon.out files, merges them and converts the result.
 
 mod convert;
+mod extract;
 mod merge;
 
+use merge::StaticRun;
+
 use super::{Contents, Rewritten, Source};
-use crate::address::{RuntimeAddress, Shift};
+use crate::address::Shift;
 use crate::files::Input;
 use crate::format::Format;
-use crate::format::gmon::{Dialect, Gmon, Histogram};
+use crate::format::gmon::Dialect;
 use crate::locate::Locator;
-use crate::locate::gmon::Loaded;
+use crate::locate::gmon::{Batch, Run};
 use crate::{Hint, Result, Warning};
 
 pub(crate) fn rewrite<'a>(
@@ -17,84 +20,91 @@ pub(crate) fn rewrite<'a>(
     locator: &Locator,
     dialect: Option<Dialect>,
 ) -> Result<Rewritten<'a>> {
-    let (mut sources, mut warnings, mut shifted) = (Vec::new(), Vec::new(), Vec::new());
-    let has_nothing_to_go_by = locator.binaries.given().is_empty() && !locator.has_locations();
+    let (mut sources, mut warnings, mut inputs) = (Vec::new(), Vec::new(), Vec::new());
+    let (mut batch, mut runs) = (Batch::new(profiles.len()), Vec::new());
+    let only_converts = dialect.is_some() && profiles.len() == 1;
     for profile in profiles {
-        let mut loaded = Loaded::new(profile, locator)?;
-        let only_converts =
-            dialect.is_some() && profiles.len() == 1 || loaded.dialect == Dialect::Shobj;
-        let histograms = loaded.gmon.histograms.clone();
-        let count = || histograms.iter().map(Histogram::samples).sum();
-        let place = || {
-            Ok(if has_nothing_to_go_by && only_converts {
-                loaded.settle_counts(locator.target, None);
-                if loaded.dialect != Dialect::Shobj {
-                    let message =
-                        format!("{}: its addresses are unchanged", profile.path().display());
-                    warnings.push(
-                        Warning::new("not-shifted", message).with_hint(Hint::GiveBinaryOrShift),
-                    );
-                }
-                (None, None)
-            } else {
-                loaded
-                    .place(locator)
-                    .map(|(image, placement)| (image, Some(placement)))?
-            })
-        };
-        let (placed, samples): (Result<_>, _) = rayon::join(place, count);
-        let (image, placement) = placed?;
-        let summary = loaded.summary(image.as_deref(), samples);
-        shift(
-            &mut loaded.gmon,
-            placement
-                .as_ref()
-                .map_or(Shift::ZERO, |placement| placement.shift),
-        );
-        sources.push(Source {
+        let mut run = Run::read(profile, locator)?;
+        warnings.extend(locate(&mut run, locator, &mut batch, only_converts)?);
+        warnings.extend(run.warnings());
+        warnings.extend(run.warning_of_inlined_arcs());
+        inputs.extend(run.maps.clone());
+        let mut source = Source {
             path: profile.path().display().to_string(),
-            summary,
-            modules: Vec::from_iter(placement),
-        });
-        warnings.append(&mut loaded.warnings);
-        shifted.push((profile.path(), image, loaded.gmon));
+            summary: run.summary(),
+            modules: run.placements.clone(),
+        };
+        let made_static = make_static(run, locator, &mut warnings);
+        let run = made_static.map_err(|error| error.in_file(profile.path()))?;
+        if let Some(image) = &run.image {
+            let path = image.path().display().to_string();
+            source
+                .modules
+                .retain(|module| module.path.as_ref() == Some(&path));
+        }
+        sources.push(source);
+        runs.push(run);
     }
-    merge::check_one_binary(
-        shifted
-            .iter()
-            .map(|(path, image, _)| (*path, image.as_deref())),
-    )?;
-    let merged = merge::merge(shifted.into_iter().map(|(path, _, gmon)| (path, gmon)))?;
-    let gmon = convert::convert(merged, dialect, &mut warnings)?;
+    warnings.extend(batch.warnings(&locator.binaries));
+    let gmon = convert::convert(merge::merge(runs)?, dialect, &mut warnings)?;
     Ok(Rewritten {
         format: Format::Gmon,
         contents: Contents::Gmon(gmon),
         sources,
         warnings,
-        inputs: Vec::new(),
+        inputs,
     })
 }
 
-/// Makes the file what a run at the static addresses would have written.
-fn shift(gmon: &mut Gmon<'_>, shift: Shift) {
-    let width = gmon.word.width;
-    let bounds = gmon
-        .histograms
-        .iter_mut()
-        .flat_map(|histogram| [&mut histogram.low, &mut histogram.high]);
-    let arcs = gmon
-        .arcs
-        .iter_mut()
-        .flat_map(|arc| [&mut arc.from, &mut arc.to]);
-    let blocks = gmon
-        .blocks
-        .iter_mut()
-        .flatten()
-        .map(|block| &mut block.address);
-    bounds
-        .chain(arcs)
-        .chain(blocks)
-        .for_each(|address| *address = RuntimeAddress(shift.to_static(*address, width).0));
+/// Locates `run`, unless the job needs no binary. Returns a warning if its addresses then stay
+/// runtime ones.
+fn locate(
+    run: &mut Run<'_, '_>,
+    locator: &Locator,
+    batch: &mut Batch,
+    only_converts: bool,
+) -> Result<Option<Warning>> {
+    let has_nothing_to_go_by = locator.binaries.given().is_empty() && !locator.has_locations();
+    let is_static = run.file.dialect == Dialect::Shobj;
+    if has_nothing_to_go_by && (only_converts || is_static) {
+        run.skip_locating()?;
+        let message = format!("{}: its addresses are unchanged", run.file.path.display());
+        let warning = Warning::new("not-shifted", message).with_hint(Hint::GiveBinaryOrShift);
+        return Ok((!is_static).then_some(warning));
+    }
+    if run.take_unchecked_shift()? {
+        run.skip_locating()?;
+    } else {
+        run.locate(batch)?;
+    }
+    Ok(None)
+}
+
+/// Returns the records of one binary, at its static addresses.
+fn make_static<'a>(
+    run: Run<'a, '_>,
+    locator: &Locator,
+    warnings: &mut Vec<Warning>,
+) -> Result<StaticRun<'a>> {
+    let path = run.file.path;
+    if run.maps.is_some() || run.placements.len() > 1 {
+        let mut extract = extract::extract(&run, locator)?;
+        warnings.append(&mut extract.warnings);
+        return Ok(StaticRun {
+            path,
+            image: Some(extract.image),
+            gmon: extract.gmon,
+        });
+    }
+    let shift = run
+        .placements
+        .first()
+        .map_or(Shift::ZERO, |only| only.shift);
+    Ok(StaticRun {
+        path,
+        image: run.only_image().cloned(),
+        gmon: run.file.gmon.shifted(shift),
+    })
 }
 
 #[cfg(test)]

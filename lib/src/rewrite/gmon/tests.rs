@@ -5,14 +5,18 @@ use proptest::prelude::*;
 
 use super::*;
 use crate::address::Word;
+use crate::format::gmon::Gmon;
 use crate::format::gmon::tests::{File, any_arcs, any_word, seeded, written};
 
 fn merged(files: &[Vec<u8>]) -> (Vec<u8>, Vec<Warning>) {
-    let runs = files
-        .iter()
-        .map(|bytes| (Path::new("run"), Gmon::parse(bytes, None).unwrap()));
+    let runs = files.iter().map(|bytes| StaticRun {
+        path: Path::new("run"),
+        image: None,
+        gmon: Gmon::parse(bytes, None).unwrap(),
+    });
     let mut warnings = Vec::new();
-    let gmon = convert::convert(merge::merge(runs).unwrap(), None, &mut warnings).unwrap();
+    let gmon =
+        convert::convert(merge::merge(runs.collect()).unwrap(), None, &mut warnings).unwrap();
     (written(&gmon), warnings)
 }
 
@@ -46,10 +50,9 @@ proptest! {
     #[test]
     fn a_shift_and_its_opposite_give_the_file_back(dialect in any_dialect(), word in any_word(), arcs in any_arcs(), by: i64) {
         let bytes = File::new(word).profile(dialect, 0x1000, &[7; 16], &arcs);
-        let mut gmon = Gmon::parse(&bytes, None).unwrap();
-        shift(&mut gmon, Shift(by));
+        let gmon = Gmon::parse(&bytes, None).unwrap().shifted(Shift(by));
         prop_assert_eq!(gmon.histograms[0].low.0, word.width.wrap(0x1000_u64.wrapping_sub(by as u64)));
-        shift(&mut gmon, Shift(by.wrapping_neg()));
+        let gmon = gmon.shifted(Shift(by.wrapping_neg()));
         prop_assert_eq!(written(&gmon), bytes);
     }
 

@@ -1,0 +1,101 @@
+//! What is kept from one gmon.out of a job to the next.
+
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use super::binary::BinaryFacts;
+use super::checks::forks::Families;
+use super::nearby;
+use crate::image::{Binaries, Image};
+use crate::text::listed;
+use crate::{Hint, Warning};
+
+/// The state that the gmon.out files of one job share. It stays small however many there are.
+#[derive(Debug, Default)]
+pub(crate) struct Batch {
+    /// Whether the job has several files.
+    pub(super) has_several: bool,
+    facts: Vec<Arc<BinaryFacts>>,
+    /// The binaries in each folder that has been searched.
+    folders: Vec<(PathBuf, Vec<Arc<BinaryFacts>>)>,
+    /// The binaries that some file covers.
+    used: Vec<Arc<Image>>,
+    /// Why the first file that left binaries unused did not cover them.
+    pub(super) reason_unused: Option<&'static str>,
+    pub(super) families: Families,
+}
+
+impl Batch {
+    /// Starts a job of so many `files`.
+    pub(crate) fn new(files: usize) -> Self {
+        Self {
+            has_several: files > 1,
+            ..Self::default()
+        }
+    }
+
+    pub(super) fn facts_of(&mut self, image: &Arc<Image>) -> Arc<BinaryFacts> {
+        let mut known = self.facts.iter();
+        if let Some(facts) = known.find(|facts| Arc::ptr_eq(&facts.image, image)) {
+            return Arc::clone(facts);
+        }
+        let facts = Arc::new(BinaryFacts::of(image));
+        self.facts.push(Arc::clone(&facts));
+        facts
+    }
+
+    /// The binaries in the folders near `profile`. Each folder is listed once.
+    pub(super) fn binaries_near(
+        &mut self,
+        profile: &Path,
+        binaries: &Binaries,
+    ) -> Vec<Arc<BinaryFacts>> {
+        let mut found = Vec::new();
+        for folder in nearby::folders_near(profile, binaries) {
+            if let Some((_, known)) = self.folders.iter().find(|(known, _)| *known == folder) {
+                found.extend_from_slice(known);
+                continue;
+            }
+            let images = nearby::binaries_in(&folder, binaries);
+            let facts: Vec<_> = images.iter().map(|image| self.facts_of(image)).collect();
+            found.extend_from_slice(&facts);
+            self.folders.push((folder, facts));
+        }
+        found
+    }
+
+    pub(super) fn mark_used(&mut self, image: &Arc<Image>) {
+        if !self.is_used(image) {
+            self.used.push(Arc::clone(image));
+        }
+    }
+
+    fn is_used(&self, image: &Arc<Image>) -> bool {
+        self.used.iter().any(|used| Arc::ptr_eq(used, image))
+    }
+
+    /// Once all files have been located, returns the warnings that are about them together.
+    pub(crate) fn warnings(&self, binaries: &Binaries) -> Vec<Warning> {
+        let forked = self.families.warning();
+        forked
+            .into_iter()
+            .chain(self.unused_binaries(binaries))
+            .collect()
+    }
+
+    fn unused_binaries(&self, binaries: &Binaries) -> Option<Warning> {
+        let reason = self.reason_unused?;
+        let given = binaries.given().iter();
+        let unused: Vec<_> = given.filter(|image| !self.is_used(image)).collect();
+        let (verb, pronoun) = match unused.len() {
+            0 => return None,
+            1 => ("is", "it"),
+            _ => ("are", "them"),
+        };
+        let paths = listed(unused.iter().map(|image| image.path().display()), 5);
+        let message = format!(
+            "{paths} {verb} not in the profile, so any time and calls in {pronoun} are missing and the shares are of the rest: {reason}"
+        );
+        Some(Warning::new("unused-binary", message).with_hint(Hint::Record))
+    }
+}

@@ -1,0 +1,96 @@
+//! Code that ran where the histogram does not reach.
+
+use std::ops::Range;
+
+use crate::Warning;
+use crate::address::StaticAddress;
+use crate::image::Image;
+use crate::locate::gmon::binary::BinaryFacts;
+use crate::locate::gmon::hooks::Hooks;
+use crate::text::{counted, listed};
+
+/// The code of at most this many functions outside the histogram is read.
+const MOST_FUNCTIONS_READ: usize = 4096;
+
+/// Warns if `main`, or a function that was compiled with `-pg`, is outside the `covered` range.
+pub(crate) fn functions_outside_histogram(
+    binary: &BinaryFacts,
+    hooks: &Hooks<'_>,
+    covered: &Range<StaticAddress>,
+) -> Option<Warning> {
+    let image = &*binary.image;
+    let main = binary.main.filter(|main| !covered.contains(main));
+    let profiled = functions_outside(image, covered)
+        .take(MOST_FUNCTIONS_READ)
+        .filter(|function| Some(function.start) != main && hooks.are_called_by(function))
+        .map(|function| function.start);
+    let outside: Vec<_> = main.into_iter().chain(profiled).collect();
+    let (verb, pronoun) = match outside.len() {
+        0 => return None,
+        1 => ("is", "its"),
+        _ => ("are", "their"),
+    };
+    let remedy = if Some(covered.start) == image.entry_point {
+        "Older glibc starts at `_start`, and the optimizer puts some functions before that: compile with -fno-reorder-functions"
+    } else {
+        "Give the profiling runtime a range that covers all of the code"
+    };
+    let message = format!(
+        "{} {verb} outside the histogram, so {pronoun} time and the calls made from there are missing, and all other shares are too high. {remedy}",
+        listed(outside.iter().map(|&start| name_at(image, start)), 5),
+    );
+    Some(Warning::new("outside-histogram", message))
+}
+
+/// The code of the functions that start outside `covered`.
+fn functions_outside<'a>(
+    image: &'a Image,
+    covered: &Range<StaticAddress>,
+) -> Box<dyn Iterator<Item = &'a Range<StaticAddress>> + 'a> {
+    if image.is_stripped() && !image.unwind_ranges().is_empty() {
+        let ranges = image.unwind_ranges();
+        return Box::new(starting_outside(ranges, covered, |range| range));
+    }
+    let functions = image.functions();
+    Box::new(starting_outside(functions, covered, |function| {
+        &function.range
+    }))
+}
+
+/// The `code` of those of `functions`, which are in order, that start outside `covered`.
+fn starting_outside<'a, T>(
+    functions: &'a [T],
+    covered: &Range<StaticAddress>,
+    code: fn(&T) -> &Range<StaticAddress>,
+) -> impl Iterator<Item = &'a Range<StaticAddress>> + use<'a, T> {
+    let position = |edge| functions.partition_point(|function| code(function).start < edge);
+    let before = &functions[..position(covered.start)];
+    let after = &functions[position(covered.end)..];
+    before.iter().chain(after).map(code)
+}
+
+fn name_at(image: &Image, start: StaticAddress) -> String {
+    match image.function_at(start) {
+        Some(function) => image.symbol_of(function).demangled().into_owned(),
+        None => format!("the function at {start}"),
+    }
+}
+
+/// Warns of so many `arcs` that end in no known module.
+pub(crate) fn foreign_arcs(arcs: usize) -> Option<Warning> {
+    let message = format!(
+        "it has {} out of the profiled range, probably into another module built with -pg",
+        counted(arcs as u64, "arc")
+    );
+    (arcs > 0).then(|| Warning::new("foreign-arcs", message))
+}
+
+/// Warns if a notable part of a recording's `samples` are `missed` ones, which have no address.
+pub(crate) fn time_not_sampled(missed: u64, samples: u64) -> Option<Warning> {
+    const NOTABLE_PERCENT: f64 = 1.0;
+    let percent = 100.0 * missed as f64 / samples.max(1) as f64;
+    let message = format!(
+        "{percent:.1}% of the processor time went to threads that the recorder could not reach, so the functions that they ran have too little; it is the row `(not sampled)`"
+    );
+    (percent >= NOTABLE_PERCENT).then(|| Warning::new("not-sampled", message))
+}

@@ -1,0 +1,117 @@
+//! Files of a parent and its forked children.
+//!
+//! A child inherits its parent's counters but not its timer. So its file has the parent's samples
+//! and calls up to the fork, its own calls on top, and no sample of its own.
+
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use foldhash::HashMap;
+
+use crate::address::{RuntimeAddress, Shift};
+use crate::format::gmon::{Gmon, Hit};
+use crate::image::Image;
+use crate::text::listed;
+use crate::{Hint, Warning};
+
+/// Two runs share fewer samples than this, bin for bin, by chance.
+const CONVINCING_SAMPLES: u64 = 10;
+
+/// Finds the files that repeat another's counts, among those of programs that fork.
+#[derive(Debug, Default)]
+pub(crate) struct Families {
+    /// For each program and shift, the file with the most samples so far: the parent, or else the
+    /// child that was forked last.
+    eldest: Vec<Counts>,
+    /// The files that have been found to be related.
+    related: Vec<PathBuf>,
+}
+
+/// What one process counted.
+#[derive(Debug)]
+struct Counts {
+    path: PathBuf,
+    image: Arc<Image>,
+    shift: Shift,
+    samples: u64,
+    bins: HashMap<usize, u16>,
+    arcs: HashMap<(RuntimeAddress, RuntimeAddress), u64>,
+}
+
+impl Families {
+    /// Compares one more file, whose only histogram has `hits`, with those before it.
+    pub(crate) fn add(
+        &mut self,
+        path: &Path,
+        gmon: &Gmon<'_>,
+        hits: &[Hit],
+        image: &Arc<Image>,
+        shift: Shift,
+    ) {
+        let arcs = gmon.arcs.iter();
+        let new = Counts {
+            path: path.to_owned(),
+            image: Arc::clone(image),
+            shift,
+            samples: hits.iter().map(|hit| u64::from(hit.1)).sum(),
+            bins: hits.iter().copied().collect(),
+            arcs: arcs.map(|arc| ((arc.from, arc.to), arc.count)).collect(),
+        };
+        let is_same_program =
+            |old: &&mut Counts| Arc::ptr_eq(&old.image, image) && old.shift == shift;
+        let Some(eldest) = self.eldest.iter_mut().find(is_same_program) else {
+            self.eldest.push(new);
+            return;
+        };
+        if new.path != eldest.path && (new.is_child_beside(eldest) || eldest.is_child_beside(&new))
+        {
+            if !self.related.contains(&eldest.path) {
+                self.related.push(eldest.path.clone());
+            }
+            self.related.push(new.path.clone());
+        }
+        if new.samples > eldest.samples {
+            *eldest = new;
+        }
+    }
+
+    pub(crate) fn warning(&self) -> Option<Warning> {
+        if self.related.is_empty() {
+            return None;
+        }
+        let message = format!(
+            "{} seem to be from a process and its forked children. Each child repeats its parent's counts and takes no samples of its own, so what ran before the fork counts several times, and the children's time is missing",
+            listed(self.related.iter().map(|path| path.display()), 4)
+        );
+        Some(Warning::new("forked", message).with_hint(Hint::Record))
+    }
+}
+
+impl Counts {
+    /// Whether these are the counts of a child of `other`, or of its earlier sibling.
+    fn is_child_beside(&self, other: &Self) -> bool {
+        let others_bin = |bin| other.bins.get(bin).copied().unwrap_or(0);
+        let others_arc = |ends| other.arcs.get(ends).copied().unwrap_or(0);
+        if self
+            .bins
+            .iter()
+            .any(|(bin, &count)| count > others_bin(bin))
+        {
+            return false;
+        }
+        let repeats_samples = self.samples >= CONVINCING_SAMPLES
+            && self
+                .bins
+                .iter()
+                .all(|(bin, &count)| count == others_bin(bin));
+        let repeats_calls = self
+            .arcs
+            .iter()
+            .any(|(ends, &count)| count == others_arc(ends));
+        let has_own_calls = self
+            .arcs
+            .iter()
+            .any(|(ends, &count)| count > others_arc(ends));
+        repeats_samples || has_own_calls && (repeats_calls || self.samples > 0)
+    }
+}

@@ -1,0 +1,133 @@
+//! Tables and counters that were full, and bins that are too wide to tell functions apart.
+
+use std::ops::Range;
+
+use foldhash::HashMap;
+
+use crate::address::{Shift, StaticAddress};
+use crate::format::gmon::{Gmon, Histogram, Hit};
+use crate::image::Image;
+use crate::locate::gmon::producer::{self, BinStorage, Producer};
+use crate::text::{counted, grouped};
+use crate::{Hint, Warning};
+
+/// The runtimes of `-pg` have bins of four bytes, and a few have eight.
+const WIDEST_USUAL_BIN: f64 = 8.0;
+/// With a smaller share of the samples in bins that functions share, the table is right enough.
+const NOTABLE_SHARE: f64 = 0.05;
+
+/// Warns if the file has exactly as many arcs as its producer has room for.
+pub(crate) fn full_arc_table(gmon: &Gmon<'_>, producer: &Producer) -> Option<Warning> {
+    let [histogram] = &gmon.histograms[..] else {
+        return None;
+    };
+    let arcs = gmon.arcs.len() as u64;
+    let mut tables = producer.arc_tables.iter();
+    if !tables.any(|table| table.capacity(histogram.span()) == arcs) {
+        return None;
+    }
+    let message = format!(
+        "the runtime's table of arcs was full at {}, so later calls were not counted: call counts and total times are too low, and functions may be missing. Compile fewer files with -pg",
+        grouped(arcs)
+    );
+    Some(Warning::new("arcs-full", message).with_hint(Hint::Record))
+}
+
+/// Warns of a call count that is the largest its field holds, with no second arc for the rest.
+pub(crate) fn full_call_count(gmon: &Gmon<'_>, producer: &Producer) -> Option<Warning> {
+    let most = gmon.count_width().max();
+    let full = gmon.arcs.iter().find(|arc| arc.count == most)?;
+    let is_continued = gmon
+        .arcs
+        .iter()
+        .any(|arc| (arc.from, arc.to) == (full.from, full.to) && arc.count < most);
+    if is_continued || producer.bins == BinStorage::Repeated {
+        return None;
+    }
+    let message = format!(
+        "a call count is {}, the most that it can hold, so it is probably too low; profile a shorter run",
+        grouped(most)
+    );
+    Some(Warning::new("arcs-full", message))
+}
+
+/// Warns of bins at 65,535 that no later histogram continues. `hits` are those of each histogram.
+pub(crate) fn full_bins(
+    gmon: &Gmon<'_>,
+    hits: &[Vec<Hit>],
+    producer: &Producer,
+) -> Option<Warning> {
+    if matches!(producer.bins, BinStorage::Repeated | BinStorage::Wide) {
+        return None;
+    }
+    let histograms = gmon.histograms.iter().zip(hits);
+    let last_of_each_range: HashMap<_, _> = histograms
+        .map(|(histogram, hits)| ((histogram.low, histogram.high), hits))
+        .collect();
+    let counts = last_of_each_range.into_values().flatten();
+    let full = counts.filter(|&&(_, count)| count == u16::MAX).count();
+    if full == 0 {
+        return None;
+    }
+    let message = format!(
+        "{} stopped at 65,535 samples, the most that a bin holds, so the hottest code took more time than is shown; sample for less long or less often, and add up several runs",
+        counted(full as u64, "bin")
+    );
+    Some(Warning::new("bins-full", message))
+}
+
+/// Warns if many samples are in bins that cover several functions of `image`.
+pub(crate) fn wide_bins(
+    gmon: &Gmon<'_>,
+    hits: &[Vec<Hit>],
+    producer: &Producer,
+    image: &Image,
+    shift: Shift,
+) -> Option<Warning> {
+    let (mut shared, mut width) = (0, 0.0_f64);
+    for (histogram, hits) in gmon.histograms.iter().zip(hits) {
+        if histogram.bin_width() > WIDEST_USUAL_BIN {
+            shared += samples_in_shared_bins(histogram, hits, image, shift);
+            width = width.max(histogram.bin_width());
+        }
+    }
+    let samples: u64 = hits.iter().flatten().map(|hit| u64::from(hit.1)).sum();
+    let share = shared as f64 / samples.max(1) as f64;
+    if share < NOTABLE_SHARE {
+        return None;
+    }
+    let remedy = if *producer == producer::OPENOCD {
+        format!(
+            "give OpenOCD's `profile` command a start and an end address at most {} KiB apart",
+            2 * producer::OPENOCD_MOST_BINS / 1024
+        )
+    } else {
+        "profile a smaller range of addresses, or give the runtime more bins".to_owned()
+    };
+    let message = format!(
+        "its bins are {} bytes wide, and {:.0}% of the samples are in bins that several functions share. Those are divided by size, so the shares of neighbouring functions are guesses; {remedy}",
+        grouped(width.round() as u64),
+        100.0 * share
+    );
+    Some(Warning::new("wide-bins", message))
+}
+
+fn samples_in_shared_bins(
+    histogram: &Histogram<'_>,
+    hits: &[Hit],
+    image: &Image,
+    shift: Shift,
+) -> u64 {
+    let low = shift.to_static(histogram.low, histogram.word.width).0;
+    let (functions, mut cursor) = (image.functions(), image.cursor());
+    let mut samples = 0;
+    for &(bin, count) in hits {
+        let Range { start, end } = histogram.bin_offsets(bin);
+        let first = cursor.seek(StaticAddress(low.saturating_add(start)));
+        let second = functions.get(first + 1);
+        if second.is_some_and(|function| function.range.start.0 < low.saturating_add(end)) {
+            samples += u64::from(count);
+        }
+    }
+    samples
+}

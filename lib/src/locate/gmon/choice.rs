@@ -1,0 +1,285 @@
+//! Chooses the shift of one binary, from the evidence and from what the user said.
+
+use std::sync::Arc;
+
+use super::binary::BinaryFacts;
+use super::bounds::Bounds;
+use super::claim::{self, Claim};
+use super::evidence::{Evidence, Fit, Scope};
+use super::producer::{ArcKind, HistogramRange, Producer};
+use super::records::GmonFile;
+use super::{infer, refusal};
+use crate::address::Shift;
+use crate::format::gmon::Dialect;
+use crate::image::Linkage;
+use crate::locate::{Location, Locator, Method, Placement};
+use crate::text::counted;
+use crate::{Result, Warning};
+
+/// A binary that a profile covers, and where it was.
+#[derive(Debug)]
+pub(super) struct LocatedBinary {
+    pub binary: Arc<BinaryFacts>,
+    pub placement: Placement,
+    pub producer: &'static Producer,
+    /// Whether the profile would have singled out this shift, even if no symbol could check it.
+    pub is_confirmed: bool,
+    /// Whether an arc ends after a call that is not its function's first.
+    pub may_have_inlined_hooks: bool,
+    pub warnings: Vec<Warning>,
+}
+
+/// A shift that is to be applied.
+struct Choice {
+    fit: Fit,
+    method: Method,
+    /// Where the shift comes from, as in `_entry ran at 0x6f000000, static 0x1f000000`.
+    origin: String,
+    /// How the user's location was treated, if it was not simply confirmed.
+    remark: Option<Remark>,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Remark {
+    Forced,
+    NotNeeded,
+}
+
+/// Finds where `binary` was, by the part of `file` that is in `scope`.
+pub(super) fn locate_binary(
+    file: &GmonFile<'_>,
+    binary: &Arc<BinaryFacts>,
+    scope: Scope,
+    locator: &Locator,
+) -> Result<LocatedBinary> {
+    let location = locator.location(file.path, Some(&binary.image))?;
+    let evidence = Evidence::new(file, binary, scope);
+    if !(locator.force && location.is_some()) {
+        refusal::check_kind_of_binary(&evidence)?;
+    }
+    let choice = match location {
+        Some(location) => choose_given(&evidence, location, locator.force)?,
+        None => Choice::inferred(&evidence, only_fit(&evidence)?),
+    };
+    let fit = &choice.fit;
+    let remark = choice.remark.map(|remark| remark.warning(fit.shift));
+    let doubts = [
+        doubt_of_shift(&evidence, fit),
+        doubt_of_callers(&evidence, fit),
+    ];
+    Ok(LocatedBinary {
+        binary: Arc::clone(binary),
+        placement: Placement {
+            path: Some(binary.image.path().display().to_string()),
+            shift: fit.shift,
+            method: choice.method,
+            verified: evidence.verifies(fit) && choice.remark != Some(Remark::Forced),
+            evidence: format!("{}; {}", choice.origin, evidence.describe(fit)),
+        },
+        producer: evidence.producer,
+        is_confirmed: evidence.confirms(fit),
+        may_have_inlined_hooks: fit.after_call > 0,
+        warnings: remark
+            .into_iter()
+            .chain(doubts.into_iter().flatten())
+            .collect(),
+    })
+}
+
+/// Returns the shift if exactly one explains the profile.
+fn only_fit(evidence: &Evidence<'_>) -> Result<Fit> {
+    match &infer::confirmed_fits(evidence)[..] {
+        [only] => Ok(only.clone()),
+        [] => infer::unmoved_fit(evidence).ok_or_else(|| refusal::nothing_fits(evidence)),
+        several => Err(refusal::several_fit(several)),
+    }
+}
+
+/// Chooses among the meanings of `location`, and refuses it if the profile contradicts them all.
+fn choose_given(evidence: &Evidence<'_>, location: &Location, force: bool) -> Result<Choice> {
+    let (method, mut claims) = claim::claims_of(evidence, location)?;
+    for claim in &claims {
+        if let Some(fit) = evidence.fit_if_confirmed(claim.shift)
+            && fit.bounds == Bounds::Exact
+        {
+            return Ok(Choice::claimed(claim, fit, method));
+        }
+    }
+
+    let fits = infer::confirmed_fits(evidence);
+    if let Location::RuntimeEntry {
+        address,
+        symbol: None,
+    } = *location
+    {
+        claims.extend(if fits.is_empty() && claims.is_empty() {
+            claim::function_by_page_offset(evidence.image, address)
+        } else {
+            claim::function_under_fits(evidence, address, &fits)
+        });
+    }
+    for claim in &claims {
+        if let Some(fit) = fits.iter().find(|fit| agree(evidence, fit, claim)) {
+            return Ok(Choice::claimed(claim, fit.clone(), method));
+        }
+    }
+
+    let right = match &fits[..] {
+        [only] => Some(only),
+        _ => None,
+    };
+    let Some((claim, fit)) = least_bad_claim(evidence, &claims) else {
+        return Err(refusal::which_function(evidence, right));
+    };
+    if !evidence.contradicts(&fit) && !right.is_some_and(|right| outweighs(right, &fit)) {
+        return Ok(Choice::claimed(claim, fit, method));
+    }
+    if force {
+        return Ok(Choice::claimed(claim, fit, method).with(Remark::Forced));
+    }
+    match right {
+        // The address is a true one, but glibc or an earlier rewrite has done the work.
+        Some(right)
+            if right.shift == Shift::ZERO && method != Method::Shift && fit.is_page_shift() =>
+        {
+            Ok(Choice::inferred(evidence, right.clone()).with(Remark::NotNeeded))
+        }
+        _ => Err(refusal::claim_does_not_fit(evidence, claim, &fit, right)),
+    }
+}
+
+/// Whether `fit` and `claim` are of one shift, once it wraps at the target's width.
+fn agree(evidence: &Evidence<'_>, fit: &Fit, claim: &Claim) -> bool {
+    let difference = fit.shift.0.wrapping_sub(claim.shift.0).cast_unsigned();
+    evidence.width.wrap(difference) == 0
+}
+
+/// Returns the claim that fits best, and the earlier one among equals.
+fn least_bad_claim<'a>(evidence: &Evidence<'_>, claims: &'a [Claim]) -> Option<(&'a Claim, Fit)> {
+    claims
+        .iter()
+        .map(|claim| (claim, evidence.measure(claim.shift)))
+        .min_by_key(|(_, fit)| {
+            (
+                evidence.contradicts(fit),
+                !evidence.confirms(fit),
+                !fit.is_page_shift(),
+            )
+        })
+}
+
+/// Whether the shift that was `inferred` is better founded than one that is `claimed` and possible.
+fn outweighs(inferred: &Fit, claimed: &Fit) -> bool {
+    inferred.bounds == Bounds::Exact
+        || inferred.is_page_shift() && !claimed.is_page_shift()
+        || claimed.supported == 0
+}
+
+impl Choice {
+    fn claimed(claim: &Claim, fit: Fit, method: Method) -> Self {
+        Self {
+            fit,
+            method,
+            origin: claim.origin.clone(),
+            remark: None,
+        }
+    }
+
+    fn inferred(evidence: &Evidence<'_>, fit: Fit) -> Self {
+        let name = evidence.image.name();
+        let is_probed = evidence.producer.arcs == ArcKind::None;
+        let origin = match evidence.image.base {
+            _ if is_probed
+                && evidence.binary.linkage == Linkage::Fixed
+                && !evidence.confirms(&fit) =>
+            {
+                format!("{name} runs where it was linked")
+            }
+            _ if fit.shift == Shift::ZERO => "the profile is already static".to_owned(),
+            // In a GNU file the addresses may count from the main program, so no load address follows.
+            Some(base) if evidence.file.dialect != Dialect::Gnu => {
+                let loaded = fit.shift.to_runtime(base, evidence.width);
+                format!("inferred, {name} was loaded at {loaded}")
+            }
+            _ => "inferred".to_owned(),
+        };
+        Self {
+            fit,
+            method: Method::Inferred,
+            origin,
+            remark: None,
+        }
+    }
+
+    fn with(self, remark: Remark) -> Self {
+        Self {
+            remark: Some(remark),
+            ..self
+        }
+    }
+}
+
+impl Remark {
+    fn warning(self, shift: Shift) -> Warning {
+        match self {
+            Self::Forced => Warning::new(
+                "forced",
+                format!("shift {shift} is forced, though the profile contradicts it"),
+            ),
+            Self::NotNeeded => Warning::new(
+                "already-static",
+                "it is already static, so the address that you gave is not needed",
+            ),
+        }
+    }
+}
+
+/// The warning for a shift that is applied though part of the usual evidence is missing.
+fn doubt_of_shift(evidence: &Evidence<'_>, fit: &Fit) -> Option<Warning> {
+    let name = evidence.image.name();
+    let has_arcs = !evidence.callees.is_empty() || fit.callers_checked > 0;
+    if !evidence.verifies(fit) && !evidence.contradicts(fit) {
+        let unchecked = counted(fit.without_symbol() as u64, "arc");
+        let reason = if !has_arcs {
+            format!("it has no arcs, so nothing shows that {name} is the build that ran")
+        } else if fit.without_symbol() == 0 {
+            "it has too few arcs".to_owned()
+        } else if evidence.image.is_listing() {
+            format!("{name} may be partial, and has no function for {unchecked}")
+        } else {
+            format!("{name} is stripped, and has no function for {unchecked}")
+        };
+        let message = format!("the shift is unchecked against symbols: {reason}");
+        return Some(Warning::new("unchecked", message));
+    }
+    if !has_arcs {
+        let message = format!(
+            "it has no arcs, so only the length of the code ties it to {name}; the functions are unchecked"
+        );
+        return Some(Warning::new("no-arcs", message));
+    }
+    let has_usual_range = evidence.producer.range == HistogramRange::StartupSymbols
+        && evidence.expected.is_declared
+        && evidence.scope != Scope::OwnCode;
+    if has_usual_range && fit.bounds == Bounds::Custom && evidence.span.is_some() {
+        let message = format!(
+            "its histogram does not cover the usual range of {name}; fine if the program calls monstartup itself"
+        );
+        return Some(Warning::new("custom-range", message));
+    }
+    None
+}
+
+/// The warning for callers that have no call, where they are too few to refuse the binary.
+fn doubt_of_callers(evidence: &Evidence<'_>, fit: &Fit) -> Option<Warning> {
+    if fit.callers_wrong == 0 || evidence.contradicts(fit) {
+        return None;
+    }
+    let message = format!(
+        "{} may be another build, and callers may be wrong: it has no call at {} of {} checked",
+        evidence.image.name(),
+        fit.callers_wrong,
+        counted(fit.callers_checked as u64, "caller")
+    );
+    Some(Warning::new("doubtful-binary", message))
+}

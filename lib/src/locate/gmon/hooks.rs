@@ -1,0 +1,62 @@
+//! The hook, such as `mcount`, that `-pg` makes each function call as it starts.
+
+use std::ops::Range;
+
+use super::binary::BinaryFacts;
+use crate::address::StaticAddress;
+use crate::image::{CallTarget, Image};
+
+/// How far into a function its call of the hook may be, where the code shows that there is a call.
+pub(super) const LONG_PROLOGUE: u64 = 512;
+/// How far into a function its call of the hook is taken to be, where only the distance is tested.
+pub(super) const SHORT_PROLOGUE: u64 = 96;
+
+/// The ways in which one binary's functions call the hook: directly, or through a stub or a pointer.
+#[derive(Debug)]
+pub(super) struct Hooks<'a> {
+    image: &'a Image,
+    targets: Vec<CallTarget>,
+}
+
+impl<'a> Hooks<'a> {
+    /// `callees` are where arcs end. Each follows a call of the hook, so a few show its targets.
+    pub(super) fn new(
+        binary: &'a BinaryFacts,
+        callees: impl Iterator<Item = StaticAddress>,
+    ) -> Self {
+        const CALLEES_READ: usize = 16;
+        let image = &*binary.image;
+        let called = callees
+            .take(CALLEES_READ)
+            .filter(|&callee| !starts_function(image, callee))
+            .filter_map(|callee| image.call_before(callee));
+        let defined = binary.hooks.iter().copied().map(CallTarget::Direct);
+        let mut targets: Vec<_> = called.chain(defined).collect();
+        targets.retain(|&target| target != CallTarget::Computed);
+        targets.dedup();
+        Self { image, targets }
+    }
+
+    /// Whether a call of the hook ends at `address`.
+    pub(super) fn return_to(&self, address: StaticAddress) -> bool {
+        self.image
+            .call_before(address)
+            .is_some_and(|target| self.targets.contains(&target))
+    }
+
+    /// Whether the function with this code calls the hook, and so was compiled with `-pg`.
+    pub(super) fn are_called_by(&self, function: &Range<StaticAddress>) -> bool {
+        !self.targets.is_empty()
+            && (function.start.0..=function.end.0)
+                .take(SHORT_PROLOGUE as usize)
+                .skip(1)
+                .any(|address| self.return_to(StaticAddress(address)))
+    }
+}
+
+/// Whether a symbol says that a function starts at `address`.
+pub(super) fn starts_function(image: &Image, address: StaticAddress) -> bool {
+    image
+        .function_at(address)
+        .is_some_and(|function| function.range.start == address)
+}

@@ -1,0 +1,88 @@
+//! Looks for the binary of a profile that was given none.
+
+use std::fs::File;
+use std::io::Read;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use super::binary::BinaryFacts;
+use super::choice::{LocatedBinary, locate_binary};
+use super::evidence::Scope;
+use super::records::GmonFile;
+use super::select::keep_if_any;
+use crate::image::{Binaries, Image};
+use crate::locate::Locator;
+
+/// At most this many binaries of one folder are tried, in the order of their names.
+const MOST_BINARIES: usize = 500;
+/// The first bytes of PE, ELF, little-endian Mach-O and XCOFF files.
+const MAGIC_NUMBERS: [&[u8]; 6] = [
+    b"MZ",
+    b"\x7fELF",
+    b"\xcf\xfa\xed\xfe",
+    b"\xce\xfa\xed\xfe",
+    b"\x01\xdf",
+    b"\x01\xf7",
+];
+
+/// The folders to look in: the profile's own, the current one and those that the user named.
+pub(super) fn folders_near(profile: &Path, binaries: &Binaries) -> Vec<PathBuf> {
+    let beside = profile.parent().unwrap_or(Path::new(""));
+    let mut folders = vec![beside.to_owned(), PathBuf::new()];
+    folders.extend_from_slice(&binaries.search.search_dirs);
+    folders.dedup();
+    folders
+}
+
+/// Reads the binaries in `folder`, where an empty path is the current folder. What cannot be read
+/// is passed over, since nobody asked for it.
+pub(super) fn binaries_in(folder: &Path, binaries: &Binaries) -> Vec<Arc<Image>> {
+    let entries = Path::new(".").join(folder).read_dir().into_iter().flatten();
+    let mut paths: Vec<_> = entries
+        .flatten()
+        .map(|entry| folder.join(entry.file_name()))
+        .collect();
+    paths.sort();
+    paths
+        .iter()
+        .filter(|path| path.is_file() && starts_like_binary(path))
+        .take(MOST_BINARIES)
+        .filter_map(|path| binaries.load(path).ok())
+        .collect()
+}
+
+fn starts_like_binary(path: &Path) -> bool {
+    let mut start = [0; 4];
+    File::open(path).is_ok_and(|mut file| file.read_exact(&mut start).is_ok())
+        && MAGIC_NUMBERS.iter().any(|magic| start.starts_with(magic))
+}
+
+/// Returns those of `candidates` that `file` confirms. Copies of one file count once, and a debug
+/// file counts only where its binary is absent.
+pub(super) fn confirmed_among(
+    file: &GmonFile<'_>,
+    candidates: &[Arc<BinaryFacts>],
+    locator: &Locator,
+) -> Vec<LocatedBinary> {
+    let mut fitting: Vec<LocatedBinary> = Vec::new();
+    for binary in candidates {
+        let is_copy = |known: &LocatedBinary| known.binary.image.bytes() == binary.image.bytes();
+        if let Ok(located) = locate_binary(file, binary, Scope::WholeFile, locator)
+            && located.is_confirmed
+            && !fitting.iter().any(is_copy)
+        {
+            fitting.push(located);
+        }
+    }
+    keep_if_any(&mut fitting, |located| has_its_code(&located.binary.image));
+    fitting
+}
+
+/// A separate debug file describes the sections of code, but does not hold them.
+fn has_its_code(image: &Image) -> bool {
+    let code = image
+        .code
+        .first()
+        .and_then(|code| image.bytes_at(code.start));
+    code.is_some_and(|bytes| !bytes.is_empty())
+}

@@ -1,0 +1,172 @@
+//! A profile of a whole process, whose maps file says which module each address is in.
+
+use std::ops::Range;
+use std::path::{Path, PathBuf};
+
+use super::records::GmonFile;
+use crate::address::RuntimeAddress;
+use crate::files::{Input, text};
+use crate::format::gmon::{Arc, Dialect};
+use crate::format::maps::{self, Mapping};
+use crate::locate::{AddressSpace, Location, Locator};
+use crate::text::file_name;
+use crate::{Result, Warning};
+
+const RECORDER_NAMES: [&str; 2] = ["libgmonfix_rt.so", "gmonfix_rt.dll"];
+/// The symbol by which the recorder is known under any other name.
+const RECORDER_SYMBOL: &str = "gmonfix_recorder";
+/// The name of the mapping in which the recorder counts the time that it could not sample.
+const NOT_SAMPLED: &str = "[not sampled]";
+
+/// Whether `path` is that of our recorder, under the name that it is built with.
+pub(crate) fn is_recorder_name(path: &str) -> bool {
+    let name = file_name(path);
+    RECORDER_NAMES
+        .iter()
+        .any(|known| known.eq_ignore_ascii_case(name))
+}
+
+/// The maps file of a profile that covers several modules.
+pub(super) struct ProcessMaps {
+    pub path: PathBuf,
+    mappings: Vec<Mapping>,
+}
+
+impl ProcessMaps {
+    /// Reads the maps file that the user gave for `file`, or the one beside it. Returns `None` if
+    /// there is neither, or if the profile covers a single module that evidence locates better.
+    pub(super) fn of(
+        file: &GmonFile<'_>,
+        locator: &Locator,
+        warnings: &mut Vec<Warning>,
+    ) -> Result<Option<Self>> {
+        let beside = file.path.with_extension("maps");
+        let path = match locator.maps_of(file.path)? {
+            Some(given) => given.to_owned(),
+            None if beside.is_file() => beside,
+            None => return Ok(None),
+        };
+        if file.dialect == Dialect::Shobj {
+            return Ok(None);
+        }
+        let maps = Self {
+            mappings: text::parse(&Input::open(&path)?, warnings, maps::parse)?,
+            path,
+        };
+        let fewest_files = if locator.binaries.given().is_empty() {
+            1
+        } else {
+            2
+        };
+        let is_needed = maps.lists_recorder() || maps.count_files_covered(file) >= fewest_files;
+        Ok(is_needed.then_some(maps))
+    }
+
+    /// The addresses that stand for processor time that the recorder could not sample.
+    pub(super) fn not_sampled(&self) -> Range<RuntimeAddress> {
+        let mut mappings = self.mappings.iter();
+        let mapping = mappings.find(|mapping| mapping.path == NOT_SAMPLED);
+        mapping
+            .map(|mapping| mapping.range.clone())
+            .unwrap_or_default()
+    }
+
+    fn lists_recorder(&self) -> bool {
+        let mut mappings = self.mappings.iter();
+        mappings.any(|mapping| is_recorder_name(&mapping.path))
+    }
+
+    /// Counts, up to two, the mapped files in which a histogram starts or ends.
+    fn count_files_covered(&self, file: &GmonFile<'_>) -> usize {
+        let mut files: Vec<_> = self.mappings.iter().filter(|at| at.is_file()).collect();
+        files.sort_by_key(|mapping| mapping.range.start);
+        let addresses = file.gmon.histograms.iter().flat_map(|histogram| {
+            [
+                histogram.low,
+                RuntimeAddress(histogram.high.0.wrapping_sub(1)),
+            ]
+        });
+        let mut covered = addresses.filter_map(|address| {
+            let next = files.get(files.partition_point(|mapping| mapping.range.end <= address))?;
+            next.range.contains(&address).then_some(&next.path)
+        });
+        match covered.next() {
+            Some(first) => 1 + usize::from(covered.any(|path| path != first)),
+            None => 0,
+        }
+    }
+
+    /// Builds the address space. Each binary is checked against the return addresses in its module:
+    /// both ends of an arc are such, unless its producer rounded the caller.
+    pub(super) fn into_space<'a>(
+        mut self,
+        file: &GmonFile<'_>,
+        locator: &'a Locator,
+    ) -> Result<AddressSpace<'a>> {
+        let arcs = file.gmon.arcs.iter();
+        let mut returns: Vec<_> = arcs.clone().map(|arc| arc.to).collect();
+        if self.lists_recorder() {
+            returns.extend(
+                arcs.map(|arc| arc.from)
+                    .filter(|&from| from != Arc::OUTSIDE),
+            );
+        }
+        for mapping in self.mappings.iter_mut().filter(|at| at.is_file()) {
+            if let Some(path) = path_on_this_machine(&mapping.path) {
+                mapping.path = path;
+            }
+        }
+        AddressSpace::of_dump(self.mappings, returns, locator, file.path)
+    }
+}
+
+/// Where a mapped file is now, if not at its recorded path: at the Unix path that Wine's drive `Z:`
+/// stands for, or in the current folder.
+fn path_on_this_machine(recorded: &str) -> Option<String> {
+    if Path::new(recorded).is_file() {
+        return None;
+    }
+    let under_wine = recorded
+        .strip_prefix(['Z', 'z'])
+        .and_then(|rest| rest.strip_prefix(':'))
+        .map(|rest| rest.replace('\\', "/"));
+    let candidates = under_wine
+        .into_iter()
+        .chain([file_name(recorded).to_owned()]);
+    candidates
+        .into_iter()
+        .find(|path| Path::new(path).is_file())
+}
+
+/// Returns the position in `space` of the recorder's module. `file` is what was recorded.
+pub(super) fn find_recorder(space: &AddressSpace<'_>, file: &GmonFile<'_>) -> Option<usize> {
+    let modules = space.modules();
+    if let Some(named) = modules
+        .iter()
+        .position(|module| is_recorder_name(module.path()))
+    {
+        return Some(named);
+    }
+    let exports_symbol = |&index: &usize| {
+        let placed = space.place(index);
+        placed.is_ok_and(|placed| placed.image.address_of(&[RECORDER_SYMBOL]).is_some())
+    };
+    // A program that has the recorder linked into it is still the user's.
+    let is_profiled = |index: usize| {
+        let mut arcs = file.gmon.arcs.iter();
+        arcs.any(|arc| space.module_at(arc.to) == Some(index))
+    };
+    (0..modules.len())
+        .filter(exports_symbol)
+        .find(|&index| !is_profiled(index))
+}
+
+impl Locator {
+    /// The maps file that the user gave for `profile` as a whole.
+    fn maps_of(&self, profile: &Path) -> Result<Option<&Path>> {
+        match self.location(profile, None)? {
+            Some(Location::Maps(path)) => Ok(Some(path)),
+            _ => Ok(None),
+        }
+    }
+}

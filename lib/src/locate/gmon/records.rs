@@ -1,0 +1,153 @@
+//! Reads the records of a gmon.out, and corrects those that its producer stores in its own way.
+
+use std::path::Path;
+
+use super::producer::{BinStorage, Producer};
+use crate::address::{Endian, RuntimeAddress, Width};
+use crate::files::Input;
+use crate::format::gmon::{Arc, Damage, Dialect, Gmon, Histogram};
+use crate::image::{Container, Image};
+use crate::locate::{Locator, Target};
+use crate::text::{counted, grouped};
+use crate::{Hint, Result, Warning};
+
+/// A gmon.out whose arcs hold whole addresses.
+pub(crate) struct GmonFile<'a> {
+    pub path: &'a Path,
+    pub gmon: Gmon<'a>,
+    /// The dialect that the file has. The records of an `LD_PROFILE` file are in GNU's by now.
+    pub dialect: Dialect,
+}
+
+impl<'a> GmonFile<'a> {
+    /// Parses `input`. The warning says what was lost, if the locator allows salvaging.
+    pub(super) fn read(input: &'a Input, locator: &Locator) -> Result<(Self, Option<Warning>)> {
+        let word = locator.binaries.given().iter().find_map(|image| image.word);
+        let (mut gmon, damage) = Gmon::salvage(input.bytes(), word)?;
+        let salvaged = match damage {
+            Some(damage) => Some(accept_damage(input, &gmon, damage, locator)?),
+            None => None,
+        };
+        let (path, dialect) = (input.path(), gmon.dialect);
+        gmon.make_arcs_absolute();
+        let file = Self {
+            path,
+            gmon,
+            dialect,
+        };
+        Ok((file, salvaged))
+    }
+
+    /// The lowest address of any histogram.
+    pub(super) fn low(&self) -> Option<RuntimeAddress> {
+        self.gmon.histograms.iter().map(Histogram::low).min()
+    }
+
+    /// By how many bytes, at most, callers were rounded down: the producer's limit, or less where
+    /// the arcs themselves show it. Runtimes round the distance from the histogram's start.
+    pub(super) fn caller_rounding(&self, producer: &Producer) -> u64 {
+        let low = self.low().unwrap_or_default();
+        let callers = self.gmon.arcs.iter().map(|arc| arc.from);
+        let bits_used = callers
+            .filter(|&from| from != Arc::OUTSIDE)
+            .fold(0, |bits, from| bits | from.0.wrapping_sub(low.0));
+        1 << (bits_used | producer.caller_rounding).trailing_zeros()
+    }
+
+    /// Turns the producer's bins into the usual kind, and says whether that changed any.
+    pub(super) fn correct_bins(&mut self, producer: &Producer) -> Result<bool> {
+        match producer.bins {
+            BinStorage::LittleEndian => Ok(self.correct_byte_order()),
+            BinStorage::Wide => self.narrow_bins(),
+            BinStorage::Plain | BinStorage::Repeated => Ok(false),
+        }
+    }
+
+    /// A file that we have rewritten is in the target's order already. Most counts are small, so
+    /// the right order is the one with the smaller sum.
+    fn correct_byte_order(&mut self) -> bool {
+        if self.gmon.word.endian == Endian::Little {
+            return false;
+        }
+        let histograms = self.gmon.histograms.iter();
+        let swapped: Vec<_> = histograms.map(Histogram::with_bytes_swapped).collect();
+        let is_swapped = swapped.iter().map(Histogram::samples).sum::<u64>() < self.gmon.samples();
+        if is_swapped {
+            self.gmon.histograms = swapped;
+        }
+        is_swapped
+    }
+
+    /// Read as 16 bits, each odd bin is the high half of the one before it.
+    fn narrow_bins(&mut self) -> Result<bool> {
+        let [histogram] = &self.gmon.histograms[..] else {
+            return Ok(false);
+        };
+        if histogram.hits().all(|(bin, _)| bin % 2 == 0) {
+            return Ok(false);
+        }
+        let halves: Vec<_> = histogram.hits().collect();
+        let counts: Vec<(usize, u64)> = halves
+            .chunk_by(|one, next| one.0 / 2 == next.0 / 2)
+            .map(|halves| {
+                let parts = halves
+                    .iter()
+                    .map(|&(bin, half)| u64::from(half) << (16 * (bin % 2)));
+                (halves[0].0 & !1, parts.sum())
+            })
+            .collect();
+        self.gmon.histograms = histogram.repeated_to_hold(histogram.bins(), &counts)?;
+        Ok(true)
+    }
+
+    /// Clears the garbage after Win64's counts. Where nothing shows which system wrote the file,
+    /// returns a warning that there may be some.
+    pub(super) fn correct_counts(
+        &mut self,
+        producer: &Producer,
+        target: Option<Target>,
+        image: Option<&Image>,
+    ) -> Option<Warning> {
+        if self.dialect != Dialect::Bsd44 || self.gmon.word.width != Width::Bits64 {
+            return None;
+        }
+        let shows_system = image.is_some_and(|image| image.container != Container::Unknown);
+        if target.map_or(producer.has_narrow_counts, |target| {
+            target == Target::Windows
+        }) {
+            self.gmon.clear_win64_padding();
+        }
+        if target.is_some() || shows_system || !self.gmon.has_high_halves() {
+            return None;
+        }
+        let largest = self.gmon.arcs.iter().map(|arc| arc.count).max()?;
+        let message = format!(
+            "call counts have nonzero high halves (one is {}). On Windows those are garbage",
+            grouped(largest)
+        );
+        Some(Warning::new("high-halves", message).with_hint(Hint::GiveTarget))
+    }
+}
+
+/// Returns the warning for a damaged file that is to be salvaged, or else the error.
+fn accept_damage(
+    input: &Input,
+    gmon: &Gmon<'_>,
+    damage: Damage,
+    locator: &Locator,
+) -> Result<Warning> {
+    let Damage { offset, error } = damage;
+    if gmon.histograms.is_empty() && gmon.arcs.is_empty() && gmon.blocks.is_empty() {
+        return Err(error.and("no whole record comes before that, so there is nothing to salvage"));
+    }
+    if !locator.salvage {
+        return Err(error.with_hint(Hint::Salvage));
+    }
+    let message = format!(
+        "{error}; kept {} and {}, and lost the last {} and whatever followed, so counts may be low",
+        counted(gmon.samples(), "sample"),
+        counted(gmon.arcs.len() as u64, "arc"),
+        counted((input.bytes().len() - offset) as u64, "byte"),
+    );
+    Ok(Warning::new("salvaged", message))
+}

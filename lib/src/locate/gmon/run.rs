@@ -1,0 +1,497 @@
+//! One gmon.out, from its bytes to the address space that it was recorded in.
+
+use std::ops::Range;
+use std::path::PathBuf;
+use std::sync::Arc;
+
+use super::batch::Batch;
+use super::binary::BinaryFacts;
+use super::checks::{coverage, empty, inlined, limits, threads};
+use super::choice::LocatedBinary;
+use super::evidence::Span;
+use super::hooks::Hooks;
+use super::process::{self, ProcessMaps};
+use super::producer::{self, ArcKind, HistogramRange, Producer};
+use super::records::GmonFile;
+use super::{nearby, select};
+use crate::address::{RuntimeAddress, StaticAddress};
+use crate::files::Input;
+use crate::format::gmon::{Gmon, Hit};
+use crate::image::Image;
+use crate::locate::{AddressSpace, Location, Locator, Method, Placed, Placement};
+use crate::text::counted;
+use crate::{Error, Hint, Result, Warning};
+
+/// One gmon.out, and what is known of the process that wrote it.
+///
+/// After [`read`](Self::read), call either [`locate`](Self::locate) or
+/// [`skip_locating`](Self::skip_locating): both complete the records.
+pub(crate) struct Run<'a, 'l> {
+    pub file: GmonFile<'a>,
+    locator: &'l Locator,
+    pub producer: &'static Producer,
+    /// The bins with samples, for each histogram.
+    pub hits: Vec<Vec<Hit>>,
+    pub space: AddressSpace<'l>,
+    /// The binaries that evidence located. With a maps file there are none.
+    binaries: Vec<LocatedBinary>,
+    /// The maps file that says where the modules were, if the profile is of a whole process.
+    pub maps: Option<PathBuf>,
+    /// The position of our recorder among the modules.
+    pub recorder: Option<usize>,
+    /// The addresses at which the recorder counts the time that it could not sample.
+    pub not_sampled: Range<RuntimeAddress>,
+    /// Where each module that holds part of the profile was.
+    pub placements: Vec<Placement>,
+    /// What is doubtful about the file and its location, without the file's name.
+    warnings: Vec<Warning>,
+}
+
+impl<'a, 'l> Run<'a, 'l> {
+    pub(crate) fn read(input: &'a Input, locator: &'l Locator) -> Result<Self> {
+        let read = GmonFile::read(input, locator);
+        let (file, salvaged) = read.map_err(|error| error.in_file(input.path()))?;
+        Ok(Self {
+            producer: producer::identify(&file.gmon, file.dialect, None),
+            hits: Vec::new(),
+            space: AddressSpace::of_binaries(Vec::new(), &locator.binaries, file.path),
+            binaries: Vec::new(),
+            maps: None,
+            recorder: None,
+            not_sampled: Range::default(),
+            placements: Vec::new(),
+            warnings: Vec::from_iter(salvaged),
+            file,
+            locator,
+        })
+    }
+
+    /// Whether a maps file makes this a profile of a whole process, which needs no binary named.
+    pub(crate) fn has_process_maps(&self) -> Result<bool> {
+        Ok(ProcessMaps::of(&self.file, self.locator, &mut Vec::new())?.is_some())
+    }
+
+    /// Finds the modules and where they were. With no binary named, it looks for one nearby.
+    pub(crate) fn locate(&mut self, batch: &mut Batch) -> Result<()> {
+        // Scanning the bins of a large program takes about as long as locating it.
+        let (histograms, mut hits) = (self.file.gmon.histograms.clone(), Vec::new());
+        let found = rayon::in_place_scope(|scope| {
+            scope.spawn(|_| hits = histograms.iter().map(|at| at.hits().collect()).collect());
+            self.find_modules(batch)
+        });
+        self.hits = hits;
+        found
+            .and_then(|()| self.correct_records())
+            .map_err(|error| error.in_file(self.file.path))?;
+        if self.maps.is_some() {
+            self.place_mapped_modules(batch);
+        }
+        self.note_family(batch);
+        Ok(())
+    }
+
+    /// Completes the records of a file whose addresses are to stay as they are.
+    pub(crate) fn skip_locating(&mut self) -> Result<()> {
+        self.hits = hits_of(&self.file.gmon);
+        self.correct_records()
+            .map_err(|error| error.in_file(self.file.path))
+    }
+
+    /// Takes the user's shift on trust if they gave one and no binary, and says whether they did.
+    pub(crate) fn take_unchecked_shift(&mut self) -> Result<bool> {
+        if !self.locator.binaries.given().is_empty() {
+            return Ok(false);
+        }
+        let Some(&Location::Shift(shift)) = self.locator.location(self.file.path, None)? else {
+            return Ok(false);
+        };
+        let message = "the shift is unchecked, since there is no binary";
+        self.warnings
+            .push(Warning::new("unchecked", message).with_hint(Hint::CheckWithBinary));
+        self.placements.push(Placement {
+            path: None,
+            shift,
+            method: Method::Shift,
+            verified: false,
+            evidence: "as given".to_owned(),
+        });
+        Ok(true)
+    }
+
+    /// The paths of the binaries nearby that the profile confirms.
+    pub(crate) fn candidates(&self, batch: &mut Batch) -> Vec<String> {
+        let fitting = self.confirmed_nearby(batch).into_iter();
+        fitting
+            .filter_map(|located| located.placement.path)
+            .collect()
+    }
+
+    fn confirmed_nearby(&self, batch: &mut Batch) -> Vec<LocatedBinary> {
+        let near = batch.binaries_near(self.file.path, &self.locator.binaries);
+        nearby::confirmed_among(&self.file, &near, self.locator)
+    }
+
+    fn find_modules(&mut self, batch: &mut Batch) -> Result<()> {
+        if let Some(maps) = ProcessMaps::of(&self.file, self.locator, &mut self.warnings)? {
+            let path = maps.path.clone();
+            self.not_sampled = maps.not_sampled();
+            self.space = maps.into_space(&self.file, self.locator)?;
+            self.maps = Some(path);
+            self.recorder = process::find_recorder(&self.space, &self.file);
+            self.producer = match self.recorder {
+                Some(_) => &producer::RECORDER,
+                None => &producer::FINE_BINS,
+            };
+            return Ok(());
+        }
+        let given = self.locator.binaries.given();
+        let given: Vec<_> = given.iter().map(|image| batch.facts_of(image)).collect();
+        let found = match &given[..] {
+            [] => self.find_nearby(batch),
+            given => select::select_binaries(&self.file, given, self.locator),
+        };
+        match (found, self.module_not_given(&given, batch)) {
+            (Ok(binaries), _) => self.adopt(binaries, batch),
+            (Err(_), Some(module)) => self.adopt_named_module(&module, batch),
+            (Err(error), None) => return Err(error),
+        }
+        Ok(())
+    }
+
+    fn find_nearby(&self, batch: &mut Batch) -> Result<Vec<LocatedBinary>> {
+        let mut fitting = self.confirmed_nearby(batch);
+        select::keep_likeliest(&mut fitting, self.file.path);
+        match &mut fitting[..] {
+            [] => {
+                let cause = "it names no binary, and none in its folder or the current one fits it";
+                Err(Error::usage(cause).with_hint(Hint::GiveBinary))
+            }
+            [only] => {
+                let path = only.binary.image.path().display();
+                let evidence = &mut only.placement.evidence;
+                *evidence = format!("using {path}, which was found nearby; {evidence}");
+                Ok(fitting)
+            }
+            several => Err(select::several_fit(several).with_hint(Hint::GiveBinary)),
+        }
+    }
+
+    /// Cygwin's profiler writes a file for each DLL, Windows's own included. Among several, a file
+    /// that is named after a module that the user did not give is still part of the whole.
+    fn module_not_given(&self, given: &[Arc<BinaryFacts>], batch: &Batch) -> Option<String> {
+        let module = select::module_in_file_name(self.file.path)?;
+        let is_given = given.iter().any(|binary| binary.image.is_called(module));
+        (batch.has_several && !is_given && self.file.gmon.arcs.is_empty())
+            .then(|| module.to_owned())
+    }
+
+    /// Takes the profile for that of the module called `name`, with its binary if that is nearby.
+    fn adopt_named_module(&mut self, name: &str, batch: &mut Batch) {
+        let mut fitting = self.confirmed_nearby(batch);
+        fitting.retain(|located| located.binary.image.is_called(name));
+        fitting.truncate(1);
+        if fitting.is_empty() {
+            self.producer = &producer::CYGWIN_PROFILER;
+            self.space = AddressSpace::of_missing(name, &self.locator.binaries, self.file.path);
+        } else {
+            self.adopt(fitting, batch);
+        }
+    }
+
+    /// Builds the address space of `binaries`, of which there is at least one.
+    fn adopt(&mut self, mut binaries: Vec<LocatedBinary>, batch: &mut Batch) {
+        self.producer = binaries[0].producer;
+        batch.reason_unused.get_or_insert(match self.producer.range {
+            HistogramRange::Samples => "no sample is in that code",
+            _ => "the stock runtimes write a gmon.out for one module, and the last to finish replaces the others",
+        });
+        let mut placed = Vec::new();
+        for located in &mut binaries {
+            let image = Arc::clone(&located.binary.image);
+            batch.mark_used(&image);
+            self.warnings.append(&mut located.warnings);
+            self.placements.push(located.placement.clone());
+            let shift = located.placement.shift;
+            placed.push(Placed { image, shift });
+        }
+        self.space = AddressSpace::of_binaries(placed, &self.locator.binaries, self.file.path);
+        self.binaries = binaries;
+    }
+
+    /// Finds the binary of each mapped module that holds a sample or an end of an arc.
+    fn place_mapped_modules(&mut self, batch: &mut Batch) {
+        let mut is_covered = vec![false; self.space.modules().len()];
+        let arcs = self.file.gmon.arcs.iter();
+        let addresses = arcs
+            .flat_map(|arc| [arc.from, arc.to])
+            .chain(self.sampled());
+        for module in addresses.filter_map(|address| self.space.module_at(address)) {
+            is_covered[module] = true;
+        }
+        for module in (0..is_covered.len()).filter(|&module| is_covered[module]) {
+            if Some(module) != self.recorder
+                && let Ok(placed) = self.space.place(module)
+            {
+                batch.mark_used(&placed.image);
+                self.placements.extend(self.space.placement(module));
+            }
+        }
+        batch
+            .reason_unused
+            .get_or_insert("no sample or call is in that code");
+        let mut doubts = self.space.warnings();
+        // The batch says this once, and only of binaries that no process used.
+        doubts.retain(|warning| warning.code != "unused-binary");
+        self.warnings.append(&mut doubts);
+    }
+
+    /// Brings bins, counts and addresses into the form that every reader expects.
+    fn correct_records(&mut self) -> Result<()> {
+        let image = self.binaries.first().map(|located| &*located.binary.image);
+        if self.file.correct_bins(self.producer)? {
+            self.hits = hits_of(&self.file.gmon);
+        }
+        let target = self.locator.target;
+        let high_halves = self.file.correct_counts(self.producer, target, image);
+        self.warnings.extend(high_halves);
+        if *self.producer == producer::OPENOCD
+            && let Some(word) = image.and_then(|image| image.word)
+            && word.width.bits() > self.file.gmon.word.width.bits()
+        {
+            self.file.gmon.set_width(word.width);
+        }
+        Ok(())
+    }
+
+    fn note_family(&self, batch: &mut Batch) {
+        if let ([located], [hits]) = (&self.binaries[..], &self.hits[..])
+            && batch.has_several
+            && self.producer.child_repeats_parent
+            && located.binary.can_fork
+        {
+            let (image, shift) = (&located.binary.image, located.placement.shift);
+            let GmonFile { path, gmon, .. } = &self.file;
+            batch.families.add(path, gmon, hits, image, shift);
+        }
+    }
+
+    pub(crate) fn samples(&self) -> u64 {
+        self.hits.iter().flatten().map(|hit| u64::from(hit.1)).sum()
+    }
+
+    /// The middle and the count of each bin that has samples.
+    pub(crate) fn sampled_bins(&self) -> impl Iterator<Item = (RuntimeAddress, u16)> {
+        let histograms = self.file.gmon.histograms.iter().zip(&self.hits);
+        histograms.flat_map(|(histogram, hits)| {
+            hits.iter().map(|&(bin, count)| {
+                let offsets = histogram.bin_offsets(bin);
+                let middle = offsets.start.midpoint(offsets.end);
+                (RuntimeAddress(histogram.low.0.wrapping_add(middle)), count)
+            })
+        })
+    }
+
+    fn sampled(&self) -> impl Iterator<Item = RuntimeAddress> {
+        self.sampled_bins().map(|(address, _)| address)
+    }
+
+    /// The binary, if evidence located exactly one.
+    pub(crate) fn only_image(&self) -> Option<&Arc<Image>> {
+        match &self.binaries[..] {
+            [only] => Some(&only.binary.image),
+            _ => None,
+        }
+    }
+
+    /// By how many bytes, at most, the callers of arcs were rounded down.
+    pub(crate) fn caller_rounding(&self) -> u64 {
+        self.file.caller_rounding(self.producer)
+    }
+
+    /// The positions of the arcs that count calls of inlined functions, in ascending order.
+    pub(crate) fn inlined_arcs(&self) -> Vec<usize> {
+        let mut binaries = self.binaries.iter();
+        let is_possible = self.maps.is_some() || binaries.any(|at| at.may_have_inlined_hooks);
+        if !is_possible || self.producer.arcs != ArcKind::Hook {
+            return Vec::new();
+        }
+        inlined::inlined_arcs(&self.file.gmon.arcs, &self.space)
+    }
+
+    /// Says that a report leaves out the `inlined` arcs, if there are any.
+    pub(crate) fn note_on_inlined_arcs(&self, inlined: &[usize]) -> Option<String> {
+        let arcs = self.describe_inlined_arcs(inlined)?;
+        Some(format!(
+            "{}: {arcs}, and are left out",
+            self.file.path.display()
+        ))
+    }
+
+    /// Warns of arcs that gprof would count as calls of the wrong function.
+    pub(crate) fn warning_of_inlined_arcs(&self) -> Option<Warning> {
+        let arcs = self.describe_inlined_arcs(&self.inlined_arcs())?;
+        let message =
+            format!("{arcs}; gprof adds them to the functions that they were inlined into");
+        let warning = Warning::new("inlined-calls", message).with_hint(Hint::MakeReport);
+        Some(warning.about(self.file.path.display()))
+    }
+
+    fn describe_inlined_arcs(&self, inlined: &[usize]) -> Option<String> {
+        let counts = inlined
+            .iter()
+            .map(|&index| self.file.gmon.arcs[index].count);
+        let calls = counted(counts.fold(0, u64::saturating_add), "call");
+        let description = format!("{calls} are of functions that link-time optimization inlined");
+        (!inlined.is_empty()).then_some(description)
+    }
+
+    /// How the addresses were located, and what to know of the producer, a sentence each.
+    pub(crate) fn notes(&self) -> Vec<String> {
+        let mut notes = Vec::new();
+        if let Some(maps) = &self.maps {
+            let modules = counted(self.placements.len() as u64, "module");
+            notes.push(format!("{modules} located by {}", maps.display()));
+        } else {
+            for placement in &self.placements {
+                notes.push(format!("shift {}: {}", placement.shift, placement.evidence));
+            }
+        }
+        notes.extend(self.producer.note.map(str::to_owned));
+        if self.recorder.is_some() && self.file.gmon.arcs.is_empty() {
+            notes.push(
+                "no function that was compiled with -pg ran, so there are no call counts"
+                    .to_owned(),
+            );
+        }
+        let path = self.file.path.display();
+        notes.iter().map(|note| format!("{path}: {note}")).collect()
+    }
+
+    /// What the file is and holds, in a line.
+    pub(crate) fn summary(&self) -> String {
+        let GmonFile { gmon, dialect, .. } = &self.file;
+        let mut summary = dialect.to_string();
+        if let Some(name) = self.producer.name
+            && self.producer.dialect == *dialect
+        {
+            summary += &format!(" ({name})");
+        }
+        summary += &format!(
+            ", {}, {}, {}",
+            gmon.word,
+            counted(self.samples(), "sample"),
+            counted(gmon.arcs.len() as u64, "arc")
+        );
+        if let blocks @ 1.. = gmon.blocks().count() {
+            summary += &format!(", {}", counted(blocks as u64, "basic block"));
+        }
+        summary
+    }
+
+    /// What is doubtful about the location, and what makes the figures wrong for any reader.
+    pub(crate) fn warnings(&self) -> Vec<Warning> {
+        let (gmon, producer) = (&self.file.gmon, self.producer);
+        let mut warnings = self.warnings.clone();
+        warnings.extend(coverage::foreign_arcs(self.count_foreign_arcs()));
+        warnings.extend(limits::full_arc_table(gmon, producer));
+        warnings.extend(limits::full_call_count(gmon, producer));
+        warnings.extend(limits::full_bins(gmon, &self.hits, producer));
+        warnings.extend(self.warning_of_time_not_sampled());
+        for located in &self.binaries {
+            warnings.extend(self.losses_in(located).into_iter().flatten());
+        }
+        self.about_this_file(warnings)
+    }
+
+    fn warning_of_time_not_sampled(&self) -> Option<Warning> {
+        if self.not_sampled.is_empty() {
+            return None;
+        }
+        let bins = self
+            .sampled_bins()
+            .filter(|(address, _)| self.not_sampled.contains(address));
+        let missed = bins.map(|(_, count)| u64::from(count)).sum();
+        coverage::time_not_sampled(missed, self.samples())
+    }
+
+    /// The arcs that end outside both the histograms and the code of every binary.
+    fn count_foreign_arcs(&self) -> usize {
+        let gmon = &self.file.gmon;
+        let Some(span) = Span::covering(&gmon.histograms) else {
+            return 0;
+        };
+        if self.binaries.is_empty() || self.producer.arcs == ArcKind::Sampled {
+            return 0;
+        }
+        let is_in_binary = |address| {
+            self.binaries.iter().any(|located| {
+                let address = located.placement.shift.to_static(address, gmon.word.width);
+                located.binary.image.code_at(address).is_some()
+            })
+        };
+        let callees = gmon.arcs.iter().map(|arc| arc.to);
+        callees
+            .filter(|&callee| !span.contains(callee, gmon.word.width) && !is_in_binary(callee))
+            .count()
+    }
+
+    /// What the recording lost of one binary.
+    fn losses_in(&self, located: &LocatedBinary) -> [Option<Warning>; 3] {
+        let (gmon, producer) = (&self.file.gmon, self.producer);
+        let (binary, shift) = (&*located.binary, located.placement.shift);
+        let callees = gmon.arcs.iter().map(|arc| {
+            let address = shift.to_static(arc.to, gmon.word.width);
+            StaticAddress(binary.image.code_pointer(address.0))
+        });
+        let hooks = Hooks::new(binary, callees);
+        let covered = Span::covering(&gmon.histograms)
+            .filter(|_| producer.range == HistogramRange::StartupSymbols)
+            .map(|span| span.to_static(shift, gmon.word.width));
+        [
+            covered.and_then(|covered| {
+                coverage::functions_outside_histogram(binary, &hooks, &covered)
+            }),
+            limits::wide_bins(gmon, &self.hits, producer, &binary.image, shift),
+            threads::threads(binary, &hooks, producer, !gmon.arcs.is_empty()),
+        ]
+    }
+
+    /// Why a report would have no times, no calls or no names.
+    pub(crate) fn gaps(&self, batch: &Batch) -> Vec<Warning> {
+        let gmon = &self.file.gmon;
+        let binary = self.binaries.first().map(|located| &*located.binary);
+        let mut gaps = Vec::new();
+        // The recorder is also for programs without `-pg`, and follows each short-lived child.
+        let is_recorded = self.recorder.is_some();
+        if self.samples() > 0 {
+            gaps.extend(empty::assumed_rate(gmon));
+        } else if !(is_recorded && batch.has_several) {
+            gaps.push(empty::no_samples(gmon, self.producer, binary));
+        }
+        if gmon.arcs.is_empty() && !is_recorded {
+            gaps.push(empty::no_calls(self.producer, binary));
+        }
+        for located in &self.binaries {
+            let image: &Image = &located.binary.image;
+            let addresses = gmon.arcs.iter().map(|arc| arc.to).chain(self.sampled());
+            let to_static = |address| located.placement.shift.to_static(address, gmon.word.width);
+            gaps.extend(empty::stripped(image, addresses.map(to_static)));
+        }
+        self.about_this_file(gaps)
+    }
+
+    fn about_this_file(&self, warnings: Vec<Warning>) -> Vec<Warning> {
+        let path = self.file.path.display();
+        warnings
+            .into_iter()
+            .map(|warning| warning.about(&path))
+            .collect()
+    }
+}
+
+fn hits_of(gmon: &Gmon<'_>) -> Vec<Vec<Hit>> {
+    let histograms = gmon.histograms.iter();
+    histograms
+        .map(|histogram| histogram.hits().collect())
+        .collect()
+}

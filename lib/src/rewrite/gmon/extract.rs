@@ -1,0 +1,171 @@
+//! Takes one module out of a profile of several, since gprof reads a profile with one binary.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use crate::address::{RuntimeAddress, StaticAddress};
+use crate::format::gmon::{self, Gmon, Histogram};
+use crate::image::Image;
+use crate::locate::Locator;
+use crate::locate::gmon::Run;
+use crate::text::{counted, listed};
+use crate::{Error, ErrorKind, Hint, Result, Warning};
+
+/// The bins of an extract have gprof's smallest size, which is also the recorder's.
+const BIN_WIDTH: u64 = 2;
+
+/// The part of a run that is in one binary, at its static addresses.
+pub(super) struct Extract {
+    pub image: Arc<Image>,
+    pub gmon: Gmon<'static>,
+    pub warnings: Vec<Warning>,
+}
+
+/// Extracts the binary that the user named or, with none, the only one that was compiled with `-pg`.
+pub(super) fn extract(run: &Run<'_, '_>, locator: &Locator) -> Result<Extract> {
+    let image = choose_binary(run, locator)?;
+    let to_static = |address: RuntimeAddress| {
+        let placed = run.space.place(run.space.module_at(address)?).ok()?;
+        Arc::ptr_eq(&placed.image, &image).then(|| placed.to_static(address))
+    };
+    let mut gmon = Gmon::new(run.file.gmon.word);
+    gmon.histograms = histograms_of(run, &image, to_static)?;
+    for arc in &run.file.gmon.arcs {
+        if let Some(to) = to_static(arc.to) {
+            let from =
+                to_static(arc.from).map_or(gmon::Arc::OUTSIDE, |from| RuntimeAddress(from.0));
+            let to = RuntimeAddress(to.0);
+            gmon.arcs.push(gmon::Arc { from, to, ..*arc });
+        }
+    }
+    let warning =
+        left_out(run, &gmon, &image).map(|warning| warning.about(run.file.path.display()));
+    Ok(Extract {
+        image,
+        gmon,
+        warnings: Vec::from_iter(warning),
+    })
+}
+
+fn choose_binary(run: &Run<'_, '_>, locator: &Locator) -> Result<Arc<Image>> {
+    let given = locator.binaries.given();
+    let mut images: Vec<&Arc<Image>> = Vec::new();
+    let modules = if given.is_empty() {
+        let arcs = run.file.gmon.arcs.iter();
+        arcs.filter_map(|arc| run.space.module_at(arc.to)).collect()
+    } else {
+        Vec::from_iter(0..run.space.modules().len())
+    };
+    for module in modules {
+        if (given.is_empty() || run.space.is_given(module))
+            && let Ok(placed) = run.space.place(module)
+            && !images.iter().any(|known| Arc::ptr_eq(known, &placed.image))
+        {
+            images.push(&placed.image);
+        }
+    }
+    match images[..] {
+        [only] => Ok(Arc::clone(only)),
+        [] if !given.is_empty() => {
+            let names = listed(given.iter().map(|image| image.name()), 5);
+            let cause = format!("the process did not have {names} loaded");
+            Err(Error::new(ErrorKind::Mismatch, cause))
+        }
+        [] => Err(several_modules(
+            run.placements.iter().filter_map(|at| at.path.as_ref()),
+        )),
+        _ => Err(several_modules(
+            images.iter().map(|image| image.path().display()),
+        )),
+    }
+}
+
+fn several_modules(paths: impl Iterator<Item = impl ToString>) -> Error {
+    let cause = format!(
+        "it covers several modules ({}), and gprof reads one at a time",
+        listed(paths, 8)
+    );
+    Error::usage(cause).with_hint(Hint::ChooseModule)
+}
+
+/// Returns a histogram for each executable section of `image`, whatever the run sampled of it, so
+/// that the extracts of several runs can be merged.
+fn histograms_of(
+    run: &Run<'_, '_>,
+    image: &Image,
+    to_static: impl Fn(RuntimeAddress) -> Option<StaticAddress>,
+) -> Result<Vec<Histogram<'static>>> {
+    let Some(first) = run.file.gmon.histograms.first() else {
+        return Ok(Vec::new());
+    };
+    let mut samples = BTreeMap::<u64, u64>::new();
+    for (address, count) in run.sampled_bins() {
+        if let Some(address) = to_static(address) {
+            *samples.entry(address.0).or_default() += u64::from(count);
+        }
+    }
+    let mut histograms = Vec::new();
+    for (low, high) in code_ranges(image)? {
+        let inside = samples.range(low..high);
+        let counts: Vec<_> = inside
+            .map(|(address, &count)| (((address - low) / BIN_WIDTH) as usize, count))
+            .collect();
+        let header = Histogram {
+            low: RuntimeAddress(low),
+            high: RuntimeAddress(high),
+            bytes: Vec::new().into(),
+            ..*first
+        };
+        histograms.extend(header.repeated_to_hold(((high - low) / BIN_WIDTH) as usize, &counts)?);
+    }
+    Ok(histograms)
+}
+
+/// The start and end of each stretch of code, in whole bins. Sections that are close are one stretch.
+fn code_ranges(image: &Image) -> Result<Vec<(u64, u64)>> {
+    const WIDEST_GAP: u64 = 4096;
+    const MOST_CODE: u64 = 2 << 30;
+    let functions = image.functions().iter().map(|function| &function.range);
+    let listed = functions.filter(|_| image.is_listing());
+    let mut ranges: Vec<(u64, u64)> = Vec::new();
+    for code in image.code.iter().chain(listed) {
+        let low = code.start.0 / BIN_WIDTH * BIN_WIDTH;
+        let high = code.end.0.saturating_add(BIN_WIDTH - 1) / BIN_WIDTH * BIN_WIDTH;
+        match ranges.last_mut() {
+            Some((_, end)) if low <= end.saturating_add(WIDEST_GAP) => *end = high.max(*end),
+            _ => ranges.push((low, high)),
+        }
+    }
+    if ranges.iter().map(|(low, high)| high - low).sum::<u64>() > MOST_CODE {
+        let cause = format!(
+            "{} claims more than the limit of 2 GiB of code",
+            image.name()
+        );
+        return Err(Error::new(ErrorKind::Limit, cause));
+    }
+    Ok(ranges)
+}
+
+/// Says what the extract lacks of the run, and what gprof will ignore of it.
+fn left_out(run: &Run<'_, '_>, extract: &Gmon<'_>, image: &Image) -> Option<Warning> {
+    let samples = run.samples() - extract.samples();
+    let arcs = run.file.gmon.arcs.len() - extract.arcs.len();
+    let from_outside = extract
+        .arcs
+        .iter()
+        .filter(|arc| arc.from == gmon::Arc::OUTSIDE);
+    let calls = from_outside
+        .map(|arc| arc.count)
+        .fold(0, u64::saturating_add);
+    if samples == 0 && arcs == 0 && calls == 0 {
+        return None;
+    }
+    let message = format!(
+        "only {} is kept: {} and {} of other modules are left out, and gprof does not count the {} that came from them",
+        image.name(),
+        counted(samples, "sample"),
+        counted(arcs as u64, "arc"),
+        counted(calls, "call"),
+    );
+    Some(Warning::new("other-modules", message).with_hint(Hint::MakeReport))
+}
