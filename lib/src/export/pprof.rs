@@ -4,110 +4,224 @@ use std::io::{self, Write};
 
 use flate2::Compression;
 use flate2::write::GzEncoder;
+use foldhash::HashMap;
 use foldhash::fast::RandomState;
 use indexmap::IndexSet;
 use prost::Message;
 
 use super::whole::{Rounder, Whole};
-use crate::format::pprof;
-use crate::profile::{FrameId, Function, FunctionId, Profile, Unit};
+use crate::format::pprof::{self, Comment};
+use crate::profile::{CALLS, FrameId, Function, FunctionId, Profile, Unit};
 use crate::report::Report;
 use crate::text::hex;
 
+/// How many encoded bytes are gathered before they go to the compressor.
+const CHUNK: usize = 64 << 10;
+
 pub(super) fn write(report: &Report, out: &mut dyn Write) -> io::Result<()> {
+    let mut writer = PprofWriter {
+        packed: GzEncoder::new(out, Compression::fast()),
+        encoded: Vec::new(),
+        tables: Tables::default(),
+    };
+    writer.tables.string("");
+    let columns = writer.start(report);
     let stacks = report.stacks();
-    let mut writer = Writer::default();
-    writer.string("");
-    let wholes = writer.metrics(report);
     for (profile, sign) in stacks.iter().zip([1, -1]) {
-        writer.samples(profile, &wholes, sign);
+        writer.samples(profile, &columns, sign, report.has_calls())?;
     }
-    // The last has the functions of both.
-    writer.tables(&stacks[stacks.len() - 1]);
     if report.has_calls() {
-        let comment =
-            writer.string("Stacks are estimated from call counts; self values are exact.");
-        writer.message.comment.push(comment);
+        for (profile, sign) in report.signed() {
+            writer.calls(profile, columns.len(), sign as i64)?;
+        }
     }
-    writer.message.time_nanos = (report.profile().time().unwrap_or(0.0) * 1e9) as i64;
-    writer.message.string_table = writer.strings.into_iter().map(String::into_bytes).collect();
-    let mut packed = GzEncoder::new(out, Compression::fast());
-    packed.write_all(&writer.message.encode_to_vec())?;
-    packed.try_finish()
+    // The last profile has the functions of both.
+    let message = writer.tables.finish(report, &stacks[stacks.len() - 1]);
+    writer.encoded.extend(message.encode_to_vec());
+    writer.packed.write_all(&writer.encoded)?;
+    writer.packed.try_finish()
 }
 
+/// Writes the sample types, then the samples as they are made, and then the tables that they use.
+/// Encoded parts of a protocol buffer can simply follow each other.
+struct PprofWriter<'a> {
+    packed: GzEncoder<&'a mut dyn Write>,
+    encoded: Vec<u8>,
+    tables: Tables,
+}
+
+/// The records that samples refer to.
 #[derive(Default)]
-struct Writer {
+struct Tables {
     message: pprof::Profile,
     strings: IndexSet<String, RandomState>,
     /// A function of the profile, and the file that some of its lines are in.
     functions: IndexSet<(FunctionId, i64), RandomState>,
 }
 
-impl Writer {
-    fn string(&mut self, text: &str) -> i64 {
-        let known = self.strings.get_index_of(text);
-        known.unwrap_or_else(|| self.strings.insert_full(text.into()).0) as i64
-    }
-
-    fn metrics<'a>(&mut self, report: &'a Report) -> Vec<Whole<'a>> {
-        let mut wholes = Vec::new();
-        for (column, metric) in report.metrics().iter().enumerate() {
+impl PprofWriter<'_> {
+    /// Writes the sample types, and returns the metrics that samples have values of. A profile that
+    /// counted calls has one more type for those.
+    fn start<'r>(&mut self, report: &'r Report) -> Vec<Whole<'r>> {
+        let mut head = pprof::Profile::default();
+        let mut columns = Vec::new();
+        for (column, metric) in report.measured_metrics().iter().enumerate() {
             let (name, unit, scale) = match (&*metric.name, &metric.unit) {
                 ("seconds", Unit::Seconds) => ("cpu", &Unit::Nanoseconds, 1e9),
                 (name, unit) => (name, unit, 1.0),
             };
-            let (r#type, unit) = (self.string(name), self.string(&unit.to_string()));
-            self.message
-                .sample_type
-                .push(pprof::ValueType { r#type, unit });
-            wholes.push(Whole {
+            head.sample_type.push(self.tables.value_type(name, unit));
+            columns.push(Whole {
                 column,
                 scale,
                 name,
             });
         }
-        let shown = self.message.sample_type[report.metric()];
-        self.message.default_sample_type = shown.r#type;
-        self.message.period_type = Some(shown);
-        wholes
+        if report.has_calls() {
+            head.sample_type
+                .push(self.tables.value_type(CALLS, &Unit::Count));
+        }
+        let shown = head.sample_type[report.metric()];
+        head.default_sample_type = shown.r#type;
+        head.period_type = Some(shown);
+        if let Some(sampling) = report.profile().heap_sampling {
+            head.period_type = Some(self.tables.value_type("space", &Unit::Bytes));
+            head.period = sampling.interval as i64;
+        }
+        self.encoded = head.encode_to_vec();
+        columns
     }
 
-    fn samples(&mut self, profile: &Profile, wholes: &[Whole<'_>], sign: i64) {
-        let mut rounders: Vec<_> = (wholes.iter())
-            .map(|&whole| Rounder::new(profile, whole))
-            .collect();
-        let mut locations = foldhash::HashMap::default();
+    /// Writes the samples of `profile`, whose values are multiplied by `sign`.
+    fn samples(
+        &mut self,
+        profile: &Profile,
+        columns: &[Whole<'_>],
+        sign: i64,
+        has_calls: bool,
+    ) -> io::Result<()> {
+        let rounders = columns.iter().map(|&column| Rounder::new(profile, column));
+        let mut rounders: Vec<_> = rounders.collect();
+        let mut locations = LocationIds::new(profile);
+        let mut message = pprof::Sample::default();
         for sample in profile.samples() {
-            let values = rounders
-                .iter_mut()
-                .map(|at| at.round(sample).saturating_mul(sign));
-            let value: Vec<i64> = values.collect();
-            if value.iter().all(|&value| value == 0) {
+            message.clear();
+            let values = rounders.iter_mut().map(|rounder| rounder.round(sample));
+            message
+                .value
+                .extend(values.map(|value| value.saturating_mul(sign)));
+            if message.value.iter().all(|&value| value == 0) {
                 continue;
             }
+            if has_calls {
+                message.value.push(0);
+            }
+            locations.push_stack(sample.stack, &mut self.tables, &mut message.location_id);
+            for (key, value) in sample.labels.iter() {
+                message.label.push(self.tables.label(key, value));
+            }
+            self.sample(&mut message, sign)?;
+        }
+        Ok(())
+    }
+
+    /// Writes each arc as a sample of its callee and its caller, whose first `columns` values are 0.
+    fn calls(&mut self, profile: &Profile, columns: usize, sign: i64) -> io::Result<()> {
+        let mut locations = LocationIds::new(profile);
+        let mut message = pprof::Sample::default();
+        for arc in profile.arcs().unwrap_or_default() {
+            message.clear();
+            message.value.resize(columns, 0);
+            message
+                .value
+                .push(sign * i64::try_from(arc.calls).unwrap_or(i64::MAX));
+            for frame in [arc.callee].into_iter().chain(arc.caller) {
+                locations.push_stack(&[frame], &mut self.tables, &mut message.location_id);
+            }
+            self.sample(&mut message, sign)?;
+        }
+        Ok(())
+    }
+
+    /// Writes one sample. A negative `sign` says that it is the baseline's.
+    fn sample(&mut self, message: &mut pprof::Sample, sign: i64) -> io::Result<()> {
+        if sign < 0 {
             // pprof marks a subtracted profile in this way, and gives shares of it.
-            let base = (sign < 0).then_some(("pprof::base", "true"));
-            let labels = sample.labels.iter().chain(base);
-            let label = labels.map(|(key, value)| pprof::Label {
-                key: self.string(key),
-                str: self.string(value),
-                ..pprof::Label::default()
-            });
-            let label = label.collect();
-            let places = sample.stack.split_inclusive(|&at| !profile[at].inlined);
-            let location_id = places
-                .map(|at| {
-                    *locations
-                        .entry(at)
-                        .or_insert_with(|| self.location(profile, at))
-                })
-                .collect();
-            self.message.sample.push(pprof::Sample {
-                location_id,
-                value,
-                label,
-            });
+            message.label.push(self.tables.label("pprof::base", "true"));
+        }
+        pprof::encode_sample(message, &mut self.encoded);
+        if self.encoded.len() >= CHUNK {
+            self.packed.write_all(&self.encoded)?;
+            self.encoded.clear();
+        }
+        Ok(())
+    }
+}
+
+/// The ids of the locations that have been made from the frames of one profile.
+struct LocationIds<'a> {
+    profile: &'a Profile,
+    /// For each frame, the id of the location that is this frame alone, or 0.
+    single: Vec<u32>,
+    /// The id of each location that has inlined frames.
+    inlined: HashMap<Vec<FrameId>, u64>,
+}
+
+impl<'a> LocationIds<'a> {
+    fn new(profile: &'a Profile) -> Self {
+        Self {
+            profile,
+            single: vec![0; profile.frames.len()],
+            inlined: HashMap::default(),
+        }
+    }
+
+    /// Appends the locations of `stack` to `ids`, and adds those that are new to `tables`.
+    fn push_stack(&mut self, mut stack: &[FrameId], tables: &mut Tables, ids: &mut Vec<u64>) {
+        let profile = self.profile;
+        while let Some(first) = stack.first() {
+            if let known @ 1.. = self.single[first.index()] {
+                ids.push(known.into());
+                stack = &stack[1..];
+                continue;
+            }
+            let host = stack.iter().position(|&frame| !profile[frame].inlined);
+            let frames;
+            (frames, stack) = stack.split_at(host.map_or(stack.len(), |host| host + 1));
+            if let Some(&known) = self.inlined.get(frames) {
+                ids.push(known);
+                continue;
+            }
+            let id = tables.location(profile, frames);
+            if host == Some(0) {
+                self.single[first.index()] = id as u32;
+            } else {
+                self.inlined.insert(frames.to_vec(), id);
+            }
+            ids.push(id);
+        }
+    }
+}
+
+impl Tables {
+    /// The position of `text` in the table of strings.
+    fn string(&mut self, text: &str) -> i64 {
+        let known = self.strings.get_index_of(text);
+        known.unwrap_or_else(|| self.strings.insert_full(text.into()).0) as i64
+    }
+
+    fn value_type(&mut self, name: &str, unit: &Unit) -> pprof::ValueType {
+        pprof::ValueType {
+            r#type: self.string(name),
+            unit: self.string(&unit.to_string()),
+        }
+    }
+
+    fn label(&mut self, key: &str, value: &str) -> pprof::Label {
+        pprof::Label {
+            key: self.string(key),
+            str: self.string(value),
+            ..pprof::Label::default()
         }
     }
 
@@ -138,12 +252,33 @@ impl Writer {
         id
     }
 
-    fn tables(&mut self, profile: &Profile) {
+    /// The message with every table. `profile` has all the functions that locations refer to.
+    fn finish(mut self, report: &Report, profile: &Profile) -> pprof::Profile {
+        self.add_functions(profile);
+        self.add_mappings(profile);
+        let mut comments = Vec::new();
+        if report.has_calls() || profile.has_estimated_stacks {
+            comments.push(Comment::EstimatedStacks);
+        }
+        if report.profile().runs > 1 {
+            comments.push(Comment::Runs(report.profile().runs));
+        }
+        for comment in comments {
+            let text = self.string(&comment.to_string());
+            self.message.comment.push(text);
+        }
+        self.message.time_nanos = (report.profile().time().unwrap_or(0.0) * 1e9) as i64;
+        self.message.string_table = self.strings.into_iter().map(String::into_bytes).collect();
+        self.message
+    }
+
+    fn add_functions(&mut self, profile: &Profile) {
         for ((function, filename), id) in std::mem::take(&mut self.functions).into_iter().zip(1..) {
             let Function { name, symbol, .. } = &profile[function];
             // Where the two are equal, pprof takes brackets for C++ and cuts out what they hold.
-            let symbol =
-                (symbol.as_ref()).filter(|&at| at != name || !at.contains(['<', '[', '(']));
+            let symbol = symbol
+                .as_ref()
+                .filter(|&at| at != name || !at.contains(['<', '[', '(']));
             let function = pprof::Function {
                 id,
                 name: self.string(name),
@@ -153,6 +288,10 @@ impl Writer {
             };
             self.message.function.push(function);
         }
+    }
+
+    /// Adds a mapping for each module, which reaches from 0 to the last of its static addresses.
+    fn add_mappings(&mut self, profile: &Profile) {
         for (module, id) in profile.modules.iter().zip(1..) {
             let mapping = pprof::Mapping {
                 id,

@@ -16,6 +16,11 @@ pub(crate) fn decode(bytes: &[u8]) -> Cow<'_, str> {
     decode_checked(bytes).0
 }
 
+/// Whether all of `bytes` make sense as text.
+pub(crate) fn is_text(bytes: &[u8]) -> bool {
+    decode_checked(bytes).1
+}
+
 /// The text, and whether all of it made sense.
 fn decode_checked(bytes: &[u8]) -> (Cow<'_, str>, bool) {
     let (text, _, had_errors) = encoding_rs::UTF_8.decode(bytes);

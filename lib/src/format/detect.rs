@@ -108,7 +108,8 @@ pub(crate) static GMON: Signature = Signature {
     format: Format::Gmon,
     name: "gmon",
     phrase: "a gmon.out profile",
-    recognize: gmon::is_gmon,
+    // The oldest dialect has no magic number, and a protocol buffer can pass for its header.
+    recognize: |bytes| gmon::is_gmon(bytes) && !pprof::is_protocol_buffer(bytes),
 };
 
 /// Every format. The first that recognizes a file wins, so those with no magic number come last.

@@ -22,6 +22,11 @@ pub(crate) struct Mapping {
     pub path: String,
     /// Known only from formats that record it.
     pub build_id: Option<Vec<u8>>,
+    /// Whether the file had been deleted or replaced by the time that the list was made.
+    pub is_deleted: bool,
+    /// Whether this is code that was copied to huge pages. Its path and its offset are then those
+    /// that its neighbours suggest.
+    pub is_remapped: bool,
 }
 
 impl Mapping {
@@ -52,8 +57,49 @@ impl Mapping {
                 return None;
             }
         }
-        mapping.path = rest.strip_suffix(" (deleted)").unwrap_or(rest).to_owned();
+        let deleted = rest.strip_suffix(" (deleted)");
+        mapping.is_deleted = deleted.is_some();
+        mapping.path = deleted.unwrap_or(rest).to_owned();
         (mapping.range.start <= mapping.range.end).then_some(mapping)
+    }
+
+    /// Parses a line of FreeBSD's `/proc/PID/map`, which gives no offset (`procfs_doprocmap`):
+    /// `START END RESIDENT PRIVATE OBJECT PERMISSIONS REFS SHADOWS FLAGS COW COPY TYPE PATH CHARGED UID`.
+    fn parse_freebsd(line: &str) -> Option<Self> {
+        let fields: Vec<&str> = line.split_ascii_whitespace().collect();
+        let [
+            start,
+            end,
+            _,
+            _,
+            _,
+            permissions,
+            _,
+            _,
+            _,
+            "COW" | "NCOW" | "NCO",
+            _,
+            kind,
+            rest @ ..,
+        ] = &fields[..]
+        else {
+            return None;
+        };
+        // Versions before 8.0 end with the path.
+        let path = match rest {
+            [path @ .., "CH" | "NCH", _] | path => path.join(" "),
+        };
+        let range = RuntimeAddress(parse_hex(start)?)..RuntimeAddress(parse_hex(end)?);
+        (range.start <= range.end && permissions.len() == 3).then(|| Self {
+            range,
+            permissions: format!("{permissions}p"),
+            path: if *kind == "vnode" && path != "-" {
+                path
+            } else {
+                String::new()
+            },
+            ..Self::default()
+        })
     }
 
     pub(crate) fn len(&self) -> u64 {
@@ -119,7 +165,8 @@ impl List {
 
     /// Takes the line if it is a mapping or defines a variable, and says whether it did.
     pub(crate) fn push(&mut self, line: &Line<'_>) -> Result<bool> {
-        if let Some(mut mapping) = Mapping::parse(line.text) {
+        let parsed = Mapping::parse(line.text).or_else(|| Mapping::parse_freebsd(line.text));
+        if let Some(mut mapping) = parsed {
             if self.mappings.len() == MAX_MAPPINGS {
                 let cause = "there are more mappings than the limit of 1,048,576";
                 return Err(Error::new(ErrorKind::Limit, cause).at_line(line.number));

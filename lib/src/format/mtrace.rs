@@ -2,6 +2,7 @@
 
 use super::scan::{self, Scanner};
 use crate::address::parse_hex;
+use crate::files::text::Line;
 use crate::{Error, Result};
 
 #[derive(Debug, PartialEq, Eq)]
@@ -10,6 +11,8 @@ pub(crate) struct Entry<'a> {
     /// For [`Caller::parse`]; empty if the log does not say.
     pub caller: &'a str,
     pub event: Event,
+    /// Whether the line has its ending. glibc ends every line.
+    pub is_whole: bool,
 }
 
 /// A `realloc` is a free and an allocation.
@@ -45,8 +48,9 @@ pub(super) fn is_mtrace(bytes: &[u8]) -> bool {
 }
 
 pub(crate) fn entries(text: &str) -> impl Iterator<Item = Result<Entry<'_>>> {
-    let lines =
-        scan::content(text).filter(|line| !matches!(line, Ok(line) if line.text.starts_with('=')));
+    let is_marker =
+        |line: &Line<'_>| line.text.starts_with('=') && (line.ended || line.text == "= End");
+    let lines = scan::content(text).filter(move |line| !line.as_ref().is_ok_and(is_marker));
     lines.map(|line| {
         let line = line?;
         let (caller, event) = match entry(line.text) {
@@ -65,6 +69,7 @@ pub(crate) fn entries(text: &str) -> impl Iterator<Item = Result<Entry<'_>>> {
             line: line.number,
             caller,
             event,
+            is_whole: line.ended,
         })
     })
 }

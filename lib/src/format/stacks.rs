@@ -6,6 +6,10 @@ use crate::address::RuntimeAddress;
 use crate::{Error, ErrorKind, Result};
 
 const MAX_FRAMES: usize = 1 << 17;
+// These three keep a small compressed file from asking for more than about a gigabyte.
+const MAX_STACKS: usize = 1 << 23;
+const MAX_TOTAL_FRAMES: usize = 1 << 26;
+const MAX_ADDRESSES: usize = 1 << 20;
 
 /// A list of stacks, innermost frame first. A frame is a position in
 /// [`addresses`](Self::addresses), so that each address is looked up once however often it occurs.
@@ -28,7 +32,8 @@ impl Stacks {
             self.frames.push(position);
         }
         self.ends.push(self.frames.len());
-        Ok(())
+        check_address_count(self.addresses.len())?;
+        check_totals(self.ends.len(), self.frames.len())
     }
 
     #[cold]
@@ -53,6 +58,24 @@ impl Stacks {
     }
 }
 
+/// Refuses a file with too many stacks, or with too many frames in all of them.
+pub(crate) fn check_totals(stacks: usize, frames: usize) -> Result<()> {
+    if stacks > MAX_STACKS || frames > MAX_TOTAL_FRAMES {
+        let cause = "it is past the limit of 8,388,608 stacks or 67,108,864 frames in all";
+        return Err(Error::new(ErrorKind::Limit, cause));
+    }
+    Ok(())
+}
+
+fn check_address_count(addresses: usize) -> Result<()> {
+    if addresses > MAX_ADDRESSES {
+        let cause = "it has more distinct addresses than the limit of 1,048,576";
+        return Err(Error::new(ErrorKind::Limit, cause));
+    }
+    Ok(())
+}
+
+/// Refuses a stack that is too deep.
 pub(crate) fn check_depth(frames: usize) -> Result<()> {
     if frames > MAX_FRAMES {
         let cause = "a stack has more frames than the limit of 131,072";

@@ -5,7 +5,7 @@
 
 use super::job::Job;
 use super::{dump, gmon};
-use crate::files::Input;
+use crate::files::{Input, text};
 use crate::format::detect::{self, Format, Signature};
 use crate::format::gmon::Dialect;
 use crate::locate::Locator;
@@ -112,8 +112,12 @@ pub(super) fn not_a_profile(file: &Input, format: Option<Format>) -> Error {
         let cause = format!("the file ends at byte {length}: it is truncated, or not a profile");
         (cause, None)
     } else {
-        let cause = "this is not a gmon.out, a heap dump or a profile in any known format";
-        (cause.into(), None)
+        let mut cause =
+            "this is not a gmon.out, a heap dump or a profile in any known format".to_owned();
+        if !text::is_text(file.bytes()) {
+            cause += &format!("; if it is meant to be text, {}", text::NOT_UTF8);
+        }
+        (cause, None)
     };
     Error::new(ErrorKind::Unsupported, cause)
         .with_hint(hint)

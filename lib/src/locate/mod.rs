@@ -10,4 +10,4 @@ mod space;
 
 pub use location::{Location, Method, Placement, Target};
 pub use locator::Locator;
-pub(crate) use space::{AddressSpace, Placed, shift_from_mappings};
+pub(crate) use space::{AddressSpace, NamedModule, Placed, mappings_under, shift_from_mappings};

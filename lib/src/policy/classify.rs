@@ -1,230 +1,200 @@
-//! Finds the rule of each sample.
+//! Finds the first rule that matches each sample.
 
 use foldhash::fast::RandomState;
 use indexmap::IndexSet;
 use rayon::prelude::*;
 
-use super::pattern::{MAX_BACKTRACKS, Pattern};
-use super::sieve::{Sieve, WIDTH};
-use super::{Patterns, Policy, Region, Rule, names};
-use crate::profile::{Frame, FrameId, Labels, Profile};
-use crate::text::grouped;
-use crate::{Error, ErrorKind, Result};
+use super::file::Policy;
+use super::prefilter::{MAX_PATTERNS, PatternSet, Prefilter};
+use super::rule::{Patterns, Region, Rule};
+use super::stack_text::{FrameNames, Spelling};
+use crate::Result;
+use crate::profile::{FrameId, Labels, Profile};
 
-/// Where a policy puts a sample.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+/// Where a policy puts a sample. An earlier rule orders before a later one, and before none.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub(crate) enum Verdict {
-    /// The position in [`Policy::rules`] of the rule that caught it.
+    /// The rule at this position of the policy was the first to match.
     Rule(usize),
-    /// Its dump refers to a stack that no file holds.
+    /// The sample's dump refers to a stack that no file holds.
     NoBucket,
+    /// No rule matched.
     Unmatched,
 }
 
-/// A profile as a policy sees it.
+/// What a policy made of a profile.
 pub(crate) struct Classified {
-    /// One for each sample.
+    /// The verdict on each sample.
     pub verdicts: Vec<Verdict>,
-    functions: Words,
+    functions: FrameNames,
 }
 
 impl Classified {
-    /// The names that patterns were matched against.
+    /// The names of `stack` as patterns saw them.
     pub(crate) fn names(&self, stack: &[FrameId]) -> impl Iterator<Item = &str> {
-        let frames = stack.iter();
-        frames.map(|&frame| self.functions.text(self.functions.of(frame)))
-    }
-}
-
-impl Region {
-    /// `None` for a sample that no rule may take.
-    pub(crate) fn of(labels: &Labels) -> Option<Self> {
-        match labels.get(Labels::REGION) {
-            Some(Labels::NO_BUCKET) => None,
-            Some("mmap") => Some(Self::Mmap),
-            Some("unhooked") => Some(Self::Unhooked),
-            _ => Some(Self::Malloc),
-        }
+        self.functions.names(stack)
     }
 }
 
 impl Policy {
+    /// Gives each sample of `profile` the first rule that matches it in either spelling of the
+    /// standard library's classes.
     pub(crate) fn classify(&self, profile: &Profile) -> Result<Classified> {
-        let functions = Words::new(profile, |frame| &profile[frame.function].name, short_name);
-        let files = Words::new(
-            profile,
-            |frame| frame.file.as_deref().unwrap_or("?"),
-            str::to_owned,
-        );
-        let mut label_sets = IndexSet::<_, RandomState>::default();
-        let labels_of_samples: Vec<usize> = (profile.samples())
-            .map(|sample| label_sets.insert_full(sample.labels).0)
-            .collect();
-        let bands = self.rules.par_chunks(WIDTH).map(|rules| {
-            let patterns = || rules.iter().map(|rule| &rule.patterns);
-            let by_labels = label_sets.iter().map(|labels| admitting(rules, labels));
-            Ok(Band {
-                rules,
-                by_labels: by_labels.collect::<Result<_>>()?,
-                by_functions: functions.sieve(patterns().map(|its| its.functions.as_ref())),
-                by_files: files.sieve(patterns().map(|its| its.files.as_ref())),
-            })
-        });
-        let classifier = Classifier {
-            bands: bands
-                .collect::<Result<_>>()
-                .map_err(|error| error.in_file(&self.path))?,
-            functions: &functions,
-            files: &files,
-        };
-        let verdicts = (labels_of_samples.par_iter().enumerate())
-            .map_init(Texts::default, |texts, (index, &labels)| {
-                match Region::of(label_sets[labels]) {
-                    Some(_) => classifier.verdict(profile.sample(index).stack, labels, texts),
-                    None => Ok(Verdict::NoBucket),
-                }
+        let mut classified = self.classify_in_spelling(profile, Spelling::Typedef)?;
+        if has_abbreviated_class(profile) {
+            let spelled_out = self.classify_in_spelling(profile, Spelling::Template)?;
+            for (verdict, other) in classified.verdicts.iter_mut().zip(spelled_out.verdicts) {
+                *verdict = other.min(*verdict);
+            }
+        }
+        Ok(classified)
+    }
+
+    /// Gives each sample of `profile` the first rule that matches its names in `spelling`.
+    fn classify_in_spelling(&self, profile: &Profile, spelling: Spelling) -> Result<Classified> {
+        let classifier = Classifier::new(&self.rules, profile, spelling)
+            .map_err(|error| error.in_file(self.path()))?;
+        let verdicts = (0..profile.samples().len())
+            .into_par_iter()
+            .map_init(JoinedStack::default, |joined, sample| {
+                classifier.verdict(sample, joined)
             })
             .collect::<Result<_>>()
-            .map_err(|error| error.in_file(&self.path))?;
+            .map_err(|error| error.in_file(self.path()))?;
         Ok(Classified {
             verdicts,
-            functions,
+            functions: classifier.functions,
         })
     }
 }
 
-fn short_name(name: &str) -> String {
-    names::short(name).into_owned()
+/// Whether a function or a type in `profile` has two spellings.
+fn has_abbreviated_class(profile: &Profile) -> bool {
+    let functions = profile.functions.iter().map(|function| &*function.name);
+    let types = profile
+        .label_sets()
+        .iter()
+        .filter_map(|labels| labels.get(Labels::TYPE));
+    functions
+        .chain(types)
+        .any(|name| Spelling::Template.apply(name) != name)
 }
 
-/// What a pattern sees of each frame of a profile.
-struct Words {
-    /// Each distinct word once, with a space on either side.
-    padded: Vec<String>,
-    of_frames: Vec<u32>,
-}
-
-impl Words {
-    fn new<'a>(
-        profile: &'a Profile,
-        text: impl Fn(&'a Frame) -> &'a str,
-        word: fn(&str) -> String,
-    ) -> Self {
-        let mut texts = IndexSet::<_, RandomState>::default();
-        let of_frames = (profile.frames.iter())
-            .map(|frame| texts.insert_full(text(frame)).0 as u32)
-            .collect();
-        let padded = texts.into_iter().map(|text| format!(" {} ", word(text)));
-        Self {
-            padded: padded.collect(),
-            of_frames,
-        }
-    }
-
-    fn of(&self, frame: FrameId) -> usize {
-        self.of_frames[frame.index()] as usize
-    }
-
-    fn text(&self, word: usize) -> &str {
-        let padded = &self.padded[word];
-        &padded[1..padded.len() - 1]
-    }
-
-    fn sieve<'a>(&self, patterns: impl Iterator<Item = Option<&'a Pattern>>) -> Sieve {
-        Sieve::new(patterns, &self.padded)
-    }
-
-    /// Joins the words of `stack` in `text`, unless that has been done.
-    fn joined<'t>(&self, stack: &[FrameId], text: &'t mut String) -> &'t str {
-        if text.is_empty() {
-            text.extend(stack.iter().map(|&frame| &self.padded[self.of(frame)][1..]));
-            text.pop();
-        }
-        text
-    }
-}
-
-/// As many consecutive rules as one sieve holds.
-struct Band<'a> {
-    rules: &'a [Rule],
-    /// For each set of labels, a bit for each rule that admits it.
-    by_labels: Vec<u64>,
-    by_functions: Sieve,
-    by_files: Sieve,
-}
-
-fn admitting(rules: &[Rule], labels: &Labels) -> Result<u64> {
-    let label = |key, missing| labels.get(key).unwrap_or(missing);
-    rules.iter().try_rfold(0, |bits, rule| {
-        let Patterns {
-            type_name,
-            mapped_path,
-            mapped_permissions,
-            ..
-        } = &rule.patterns;
-        let admits = Region::of(labels) == Some(rule.region)
-            && rule.test(type_name, || label(Labels::TYPE, "no typeinfo"))?
-            && rule.test(mapped_path, || label(Labels::MAPPED_PATH, ""))?
-            && rule.test(mapped_permissions, || label(Labels::MAPPED_PERMISSIONS, ""))?;
-        Ok(bits << 1 | u64::from(admits))
-    })
-}
-
+/// A policy's rules, prepared for the names and labels of one profile.
 struct Classifier<'a> {
-    bands: Vec<Band<'a>>,
-    functions: &'a Words,
-    files: &'a Words,
+    profile: &'a Profile,
+    functions: FrameNames,
+    files: FrameNames,
+    /// For each sample, the position of its labels among the profile's distinct sets of labels.
+    label_set_of_sample: Vec<usize>,
+    batches: Vec<RuleBatch<'a>>,
 }
 
-/// Buffers for the stack in hand, joined.
+/// As many consecutive rules as one prefilter holds.
+struct RuleBatch<'a> {
+    rules: &'a [Rule],
+    /// For each distinct set of labels, the rules that accept it.
+    accepting_labels: Vec<PatternSet>,
+    function_prefilter: Prefilter,
+    file_prefilter: Prefilter,
+}
+
+/// Buffers for the text of the stack in hand, which is joined only if a pattern needs it.
 #[derive(Default)]
-struct Texts {
+struct JoinedStack {
     functions: String,
     files: String,
 }
 
-impl Classifier<'_> {
-    fn verdict(&self, stack: &[FrameId], labels: usize, texts: &mut Texts) -> Result<Verdict> {
-        let Self {
-            functions, files, ..
-        } = self;
-        texts.functions.clear();
-        texts.files.clear();
-        for (index, band) in self.bands.iter().enumerate() {
-            let frames = || stack.iter().copied();
-            let mut candidates = band.by_labels[labels]
-                & band
-                    .by_functions
-                    .candidates(frames().map(|at| functions.of(at)))
-                & band.by_files.candidates(frames().map(|at| files.of(at)));
+impl<'a> Classifier<'a> {
+    /// Does all the matching that depends on a name or a label, and not on a whole stack.
+    fn new(rules: &'a [Rule], profile: &'a Profile, spelling: Spelling) -> Result<Self> {
+        let functions = FrameNames::of_functions(profile, spelling);
+        let files = FrameNames::of_files(profile);
+        let mut label_sets = IndexSet::<_, RandomState>::default();
+        let label_set_of_sample = profile
+            .samples()
+            .map(|sample| label_sets.insert_full(sample.labels).0)
+            .collect();
+        let batches = rules.par_chunks(MAX_PATTERNS).map(|rules| {
+            let accepting = label_sets
+                .iter()
+                .map(|labels| rules_accepting(rules, labels, spelling));
+            let function_patterns = rules.iter().map(|rule| rule.patterns.functions.as_ref());
+            let file_patterns = rules.iter().map(|rule| rule.patterns.files.as_ref());
+            Ok(RuleBatch {
+                rules,
+                accepting_labels: accepting.collect::<Result<_>>()?,
+                function_prefilter: Prefilter::new(function_patterns, &functions.padded),
+                file_prefilter: Prefilter::new(file_patterns, &files.padded),
+            })
+        });
+        let batches = batches.collect::<Result<_>>()?;
+        Ok(Self {
+            profile,
+            functions,
+            files,
+            label_set_of_sample,
+            batches,
+        })
+    }
+
+    /// Finds the first rule that matches the sample at position `index`.
+    fn verdict(&self, index: usize, joined: &mut JoinedStack) -> Result<Verdict> {
+        let sample = self.profile.sample(index);
+        if Region::of(sample.labels).is_none() {
+            return Ok(Verdict::NoBucket);
+        }
+        joined.functions.clear();
+        joined.files.clear();
+        let stack = sample.stack;
+        for (number, batch) in self.batches.iter().enumerate() {
+            let mut candidates = batch.accepting_labels[self.label_set_of_sample[index]]
+                & batch
+                    .function_prefilter
+                    .candidates(self.functions.positions(stack))
+                & batch.file_prefilter.candidates(self.files.positions(stack));
             while candidates != 0 {
-                let bit = candidates.trailing_zeros() as usize;
-                let rule @ Rule { patterns, .. } = &band.rules[bit];
-                if rule.test(&patterns.functions, || {
-                    functions.joined(stack, &mut texts.functions)
-                })? && rule.test(&patterns.files, || files.joined(stack, &mut texts.files))?
-                {
-                    return Ok(Verdict::Rule(index * WIDTH + bit));
+                let first = candidates.trailing_zeros() as usize;
+                if self.matches_stack(&batch.rules[first], stack, joined)? {
+                    return Ok(Verdict::Rule(number * MAX_PATTERNS + first));
                 }
-                candidates &= candidates - 1;
+                candidates &= !(1 << first);
             }
         }
         Ok(Verdict::Unmatched)
     }
+
+    /// Whether the rule's patterns for functions and for source files both match `stack`.
+    fn matches_stack(
+        &self,
+        rule: &Rule,
+        stack: &[FrameId],
+        joined: &mut JoinedStack,
+    ) -> Result<bool> {
+        let Patterns {
+            functions, files, ..
+        } = &rule.patterns;
+        Ok(rule.pattern_matches(functions, || {
+            self.functions.join(stack, &mut joined.functions)
+        })? && rule.pattern_matches(files, || self.files.join(stack, &mut joined.files))?)
+    }
 }
 
-impl Rule {
-    fn test<'t>(&self, pattern: &Option<Pattern>, text: impl FnOnce() -> &'t str) -> Result<bool> {
-        let Some(pattern) = pattern else {
-            return Ok(true);
-        };
-        pattern.matches(text()).ok_or_else(|| {
-            let cause = format!(
-                "the pattern backtracks more than the limit of {} times on one stack; \
-                 only look-around and back-references do, so try without them",
-                grouped(MAX_BACKTRACKS as u64)
-            );
-            Error::new(ErrorKind::Limit, cause).at_line(self.line)
-        })
+/// Those of `rules` whose region type, and patterns for a type or a mapping, match `labels`.
+fn rules_accepting(rules: &[Rule], labels: &Labels, spelling: Spelling) -> Result<PatternSet> {
+    let type_name = spelling.apply(labels.get(Labels::TYPE).unwrap_or("no typeinfo"));
+    let path = labels.get(Labels::MAPPED_PATH).unwrap_or("");
+    let permissions = labels.get(Labels::MAPPED_PERMISSIONS).unwrap_or("");
+    let mut accepting = 0;
+    for (position, rule) in rules.iter().enumerate() {
+        if Region::of(labels) == Some(rule.region)
+            && rule.pattern_matches(&rule.patterns.type_name, || &type_name)?
+            && rule.pattern_matches(&rule.patterns.mapped_path, || path)?
+            && rule.pattern_matches(&rule.patterns.mapped_permissions, || permissions)?
+        {
+            accepting |= 1 << position;
+        }
     }
+    Ok(accepting)
 }

@@ -6,140 +6,171 @@ use std::collections::BTreeMap;
 use serde::Deserialize;
 use serde_json::value::RawValue;
 
-use super::{Pattern, Patterns, Policy, Region, Rule, check_rule_count};
+use super::pattern::Pattern;
+use super::rule::{Patterns, Region, Rule, RuleList, check_rule_count};
 use crate::text::shortened;
 use crate::{Error, Result, Warning};
 
 #[derive(Deserialize)]
-struct Document<'a> {
+struct PolicyDocument<'a> {
     #[serde(default)]
     components: Vec<String>,
     #[serde(borrow)]
     rules: Vec<&'a RawValue>,
 }
 
-/// The keys of a rule that have not been read yet.
-struct Fields<'a> {
+/// One rule's JSON object, from which keys are removed as they are read.
+struct RuleObject<'a> {
+    /// The whole file, of which the other fields are slices.
     source: &'a str,
-    rule: &'a RawValue,
+    text: &'a str,
     unread: BTreeMap<String, &'a RawValue>,
 }
 
-impl Policy {
-    pub(super) fn read_json(&mut self, source: &str) -> Result<()> {
-        let document: Document<'_> = serde_json::from_str(source).map_err(|error| {
-            let message = error.to_string();
-            let cause = message
-                .rsplit_once(" at line ")
-                .map_or(&*message, |at| at.0);
-            Error::malformed(format!("not a JSON policy: {cause}"))
-                .at_column(error.line(), error.column().max(1))
-        })?;
-        check_rule_count(document.rules.len().max(document.components.len()))?;
-        self.columns.extend(document.components);
-        let (mut line, mut counted) = (1, 0);
-        for rule in document.rules {
-            let start = offset(source, rule.get());
-            line += source[counted..start].matches('\n').count();
-            counted = start;
-            let unread = serde_json::from_str(rule.get())
-                .map_err(|_| at(source, rule.get(), Error::malformed("a rule is an object")))?;
-            let fields = Fields {
-                source,
-                rule,
-                unread,
-            };
-            self.read_rule(fields, line)?;
-        }
-        Ok(())
-    }
-
-    fn read_rule(&mut self, mut fields: Fields<'_>, line: usize) -> Result<()> {
-        let column = self.column(&fields.required("name")?.0);
-        let (region, raw) = fields.required("allocator")?;
-        let region = Region::parse(&region).map_err(|error| at(fields.source, raw, error))?;
-        let Some(region) = region else {
-            return Ok(());
-        };
-        let has_stack = region != Region::Unhooked;
-        let has_mapping = region != Region::Malloc;
-        let functions = (fields.pattern("stackfunction")?).or(fields.pattern("stacktrace")?);
-        let patterns = Patterns {
-            functions: functions.filter(|_| has_stack),
-            files: fields.pattern("stacksourcefile")?.filter(|_| has_stack),
-            type_name: fields.pattern("typeinfo")?.filter(|_| !has_mapping),
-            mapped_path: fields.pattern("mappedpathname")?.filter(|_| has_mapping),
-            mapped_permissions: fields.pattern("mappedpermission")?.filter(|_| has_mapping),
-        };
-        // dmprof heeds this only when it is also given the dumps of other processes.
-        fields.unread.remove("sharedwith");
-        if let Some(key) = fields.unread.keys().next() {
-            let (path, key) = (self.path.display(), shortened(key, 40));
-            let message = format!("{path}: line {line}: `{key}` means nothing in a rule");
-            self.warnings.push(Warning::new("unknown-key", message));
-        }
-        let lines: Vec<_> = fields.rule.get().lines().map(str::trim).collect();
-        self.rules.push(Rule {
-            column,
-            region,
-            line,
-            text: lines.join(" "),
-            patterns,
-        });
-        Ok(())
-    }
+/// A string value, decoded and as the file spells it.
+struct JsonString<'a> {
+    value: String,
+    raw: &'a str,
 }
 
-impl<'a> Fields<'a> {
-    /// The string under `key`, and its spelling in the file. An empty one counts as none.
-    fn string(&mut self, key: &str) -> Result<Option<(String, &'a str)>> {
+/// Reads every rule of a policy in the JSON form.
+pub(super) fn read(source: &str) -> Result<RuleList> {
+    let document: PolicyDocument<'_> = serde_json::from_str(source).map_err(syntax_error)?;
+    check_rule_count(document.rules.len().max(document.components.len()))?;
+    let mut list = RuleList::default();
+    list.columns.extend(document.components);
+    let (mut line, mut counted_until) = (1, 0);
+    for rule in document.rules {
+        let text = rule.get();
+        let start = offset_in(source, text);
+        line += source[counted_until..start].matches('\n').count();
+        counted_until = start;
+        let unread = serde_json::from_str(text)
+            .map_err(|_| locate_error(Error::malformed("a rule is an object"), source, text))?;
+        let object = RuleObject {
+            source,
+            text,
+            unread,
+        };
+        read_rule(object, line, &mut list)?;
+    }
+    Ok(list)
+}
+
+/// serde_json's error, with its line and column where our errors have them.
+fn syntax_error(error: serde_json::Error) -> Error {
+    let (line, column) = (error.line(), error.column());
+    let message = error.to_string();
+    let cause = message.trim_end_matches(&format!(" at line {line} column {column}"));
+    Error::malformed(format!("not a JSON policy: {cause}"))
+        .at_column(line, column.max(1))
+        .with_source(error)
+}
+
+/// Adds the rule that starts on `line` to `list`. One that asks for a figure adds only a column.
+fn read_rule(mut object: RuleObject<'_>, line: usize, list: &mut RuleList) -> Result<()> {
+    let column = list.column(&object.take_required("name")?.value);
+    let allocator = object.take_required("allocator")?;
+    let region = Region::parse(&allocator.value)
+        .map_err(|error| locate_error(error, object.source, allocator.raw))?;
+    let Some(region) = region else {
+        return Ok(());
+    };
+    let functions = object.take_pattern("stackfunction")?;
+    let mut patterns = Patterns {
+        functions: functions.or(object.take_pattern("stacktrace")?),
+        files: object.take_pattern("stacksourcefile")?,
+        type_name: object.take_pattern("typeinfo")?,
+        mapped_path: object.take_pattern("mappedpathname")?,
+        mapped_permissions: object.take_pattern("mappedpermission")?,
+    };
+    // dmprof ignores the patterns for what a region type does not have.
+    if region == Region::Malloc {
+        (patterns.mapped_path, patterns.mapped_permissions) = (None, None);
+    } else {
+        patterns.type_name = None;
+    }
+    if region == Region::Unhooked {
+        (patterns.functions, patterns.files) = (None, None);
+    }
+    // dmprof heeds this key only when it is also given the dumps of other processes.
+    object.unread.remove("sharedwith");
+    if let Some(key) = object.unread.keys().next() {
+        let message = format!(
+            "line {line}: `{}` means nothing in a rule",
+            shortened(key, 40)
+        );
+        list.warnings.push(Warning::new("unknown-key", message));
+    }
+    let lines: Vec<_> = object.text.lines().map(str::trim).collect();
+    list.rules.push(Rule {
+        column,
+        region,
+        line,
+        text: lines.join(" "),
+        patterns,
+    });
+    Ok(())
+}
+
+impl<'a> RuleObject<'a> {
+    /// Removes the string under `key`. An empty string and `null` count as none.
+    fn take_string(&mut self, key: &str) -> Result<Option<JsonString<'a>>> {
         let Some(raw) = self.unread.remove(key).map(RawValue::get) else {
             return Ok(None);
         };
         let value: Option<String> = serde_json::from_str(raw).map_err(|_| {
             let error = Error::malformed(format!("`{key}` must be a string"));
-            at(self.source, raw, error)
+            locate_error(error, self.source, raw)
         })?;
-        Ok(value.filter(|text| !text.is_empty()).zip(Some(raw)))
+        let value = value.filter(|value| !value.is_empty());
+        Ok(value.map(|value| JsonString { value, raw }))
     }
 
-    fn required(&mut self, key: &str) -> Result<(String, &'a str)> {
-        self.string(key)?.ok_or_else(|| {
+    /// Removes the string under `key`, which every rule must have.
+    fn take_required(&mut self, key: &str) -> Result<JsonString<'a>> {
+        self.take_string(key)?.ok_or_else(|| {
             let error = Error::malformed(format!("this rule has no `{key}`"));
-            at(self.source, self.rule.get(), error)
+            locate_error(error, self.source, self.text)
         })
     }
 
-    fn pattern(&mut self, key: &str) -> Result<Option<Pattern>> {
-        let Some((python, raw)) = self.string(key)? else {
+    /// Removes the string under `key`, and compiles it as a pattern.
+    fn take_pattern(&mut self, key: &str) -> Result<Option<Pattern>> {
+        let Some(python) = self.take_string(key)? else {
             return Ok(None);
         };
-        Pattern::new(&python).map(Some).map_err(|mistake| {
-            let place = after(&python[..mistake.offset], &raw[1..]);
-            at(self.source, place, Error::malformed(mistake.cause))
+        Pattern::new(&python.value).map(Some).map_err(|error| {
+            let rest = python.raw_from(error.offset);
+            locate_error(Error::malformed(error.cause), self.source, rest)
         })
     }
 }
 
-/// What follows the characters `decoded` in `raw`, which spells them with JSON's escapes.
-fn after<'a>(decoded: &str, raw: &'a str) -> &'a str {
-    decoded.chars().fold(raw, |raw, character| {
-        let length = match raw.as_bytes() {
-            [b'\\', b'u', ..] => r"\u0000".len() * character.len_utf16(),
-            [b'\\', ..] => 2,
-            _ => character.len_utf8(),
-        };
-        &raw[length..]
-    })
+impl<'a> JsonString<'a> {
+    /// The raw text from the character that is at byte `offset` of the decoded value.
+    fn raw_from(&self, offset: usize) -> &'a str {
+        let mut rest = &self.raw["\"".len()..];
+        for character in self.value[..offset].chars() {
+            let spelled_length = match rest.as_bytes() {
+                [b'\\', b'u', ..] => r"\u0000".len() * character.len_utf16(),
+                [b'\\', ..] => r"\n".len(),
+                _ => character.len_utf8(),
+            };
+            rest = &rest[spelled_length..];
+        }
+        rest
+    }
 }
 
-/// Where `part`, a slice of `source`, starts.
-fn offset(source: &str, part: &str) -> usize {
+/// The byte at which `part`, a slice of `source`, starts.
+fn offset_in(source: &str, part: &str) -> usize {
     part.as_ptr().addr() - source.as_ptr().addr()
 }
 
-fn at(source: &str, part: &str, error: Error) -> Error {
-    let before = &source[..offset(source, part)];
+/// Gives `error` the line and column at which `part`, a slice of `source`, starts.
+fn locate_error(error: Error, source: &str, part: &str) -> Error {
+    let before = &source[..offset_in(source, part)];
     let column = before.chars().rev().take_while(|&c| c != '\n').count();
     error.at_column(before.matches('\n').count() + 1, column + 1)
 }

@@ -1,138 +1,72 @@
-//! A rule's pattern: compiled to mean what `re.match(pattern + r"\Z", text)` means, and reduced to
-//! the clues that let a [`Sieve`](super::sieve::Sieve) pass over most texts.
-
-use std::fmt;
+//! A rule's pattern, compiled to mean what `re.match(pattern + r"\Z", text)` means in Python.
 
 use fancy_regex::{Regex, RegexBuilder};
 
-use super::clues::{self, Clue};
-use super::python::{self, Mistake};
+use super::literals::{self, RequiredLiteral};
+use super::python::{self, SyntaxError};
+use super::syntax::{Branches, to_rust};
 
 const MAX_COMPILED_SIZE: usize = 4 << 20;
 pub(super) const MAX_BACKTRACKS: usize = 1_000_000;
 
-/// Alternatives, each a sequence.
-pub(super) type Branches = Vec<Vec<Node>>;
-
-/// A piece of a pattern. It displays in Rust's syntax.
-#[derive(Debug)]
-pub(super) enum Node {
-    Any,
-    Space,
-    /// One character, from a literal or a class.
-    Set {
-        regex: String,
-        has_space: bool,
-    },
-    Assertion(&'static str),
-    Backreference(String),
-    Group(Group, Branches),
-    Repeat {
-        node: Box<Node>,
-        min: u32,
-        max: Option<u32>,
-        lazy: bool,
-    },
-}
-
-#[derive(Debug)]
-pub(super) enum Group {
-    Plain,
-    Capture,
-    Atomic,
-    /// With what follows `(?`: `=`, `!`, `<=` or `<!`.
-    Look(&'static str),
-    /// On whether the group of this number has matched.
-    Conditional(usize),
-}
-
 #[derive(Clone, Debug)]
 pub(super) struct Pattern {
     regex: Regex,
-    pub clues: Vec<Clue>,
+    /// What every text that matches must contain, for the prefilter.
+    pub literals: Vec<RequiredLiteral>,
 }
 
 impl Pattern {
-    pub(super) fn new(python: &str) -> Result<Self, Mistake> {
+    /// Compiles a pattern that is in Python's syntax.
+    pub(super) fn new(python: &str) -> Result<Self, SyntaxError> {
         let branches = python::parse(python)?;
-        let regex = RegexBuilder::new(&as_search(&branches))
+        let regex = RegexBuilder::new(&to_unanchored_search(&branches))
             .dot_matches_new_line(true)
             .delegate_size_limit(MAX_COMPILED_SIZE)
             .backtrack_limit(MAX_BACKTRACKS)
             .build()
-            .map_err(|error| Mistake {
+            .map_err(|error| SyntaxError {
                 offset: 0,
                 cause: format!("the pattern is too large or too unusual to compile: {error}"),
             })?;
-        let clues = clues::best(&branches);
-        Ok(Self { regex, clues })
+        let literals = literals::longest(&branches);
+        Ok(Self { regex, literals })
     }
 
-    /// `None` if deciding takes more than [`MAX_BACKTRACKS`].
+    /// Whether the pattern matches `text`, or `None` if deciding takes more than [`MAX_BACKTRACKS`].
     pub(super) fn matches(&self, text: &str) -> Option<bool> {
         self.regex.is_match(text).ok()
     }
 }
 
-/// Nearly every pattern is `.*text.*`, and a search for `text` is many times faster. Only the last
-/// branch must reach the end, since dmprof appends `\Z` without parentheses.
-fn as_search(branches: &Branches) -> String {
-    let mut search = Vec::new();
+/// A Rust regular expression that is found in exactly the texts that the pattern matches.
+///
+/// Nearly every pattern is `.*text.*`, and a search for `text` is many times faster, so `.*` at
+/// either end takes the place of an anchor. Only the last branch must reach the end of the text,
+/// since dmprof appends `\Z` without parentheses.
+fn to_unanchored_search(branches: &Branches) -> String {
+    let mut searches = Vec::new();
     for (index, branch) in branches.iter().enumerate() {
-        let (start, nodes) = match branch.split_first() {
-            Some((first, rest)) if first.is_anything() => ("", rest),
-            _ => (r"\A", &branch[..]),
+        let mut nodes = &branch[..];
+        let mut start = r"\A";
+        let mut end = if index + 1 == branches.len() {
+            r"\z"
+        } else {
+            ""
         };
-        let (nodes, end) = match nodes.split_last() {
-            Some((last, rest)) if last.is_anything() => (rest, ""),
-            None if start.is_empty() => (nodes, ""),
-            _ if index + 1 < branches.len() => (nodes, ""),
-            _ => (nodes, r"\z"),
-        };
-        search.push(format!("{start}{}{end}", spelled(nodes)));
-    }
-    search.join("|")
-}
-
-fn spelled(nodes: &[Node]) -> String {
-    nodes.iter().map(Node::to_string).collect()
-}
-
-impl Node {
-    fn is_anything(&self) -> bool {
-        matches!(self, Self::Repeat { node, min: 0, max: None, .. } if matches!(**node, Self::Any))
-    }
-}
-
-impl fmt::Display for Node {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match self {
-            Self::Any => f.write_str("."),
-            Self::Space => f.write_str(" "),
-            Self::Set { regex, .. } | Self::Backreference(regex) => f.write_str(regex),
-            Self::Assertion(regex) => f.write_str(regex),
-            Self::Group(group, branches) => {
-                match group {
-                    Group::Plain => f.write_str("(?:"),
-                    Group::Capture => f.write_str("("),
-                    Group::Atomic => f.write_str("(?>"),
-                    Group::Look(look) => write!(f, "(?{look}"),
-                    Group::Conditional(number) => write!(f, "(?({number})"),
-                }?;
-                let branches: Vec<_> = branches.iter().map(|nodes| spelled(nodes)).collect();
-                write!(f, "{})", branches.join("|"))
-            }
-            Self::Repeat {
-                node,
-                min,
-                max,
-                lazy,
-            } => {
-                let max = max.map_or_else(String::new, |max| max.to_string());
-                write!(f, "{node}{{{min},{max}}}{}", if *lazy { "?" } else { "" })
-            }
+        if let [rest @ .., last] = nodes
+            && last.is_dot_star()
+        {
+            (nodes, end) = (rest, "");
         }
+        if let [first, rest @ ..] = nodes
+            && first.is_dot_star()
+        {
+            (start, nodes) = ("", rest);
+        }
+        searches.push(format!("{start}{}{end}", to_rust(nodes)));
     }
+    searches.join("|")
 }
 
 #[cfg(test)]

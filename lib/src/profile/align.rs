@@ -30,10 +30,11 @@ impl Profile {
         let partners = pairs.partners;
 
         let first_module = self.modules.len();
+        let renumber = |id: ModuleId| ModuleId::new(first_module + id.index());
         self.modules.append(&mut baseline.modules);
         let adopt = |(function, partner): (Function, Option<FunctionId>)| {
             partner.unwrap_or_else(|| {
-                let module = (function.module).map(|id| ModuleId::new(first_module + id.index()));
+                let module = function.module.map(renumber);
                 self.add_function(Function { module, ..function })
             })
         };
@@ -42,7 +43,10 @@ impl Profile {
             .collect();
         for frame in &mut baseline.frames {
             frame.function = ids[frame.function.index()];
+            frame.lines_in = frame.lines_in.map(renumber);
         }
+        let images = baseline.images.drain();
+        baseline.images = images.map(|(id, image)| (renumber(id), image)).collect();
         baseline.modules.clone_from(&self.modules);
         baseline.functions.clone_from(&self.functions);
         Ok(())

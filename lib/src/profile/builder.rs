@@ -42,6 +42,7 @@ impl Builder {
                 name: name.into(),
                 metrics,
                 default_metric,
+                runs: 1,
                 ..Profile::default()
             },
             module_index: Interner::default(),

@@ -51,7 +51,7 @@ impl Profile {
     }
 
     /// Keeps only `metrics`, all of which it has, in their order.
-    pub(super) fn keep_metrics(&mut self, metrics: &[Metric], default: usize) {
+    pub(crate) fn keep_metrics(&mut self, metrics: &[Metric], default: usize) {
         if self.metrics != metrics {
             let columns = self.columns_of(metrics);
             let rows = self.samples.values.chunks(self.metrics.len());
@@ -64,7 +64,7 @@ impl Profile {
     }
 
     /// Where the samples hold `metrics`. Each metric that is not among them gets a warning.
-    pub(super) fn columns_of(&mut self, metrics: &[Metric]) -> Vec<usize> {
+    fn columns_of(&mut self, metrics: &[Metric]) -> Vec<usize> {
         for metric in self.metrics.iter().filter(|own| !metrics.contains(own)) {
             let message = format!(
                 "{}: `{}` is left out, since not every profile has it",

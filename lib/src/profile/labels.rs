@@ -18,6 +18,9 @@ impl Labels {
     /// The group that a report's policy put the sample in.
     pub const GROUP: &str = "group";
 
+    /// The region type, and the group, of memory whose stack no file holds.
+    pub(crate) const NO_BUCKET: &str = "no-bucket";
+
     pub(crate) fn with(mut self, key: &str, value: impl Into<Arc<str>>) -> Self {
         self.0.push((key.into(), value.into()));
         self

@@ -1,4 +1,17 @@
-use super::{BlockCount, Builder, CallArc, Frame, FrameId, Function, Metric, Profile};
+//! Adds up profiles, one at a time.
+
+use std::hash::BuildHasher;
+use std::path::PathBuf;
+
+use foldhash::fast::RandomState;
+use foldhash::{HashMap, HashSet};
+use hashbrown::HashTable;
+use indexmap::{IndexMap, IndexSet};
+
+use super::gaps::Gap;
+use super::{
+    BlockCount, Builder, CallArc, Frame, FrameId, Function, LabelsId, Metric, Profile, add,
+};
 use crate::text::listed;
 use crate::{Error, ErrorKind, Result};
 
@@ -6,19 +19,26 @@ impl Profile {
     /// Adds up several runs. They must be of one kind: with stacks or with arcs, and with a metric
     /// in common. Figures do not add up, so a merge of several profiles has none.
     pub fn merge(profiles: impl IntoIterator<Item = Self>) -> Result<Self> {
-        let mut profiles: Vec<Self> = profiles.into_iter().collect();
-        if profiles.len() <= 1 {
-            return profiles
-                .pop()
-                .ok_or_else(|| Error::usage("there is no profile to read"));
+        let sum = Self::sum(profiles.into_iter().map(Ok), Repeats::Keep)?;
+        sum.ok_or_else(|| Error::usage("there is no profile to read"))
+    }
+
+    /// Adds up `profiles` as they come. Returns `None` if there are none.
+    pub(crate) fn sum(
+        mut profiles: impl Iterator<Item = Result<Self>>,
+        repeats: Repeats,
+    ) -> Result<Option<Self>> {
+        let Some(first) = profiles.next().transpose()? else {
+            return Ok(None);
+        };
+        let Some(second) = profiles.next() else {
+            return Ok(Some(first));
+        };
+        let mut sum = Sum::new(&first, repeats);
+        for profile in [Ok(first), second].into_iter().chain(profiles) {
+            sum.add(profile?)?;
         }
-        let name = listed(profiles.iter().map(|profile| &profile.name), 3);
-        let (metrics, default_metric) = Self::shared_metrics(&profiles.iter().collect::<Vec<_>>())?;
-        let mut merged = Builder::new(name, metrics, default_metric);
-        for profile in profiles {
-            merged.append(profile);
-        }
-        Ok(merged.finish())
+        Ok(Some(sum.finish()))
     }
 
     /// The metrics that all of `profiles` have, and which of them is the default.
@@ -56,71 +76,181 @@ impl Profile {
     }
 }
 
-impl Builder {
-    fn append(&mut self, mut profile: Profile) {
+/// What a sum does with a stack or an arc that it has already.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Repeats {
+    /// It lists it again.
+    Keep,
+    /// It adds to its values, so that the sum of a thousand like profiles is no larger than one.
+    Combine,
+}
+
+/// The sum of the profiles so far.
+struct Sum {
+    builder: Builder,
+    repeats: Repeats,
+    names: Vec<String>,
+    hasher: RandomState,
+    /// The hash of each sample's stack and labels, and the sample's position.
+    samples: HashTable<(u64, usize)>,
+    /// The position of the arc with each caller and callee.
+    arcs: HashMap<(Option<FrameId>, FrameId), usize>,
+    /// Each gap by its subject, with the set of its frames.
+    gaps: IndexMap<String, (Gap, HashSet<FrameId>), RandomState>,
+    notes: IndexSet<String, RandomState>,
+    inputs: IndexSet<PathBuf, RandomState>,
+}
+
+impl Sum {
+    /// An empty sum of profiles that are like `first`.
+    fn new(first: &Profile, repeats: Repeats) -> Self {
+        let mut builder = Builder::new(&first.name, first.metrics.clone(), first.default_metric);
+        builder.arcs = first.arcs.as_ref().map(|_| Vec::new());
+        builder.runs = 0;
+        Self {
+            builder,
+            repeats,
+            names: Vec::new(),
+            hasher: RandomState::default(),
+            samples: HashTable::new(),
+            arcs: HashMap::default(),
+            gaps: IndexMap::default(),
+            notes: IndexSet::default(),
+            inputs: IndexSet::default(),
+        }
+    }
+
+    fn add(&mut self, mut profile: Profile) -> Result<()> {
+        let (metrics, default) = Profile::shared_metrics(&[&self.builder, &profile])?;
+        self.builder.keep_metrics(&metrics, default);
+        profile.keep_metrics(&metrics, default);
         let frames = self.adopt_frames(&profile);
-        let columns = profile.columns_of(&self.metrics);
-        let labels: Vec<_> = profile
-            .labels
-            .iter()
-            .map(|labels| self.labels(labels.clone()))
-            .collect();
-        let (mut stack, mut values) = (Vec::new(), Vec::new());
-        for (sample, label) in profile.samples().zip(&profile.samples.labels) {
-            stack.clear();
-            stack.extend(sample.stack.iter().map(|frame| frames[frame.index()]));
-            values.clear();
-            values.extend(columns.iter().map(|&column| sample.values[column]));
-            self.sample(&stack, &values, labels[label.index()]);
+        self.add_samples(&profile, &frames);
+        self.add_arcs(&profile, &frames);
+
+        profile.forget_gap_warnings();
+        for gap in profile.gaps {
+            let adopted: Vec<_> = gap
+                .frames
+                .iter()
+                .map(|frame| frames[frame.index()])
+                .collect();
+            let entry = self.gaps.entry(gap.subject.clone());
+            entry.or_insert((gap, HashSet::default())).1.extend(adopted);
         }
-        if let Some(arcs) = profile.arcs {
-            self.arcs
-                .get_or_insert_default()
-                .extend(arcs.into_iter().map(|arc| CallArc {
-                    caller: arc.caller.map(|caller| frames[caller.index()]),
-                    callee: frames[arc.callee.index()],
-                    ..arc
-                }));
-        }
+        let total = &mut *self.builder;
         let blocks = profile.block_counts.into_iter();
-        self.block_counts.extend(blocks.map(|block| BlockCount {
+        total.block_counts.extend(blocks.map(|block| BlockCount {
             frame: frames[block.frame.index()],
             ..block
         }));
-        self.time = self.time.or(profile.time);
-        self.bin_size = self.bin_size.or(profile.bin_size);
+        total.runs = total.runs.saturating_add(profile.runs);
+        total.time = total.time.or(profile.time);
+        total.bin_size = total.bin_size.or(profile.bin_size);
+        total.heap_sampling = total.heap_sampling.or(profile.heap_sampling);
+        total.has_estimated_stacks |= profile.has_estimated_stacks;
         for warning in profile.warnings {
-            if !self.warnings.contains(&warning) {
-                self.warnings.push(warning);
+            if !total.warnings.contains(&warning) {
+                total.warnings.push(warning);
             }
         }
+        self.names.push(profile.name);
         self.notes.extend(profile.notes);
         self.inputs.extend(profile.inputs);
+        Ok(())
     }
 
     /// Copies the frames of `profile`, and returns their new ids in the old order.
     fn adopt_frames(&mut self, profile: &Profile) -> Vec<FrameId> {
-        let modules: Vec<_> = profile
-            .modules
-            .iter()
-            .map(|module| self.module(module.clone()))
+        let builder = &mut self.builder;
+        let modules = profile.modules.iter();
+        let modules: Vec<_> = modules
+            .map(|module| builder.module(module.clone()))
             .collect();
-        let functions: Vec<_> = (profile.functions.iter())
-            .map(|function| {
-                let module = function.module.map(|module| modules[module.index()]);
-                self.function(Function {
-                    module,
-                    ..function.clone()
-                })
+        for (module, image) in &profile.images {
+            builder
+                .images
+                .insert(modules[module.index()], image.clone());
+        }
+        let functions = profile.functions.iter().map(|function| {
+            builder.function(Function {
+                module: function.module.map(|module| modules[module.index()]),
+                ..function.clone()
             })
-            .collect();
-        (profile.frames.iter())
-            .map(|frame| {
-                self.frame(Frame {
-                    function: functions[frame.function.index()],
-                    ..frame.clone()
-                })
+        });
+        let functions: Vec<_> = functions.collect();
+        let frames = profile.frames.iter().map(|frame| {
+            builder.frame(Frame {
+                function: functions[frame.function.index()],
+                lines_in: frame.lines_in.map(|module| modules[module.index()]),
+                ..frame.clone()
             })
-            .collect()
+        });
+        frames.collect()
+    }
+
+    /// `frames` gives the id in the sum of each frame of `profile`.
+    fn add_samples(&mut self, profile: &Profile, frames: &[FrameId]) {
+        let labels = profile.labels.iter();
+        let labels: Vec<_> = labels.map(|set| self.builder.labels(set.clone())).collect();
+        let mut stack = Vec::new();
+        for (sample, label) in profile.samples().zip(&profile.samples.labels) {
+            stack.clear();
+            stack.extend(sample.stack.iter().map(|frame| frames[frame.index()]));
+            self.add_sample(&stack, sample.values, labels[label.index()]);
+        }
+    }
+
+    fn add_sample(&mut self, stack: &[FrameId], values: &[f64], labels: LabelsId) {
+        if self.repeats == Repeats::Combine {
+            let hash = self.hasher.hash_one((stack, labels));
+            let total = &mut *self.builder;
+            let is_same = |&(_, index): &(u64, usize)| {
+                total.sample(index).stack == stack && total.samples.labels[index] == labels
+            };
+            if let Some(&(_, index)) = self.samples.find(hash, is_same) {
+                return add(&mut total.samples.values[index * values.len()..], values);
+            }
+            let entry = (hash, total.samples().len());
+            self.samples.insert_unique(hash, entry, |&(hash, _)| hash);
+        }
+        self.builder.sample(stack, values, labels);
+    }
+
+    /// `frames` gives the id in the sum of each frame of `profile`.
+    fn add_arcs(&mut self, profile: &Profile, frames: &[FrameId]) {
+        let Some(sums) = &mut self.builder.arcs else {
+            return;
+        };
+        for arc in profile.arcs().unwrap_or_default() {
+            let caller = arc.caller.map(|caller| frames[caller.index()]);
+            let callee = frames[arc.callee.index()];
+            if self.repeats == Repeats::Combine
+                && let Some(&known) = self.arcs.get(&(caller, callee))
+                && let Some(calls) = sums[known].calls.checked_add(arc.calls)
+            {
+                sums[known].calls = calls;
+                continue;
+            }
+            self.arcs.insert((caller, callee), sums.len());
+            sums.push(CallArc {
+                caller,
+                callee,
+                ..*arc
+            });
+        }
+    }
+
+    fn finish(self) -> Profile {
+        let mut total = self.builder.finish();
+        total.name = listed(self.names, 3);
+        total.notes = self.notes.into_iter().collect();
+        total.inputs = self.inputs.into_iter().collect();
+        for (gap, frames) in self.gaps.into_values() {
+            let frames = frames.into_iter().collect();
+            total.gaps.push(Gap { frames, ..gap });
+        }
+        total.weigh_gaps();
+        total
     }
 }

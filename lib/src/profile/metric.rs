@@ -29,7 +29,8 @@ pub enum Unit {
 }
 
 impl Metric {
-    pub(crate) fn new(name: impl Into<String>, unit: Unit) -> Self {
+    /// A metric with this name, whose values are in `unit`.
+    pub fn new(name: impl Into<String>, unit: Unit) -> Self {
         Self {
             name: name.into(),
             unit,

@@ -3,13 +3,21 @@
 //! A [`Profile`] is a list of [`Sample`]s. Each has one value for each [`Metric`] and a stack of
 //! [`Frame`]s, innermost first. A gmon.out has no stacks: its samples are one function deep, and
 //! who called whom is in [`Profile::arcs`].
+//!
+//! [`import`](crate::import) reads profiles from files, and a [`ProfileBuilder`] makes one from your
+//! own measurements.
 
 mod align;
 mod builder;
 mod edit;
+mod gaps;
 mod labels;
+pub(crate) mod libraries;
 mod merge;
 mod metric;
+pub(crate) mod names;
+mod noise;
+mod own;
 mod values;
 
 use std::ops::Index;
@@ -17,12 +25,20 @@ use std::path::PathBuf;
 use std::sync::Arc;
 
 pub(crate) use builder::Builder;
+pub(crate) use gaps::{Gap, GapKind};
 pub use labels::Labels;
+pub(crate) use merge::Repeats;
 pub use metric::{Metric, Unit};
+pub(crate) use noise::{HeapSampling, Noise};
+pub use own::ProfileBuilder;
 pub(crate) use values::{Number, Values};
 
 use crate::address::StaticAddress;
+use crate::image::Image;
 use crate::{Error, ErrorKind, Hint, Result, Warning};
+
+/// The name of the metric that counts calls.
+pub(crate) const CALLS: &str = "calls";
 
 /// Located and named samples, with what is known about the whole run.
 #[derive(Clone, Debug, Default)]
@@ -41,6 +57,17 @@ pub struct Profile {
     pub(crate) time: Option<f64>,
     /// Bytes of code in one histogram bin, for a profile that was a histogram.
     pub(crate) bin_size: Option<f64>,
+    /// How many runs have been added up in it.
+    pub(crate) runs: u32,
+    /// How blocks were sampled, for a heap profile that did not record them all.
+    pub(crate) heap_sampling: Option<HeapSampling>,
+    /// Whether its stacks were made up from call counts.
+    pub(crate) has_estimated_stacks: bool,
+    /// The binaries in which the lines of frames can still be looked up.
+    pub(crate) images: foldhash::HashMap<ModuleId, Arc<Image>>,
+    pub(crate) gaps: Vec<Gap>,
+    /// Those of `warnings` that are about gaps, each with its gap's subject.
+    gap_warnings: Vec<(String, Warning)>,
     pub(crate) warnings: Vec<Warning>,
     /// How the addresses were located, a sentence each.
     pub(crate) notes: Vec<String>,
@@ -164,6 +191,8 @@ pub struct Frame {
     pub line: Option<u32>,
     /// Whether the function was inlined into that of the next frame.
     pub inlined: bool,
+    /// The module whose binary has the lines of `address`, if they have not been looked up.
+    pub(crate) lines_in: Option<ModuleId>,
 }
 
 impl Frame {
@@ -175,6 +204,7 @@ impl Frame {
             file: None,
             line: None,
             inlined: false,
+            lines_in: None,
         }
     }
 }
@@ -269,6 +299,11 @@ impl Profile {
             values: &values[index * self.metrics.len()..][..self.metrics.len()],
             labels: &self[labels[index]],
         }
+    }
+
+    /// Every set of labels that a sample may have.
+    pub(crate) fn label_sets(&self) -> &[Labels] {
+        &self.labels
     }
 
     /// The function of each frame of `stack`.

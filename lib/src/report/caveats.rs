@@ -1,30 +1,69 @@
 //! Why a report is empty, and when its shares are mostly chance.
 
 use super::Report;
-use crate::text::counted;
+use super::side::Side;
+use crate::profile::{CALLS, Noise};
+use crate::text::{counted, grouped};
 use crate::{Hint, Warning};
 
 /// With fewer, a share may be more than ten points off.
 const ENOUGH_SAMPLES: f64 = 100.0;
+/// Two standard deviations of a sampled heap's total, as a share of it. This is about 25 samples.
+const TOLERATED_HEAP_ERROR: f64 = 0.4;
 
 pub(super) fn of(report: &Report) -> Vec<Warning> {
-    let few = report.sides().filter_map(|side| {
-        let samples = side.totals.sum[side.profile.metric(Some("samples")).ok()?];
-        (samples > 0.0 && samples < ENOUGH_SAMPLES).then(|| {
-            // The 95% interval of a share of one half.
-            let margin = (98.0 / samples.sqrt()).min(100.0);
-            let message = format!(
-                "{}: only {}, so a share may be off by {margin:.0} points; run for longer, or add up \
-                several runs",
-                side.profile.name(),
-                counted(samples.round() as u64, "sample"),
-            );
-            Warning::new("few-samples", message)
-        })
-    });
-    few.chain(empty(report)).collect()
+    let mut warnings = Vec::new();
+    for side in report.sides() {
+        warnings.extend(few_ticks(side, report.metric));
+        warnings.extend(few_blocks(side, report.metric));
+    }
+    warnings.extend(empty(report));
+    warnings
 }
 
+/// Warns of a profile of time that rests on few samples.
+fn few_ticks(side: &Side, metric: usize) -> Option<Warning> {
+    let profile = &side.profile;
+    let samples = side.totals.sum[profile.metric(Some("samples")).ok()?];
+    if samples <= 0.0 || samples >= ENOUGH_SAMPLES || profile.metrics[metric].name == CALLS {
+        return None;
+    }
+    // The 95% interval of a share of one half.
+    let margin = (98.0 / samples.sqrt()).min(100.0);
+    let message = format!(
+        "only {}, so a share may be off by {margin:.0} points; run for longer, or add up several runs",
+        counted(samples.round() as u64, "sample"),
+    );
+    Some(Warning::new("few-samples", message).about(profile.name()))
+}
+
+/// Warns of a heap whose size is estimated from few sampled blocks.
+fn few_blocks(side: &Side, metric: usize) -> Option<Warning> {
+    let profile = &side.profile;
+    let sampling = profile.heap_sampling?;
+    let noise = Noise::of(profile, metric, 1.0);
+    let variance: f64 = profile
+        .samples()
+        .map(|sample| noise.variance(sample.values))
+        .sum();
+    let total: f64 = profile
+        .samples()
+        .map(|sample| sample.values[metric].abs())
+        .sum();
+    let margin = 2.0 * variance.sqrt() / total;
+    if total == 0.0 || margin <= TOLERATED_HEAP_ERROR {
+        return None;
+    }
+    let message = format!(
+        "so few blocks were sampled, one in every {} bytes, that the total may be off by {:.0}%, and a row by more; {}",
+        grouped(sampling.interval as u64),
+        100.0 * margin,
+        sampling.remedy,
+    );
+    Some(Warning::new("few-samples", message).about(profile.name()))
+}
+
+/// Says why no function has any cost, unless another warning does.
 fn empty(report: &Report) -> Option<Warning> {
     let is_explained = |at: &Warning| matches!(at.code, "no-samples" | "nothing-kept" | "empty");
     let mut rows = report.ids().map(|id| report.row(id));

@@ -115,6 +115,16 @@ impl Report {
         &self.side.profile
     }
 
+    /// The metrics that the samples measured, without that which was made from call counts.
+    pub(crate) fn measured_metrics(&self) -> &[Metric] {
+        match self.metrics() {
+            [measured @ .., last] if self.has_calls() && last.name == crate::profile::CALLS => {
+                measured
+            }
+            all => all,
+        }
+    }
+
     pub(crate) fn shown_metric(&self) -> &Metric {
         &self.metrics()[self.metric]
     }

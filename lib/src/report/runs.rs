@@ -46,7 +46,11 @@ impl Runs {
             warnings.push(Warning::new("dumps-added", message).with_hint(Hint::CompareDumps));
         }
 
-        let mut profile = Profile::merge(profiles)?;
+        let mut profile = Profile::sum(
+            profiles.into_iter().map(Ok),
+            crate::profile::Repeats::Combine,
+        )?
+        .ok_or_else(|| crate::Error::usage("there is no profile to read"))?;
         let mut baseline = (!baselines.is_empty())
             .then(|| Profile::merge(baselines))
             .transpose()?;

@@ -1,30 +1,34 @@
 //! gperftools' heap, growth and sampled profiles, which Go's runtime also writes.
 
-use super::{Dump, first_line};
+use super::dump::{Dump, LineOutcome, has_header, take_header};
 use crate::Result;
 use crate::format::scan::{self, Scanner};
 use crate::format::stacks::parse_addresses;
 
 pub(in crate::format) fn is_gperftools_heap(bytes: &[u8]) -> bool {
-    scan::starts_with(bytes, |line| Scanner(line).has("heap profile:"))
+    has_header(bytes, "heap profile:")
 }
 
 pub(crate) fn parse(text: &str) -> Result<Dump> {
     let mut lines = scan::content(text);
-    let line = first_line(&mut lines)?;
+    let (line, notice) = take_header(&mut lines)?;
     let mut dump = header(Scanner(line.text)).ok_or_else(|| {
         line.expected("`heap profile: N: BYTES [N: BYTES] @ KIND`, of a kind such as heapprofile, growthz or heap_v2/RATE")
     })?;
+    dump.notice = notice;
     let mut stack = Vec::new();
     dump.read_body(lines, "`N: BYTES [N: BYTES] @ ADDRESSES`", |dump, line| {
+        if line.starts_with(char::is_alphabetic) && !line.contains('@') {
+            return Ok(LineOutcome::Unknown);
+        }
         let mut line = Scanner(line);
         let counts = line.counts().filter(|_| line.has("@"));
         let Some((counts, ())) = counts.zip(parse_addresses(line.rest(), &mut stack)) else {
-            return Ok(false);
+            return Ok(LineOutcome::Damaged);
         };
         dump.stacks.push(stack.iter().copied())?;
         dump.counts.push(counts);
-        Ok(true)
+        Ok(LineOutcome::Read)
     })?;
     Ok(dump)
 }

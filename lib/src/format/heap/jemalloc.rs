@@ -1,23 +1,25 @@
 //! jemalloc's `heap_v2` dumps.
 
-use super::{Dump, first_line};
+use super::dump::{Dump, LineOutcome, has_header, take_header};
 use crate::Result;
 use crate::format::scan::{self, Scanner};
 use crate::format::stacks::parse_addresses;
 
 pub(in crate::format) fn is_jemalloc(bytes: &[u8]) -> bool {
-    scan::starts_with(bytes, |line| Scanner(line).has("heap_v2/"))
+    has_header(bytes, "heap_v2/")
 }
 
 pub(crate) fn parse(text: &str) -> Result<Dump> {
     let mut lines = scan::content(text);
-    let line = first_line(&mut lines)?;
-    let interval = (Scanner(line.text).keyword("heap_v2/"))
+    let (line, notice) = take_header(&mut lines)?;
+    let interval = Scanner(line.text)
+        .keyword("heap_v2/")
         .and_then(Scanner::decimal)
         .ok_or_else(|| line.expected("`heap_v2/RATE`"))?;
     let mut dump = Dump {
         kind: "heap_v2".into(),
         interval: (interval > 0).then_some(interval),
+        notice,
         ..Dump::default()
     };
     let mut stack = Vec::new();
@@ -28,11 +30,15 @@ pub(crate) fn parse(text: &str) -> Result<Dump> {
         if line.has("@") {
             let is_due = !matches!(state, State::Counts);
             state = State::Counts;
-            return Ok(is_due && parse_addresses(line.rest(), &mut stack).is_some());
+            let is_read = is_due && parse_addresses(line.rest(), &mut stack).is_some();
+            return Ok(if is_read {
+                LineOutcome::Read
+            } else {
+                LineOutcome::Damaged
+            });
         }
         if !line.has("t*:") {
-            // One thread's share of the counts above it.
-            return Ok(line.keyword("t").and_then(Scanner::decimal).is_some());
+            return Ok(outcome_of_other_line(line));
         }
         match (std::mem::replace(&mut state, State::Stack), line.counts()) {
             (State::Totals, Some(counts)) => dump.totals = counts,
@@ -40,11 +46,23 @@ pub(crate) fn parse(text: &str) -> Result<Dump> {
                 dump.stacks.push(stack.iter().copied())?;
                 dump.counts.push(counts);
             }
-            _ => return Ok(false),
+            _ => return Ok(LineOutcome::Damaged),
         }
-        Ok(true)
+        Ok(LineOutcome::Read)
     })?;
     Ok(dump)
+}
+
+/// Judges a line that is neither a stack nor its counts.
+fn outcome_of_other_line(mut line: Scanner<'_>) -> LineOutcome {
+    if !line.rest().starts_with(char::is_alphabetic) {
+        return LineOutcome::Damaged;
+    }
+    // `tN:` is one thread's share of the counts above it.
+    match line.keyword("t").and_then(Scanner::decimal) {
+        Some(_) => LineOutcome::Read,
+        None => LineOutcome::Unknown,
+    }
 }
 
 /// What must come next.

@@ -3,12 +3,11 @@
 
 use prost::Message;
 
+/// Everything but the samples, which are most of a file, and are read and written one at a time.
 #[derive(Clone, PartialEq, Message)]
 pub(crate) struct Profile {
     #[prost(message, repeated, tag = "1")]
     pub sample_type: Vec<ValueType>,
-    #[prost(message, repeated, tag = "2")]
-    pub sample: Vec<Sample>,
     /// The first is the main binary's.
     #[prost(message, repeated, tag = "3")]
     pub mapping: Vec<Mapping>,

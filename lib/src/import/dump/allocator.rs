@@ -5,154 +5,119 @@ use crate::address::RuntimeAddress;
 use crate::format::Format;
 use crate::format::heap::Dump;
 use crate::locate::AddressSpace;
+use crate::profile::libraries::{AllocatorRole, allocator_role, is_allocator_library};
 use crate::text::file_name;
 
-/// No allocator is deeper than this when it takes a stack trace.
-const DEEPEST: usize = 12;
+/// No allocator is deeper than this when it takes a stack trace, even one that is not optimized.
+const MAX_ALLOCATOR_DEPTH: usize = 16;
+/// An optimized jemalloc is at most this deep.
+const MAX_NAMELESS_DEPTH: usize = 4;
 
-const LIBRARIES: [&str; 3] = ["libjemalloc", "libtcmalloc", "jemalloc."];
-
-/// What programs call, after any of [`PREFIXES`]. jemalloc's `malloc` jumps to `malloc_default`.
-const ENTRIES: [&str; 17] = [
-    "malloc",
-    "malloc_default",
-    "calloc",
-    "realloc",
-    "reallocarray",
-    "memalign",
-    "posix_memalign",
-    "aligned_alloc",
-    "valloc",
-    "pvalloc",
-    "mallocx",
-    "rallocx",
-    "xallocx",
-    "new",
-    "newarray",
-    "new_nothrow",
-    "newarray_nothrow",
-];
-const PREFIXES: [&str; 4] = ["je_", "_rjem_", "tc_", "__libc_"];
-
-/// The starts of mangled names: `operator new`, `operator new[]`, and what jemalloc's jump to.
-const NEW: [&str; 4] = ["_Znw", "_Zna", "_Z13fallback_impl", "_Z7newImpl"];
-
-/// Parts of mangled names: Rust's ways into its global allocator.
-const RUST_ENTRIES: [&str; 5] = [
-    "__rust_alloc",
-    "__rust_realloc",
-    "__rg_alloc",
-    "__rg_realloc",
-    "jemallocator",
-];
-
-/// The starts of the names of a statically linked allocator's inner functions.
-const INNER: [&str; 11] = [
-    "je_",
-    "_rjem_",
-    "prof_",
-    "imalloc",
-    "irallocx",
-    "do_rallocx",
-    "_ZN8tcmalloc",
-    "_ZN12_GLOBAL__N_19do_malloc",
-    "_ZN12_GLOBAL__N_115do_malloc_pages",
-    "_ZL19DoSampledAllocation",
-    "_Z13GetStackTrace",
-];
-
+/// Whose code a frame is in.
 #[derive(Clone, Copy, PartialEq, Eq)]
-enum Role {
-    /// Whatever is inside this frame is the allocator's too.
-    Entry,
-    /// In the allocator's own library.
-    Library,
-    /// Named like the insides of an allocator. A program may have such a name itself.
-    Inner,
+enum Owner {
+    /// A function that has the name of one of an allocator's.
+    Allocator(AllocatorRole),
+    /// The allocator's own shared library.
+    AllocatorLibrary,
     Nameless,
     Program,
 }
 
-pub(super) struct Allocator {
-    /// For each address of the dump.
-    roles: Vec<Role>,
+/// Removes the allocator's frames from the stacks of one dump.
+pub(super) struct AllocatorFrames {
+    /// The owner of each address of the dump.
+    owners: Vec<Owner>,
     /// How many frames are the allocator's in every stack, though nothing names them.
-    unnamed: usize,
-    /// Whether stacks may start inside the allocator.
-    is_innermost: bool,
+    nameless_depth: usize,
+    /// Whether this profiler's stacks start inside the allocator.
+    starts_inside: bool,
 }
 
-impl Allocator {
+impl AllocatorFrames {
+    /// `is_cut` says that the dump ends before its mappings.
     pub(super) fn new(dump: &Dump, space: &AddressSpace<'_>, format: Format, is_cut: bool) -> Self {
         let stacks = &dump.stacks;
-        // A dump that was cut short has no mappings to show which frames are the library's.
+        // With no mappings, nothing shows which frames are in the allocator's library.
         let is_blind = is_cut && stacks.len() > 1 && space.binaries().search.perf_maps.is_empty();
         let outside = if is_blind {
-            Role::Nameless
+            Owner::Nameless
         } else {
-            Role::Program
+            Owner::Program
         };
-        let role = |&address| role_at(space, call_site(address)).unwrap_or(outside);
-        let roles: Vec<Role> = stacks.addresses.iter().map(role).collect();
-        let mut unnamed = 0;
-        if let (Format::Jemalloc, Some(first)) = (format, stacks.iter().next()) {
-            // Linked statically and stripped. Its way to a stack trace is at most four calls long.
-            let is_shared = |&(depth, &frame): &(usize, &u32)| {
-                roles[frame as usize] == Role::Nameless
-                    && stacks.iter().all(|stack| stack.get(depth) == Some(&frame))
-            };
-            let frames = first.iter().enumerate().take(4);
-            unnamed = frames.take_while(is_shared).count();
-        }
+        let addresses = stacks.addresses.iter();
+        let owners =
+            addresses.map(|&address| owner_at(space, call_site(address)).unwrap_or(outside));
+        let owners: Vec<Owner> = owners.collect();
         Self {
-            roles,
-            unnamed,
+            nameless_depth: if format == Format::Jemalloc {
+                shared_nameless_depth(dump, &owners)
+            } else {
+                0
+            },
+            owners,
             // gperftools' heap profiler starts its stacks at the caller of `malloc`.
-            is_innermost: dump.kind != "heapprofile",
+            starts_inside: dump.kind != "heapprofile",
         }
     }
 
-    /// The part of `stack` that is the program's, or its last frame if none is.
+    /// The part of `stack` that is the program's. It is empty if every frame is the allocator's.
     pub(super) fn trim<'s>(&self, stack: &'s [u32]) -> &'s [u32] {
-        let (mut own, mut is_inside) = (self.unnamed, self.is_innermost);
-        for (depth, &frame) in stack.iter().enumerate().take(DEEPEST).skip(own) {
-            match self.roles[frame as usize] {
-                Role::Entry => (own, is_inside) = (depth + 1, false),
-                Role::Library if own == depth => (own, is_inside) = (own + 1, false),
-                Role::Inner if own == depth && is_inside => own += 1,
-                _ => {}
-            }
+        // A guess must leave a frame.
+        let mut trimmed = self.nameless_depth.min(stack.len().saturating_sub(1));
+        let mut is_inside = self.starts_inside;
+        for (depth, &frame) in stack
+            .iter()
+            .enumerate()
+            .take(MAX_ALLOCATOR_DEPTH)
+            .skip(trimmed)
+        {
+            let is_next = depth == trimmed;
+            // An unwinder's frames may come before the allocator's first.
+            let is_first = trimmed == 0 && self.starts_inside;
+            is_inside = match self.owners[frame as usize] {
+                Owner::Allocator(AllocatorRole::Entry) => false,
+                Owner::AllocatorLibrary if is_next => false,
+                Owner::Allocator(AllocatorRole::Internal) if is_next || is_first => true,
+                Owner::Allocator(AllocatorRole::PerhapsInternal) if is_next && is_inside => true,
+                Owner::Allocator(_)
+                | Owner::AllocatorLibrary
+                | Owner::Nameless
+                | Owner::Program => continue,
+            };
+            trimmed = depth + 1;
         }
-        &stack[own.min(stack.len().saturating_sub(1))..]
+        &stack[trimmed..]
     }
 }
 
-/// `None` outside every module.
-fn role_at(space: &AddressSpace<'_>, address: RuntimeAddress) -> Option<Role> {
-    let module = space.module_at(address)?;
-    let library = file_name(space.modules()[module].path());
-    if LIBRARIES.iter().any(|name| library.starts_with(name)) {
-        return Some(Role::Library);
-    }
-    let name = space.place(module).ok().and_then(|placed| {
-        let function = placed.image.function_at(placed.to_static(address))?;
-        Some(placed.image.symbol_of(function).undecorated())
+/// How many nameless frames start every stack alike, as those of a jemalloc do that is linked into
+/// a stripped binary.
+fn shared_nameless_depth(dump: &Dump, owners: &[Owner]) -> usize {
+    let first = dump.stacks.iter().next().unwrap_or_default();
+    let frames = first.iter().enumerate().take(MAX_NAMELESS_DEPTH);
+    let shared = frames.take_while(|&(depth, frame)| {
+        owners[*frame as usize] == Owner::Nameless
+            && dump
+                .stacks
+                .iter()
+                .all(|stack| stack.get(depth) == Some(frame))
     });
-    Some(name.map_or(Role::Nameless, role_of))
+    shared.count()
 }
 
-fn role_of(name: &str) -> Role {
-    let name = name.split('.').next().unwrap_or(name);
-    let unprefixed = PREFIXES.iter().find_map(|prefix| name.strip_prefix(prefix));
-    // tcmalloc has `tc_new`, but a bare `new` is the program's.
-    let is_c_entry = ENTRIES.contains(&unprefixed.unwrap_or(name)) && !name.starts_with("new");
-    if is_c_entry || NEW.iter().any(|start| name.starts_with(start)) {
-        Role::Entry
-    } else if INNER.iter().any(|start| name.starts_with(start)) {
-        Role::Inner
-    } else if RUST_ENTRIES.iter().any(|part| name.contains(part)) {
-        Role::Entry
-    } else {
-        Role::Program
+/// Whose code is at `address`, or `None` if it is outside every module.
+fn owner_at(space: &AddressSpace<'_>, address: RuntimeAddress) -> Option<Owner> {
+    let module = space.module_at(address)?;
+    if is_allocator_library(file_name(space.modules()[module].path())) {
+        return Some(Owner::AllocatorLibrary);
     }
+    let Ok(placed) = space.place(module) else {
+        return Some(Owner::Nameless);
+    };
+    let Some(function) = placed.image.function_at(placed.to_static(address)) else {
+        return Some(Owner::Nameless);
+    };
+    let (_, name) = placed.image.names_of(placed.image.symbol_of(function));
+    Some(allocator_role(&name).map_or(Owner::Program, Owner::Allocator))
 }

@@ -1,11 +1,11 @@
 //! The steps that the importers of dumps and logs share.
 
+use crate::Warning;
 use crate::address::RuntimeAddress;
 use crate::format::heap::{Counts, Mappings};
 use crate::format::maps::Mapping;
 use crate::import::job::Job;
-use crate::profile::{Builder, FrameId, LabelsId, Metric, Unit};
-use crate::text::{counted, listed};
+use crate::profile::{Builder, FrameId, Gap, GapKind, LabelsId, Metric, Unit};
 
 impl Job<'_> {
     /// An empty profile that is named after the file.
@@ -56,14 +56,49 @@ impl Builder {
     /// The mappings that a profile ends with, once the lines that were none have been reported.
     pub(super) fn take_mappings(&mut self, mappings: Option<Mappings>) -> Vec<Mapping> {
         let Mappings { list, skipped } = mappings.unwrap_or_default();
-        if !skipped.is_empty() {
-            let (count, numbers) = (counted(skipped.len() as u64, "line"), listed(skipped, 5));
-            self.caution(
-                "skipped-lines",
-                format!("skipped {count} among the mappings: {numbers}"),
-            );
-        }
+        self.warn_about_file(skipped.warning("among the mappings"));
         list
+    }
+
+    /// Adds `warning`, if there is one, after the name of the file.
+    pub(super) fn warn_about_file(&mut self, warning: Option<Warning>) {
+        let named = warning.map(|warning| warning.about(&self.name));
+        self.warnings.extend(named);
+    }
+
+    /// Once all samples are in: gives `cause` as the reason why some have no frames, if any has none.
+    pub(super) fn explain_empty_stacks(&mut self, cause: &str) {
+        /// Start-up code and the allocator itself may allocate a little with no frame to show.
+        const TOLERATED: f64 = 0.01;
+        if self.samples().any(|sample| sample.stack.is_empty()) {
+            self.gaps.push(Gap {
+                kind: GapKind::Frameless {
+                    tolerated: TOLERATED,
+                },
+                subject: "has no frame of the program, so no function is charged with it"
+                    .to_owned(),
+                frames: Vec::new(),
+                cause: cause.to_owned(),
+                hint: None,
+            });
+        }
+    }
+
+    /// The frame of the blocks whose caller a log does not give. `cause` says why it may not.
+    pub(super) fn unknown_caller(&mut self, cause: &str) -> FrameId {
+        /// The C library's own blocks have no caller in a healthy log, and may be most of a small heap.
+        const TOLERATED: f64 = 0.9;
+        let frame = self.named_frame("unknown");
+        self.gaps.push(Gap {
+            kind: GapKind::Frameless {
+                tolerated: TOLERATED,
+            },
+            subject: "is from `unknown`".to_owned(),
+            frames: vec![frame],
+            cause: cause.to_owned(),
+            hint: None,
+        });
+        frame
     }
 }
 

@@ -31,6 +31,11 @@ pub(crate) fn read(job: Job<'_>) -> Result<Vec<Profile>> {
         builder.caution("truncated", text);
     }
 
+    if profile.counts.is_empty() && profile.mappings.is_some() {
+        let text = "it has no samples: either the run was shorter than one period, or the process was waiting, or SIGPROF was blocked or handled by the program";
+        builder.caution("empty", text);
+    }
+
     let mappings = builder.take_mappings(profile.mappings.take());
     let space = AddressSpace::of_dump(
         mappings,
@@ -76,6 +81,7 @@ pub(crate) fn read(job: Job<'_>) -> Result<Vec<Profile>> {
             LabelsId::NONE,
         );
     }
+    builder.explain_empty_stacks("the profiler recorded no address for those samples");
     Ok(vec![names.into_profile(builder)])
 }
 

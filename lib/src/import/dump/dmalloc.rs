@@ -2,8 +2,10 @@
 
 use super::building::call_site;
 use super::ledger::Ledger;
+use super::totals::StatedTotal;
 use crate::Result;
 use crate::address::RuntimeAddress;
+use crate::files::text;
 use crate::format::dmalloc::{Log, Message, Site};
 use crate::import::job::Job;
 use crate::import::symbolize::ProcessNames;
@@ -11,9 +13,11 @@ use crate::locate::{AddressSpace, Method};
 use crate::profile::{Builder, Frame, FrameId, Function, Profile};
 use crate::text::{counted, shortened};
 
+const WHY_UNKNOWN: &str = "dmalloc finds no caller for code that was built without dmalloc.h, unless it was configured to read return addresses; include that header last in each source file";
+
 /// What a log has said so far, besides its blocks.
 #[derive(Default)]
-struct Story<'a> {
+struct LogState<'a> {
     has_transactions: bool,
     listings: u64,
     is_listing_partial: bool,
@@ -26,17 +30,22 @@ struct Story<'a> {
 
 pub(crate) fn read(job: Job<'_>) -> Result<Vec<Profile>> {
     let log = Log::decode(job.file.bytes());
-    let (mut ledger, mut story) = (Ledger::new(), Story::default());
+    let mut warnings = Vec::new();
+    if !log.is_ebcdic {
+        text::parse(job.file, &mut warnings, |_| Ok(()))?;
+    }
+    let (mut ledger, mut state) = (Ledger::new(), LogState::default());
     for message in log.messages() {
         let (line, message) = message?;
-        story.follow(line, message, &mut ledger);
+        state.follow(line, message, &mut ledger);
     }
     let sites = ledger.into_sites();
-    let mut builder = job.heap_builder(story.has_transactions);
+    let mut builder = job.heap_builder(state.has_transactions);
+    builder.warnings = warnings;
     let live = sites
         .iter()
         .fold(0, |sum, (_, counts)| counts.live.bytes.saturating_add(sum));
-    story.tell(&mut builder, live);
+    state.warn(&mut builder, live);
 
     let returns = log.return_addresses();
     let (space, mask) =
@@ -50,7 +59,7 @@ pub(crate) fn read(job: Job<'_>) -> Result<Vec<Profile>> {
     let mut names = ProcessNames::with_perf_maps(&space, job.detail)?;
     for (site, counts) in sites {
         let frames = match site {
-            Site::Unknown => &[builder.named_frame("unknown")],
+            Site::Unknown => &[builder.unknown_caller(WHY_UNKNOWN)],
             Site::Source(place) => &[source_frame(&mut builder, place)],
             Site::ReturnAddress(address) => {
                 names.frames(&mut builder, call_site(RuntimeAddress(address.0 & mask)))
@@ -76,7 +85,7 @@ fn source_frame(builder: &mut Builder, place: &str) -> FrameId {
     })
 }
 
-impl<'a> Story<'a> {
+impl<'a> LogState<'a> {
     fn follow(&mut self, line: usize, message: Message<'a>, ledger: &mut Ledger<Site<'a>>) {
         if let Message::Allocated(_) | Message::Freed(_) | Message::Reallocated { .. } = message {
             (self.has_transactions, self.in_use) = (true, None);
@@ -113,7 +122,7 @@ impl<'a> Story<'a> {
         }
     }
 
-    fn tell(&self, builder: &mut Builder, live: u64) {
+    fn warn(&self, builder: &mut Builder, live: u64) {
         match (self.has_transactions, self.listings) {
             (true, _) => {}
             (false, 0) => builder.caution(
@@ -133,7 +142,12 @@ impl<'a> Story<'a> {
         match self.in_use {
             Some(stated) if stated > live && !self.is_listing_partial => {
                 let cause = "the log ends early, or log-known or a summary leaves blocks out";
-                builder.missing_bytes(stated, live, "bytes", cause);
+                let total = StatedTotal { stated, listed: live, unit: "bytes" };
+                builder.warn_of_missing_rows(total, cause);
+                builder.warn_of_mismatch(total);
+            }
+            Some(stated) if stated < live && !self.has_transactions => {
+                builder.warn_of_mismatch(StatedTotal { stated, listed: live, unit: "bytes" });
             }
             _ if self.is_running => builder.caution(
                 "truncated",

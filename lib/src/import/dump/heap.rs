@@ -1,62 +1,71 @@
 //! The heap profiles of gperftools and jemalloc.
 
-use super::allocator::Allocator;
+use super::allocator::AllocatorFrames;
 use super::building::call_site;
+use super::sampling::Estimator;
+use super::totals;
 use crate::Result;
 use crate::files::text;
 use crate::format::Format;
-use crate::format::heap::{Amount, Counts, Dump, gperftools, jemalloc};
+use crate::format::heap::{Counts, Dump, gperftools, jemalloc};
 use crate::import::job::Job;
 use crate::import::symbolize::ProcessNames;
 use crate::locate::AddressSpace;
-use crate::profile::{Builder, Figure, Profile};
+use crate::profile::{Builder, HeapSampling, Profile};
 use crate::text::grouped;
 
+/// What a profiler's user can change to get a better dump.
+struct Profiler {
+    format: Format,
+    parse: fn(&str) -> Result<Dump>,
+    /// What makes it sample more often.
+    to_sample_more: &'static str,
+    /// What helps its unwinder.
+    to_find_frames: &'static str,
+    /// Why a dump may have no stack at all.
+    why_empty: &'static str,
+}
+
+const GPERFTOOLS: Profiler = Profiler {
+    format: Format::GperftoolsHeap,
+    parse: gperftools::parse,
+    to_sample_more: "lower TCMALLOC_SAMPLE_PARAMETER or, in Go, runtime.MemProfileRate",
+    to_find_frames: "the profiler's unwinder found none; build with -fno-omit-frame-pointer, or set TCMALLOC_STACKTRACE_METHOD to libgcc or libunwind",
+    why_empty: "either no block was recorded before the dump, or the program's malloc is not tcmalloc's",
+};
+
+const JEMALLOC: Profiler = Profiler {
+    format: Format::Jemalloc,
+    parse: jemalloc::parse,
+    to_sample_more: "lower lg_prof_sample in MALLOC_CONF",
+    to_find_frames: "the profiler's unwinder found none; build with -fno-omit-frame-pointer and -funwind-tables, or use a jemalloc that was configured with --enable-prof-libunwind",
+    why_empty: "either sampling was off (prof_active:false or prof_thread_active_init:false in MALLOC_CONF), no sampled block was live (lg_prof_sample says how often it samples), or the program's malloc is not jemalloc's",
+};
+
 pub(crate) fn read_gperftools(job: Job<'_>) -> Result<Vec<Profile>> {
-    let dump = gperftools::parse(&text::decode(job.file.bytes()))?;
-    read(job, Format::GperftoolsHeap, dump)
+    Ok(vec![read(job, &GPERFTOOLS)?])
 }
 
 pub(crate) fn read_jemalloc(job: Job<'_>) -> Result<Vec<Profile>> {
-    let dump = jemalloc::parse(&text::decode(job.file.bytes()))?;
-    read(job, Format::Jemalloc, dump)
+    Ok(vec![read(job, &JEMALLOC)?])
 }
 
-fn read(job: Job<'_>, format: Format, mut dump: Dump) -> Result<Vec<Profile>> {
-    let sampling = Sampling {
-        interval: dump.interval,
-        // jemalloc rounds counts so that this scaling restores them. pprof truncates gperftools'.
-        whole: if format == Format::Jemalloc {
-            f64::round
-        } else {
-            f64::trunc
-        },
-    };
-    // tcmalloc's sampler knows only live blocks, and repeats them in the second pair of columns.
-    let repeats_live = |counts: &Counts| counts.allocated == counts.live;
-    let is_repeated = format != Format::Jemalloc
-        && dump.interval.is_some()
-        && dump.counts.iter().all(repeats_live);
-    let mut all_counts = dump.counts.iter().chain([&dump.totals]);
-    let has_allocated = !is_repeated && all_counts.any(|counts| counts.allocated.objects > 0);
-
-    let mut builder = job.heap_builder(has_allocated);
-    builder.note(match dump.interval {
-        None | Some(1) => format!("every allocation is counted ({})", dump.kind),
-        Some(interval) => format!(
-            "sizes are estimated from a sample every {} bytes ({})",
-            grouped(interval),
-            dump.kind
-        ),
-    });
-    report_missing(&mut builder, &dump, format, sampling);
+fn read(job: Job<'_>, profiler: &Profiler) -> Result<Profile> {
+    let mut warnings = Vec::new();
+    let mut dump = text::parse(job.file, &mut warnings, profiler.parse)?;
+    let format = profiler.format;
+    let mut builder = job.heap_builder(records_freed_blocks(&dump, format));
+    builder.warnings = warnings;
+    describe_recording(&mut builder, &dump, profiler);
+    totals::check(&mut builder, &dump, format, job.file.bytes().len());
 
     let is_cut = dump.mappings.is_none();
     let mappings = builder.take_mappings(dump.mappings.take());
     let addresses = &dump.stacks.addresses;
     let space = AddressSpace::of_dump(mappings, addresses.clone(), job.locator, job.file.path())?;
     let mut names = ProcessNames::with_perf_maps(&space, job.detail)?;
-    let allocator = Allocator::new(&dump, &space, format, is_cut);
+    let allocator = AllocatorFrames::new(&dump, &space, format, is_cut);
+    let estimator = Estimator::new(&dump, format);
     // Nearly every address is one frame, and finding it by position spares a hash a frame.
     let mut only_frames = vec![None; addresses.len()];
     let mut frames = Vec::new();
@@ -70,85 +79,62 @@ fn read(job: Job<'_>, format: Format, mut dump: Dump) -> Result<Vec<Profile>> {
             }
             let found = names.frames(&mut builder, call_site(addresses[position]));
             frames.extend_from_slice(found);
-            only_frames[position] = found.first().copied().filter(|_| found.len() == 1);
+            if let &[only] = found {
+                only_frames[position] = Some(only);
+            }
         }
         let counts = Counts {
-            live: sampling.estimate(counts.live),
-            allocated: sampling.estimate(counts.allocated),
+            live: estimator.estimate(counts.live),
+            allocated: estimator.estimate(counts.allocated),
         };
         builder.heap_sample(&frames, counts);
     }
-    Ok(vec![names.into_profile(builder)])
+    builder.explain_empty_stacks(profiler.to_find_frames);
+    Ok(names.into_profile(builder))
 }
 
-#[derive(Clone, Copy)]
-struct Sampling {
-    interval: Option<u64>,
-    whole: fn(f64) -> f64,
+/// Whether the second pair of columns counts all that was ever allocated.
+fn records_freed_blocks(dump: &Dump, format: Format) -> bool {
+    // tcmalloc's sampler knows only live blocks, and repeats them there.
+    let repeats_live = format != Format::Jemalloc
+        && dump.interval.is_some()
+        && dump
+            .counts
+            .iter()
+            .all(|counts| counts.allocated == counts.live);
+    let mut all_counts = dump.counts.iter().chain([&dump.totals]);
+    !repeats_live && all_counts.any(|counts| counts.allocated.objects > 0)
 }
 
-impl Sampling {
-    /// A block of `size` bytes is sampled with the probability `1 - exp(-size / interval)`.
-    fn estimate(self, seen: Amount) -> Amount {
-        let Some(interval) = self.interval.filter(|_| seen.objects > 0 && seen.bytes > 0) else {
-            return seen;
-        };
-        let size = seen.bytes as f64 / seen.objects as f64;
-        let scale = -1.0 / (-size / interval as f64).exp_m1();
-        let scaled = |value: u64| (self.whole)(value as f64 * scale) as u64;
-        Amount {
-            objects: scaled(seen.objects),
-            bytes: scaled(seen.bytes),
+/// Says how the dump was sampled, and warns of what its header and its records show to be wrong.
+fn describe_recording(builder: &mut Builder, dump: &Dump, profiler: &Profiler) {
+    let kind = &dump.kind;
+    let has_no_rows = dump.counts.is_empty() && dump.totals == Counts::default();
+    let is_sampler_off = has_no_rows && dump.interval.is_none() && kind.ends_with("_v2");
+    match dump.interval {
+        Some(interval @ 2..) => {
+            let bytes = grouped(interval);
+            builder.note(format!(
+                "sizes are estimated from a sample every {bytes} bytes ({kind})"
+            ));
+            builder.heap_sampling = Some(HeapSampling {
+                interval: interval as f64,
+                remedy: profiler.to_sample_more,
+            });
         }
+        _ if has_no_rows => {}
+        _ => builder.note(format!("every allocation is counted ({kind})")),
     }
-}
-
-/// Holds the rows against the header.
-fn report_missing(builder: &mut Builder, dump: &Dump, format: Format, sampling: Sampling) {
-    let sum = |of: &dyn Fn(Amount) -> Amount| {
-        let rows = dump.counts.iter();
-        rows.fold(0u64, |sum, counts| {
-            sum.saturating_add(of(counts.live).bytes)
-        })
-    };
-    let (stated, found) = match (format, &dump.mappings) {
-        // jemalloc writes every row before the mappings.
-        (Format::Jemalloc, Some(_)) => return,
-        // It adjusts its totals and each row for sampling, so only their estimates add up.
-        (Format::Jemalloc, None) if sum(&|row| row) != dump.totals.live.bytes => (
-            sampling.estimate(dump.totals.live).bytes,
-            sum(&|row| sampling.estimate(row)),
-        ),
-        _ => (dump.totals.live.bytes, sum(&|row| row)),
-    };
-    let cause = match dump.mappings {
-        Some(_) => "gperftools leaves out the rows that do not fit its buffer of 1 MiB",
-        None => "the file ends before its mappings",
-    };
-    if found < stated {
-        let unit = if format != Format::Jemalloc && dump.interval.is_some() {
-            "sampled bytes"
-        } else {
-            "bytes"
-        };
-        builder.missing_bytes(stated, found, unit, cause);
-    } else if dump.mappings.is_none() {
-        builder.caution("truncated", format!("it may be cut short: {cause}"));
-    }
-}
-
-impl Builder {
-    /// Warns that the samples hold less than the file itself says is live.
-    pub(super) fn missing_bytes(&mut self, stated: u64, found: u64, unit: &str, cause: &str) {
-        let missing = stated - found;
-        self.figures.push(Figure {
-            name: "missing".to_owned(),
-            value: missing as f64,
-        });
-        let [stated, found, missing] = [stated, found, missing].map(grouped);
-        let text = format!(
-            "it is cut short: it states {stated} live {unit} and lists {found}, so {missing} {unit} are missing; {cause}"
+    if is_sampler_off && profiler.format == Format::GperftoolsHeap {
+        let text = "it is empty, since tcmalloc's sampling was off; set TCMALLOC_SAMPLE_PARAMETER to a number of bytes, such as 524288";
+        builder.caution("empty", text);
+    } else if has_no_rows {
+        builder.caution("empty", format!("it is empty: {}", profiler.why_empty));
+    } else if !dump.notice.is_empty() {
+        builder.caution(
+            "profiler-notice",
+            format!("the profiler says: {}", dump.notice),
         );
-        self.caution("truncated", text);
     }
+    builder.warn_about_file(dump.skipped.warning("of unknown records"));
 }

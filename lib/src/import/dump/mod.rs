@@ -10,3 +10,5 @@ mod ledger;
 pub(super) mod mtrace;
 #[cfg(feature = "pprof")]
 pub(super) mod pprof;
+mod sampling;
+mod totals;

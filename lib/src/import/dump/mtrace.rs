@@ -13,7 +13,7 @@ use crate::format::mtrace::{self, Caller, Entry, Event};
 use crate::image::names::demangle;
 use crate::import::job::Job;
 use crate::import::symbolize::ProcessNames;
-use crate::locate::AddressSpace;
+use crate::locate::{AddressSpace, NamedModule};
 use crate::profile::{Builder, Figure, Frame, FrameId, Function, Module, Profile};
 use crate::text::{counted, listed};
 
@@ -31,10 +31,19 @@ struct Oddities<'a> {
 }
 
 pub(crate) fn read(job: Job<'_>) -> Result<Vec<Profile>> {
-    let text = &text::decode(job.file.bytes());
+    let mut warnings = Vec::new();
+    let mut profile = text::parse(job.file, &mut warnings, |text| read_text(job, text))?;
+    profile.warnings.append(&mut warnings);
+    Ok(vec![profile])
+}
+
+fn read_text(job: Job<'_>, text: &str) -> Result<Profile> {
     let (mut ledger, mut odd) = (Ledger::new(), Oddities::default());
     for entry in mtrace::entries(text) {
         let entry = entry?;
+        if !entry.is_whole {
+            odd.cut_at = Some(entry.line);
+        }
         match entry.event {
             Event::Allocated { block, size } => {
                 odd.duplicates += u64::from(!ledger.allocate(block, size, entry.caller))
@@ -47,7 +56,7 @@ pub(crate) fn read(job: Job<'_>) -> Result<Vec<Profile>> {
                 }
             }
             Event::Failed => odd.failures += 1,
-            Event::Cut => odd.cut_at = Some(entry.line),
+            Event::Cut => {}
         }
     }
     let sites = ledger.into_sites();
@@ -66,17 +75,21 @@ pub(crate) fn read(job: Job<'_>) -> Result<Vec<Profile>> {
             .or_default()
             .push(RuntimeAddress(caller.address));
     }
-    let unbounded = |(path, returns): (&&str, &Vec<_>)| (Mapping::unbounded(path), returns.clone());
-    let space = AddressSpace::of_named_modules(
-        modules.iter().map(unbounded),
-        job.locator,
-        job.file.path(),
-    )?;
+    let named = modules.iter().map(|(path, returns)| NamedModule {
+        mapping: Mapping::unbounded(path),
+        instructions: Vec::new(),
+        returns: returns.clone(),
+        has_names: false,
+    });
+    let space = AddressSpace::of_named_modules(named.collect(), job.locator, job.file.path())?;
     let mut names = ProcessNames::with_perf_maps(&space, job.detail)?;
     let mut builder = job.heap_builder(true);
     let mut frames = |builder: &mut Builder, text: &str| {
         let Some(caller) = Caller::parse(text) else {
-            return vec![builder.named_frame(if text.is_empty() { "unknown" } else { text })];
+            if text.is_empty() {
+                return vec![builder.unknown_caller("those lines of the log name no caller")];
+            }
+            return vec![builder.named_frame(text)];
         };
         let module = modules.get_index_of(caller.path);
         match caller.symbol {
@@ -92,8 +105,8 @@ pub(crate) fn read(job: Job<'_>) -> Result<Vec<Profile>> {
         let stack = frames(&mut builder, caller);
         builder.heap_sample(&stack, counts);
     }
-    odd.tell(&mut builder, frames);
-    Ok(vec![names.into_profile(builder)])
+    odd.warn(&mut builder, frames);
+    Ok(names.into_profile(builder))
 }
 
 /// Without the binary, the log's own name for an exported function.
@@ -112,7 +125,7 @@ fn logged_frame(builder: &mut Builder, path: &str, symbol: &str) -> FrameId {
 }
 
 impl Oddities<'_> {
-    fn tell(
+    fn warn(
         &self,
         builder: &mut Builder,
         mut frames: impl FnMut(&mut Builder, &str) -> Vec<FrameId>,
@@ -155,7 +168,7 @@ impl Oddities<'_> {
             builder.caution(
                 "truncated",
                 format!(
-                    "it is cut short in line {line}, so blocks that look live may have been freed"
+                    "line {line} has no ending, so it may be cut short, and blocks that look live may have been freed"
                 ),
             );
         }

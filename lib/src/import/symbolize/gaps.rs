@@ -1,158 +1,51 @@
-//! The parts of a profile that have no names: how much each holds, and what would name it.
+//! Keeps track of the frames that have no names, and says what would name them.
 
-use std::fmt;
+use std::collections::BTreeMap;
 use std::path::Path;
 
-use foldhash::fast::RandomState;
-use foldhash::{HashMap, HashSet};
-use indexmap::IndexMap;
+use foldhash::HashSet;
 
+use crate::Hint;
 use crate::locate::{AddressSpace, Placed};
-use crate::profile::{FrameId, Profile};
-use crate::text::counted;
-use crate::{Hint, Warning};
-
-/// A dump can name a million modules.
-const MOST_WARNINGS: usize = 30;
-/// The share below which the static functions of a module with exported names go unmentioned.
-const NEGLIGIBLE: f64 = 0.005;
+use crate::profile::{FrameId, Gap, GapKind};
 
 /// A position among the address space's modules; `None` for what is outside all of them.
 type Place = Option<usize>;
 
 #[derive(Default)]
-pub(super) struct Gaps {
-    nameless: HashMap<FrameId, Place>,
-    partly_named: HashSet<Place>,
+pub(super) struct NamelessFrames {
+    by_place: BTreeMap<Place, HashSet<FrameId>>,
+    /// The modules in which some frame has a name.
+    partly_named: HashSet<usize>,
 }
 
-/// How much of one metric the nameless frames of a place hold, from 0 to 1.
-#[derive(Clone, Copy, Default)]
-struct Share<'a> {
-    metric: &'a str,
-    /// In the samples whose innermost frame is there.
-    innermost: f64,
-    /// In the samples with any frame there.
-    anywhere: f64,
-}
-
-impl Gaps {
+impl NamelessFrames {
+    /// Takes note of one frame that has been looked up.
     pub(super) fn record(&mut self, place: Place, frame: FrameId, has_name: bool) {
         if has_name {
-            self.partly_named.insert(place);
+            self.partly_named.extend(place);
         } else {
-            self.nameless.insert(frame, place);
+            self.by_place.entry(place).or_default().insert(frame);
         }
     }
 
-    /// The heaviest first. They give shares if there is a `profile` to weigh them in.
-    pub(super) fn warnings(
-        &self,
-        space: &AddressSpace<'_>,
-        profile: Option<&Profile>,
-    ) -> Vec<Warning> {
-        let mut counts = IndexMap::<Place, u64, RandomState>::default();
-        for &place in self.nameless.values() {
-            *counts.entry(place).or_default() += 1;
-        }
-        counts.sort_keys();
-        let shares = match profile {
-            Some(profile) if !counts.is_empty() => self.shares(profile, &counts),
-            _ => vec![None; counts.len()],
-        };
-        let mut gaps: Vec<_> = counts.into_iter().zip(shares).collect();
-        // Most C libraries are stripped, and a nameless caller of `main` bothers nobody.
-        gaps.retain(|((place, _), share)| {
-            share.is_some_and(|share| share.innermost > NEGLIGIBLE)
-                || place.is_none()
-                || !self.partly_named.contains(place)
-        });
-        let weight = |share: &Option<Share<'_>>| share.unwrap_or_default().anywhere;
-        gaps.sort_by(|(_, one), (_, other)| weight(other).total_cmp(&weight(one)));
-        let mut warnings: Vec<_> = (gaps.iter().take(MOST_WARNINGS))
-            .map(|&((place, count), share)| {
-                let share = share.map_or_else(String::new, |share| format!(", {share}"));
-                let (subject, cause, hint) = explain(space, place);
-                let frames = counted(count, "nameless frame");
-                let message = format!("{subject}: {frames}{share}; {cause}");
-                Warning::new("nameless-module", message).with_hint(hint)
-            })
-            .collect();
-        if let Some(more @ 1..) = gaps.len().checked_sub(MOST_WARNINGS) {
-            let message = format!(
-                "{} with nameless frames",
-                counted(more as u64, "more module")
-            );
-            warnings.push(Warning::new("nameless-module", message));
-        }
-        warnings
-    }
-
-    /// For each of `places`, its share of the default metric or, where only that is worth a word,
-    /// of all that was allocated. `None` where the metric adds up to nothing.
-    fn shares<'a>(
-        &self,
-        profile: &'a Profile,
-        places: &IndexMap<Place, u64, RandomState>,
-    ) -> Vec<Option<Share<'a>>> {
-        let mut slots = vec![None; profile.frames.len()];
-        for (frame, place) in &self.nameless {
-            slots[frame.index()] = places.get_index_of(place);
-        }
-        let mut shares = weigh(profile, profile.default_metric, &slots, places.len());
-        if let Ok(allocated) = profile.metric(Some("alloc_space")) {
-            let matters =
-                |share: Option<Share<'_>>| share.unwrap_or_default().innermost > NEGLIGIBLE;
-            let others = weigh(profile, allocated, &slots, places.len());
-            for (share, other) in shares.iter_mut().zip(others) {
-                if share.is_none() || !matters(*share) && matters(other) {
-                    *share = other;
-                }
+    /// A gap for each place that has nameless frames.
+    pub(super) fn into_gaps(self, space: &AddressSpace<'_>) -> impl Iterator<Item = Gap> {
+        self.by_place.into_iter().map(move |(place, frames)| {
+            let (subject, cause, hint) = explain(space, place);
+            let kind = if place.is_some_and(|module| self.partly_named.contains(&module)) {
+                GapKind::PartlyNameless
+            } else {
+                GapKind::Nameless
+            };
+            Gap {
+                kind,
+                subject: subject.to_owned(),
+                frames: frames.into_iter().collect(),
+                cause,
+                hint,
             }
-        }
-        shares
-    }
-}
-
-/// `slots` gives, for each nameless frame, which of `count` places it is in.
-fn weigh<'a>(
-    profile: &'a Profile,
-    metric: usize,
-    slots: &[Option<usize>],
-    count: usize,
-) -> Vec<Option<Share<'a>>> {
-    let (mut innermost, mut anywhere) = (vec![0.0; count], vec![0.0; count]);
-    let (mut last_samples, mut total) = (vec![usize::MAX; count], 0.0);
-    for (index, sample) in profile.samples().enumerate() {
-        let value = sample.values[metric].abs();
-        total += value;
-        for (depth, frame) in sample.stack.iter().enumerate() {
-            if let Some(slot) = slots[frame.index()]
-                && std::mem::replace(&mut last_samples[slot], index) != index
-            {
-                anywhere[slot] += value;
-                innermost[slot] += if depth == 0 { value } else { 0.0 };
-            }
-        }
-    }
-    let share = |slot: usize| Share {
-        metric: &profile.metrics[metric].name,
-        innermost: innermost[slot] / total,
-        anywhere: anywhere[slot] / total,
-    };
-    (0..count)
-        .map(|slot| (total > 0.0).then(|| share(slot)))
-        .collect()
-}
-
-impl fmt::Display for Share<'_> {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let [anywhere, innermost] = [self.anywhere, self.innermost].map(|part| 100.0 * part);
-        let metric = self.metric;
-        write!(
-            f,
-            "in the stacks of {anywhere:.1}% of {metric} and innermost in {innermost:.1}%"
-        )
+        })
     }
 }
 
@@ -162,7 +55,7 @@ fn explain<'a>(space: &'a AddressSpace<'_>, place: Place) -> (&'a str, String, O
         let (cause, hint) = match space.modules() {
             [] => ("the file has no mappings", Hint::GiveBinaryAndLocation),
             _ => (
-                "an unwinder that misses frame pointers invents such frames",
+                "they may be generated code, a library that was unloaded, or made up by an unwinder that missed frame pointers",
                 Hint::NameCodeOutsideModules,
             ),
         };

@@ -29,6 +29,7 @@ impl ImageNames {
         {
             builder.warnings.push(damaged.clone());
         }
+        builder.images.insert(module, Arc::clone(&image));
         Self {
             image,
             module,
@@ -118,7 +119,8 @@ impl ImageNames {
             ..Frame::of(outer)
         };
         if !self.gives_lines() {
-            return stack.push(builder.frame(plain));
+            let lines_in = Some(self.module);
+            return stack.push(builder.frame(Frame { lines_in, ..plain }));
         }
         let sources = self.image.source_lines(address);
         if sources.is_empty() {
@@ -141,6 +143,7 @@ impl ImageNames {
                 file: source.file.clone(),
                 line: source.line,
                 inlined: source.inlined.is_some(),
+                lines_in: None,
             }));
         }
     }

@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use foldhash::HashMap;
 
-use super::gaps::Gaps;
+use super::gaps::NamelessFrames;
 use super::image::ImageNames;
 use crate::address::{RuntimeAddress, StaticAddress};
 use crate::format::perf_map::PerfMap;
@@ -22,7 +22,7 @@ pub(crate) struct ProcessNames<'a> {
     perf_map: Arc<PerfMap>,
     /// By the module's position in `space`.
     names: HashMap<usize, ImageNames>,
-    gaps: Gaps,
+    nameless: NamelessFrames,
     /// Where in `frames` those of an address are.
     known: HashMap<RuntimeAddress, Range<usize>>,
     frames: Vec<FrameId>,
@@ -35,7 +35,7 @@ impl<'a> ProcessNames<'a> {
             detail,
             perf_map: Arc::default(),
             names: HashMap::default(),
-            gaps: Gaps::default(),
+            nameless: NamelessFrames::default(),
             known: HashMap::default(),
             frames: Vec::new(),
         }
@@ -83,7 +83,7 @@ impl<'a> ProcessNames<'a> {
         }
         let outermost = self.frames[self.frames.len() - 1];
         let has_name = builder[builder[outermost].function].symbol.is_some();
-        self.gaps.record(module, outermost, has_name);
+        self.nameless.record(module, outermost, has_name);
         &self.frames[start..]
     }
 
@@ -125,19 +125,23 @@ impl<'a> ProcessNames<'a> {
     /// Once all samples are in: warns of each module that has no names, and notes the files read.
     #[cfg(feature = "leaks")]
     pub(crate) fn finish(self, builder: &mut Builder) {
-        builder
-            .warnings
-            .extend(self.gaps.warnings(self.space, None));
+        builder.gaps.extend(self.nameless.into_gaps(self.space));
+        builder.weigh_gaps();
         builder.inputs.extend(self.space.binaries().inputs());
     }
 
     /// Once all samples are in: warns of each module that has no names, with how much it holds.
     pub(crate) fn into_profile(self, builder: Builder) -> Profile {
         let mut profile = builder.finish();
-        let gaps = self.gaps.warnings(self.space, Some(&profile));
-        profile
-            .warnings
-            .extend(self.space.warnings().into_iter().chain(gaps));
+        for mut warning in self.space.warnings() {
+            // Another file of the same report may well use the binary.
+            if warning.code == "unused-binary" {
+                warning = warning.about(&profile.name);
+            }
+            profile.warnings.push(warning);
+        }
+        profile.gaps.extend(self.nameless.into_gaps(self.space));
+        profile.weigh_gaps();
         if self.detail == Detail::Lines && profile.frames.iter().all(|frame| frame.line.is_none()) {
             let message = "no binary has DWARF, so there are no lines";
             profile

@@ -1,7 +1,10 @@
 //! The modules of a process, and where each was.
 
 mod address_space;
+mod doubts;
 mod dump;
+mod given;
+mod huge_pages;
 mod inferred;
 mod module;
 mod placed;
@@ -9,5 +12,6 @@ mod returns;
 mod segments;
 
 pub(crate) use address_space::AddressSpace;
+pub(crate) use dump::NamedModule;
 pub(crate) use placed::Placed;
-pub(crate) use segments::shift_from_mappings;
+pub(crate) use segments::{mappings_under, shift_from_mappings};

@@ -2,22 +2,28 @@
 
 use std::cell::OnceCell;
 use std::ops::Range;
+use std::sync::Arc;
 
 use foldhash::HashMap;
 
 use super::placed::Placed;
-use super::returns::{self, Tally};
+use super::returns::{self, ReturnEvidence};
 use super::segments::shift_from_mappings;
 use crate::address::{RuntimeAddress, Shift};
 use crate::format::maps::Mapping;
 use crate::image::{Image, Missing};
 use crate::locate::Method;
+use crate::text::file_name;
 
 /// The mappings of one file.
 pub(crate) struct LoadedModule {
     pub mappings: Vec<Mapping>,
     /// The return addresses in it, in order, by which a binary is checked.
     pub(super) returns: Vec<RuntimeAddress>,
+    /// Other addresses of its code, in order, where the file does not say where the module was.
+    pub(super) instructions: Vec<RuntimeAddress>,
+    /// Whether the file has names for this module, so that it can do without the binary.
+    pub(super) has_names: bool,
     pub(super) method: Method,
     /// For a second mapping of some of a module's code: where the first has the same bytes.
     pub(super) original: Option<RuntimeAddress>,
@@ -37,6 +43,11 @@ impl Mapping {
     pub(super) fn may_hold_code(&self) -> bool {
         self.is_executable() || self.permissions.is_empty()
     }
+
+    /// Whether `next` continues this mapping's code, as it may in a list that gives no offsets.
+    fn is_split_at(&self, next: &Self) -> bool {
+        self.is_executable() && self.range.end == next.range.start
+    }
 }
 
 impl LoadedModule {
@@ -44,6 +55,8 @@ impl LoadedModule {
         Self {
             mappings,
             returns: Vec::new(),
+            instructions: Vec::new(),
+            has_names: false,
             method: Method::Maps,
             original: None,
             placed: OnceCell::new(),
@@ -62,7 +75,8 @@ impl LoadedModule {
             a.path == b.path
                 && !starts_over
                 && origin(a).abs_diff(origin(b)) <= WIDEST_GAP
-                && (b.offset > 0 || a.offset == 0 && b.permissions != a.permissions)
+                && (b.offset > 0
+                    || a.offset == 0 && (b.permissions != a.permissions || a.is_split_at(b)))
         };
         let groups = || mappings.chunk_by(same_module);
         let whole: HashMap<&str, &[Mapping]> = groups()
@@ -91,8 +105,8 @@ impl LoadedModule {
 
     /// Returns `shift` unless the return addresses in this module contradict it.
     pub(super) fn check(&self, image: &Image, shift: Shift) -> Result<Shift, String> {
-        match Tally::new(image, shift, &self.returns) {
-            tally if tally.contradicts() => Err(format!("only {}", tally.describe())),
+        match ReturnEvidence::new(image, shift, &self.returns) {
+            evidence if evidence.contradicts() => Err(format!("only {}", evidence.describe())),
             _ => Ok(shift),
         }
     }
@@ -105,15 +119,70 @@ impl LoadedModule {
         }
         let start = self.range().start.0.wrapping_sub(self.mappings[0].offset);
         let relative = Shift::between(RuntimeAddress(start), image.base.unwrap_or_default());
-        let holds_all = |&shift: &Shift| {
-            returns::inside(image, shift, &self.returns).len() == self.returns.len()
-        };
-        let plain = [relative, Shift::ZERO].into_iter().filter(holds_all);
-        let inferred = || returns::infer(image, &self.returns).filter(holds_all);
-        let best = plain.min_by_key(|&shift| Tally::new(image, shift, &self.returns).misses);
-        best.or_else(inferred).ok_or_else(|| {
-            "the addresses do not fit it, or they are the process's own and need the module's runtime base".to_owned()
-        })
+        // Addresses are relative to the module's start or static, whichever the code bears out.
+        let plain = [relative, Shift::ZERO].into_iter();
+        let best = plain
+            .filter(|&shift| self.holds_all_returns(image, shift))
+            .min_by_key(|&shift| {
+                let outside = self.instructions.len()
+                    - returns::within_code(image, shift, &self.instructions).len();
+                (
+                    ReturnEvidence::new(image, shift, &self.returns).not_after_call,
+                    outside,
+                )
+            });
+        match best.or_else(|| returns::infer_shift(image, &self.returns)) {
+            Some(shift) if self.holds_all_returns(image, shift) => Ok(shift),
+            _ => Err("the addresses do not fit it, or they are the process's own and need the module's runtime base".to_owned()),
+        }
+    }
+
+    /// Whether `shift` puts every return address of this module into the code of `image`.
+    fn holds_all_returns(&self, image: &Image, shift: Shift) -> bool {
+        returns::within_code(image, shift, &self.returns).len() == self.returns.len()
+    }
+
+    /// Whether any of the module's mappings is code, or does not say.
+    pub(super) fn may_hold_code(&self) -> bool {
+        self.mappings.iter().any(Mapping::may_hold_code)
+    }
+
+    /// Whether `address`, which is in this module, is in a mapping that holds no code.
+    pub(super) fn is_data(&self, address: RuntimeAddress) -> bool {
+        let after = self
+            .mappings
+            .partition_point(|mapping| mapping.range.start <= address);
+        let last = self.mappings[..after].last();
+        last.is_some_and(|mapping| !mapping.may_hold_code())
+    }
+
+    /// Whether the module and `image` both have a build ID, and the two differ.
+    pub(super) fn has_other_build_id(&self, image: &Image) -> bool {
+        let both = self.build_id().zip(image.build_id.as_deref());
+        both.is_some_and(|(mapped, own)| mapped != own)
+    }
+
+    /// Whether `image` has this module's build ID or its name. `libz.so` and `libz.nm` have the
+    /// name of `libz.so.1.3`.
+    pub(super) fn is_named_for(&self, image: &Image) -> bool {
+        let (mapped, own) = (file_name(self.path()), image.name());
+        let stem = own.strip_suffix(".nm").unwrap_or(&own);
+        image.is_called(mapped)
+            || mapped
+                .strip_prefix(stem)
+                .is_some_and(|rest| rest.starts_with('.'))
+            || self.build_id().is_some() && self.build_id() == image.build_id.as_deref()
+    }
+
+    /// Whether `image` has been found or chosen as this module's binary.
+    pub(super) fn has_binary(&self, image: &Arc<Image>) -> bool {
+        matches!(self.placed.get(), Some(Ok(placed)) if Arc::ptr_eq(&placed.image, image))
+    }
+
+    /// Makes `image` this module's binary, with no check.
+    pub(super) fn set_binary(&mut self, image: &Arc<Image>, shift: Shift) {
+        let image = Arc::clone(image);
+        self.placed = OnceCell::from(Ok(Placed { image, shift }));
     }
 
     /// Whether the file said where the module starts and ends, and not only what it is called.

@@ -1,56 +1,68 @@
 //! Return addresses as evidence. Each must follow a call instruction, which in another build, or
 //! under another shift, few of them do.
 
-use super::Placed;
+use std::ops::Range;
+
+use super::placed::Placed;
 use crate::address::{RuntimeAddress, Shift, StaticAddress};
 use crate::image::Image;
 use crate::text::grouped;
 
-const PAGE: u64 = 4096;
+/// Loaders move a module by a multiple of this.
+const PAGE_SIZE: u64 = 4096;
 /// About how often an arbitrary address follows something that looks like a call.
-const CHANCE: f64 = 1.0 / 16.0;
+const CHANCE_OF_CALL: f64 = 1.0 / 16.0;
 
 /// What a binary says of some return addresses. Where its code cannot be read it says nothing.
 #[derive(Clone, Copy, Debug, Default)]
-pub(super) struct Tally {
-    pub hits: usize,
-    pub misses: usize,
+pub(super) struct ReturnEvidence {
+    /// How many follow a call instruction.
+    pub after_call: usize,
+    /// How many do not, though they should.
+    pub not_after_call: usize,
 }
 
-impl Tally {
+impl ReturnEvidence {
+    /// Looks at the instruction before each of `returns`, with `image` moved by `shift`.
     pub(super) fn new(image: &Image, shift: Shift, returns: &[RuntimeAddress]) -> Self {
-        let mut tally = Self::default();
+        let mut evidence = Self::default();
         for &address in returns {
             let address = Placed::static_address(image, shift, address);
             match image.follows_call(address) {
-                Some(true) => tally.hits += 1,
-                Some(false) if !is_trampoline(image, address) => tally.misses += 1,
+                Some(true) => evidence.after_call += 1,
+                Some(false) if !is_trampoline(image, address) => evidence.not_after_call += 1,
                 _ => {}
             }
         }
-        tally
+        evidence
     }
 
-    /// An unwinder that follows frame pointers adds a stray address now and then.
+    /// Whether too many addresses follow no call. An unwinder that follows frame pointers adds a
+    /// stray address now and then, so this takes all of them, or at least two and a quarter.
     pub(super) fn contradicts(self) -> bool {
-        self.misses > 0 && self.hits == 0 || self.misses > 1 && self.misses * 3 >= self.hits
+        let Self {
+            after_call,
+            not_after_call,
+        } = self;
+        not_after_call > 0 && after_call == 0
+            || not_after_call > 1 && not_after_call * 3 >= after_call
     }
 
+    /// Whether some address could be checked, and all that could follow a call.
     pub(super) fn confirms(self) -> bool {
-        self.hits > 0 && self.misses == 0
+        self.after_call > 0 && self.not_after_call == 0
     }
 
+    /// The evidence as a clause of a sentence.
     pub(super) fn describe(self) -> String {
-        let (hits, all) = (self.hits as u64, (self.hits + self.misses) as u64);
-        format!(
-            "{} of {} return addresses follow a call",
-            grouped(hits),
-            grouped(all)
-        )
+        let all = self.after_call + self.not_after_call;
+        let [some, all] = [self.after_call, all].map(|count| grouped(count as u64));
+        format!("{some} of {all} return addresses follow a call")
     }
 }
 
-/// A signal handler, a coroutine and a goroutine return to the start of code that nothing called.
+/// Whether `address` is at the start of a function, or one byte into it. A signal handler, a
+/// coroutine and a goroutine return to such code, which nothing called.
 fn is_trampoline(image: &Image, address: StaticAddress) -> bool {
     let starts_here = |start: StaticAddress| address.0.wrapping_sub(start.0) <= 1;
     if image
@@ -65,70 +77,78 @@ fn is_trampoline(image: &Image, address: StaticAddress) -> bool {
 }
 
 /// Those of `returns`, which are in order, that `shift` puts between the ends of `image`'s code.
-pub(super) fn inside<'a>(
+pub(super) fn within_code<'a>(
     image: &Image,
     shift: Shift,
     returns: &'a [RuntimeAddress],
 ) -> &'a [RuntimeAddress] {
-    let Some(code) = image.code_bounds() else {
+    let Some(code) = code_bounds(image) else {
         return &[];
     };
-    let position = |end| {
-        let end = Placed::runtime_address(image, shift, end);
-        returns.partition_point(|&address| address <= end)
-    };
-    returns
-        .get(position(code.start)..position(code.end))
-        .unwrap_or_default()
+    let [start, end] = [code.start, code.end].map(|bound| {
+        let bound = Placed::runtime_address(image, shift, bound);
+        returns.partition_point(|&address| address <= bound)
+    });
+    returns.get(start..end).unwrap_or_default()
 }
 
-/// Finds the shift by whole pages under which the most of `returns`, which are in order and may
-/// be from several modules, follow calls in `image`. It must be the only one, and unlikely by chance.
-pub(super) fn infer(image: &Image, returns: &[RuntimeAddress]) -> Option<Shift> {
-    const MOST_ANCHORS: usize = 32;
-    const MOST_CHECKED: usize = 64;
-    let pages = || {
-        image
-            .code
-            .iter()
-            .flat_map(|code| code.start.0 / PAGE..code.end.0.div_ceil(PAGE))
-    };
-    let mut pages: Vec<u64> = pages()
-        .take(image.bytes().len() / PAGE as usize + 64)
-        .collect();
-    pages.dedup();
-    let anchors = returns
+/// Finds the shift by whole pages under which the most of `returns` follow calls in `image`. It
+/// must be the only such shift, and unlikely by chance. `returns` are in order, and may be from
+/// several modules.
+pub(super) fn infer_shift(image: &Image, returns: &[RuntimeAddress]) -> Option<Shift> {
+    /// How many of the addresses are each tried in every page of the code.
+    const MAX_TRIED: usize = 32;
+    /// How many addresses are checked under each shift that those suggest.
+    const MAX_CHECKED: usize = 64;
+    let pages = code_pages(image);
+    let tried = returns
         .iter()
-        .step_by(returns.len().div_ceil(MOST_ANCHORS).max(1));
-    let trials = anchors.len() * pages.len();
+        .step_by(returns.len().div_ceil(MAX_TRIED).max(1));
+    let trials = tried.len() * pages.len();
 
+    // Each shift that fits, after the number of addresses that it explains.
     let mut fits: Vec<(usize, Shift)> = Vec::new();
-    for &anchor in anchors {
+    for &address in tried {
         for page in &pages {
-            let fixed = StaticAddress(page * PAGE + anchor.0 % PAGE);
-            if image.follows_call(fixed) == Some(true) {
-                let shift = Shift::between(anchor, fixed);
-                let inside = inside(image, shift, returns);
-                if Tally::new(image, shift, &inside[..inside.len().min(MOST_CHECKED)]).confirms() {
-                    fits.push((inside.len(), shift));
-                }
+            let candidate = StaticAddress(page * PAGE_SIZE + address.0 % PAGE_SIZE);
+            if image.follows_call(candidate) != Some(true) {
+                continue;
+            }
+            let shift = Shift::between(address, candidate);
+            let inside = within_code(image, shift, returns);
+            if ReturnEvidence::new(image, shift, &inside[..inside.len().min(MAX_CHECKED)])
+                .confirms()
+            {
+                fits.push((inside.len(), shift));
             }
         }
     }
     fits.sort_unstable();
     fits.dedup();
-    let (support, shift) = fits.pop()?;
-    let is_alone = fits.last().is_none_or(|&(next, _)| next < support);
-    let accidents = trials as f64 * CHANCE.powf(support as f64);
-    (is_alone && accidents <= 2.0 * CHANCE).then_some(shift)
+    let (explained, shift) = fits.pop()?;
+    let is_alone = fits
+        .last()
+        .is_none_or(|&(runner_up, _)| runner_up < explained);
+    let expected_by_chance = trials as f64 * CHANCE_OF_CALL.powf(explained as f64);
+    (is_alone && expected_by_chance <= 2.0 * CHANCE_OF_CALL).then_some(shift)
 }
 
-impl Image {
-    /// From the first byte of code to the last; for a listing, of its functions.
-    pub(super) fn code_bounds(&self) -> Option<std::ops::Range<StaticAddress>> {
-        match self.code.first().zip(self.code.last()) {
-            Some((first, last)) => Some(first.start..last.end),
-            None => Some(self.functions().first()?.range.start..self.functions().last()?.range.end),
-        }
+/// The numbers of the pages that hold the code of `image`, in order.
+fn code_pages(image: &Image) -> Vec<u64> {
+    /// A section's size is not checked, so no more pages are taken than the file has, and a few.
+    const SPARE_PAGES: usize = 64;
+    let most = image.bytes().len() / PAGE_SIZE as usize + SPARE_PAGES;
+    let sections = image.code.iter();
+    let pages = sections.flat_map(|code| code.start.0 / PAGE_SIZE..code.end.0.div_ceil(PAGE_SIZE));
+    let mut pages: Vec<u64> = pages.take(most).collect();
+    pages.dedup();
+    pages
+}
+
+/// From the first byte of the code of `image` to the last; for a listing, of its functions.
+pub(super) fn code_bounds(image: &Image) -> Option<Range<StaticAddress>> {
+    match image.code.first().zip(image.code.last()) {
+        Some((first, last)) => Some(first.start..last.end),
+        None => Some(image.functions().first()?.range.start..image.functions().last()?.range.end),
     }
 }

@@ -7,7 +7,7 @@ use std::sync::Arc;
 
 use crate::address::{RuntimeAddress, Shift};
 use crate::format::maps::Mapping;
-use crate::locate::AddressSpace;
+use crate::locate::{AddressSpace, mappings_under};
 use crate::text::file_name;
 
 /// A part of the address space that loaders leave alone, in slots of equal size.
@@ -130,13 +130,23 @@ impl<'a> Layout<'a> {
                 .place(index)
                 .ok()
                 .filter(|placed| !placed.image.is_listing());
+            let mut own = module.mappings.clone();
+            // Readers need the true offset of code, which a list of FreeBSD's or a copy lacks.
+            let lacks_offsets = own.iter().all(|mapping| mapping.offset == 0)
+                || own.iter().any(|mapping| mapping.is_remapped);
+            if let Some(placed) =
+                found.filter(|placed| lacks_offsets && !placed.image.segments.is_empty())
+            {
+                own = mappings_under(&placed.image, placed.shift);
+                own.retain(|mapping| module.range().contains(&mapping.range.start));
+            }
             // google-pprof and jeprof know the main program by its canonical path.
             let found = found.and_then(|placed| placed.image.path().canonicalize().ok());
             let path = found.map_or_else(
                 || module.path().to_owned(),
                 |path| path.display().to_string(),
             );
-            mappings.extend(module.mappings.iter().map(|mapping| Mapping {
+            mappings.extend(own.iter().map(|mapping| Mapping {
                 range: moved(&mapping.range, self.shifts[index].unwrap_or_default()),
                 path: path.clone(),
                 ..mapping.clone()

@@ -74,8 +74,8 @@ struct DumpRewrite<'a> {
 
 impl<'a> DumpRewrite<'a> {
     fn heap(&mut self, parse: fn(&str) -> Result<heap::Dump>) -> Result<Vec<u8>> {
+        let dump = text::parse(self.dump, &mut self.warnings, parse)?;
         let text = text::decode(self.dump.bytes());
-        let dump = parse(&text)?;
         let returns = dump.stacks.addresses.clone();
         let space = self.space(&dump.stacks, dump.mappings, returns)?;
         let layout = self.layout(&space, dump.stacks.addresses.iter().copied())?;
@@ -138,14 +138,11 @@ impl<'a> DumpRewrite<'a> {
                 "truncated",
                 "it is cut short: the file ends before its mappings",
             ),
-            Some(Mappings { skipped, .. }) if !skipped.is_empty() => {
-                let lines = counted(skipped.len() as u64, "line");
-                self.warn(
-                    "skipped-lines",
-                    format!("left out {lines} among the mappings"),
-                );
+            Some(Mappings { skipped, .. }) => {
+                let skipped = skipped.warning("among the mappings");
+                self.warnings
+                    .extend(skipped.map(|it| it.about(&self.source.path)));
             }
-            Some(_) => {}
         }
         AddressSpace::of_dump(
             mappings.unwrap_or_default().list,

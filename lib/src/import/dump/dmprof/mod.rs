@@ -16,15 +16,9 @@ use crate::locate::AddressSpace;
 use crate::profile::{Builder, Figure, Labels, Metric, Profile, Unit};
 use crate::text::{counted, grouped};
 
-impl Labels {
-    /// The region type, and the group, of memory whose stack no file holds.
-    pub(crate) const NO_BUCKET: &str = "no-bucket";
-}
-
 pub(crate) fn read(job: Job<'_>) -> Result<Vec<Profile>> {
-    let text = &text::decode(job.file.bytes());
-    let dump = Dump::parse(text)?;
     let mut run = Run::of(job.file.path());
+    let dump = text::parse(job.file, &mut run.warnings, Dump::parse)?;
     let buckets = run.buckets()?;
     let mappings = run.mappings(&dump)?;
     let returns = buckets.stacks.addresses.clone();
@@ -39,21 +33,21 @@ pub(crate) fn read(job: Job<'_>) -> Result<Vec<Profile>> {
         Metric::new("alloc_objects", Unit::Count),
         Metric::new("virtual_space", Unit::Bytes),
     ];
-    let mut reader = Reader {
+    let mut samples = DumpSamples {
         builder: job.builder(metrics, 0),
         names: ProcessNames::with_perf_maps(&space, job.detail)?,
         buckets: &buckets,
         lost: (0, 0),
     };
-    let mapped = reader.regions(&dump);
-    reader.rows(&dump, mapped);
+    let mapped = samples.regions(&dump);
+    samples.rows(&dump, mapped);
 
-    let Reader {
+    let DumpSamples {
         mut builder,
         names,
         lost: (rows, bytes),
         ..
-    } = reader;
+    } = samples;
     if rows > 0 {
         let (rows, bytes) = (counted(rows, "row"), grouped(bytes));
         let text = format!(
@@ -81,10 +75,11 @@ pub(crate) fn read(job: Job<'_>) -> Result<Vec<Profile>> {
     ));
     builder.time = dump.time;
     builder.inputs.append(&mut run.inputs);
+    builder.warnings.append(&mut run.warnings);
     Ok(vec![names.into_profile(builder)])
 }
 
-struct Reader<'a> {
+struct DumpSamples<'a> {
     builder: Builder,
     names: ProcessNames<'a>,
     buckets: &'a Buckets,
@@ -92,7 +87,7 @@ struct Reader<'a> {
     lost: (u64, u64),
 }
 
-impl Reader<'_> {
+impl DumpSamples<'_> {
     /// Returns whether the regions account for what was mapped: older dumps list them without sizes.
     fn regions(&mut self, dump: &Dump) -> bool {
         let has_sizes = dump.regions.iter().all(|region| region.committed.is_some());

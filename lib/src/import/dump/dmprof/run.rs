@@ -3,10 +3,10 @@
 use std::fs;
 use std::path::{Path, PathBuf};
 
-use crate::Result;
 use crate::files::{Input, text};
 use crate::format::dmprof::{Buckets, Dump};
 use crate::format::maps::{self, Mapping};
+use crate::{Result, Warning};
 
 pub(super) struct Run {
     folder: PathBuf,
@@ -14,6 +14,8 @@ pub(super) struct Run {
     prefix: Option<String>,
     /// The files that have been read.
     pub inputs: Vec<PathBuf>,
+    /// What was wrong with their encoding.
+    pub warnings: Vec<Warning>,
 }
 
 /// The `PREFIX.PID.` of `PREFIX.PID.NNNN.EXTENSION`, which may be compressed.
@@ -33,6 +35,7 @@ impl Run {
             folder: dump.parent().unwrap_or(Path::new("")).to_owned(),
             prefix: prefix(&name, ".heap").map(String::from),
             inputs: Vec::new(),
+            warnings: Vec::new(),
         }
     }
 
@@ -51,7 +54,7 @@ impl Run {
     ) -> Result<T> {
         let input = Input::open_regular(&path)?;
         self.inputs.push(path);
-        parse(&text::decode(input.bytes())).map_err(|error| error.in_file(input.path()))
+        text::parse(&input, &mut self.warnings, parse)
     }
 
     /// Each file has only the buckets that were new at its time, so all are read.

@@ -1,127 +1,71 @@
 //! pprof's protocol buffer. A location keeps the names that it has, and gets those that it lacks.
 
-mod stand_ins;
+mod functions;
+mod prune;
+mod strings;
+mod unnamed;
 
 use std::sync::Arc;
 
 use foldhash::HashMap;
-use stand_ins::StandIns;
+use functions::NamedFunctions;
+use prune::Pruner;
+use strings::{Strings, dangling};
+use unnamed::UnnamedLocations;
 
-use crate::address::{RuntimeAddress, StaticAddress, parse_hex};
+use crate::address::{RuntimeAddress, parse_hex};
 use crate::format::maps::Mapping;
-use crate::format::pprof;
-use crate::format::stacks::check_depth;
-use crate::image::names::demangle;
+use crate::format::pprof::{self, Comment};
+use crate::format::stacks::{check_depth, check_totals};
 use crate::import::job::Job;
 use crate::import::symbolize::ProcessNames;
-use crate::locate::AddressSpace;
-use crate::profile::{
-    Builder, Frame, FrameId, Function, FunctionId, Labels, Metric, Module, Profile, Unit,
-};
+use crate::locate::{AddressSpace, NamedModule};
+use crate::profile::{Builder, FrameId, HeapSampling, Labels, Metric, Profile, Unit};
+use crate::text::shortened;
 use crate::{Error, ErrorKind, Result};
 
-/// Locations hold lines and samples hold locations, so a small file could ask for terabytes.
-const MAX_TOTAL_FRAMES: usize = 1 << 28;
 const MAX_METRICS: usize = 256;
+/// The most values in all samples. A report also has this many for the functions, twice over.
+const MAX_VALUES: usize = 1 << 25;
+/// The most labels in all distinct sets of them.
+const MAX_LABELS: usize = 1 << 21;
+
+/// The frames of each location, by its id.
+type Locations = HashMap<u64, Vec<FrameId>>;
 
 pub(crate) fn read(job: Job<'_>) -> Result<Vec<Profile>> {
-    let message = pprof::parse(job.file.bytes())?;
-    let strings = message.string_table.iter();
-    let strings = Strings(
-        strings
-            .map(|text| String::from_utf8_lossy(text).into())
-            .collect(),
-    );
-    let mut builder = builder(job, &message, &strings)?;
+    let bytes = job.file.bytes();
+    let message = pprof::parse(bytes)?;
+    let strings = Strings::of(&message);
+    let mut builder = start_profile(job, &message, &strings)?;
 
-    let mut stand_ins = StandIns::of(&message, &strings);
-    let mappings = message.mapping.iter().map(|at| {
-        let returns = stand_ins.returns.remove(&at.id);
-        let mapping = mapping(at, &strings, returns.is_some())?;
-        Ok((mapping, returns.unwrap_or_default()))
-    });
-    let mappings = mappings.collect::<Result<Vec<_>>>()?;
-    let space = AddressSpace::of_named_modules(mappings.into_iter(), job.locator, job.file.path())?;
+    let mut unnamed = UnnamedLocations::of(&message, &strings, bytes)?;
+    let (space, modules) = address_space(job, &message, &strings, &mut unnamed)?;
     let mut names = ProcessNames::with_perf_maps(&space, job.detail)?;
-    let modules: HashMap<u64, usize> = message.mapping.iter().map(|at| at.id).zip(0..).collect();
-    let mut functions = Functions {
-        strings: &strings,
-        space: &space,
-        by_id: message.function.iter().map(|at| (at.id, at)).collect(),
-        known: HashMap::default(),
-    };
-    let mut locations: HashMap<u64, Vec<FrameId>> = HashMap::default();
+    let mut functions = NamedFunctions::new(&message, &strings, &space);
+    let mut locations = Locations::default();
     for location in &message.location {
         let module = modules.get(&location.mapping_id).copied();
-        let module = module
-            .filter(|&module| !space.modules()[module].path().is_empty() || space.is_given(module));
-        let (named, address) = match stand_ins.offsets.get(&location.id) {
-            Some(&offset) => (None, offset),
-            None => (
-                functions.frames(&mut builder, location, module)?,
-                RuntimeAddress(location.address),
-            ),
+        let unnamed_address = unnamed.addresses.get(&location.id).copied();
+        let named = match unnamed_address {
+            Some(_) => None,
+            None => functions.frames(&mut builder, location, module)?,
         };
+        let address = unnamed_address.unwrap_or(RuntimeAddress(location.address));
         let frames =
             named.unwrap_or_else(|| names.frames_in(&mut builder, module, address).to_vec());
         locations.insert(location.id, frames);
     }
+    check_value_count(2 * builder.functions.len(), &builder)?;
 
-    let is_dropped = dropped_frames(
-        &mut builder,
-        &message,
-        &strings,
-        locations.values().flatten(),
-    )?;
-    let (mut stack, mut total_frames) = (Vec::new(), 0);
-    for sample in &message.sample {
-        stack.clear();
-        for id in &sample.location_id {
-            stack.extend_from_slice(locations.get(id).ok_or_else(|| dangling("location", id))?);
-            check_depth(stack.len())?;
-        }
-        total_frames += stack.len();
-        if total_frames > MAX_TOTAL_FRAMES {
-            return Err(Error::new(
-                ErrorKind::Limit,
-                "its stacks pass the limit of 268,435,456 frames in all",
-            ));
-        }
-        if sample.value.len() != builder.metrics.len() {
-            let (values, types) = (sample.value.len(), builder.metrics.len());
-            return Err(Error::malformed(format!(
-                "a sample has {values} values for {types} sample types"
-            )));
-        }
-        let values: Vec<f64> = sample.value.iter().map(|&value| value as f64).collect();
-        let labels = builder.labels(labels(sample, &strings)?);
-        builder.sample(pruned(&stack, &is_dropped), &values, labels);
-    }
+    let pruner = Pruner::new(&mut builder, &message, &strings)?;
+    add_samples(&mut builder, bytes, &strings, &locations, &pruner)?;
+    builder.explain_empty_stacks("the profiler recorded no location for those samples");
     Ok(vec![names.into_profile(builder)])
 }
 
-fn dangling(what: &str, id: impl std::fmt::Display) -> Error {
-    Error::malformed(format!("it refers to {what} {id}, which it does not have"))
-}
-
-struct Strings(Vec<Arc<str>>);
-
-impl Strings {
-    fn get(&self, index: i64) -> Result<&Arc<str>> {
-        let text = usize::try_from(index)
-            .ok()
-            .and_then(|index| self.0.get(index));
-        text.ok_or_else(|| dangling("string", index))
-    }
-
-    fn unless_empty(&self, index: i64) -> Result<Option<Arc<str>>> {
-        Ok(Some(self.get(index)?)
-            .filter(|text| !text.is_empty())
-            .cloned())
-    }
-}
-
-fn builder(job: Job<'_>, message: &pprof::Profile, strings: &Strings) -> Result<Builder> {
+/// A profile with the file's metrics and what it says about the whole run, and no samples yet.
+fn start_profile(job: Job<'_>, message: &pprof::Profile, strings: &Strings) -> Result<Builder> {
     if !(1..=MAX_METRICS).contains(&message.sample_type.len()) {
         return Err(Error::malformed("it must have from 1 to 256 sample types"));
     }
@@ -141,11 +85,57 @@ fn builder(job: Job<'_>, message: &pprof::Profile, strings: &Strings) -> Result<
     let default = default.unwrap_or(metrics.len() - 1);
     let mut builder = job.builder(metrics, default);
     builder.time = (message.time_nanos > 0).then(|| message.time_nanos as f64 / 1e9);
+
+    let period_unit = message
+        .period_type
+        .and_then(|kind| strings.get(kind.unit).ok());
+    if message.period > 1 && period_unit.is_some_and(|unit| Unit::named(unit) == Unit::Bytes) {
+        builder.heap_sampling = Some(HeapSampling {
+            interval: message.period as f64,
+            remedy: "have the profiler sample more often",
+        });
+    }
+    let comments = message
+        .comment
+        .iter()
+        .filter_map(|&index| strings.get(index).ok());
+    for comment in comments.filter_map(|text| Comment::parse(text)) {
+        match comment {
+            Comment::EstimatedStacks => builder.has_estimated_stacks = true,
+            Comment::Runs(runs) => builder.runs = runs.max(1),
+        }
+    }
     Ok(builder)
 }
 
+/// The modules of the profile's mappings. Also returns the position among them of each mapping
+/// that stands for a file, by the mapping's id.
+fn address_space<'a>(
+    job: Job<'a>,
+    message: &pprof::Profile,
+    strings: &Strings,
+    unnamed: &mut UnnamedLocations,
+) -> Result<(AddressSpace<'a>, HashMap<u64, usize>)> {
+    let mut modules = Vec::new();
+    for mapping in &message.mapping {
+        let evidence = unnamed.by_mapping.remove(&mapping.id).unwrap_or_default();
+        modules.push(NamedModule {
+            mapping: to_mapping(mapping, strings, evidence.is_relative)?,
+            instructions: evidence.instructions,
+            returns: evidence.returns,
+            has_names: evidence.has_names,
+        });
+    }
+    let space = AddressSpace::of_named_modules(modules, job.locator, job.file.path())?;
+    let positions = message.mapping.iter().map(|mapping| mapping.id).zip(0..);
+    let is_file =
+        |module: usize| !space.modules()[module].path().is_empty() || space.is_given(module);
+    let positions = positions.filter(|&(_, module)| is_file(module)).collect();
+    Ok((space, positions))
+}
+
 /// `is_relative` says that addresses count from the start of the module, whatever its bounds say.
-fn mapping(mapping: &pprof::Mapping, strings: &Strings, is_relative: bool) -> Result<Mapping> {
+fn to_mapping(mapping: &pprof::Mapping, strings: &Strings, is_relative: bool) -> Result<Mapping> {
     let path = strings.get(mapping.filename)?;
     // Go's own build IDs are not hex, and are not what a binary's note holds.
     let digits = strings.get(mapping.build_id)?.as_bytes().chunks(2);
@@ -161,142 +151,64 @@ fn mapping(mapping: &pprof::Mapping, strings: &Strings, is_relative: bool) -> Re
     Ok(known)
 }
 
-/// Numeric labels, such as the size of the blocks, are left out.
-fn labels(sample: &pprof::Sample, strings: &Strings) -> Result<Labels> {
-    let mut texts = sample.label.iter().filter(|label| label.str != 0);
-    texts.try_fold(Labels::default(), |labels, label| {
-        let key = crate::text::shortened(strings.get(label.key)?, 256);
-        Ok(labels.with(&key, Arc::clone(strings.get(label.str)?)))
+/// Adds each sample of the profile in `bytes`.
+fn add_samples(
+    builder: &mut Builder,
+    bytes: &[u8],
+    strings: &Strings,
+    locations: &Locations,
+    pruner: &Pruner,
+) -> Result<()> {
+    let (mut stack, mut values) = (Vec::new(), Vec::new());
+    let (mut total_frames, mut total_labels) = (0, 0);
+    pprof::for_each_sample(bytes, |sample| {
+        stack.clear();
+        for id in &sample.location_id {
+            stack.extend_from_slice(locations.get(id).ok_or_else(|| dangling("location", id))?);
+            check_depth(stack.len())?;
+        }
+        // A location may hold many frames, so the limits are checked again.
+        total_frames += stack.len();
+        let samples = builder.samples().len() + 1;
+        check_totals(samples, total_frames)?;
+        check_value_count(samples, builder)?;
+        if sample.value.len() != builder.metrics.len() {
+            let (values, types) = (sample.value.len(), builder.metrics.len());
+            let cause = format!("a sample has {values} values for {types} sample types");
+            return Err(Error::malformed(cause));
+        }
+        let known_sets = builder.label_sets().len();
+        let labels = builder.labels(text_labels(sample, strings)?);
+        if builder.label_sets().len() > known_sets {
+            total_labels += sample.label.len();
+        }
+        if total_labels > MAX_LABELS {
+            let cause = "its distinct sets of labels pass the limit of 2,097,152 labels";
+            return Err(Error::new(ErrorKind::Limit, cause));
+        }
+        values.clear();
+        values.extend(sample.value.iter().map(|&value| value as f64));
+        builder.sample(pruner.prune(&stack), &values, labels);
+        Ok(())
     })
 }
 
-/// The functions that the file names itself.
-struct Functions<'a> {
-    strings: &'a Strings,
-    space: &'a AddressSpace<'a>,
-    by_id: HashMap<u64, &'a pprof::Function>,
-    known: HashMap<(u64, Option<usize>), Option<FunctionId>>,
+/// Refuses a profile that would need too many values for this many rows.
+fn check_value_count(rows: usize, profile: &Profile) -> Result<()> {
+    if rows * profile.metrics.len() > MAX_VALUES {
+        let cause = "its samples or its functions pass the limit of 33,554,432 values";
+        return Err(Error::new(ErrorKind::Limit, cause));
+    }
+    Ok(())
 }
 
-impl Functions<'_> {
-    /// `None` if the location has no names.
-    fn frames(
-        &mut self,
-        builder: &mut Builder,
-        location: &pprof::Location,
-        module: Option<usize>,
-    ) -> Result<Option<Vec<FrameId>>> {
-        let offset =
-            |module: usize| self.space.modules()[module].offset(RuntimeAddress(location.address));
-        let address = module
-            .filter(|_| location.address != 0)
-            .map(offset)
-            .map(StaticAddress);
-        let mut frames = Vec::new();
-        for (depth, line) in location.line.iter().enumerate() {
-            let Some(function) = self.function(builder, line.function_id, module)? else {
-                return Ok(None);
-            };
-            let frame = Frame {
-                function,
-                address,
-                file: builder[function].file.clone(),
-                line: u32::try_from(line.line).ok().filter(|&line| line > 0),
-                inlined: depth + 1 < location.line.len(),
-            };
-            frames.push(builder.frame(frame));
-        }
-        Ok(Some(frames).filter(|frames| !frames.is_empty()))
+/// The labels of `sample`, without numeric ones such as the size of the blocks.
+fn text_labels(sample: &pprof::Sample, strings: &Strings) -> Result<Labels> {
+    const MAX_KEY_LENGTH: usize = 256;
+    let mut labels = Labels::default();
+    for label in sample.label.iter().filter(|label| label.str != 0) {
+        let key = shortened(strings.get(label.key)?, MAX_KEY_LENGTH);
+        labels = labels.with(&key, Arc::clone(strings.get(label.str)?));
     }
-
-    fn function(
-        &mut self,
-        builder: &mut Builder,
-        id: u64,
-        module: Option<usize>,
-    ) -> Result<Option<FunctionId>> {
-        if let Some(&known) = self.known.get(&(id, module)) {
-            return Ok(known);
-        }
-        let function = self
-            .by_id
-            .get(&id)
-            .ok_or_else(|| dangling("function", id))?;
-        let symbol = self.strings.unless_empty(function.system_name)?;
-        let file = self.strings.unless_empty(function.filename)?;
-        let name = self.strings.unless_empty(function.name)?.or(symbol.clone());
-        let function = name.map(|name| {
-            let module = module
-                .map(|module| &self.space.modules()[module])
-                .map(|loaded| {
-                    builder.module(Module {
-                        path: loaded.path().into(),
-                        build_id: loaded.build_id().map(Vec::from),
-                    })
-                });
-            builder.function(Function {
-                name: demangle(&name).into(),
-                symbol,
-                module,
-                address: None,
-                file,
-            })
-        });
-        self.known.insert((id, module), function);
-        Ok(function)
-    }
-}
-
-/// The frames that the profile's `drop_frames` and `keep_frames` patterns say to leave out.
-#[cfg(feature = "policy")]
-fn dropped_frames<'a>(
-    builder: &mut Builder,
-    message: &pprof::Profile,
-    strings: &Strings,
-    frames: impl Iterator<Item = &'a FrameId>,
-) -> Result<foldhash::HashSet<FrameId>> {
-    let (drop, keep) = (
-        strings.get(message.drop_frames)?,
-        strings.get(message.keep_frames)?,
-    );
-    if drop.is_empty() {
-        return Ok(Default::default());
-    }
-    let [Ok(drop), Ok(keep)] =
-        [drop, keep].map(|pattern| regex::Regex::new(&format!("^(?:{pattern})$")))
-    else {
-        builder.caution(
-            "bad-pattern",
-            "its pattern of frames to drop does not compile, so all are kept",
-        );
-        return Ok(Default::default());
-    };
-    let is_dropped = |frame: &FrameId| {
-        let name = &builder[builder[*frame].function].name;
-        let bare = name.split('(').next().unwrap_or(name);
-        !bare.is_empty() && drop.is_match(bare) && !keep.is_match(bare)
-    };
-    Ok(frames.copied().filter(is_dropped).collect())
-}
-
-#[cfg(not(feature = "policy"))]
-fn dropped_frames<'a>(
-    _: &mut Builder,
-    _: &pprof::Profile,
-    _: &Strings,
-    _: impl Iterator<Item = &'a FrameId>,
-) -> Result<foldhash::HashSet<FrameId>> {
-    Ok(Default::default())
-}
-
-/// As pprof does it: cuts at the outermost dropped frame that the program's own code called.
-fn pruned<'a>(stack: &'a [FrameId], dropped: &foldhash::HashSet<FrameId>) -> &'a [FrameId] {
-    if dropped.is_empty() {
-        return stack;
-    }
-    let own = stack.iter().rposition(|frame| !dropped.contains(frame));
-    let cut = stack[..own.unwrap_or(0)]
-        .iter()
-        .rposition(|frame| dropped.contains(frame));
-    &stack[cut.map_or(0, |cut| cut + 1)..]
+    Ok(labels)
 }

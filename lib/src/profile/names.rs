@@ -1,26 +1,50 @@
-//! Function names as patterns see them.
+//! Simpler forms of demangled names.
 
 use std::borrow::Cow;
 
 /// A demangled name as dmprof shortens it: without parameters and template arguments, and without
 /// the return type if the name is qualified. The tags that newer compilers add go too, so that a
 /// rule holds at any level of optimization.
-pub(super) fn short(name: &str) -> Cow<'_, str> {
+pub(crate) fn short(name: &str) -> Cow<'_, str> {
     // Rust's `<T as Trait>::f` and Go's `main.(*T).f` would lose the part that tells them apart.
     if !name.contains(['(', '<', ' ']) || name.starts_with('<') || name.contains(".(") {
         return name.into();
     }
-    let name = name.split(" [clone ").next().unwrap_or(name);
-    let bare = without_pairs(&without_pairs(&without_abi_tags(name), '(', ')'), '<', '>');
-    let starts_qualified = |rest: &&str| {
-        let scope = rest.trim_start_matches(|c: char| c.is_ascii_alphanumeric() || c == '_');
-        scope.len() < rest.len() && scope.starts_with("::")
-    };
-    let mut after_spaces = bare.rmatch_indices(' ').map(|(at, _)| &bare[at + 1..]);
-    let name = after_spaces.find(starts_qualified).unwrap_or(&bare);
+    let bare = without_arguments(name);
+    let mut after_spaces = bare
+        .rmatch_indices(' ')
+        .map(|(space, _)| &bare[space + 1..]);
+    let name = after_spaces
+        .find(|rest| starts_with_scope(rest))
+        .unwrap_or(&bare);
     name.to_owned().into()
 }
 
+/// A C++ function's own name with its scopes, and nothing before or after. An operator is cut off
+/// after the word `operator`.
+pub(crate) fn qualified(name: &str) -> String {
+    let bare = without_arguments(name);
+    let end = bare
+        .find("operator")
+        .map_or(bare.len(), |start| start + "operator".len());
+    let name = bare[..end].trim_end_matches([' ', '&']);
+    name.rsplit(' ').next().unwrap_or(name).to_owned()
+}
+
+/// Removes parameters, template arguments, ABI tags and the marks of clones.
+fn without_arguments(name: &str) -> String {
+    let name = name.split(" [clone ").next().unwrap_or(name);
+    let without_parameters = without_brackets(&without_abi_tags(name), '(', ')');
+    without_brackets(&without_parameters, '<', '>')
+}
+
+/// Whether `text` starts with an identifier and `::`.
+fn starts_with_scope(text: &str) -> bool {
+    let rest = text.trim_start_matches(|c: char| c.is_ascii_alphanumeric() || c == '_');
+    rest.len() < text.len() && rest.starts_with("::")
+}
+
+/// Removes tags such as `[abi:cxx11]`.
 fn without_abi_tags(name: &str) -> String {
     let mut parts = name.split("[abi:");
     let first = parts.next().into_iter();
@@ -28,8 +52,9 @@ fn without_abi_tags(name: &str) -> String {
     first.chain(others).collect()
 }
 
-/// A bracket with no partner stays, as in `operator<` and `operator->`.
-fn without_pairs(mut rest: &str, open: char, close: char) -> String {
+/// Removes each pair of brackets with its contents, and a `const` that follows parentheses. A
+/// bracket with no partner stays, as in `operator<` and `operator->`.
+fn without_brackets(mut rest: &str, open: char, close: char) -> String {
     let (mut kept, mut opened) = (String::new(), Vec::new());
     while let Some(character) = rest.chars().next() {
         rest = &rest[character.len_utf8()..];

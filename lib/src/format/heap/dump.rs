@@ -1,0 +1,224 @@
+//! The records that both kinds of text heap profile hold.
+
+use std::io::{self, Write};
+
+use crate::address::RuntimeAddress;
+use crate::files::text::{self, Line};
+use crate::format::maps::{self, Mapping};
+use crate::format::scan::{self, Scanner};
+use crate::format::stacks::{Stacks, parse_addresses};
+use crate::text::{counted, listed};
+use crate::{Result, Warning};
+
+#[derive(Debug, Default)]
+pub(crate) struct Dump {
+    /// What the header calls it, such as `heapprofile` or `heap_v2`.
+    pub kind: String,
+    /// The mean number of bytes between samples; `None` if every allocation is counted.
+    pub interval: Option<u64>,
+    /// What the header says that the rows add up to.
+    pub totals: Counts,
+    pub stacks: Stacks,
+    /// One for each stack.
+    pub counts: Vec<Counts>,
+    /// `None` if the dump ends before its list of mappings.
+    pub mappings: Option<Mappings>,
+    /// The lines before the mappings that are records of an unknown kind.
+    pub skipped: SkippedLines,
+    /// What the producer says in `%warn` lines before the header.
+    pub notice: String,
+}
+
+/// The list of mappings at the end of a profile.
+#[derive(Debug, Default)]
+pub(crate) struct Mappings {
+    pub list: Vec<Mapping>,
+    /// The lines that are no mappings.
+    pub skipped: SkippedLines,
+}
+
+/// Some lines of a file that made no sense.
+#[derive(Debug, Default)]
+pub(crate) struct SkippedLines {
+    pub count: u64,
+    /// The numbers of the first few.
+    first: Vec<usize>,
+}
+
+impl SkippedLines {
+    const MAX_LISTED: usize = 5;
+
+    fn add(&mut self, line: &Line<'_>) {
+        self.count += 1;
+        if self.first.len() < Self::MAX_LISTED {
+            self.first.push(line.number);
+        }
+    }
+
+    /// The warning about these lines, if there are any. `kind` continues "skipped 2 lines".
+    pub(crate) fn warning(&self, kind: &str) -> Option<Warning> {
+        let numbers = listed(&self.first, Self::MAX_LISTED);
+        let more = if self.count > self.first.len() as u64 {
+            " and more"
+        } else {
+            ""
+        };
+        let message = format!(
+            "skipped {} {kind}: {numbers}{more}",
+            counted(self.count, "line")
+        );
+        (self.count > 0).then(|| Warning::new("skipped-lines", message))
+    }
+}
+
+/// What a parser made of one line of a dump's body.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum LineOutcome {
+    Read,
+    /// A record of another kind, such as newer versions add. jeprof and pprof skip those too.
+    Unknown,
+    Damaged,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub(crate) struct Counts {
+    pub live: Amount,
+    /// Since the start, freed or not.
+    pub allocated: Amount,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub(crate) struct Amount {
+    pub objects: u64,
+    pub bytes: u64,
+}
+
+impl Amount {
+    pub(crate) fn add(&mut self, other: Self) {
+        self.objects = self.objects.saturating_add(other.objects);
+        self.bytes = self.bytes.saturating_add(other.bytes);
+    }
+}
+
+impl Scanner<'_> {
+    /// `OBJECTS: BYTES [OBJECTS: BYTES]`
+    pub(super) fn counts(&mut self) -> Option<Counts> {
+        let live = self.amount()?;
+        let allocated = self.keyword("[")?.amount()?;
+        self.keyword("]")?;
+        Some(Counts { live, allocated })
+    }
+
+    fn amount(&mut self) -> Option<Amount> {
+        // Older versions of gperftools count objects in an `int`, which a busy server overflows.
+        let objects = if self.has("-") {
+            u32::try_from(self.decimal()?).ok()?.wrapping_neg().into()
+        } else {
+            self.decimal()?
+        };
+        let bytes = self.keyword(":")?.decimal()?;
+        Some(Amount { objects, bytes })
+    }
+}
+
+fn starts_mappings(line: &str) -> bool {
+    Scanner(line).has("MAPPED_LIBRARIES:") || Scanner(line).has("--- Memory map:")
+}
+
+impl Mappings {
+    pub(crate) fn parse<'a>(lines: impl Iterator<Item = Result<Line<'a>>>) -> Result<Self> {
+        let (mut list, mut skipped) = (maps::List::default(), SkippedLines::default());
+        for line in lines {
+            let line = line?;
+            if !list.push(&line)? && !starts_mappings(line.text) {
+                skipped.add(&line);
+            }
+        }
+        let list = list.mappings;
+        Ok(Self { list, skipped })
+    }
+}
+
+impl Dump {
+    /// Passes each line to `row`, which says what it made of it, and then reads the mappings.
+    pub(super) fn read_body<'a>(
+        &mut self,
+        mut lines: impl Iterator<Item = Result<Line<'a>>>,
+        expected: &str,
+        mut row: impl FnMut(&mut Self, &str) -> Result<LineOutcome>,
+    ) -> Result<()> {
+        while let Some(line) = lines.next().transpose()? {
+            if starts_mappings(line.text) {
+                self.mappings = Some(Mappings::parse(lines)?);
+                break;
+            }
+            match row(self, line.text).map_err(|error| error.at_line(line.number))? {
+                LineOutcome::Read => {}
+                // Half a line is what a producer that was killed leaves; the totals will show it.
+                _ if !line.ended => {}
+                LineOutcome::Unknown => self.skipped.add(&line),
+                LineOutcome::Damaged => return Err(line.expected(expected)),
+            }
+        }
+        Ok(())
+    }
+}
+
+/// Copies a dump of either kind, with other addresses and mappings.
+pub(crate) fn write_moved(
+    dump: &str,
+    moved: impl Fn(RuntimeAddress) -> u64,
+    mappings: &[Mapping],
+    out: &mut dyn Write,
+) -> io::Result<()> {
+    let mut stack = Vec::new();
+    for line in text::lines(dump).flatten() {
+        if starts_mappings(line.text) {
+            break;
+        }
+        write!(out, "{:1$}", "", line.indent.min(16))?;
+        // A thread's name may hold an `@` too.
+        let row = line.text.split_once('@').filter(|(before, frames)| {
+            !before.starts_with(['t', '#']) && parse_addresses(frames, &mut stack).is_some()
+        });
+        let Some((counts, _)) = row else {
+            writeln!(out, "{}", line.text)?;
+            continue;
+        };
+        write!(out, "{counts}@")?;
+        for &address in &stack {
+            write!(out, " {:#x}", moved(address))?;
+        }
+        writeln!(out)?;
+    }
+    writeln!(out, "\nMAPPED_LIBRARIES:")?;
+    mappings
+        .iter()
+        .try_for_each(|mapping| writeln!(out, "{mapping}"))
+}
+
+/// Whether the header of a file starts with `keyword`.
+pub(super) fn has_header(bytes: &[u8], keyword: &str) -> bool {
+    let head = scan::head(bytes);
+    take_header(&mut scan::content(&head)).is_ok_and(|(line, _)| Scanner(line.text).has(keyword))
+}
+
+/// Takes the header line. Also returns the text of the `%warn` lines that may come before it.
+pub(super) fn take_header<'a>(
+    lines: &mut impl Iterator<Item = Result<Line<'a>>>,
+) -> Result<(Line<'a>, String)> {
+    const MAX_NOTICE: usize = 1000;
+    let mut notice = String::new();
+    for line in lines {
+        let line = line?;
+        if !line.text.starts_with('%') {
+            return Ok((line, notice.trim().to_owned()));
+        }
+        if notice.len() < MAX_NOTICE {
+            notice += Scanner(line.text)
+                .keyword("%warn")
+                .map_or("", |rest| rest.0);
+        }
+    }
+    Err(crate::Error::malformed("it is empty"))
+}

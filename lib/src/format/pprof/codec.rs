@@ -1,0 +1,135 @@
+//! Decodes and encodes a profile within the limits, its samples one at a time.
+
+use std::fmt;
+
+use prost::Message;
+
+use super::messages::{Profile, Sample};
+use super::wire::field;
+use crate::format::stacks::check_totals;
+use crate::{Error, ErrorKind, Result};
+
+// The numbers of fields in `profile.proto`.
+const PROFILE_SAMPLE: u64 = 2;
+const PROFILE_LOCATION: u64 = 4;
+const SAMPLE_LOCATION_ID: u64 = 1;
+const LOCATION_LINE: u64 = 4;
+/// The wire type of a field that holds a message.
+const LENGTH_DELIMITED: u64 = 2;
+
+const MAX_SIZE: usize = 512 << 20;
+/// The most locations, lines, functions, mappings and strings. Each may cost 500 bytes once named.
+const MAX_RECORDS: usize = 1 << 21;
+/// The deepest stack that is allowed takes about half of this.
+const MAX_SAMPLE_SIZE: usize = 2 << 20;
+
+/// Decodes everything but the samples.
+pub(crate) fn parse(bytes: &[u8]) -> Result<Profile> {
+    check_limits(bytes)?;
+    Profile::decode(bytes).map_err(malformed)
+}
+
+/// Passes each sample to `visit`. The profile must have been through [`parse`].
+pub(crate) fn for_each_sample(
+    mut bytes: &[u8],
+    mut visit: impl FnMut(&Sample) -> Result<()>,
+) -> Result<()> {
+    let mut sample = Sample::default();
+    while let Some((number, payload)) = field(&mut bytes) {
+        if let (PROFILE_SAMPLE, Some(payload)) = (number, payload) {
+            sample.clear();
+            sample.merge(payload).map_err(malformed)?;
+            visit(&sample)?;
+        }
+    }
+    Ok(())
+}
+
+/// Appends `sample` to an encoded profile.
+pub(crate) fn encode_sample(sample: &Sample, encoded: &mut Vec<u8>) {
+    encoded.push((PROFILE_SAMPLE << 3 | LENGTH_DELIMITED) as u8);
+    sample
+        .encode_length_delimited(encoded)
+        .expect("a vector has room");
+}
+
+fn malformed(error: prost::DecodeError) -> Error {
+    Error::malformed(error.to_string()).with_source(error)
+}
+
+/// Counts the records before any is decoded, since two bytes can stand for a message of seventy.
+fn check_limits(bytes: &[u8]) -> Result<()> {
+    let (mut records, mut samples, mut frames) = (0, 0, 0);
+    let mut rest = bytes;
+    while !rest.is_empty() {
+        let offset = (bytes.len() - rest.len()) as u64;
+        let Some((number, payload)) = field(&mut rest) else {
+            let cause = "a field is damaged, or the file ends in the middle of it";
+            return Err(Error::new(ErrorKind::Truncated, cause).at_byte(offset));
+        };
+        let payload = payload.unwrap_or_default();
+        match number {
+            PROFILE_SAMPLE if payload.len() > MAX_SAMPLE_SIZE => {
+                let cause = "a sample is larger than the limit of 2 MiB";
+                return Err(Error::new(ErrorKind::Limit, cause).at_byte(offset));
+            }
+            PROFILE_SAMPLE => {
+                samples += 1;
+                frames += count_frames(payload);
+                check_totals(samples, frames)?;
+            }
+            PROFILE_LOCATION => records += 1 + fields_numbered(LOCATION_LINE, payload).count(),
+            _ => records += 1,
+        }
+        if records > MAX_RECORDS || bytes.len() > MAX_SIZE {
+            let cause = "it is past the limit of 512 MiB, or of 2,097,152 records besides its \
+                         samples, for a pprof profile";
+            return Err(Error::new(ErrorKind::Limit, cause));
+        }
+    }
+    Ok(())
+}
+
+/// The number of locations in an encoded sample, which may list them singly or packed.
+fn count_frames(sample: &[u8]) -> usize {
+    let last_bytes = |packed: &[u8]| packed.iter().filter(|byte| *byte & 0x80 == 0).count();
+    let fields = fields_numbered(SAMPLE_LOCATION_ID, sample);
+    fields.map(|payload| payload.map_or(1, last_bytes)).sum()
+}
+
+/// The payloads of those fields of `message` that have this number.
+fn fields_numbered(wanted: u64, mut message: &[u8]) -> impl Iterator<Item = Option<&[u8]>> {
+    let fields = std::iter::from_fn(move || field(&mut message));
+    fields.filter_map(move |(number, payload)| (number == wanted).then_some(payload))
+}
+
+/// What our exports say in a profile's comments, for which the format has no field.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Comment {
+    /// The profile was made from a gmon.out, which has no stacks.
+    EstimatedStacks,
+    /// The profile is the sum of this many runs.
+    Runs(u32),
+}
+
+impl Comment {
+    const ESTIMATED_STACKS: &str = "Stacks are estimated from call counts; self values are exact.";
+    const RUNS: &str = "Runs added up: ";
+
+    /// Returns `None` for any other comment.
+    pub(crate) fn parse(text: &str) -> Option<Self> {
+        if text == Self::ESTIMATED_STACKS {
+            return Some(Self::EstimatedStacks);
+        }
+        text.strip_prefix(Self::RUNS)?.parse().ok().map(Self::Runs)
+    }
+}
+
+impl fmt::Display for Comment {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::EstimatedStacks => f.write_str(Self::ESTIMATED_STACKS),
+            Self::Runs(runs) => write!(f, "{}{runs}", Self::RUNS),
+        }
+    }
+}

@@ -1,0 +1,34 @@
+//! The fields of a protocol buffer, taken apart without decoding them.
+
+/// Takes one field: its number, and its payload unless it is an integer.
+pub(super) fn field<'a>(bytes: &mut &'a [u8]) -> Option<(u64, Option<&'a [u8]>)> {
+    let (key, value) = (varint(bytes)?, varint(bytes)?);
+    let payload = match key & 7 {
+        0 => None,
+        2 => Some(bytes.split_off(..usize::try_from(value).ok()?)?),
+        _ => return None,
+    };
+    Some((key >> 3, payload))
+}
+
+fn varint(bytes: &mut &[u8]) -> Option<u64> {
+    let last = bytes.iter().take(10).position(|byte| byte & 0x80 == 0)?;
+    let groups = bytes.split_off(..=last)?.iter();
+    Some(groups.rfold(0, |value, byte| value << 7 | u64::from(byte & 0x7f)))
+}
+
+/// Whether all of `bytes` are the fields of some protocol buffer, each numbered as a schema would.
+pub(in crate::format) fn is_protocol_buffer(mut bytes: &[u8]) -> bool {
+    const USUAL_NUMBERS: std::ops::Range<u64> = 1..100;
+    let mut fields = 0;
+    while let Some((number, _)) = field(&mut bytes) {
+        if !USUAL_NUMBERS.contains(&number) {
+            return false;
+        }
+        fields += 1;
+        if bytes.is_empty() {
+            return fields > 2;
+        }
+    }
+    false
+}

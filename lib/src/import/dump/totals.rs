@@ -1,0 +1,105 @@
+//! Holds the rows of a dump against the total that the dump itself states.
+
+use super::sampling::Estimator;
+use crate::format::Format;
+use crate::format::heap::{Amount, Dump};
+use crate::profile::{Builder, Figure};
+use crate::text::grouped;
+
+/// The size of the buffer in which gperftools before 2.16 builds a dump (`kProfileBufferSize`).
+const GPERFTOOLS_BUFFER: usize = 1 << 20;
+
+/// A total that a file states, and what its rows add up to.
+#[derive(Clone, Copy)]
+pub(super) struct StatedTotal {
+    pub stated: u64,
+    pub listed: u64,
+    /// What both count, such as `bytes`.
+    pub unit: &'static str,
+}
+
+/// Warns if the dump, whose file has `file_size` bytes, is cut short or does not add up.
+pub(super) fn check(builder: &mut Builder, dump: &Dump, format: Format, file_size: usize) {
+    let total = live_total(dump, format);
+    let is_short = total.listed < total.stated;
+    if dump.mappings.is_none() {
+        let cause = "the file ends before its mappings";
+        if is_short {
+            builder.warn_of_missing_rows(total, cause);
+        } else {
+            builder.caution("truncated", format!("it may be cut short: {cause}"));
+        }
+    } else if is_short && format == Format::GperftoolsHeap {
+        let fills_buffer = file_size.abs_diff(GPERFTOOLS_BUFFER) < GPERFTOOLS_BUFFER / 16;
+        let cause = if fills_buffer {
+            "gperftools leaves out the rows that do not fit its buffer of 1 MiB, which newer versions do not"
+        } else {
+            "the file may have been edited or damaged"
+        };
+        builder.warn_of_missing_rows(total, cause);
+    }
+    builder.warn_of_mismatch(total);
+}
+
+/// The live bytes of the header and of the rows. They are equal if only rounding parts them.
+fn live_total(dump: &Dump, format: Format) -> StatedTotal {
+    let sum = |bytes: &dyn Fn(Amount) -> u64| {
+        let rows = dump.counts.iter().map(|counts| bytes(counts.live));
+        rows.fold(0, u64::saturating_add)
+    };
+    let is_sampled = dump.interval.is_some_and(|interval| interval > 1);
+    let raw = StatedTotal {
+        stated: dump.totals.live.bytes,
+        listed: sum(&|row| row.bytes),
+        unit: if is_sampled { "sampled bytes" } else { "bytes" },
+    };
+    if format != Format::Jemalloc || !is_sampled || raw.stated == raw.listed {
+        return raw;
+    }
+    // jemalloc adjusts its totals and each row for sampling, so only their estimates add up.
+    let estimator = Estimator::new(dump, format);
+    let stated = estimator.estimate(dump.totals.live).bytes;
+    let listed = sum(&|row| estimator.estimate(row).bytes);
+    let tolerance = sum(&|row| estimator.rounding_error(row))
+        .saturating_add(estimator.rounding_error(dump.totals.live));
+    let agrees = dump.mappings.is_some() && stated.abs_diff(listed) <= tolerance;
+    StatedTotal {
+        stated,
+        listed: if agrees { stated } else { listed },
+        unit: "bytes",
+    }
+}
+
+impl Builder {
+    /// Warns that rows are lost, for a total of which less is listed than stated.
+    pub(super) fn warn_of_missing_rows(&mut self, total: StatedTotal, cause: &str) {
+        let missing = total.stated - total.listed;
+        self.figures.push(Figure {
+            name: "missing".to_owned(),
+            value: missing as f64,
+        });
+        let (missing, unit) = (grouped(missing), total.unit);
+        let text = format!("it is cut short, and {missing} {unit} are missing; {cause}");
+        self.caution("truncated", text);
+    }
+
+    /// Warns if the rows do not add up to the total, and says which way the figures are off.
+    pub(super) fn warn_of_mismatch(&mut self, total: StatedTotal) {
+        let StatedTotal {
+            stated,
+            listed,
+            unit,
+        } = total;
+        let effect = match listed.cmp(&stated) {
+            std::cmp::Ordering::Equal => return,
+            std::cmp::Ordering::Less => "so the figures are too low, and shares may be wrong",
+            std::cmp::Ordering::Greater => {
+                "so the figures may be too high: a row is damaged, or counts what the total does not"
+            }
+        };
+        let [stated, listed] = [stated, listed].map(grouped);
+        let text =
+            format!("it states {stated} live {unit} and its rows add up to {listed}, {effect}");
+        self.caution("total-mismatch", text);
+    }
+}

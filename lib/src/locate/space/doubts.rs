@@ -1,0 +1,92 @@
+//! How far the binaries of a dump's modules can be trusted.
+
+use std::path::Path;
+
+use super::address_space::AddressSpace;
+use super::module::LoadedModule;
+use super::placed::Placed;
+use super::returns::ReturnEvidence;
+use crate::Warning;
+use crate::image::Image;
+use crate::locate::{Method, Placement};
+
+impl AddressSpace<'_> {
+    /// Where a module was and why we believe it, if it has a binary.
+    pub(crate) fn placement(&self, index: usize) -> Option<Placement> {
+        let module = &self.modules[index];
+        let Placed { image, shift } = self.place(index).ok()?;
+        let returns = ReturnEvidence::new(image, *shift, &module.returns);
+        let mut evidence = format!("{} was at {}", image.name(), module.range().start);
+        if returns.after_call > 0 {
+            evidence = format!("{evidence}; {}", returns.describe());
+        }
+        Some(Placement {
+            path: Some(image.path().display().to_string()),
+            shift: *shift,
+            method: module.method,
+            verified: returns.confirms(),
+            evidence,
+        })
+    }
+
+    /// What was assumed, and what is doubtful about the binaries that have been found so far.
+    pub(crate) fn warnings(&self) -> Vec<Warning> {
+        let mut warnings = self.warnings.clone();
+        for (index, module) in self.modules.iter().enumerate() {
+            let Some(Ok(placed)) = module.placed.get() else {
+                continue;
+            };
+            if let Some(doubt) = self.doubt_about(module, placed) {
+                let path = placed.image.path().display();
+                let message =
+                    format!("{path} may be another build, with names that are wrong: {doubt}");
+                warnings.push(Warning::new("doubtful-binary", message));
+            }
+            if !self.is_given(index) {
+                warnings.extend(placed.image.warnings.iter().cloned());
+            }
+        }
+        warnings
+    }
+
+    /// The reason, if there is one, to think that a module's binary is not the build that ran.
+    fn doubt_about(&self, module: &LoadedModule, placed: &Placed) -> Option<String> {
+        let returns = ReturnEvidence::new(&placed.image, placed.shift, &module.returns);
+        if returns.not_after_call > 0 {
+            return Some(format!("only {}", returns.describe()));
+        }
+        // Similar functions have their calls at the same offsets, so a rebuild that adds one can
+        // pass every check. The date of a copy says nothing, but that of the file that ran does.
+        if module.build_id().is_some() || !is_at_mapped_path(module, &placed.image) {
+            return None;
+        }
+        if is_newer(placed.image.path(), &self.dump) {
+            return Some(
+                "the binary is newer than the dump; if it was rebuilt, use the build that ran"
+                    .to_owned(),
+            );
+        }
+        let was_replaced = module.mappings.iter().any(|mapping| mapping.is_deleted);
+        was_replaced.then(|| {
+            "the binary was replaced while the process ran; use the build that ran".to_owned()
+        })
+    }
+}
+
+/// Whether `image` is the very file that the module's mappings name.
+fn is_at_mapped_path(module: &LoadedModule, image: &Image) -> bool {
+    let mapped = Path::new(module.path());
+    module.method == Method::Maps
+        && mapped.is_absolute()
+        && mapped.is_file()
+        && same_file::is_same_file(mapped, image.path()).unwrap_or(false)
+}
+
+/// Whether both are regular files, and `binary` was written after `dump`.
+fn is_newer(binary: &Path, dump: &Path) -> bool {
+    let [binary, dump] = [binary, dump].map(|path| {
+        let metadata = path.metadata().ok().filter(|metadata| metadata.is_file())?;
+        metadata.modified().ok()
+    });
+    dump.is_some() && binary > dump
+}

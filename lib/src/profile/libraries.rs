@@ -1,0 +1,371 @@
+//! Tells the code of allocators and of the C, C++ and Rust standard libraries from a user's own.
+
+use super::names;
+
+/// What the name of a function says about its part in an allocator.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum AllocatorRole {
+    /// Programs call it, so whatever it calls is the allocator's too.
+    Entry,
+    /// Only an allocator has a function of this name.
+    Internal,
+    /// An allocator has a function of this name, but a program may have one too.
+    PerhapsInternal,
+}
+
+/// What C programs call, perhaps after one of [`ENTRY_PREFIXES`].
+const C_ENTRIES: [&str; 15] = [
+    "malloc",
+    "calloc",
+    "realloc",
+    "reallocarray",
+    "reallocf",
+    "memalign",
+    "posix_memalign",
+    "aligned_alloc",
+    "valloc",
+    "pvalloc",
+    "mallocx",
+    "rallocx",
+    "xallocx",
+    "smallocx",
+    // jemalloc's `malloc` jumps here, and leaves no frame of its own.
+    "malloc_default",
+];
+
+/// The prefixes of jemalloc, of its Rust crate, of tcmalloc, of glibc and of FreeBSD's C library.
+const ENTRY_PREFIXES: [&str; 7] = ["", "je_", "_rjem_", "tc_", "__libc_", "__GI___libc_", "__"];
+
+/// `operator new`, and what jemalloc's jumps to in one version or another.
+const CPP_ENTRIES: [&str; 6] = [
+    "operator new",
+    "operator new[]",
+    "newImpl",
+    "alignedNewImpl",
+    "fallback_impl",
+    "fallbackNewImpl",
+];
+
+/// Parts of the names of Rust's ways into its global allocator.
+const RUST_ENTRIES: [&str; 7] = [
+    "__rust_alloc",
+    "__rust_realloc",
+    "__rg_alloc",
+    "__rg_realloc",
+    "__rdl_alloc",
+    "__rdl_realloc",
+    "jemallocator::",
+];
+
+/// The starts of names inside jemalloc and tcmalloc.
+const INTERNALS: [&str; 16] = [
+    "je_",
+    "_rjem_",
+    "tc_new",
+    "tc_malloc",
+    "tcmalloc::",
+    "TCMalloc",
+    "MallocHook",
+    "HeapProfileTable::",
+    "DoSampledAllocation",
+    "prof_backtrace",
+    "prof_tctx_create",
+    "prof_alloc_prep",
+    "imalloc_body",
+    "irallocx",
+    "ixallocx",
+    "do_rallocx",
+];
+
+/// The starts of the names of their functions that have no telling prefix.
+const PLAIN_INTERNALS: [&str; 15] = [
+    "prof_",
+    "imalloc",
+    "batch_alloc",
+    "do_malloc",
+    "do_calloc",
+    "do_realloc",
+    "do_memalign",
+    "do_allocate_full",
+    "malloc_fast_path",
+    "memalign_fast_path",
+    "memalign_pages",
+    "slow_alloc",
+    "NewHook",
+    "RecordAlloc",
+    "GetStackTrace",
+];
+
+/// The part that the function with this demangled name has in an allocator, if it has one.
+pub(crate) fn allocator_role(name: &str) -> Option<AllocatorRole> {
+    if name.contains("::") || name.starts_with("__r") {
+        let own_path = name.split(['<', '(']).find(|part| !part.is_empty());
+        if own_path.is_some_and(|path| RUST_ENTRIES.iter().any(|entry| path.contains(entry))) {
+            return Some(AllocatorRole::Entry);
+        }
+    }
+    let short = names::short(name);
+    let name = bare_name(&short);
+    let is_c_entry = |prefix: &&str| {
+        let unprefixed = name.strip_prefix(prefix);
+        unprefixed.is_some_and(|rest| C_ENTRIES.contains(&rest))
+    };
+    if ENTRY_PREFIXES.iter().any(is_c_entry) || CPP_ENTRIES.contains(&name) {
+        Some(AllocatorRole::Entry)
+    } else if starts_with_any(name, &INTERNALS) || name.contains("_je_") {
+        // A project that bundles jemalloc may put a prefix of its own before `je_`.
+        Some(AllocatorRole::Internal)
+    } else if starts_with_any(name, &PLAIN_INTERNALS) {
+        Some(AllocatorRole::PerhapsInternal)
+    } else {
+        None
+    }
+}
+
+/// A [short](names::short) name without a return type, an anonymous namespace or a clone's suffix.
+fn bare_name(short: &str) -> &str {
+    let name = if short.contains("operator") {
+        short
+    } else {
+        short.rsplit(' ').next().unwrap_or(short)
+    };
+    let name = name.trim_start_matches("::");
+    name.split('.').next().unwrap_or(name)
+}
+
+/// Whether the shared library with this file name is an allocator.
+pub(crate) fn is_allocator_library(file_name: &str) -> bool {
+    const STARTS: [&str; 7] = [
+        "libjemalloc",
+        "jemalloc.",
+        "libtcmalloc",
+        "libmimalloc",
+        "libumem",
+        "libdmalloc",
+        "libc_malloc_debug",
+    ];
+    starts_with_any(file_name, &STARTS)
+}
+
+/// Whether the module with this file name is a standard library, the loader or an allocator.
+pub(crate) fn is_standard_module(file_name: &str) -> bool {
+    /// The names of such libraries, up to their version or extension.
+    const STEMS: [&str; 22] = [
+        "ld",
+        "ld64",
+        "libc",
+        "libm",
+        "libmvec",
+        "libdl",
+        "librt",
+        "libpthread",
+        "libthr",
+        "libsys",
+        "libresolv",
+        "libgcc_s",
+        "libstdc++",
+        "libc++",
+        "libc++abi",
+        "libcxxrt",
+        "libunwind",
+        "libstd",
+        "libprofiler",
+        "msvcrt",
+        "ucrtbase",
+        "ntdll",
+    ];
+    let is_library = file_name.contains(".so") || file_name.ends_with(".dll");
+    let Some(end) = file_name.find(['.', '-']) else {
+        return file_name == "[vdso]";
+    };
+    let (stem, rest) = file_name.split_at(end);
+    // `libc-2.17.so` is the C library, and `libc-client.so` is not.
+    let is_version = rest.starts_with('.')
+        || rest[1..].starts_with(|first: char| first.is_ascii_digit())
+        || matches!(stem, "ld" | "libstd" | "libunwind");
+    is_library && is_version && STEMS.contains(&stem)
+        || file_name.starts_with("libnss_")
+        || file_name.starts_with("libsystem_")
+        || is_allocator_library(file_name)
+}
+
+/// Whether a source file belongs to a standard library or to an allocator's Rust crate.
+pub(crate) fn is_standard_source(path: &str) -> bool {
+    /// Folders of libstdc++, libc++, glibc, Rust's library and the crates that it is built from.
+    const FOLDERS: [&str; 19] = [
+        "include/c++/",
+        "/libstdc++-v3/",
+        "/libcxx/include/",
+        "/libcxx/src/",
+        "/libgcc/",
+        "/lib/gcc/",
+        "/lib/clang/",
+        "-gnu/bits/",
+        "/usr/include/bits/",
+        "sysdeps/",
+        "/rustc/",
+        "/rust/deps/",
+        "library/core/src/",
+        "library/alloc/src/",
+        "library/std/src/",
+        "library/stdarch/",
+        "/vendor/hashbrown",
+        "jemallocator-",
+        "/jemalloc/src/",
+    ];
+    let path = path.replace('\\', "/");
+    FOLDERS.iter().any(|folder| path.contains(folder))
+}
+
+/// Whether a function's name shows that it belongs to a standard library or an allocator.
+///
+/// `file` is its source file, if that is known. Names that a program could have as well count only
+/// where there is none.
+pub(crate) fn is_standard_function(name: &str, symbol: Option<&str>, file: Option<&str>) -> bool {
+    const CPP_SCOPES: [&str; 4] = ["std::", "__gnu_cxx::", "__cxxabiv1::", "__gnu_debug::"];
+    /// Start-up code, and the functions of the C library that allocate, for when it is linked in.
+    const C_FUNCTIONS: [&str; 22] = [
+        "_start",
+        "start_thread",
+        "clone",
+        "clone3",
+        "call_init",
+        "strdup",
+        "strndup",
+        "wcsdup",
+        "asprintf",
+        "vasprintf",
+        "getline",
+        "getdelim",
+        "fopen",
+        "fopen64",
+        "fdopen",
+        "opendir",
+        "realpath",
+        "qsort",
+        "qsort_r",
+        "setenv",
+        "tsearch",
+        "pthread_create",
+    ];
+    const C_STARTS: [&str; 6] = ["__libc_", "__GI_", "_IO_", "_dl_", "__cxa_", "__gthread_"];
+    if matches!(
+        allocator_role(name),
+        Some(AllocatorRole::Entry | AllocatorRole::Internal)
+    ) {
+        return true;
+    }
+    let is_cpp = name.contains("::")
+        && !name.starts_with('<')
+        && starts_with_any(&names::qualified(name), &CPP_SCOPES);
+    if is_cpp || starts_with_any(name, &C_STARTS) {
+        return true;
+    }
+    if file.is_some_and(|file| file.contains('/')) {
+        return false;
+    }
+    // C reserves the names that start with two underscores for its library.
+    let is_c = C_FUNCTIONS.contains(&name) || name.starts_with("__") && !name.contains("_MOD_");
+    // A C++ program may have a namespace `core` of its own.
+    let may_be_rust =
+        symbol.is_none_or(|symbol| symbol.starts_with("_R") || symbol.contains("17h"));
+    is_c || may_be_rust && !name.ends_with(')') && is_rust_standard(name)
+}
+
+/// Whether a Rust path is in the standard library. `<T as Trait>::f` is if both the type and the
+/// trait are, since only then can no other crate have written it.
+fn is_rust_standard(name: &str) -> bool {
+    const CRATES: [&str; 5] = ["std::", "core::", "alloc::", "hashbrown::", "__rustc::"];
+    let Some(implementation) = name.strip_prefix('<') else {
+        return starts_with_any(name, &CRATES);
+    };
+    let (the_type, the_trait) = implementation
+        .rsplit_once(" as ")
+        .unwrap_or((implementation, "core::"));
+    let the_type = the_type
+        .trim_start_matches(['&', '[', '(', '*'])
+        .trim_start_matches("mut ");
+    let path = the_type.split(['<', '>']).next().unwrap_or(the_type);
+    // A type with no path is a primitive or a parameter.
+    (starts_with_any(path, &CRATES) || !path.contains("::")) && starts_with_any(the_trait, &CRATES)
+}
+
+fn starts_with_any(text: &str, starts: &[&str]) -> bool {
+    starts.iter().any(|start| text.starts_with(start))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn each_allocators_ways_in_are_known_under_any_prefix() {
+        for name in [
+            "void* fallbackNewImpl<false>(unsigned long)",
+            "void* fallback_impl<true>(unsigned long)",
+            "operator new[](unsigned long, std::align_val_t)",
+            "je_malloc_default",
+            "calloc.part.0",
+            "__rustc::__rust_alloc_zeroed",
+            "<tikv_jemallocator::Jemalloc as core::alloc::global::GlobalAlloc>::alloc",
+        ] {
+            assert_eq!(allocator_role(name), Some(AllocatorRole::Entry), "{name}");
+        }
+        for name in [
+            "duckdb_je_prof_backtrace",
+            "tcmalloc::allocate_full_cpp_throw_oom(unsigned long)",
+        ] {
+            assert_eq!(
+                allocator_role(name),
+                Some(AllocatorRole::Internal),
+                "{name}"
+            );
+        }
+        for name in [
+            "new",
+            "zmalloc",
+            "Pool::operator new(unsigned long)",
+            "a::malloc(int)",
+        ] {
+            assert_eq!(allocator_role(name), None, "{name}");
+        }
+    }
+
+    #[test]
+    fn names_that_only_look_standard_are_the_users() {
+        for (name, symbol, is_standard) in [
+            (
+                "void std::vector<A>::_M_realloc_insert<A>(A&&)",
+                "_ZNSt6vector",
+                true,
+            ),
+            ("std::vector<int> load(int)", "_Z4loadi", false),
+            ("core::Engine::start()", "_ZN4core6Engine5startEv", false),
+            ("alloc::raw_vec::finish_grow", "_RNv", true),
+            (
+                "<alloc::vec::Vec<app::A> as core::clone::Clone>::clone",
+                "_RNv",
+                true,
+            ),
+            ("<app::A as core::clone::Clone>::clone", "_RNv", false),
+            ("<alloc::string::String as app::Load>::load", "_RNv", false),
+        ] {
+            assert_eq!(
+                is_standard_function(name, Some(symbol), None),
+                is_standard,
+                "{name}"
+            );
+        }
+        for (module, is_standard) in [
+            ("libc.so.6", true),
+            ("libc-2.17.so", true),
+            ("ld-linux-x86-64.so.2", true),
+            ("libstdc++.so.6.0.30", true),
+            ("libc-client.so", false),
+            ("libcurl.so.4", false),
+            ("ld.gold", false),
+        ] {
+            assert_eq!(is_standard_module(module), is_standard, "{module}");
+        }
+    }
+}
