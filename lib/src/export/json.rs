@@ -11,21 +11,25 @@ use crate::report::blocks::blocks;
 use crate::report::lines::lines;
 use crate::report::{Number, Report, Row, Values};
 
+/// The fields of `body`, between the two that every document has.
+#[derive(Serialize)]
+struct Document<'a, Body> {
+    schema: u32,
+    #[serde(flatten)]
+    body: Body,
+    warnings: &'a [Warning],
+}
+
+const SCHEMA: u32 = 1;
+
 /// Writes the fields of `body` as a JSON document, between the two that every document has.
 pub fn document(
     out: &mut dyn Write,
     body: &impl Serialize,
     warnings: &[Warning],
 ) -> io::Result<()> {
-    #[derive(Serialize)]
-    struct Document<'a, Body> {
-        schema: u32,
-        #[serde(flatten)]
-        body: Body,
-        warnings: &'a [Warning],
-    }
     let document = Document {
-        schema: 1,
+        schema: SCHEMA,
         body,
         warnings,
     };
@@ -34,9 +38,23 @@ pub fn document(
 }
 
 pub(super) fn write(report: &Report, warnings: &[Warning], out: &mut dyn Write) -> io::Result<()> {
+    document(out, &body(report), warnings)
+}
+
+/// The whole document of `report`, to be nested in another.
+#[cfg(feature = "leaks")]
+pub(super) fn report_document<'a>(report: &'a Report, warnings: &'a [Warning]) -> impl Serialize {
+    Document {
+        schema: SCHEMA,
+        body: body(report),
+        warnings,
+    }
+}
+
+fn body(report: &Report) -> Body<'_> {
     let (rows, metrics) = (report.functions(), report.metrics());
     let calls = rows.iter().filter_map(|row| row.calls).sum();
-    let body = Body {
+    Body {
         metric: &report.shown_metric().name,
         units: Units(report),
         total: Counted {
@@ -49,8 +67,7 @@ pub(super) fn write(report: &Report, warnings: &[Warning], out: &mut dyn Write) 
         blocks: Block::all(report),
         grouped: Grouped::new(report),
         notes: report.notes(),
-    };
-    document(out, &body, warnings)
+    }
 }
 
 #[derive(Serialize)]

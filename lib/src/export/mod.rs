@@ -15,6 +15,8 @@ mod groups;
 mod html;
 #[cfg(feature = "exports")]
 mod json;
+#[cfg(feature = "leaks")]
+pub mod leaks;
 #[cfg(feature = "pprof")]
 mod pprof;
 #[cfg(feature = "exports")]

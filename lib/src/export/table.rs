@@ -33,6 +33,19 @@ impl Table {
         self.text.extend([&printable(name), "\n"]);
     }
 
+    /// Adds a line that continues the last column of the row before it.
+    #[cfg(feature = "leaks")]
+    pub(crate) fn continue_row(&mut self, text: &str) {
+        self.row(std::iter::empty::<&str>(), text);
+    }
+
+    /// Writes a blank line and then the table, with its names whole.
+    #[cfg(feature = "leaks")]
+    pub(crate) fn write_paragraph(&self, out: &mut dyn Write) -> io::Result<()> {
+        writeln!(out)?;
+        self.write(out, None)
+    }
+
     /// Writes the heading and the rows, cutting names where a line would pass `width`.
     pub(crate) fn write(&self, out: &mut dyn Write, width: Option<usize>) -> io::Result<()> {
         let taken: usize = self.widths.iter().map(|width| width + 2).sum();

@@ -71,6 +71,14 @@ impl Input {
         }
     }
 
+    /// The same contents under another path.
+    pub(crate) fn renamed(self, path: impl Into<PathBuf>) -> Self {
+        Self {
+            path: path.into(),
+            ..self
+        }
+    }
+
     /// The path that this was opened by.
     pub fn path(&self) -> &Path {
         &self.path

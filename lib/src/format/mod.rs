@@ -1,5 +1,6 @@
 //! Bytes to records and back, one module a format.
 
+pub(crate) mod apport;
 pub(crate) mod cpu;
 pub(crate) mod detect;
 pub(crate) mod dmalloc;

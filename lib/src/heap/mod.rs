@@ -1,120 +1,60 @@
 //! The live blocks of a process, whichever allocator handed them out.
+//!
+//! ```
+//! use gmonfix::{heap::Heap, image::Binaries, process::Process};
+//!
+//! let process = Process::open("../samples/cores/glibc.core.zst")?;
+//! let binaries = Binaries::default();
+//! let heap = Heap::walk(&process, &binaries)?;
+//! let largest = heap.blocks().max_by_key(|block| block.size).unwrap();
+//! println!("{} bytes at {}", largest.size, largest.address);
+//! # assert!(largest.size >= 200_000);
+//! # Ok::<(), gmonfix::Error>(())
+//! ```
 
 pub(crate) mod blocks;
-mod foreign;
+mod findings;
 mod glibc;
 mod statistics;
 mod umem;
+mod unsupported;
+mod walker;
 
-use std::ops::Range;
-
-use blocks::{Block, Blocks};
+pub(crate) use findings::Findings;
+use findings::MAX_PROBLEMS;
 pub use statistics::{Pool, Problem, SizeClass, Tally};
+pub(crate) use walker::Walker;
+use walker::{Checks, WalkInput};
 
 use crate::address::RuntimeAddress;
 use crate::image::Binaries;
-use crate::process::{Memory, Modules, Process};
+use crate::process::{Modules, Process};
 use crate::text::counted;
 use crate::{Error, ErrorKind, Hint, Result, Warning};
 
-/// Further problems are counted and not described.
-const MAX_PROBLEMS: usize = 1000;
+/// The allocators whose heaps can be walked. Of several in one process, the first is scanned.
+///
+/// glibc's comes last, as nearly every process has it, whatever else it uses.
+pub(crate) static WALKERS: [&Walker; 2] = [&umem::WALKER, &glibc::WALKER];
 
 /// The heap of glibc's `malloc` or of libumem.
 #[derive(Debug)]
 pub struct Heap<'a> {
     pub(crate) process: &'a Process,
     pub(crate) modules: Modules<'a>,
-    pub(crate) found: Findings,
+    pub(crate) walker: &'static Walker,
+    pub(crate) findings: Findings,
+    checks: Checks,
 }
 
-#[derive(Clone, Copy, PartialEq, Eq)]
-enum Depth {
-    /// What it takes to know the live blocks.
-    Walk,
-    Verify,
-}
-
-/// What the walker of any allocator yields.
-#[derive(Debug, Default)]
-pub(crate) struct Findings {
-    allocator: &'static str,
-    pub blocks: Blocks,
-    /// By how much a block's size may exceed the request. Zero if sizes are exact.
-    padding: u64,
-    /// The allocator's memory: its blocks, live or free, and its records.
-    pub owned: Vec<Range<u64>>,
-    /// The parts of that which are roots all the same.
-    pub roots: Vec<Range<u64>>,
-    /// The parts of that which could not be divided into blocks.
-    pub unwalked: Vec<Range<u64>>,
-    /// Addresses in blocks that may be free, or may be known only to the allocator.
-    pub doubtful: Vec<u64>,
-    /// Whether records are missing without which no block can be called lost.
-    pub lacks_metadata: bool,
-    /// The allocation stack of each block that has one, in the order of their addresses.
-    traces: Vec<(u64, Trace)>,
-    /// The path of the module that the allocator is in, if it shows in those stacks.
-    pub code: Option<String>,
-    pools: Vec<Pool>,
-    problems: Vec<Problem>,
-    problem_count: u64,
-    warnings: Vec<Warning>,
-}
-
-/// Where the return addresses of an allocation stack are.
-#[derive(Clone, Copy, Debug)]
-struct Trace {
-    frames: u64,
-    depth: u32,
-}
-
-impl Findings {
-    fn new(allocator: &'static str) -> Self {
-        Self {
-            allocator,
-            ..Self::default()
-        }
-    }
-
-    fn problem(&mut self, address: u64, message: impl Into<String>) {
-        self.problem_count += 1;
-        if self.problems.len() < MAX_PROBLEMS {
-            let (address, message) = (RuntimeAddress(address), message.into());
-            self.problems.push(Problem { address, message });
-        }
-    }
-
-    fn warn(&mut self, code: &'static str, message: impl Into<String>) {
-        self.warnings.push(Warning::new(code, message));
-    }
-
-    /// The most by which `block` may be larger than what was asked for.
-    pub(crate) fn padding(&self, block: Block) -> u64 {
-        // A mapped chunk is rounded up to whole pages.
-        let is_mapped = block.size > 4000 && block.range().end.is_multiple_of(4096);
-        self.padding
-            + if is_mapped && self.padding > 0 {
-                4096
-            } else {
-                0
-            }
-    }
-
-    pub(crate) fn has_stacks(&self) -> bool {
-        !self.traces.is_empty()
-    }
-
-    /// The return addresses that led to `block`, innermost first, as the process's words.
-    pub(crate) fn stack<'m>(&self, memory: &'m Memory, block: Block) -> &'m [u8] {
-        let traces = &self.traces;
-        traces
-            .binary_search_by_key(&block.start, |&(start, _)| start)
-            .map_or(&[], |index| {
-                let (_, Trace { frames, depth }) = traces[index];
-                memory.up_to(frames, u64::from(depth) * memory.word_size())
-            })
-    }
+/// A block that the program has allocated and not freed.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct LiveBlock {
+    /// The address that `malloc` returned.
+    pub address: RuntimeAddress,
+    /// The block's size in bytes. See [`Heap::has_requested_sizes`].
+    pub size: u64,
 }
 
 impl<'a> Heap<'a> {
@@ -122,100 +62,156 @@ impl<'a> Heap<'a> {
     ///
     /// `binaries` give names to what is found; `Binaries::default()` looks where the process had them.
     pub fn walk(process: &'a Process, binaries: &'a Binaries) -> Result<Self> {
-        Self::new(process, binaries, Depth::Walk)
+        Self::new(process, binaries, Checks::Necessary)
     }
 
-    /// As [`walk`](Self::walk), and also checks every free list, redzone and free pattern. What is
-    /// wrong is in [`problems`](Self::problems).
+    /// Does what [`walk`](Self::walk) does, and also checks every free list, redzone and free
+    /// pattern. What is wrong is in [`problems`](Self::problems).
     pub fn verify(process: &'a Process, binaries: &'a Binaries) -> Result<Self> {
-        Self::new(process, binaries, Depth::Verify)
+        Self::new(process, binaries, Checks::All)
     }
 
-    fn new(process: &'a Process, binaries: &'a Binaries, depth: Depth) -> Result<Self> {
-        let modules = Modules::new(process, binaries);
-        let mut found =
-            detect(process, &modules, depth).map_err(|error| error.in_file(process.name()))?;
-        found.warnings.splice(..0, process.warnings.iter().cloned());
-        if let (Some(first), Depth::Walk) = (found.problems.first(), depth) {
-            let message = format!(
-                "the heap has {}, the first at {}: {}",
-                counted(found.problem_count, "problem"),
-                first.address,
-                first.message
-            );
-            found
-                .warnings
-                .push(Warning::new("damaged-heap", message).with_hint(Hint::VerifyHeap));
-        }
-        if found.problem_count > MAX_PROBLEMS as u64 && depth == Depth::Verify {
-            let message = format!(
-                "only the first 1,000 of {} are listed",
-                counted(found.problem_count, "problem")
-            );
-            found.warn("many-problems", message);
-        }
-        let warnings = found
-            .warnings
-            .drain(..)
-            .map(|warning| process.about(warning));
-        found.warnings = warnings.collect();
+    fn new(process: &'a Process, binaries: &'a Binaries, checks: Checks) -> Result<Self> {
+        let modules = Modules::new(process, binaries)?;
+        let input = WalkInput {
+            process,
+            modules: &modules,
+            checks,
+        };
+        let (walker, mut findings) =
+            walk_heap(&input).map_err(|error| error.in_file(process.name()))?;
+        let mut warnings = process.warnings.clone();
+        warnings.append(&mut findings.warnings);
+        warnings.extend(damage_warning(&findings, checks));
+        warnings.extend(modules.unused_binary_warnings());
+        findings.warnings = warnings
+            .into_iter()
+            .map(|warning| warning.about(process.name()))
+            .collect();
         Ok(Self {
             process,
             modules,
-            found,
+            walker,
+            findings,
+            checks,
         })
     }
 
-    /// `glibc` or `libumem`.
+    /// The name of the allocator: `glibc` or `libumem`.
     pub fn allocator(&self) -> &'static str {
-        self.found.allocator
+        self.walker.name
     }
 
     /// Whether sizes are those that the program asked for. glibc knows only how much is usable.
     pub fn has_requested_sizes(&self) -> bool {
-        self.found.padding == 0
+        self.walker.max_padding.is_none()
     }
 
-    /// The arenas or caches.
+    /// Every live block, in the order of their addresses.
+    pub fn blocks(&self) -> impl Iterator<Item = LiveBlock> {
+        self.findings.blocks.iter().map(|block| LiveBlock {
+            address: RuntimeAddress(block.start),
+            size: block.size,
+        })
+    }
+
+    /// The contents of the live block that starts at `address`, as far as they are in the core.
+    pub fn contents(&self, address: RuntimeAddress) -> &[u8] {
+        match self.findings.blocks.starting_at(address.0) {
+            Some(block) => self.process.memory.bytes_at(block.start, block.size),
+            None => &[],
+        }
+    }
+
+    /// Counts the live blocks by size, the smallest first. Empty classes are left out.
+    pub fn histogram(&self) -> Vec<SizeClass> {
+        statistics::histogram(&self.findings.blocks)
+    }
+
+    /// The allocator's arenas or caches.
     pub fn pools(&self) -> &[Pool] {
-        &self.found.pools
+        &self.findings.pools
     }
 
-    /// The damage that was met, up to 1,000 places.
+    /// The damage that the walk met, in up to 1,000 places.
     pub fn problems(&self) -> &[Problem] {
-        &self.found.problems
+        &self.findings.problems
     }
 
-    /// What is missing from the process or its heap.
+    /// Whether the core holds all of the heap. If not, there may be more blocks and more damage.
+    pub fn is_complete(&self) -> bool {
+        let present = &self.process.memory.present;
+        let mut unwalked = self.findings.unwalked.iter();
+        !self.findings.lacks_metadata
+            && !self.findings.has_unchecked_lists
+            && unwalked.all(|range| present.covers(range.start.0..range.end.0))
+    }
+
+    /// Whether this heap came from [`verify`](Self::verify).
+    pub(crate) fn is_verified(&self) -> bool {
+        self.checks == Checks::All
+    }
+
+    /// Says what is missing from the process or its heap.
     pub fn warnings(&self) -> &[Warning] {
-        &self.found.warnings
+        &self.findings.warnings
     }
 }
 
-fn detect(process: &Process, modules: &Modules<'_>, depth: Depth) -> Result<Findings> {
-    foreign::refuse(process, modules)?;
-    let found = match (
-        umem::walk(process, modules, depth)?,
-        glibc::walk(process, depth),
-    ) {
-        // A program may call `umem_alloc` and leave `malloc` to glibc.
-        (Some(mut umem), Some(glibc)) if glibc.blocks.len() > 0 && !glibc.lacks_metadata => {
-            let message = format!(
-                "glibc's malloc has {} too; they count as roots, and their leaks are not looked for",
-                counted(glibc.blocks.len() as u64, "block")
-            );
-            umem.warn("second-allocator", message);
-            Some(umem)
-        }
-        (umem, glibc) => umem.or(glibc),
-    };
-    found.ok_or_else(|| {
-        let cause = if process.memory.cut_off().is_empty() {
-            "no heap of glibc's malloc or of libumem is in it: the process has another allocator, \
-             has not called malloc yet, or was dumped without its private memory (coredump_filter)"
-        } else {
-            "the core is cut short before any heap that can be walked; was the disk full, or `ulimit -c` low?"
+/// Runs each walker whose allocator is in the process, and returns the findings of the first.
+fn walk_heap(input: &WalkInput<'_>) -> Result<(&'static Walker, Findings)> {
+    unsupported::refuse_if_present(input.process, input.modules)?;
+    let mut first: Option<(&Walker, Findings)> = None;
+    for walker in WALKERS {
+        let Some(findings) = walker.run(input)? else {
+            continue;
         };
-        Error::new(ErrorKind::Unsupported, cause)
-    })
+        match &mut first {
+            None => first = Some((walker, findings)),
+            // A program may call another allocator by name, and leave `malloc` to glibc.
+            Some((_, scanned)) if findings.blocks.len() > 0 && !findings.lacks_metadata => {
+                let message = format!(
+                    "{} has {} too; they count as roots, and their leaks are not looked for",
+                    walker.title,
+                    counted(findings.blocks.len() as u64, "block")
+                );
+                scanned.warn("second-allocator", message);
+            }
+            Some(_) => {}
+        }
+    }
+    first.ok_or_else(|| no_heap_error(input.process))
+}
+
+fn no_heap_error(process: &Process) -> Error {
+    if process.is_cut_short {
+        let cause = "the core is cut short, and no heap that can be walked is in what is left; \
+                     was the disk full, or `ulimit -c` low?";
+        return Error::new(ErrorKind::Unsupported, cause);
+    }
+    let titles = Vec::from_iter(WALKERS.iter().rev().map(|walker| walker.title));
+    let cause = format!(
+        "no heap of {} is in it: the process has another allocator, \
+         has not called malloc yet, or was dumped without its private memory (coredump_filter)",
+        titles.join(" or of ")
+    );
+    Error::new(ErrorKind::Unsupported, cause)
+}
+
+/// Warns of the damage that the caller will not see listed.
+fn damage_warning(findings: &Findings, checks: Checks) -> Option<Warning> {
+    let first = findings.problems.first()?;
+    let problems = counted(findings.problem_count, "problem");
+    match checks {
+        Checks::Necessary => {
+            let Problem { address, message } = first;
+            let message = format!("the heap has {problems}, the first at {address}: {message}");
+            Some(Warning::new("damaged-heap", message).with_hint(Hint::VerifyHeap))
+        }
+        Checks::All if findings.problem_count > MAX_PROBLEMS as u64 => {
+            let message = format!("only the first 1,000 of {problems} are listed");
+            Some(Warning::new("many-problems", message))
+        }
+        Checks::All => None,
+    }
 }

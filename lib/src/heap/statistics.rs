@@ -6,21 +6,21 @@ use std::ops::AddAssign;
 use rayon::prelude::*;
 use serde::Serialize;
 
-use super::Heap;
-use super::blocks::Run;
+use super::blocks::{BlockIndex, BlockRun};
 use crate::address::RuntimeAddress;
 
 /// A number of blocks and their size.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize)]
 #[non_exhaustive]
 pub struct Tally {
-    /// How many blocks.
+    /// The number of blocks.
     pub blocks: u64,
-    /// Their total size.
+    /// The total size of the blocks, in bytes.
     pub bytes: u64,
 }
 
 impl Tally {
+    /// The tally of a single block.
     pub(crate) fn one(bytes: u64) -> Self {
         Self { blocks: 1, bytes }
     }
@@ -41,17 +41,17 @@ impl Sum for Tally {
     }
 }
 
-/// An arena or a cache.
+/// One of the parts that an allocator divides its heap into: an arena or a cache.
 #[derive(Clone, Debug, Serialize)]
 #[non_exhaustive]
 pub struct Pool {
-    /// Such as `main arena 0x7f657cdf1c60` or `umem_alloc_64`.
+    /// A name such as `main arena 0x7f657cdf1c60` or `umem_alloc_64`.
     pub name: String,
-    /// The program's blocks.
+    /// The blocks that the program has.
     pub used: Tally,
-    /// What the allocator can hand out, its threads' caches included.
+    /// The blocks that the allocator can hand out, with those in its threads' caches.
     pub free: Tally,
-    /// The bytes that it takes up, with its own records.
+    /// The bytes that the pool takes up, with the allocator's records.
     pub reserved: u64,
 }
 
@@ -70,9 +70,9 @@ impl Pool {
 #[derive(Clone, Debug, Serialize)]
 #[non_exhaustive]
 pub struct SizeClass {
-    /// A power of two.
+    /// The largest size in the class, which is a power of two.
     pub up_to: u64,
-    /// The blocks.
+    /// The live blocks in the class.
     #[serde(flatten)]
     pub tally: Tally,
 }
@@ -81,41 +81,42 @@ pub struct SizeClass {
 #[derive(Clone, Debug, Serialize)]
 #[non_exhaustive]
 pub struct Problem {
-    /// The block, or the allocator's record.
+    /// The address of the damaged block, or of the allocator's record.
     pub address: RuntimeAddress,
-    /// What is wrong with it.
+    /// A sentence that says what is wrong there.
     pub message: String,
 }
 
-impl Heap<'_> {
-    /// The live blocks by size, the smallest first. Empty classes are left out.
-    pub fn histogram(&self) -> Vec<SizeClass> {
-        let count = |run: &Run| {
-            let mut classes = [Tally::default(); 64];
-            for block in run.iter() {
-                classes[block.size.next_power_of_two().ilog2() as usize] += Tally::one(block.size);
-            }
-            classes
-        };
-        let add = |mut sum: [Tally; 64], more: [Tally; 64]| {
-            sum.iter_mut()
-                .zip(more)
-                .for_each(|(sum, more)| *sum += more);
-            sum
-        };
-        let classes = self
-            .found
-            .blocks
-            .runs()
-            .par_iter()
-            .map(count)
-            .reduce_with(add);
-        (classes.into_iter().flatten().enumerate())
-            .filter(|(_, tally)| tally.blocks > 0)
-            .map(|(bits, tally)| SizeClass {
-                up_to: 1 << bits,
-                tally,
-            })
-            .collect()
+/// A tally for each power of two.
+type TalliesBySize = [Tally; u64::BITS as usize];
+
+/// Counts `blocks` by size, the smallest first. Empty classes are left out.
+pub(super) fn histogram(blocks: &BlockIndex) -> Vec<SizeClass> {
+    let runs = blocks.runs().par_iter();
+    let Some(tallies) = runs.map(count_by_size).reduce_with(add_tallies) else {
+        return Vec::new();
+    };
+    let classes = tallies
+        .into_iter()
+        .enumerate()
+        .map(|(bits, tally)| SizeClass {
+            up_to: 1 << bits,
+            tally,
+        });
+    classes.filter(|class| class.tally.blocks > 0).collect()
+}
+
+fn count_by_size(run: &BlockRun) -> TalliesBySize {
+    let mut tallies = [Tally::default(); u64::BITS as usize];
+    for block in run.iter() {
+        tallies[block.size.next_power_of_two().ilog2() as usize] += Tally::one(block.size);
     }
+    tallies
+}
+
+fn add_tallies(mut sums: TalliesBySize, more: TalliesBySize) -> TalliesBySize {
+    for (sum, tally) in sums.iter_mut().zip(more) {
+        *sum += tally;
+    }
+    sums
 }

@@ -55,6 +55,8 @@ pub(crate) struct Wanted<'a> {
     pub build_id: Option<&'a [u8]>,
     /// The dump, beside which it may be.
     pub dump: &'a Path,
+    /// The file that a running process has at `path`, if that is not the one which is there here.
+    pub mapped_file: Option<&'a Input>,
 }
 
 /// Where a module was looked for in vain.
@@ -198,10 +200,14 @@ impl Binaries {
             .filter(|image| is_named(image))
             .map(|image| Ok(Arc::clone(image)));
         let paths = self.places(wanted);
-        let found = paths
-            .iter()
-            .filter(|path| path.is_file())
-            .map(|path| self.load(path).map_err(|error| (path, error)));
+        let found = paths.iter().filter_map(|path| {
+            let image = match wanted.mapped_file {
+                Some(file) if path == Path::new(wanted.path) => self.parse(file.clone()),
+                _ if path.is_file() => self.load(path),
+                _ => return None,
+            };
+            Some(image.map_err(|error| (path, error)))
+        });
         for candidate in given.chain(found) {
             match candidate.map(|image| (check(&image), image)) {
                 Ok((Ok(fitted), image)) => return Ok((image, fitted)),
@@ -250,12 +256,16 @@ impl Binaries {
         if let Some(image) = self.state().found.get(path) {
             return Ok(Arc::clone(image));
         }
-        self.state().opened.push(path.to_owned());
-        let image = Arc::new(self.with_debug_file(Image::parse(Input::open_regular(path)?)?)?);
+        let image = self.parse(Input::open_regular(path)?)?;
         self.state()
             .found
             .insert(path.to_owned(), Arc::clone(&image));
         Ok(image)
+    }
+
+    fn parse(&self, file: Input) -> Result<Arc<Image>> {
+        self.state().opened.push(file.path().to_owned());
+        Ok(Arc::new(self.with_debug_file(Image::parse(file)?)?))
     }
 
     fn with_debug_file(&self, mut image: Image) -> Result<Image> {

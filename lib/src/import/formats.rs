@@ -6,6 +6,7 @@
 use super::job::Job;
 use super::{dump, gmon};
 use crate::files::{Input, text};
+use crate::format::apport;
 use crate::format::detect::{self, Format, Signature};
 use crate::format::gmon::Dialect;
 use crate::locate::Locator;
@@ -105,6 +106,8 @@ pub(super) fn not_a_profile(file: &Input, format: Option<Format>) -> Error {
     } else if format == Some(Format::Binary) {
         let cause = "this is a binary, not a profile";
         (cause.into(), Some(Hint::ListSymbols(path)))
+    } else if apport::is_report(file.bytes()) {
+        (apport::EXPLANATION.into(), None)
     } else if length == 0 {
         let cause = "the file is empty; did the program that wrote it exit normally?";
         (cause.into(), None)

@@ -1,99 +1,139 @@
-//! Blocks and the words in them that point at blocks.
+//! The heap as a graph: its blocks, and the words in them that point at blocks.
 
-use super::flood::Widths;
-use crate::heap::Findings;
-use crate::heap::blocks::{Block, Blocks};
+use serde::Serialize;
+
+use crate::heap::blocks::{Block, BlockIndex};
+use crate::heap::{Findings, Walker};
 use crate::process::{Memory, Process, prefetch};
 
 /// From this size on it pays to ask which of a block's pages were ever written.
-const LARGE: u64 = 16 << 10;
+const LARGE_BLOCK: u64 = 16 << 10;
+/// The number of bits in a user's address on x86-64, unless the process asks for more. Programs keep
+/// tags and counters in the bits above them.
+const USUAL_ADDRESS_BITS: u32 = 47;
 
-pub(super) struct Graph<'a> {
+pub(super) struct HeapGraph<'a> {
     pub process: &'a Process,
     pub memory: &'a Memory,
-    pub heap: &'a Findings,
-    pub blocks: &'a Blocks,
-    pub widths: Widths,
+    pub walker: &'a Walker,
+    pub findings: &'a Findings,
+    pub blocks: &'a BlockIndex,
+    /// The bits of a pointer that the processor does not ignore.
+    pub pointer_mask: u64,
+    /// The bits of a pointer that are left when a program's tag is taken off.
+    pub address_mask: u64,
     /// For each run of blocks, the memory from its start on.
-    bytes: Vec<&'a [u8]>,
+    run_bytes: Vec<&'a [u8]>,
 }
 
 /// A word that points into a block.
 #[derive(Clone, Copy)]
 pub(super) struct Pointer {
-    /// Where the word is.
-    pub place: u64,
-    pub value: u64,
+    /// The address of the word itself.
+    pub location: u64,
+    /// The address that it points at.
+    pub address: u64,
     pub target: Block,
+    pub disguise: Option<Disguise>,
 }
 
-impl<'a> Graph<'a> {
-    pub(super) fn new(process: &'a Process, heap: &'a Findings) -> Self {
-        let memory = &process.memory;
+/// Why a word may or may not be the pointer that it looks like. A block that only such words lead to
+/// is a [possible](super::Verdict::Possible) leak.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "kebab-case")]
+#[non_exhaustive]
+pub enum Disguise {
+    /// The word has a tag or a counter in its top bits, as in lock-free structures and in the values
+    /// of many interpreters.
+    Tagged,
+    /// The word is among the instructions of code that the program made, as a JIT compiler does.
+    InCode,
+}
+
+impl<'a> HeapGraph<'a> {
+    pub(super) fn new(process: &'a Process, walker: &'a Walker, findings: &'a Findings) -> Self {
+        let (memory, blocks) = (&process.memory, &findings.blocks);
+        let heap_bits = u64::BITS - blocks.bounds().end.leading_zeros();
         Self {
             process,
             memory,
-            heap,
-            blocks: &heap.blocks,
-            widths: Widths::of(&heap.blocks),
-            bytes: heap
-                .blocks
+            walker,
+            findings,
+            blocks,
+            pointer_mask: memory.machine.address_mask(),
+            address_mask: u64::MAX >> (u64::BITS - heap_bits.max(USUAL_ADDRESS_BITS)),
+            run_bytes: blocks
                 .runs()
                 .iter()
-                .map(|run| memory.starting_at(run.start))
+                .map(|run| memory.bytes_from(run.start))
                 .collect(),
         }
     }
 
     /// The bytes of a block in run number `run`, if it is small and all in one piece.
     #[inline]
-    pub(super) fn small(&self, run: usize, block: Block) -> Option<&'a [u8]> {
+    pub(super) fn bytes_if_small(&self, run: usize, block: Block) -> Option<&'a [u8]> {
+        if block.size >= LARGE_BLOCK {
+            return None;
+        }
         let offset = (block.start - self.blocks.runs()[run].start) as usize;
-        (block.size < LARGE).then(|| self.bytes[run].get(offset..offset + block.size as usize))?
+        self.run_bytes[run].get(offset..offset + block.size as usize)
     }
 
     /// Starts to fetch the memory at `address`, which is in run number `run`.
     #[inline]
-    pub(super) fn prefetch(&self, run: usize, address: u64) {
+    pub(super) fn prefetch_memory(&self, run: usize, address: u64) {
         let offset = (address - self.blocks.runs()[run].start) as usize;
-        self.bytes[run].get(offset).into_iter().for_each(prefetch);
+        if let Some(byte) = self.run_bytes[run].get(offset) {
+            prefetch(byte);
+        }
     }
 
     /// The parts of a block that can hold pointers, each with its address.
     pub(super) fn contents(&self, block: Block) -> impl Iterator<Item = (u64, &'a [u8])> {
-        let small = self
-            .blocks
-            .run_of(block.start)
-            .and_then(|run| self.small(run, block));
-        let pieces = small
-            .is_none()
-            .then(|| self.memory.aligned_pieces(block.range()));
-        (small.map(|bytes| (block.start, bytes)).into_iter()).chain(pieces.into_iter().flatten())
+        let run = self.blocks.run_containing(block.start);
+        let (whole, pieces) = match run.and_then(|run| self.bytes_if_small(run, block)) {
+            Some(bytes) => (Some((block.start, bytes)), None),
+            None => (None, Some(self.memory.aligned_pieces(block.range()))),
+        };
+        whole.into_iter().chain(pieces.into_iter().flatten())
     }
 
-    /// The pointers in `bytes`, which are at the address `start`.
-    pub(super) fn pointers(&self, (start, bytes): (u64, &[u8])) -> impl Iterator<Item = Pointer> {
-        let (size, mask) = (self.memory.word_size(), self.memory.machine.address_mask());
-        let bounds = self.blocks.bounds();
-        self.memory
-            .words_of(bytes)
-            .zip(0..)
-            .filter_map(move |(word, index)| {
-                let value = Some(word & mask).filter(|value| bounds.contains(value))?;
-                Some(Pointer {
-                    place: start + index * size,
-                    value,
-                    target: self.blocks.around(value)?,
-                })
+    /// The pointers among the words of `bytes`, which are at the address `start`.
+    pub(super) fn pointers_in_piece(
+        &self,
+        (start, bytes): (u64, &[u8]),
+    ) -> impl Iterator<Item = Pointer> {
+        let (word_size, bounds) = (self.memory.word_size(), self.blocks.bounds());
+        let words = self.memory.split_into_words(bytes).zip(0..);
+        words.filter_map(move |(word, index)| {
+            let address = word & self.pointer_mask & self.address_mask;
+            if !bounds.contains(&address) {
+                return None;
+            }
+            Some(Pointer {
+                location: start + index * word_size,
+                address,
+                target: self.blocks.containing(address)?,
+                disguise: (address != word & self.pointer_mask).then_some(Disguise::Tagged),
             })
+        })
     }
 
-    pub(super) fn pointers_in(&self, block: Block) -> impl Iterator<Item = Pointer> {
-        self.contents(block).flat_map(|piece| self.pointers(piece))
+    pub(super) fn pointers_in_block(&self, block: Block) -> impl Iterator<Item = Pointer> {
+        self.contents(block)
+            .flat_map(|piece| self.pointers_in_piece(piece))
+    }
+
+    /// The most by which `block` may be larger than what was asked for.
+    pub(super) fn max_padding(&self, block: Block) -> u64 {
+        self.walker
+            .max_padding
+            .map_or(0, |rule| rule(block, self.memory.width()))
     }
 
     /// Whether `address` is in a part of a binary where a vtable can be.
     pub(super) fn may_be_vtable(&self, address: u64) -> bool {
-        address.is_multiple_of(self.memory.word_size()) && self.process.is_in_binary(address)
+        address.is_multiple_of(self.memory.word_size()) && self.process.files.is_in_binary(address)
     }
 }

@@ -2,219 +2,286 @@
 
 use std::ops::Range;
 
-use super::graph::Graph;
-use crate::format::elf_core::Machine;
-use crate::process::{Memory, Modules, Ranges, Stack};
+use super::graph::HeapGraph;
+use crate::address::RuntimeAddress;
+use crate::format::elf_core::{CoreSegment, Machine, Thread};
+use crate::process::{Memory, Modules, Ranges, Stack, Variable};
 
-/// How far thread-local storage surely reaches from the thread pointer: glibc keeps this much spare.
-const LOCAL_STORAGE: u64 = 1536;
-/// Where symbols are lacking, pointers this close are taken for one variable.
-const SAME_VARIABLE: u64 = 64;
-/// Nameless data that is longer stays in one piece.
-const MAX_DIVIDED: u64 = 1 << 20;
+/// How far thread-local storage surely reaches from the thread pointer, as glibc keeps this much spare.
+const LOCAL_STORAGE_SIZE: u64 = 1536;
+// The sizes of glibc's thread descriptor, which is on the other side of the thread pointer and holds
+// the values of `pthread_setspecific`.
+const X86_64_DESCRIPTOR_SIZE: u64 = 2304;
+const I386_DESCRIPTOR_SIZE: u64 = 1216;
+const AARCH64_DESCRIPTOR_SIZE: u64 = 1792;
 
+/// Where symbols are lacking, pointers this close are taken for parts of one variable.
+const SAME_VARIABLE_DISTANCE: u64 = 64;
+/// A nameless variable that is longer than this is taken to reach as far as the next symbol.
+const MAX_NAMELESS_VARIABLE: u64 = 1 << 20;
+
+/// Memory or registers from which a scan starts.
 pub(super) struct Root {
     pub name: String,
-    pub place: Place,
+    pub storage: RootStorage,
 }
 
-pub(super) enum Place {
+pub(super) enum RootStorage {
     Memory(Range<u64>),
-    /// Words that have no address.
+    /// The values of a thread's registers, which have no address.
     Registers(Vec<u8>),
 }
 
 impl Root {
-    fn memory(name: impl Into<String>, range: Range<u64>) -> Self {
+    fn in_memory(name: impl Into<String>, range: Range<u64>) -> Self {
         Self {
             name: name.into(),
-            place: Place::Memory(range),
+            storage: RootStorage::Memory(range),
         }
     }
 
-    /// Its words, a piece at a time, each with its address.
+    /// The root's words, a piece at a time, each piece with its address. That of registers is 0.
     pub(super) fn pieces<'a>(
         &'a self,
         memory: &'a Memory,
     ) -> impl Iterator<Item = (u64, &'a [u8])> {
-        let (range, registers) = match &self.place {
-            Place::Memory(range) => (range.clone(), None),
-            Place::Registers(bytes) => (0..0, Some((0, &bytes[..]))),
+        let (range, registers) = match &self.storage {
+            RootStorage::Memory(range) => (range.clone(), None),
+            RootStorage::Registers(bytes) => (0..0, Some((0, &bytes[..]))),
         };
         memory.aligned_pieces(range).chain(registers)
     }
 }
 
-/// Divides `ranges`, and adds the registers. Those that say most about a block come first: the
-/// executable's variables, the libraries', the threads, and then the rest.
-pub(super) fn name(
-    graph: &Graph<'_>,
+/// Divides `root_memory` into named roots, and adds the threads' registers.
+///
+/// The roots that say most about a block come first: the executable's variables, the libraries', the
+/// threads' storage and stacks, the other mappings, and then the registers.
+pub(super) fn divide_and_name(
+    graph: &HeapGraph<'_>,
     modules: &Modules<'_>,
     stacks: &[Stack],
-    ranges: &Ranges,
+    root_memory: &Ranges,
 ) -> Vec<Root> {
-    let Graph {
+    let HeapGraph {
         process, memory, ..
     } = graph;
-    let mut in_threads = Vec::new();
-    let storage = process
+    let mut of_threads = Vec::new();
+    let local_storage = process
         .threads
         .iter()
-        .filter_map(|thread| Some((thread.id, local_storage(memory, thread.thread_pointer?))));
-    let rest = take(
-        ranges,
-        storage.map(|(id, range)| (format!("thread-local storage of thread {id}"), range)),
-        &mut in_threads,
+        .filter_map(|thread| local_storage(memory, thread));
+    let rest = split_off_named(root_memory, local_storage.collect(), &mut of_threads);
+    let rest = split_off_named(
+        &rest,
+        stacks.iter().map(named_stack).collect(),
+        &mut of_threads,
     );
-    let stack = |stack: &Stack| {
-        let name = stack.thread.map_or("a thread that has ended".into(), |id| {
-            format!("stack of thread {id}")
-        });
-        (name, stack.floor..stack.range.end)
-    };
-    let rest = take(&rest, stacks.iter().map(stack), &mut in_threads);
 
-    let executable = process
-        .entry
-        .and_then(|entry| process.file_at(entry))
-        .map(|file| &file.path);
-    let (mut own, mut libraries, mut mappings) = (Vec::new(), Vec::new(), Vec::new());
+    let executable = process.executable().map(|mapping| &*mapping.path);
+    let (mut of_executable, mut of_libraries, mut of_mappings) =
+        (Vec::new(), Vec::new(), Vec::new());
     for segment in &memory.segments {
-        // The end of a binary's zeroed variables is a mapping of no file.
-        let file = process.file_at(segment.start);
-        let anchor = if file.is_some() {
-            segment.start
-        } else {
-            segment.start.wrapping_sub(1)
-        };
-        let is_variables = process.is_in_binary(anchor)
-            && memory
-                .segment(anchor)
-                .is_some_and(|data| file.is_some() || data.writable);
-        // The kernel merges that with what the program maps after it.
-        let variables_end = match process.extents.around(anchor) {
-            _ if !is_variables => segment.start,
-            Some(binary) if file.is_none() => binary.end.clamp(segment.start, segment.end),
-            _ => segment.end,
-        };
-        let is_own = process.file_at(anchor).map(|file| &file.path) == executable;
-        for range in rest.inside(segment.start..variables_end) {
-            let roots = if is_own { &mut own } else { &mut libraries };
-            variables(graph, modules, anchor, range, roots);
+        let mut other_memory = segment.range();
+        if let Some((in_module, end)) = variables_in(graph, modules, segment) {
+            let is_executable = process.files.path_at(in_module.0) == executable;
+            let roots = if is_executable {
+                &mut of_executable
+            } else {
+                &mut of_libraries
+            };
+            for range in rest.inside(segment.start..end) {
+                add_variables(graph, modules, in_module, range, roots);
+            }
+            other_memory.start = end;
         }
-        for range in rest.inside(variables_end..segment.end) {
-            let name = match file {
-                Some(file) => format!("mapping of {}", file.path),
+        for range in rest.inside(other_memory) {
+            let name = match process.files.path_at(segment.start) {
+                Some(path) => format!("mapping of {path}"),
                 None => format!("mapping at {:#x}", segment.start),
             };
-            mappings.push(Root::memory(name, range));
+            of_mappings.push(Root::in_memory(name, range));
         }
     }
-    let registers = process.threads.iter().map(|thread| {
-        // A stack that is a block is in use, though the pointer is to its middle.
-        let stack = graph
-            .blocks
-            .around(thread.stack_pointer)
-            .map_or(0, |block| block.start);
-        let stack = &stack.to_le_bytes()[..memory.width().bytes()];
-        Root {
-            name: format!("registers of thread {}", thread.id),
-            place: Place::Registers([&thread.general, stack, &thread.vectors].concat()),
-        }
-    });
-    [own, libraries, in_threads, mappings]
+    let registers = process
+        .threads
+        .iter()
+        .map(|thread| registers(graph, thread));
+    [of_executable, of_libraries, of_threads, of_mappings]
         .into_iter()
         .flatten()
         .chain(registers)
         .collect()
 }
 
-/// Makes roots of the parts of `ranges` that have a name, and returns the rest.
-fn take(
-    ranges: &Ranges,
-    named: impl Iterator<Item = (String, Range<u64>)>,
+/// Adds to `roots` the parts of `memory` that lie in the `named` ranges, and returns the rest.
+fn split_off_named(
+    memory: &Ranges,
+    mut named: Vec<(String, Range<u64>)>,
     roots: &mut Vec<Root>,
 ) -> Ranges {
-    let mut named: Vec<_> = named.collect();
     named.sort_by_key(|(_, range)| range.start);
-    let mut end = 0;
+    let mut taken_to = 0;
     for (name, range) in &named {
-        roots.extend(
-            ranges
-                .inside(range.start.max(end)..range.end)
-                .map(|part| Root::memory(name, part)),
-        );
-        end = range.end.max(end);
+        for part in memory.inside(range.start.max(taken_to)..range.end) {
+            roots.push(Root::in_memory(name, part));
+        }
+        taken_to = taken_to.max(range.end);
     }
-    ranges.without(&named.into_iter().map(|(_, range)| range).collect())
+    memory.without(&named.into_iter().map(|(_, range)| range).collect())
 }
 
-fn local_storage(memory: &Memory, pointer: u64) -> Range<u64> {
-    // The thread's descriptor is on the other side, and holds its `pthread_setspecific` values.
+/// The name and the addresses of a thread's local storage, with its descriptor.
+fn local_storage(memory: &Memory, thread: &Thread) -> Option<(String, Range<u64>)> {
     let (below, above) = match memory.machine {
-        Machine::X86_64 => (LOCAL_STORAGE, 2304),
-        Machine::I386 => (LOCAL_STORAGE, 1216),
-        Machine::AArch64 => (1792, LOCAL_STORAGE),
+        Machine::X86_64 => (LOCAL_STORAGE_SIZE, X86_64_DESCRIPTOR_SIZE),
+        Machine::I386 => (LOCAL_STORAGE_SIZE, I386_DESCRIPTOR_SIZE),
+        Machine::AArch64 => (AARCH64_DESCRIPTOR_SIZE, LOCAL_STORAGE_SIZE),
     };
-    let pointer = pointer & !7;
-    pointer.saturating_sub(below)..pointer.saturating_add(above)
+    let pointer = thread.thread_pointer? / 8 * 8;
+    let name = format!("thread-local storage of thread {}", thread.id);
+    Some((
+        name,
+        pointer.saturating_sub(below)..pointer.saturating_add(above),
+    ))
 }
 
-/// Divides data of the module at `anchor` by its symbols, leaving out what points at no block.
-fn variables(
-    graph: &Graph<'_>,
+fn named_stack(stack: &Stack) -> (String, Range<u64>) {
+    let name = match stack.thread {
+        Some(id) => format!("stack of thread {id}"),
+        None => "a thread that has ended".to_owned(),
+    };
+    (name, stack.in_use())
+}
+
+fn registers(graph: &HeapGraph<'_>, thread: &Thread) -> Root {
+    // A stack that is a block is in use, although the stack pointer is into its middle. So the start
+    // of that block counts as one more register.
+    let stack_block = graph
+        .blocks
+        .containing(thread.stack_pointer)
+        .map_or(0, |block| block.start);
+    let stack_block = &stack_block.to_le_bytes()[..graph.memory.width().bytes()];
+    let bytes = [
+        &thread.general_registers,
+        stack_block,
+        &thread.vector_registers,
+    ]
+    .concat();
+    Root {
+        name: format!("registers of thread {}", thread.id),
+        storage: RootStorage::Registers(bytes),
+    }
+}
+
+/// If `segment` starts with a binary's variables, returns an address in that binary's module and the
+/// address at which the variables end.
+fn variables_in(
+    graph: &HeapGraph<'_>,
     modules: &Modules<'_>,
-    anchor: u64,
+    segment: &CoreSegment,
+) -> Option<(RuntimeAddress, u64)> {
+    let files = &graph.process.files;
+    if files.mapping_at(segment.start).is_some() {
+        return files
+            .is_in_binary(segment.start)
+            .then_some((RuntimeAddress(segment.start), segment.end));
+    }
+    // A binary's zeroed variables go on past its file, in a mapping of no file. The kernel merges that
+    // with whatever the program maps after it, so only the binary can say where they end.
+    let before = segment.start.checked_sub(1)?;
+    if !files.is_in_binary(before) || !graph.memory.segment_at(before)?.writable {
+        return None;
+    }
+    let end = match files.end_of_binary(files.mapping_at(before)?) {
+        Some(end) => end,
+        None => modules
+            .binary_at(RuntimeAddress(before))?
+            .end()?
+            .0
+            .checked_next_multiple_of(8)?,
+    };
+    Some((
+        RuntimeAddress(before),
+        end.clamp(segment.start, segment.end),
+    ))
+}
+
+/// Adds a root for each variable in `range` that points at a block. The range belongs to the module
+/// that holds `in_module`.
+fn add_variables(
+    graph: &HeapGraph<'_>,
+    modules: &Modules<'_>,
+    in_module: RuntimeAddress,
     range: Range<u64>,
     roots: &mut Vec<Root>,
 ) {
-    let places = |range| {
-        graph
-            .memory
-            .aligned_pieces(range)
-            .flat_map(|piece| graph.pointers(piece))
-            .map(|pointer| pointer.place)
-    };
-    // The binary is not opened unless it has to be.
-    let Some(mut place) = places(range.clone()).next() else {
+    let mut next_pointer = pointer_locations(graph, range.clone()).next();
+    if next_pointer.is_none() {
+        // The binary is not opened unless it has to be.
         return;
-    };
-    let symbols = modules
-        .at(anchor)
-        .map(|module| module.variables())
+    }
+    let variables = modules
+        .binary_at(in_module)
+        .map(|binary| binary.variables())
         .unwrap_or_default();
-    let size = graph.memory.word_size();
-    loop {
-        let after = symbols.partition_point(|(extent, _)| extent.start <= place);
-        let start = symbols[..after].last().map(|(extent, _)| extent.start);
-        let first = symbols.partition_point(|(extent, _)| Some(extent.start) < start);
-        let limit = symbols.get(after).map_or(range.end, |(next, _)| {
-            next.start.next_multiple_of(size).min(range.end)
-        });
-        let (name, end) = match symbols[first..after]
-            .iter()
-            .find(|(extent, _)| extent.contains(&place))
-        {
-            Some((extent, symbol)) => (
-                symbol.demangled().into_owned(),
-                extent.end.min(range.end).next_multiple_of(size),
-            ),
+    let word_size = graph.memory.word_size();
+    while let Some(start) = next_pointer {
+        let (earlier, later) = variables
+            .split_at(variables.partition_point(|variable| variable.range.start.0 <= start));
+        let (name, end) = match variable_holding(earlier, start) {
+            Some(variable) => {
+                let end = variable
+                    .range
+                    .end
+                    .0
+                    .min(range.end)
+                    .next_multiple_of(word_size);
+                (variable.symbol.demangled().into_owned(), end)
+            }
             None => {
-                let mut end = place + size;
-                while let Some(last) = places(end..limit.min(end + SAME_VARIABLE)).last() {
-                    end = if end - place > MAX_DIVIDED {
-                        limit
-                    } else {
-                        last + size
-                    };
-                }
-                (modules.offset_name(anchor, place), end)
+                let next_symbol = later
+                    .first()
+                    .map_or(range.end, |next| next.range.start.0.min(range.end));
+                let end =
+                    end_of_nameless_variable(graph, start..next_symbol.next_multiple_of(word_size));
+                (modules.offset_name(in_module, RuntimeAddress(start)), end)
             }
         };
-        roots.push(Root::memory(name, place..end));
-        match places(end..range.end).next() {
-            Some(next) => place = next,
-            None => return,
-        }
+        roots.push(Root::in_memory(name, start..end));
+        next_pointer = pointer_locations(graph, end..range.end).next();
     }
+}
+
+/// Among the last of the `earlier` variables, which may have several names, the first that holds `address`.
+fn variable_holding<'a, 'b>(earlier: &'a [Variable<'b>], address: u64) -> Option<&'a Variable<'b>> {
+    let last_start = earlier.last()?.range.start;
+    let aliases = &earlier[earlier.partition_point(|variable| variable.range.start < last_start)..];
+    aliases
+        .iter()
+        .find(|variable| address < variable.range.end.0)
+}
+
+/// The end of the cluster of pointers that starts where `room` does.
+fn end_of_nameless_variable(graph: &HeapGraph<'_>, room: Range<u64>) -> u64 {
+    let word_size = graph.memory.word_size();
+    let mut end = room.start + word_size;
+    while let Some(last) =
+        pointer_locations(graph, end..room.end.min(end + SAME_VARIABLE_DISTANCE)).last()
+    {
+        if end - room.start > MAX_NAMELESS_VARIABLE {
+            return room.end;
+        }
+        end = last + word_size;
+    }
+    end
+}
+
+/// The addresses of the words in `range` that point at blocks.
+fn pointer_locations(graph: &HeapGraph<'_>, range: Range<u64>) -> impl Iterator<Item = u64> {
+    graph
+        .memory
+        .aligned_pieces(range)
+        .flat_map(|piece| graph.pointers_in_piece(piece))
+        .map(|pointer| pointer.location)
 }

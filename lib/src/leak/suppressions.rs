@@ -4,10 +4,10 @@ use std::collections::HashSet;
 
 use rayon::prelude::*;
 
-use super::graph::Graph;
-use super::groups::census;
-use super::marks::Marks;
-use super::names::{Description, Namer, Signature};
+use super::census::{Population, count_blocks};
+use super::classify::{Classification, Classifier};
+use super::graph::HeapGraph;
+use super::names::{BlockNamer, Description, Signature};
 use crate::files::{Input, text};
 use crate::heap::blocks::BlockSet;
 use crate::process::Modules;
@@ -18,7 +18,10 @@ const MAX_PATTERNS: usize = 100_000;
 
 /// Patterns for leaks that are known and accepted.
 #[derive(Clone, Debug, Default)]
-pub struct Suppressions(Vec<String>);
+pub struct Suppressions {
+    patterns: Vec<String>,
+    warnings: Vec<Warning>,
+}
 
 impl Suppressions {
     /// Adds a file of `leak:pattern` lines and `#` comments.
@@ -26,124 +29,134 @@ impl Suppressions {
     /// A pattern matches any part of a function, source file, module or C++ type. `*` stands for any
     /// text, `^` for the start of the name and `$` for its end.
     pub fn add(&mut self, file: &Input) -> Result<()> {
-        self.add_text(&text::decode(file.bytes()))
-            .map_err(|error| error.in_file(file.path()))
+        let mut warnings = Vec::new();
+        text::parse(file, &mut warnings, |text| self.add_text(text))?;
+        self.warnings.extend(warnings);
+        Ok(())
     }
 
     fn add_text(&mut self, text: &str) -> Result<()> {
         for line in text::lines(text) {
             let line = line?;
-            let rule = line
-                .text
-                .split_once(':')
-                .map(|(kind, pattern)| (kind.trim_end(), pattern.trim_start()));
-            match rule {
-                _ if line.text.starts_with('#') => {}
-                _ if self.0.len() == MAX_PATTERNS => {
-                    let cause = "there are more suppressions than the limit of 100,000";
-                    return Err(Error::new(ErrorKind::Limit, cause).at_line(line.number));
-                }
-                Some((kind, pattern))
-                    if kind.eq_ignore_ascii_case("leak") && !pattern.is_empty() =>
-                {
-                    self.0.push(pattern.to_owned())
-                }
-                _ => return Err(line.expected("`leak:` and a pattern")),
+            if line.text.starts_with('#') {
+                continue;
             }
+            if self.patterns.len() == MAX_PATTERNS {
+                let cause = "there are more suppressions than the limit of 100,000";
+                return Err(Error::new(ErrorKind::Limit, cause).at_line(line.number));
+            }
+            let pattern =
+                pattern_of_rule(line.text).ok_or_else(|| line.expected("`leak:` and a pattern"))?;
+            self.patterns.push(pattern.to_owned());
         }
         Ok(())
+    }
+
+    /// The warnings about the files that were added.
+    pub(super) fn warnings(&self) -> &[Warning] {
+        &self.warnings
     }
 
     /// Takes the blocks that match out of the leaks. Warns of the patterns that match none.
     pub(super) fn apply(
         &self,
-        graph: &Graph<'_>,
+        classifier: &Classifier<'_>,
         modules: &Modules<'_>,
-        marks: &mut Marks,
+        classes: &mut Classification,
     ) -> Option<Warning> {
-        if self.0.is_empty() {
+        if self.patterns.is_empty() {
             return None;
         }
-        let mut namer = Namer::new(graph, modules);
-        let mut is_used = vec![false; self.0.len()];
+        let graph = classifier.graph;
+        let mut namer = BlockNamer::new(graph, modules);
+        let mut is_used = vec![false; self.patterns.len()];
         let mut signatures = HashSet::new();
-        for ((_, signature), _) in census(graph, marks, false) {
+        for ((_, signature), _) in count_blocks(graph, classes, Population::Unreachable) {
             let description = namer.describe(signature);
-            let mut names = names(&namer, &description);
-            names.extend(signature.modules(graph));
-            for (pattern, is_used) in self.0.iter().zip(&mut is_used) {
-                if names.iter().any(|name| matches(pattern, name)) {
+            let mut names = names_to_match(&namer, &description);
+            names.extend(signature.module_paths(graph));
+            for (pattern, is_used) in self.patterns.iter().zip(&mut is_used) {
+                if names.iter().any(|name| pattern_matches(pattern, name)) {
                     signatures.insert(signature);
                     *is_used = true;
                 }
             }
         }
         let matched = BlockSet::new(graph.blocks.len());
-        let leaks = graph
+        graph
             .blocks
-            .runs()
-            .par_iter()
-            .flat_map_iter(|run| run.outside(&marks.reachable));
-        leaks
-            .filter(|&block| signatures.contains(&Signature::of(graph, block)))
+            .par_outside(&classes.reachable)
             .for_each(|block| {
-                matched.insert(block.id);
+                if signatures.contains(&Signature::of(graph, block)) {
+                    matched.insert(block.id);
+                }
             });
-        marks.suppress(graph, matched);
+        classifier.suppress(classes, matched);
+        self.unused_patterns_warning(graph, &is_used)
+    }
 
-        let unused = self.0.iter().zip(is_used).filter(|&(_, is_used)| !is_used);
-        let unused = listed(unused.map(|(pattern, _)| format!("`leak:{pattern}`")), 5);
-        let reason = if graph.heap.has_stacks() {
-            ""
-        } else {
-            "; this heap has no allocation stacks, so only types and their modules can match"
-        };
-        (!unused.is_empty()).then(|| {
-            Warning::new(
-                "unused-suppressions",
-                format!("no leak matches {unused}{reason}"),
-            )
-        })
+    fn unused_patterns_warning(&self, graph: &HeapGraph<'_>, is_used: &[bool]) -> Option<Warning> {
+        let unused = self
+            .patterns
+            .iter()
+            .zip(is_used)
+            .filter(|&(_, is_used)| !is_used);
+        let unused = Vec::from_iter(unused.map(|(pattern, _)| format!("`leak:{pattern}`")));
+        if unused.is_empty() {
+            return None;
+        }
+        let mut message = format!("no leak matches {}", listed(unused, 5));
+        if !graph.findings.has_stacks() {
+            message +=
+                "; this heap has no allocation stacks, so only types and their modules can match";
+        }
+        Some(Warning::new("unused-suppressions", message))
     }
 }
 
-/// A block's functions, source files and type.
-fn names<'a>(namer: &'a Namer<'_>, description: &'a Description) -> Vec<&'a str> {
-    let builder = &namer.builder;
-    let of_frames = description.stack.iter().flat_map(|&frame| {
-        let frame = &builder[frame];
-        [Some(&builder[frame.function].name), frame.file.as_ref()]
-    });
-    let of_class = description
-        .class
-        .iter()
-        .flat_map(|class| [&class.name, &class.module]);
-    of_frames
-        .flatten()
-        .chain(of_class)
-        .map(|name| &**name)
-        .collect()
+/// The pattern of a line that is `leak:pattern`.
+fn pattern_of_rule(line: &str) -> Option<&str> {
+    let (kind, pattern) = line.split_once(':')?;
+    let pattern = pattern.trim_start();
+    (kind.trim_end().eq_ignore_ascii_case("leak") && !pattern.is_empty()).then_some(pattern)
 }
 
-fn matches(pattern: &str, name: &str) -> bool {
-    let (is_at_start, pattern) = pattern
-        .strip_prefix('^')
-        .map_or((false, pattern), |rest| (true, rest));
-    let (is_at_end, pattern) = pattern
-        .strip_suffix('$')
-        .map_or((false, pattern), |rest| (true, rest));
+/// The functions and source files of a block's stack, and its type and that type's module.
+fn names_to_match<'a>(namer: &'a BlockNamer<'_>, description: &'a Description) -> Vec<&'a str> {
+    let mut names: Vec<&str> = Vec::new();
+    for &frame in &description.stack {
+        names.push(namer.function_name(frame));
+        names.extend(namer.builder[frame].file.as_deref());
+    }
+    if let Some(class) = &description.class {
+        names.extend([&*class.name, &*class.module]);
+    }
+    names
+}
+
+/// Whether `pattern` matches some part of `name`, or the part that its `^` and `$` ask for.
+fn pattern_matches(pattern: &str, name: &str) -> bool {
+    let is_at_start = pattern.starts_with('^');
+    let pattern = pattern.strip_prefix('^').unwrap_or(pattern);
+    let is_at_end = pattern.ends_with('$');
+    let pattern = pattern.strip_suffix('$').unwrap_or(pattern);
     if is_at_start && is_at_end && !pattern.contains('*') {
         return name == pattern;
     }
-    let mut parts = pattern.split('*');
-    let first = if is_at_start { parts.next() } else { None };
-    let last = if is_at_end { parts.next_back() } else { None };
-    let middle = name
-        .strip_prefix(first.unwrap_or(""))
-        .and_then(|rest| rest.strip_suffix(last.unwrap_or("")));
-    middle
-        .and_then(|middle| parts.try_fold(middle, |rest, part| Some(rest.split_once(part)?.1)))
-        .is_some()
+    let mut literals = pattern.split('*');
+    let mut rest = Some(name);
+    if is_at_start && let Some(first) = literals.next() {
+        rest = name.strip_prefix(first);
+    }
+    if is_at_end && let Some(last) = literals.next_back() {
+        rest = rest.and_then(|rest| rest.strip_suffix(last));
+    }
+    for literal in literals {
+        rest = rest
+            .and_then(|rest| rest.split_once(literal))
+            .map(|(_, after)| after);
+    }
+    rest.is_some()
 }
 
 #[cfg(test)]
@@ -161,7 +174,7 @@ mod tests {
             "^*Cache*$",
             "*",
         ] {
-            assert!(matches(pattern, "app::Cache::fill"), "{pattern}");
+            assert!(pattern_matches(pattern, "app::Cache::fill"), "{pattern}");
         }
         for pattern in [
             "cache",
@@ -171,7 +184,7 @@ mod tests {
             "^app$",
             "^app::Cache::f*:fill$",
         ] {
-            assert!(!matches(pattern, "app::Cache::fill"), "{pattern}");
+            assert!(!pattern_matches(pattern, "app::Cache::fill"), "{pattern}");
         }
     }
 

@@ -6,15 +6,18 @@ use std::sync::LazyLock;
 use proptest::prelude::*;
 use rayon::{ThreadPool, ThreadPoolBuilder};
 
-use super::flood::Widths;
-use super::roots::Place;
-use super::*;
+use super::Verdict;
+use super::classify::Classifier;
+use super::graph::HeapGraph;
+use super::mark::Thresholds;
+use super::roots::{Root, RootStorage};
+use crate::address::RuntimeAddress;
 use crate::files::Input;
 use crate::format::elf_core::Machine;
-use crate::format::elf_core::tests::Sketch;
-use crate::heap::Findings;
-use crate::heap::blocks::{Blocks, Runs};
-use crate::process::Process;
+use crate::format::elf_core::tests::CoreBuilder;
+use crate::heap::blocks::{BlockIndex, RunBuilder};
+use crate::heap::{Findings, Tally, WALKERS};
+use crate::process::{Process, Ranges};
 
 const ROOTS_AT: u64 = 0x1000;
 const HEAP_AT: u64 = 0x10_0000;
@@ -25,6 +28,8 @@ const SLOTS: usize = 4;
 enum Aim {
     Start,
     Interior,
+    /// The start, with a tag in the top bits. A 32-bit word has no room for one, and is interior instead.
+    Tagged,
     /// The first byte after the block, which is in none.
     Past,
 }
@@ -54,7 +59,7 @@ struct Outcome {
 fn cases() -> impl Strategy<Value = Case> {
     (1..200usize, 1..=SLOTS).prop_flat_map(|(count, most)| {
         let aim =
-            prop_oneof![8 => Just(Aim::Start), 1 => Just(Aim::Interior), 1 => Just(Aim::Past)];
+            prop_oneof![8 => Just(Aim::Start), 1 => Just(Aim::Interior), 1 => Just(Aim::Tagged), 1 => Just(Aim::Past)];
         let pointers = |most| prop::collection::vec((0..count, aim.clone()), 0..=most);
         let words = prop_oneof![60 => SLOTS..20, 1 => 500..6000usize];
         let node = (words, prop::bool::weighted(0.03), pointers(most));
@@ -83,52 +88,60 @@ impl Case {
     }
 
     fn process(&self) -> (Process, Findings) {
-        let (mut runs, mut starts) = (Runs::new(8), Vec::new());
+        let (mut runs, mut starts) = (RunBuilder::new(8), Vec::new());
         for (index, node) in self.nodes.iter().enumerate() {
             let gap = if node.is_far { 300 << 10 } else { 8 };
-            starts.push((runs.end().max(HEAP_AT) + gap).next_multiple_of(8));
-            runs.push(starts[index], self.size(index));
+            starts.push((runs.end().0.max(HEAP_AT) + gap).next_multiple_of(8));
+            runs.push(RuntimeAddress(starts[index]), self.size(index));
         }
         let values = |pointers: &[(usize, Aim)]| {
             Vec::from_iter(pointers.iter().map(|&(node, aim)| match aim {
                 Aim::Start => starts[node],
+                Aim::Tagged if self.word() == 8 => starts[node] | 0xbeef << 48,
                 // No known kind of interior pointer is odd.
-                Aim::Interior => starts[node] + self.size(node) - 1,
+                Aim::Interior | Aim::Tagged => starts[node] + self.size(node) - 1,
                 Aim::Past => starts[node] + self.size(node),
             }))
         };
-        let sketch = Sketch::new(self.machine);
-        let mut heap = vec![0; (runs.end() - HEAP_AT) as usize];
+        let builder = CoreBuilder::new(self.machine);
+        let mut heap = vec![0; (runs.end().0 - HEAP_AT) as usize];
         for (index, node) in self.nodes.iter().enumerate() {
-            let bytes = sketch.words(&values(&node.pointers));
+            let bytes = builder.words(&values(&node.pointers));
             let end = (starts[index] + self.size(index) - HEAP_AT) as usize;
             heap[end - bytes.len()..end].copy_from_slice(&bytes);
         }
-        let roots = sketch.words(&values(&self.roots));
-        let core = sketch.memory(ROOTS_AT, roots).memory(HEAP_AT, heap).bytes();
+        let roots = builder.words(&values(&self.roots));
+        let core = builder
+            .memory(ROOTS_AT, roots)
+            .memory(HEAP_AT, heap)
+            .bytes();
         let mut findings = Findings::default();
-        findings.blocks = Blocks::new(runs.finish());
+        findings.blocks = BlockIndex::new(runs.finish());
         let process = Process::from_input(Input::from_bytes("core", core).unwrap());
         (process.unwrap(), findings)
     }
 
-    fn mark(&self, (process, findings): &(Process, Findings), widths: Widths) -> Outcome {
-        let mut graph = Graph::new(process, findings);
-        graph.widths = widths;
+    fn mark(&self, (process, findings): &(Process, Findings), thresholds: Thresholds) -> Outcome {
+        let graph = HeapGraph::new(process, WALKERS[0], findings);
+        let classifier = Classifier {
+            graph: &graph,
+            thresholds,
+            progress: &|_| {},
+        };
         let root = |index| Root {
             name: String::new(),
-            place: Place::Memory(
+            storage: RootStorage::Memory(
                 ROOTS_AT + index * self.word()..ROOTS_AT + (index + 1) * self.word(),
             ),
         };
         let roots = Vec::from_iter((0..self.roots.len() as u64).map(root));
-        let mut marks = Marks::new(&graph, &roots, false, &|_| {});
-        marks.judge(&graph, &|_| {});
+        let mut classes = classifier.mark_from_roots(&roots, &Ranges::default(), false);
+        classifier.find_indirect(&mut classes);
         let ids = 0..self.nodes.len();
         Outcome {
-            verdicts: ids.clone().filter_map(|id| marks.verdict(id)).collect(),
-            retained: Vec::from_iter(ids.map(|id| *marks.retained.get(&id).unwrap_or(&0))),
-            held: marks.held,
+            verdicts: ids.clone().filter_map(|id| classes.verdict(id)).collect(),
+            retained: Vec::from_iter(ids.map(|id| *classes.retained_bytes.get(&id).unwrap_or(&0))),
+            held: classes.held_by_root,
         }
     }
 
@@ -136,14 +149,14 @@ impl Case {
     fn closure(
         &self,
         pointers: &[(usize, Aim)],
-        takes_interior: bool,
+        follows_weak: bool,
         avoided: &BTreeSet<usize>,
     ) -> BTreeSet<usize> {
         let (mut pending, mut seen) = (pointers.to_vec(), BTreeSet::new());
         while let Some((node, aim)) = pending.pop() {
             let counts = matches!(
-                (aim, takes_interior),
-                (Aim::Start, _) | (Aim::Interior, true)
+                (aim, follows_weak),
+                (Aim::Start, _) | (Aim::Interior | Aim::Tagged, true)
             );
             if counts && !avoided.contains(&node) && seen.insert(node) {
                 pending.extend(&self.nodes[node].pointers);
@@ -194,14 +207,14 @@ proptest! {
     #[test]
     fn verdicts_are_those_of_a_naive_marker_however_the_work_is_shared(
         case in cases(),
-        shared in 0..200usize,
-        swept in 1..400usize,
+        parallel in 0..200usize,
+        address_order in 1..400usize,
     ) {
         let process = case.process();
-        let alone = case.mark(&process, Widths { shared: usize::MAX, swept: usize::MAX });
+        let alone = case.mark(&process, Thresholds { parallel: usize::MAX, address_order: usize::MAX });
         case.check(&alone);
         for pool in &*POOLS {
-            let together = pool.install(|| case.mark(&process, Widths { shared, swept }));
+            let together = pool.install(|| case.mark(&process, Thresholds { parallel, address_order }));
             prop_assert_eq!(&together, &alone);
         }
     }

@@ -2,22 +2,27 @@
 
 use serde::Serialize;
 
-use super::graph::Pointer;
-use super::names::{Namer, Signature};
-use super::roots::Place;
-use super::{Scan, Verdict};
+use super::graph::{Disguise, HeapGraph, Pointer};
+use super::interior::counts_as_start;
+use super::names::BlockNamer;
+use super::roots::RootStorage;
+use super::scan::Scan;
+use super::verdict::Verdict;
 use crate::address::RuntimeAddress;
 use crate::heap::blocks::{Block, BlockSet};
 use crate::process::prefetch;
 use crate::{Error, ErrorKind, Hint, Result};
 
-/// Why a block has its verdict.
+/// How many visits ahead of the search a block's memory is prefetched.
+const PREFETCH_DISTANCE: usize = 16;
+
+/// The chain of pointers that explains a block's verdict.
 #[derive(Clone, Debug, Serialize)]
 #[non_exhaustive]
 pub struct Chain {
-    /// The verdict on the block; `None` if it is suppressed.
+    /// The verdict on the block. A suppressed block has none.
     pub verdict: Option<Verdict>,
-    /// The root that points at the first link. Without one, nothing known does.
+    /// The name of the root that points at the first link, if any root does.
     pub root: Option<String>,
     /// Each block points at the next, and the last is the one that was asked about.
     pub links: Vec<Link>,
@@ -27,165 +32,239 @@ pub struct Chain {
 #[derive(Clone, Debug, Serialize)]
 #[non_exhaustive]
 pub struct Link {
-    /// What `malloc` returned.
+    /// The address that `malloc` returned.
     pub address: RuntimeAddress,
-    /// Its size.
+    /// The block's size in bytes.
     pub size: u64,
-    /// The function that allocated it or its C++ type, if either is known.
+    /// The function that allocated the block or its C++ type, if either is known.
     pub name: Option<String>,
-    /// Where the pointer to it is; `None` if in a register, or if there is none.
+    /// The address of the pointer to the block, unless that is in a register or there is none.
     pub pointer_at: Option<RuntimeAddress>,
-    /// How far into it that pointer points.
+    /// How many bytes into the block that pointer points.
     pub offset: u64,
+    /// What makes that pointer doubtful, besides an offset.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub disguise: Option<Disguise>,
+}
+
+impl Scan<'_> {
+    /// Finds the shortest chain to the block that holds `address`. It starts at a root or, for a block
+    /// that is lost, at one that is definitely so.
+    pub fn why(&self, address: RuntimeAddress) -> Result<Chain> {
+        let goal = self
+            .graph
+            .blocks
+            .containing(address.0)
+            .ok_or_else(|| no_block_error(&self.graph, address))?;
+        let verdict = self.classes.verdict(goal.id);
+        let mut search = ChainSearch {
+            scan: self,
+            follows_weak_pointers: verdict != Some(Verdict::Reachable),
+            seen: BlockSet::new(self.graph.blocks.len()),
+            visits: Vec::new(),
+        };
+        match verdict {
+            Some(Verdict::Reachable | Verdict::Possible) => search.start_from_roots(),
+            Some(Verdict::Indirect) => search.start_from_definite_leaks(),
+            Some(Verdict::Definite) | None => {}
+        }
+        search.run_until(goal);
+        let (root, links) = search.trace_back_from(goal);
+        Ok(Chain {
+            verdict,
+            root,
+            links,
+        })
+    }
+}
+
+fn no_block_error(graph: &HeapGraph<'_>, address: RuntimeAddress) -> Error {
+    let findings = graph.findings;
+    let place = if findings.unwalked_memory().contains(address.0) {
+        "it is in a part of the heap that is damaged or missing"
+    } else if findings.owned_memory().contains(address.0) {
+        "it is free, or the allocator's own"
+    } else {
+        "it is not in the heap"
+    };
+    Error::new(
+        ErrorKind::NotFound,
+        format!("no live block holds {address}: {place}"),
+    )
+    .with_hint(Hint::ListBlocks)
+    .in_file(graph.process.name())
 }
 
 /// A block that the search has come to.
 struct Visit {
-    start: u64,
-    from: Origin,
+    block_start: u64,
+    referrer: Referrer,
 }
 
-/// A position among the roots, then among the visits; the last value for neither.
-#[derive(Clone, Copy, PartialEq)]
-struct Origin(usize);
-
-impl Origin {
-    const NOWHERE: Self = Self(usize::MAX);
+/// What points at a visited block. Positions take only 32 bits, as there is a visit for
+/// nearly every block.
+#[derive(Clone, Copy)]
+enum Referrer {
+    /// The root at this position among the scan's.
+    Root(u32),
+    /// The pointer at this position among those in generated code.
+    Code(u32),
+    /// The block of the visit at this position.
+    Visit(u32),
+    Nothing,
 }
 
-impl Scan<'_> {
-    /// The shortest chain to the block that holds `address`: from a root or, for a block that is
-    /// lost, from one that is definitely so.
-    pub fn why(&self, address: RuntimeAddress) -> Result<Chain> {
-        let graph = &self.graph;
-        let Some(goal) = graph.blocks.around(address.0) else {
-            let is_allocators = graph
-                .heap
-                .owned
-                .iter()
-                .any(|range| range.contains(&address.0));
-            let place = if is_allocators {
-                "it is free, or the allocator's own"
-            } else {
-                "it is not in the heap"
-            };
-            let cause = format!("no live block holds {address}: {place}");
-            return Err(Error::new(ErrorKind::NotFound, cause)
-                .with_hint(Hint::ListBlocks)
-                .in_file(graph.process.name()));
-        };
-        let verdict = self.marks.verdict(goal.id);
-        let counts = |pointer: &Pointer| {
-            verdict != Some(Verdict::Reachable)
-                || graph.counts_as_start(pointer.target, pointer.value)
-        };
-        let visits = self.search(goal, verdict, counts);
+/// A breadth-first search, which comes to each block by a shortest chain.
+struct ChainSearch<'a> {
+    scan: &'a Scan<'a>,
+    follows_weak_pointers: bool,
+    seen: BlockSet,
+    /// The blocks in the order in which they were found. Those not yet scanned are the queue.
+    visits: Vec<Visit>,
+}
 
-        let mut namer = Namer::new(graph, &self.heap.modules);
-        let (mut links, mut root) = (Vec::new(), None);
-        let mut next = visits.iter().rfind(|visit| visit.start == goal.start);
-        while let Some((block, visit)) =
-            next.and_then(|visit| Some((graph.blocks.at(visit.start)?, visit)))
-        {
-            let leads_here = |pointer: &Pointer| pointer.target == block && counts(pointer);
-            root = self.roots.get(visit.from.0);
-            next = visit
-                .from
-                .0
-                .checked_sub(self.roots.len())
-                .and_then(|index| visits.get(index));
-            let pointer = match (root, next.and_then(|visit| graph.blocks.at(visit.start))) {
-                (Some(root), _) => root
-                    .pieces(graph.memory)
-                    .flat_map(|piece| graph.pointers(piece))
-                    .find(leads_here),
-                (None, holder) => {
-                    holder.and_then(|holder| graph.pointers_in(holder).find(leads_here))
-                }
-            };
-            let has_address = root.is_none_or(|root| matches!(root.place, Place::Memory(_)));
-            let signature = Signature::of(graph, block);
-            let description = signature.has_clue().then(|| namer.describe(signature));
-            let description =
-                description.filter(|known| known.class.is_some() || !known.stack.is_empty());
-            links.push(Link {
-                address: RuntimeAddress(block.start),
-                size: block.size,
-                name: description.map(|known| known.name.to_string()),
-                pointer_at: pointer
-                    .filter(|_| has_address)
-                    .map(|pointer| RuntimeAddress(pointer.place)),
-                offset: pointer.map_or(0, |pointer| pointer.value - block.start),
-            });
-        }
-        links.reverse();
-        Ok(Chain {
-            verdict,
-            root: root.map(|root| root.name.clone()),
-            links,
-        })
+impl ChainSearch<'_> {
+    fn follows(&self, pointer: &Pointer) -> bool {
+        self.follows_weak_pointers
+            || (pointer.disguise.is_none()
+                && counts_as_start(&self.scan.graph, pointer.target, pointer.address))
     }
 
-    /// Searches breadth first, along the pointers that `counts` accepts, until it has visited `goal`.
-    fn search(
-        &self,
-        goal: Block,
-        verdict: Option<Verdict>,
-        counts: impl Fn(&Pointer) -> bool,
-    ) -> Vec<Visit> {
-        let graph = &self.graph;
-        let seen = BlockSet::new(graph.blocks.len());
-        let mut visits = Vec::new();
-        let visit = |from| {
-            let seen = &seen;
-            move |block: Block| {
-                seen.insert(block.id).then_some(Visit {
-                    start: block.start,
-                    from,
-                })
-            }
-        };
-        match verdict {
-            Some(Verdict::Reachable | Verdict::Possible) => {
-                for (index, root) in self.roots.iter().enumerate() {
-                    let pointers = root
-                        .pieces(graph.memory)
-                        .flat_map(|piece| graph.pointers(piece))
-                        .filter(&counts);
-                    visits.extend(
-                        pointers
-                            .map(|pointer| pointer.target)
-                            .filter_map(visit(Origin(index))),
-                    );
-                }
-            }
-            Some(Verdict::Indirect) => {
-                let leaks = graph.blocks.outside(&self.marks.reachable);
-                let leaders = leaks.filter(|block| self.marks.retained.contains_key(&block.id));
-                visits.extend(leaders.filter_map(visit(Origin::NOWHERE)));
-            }
-            Some(Verdict::Definite) | None => {}
+    fn visit(&mut self, block: Block, referrer: Referrer) {
+        if self.seen.insert(block.id) {
+            self.visits.push(Visit {
+                block_start: block.start,
+                referrer,
+            });
         }
-        let mut index = 0;
-        while !seen.contains(goal.id)
-            && let Some(block) = visits
-                .get(index)
-                .and_then(|visit| graph.blocks.at(visit.start))
-        {
-            if let Some(byte) = visits
-                .get(index + 16)
-                .and_then(|later| graph.memory.starting_at(later.start).first())
+    }
+
+    fn visit_targets(&mut self, pointers: impl Iterator<Item = Pointer>, referrer: Referrer) {
+        for pointer in pointers {
+            if self.follows(&pointer) {
+                self.visit(pointer.target, referrer);
+            }
+        }
+    }
+
+    fn start_from_roots(&mut self) {
+        let Scan {
+            graph,
+            roots,
+            classes,
+            ..
+        } = self.scan;
+        for (root, position) in roots.iter().zip(0..) {
+            let pointers = root
+                .pieces(graph.memory)
+                .flat_map(|piece| graph.pointers_in_piece(piece));
+            self.visit_targets(pointers, Referrer::Root(position));
+        }
+        for (&pointer, position) in classes.code_pointers.iter().zip(0..) {
+            self.visit_targets(std::iter::once(pointer), Referrer::Code(position));
+        }
+    }
+
+    /// Starts from the definitely lost blocks that lead to others.
+    fn start_from_definite_leaks(&mut self) {
+        let Scan { graph, classes, .. } = self.scan;
+        for block in graph.blocks.outside(&classes.reachable) {
+            if classes.retained_bytes.contains_key(&block.id) {
+                self.visit(block, Referrer::Nothing);
+            }
+        }
+    }
+
+    /// Searches until `goal` has been visited. If nothing leads to it, it is visited on its own.
+    fn run_until(&mut self, goal: Block) {
+        let graph = &self.scan.graph;
+        for position in 0..u32::MAX {
+            let Some(block) = self.block_of_visit(position) else {
+                break;
+            };
+            if self.seen.contains(goal.id) {
+                break;
+            }
+            if let Some(later) = self.visits.get(position as usize + PREFETCH_DISTANCE)
+                && let Some(byte) = graph.memory.bytes_from(later.block_start).first()
             {
                 prefetch(byte);
             }
-            let targets = graph
-                .pointers_in(block)
-                .filter(&counts)
-                .map(|pointer| pointer.target);
-            visits.extend(targets.filter_map(visit(Origin(self.roots.len() + index))));
-            index += 1;
+            self.visit_targets(graph.pointers_in_block(block), Referrer::Visit(position));
         }
-        visits.extend(visit(Origin::NOWHERE)(goal));
-        visits
+        self.visit(goal, Referrer::Nothing);
+    }
+
+    fn block_of_visit(&self, position: u32) -> Option<Block> {
+        let visit = self.visits.get(position as usize)?;
+        self.scan.graph.blocks.starting_at(visit.block_start)
+    }
+
+    /// Follows the referrers from `goal` to where the search started. Returns the name of the root
+    /// there, if it is one, and the links from there to `goal`.
+    fn trace_back_from(&self, goal: Block) -> (Option<String>, Vec<Link>) {
+        let mut namer = BlockNamer::new(&self.scan.graph, &self.scan.heap.modules);
+        let goal_visit = self
+            .visits
+            .iter()
+            .rfind(|visit| visit.block_start == goal.start);
+        let (mut block, mut referrer) = (
+            goal,
+            goal_visit.map_or(Referrer::Nothing, |visit| visit.referrer),
+        );
+        let mut links = vec![self.link_to(block, referrer, &mut namer)];
+        while let Referrer::Visit(position) = referrer
+            && let Some(holder) = self.block_of_visit(position)
+        {
+            (block, referrer) = (holder, self.visits[position as usize].referrer);
+            links.push(self.link_to(block, referrer, &mut namer));
+        }
+        links.reverse();
+        let root = match referrer {
+            Referrer::Root(position) => Some(self.scan.roots[position as usize].name.clone()),
+            Referrer::Code(_) => Some("generated code".to_owned()),
+            Referrer::Visit(_) | Referrer::Nothing => None,
+        };
+        (root, links)
+    }
+
+    fn link_to(&self, block: Block, referrer: Referrer, namer: &mut BlockNamer<'_>) -> Link {
+        let pointer = self.pointer_to(block, referrer);
+        let is_in_register = matches!(
+            referrer,
+            Referrer::Root(position) if matches!(self.scan.roots[position as usize].storage, RootStorage::Registers(_))
+        );
+        Link {
+            address: RuntimeAddress(block.start),
+            size: block.size,
+            name: namer.name_beyond_size(block),
+            pointer_at: pointer
+                .filter(|_| !is_in_register)
+                .map(|pointer| RuntimeAddress(pointer.location)),
+            offset: pointer.map_or(0, |pointer| pointer.address - block.start),
+            disguise: pointer.and_then(|pointer| pointer.disguise),
+        }
+    }
+
+    /// Finds again the pointer in `referrer` by which the search came to `block`.
+    fn pointer_to(&self, block: Block, referrer: Referrer) -> Option<Pointer> {
+        let Scan {
+            graph,
+            roots,
+            classes,
+            ..
+        } = self.scan;
+        let leads_to_block = |pointer: &Pointer| pointer.target == block && self.follows(pointer);
+        match referrer {
+            Referrer::Root(position) => roots[position as usize]
+                .pieces(graph.memory)
+                .flat_map(|piece| graph.pointers_in_piece(piece))
+                .find(leads_to_block),
+            Referrer::Code(position) => Some(classes.code_pointers[position as usize]),
+            Referrer::Visit(position) => graph
+                .pointers_in_block(self.block_of_visit(position)?)
+                .find(leads_to_block),
+            Referrer::Nothing => None,
+        }
     }
 }

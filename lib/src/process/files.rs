@@ -1,83 +1,204 @@
-//! What memory adds to a core's list of mapped files.
+//! The files that a process has mapped, and what its memory adds to the list of them.
 
+use std::collections::HashSet;
 use std::ops::Range;
 
 use object::Endianness;
 use object::elf::{ELF_NOTE_GNU, FileHeader32, FileHeader64, NT_GNU_BUILD_ID, PT_LOAD};
 use object::read::elf::{FileHeader, ProgramHeader};
 
-use super::Memory;
+use super::memory::Memory;
+use super::ranges::Ranges;
 use crate::address::Width;
+use crate::format::elf_core::ELF_MAGIC;
 use crate::format::maps::Mapping;
 
-/// Sorts `files`, and fills in their permissions and build IDs.
-pub(super) fn describe(mut files: Vec<Mapping>, memory: &Memory) -> Vec<Mapping> {
-    files.sort_by_key(|file| file.range.start);
-    let mut module: Option<(String, Option<Vec<u8>>)> = None;
-    for file in &mut files {
-        let start = file.range.start.0;
-        // `gcore` has no segment for code that it leaves out.
-        if let Some(segment) = memory
-            .segment(start)
-            .filter(|_| file.permissions.is_empty())
-        {
-            let flag = |set, letter| if set { letter } else { '-' };
-            let (write, execute) = (flag(segment.writable, 'w'), flag(segment.executable, 'x'));
-            file.permissions = format!("r{write}{execute}p");
+/// A core usually holds this much of each binary, and linkers put the build ID there.
+const HEADER_PAGE: u64 = 4096;
+
+#[derive(Debug)]
+pub(crate) struct MappedFiles {
+    /// The mappings that have a file behind them, in the order of their addresses.
+    mappings: Vec<Mapping>,
+    /// The paths of the files that are executables or libraries.
+    binaries: HashSet<String>,
+    /// The addresses of the binaries whose headers are in memory, with their zeroed variables.
+    binary_extents: Ranges,
+}
+
+impl MappedFiles {
+    pub(super) fn new(mut mappings: Vec<Mapping>, memory: &Memory) -> Self {
+        mappings.sort_by_key(|mapping| mapping.range.start);
+        let (mut binaries, mut extents) = (HashSet::new(), Vec::new());
+        for file in mappings.chunk_by_mut(|a, b| a.path == b.path) {
+            let mut build_id = None;
+            for mapping in file.iter_mut() {
+                fill_in_permissions(mapping, memory);
+                if let Some(header) = BinaryHeader::at_start_of(mapping, memory) {
+                    build_id = header.build_id;
+                    extents.extend(header.extent);
+                }
+                mapping.build_id.clone_from(&build_id);
+            }
+            if is_binary(file, memory) {
+                binaries.insert(file[0].path.clone());
+            }
         }
-        // The first page of an ELF file is dumped, and linkers put the build ID there.
-        let page = memory.up_to(start, 4096);
-        if file.offset == 0 && page.starts_with(b"\x7fELF") {
-            let id = match memory.width() {
-                Width::Bits32 => build_id::<FileHeader32<Endianness>>(page),
-                Width::Bits64 => build_id::<FileHeader64<Endianness>>(page),
-            };
-            module = Some((file.path.clone(), id));
-        }
-        if let Some((_, id)) = module.as_ref().filter(|(path, _)| *path == file.path) {
-            file.build_id.clone_from(id);
+        Self {
+            mappings,
+            binaries,
+            binary_extents: Ranges::from_iter(extents),
         }
     }
-    files
+
+    /// Whether the core lists no files, as qemu's cores do.
+    pub(crate) fn is_empty(&self) -> bool {
+        self.mappings.is_empty()
+    }
+
+    pub(crate) fn mappings(&self) -> &[Mapping] {
+        &self.mappings
+    }
+
+    /// The mappings of executables and libraries.
+    pub(super) fn binary_mappings(&self) -> impl Iterator<Item = &Mapping> {
+        let mappings = self.mappings.iter();
+        mappings.filter(|mapping| self.binaries.contains(&mapping.path))
+    }
+
+    /// The mapping of a file that holds `address`.
+    pub(crate) fn mapping_at(&self, address: u64) -> Option<&Mapping> {
+        let after = self
+            .mappings
+            .partition_point(|mapping| mapping.range.start.0 <= address);
+        self.mappings[..after]
+            .last()
+            .filter(|mapping| address < mapping.range.end.0)
+    }
+
+    /// The path of the file that is mapped at `address`.
+    pub(crate) fn path_at(&self, address: u64) -> Option<&str> {
+        Some(&self.mapping_at(address)?.path)
+    }
+
+    /// Whether `address` is in a mapping of an executable or a library, and not of a data file.
+    pub(crate) fn is_in_binary(&self, address: u64) -> bool {
+        self.path_at(address)
+            .is_some_and(|path| self.binaries.contains(path))
+    }
+
+    /// Whether `address` is in plain memory, which has no file behind it or only a nominal one.
+    pub(crate) fn is_anonymous(&self, address: u64) -> bool {
+        self.path_at(address)
+            .is_none_or(|path| is_nominal_file(path) && !self.binaries.contains(path))
+    }
+
+    /// The end of the binary that `mapping` is a part of, if its header is in memory.
+    pub(crate) fn end_of_binary(&self, mapping: &Mapping) -> Option<u64> {
+        Some(self.binary_extents.around(mapping.range.start.0)?.end)
+    }
 }
 
-/// Whether a mapping shows its file to be an executable or a library.
-pub(super) fn is_binary(file: &Mapping, memory: &Memory) -> bool {
-    file.is_executable()
-        || memory
-            .starting_at(file.range.start.0)
-            .starts_with(b"\x7fELF")
+/// Whether `path` is only the kernel's name for shared memory or for huge pages.
+pub(super) fn is_nominal_file(path: &str) -> bool {
+    matches!(path, "/dev/zero" | "/anon_hugepage")
+        || path.starts_with("/SYSV")
+        || path.starts_with("/memfd:")
+        || path.contains("/libhugetlbfs.tmp.")
 }
 
-/// The addresses of the binary whose header is in `file`, its zeroed variables included.
-pub(super) fn extent(file: &Mapping, memory: &Memory) -> Option<Range<u64>> {
-    let start = file.range.start.0;
-    let page = (file.offset == 0).then(|| memory.up_to(start, 4096))?;
-    let size = match memory.width() {
-        Width::Bits32 => size_in_memory::<FileHeader32<Endianness>>(page),
-        Width::Bits64 => size_in_memory::<FileHeader64<Endianness>>(page),
-    };
-    Some(start..start.checked_add(size?)?.checked_next_multiple_of(8)?)
+/// A core's list of files has no permissions, but its segments do. `gcore` has no segment for the
+/// code that it leaves out, so the permissions of that stay unknown.
+fn fill_in_permissions(mapping: &mut Mapping, memory: &Memory) {
+    if mapping.permissions.is_empty()
+        && let Some(segment) = memory.segment_at(mapping.range.start.0)
+    {
+        let write = if segment.writable { 'w' } else { '-' };
+        let execute = if segment.executable { 'x' } else { '-' };
+        mapping.permissions = format!("r{write}{execute}p");
+    }
 }
 
-fn size_in_memory<Elf: FileHeader<Endian = Endianness>>(page: &[u8]) -> Option<u64> {
-    let header = Elf::parse(page).ok()?;
-    let endian = header.endian().ok()?;
-    let segments = header.program_headers(endian, page).ok()?.iter();
-    let mut loaded = segments.filter(|segment| segment.p_type(endian) == PT_LOAD);
-    let (first, last) = (loaded.clone().next()?, loaded.next_back()?);
-    let end = (last.p_vaddr(endian).into()).checked_add(last.p_memsz(endian).into())?;
+/// Whether the neighbouring mappings of one file show it to be an executable or a library.
+fn is_binary(file: &[Mapping], memory: &Memory) -> bool {
+    let first_bytes = |mapping: &Mapping| memory.bytes_from(mapping.range.start.0);
+    if file
+        .iter()
+        .any(|mapping| first_bytes(mapping).starts_with(ELF_MAGIC))
+    {
+        return true;
+    }
+    if is_nominal_file(&file[0].path) && !first_bytes(&file[0]).is_empty() {
+        // Its code, if it has any, is a JIT compiler's.
+        return false;
+    }
+    if file.iter().any(Mapping::is_executable) {
+        return true;
+    }
+    // With neither header nor code in the core, the layout tells: variables follow what is left out.
+    let is_writable = |mapping: &Mapping| mapping.permissions.contains('w');
+    first_bytes(&file[0]).is_empty()
+        && !is_writable(&file[0])
+        && file
+            .iter()
+            .any(|mapping| mapping.offset > 0 && is_writable(mapping))
+}
+
+/// What the first page of a binary says about it.
+struct BinaryHeader {
+    build_id: Option<Vec<u8>>,
+    /// The binary's addresses, with its zeroed variables.
+    extent: Option<Range<u64>>,
+}
+
+impl BinaryHeader {
+    fn at_start_of(mapping: &Mapping, memory: &Memory) -> Option<Self> {
+        let start = mapping.range.start.0;
+        let page = memory.bytes_at(start, HEADER_PAGE);
+        if mapping.offset != 0 {
+            return None;
+        }
+        match memory.width() {
+            Width::Bits32 => Self::parse::<FileHeader32<Endianness>>(page, start),
+            Width::Bits64 => Self::parse::<FileHeader64<Endianness>>(page, start),
+        }
+    }
+
+    fn parse<Elf: FileHeader<Endian = Endianness>>(page: &[u8], start: u64) -> Option<Self> {
+        let header = Elf::parse(page).ok()?;
+        let endian = header.endian().ok()?;
+        let segments = header.program_headers(endian, page).ok()?;
+        let end = size_in_memory(segments, endian)
+            .and_then(|size| start.checked_add(size)?.checked_next_multiple_of(8));
+        Some(Self {
+            build_id: build_id(segments, endian, page),
+            extent: end.map(|end| start..end),
+        })
+    }
+}
+
+/// The distance from the start of a binary's first segment to the end of its last.
+fn size_in_memory<Header: ProgramHeader>(
+    segments: &[Header],
+    endian: Header::Endian,
+) -> Option<u64> {
+    let is_loaded = |segment: &&Header| segment.p_type(endian) == PT_LOAD;
+    let first = segments.iter().find(is_loaded)?;
+    let last = segments.iter().rfind(is_loaded)?;
+    let last_start: u64 = last.p_vaddr(endian).into();
+    let end = last_start.checked_add(last.p_memsz(endian).into())?;
     end.checked_sub(first.p_vaddr(endian).into())
 }
 
-fn build_id<Elf: FileHeader<Endian = Endianness>>(page: &[u8]) -> Option<Vec<u8>> {
-    let header = Elf::parse(page).ok()?;
-    let endian = header.endian().ok()?;
-    let segments = header.program_headers(endian, page).ok()?;
-    let mut notes = (segments.iter())
+fn build_id<Header: ProgramHeader>(
+    segments: &[Header],
+    endian: Header::Endian,
+    page: &[u8],
+) -> Option<Vec<u8>> {
+    let note = segments
+        .iter()
         .filter_map(|segment| segment.notes(endian, page).ok()?)
-        .flat_map(|notes| notes.map_while(Result::ok));
-    let note =
-        notes.find(|note| note.name() == ELF_NOTE_GNU && note.n_type(endian) == NT_GNU_BUILD_ID)?;
+        .flat_map(|notes| notes.map_while(Result::ok))
+        .find(|note| note.name() == ELF_NOTE_GNU && note.n_type(endian) == NT_GNU_BUILD_ID)?;
     Some(note.desc().to_vec())
 }

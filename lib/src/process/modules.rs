@@ -1,108 +1,169 @@
 //! The binaries of a process, for what its memory lacks: names and read-only data.
 
+use std::fmt;
 use std::ops::Range;
 use std::path::Path;
+use std::sync::Arc;
 
-use super::Process;
-use crate::address::{RuntimeAddress, StaticAddress};
-use crate::image::{Binaries, Symbol};
+use super::state::Process;
+use crate::address::RuntimeAddress;
+use crate::files::Input;
+use crate::format::perf_map::PerfMap;
+use crate::image::{Binaries, Image, Symbol};
 use crate::locate::{AddressSpace, Placed};
 use crate::text::file_name;
+use crate::{Result, Warning};
 
+/// The letters that `nm` gives to variables and constants.
+const DATA_LETTERS: &str = "bBdDrRvVuGgSs";
+
+/// The executable and the libraries of a process. A binary is looked for once it is needed.
 pub(crate) struct Modules<'a> {
     process: &'a Process,
     pub space: AddressSpace<'a>,
+    /// The names of the code that a JIT compiler made.
+    pub perf_map: Arc<PerfMap>,
 }
 
-/// A module whose binary was found.
+/// The binary of a module, and where the process had it.
 #[derive(Clone, Copy)]
-pub(crate) struct Module<'a>(&'a Placed);
+pub(crate) struct LoadedBinary<'a>(&'a Placed);
+
+/// A variable or a constant of a binary.
+pub(crate) struct Variable<'a> {
+    pub range: Range<RuntimeAddress>,
+    pub symbol: Symbol<'a>,
+}
 
 impl<'a> Modules<'a> {
-    pub(crate) fn new(process: &'a Process, binaries: &'a Binaries) -> Self {
-        let files = process
-            .files
-            .iter()
-            .filter(|file| process.binaries.contains(&file.path));
-        let space = AddressSpace::new(
-            files.cloned().collect(),
-            binaries,
-            Path::new(process.name()),
-        );
-        Self { process, space }
+    pub(crate) fn new(process: &'a Process, binaries: &'a Binaries) -> Result<Self> {
+        let mappings = process.files.binary_mappings().cloned().collect();
+        let space = AddressSpace::new(mappings, binaries, Path::new(process.name()))
+            .with_mapped_files(process.unreachable_binaries.clone());
+        Ok(Self {
+            process,
+            space,
+            perf_map: binaries.perf_map()?,
+        })
     }
 
-    pub(crate) fn at(&self, address: u64) -> Option<Module<'_>> {
-        let index = self.space.module_at(RuntimeAddress(address))?;
-        self.space.place(index).ok().map(Module)
+    /// The binary of the module that holds `address`, if it can be found.
+    pub(crate) fn binary_at(&self, address: RuntimeAddress) -> Option<LoadedBinary<'_>> {
+        let index = self.space.module_at(address)?;
+        self.space.place(index).ok().map(LoadedBinary)
     }
 
-    /// `address` as an offset in the module that holds `anchor`: `app+0x4010`.
-    pub(crate) fn offset_name(&self, anchor: u64, address: u64) -> String {
-        let address = RuntimeAddress(address);
-        let Some(index) = self.space.module_at(RuntimeAddress(anchor)) else {
+    /// Names `address` by its offset in the module that holds `in_module`, as in `app+0x4010`.
+    pub(crate) fn offset_name(&self, in_module: RuntimeAddress, address: RuntimeAddress) -> String {
+        let Some(index) = self.space.module_at(in_module) else {
             return address.to_string();
         };
         let module = &self.space.modules()[index];
         format!("{}+{:#x}", file_name(module.path()), module.offset(address))
     }
 
-    /// The bytes from `address` on: from memory if they were dumped, else from the binary.
-    pub(crate) fn bytes(&self, address: u64) -> Option<&[u8]> {
+    /// The bytes from `address` on: from memory if they were written, and else from the binary.
+    pub(crate) fn bytes_from(&self, address: RuntimeAddress) -> Option<&[u8]> {
         let memory = &self.process.memory;
-        if memory.written.around(address).is_some() {
-            return Some(memory.starting_at(address));
+        if memory.written.contains(address.0) {
+            return Some(memory.bytes_from(address.0));
         }
-        let Module(placed) = self.at(address)?;
-        placed
-            .image
-            .bytes_at(placed.to_static(RuntimeAddress(address)))
+        let LoadedBinary(placed) = self.binary_at(address)?;
+        placed.image.bytes_at(placed.to_static(address))
+    }
+
+    /// Warns of each binary that the caller gave and that is not the binary of any module.
+    pub(crate) fn unused_binary_warnings(&self) -> Vec<Warning> {
+        let mut warnings = Vec::new();
+        for image in self.space.binaries().given() {
+            if let Some(reason) = self.why_unused(image) {
+                let message = format!("{} is not used: {reason}", image.path().display());
+                warnings.push(Warning::new("unused-binary", message));
+            }
+        }
+        warnings
+    }
+
+    /// Says why `image` is the binary of no module. Returns `None` if it is that of one.
+    fn why_unused(&self, image: &Arc<Image>) -> Option<String> {
+        if self.process.files.is_empty() {
+            return Some(
+                "the core does not list its files, so it does not say where that was loaded".into(),
+            );
+        }
+        let mut reason = "the process has no module with its name or its build ID".to_owned();
+        for (index, module) in self.space.modules().iter().enumerate() {
+            let build_ids = module.build_id().zip(image.build_id.as_deref());
+            let is_same_build = build_ids.map(|(mapped, given)| mapped == given);
+            if is_same_build != Some(true) && !image.is_called(file_name(module.path())) {
+                continue;
+            }
+            reason = match self.space.place(index) {
+                Ok(placed) if Arc::ptr_eq(&placed.image, image) => return None,
+                _ if is_same_build == Some(false) => {
+                    format!("its build ID is not that of {}", module.path())
+                }
+                Ok(placed) => format!(
+                    "{} is used for {}",
+                    placed.image.path().display(),
+                    module.path()
+                ),
+                Err(_) => format!("it does not fit the mappings of {}", module.path()),
+            };
+        }
+        Some(reason)
     }
 }
 
-impl<'a> Module<'a> {
-    /// Where the first of `names` that it defines was in the process.
-    pub(crate) fn address_of(self, names: &[&str]) -> Option<u64> {
-        Some(self.runtime(self.0.image.address_of(names)?))
+impl<'a> LoadedBinary<'a> {
+    /// The address in the process of the first of `names` that the binary defines.
+    pub(crate) fn address_of(self, names: &[&str]) -> Option<RuntimeAddress> {
+        Some(self.0.to_runtime(self.0.image.address_of(names)?))
+    }
+
+    /// The end of the binary's last segment, with its zeroed variables. A listing has no segments.
+    pub(crate) fn end(self) -> Option<RuntimeAddress> {
+        let ends = self
+            .0
+            .image
+            .segments
+            .iter()
+            .map(|segment| segment.range.end);
+        Some(self.0.to_runtime(ends.max()?))
     }
 
     /// The whole binary, if it has no symbol table.
-    pub(crate) fn stripped_bytes(self) -> Option<&'a [u8]> {
+    pub(crate) fn bytes_if_stripped(self) -> Option<&'a [u8]> {
         self.0.image.is_stripped().then(|| self.0.image.bytes())
     }
 
-    /// The file that has its DWARF.
-    pub(crate) fn dwarf(self) -> Option<&'a crate::files::Input> {
+    /// The file that has the binary's DWARF.
+    pub(crate) fn dwarf(self) -> Option<&'a Input> {
         self.0.image.dwarf.as_ref()
     }
 
-    /// Its variables and constants, in the order of their addresses.
-    pub(crate) fn variables(self) -> Vec<(Range<u64>, Symbol<'a>)> {
-        let variable = |symbol: Symbol<'a>| {
-            let start = self.runtime(symbol.address()?);
-            Some((
-                start..start.checked_add(symbol.size().filter(|&size| size > 0)?)?,
-                symbol,
-            ))
-        };
-        let data = self
-            .0
-            .image
-            .symbols()
-            .filter(|symbol| "bBdDrRvVuGgSs".contains(symbol.letter()));
-        let mut variables: Vec<_> = data.filter_map(variable).collect();
+    /// The binary's variables and constants, in the order of their addresses.
+    pub(crate) fn variables(self) -> Vec<Variable<'a>> {
+        let symbols = self.0.image.symbols();
+        let mut variables = Vec::from_iter(symbols.filter_map(|symbol| self.as_variable(symbol)));
         // Of two names for one variable, the shorter is usually the one in the source.
-        variables.sort_by_key(|(range, symbol)| (range.start, symbol.name().len()));
+        variables.sort_by_key(|variable| (variable.range.start, variable.symbol.name().len()));
         variables
     }
 
-    fn runtime(self, address: StaticAddress) -> u64 {
-        self.0.to_runtime(address).0
+    fn as_variable(self, symbol: Symbol<'a>) -> Option<Variable<'a>> {
+        if !DATA_LETTERS.contains(symbol.letter()) {
+            return None;
+        }
+        let size = symbol.size().filter(|&size| size > 0)?;
+        let start = self.0.to_runtime(symbol.address()?);
+        let range = start..RuntimeAddress(start.0.checked_add(size)?);
+        Some(Variable { range, symbol })
     }
 }
 
-impl std::fmt::Debug for Modules<'_> {
-    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+impl fmt::Debug for Modules<'_> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(f, "Modules({})", self.space.modules().len())
     }
 }

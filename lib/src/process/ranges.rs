@@ -25,10 +25,6 @@ impl FromIterator<Range<u64>> for Ranges {
 }
 
 impl Ranges {
-    pub(crate) fn is_empty(&self) -> bool {
-        self.0.is_empty()
-    }
-
     pub(crate) fn iter(&self) -> impl Iterator<Item = Range<u64>> {
         self.0.iter().cloned()
     }
@@ -46,6 +42,15 @@ impl Ranges {
         range.contains(&address).then(|| range.clone())
     }
 
+    pub(crate) fn contains(&self, address: u64) -> bool {
+        self.around(address).is_some()
+    }
+
+    /// Whether all of `range` is in the set.
+    pub(crate) fn covers(&self, range: Range<u64>) -> bool {
+        self.outside(range).next().is_none()
+    }
+
     /// The parts of `range` that are in the set.
     pub(crate) fn inside(&self, range: Range<u64>) -> impl Iterator<Item = Range<u64>> {
         let first = self.0.partition_point(|own| own.end <= range.start);
@@ -57,13 +62,18 @@ impl Ranges {
 
     /// The parts of `range` that are not in the set.
     pub(crate) fn outside(&self, range: Range<u64>) -> impl Iterator<Item = Range<u64>> {
-        let Range { mut start, end } = range;
+        let (mut gap_start, end) = (range.start, range.end);
         self.inside(range)
             .chain(std::iter::once(end..end))
-            .map(move |part| std::mem::replace(&mut start, part.end)..part.start)
+            .map(move |part| {
+                let gap = gap_start..part.start;
+                gap_start = part.end;
+                gap
+            })
             .filter(|gap| !gap.is_empty())
     }
 
+    /// The addresses of this set that are not in `other`.
     pub(crate) fn without(&self, other: &Self) -> Self {
         Self(self.iter().flat_map(|range| other.outside(range)).collect())
     }

@@ -40,7 +40,7 @@ fn without_the_stack_lost_blocks_are_only_possible() {
     let scratch = Scratch::with_sample("cores");
     let core = unpacked(&scratch, "glibc");
     scratch.write("core", &core[..core.len() - (64 << 10)]);
-    let answer = scan(&scratch, "core --fail-on definite");
+    let answer = scan(&scratch, "core");
     assert_eq!(answer["summary"]["possible"]["blocks"], 25);
     assert!(answer["coverage"]["missing"].as_u64().unwrap() > 0);
     assert!(warning_codes(&answer).contains(&"incomplete-scan"));

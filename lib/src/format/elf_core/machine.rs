@@ -1,14 +1,15 @@
-//! The processors whose cores can be read, and where each keeps its registers.
+//! The processors whose cores can be read.
 
-use std::io::Cursor;
-
-use binrw::BinRead;
-
-use super::kind;
-use super::records::{Descriptor, FileHeader};
+use super::records::FileHeader;
 use crate::address::{Endian, Width, Word};
 use crate::{Error, ErrorKind, Result};
 
+// The values of `e_machine`, from `elf.h`.
+const EM_386: u16 = 3;
+const EM_X86_64: u16 = 62;
+const EM_AARCH64: u16 = 183;
+
+/// The processor that a process ran on.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Machine {
     X86_64,
@@ -17,11 +18,12 @@ pub(crate) enum Machine {
 }
 
 impl Machine {
+    /// Returns the processor that `header` names, or an error if its cores cannot be read.
     pub(super) fn of(header: &FileHeader) -> Result<Self> {
         match (header.machine, header.width, header.big_endian) {
-            (62, Width::Bits64, false) => Ok(Self::X86_64),
-            (3, Width::Bits32, false) => Ok(Self::I386),
-            (183, Width::Bits64, false) => Ok(Self::AArch64),
+            (EM_X86_64, Width::Bits64, false) => Ok(Self::X86_64),
+            (EM_386, Width::Bits32, false) => Ok(Self::I386),
+            (EM_AARCH64, Width::Bits64, false) => Ok(Self::AArch64),
             (number, width, big_endian) => {
                 let endian = if big_endian {
                     Endian::Big
@@ -45,6 +47,7 @@ impl Machine {
         }
     }
 
+    /// The size and byte order of a pointer.
     pub(crate) fn word(self) -> Word {
         let width = match self {
             Self::I386 => Width::Bits32,
@@ -67,64 +70,6 @@ impl Machine {
             u64::MAX >> 8
         } else {
             u64::MAX
-        }
-    }
-}
-
-/// A thread's registers.
-#[derive(Clone, Debug, Default)]
-pub(crate) struct Thread {
-    pub id: u32,
-    pub general: Vec<u8>,
-    /// The floating-point and vector registers, which can hold the only copy of a pointer.
-    pub vectors: Vec<u8>,
-    pub stack_pointer: u64,
-    pub program_counter: u64,
-    /// Where its thread-local storage is. `gcore` leaves it out on i386.
-    pub thread_pointer: Option<u64>,
-    /// Never true on AArch64, whose registers do not say.
-    pub in_system_call: bool,
-}
-
-impl Thread {
-    /// From `user_regs_struct`; `None` if that is cut short.
-    pub(crate) fn new(id: u32, machine: Machine, registers: &[u8]) -> Option<Self> {
-        let (count, stack, counter, call) = match machine {
-            Machine::X86_64 => (27, 19, 16, Some(15)),
-            Machine::I386 => (17, 15, 12, Some(11)),
-            Machine::AArch64 => (34, 31, 32, None),
-        };
-        let word = machine.word();
-        let general = registers.get(..count * word.width.bytes())?;
-        let register = |index: usize| word.read(&general[index * word.width.bytes()..]);
-        let base = (machine == Machine::X86_64).then(|| register(21)).flatten();
-        Some(Self {
-            id,
-            general: general.to_vec(),
-            vectors: Vec::new(),
-            stack_pointer: register(stack)?,
-            program_counter: register(counter)?,
-            thread_pointer: base.filter(|&base| base != 0),
-            in_system_call: call.and_then(register).is_some_and(|number| number < 1024),
-        })
-    }
-
-    /// Takes in one more of the register sets in [`kind::REGISTER_SETS`].
-    pub(crate) fn add(&mut self, machine: Machine, set: u32, bytes: &[u8]) {
-        match set {
-            kind::ARM_TLS => self.thread_pointer = machine.word().read(bytes),
-            kind::I386_TLS if machine == Machine::I386 => {
-                let gs = machine.word().read(&self.general[40..]);
-                let mut bytes = Cursor::new(bytes);
-                self.thread_pointer = std::iter::from_fn(|| Descriptor::read_le(&mut bytes).ok())
-                    .find(|descriptor| Some(descriptor.entry.into()) == gs.map(|gs| gs >> 3))
-                    .map(|descriptor| descriptor.base.into());
-            }
-            _ => {
-                self.vectors.extend_from_slice(bytes);
-                self.vectors
-                    .resize(self.vectors.len().next_multiple_of(8), 0);
-            }
         }
     }
 }

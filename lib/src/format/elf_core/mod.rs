@@ -1,39 +1,51 @@
 //! ELF core files, as Linux and `gcore` write them.
 
 mod machine;
+pub(crate) mod note_type;
 mod notes;
 mod records;
+mod thread;
 
 use std::io::Cursor;
+use std::ops::Range;
 
 use binrw::BinRead;
 
-pub(crate) use machine::{Machine, Thread};
-pub(crate) use notes::{Notes, kind};
+pub(crate) use machine::Machine;
+pub(crate) use notes::Notes;
 use records::{FileHeader, ProgramHeader, SectionHeader};
+pub(crate) use thread::Thread;
 
+use crate::format::apport;
 use crate::format::maps::MAX_MAPPINGS;
 use crate::text::grouped;
 use crate::{Error, ErrorKind, Hint, Result};
 
+pub(crate) const ELF_MAGIC: &[u8] = b"\x7fELF";
+
+// These are from `elf.h`.
 const ET_CORE: u16 = 4;
 const PT_LOAD: u32 = 1;
 const PT_NOTE: u32 = 4;
-/// In place of the number of segments: the number is in section header 0.
+/// A count of program headers that means that the true count is in section header 0.
 const PN_XNUM: u16 = 0xffff;
+
+/// Below this address no sum of an address and a size can overflow. Only the kernel's own page of
+/// `vsyscall` is above it, and that is never the process's data.
+pub(crate) const ADDRESS_CEILING: u64 = 1 << 62;
 
 /// Everything in a core but the memory itself.
 #[derive(Debug)]
 pub(crate) struct Core {
     pub machine: Machine,
-    /// In the order of their addresses, and disjoint.
-    pub segments: Vec<Segment>,
+    /// The segments are disjoint, and in the order of their addresses.
+    pub segments: Vec<CoreSegment>,
     pub notes: Notes,
 }
 
 /// One mapping of the process.
 #[derive(Clone, Debug)]
-pub(crate) struct Segment {
+pub(crate) struct CoreSegment {
     pub start: u64,
     pub end: u64,
     pub writable: bool,
@@ -55,7 +67,10 @@ pub(crate) fn machine_of(bytes: &[u8]) -> Result<Machine> {
 }
 
 fn file_header(bytes: &[u8]) -> Result<FileHeader> {
-    if !bytes.starts_with(b"\x7fELF") {
+    if apport::is_report(bytes) {
+        return Err(Error::new(ErrorKind::Unsupported, apport::EXPLANATION));
+    }
+    if !bytes.starts_with(ELF_MAGIC) {
         let cause = "this is not an ELF core file";
         return Err(Error::new(ErrorKind::Unsupported, cause).with_hint(Hint::Describe));
     }
@@ -74,6 +89,7 @@ fn cut_short(part: &str, bytes: &[u8]) -> Error {
 }
 
 impl Core {
+    /// Reads the headers and the notes. The memory may be cut short.
     pub(crate) fn parse(bytes: &[u8]) -> Result<Self> {
         let header = file_header(bytes)?;
         if header.kind != ET_CORE {
@@ -87,7 +103,7 @@ impl Core {
         for (place, entry) in program_headers(bytes, &header)? {
             match entry.kind {
                 PT_LOAD if entry.memory_size > 0 => {
-                    segments.push(Segment::of(&entry).map_err(|error| error.at_byte(place))?);
+                    segments.push(CoreSegment::of(&entry).map_err(|error| error.at_byte(place))?);
                 }
                 PT_NOTE => {
                     let data = window(bytes, entry.offset, entry.file_size);
@@ -95,13 +111,15 @@ impl Core {
                     if note_bytes > bytes.len() {
                         return Err(Error::malformed("its notes overlap").at_byte(place));
                     }
-                    notes.cut_short |= (data.len() as u64) < entry.file_size;
+                    notes.is_incomplete |= (data.len() as u64) < entry.file_size;
                     notes.read(data, machine)?;
                 }
                 _ => {}
             }
         }
-        check_disjoint(&mut segments)?;
+        segments.retain(|segment| segment.start < segment.end);
+        segments.sort_by_key(|segment| segment.start);
+        check_disjoint(&segments)?;
         Ok(Self {
             machine,
             segments,
@@ -119,14 +137,15 @@ impl Core {
     }
 }
 
-impl Segment {
+impl CoreSegment {
+    pub(crate) fn range(&self) -> Range<u64> {
+        self.start..self.end
+    }
+
     fn of(entry: &ProgramHeader) -> Result<Self> {
-        // Half the range keeps every sum of an address and a size from overflowing. Only the
-        // kernel's own page of `vsyscall` is above it, and that is never the process's data.
-        const CEILING: u64 = 1 << 62;
-        let start = entry.address.min(CEILING);
-        let size = entry.memory_size.min(CEILING - start);
-        if entry.file_size > entry.memory_size || entry.offset > CEILING {
+        let start = entry.address.min(ADDRESS_CEILING);
+        let size = entry.memory_size.min(ADDRESS_CEILING - start);
+        if entry.file_size > entry.memory_size || entry.offset > ADDRESS_CEILING {
             return Err(Error::malformed(format!(
                 "the segment at {:#x} has an impossible size or offset",
                 entry.address
@@ -135,28 +154,17 @@ impl Segment {
         Ok(Self {
             start,
             end: start + size,
-            writable: entry.flags() & 2 != 0,
-            executable: entry.flags() & 1 != 0,
+            writable: entry.is_writable(),
+            executable: entry.is_executable(),
             offset: entry.offset,
             dumped: entry.file_size.min(size),
         })
     }
 }
 
-/// Each entry, with its place in the file.
+/// Reads the program headers, each with its position in the file.
 fn program_headers(bytes: &[u8], header: &FileHeader) -> Result<Vec<(u64, ProgramHeader)>> {
-    let at = |offset| Cursor::new(window(bytes, offset, u64::MAX));
-    let count = match header.segment_count {
-        PN_XNUM => match SectionHeader::read_le_args(&mut at(header.sections), (header.width,)) {
-            Ok(section) => section.info.into(),
-            // The kernel writes that header last. Its first segment follows the table.
-            Err(_) => ProgramHeader::read_le_args(&mut at(header.segments), (header.width,))
-                .map_or(0, |first| first.offset.saturating_sub(header.segments))
-                .checked_div(header.segment_size.into())
-                .unwrap_or(0),
-        },
-        count => u64::from(count),
-    };
+    let count = program_header_count(bytes, header);
     if count > MAX_MAPPINGS as u64 {
         let cause = format!(
             "it has {} segments, more than the limit of {}",
@@ -165,43 +173,66 @@ fn program_headers(bytes: &[u8], header: &FileHeader) -> Result<Vec<(u64, Progra
         );
         return Err(Error::new(ErrorKind::Limit, cause));
     }
-    (0..count)
-        .map(|index| {
-            let place = (header.segments).saturating_add(index * u64::from(header.segment_size));
-            let entry = ProgramHeader::read_le_args(&mut at(place), (header.width,));
-            Ok((
-                place,
-                entry.map_err(|_| cut_short("table of segments", bytes))?,
-            ))
+    let mut entries = Vec::new();
+    for index in 0..count {
+        let distance = index * u64::from(header.program_header_size);
+        let position = header.program_headers_at.saturating_add(distance);
+        let entry = ProgramHeader::read_le_args(&mut cursor_at(bytes, position), (header.width,))
+            .map_err(|_| cut_short("table of segments", bytes))?;
+        entries.push((position, entry));
+    }
+    Ok(entries)
+}
+
+fn program_header_count(bytes: &[u8], header: &FileHeader) -> u64 {
+    if header.program_header_count != PN_XNUM {
+        return header.program_header_count.into();
+    }
+    let mut section = cursor_at(bytes, header.section_headers_at);
+    if let Ok(section) = SectionHeader::read_le_args(&mut section, (header.width,)) {
+        return section.info.into();
+    }
+    // The kernel writes the section header last, so a cut core lacks it. But the first segment
+    // starts where the table of program headers ends.
+    let mut table = cursor_at(bytes, header.program_headers_at);
+    ProgramHeader::read_le_args(&mut table, (header.width,))
+        .map_or(0, |first| {
+            first.offset.saturating_sub(header.program_headers_at)
         })
-        .collect()
+        .checked_div(header.program_header_size.into())
+        .unwrap_or(0)
 }
 
-/// Sorts the segments. No two may share an address or a byte of the file, so that the work of a
-/// scan is bounded by the length of the file.
-fn check_disjoint(segments: &mut Vec<Segment>) -> Result<()> {
-    let overlap = |pair: &[&Segment], place| {
-        Err(Error::malformed(format!(
-            "the segments at {:#x} and {:#x} overlap in {place}",
-            pair[0].start, pair[1].start
-        )))
-    };
-    segments.retain(|segment| segment.start < segment.end);
-    segments.sort_by_key(|segment| segment.start);
-    let mut order: Vec<&Segment> = segments.iter().collect();
-    if let Some(pair) = order.windows(2).find(|pair| pair[0].end > pair[1].start) {
-        return overlap(pair, "memory");
-    }
-    order.retain(|segment| segment.dumped > 0);
-    order.sort_by_key(|segment| segment.offset);
-    let collide = |pair: &&[&Segment]| pair[0].offset + pair[0].dumped > pair[1].offset;
-    match order.windows(2).find(collide) {
-        Some(pair) => overlap(pair, "the file"),
-        None => Ok(()),
-    }
+fn cursor_at(bytes: &[u8], position: u64) -> Cursor<&[u8]> {
+    Cursor::new(window(bytes, position, u64::MAX))
 }
 
-/// As much of `length` bytes from `offset` as there is.
+/// Refuses sorted segments that share an address or a byte of the file. This bounds the work of a
+/// scan by the length of the file.
+fn check_disjoint(segments: &[CoreSegment]) -> Result<()> {
+    for pair in segments.windows(2) {
+        if pair[0].end > pair[1].start {
+            return Err(overlap(&pair[0], &pair[1], "memory"));
+        }
+    }
+    let mut dumped = Vec::from_iter(segments.iter().filter(|segment| segment.dumped > 0));
+    dumped.sort_by_key(|segment| segment.offset);
+    for pair in dumped.windows(2) {
+        if pair[0].offset + pair[0].dumped > pair[1].offset {
+            return Err(overlap(pair[0], pair[1], "the file"));
+        }
+    }
+    Ok(())
+}
+
+fn overlap(first: &CoreSegment, second: &CoreSegment, place: &str) -> Error {
+    Error::malformed(format!(
+        "the segments at {:#x} and {:#x} overlap in {place}",
+        first.start, second.start
+    ))
+}
+
+/// Returns `length` bytes from `offset` on, or as many of them as there are.
 pub(crate) fn window(bytes: &[u8], offset: u64, length: u64) -> &[u8] {
     let clamp = |place: u64| place.min(bytes.len() as u64) as usize;
     &bytes[clamp(offset)..clamp(offset.saturating_add(length))]

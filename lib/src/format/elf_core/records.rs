@@ -5,6 +5,10 @@ use binrw::{BinRead, binread};
 use crate::address::Width;
 use crate::format::word;
 
+// The permissions of a segment, from `elf.h`.
+const PF_X: u32 = 1;
+const PF_W: u32 = 2;
+
 /// `Elf32_Ehdr` or `Elf64_Ehdr`.
 #[binread]
 #[br(little, magic = b"\x7fELF")]
@@ -22,12 +26,12 @@ pub(super) struct FileHeader {
     #[br(is_big = big_endian)]
     pub machine: u16,
     #[br(pad_before = 4 + width.bytes() as i64, parse_with = word::read, args(width))]
-    pub segments: u64,
+    pub program_headers_at: u64,
     #[br(parse_with = word::read, args(width))]
-    pub sections: u64,
+    pub section_headers_at: u64,
     #[br(pad_before = 6)]
-    pub segment_size: u16,
-    pub segment_count: u16,
+    pub program_header_size: u16,
+    pub program_header_count: u16,
 }
 
 /// `Elf32_Phdr` or `Elf64_Phdr`, which keep their flags in different places.
@@ -50,12 +54,16 @@ pub(super) struct ProgramHeader {
 }
 
 impl ProgramHeader {
-    pub(super) fn flags(&self) -> u32 {
-        self.flags64 | self.flags32
+    pub(super) fn is_writable(&self) -> bool {
+        (self.flags64 | self.flags32) & PF_W != 0
+    }
+
+    pub(super) fn is_executable(&self) -> bool {
+        (self.flags64 | self.flags32) & PF_X != 0
     }
 }
 
-/// The one field of a section header that a core uses.
+/// `sh_info`, the one field of a section header that a core uses.
 #[derive(BinRead)]
 #[br(import(width: Width))]
 pub(super) struct SectionHeader {
@@ -63,7 +71,7 @@ pub(super) struct SectionHeader {
     pub info: u32,
 }
 
-/// The name and the contents follow, each padded to four bytes.
+/// `Elf32_Nhdr`. The owner's name and the note's contents follow, each padded to four bytes.
 #[derive(BinRead)]
 pub(super) struct NoteHeader {
     pub name_size: u32,
@@ -74,10 +82,18 @@ pub(super) struct NoteHeader {
 /// `elf_prstatus`, up to the registers.
 #[derive(BinRead)]
 #[br(import(width: Width))]
-pub(super) struct Status {
-    // Before it: the signal and two masks. After it: three more ids and four times.
+pub(super) struct ThreadStatus {
+    // The signal and two masks come before the id. Three more ids and four times follow it.
     #[br(pad_before = 16 + 2 * width.bytes() as i64, pad_after = 12 + 8 * width.bytes() as i64)]
     pub thread: u32,
+}
+
+/// `pr_fname` of `elf_prpsinfo`: the first 15 bytes of the program's name.
+#[derive(BinRead)]
+#[br(import(width: Width))]
+pub(super) struct ProcessInfo {
+    #[br(pad_before = if width == Width::Bits64 { 40 } else { 28 })]
+    pub name: [u8; 16],
 }
 
 /// The start of `NT_FILE`. The entries follow, and then their paths.
@@ -91,6 +107,7 @@ pub(super) struct FileTable {
     pub unit: u64,
 }
 
+/// One mapping of `NT_FILE`.
 #[derive(BinRead)]
 #[br(import(width: Width))]
 pub(super) struct FileEntry {
@@ -105,7 +122,7 @@ pub(super) struct FileEntry {
 /// One entry of the auxiliary vector.
 #[derive(BinRead)]
 #[br(import(width: Width))]
-pub(super) struct Auxiliary {
+pub(super) struct AuxiliaryEntry {
     #[br(parse_with = word::read, args(width))]
     pub key: u64,
     #[br(parse_with = word::read, args(width))]
@@ -114,7 +131,7 @@ pub(super) struct Auxiliary {
 
 /// i386's `user_desc`: one of a thread's three segment descriptors.
 #[derive(BinRead)]
-pub(super) struct Descriptor {
+pub(super) struct SegmentDescriptor {
     pub entry: u32,
     #[br(pad_after = 8)]
     pub base: u32,

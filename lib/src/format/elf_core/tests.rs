@@ -1,7 +1,7 @@
 use super::*;
 
 /// Makes the cores that no real producer will.
-pub(crate) struct Sketch {
+pub(crate) struct CoreBuilder {
     machine: Machine,
     notes: Vec<u8>,
     /// The address, size and dumped bytes of each.
@@ -9,7 +9,7 @@ pub(crate) struct Sketch {
     counts_in_section: bool,
 }
 
-impl Sketch {
+impl CoreBuilder {
     pub(crate) fn new(machine: Machine) -> Self {
         Self {
             machine,
@@ -32,7 +32,8 @@ impl Sketch {
 
     fn note(mut self, kind: u32, contents: &[u8]) -> Self {
         let header = [5, contents.len() as u32, kind].map(u32::to_le_bytes);
-        (self.notes).extend([header.as_flattened(), b"CORE\0\0\0\0", contents].concat());
+        self.notes
+            .extend([header.as_flattened(), b"CORE\0\0\0\0", contents].concat());
         self.notes.resize(self.notes.len().next_multiple_of(4), 0);
         self
     }
@@ -43,7 +44,7 @@ impl Sketch {
         let mut status = vec![0; registers_at];
         status[id_at..][..4].copy_from_slice(&id.to_le_bytes());
         status.extend(self.words(&Vec::from_iter(0x100..0x122)));
-        self.note(kind::STATUS, &status)
+        self.note(note_type::NT_PRSTATUS, &status)
     }
 
     fn is_wide(&self) -> bool {
@@ -102,8 +103,9 @@ impl Sketch {
 
 const MACHINES: [Machine; 3] = [Machine::X86_64, Machine::I386, Machine::AArch64];
 
-fn two_pages(machine: Machine) -> Sketch {
-    (Sketch::new(machine).thread(7))
+fn two_pages(machine: Machine) -> CoreBuilder {
+    CoreBuilder::new(machine)
+        .thread(7)
         .memory(0x9000, vec![9; 4096])
         .memory(0x1000, vec![1; 4096])
 }
@@ -128,7 +130,7 @@ fn segments_are_sorted_and_keep_their_bytes() {
     for machine in MACHINES {
         let bytes = two_pages(machine).bytes();
         let core = Core::parse(&bytes).unwrap();
-        let first_byte = |segment: &Segment| (segment.start, bytes[segment.offset as usize]);
+        let first_byte = |segment: &CoreSegment| (segment.start, bytes[segment.offset as usize]);
         let firsts = Vec::from_iter(core.segments.iter().map(first_byte));
         assert_eq!(firsts, [(0x1000, 1), (0x9000, 9)]);
         assert_eq!(core.length(), bytes.len() as u64);
@@ -137,28 +139,30 @@ fn segments_are_sorted_and_keep_their_bytes() {
 
 #[test]
 fn vector_registers_belong_to_the_thread_before_them() {
-    let sketch = two_pages(Machine::X86_64).thread(8).note(2, &[5; 16]);
-    let threads = Core::parse(&sketch.bytes()).unwrap().notes.threads;
-    assert!(threads[0].vectors.is_empty());
-    assert_eq!(threads[1].vectors, [5; 16]);
+    let builder = two_pages(Machine::X86_64).thread(8).note(2, &[5; 16]);
+    let threads = Core::parse(&builder.bytes()).unwrap().notes.threads;
+    assert!(threads[0].vector_registers.is_empty());
+    assert_eq!(threads[1].vector_registers, [5; 16]);
 }
 
 #[test]
 fn mapped_files_have_offsets_in_bytes_and_no_deleted_mark() {
-    let sketch = two_pages(Machine::I386);
-    let mut table = sketch.words(&[1, 4096, 0x1000, 0x2000, 3]);
+    let builder = two_pages(Machine::I386);
+    let mut table = builder.words(&[1, 4096, 0x1000, 0x2000, 3]);
     table.extend(b"/opt/my app (deleted)\0");
-    let core = Core::parse(&sketch.note(0x4649_4c45, &table).bytes()).unwrap();
+    let core = Core::parse(&builder.note(0x4649_4c45, &table).bytes()).unwrap();
     let file = &core.notes.files[0];
     assert_eq!((&*file.path, file.offset), ("/opt/my app", 3 * 4096));
 }
 
 #[test]
 fn more_segments_than_the_header_can_count_are_read_even_if_the_file_is_cut() {
-    let mut sketch = Sketch::new(Machine::X86_64).thread(7);
-    sketch.counts_in_section = true;
-    let sketch = (1..=70_000).fold(sketch, |sketch, page| sketch.memory(page << 12, vec![0; 8]));
-    let bytes = sketch.bytes();
+    let mut builder = CoreBuilder::new(Machine::X86_64).thread(7);
+    builder.counts_in_section = true;
+    let builder = (1..=70_000).fold(builder, |builder, page| {
+        builder.memory(page << 12, vec![0; 8])
+    });
+    let bytes = builder.bytes();
     for bytes in [&bytes[..], &bytes[..bytes.len() - 1000]] {
         assert_eq!(Core::parse(bytes).unwrap().segments.len(), 70_000);
     }
@@ -171,7 +175,7 @@ fn a_cut_is_an_error_in_the_headers_and_is_noted_after_them() {
     for length in 4..memory_at + 10 {
         match Core::parse(&bytes[..length]) {
             Ok(core) => {
-                assert_eq!(core.notes.cut_short, length < memory_at, "{length}");
+                assert_eq!(core.notes.is_incomplete, length < memory_at, "{length}");
                 assert_eq!(core.length(), bytes.len() as u64);
             }
             Err(error) => {

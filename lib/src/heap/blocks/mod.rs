@@ -1,136 +1,123 @@
 //! The live blocks of a heap, found by any address in constant time.
 //!
 //! The index takes four bytes a block and a sixty-fourth of the heap (a thirty-second where blocks
-//! are aligned to eight bytes).
+//! are aligned to eight bytes). It is asked about every word that a scan reads, most of which are no
+//! addresses at all, so it takes plain numbers.
 
+mod block;
 mod run;
 mod set;
 
 use std::ops::Range;
 
+pub(crate) use block::Block;
 use rayon::prelude::*;
-pub(crate) use run::{Run, Runs};
+pub(crate) use run::{BlockRun, RunBuilder};
 pub(crate) use set::BlockSet;
 
-/// Addresses are grouped in tiles of a megabyte, and tiles that are 64 GiB apart share a hint.
+/// Addresses are grouped in tiles of a megabyte.
 const TILE_SHIFT: u32 = 20;
-const HINTS: usize = 1 << 16;
+/// The size of the table of guesses. Tiles that are 64 GiB apart share an entry.
+const GUESSES: usize = 1 << 16;
+/// The guess for a tile that no run reaches into.
 const NO_RUN: u32 = u32::MAX;
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) struct Block {
-    /// Its position among all blocks, in the order of their addresses.
-    pub id: usize,
-    /// What `malloc` returned.
-    pub start: u64,
-    pub size: u64,
-}
-
-impl Block {
-    pub(crate) fn range(&self) -> Range<u64> {
-        self.start..self.start + self.size
-    }
-
-    #[inline]
-    pub(crate) fn holds(&self, address: u64) -> bool {
-        address.wrapping_sub(self.start) < self.size.max(1)
-    }
-}
-
+/// All live blocks, in runs of blocks that lie close together.
 #[derive(Debug)]
-pub(crate) struct Blocks {
-    runs: Vec<Run>,
-    /// For each tile, the first run in it.
-    hints: Box<[u32; HINTS]>,
+pub(crate) struct BlockIndex {
+    runs: Vec<BlockRun>,
+    /// For each tile, the position in `runs` of the first run in it, or in a tile that shares its entry.
+    guesses: Box<[u32; GUESSES]>,
     count: usize,
 }
 
-impl Default for Blocks {
+impl Default for BlockIndex {
     fn default() -> Self {
         Self::new(Vec::new())
     }
 }
 
-impl Blocks {
-    /// The runs must not overlap.
-    pub(crate) fn new(mut runs: Vec<Run>) -> Self {
+impl BlockIndex {
+    /// Numbers the blocks of `runs`, which must not overlap.
+    pub(crate) fn new(mut runs: Vec<BlockRun>) -> Self {
         runs.sort_unstable_by_key(|run| run.start);
         let mut count = 0;
         for run in &mut runs {
-            run.first = count;
+            run.first_id = count;
             count += run.len();
         }
-        let tiles = |run: &Run| run.start >> TILE_SHIFT..=(run.end - 1) >> TILE_SHIFT;
-        let span: u64 = runs
-            .iter()
-            .map(|run| (run.end - run.start) >> TILE_SHIFT)
-            .sum();
-        // A hint is only a guess, so a heap too large for the table can have the same one everywhere.
-        let is_vast = span > 4 * HINTS as u64;
-        let mut hints = Box::new([if is_vast { 0 } else { NO_RUN }; HINTS]);
-        for (index, run) in runs.iter().enumerate().rev().filter(|_| !is_vast) {
-            tiles(run).for_each(|tile| hints[tile as usize % HINTS] = index as u32);
+        Self {
+            guesses: first_run_of_each_tile(&runs),
+            runs,
+            count,
         }
-        Self { runs, hints, count }
     }
 
     pub(crate) fn len(&self) -> usize {
         self.count
     }
 
-    pub(crate) fn runs(&self) -> &[Run] {
+    pub(crate) fn runs(&self) -> &[BlockRun] {
         &self.runs
     }
 
-    /// From the first block's start to the last one's end.
+    /// The addresses from the first block's start to the last one's end.
     pub(crate) fn bounds(&self) -> Range<u64> {
-        let ends = self.runs.first().zip(self.runs.last());
-        ends.map_or(0..0, |(first, last)| first.start..last.end)
+        match (self.runs.first(), self.runs.last()) {
+            (Some(first), Some(last)) => first.start..last.end,
+            _ => 0..0,
+        }
     }
 
-    /// The position of the run that spans `address`.
+    /// The position in [`runs`](Self::runs) of the run that spans `address`.
     #[inline]
-    pub(crate) fn run_of(&self, address: u64) -> Option<usize> {
-        let hint = self.hints[(address >> TILE_SHIFT) as usize % HINTS] as usize;
+    pub(crate) fn run_containing(&self, address: u64) -> Option<usize> {
+        let guess = self.guesses[(address >> TILE_SHIFT) as usize % GUESSES] as usize;
         // A tile often has the end of one run and the start of the next.
-        let hint = hint + usize::from(self.runs.get(hint)?.end <= address);
-        if self
-            .runs
-            .get(hint)
-            .is_some_and(|run| (run.start..run.end).contains(&address))
-        {
-            Some(hint)
-        } else {
-            self.search(address)
+        let guess = guess + usize::from(self.runs.get(guess)?.end <= address);
+        match self.runs.get(guess) {
+            Some(run) if (run.start..run.end).contains(&address) => Some(guess),
+            _ => self.search_for_run(address),
         }
     }
 
     #[inline(never)]
-    fn search(&self, address: u64) -> Option<usize> {
+    fn search_for_run(&self, address: u64) -> Option<usize> {
         let index = self.runs.partition_point(|run| run.end <= address);
         (self.runs.get(index)?.start <= address).then_some(index)
     }
 
     /// The block that holds `address`.
     #[inline]
-    pub(crate) fn around(&self, address: u64) -> Option<Block> {
-        let run = &self.runs[self.run_of(address)?];
-        let (index, start) = run.at_or_before(address);
-        Some(run.block(index, start)).filter(|block| block.holds(address))
+    pub(crate) fn containing(&self, address: u64) -> Option<Block> {
+        let run = &self.runs[self.run_containing(address)?];
+        let (index, start) = run.last_start_up_to(address);
+        let block = run.block(index, start);
+        block.holds(address).then_some(block)
     }
 
     /// The block that starts at `address`.
-    pub(crate) fn at(&self, address: u64) -> Option<Block> {
-        self.around(address).filter(|block| block.start == address)
+    pub(crate) fn starting_at(&self, address: u64) -> Option<Block> {
+        self.containing(address)
+            .filter(|block| block.start == address)
     }
 
+    /// Every block, in the order of their addresses.
     pub(crate) fn iter(&self) -> impl Iterator<Item = Block> {
-        self.runs.iter().flat_map(Run::iter)
+        self.runs.iter().flat_map(BlockRun::iter)
     }
 
     /// The blocks that are not in `set`, in order.
     pub(crate) fn outside<'a>(&'a self, set: &'a BlockSet) -> impl Iterator<Item = Block> {
         self.runs.iter().flat_map(|run| run.outside(set))
+    }
+
+    /// The blocks that are not in `set`, for the threads of the current rayon pool.
+    pub(crate) fn par_outside<'a>(
+        &'a self,
+        set: &'a BlockSet,
+    ) -> impl ParallelIterator<Item = Block> {
+        self.runs.par_iter().flat_map_iter(|run| run.outside(set))
     }
 
     /// The blocks that are in `set`, in order.
@@ -140,25 +127,29 @@ impl Blocks {
             .flat_map(|run| run.select(set.members(run.ids())))
     }
 
-    /// The index without the blocks in `set`, which changes the ids.
+    /// The index without the blocks in `set`. The others get new ids.
     pub(crate) fn without(self, set: &BlockSet) -> Self {
-        let filter = |run: Run| match set.members(run.ids()).next() {
-            Some(_) => Runs::filter(&run, |block| set.contains(block.id)),
-            None => vec![run],
-        };
-        Self::new(self.runs.into_par_iter().flat_map_iter(filter).collect())
+        let runs = self.runs.into_par_iter();
+        Self::new(runs.flat_map_iter(|run| run.without(set)).collect())
     }
 }
 
-impl Run {
-    pub(crate) fn ids(&self) -> Range<usize> {
-        self.first..self.first + self.len()
+fn first_run_of_each_tile(runs: &[BlockRun]) -> Box<[u32; GUESSES]> {
+    let tiles: u64 = runs
+        .iter()
+        .map(|run| (run.end - run.start) >> TILE_SHIFT)
+        .sum();
+    if tiles > 4 * GUESSES as u64 {
+        // The heap is too large for the table. A wrong guess only costs a search.
+        return Box::new([0; GUESSES]);
     }
-
-    /// The blocks that are not in `set`, in order.
-    pub(crate) fn outside<'a>(&'a self, set: &'a BlockSet) -> impl Iterator<Item = Block> {
-        self.select(set.others(self.ids()))
+    let mut guesses = Box::new([NO_RUN; GUESSES]);
+    for (index, run) in runs.iter().enumerate().rev() {
+        for tile in run.start >> TILE_SHIFT..=(run.end - 1) >> TILE_SHIFT {
+            guesses[tile as usize % GUESSES] = index as u32;
+        }
     }
+    guesses
 }
 
 #[cfg(test)]
@@ -166,22 +157,23 @@ mod tests {
     use proptest::prelude::*;
 
     use super::*;
+    use crate::address::RuntimeAddress;
 
     proptest! {
         #[test]
         fn every_address_finds_the_block_that_a_search_would(
             steps in prop::collection::vec((0u32..38, 0u32..34, 0u64..100), 1..60),
         ) {
-            let mut runs = Runs::new(8);
+            let mut runs = RunBuilder::new(8);
             let mut expected = Vec::new();
             for (id, (gap, size, odd)) in steps.into_iter().enumerate() {
                 // Mostly small, with some of every magnitude.
                 let scaled = |bits: u32| if odd < 80 { odd * u64::from(bits % 4) } else { (1 << bits) + odd };
-                let start = (runs.end() + scaled(gap)).next_multiple_of(8);
-                runs.push(start, scaled(size));
+                let start = (runs.end().0 + scaled(gap)).next_multiple_of(8);
+                runs.push(RuntimeAddress(start), scaled(size));
                 expected.push(Block { id, start, size: scaled(size) });
             }
-            let blocks = Blocks::new(runs.finish());
+            let blocks = BlockIndex::new(runs.finish());
             prop_assert_eq!(&blocks.iter().collect::<Vec<_>>(), &expected);
             for block in &expected {
                 let only = BlockSet::new(blocks.len());
@@ -190,7 +182,7 @@ mod tests {
                 let Range { start, end } = block.range();
                 for address in [start.wrapping_sub(1), start, start.midpoint(end), end.wrapping_sub(1), end] {
                     let searched = expected.iter().find(|block| block.holds(address));
-                    prop_assert_eq!(blocks.around(address), searched.copied());
+                    prop_assert_eq!(blocks.containing(address), searched.copied());
                 }
             }
         }

@@ -1,83 +1,121 @@
 //! Blocks that lie close together, as a bitmap of their starts.
+//!
+//! A slot is an aligned address at which a block could start. The bitmap has a bit for each slot, and
+//! the number of set bits before a slot is the position of its block in the table of sizes.
 
-use super::Block;
+use std::ops::Range;
+
+use super::block::Block;
+use super::set::BlockSet;
+use crate::address::RuntimeAddress;
 use crate::process::prefetch;
 
 /// A longer step from one start to the next begins a new run, so that the bitmap stays dense.
 const MAX_STEP: u64 = 256 << 10;
 /// Short runs are the units of parallel work, and cheap to rebuild.
 const MAX_SPAN: u64 = 16 << 20;
-/// Up to so many cells, stepping is faster than searching.
-const NEAR: usize = 32;
+const SLOTS_PER_CELL: usize = u64::BITS as usize;
+/// Over up to this many cells, stepping is faster than searching.
+const MAX_STEPPED_CELLS: usize = 32;
+/// How far ahead of a selected block the cells and the sizes are prefetched.
+const CELLS_AHEAD: usize = 64;
+const SIZES_AHEAD: usize = 512;
+/// Stands for a size that does not fit in the table. Only the last block of a run can be so large.
+const HUGE_SIZE: u32 = u32::MAX;
 
 #[derive(Debug)]
-pub(crate) struct Run {
-    /// The address of its first block.
+pub(crate) struct BlockRun {
+    /// The address of the first block.
     pub start: u64,
-    /// The end of its last block.
+    /// The end of the last block.
     pub end: u64,
-    /// The id of its first block.
-    pub first: usize,
-    /// Starts are `1 << shift` bytes apart, or a multiple of that.
-    shift: u32,
-    cells: Vec<Cell>,
-    /// `u32::MAX` stands for a size that does not fit, which only the last block can have.
+    /// The id of the first block.
+    pub first_id: usize,
+    /// Slots are `1 << slot_shift` bytes apart.
+    slot_shift: u32,
+    cells: Vec<BitmapCell>,
     sizes: Vec<u32>,
 }
 
-/// All that a look-up needs about 64 places where a block could start.
+/// All that a look-up needs to know about 64 slots.
 #[derive(Clone, Copy, Debug)]
-pub(crate) struct Cell {
+struct BitmapCell {
+    /// A bit for each slot at which a block starts.
     starts: u64,
-    /// The number of starts in earlier cells.
+    /// The number of blocks that start in earlier cells.
     rank: u32,
-    /// The place of the last of those.
-    previous: u32,
+    /// The slot of the last block that starts in an earlier cell.
+    previous_start: u32,
 }
 
-impl Run {
+impl BlockRun {
+    fn empty(start: u64, slot_shift: u32) -> Self {
+        Self {
+            start,
+            end: start,
+            first_id: 0,
+            slot_shift,
+            cells: Vec::new(),
+            sizes: Vec::new(),
+        }
+    }
+
     pub(crate) fn len(&self) -> usize {
         self.sizes.len()
     }
 
-    #[inline]
-    fn place(&self, address: u64) -> usize {
-        ((address - self.start) >> self.shift).min(self.cells.len() as u64 * 64 - 1) as usize
+    pub(crate) fn ids(&self) -> Range<usize> {
+        self.first_id..self.first_id + self.len()
     }
 
-    /// What [`at_or_before`](Self::at_or_before) will read, for prefetching.
+    /// The slot of `address`, or the last slot for an address that is further into the last block.
     #[inline]
-    pub(crate) fn cell(&self, address: u64) -> &Cell {
-        &self.cells[self.place(address) / 64]
+    fn slot_of(&self, address: u64) -> usize {
+        let last = self.cells.len() * SLOTS_PER_CELL - 1;
+        ((address - self.start) >> self.slot_shift).min(last as u64) as usize
     }
 
-    /// The position in this run and the start of the last block that starts at or before `address`.
     #[inline]
-    pub(crate) fn at_or_before(&self, address: u64) -> (usize, u64) {
-        let place = self.place(address);
-        let cell = self.cell(address);
-        let starts = cell.starts << (63 - place % 64);
+    fn address_of(&self, slot: usize) -> u64 {
+        self.start + ((slot as u64) << self.slot_shift)
+    }
+
+    /// Starts to fetch what [`last_start_up_to`](Self::last_start_up_to) will read for `address`.
+    #[inline]
+    pub(crate) fn prefetch_cell(&self, address: u64) {
+        prefetch(&self.cells[self.slot_of(address) / SLOTS_PER_CELL]);
+    }
+
+    /// Finds the last block that starts at or before `address`. Returns its position in this run,
+    /// and its start.
+    #[inline]
+    pub(crate) fn last_start_up_to(&self, address: u64) -> (usize, u64) {
+        let slot = self.slot_of(address);
+        let cell = &self.cells[slot / SLOTS_PER_CELL];
+        // The shift drops the later slots, and makes this one the top bit.
+        let starts = cell.starts << (SLOTS_PER_CELL - 1 - slot % SLOTS_PER_CELL);
         let start = match starts {
-            0 => u64::from(cell.previous),
-            _ => place as u64 - u64::from(starts.leading_zeros()),
+            0 => cell.previous_start as usize,
+            _ => slot - starts.leading_zeros() as usize,
         };
         let index = cell.rank + starts.count_ones() - 1;
-        (index as usize, self.start + (start << self.shift))
+        (index as usize, self.address_of(start))
     }
 
-    /// What [`block`](Self::block) will read, for prefetching.
+    /// Starts to fetch what [`block`](Self::block) will read for `index`.
     #[inline]
-    pub(crate) fn size_entry(&self, index: usize) -> &u32 {
-        &self.sizes[index]
+    pub(crate) fn prefetch_size(&self, index: usize) {
+        prefetch(&self.sizes[index]);
     }
 
+    /// The block at position `index` in this run, whose `start` the caller knows.
     #[inline]
     pub(crate) fn block(&self, index: usize, start: u64) -> Block {
         let size = match self.sizes[index] {
-            u32::MAX => self.end - start,
+            HUGE_SIZE => self.end - start,
             size => size.into(),
         };
-        let id = self.first + index;
+        let id = self.first_id + index;
         Block { id, start, size }
     }
 
@@ -85,127 +123,141 @@ impl Run {
     pub(crate) fn iter(&self) -> impl Iterator<Item = Block> {
         self.cells
             .iter()
-            .zip(0u64..)
-            .flat_map(move |(cell, number)| {
+            .enumerate()
+            .flat_map(move |(cell_number, cell)| {
                 let mut starts = cell.starts;
-                let ranks = cell.rank..cell.rank + starts.count_ones();
-                ranks.map(move |index| {
-                    let place = number * 64 + u64::from(starts.trailing_zeros());
-                    starts &= starts - 1;
-                    self.block(index as usize, self.start + (place << self.shift))
+                let indexes = cell.rank..cell.rank + starts.count_ones();
+                indexes.map(move |index| {
+                    let slot = cell_number * SLOTS_PER_CELL + starts.trailing_zeros() as usize;
+                    starts = without_lowest_bit(starts);
+                    self.block(index as usize, self.address_of(slot))
                 })
             })
     }
 
-    /// The blocks that have the ascending `ids`.
+    /// The blocks that are not in `set`, in order.
+    pub(crate) fn outside<'a>(&'a self, set: &'a BlockSet) -> impl Iterator<Item = Block> {
+        self.select(set.non_members(self.ids()))
+    }
+
+    /// The blocks that have `ids`, which must be ascending.
     pub(crate) fn select(&self, ids: impl Iterator<Item = usize>) -> impl Iterator<Item = Block> {
-        let mut number = 0;
+        let mut cell_number = 0;
         ids.map(move |id| {
-            let index = id - self.first;
-            let later = &self.cells[number + 1..];
-            self.sizes
-                .get(index + 16 * NEAR)
-                .into_iter()
-                .for_each(prefetch);
-            later.get(2 * NEAR).into_iter().for_each(prefetch);
-            let is_passed = |cell: &Cell| cell.rank as usize <= index;
-            number += match later.get(NEAR) {
-                Some(far) if is_passed(far) => later.partition_point(is_passed),
-                _ => later.iter().take_while(|cell| is_passed(cell)).count(),
-            };
-            self.in_cell(number, index)
+            let index = id - self.first_id;
+            cell_number = self.cell_of_block(index, cell_number);
+            self.block_in_cell(index, cell_number)
         })
     }
 
-    fn in_cell(&self, number: usize, index: usize) -> Block {
-        let Cell { starts, rank, .. } = self.cells[number];
-        let starts = (rank as usize..index).fold(starts, |starts, _| starts & (starts - 1));
-        let place = number as u64 * 64 + u64::from(starts.trailing_zeros());
-        self.block(index, self.start + (place << self.shift))
+    /// The number of the cell in which the block at `index` starts. It is `earliest` or a later one.
+    #[inline]
+    fn cell_of_block(&self, index: usize, earliest: usize) -> usize {
+        let later = &self.cells[earliest + 1..];
+        if let Some(size) = self.sizes.get(index + SIZES_AHEAD) {
+            prefetch(size);
+        }
+        if let Some(cell) = later.get(CELLS_AHEAD) {
+            prefetch(cell);
+        }
+        let is_reached = |cell: &BitmapCell| cell.rank as usize <= index;
+        if later.get(MAX_STEPPED_CELLS).is_some_and(is_reached) {
+            return earliest + later.partition_point(is_reached);
+        }
+        earliest + later.iter().take_while(|cell| is_reached(cell)).count()
     }
+
+    fn block_in_cell(&self, index: usize, cell_number: usize) -> Block {
+        let BitmapCell {
+            mut starts, rank, ..
+        } = self.cells[cell_number];
+        for _ in rank as usize..index {
+            starts = without_lowest_bit(starts);
+        }
+        let slot = cell_number * SLOTS_PER_CELL + starts.trailing_zeros() as usize;
+        self.block(index, self.address_of(slot))
+    }
+
+    /// The runs that are left when the blocks in `set` are taken out of this one.
+    pub(super) fn without(self, set: &BlockSet) -> Vec<Self> {
+        if set.members(self.ids()).next().is_none() {
+            return vec![self];
+        }
+        let mut builder = RunBuilder::new(1 << self.slot_shift);
+        for block in self.iter().filter(|block| !set.contains(block.id)) {
+            builder.push(RuntimeAddress(block.start), block.size);
+        }
+        builder.finish()
+    }
+}
+
+#[inline]
+fn without_lowest_bit(bits: u64) -> u64 {
+    bits & (bits - 1)
 }
 
 /// Makes runs of blocks that come in the order of their addresses.
 #[derive(Debug)]
-pub(crate) struct Runs {
-    done: Vec<Run>,
-    open: Run,
-    /// The start of the latest block.
-    latest: u64,
+pub(crate) struct RunBuilder {
+    finished: Vec<BlockRun>,
+    current: BlockRun,
+    latest_start: u64,
 }
 
-impl Runs {
-    /// Every block must start at a multiple of `alignment`, a power of two.
+impl RunBuilder {
+    /// Every block must start at a multiple of `alignment`, which is a power of two.
     pub(crate) fn new(alignment: u64) -> Self {
         Self {
-            done: Vec::new(),
-            open: Self::empty(0, alignment.ilog2()),
-            latest: 0,
-        }
-    }
-
-    fn empty(start: u64, shift: u32) -> Run {
-        Run {
-            start,
-            end: start,
-            first: 0,
-            shift,
-            cells: Vec::new(),
-            sizes: Vec::new(),
+            finished: Vec::new(),
+            current: BlockRun::empty(0, alignment.ilog2()),
+            latest_start: 0,
         }
     }
 
     /// The end of the latest block. The next must not start before it.
-    pub(crate) fn end(&self) -> u64 {
-        self.open.end
+    pub(crate) fn end(&self) -> RuntimeAddress {
+        RuntimeAddress(self.current.end)
     }
 
     #[inline]
-    pub(crate) fn push(&mut self, start: u64, size: u64) {
-        if start - self.latest > MAX_STEP
-            || start - self.open.start >= MAX_SPAN
-            || self.open.len() == 0
+    pub(crate) fn push(&mut self, RuntimeAddress(start): RuntimeAddress, size: u64) {
+        if start - self.latest_start > MAX_STEP
+            || start - self.current.start >= MAX_SPAN
+            || self.current.len() == 0
         {
-            self.close(start);
+            self.start_run(start);
         }
-        let run = &mut self.open;
-        let place = ((start - run.start) >> run.shift) as usize;
-        while run.cells.len() <= place / 64 {
-            run.cells.push(Cell {
+        let run = &mut self.current;
+        let slot = ((start - run.start) >> run.slot_shift) as usize;
+        while run.cells.len() <= slot / SLOTS_PER_CELL {
+            run.cells.push(BitmapCell {
                 starts: 0,
                 rank: run.sizes.len() as u32,
-                previous: ((self.latest - run.start) >> run.shift) as u32,
+                previous_start: ((self.latest_start - run.start) >> run.slot_shift) as u32,
             });
         }
-        run.cells[place / 64].starts |= 1 << (place % 64);
-        run.sizes.push(u32::try_from(size).unwrap_or(u32::MAX));
+        run.cells[slot / SLOTS_PER_CELL].starts |= 1 << (slot % SLOTS_PER_CELL);
+        run.sizes.push(u32::try_from(size).unwrap_or(HUGE_SIZE));
         // A block of no bytes still has an address.
         run.end = start + size.max(1);
-        self.latest = start;
+        self.latest_start = start;
     }
 
+    /// Finishes the current run, and starts an empty one at `start`.
     #[cold]
-    fn close(&mut self, next: u64) {
-        let empty = Self::empty(next, self.open.shift);
-        let mut run = std::mem::replace(&mut self.open, empty);
-        self.latest = next;
+    fn start_run(&mut self, start: u64) {
+        let empty = BlockRun::empty(start, self.current.slot_shift);
+        let mut run = std::mem::replace(&mut self.current, empty);
+        self.latest_start = start;
         if run.len() > 0 {
             run.cells.shrink_to_fit();
             run.sizes.shrink_to_fit();
-            self.done.push(run);
+            self.finished.push(run);
         }
     }
 
-    pub(crate) fn finish(mut self) -> Vec<Run> {
-        self.close(0);
-        self.done
-    }
-
-    /// What is left of `run` without the blocks that `is_dropped` picks.
-    pub(super) fn filter(run: &Run, is_dropped: impl Fn(&Block) -> bool) -> Vec<Run> {
-        let mut runs = Self::new(1 << run.shift);
-        (run.iter().filter(|block| !is_dropped(block)))
-            .for_each(|block| runs.push(block.start, block.size));
-        runs.finish()
+    pub(crate) fn finish(mut self) -> Vec<BlockRun> {
+        self.start_run(0);
+        self.finished
     }
 }

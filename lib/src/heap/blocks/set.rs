@@ -19,7 +19,7 @@ impl BlockSet {
         self.0[id / 64].load(Relaxed) & 1 << (id % 64) != 0
     }
 
-    /// True for the one caller that adds it.
+    /// Adds `id`. Of the threads that add one id, only the first gets true.
     #[inline]
     pub(crate) fn insert(&self, id: usize) -> bool {
         let bit = 1 << (id % 64);
@@ -30,6 +30,7 @@ impl BlockSet {
         self.0[id / 64].fetch_and(!(1 << (id % 64)), Relaxed);
     }
 
+    /// Starts to fetch the bit of `id` into the cache.
     #[inline]
     pub(crate) fn prefetch(&self, id: usize) {
         prefetch(&self.0[id / 64]);
@@ -37,21 +38,21 @@ impl BlockSet {
 
     /// The ids in `range` that are in the set.
     pub(crate) fn members(&self, range: Range<usize>) -> impl Iterator<Item = usize> {
-        select(range, |index, mask| self.0[index].load(Relaxed) & mask)
+        ids_of_bits(range, |index, mask| self.0[index].load(Relaxed) & mask)
     }
 
-    /// The ids in `range` that are not in the set. It may grow meanwhile, unseen.
-    pub(crate) fn others(&self, range: Range<usize>) -> impl Iterator<Item = usize> {
-        select(range, |index, mask| !self.0[index].load(Relaxed) & mask)
+    /// The ids in `range` that are not in the set. Ids that are added meanwhile may be among them.
+    pub(crate) fn non_members(&self, range: Range<usize>) -> impl Iterator<Item = usize> {
+        ids_of_bits(range, |index, mask| !self.0[index].load(Relaxed) & mask)
     }
 
     /// Adds the members in `range` to `other`, and yields those that are new to it.
-    pub(crate) fn hand_to<'a>(
+    pub(crate) fn copy_new_to<'a>(
         &'a self,
         other: &'a Self,
         range: Range<usize>,
     ) -> impl Iterator<Item = usize> {
-        select(range, |index, mask| {
+        ids_of_bits(range, |index, mask| {
             let new = self.0[index].load(Relaxed) & !other.0[index].load(Relaxed) & mask;
             if new != 0 {
                 other.0[index].fetch_or(new, Relaxed);
@@ -61,13 +62,17 @@ impl BlockSet {
     }
 }
 
-/// The ids that `pick` sets the bits of, given a word's position and its bits that are in `range`.
-fn select(range: Range<usize>, pick: impl Fn(usize, u64) -> u64) -> impl Iterator<Item = usize> {
+/// Yields the ids of the bits that `pick` returns. `pick` gets the position of each word of a set,
+/// and a mask of that word's bits that are in `range`.
+fn ids_of_bits(
+    range: Range<usize>,
+    pick: impl Fn(usize, u64) -> u64,
+) -> impl Iterator<Item = usize> {
     (range.start / 64..range.end.div_ceil(64)).flat_map(move |index| {
         let first = index * 64;
-        let mask = u64::MAX << range.start.saturating_sub(first)
-            & u64::MAX >> (first + 64).saturating_sub(range.end);
-        let mut bits = pick(index, mask);
+        let from_start = u64::MAX << range.start.saturating_sub(first);
+        let up_to_end = u64::MAX >> (first + 64).saturating_sub(range.end);
+        let mut bits = pick(index, from_start & up_to_end);
         std::iter::from_fn(move || {
             let id = (bits != 0).then(|| first + bits.trailing_zeros() as usize)?;
             bits &= bits - 1;

@@ -4,101 +4,50 @@ use std::collections::HashSet;
 use std::io::SeekFrom;
 use std::ops::Range;
 
-use binrw::{BinRead, BinResult};
+use binrw::BinRead;
 
-use crate::address::Width;
+use super::layout::{BINS, MallocLayout, PAGE, read_words};
+use crate::address::{RuntimeAddress, Width};
 use crate::format::word;
 use crate::process::{Memory, Process};
 
-/// The bins that `malloc_state` has room for. No size belongs to the last, so it is always empty.
-pub(super) const BINS: u64 = 127;
+/// The flag of an arena whose heap is not in one piece, from `malloc.c`.
+const NONCONTIGUOUS_BIT: u32 = 2;
+/// The size of the bitmap that follows the bins.
+const BINMAP_SIZE: u64 = 16;
+/// No release has a larger `heap_info`. The arena follows it in its first heap.
+const MAX_HEAP_INFO: u64 = 64;
+// The positions of a free chunk's links, in words.
+const FORWARD_LINK: u64 = 2;
+const BACK_LINK: u64 = 3;
 
-/// What differs between releases of `malloc_state`, up to its bins.
-#[derive(Clone, Copy, Debug)]
-pub(super) struct Layout {
-    width: Width,
-    /// Of what `malloc` returns.
-    pub alignment: u64,
-    fastbins_at: u64,
-    fastbins: usize,
-}
-
-impl Layout {
-    /// The commonest first.
-    pub(super) fn all(width: Width) -> impl Iterator<Item = Self> {
-        // 2.26 aligned i386 to 16, 2.27 added `have_fastchunks`, and 2.43 dropped the fastbins.
-        let known: &[_] = match width {
-            Width::Bits64 => &[(16, 16, 10), (16, 8, 10), (16, 8, 0)],
-            Width::Bits32 => &[(16, 12, 11), (16, 8, 11), (8, 8, 10), (16, 8, 0)],
-        };
-        known
-            .iter()
-            .map(move |&(alignment, fastbins_at, fastbins)| Self {
-                width,
-                alignment,
-                fastbins_at,
-                fastbins,
-            })
-    }
-
-    pub(super) fn word(&self) -> u64 {
-        self.width.bytes() as u64
-    }
-
-    /// The two words before what `malloc` returns.
-    pub(super) fn header(&self) -> u64 {
-        2 * self.word()
-    }
-
-    pub(super) fn smallest_chunk(&self) -> u64 {
-        4 * self.word()
-    }
-
-    /// The first place from `address` on where a chunk can start.
-    pub(super) fn first_chunk(&self, address: u64) -> u64 {
-        (address + self.header()).next_multiple_of(self.alignment) - self.header()
-    }
-
-    /// From the arena to the chunk that a bin pretends to be: the two words before its links.
-    fn bin(&self, index: u64) -> u64 {
-        self.fastbins_at + self.fastbins as u64 * self.word() + index * self.header()
-    }
-}
-
-#[binrw::parser(reader, endian)]
-pub(super) fn words(width: Width, count: usize) -> BinResult<Vec<u64>> {
-    (0..count)
-        .map(|_| word::read(reader, endian, (width,)))
-        .collect()
-}
-
-/// `malloc_state`.
+/// glibc's `malloc_state`.
 #[derive(BinRead, Debug)]
-#[br(import(address: u64, layout: Layout))]
+#[br(import(address: u64, layout: MallocLayout))]
 pub(super) struct Arena {
     #[br(calc = address)]
     pub address: u64,
     #[br(calc = layout)]
-    pub layout: Layout,
+    pub layout: MallocLayout,
     #[br(map = |mutex: u32| mutex != 0)]
     pub is_locked: bool,
-    #[br(map = |flags: u32| flags & 2 == 0)]
+    #[br(map = |flags: u32| flags & NONCONTIGUOUS_BIT == 0)]
     pub is_contiguous: bool,
     #[br(seek_before = SeekFrom::Start(layout.fastbins_at))]
-    #[br(parse_with = words, args(layout.width, layout.fastbins))]
+    #[br(parse_with = read_words, args(layout.width, layout.fastbin_count))]
     pub fastbins: Vec<u64>,
+    /// The arena's last chunk, which is free.
     #[br(parse_with = word::read, args(layout.width))]
     pub top: u64,
-    // After the bins come 16 bytes of bitmap.
-    #[br(seek_before = SeekFrom::Start(layout.bin(BINS + 1) + 16))]
+    #[br(seek_before = SeekFrom::Start(layout.bin_offset(BINS + 1) + BINMAP_SIZE))]
     #[br(parse_with = word::read, args(layout.width))]
     next: u64,
-    /// `attached_threads` (from 2.23), `system_mem` and `max_system_mem`.
-    #[br(pad_before = layout.word() as i64, parse_with = words, args(layout.width, 3))]
+    /// `attached_threads` (from 2.23), `system_mem` and `max_system_mem`, which follow `next_free`.
+    #[br(pad_before = layout.word_size() as i64, parse_with = read_words, args(layout.width, 3))]
     counters: Vec<u64>,
 }
 
-/// `heap_info`, at the start of each heap of an arena but the main one.
+/// glibc's `heap_info`, which starts each heap of every arena but the main one.
 #[derive(BinRead)]
 #[br(import(width: Width))]
 pub(super) struct HeapInfo {
@@ -111,84 +60,122 @@ pub(super) struct HeapInfo {
 }
 
 impl Arena {
-    fn at(memory: &Memory, address: u64, layout: Layout) -> Option<Self> {
-        let last_bin = address.checked_add(layout.bin(BINS - 1))?;
-        is_last_bin(memory, last_bin).then(|| memory.record(address, (address, layout)))?
+    /// Reads the arena at `address`, if its last bin is where `layout` says.
+    fn read(memory: &Memory, address: u64, layout: MallocLayout) -> Option<Self> {
+        if !is_last_bin(memory, address.checked_add(layout.bin_offset(BINS - 1))?) {
+            return None;
+        }
+        memory.record(address, (address, layout))
     }
 
+    /// Reads the main arena at `address`. Only under the right layout does its `next` lead to an
+    /// arena, which may be the same one.
+    fn read_main(memory: &Memory, address: u64, layout: MallocLayout) -> Option<Self> {
+        let arena = Self::read(memory, address, layout)?;
+        Self::read(memory, arena.next, layout)?;
+        arena.is_main(memory).then_some(arena)
+    }
+
+    /// Whether the counters start with `attached_threads`, and not with `system_mem`.
     fn counts_threads(&self) -> bool {
         // The memory of an arena is at least a page, and at most its own peak.
-        !(4096..=self.counters[1]).contains(&self.counters[0])
-            || self.counters[1] == self.counters[2]
+        let first_may_be_memory = (PAGE..=self.counters[1]).contains(&self.counters[0]);
+        !first_may_be_memory || self.counters[1] == self.counters[2]
     }
 
-    /// The bytes that it has from the system.
+    /// The number of bytes that the arena has from the system.
     pub(super) fn system_memory(&self) -> u64 {
         self.counters[usize::from(self.counts_threads())]
     }
 
+    /// The addresses of the structure itself.
     pub(super) fn range(&self) -> Range<u64> {
-        let words = 4 + u64::from(self.counts_threads());
-        self.address..self.bin(BINS + 1) + 16 + words * self.layout.word()
+        // These are `next`, `next_free` and the counters.
+        let last_words = if self.counts_threads() { 5 } else { 4 };
+        self.address..self.bin(BINS + 1) + BINMAP_SIZE + last_words * self.layout.word_size()
     }
 
-    /// Bin 0 is the unsorted one.
+    /// The address of the chunk that a bin pretends to be. Bin 0 is the unsorted one.
     pub(super) fn bin(&self, index: u64) -> u64 {
-        self.address + self.layout.bin(index)
+        self.address + self.layout.bin_offset(index)
     }
 
     /// The start of the heap that this arena is in. The main arena is in none.
     pub(super) fn first_heap(&self, memory: &Memory) -> Option<u64> {
-        let heap = self.address & !0xfff;
-        (self.address - heap <= 64 && memory.word(heap) == Some(self.address)).then_some(heap)
+        let heap = self.address / PAGE * PAGE;
+        (arena_in_heap(memory, heap) == Some(self.address)).then_some(heap)
+    }
+
+    pub(super) fn is_main(&self, memory: &Memory) -> bool {
+        self.first_heap(memory).is_none()
     }
 }
 
 fn is_empty_bin(memory: &Memory, bin: u64) -> bool {
-    memory.word_at(bin, 2) == Some(bin) && memory.word_at(bin, 3) == Some(bin)
+    memory.nth_word(bin, FORWARD_LINK) == Some(bin) && memory.nth_word(bin, BACK_LINK) == Some(bin)
 }
 
 fn is_last_bin(memory: &Memory, bin: u64) -> bool {
     is_empty_bin(memory, bin) && !is_empty_bin(memory, bin + 2 * memory.word_size())
 }
 
-/// Every arena, each main one before its others. `dlmopen` can give a process several glibcs.
-pub(super) fn find(process: &Process) -> Vec<Arena> {
+/// The address of the arena that follows the `heap_info` at `heap`, if that names one there.
+fn arena_in_heap(memory: &Memory, heap: u64) -> Option<u64> {
+    memory
+        .word(heap)
+        .filter(|arena| (heap + 1..=heap + MAX_HEAP_INFO).contains(arena))
+}
+
+/// Searches the binaries' variables for main arenas. `dlmopen` can give a process several glibcs.
+pub(super) fn find_main_arenas(process: &Process) -> Vec<RuntimeAddress> {
     let memory = &process.memory;
-    let header = 2 * memory.word_size();
-    let mains = (process.data().flat_map(|range| memory.words(range)))
-        .filter(|&(address, word)| {
-            address.wrapping_sub(header) == word && is_last_bin(memory, word)
-        })
-        .filter_map(|(_, bin)| main_arena(memory, bin));
-    let mut arenas = Vec::new();
-    let mut seen = HashSet::new();
+    let link_offset = FORWARD_LINK * memory.word_size();
+    let mut found = Vec::new();
+    for (address, bin) in process
+        .data_segments()
+        .flat_map(|range| memory.words(range))
+    {
+        // The links of an empty bin point at the bin.
+        if address.wrapping_sub(link_offset) == bin && is_last_bin(memory, bin) {
+            let main = MallocLayout::known(memory.width())
+                .iter()
+                .find_map(|&layout| {
+                    Arena::read_main(
+                        memory,
+                        bin.checked_sub(layout.bin_offset(BINS - 1))?,
+                        layout,
+                    )
+                });
+            found.extend(main.map(|arena| RuntimeAddress(arena.address)));
+        }
+    }
+    found
+}
+
+/// Reads every arena, each of the `mains` before the others of its ring.
+pub(super) fn read_all(memory: &Memory, mains: &[RuntimeAddress]) -> Vec<Arena> {
+    let layouts = MallocLayout::known(memory.width());
+    let (mut arenas, mut seen) = (Vec::new(), HashSet::new());
     for main in mains {
-        let mut next = Some(main);
+        let mut next = layouts
+            .iter()
+            .find_map(|&layout| Arena::read_main(memory, main.0, layout));
         while let Some(arena) = next.take_if(|arena| seen.insert(arena.address)) {
-            next = Arena::at(memory, arena.next, arena.layout);
+            next = Arena::read(memory, arena.next, arena.layout);
             arenas.push(arena);
         }
     }
-    // Those that a broken ring, or a missing main arena, does not lead to.
-    for heap in memory.segments.iter().map(|segment| segment.start) {
-        let address = memory
-            .word(heap)
-            .filter(|address| (heap + 1..=heap + 64).contains(address));
-        if let Some(address) = address.filter(|&address| seen.insert(address)) {
+    // A broken ring, or a missing main arena, does not lead to all of them.
+    for segment in &memory.segments {
+        if let Some(address) = arena_in_heap(memory, segment.start)
+            && seen.insert(address)
+        {
             arenas.extend(
-                Layout::all(memory.width()).find_map(|layout| Arena::at(memory, address, layout)),
+                layouts
+                    .iter()
+                    .find_map(|&layout| Arena::read(memory, address, layout)),
             );
         }
     }
     arenas
-}
-
-/// Only under the right layout does `next` lead to an arena, which may be the same one.
-fn main_arena(memory: &Memory, last_bin: u64) -> Option<Arena> {
-    Layout::all(memory.width()).find_map(|layout| {
-        let arena = Arena::at(memory, last_bin.checked_sub(layout.bin(BINS - 1))?, layout)?;
-        Arena::at(memory, arena.next, layout)?;
-        arena.first_heap(memory).is_none().then_some(arena)
-    })
 }

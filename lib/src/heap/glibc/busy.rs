@@ -1,74 +1,88 @@
-//! Blocks that a thread inside `malloc` or `free` has in its hands.
+//! Blocks that a thread inside `malloc` or `free` is working on.
 //!
 //! Such a block looks used, and is on no list. The thread knows it by its header, which is in the
 //! block before, so nothing seems to point at it.
 
 use super::arena::Arena;
-use super::cached::Cached;
+use super::free_lists::{FreeLists, Link, ListKind};
+use crate::Warning;
+use crate::address::RuntimeAddress;
 use crate::format::elf_core::Thread;
-use crate::heap::Findings;
-use crate::heap::blocks::{BlockSet, Blocks};
+use crate::heap::blocks::{BlockIndex, BlockSet};
 use crate::process::Process;
 
-/// More than the frames that `malloc` stacks up, with a signal frame on top.
-const FRAMES: u64 = 8 << 10;
-/// With a single thread glibc takes no locks, so the only sign is where that thread is.
-const UNLOCKED_FRAMES: u64 = 256;
+/// How much of each stack is searched while an arena is locked. It is more than the frames that
+/// `malloc` stacks up, with a signal frame on top.
+const LOCKED_STACK_DEPTH: u64 = 8 << 10;
+/// How much is searched of a thread that runs glibc's code. With one thread glibc takes no locks,
+/// so that is the only sign.
+const UNLOCKED_STACK_DEPTH: u64 = 256;
 
-/// Whether a thread runs code of the module that has the main arena.
-fn is_in_glibc(process: &Process, arenas: &[Arena], thread: &Thread) -> bool {
-    let path_of = |address| process.file_at(address).map(|file| &file.path);
-    let glibc = arenas.first().and_then(|main| path_of(main.address));
-    !thread.in_system_call && path_of(thread.program_counter) == glibc
+fn is_any_locked(arenas: &[Arena]) -> bool {
+    arenas.iter().any(|arena| arena.is_locked)
 }
 
-pub(super) fn warn(process: &Process, arenas: &[Arena], findings: &mut Findings) {
-    let is_locked = arenas.iter().any(|arena| arena.is_locked);
-    let mut threads = process.threads.iter();
-    let may_be_busy = is_locked || threads.any(|thread| is_in_glibc(process, arenas, thread));
-    let message = match findings.problem_count {
-        0 if is_locked => {
-            "a thread was inside malloc; the blocks that it was working on are at worst possible leaks"
-        }
-        1.. if may_be_busy => {
-            "a thread may have been inside malloc, whose unfinished work looks like damage; \
-             damage that is real shows in the same place in another core or scan"
-        }
-        _ => return,
+/// Whether `thread` runs code of the module that has the main arena.
+fn runs_glibc_code(process: &Process, arenas: &[Arena], thread: &Thread) -> bool {
+    let glibc = arenas
+        .first()
+        .and_then(|main| process.files.path_at(main.address));
+    !thread.is_in_system_call && process.files.path_at(thread.program_counter) == glibc
+}
+
+/// Warns if a thread was inside `malloc`, or if one may have been and the heap seems damaged.
+pub(super) fn warning(process: &Process, arenas: &[Arena], seems_damaged: bool) -> Option<Warning> {
+    let is_locked = is_any_locked(arenas);
+    let may_be_busy = is_locked
+        || process
+            .threads
+            .iter()
+            .any(|thread| runs_glibc_code(process, arenas, thread));
+    let message = if seems_damaged && may_be_busy {
+        "a thread may have been inside malloc, whose unfinished work looks like damage; \
+         damage that is real shows in the same place in another core or scan"
+    } else if is_locked {
+        "a thread was inside malloc; the blocks that it was working on are at worst possible leaks"
+    } else {
+        return None;
     };
-    findings.warn("allocator-busy", message);
+    Some(Warning::new("allocator-busy", message))
 }
 
-pub(super) fn in_flight(
+/// The blocks whose headers a busy thread points at, from its registers or the top of its stack.
+pub(super) fn blocks_in_flight(
     process: &Process,
     arenas: &[Arena],
-    blocks: &Blocks,
-    cached: &Cached<'_>,
-) -> Vec<u64> {
+    blocks: &BlockIndex,
+    lists: &FreeLists<'_>,
+) -> Vec<RuntimeAddress> {
     let memory = &process.memory;
-    let header = 2 * memory.word_size();
-    let is_locked = arenas.iter().any(|arena| arena.is_locked);
+    let header_size = 2 * memory.word_size();
+    let is_locked = is_any_locked(arenas);
     let seen = BlockSet::new(blocks.len());
     let mut found = Vec::new();
     for thread in &process.threads {
-        let depth = match () {
-            () if is_locked => FRAMES,
-            () if is_in_glibc(process, arenas, thread) => UNLOCKED_FRAMES,
-            () => continue,
+        let depth = if is_locked {
+            LOCKED_STACK_DEPTH
+        } else if runs_glibc_code(process, arenas, thread) {
+            UNLOCKED_STACK_DEPTH
+        } else {
+            continue;
         };
-        let pointer = thread.stack_pointer;
-        let frames = memory.words(
-            pointer.saturating_sub(memory.machine.red_zone())..pointer.saturating_add(depth),
-        );
-        for word in memory
-            .words_of(&thread.general)
-            .chain(frames.map(|(_, word)| word))
-        {
+        let lowest = thread
+            .stack_pointer
+            .saturating_sub(memory.machine.red_zone());
+        let stack = memory.words(lowest..thread.stack_pointer.saturating_add(depth));
+        let registers = memory.split_into_words(&thread.general_registers);
+        for word in registers.chain(stack.map(|(_, word)| word)) {
             // To merge a fastbin, glibc first takes the whole list off the arena.
-            let mut next = blocks.at(word.wrapping_add(header));
-            while let Some(block) = next.filter(|block| seen.insert(block.id)) {
-                found.push(block.start);
-                next = cached.next(block, header, Some(block.size)).flatten();
+            let mut next = blocks.starting_at(word.wrapping_add(header_size));
+            while let Some(block) = next.take_if(|block| seen.insert(block.id)) {
+                found.push(RuntimeAddress(block.start));
+                next = match lists.link_in(block, ListKind::Fastbin, Some(block.size)) {
+                    Link::To(block) => Some(block),
+                    _ => None,
+                };
             }
         }
     }

@@ -1,144 +1,163 @@
-//! Reading a row of chunks, each of which gives the way to the next.
+//! Reading the chunks of one segment of a heap, each of which gives the way to the next.
 
 use std::ops::Range;
 
-use super::arena::Layout;
-use super::cached;
-use crate::heap::Tally;
-use crate::heap::blocks::{Run, Runs};
-use crate::process::Memory;
+use super::layout::{IS_MMAPPED, MallocLayout, NON_MAIN_ARENA, PAGE, PREV_INUSE, SIZE_FLAGS};
+use super::tcache;
+use crate::address::RuntimeAddress;
+use crate::heap::blocks::{BlockRun, RunBuilder};
+use crate::heap::statistics::Tally;
+use crate::process::{Memory, prefetch};
 
-pub(super) const PREV_INUSE: u64 = 1;
-pub(super) const IS_MMAPPED: u64 = 2;
-const NON_MAIN_ARENA: u64 = 4;
-pub(super) const FLAGS: u64 = 7;
-/// The smallest page of any target.
-pub(super) const PAGE: u64 = 4096;
-/// How many good headers in a row make it safe to believe the first.
-const CONVINCING: usize = 16;
+/// This many good headers in a row make it safe to believe the first.
+const CONVINCING_HEADERS: usize = 16;
+/// This many are enough where the core ends after them.
+const CONVINCING_HEADERS_BEFORE_CUT: usize = 3;
+// glibc ends a segment that it cannot extend with fenceposts: a few chunks that are all header.
+const MIN_FENCEPOSTS: u64 = 2;
+const MAX_FENCEPOSTS: u64 = 4;
+/// How many bytes ahead of a walk the memory is prefetched.
+const PREFETCH_DISTANCE: usize = 1024;
 
-/// A stretch of an arena's memory that is filled with chunks.
+/// A piece of an arena's memory that is filled with chunks from end to end.
 #[derive(Clone, Copy)]
-pub(super) struct Row<'a> {
+pub(super) struct HeapSegment<'a> {
     pub memory: &'a Memory,
-    pub layout: Layout,
-    pub is_main: bool,
-    /// The first chunk.
+    pub layout: MallocLayout,
+    pub is_main_arena: bool,
+    /// The address of the first chunk.
     pub start: u64,
     pub end: u64,
-    /// The arena's last chunk, which is free and may be in another row. Unknown without the arena.
+    /// The arena's last chunk, which may be in another segment. It is unknown without the arena.
     pub top: Option<u64>,
 }
 
+/// Why a walk over chunks stopped.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(super) enum Stop {
-    /// The chunk is past the part that was asked for.
-    Beyond,
+pub(super) enum WalkEnd {
+    /// The next chunk is past the part that was asked for.
+    Limit,
+    /// The next chunk is the arena's top chunk.
     Top,
-    /// What glibc leaves where it could not extend a row, and where that ends.
+    /// Fenceposts follow, and end at this address.
     Fence(u64),
     /// A header that is needed is not in the core.
-    Absent,
+    NotInCore,
     Damaged(&'static str),
 }
 
-/// What lies between two chunks of a row.
-pub(super) struct Stretch {
+/// What a walk over some of a segment's chunks found.
+pub(super) struct WalkedChunks {
+    /// The address of the chunk at which the walk stopped.
     pub end: u64,
-    pub stop: Stop,
-    pub runs: Vec<Run>,
+    pub reason: WalkEnd,
+    pub runs: Vec<BlockRun>,
     pub used: Tally,
     pub free: Tally,
     /// The blocks that have the size of a thread's cache.
-    pub caches: Vec<u64>,
+    pub cache_candidates: Vec<u64>,
 }
 
-impl Row<'_> {
-    /// The size of the chunk at `address` and whether it is in use. `bytes` are the memory there.
+struct Chunk {
+    size: u64,
+    is_used: bool,
+}
+
+impl HeapSegment<'_> {
+    /// Reads the chunk at `address`. `bytes` are the memory from there on, or any first part of it.
     #[inline(always)]
-    fn chunk(&self, address: u64, bytes: &[u8]) -> Result<(u64, bool), Stop> {
-        let word = self.layout.word();
-        let read = |offset: u64| {
-            let near = bytes
-                .get(offset as usize..)
-                .and_then(|bytes| self.memory.machine.word().read(bytes));
-            near.or_else(|| self.memory.word(address + offset))
-                .ok_or(Stop::Absent)
-        };
+    fn read_chunk(&self, address: u64, bytes: &[u8]) -> Result<Chunk, WalkEnd> {
+        let word_size = self.layout.word_size();
         if Some(address) == self.top {
-            return Err(Stop::Top);
+            return Err(WalkEnd::Top);
         }
         let room = self.end - address;
-        if !self.is_main && room < 2 * self.layout.smallest_chunk() && !self.holds_top() {
-            return Err(Stop::Fence(self.end));
+        if !self.is_main_arena && room < 2 * self.layout.smallest_chunk() && !self.holds_top() {
+            return Err(WalkEnd::Fence(self.end));
         }
-        let head = read(word)?;
-        let size = head & !FLAGS;
-        let is_shaped = size >= self.layout.smallest_chunk()
+        let size_field = self.word_after(address, bytes, word_size)?;
+        let size = size_field & !SIZE_FLAGS;
+        let is_well_formed = size >= self.layout.smallest_chunk()
             && size & (self.layout.alignment - 1) == 0
-            && head & IS_MMAPPED == 0;
-        if !is_shaped || size >= room {
-            return Err(self.odd_chunk(address, size));
+            && size_field & IS_MMAPPED == 0;
+        if !is_well_formed || size >= room {
+            return Err(self.explain_odd_size(address, size));
         }
-        let is_used = read(size + word)? & PREV_INUSE != 0;
-        if is_used && (head & NON_MAIN_ARENA == 0) != self.is_main {
-            Err(Stop::Damaged("its header names the wrong arena"))
-        } else if !is_used && read(size)? != size {
-            Err(Stop::Damaged("its size disagrees with the header after it"))
-        } else {
-            Ok((size, is_used))
+        let is_used = self.word_after(address, bytes, size + word_size)? & PREV_INUSE != 0;
+        if is_used && (size_field & NON_MAIN_ARENA == 0) != self.is_main_arena {
+            return Err(WalkEnd::Damaged("its header names the wrong arena"));
         }
+        if !is_used && self.word_after(address, bytes, size)? != size {
+            return Err(WalkEnd::Damaged(
+                "its size disagrees with the header after it",
+            ));
+        }
+        Ok(Chunk { size, is_used })
     }
 
-    pub(super) fn holds_top(&self) -> bool {
+    /// The word `offset` bytes after `address`. It is looked up only if `bytes` end before it.
+    #[inline(always)]
+    fn word_after(&self, address: u64, bytes: &[u8], offset: u64) -> Result<u64, WalkEnd> {
+        bytes
+            .get(offset as usize..)
+            .and_then(|bytes| self.memory.machine.word().read(bytes))
+            .or_else(|| self.memory.word(address + offset))
+            .ok_or(WalkEnd::NotInCore)
+    }
+
+    fn holds_top(&self) -> bool {
         self.top
             .is_some_and(|top| (self.start..self.end).contains(&top))
     }
 
+    /// Says what is at `address`, where no ordinary chunk can have the `size` that is written there.
     #[cold]
-    fn odd_chunk(&self, address: u64, size: u64) -> Stop {
+    fn explain_odd_size(&self, address: u64, size: u64) -> WalkEnd {
         if self.top.is_none() && size == self.end - address {
-            return Stop::Top;
+            return WalkEnd::Top;
         }
-        // Two or three chunks that are all header, at the end of a page.
-        let header = self.layout.header();
-        let is_post = |post: &u64| {
-            self.memory
-                .word_at(address + post * header, 1)
-                .map(|head| head & !FLAGS)
-                == Some(header)
-        };
-        let posts = (0..4).take_while(is_post).count() as u64;
-        let end = (address + posts * header).next_multiple_of(self.layout.alignment);
-        if self.is_main && posts >= 2 && end.is_multiple_of(PAGE) && end <= self.end {
-            Stop::Fence(end)
+        let header_size = self.layout.header_size();
+        let mut posts = 0;
+        while posts < MAX_FENCEPOSTS
+            && chunk_size(self.memory, address + posts * header_size) == Some(header_size)
+        {
+            posts += 1;
+        }
+        let end = (address + posts * header_size).next_multiple_of(self.layout.alignment);
+        if self.is_main_arena
+            && posts >= MIN_FENCEPOSTS
+            && end.is_multiple_of(PAGE)
+            && end <= self.end
+        {
+            WalkEnd::Fence(end)
         } else {
-            Stop::Damaged("its header has an impossible size")
+            WalkEnd::Damaged("its header has an impossible size")
         }
     }
 
-    /// Walks from the chunk at `start` to the first at or past `until`.
-    pub(super) fn walk(&self, start: u64, until: u64) -> Stretch {
-        let mut runs = Runs::new(self.layout.alignment);
+    /// Walks from the chunk at `start` to the first chunk at or past `limit`.
+    pub(super) fn walk(&self, start: u64, limit: u64) -> WalkedChunks {
+        let mut runs = RunBuilder::new(self.layout.alignment);
         let (mut used, mut free) = (Tally::default(), Tally::default());
-        let mut caches = Vec::new();
-        let cache_sizes = cached::thread_cache_sizes(&self.layout);
-        let (mut address, mut bytes) = (start, self.memory.starting_at(start));
-        let stop = loop {
-            if address >= until {
-                break Stop::Beyond;
+        let mut cache_candidates = Vec::new();
+        let cache_sizes = tcache::possible_block_sizes(&self.layout);
+        let (mut address, mut bytes) = (start, self.memory.bytes_from(start));
+        let reason = loop {
+            if address >= limit {
+                break WalkEnd::Limit;
             }
-            let (size, is_used) = match self.chunk(address, bytes) {
+            let Chunk { size, is_used } = match self.read_chunk(address, bytes) {
                 Ok(chunk) => chunk,
-                Err(stop) => break stop,
+                Err(reason) => break reason,
             };
+            let block = address + self.layout.header_size();
             // A block in use also has the first word of the next header.
-            let (block, usable) = (address + self.layout.header(), size - self.layout.word());
+            let usable = size - self.layout.word_size();
             if is_used {
-                runs.push(block, usable);
+                runs.push(RuntimeAddress(block), usable);
                 used += Tally::one(usable);
                 if cache_sizes.contains(&usable) {
-                    caches.push(block);
+                    cache_candidates.push(block);
                 }
             } else {
                 free += Tally::one(usable);
@@ -146,53 +165,55 @@ impl Row<'_> {
             address += size;
             bytes = bytes
                 .get(size as usize..)
-                .unwrap_or_else(|| self.memory.starting_at(address));
-            if let Some(ahead) = bytes.get(1024) {
-                crate::process::prefetch(ahead);
+                .unwrap_or_else(|| self.memory.bytes_from(address));
+            if let Some(ahead) = bytes.get(PREFETCH_DISTANCE) {
+                prefetch(ahead);
             }
         };
-        Stretch {
+        WalkedChunks {
             end: address,
-            stop,
+            reason,
             runs: runs.finish(),
             used,
             free,
-            caches,
+            cache_candidates,
         }
     }
 
-    /// The first place in `range` from which the headers make sense.
+    /// Searches `range` for the first address from which on the headers make sense.
     pub(super) fn find_chunk(&self, range: Range<u64>) -> Option<u64> {
-        let places = |part: Range<u64>| {
-            (self.layout.first_chunk(part.start)..part.end).step_by(self.layout.alignment as usize)
-        };
-        let written = self
-            .memory
+        let alignment = self.layout.alignment as usize;
+        self.memory
             .written
-            .inside(range.start..range.end.min(self.end));
-        written
-            .flat_map(places)
-            .find(|&address| self.is_convincing(address))
+            .inside(range.start..range.end.min(self.end))
+            .flat_map(|part| (self.layout.align_chunk(part.start)..part.end).step_by(alignment))
+            .find(|&address| self.has_convincing_headers(address))
     }
 
-    /// Whether it starts as a piece of the main heap does, with no chunk before the first.
-    pub(super) fn starts_piece(&self) -> bool {
-        let head = self.memory.word_at(self.start, 1);
+    /// Whether this starts as a segment of the main heap does, with no chunk before the first.
+    pub(super) fn starts_like_main_heap(&self) -> bool {
+        let size_field = self.memory.nth_word(self.start, 1);
         self.start < self.end
-            && head.is_some_and(|head| head & FLAGS == PREV_INUSE)
+            && size_field.is_some_and(|field| field & SIZE_FLAGS == PREV_INUSE)
             && self.memory.word(self.start) == Some(0)
-            && self.is_convincing(self.start)
+            && self.has_convincing_headers(self.start)
     }
 
-    fn is_convincing(&self, mut address: u64) -> bool {
-        for count in 0..CONVINCING {
-            match self.chunk(address, &[]) {
-                Ok((size, _)) => address += size,
-                Err(Stop::Damaged(_)) => return false,
-                Err(Stop::Absent) => return count >= 3,
+    /// Whether enough good chunks follow each other from `address` on to rule out chance.
+    fn has_convincing_headers(&self, mut address: u64) -> bool {
+        for count in 0..CONVINCING_HEADERS {
+            match self.read_chunk(address, &[]) {
+                Ok(chunk) => address += chunk.size,
+                Err(WalkEnd::Damaged(_)) => return false,
+                Err(WalkEnd::NotInCore) => return count >= CONVINCING_HEADERS_BEFORE_CUT,
                 Err(_) => break,
             }
         }
         true
     }
+}
+
+/// The size that the header of the chunk at `address` states.
+pub(super) fn chunk_size(memory: &Memory, address: u64) -> Option<u64> {
+    Some(memory.nth_word(address, 1)? & !SIZE_FLAGS)
 }

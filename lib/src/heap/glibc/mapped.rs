@@ -1,66 +1,151 @@
 //! Large blocks, which are mappings of their own and on no list.
 
-use std::ops::Range;
+use std::ops::{Range, RangeInclusive};
 
-use super::arena::Layout;
-use super::chunks::{FLAGS, IS_MMAPPED, PAGE};
+use super::layout::{IS_MMAPPED, MallocLayout, PAGE, SIZE_FLAGS};
+use crate::address::RuntimeAddress;
+use crate::heap::blocks::{BlockRun, RunBuilder};
+use crate::heap::findings::{Findings, runtime_range};
+use crate::heap::statistics::{Pool, Tally};
 use crate::process::{Memory, Ranges};
+use crate::text::{counted, grouped};
 
-pub(super) struct Mapped {
-    pub mapping: Range<u64>,
-    /// What `malloc` returned.
-    pub block: u64,
+/// The alignments that `memalign` may have been asked for, as powers of two.
+const ALIGNMENT_BITS: RangeInclusive<u32> = 5..=31;
+/// From 2.43 this bit of a mapped chunk's first word says that it is on huge pages.
+const HUGE_PAGE_FLAG: u64 = 1;
+
+struct MappedChunk {
+    mapping: Range<u64>,
+    /// The address that `malloc` returned.
+    block: u64,
 }
 
-/// Looks at every page of `ranges`, as the kernel merges these mappings with their neighbours.
-pub(super) fn find(memory: &Memory, layout: &Layout, ranges: &Ranges) -> Vec<Mapped> {
+/// Adds the mapped chunks in `ranges` to `findings` as a pool, and returns their blocks. `expected`
+/// is how many there are by glibc's own count.
+pub(super) fn add_all(
+    memory: &Memory,
+    layout: &MallocLayout,
+    ranges: &Ranges,
+    expected: Option<u64>,
+    findings: &mut Findings,
+) -> Vec<BlockRun> {
+    let chunks = search(memory, layout, ranges);
+    let mut pool = Pool::new("mapped chunks");
+    let mut runs = Vec::new();
+    for MappedChunk { mapping, block } in &chunks {
+        // Each gets a run of its own, as an arena's heap may lie between two of them.
+        let mut run = RunBuilder::new(layout.alignment);
+        run.push(RuntimeAddress(*block), mapping.end - block);
+        runs.extend(run.finish());
+        pool.used += Tally::one(mapping.end - block);
+        pool.reserved += mapping.end - mapping.start;
+        findings.owned.push(runtime_range(mapping.clone()));
+    }
+    findings.pools.push(pool);
+    if let Some(expected) = expected {
+        check_count(&chunks, expected, findings);
+    }
+    runs
+}
+
+/// Warns if the search found more or fewer chunks than glibc counts.
+fn check_count(chunks: &[MappedChunk], expected: u64, findings: &mut Findings) {
+    let found = chunks.len() as u64;
+    if found == expected {
+        return;
+    }
+    let outcome = if found > expected {
+        findings
+            .doubtful
+            .extend(chunks.iter().map(|chunk| RuntimeAddress(chunk.block)));
+        "some only look like one, so none is called lost for certain"
+    } else {
+        "the others are not judged"
+    };
+    let message = format!(
+        "glibc counts {} and the search found {}; {outcome}",
+        counted(expected, "mapped chunk"),
+        grouped(found)
+    );
+    findings.warn("mapped-chunks", message);
+}
+
+/// Looks at every written page of `ranges`, as the kernel merges these mappings with their neighbours.
+fn search(memory: &Memory, layout: &MallocLayout, ranges: &Ranges) -> Vec<MappedChunk> {
     let mut found = Vec::new();
     for range in ranges.iter() {
         let mut page = 0;
         for written in memory.written.inside(range.clone()) {
             page = written.start.next_multiple_of(PAGE).max(page);
             while page < written.end {
-                let mapped = at(memory, layout, page..range.end);
-                page = mapped
-                    .as_ref()
-                    .map_or(page + PAGE, |mapped| mapped.mapping.end);
-                found.extend(mapped);
+                match chunk_at_start_of(memory, layout, page..range.end) {
+                    Some(chunk) => {
+                        page = chunk.mapping.end;
+                        found.push(chunk);
+                    }
+                    None => page += PAGE,
+                }
             }
         }
     }
     found
 }
 
-/// The mapped chunk at the start of `room`.
-fn at(memory: &Memory, layout: &Layout, room: Range<u64>) -> Option<Mapped> {
-    let header = layout.header();
-    // The first word of a chunk is its distance from the start of the mapping.
-    let end_of = |chunk: u64| {
-        let head = memory
-            .word_at(chunk, 1)
-            .filter(|head| head & FLAGS == IS_MMAPPED)?;
-        let end = chunk.checked_add(head & !FLAGS)?;
-        // From 2.43 the size leaves out one header, and the distance has a flag in its lowest bit.
-        let end = [end, end.checked_add(header)?]
-            .into_iter()
-            .find(|end| end.is_multiple_of(PAGE))?;
-        (memory.word(chunk)? & !1 == chunk - room.start && end > chunk + header).then_some(end)
-    };
-    let first = layout.first_chunk(room.start);
-    let first_end = end_of(first)?;
+/// The mapped chunk whose mapping starts where `room` does, if there is one and it fits.
+fn chunk_at_start_of(
+    memory: &Memory,
+    layout: &MallocLayout,
+    room: Range<u64>,
+) -> Option<MappedChunk> {
+    let first = layout.align_chunk(room.start);
+    let first_end = end_of_mapping(memory, layout, room.start, first)?;
     // `memalign` writes a second header further in. After `realloc` only that one is right.
-    let aligned = (5..32)
-        .map(|bits| 1 << bits)
-        .take_while(|alignment| room.start + alignment < first_end);
-    let chunks = aligned.flat_map(|alignment: u64| {
-        let chunk = (first + header).next_multiple_of(alignment) - header;
-        [chunk, chunk + alignment]
-    });
-    let (chunk, end) = (chunks.filter(|&chunk| chunk != first))
-        .find_map(|chunk| Some((chunk, end_of(chunk)?)))
-        .unwrap_or((first, first_end));
-    (end <= room.end).then_some(Mapped {
+    let (chunk, end) =
+        aligned_chunk(memory, layout, room.start..first_end).unwrap_or((first, first_end));
+    (end <= room.end).then_some(MappedChunk {
         mapping: room.start..end,
-        block: chunk + header,
+        block: chunk + layout.header_size(),
     })
+}
+
+/// Finds the header that `memalign` wrote in `mapping`. Returns its address, and the end that it
+/// gives to the mapping.
+fn aligned_chunk(
+    memory: &Memory,
+    layout: &MallocLayout,
+    mapping: Range<u64>,
+) -> Option<(u64, u64)> {
+    let (first, header_size) = (layout.align_chunk(mapping.start), layout.header_size());
+    for alignment in ALIGNMENT_BITS.map(|bits| 1u64 << bits) {
+        if mapping.start + alignment >= mapping.end {
+            break;
+        }
+        let nearest = (first + header_size).next_multiple_of(alignment) - header_size;
+        for chunk in [nearest, nearest + alignment] {
+            if chunk != first
+                && let Some(end) = end_of_mapping(memory, layout, mapping.start, chunk)
+            {
+                return Some((chunk, end));
+            }
+        }
+    }
+    None
+}
+
+/// The end of the mapping at `start`, if `chunk` is the header of a mapped chunk in it.
+fn end_of_mapping(memory: &Memory, layout: &MallocLayout, start: u64, chunk: u64) -> Option<u64> {
+    let size_field = memory.nth_word(chunk, 1)?;
+    // The first word of a mapped chunk is its distance from the start of its mapping.
+    if size_field & SIZE_FLAGS != IS_MMAPPED
+        || memory.word(chunk)? & !HUGE_PAGE_FLAG != chunk - start
+    {
+        return None;
+    }
+    let mut end = chunk.checked_add(size_field & !SIZE_FLAGS)?;
+    if !end.is_multiple_of(PAGE) {
+        // From 2.43 the size leaves out one header.
+        end = end.checked_add(layout.header_size())?;
+    }
+    (end.is_multiple_of(PAGE) && end > chunk + layout.header_size()).then_some(end)
 }

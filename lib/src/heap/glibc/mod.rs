@@ -1,234 +1,262 @@
 //! glibc's `malloc`, from 2.17 on.
+//!
+//! An arena has one or more segments of memory, each filled with chunks. A chunk is a header and the
+//! block that `malloc` returns. The walk finds the arenas, reads their chunks, adds the large blocks
+//! that are mappings of their own, and takes out the free blocks that still look used.
 
 mod arena;
 mod bins;
 mod busy;
-mod cached;
 mod chunks;
+mod free_lists;
+mod layout;
 mod mapped;
 mod parameters;
-mod rows;
+mod segments;
+mod tcache;
 
-use std::collections::BTreeMap;
+use arena::Arena;
+use free_lists::FreeLists;
+use layout::{MallocLayout, PAGE};
+use parameters::MallocParameters;
+use segments::{ArenaWalk, WalkedSegments};
 
-use arena::{Arena, Layout};
-use cached::Cached;
-use parameters::Parameters;
-use rows::Rows;
-
-use super::blocks::{Blocks, Run, Runs};
-use super::{Depth, Findings, Pool, Tally};
+use super::blocks::{Block, BlockIndex};
+use super::findings::{Findings, runtime_range};
+use super::statistics::{Pool, Tally};
+use super::walker::{Checks, WalkInput, Walker};
+use crate::Result;
+use crate::address::{RuntimeAddress, Width};
 use crate::process::{Memory, Process, Ranges};
-use crate::text::{counted, grouped};
+use crate::text::counted;
 
-/// `None` if the process has no such heap.
-pub(super) fn walk(process: &Process, depth: Depth) -> Option<Findings> {
-    let memory = &process.memory;
-    let arenas = arena::find(process);
-    let main = arenas
-        .iter()
-        .find(|arena| arena.first_heap(memory).is_none());
-    if arenas.is_empty() && memory.cut_off().is_empty() && !process.lacks_threads {
-        return None;
+pub(super) const WALKER: Walker = Walker {
+    name: "glibc",
+    title: "glibc's malloc",
+    detect,
+    walk,
+    max_padding: Some(max_padding),
+    // glibc records no stacks.
+    own_functions: &[],
+};
+
+/// A block that is smaller than this is not a mapped chunk, which fills nearly a page or more.
+const SMALLEST_MAPPED_BLOCK: u64 = 4001;
+
+/// Finds the main arenas. Where the core is incomplete, a heap may be there without any.
+fn detect(input: &WalkInput<'_>) -> Result<Option<Vec<RuntimeAddress>>> {
+    let process = input.process;
+    let mains = arena::find_main_arenas(process);
+    let may_have_heap = !mains.is_empty()
+        || process.is_cut_short
+        || process.may_lack_threads
+        || !arena::read_all(&process.memory, &[]).is_empty();
+    Ok(may_have_heap.then_some(mains))
+}
+
+/// `malloc` leaves in a block what is too small to split off, and rounds a mapped chunk up to pages.
+fn max_padding(block: Block, width: Width) -> u64 {
+    let unsplit = MallocLayout::known(width)[0].smallest_chunk() - 1;
+    let may_be_mapped =
+        block.size >= SMALLEST_MAPPED_BLOCK && block.range().end.is_multiple_of(PAGE);
+    if may_be_mapped {
+        unsplit + PAGE
+    } else {
+        unsplit
     }
-    let layout =
-        (arenas.first().map(|arena| arena.layout)).or(Layout::all(memory.width()).next())?;
-    let mut findings = Findings::new("glibc");
-    findings.padding = layout.smallest_chunk() - 1;
-    let anonymous: Ranges = (memory.segments.iter())
-        .filter(|segment| process.file_at(segment.start).is_none())
-        .map(|segment| segment.start..segment.end)
-        .collect();
+}
 
-    let parameters = main.and_then(|main| Parameters::find(process, main));
+fn walk(input: &WalkInput<'_>, mains: &[RuntimeAddress]) -> Result<Option<Findings>> {
+    let (process, memory) = (input.process, &input.process.memory);
+    let arenas = arena::read_all(memory, mains);
+    let main = arenas.iter().find(|arena| arena.is_main(memory));
+    let parameters = main.and_then(|main| MallocParameters::find(memory, main));
+    let malloc = Malloc {
+        process,
+        memory,
+        layout: arenas
+            .first()
+            .map_or(MallocLayout::known(memory.width())[0], |arena| arena.layout),
+        arenas: &arenas,
+        anonymous: memory.segments_where(|segment| process.files.is_anonymous(segment.start)),
+    };
+
+    let mut findings = Findings::default();
     let first_break = parameters.as_ref().and_then(|found| found.first_break);
-
-    let (mut runs, claimed, candidates) = walk_arenas(
-        memory,
-        &arenas,
-        layout,
-        &anonymous,
-        first_break,
-        &mut findings,
-    );
-    if depth == Depth::Verify {
-        for (pool, arena) in arenas.iter().enumerate() {
-            // One of the free chunks is the top.
-            let free = findings.pools[pool].free.blocks.saturating_sub(1);
-            bins::verify(
-                memory,
-                arena,
-                findings.unwalked.is_empty().then_some(free),
-                &mut findings,
-            );
-        }
+    let mut walked = malloc.walk_arenas(first_break, &mut findings);
+    malloc.warn_of_unfound_memory(&mut findings);
+    if input.checks == Checks::All {
+        malloc.verify_bins(&mut findings);
     }
-    let unclaimed = anonymous.without(&findings.owned.iter().cloned().collect());
+    let unclaimed = malloc.anonymous.without(&findings.owned_memory());
     let expected = parameters.map(|found| found.mapped_chunks);
-    runs.extend(add_mapped(
+    let mut runs = std::mem::take(&mut walked.runs);
+    runs.extend(mapped::add_all(
         memory,
-        expected,
-        &layout,
+        &malloc.layout,
         &unclaimed,
+        expected,
         &mut findings,
     ));
-    let blocks = Blocks::new(runs);
+    findings.blocks = malloc.drop_cached_blocks(BlockIndex::new(runs), &walked, &mut findings);
 
-    let mut cached = Cached::new(memory, layout, &blocks);
-    arenas
-        .iter()
-        .for_each(|arena| cached.add_fastbins(arena, &mut findings));
-    cached.add_thread_caches(process, &candidates, &mut findings);
     findings
-        .doubtful
-        .extend(busy::in_flight(process, &arenas, &blocks, &cached));
-    if !cached.broken_sizes.is_empty() {
-        let suspects = blocks
-            .iter()
-            .filter(|block| cached.broken_sizes.contains(&block.size));
-        findings.doubtful.extend(suspects.map(|block| block.start));
-    }
-    uncount(&blocks, &cached, &claimed, &mut findings.pools);
-    let Cached { free, .. } = cached;
-    findings.blocks = blocks.without(&free);
-
-    busy::warn(process, &arenas, &mut findings);
+        .warnings
+        .extend(busy::warning(process, &arenas, findings.problem_count > 0));
     if main.is_none() {
         findings.lacks_metadata = true;
-        let message = "glibc's main arena is not in the core, so some free blocks may look used";
+        let message = "glibc's main arena was not found, so some free blocks may look used";
         findings.warn("missing-arena", message);
     }
     let is_in_use = findings.pools.iter().any(|pool| pool.reserved > 0);
-    is_in_use.then_some(findings)
+    Ok(is_in_use.then_some(findings))
 }
 
-/// Each row's start, with its end and its pool.
-type Claimed = BTreeMap<u64, (u64, usize)>;
-
-/// Makes one pool for each arena, in their order. Returns the blocks, the rows, and the blocks that
-/// may be threads' caches.
-fn walk_arenas(
-    memory: &Memory,
-    arenas: &[Arena],
-    layout: Layout,
-    anonymous: &Ranges,
-    first_break: Option<u64>,
-    findings: &mut Findings,
-) -> (Vec<Run>, Claimed, Vec<u64>) {
-    let is_main = |arena: &Arena| arena.first_heap(memory).is_none();
-    for arena in arenas {
-        let kind = if is_main(arena) {
-            "main arena"
-        } else {
-            "arena"
-        };
-        findings
-            .pools
-            .push(Pool::new(format!("{kind} {:#x}", arena.address)));
-        findings.owned.push(arena.range());
-    }
-    let lacks_main = !arenas.iter().any(is_main);
-    if lacks_main {
-        findings.pools.push(Pool::new("main arena"));
-    }
-    let mut rows = Rows::new(memory, findings);
-    let mut scattered = Vec::from_iter(lacks_main.then_some((None, arenas.len())));
-    for (pool, arena) in arenas.iter().enumerate() {
-        match arena.first_heap(memory) {
-            Some(heap) => rows.walk_heaps(arena, heap, pool),
-            None if arena.system_memory() == 0 => {}
-            None if arena.is_contiguous => rows.walk_break(arena, anonymous, pool),
-            None => scattered.push((Some(arena.top), pool)),
-        }
-    }
-    for (top, pool) in scattered.into_iter().take(1) {
-        let claimed = rows
-            .claimed
-            .iter()
-            .map(|(&start, &(end, _))| start..end)
-            .collect();
-        rows.search(&anonymous.without(&claimed), first_break, layout, top, pool);
-    }
-    let Rows {
-        runs,
-        claimed,
-        caches,
-        ..
-    } = rows;
-    for (pool, arena) in arenas.iter().enumerate() {
-        let missed = arena
-            .system_memory()
-            .saturating_sub(findings.pools[pool].reserved);
-        if missed > 0 {
-            let message = format!(
-                "{} of the {} were not found; the blocks there are not judged",
-                counted(missed, "byte"),
-                findings.pools[pool].name
-            );
-            findings.warn("heap-not-found", message);
-            findings.lacks_metadata = true;
-        }
-    }
-    (runs, claimed, caches)
+/// glibc's `malloc` in one process.
+struct Malloc<'a> {
+    process: &'a Process,
+    memory: &'a Memory,
+    layout: MallocLayout,
+    arenas: &'a [Arena],
+    /// The memory that has no file behind it, which is where heaps can be.
+    anonymous: Ranges,
 }
 
-/// `expected` is how many there are by glibc's own count.
-fn add_mapped(
-    memory: &Memory,
-    expected: Option<u64>,
-    layout: &Layout,
-    ranges: &Ranges,
-    findings: &mut Findings,
-) -> Vec<Run> {
-    let found = mapped::find(memory, layout, ranges);
-    let mut pool = Pool::new("mapped chunks");
-    let mut runs = Vec::new();
-    for chunk in &found {
-        // A run of its own, as an arena's row may lie between two of these.
-        let mut run = Runs::new(layout.alignment);
-        run.push(chunk.block, chunk.mapping.end - chunk.block);
-        runs.extend(run.finish());
-        pool.used += Tally::one(chunk.mapping.end - chunk.block);
-        pool.reserved += chunk.mapping.end - chunk.mapping.start;
-        findings.owned.push(chunk.mapping.clone());
-    }
-
-    if let Some(expected) = expected.filter(|&expected| expected != pool.used.blocks) {
-        let outcome = if expected < pool.used.blocks {
+impl Malloc<'_> {
+    /// Walks every arena's chunks. Each arena gets a pool, at its own position in `arenas`.
+    fn walk_arenas(&self, first_break: Option<u64>, findings: &mut Findings) -> WalkedSegments {
+        let memory = self.memory;
+        let mut walked = WalkedSegments::default();
+        // The pool and the top chunk of a main heap that has to be searched for.
+        let mut scattered = None;
+        for (pool, arena) in self.arenas.iter().enumerate() {
+            let kind = if arena.is_main(memory) {
+                "main arena"
+            } else {
+                "arena"
+            };
             findings
-                .doubtful
-                .extend(found.iter().map(|chunk| chunk.block));
-            "some only look like one, so none is called lost for certain"
-        } else {
-            "the others are not judged"
-        };
-        let message = format!(
-            "glibc counts {} and the search found {}; {outcome}",
-            counted(expected, "mapped chunk"),
-            grouped(pool.used.blocks)
-        );
-        findings.warn("mapped-chunks", message);
+                .pools
+                .push(Pool::new(format!("{kind} {:#x}", arena.address)));
+            findings.owned.push(runtime_range(arena.range()));
+            let mut walk = ArenaWalk {
+                memory,
+                layout: arena.layout,
+                pool,
+                findings,
+                walked: &mut walked,
+            };
+            match arena.first_heap(memory) {
+                Some(heap) => walk.walk_heaps(arena, heap),
+                None if arena.system_memory() == 0 => {}
+                None if arena.is_contiguous => {
+                    walk.walk_contiguous_main_heap(arena, &self.anonymous)
+                }
+                None => scattered = scattered.or(Some((pool, Some(arena.top)))),
+            }
+        }
+        if !self.arenas.iter().any(|arena| arena.is_main(memory)) {
+            scattered = Some((findings.pools.len(), None));
+            findings.pools.push(Pool::new("main arena"));
+        }
+        if let Some((pool, top)) = scattered {
+            let unclaimed = self.anonymous.without(&walked.claimed_memory());
+            let mut walk = ArenaWalk {
+                memory,
+                layout: self.layout,
+                pool,
+                findings,
+                walked: &mut walked,
+            };
+            walk.search_for_main_heap(&unclaimed, first_break, top);
+        }
+        walked
     }
-    findings.pools.push(pool);
-    runs
-}
 
-/// Moves what is cached from used to free, and then adds the caches themselves to what is dropped.
-fn uncount(blocks: &Blocks, cached: &Cached<'_>, claimed: &Claimed, pools: &mut [Pool]) {
-    let free = blocks.inside(&cached.free).map(|block| (block, true));
-    let caches = cached
-        .caches
-        .iter()
-        .filter(|cache| cached.free.insert(cache.id));
-    for (block, is_free) in free.chain(caches.map(|&cache| (cache, false))) {
-        let row = claimed.range(..=block.start).next_back();
-        if let Some((_, &(_, pool))) = row.filter(|&(_, &(end, _))| block.start < end) {
-            let Pool { used, free, .. } = &mut pools[pool];
-            used.blocks -= 1;
-            used.bytes -= block.size;
-            if is_free {
-                *free += Tally::one(block.size);
+    /// Warns of each arena that has more memory by its own count than the walk found.
+    fn warn_of_unfound_memory(&self, findings: &mut Findings) {
+        for (index, arena) in self.arenas.iter().enumerate() {
+            let pool = &findings.pools[index];
+            let unfound = arena.system_memory().saturating_sub(pool.reserved);
+            if unfound > 0 {
+                let message = format!(
+                    "{} of the {} were not found; the blocks there are not judged",
+                    counted(unfound, "byte"),
+                    pool.name
+                );
+                findings.warn("heap-not-found", message);
+                findings.lacks_metadata = true;
             }
         }
     }
+
+    fn verify_bins(&self, findings: &mut Findings) {
+        let has_met_all_chunks = findings.unwalked.is_empty() && !findings.lacks_metadata;
+        for (index, arena) in self.arenas.iter().enumerate() {
+            // The top chunk is free, but in no bin.
+            let in_bins = findings.pools[index].free.blocks.saturating_sub(1);
+            bins::verify(
+                self.memory,
+                arena,
+                has_met_all_chunks.then_some(in_bins),
+                findings,
+            );
+        }
+    }
+
+    /// Takes out of `blocks` those that are glibc's and not the program's: the free ones in fastbins
+    /// and threads' caches, and those caches themselves.
+    fn drop_cached_blocks(
+        &self,
+        blocks: BlockIndex,
+        walked: &WalkedSegments,
+        findings: &mut Findings,
+    ) -> BlockIndex {
+        let mut lists = FreeLists::new(
+            self.memory,
+            self.layout,
+            &blocks,
+            &findings.unwalked_memory(),
+        );
+        for arena in self.arenas {
+            lists.add_fastbins(arena, findings);
+        }
+        let caches =
+            tcache::add_thread_caches(self.process, &walked.cache_candidates, &mut lists, findings);
+        findings.doubtful.extend(busy::blocks_in_flight(
+            self.process,
+            self.arenas,
+            &blocks,
+            &lists,
+        ));
+        if !lists.broken_sizes.is_empty() {
+            let maybe_free = blocks
+                .iter()
+                .filter(|block| lists.broken_sizes.contains(&block.size));
+            findings
+                .doubtful
+                .extend(maybe_free.map(|block| RuntimeAddress(block.start)));
+        }
+
+        let dropped = lists.free;
+        for block in blocks.inside(&dropped) {
+            if let Some(pool) = walked.pool_at(block.start) {
+                uncount(&mut findings.pools[pool].used, block);
+                findings.pools[pool].free += Tally::one(block.size);
+            }
+        }
+        for cache in caches {
+            if dropped.insert(cache.id)
+                && let Some(pool) = walked.pool_at(cache.start)
+            {
+                uncount(&mut findings.pools[pool].used, cache);
+            }
+        }
+        blocks.without(&dropped)
+    }
+}
+
+fn uncount(tally: &mut Tally, block: Block) {
+    tally.blocks -= 1;
+    tally.bytes -= block.size;
 }

@@ -3,54 +3,60 @@
 use binrw::BinRead;
 
 use super::arena::Arena;
-use super::chunks::PAGE;
-use crate::process::Process;
+use super::layout::PAGE;
+use crate::process::Memory;
 
-pub(super) struct Parameters {
+/// glibc's `DEFAULT_MMAP_MAX`, which few programs change.
+const DEFAULT_MAPPED_LIMIT: u32 = 65536;
+/// How many words after the counters `sbrk_base` is. Two sizes come first, and up to 2.23 a third
+/// that is zero.
+const WORDS_TO_SBRK_BASE: [u64; 2] = [2, 3];
+
+pub(super) struct MallocParameters {
     pub mapped_chunks: u64,
-    /// Where the main heap starts.
+    /// The address at which the main heap starts.
     pub first_break: Option<u64>,
 }
 
 /// The four `int`s that can be recognised. What comes before them depends on the release.
 #[derive(BinRead)]
-struct Counters {
+struct MappedCounters {
     mapped: u32,
     limit: u32,
     peak: u32,
     has_fixed_threshold: u32,
 }
 
-impl Counters {
-    /// Few programs change the limit from its default.
+impl MappedCounters {
     fn is_plausible(&self) -> bool {
-        self.limit == 65536
+        self.limit == DEFAULT_MAPPED_LIMIT
             && (self.mapped..=self.limit).contains(&self.peak)
             && self.has_fixed_threshold <= 1
     }
 }
 
-impl Parameters {
-    /// Looks beside the main arena.
-    pub(super) fn find(process: &Process, main: &Arena) -> Option<Self> {
-        let memory = &process.memory;
-        let places = (main.address.saturating_sub(PAGE)..main.address + PAGE).step_by(4);
-        let mut found = places.filter_map(|place| {
-            Some((
-                place,
-                memory.record(place, ()).filter(Counters::is_plausible)?,
-            ))
+impl MallocParameters {
+    /// Searches the page on either side of the main arena.
+    pub(super) fn find(memory: &Memory, main: &Arena) -> Option<Self> {
+        let near = main.address.saturating_sub(PAGE)..main.address + PAGE;
+        let mut candidates = near.step_by(size_of::<u32>()).filter_map(|address| {
+            let counters: MappedCounters = memory.record(address, ())?;
+            counters.is_plausible().then_some((address, counters))
         });
-        // Two candidates are no evidence.
-        let (place, counters) = found.next().filter(|_| found.next().is_none())?;
-        // Two sizes follow, up to 2.23 a third that is zero, and then `sbrk_base`.
-        let sizes = (place + 16).next_multiple_of(memory.word_size());
-        let mut words = [2, 3]
+        let (address, counters) = candidates.next()?;
+        if candidates.next().is_some() {
+            // Two candidates are no evidence.
+            return None;
+        }
+        let after =
+            (address + size_of::<MappedCounters>() as u64).next_multiple_of(memory.word_size());
+        let first_break = WORDS_TO_SBRK_BASE
             .into_iter()
-            .filter_map(|index| memory.word_at(sizes, index));
+            .filter_map(|index| memory.nth_word(after, index))
+            .find(|&word| word != 0);
         Some(Self {
             mapped_chunks: counters.mapped.into(),
-            first_break: words.find(|&word| word != 0),
+            first_break,
         })
     }
 }

@@ -2,100 +2,120 @@
 
 use std::collections::HashSet;
 
-use super::Walk;
-use super::records::{Arena, Segment};
-use crate::heap::{Pool, Tally, Trace};
+use super::records::{BUFFER_ALIGNMENT, VMEM_ALLOC, VMEM_FREE, VMEM_SPAN, VmemArena, VmemSegment};
+use super::walk::UmemWalk;
+use crate::address::RuntimeAddress;
+use crate::heap::findings::{RecordedStack, runtime_range};
+use crate::heap::statistics::{Pool, Tally};
 
-/// libumem stacks six arenas at most.
+/// Far more arenas than libumem stacks on each other, which is six.
 const MAX_SOURCES: usize = 64;
-const MAX_FRAMES: u8 = 20;
+/// The most frames in a segment's stack, from `vmem_impl_user.h`.
+const VMEM_STACK_DEPTH: u8 = 20;
+const BROKEN_LIST: &str = "the list of vmem arenas is broken here";
 
-impl Walk<'_> {
-    /// Walks every arena. The one that `start` draws on in the end was made first, and so heads
-    /// their list, whose own symbol is local and often stripped.
-    pub(super) fn arenas(&mut self, start: u64) {
-        let (memory, layout) = (self.memory, self.layout);
-        let read = |address| memory.record::<Arena>(address, (&layout,));
-        let sources = std::iter::successors(Some(start), |&arena| Some(read(arena)?.source));
-        let root = sources
-            .take(MAX_SOURCES)
-            .find(|&arena| read(arena).is_some_and(|arena| arena.source == 0));
+impl UmemWalk<'_> {
+    /// Walks every arena, given the address of any one.
+    pub(super) fn walk_arenas(&mut self, any_arena: u64) {
+        let Some(root) = self.root_source(any_arena) else {
+            return self.lose_blocks(any_arena, "the sources of this vmem arena lead in a circle");
+        };
         let mut seen = HashSet::new();
-        let mut next = root;
-        while next != Some(0) {
-            let Some((address, arena)) = next
-                .filter(|&next| seen.insert(next))
-                .and_then(|next| Some((next, read(next)?)))
-            else {
-                return self.broken(
-                    next.unwrap_or(start),
-                    "the list of vmem arenas is broken here".into(),
-                );
+        let mut address = root;
+        loop {
+            let Some(arena) = self.read_arena(address).filter(|_| seen.insert(address)) else {
+                self.lose_list(address, address, BROKEN_LIST);
+                return;
             };
-            self.arena(address, &arena, next == root);
-            next = Some(arena.next);
+            self.walk_segments(address, &arena, address == root);
+            if arena.next == 0 {
+                return;
+            }
+            address = arena.next;
         }
     }
 
-    fn arena(&mut self, address: u64, arena: &Arena, is_root: bool) {
-        let holds_blocks = matches!(&*arena.name, "umem_oversize" | "umem_memalign");
-        let is_libumems = ["umem_", "vmem_", "mmap_", "sbrk_"]
-            .iter()
-            .any(|own| arena.name.starts_with(own));
+    fn read_arena(&self, address: u64) -> Option<VmemArena> {
+        self.memory.record(address, (&self.layout,))
+    }
+
+    /// Follows an arena's sources as far as they go. The last one was made first, and so heads the
+    /// list of arenas, whose own symbol is local and often stripped.
+    fn root_source(&self, mut address: u64) -> Option<u64> {
+        for _ in 0..MAX_SOURCES {
+            match self.read_arena(address) {
+                Some(arena) if arena.source != 0 => address = arena.source,
+                _ => return Some(address),
+            }
+        }
+        None
+    }
+
+    fn walk_segments(&mut self, arena_address: u64, arena: &VmemArena, is_root: bool) {
         let mut pool = Pool::new(arena.name.as_str());
-        let (memory, head) = (self.memory, address + self.layout.vm_seg0);
-        let read = |address| memory.record::<Segment>(address, (memory.width(),));
+        let (memory, head) = (self.memory, arena_address + self.layout.vm_seg0);
+        let read = |address| memory.record::<VmemSegment>(address, (memory.width(),));
+        // No segment can come twice, as each must point back at the one before it.
         let (mut previous, mut address) = (head, read(head).map_or(0, |head| head.next));
         while address != head {
             let Some(segment) =
                 read(address).filter(|segment| segment.previous == previous && self.spend(1))
             else {
-                self.broken(
-                    previous,
-                    format!("the list of the segments of {} is broken here", arena.name),
-                );
+                let message = format!("the list of the segments of {} is broken here", arena.name);
+                self.lose_list(previous, address, message);
                 break;
             };
-            // The first records are static, and would keep alive the blocks that they describe.
+            // The first records are static. Their bounds would keep alive the blocks that they describe.
             self.findings
                 .owned
-                .push(address..address + 2 * memory.word_size());
-            let range = segment.start..segment.end;
-            let is_mapped = || {
-                !range.is_empty()
-                    && memory
-                        .segment(range.start)
-                        .and(memory.segment(range.end - 1))
-                        .is_some()
-            };
-            let size = range.end.wrapping_sub(range.start);
+                .push(runtime_range(address..address + 2 * memory.word_size()));
+            let size = segment.end.wrapping_sub(segment.start);
             match segment.kind {
-                Segment::SPAN if is_root => self.findings.owned.push(range),
-                Segment::SPAN => pool.reserved = pool.reserved.saturating_add(size),
-                Segment::FREE => pool.free += Tally::one(size),
-                Segment::ALLOCATED
-                    if holds_blocks && is_mapped() && range.start.is_multiple_of(8) =>
-                {
-                    let trace = (1..=MAX_FRAMES).contains(&segment.depth).then(|| Trace {
-                        frames: address + self.layout.vs_stack,
-                        depth: segment.depth.into(),
-                    });
-                    let block = self.add(range, true, trace);
-                    pool.used += Tally::one(block.end - block.start);
-                }
-                Segment::ALLOCATED if holds_blocks => {
-                    self.broken(address, "this segment is of no mapped memory".into())
-                }
-                // What the program takes from an arena of its own is like memory that it maps.
-                Segment::ALLOCATED if !is_libumems && is_mapped() => {
-                    self.findings.roots.push(range)
-                }
+                VMEM_SPAN if is_root => self
+                    .findings
+                    .owned
+                    .push(runtime_range(segment.start..segment.end)),
+                VMEM_SPAN => pool.reserved = pool.reserved.saturating_add(size),
+                VMEM_FREE => pool.free += Tally::one(size),
+                VMEM_ALLOC => self.add_allocated_segment(arena, address, &segment, &mut pool),
                 _ => {}
             }
             (previous, address) = (address, segment.next);
         }
-        if holds_blocks && pool.reserved > 0 {
+        if arena.holds_blocks() && pool.reserved > 0 {
             self.findings.pools.push(pool);
         }
+    }
+
+    /// Adds the memory that `segment`, the record at `address`, has handed out.
+    fn add_allocated_segment(
+        &mut self,
+        arena: &VmemArena,
+        address: u64,
+        segment: &VmemSegment,
+        pool: &mut Pool,
+    ) {
+        let range = segment.start..segment.end;
+        let is_mapped = !range.is_empty()
+            && self.memory.segment_at(range.start).is_some()
+            && self.memory.segment_at(range.end - 1).is_some();
+        if !arena.holds_blocks() {
+            // What the program takes from an arena of its own is like memory that it maps.
+            if is_mapped && !arena.is_libumems_own() {
+                self.findings.roots.push(runtime_range(range));
+            }
+            return;
+        }
+        if !is_mapped || !range.start.is_multiple_of(BUFFER_ALIGNMENT) {
+            return self.lose_blocks(address, "this segment is of no mapped memory");
+        }
+        let stack = (1..=VMEM_STACK_DEPTH)
+            .contains(&segment.depth)
+            .then(|| RecordedStack {
+                frames: RuntimeAddress(address + self.layout.vs_stack),
+                depth: segment.depth.into(),
+            });
+        let block = self.add_block(range, true, stack);
+        pool.used += Tally::one(block.end - block.start);
     }
 }

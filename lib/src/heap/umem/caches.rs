@@ -1,218 +1,258 @@
-//! The buffers of a cache: those of its slabs, less the free lists and the magazines.
+//! The live buffers of a cache: those of its slabs, less the free lists and the magazines.
 
 use foldhash::{HashMap, HashSet};
 
-use super::Walk;
-use super::layout::Layout;
-use super::records::{Cache, Control, CpuCache, Slab};
-use crate::heap::{Depth, Pool, Tally, Trace};
-use crate::process::Memory;
+use super::records::{BUFFER_ALIGNMENT, BufferControl, Cache, CpuCache, Slab};
+use super::tags;
+use super::walk::UmemWalk;
+use crate::address::RuntimeAddress;
+use crate::heap::findings::{RecordedStack, runtime_range};
+use crate::heap::statistics::{Pool, Tally};
+use crate::heap::walker::Checks;
 
-/// Far more than any port allows.
-const MAX_CPUS: u32 = 1 << 14;
+// These limits are far above those of any port.
 const MAX_ROUNDS: i32 = 1 << 12;
 const MAX_FRAMES: u32 = 1024;
+const MAX_SLAB_SIZE: u64 = u32::MAX as u64;
 
-impl Cache {
-    /// `None` for a CPU whose record is missing.
-    pub(super) fn cpus(
-        &self,
-        memory: &Memory,
-        layout: &Layout,
-    ) -> impl Iterator<Item = Option<CpuCache>> {
-        let first = self.address + layout.cache_cpu + layout.cc_loaded;
-        (0..=self.cpu_mask.min(MAX_CPUS)).map(move |cpu| {
-            memory.record(
-                first + u64::from(cpu) * layout.cpu_cache_size,
-                (layout.width,),
-            )
-        })
-    }
+/// What is known of a cache while its slabs are walked.
+struct CacheWalk<'a> {
+    cache: &'a Cache,
+    /// The buffers in magazines that no slab has been seen to hold yet.
+    in_magazines: HashSet<u64>,
+    /// The audit record of each buffer that has left its slab.
+    audits: HashMap<u64, u64>,
+    pool: Pool,
+    is_damaged: bool,
 }
 
-impl Walk<'_> {
-    pub(super) fn cache(&mut self, cache: &Cache) {
-        let magazines = self.magazines(cache).unwrap_or_else(|| {
-            self.broken(
-                cache.address,
-                format!("the magazines of {} are damaged", cache.name),
-            );
-            HashSet::default()
-        });
-        let audits = if cache.is_audited() && cache.is_hashed() {
-            self.controls(cache)
-        } else {
-            HashMap::default()
+/// Which of a slab's buffers are on its free list.
+struct SlabFreeList {
+    is_free: Vec<bool>,
+    /// Whether the list ends properly, and is as long as the slab says.
+    is_sound: bool,
+}
+
+impl UmemWalk<'_> {
+    /// Adds the live buffers of `cache`. Returns false if its lists contradict each other or its
+    /// counts, as they do when they are damaged or are read under a wrong layout.
+    pub(super) fn walk_cache(&mut self, cache: &Cache) -> bool {
+        let mut walk = CacheWalk {
+            cache,
+            in_magazines: HashSet::default(),
+            audits: HashMap::default(),
+            pool: Pool::new(cache.name.as_str()),
+            is_damaged: false,
         };
-        let mut pool = Pool::new(cache.name.as_str());
-        let head = cache.address + self.layout.cache_nullslab;
-        let (memory, width) = (self.memory, self.layout.width);
-        let read = |address| memory.record::<Slab>(address, (width,));
-        // No slab can come twice, as each must point back at the one before it.
-        let (mut previous, mut address) = (head, read(head).map_or(0, |head| head.next));
-        while address != head {
-            let slab =
-                read(address).filter(|slab| slab.previous == previous && self.admits(cache, slab));
-            let Some(slab) = slab else {
-                self.broken(
-                    previous,
-                    format!("the list of the slabs of {} is broken here", cache.name),
-                );
-                break;
-            };
-            let (is_free, is_certain) = self.free_list(cache, &slab);
-            for (buffer, is_free) in (slab.base..)
-                .step_by(cache.chunk_size as usize)
-                .zip(is_free)
-            {
-                let is_cached = !is_free && magazines.contains(&buffer);
-                if self.depth == Depth::Verify && cache.has_tags() && is_certain {
-                    self.verify(cache, buffer, is_free || is_cached);
-                }
-                if is_free || is_cached {
-                    pool.free += Tally::one(cache.buffer_size);
-                    // An object in a magazine is still constructed, and owns what it points to.
-                    if is_cached && cache.constructor != 0 && !cache.has_tags() {
-                        self.findings.roots.push(buffer..buffer + cache.buffer_size);
-                    }
-                    continue;
-                }
-                let trace = audits.get(&buffer).and_then(|&audit| self.trace(audit));
-                let block = self.add(
-                    buffer..buffer + cache.buffer_size,
-                    cache.serves_malloc(),
-                    trace,
-                );
-                pool.used += Tally::one(block.end - block.start);
-                if !is_certain {
-                    self.findings.doubtful.push(block.start);
-                }
+        match self.buffers_in_magazines(cache) {
+            Ok(buffers) => walk.in_magazines = buffers,
+            Err(target) => {
+                let message = format!("the magazines of {} are damaged", cache.name);
+                walk.is_damaged = self.lose_list(cache.address, target, message);
             }
-            pool.reserved += cache.slab_size;
-            (previous, address) = (address, slab.next);
         }
+        if cache.is_audited() && cache.is_hashed() {
+            walk.audits = self.audit_records(cache);
+        }
+        let has_all_slabs = self.walk_slabs(&mut walk);
         let private = cache.address + self.layout.cache_private;
         self.findings
             .roots
-            .push(private..private + self.memory.word_size());
-        if pool.reserved > 0 {
-            self.findings.pools.push(pool);
+            .push(runtime_range(private..private + self.memory.word_size()));
+
+        let buffers = walk.pool.used.blocks + walk.pool.free.blocks;
+        let adds_up = buffers == cache.buffers && walk.in_magazines.is_empty();
+        if walk.pool.reserved > 0 {
+            self.findings.pools.push(walk.pool);
         }
+        !walk.is_damaged && (adds_up || !has_all_slabs)
     }
 
-    /// Whether `slab` can be one of `cache`'s.
-    fn admits(&mut self, cache: &Cache, slab: &Slab) -> bool {
+    /// Walks the list of a cache's slabs. Returns false if that is broken.
+    fn walk_slabs(&mut self, walk: &mut CacheWalk<'_>) -> bool {
+        let (cache, memory) = (walk.cache, self.memory);
+        let head = cache.address + self.layout.cache_nullslab;
+        let read = |address| memory.record::<Slab>(address, (memory.width(),));
+        // No slab can come twice, as each must point back at the one before it.
+        let (mut previous, mut address) = (head, read(head).map_or(0, |head| head.next));
+        while address != head {
+            let slab = read(address).filter(|slab| {
+                slab.previous == previous
+                    && self.can_be_slab_of(cache, slab)
+                    && self.spend(slab.buffers)
+            });
+            let Some(slab) = slab else {
+                let message = format!("the list of the slabs of {} is broken here", cache.name);
+                walk.is_damaged |= self.lose_list(previous, address, message);
+                return false;
+            };
+            self.add_buffers(walk, &slab);
+            walk.pool.reserved += cache.slab_size;
+            (previous, address) = (address, slab.next);
+        }
+        true
+    }
+
+    fn can_be_slab_of(&self, cache: &Cache, slab: &Slab) -> bool {
         let size = slab.buffers.saturating_mul(cache.chunk_size);
         slab.cache == cache.address
             && (1..=cache.chunk_size).contains(&cache.buffer_size)
-            && (slab.base | cache.chunk_size).is_multiple_of(8)
+            && slab.base.is_multiple_of(BUFFER_ALIGNMENT)
+            && cache.chunk_size.is_multiple_of(BUFFER_ALIGNMENT)
             && (1..=cache.slab_size).contains(&size)
-            && cache.slab_size < 1 << 32
-            && self.memory.segment(slab.base).is_some()
-            && self.spend(slab.buffers)
+            && cache.slab_size <= MAX_SLAB_SIZE
+            && self.memory.segment_at(slab.base).is_some()
     }
 
-    /// Which of a slab's buffers are on its free list, and whether that list is sound.
-    fn free_list(&mut self, cache: &Cache, slab: &Slab) -> (Vec<bool>, bool) {
+    /// Counts each buffer of `slab` as free, or adds its block.
+    fn add_buffers(&mut self, walk: &mut CacheWalk<'_>, slab: &Slab) {
+        let cache = walk.cache;
+        let list = self.read_free_list(walk, slab);
+        let starts = (slab.base..).step_by(cache.chunk_size as usize);
+        for (start, is_on_free_list) in starts.zip(list.is_free) {
+            let buffer = start..start + cache.buffer_size;
+            let is_in_magazine = !is_on_free_list && walk.in_magazines.remove(&start);
+            let is_free = is_on_free_list || is_in_magazine;
+            if self.checks == Checks::All && cache.has_tags() && list.is_sound {
+                tags::verify(self.memory, cache, start, is_free, &mut self.findings);
+            }
+            if is_free {
+                walk.pool.free += Tally::one(cache.buffer_size);
+                // An object in a magazine is still constructed, and owns what it points to.
+                if is_in_magazine && cache.constructor != 0 && !cache.has_tags() {
+                    self.findings.roots.push(runtime_range(buffer));
+                }
+                continue;
+            }
+            let stack = walk
+                .audits
+                .get(&start)
+                .and_then(|&audit| self.stack_in_audit(audit));
+            let block = self.add_block(buffer, cache.serves_malloc(), stack);
+            walk.pool.used += Tally::one(block.end - block.start);
+            if !list.is_sound {
+                self.findings.doubtful.push(RuntimeAddress(block.start));
+            }
+        }
+    }
+
+    fn read_free_list(&mut self, walk: &mut CacheWalk<'_>, slab: &Slab) -> SlabFreeList {
+        let cache = walk.cache;
         let mut is_free = vec![false; slab.buffers as usize];
-        let (mut link, mut place, mut length) = (slab.first_free, slab.base, 0);
-        while link != 0 {
-            let buffer = if cache.is_hashed() {
-                self.memory.word_at(link, 1)
-            } else {
-                link.checked_sub(cache.link_at)
-            };
-            let offset = buffer.and_then(|buffer| buffer.checked_sub(slab.base));
-            let slot = (offset.filter(|offset| offset % cache.chunk_size == 0))
-                .and_then(|offset| is_free.get_mut((offset / cache.chunk_size) as usize));
-            let (Some(slot @ false), Some(buffer), Some(next)) =
-                (slot, buffer, self.memory.word(link))
-            else {
-                break;
-            };
-            *slot = true;
-            (link, place, length) = (next, buffer, length + 1);
+        let (mut link, mut last_buffer, mut length) = (slab.first_free, slab.base, 0);
+        while link != 0
+            && let Some(index) = self.buffer_of_link(cache, slab, link)
+            && !is_free[index]
+            && let Some(next) = self.memory.word(link)
+        {
+            is_free[index] = true;
+            last_buffer = slab.base + index as u64 * cache.chunk_size;
+            length += 1;
+            link = next;
         }
         let is_sound = link == 0 && slab.buffers - length == slab.used;
-        if !is_sound {
-            let what = format!(
+        if !is_sound && self.memory.is_missing(link) {
+            self.findings.has_unchecked_lists = true;
+        } else if !is_sound {
+            let message = format!(
                 "a free list of {} is broken here; was it written after free?",
                 cache.name
             );
-            self.findings.problem(place, what);
+            self.findings
+                .add_problem(RuntimeAddress(last_buffer), message);
+            walk.is_damaged = true;
         }
-        (is_free, is_sound)
+        SlabFreeList { is_free, is_sound }
     }
 
-    /// The buffers in the depot's and the CPUs' magazines.
-    fn magazines(&mut self, cache: &Cache) -> Option<HashSet<u64>> {
-        let memory = self.memory;
-        let mut magazines = HashMap::default();
-        let layout = self.layout;
-        for cpu in cache.cpus(memory, &layout) {
-            let cpu = cpu.filter(|_| self.spend(1))?;
-            magazines.extend([
-                (cpu.loaded, cpu.rounds),
-                (cpu.previous, cpu.previous_rounds),
-            ]);
-        }
-        let mut full = cache.full_magazines;
-        while full != 0 {
-            let rounds = memory.record(cache.magazine_type, ())?;
-            if magazines.insert(full, rounds).is_some() || !self.spend(1) {
-                return None;
-            }
-            full = memory.word(full)?;
-        }
+    /// The position in `slab` of the buffer that a link of its free list stands for.
+    fn buffer_of_link(&self, cache: &Cache, slab: &Slab, link: u64) -> Option<usize> {
+        let buffer = if cache.is_hashed() {
+            self.memory
+                .record::<BufferControl>(link, (self.memory.width(),))?
+                .buffer
+        } else {
+            link.checked_sub(cache.link_at)?
+        };
+        let offset = buffer.checked_sub(slab.base)?;
+        let index = offset / cache.chunk_size;
+        (offset.is_multiple_of(cache.chunk_size) && index < slab.buffers).then_some(index as usize)
+    }
+
+    /// The buffers in the magazines of `cache`, or else the address of a record that is no good.
+    fn buffers_in_magazines(&mut self, cache: &Cache) -> Result<HashSet<u64>, u64> {
         let mut buffers = HashSet::default();
-        for (magazine, rounds) in magazines.into_iter().filter(|&(_, rounds)| rounds > 0) {
+        for (magazine, rounds) in self.magazines(cache)? {
             if rounds > MAX_ROUNDS || !self.spend(rounds as u64) {
-                return None;
+                return Err(magazine);
             }
-            for round in 1..=rounds {
-                let buffer = memory.word_at(magazine, round.into())?;
+            // The rounds follow the magazine's link.
+            for round in 1..=rounds as u64 {
+                let buffer = self.memory.nth_word(magazine, round).ok_or(magazine)?;
                 if !buffers.insert(buffer) {
-                    self.findings
-                        .problem(buffer, "it is in the magazines twice; was it freed twice?");
+                    let message = "it is in the magazines twice; was it freed twice?";
+                    self.findings.add_problem(RuntimeAddress(buffer), message);
                 }
             }
         }
-        Some(buffers)
+        Ok(buffers)
     }
 
-    /// The control record of each buffer that has left its slab.
-    fn controls(&mut self, cache: &Cache) -> HashMap<u64, u64> {
+    /// The CPUs' and the depot's magazines that hold buffers, each with the number that it holds; or
+    /// else the address of a record that is no good.
+    fn magazines(&mut self, cache: &Cache) -> Result<HashMap<u64, i32>, u64> {
+        let (memory, layout) = (self.memory, self.layout);
+        let mut magazines = HashMap::default();
+        for address in cache.cpu_addresses(&layout) {
+            let cpu = CpuCache::at(memory, address)
+                .filter(|_| self.spend(1))
+                .ok_or(address)?;
+            magazines.insert(cpu.loaded, cpu.rounds);
+            magazines.insert(cpu.previous, cpu.previous_rounds);
+        }
+        let mut full = cache.full_magazines;
+        while full != 0 {
+            let capacity = memory
+                .record(cache.magazine_type, ())
+                .ok_or(cache.magazine_type)?;
+            if magazines.insert(full, capacity).is_some() || !self.spend(1) {
+                return Err(full);
+            }
+            full = memory.word(full).ok_or(full)?;
+        }
+        magazines.retain(|_, rounds| *rounds > 0);
+        Ok(magazines)
+    }
+
+    /// The address of the audit record of each buffer that has left its slab, from the hash table.
+    fn audit_records(&mut self, cache: &Cache) -> HashMap<u64, u64> {
         let memory = self.memory;
-        let table = memory.up_to(
-            cache.hash_table,
-            cache
-                .hash_mask
-                .saturating_add(1)
-                .saturating_mul(memory.word_size()),
-        );
-        let mut controls = HashMap::default();
-        for mut address in memory.words_of(table) {
+        let table_size = cache
+            .hash_mask
+            .saturating_add(1)
+            .saturating_mul(memory.word_size());
+        let mut records = HashMap::default();
+        for mut address in memory.split_into_words(memory.bytes_at(cache.hash_table, table_size)) {
             if !self.spend(1) {
                 break;
             }
-            while let Some(control) = memory.record::<Control>(address, (memory.width(),))
+            while let Some(control) = memory.record::<BufferControl>(address, (memory.width(),))
                 && self.spend(1)
-                && controls.insert(control.buffer, address).is_none()
+                && records.insert(control.buffer, address).is_none()
             {
                 address = control.next;
             }
         }
-        controls
+        records
     }
 
-    fn trace(&self, audit: u64) -> Option<Trace> {
-        let depth = audit + self.layout.bc_depth;
-        Some(Trace {
-            depth: self
-                .memory
-                .record(depth, ())
-                .filter(|depth| (1..=MAX_FRAMES).contains(depth))?,
-            frames: depth + self.memory.word_size(),
+    /// The allocation stack in the audit record at `audit`. Its frames follow their number.
+    fn stack_in_audit(&self, audit: u64) -> Option<RecordedStack> {
+        let depth_at = audit + self.layout.bc_depth;
+        let depth: u32 = self.memory.record(depth_at, ())?;
+        (1..=MAX_FRAMES).contains(&depth).then(|| RecordedStack {
+            frames: RuntimeAddress(depth_at + self.memory.word_size()),
+            depth,
         })
     }
 }

@@ -5,25 +5,32 @@ use std::collections::HashMap;
 use crate::files::Input;
 use crate::image::dwarf::{Reader, Sections};
 
-const WANTED: [&str; 5] = [
+const WANTED: [&str; 7] = [
     "umem_cache",
     "umem_cpu_cache",
     "umem_bufctl_audit",
+    "umem_maglist",
+    "umem_slab",
     "vmem",
     "vmem_seg",
 ];
 /// No offset or size of these structures comes near it.
 const MAX_SIZE: u64 = 1 << 16;
 
-#[derive(Default)]
-pub(super) struct Structures(HashMap<&'static str, Structure>);
+type Unit<'u, 'a> = gimli::UnitRef<'u, Reader<'a>>;
+type Entry<'a> = gimli::DebuggingInformationEntry<Reader<'a>>;
 
-struct Structure {
+/// The sizes of libumem's structures and the offsets of their members, by name.
+#[derive(Default)]
+pub(super) struct DwarfStructures(HashMap<&'static str, DwarfStructure>);
+
+struct DwarfStructure {
     size: u64,
     members: HashMap<String, u64>,
 }
 
-impl Structures {
+impl DwarfStructures {
+    /// Returns `None` unless the DWARF in `input` describes every wanted structure.
     pub(super) fn read(input: &Input) -> Option<Self> {
         let sections = Sections::read(input).ok()?;
         let dwarf = sections.dwarf();
@@ -31,42 +38,29 @@ impl Structures {
         let mut units = dwarf.units();
         while structures.0.len() < WANTED.len() {
             let unit = dwarf.unit(units.next().ok()??).ok()?;
-            structures.add(unit.unit_ref(&dwarf)).ok()?;
+            structures.add_unit(unit.unit_ref(&dwarf)).ok()?;
         }
         Some(structures)
     }
 
-    fn add<'a>(&mut self, unit: gimli::UnitRef<'_, Reader<'a>>) -> gimli::Result<()> {
-        let name = |entry: &gimli::DebuggingInformationEntry<Reader<'a>>| {
-            let name = unit
-                .attr_string(entry.attr_value(gimli::DW_AT_name)?)
-                .ok()?;
-            Some(name.to_string_lossy().into_owned())
-        };
-        let number = |entry: &gimli::DebuggingInformationEntry<Reader<'a>>, attribute| {
-            entry
-                .attr_value(attribute)?
-                .udata_value()
-                .filter(|&number| number < MAX_SIZE)
-        };
+    /// Adds the wanted structures that `unit` defines.
+    fn add_unit(&mut self, unit: Unit<'_, '_>) -> gimli::Result<()> {
         let mut tree = unit.entries_tree(None)?;
         let mut types = tree.root()?.children();
         while let Some(node) = types.next()? {
             let entry = node.entry();
             if entry.tag() == gimli::DW_TAG_structure_type
-                && let Some(size) = number(entry, gimli::DW_AT_byte_size)
-                && let Some(wanted) =
-                    name(entry).and_then(|name| WANTED.into_iter().find(|&wanted| wanted == name))
+                && let Some(size) = small_number(entry, gimli::DW_AT_byte_size)
+                && let Some(name) = name_of(unit, entry)
+                && let Some(wanted) = WANTED.into_iter().find(|&wanted| wanted == name)
             {
                 let mut members = HashMap::new();
                 let mut children = node.children();
                 while let Some(member) = children.next()? {
-                    let member = member.entry();
-                    members.extend(
-                        name(member).zip(number(member, gimli::DW_AT_data_member_location)),
-                    );
+                    let offset = small_number(member.entry(), gimli::DW_AT_data_member_location);
+                    members.extend(name_of(unit, member.entry()).zip(offset));
                 }
-                self.0.insert(wanted, Structure { size, members });
+                self.0.insert(wanted, DwarfStructure { size, members });
             }
         }
         Ok(())
@@ -79,4 +73,17 @@ impl Structures {
     pub(super) fn offset(&self, structure: &str, member: &str) -> Option<u64> {
         self.0.get(structure)?.members.get(member).copied()
     }
+}
+
+fn name_of<'a>(unit: Unit<'_, 'a>, entry: &Entry<'a>) -> Option<String> {
+    let name = unit
+        .attr_string(entry.attr_value(gimli::DW_AT_name)?)
+        .ok()?;
+    Some(name.to_string_lossy().into_owned())
+}
+
+/// The value of an attribute that is a size or an offset.
+fn small_number(entry: &Entry<'_>, attribute: gimli::DwAt) -> Option<u64> {
+    let number = entry.attr_value(attribute)?.udata_value()?;
+    (number < MAX_SIZE).then_some(number)
 }

@@ -2,113 +2,154 @@
 
 use std::ops::Range;
 
-use super::Walk;
 use super::records::{BufferTag, Cache, MallocTag};
-use crate::address::Width;
+use crate::address::{RuntimeAddress, Width};
+use crate::heap::findings::Findings;
 use crate::process::Memory;
 
-const MALLOC: u32 = 0x3a10_c000;
-const MALLOC_SECOND: u32 = 0x16ba_7000;
-const MALLOC_OVERSIZE: u32 = 0x06e4_7000;
-const MEMALIGN: u32 = 0x3e3a_1000;
+// What the two fields of a `malloc` tag add up to, from `malloc.c`.
+const MALLOC_MAGIC: u32 = 0x3a10_c000;
+const MALLOC_SECOND_MAGIC: u32 = 0x16ba_7000;
+const MALLOC_OVERSIZE_MAGIC: u32 = 0x06e4_7000;
+const MEMALIGN_MAGIC: u32 = 0x3e3a_1000;
+const MALLOC_TAG_SIZE: u64 = 8;
 
-const ALLOCATED: u64 = 0xa110_c8ed;
-const FREE: u64 = 0xf4ee_f4ee;
+// The patterns of `UMEM_DEBUG`, from `umem_impl.h`.
+const BUFTAG_ALLOCATED: u64 = 0xa110_c8ed;
+const BUFTAG_FREE: u64 = 0xf4ee_f4ee;
 const FREE_PATTERN: u32 = 0xdead_beef;
-const REDZONE: u32 = 0xfeed_face;
-/// Right after the bytes that `umem_alloc` was asked for.
+const REDZONE_PATTERN: u32 = 0xfeed_face;
+/// This byte comes right after the bytes that `umem_alloc` was asked for.
 const REDZONE_BYTE: u8 = 0xbb;
+/// A redzone holds the size of the request, multiplied by this number, plus one.
+const SIZE_ENCODING: u32 = 251;
 
-pub(super) enum Tagged {
-    /// The bytes that `malloc` was asked for.
-    Block(Range<u64>),
+/// What the start of a buffer says about its use.
+pub(super) enum BufferUse {
+    /// `malloc` returned it, and was asked for these bytes.
+    Malloc(Range<u64>),
     /// `free` has seen it, so it is on its way to a magazine or in a thread's own cache.
     Freed,
     /// It came straight from `umem_alloc`.
-    No,
+    Untagged,
 }
 
-pub(super) fn malloc_tag(memory: &Memory, buffer: &Range<u64>) -> Tagged {
-    let capacity = buffer.end - buffer.start;
-    let tag = |offset: u64| {
-        memory
-            .record::<MallocTag>(buffer.start + offset, ())
-            .filter(|_| offset + 8 <= capacity)
-    };
+/// Reads the tag that `malloc` puts at the start of a buffer.
+pub(super) fn read_malloc_tag(memory: &Memory, buffer: &Range<u64>) -> BufferUse {
     // On 64-bit targets all but the smallest blocks have room for two tags, to stay aligned.
-    let is_wide = memory.width() == Width::Bits64;
-    let second = tag(8).filter(|_| is_wide).map(|tag| (16, tag));
-    let mut outcome = Tagged::No;
-    for (offset, MallocTag { size, status }) in second.into_iter().chain(tag(0).map(|tag| (8, tag)))
-    {
-        let high = match (offset, size.wrapping_add(status), is_wide) {
-            (16, MALLOC_SECOND, _) | (8, MALLOC, _) | (8, MEMALIGN, false) => Some(0),
-            (16, MALLOC_OVERSIZE | MEMALIGN, _) => tag(0).map(|high| u64::from(high.size) << 32),
-            _ => None,
+    let tag_counts: &[u64] = match memory.width() {
+        Width::Bits64 => &[2, 1],
+        Width::Bits32 => &[1],
+    };
+    let mut found = BufferUse::Untagged;
+    for &count in tag_counts {
+        let block = buffer.start + count * MALLOC_TAG_SIZE;
+        let Some(tag) = memory.record::<MallocTag>(block - MALLOC_TAG_SIZE, ()) else {
+            continue;
         };
-        let size = high.unwrap_or(0) + u64::from(size);
-        match high {
-            _ if !(offset..=capacity).contains(&size) => {}
-            Some(_) => return Tagged::Block(buffer.start + offset..buffer.start + size),
-            None if status == FREE_PATTERN => outcome = Tagged::Freed,
-            None => {}
+        let size = stated_size(memory, buffer.start, tag, count);
+        let end = buffer.start.saturating_add(size.unwrap_or(tag.size.into()));
+        if !(block..=buffer.end).contains(&end) {
+            continue;
+        }
+        if size.is_some() {
+            return BufferUse::Malloc(block..end);
+        }
+        if tag.status == FREE_PATTERN {
+            found = BufferUse::Freed;
         }
     }
-    outcome
+    found
 }
 
-impl Walk<'_> {
-    /// Checks a buffer's tag, and its redzone or its free pattern.
-    pub(super) fn verify(&mut self, cache: &Cache, buffer: u64, is_free: bool) {
-        let memory = self.memory;
-        let Some(tag) =
-            memory.record::<BufferTag>(buffer.saturating_add(cache.tag_at), (memory.width(),))
-        else {
-            return;
-        };
-        let what = if tag.control ^ tag.status != if is_free { FREE } else { ALLOCATED } {
-            "the tag after it is overwritten, or says that it was freed twice".to_owned()
-        } else if is_free {
-            let size = if cache.has_free_pattern() {
-                cache.pattern_size.min(cache.chunk_size)
-            } else {
-                0
-            };
-            let (words, _) = memory.up_to(buffer, size).as_chunks();
-            match words
-                .iter()
-                .position(|&word| u32::from_le_bytes(word) != FREE_PATTERN)
-            {
-                Some(index) => format!(
-                    "it was written after free, {} bytes into its buffer",
-                    4 * index
-                ),
-                None => return,
-            }
-        } else if has_redzone(memory, cache, buffer, &tag) {
-            return;
-        } else {
-            "it was written past its end, into the redzone".to_owned()
-        };
-        let block = match malloc_tag(memory, &(buffer..buffer + cache.buffer_size)) {
-            Tagged::Block(block) => block.start,
-            _ => buffer,
-        };
-        self.findings
-            .problem(block, format!("{what} ({})", cache.name));
+/// The size, with the tags, that `tag` states, if it is valid as the last of `count` tags in `buffer`.
+fn stated_size(memory: &Memory, buffer: u64, tag: MallocTag, count: u64) -> Option<u64> {
+    let size = u64::from(tag.size);
+    match (count, tag.size.wrapping_add(tag.status)) {
+        (1, MALLOC_MAGIC) | (2, MALLOC_SECOND_MAGIC) => Some(size),
+        (1, MEMALIGN_MAGIC) if memory.width() == Width::Bits32 => Some(size),
+        (2, MALLOC_OVERSIZE_MAGIC | MEMALIGN_MAGIC) => {
+            // The first tag holds the high half of the size.
+            let first: MallocTag = memory.record(buffer, ())?;
+            Some(u64::from(first.size) << u32::BITS | size)
+        }
+        _ => None,
     }
 }
 
-fn has_redzone(memory: &Memory, cache: &Cache, buffer: u64, tag: &BufferTag) -> bool {
-    let [pattern, encoded_size] = tag.redzone;
+/// Checks the tag after a buffer, and the buffer's redzone or its free pattern.
+pub(super) fn verify(
+    memory: &Memory,
+    cache: &Cache,
+    buffer: u64,
+    is_free: bool,
+    findings: &mut Findings,
+) {
+    let Some(tag) = memory.record(buffer.saturating_add(cache.tag_at), (memory.width(),)) else {
+        findings.has_unchecked_lists = true;
+        return;
+    };
+    let Some(damage) = describe_damage(memory, cache, buffer, &tag, is_free) else {
+        return;
+    };
+    let block = match read_malloc_tag(memory, &(buffer..buffer + cache.buffer_size)) {
+        BufferUse::Malloc(block) => block.start,
+        BufferUse::Freed | BufferUse::Untagged => buffer,
+    };
+    findings.add_problem(RuntimeAddress(block), format!("{damage} ({})", cache.name));
+}
+
+fn describe_damage(
+    memory: &Memory,
+    cache: &Cache,
+    buffer: u64,
+    tag: &BufferTag,
+    is_free: bool,
+) -> Option<String> {
+    let expected = if is_free {
+        BUFTAG_FREE
+    } else {
+        BUFTAG_ALLOCATED
+    };
+    if tag.control ^ tag.status != expected {
+        return Some("the tag after it is overwritten, or says that it was freed twice".to_owned());
+    }
+    if is_free {
+        let offset = first_change_to_free_pattern(memory, cache, buffer)?;
+        return Some(format!(
+            "it was written after free, {offset} bytes into its buffer"
+        ));
+    }
+    if !has_intact_redzone(memory, cache, buffer, tag) {
+        return Some("it was written past its end, into the redzone".to_owned());
+    }
+    None
+}
+
+/// The offset in a free buffer of the first word that does not hold the free pattern.
+fn first_change_to_free_pattern(memory: &Memory, cache: &Cache, buffer: u64) -> Option<usize> {
+    if !cache.has_free_pattern() {
+        return None;
+    }
+    let (words, _) = memory
+        .bytes_at(buffer, cache.pattern_size.min(cache.chunk_size))
+        .as_chunks();
+    let index = words
+        .iter()
+        .position(|&word| u32::from_le_bytes(word) != FREE_PATTERN)?;
+    Some(index * size_of::<u32>())
+}
+
+fn has_intact_redzone(memory: &Memory, cache: &Cache, buffer: u64, tag: &BufferTag) -> bool {
     if !cache.serves_malloc() {
-        return tag.redzone == [REDZONE; 2];
+        return tag.redzone == [REDZONE_PATTERN; 2];
     }
-    let size = u64::from(encoded_size / 251);
-    // When the request fills the buffer, that byte is the first of the pattern.
+    let [pattern, encoded_size] = tag.redzone;
+    let size = u64::from(encoded_size / SIZE_ENCODING);
+    // When the request fills the buffer, the redzone byte replaces the first byte of the pattern.
     let unchecked = if size == cache.tag_at { 0xff } else { 0 };
-    encoded_size % 251 == 1
+    encoded_size % SIZE_ENCODING == 1
         && size <= cache.tag_at
-        && memory.up_to(buffer + size, 1) == [REDZONE_BYTE]
-        && pattern | unchecked == REDZONE | unchecked
+        && memory.bytes_at(buffer + size, 1) == [REDZONE_BYTE]
+        && pattern | unchecked == REDZONE_PATTERN | unchecked
 }

@@ -43,9 +43,12 @@ impl<'a> ProcessNames<'a> {
 
     /// As [`new`](Self::new), with the names in the perf maps that the user gave.
     pub(crate) fn with_perf_maps(space: &'a AddressSpace<'a>, detail: Detail) -> Result<Self> {
-        let mut names = Self::new(space, detail);
-        names.perf_map = space.binaries().perf_map()?;
-        Ok(names)
+        Ok(Self::new(space, detail).with_perf_map(space.binaries().perf_map()?))
+    }
+
+    /// Names the code outside every binary from a perf map that is already read.
+    pub(crate) fn with_perf_map(self, perf_map: Arc<PerfMap>) -> Self {
+        Self { perf_map, ..self }
     }
 
     /// The frames of an address inside an instruction, innermost first. For a return address, pass

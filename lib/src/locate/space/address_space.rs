@@ -1,5 +1,6 @@
 //! The modules of a process, and which of them holds an address.
 
+use std::collections::HashMap;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
@@ -7,6 +8,7 @@ use super::module::LoadedModule;
 use super::placed::Placed;
 use crate::Warning;
 use crate::address::{RuntimeAddress, Shift};
+use crate::files::Input;
 use crate::format::maps::Mapping;
 use crate::image::{Binaries, Missing, Wanted};
 
@@ -18,6 +20,8 @@ pub(crate) struct AddressSpace<'a> {
     /// The modules, in order of address.
     pub(super) modules: Vec<LoadedModule>,
     pub(super) warnings: Vec<Warning>,
+    /// The files that a running process has mapped and that their paths do not lead to, by those paths.
+    mapped_files: HashMap<String, Input>,
 }
 
 impl<'a> AddressSpace<'a> {
@@ -38,6 +42,16 @@ impl<'a> AddressSpace<'a> {
             dump: dump.to_owned(),
             modules,
             warnings: Vec::new(),
+            mapped_files: HashMap::new(),
+        }
+    }
+
+    /// Takes each of `mapped_files` for the file at the path that is its key.
+    #[cfg(feature = "leaks")]
+    pub(crate) fn with_mapped_files(self, mapped_files: HashMap<String, Input>) -> Self {
+        Self {
+            mapped_files,
+            ..self
         }
     }
 
@@ -79,6 +93,7 @@ impl<'a> AddressSpace<'a> {
                 path: module.path(),
                 build_id: module.build_id(),
                 dump: &self.dump,
+                mapped_file: self.mapped_files.get(module.path()),
             };
             let (image, shift) = self.binaries.find(&wanted, |image| module.fit(image))?;
             Ok(Placed { image, shift })

@@ -3,21 +3,29 @@
 //! Its written pages go to a sparse temporary file, which is then scanned as a core is. The process
 //! is stopped only for that copy: the file's pages are set aside while it still runs.
 
-mod copy;
+mod binaries;
+mod page_table;
+mod pages;
+mod procfs;
+mod spool;
 mod stop;
 
-use std::fs::{self, File};
-use std::io::{self, Read};
-use std::path::PathBuf;
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
-use copy::Spool;
-use stop::Stopped;
+use pages::PagePlan;
+use procfs::ProcFolder;
+use spool::Spool;
+use stop::StoppedThreads;
 
-use super::Process;
-use crate::format::elf_core::{self, Core, Notes};
-use crate::format::maps::{self, Mapping};
-use crate::{Error, ErrorKind, Result, Warning};
+use super::ranges::Ranges;
+use super::state::Process;
+use crate::format::elf_core::{self, Machine, Notes, Thread};
+use crate::format::maps::Mapping;
+use crate::text::{counted, listed};
+use crate::{Error, Result, Warning};
+
+/// The size of a 64-bit ELF header, which is more than that of a 32-bit one.
+const ELF_HEADER_SIZE: u64 = 64;
 
 pub(super) fn snapshot(pid: u32) -> Result<Process> {
     if pid == std::process::id() {
@@ -25,133 +33,84 @@ pub(super) fn snapshot(pid: u32) -> Result<Process> {
             "a process cannot stop itself; scan it from another",
         ));
     }
-    let target = Target::find(pid)?;
-    let mut header = Vec::new();
-    (target.open("exe")?.take(64).read_to_end(&mut header))
-        .map_err(|error| target.refusal(error))?;
-    let machine = elf_core::machine_of(&header)?;
+    let folder = ProcFolder::find(pid)?;
+    let machine = elf_core::machine_of(&folder.read_start("exe", ELF_HEADER_SIZE)?)?;
     let mut notes = Notes::default();
-    notes.read_auxiliary(&target.read("auxv")?, machine.word().width);
+    notes.read_auxiliary_vector(&folder.read("auxv")?, machine.word().width);
 
     let mut spool = Spool::new()?;
-    spool.reserve(&target, &target.mappings()?)?;
-    let stop_and_copy = || {
-        let start = Instant::now();
-        let stopped = Stopped::all_threads(&target)?;
-        let threads = stopped.registers(machine);
-        let mappings = target.mappings()?;
-        let copied = spool.fill(&target, &mappings)?;
-        drop(stopped);
-        Ok((threads, mappings, copied, start.elapsed()))
-    };
+    spool.reserve(&PagePlan::new(&folder)?)?;
     // When a tracer's thread ends, the kernel lets go even of threads that never came to a stop.
-    let (threads, mappings, copied, pause) =
-        std::thread::scope(|scope| scope.spawn(stop_and_copy).join())
-            .unwrap_or_else(|panic| std::panic::resume_unwind(panic))?;
+    let copy = std::thread::scope(|scope| {
+        let tracer = scope.spawn(|| stop_and_copy(&folder, machine, &mut spool));
+        tracer
+            .join()
+            .unwrap_or_else(|panic| std::panic::resume_unwind(panic))
+    })?;
 
-    notes.cut_short = threads.iter().any(Option::is_none);
-    notes.threads = threads.into_iter().flatten().collect();
-    notes.files = mappings.into_iter().filter(Mapping::is_file).collect();
-    let core = Core {
-        machine,
-        segments: copied.segments,
-        notes,
-    };
-    let mut process = Process::new(format!("process {pid}"), spool.into_input()?, core);
-    process.pause = Some(pause);
-    if copied.unreadable > 0 {
-        let bytes = crate::text::counted(copied.unreadable, "byte");
-        let message = format!("{bytes} of its memory, a device's perhaps, could not be read");
-        process
-            .warnings
-            .push(Warning::new("unreadable-memory", message));
-    }
+    notes.is_incomplete = copy.threads.iter().any(Option::is_none);
+    notes.threads = copy.threads.into_iter().flatten().collect();
+    let mappings = copy.plan.mappings.iter().map(|pages| pages.mapping.clone());
+    notes.files = mappings.filter(Mapping::is_file).collect();
+    let memory = spool.into_memory(machine, &copy.plan, &copy.unreadable)?;
+    let mut process = Process::new(format!("process {pid}"), memory, notes);
+    process.pause = Some(copy.pause);
+    process.unreachable_binaries = binaries::open_unreachable(&folder, &process);
+    process
+        .warnings
+        .extend(unreadable_memory_warning(&copy.unreadable));
+    process.warnings.extend(skipped_files_warning(&copy.plan));
     Ok(process)
 }
 
-/// A process's folder under `/proc`.
-struct Target {
-    pid: u32,
-    /// A thread that still has memory: the first may have ended before the others.
-    thread: u32,
+/// What was learnt while the process was stopped.
+struct StoppedState {
+    /// There is `None` for each thread whose registers could not be read.
+    threads: Vec<Option<Thread>>,
+    plan: PagePlan,
+    /// The memory that holds data and could not be read.
+    unreadable: Ranges,
+    pause: Duration,
 }
 
-impl Target {
-    fn find(pid: u32) -> Result<Self> {
-        let threads = Self { pid, thread: pid }.threads()?;
-        (threads.into_iter())
-            .map(|thread| Self { pid, thread })
-            .find(|target| !target.has_ended(target.thread))
-            .ok_or_else(gone)
-    }
-
-    fn path(&self, name: &str) -> PathBuf {
-        format!("/proc/{}/task/{}/{name}", self.pid, self.thread).into()
-    }
-
-    fn open(&self, name: &str) -> Result<File> {
-        File::open(self.path(name)).map_err(|error| self.refusal(error))
-    }
-
-    fn read(&self, name: &str) -> Result<Vec<u8>> {
-        fs::read(self.path(name)).map_err(|error| self.refusal(error))
-    }
-
-    fn mappings(&self) -> Result<Vec<Mapping>> {
-        maps::parse(&String::from_utf8_lossy(&self.read("maps")?))
-    }
-
-    fn threads(&self) -> Result<Vec<u32>> {
-        let entries = fs::read_dir(format!("/proc/{}/task", self.pid));
-        let entries = entries.map_err(|error| self.refusal(error))?;
-        Ok(entries
-            .filter_map(|entry| entry.ok()?.file_name().to_str()?.parse().ok())
-            .collect())
-    }
-
-    /// A field of a thread's `status`.
-    fn status(&self, thread: u32, field: &str) -> Option<String> {
-        let status = fs::read(format!("/proc/{}/task/{thread}/status", self.pid)).ok()?;
-        let status = String::from_utf8_lossy(&status);
-        let value = status
-            .lines()
-            .find_map(|line| line.strip_prefix(field)?.strip_prefix(':'))?;
-        Some(value.trim().to_owned())
-    }
-
-    fn has_ended(&self, thread: u32) -> bool {
-        self.status(thread, "State")
-            .is_none_or(|state| state.starts_with(['Z', 'X']))
-    }
-
-    /// Why the kernel said no, and what to do about it.
-    fn refusal(&self, error: io::Error) -> Error {
-        if error.kind() == io::ErrorKind::NotFound || error.raw_os_error() == Some(nix::libc::ESRCH)
-        {
-            return gone();
-        }
-        if error.kind() != io::ErrorKind::PermissionDenied {
-            return Error::io("read it", error);
-        }
-        let cause = match self
-            .status(self.thread, "TracerPid")
-            .filter(|tracer| tracer != "0")
-        {
-            Some(tracer) => format!(
-                "process {tracer} is already tracing it; detach that debugger, \
-                 or have it write a core file (`gcore` in gdb) and scan that"
-            ),
-            None => "no permission to trace it. Run as root (sudo), or as its owner after \
-                     `sysctl kernel.yama.ptrace_scope=0`; a container needs --cap-add=SYS_PTRACE"
-                .to_owned(),
-        };
-        Error::new(ErrorKind::Io, cause)
-    }
+fn stop_and_copy(folder: &ProcFolder, machine: Machine, spool: &mut Spool) -> Result<StoppedState> {
+    let start = Instant::now();
+    let stopped = StoppedThreads::stop_all(folder)?;
+    let threads = stopped.registers(machine);
+    let plan = PagePlan::new(folder)?;
+    let failed = spool.fill(folder, &plan)?;
+    drop(stopped);
+    let pause = start.elapsed();
+    Ok(StoppedState {
+        unreadable: failed
+            .into_iter()
+            .chain(plan.unknown_shared_memory.clone())
+            .collect(),
+        threads,
+        plan,
+        pause,
+    })
 }
 
-fn gone() -> Error {
-    Error::new(
-        ErrorKind::NotFound,
-        "there is no such process, or it has ended",
-    )
+fn unreadable_memory_warning(unreadable: &Ranges) -> Option<Warning> {
+    let first = unreadable.iter().next()?;
+    let message = format!(
+        "{} of its memory, from {:#x} on, could not be read; they may be a device's or secret, \
+         or shared memory that only root can search",
+        counted(unreadable.size(), "byte"),
+        first.start
+    );
+    Some(Warning::new("unreadable-memory", message))
+}
+
+fn skipped_files_warning(plan: &PagePlan) -> Option<Warning> {
+    if plan.partly_read_files.is_empty() {
+        return None;
+    }
+    let message = format!(
+        "only the resident pages of large shared files were read ({}); \
+         a block held only in the rest of them is wrongly called lost",
+        listed(&plan.partly_read_files, 3)
+    );
+    Some(Warning::new("mappings-left-out", message))
 }

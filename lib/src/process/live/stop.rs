@@ -12,82 +12,73 @@ use nix::sys::ptrace;
 use nix::sys::signal::{SaFlags, SigAction, SigHandler, SigSet, Signal, sigaction};
 use nix::unistd::Pid;
 
-use super::{Target, gone};
-use crate::format::elf_core::{Machine, Thread, kind};
+use super::procfs::{ProcFolder, no_such_process};
+use crate::format::elf_core::note_type::{NT_PRSTATUS, OTHER_REGISTER_SETS};
+use crate::format::elf_core::{Machine, Thread};
 use crate::{Error, ErrorKind, Result};
 
-/// How long the others wait for a thread that is stuck in the kernel.
-const PATIENCE: Duration = Duration::from_secs(2);
+/// How long the other threads are kept waiting for one that is stuck in the kernel.
+const STOP_TIMEOUT: Duration = Duration::from_secs(2);
+const POLL_INTERVAL: Duration = Duration::from_micros(20);
+/// The size of the buffer for one register set, which is more than the largest takes.
+const MAX_REGISTER_SET: usize = 64 << 10;
+/// A wait status has the number of a ptrace event above this many bits.
+const EVENT_SHIFT: u32 = 16;
 
-/// The stopped threads, which go on when this is dropped.
-pub(super) struct Stopped {
+/// The stopped threads of a process, which go on when this is dropped.
+pub(super) struct StoppedThreads {
     threads: BTreeSet<u32>,
     /// What Ctrl-Z did before. Suspending this process now would leave the other stopped too.
-    suspend: Option<SigAction>,
+    previous_suspend_action: Option<SigAction>,
 }
 
-impl Stopped {
-    pub(super) fn all_threads(target: &Target) -> Result<Self> {
+impl StoppedThreads {
+    pub(super) fn stop_all(folder: &ProcFolder) -> Result<Self> {
         let ignore = SigAction::new(SigHandler::SigIgn, SaFlags::empty(), SigSet::empty());
         let mut stopped = Self {
             threads: BTreeSet::new(),
-            suspend: on_suspend(&ignore),
+            previous_suspend_action: replace_suspend_action(&ignore),
         };
-        let deadline = Instant::now() + PATIENCE;
+        let deadline = Instant::now() + STOP_TIMEOUT;
         let mut seen = BTreeSet::new();
         // Until all are stopped, one of them may start another.
         loop {
-            let mut new = target.threads()?;
+            let mut new = folder.threads()?;
             new.retain(|&thread| seen.insert(thread));
             if new.is_empty() {
                 break;
             }
-            let mut seized = Vec::new();
-            for thread in new {
-                let seize = ptrace::seize(pid(thread), ptrace::Options::empty());
-                match seize.and_then(|()| ptrace::interrupt(pid(thread))) {
-                    Ok(()) => seized.push(thread),
-                    Err(_) if target.has_ended(thread) => {}
-                    Err(error) => return Err(target.refusal(error.into())),
-                }
-            }
-            for thread in seized {
-                if comes_to_a_stop(target, thread, deadline)? {
+            for thread in interrupt_all(folder, new)? {
+                if wait_for_stop(folder, thread, deadline)? {
                     stopped.threads.insert(thread);
                 }
             }
         }
         if stopped.threads.is_empty() {
-            Err(gone())
-        } else {
-            Ok(stopped)
+            return Err(no_such_process());
         }
+        Ok(stopped)
     }
 
-    /// `None` for a thread whose registers cannot be read.
+    /// Reads every thread's registers, with `None` for a thread whose registers cannot be read.
     pub(super) fn registers(&self, machine: Machine) -> Vec<Option<Thread>> {
-        let mut buffer = vec![0; 64 << 10];
-        let read = |&id: &u32| {
-            let mut thread =
-                Thread::new(id, machine, register_set(id, kind::STATUS, &mut buffer)?)?;
-            for set in kind::REGISTER_SETS {
-                if let Some(bytes) = register_set(id, set, &mut buffer) {
-                    thread.add(machine, set, bytes);
-                }
-            }
-            Some(thread)
-        };
-        self.threads.iter().map(read).collect()
+        let mut buffer = vec![0; MAX_REGISTER_SET];
+        let threads = self.threads.iter();
+        threads
+            .map(|&id| read_thread(id, machine, &mut buffer))
+            .collect()
     }
 }
 
-impl Drop for Stopped {
+impl Drop for StoppedThreads {
     fn drop(&mut self) {
         for &thread in &self.threads {
             // This fails only for a thread that has been killed meanwhile.
             let _ = ptrace::detach(pid(thread), None);
         }
-        self.suspend.as_ref().and_then(on_suspend);
+        if let Some(action) = &self.previous_suspend_action {
+            replace_suspend_action(action);
+        }
     }
 }
 
@@ -95,20 +86,46 @@ fn pid(thread: u32) -> Pid {
     Pid::from_raw(thread.cast_signed())
 }
 
-/// False if the thread ends instead.
-fn comes_to_a_stop(target: &Target, thread: u32, deadline: Instant) -> Result<bool> {
+/// Asks each of `threads` to stop, and returns those that have not ended.
+fn interrupt_all(folder: &ProcFolder, threads: Vec<u32>) -> Result<Vec<u32>> {
+    let mut interrupted = Vec::new();
+    for thread in threads {
+        let seized = ptrace::seize(pid(thread), ptrace::Options::empty());
+        match seized.and_then(|()| ptrace::interrupt(pid(thread))) {
+            Ok(()) => interrupted.push(thread),
+            Err(_) if folder.has_ended(thread) => {}
+            Err(error) => return Err(folder.explain(error.into())),
+        }
+    }
+    Ok(interrupted)
+}
+
+fn read_thread(id: u32, machine: Machine, buffer: &mut [u8]) -> Option<Thread> {
+    let mut thread = Thread::new(id, machine, read_register_set(id, NT_PRSTATUS, buffer)?)?;
+    for set in OTHER_REGISTER_SETS {
+        if let Some(bytes) = read_register_set(id, set, buffer) {
+            thread.add_register_set(machine, set, bytes);
+        }
+    }
+    Some(thread)
+}
+
+/// Waits until `thread` has stopped. Returns false if it ends instead.
+fn wait_for_stop(folder: &ProcFolder, thread: u32, deadline: Instant) -> Result<bool> {
     loop {
-        match poll(thread) {
+        match poll_status(thread) {
             Err(_) => return Ok(false),
             Ok(Some(status)) if !libc::WIFSTOPPED(status) => return Ok(false),
-            Ok(Some(status)) if status >> 16 == libc::PTRACE_EVENT_STOP => return Ok(true),
+            Ok(Some(status)) if status >> EVENT_SHIFT == libc::PTRACE_EVENT_STOP => {
+                return Ok(true);
+            }
             // A signal came first. It is the thread's, so hand it on and ask again.
             Ok(Some(status)) => {
                 let _ = ptrace::interrupt(pid(thread));
-                deliver(thread, libc::WSTOPSIG(status));
+                resume_with_signal(thread, libc::WSTOPSIG(status));
             }
             // The end of the first thread is not reported while others live.
-            Ok(None) if target.has_ended(thread) => return Ok(false),
+            Ok(None) if folder.has_ended(thread) => return Ok(false),
             Ok(None) if Instant::now() > deadline => {
                 let cause = format!(
                     "thread {thread} is busy in the kernel and does not stop; \
@@ -116,14 +133,16 @@ fn comes_to_a_stop(target: &Target, thread: u32, deadline: Instant) -> Result<bo
                 );
                 return Err(Error::new(ErrorKind::Io, cause));
             }
-            Ok(None) => std::thread::sleep(Duration::from_micros(20)),
+            Ok(None) => std::thread::sleep(POLL_INTERVAL),
         }
     }
 }
 
+/// Returns the thread's wait status, if it has a new one.
+///
 /// nix's `waitpid` loses the status when the signal is a real-time one.
 #[expect(unsafe_code)]
-fn poll(thread: u32) -> io::Result<Option<i32>> {
+fn poll_status(thread: u32) -> io::Result<Option<i32>> {
     let mut status = 0;
     let flags = libc::__WALL | libc::WNOHANG;
     // SAFETY: the call writes only to `status`.
@@ -135,13 +154,13 @@ fn poll(thread: u32) -> io::Result<Option<i32>> {
 }
 
 #[expect(unsafe_code)]
-fn deliver(thread: u32, signal: i32) {
+fn resume_with_signal(thread: u32, signal: i32) {
     // SAFETY: this request takes two numbers and touches no memory.
     unsafe { libc::ptrace(libc::PTRACE_CONT, thread, 0usize, signal as usize) };
 }
 
 #[expect(unsafe_code)]
-fn register_set(thread: u32, set: u32, buffer: &mut [u8]) -> Option<&[u8]> {
+fn read_register_set(thread: u32, set: u32, buffer: &mut [u8]) -> Option<&[u8]> {
     let mut vector = libc::iovec {
         iov_base: buffer.as_mut_ptr().cast(),
         iov_len: buffer.len(),
@@ -160,7 +179,7 @@ fn register_set(thread: u32, set: u32, buffer: &mut [u8]) -> Option<&[u8]> {
 
 /// Sets what `SIGTSTP` does, and returns what it did.
 #[expect(unsafe_code)]
-fn on_suspend(action: &SigAction) -> Option<SigAction> {
+fn replace_suspend_action(action: &SigAction) -> Option<SigAction> {
     // SAFETY: the action is to ignore the signal, or the one that was installed before.
     unsafe { sigaction(Signal::SIGTSTP, action) }.ok()
 }

@@ -1,0 +1,194 @@
+//! `gmonfix leaks`
+
+use std::path::PathBuf;
+use std::time::{Duration, Instant};
+
+use anyhow::bail;
+use gmonfix::ErrorKind;
+use gmonfix::address::RuntimeAddress;
+use gmonfix::export::Format;
+use gmonfix::export::leaks::{LeakDocument, LeakOptions};
+use gmonfix::files::{Input, Output};
+use gmonfix::heap::Heap;
+use gmonfix::leak::{Scan, Suppressions, Verdict};
+use gmonfix::process::Process;
+use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
+
+use crate::arguments::BinaryFlags;
+use crate::view::ViewFlags;
+use crate::{Outcome, Usage, console, wildcards};
+
+/// Find the leaks in a core file or a running process
+#[derive(clap::Args)]
+#[command(after_help = "Examples:
+  gmonfix leaks core                          what leaked, and what holds the rest
+  gmonfix leaks --pid 4711 --baseline core    what a running process has gained since
+  gmonfix leaks core --why 0x55dc7246ec80     what keeps one block alive
+  gmonfix leaks core -o leaks.html            a page with a flame graph
+  gmonfix leaks core --suppress known.txt --fail-on definite")]
+pub(crate) struct Arguments {
+    #[command(flatten)]
+    subject: Subject,
+    /// List every block that is not reachable
+    #[arg(long)]
+    list: bool,
+    /// Group the reachable blocks too
+    #[arg(long)]
+    reachable: bool,
+    /// Show the first bytes of a block of each group, which may be secret
+    #[arg(long)]
+    preview: bool,
+    /// Show the shortest chain of pointers to the block at this address
+    #[arg(long, value_name = "ADDRESS")]
+    why: Option<RuntimeAddress>,
+    /// Ignore the leaks that match the `leak:pattern` lines of this file
+    #[arg(long, value_name = "FILE")]
+    suppress: Vec<PathBuf>,
+    /// Exit with 3 if a block has this verdict or a worse one
+    #[arg(long, value_enum, ignore_case = true, value_name = "VERDICT")]
+    fail_on: Option<FailOn>,
+    /// An earlier core of the same program, to show what grew
+    #[arg(long, value_name = "CORE")]
+    baseline: Option<PathBuf>,
+    #[command(flatten)]
+    view: ViewFlags,
+    #[command(flatten)]
+    binaries: BinaryFlags,
+}
+
+#[derive(Clone, Copy, clap::ValueEnum)]
+enum FailOn {
+    Definite,
+    Possible,
+}
+
+#[derive(clap::Args)]
+#[group(required = true, multiple = false)]
+pub(crate) struct Subject {
+    /// An ELF core file, plain or compressed
+    core: Option<PathBuf>,
+    /// A running process, which is stopped while its memory is copied (Linux)
+    #[arg(long, value_name = "N")]
+    pid: Option<u32>,
+}
+
+impl Subject {
+    pub(crate) fn open(self) -> anyhow::Result<Process> {
+        Ok(match self.pid {
+            Some(pid) => Process::attach(pid)?,
+            None => Process::open(wildcards::one(&self.core.unwrap_or_default())?)?,
+        })
+    }
+}
+
+pub(crate) fn run(arguments: Arguments) -> anyhow::Result<Outcome> {
+    let view = arguments.view.open()?;
+    let is_document = matches!(view.format, Format::Text | Format::Json);
+    if !is_document && (arguments.list || arguments.preview || arguments.why.is_some()) {
+        bail!(Usage(
+            "--list, --preview and --why need text or JSON".into()
+        ));
+    }
+    let mut suppressions = Suppressions::default();
+    for path in &arguments.suppress {
+        suppressions.add(&Input::open(path)?)?;
+    }
+    let binaries = arguments.binaries.open()?;
+    let mut baseline = None;
+    if let Some(core) = &arguments.baseline {
+        let process = Process::open(core)?;
+        baseline = Some(scan(&Heap::walk(&process, &binaries)?, &suppressions).all_groups());
+    }
+    let process = arguments.subject.open()?;
+    let heap = Heap::walk(&process, &binaries)?;
+    let scan = scan(&heap, &suppressions);
+    let groups = match &baseline {
+        Some(baseline) => scan.groups_to_compare_with(baseline),
+        None if arguments.reachable => scan.all_groups(),
+        None => scan.leaks(),
+    };
+
+    let mut inputs = [
+        groups.profile.inputs(),
+        &arguments.suppress,
+        arguments.baseline.as_slice(),
+    ]
+    .concat();
+    inputs.extend(
+        view.options
+            .policies
+            .iter()
+            .map(|policy| policy.path().to_owned()),
+    );
+    let output = Output::new(&view.output, inputs)?;
+    if is_document {
+        let mut options = LeakOptions::default();
+        options.list_blocks = arguments.list;
+        options.reachable = arguments.reachable;
+        options.preview = arguments.preview;
+        options.why = arguments.why;
+        options.report = view.options;
+        let document = LeakDocument::new(&scan, &groups, baseline.as_ref(), options)?;
+        let is_file = view.output.as_os_str() != "-";
+        // A JSON document has its warnings inside.
+        if view.format == Format::Text || is_file {
+            console::warnings(&document.warnings);
+        }
+        ignore_closed_pipe(output.write(|out| match view.format {
+            Format::Json => document.write_json(out),
+            _ => document.write_text(out),
+        }))?;
+        if is_file {
+            console::note(&format!("wrote {}", view.output.display()));
+        }
+    } else {
+        let baselines = Vec::from_iter(baseline.map(|groups| groups.profile));
+        ignore_closed_pipe(view.show(vec![groups.profile], baselines))?;
+    }
+    let verdict = match arguments.fail_on {
+        None => return Ok(Outcome::Done),
+        Some(FailOn::Definite) => Verdict::Definite,
+        Some(FailOn::Possible) => Verdict::Possible,
+    };
+    check_outcome("--fail-on", scan.finds(verdict), scan.is_complete())
+}
+
+/// Scans with a progress bar on a terminal, once the scan has gone on for a while.
+fn scan<'a>(heap: &'a Heap<'a>, suppressions: &Suppressions) -> Scan<'a> {
+    const STEPS: f64 = 1000.0;
+    let style = ProgressStyle::with_template("scanning {wide_bar} {percent:>3}%");
+    let bar = ProgressBar::new(STEPS as u64).with_finish(ProgressFinish::AndClear);
+    bar.set_style(style.expect("the template is valid"));
+    let shown_from = Instant::now() + Duration::from_millis(500);
+    Scan::with(heap, suppressions, |done| {
+        if Instant::now() > shown_from {
+            bar.set_position((done * STEPS) as u64);
+        }
+    })
+}
+
+/// A reader that stops early, as `head` does, must not change the outcome of a check.
+pub(crate) fn ignore_closed_pipe(written: gmonfix::Result<()>) -> gmonfix::Result<()> {
+    match written {
+        Err(error) if error.kind() == ErrorKind::BrokenPipe => Ok(()),
+        other => other,
+    }
+}
+
+/// A check that finds nothing has passed only if it had all that it needed.
+pub(crate) fn check_outcome(
+    flag: &str,
+    has_found: bool,
+    is_complete: bool,
+) -> anyhow::Result<Outcome> {
+    if !has_found && !is_complete {
+        bail!(
+            "{flag} cannot decide, because part of the process is missing; the warnings say which"
+        );
+    }
+    Ok(if has_found {
+        Outcome::Found
+    } else {
+        Outcome::Done
+    })
+}

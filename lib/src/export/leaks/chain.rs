@@ -1,0 +1,72 @@
+//! The chain of pointers to one block, as text.
+
+use std::io::{self, Write};
+
+use crate::leak::{Chain, Disguise, Link, Verdict};
+use crate::text::{counted, printable};
+
+/// The number of links that are shown at each end of a long chain.
+const LINKS_AT_EACH_END: usize = 12;
+
+pub(super) fn write_chain(out: &mut dyn Write, chain: &Chain) -> io::Result<()> {
+    let Some(goal) = chain.links.last() else {
+        return Ok(());
+    };
+    writeln!(out, "\n{} is {}", goal.address, conclusion(chain))?;
+    if let Some(root) = &chain.root {
+        writeln!(out, "  {}", printable(root))?;
+    }
+    let hidden = LINKS_AT_EACH_END..chain.links.len().saturating_sub(LINKS_AT_EACH_END);
+    for (index, link) in chain.links.iter().enumerate() {
+        if !hidden.contains(&index) {
+            writeln!(out, "  {}{}", pointer_text(chain, index), block_text(link))?;
+        } else if index == hidden.start {
+            writeln!(out, "  … {} …", counted(hidden.len() as u64, "more block"))?;
+        }
+    }
+    Ok(())
+}
+
+fn conclusion(chain: &Chain) -> &'static str {
+    match chain.verdict {
+        None => "a suppressed leak",
+        Some(Verdict::Reachable) => "reachable:",
+        Some(Verdict::Possible) if chain.root.is_none() => {
+            "possibly lost: no root leads to it, but the heap or the core is incomplete"
+        }
+        Some(Verdict::Possible) if chain.links.iter().any(|link| link.disguise.is_some()) => {
+            "possibly lost, as every chain has an interior or a disguised pointer:"
+        }
+        Some(Verdict::Possible) => "possibly lost, as every chain has an interior pointer:",
+        Some(Verdict::Indirect) => "indirectly lost, through a block that is definitely lost:",
+        Some(Verdict::Definite) => "definitely lost: no root leads to it",
+    }
+}
+
+/// Says where the pointer to the link at `index` is: in the link before it, or in the root.
+fn pointer_text(chain: &Chain, index: usize) -> String {
+    let link = &chain.links[index];
+    let disguise = match link.disguise {
+        None => "",
+        Some(Disguise::Tagged) => "(tagged) ",
+        Some(Disguise::InCode) => "(an operand) ",
+    };
+    match (link.pointer_at, chain.links[..index].last()) {
+        (Some(at), Some(holder)) => format!("at +{} {disguise}-> ", at.0 - holder.address.0),
+        (Some(at), None) => format!("at {at} {disguise}-> "),
+        (None, _) if chain.root.is_some() => format!("{disguise}-> "),
+        (None, _) => String::new(),
+    }
+}
+
+fn block_text(link: &Link) -> String {
+    let mut text = String::new();
+    if link.offset > 0 {
+        text += &format!("{} into ", counted(link.offset, "byte"));
+    }
+    text += &format!("{} ({}", link.address, counted(link.size, "byte"));
+    if let Some(name) = &link.name {
+        text += &format!(", {}", printable(name));
+    }
+    text + ")"
+}

@@ -1,0 +1,240 @@
+//! All that a scan has to say, as data and as JSON.
+
+use std::collections::BTreeMap;
+
+use serde::Serialize;
+
+use super::heading::Heading;
+use crate::address::RuntimeAddress;
+use crate::heap::Tally;
+use crate::leak::{Chain, Coverage, Group, Groups, Growth, Holder, Scan, Verdict};
+use crate::report::{Options, Report, Sort};
+use crate::text::hex;
+use crate::{Result, Warning};
+
+/// The number of a block's bytes that a preview shows.
+const PREVIEW_SIZE: usize = 48;
+
+/// What a [`LeakDocument`] has only on request.
+#[derive(Clone, Debug, Default)]
+#[non_exhaustive]
+pub struct LeakOptions {
+    /// Whether to list every block that is not reachable.
+    pub list_blocks: bool,
+    /// Whether to show the groups of reachable blocks too.
+    pub reachable: bool,
+    /// Whether to show the first bytes of a block of each group, which may be secret.
+    pub preview: bool,
+    /// An address whose block is to be explained. The text then has only that explanation.
+    pub why: Option<RuntimeAddress>,
+    /// The number of rows and the wording of hints. Any other of these options adds a report of the
+    /// groups by function.
+    pub report: Options,
+}
+
+/// The answer of a leak scan, as data that can be written as text or as JSON.
+///
+/// ```
+/// use gmonfix::export::leaks::{LeakDocument, LeakOptions};
+/// use gmonfix::{heap::Heap, image::Binaries, leak::Scan, process::Process};
+///
+/// let process = Process::open("../samples/cores/glibc.core.zst")?;
+/// let binaries = Binaries::default();
+/// let heap = Heap::walk(&process, &binaries)?;
+/// let scan = Scan::new(&heap);
+/// let groups = scan.leaks();
+/// let document = LeakDocument::new(&scan, &groups, None, LeakOptions::default())?;
+/// document.write_text(&mut std::io::stdout())?;
+/// # assert!(document.groups.iter().any(|entry| entry.group.name == "Session"));
+/// # Ok::<(), Box<dyn std::error::Error>>(())
+/// ```
+#[derive(Debug, Serialize)]
+#[non_exhaustive]
+pub struct LeakDocument<'a> {
+    /// The process and its allocator.
+    #[serde(flatten)]
+    pub heading: Heading<'a>,
+    /// The blocks that have each verdict.
+    pub summary: BTreeMap<Verdict, Tally>,
+    /// The blocks that are suppressed, and so have no verdict.
+    pub suppressed: Tally,
+    /// How much memory was scanned, and how much was skipped.
+    pub coverage: &'a Coverage,
+    /// The groups to show, the worst first.
+    pub groups: Vec<GroupEntry<'a>>,
+    /// The roots that keep blocks alive.
+    pub roots: Vec<Holder>,
+    /// What has changed since the baseline, if there is one.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub growth: Option<Vec<Growth>>,
+    /// The chain to the block that [`LeakOptions::why`] asks about.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub why: Option<Chain>,
+    /// The report of the groups by function, if [`LeakOptions::report`] asks for one.
+    #[serde(skip)]
+    pub report: Option<Report>,
+    /// What is missing, damaged or guessed. The text leaves these to the caller.
+    #[serde(skip)]
+    pub warnings: Vec<Warning>,
+    #[serde(skip)]
+    pub(super) scan: &'a Scan<'a>,
+    #[serde(skip)]
+    pub(super) options: LeakOptions,
+}
+
+/// One group of a [`LeakDocument`].
+#[derive(Clone, Debug, Serialize)]
+#[non_exhaustive]
+pub struct GroupEntry<'a> {
+    /// The group itself.
+    #[serde(flatten)]
+    pub group: &'a Group,
+    /// The start of the group's example, if [`LeakOptions::preview`] asks for it.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub preview: Option<Preview>,
+}
+
+/// The first bytes of a block.
+#[derive(Clone, Debug, Serialize)]
+#[non_exhaustive]
+pub struct Preview {
+    /// The bytes as text, with a dot for each that is not printable ASCII.
+    pub text: String,
+    /// The bytes as hex digits.
+    pub hex: String,
+}
+
+impl<'a> LeakDocument<'a> {
+    /// Gathers the answer of `scan`, whose `groups` are compared with those of a `baseline` if there
+    /// is one.
+    pub fn new(
+        scan: &'a Scan<'a>,
+        groups: &'a Groups,
+        baseline: Option<&Groups>,
+        options: LeakOptions,
+    ) -> Result<Self> {
+        let mut report = None;
+        if needs_report(&options.report) {
+            let baselines = Vec::from_iter(baseline.map(|groups| groups.profile.clone()));
+            report = Some(Report::new(
+                vec![groups.profile.clone()],
+                baselines,
+                options.report.clone(),
+            )?);
+        }
+        let shown = groups
+            .list
+            .iter()
+            .filter(|group| options.reachable || group.verdict != Verdict::Reachable);
+        let entries = shown.map(|group| GroupEntry {
+            group,
+            preview: options
+                .preview
+                .then(|| Preview::of(scan.contents(group.example))),
+        });
+        Ok(Self {
+            heading: Heading::new(scan.heap()),
+            summary: Verdict::ALL
+                .map(|verdict| (verdict, scan.total(verdict)))
+                .into(),
+            suppressed: scan.suppressed(),
+            coverage: scan.coverage(),
+            groups: entries.collect(),
+            roots: scan.holders(),
+            growth: baseline.map(|baseline| groups.growth_since(baseline)),
+            why: options.why.map(|address| scan.why(address)).transpose()?,
+            warnings: match &report {
+                Some(report) => report.warnings().to_vec(),
+                None => distinct_warnings(groups, baseline),
+            },
+            report,
+            scan,
+            options,
+        })
+    }
+}
+
+#[cfg(feature = "exports")]
+impl LeakDocument<'_> {
+    /// Writes the document as JSON, with its warnings.
+    pub fn write_json(&self, out: &mut dyn std::io::Write) -> std::io::Result<()> {
+        use crate::export::json;
+
+        #[derive(Serialize)]
+        struct Body<'a, ReportDocument> {
+            #[serde(flatten)]
+            document: &'a LeakDocument<'a>,
+            #[serde(skip_serializing_if = "Option::is_none")]
+            blocks: Option<UnreachableBlocks<'a>>,
+            #[serde(skip_serializing_if = "Option::is_none")]
+            report: Option<ReportDocument>,
+        }
+        let advisor = self.options.report.advisor;
+        let warnings = Vec::from_iter(self.warnings.iter().map(|warning| warning.advised(advisor)));
+        let body = Body {
+            document: self,
+            blocks: self
+                .options
+                .list_blocks
+                .then_some(UnreachableBlocks(self.scan)),
+            report: self
+                .report
+                .as_ref()
+                .map(|report| json::report_document(report, &warnings)),
+        };
+        json::document(out, &body, &warnings)
+    }
+}
+
+/// The list of a scan's blocks, which may be too long to gather before it is written.
+#[cfg(feature = "exports")]
+struct UnreachableBlocks<'a>(&'a Scan<'a>);
+
+#[cfg(feature = "exports")]
+impl Serialize for UnreachableBlocks<'_> {
+    fn serialize<S: serde::Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        serializer.collect_seq(self.0.blocks())
+    }
+}
+
+/// Whether an option is set that only a report by function can heed.
+fn needs_report(options: &Options) -> bool {
+    options.graph
+        || options.lines
+        || options.sort != Sort::default()
+        || !options.policies.is_empty()
+        || options.metric.is_some()
+        || is_filtered(options)
+}
+
+/// Whether the options keep only some of the functions.
+pub(super) fn is_filtered(options: &Options) -> bool {
+    options.focus.is_some() || options.ignore.is_some()
+}
+
+/// The warnings of two scans. A missing binary gives both the same one.
+fn distinct_warnings(groups: &Groups, baseline: Option<&Groups>) -> Vec<Warning> {
+    let mut warnings = Vec::new();
+    for scanned in std::iter::once(groups).chain(baseline) {
+        for warning in scanned.profile.warnings() {
+            if !warnings.contains(warning) {
+                warnings.push(warning.clone());
+            }
+        }
+    }
+    warnings
+}
+
+impl Preview {
+    fn of(contents: &[u8]) -> Self {
+        let bytes = &contents[..contents.len().min(PREVIEW_SIZE)];
+        let characters = bytes.iter().map(|&byte| match byte {
+            b' '..=b'~' => char::from(byte),
+            _ => '.',
+        });
+        Self {
+            text: characters.collect(),
+            hex: hex(bytes),
+        }
+    }
+}

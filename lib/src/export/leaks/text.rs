@@ -1,0 +1,180 @@
+//! A scan's answer as tables for a person.
+
+use std::io::{self, Write};
+
+use super::chain::write_chain;
+use super::document::{GroupEntry, LeakDocument, is_filtered};
+use crate::Hint;
+use crate::export::table::Table;
+use crate::heap::Tally;
+use crate::leak::{Coverage, Growth};
+use crate::profile::Unit;
+use crate::text::grouped;
+
+// The number of rows that a table has, unless the options say otherwise.
+const USUAL_GROUPS: usize = 20;
+const USUAL_ROOTS: usize = 10;
+/// The number of a stack's frames that are shown.
+const MAX_FRAMES: usize = 8;
+
+impl LeakDocument<'_> {
+    /// Writes the document as tables for a person.
+    pub fn write_text(&self, out: &mut dyn Write) -> io::Result<()> {
+        self.heading.write_text(out)?;
+        if let Some(chain) = &self.why {
+            return write_chain(out, chain);
+        }
+        write_coverage(out, self.coverage)?;
+        self.summary_table().write_paragraph(out)?;
+        // The groups would show what a filter is there to hide, but only they have previews.
+        if !is_filtered(&self.options.report) || self.options.preview {
+            let titles = ["verdict", "blocks", "bytes", "keeps alive", "example"];
+            self.write_top(
+                out,
+                Table::new(titles, "group"),
+                &self.groups,
+                USUAL_GROUPS,
+                add_group,
+            )?;
+        }
+        if let Some(report) = &self.report {
+            writeln!(out)?;
+            crate::export::text::write(report, out)?;
+        }
+        let table = Table::new(["blocks", "bytes"], "held by");
+        self.write_top(out, table, &self.roots, USUAL_ROOTS, |table, root| {
+            table.row(figures(root.tally), &root.name);
+        })?;
+        if let Some(changes) = &self.growth {
+            self.write_growth(out, changes)?;
+        }
+        if self.options.list_blocks {
+            self.write_block_list(out)?;
+        }
+        Ok(())
+    }
+
+    fn summary_table(&self) -> Table {
+        let mut table = Table::new(["blocks", "bytes"], "verdict");
+        for (verdict, &tally) in self.summary.iter().rev() {
+            table.row(figures(tally), &verdict.to_string());
+        }
+        if self.suppressed.blocks > 0 {
+            table.row(figures(self.suppressed), "suppressed");
+        }
+        table
+    }
+
+    fn write_growth(&self, out: &mut dyn Write, changes: &[Growth]) -> io::Result<()> {
+        if changes.is_empty() {
+            return writeln!(out, "\nnothing has changed since the baseline");
+        }
+        let table = Table::new(["verdict", "blocks", "bytes"], "change since the baseline");
+        self.write_top(out, table, changes, USUAL_GROUPS, add_growth)
+    }
+
+    /// Writes `table` with the first of `items`, and says how many more there are. With no items it
+    /// writes nothing.
+    fn write_top<T>(
+        &self,
+        out: &mut dyn Write,
+        mut table: Table,
+        items: &[T],
+        usual_count: usize,
+        add_item: impl Fn(&mut Table, &T),
+    ) -> io::Result<()> {
+        if items.is_empty() {
+            return Ok(());
+        }
+        let options = &self.options.report;
+        let (shown, hidden) = items.split_at(options.most_rows(usual_count).min(items.len()));
+        for item in shown {
+            add_item(&mut table, item);
+        }
+        if !hidden.is_empty() {
+            let more = format!("… and {} more", grouped(hidden.len() as u64));
+            table.continue_row(&options.advisor.complete(&more, Some(&Hint::ShowAllRows)));
+        }
+        table.write_paragraph(out)
+    }
+
+    /// Lists the blocks in columns of fixed widths, as there may be too many to measure first.
+    fn write_block_list(&self, out: &mut dyn Write) -> io::Result<()> {
+        writeln!(out, "\n{:>18}  {:>13}  verdict", "address", "size")?;
+        for block in self.scan.blocks() {
+            let (address, size) = (block.address.0, grouped(block.size));
+            writeln!(out, "{address:>#18x}  {size:>13}  {}", block.verdict)?;
+        }
+        Ok(())
+    }
+}
+
+fn figures(tally: Tally) -> [String; 2] {
+    [tally.blocks, tally.bytes].map(grouped)
+}
+
+fn write_coverage(out: &mut dyn Write, coverage: &Coverage) -> io::Result<()> {
+    let size = |bytes: u64| Unit::Bytes.format(bytes as f64);
+    writeln!(
+        out,
+        "scanned {} of roots and {} of blocks",
+        size(coverage.roots),
+        size(coverage.blocks)
+    )?;
+    let mut skipped = Vec::new();
+    for (bytes, reason) in [
+        (coverage.allocator, "free or the allocator's"),
+        (coverage.read_only, "code and read-only"),
+        (coverage.unused_stack, "unused stack"),
+        (coverage.unwritten, "never written"),
+        (coverage.missing, "missing from the core"),
+    ] {
+        if bytes > 0 {
+            skipped.push(format!("{} {reason}", size(bytes)));
+        }
+    }
+    writeln!(out, "skipped {}", skipped.join(", "))
+}
+
+fn add_group(table: &mut Table, GroupEntry { group, preview }: &GroupEntry<'_>) {
+    let name = match &group.class {
+        Some(class) if *class != group.name => format!("{} ({class})", group.name),
+        _ => group.name.clone(),
+    };
+    let cells = [
+        group.verdict.to_string(),
+        grouped(group.tally.blocks),
+        grouped(group.tally.bytes),
+        grouped(group.retained_bytes),
+        group.example.to_string(),
+    ];
+    table.row(cells, &name);
+    add_stack(table, &group.stack);
+    if let Some(preview) = preview {
+        table.continue_row(&format!("  |{}|", preview.text));
+    }
+}
+
+fn add_growth(table: &mut Table, growth: &Growth) {
+    let cells = [
+        growth.verdict.to_string(),
+        signed(growth.blocks),
+        signed(growth.bytes),
+    ];
+    table.row(cells, &growth.name);
+    add_stack(table, &growth.stack);
+}
+
+fn add_stack(table: &mut Table, frames: &[String]) {
+    for frame in frames.iter().take(MAX_FRAMES) {
+        table.continue_row(&format!("  at {frame}"));
+    }
+    if frames.len() > MAX_FRAMES {
+        table.continue_row("  …");
+    }
+}
+
+fn signed(number: i64) -> String {
+    let sign = if number < 0 { '-' } else { '+' };
+    format!("{sign}{}", grouped(number.unsigned_abs()))
+}

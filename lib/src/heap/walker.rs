@@ -1,0 +1,56 @@
+//! What each allocator's folder provides.
+
+use super::blocks::Block;
+use super::findings::Findings;
+use crate::Result;
+use crate::address::{RuntimeAddress, Width};
+use crate::process::{Modules, Process};
+
+/// All that is particular to one allocator.
+#[derive(Debug)]
+pub(crate) struct Walker {
+    /// The allocator's name in an answer.
+    pub name: &'static str,
+    /// The allocator's name in a sentence.
+    pub title: &'static str,
+    pub detect: Detect,
+    pub walk: Walk,
+    /// The rounding rule: the most by which a block can be larger than the request for it. An
+    /// allocator that records the requests has none.
+    pub max_padding: Option<fn(Block, Width) -> u64>,
+    /// How the names of the allocator's own functions start. They never name a group of blocks.
+    pub own_functions: &'static [&'static str],
+}
+
+/// Looks for an allocator. Returns the addresses of the records that its walk starts from, or
+/// `None` if the process does not use it. A version that cannot be walked is an error.
+type Detect = fn(&WalkInput<'_>) -> Result<Option<Vec<RuntimeAddress>>>;
+
+/// Walks a heap from the records that were detected. Returns `None` if it has never been used.
+type Walk = fn(&WalkInput<'_>, &[RuntimeAddress]) -> Result<Option<Findings>>;
+
+/// The process that a walker is to look at.
+pub(crate) struct WalkInput<'a> {
+    pub process: &'a Process,
+    pub modules: &'a Modules<'a>,
+    pub checks: Checks,
+}
+
+/// How much of a heap is checked for damage.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Checks {
+    /// Only what must be read anyway, to know the live blocks.
+    Necessary,
+    /// Every free list, redzone and free pattern.
+    All,
+}
+
+impl Walker {
+    /// Walks this allocator's heap, if the process has one.
+    pub(super) fn run(&self, input: &WalkInput<'_>) -> Result<Option<Findings>> {
+        match (self.detect)(input)? {
+            Some(records) => (self.walk)(input, &records),
+            None => Ok(None),
+        }
+    }
+}

@@ -1,0 +1,95 @@
+//! Counting blocks by their verdicts and signatures, before any of them has a name.
+
+use std::ops::AddAssign;
+
+use foldhash::HashMap;
+use rayon::prelude::*;
+
+use super::classify::Classification;
+use super::graph::HeapGraph;
+use super::names::Signature;
+use super::verdict::Verdict;
+use crate::heap::Tally;
+use crate::heap::blocks::Block;
+
+/// Which blocks a census counts.
+#[derive(Clone, Copy)]
+pub(super) enum Population {
+    Unreachable,
+    All,
+}
+
+/// The figures of some blocks that are alike.
+#[derive(Clone, Copy)]
+pub(super) struct GroupTotals {
+    pub tally: Tally,
+    /// Their own bytes, and those of the lost blocks that they lead to.
+    pub retained_bytes: u64,
+    pub lowest_address: u64,
+}
+
+impl AddAssign for GroupTotals {
+    fn add_assign(&mut self, other: Self) {
+        self.tally += other.tally;
+        self.retained_bytes += other.retained_bytes;
+        self.lowest_address = self.lowest_address.min(other.lowest_address);
+    }
+}
+
+type CensusKey<'a> = (Verdict, Signature<'a>);
+type Census<'a> = HashMap<CensusKey<'a>, GroupTotals>;
+
+/// Counts the blocks of each verdict and signature, and lists the counts by their lowest addresses.
+pub(super) fn count_blocks<'a>(
+    graph: &HeapGraph<'a>,
+    classes: &Classification,
+    population: Population,
+) -> Vec<(CensusKey<'a>, GroupTotals)> {
+    let runs = graph.blocks.runs().par_iter();
+    let partial = runs.fold(Census::default, |mut census, run| {
+        let count = |block| add_block(&mut census, graph, classes, block);
+        match population {
+            Population::All => run.iter().for_each(count),
+            Population::Unreachable => run.outside(&classes.reachable).for_each(count),
+        }
+        census
+    });
+    let mut counts = Vec::from_iter(partial.reduce(Census::default, merge));
+    counts.sort_unstable_by_key(|(_, totals)| totals.lowest_address);
+    counts
+}
+
+/// Adds `block` to `census`, unless it is suppressed.
+fn add_block<'a>(
+    census: &mut Census<'a>,
+    graph: &HeapGraph<'a>,
+    classes: &Classification,
+    block: Block,
+) {
+    let Some(verdict) = classes.verdict(block.id) else {
+        return;
+    };
+    let mut totals = GroupTotals {
+        tally: Tally::one(block.size),
+        retained_bytes: block.size,
+        lowest_address: block.start,
+    };
+    if verdict == Verdict::Definite {
+        totals.retained_bytes += classes.retained_bytes.get(&block.id).unwrap_or(&0);
+    }
+    let key = (verdict, Signature::of(graph, block));
+    census
+        .entry(key)
+        .and_modify(|sum| *sum += totals)
+        .or_insert(totals);
+}
+
+fn merge<'a>(mut census: Census<'a>, other: Census<'a>) -> Census<'a> {
+    for (key, totals) in other {
+        census
+            .entry(key)
+            .and_modify(|sum| *sum += totals)
+            .or_insert(totals);
+    }
+    census
+}

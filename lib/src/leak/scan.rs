@@ -1,0 +1,227 @@
+//! A whole scan, and its totals.
+
+use std::cmp::Reverse;
+use std::fmt;
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+
+use indexmap::IndexMap;
+use rayon::prelude::*;
+use serde::Serialize;
+
+use super::classify::{Classification, Classifier};
+use super::coverage::{Coverage, RootSurvey};
+use super::graph::HeapGraph;
+use super::mark::Thresholds;
+use super::roots::{self, Root};
+use super::suppressions::Suppressions;
+use super::verdict::Verdict;
+use crate::Warning;
+use crate::address::RuntimeAddress;
+use crate::heap::blocks::BlockRun;
+use crate::heap::{Heap, Tally};
+
+/// A block that is not reachable.
+#[derive(Clone, Copy, Debug, Serialize)]
+#[non_exhaustive]
+pub struct Leak {
+    /// The address that `malloc` returned.
+    pub address: RuntimeAddress,
+    /// The block's size in bytes.
+    pub size: u64,
+    /// What became of the block.
+    pub verdict: Verdict,
+}
+
+/// A root, and the reachable blocks that no earlier root leads to.
+#[derive(Clone, Debug, Serialize)]
+#[non_exhaustive]
+pub struct Holder {
+    /// The name of a variable or a mapping, or of a thread's stack, local storage or registers.
+    pub name: String,
+    /// The blocks that the root keeps alive.
+    #[serde(flatten)]
+    pub tally: Tally,
+}
+
+/// The verdict on every block of a heap. It is the same for any number of threads.
+pub struct Scan<'a> {
+    pub(super) heap: &'a Heap<'a>,
+    pub(super) graph: HeapGraph<'a>,
+    pub(super) roots: Vec<Root>,
+    pub(super) classes: Classification,
+    totals: Totals,
+    coverage: Coverage,
+    warnings: Vec<Warning>,
+}
+
+impl<'a> Scan<'a> {
+    /// Scans a heap, on the threads of the current rayon pool.
+    pub fn new(heap: &'a Heap<'a>) -> Self {
+        Self::with(heap, &Suppressions::default(), |_| {})
+    }
+
+    /// Scans a heap, and sets aside the leaks that `suppressions` match. Now and then, any thread
+    /// tells `progress` how much is done, from 0 to 1.
+    pub fn with(
+        heap: &'a Heap<'a>,
+        suppressions: &Suppressions,
+        progress: impl Fn(f64) + Sync,
+    ) -> Self {
+        let graph = HeapGraph::new(heap.process, heap.walker, &heap.findings);
+        let live_bytes = heap
+            .pools()
+            .iter()
+            .map(|pool| pool.used)
+            .sum::<Tally>()
+            .bytes;
+        let stacks = heap.process.stacks();
+        let survey = RootSurvey::new(&graph, &stacks, live_bytes);
+        let roots = roots::divide_and_name(&graph, &heap.modules, &stacks, &survey.root_memory);
+
+        let marked_bytes = AtomicU64::new(0);
+        let classifier = Classifier {
+            graph: &graph,
+            thresholds: Thresholds::for_heap(graph.blocks),
+            progress: &|bytes| {
+                let done = marked_bytes.fetch_add(bytes, Relaxed);
+                progress((done as f64 / live_bytes.max(1) as f64).min(1.0));
+            },
+        };
+        let mut classes =
+            classifier.mark_from_roots(&roots, &survey.generated_code, survey.is_uncertain);
+        let unused_suppressions = suppressions.apply(&classifier, &heap.modules, &mut classes);
+        classifier.find_indirect(&mut classes);
+
+        let mut warnings = heap.warnings().to_vec();
+        for warning in survey.warnings.into_iter().chain(unused_suppressions) {
+            warnings.push(warning.about(heap.process.name()));
+        }
+        warnings.extend_from_slice(suppressions.warnings());
+        Self {
+            totals: Totals::of_heap(&graph, &classes),
+            coverage: survey.coverage,
+            warnings,
+            heap,
+            graph,
+            roots,
+            classes,
+        }
+    }
+
+    /// The heap that was scanned.
+    pub fn heap(&self) -> &'a Heap<'a> {
+        self.heap
+    }
+
+    /// Counts the blocks that have `verdict`.
+    pub fn total(&self, verdict: Verdict) -> Tally {
+        self.totals.by_verdict[verdict as usize]
+    }
+
+    /// Counts the leaks that suppressions match, and those that only they lead to. They have no verdict.
+    pub fn suppressed(&self) -> Tally {
+        self.totals.suppressed
+    }
+
+    /// Whether any block has `verdict` or a worse one.
+    pub fn finds(&self, verdict: Verdict) -> bool {
+        Verdict::ALL
+            .into_iter()
+            .any(|other| other >= verdict && self.total(other).blocks > 0)
+    }
+
+    /// Whether the scan had all that can hold a pointer. If not, it calls no block definite or
+    /// indirect, so the lack of such blocks proves nothing.
+    pub fn is_complete(&self) -> bool {
+        !self.classes.is_uncertain
+    }
+
+    /// Says how much memory was scanned, and how much was skipped.
+    pub fn coverage(&self) -> &Coverage {
+        &self.coverage
+    }
+
+    /// Says what is missing, damaged or guessed, in the process and its heap too.
+    pub fn warnings(&self) -> &[Warning] {
+        &self.warnings
+    }
+
+    /// Every block that is neither reachable nor suppressed, in the order of their addresses.
+    pub fn blocks(&self) -> impl Iterator<Item = Leak> {
+        let unreachable = self.graph.blocks.outside(&self.classes.reachable);
+        unreachable.filter_map(|block| {
+            Some(Leak {
+                address: RuntimeAddress(block.start),
+                size: block.size,
+                verdict: self.classes.verdict(block.id)?,
+            })
+        })
+    }
+
+    /// The roots that keep blocks alive, the one with the most bytes first.
+    pub fn holders(&self) -> Vec<Holder> {
+        let mut by_name: IndexMap<&str, Tally> = IndexMap::new();
+        for (root, &held) in self.roots.iter().zip(&self.classes.held_by_root) {
+            if held.blocks > 0 {
+                *by_name.entry(&root.name).or_default() += held;
+            }
+        }
+        let mut holders = Vec::from_iter(by_name.into_iter().map(|(name, tally)| Holder {
+            name: name.to_owned(),
+            tally,
+        }));
+        holders.sort_by_key(|holder| Reverse(holder.tally.bytes));
+        holders
+    }
+
+    /// The contents of the live block that starts at `address`, as far as they are in the core.
+    pub fn contents(&self, address: RuntimeAddress) -> &[u8] {
+        self.heap.contents(address)
+    }
+}
+
+impl fmt::Debug for Scan<'_> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_map()
+            .entries(Verdict::ALL.into_iter().zip(self.totals.by_verdict))
+            .finish()
+    }
+}
+
+#[derive(Default)]
+struct Totals {
+    /// The tallies are in the order of [`Verdict::ALL`].
+    by_verdict: [Tally; Verdict::ALL.len()],
+    suppressed: Tally,
+}
+
+impl Totals {
+    fn of_heap(graph: &HeapGraph<'_>, classes: &Classification) -> Self {
+        let runs = graph.blocks.runs().par_iter();
+        let mut totals = runs
+            .map(|run| Self::of_unreachable(run, classes))
+            .reduce(Self::default, Self::plus);
+        // The reachable blocks are the most, and were counted as they were marked.
+        totals.by_verdict[Verdict::Reachable as usize] = classes.held_by_root.iter().copied().sum();
+        totals
+    }
+
+    fn of_unreachable(run: &BlockRun, classes: &Classification) -> Self {
+        let mut totals = Self::default();
+        for block in run.outside(&classes.reachable) {
+            match classes.verdict(block.id) {
+                Some(verdict) => totals.by_verdict[verdict as usize] += Tally::one(block.size),
+                None => totals.suppressed += Tally::one(block.size),
+            }
+        }
+        totals
+    }
+
+    fn plus(mut self, other: Self) -> Self {
+        for (sum, tally) in self.by_verdict.iter_mut().zip(other.by_verdict) {
+            *sum += tally;
+        }
+        self.suppressed += other.suppressed;
+        self
+    }
+}

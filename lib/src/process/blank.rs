@@ -1,0 +1,111 @@
+//! Stacks that a core holds as zeros, because its writer could not read them.
+//!
+//! `gcore` gives up on a mapping at the first page that it cannot read, and leaves the rest of it as
+//! zeros. From glibc 2.42 each thread's stack starts with such a page, a guard region.
+
+use std::collections::HashMap;
+use std::ops::Range;
+
+use super::ranges::Ranges;
+use super::state::Process;
+use crate::format::elf_core::CoreSegment;
+use crate::text::{counted, listed};
+use crate::{Hint, Warning};
+
+const PAGE: u64 = 4096;
+
+/// Marks the blank stacks of `process` as missing, and warns of them.
+pub(super) fn discard_blank_stacks(process: &mut Process) {
+    let mut tails = BlankTails {
+        process,
+        starts: HashMap::new(),
+    };
+    let (mut blank, mut owners) = (Vec::new(), Vec::new());
+    for thread in &process.threads {
+        // A stack in use has at least a return address above its pointer.
+        if let Some(tail) = tails.around(thread.stack_pointer) {
+            blank.push(tail);
+            owners.push(format!("thread {}", thread.id));
+        }
+    }
+    for tail in blank_cached_stacks(process, &mut tails) {
+        if !blank.contains(&tail) {
+            blank.push(tail);
+            owners.push("a thread that has ended".to_owned());
+        }
+    }
+    if blank.is_empty() {
+        return;
+    }
+    process.memory.discard(&Ranges::from_iter(blank));
+    let message = format!(
+        "the core has only zeros for {} ({}); gcore writes zeros where it cannot read a mapping, \
+         as with the guard regions of glibc 2.42, and the kernel's own cores are whole",
+        counted(owners.len() as u64, "stack"),
+        listed(&owners, 3)
+    );
+    let warning = Warning::new("blank-stacks", message).with_hint(Hint::ScanLiveProcess);
+    process.warnings.push(warning);
+}
+
+/// Finds the blank stacks of threads that have ended, which glibc keeps for later threads.
+///
+/// The head of their list is two words in the loader's variables. Each points into a thread's
+/// descriptor, which is at the same distance below the top of every stack.
+fn blank_cached_stacks(process: &Process, tails: &mut BlankTails<'_>) -> Vec<Range<u64>> {
+    let memory = &process.memory;
+    let loader = process.loader.or(process.entry_point);
+    let Some(loader) = loader.and_then(|address| process.files.path_at(address)) else {
+        return Vec::new();
+    };
+    let mut found = Vec::new();
+    for data in process.data_segments() {
+        if process.files.path_at(data.start) != Some(loader) {
+            continue;
+        }
+        for (address, first) in memory.words(data) {
+            let last = memory.nth_word(address, 1).unwrap_or(0);
+            if first % PAGE < PAGE / 2 || first % PAGE != last % PAGE {
+                continue;
+            }
+            if let Some(first_tail) = tails.around(first - first % PAGE)
+                && let Some(last_tail) = tails.around(last - last % PAGE)
+            {
+                found.extend([first_tail, last_tail]);
+            }
+        }
+    }
+    found
+}
+
+/// Finds the zeros at the ends of mappings, searching each mapping once.
+struct BlankTails<'a> {
+    process: &'a Process,
+    /// Where the zeros start, by the start of their mapping.
+    starts: HashMap<u64, u64>,
+}
+
+impl BlankTails<'_> {
+    /// The zeros at the end of a mapping, if `address` is among them.
+    fn around(&mut self, address: u64) -> Option<Range<u64>> {
+        let process = self.process;
+        let segment = process.memory.segment_at(address)?;
+        let is_whole = process.memory.present.covers(segment.range());
+        if !segment.writable || !is_whole || !process.files.is_anonymous(address) {
+            return None;
+        }
+        let entry = self.starts.entry(segment.start);
+        let start = *entry.or_insert_with(|| start_of_trailing_zeros(process, segment));
+        (start <= address).then_some(start..segment.end)
+    }
+}
+
+fn start_of_trailing_zeros(process: &Process, segment: &CoreSegment) -> u64 {
+    let pieces = Vec::from_iter(process.memory.pieces(segment.range()));
+    for (address, bytes) in pieces.into_iter().rev() {
+        if let Some(last) = bytes.iter().rposition(|&byte| byte != 0) {
+            return (address + last as u64 + 1).next_multiple_of(process.memory.word_size());
+        }
+    }
+    segment.start
+}

@@ -1,0 +1,120 @@
+//! A process as its core file holds it.
+
+use std::path::Path;
+
+use super::blank;
+use super::memory::{FileExtent, Memory};
+use super::ranges::Ranges;
+use super::state::Process;
+use crate::files::Input;
+use crate::format::elf_core::{self, Core, CoreSegment, Machine, window};
+use crate::text::grouped;
+use crate::{ErrorKind, Result, Warning};
+
+/// The most that a compressed core may unpack to. Its zeros take no room.
+const MAX_UNPACKED: u64 = 4 << 40;
+/// The room that is allowed for notes after the memory, where `gcore` puts them.
+const MAX_NOTES: u64 = 1 << 30;
+
+impl Process {
+    /// Opens an ELF core file, plain or compressed, or standard input for `-`.
+    ///
+    /// A core that is cut short gives what it holds. The heap's
+    /// [`warnings`](crate::heap::Heap::warnings) then say what is missing.
+    pub fn open(path: impl AsRef<Path>) -> Result<Self> {
+        Self::from_input(Input::open_core(path.as_ref(), unpacked_limit)?)
+    }
+
+    /// Reads an ELF core file that is already open.
+    pub fn from_input(input: Input) -> Result<Self> {
+        let core = Core::parse(input.bytes()).map_err(|error| error.in_file(input.path()))?;
+        let (length, whole_length) = (input.bytes().len() as u64, core.length());
+        let name = input.path().display().to_string();
+        let memory = memory_of_core(input, core.machine, core.segments);
+        let mut process = Self::new(name, memory, core.notes);
+        if length < whole_length {
+            process.is_cut_short = true;
+            let message = format!(
+                "the core is cut short: it has {} of {} bytes; was the disk full, or `ulimit -c` low?",
+                grouped(length),
+                grouped(whole_length)
+            );
+            process
+                .warnings
+                .push(Warning::new("truncated-core", message));
+        }
+        if process.may_lack_threads {
+            let message = "the core's notes are missing or damaged, and with them the registers of its threads";
+            process
+                .warnings
+                .push(Warning::new("missing-threads", message));
+        }
+        blank::discard_blank_stacks(&mut process);
+        Ok(process)
+    }
+}
+
+/// The memory that `input` holds of `segments`. The holes of a sparse file were never written.
+fn memory_of_core(input: Input, machine: Machine, segments: Vec<CoreSegment>) -> Memory {
+    let holes = holes(&input);
+    let (mut extents, mut written) = (Vec::new(), Vec::new());
+    for segment in &segments {
+        let length = window(input.bytes(), segment.offset, segment.dumped).len();
+        if length == 0 {
+            continue;
+        }
+        let offset = segment.offset;
+        extents.push(FileExtent {
+            address: segment.start,
+            bytes: offset as usize..offset as usize + length,
+        });
+        for data in holes.outside(offset..offset + length as u64) {
+            written
+                .push(segment.start + (data.start - offset)..segment.start + (data.end - offset));
+        }
+    }
+    let present = extents.iter().map(FileExtent::addresses).collect();
+    Memory::new(
+        input,
+        machine,
+        segments,
+        extents,
+        present,
+        Ranges::from_iter(written),
+    )
+}
+
+/// The most that a compressed core may unpack to, which its own headers say.
+fn unpacked_limit(head: &[u8]) -> Result<u64> {
+    match Core::parse(head) {
+        Ok(core) => Ok((core.length() + MAX_NOTES).min(MAX_UNPACKED)),
+        Err(error) if error.kind() == ErrorKind::Truncated && elf_core::is_core(head) => {
+            Ok(MAX_UNPACKED)
+        }
+        Err(error) => Err(error),
+    }
+}
+
+/// The holes of a sparse file. Reading one through the map would fill memory with zeros.
+#[cfg(target_os = "linux")]
+fn holes(input: &Input) -> Ranges {
+    use nix::errno::Errno;
+    use nix::unistd::{Whence, lseek64};
+
+    let length = input.bytes().len() as i64;
+    let mut place = 0;
+    let next_hole = || {
+        let start = lseek64(input.file()?, place, Whence::SeekHole).ok()?;
+        place = match lseek64(input.file()?, start, Whence::SeekData) {
+            Err(Errno::ENXIO) => length,
+            data => data.ok()?,
+        };
+        (start < place).then_some(start as u64..place as u64)
+    };
+    std::iter::from_fn(next_hole).collect()
+}
+
+#[cfg(not(target_os = "linux"))]
+fn holes(_: &Input) -> Ranges {
+    Ranges::default()
+}

@@ -1,0 +1,80 @@
+//! glibc's `struct pthread`, which records the bounds of a thread's stack.
+//!
+//! Its layout changes with most releases, so it is found by the shape of its robust list.
+
+use std::ops::Range;
+
+use super::memory::Memory;
+
+/// No field of a descriptor is further than this from its robust list.
+pub(super) const DESCRIPTOR_REACH: u64 = 2048;
+/// The most thread-local storage that may lie between a descriptor and the top of its stack.
+const MAX_LOCAL_STORAGE: u64 = 16 << 20;
+/// Every stack has at least this much room below its descriptor.
+const MIN_STACK: u64 = 8 << 10;
+/// The lock of a mutex is at most this far before the mutex's link in a robust list.
+const MAX_FUTEX_OFFSET: u64 = 64;
+/// How many words before the robust list the descriptor has its node in glibc's list of stacks.
+/// The second is for i386, since glibc dropped the process id.
+const WORDS_FROM_NODE_TO_ROBUST_LIST: [u64; 2] = [4, 3];
+
+pub(super) struct ThreadDescriptor {
+    /// The address of the descriptor's robust list.
+    pub address: u64,
+    /// The thread's id and, in older releases, the process's.
+    pub ids: [u32; 2],
+    pub stack: Range<u64>,
+}
+
+impl ThreadDescriptor {
+    /// Finds the descriptor with the highest address in `range`.
+    pub(super) fn last_in(memory: &Memory, range: Range<u64>) -> Option<Self> {
+        // An empty robust list points at itself.
+        memory
+            .words(range)
+            .filter(|(address, word)| address == word)
+            .filter_map(|(address, _)| Self::with_robust_list_at(memory, address))
+            .last()
+    }
+
+    /// Whether the thread has ended. The kernel then clears its id, and a join sets it to -1.
+    pub(super) fn has_ended(&self) -> bool {
+        self.ids[0] == 0 || self.ids[0] == u32::MAX
+    }
+
+    fn with_robust_list_at(memory: &Memory, address: u64) -> Option<Self> {
+        let word_size = memory.word_size();
+        let futex_offset = memory
+            .width()
+            .wrap(memory.nth_word(address, 1)?.wrapping_neg());
+        if !(1..=MAX_FUTEX_OFFSET).contains(&futex_offset) {
+            return None;
+        }
+        let node = WORDS_FROM_NODE_TO_ROBUST_LIST
+            .into_iter()
+            .filter_map(|words| address.checked_sub(words * word_size))
+            .find(|&node| is_in_doubly_linked_list(memory, node))?;
+        Some(Self {
+            address,
+            ids: memory.record(node + 2 * word_size, ())?,
+            stack: recorded_stack(memory, address)?,
+        })
+    }
+}
+
+/// Whether the node after `node` links back to it.
+fn is_in_doubly_linked_list(memory: &Memory, node: u64) -> bool {
+    memory.word(node).and_then(|next| memory.nth_word(next, 1)) == Some(node)
+}
+
+/// Finds `stackblock` and `stackblock_size`: two words that describe a stack with the descriptor
+/// near its top.
+fn recorded_stack(memory: &Memory, robust_list: u64) -> Option<Range<u64>> {
+    let mut fields = memory.words(robust_list..robust_list + DESCRIPTOR_REACH);
+    fields.find_map(|(field, start)| {
+        let end = start.checked_add(memory.nth_word(field, 1)?)?;
+        let holds_descriptor = start.saturating_add(MIN_STACK) < robust_list
+            && (robust_list..robust_list + MAX_LOCAL_STORAGE).contains(&end);
+        (holds_descriptor && memory.segment_at(start).is_some()).then_some(start..end)
+    })
+}

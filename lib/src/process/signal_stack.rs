@@ -1,0 +1,114 @@
+//! Threads that have left their own stack, for a signal handler or a coroutine.
+
+use std::ops::Range;
+
+use super::memory::Memory;
+use crate::format::elf_core::{Machine, Thread};
+
+/// How far above the stack pointer the bounds of another stack are looked for.
+const SEARCH_DISTANCE: u64 = 256 << 10;
+
+// The flags of a `stack_t` that is in use, from `signal.h`.
+const SS_ONSTACK: u32 = 1;
+const SS_AUTODISARM: u32 = 1 << 31;
+
+/// Where the kernel's signal frame has its fields, in words from its `uc_stack`.
+struct SignalFrameLayout {
+    saved_stack_pointer: u64,
+    /// A field whose value is known, by which a frame is told from a lone `stack_t`.
+    signature: u64,
+    signature_mask: u64,
+    signature_values: &'static [u64],
+}
+
+/// The signature is `cs`, which is the user code segment.
+const X86_64_FRAME: SignalFrameLayout = SignalFrameLayout {
+    saved_stack_pointer: 18,
+    signature: 21,
+    signature_mask: 0xffff,
+    signature_values: &[0x33],
+};
+
+/// The signature is `cs`, which differs between 64-bit and 32-bit kernels.
+const I386_FRAME: SignalFrameLayout = SignalFrameLayout {
+    saved_stack_pointer: 10,
+    signature: 18,
+    signature_mask: 0xffff,
+    signature_values: &[0x23, 0x73],
+};
+
+/// The signature is `FPSIMD_MAGIC`, which starts the floating-point record.
+const AARCH64_FRAME: SignalFrameLayout = SignalFrameLayout {
+    saved_stack_pointer: 52,
+    signature: 56,
+    signature_mask: 0xffff_ffff,
+    signature_values: &[0x4650_8001],
+};
+
+/// Which stack a thread is running on.
+pub(super) enum CurrentStack {
+    /// Nothing shows that the thread has left the stack that its pointer is in.
+    Ordinary,
+    /// The thread is in a signal handler, on an alternate stack.
+    Alternate {
+        range: Range<u64>,
+        /// The stack pointer of the code that the signal interrupted.
+        interrupted_pointer: u64,
+    },
+    /// The thread runs on a stack inside another, and has left no trace of the way back.
+    Unknown,
+}
+
+impl CurrentStack {
+    /// Looks above the thread's stack pointer for a `stack_t` that describes memory around it.
+    pub(super) fn of(thread: &Thread, memory: &Memory) -> Self {
+        let pointer = thread.stack_pointer;
+        let Some(segment) = memory.segment_at(pointer) else {
+            return Self::Unknown;
+        };
+        let mut current = Self::Ordinary;
+        for (address, start) in memory.words(pointer..segment.end.min(pointer + SEARCH_DISTANCE)) {
+            if !(segment.start..pointer).contains(&start) {
+                continue;
+            }
+            let Some(range) = described_stack(memory, address, start) else {
+                continue;
+            };
+            if !(pointer..=segment.end).contains(&range.end) {
+                continue;
+            }
+            if address < range.end
+                && let Some(interrupted_pointer) = saved_stack_pointer(memory, address)
+                && !range.contains(&interrupted_pointer)
+            {
+                return Self::Alternate {
+                    range,
+                    interrupted_pointer,
+                };
+            }
+            current = Self::Unknown;
+        }
+        current
+    }
+}
+
+/// Reads the `stack_t` at `address`, whose first word is `start`. Its flags and its size follow.
+fn described_stack(memory: &Memory, address: u64, start: u64) -> Option<Range<u64>> {
+    let flags: u32 = memory.record(address + memory.word_size(), ())?;
+    let size = memory.nth_word(address, 2)?;
+    (flags & !(SS_ONSTACK | SS_AUTODISARM) == 0).then(|| start..start.saturating_add(size))
+}
+
+/// The stack pointer that the kernel saved, if the `stack_t` at `address` is in a signal frame.
+fn saved_stack_pointer(memory: &Memory, address: u64) -> Option<u64> {
+    let layout = match memory.machine {
+        Machine::X86_64 => X86_64_FRAME,
+        Machine::I386 => I386_FRAME,
+        Machine::AArch64 => AARCH64_FRAME,
+    };
+    let signature = memory.nth_word(address, layout.signature)? & layout.signature_mask;
+    if !layout.signature_values.contains(&signature) {
+        return None;
+    }
+    memory.nth_word(address, layout.saved_stack_pointer)
+}
