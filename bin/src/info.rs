@@ -2,22 +2,22 @@
 
 use std::path::PathBuf;
 
-use gmonfix::files::Input;
-use gmonfix::import::Description;
-use gmonfix::text::printable;
+use gmonfix::image::is_binary_file;
+use gmonfix::import::Descriptions;
 
 use crate::advice::ADVISOR;
 use crate::arguments::{BinaryFlags, LocationFlags};
 use crate::console::{self, Plain};
-use crate::{Outcome, wildcards};
+use crate::wildcards::expanded;
+use crate::{Outcome, habits};
 
 /// Say what a file is and holds, and why a report of it would be empty
 #[derive(clap::Args)]
 #[command(after_help = "Example:\n  gmonfix info gmon.out --dll app.exe")]
 pub(crate) struct Arguments {
-    /// A profile or a dump
-    #[arg(default_value = "gmon.out")]
-    file: PathBuf,
+    /// Profiles or dumps; a binary among them is a --dll
+    #[arg(value_name = "FILE", default_value = "gmon.out")]
+    files: Vec<PathBuf>,
     /// How to print the answer
     #[arg(long, value_enum, ignore_case = true, default_value_t)]
     format: Plain,
@@ -27,29 +27,17 @@ pub(crate) struct Arguments {
     location: LocationFlags,
 }
 
-pub(crate) fn run(arguments: Arguments) -> anyhow::Result<Outcome> {
-    let file = Input::open(wildcards::one(&arguments.file)?)?;
-    let description = Description::new(
-        &file,
-        &arguments.location.locator(arguments.binaries.open()?),
-    )?;
+pub(crate) fn run(mut arguments: Arguments) -> anyhow::Result<Outcome> {
+    let mut files = expanded(&arguments.files);
+    // Binaries with no profile beside them are themselves what is asked about.
+    if !files.iter().all(is_binary_file) {
+        files = habits::profiles_among(&files, &mut arguments.binaries)?;
+    }
+    let locator = arguments.location.locator(arguments.binaries.open()?);
+    let descriptions = Descriptions::new(&files, &locator)?;
     console::print(|out| match arguments.format {
-        Plain::Json => console::json(out, &description, description.warnings()),
-        // Here the warnings are the answer.
-        Plain::Text => {
-            writeln!(
-                out,
-                "{}",
-                ADVISOR.complete(&description.to_string(), description.hint())
-            )?;
-            description.warnings().iter().try_for_each(|warning| {
-                writeln!(
-                    out,
-                    "warning: {}",
-                    printable(&warning.advised(ADVISOR).message)
-                )
-            })
-        }
+        Plain::Json => console::json(out, &descriptions.body(ADVISOR), descriptions.warnings()),
+        Plain::Text => descriptions.write_text(out, ADVISOR),
     })?;
     Ok(Outcome::Done)
 }

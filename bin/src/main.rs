@@ -5,6 +5,7 @@ mod allocator;
 mod arguments;
 mod console;
 mod generate;
+mod habits;
 mod info;
 mod leaks;
 
@@ -81,7 +82,13 @@ impl std::fmt::Display for Usage {
 impl std::error::Error for Usage {}
 
 fn main() -> ExitCode {
-    let cli = Cli::parse();
+    let cli = match Cli::try_parse() {
+        Ok(cli) => cli,
+        Err(error) => match habits::gprof_flag_error().filter(|_| error.use_stderr()) {
+            Some(usage) => return ExitCode::from(fail(&usage.into())),
+            None => error.exit(),
+        },
+    };
     // `record` becomes the user's program, which must inherit no signal settings of ours.
     #[cfg(target_os = "linux")]
     if !matches!(cli.command, Some(Command::Record(_))) {

@@ -4,10 +4,10 @@ use std::path::PathBuf;
 
 use gmonfix::import;
 
-use crate::Outcome;
 use crate::arguments::{BinaryFlags, LocationFlags, open_all};
 use crate::view::ViewFlags;
 use crate::wildcards::expanded;
+use crate::{Outcome, habits};
 
 /// Say where the time or the memory went, or convert a profile for another tool
 #[derive(clap::Args)]
@@ -18,7 +18,7 @@ Examples:
   gmonfix report new.heap --baseline old.heap               what grew
   gmonfix report app.*.heap --policy components.policy      each group over time")]
 pub(crate) struct Arguments {
-    /// Profiles or heap dumps; several are added up
+    /// Profiles or heap dumps; several are added up, and a binary among them is a --dll
     #[arg(value_name = "FILE", default_value = "gmon.out")]
     files: Vec<PathBuf>,
     /// An earlier profile to subtract; repeat it for several runs
@@ -41,10 +41,11 @@ pub(crate) fn run(arguments: Arguments) -> anyhow::Result<Outcome> {
         baseline,
         baseline_dll,
         view,
-        binaries,
+        mut binaries,
         location,
     } = arguments;
     let view = view.open()?;
+    let files = habits::profiles_among(&files, &mut binaries)?;
     let (location, old_location) = location.split(&baseline, &baseline_dll);
     let binaries = binaries.open()?;
     let old_binaries = if baseline_dll.is_empty() {

@@ -11,11 +11,11 @@ use gmonfix::rewrite::Rewritten;
 
 use crate::arguments::{BinaryFlags, LocationFlags, open_all};
 use crate::console::{self, Plain, quoted};
-use crate::{Outcome, Usage};
+use crate::{Outcome, Usage, habits};
 
 #[derive(clap::Args)]
 pub(crate) struct Arguments {
-    /// The profiles to rewrite; several gmon.out files merge into one
+    /// The profiles to rewrite; several gmon.out files merge into one, and a binary among them is a --dll
     #[arg(value_name = "PROFILE", default_value = "gmon.out")]
     profiles: Vec<PathBuf>,
     /// Where to write, or - for standard output [default for gmon.out: gmon2.out]
@@ -46,7 +46,7 @@ pub(crate) fn run(arguments: Arguments) -> anyhow::Result<Outcome> {
         output,
         to,
         format,
-        binaries,
+        mut binaries,
         location,
     } = arguments;
     if format == Plain::Json && output.as_deref() == Some(Path::new("-")) {
@@ -54,6 +54,7 @@ pub(crate) fn run(arguments: Arguments) -> anyhow::Result<Outcome> {
             "standard output cannot take both the profile and JSON; give -o a file".to_owned()
         ));
     }
+    let profiles = habits::profiles_among(&profiles, &mut binaries)?;
     check_first(&profiles[0])?;
     let dialect = to.map(|name| match name {
         DialectName::Gnu => Dialect::Gnu,
@@ -63,7 +64,7 @@ pub(crate) fn run(arguments: Arguments) -> anyhow::Result<Outcome> {
     let is_named = output.is_some();
     let output = output.unwrap_or_else(|| "gmon2.out".into());
     let profiles = open_all(&profiles)?;
-    let has_binary = !binaries.dll.is_empty();
+    let has_binary = binaries.nm.is_empty() || !binaries.dll.is_empty();
     let locator = location.locator(binaries.open()?);
     let rewritten = Rewritten::new(&profiles, &locator, dialect)?;
     if !is_named && rewritten.format() != Format::Gmon {
@@ -92,10 +93,6 @@ pub(crate) fn run(arguments: Arguments) -> anyhow::Result<Outcome> {
 fn check_first(profile: &Path) -> Result<(), Usage> {
     if profile.exists() {
         return Ok(());
-    }
-    if std::env::args_os().len() == 1 {
-        let hint = "there is no gmon.out here; `gmonfix --help` shows what gmonfix reads";
-        return Err(Usage(hint.into()));
     }
     let (word, cli) = (profile.to_string_lossy(), crate::Cli::command());
     let mut commands = cli.get_subcommands().map(clap::Command::get_name);

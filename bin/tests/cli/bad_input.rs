@@ -114,8 +114,7 @@ fn a_file_in_the_wrong_place_is_recognized() {
     for (command, file, cause) in [
         ("mydll.dll --dll {}", "gmon.out", "swapped"),
         ("report mydll.dll --dll {}", "gmon.out", "swapped"),
-        ("report {} gmon.out", "mydll.dll", "--dll"),
-        ("{} gmon.out", "mydll.dll", "--dll"),
+        ("report --dll mydll.dll --baseline {}", "mydll.dll", "--dll"),
         ("--nm {}", "mydll.dll", "--dll"),
         ("report {}", "cores/glibc.core.zst", "gmonfix leaks"),
         ("leaks {}", "gmon.out", "gmonfix report"),

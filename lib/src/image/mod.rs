@@ -13,6 +13,7 @@ mod lookup;
 mod name_cache;
 pub(crate) mod names;
 mod read;
+mod recognize;
 mod symbol_list;
 mod symbols;
 mod unwind;
@@ -30,6 +31,7 @@ pub(crate) use functions::{Cursor, Extent};
 pub(crate) use linking::Linkage;
 use name_cache::NameCache;
 
+pub use recognize::is_binary_file;
 pub use symbol_list::{SymbolList, SymbolRow};
 pub use symbols::Symbol;
 use symbols::Table;

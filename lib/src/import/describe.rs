@@ -77,6 +77,16 @@ impl Description {
     /// Describes a file of any known format. With binaries, it also says whether they fit.
     pub fn new(file: &Input, locator: &Locator) -> Result<Self> {
         locator.check(std::slice::from_ref(file))?;
+        let mut batch = Batch::new(1);
+        let mut description = Self::in_batch(file, locator, &mut batch)?;
+        description
+            .warnings
+            .extend(batch.warnings(&locator.binaries));
+        Ok(description)
+    }
+
+    /// Describes one of the files of a job, whose locations have been checked.
+    pub(super) fn in_batch(file: &Input, locator: &Locator, batch: &mut Batch) -> Result<Self> {
         let path = file.path().display().to_string();
         let format = Format::detect(file.bytes()).ok_or_else(|| not_a_profile(file, None))?;
         let mut description = Self {
@@ -89,7 +99,7 @@ impl Description {
             hint: None,
         };
         match format {
-            Format::Gmon => description.gmon(file, locator)?,
+            Format::Gmon => description.gmon(file, locator, batch)?,
             Format::Core => description.hint = Some(Hint::ScanCore(file.path().to_owned())),
             Format::Binary => description.hint = Some(Hint::ListSymbols(file.path().to_owned())),
             _ => {
@@ -110,8 +120,8 @@ impl Description {
         self.hint.as_ref()
     }
 
-    fn gmon(&mut self, file: &Input, locator: &Locator) -> Result<()> {
-        let (mut run, mut batch) = (Run::read(file, locator)?, Batch::new(1));
+    fn gmon(&mut self, file: &Input, locator: &Locator, batch: &mut Batch) -> Result<()> {
+        let mut run = Run::read(file, locator)?;
         let histograms = run.file.gmon.histograms.iter();
         self.details.extend(
             histograms
@@ -129,18 +139,17 @@ impl Description {
         self.warnings.extend(locator.binaries.warnings());
         let mut candidates = None;
         if locator.binaries.given().is_empty() && !run.has_process_maps()? {
-            let nearby = run.candidates(&mut batch);
+            let nearby = run.candidates(batch);
             self.describe_candidates(&nearby);
             candidates = Some(nearby);
             run.skip_locating()?;
         } else {
-            self.locate(&mut run, &mut batch)?;
+            self.locate(&mut run, batch)?;
         }
         self.summary = run.summary();
         self.warnings.extend(run.warnings());
         self.warnings.extend(run.warning_of_inlined_arcs());
-        self.warnings.extend(batch.warnings(&locator.binaries));
-        self.warnings.extend(run.gaps(&batch));
+        self.warnings.extend(run.gaps(batch));
         self.facts = Facts::Gmon {
             dialect: run.file.dialect,
             bits: word.width.bits(),

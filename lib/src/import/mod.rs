@@ -4,6 +4,7 @@
 //! at a time, and names single addresses.
 
 mod describe;
+mod descriptions;
 mod dump;
 mod formats;
 mod gmon;
@@ -12,6 +13,7 @@ mod symbolize;
 mod symbolizer;
 
 pub use describe::Description;
+pub use descriptions::Descriptions;
 pub use job::Detail;
 pub(crate) use symbolize::ProcessNames;
 pub use symbolizer::{NamedFrame, Symbolizer};

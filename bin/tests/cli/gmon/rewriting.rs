@@ -70,10 +70,8 @@ fn wildcards_that_the_shell_left_are_expanded() {
     scratch.copy_from(&repository("samples/win64-exe"), "runs[1]");
     assert_calls(&report(&scratch, "runs[1]/*.out --dll runs[1]/a??.exe"), 2);
     scratch.gmonfix("info runs[1]/g*").ok().prints("14 arcs");
-    scratch
-        .gmonfix("info runs[1]/*.out")
-        .exits(2)
-        .says("2 files");
+    let info = scratch.gmonfix("info runs[1]/*.out --format json").json();
+    assert_eq!(info["files"][1]["path"], "runs[1]/second.out");
     scratch.gmonfix("report *.absent").exits(1).says("*.absent");
 }
 

@@ -106,7 +106,10 @@ impl<'a> RunReader<'a> {
             let shift = placed.shift;
             ModuleNames::Binary { image, shift }
         } else {
-            self.one_row(path, &format!("({})", file_name(path)))
+            self.one_row(
+                path,
+                &format!("({})", file_name(path).trim_matches(['[', ']'])),
+            )
         };
         *self.modules[module].insert(names)
     }

@@ -1,7 +1,5 @@
 //! Looks for the binary of a profile that was given none.
 
-use std::fs::File;
-use std::io::Read;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
@@ -10,20 +8,11 @@ use super::choice::{LocatedBinary, locate_binary};
 use super::evidence::Scope;
 use super::records::GmonFile;
 use super::select::keep_if_any;
-use crate::image::{Binaries, Image};
+use crate::image::{Binaries, Image, is_binary_file};
 use crate::locate::Locator;
 
 /// At most this many binaries of one folder are tried, in the order of their names.
 const MOST_BINARIES: usize = 500;
-/// The first bytes of PE, ELF, little-endian Mach-O and XCOFF files.
-const MAGIC_NUMBERS: [&[u8]; 6] = [
-    b"MZ",
-    b"\x7fELF",
-    b"\xcf\xfa\xed\xfe",
-    b"\xce\xfa\xed\xfe",
-    b"\x01\xdf",
-    b"\x01\xf7",
-];
 
 /// The folders to look in: the profile's own, the current one and those that the user named.
 pub(super) fn folders_near(profile: &Path, binaries: &Binaries) -> Vec<PathBuf> {
@@ -45,16 +34,10 @@ pub(super) fn binaries_in(folder: &Path, binaries: &Binaries) -> Vec<Arc<Image>>
     paths.sort();
     paths
         .iter()
-        .filter(|path| path.is_file() && starts_like_binary(path))
+        .filter(|path| is_binary_file(path))
         .take(MOST_BINARIES)
         .filter_map(|path| binaries.load(path).ok())
         .collect()
-}
-
-fn starts_like_binary(path: &Path) -> bool {
-    let mut start = [0; 4];
-    File::open(path).is_ok_and(|mut file| file.read_exact(&mut start).is_ok())
-        && MAGIC_NUMBERS.iter().any(|magic| start.starts_with(magic))
 }
 
 /// Returns those of `candidates` that `file` confirms. Copies of one file count once, and a debug

@@ -1,0 +1,106 @@
+//! What people who come from gprof type: `gprof app.exe gmon.out`, and its flags.
+
+use std::path::{Path, PathBuf};
+
+use anyhow::bail;
+use gmonfix::image::is_binary_file;
+
+use crate::Usage;
+use crate::arguments::BinaryFlags;
+use crate::wildcards::{self, expanded};
+
+const USUAL_PROFILE: &str = "gmon.out";
+
+/// gprof's short flag, its long flag, and what does the same here.
+const GPROF_FLAGS: [(char, &str, &str); 3] = [
+    (
+        'p',
+        "--flat-profile",
+        "`gmonfix report` prints the flat profile",
+    ),
+    (
+        'q',
+        "--graph",
+        "`gmonfix report --graph` prints the call graph",
+    ),
+    (
+        'A',
+        "--annotated-source",
+        "`gmonfix report --lines` prints the time of each source line",
+    ),
+];
+
+/// Moves the binaries among `files` to `binaries`, and returns the profiles: gmon.out if there is
+/// no other.
+pub(crate) fn profiles_among(
+    files: &[PathBuf],
+    binaries: &mut BinaryFlags,
+) -> anyhow::Result<Vec<PathBuf>> {
+    let mut profiles = Vec::new();
+    for file in expanded(files) {
+        if !is_binary_file(&file) {
+            profiles.push(file);
+        } else if !binaries.dll.contains(&file) {
+            binaries.dll.push(file);
+        }
+    }
+    if profiles.is_empty() {
+        profiles.push(USUAL_PROFILE.into());
+    }
+    let is_absent = |path: &&PathBuf| path.ends_with(USUAL_PROFILE) && !path.exists();
+    match profiles.iter().find(is_absent) {
+        // Somebody who types nothing but our name may not know what we are for.
+        Some(_) if std::env::args_os().len() == 1 => bail!(Usage(format!(
+            "there is no gmon.out here; `gmonfix --help` shows what gmonfix reads. {}",
+            why_absent(Path::new(USUAL_PROFILE))
+        ))),
+        Some(path) => bail!(
+            "{}: there is no such file. {}",
+            path.display(),
+            why_absent(path)
+        ),
+        None => Ok(profiles),
+    }
+}
+
+fn why_absent(profile: &Path) -> String {
+    if let Some(others) = wildcards::matches(&profile.with_file_name("gmon*.out*")) {
+        return format!(
+            "Other profiles are here, such as {}; name those",
+            others[0].display()
+        );
+    }
+    "A program writes gmon.out only if it was linked with -pg and ends by `exit` or by returning \
+     from `main`, and then in its current folder. A signal, `_exit`, `exec` or a full table of arcs \
+     leaves none. `gmonfix record -- COMMAND` (on Windows, `gmonfix runtime`) leaves a profile in \
+     all of those cases"
+        .to_owned()
+}
+
+/// Returns the error for arguments that did not parse because they hold one of gprof's flags.
+pub(crate) fn gprof_flag_error() -> Option<Usage> {
+    let arguments = std::env::args_os().skip(1);
+    let arguments: Vec<_> = arguments
+        .map(|at| at.to_string_lossy().into_owned())
+        .collect();
+    let command = arguments.first()?;
+    if ["record", "runtime", "leaks", "allocator", "symbols"].contains(&command.as_str()) {
+        return None;
+    }
+    let is_given = |short: char, long: &str| {
+        arguments
+            .iter()
+            .any(|argument| match argument.strip_prefix('-') {
+                // `report` has a `--graph` of its own.
+                Some(name) if name.starts_with('-') => argument == long && command != "report",
+                Some(letters) => letters.trim_start_matches('b').starts_with(short),
+                None => false,
+            })
+    };
+    let (short, _, ours) = GPROF_FLAGS
+        .iter()
+        .find(|(short, long, _)| is_given(*short, long))?;
+    Some(Usage(format!(
+        "-{short} is a flag of gprof; here {ours}, and `gmonfix report --format gprof` prints gprof's own layout"
+    )))
+}
