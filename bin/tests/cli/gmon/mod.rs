@@ -2,10 +2,15 @@
 //! addresses that the program printed.
 
 mod browser;
+mod builder;
 mod exports;
+mod habits;
+mod incomplete;
 mod locating;
+mod modules;
 mod peers;
 mod planted;
+mod producers;
 mod reports;
 mod rewriting;
 mod symbols;

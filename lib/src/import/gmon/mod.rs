@@ -52,3 +52,6 @@ fn no_lines(run: &Run<'_, '_>) -> Warning {
     let message = format!("{subject}, so there are no lines");
     Warning::new("no-lines", message).with_hint(Hint::GiveDwarf)
 }
+
+#[cfg(test)]
+mod tests;

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use super::binary::BinaryFacts;
 use super::bounds::Bounds;
 use super::claim::{self, Claim};
-use super::evidence::{Evidence, Fit, Scope};
+use super::evidence::{Evidence, Fit, Scope, Span};
 use super::producer::{ArcKind, HistogramRange, Producer};
 use super::records::GmonFile;
 use super::{infer, refusal};
@@ -22,6 +22,8 @@ pub(super) struct LocatedBinary {
     pub binary: Arc<BinaryFacts>,
     pub placement: Placement,
     pub producer: &'static Producer,
+    /// What the histograms that are about this binary cover.
+    pub span: Option<Span>,
     /// Whether the profile would have singled out this shift, even if no symbol could check it.
     pub is_confirmed: bool,
     /// Whether an arc ends after a call that is not its function's first.
@@ -77,6 +79,7 @@ pub(super) fn locate_binary(
             evidence: format!("{}; {}", choice.origin, evidence.describe(fit)),
         },
         producer: evidence.producer,
+        span: evidence.span,
         is_confirmed: evidence.confirms(fit),
         may_have_inlined_hooks: fit.after_call > 0,
         warnings: remark

@@ -142,9 +142,6 @@ fn claim_of_only_function<'a>(
 fn claims_of_maps(evidence: &Evidence<'_>, path: &Path) -> Result<Vec<Claim>> {
     // The run has read this file before, and has warned if it is in another encoding.
     let mappings = text::parse(&Input::open(path)?, &mut Vec::new(), maps::parse)?;
-    if mappings.is_empty() {
-        return Err(Error::malformed("the list of mappings is empty"));
-    }
     let image = evidence.image;
     let first = first_mapping_of(&image.name(), &mappings)?;
     let mut own = mappings.clone();

@@ -316,7 +316,7 @@ fn all_histograms(gmon: &Gmon<'_>, test: impl Fn(&Histogram<'_>) -> bool) -> boo
 }
 
 /// The runtimes of `-pg` all have bins of four bytes or more.
-fn has_two_byte_bins(gmon: &Gmon<'_>) -> bool {
+pub(super) fn has_two_byte_bins(gmon: &Gmon<'_>) -> bool {
     all_histograms(gmon, |histogram| {
         histogram.bins() as u64 == histogram.span() / 2
     })

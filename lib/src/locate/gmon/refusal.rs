@@ -5,6 +5,7 @@ use super::claim::Claim;
 use super::evidence::{Evidence, Fit, is_page_shift};
 use super::infer;
 use super::producer::{self, HistogramRange};
+use super::records::GmonFile;
 use crate::address::{RuntimeAddress, Shift};
 use crate::format::gmon::Dialect;
 use crate::image::Linkage;
@@ -47,12 +48,10 @@ fn ask_for_location(cause: String) -> Error {
 /// The error for evidence that confirms no shift: either it is too weak, or the binary is wrong.
 pub(super) fn nothing_fits(evidence: &Evidence<'_>) -> Error {
     let name = evidence.image.name();
-    if *evidence.producer == producer::FINE_BINS && evidence.file.gmon.histograms.len() > 1 {
-        let maps = evidence.file.path.with_extension("maps");
-        return ask_for_location(format!(
-            "it does not fit {name} alone, and seems to cover a whole process; {} should say where each module was",
-            maps.display()
-        ));
+    if *evidence.producer == producer::FINE_BINS
+        && let Some(error) = lacks_maps_file(evidence.file)
+    {
+        return error;
     }
     match &possible_fits(evidence)[..] {
         // Without the ends of the code, a listing cannot show that it is of another build.
@@ -67,6 +66,18 @@ pub(super) fn nothing_fits(evidence: &Evidence<'_>) -> Error {
         )),
         several => several_fit(several),
     }
+}
+
+/// Returns the error for a file that nothing locates, if it looks like one of our recorder's.
+pub(super) fn lacks_maps_file(file: &GmonFile<'_>) -> Option<Error> {
+    let gmon = &file.gmon;
+    if gmon.histograms.len() < 2 || gmon.arcs.is_empty() || !producer::has_two_byte_bins(gmon) {
+        return None;
+    }
+    Some(ask_for_location(format!(
+        "it seems to be a recording of a whole process, but {} is not there to say where each module was",
+        file.path.with_extension("maps").display()
+    )))
 }
 
 /// A few shifts that nothing contradicts, though nothing confirms them either.

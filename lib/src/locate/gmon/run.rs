@@ -13,7 +13,7 @@ use super::hooks::Hooks;
 use super::process::{self, ProcessMaps};
 use super::producer::{self, ArcKind, HistogramRange, Producer};
 use super::records::GmonFile;
-use super::{nearby, select};
+use super::{nearby, refusal, select};
 use crate::address::{RuntimeAddress, StaticAddress};
 use crate::files::Input;
 use crate::format::gmon::{Gmon, Hit};
@@ -164,7 +164,8 @@ impl<'a, 'l> Run<'a, 'l> {
         match &mut fitting[..] {
             [] => {
                 let cause = "it names no binary, and none in its folder or the current one fits it";
-                Err(Error::usage(cause).with_hint(Hint::GiveBinary))
+                let no_binary = Error::usage(cause).with_hint(Hint::GiveBinary);
+                Err(refusal::lacks_maps_file(&self.file).unwrap_or(no_binary))
             }
             [only] => {
                 let path = only.binary.image.path().display();
@@ -444,7 +445,8 @@ impl<'a, 'l> Run<'a, 'l> {
             StaticAddress(binary.image.code_pointer(address.0))
         });
         let hooks = Hooks::new(binary, callees);
-        let covered = Span::covering(&gmon.histograms)
+        let covered = located
+            .span
             .filter(|_| producer.range == HistogramRange::StartupSymbols)
             .map(|span| span.to_static(shift, gmon.word.width));
         [

@@ -14,7 +14,8 @@ use crate::image::Image;
 use crate::text::listed;
 use crate::{Hint, Warning};
 
-/// Two runs share fewer samples than this, bin for bin, by chance.
+/// Separate runs may have equal counts in fewer bins than this, or fewer samples, by chance.
+const CONVINCING_BINS: usize = 3;
 const CONVINCING_SAMPLES: u64 = 10;
 
 /// Finds the files that repeat another's counts, among those of programs that fork.
@@ -100,6 +101,7 @@ impl Counts {
             return false;
         }
         let repeats_samples = self.samples >= CONVINCING_SAMPLES
+            && (self.bins.len() >= CONVINCING_BINS || self.arcs != other.arcs)
             && self
                 .bins
                 .iter()

@@ -1,0 +1,187 @@
+//! One profile that covers several modules.
+
+use super::builder::{Bins, GmonBuilder, address, return_address};
+use super::incomplete::message;
+use super::producers::firmware_arcs;
+use super::*;
+use crate::harness::warning_codes;
+
+const HOST: u64 = 0x5555_0000_0000;
+const LIBRARY: u64 = 0x7f00_0000_0000;
+const RELOADED: u64 = LIBRARY + 0x10_0000;
+const RECORDER: u64 = 0x7f10_0000_0000;
+const SYSTEM: u64 = 0x7f20_0000_0000;
+
+/// What the recorder writes for the host `sampled`, which calls `checksum` in `libwork.so` 70 times,
+/// loads that again and calls it 30 times. A library that cannot be found has `system_samples`.
+fn recording(system_samples: u16) -> Scratch {
+    let scratch = Scratch::with_sample("producers");
+    scratch.copy_from(&repository("samples/linux-so"), "prof");
+    let checksum = address(&scratch, "prof/libwork.so", "checksum");
+    let call_of_mcount = |code: &[u8]| code.starts_with(&[0xff, 0x15]);
+    let code = scratch.read("prof/libwork.so").split_off(checksum as usize);
+    let entered = checksum + code.windows(2).position(call_of_mcount).unwrap() as u64 + 6;
+    let from = HOST + return_address(&scratch, "sampled", "app", "alpha");
+    let hot = checksum + 50;
+    let bins = [
+        Bins::single(RELOADED + hot, 165),
+        Bins::single(HOST + address(&scratch, "sampled", "beta") + 20, 10_000),
+        Bins::single(LIBRARY + hot, u16::MAX),
+        Bins::single(LIBRARY + hot, 4300),
+        Bins::single(RECORDER + 0x10, 1000),
+        Bins::single(RECORDER + 0x80, 1000),
+        Bins::single(SYSTEM + 0x10, system_samples),
+    ];
+    let arcs = [
+        [from, LIBRARY + entered, 70],
+        [from, RELOADED + entered, 30],
+    ];
+    scratch.write("prof/gmon.7.out", GmonBuilder::new(8).gnu(&bins, &arcs));
+    let line = |start: u64, offset: u64, path| {
+        format!(
+            "{:x}-{:x} r-xp {offset:x} 00:00 0 {path}\n",
+            start + offset,
+            start + offset + 0x1000
+        )
+    };
+    let maps = [
+        line(RELOADED, 0x1000, "/opt/my app/libwork.so"),
+        line(HOST, 0x1000, "/opt/my app/sampled"),
+        line(LIBRARY, 0x1000, "/opt/my app/libwork.so"),
+        line(RECORDER, 0, "/gone/libgmonfix_rt.so"),
+        line(SYSTEM, 0, "C:\\windows\\system32\\ntdll.dll"),
+        line(0x1000, 0, "[not sampled]"),
+    ];
+    scratch.write("prof/gmon.7.maps", maps.concat());
+    scratch
+}
+
+#[test]
+fn a_recording_gives_one_call_graph_across_its_modules() {
+    let report = report(&recording(20), "prof/gmon.7.out");
+    assert_eq!(value(&report, "checksum", "self", "calls"), 100.0);
+    for (function, kind, samples) in [
+        ("checksum", "self", 70_000.0),
+        ("app", "total", 70_000.0),
+        ("beta", "self", 10_000.0),
+        ("(the recorder)", "total", 2000.0),
+        ("(ntdll.dll)", "self", 20.0),
+    ] {
+        assert_near(value(&report, function, kind, "samples"), samples, 1e-6);
+    }
+    assert_eq!(
+        named(&report["functions"], "checksum")["module"],
+        "libwork.so"
+    );
+    assert_eq!(warning_codes(&report), [""; 0]);
+}
+
+#[test]
+fn a_module_with_no_binary_is_mentioned_only_if_it_matters() {
+    let busy = report(&recording(30_000), "prof/gmon.7.out");
+    assert!(message(&busy, "nameless-module").contains("ntdll.dll"));
+
+    let scratch = recording(0);
+    std::fs::copy(scratch.path("sampled"), scratch.path("prof/libwork.so")).unwrap();
+    let rebuilt = report(&scratch, "prof/gmon.7.out");
+    assert!(message(&rebuilt, "nameless-module").contains("prof/libwork.so is not it"));
+}
+
+#[test]
+fn time_that_the_recorder_could_not_sample_is_a_row_and_a_warning() {
+    let scratch = recording(0);
+    let missed = GmonBuilder::new(8).gnu(&[Bins::single(0x1000, 9000)], &[]);
+    let header = 20;
+    scratch.write(
+        "prof/gmon.7.out",
+        [&scratch.read("prof/gmon.7.out"), &missed[header..]].concat(),
+    );
+    let report = report(&scratch, "prof/gmon.7.out");
+    assert_eq!(value(&report, "(not sampled)", "self", "samples"), 9000.0);
+    assert_eq!(warning_codes(&report), ["not-sampled"]);
+}
+
+#[test]
+fn processes_add_up_and_one_module_can_be_extracted_from_them() {
+    let scratch = recording(20);
+    for extension in ["out", "maps"] {
+        scratch.write(
+            &format!("prof/gmon.8.{extension}"),
+            scratch.read(&format!("prof/gmon.7.{extension}")),
+        );
+    }
+    assert_eq!(warning_codes(&report(&scratch, "prof/gmon.?.out")), [""; 0]);
+    for binary in ["--dll prof/libwork.so", ""] {
+        let done = scratch
+            .gmonfix(&format!("prof/gmon.?.out {binary} --format json"))
+            .json();
+        assert_eq!(warning_codes(&done), ["other-modules"; 2]);
+        let extract = report(&scratch, "gmon2.out --dll prof/libwork.so");
+        assert_eq!(extract["total"]["samples"], 140_000);
+        assert_eq!(value(&extract, "checksum", "self", "samples"), 140_000.0);
+        assert_eq!(value(&extract, "checksum", "self", "calls"), 200.0);
+        assert_eq!(warning_codes(&extract), [""; 0]);
+    }
+    let both = scratch.gmonfix("prof/gmon.7.out --dll prof/libwork.so --dll sampled");
+    both.exits(2).says("gprof reads one at a time");
+    let over_maps = scratch.gmonfix("prof/gmon.7.out -o prof/gmon.7.maps");
+    over_maps.exits(1).says("would replace");
+}
+
+#[test]
+fn a_recording_that_has_lost_its_maps_file_asks_for_it() {
+    let scratch = recording(20);
+    std::fs::rename(scratch.path("prof/gmon.7.maps"), scratch.path("elsewhere")).unwrap();
+    for binary in ["--dll prof/libwork.so", ""] {
+        let run = scratch.gmonfix(&format!("report prof/gmon.7.out {binary}"));
+        run.exits(1).says("gmon.7.maps");
+    }
+    let report = report(&scratch, "prof/gmon.7.out --maps elsewhere");
+    assert_eq!(value(&report, "checksum", "self", "calls"), 100.0);
+}
+
+#[test]
+fn firmware_and_its_rom_share_a_profile() {
+    let scratch = Scratch::with_sample("producers");
+    let rom_copy = address(&scratch, "rom.elf", "rom_copy");
+    let bins = [
+        Bins::single(rom_copy + 20, 100),
+        Bins::single(address(&scratch, "arm.elf", "alpha") + 40, 300),
+    ];
+    let mut arcs = firmware_arcs(&scratch, 1).to_vec();
+    arcs.push([arcs[0][0], rom_copy, 7]);
+    for arcs in [&[][..], &arcs] {
+        scratch.write("gmon.out", GmonBuilder::new(4).gnu(&bins, arcs));
+        let report = report(&scratch, "--dll arm.elf --dll rom.elf");
+        for (function, module, samples) in [("alpha", "arm.elf", 300), ("rom_copy", "rom.elf", 100)]
+        {
+            let row = named(&report["functions"], function);
+            assert_eq!(
+                (&row["module"], &row["self"]["samples"]),
+                (&module.into(), &samples.into())
+            );
+        }
+        let calls = if arcs.is_empty() { 0.0 } else { 7.0 };
+        assert_eq!(value(&report, "rom_copy", "self", "calls"), calls);
+        assert!(!warning_codes(&report).contains(&"nameless-module"));
+    }
+}
+
+#[test]
+fn a_file_with_a_histogram_for_each_module_needs_no_maps() {
+    let scratch = Scratch::with_sample("producers");
+    scratch.copy_from(&repository("samples/linux-so"), "");
+    let header = 20;
+    scratch.write(
+        "both.out",
+        [
+            &scratch.read("gmon.out"),
+            &scratch.read("no_timer.out")[header..],
+        ]
+        .concat(),
+    );
+    let report = report(&scratch, "both.out --dll libwork.so --dll no_timer");
+    assert_calls(&report, 1);
+    assert_eq!(value(&report, "tick", "self", "calls"), 1e8);
+    assert_eq!(warning_codes(&report), [""; 0]);
+}
