@@ -4,8 +4,8 @@ use std::process::Command;
 
 use serde_json::{Value, json};
 
-use super::{address_of, assert_exact, rows, scan};
-use crate::harness::{GMONFIX, Scratch, named, warning_codes};
+use super::{address_of, assert_exact, rows, scan, unpacked};
+use crate::harness::{GMONFIX, Scratch, named, repository, warning_codes};
 
 fn samples() -> Scratch {
     Scratch::with_sample("cores")
@@ -266,4 +266,86 @@ fn the_allocators_figures_are_those_of_the_scan() {
         .ok()
         .prints("main arena")
         .prints("mapped chunks");
+}
+
+#[test]
+fn a_baseline_of_another_program_machine_or_allocator_is_named() {
+    let scratch = samples();
+    let mut renamed = unpacked(&scratch, "glibc");
+    let build_id_note = b"\x14\0\0\0\x03\0\0\0GNU\0";
+    let note = renamed.windows(12).position(|bytes| bytes == build_id_note);
+    renamed[note.unwrap() + 12] ^= 1;
+    scratch.write("rebuilt.core", &renamed);
+    while let Some(name) = renamed.windows(8).position(|bytes| bytes == b"/planted") {
+        renamed[name + 1] = b'g';
+    }
+    scratch.write("other.core", renamed);
+    for (baseline, difference) in [
+        ("i386.core.zst", "another machine: i386, not x86-64"),
+        ("other.core", "another program: glanted, not planted"),
+        ("rebuilt.core", "build ID differs"),
+        ("libumem.core.zst", "another allocator: libumem, not glibc"),
+    ] {
+        for format in ["text", "csv"] {
+            let command = format!("leaks later.core.zst --baseline {baseline} --format {format}");
+            scratch.gmonfix(&command).ok().says(difference);
+        }
+    }
+    let answer = scan(&scratch, "later.core.zst --baseline glibc.core.zst");
+    assert_eq!(warning_codes(&answer), [""; 0]);
+}
+
+#[test]
+fn a_binary_that_is_not_in_the_core_is_named() {
+    let scratch = samples();
+    scratch.copy_from(&repository("samples/heap"), "other");
+    scratch.write("other/planted", scratch.read("other/app"));
+    for command in ["leaks", "allocator"] {
+        let run = |binary| {
+            scratch
+                .gmonfix(&format!("{command} glibc.core.zst --dll {binary}"))
+                .ok()
+        };
+        run("other/app").says("other/app is not used: the process has no module with its name");
+        run("other/planted").says("other/planted is not used: its build ID is not that of");
+        assert_eq!(run("planted").stderr, "");
+    }
+}
+
+#[test]
+fn lines_come_beside_the_verdicts_and_the_previews() {
+    let run = samples()
+        .gmonfix("leaks libumem.core.zst --lines --preview")
+        .ok();
+    let run = run.prints("keeps alive").prints("session-4711");
+    let lines = run.stdout.split_once(" line\n").unwrap().1;
+    assert!(lines.contains("planted.cpp:"), "{lines}");
+}
+
+#[test]
+fn a_perf_map_names_the_frames_that_no_binary_does() {
+    let scratch = samples();
+    std::fs::remove_file(scratch.path("planted")).unwrap();
+    // Linux loads a position-independent executable somewhere in this range.
+    scratch.write(
+        "perf.map",
+        "550000000000 20000000000 JS:allocate app.js:7\n",
+    );
+    let answer = scan(&scratch, "libumem.core.zst --perf-map perf.map");
+    assert_eq!(answer["groups"][0]["name"], "JS:allocate app.js:7");
+    scratch.write("perf.map", "no map\n");
+    let run = scratch.gmonfix("leaks libumem.core.zst --perf-map perf.map");
+    run.exits(1).says("perf.map: line 1");
+}
+
+#[test]
+#[cfg(unix)]
+fn warnings_come_before_the_tables() {
+    let scratch = samples();
+    for command in ["leaks", "allocator"] {
+        let run = scratch
+            .shell(&format!("gmonfix {command} damaged.core.zst 2>&1"))
+            .ok();
+        assert!(run.stdout.starts_with("warning: "), "{}", run.stdout);
+    }
 }

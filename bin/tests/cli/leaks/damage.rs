@@ -1,14 +1,7 @@
 //! Cores that are cut short or damaged, and files that are no cores.
 
-use gmonfix::files::Input;
-
-use super::{address_of, assert_no_false_leak, rows, scan};
+use super::{address_of, assert_no_false_leak, rows, scan, unpacked};
 use crate::harness::{Scratch, warning_codes};
-
-fn unpacked(scratch: &Scratch, name: &str) -> Vec<u8> {
-    let input = Input::open(scratch.path(format!("{name}.core.zst")));
-    input.unwrap().bytes().to_vec()
-}
 
 #[test]
 fn a_core_that_is_cut_anywhere_has_no_false_leak() {

@@ -64,13 +64,14 @@ impl Running {
 
     /// Writes the file `core`.
     pub(super) fn dump(&self, scratch: &Scratch) {
-        let pid = self.pid();
-        scratch
-            .shell(&format!(
-                "gdb -nx -batch --readnever -p {pid} -ex 'gcore core'"
-            ))
-            .ok();
+        gcore(scratch, self.pid());
     }
+}
+
+/// Has gdb write the file `core`.
+pub(super) fn gcore(scratch: &Scratch, pid: u32) {
+    let script = format!("gdb -nx -batch --readnever -p {pid} -ex 'gcore core'");
+    scratch.shell(&script).ok();
 }
 
 impl Drop for Running {
@@ -173,6 +174,26 @@ fn libumem_with_and_without_debugging() {
             let has_stack = !rows(&answer["groups"][0]["stack"]).is_empty();
             assert_eq!(has_stack, setting == "UMEM_DEBUG=default");
         }
+    }
+}
+
+#[test]
+#[ignore = "second tier: needs g++ and GMONFIX_LIBUMEM"]
+fn a_port_of_libumem_with_another_layout_is_refused() {
+    let scratch = built("g++");
+    let port = tool("GMONFIX_LIBUMEM").replace("libumem.so", "reordered/libumem.so");
+    scratch
+        .shell(&format!(
+            "cp '{port}' described.so; strip -g '{port}' -o bare.so"
+        ))
+        .ok();
+    for (library, cause) in [
+        ("described.so", "it has moved `cc_rounds`"),
+        ("bare.so", "unknown way"),
+    ] {
+        let running = Running::start(&scratch, &format!("LD_PRELOAD=./{library} ./planted wait"));
+        let run = scratch.gmonfix(&format!("leaks --pid {}", running.pid()));
+        run.exits(1).says(cause);
     }
 }
 

@@ -4,13 +4,18 @@ mod answers;
 mod damage;
 #[cfg(target_os = "linux")]
 mod fresh;
+mod gates;
 #[cfg(target_os = "linux")]
 mod live;
+mod odd_cores;
+#[cfg(target_os = "linux")]
+mod shapes;
 #[cfg(target_os = "linux")]
 mod valgrind;
 
 use std::collections::HashMap;
 
+use gmonfix::files::Input;
 use serde_json::Value;
 
 use crate::harness::Scratch;
@@ -90,6 +95,11 @@ fn assert_no_false_leak(answer: &Value, printed: &str) {
     }
     listed.retain(|_, block| block["verdict"] != "possible");
     assert!(listed.is_empty(), "wrongly called lost: {listed:?}");
+}
+
+fn unpacked(scratch: &Scratch, name: &str) -> Vec<u8> {
+    let input = Input::open(scratch.path(format!("{name}.core.zst")));
+    input.unwrap().bytes().to_vec()
 }
 
 fn scan(scratch: &Scratch, arguments: &str) -> Value {

@@ -6,6 +6,8 @@ use crate::address::RuntimeAddress;
 use crate::process::Memory;
 
 const MAX_CACHES: usize = 1 << 16;
+/// The number of rounds that a CPU records where it has no magazine.
+const NO_MAGAZINE: i32 = -1;
 
 pub(super) struct CacheRing {
     pub layout: UmemLayout,
@@ -33,11 +35,11 @@ impl CacheRing {
             caches.push(cache);
         }
         let bad_link = (address != head).then_some(address);
-        // One cache may be in the middle of changing the size of its magazines.
-        let uneven = caches
+        // A few caches may be damaged, or in the middle of a change.
+        let odd = caches
             .iter()
-            .filter(|cache| has_uneven_magazines(memory, cache, &layout));
-        if uneven.count() > 1 || (bad_link.is_some() && caches.is_empty()) {
+            .filter(|cache| !has_plausible_cpus(memory, cache, &layout));
+        if odd.count() > caches.len().div_ceil(4) || (bad_link.is_some() && caches.is_empty()) {
             return None;
         }
         Some(Self {
@@ -54,15 +56,30 @@ fn read_cache(memory: &Memory, address: u64, layout: &UmemLayout) -> Option<Cach
     (memory.word(address + layout.cache_nullslab)? == address).then_some(cache)
 }
 
-/// Whether the first two CPUs of `cache` differ in the size of their magazines, which should be one.
-fn has_uneven_magazines(memory: &Memory, cache: &Cache, layout: &UmemLayout) -> bool {
-    let mut cpus = cache
+/// Whether the first two CPUs of `cache` make sense under `layout`. The second confirms the distance
+/// between them. Even an unused cache has these, so they test a layout in the smallest process.
+fn has_plausible_cpus(memory: &Memory, cache: &Cache, layout: &UmemLayout) -> bool {
+    let Some(capacity) = memory.record::<i32>(cache.magazine_type, ()) else {
+        return memory.is_missing(cache.magazine_type);
+    };
+    cache
         .cpu_addresses(layout)
-        .map(|address| CpuCache::at(memory, address));
-    match (cpus.next(), cpus.next()) {
-        (Some(first), Some(second)) => {
-            first.map(|cpu| cpu.magazine_size) != second.map(|cpu| cpu.magazine_size)
-        }
-        _ => false,
+        .take(2)
+        .all(|address| match CpuCache::at(memory, address) {
+            // The size is zero while magazines are turned off.
+            Some(cpu) => {
+                [0, capacity].contains(&cpu.magazine_size)
+                    && is_plausible_magazine(memory, cpu.loaded, cpu.rounds, capacity)
+                    && is_plausible_magazine(memory, cpu.previous, cpu.previous_rounds, capacity)
+            }
+            None => memory.is_missing(address + layout.cpu_cache_size),
+        })
+}
+
+/// Whether a CPU can have the magazine at `address`, with `rounds` buffers in it.
+fn is_plausible_magazine(memory: &Memory, address: u64, rounds: i32, capacity: i32) -> bool {
+    if address == 0 {
+        return rounds == NO_MAGAZINE;
     }
+    memory.segment_at(address).is_some() && (0..=capacity).contains(&rounds)
 }

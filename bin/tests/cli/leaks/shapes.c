@@ -1,0 +1,215 @@
+// The ways in which servers and runtimes hold their blocks: shapes SHAPE
+//
+// Each shape keeps 50 blocks of 312 bytes in a place that is easy to overlook. The program then loses
+// 7 blocks of 200 bytes, prints the id of the process to scan and "ready", and waits.
+// Build it with -O0: an optimiser would keep copies of the pointers, or drop the calls.
+#define _GNU_SOURCE
+#include <dlfcn.h>
+#include <fcntl.h>
+#include <pthread.h>
+#include <semaphore.h>
+#include <signal.h>
+#include <stdint.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/mman.h>
+#include <sys/prctl.h>
+#include <sys/shm.h>
+#include <unistd.h>
+
+enum { KEPT = 50, PAGE = 4096, GUARD_INSTALL = 102 };
+static const size_t TERABYTE = (size_t)1 << 40;
+static const int RW = PROT_READ | PROT_WRITE, PRIVATE = MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE;
+
+uint64_t words[KEPT];
+sem_t holding;
+
+static void *block(void) { return calloc(1, 312); }
+
+static void scrub(void) {
+    volatile char area[16384];
+    for (size_t i = 0; i < sizeof area; i++) area[i] = 0;
+}
+
+static void *map(size_t size, int protection, int flags, int file) {
+    void *memory = mmap(NULL, size, protection, flags, file, 0);
+    if (memory == MAP_FAILED) perror("mmap"), exit(1);
+    return memory;
+}
+
+static void fill(void **table) {
+    for (int i = 0; i < KEPT; i++) table[i] = block();
+}
+
+// Goes on as a child that has not touched the table, as a worker of nginx or PostgreSQL does.
+static void fill_and_fork(void **table) {
+    fill(table);
+    if (fork() != 0) pause();
+    prctl(PR_SET_PDEATHSIG, SIGKILL);
+}
+
+static void *map_file(int file, size_t size) {
+    if (ftruncate(file, size) != 0) perror("ftruncate"), exit(1);
+    return map(size, RW, MAP_SHARED, file);
+}
+
+static void shared(void) { fill_and_fork(map(PAGE, RW, MAP_SHARED | MAP_ANONYMOUS, -1)); }
+
+static void shared_read_only(void) {
+    void **table = map(PAGE, RW, MAP_SHARED | MAP_ANONYMOUS, -1);
+    fill_and_fork(table);
+    mprotect(table, PAGE, PROT_READ);
+}
+
+static void shared_system_v(void) {
+    int id = shmget(IPC_PRIVATE, PAGE, 0600);
+    void **table = shmat(id, NULL, 0);
+    shmctl(id, IPC_RMID, NULL);
+    fill_and_fork(table);
+}
+
+static void shared_file(void) { fill_and_fork(map_file(open("table", O_RDWR | O_CREAT, 0600), PAGE)); }
+
+static void shared_sparse(void) {
+    char *memory = map_file(memfd_create("table", 0), TERABYTE);
+    fill_and_fork((void **)(memory + TERABYTE / 2));
+}
+
+// Shared memory that the process keeps out of its core, as PostgreSQL's manual advises.
+static void shared_not_dumped(void) {
+    FILE *filter = fopen("/proc/self/coredump_filter", "w");
+    fputs("0x31", filter), fclose(filter);
+    fill(map(PAGE, RW, MAP_SHARED | MAP_ANONYMOUS, -1));
+}
+
+// A counter in the top 16 bits, as in Boost's lock-free queue. Each node leads to the next.
+static void tagged(void) {
+    for (uint64_t i = 1; i <= KEPT; i++) {
+        uint64_t *node = block();
+        node[0] = words[0];
+        words[0] = (uintptr_t)node | i << 48;
+    }
+}
+
+// The payload of a NaN, with 17 bits above it, as in LuaJIT and SpiderMonkey.
+static void boxed(void) {
+    for (int i = 0; i < KEPT; i++) words[i] = (uintptr_t)block() | ~(uint64_t)0 << 47;
+}
+
+// Instructions of ten bytes, each with a pointer as its operand, as a JVM or V8 writes them.
+static char *emit(char *code, size_t operand_size) {
+    for (int i = 0; i < KEPT; i++) {
+        void *operand = block();
+        memset(code + 16 * i, 0x90, 16);
+        memcpy(code + 16 * i + 2, &operand, operand_size);
+    }
+    return code;
+}
+
+static void jit(void) { emit(map(PAGE, RW | PROT_EXEC, PRIVATE, -1), 8); }
+
+// Without PIE the heap is below 4 GiB, and its addresses fit in shorter instructions.
+static void jit_short(void) { emit(map(PAGE, RW | PROT_EXEC, PRIVATE, -1), 4); }
+
+static void jit_sealed(void) { mprotect(emit(map(PAGE, RW, PRIVATE, -1), 8), PAGE, PROT_READ | PROT_EXEC); }
+
+static void jit_in_block(void) {
+    words[0] = (uintptr_t)emit(aligned_alloc(PAGE, 256 << 10), 8);
+    mprotect((void *)words[0], PAGE, RW | PROT_EXEC);
+}
+
+// Address space that is reserved and never used, and as much that is used in one place.
+static void reserved(void) {
+    map(16 * TERABYTE, PROT_NONE, PRIVATE, -1);
+    char *sparse = map(16 * TERABYTE, PROT_NONE, PRIVATE, -1);
+    mprotect(sparse + TERABYTE, PAGE, RW);
+    fill((void **)(sparse + TERABYTE));
+    mprotect(sparse + TERABYTE, PAGE, PROT_NONE);
+}
+
+static void *hold(void *ends) {
+    void *volatile held[KEPT];
+    if (!ends) fill((void **)held);
+    scrub(), sem_post(&holding);
+    while (!ends) pause();
+    return NULL;
+}
+
+// Starts a thread on a stack whose lowest page is a guard region, as glibc 2.42 makes them. Before
+// Linux 6.13 there are none, and the stack is an ordinary one.
+static void guarded_stack(void) {
+    size_t size = 256 << 10;
+    char *stack = map(size, RW, PRIVATE | MAP_STACK, -1);
+    madvise(stack, PAGE, GUARD_INSTALL);
+    pthread_t thread;
+    pthread_attr_t attributes;
+    pthread_attr_init(&attributes), pthread_attr_setstack(&attributes, stack, size);
+    pthread_create(&thread, &attributes, hold, NULL), sem_wait(&holding);
+}
+
+// The same for a stack that glibc keeps after its thread has ended. Only it leads to that thread's DTV.
+static void guarded_cached_stack(void) {
+    void *stack;
+    size_t size;
+    pthread_t thread;
+    pthread_attr_t attributes;
+    pthread_attr_init(&attributes), pthread_attr_setstacksize(&attributes, 256 << 10);
+    pthread_create(&thread, &attributes, hold, "ends");
+    pthread_getattr_np(thread, &attributes), pthread_attr_getstack(&attributes, &stack, &size);
+    pthread_attr_destroy(&attributes), pthread_join(thread, NULL);
+    madvise(stack, PAGE, GUARD_INSTALL);
+    fill((void **)words);
+}
+
+// A mapping that lies just after a library, as the next one that is loaded comes below it.
+static void after_library(void) {
+    for (int i = 0; i < 200; i++) map(PAGE, PROT_NONE, PRIVATE, -1);
+    void **table = map(256 << 10, RW, PRIVATE, -1);
+    if (!dlopen("./lib0.so", RTLD_NOW)) exit(1);
+    fill(table + 30000);
+}
+
+// 1,100 libraries, each with a variable that holds a block.
+static void many_libraries(void) {
+    for (int i = 0; i < 1100; i++) {
+        char path[32];
+        snprintf(path, sizeof path, "./lib%d.so", i);
+        *(void **)dlsym(dlopen(path, RTLD_NOW), "in_library") = malloc(8);
+    }
+    fill((void **)words);
+}
+
+// Has gcore leave out the first page of each binary.
+static void no_headers(void) {
+    FILE *filter = fopen("/proc/self/coredump_filter", "w");
+    fputs("0x3", filter), fclose(filter);
+    fill((void **)words);
+}
+
+static void plain(void) { fill((void **)words); }
+
+static void lose(void) {
+    for (int i = 0; i < 7; i++) memset(malloc(200), 0, 200);
+    free(malloc(1));
+}
+
+#define SHAPE(name) {#name, name}
+static const struct { const char *name; void (*run)(void); } shapes[] = {
+    SHAPE(shared), SHAPE(shared_read_only), SHAPE(shared_system_v), SHAPE(shared_file), SHAPE(shared_sparse),
+    SHAPE(shared_not_dumped), SHAPE(tagged), SHAPE(boxed), SHAPE(jit), SHAPE(jit_short), SHAPE(jit_sealed),
+    SHAPE(jit_in_block), SHAPE(reserved), SHAPE(guarded_stack), SHAPE(guarded_cached_stack),
+    SHAPE(after_library), SHAPE(many_libraries), SHAPE(no_headers), SHAPE(plain),
+};
+
+int main(int argc, char **argv) {
+    sem_init(&holding, 0, 0);
+    lose();
+    for (size_t i = 0; i < sizeof shapes / sizeof *shapes; i++)
+        if (argc > 1 && !strcmp(argv[1], shapes[i].name)) shapes[i].run();
+    prctl(PR_SET_PTRACER, PR_SET_PTRACER_ANY);
+    scrub();
+    dprintf(1, "%d\nready\n", getpid());
+    scrub();
+    for (;;) pause();
+}

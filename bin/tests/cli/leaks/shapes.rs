@@ -1,0 +1,207 @@
+//! Healthy programs that hold their blocks as servers and runtimes do. See `shapes.c`.
+
+use serde_json::Value;
+
+use super::fresh::{Running, gcore};
+use super::{rows, scan};
+use crate::harness::{Scratch, named, warning_codes};
+
+const KEPT: u64 = 50;
+const LOST: u64 = 7;
+
+fn built(flags: &str) -> Scratch {
+    let scratch = Scratch::new();
+    scratch.write("shapes.c", include_str!("shapes.c"));
+    scratch.write("lib.c", "void *in_library = &in_library;\n");
+    let script =
+        format!("gcc -O0 -pthread {flags} shapes.c -o shapes; gcc -shared lib.c -o lib0.so");
+    scratch.shell(&script).ok();
+    scratch
+}
+
+/// The program in one of its shapes, and the process that has that shape, which may be its child.
+struct Shape<'a> {
+    scratch: &'a Scratch,
+    pid: u32,
+    _running: Running,
+}
+
+impl<'a> Shape<'a> {
+    fn start(scratch: &'a Scratch, name: &str) -> Self {
+        Self::start_with(scratch, &format!("./shapes {name}"))
+    }
+
+    fn start_with(scratch: &'a Scratch, command: &str) -> Self {
+        eprintln!("{command}");
+        let running = Running::start(scratch, command);
+        Self {
+            scratch,
+            pid: running.printed.trim().parse().unwrap(),
+            _running: running,
+        }
+    }
+
+    fn scan_alive(&self) -> Value {
+        scan(self.scratch, &format!("--pid {} --reachable", self.pid))
+    }
+
+    fn scan_core(&self) -> Value {
+        gcore(self.scratch, self.pid);
+        scan(self.scratch, "core --reachable")
+    }
+}
+
+fn blocks(answer: &Value, verdict: &str) -> u64 {
+    answer["summary"][verdict]["blocks"].as_u64().unwrap()
+}
+
+/// The kept blocks all have `verdict`, just the lost ones are definite, and there is no warning.
+#[track_caller]
+fn assert_kept_as(answer: &Value, verdict: &str) {
+    let kept = named(&answer["groups"], "312-byte blocks");
+    assert_eq!(
+        (&kept["verdict"], &kept["blocks"]),
+        (&verdict.into(), &KEPT.into())
+    );
+    assert_eq!(
+        (blocks(answer, "definite"), blocks(answer, "indirect")),
+        (LOST, 0)
+    );
+    assert_eq!(warning_codes(answer), [""; 0]);
+}
+
+#[test]
+#[ignore = "second tier: needs gcc, and root"]
+fn shared_pages_that_a_forked_child_has_not_touched_are_roots() {
+    let scratch = built("");
+    for kind in ["", "_read_only", "_system_v", "_file", "_sparse"] {
+        assert_kept_as(
+            &Shape::start(&scratch, &format!("shared{kind}")).scan_alive(),
+            "reachable",
+        );
+    }
+}
+
+#[test]
+#[ignore = "second tier: needs gcc and gdb"]
+fn shared_memory_that_a_core_leaves_out_is_missing() {
+    let scratch = built("");
+    assert_kept_as(&Shape::start(&scratch, "shared").scan_core(), "reachable");
+    let answer = Shape::start(&scratch, "shared_not_dumped").scan_core();
+    assert_eq!(
+        (blocks(&answer, "definite"), blocks(&answer, "possible")),
+        (0, KEPT + LOST)
+    );
+    assert_eq!(warning_codes(&answer), ["incomplete-scan"]);
+}
+
+#[test]
+#[ignore = "second tier: needs gcc and gdb"]
+fn tagged_pointers_and_operands_of_generated_code_make_a_block_possible() {
+    let scratch = built("-no-pie");
+    for (name, disguise) in [
+        ("tagged", "tagged"),
+        ("boxed", "tagged"),
+        ("jit", "in-code"),
+        ("jit_short", "in-code"),
+        ("jit_sealed", "in-code"),
+        ("jit_in_block", "in-code"),
+    ] {
+        let shape = Shape::start(&scratch, name);
+        assert_kept_as(&shape.scan_alive(), "possible");
+        let answer = shape.scan_core();
+        assert_kept_as(&answer, "possible");
+        let example = named(&answer["groups"], "312-byte blocks")["example"]
+            .as_str()
+            .unwrap();
+        let chain = scan(&scratch, &format!("core --why {example}"))["why"].take();
+        assert!(chain["root"].is_string());
+        assert_eq!(rows(&chain["links"]).last().unwrap()["disguise"], disguise);
+    }
+}
+
+#[test]
+#[ignore = "second tier: needs gcc and gdb"]
+fn guard_regions_cause_no_false_leak() {
+    let scratch = built("");
+    for name in ["guarded_stack", "guarded_cached_stack"] {
+        let shape = Shape::start(&scratch, name);
+        assert_kept_as(&shape.scan_alive(), "reachable");
+        // Whether the stack is blank depends on the kernel and on gdb.
+        let answer = shape.scan_core();
+        if warning_codes(&answer).contains(&"blank-stacks") {
+            assert_eq!(blocks(&answer, "definite"), 0);
+        } else {
+            assert_kept_as(&answer, "reachable");
+        }
+    }
+}
+
+#[test]
+#[ignore = "second tier: needs gcc and gdb"]
+fn a_heap_is_found_in_a_core_without_the_headers_of_its_binaries() {
+    let scratch = built("");
+    let answer = Shape::start(&scratch, "no_headers").scan_core();
+    assert_kept_as(&answer, "reachable");
+    assert_eq!(answer["roots"][0]["name"], "words");
+}
+
+#[test]
+#[ignore = "second tier: needs gcc"]
+fn reserved_address_space_takes_no_room_in_a_snapshot() {
+    let scratch = built("");
+    let shape = Shape::start(&scratch, "reserved");
+    // The limit is in kilobytes, and a file's holes count towards it.
+    let script = format!(
+        "ulimit -f 65536; gmonfix leaks --pid {} --reachable --format json",
+        shape.pid
+    );
+    assert_kept_as(&scratch.shell(&script).json(), "reachable");
+}
+
+#[test]
+#[ignore = "second tier: needs gcc"]
+fn a_mapping_after_a_library_is_not_among_its_variables() {
+    let scratch = built("");
+    let answer = Shape::start(&scratch, "after_library").scan_alive();
+    let holder = &answer["roots"][0];
+    assert_eq!(holder["blocks"], KEPT);
+    assert!(
+        holder["name"].as_str().unwrap().starts_with("mapping at"),
+        "{holder}"
+    );
+}
+
+#[test]
+#[ignore = "second tier: needs gcc and gdb"]
+fn more_modules_than_descriptors_are_all_read() {
+    let scratch = built("");
+    for number in 1..1100 {
+        scratch.write(&format!("lib{number}.so"), scratch.read("lib0.so"));
+    }
+    let shape = Shape::start(&scratch, "many_libraries");
+    gcore(&scratch, shape.pid);
+    for subject in ["core".to_owned(), format!("--pid {}", shape.pid)] {
+        let script = format!("ulimit -n 1024; gmonfix leaks {subject} --format json");
+        let answer = scratch.shell(&script).json();
+        assert_eq!(named(&answer["roots"], "in_library")["blocks"], 1100);
+    }
+}
+
+#[test]
+#[ignore = "second tier: needs gcc, and root"]
+fn the_binaries_of_a_process_are_found_when_their_paths_lead_elsewhere() {
+    let scratch = built("");
+    let holder = |shape: &Shape<'_>| shape.scan_alive()["roots"][0]["name"].take();
+    scratch.shell("mkdir inside; cp shapes gone").ok();
+
+    let mount = "mount -t tmpfs none inside; cp shapes inside/server; exec inside/server plain";
+    let in_container = Shape::start_with(&scratch, &format!("unshare --mount sh -ec '{mount}'"));
+    assert_eq!(holder(&in_container), "words");
+
+    let outlived = Shape::start_with(&scratch, "./gone plain");
+    scratch.shell("rm gone").ok();
+    assert_eq!(holder(&outlived), "words");
+    scratch.shell("cp lib0.so gone").ok();
+    assert_eq!(holder(&outlived), "words");
+}
