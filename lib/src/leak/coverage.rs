@@ -160,8 +160,8 @@ fn segments_that_may_be_absent(process: &Process) -> Ranges {
     })
 }
 
-/// Whether `segment` is writable shared memory or huge pages. The kernel dumps those whether or not
-/// they were touched, unless it is told to leave them out.
+/// Whether `segment` is writable shared memory or huge pages. The kernel dumps or leaves out
+/// those by its filter alone, so their absence does not show that they are untouched.
 fn is_shared_memory(process: &Process, segment: &CoreSegment) -> bool {
     let files = &process.files;
     segment.writable

@@ -17,6 +17,11 @@ const MAX_FUTEX_OFFSET: u64 = 64;
 /// How many words before the robust list the descriptor has its node in glibc's list of stacks.
 /// The second is for i386, since glibc dropped the process id.
 const WORDS_FROM_NODE_TO_ROBUST_LIST: [u64; 2] = [4, 3];
+/// How many words after the robust list `cancelhandling` is: the list's three, and two pointers to
+/// cleanup handlers.
+const WORDS_TO_CANCEL_FLAGS: u64 = 5;
+/// The bit of `cancelhandling` that a thread sets on its way out, from `descr.h`.
+const EXITING_BITMASK: u32 = 0x10;
 
 pub(super) struct ThreadDescriptor {
     /// The address of the descriptor's robust list.
@@ -24,6 +29,7 @@ pub(super) struct ThreadDescriptor {
     /// The thread's id and, in older releases, the process's.
     pub ids: [u32; 2],
     pub stack: Range<u64>,
+    cancel_flags: u32,
 }
 
 impl ThreadDescriptor {
@@ -37,9 +43,12 @@ impl ThreadDescriptor {
             .last()
     }
 
-    /// Whether the thread has ended. The kernel then clears its id, and a join sets it to -1.
+    /// Whether the thread has run to its end. The kernel then clears its id, and a join sets it to -1.
+    ///
+    /// The child of a `fork` clears the ids of its parent's other threads too. But those never
+    /// returned from their calls, so what their stacks point at was not lost by the program.
     pub(super) fn has_ended(&self) -> bool {
-        self.ids[0] == 0 || self.ids[0] == u32::MAX
+        matches!(self.ids[0], 0 | u32::MAX) && self.cancel_flags & EXITING_BITMASK != 0
     }
 
     fn with_robust_list_at(memory: &Memory, address: u64) -> Option<Self> {
@@ -58,6 +67,7 @@ impl ThreadDescriptor {
             address,
             ids: memory.record(node + 2 * word_size, ())?,
             stack: recorded_stack(memory, address)?,
+            cancel_flags: memory.record(address + WORDS_TO_CANCEL_FLAGS * word_size, ())?,
         })
     }
 }

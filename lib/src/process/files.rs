@@ -99,9 +99,10 @@ impl MappedFiles {
     }
 }
 
-/// Whether `path` is only the kernel's name for shared memory or for huge pages.
+/// Whether `path` is no file on a disk, but a name for shared memory or for huge pages.
 pub(super) fn is_nominal_file(path: &str) -> bool {
     matches!(path, "/dev/zero" | "/anon_hugepage")
+        || path.starts_with("/dev/shm/")
         || path.starts_with("/SYSV")
         || path.starts_with("/memfd:")
         || path.contains("/libhugetlbfs.tmp.")

@@ -42,12 +42,13 @@ static void fill(void **table) {
     for (int i = 0; i < KEPT; i++) table[i] = block();
 }
 
-// Goes on as a child that has not touched the table, as a worker of nginx or PostgreSQL does.
-static void fill_and_fork(void **table) {
-    fill(table);
+static void go_on_as_child(void) {
     if (fork() != 0) pause();
     prctl(PR_SET_PDEATHSIG, SIGKILL);
 }
+
+// The child has not touched the table, as a new worker of nginx or PostgreSQL has not.
+static void fill_and_fork(void **table) { fill(table), go_on_as_child(); }
 
 static void *map_file(int file, size_t size) {
     if (ftruncate(file, size) != 0) perror("ftruncate"), exit(1);
@@ -70,6 +71,9 @@ static void shared_system_v(void) {
 }
 
 static void shared_file(void) { fill_and_fork(map_file(open("table", O_RDWR | O_CREAT, 0600), PAGE)); }
+
+// The caller removes the file, whose name is in the environment. By default no core holds such a file.
+static void shared_named(void) { fill(map_file(open(getenv("TABLE"), O_RDWR), PAGE)); }
 
 static void shared_sparse(void) {
     char *memory = map_file(memfd_create("table", 0), TERABYTE);
@@ -148,7 +152,14 @@ static void guarded_stack(void) {
     pthread_create(&thread, &attributes, hold, NULL), sem_wait(&holding);
 }
 
-// The same for a stack that glibc keeps after its thread has ended. Only it leads to that thread's DTV.
+// The child of a process with threads has their stacks, but not the threads.
+static void forked_from_threads(void) {
+    pthread_t thread;
+    pthread_create(&thread, NULL, hold, NULL), sem_wait(&holding);
+    go_on_as_child();
+}
+
+// A guard region in a stack that glibc keeps after its thread has ended. Only it leads to that thread's DTV.
 static void guarded_cached_stack(void) {
     void *stack;
     size_t size;
@@ -187,6 +198,14 @@ static void no_headers(void) {
     fill((void **)words);
 }
 
+// A table that starts as the header of a large block does, as one of a JVM's can.
+static void lookalike(void) {
+    uint64_t *table = map(16 * PAGE, RW, PRIVATE, -1);
+    table[1] = 8 * PAGE | 2;
+    fill((void **)table + 2);
+    words[0] = (uintptr_t)malloc(1 << 20);
+}
+
 static void plain(void) { fill((void **)words); }
 
 static void lose(void) {
@@ -199,7 +218,8 @@ static const struct { const char *name; void (*run)(void); } shapes[] = {
     SHAPE(shared), SHAPE(shared_read_only), SHAPE(shared_system_v), SHAPE(shared_file), SHAPE(shared_sparse),
     SHAPE(shared_not_dumped), SHAPE(tagged), SHAPE(boxed), SHAPE(jit), SHAPE(jit_short), SHAPE(jit_sealed),
     SHAPE(jit_in_block), SHAPE(reserved), SHAPE(guarded_stack), SHAPE(guarded_cached_stack),
-    SHAPE(after_library), SHAPE(many_libraries), SHAPE(no_headers), SHAPE(plain),
+    SHAPE(after_library), SHAPE(many_libraries), SHAPE(no_headers), SHAPE(forked_from_threads),
+    SHAPE(shared_named), SHAPE(lookalike), SHAPE(plain),
 };
 
 int main(int argc, char **argv) {

@@ -87,12 +87,26 @@ fn shared_pages_that_a_forked_child_has_not_touched_are_roots() {
 fn shared_memory_that_a_core_leaves_out_is_missing() {
     let scratch = built("");
     assert_kept_as(&Shape::start(&scratch, "shared").scan_core(), "reachable");
-    let answer = Shape::start(&scratch, "shared_not_dumped").scan_core();
-    assert_eq!(
-        (blocks(&answer, "definite"), blocks(&answer, "possible")),
-        (0, KEPT + LOST)
+    let table = tempfile::NamedTempFile::new_in("/dev/shm").unwrap();
+    for name in ["shared_not_dumped", "shared_named"] {
+        let command = format!("TABLE={} ./shapes {name}", table.path().display());
+        let answer = Shape::start_with(&scratch, &command).scan_core();
+        assert_eq!(
+            (blocks(&answer, "definite"), blocks(&answer, "possible")),
+            (0, KEPT + LOST)
+        );
+        assert_eq!(warning_codes(&answer), ["incomplete-scan"]);
+    }
+}
+
+#[test]
+#[ignore = "second tier: needs gcc"]
+fn the_stacks_that_a_child_inherits_from_other_threads_are_roots() {
+    let scratch = built("");
+    assert_kept_as(
+        &Shape::start(&scratch, "forked_from_threads").scan_alive(),
+        "reachable",
     );
-    assert_eq!(warning_codes(&answer), ["incomplete-scan"]);
 }
 
 #[test]
@@ -144,6 +158,16 @@ fn a_heap_is_found_in_a_core_without_the_headers_of_its_binaries() {
     let answer = Shape::start(&scratch, "no_headers").scan_core();
     assert_kept_as(&answer, "reachable");
     assert_eq!(answer["roots"][0]["name"], "words");
+}
+
+#[test]
+#[ignore = "second tier: needs gcc"]
+fn a_table_that_looks_like_a_large_block_is_a_root() {
+    let scratch = built("");
+    assert_kept_as(
+        &Shape::start(&scratch, "lookalike").scan_alive(),
+        "reachable",
+    );
 }
 
 #[test]

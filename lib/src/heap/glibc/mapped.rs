@@ -14,6 +14,8 @@ use crate::text::{counted, grouped};
 const ALIGNMENT_BITS: RangeInclusive<u32> = 5..=31;
 /// From 2.43 this bit of a mapped chunk's first word says that it is on huge pages.
 const HUGE_PAGE_FLAG: u64 = 1;
+/// The most additions that are spent on telling real chunks from lookalikes.
+const MAX_SUBSET_STEPS: usize = 1 << 22;
 
 struct MappedChunk {
     mapping: Range<u64>,
@@ -22,15 +24,19 @@ struct MappedChunk {
 }
 
 /// Adds the mapped chunks in `ranges` to `findings` as a pool, and returns their blocks. `expected`
-/// is how many there are by glibc's own count.
+/// is their number and the size of their mappings, by glibc's own count.
 pub(super) fn add_all(
     memory: &Memory,
     layout: &MallocLayout,
     ranges: &Ranges,
-    expected: Option<u64>,
+    expected: Option<Tally>,
     findings: &mut Findings,
 ) -> Vec<BlockRun> {
-    let chunks = search(memory, layout, ranges);
+    let mut chunks = search(memory, layout, ranges);
+    if let Some(expected) = expected {
+        drop_lookalikes(&mut chunks, expected);
+        check_count(&chunks, expected.blocks, findings);
+    }
     let mut pool = Pool::new("mapped chunks");
     let mut runs = Vec::new();
     for MappedChunk { mapping, block } in &chunks {
@@ -43,10 +49,47 @@ pub(super) fn add_all(
         findings.owned.push(runtime_range(mapping.clone()));
     }
     findings.pools.push(pool);
-    if let Some(expected) = expected {
-        check_count(&chunks, expected, findings);
-    }
     runs
+}
+
+/// Drops the chunks that are only data which looks like a header, as the tables of a JVM can. That is
+/// done if just one choice of them leaves the number and the size that glibc counts.
+fn drop_lookalikes(chunks: &mut Vec<MappedChunk>, expected: Tally) {
+    let sizes = Vec::from_iter(
+        chunks
+            .iter()
+            .map(|chunk| chunk.mapping.end - chunk.mapping.start),
+    );
+    let excess_count = sizes.len().saturating_sub(expected.blocks as usize);
+    let excess_bytes = sizes.iter().sum::<u64>().saturating_sub(expected.bytes);
+    if let Some(positions) = only_subset_with_sum(&sizes, excess_count, excess_bytes) {
+        for position in positions.into_iter().rev() {
+            chunks.remove(position);
+        }
+    }
+}
+
+/// The ascending positions of the `count` of `sizes` that add up to `sum`. Returns `None` if there is
+/// no such choice or more than one, or if there are too many to try.
+fn only_subset_with_sum(sizes: &[u64], count: usize, sum: u64) -> Option<Vec<usize>> {
+    let mut choice = Vec::from_iter(0..count);
+    let mut found = None;
+    for _ in 0..MAX_SUBSET_STEPS / count.max(1) {
+        let is_match = choice.iter().map(|&position| sizes[position]).sum::<u64>() == sum;
+        if is_match && found.replace(choice.clone()).is_some() {
+            return None;
+        }
+        // The next choice advances the last position that can be, and puts the later ones after it.
+        let Some(last) = (0..count).rfind(|&index| choice[index] < sizes.len() - count + index)
+        else {
+            return found;
+        };
+        choice[last] += 1;
+        for index in last + 1..count {
+            choice[index] = choice[index - 1] + 1;
+        }
+    }
+    None
 }
 
 /// Warns if the search found more or fewer chunks than glibc counts.
@@ -148,4 +191,18 @@ fn end_of_mapping(memory: &Memory, layout: &MallocLayout, start: u64, chunk: u64
         end = end.checked_add(layout.header_size())?;
     }
     (end.is_multiple_of(PAGE) && end > chunk + layout.header_size()).then_some(end)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn lookalikes_are_chosen_only_if_no_other_choice_adds_up() {
+        let sizes = [5, 30, 7, 12, 7];
+        assert_eq!(only_subset_with_sum(&sizes, 2, 42), Some(vec![1, 3]));
+        assert_eq!(only_subset_with_sum(&sizes, 2, 37), None);
+        assert_eq!(only_subset_with_sum(&sizes, 1, 42), None);
+        assert_eq!(only_subset_with_sum(&sizes, 0, 0), Some(vec![]));
+    }
 }

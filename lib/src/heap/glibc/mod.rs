@@ -89,7 +89,7 @@ fn walk(input: &WalkInput<'_>, mains: &[RuntimeAddress]) -> Result<Option<Findin
         malloc.verify_bins(&mut findings);
     }
     let unclaimed = malloc.anonymous.without(&findings.owned_memory());
-    let expected = parameters.map(|found| found.mapped_chunks);
+    let expected = parameters.map(|found| found.mapped);
     let mut runs = std::mem::take(&mut walked.runs);
     runs.extend(mapped::add_all(
         memory,

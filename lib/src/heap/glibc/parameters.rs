@@ -4,6 +4,7 @@ use binrw::BinRead;
 
 use super::arena::Arena;
 use super::layout::PAGE;
+use crate::heap::statistics::Tally;
 use crate::process::Memory;
 
 /// glibc's `DEFAULT_MMAP_MAX`, which few programs change.
@@ -13,7 +14,8 @@ const DEFAULT_MAPPED_LIMIT: u32 = 65536;
 const WORDS_TO_SBRK_BASE: [u64; 2] = [2, 3];
 
 pub(super) struct MallocParameters {
-    pub mapped_chunks: u64,
+    /// The number of mapped chunks, and the size of their mappings.
+    pub mapped: Tally,
     /// The address at which the main heap starts.
     pub first_break: Option<u64>,
 }
@@ -55,7 +57,11 @@ impl MallocParameters {
             .filter_map(|index| memory.nth_word(after, index))
             .find(|&word| word != 0);
         Some(Self {
-            mapped_chunks: counters.mapped.into(),
+            mapped: Tally {
+                blocks: counters.mapped.into(),
+                // This is `mmapped_mem`.
+                bytes: memory.word(after)?,
+            },
             first_break,
         })
     }
