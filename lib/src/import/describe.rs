@@ -149,7 +149,7 @@ impl Description {
         self.summary = run.summary();
         self.warnings.extend(run.warnings());
         self.warnings.extend(run.warning_of_inlined_arcs());
-        self.warnings.extend(run.gaps(batch));
+        self.warnings.extend(run.reasons_for_empty_report(batch));
         self.facts = Facts::Gmon {
             dialect: run.file.dialect,
             bits: word.width.bits(),

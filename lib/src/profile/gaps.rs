@@ -32,6 +32,8 @@ pub(crate) enum GapKind {
     Nameless,
     /// No symbol covers the frames, though other frames of their module have names.
     PartlyNameless,
+    /// No symbol covers the frames, which matters only if they hold more than this share.
+    NamelessAbove { tolerated: f64 },
     /// Samples have no frame, or only one of the frames, which stands for an unknown caller. They
     /// get a warning if they hold more than this share.
     Frameless { tolerated: f64 },
@@ -55,7 +57,9 @@ impl Gap {
             GapKind::Nameless => true,
             // Most C libraries are stripped, and a nameless caller of `main` bothers nobody.
             GapKind::PartlyNameless => innermost > NEGLIGIBLE,
-            GapKind::Frameless { tolerated } => innermost > tolerated,
+            GapKind::NamelessAbove { tolerated } | GapKind::Frameless { tolerated } => {
+                innermost > tolerated
+            }
         }
     }
 

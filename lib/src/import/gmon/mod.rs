@@ -21,19 +21,22 @@ pub(super) fn read(job: Job<'_>) -> Result<Vec<Profile>> {
     let metrics = vec![Metric::new("samples", Unit::Count), cost_metric(first)];
     let mut builder = Builder::new(job.file.path().display().to_string(), metrics, 1);
     builder.bin_size = first.map(Histogram::bin_width);
-    builder.notes = run.notes();
+    builder.notes = run.notes(&batch);
     builder.warnings = run.warnings();
-    builder.warnings.extend(run.gaps(&batch));
+    builder
+        .warnings
+        .extend(run.reasons_for_empty_report(&batch));
     builder.inputs.extend(run.maps.clone());
 
     let perf_map = job.locator.binaries.perf_map()?;
     let mut reader = RunReader::new(&mut builder, &run, job.detail, perf_map);
     reader.read();
-    let mut warnings = reader.nameless.warnings(&run);
-    if job.detail == Detail::Lines && reader.lacks_lines() {
-        warnings.push(no_lines(&run));
+    let (gaps, lacks_lines) = (reader.nameless.gaps(&run), reader.lacks_lines());
+    if job.detail == Detail::Lines && lacks_lines {
+        builder.warnings.push(no_lines(&run));
     }
-    builder.warnings.append(&mut warnings);
+    builder.gaps = gaps;
+    builder.weigh_gaps();
     Ok(vec![builder.finish()])
 }
 

@@ -1,93 +1,108 @@
-//! The code of a run that has no names, and whether it holds enough to be worth a warning.
+//! The code of a run that has no names, and why.
 
+use foldhash::HashSet;
+
+use crate::Hint;
 use crate::locate::gmon::Run;
-use crate::{Hint, Warning};
+use crate::profile::{FrameId, Gap, GapKind};
 
 /// Every process spends some time in system libraries. Below this share nobody needs their names.
-const NOTABLE_SHARE: f64 = 0.05;
+const NEGLIGIBLE: GapKind = GapKind::NamelessAbove { tolerated: 0.05 };
 
-/// What one module, or the space outside all of them, holds without a name.
-#[derive(Clone, Copy, Default)]
-struct Tally {
-    samples: f64,
-    /// Whether a function that was compiled with `-pg` is among that, so that it is the user's own.
+/// The frames without a name in one module, or outside all of them.
+#[derive(Clone, Default)]
+struct NamelessFrames {
+    frames: HashSet<FrameId>,
+    /// Whether a function that was compiled with `-pg` is among them, so that it is the user's own.
     has_callee: bool,
 }
 
 pub(super) struct NamelessCode {
-    modules: Vec<Tally>,
-    outside: Tally,
+    /// By the module's position in the address space.
+    modules: Vec<NamelessFrames>,
+    outside: NamelessFrames,
 }
 
 impl NamelessCode {
     pub(super) fn new(modules: usize) -> Self {
         Self {
-            modules: vec![Tally::default(); modules],
-            outside: Tally::default(),
+            modules: vec![NamelessFrames::default(); modules],
+            outside: NamelessFrames::default(),
         }
     }
 
-    fn tally(&mut self, module: Option<usize>) -> &mut Tally {
+    fn frames_in(&mut self, module: Option<usize>) -> &mut NamelessFrames {
         match module {
             Some(module) => &mut self.modules[module],
             None => &mut self.outside,
         }
     }
 
-    pub(super) fn add_samples(&mut self, module: Option<usize>, samples: f64) {
-        self.tally(module).samples += samples;
+    pub(super) fn add_sampled(&mut self, module: Option<usize>, frame: FrameId) {
+        self.frames_in(module).frames.insert(frame);
     }
 
-    pub(super) fn add_callee(&mut self, module: Option<usize>) {
-        self.tally(module).has_callee = true;
+    pub(super) fn add_callee(&mut self, module: Option<usize>, frame: FrameId) {
+        let nameless = self.frames_in(module);
+        nameless.frames.insert(frame);
+        nameless.has_callee = true;
     }
 
-    pub(super) fn warnings(&self, run: &Run<'_, '_>) -> Vec<Warning> {
-        let total = run.samples().max(1) as f64;
-        let is_notable = |tally: Tally| tally.has_callee || tally.samples / total >= NOTABLE_SHARE;
-        let percent =
-            |tally: Tally| format!("{:.1}% of the samples", 100.0 * tally.samples / total);
-        let mut warnings = Vec::new();
-        for (module, &tally) in self.modules.iter().enumerate() {
-            if is_notable(tally)
-                && run.recorder != Some(module)
+    /// Returns a gap for each place that has such frames. Their shares are weighed later, over all
+    /// the files that are added up.
+    pub(super) fn gaps(&self, run: &Run<'_, '_>) -> Vec<Gap> {
+        let mut gaps = Vec::new();
+        for (module, nameless) in self.modules.iter().enumerate() {
+            if !nameless.frames.is_empty()
                 && let Some((cause, hint)) = why_nameless(run, module)
             {
-                let path = run.space.modules()[module].path();
-                let message = format!(
-                    "{path}: code with no names holds {} in {}; {cause}",
-                    percent(tally),
-                    run.file.path.display()
-                );
-                warnings.push(Warning::new("nameless-module", message).with_hint(hint));
+                gaps.push(nameless.gap(run.space.modules()[module].path(), cause, hint));
             }
         }
-        // Only a whole process is expected to run code that no file holds.
-        if is_notable(self.outside) || run.maps.is_none() && self.outside.samples > 0.0 {
-            let (cause, hint) = match run.maps {
-                Some(_) => (
-                    "the process generated that code",
-                    Hint::NameCodeOutsideModules,
-                ),
-                None => (
-                    "that is a ROM, another module or code copied to RAM, unless the binary is of another build",
-                    Hint::AddBinary,
-                ),
-            };
-            let message = format!(
-                "outside every module: {} in {}; {cause}",
-                percent(self.outside),
-                run.file.path.display()
-            );
-            warnings.push(Warning::new("nameless-module", message).with_hint(hint));
+        if !self.outside.frames.is_empty() {
+            gaps.push(self.gap_outside_modules(run));
         }
-        warnings
+        gaps
+    }
+
+    /// Only a whole process is expected to run code that no file holds.
+    fn gap_outside_modules(&self, run: &Run<'_, '_>) -> Gap {
+        const SUBJECT: &str = "outside every module";
+        if run.maps.is_some() {
+            let cause = "the process generated that code".to_owned();
+            return self
+                .outside
+                .gap(SUBJECT, cause, Hint::NameCodeOutsideModules);
+        }
+        let cause = "that is a ROM, another module or code copied to RAM, unless the binary is of another build";
+        Gap {
+            kind: GapKind::Nameless,
+            ..self.outside.gap(SUBJECT, cause.to_owned(), Hint::AddBinary)
+        }
     }
 }
 
-/// A binary that evidence located has its own warning if it is stripped.
+impl NamelessFrames {
+    fn gap(&self, subject: &str, cause: String, hint: Hint) -> Gap {
+        Gap {
+            kind: if self.has_callee {
+                GapKind::Nameless
+            } else {
+                NEGLIGIBLE
+            },
+            subject: subject.to_owned(),
+            frames: self.frames.iter().copied().collect(),
+            cause,
+            hint: Some(hint),
+        }
+    }
+}
+
+/// Returns the cause and the cure, unless there is no cure or another warning gives it: a binary
+/// that evidence located is said to be stripped when it is located.
 fn why_nameless(run: &Run<'_, '_>, module: usize) -> Option<(String, Hint)> {
-    if run.space.modules()[module].path().starts_with('[') {
+    let is_kernels = run.space.modules()[module].path().starts_with('[');
+    if is_kernels || run.recorder == Some(module) {
         return None;
     }
     match run.space.place(module) {

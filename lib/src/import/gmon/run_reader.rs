@@ -202,7 +202,7 @@ impl<'a> RunReader<'a> {
         let (image, shift) = match self.names_of(module) {
             ModuleNames::Binary { image, shift } => (image, shift),
             ModuleNames::OneRow(frame) => {
-                self.nameless.add_samples(Some(module), count);
+                self.nameless.add_sampled(Some(module), frame);
                 return self.add_samples(frame, count);
             }
         };
@@ -223,8 +223,8 @@ impl<'a> RunReader<'a> {
             let Some(address) = frames.nameless_code_in(&usual) else {
                 return self.add_outside(start, count);
             };
-            self.nameless.add_samples(Some(module), count);
-            parts.push(BinPart { address, bytes: 1 });
+            let frame = self.add_code_samples(image, address, count);
+            return self.nameless.add_sampled(Some(module), frame);
         }
         let covered: u64 = parts.iter().map(|part| part.bytes).sum();
         for part in parts {
@@ -236,21 +236,24 @@ impl<'a> RunReader<'a> {
         }
     }
 
-    fn add_code_samples(&mut self, image: usize, address: StaticAddress, samples: f64) {
+    /// Adds `samples` at `address`, and returns their innermost frame.
+    fn add_code_samples(&mut self, image: usize, address: StaticAddress, samples: f64) -> FrameId {
         if self.detail == Detail::Lines {
             let mut stack = Vec::new();
             self.images[image].push_frames(self.builder, address, &mut stack);
             self.add_stack(&stack, samples);
+            stack[0]
         } else {
             let frame = self.images[image].entry_frame(self.builder, address);
             self.add_samples(frame, samples);
+            frame
         }
     }
 
     fn add_outside(&mut self, address: RuntimeAddress, samples: f64) {
         let frame = self.outside_frame(address);
         if !self.has_name(frame) && !self.run.not_sampled.contains(&address) {
-            self.nameless.add_samples(None, samples);
+            self.nameless.add_sampled(None, frame);
         }
         self.add_samples(frame, samples);
     }
@@ -285,7 +288,7 @@ impl<'a> RunReader<'a> {
         for (to, index) in by_callee {
             let frame = self.entry_frame(to);
             if run.maps.is_some() && !self.has_name(frame) {
-                self.nameless.add_callee(run.space.module_at(to));
+                self.nameless.add_callee(run.space.module_at(to), frame);
             }
             callees[index] = Some(frame);
         }

@@ -347,7 +347,7 @@ impl<'a, 'l> Run<'a, 'l> {
     }
 
     /// How the addresses were located, and what to know of the producer, a sentence each.
-    pub(crate) fn notes(&self) -> Vec<String> {
+    pub(crate) fn notes(&self, batch: &Batch) -> Vec<String> {
         let mut notes = Vec::new();
         if let Some(maps) = &self.maps {
             let modules = counted(self.placements.len() as u64, "module");
@@ -358,7 +358,7 @@ impl<'a, 'l> Run<'a, 'l> {
             }
         }
         notes.extend(self.producer.note.map(str::to_owned));
-        if self.recorder.is_some() && self.file.gmon.arcs.is_empty() {
+        if self.recorder.is_some() && self.file.gmon.arcs.is_empty() && !batch.has_several {
             notes.push(
                 "no function that was compiled with -pg ran, so there are no call counts"
                     .to_owned(),
@@ -459,7 +459,7 @@ impl<'a, 'l> Run<'a, 'l> {
     }
 
     /// Why a report would have no times, no calls or no names.
-    pub(crate) fn gaps(&self, batch: &Batch) -> Vec<Warning> {
+    pub(crate) fn reasons_for_empty_report(&self, batch: &Batch) -> Vec<Warning> {
         let gmon = &self.file.gmon;
         let binary = self.binaries.first().map(|located| &*located.binary);
         let mut gaps = Vec::new();

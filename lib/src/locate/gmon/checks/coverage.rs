@@ -88,9 +88,12 @@ pub(crate) fn foreign_arcs(arcs: usize) -> Option<Warning> {
 /// Warns if a notable part of a recording's `samples` are `missed` ones, which have no address.
 pub(crate) fn time_not_sampled(missed: u64, samples: u64) -> Option<Warning> {
     const NOTABLE_PERCENT: f64 = 1.0;
+    /// A short-lived process may have nothing but a few such samples.
+    const NOTABLE_SAMPLES: u64 = 5;
     let percent = 100.0 * missed as f64 / samples.max(1) as f64;
     let message = format!(
         "{percent:.1}% of the processor time went to threads that the recorder could not reach, so the functions that they ran have too little; it is the row `(not sampled)`"
     );
-    (percent >= NOTABLE_PERCENT).then(|| Warning::new("not-sampled", message))
+    (percent >= NOTABLE_PERCENT && missed >= NOTABLE_SAMPLES)
+        .then(|| Warning::new("not-sampled", message))
 }
