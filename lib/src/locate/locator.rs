@@ -1,3 +1,5 @@
+//! Holds what the user knows, and says which of it applies to a profile and a binary.
+
 use std::path::{Path, PathBuf};
 
 use super::{Location, Target};
@@ -16,7 +18,7 @@ pub struct Locator {
 }
 
 impl Locator {
-    /// With nothing more, every location is inferred.
+    /// A locator that infers every location, unless it is told one.
     pub fn new(binaries: Binaries) -> Self {
         Self {
             binaries,
@@ -38,13 +40,13 @@ impl Locator {
         self
     }
 
-    /// Whether to apply a location that the profile contradicts.
+    /// Sets whether to apply a location that the profile contradicts.
     #[must_use]
     pub fn force(self, force: bool) -> Self {
         Self { force, ..self }
     }
 
-    /// Whether to keep the whole records of a damaged gmon.out, rather than refuse it.
+    /// Sets whether to keep the whole records of a damaged gmon.out, rather than refuse it.
     #[must_use]
     pub fn salvage(self, salvage: bool) -> Self {
         Self { salvage, ..self }
@@ -86,9 +88,10 @@ impl Locator {
         for (file, location) in &self.locations {
             let profiles_named = profiles
                 .iter()
-                .filter(|profile| file.as_ref().is_none_or(|file| names(file, profile)))
+                .filter(|profile| file.as_ref().is_none_or(|file| refers_to(file, profile)))
                 .count();
-            let names_image = |file: &PathBuf| images.iter().any(|image| names(file, image.path()));
+            let is_image =
+                |file: &PathBuf| images.iter().any(|image| refers_to(file, image.path()));
             let covers_many_modules = matches!(location, Location::Maps(_));
             let problem = match file {
                 None if profiles.len() > 1 => {
@@ -103,7 +106,7 @@ impl Locator {
                         images[0].name()
                     )
                 }
-                Some(file) if profiles_named == 0 && !names_image(file) => {
+                Some(file) if profiles_named == 0 && !is_image(file) => {
                     format!(
                         "`{}=` names neither a profile nor a binary of this command",
                         file.display()
@@ -122,14 +125,14 @@ impl Locator {
         Ok(())
     }
 
-    /// What the user said of `image` in `profile`.
+    /// Returns the location that the user gave for `image` in `profile`, if any.
     pub(crate) fn location(
         &self,
         profile: &Path,
         image: Option<&Image>,
     ) -> Result<Option<&Location>> {
         let applies = |file: &PathBuf| {
-            names(file, profile) || image.is_some_and(|image| names(file, image.path()))
+            refers_to(file, profile) || image.is_some_and(|image| refers_to(file, image.path()))
         };
         let mut given = self
             .locations
@@ -143,7 +146,7 @@ impl Locator {
 }
 
 /// Whether the `FILE` of `FILE=ADDRESS` is `path`: the same file or, failing a file, its last parts.
-fn names(file: &Path, path: &Path) -> bool {
+fn refers_to(file: &Path, path: &Path) -> bool {
     match (file.canonicalize(), path.canonicalize()) {
         (Ok(file), Ok(path)) => file == path,
         _ => path.ends_with(file),

@@ -39,7 +39,7 @@ impl<'a> CalleeClassifier<'a> {
         }
     }
 
-    /// Without `must_read_code`, an address near the start of a function is taken on trust.
+    /// Says what is at `address`. Without `must_read_code`, an address near the start of a function is taken on trust.
     pub(super) fn classify(&mut self, address: StaticAddress, must_read_code: bool) -> CalleeSite {
         let found = self.cursor.find(address);
         let start = found.map(|(_, function)| function.range.start);
@@ -121,6 +121,7 @@ pub(super) fn caller_is_possible(
     Some(false)
 }
 
+/// Whether `address` starts a trampoline.
 /// A signal handler and a coroutine return to the start of a piece of assembly that nothing called.
 /// Unlike the program's own functions, that does not call the `hook`.
 fn is_trampoline(image: &Image, address: StaticAddress, hook: Option<CallTarget>) -> bool {

@@ -100,7 +100,7 @@ impl BinaryFacts {
         !self.image.is_paged && !self.image.is_listing()
     }
 
-    /// Win32's names have one more underscore than those of other targets.
+    /// Notes what a defined symbol shows. Win32's names have one more underscore than those of other targets.
     fn note_definition(&mut self, symbol: Symbol<'_>, address: StaticAddress) {
         match symbol.name() {
             "__eprol" | "_eprol" | "eprol" => {
@@ -129,7 +129,7 @@ impl BinaryFacts {
         }
     }
 
-    /// MinGW's C++ library links all of its thread library into every program.
+    /// Notes a thread starter that is part of the binary. MinGW's C++ library links all of its thread library into every program.
     fn note_linked_thread_starter(&mut self, symbol: Symbol<'_>, address: StaticAddress) {
         let is_mingw = self.image.container == Container::Pe;
         if let Some(name) = thread_starter(symbol.undecorated()) {
@@ -140,6 +140,7 @@ impl BinaryFacts {
         }
     }
 
+    /// Notes what it shows that the binary takes the function `name` from another module.
     fn note_import(&mut self, name: &str) {
         self.has_hook |= is_hook(name);
         self.has_monstartup |= name.trim_start_matches('_') == "monstartup";

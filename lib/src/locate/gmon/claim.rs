@@ -126,6 +126,7 @@ pub(super) fn function_by_page_offset(image: &Image, address: RuntimeAddress) ->
     claim_of_only_function(image, address, functions)
 }
 
+/// Returns the claim that the only one of `functions` ran at `address`, if there is only one.
 fn claim_of_only_function<'a>(
     image: &Image,
     address: RuntimeAddress,
@@ -139,6 +140,7 @@ fn claim_of_only_function<'a>(
     Some(Claim::of_address(&event, code, function.range.start))
 }
 
+/// Returns the shift that the maps file gives and, for glibc, also that less the host's address.
 fn claims_of_maps(evidence: &Evidence<'_>, path: &Path) -> Result<Vec<Claim>> {
     // The run has read this file before, and has warned if it is in another encoding.
     let mappings = text::parse(&Input::open(path)?, &mut Vec::new(), maps::parse)?;
@@ -165,6 +167,7 @@ fn claims_of_maps(evidence: &Evidence<'_>, path: &Path) -> Result<Vec<Claim>> {
     Ok(claims)
 }
 
+/// Finds the first mapping of the binary called `name`.
 /// `libz.so` may be mapped as `libz.so.1.3`, and a listing may be called `libz.nm`.
 fn first_mapping_of<'a>(name: &str, mappings: &'a [Mapping]) -> Result<&'a Mapping> {
     let stem = |name: &str| name.split('.').next().unwrap_or(name).to_lowercase();

@@ -1,16 +1,14 @@
 //! Tests one shift against a profile and a binary.
 
-use std::ops::Range;
-
 use super::arcs::{CalleeClassifier, CalleeSite, caller_is_possible};
 use super::binary::BinaryFacts;
 use super::bounds::{Bounds, ExpectedRange, PAGE, covers_code};
 use super::producer::{self, ArcKind, HistogramRange, Producer};
 use super::records::GmonFile;
+use super::span::Span;
 use crate::address::{RuntimeAddress, Shift, StaticAddress, Width};
-use crate::format::gmon::{Arc, Histogram};
+use crate::format::gmon::Arc;
 use crate::image::Image;
-use crate::text::{counted, grouped};
 
 /// Reading the code at every arc would page all of it in, so this many arcs are read.
 const ARCS_READ: usize = 256;
@@ -21,34 +19,6 @@ const CONVINCING_CALLEES: usize = 3;
 /// With more callees than this in place, a binary has the layout of the one that ran, whatever the
 /// callers say.
 const OVERWHELMING_CALLEES: usize = 8;
-
-/// A stretch of runtime addresses. It may wrap, since glibc subtracts the program's load address.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(super) struct Span {
-    pub low: RuntimeAddress,
-    pub length: u64,
-}
-
-impl Span {
-    /// The stretch from the first of `histograms` to the end of the last.
-    pub(super) fn covering(histograms: &[Histogram<'_>]) -> Option<Self> {
-        let low = histograms.iter().map(Histogram::low).min()?;
-        let ends = histograms
-            .iter()
-            .map(|histogram| (histogram.low.0 - low.0).saturating_add(histogram.span()));
-        let length = ends.max()?;
-        Some(Self { low, length })
-    }
-
-    pub(super) fn contains(self, address: RuntimeAddress, width: Width) -> bool {
-        width.wrap(address.0.wrapping_sub(self.low.0)) < self.length
-    }
-
-    pub(super) fn to_static(self, shift: Shift, width: Width) -> Range<StaticAddress> {
-        let start = shift.to_static(self.low, width);
-        start..StaticAddress(start.0.saturating_add(self.length))
-    }
-}
 
 /// The part of a profile that one binary has to explain.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -125,6 +95,7 @@ impl Fit {
     }
 }
 
+/// Whether `shift` is by whole pages, as that of every loader with virtual memory is.
 pub(super) fn is_page_shift(shift: Shift) -> bool {
     shift.0.cast_unsigned().is_multiple_of(PAGE)
 }
@@ -161,7 +132,7 @@ impl<'a> Evidence<'a> {
         evidence
     }
 
-    /// The hook checks only the caller, so an arc may lead into another module built with `-pg`.
+    /// Whether this binary has to explain `address`. The hook checks only the caller, so an arc may lead into another module built with `-pg`.
     fn is_in_scope(&self, address: RuntimeAddress) -> bool {
         match self.scope {
             Scope::OwnCode => self.image.code_at(StaticAddress(address.0)).is_some(),
@@ -172,6 +143,7 @@ impl<'a> Evidence<'a> {
         }
     }
 
+    /// The distinct places in scope where arcs end, in order.
     fn gather_callees(&self) -> Vec<Callee> {
         let mut ends: Vec<_> = self.file.gmon.arcs.iter().map(|arc| arc.to).collect();
         ends.retain(|&address| self.is_in_scope(address));
@@ -184,6 +156,7 @@ impl<'a> Evidence<'a> {
         callees
     }
 
+    /// The bins in scope that have samples.
     fn gather_sampled_bins(&self) -> Vec<Span> {
         let mut bins = Vec::new();
         for histogram in &self.file.gmon.histograms {
@@ -240,6 +213,7 @@ impl<'a> Evidence<'a> {
         (!is_hopeless(&fit)).then_some(fit)
     }
 
+    /// Starts a fit with the bounds, and adds `callees` to it until it `should_stop`.
     fn measure_callees(
         &self,
         shift: Shift,
@@ -272,6 +246,7 @@ impl<'a> Evidence<'a> {
         fit
     }
 
+    /// Checks the callers of a sample of the arcs, and counts the results in `fit`.
     fn measure_callers(&self, fit: &mut Fit) {
         if self.producer.arcs == ArcKind::Plt {
             return;
@@ -297,13 +272,14 @@ impl<'a> Evidence<'a> {
         }
     }
 
-    /// The code is read at every so many of `count` places.
+    /// Of `count` arcs, the code is read at every so many.
     fn stride(&self, count: usize) -> usize {
         let is_large = self.image.bytes().len() > LARGE_FILE;
         let read = if is_large { ARCS_READ / 8 } else { ARCS_READ };
         count.div_ceil(read).max(1)
     }
 
+    /// How the histograms lie on the binary under `shift`.
     fn bounds(&self, shift: Shift) -> Bounds {
         let Some(span) = self.span.filter(|span| span.length > 0) else {
             return Bounds::Custom;
@@ -323,6 +299,7 @@ impl<'a> Evidence<'a> {
         }
     }
 
+    /// Judges by the samples where the ends of the range say nothing.
     /// A loaded module's first and last samples must be in its code. Firmware may also run code
     /// that is not in its file, so one sample is enough there.
     fn bounds_by_samples(&self, shift: Shift) -> Bounds {
@@ -372,6 +349,7 @@ impl<'a> Evidence<'a> {
         fit.unknown > 0 && !fit.bounds.pin_the_shift()
     }
 
+    /// Whether the arcs count samples, and some of their callers follow a call.
     fn sampled_arcs_agree(&self, fit: &Fit) -> bool {
         self.producer.arcs == ArcKind::Sampled && fit.callers_checked > fit.callers_wrong
     }
@@ -382,56 +360,5 @@ impl<'a> Evidence<'a> {
         self.confirms(fit)
             && !(lacks_symbols && fit.without_symbol() > 0)
             && (fit.entering > 0 || fit.bounds == Bounds::Exact || self.sampled_arcs_agree(fit))
-    }
-
-    /// What speaks for and against a shift, for a person.
-    pub(super) fn describe(&self, fit: &Fit) -> String {
-        let arcs = self.describe_arcs(fit);
-        match fit.bounds {
-            Bounds::Exact if self.starts_inside_code(fit) => {
-                format!("{arcs}, and the histogram covers the code from its entry point on")
-            }
-            Bounds::Exact => format!("{arcs}, and the histogram covers exactly the code"),
-            Bounds::EndOfCode => format!("{arcs}, and the histogram ends where the code does"),
-            Bounds::Custom => arcs,
-            Bounds::OtherLength => format!("{arcs}, and only one end of the histogram is in place"),
-            Bounds::Outside => format!("{arcs}, and the histogram lies outside the code"),
-        }
-    }
-
-    /// Older glibc leaves out whatever the linker put before `_start`.
-    fn starts_inside_code(&self, fit: &Fit) -> bool {
-        let start = self.span.map(|span| self.to_code(fit.shift, span.low));
-        let first_function = self.image.functions().first();
-        start == self.image.entry_point
-            && first_function.is_some_and(|function| Some(function.range.start) < start)
-    }
-
-    /// What the ends of the arcs say about a shift, for a person.
-    pub(super) fn describe_arcs(&self, fit: &Fit) -> String {
-        let number = |arcs: usize| grouped(arcs as u64);
-        let all = fit.entering + fit.without_symbol() + fit.impossible;
-        let arcs = counted(all as u64, "arc");
-        let callers = counted(fit.callers_checked as u64, "caller");
-        let callees = match (fit.entering, fit.after_call) {
-            _ if all == 0 && fit.callers_checked > 0 => {
-                let right = number(fit.callers_checked - fit.callers_wrong);
-                return format!("the code has a call at {right} of {callers}");
-            }
-            _ if all == 0 => return "there are no arcs to check".to_owned(),
-            (0, 0) if fit.unknown == all => format!("no symbol or code checks its {arcs}"),
-            (entering, 0) => format!("{} of {arcs} enter a function", number(entering)),
-            (0, after_call) => format!("{} of {arcs} end just after a call", number(after_call)),
-            (entering, after_call) => format!(
-                "{} of {arcs} enter a function and {} more end just after a call",
-                number(entering),
-                number(after_call)
-            ),
-        };
-        if fit.callers_wrong > 0 && fit.impossible == 0 {
-            let wrong = number(fit.callers_wrong);
-            return format!("{callees}, but the code has no call at {wrong} of {callers} checked");
-        }
-        callees
     }
 }

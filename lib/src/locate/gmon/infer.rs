@@ -43,7 +43,7 @@ pub(super) fn confirmed_fits(evidence: &Evidence<'_>) -> Vec<Fit> {
 /// addresses, unless the profile contradicts even that.
 pub(super) fn unmoved_fit(evidence: &Evidence<'_>) -> Option<Fit> {
     let has_no_arcs = evidence.callees.is_empty();
-    let is_firmware = !evidence.image.is_paged || evidence.binary.linkage == Linkage::Fixed;
+    let is_firmware = !evidence.image.is_paged;
     let is_expected = match evidence.producer.range {
         HistogramRange::StaticPages => true,
         HistogramRange::Samples => has_no_arcs,

@@ -1,15 +1,15 @@
 //! Locates a gmon.out, which names neither its binaries nor where they were loaded.
 //!
-//! A [`Run`] is one file, and the way in. The files below it, from the bottom up:
+//! A [`Run`] is one file, and the way in. The other files each answer one question:
 //!
 //! | File | Answers |
 //! |---|---|
 //! | `binary`, `hooks` | What does a binary show of how it is profiled? |
-//! | `producer` | Which runtime wrote the file, and what are its habits? |
-//! | `bounds`, `arcs`, `evidence` | How well does one shift explain the file? |
+//! | `producer`, `records` | Which runtime wrote the file, and what are its habits? |
+//! | `span`, `bounds`, `arcs`, `evidence`, `wording` | How well does one shift explain the file? |
 //! | `infer`, `claim`, `refusal`, `choice` | Which shift of one binary is right, and if none, why? |
 //! | `select`, `nearby`, `process` | Which binaries does the file cover? |
-//! | `checks` | What does the recording lack? |
+//! | `checks`, `diagnosis` | What does the recording lack? |
 //! | `batch` | What shows only across the files of a job? |
 
 mod arcs;
@@ -19,6 +19,7 @@ mod bounds;
 mod checks;
 mod choice;
 mod claim;
+mod diagnosis;
 mod evidence;
 mod hooks;
 mod infer;
@@ -29,6 +30,8 @@ mod records;
 mod refusal;
 mod run;
 mod select;
+mod span;
+mod wording;
 
 pub(crate) use batch::Batch;
 pub(crate) use producer::ArcKind;

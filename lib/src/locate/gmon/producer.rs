@@ -258,8 +258,7 @@ pub(super) fn identify(
     binary: Option<&BinaryFacts>,
 ) -> &'static Producer {
     let is_gnu = dialect == Dialect::Gnu;
-    let is_hosted =
-        binary.is_some_and(|binary| binary.image.is_paged && binary.image.word == Some(gmon.word));
+    let is_hosted = binary.is_some_and(|binary| binary.image.is_paged);
     if dialect == Dialect::Shobj {
         return &LD_PROFILE;
     }
@@ -278,6 +277,7 @@ pub(super) fn identify(
     }
 }
 
+/// Tells apart the producers for firmware and for statically linked programs.
 fn identify_standalone(gmon: &Gmon<'_>, is_gnu: bool, binary: &BinaryFacts) -> &'static Producer {
     let has_runtime = binary.has_monstartup || !binary.image.has_symbol_table();
     if binary.has_pg_startup {
@@ -292,6 +292,7 @@ fn identify_standalone(gmon: &Gmon<'_>, is_gnu: bool, binary: &BinaryFacts) -> &
     &FIRMWARE
 }
 
+/// Tells apart the producers for PE binaries.
 fn identify_windows(gmon: &Gmon<'_>, binary: &BinaryFacts) -> &'static Producer {
     const SECTION_ALIGNMENT: u64 = 4096;
     let text_bytes = binary
@@ -311,17 +312,19 @@ fn identify_windows(gmon: &Gmon<'_>, binary: &BinaryFacts) -> &'static Producer 
     }
 }
 
+/// Whether there are histograms, and all of them pass `test`.
 fn all_histograms(gmon: &Gmon<'_>, test: impl Fn(&Histogram<'_>) -> bool) -> bool {
     !gmon.histograms.is_empty() && gmon.histograms.iter().all(test)
 }
 
-/// The runtimes of `-pg` all have bins of four bytes or more.
+/// Whether all bins are two bytes wide. The runtimes of `-pg` all have bins of four bytes or more.
 pub(super) fn has_two_byte_bins(gmon: &Gmon<'_>) -> bool {
     all_histograms(gmon, |histogram| {
         histogram.bins() as u64 == histogram.span() / 2
     })
 }
 
+/// Whether the file has no arcs, 32-bit addresses, and as many bins as OpenOCD would give it.
 fn has_openocd_shape(gmon: &Gmon<'_>) -> bool {
     let has_its_bins = |histogram: &Histogram<'_>| {
         histogram.bins() as u64 == (histogram.span() / 2).min(OPENOCD_MOST_BINS)

@@ -63,6 +63,7 @@ impl<'a> GmonFile<'a> {
         }
     }
 
+    /// Swaps the bytes of little-endian bins in a big-endian file, and says whether it did.
     /// A file that we have rewritten is in the target's order already. Most counts are small, so
     /// the right order is the one with the smaller sum.
     fn correct_byte_order(&mut self) -> bool {
@@ -78,6 +79,7 @@ impl<'a> GmonFile<'a> {
         is_swapped
     }
 
+    /// Turns 32-bit bins into repeated histograms, and says whether any needed that.
     /// Read as 16 bits, each odd bin is the high half of the one before it.
     fn narrow_bins(&mut self) -> Result<bool> {
         let [histogram] = &self.gmon.histograms[..] else {

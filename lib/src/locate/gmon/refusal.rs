@@ -105,6 +105,7 @@ fn lengths_that_differ(evidence: &Evidence<'_>) -> Option<(u64, u64)> {
     Some((covered, *expected.first()?))
 }
 
+/// The error for a binary that no shift fits, with the nearest miss.
 fn wrong_binary(evidence: &Evidence<'_>) -> Error {
     let name = evidence.image.name();
     let shifts = infer::shifts_by_bounds(evidence).into_iter();

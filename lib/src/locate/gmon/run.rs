@@ -6,20 +6,17 @@ use std::sync::Arc;
 
 use super::batch::Batch;
 use super::binary::BinaryFacts;
-use super::checks::{coverage, empty, inlined, limits, threads};
+use super::checks::inlined;
 use super::choice::LocatedBinary;
-use super::evidence::Span;
-use super::hooks::Hooks;
 use super::process::{self, ProcessMaps};
 use super::producer::{self, ArcKind, HistogramRange, Producer};
 use super::records::GmonFile;
 use super::{nearby, refusal, select};
-use crate::address::{RuntimeAddress, StaticAddress};
+use crate::address::RuntimeAddress;
 use crate::files::Input;
 use crate::format::gmon::{Gmon, Hit};
 use crate::image::Image;
 use crate::locate::{AddressSpace, Location, Locator, Method, Placed, Placement};
-use crate::text::counted;
 use crate::{Error, Hint, Result, Warning};
 
 /// One gmon.out, and what is known of the process that wrote it.
@@ -34,7 +31,7 @@ pub(crate) struct Run<'a, 'l> {
     pub hits: Vec<Vec<Hit>>,
     pub space: AddressSpace<'l>,
     /// The binaries that evidence located. With a maps file there are none.
-    binaries: Vec<LocatedBinary>,
+    pub(super) binaries: Vec<LocatedBinary>,
     /// The maps file that says where the modules were, if the profile is of a whole process.
     pub maps: Option<PathBuf>,
     /// The position of our recorder among the modules.
@@ -44,10 +41,11 @@ pub(crate) struct Run<'a, 'l> {
     /// Where each module that holds part of the profile was.
     pub placements: Vec<Placement>,
     /// What is doubtful about the file and its location, without the file's name.
-    warnings: Vec<Warning>,
+    pub(super) doubts: Vec<Warning>,
 }
 
 impl<'a, 'l> Run<'a, 'l> {
+    /// Parses `input`, and locates nothing yet.
     pub(crate) fn read(input: &'a Input, locator: &'l Locator) -> Result<Self> {
         let read = GmonFile::read(input, locator);
         let (file, salvaged) = read.map_err(|error| error.in_file(input.path()))?;
@@ -60,7 +58,7 @@ impl<'a, 'l> Run<'a, 'l> {
             recorder: None,
             not_sampled: Range::default(),
             placements: Vec::new(),
-            warnings: Vec::from_iter(salvaged),
+            doubts: Vec::from_iter(salvaged),
             file,
             locator,
         })
@@ -106,7 +104,7 @@ impl<'a, 'l> Run<'a, 'l> {
             return Ok(false);
         };
         let message = "the shift is unchecked, since there is no binary";
-        self.warnings
+        self.doubts
             .push(Warning::new("unchecked", message).with_hint(Hint::CheckWithBinary));
         self.placements.push(Placement {
             path: None,
@@ -126,13 +124,15 @@ impl<'a, 'l> Run<'a, 'l> {
             .collect()
     }
 
+    /// The binaries nearby that the profile confirms.
     fn confirmed_nearby(&self, batch: &mut Batch) -> Vec<LocatedBinary> {
         let near = batch.binaries_near(self.file.path, &self.locator.binaries);
         nearby::confirmed_among(&self.file, &near, self.locator)
     }
 
+    /// Fills the address space: from a maps file, from the binaries that were named, or from one nearby.
     fn find_modules(&mut self, batch: &mut Batch) -> Result<()> {
-        if let Some(maps) = ProcessMaps::of(&self.file, self.locator, &mut self.warnings)? {
+        if let Some(maps) = ProcessMaps::of(&self.file, self.locator, &mut self.doubts)? {
             let path = maps.path.clone();
             self.not_sampled = maps.not_sampled();
             self.space = maps.into_space(&self.file, self.locator)?;
@@ -158,6 +158,7 @@ impl<'a, 'l> Run<'a, 'l> {
         Ok(())
     }
 
+    /// Returns the one binary nearby that the profile confirms.
     fn find_nearby(&self, batch: &mut Batch) -> Result<Vec<LocatedBinary>> {
         let mut fitting = self.confirmed_nearby(batch);
         select::keep_likeliest(&mut fitting, self.file.path);
@@ -210,7 +211,7 @@ impl<'a, 'l> Run<'a, 'l> {
         for located in &mut binaries {
             let image = Arc::clone(&located.binary.image);
             batch.mark_used(&image);
-            self.warnings.append(&mut located.warnings);
+            self.doubts.append(&mut located.warnings);
             self.placements.push(located.placement.clone());
             let shift = located.placement.shift;
             placed.push(Placed { image, shift });
@@ -243,7 +244,7 @@ impl<'a, 'l> Run<'a, 'l> {
         let mut doubts = self.space.warnings();
         // The batch says this once, and only of binaries that no process used.
         doubts.retain(|warning| warning.code != "unused-binary");
-        self.warnings.append(&mut doubts);
+        self.doubts.append(&mut doubts);
     }
 
     /// Brings bins, counts and addresses into the form that every reader expects.
@@ -254,7 +255,7 @@ impl<'a, 'l> Run<'a, 'l> {
         }
         let target = self.locator.target;
         let high_halves = self.file.correct_counts(self.producer, target, image);
-        self.warnings.extend(high_halves);
+        self.doubts.extend(high_halves);
         if *self.producer == producer::OPENOCD
             && let Some(word) = image.and_then(|image| image.word)
             && word.width.bits() > self.file.gmon.word.width.bits()
@@ -264,6 +265,7 @@ impl<'a, 'l> Run<'a, 'l> {
         Ok(())
     }
 
+    /// Lets the batch compare this file with others, if it could be of a forked process.
     fn note_family(&self, batch: &mut Batch) {
         if let ([located], [hits]) = (&self.binaries[..], &self.hits[..])
             && batch.has_several
@@ -276,6 +278,7 @@ impl<'a, 'l> Run<'a, 'l> {
         }
     }
 
+    /// The number of samples in all histograms.
     pub(crate) fn samples(&self) -> u64 {
         self.hits.iter().flatten().map(|hit| u64::from(hit.1)).sum()
     }
@@ -292,7 +295,8 @@ impl<'a, 'l> Run<'a, 'l> {
         })
     }
 
-    fn sampled(&self) -> impl Iterator<Item = RuntimeAddress> {
+    /// The middle of each bin that has samples.
+    pub(super) fn sampled(&self) -> impl Iterator<Item = RuntimeAddress> {
         self.sampled_bins().map(|(address, _)| address)
     }
 
@@ -317,177 +321,6 @@ impl<'a, 'l> Run<'a, 'l> {
             return Vec::new();
         }
         inlined::inlined_arcs(&self.file.gmon.arcs, &self.space)
-    }
-
-    /// Says that a report leaves out the `inlined` arcs, if there are any.
-    pub(crate) fn note_on_inlined_arcs(&self, inlined: &[usize]) -> Option<String> {
-        let arcs = self.describe_inlined_arcs(inlined)?;
-        Some(format!(
-            "{}: {arcs}, and are left out",
-            self.file.path.display()
-        ))
-    }
-
-    /// Warns of arcs that gprof would count as calls of the wrong function.
-    pub(crate) fn warning_of_inlined_arcs(&self) -> Option<Warning> {
-        let arcs = self.describe_inlined_arcs(&self.inlined_arcs())?;
-        let message =
-            format!("{arcs}; gprof adds them to the functions that they were inlined into");
-        let warning = Warning::new("inlined-calls", message).with_hint(Hint::MakeReport);
-        Some(warning.about(self.file.path.display()))
-    }
-
-    fn describe_inlined_arcs(&self, inlined: &[usize]) -> Option<String> {
-        let counts = inlined
-            .iter()
-            .map(|&index| self.file.gmon.arcs[index].count);
-        let calls = counted(counts.fold(0, u64::saturating_add), "call");
-        let description = format!("{calls} are of functions that link-time optimization inlined");
-        (!inlined.is_empty()).then_some(description)
-    }
-
-    /// How the addresses were located, and what to know of the producer, a sentence each.
-    pub(crate) fn notes(&self, batch: &Batch) -> Vec<String> {
-        let mut notes = Vec::new();
-        if let Some(maps) = &self.maps {
-            let modules = counted(self.placements.len() as u64, "module");
-            notes.push(format!("{modules} located by {}", maps.display()));
-        } else {
-            for placement in &self.placements {
-                notes.push(format!("shift {}: {}", placement.shift, placement.evidence));
-            }
-        }
-        notes.extend(self.producer.note.map(str::to_owned));
-        if self.recorder.is_some() && self.file.gmon.arcs.is_empty() && !batch.has_several {
-            notes.push(
-                "no function that was compiled with -pg ran, so there are no call counts"
-                    .to_owned(),
-            );
-        }
-        let path = self.file.path.display();
-        notes.iter().map(|note| format!("{path}: {note}")).collect()
-    }
-
-    /// What the file is and holds, in a line.
-    pub(crate) fn summary(&self) -> String {
-        let GmonFile { gmon, dialect, .. } = &self.file;
-        let mut summary = dialect.to_string();
-        if let Some(name) = self.producer.name
-            && self.producer.dialect == *dialect
-        {
-            summary += &format!(" ({name})");
-        }
-        summary += &format!(
-            ", {}, {}, {}",
-            gmon.word,
-            counted(self.samples(), "sample"),
-            counted(gmon.arcs.len() as u64, "arc")
-        );
-        if let blocks @ 1.. = gmon.blocks().count() {
-            summary += &format!(", {}", counted(blocks as u64, "basic block"));
-        }
-        summary
-    }
-
-    /// What is doubtful about the location, and what makes the figures wrong for any reader.
-    pub(crate) fn warnings(&self) -> Vec<Warning> {
-        let (gmon, producer) = (&self.file.gmon, self.producer);
-        let mut warnings = self.warnings.clone();
-        warnings.extend(coverage::foreign_arcs(self.count_foreign_arcs()));
-        warnings.extend(limits::full_arc_table(gmon, producer));
-        warnings.extend(limits::full_call_count(gmon, producer));
-        warnings.extend(limits::full_bins(gmon, &self.hits, producer));
-        warnings.extend(self.warning_of_time_not_sampled());
-        for located in &self.binaries {
-            warnings.extend(self.losses_in(located).into_iter().flatten());
-        }
-        self.about_this_file(warnings)
-    }
-
-    fn warning_of_time_not_sampled(&self) -> Option<Warning> {
-        if self.not_sampled.is_empty() {
-            return None;
-        }
-        let bins = self
-            .sampled_bins()
-            .filter(|(address, _)| self.not_sampled.contains(address));
-        let missed = bins.map(|(_, count)| u64::from(count)).sum();
-        coverage::time_not_sampled(missed, self.samples())
-    }
-
-    /// The arcs that end outside both the histograms and the code of every binary.
-    fn count_foreign_arcs(&self) -> usize {
-        let gmon = &self.file.gmon;
-        let Some(span) = Span::covering(&gmon.histograms) else {
-            return 0;
-        };
-        if self.binaries.is_empty() || self.producer.arcs == ArcKind::Sampled {
-            return 0;
-        }
-        let is_in_binary = |address| {
-            self.binaries.iter().any(|located| {
-                let address = located.placement.shift.to_static(address, gmon.word.width);
-                located.binary.image.code_at(address).is_some()
-            })
-        };
-        let callees = gmon.arcs.iter().map(|arc| arc.to);
-        callees
-            .filter(|&callee| !span.contains(callee, gmon.word.width) && !is_in_binary(callee))
-            .count()
-    }
-
-    /// What the recording lost of one binary.
-    fn losses_in(&self, located: &LocatedBinary) -> [Option<Warning>; 3] {
-        let (gmon, producer) = (&self.file.gmon, self.producer);
-        let (binary, shift) = (&*located.binary, located.placement.shift);
-        let callees = gmon.arcs.iter().map(|arc| {
-            let address = shift.to_static(arc.to, gmon.word.width);
-            StaticAddress(binary.image.code_pointer(address.0))
-        });
-        let hooks = Hooks::new(binary, callees);
-        let covered = located
-            .span
-            .filter(|_| producer.range == HistogramRange::StartupSymbols)
-            .map(|span| span.to_static(shift, gmon.word.width));
-        [
-            covered.and_then(|covered| {
-                coverage::functions_outside_histogram(binary, &hooks, &covered)
-            }),
-            limits::wide_bins(gmon, &self.hits, producer, &binary.image, shift),
-            threads::threads(binary, &hooks, producer, !gmon.arcs.is_empty()),
-        ]
-    }
-
-    /// Why a report would have no times, no calls or no names.
-    pub(crate) fn reasons_for_empty_report(&self, batch: &Batch) -> Vec<Warning> {
-        let gmon = &self.file.gmon;
-        let binary = self.binaries.first().map(|located| &*located.binary);
-        let mut gaps = Vec::new();
-        // The recorder is also for programs without `-pg`, and follows each short-lived child.
-        let is_recorded = self.recorder.is_some();
-        if self.samples() > 0 {
-            gaps.extend(empty::assumed_rate(gmon));
-        } else if !(is_recorded && batch.has_several) {
-            gaps.push(empty::no_samples(gmon, self.producer, binary));
-        }
-        if gmon.arcs.is_empty() && !is_recorded {
-            gaps.push(empty::no_calls(self.producer, binary));
-        }
-        for located in &self.binaries {
-            let image: &Image = &located.binary.image;
-            let addresses = gmon.arcs.iter().map(|arc| arc.to).chain(self.sampled());
-            let to_static = |address| located.placement.shift.to_static(address, gmon.word.width);
-            gaps.extend(empty::stripped(image, addresses.map(to_static)));
-        }
-        self.about_this_file(gaps)
-    }
-
-    fn about_this_file(&self, warnings: Vec<Warning>) -> Vec<Warning> {
-        let path = self.file.path.display();
-        warnings
-            .into_iter()
-            .map(|warning| warning.about(&path))
-            .collect()
     }
 }
 

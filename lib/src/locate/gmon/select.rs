@@ -6,8 +6,9 @@ use std::sync::Arc;
 
 use super::binary::BinaryFacts;
 use super::choice::{LocatedBinary, locate_binary};
-use super::evidence::{Scope, Span};
+use super::evidence::Scope;
 use super::records::GmonFile;
+use super::span::Span;
 use crate::address::{RuntimeAddress, Width};
 use crate::locate::Locator;
 use crate::text::listed;

@@ -29,6 +29,7 @@ pub(crate) fn inlined_arcs(arcs: &[Arc], space: &AddressSpace<'_>) -> Vec<usize>
     inlined
 }
 
+/// Whether the function that holds `first` certainly reaches as far as `later`.
 fn are_in_one_function(
     space: &AddressSpace<'_>,
     first: RuntimeAddress,

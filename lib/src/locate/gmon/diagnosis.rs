@@ -1,0 +1,186 @@
+//! What there is to say about a run: its summary, its notes and the results of the checks.
+
+use super::batch::Batch;
+use super::checks::{coverage, empty, limits, threads};
+use super::choice::LocatedBinary;
+use super::hooks::Hooks;
+use super::producer::{ArcKind, HistogramRange};
+use super::records::GmonFile;
+use super::run::Run;
+use super::span::Span;
+use crate::address::StaticAddress;
+use crate::text::counted;
+use crate::{Hint, Warning};
+
+impl Run<'_, '_> {
+    /// Says that a report leaves out the `inlined` arcs, if there are any.
+    pub(crate) fn note_on_inlined_arcs(&self, inlined: &[usize]) -> Option<String> {
+        let arcs = self.describe_inlined_arcs(inlined)?;
+        Some(format!(
+            "{}: {arcs}, and are left out",
+            self.file.path.display()
+        ))
+    }
+
+    /// Warns of arcs that gprof would count as calls of the wrong function.
+    pub(crate) fn warning_of_inlined_arcs(&self) -> Option<Warning> {
+        let arcs = self.describe_inlined_arcs(&self.inlined_arcs())?;
+        let message =
+            format!("{arcs}; gprof adds them to the functions that they were inlined into");
+        let warning = Warning::new("inlined-calls", message).with_hint(Hint::MakeReport);
+        Some(warning.about(self.file.path.display()))
+    }
+
+    fn describe_inlined_arcs(&self, inlined: &[usize]) -> Option<String> {
+        let counts = inlined
+            .iter()
+            .map(|&index| self.file.gmon.arcs[index].count);
+        let calls = counted(counts.fold(0, u64::saturating_add), "call");
+        let description = format!("{calls} are of functions that link-time optimization inlined");
+        (!inlined.is_empty()).then_some(description)
+    }
+
+    /// How the addresses were located, and what to know of the producer, a sentence each.
+    pub(crate) fn notes(&self, batch: &Batch) -> Vec<String> {
+        let mut notes = Vec::new();
+        if let Some(maps) = &self.maps {
+            let modules = counted(self.placements.len() as u64, "module");
+            notes.push(format!("{modules} located by {}", maps.display()));
+        } else {
+            for placement in &self.placements {
+                notes.push(format!("shift {}: {}", placement.shift, placement.evidence));
+            }
+        }
+        notes.extend(self.producer.note.map(str::to_owned));
+        if self.recorder.is_some() && self.file.gmon.arcs.is_empty() && !batch.has_several {
+            notes.push(
+                "no function that was compiled with -pg ran, so there are no call counts"
+                    .to_owned(),
+            );
+        }
+        let path = self.file.path.display();
+        notes.iter().map(|note| format!("{path}: {note}")).collect()
+    }
+
+    /// What the file is and holds, in a line.
+    pub(crate) fn summary(&self) -> String {
+        let GmonFile { gmon, dialect, .. } = &self.file;
+        let mut summary = dialect.to_string();
+        if let Some(name) = self.producer.name
+            && self.producer.dialect == *dialect
+        {
+            summary += &format!(" ({name})");
+        }
+        summary += &format!(
+            ", {}, {}, {}",
+            gmon.word,
+            counted(self.samples(), "sample"),
+            counted(gmon.arcs.len() as u64, "arc")
+        );
+        if let blocks @ 1.. = gmon.blocks().count() {
+            summary += &format!(", {}", counted(blocks as u64, "basic block"));
+        }
+        summary
+    }
+
+    /// What is doubtful about the location, and what makes the figures wrong for any reader.
+    pub(crate) fn warnings(&self) -> Vec<Warning> {
+        let (gmon, producer) = (&self.file.gmon, self.producer);
+        let mut warnings = self.doubts.clone();
+        warnings.extend(coverage::foreign_arcs(self.count_foreign_arcs()));
+        warnings.extend(limits::full_arc_table(gmon, producer));
+        warnings.extend(limits::full_call_count(gmon, producer));
+        warnings.extend(limits::full_bins(gmon, &self.hits, producer));
+        warnings.extend(self.warning_of_time_not_sampled());
+        for located in &self.binaries {
+            warnings.extend(self.losses_in(located).into_iter().flatten());
+        }
+        self.about_this_file(warnings)
+    }
+
+    fn warning_of_time_not_sampled(&self) -> Option<Warning> {
+        if self.not_sampled.is_empty() {
+            return None;
+        }
+        let bins = self
+            .sampled_bins()
+            .filter(|(address, _)| self.not_sampled.contains(address));
+        let missed = bins.map(|(_, count)| u64::from(count)).sum();
+        coverage::time_not_sampled(missed, self.samples())
+    }
+
+    /// The arcs that end outside both the histograms and the code of every binary.
+    fn count_foreign_arcs(&self) -> usize {
+        let gmon = &self.file.gmon;
+        let Some(span) = Span::covering(&gmon.histograms) else {
+            return 0;
+        };
+        if self.binaries.is_empty() || self.producer.arcs == ArcKind::Sampled {
+            return 0;
+        }
+        let is_in_binary = |address| {
+            self.binaries.iter().any(|located| {
+                let address = located.placement.shift.to_static(address, gmon.word.width);
+                located.binary.image.code_at(address).is_some()
+            })
+        };
+        let callees = gmon.arcs.iter().map(|arc| arc.to);
+        callees
+            .filter(|&callee| !span.contains(callee, gmon.word.width) && !is_in_binary(callee))
+            .count()
+    }
+
+    /// What the recording lost of one binary.
+    fn losses_in(&self, located: &LocatedBinary) -> [Option<Warning>; 3] {
+        let (gmon, producer) = (&self.file.gmon, self.producer);
+        let (binary, shift) = (&*located.binary, located.placement.shift);
+        let callees = gmon.arcs.iter().map(|arc| {
+            let address = shift.to_static(arc.to, gmon.word.width);
+            StaticAddress(binary.image.code_pointer(address.0))
+        });
+        let hooks = Hooks::new(binary, callees);
+        let covered = located
+            .span
+            .filter(|_| producer.range == HistogramRange::StartupSymbols)
+            .map(|span| span.to_static(shift, gmon.word.width));
+        [
+            covered.and_then(|covered| {
+                coverage::functions_outside_histogram(binary, &hooks, &covered)
+            }),
+            limits::wide_bins(gmon, &self.hits, producer, &binary.image, shift),
+            threads::threads(binary, &hooks, producer, !gmon.arcs.is_empty()),
+        ]
+    }
+
+    /// Why a report would have no times, no calls or no names.
+    pub(crate) fn reasons_for_empty_report(&self, batch: &Batch) -> Vec<Warning> {
+        let gmon = &self.file.gmon;
+        let binary = self.binaries.first().map(|located| &*located.binary);
+        let mut reasons = Vec::new();
+        // The recorder is also for programs without `-pg`, and follows each short-lived child.
+        let is_recorded = self.recorder.is_some();
+        if self.samples() > 0 {
+            reasons.extend(empty::assumed_rate(gmon));
+        } else if !(is_recorded && batch.has_several) {
+            reasons.push(empty::no_samples(gmon, self.producer, binary));
+        }
+        if gmon.arcs.is_empty() && !is_recorded {
+            reasons.push(empty::no_calls(self.producer, binary));
+        }
+        for located in &self.binaries {
+            let image = &located.binary.image;
+            let addresses = gmon.arcs.iter().map(|arc| arc.to).chain(self.sampled());
+            let to_static = |address| located.placement.shift.to_static(address, gmon.word.width);
+            reasons.extend(empty::stripped(image, addresses.map(to_static)));
+        }
+        self.about_this_file(reasons)
+    }
+
+    fn about_this_file(&self, warnings: Vec<Warning>) -> Vec<Warning> {
+        let path = self.file.path.display();
+        warnings
+            .into_iter()
+            .map(|warning| warning.about(&path))
+            .collect()
+    }
+}
