@@ -20,6 +20,8 @@ fn advice(hint: &Hint) -> Option<String> {
         Hint::UseAsListing => "--nm takes a listing that `nm` printed",
         Hint::FindBinary => "--dll, --search-dir or --sysroot says where it is",
         Hint::GiveDebugFile => "--debug-file takes its symbols, and --search-dir a folder that has them",
+        Hint::FindDebugFile { name, build_id } => &find_debug_file(name.as_deref(), build_id.as_deref()),
+        Hint::FindSplitDwarf => "--search-dir takes a folder with the .dwo files, and --debug-file a .dwp",
         Hint::GiveDwarf => "build with -g, or add --debug-file",
         Hint::NameCodeOutsideModules => "--perf-map names code that a JIT compiler made, and --dll or --maps adds a module",
 
@@ -57,4 +59,15 @@ fn advice(hint: &Hint) -> Option<String> {
         _ => return None,
     };
     Some(advice.to_owned())
+}
+
+fn find_debug_file(name: Option<&str>, build_id: Option<&str>) -> String {
+    let name = name.unwrap_or("its debug file");
+    let advice = format!("--debug-file takes {name}, and --search-dir a folder that has it");
+    match build_id {
+        Some(id) => format!(
+            "{advice}; if a distribution built it, `debuginfod-find debuginfo {id}` fetches it"
+        ),
+        None => advice,
+    }
 }

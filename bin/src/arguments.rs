@@ -20,7 +20,7 @@ pub(crate) struct BinaryFlags {
     /// What `nm` printed for the binary, in place of it
     #[arg(long, value_name = "FILE")]
     pub nm: Vec<PathBuf>,
-    /// The symbols and DWARF of a stripped binary
+    /// The debug file of a binary: its symbols and DWARF, its PDB or its .dwp
     #[arg(long, value_name = "FILE")]
     pub debug_file: Vec<PathBuf>,
     /// A folder that holds binaries or debug files, by name or under .build-id

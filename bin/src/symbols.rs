@@ -24,6 +24,9 @@ pub(crate) struct Arguments {
     /// List names as the source code has them
     #[arg(short = 'C', long)]
     demangle: bool,
+    /// Add the source file, the line and the inlined functions of each
+    #[arg(long)]
+    lines: bool,
     /// How to print the answer
     #[arg(long, value_enum, ignore_case = true, default_value_t)]
     format: Plain,
@@ -41,19 +44,23 @@ pub(crate) fn run(mut arguments: Arguments) -> anyhow::Result<Outcome> {
     let [image] = binaries.given() else {
         bail!(Usage("`symbols` reads one binary at a time".to_owned()))
     };
-    let list = match &arguments.queries[..] {
+    let mut list = match &arguments.queries[..] {
         [] => SymbolList::all(image),
         queries => SymbolList::look_up(image, queries)?,
     };
+    let mut warnings = image.warnings().to_vec();
+    if arguments.lines {
+        warnings.extend(list.add_lines(image));
+    }
     if arguments.format == Plain::Json {
-        console::print(|out| console::json(out, &list, image.warnings()))?;
+        console::print(|out| console::json(out, &list, &warnings))?;
         return Ok(Outcome::Done);
     }
     if list.symbols.is_empty() {
         let path = image.path().display();
         console::note(&format!("{path} has no symbols and no exports"));
     }
-    console::warnings(image.warnings());
+    console::warnings(&warnings);
     console::print(|out| list.write(out, arguments.demangle))?;
     Ok(Outcome::Done)
 }

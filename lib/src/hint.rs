@@ -29,6 +29,15 @@ pub enum Hint {
     FindBinary,
     /// Give the debug file of a stripped binary, or a folder that holds it.
     GiveDebugFile,
+    /// Find the debug file that a binary asks for, and give it or a folder that holds it.
+    FindDebugFile {
+        /// Its file name, if the binary states one.
+        name: Option<String>,
+        /// Its build ID in hex, by which a debuginfod server would have it.
+        build_id: Option<String>,
+    },
+    /// Give a folder that holds the `.dwo` files, or the `.dwp` file that packs them.
+    FindSplitDwarf,
     /// Build with DWARF, or give a debug file that has it.
     GiveDwarf,
     /// Give a perf map for generated code, or add the module that the mappings lack.

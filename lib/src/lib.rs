@@ -46,6 +46,7 @@
 //! | `dwarf` | source files, lines and inlined functions |
 //! | `exports` | HTML, SVG, JSON and CSV |
 //! | `leaks` | scans of cores and running processes |
+//! | `pdb` | names and lines from PDB files, and Microsoft's C++ names |
 //! | `policy` | policies, and a report's `focus` and `ignore` |
 //! | `pprof` | pprof's format, read and written |
 
@@ -55,6 +56,7 @@
     not(all(
         feature = "exports",
         feature = "leaks",
+        feature = "pdb",
         feature = "pprof",
         target_os = "linux"
     )),

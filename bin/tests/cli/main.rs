@@ -11,6 +11,7 @@ mod harness;
 mod heap;
 mod leaks;
 mod manual;
+mod names;
 #[cfg(target_os = "linux")]
 mod recorder;
 mod released;

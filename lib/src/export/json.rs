@@ -108,6 +108,7 @@ struct Counted<'a> {
 struct Function<'a> {
     name: &'a str,
     symbol: Option<&'a str>,
+    aliases: &'a [std::sync::Arc<str>],
     module: Option<&'a str>,
     address: Option<StaticAddress>,
     file: Option<&'a str>,
@@ -123,6 +124,7 @@ impl<'a> Function<'a> {
         Self {
             name: &row.function.name,
             symbol: row.function.symbol.as_deref(),
+            aliases: row.function.aliases(),
             module: row.module.map(|module| module.name()),
             address: row.function.address,
             file: row.function.file.as_deref(),

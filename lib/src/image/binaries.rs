@@ -6,7 +6,8 @@ use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use super::Image;
-use super::debug_file::by_build_id;
+use super::debug_file::DebugFile;
+use super::places::{DebugPlaces, in_build_id_tree, in_debuginfod_cache};
 use crate::files::{Input, text, within_root};
 use crate::format::perf_map::PerfMap;
 
@@ -86,12 +87,14 @@ impl Binaries {
         let mut listings = listings.collect::<Result<Vec<_>>>()?;
         let mut images = Vec::new();
         for path in &search.binaries {
-            images.push(binaries.with_debug_file(Image::parse(Input::open(path)?)?)?);
+            let mut image = binaries.with_debug_file(Image::parse(Input::open(path)?)?)?;
+            image.warnings.extend(image.missing_pdb());
+            images.push(image);
         }
         if let ([image], [_]) = (&mut images[..], &listings[..])
             && image.is_stripped()
         {
-            image.adopt(listings.remove(0));
+            image.adopt(DebugFile::Binary(listings.remove(0).into()));
         }
         binaries.given = images.into_iter().chain(listings).map(Arc::new).collect();
         binaries.check_debug_files()?;
@@ -158,17 +161,11 @@ impl Binaries {
             perf_maps,
             ..
         } = &self.search;
-        [
-            binaries,
-            listings,
-            debug_files,
-            perf_maps,
-            &self.state().opened,
-        ]
-        .into_iter()
-        .flatten()
-        .cloned()
-        .collect()
+        let state = self.state();
+        let named = [binaries, listings, debug_files, perf_maps, &state.opened];
+        let images = self.given.iter().chain(state.found.values());
+        let parts = images.flat_map(|image| image.debug_part_paths());
+        named.into_iter().flatten().cloned().chain(parts).collect()
     }
 
     pub(crate) fn warnings(&self) -> impl Iterator<Item = Warning> {
@@ -236,7 +233,7 @@ impl Binaries {
                 .map(|root| within_root(root, wanted.path.as_ref())),
         );
         for folder in search_dirs.iter().map(PathBuf::as_path).chain([beside]) {
-            paths.extend(wanted.build_id.map(|id| by_build_id(folder, id, "")));
+            paths.extend(wanted.build_id.map(|id| in_build_id_tree(folder, id, "")));
             paths.push(folder.join(name));
         }
         if sysroot.is_none() {
@@ -245,8 +242,17 @@ impl Binaries {
         // A debug file has the names even where the binary is gone.
         let stores = search_dirs.iter().map(PathBuf::as_path).chain([beside]);
         paths.extend(
-            stores.filter_map(|store| Some(by_build_id(store, wanted.build_id?, ".debug"))),
+            stores.filter_map(|store| Some(in_build_id_tree(store, wanted.build_id?, ".debug"))),
         );
+        for kind in ["executable", "debuginfo"] {
+            paths.extend(
+                wanted
+                    .build_id
+                    .iter()
+                    .flat_map(|id| in_debuginfod_cache(id, kind))
+                    .filter(|path| path.exists()),
+            );
+        }
         paths.dedup();
         paths
     }
@@ -269,27 +275,38 @@ impl Binaries {
     }
 
     fn with_debug_file(&self, mut image: Image) -> Result<Image> {
+        image.places = Arc::new(DebugPlaces {
+            files: self.search.debug_files.clone(),
+            folders: self.search.search_dirs.clone(),
+            sysroot: self.search.sysroot.clone(),
+        });
+        if let Some(debug) = self.named_debug_file(&image)? {
+            image.adopt(debug);
+        } else if let Some(path) = image.find_debug_file() {
+            self.state().opened.push(path);
+        }
+        #[cfg(feature = "dwarf")]
+        image.name_fortran_procedures();
+        Ok(image)
+    }
+
+    /// The first of the debug files that were named which belongs to `image`.
+    fn named_debug_file(&self, image: &Image) -> Result<Option<DebugFile>> {
         for path in &self.search.debug_files {
-            let debug = Image::parse(Input::open(path)?)?;
+            let debug = DebugFile::read(Input::open(path)?)?;
             if image.objection_to(&debug).is_none() {
-                image.adopt(debug);
-                return Ok(image);
+                return Ok(Some(debug));
             }
         }
-        if image.dwarf.is_none()
-            && let Some(debug) = image.find_debug_file(&self.search)
-        {
-            self.state().opened.push(debug.path().to_owned());
-            image.adopt(debug);
-        }
-        Ok(image)
+        Ok(None)
     }
 
     /// With one binary and one debug file, the two are surely meant for each other.
     fn check_debug_files(&self) -> Result<()> {
         for path in &self.search.debug_files {
-            let debug = Image::parse(Input::open(path)?)?;
+            let debug = DebugFile::read(Input::open(path)?)?;
             if let ([image], [_]) = (&self.given[..], &self.search.debug_files[..])
+                && !matches!(debug, DebugFile::Part)
                 && let Some(objection) = image.objection_to(&debug)
             {
                 let cause = format!(

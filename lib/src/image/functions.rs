@@ -2,6 +2,8 @@
 
 use std::ops::Range;
 
+use foldhash::HashMap;
+
 use super::symbols::{Entry, Role};
 use super::{Image, Symbol};
 use crate::address::StaticAddress;
@@ -11,6 +13,15 @@ use crate::address::StaticAddress;
 pub(crate) struct Extent {
     pub range: Range<StaticAddress>,
     symbol: usize,
+}
+
+/// The named functions of an image.
+#[derive(Debug, Default)]
+pub(super) struct Functions {
+    /// In order and without overlap.
+    extents: Vec<Extent>,
+    /// For each address with several functions, the positions of the others in the symbol table.
+    aliases: HashMap<StaticAddress, Vec<usize>>,
 }
 
 /// Finds functions by address, fastest when each address is a little above the one before.
@@ -64,6 +75,19 @@ impl Image {
 
     /// The named functions, in order and without overlap.
     pub(crate) fn functions(&self) -> &[Extent] {
+        &self.measured().extents
+    }
+
+    /// The other functions at the start of `function`: its aliases, and those that were folded into it.
+    pub(crate) fn aliases_of(&self, function: &Extent) -> impl Iterator<Item = Symbol<'_>> {
+        let positions = self.measured().aliases.get(&function.range.start);
+        positions
+            .into_iter()
+            .flatten()
+            .map(|&index| self.table.get(index))
+    }
+
+    fn measured(&self) -> &Functions {
         self.functions.get_or_init(|| self.measure_functions())
     }
 
@@ -82,7 +106,7 @@ impl Image {
         self.table.get(function.symbol)
     }
 
-    fn measure_functions(&self) -> Vec<Extent> {
+    fn measure_functions(&self) -> Functions {
         let entries = self.table.entries();
         let in_code = entries
             .iter()
@@ -94,6 +118,7 @@ impl Image {
         marks.sort_by_key(|&(address, _)| address);
 
         let mut functions: Vec<Extent> = Vec::with_capacity(marks.len());
+        let mut other_names = HashMap::<_, Vec<_>>::default();
         let mut sized_until = StaticAddress(0);
         for aliases in marks.chunk_by(|a, b| a.0 == b.0) {
             let (start, mut symbol) = aliases[0];
@@ -102,6 +127,11 @@ impl Image {
                     .iter()
                     .min_by_key(|&&(_, index)| preference(&self.table.get(index)));
                 symbol = best.map_or(symbol, |&(_, index)| index);
+                for &(_, index) in aliases {
+                    if index != symbol && entries[index].role == Role::Function {
+                        other_names.entry(start).or_default().push(index);
+                    }
+                }
             }
             let size = aliases
                 .iter()
@@ -134,7 +164,10 @@ impl Image {
         {
             last.range.end = StaticAddress(last.range.start.0.saturating_add(64));
         }
-        functions
+        Functions {
+            extents: functions,
+            aliases: other_names,
+        }
     }
 
     /// Where a function of no stated size must end, if no other symbol comes first.

@@ -48,7 +48,8 @@ impl Image {
 
     /// Whether the file itself has a full symbol table, and not only exports or dynamic symbols.
     pub(crate) fn has_symbol_table(&self) -> bool {
-        File::parse(self.bytes()).is_ok_and(|file| file.symbols().next().is_some())
+        self.debug_info.pdb.is_some()
+            || File::parse(self.bytes()).is_ok_and(|file| file.symbols().next().is_some())
     }
 
     /// The functions that a PE file imports by name. Other binaries have none.

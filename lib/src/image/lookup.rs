@@ -5,7 +5,7 @@ use super::symbols::Role;
 use super::{Image, Symbol};
 use crate::address::StaticAddress;
 use crate::text::{file_name, listed, shortened};
-use crate::{Error, ErrorKind, Hint, Result};
+use crate::{Error, ErrorKind, Result};
 
 impl Image {
     /// The symbol that `query` names: `entry`, `_entry@8`, `memcpy@GLIBC_2.14`, `geo::scale(int)`,
@@ -112,7 +112,7 @@ impl Image {
             cause += &format!("; did you mean {}?", near.join(", "));
         } else if self.is_stripped() && !self.is_listing() {
             cause += "; the binary is stripped";
-            return Error::new(ErrorKind::NotFound, cause).with_hint(Hint::GiveDebugFile);
+            return Error::new(ErrorKind::NotFound, cause).with_hint(self.debug_file_hint());
         }
         Error::new(ErrorKind::NotFound, cause)
     }

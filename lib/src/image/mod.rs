@@ -3,36 +3,44 @@
 mod binaries;
 mod calls;
 mod debug_file;
+mod debug_info;
 #[cfg(feature = "dwarf")]
 pub(crate) mod dwarf;
 mod functions;
-mod lines;
 mod linking;
+mod links;
 mod listing;
 mod lookup;
 mod name_cache;
 pub(crate) mod names;
+#[cfg(feature = "pdb")]
+mod pdb;
+mod places;
 mod read;
 mod recognize;
+mod source_frame;
 mod symbol_list;
 mod symbols;
 mod unwind;
 
 use std::ops::Range;
 use std::path::Path;
-use std::sync::OnceLock;
+use std::sync::{Arc, OnceLock};
 
 use object::Architecture;
 
 pub use binaries::{Binaries, Search};
 pub(crate) use binaries::{Missing, Wanted};
 pub(crate) use calls::CallTarget;
+use debug_info::DebugInfo;
 pub(crate) use functions::{Cursor, Extent};
 pub(crate) use linking::Linkage;
+use links::DebugLinks;
 use name_cache::NameCache;
+use places::DebugPlaces;
 
 pub use recognize::is_binary_file;
-pub use symbol_list::{SymbolList, SymbolRow};
+pub use symbol_list::{SymbolFrame, SymbolList, SymbolRow};
 pub use symbols::Symbol;
 use symbols::Table;
 
@@ -57,12 +65,12 @@ pub struct Image {
     /// The executable sections, in order. A listing has none.
     pub(crate) code: Vec<Range<StaticAddress>>,
     pub(crate) build_id: Option<Vec<u8>>,
-    /// The name and CRC in `.gnu_debuglink`.
-    debug_link: Option<(String, u32)>,
-    /// The file that has its DWARF: itself, or its debug file.
-    pub(crate) dwarf: Option<Input>,
+    links: DebugLinks,
+    debug_info: DebugInfo,
+    /// Where its debug file, and the parts of that, are looked for.
+    places: Arc<DebugPlaces>,
     table: Table,
-    functions: OnceLock<Vec<Extent>>,
+    functions: OnceLock<functions::Functions>,
     unwind: OnceLock<Vec<Range<StaticAddress>>>,
     name_cache: NameCache,
     pub(crate) warnings: Vec<Warning>,
@@ -113,8 +121,9 @@ impl Image {
             segments: Vec::new(),
             code: Vec::new(),
             build_id: None,
-            debug_link: None,
-            dwarf: None,
+            links: DebugLinks::default(),
+            debug_info: DebugInfo::default(),
+            places: Arc::default(),
             table: Table::default(),
             functions: OnceLock::new(),
             unwind: OnceLock::new(),
@@ -160,6 +169,16 @@ impl Image {
 
     pub(crate) fn is_listing(&self) -> bool {
         self.word.is_none()
+    }
+
+    /// The file that has its DWARF: itself, or its debug file.
+    pub(crate) fn dwarf(&self) -> Option<&Input> {
+        self.debug_info.dwarf.as_ref()
+    }
+
+    fn replace_table(&mut self, table: Table) {
+        self.table = table;
+        self.functions.take();
     }
 
     /// The whole file.

@@ -1,17 +1,23 @@
 //! What has been looked up in an image so far.
 //!
-//! Parsing DWARF and demangling are slow. Their results stay with the image, so every file that
+//! Parsing debug info and demangling are slow. Their results stay with the image, so every file that
 //! refers to the image shares them.
 
 use std::fmt;
+use std::path::PathBuf;
 use std::sync::{Arc, Mutex, MutexGuard, OnceLock, PoisonError};
 
 use foldhash::{HashMap, HashSet};
+use rayon::prelude::*;
 
-use super::lines::Lines;
+use super::debug_info::LineReaders;
+use super::source_frame::SourceFrame;
 use super::{Image, Symbol, names};
 use crate::Warning;
 use crate::address::StaticAddress;
+
+/// A thread must first index the debug info for itself, which fewer addresses do not repay.
+const ADDRESSES_PER_THREAD: usize = 1000;
 
 /// One function's part in an address. The innermost has the line of the address itself, and each
 /// other has the line of its call.
@@ -32,88 +38,175 @@ pub(crate) struct InlinedFunction {
 
 #[derive(Default)]
 pub(super) struct NameCache {
-    /// `None` for an image with no DWARF, and a warning for one whose DWARF is damaged.
-    dwarf: OnceLock<Result<Option<Mutex<Lines>>, Warning>>,
+    /// `None` for an image with no debug info, and a warning for one whose debug info is unreadable.
+    reader: OnceLock<Result<Option<Mutex<LineReaders>>, Warning>>,
+    /// The first damage that a look-up has met.
+    damage: OnceLock<Warning>,
     answers: Mutex<Answers>,
 }
 
 #[derive(Default)]
 struct Answers {
     texts: HashSet<Arc<str>>,
-    demangled: HashMap<Box<str>, Arc<str>>,
+    /// By the mangled name.
+    demangled: HashMap<Arc<str>, Arc<str>>,
     files: HashMap<StaticAddress, Option<Arc<str>>>,
     lines: HashMap<StaticAddress, Arc<[SourceLine]>>,
 }
 
 impl Image {
-    /// Whether the image has DWARF, which this parses, or the warning that it is damaged.
+    /// Whether the image has debug info, which this opens, or the warning that it is unreadable.
     pub(crate) fn has_lines(&self) -> Result<bool, &Warning> {
-        self.parsed_dwarf().as_ref().map(Option::is_some)
+        self.opened_reader().as_ref().map(Option::is_some)
+    }
+
+    /// A warning for each part of the debug info that is in another file, which was not found.
+    pub(crate) fn missing_debug_parts(&self) -> Vec<Warning> {
+        self.line_reader()
+            .map(|reader| reader.missing_parts())
+            .unwrap_or_default()
+    }
+
+    /// The warning that some look-up so far has met damaged debug info.
+    pub(crate) fn debug_damage(&self) -> Option<&Warning> {
+        self.name_cache.damage.get()
+    }
+
+    /// The files with parts of the debug info that have been read so far.
+    pub(super) fn debug_part_paths(&self) -> Vec<PathBuf> {
+        match self.name_cache.reader.get() {
+            Some(Ok(Some(reader))) => lock(reader).other_paths(),
+            _ => Vec::new(),
+        }
     }
 
     /// The name of `symbol` as `nm` prints it, and as the source code has it.
     pub(crate) fn names_of(&self, symbol: Symbol<'_>) -> (Arc<str>, Arc<str>) {
         let raw: Arc<str> = symbol.name().into();
-        let undecorated = symbol.undecorated();
-        let readable = if !names::is_mangled(undecorated) && *undecorated == *raw {
-            Arc::clone(&raw)
-        } else {
-            lock(&self.name_cache.answers).demangle(undecorated)
-        };
-        (raw, readable)
+        if names::is_mangled(symbol.undecorated()) {
+            let mut answers = lock(&self.name_cache.answers);
+            let known = answers.demangled.entry(Arc::clone(&raw));
+            return (
+                raw,
+                Arc::clone(known.or_insert_with(|| symbol.demangled().into())),
+            );
+        }
+        let readable = symbol.demangled();
+        if *readable == *raw {
+            return (Arc::clone(&raw), raw);
+        }
+        (raw, readable.into())
     }
 
     /// The source file of the line at `address`, which costs far less than its
     /// [`source_lines`](Self::source_lines).
     pub(crate) fn source_file(&self, address: StaticAddress) -> Option<Arc<str>> {
-        let lines = self.lines()?;
+        let reader = self.line_reader()?;
         let mut answers = lock(&self.name_cache.answers);
         if let Some(known) = answers.files.get(&address) {
             return known.clone();
         }
-        let file = lines.file(address).map(|file| answers.intern(file));
+        let file = reader.file(address).map(|file| answers.intern(&file));
         answers.files.insert(address, file.clone());
         file
     }
 
     /// The lines of `address`, innermost first. There are several where code was inlined, and none
-    /// where DWARF knows nothing of the address.
+    /// where the debug info knows nothing of the address.
     pub(crate) fn source_lines(&self, address: StaticAddress) -> Arc<[SourceLine]> {
-        let Some(lines) = self.lines() else {
+        let Some(reader) = self.line_reader() else {
             return Arc::default();
         };
         let mut answers = lock(&self.name_cache.answers);
         if let Some(known) = answers.lines.get(&address) {
             return Arc::clone(known);
         }
-        let frames = lines.frames(address);
-        let mut found = Vec::with_capacity(frames.len());
-        for (depth, frame) in frames.iter().enumerate() {
-            let is_inlined = depth + 1 < frames.len();
-            let symbol = frame.function.as_deref();
-            found.push(SourceLine {
-                inlined: is_inlined.then(|| InlinedFunction {
-                    name: answers.demangle(symbol.unwrap_or("(inlined)")),
-                    symbol: symbol.map(|symbol| answers.intern(symbol)),
-                }),
-                file: frame.file.map(|file| answers.intern(file)),
-                line: frame.line,
-            });
+        let lines = self.look_up_lines(&reader, address, &mut answers);
+        answers.lines.insert(address, Arc::clone(&lines));
+        lines
+    }
+
+    /// Looks up the [`source_lines`](Self::source_lines) of many addresses ahead of their use, on
+    /// all processors. Each takes a stretch of the code, so that it parses only that stretch's units.
+    pub(crate) fn prepare_source_lines(&self, addresses: impl IntoIterator<Item = StaticAddress>) {
+        let mut wanted: Vec<_> = addresses.into_iter().collect();
+        let answers = lock(&self.name_cache.answers);
+        wanted.retain(|address| !answers.lines.contains_key(address));
+        drop(answers);
+        let threads = rayon::current_num_threads().min(wanted.len() / ADDRESSES_PER_THREAD);
+        if threads < 2 {
+            return;
         }
-        Arc::clone(answers.lines.entry(address).or_insert(found.into()))
+        wanted.sort_unstable();
+        wanted.dedup();
+        wanted
+            .par_chunks(wanted.len().div_ceil(threads))
+            .for_each(|stretch| {
+                let Some(Ok(reader)) = self.line_reader().map(|reader| reader.duplicate()) else {
+                    return;
+                };
+                let mut own_answers = Answers::default();
+                let found: Vec<_> = stretch
+                    .iter()
+                    .map(|&address| {
+                        (
+                            address,
+                            self.look_up_lines(&reader, address, &mut own_answers),
+                        )
+                    })
+                    .collect();
+                lock(&self.name_cache.answers).lines.extend(found);
+            });
     }
 
-    fn parsed_dwarf(&self) -> &Result<Option<Mutex<Lines>>, Warning> {
-        self.name_cache
-            .dwarf
-            .get_or_init(|| match Lines::open(self) {
-                Ok(lines) => Ok(lines.map(Mutex::new)),
+    fn look_up_lines(
+        &self,
+        reader: &LineReaders,
+        address: StaticAddress,
+        answers: &mut Answers,
+    ) -> Arc<[SourceLine]> {
+        let frames = reader.frames(address).unwrap_or_else(|error| {
+            self.name_cache
+                .damage
+                .get_or_init(|| error.to_warning("bad-dwarf"));
+            Vec::new()
+        });
+        let outermost = frames.len().saturating_sub(1);
+        let lines = frames.iter().enumerate().map(|(depth, frame)| SourceLine {
+            inlined: (depth < outermost).then(|| self.inlined_function(frame, answers)),
+            file: frame.file.as_ref().map(|file| answers.intern(file)),
+            line: frame.line,
+        });
+        lines.collect()
+    }
+
+    fn inlined_function(&self, frame: &SourceFrame<'_>, answers: &mut Answers) -> InlinedFunction {
+        let Some(symbol) = &frame.function else {
+            return InlinedFunction {
+                name: answers.intern("(inlined)"),
+                symbol: None,
+            };
+        };
+        let symbol = answers.intern(symbol);
+        let known = answers.demangled.entry(Arc::clone(&symbol));
+        InlinedFunction {
+            name: Arc::clone(known.or_insert_with(|| self.table.demangle(&symbol, None).into())),
+            symbol: Some(symbol),
+        }
+    }
+
+    fn opened_reader(&self) -> &Result<Option<Mutex<LineReaders>>, Warning> {
+        self.name_cache.reader.get_or_init(|| {
+            let base = self.base.unwrap_or_default();
+            match self.debug_info.open(self.path(), base, &self.places) {
+                Ok(reader) => Ok(reader.map(Mutex::new)),
                 Err(error) => Err(error.to_warning("bad-dwarf")),
-            })
+            }
+        })
     }
 
-    fn lines(&self) -> Option<MutexGuard<'_, Lines>> {
-        self.parsed_dwarf().as_ref().ok()?.as_ref().map(lock)
+    fn line_reader(&self) -> Option<MutexGuard<'_, LineReaders>> {
+        self.opened_reader().as_ref().ok()?.as_ref().map(lock)
     }
 }
 
@@ -126,15 +219,6 @@ impl Answers {
         let text: Arc<str> = text.into();
         self.texts.insert(Arc::clone(&text));
         text
-    }
-
-    fn demangle(&mut self, symbol: &str) -> Arc<str> {
-        if let Some(known) = self.demangled.get(symbol) {
-            return Arc::clone(known);
-        }
-        let name: Arc<str> = names::demangle(symbol).into();
-        self.demangled.insert(symbol.into(), Arc::clone(&name));
-        name
     }
 }
 

@@ -2,13 +2,14 @@
 
 use std::borrow::Cow;
 use std::io::{self, Write};
+use std::sync::Arc;
 
 use serde::Serialize;
 
 use super::{Image, Symbol};
 use crate::address::{StaticAddress, Width};
 use crate::text::printable;
-use crate::{Error, ErrorKind, Result};
+use crate::{Error, ErrorKind, Result, Warning};
 
 /// Symbols of one binary. It writes itself as `nm` would, and serializes to the documented JSON.
 #[derive(Clone, Debug, Serialize)]
@@ -39,6 +40,21 @@ pub struct SymbolRow<'a> {
     /// For an address that was looked up, how far it is into the symbol.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub offset: Option<u64>,
+    /// With [`SymbolList::add_lines`], the source lines of the address, innermost first.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub frames: Option<Vec<SymbolFrame>>,
+}
+
+/// One function's part in an address. There are several where code was inlined.
+#[derive(Clone, Debug, Serialize)]
+#[non_exhaustive]
+pub struct SymbolFrame {
+    /// The function's name as the source code has it.
+    pub name: Arc<str>,
+    /// The source file of the line.
+    pub file: Option<Arc<str>>,
+    /// For the innermost frame the line of the address, and for each other the line of its call.
+    pub line: Option<u32>,
 }
 
 impl<'a> SymbolList<'a> {
@@ -65,7 +81,44 @@ impl<'a> SymbolList<'a> {
         Self { symbols, width }
     }
 
-    /// Writes a line for each symbol. With `demangle`, names are as the source code has them.
+    /// Gives each row its source lines and inlined functions. `image` is the one that the list is of.
+    /// Returns a warning for each reason why some are missing.
+    pub fn add_lines(&mut self, image: &Image) -> Vec<Warning> {
+        image.prepare_source_lines(self.symbols.iter().filter_map(SymbolRow::place));
+        for row in &mut self.symbols {
+            let lines = row
+                .place()
+                .map(|address| image.source_lines(address))
+                .unwrap_or_default();
+            let frames = lines.iter().map(|source| SymbolFrame {
+                name: match &source.inlined {
+                    Some(function) => Arc::clone(&function.name),
+                    None => Arc::from(&*row.name),
+                },
+                file: source.file.clone(),
+                line: source.line,
+            });
+            row.frames = Some(frames.collect());
+        }
+        let mut warnings = image.missing_debug_parts();
+        warnings.extend(image.debug_damage().cloned());
+        match image.has_lines() {
+            Ok(true) => {}
+            Ok(false) => {
+                let warning =
+                    Warning::new("no-lines", "it has no debug info, so there are no lines");
+                warnings.push(
+                    warning
+                        .with_hint(image.debug_file_hint())
+                        .about(image.path().display()),
+                );
+            }
+            Err(unreadable) => warnings.push(unreadable.clone()),
+        }
+        warnings
+    }
+
+    /// Writes a line for each symbol, and one for each of its frames. With `demangle`, names are as the source code has them.
     pub fn write(&self, out: &mut dyn Write, demangle: bool) -> io::Result<()> {
         let digits = 2 * self.width.bytes();
         for row in &self.symbols {
@@ -79,12 +132,25 @@ impl<'a> SymbolList<'a> {
                 None | Some(0) => writeln!(out)?,
                 Some(offset) => writeln!(out, "+{offset:#x}")?,
             }
+            for frame in row.frames.iter().flatten() {
+                let file = printable(frame.file.as_deref().unwrap_or("?"));
+                write!(out, "    {} at {file}", printable(&frame.name))?;
+                match frame.line {
+                    Some(line) => writeln!(out, ":{line}")?,
+                    None => writeln!(out)?,
+                }
+            }
         }
         Ok(())
     }
 }
 
 impl<'a> SymbolRow<'a> {
+    /// The address that was looked up, or else the symbol's own.
+    fn place(&self) -> Option<StaticAddress> {
+        Some(StaticAddress(self.address?.0 + self.offset.unwrap_or(0)))
+    }
+
     fn new(symbol: Symbol<'a>, offset: Option<u64>) -> Self {
         Self {
             name: symbol.demangled(),
@@ -94,6 +160,7 @@ impl<'a> SymbolRow<'a> {
             letter: symbol.letter(),
             file: symbol.file(),
             offset,
+            frames: None,
         }
     }
 }

@@ -3,7 +3,9 @@
 use std::borrow::Cow;
 use std::fmt;
 
-use super::names::{self, Prefix};
+use foldhash::HashMap;
+
+use super::names::{self, Languages, Prefix};
 use crate::address::{StaticAddress, Width};
 
 /// Symbols, with all of their text in one string.
@@ -11,6 +13,9 @@ use crate::address::{StaticAddress, Width};
 pub(super) struct Table {
     entries: Vec<Entry>,
     text: String,
+    /// Names that demangling does not lead to, by where the symbol's own name starts in `text`.
+    source_names: HashMap<u32, Box<str>>,
+    pub languages: Languages,
     pub prefix: Prefix,
     pub width: Option<Width>,
     pub has_local_functions: bool,
@@ -73,7 +78,24 @@ impl Table {
 
     pub(super) fn push(&mut self, entry: Entry) {
         self.has_local_functions |= entry.letter == b't' && entry.role <= Role::DescribedFunction;
+        let name = &self.text[entry.name.start as usize..entry.name.end as usize];
+        self.languages.note_symbol(name);
         self.entries.push(entry);
+    }
+
+    /// Gives a symbol the name that its debug info has for it.
+    pub(super) fn set_source_name(&mut self, entry: &Entry, name: &str) {
+        self.source_names.insert(entry.name.start, name.into());
+    }
+
+    /// The source code's name for an undecorated one. `file` is its source file, if that is known.
+    pub(super) fn demangle<'a>(&self, name: &'a str, file: Option<&str>) -> Cow<'a, str> {
+        if names::is_mangled(name) {
+            return names::demangle(name);
+        }
+        self.languages
+            .demangle(name, file)
+            .map_or(Cow::Borrowed(name), Cow::Owned)
     }
 
     pub(super) fn entries(&self) -> &[Entry] {
@@ -113,7 +135,10 @@ impl<'a> Symbol<'a> {
 
     /// The name as the source code has it: demangled, and without a platform's decoration.
     pub fn demangled(&self) -> Cow<'a, str> {
-        names::demangle(self.undecorated())
+        match self.table.source_names.get(&self.entry.name.start) {
+            Some(name) => Cow::Borrowed(name),
+            None => self.table.demangle(self.undecorated(), self.file()),
+        }
     }
 
     /// Without a leading underscore, a calling convention's `@8` or a version, but still mangled.

@@ -125,7 +125,7 @@ fn pattern_of_rule(line: &str) -> Option<&str> {
 fn names_to_match<'a>(namer: &'a BlockNamer<'_>, description: &'a Description) -> Vec<&'a str> {
     let mut names: Vec<&str> = Vec::new();
     for &frame in &description.stack {
-        names.push(namer.function_name(frame));
+        names.extend(namer.builder[namer.builder[frame].function].all_names());
         names.extend(namer.builder[frame].file.as_deref());
     }
     if let Some(class) = &description.class {

@@ -37,13 +37,20 @@ impl Classified {
 }
 
 impl Policy {
-    /// Gives each sample of `profile` the first rule that matches it in either spelling of the
-    /// standard library's classes.
+    /// Gives each sample of `profile` the first rule that matches it in any spelling of its names.
     pub(crate) fn classify(&self, profile: &Profile) -> Result<Classified> {
         let mut classified = self.classify_in_spelling(profile, Spelling::Typedef)?;
-        if has_abbreviated_class(profile) {
-            let spelled_out = self.classify_in_spelling(profile, Spelling::Template)?;
-            for (verdict, other) in classified.verdicts.iter_mut().zip(spelled_out.verdicts) {
+        let has_mangled_name = profile
+            .functions
+            .iter()
+            .any(|function| function.mangled_name().is_some());
+        let other_spellings = [
+            has_abbreviated_class(profile).then_some(Spelling::Template),
+            has_mangled_name.then_some(Spelling::Mangled),
+        ];
+        for spelling in other_spellings.into_iter().flatten() {
+            let respelled = self.classify_in_spelling(profile, spelling)?;
+            for (verdict, other) in classified.verdicts.iter_mut().zip(respelled.verdicts) {
                 *verdict = other.min(*verdict);
             }
         }

@@ -15,6 +15,8 @@ pub(super) enum Spelling {
     Typedef,
     /// `std::basic_string<char, std::char_traits<char>, std::allocator<char> >`
     Template,
+    /// As `Typedef`, with the names of Ada, Fortran and Microsoft's C++ as the linker has them.
+    Mangled,
 }
 
 /// The abbreviated classes of the Itanium C++ ABI, and the template arguments of each.
@@ -32,7 +34,7 @@ impl Spelling {
     /// Returns a demangled name, which has the typedefs, in this spelling.
     pub(super) fn apply(self, name: &str) -> Cow<'_, str> {
         let mut name = Cow::Borrowed(name);
-        if self == Self::Typedef || !name.contains("std::") {
+        if self != Self::Template || !name.contains("std::") {
             return name;
         }
         for (class, arguments) in ABBREVIATED {
@@ -75,7 +77,13 @@ impl FrameNames {
     /// Names each frame by its function, shortened as dmprof shortens it.
     pub(super) fn of_functions(profile: &Profile, spelling: Spelling) -> Self {
         let frames = profile.frames.iter();
-        let functions = frames.map(|frame| &*profile[frame.function].name);
+        let functions = frames.map(|frame| {
+            let function = &profile[frame.function];
+            let mangled = function
+                .mangled_name()
+                .filter(|_| spelling == Spelling::Mangled);
+            mangled.unwrap_or(&function.name)
+        });
         Self::new(functions, |name| {
             format!(" {} ", names::short(&spelling.apply(name)))
         })

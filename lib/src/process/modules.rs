@@ -139,7 +139,7 @@ impl<'a> LoadedBinary<'a> {
 
     /// The file that has the binary's DWARF.
     pub(crate) fn dwarf(self) -> Option<&'a Input> {
-        self.0.image.dwarf.as_ref()
+        self.0.image.dwarf()
     }
 
     /// The binary's variables and constants, in the order of their addresses.

@@ -17,6 +17,7 @@ mod merge;
 mod metric;
 pub(crate) mod names;
 mod noise;
+mod other_names;
 mod own;
 mod values;
 
@@ -30,6 +31,7 @@ pub use labels::Labels;
 pub(crate) use merge::Repeats;
 pub use metric::{Metric, Unit};
 pub(crate) use noise::{HeapSampling, Noise};
+pub(crate) use other_names::OtherNames;
 pub use own::ProfileBuilder;
 pub(crate) use values::{Number, Values};
 
@@ -165,6 +167,7 @@ pub struct Function {
     pub address: Option<StaticAddress>,
     /// The source file that defines it.
     pub file: Option<Arc<str>>,
+    pub(crate) other_names: Option<Arc<OtherNames>>,
 }
 
 impl Function {

@@ -89,7 +89,11 @@ fn matching(profile: &mut Profile, hint: Hint, pattern: Option<&Regex>, usual: b
         return vec![usual; profile.functions.len()];
     };
     let matches: Vec<bool> = (profile.functions.iter())
-        .map(|function| *function.name == *pattern.as_str() || pattern.is_match(&function.name))
+        .map(|function| {
+            function
+                .all_names()
+                .any(|name| name == pattern.as_str() || pattern.is_match(name))
+        })
         .collect();
     if !matches.contains(&true) {
         let message = format!("{}: `{pattern}` matches no function", profile.name);

@@ -10,6 +10,8 @@ use object::{
     ReadRef, SectionKind, U32, pe,
 };
 
+use super::debug_info::DebugInfo;
+use super::links::{DebugLinks, PDB_MAGIC};
 use super::{Container, Image, Segment};
 use crate::address::{Endian, StaticAddress, Width, Word};
 use crate::files::Input;
@@ -31,6 +33,7 @@ pub(super) fn binary(input: Input) -> Result<Image> {
         _ => Container::Unknown,
     };
     let segments = segments(&file);
+    let (table, warnings) = table::read(&file, container)?;
     let mut image = Image {
         container,
         word: Some(Word {
@@ -58,10 +61,17 @@ pub(super) fn binary(input: Input) -> Result<Image> {
             .flatten()
             .map(Vec::from)
             .or_else(|| file.mach_uuid().ok()?.map(Vec::from)),
-        debug_link: debug_link(&file),
-        dwarf: (file.has_debug_symbols() || file.section_by_name(".zdebug_info").is_some())
-            .then(|| input.clone()),
-        table: table::read(&file, container)?,
+        links: DebugLinks::of(&file),
+        debug_info: DebugInfo {
+            pdb: None,
+            dwarf: (file.has_debug_symbols() || file.section_by_name(".zdebug_info").is_some())
+                .then(|| input.clone()),
+        },
+        table,
+        warnings: warnings
+            .into_iter()
+            .map(|warning| warning.about(input.path().display()))
+            .collect(),
         ..Image::empty(input.clone())
     };
     let entry_point = StaticAddress(image.code_pointer(file.entry()));
@@ -126,6 +136,10 @@ fn refusal(bytes: &[u8], error: object::Error) -> Error {
 
 fn wrong_kind(bytes: &[u8]) -> Error {
     let cause = match Format::detect(bytes) {
+        _ if bytes.starts_with(PDB_MAGIC) => {
+            let cause = "this is a PDB, which has names and no code; name its binary";
+            return Error::new(ErrorKind::Unsupported, cause).with_hint(Hint::GiveDebugFile);
+        }
         _ if bytes.is_empty() => "the file is empty".to_owned(),
         Some(format) => format!("this is {format}, not a binary; are the arguments swapped?"),
         None => {
@@ -134,20 +148,6 @@ fn wrong_kind(bytes: &[u8]) -> Error {
         }
     };
     Error::new(ErrorKind::Unsupported, cause)
-}
-
-/// object reads this section only in ELF files, and MinGW's tools write it in PE files too.
-fn debug_link(file: &File<'_>) -> Option<(String, u32)> {
-    let data = file.section_by_name(".gnu_debuglink")?.data().ok()?;
-    let name = &data[..memchr::memchr(0, data)?];
-    let crc = *data
-        .get((name.len() + 1).next_multiple_of(4)..)?
-        .first_chunk()?;
-    let crc = match file.is_little_endian() {
-        true => u32::from_le_bytes(crc),
-        false => u32::from_be_bytes(crc),
-    };
-    Some((String::from_utf8_lossy(name).into_owned(), crc))
 }
 
 fn range(address: u64, size: u64) -> Range<StaticAddress> {

@@ -12,25 +12,22 @@ use object::{
 
 use super::letter::{self, Letters};
 use crate::address::StaticAddress;
+use crate::files::Input;
 use crate::image::Container;
 use crate::image::names::Prefix;
 use crate::image::symbols::{Entry, Role, Table, Text};
-use crate::{Error, ErrorKind, Result};
+use crate::{Error, ErrorKind, Result, Warning};
 
-pub(super) fn read(file: &File<'_>, container: Container) -> Result<Table> {
-    let mut reader = Reader {
+pub(super) fn read(file: &File<'_>, container: Container) -> Result<(Table, Vec<Warning>)> {
+    let mut reader = TableReader {
         table: Table::default(),
         letters: Letters::new(file),
         architecture: file.architecture(),
         container,
         source_file: Text::default(),
+        warnings: Vec::new(),
     };
-    reader.table.prefix = match container {
-        Container::Pe if file.architecture() == Architecture::I386 => Prefix::Underscore,
-        Container::MachO => Prefix::Underscore,
-        Container::Xcoff => Prefix::Dot,
-        _ => Prefix::None,
-    };
+    reader.table.prefix = Prefix::of(container, file.architecture());
     let read = match file {
         File::Elf32(elf) => reader.elf(elf),
         File::Elf64(elf) => reader.elf(elf),
@@ -46,20 +43,21 @@ pub(super) fn read(file: &File<'_>, container: Container) -> Result<Table> {
             "the names of its symbols pass the limit of 1 GiB",
         )
     })?;
-    Ok(reader.table)
+    Ok((reader.table, reader.warnings))
 }
 
 /// Its methods return `None` once the table is full.
-struct Reader {
+struct TableReader {
     table: Table,
     letters: Letters,
     architecture: Architecture,
     container: Container,
     /// From the latest file symbol.
     source_file: Text,
+    warnings: Vec<Warning>,
 }
 
-impl Reader {
+impl TableReader {
     fn elf<Elf: FileHeader>(&mut self, elf: &ElfFile<'_, Elf>) -> Option<()> {
         self.table.reserve(elf.elf_symbol_table().len());
         elf.symbols()
@@ -85,11 +83,37 @@ impl Reader {
                 });
                 self.symbol(&symbol, symbol.address(), &suffix)?;
             }
+            self.mini_debug_info(elf)?;
         }
         if self.architecture == Architecture::PowerPc64 {
             self.follow_descriptors(elf);
         }
         Some(())
+    }
+
+    /// Fedora and its kin keep the symbols that stripping removes in `.gnu_debugdata`, as another
+    /// ELF file packed with xz.
+    fn mini_debug_info<Elf: FileHeader>(&mut self, elf: &ElfFile<'_, Elf>) -> Option<()> {
+        let Some(section) = elf
+            .section_by_name(".gnu_debugdata")
+            .filter(|_| cfg!(feature = "compression"))
+        else {
+            return Some(());
+        };
+        let unpacked = Input::from_bytes("", section.data().unwrap_or_default());
+        let Some(Ok(inner)) = unpacked
+            .as_ref()
+            .ok()
+            .map(|file| ElfFile::<Elf>::parse(file.bytes()))
+        else {
+            let message = "its .gnu_debugdata is damaged, so static functions have no names";
+            self.warnings.push(Warning::new("bad-debug-file", message));
+            return Some(());
+        };
+        self.letters = Letters::new(&inner);
+        inner
+            .symbols()
+            .try_for_each(|symbol| self.symbol(&symbol, symbol.address(), ""))
     }
 
     /// In PowerPC64's first ABI a function's symbol is at a descriptor, whose first word is the code.
@@ -184,6 +208,7 @@ impl Reader {
         let kind = symbol.kind();
         if kind == SymbolKind::File {
             self.source_file = self.table.text(&name)?;
+            self.table.languages.note_source_file(&name);
             return Some(());
         }
         let place = match symbol.section() {

@@ -108,7 +108,7 @@ fn why_nameless(run: &Run<'_, '_>, module: usize) -> Option<(String, Hint)> {
     match run.space.place(module) {
         Err(missing) => Some((missing.to_string(), Hint::FindBinary)),
         Ok(placed) if run.maps.is_some() && placed.image.is_stripped() => {
-            Some(("it is stripped".to_owned(), Hint::GiveDebugFile))
+            Some(("it is stripped".to_owned(), placed.image.debug_file_hint()))
         }
         Ok(_) => None,
     }

@@ -77,7 +77,7 @@ fn explain<'a>(space: &'a AddressSpace<'_>, place: Place) -> (&'a str, String, O
                 "{} is stripped, and no debug file is beside it or in a `.build-id` folder",
                 file(placed)
             ),
-            Some(Hint::GiveDebugFile),
+            Some(placed.image.debug_file_hint()),
         ),
         Ok(placed) => (
             format!("{} has no symbol that covers them", file(placed)),

@@ -5,9 +5,9 @@ use std::sync::Arc;
 use foldhash::HashMap;
 
 use crate::address::StaticAddress;
-use crate::image::{Extent, Image};
+use crate::image::{Extent, Image, names};
 use crate::import::job::Detail;
-use crate::profile::{Builder, Frame, FrameId, Function, FunctionId, Module, ModuleId};
+use crate::profile::{Builder, Frame, FrameId, Function, FunctionId, Module, ModuleId, OtherNames};
 
 /// Adds the functions and frames of one image to one profile.
 pub(crate) struct ImageNames {
@@ -16,6 +16,7 @@ pub(crate) struct ImageNames {
     detail: Detail,
     /// The functions that are in the profile already, by their first address.
     functions: HashMap<StaticAddress, FunctionId>,
+    has_warned_of_damage: bool,
 }
 
 impl ImageNames {
@@ -29,12 +30,16 @@ impl ImageNames {
         {
             builder.warnings.push(damaged.clone());
         }
+        if detail == Detail::Lines {
+            builder.warnings.extend(image.missing_debug_parts());
+        }
         builder.images.insert(module, Arc::clone(&image));
         Self {
             image,
             module,
             detail,
             functions: HashMap::default(),
+            has_warned_of_damage: false,
         }
     }
 
@@ -67,13 +72,32 @@ impl ImageNames {
         } else {
             None
         };
+        let other_names = OtherNames {
+            aliases: self.aliases(extent, &name),
+            mangled: mangled(symbol.undecorated(), &name),
+        };
         Function {
             name,
+            other_names: other_names.shared(),
             symbol: Some(raw),
             module: Some(self.module),
             address: Some(start),
             file: file.or_else(|| symbol.file().map(Arc::from)),
         }
+    }
+
+    /// The distinct names of the other functions at the start of `extent`, whose own is `name`.
+    fn aliases(&self, extent: &Extent, name: &str) -> Vec<Arc<str>> {
+        let mut aliases: Vec<_> = self
+            .image
+            .aliases_of(extent)
+            .map(|symbol| self.image.names_of(symbol).1)
+            .collect();
+        // GCC gives a function a second, local name for calls from inside its library.
+        aliases.retain(|alias| **alias != *name && !alias.contains(".localalias"));
+        aliases.sort();
+        aliases.dedup();
+        aliases
     }
 
     /// A stand-in for code that no symbol covers: `module+0xoffset`.
@@ -124,6 +148,12 @@ impl ImageNames {
         }
         let sources = self.image.source_lines(address);
         if sources.is_empty() {
+            if let Some(damage) = self.image.debug_damage()
+                && !self.has_warned_of_damage
+            {
+                self.has_warned_of_damage = true;
+                builder.warnings.push(damage.clone());
+            }
             return stack.push(builder.frame(plain));
         }
         for source in sources.iter() {
@@ -134,6 +164,14 @@ impl ImageNames {
                     module: Some(self.module),
                     address: None,
                     file: source.file.clone(),
+                    other_names: OtherNames {
+                        mangled: inlined
+                            .symbol
+                            .as_ref()
+                            .and_then(|symbol| mangled(symbol, &inlined.name)),
+                        aliases: Vec::new(),
+                    }
+                    .shared(),
                 }),
                 None => outer,
             };
@@ -147,4 +185,9 @@ impl ImageNames {
             }));
         }
     }
+}
+
+/// `symbol`, if it is shown as another `name` here and as it is by most other tools.
+fn mangled(symbol: &str, name: &str) -> Option<Arc<str>> {
+    (symbol != name && !names::is_itanium_or_rust(symbol)).then(|| symbol.into())
 }

@@ -77,6 +77,13 @@ impl<'a> ProcessNames<'a> {
         let placed = module.and_then(|index| Some((index, self.space.place(index).ok()?)));
         if let Some((index, placed)) = placed {
             let names = (self.names.entry(index)).or_insert_with(|| {
+                if self.detail == Detail::Lines {
+                    let returns = self.space.modules()[index].returns().iter();
+                    let calls = returns.map(|address| RuntimeAddress(address.0.saturating_sub(1)));
+                    placed
+                        .image
+                        .prepare_source_lines(calls.map(|call| placed.to_static(call)));
+                }
                 ImageNames::new(builder, Arc::clone(&placed.image), self.detail)
             });
             names.push_frames(builder, placed.to_static(address), &mut self.frames);

@@ -195,6 +195,11 @@ impl LoadedModule {
         !self.returns.is_empty()
     }
 
+    /// The return addresses that a dump has in this module.
+    pub(crate) fn returns(&self) -> &[RuntimeAddress] {
+        &self.returns
+    }
+
     /// The path that the module's file had in the process.
     pub(crate) fn path(&self) -> &str {
         &self.mappings[0].path

@@ -90,6 +90,7 @@ impl<'a> NamedFunctions<'a> {
                     })
                 });
             builder.function(Function {
+                other_names: None,
                 name: demangle(&name).into(),
                 symbol,
                 module,

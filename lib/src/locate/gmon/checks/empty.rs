@@ -1,13 +1,13 @@
 //! Why a report would have no times, no calls or no names. A cause is stated only where the file
 //! or the binary shows it; otherwise the possible ones are listed.
 
+use crate::Warning;
 use crate::address::StaticAddress;
 use crate::format::gmon::{Gmon, USUAL_RATE};
 use crate::image::Image;
 use crate::locate::gmon::binary::BinaryFacts;
 use crate::locate::gmon::producer::{self, ArcKind, Producer, ThreadSupport};
 use crate::text::counted;
-use crate::{Hint, Warning};
 
 /// So many calls take about one tick, at some nanoseconds each.
 const CALLS_IN_A_TICK: u64 = 1_000_000;
@@ -115,5 +115,5 @@ pub(crate) fn stripped(
         Some(_) => "static functions have no names",
     };
     let message = format!("{} is stripped, so {effect}", image.name());
-    Some(Warning::new("stripped", message).with_hint(Hint::GiveDebugFile))
+    Some(Warning::new("stripped", message).with_hint(image.debug_file_hint()))
 }

@@ -1,9 +1,18 @@
 //! From a linker's name for a function to a programmer's.
 
+mod ada;
+mod languages;
+#[cfg(feature = "pdb")]
+mod microsoft;
+
 use std::borrow::Cow;
 use std::fmt::{self, Write};
 
 use cpp_demangle::{DemangleOptions, ParseOptions};
+pub(crate) use languages::Languages;
+use object::Architecture;
+
+use super::Container;
 
 /// Each back-reference can double a name, so a short one could demangle to gigabytes.
 const MAX_DEMANGLED: usize = 64 << 10;
@@ -18,6 +27,17 @@ pub(crate) enum Prefix {
     Underscore,
     /// AIX, for the code of a function as opposed to its descriptor.
     Dot,
+}
+
+impl Prefix {
+    pub(super) fn of(container: Container, architecture: Architecture) -> Self {
+        match container {
+            Container::Pe if architecture == Architecture::I386 => Self::Underscore,
+            Container::MachO => Self::Underscore,
+            Container::Xcoff => Self::Dot,
+            _ => Self::None,
+        }
+    }
 }
 
 /// Removes the platform's prefix, the `@8` of stdcall and fastcall, and an ELF version.
@@ -36,21 +56,29 @@ pub(crate) fn undecorate(name: &str, prefix: Prefix) -> &str {
 
 /// A C++ or Rust name as the source has it. Any other comes back unchanged.
 pub(crate) fn demangle(name: &str) -> Cow<'_, str> {
-    demangle_with(name, DemangleOptions::new()).map_or(name.into(), Cow::Owned)
+    demangle_with(name, false).map_or(name.into(), Cow::Owned)
 }
 
 /// As [`demangle`], without parameters and return type.
 pub(crate) fn demangle_bare(name: &str) -> Cow<'_, str> {
-    demangle_with(name, DemangleOptions::new().no_params().no_return_type())
-        .map_or(name.into(), Cow::Owned)
+    demangle_with(name, true).map_or(name.into(), Cow::Owned)
 }
 
 /// Whether `name` starts like a mangled C++ or Rust name.
 pub(crate) fn is_mangled(name: &str) -> bool {
+    is_itanium_or_rust(name) || name.starts_with('?')
+}
+
+/// Whether `name` is mangled in one of the two ways that every tool demangles.
+pub(crate) fn is_itanium_or_rust(name: &str) -> bool {
     name.starts_with("_Z") || name.starts_with("_R")
 }
 
-fn demangle_with(name: &str, options: DemangleOptions) -> Option<String> {
+fn demangle_with(name: &str, is_bare: bool) -> Option<String> {
+    #[cfg(feature = "pdb")]
+    if name.starts_with('?') {
+        return microsoft::demangle(name, is_bare);
+    }
     if !is_mangled(name) {
         return None;
     }
@@ -61,6 +89,10 @@ fn demangle_with(name: &str, options: DemangleOptions) -> Option<String> {
     {
         write!(text, "{rust:#}").ok()?;
     } else {
+        let mut options = DemangleOptions::new();
+        if is_bare {
+            options = options.no_params().no_return_type();
+        }
         let symbol = cpp_demangle::Symbol::new_with_options(
             name,
             &ParseOptions::default().recursion_limit(MAX_DEPTH),
@@ -109,6 +141,17 @@ mod tests {
         );
         assert_eq!(demangle("_RNvCs1234_4demo4main"), "demo::main");
         assert_eq!(demangle("i"), "i");
+    }
+
+    #[test]
+    #[cfg(feature = "pdb")]
+    fn microsofts_names_read_like_the_others() {
+        assert_eq!(demangle("?scale@geo@@YANN@Z"), "geo::scale(double)");
+        assert_eq!(demangle_bare("?scale@geo@@YANN@Z"), "geo::scale");
+        assert_eq!(demangle("?area@Shape@@QEBAHXZ"), "Shape::area() const");
+        assert_eq!(demangle("?count@geo@@3HA"), "geo::count");
+        let deep = format!("?f@@YAX{}H@Z", "PA".repeat(500));
+        assert!(demangle(&deep).ends_with("**)"));
     }
 
     #[test]

@@ -1,0 +1,5 @@
+#![no_main]
+
+mod debug_file;
+
+libfuzzer_sys::fuzz_target!(|bytes: &[u8]| debug_file::read("split", "split.dwp", bytes));

@@ -1,0 +1,146 @@
+//! A file's DWARF sections, unpacked where they are compressed.
+
+use std::fmt::Display;
+use std::ops::Range;
+
+use gimli::{Dwarf, DwarfPackage, RunTimeEndian, SectionId};
+use object::{CompressedData, CompressionFormat, File, Object, ObjectSection};
+
+use crate::files::Input;
+use crate::{Error, ErrorKind, Result};
+
+const MAX_UNPACKED: u64 = 4 << 30;
+/// zlib cannot pass about 1,000, and real DWARF stays below 50.
+const MAX_RATIO: u64 = 2000;
+
+/// The sections that names, lines and types come from. Locations and macros are large, and unused.
+const USED: [SectionId; 13] = [
+    SectionId::DebugAbbrev,
+    SectionId::DebugAddr,
+    SectionId::DebugAranges,
+    SectionId::DebugCuIndex,
+    SectionId::DebugInfo,
+    SectionId::DebugLine,
+    SectionId::DebugLineStr,
+    SectionId::DebugRanges,
+    SectionId::DebugRngLists,
+    SectionId::DebugStr,
+    SectionId::DebugStrOffsets,
+    SectionId::DebugTuIndex,
+    SectionId::DebugTypes,
+];
+
+/// A `.dwp` file's index points into these too, and gimli checks that it stays inside them.
+const INDEXED: [SectionId; 4] = [
+    SectionId::DebugLoc,
+    SectionId::DebugLocLists,
+    SectionId::DebugMacinfo,
+    SectionId::DebugMacro,
+];
+
+pub(crate) type Reader<'a> = gimli::EndianSlice<'a, RunTimeEndian>;
+
+pub(crate) struct Sections {
+    input: Input,
+    endian: RunTimeEndian,
+    sections: Vec<(SectionId, Section)>,
+}
+
+enum Section {
+    InFile(Range<usize>),
+    Unpacked(Vec<u8>),
+}
+
+impl Sections {
+    /// Reads the sections of a binary or of its debug file.
+    pub(crate) fn read(input: &Input) -> Result<Self> {
+        Self::read_named(input, USED.map(|id| (id, id.name())).into())
+    }
+
+    /// Reads the sections of a `.dwo` or a `.dwp` file, whose names end in `.dwo`.
+    pub(super) fn read_split(input: &Input) -> Result<Self> {
+        let ids = USED.into_iter().chain(INDEXED);
+        Self::read_named(
+            input,
+            ids.filter_map(|id| Some((id, id.dwo_name()?))).collect(),
+        )
+    }
+
+    fn read_named(input: &Input, names: Vec<(SectionId, &str)>) -> Result<Self> {
+        let file = File::parse(input.bytes()).map_err(|error| damaged(input, error))?;
+        let sections = names
+            .into_iter()
+            .map(|(id, name)| Ok((id, read_section(input, &file, name)?)));
+        Ok(Self {
+            input: input.clone(),
+            endian: if file.is_little_endian() {
+                RunTimeEndian::Little
+            } else {
+                RunTimeEndian::Big
+            },
+            sections: sections.collect::<Result<_>>()?,
+        })
+    }
+
+    pub(super) fn input(&self) -> &Input {
+        &self.input
+    }
+
+    pub(crate) fn dwarf(&self) -> Dwarf<Reader<'_>> {
+        let Ok(dwarf) = Dwarf::load(|id| Ok::<_, std::convert::Infallible>(self.reader(id)));
+        dwarf
+    }
+
+    /// The sections as those of a `.dwp` file, which packs many `.dwo` files behind an index.
+    pub(super) fn package(&self) -> gimli::Result<DwarfPackage<Reader<'_>>> {
+        DwarfPackage::load(|id| Ok(self.reader(id)), Reader::new(&[], self.endian))
+    }
+
+    fn reader(&self, id: SectionId) -> Reader<'_> {
+        let bytes = match self.sections.iter().find(|(own, _)| *own == id) {
+            Some((_, Section::InFile(range))) => self.input.bytes().get(range.clone()),
+            Some((_, Section::Unpacked(bytes))) => Some(&bytes[..]),
+            None => None,
+        };
+        Reader::new(bytes.unwrap_or_default(), self.endian)
+    }
+}
+
+pub(super) fn damaged(input: &Input, cause: impl Display) -> Error {
+    Error::malformed(format!("cannot read its DWARF: {cause}")).in_file(input.path())
+}
+
+fn read_section(input: &Input, file: &File<'_>, name: &str) -> Result<Section> {
+    let packed_name = || name.replacen('.', ".z", 1);
+    let found = file
+        .section_by_name(name)
+        .or_else(|| file.section_by_name(&packed_name()));
+    let Some(section) = found else {
+        return Ok(Section::InFile(0..0));
+    };
+    let mut packed = section
+        .compressed_data()
+        .map_err(|error| damaged(input, error))?;
+    // object knows GNU's older header in ELF files, and MinGW's tools write it in PE files too.
+    if let Some(after_magic) = packed.data.strip_prefix(b"ZLIB")
+        && let Some((size, data)) = after_magic.split_first_chunk()
+    {
+        packed = CompressedData {
+            format: CompressionFormat::Zlib,
+            data,
+            uncompressed_size: u64::from_be_bytes(*size),
+        };
+    }
+    if packed.format == CompressionFormat::None {
+        let start = section.file_range().unwrap_or_default().0 as usize;
+        return Ok(Section::InFile(
+            start..start.saturating_add(packed.data.len()),
+        ));
+    }
+    if packed.uncompressed_size > MAX_UNPACKED.min(MAX_RATIO * packed.data.len() as u64) {
+        let cause = format!("{name} claims to unpack to more than the limit");
+        return Err(Error::new(ErrorKind::Limit, cause).in_file(input.path()));
+    }
+    let bytes = packed.decompress().map_err(|error| damaged(input, error))?;
+    Ok(Section::Unpacked(bytes.into_owned()))
+}

@@ -1,0 +1,65 @@
+//! Source lines and inlined functions, from a PDB.
+
+use pdb_addr2line::{ContextPdbData, TypeFormatterFlags};
+
+use super::file::{CheckedSource, open, reading};
+use crate::Result;
+use crate::address::StaticAddress;
+use crate::files::Input;
+use crate::image::source_frame::SourceFrame;
+
+type Context<'a> = pdb_addr2line::Context<'a, 'static>;
+
+self_cell::self_cell!(
+    struct ParsedPdb {
+        owner: ContextPdbData<'static, 'static, CheckedSource>,
+        #[not_covariant]
+        dependent: Context,
+    }
+);
+
+/// The PDB of one image, parsed as it is asked for.
+pub(crate) struct PdbLines {
+    file: Input,
+    base: StaticAddress,
+    parsed: ParsedPdb,
+}
+
+impl PdbLines {
+    pub(crate) fn open(file: &Input, base: StaticAddress) -> Result<Self> {
+        // A function of C would otherwise get parameters only where it was inlined.
+        let style = TypeFormatterFlags::default() | TypeFormatterFlags::NO_ARGUMENTS;
+        let parsed = reading(file, || {
+            let data = ContextPdbData::try_from_pdb(open(file)?)?;
+            ParsedPdb::try_new(data, |data| data.make_context_with_formatter_flags(style))
+        })?;
+        Ok(Self {
+            file: file.clone(),
+            base,
+            parsed,
+        })
+    }
+
+    /// Another reader of the same file, for another thread.
+    pub(crate) fn duplicate(&self) -> Result<Self> {
+        Self::open(&self.file, self.base)
+    }
+
+    /// The frames of `address`, innermost first; none where the PDB knows nothing of it.
+    pub(crate) fn frames(&self, address: StaticAddress) -> Result<Vec<SourceFrame<'_>>> {
+        let Ok(offset) = u32::try_from(address.0.wrapping_sub(self.base.0)) else {
+            return Ok(Vec::new());
+        };
+        let found = reading(&self.file, || {
+            self.parsed
+                .with_dependent(|_, context| context.find_frames(offset))
+        })?;
+        let frames = found.into_iter().flat_map(|function| function.frames);
+        let frames = frames.map(|frame| SourceFrame {
+            function: frame.function.map(Into::into),
+            file: frame.file,
+            line: frame.line.filter(|&line| line != 0),
+        });
+        Ok(frames.collect())
+    }
+}

@@ -1,0 +1,60 @@
+//! The names that a function goes by, beside the one that is shown.
+
+use std::sync::Arc;
+
+use super::Function;
+
+/// Few functions have any, so a [`Function`] keeps them behind one pointer.
+#[derive(Debug, Default, PartialEq, Eq, Hash)]
+pub(crate) struct OtherNames {
+    /// The other functions at its address, demangled.
+    pub aliases: Vec<Arc<str>>,
+    /// The linker's name, for one of Ada, Fortran or Microsoft's C++. gprof and most other tools
+    /// show those mangled, so users have patterns that are written for them.
+    pub mangled: Option<Arc<str>>,
+}
+
+impl OtherNames {
+    /// `None` if there are none.
+    pub(crate) fn shared(self) -> Option<Arc<Self>> {
+        (self != Self::default()).then(|| Arc::new(self))
+    }
+}
+
+impl Function {
+    /// The other names at its address, demangled: aliases, and functions with the same code that
+    /// the linker folded into this one.
+    pub fn aliases(&self) -> &[Arc<str>] {
+        self.other_names
+            .as_ref()
+            .map_or(&[], |names| &names.aliases)
+    }
+
+    /// Those of its aliases that a reader would take for another function, unlike `__libc_malloc`
+    /// beside `malloc`.
+    pub(crate) fn folded_names(&self) -> impl Iterator<Item = &str> {
+        let aliases = self.aliases().iter().map(|alias| &**alias);
+        aliases.filter(|alias| {
+            !is_internal_name(alias, &self.name) && !is_internal_name(&self.name, alias)
+        })
+    }
+
+    /// The name that patterns may have been written for, where that is not the one that is shown.
+    pub(crate) fn mangled_name(&self) -> Option<&str> {
+        self.other_names.as_ref()?.mangled.as_deref()
+    }
+
+    /// Every name by which a pattern can pick this function.
+    pub(crate) fn all_names(&self) -> impl Iterator<Item = &str> {
+        let aliases = self.aliases().iter().map(|alias| &**alias);
+        [&*self.name]
+            .into_iter()
+            .chain(self.mangled_name())
+            .chain(aliases)
+    }
+}
+
+/// Whether `name` is a library's reserved name for the function `public`.
+fn is_internal_name(name: &str, public: &str) -> bool {
+    name.starts_with('_') && name.contains(public.trim_start_matches('_'))
+}
