@@ -50,8 +50,12 @@ fn advice(hint: &Hint) -> Option<String> {
         Hint::ChooseGroup(names) => &format!("--explain takes {}", names.join(", ")),
         Hint::CorrectFocus => "--focus takes a regular expression",
         Hint::CorrectIgnore => "--ignore takes a regular expression",
+        Hint::CorrectHide => "--hide takes a regular expression",
+        Hint::CorrectSource => "--source takes a regular expression",
+        Hint::FindSource => "--search-dir takes the folder that it has moved to",
+        Hint::GiveBaseline => "--baseline takes the earlier profile",
         Hint::GivePolicy => "give --policy once or twice",
-        Hint::CompareDumps => "if they are of one process, compare two with --baseline, or see them over time with --policy",
+        Hint::CompareDumps => "if they are of one process, compare two with --baseline, or see them over time with --series",
 
         Hint::ScanLiveProcess => "--pid settles it",
         Hint::ListBlocks => "--list gives the blocks that leaked",

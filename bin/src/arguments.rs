@@ -23,7 +23,7 @@ pub(crate) struct BinaryFlags {
     /// The debug file of a binary: its symbols and DWARF, its PDB or its .dwp
     #[arg(long, value_name = "FILE")]
     pub debug_file: Vec<PathBuf>,
-    /// A folder that holds binaries or debug files, by name or under .build-id
+    /// A folder that holds binaries, debug files or sources, by name or under .build-id
     #[arg(long, value_name = "DIR")]
     search_dir: Vec<PathBuf>,
     /// A copy of the file system that the process ran in
@@ -35,6 +35,15 @@ pub(crate) struct BinaryFlags {
 }
 
 impl BinaryFlags {
+    /// The folders that were named, in which source files may be too.
+    pub(crate) fn folders(&self) -> Vec<PathBuf> {
+        self.search_dir
+            .iter()
+            .chain(&self.sysroot)
+            .cloned()
+            .collect()
+    }
+
     pub(crate) fn open(self) -> gmonfix::Result<Binaries> {
         let mut search = Search::default();
         search.binaries = expanded(&self.dll);

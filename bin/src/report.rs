@@ -2,9 +2,12 @@
 
 use std::path::PathBuf;
 
-use gmonfix::import;
+use gmonfix::import::Symbolizer;
+use gmonfix::report::Report;
 
-use crate::arguments::{BinaryFlags, LocationFlags, open_all};
+use crate::arguments::{BinaryFlags, LocationFlags};
+use crate::console;
+use crate::leaks::ignore_closed_pipe;
 use crate::view::ViewFlags;
 use crate::wildcards::expanded;
 use crate::{Outcome, habits};
@@ -16,6 +19,8 @@ Examples:
   gmonfix report gmon.out --dll app.exe                     the hottest functions
   gmonfix report gmon.out --dll app.exe -o report.html      a page with a flame graph
   gmonfix report new.heap --baseline old.heap               what grew
+  gmonfix report new.out --baseline old.out --fail-above 10%
+  gmonfix report app.*.heap --series                        each site over time
   gmonfix report app.*.heap --policy components.policy      each group over time")]
 pub(crate) struct Arguments {
     /// Profiles or heap dumps; several are added up, and a binary among them is a --dll
@@ -27,12 +32,35 @@ pub(crate) struct Arguments {
     /// The baseline's binary, if it has been rebuilt since
     #[arg(long, value_name = "FILE", requires = "baseline")]
     baseline_dll: Vec<PathBuf>,
+    /// Exit with 3 if the total or a function grew by more than this share of the baseline's total
+    #[arg(long, value_name = "PERCENT", requires = "baseline", value_parser = share)]
+    fail_above: Option<f64>,
+    /// Take the files as one process over time, and show what grew
+    #[arg(long)]
+    series: bool,
     #[command(flatten)]
     view: ViewFlags,
+    /// Give the cost of functions that match, such as wrappers of malloc, to their callers
+    #[arg(long, value_name = "REGEX")]
+    hide: Vec<String>,
+    /// Print the source of the functions that match, with the cost of each line
+    #[arg(long, value_name = "REGEX")]
+    source: Option<String>,
+    /// Abridge long names to fit this many columns, or never for 0 [default: a terminal's width]
+    #[arg(long, value_name = "COLUMNS")]
+    width: Option<usize>,
     #[command(flatten)]
     binaries: BinaryFlags,
     #[command(flatten)]
     location: LocationFlags,
+}
+
+/// Parses `10%` or `10` as 0.1.
+fn share(text: &str) -> Result<f64, &'static str> {
+    match text.trim_end_matches('%').parse::<f64>() {
+        Ok(percent) if percent.is_finite() && percent >= 0.0 => Ok(percent / 100.0),
+        _ => Err("expected a percentage, such as 10%"),
+    }
 }
 
 pub(crate) fn run(arguments: Arguments) -> anyhow::Result<Outcome> {
@@ -40,26 +68,47 @@ pub(crate) fn run(arguments: Arguments) -> anyhow::Result<Outcome> {
         files,
         baseline,
         baseline_dll,
-        view,
         mut binaries,
-        location,
+        ..
     } = arguments;
-    let view = view.open()?;
-    let files = habits::profiles_among(&files, &mut binaries)?;
-    let (location, old_location) = location.split(&baseline, &baseline_dll);
+    let mut view = arguments.view.open()?;
+    let options = &mut view.options;
+    options.tolerated_growth = arguments.fail_above;
+    options.series = arguments.series;
+    options.hide = arguments.hide;
+    options.source = arguments.source;
+    options.source_dirs = binaries.folders();
+    options.width = arguments.width.or(options.width).filter(|&width| width > 0);
+
+    let files = expanded(&habits::profiles_among(&files, &mut binaries)?);
+    let (location, old_location) = arguments.location.split(&baseline, &baseline_dll);
     let binaries = binaries.open()?;
     let old_binaries = if baseline_dll.is_empty() {
         binaries.clone()
     } else {
         binaries.rebuilt_as(expanded(&baseline_dll))?
     };
-    let profiles = import::read(
-        &open_all(&files)?,
-        &location.locator(binaries),
-        view.detail(),
+    let (locator, old_locator) = (
+        location.locator(binaries),
+        old_location.locator(old_binaries),
+    );
+    let report = Report::from_runs(
+        Symbolizer::new(&locator, view.detail()).read_each(&files)?,
+        Symbolizer::new(&old_locator, view.detail()).read_each(&expanded(&baseline))?,
+        view.options.clone(),
     )?;
-    let old_locator = old_location.locator(old_binaries);
-    let baselines = import::read(&open_all(&baseline)?, &old_locator, view.detail())?;
-    view.show(profiles, baselines)?;
-    Ok(Outcome::Done)
+    ignore_closed_pipe(view.write(&report))?;
+
+    let regressions = report.regressions();
+    // Freeing a large report piece by piece takes longer than the exit does.
+    std::mem::forget((report, locator, old_locator));
+    if regressions.is_empty() {
+        return Ok(Outcome::Done);
+    }
+    let names: Vec<&str> = regressions.iter().map(|it| &*it.name).collect();
+    console::error(&format!(
+        "grew by more than --fail-above allows: {}",
+        names.join(", ")
+    ));
+    Ok(Outcome::Found)
 }

@@ -28,7 +28,7 @@ pub(crate) struct ViewFlags {
     /// The format, where the extension does not say [default: text]
     #[arg(long, value_enum, ignore_case = true)]
     format: Option<FormatName>,
-    /// What to measure, such as inuse_space, inuse_objects, alloc_space, alloc_objects or samples
+    /// What to measure, such as inuse_space, inuse_objects, alloc_space, alloc_objects, samples or calls
     #[arg(long, value_name = "NAME")]
     metric: Option<String>,
     /// How many rows text, CSV and DOT show, or 0 for all [default: 20, all and 80]
@@ -165,19 +165,23 @@ impl View {
         profiles: Vec<Profile>,
         baselines: Vec<Profile>,
     ) -> gmonfix::Result<()> {
-        let report = Report::new(profiles, baselines, self.options)?;
-        let warnings = export::save(&report, self.format, &self.output)?;
+        let report = Report::new(profiles, baselines, self.options.clone())?;
+        self.write(&report)
+    }
+
+    /// Writes `report` after its notes and warnings, since those say how to read it.
+    pub(crate) fn write(&self, report: &Report) -> gmonfix::Result<()> {
         let is_file = self.output != Path::new("-");
         // A JSON document has all of this inside.
         if self.format != Format::Json || is_file {
+            let warnings = self.format.warnings(report)?;
             report.notes().iter().for_each(|note| console::note(note));
             console::warnings(&warnings);
         }
+        export::save(report, self.format, &self.output)?;
         if is_file {
             console::note(&format!("wrote {}", self.output.display()));
         }
-        // Freeing a large report piece by piece takes longer than the exit does.
-        std::mem::forget(report);
         Ok(())
     }
 }

@@ -94,6 +94,14 @@ pub enum Hint {
     CorrectFocus,
     /// Correct the pattern of the functions to ignore.
     CorrectIgnore,
+    /// Correct the pattern of the functions to hide.
+    CorrectHide,
+    /// Correct the pattern of the functions whose source to list.
+    CorrectSource,
+    /// Give a folder that holds the source files.
+    FindSource,
+    /// Give an earlier profile to compare with.
+    GiveBaseline,
     /// Give one policy, or two.
     GivePolicy,
     /// Compare two dumps of one process, or show them as a series.

@@ -1,7 +1,8 @@
 //! A report's numbers as people read them.
 
-use crate::report::Report;
-use crate::text::grouped_digits;
+use crate::profile::Unit;
+use crate::report::{Point, Report, Series};
+use crate::text::{file_name, grouped_digits};
 
 /// In a difference, growth has a sign too.
 pub(super) fn signed(text: String, value: f64, is_difference: bool) -> String {
@@ -16,6 +17,45 @@ pub(super) fn signed(text: String, value: f64, is_difference: bool) -> String {
 pub(super) fn amount(report: &Report, value: f64) -> String {
     let text = report.shown_metric().unit.format(value);
     signed(text, value, report.is_difference())
+}
+
+/// Formats the values of one column of a table, all in one unit.
+#[derive(Clone, Copy)]
+pub(super) struct Column<'a> {
+    report: &'a Report,
+    largest: f64,
+}
+
+impl<'a> Column<'a> {
+    /// A column for these values of the metric that is shown.
+    pub(super) fn new(report: &'a Report, values: impl IntoIterator<Item = f64>) -> Self {
+        let largest = values
+            .into_iter()
+            .fold(0.0, |most, value| value.abs().max(most));
+        Self { report, largest }
+    }
+
+    /// A value of one profile.
+    pub(super) fn size(self, value: f64) -> String {
+        self.report
+            .shown_metric()
+            .unit
+            .format_beside(value, self.largest)
+    }
+
+    /// A value of the report, which may be a difference.
+    pub(super) fn amount(self, value: f64) -> String {
+        signed(self.size(value), value, self.report.is_difference())
+    }
+}
+
+/// What to call one dump of a series: its file name, and the time since the first.
+pub(super) fn caption(series: &Series, point: &Point) -> String {
+    let name = file_name(&point.name);
+    match point.time.zip(series.points[0].time) {
+        Some((time, start)) => format!("{name}  at {}", Unit::Seconds.format(time - start)),
+        None => name.to_owned(),
+    }
 }
 
 /// A value as a percentage of the whole, or nothing where there is no whole.

@@ -1,14 +1,18 @@
-//! One table: the policy's groups if there are any, else the source lines if they were asked for,
-//! else the functions.
+//! One table, the first that applies: a series, a policy's groups, the source lines if they were
+//! asked for, or the functions.
 
 use std::io::{self, Write};
 
 use super::sheet::{Sheet, text};
-use crate::profile::FunctionId;
-use crate::report::lines::lines;
-use crate::report::{Number, Report};
+use crate::report::{Number, Report, Series};
 
 pub(super) fn write(report: &Report, out: &mut dyn Write) -> io::Result<()> {
+    if let Some(whole) = report.series() {
+        return match report.options.top {
+            Some(most @ 1..) if !report.options.has_policy() => series(&whole.abridged(most), out),
+            _ => series(whole, out),
+        };
+    }
     #[cfg(feature = "policy")]
     if let Some(groups) = &report.groups {
         return super::groups::csv(groups, out);
@@ -18,6 +22,21 @@ pub(super) fn write(report: &Report, out: &mut dyn Write) -> io::Result<()> {
         source_lines(report, most, &mut sheet)?;
     } else {
         functions(report, most, &mut sheet)?;
+    }
+    sheet.finish()
+}
+
+/// A row for each dump, and a column for each group and figure. An absent figure is empty.
+fn series(series: &Series, out: &mut dyn Write) -> io::Result<()> {
+    let mut sheet = Sheet::new(out);
+    let names = series.groups.iter().map(|group| &*group.name);
+    let figures = series.figures.iter().map(|figure| &*figure.name);
+    sheet.heading(["dump", "time"].into_iter().chain(names).chain(figures))?;
+    for (index, point) in series.points.iter().enumerate() {
+        let sizes = series.groups.iter().map(|group| Some(group.values[index]));
+        let figures = series.figures.iter().map(|figure| figure.values[index]);
+        let values = [point.time].into_iter().chain(sizes).chain(figures);
+        sheet.row(&point.name, values.map(|value| value.map(Number)))?;
     }
     sheet.finish()
 }
@@ -47,17 +66,21 @@ fn functions(report: &Report, most: usize, sheet: &mut Sheet<'_>) -> io::Result<
 
 fn source_lines(report: &Report, most: usize, sheet: &mut Sheet<'_>) -> io::Result<()> {
     let names = ["name", "file", "line", "inlined_in"].map(String::from);
-    sheet.heading(names.into_iter().chain(columns(report, "self")))?;
-    let name = |function: FunctionId| &*report.profile()[function].name;
-    for (place, own) in lines(report).iter().take(most) {
-        let line = place.line.map(|line| line.to_string());
+    let names = names.into_iter().chain(columns(report, "self"));
+    sheet.heading(names.chain(columns(report, "total")))?;
+    for row in report.lines().iter().take(most) {
+        let line = row.line.map(|line| line.to_string());
         let texts = [
-            Some(name(place.function)),
-            place.file,
+            Some(&*row.function.name),
+            row.file,
             line.as_deref(),
-            place.inlined_in.map(name),
+            row.inlined_in.map(|host| &*host.name),
         ];
-        sheet.record(cells(texts).chain(numbers(own)))?;
+        sheet.record(
+            cells(texts)
+                .chain(numbers(&row.own))
+                .chain(numbers(&row.total)),
+        )?;
     }
     Ok(())
 }

@@ -71,6 +71,13 @@ impl Format {
         }
     }
 
+    fn is_json(self) -> bool {
+        #[cfg(feature = "exports")]
+        return self == Self::Json;
+        #[cfg(not(feature = "exports"))]
+        false
+    }
+
     fn draws_flames(self) -> bool {
         #[cfg(feature = "exports")]
         return matches!(self, Self::Svg | Self::Html);
@@ -86,8 +93,9 @@ impl Format {
         self == Self::Folded || self.draws_flames()
     }
 
-    /// The warnings of `report` and what this format adds, or why it cannot hold the report.
-    pub(super) fn warnings(self, report: &Report) -> Result<Vec<Warning>> {
+    /// The warnings of `report` and what this format adds, or why it cannot hold the report. They
+    /// are those that [`save`](super::save) returns, for a caller that shows them first.
+    pub fn warnings(self, report: &Report) -> Result<Vec<Warning>> {
         let mut warnings = report.warnings().to_vec();
         let has_negatives = || {
             let mut samples = report.signed().flat_map(|(profile, _)| profile.samples());
@@ -112,6 +120,11 @@ impl Format {
         if report.groups.is_some() && (is_unsigned || self == Self::Dot) {
             let message = "this format has no place for the policy's groups";
             warnings.push(Warning::new("groups-not-shown", message));
+        }
+        let has_place = matches!(self, Self::Text) || self.is_json();
+        if !report.listings().is_empty() && !has_place {
+            let message = "only text and JSON have a place for source listings";
+            warnings.push(Warning::new("source-not-shown", message));
         }
         let advisor = report.options.advisor;
         Ok(warnings

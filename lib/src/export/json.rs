@@ -1,15 +1,15 @@
 //! Every row of a report, for scripts. `docs/json.md` is the contract.
 
 use std::io::{self, Write};
+use std::sync::Arc;
 
 use serde::Serialize;
 
 use crate::Warning;
 use crate::address::StaticAddress;
-use crate::profile::FunctionId;
+use crate::profile::Metric;
 use crate::report::blocks::blocks;
-use crate::report::lines::lines;
-use crate::report::{Number, Report, Row, Values};
+use crate::report::{Change, Number, Report, Row, Series, Values};
 
 /// The fields of `body`, between the two that every document has.
 #[derive(Serialize)]
@@ -51,6 +51,22 @@ pub(super) fn report_document<'a>(report: &'a Report, warnings: &'a [Warning]) -
     }
 }
 
+/// A report serializes as its JSON document, so it can be part of another one.
+impl Serialize for Report {
+    fn serialize<S: serde::Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        let warnings = self.warnings().iter();
+        let warnings: Vec<_> = warnings
+            .map(|it| it.advised(self.options.advisor))
+            .collect();
+        let document = Document {
+            schema: SCHEMA,
+            body: body(self),
+            warnings: &warnings,
+        };
+        document.serialize(serializer)
+    }
+}
+
 fn body(report: &Report) -> Body<'_> {
     let (rows, metrics) = (report.functions(), report.metrics());
     let calls = rows.iter().filter_map(|row| row.calls).sum();
@@ -59,13 +75,28 @@ fn body(report: &Report) -> Body<'_> {
         units: Units(report),
         total: Counted {
             values: Values(metrics, report.total()),
-            calls: report.has_calls().then_some(calls),
+            calls: report.has_calls_column().then_some(calls),
         },
+        change: report.total_change().map(ChangeFields::from),
+        regressions: report
+            .options
+            .tolerated_growth
+            .map(|_| Regression::all(report)),
+        sites: (!report.has_calls()).then(|| Site::all(report)),
         functions: rows.iter().map(|row| Function::new(report, row)).collect(),
-        graph: (report.options.graph).then(|| Graph::new(report, &report.positions(&rows))),
+        graph: report
+            .options
+            .graph
+            .then(|| Graph::new(report, &report.positions(&rows))),
         lines: report.options.lines.then(|| Line::all(report)),
         blocks: Block::all(report),
+        source: report
+            .listings()
+            .iter()
+            .map(|it| Listing::new(metrics, it))
+            .collect(),
         grouped: Grouped::new(report),
+        series: report.series(),
         notes: report.notes(),
     }
 }
@@ -75,6 +106,12 @@ struct Body<'a> {
     metric: &'a str,
     units: Units<'a>,
     total: Counted<'a>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    change: Option<ChangeFields>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    regressions: Option<Vec<Regression>>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    sites: Option<Vec<Site<'a>>>,
     functions: Vec<Function<'a>>,
     #[serde(flatten)]
     graph: Option<Graph<'a>>,
@@ -82,8 +119,12 @@ struct Body<'a> {
     lines: Option<Vec<Line<'a>>>,
     #[serde(skip_serializing_if = "Vec::is_empty")]
     blocks: Vec<Block<'a>>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    source: Vec<Listing<'a>>,
     #[serde(flatten)]
     grouped: Grouped<'a>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    series: Option<&'a Series>,
     notes: &'a [String],
 }
 
@@ -117,6 +158,8 @@ struct Function<'a> {
     total: Values<'a>,
     #[serde(skip_serializing_if = "Option::is_none")]
     cycle: Option<usize>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    change: Option<ChangeFields>,
 }
 
 impl<'a> Function<'a> {
@@ -130,10 +173,11 @@ impl<'a> Function<'a> {
             file: row.function.file.as_deref(),
             own: Counted {
                 values: Values(report.metrics(), row.own),
-                calls: row.calls,
+                calls: row.calls.filter(|_| report.has_calls_column()),
             },
             total: Values(report.metrics(), row.total),
-            cycle: report.cycle_of(row.id),
+            cycle: report.cycle(row),
+            change: report.change(row).map(ChangeFields::from),
         }
     }
 }
@@ -157,7 +201,7 @@ impl<'a> Graph<'a> {
             caller: positions[edge.caller.index()],
             callee: positions[edge.callee.index()],
             total: Counted {
-                values: Values(report.metrics(), edge.cost),
+                values: Values(report.measured_metrics(), edge.cost),
                 calls: report.has_calls().then_some(edge.calls),
             },
         });
@@ -173,26 +217,132 @@ struct Line<'a> {
     file: Option<&'a str>,
     line: Option<u32>,
     inlined_in: Option<&'a str>,
-    #[serde(rename = "self", serialize_with = "as_map")]
-    own: Vec<(&'a str, Number)>,
+    #[serde(rename = "self")]
+    own: OwnedValues<'a>,
+    total: OwnedValues<'a>,
 }
 
-fn as_map<S: serde::Serializer>(pairs: &[(&str, Number)], to: S) -> Result<S::Ok, S::Error> {
-    to.collect_map(pairs.iter().copied())
+/// As [`Values`], for a row that no report holds.
+struct OwnedValues<'a>(&'a [Metric], Vec<f64>);
+
+impl Serialize for OwnedValues<'_> {
+    fn serialize<S: serde::Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        Values(self.0, &self.1).serialize(serializer)
+    }
 }
 
 impl<'a> Line<'a> {
     fn all(report: &'a Report) -> Vec<Self> {
-        let name = |function: FunctionId| &*report.profile()[function].name;
-        let metrics = || report.metrics().iter().map(|metric| &*metric.name);
-        let lines = lines(report).into_iter().map(|(place, own)| Self {
-            name: name(place.function),
-            file: place.file,
-            line: place.line,
-            inlined_in: place.inlined_in.map(name),
-            own: metrics().zip(own.into_iter().map(Number)).collect(),
+        let lines = report.lines().into_iter().map(|row| Self {
+            name: &row.function.name,
+            file: row.file,
+            line: row.line,
+            inlined_in: row.inlined_in.map(|host| &*host.name),
+            own: OwnedValues(report.metrics(), row.own),
+            total: OwnedValues(report.metrics(), row.total),
         });
         lines.collect()
+    }
+}
+
+#[derive(Serialize)]
+struct Site<'a> {
+    name: Arc<str>,
+    file: Option<Arc<str>>,
+    line: Option<u32>,
+    total: OwnedValues<'a>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    change: Option<ChangeFields>,
+}
+
+impl<'a> Site<'a> {
+    fn all(report: &'a Report) -> Vec<Self> {
+        let sites = report.sites().into_iter().map(|site| Self {
+            name: site.name,
+            file: site.file,
+            line: site.line,
+            total: OwnedValues(report.metrics(), site.total),
+            change: site.change.map(ChangeFields::from),
+        });
+        sites.collect()
+    }
+}
+
+#[derive(Serialize)]
+struct ChangeFields {
+    old: Number,
+    new: Number,
+    noise: Number,
+}
+
+impl From<Change> for ChangeFields {
+    fn from(change: Change) -> Self {
+        Self {
+            old: Number(change.old),
+            new: Number(change.new),
+            noise: Number(change.noise),
+        }
+    }
+}
+
+#[derive(Serialize)]
+struct Regression {
+    name: String,
+    old: Number,
+    new: Number,
+}
+
+impl Regression {
+    fn all(report: &Report) -> Vec<Self> {
+        let regressions = report.regressions().into_iter().map(|regression| Self {
+            name: regression.name,
+            old: Number(regression.change.old),
+            new: Number(regression.change.new),
+        });
+        regressions.collect()
+    }
+}
+
+#[derive(Serialize)]
+struct Listing<'a> {
+    name: &'a str,
+    file: &'a str,
+    #[serde(rename = "self")]
+    own: Values<'a>,
+    total: Values<'a>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    calls: Option<i128>,
+    lines: Vec<ListedLine<'a>>,
+}
+
+#[derive(Serialize)]
+struct ListedLine<'a> {
+    line: u32,
+    text: Option<&'a str>,
+    #[serde(rename = "self")]
+    own: Values<'a>,
+    total: Values<'a>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    calls: Option<i128>,
+}
+
+impl<'a> Listing<'a> {
+    fn new(metrics: &'a [Metric], listing: &'a crate::report::Listing) -> Self {
+        let lines = listing.lines.iter().map(|line| ListedLine {
+            line: line.number,
+            text: line.text.as_deref(),
+            own: Values(metrics, &line.own),
+            total: Values(metrics, &line.total),
+            calls: line.calls,
+        });
+        Self {
+            name: &listing.name,
+            file: &listing.file,
+            own: Values(metrics, &listing.own),
+            total: Values(metrics, &listing.total),
+            calls: listing.calls,
+            lines: lines.collect(),
+        }
     }
 }
 

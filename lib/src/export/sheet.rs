@@ -28,7 +28,6 @@ impl<'a> Sheet<'a> {
         self.record(names.map(|name| text(name.as_ref())))
     }
 
-    #[cfg(feature = "policy")]
     pub(super) fn row(
         &mut self,
         name: &str,

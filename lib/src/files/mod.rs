@@ -2,6 +2,7 @@
 //!
 //! The path `-` is standard input or standard output.
 
+mod age;
 mod compression;
 mod contents;
 mod input;
@@ -11,6 +12,7 @@ mod replacement;
 mod spool;
 pub(crate) mod text;
 
+pub(crate) use age::is_newer;
 pub use input::Input;
 pub(crate) use links::within_root;
 pub use output::Output;

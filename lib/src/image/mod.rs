@@ -16,6 +16,7 @@ pub(crate) mod names;
 #[cfg(feature = "pdb")]
 mod pdb;
 mod places;
+mod plt;
 mod read;
 mod recognize;
 mod source_frame;
@@ -37,6 +38,7 @@ pub(crate) use functions::{Cursor, Extent};
 pub(crate) use linking::Linkage;
 use links::DebugLinks;
 use name_cache::NameCache;
+pub(crate) use name_cache::SourceLine;
 use places::DebugPlaces;
 
 pub use recognize::is_binary_file;
@@ -72,6 +74,7 @@ pub struct Image {
     table: Table,
     functions: OnceLock<functions::Functions>,
     unwind: OnceLock<Vec<Range<StaticAddress>>>,
+    plt: OnceLock<Vec<plt::PltStub>>,
     name_cache: NameCache,
     pub(crate) warnings: Vec<Warning>,
 }
@@ -127,6 +130,7 @@ impl Image {
             table: Table::default(),
             functions: OnceLock::new(),
             unwind: OnceLock::new(),
+            plt: OnceLock::new(),
             name_cache: NameCache::default(),
             warnings: Vec::new(),
         }

@@ -2,7 +2,9 @@
 
 use foldhash::HashMap;
 
-use super::{Frame, FrameId, Function, FunctionId, Labels, LabelsId, Metric, Profile, Samples};
+use super::{
+    Frame, FrameId, Function, FunctionId, Labels, LabelsId, Metric, Profile, Samples, Unit,
+};
 
 /// A sample that can be changed.
 #[derive(Debug)]
@@ -48,6 +50,33 @@ impl Profile {
             });
         }
         self.samples = samples;
+    }
+
+    /// Multiplies every value and every count by `factor`.
+    pub(crate) fn scale(&mut self, factor: f64) {
+        let scaled = |count: u64| (count as f64 * factor).round() as u64;
+        self.samples
+            .values
+            .iter_mut()
+            .for_each(|value| *value *= factor);
+        for arc in self.arcs.iter_mut().flatten() {
+            arc.calls = scaled(arc.calls);
+        }
+        for block in &mut self.block_counts {
+            block.count = scaled(block.count);
+        }
+    }
+
+    /// Turns pprof's `cpu` in nanoseconds, if the profile has it, into our own `seconds`.
+    pub(crate) fn convert_cpu_to_seconds(&mut self) {
+        let cpu = Metric::new("cpu", Unit::Nanoseconds);
+        let Some(column) = self.metrics.iter().position(|metric| *metric == cpu) else {
+            return;
+        };
+        for values in self.samples.values.chunks_mut(self.metrics.len()) {
+            values[column] /= 1e9;
+        }
+        self.metrics[column] = Metric::new("seconds", Unit::Seconds);
     }
 
     /// Keeps only `metrics`, all of which it has, in their order.

@@ -209,7 +209,7 @@ pub(crate) fn is_standard_source(path: &str) -> bool {
         "library/alloc/src/",
         "library/std/src/",
         "library/stdarch/",
-        "/vendor/hashbrown",
+        "/hashbrown-",
         "jemallocator-",
         "/jemalloc/src/",
     ];
@@ -258,11 +258,12 @@ pub(crate) fn is_standard_function(name: &str, symbol: Option<&str>, file: Optio
     let is_cpp = name.contains("::")
         && !name.starts_with('<')
         && starts_with_any(&names::qualified(name), &CPP_SCOPES);
-    if is_cpp || starts_with_any(name, &C_STARTS) {
+    // A stub is on the way to a library, and its cost belongs to the line that called it.
+    if is_cpp || starts_with_any(name, &C_STARTS) || name.ends_with("@plt") {
         return true;
     }
-    if file.is_some_and(|file| file.contains('/')) {
-        return false;
+    if let Some(file) = file {
+        return file.ends_with(".rs") && is_rust_standard(name);
     }
     // C reserves the names that start with two underscores for its library.
     let is_c = C_FUNCTIONS.contains(&name) || name.starts_with("__") && !name.contains("_MOD_");

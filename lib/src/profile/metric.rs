@@ -50,11 +50,16 @@ impl Unit {
 
     /// A value as a table shows it: `0.17 s`, `409,600 B`, `1.5 GiB`, `3,550`.
     pub fn format(&self, value: f64) -> String {
+        self.format_beside(value, value.abs())
+    }
+
+    /// A value in the unit that suits `largest`, the largest size in its column.
+    pub(crate) fn format_beside(&self, value: f64, largest: f64) -> String {
         let size = value.abs();
         let whole = || grouped(size.round() as u64);
         let text = match self {
-            Self::Bytes if size >= 10.0 * GIB => format!("{:.1} GiB", size / GIB),
-            Self::Bytes if size >= 10.0 * MIB => format!("{:.1} MiB", size / MIB),
+            Self::Bytes if largest >= 10.0 * GIB => format!("{:.1} GiB", size / GIB),
+            Self::Bytes if largest >= 10.0 * MIB => format!("{:.1} MiB", size / MIB),
             Self::Bytes => format!("{} B", whole()),
             Self::Seconds => format!("{size:.3} s"),
             Self::Nanoseconds => format!("{:.3} s", size / 1e9),

@@ -9,6 +9,8 @@
 
 mod align;
 mod builder;
+mod calls;
+mod clones;
 mod edit;
 mod gaps;
 mod labels;
@@ -36,7 +38,7 @@ pub use own::ProfileBuilder;
 pub(crate) use values::{Number, Values};
 
 use crate::address::StaticAddress;
-use crate::image::Image;
+use crate::image::{Image, SourceLine};
 use crate::{Error, ErrorKind, Hint, Result, Warning};
 
 /// The name of the metric that counts calls.
@@ -301,6 +303,21 @@ impl Profile {
             stack: &stacks[start..stack_ends[index]],
             values: &values[index * self.metrics.len()..][..self.metrics.len()],
             labels: &self[labels[index]],
+        }
+    }
+
+    /// Whether the cost of some sample belongs to no frame.
+    pub(crate) fn has_empty_stack(&self) -> bool {
+        self.samples().any(|sample| sample.stack.is_empty())
+    }
+
+    /// The lines of a frame that was read without them, innermost first. There are none if it has
+    /// its line already, or if its binary has no DWARF.
+    pub(crate) fn unread_lines(&self, frame: &Frame) -> Arc<[SourceLine]> {
+        let image = frame.lines_in.and_then(|module| self.images.get(&module));
+        match image.zip(frame.address) {
+            Some((image, address)) => image.source_lines(address),
+            None => Arc::default(),
         }
     }
 

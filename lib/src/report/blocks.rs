@@ -3,7 +3,7 @@
 use foldhash::fast::RandomState;
 use indexmap::IndexMap;
 
-use super::Report;
+use super::data::Report;
 use crate::profile::Frame;
 
 /// The start of each block and its count, the most frequent first.

@@ -1,8 +1,8 @@
 //! Why a report is empty, and when its shares are mostly chance.
 
-use super::Report;
+use super::data::Report;
 use super::side::Side;
-use crate::profile::{CALLS, Noise};
+use crate::profile::CALLS;
 use crate::text::{counted, grouped};
 use crate::{Hint, Warning};
 
@@ -24,7 +24,7 @@ pub(super) fn of(report: &Report) -> Vec<Warning> {
 /// Warns of a profile of time that rests on few samples.
 fn few_ticks(side: &Side, metric: usize) -> Option<Warning> {
     let profile = &side.profile;
-    let samples = side.totals.sum[profile.metric(Some("samples")).ok()?];
+    let samples = side.totals.sum[profile.metric(Some("samples")).ok()?] / side.scale;
     if samples <= 0.0 || samples >= ENOUGH_SAMPLES || profile.metrics[metric].name == CALLS {
         return None;
     }
@@ -41,11 +41,7 @@ fn few_ticks(side: &Side, metric: usize) -> Option<Warning> {
 fn few_blocks(side: &Side, metric: usize) -> Option<Warning> {
     let profile = &side.profile;
     let sampling = profile.heap_sampling?;
-    let noise = Noise::of(profile, metric, 1.0);
-    let variance: f64 = profile
-        .samples()
-        .map(|sample| noise.variance(sample.values))
-        .sum();
+    let variance: f64 = side.variances(metric).iter().sum();
     let total: f64 = profile
         .samples()
         .map(|sample| sample.values[metric].abs())

@@ -1,6 +1,6 @@
 //! Cycles as wholes.
 
-use super::Report;
+use super::data::Report;
 use super::graph::Edge;
 use crate::profile::{FunctionId, add};
 

@@ -1,15 +1,14 @@
 //! Keeps or drops what happened in or under the functions that match a pattern.
 
-use regex::Regex;
-
-use super::Options;
 use super::graph::Graph;
+use super::options::Options;
+use super::pattern::FunctionPatterns;
 use crate::profile::{FunctionId, Profile};
-use crate::{Error, Hint, Result, Warning};
+use crate::{Hint, Result, Warning};
 
 pub(super) struct Filter {
-    focus: Option<Regex>,
-    ignore: Option<Regex>,
+    focus: FunctionPatterns,
+    ignore: FunctionPatterns,
 }
 
 /// For each function, whether a pattern matches it.
@@ -22,28 +21,19 @@ struct Matches {
 impl Filter {
     /// `None` where there is nothing to filter by.
     pub(super) fn new(options: &Options) -> Result<Option<Self>> {
-        let compile = |hint: Hint, pattern: &Option<String>| {
-            let compiled = pattern.as_deref().map(Regex::new).transpose();
-            compiled.map_err(|error| {
-                let message = error.to_string();
-                let cause = message.rsplit("error: ").next().unwrap_or_default();
-                let pattern = pattern.as_deref().unwrap_or_default();
-                Error::usage(format!("`{pattern}` is not a valid pattern: {cause}"))
-                    .with_source(error)
-                    .with_hint(hint)
-            })
-        };
-        let focus = compile(Hint::CorrectFocus, &options.focus)?;
-        let ignore = compile(Hint::CorrectIgnore, &options.ignore)?;
-        Ok((focus.is_some() || ignore.is_some()).then_some(Self { focus, ignore }))
+        let focus = FunctionPatterns::new(&options.focus, Hint::CorrectFocus)?;
+        let ignore = FunctionPatterns::new(&options.ignore, Hint::CorrectIgnore)?;
+        Ok((!focus.is_empty() || !ignore.is_empty()).then_some(Self { focus, ignore }))
     }
 
-    pub(super) fn apply(&self, profile: &mut Profile, metric: Option<&str>) -> Result<()> {
-        let metric = profile.metric(metric)?;
+    /// Filters `profile`, and warns of how much of `metric` that leaves out.
+    pub(super) fn apply(&self, profile: &mut Profile, metric: Option<&str>) {
+        // The metric of calls does not exist yet, and a baseline may call its time otherwise.
+        let metric = profile.metric(metric).unwrap_or(profile.default_metric);
         let before = profile.totals()[metric];
         let matches = Matches {
-            focused: matching(profile, Hint::CorrectFocus, self.focus.as_ref(), true),
-            ignored: matching(profile, Hint::CorrectIgnore, self.ignore.as_ref(), false),
+            focused: matching(profile, Hint::CorrectFocus, &self.focus, true),
+            ignored: matching(profile, Hint::CorrectIgnore, &self.ignore, false),
         };
         let shares = match profile.arcs {
             Some(_) => matches.filter_arcs(profile),
@@ -51,7 +41,7 @@ impl Filter {
                 .map(|sample| matches.share(profile.functions_of(sample.stack), (1.0, 0.0)))
                 .collect(),
         };
-        let keeps_all = self.focus.is_none();
+        let keeps_all = self.focus.is_empty();
         profile.replace_samples(|index, sample, keep| {
             let share = if sample.stack.is_empty() {
                 f64::from(keeps_all)
@@ -79,24 +69,25 @@ impl Filter {
         let is_empty = after == 0.0 && before != 0.0;
         let code = if is_empty { "nothing-kept" } else { "filtered" };
         profile.warnings.push(Warning::new(code, message));
-        Ok(())
     }
 }
 
-/// A name as a report prints it matches too, though it may read as a pattern for something else.
-fn matching(profile: &mut Profile, hint: Hint, pattern: Option<&Regex>, usual: bool) -> Vec<bool> {
-    let Some(pattern) = pattern else {
+/// For each function, whether `pattern` matches it, or `usual` if there is no pattern.
+fn matching(
+    profile: &mut Profile,
+    hint: Hint,
+    pattern: &FunctionPatterns,
+    usual: bool,
+) -> Vec<bool> {
+    if pattern.is_empty() {
         return vec![usual; profile.functions.len()];
-    };
-    let matches: Vec<bool> = (profile.functions.iter())
-        .map(|function| {
-            function
-                .all_names()
-                .any(|name| name == pattern.as_str() || pattern.is_match(name))
-        })
+    }
+    let functions = profile.functions.iter();
+    let matches: Vec<bool> = functions
+        .map(|function| pattern.matches_function(function))
         .collect();
     if !matches.contains(&true) {
-        let message = format!("{}: `{pattern}` matches no function", profile.name);
+        let message = format!("{}: {} matches no function", profile.name, pattern.quoted());
         profile
             .warnings
             .push(Warning::new("no-match", message).with_hint(hint));

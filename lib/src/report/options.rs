@@ -1,3 +1,7 @@
+//! What a report shows.
+
+use std::path::PathBuf;
+
 use crate::Advisor;
 use crate::import::Detail;
 #[cfg(feature = "policy")]
@@ -7,7 +11,8 @@ use crate::policy::Policy;
 #[derive(Clone, Debug, Default)]
 #[non_exhaustive]
 pub struct Options {
-    /// The metric that tables and pictures show, in place of the profile's default.
+    /// The metric that tables and pictures show, in place of the profile's default. For a profile
+    /// that counted calls, it may be `calls`.
     pub metric: Option<String>,
     /// The order of the rows.
     pub sort: Sort,
@@ -18,7 +23,14 @@ pub struct Options {
     pub graph: bool,
     /// Whether to show source lines. The profiles must have been read with [`Detail::Lines`].
     pub lines: bool,
-    /// The width of the terminal, at which text cuts long names.
+    /// Whether the profiles are a series over time, and not runs to add up.
+    pub series: bool,
+    /// The share of the baseline's total, such as 0.1, by which the total or a function's own cost
+    /// may grow before it is one of [`Report::regressions`](super::Report::regressions).
+    pub tolerated_growth: Option<f64>,
+    /// The folders in which to look for source files that are not where they were compiled.
+    pub source_dirs: Vec<PathBuf>,
+    /// The width to which text abridges long names.
     pub width: Option<usize>,
     /// Words the hints in what is written: those of warnings, and how to see rows that are left out.
     pub advisor: Advisor,
@@ -28,6 +40,12 @@ pub struct Options {
     /// A regular expression: drop what happened in or under a function that it matches.
     #[cfg(feature = "policy")]
     pub ignore: Option<String>,
+    /// Regular expressions for wrappers, whose cost goes to their callers.
+    #[cfg(feature = "policy")]
+    pub hide: Vec<String>,
+    /// A regular expression for the functions whose source to list.
+    #[cfg(feature = "policy")]
+    pub source: Option<String>,
     /// A policy to group by, or two to cross into a table.
     #[cfg(feature = "policy")]
     pub policies: Vec<Policy>,
@@ -55,7 +73,7 @@ impl Options {
     /// The least that profiles must be read with for these options.
     pub fn detail(&self) -> Detail {
         #[cfg(feature = "policy")]
-        if self.policies.iter().any(Policy::needs_lines) {
+        if self.source.is_some() || self.policies.iter().any(Policy::needs_lines) {
             return Detail::Lines;
         }
         if self.lines {
@@ -63,6 +81,13 @@ impl Options {
         } else {
             Detail::Functions
         }
+    }
+
+    pub(crate) fn has_policy(&self) -> bool {
+        #[cfg(feature = "policy")]
+        return !self.policies.is_empty();
+        #[cfg(not(feature = "policy"))]
+        false
     }
 
     /// How many rows to show in a format that would show `usual`.

@@ -4,7 +4,8 @@ use std::borrow::Cow;
 use std::cmp::Reverse;
 use std::hash::BuildHasher;
 
-use super::{Report, Sort};
+use super::data::Report;
+use super::options::Sort;
 use crate::profile::{Function, FunctionId, Module};
 use crate::text::file_name;
 

@@ -1,108 +1,106 @@
-//! From the profiles that were read to the one or two that a report shows.
+//! From the profiles that are read to the one or two that a report shows.
 
-use std::path::PathBuf;
-
-use super::Options;
+use super::comparison;
 #[cfg(feature = "policy")]
-use super::{filter::Filter, groups::Groups};
-use crate::profile::{Function, Profile};
-use crate::{Hint, Result, Warning};
+use super::filter::Filter;
+#[cfg(feature = "policy")]
+use super::groups::{GroupSeries, Groups};
+use super::hide;
+use super::options::Options;
+use super::pattern::FunctionPatterns;
+use super::remarks::Remarks;
+use super::series::{Series, SeriesBuilder};
+use super::site_finder::{NO_FUNCTION, SiteFinder};
+use crate::profile::{CALLS, Function, Profile, Repeats};
+use crate::{Error, Hint, Result, Warning};
 
-/// Where cost with no stack goes.
-const NO_FUNCTION: &str = "(no function)";
+type Profiles<'a> = &'a mut dyn Iterator<Item = Result<Profile>>;
 
+/// The runs of a report, added up.
 pub(super) struct Runs {
     pub profile: Profile,
-    /// Aligned with `profile`.
+    /// The baseline, which is aligned with `profile`.
     pub baseline: Option<Profile>,
+    /// What the baseline has been multiplied by, to stand for as many runs as `profile`.
+    pub baseline_scale: f64,
     pub metric: usize,
+    pub series: Option<Series>,
     #[cfg(feature = "policy")]
     pub groups: Option<Groups>,
-    pub warnings: Vec<Warning>,
-    pub notes: Vec<String>,
-    pub inputs: Vec<PathBuf>,
+    pub remarks: Remarks,
+}
+
+/// Does to each profile what the options ask for, and adds them up or makes a series of them.
+struct Collector<'a> {
+    options: &'a Options,
+    hidden: &'a FunctionPatterns,
+    has_hidden_any: bool,
+    #[cfg(feature = "policy")]
+    filter: Option<Filter>,
+    #[cfg(feature = "policy")]
+    group_series: Option<GroupSeries<'a>>,
+    /// What the dumps of a series say about themselves.
+    series_remarks: Remarks,
 }
 
 impl Runs {
-    #[cfg_attr(not(feature = "policy"), expect(unused_mut))]
     pub(super) fn new(
-        mut profiles: Vec<Profile>,
-        mut baselines: Vec<Profile>,
+        profiles: Profiles<'_>,
+        baselines: Profiles<'_>,
         options: &Options,
+        hidden: &FunctionPatterns,
     ) -> Result<Self> {
-        let mut warnings = Vec::new();
-        #[cfg(feature = "policy")]
-        if let Some(filter) = Filter::new(options)? {
-            for profile in profiles.iter_mut().chain(&mut baselines) {
-                filter.apply(profile, options.metric.as_deref())?;
-            }
-        }
-        #[cfg(feature = "policy")]
-        let series = split_series(&mut profiles, options);
-        #[cfg(not(feature = "policy"))]
-        let series: Vec<Profile> = Vec::new();
-        if profiles.len() > 1 && profiles.iter().all(is_snapshot) {
-            let message = "these dumps are added up, as runs of their own";
-            warnings.push(Warning::new("dumps-added", message).with_hint(Hint::CompareDumps));
-        }
-
-        let mut profile = Profile::sum(
-            profiles.into_iter().map(Ok),
-            crate::profile::Repeats::Combine,
-        )?
-        .ok_or_else(|| crate::Error::usage("there is no profile to read"))?;
-        let mut baseline = (!baselines.is_empty())
-            .then(|| Profile::merge(baselines))
-            .transpose()?;
+        let mut collector = Collector::new(options, hidden)?;
+        let mut remarks = Remarks::default();
+        let (mut profile, series) = collector.collect(profiles, &mut remarks)?;
+        let mut baseline = collector.sum(baselines)?;
+        let mut baseline_scale = 1.0;
         if let Some(baseline) = &mut baseline {
-            profile.align(baseline)?;
+            comparison::match_kinds(&mut profile, baseline);
+            add_calls_if_shown(baseline, options);
+            add_calls_if_shown(&mut profile, options);
+            baseline_scale = comparison::prepare(&mut profile, baseline)?;
+        }
+        add_calls_if_shown(&mut profile, options);
+
+        remarks.add_profile(&profile);
+        if let Some(baseline) = &baseline {
+            remarks.add_profile(baseline);
+        }
+        remarks.append(std::mem::take(&mut collector.series_remarks));
+        if !hidden.is_empty() && !collector.has_hidden_any {
+            let message = format!("{} matches no function", hidden.quoted());
+            remarks.warn(Warning::new("no-match", message).with_hint(Hint::CorrectHide));
         }
         let mut runs = Self {
             metric: profile.metric(options.metric.as_deref())?,
             profile,
             baseline,
+            baseline_scale,
+            series,
             #[cfg(feature = "policy")]
             groups: None,
-            warnings,
-            notes: Vec::new(),
-            inputs: Vec::new(),
+            remarks,
         };
-        runs.gather(&series);
         #[cfg(feature = "policy")]
-        runs.classify(&series, options)?;
+        runs.classify(options, collector.group_series)?;
         runs.name_empty_stacks();
         Ok(runs)
     }
 
-    /// Collects what the profiles say of themselves.
-    fn gather(&mut self, series: &[Profile]) {
-        let mut seen = foldhash::HashSet::default();
-        for profile in [&self.profile]
-            .into_iter()
-            .chain(&self.baseline)
-            .chain(series)
-        {
-            let warnings = profile.warnings.iter();
-            (self.warnings).extend(warnings.filter(|at| seen.insert(subject(at))).cloned());
-            let notes = profile.notes.iter();
-            self.notes
-                .extend(notes.filter(|note| seen.insert(note)).cloned());
-            self.inputs.extend_from_slice(&profile.inputs);
-        }
-    }
-
+    /// Sorts the samples into the groups of the policies, if there are any.
     #[cfg(feature = "policy")]
-    fn classify(&mut self, series: &[Profile], options: &Options) -> Result<()> {
+    fn classify(&mut self, options: &Options, earlier: Option<GroupSeries<'_>>) -> Result<()> {
         if options.policies.is_empty() {
-            return match options.explain {
-                Some(_) => Err(crate::Error::usage("only a policy has groups to explain")
-                    .with_hint(Hint::GivePolicy)),
-                None => Ok(()),
-            };
+            if options.explain.is_some() {
+                let error = Error::usage("only a policy has groups to explain");
+                return Err(error.with_hint(Hint::GivePolicy));
+            }
+            return Ok(());
         }
         let groups = Groups::new(
             &options.policies,
-            series,
+            earlier.zip(self.series.as_mut()),
             &self.profile,
             self.baseline.as_ref(),
             &self.profile.metrics[self.metric].name,
@@ -113,9 +111,12 @@ impl Runs {
         for (profile, members) in profiles.zip(&groups.members) {
             profile.label_samples(crate::profile::Labels::GROUP, &names, members);
         }
-        self.warnings.extend_from_slice(groups.warnings());
+        for warning in groups.warnings() {
+            self.remarks.warn(warning.clone());
+        }
         let policies = options.policies.iter();
-        self.inputs
+        self.remarks
+            .inputs
             .extend(policies.map(|policy| policy.path().to_owned()));
         self.groups = Some(groups);
         Ok(())
@@ -127,8 +128,7 @@ impl Runs {
             .into_iter()
             .chain(&mut self.baseline)
             .collect();
-        let has_one = |at: &&mut Profile| at.samples().any(|sample| sample.stack.is_empty());
-        if !profiles.iter().any(has_one) {
+        if !profiles.iter().any(|profile| profile.has_empty_stack()) {
             return;
         }
         for profile in &mut profiles {
@@ -144,25 +144,129 @@ impl Runs {
     }
 }
 
-/// What makes a warning a repeat. A nameless module has another share in every dump.
-fn subject(warning: &Warning) -> &str {
-    match warning.message.split_once(": ") {
-        Some((module, _)) if warning.code == "nameless-module" => module,
-        _ => &warning.message,
+impl<'a> Collector<'a> {
+    fn new(options: &'a Options, hidden: &'a FunctionPatterns) -> Result<Self> {
+        Ok(Self {
+            options,
+            hidden,
+            has_hidden_any: false,
+            #[cfg(feature = "policy")]
+            filter: Filter::new(options)?,
+            #[cfg(feature = "policy")]
+            group_series: None,
+            series_remarks: Remarks::default(),
+        })
+    }
+
+    /// The sum of `profiles` or, if they are a series, the last of them and the series.
+    fn collect(
+        &mut self,
+        profiles: Profiles<'_>,
+        remarks: &mut Remarks,
+    ) -> Result<(Profile, Option<Series>)> {
+        let mut profiles = profiles.peekable();
+        let first = profiles.next().transpose()?;
+        let are_snapshots = first.as_ref().is_some_and(is_snapshot) && profiles.peek().is_some();
+        let profiles = &mut first.map(Ok).into_iter().chain(profiles);
+        let collected = if self.options.series || are_snapshots && self.options.has_policy() {
+            self.series(profiles)?
+                .map(|(series, last)| (last, Some(series)))
+        } else {
+            if are_snapshots {
+                let message = "these dumps are added up, as runs of their own, so a block that is \
+                               live in several counts in each";
+                remarks.warn(Warning::new("dumps-added", message).with_hint(Hint::CompareDumps));
+            }
+            self.sum(profiles)?.map(|sum| (sum, None))
+        };
+        collected.ok_or_else(|| Error::usage("there is no profile to read"))
+    }
+
+    fn sum(&mut self, profiles: Profiles<'_>) -> Result<Option<Profile>> {
+        let prepared = profiles.map(|profile| profile.map(|profile| self.prepare(profile)));
+        Profile::sum(prepared, Repeats::Combine)
+    }
+
+    /// Reduces each of `profiles` to one point as it comes. Also returns the last of them in time.
+    fn series(&mut self, profiles: Profiles<'_>) -> Result<Option<(Series, Profile)>> {
+        let mut builder = SeriesBuilder::default();
+        let mut metric_name = self.options.metric.clone();
+        for profile in profiles {
+            let mut profile = self.prepare(profile?);
+            add_calls_if_shown(&mut profile, self.options);
+            let metric = profile.metric(metric_name.as_deref())?;
+            metric_name = Some(profile.metrics[metric].name.clone());
+            self.add_point(&profile, metric, &mut builder)?;
+            self.series_remarks.add_profile(&profile);
+            builder.end_dump(profile);
+        }
+        let Some((mut series, last)) = builder.finish() else {
+            return Ok(None);
+        };
+        if !self.options.has_policy() {
+            series.groups.sort_by(|one, other| {
+                let by_growth = other.growth().total_cmp(&one.growth());
+                by_growth.then_with(|| other.values[0].total_cmp(&one.values[0]))
+            });
+        }
+        Ok(Some((series, last)))
+    }
+
+    /// Gives `builder` the values of one dump by group, or else by site, or else by function.
+    fn add_point(
+        &mut self,
+        dump: &Profile,
+        metric: usize,
+        builder: &mut SeriesBuilder,
+    ) -> Result<()> {
+        #[cfg(feature = "policy")]
+        if let Some(policy) = self.options.policies.first() {
+            let groups = self
+                .group_series
+                .get_or_insert_with(|| GroupSeries::new(policy));
+            return groups.add(dump, metric, builder);
+        }
+        let mut finder = SiteFinder::new(self.hidden);
+        let sites = finder.sites_of_samples(dump);
+        let mut sums = vec![0.0; finder.places().len()];
+        for (sample, site) in dump.samples().zip(sites) {
+            sums[site] += sample.values[metric];
+        }
+        for (place, sum) in finder.places().zip(sums).filter(|&(_, sum)| sum != 0.0) {
+            builder.add_to_group(&place.to_string(), sum);
+        }
+        Ok(())
+    }
+
+    /// Applies the filter, and then hides functions, which the filter can thus still name.
+    fn prepare(&mut self, mut profile: Profile) -> Profile {
+        #[cfg(feature = "policy")]
+        if let Some(filter) = &self.filter {
+            filter.apply(&mut profile, self.options.metric.as_deref());
+            profile.weigh_gaps();
+        }
+        if !self.hidden.is_empty() {
+            let is_changed = hide::apply(&mut profile, self.hidden);
+            self.has_hidden_any =
+                self.has_hidden_any || is_changed || hide::matches_inlined(&profile, self.hidden);
+            profile.weigh_gaps();
+        }
+        profile
     }
 }
 
-/// Whether it is a picture of one moment, which does not add up with others of its process.
+/// Makes a metric of the call counts of `profile`, if that is the metric to show.
+fn add_calls_if_shown(profile: &mut Profile, options: &Options) {
+    if options
+        .metric
+        .as_ref()
+        .is_some_and(|name| name.eq_ignore_ascii_case(CALLS))
+    {
+        profile.add_calls_metric();
+    }
+}
+
+/// Whether `profile` is a picture of one moment, which does not add up with others of its process.
 fn is_snapshot(profile: &Profile) -> bool {
     profile.metric(Some("inuse_space")).is_ok()
-}
-
-/// Takes all but the last dump out of `profiles`, if they are to be shown as a series.
-#[cfg(feature = "policy")]
-fn split_series(profiles: &mut Vec<Profile>, options: &Options) -> Vec<Profile> {
-    if options.policies.is_empty() || !profiles.iter().all(is_snapshot) {
-        return Vec::new();
-    }
-    super::groups::sort_series(profiles);
-    profiles.drain(..profiles.len().saturating_sub(1)).collect()
 }

@@ -4,13 +4,17 @@ use std::sync::OnceLock;
 
 use super::costs::{Costs, difference};
 use super::graph::Graph;
-use crate::profile::Profile;
+use crate::profile::{Noise, Profile};
 
 /// The profile of a report, or its baseline.
 #[derive(Debug)]
 pub(super) struct Side {
     pub profile: Profile,
     pub totals: Totals,
+    /// What its values have been multiplied by since they were measured.
+    pub scale: f64,
+    /// The variance of each function's own cost, once a comparison has asked for it.
+    variances: OnceLock<Vec<f64>>,
     /// Stacks give totals without a graph, so theirs waits until a format asks for it.
     graph: OnceLock<Graph>,
 }
@@ -29,7 +33,7 @@ pub(super) struct Totals {
 }
 
 impl Side {
-    pub(super) fn new(profile: Profile) -> Self {
+    pub(super) fn new(profile: Profile, scale: f64) -> Self {
         let calls = || profile.arcs().map(|_| Graph::of_arcs(&profile));
         let (graph, mut totals) = rayon::join(calls, || Totals::of_stacks(&profile));
         if let Some(graph) = &graph {
@@ -38,8 +42,29 @@ impl Side {
         Self {
             profile,
             totals,
+            scale,
+            variances: OnceLock::new(),
             graph: graph.map(OnceLock::from).unwrap_or_default(),
         }
+    }
+
+    /// The sampling error of a metric.
+    pub(super) fn noise(&self, metric: usize) -> Noise {
+        Noise::of(&self.profile, metric, self.scale)
+    }
+
+    /// The variance of each function's own cost in `metric`, the one that the report shows.
+    pub(super) fn variances(&self, metric: usize) -> &[f64] {
+        self.variances.get_or_init(|| {
+            let noise = self.noise(metric);
+            let mut variances = vec![0.0; self.profile.functions.len()];
+            for sample in self.profile.samples() {
+                if let Some(function) = self.profile.functions_of(sample.stack).next() {
+                    variances[function.index()] += noise.variance(sample.values);
+                }
+            }
+            variances
+        })
     }
 
     pub(super) fn graph(&self) -> &Graph {

@@ -2,7 +2,7 @@ use proptest::prelude::*;
 
 use super::*;
 use crate::format::gmon::tests::seeded;
-use crate::profile::{Builder, CallArc, LabelsId, Unit};
+use crate::profile::{Builder, CallArc, LabelsId, Metric, Profile, Unit};
 
 const FUNCTIONS: usize = 8;
 

@@ -156,7 +156,7 @@ fn runs_add_up_and_a_baseline_is_subtracted() {
     let shift = facts("win64-exe", "second.out").shift;
     let flags = format!("--dll app.exe --baseline second.out --shift second.out={shift}");
     let change = report(&scratch, &format!("gmon.out gmon.out {flags}"));
-    assert_calls(&change, 1);
+    assert_eq!(value(&change, "checksum", "self", "calls"), 0.0);
     let own = |file| {
         value(
             &report(&scratch, &format!("{file} --dll app.exe")),
@@ -167,7 +167,7 @@ fn runs_add_up_and_a_baseline_is_subtracted() {
     };
     assert_eq!(
         value(&change, "render", "self", "samples"),
-        2.0 * own("gmon.out") - own("second.out")
+        2.0 * (own("gmon.out") - own("second.out"))
     );
 }
 

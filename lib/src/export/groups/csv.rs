@@ -7,20 +7,10 @@ use crate::export::sheet::Sheet;
 use crate::report::Number;
 use crate::report::groups::Groups;
 
-/// One table, the first that applies: a row for each dump of the series, the cross table, or a row
-/// for each group. Figures appear only in the series, after the groups; an absent one is empty.
+/// The cross table if there is one, or else a row for each group.
 pub(crate) fn csv(groups: &Groups, out: &mut dyn Write) -> io::Result<()> {
     let mut sheet = Sheet::new(out);
-    if let Some(series) = &groups.series {
-        let names = series.groups.iter().map(|group| &*group.name);
-        let figures = series.figures.iter().map(|figure| &*figure.name);
-        sheet.heading(["dump", "time"].into_iter().chain(names).chain(figures))?;
-        for (index, point) in series.points.iter().enumerate() {
-            let sizes = series.groups.iter().map(|group| Some(group.values[index]));
-            let figures = series.figures.iter().map(|figure| figure.values[index]);
-            sheet.row(&point.name, once(point.time).chain(sizes).chain(figures))?;
-        }
-    } else if let Some(cross) = &groups.cross {
+    if let Some(cross) = &groups.cross {
         sheet.heading(once("group").chain(cross.columns.iter().map(String::as_str)))?;
         for (name, values) in cross.rows.iter().zip(&cross.values) {
             sheet.row(name, values.iter().copied().map(Some))?;

@@ -2,12 +2,12 @@
 
 use std::io::{self, Write};
 
-use crate::export::amounts::signed;
+use crate::export::amounts::{caption, signed};
 use crate::export::table::Table;
 use crate::profile::{Metric, Unit};
-use crate::report::Number;
-use crate::report::groups::{Cross, Explanation, Figure, Groups, Point, Series, Track};
-use crate::text::{counted, file_name, printable};
+use crate::report::groups::{Cross, Explanation, Figure, Groups};
+use crate::report::{Number, Series, Track};
+use crate::text::{counted, printable};
 
 const ABSENT: &str = "absent";
 const ALL: &str = "(all groups)";
@@ -17,12 +17,24 @@ const FEW_DUMPS: usize = 5;
 const MOST_FRAMES: usize = 40;
 
 /// The series or else the totals; then the cross table and the explanation, if there are any.
-pub(crate) fn text(groups: &Groups, out: &mut dyn Write) -> io::Result<()> {
+pub(crate) fn text(
+    groups: &Groups,
+    series: Option<&Series>,
+    out: &mut dyn Write,
+) -> io::Result<()> {
+    let totals = groups.groups.iter().map(|group| group.total[groups.metric]);
+    let over_time = series
+        .iter()
+        .flat_map(|series| &series.groups)
+        .flat_map(|track| &track.values);
     let page = Page {
         groups,
         metric: &groups.metrics[groups.metric],
+        largest: totals
+            .chain(over_time.copied())
+            .fold(0.0, |most, value| value.abs().max(most)),
     };
-    if let Some(series) = &groups.series {
+    if let Some(series) = series {
         page.series(series, out)?;
         writeln!(out)?;
     }
@@ -40,15 +52,19 @@ pub(crate) fn text(groups: &Groups, out: &mut dyn Write) -> io::Result<()> {
 struct Page<'a> {
     groups: &'a Groups,
     metric: &'a Metric,
+    /// The largest value, which sets the unit of all.
+    largest: f64,
 }
 
 impl Page<'_> {
-    fn amount(&self, unit: &Unit, value: f64) -> String {
-        signed(unit.format(value), value, self.groups.is_difference)
+    /// A value of one dump.
+    fn size(&self, value: f64) -> String {
+        self.metric.unit.format_beside(value, self.largest)
     }
 
+    /// A value of the report, which may be a difference.
     fn value(&self, value: f64) -> String {
-        self.amount(&self.metric.unit, value)
+        signed(self.size(value), value, self.groups.is_difference)
     }
 
     fn totals(&self, out: &mut dyn Write) -> io::Result<()> {
@@ -75,7 +91,7 @@ impl Page<'_> {
         }
         let mut table = Table::new(["value"], "figure");
         for Figure { name, value } in figures {
-            table.row([figure(name, *value)], name);
+            table.row([figure(name, value.map(|value| value.0))], name);
         }
         writeln!(out)?;
         table.write(out, None)
@@ -83,10 +99,9 @@ impl Page<'_> {
 
     /// Lays the series out whichever way has fewer columns.
     fn series(&self, series: &Series, out: &mut dyn Write) -> io::Result<()> {
-        let is_used = |group: &&Track<Number>| group.values.iter().any(|value| value.0 != 0.0);
+        let is_used = |group: &&Track<f64>| group.values.iter().any(|&value| value != 0.0);
         let groups: Vec<_> = series.groups.iter().filter(is_used).collect();
-        let is_present =
-            |figure: &&Track<Option<Number>>| figure.values.iter().any(Option::is_some);
+        let is_present = |figure: &&Track<Option<f64>>| figure.values.iter().any(Option::is_some);
         let figures: Vec<_> = series.figures.iter().filter(is_present).collect();
         if series.points.len() <= (groups.len() + figures.len()).max(FEW_DUMPS) {
             return self.series_across(series, out);
@@ -96,9 +111,10 @@ impl Page<'_> {
             .chain(figures.iter().map(|at| format!("{} (figure)", at.name)));
         let mut table = Table::new(heading, &format!("{} by dump", self.metric.name));
         for (index, point) in series.points.iter().enumerate() {
-            let sizes = || groups.iter().map(|group| group.values[index].0);
+            let sizes = || groups.iter().map(|group| group.values[index]);
             let sizes = sizes().chain([sizes().sum()]);
-            let cells = (sizes.map(|size| self.metric.unit.format(size)))
+            let cells = sizes
+                .map(|size| self.size(size))
                 .chain(figures.iter().map(|at| figure(&at.name, at.values[index])));
             table.row(cells, &caption(series, point));
         }
@@ -111,21 +127,13 @@ impl Page<'_> {
         for (number, point) in numbers().zip(&series.points) {
             writeln!(out, "{number}  {}", printable(&caption(series, point)))?;
         }
-        let format = |value: f64| self.metric.unit.format(value);
+        let format = |value: f64| self.size(value);
         let mut table = Table::new(numbers(), &format!("{} by group", self.metric.name));
         for group in &series.groups {
-            table.row(
-                group.values.iter().map(|value| format(value.0)),
-                &group.name,
-            );
+            table.row(group.values.iter().map(|&value| format(value)), &group.name);
         }
-        let totals = (0..series.points.len()).map(|point| {
-            series
-                .groups
-                .iter()
-                .map(|group| group.values[point].0)
-                .sum()
-        });
+        let totals = (0..series.points.len())
+            .map(|point| series.groups.iter().map(|group| group.values[point]).sum());
         table.row(totals.map(format), ALL);
         for track in &series.figures {
             let values = track.values.iter().map(|&value| figure(&track.name, value));
@@ -190,18 +198,10 @@ impl Page<'_> {
     }
 }
 
-fn caption(series: &Series, point: &Point) -> String {
-    let name = file_name(&point.name);
-    match point.time.zip(series.points[0].time) {
-        Some((time, start)) => format!("{name}  at {}", Unit::Seconds.format(time.0 - start.0)),
-        None => name.to_owned(),
-    }
-}
-
-fn figure(name: &str, value: Option<Number>) -> String {
+fn figure(name: &str, value: Option<f64>) -> String {
     match value {
         None => ABSENT.into(),
-        Some(time) if Figure::is_time(name) => format!("{:.3}", time.0),
-        Some(size) => Unit::Bytes.format(size.0),
+        Some(time) if Figure::is_time(name) => format!("{time:.3}"),
+        Some(size) => Unit::Bytes.format_beside(size, 0.0),
     }
 }

@@ -3,6 +3,7 @@
 
 mod flames;
 
+use std::borrow::Cow;
 use std::io::{self, Write};
 
 use foldhash::fast::RandomState;
@@ -15,8 +16,7 @@ use super::amounts::totals;
 use super::folded::Folded;
 use super::whole::Whole;
 use crate::Warning;
-use crate::report::lines::lines;
-use crate::report::{Number, Report, Row};
+use crate::report::{Number, Report, Row, Series};
 
 const PAGE: &str = include_str!("page.html");
 const STYLE: &str = include_str!("style.css");
@@ -29,6 +29,8 @@ const SCRIPTS: [&str; 6] = [
     include_str!("script/groups.js"),
     include_str!("script/main.js"),
 ];
+/// How many sites a chart of a series tells apart.
+const USUAL_TRACKS: usize = 20;
 const MOST_LINES: usize = 50_000;
 
 pub(super) fn write(report: &Report, warnings: &[Warning], out: &mut dyn Write) -> io::Result<()> {
@@ -52,7 +54,7 @@ struct Data<'a> {
     totals: Vec<(&'a str, String)>,
     warnings: Vec<&'a str>,
     notes: &'a [String],
-    names: Vec<std::borrow::Cow<'a, str>>,
+    names: Vec<Cow<'a, str>>,
     functions: Functions<'a>,
     /// Caller, callee, calls and cost, which is null for recursion that has none.
     edges: Vec<(u32, u32, i128, Option<Number>)>,
@@ -61,6 +63,7 @@ struct Data<'a> {
     flames: Flames,
     #[cfg(feature = "policy")]
     policy: Option<&'a crate::report::groups::Groups>,
+    series: Option<Cow<'a, Series>>,
 }
 
 /// By column, which is smaller and parses faster.
@@ -85,14 +88,17 @@ impl<'a> Data<'a> {
             (caller, callee, edge.calls, cost)
         });
         let lines = if report.options.lines {
-            lines(report)
+            report.lines()
         } else {
             Vec::new()
         };
-        let lines = lines.into_iter().filter_map(|(place, own)| {
-            let text = format!("{}:{}", crate::text::file_name(place.file?), place.line?);
-            Some((positions[place.function.index()], text, Number(own[metric])))
-        });
+        let lines = lines
+            .into_iter()
+            .filter(|row| row.own[metric] != 0.0)
+            .filter_map(|row| {
+                let text = format!("{}:{}", crate::text::file_name(row.file?), row.line?);
+                Some((positions[row.id.index()], text, Number(row.own[metric])))
+            });
         let whole = Whole::new(report.profile(), metric);
         let folded = Folded::flames(report, &rows, whole);
         Self {
@@ -111,6 +117,12 @@ impl<'a> Data<'a> {
             names: folded.names,
             #[cfg(feature = "policy")]
             policy: report.groups.as_ref(),
+            series: report.series().map(|series| {
+                if report.options.has_policy() {
+                    return Cow::Borrowed(series);
+                }
+                Cow::Owned(series.abridged(report.options.most_rows(USUAL_TRACKS)))
+            }),
         }
     }
 }

@@ -2,7 +2,7 @@
 
 use std::io::{self, Write};
 
-use crate::export::amounts::{amount, calls, share};
+use crate::export::amounts::{Column, calls, share};
 use crate::export::table::Table;
 use crate::profile::FunctionId;
 use crate::report::graph::Edge;
@@ -20,6 +20,7 @@ pub(super) fn write(
     let columns = if report.has_calls() { 3 } else { 2 };
     let mut page = Page {
         report,
+        amounts: Column::new(report, rows.iter().map(|row| row.total[metric])),
         columns,
         most,
         table: Table::new(
@@ -47,6 +48,7 @@ pub(super) fn write(
 
 struct Page<'a> {
     report: &'a Report,
+    amounts: Column<'a>,
     columns: usize,
     most: usize,
     table: Table,
@@ -56,7 +58,7 @@ impl<'a> Page<'a> {
     fn row(&mut self, cost: Option<f64>, count: i128, text: &str) {
         let report = self.report;
         let cells = [
-            cost.map_or_else(String::new, |cost| amount(report, cost)),
+            cost.map_or_else(String::new, |cost| self.amounts.amount(cost)),
             cost.map_or_else(String::new, |cost| share(report, cost)),
             calls(report, count),
         ];

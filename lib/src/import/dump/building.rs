@@ -70,7 +70,7 @@ impl Builder {
     pub(super) fn explain_empty_stacks(&mut self, cause: &str) {
         /// Start-up code and the allocator itself may allocate a little with no frame to show.
         const TOLERATED: f64 = 0.01;
-        if self.samples().any(|sample| sample.stack.is_empty()) {
+        if self.has_empty_stack() {
             self.gaps.push(Gap {
                 kind: GapKind::Frameless {
                     tolerated: TOLERATED,

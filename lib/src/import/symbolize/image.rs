@@ -100,8 +100,18 @@ impl ImageNames {
         aliases
     }
 
-    /// A stand-in for code that no symbol covers: `module+0xoffset`.
+    /// A stand-in for code that no symbol covers: `name@plt` for a stub that leads to another
+    /// module, and otherwise `module+0xoffset`.
     pub(crate) fn nameless(&self, builder: &mut Builder, address: StaticAddress) -> FunctionId {
+        if let Some(stub) = self.image.plt_stub_at(address) {
+            return builder.function(Function {
+                name: format!("{}@plt", names::demangle(&stub.target)).into(),
+                symbol: Some(format!("{}@plt", stub.target).into()),
+                module: Some(self.module),
+                address: Some(stub.range.start),
+                ..Function::default()
+            });
+        }
         let base = self
             .image
             .base

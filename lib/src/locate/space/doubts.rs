@@ -7,6 +7,7 @@ use super::module::LoadedModule;
 use super::placed::Placed;
 use super::returns::ReturnEvidence;
 use crate::Warning;
+use crate::files::is_newer;
 use crate::image::Image;
 use crate::locate::{Method, Placement};
 
@@ -80,13 +81,4 @@ fn is_at_mapped_path(module: &LoadedModule, image: &Image) -> bool {
         && mapped.is_absolute()
         && mapped.is_file()
         && same_file::is_same_file(mapped, image.path()).unwrap_or(false)
-}
-
-/// Whether both are regular files, and `binary` was written after `dump`.
-fn is_newer(binary: &Path, dump: &Path) -> bool {
-    let [binary, dump] = [binary, dump].map(|path| {
-        let metadata = path.metadata().ok().filter(|metadata| metadata.is_file())?;
-        metadata.modified().ok()
-    });
-    dump.is_some() && binary > dump
 }

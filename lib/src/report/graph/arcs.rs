@@ -3,7 +3,7 @@
 
 use super::{Graph, Link, links_in_stacks, span};
 use crate::profile::{FunctionId, Profile};
-use crate::report::Costs;
+use crate::report::costs::Costs;
 
 impl Graph {
     pub(in crate::report) fn of_arcs(profile: &Profile) -> Self {

@@ -10,7 +10,7 @@ use indexmap::IndexSet;
 
 use cycles::Cycles;
 
-use super::Costs;
+use super::costs::Costs;
 use crate::profile::{FunctionId, Profile};
 
 #[derive(Debug)]

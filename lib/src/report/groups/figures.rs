@@ -1,8 +1,8 @@
 //! The numbers that `optional` and `default` rules ask for: a profile's own figures, and those
 //! that dmprof derives from them and from groups with conventional names.
 
+use super::Figure;
 use super::sorted::{Dump, Sorted};
-use super::{Figure, Track};
 use crate::policy::Region;
 use crate::report::Number;
 
@@ -27,6 +27,16 @@ impl Figure {
     }
 }
 
+/// The time from `start` to `end` in the unit of the figure called `name`, if both are known.
+pub(super) fn elapsed(name: &str, start: Option<f64>, end: Option<f64>) -> Option<f64> {
+    let seconds = end? - start?;
+    Some(match name {
+        "hour" => seconds / 60.0 / 60.0,
+        "minute" => seconds / 60.0,
+        _ => seconds,
+    })
+}
+
 impl Sorted<'_> {
     fn figure_names(&self) -> impl Iterator<Item = &str> {
         let columns = self.policy.columns.iter().map(String::as_str);
@@ -34,7 +44,8 @@ impl Sorted<'_> {
     }
 
     pub(super) fn figures(&self) -> Vec<Figure> {
-        let sides: Vec<_> = (self.signed())
+        let sides: Vec<_> = self
+            .signed()
             .map(|(dump, sign)| (Figures::new(self, dump), sign))
             .collect();
         let figure = |name: &str| {
@@ -47,15 +58,6 @@ impl Sorted<'_> {
             }
         };
         self.figure_names().map(figure).collect()
-    }
-
-    pub(super) fn figures_over_time(&self) -> Vec<Track<Option<Number>>> {
-        let dumps: Vec<_> = self.timeline().map(|at| Figures::new(self, at)).collect();
-        let track = |name: &str| Track {
-            name: name.into(),
-            values: dumps.iter().map(|at| at.get(name).map(Number)).collect(),
-        };
-        self.figure_names().map(track).collect()
     }
 }
 
@@ -80,11 +82,9 @@ impl<'a> Figures<'a> {
         };
         let group = |name| Some(self.sums.as_ref()?[self.sorted.names.get_index_of(name)?]);
         Some(match name {
-            "second" => {
-                self.dump.profile.time()? - self.sorted.timeline().next()?.profile.time()?
+            "second" | "minute" | "hour" => {
+                elapsed(name, self.sorted.start_time, self.dump.profile.time())?
             }
-            "minute" => self.get("second")? / 60.0,
-            "hour" => self.get("minute")? / 60.0,
             "filemapped" => own("file-exec")? + own("file-nonexec")?,
             "filemapped-vm" => own("file-exec-vm")? + own("file-nonexec-vm")?,
             "unhooked-absent" => own("nonprofiled-absent")?,

@@ -3,22 +3,21 @@
 
 mod explain;
 mod figures;
-mod order;
+mod over_time;
 mod sorted;
 
 use serde::ser::{Serialize, SerializeMap, Serializer};
 
 pub(crate) use explain::Explanation;
-pub(super) use order::sort_series;
+pub(super) use over_time::GroupSeries;
 use sorted::Sorted;
 
-use super::{Number, Values};
+use super::series::Series;
 use crate::policy::Policy;
-use crate::profile::{Metric, Profile};
+use crate::profile::{Metric, Number, Profile, Values};
 use crate::{Error, Hint, Result, Warning};
 
-/// What policies make of a profile. With a baseline, every value but those of the series is a
-/// difference.
+/// What policies make of a profile. With a baseline, every value is a difference.
 #[derive(Debug)]
 pub(crate) struct Groups {
     pub metrics: Vec<Metric>,
@@ -29,16 +28,19 @@ pub(crate) struct Groups {
     pub groups: Vec<Group>,
     pub figures: Vec<Figure>,
     pub cross: Option<Cross>,
-    pub series: Option<Series>,
     pub explanation: Option<Explanation>,
     /// For the profile and then its baseline, the position in `groups` of each sample's.
     pub members: Vec<Vec<usize>>,
     warnings: Vec<Warning>,
 }
 
-#[derive(Debug)]
-pub(crate) struct Group {
+/// One group of a policy.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct Group {
+    /// The name that the policy gives it, or `(unmatched)`.
     pub name: String,
+    /// What its samples cost, for each of [`Report::metrics`](super::Report::metrics).
     pub total: Vec<f64>,
 }
 
@@ -58,33 +60,11 @@ pub(crate) struct Cross {
     pub values: Vec<Vec<Number>>,
 }
 
-#[derive(Debug, serde::Serialize)]
-pub(crate) struct Series {
-    pub points: Vec<Point>,
-    pub groups: Vec<Track<Number>>,
-    pub figures: Vec<Track<Option<Number>>>,
-}
-
-/// One dump of a series.
-#[derive(Debug, serde::Serialize)]
-pub(crate) struct Point {
-    pub name: String,
-    /// In seconds since 1970.
-    pub time: Option<Number>,
-}
-
-/// A value for each point of a series.
-#[derive(Debug, serde::Serialize)]
-pub(crate) struct Track<T> {
-    pub name: String,
-    pub values: Vec<T>,
-}
-
 impl Groups {
-    /// `earlier` is empty, or the dumps before `merged` in a series.
-    pub(crate) fn new(
+    /// `series` is the series that `merged` ends, if it ends one. It is given the order of the groups.
+    pub(super) fn new(
         policies: &[Policy],
-        earlier: &[Profile],
+        series: Option<(GroupSeries<'_>, &mut Series)>,
         merged: &Profile,
         baseline: Option<&Profile>,
         metric: &str,
@@ -95,18 +75,24 @@ impl Groups {
             return Err(Error::usage(cause).with_hint(Hint::GivePolicy));
         }
         let shown: Vec<&Profile> = [merged].into_iter().chain(baseline).collect();
-        let profiles: Vec<&Profile> = shown.iter().copied().chain(earlier).collect();
-        for profile in &profiles {
+        for profile in &shown {
             profile.metric(Some(metric))?;
         }
         let (metrics, _) = Profile::shared_metrics(&shown)?;
-        let position = (metrics.iter())
+        let position = metrics
+            .iter()
             .position(|shared| shared.name.eq_ignore_ascii_case(metric))
             .ok_or_else(|| Error::usage(format!("`{metric}` has another unit in the baseline")))?;
 
-        let first = Sorted::new(&policies[0], &profiles, shown.len())?;
-        let second = (policies.get(1))
-            .map(|policy| Sorted::new(policy, &shown, shown.len()))
+        let earlier = series.as_ref().map(|(earlier, _)| earlier.usage.clone());
+        let mut first = Sorted::new(&policies[0], &shown, earlier)?;
+        if let Some((earlier, series)) = series {
+            earlier.finish(series, &first);
+            first.start_time = series.points[0].time;
+        }
+        let second = policies
+            .get(1)
+            .map(|policy| Sorted::new(policy, &shown, None))
             .transpose()?;
         let both = || [&first].into_iter().chain(&second);
         let mut warnings: Vec<Warning> = both().flat_map(Sorted::warnings).collect();
@@ -119,14 +105,14 @@ impl Groups {
             groups: first.groups(&metrics),
             figures: first.figures(),
             cross: second.as_ref().map(|second| first.cross(second, metric)),
-            series: (!earlier.is_empty()).then(|| first.series(metric)),
             explanation: explain
                 .map(|group| {
                     let found = both().find_map(|sorted| sorted.explain(group, &metrics, position));
                     found.ok_or_else(|| no_such_group(group, both().flat_map(Sorted::names)))
                 })
                 .transpose()?,
-            members: (first.signed())
+            members: first
+                .signed()
                 .map(|(dump, _)| dump.samples().map(|at| first.group(at.1)).collect())
                 .collect(),
             is_difference: baseline.is_some(),
@@ -165,9 +151,6 @@ impl Serialize for Groups {
         map.serialize_entry("figures", &self.figures)?;
         if let Some(cross) = &self.cross {
             map.serialize_entry("cross", cross)?;
-        }
-        if let Some(series) = &self.series {
-            map.serialize_entry("series", series)?;
         }
         if let Some(explanation) = &self.explanation {
             map.serialize_entry("explain", &explanation.with_names_of(&self.metrics))?;

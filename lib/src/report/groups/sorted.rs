@@ -2,7 +2,7 @@
 
 use indexmap::IndexSet;
 
-use super::{Cross, Group, Point, Series, Track};
+use super::{Cross, Group};
 use crate::policy::{Classified, Policy, Region, Verdict};
 use crate::profile::{Labels, Metric, Profile, Sample};
 use crate::report::Number;
@@ -13,14 +13,48 @@ const UNMATCHED: &str = "(unmatched)";
 
 pub(super) struct Sorted<'a> {
     pub policy: &'a Policy,
-    /// The profile to show, its baseline if it has one, and then the earlier dumps of its series.
+    /// The profile to show, and its baseline if it has one.
     pub dumps: Vec<Dump<'a>>,
-    /// How many of `dumps` come before those of the series.
-    shown: usize,
+    /// When the first dump of the profile's series was taken, or else the profile itself.
+    pub start_time: Option<f64>,
+    pub usage: RuleUsage,
     /// The groups, in order.
     pub names: IndexSet<&'a str>,
     /// For each rule, the position in `names` of its group.
     groups_of_rules: Vec<usize>,
+}
+
+/// What a policy has matched in some dumps.
+#[derive(Clone)]
+pub(super) struct RuleUsage {
+    /// For each rule, whether it caught a sample.
+    is_used: Vec<bool>,
+    /// Whether some sample is of another region type than `malloc`.
+    has_mappings: bool,
+    has_no_bucket: bool,
+    has_unmatched: bool,
+}
+
+impl RuleUsage {
+    pub(super) fn new(policy: &Policy) -> Self {
+        Self {
+            is_used: vec![false; policy.rules.len()],
+            has_mappings: false,
+            has_no_bucket: false,
+            has_unmatched: false,
+        }
+    }
+
+    fn record(&mut self, dump: &Dump<'_>) {
+        for (sample, verdict) in dump.samples() {
+            self.has_mappings |= Region::of(sample.labels) != Some(Region::Malloc);
+            match verdict {
+                Verdict::Rule(rule) => self.is_used[rule] = true,
+                Verdict::NoBucket => self.has_no_bucket = true,
+                Verdict::Unmatched => self.has_unmatched = true,
+            }
+        }
+    }
 }
 
 pub(super) struct Dump<'a> {
@@ -41,7 +75,12 @@ impl Dump<'_> {
 }
 
 impl<'a> Sorted<'a> {
-    pub(super) fn new(policy: &'a Policy, profiles: &[&'a Profile], shown: usize) -> Result<Self> {
+    /// `earlier` is what the policy matched in the other dumps of a series.
+    pub(super) fn new(
+        policy: &'a Policy,
+        profiles: &[&'a Profile],
+        earlier: Option<RuleUsage>,
+    ) -> Result<Self> {
         let classify = |&profile| {
             let classified = policy.classify(profile)?;
             Ok(Dump {
@@ -62,21 +101,15 @@ impl<'a> Sorted<'a> {
         let groups_of_rules = (policy.rules.iter())
             .map(|rule| names.insert_full(&policy.columns[rule.column]).0)
             .collect();
-        for (verdict, name) in [
-            (Verdict::NoBucket, Labels::NO_BUCKET),
-            (Verdict::Unmatched, UNMATCHED),
-        ] {
-            if dumps
-                .iter()
-                .any(|dump| dump.classified.verdicts.contains(&verdict))
-            {
-                names.insert(name);
-            }
-        }
+        let mut usage = earlier.unwrap_or_else(|| RuleUsage::new(policy));
+        dumps.iter().for_each(|dump| usage.record(dump));
+        names.extend(usage.has_no_bucket.then_some(Labels::NO_BUCKET));
+        names.extend(usage.has_unmatched.then_some(UNMATCHED));
         Ok(Self {
             policy,
             dumps,
-            shown,
+            start_time: profiles[0].time(),
+            usage,
             names,
             groups_of_rules,
         })
@@ -97,12 +130,7 @@ impl<'a> Sorted<'a> {
 
     /// The profile, to be added, and its baseline, to be subtracted.
     pub(super) fn signed(&self) -> impl Iterator<Item = (&Dump<'a>, f64)> {
-        self.dumps[..self.shown].iter().zip([1.0, -1.0])
-    }
-
-    /// The dumps of the series, earliest first.
-    pub(super) fn timeline(&self) -> impl Iterator<Item = &Dump<'a>> + Clone {
-        self.dumps[self.shown..].iter().chain(&self.dumps[..1])
+        self.dumps.iter().zip([1.0, -1.0])
     }
 
     /// Each group's sum of one column of `dump`.
@@ -146,35 +174,13 @@ impl<'a> Sorted<'a> {
         }
     }
 
-    pub(super) fn series(&self, metric: &Metric) -> Series {
-        let sums: Vec<_> = (self.timeline())
-            .map(|dump| self.sums(dump, dump.column(metric)))
-            .collect();
-        let points = self.timeline().map(|dump| Point {
-            name: dump.profile.name().into(),
-            time: dump.profile.time().map(Number),
-        });
-        let groups = self.names().enumerate().map(|(group, name)| Track {
-            name: name.into(),
-            values: sums.iter().map(|sums| Number(sums[group])).collect(),
-        });
-        Series {
-            points: points.collect(),
-            groups: groups.collect(),
-            figures: self.figures_over_time(),
-        }
-    }
-
+    /// The policy's own warnings, and one for the rules that matched nothing.
     pub(super) fn warnings(&self) -> Vec<Warning> {
-        let mut is_used = vec![false; self.policy.rules.len()];
-        let mut has_mappings = false;
-        for (sample, verdict) in self.dumps.iter().flat_map(Dump::samples) {
-            has_mappings |= Region::of(sample.labels) != Some(Region::Malloc);
-            if let Verdict::Rule(rule) = verdict {
-                is_used[rule] = true;
-            }
-        }
-        let rules = self.policy.rules.iter().zip(is_used);
+        let rules = self
+            .policy
+            .rules
+            .iter()
+            .zip(self.usage.is_used.iter().copied());
         let idle: Vec<_> = rules
             .filter(|(_, used)| !used)
             .map(|(rule, _)| rule)
@@ -193,7 +199,7 @@ impl<'a> Sorted<'a> {
                 counted(idle.len() as u64, "rule"),
                 listed(places, 12)
             );
-            if !has_mappings && idle.iter().any(|rule| rule.region != Region::Malloc) {
+            if !self.usage.has_mappings && idle.iter().any(|rule| rule.region != Region::Malloc) {
                 message += "; every sample here is of the region type malloc";
             }
             warnings.push(Warning::new("unused-rule", message));

@@ -16,6 +16,7 @@
  * @property {[number, string, number][]} lines Function, place and cost.
  * @property {Record<"name" | "depth" | "value" | "old", number[]> & {total: number}} flames
  * @property {Policy | null} [policy]
+ * @property {Series | null} series
  */
 
 /**
@@ -23,7 +24,6 @@
  * @property {{name: string, total: Record<string, number>}[]} groups
  * @property {{name: string, value: number | null}[]} figures
  * @property {{rows: string[], columns: string[], values: number[][]}} [cross]
- * @property {Series} [series]
  * @property {{group: string, count: number, stacks: Explained[]}} [explain]
  */
 

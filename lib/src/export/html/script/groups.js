@@ -28,18 +28,28 @@ function groupTable(headings, rows) {
   return element("div", "scroll", table(["Group", ...headings], made));
 }
 
-/** @param {Policy} policy */
-function drawPolicy({ groups, figures, series, cross, explain }) {
+/**
+ * @param {number[]} values
+ * @param {(value: number) => string} format
+ */
+function cells(values, format) {
+  return values.map((value) => element("td", "", format(value)));
+}
+
+/** @param {Series} series */
+function drawSeries(series) {
   const section = byId("policy");
   section.hidden = false;
-  /** @type {(values: number[], format: (value: number) => string) => HTMLElement[]} */
-  const cells = (values, format) => values.map((value) => element("td", "", format(value)));
-  if (series) {
-    const headings = series.points.map((_, point) => `#${point + 1}`);
-    const rows = series.groups.map(({ name, values }) => named(name, cells(values, plain)));
-    const key = series.points.map(({ name }, point) => `#${point + 1} ${name}`).join(" · ");
-    section.append(stackedChart(series), element("p", "hint", key), groupTable(headings, rows));
-  }
+  const headings = series.points.map((_, point) => `#${point + 1}`);
+  const rows = series.groups.map(({ name, values }) => named(name, cells(values, plain)));
+  const key = series.points.map(({ name }, point) => `#${point + 1} ${name}`).join(" · ");
+  section.append(stackedChart(series), element("p", "hint", key), groupTable(headings, rows));
+}
+
+/** @param {Policy} policy */
+function drawPolicy({ groups, figures, cross, explain }) {
+  const section = byId("policy");
+  section.hidden = false;
   const totals = groups.map(({ name, total }) => named(name, amountCells(total[data.metric])));
   section.append(groupTable([data.metric, ""], totals));
   if (cross) {

@@ -53,6 +53,7 @@ drawSummary();
 startSearch();
 startTable();
 startFlames();
+if (data.series) drawSeries(data.series);
 if (data.policy) drawPolicy(data.policy);
 drawTable();
 drawFlames();

@@ -1,0 +1,83 @@
+//! The table of functions.
+
+use std::io::{self, Write};
+
+use super::comparison::ChangeColumns;
+use super::rest;
+use crate::export::amounts::{Column, calls, share};
+use crate::export::table::Table;
+use crate::report::{Report, Row, Sort};
+
+/// How many functions with no cost of their own the default table of a gmon.out has, for the sake
+/// of their calls.
+const USUAL_COSTLESS_ROWS: usize = 5;
+
+/// Writes at most `most` functions, and returns their rows.
+pub(super) fn write<'a>(
+    report: &'a Report,
+    most: usize,
+    out: &mut dyn Write,
+) -> io::Result<Vec<Row<'a>>> {
+    let metric = report.metric();
+    let ids = report.notable_ids();
+    let count = ids.len();
+    let mut rows = report.first_rows(ids, report.options.sort, most);
+    drop_costless_rows(report, &mut rows);
+    if rows.is_empty() {
+        return Ok(rows);
+    }
+    writeln!(out)?;
+    table(report, &rows).write(out, report.options.width)?;
+    let shown: f64 = rows.iter().map(|row| row.own[metric]).sum();
+    rest::write(
+        report,
+        count - rows.len(),
+        "more function",
+        report.total()[metric] - shown,
+        out,
+    )?;
+    Ok(rows)
+}
+
+/// In the default table, keeps `main` and its like from filling the rows after those with a cost.
+fn drop_costless_rows(report: &Report, rows: &mut Vec<Row<'_>>) {
+    let options = &report.options;
+    let with_cost = rows
+        .iter()
+        .take_while(|row| row.own[report.metric()] != 0.0)
+        .count();
+    if with_cost == 0 || options.top.is_some() || options.graph || options.sort != Sort::Own {
+        return;
+    }
+    let costless = if report.has_calls_column() {
+        USUAL_COSTLESS_ROWS
+    } else {
+        0
+    };
+    rows.truncate(with_cost + costless);
+}
+
+fn table(report: &Report, rows: &[Row<'_>]) -> Table {
+    let metric = report.metric();
+    let own = ChangeColumns::new(
+        report,
+        rows.iter().map(|row| (row.own[metric], report.change(row))),
+    );
+    let totals = Column::new(report, rows.iter().map(|row| row.total[metric]));
+    let mut heading = own.heading("self");
+    heading.extend(["total", "%"]);
+    heading.extend(report.has_calls_column().then_some("calls"));
+    let mut table = Table::new(heading, "function");
+    for (row, name) in rows.iter().zip(Report::distinct_names(rows)) {
+        let mut cells = own.cells(row.own[metric], report.change(row));
+        cells.extend([
+            totals.amount(row.total[metric]),
+            share(report, row.total[metric]),
+        ]);
+        if report.has_calls_column() {
+            cells.push(calls(report, row.calls.unwrap_or(0)));
+        }
+        table.row(cells, &name);
+    }
+    table
+}

@@ -1,0 +1,83 @@
+//! Source text, with the cost and the calls of each line.
+
+use std::io::{self, Write};
+
+use super::rest;
+use crate::export::amounts::{Column, amount, calls};
+use crate::export::table::Table;
+use crate::report::{Listing, Report};
+use crate::text::printable;
+
+const TAB_WIDTH: usize = 8;
+
+/// Writes the report's listings, if it has any.
+pub(super) fn write(report: &Report, out: &mut dyn Write) -> io::Result<()> {
+    let (listings, most) = (report.listings(), report.options.most_rows(usize::MAX));
+    for listing in listings.iter().take(most) {
+        writeln!(out, "\n{}", printable(&heading(report, listing)))?;
+        // Source is never abridged, since its brackets are not a template's.
+        table(report, listing).write(out, None)?;
+    }
+    rest::write(
+        report,
+        listings.len().saturating_sub(most),
+        "more function",
+        0.0,
+        out,
+    )
+}
+
+fn heading(report: &Report, listing: &Listing) -> String {
+    let [own, total] =
+        [&listing.own, &listing.total].map(|values| amount(report, values[report.metric()]));
+    let mut heading = format!(
+        "{} in {}: self {own}, total {total}",
+        listing.name, listing.file
+    );
+    if let Some(count) = listing.calls.filter(|&count| count != 0) {
+        heading += &format!(", calls {}", calls(report, count));
+    }
+    heading
+}
+
+fn table(report: &Report, listing: &Listing) -> Table {
+    let metric = report.metric();
+    let column = Column::new(report, listing.lines.iter().map(|line| line.total[metric]));
+    let mut heading = vec!["self", "total"];
+    heading.extend(report.has_calls().then_some("calls made"));
+    heading.push("line");
+    let mut table = Table::new(heading, "");
+    for line in &listing.lines {
+        let costs = [line.own[metric], line.total[metric]];
+        let mut cells = costs
+            .map(|cost| {
+                if cost == 0.0 {
+                    ".".into()
+                } else {
+                    column.amount(cost)
+                }
+            })
+            .to_vec();
+        cells.extend(line.calls.map(|count| calls(report, count)));
+        cells.push(line.number.to_string());
+        table.row(
+            cells,
+            &without_tabs(line.text.as_deref().unwrap_or_default()),
+        );
+    }
+    table
+}
+
+/// `text` with each tab replaced by spaces up to the next tab stop.
+fn without_tabs(text: &str) -> String {
+    let (mut expanded, mut column) = (String::new(), 0);
+    for character in text.chars() {
+        let (shown, width) = match character {
+            '\t' => (' ', TAB_WIDTH - column % TAB_WIDTH),
+            other => (other, 1),
+        };
+        expanded.extend(std::iter::repeat_n(shown, width));
+        column += width;
+    }
+    expanded
+}

@@ -1,0 +1,292 @@
+//! Finds the source of the functions that a pattern matches, and gives each line its cost.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use foldhash::HashMap;
+
+use super::costs::Costs;
+use super::data::Report;
+use super::lines::LineSums;
+use super::listing::{ListedLine, Listing};
+use super::pattern::FunctionPatterns;
+use super::rows::Row;
+use crate::address::StaticAddress;
+use crate::files::{self, Input};
+use crate::image::Image;
+use crate::profile::{Frame, Function, Profile, add};
+use crate::{Hint, Warning};
+
+/// How many lines are shown before and after those that have code, for a heading and a brace.
+const MARGIN: u32 = 2;
+/// A longer run of lines with no code is left out, as where one name has several definitions.
+const MAX_GAP: u32 = 200;
+/// At most this many of a function's addresses are looked up to find its lines.
+const MAX_PROBES: u64 = 2048;
+
+/// A function's name and a source file. A function and its inlined copies share one.
+type FunctionKey<'a> = (&'a Arc<str>, &'a Arc<str>);
+
+/// The listings of a report, and what came up while they were made.
+#[derive(Default)]
+pub(super) struct Sources {
+    pub listings: Vec<Listing>,
+    pub warnings: Vec<Warning>,
+    /// The files that were read.
+    pub files: Vec<PathBuf>,
+    /// The lines of each file that has been looked for, by its path in DWARF.
+    texts: HashMap<Arc<str>, Option<Vec<String>>>,
+}
+
+/// What is known about one function before its source is read.
+#[derive(Default)]
+struct FunctionLines<'a> {
+    /// The lines that have code, and the calls that each made.
+    calls_by_line: BTreeMap<u32, i128>,
+    /// The rows of the function and of its inlined copies.
+    rows: Vec<Row<'a>>,
+    binary: Option<&'a Image>,
+}
+
+/// Lists each function of `report` that `pattern` matches, the costliest first.
+pub(super) fn list(report: &Report, pattern: &FunctionPatterns) -> Sources {
+    let profile = report.profile();
+    let functions = profile.functions.iter();
+    let matches: Vec<bool> = functions
+        .map(|function| pattern.matches_function(function))
+        .collect();
+    let by_function = LineSums::new(report, |frame, _| key_of(profile, frame, &matches));
+    let by_line = LineSums::new(report, |frame, _| {
+        key_of(profile, frame, &matches).zip(frame.line)
+    });
+    let mut functions = lines_with_code(report, &matches);
+    for &(key, line) in &by_line.keys {
+        functions
+            .entry(key)
+            .or_default()
+            .calls_by_line
+            .entry(line)
+            .or_default();
+    }
+
+    let mut sources = Sources::default();
+    let zeros = vec![0.0; report.metrics().len()];
+    let costs =
+        |sums: &Costs, row: Option<usize>| row.map_or(&zeros[..], |row| &sums[row]).to_vec();
+    for (key @ (name, file), function) in functions {
+        let text = sources.text(file, function.binary, &report.options.source_dirs);
+        let numbers = numbers_to_show(&function.calls_by_line, text);
+        let lines = numbers.into_iter().map(|number| {
+            let row = by_line.keys.get_index_of(&(key, number));
+            let calls = function.calls_by_line.get(&number).copied();
+            ListedLine {
+                number,
+                text: text.and_then(|text| text.get(number as usize - 1)).cloned(),
+                own: costs(&by_line.own, row),
+                total: costs(&by_line.total, row),
+                calls: report.has_calls().then(|| calls.unwrap_or(0)),
+            }
+        });
+        let row = by_function.keys.get_index_of(&key);
+        let mut total = costs(&by_function.total, row);
+        if report.has_calls() && !function.rows.is_empty() {
+            // With no stacks, only the call graph knows what the callees cost.
+            total.fill(0.0);
+            function
+                .rows
+                .iter()
+                .for_each(|row| add(&mut total, row.total));
+        }
+        let entries = function.rows.iter().filter_map(|row| row.calls).sum();
+        let listing = Listing {
+            name: Arc::clone(name),
+            file: Arc::clone(file),
+            own: costs(&by_function.own, row),
+            total,
+            calls: report.has_calls().then_some(entries),
+            lines: lines.collect(),
+        };
+        sources.listings.push(listing);
+    }
+    let size = |listing: &Listing| listing.total[report.metric()].abs();
+    sources
+        .listings
+        .sort_by(|one, other| size(other).total_cmp(&size(one)));
+    if sources.listings.is_empty() {
+        sources
+            .warnings
+            .push(why_nothing_is_listed(pattern, matches.contains(&true)));
+    }
+    sources
+}
+
+/// The function and the file of `frame`, if the function is one that `matches` marks.
+fn key_of<'a>(profile: &'a Profile, frame: &'a Frame, matches: &[bool]) -> Option<FunctionKey<'a>> {
+    let function = &profile[frame.function];
+    let file = frame
+        .file
+        .as_ref()
+        .filter(|_| frame.line.is_some_and(|line| line > 0))?;
+    matches[frame.function.index()].then_some((&function.name, file))
+}
+
+/// The lines and the calls of each function that `matches` marks, from its binary and from the arcs.
+fn lines_with_code<'a>(
+    report: &'a Report,
+    matches: &[bool],
+) -> BTreeMap<FunctionKey<'a>, FunctionLines<'a>> {
+    let profile = report.profile();
+    let mut functions = BTreeMap::<_, FunctionLines<'_>>::new();
+    for row in report
+        .ids()
+        .filter(|id| matches[id.index()])
+        .map(|id| report.row(id))
+    {
+        let binary = row
+            .function
+            .module
+            .and_then(|module| profile.images.get(&module));
+        let Some((binary, file)) = binary.zip(row.function.file.as_ref()) else {
+            continue;
+        };
+        let lines = lines_in_binary(row.function, binary, file);
+        if lines.is_empty() && row.function.address.is_some() {
+            continue;
+        }
+        let function = functions.entry((&row.function.name, file)).or_default();
+        function.binary = Some(binary);
+        function.rows.push(row);
+        function
+            .calls_by_line
+            .extend(lines.into_iter().map(|line| (line, 0)));
+    }
+    for (side, sign) in report.signed() {
+        for arc in side.arcs().unwrap_or_default() {
+            let site = arc.caller.map(|site| &side[site]);
+            if let Some((key, line)) =
+                site.and_then(|site| key_of(profile, site, matches).zip(site.line))
+            {
+                let calls = functions
+                    .entry(key)
+                    .or_default()
+                    .calls_by_line
+                    .entry(line)
+                    .or_default();
+                *calls += sign as i128 * i128::from(arc.calls);
+            }
+        }
+    }
+    functions
+}
+
+/// The lines of `file` from which the code of `function` in `binary` was made.
+fn lines_in_binary(function: &Function, binary: &Image, file: &str) -> BTreeSet<u32> {
+    let Some(extent) = function.address.and_then(|start| binary.function_at(start)) else {
+        return BTreeSet::new();
+    };
+    let (start, end) = (extent.range.start.0, extent.range.end.0);
+    let step = (end - start).div_ceil(MAX_PROBES).max(1) as usize;
+    let lines = (start..end).step_by(step).filter_map(|address| {
+        let lines = binary.source_lines(StaticAddress(address));
+        lines
+            .last()
+            .filter(|outermost| outermost.file.as_deref() == Some(file))?
+            .line
+    });
+    lines.filter(|&line| line > 0).collect()
+}
+
+/// The lines of `with_code` and, if there is `text`, those between and around them.
+fn numbers_to_show(with_code: &BTreeMap<u32, i128>, text: Option<&[String]>) -> BTreeSet<u32> {
+    let mut numbers: BTreeSet<u32> = with_code.keys().copied().collect();
+    let last_line = text.map_or(0, |text| u32::try_from(text.len()).unwrap_or(u32::MAX));
+    let mut previous = None;
+    for &line in with_code.keys() {
+        let start = match previous.replace(line) {
+            Some(previous) if line - previous <= MAX_GAP => previous,
+            _ => line.saturating_sub(MARGIN).max(1),
+        };
+        numbers.extend(start..=line.saturating_add(MARGIN).min(last_line));
+    }
+    numbers
+}
+
+/// The warning for a pattern that gives no listing.
+fn why_nothing_is_listed(pattern: &FunctionPatterns, matches_any: bool) -> Warning {
+    let pattern = pattern.quoted();
+    if matches_any {
+        let message = format!("the functions that {pattern} matches have no source lines");
+        return Warning::new("no-lines", message).with_hint(Hint::GiveDwarf);
+    }
+    Warning::new("no-match", format!("{pattern} matches no function"))
+        .with_hint(Hint::CorrectSource)
+}
+
+impl Sources {
+    /// The lines of the source `file` of `binary`, which is read when it is first asked for.
+    fn text(
+        &mut self,
+        file: &Arc<str>,
+        binary: Option<&Image>,
+        folders: &[PathBuf],
+    ) -> Option<&[String]> {
+        if !self.texts.contains_key(file) {
+            let lines = self.read(file, binary.map(Image::path), folders);
+            self.texts.insert(Arc::clone(file), lines);
+        }
+        self.texts[file].as_deref()
+    }
+
+    /// Finds and reads a source file, and warns if it is missing or newer than its binary.
+    fn read(
+        &mut self,
+        file: &str,
+        binary: Option<&Path>,
+        folders: &[PathBuf],
+    ) -> Option<Vec<String>> {
+        let folders = folders
+            .iter()
+            .map(PathBuf::as_path)
+            .chain(binary.and_then(Path::parent));
+        let Some(input) =
+            possible_paths(file, folders).find_map(|path| Input::open_regular(&path).ok())
+        else {
+            let warning = Warning::new("missing-source", "this source file was not found");
+            self.warnings
+                .push(warning.with_hint(Hint::FindSource).about(file));
+            return None;
+        };
+        let path = input.path();
+        if let Some(binary) = binary.filter(|binary| files::is_newer(path, binary)) {
+            let message = format!(
+                "it is newer than {}, so its lines may have moved",
+                binary.display()
+            );
+            self.warnings
+                .push(Warning::new("newer-source", message).about(path.display()));
+        }
+        self.files.push(path.to_owned());
+        let lines = |text: &str| Ok(text.lines().map(String::from).collect());
+        files::text::parse(&input, &mut self.warnings, lines).ok()
+    }
+}
+
+/// Where a source file may be: at its own path, or in one of `folders` under the last parts of that
+/// path, the longest first.
+fn possible_paths<'a>(
+    file: &'a str,
+    folders: impl Iterator<Item = &'a Path>,
+) -> impl Iterator<Item = PathBuf> {
+    let parts: Vec<&str> = file
+        .split(['/', '\\'])
+        .filter(|part| !part.is_empty() && !part.ends_with(':'))
+        .collect();
+    let mut paths = vec![PathBuf::from(file)];
+    for folder in folders {
+        paths.extend(
+            (0..parts.len()).map(|start| folder.join(parts[start..].iter().collect::<PathBuf>())),
+        );
+    }
+    paths.into_iter()
+}
