@@ -219,7 +219,7 @@ impl RunBuilder {
         RuntimeAddress(self.current.end)
     }
 
-    #[inline]
+    #[inline(always)]
     pub(crate) fn push(&mut self, RuntimeAddress(start): RuntimeAddress, size: u64) {
         if start - self.latest_start > MAX_STEP
             || start - self.current.start >= MAX_SPAN
