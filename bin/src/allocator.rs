@@ -7,7 +7,7 @@ use crate::Outcome;
 use crate::advice::ADVISOR;
 use crate::arguments::BinaryFlags;
 use crate::console::{self, Plain};
-use crate::leaks::{Subject, check_outcome, ignore_closed_pipe};
+use crate::leaks::{Subject, ignore_closed_pipe};
 
 /// Show a heap's used and free memory, and check it for damage
 #[derive(clap::Args)]
@@ -41,8 +41,5 @@ pub(crate) fn run(arguments: Arguments) -> anyhow::Result<Outcome> {
         Plain::Json => document.write_json(out, ADVISOR),
         Plain::Text => document.write_text(out),
     }))?;
-    if !arguments.verify {
-        return Ok(Outcome::Done);
-    }
-    check_outcome("--verify", !heap.problems().is_empty(), heap.is_complete())
+    Ok(Outcome::of_check(arguments.verify && heap.is_damaged()?))
 }

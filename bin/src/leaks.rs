@@ -145,12 +145,12 @@ pub(crate) fn run(arguments: Arguments) -> anyhow::Result<Outcome> {
         let baselines = Vec::from_iter(baseline.map(|groups| groups.profile));
         ignore_closed_pipe(view.show(vec![groups.profile], baselines))?;
     }
-    let verdict = match arguments.fail_on {
-        None => return Ok(Outcome::Done),
-        Some(FailOn::Definite) => Verdict::Definite,
-        Some(FailOn::Possible) => Verdict::Possible,
+    let has_failed = match arguments.fail_on {
+        None => false,
+        Some(FailOn::Definite) => scan.finds(Verdict::Definite)?,
+        Some(FailOn::Possible) => scan.finds(Verdict::Possible)?,
     };
-    check_outcome("--fail-on", scan.finds(verdict), scan.is_complete())
+    Ok(Outcome::of_check(has_failed))
 }
 
 /// Scans with a progress bar on a terminal, once the scan has gone on for a while.
@@ -173,22 +173,4 @@ pub(crate) fn ignore_closed_pipe(written: gmonfix::Result<()>) -> gmonfix::Resul
         Err(error) if error.kind() == ErrorKind::BrokenPipe => Ok(()),
         other => other,
     }
-}
-
-/// A check that finds nothing has passed only if it had all that it needed.
-pub(crate) fn check_outcome(
-    flag: &str,
-    has_found: bool,
-    is_complete: bool,
-) -> anyhow::Result<Outcome> {
-    if !has_found && !is_complete {
-        bail!(
-            "{flag} cannot decide, because part of the process is missing; the warnings say which"
-        );
-    }
-    Ok(if has_found {
-        Outcome::Found
-    } else {
-        Outcome::Done
-    })
 }

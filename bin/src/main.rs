@@ -69,6 +69,12 @@ enum Outcome {
     Found,
 }
 
+impl Outcome {
+    fn of_check(has_found: bool) -> Self {
+        if has_found { Self::Found } else { Self::Done }
+    }
+}
+
 /// A mistake in the arguments that the parser cannot see.
 #[derive(Debug)]
 struct Usage(String);

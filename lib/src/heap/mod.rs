@@ -138,8 +138,18 @@ impl<'a> Heap<'a> {
         &self.findings.problems
     }
 
+    /// Whether the heap has any [`problems`](Self::problems). If it has none and part of it is
+    /// missing, the question is open, and that is an error.
+    pub fn is_damaged(&self) -> Result<bool> {
+        if self.problems().is_empty() && !self.is_complete() {
+            let cause = "cannot decide whether the heap is damaged, because part of it is missing";
+            return Err(Error::new(ErrorKind::Ambiguous, cause).in_file(self.process.name()));
+        }
+        Ok(!self.problems().is_empty())
+    }
+
     /// Whether the core holds all of the heap. If not, there may be more blocks and more damage.
-    pub fn is_complete(&self) -> bool {
+    pub(crate) fn is_complete(&self) -> bool {
         let present = &self.process.memory.present;
         let mut unwalked = self.findings.unwalked.iter();
         !self.findings.lacks_metadata

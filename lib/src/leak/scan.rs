@@ -15,10 +15,10 @@ use super::mark::Thresholds;
 use super::roots::{self, Root};
 use super::suppressions::Suppressions;
 use super::verdict::Verdict;
-use crate::Warning;
 use crate::address::RuntimeAddress;
 use crate::heap::blocks::BlockRun;
 use crate::heap::{Heap, Tally};
+use crate::{Error, ErrorKind, Result, Warning};
 
 /// A block that is not reachable.
 #[derive(Clone, Copy, Debug, Serialize)]
@@ -124,16 +124,19 @@ impl<'a> Scan<'a> {
     }
 
     /// Whether any block has `verdict` or a worse one.
-    pub fn finds(&self, verdict: Verdict) -> bool {
-        Verdict::ALL
-            .into_iter()
-            .any(|other| other >= verdict && self.total(other).blocks > 0)
-    }
-
-    /// Whether the scan had all that can hold a pointer. If not, it calls no block definite or
-    /// indirect, so the lack of such blocks proves nothing.
-    pub fn is_complete(&self) -> bool {
-        !self.classes.is_uncertain
+    ///
+    /// A scan that lacks memory calls no block definite, and may not know of every block. If such a
+    /// scan finds none, the question is open, and that is an error.
+    pub fn finds(&self, verdict: Verdict) -> Result<bool> {
+        let mut as_bad = Verdict::ALL.into_iter().filter(|&other| other >= verdict);
+        let has_found = as_bad.any(|other| self.total(other).blocks > 0);
+        if !has_found && self.classes.is_uncertain {
+            let cause = format!(
+                "cannot decide whether there are {verdict} leaks, because memory or records are missing"
+            );
+            return Err(Error::new(ErrorKind::Ambiguous, cause).in_file(self.heap.process.name()));
+        }
+        Ok(has_found)
     }
 
     /// Says how much memory was scanned, and how much was skipped.

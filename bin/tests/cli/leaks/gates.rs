@@ -45,7 +45,7 @@ fn a_gate_that_cannot_decide_is_an_error() {
     let run = scratch.gmonfix("leaks core --fail-on definite");
     run.exits(1)
         .prints("possible")
-        .says("--fail-on cannot decide");
+        .says("cannot decide whether there are definite leaks");
     scratch.gmonfix("leaks core --fail-on possible").exits(3);
     // Only the stack is missing, and the heap can be checked without it.
     scratch.gmonfix("allocator core --verify").ok();
@@ -65,7 +65,7 @@ fn what_is_cut_off_a_healthy_heap_is_never_called_damage() {
                 "{name} at {length}: {}",
                 run.stdout
             );
-            undecided += usize::from(run.stderr.contains("--verify cannot decide"));
+            undecided += usize::from(run.stderr.contains("cannot decide"));
         }
         assert!(undecided > 0 || name != "glibc");
     }
