@@ -4,12 +4,13 @@ use std::io::{self, Write};
 use std::sync::Arc;
 
 use serde::Serialize;
+use serde::ser::SerializeMap;
 
 use crate::Warning;
 use crate::address::StaticAddress;
 use crate::profile::Metric;
 use crate::report::blocks::blocks;
-use crate::report::{Change, Number, Report, Row, Series, Values};
+use crate::report::{Change, Number, Report, Row, Series, TimeByModule, Values};
 
 /// The fields of `body`, between the two that every document has.
 #[derive(Serialize)]
@@ -84,6 +85,7 @@ fn body(report: &Report) -> Body<'_> {
             .map(|_| Regression::all(report)),
         sites: (!report.has_calls()).then(|| Site::all(report)),
         functions: rows.iter().map(|row| Function::new(report, row)).collect(),
+        time: report.time_by_module().map(|time| Time { metrics, time }),
         graph: report
             .options
             .graph
@@ -101,6 +103,34 @@ fn body(report: &Report) -> Body<'_> {
     }
 }
 
+/// The fields `modules` and `profiler`.
+struct Time<'a> {
+    metrics: &'a [Metric],
+    time: TimeByModule<'a>,
+}
+
+#[derive(Serialize)]
+struct ModuleTime<'a> {
+    name: Option<&'a str>,
+    path: Option<&'a str>,
+    #[serde(rename = "self")]
+    own: Values<'a>,
+}
+
+impl Serialize for Time<'_> {
+    fn serialize<S: serde::Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        let modules = self.time.modules.iter().map(|cost| ModuleTime {
+            name: cost.module.map(|module| module.name()),
+            path: cost.module.map(|module| &*module.path),
+            own: Values(self.metrics, &cost.own),
+        });
+        let mut fields = serializer.serialize_map(Some(2))?;
+        fields.serialize_entry("modules", &modules.collect::<Vec<_>>())?;
+        fields.serialize_entry("profiler", &Values(self.metrics, &self.time.profiler))?;
+        fields.end()
+    }
+}
+
 #[derive(Serialize)]
 struct Body<'a> {
     metric: &'a str,
@@ -113,6 +143,8 @@ struct Body<'a> {
     #[serde(skip_serializing_if = "Option::is_none")]
     sites: Option<Vec<Site<'a>>>,
     functions: Vec<Function<'a>>,
+    #[serde(flatten)]
+    time: Option<Time<'a>>,
     #[serde(flatten)]
     graph: Option<Graph<'a>>,
     #[serde(skip_serializing_if = "Option::is_none")]

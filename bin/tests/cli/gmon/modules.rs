@@ -2,6 +2,7 @@
 
 use super::builder::{Bins, GmonBuilder, address, return_address};
 use super::incomplete::message;
+use super::planted::Program;
 use super::producers::firmware_arcs;
 use super::*;
 use crate::harness::warning_codes;
@@ -184,4 +185,46 @@ fn a_file_with_a_histogram_for_each_module_needs_no_maps() {
     assert_calls(&report, 1);
     assert_eq!(value(&report, "tick", "self", "calls"), 1e8);
     assert_eq!(warning_codes(&report), [""; 0]);
+}
+
+#[test]
+fn time_is_given_by_module_with_the_recorders_own_apart() {
+    let scratch = recording(18_000);
+    let report = report(&scratch, "prof/gmon.7.out");
+    let modules = report["modules"].as_array().unwrap().iter();
+    let samples = |cost: &Value| {
+        format!(
+            "{} {}",
+            cost["name"].as_str().unwrap(),
+            cost["self"]["samples"]
+        )
+    };
+    assert_eq!(
+        modules.map(samples).collect::<Vec<_>>(),
+        ["libwork.so 70000", "ntdll.dll 18000", "sampled 10000"]
+    );
+    assert_eq!(report["profiler"]["samples"], 2000);
+    let run = scratch.gmonfix("report prof/gmon.7.out").ok();
+    run.prints("700.000 s  70.0%  libwork.so\n")
+        .prints("profiling itself: 20.000 s, 2.0%, in (the recorder)");
+}
+
+#[test]
+fn mcount_and_its_helpers_are_not_among_the_programs_functions() {
+    let functions = [
+        ("main", 60),
+        ("leaf", 10),
+        ("_mcount_private", 20),
+        ("__fentry__", 10),
+    ];
+    let scratch = Program::new(functions).calls([(0, 1, 9)]).saved();
+    let run = scratch
+        .gmonfix(&format!("report {} --top 1", Program::ARGUMENTS))
+        .ok();
+    run.prints("and 1 more function with 0.100 s")
+        .prints("profiling itself: 0.300 s, 30.0%, in __fentry__, _mcount_private");
+    let report = report(&scratch, Program::ARGUMENTS);
+    assert_eq!(report["profiler"]["samples"], 30);
+    assert_eq!(report["modules"][0]["self"]["samples"], 70);
+    assert_eq!(value(&report, "__fentry__", "self", "samples"), 10.0);
 }

@@ -12,14 +12,17 @@ use crate::report::{Report, Row, Sort};
 /// of their calls.
 const USUAL_COSTLESS_ROWS: usize = 5;
 
-/// Writes at most `most` functions, and returns their rows.
+/// Writes at most `most` functions, other than those of the `profiler`, and returns their rows.
 pub(super) fn write<'a>(
     report: &'a Report,
+    profiler: &[Row<'_>],
     most: usize,
     out: &mut dyn Write,
 ) -> io::Result<Vec<Row<'a>>> {
     let metric = report.metric();
-    let ids = report.notable_ids();
+    let mut ids = report.notable_ids();
+    let left_out: foldhash::HashSet<_> = profiler.iter().map(|row| row.id).collect();
+    ids.retain(|id| !left_out.contains(id));
     let count = ids.len();
     let mut rows = report.first_rows(ids, report.options.sort, most);
     drop_costless_rows(report, &mut rows);
@@ -28,7 +31,7 @@ pub(super) fn write<'a>(
     }
     writeln!(out)?;
     table(report, &rows).write(out, report.options.width)?;
-    let shown: f64 = rows.iter().map(|row| row.own[metric]).sum();
+    let shown: f64 = rows.iter().chain(profiler).map(|row| row.own[metric]).sum();
     rest::write(
         report,
         count - rows.len(),

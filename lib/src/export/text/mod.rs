@@ -4,6 +4,7 @@ mod comparison;
 mod functions;
 mod graph;
 mod lines;
+mod modules;
 mod rest;
 mod series;
 mod sites;
@@ -41,7 +42,15 @@ pub(super) fn write(report: &Report, out: &mut dyn Write) -> io::Result<()> {
         return Ok(());
     }
     sites::write(report, options.most_rows(USUAL_SITES), out)?;
-    let rows = functions::write(report, most, out)?;
+    let time = report.time_by_module();
+    let profiler = time
+        .as_ref()
+        .map_or(&[][..], |time| &time.profiler_functions);
+    let rows = functions::write(report, profiler, most, out)?;
+    if let Some(time) = &time {
+        modules::write(report, time, most, out)?;
+        modules::write_profiler(report, time, out)?;
+    }
     if options.lines {
         lines::write(report, most, out)?;
     }

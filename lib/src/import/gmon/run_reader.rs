@@ -9,7 +9,7 @@ use crate::address::{RuntimeAddress, Shift, StaticAddress};
 use crate::format::gmon::{self, Histogram, Hit, USUAL_RATE};
 use crate::format::perf_map::PerfMap;
 use crate::import::job::Detail;
-use crate::locate::gmon::{ArcKind, Run};
+use crate::locate::gmon::{ArcKind, RECORDER_ROW, Run};
 use crate::profile::{BlockCount, Builder, CallArc, Frame, FrameId, Function, LabelsId, Module};
 use crate::text::file_name;
 
@@ -94,7 +94,7 @@ impl<'a> RunReader<'a> {
         }
         let (run, path) = (self.run, self.run.space.modules()[module].path());
         let names = if run.recorder == Some(module) {
-            self.one_row(path, "(the recorder)")
+            self.one_row(path, RECORDER_ROW)
         } else if let Ok(placed) = run.space.place(module) {
             let mut known = self.images.iter();
             let known = known.position(|frames| std::ptr::eq(frames.image, &*placed.image));

@@ -171,7 +171,7 @@ impl BinaryFacts {
 }
 
 /// Whether `name` is what `-pg` makes each function call, on some target.
-pub(super) fn is_hook(name: &str) -> bool {
+fn is_hook(name: &str) -> bool {
     matches!(
         name,
         "mcount" | "_mcount" | "__mcount" | ".mcount" | "__fentry__" | "__gnu_mcount_nc"

@@ -34,6 +34,7 @@ mod span;
 mod wording;
 
 pub(crate) use batch::Batch;
+pub(crate) use hooks::{RECORDER_ROW, is_profiler_function};
 pub(crate) use producer::ArcKind;
 pub(crate) use run::Run;
 

@@ -19,7 +19,7 @@ const RECORDER_SYMBOL: &str = "gmonfix_recorder";
 const NOT_SAMPLED: &str = "[not sampled]";
 
 /// Whether `path` is that of our recorder, under the name that it is built with.
-pub(crate) fn is_recorder_name(path: &str) -> bool {
+fn is_recorder_name(path: &str) -> bool {
     let name = file_name(path);
     RECORDER_NAMES
         .iter()

@@ -1,0 +1,66 @@
+//! The table of modules, and the line about the profiler's own time.
+
+use std::io::{self, Write};
+
+use super::rest;
+use crate::export::amounts::{Column, amount, share};
+use crate::export::table::Table;
+use crate::report::{ModuleCost, Report, TimeByModule};
+use crate::text::{listed, printable};
+
+/// Writes at most `most` modules, unless all of the time is in one.
+pub(super) fn write(
+    report: &Report,
+    time: &TimeByModule<'_>,
+    most: usize,
+    out: &mut dyn Write,
+) -> io::Result<()> {
+    let own = |cost: &ModuleCost<'_>| cost.own[report.metric()];
+    let costs: Vec<_> = time
+        .modules
+        .iter()
+        .filter(|cost| own(cost) != 0.0)
+        .collect();
+    if costs.len() < 2 {
+        return Ok(());
+    }
+    let (shown, others) = costs.split_at(most.min(costs.len()));
+    let column = Column::new(report, shown.iter().map(|cost| own(cost)));
+    let mut table = Table::new(["self", "%"], "module");
+    for cost in shown {
+        let cells = [column.amount(own(cost)), share(report, own(cost))];
+        table.row(
+            cells,
+            cost.module.map_or("(no module)", |module| module.name()),
+        );
+    }
+    writeln!(out)?;
+    table.write(out, report.options.width)?;
+    let left = others.iter().map(|cost| own(cost)).sum();
+    rest::write(report, others.len(), "more module", left, out)
+}
+
+/// Writes what the profiler's own functions cost, which the tables leave out.
+pub(super) fn write_profiler(
+    report: &Report,
+    time: &TimeByModule<'_>,
+    out: &mut dyn Write,
+) -> io::Result<()> {
+    let cost = time.profiler[report.metric()];
+    if cost == 0.0 {
+        return Ok(());
+    }
+    let mut names: Vec<_> = time
+        .profiler_functions
+        .iter()
+        .map(|row| &row.function.name)
+        .collect();
+    names.sort();
+    names.dedup();
+    let (amount, share) = (amount(report, cost), share(report, cost));
+    let line = format!(
+        "profiling itself: {amount}, {share}, in {}",
+        listed(names, 5)
+    );
+    writeln!(out, "\n{}", printable(&line))
+}
