@@ -30,6 +30,11 @@ pub(super) struct Classification {
 }
 
 impl Classification {
+    /// Whether some of the `count` blocks have no pointer that leads to them from a root.
+    pub(super) fn has_lost_blocks(&self, count: usize) -> bool {
+        self.not_lost.non_members(0..count).next().is_some()
+    }
+
     /// The verdict on the block with `id`. A suppressed block has none.
     pub(super) fn verdict(&self, id: usize) -> Option<Verdict> {
         if self.reachable.contains(id) {

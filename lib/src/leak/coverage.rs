@@ -4,6 +4,7 @@ use serde::Serialize;
 
 use super::graph::HeapGraph;
 use crate::format::elf_core::{ADDRESS_CEILING, CoreSegment, ELF_MAGIC};
+use crate::format::maps::Mapping;
 use crate::process::{Process, Ranges, Stack};
 use crate::profile::Unit;
 use crate::text::{counted, listed};
@@ -71,12 +72,13 @@ impl RootSurvey {
         let absent = in_use.without(&memory.present);
         let harmless = segments_that_may_be_absent(process);
         let missing_roots = absent.without(&harmless).size();
+        let left_out_shared = left_out_shared_memory(process);
         let missing = missing_roots
             + sealed_code
                 .without(&memory.present)
                 .without(&harmless)
                 .size()
-            + shared_memory_without_segment(process)
+            + size_outside_segments(process, &left_out_shared)
             + findings.unwalked_memory().without(&memory.present).size()
             + missing_from_blocks(graph);
         let coverage = Coverage {
@@ -93,6 +95,7 @@ impl RootSurvey {
             is_uncertain: incomplete.is_some(),
             warnings: [
                 left_out_mappings_warning(process, &absent),
+                shared_memory_warning(&left_out_shared),
                 incomplete,
                 no_vector_registers_warning(process),
                 mostly_not_malloc_warning(&coverage),
@@ -169,16 +172,42 @@ fn is_shared_memory(process: &Process, segment: &CoreSegment) -> bool {
         && files.mapping_at(segment.start).is_some()
 }
 
-/// The bytes of shared memory and huge pages that a core lists as files and has no segment for. That
-/// is how `gcore` leaves them out.
-fn shared_memory_without_segment(process: &Process) -> u64 {
-    let mappings = process.files.mappings().iter();
-    let left_out: Ranges = mappings
-        .map(|mapping| mapping.range.start.0..mapping.range.end.0.min(ADDRESS_CEILING))
-        .filter(|range| process.files.is_anonymous(range.start))
-        .filter(|range| process.memory.segment_at(range.start).is_none())
-        .collect();
-    left_out.size()
+/// The mappings of shared memory and huge pages that the core has no bytes of. The kernel writes an
+/// empty segment for one, and `gcore` none.
+fn left_out_shared_memory(process: &Process) -> Vec<&Mapping> {
+    let is_left_out = |mapping: &&Mapping| {
+        let start = mapping.range.start.0;
+        let segment = process.memory.segment_at(start);
+        process.files.is_anonymous(start)
+            && segment.is_none_or(|segment| segment.writable && segment.dumped == 0)
+    };
+    process
+        .files
+        .mappings()
+        .iter()
+        .filter(is_left_out)
+        .collect()
+}
+
+/// The number of bytes in `mappings` that are in no segment of the core.
+fn size_outside_segments(process: &Process, mappings: &[&Mapping]) -> u64 {
+    let ranges = mappings
+        .iter()
+        .map(|mapping| mapping.range.start.0..mapping.range.end.0.min(ADDRESS_CEILING));
+    Ranges::from_iter(ranges)
+        .without(&process.memory.segments_where(|_| true))
+        .size()
+}
+
+fn shared_memory_warning(left_out: &[&Mapping]) -> Option<Warning> {
+    if left_out.is_empty() {
+        return None;
+    }
+    let message = format!(
+        "the core leaves out shared memory or huge pages ({}), as coredump_filter or MADV_DONTDUMP can make it",
+        listed(left_out.iter().map(|mapping| &mapping.path), 3)
+    );
+    Some(Warning::new("mappings-left-out", message).with_hint(Hint::ScanLiveProcess))
 }
 
 /// The bytes of live blocks that are not in the core.

@@ -19,7 +19,7 @@ pub(super) struct HeapGraph<'a> {
     pub findings: &'a Findings,
     pub blocks: &'a BlockIndex,
     /// The bits of a pointer that the processor does not ignore.
-    pub pointer_mask: u64,
+    pointer_mask: u64,
     /// The bits of a pointer that are left when a program's tag is taken off.
     pub address_mask: u64,
     /// For each run of blocks, the memory from its start on.
@@ -70,6 +70,11 @@ impl<'a> HeapGraph<'a> {
         }
     }
 
+    /// Whether `word` has bits set above its address that the processor does not ignore.
+    pub(super) fn has_tag(&self, word: u64) -> bool {
+        word & self.pointer_mask & !self.address_mask != 0
+    }
+
     /// The bytes of a block in run number `run`, if it is small and all in one piece.
     #[inline]
     pub(super) fn bytes_if_small(&self, run: usize, block: Block) -> Option<&'a [u8]> {
@@ -107,7 +112,7 @@ impl<'a> HeapGraph<'a> {
         let (word_size, bounds) = (self.memory.word_size(), self.blocks.bounds());
         let words = self.memory.split_into_words(bytes).zip(0..);
         words.filter_map(move |(word, index)| {
-            let address = word & self.pointer_mask & self.address_mask;
+            let address = word & self.address_mask;
             if !bounds.contains(&address) {
                 return None;
             }
@@ -115,7 +120,7 @@ impl<'a> HeapGraph<'a> {
                 location: start + index * word_size,
                 address,
                 target: self.blocks.containing(address)?,
-                disguise: (address != word & self.pointer_mask).then_some(Disguise::Tagged),
+                disguise: self.has_tag(word).then_some(Disguise::Tagged),
             })
         })
     }

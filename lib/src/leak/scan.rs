@@ -125,18 +125,26 @@ impl<'a> Scan<'a> {
 
     /// Whether any block has `verdict` or a worse one.
     ///
-    /// A scan that lacks memory calls no block definite, and may not know of every block. If such a
-    /// scan finds none, the question is open, and that is an error.
+    /// A scan that lacks memory calls no block definite. If it finds none only for that reason, or
+    /// may not know of every block, the question is open, and that is an error.
     pub fn finds(&self, verdict: Verdict) -> Result<bool> {
         let mut as_bad = Verdict::ALL.into_iter().filter(|&other| other >= verdict);
         let has_found = as_bad.any(|other| self.total(other).blocks > 0);
-        if !has_found && self.classes.is_uncertain {
+        if !has_found && self.may_hide_leaks() {
             let cause = format!(
                 "cannot decide whether there are {verdict} leaks, because memory or records are missing"
             );
             return Err(Error::new(ErrorKind::Ambiguous, cause).in_file(self.heap.process.name()));
         }
         Ok(has_found)
+    }
+
+    /// Whether the scan might find definite leaks if it had what is missing. More roots alone cannot
+    /// make a block lost that a known root leads to.
+    fn may_hide_leaks(&self) -> bool {
+        let knows_every_block = self.heap.is_complete() && !self.heap.process.is_cut_short;
+        self.classes.is_uncertain
+            && (!knows_every_block || self.classes.has_lost_blocks(self.graph.blocks.len()))
     }
 
     /// Says how much memory was scanned, and how much was skipped.

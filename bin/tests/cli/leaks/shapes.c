@@ -18,6 +18,9 @@
 #include <sys/shm.h>
 #include <unistd.h>
 
+#ifndef LOST
+#define LOST 7
+#endif
 enum { KEPT = 50, PAGE = 4096, GUARD_INSTALL = 102 };
 static const size_t TERABYTE = (size_t)1 << 40;
 static const int RW = PROT_READ | PROT_WRITE, PRIVATE = MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE;
@@ -80,12 +83,20 @@ static void shared_sparse(void) {
     fill_and_fork((void **)(memory + TERABYTE / 2));
 }
 
-// Shared memory that the process keeps out of its core, as PostgreSQL's manual advises.
-static void shared_not_dumped(void) {
+static void set_coredump_filter(const char *bits) {
     FILE *filter = fopen("/proc/self/coredump_filter", "w");
-    fputs("0x31", filter), fclose(filter);
-    fill(map(PAGE, RW, MAP_SHARED | MAP_ANONYMOUS, -1));
+    fputs(bits, filter), fclose(filter);
 }
+
+// Shared memory that the process keeps out of its core, as large databases do.
+static void *map_undumped(void) {
+    set_coredump_filter("0x31");
+    return map(PAGE, RW, MAP_SHARED | MAP_ANONYMOUS, -1);
+}
+
+static void shared_not_dumped(void) { fill(map_undumped()); }
+
+static void unused_shared_not_dumped(void) { map_undumped(), fill((void **)words); }
 
 // A counter in the top 16 bits, as in Boost's lock-free queue. Each node leads to the next.
 static void tagged(void) {
@@ -192,11 +203,7 @@ static void many_libraries(void) {
 }
 
 // Has gcore leave out the first page of each binary.
-static void no_headers(void) {
-    FILE *filter = fopen("/proc/self/coredump_filter", "w");
-    fputs("0x3", filter), fclose(filter);
-    fill((void **)words);
-}
+static void no_headers(void) { set_coredump_filter("0x3"), fill((void **)words); }
 
 // A table that starts as the header of a large block does, as one of a JVM's can.
 static void lookalike(void) {
@@ -209,7 +216,7 @@ static void lookalike(void) {
 static void plain(void) { fill((void **)words); }
 
 static void lose(void) {
-    for (int i = 0; i < 7; i++) memset(malloc(200), 0, 200);
+    for (int i = 0; i < LOST; i++) memset(malloc(200), 0, 200);
     free(malloc(1));
 }
 
@@ -219,7 +226,7 @@ static const struct { const char *name; void (*run)(void); } shapes[] = {
     SHAPE(shared_not_dumped), SHAPE(tagged), SHAPE(boxed), SHAPE(jit), SHAPE(jit_short), SHAPE(jit_sealed),
     SHAPE(jit_in_block), SHAPE(reserved), SHAPE(guarded_stack), SHAPE(guarded_cached_stack),
     SHAPE(after_library), SHAPE(many_libraries), SHAPE(no_headers), SHAPE(forked_from_threads),
-    SHAPE(shared_named), SHAPE(lookalike), SHAPE(plain),
+    SHAPE(shared_named), SHAPE(unused_shared_not_dumped), SHAPE(lookalike), SHAPE(plain),
 };
 
 int main(int argc, char **argv) {

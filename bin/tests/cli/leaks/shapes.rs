@@ -95,8 +95,21 @@ fn shared_memory_that_a_core_leaves_out_is_missing() {
             (blocks(&answer, "definite"), blocks(&answer, "possible")),
             (0, KEPT + LOST)
         );
-        assert_eq!(warning_codes(&answer), ["incomplete-scan"]);
+        assert_eq!(
+            warning_codes(&answer),
+            ["mappings-left-out", "incomplete-scan"]
+        );
+        scratch.gmonfix("leaks core --fail-on definite").exits(1);
     }
+}
+
+#[test]
+#[ignore = "second tier: needs gcc and gdb"]
+fn a_gate_passes_if_the_roots_that_there_are_lead_to_every_block() {
+    let scratch = built("-DLOST=0");
+    let answer = Shape::start(&scratch, "unused_shared_not_dumped").scan_core();
+    assert!(warning_codes(&answer).contains(&"incomplete-scan"));
+    scratch.gmonfix("leaks core --fail-on definite").ok();
 }
 
 #[test]

@@ -160,7 +160,7 @@ impl<'a> Marker<'a> {
         let Some(weakly_held) = self.rules.weakly_held else {
             return true;
         };
-        let is_strong = address == word && counts_as_start(graph, block, address);
+        let is_strong = !graph.has_tag(word) && counts_as_start(graph, block, address);
         if !is_strong {
             weakly_held.insert(block.id);
         }

@@ -130,14 +130,13 @@ impl<'a> Worker<'a> {
         decode: impl Fn([u8; SIZE]) -> u64,
     ) -> usize {
         let graph = self.marker.rules.graph;
-        let (pointer_mask, address_mask) = (graph.pointer_mask, graph.address_mask);
-        let bounds = graph.blocks.bounds();
+        let (bounds, address_mask) = (graph.blocks.bounds(), graph.address_mask);
         let span = bounds.end - bounds.start;
         let mut count = 0;
         for piece in &self.batch {
             for &bytes in piece.as_chunks().0 {
                 // This has no branch, as no predictor can tell which words are pointers.
-                let word = decode(bytes) & pointer_mask;
+                let word = decode(bytes);
                 self.words[count % BATCH_WORDS] = word;
                 count += usize::from((word & address_mask).wrapping_sub(bounds.start) < span);
             }
