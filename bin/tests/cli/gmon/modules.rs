@@ -123,8 +123,28 @@ fn processes_add_up_and_one_module_can_be_extracted_from_them() {
         assert_eq!(value(&extract, "checksum", "self", "calls"), 200.0);
         assert_eq!(warning_codes(&extract), [""; 0]);
     }
+    let maps = scratch.text("prof/gmon.8.maps");
+    scratch.write(
+        "prof/gmon.8.maps",
+        maps.lines()
+            .filter(|line| !line.contains("libwork"))
+            .collect::<Vec<_>>()
+            .join("\n"),
+    );
+    scratch.write(
+        "prof/gmon.8.out",
+        GmonBuilder::new(8).gnu(&[Bins::single(SYSTEM, 3)], &[]),
+    );
+    let extract = |files| scratch.gmonfix(&format!("{files} --dll prof/libwork.so"));
+    extract("prof/gmon.?.out")
+        .ok()
+        .says("gmon.8.out: libwork.so was not loaded");
+    extract("prof/gmon.8.out")
+        .exits(1)
+        .says("libwork.so was not loaded");
+
     let both = scratch.gmonfix("prof/gmon.7.out --dll prof/libwork.so --dll sampled");
-    both.exits(2).says("gprof reads one at a time");
+    both.exits(2).says("gprof reads one module at a time");
     let over_maps = scratch.gmonfix("prof/gmon.7.out -o prof/gmon.7.maps");
     over_maps.exits(1).says("would replace");
 }

@@ -42,6 +42,10 @@ impl Run<'_, '_> {
 
     /// How the addresses were located, and what to know of the producer, a sentence each.
     pub(crate) fn notes(&self, batch: &Batch) -> Vec<String> {
+        // A recording may have hundreds of processes, and a report shows equal notes once.
+        if self.recorder.is_some() && batch.has_several {
+            return vec!["each process's modules are located by its maps file".to_owned()];
+        }
         let mut notes = Vec::new();
         if let Some(maps) = &self.maps {
             let modules = counted(self.placements.len() as u64, "module");
@@ -52,7 +56,7 @@ impl Run<'_, '_> {
             }
         }
         notes.extend(self.producer.note.map(str::to_owned));
-        if self.recorder.is_some() && self.file.gmon.arcs.is_empty() && !batch.has_several {
+        if self.recorder.is_some() && self.file.gmon.arcs.is_empty() {
             notes.push(
                 "no function that was compiled with -pg ran, so there are no call counts"
                     .to_owned(),
@@ -95,7 +99,20 @@ impl Run<'_, '_> {
         for located in &self.binaries {
             warnings.extend(self.losses_in(located).into_iter().flatten());
         }
-        self.about_this_file(warnings)
+        let mut warnings = self.about_this_file(warnings);
+        warnings.extend(self.doubts_of_mapped_binaries());
+        warnings
+    }
+
+    /// These name a binary and not the file, so that those of many processes are one warning.
+    fn doubts_of_mapped_binaries(&self) -> Vec<Warning> {
+        if self.maps.is_none() {
+            return Vec::new();
+        }
+        let mut doubts = self.space.warnings();
+        // The batch says this once, and only of binaries that no process used.
+        doubts.retain(|warning| warning.code != "unused-binary");
+        doubts
     }
 
     fn warning_of_time_not_sampled(&self) -> Option<Warning> {

@@ -241,10 +241,6 @@ impl<'a, 'l> Run<'a, 'l> {
         batch
             .reason_unused
             .get_or_insert("no sample or call is in that code");
-        let mut doubts = self.space.warnings();
-        // The batch says this once, and only of binaries that no process used.
-        doubts.retain(|warning| warning.code != "unused-binary");
-        self.doubts.append(&mut doubts);
     }
 
     /// Brings bins, counts and addresses into the form that every reader expects.

@@ -22,8 +22,11 @@ pub(super) struct Extract {
 }
 
 /// Extracts the binary that the user named or, with none, the only one that was compiled with `-pg`.
-pub(super) fn extract(run: &Run<'_, '_>, locator: &Locator) -> Result<Extract> {
-    let image = choose_binary(run, locator)?;
+/// Returns `None` if the process did not have the named binary loaded.
+pub(super) fn extract(run: &Run<'_, '_>, locator: &Locator) -> Result<Option<Extract>> {
+    let Some(image) = choose_binary(run, locator)? else {
+        return Ok(None);
+    };
     let to_static = |address: RuntimeAddress| {
         let placed = run.space.place(run.space.module_at(address)?).ok()?;
         Arc::ptr_eq(&placed.image, &image).then(|| placed.to_static(address))
@@ -40,14 +43,14 @@ pub(super) fn extract(run: &Run<'_, '_>, locator: &Locator) -> Result<Extract> {
     }
     let warning =
         left_out(run, &gmon, &image).map(|warning| warning.about(run.file.path.display()));
-    Ok(Extract {
+    Ok(Some(Extract {
         image,
         gmon,
         warnings: Vec::from_iter(warning),
-    })
+    }))
 }
 
-fn choose_binary(run: &Run<'_, '_>, locator: &Locator) -> Result<Arc<Image>> {
+fn choose_binary(run: &Run<'_, '_>, locator: &Locator) -> Result<Option<Arc<Image>>> {
     let given = locator.binaries.given();
     let mut images: Vec<&Arc<Image>> = Vec::new();
     let modules = if given.is_empty() {
@@ -65,12 +68,8 @@ fn choose_binary(run: &Run<'_, '_>, locator: &Locator) -> Result<Arc<Image>> {
         }
     }
     match images[..] {
-        [only] => Ok(Arc::clone(only)),
-        [] if !given.is_empty() => {
-            let names = listed(given.iter().map(|image| image.name()), 5);
-            let cause = format!("the process did not have {names} loaded");
-            Err(Error::new(ErrorKind::Mismatch, cause))
-        }
+        [only] => Ok(Some(Arc::clone(only))),
+        [] if !given.is_empty() => Ok(None),
         [] => Err(several_modules(
             run.placements.iter().filter_map(|at| at.path.as_ref()),
         )),
@@ -82,7 +81,7 @@ fn choose_binary(run: &Run<'_, '_>, locator: &Locator) -> Result<Arc<Image>> {
 
 fn several_modules(paths: impl Iterator<Item = impl ToString>) -> Error {
     let cause = format!(
-        "it covers several modules ({}), and gprof reads one at a time",
+        "it is of a whole process, and gprof reads one module at a time; it covers {}",
         listed(paths, 8)
     );
     Error::usage(cause).with_hint(Hint::ChooseModule)

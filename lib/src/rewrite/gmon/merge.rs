@@ -58,7 +58,14 @@ pub(super) fn merge(runs: Vec<StaticRun<'_>>) -> Result<Gmon<'_>> {
         sum.arcs.append(&mut run.arcs);
         sum.blocks.append(&mut run.blocks);
     }
-    let rate = histograms.iter().find_map(Histogram::rate).unwrap_or(0);
+    let sampled_first = histograms
+        .iter()
+        .filter(|histogram| is_sampled(histogram))
+        .chain(&histograms);
+    let rate = sampled_first
+        .filter_map(Histogram::rate)
+        .next()
+        .unwrap_or(0);
     histograms.sort_by_key(|histogram| (histogram.low, histogram.high));
     for mut histogram in histograms {
         histogram.rate = rate;
@@ -74,6 +81,11 @@ pub(super) fn merge(runs: Vec<StaticRun<'_>>) -> Result<Gmon<'_>> {
     Ok(sum)
 }
 
+/// Whether `histogram` has samples, without which its rate does not matter.
+fn is_sampled(histogram: &Histogram<'_>) -> bool {
+    histogram.hits().next().is_some()
+}
+
 /// Returns why `run` cannot be added to `sum`, whose `histograms` have been taken out of it.
 fn conflict(histograms: &[Histogram<'_>], sum: &Gmon<'_>, run: &Gmon<'_>) -> Option<String> {
     if sum.word != run.word {
@@ -84,8 +96,8 @@ fn conflict(histograms: &[Histogram<'_>], sum: &Gmon<'_>, run: &Gmon<'_>) -> Opt
         .iter()
         .flat_map(|new| histograms.iter().map(move |old| (new, old)));
     pairs.find_map(|(new, old)| match (new.rate(), old.rate()) {
-        (Some(new), Some(old)) if new != old => {
-            Some(format!("they were sampled at {new} and {old} Hz, which only a report can add up"))
+        (Some(new_rate), Some(old_rate)) if new_rate != old_rate && is_sampled(new) && is_sampled(old) => {
+            Some(format!("they were sampled at {new_rate} and {old_rate} Hz, which only a report can add up"))
         }
         _ if new.unit() != old.unit() => Some(format!("they count {} and {}", new.unit(), old.unit())),
         _ if !new.has_same_bins(old) && new.low < old.high && old.low < new.high => Some(format!(

@@ -13,7 +13,8 @@ use crate::format::Format;
 use crate::format::gmon::Dialect;
 use crate::locate::Locator;
 use crate::locate::gmon::{Batch, Run};
-use crate::{Hint, Result, Warning};
+use crate::text::listed;
+use crate::{Error, ErrorKind, Hint, Result, Warning};
 
 pub(crate) fn rewrite<'a>(
     profiles: &'a [Input],
@@ -22,6 +23,7 @@ pub(crate) fn rewrite<'a>(
 ) -> Result<Rewritten<'a>> {
     let (mut sources, mut warnings, mut inputs) = (Vec::new(), Vec::new(), Vec::new());
     let (mut batch, mut runs) = (Batch::new(profiles.len()), Vec::new());
+    let mut passed_over = Vec::new();
     let only_converts = dialect.is_some() && profiles.len() == 1;
     for profile in profiles {
         let mut run = Run::read(profile, locator)?;
@@ -35,7 +37,10 @@ pub(crate) fn rewrite<'a>(
             modules: run.placements.clone(),
         };
         let made_static = make_static(run, locator, &mut warnings);
-        let run = made_static.map_err(|error| error.in_file(profile.path()))?;
+        let Some(run) = made_static.map_err(|error| error.in_file(profile.path()))? else {
+            passed_over.push(profile.path().display());
+            continue;
+        };
         if let Some(image) = &run.image {
             let path = image.path().display().to_string();
             source
@@ -44,6 +49,17 @@ pub(crate) fn rewrite<'a>(
         }
         sources.push(source);
         runs.push(run);
+    }
+    if !passed_over.is_empty() {
+        let binaries = listed(locator.binaries.given().iter().map(|image| image.name()), 5);
+        let cause = format!("{}: {binaries} was not loaded", listed(passed_over, 3));
+        if runs.is_empty() {
+            return Err(Error::new(ErrorKind::Mismatch, cause));
+        }
+        warnings.push(Warning::new(
+            "other-modules",
+            format!("{cause}, so that is left out"),
+        ));
     }
     warnings.extend(batch.warnings(&locator.binaries));
     let gmon = convert::convert(merge::merge(runs)?, dialect, &mut warnings)?;
@@ -80,31 +96,33 @@ fn locate(
     Ok(None)
 }
 
-/// Returns the records of one binary, at its static addresses.
+/// Returns the records of one binary, at its static addresses, unless the run has none of it.
 fn make_static<'a>(
     run: Run<'a, '_>,
     locator: &Locator,
     warnings: &mut Vec<Warning>,
-) -> Result<StaticRun<'a>> {
+) -> Result<Option<StaticRun<'a>>> {
     let path = run.file.path;
     if run.maps.is_some() || run.placements.len() > 1 {
-        let mut extract = extract::extract(&run, locator)?;
+        let Some(mut extract) = extract::extract(&run, locator)? else {
+            return Ok(None);
+        };
         warnings.append(&mut extract.warnings);
-        return Ok(StaticRun {
+        return Ok(Some(StaticRun {
             path,
             image: Some(extract.image),
             gmon: extract.gmon,
-        });
+        }));
     }
     let shift = run
         .placements
         .first()
         .map_or(Shift::ZERO, |only| only.shift);
-    Ok(StaticRun {
+    Ok(Some(StaticRun {
         path,
         image: run.only_image().cloned(),
         gmon: run.file.gmon.shifted(shift),
-    })
+    }))
 }
 
 #[cfg(test)]
