@@ -6,6 +6,7 @@
 mod bad_input;
 #[cfg(target_os = "linux")]
 mod edges;
+mod examples;
 mod gmon;
 mod harness;
 mod heap;
