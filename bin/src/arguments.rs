@@ -4,6 +4,7 @@ use std::path::PathBuf;
 use std::str::FromStr;
 
 use clap::Args;
+use clap::builder::{PossibleValuesParser, TypedValueParser};
 use gmonfix::address::{RuntimeAddress, Shift};
 use gmonfix::files::Input;
 use gmonfix::image::{Binaries, Search};
@@ -84,18 +85,25 @@ pub(crate) struct LocationFlags {
     salvage: bool,
     /// The system that wrote a 64-bit 4.4BSD profile, where no binary shows it
     #[arg(
-        long,
-        value_enum,
-        ignore_case = true,
-        help_heading = "Reading gmon.out"
+        long, value_parser = one_of(TARGETS), ignore_case = true, help_heading = "Reading gmon.out"
     )]
-    target: Option<TargetName>,
+    target: Option<Target>,
 }
 
-#[derive(Clone, Copy, clap::ValueEnum)]
-enum TargetName {
-    Windows,
-    Bsd,
+const TARGETS: &[(&str, Target)] = &[("windows", Target::Windows), ("bsd", Target::Bsd)];
+
+/// Parses one of the names in `choices` into the value beside it.
+pub(crate) fn one_of<T: Copy + Send + Sync>(
+    choices: &'static [(&str, T)],
+) -> impl TypedValueParser<Value = T> {
+    PossibleValuesParser::new(choices.iter().map(|&(name, _)| name)).try_map(|given| {
+        let choice = choices
+            .iter()
+            .find(|(name, _)| name.eq_ignore_ascii_case(&given));
+        choice
+            .map(|&(_, value)| value)
+            .ok_or("it is none of the choices")
+    })
 }
 
 impl LocationFlags {
@@ -142,8 +150,7 @@ impl LocationFlags {
             .force(self.force)
             .salvage(self.salvage);
         match self.target {
-            Some(TargetName::Windows) => locator.target(Target::Windows),
-            Some(TargetName::Bsd) => locator.target(Target::Bsd),
+            Some(target) => locator.target(target),
             None => locator,
         }
     }

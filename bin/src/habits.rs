@@ -26,7 +26,7 @@ const GPROF_FLAGS: [(char, &str, &str); 3] = [
     (
         'A',
         "--annotated-source",
-        "`gmonfix report --lines` prints the time of each source line",
+        "`gmonfix report --source REGEX` prints the source with the cost of each line",
     ),
 ];
 

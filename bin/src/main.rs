@@ -8,7 +8,6 @@ mod generate;
 mod habits;
 mod info;
 mod leaks;
-
 mod record;
 mod report;
 mod rewrite;

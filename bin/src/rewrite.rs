@@ -9,7 +9,7 @@ use gmonfix::format::Format;
 use gmonfix::format::gmon::Dialect;
 use gmonfix::rewrite::Rewritten;
 
-use crate::arguments::{BinaryFlags, LocationFlags, open_all};
+use crate::arguments::{BinaryFlags, LocationFlags, one_of, open_all};
 use crate::console::{self, Plain, quoted};
 use crate::{Outcome, Usage, habits};
 
@@ -22,8 +22,8 @@ pub(crate) struct Arguments {
     #[arg(short, long, value_name = "OUT")]
     output: Option<PathBuf>,
     /// Convert a gmon.out to this dialect
-    #[arg(long, value_enum, ignore_case = true, value_name = "DIALECT")]
-    to: Option<DialectName>,
+    #[arg(long, value_parser = one_of(DIALECTS), ignore_case = true, value_name = "DIALECT")]
+    to: Option<Dialect>,
     /// How to say what was done
     #[arg(long, value_enum, ignore_case = true, default_value_t)]
     format: Plain,
@@ -33,12 +33,11 @@ pub(crate) struct Arguments {
     location: LocationFlags,
 }
 
-#[derive(Clone, Copy, clap::ValueEnum)]
-enum DialectName {
-    Gnu,
-    Bsd44,
-    Bsd,
-}
+const DIALECTS: &[(&str, Dialect)] = &[
+    ("gnu", Dialect::Gnu),
+    ("bsd44", Dialect::Bsd44),
+    ("bsd", Dialect::Bsd),
+];
 
 pub(crate) fn run(arguments: Arguments) -> anyhow::Result<Outcome> {
     let Arguments {
@@ -56,17 +55,12 @@ pub(crate) fn run(arguments: Arguments) -> anyhow::Result<Outcome> {
     }
     let profiles = habits::profiles_among(&profiles, &mut binaries)?;
     check_first(&profiles[0])?;
-    let dialect = to.map(|name| match name {
-        DialectName::Gnu => Dialect::Gnu,
-        DialectName::Bsd44 => Dialect::Bsd44,
-        DialectName::Bsd => Dialect::Bsd,
-    });
     let is_named = output.is_some();
     let output = output.unwrap_or_else(|| "gmon2.out".into());
     let profiles = open_all(&profiles)?;
     let has_binary = binaries.nm.is_empty() || !binaries.dll.is_empty();
     let locator = location.locator(binaries.open()?);
-    let rewritten = Rewritten::new(&profiles, &locator, dialect)?;
+    let rewritten = Rewritten::new(&profiles, &locator, to)?;
     if !is_named && rewritten.format() != Format::Gmon {
         bail!(Usage(format!(
             "say with -o OUT where to write {}, or read it with `gmonfix report`",

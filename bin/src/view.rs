@@ -11,6 +11,7 @@ use gmonfix::policy::Policy;
 use gmonfix::profile::Profile;
 use gmonfix::report::{Options, Report, Sort};
 
+use crate::arguments::one_of;
 use crate::{Usage, console};
 
 #[derive(clap::Args)]
@@ -26,8 +27,8 @@ pub(crate) struct ViewFlags {
     )]
     pub output: PathBuf,
     /// The format, where the extension does not say [default: text]
-    #[arg(long, value_enum, ignore_case = true)]
-    format: Option<FormatName>,
+    #[arg(long, value_parser = one_of(Format::NAMED), ignore_case = true)]
+    format: Option<Format>,
     /// What to measure, such as inuse_space, inuse_objects, alloc_space, alloc_objects, samples or calls
     #[arg(long, value_name = "NAME")]
     metric: Option<String>,
@@ -35,8 +36,8 @@ pub(crate) struct ViewFlags {
     #[arg(long, value_name = "N")]
     top: Option<usize>,
     /// The order of the rows
-    #[arg(long, value_enum, ignore_case = true, default_value = "self")]
-    sort: SortName,
+    #[arg(long, value_parser = one_of(SORTS), ignore_case = true, default_value = "self")]
+    sort: Sort,
     /// Add each function's callers and callees, and the cycles
     #[arg(long, visible_alias = "call-graph")]
     graph: bool,
@@ -57,28 +58,14 @@ pub(crate) struct ViewFlags {
     explain: Option<String>,
 }
 
-#[derive(Clone, Copy, clap::ValueEnum)]
-enum FormatName {
-    Text,
-    Html,
-    Svg,
-    Json,
-    Csv,
-    Gprof,
-    Pprof,
-    Callgrind,
-    Folded,
-    Dot,
-}
-
-#[derive(Clone, Copy, clap::ValueEnum)]
-enum SortName {
-    #[value(name = "self")]
-    Own,
-    Total,
-    Calls,
-    Name,
-}
+const SORTS: &[(&str, Sort)] = &[
+    ("self", Sort::Own),
+    ("total", Sort::Total),
+    ("calls", Sort::Calls),
+    ("name", Sort::Name),
+];
+/// People expect these of `-o`, and would get text under such a name.
+const UNWRITABLE_EXTENSIONS: [&str; 5] = ["png", "pdf", "jpg", "xlsx", "gz"];
 
 /// The flags, checked and with their files read.
 pub(crate) struct View {
@@ -100,12 +87,7 @@ impl ViewFlags {
         options.metric = self.metric;
         options.advisor = crate::advice::ADVISOR;
         options.top = self.top;
-        options.sort = match self.sort {
-            SortName::Own => Sort::Own,
-            SortName::Total => Sort::Total,
-            SortName::Calls => Sort::Calls,
-            SortName::Name => Sort::Name,
-        };
+        options.sort = self.sort;
         options.graph = self.graph;
         options.lines = self.lines;
         options.width = console::width().filter(|_| is_terminal);
@@ -123,33 +105,20 @@ impl ViewFlags {
     }
 
     fn format(&self) -> Result<Format, Usage> {
-        let Some(name) = self.format else {
-            let extension = self.output.extension().map(|at| at.to_ascii_lowercase());
-            if extension.is_some_and(|at| {
-                ["png", "pdf", "jpg", "xlsx", "gz"]
-                    .map(Into::into)
-                    .contains(&at)
-            }) && Format::of_path(&self.output).is_none()
-            {
-                let output = self.output.display();
-                return Err(Usage(format!(
-                    "{output}: no format has this extension; use .html, .svg, .csv, .json, .dot or .pb.gz, or give --format"
-                )));
-            }
-            return Ok(Format::of_path(&self.output).unwrap_or_default());
-        };
-        Ok(match name {
-            FormatName::Text => Format::Text,
-            FormatName::Html => Format::Html,
-            FormatName::Svg => Format::Svg,
-            FormatName::Json => Format::Json,
-            FormatName::Csv => Format::Csv,
-            FormatName::Gprof => Format::Gprof,
-            FormatName::Pprof => Format::Pprof,
-            FormatName::Callgrind => Format::Callgrind,
-            FormatName::Folded => Format::Folded,
-            FormatName::Dot => Format::Dot,
-        })
+        if let Some(format) = self.format.or_else(|| Format::of_path(&self.output)) {
+            return Ok(format);
+        }
+        let extension = self.output.extension().unwrap_or_default();
+        if UNWRITABLE_EXTENSIONS
+            .iter()
+            .any(|unwritable| extension.eq_ignore_ascii_case(unwritable))
+        {
+            let output = self.output.display();
+            return Err(Usage(format!(
+                "{output}: no format has this extension; use .html, .svg, .csv, .json, .dot or .pb.gz, or give --format"
+            )));
+        }
+        Ok(Format::Text)
     }
 }
 

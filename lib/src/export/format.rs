@@ -37,6 +37,25 @@ pub enum Format {
 }
 
 impl Format {
+    /// Every format that this build can write, with the name that a user would call it by.
+    pub const NAMED: &[(&str, Self)] = &[
+        ("text", Self::Text),
+        #[cfg(feature = "exports")]
+        ("html", Self::Html),
+        #[cfg(feature = "exports")]
+        ("svg", Self::Svg),
+        #[cfg(feature = "exports")]
+        ("json", Self::Json),
+        #[cfg(feature = "exports")]
+        ("csv", Self::Csv),
+        ("gprof", Self::Gprof),
+        #[cfg(feature = "pprof")]
+        ("pprof", Self::Pprof),
+        ("callgrind", Self::Callgrind),
+        ("folded", Self::Folded),
+        ("dot", Self::Dot),
+    ];
+
     /// The format that a file of this name usually has.
     pub fn of_path(path: impl AsRef<Path>) -> Option<Self> {
         let name = path.as_ref().file_name()?.to_string_lossy().to_lowercase();

@@ -108,34 +108,33 @@ impl Image {
 
     fn measure_functions(&self) -> Functions {
         let entries = self.table.entries();
-        let in_code = entries
-            .iter()
-            .enumerate()
-            .filter(|(_, entry)| entry.role <= Role::Boundary);
-        let mut marks: Vec<(StaticAddress, usize)> = Vec::with_capacity(entries.len());
-        marks.extend(in_code.map(|(index, entry)| (entry.address, index)));
+        // Positions take a quarter of the memory that pairs with the address would.
+        let mut marks: Vec<u32> = Vec::with_capacity(entries.len());
+        marks.extend(
+            (0..entries.len() as u32)
+                .filter(|&index| entries[index as usize].role <= Role::Boundary),
+        );
+        let address_of = |&index: &u32| entries[index as usize].address;
         // The stable sort is quick on what tables mostly are: a few runs in order.
-        marks.sort_by_key(|&(address, _)| address);
+        marks.sort_by_key(address_of);
 
         let mut functions: Vec<Extent> = Vec::with_capacity(marks.len());
         let mut other_names = HashMap::<_, Vec<_>>::default();
         let mut sized_until = StaticAddress(0);
-        for aliases in marks.chunk_by(|a, b| a.0 == b.0) {
-            let (start, mut symbol) = aliases[0];
-            if aliases.len() > 1 {
-                let best = aliases
-                    .iter()
-                    .min_by_key(|&&(_, index)| preference(&self.table.get(index)));
-                symbol = best.map_or(symbol, |&(_, index)| index);
-                for &(_, index) in aliases {
+        for marks in marks.chunk_by(|one, other| address_of(one) == address_of(other)) {
+            let positions = || marks.iter().map(|&index| index as usize);
+            let (start, mut symbol) = (address_of(&marks[0]), marks[0] as usize);
+            if marks.len() > 1 {
+                let best = positions().min_by_key(|&index| preference(&self.table.get(index)));
+                symbol = best.unwrap_or(symbol);
+                for index in positions() {
                     if index != symbol && entries[index].role == Role::Function {
                         other_names.entry(start).or_default().push(index);
                     }
                 }
             }
-            let size = aliases
-                .iter()
-                .map(|&(_, index)| entries[index].size)
+            let size = positions()
+                .map(|index| entries[index].size)
                 .max()
                 .unwrap_or(0);
             if start < sized_until && size == 0 {

@@ -19,10 +19,15 @@ impl Costs {
         self.width
     }
 
+    /// Adds rows of zeros until there are `rows`.
+    pub(crate) fn grow_to(&mut self, rows: usize) {
+        self.values.resize(rows * self.width, 0.0);
+    }
+
     /// Adds `values` times `factor` to a row, which may be the one after the last.
     pub(crate) fn add(&mut self, row: usize, values: &[f64], factor: f64) {
         if row * self.width == self.values.len() {
-            self.values.resize((row + 1) * self.width, 0.0);
+            self.grow_to(row + 1);
         }
         for (sum, value) in self[row].iter_mut().zip(values) {
             *sum += value * factor;

@@ -1,6 +1,5 @@
 //! The order of the call graph's entries, and what each function is called in it.
 
-use std::fmt::Write;
 use std::ops::Range;
 
 use super::{Entry, Listing};
@@ -122,10 +121,13 @@ impl<'a> Plan<'a> {
             let (node, start) = (&mut self.nodes[id.index()], self.labels.len());
             let Node { cycle, index, .. } = *node;
             // Writing to a string cannot fail.
-            let _ = match cycle {
-                0 => write!(self.labels, "{name} [{index}]"),
-                _ => write!(self.labels, "{name} <cycle {cycle}> [{index}]"),
-            };
+            self.labels.push_str(name);
+            if cycle != 0 {
+                self.labels
+                    .extend([" <cycle ", itoa::Buffer::new().format(cycle), ">"]);
+            }
+            self.labels
+                .extend([" [", itoa::Buffer::new().format(index), "]"]);
             node.label = start..self.labels.len();
         }
     }

@@ -7,10 +7,14 @@ use super::rest;
 use crate::export::amounts::{Column, calls, share};
 use crate::export::table::Table;
 use crate::report::{Report, Row, Sort};
+use crate::text::listed;
 
 /// How many functions with no cost of their own the default table of a gmon.out has, for the sake
 /// of their calls.
 const USUAL_COSTLESS_ROWS: usize = 5;
+
+/// JSON has all of them.
+const MOST_FOLDED_NAMES: usize = 3;
 
 /// Writes at most `most` functions, other than those of the `profiler`, and returns their rows.
 pub(super) fn write<'a>(
@@ -80,7 +84,15 @@ fn table(report: &Report, rows: &[Row<'_>]) -> Table {
         if report.has_calls_column() {
             cells.push(calls(report, row.calls.unwrap_or(0)));
         }
-        table.row(cells, &name);
+        table.row(cells, &with_folded_names(row, &name));
     }
     table
+}
+
+/// A function whose code is also that of others has their cost too, and so shows their names.
+fn with_folded_names(row: &Row<'_>, name: &str) -> String {
+    match listed(row.function.folded_names(), MOST_FOLDED_NAMES) {
+        others if others.is_empty() => name.to_owned(),
+        others => format!("{name} (also {others})"),
+    }
 }

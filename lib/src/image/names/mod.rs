@@ -50,7 +50,7 @@ pub(crate) fn undecorate(name: &str, prefix: Prefix) -> &str {
         Prefix::Dot => name.strip_prefix('.'),
     };
     let bare = bare.unwrap_or(name);
-    let bare = bare.split_once('@').map_or(bare, |(before, _)| before);
+    let bare = memchr::memchr(b'@', bare.as_bytes()).map_or(bare, |at| &bare[..at]);
     if bare.is_empty() { name } else { bare }
 }
 

@@ -72,6 +72,11 @@ impl<'a> RunReader<'a> {
 
     pub(super) fn read(&mut self) {
         let run = self.run;
+        // Room that is never used costs nothing, and growing would copy all that is there.
+        let hits: usize = run.hits.iter().map(Vec::len).sum();
+        let most_functions = hits + 2 * run.file.gmon.arcs.len();
+        self.builder.functions.reserve(most_functions);
+        self.builder.frames.reserve(most_functions);
         if run.producer.arcs == ArcKind::Sampled {
             let mut hits = run.hits.clone();
             self.add_sampled_arcs(&mut hits);

@@ -12,29 +12,36 @@ impl Graph {
         for link in &mut links {
             link.is_inlined = true;
         }
-        let (mut calls, mut outside_calls) = (Vec::new(), Vec::new());
-        for arc in profile.arcs().unwrap_or_default() {
-            let (callee, count) = (profile[arc.callee].function, i128::from(arc.calls));
+        let arcs = profile.arcs().unwrap_or_default();
+        // A frame is large, and arcs reach their frames in no order.
+        let functions: Vec<FunctionId> =
+            profile.frames.iter().map(|frame| frame.function).collect();
+        let (mut calls, mut outside_calls) = (Vec::with_capacity(arcs.len()), Vec::new());
+        for arc in arcs {
+            let callee = functions[arc.callee.index()];
             match arc.caller {
-                Some(caller) => calls.push(((profile[caller].function, callee), count)),
-                None => outside_calls.push((callee, count)),
+                Some(caller) => calls.push((functions[caller.index()], callee, arc.calls)),
+                None => outside_calls.push((callee, i128::from(arc.calls))),
             }
         }
-        let nothing = vec![0.0; costs.width()];
-        for ((caller, callee), calls) in summed(calls) {
-            let row = links.len();
-            costs.add(row, &nothing, 1.0);
+        calls.sort_unstable_by_key(|&(caller, callee, _)| (caller, callee));
+        links.reserve(calls.len());
+        for same_ends in calls.chunk_by(|one, other| (one.0, one.1) == (other.0, other.1)) {
+            let (caller, callee, _) = same_ends[0];
             links.push(Link {
                 caller,
                 callee,
                 is_inlined: false,
-                row: row as u32,
-                calls,
+                row: links.len() as u32,
+                calls: same_ends.iter().map(|&(.., calls)| i128::from(calls)).sum(),
             });
         }
+        drop(calls);
+        costs.grow_to(links.len());
         let mut graph = Self::new(profile.functions.len(), links, costs);
         graph.outside_calls = summed(outside_calls);
-        graph.costs = graph.propagated(profile);
+        let inlined_costs = std::mem::replace(&mut graph.costs, Costs::zeros(0, 0));
+        graph.costs = graph.propagated(profile, inlined_costs);
         graph
     }
 
@@ -54,9 +61,9 @@ impl Graph {
     }
 
     /// The costs of the links, with each unit's total shared among its callers.
-    fn propagated(&self, profile: &Profile) -> Costs {
+    fn propagated(&self, profile: &Profile, mut costs: Costs) -> Costs {
         let (cycles, entered) = (self.cycles(), self.calls_into_units());
-        let mut costs = self.costs.clone();
+
         let mut totals = Costs::zeros(entered.len(), costs.width());
         for sample in profile.samples() {
             if let Some(outermost) = profile.functions_of(sample.stack).next_back() {

@@ -25,6 +25,7 @@ impl Cycles {
             unit_of: vec![0; graph.functions()],
             cycles: Vec::new(),
         };
+        this.starts.reserve(graph.functions());
         let (plain, rest) = peel(graph);
         let mut calls = DiGraph::<(), ()>::with_capacity(rest.len(), rest.len());
         let nodes: HashMap<_, _> = rest.iter().map(|&at| (at, calls.add_node(()))).collect();
