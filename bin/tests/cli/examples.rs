@@ -1,16 +1,29 @@
 //! The programs in `lib/examples`, which do with the library what the command does.
 
+use std::fs;
+use std::path::Path;
 use std::process::Command;
 
-use crate::harness::{Run, Scratch, repository};
+use crate::harness::{GMONFIX, Run, Scratch};
 
-/// Builds an example, so that it cannot be stale, and runs it in `scratch`.
+/// `cargo test` builds the examples, but not when it is given one target.
+const REBUILD: &str = "the example is missing or stale; run `cargo test` without `--test`";
+
 #[track_caller]
 fn example(scratch: &Scratch, name: &str, arguments: &str) -> Run {
-    let mut cargo = Command::new(env!("CARGO"));
-    cargo.args(["run", "--quiet", "--example", name, "--manifest-path"]);
-    cargo.arg(repository("Cargo.toml")).arg("--");
-    scratch.run(cargo.args(arguments.split_whitespace())).ok()
+    let program = Path::new(GMONFIX).with_file_name("examples").join(name);
+    let program = program.with_extension(std::env::consts::EXE_EXTENSION);
+    let modified = |path: &Path| path.metadata().and_then(|file| file.modified()).ok();
+    // Cargo lists the sources of each program in a file beside it.
+    let sources = fs::read_to_string(program.with_extension("d")).expect(REBUILD);
+    let newest_source = sources
+        .split_whitespace()
+        .map(|source| modified(source.as_ref()))
+        .max();
+    assert!(Some(modified(&program)) >= newest_source, "{REBUILD}");
+    scratch
+        .run(Command::new(program).args(arguments.split_whitespace()))
+        .ok()
 }
 
 #[test]
