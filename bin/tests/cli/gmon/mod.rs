@@ -3,6 +3,7 @@
 
 mod browser;
 mod builder;
+mod comparing;
 mod exports;
 mod habits;
 mod incomplete;

@@ -1,18 +1,23 @@
 //! Heap dumps, CPU profiles, allocation logs and policies. `samples/heap/app.cpp` and `logged.c`
 //! state the figures that these tests expect.
 
+mod comparing;
 mod dmprof;
+mod incomplete;
 mod locating;
 mod logs;
+mod patterns;
 mod policies;
 mod pprof;
+mod producers;
 mod profilers;
 mod reading;
 mod rewriting;
+mod sites;
 
 use serde_json::Value;
 
-use crate::harness::{Scratch, named, repository};
+use crate::harness::{Scratch, named, repository, warning_codes};
 
 const IMAGES: u64 = 20 * 8192;
 const NETWORK: u64 = 10 * 1024;
@@ -75,6 +80,38 @@ fn assert_warns(report: &Value, code: &str, text: &str) {
         "no `{text}` in {:#}",
         report["warnings"]
     );
+}
+
+/// A jemalloc dump with a sample every `interval` bytes. A row is a count of blocks, their bytes and
+/// their stack.
+fn jemalloc_dump(interval: u64, rows: &[(u64, u64, &str)], mappings: &str) -> String {
+    let blocks: u64 = rows.iter().map(|row| row.0).sum();
+    let bytes: u64 = rows.iter().map(|row| row.1).sum();
+    let mut dump = format!("heap_v2/{interval}\n  t*: {blocks}: {bytes} [0: 0]\n");
+    for (blocks, bytes, stack) in rows {
+        dump += &format!("@ {stack}\n  t*: {blocks}: {bytes} [0: 0]\n");
+    }
+    format!("{dump}\nMAPPED_LIBRARIES:\n{mappings}")
+}
+
+/// The shell's words for running a program with every block recorded in `NAME.*.heap` at exit.
+fn under_jemalloc(name: &str) -> String {
+    format!("LD_PRELOAD=libjemalloc.so.2 MALLOC_CONF=prof:true,prof_final:true,lg_prof_sample:0,prof_prefix:{name}")
+}
+
+/// Numbers that are the same in every run, for property tests.
+struct Dice(u64);
+
+impl Dice {
+    /// A number below `bound`, from Knuth's linear congruential generator.
+    fn below(&mut self, bound: usize) -> usize {
+        self.0 = self.0.wrapping_mul(6_364_136_223_846_793_005).wrapping_add(1_442_695_040_888_963_407);
+        (self.0 >> 33) as usize % bound
+    }
+
+    fn pick<'a, T>(&mut self, choices: &'a [T]) -> &'a T {
+        &choices[self.below(choices.len())]
+    }
 }
 
 #[track_caller]
