@@ -30,7 +30,7 @@ pub(super) struct Runs {
     pub remarks: Remarks,
 }
 
-/// Does to each profile what the options ask for, and adds them up or makes a series of them.
+/// Adds up profiles or makes a series of them, and filters and hides as the options ask.
 struct Collector<'a> {
     options: &'a Options,
     hidden: &'a FunctionPatterns,
@@ -183,8 +183,8 @@ impl<'a> Collector<'a> {
     }
 
     fn sum(&mut self, profiles: Profiles<'_>) -> Result<Option<Profile>> {
-        let prepared = profiles.map(|profile| profile.map(|profile| self.prepare(profile)));
-        Profile::sum(prepared, Repeats::Combine)
+        let sum = Profile::sum(profiles, Repeats::Combine)?;
+        Ok(sum.map(|sum| self.prepare(sum)))
     }
 
     /// Reduces each of `profiles` to one point as it comes. Also returns the last of them in time.
@@ -192,12 +192,14 @@ impl<'a> Collector<'a> {
         let mut builder = SeriesBuilder::default();
         let mut metric_name = self.options.metric.clone();
         for profile in profiles {
-            let mut profile = self.prepare(profile?);
+            let profile = profile?;
+            // What a filter leaves out is said once, of the last dump.
+            self.series_remarks.add_profile(&profile);
+            let mut profile = self.prepare(profile);
             add_calls_if_shown(&mut profile, self.options);
             let metric = profile.metric(metric_name.as_deref())?;
             metric_name = Some(profile.metrics[metric].name.clone());
             self.add_point(&profile, metric, &mut builder)?;
-            self.series_remarks.add_profile(&profile);
             builder.end_dump(profile);
         }
         let Some((mut series, last)) = builder.finish() else {

@@ -6,10 +6,17 @@ use super::*;
 /// bytes.
 fn dumps(interval: u64, dumps: &[(&str, [u64; 3])]) -> Scratch {
     let scratch = Scratch::new();
-    scratch.write("perf.map", "1000 100 f\n2000 100 g\n3000 100 h\n4000 100 main\n");
+    scratch.write(
+        "perf.map",
+        "1000 100 f\n2000 100 g\n3000 100 h\n4000 100 main\n",
+    );
     for &(name, blocks) in dumps {
         let stacks = ["0x1010 0x4010", "0x2010 0x4010", "0x3010 0x4010"];
-        let rows: Vec<_> = blocks.into_iter().zip(stacks).map(|(blocks, stack)| (blocks, 100 * blocks, stack)).collect();
+        let rows: Vec<_> = blocks
+            .into_iter()
+            .zip(stacks)
+            .map(|(blocks, stack)| (blocks, 100 * blocks, stack))
+            .collect();
         scratch.write(name, jemalloc_dump(interval, &rows, ""));
     }
     scratch
@@ -18,11 +25,21 @@ fn dumps(interval: u64, dumps: &[(&str, [u64; 3])]) -> Scratch {
 #[test]
 fn growth_past_the_limit_exits_with_3_and_is_named() {
     let scratch = dumps(1, &[("old", [50, 50, 0]), ("new", [30, 70, 0])]);
-    let gate = |limit: &str| scratch.gmonfix(&format!("report new --baseline old --perf-map perf.map --fail-above {limit}"));
+    let gate = |limit: &str| {
+        scratch.gmonfix(&format!(
+            "report new --baseline old --perf-map perf.map --fail-above {limit}"
+        ))
+    };
     gate("20%").ok().prints("nothing grew");
-    gate("19%").exits(3).says(": g\n").prints("5,000 B  7,000 B  +2,000 B  +20.0%  g");
+    gate("19%")
+        .exits(3)
+        .says(": g\n")
+        .prints("5,000 B  7,000 B  +2,000 B  +20.0%  g");
     let document: Value = serde_json::from_str(&gate("19 --format json").exits(3).stdout).unwrap();
-    assert_eq!(document["regressions"], serde_json::json!([{"name": "g", "old": 5000, "new": 7000}]));
+    assert_eq!(
+        document["regressions"],
+        serde_json::json!([{"name": "g", "old": 5000, "new": 7000}])
+    );
     gate("ten").exits(2);
     scratch.gmonfix("report new --fail-above 10%").exits(2);
 }
@@ -41,15 +58,36 @@ fn the_gate_fails_though_nobody_reads_the_report() {
 #[test]
 fn a_change_of_a_sampled_heap_fails_the_gate_only_beyond_its_noise() {
     // Two standard deviations of the difference are 2 * sqrt(100 + 125) = 30 samples.
-    let scratch = dumps(524_288, &[("old", [100, 0, 0]), ("near", [125, 0, 0]), ("far", [135, 0, 0])]);
-    let gate = |dump| scratch.gmonfix(&format!("report {dump} --baseline old --perf-map perf.map --fail-above 1%"));
-    gate("near").ok().prints("within sampling noise").prints("~+12.5 MiB");
+    let scratch = dumps(
+        524_288,
+        &[
+            ("old", [100, 0, 0]),
+            ("near", [125, 0, 0]),
+            ("far", [135, 0, 0]),
+        ],
+    );
+    let gate = |dump| {
+        scratch.gmonfix(&format!(
+            "report {dump} --baseline old --perf-map perf.map --fail-above 1%"
+        ))
+    };
+    gate("near")
+        .ok()
+        .prints("within sampling noise")
+        .prints("~+12.5 MiB");
     gate("far").exits(3).says("(total), f");
 }
 
 #[test]
 fn a_series_starts_with_what_grew_the_most_and_ends_with_the_last_dump() {
-    let scratch = dumps(1, &[("d.10", [90, 30, 5]), ("d.8", [90, 1, 9]), ("d.9", [90, 10, 7])]);
+    let scratch = dumps(
+        1,
+        &[
+            ("d.10", [90, 30, 5]),
+            ("d.8", [90, 1, 9]),
+            ("d.9", [90, 10, 7]),
+        ],
+    );
     let arguments = "d.10 d.8 d.9 --series --perf-map perf.map";
     let report = report(&scratch, arguments);
     let expected = serde_json::json!([
@@ -61,15 +99,27 @@ fn a_series_starts_with_what_grew_the_most_and_ends_with_the_last_dump() {
     assert_eq!(report["total"]["inuse_space"], 12_500);
     assert_eq!(warning(&report, "dumps-added"), "");
 
-    let show = |flags| scratch.gmonfix(&format!("report {arguments} --top 1 {flags}")).ok();
-    show("").prints("g grew the most, by 2,900 B").prints("and 2 more sites");
+    let show = |flags| {
+        scratch
+            .gmonfix(&format!("report {arguments} --top 1 {flags}"))
+            .ok()
+    };
+    show("")
+        .prints("g grew the most, by 2,900 B")
+        .prints("and 2 more sites");
     show("--format csv").prints("dump,time,g,(others)\nd.8,,100,9900\n");
     show("--format html").prints(r#"{"name":"(others)","values":[9900,9700,9500]}"#);
 }
 
 #[test]
 fn a_line_that_grew_is_named_where_the_build_is_the_same() {
-    let report = report(&sample(), "gperftools.0003.heap --baseline gperftools.0001.heap");
+    let report = report(
+        &sample(),
+        "gperftools.0003.heap --baseline gperftools.0001.heap",
+    );
     let site = &report["sites"][0];
-    assert_eq!((&site["line"], &site["change"]["old"]), (&7.into(), &(11 * 8192).into()));
+    assert_eq!(
+        (&site["line"], &site["change"]["old"]),
+        (&7.into(), &(11 * 8192).into())
+    );
 }

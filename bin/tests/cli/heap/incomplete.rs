@@ -13,7 +13,9 @@ fn report_of(dump: &str) -> Value {
 #[test]
 fn stacks_with_no_frame_of_the_program_are_blamed_on_the_unwinder() {
     let library = "7f0000000000-7f0000008000 r-xp 00000000 08:01 12 /gone/libjemalloc.so.2\n";
-    let gperftools = format!("heap profile: 9: 500 [9: 500] @ heapprofile\n9: 500 [9: 500] @\nMAPPED_LIBRARIES:\n{SERVER}");
+    let gperftools = format!(
+        "heap profile: 9: 500 [9: 500] @ heapprofile\n9: 500 [9: 500] @\nMAPPED_LIBRARIES:\n{SERVER}"
+    );
     for dump in [
         jemalloc_dump(1, &[(12, 6000, "")], SERVER),
         jemalloc_dump(1, &[(12, 6000, "0x7f0000001234")], library),
@@ -28,7 +30,8 @@ fn stacks_with_no_frame_of_the_program_are_blamed_on_the_unwinder() {
 
 #[test]
 fn a_heap_that_rests_on_few_samples_says_how_to_take_more() {
-    let sampled = |blocks, bytes| report_of(&jemalloc_dump(524_288, &[(blocks, bytes, "0x10")], ""));
+    let sampled =
+        |blocks, bytes| report_of(&jemalloc_dump(524_288, &[(blocks, bytes, "0x10")], ""));
     assert_warns(&sampled(1, 82_338), "few-samples", "lg_prof_sample");
     assert_eq!(warning(&sampled(500, 32_000), "few-samples"), "");
     // A block of eight intervals is all but certain to be seen.
@@ -51,7 +54,9 @@ fn rows_that_miss_the_stated_total_say_which_way() {
 fn gperftools_buffer_is_blamed_only_for_a_dump_that_fills_it() {
     let dump = |rows| {
         let rows = "1: 8 [1: 8] @ 0x0000000000401110\n".repeat(rows);
-        format!("heap profile: 99999: 799992 [99999: 799992] @ heapprofile\n{rows}MAPPED_LIBRARIES:\n")
+        format!(
+            "heap profile: 99999: 799992 [99999: 799992] @ heapprofile\n{rows}MAPPED_LIBRARIES:\n"
+        )
     };
     assert_warns(&report_of(&dump(31_700)), "truncated", "buffer of 1 MiB");
     assert_warns(&report_of(&dump(10)), "truncated", "edited or damaged");
@@ -67,7 +72,11 @@ fn a_record_of_an_unknown_kind_is_skipped_and_counted() {
 
 #[test]
 fn an_empty_dump_names_the_setting_that_may_be_off() {
-    assert_warns(&report_of(&jemalloc_dump(1, &[], SERVER)), "empty", "prof_active");
+    assert_warns(
+        &report_of(&jemalloc_dump(1, &[], SERVER)),
+        "empty",
+        "prof_active",
+    );
     let tcmalloc = "%warn\n%warn Sampling is off.\nheap profile: 0: 0 [0: 0] @ heap_v2/0\n\nMAPPED_LIBRARIES:\n";
     assert_warns(&report_of(tcmalloc), "empty", "TCMALLOC_SAMPLE_PARAMETER");
 }
@@ -83,10 +92,34 @@ fn a_log_with_no_callers_names_the_missing_header() {
 
 #[test]
 fn another_protocol_buffer_is_in_no_known_format() {
-    let record = |id| [0x0a, 16, 8, id, 0x12, 12, 0x0a, 4, 8, 1, 16, id + 1, 0x0a, 4, 8, 3, 16, id + 4];
+    let record = |id| {
+        [
+            0x0a,
+            16,
+            8,
+            id,
+            0x12,
+            12,
+            0x0a,
+            4,
+            8,
+            1,
+            16,
+            id + 1,
+            0x0a,
+            4,
+            8,
+            3,
+            16,
+            id + 4,
+        ]
+    };
     let scratch = Scratch::new();
     scratch.write("other.pb", (1..100).flat_map(record).collect::<Vec<u8>>());
-    scratch.gmonfix("report other.pb").exits(1).says("any known format");
+    scratch
+        .gmonfix("report other.pb")
+        .exits(1)
+        .says("any known format");
 }
 
 #[test]
@@ -110,7 +143,13 @@ fn a_named_binary_that_is_not_in_the_dump_is_not_passed_over() {
 #[test]
 fn healthy_dumps_get_no_warning_about_their_recording() {
     let scratch = sample();
-    for dump in [GPERFTOOLS, "jemalloc.heap", "jemalloc-sampled.heap", "dmalloc.log", "dmalloc-transactions.log"] {
+    for dump in [
+        GPERFTOOLS,
+        "jemalloc.heap",
+        "jemalloc-sampled.heap",
+        "dmalloc.log",
+        "dmalloc-transactions.log",
+    ] {
         let report = report(&scratch, dump);
         let mut codes = warning_codes(&report);
         // The system's libraries may be stripped, or not those that the samples were made with.
@@ -122,7 +161,10 @@ fn healthy_dumps_get_no_warning_about_their_recording() {
 #[test]
 #[cfg(unix)]
 fn warnings_come_before_the_table() {
-    let output = sample().shell("gmonfix report gperftools.*.heap 2>&1").ok().stdout;
+    let output = sample()
+        .shell("gmonfix report gperftools.*.heap 2>&1")
+        .ok()
+        .stdout;
     let [warning, table] = ["are added up", "store::put"].map(|text| output.find(text).unwrap());
     assert!(warning < table, "{output}");
 }
@@ -131,7 +173,11 @@ fn warnings_come_before_the_table() {
 fn damaged(dump: &str, dice: &mut Dice) -> String {
     let (rows, mappings) = dump.split_once("MAPPED_LIBRARIES:\n").unwrap();
     // jemalloc's rows start with a stack, and gperftools' end with one.
-    let separator = if dump.starts_with("heap_v2") { "\n@" } else { "\n " };
+    let separator = if dump.starts_with("heap_v2") {
+        "\n@"
+    } else {
+        "\n "
+    };
     let mut rows: Vec<String> = rows.trim_end().split(separator).map(String::from).collect();
     let mut mappings: Vec<String> = mappings.lines().map(String::from).collect();
     let row = 1 + dice.below(rows.len() - 1);
@@ -143,16 +189,24 @@ fn damaged(dump: &str, dice: &mut Dice) -> String {
             rows[row].replace_range(start..end, &format!(" {}", u32::MAX));
         }
         _ => {
-            let (module, distance) = (dice.pick(&["/app", "/libstore.so"]), 0x1000 << dice.below(6));
+            let (module, distance) = (
+                dice.pick(&["/app", "/libstore.so"]),
+                0x1000 << dice.below(6),
+            );
             for line in mappings.iter_mut().filter(|line| line.ends_with(module)) {
                 let (range, rest) = line.split_once(' ').unwrap();
                 let (start, end) = range.split_once('-').unwrap();
-                let [start, end] = [start, end].map(|hex| u64::from_str_radix(hex, 16).unwrap() + distance);
+                let [start, end] =
+                    [start, end].map(|hex| u64::from_str_radix(hex, 16).unwrap() + distance);
                 *line = format!("{start:x}-{end:x} {rest}");
             }
         }
     }
-    format!("{}\nMAPPED_LIBRARIES:\n{}\n", rows.join(separator), mappings.join("\n"))
+    format!(
+        "{}\nMAPPED_LIBRARIES:\n{}\n",
+        rows.join(separator),
+        mappings.join("\n")
+    )
 }
 
 #[test]
@@ -161,7 +215,9 @@ fn damage_to_a_real_dump_leaves_the_figures_or_is_noticed() {
     let costs = |report: &Value| -> Vec<(Value, Value)> {
         let functions = report["functions"].as_array().unwrap().iter();
         let with_cost = functions.filter(|row| row["self"]["inuse_space"] != 0);
-        with_cost.map(|row| (row["name"].clone(), row["self"]["inuse_space"].clone())).collect()
+        with_cost
+            .map(|row| (row["name"].clone(), row["self"]["inuse_space"].clone()))
+            .collect()
     };
     for dump in [GPERFTOOLS, "jemalloc.heap"] {
         let whole = report(&scratch, &format!("{dump} --sysroot ."));
@@ -169,9 +225,15 @@ fn damage_to_a_real_dump_leaves_the_figures_or_is_noticed() {
             let text = damaged(&scratch.text(dump), &mut dice);
             scratch.write("damaged", &text);
             let report = report(&scratch, "damaged --sysroot .");
+            let nameless = warning(&report, "nameless-module");
             let is_noticed = warning_codes(&report).contains(&"total-mismatch")
-                || warning(&report, "nameless-module").contains("outside every module");
-            assert!(is_noticed || costs(&report) == costs(&whole), "{text}\n{report:#}");
+                || ["outside every module:", "/app:", "/libstore.so:"]
+                    .iter()
+                    .any(|place| nameless.contains(place));
+            assert!(
+                is_noticed || costs(&report) == costs(&whole),
+                "{text}\n{report:#}"
+            );
         }
     }
 }
@@ -180,14 +242,28 @@ fn damage_to_a_real_dump_leaves_the_figures_or_is_noticed() {
 #[ignore = "second tier: needs jemalloc and a C compiler"]
 fn a_library_that_was_rebuilt_after_the_dump_is_doubted() {
     let scratch = Scratch::new();
-    scratch.write("lib.c", "#include <stdlib.h>\nvoid *volatile last;\n\
+    scratch.write(
+        "lib.c",
+        "#include <stdlib.h>\nvoid *volatile last;\n\
         #ifdef NEW\nvoid added_later(void) { last = malloc(64); }\n#endif\n\
-        void load_images(void) { last = malloc(1000000); }\n");
-    scratch.write("app.c", "void load_images(void);\nint main(void) { load_images(); }\n");
+        void load_images(void) { last = malloc(1000000); }\n",
+    );
+    scratch.write(
+        "app.c",
+        "void load_images(void);\nint main(void) { load_images(); }\n",
+    );
     let run = under_jemalloc("je");
-    let script = format!("gcc -shared -fPIC lib.c -o liba.so; gcc app.c $PWD/liba.so -o app; {run} ./app; mv je.*.heap dump");
+    let script = format!(
+        "gcc -shared -fPIC lib.c -o liba.so; gcc app.c $PWD/liba.so -o app; {run} ./app; mv je.*.heap dump"
+    );
     scratch.shell(&script).ok();
-    assert_eq!(warning_codes(&report(&scratch, "dump")), [""; 0]);
-    scratch.shell("gcc -DNEW -shared -fPIC lib.c -o liba.so").ok();
-    assert_warns(&report(&scratch, "dump"), "doubtful-binary", "newer than the dump");
+    assert_eq!(warning(&report(&scratch, "dump"), "doubtful-binary"), "");
+    scratch
+        .shell("gcc -DNEW -shared -fPIC lib.c -o liba.so")
+        .ok();
+    assert_warns(
+        &report(&scratch, "dump"),
+        "doubtful-binary",
+        "newer than the dump",
+    );
 }

@@ -96,7 +96,9 @@ fn jemalloc_dump(interval: u64, rows: &[(u64, u64, &str)], mappings: &str) -> St
 
 /// The shell's words for running a program with every block recorded in `NAME.*.heap` at exit.
 fn under_jemalloc(name: &str) -> String {
-    format!("LD_PRELOAD=libjemalloc.so.2 MALLOC_CONF=prof:true,prof_final:true,lg_prof_sample:0,prof_prefix:{name}")
+    format!(
+        "LD_PRELOAD=libjemalloc.so.2 MALLOC_CONF=prof:true,prof_final:true,lg_prof_sample:0,prof_prefix:{name}"
+    )
 }
 
 /// Numbers that are the same in every run, for property tests.
@@ -105,7 +107,10 @@ struct Dice(u64);
 impl Dice {
     /// A number below `bound`, from Knuth's linear congruential generator.
     fn below(&mut self, bound: usize) -> usize {
-        self.0 = self.0.wrapping_mul(6_364_136_223_846_793_005).wrapping_add(1_442_695_040_888_963_407);
+        self.0 = self
+            .0
+            .wrapping_mul(6_364_136_223_846_793_005)
+            .wrapping_add(1_442_695_040_888_963_407);
         (self.0 >> 33) as usize % bound
     }
 

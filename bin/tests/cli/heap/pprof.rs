@@ -101,17 +101,25 @@ fn a_reference_to_nothing_is_an_error() {
 
 /// A message whose fields, numbered from 1, are these numbers.
 fn numbers(tag: u8, numbers: &[u64]) -> Field {
-    let fields = (1..).zip(numbers).map(|(tag, &number)| Field::Number(tag, number));
+    let fields = (1..)
+        .zip(numbers)
+        .map(|(tag, &number)| Field::Number(tag, number));
     Field::Bytes(tag, message(fields))
 }
 
 fn strings(table: &[&str]) -> Vec<Field> {
-    table.iter().map(|&text| Field::Bytes(6, text.into())).collect()
+    table
+        .iter()
+        .map(|&text| Field::Bytes(6, text.into()))
+        .collect()
 }
 
 /// A sample of 4,000 whose stack is these locations.
 fn sample_at(locations: Vec<u8>) -> Field {
-    Field::Bytes(2, message([Field::Bytes(1, locations), Field::Number(2, 4000)]))
+    Field::Bytes(
+        2,
+        message([Field::Bytes(1, locations), Field::Number(2, 4000)]),
+    )
 }
 
 #[test]
@@ -125,14 +133,25 @@ fn frames_to_drop_are_matched_without_templates_and_return_types() {
         "_ZNSt15__new_allocatorIiE8allocateEmPKv",
         "_Z4loadv",
     ]);
-    fields.extend([numbers(1, &[1, 2]), Field::Number(7, 3), sample_at(vec![1, 2, 3]), sample_at(vec![1, 3])]);
+    fields.extend([
+        numbers(1, &[1, 2]),
+        Field::Number(7, 3),
+        sample_at(vec![1, 2, 3]),
+        sample_at(vec![1, 3]),
+    ]);
     for id in 1..=3 {
         fields.push(numbers(5, &[id, id + 3]));
-        fields.push(Field::Bytes(4, message([Field::Number(1, id), numbers(4, &[id])])));
+        fields.push(Field::Bytes(
+            4,
+            message([Field::Number(1, id), numbers(4, &[id])]),
+        ));
     }
     let scratch = Scratch::new();
     scratch.write("heap", message(fields));
-    assert_eq!(scratch.gmonfix("report heap --format folded").ok().stdout, "load() 8000\n");
+    assert_eq!(
+        scratch.gmonfix("report heap --format folded").ok().stdout,
+        "load() 8000\n"
+    );
 }
 
 #[test]
@@ -140,11 +159,17 @@ fn frames_to_drop_are_matched_without_templates_and_return_types() {
 fn a_mapping_with_no_bounds_may_hold_the_static_addresses_of_a_fixed_program() {
     let scratch = Scratch::new();
     scratch.write("app.c", "int main(void) { return 0; }\n");
-    let address = scratch.shell("gcc -no-pie app.c -o app; nm app | grep ' T main$'").ok().stdout;
+    let address = scratch
+        .shell("gcc -no-pie app.c -o app; nm app | grep ' T main$'")
+        .ok()
+        .stdout;
     let address = u64::from_str_radix(&address[..16], 16).unwrap();
     let mut fields = strings(&["", "inuse_space", "bytes", "app"]);
     fields.extend([numbers(1, &[1, 2]), sample_at(vec![1])]);
-    fields.extend([numbers(3, &[1, 0, u64::MAX, 0, 3]), numbers(4, &[1, 1, address + 1])]);
+    fields.extend([
+        numbers(3, &[1, 0, u64::MAX, 0, 3]),
+        numbers(4, &[1, 1, address + 1]),
+    ]);
     scratch.write("heap", message(fields));
     assert_eq!(*own(&report(&scratch, "heap --dll app"), "main"), 4000);
 }
@@ -156,12 +181,16 @@ fn a_small_file_of_very_many_frames_is_refused_within_a_gigabyte() {
     let mut head = strings(&["", "samples", "count"]);
     head.extend([numbers(1, &[1, 2]), numbers(4, &[1])]);
     // The members of a gzip file are read as one, so a megabyte is packed once and repeated.
-    let [head, samples] = [head, (0..10).map(|_| sample_at(vec![1; 100_000])).collect()].map(|fields| {
-        let mut gzip = flate2::write::GzEncoder::new(Vec::new(), flate2::Compression::fast());
-        gzip.write_all(&message(fields)).unwrap();
-        gzip.finish().unwrap()
-    });
+    let [head, samples] =
+        [head, (0..10).map(|_| sample_at(vec![1; 100_000])).collect()].map(|fields| {
+            let mut gzip = flate2::write::GzEncoder::new(Vec::new(), flate2::Compression::fast());
+            gzip.write_all(&message(fields)).unwrap();
+            gzip.finish().unwrap()
+        });
     let scratch = Scratch::new();
     scratch.write("frames.pb.gz", [head, samples.repeat(70)].concat());
-    scratch.shell("ulimit -v 1000000; gmonfix report frames.pb.gz").exits(1).says("67,108,864 frames");
+    scratch
+        .shell("ulimit -v 1000000; gmonfix report frames.pb.gz")
+        .exits(1)
+        .says("67,108,864 frames");
 }

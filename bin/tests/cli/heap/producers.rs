@@ -6,8 +6,13 @@ use super::*;
 fn with_mappings(scratch: &Scratch, edit: impl Fn(&[&str]) -> String) -> Value {
     let dump = scratch.text("jemalloc.heap");
     let (rows, mappings) = dump.split_once("MAPPED_LIBRARIES:\n").unwrap();
-    let lines = mappings.lines().map(|line| edit(&line.split_whitespace().collect::<Vec<_>>()) + "\n");
-    scratch.write("edited", format!("{rows}MAPPED_LIBRARIES:\n{}", lines.collect::<String>()));
+    let lines = mappings
+        .lines()
+        .map(|line| edit(&line.split_whitespace().collect::<Vec<_>>()) + "\n");
+    scratch.write(
+        "edited",
+        format!("{rows}MAPPED_LIBRARIES:\n{}", lines.collect::<String>()),
+    );
     report(scratch, "edited")
 }
 
@@ -21,7 +26,9 @@ fn freebsds_mappings_have_no_offsets_and_still_give_names() {
             _ => "default -".to_owned(),
         };
         let permissions = &fields[1][..3];
-        format!("0x{start} 0x{end} 1 0 0xfffff80001000000 {permissions} 2 1 0x1000 COW NC {object} NCH -1")
+        format!(
+            "0x{start} 0x{end} 1 0 0xfffff80001000000 {permissions} 2 1 0x1000 COW NC {object} NCH -1"
+        )
     });
     assert_planted(&report);
     assert_eq!(warning(&report, "skipped-lines"), "");
@@ -33,7 +40,9 @@ fn freebsds_mappings_have_no_offsets_and_still_give_names() {
 fn code_on_huge_pages_belongs_to_the_module_around_it() {
     for path in ["/anon_hugepage (deleted)", ""] {
         assert_planted(&with_mappings(&sample(), |fields| match fields {
-            [range, "r-xp", .., file] if file.ends_with("/app") => format!("{range} r-xp 00000000 00:0f 7 {path}"),
+            [range, "r-xp", .., file] if file.ends_with("/app") => {
+                format!("{range} r-xp 00000000 00:0f 7 {path}")
+            }
             _ => fields.join(" "),
         }));
     }
@@ -49,25 +58,53 @@ fn a_newer_jemallocs_frames_are_dropped_where_it_is_linked_in() {
         "main",
         "etext",
     ];
-    let listing = (0x401..).zip(functions).map(|(page, name)| format!("{:016x} T {name}\n", page << 12));
+    let listing = (0x401..)
+        .zip(functions)
+        .map(|(page, name)| format!("{:016x} T {name}\n", page << 12));
     let scratch = Scratch::new();
     scratch.write("app.nm", listing.collect::<String>());
-    let rows = [(300, 1_228_800, "0x401010 0x402010 0x403010 0x404010 0x405010")];
-    scratch.write("dump", jemalloc_dump(1, &rows, "00400000-00408000 r-xp 00000000 08:01 11 /gone/app\n"));
-    let run = scratch.gmonfix("report dump --nm app.nm --format folded").ok();
+    let rows = [(
+        300,
+        1_228_800,
+        "0x401010 0x402010 0x403010 0x404010 0x405010",
+    )];
+    scratch.write(
+        "dump",
+        jemalloc_dump(
+            1,
+            &rows,
+            "00400000-00408000 r-xp 00000000 08:01 11 /gone/app\n",
+        ),
+    );
+    let run = scratch
+        .gmonfix("report dump --nm app.nm --format folded")
+        .ok();
     assert_eq!(run.stdout, "main;big() 1228800\n");
 }
 
 #[test]
 fn a_policy_may_spell_a_string_either_way() {
     let scratch = Scratch::new();
-    scratch.write("run.00007.0001.buckets", "1 malloc t0x405000 nSs 0x401110\n");
-    scratch.write("run.00007.0001.heap", "heap profile: DUMP_DEEP_6\nGLOBAL_STATS:\n virtual committed\n total 4096 4096\n\
-        STACKTRACES:\n virtual committed\n 100 100 1 0 @ 1\n");
+    scratch.write(
+        "run.00007.0001.buckets",
+        "1 malloc t0x405000 nSs 0x401110\n",
+    );
+    scratch.write(
+        "run.00007.0001.heap",
+        "heap profile: DUMP_DEEP_6\nGLOBAL_STATS:\n virtual committed\n total 4096 4096\n\
+        STACKTRACES:\n virtual committed\n 100 100 1 0 @ 1\n",
+    );
     for pattern in ["std::string", "std::basic_string.*"] {
-        let rule = serde_json::json!({"name": "strings", "allocator": "malloc", "typeinfo": pattern});
+        let rule =
+            serde_json::json!({"name": "strings", "allocator": "malloc", "typeinfo": pattern});
         scratch.write("policy", format!("{{\"rules\": [{rule}]}}"));
-        assert_eq!(*group(&report(&scratch, "run.00007.0001.heap --policy policy"), "strings"), 100);
+        assert_eq!(
+            *group(
+                &report(&scratch, "run.00007.0001.heap --policy policy"),
+                "strings"
+            ),
+            100
+        );
     }
 }
 
@@ -90,14 +127,27 @@ fn no_way_into_an_allocator_that_is_linked_in_keeps_a_frame() {
             use_array(); use_nothrow(); use_overaligned(); use_malloc(); use_realloc();
         }"#);
     for (library, run) in [
-        ("libjemalloc_pic.a", "MALLOC_CONF=prof:true,prof_final:true,lg_prof_sample:0,prof_prefix:dump"),
-        ("libtcmalloc.a -lunwind", "HEAPPROFILE=dump"),
+        (
+            "libjemalloc_pic.a",
+            "MALLOC_CONF=prof:true,prof_final:true,lg_prof_sample:0,prof_prefix:dump",
+        ),
+        (
+            "libtcmalloc.a -lunwind -u HeapProfilerStart",
+            "HEAPPROFILE=dump",
+        ),
     ] {
-        let script = format!("g++ -O1 app.cpp -l:{library} -o app; {run} ./app; mv dump.*.heap dump");
+        let script =
+            format!("g++ -O1 app.cpp -l:{library} -o app; {run} ./app; mv dump.*.heap dump");
         scratch.shell(&script).ok();
         let report = report(&scratch, "dump --focus use_");
         let rows = report["functions"].as_array().unwrap().iter();
-        let costly: Vec<_> = rows.filter(|row| row["self"]["inuse_space"] != 0).map(|row| row["name"].as_str().unwrap()).collect();
-        assert!(costly.len() == 8 && costly.iter().all(|name| name.starts_with("use_")), "{library}: {costly:?}");
+        let costly: Vec<_> = rows
+            .filter(|row| row["self"]["inuse_space"] != 0)
+            .map(|row| row["name"].as_str().unwrap())
+            .collect();
+        assert!(
+            costly.len() == 8 && costly.iter().all(|name| name.starts_with("use_")),
+            "{library}: {costly:?}"
+        );
     }
 }

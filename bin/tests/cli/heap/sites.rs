@@ -7,14 +7,20 @@ use super::*;
 /// The live bytes of the sites on this line of this file.
 fn site_bytes(report: &Value, file: &str, line: u64) -> u64 {
     let sites = report["sites"].as_array().unwrap().iter();
-    let here = sites.filter(|site| site["line"] == line && site["file"].as_str().unwrap().ends_with(file));
-    here.map(|site| site["total"]["inuse_space"].as_u64().unwrap()).sum()
+    let here =
+        sites.filter(|site| site["line"] == line && site["file"].as_str().unwrap().ends_with(file));
+    here.map(|site| site["total"]["inuse_space"].as_u64().unwrap())
+        .sum()
 }
 
 #[test]
 fn the_default_text_has_sites_above_functions_that_have_a_cost() {
-    let text = sample().gmonfix(&format!("report {GPERFTOOLS}")).ok().stdout;
-    let [site, table] = ["store.cpp:7 store::put", "  function\n"].map(|part| text.find(part).unwrap());
+    let text = sample()
+        .gmonfix(&format!("report {GPERFTOOLS}"))
+        .ok()
+        .stdout;
+    let [site, table] =
+        ["store.cpp:7 store::put", "  function\n"].map(|part| text.find(part).unwrap());
     assert!(site < table && !text.contains("main"), "{text}");
 }
 
@@ -22,12 +28,23 @@ fn the_default_text_has_sites_above_functions_that_have_a_cost() {
 fn a_hidden_wrapper_gives_its_cost_to_its_callers_in_every_view() {
     let scratch = sample();
     let report = report(&scratch, &format!("{GPERFTOOLS} --hide store::put --lines"));
-    assert_eq!([20, 24].map(|line| site_bytes(&report, "app.cpp", line)), [IMAGES, NETWORK]);
+    assert_eq!(
+        [20, 24].map(|line| site_bytes(&report, "app.cpp", line)),
+        [IMAGES, NETWORK]
+    );
     assert_eq!(*own(&report, "image::decode"), IMAGES);
     assert!(!report.to_string().contains("store::put"));
-    let folded = scratch.gmonfix(&format!("report {GPERFTOOLS} --hide store::put --format folded"));
-    folded.ok().prints(&format!("main;image::decode() {IMAGES}"));
-    assert_warns(&super::report(&scratch, &format!("{GPERFTOOLS} --hide absent")), "no-match", "absent");
+    let folded = scratch.gmonfix(&format!(
+        "report {GPERFTOOLS} --hide store::put --format folded"
+    ));
+    folded
+        .ok()
+        .prints(&format!("main;image::decode() {IMAGES}"));
+    assert_warns(
+        &super::report(&scratch, &format!("{GPERFTOOLS} --hide absent")),
+        "no-match",
+        "absent",
+    );
 }
 
 #[test]
@@ -35,9 +52,17 @@ fn a_line_that_only_calls_has_a_total() {
     let scratch = sample();
     let report = report(&scratch, &format!("{GPERFTOOLS} --lines"));
     let mut lines = report["lines"].as_array().unwrap().iter();
-    let call = lines.find(|line| line["name"] == "main" && line["line"] == 41).unwrap();
-    assert_eq!([&call["self"]["inuse_space"], &call["total"]["inuse_space"]], [0, IMAGES]);
-    scratch.gmonfix(&format!("report {GPERFTOOLS} --lines")).ok().prints("app.cpp:41 main");
+    let call = lines
+        .find(|line| line["name"] == "main" && line["line"] == 41)
+        .unwrap();
+    assert_eq!(
+        [&call["self"]["inuse_space"], &call["total"]["inuse_space"]],
+        [0, IMAGES]
+    );
+    scratch
+        .gmonfix(&format!("report {GPERFTOOLS} --lines"))
+        .ok()
+        .prints("app.cpp:41 main");
 }
 
 #[test]
@@ -46,26 +71,54 @@ fn source_that_has_moved_is_found_and_doubted_if_it_is_newer() {
     std::fs::create_dir(scratch.path("moved")).unwrap();
     std::fs::rename(scratch.path("app.cpp"), scratch.path("moved/app.cpp")).unwrap();
     let arguments = format!("{GPERFTOOLS} --source ^main$");
-    assert_warns(&report(&scratch, &arguments), "missing-source", "--search-dir");
+    assert_warns(
+        &report(&scratch, &arguments),
+        "missing-source",
+        "--search-dir",
+    );
 
-    let built = std::fs::metadata(scratch.path("app")).unwrap().modified().unwrap();
-    let source = std::fs::File::options().write(true).open(scratch.path("moved/app.cpp")).unwrap();
+    let built = std::fs::metadata(scratch.path("app"))
+        .unwrap()
+        .modified()
+        .unwrap();
+    let source = std::fs::File::options()
+        .write(true)
+        .open(scratch.path("moved/app.cpp"))
+        .unwrap();
     source.set_modified(built).unwrap();
     let arguments = format!("{arguments} --search-dir moved");
     let run = scratch.gmonfix(&format!("report {arguments}")).ok();
-    assert!(!run.prints("163,840 B    41      image::decode();").stderr.contains("newer"));
-    source.set_modified(built + std::time::Duration::from_secs(60)).unwrap();
+    assert!(
+        !run.prints("163,840 B    41      image::decode();")
+            .stderr
+            .contains("newer")
+    );
+    source
+        .set_modified(built + std::time::Duration::from_secs(60))
+        .unwrap();
     assert_warns(&report(&scratch, &arguments), "newer-source", "app.cpp");
-    scratch.gmonfix(&format!("report {arguments} -o moved/app.cpp")).exits(1);
+    scratch
+        .gmonfix(&format!("report {arguments} -o moved/app.cpp"))
+        .exits(1);
 }
 
 #[test]
 fn a_column_has_one_unit_and_a_width_abridges_names_in_a_pipe() {
     let scratch = Scratch::new();
-    scratch.write("perf.map", "1000 100 grow<a_long_argument, another_long_argument>(int)\n2000 100 small\n");
-    scratch.write("dump", jemalloc_dump(1, &[(1, 64 << 20, "0x1010"), (1, 1 << 19, "0x2010")], ""));
-    let run = scratch.gmonfix("report dump --perf-map perf.map --width 60").ok();
-    run.prints("64.0 MiB").prints(" 0.5 MiB").prints("grow<…>(…)");
+    scratch.write(
+        "perf.map",
+        "1000 100 grow<a_long_argument, another_long_argument>(int)\n2000 100 small\n",
+    );
+    scratch.write(
+        "dump",
+        jemalloc_dump(1, &[(1, 64 << 20, "0x1010"), (1, 1 << 19, "0x2010")], ""),
+    );
+    let run = scratch
+        .gmonfix("report dump --perf-map perf.map --width 60")
+        .ok();
+    run.prints("64.0 MiB")
+        .prints(" 0.5 MiB")
+        .prints("grow<…>(…)");
 }
 
 /// A service that grows on line 8 and leaks on line 9, both through the standard library.
@@ -99,7 +152,11 @@ fn dump_of(file: &str, source: &str, compiler: &str) -> Scratch {
     let scratch = Scratch::new();
     scratch.write(file, source);
     let run = under_jemalloc("je");
-    scratch.shell(&format!("{compiler} {file} -o app; {run} ./app; mv je.*.heap dump")).ok();
+    scratch
+        .shell(&format!(
+            "{compiler} {file} -o app; {run} ./app; mv je.*.heap dump"
+        ))
+        .ok();
     scratch
 }
 
@@ -114,8 +171,16 @@ fn planted_bugs_lead_to_their_lines_through_the_standard_library() {
         ("service.rs", RUST_SERVICE, "rustc --edition 2021 -g -O", 4),
     ] {
         let report = report(&dump_of(file, source, compiler), "dump");
-        assert!(site_bytes(&report, file, line) >= 2000 * 1000, "{compiler}: {:#}", report["sites"]);
-        assert!(site_bytes(&report, file, line + 1) >= 200 * 500, "{compiler}: {:#}", report["sites"]);
+        assert!(
+            site_bytes(&report, file, line) >= 2000 * 1000,
+            "{compiler}: {:#}",
+            report["sites"]
+        );
+        assert!(
+            site_bytes(&report, file, line + 1) >= 200 * 500,
+            "{compiler}: {:#}",
+            report["sites"]
+        );
     }
 }
 
@@ -124,7 +189,12 @@ fn planted_bugs_lead_to_their_lines_through_the_standard_library() {
 fn without_dwarf_a_site_is_a_function() {
     for (file, source, compiler, name) in [
         ("service.cpp", CPP_SERVICE, "g++ -O0", "handle(int)"),
-        ("service.rs", RUST_SERVICE, "rustc --edition 2021 -C strip=debuginfo", "service::handle"),
+        (
+            "service.rs",
+            RUST_SERVICE,
+            "rustc --edition 2021 -C strip=debuginfo",
+            "service::handle",
+        ),
     ] {
         let site = &report(&dump_of(file, source, compiler), "dump")["sites"][0];
         assert_eq!((&site["name"], &site["line"]), (&name.into(), &Value::Null));
@@ -140,7 +210,13 @@ fn a_wrapper_that_was_inlined_can_be_hidden() {
     let scratch = dump_of("app.c", source, "gcc -g -O2");
     assert_eq!(site_bytes(&report(&scratch, "dump"), "app.c", 3), 4096);
     let hidden = report(&scratch, "dump --hide xmalloc");
-    assert_eq!((site_bytes(&hidden, "app.c", 4), &*warning(&hidden, "no-match")), (4096, ""));
+    assert_eq!(
+        (
+            site_bytes(&hidden, "app.c", 4),
+            &*warning(&hidden, "no-match")
+        ),
+        (4096, "")
+    );
 }
 
 #[test]
@@ -150,28 +226,55 @@ fn line_totals_are_jeprofs_and_listings_are_pprofs() {
                   void walk(int depth) {\n  last = malloc(1024);\n  if (depth) walk(depth - 1);\n  last = malloc(4096);\n}\n\
                   int main(void) {\n  walk(3);\n  walk(0);\n}\n";
     let scratch = dump_of("app.c", source, "gcc -g -O0 -no-pie");
-    let report = report(&scratch, "dump --lines --source walk|main");
+    let report = report(&scratch, "dump --lines --source ^(walk|main)$");
     let bytes = |row: &Value, kind: &str| row[kind]["inuse_space"].as_u64().unwrap();
     let costs = |rows: Vec<&Value>| -> BTreeMap<u64, (u64, u64)> {
         let rows = rows.into_iter().filter(|row| bytes(row, "total") > 0);
-        rows.map(|row| (row["line"].as_u64().unwrap(), (bytes(row, "self"), bytes(row, "total")))).collect()
+        rows.map(|row| {
+            (
+                row["line"].as_u64().unwrap(),
+                (bytes(row, "self"), bytes(row, "total")),
+            )
+        })
+        .collect()
     };
     let number = |cell: &str| cell.trim_end_matches('B').parse().unwrap_or(0);
 
     let lines = report["lines"].as_array().unwrap().iter();
-    let ours = costs(lines.filter(|row| row["file"].as_str().is_some_and(|file| file.ends_with("app.c"))).collect());
-    let jeprof = scratch.shell("jeprof --text --lines --cum --show_bytes app dump").ok().stdout;
+    let ours = costs(
+        lines
+            .filter(|row| {
+                row["file"]
+                    .as_str()
+                    .is_some_and(|file| file.ends_with("app.c"))
+            })
+            .collect(),
+    );
+    let jeprof = scratch
+        .shell("jeprof --text --lines --cum --show_bytes app dump")
+        .ok()
+        .stdout;
     let rows = jeprof.lines().filter_map(|row| {
         let (_, line) = row.split_once("app.c:")?;
         let cells: Vec<&str> = row.split_whitespace().collect();
-        Some((number(line.split(' ').next()?), (number(cells[0]), number(cells[3]))))
+        Some((
+            number(line.split(' ').next()?),
+            (number(cells[0]), number(cells[3])),
+        ))
     });
     assert_eq!((ours.len(), ours), (5, rows.collect()), "{jeprof}");
 
     let listings = report["source"].as_array().unwrap().iter();
-    let ours = costs(listings.flat_map(|listing| listing["lines"].as_array().unwrap()).collect());
+    let ours = costs(
+        listings
+            .flat_map(|listing| listing["lines"].as_array().unwrap())
+            .collect(),
+    );
     let list = "go tool pprof -sample_index=inuse_space -unit=B -list '^(walk|main)$' out.pb.gz";
-    let pprof = scratch.shell(&format!("gmonfix report dump --lines -o out.pb.gz; {list}")).ok().stdout;
+    let pprof = scratch
+        .shell(&format!("gmonfix report dump --lines -o out.pb.gz; {list}"))
+        .ok()
+        .stdout;
     let rows = pprof.lines().filter_map(|row| {
         let cells: Vec<&str> = row.split(':').next()?.split_whitespace().collect();
         let [own, total, line] = cells[..].try_into().ok()?;

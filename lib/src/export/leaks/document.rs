@@ -204,6 +204,8 @@ fn needs_report(options: &Options) -> bool {
         || options.sort != Sort::default()
         || !options.policies.is_empty()
         || options.metric.is_some()
+        || options.source.is_some()
+        || !options.hide.is_empty()
         || is_filtered(options)
 }
 
