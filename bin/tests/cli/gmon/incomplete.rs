@@ -223,6 +223,11 @@ fn millions_of_calls_with_no_sample_mean_that_the_timer_never_fired() {
         cause.contains("timer never fired") && !cause.contains("shorter"),
         "{cause}"
     );
-    let short = report(&scratch, "twin.out --dll twin");
-    assert!(message(&short, "no-samples").contains("shorter than one tick"));
+    // The second has a few calls, and Win64's garbage beside them.
+    for arguments in ["twin.out --dll twin", "full.out"] {
+        let short = scratch
+            .gmonfix(&format!("info {arguments} --format json"))
+            .json();
+        assert!(message(&short, "no-samples").contains("shorter than one tick"));
+    }
 }

@@ -82,6 +82,21 @@ fn firmware_is_never_moved_to_make_its_last_sample_meet_the_end_of_the_code() {
 }
 
 #[test]
+fn firmware_that_fits_only_when_moved_is_doubted_until_the_shift_is_given() {
+    let scratch = Scratch::with_sample("producers");
+    let low = address(&scratch, "arm.elf", "alpha") + 0x240;
+    let arcs =
+        firmware_arcs(&scratch, 1).map(|[from, to, count]| [from + 0x240, to + 0x240, count]);
+    let bins = Bins::over(low, low + 512, 4, &[(low + 40, 600)]);
+    scratch.write("gmon.out", GmonBuilder::new(4).bsd44(&bins, &arcs));
+    let inferred = report(&scratch, "--dll arm.elf");
+    assert!(message(&inferred, "doubtful-binary").contains("shift 0x240"));
+    let given = report(&scratch, "--dll arm.elf --shift 240");
+    assert_eq!(warning_codes(&given), [""; 0]);
+    assert_eq!(value(&given, "alpha", "self", "samples"), 600.0);
+}
+
+#[test]
 fn coarsely_rounded_callers_are_found_by_their_calls() {
     let scratch = Scratch::with_sample("producers");
     let alpha = address(&scratch, "arm.elf", "alpha");

@@ -15,7 +15,7 @@ use crate::format::gmon::Dialect;
 use crate::image::Linkage;
 use crate::locate::{Location, Locator, Method, Placement};
 use crate::text::counted;
-use crate::{Result, Warning};
+use crate::{Hint, Result, Warning};
 
 /// A binary that a profile covers, and where it was.
 #[derive(Debug)]
@@ -69,6 +69,7 @@ pub(super) fn locate_binary(
     let doubts = [
         doubt_of_shift(&evidence, fit),
         doubt_of_callers(&evidence, fit),
+        doubt_of_move(&evidence, &choice),
     ];
     Ok(LocatedBinary {
         binary: Arc::clone(binary),
@@ -286,4 +287,18 @@ fn doubt_of_callers(evidence: &Evidence<'_>, fit: &Fit) -> Option<Warning> {
         counted(fit.callers_checked as u64, "caller")
     );
     Some(Warning::new("doubtful-binary", message))
+}
+
+/// The warning for a binary that cannot move, and yet fits only at a shift that nobody gave.
+fn doubt_of_move(evidence: &Evidence<'_>, choice: &Choice) -> Option<Warning> {
+    let (name, shift) = (evidence.image.name(), choice.fit.shift);
+    let has_moved = shift != infer::unmoved_shift(evidence);
+    if evidence.binary.linkage != Linkage::Fixed || choice.method != Method::Inferred || !has_moved
+    {
+        return None;
+    }
+    let message = format!(
+        "{name} was linked to run at fixed addresses, but fits only at shift {shift}. Unless a loader of your own moved it, it is another build, and names may be wrong"
+    );
+    Some(Warning::new("doubtful-binary", message).with_hint(Hint::UseShift(shift)))
 }

@@ -110,7 +110,9 @@ impl<'a> Evidence<'a> {
             image,
             producer,
             width: match image.word {
-                Some(word) if *producer == producer::OPENOCD => word.width,
+                Some(word) if producer.has_narrow_addresses && word.width == Width::Bits64 => {
+                    word.width
+                }
                 _ => gmon.word.width,
             },
             scope,

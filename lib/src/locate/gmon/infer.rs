@@ -5,7 +5,7 @@ use std::ops::Range;
 use super::bounds::{Bounds, PAGE, RANGE_ROUNDING, round_down};
 use super::evidence::{Evidence, Fit, Scope};
 use super::hooks::SHORT_PROLOGUE;
-use super::producer::{self, HistogramRange};
+use super::producer::HistogramRange;
 use crate::address::{RuntimeAddress, Shift, StaticAddress};
 use crate::image::{Container, Linkage};
 
@@ -61,11 +61,11 @@ fn is_expected_unmoved(evidence: &Evidence<'_>) -> bool {
     evidence.binary.linkage == Linkage::Fixed || evidence.producer.range == HistogramRange::Samples
 }
 
-/// The shift of a binary that ran where it was linked. It is zero, unless OpenOCD has dropped the
+/// The shift of a binary that ran where it was linked. It is zero, unless a probe has dropped the
 /// high half of each address.
-fn unmoved_shift(evidence: &Evidence<'_>) -> Shift {
+pub(super) fn unmoved_shift(evidence: &Evidence<'_>) -> Shift {
     match evidence.image.code.first() {
-        Some(code) if *evidence.producer == producer::OPENOCD => Shift::between(
+        Some(code) if evidence.width != evidence.file.gmon.word.width => Shift::between(
             RuntimeAddress(code.start.0 & u64::from(u32::MAX)),
             code.start,
         ),

@@ -21,6 +21,8 @@ pub(crate) struct Producer {
     pub(super) caller_rounding: u64,
     /// Whether the high half of a 64-bit call count is garbage.
     pub(super) has_narrow_counts: bool,
+    /// Whether it may keep only the low 32 bits of a 64-bit target's addresses.
+    pub(super) has_narrow_addresses: bool,
     /// The sizes that its table of arcs may have. A file of a full table has one arc less.
     pub(super) arc_tables: &'static [ArcTable],
     pub(super) threads: ThreadSupport,
@@ -123,6 +125,7 @@ pub(super) const GLIBC: Producer = Producer {
     // Two words.
     caller_rounding: 16,
     has_narrow_counts: false,
+    has_narrow_addresses: false,
     arc_tables: &[],
     threads: ThreadSupport::LosesCalls,
     child_repeats_parent: true,
@@ -156,6 +159,7 @@ const MINGW: Producer = Producer {
     caller_rounding: 4,
     // A `long` has 32 bits, and the four bytes after it are never cleared.
     has_narrow_counts: true,
+    has_narrow_addresses: false,
     arc_tables: &[BSD_ARC_TABLE],
     threads: ThreadSupport::SamplesOneThread,
     child_repeats_parent: false,
@@ -200,8 +204,8 @@ const PSP_SDK: Producer = Producer {
     ..FIRMWARE
 };
 
-/// A tool that samples firmware from outside, through a debug probe or an emulator.
-const PROBE: Producer = Producer {
+/// What the producers have in common that sample from outside, and not from start-up code.
+const SAMPLER: Producer = Producer {
     name: None,
     dialect: Dialect::Gnu,
     range: HistogramRange::Samples,
@@ -209,17 +213,25 @@ const PROBE: Producer = Producer {
     arcs: ArcKind::None,
     caller_rounding: 1,
     has_narrow_counts: false,
+    has_narrow_addresses: false,
     arc_tables: &[],
     threads: ThreadSupport::Full,
     child_repeats_parent: false,
     note: None,
 };
 
-/// OpenOCD's `profile` command. Its addresses have 32 bits on any target.
+/// OpenOCD's `profile` command.
 pub(super) const OPENOCD: Producer = Producer {
     name: Some("OpenOCD"),
     bins: BinStorage::LittleEndian,
-    ..PROBE
+    has_narrow_addresses: true,
+    ..SAMPLER
+};
+
+/// Another tool that samples firmware, through a probe or an emulator. It may have OpenOCD's habits.
+const PROBE: Producer = Producer {
+    name: None,
+    ..OPENOCD
 };
 
 /// elfutils' `stackprof`, which writes a file for each module, with static addresses.
@@ -229,7 +241,7 @@ const STACKPROF: Producer = Producer {
     // An unwinder may give the byte before a return address.
     caller_rounding: 2,
     note: Some("its arcs count samples and not calls, so they are shown as stacks of two frames"),
-    ..PROBE
+    ..SAMPLER
 };
 
 /// Our own recorder, whose maps file says which module each address is in.
@@ -237,7 +249,7 @@ pub(super) const RECORDER: Producer = Producer {
     name: Some("gmonfix's recorder"),
     bins: BinStorage::Repeated,
     arcs: ArcKind::Hook,
-    ..PROBE
+    ..SAMPLER
 };
 
 /// A file with the recorder's bins and no maps file, such as one module that was extracted.

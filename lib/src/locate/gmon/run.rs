@@ -252,7 +252,7 @@ impl<'a, 'l> Run<'a, 'l> {
         let target = self.locator.target;
         let high_halves = self.file.correct_counts(self.producer, target, image);
         self.doubts.extend(high_halves);
-        if *self.producer == producer::OPENOCD
+        if self.producer.has_narrow_addresses
             && let Some(word) = image.and_then(|image| image.word)
             && word.width.bits() > self.file.gmon.word.width.bits()
         {

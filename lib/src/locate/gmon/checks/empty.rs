@@ -20,7 +20,16 @@ pub(crate) fn no_samples(
     producer: &Producer,
     binary: Option<&BinaryFacts>,
 ) -> Warning {
-    let calls = gmon.calls();
+    // Without a binary that shows the system, the high halves of counts may be Win64's garbage.
+    let may_be_garbage = binary.is_none_or(|binary| binary.image.is_listing());
+    let calls = if may_be_garbage {
+        gmon.arcs
+            .iter()
+            .map(|arc| arc.count & u64::from(u32::MAX))
+            .sum()
+    } else {
+        gmon.calls()
+    };
     let mut cause = if gmon.histograms.is_empty() {
         "it has no histogram".to_owned()
     } else if *producer == producer::RECORDER && calls < CALLS_IN_MANY_TICKS {
