@@ -277,7 +277,13 @@ fn doubt_of_shift(evidence: &Evidence<'_>, fit: &Fit) -> Option<Warning> {
 
 /// The warning for callers that have no call, where they are too few to refuse the binary.
 fn doubt_of_callers(evidence: &Evidence<'_>, fit: &Fit) -> Option<Warning> {
-    if fit.callers_wrong == 0 || evidence.contradicts(fit) {
+    // Stripping may leave nothing to show that a signal handler returns to a trampoline.
+    let tolerated = if evidence.image.is_stripped() {
+        fit.callers_checked / 4
+    } else {
+        0
+    };
+    if fit.callers_wrong <= tolerated || evidence.contradicts(fit) {
         return None;
     }
     let message = format!(
