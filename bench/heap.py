@@ -1,20 +1,23 @@
 #!/usr/bin/env python3
-"""Times reports of a large jemalloc dump: heap.py [WORK_FOLDER]
+"""Times reports of a large jemalloc dump, and of a thousand small files: heap.py [WORK_FOLDER]
 
-Needs gcc, libjemalloc2 and jeprof. jeprof runs once, for about two minutes.
+Needs gcc, cargo, libjemalloc2 and jeprof. jeprof runs once, for about two minutes.
 """
 
 import os
 import random
+import shutil
 import subprocess
 from pathlib import Path
 
-from timing import Command, compare, gmonfix, measure, work_folder
+from timing import ROOT, Command, compare, gmonfix, measure, work_folder
 
 FUNCTIONS = 5000
 LAYERS = 20
 ALLOCATIONS = 200_000
 RULES = 200
+FILES = 1000
+FORMATS = ["html", "svg", "json", "csv", "gprof", "pprof", "callgrind", "folded", "dot"]
 
 
 def name(index: int) -> str:
@@ -91,6 +94,49 @@ def stacks(dump: Path) -> int:
         return sum(line.startswith(b"@") for line in lines)
 
 
+def make_peer(folder: Path) -> Path:
+    """Builds pprof_peer.rs, in a crate of its own."""
+    crate = folder / "pprof_peer"
+    (crate / "src").mkdir(parents=True, exist_ok=True)
+    shutil.copy2(ROOT / "bench" / "pprof_peer.rs", crate / "src" / "main.rs")
+    (crate / "Cargo.toml").write_text(
+        '[package]\nname = "pprof_peer"\nedition = "2024"\n'
+        '[dependencies]\npprof_util = "0.8"\n[workspace]\n'
+    )
+    build = ["cargo", "build", "--release", "--quiet", "--target-dir", "target"]
+    subprocess.run(build, cwd=crate, check=True)
+    return crate / "target" / "release" / "pprof_peer"
+
+
+def make_many_dumps(folder: Path) -> list[Path]:
+    """Dumps of about 1 MB from a heap that grows in ten steps. Those of one step are links."""
+    paths = [folder / "many" / f"{index:04}.heap" for index in range(FILES)]
+    paths[0].parent.mkdir(exist_ok=True)
+    for index, path in enumerate(paths):
+        if not path.exists():
+            os.link(make_dump(folder, 2200 + 20 * (10 * index // FILES)), path)
+    return paths
+
+
+def make_many_gmons(folder: Path) -> list[Path]:
+    """The gmon.out files of as many runs of the program, built with -pg as app-pg."""
+    paths = [folder / "many" / f"{index:04}.out" for index in range(FILES)]
+    if not paths[-1].exists():
+        subprocess.run(["gcc", "-O0", "-g", "-pg", "app.c", "-o", "app-pg"], cwd=folder, check=True)
+        for index, path in enumerate(paths):
+            subprocess.run(["./app-pg", str(5000 + index)], cwd=folder, check=True)
+            (folder / "gmon.out").rename(path)
+    return paths
+
+
+def many_files(what: str, report: Command, folder: Path) -> None:
+    """Holds each format, and a series, against the text of the sum."""
+    others = [["--format", name] for name in FORMATS] + [["--series"]]
+    text, *costs = measure([report, *([*report, *flags] for flags in others)], folder, runs=1)
+    for flags, cost in zip(others, costs, strict=True):
+        compare(f"{FILES} {what}, {' '.join(flags)}", cost, "text", text)
+
+
 def main() -> None:
     ours, folder = gmonfix(), work_folder("heap")
     if not (folder / "app").exists():
@@ -104,6 +150,12 @@ def main() -> None:
     compare(
         f"{stacks(tenfold) / stacks(dump):.1f} times the stacks", large, "the first dump", plain
     )
+    converted, peer = measure(
+        [[*report, "-o", "ours.pb.gz"], [make_peer(folder), dump, "peer.pb.gz"]], folder
+    )
+    compare("to pprof, with names", converted, "pprof_util, with none", peer)
+    many_files("dumps", [ours, "report", *make_many_dumps(folder)], folder)
+    many_files("gmon.out", [ours, "report", *make_many_gmons(folder), "--dll", "app-pg"], folder)
     (jeprof,) = measure([["jeprof", "--text", "app", dump]], folder, runs=1)
     compare(f"report of {dump.stat().st_size / 1e6:.0f} MB", plain, "jeprof --text", jeprof)
 
