@@ -100,8 +100,12 @@ fn is_shared_memory(mapping: &Mapping) -> bool {
 /// The pages that the process has written, and the first page of what may be a binary, which has
 /// the build ID.
 fn private_pages(table: &PageTable<'_>, mapping: &Mapping) -> Ranges {
+    if !mapping.is_file() {
+        // Every page is private here, and the kernel is faster if it need not check that.
+        return Ranges::from_iter(table.pages(mapping, PageKind::Any));
+    }
     let mut pages = table.pages(mapping, PageKind::Private);
-    if mapping.is_file() && mapping.offset == 0 && mapping.permissions.ends_with('p') {
+    if mapping.offset == 0 && mapping.permissions.ends_with('p') {
         pages.push(mapping.range.start.0..mapping.range.start.0 + page_size());
     }
     Ranges::from_iter(pages)
