@@ -19,7 +19,6 @@ Time is sampled in all code, and calls are counted in code that was compiled wit
 Example:
   gmonfix record -o prof -- ./host --its-flag
   gmonfix report prof/gmon.*.out")]
-#[cfg_attr(not(has_recorder), expect(dead_code))]
 pub(crate) struct Arguments {
     /// The folder for each process's gmon.PID.out and gmon.PID.maps
     #[arg(short, long, value_name = "DIR", default_value = ".")]
