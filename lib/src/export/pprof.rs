@@ -1,6 +1,8 @@
 //! pprof's `profile.proto`, gzipped, with static addresses and with names.
 
 use std::io::{self, Write};
+use std::sync::mpsc::{SyncSender, sync_channel};
+use std::thread;
 
 use flate2::Compression;
 use flate2::write::GzEncoder;
@@ -17,10 +19,31 @@ use crate::text::hex;
 
 /// How many encoded bytes are gathered before they go to the compressor.
 const CHUNK: usize = 64 << 10;
+const QUEUED_CHUNKS: usize = 16;
 
+/// Encodes the profile on this thread while another compresses it.
 pub(super) fn write(report: &Report, out: &mut dyn Write) -> io::Result<()> {
+    let (sender, chunks) = sync_channel::<Vec<u8>>(QUEUED_CHUNKS);
+    let packed = thread::scope(|scope| {
+        let compressing = thread::Builder::new().spawn_scoped(scope, move || {
+            let mut packed = GzEncoder::new(Vec::new(), Compression::fast());
+            chunks
+                .iter()
+                .try_for_each(|chunk| packed.write_all(&chunk))?;
+            packed.finish()
+        })?;
+        encode(report, sender)?;
+        compressing
+            .join()
+            .unwrap_or_else(|panic| std::panic::resume_unwind(panic))
+    });
+    out.write_all(&packed?)
+}
+
+/// Sends the encoded profile to `chunks`, a piece at a time.
+fn encode(report: &Report, chunks: SyncSender<Vec<u8>>) -> io::Result<()> {
     let mut writer = PprofWriter {
-        packed: GzEncoder::new(out, Compression::fast()),
+        chunks,
         encoded: Vec::new(),
         tables: Tables::default(),
     };
@@ -38,14 +61,13 @@ pub(super) fn write(report: &Report, out: &mut dyn Write) -> io::Result<()> {
     // The last profile has the functions of both.
     let message = writer.tables.finish(report, &stacks[stacks.len() - 1]);
     writer.encoded.extend(message.encode_to_vec());
-    writer.packed.write_all(&writer.encoded)?;
-    writer.packed.try_finish()
+    writer.chunks.send(writer.encoded).map_err(io::Error::other)
 }
 
 /// Writes the sample types, then the samples as they are made, and then the tables that they use.
 /// Encoded parts of a protocol buffer can simply follow each other.
-struct PprofWriter<'a> {
-    packed: GzEncoder<&'a mut dyn Write>,
+struct PprofWriter {
+    chunks: SyncSender<Vec<u8>>,
     encoded: Vec<u8>,
     tables: Tables,
 }
@@ -59,7 +81,7 @@ struct Tables {
     functions: IndexSet<(FunctionId, i64), RandomState>,
 }
 
-impl PprofWriter<'_> {
+impl PprofWriter {
     /// Writes the sample types, and returns the metrics that samples have values of. A profile that
     /// counted calls has one more type for those.
     fn start<'r>(&mut self, report: &'r Report) -> Vec<Whole<'r>> {
@@ -151,8 +173,8 @@ impl PprofWriter<'_> {
         }
         pprof::encode_sample(message, &mut self.encoded);
         if self.encoded.len() >= CHUNK {
-            self.packed.write_all(&self.encoded)?;
-            self.encoded.clear();
+            let chunk = std::mem::replace(&mut self.encoded, Vec::with_capacity(CHUNK + CHUNK / 2));
+            self.chunks.send(chunk).map_err(io::Error::other)?;
         }
         Ok(())
     }

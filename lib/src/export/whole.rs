@@ -57,6 +57,10 @@ impl<'a> Rounder<'a> {
     /// Takes each of the profile's samples once.
     pub(super) fn round(&mut self, sample: Sample<'_>) -> i64 {
         let value = sample.values[self.whole.column] * self.whole.scale;
+        // Bytes and counts are whole already, and leave no error to make up for.
+        if value as i64 as f64 == value {
+            return value as i64;
+        }
         let Some(function) = self.profile.functions_of(sample.stack).next() else {
             return value.round() as i64;
         };

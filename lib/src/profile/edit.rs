@@ -52,6 +52,16 @@ impl Profile {
         self.samples = samples;
     }
 
+    /// Makes room for so many more samples, with so many frames in all.
+    pub(crate) fn reserve_samples(&mut self, samples: usize, frames: usize) {
+        self.samples.stacks.reserve_exact(frames);
+        self.samples.stack_ends.reserve_exact(samples);
+        self.samples
+            .values
+            .reserve_exact(samples * self.metrics.len());
+        self.samples.labels.reserve_exact(samples);
+    }
+
     /// Multiplies every value and every count by `factor`.
     pub(crate) fn scale(&mut self, factor: f64) {
         let scaled = |count: u64| (count as f64 * factor).round() as u64;

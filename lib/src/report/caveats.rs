@@ -68,7 +68,8 @@ fn empty(report: &Report) -> Option<Warning> {
     }
     let name = &report.shown_metric().name;
     let others: Vec<_> = (report.metrics().iter().zip(report.total()))
-        .filter_map(|(metric, &total)| (total != 0.0).then(|| metric.name.clone()))
+        .filter(|(_, total)| **total != 0.0)
+        .map(|(metric, _)| metric.name.clone())
         .collect();
     let mut hint = None;
     let cause = if report.is_difference() {

@@ -78,8 +78,11 @@ impl Totals {
         let (mut own, mut total) = (Costs::zeros(rows, width), Costs::zeros(rows, width));
         // A recursive function is in a stack many times, and counts once.
         let mut last_sample = vec![usize::MAX; rows];
+        // This table fits the processor's cache, and that of the frames does not.
+        let functions: Vec<_> = profile.frames.iter().map(|frame| frame.function).collect();
         for (index, sample) in profile.samples().enumerate() {
-            for (depth, function) in profile.functions_of(sample.stack).enumerate() {
+            for (depth, frame) in sample.stack.iter().enumerate() {
+                let function = functions[frame.index()];
                 if depth == 0 {
                     own.add(function.index(), sample.values, 1.0);
                 }

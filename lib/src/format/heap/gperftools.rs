@@ -3,7 +3,6 @@
 use super::dump::{Dump, LineOutcome, has_header, take_header};
 use crate::Result;
 use crate::format::scan::{self, Scanner};
-use crate::format::stacks::parse_addresses;
 
 pub(in crate::format) fn is_gperftools_heap(bytes: &[u8]) -> bool {
     has_header(bytes, "heap profile:")
@@ -16,17 +15,18 @@ pub(crate) fn parse(text: &str) -> Result<Dump> {
         line.expected("`heap profile: N: BYTES [N: BYTES] @ KIND`, of a kind such as heapprofile, growthz or heap_v2/RATE")
     })?;
     dump.notice = notice;
-    let mut stack = Vec::new();
     dump.read_body(lines, "`N: BYTES [N: BYTES] @ ADDRESSES`", |dump, line| {
         if line.starts_with(char::is_alphabetic) && !line.contains('@') {
             return Ok(LineOutcome::Unknown);
         }
         let mut line = Scanner(line);
         let counts = line.counts().filter(|_| line.has("@"));
-        let Some((counts, ())) = counts.zip(parse_addresses(line.rest(), &mut stack)) else {
+        let Some(counts) = counts else {
             return Ok(LineOutcome::Damaged);
         };
-        dump.stacks.push(stack.iter().copied())?;
+        if !dump.stacks.push_text(line.rest())? {
+            return Ok(LineOutcome::Damaged);
+        }
         dump.counts.push(counts);
         Ok(LineOutcome::Read)
     })?;

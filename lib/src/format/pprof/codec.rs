@@ -46,11 +46,36 @@ pub(crate) fn for_each_sample(
 }
 
 /// Appends `sample` to an encoded profile.
-pub(crate) fn encode_sample(sample: &Sample, encoded: &mut Vec<u8>) {
-    encoded.push((PROFILE_SAMPLE << 3 | LENGTH_DELIMITED) as u8);
-    sample
-        .encode_length_delimited(encoded)
-        .expect("a vector has room");
+///
+/// Its stack is most of a profile, so that is encoded here in one pass, where prost takes three.
+pub(crate) fn encode_sample(sample: &mut Sample, encoded: &mut Vec<u8>) {
+    let stack = std::mem::take(&mut sample.location_id);
+    encode_field(PROFILE_SAMPLE, encoded, |encoded| {
+        encode_field(SAMPLE_LOCATION_ID, encoded, |encoded| {
+            stack.iter().for_each(|&id| encode_varint(id, encoded));
+        });
+        sample.encode(encoded).expect("a vector has room");
+    });
+    sample.location_id = stack;
+}
+
+/// Appends a field whose payload `write` appends, after its number and its length.
+fn encode_field(number: u64, encoded: &mut Vec<u8>, write: impl FnOnce(&mut Vec<u8>)) {
+    encode_varint(number << 3 | LENGTH_DELIMITED, encoded);
+    let start = encoded.len();
+    write(encoded);
+    let end = encoded.len();
+    encode_varint((end - start) as u64, encoded);
+    let length_size = encoded.len() - end;
+    encoded[start..].rotate_right(length_size);
+}
+
+fn encode_varint(mut value: u64, encoded: &mut Vec<u8>) {
+    while value >= 0x80 {
+        encoded.push(value as u8 | 0x80);
+        value >>= 7;
+    }
+    encoded.push(value as u8);
 }
 
 fn malformed(error: prost::DecodeError) -> Error {

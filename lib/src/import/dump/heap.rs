@@ -69,6 +69,7 @@ fn read(job: Job<'_>, profiler: &Profiler) -> Result<Profile> {
     // Nearly every address is one frame, and finding it by position spares a hash a frame.
     let mut only_frames = vec![None; addresses.len()];
     let mut frames = Vec::new();
+    builder.reserve_samples(dump.stacks.len(), dump.stacks.total_frames());
     for (stack, counts) in dump.stacks.iter().zip(&dump.counts) {
         frames.clear();
         for &frame in allocator.trim(stack) {
