@@ -248,7 +248,15 @@ pub(crate) fn is_standard_function(name: &str, symbol: Option<&str>, file: Optio
         "tsearch",
         "pthread_create",
     ];
-    const C_STARTS: [&str; 6] = ["__libc_", "__GI_", "_IO_", "_dl_", "__cxa_", "__gthread_"];
+    const C_STARTS: [&str; 7] = [
+        "_GLOBAL__sub_I_eh_alloc",
+        "__libc_",
+        "__GI_",
+        "_IO_",
+        "_dl_",
+        "__cxa_",
+        "__gthread_",
+    ];
     if matches!(
         allocator_role(name),
         Some(AllocatorRole::Entry | AllocatorRole::Internal)
