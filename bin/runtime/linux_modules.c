@@ -44,17 +44,21 @@ static void add_if_code(char *line) {
     modules_add(&mapping);
 }
 
-void system_find_modules(void) {
+/* Takes the modules that the file `maps` lists for those that are loaded. Returns false, and leaves
+ * the known modules as they are, if it cannot be read or is empty. */
+static bool read_modules(const char *maps) {
     static char chunk[PATH_MAX];
     static char line[2 * PATH_MAX];
-    /* After a `chroot` there may be no /proc. The modules that are known then stay. */
-    int file = open("/proc/self/maps", O_RDONLY | O_CLOEXEC);
+    int file = open(maps, O_RDONLY | O_CLOEXEC);
     if (file < 0) {
-        return;
+        return false;
     }
-    modules_mark_leaving(0, UINTPTR_MAX);
-    size_t length = 0;
-    for (ssize_t size = 0; (size = read(file, chunk, sizeof chunk)) > 0;) {
+    ssize_t size = read(file, chunk, sizeof chunk);
+    bool has_lines = size > 0;
+    if (has_lines) {
+        modules_mark_leaving(0, UINTPTR_MAX);
+    }
+    for (size_t length = 0; size > 0; size = read(file, chunk, sizeof chunk)) {
         for (ssize_t index = 0; index < size; index++) {
             if (chunk[index] == '\n') {
                 line[length] = '\0';
@@ -66,6 +70,16 @@ void system_find_modules(void) {
         }
     }
     close(file);
+    return has_lines;
+}
+
+void system_find_modules(void) {
+    /* The process's list is empty once its main thread has called `pthread_exit`. The thread's list
+     * comes second because qemu-user emulates only the process's. After a `chroot` there may be
+     * neither. */
+    if (!read_modules("/proc/self/maps")) {
+        read_modules("/proc/thread-self/maps");
+    }
 }
 
 static void settle(void) {

@@ -112,9 +112,31 @@ bool system_create_file(const char *name) {
     return open_file >= 0;
 }
 
+/* A write past `ulimit -f` or into a closed pipe raises a signal. That must not reach the program,
+ * which did not ask for the write. */
+static ssize_t write_without_signal(int file, const char *bytes, size_t size) {
+    sigset_t signals;
+    sigset_t mask;
+    sigset_t pending_before;
+    sigfillset(&signals);
+    signals_set_mask(SIG_SETMASK, &signals, &mask);
+    sigpending(&pending_before);
+    ssize_t written = write(file, bytes, size);
+    if (written < 0 && (errno == EFBIG || errno == EPIPE)) {
+        int raised = errno == EFBIG ? SIGXFSZ : SIGPIPE;
+        if (!sigismember(&pending_before, raised)) {
+            sigemptyset(&signals);
+            sigaddset(&signals, raised);
+            sigtimedwait(&signals, NULL, &(struct timespec){0});
+        }
+    }
+    signals_set_mask(SIG_SETMASK, &mask, NULL);
+    return written;
+}
+
 static bool write_all(int file, const char *bytes, size_t size) {
     while (size > 0) {
-        ssize_t written = write(file, bytes, size);
+        ssize_t written = write_without_signal(file, bytes, size);
         if (written <= 0) {
             return false;
         }

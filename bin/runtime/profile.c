@@ -260,7 +260,8 @@ void profile_write(uint32_t rate) {
     if (!write_file(".maps", put_maps) || !write_file(".out", put_gmon)) {
         system_complain("gmonfix: cannot write ");
         system_complain(stem);
-        system_complain(".out; the disk is full, or this process may not write to the folder\n");
+        system_complain(".out; the disk is full, or this process may not write to the folder, or "
+                        "it has reached its limit of open files or of file size\n");
     }
 }
 

@@ -2,6 +2,7 @@
 
 use std::ffi::{OsStr, OsString};
 use std::fs::{self, Permissions};
+use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::PermissionsExt;
 use std::os::unix::process::CommandExt;
 use std::path::{Path, PathBuf};
@@ -15,6 +16,7 @@ use crate::Outcome;
 use crate::console::{self, quoted};
 
 const RECORDER: &[u8] = include_bytes!(concat!(env!("OUT_DIR"), "/libgmonfix_rt.so"));
+const RECORDER_NAME: &str = "libgmonfix_rt.so";
 
 /// This process becomes the program, which so keeps its process ID, its signals and its exit status.
 pub(crate) fn run(
@@ -54,7 +56,7 @@ pub(crate) fn run(
         .args(&command[1..])
         .env("GMONFIX_DIR", &folder)
         .env("GMONFIX_RATE", rate.to_string())
-        .env("LD_PRELOAD", prepended(recorder.as_os_str(), "LD_PRELOAD"))
+        .env("LD_PRELOAD", libraries_to_preload(&recorder))
         // AddressSanitizer otherwise refuses to run after any preloaded library.
         .env(
             "ASAN_OPTIONS",
@@ -78,7 +80,7 @@ fn install_recorder(output: &Path) -> anyhow::Result<PathBuf> {
     }
     fs::create_dir_all(&folder)
         .with_context(|| format!("{}: cannot write there", output.display()))?;
-    let library = folder.join("libgmonfix_rt.so");
+    let library = folder.join(RECORDER_NAME);
     Output::new(&library, None::<&str>)?.write(|out| out.write_all(RECORDER))?;
     if !obstacles::allows_code(&library) {
         bail!(
@@ -87,6 +89,20 @@ fn install_recorder(output: &Path) -> anyhow::Result<PathBuf> {
         );
     }
     Ok(library)
+}
+
+/// `recorder`, followed by the libraries that are preloaded already. The recorder of an outer `record`
+/// is left out, since two of them would each write a profile of the same time.
+fn libraries_to_preload(recorder: &Path) -> OsString {
+    let preloaded = std::env::var_os("LD_PRELOAD").unwrap_or_default();
+    let others = preloaded
+        .as_bytes()
+        .split(|byte| b": ".contains(byte))
+        .map(OsStr::from_bytes)
+        .filter(|library| !library.is_empty() && !Path::new(library).ends_with(RECORDER_NAME));
+    let mut libraries = vec![recorder.as_os_str()];
+    libraries.extend(others);
+    libraries.join(":".as_ref())
 }
 
 /// `first`, followed by what the environment has in the colon-separated list `variable`.
