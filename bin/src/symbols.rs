@@ -44,23 +44,36 @@ pub(crate) fn run(mut arguments: Arguments) -> anyhow::Result<Outcome> {
     let [image] = binaries.given() else {
         bail!(Usage("`symbols` reads one binary at a time".to_owned()))
     };
-    let mut list = match &arguments.queries[..] {
-        [] => SymbolList::all(image),
-        queries => SymbolList::look_up(image, queries)?,
+    let (mut list, mut failures) = match &arguments.queries[..] {
+        [] => (SymbolList::all(image), Vec::new()),
+        queries => SymbolList::look_up_each(image, queries),
     };
-    let mut warnings = image.warnings().to_vec();
-    if arguments.lines {
-        warnings.extend(list.add_lines(image));
-    }
-    if arguments.format == Plain::Json {
-        console::print(|out| console::json(out, &list, &warnings))?;
-        return Ok(Outcome::Done);
-    }
-    if list.symbols.is_empty() {
+    if list.symbols.is_empty() && failures.is_empty() && arguments.format == Plain::Text {
         let path = image.path().display();
         console::note(&format!("{path} has no symbols and no exports"));
     }
-    console::warnings(&warnings);
-    console::print(|out| list.write(out, arguments.demangle))?;
-    Ok(Outcome::Done)
+    let mut warnings = image.warnings().to_vec();
+    if list.symbols.is_empty() && !failures.is_empty() {
+        // A debug file that was passed over is the likely reason.
+        console::warnings(&warnings);
+    } else {
+        if arguments.lines {
+            warnings.extend(list.add_lines(image));
+        }
+        match arguments.format {
+            Plain::Json => console::print(|out| console::json(out, &list, &warnings))?,
+            Plain::Text => {
+                console::warnings(&warnings);
+                console::print(|out| list.write(out, arguments.demangle))?;
+            }
+        }
+    }
+    // The last failure is printed as the command's own, which sets the exit status.
+    let Some(last) = failures.pop() else {
+        return Ok(Outcome::Done);
+    };
+    for failure in failures {
+        crate::fail(&failure.into());
+    }
+    Err(last.into())
 }

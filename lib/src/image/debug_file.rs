@@ -205,10 +205,18 @@ impl Image {
         }
     }
 
-    /// The warning that this binary has its names in a PDB, which was not found.
+    /// The warning that this binary has its names in a PDB, which was not found or is of no use.
     pub(crate) fn missing_pdb(&self) -> Option<Warning> {
         let (stated, _) = self.links.pdb.as_ref()?;
-        let message = format!("its names are in {stated}, which was not found");
+        let was_passed_over = self
+            .warnings
+            .iter()
+            .any(|warning| matches!(warning.code, "bad-debug-file" | "stale-debug-file"));
+        let message = if was_passed_over {
+            format!("its names are in {stated}, of which no usable copy was found")
+        } else {
+            format!("its names are in {stated}, which was not found")
+        };
         let warning = Warning::new("missing-debug-file", message).with_hint(Hint::GiveDebugFile);
         (self.debug_info.pdb.is_none() && self.is_stripped())
             .then(|| warning.about(self.path().display()))

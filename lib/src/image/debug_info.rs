@@ -78,6 +78,11 @@ impl LineReaders {
         self.0.iter().find_map(|reader| reader.file(address))
     }
 
+    /// What is left of the frames of `address` where they are damaged.
+    pub(super) fn bare_line(&self, address: StaticAddress) -> Option<SourceFrame<'_>> {
+        self.0.iter().find_map(|reader| reader.bare_line(address))
+    }
+
     /// The frames of `address`, innermost first; none where nothing is known of it.
     pub(super) fn frames(&self, address: StaticAddress) -> Result<Vec<SourceFrame<'_>>> {
         for reader in &self.0 {
@@ -113,9 +118,18 @@ impl LineReader {
     fn file(&self, address: StaticAddress) -> Option<Cow<'_, str>> {
         match *self {
             #[cfg(feature = "dwarf")]
-            Self::Dwarf(ref lines) => lines.file(address).map(Cow::Borrowed),
+            Self::Dwarf(ref lines) => lines.line(address)?.file,
             #[cfg(feature = "pdb")]
             Self::Pdb(ref lines) => lines.frames(address).ok()?.pop()?.file,
+        }
+    }
+
+    fn bare_line(&self, address: StaticAddress) -> Option<SourceFrame<'_>> {
+        match *self {
+            #[cfg(feature = "dwarf")]
+            Self::Dwarf(ref lines) => lines.line(address),
+            #[cfg(feature = "pdb")]
+            Self::Pdb(_) => None,
         }
     }
 

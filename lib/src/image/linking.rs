@@ -46,10 +46,14 @@ impl Image {
         }
     }
 
-    /// Whether the file itself has a full symbol table, and not only exports or dynamic symbols.
+    /// Whether the file or its PDB has a full symbol table, and not only exports or dynamic symbols.
     pub(crate) fn has_symbol_table(&self) -> bool {
-        self.debug_info.pdb.is_some()
-            || File::parse(self.bytes()).is_ok_and(|file| file.symbols().next().is_some())
+        self.debug_info.pdb.is_some() || self.has_own_symbols()
+    }
+
+    /// Whether the binary has a symbol table of its own, which is the only one that gprof reads.
+    pub(crate) fn has_own_symbols(&self) -> bool {
+        File::parse(self.bytes()).is_ok_and(|file| file.symbols().next().is_some())
     }
 
     /// The functions that a PE file imports by name. Other binaries have none.

@@ -169,7 +169,7 @@ impl Image {
             self.name_cache
                 .damage
                 .get_or_init(|| error.to_warning("bad-dwarf"));
-            Vec::new()
+            Vec::from_iter(reader.bare_line(address))
         });
         let outermost = frames.len().saturating_sub(1);
         let lines = frames.iter().enumerate().map(|(depth, frame)| SourceLine {

@@ -76,6 +76,19 @@ impl<'a> SymbolList<'a> {
         Ok(Self::new(image, rows.collect::<Result<_>>()?))
     }
 
+    /// As [`look_up`](Self::look_up), but goes on after a query that fails, and returns the errors
+    /// beside the symbols that were found.
+    pub fn look_up_each(image: &'a Image, queries: &[impl AsRef<str>]) -> (Self, Vec<Error>) {
+        let (mut rows, mut failures) = (Vec::new(), Vec::new());
+        for query in queries {
+            match look_up(image, query.as_ref()) {
+                Ok(row) => rows.push(row),
+                Err(error) => failures.push(error),
+            }
+        }
+        (Self::new(image, rows), failures)
+    }
+
     fn new(image: &Image, symbols: Vec<SymbolRow<'a>>) -> Self {
         let width = image.width().unwrap_or(Width::Bits64);
         Self { symbols, width }

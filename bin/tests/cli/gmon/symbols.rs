@@ -22,6 +22,17 @@ fn a_name_is_found_however_it_is_decorated() {
 }
 
 #[test]
+fn queries_that_fail_do_not_cost_the_other_answers() {
+    Scratch::with_sample("win32-dll")
+        .gmonfix("symbols mydll.dll 0x10 entry 0x20 tokenize")
+        .exits(1)
+        .prints("T _entry")
+        .prints("t _tokenize")
+        .says("the address 0x10")
+        .says("the address 0x20");
+}
+
+#[test]
 fn constructors_that_demangle_alike_are_listed_and_none_is_picked() {
     let scratch = Scratch::with_sample("win64-cpp-dll");
     let run = scratch.gmonfix("symbols shapes.dll geo::Shape::Shape");

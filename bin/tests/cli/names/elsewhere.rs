@@ -117,3 +117,30 @@ fn functions_that_the_linker_folded_show_all_their_names() {
     let run = scratch.gmonfix("report --dll app").ok();
     run.prints("2  void geo::spin<long>(long) (also void geo::spin<unsigned long>(unsigned long))");
 }
+
+#[test]
+#[ignore = "second tier: needs GCC and binutils' dwp"]
+fn a_damaged_or_foreign_part_is_named_and_the_lines_of_the_binary_are_left() {
+    let scratch = Scratch::new();
+    scratch.write("a.c", "\n\nint main(int count) { return count; }");
+    let script = r#"
+        build() { gcc -gdwarf-4 -gsplit-dwarf $1 -c a.c; gcc a.o -o app; }
+        build -O2; dwp -e app -o other.dwp; build -O0
+        # The entry after the unit's own gets an abbreviation that does not exist.
+        entry=$(readelf -wi a.dwo | sed -n 's/^ <1><\([0-9a-f]*\)>.*/\1/p' | sed -n 1p)
+        objcopy --dump-section .debug_info.dwo=info a.dwo
+        printf '\x7f' | dd of=info bs=1 seek=$((0x$entry)) conv=notrunc
+        objcopy --update-section .debug_info.dwo=info a.dwo"#;
+    scratch.shell(script).ok();
+    for (change, warning) in [
+        ("true", "a.dwo: cannot read its DWARF"),
+        ("dwp -e app; rm a.dwo", "app.dwp: cannot read its DWARF"),
+        ("mv other.dwp app.dwp", "app.dwp has none of its units"),
+    ] {
+        scratch
+            .shell(&format!("{change}; gmonfix symbols app main --lines"))
+            .ok()
+            .says(warning)
+            .prints("a.c:3\n");
+    }
+}

@@ -59,6 +59,17 @@ fn the_sample_pdb_is_read_with_no_outside_tool() {
 }
 
 #[test]
+fn a_name_that_is_not_found_comes_with_the_damage_that_explains_it() {
+    let scratch = Scratch::with_sample("names/built");
+    scratch.write("shapes.pdb", &scratch.read("shapes.pdb")[..4096]);
+    scratch
+        .gmonfix("symbols shapes.exe main")
+        .exits(1)
+        .says("shapes.pdb: cannot read it as a PDB")
+        .says("no usable copy");
+}
+
+#[test]
 #[ignore = "second tier: needs Clang and lld"]
 fn microsofts_names_are_demangled_and_their_symbols_kept() {
     for processor in ["x86_64", "i686"] {

@@ -11,6 +11,7 @@ use elsa::sync::FrozenVec;
 use foldhash::HashMap;
 use gimli::{Dwarf, DwoId, Reader as _};
 use object::{File, Object, ObjectSection};
+use same_file::is_same_file;
 
 use super::sections::{Reader, Sections};
 use crate::files::Input;
@@ -37,6 +38,18 @@ struct SplitFiles {
     objects: HashMap<DwoId, PathBuf>,
     /// The paths that the compiler gave to the units that were not found.
     missing: Vec<PathBuf>,
+    /// The `.dwp` files that were found, and that have none of the units.
+    useless_packages: Vec<PathBuf>,
+    /// The code of each split unit.
+    code: Vec<(gimli::Range, DwoId)>,
+}
+
+/// What the binary itself has of a split unit.
+struct Skeleton {
+    id: DwoId,
+    /// The path of the `.dwo` file that the compiler wrote.
+    stated_path: PathBuf,
+    code: Vec<gimli::Range>,
 }
 
 impl DwarfFiles {
@@ -86,16 +99,38 @@ impl DwarfFiles {
         Some(dwarf)
     }
 
+    /// The file that has the functions at `address`: a `.dwo`, a `.dwp`, or else the main one.
+    pub(super) fn holder_of(&self, address: u64) -> &Path {
+        let split = self.split();
+        let mut units = split.code.iter();
+        let Some((_, id)) = units.find(|(code, _)| (code.begin..code.end).contains(&address))
+        else {
+            return self.input().path();
+        };
+        match (split.objects.get(id), &split.package) {
+            (Some(object), _) => object,
+            (None, Some(package)) if is_in_package(package, *id) => package.input().path(),
+            _ => self.input().path(),
+        }
+    }
+
     /// A warning for each kind of file that inlined functions need and that was not found.
     pub(super) fn missing_parts(&self) -> Vec<Warning> {
         let mut warnings = Vec::from_iter(self.supplement.as_ref().err().cloned());
-        let missing = &self.split().missing;
+        let SplitFiles {
+            missing,
+            useless_packages,
+            ..
+        } = self.split();
         if !missing.is_empty() {
-            let message = format!(
+            let mut message = format!(
                 "inlined functions are missing from {}, whose split DWARF is gone or of another build: {}",
                 counted(missing.len() as u64, "source file"),
                 listed(missing.iter().map(|path| path.display()), 3),
             );
+            for package in useless_packages {
+                message += &format!("; {} has none of its units", package.display());
+            }
             let warning =
                 Warning::new("missing-debug-file", message).with_hint(Hint::FindSplitDwarf);
             warnings.push(warning.about(self.binary.display()));
@@ -126,19 +161,29 @@ impl DwarfFiles {
     fn find_split_files(&self) -> SplitFiles {
         let dwarf = self.dwarf();
         let skeletons = skeletons(&dwarf);
-        let is_in_package = |sections: &Sections, id: DwoId| {
-            sections
-                .package()
-                .is_ok_and(|package| package.cu_index.find(id.0).is_some())
-        };
         let mut split = SplitFiles::default();
-        if !skeletons.is_empty() {
-            let candidates = self.places.of_package(&self.binary, self.input().path());
-            let mut packages = candidates.iter().filter_map(|path| open_split(path));
-            split.package = packages
-                .find(|package| skeletons.iter().any(|&(id, _)| is_in_package(package, id)));
+        if skeletons.is_empty() {
+            return split;
         }
-        for (id, stated_path) in skeletons {
+        for path in self.places.of_package(&self.binary, self.input().path()) {
+            split.package = open_split(&path)
+                .filter(|package| skeletons.iter().any(|unit| is_in_package(package, unit.id)));
+            if split.package.is_some() {
+                break;
+            }
+            let is_package = path.extension() == Some("dwp".as_ref()) && path.is_file();
+            let is_same = |known: &PathBuf| is_same_file(known, &path).unwrap_or(false);
+            if is_package && !split.useless_packages.iter().any(is_same) {
+                split.useless_packages.push(path);
+            }
+        }
+        for Skeleton {
+            id,
+            stated_path,
+            code,
+        } in skeletons
+        {
+            split.code.extend(code.into_iter().map(|range| (range, id)));
             if split
                 .package
                 .as_ref()
@@ -156,8 +201,7 @@ impl DwarfFiles {
     }
 }
 
-/// The ID of each split unit, and the path of the `.dwo` file that the compiler wrote for it.
-fn skeletons(dwarf: &Dwarf<Reader<'_>>) -> Vec<(DwoId, PathBuf)> {
+fn skeletons(dwarf: &Dwarf<Reader<'_>>) -> Vec<Skeleton> {
     let (mut skeletons, mut headers) = (Vec::new(), dwarf.units());
     while let Ok(Some(header)) = headers.next() {
         if let Ok(unit) = dwarf.unit(header)
@@ -169,10 +213,26 @@ fn skeletons(dwarf: &Dwarf<Reader<'_>>) -> Vec<(DwoId, PathBuf)> {
                 .comp_dir
                 .map(|folder| folder.to_string_lossy())
                 .unwrap_or_default();
-            skeletons.push((id, Path::new(&*folder).join(&*name.to_string_lossy())));
+            let mut code = Vec::new();
+            if let Ok(mut ranges) = dwarf.unit_ranges(&unit) {
+                while let Ok(Some(range)) = ranges.next() {
+                    code.push(range);
+                }
+            }
+            skeletons.push(Skeleton {
+                id,
+                stated_path: Path::new(&*folder).join(&*name.to_string_lossy()),
+                code,
+            });
         }
     }
     skeletons
+}
+
+fn is_in_package(sections: &Sections, id: DwoId) -> bool {
+    sections
+        .package()
+        .is_ok_and(|package| package.cu_index.find(id.0).is_some())
 }
 
 fn open_split(path: &Path) -> Option<Sections> {

@@ -40,7 +40,7 @@ impl DwarfLines {
 
     fn parse(files: Arc<DwarfFiles>) -> Result<Self> {
         Self::try_new(files, |files| {
-            Context::from_dwarf(files.dwarf()).map_err(|error| damaged(files.input(), error))
+            Context::from_dwarf(files.dwarf()).map_err(|error| damaged(files.input().path(), error))
         })
     }
 
@@ -52,15 +52,23 @@ impl DwarfLines {
         self.borrow_owner().other_paths()
     }
 
-    /// The file of the line at `address`, which costs far less than its frames.
-    pub(crate) fn file(&self, address: StaticAddress) -> Option<&str> {
-        self.with_dependent(|_, context| context.find_location(probe(address)).ok()??.file)
+    /// The file and the line of `address`. They come from the line table alone, so they cost far less
+    /// than its frames, and survive damage to the functions.
+    pub(crate) fn line(&self, address: StaticAddress) -> Option<SourceFrame<'_>> {
+        let location =
+            self.with_dependent(|_, context| context.find_location(probe(address)).ok()?)?;
+        Some(SourceFrame {
+            function: None,
+            file: location.file.map(Into::into),
+            line: location.line,
+        })
     }
 
     /// The frames of `address`, innermost first; none where DWARF knows nothing of it.
     pub(crate) fn frames(&self, address: StaticAddress) -> Result<Vec<SourceFrame<'_>>> {
         self.with_dependent(|files, context| {
-            find_frames(files, context, address).map_err(|error| damaged(files.input(), error))
+            find_frames(files, context, address)
+                .map_err(|error| damaged(files.holder_of(address.0), error))
         })
     }
 }

@@ -2,6 +2,7 @@
 
 use std::fmt::Display;
 use std::ops::Range;
+use std::path::Path;
 
 use gimli::{Dwarf, DwarfPackage, RunTimeEndian, SectionId};
 use object::{CompressedData, CompressionFormat, File, Object, ObjectSection};
@@ -67,7 +68,7 @@ impl Sections {
     }
 
     fn read_named(input: &Input, names: Vec<(SectionId, &str)>) -> Result<Self> {
-        let file = File::parse(input.bytes()).map_err(|error| damaged(input, error))?;
+        let file = File::parse(input.bytes()).map_err(|error| damaged(input.path(), error))?;
         let sections = names
             .into_iter()
             .map(|(id, name)| Ok((id, read_section(input, &file, name)?)));
@@ -106,8 +107,8 @@ impl Sections {
     }
 }
 
-pub(super) fn damaged(input: &Input, cause: impl Display) -> Error {
-    Error::malformed(format!("cannot read its DWARF: {cause}")).in_file(input.path())
+pub(super) fn damaged(file: &Path, cause: impl Display) -> Error {
+    Error::malformed(format!("cannot read its DWARF: {cause}")).in_file(file)
 }
 
 fn read_section(input: &Input, file: &File<'_>, name: &str) -> Result<Section> {
@@ -120,7 +121,7 @@ fn read_section(input: &Input, file: &File<'_>, name: &str) -> Result<Section> {
     };
     let mut packed = section
         .compressed_data()
-        .map_err(|error| damaged(input, error))?;
+        .map_err(|error| damaged(input.path(), error))?;
     // object knows GNU's older header in ELF files, and MinGW's tools write it in PE files too.
     if let Some(after_magic) = packed.data.strip_prefix(b"ZLIB")
         && let Some((size, data)) = after_magic.split_first_chunk()
@@ -141,6 +142,8 @@ fn read_section(input: &Input, file: &File<'_>, name: &str) -> Result<Section> {
         let cause = format!("{name} claims to unpack to more than the limit");
         return Err(Error::new(ErrorKind::Limit, cause).in_file(input.path()));
     }
-    let bytes = packed.decompress().map_err(|error| damaged(input, error))?;
+    let bytes = packed
+        .decompress()
+        .map_err(|error| damaged(input.path(), error))?;
     Ok(Section::Unpacked(bytes.into_owned()))
 }
