@@ -1,5 +1,6 @@
 //! What people who come from gprof type: `gprof app.exe gmon.out`, and its flags.
 
+use std::collections::HashSet;
 use std::path::{Path, PathBuf};
 
 use anyhow::bail;
@@ -31,19 +32,24 @@ const GPROF_FLAGS: [(char, &str, &str); 3] = [
 ];
 
 /// Moves the binaries among `files` to `binaries`, and returns the profiles: gmon.out if there is
-/// no other.
+/// no other. A folder stands for the recording in it.
 pub(crate) fn profiles_among(
     files: &[PathBuf],
     binaries: &mut BinaryFlags,
 ) -> anyhow::Result<Vec<PathBuf>> {
     let mut profiles = Vec::new();
     for file in expanded(files) {
-        if !is_binary_file(&file) {
+        if file.is_dir()
+            && let Some(recorded) = recorded_in(&file)
+        {
+            profiles.extend(recorded);
+        } else if !is_binary_file(&file) {
             profiles.push(file);
         } else if !binaries.dll.contains(&file) {
             binaries.dll.push(file);
         }
     }
+    drop_maps_files(&mut profiles);
     if profiles.is_empty() {
         profiles.push(USUAL_PROFILE.into());
     }
@@ -61,6 +67,21 @@ pub(crate) fn profiles_among(
         ),
         None => Ok(profiles),
     }
+}
+
+/// The profiles that `record` left in `folder`, if there are any.
+fn recorded_in(folder: &Path) -> Option<Vec<PathBuf>> {
+    wildcards::matches(&folder.join("gmon.*.out"))
+}
+
+/// `prof/*` also matches each profile's maps file, which is read with that profile.
+fn drop_maps_files(files: &mut Vec<PathBuf>) {
+    let maps: HashSet<_> = files
+        .iter()
+        .filter(|file| file.extension() == Some("out".as_ref()))
+        .map(|profile| profile.with_extension("maps"))
+        .collect();
+    files.retain(|file| !maps.contains(file));
 }
 
 fn why_absent(profile: &Path) -> String {

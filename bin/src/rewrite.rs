@@ -8,6 +8,7 @@ use clap::CommandFactory;
 use gmonfix::format::Format;
 use gmonfix::format::gmon::Dialect;
 use gmonfix::rewrite::Rewritten;
+use gmonfix::text::counted;
 
 use crate::arguments::{BinaryFlags, LocationFlags, one_of, open_all};
 use crate::console::{self, Plain, quoted};
@@ -76,6 +77,12 @@ pub(crate) fn run(arguments: Arguments) -> anyhow::Result<Outcome> {
     }
     summary.to_string().lines().for_each(console::note);
     console::warnings(rewritten.warnings());
+    if let calls @ 1.. = rewritten.calls_of_pe_statics() {
+        console::note(&format!(
+            "gprof will give the {} of static functions to the global ones before them; `gmonfix report` does not",
+            counted(calls, "call")
+        ));
+    }
     if summary.output != "-" {
         let next = next_step(&rewritten, has_binary, &quoted(&output));
         console::note(&format!("wrote {}; next: {next}", summary.output));

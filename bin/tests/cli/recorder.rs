@@ -258,3 +258,83 @@ fn runtime_replaces_only_its_own_files() {
         .says("table.c: it would be replaced");
     assert_eq!(scratch.text("table.c"), "the user's own");
 }
+
+#[test]
+#[ignore = "second tier: needs GCC"]
+fn modules_keep_their_names_after_the_main_thread_has_ended() {
+    let scratch = Scratch::new();
+    scratch.write("plugin.c", "void in_plugin(void) {}");
+    scratch.write(
+        "host.c",
+        r#"#include <dlfcn.h>
+        #include <pthread.h>
+        #include <unistd.h>
+        static pthread_t main_thread;
+        void in_host(void) {}
+        void *worker(void *unused) {
+            pthread_join(main_thread, 0);
+            /* The kernel takes the thread's maps away a little after it wakes the joiner. */
+            usleep(100000);
+            void *plugin = dlopen("./plugin.so", RTLD_NOW);
+            ((void (*)(void))dlsym(plugin, "in_plugin"))();
+            dlclose(plugin);
+            in_host(), in_host();
+            return 0;
+        }
+        int main(void) {
+            pthread_t thread;
+            main_thread = pthread_self();
+            pthread_create(&thread, 0, worker, 0);
+            pthread_exit(0);
+        }"#,
+    );
+    let script = "gcc -pg -shared -fPIC plugin.c -o plugin.so; gcc -pg host.c -o host
+        gmonfix record -- ./host";
+    scratch.shell(script).ok();
+    let report = report(&scratch, "gmon.*.out");
+    let counted = ["in_plugin", "in_host"].map(|function| calls(&report, function));
+    assert_eq!(counted, [1, 2]);
+}
+
+#[test]
+fn a_profile_that_cannot_be_written_does_not_end_the_program() {
+    let scratch = Scratch::new();
+    let record = "gmonfix record -- bash -c";
+    scratch
+        .shell(&format!("{record} 'ulimit -f 0; exit 7'"))
+        .exits(7)
+        .says("limit of open files or of file size");
+    // The complaint then goes to a pipe that nobody reads.
+    scratch
+        .shell(&format!(
+            "{record} 'exec 2> >(:); wait $!; ulimit -f 0; exit 7'"
+        ))
+        .exits(7);
+}
+
+#[test]
+fn a_recording_inside_another_has_one_recorder_and_keeps_other_preloads() {
+    let scratch = Scratch::new();
+    let script = "LD_PRELOAD=libm.so.6 gmonfix record -o outer -- \\
+        gmonfix record -o inner -- printenv LD_PRELOAD";
+    scratch
+        .shell(script)
+        .ok()
+        .prints("inner/.gmonfix-recorder/libgmonfix_rt.so:libm.so.6\n");
+    assert_eq!(scratch.shell("ls inner/*.out | wc -l").ok().stdout, "1\n");
+}
+
+#[test]
+fn a_recording_is_named_by_its_folder_or_by_all_its_files_and_needs_its_maps() {
+    let scratch = Scratch::new();
+    let script =
+        "gmonfix record -o prof -- bash -c '(:); for ((n = 0; n < 50000; n++)); do :; done'";
+    scratch.shell(script).ok();
+    let expected = report(&scratch, "prof/gmon.*.out");
+    assert_eq!(report(&scratch, "prof"), expected);
+    assert_eq!(report(&scratch, "prof/*"), expected);
+    scratch
+        .shell("rm prof/*.maps; gmonfix report prof")
+        .exits(1)
+        .says(".maps is not there");
+}

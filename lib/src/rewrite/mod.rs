@@ -25,6 +25,7 @@ pub struct Rewritten<'a> {
     warnings: Vec<Warning>,
     /// Every file that was read.
     inputs: Vec<PathBuf>,
+    calls_of_pe_statics: u64,
 }
 
 #[derive(Debug)]
@@ -95,6 +96,12 @@ impl<'a> Rewritten<'a> {
     /// What was dropped, changed or left unchecked.
     pub fn warnings(&self) -> &[Warning] {
         &self.warnings
+    }
+
+    /// How many calls enter a static function of a PE file. The file has them right, but gprof
+    /// gives each to the global function before it.
+    pub fn calls_of_pe_statics(&self) -> u64 {
+        self.calls_of_pe_statics
     }
 
     /// What was done, as a document, for a file that was saved as `output`.

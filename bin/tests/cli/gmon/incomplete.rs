@@ -61,6 +61,18 @@ fn a_program_that_starts_threads_is_said_to_lose_calls() {
 }
 
 #[test]
+#[ignore = "second tier: needs GNAT"]
+fn adas_tasks_are_threads() {
+    let scratch = Scratch::new();
+    scratch.write(
+        "tasks.adb",
+        "procedure Tasks is task Other; task body Other is begin null; end; begin null; end;",
+    );
+    scratch.shell("gnatmake -q -pg tasks.adb; ./tasks").ok();
+    assert_all_commands_warn(&scratch, "gmon.out --dll tasks", "threads", "Ada tasks");
+}
+
+#[test]
 #[ignore = "second tier: needs Wine and MinGW"]
 fn on_windows_only_the_programs_own_use_of_threads_counts() {
     let scratch = Scratch::new();
@@ -80,6 +92,7 @@ fn on_windows_only_the_programs_own_use_of_threads_counts() {
         (win32, "", false),
         (win32, create, true),
         (win64, begin, true),
+        (win64, "QueueUserWorkItem(routine, 0, 0)", true),
         // This links `pthread_create` in, as MinGW's C++ library does.
         (win64, "pthread_self()", false),
         (

@@ -45,7 +45,7 @@ pub(super) struct ThreadStarter {
 }
 
 /// The starts of the names of library functions that start threads, and how to show each.
-const THREAD_STARTERS: [(&str, &str); 12] = [
+const THREAD_STARTERS: [(&str, &str); 20] = [
     ("pthread_create", "pthread_create"),
     ("thrd_create", "thrd_create"),
     ("_ZNSt6thread15_M_start_thread", "std::thread"),
@@ -55,13 +55,28 @@ const THREAD_STARTERS: [(&str, &str); 12] = [
     ("_ZN3tbb6detail2r15spawn", "TBB"),
     ("GOMP_parallel", "OpenMP"),
     ("__kmpc_fork_call", "OpenMP"),
+    ("GOMP_teams", "OpenMP"),
+    ("__kmpc_fork_teams", "OpenMP"),
+    ("system__tasking__stages__create_task", "Ada tasks"),
+    ("system__tasking__restricted__stages__create", "Ada tasks"),
     ("g_thread_new", "g_thread_new"),
+    ("g_thread_try_new", "g_thread_try_new"),
+    ("g_thread_pool_new", "g_thread_pool_new"),
+    ("apr_thread_create", "apr_thread_create"),
+    ("uv_queue_work", "uv_queue_work"),
     ("SDL_CreateThread", "SDL_CreateThread"),
     ("uv_thread_create", "uv_thread_create"),
 ];
 
-/// Windows's own. MinGW's profiler and its thread library import these too.
-const WINDOWS_THREAD_STARTERS: [&str; 3] = ["CreateThread", "_beginthread", "_beginthreadex"];
+/// Windows's own. MinGW's profiler and its thread library import the first three too.
+const WINDOWS_THREAD_STARTERS: [&str; 6] = [
+    "CreateThread",
+    "_beginthread",
+    "_beginthreadex",
+    "QueueUserWorkItem",
+    "SubmitThreadpoolWork",
+    "TrySubmitThreadpoolCallback",
+];
 
 const CYGWIN_DLLS: [&[u8]; 2] = [b"cygwin1.dll", b"msys-2.0.dll"];
 

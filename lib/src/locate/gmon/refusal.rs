@@ -8,6 +8,7 @@ use super::producer::{self, HistogramRange};
 use super::records::GmonFile;
 use crate::address::{RuntimeAddress, Shift};
 use crate::format::gmon::Dialect;
+use crate::format::gmon::Histogram;
 use crate::image::Linkage;
 use crate::text::{grouped, listed};
 use crate::{Error, ErrorKind, Hint, Result};
@@ -70,8 +71,15 @@ pub(super) fn nothing_fits(evidence: &Evidence<'_>) -> Error {
 
 /// Returns the error for a file that nothing locates, if it looks like one of our recorder's.
 pub(super) fn lacks_maps_file(file: &GmonFile<'_>) -> Option<Error> {
+    /// `HISTOGRAM_BYTES` in the recorder's `profile.c`.
+    const RECORDED_SPAN: u64 = 128;
     let gmon = &file.gmon;
-    if gmon.histograms.len() < 2 || gmon.arcs.is_empty() || !producer::has_two_byte_bins(gmon) {
+    let is_recorded_span = |histogram: &Histogram<'_>| {
+        histogram.span() == RECORDED_SPAN && histogram.low.0.is_multiple_of(RECORDED_SPAN)
+    };
+    let has_recorded_spans = gmon.histograms.iter().all(is_recorded_span);
+    let has_several_parts = gmon.histograms.len() > 1 && !gmon.arcs.is_empty();
+    if !producer::has_two_byte_bins(gmon) || !(has_recorded_spans || has_several_parts) {
         return None;
     }
     Some(ask_for_location(format!(

@@ -17,7 +17,12 @@ impl AddressSpace<'_> {
         let module = &self.modules[index];
         let Placed { image, shift } = self.place(index).ok()?;
         let returns = ReturnEvidence::new(image, *shift, &module.returns);
-        let mut evidence = format!("{} was at {}", image.name(), module.range().start);
+        // A maps file may list only the code, which starts above the load address.
+        let loaded_at = match (image.base, image.width()) {
+            (Some(base), Some(width)) => shift.to_runtime(base, width),
+            _ => module.range().start,
+        };
+        let mut evidence = format!("{} was at {loaded_at}", image.name());
         if returns.after_call > 0 {
             evidence = format!("{evidence}; {}", returns.describe());
         }

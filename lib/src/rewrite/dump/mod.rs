@@ -57,6 +57,7 @@ fn rewrite<'a>(
     };
     let bytes = write(&mut job);
     Ok(Rewritten {
+        calls_of_pe_statics: 0,
         format,
         contents: Contents::Bytes(bytes.map_err(|error| error.in_file(dump.path()))?),
         sources: vec![job.source],

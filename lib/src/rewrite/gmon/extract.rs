@@ -159,12 +159,15 @@ fn left_out(run: &Run<'_, '_>, extract: &Gmon<'_>, image: &Image) -> Option<Warn
     if samples == 0 && arcs == 0 && calls == 0 {
         return None;
     }
-    let message = format!(
-        "only {} is kept: {} and {} of other modules are left out, and gprof does not count the {} that came from them",
+    let mut message = format!(
+        "only {} is kept: {} and {} of other modules are left out",
         image.name(),
         counted(samples, "sample"),
         counted(arcs as u64, "arc"),
-        counted(calls, "call"),
     );
+    if calls > 0 {
+        let calls = counted(calls, "call");
+        message += &format!(", and gprof does not count the {calls} that came from them");
+    }
     Some(Warning::new("other-modules", message).with_hint(Hint::MakeReport))
 }

@@ -7,10 +7,11 @@ mod merge;
 use merge::StaticRun;
 
 use super::{Contents, Rewritten, Source};
-use crate::address::Shift;
+use crate::address::{Shift, StaticAddress};
 use crate::files::Input;
 use crate::format::Format;
 use crate::format::gmon::Dialect;
+use crate::image::Container;
 use crate::locate::Locator;
 use crate::locate::gmon::{Batch, Run};
 use crate::text::listed;
@@ -62,6 +63,10 @@ pub(crate) fn rewrite<'a>(
         ));
     }
     warnings.extend(batch.warnings(&locator.binaries));
+    let calls_of_pe_statics = runs
+        .iter()
+        .map(calls_of_pe_statics)
+        .fold(0, u64::saturating_add);
     let gmon = convert::convert(merge::merge(runs)?, dialect, &mut warnings)?;
     Ok(Rewritten {
         format: Format::Gmon,
@@ -69,7 +74,30 @@ pub(crate) fn rewrite<'a>(
         sources,
         warnings,
         inputs,
+        calls_of_pe_statics,
     })
+}
+
+/// Counts the calls of static functions, if the run is of a PE file. binutils marks only a global
+/// COFF symbol as a function, and gprof moves a callee back to the last symbol with that mark.
+fn calls_of_pe_statics(run: &StaticRun<'_>) -> u64 {
+    let Some(image) = run
+        .image
+        .as_ref()
+        .filter(|image| image.container == Container::Pe && image.has_own_symbols())
+    else {
+        return 0;
+    };
+    let mut functions = image.cursor();
+    let mut calls: u64 = 0;
+    for arc in &run.gmon.arcs {
+        if let Some((_, callee)) = functions.find(StaticAddress(arc.to.0))
+            && !image.symbol_of(callee).is_global()
+        {
+            calls = calls.saturating_add(arc.count);
+        }
+    }
+    calls
 }
 
 /// Locates `run`, unless the job needs no binary. Returns a warning if its addresses then stay
