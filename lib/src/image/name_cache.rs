@@ -84,12 +84,13 @@ impl Image {
     pub(crate) fn names_of(&self, symbol: Symbol<'_>) -> (Arc<str>, Arc<str>) {
         let raw: Arc<str> = symbol.name().into();
         if names::is_mangled(symbol.undecorated()) {
-            let mut answers = lock(&self.name_cache.answers);
-            let known = answers.demangled.entry(Arc::clone(&raw));
-            return (
-                raw,
-                Arc::clone(known.or_insert_with(|| symbol.demangled().into())),
-            );
+            let known = lock(&self.name_cache.answers).demangled.get(&raw).cloned();
+            // The lock is free meanwhile, so that several threads can demangle.
+            let name = known.unwrap_or_else(|| symbol.demangled().into());
+            lock(&self.name_cache.answers)
+                .demangled
+                .insert(Arc::clone(&raw), Arc::clone(&name));
+            return (raw, name);
         }
         let readable = symbol.demangled();
         if *readable == *raw {

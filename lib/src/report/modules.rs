@@ -45,11 +45,9 @@ impl Report {
             profiler: nothing.clone(),
         };
         let outside = time.modules.len() - 1;
-        for row in self
-            .ids()
-            .map(|id| self.row(id))
-            .filter(|row| row.own != nothing)
-        {
+        let own = &self.totals().own;
+        for id in self.ids().filter(|id| own[id.index()] != nothing) {
+            let row = self.row(id);
             if is_profiler_function(&row.function.name) {
                 add(&mut time.profiler, row.own);
                 time.profiler_functions.push(row);

@@ -72,11 +72,14 @@ impl Report {
         most: usize,
     ) -> Vec<Row<'_>> {
         // The bits of a number that is not negative order as the number does.
+        let totals = self.totals();
         let size = |values: &[f64]| values[self.metric].abs().to_bits();
         let keys = ids.into_iter().map(|id| {
-            let row = self.row(id);
-            let calls = row.calls.unwrap_or(0).unsigned_abs();
-            let (own, total, calls) = (size(row.own), size(row.total), calls as u64);
+            let calls = totals.calls[id.index()].unsigned_abs() as u64;
+            let (own, total) = (
+                size(&totals.own[id.index()]),
+                size(&totals.total[id.index()]),
+            );
             let sizes = match sort {
                 Sort::Own => [own, total, calls],
                 Sort::Total => [total, own, calls],
@@ -85,12 +88,8 @@ impl Report {
             };
             (Reverse(sizes), id)
         });
-        let mut keys: Vec<_> = keys.collect();
+        let keys = first_keys(keys, most);
         // Names are slow to compare, so only those that can still come first are.
-        if most < keys.len() {
-            let (_, &mut (least, _), _) = keys.select_nth_unstable(most);
-            keys.retain(|&(sizes, _)| sizes <= least);
-        }
         let named = |&(sizes, id): &(_, FunctionId)| (sizes, &*self.profile()[id].name, id);
         let mut keys: Vec<_> = keys.iter().map(named).collect();
         keys.sort_unstable();
@@ -129,6 +128,41 @@ impl Report {
         }
         names
     }
+}
+
+/// The `most` smallest of `keys`, and any that tie with the last of those, in no order. Few more
+/// than that are held at any time.
+fn first_keys<Size: Ord + Copy>(
+    keys: impl Iterator<Item = (Size, FunctionId)>,
+    most: usize,
+) -> Vec<(Size, FunctionId)> {
+    let mut first = Vec::new();
+    let mut prune_at = most.saturating_mul(2).max(1024);
+    let mut limit = None;
+    for key in keys {
+        if limit.is_none_or(|limit| key.0 <= limit) {
+            first.push(key);
+        }
+        if first.len() >= prune_at {
+            limit = keep_smallest(&mut first, most);
+            prune_at = prune_at.max(2 * first.len());
+        }
+    }
+    keep_smallest(&mut first, most);
+    first
+}
+
+/// Drops the keys that come after the one at position `most`, and returns that one's size.
+fn keep_smallest<Size: Ord + Copy>(
+    keys: &mut Vec<(Size, FunctionId)>,
+    most: usize,
+) -> Option<Size> {
+    if most >= keys.len() {
+        return None;
+    }
+    let (_, &mut (limit, _), _) = keys.select_nth_unstable(most);
+    keys.retain(|&(size, _)| size <= limit);
+    Some(limit)
 }
 
 /// The positions of the rows that share each name that is shared.

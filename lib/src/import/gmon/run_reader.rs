@@ -3,6 +3,7 @@
 use std::ops::Range;
 use std::sync::Arc;
 
+use super::deferred::DeferredBuilder;
 use super::image_frames::{BinPart, ImageFrames, MOST_PADDING};
 use super::nameless::NamelessCode;
 use crate::address::{RuntimeAddress, Shift, StaticAddress};
@@ -10,7 +11,7 @@ use crate::format::gmon::{self, Histogram, Hit, USUAL_RATE};
 use crate::format::perf_map::PerfMap;
 use crate::import::job::Detail;
 use crate::locate::gmon::{ArcKind, RECORDER_ROW, Run};
-use crate::profile::{BlockCount, Builder, CallArc, Frame, FrameId, Function, LabelsId, Module};
+use crate::profile::{BlockCount, Builder, CallArc, Frame, FrameId, Function, Module};
 use crate::text::file_name;
 
 /// How the addresses of one module get their frames.
@@ -34,7 +35,7 @@ enum Place {
 }
 
 pub(super) struct RunReader<'a> {
-    builder: &'a mut Builder,
+    builder: DeferredBuilder<'a>,
     run: &'a Run<'a, 'a>,
     detail: Detail,
     perf_map: Arc<PerfMap>,
@@ -58,7 +59,7 @@ impl<'a> RunReader<'a> {
     ) -> Self {
         let modules = run.space.modules().len();
         Self {
-            builder,
+            builder: DeferredBuilder::new(builder),
             run,
             detail,
             perf_map,
@@ -72,11 +73,6 @@ impl<'a> RunReader<'a> {
 
     pub(super) fn read(&mut self) {
         let run = self.run;
-        // Room that is never used costs nothing, and growing would copy all that is there.
-        let hits: usize = run.hits.iter().map(Vec::len).sum();
-        let most_functions = hits + 2 * run.file.gmon.arcs.len();
-        self.builder.functions.reserve(most_functions);
-        self.builder.frames.reserve(most_functions);
         if run.producer.arcs == ArcKind::Sampled {
             let mut hits = run.hits.clone();
             self.add_sampled_arcs(&mut hits);
@@ -86,6 +82,7 @@ impl<'a> RunReader<'a> {
             self.add_arcs();
         }
         self.add_blocks();
+        self.builder.settled();
     }
 
     /// Whether a binary was read, and none of those that were has source lines.
@@ -104,7 +101,7 @@ impl<'a> RunReader<'a> {
             let mut known = self.images.iter();
             let known = known.position(|frames| std::ptr::eq(frames.image, &*placed.image));
             let image = known.unwrap_or_else(|| {
-                let frames = ImageFrames::new(self.builder, placed, self.detail);
+                let frames = ImageFrames::new(self.builder.settled(), placed, self.detail);
                 self.images.push(frames);
                 self.images.len() - 1
             });
@@ -120,15 +117,15 @@ impl<'a> RunReader<'a> {
     }
 
     fn one_row(&mut self, path: &str, name: &str) -> ModuleNames {
-        let module = self.builder.module(Module {
+        let module = self.builder.settled().module(Module {
             path: path.into(),
             build_id: None,
         });
-        let function = self.builder.function(Function {
+        let function = self.builder.settled().function(Function {
             module: Some(module),
             ..Function::named(name)
         });
-        ModuleNames::OneRow(self.builder.frame(Frame::of(function)))
+        ModuleNames::OneRow(self.builder.settled().frame(Frame::of(function)))
     }
 
     fn place_of(&mut self, address: RuntimeAddress) -> Place {
@@ -150,17 +147,18 @@ impl<'a> RunReader<'a> {
     /// The frame for an address that no module holds. In a whole process that is generated code.
     fn outside_frame(&mut self, address: RuntimeAddress) -> FrameId {
         if let Some(name) = self.perf_map.name_at(address) {
-            let function = self.builder.function(Function {
+            let function = self.builder.settled().function(Function {
                 symbol: Some(name.into()),
                 ..Function::named(name)
             });
-            self.builder.frame(Frame::of(function))
+            self.builder.settled().frame(Frame::of(function))
         } else if self.run.not_sampled.contains(&address) {
-            self.builder.named_frame("(not sampled)")
+            self.builder.settled().named_frame("(not sampled)")
         } else if self.run.maps.is_some() {
-            self.builder.named_frame("(generated code)")
+            self.builder.settled().named_frame("(generated code)")
         } else {
             self.builder
+                .settled()
                 .named_frame(&format!("{address} (in another module)"))
         }
     }
@@ -168,14 +166,17 @@ impl<'a> RunReader<'a> {
     /// The frame at the start of the function that holds `address`.
     fn entry_frame(&mut self, address: RuntimeAddress) -> FrameId {
         match self.place_of(address) {
-            Place::Code { image, address } => self.images[image].entry_frame(self.builder, address),
+            Place::Code { image, address } => {
+                self.images[image].entry_frame(&mut self.builder, address)
+            }
             Place::Row(frame) => frame,
             Place::Outside => self.outside_frame(address),
         }
     }
 
-    fn has_name(&self, frame: FrameId) -> bool {
-        self.builder[self.builder[frame].function].symbol.is_some()
+    fn has_name(&mut self, frame: FrameId) -> bool {
+        let builder = self.builder.settled();
+        builder[builder[frame].function].symbol.is_some()
     }
 
     /// Adds a sample for each function in the bins or, with lines, for each part of each bin.
@@ -245,11 +246,11 @@ impl<'a> RunReader<'a> {
     fn add_code_samples(&mut self, image: usize, address: StaticAddress, samples: f64) -> FrameId {
         if self.detail == Detail::Lines {
             let mut stack = Vec::new();
-            self.images[image].push_frames(self.builder, address, &mut stack);
+            self.images[image].push_frames(&mut self.builder, address, &mut stack);
             self.add_stack(&stack, samples);
             stack[0]
         } else {
-            let frame = self.images[image].entry_frame(self.builder, address);
+            let frame = self.images[image].entry_frame(&mut self.builder, address);
             self.add_samples(frame, samples);
             frame
         }
@@ -281,7 +282,7 @@ impl<'a> RunReader<'a> {
 
     fn add_stack(&mut self, stack: &[FrameId], samples: f64) {
         let values = [samples, samples / self.rate];
-        self.builder.sample(stack, &values, LabelsId::NONE);
+        self.builder.sample(stack, &values);
     }
 
     /// Adds the arcs, but for those that count calls of inlined functions.
@@ -301,9 +302,6 @@ impl<'a> RunReader<'a> {
         for &index in &inlined {
             callees[index] = None;
         }
-        self.builder
-            .notes
-            .extend(run.note_on_inlined_arcs(&inlined));
 
         // Producers write arcs in the order of their callers.
         let rounding = run.caller_rounding();
@@ -317,7 +315,9 @@ impl<'a> RunReader<'a> {
                 });
             }
         }
-        self.builder.arcs = Some(calls);
+        let builder = self.builder.settled();
+        builder.arcs = Some(calls);
+        builder.notes.extend(run.note_on_inlined_arcs(&inlined));
     }
 
     /// The frame that made the calls of `arc`, unless it is no part of the profiled code.
@@ -347,7 +347,7 @@ impl<'a> RunReader<'a> {
         };
         let frames = &mut self.images[image];
         let site = frames.call_site(from, rounding, callee);
-        Some(frames.calling_frame(self.builder, site))
+        Some(frames.calling_frame(&mut self.builder, site))
     }
 
     /// Turns arcs that count samples into stacks of two frames, and takes those samples out of `hits`.
@@ -383,7 +383,7 @@ impl<'a> RunReader<'a> {
         let mut stack = Vec::new();
         match self.place_of(address) {
             Place::Code { image, address } => {
-                self.images[image].push_frames(self.builder, address, &mut stack);
+                self.images[image].push_frames(&mut self.builder, address, &mut stack);
             }
             _ => stack.push(self.entry_frame(address)),
         }
@@ -393,7 +393,10 @@ impl<'a> RunReader<'a> {
     fn add_blocks(&mut self) {
         for block in self.run.file.gmon.blocks() {
             let (frame, count) = (self.frames_at(block.address)[0], block.count);
-            self.builder.block_counts.push(BlockCount { frame, count });
+            self.builder
+                .settled()
+                .block_counts
+                .push(BlockCount { frame, count });
         }
     }
 }

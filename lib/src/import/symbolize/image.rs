@@ -58,46 +58,18 @@ impl ImageNames {
         if let Some(&known) = self.functions.get(&extent.range.start) {
             return known;
         }
-        let function = builder.function(self.describe(extent));
+        let function = builder.function(self.namer(&self.image).describe(extent));
         self.functions.insert(extent.range.start, function);
         function
     }
 
-    /// The names and the source file of the function of `extent`.
-    pub(crate) fn describe(&self, extent: &Extent) -> Function {
-        let (start, symbol) = (extent.range.start, self.image.symbol_of(extent));
-        let (raw, name) = self.image.names_of(symbol);
-        let file = if self.detail > Detail::Functions {
-            self.image.source_file(start)
-        } else {
-            None
-        };
-        let other_names = OtherNames {
-            aliases: self.aliases(extent, &name),
-            mangled: mangled(symbol.undecorated(), &name),
-        };
-        Function {
-            name,
-            other_names: other_names.shared(),
-            symbol: Some(raw),
-            module: Some(self.module),
-            address: Some(start),
-            file: file.or_else(|| symbol.file().map(Arc::from)),
+    /// Describes the functions of `image`, which must be this one's own.
+    pub(crate) fn namer<'a>(&self, image: &'a Image) -> FunctionNamer<'a> {
+        FunctionNamer {
+            image,
+            module: self.module,
+            detail: self.detail,
         }
-    }
-
-    /// The distinct names of the other functions at the start of `extent`, whose own is `name`.
-    fn aliases(&self, extent: &Extent, name: &str) -> Vec<Arc<str>> {
-        let mut aliases: Vec<_> = self
-            .image
-            .aliases_of(extent)
-            .map(|symbol| self.image.names_of(symbol).1)
-            .collect();
-        // GCC gives a function a second, local name for calls from inside its library.
-        aliases.retain(|alias| **alias != *name && !alias.contains(".localalias"));
-        aliases.sort();
-        aliases.dedup();
-        aliases
     }
 
     /// A stand-in for code that no symbol covers: `name@plt` for a stub that leads to another
@@ -194,6 +166,57 @@ impl ImageNames {
                 lines_in: None,
             }));
         }
+    }
+}
+
+/// Describes the functions of one image. It changes no profile, so threads can share it.
+#[derive(Clone, Copy)]
+pub(crate) struct FunctionNamer<'a> {
+    image: &'a Image,
+    module: ModuleId,
+    detail: Detail,
+}
+
+impl FunctionNamer<'_> {
+    pub(crate) fn is_for_same_image(self, other: Self) -> bool {
+        std::ptr::eq(self.image, other.image)
+    }
+
+    /// The names and the source file of the function of `extent`.
+    pub(crate) fn describe(&self, extent: &Extent) -> Function {
+        let (start, symbol) = (extent.range.start, self.image.symbol_of(extent));
+        let (raw, name) = self.image.names_of(symbol);
+        let file = if self.detail > Detail::Functions {
+            self.image.source_file(start)
+        } else {
+            None
+        };
+        let other_names = OtherNames {
+            aliases: self.aliases(extent, &name),
+            mangled: mangled(symbol.undecorated(), &name),
+        };
+        Function {
+            name,
+            other_names: other_names.shared(),
+            symbol: Some(raw),
+            module: Some(self.module),
+            address: Some(start),
+            file: file.or_else(|| symbol.file().map(Arc::from)),
+        }
+    }
+
+    /// The distinct names of the other functions at the start of `extent`, whose own is `name`.
+    fn aliases(&self, extent: &Extent, name: &str) -> Vec<Arc<str>> {
+        let mut aliases: Vec<_> = self
+            .image
+            .aliases_of(extent)
+            .map(|symbol| self.image.names_of(symbol).1)
+            .collect();
+        // GCC gives a function a second, local name for calls from inside its library.
+        aliases.retain(|alias| **alias != *name && !alias.contains(".localalias"));
+        aliases.sort();
+        aliases.dedup();
+        aliases
     }
 }
 

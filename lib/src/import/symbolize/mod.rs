@@ -7,5 +7,5 @@ mod gaps;
 mod image;
 mod process;
 
-pub(crate) use image::ImageNames;
+pub(crate) use image::{FunctionNamer, ImageNames};
 pub(crate) use process::ProcessNames;

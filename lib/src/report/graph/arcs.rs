@@ -1,9 +1,18 @@
 //! A graph from call counts. As in gprof, every call of a function is taken to cost the same, and
 //! a cycle counts as one function.
 
-use super::{Graph, Link, links_in_stacks, span};
+use super::{Graph, Link, links_in_stacks};
 use crate::profile::{FunctionId, Profile};
 use crate::report::costs::Costs;
+
+/// The calls of one link, by the positions of its ends among the units of [`Cycles`](super::Cycles).
+struct CallBetweenUnits {
+    caller: u32,
+    callee: u32,
+    row: u32,
+    /// The part of the callee's cost that these calls stand for.
+    share: f64,
+}
 
 impl Graph {
     pub(in crate::report) fn of_arcs(profile: &Profile) -> Self {
@@ -70,16 +79,25 @@ impl Graph {
                 totals.add(cycles.unit_of(outermost), sample.values, 1.0);
             }
         }
-        let links_of = |&member: &FunctionId| &self.links[span(&self.starts, member)];
-        for unit in cycles.units() {
-            for link in cycles.members(unit).iter().flat_map(links_of) {
-                let (callee, row) = (cycles.unit_of(link.callee), link.row as usize);
-                if callee != unit && link.calls > 0 {
-                    let share = link.calls as f64 / entered[callee] as f64;
-                    costs.add(row, &totals[callee], share);
-                    totals.add(unit, &costs[row], 1.0);
-                }
+        // A loop that followed the graph would wait for memory at each step. So the calls between
+        // units are gathered first, and then sorted to put callees before their callers.
+        let mut calls = Vec::with_capacity(self.links.len());
+        for link in &self.links {
+            let [caller, callee] = [link.caller, link.callee].map(|end| cycles.unit_of(end));
+            if caller != callee && link.calls > 0 {
+                calls.push(CallBetweenUnits {
+                    caller: caller as u32,
+                    callee: callee as u32,
+                    row: link.row,
+                    share: link.calls as f64 / entered[callee] as f64,
+                });
             }
+        }
+        calls.sort_unstable_by_key(|call| (call.caller, call.row));
+        for call in calls {
+            let row = call.row as usize;
+            costs.add(row, &totals[call.callee as usize], call.share);
+            totals.add(call.caller as usize, &costs[row], 1.0);
         }
         costs
     }
