@@ -6,7 +6,7 @@ use crate::format::heap::{Amount, Dump};
 use crate::profile::{Builder, Figure};
 use crate::text::grouped;
 
-/// The size of the buffer in which gperftools before 2.16 builds a dump (`kProfileBufferSize`).
+/// The size of the buffer in which gperftools 2.10 builds a dump (`kProfileBufferSize`).
 const GPERFTOOLS_BUFFER: usize = 1 << 20;
 
 /// A total that a file states, and what its rows add up to.
@@ -32,7 +32,7 @@ pub(super) fn check(builder: &mut Builder, dump: &Dump, format: Format, file_siz
     } else if is_short && format == Format::GperftoolsHeap {
         let fills_buffer = file_size.abs_diff(GPERFTOOLS_BUFFER) < GPERFTOOLS_BUFFER / 16;
         let cause = if fills_buffer {
-            "gperftools leaves out the rows that do not fit its buffer of 1 MiB, which newer versions do not"
+            "gperftools leaves out the rows that do not fit its buffer of 1 MiB"
         } else {
             "the file may have been edited or damaged"
         };
@@ -94,7 +94,7 @@ impl Builder {
             std::cmp::Ordering::Equal => return,
             std::cmp::Ordering::Less => "so the figures are too low, and shares may be wrong",
             std::cmp::Ordering::Greater => {
-                "so the figures may be too high: a row is damaged, or counts what the total does not"
+                "so the figures may be too high: a row is damaged, or counts mapped memory too, as under HEAP_PROFILE_MMAP"
             }
         };
         let [stated, listed] = [stated, listed].map(grouped);
