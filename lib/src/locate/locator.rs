@@ -2,7 +2,7 @@
 
 use std::path::{Path, PathBuf};
 
-use super::{Location, Target};
+use super::location::{Location, Target};
 use crate::files::Input;
 use crate::image::{Binaries, Image};
 use crate::{Error, Result};

@@ -98,7 +98,11 @@ fn visible_callers(profile: &Profile, is_hidden: &[bool]) -> HashMap<FunctionId,
                     arcs_into.contains_key(&caller) && cycles.unit_of(caller) == unit
                 };
                 let shares = share_among(&arcs_into[&function], profile, &found, is_unsettled);
-                shares.is_empty() || found.insert(function, shares).is_some()
+                let must_wait = shares.is_empty();
+                if !must_wait {
+                    found.insert(function, shares);
+                }
+                must_wait
             });
             if waiting.len() == before {
                 break;

@@ -55,7 +55,8 @@ impl<'a> CalleeClassifier<'a> {
         site
     }
 
-    /// `depth` is how far `address` is into a function that has not been entered yet.
+    /// Says what is at `address`, which is `depth` bytes into a function that no arc has entered
+    /// yet, if it is in such a function.
     fn site_at(
         &self,
         address: StaticAddress,

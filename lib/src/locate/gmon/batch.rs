@@ -4,7 +4,7 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use super::binary::BinaryFacts;
-use super::checks::forks::Families;
+use super::checks::forks::ForkDetector;
 use super::nearby;
 use crate::image::{Binaries, Image};
 use crate::text::listed;
@@ -22,7 +22,7 @@ pub(crate) struct Batch {
     used: Vec<Arc<Image>>,
     /// Why the first file that left binaries unused did not cover them.
     pub(super) reason_unused: Option<&'static str>,
-    pub(super) families: Families,
+    pub(super) forks: ForkDetector,
 }
 
 impl Batch {
@@ -34,6 +34,7 @@ impl Batch {
         }
     }
 
+    /// The facts about `image`, which are gathered at the first call for it.
     pub(super) fn facts_of(&mut self, image: &Arc<Image>) -> Arc<BinaryFacts> {
         let mut known = self.facts.iter();
         if let Some(facts) = known.find(|facts| Arc::ptr_eq(&facts.image, image)) {
@@ -76,13 +77,14 @@ impl Batch {
 
     /// Once all files have been located, returns the warnings that are about them together.
     pub(crate) fn warnings(&self, binaries: &Binaries) -> Vec<Warning> {
-        let forked = self.families.warning();
+        let forked = self.forks.warning();
         forked
             .into_iter()
             .chain(self.unused_binaries(binaries))
             .collect()
     }
 
+    /// Warns of the binaries that the user gave and that no file covers.
     fn unused_binaries(&self, binaries: &Binaries) -> Option<Warning> {
         let reason = self.reason_unused?;
         let given = binaries.given().iter();

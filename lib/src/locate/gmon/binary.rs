@@ -81,6 +81,7 @@ const WINDOWS_THREAD_STARTERS: [&str; 6] = [
 const CYGWIN_DLLS: [&[u8]; 2] = [b"cygwin1.dll", b"msys-2.0.dll"];
 
 impl BinaryFacts {
+    /// Gathers the facts from the symbols and the imports of `image`.
     pub(super) fn of(image: &Arc<Image>) -> Self {
         let mut facts = Self {
             image: Arc::clone(image),
@@ -137,7 +138,7 @@ impl BinaryFacts {
                 self.has_hook = true;
                 self.hooks.push(address);
             }
-            name if name.len() > 32 && is_std_thread_start(name) => {
+            name if is_std_thread_start(name) => {
                 self.note_linked_thread_starter(symbol, address);
             }
             _ => {}
@@ -155,7 +156,7 @@ impl BinaryFacts {
         }
     }
 
-    /// Notes what it shows that the binary takes the function `name` from another module.
+    /// Notes what follows from the binary taking the function `name` from another module.
     fn note_import(&mut self, name: &str) {
         self.has_hook |= is_hook(name);
         self.has_monstartup |= name.trim_start_matches('_') == "monstartup";

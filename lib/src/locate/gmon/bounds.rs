@@ -17,7 +17,7 @@ pub(super) const RANGE_ROUNDING: u64 = 4;
 
 /// How a histogram's range, once shifted, lies on a binary.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(super) enum Bounds {
+pub(super) enum RangeMatch {
     /// Both ends are where this binary's start-up code would put them.
     Exact,
     /// It ends where the code ends, and the binary does not show where it should start.
@@ -30,7 +30,7 @@ pub(super) enum Bounds {
     Outside,
 }
 
-impl Bounds {
+impl RangeMatch {
     /// Whether the range would lie like this under few other shifts.
     pub(super) fn pin_the_shift(self) -> bool {
         matches!(self, Self::Exact | Self::EndOfCode)
@@ -55,6 +55,8 @@ pub(super) struct ExpectedRange<'a> {
 }
 
 impl<'a> ExpectedRange<'a> {
+    /// Collects the places where a producer of this `kind` of range would start and end the
+    /// histogram of `binary`. If no symbol gives them, any edge of its code will do.
     pub(super) fn new(binary: &'a BinaryFacts, kind: HistogramRange) -> Self {
         let image = &*binary.image;
         let mut expected = Self {
@@ -86,6 +88,8 @@ impl<'a> ExpectedRange<'a> {
         expected
     }
 
+    /// Adds the other places at which glibc may start and end the histogram.
+    ///
     /// Older glibc starts at `_start`. A stripped program may keep only `__gmon_start__`; its
     /// `etext` was then the end of the last section of code or, with gold, of the whole segment.
     fn add_glibc_alternatives(&mut self) {
@@ -115,23 +119,23 @@ impl<'a> ExpectedRange<'a> {
 
     /// Says how `range` lies on the binary. `is_page_shift` is whether a loader could have put it
     /// there, without which an edge of the code is met too easily to count.
-    pub(super) fn compare(&self, range: &Range<StaticAddress>, is_page_shift: bool) -> Bounds {
+    pub(super) fn compare(&self, range: &Range<StaticAddress>, is_page_shift: bool) -> RangeMatch {
         let is_start = |&start: &StaticAddress| [start, round_down(start)].contains(&range.start);
         let is_end = |end: StaticAddress| [end, round_up(end)].contains(&range.end);
         let starts_right = self.starts.iter().any(is_start);
         let ends_right = self.ends.iter().copied().any(is_end);
         if starts_right && ends_right && (self.is_declared || is_page_shift) {
-            return Bounds::Exact;
+            return RangeMatch::Exact;
         }
         if !covers_code(self.image, range) {
-            return Bounds::Outside;
+            return RangeMatch::Outside;
         }
         if !self.is_declared {
             let ends_at_etext = ends_right || follows_destructor_list(self.image, range.end);
             return if ends_at_etext && is_page_shift {
-                Bounds::EndOfCode
+                RangeMatch::EndOfCode
             } else {
-                Bounds::Custom
+                RangeMatch::Custom
             };
         }
         // A program that chooses a range takes its ends from functions, sections or pages.
@@ -143,12 +147,12 @@ impl<'a> ExpectedRange<'a> {
             (false, true) => {
                 !range.start.0.is_multiple_of(PAGE) && starts_function(self.image, range.start)
             }
-            _ => return Bounds::Custom,
+            _ => return RangeMatch::Custom,
         };
         if other_end_is_chosen && !self.is_certain {
-            Bounds::Custom
+            RangeMatch::Custom
         } else {
-            Bounds::OtherLength
+            RangeMatch::OtherLength
         }
     }
 }

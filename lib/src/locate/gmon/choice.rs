@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use super::binary::BinaryFacts;
-use super::bounds::Bounds;
+use super::bounds::RangeMatch;
 use super::claim::{self, Claim};
 use super::evidence::{Evidence, Fit, Scope};
 use super::producer::{ArcKind, HistogramRange, Producer};
@@ -62,14 +62,14 @@ pub(super) fn locate_binary(
     }
     let choice = match location {
         Some(location) => choose_given(&evidence, location, locator.force)?,
-        None => Choice::inferred(&evidence, only_fit(&evidence)?),
+        None => Choice::inferred(&evidence, infer_fit(&evidence)?),
     };
     let fit = &choice.fit;
     let remark = choice.remark.map(|remark| remark.warning(fit.shift));
     let doubts = [
-        doubt_of_shift(&evidence, fit),
-        doubt_of_callers(&evidence, fit),
-        doubt_of_move(&evidence, &choice),
+        unchecked_shift_warning(&evidence, fit),
+        wrong_callers_warning(&evidence, fit),
+        unexpected_move_warning(&evidence, &choice),
     ];
     Ok(LocatedBinary {
         binary: Arc::clone(binary),
@@ -77,7 +77,7 @@ pub(super) fn locate_binary(
             path: Some(binary.image.path().display().to_string()),
             shift: fit.shift,
             method: choice.method,
-            verified: evidence.verifies(fit) && choice.remark != Some(Remark::Forced),
+            verified: evidence.is_verified_by_symbols(fit) && choice.remark != Some(Remark::Forced),
             evidence: format!("{}; {}", choice.origin, evidence.describe(fit)),
         },
         producer: evidence.producer,
@@ -91,21 +91,23 @@ pub(super) fn locate_binary(
     })
 }
 
-/// Returns the shift if exactly one explains the profile.
-fn only_fit(evidence: &Evidence<'_>) -> Result<Fit> {
+/// Finds the shift with no help from the user: the only one that is confirmed or, if none is, that
+/// of a binary which is expected not to move.
+fn infer_fit(evidence: &Evidence<'_>) -> Result<Fit> {
     match &infer::confirmed_fits(evidence)[..] {
         [only] => Ok(only.clone()),
-        [] => infer::unmoved_fit(evidence).ok_or_else(|| refusal::nothing_fits(evidence)),
-        several => Err(refusal::several_fit(several)),
+        [] => infer::unmoved_fit(evidence).ok_or_else(|| refusal::no_shift_error(evidence)),
+        several => Err(refusal::several_shifts_error(several)),
     }
 }
 
-/// Chooses among the meanings of `location`, and refuses it if the profile contradicts them all.
+/// Chooses among the meanings of `location`. If the profile contradicts them all, that is an error,
+/// unless the user has asked to `force` it or the profile is static already.
 fn choose_given(evidence: &Evidence<'_>, location: &Location, force: bool) -> Result<Choice> {
     let (method, mut claims) = claim::claims_of(evidence, location)?;
     for claim in &claims {
         if let Some(fit) = evidence.fit_if_confirmed(claim.shift)
-            && fit.bounds == Bounds::Exact
+            && fit.bounds == RangeMatch::Exact
         {
             return Ok(Choice::claimed(claim, fit, method));
         }
@@ -124,7 +126,10 @@ fn choose_given(evidence: &Evidence<'_>, location: &Location, force: bool) -> Re
         });
     }
     for claim in &claims {
-        if let Some(fit) = fits.iter().find(|fit| agree(evidence, fit, claim)) {
+        if let Some(fit) = fits
+            .iter()
+            .find(|fit| have_same_shift(evidence, fit, claim))
+        {
             return Ok(Choice::claimed(claim, fit.clone(), method));
         }
     }
@@ -134,27 +139,27 @@ fn choose_given(evidence: &Evidence<'_>, location: &Location, force: bool) -> Re
         _ => None,
     };
     let Some((claim, fit)) = least_bad_claim(evidence, &claims) else {
-        return Err(refusal::which_function(evidence, right));
+        return Err(refusal::unknown_function_error(evidence, right));
     };
     if !evidence.contradicts(&fit) && !right.is_some_and(|right| outweighs(right, &fit)) {
         return Ok(Choice::claimed(claim, fit, method));
     }
     if force {
-        return Ok(Choice::claimed(claim, fit, method).with(Remark::Forced));
+        return Ok(Choice::claimed(claim, fit, method).with_remark(Remark::Forced));
     }
     match right {
         // The address is a true one, but glibc or an earlier rewrite has done the work.
         Some(right)
             if right.shift == Shift::ZERO && method != Method::Shift && fit.is_page_shift() =>
         {
-            Ok(Choice::inferred(evidence, right.clone()).with(Remark::NotNeeded))
+            Ok(Choice::inferred(evidence, right.clone()).with_remark(Remark::NotNeeded))
         }
-        _ => Err(refusal::claim_does_not_fit(evidence, claim, &fit, right)),
+        _ => Err(refusal::wrong_claim_error(evidence, claim, &fit, right)),
     }
 }
 
 /// Whether `fit` and `claim` are of one shift, once it wraps at the target's width.
-fn agree(evidence: &Evidence<'_>, fit: &Fit, claim: &Claim) -> bool {
+fn have_same_shift(evidence: &Evidence<'_>, fit: &Fit, claim: &Claim) -> bool {
     let difference = fit.shift.0.wrapping_sub(claim.shift.0).cast_unsigned();
     evidence.width.wrap(difference) == 0
 }
@@ -175,7 +180,7 @@ fn least_bad_claim<'a>(evidence: &Evidence<'_>, claims: &'a [Claim]) -> Option<(
 
 /// Whether the shift that was `inferred` is better founded than one that is `claimed` and possible.
 fn outweighs(inferred: &Fit, claimed: &Fit) -> bool {
-    inferred.bounds == Bounds::Exact
+    inferred.bounds == RangeMatch::Exact
         || inferred.is_page_shift() && !claimed.is_page_shift()
         || claimed.supported == 0
 }
@@ -190,6 +195,7 @@ impl Choice {
         }
     }
 
+    /// The choice of a `fit` that nobody claimed, with the words for where it comes from.
     fn inferred(evidence: &Evidence<'_>, fit: Fit) -> Self {
         let name = evidence.image.name();
         let is_probed = evidence.producer.arcs == ArcKind::None;
@@ -216,7 +222,7 @@ impl Choice {
         }
     }
 
-    fn with(self, remark: Remark) -> Self {
+    fn with_remark(self, remark: Remark) -> Self {
         Self {
             remark: Some(remark),
             ..self
@@ -240,10 +246,10 @@ impl Remark {
 }
 
 /// The warning for a shift that is applied though part of the usual evidence is missing.
-fn doubt_of_shift(evidence: &Evidence<'_>, fit: &Fit) -> Option<Warning> {
+fn unchecked_shift_warning(evidence: &Evidence<'_>, fit: &Fit) -> Option<Warning> {
     let name = evidence.image.name();
     let has_arcs = !evidence.callees.is_empty() || fit.callers_checked > 0;
-    if !evidence.verifies(fit) && !evidence.contradicts(fit) {
+    if !evidence.is_verified_by_symbols(fit) && !evidence.contradicts(fit) {
         let unchecked = counted(fit.without_symbol() as u64, "arc");
         let reason = if !has_arcs {
             format!("it has no arcs, so nothing shows that {name} is the build that ran")
@@ -266,7 +272,7 @@ fn doubt_of_shift(evidence: &Evidence<'_>, fit: &Fit) -> Option<Warning> {
     let has_usual_range = evidence.producer.range == HistogramRange::StartupSymbols
         && evidence.expected.is_declared
         && evidence.scope != Scope::OwnCode;
-    if has_usual_range && fit.bounds == Bounds::Custom && evidence.span.is_some() {
+    if has_usual_range && fit.bounds == RangeMatch::Custom && evidence.span.is_some() {
         let message = format!(
             "its histogram does not cover the usual range of {name}; fine if the program calls monstartup itself"
         );
@@ -276,7 +282,7 @@ fn doubt_of_shift(evidence: &Evidence<'_>, fit: &Fit) -> Option<Warning> {
 }
 
 /// The warning for callers that have no call, where they are too few to refuse the binary.
-fn doubt_of_callers(evidence: &Evidence<'_>, fit: &Fit) -> Option<Warning> {
+fn wrong_callers_warning(evidence: &Evidence<'_>, fit: &Fit) -> Option<Warning> {
     // Stripping may leave nothing to show that a signal handler returns to a trampoline.
     let tolerated = if evidence.image.is_stripped() {
         fit.callers_checked / 4
@@ -296,7 +302,7 @@ fn doubt_of_callers(evidence: &Evidence<'_>, fit: &Fit) -> Option<Warning> {
 }
 
 /// The warning for a binary that cannot move, and yet fits only at a shift that nobody gave.
-fn doubt_of_move(evidence: &Evidence<'_>, choice: &Choice) -> Option<Warning> {
+fn unexpected_move_warning(evidence: &Evidence<'_>, choice: &Choice) -> Option<Warning> {
     let (name, shift) = (evidence.image.name(), choice.fit.shift);
     let has_moved = shift != infer::unmoved_shift(evidence);
     if evidence.binary.linkage != Linkage::Fixed || choice.method != Method::Inferred || !has_moved

@@ -30,7 +30,8 @@ impl Claim {
         }
     }
 
-    /// `event` is what happened at `runtime`, such as `main ran`.
+    /// The claim that the static address `fixed` was at `runtime`. `event` says what happened
+    /// there, such as `main ran`.
     fn of_address(event: &str, runtime: RuntimeAddress, fixed: StaticAddress) -> Self {
         Self {
             shift: Shift::between(runtime, fixed),
@@ -39,13 +40,13 @@ impl Claim {
         }
     }
 
-    /// That the module was loaded at `address`, if the binary shows its base.
+    /// The claim that the module was loaded at `address`, if the binary shows its base.
     fn of_base(image: &Image, address: RuntimeAddress) -> Option<Self> {
         let event = format!("{} was loaded", image.name());
         Some(Self::of_address(&event, address, image.base?))
     }
 
-    /// That the symbol called `name` was at `address`.
+    /// The claim that the symbol called `name` was at `address`.
     fn of_symbol(image: &Image, name: &str, mut address: RuntimeAddress) -> Result<Self> {
         let symbol = image.find(name)?;
         if symbol.letter().eq_ignore_ascii_case(&'t') {
@@ -88,7 +89,8 @@ pub(super) fn claims_of(
     }
 }
 
-/// An address with no name may be that of `entry`, of the image's entry point, or of its base.
+/// The claims for an address that came with no name: that it is the address of `entry`, of the
+/// image's entry point, or of its base.
 fn claims_of_bare_address(image: &Image, address: RuntimeAddress) -> Vec<Claim> {
     let code = RuntimeAddress(image.code_pointer(address.0));
     let mut claims = Vec::new();

@@ -31,6 +31,7 @@ impl Run<'_, '_> {
         Some(warning.about(self.file.path.display()))
     }
 
+    /// Words the number of calls in the arcs at the positions `inlined`, if there are any.
     fn describe_inlined_arcs(&self, inlined: &[usize]) -> Option<String> {
         let counts = inlined
             .iter()
@@ -97,14 +98,15 @@ impl Run<'_, '_> {
         warnings.extend(limits::full_bins(gmon, &self.hits, producer));
         warnings.extend(self.warning_of_time_not_sampled());
         for located in &self.binaries {
-            warnings.extend(self.losses_in(located).into_iter().flatten());
+            warnings.extend(self.warnings_about_binary(located).into_iter().flatten());
         }
         let mut warnings = self.about_this_file(warnings);
         warnings.extend(self.doubts_of_mapped_binaries());
         warnings
     }
 
-    /// These name a binary and not the file, so that those of many processes are one warning.
+    /// The warnings about the binaries that a maps file led to. They name the binary and not the
+    /// profile, so that those of many processes are one warning.
     fn doubts_of_mapped_binaries(&self) -> Vec<Warning> {
         if self.maps.is_none() {
             return Vec::new();
@@ -147,8 +149,9 @@ impl Run<'_, '_> {
             .count()
     }
 
-    /// What the recording lost of one binary.
-    fn losses_in(&self, located: &LocatedBinary) -> [Option<Warning>; 3] {
+    /// Warns of what the recording lost of one binary: code outside the histogram, functions that
+    /// share bins, and the work of its threads.
+    fn warnings_about_binary(&self, located: &LocatedBinary) -> [Option<Warning>; 3] {
         let (gmon, producer) = (&self.file.gmon, self.producer);
         let (binary, shift) = (&*located.binary, located.placement.shift);
         let callees = gmon.arcs.iter().map(|arc| {
@@ -165,7 +168,7 @@ impl Run<'_, '_> {
                 coverage::functions_outside_histogram(binary, &hooks, &covered)
             }),
             limits::wide_bins(gmon, &self.hits, producer, &binary.image, shift),
-            threads::threads(binary, &hooks, producer, !gmon.arcs.is_empty()),
+            threads::threads_warning(binary, &hooks, producer, !gmon.arcs.is_empty()),
         ]
     }
 
@@ -188,11 +191,12 @@ impl Run<'_, '_> {
             let image = &located.binary.image;
             let addresses = gmon.arcs.iter().map(|arc| arc.to).chain(self.sampled());
             let to_static = |address| located.placement.shift.to_static(address, gmon.word.width);
-            reasons.extend(empty::stripped(image, addresses.map(to_static)));
+            reasons.extend(empty::stripped_warning(image, addresses.map(to_static)));
         }
         self.about_this_file(reasons)
     }
 
+    /// Puts the profile's path before each of `warnings`.
     fn about_this_file(&self, warnings: Vec<Warning>) -> Vec<Warning> {
         let path = self.file.path.display();
         warnings

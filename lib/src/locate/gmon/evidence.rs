@@ -2,7 +2,7 @@
 
 use super::arcs::{CalleeClassifier, CalleeSite, caller_is_possible};
 use super::binary::BinaryFacts;
-use super::bounds::{Bounds, ExpectedRange, PAGE, covers_code};
+use super::bounds::{ExpectedRange, PAGE, RangeMatch, covers_code};
 use super::producer::{self, ArcKind, HistogramRange, Producer};
 use super::records::GmonFile;
 use super::span::Span;
@@ -12,8 +12,9 @@ use crate::image::Image;
 
 /// Reading the code at every arc would page all of it in, so this many arcs are read.
 const ARCS_READ: usize = 256;
-/// In a binary larger than this each read is of another page, so an eighth as many are read.
+/// In a binary larger than this each read is of another page, so fewer arcs are read.
 const LARGE_FILE: usize = 32 << 20;
+const ARCS_READ_OF_LARGE_FILE: usize = 32;
 /// Fewer callees than this fit a wrong shift too often to prove one.
 const CONVINCING_CALLEES: usize = 3;
 /// With more callees than this in place, a binary has the layout of the one that ran, whatever the
@@ -32,7 +33,7 @@ pub(super) enum Scope {
 
 /// A place where arcs end.
 #[derive(Clone, Copy, Debug)]
-pub(super) struct Callee {
+pub(super) struct CalleeArcs {
     pub address: RuntimeAddress,
     pub arcs: usize,
 }
@@ -50,7 +51,7 @@ pub(super) struct Evidence<'a> {
     /// What the histograms cover.
     pub span: Option<Span>,
     /// Where arcs end inside that span, in order.
-    pub callees: Vec<Callee>,
+    pub callees: Vec<CalleeArcs>,
     /// Where there are no callees: the bins that have samples, in the order of the file.
     pub sampled: Vec<Span>,
     caller_rounding: u64,
@@ -60,7 +61,7 @@ pub(super) struct Evidence<'a> {
 #[derive(Clone, Debug)]
 pub(super) struct Fit {
     pub shift: Shift,
-    pub bounds: Bounds,
+    pub bounds: RangeMatch,
     /// The arcs that end at each kind of [`CalleeSite`].
     pub entering: usize,
     pub after_call: usize,
@@ -84,6 +85,7 @@ impl Fit {
         self.after_call + self.unknown
     }
 
+    /// Counts a callee of this kind of `site`, at which so many `arcs` end.
     fn count(&mut self, site: CalleeSite, arcs: usize) {
         match site {
             CalleeSite::Entry => self.entering += arcs,
@@ -101,6 +103,8 @@ pub(super) fn is_page_shift(shift: Shift) -> bool {
 }
 
 impl<'a> Evidence<'a> {
+    /// Identifies the producer, and gathers the callees or else the sampled bins that are in
+    /// `scope`.
     pub(super) fn new(file: &'a GmonFile<'a>, binary: &'a BinaryFacts, scope: Scope) -> Self {
         let (gmon, image) = (&file.gmon, &*binary.image);
         let producer = producer::identify(gmon, file.dialect, Some(binary));
@@ -134,7 +138,8 @@ impl<'a> Evidence<'a> {
         evidence
     }
 
-    /// Whether this binary has to explain `address`. The hook checks only the caller, so an arc may lead into another module built with `-pg`.
+    /// Whether this binary has to explain `address`. The hook checks only the caller, so an arc may
+    /// lead into another module built with `-pg`.
     fn is_in_scope(&self, address: RuntimeAddress) -> bool {
         match self.scope {
             Scope::OwnCode => self.image.code_at(StaticAddress(address.0)).is_some(),
@@ -146,12 +151,12 @@ impl<'a> Evidence<'a> {
     }
 
     /// The distinct places in scope where arcs end, in order.
-    fn gather_callees(&self) -> Vec<Callee> {
+    fn gather_callees(&self) -> Vec<CalleeArcs> {
         let mut ends: Vec<_> = self.file.gmon.arcs.iter().map(|arc| arc.to).collect();
         ends.retain(|&address| self.is_in_scope(address));
         ends.sort_unstable();
         let mut callees = Vec::with_capacity(ends.len());
-        callees.extend(ends.chunk_by(PartialEq::eq).map(|same| Callee {
+        callees.extend(ends.chunk_by(PartialEq::eq).map(|same| CalleeArcs {
             address: same[0],
             arcs: same.len(),
         }));
@@ -182,7 +187,7 @@ impl<'a> Evidence<'a> {
         StaticAddress(self.image.code_pointer(address.0))
     }
 
-    /// Holds all of the evidence against `shift`.
+    /// Tests `shift` against the bounds of the histograms and both ends of the arcs.
     pub(super) fn measure(&self, shift: Shift) -> Fit {
         let mut fit = self.measure_callees(shift, &self.callees, |_| false);
         self.measure_callers(&mut fit);
@@ -192,17 +197,21 @@ impl<'a> Evidence<'a> {
     /// Returns the fit of `shift` if the evidence confirms it.
     pub(super) fn fit_if_confirmed(&self, shift: Shift) -> Option<Fit> {
         let is_hopeless = |fit: &Fit| self.contradicts(fit) || self.lacks_support(fit);
-        self.measure_unless(shift, is_hopeless)
+        self.measure_unless_hopeless(shift, is_hopeless)
             .filter(|fit| self.confirms(fit))
     }
 
     /// Returns the fit of `shift` if nothing contradicts it.
     pub(super) fn fit_if_possible(&self, shift: Shift) -> Option<Fit> {
-        self.measure_unless(shift, |fit| self.contradicts(fit))
+        self.measure_unless_hopeless(shift, |fit| self.contradicts(fit))
     }
 
     /// As [`measure`](Self::measure), but gives up as soon as the fit so far `is_hopeless`.
-    fn measure_unless(&self, shift: Shift, is_hopeless: impl Fn(&Fit) -> bool) -> Option<Fit> {
+    fn measure_unless_hopeless(
+        &self,
+        shift: Shift,
+        is_hopeless: impl Fn(&Fit) -> bool,
+    ) -> Option<Fit> {
         // Where functions are all of one size, a wrong shift shows only at an end.
         let last = &self.callees[self.callees.len().saturating_sub(1)..];
         if is_hopeless(&self.measure_callees(shift, last, &is_hopeless)) {
@@ -219,7 +228,7 @@ impl<'a> Evidence<'a> {
     fn measure_callees(
         &self,
         shift: Shift,
-        callees: &[Callee],
+        callees: &[CalleeArcs],
         should_stop: impl Fn(&Fit) -> bool,
     ) -> Fit {
         let mut fit = Fit {
@@ -274,29 +283,33 @@ impl<'a> Evidence<'a> {
         }
     }
 
-    /// Of `count` arcs, the code is read at every so many.
+    /// The step between the arcs whose code is read, where there are `count` arcs in all.
     fn stride(&self, count: usize) -> usize {
         let is_large = self.image.bytes().len() > LARGE_FILE;
-        let read = if is_large { ARCS_READ / 8 } else { ARCS_READ };
+        let read = if is_large {
+            ARCS_READ_OF_LARGE_FILE
+        } else {
+            ARCS_READ
+        };
         count.div_ceil(read).max(1)
     }
 
     /// How the histograms lie on the binary under `shift`.
-    fn bounds(&self, shift: Shift) -> Bounds {
+    fn bounds(&self, shift: Shift) -> RangeMatch {
         let Some(span) = self.span.filter(|span| span.length > 0) else {
-            return Bounds::Custom;
+            return RangeMatch::Custom;
         };
         let range = span.to_static(shift, self.width);
         let bounds = self.expected.compare(&range, is_page_shift(shift));
         let ends_are_arbitrary =
             self.producer.range == HistogramRange::Samples || self.scope == Scope::OwnCode;
         match bounds {
-            Bounds::Exact if self.expected.is_declared => bounds,
+            RangeMatch::Exact if self.expected.is_declared => bounds,
             _ if ends_are_arbitrary => self.bounds_by_samples(shift),
-            Bounds::OtherLength if self.producer.range == HistogramRange::StaticPages => {
-                Bounds::Custom
+            RangeMatch::OtherLength if self.producer.range == HistogramRange::StaticPages => {
+                RangeMatch::Custom
             }
-            Bounds::Custom if self.image.is_paged => self.bounds_by_samples(shift),
+            RangeMatch::Custom if self.image.is_paged => self.bounds_by_samples(shift),
             _ => bounds,
         }
     }
@@ -304,7 +317,7 @@ impl<'a> Evidence<'a> {
     /// Judges by the samples where the ends of the range say nothing.
     /// A loaded module's first and last samples must be in its code. Firmware may also run code
     /// that is not in its file, so one sample is enough there.
-    fn bounds_by_samples(&self, shift: Shift) -> Bounds {
+    fn bounds_by_samples(&self, shift: Shift) -> RangeMatch {
         let is_in_code = |bin: &Span| covers_code(self.image, &bin.to_static(shift, self.width));
         let fits = match &self.sampled[..] {
             [] => self.scope != Scope::OwnCode || !self.callees.is_empty(),
@@ -314,9 +327,9 @@ impl<'a> Evidence<'a> {
             bins => bins.iter().any(is_in_code),
         };
         if fits {
-            Bounds::Custom
+            RangeMatch::Custom
         } else {
-            Bounds::Outside
+            RangeMatch::Outside
         }
     }
 
@@ -324,12 +337,12 @@ impl<'a> Evidence<'a> {
     pub(super) fn contradicts(&self, fit: &Fit) -> bool {
         // The same object file in another binary fits every arc, but at a shift that no loader makes.
         let is_unloadable = !fit.is_page_shift()
-            && fit.bounds != Bounds::Exact
+            && fit.bounds != RangeMatch::Exact
             && (self.image.is_paged || self.expected.is_declared);
-        let callers_object = fit.callers_wrong > 0
+        let callers_disagree = fit.callers_wrong > 0
             && 2 * fit.callers_wrong >= fit.callers_checked
             && fit.supported <= OVERWHELMING_CALLEES;
-        fit.impossible > 0 || fit.bounds.are_impossible() || is_unloadable || callers_object
+        fit.impossible > 0 || fit.bounds.are_impossible() || is_unloadable || callers_disagree
     }
 
     /// Whether the evidence is enough to choose this shift, provided that it chooses no other.
@@ -357,10 +370,10 @@ impl<'a> Evidence<'a> {
     }
 
     /// Whether the shift is confirmed, and symbols were there to check what the profile holds.
-    pub(super) fn verifies(&self, fit: &Fit) -> bool {
+    pub(super) fn is_verified_by_symbols(&self, fit: &Fit) -> bool {
         let lacks_symbols = self.image.is_stripped() || self.image.is_listing();
         self.confirms(fit)
             && !(lacks_symbols && fit.without_symbol() > 0)
-            && (fit.entering > 0 || fit.bounds == Bounds::Exact || self.sampled_arcs_agree(fit))
+            && (fit.entering > 0 || fit.bounds == RangeMatch::Exact || self.sampled_arcs_agree(fit))
     }
 }

@@ -39,7 +39,8 @@ pub(super) struct Hooks<'a> {
 }
 
 impl<'a> Hooks<'a> {
-    /// `callees` are where arcs end. Each follows a call of the hook, so a few show its targets.
+    /// Finds the hook's targets from the hooks that `binary` defines and from `callees`, the places
+    /// where arcs end. Each of those follows a call of the hook, so a few are enough.
     pub(super) fn new(
         binary: &'a BinaryFacts,
         callees: impl Iterator<Item = StaticAddress>,
@@ -58,7 +59,7 @@ impl<'a> Hooks<'a> {
     }
 
     /// Whether a call of the hook ends at `address`.
-    pub(super) fn return_to(&self, address: StaticAddress) -> bool {
+    pub(super) fn call_ends_at(&self, address: StaticAddress) -> bool {
         self.image
             .call_before(address)
             .is_some_and(|target| self.targets.contains(&target))
@@ -70,7 +71,7 @@ impl<'a> Hooks<'a> {
             && (function.start.0..=function.end.0)
                 .take(SHORT_PROLOGUE as usize)
                 .skip(1)
-                .any(|address| self.return_to(StaticAddress(address)))
+                .any(|address| self.call_ends_at(StaticAddress(address)))
     }
 }
 

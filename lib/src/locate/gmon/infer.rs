@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use super::bounds::{Bounds, PAGE, RANGE_ROUNDING, round_down};
+use super::bounds::{PAGE, RANGE_ROUNDING, RangeMatch, round_down};
 use super::evidence::{Evidence, Fit, Scope};
 use super::hooks::SHORT_PROLOGUE;
 use super::producer::HistogramRange;
@@ -21,7 +21,7 @@ pub(super) fn confirmed_fits(evidence: &Evidence<'_>) -> Vec<Fit> {
         return confirmed_among(evidence, unmoved);
     }
     let mut fits = confirmed_among(evidence, shifts_by_bounds(evidence));
-    fits.retain(|fit| fit.bounds == Bounds::Exact);
+    fits.retain(|fit| fit.bounds == RangeMatch::Exact);
     if !fits.is_empty() {
         return fits;
     }
@@ -73,6 +73,7 @@ pub(super) fn unmoved_shift(evidence: &Evidence<'_>) -> Shift {
     }
 }
 
+/// The fits of the first few of `shifts` that the evidence confirms.
 fn confirmed_among(evidence: &Evidence<'_>, shifts: impl IntoIterator<Item = Shift>) -> Vec<Fit> {
     shifts
         .into_iter()
@@ -84,7 +85,10 @@ fn confirmed_among(evidence: &Evidence<'_>, shifts: impl IntoIterator<Item = Shi
 
 /// A bound on the search, for a binary that claims more code than its file can hold or describe.
 pub(super) fn most_shifts_tried(evidence: &Evidence<'_>) -> usize {
-    (evidence.image.bytes().len() / 8).clamp(1 << 10, 1 << 22)
+    const FILE_BYTES_PER_SHIFT: usize = 8;
+    const FEWEST: usize = 1 << 10;
+    const MOST: usize = 1 << 22;
+    (evidence.image.bytes().len() / FILE_BYTES_PER_SHIFT).clamp(FEWEST, MOST)
 }
 
 /// The shifts that put the start of the histogram where the binary expects it.

@@ -42,7 +42,7 @@ pub(super) fn binaries_in(folder: &Path, binaries: &Binaries) -> Vec<Arc<Image>>
 
 /// Returns those of `candidates` that `file` confirms. Copies of one file count once, and a debug
 /// file counts only where its binary is absent.
-pub(super) fn confirmed_among(
+pub(super) fn confirmed_binaries(
     file: &GmonFile<'_>,
     candidates: &[Arc<BinaryFacts>],
     locator: &Locator,
@@ -61,7 +61,7 @@ pub(super) fn confirmed_among(
     fitting
 }
 
-/// A separate debug file describes the sections of code, but does not hold them.
+/// Whether the file of `image` holds its code. A separate debug file only describes the sections.
 fn has_its_code(image: &Image) -> bool {
     let code = image
         .code

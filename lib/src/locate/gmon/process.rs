@@ -78,7 +78,11 @@ impl ProcessMaps {
 
     /// Counts, up to two, the mapped files in which a histogram starts or ends.
     fn count_files_covered(&self, file: &GmonFile<'_>) -> usize {
-        let mut files: Vec<_> = self.mappings.iter().filter(|at| at.is_file()).collect();
+        let mut files: Vec<_> = self
+            .mappings
+            .iter()
+            .filter(|mapping| mapping.is_file())
+            .collect();
         files.sort_by_key(|mapping| mapping.range.start);
         let addresses = file.gmon.histograms.iter().flat_map(|histogram| {
             [
@@ -111,7 +115,7 @@ impl ProcessMaps {
                     .filter(|&from| from != Arc::OUTSIDE),
             );
         }
-        for mapping in self.mappings.iter_mut().filter(|at| at.is_file()) {
+        for mapping in self.mappings.iter_mut().filter(|mapping| mapping.is_file()) {
             if let Some(path) = path_on_this_machine(&mapping.path) {
                 mapping.path = path;
             }

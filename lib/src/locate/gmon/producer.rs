@@ -344,7 +344,8 @@ fn has_openocd_shape(gmon: &Gmon<'_>) -> bool {
     gmon.word.width == Width::Bits32 && gmon.arcs.is_empty() && all_histograms(gmon, has_its_bins)
 }
 
-/// The PSP SDK has four bytes of count for each four bytes of code.
+/// Whether the file could be the PSP SDK's, which is 32-bit and little-endian, and has four bytes
+/// of count for each four bytes of code.
 fn has_psp_shape(gmon: &Gmon<'_>) -> bool {
     (gmon.word.width, gmon.word.endian) == (Width::Bits32, Endian::Little)
         && all_histograms(gmon, |histogram| {
@@ -352,8 +353,8 @@ fn has_psp_shape(gmon: &Gmon<'_>) -> bool {
         })
 }
 
-/// stackprof has a bin for each byte or counts something other than seconds, and has at least one
-/// sample for each count of an arc.
+/// Whether the file could be stackprof's, which has a bin for each byte or counts something other
+/// than seconds, and has at least one sample for each count of an arc.
 fn has_stackprof_shape(gmon: &Gmon<'_>) -> bool {
     let has_byte_bins = all_histograms(gmon, |histogram| histogram.has_byte_bins());
     let counts_events = all_histograms(gmon, |histogram| histogram.unit() != "seconds");

@@ -1,6 +1,6 @@
 //! Says why a profile cannot be located, and what would help.
 
-use super::bounds::Bounds;
+use super::bounds::RangeMatch;
 use super::claim::Claim;
 use super::evidence::{Evidence, Fit, is_page_shift};
 use super::infer;
@@ -37,7 +37,7 @@ pub(super) fn check_kind_of_binary(evidence: &Evidence<'_>) -> Result<()> {
 }
 
 /// The error for evidence that allows all of `fits`.
-pub(super) fn several_fit(fits: &[Fit]) -> Error {
+pub(super) fn several_shifts_error(fits: &[Fit]) -> Error {
     let shifts = listed(fits.iter().map(|fit| fit.shift), 8);
     ask_for_location(format!("several shifts fit, among them {shifts}"))
 }
@@ -47,10 +47,10 @@ fn ask_for_location(cause: String) -> Error {
 }
 
 /// The error for evidence that confirms no shift: either it is too weak, or the binary is wrong.
-pub(super) fn nothing_fits(evidence: &Evidence<'_>) -> Error {
+pub(super) fn no_shift_error(evidence: &Evidence<'_>) -> Error {
     let name = evidence.image.name();
     if *evidence.producer == producer::FINE_BINS
-        && let Some(error) = lacks_maps_file(evidence.file)
+        && let Some(error) = missing_maps_error(evidence.file)
     {
         return error;
     }
@@ -59,18 +59,18 @@ pub(super) fn nothing_fits(evidence: &Evidence<'_>) -> Error {
         [] if evidence.image.is_listing() && !evidence.expected.is_declared => ask_for_location(
             format!("no shift fits {name}, which may be partial or of another build"),
         ),
-        [] => wrong_binary(evidence),
+        [] => wrong_binary_error(evidence),
         [only] => ask_for_location(format!(
             "too little ties it to {name}: shift {} is possible, where {}",
             only.shift,
             evidence.describe(only)
         )),
-        several => several_fit(several),
+        several => several_shifts_error(several),
     }
 }
 
 /// Returns the error for a file that nothing locates, if it looks like one of our recorder's.
-pub(super) fn lacks_maps_file(file: &GmonFile<'_>) -> Option<Error> {
+pub(super) fn missing_maps_error(file: &GmonFile<'_>) -> Option<Error> {
     /// `HISTOGRAM_BYTES` in the recorder's `profile.c`.
     const RECORDED_SPAN: u64 = 128;
     let gmon = &file.gmon;
@@ -91,6 +91,7 @@ pub(super) fn lacks_maps_file(file: &GmonFile<'_>) -> Option<Error> {
 /// A few shifts that nothing contradicts, though nothing confirms them either.
 fn possible_fits(evidence: &Evidence<'_>) -> Vec<Fit> {
     const MOST_TRIED: usize = 1 << 16;
+    const MOST_SHOWN: usize = 4;
     if lengths_that_differ(evidence).is_some() {
         return Vec::new();
     }
@@ -100,7 +101,7 @@ fn possible_fits(evidence: &Evidence<'_>) -> Vec<Fit> {
     infer::shifts_by_pages(evidence)
         .take(infer::most_shifts_tried(evidence).min(MOST_TRIED))
         .filter_map(|shift| evidence.fit_if_possible(shift))
-        .take(4)
+        .take(MOST_SHOWN)
         .collect()
 }
 
@@ -114,12 +115,12 @@ fn lengths_that_differ(evidence: &Evidence<'_>) -> Option<(u64, u64)> {
 }
 
 /// The error for a binary that no shift fits, with the nearest miss.
-fn wrong_binary(evidence: &Evidence<'_>) -> Error {
+fn wrong_binary_error(evidence: &Evidence<'_>) -> Error {
     let name = evidence.image.name();
     let shifts = infer::shifts_by_bounds(evidence).into_iter();
     let same_length = shifts
         .map(|shift| evidence.measure(shift))
-        .find(|fit| fit.bounds == Bounds::Exact);
+        .find(|fit| fit.bounds == RangeMatch::Exact);
     let reason = match (same_length, lengths_that_differ(evidence)) {
         (Some(fit), _) if fit.impossible == 0 => {
             format!("at shift {}, {}", fit.shift, evidence.describe_arcs(&fit))
@@ -141,7 +142,7 @@ fn wrong_binary(evidence: &Evidence<'_>) -> Error {
 }
 
 /// The error for an address that could be any function's. `right` is the shift that fits, if one does.
-pub(super) fn which_function(evidence: &Evidence<'_>, right: Option<&Fit>) -> Error {
+pub(super) fn unknown_function_error(evidence: &Evidence<'_>, right: Option<&Fit>) -> Error {
     let cause = format!("{} has no `entry`", evidence.image.name());
     let error = Error::new(ErrorKind::Ambiguous, cause).with_hint(Hint::NameFunction);
     match right {
@@ -154,7 +155,7 @@ pub(super) fn which_function(evidence: &Evidence<'_>, right: Option<&Fit>) -> Er
 }
 
 /// The error for a claim whose `fit` is bad. `right` is the shift that fits, if one does.
-pub(super) fn claim_does_not_fit(
+pub(super) fn wrong_claim_error(
     evidence: &Evidence<'_>,
     claim: &Claim,
     fit: &Fit,
@@ -167,7 +168,7 @@ pub(super) fn claim_does_not_fit(
         evidence.describe(fit)
     );
     let Some(right) = right else {
-        return nothing_fits(evidence).and(misfit).with_hint(Hint::Force);
+        return no_shift_error(evidence).and(misfit).with_hint(Hint::Force);
     };
     let cause = format!(
         "{misfit}. {}. Shift {} does fit: {}. Leave the location out to use it",

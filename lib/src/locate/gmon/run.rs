@@ -74,7 +74,12 @@ impl<'a, 'l> Run<'a, 'l> {
         // Scanning the bins of a large program takes about as long as locating it.
         let (histograms, mut hits) = (self.file.gmon.histograms.clone(), Vec::new());
         let found = rayon::in_place_scope(|scope| {
-            scope.spawn(|_| hits = histograms.iter().map(|at| at.hits().collect()).collect());
+            scope.spawn(|_| {
+                hits = histograms
+                    .iter()
+                    .map(|histogram| histogram.hits().collect())
+                    .collect()
+            });
             self.find_modules(batch)
         });
         self.hits = hits;
@@ -84,7 +89,7 @@ impl<'a, 'l> Run<'a, 'l> {
         if self.maps.is_some() {
             self.place_mapped_modules(batch);
         }
-        self.note_family(batch);
+        self.compare_for_forks(batch);
         Ok(())
     }
 
@@ -127,7 +132,7 @@ impl<'a, 'l> Run<'a, 'l> {
     /// The binaries nearby that the profile confirms.
     fn confirmed_nearby(&self, batch: &mut Batch) -> Vec<LocatedBinary> {
         let near = batch.binaries_near(self.file.path, &self.locator.binaries);
-        nearby::confirmed_among(&self.file, &near, self.locator)
+        nearby::confirmed_binaries(&self.file, &near, self.locator)
     }
 
     /// Fills the address space: from a maps file, from the binaries that were named, or from one nearby.
@@ -150,7 +155,7 @@ impl<'a, 'l> Run<'a, 'l> {
             [] => self.find_nearby(batch),
             given => select::select_binaries(&self.file, given, self.locator),
         };
-        match (found, self.module_not_given(&given, batch)) {
+        match (found, self.named_module_without_binary(&given, batch)) {
             (Ok(binaries), _) => self.adopt(binaries, batch),
             (Err(_), Some(module)) => self.adopt_named_module(&module, batch),
             (Err(error), None) => return Err(error),
@@ -166,7 +171,7 @@ impl<'a, 'l> Run<'a, 'l> {
             [] => {
                 let cause = "it names no binary, and none in its folder or the current one fits it";
                 let no_binary = Error::usage(cause).with_hint(Hint::GiveBinary);
-                Err(refusal::lacks_maps_file(&self.file).unwrap_or(no_binary))
+                Err(refusal::missing_maps_error(&self.file).unwrap_or(no_binary))
             }
             [only] => {
                 let path = only.binary.image.path().display();
@@ -174,13 +179,20 @@ impl<'a, 'l> Run<'a, 'l> {
                 *evidence = format!("using {path}, which was found nearby; {evidence}");
                 Ok(fitting)
             }
-            several => Err(select::several_fit(several).with_hint(Hint::GiveBinary)),
+            several => Err(select::several_binaries_error(several).with_hint(Hint::GiveBinary)),
         }
     }
 
-    /// Cygwin's profiler writes a file for each DLL, Windows's own included. Among several, a file
-    /// that is named after a module that the user did not give is still part of the whole.
-    fn module_not_given(&self, given: &[Arc<BinaryFacts>], batch: &Batch) -> Option<String> {
+    /// The module that this file is named after, if it is one of several files and no binary of
+    /// that name was `given`.
+    ///
+    /// Cygwin's profiler writes a file for each DLL, Windows's own included, and those are still
+    /// part of the whole.
+    fn named_module_without_binary(
+        &self,
+        given: &[Arc<BinaryFacts>],
+        batch: &Batch,
+    ) -> Option<String> {
         let module = select::module_in_file_name(self.file.path)?;
         let is_given = given.iter().any(|binary| binary.image.is_called(module));
         (batch.has_several && !is_given && self.file.gmon.arcs.is_empty())
@@ -200,7 +212,8 @@ impl<'a, 'l> Run<'a, 'l> {
         }
     }
 
-    /// Builds the address space of `binaries`, of which there is at least one.
+    /// Takes `binaries`, of which there is at least one, for the run's modules: builds their
+    /// address space, and keeps their producer, placements and warnings.
     fn adopt(&mut self, mut binaries: Vec<LocatedBinary>, batch: &mut Batch) {
         self.producer = binaries[0].producer;
         batch.reason_unused.get_or_insert(match self.producer.range {
@@ -262,7 +275,7 @@ impl<'a, 'l> Run<'a, 'l> {
     }
 
     /// Lets the batch compare this file with others, if it could be of a forked process.
-    fn note_family(&self, batch: &mut Batch) {
+    fn compare_for_forks(&self, batch: &mut Batch) {
         if let ([located], [hits]) = (&self.binaries[..], &self.hits[..])
             && batch.has_several
             && self.producer.child_repeats_parent
@@ -270,7 +283,7 @@ impl<'a, 'l> Run<'a, 'l> {
         {
             let (image, shift) = (&located.binary.image, located.placement.shift);
             let GmonFile { path, gmon, .. } = &self.file;
-            batch.families.add(path, gmon, hits, image, shift);
+            batch.forks.add(path, gmon, hits, image, shift);
         }
     }
 
@@ -312,7 +325,8 @@ impl<'a, 'l> Run<'a, 'l> {
     /// The positions of the arcs that count calls of inlined functions, in ascending order.
     pub(crate) fn inlined_arcs(&self) -> Vec<usize> {
         let mut binaries = self.binaries.iter();
-        let is_possible = self.maps.is_some() || binaries.any(|at| at.may_have_inlined_hooks);
+        let is_possible =
+            self.maps.is_some() || binaries.any(|located| located.may_have_inlined_hooks);
         if !is_possible || self.producer.arcs != ArcKind::Hook {
             return Vec::new();
         }

@@ -46,7 +46,7 @@ pub(super) fn select_binaries(
             Err(Error::new(ErrorKind::Mismatch, cause))
         }
         1 => Ok(fitting),
-        _ => Err(several_fit(&fitting).with_hint(Hint::GiveOneBinary)),
+        _ => Err(several_binaries_error(&fitting).with_hint(Hint::GiveOneBinary)),
     }
 }
 
@@ -85,6 +85,7 @@ fn are_side_by_side(binaries: &[&LocatedBinary]) -> bool {
     code.windows(2).all(|pair| pair[0].end <= pair[1].start)
 }
 
+/// The addresses at which the binary's sections of code ran.
 fn runtime_code(located: &LocatedBinary) -> impl Iterator<Item = Range<RuntimeAddress>> {
     let (image, shift) = (&located.binary.image, located.placement.shift);
     let width = image.width().unwrap_or(Width::Bits64);
@@ -110,7 +111,7 @@ pub(super) fn keep_if_any(fitting: &mut Vec<LocatedBinary>, test: impl Fn(&Locat
 }
 
 /// The error for a profile that all of `fitting` could have written.
-pub(super) fn several_fit(fitting: &[LocatedBinary]) -> Error {
+pub(super) fn several_binaries_error(fitting: &[LocatedBinary]) -> Error {
     let paths = fitting
         .iter()
         .map(|located| located.binary.image.path().display());

@@ -1,6 +1,6 @@
 //! Puts the evidence for a shift into words.
 
-use super::bounds::Bounds;
+use super::bounds::RangeMatch;
 use super::evidence::{Evidence, Fit};
 use crate::text::{counted, grouped};
 
@@ -9,18 +9,21 @@ impl Evidence<'_> {
     pub(super) fn describe(&self, fit: &Fit) -> String {
         let arcs = self.describe_arcs(fit);
         match fit.bounds {
-            Bounds::Exact if self.starts_inside_code(fit) => {
+            RangeMatch::Exact if self.starts_inside_code(fit) => {
                 format!("{arcs}, and the histogram covers the code from its entry point on")
             }
-            Bounds::Exact => format!("{arcs}, and the histogram covers exactly the code"),
-            Bounds::EndOfCode => format!("{arcs}, and the histogram ends where the code does"),
-            Bounds::Custom => arcs,
-            Bounds::OtherLength => format!("{arcs}, and only one end of the histogram is in place"),
-            Bounds::Outside => format!("{arcs}, and the histogram lies outside the code"),
+            RangeMatch::Exact => format!("{arcs}, and the histogram covers exactly the code"),
+            RangeMatch::EndOfCode => format!("{arcs}, and the histogram ends where the code does"),
+            RangeMatch::Custom => arcs,
+            RangeMatch::OtherLength => {
+                format!("{arcs}, and only one end of the histogram is in place")
+            }
+            RangeMatch::Outside => format!("{arcs}, and the histogram lies outside the code"),
         }
     }
 
-    /// Older glibc leaves out whatever the linker put before `_start`.
+    /// Whether the histogram starts at the entry point, with functions before that. Older glibc
+    /// leaves out whatever the linker put before `_start`.
     fn starts_inside_code(&self, fit: &Fit) -> bool {
         let start = self.span.map(|span| self.to_code(fit.shift, span.low));
         let first_function = self.image.functions().first();

@@ -9,7 +9,7 @@ use super::returns::ReturnEvidence;
 use crate::Warning;
 use crate::files::is_newer;
 use crate::image::Image;
-use crate::locate::{Method, Placement};
+use crate::locate::location::{Method, Placement};
 
 impl AddressSpace<'_> {
     /// Where a module was and why we believe it, if it has a binary.

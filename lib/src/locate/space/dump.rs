@@ -9,7 +9,8 @@ use crate::Result;
 use crate::address::RuntimeAddress;
 use crate::files::{Input, text};
 use crate::format::maps::{self, Mapping};
-use crate::locate::{Location, Locator};
+use crate::locate::location::Location;
+use crate::locate::locator::Locator;
 
 /// A module of a file that says which module each address is in.
 pub(crate) struct NamedModule {

@@ -8,7 +8,8 @@ use super::returns::{self, ReturnEvidence};
 use super::segments::mappings_under;
 use crate::address::{RuntimeAddress, Shift};
 use crate::image::Image;
-use crate::locate::{Location, Locator, Method};
+use crate::locate::location::{Location, Method};
+use crate::locate::locator::Locator;
 use crate::{Error, ErrorKind, Hint, Result, Warning};
 
 /// A module's shift, and how it was found.

@@ -12,7 +12,7 @@ use super::segments::shift_from_mappings;
 use crate::address::{RuntimeAddress, Shift};
 use crate::format::maps::Mapping;
 use crate::image::{Image, Missing};
-use crate::locate::Method;
+use crate::locate::location::Method;
 use crate::text::file_name;
 
 /// The mappings of one file.

@@ -104,7 +104,7 @@ fn why_the_hook_counted_nothing(binary: Option<&BinaryFacts>) -> &'static str {
 
 /// Warns if `image` has lost names. One that has a symbol table and merely no static function is
 /// complete, as long as a symbol's stated size covers each of the `addresses` that ran.
-pub(crate) fn stripped(
+pub(crate) fn stripped_warning(
     image: &Image,
     mut addresses: impl Iterator<Item = StaticAddress>,
 ) -> Option<Warning> {

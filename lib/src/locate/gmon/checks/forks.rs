@@ -20,17 +20,17 @@ const CONVINCING_SAMPLES: u64 = 10;
 
 /// Finds the files that repeat another's counts, among those of programs that fork.
 #[derive(Debug, Default)]
-pub(crate) struct Families {
+pub(crate) struct ForkDetector {
     /// For each program and shift, the file with the most samples so far: the parent, or else the
     /// child that was forked last.
-    eldest: Vec<Counts>,
+    fullest: Vec<ProcessCounts>,
     /// The files that have been found to be related.
     related: Vec<PathBuf>,
 }
 
 /// What one process counted.
 #[derive(Debug)]
-struct Counts {
+struct ProcessCounts {
     path: PathBuf,
     image: Arc<Image>,
     shift: Shift,
@@ -39,7 +39,7 @@ struct Counts {
     arcs: HashMap<(RuntimeAddress, RuntimeAddress), u64>,
 }
 
-impl Families {
+impl ForkDetector {
     /// Compares one more file, whose only histogram has `hits`, with those before it.
     pub(crate) fn add(
         &mut self,
@@ -50,7 +50,7 @@ impl Families {
         shift: Shift,
     ) {
         let arcs = gmon.arcs.iter();
-        let new = Counts {
+        let new = ProcessCounts {
             path: path.to_owned(),
             image: Arc::clone(image),
             shift,
@@ -59,23 +59,25 @@ impl Families {
             arcs: arcs.map(|arc| ((arc.from, arc.to), arc.count)).collect(),
         };
         let is_same_program =
-            |old: &&mut Counts| Arc::ptr_eq(&old.image, image) && old.shift == shift;
-        let Some(eldest) = self.eldest.iter_mut().find(is_same_program) else {
-            self.eldest.push(new);
+            |old: &&mut ProcessCounts| Arc::ptr_eq(&old.image, image) && old.shift == shift;
+        let Some(fullest) = self.fullest.iter_mut().find(is_same_program) else {
+            self.fullest.push(new);
             return;
         };
-        if new.path != eldest.path && (new.is_child_beside(eldest) || eldest.is_child_beside(&new))
+        if new.path != fullest.path
+            && (new.is_child_or_sibling_of(fullest) || fullest.is_child_or_sibling_of(&new))
         {
-            if !self.related.contains(&eldest.path) {
-                self.related.push(eldest.path.clone());
+            if !self.related.contains(&fullest.path) {
+                self.related.push(fullest.path.clone());
             }
             self.related.push(new.path.clone());
         }
-        if new.samples > eldest.samples {
-            *eldest = new;
+        if new.samples > fullest.samples {
+            *fullest = new;
         }
     }
 
+    /// Warns if any of the files so far are from a process and its children.
     pub(crate) fn warning(&self) -> Option<Warning> {
         if self.related.is_empty() {
             return None;
@@ -88,9 +90,9 @@ impl Families {
     }
 }
 
-impl Counts {
+impl ProcessCounts {
     /// Whether these are the counts of a child of `other`, or of its earlier sibling.
-    fn is_child_beside(&self, other: &Self) -> bool {
+    fn is_child_or_sibling_of(&self, other: &Self) -> bool {
         let others_bin = |bin| other.bins.get(bin).copied().unwrap_or(0);
         let others_arc = |ends| other.arcs.get(ends).copied().unwrap_or(0);
         if self

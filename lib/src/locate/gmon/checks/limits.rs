@@ -112,6 +112,7 @@ pub(crate) fn wide_bins(
     Some(Warning::new("wide-bins", message))
 }
 
+/// Counts the samples among `hits` whose bins overlap more than one function.
 fn samples_in_shared_bins(
     histogram: &Histogram<'_>,
     hits: &[Hit],

@@ -11,7 +11,7 @@ use crate::{Hint, Warning};
 const MOST_CODE_SEARCHED: u64 = 4 << 20;
 
 /// Warns if the binary starts threads, and its producer then loses calls or samples.
-pub(crate) fn threads(
+pub(crate) fn threads_warning(
     binary: &BinaryFacts,
     hooks: &Hooks<'_>,
     producer: &Producer,
@@ -39,7 +39,9 @@ pub(crate) fn threads(
 /// Returns the name of a function that starts threads, if the program's own code uses one.
 fn find_called_starter(binary: &BinaryFacts, hooks: &Hooks<'_>) -> Option<String> {
     let (image, starters) = (&*binary.image, &binary.thread_starters);
-    let certain = starters.iter().find(|at| at.needs_reference_to.is_none());
+    let certain = starters
+        .iter()
+        .find(|starter| starter.needs_reference_to.is_none());
     if certain.is_some() || starters.is_empty() {
         return certain.map(|starter| starter.name.clone());
     }
@@ -79,7 +81,8 @@ fn referenced_by_profiled_code<'a>(
                 target.0 == relative || has_absolute_operands && target.0 == absolute
             };
             let mut starters = starters.iter();
-            if let Some(starter) = starters.find(|at| at.needs_reference_to.is_some_and(is_operand))
+            if let Some(starter) =
+                starters.find(|starter| starter.needs_reference_to.is_some_and(is_operand))
                 && let Some(function) = image.function_range_at(StaticAddress(address))
                 && hooks.are_called_by(function)
             {
