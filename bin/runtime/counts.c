@@ -131,8 +131,10 @@ void counts_settle(void) {
             add_to_totals(&pending->slots[index]);
         }
     }
-    table_destroy(pending);
+    /* Windows may kill this thread at any point, and then settles again on the way out. */
+    struct table *settled = pending;
     pending = NULL;
+    table_destroy(settled);
     modules_drop_leaving();
 }
 

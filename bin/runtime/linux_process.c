@@ -38,12 +38,14 @@ static void on_exit_write_profile(int status, void *unused) {
 }
 
 static void start_in_child(void) {
-    recorded_process = getpid();
     system_reset_lock();
     thread_table = NULL;
     counts_forget();
     profile_forget_name();
     sampler_start();
+    /* This comes last. A fatal signal before it must not wait for a lock that nobody will free, or
+     * write the parent's counts over the parent's files. */
+    recorded_process = getpid();
 }
 
 __attribute__((constructor)) void process_start(void) {
