@@ -6,14 +6,14 @@ use rayon::prelude::*;
 
 use super::file::Policy;
 use super::prefilter::{MAX_PATTERNS, PatternSet, Prefilter};
-use super::rule::{Patterns, Region, Rule};
+use super::rule::{Patterns, RegionType, Rule};
 use super::stack_text::{FrameNames, Spelling};
 use crate::Result;
 use crate::profile::{FrameId, Labels, Profile};
 
 /// Where a policy puts a sample. An earlier rule orders before a later one, and before none.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
-pub(crate) enum Verdict {
+pub(crate) enum RuleMatch {
     /// The rule at this position of the policy was the first to match.
     Rule(usize),
     /// The sample's dump refers to a stack that no file holds.
@@ -24,8 +24,8 @@ pub(crate) enum Verdict {
 
 /// What a policy made of a profile.
 pub(crate) struct Classified {
-    /// The verdict on each sample.
-    pub verdicts: Vec<Verdict>,
+    /// Where each sample belongs.
+    pub matches: Vec<RuleMatch>,
     functions: FrameNames,
 }
 
@@ -50,8 +50,8 @@ impl Policy {
         ];
         for spelling in other_spellings.into_iter().flatten() {
             let respelled = self.classify_in_spelling(profile, spelling)?;
-            for (verdict, other) in classified.verdicts.iter_mut().zip(respelled.verdicts) {
-                *verdict = other.min(*verdict);
+            for (matched, other) in classified.matches.iter_mut().zip(respelled.matches) {
+                *matched = other.min(*matched);
             }
         }
         Ok(classified)
@@ -59,18 +59,18 @@ impl Policy {
 
     /// Gives each sample of `profile` the first rule that matches its names in `spelling`.
     fn classify_in_spelling(&self, profile: &Profile, spelling: Spelling) -> Result<Classified> {
-        let classifier = Classifier::new(&self.rules, profile, spelling)
+        let matcher = RuleMatcher::new(&self.rules, profile, spelling)
             .map_err(|error| error.in_file(self.path()))?;
-        let verdicts = (0..profile.samples().len())
+        let matches = (0..profile.samples().len())
             .into_par_iter()
             .map_init(JoinedStack::default, |joined, sample| {
-                classifier.verdict(sample, joined)
+                matcher.first_match(sample, joined)
             })
             .collect::<Result<_>>()
             .map_err(|error| error.in_file(self.path()))?;
         Ok(Classified {
-            verdicts,
-            functions: classifier.functions,
+            matches,
+            functions: matcher.functions,
         })
     }
 }
@@ -88,7 +88,7 @@ fn has_abbreviated_class(profile: &Profile) -> bool {
 }
 
 /// A policy's rules, prepared for the names and labels of one profile.
-struct Classifier<'a> {
+struct RuleMatcher<'a> {
     profile: &'a Profile,
     functions: FrameNames,
     files: FrameNames,
@@ -113,7 +113,7 @@ struct JoinedStack {
     files: String,
 }
 
-impl<'a> Classifier<'a> {
+impl<'a> RuleMatcher<'a> {
     /// Does all the matching that depends on a name or a label, and not on a whole stack.
     fn new(rules: &'a [Rule], profile: &'a Profile, spelling: Spelling) -> Result<Self> {
         let functions = FrameNames::of_functions(profile, spelling);
@@ -147,10 +147,10 @@ impl<'a> Classifier<'a> {
     }
 
     /// Finds the first rule that matches the sample at position `index`.
-    fn verdict(&self, index: usize, joined: &mut JoinedStack) -> Result<Verdict> {
+    fn first_match(&self, index: usize, joined: &mut JoinedStack) -> Result<RuleMatch> {
         let sample = self.profile.sample(index);
-        if Region::of(sample.labels).is_none() {
-            return Ok(Verdict::NoBucket);
+        if RegionType::of(sample.labels).is_none() {
+            return Ok(RuleMatch::NoBucket);
         }
         joined.functions.clear();
         joined.files.clear();
@@ -164,12 +164,12 @@ impl<'a> Classifier<'a> {
             while candidates != 0 {
                 let first = candidates.trailing_zeros() as usize;
                 if self.matches_stack(&batch.rules[first], stack, joined)? {
-                    return Ok(Verdict::Rule(number * MAX_PATTERNS + first));
+                    return Ok(RuleMatch::Rule(number * MAX_PATTERNS + first));
                 }
                 candidates &= !(1 << first);
             }
         }
-        Ok(Verdict::Unmatched)
+        Ok(RuleMatch::Unmatched)
     }
 
     /// Whether the rule's patterns for functions and for source files both match `stack`.
@@ -182,9 +182,11 @@ impl<'a> Classifier<'a> {
         let Patterns {
             functions, files, ..
         } = &rule.patterns;
-        Ok(rule.pattern_matches(functions, || {
-            self.functions.join(stack, &mut joined.functions)
-        })? && rule.pattern_matches(files, || self.files.join(stack, &mut joined.files))?)
+        let buffer = &mut joined.functions;
+        if !rule.pattern_matches(functions, || self.functions.join(stack, buffer))? {
+            return Ok(false);
+        }
+        rule.pattern_matches(files, || self.files.join(stack, &mut joined.files))
     }
 }
 
@@ -195,7 +197,7 @@ fn rules_accepting(rules: &[Rule], labels: &Labels, spelling: Spelling) -> Resul
     let permissions = labels.get(Labels::MAPPED_PERMISSIONS).unwrap_or("");
     let mut accepting = 0;
     for (position, rule) in rules.iter().enumerate() {
-        if Region::of(labels) == Some(rule.region)
+        if RegionType::of(labels) == Some(rule.region)
             && rule.pattern_matches(&rule.patterns.type_name, || &type_name)?
             && rule.pattern_matches(&rule.patterns.mapped_path, || path)?
             && rule.pattern_matches(&rule.patterns.mapped_permissions, || permissions)?

@@ -7,7 +7,7 @@ use serde::Deserialize;
 use serde_json::value::RawValue;
 
 use super::pattern::Pattern;
-use super::rule::{Patterns, Region, Rule, RuleList, check_rule_count};
+use super::rule::{Patterns, RegionType, Rule, RuleList, check_rule_count};
 use crate::text::shortened;
 use crate::{Error, Result, Warning};
 
@@ -71,7 +71,7 @@ fn syntax_error(error: serde_json::Error) -> Error {
 fn read_rule(mut object: RuleObject<'_>, line: usize, list: &mut RuleList) -> Result<()> {
     let column = list.column(&object.take_required("name")?.value);
     let allocator = object.take_required("allocator")?;
-    let region = Region::parse(&allocator.value)
+    let region = RegionType::parse(&allocator.value)
         .map_err(|error| locate_error(error, object.source, allocator.raw))?;
     let Some(region) = region else {
         return Ok(());
@@ -85,12 +85,12 @@ fn read_rule(mut object: RuleObject<'_>, line: usize, list: &mut RuleList) -> Re
         mapped_permissions: object.take_pattern("mappedpermission")?,
     };
     // dmprof ignores the patterns for what a region type does not have.
-    if region == Region::Malloc {
+    if region == RegionType::Malloc {
         (patterns.mapped_path, patterns.mapped_permissions) = (None, None);
     } else {
         patterns.type_name = None;
     }
-    if region == Region::Unhooked {
+    if region == RegionType::Unhooked {
         (patterns.functions, patterns.files) = (None, None);
     }
     // dmprof heeds this key only when it is also given the dumps of other processes.

@@ -22,7 +22,7 @@ pub(super) struct RequiredLiteral {
 }
 
 /// The longest required literals of a pattern, in the pattern's order.
-pub(super) fn longest(branches: &Branches) -> Vec<RequiredLiteral> {
+pub(super) fn longest_required(branches: &Branches) -> Vec<RequiredLiteral> {
     let literals = required_by_branches(branches, true);
     let mut kept: Vec<usize> = (0..literals.len()).collect();
     kept.sort_by_key(|&index| Reverse(literals[index].min_length));
@@ -139,7 +139,7 @@ mod tests {
             ("(?!.*no)(a.*bb|c).*", &[("bb|c", false)]),
             ("(a|.*)", &[]),
         ] {
-            let literals = longest(&python::parse(pattern).unwrap());
+            let literals = longest_required(&python::parse(pattern).unwrap());
             let found: Vec<_> = literals
                 .iter()
                 .map(|it| (&*it.regex, it.is_adjacent))

@@ -25,6 +25,6 @@ mod stack_text;
 mod syntax;
 mod text;
 
-pub(crate) use classify::{Classified, Verdict};
+pub(crate) use classify::{Classified, RuleMatch};
 pub use file::Policy;
-pub(crate) use rule::Region;
+pub(crate) use rule::RegionType;

@@ -29,7 +29,7 @@ impl Pattern {
                 offset: 0,
                 cause: format!("the pattern is too large or too unusual to compile: {error}"),
             })?;
-        let literals = literals::longest(&branches);
+        let literals = literals::longest_required(&branches);
         Ok(Self { regex, literals })
     }
 

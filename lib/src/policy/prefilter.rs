@@ -19,6 +19,7 @@ pub(super) const MAX_PATTERNS: usize = PatternSet::BITS as usize;
 /// A set of required literals. Entry `k` has the patterns whose literal number `k` is in the set.
 type LiteralSet = [PatternSet; MAX_LITERALS];
 
+/// Which required literals of up to [`MAX_PATTERNS`] patterns each name of a profile contains.
 pub(super) struct Prefilter {
     /// The literals that patterns with fewer than the maximum lack, which count as always found.
     unused: LiteralSet,
@@ -39,10 +40,9 @@ impl Prefilter {
         let mut literals = Vec::new();
         for (position, pattern) in patterns.enumerate() {
             let own = pattern.iter().flat_map(|pattern| &pattern.literals);
-            literals.extend(
-                own.enumerate()
-                    .map(|(number, it)| (it, number, 1 << position)),
-            );
+            for (number, literal) in own.enumerate() {
+                literals.push((literal, number, 1 << position));
+            }
         }
         let mut prefilter = Self {
             unused: [PatternSet::MAX; MAX_LITERALS],

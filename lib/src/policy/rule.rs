@@ -24,7 +24,7 @@ pub(crate) struct Rule {
     /// The position of the rule's group among the policy's columns.
     pub column: usize,
     /// The kind of memory that the rule applies to.
-    pub region: Region,
+    pub region: RegionType,
     /// The line of the file on which the rule starts.
     pub line: usize,
     /// The rule as its file has it, on one line.
@@ -44,7 +44,7 @@ pub(super) struct Patterns {
 
 /// How memory was obtained.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) enum Region {
+pub(crate) enum RegionType {
     Malloc,
     Mmap,
     /// The memory was mapped in a way that the profiler did not see, so it has no stack.
@@ -88,7 +88,7 @@ impl Rule {
     }
 }
 
-impl Region {
+impl RegionType {
     /// Reads a rule's region type. The two types that only ask for a figure give `None`.
     pub(super) fn parse(name: &str) -> Result<Option<Self>> {
         match &*name.trim().to_ascii_lowercase() {

@@ -96,7 +96,8 @@ impl FrameNames {
         Self::new(files, |file| format!(" {file} "))
     }
 
-    /// `texts` has one text for each frame, and `pad` makes the padded name of each distinct one.
+    /// Numbers the distinct `texts`, of which each frame has one. `pad` makes the padded name of
+    /// each.
     fn new<'a>(texts: impl Iterator<Item = &'a str>, pad: impl Fn(&str) -> String) -> Self {
         let mut distinct = IndexSet::<_, RandomState>::default();
         let positions = texts

@@ -1,7 +1,7 @@
 //! The text form of a policy: `<group-name> <region-type> <pattern>`, a line each.
 
 use super::pattern::Pattern;
-use super::rule::{Patterns, Region, Rule, RuleList, check_rule_count};
+use super::rule::{Patterns, RegionType, Rule, RuleList, check_rule_count};
 use crate::files::text::{Line, lines};
 use crate::{Error, ErrorKind, Result};
 
@@ -37,7 +37,8 @@ fn read_rule(line: &Line<'_>, list: &mut RuleList) -> Result<()> {
     }
     let (region, python) = split_first_word(after_name);
     let column = list.column(name);
-    let region = Region::parse(region).map_err(|error| locate_error(error, line, after_name))?;
+    let region =
+        RegionType::parse(region).map_err(|error| locate_error(error, line, after_name))?;
     let Some(region) = region else {
         return Ok(());
     };
@@ -49,8 +50,8 @@ fn read_rule(line: &Line<'_>, list: &mut RuleList) -> Result<()> {
     })?;
     let mut patterns = Patterns::default();
     match region {
-        Region::Malloc | Region::Mmap => patterns.functions = Some(pattern),
-        Region::Unhooked => patterns.mapped_path = Some(pattern),
+        RegionType::Malloc | RegionType::Mmap => patterns.functions = Some(pattern),
+        RegionType::Unhooked => patterns.mapped_path = Some(pattern),
     }
     list.rules.push(Rule {
         column,

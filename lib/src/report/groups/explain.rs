@@ -5,7 +5,7 @@ use indexmap::IndexMap;
 use serde::Serialize;
 
 use super::sorted::Sorted;
-use crate::policy::Verdict;
+use crate::policy::RuleMatch;
 use crate::profile::{Labels, Metric};
 use crate::report::Values;
 
@@ -46,12 +46,12 @@ impl Sorted<'_> {
         let mut totals = IndexMap::<_, Vec<f64>, RandomState>::default();
         for (dump, sign) in self.signed() {
             let columns: Vec<_> = metrics.iter().map(|metric| dump.column(metric)).collect();
-            for (sample, verdict) in dump.samples().filter(|at| self.group(at.1) == group) {
+            for (sample, matched) in dump.samples().filter(|at| self.group(at.1) == group) {
                 let frames: Vec<&str> = dump.classified.names(sample.stack).collect();
                 let label = [Labels::TYPE, Labels::MAPPED_PATH]
                     .into_iter()
                     .find_map(|key| sample.labels.get(key));
-                let total = (totals.entry((verdict, frames, label)))
+                let total = (totals.entry((matched, frames, label)))
                     .or_insert_with(|| vec![0.0; metrics.len()]);
                 for (sum, &column) in total.iter_mut().zip(&columns) {
                     *sum += sign * sample.values[column];
@@ -62,9 +62,9 @@ impl Sorted<'_> {
         let stacks = totals
             .sorted_by(|_, one, _, other| other[by].abs().total_cmp(&one[by].abs()))
             .take(MOST_STACKS)
-            .map(|((verdict, frames, label), total)| Stack {
+            .map(|((matched, frames, label), total)| Stack {
                 total,
-                rule: self.quote(verdict),
+                rule: self.quote(matched),
                 frames: frames.into_iter().map(String::from).collect(),
                 label: label.map(String::from),
             });
@@ -75,8 +75,8 @@ impl Sorted<'_> {
         })
     }
 
-    fn quote(&self, verdict: Verdict) -> Option<Quoted> {
-        let Verdict::Rule(rule) = verdict else {
+    fn quote(&self, matched: RuleMatch) -> Option<Quoted> {
+        let RuleMatch::Rule(rule) = matched else {
             return None;
         };
         let rule = &self.policy.rules[rule];

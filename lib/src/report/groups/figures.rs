@@ -3,7 +3,7 @@
 
 use super::Figure;
 use super::sorted::{Dump, Sorted};
-use crate::policy::Region;
+use crate::policy::RegionType;
 use crate::report::Number;
 
 /// dmprof's policies bracket the columns that its graph stacks with these.
@@ -112,9 +112,9 @@ impl<'a> Figures<'a> {
     /// The bytes that the profiler saw allocated, in the groups that `counts` accepts by name.
     fn logged(&self, counts: fn(&str) -> bool) -> Option<f64> {
         self.sums.as_ref()?;
-        let samples = self.dump.samples().filter(|&(sample, verdict)| {
-            Region::of(sample.labels) != Some(Region::Unhooked)
-                && counts(self.sorted.names[self.sorted.group(verdict)])
+        let samples = self.dump.samples().filter(|&(sample, matched)| {
+            RegionType::of(sample.labels) != Some(RegionType::Unhooked)
+                && counts(self.sorted.names[self.sorted.group(matched)])
         });
         let column = self.dump.profile.default_metric;
         Some(samples.map(|(sample, _)| sample.values[column]).sum())

@@ -3,7 +3,7 @@
 use indexmap::IndexSet;
 
 use super::{Cross, Group};
-use crate::policy::{Classified, Policy, Region, Verdict};
+use crate::policy::{Classified, Policy, RegionType, RuleMatch};
 use crate::profile::{Labels, Metric, Profile, Sample};
 use crate::report::Number;
 use crate::text::{counted, listed};
@@ -46,12 +46,12 @@ impl RuleUsage {
     }
 
     fn record(&mut self, dump: &Dump<'_>) {
-        for (sample, verdict) in dump.samples() {
-            self.has_mappings |= Region::of(sample.labels) != Some(Region::Malloc);
-            match verdict {
-                Verdict::Rule(rule) => self.is_used[rule] = true,
-                Verdict::NoBucket => self.has_no_bucket = true,
-                Verdict::Unmatched => self.has_unmatched = true,
+        for (sample, matched) in dump.samples() {
+            self.has_mappings |= RegionType::of(sample.labels) != Some(RegionType::Malloc);
+            match matched {
+                RuleMatch::Rule(rule) => self.is_used[rule] = true,
+                RuleMatch::NoBucket => self.has_no_bucket = true,
+                RuleMatch::Unmatched => self.has_unmatched = true,
             }
         }
     }
@@ -63,9 +63,9 @@ pub(super) struct Dump<'a> {
 }
 
 impl Dump<'_> {
-    pub(super) fn samples(&self) -> impl Iterator<Item = (Sample<'_>, Verdict)> {
-        let verdicts = self.classified.verdicts.iter().copied();
-        self.profile.samples().zip(verdicts)
+    pub(super) fn samples(&self) -> impl Iterator<Item = (Sample<'_>, RuleMatch)> {
+        let matches = self.classified.matches.iter().copied();
+        self.profile.samples().zip(matches)
     }
 
     /// Where this dump's samples hold `metric`, which all dumps of a report have.
@@ -119,12 +119,12 @@ impl<'a> Sorted<'a> {
         self.names.iter().copied()
     }
 
-    pub(super) fn group(&self, verdict: Verdict) -> usize {
+    pub(super) fn group(&self, matched: RuleMatch) -> usize {
         let position = |name| self.names.get_index_of(name).unwrap_or_default();
-        match verdict {
-            Verdict::Rule(rule) => self.groups_of_rules[rule],
-            Verdict::NoBucket => position(Labels::NO_BUCKET),
-            Verdict::Unmatched => position(UNMATCHED),
+        match matched {
+            RuleMatch::Rule(rule) => self.groups_of_rules[rule],
+            RuleMatch::NoBucket => position(Labels::NO_BUCKET),
+            RuleMatch::Unmatched => position(UNMATCHED),
         }
     }
 
@@ -136,8 +136,8 @@ impl<'a> Sorted<'a> {
     /// Each group's sum of one column of `dump`.
     pub(super) fn sums(&self, dump: &Dump<'_>, column: usize) -> Vec<f64> {
         let mut sums = vec![0.0; self.names.len()];
-        for (sample, verdict) in dump.samples() {
-            sums[self.group(verdict)] += sample.values[column];
+        for (sample, matched) in dump.samples() {
+            sums[self.group(matched)] += sample.values[column];
         }
         sums
     }
@@ -163,7 +163,7 @@ impl<'a> Sorted<'a> {
         let mut values = vec![vec![Number(0.0); other.names.len()]; self.names.len()];
         for ((dump, sign), again) in self.signed().zip(&other.dumps) {
             let column = dump.column(metric);
-            for ((sample, row), &across) in dump.samples().zip(&again.classified.verdicts) {
+            for ((sample, row), &across) in dump.samples().zip(&again.classified.matches) {
                 values[self.group(row)][other.group(across)].0 += sign * sample.values[column];
             }
         }
@@ -199,7 +199,8 @@ impl<'a> Sorted<'a> {
                 counted(idle.len() as u64, "rule"),
                 listed(places, 12)
             );
-            if !self.usage.has_mappings && idle.iter().any(|rule| rule.region != Region::Malloc) {
+            if !self.usage.has_mappings && idle.iter().any(|rule| rule.region != RegionType::Malloc)
+            {
                 message += "; every sample here is of the region type malloc";
             }
             warnings.push(Warning::new("unused-rule", message));
