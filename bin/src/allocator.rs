@@ -5,9 +5,8 @@ use gmonfix::heap::Heap;
 
 use crate::Outcome;
 use crate::advice::ADVISOR;
-use crate::arguments::BinaryFlags;
-use crate::console::{self, Plain};
-use crate::leaks::{Subject, ignore_closed_pipe};
+use crate::arguments::{BinaryFlags, Subject};
+use crate::console::{self, Plain, ignore_closed_pipe};
 
 /// Show a heap's used and free memory, and check it for damage
 #[derive(clap::Args)]

@@ -1,6 +1,6 @@
 //! The flags that several commands share.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::str::FromStr;
 
 use clap::Args;
@@ -9,8 +9,9 @@ use gmonfix::address::{RuntimeAddress, Shift};
 use gmonfix::files::Input;
 use gmonfix::image::{Binaries, Search};
 use gmonfix::locate::{Location, Locator, Target};
+use gmonfix::process::Process;
 
-use crate::wildcards::expanded;
+use crate::wildcards::{self, expanded};
 
 #[derive(Args, Clone)]
 #[command(next_help_heading = "Binaries")]
@@ -108,51 +109,66 @@ pub(crate) fn one_of<T: Copy + Send + Sync>(
 
 impl LocationFlags {
     pub(crate) fn locator(&self, binaries: Binaries) -> Locator {
-        let entry = |address| Location::RuntimeEntry {
-            address,
-            symbol: self.symbol.clone(),
-        };
-        let locations = (self.runtime_entry.iter().map(|given| given.map(entry)))
-            .chain(
-                self.runtime_base
-                    .iter()
-                    .map(|given| given.map(Location::RuntimeBase)),
-            )
-            .chain(self.shift.iter().map(|given| given.map(Location::Shift)))
-            .chain(self.maps.iter().map(|given| given.map(Location::Maps)));
-        locations.fold(self.inferring(binaries), |locator, given| {
-            match given.file {
-                Some(file) => locator.file_at(file, given.value),
-                None => locator.at(given.value),
-            }
-        })
+        let mut locator = Locator::new(binaries)
+            .force(self.force)
+            .salvage(self.salvage);
+        if let Some(target) = self.target {
+            locator = locator.target(target);
+        }
+        for given in &self.runtime_entry {
+            let (address, symbol) = (given.value, self.symbol.clone());
+            locator = given.add_to(locator, Location::RuntimeEntry { address, symbol });
+        }
+        for given in &self.runtime_base {
+            locator = given.add_to(locator, Location::RuntimeBase(given.value));
+        }
+        for given in &self.shift {
+            locator = given.add_to(locator, Location::Shift(given.value));
+        }
+        for given in &self.maps {
+            locator = given.add_to(locator, Location::Maps(given.value.clone()));
+        }
+        locator
     }
 
     /// Parts the addresses that name a baseline or its binary from the others, which come first.
     pub(crate) fn split(self, baselines: &[PathBuf], binaries: &[PathBuf]) -> (Self, Self) {
-        let is_old = |file: &Option<PathBuf>| {
-            (file.as_ref()).is_some_and(|file| baselines.contains(file) || binaries.contains(file))
-        };
-        let [new, old] = [false, true].map(|side| {
-            let mut flags = self.clone();
-            flags.runtime_entry.retain(|at| is_old(&at.file) == side);
-            flags.runtime_base.retain(|at| is_old(&at.file) == side);
-            flags.shift.retain(|at| is_old(&at.file) == side);
-            flags.maps.retain(|at| is_old(&at.file) == side);
-            flags
-        });
-        (new, old)
+        let old_files = [baselines, binaries].concat();
+        let is_old = |file: Option<&PathBuf>| file.is_some_and(|file| old_files.contains(file));
+        (
+            self.clone().keeping(|file| !is_old(file)),
+            self.keeping(is_old),
+        )
     }
 
-    /// A locator with none of the addresses.
-    fn inferring(&self, binaries: Binaries) -> Locator {
-        let locator = Locator::new(binaries)
-            .force(self.force)
-            .salvage(self.salvage);
-        match self.target {
-            Some(target) => locator.target(target),
-            None => locator,
-        }
+    /// These flags with only the addresses whose file, or lack of one, `is_kept`.
+    fn keeping(mut self, is_kept: impl Fn(Option<&PathBuf>) -> bool) -> Self {
+        self.runtime_entry
+            .retain(|given| is_kept(given.file.as_ref()));
+        self.runtime_base
+            .retain(|given| is_kept(given.file.as_ref()));
+        self.shift.retain(|given| is_kept(given.file.as_ref()));
+        self.maps.retain(|given| is_kept(given.file.as_ref()));
+        self
+    }
+}
+
+#[derive(Args)]
+#[group(required = true, multiple = false)]
+pub(crate) struct Subject {
+    /// An ELF core file, plain or compressed
+    core: Option<PathBuf>,
+    /// A running process, which is stopped while its memory is copied (Linux)
+    #[arg(long, value_name = "N")]
+    pid: Option<u32>,
+}
+
+impl Subject {
+    pub(crate) fn open(self) -> anyhow::Result<Process> {
+        Ok(match self.pid {
+            Some(pid) => Process::attach(pid)?,
+            None => Process::open(wildcards::one(&self.core.unwrap_or_default())?)?,
+        })
     }
 }
 
@@ -163,11 +179,12 @@ struct ForFile<T> {
     value: T,
 }
 
-impl<T: Clone> ForFile<T> {
-    fn map<U>(&self, convert: impl FnOnce(T) -> U) -> ForFile<U> {
-        ForFile {
-            file: self.file.clone(),
-            value: convert(self.value.clone()),
+impl<T> ForFile<T> {
+    /// Gives `locator` the `location`, for this file if there is one.
+    fn add_to(&self, locator: Locator, location: Location) -> Locator {
+        match &self.file {
+            Some(file) => locator.file_at(file.clone(), location),
+            None => locator.at(location),
         }
     }
 }
@@ -177,21 +194,12 @@ impl<T: FromStr> FromStr for ForFile<T> {
 
     fn from_str(text: &str) -> Result<Self, T::Err> {
         // The path of a maps file may itself hold a `=`.
-        Ok(
-            match text
-                .rsplit_once('=')
-                .filter(|_| !PathBuf::from(text).exists())
-            {
-                Some((file, value)) => Self {
-                    file: Some(file.into()),
-                    value: value.parse()?,
-                },
-                None => Self {
-                    file: None,
-                    value: text.parse()?,
-                },
-            },
-        )
+        let (file, value) = match text.rsplit_once('=') {
+            Some((file, value)) if !Path::new(text).exists() => (Some(file.into()), value),
+            _ => (None, text),
+        };
+        let value = value.parse()?;
+        Ok(Self { file, value })
     }
 }
 

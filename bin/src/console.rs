@@ -4,7 +4,7 @@ use std::io::{self, Write};
 use std::path::Path;
 
 use clap::builder::styling::{AnsiColor, Style};
-use gmonfix::Warning;
+use gmonfix::{ErrorKind, Warning};
 
 use gmonfix::files::Output;
 use gmonfix::text::printable;
@@ -53,6 +53,14 @@ pub(crate) fn print(
     Output::new("-", None::<&Path>)?.write(contents)
 }
 
+/// A reader that stops early, as `head` does, must not change the outcome of a check.
+pub(crate) fn ignore_closed_pipe(written: gmonfix::Result<()>) -> gmonfix::Result<()> {
+    match written {
+        Err(error) if error.kind() == ErrorKind::BrokenPipe => Ok(()),
+        other => other,
+    }
+}
+
 /// Writes a JSON document whose warnings end in advice.
 pub(crate) fn json(
     out: &mut dyn Write,
@@ -74,12 +82,37 @@ pub(crate) fn width() -> Option<usize> {
 /// A path as it would be typed into a shell.
 pub(crate) fn quoted(path: impl AsRef<Path>) -> String {
     let path = path.as_ref().to_string_lossy();
-    if path
-        .chars()
-        .all(|c| c.is_alphanumeric() || "/\\.-_+:".contains(c))
-    {
+    // A Unix shell still acts on these between double quotes.
+    if cfg!(unix) && path.contains(['$', '`', '"', '\\', '!']) {
+        return format!("'{}'", path.replace('\'', r"'\''"));
+    }
+    let is_plain = |c: char| c.is_alphanumeric() || "/\\.-_+:".contains(c);
+    if path.chars().all(is_plain) {
         path.into_owned()
     } else {
         format!("\"{path}\"")
+    }
+}
+
+#[cfg(all(test, unix))]
+mod tests {
+    use std::process::Command;
+
+    use super::quoted;
+
+    #[test]
+    fn a_shell_reads_a_quoted_path_as_that_path() {
+        for path in [
+            "gmon.out",
+            "my app",
+            "it's",
+            "$(echo x)",
+            "`echo x`'s",
+            r#"a"b\c"#,
+        ] {
+            let script = format!("printf %s {}", quoted(path));
+            let printed = Command::new("sh").args(["-c", &script]).output().unwrap();
+            assert_eq!(String::from_utf8_lossy(&printed.stdout), path);
+        }
     }
 }

@@ -4,7 +4,6 @@ use std::path::PathBuf;
 use std::time::{Duration, Instant};
 
 use anyhow::bail;
-use gmonfix::ErrorKind;
 use gmonfix::address::RuntimeAddress;
 use gmonfix::export::Format;
 use gmonfix::export::leaks::{LeakDocument, LeakOptions};
@@ -14,8 +13,8 @@ use gmonfix::leak::{Scan, Suppressions, Verdict};
 use gmonfix::process::Process;
 use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
 
-use crate::arguments::BinaryFlags;
-use crate::view::ViewFlags;
+use crate::arguments::{BinaryFlags, Subject};
+use crate::view::{View, ViewFlags};
 use crate::{Outcome, Usage, console, wildcards};
 
 /// Find the leaks in a core file or a running process
@@ -62,25 +61,6 @@ enum FailOn {
     Possible,
 }
 
-#[derive(clap::Args)]
-#[group(required = true, multiple = false)]
-pub(crate) struct Subject {
-    /// An ELF core file, plain or compressed
-    core: Option<PathBuf>,
-    /// A running process, which is stopped while its memory is copied (Linux)
-    #[arg(long, value_name = "N")]
-    pid: Option<u32>,
-}
-
-impl Subject {
-    pub(crate) fn open(self) -> anyhow::Result<Process> {
-        Ok(match self.pid {
-            Some(pid) => Process::attach(pid)?,
-            None => Process::open(wildcards::one(&self.core.unwrap_or_default())?)?,
-        })
-    }
-}
-
 pub(crate) fn run(arguments: Arguments) -> anyhow::Result<Outcome> {
     let view = arguments.view.open()?;
     let is_document = matches!(view.format, Format::Text | Format::Json);
@@ -94,9 +74,10 @@ pub(crate) fn run(arguments: Arguments) -> anyhow::Result<Outcome> {
         suppressions.add(&Input::open(path)?)?;
     }
     let binaries = arguments.binaries.open()?;
+
     let mut baseline = None;
     if let Some(core) = &arguments.baseline {
-        let process = Process::open(core)?;
+        let process = Process::open(wildcards::one(core)?)?;
         baseline = Some(scan(&Heap::walk(&process, &binaries)?, &suppressions).all_groups());
     }
     let process = arguments.subject.open()?;
@@ -108,49 +89,47 @@ pub(crate) fn run(arguments: Arguments) -> anyhow::Result<Outcome> {
         None => scan.leaks(),
     };
 
-    let mut inputs = [
-        groups.profile.inputs(),
-        &arguments.suppress,
-        arguments.baseline.as_slice(),
-    ]
-    .concat();
-    inputs.extend(
-        view.options
-            .policies
-            .iter()
-            .map(|policy| policy.path().to_owned()),
-    );
-    let output = Output::new(&view.output, inputs)?;
-    if is_document {
+    let written = if is_document {
         let mut options = LeakOptions::default();
         options.list_blocks = arguments.list;
         options.reachable = arguments.reachable;
         options.preview = arguments.preview;
         options.why = arguments.why;
-        options.report = view.options;
-        let document = LeakDocument::new(&scan, &groups, baseline.as_ref(), options)?;
-        let is_file = view.output.as_os_str() != "-";
-        // A JSON document has its warnings inside.
-        if view.format == Format::Text || is_file {
-            console::warnings(&document.warnings);
-        }
-        ignore_closed_pipe(output.write(|out| match view.format {
-            Format::Json => document.write_json(out),
-            _ => document.write_text(out),
-        }))?;
-        if is_file {
-            console::note(&format!("wrote {}", view.output.display()));
-        }
+        options.report = view.options.clone();
+        write(
+            &LeakDocument::new(&scan, &groups, baseline.as_ref(), options)?,
+            &view,
+        )
     } else {
         let baselines = Vec::from_iter(baseline.map(|groups| groups.profile));
-        ignore_closed_pipe(view.show(vec![groups.profile], baselines))?;
-    }
+        view.show(vec![groups.profile], baselines)
+    };
+    console::ignore_closed_pipe(written)?;
+
     let has_failed = match arguments.fail_on {
         None => false,
         Some(FailOn::Definite) => scan.finds(Verdict::Definite)?,
         Some(FailOn::Possible) => scan.finds(Verdict::Possible)?,
     };
     Ok(Outcome::of_check(has_failed))
+}
+
+/// Writes `document` where `view` says, after its warnings.
+fn write(document: &LeakDocument<'_>, view: &View) -> gmonfix::Result<()> {
+    let output = Output::new(&view.output, &document.inputs)?;
+    let is_file = view.output.as_os_str() != "-";
+    // A JSON document has its warnings inside.
+    if view.format == Format::Text || is_file {
+        console::warnings(&document.warnings);
+    }
+    output.write(|out| match view.format {
+        Format::Json => document.write_json(out),
+        _ => document.write_text(out),
+    })?;
+    if is_file {
+        console::note(&format!("wrote {}", view.output.display()));
+    }
+    Ok(())
 }
 
 /// Scans with a progress bar on a terminal, once the scan has gone on for a while.
@@ -165,12 +144,4 @@ fn scan<'a>(heap: &'a Heap<'a>, suppressions: &Suppressions) -> Scan<'a> {
             bar.set_position((done * STEPS) as u64);
         }
     })
-}
-
-/// A reader that stops early, as `head` does, must not change the outcome of a check.
-pub(crate) fn ignore_closed_pipe(written: gmonfix::Result<()>) -> gmonfix::Result<()> {
-    match written {
-        Err(error) if error.kind() == ErrorKind::BrokenPipe => Ok(()),
-        other => other,
-    }
 }

@@ -6,8 +6,7 @@ use gmonfix::import::Symbolizer;
 use gmonfix::report::Report;
 
 use crate::arguments::{BinaryFlags, LocationFlags};
-use crate::console;
-use crate::leaks::ignore_closed_pipe;
+use crate::console::{self, ignore_closed_pipe};
 use crate::view::ViewFlags;
 use crate::wildcards::expanded;
 use crate::{Outcome, habits};

@@ -7,7 +7,7 @@ use memmap2::Mmap;
 
 use crate::{Error, Result};
 
-pub(super) enum Contents {
+pub(super) enum FileBytes {
     Owned(Vec<u8>),
     Mapped {
         map: Mmap,
@@ -16,7 +16,7 @@ pub(super) enum Contents {
     },
 }
 
-impl Contents {
+impl FileBytes {
     #[expect(unsafe_code)]
     pub(super) fn map(file: File) -> Result<Self> {
         // SAFETY: the map is only read, and every reader checks what it finds. No portable call
@@ -34,7 +34,7 @@ impl Contents {
     }
 }
 
-impl Deref for Contents {
+impl Deref for FileBytes {
     type Target = [u8];
 
     fn deref(&self) -> &[u8] {

@@ -6,9 +6,9 @@ use std::io::{self, Read};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use super::contents::Contents;
+use super::contents::FileBytes;
 use super::links::is_standard_stream;
-use super::spool::{Limit, Spooler};
+use super::spool::{Spooler, UnpackLimit};
 use crate::{Error, ErrorKind, Result};
 
 /// A file up to this size is copied into memory, where nothing can change it. A larger one is mapped.
@@ -21,7 +21,7 @@ const LARGEST_COPIED: u64 = 1 << 20;
 #[derive(Clone)]
 pub struct Input {
     path: PathBuf,
-    contents: Arc<Contents>,
+    contents: Arc<FileBytes>,
 }
 
 impl Input {
@@ -38,7 +38,7 @@ impl Input {
     pub fn from_bytes(name: impl Into<PathBuf>, bytes: impl Into<Vec<u8>>) -> Result<Self> {
         let name = name.into();
         let mut contents = Spooler::default()
-            .unpack(Contents::Owned(bytes.into()))
+            .unpack(FileBytes::Owned(bytes.into()))
             .map_err(|error| error.in_file(&name))?;
         contents.close_file();
         Ok(Self::new(name, contents))
@@ -46,7 +46,7 @@ impl Input {
 
     /// Opens a core file. It stays open, so that [`file`](Self::file) can find its holes. If it is
     /// compressed and cut short, the part before the cut is kept: its headers show what is missing.
-    pub(crate) fn open_core(path: &Path, limit: Limit) -> Result<Self> {
+    pub(crate) fn open_core(path: &Path, limit: UnpackLimit) -> Result<Self> {
         let spooler = Spooler {
             limit,
             keeps_cut_stream: true,
@@ -64,7 +64,7 @@ impl Input {
         }
     }
 
-    fn new(path: impl Into<PathBuf>, contents: Contents) -> Self {
+    fn new(path: impl Into<PathBuf>, contents: FileBytes) -> Self {
         Self {
             path: path.into(),
             contents: Arc::new(contents),
@@ -92,8 +92,8 @@ impl Input {
     /// The file that a core's [`bytes`](Self::bytes) are mapped from, if they are.
     pub(crate) fn file(&self) -> Option<&File> {
         match &*self.contents {
-            Contents::Owned(_) => None,
-            Contents::Mapped { file, .. } => file.as_ref(),
+            FileBytes::Owned(_) => None,
+            FileBytes::Mapped { file, .. } => file.as_ref(),
         }
     }
 }
@@ -104,7 +104,9 @@ impl fmt::Debug for Input {
     }
 }
 
-fn read(path: &Path, spooler: Spooler, largest_copied: u64) -> Result<Contents> {
+/// Reads and unpacks the file at `path`. A regular file of more than `largest_copied` bytes is
+/// mapped.
+fn read(path: &Path, spooler: Spooler, largest_copied: u64) -> Result<FileBytes> {
     if is_standard_stream(path) {
         return spooler.read(io::stdin().lock());
     }
@@ -120,9 +122,9 @@ fn read(path: &Path, spooler: Spooler, largest_copied: u64) -> Result<Contents> 
         return spooler.read(file);
     }
     if metadata.len() > largest_copied {
-        return spooler.unpack(Contents::map(file)?);
+        return spooler.unpack(FileBytes::map(file)?);
     }
     let mut bytes = Vec::new();
     file.read_to_end(&mut bytes).map_err(cannot_read)?;
-    spooler.unpack(Contents::Owned(bytes))
+    spooler.unpack(FileBytes::Owned(bytes))
 }

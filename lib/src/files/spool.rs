@@ -3,12 +3,12 @@
 use std::io::{self, BufRead, BufReader, Read, Seek, SeekFrom, Write};
 
 use super::compression::{Compression, MAGIC_LENGTH};
-use super::contents::Contents;
+use super::contents::FileBytes;
 use crate::text::grouped;
 use crate::{Error, ErrorKind, Result};
 
 /// From the first unpacked bytes, the most bytes that there may be in all; or a refusal.
-pub(crate) type Limit = fn(head: &[u8]) -> Result<u64>;
+pub(crate) type UnpackLimit = fn(head: &[u8]) -> Result<u64>;
 
 /// A stream is read in chunks of this size. One that fills a chunk goes to a temporary file.
 const CHUNK: usize = 4 << 20;
@@ -18,7 +18,7 @@ const MAX_UNPACKED: u64 = 2 << 30;
 /// Reads a stream to its end: a short one into memory, and a long one into a private, sparse file.
 #[derive(Clone, Copy)]
 pub(super) struct Spooler {
-    pub limit: Limit,
+    pub limit: UnpackLimit,
     /// Whether a compressed stream that is cut short gives the part before the cut, and no error.
     pub keeps_cut_stream: bool,
 }
@@ -32,6 +32,7 @@ impl Default for Spooler {
     }
 }
 
+/// The limit for any file but a core. It refuses a stream whose `head` is all one byte.
 fn default_limit(head: &[u8]) -> Result<u64> {
     // No format starts with megabytes of one byte, but `/dev/zero` and most bombs do.
     if head.len() == CHUNK && head[1..] == head[..CHUNK - 1] {
@@ -46,7 +47,7 @@ fn default_limit(head: &[u8]) -> Result<u64> {
 
 impl Spooler {
     /// Returns `contents`, unpacked if they are compressed.
-    pub(super) fn unpack(self, contents: Contents) -> Result<Contents> {
+    pub(super) fn unpack(self, contents: FileBytes) -> Result<FileBytes> {
         match Compression::of(&contents) {
             Some(compression) => self.decompress(compression, &contents[..]),
             None => Ok(contents),
@@ -54,7 +55,7 @@ impl Spooler {
     }
 
     /// Returns all of a stream, unpacked if it is compressed.
-    pub(super) fn read(self, mut stream: impl Read) -> Result<Contents> {
+    pub(super) fn read(self, mut stream: impl Read) -> Result<FileBytes> {
         let mut magic = Vec::new();
         let read = stream.by_ref().take(MAGIC_LENGTH).read_to_end(&mut magic);
         read.map_err(|error| Error::io("read it", error))?;
@@ -65,7 +66,7 @@ impl Spooler {
         }
     }
 
-    fn decompress(self, compression: Compression, packed: impl BufRead) -> Result<Contents> {
+    fn decompress(self, compression: Compression, packed: impl BufRead) -> Result<FileBytes> {
         let action = format!("unpack it as {}", compression.name());
         match compression.decoder(packed) {
             Ok(decoder) => self.spool(decoder, &action),
@@ -73,12 +74,13 @@ impl Spooler {
         }
     }
 
-    /// `action` says in an error what reading `stream` amounts to.
-    fn spool(self, mut stream: impl Read, action: &str) -> Result<Contents> {
+    /// Reads `stream` to its end, into memory or a temporary file. `action` names that step in an
+    /// error.
+    fn spool(self, mut stream: impl Read, action: &str) -> Result<FileBytes> {
         let mut chunk = Vec::new();
         self.refill(&mut chunk, &mut stream, action)?;
         if chunk.len() < CHUNK {
-            return Ok(Contents::Owned(chunk));
+            return Ok(FileBytes::Owned(chunk));
         }
         let limit = (self.limit)(&chunk)?;
         let mut file = tempfile::tempfile().map_err(no_room)?;
@@ -95,7 +97,7 @@ impl Spooler {
             self.refill(&mut chunk, &mut stream, action)?;
         }
         file.set_len(length).map_err(no_room)?;
-        Contents::map(file)
+        FileBytes::map(file)
     }
 
     /// Replaces `chunk` with the next bytes of `stream`. Only the last chunk is short.

@@ -7,7 +7,7 @@ use rayon::prelude::*;
 
 use super::classify::Classification;
 use super::graph::HeapGraph;
-use super::names::Signature;
+use super::names::BlockSignature;
 use super::verdict::Verdict;
 use crate::heap::Tally;
 use crate::heap::blocks::Block;
@@ -36,25 +36,25 @@ impl AddAssign for GroupTotals {
     }
 }
 
-type CensusKey<'a> = (Verdict, Signature<'a>);
+type CensusKey<'a> = (Verdict, BlockSignature<'a>);
 type Census<'a> = HashMap<CensusKey<'a>, GroupTotals>;
 
 /// Counts the blocks of each verdict and signature, and lists the counts by their lowest addresses.
 pub(super) fn count_blocks<'a>(
     graph: &HeapGraph<'a>,
-    classes: &Classification,
+    classification: &Classification,
     population: Population,
 ) -> Vec<(CensusKey<'a>, GroupTotals)> {
     let runs = graph.blocks.runs().par_iter();
     let partial = runs.fold(Census::default, |mut census, run| {
-        let count = |block| add_block(&mut census, graph, classes, block);
+        let count = |block| add_block(&mut census, graph, classification, block);
         match population {
             Population::All => run.iter().for_each(count),
-            Population::Unreachable => run.outside(&classes.reachable).for_each(count),
+            Population::Unreachable => run.outside(&classification.reachable).for_each(count),
         }
         census
     });
-    let mut counts = Vec::from_iter(partial.reduce(Census::default, merge));
+    let mut counts = Vec::from_iter(partial.reduce(Census::default, add_censuses));
     counts.sort_unstable_by_key(|(_, totals)| totals.lowest_address);
     counts
 }
@@ -63,10 +63,10 @@ pub(super) fn count_blocks<'a>(
 fn add_block<'a>(
     census: &mut Census<'a>,
     graph: &HeapGraph<'a>,
-    classes: &Classification,
+    classification: &Classification,
     block: Block,
 ) {
-    let Some(verdict) = classes.verdict(block.id) else {
+    let Some(verdict) = classification.verdict(block.id) else {
         return;
     };
     let mut totals = GroupTotals {
@@ -75,16 +75,16 @@ fn add_block<'a>(
         lowest_address: block.start,
     };
     if verdict == Verdict::Definite {
-        totals.retained_bytes += classes.retained_bytes.get(&block.id).unwrap_or(&0);
+        totals.retained_bytes += classification.retained_bytes.get(&block.id).unwrap_or(&0);
     }
-    let key = (verdict, Signature::of(graph, block));
+    let key = (verdict, BlockSignature::of(graph, block));
     census
         .entry(key)
         .and_modify(|sum| *sum += totals)
         .or_insert(totals);
 }
 
-fn merge<'a>(mut census: Census<'a>, other: Census<'a>) -> Census<'a> {
+fn add_censuses<'a>(mut census: Census<'a>, other: Census<'a>) -> Census<'a> {
     for (key, totals) in other {
         census
             .entry(key)

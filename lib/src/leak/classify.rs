@@ -132,35 +132,36 @@ impl Classifier<'_> {
     }
 
     /// Suppresses the `matched` blocks and, as LeakSanitizer does, the lost ones that they lead to.
-    pub(super) fn suppress(&self, classes: &mut Classification, matched: BlockSet) {
-        let marks = classes.not_lost.clone();
+    pub(super) fn suppress(&self, classification: &mut Classification, matched: BlockSet) {
+        let marks = classification.not_lost.clone();
         let mut phase = self.phase_with_any_pointer(&marks);
         for block in self.graph.blocks.inside(&matched) {
             phase.push_block(block);
         }
         phase.run();
-        for id in marks.copy_new_to(&classes.not_lost, 0..self.graph.blocks.len()) {
+        for id in marks.copy_new_to(&classification.not_lost, 0..self.graph.blocks.len()) {
             matched.insert(id);
         }
-        classes.suppressed = matched;
+        classification.suppressed = matched;
     }
 
     /// Tells the indirectly lost blocks from the definitely lost, and adds up what each of those retains.
-    pub(super) fn find_indirect(&self, classes: &mut Classification) {
-        if classes.is_uncertain {
+    pub(super) fn find_indirect(&self, classification: &mut Classification) {
+        if classification.is_uncertain {
             return;
         }
         let blocks = self.graph.blocks;
-        let referrers = self.mark_targets_of_lost_blocks(&classes.not_lost, &classes.indirect);
-        let marks = classes.not_lost.clone();
+        let referrers =
+            self.mark_targets_of_lost_blocks(&classification.not_lost, &classification.indirect);
+        let marks = classification.not_lost.clone();
         let mut phase = self.phase_with_any_pointer(&marks);
         for block in blocks.inside(&referrers) {
-            if !classes.indirect.contains(block.id) {
-                make_definite_if_unmarked(block, &mut phase, classes);
+            if !classification.indirect.contains(block.id) {
+                make_definite_if_unmarked(block, &mut phase, classification);
             }
         }
         for block in self.cycle_leader_candidates(&referrers, &marks) {
-            make_definite_if_unmarked(block, &mut phase, classes);
+            make_definite_if_unmarked(block, &mut phase, classification);
         }
     }
 
@@ -217,11 +218,11 @@ impl Classifier<'_> {
 fn make_definite_if_unmarked(
     block: Block,
     phase: &mut MarkPhase<'_>,
-    classes: &mut Classification,
+    classification: &mut Classification,
 ) {
     if phase.push_block(block) {
-        classes.indirect.remove(block.id);
-        classes
+        classification.indirect.remove(block.id);
+        classification
             .retained_bytes
             .insert(block.id, phase.run().bytes - block.size);
     }

@@ -12,6 +12,7 @@ const LARGE_BLOCK: u64 = 16 << 10;
 /// tags and counters in the bits above them.
 const USUAL_ADDRESS_BITS: u32 = 47;
 
+/// A process's heap, seen as blocks that point at each other.
 pub(super) struct HeapGraph<'a> {
     pub process: &'a Process,
     pub memory: &'a Memory,

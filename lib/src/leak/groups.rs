@@ -7,7 +7,7 @@ use foldhash::HashMap;
 use serde::Serialize;
 
 use super::census::{GroupTotals, Population, count_blocks};
-use super::names::{BlockNamer, Description};
+use super::names::{BlockDescription, BlockNamer};
 use super::program::ProgramIdentity;
 use super::scan::Scan;
 use super::verdict::Verdict;
@@ -86,6 +86,7 @@ impl Groups {
 }
 
 impl Growth {
+    /// A change of zero in `group`.
     fn none_in(group: &Group) -> Self {
         Self {
             name: group.name.clone(),
@@ -119,11 +120,15 @@ impl Scan<'_> {
         groups
     }
 
+    /// Counts the blocks of `population`, and makes one group of those with the same verdict and
+    /// description.
     fn group(&self, population: Population) -> Groups {
         let mut namer = BlockNamer::new(&self.graph, &self.heap.modules);
         // Several signatures can have one description, as two calls on one line do.
-        let mut merged: HashMap<(Verdict, Description), GroupTotals> = HashMap::default();
-        for ((verdict, signature), totals) in count_blocks(&self.graph, &self.classes, population) {
+        let mut merged: HashMap<(Verdict, BlockDescription), GroupTotals> = HashMap::default();
+        for ((verdict, signature), totals) in
+            count_blocks(&self.graph, &self.classification, population)
+        {
             let entry = merged.entry((verdict, namer.describe(signature)));
             entry.and_modify(|sum| *sum += totals).or_insert(totals);
         }
@@ -154,6 +159,10 @@ impl Scan<'_> {
         }
         namer.builder.warnings.extend_from_slice(self.warnings());
         namer.builder.inputs.push(self.graph.process.name().into());
+        namer
+            .builder
+            .inputs
+            .extend_from_slice(&self.suppression_files);
         Groups {
             list,
             profile: namer.into_profile(),
@@ -163,7 +172,12 @@ impl Scan<'_> {
 }
 
 /// Adds a group to the profile. One without a stack has its name as its only frame.
-fn add_sample(builder: &mut Builder, verdict: Verdict, description: &Description, tally: Tally) {
+fn add_sample(
+    builder: &mut Builder,
+    verdict: Verdict,
+    description: &BlockDescription,
+    tally: Tally,
+) {
     let mut labels = Labels::default().with(Labels::VERDICT, verdict.name());
     if let Some(class) = &description.class {
         labels = labels.with(Labels::TYPE, class.name.clone());

@@ -20,7 +20,7 @@ pub(super) fn counts_as_start(graph: &HeapGraph<'_>, block: Block, address: u64)
     let follows_known_header = match offset / word_size {
         1 => pointer.follows_element_count(1),
         // The count is padded to two words only for elements that are aligned to as much.
-        2 => pointer.follows_element_count(2 * word_size) || pointer.is_into_thread_vector(),
+        2 => pointer.follows_element_count(2 * word_size) || pointer.is_into_dtv(),
         3 => pointer.is_at_characters_of_old_string(),
         _ => false,
     };
@@ -65,7 +65,7 @@ impl InteriorPointer<'_> {
 
     /// Whether the block is glibc's table of a thread's local storage, the DTV. Its entries are two
     /// words each. The first holds its length, and glibc points at the second.
-    fn is_into_thread_vector(&self) -> bool {
+    fn is_into_dtv(&self) -> bool {
         let (length, entry_size) = (self.word_of_block(0), self.offset);
         length > 0 && self.is_sized_for(length.saturating_add(1).saturating_mul(entry_size))
     }

@@ -26,6 +26,7 @@ mod graph;
 mod groups;
 mod interior;
 mod mark;
+mod missing;
 mod names;
 mod program;
 mod roots;

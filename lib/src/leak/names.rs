@@ -20,7 +20,7 @@ const DEFAULT_METRIC: usize = 1;
 
 /// All that a block's name depends on. It is cheap to find, and equal for blocks that are alike.
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
-pub(super) struct Signature<'a> {
+pub(super) struct BlockSignature<'a> {
     /// The return addresses of the allocation stack, as the process's words.
     stack: &'a [u8],
     /// The block's first word, if that may be the address of a vtable.
@@ -29,7 +29,7 @@ pub(super) struct Signature<'a> {
     size: u64,
 }
 
-impl<'a> Signature<'a> {
+impl<'a> BlockSignature<'a> {
     pub(super) fn of(graph: &HeapGraph<'a>, block: Block) -> Self {
         let stack = graph.findings.stack_of(block, graph.memory);
         let first_word = match graph.contents(block).next() {
@@ -52,7 +52,7 @@ impl<'a> Signature<'a> {
 
 /// What is known of the blocks that have one signature.
 #[derive(Clone, PartialEq, Eq, Hash)]
-pub(super) struct Description {
+pub(super) struct BlockDescription {
     pub name: Arc<str>,
     /// The allocation stack, innermost first, from the caller of the allocator on.
     pub stack: Vec<FrameId>,
@@ -82,7 +82,9 @@ impl<'a> BlockNamer<'a> {
         }
     }
 
-    pub(super) fn describe(&mut self, signature: Signature<'_>) -> Description {
+    /// Finds the stack and the C++ type of the blocks that have `signature`, and names them after
+    /// the allocating function, the type or the size, whichever is known first.
+    pub(super) fn describe(&mut self, signature: BlockSignature<'_>) -> BlockDescription {
         let class = signature
             .vtable
             .and_then(|vtable| self.classes.class_of(vtable));
@@ -92,12 +94,12 @@ impl<'a> BlockNamer<'a> {
             Some(name) => Arc::clone(name),
             None => format!("{}-byte blocks", grouped(signature.size)).into(),
         };
-        Description { name, stack, class }
+        BlockDescription { name, stack, class }
     }
 
     /// The function that allocated `block` or else its C++ type, if either is known.
-    pub(super) fn name_beyond_size(&mut self, block: Block) -> Option<String> {
-        let description = self.describe(Signature::of(self.graph, block));
+    pub(super) fn function_or_class_name(&mut self, block: Block) -> Option<String> {
+        let description = self.describe(BlockSignature::of(self.graph, block));
         (description.class.is_some() || !description.stack.is_empty())
             .then(|| description.name.to_string())
     }

@@ -5,7 +5,7 @@ use std::ops::Range;
 use super::graph::HeapGraph;
 use crate::address::RuntimeAddress;
 use crate::format::elf_core::{CoreSegment, Machine, Thread};
-use crate::process::{Memory, Modules, Ranges, Stack, Variable};
+use crate::process::{Memory, Modules, Ranges, ThreadStack, Variable};
 
 /// How far thread-local storage surely reaches from the thread pointer, as glibc keeps this much spare.
 const LOCAL_STORAGE_SIZE: u64 = 1536;
@@ -15,6 +15,8 @@ const X86_64_DESCRIPTOR_SIZE: u64 = 2304;
 const I386_DESCRIPTOR_SIZE: u64 = 1216;
 const AARCH64_DESCRIPTOR_SIZE: u64 = 1792;
 
+/// Roots are cut at multiples of this, so that no pointer of any target is split between two.
+const WIDEST_WORD: u64 = 8;
 /// Where symbols are lacking, pointers this close are taken for parts of one variable.
 const SAME_VARIABLE_DISTANCE: u64 = 64;
 /// A nameless variable that is longer than this is taken to reach as far as the next symbol.
@@ -60,7 +62,7 @@ impl Root {
 pub(super) fn divide_and_name(
     graph: &HeapGraph<'_>,
     modules: &Modules<'_>,
-    stacks: &[Stack],
+    stacks: &[ThreadStack],
     root_memory: &Ranges,
 ) -> Vec<Root> {
     let HeapGraph {
@@ -70,7 +72,7 @@ pub(super) fn divide_and_name(
     let local_storage = process
         .threads
         .iter()
-        .filter_map(|thread| local_storage(memory, thread));
+        .filter_map(|thread| named_local_storage(memory, thread));
     let rest = split_off_named(root_memory, local_storage.collect(), &mut of_threads);
     let rest = split_off_named(
         &rest,
@@ -106,7 +108,7 @@ pub(super) fn divide_and_name(
     let registers = process
         .threads
         .iter()
-        .map(|thread| registers(graph, thread));
+        .map(|thread| register_root(graph, thread));
     [of_executable, of_libraries, of_threads, of_mappings]
         .into_iter()
         .flatten()
@@ -132,13 +134,13 @@ fn split_off_named(
 }
 
 /// The name and the addresses of a thread's local storage, with its descriptor.
-fn local_storage(memory: &Memory, thread: &Thread) -> Option<(String, Range<u64>)> {
+fn named_local_storage(memory: &Memory, thread: &Thread) -> Option<(String, Range<u64>)> {
     let (below, above) = match memory.machine {
         Machine::X86_64 => (LOCAL_STORAGE_SIZE, X86_64_DESCRIPTOR_SIZE),
         Machine::I386 => (LOCAL_STORAGE_SIZE, I386_DESCRIPTOR_SIZE),
         Machine::AArch64 => (AARCH64_DESCRIPTOR_SIZE, LOCAL_STORAGE_SIZE),
     };
-    let pointer = thread.thread_pointer? / 8 * 8;
+    let pointer = thread.thread_pointer? / WIDEST_WORD * WIDEST_WORD;
     let name = format!("thread-local storage of thread {}", thread.id);
     Some((
         name,
@@ -146,7 +148,8 @@ fn local_storage(memory: &Memory, thread: &Thread) -> Option<(String, Range<u64>
     ))
 }
 
-fn named_stack(stack: &Stack) -> (String, Range<u64>) {
+/// The name of a stack, and the addresses of the part that is in use.
+fn named_stack(stack: &ThreadStack) -> (String, Range<u64>) {
     let name = match stack.thread {
         Some(id) => format!("stack of thread {id}"),
         None => "a thread that has ended".to_owned(),
@@ -154,7 +157,8 @@ fn named_stack(stack: &Stack) -> (String, Range<u64>) {
     (name, stack.in_use())
 }
 
-fn registers(graph: &HeapGraph<'_>, thread: &Thread) -> Root {
+/// The root that holds a thread's registers and, if its stack is a block, a pointer to that block.
+fn register_root(graph: &HeapGraph<'_>, thread: &Thread) -> Root {
     // A stack that is a block is in use, although the stack pointer is into its middle. So the start
     // of that block counts as one more register.
     let stack_block = graph
@@ -199,7 +203,7 @@ fn variables_in(
             .binary_at(RuntimeAddress(before))?
             .end()?
             .0
-            .checked_next_multiple_of(8)?,
+            .checked_next_multiple_of(WIDEST_WORD)?,
     };
     Some((
         RuntimeAddress(before),

@@ -2,6 +2,7 @@
 
 use std::cmp::Reverse;
 use std::fmt;
+use std::path::PathBuf;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
 use indexmap::IndexMap;
@@ -48,8 +49,10 @@ pub struct Scan<'a> {
     pub(super) heap: &'a Heap<'a>,
     pub(super) graph: HeapGraph<'a>,
     pub(super) roots: Vec<Root>,
-    pub(super) classes: Classification,
-    totals: Totals,
+    pub(super) classification: Classification,
+    /// The paths of the suppression files, which an output must not replace.
+    pub(super) suppression_files: Vec<PathBuf>,
+    totals: VerdictTotals,
     coverage: Coverage,
     warnings: Vec<Warning>,
 }
@@ -83,14 +86,15 @@ impl<'a> Scan<'a> {
             graph: &graph,
             thresholds: Thresholds::for_heap(graph.blocks),
             progress: &|bytes| {
-                let done = marked_bytes.fetch_add(bytes, Relaxed);
+                let done = marked_bytes.fetch_add(bytes, Relaxed) + bytes;
                 progress((done as f64 / live_bytes.max(1) as f64).min(1.0));
             },
         };
-        let mut classes =
+        let mut classification =
             classifier.mark_from_roots(&roots, &survey.generated_code, survey.is_uncertain);
-        let unused_suppressions = suppressions.apply(&classifier, &heap.modules, &mut classes);
-        classifier.find_indirect(&mut classes);
+        let unused_suppressions =
+            suppressions.apply(&classifier, &heap.modules, &mut classification);
+        classifier.find_indirect(&mut classification);
 
         let mut warnings = heap.warnings().to_vec();
         for warning in survey.warnings.into_iter().chain(unused_suppressions) {
@@ -98,13 +102,14 @@ impl<'a> Scan<'a> {
         }
         warnings.extend_from_slice(suppressions.warnings());
         Self {
-            totals: Totals::of_heap(&graph, &classes),
+            totals: VerdictTotals::of_heap(&graph, &classification),
             coverage: survey.coverage,
+            suppression_files: suppressions.paths().to_vec(),
             warnings,
             heap,
             graph,
             roots,
-            classes,
+            classification,
         }
     }
 
@@ -143,8 +148,8 @@ impl<'a> Scan<'a> {
     /// make a block lost that a known root leads to.
     fn may_hide_leaks(&self) -> bool {
         let knows_every_block = self.heap.is_complete() && !self.heap.process.is_cut_short;
-        self.classes.is_uncertain
-            && (!knows_every_block || self.classes.has_lost_blocks(self.graph.blocks.len()))
+        self.classification.is_uncertain
+            && (!knows_every_block || self.classification.has_lost_blocks(self.graph.blocks.len()))
     }
 
     /// Says how much memory was scanned, and how much was skipped.
@@ -159,12 +164,12 @@ impl<'a> Scan<'a> {
 
     /// Every block that is neither reachable nor suppressed, in the order of their addresses.
     pub fn blocks(&self) -> impl Iterator<Item = Leak> {
-        let unreachable = self.graph.blocks.outside(&self.classes.reachable);
+        let unreachable = self.graph.blocks.outside(&self.classification.reachable);
         unreachable.filter_map(|block| {
             Some(Leak {
                 address: RuntimeAddress(block.start),
                 size: block.size,
-                verdict: self.classes.verdict(block.id)?,
+                verdict: self.classification.verdict(block.id)?,
             })
         })
     }
@@ -172,7 +177,7 @@ impl<'a> Scan<'a> {
     /// The roots that keep blocks alive, the one with the most bytes first.
     pub fn holders(&self) -> Vec<Holder> {
         let mut by_name: IndexMap<&str, Tally> = IndexMap::new();
-        for (root, &held) in self.roots.iter().zip(&self.classes.held_by_root) {
+        for (root, &held) in self.roots.iter().zip(&self.classification.held_by_root) {
             if held.blocks > 0 {
                 *by_name.entry(&root.name).or_default() += held;
             }
@@ -200,27 +205,28 @@ impl fmt::Debug for Scan<'_> {
 }
 
 #[derive(Default)]
-struct Totals {
+struct VerdictTotals {
     /// The tallies are in the order of [`Verdict::ALL`].
     by_verdict: [Tally; Verdict::ALL.len()],
     suppressed: Tally,
 }
 
-impl Totals {
-    fn of_heap(graph: &HeapGraph<'_>, classes: &Classification) -> Self {
+impl VerdictTotals {
+    fn of_heap(graph: &HeapGraph<'_>, classification: &Classification) -> Self {
         let runs = graph.blocks.runs().par_iter();
         let mut totals = runs
-            .map(|run| Self::of_unreachable(run, classes))
+            .map(|run| Self::of_unreachable(run, classification))
             .reduce(Self::default, Self::plus);
         // The reachable blocks are the most, and were counted as they were marked.
-        totals.by_verdict[Verdict::Reachable as usize] = classes.held_by_root.iter().copied().sum();
+        totals.by_verdict[Verdict::Reachable as usize] =
+            classification.held_by_root.iter().copied().sum();
         totals
     }
 
-    fn of_unreachable(run: &BlockRun, classes: &Classification) -> Self {
+    fn of_unreachable(run: &BlockRun, classification: &Classification) -> Self {
         let mut totals = Self::default();
-        for block in run.outside(&classes.reachable) {
-            match classes.verdict(block.id) {
+        for block in run.outside(&classification.reachable) {
+            match classification.verdict(block.id) {
                 Some(verdict) => totals.by_verdict[verdict as usize] += Tally::one(block.size),
                 None => totals.suppressed += Tally::one(block.size),
             }

@@ -1,13 +1,14 @@
 //! LeakSanitizer's suppression files.
 
 use std::collections::HashSet;
+use std::path::PathBuf;
 
 use rayon::prelude::*;
 
 use super::census::{Population, count_blocks};
 use super::classify::{Classification, Classifier};
 use super::graph::HeapGraph;
-use super::names::{BlockNamer, Description, Signature};
+use super::names::{BlockDescription, BlockNamer, BlockSignature};
 use crate::files::{Input, text};
 use crate::heap::blocks::BlockSet;
 use crate::process::Modules;
@@ -20,6 +21,7 @@ const MAX_PATTERNS: usize = 100_000;
 #[derive(Clone, Debug, Default)]
 pub struct Suppressions {
     patterns: Vec<String>,
+    paths: Vec<PathBuf>,
     warnings: Vec<Warning>,
 }
 
@@ -32,6 +34,7 @@ impl Suppressions {
         let mut warnings = Vec::new();
         text::parse(file, &mut warnings, |text| self.add_text(text))?;
         self.warnings.extend(warnings);
+        self.paths.push(file.path().to_owned());
         Ok(())
     }
 
@@ -52,6 +55,11 @@ impl Suppressions {
         Ok(())
     }
 
+    /// The paths of the files that were added.
+    pub(super) fn paths(&self) -> &[PathBuf] {
+        &self.paths
+    }
+
     /// The warnings about the files that were added.
     pub(super) fn warnings(&self) -> &[Warning] {
         &self.warnings
@@ -62,7 +70,7 @@ impl Suppressions {
         &self,
         classifier: &Classifier<'_>,
         modules: &Modules<'_>,
-        classes: &mut Classification,
+        classification: &mut Classification,
     ) -> Option<Warning> {
         if self.patterns.is_empty() {
             return None;
@@ -71,7 +79,7 @@ impl Suppressions {
         let mut namer = BlockNamer::new(graph, modules);
         let mut is_used = vec![false; self.patterns.len()];
         let mut signatures = HashSet::new();
-        for ((_, signature), _) in count_blocks(graph, classes, Population::Unreachable) {
+        for ((_, signature), _) in count_blocks(graph, classification, Population::Unreachable) {
             let description = namer.describe(signature);
             let mut names = names_to_match(&namer, &description);
             names.extend(signature.module_paths(graph));
@@ -85,13 +93,13 @@ impl Suppressions {
         let matched = BlockSet::new(graph.blocks.len());
         graph
             .blocks
-            .par_outside(&classes.reachable)
+            .par_outside(&classification.reachable)
             .for_each(|block| {
-                if signatures.contains(&Signature::of(graph, block)) {
+                if signatures.contains(&BlockSignature::of(graph, block)) {
                     matched.insert(block.id);
                 }
             });
-        classifier.suppress(classes, matched);
+        classifier.suppress(classification, matched);
         self.unused_patterns_warning(graph, &is_used)
     }
 
@@ -122,7 +130,10 @@ fn pattern_of_rule(line: &str) -> Option<&str> {
 }
 
 /// The functions and source files of a block's stack, and its type and that type's module.
-fn names_to_match<'a>(namer: &'a BlockNamer<'_>, description: &'a Description) -> Vec<&'a str> {
+fn names_to_match<'a>(
+    namer: &'a BlockNamer<'_>,
+    description: &'a BlockDescription,
+) -> Vec<&'a str> {
     let mut names: Vec<&str> = Vec::new();
     for &frame in &description.stack {
         names.extend(namer.builder[namer.builder[frame].function].all_names());

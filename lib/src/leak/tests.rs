@@ -135,13 +135,18 @@ impl Case {
             ),
         };
         let roots = Vec::from_iter((0..self.roots.len() as u64).map(root));
-        let mut classes = classifier.mark_from_roots(&roots, &Ranges::default(), false);
-        classifier.find_indirect(&mut classes);
+        let mut classification = classifier.mark_from_roots(&roots, &Ranges::default(), false);
+        classifier.find_indirect(&mut classification);
         let ids = 0..self.nodes.len();
         Outcome {
-            verdicts: ids.clone().filter_map(|id| classes.verdict(id)).collect(),
-            retained: Vec::from_iter(ids.map(|id| *classes.retained_bytes.get(&id).unwrap_or(&0))),
-            held: classes.held_by_root,
+            verdicts: ids
+                .clone()
+                .filter_map(|id| classification.verdict(id))
+                .collect(),
+            retained: Vec::from_iter(
+                ids.map(|id| *classification.retained_bytes.get(&id).unwrap_or(&0)),
+            ),
+            held: classification.held_by_root,
         }
     }
 

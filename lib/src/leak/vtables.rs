@@ -57,6 +57,8 @@ impl<'a> ClassFinder<'a> {
         class
     }
 
+    /// The name of the class whose `vtable` is in `module`: from its `type_info`, from the vtable's
+    /// symbol or, without the binary, from the vtable's offset.
     fn class_name(&mut self, module: &'a str, vtable: RuntimeAddress) -> Option<String> {
         let name_address = self.address_of_type_name(vtable.0);
         let mangled = name_address
@@ -89,11 +91,13 @@ impl<'a> ClassFinder<'a> {
         self.read_pointer_into_binary(type_info + word_size)
     }
 
+    /// The word at `address`, from memory or else from the binary that is mapped there.
     fn read_word(&self, address: u64) -> Option<u64> {
         let bytes = self.modules.bytes_from(RuntimeAddress(address))?;
         self.process.memory.machine.word().read(bytes)
     }
 
+    /// The word at `address`, if it points into an executable or a library.
     fn read_pointer_into_binary(&self, address: u64) -> Option<u64> {
         self.read_word(address)
             .filter(|&target| self.process.files.is_in_binary(target))

@@ -56,7 +56,7 @@ impl Scan<'_> {
             .blocks
             .containing(address.0)
             .ok_or_else(|| no_block_error(&self.graph, address))?;
-        let verdict = self.classes.verdict(goal.id);
+        let verdict = self.classification.verdict(goal.id);
         let mut search = ChainSearch {
             scan: self,
             follows_weak_pointers: verdict != Some(Verdict::Reachable),
@@ -124,12 +124,15 @@ struct ChainSearch<'a> {
 }
 
 impl ChainSearch<'_> {
+    /// Whether the search goes along `pointer`. The chain to a reachable block has only strong
+    /// pointers.
     fn follows(&self, pointer: &Pointer) -> bool {
         self.follows_weak_pointers
             || (pointer.disguise.is_none()
                 && counts_as_start(&self.scan.graph, pointer.target, pointer.address))
     }
 
+    /// Adds `block` to the queue, unless the search has come to it before.
     fn visit(&mut self, block: Block, referrer: Referrer) {
         if self.seen.insert(block.id) {
             self.visits.push(Visit {
@@ -147,11 +150,12 @@ impl ChainSearch<'_> {
         }
     }
 
+    /// Starts from the blocks that the roots or generated code point at.
     fn start_from_roots(&mut self) {
         let Scan {
             graph,
             roots,
-            classes,
+            classification,
             ..
         } = self.scan;
         for (root, position) in roots.iter().zip(0..) {
@@ -160,16 +164,20 @@ impl ChainSearch<'_> {
                 .flat_map(|piece| graph.pointers_in_piece(piece));
             self.visit_targets(pointers, Referrer::Root(position));
         }
-        for (&pointer, position) in classes.code_pointers.iter().zip(0..) {
+        for (&pointer, position) in classification.code_pointers.iter().zip(0..) {
             self.visit_targets(std::iter::once(pointer), Referrer::Code(position));
         }
     }
 
     /// Starts from the definitely lost blocks that lead to others.
     fn start_from_definite_leaks(&mut self) {
-        let Scan { graph, classes, .. } = self.scan;
-        for block in graph.blocks.outside(&classes.reachable) {
-            if classes.retained_bytes.contains_key(&block.id) {
+        let Scan {
+            graph,
+            classification,
+            ..
+        } = self.scan;
+        for block in graph.blocks.outside(&classification.reachable) {
+            if classification.retained_bytes.contains_key(&block.id) {
                 self.visit(block, Referrer::Nothing);
             }
         }
@@ -228,6 +236,7 @@ impl ChainSearch<'_> {
         (root, links)
     }
 
+    /// Describes `block`, and the pointer in `referrer` that leads to it.
     fn link_to(&self, block: Block, referrer: Referrer, namer: &mut BlockNamer<'_>) -> Link {
         let pointer = self.pointer_to(block, referrer);
         let is_in_register = matches!(
@@ -237,7 +246,7 @@ impl ChainSearch<'_> {
         Link {
             address: RuntimeAddress(block.start),
             size: block.size,
-            name: namer.name_beyond_size(block),
+            name: namer.function_or_class_name(block),
             pointer_at: pointer
                 .filter(|_| !is_in_register)
                 .map(|pointer| RuntimeAddress(pointer.location)),
@@ -251,7 +260,7 @@ impl ChainSearch<'_> {
         let Scan {
             graph,
             roots,
-            classes,
+            classification,
             ..
         } = self.scan;
         let leads_to_block = |pointer: &Pointer| pointer.target == block && self.follows(pointer);
@@ -260,7 +269,7 @@ impl ChainSearch<'_> {
                 .pieces(graph.memory)
                 .flat_map(|piece| graph.pointers_in_piece(piece))
                 .find(leads_to_block),
-            Referrer::Code(position) => Some(classes.code_pointers[position as usize]),
+            Referrer::Code(position) => Some(classification.code_pointers[position as usize]),
             Referrer::Visit(position) => graph
                 .pointers_in_block(self.block_of_visit(position)?)
                 .find(leads_to_block),

@@ -39,7 +39,8 @@ impl FileExtent {
 }
 
 impl Memory {
-    /// `extents` must be disjoint, in the order of their addresses, and inside `input`.
+    /// The memory whose bytes `input` holds at `extents`. Those must be disjoint, in the order of
+    /// their addresses, and inside `input`.
     pub(super) fn new(
         input: Input,
         machine: Machine,

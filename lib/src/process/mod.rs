@@ -21,7 +21,7 @@ pub(crate) use memory::Memory;
 pub(crate) use modules::{LoadedBinary, Modules, Variable};
 pub(crate) use prefetch::prefetch;
 pub(crate) use ranges::Ranges;
-pub(crate) use stacks::Stack;
+pub(crate) use stacks::ThreadStack;
 pub use state::Process;
 
 use crate::{Error, Result};

@@ -14,7 +14,7 @@ use super::state::Process;
 const SEARCH_DISTANCE: u64 = 16 << 10;
 
 #[derive(Clone, Debug)]
-pub(crate) struct Stack {
+pub(crate) struct ThreadStack {
     /// The whole stack, with the thread-local storage at its top where it has any.
     pub range: Range<u64>,
     /// The lowest address in use. Below it lies what calls that have returned left behind.
@@ -23,7 +23,7 @@ pub(crate) struct Stack {
     pub thread: Option<u32>,
 }
 
-impl Stack {
+impl ThreadStack {
     pub(crate) fn in_use(&self) -> Range<u64> {
         self.in_use_from..self.range.end
     }
@@ -35,7 +35,7 @@ impl Stack {
 
 impl Process {
     /// Every stack whose bounds are known, in the order of their addresses.
-    pub(crate) fn stacks(&self) -> Vec<Stack> {
+    pub(crate) fn stacks(&self) -> Vec<ThreadStack> {
         let red_zone = self.memory.machine.red_zone();
         let mut stacks = self.recorded_stacks();
         let mut threads_by_pointer = BTreeMap::new();
@@ -49,7 +49,7 @@ impl Process {
                     interrupted_pointer,
                 } => {
                     threads_by_pointer.insert(interrupted_pointer, thread.id);
-                    stacks.push(Stack {
+                    stacks.push(ThreadStack {
                         in_use_from: thread
                             .stack_pointer
                             .saturating_sub(red_zone)
@@ -75,14 +75,14 @@ impl Process {
 
     /// The first thread's stack, and those that glibc made. The stack of a living thread counts as
     /// wholly in use here.
-    fn recorded_stacks(&self) -> Vec<Stack> {
+    fn recorded_stacks(&self) -> Vec<ThreadStack> {
         let living: HashSet<u32> = self.threads.iter().map(|thread| thread.id).collect();
         let mut stacks = BTreeMap::new();
         if let Some(segment) = self
             .main_stack
             .and_then(|address| self.memory.segment_at(address))
         {
-            let stack = Stack {
+            let stack = ThreadStack {
                 range: segment.range(),
                 in_use_from: segment.start,
                 thread: living.iter().copied().min(),
@@ -119,14 +119,14 @@ impl Process {
 }
 
 /// The stack that `descriptor` records. Of a thread that has ended, only the descriptor is in use.
-fn stack_of(descriptor: ThreadDescriptor, living: &HashSet<u32>) -> Stack {
+fn stack_of(descriptor: ThreadDescriptor, living: &HashSet<u32>) -> ThreadStack {
     // In another namespace, the ids of living threads are not those that the core has.
     let thread = descriptor.ids.into_iter().find(|id| living.contains(id));
     let mut in_use_from = descriptor.stack.start;
     if descriptor.has_ended() && thread.is_none() {
         in_use_from = in_use_from.max(descriptor.address.saturating_sub(DESCRIPTOR_REACH / 2));
     }
-    Stack {
+    ThreadStack {
         range: descriptor.stack,
         in_use_from,
         thread,

@@ -242,6 +242,12 @@ fn no_input_is_replaced() {
             run.exits(1).says("would replace the input");
         }
     }
+    // Without a policy there is no report, and the document has to know its inputs itself.
+    let command = "leaks later.core.zst --baseline glibc.core.zst --suppress rules";
+    for input in ["later.core.zst", "glibc.core.zst", "rules", "planted"] {
+        let run = scratch.gmonfix(&format!("{command} --format text -o {input}"));
+        run.exits(1).says("would replace the input");
+    }
 }
 
 #[test]

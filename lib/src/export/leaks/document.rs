@@ -1,6 +1,7 @@
 //! All that a scan has to say, as data and as JSON.
 
 use std::collections::BTreeMap;
+use std::path::PathBuf;
 
 use serde::Serialize;
 
@@ -27,8 +28,8 @@ pub struct LeakOptions {
     pub preview: bool,
     /// An address whose block is to be explained. The text then has only that explanation.
     pub why: Option<RuntimeAddress>,
-    /// The number of rows and the wording of hints. Any other of these options adds a report of the
-    /// groups by function.
+    /// The number of rows and the wording of hints. An option that chooses, orders, groups or details
+    /// functions also adds a report of the groups by function.
     pub report: Options,
 }
 
@@ -76,6 +77,9 @@ pub struct LeakDocument<'a> {
     /// What is missing, damaged or guessed. The text leaves these to the caller.
     #[serde(skip)]
     pub warnings: Vec<Warning>,
+    /// Every file that was read to make the document, none of which an output may replace.
+    #[serde(skip)]
+    pub inputs: Vec<PathBuf>,
     #[serde(skip)]
     pub(super) scan: &'a Scan<'a>,
     #[serde(skip)]
@@ -147,6 +151,10 @@ impl<'a> LeakDocument<'a> {
                 Some(report) => report.warnings().to_vec(),
                 None => distinct_warnings(groups, baseline),
             },
+            inputs: match &report {
+                Some(report) => report.inputs().to_vec(),
+                None => inputs_of(groups, baseline),
+            },
             report,
             scan,
             options,
@@ -212,6 +220,15 @@ fn needs_report(options: &Options) -> bool {
 /// Whether the options keep only some of the functions.
 pub(super) fn is_filtered(options: &Options) -> bool {
     options.focus.is_some() || options.ignore.is_some()
+}
+
+/// The files that two scans have read.
+fn inputs_of(groups: &Groups, baseline: Option<&Groups>) -> Vec<PathBuf> {
+    let scans = std::iter::once(groups).chain(baseline);
+    scans
+        .flat_map(|scanned| scanned.profile.inputs())
+        .cloned()
+        .collect()
 }
 
 /// The warnings of two scans. A missing binary gives both the same one.

@@ -5,35 +5,41 @@ use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
 use crate::process::prefetch;
 
+const IDS_PER_WORD: usize = u64::BITS as usize;
+
 #[derive(Debug)]
 pub(crate) struct BlockSet(Box<[AtomicU64]>);
 
 impl BlockSet {
     /// An empty set with room for the ids below `count`.
     pub(crate) fn new(count: usize) -> Self {
-        Self((0..count.div_ceil(64)).map(|_| AtomicU64::new(0)).collect())
+        Self(
+            (0..count.div_ceil(IDS_PER_WORD))
+                .map(|_| AtomicU64::new(0))
+                .collect(),
+        )
     }
 
     #[inline]
     pub(crate) fn contains(&self, id: usize) -> bool {
-        self.0[id / 64].load(Relaxed) & 1 << (id % 64) != 0
+        self.0[id / IDS_PER_WORD].load(Relaxed) & 1 << (id % IDS_PER_WORD) != 0
     }
 
     /// Adds `id`. Of the threads that add one id, only the first gets true.
     #[inline]
     pub(crate) fn insert(&self, id: usize) -> bool {
-        let bit = 1 << (id % 64);
-        !self.contains(id) && self.0[id / 64].fetch_or(bit, Relaxed) & bit == 0
+        let bit = 1 << (id % IDS_PER_WORD);
+        !self.contains(id) && self.0[id / IDS_PER_WORD].fetch_or(bit, Relaxed) & bit == 0
     }
 
     pub(crate) fn remove(&self, id: usize) {
-        self.0[id / 64].fetch_and(!(1 << (id % 64)), Relaxed);
+        self.0[id / IDS_PER_WORD].fetch_and(!(1 << (id % IDS_PER_WORD)), Relaxed);
     }
 
     /// Starts to fetch the bit of `id` into the cache.
     #[inline]
     pub(crate) fn prefetch(&self, id: usize) {
-        prefetch(&self.0[id / 64]);
+        prefetch(&self.0[id / IDS_PER_WORD]);
     }
 
     /// The ids in `range` that are in the set.
@@ -68,10 +74,10 @@ fn ids_of_bits(
     range: Range<usize>,
     pick: impl Fn(usize, u64) -> u64,
 ) -> impl Iterator<Item = usize> {
-    (range.start / 64..range.end.div_ceil(64)).flat_map(move |index| {
-        let first = index * 64;
+    (range.start / IDS_PER_WORD..range.end.div_ceil(IDS_PER_WORD)).flat_map(move |index| {
+        let first = index * IDS_PER_WORD;
         let from_start = u64::MAX << range.start.saturating_sub(first);
-        let up_to_end = u64::MAX >> (first + 64).saturating_sub(range.end);
+        let up_to_end = u64::MAX >> (first + IDS_PER_WORD).saturating_sub(range.end);
         let mut bits = pick(index, from_start & up_to_end);
         std::iter::from_fn(move || {
             let id = (bits != 0).then(|| first + bits.trailing_zeros() as usize)?;

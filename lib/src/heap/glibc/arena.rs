@@ -115,6 +115,7 @@ fn is_empty_bin(memory: &Memory, bin: u64) -> bool {
     memory.nth_word(bin, FORWARD_LINK) == Some(bin) && memory.nth_word(bin, BACK_LINK) == Some(bin)
 }
 
+/// Whether `bin` looks like an arena's last: it is empty, and no other empty bin follows it.
 fn is_last_bin(memory: &Memory, bin: u64) -> bool {
     is_empty_bin(memory, bin) && !is_empty_bin(memory, bin + 2 * memory.word_size())
 }

@@ -4,7 +4,7 @@
 //! block before, so nothing seems to point at it.
 
 use super::arena::Arena;
-use super::free_lists::{FreeLists, Link, ListKind};
+use super::free_lists::{FreeLists, ListKind, NextInList};
 use crate::Warning;
 use crate::address::RuntimeAddress;
 use crate::format::elf_core::Thread;
@@ -31,7 +31,11 @@ fn runs_glibc_code(process: &Process, arenas: &[Arena], thread: &Thread) -> bool
 }
 
 /// Warns if a thread was inside `malloc`, or if one may have been and the heap seems damaged.
-pub(super) fn warning(process: &Process, arenas: &[Arena], seems_damaged: bool) -> Option<Warning> {
+pub(super) fn busy_thread_warning(
+    process: &Process,
+    arenas: &[Arena],
+    seems_damaged: bool,
+) -> Option<Warning> {
     let is_locked = is_any_locked(arenas);
     let may_be_busy = is_locked
         || process
@@ -80,7 +84,7 @@ pub(super) fn blocks_in_flight(
             while let Some(block) = next.take_if(|block| seen.insert(block.id)) {
                 found.push(RuntimeAddress(block.start));
                 next = match lists.link_in(block, ListKind::Fastbin, Some(block.size)) {
-                    Link::To(block) => Some(block),
+                    NextInList::To(block) => Some(block),
                     _ => None,
                 };
             }

@@ -22,7 +22,7 @@ pub(super) enum ListKind {
 }
 
 /// Where a link of a free list leads.
-pub(super) enum Link {
+pub(super) enum NextInList {
     To(Block),
     End,
     /// The link, or the block that it leads to, is in a part of the heap that the core lacks.
@@ -77,27 +77,27 @@ impl<'a> FreeLists<'a> {
     }
 
     /// Follows the link in the first word of `block`, which may or may not be disguised.
-    pub(super) fn link_in(&self, block: Block, kind: ListKind, size: Option<u64>) -> Link {
+    pub(super) fn link_in(&self, block: Block, kind: ListKind, size: Option<u64>) -> NextInList {
         let Some(stored) = self.memory.word(block.start) else {
-            return Link::NotInCore;
+            return NextInList::NotInCore;
         };
         match self.follow(reveal_link(stored, block.start), kind, size) {
-            Link::Bad => self.follow(stored, kind, size),
+            NextInList::Bad => self.follow(stored, kind, size),
             link => link,
         }
     }
 
-    fn follow(&self, link: u64, kind: ListKind, size: Option<u64>) -> Link {
+    fn follow(&self, link: u64, kind: ListKind, size: Option<u64>) -> NextInList {
         if link == 0 {
-            return Link::End;
+            return NextInList::End;
         }
         let address = self.block_address(link, kind);
         match self.block_of_size(address, size) {
-            Some(block) => Link::To(block),
+            Some(block) => NextInList::To(block),
             None if self.cut_off.contains(address) || self.memory.is_missing(address) => {
-                Link::NotInCore
+                NextInList::NotInCore
             }
-            None => Link::Bad,
+            None => NextInList::Bad,
         }
     }
 
@@ -125,17 +125,17 @@ impl<'a> FreeLists<'a> {
         let mut length = 0;
         let damage = loop {
             match link {
-                Link::End => return Some(length),
-                Link::NotInCore => break None,
-                Link::Bad if length == 0 => {
+                NextInList::End => return Some(length),
+                NextInList::NotInCore => break None,
+                NextInList::Bad if length == 0 => {
                     break Some(format!("{list} starts here, at no block of its size"));
                 }
-                Link::Bad => {
+                NextInList::Bad => {
                     break Some(format!(
                         "it is in {list} and its link is overwritten; was it written after free?"
                     ));
                 }
-                Link::To(block) => {
+                NextInList::To(block) => {
                     address = block.start;
                     if !self.free.insert(block.id) {
                         break Some(format!("it is in {list} twice; was it freed twice?"));

@@ -54,7 +54,8 @@ fn detect(input: &WalkInput<'_>) -> Result<Option<Vec<RuntimeAddress>>> {
     Ok(may_have_heap.then_some(mains))
 }
 
-/// `malloc` leaves in a block what is too small to split off, and rounds a mapped chunk up to pages.
+/// The most by which `block` can be larger than the request for it. `malloc` leaves in a block what
+/// is too small to split off, and rounds a mapped chunk up to pages.
 fn max_padding(block: Block, width: Width) -> u64 {
     let unsplit = MallocLayout::known(width)[0].smallest_chunk() - 1;
     let may_be_mapped =
@@ -66,6 +67,8 @@ fn max_padding(block: Block, width: Width) -> u64 {
     }
 }
 
+/// Walks the arenas of the rings that start at `mains`, adds the mapped chunks, and takes out the
+/// cached blocks.
 fn walk(input: &WalkInput<'_>, mains: &[RuntimeAddress]) -> Result<Option<Findings>> {
     let (process, memory) = (input.process, &input.process.memory);
     let arenas = arena::read_all(memory, mains);
@@ -100,9 +103,11 @@ fn walk(input: &WalkInput<'_>, mains: &[RuntimeAddress]) -> Result<Option<Findin
     ));
     findings.blocks = malloc.drop_cached_blocks(BlockIndex::new(runs), &walked, &mut findings);
 
-    findings
-        .warnings
-        .extend(busy::warning(process, &arenas, findings.problem_count > 0));
+    findings.warnings.extend(busy::busy_thread_warning(
+        process,
+        &arenas,
+        findings.problem_count > 0,
+    ));
     if main.is_none() {
         findings.lacks_metadata = true;
         let message = "glibc's main arena was not found, so some free blocks may look used";
@@ -256,6 +261,7 @@ impl Malloc<'_> {
     }
 }
 
+/// Takes `block` out of `tally`, which has counted it.
 fn uncount(tally: &mut Tally, block: Block) {
     tally.blocks -= 1;
     tally.bytes -= block.size;

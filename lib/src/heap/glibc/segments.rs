@@ -30,13 +30,13 @@ const HEAP_RESERVATION_32: u64 = 1 << 20;
 #[derive(Default)]
 pub(super) struct WalkedSegments {
     /// Every segment, by its start.
-    claimed: BTreeMap<u64, Claim>,
+    claimed: BTreeMap<u64, ClaimedSegment>,
     pub runs: Vec<BlockRun>,
     /// The blocks that have the size of a thread's cache.
     pub cache_candidates: Vec<u64>,
 }
 
-struct Claim {
+struct ClaimedSegment {
     end: u64,
     /// The position among the pools of the segment's arena.
     pool: usize,
@@ -71,15 +71,15 @@ impl ArenaWalk<'_> {
     /// Walks the heaps of an arena other than the main one, from its latest to `first_heap`.
     pub(super) fn walk_heaps(&mut self, arena: &Arena, first_heap: u64) {
         let Some(mut heap) = self.heap_with_top(arena) else {
-            return self.lose_heap_list(arena, arena.top);
+            return self.note_broken_heap_list(arena, arena.top);
         };
         loop {
             let Some(info) = self.heap_info(arena, heap) else {
-                return self.lose_heap_list(arena, heap);
+                return self.note_broken_heap_list(arena, heap);
             };
             let end = heap + info.size;
             if !self.claim(heap..end) {
-                return self.lose_heap_list(arena, heap);
+                return self.note_broken_heap_list(arena, heap);
             }
             self.findings
                 .owned
@@ -121,7 +121,7 @@ impl ArenaWalk<'_> {
     }
 
     /// Records that the list of `arena`'s heaps cannot be followed to `address`.
-    fn lose_heap_list(&mut self, arena: &Arena, address: u64) {
+    fn note_broken_heap_list(&mut self, arena: &Arena, address: u64) {
         if self.memory.is_missing(address) {
             self.findings.has_unchecked_lists = true;
         } else {
@@ -244,7 +244,7 @@ impl ArenaWalk<'_> {
                 .add_problem(RuntimeAddress(range.start), "two heaps overlap here");
             return false;
         }
-        let claim = Claim {
+        let claim = ClaimedSegment {
             end: range.end,
             pool: self.pool,
         };

@@ -18,13 +18,14 @@ impl UmemWalk<'_> {
     /// Walks every arena, given the address of any one.
     pub(super) fn walk_arenas(&mut self, any_arena: u64) {
         let Some(root) = self.root_source(any_arena) else {
-            return self.lose_blocks(any_arena, "the sources of this vmem arena lead in a circle");
+            return self
+                .note_hidden_blocks(any_arena, "the sources of this vmem arena lead in a circle");
         };
         let mut seen = HashSet::new();
         let mut address = root;
         loop {
             let Some(arena) = self.read_arena(address).filter(|_| seen.insert(address)) else {
-                self.lose_list(address, address, BROKEN_LIST);
+                self.note_broken_list(address, address, BROKEN_LIST);
                 return;
             };
             self.walk_segments(address, &arena, address == root);
@@ -51,6 +52,8 @@ impl UmemWalk<'_> {
         None
     }
 
+    /// Adds the blocks of one arena. The spans of the arena that `is_root` are all the memory that
+    /// libumem has from the system.
     fn walk_segments(&mut self, arena_address: u64, arena: &VmemArena, is_root: bool) {
         let mut pool = Pool::new(arena.name.as_str());
         let (memory, head) = (self.memory, arena_address + self.layout.vm_seg0);
@@ -62,7 +65,7 @@ impl UmemWalk<'_> {
                 read(address).filter(|segment| segment.previous == previous && self.spend(1))
             else {
                 let message = format!("the list of the segments of {} is broken here", arena.name);
-                self.lose_list(previous, address, message);
+                self.note_broken_list(previous, address, message);
                 break;
             };
             // The first records are static. Their bounds would keep alive the blocks that they describe.
@@ -107,7 +110,7 @@ impl UmemWalk<'_> {
             return;
         }
         if !is_mapped || !range.start.is_multiple_of(BUFFER_ALIGNMENT) {
-            return self.lose_blocks(address, "this segment is of no mapped memory");
+            return self.note_hidden_blocks(address, "this segment is of no mapped memory");
         }
         let stack = (1..=VMEM_STACK_DEPTH)
             .contains(&segment.depth)

@@ -48,7 +48,7 @@ impl UmemWalk<'_> {
             Ok(buffers) => walk.in_magazines = buffers,
             Err(target) => {
                 let message = format!("the magazines of {} are damaged", cache.name);
-                walk.is_damaged = self.lose_list(cache.address, target, message);
+                walk.is_damaged = self.note_broken_list(cache.address, target, message);
             }
         }
         if cache.is_audited() && cache.is_hashed() {
@@ -83,7 +83,7 @@ impl UmemWalk<'_> {
             });
             let Some(slab) = slab else {
                 let message = format!("the list of the slabs of {} is broken here", cache.name);
-                walk.is_damaged |= self.lose_list(previous, address, message);
+                walk.is_damaged |= self.note_broken_list(previous, address, message);
                 return false;
             };
             self.add_buffers(walk, &slab);

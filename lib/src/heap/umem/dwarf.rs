@@ -17,8 +17,8 @@ const WANTED: [&str; 7] = [
 /// No offset or size of these structures comes near it.
 const MAX_SIZE: u64 = 1 << 16;
 
-type Unit<'u, 'a> = gimli::UnitRef<'u, Reader<'a>>;
-type Entry<'a> = gimli::DebuggingInformationEntry<Reader<'a>>;
+type DwarfUnit<'u, 'a> = gimli::UnitRef<'u, Reader<'a>>;
+type DwarfEntry<'a> = gimli::DebuggingInformationEntry<Reader<'a>>;
 
 /// The sizes of libumem's structures and the offsets of their members, by name.
 #[derive(Default)]
@@ -44,7 +44,7 @@ impl DwarfStructures {
     }
 
     /// Adds the wanted structures that `unit` defines.
-    fn add_unit(&mut self, unit: Unit<'_, '_>) -> gimli::Result<()> {
+    fn add_unit(&mut self, unit: DwarfUnit<'_, '_>) -> gimli::Result<()> {
         let mut tree = unit.entries_tree(None)?;
         let mut types = tree.root()?.children();
         while let Some(node) = types.next()? {
@@ -75,7 +75,7 @@ impl DwarfStructures {
     }
 }
 
-fn name_of<'a>(unit: Unit<'_, 'a>, entry: &Entry<'a>) -> Option<String> {
+fn name_of<'a>(unit: DwarfUnit<'_, 'a>, entry: &DwarfEntry<'a>) -> Option<String> {
     let name = unit
         .attr_string(entry.attr_value(gimli::DW_AT_name)?)
         .ok()?;
@@ -83,7 +83,7 @@ fn name_of<'a>(unit: Unit<'_, 'a>, entry: &Entry<'a>) -> Option<String> {
 }
 
 /// The value of an attribute that is a size or an offset.
-fn small_number(entry: &Entry<'_>, attribute: gimli::DwAt) -> Option<u64> {
+fn small_number(entry: &DwarfEntry<'_>, attribute: gimli::DwAt) -> Option<u64> {
     let number = entry.attr_value(attribute)?.udata_value()?;
     (number < MAX_SIZE).then_some(number)
 }

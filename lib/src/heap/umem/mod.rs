@@ -115,6 +115,8 @@ fn is_started(memory: &Memory, umem_ready: RuntimeAddress) -> Result<bool> {
     Err(Error::new(ErrorKind::Unsupported, cause))
 }
 
+/// Walks the caches of the ring that starts at the first of `null_caches`, and then the vmem
+/// arenas.
 fn walk(input: &WalkInput<'_>, null_caches: &[RuntimeAddress]) -> Result<Option<Findings>> {
     let (memory, null_cache) = (&input.process.memory, null_caches[0]);
     let library = library_with_symbols(input, null_cache).map(|(library, _)| library);
@@ -132,7 +134,7 @@ fn walk(input: &WalkInput<'_>, null_caches: &[RuntimeAddress]) -> Result<Option<
             .push(Warning::new("no-umem-symbols", message).with_hint(Hint::FindBinary));
     }
     if let Some(target) = ring.bad_link {
-        walk.lose_list(
+        walk.note_broken_list(
             null_cache.0,
             target,
             "the ring of caches that starts here is broken",

@@ -46,8 +46,8 @@ fn c_string<const N: usize>(bytes: [u8; N]) -> String {
 pub(super) struct Cache {
     #[br(calc = address)]
     pub address: u64,
-    #[br(seek_before = Start(layout.cache_buftotal))]
     /// The number of buffers in all of its slabs.
+    #[br(seek_before = Start(layout.cache_buftotal))]
     pub buffers: u64,
     #[br(seek_before = Start(layout.cache_name), map = c_string::<CACHE_NAME_SIZE>)]
     pub name: String,

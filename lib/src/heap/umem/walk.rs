@@ -52,14 +52,14 @@ impl<'a> UmemWalk<'a> {
     }
 
     /// Records damage at `address` that hides blocks, and with them their pointers.
-    pub(super) fn lose_blocks(&mut self, address: u64, message: impl Into<String>) {
+    pub(super) fn note_hidden_blocks(&mut self, address: u64, message: impl Into<String>) {
         self.findings.add_problem(RuntimeAddress(address), message);
         self.findings.lacks_metadata = true;
     }
 
     /// Records that the record at `address` links to `target`, where no good record is. That is
     /// damage, unless the core lacks `target`. Returns whether it is damage.
-    pub(super) fn lose_list(
+    pub(super) fn note_broken_list(
         &mut self,
         address: u64,
         target: u64,
@@ -74,7 +74,7 @@ impl<'a> UmemWalk<'a> {
             self.findings.lacks_metadata = true;
             return false;
         }
-        self.lose_blocks(address, message);
+        self.note_hidden_blocks(address, message);
         true
     }
 
@@ -112,7 +112,7 @@ impl<'a> UmemWalk<'a> {
         let mut runs = RunBuilder::new(BUFFER_ALIGNMENT);
         for block in blocks {
             if block.start < runs.end().0 {
-                self.lose_blocks(block.start, "two buffers overlap here");
+                self.note_hidden_blocks(block.start, "two buffers overlap here");
             } else {
                 runs.push(RuntimeAddress(block.start), block.end - block.start);
             }

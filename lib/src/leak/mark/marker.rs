@@ -43,6 +43,7 @@ struct Candidate {
     block_start: u64,
 }
 
+/// Marks the blocks that words point at, and gathers what is then to be scanned.
 pub(super) struct Marker<'a> {
     pub rules: MarkRules<'a>,
     pub order: ScanOrder,

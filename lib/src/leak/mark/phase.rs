@@ -15,6 +15,13 @@ use crate::heap::blocks::{Block, BlockIndex, BlockRun, BlockSet};
 const PIECES_PER_TASK: usize = 32;
 /// The number of bytes that a lone thread marks between two reports of progress.
 const PROGRESS_INTERVAL: u64 = 1 << 20;
+/// One thread scans fewer bytes than this in less time than it takes to wake the others.
+const SHORTEST_SHARED_WORKLIST: usize = 128 << 10;
+
+// The cost of a pass in address order, as the number of bytes that could be scanned in that time.
+const BLOCKS_PER_BYTE_OF_PASS: usize = 4;
+const BYTES_OF_PASS_PER_RUN: usize = 256;
+const CHEAPEST_PASS: usize = 1 << 20;
 
 /// A function that any thread tells how many more bytes have been marked.
 pub(in crate::leak) type Progress<'a> = &'a (dyn Fn(u64) + Sync);
@@ -29,12 +36,14 @@ pub(in crate::leak) struct Thresholds {
 }
 
 impl Thresholds {
+    /// The thresholds that suit a heap of these `blocks`.
     pub(in crate::leak) fn for_heap(blocks: &BlockIndex) -> Self {
         // A pass in address order reads every mark bit and every run, and must find enough to pay for that.
-        let cost_of_pass = blocks.len() / 4 + blocks.runs().len() * 256;
+        let cost_of_pass =
+            blocks.len() / BLOCKS_PER_BYTE_OF_PASS + blocks.runs().len() * BYTES_OF_PASS_PER_RUN;
         Self {
-            parallel: 128 << 10,
-            address_order: cost_of_pass.max(1 << 20),
+            parallel: SHORTEST_SHARED_WORKLIST,
+            address_order: cost_of_pass.max(CHEAPEST_PASS),
         }
     }
 }

@@ -22,6 +22,7 @@ const BUCKET_WORDS: usize = 1024;
 /// How many words ahead a bucket's free room is prefetched.
 const BUCKET_PREFETCH_DISTANCE: usize = 16;
 
+/// Reads memory for one thread, and hands the words that may be pointers to its [`Marker`].
 pub(super) struct Worker<'a> {
     pub marker: Marker<'a>,
     /// The pieces that are being fetched, and will be scanned together.

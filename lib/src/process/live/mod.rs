@@ -27,6 +27,7 @@ use crate::{Error, Result, Warning};
 /// The size of a 64-bit ELF header, which is more than that of a 32-bit one.
 const ELF_HEADER_SIZE: u64 = 64;
 
+/// Copies the written pages and the registers of process `pid`, which is stopped only meanwhile.
 pub(super) fn snapshot(pid: u32) -> Result<Process> {
     if pid == std::process::id() {
         return Err(Error::usage(
