@@ -6,7 +6,7 @@ use gmonfix::heap::Heap;
 use crate::Outcome;
 use crate::advice::ADVISOR;
 use crate::arguments::{BinaryFlags, Subject};
-use crate::console::{self, Plain, ignore_closed_pipe};
+use crate::console::{self, AnswerFormat, ignore_closed_pipe};
 
 /// Show a heap's used and free memory, and check it for damage
 #[derive(clap::Args)]
@@ -19,7 +19,7 @@ pub(crate) struct Arguments {
     verify: bool,
     /// How to print the answer
     #[arg(long, value_enum, ignore_case = true, default_value_t)]
-    format: Plain,
+    format: AnswerFormat,
     #[command(flatten)]
     binaries: BinaryFlags,
 }
@@ -33,12 +33,12 @@ pub(crate) fn run(arguments: Arguments) -> anyhow::Result<Outcome> {
     };
     let heap = walk(&process, &binaries)?;
     let document = AllocatorDocument::new(&heap);
-    if arguments.format == Plain::Text {
+    if arguments.format == AnswerFormat::Text {
         console::warnings(document.warnings);
     }
     ignore_closed_pipe(console::print(|out| match arguments.format {
-        Plain::Json => document.write_json(out, ADVISOR),
-        Plain::Text => document.write_text(out),
+        AnswerFormat::Json => document.write_json(out, ADVISOR),
+        AnswerFormat::Text => document.write_text(out),
     }))?;
     Ok(Outcome::of_check(arguments.verify && heap.is_damaged()?))
 }

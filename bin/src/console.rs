@@ -13,7 +13,7 @@ use crate::advice::ADVISOR;
 
 /// What every command's `--format` takes.
 #[derive(Clone, Copy, Default, PartialEq, Eq, clap::ValueEnum)]
-pub(crate) enum Plain {
+pub(crate) enum AnswerFormat {
     #[default]
     Text,
     Json,

@@ -5,11 +5,12 @@ use std::path::PathBuf;
 use gmonfix::image::is_binary_file;
 use gmonfix::import::Descriptions;
 
+use crate::Outcome;
 use crate::advice::ADVISOR;
 use crate::arguments::{BinaryFlags, LocationFlags};
-use crate::console::{self, Plain};
+use crate::console::{self, AnswerFormat};
+use crate::profiles::profiles_among;
 use crate::wildcards::expanded;
-use crate::{Outcome, habits};
 
 /// Say what a file is and holds, and why a report of it would be empty
 #[derive(clap::Args)]
@@ -20,7 +21,7 @@ pub(crate) struct Arguments {
     files: Vec<PathBuf>,
     /// How to print the answer
     #[arg(long, value_enum, ignore_case = true, default_value_t)]
-    format: Plain,
+    format: AnswerFormat,
     #[command(flatten)]
     binaries: BinaryFlags,
     #[command(flatten)]
@@ -31,13 +32,15 @@ pub(crate) fn run(mut arguments: Arguments) -> anyhow::Result<Outcome> {
     let mut files = expanded(&arguments.files);
     // Binaries with no profile beside them are themselves what is asked about.
     if !files.iter().all(is_binary_file) {
-        files = habits::profiles_among(&files, &mut arguments.binaries)?;
+        files = profiles_among(&files, &mut arguments.binaries)?;
     }
     let locator = arguments.location.locator(arguments.binaries.open()?);
     let descriptions = Descriptions::new(&files, &locator)?;
     console::print(|out| match arguments.format {
-        Plain::Json => console::json(out, &descriptions.body(ADVISOR), descriptions.warnings()),
-        Plain::Text => descriptions.write_text(out, ADVISOR),
+        AnswerFormat::Json => {
+            console::json(out, &descriptions.body(ADVISOR), descriptions.warnings())
+        }
+        AnswerFormat::Text => descriptions.write_text(out, ADVISOR),
     })?;
     Ok(Outcome::Done)
 }

@@ -5,9 +5,10 @@ mod allocator;
 mod arguments;
 mod console;
 mod generate;
-mod habits;
+mod gprof_flags;
 mod info;
 mod leaks;
+mod profiles;
 mod record;
 mod report;
 mod rewrite;
@@ -89,7 +90,7 @@ impl std::error::Error for Usage {}
 fn main() -> ExitCode {
     let cli = match Cli::try_parse() {
         Ok(cli) => cli,
-        Err(error) => match habits::gprof_flag_error().filter(|_| error.use_stderr()) {
+        Err(error) => match gprof_flags::gprof_flag_error().filter(|_| error.use_stderr()) {
             Some(usage) => return ExitCode::from(fail(&usage.into())),
             None => error.exit(),
         },
@@ -124,6 +125,7 @@ fn main() -> ExitCode {
     })
 }
 
+/// Prints `error`, and returns the exit status for it. A closed pipe is no failure.
 fn fail(error: &anyhow::Error) -> u8 {
     let kind = error.downcast_ref().map(gmonfix::Error::kind);
     if kind == Some(ErrorKind::BrokenPipe) {

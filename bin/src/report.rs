@@ -5,11 +5,12 @@ use std::path::PathBuf;
 use gmonfix::import::Symbolizer;
 use gmonfix::report::Report;
 
+use crate::Outcome;
 use crate::arguments::{BinaryFlags, LocationFlags};
 use crate::console::{self, ignore_closed_pipe};
+use crate::profiles::profiles_among;
 use crate::view::ViewFlags;
 use crate::wildcards::expanded;
-use crate::{Outcome, habits};
 
 /// Say where the time or the memory went, or convert a profile for another tool
 #[derive(clap::Args)]
@@ -79,7 +80,7 @@ pub(crate) fn run(arguments: Arguments) -> anyhow::Result<Outcome> {
     options.source_dirs = binaries.folders();
     options.width = arguments.width.or(options.width).filter(|&width| width > 0);
 
-    let files = expanded(&habits::profiles_among(&files, &mut binaries)?);
+    let files = expanded(&profiles_among(&files, &mut binaries)?);
     let (location, old_location) = arguments.location.split(&baseline, &baseline_dll);
     let binaries = binaries.open()?;
     let old_binaries = if baseline_dll.is_empty() {

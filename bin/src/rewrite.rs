@@ -11,8 +11,9 @@ use gmonfix::rewrite::Rewritten;
 use gmonfix::text::counted;
 
 use crate::arguments::{BinaryFlags, LocationFlags, one_of, open_all};
-use crate::console::{self, Plain, quoted};
-use crate::{Outcome, Usage, habits};
+use crate::console::{self, AnswerFormat, quoted};
+use crate::profiles::profiles_among;
+use crate::{Outcome, Usage};
 
 #[derive(clap::Args)]
 pub(crate) struct Arguments {
@@ -27,7 +28,7 @@ pub(crate) struct Arguments {
     to: Option<Dialect>,
     /// How to say what was done
     #[arg(long, value_enum, ignore_case = true, default_value_t)]
-    format: Plain,
+    format: AnswerFormat,
     #[command(flatten)]
     binaries: BinaryFlags,
     #[command(flatten)]
@@ -49,13 +50,13 @@ pub(crate) fn run(arguments: Arguments) -> anyhow::Result<Outcome> {
         mut binaries,
         location,
     } = arguments;
-    if format == Plain::Json && output.as_deref() == Some(Path::new("-")) {
+    if format == AnswerFormat::Json && output.as_deref() == Some(Path::new("-")) {
         bail!(Usage(
             "standard output cannot take both the profile and JSON; give -o a file".to_owned()
         ));
     }
-    let profiles = habits::profiles_among(&profiles, &mut binaries)?;
-    check_first(&profiles[0])?;
+    let profiles = profiles_among(&profiles, &mut binaries)?;
+    refuse_mistyped_command(&profiles[0])?;
     let is_named = output.is_some();
     let output = output.unwrap_or_else(|| "gmon2.out".into());
     let profiles = open_all(&profiles)?;
@@ -71,7 +72,7 @@ pub(crate) fn run(arguments: Arguments) -> anyhow::Result<Outcome> {
     rewritten.save(&output)?;
 
     let summary = rewritten.summary(&output);
-    if format == Plain::Json {
+    if format == AnswerFormat::Json {
         console::print(|out| console::json(out, &summary, rewritten.warnings()))?;
         return Ok(Outcome::Done);
     }
@@ -90,8 +91,9 @@ pub(crate) fn run(arguments: Arguments) -> anyhow::Result<Outcome> {
     Ok(Outcome::Done)
 }
 
-/// With no command, any first word is taken for a profile. One that is no file may be something else.
-fn check_first(profile: &Path) -> Result<(), Usage> {
+/// Refuses a `profile` that is no file and reads as a mistyped command. With no command, any first
+/// word is taken for a profile.
+fn refuse_mistyped_command(profile: &Path) -> Result<(), Usage> {
     if profile.exists() {
         return Ok(());
     }
@@ -105,6 +107,8 @@ fn check_first(profile: &Path) -> Result<(), Usage> {
     }
 }
 
+/// The command that reads `output`. A listing is no binary for gprof, so without `has_binary` the
+/// command has a placeholder.
 fn next_step(rewritten: &Rewritten<'_>, has_binary: bool, output: &str) -> String {
     let binary = rewritten
         .sources()

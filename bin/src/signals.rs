@@ -33,6 +33,8 @@ pub(crate) fn watch() {
     }
 }
 
+/// Removes unfinished outputs, and ends the process: with an error if an input was cut short under
+/// it, and else by `signal`.
 fn end(signal: Signal) {
     gmonfix::files::abandon_outputs();
     let fault = FAULT.load(Ordering::SeqCst);

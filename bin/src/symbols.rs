@@ -6,7 +6,7 @@ use anyhow::bail;
 use gmonfix::image::SymbolList;
 
 use crate::arguments::BinaryFlags;
-use crate::console::{self, Plain};
+use crate::console::{self, AnswerFormat};
 use crate::{Outcome, Usage};
 
 /// List a binary's symbols as `nm` does, or look up names and addresses
@@ -29,7 +29,7 @@ pub(crate) struct Arguments {
     lines: bool,
     /// How to print the answer
     #[arg(long, value_enum, ignore_case = true, default_value_t)]
-    format: Plain,
+    format: AnswerFormat,
     #[command(flatten)]
     binaries: BinaryFlags,
 }
@@ -48,7 +48,7 @@ pub(crate) fn run(mut arguments: Arguments) -> anyhow::Result<Outcome> {
         [] => (SymbolList::all(image), Vec::new()),
         queries => SymbolList::look_up_each(image, queries),
     };
-    if list.symbols.is_empty() && failures.is_empty() && arguments.format == Plain::Text {
+    if list.symbols.is_empty() && failures.is_empty() && arguments.format == AnswerFormat::Text {
         let path = image.path().display();
         console::note(&format!("{path} has no symbols and no exports"));
     }
@@ -61,8 +61,8 @@ pub(crate) fn run(mut arguments: Arguments) -> anyhow::Result<Outcome> {
             warnings.extend(list.add_lines(image));
         }
         match arguments.format {
-            Plain::Json => console::print(|out| console::json(out, &list, &warnings))?,
-            Plain::Text => {
+            AnswerFormat::Json => console::print(|out| console::json(out, &list, &warnings))?,
+            AnswerFormat::Text => {
                 console::warnings(&warnings);
                 console::print(|out| list.write(out, arguments.demangle))?;
             }

@@ -12,7 +12,7 @@ pub(crate) fn expanded(paths: &[PathBuf]) -> Vec<PathBuf> {
     paths.iter().flat_map(expand).collect()
 }
 
-/// For a place that takes a single file.
+/// The only file that `path` matches, or `path` itself if it matches none.
 pub(crate) fn one(path: &Path) -> Result<PathBuf, Usage> {
     match matches(path).as_deref() {
         None => Ok(path.to_owned()),
@@ -25,7 +25,7 @@ pub(crate) fn one(path: &Path) -> Result<PathBuf, Usage> {
     }
 }
 
-/// `None` where `path` is a file's own name, or matches nothing.
+/// The files that `path` matches. Returns `None` if it is a file's own name, or matches nothing.
 pub(crate) fn matches(path: &Path) -> Option<Vec<PathBuf>> {
     let text = path
         .to_str()

@@ -1,4 +1,5 @@
-//! What people who come from gprof type: `gprof app.exe gmon.out`, and its flags.
+//! Finds the profiles among the files of a command, which may come as gprof takes them:
+//! `gprof app.exe gmon.out`.
 
 use std::collections::HashSet;
 use std::path::{Path, PathBuf};
@@ -11,25 +12,6 @@ use crate::arguments::BinaryFlags;
 use crate::wildcards::{self, expanded};
 
 const USUAL_PROFILE: &str = "gmon.out";
-
-/// gprof's short flag, its long flag, and what does the same here.
-const GPROF_FLAGS: [(char, &str, &str); 3] = [
-    (
-        'p',
-        "--flat-profile",
-        "`gmonfix report` prints the flat profile",
-    ),
-    (
-        'q',
-        "--graph",
-        "`gmonfix report --graph` prints the call graph",
-    ),
-    (
-        'A',
-        "--annotated-source",
-        "`gmonfix report --source REGEX` prints the source with the cost of each line",
-    ),
-];
 
 /// Moves the binaries among `files` to `binaries`, and returns the profiles: gmon.out if there is
 /// no other. A folder stands for the recording in it.
@@ -84,6 +66,7 @@ fn drop_maps_files(files: &mut Vec<PathBuf>) {
     files.retain(|file| !maps.contains(file));
 }
 
+/// Says what may have become of a `profile` that is not there.
 fn why_absent(profile: &Path) -> String {
     if let Some(others) = wildcards::matches(&profile.with_file_name("gmon*.out*")) {
         return format!(
@@ -96,32 +79,4 @@ fn why_absent(profile: &Path) -> String {
      leaves none. `gmonfix record -- COMMAND` (on Windows, `gmonfix runtime`) leaves a profile in \
      all of those cases"
         .to_owned()
-}
-
-/// Returns the error for arguments that did not parse because they hold one of gprof's flags.
-pub(crate) fn gprof_flag_error() -> Option<Usage> {
-    let arguments = std::env::args_os().skip(1);
-    let arguments: Vec<_> = arguments
-        .map(|at| at.to_string_lossy().into_owned())
-        .collect();
-    let command = arguments.first()?;
-    if ["record", "runtime", "leaks", "allocator", "symbols"].contains(&command.as_str()) {
-        return None;
-    }
-    let is_given = |short: char, long: &str| {
-        arguments
-            .iter()
-            .any(|argument| match argument.strip_prefix('-') {
-                // `report` has a `--graph` of its own.
-                Some(name) if name.starts_with('-') => argument == long && command != "report",
-                Some(letters) => letters.trim_start_matches('b').starts_with(short),
-                None => false,
-            })
-    };
-    let (short, _, ours) = GPROF_FLAGS
-        .iter()
-        .find(|(short, long, _)| is_given(*short, long))?;
-    Some(Usage(format!(
-        "-{short} is a flag of gprof; here {ours}, and `gmonfix report --format gprof` prints gprof's own layout"
-    )))
 }
