@@ -282,7 +282,12 @@ fn possible_paths<'a>(
         .split(['/', '\\'])
         .filter(|part| !part.is_empty() && !part.ends_with(':'))
         .collect();
-    let mut paths = vec![PathBuf::from(file)];
+    let mut paths = Vec::new();
+    // A path with a server's name in it would reach out to the network.
+    let is_on_server = cfg!(windows) && file.replace('\\', "/").starts_with("//");
+    if !is_on_server {
+        paths.push(PathBuf::from(file));
+    }
     for folder in folders {
         paths.extend(
             (0..parts.len()).map(|start| folder.join(parts[start..].iter().collect::<PathBuf>())),
