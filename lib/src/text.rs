@@ -9,7 +9,9 @@ use std::borrow::Cow;
 /// ```
 pub fn printable(text: &str) -> Cow<'_, str> {
     // Without an early exit, the test is vectorized.
-    let is_plain = (text.bytes()).fold(true, |all, byte| all & matches!(byte, b' '..=b'~'));
+    let is_plain = text
+        .bytes()
+        .fold(true, |all, byte| all & matches!(byte, b' '..=b'~'));
     if is_plain || !text.contains(is_control) {
         return Cow::Borrowed(text);
     }

@@ -86,7 +86,10 @@ fn source_lines(report: &Report, most: usize, sheet: &mut Sheet<'_>) -> io::Resu
 }
 
 fn columns(report: &Report, kind: &str) -> impl Iterator<Item = String> {
-    (report.metrics().iter()).map(move |metric| format!("{kind}_{}", metric.name))
+    report
+        .metrics()
+        .iter()
+        .map(move |metric| format!("{kind}_{}", metric.name))
 }
 
 fn cells<const N: usize>(texts: [Option<&str>; N]) -> impl Iterator<Item = String> {

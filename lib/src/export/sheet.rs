@@ -39,10 +39,12 @@ impl<'a> Sheet<'a> {
 
     /// A closed pipe must still be one after passing through the CSV writer.
     pub(super) fn record(&mut self, cells: impl Iterator<Item = String>) -> io::Result<()> {
-        (self.0.write_record(cells)).map_err(|error| match error.into_kind() {
-            csv::ErrorKind::Io(error) => error,
-            other => io::Error::other(format!("{other:?}")),
-        })
+        self.0
+            .write_record(cells)
+            .map_err(|error| match error.into_kind() {
+                csv::ErrorKind::Io(error) => error,
+                other => io::Error::other(format!("{other:?}")),
+            })
     }
 
     pub(super) fn finish(mut self) -> io::Result<()> {

@@ -105,7 +105,8 @@ impl<'a> Caller<'a> {
         let (path, symbol) = named.unwrap_or((place, ""));
         Some(Self {
             path: path.strip_suffix(':').unwrap_or(path),
-            symbol: (symbol.rsplit_once('+'))
+            symbol: symbol
+                .rsplit_once('+')
                 .and_then(|(name, offset)| Some((name, parse_hex(offset)?))),
             address: parse_hex(address)?,
         })

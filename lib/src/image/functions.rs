@@ -37,7 +37,10 @@ impl<'a> Cursor<'a> {
         const NEAR: usize = 16;
         let is_before = |function: &Extent| function.range.end <= address;
         let (behind, ahead) = self.functions.split_at(self.position);
-        let near = (ahead.iter().take(NEAR)).position(|function| !is_before(function));
+        let near = ahead
+            .iter()
+            .take(NEAR)
+            .position(|function| !is_before(function));
         self.position = match near.filter(|_| behind.last().is_none_or(is_before)) {
             Some(steps) => self.position + steps,
             None => self.functions.partition_point(is_before),

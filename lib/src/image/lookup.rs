@@ -119,7 +119,8 @@ impl Image {
 
     fn near(&self, name: &str) -> Vec<String> {
         let wanted = shortened(name, 200).to_lowercase();
-        let mut near: Vec<(usize, String)> = (self.symbols())
+        let mut near: Vec<(usize, String)> = self
+            .symbols()
             .filter(|symbol| symbol.entry.role <= Role::Label || symbol.entry.role == Role::Data)
             .filter_map(|symbol| {
                 let known = names::demangle_bare(symbol.undecorated());

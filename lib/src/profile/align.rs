@@ -38,7 +38,10 @@ impl Profile {
                 self.add_function(Function { module, ..function })
             })
         };
-        let ids: Vec<_> = (baseline.functions.drain(..).zip(partners))
+        let ids: Vec<_> = baseline
+            .functions
+            .drain(..)
+            .zip(partners)
             .map(adopt)
             .collect();
         for frame in &mut baseline.frames {

@@ -21,7 +21,7 @@ const LEAST_SHARE: f64 = 1e-7;
 
 pub(super) fn stacks(mut profile: Profile, graph: &Graph, metric: usize) -> Profile {
     let paths = Paths::grow(&mut profile, graph, metric);
-    let mut ends: Vec<&Path> = (paths.iter().filter(|path| path.is_end)).collect();
+    let mut ends: Vec<&Path> = paths.iter().filter(|path| path.is_end).collect();
     ends.sort_by_key(|path| path.sample);
     let mut ends = ends.into_iter().peekable();
     profile.replace_samples(|index, sample, keep| {
@@ -73,7 +73,8 @@ struct Paths<'a> {
 
 impl<'a> Paths<'a> {
     fn grow(profile: &'a mut Profile, graph: &'a Graph, metric: usize) -> Vec<Path> {
-        let weights: Vec<f64> = (profile.samples())
+        let weights: Vec<f64> = profile
+            .samples()
             .map(|sample| sample.values[metric].abs())
             .collect();
         let mut this = Self {
@@ -143,7 +144,10 @@ impl<'a> Paths<'a> {
             index = self.paths.len() - 1;
         }
         let (unit, path) = (cycles.unit_of(function), self.paths[index]);
-        let callers = (self.callers.remove(&unit)).unwrap_or_else(|| self.callers_of(unit));
+        let callers = self
+            .callers
+            .remove(&unit)
+            .unwrap_or_else(|| self.callers_of(unit));
         let weight = self.weights[path.sample] * path.share;
         let (mut rest, mut unprofiled) = (1.0, 0.0);
         for (position, &(caller, share)) in callers.iter().enumerate() {

@@ -37,7 +37,8 @@ impl Filter {
         };
         let shares = match profile.arcs {
             Some(_) => matches.filter_arcs(profile),
-            None => (profile.samples())
+            None => profile
+                .samples()
                 .map(|sample| matches.share(profile.functions_of(sample.stack), (1.0, 0.0)))
                 .collect(),
         };
@@ -131,8 +132,9 @@ impl Matches {
         let mut arcs = profile.arcs.take().unwrap_or_default();
         arcs.retain_mut(|arc| {
             let callee = profile[arc.callee].function;
-            let (clean, focused) =
-                (arc.caller).map_or((1.0, 0.0), |at| reach(profile[at].function));
+            let (clean, focused) = arc
+                .caller
+                .map_or((1.0, 0.0), |at| reach(profile[at].function));
             let is_on_the_way = leads_to_focus[cycles.unit_of(callee)];
             let share = if is_on_the_way { clean } else { focused };
             if share < 1.0 {

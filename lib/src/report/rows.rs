@@ -110,7 +110,8 @@ impl Report {
 
     /// A name for each of `rows` that none of the others has: `helper (a.c)` beside `helper (b.c)`.
     pub(crate) fn distinct_names<'a>(rows: &[Row<'a>]) -> Vec<Cow<'a, str>> {
-        let mut names: Vec<Cow<'a, str>> = (rows.iter())
+        let mut names: Vec<Cow<'a, str>> = rows
+            .iter()
             .map(|row| Cow::Borrowed(&*row.function.name))
             .collect();
         for group in namesakes(rows) {
@@ -183,8 +184,13 @@ type Mark = fn(&Row<'_>) -> Option<String>;
 /// What can tell namesakes apart, the most readable first.
 const MARKS: [Mark; 5] = [
     |row| row.module.map(|module| module.name().into()),
-    |row| (row.function.address.is_none()).then(|| "inlined".into()),
-    |row| (row.function.file.as_deref()).map(|file| file_name(file).into()),
+    |row| row.function.address.is_none().then(|| "inlined".into()),
+    |row| {
+        row.function
+            .file
+            .as_deref()
+            .map(|file| file_name(file).into())
+    },
     |row| row.function.address.map(|address| address.to_string()),
     |row| Some(format!("#{}", row.id.index())),
 ];

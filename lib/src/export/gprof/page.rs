@@ -23,7 +23,7 @@ pub(super) fn write(plan: &Plan<'_>, out: &mut dyn Write) -> io::Result<()> {
     for start in (0..plan.subjects.len()).step_by(2 * BATCH) {
         let [first, second] = &mut pages;
         rayon::join(|| first.batch(start), || second.batch(start + BATCH));
-        (pages.iter_mut()).try_for_each(|page| page.line.flush(out))?;
+        pages.iter_mut().try_for_each(|page| page.line.flush(out))?;
     }
     writeln!(out, "\x0c")
 }
@@ -80,7 +80,10 @@ impl<'a> Page<'a> {
         self.line.text(self.plan.label(entry.id)).end();
 
         let mut edges = self.sorted(self.plan.graph.callees(entry.id));
-        (edges.drain(..).rev()).for_each(|edge| self.edge(&edge, edge.callee));
+        edges
+            .drain(..)
+            .rev()
+            .for_each(|edge| self.edge(&edge, edge.callee));
         self.edges = edges;
     }
 
@@ -154,7 +157,12 @@ impl<'a> Page<'a> {
         match (calls, recursive) {
             (0, 0) => self.line.spaces(16),
             (_, 0) => self.line.spaces(1).count(calls, 7).spaces(8),
-            _ => (self.line.spaces(1).count(calls, 7).text("+")).count_left(recursive, 7),
+            _ => self
+                .line
+                .spaces(1)
+                .count(calls, 7)
+                .text("+")
+                .count_left(recursive, 7),
         }
     }
 }

@@ -92,14 +92,14 @@ impl<'a> Plan<'a> {
 
     /// Among equals, cycles come first, and then the functions that were called most.
     fn sort(&mut self) {
-        let cycles = (self.wholes.iter().zip(1..)).map(|(whole, number)| {
+        let cycles = self.wholes.iter().zip(1..).map(|(whole, number)| {
             (
                 whole.own + whole.children,
                 i128::MAX,
                 Subject::Cycle(number),
             )
         });
-        let functions = (self.listing.entries.iter()).map(|entry| {
+        let functions = self.listing.entries.iter().map(|entry| {
             (
                 entry.own + entry.children,
                 entry.calls,
@@ -154,12 +154,16 @@ impl<'a> Plan<'a> {
     /// The function or, if it is in a cycle, all of that.
     pub(super) fn callee(&self, function: FunctionId) -> Callee {
         let node = &self.nodes[function.index()];
-        (node.cycle.checked_sub(1)).map_or(node.alone, |cycle| self.wholes[cycle])
+        node.cycle
+            .checked_sub(1)
+            .map_or(node.alone, |cycle| self.wholes[cycle])
     }
 
     fn callee_mut(&mut self, function: FunctionId) -> &mut Callee {
         let node = &mut self.nodes[function.index()];
-        (node.cycle.checked_sub(1)).map_or(&mut node.alone, |cycle| &mut self.wholes[cycle])
+        node.cycle
+            .checked_sub(1)
+            .map_or(&mut node.alone, |cycle| &mut self.wholes[cycle])
     }
 
     pub(super) fn is_recursion(&self, edge: &Edge<'_>) -> bool {

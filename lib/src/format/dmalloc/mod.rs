@@ -201,7 +201,9 @@ impl<'a> Log<'a> {
             let (reader, rest) = message(line.text)?;
             match reader(rest) {
                 Some(message) => Some(Ok((line.number, message))),
-                None => (line.ended).then(|| Err(line.expected("a message as dmalloc words it"))),
+                None => line
+                    .ended
+                    .then(|| Err(line.expected("a message as dmalloc words it"))),
             }
         })
     }

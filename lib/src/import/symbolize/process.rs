@@ -76,7 +76,7 @@ impl<'a> ProcessNames<'a> {
         let start = self.frames.len();
         let placed = module.and_then(|index| Some((index, self.space.place(index).ok()?)));
         if let Some((index, placed)) = placed {
-            let names = (self.names.entry(index)).or_insert_with(|| {
+            let names = self.names.entry(index).or_insert_with(|| {
                 if self.detail == Detail::Lines {
                     let returns = self.space.modules()[index].returns().iter();
                     let calls = returns.map(|address| RuntimeAddress(address.0.saturating_sub(1)));

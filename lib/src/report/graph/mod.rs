@@ -138,7 +138,9 @@ impl Graph {
 
     /// How often code that was not profiled called `function`.
     pub(crate) fn calls_from_outside(&self, function: FunctionId) -> i128 {
-        let found = (self.outside_calls).binary_search_by_key(&function, |&(callee, _)| callee);
+        let found = self
+            .outside_calls
+            .binary_search_by_key(&function, |&(callee, _)| callee);
         found.map_or(0, |index| self.outside_calls[index].1)
     }
 
@@ -163,13 +165,16 @@ fn links_in_stacks(profile: &Profile) -> (Vec<Link>, Costs) {
             }
         }
     }
-    let links = (pairs.into_iter().zip(0..)).map(|((caller, callee), row)| Link {
-        caller,
-        callee,
-        is_inlined: false,
-        row,
-        calls: 0,
-    });
+    let links = pairs
+        .into_iter()
+        .zip(0..)
+        .map(|((caller, callee), row)| Link {
+            caller,
+            callee,
+            is_inlined: false,
+            row,
+            calls: 0,
+        });
     (links.collect(), costs)
 }
 

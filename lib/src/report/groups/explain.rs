@@ -41,7 +41,9 @@ impl Sorted<'_> {
     /// `None` if there is no such group. Stacks are ranked by `metrics[by]`.
     pub(super) fn explain(&self, name: &str, metrics: &[Metric], by: usize) -> Option<Explanation> {
         // A shell makes the parentheses of `(unmatched)` awkward.
-        let group = (self.names.get_index_of(name))
+        let group = self
+            .names
+            .get_index_of(name)
             .or_else(|| self.names.get_index_of(&*format!("({name})")))?;
         let mut totals = IndexMap::<_, Vec<f64>, RandomState>::default();
         for (dump, sign) in self.signed() {

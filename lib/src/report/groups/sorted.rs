@@ -89,16 +89,23 @@ impl<'a> Sorted<'a> {
             })
         };
         let dumps: Vec<_> = profiles.iter().map(classify).collect::<Result<_>>()?;
-        let mut is_group: Vec<bool> = (policy.columns.iter())
+        let mut is_group: Vec<bool> = policy
+            .columns
+            .iter()
             .map(|name| name == Labels::NO_BUCKET)
             .collect();
         for rule in &policy.rules {
             is_group[rule.column] = true;
         }
-        let mut names: IndexSet<&str> = (policy.columns.iter().zip(is_group))
+        let mut names: IndexSet<&str> = policy
+            .columns
+            .iter()
+            .zip(is_group)
             .filter_map(|(name, is_group)| is_group.then_some(name.as_str()))
             .collect();
-        let groups_of_rules = (policy.rules.iter())
+        let groups_of_rules = policy
+            .rules
+            .iter()
             .map(|rule| names.insert_full(&policy.columns[rule.column]).0)
             .collect();
         let mut usage = earlier.unwrap_or_else(|| RuleUsage::new(policy));
@@ -143,7 +150,8 @@ impl<'a> Sorted<'a> {
     }
 
     pub(super) fn groups(&self, metrics: &[Metric]) -> Vec<Group> {
-        let mut groups: Vec<Group> = (self.names())
+        let mut groups: Vec<Group> = self
+            .names()
             .map(|name| Group {
                 name: name.into(),
                 total: vec![0.0; metrics.len()],
@@ -187,7 +195,7 @@ impl<'a> Sorted<'a> {
             .collect();
         let mut warnings = self.policy.warnings.clone();
         if !idle.is_empty() {
-            let places = (idle.iter()).map(|rule| {
+            let places = idle.iter().map(|rule| {
                 format!(
                     "`{}` (line {})",
                     self.policy.columns[rule.column], rule.line

@@ -95,7 +95,9 @@ impl<'a> Layout<'a> {
     }
 
     pub(super) fn is_static(&self, module: usize) -> bool {
-        (self.space.place(module)).is_ok_and(|placed| self.shifts[module] == Some(placed.shift))
+        self.space
+            .place(module)
+            .is_ok_and(|placed| self.shifts[module] == Some(placed.shift))
     }
 
     /// Whether an address that is in no module would seem to be in one afterwards.
