@@ -118,16 +118,14 @@ static uint64_t cpu_time(HANDLE thread) {
     return to_nanoseconds(kernel) + to_nanoseconds(user);
 }
 
-/* Notes where a thread is, unless it is waiting. The lock is taken only once the thread runs
- * again, since it may have been stopped while it held it. */
+/* Notes where a thread is, unless it is waiting.
+ *
+ * GetThreadContext itself stops a running thread for as long as it takes. SuspendThread would keep
+ * the registers from changing afterwards, which a sample does not need. It could also hang the
+ * program: ExitProcess may end this thread before it has resumed the one that is exiting. */
 static void look_at(struct sampled_thread *thread) {
     CONTEXT context = {.ContextFlags = CONTEXT_CONTROL};
-    if (SuspendThread(thread->handle) == (DWORD)-1) {
-        return;
-    }
-    bool has_context = GetThreadContext(thread->handle, &context);
-    ResumeThread(thread->handle);
-    if (!has_context) {
+    if (!GetThreadContext(thread->handle, &context)) {
         return;
     }
 #ifdef _WIN64
@@ -262,8 +260,7 @@ static bool is_known(DWORD id) {
 }
 
 static void add_thread(DWORD id) {
-    DWORD access =
-        THREAD_SUSPEND_RESUME | THREAD_GET_CONTEXT | THREAD_QUERY_INFORMATION | SYNCHRONIZE;
+    DWORD access = THREAD_GET_CONTEXT | THREAD_QUERY_INFORMATION | SYNCHRONIZE;
     system_lock();
     HANDLE handle = id == sampler_id || is_known(id) ? NULL : OpenThread(access, FALSE, id);
     struct sampled_thread *thread = handle ? system_allocate(sizeof *thread) : NULL;
