@@ -39,6 +39,7 @@ static void add_if_code(char *line) {
         .file_offset = strtoull(offset, NULL, HEX),
         .version = strtoull(inode, NULL, DECIMAL),
         .path = path,
+        .is_deleted = suffix != NULL,
     };
     mapping.size = strtoull(dash + 1, NULL, HEX) - mapping.start;
     modules_add(&mapping);

@@ -72,6 +72,15 @@ void system_free(void *memory, size_t size) {
     munmap(memory, size);
 }
 
+uint64_t system_file_date(const char *path) {
+    struct stat status;
+    if (stat(path, &status) != 0) {
+        return 0;
+    }
+    return (uint64_t)status.st_mtim.tv_sec * NANOSECONDS_PER_SECOND +
+           (uint64_t)status.st_mtim.tv_nsec;
+}
+
 uint32_t system_process_id(void) {
     return (uint32_t)getpid();
 }

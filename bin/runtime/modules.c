@@ -69,6 +69,7 @@ static struct module *create_module(const struct mapping *mapping) {
     module->mapping = *mapping;
     module->mapping.path = memcpy(module + 1, mapping->path, path_size);
     module->profile_start = choose_profile_start(mapping);
+    module->file_date = system_file_date(mapping->path);
     module->next = modules;
     __atomic_store_n(&modules, module, __ATOMIC_RELEASE);
     return module;
@@ -87,9 +88,17 @@ void modules_add(const struct mapping *mapping) {
     }
     if (module) {
         module->mapping.start = mapping->start;
+        module->mapping.is_deleted |= mapping->is_deleted;
         module->is_loaded = true;
         module->is_leaving = false;
     }
+}
+
+bool modules_was_replaced(const struct module *module) {
+    /* A process that has changed its root or its user may no longer see the file. */
+    uint64_t date = system_file_date(module->mapping.path);
+    bool are_dates_known = date != 0 && module->file_date != 0;
+    return module->mapping.is_deleted || (are_dates_known && date != module->file_date);
 }
 
 void modules_mark_leaving(uintptr_t start, uintptr_t size) {

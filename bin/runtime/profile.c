@@ -175,7 +175,7 @@ static void put_gmon(void) {
 
 /* ---- gmon.PID.maps */
 
-static void put_mapping(uintptr_t start, const struct mapping *mapping) {
+static void put_mapping(uintptr_t start, const struct mapping *mapping, bool was_replaced) {
     put_number(start, HEX);
     put_text("-");
     put_number(start + mapping->size, HEX);
@@ -185,17 +185,17 @@ static void put_mapping(uintptr_t start, const struct mapping *mapping) {
     put_number(mapping->version, DECIMAL);
     put_text(" ");
     put_text(mapping->path);
-    put_text("\n");
+    put_text(was_replaced ? " (deleted)\n" : "\n");
 }
 
 static void put_maps(void) {
     if (time_at(NOT_SAMPLED_ADDRESS) != 0) {
         struct mapping stand_in = {.size = GENERATED_CODE_ADDRESS - NOT_SAMPLED_ADDRESS,
                                    .path = "[not sampled]"};
-        put_mapping(NOT_SAMPLED_ADDRESS, &stand_in);
+        put_mapping(NOT_SAMPLED_ADDRESS, &stand_in, false);
     }
     for (const struct module *module = modules_first(); module; module = module->next) {
-        put_mapping(module->profile_start, &module->mapping);
+        put_mapping(module->profile_start, &module->mapping, modules_was_replaced(module));
     }
 }
 

@@ -123,6 +123,8 @@ struct mapping {
     /* Tells a rebuilt file from the earlier one of its name: the inode, or the PE time stamp. */
     uintptr_t version;
     const char *path;
+    /* Whether the system says that the file which is mapped is no longer at `path`. */
+    bool is_deleted;
 };
 
 struct module {
@@ -131,6 +133,8 @@ struct module {
     struct mapping mapping;
     /* Where the profile has it. No two modules overlap there. */
     uintptr_t profile_start;
+    /* What `system_file_date` said of its file when the module was first seen. */
+    uint64_t file_date;
     bool is_loaded;
     /* Set while it is no longer in memory, and still owns the pending counts of its addresses. */
     bool is_leaving;
@@ -138,6 +142,8 @@ struct module {
 
 /* Notes code that is loaded. It may be known already. */
 INTERNAL void modules_add(const struct mapping *mapping);
+/* Whether the module's file has been rebuilt or removed since it was loaded. */
+INTERNAL bool modules_was_replaced(const struct module *module);
 /* Marks the modules that overlap a range as leaving, until `modules_add` shows otherwise. */
 INTERNAL void modules_mark_leaving(uintptr_t start, uintptr_t size);
 INTERNAL void modules_drop_leaving(void);
@@ -172,6 +178,8 @@ INTERNAL void system_free(void *memory, size_t size);
 INTERNAL void system_watch_thread(void);
 /* Brings the modules up to date, on a system that does not announce them. */
 INTERNAL void system_find_modules(void);
+/* When the file at `path` was last written, in any unit, or 0 if that is unknown. Hold the lock. */
+INTERNAL uint64_t system_file_date(const char *path);
 INTERNAL uint32_t system_process_id(void);
 /* Settles on the folder for the files, before the program can change its current one. */
 INTERNAL void system_choose_folder(void);

@@ -70,6 +70,17 @@ static const wchar_t *in_folder(struct path *path, const char *name) {
     return path->text;
 }
 
+uint64_t system_file_date(const char *path) {
+    WIN32_FILE_ATTRIBUTE_DATA file;
+    if (!MultiByteToWideChar(CP_UTF8, 0, path, -1, first_path.text, LONGEST_PATH) ||
+        !GetFileAttributesExW(first_path.text, GetFileExInfoStandard, &file)) {
+        return 0;
+    }
+    ULARGE_INTEGER date = {.LowPart = file.ftLastWriteTime.dwLowDateTime,
+                           .HighPart = file.ftLastWriteTime.dwHighDateTime};
+    return date.QuadPart;
+}
+
 bool system_file_exists(const char *name) {
     return GetFileAttributesW(in_folder(&first_path, name)) != INVALID_FILE_ATTRIBUTES;
 }

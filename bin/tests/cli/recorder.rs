@@ -297,6 +297,67 @@ fn modules_keep_their_names_after_the_main_thread_has_ended() {
 }
 
 #[test]
+#[ignore = "second tier: needs GCC, Wine and MinGW"]
+fn a_binary_that_is_replaced_during_the_run_is_doubted() {
+    let scratch = Scratch::new();
+    scratch.write("plugin.c", "void work(void) {}");
+    scratch.write(
+        "host.c",
+        r#"#include <stdio.h>
+        #ifdef _WIN32
+        #include <windows.h>
+        #define dlopen(name, flags) LoadLibraryA(name)
+        #define dlsym GetProcAddress
+        #define dlclose FreeLibrary
+        #else
+        #include <dlfcn.h>
+        #endif
+        int main(int count, char **arguments) {
+            void *plugin = dlopen("./plugin.dll", RTLD_NOW);
+            ((void (*)(void))dlsym(plugin, "work"))();
+            if (*arguments[1] == 'u') dlclose(plugin);
+            remove("plugin.dll"), rename("rebuilt.dll", "plugin.dll");
+        }"#,
+    );
+    let linux = "gcc -pg -shared -fPIC plugin.c -o plugin.dll; gcc host.c -o host";
+    let windows = "gmonfix runtime rt; cc=x86_64-w64-mingw32-gcc; $cc -O2 -shared rt/*.c -o gmonfix_rt.dll
+        $cc -pg -c plugin.c; $cc -shared plugin.o gmonfix_rt.dll -o plugin.dll; $cc host.c -o host.exe";
+    for (build, start) in [
+        (linux, "gmonfix record -- ./host keep"),
+        (linux, "gmonfix record -- ./host unload"),
+        (windows, "run host.exe unload"),
+    ] {
+        let script = format!(
+            "{WINE}\nrm -f gmon.*; {build}; cp plugin.dll ran.dll; cp plugin.dll rebuilt.dll
+            touch -d '1 hour ago' plugin.dll; {start}; gmonfix report ."
+        );
+        scratch
+            .shell(&script)
+            .ok()
+            .says("plugin.dll may be another build")
+            .says("replaced while the process ran");
+        let script = "mkdir -p kept; mv ran.dll kept/plugin.dll";
+        scratch.shell(script).ok();
+        let report = report(&scratch, ". --dll kept/plugin.dll");
+        assert!(!warning_codes(&report).contains(&"doubtful-binary"));
+    }
+}
+
+#[test]
+#[ignore = "second tier: needs Wine and MinGW"]
+fn a_windows_program_that_exits_while_it_is_sampled_does_not_hang() {
+    let scratch = Scratch::new();
+    scratch.write("short.c", "int main(void) { return 0; }");
+    // Only the status of `timeout` counts: Wine 8 itself crashes in about one exit in a hundred of
+    // any 32-bit program that has a second thread.
+    let script =
+        "gmonfix runtime rt; cc=i686-w64-mingw32-gcc; $cc -O1 -shared rt/*.c -o gmonfix_rt.dll
+        $cc -pg -c short.c; $cc short.o gmonfix_rt.dll -o short.exe
+        for _ in {1..40}; do run short.exe || test $? != 124; done; ls gmon.*.out";
+    scratch.shell(&format!("{WINE}\n{script}")).ok();
+}
+
+#[test]
 fn a_profile_that_cannot_be_written_does_not_end_the_program() {
     let scratch = Scratch::new();
     let record = "gmonfix record -- bash -c";
