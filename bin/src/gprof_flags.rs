@@ -21,7 +21,7 @@ const GPROF_FLAGS: [(char, &str, &str); 3] = [
     ),
 ];
 
-/// Returns the error for arguments that did not parse because they hold one of gprof's flags.
+/// Returns the error for arguments that failed because they hold one of gprof's flags.
 pub(crate) fn gprof_flag_error() -> Option<Usage> {
     let arguments = std::env::args_os().skip(1);
     let arguments: Vec<_> = arguments
@@ -49,7 +49,12 @@ pub(crate) fn gprof_flag_error() -> Option<Usage> {
 
 /// Whether `argument` is the flag `letter`, alone or after gprof's usual `-b`, as in `-bp`.
 fn is_short_flag(argument: &str, letter: char) -> bool {
-    argument
-        .strip_prefix('-')
-        .is_some_and(|letters| letters.trim_start_matches('b').starts_with(letter))
+    argument.strip_prefix('-').is_some_and(|letters| {
+        letters.trim_start_matches('b').starts_with(letter) && !is_binary_flag(letters)
+    })
+}
+
+/// Whether `letters` are our own `-b` and a file name, as in `-bplugin.dll`.
+fn is_binary_flag(letters: &str) -> bool {
+    letters.starts_with('b') && letters.len() > "bpq".len()
 }

@@ -121,7 +121,8 @@ fn main() -> ExitCode {
     ExitCode::from(match outcome {
         Ok(Outcome::Done) => 0,
         Ok(Outcome::Found) => 3,
-        Err(error) => fail(&error),
+        // gprof's `-bq` parses here, as a binary called `q`, and fails only later.
+        Err(error) => fail(&gprof_flags::gprof_flag_error().map_or(error, Into::into)),
     })
 }
 

@@ -221,6 +221,9 @@ pub struct Warning {
 }
 
 impl Warning {
+    /// The code for a binary that was named and is not among the modules. Later steps look for it.
+    pub(crate) const UNUSED_BINARY: &str = "unused-binary";
+
     pub(crate) fn new(code: &'static str, message: impl Into<String>) -> Self {
         Self {
             code,

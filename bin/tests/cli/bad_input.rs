@@ -380,6 +380,14 @@ fn no_input_is_replaced_under_any_name() {
         ("leaks cores/glibc.core.zst --suppress known -o {}", "known"),
         ("leaks cores/glibc.core.zst --policy rules -o {}", "rules"),
         (
+            "leaks cores/glibc.core.zst --suppress known --format html -o {}",
+            "known",
+        ),
+        (
+            "leaks cores/glibc.core.zst --baseline old-core --format svg -o {}",
+            "old-core",
+        ),
+        (
             "leaks cores/glibc.core.zst --baseline old-core -o {}",
             "old-core",
         ),

@@ -11,6 +11,12 @@ pub(super) fn is_standard_stream(path: &Path) -> bool {
     path.as_os_str() == "-"
 }
 
+/// Whether `path` names a server, as `\\host\share\app.dll` does on Windows. Even looking for such a
+/// file reaches out to the network, so a path like that is ignored where an input states it.
+pub(crate) fn names_server(path: &str) -> bool {
+    cfg!(windows) && matches!(path.as_bytes(), [b'/' | b'\\', b'/' | b'\\', ..])
+}
+
 /// What writing to a path reaches.
 pub(super) enum Destination {
     StandardOutput,

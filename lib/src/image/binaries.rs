@@ -8,7 +8,7 @@ use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use super::Image;
 use super::debug_file::DebugFile;
 use super::places::{DebugPlaces, in_build_id_tree, in_debuginfod_cache};
-use crate::files::{Input, text, within_root};
+use crate::files::{Input, names_server, text, within_root};
 use crate::format::perf_map::PerfMap;
 
 use crate::text::{file_name, listed};
@@ -236,7 +236,7 @@ impl Binaries {
             paths.extend(wanted.build_id.map(|id| in_build_id_tree(folder, id, "")));
             paths.push(folder.join(name));
         }
-        if sysroot.is_none() {
+        if sysroot.is_none() && !names_server(wanted.path) {
             paths.push(wanted.path.into());
         }
         // A debug file has the names even where the binary is gone.

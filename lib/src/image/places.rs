@@ -3,7 +3,7 @@
 use std::env;
 use std::path::{Path, PathBuf};
 
-use crate::files::within_root;
+use crate::files::{names_server, within_root};
 use crate::text::{file_name, hex};
 
 /// Where a distribution's debug packages put their files, from the root.
@@ -77,8 +77,7 @@ impl DebugPlaces {
             );
         }
         paths.extend(self.sysroot.iter().map(|root| within_root(root, stated)));
-        // A path with a server's name in it would reach out to the network.
-        if !text.starts_with("//") {
+        if !names_server(&text) {
             paths.push(stated.to_owned());
         }
         paths

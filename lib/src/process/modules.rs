@@ -78,7 +78,7 @@ impl<'a> Modules<'a> {
         for image in self.space.binaries().given() {
             if let Some(reason) = self.why_unused(image) {
                 let message = format!("{} is not used: {reason}", image.path().display());
-                warnings.push(Warning::new("unused-binary", message));
+                warnings.push(Warning::new(Warning::UNUSED_BINARY, message));
             }
         }
         warnings

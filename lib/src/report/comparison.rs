@@ -37,7 +37,7 @@ pub(super) fn prepare(profile: &mut Profile, baseline: &mut Profile) -> Result<f
         // It has its own names, and the binaries were given for the profile.
         baseline
             .warnings
-            .retain(|warning| warning.code != "unused-binary");
+            .retain(|warning| warning.code != Warning::UNUSED_BINARY);
     }
     profile.fold_clones();
     baseline.fold_clones();

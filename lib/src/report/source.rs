@@ -283,9 +283,7 @@ fn possible_paths<'a>(
         .filter(|part| !part.is_empty() && !part.ends_with(':'))
         .collect();
     let mut paths = Vec::new();
-    // A path with a server's name in it would reach out to the network.
-    let is_on_server = cfg!(windows) && file.replace('\\', "/").starts_with("//");
-    if !is_on_server {
+    if !crate::files::names_server(file) {
         paths.push(PathBuf::from(file));
     }
     for folder in folders {

@@ -73,6 +73,7 @@ fn gprofs_flags_get_our_equivalent() {
     for (arguments, ours) in [
         ("-p app.exe gmon.out", "`gmonfix report` prints the flat"),
         ("-b -q app.exe", "report --graph"),
+        ("-bq app.exe", "report --graph"),
         ("report -A app.exe", "report --source"),
     ] {
         scratch.gmonfix(arguments).exits(2).says(ours);

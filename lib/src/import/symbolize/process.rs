@@ -13,7 +13,7 @@ use crate::import::job::Detail;
 use crate::locate::AddressSpace;
 use crate::profile::{Builder, Frame, FrameId, Function, Module, Profile};
 use crate::text::file_name;
-use crate::{Hint, Result};
+use crate::{Hint, Result, Warning};
 
 /// Adds the frames of one process to one profile.
 pub(crate) struct ProcessNames<'a> {
@@ -145,7 +145,7 @@ impl<'a> ProcessNames<'a> {
         let mut profile = builder.finish();
         for mut warning in self.space.warnings() {
             // Another file of the same report may well use the binary.
-            if warning.code == "unused-binary" {
+            if warning.code == Warning::UNUSED_BINARY {
                 warning = warning.about(&profile.name);
             }
             profile.warnings.push(warning);

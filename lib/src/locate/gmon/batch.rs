@@ -98,6 +98,6 @@ impl Batch {
         let message = format!(
             "{paths} {verb} not in the profile, so any time and calls in {pronoun} are missing and the shares are of the rest: {reason}"
         );
-        Some(Warning::new("unused-binary", message).with_hint(Hint::Record))
+        Some(Warning::new(Warning::UNUSED_BINARY, message).with_hint(Hint::Record))
     }
 }

@@ -113,7 +113,7 @@ impl Run<'_, '_> {
         }
         let mut doubts = self.space.warnings();
         // The batch says this once, and only of binaries that no process used.
-        doubts.retain(|warning| warning.code != "unused-binary");
+        doubts.retain(|warning| warning.code != Warning::UNUSED_BINARY);
         doubts
     }
 

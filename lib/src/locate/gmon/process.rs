@@ -5,6 +5,7 @@ use std::path::{Path, PathBuf};
 
 use super::records::GmonFile;
 use crate::address::RuntimeAddress;
+use crate::files::names_server;
 use crate::files::{Input, text};
 use crate::format::gmon::{Arc, Dialect};
 use crate::format::maps::{self, Mapping};
@@ -127,7 +128,7 @@ impl ProcessMaps {
 /// Where a mapped file is now, if not at its recorded path: at the Unix path that Wine's drive `Z:`
 /// stands for, or in the current folder.
 fn path_on_this_machine(recorded: &str) -> Option<String> {
-    if Path::new(recorded).is_file() {
+    if !names_server(recorded) && Path::new(recorded).is_file() {
         return None;
     }
     let under_wine = recorded

@@ -111,7 +111,8 @@ impl AddressSpace<'_> {
             let message = format!(
                 "{given} is not used: {reason}, and the profile has its own names for {mapped}"
             );
-            self.warnings.push(Warning::new("unused-binary", message));
+            self.warnings
+                .push(Warning::new(Warning::UNUSED_BINARY, message));
             return Ok(());
         }
         let cause =
@@ -203,7 +204,7 @@ impl AddressSpace<'_> {
             ),
         };
         let message = format!("{} {verdict}", image.path().display());
-        Warning::new("unused-binary", message).with_hint(hint)
+        Warning::new(Warning::UNUSED_BINARY, message).with_hint(hint)
     }
 
     /// Adds a module that no mapping shows. `returns` are the return addresses in it.

@@ -166,7 +166,7 @@ impl<'a> DumpRewrite<'a> {
         }
         if let Some(unused) = warnings
             .iter()
-            .find(|warning| warning.code == "unused-binary")
+            .find(|warning| warning.code == Warning::UNUSED_BINARY)
         {
             return Err(
                 Error::new(ErrorKind::Mismatch, &unused.message).with_hint(unused.hint.clone())
