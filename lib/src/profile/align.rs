@@ -22,12 +22,18 @@ impl Profile {
             partners: vec![None; baseline.functions.len()],
         };
         // From the strictest key to the loosest, so that namesakes find the right partner.
-        pairs.by(|at| (at.name, at.symbol, at.module, at.file, at.address));
-        pairs.by(|at| (at.name, at.symbol, at.module, at.file, at.address.is_some()));
+        if self.has_function_addresses() == baseline.has_function_addresses() {
+            pairs.by(|at| (at.name, at.symbol, at.module, at.file, at.address));
+            pairs.by(|at| (at.name, at.symbol, at.module, at.file, at.address.is_some()));
+        }
         pairs.by(|at| (at.name, at.symbol, at.file));
         pairs.by(|at| (at.name, at.module));
         pairs.by(|at| at.name);
+        let merged = pairs.merge_namesakes();
         let partners = pairs.partners;
+        for frame in &mut self.frames {
+            frame.function = merged[frame.function.index()];
+        }
 
         let first_module = self.modules.len();
         let renumber = |id: ModuleId| ModuleId::new(first_module + id.index());
@@ -54,6 +60,13 @@ impl Profile {
         baseline.functions.clone_from(&self.functions);
         Ok(())
     }
+
+    /// Whether named functions have addresses. Those of a pprof file have none, as if all of them
+    /// were inlined.
+    fn has_function_addresses(&self) -> bool {
+        let mut functions = self.functions.iter();
+        functions.any(|function| function.symbol.is_some() && function.address.is_some())
+    }
 }
 
 struct Pairs<'a> {
@@ -74,6 +87,39 @@ struct Traits<'a> {
 }
 
 impl<'a> Pairs<'a> {
+    /// Makes one function of those that are still single and have a name that is left on both sides.
+    /// Nothing tells which is which, and apart they would all look gone or new. Returns what each
+    /// function of the profile becomes.
+    fn merge_namesakes(&mut self) -> Vec<FunctionId> {
+        let [profile, baseline] = self.profiles;
+        let mut singles = HashMap::<&str, Vec<usize>>::default();
+        for (index, function) in profile.functions.iter().enumerate() {
+            if !self.is_taken[index] {
+                singles.entry(&function.name).or_default().push(index);
+            }
+        }
+        // A function with code of its own stands for the copies that were inlined.
+        for namesakes in singles.values_mut() {
+            namesakes.sort_by_key(|&index| profile.functions[index].address.is_none());
+        }
+        let mut merged: Vec<_> = (0..profile.functions.len()).map(FunctionId::new).collect();
+        let mut firsts = HashMap::<&str, FunctionId>::default();
+        for (function, partner) in baseline.functions.iter().zip(&mut self.partners) {
+            if partner.is_some() {
+                continue;
+            }
+            if let Some(namesakes) = singles.remove(&*function.name) {
+                let first = FunctionId::new(namesakes[0]);
+                for index in namesakes {
+                    merged[index] = first;
+                }
+                firsts.insert(&function.name, first);
+            }
+            *partner = firsts.get(&*function.name).copied();
+        }
+        merged
+    }
+
     /// Pairs the functions that are still single and, on both sides, alone in having their `key`.
     fn by<Key: Hash + Eq>(&mut self, key: impl Fn(Traits<'a>) -> Key) {
         let mut found = HashMap::<Key, [(usize, usize); 2]>::default();

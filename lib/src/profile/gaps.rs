@@ -3,6 +3,7 @@
 //! A share changes when profiles are added up or filtered, so a gap is kept as data, and its
 //! warning is worded again each time.
 
+use super::libraries::is_standard_module;
 use super::{FrameId, Profile};
 use crate::text::counted;
 use crate::{Hint, Warning};
@@ -30,7 +31,7 @@ pub(crate) struct Gap {
 pub(crate) enum GapKind {
     /// No symbol covers the frames, and none covers any other frame of their module.
     Nameless,
-    /// No symbol covers the frames, though other frames of their module have names.
+    /// No symbol covers the frames, though their module has some names.
     PartlyNameless,
     /// No symbol covers the frames, which matters only if they hold more than this share.
     NamelessAbove { tolerated: f64 },
@@ -143,6 +144,19 @@ impl Profile {
         shares
     }
 
+    /// Whether `stack` is that of a standard library which the loader is starting. libstdc++ takes
+    /// a block for exceptions there in every process, and nobody needs a name for that.
+    fn is_start_of_standard_library(&self, stack: &[FrameId]) -> bool {
+        let mut modules = self
+            .functions_of(stack)
+            .rev()
+            .map(|function| self[function].module.map_or("", |id| self[id].name()));
+        let outermost = modules.next().unwrap_or_default();
+        outermost.starts_with("ld")
+            && is_standard_module(outermost)
+            && modules.all(is_standard_module)
+    }
+
     /// Each gap's share of one metric, or `None` if that metric adds up to nothing.
     fn gap_shares_of(&self, metric: usize) -> Vec<Option<GapShare<'_>>> {
         let mut gap_of_frame = vec![None; self.frames.len()];
@@ -168,7 +182,10 @@ impl Profile {
                 let Some(gap) = gap_of_frame[frame.index()].map(|gap| gap as usize) else {
                     continue;
                 };
-                if std::mem::replace(&mut last_sample[gap], index) != index {
+                let is_excused = depth == 0
+                    && self.gaps[gap].kind == GapKind::PartlyNameless
+                    && self.is_start_of_standard_library(sample.stack);
+                if !is_excused && std::mem::replace(&mut last_sample[gap], index) != index {
                     sums[gap].anywhere += value;
                     sums[gap].innermost += if depth == 0 { value } else { 0.0 };
                 }

@@ -15,6 +15,7 @@ mod edit;
 mod gaps;
 mod labels;
 pub(crate) mod libraries;
+mod lines;
 mod merge;
 mod metric;
 pub(crate) mod names;

@@ -42,6 +42,7 @@ pub(super) fn prepare(profile: &mut Profile, baseline: &mut Profile) -> Result<f
     profile.fold_clones();
     baseline.fold_clones();
     profile.align(baseline)?;
+    match_lines(profile, baseline);
     let [new_runs, old_runs] = [profile.runs, baseline.runs].map(|runs| runs.max(1));
     if new_runs == old_runs {
         return Ok(1.0);
@@ -56,4 +57,21 @@ pub(super) fn prepare(profile: &mut Profile, baseline: &mut Profile) -> Result<f
         .warnings
         .push(Warning::new("baseline-scaled", message));
     Ok(scale)
+}
+
+/// Where only one of the two has lines, compares them by function. The same cost would otherwise
+/// be gone from one row and new in another.
+fn match_lines(profile: &mut Profile, baseline: &mut Profile) {
+    if !profile.differs_in_lines(baseline) {
+        return;
+    }
+    if profile.has_read_lines() {
+        let message = format!(
+            "{}: it has no source lines, so only functions are compared",
+            baseline.name
+        );
+        baseline.warnings.push(Warning::new("no-lines", message));
+    }
+    profile.forget_lines();
+    baseline.forget_lines();
 }

@@ -40,9 +40,11 @@ impl Report {
     /// been read with [`Detail::Lines`](crate::import::Detail::Lines).
     pub fn lines(&self) -> Vec<LineCost<'_>> {
         let sums = LineSums::new(self, |frame, host| {
+            // An export gives a frame without a line its function's file, and a dump gives it none.
+            let has_file = frame.line.is_some() || !self.is_difference();
             Some(LineKey {
                 function: frame.function,
-                file: frame.file.as_deref(),
+                file: frame.file.as_deref().filter(|_| has_file),
                 line: frame.line,
                 inlined_in: host,
             })

@@ -123,3 +123,75 @@ fn a_line_that_grew_is_named_where_the_build_is_the_same() {
         (&7.into(), &(11 * 8192).into())
     );
 }
+
+#[test]
+fn an_exported_baseline_gives_the_growth_of_each_site_with_or_without_lines() {
+    let scratch = sample();
+    for (saved, compared, line) in [
+        ("", "", Value::Null),
+        ("--lines", "", Value::Null),
+        ("", "--lines", Value::Null),
+        ("--lines", "--lines", 7.into()),
+    ] {
+        scratch
+            .gmonfix(&format!("report gperftools.0001.heap {saved} -o old.pb.gz"))
+            .ok();
+        let report = report(
+            &scratch,
+            &format!("{GPERFTOOLS} --baseline old.pb.gz {compared}"),
+        );
+        let site = &report["sites"][0];
+        assert_eq!(site["line"], line);
+        assert_eq!(site["change"]["old"], 11 * 8192);
+        assert_eq!(site["change"]["new"], IMAGES + NETWORK);
+        let are_lines_lost = saved.is_empty() && !compared.is_empty();
+        assert_eq!(!warning(&report, "no-lines").is_empty(), are_lines_lost);
+    }
+}
+
+#[test]
+#[ignore = "needs g++ and jemalloc"]
+fn a_dump_with_inlined_code_passes_the_gate_against_its_own_export_without_a_warning() {
+    let scratch = super::sites::dump_of(
+        "app.cpp",
+        "#include <cstdlib>
+        void *volatile kept;
+        static inline __attribute__((always_inline)) void *grab() { return malloc(4096); }
+        int main() { kept = grab(); }",
+        "g++ -g",
+    );
+    for (saved, compared) in [("--lines", ""), ("", "--lines")] {
+        scratch
+            .gmonfix(&format!("report dump {saved} -o old.pb.gz"))
+            .ok();
+        let report = report(
+            &scratch,
+            &format!("dump --baseline old.pb.gz --fail-above 0 {compared}"),
+        );
+        assert_eq!(function(&report, "main")["self"]["inuse_space"], 0);
+        assert_eq!(report["regressions"], serde_json::json!([]));
+        // Most of this heap is the block that libstdc++, which is stripped, takes as it starts.
+        assert_eq!(warning(&report, "nameless-module"), "");
+    }
+}
+
+#[test]
+#[ignore = "needs gcc and jemalloc"]
+fn static_functions_of_one_name_pass_the_gate_against_their_own_export() {
+    let scratch = super::sites::dump_of(
+        "app.c",
+        "#include <stdlib.h>
+        static void *grab(void) { return malloc(4096); }
+        void *other(void);
+        #ifdef OTHER
+        void *other(void) { return grab(); }
+        #else
+        int main(void) { return grab() == other(); }
+        #endif",
+        "gcc -c -DOTHER app.c -o other.o; gcc other.o",
+    );
+    scratch.gmonfix("report dump -o old.pb.gz").ok();
+    let report = report(&scratch, "dump --baseline old.pb.gz --fail-above 0");
+    let change = &function(&report, "grab")["change"];
+    assert_eq!([&change["old"], &change["new"]], [8192, 8192]);
+}

@@ -148,7 +148,7 @@ fn main() { (0..2000).for_each(handle); }
 "#;
 
 /// Builds `source` with `compiler`, and leaves its dump in `dump`.
-fn dump_of(file: &str, source: &str, compiler: &str) -> Scratch {
+pub(super) fn dump_of(file: &str, source: &str, compiler: &str) -> Scratch {
     let scratch = Scratch::new();
     scratch.write(file, source);
     let run = under_jemalloc("je");

@@ -7,7 +7,9 @@ use foldhash::HashSet;
 
 use crate::Hint;
 use crate::locate::{AddressSpace, Placed};
+use crate::profile::libraries::is_standard_module;
 use crate::profile::{FrameId, Gap, GapKind};
+use crate::text::file_name;
 
 /// A position among the address space's modules; `None` for what is outside all of them.
 type Place = Option<usize>;
@@ -33,7 +35,9 @@ impl NamelessFrames {
     pub(super) fn into_gaps(self, space: &AddressSpace<'_>) -> impl Iterator<Item = Gap> {
         self.by_place.into_iter().map(move |(place, frames)| {
             let (subject, cause, hint) = explain(space, place);
-            let kind = if place.is_some_and(|module| self.partly_named.contains(&module)) {
+            let kind = if place.is_some_and(|module| {
+                self.partly_named.contains(&module) || is_standard_and_found(space, module)
+            }) {
                 GapKind::PartlyNameless
             } else {
                 GapKind::Nameless
@@ -47,6 +51,12 @@ impl NamelessFrames {
             }
         })
     }
+}
+
+/// Whether the module is a standard library whose binary was found. Such a one has the names that
+/// it exports, even if no stack happens to have one.
+fn is_standard_and_found(space: &AddressSpace<'_>, module: usize) -> bool {
+    is_standard_module(file_name(space.modules()[module].path())) && space.place(module).is_ok()
 }
 
 /// What to call the place, why it has no names, and what would name it.

@@ -1,0 +1,70 @@
+//! What a profile knows of source lines, where that must be the same in two profiles.
+
+use super::Profile;
+
+/// What a frame says about its source line, from the least to the most.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+enum LineKnowledge {
+    /// It has only a function, as in an export that was made without lines.
+    Absent,
+    /// Its binary can be asked. Inlined functions have no frames.
+    Unread,
+    /// It has its line, and inlined functions have frames of their own.
+    Read,
+}
+
+impl Profile {
+    /// Whether any frame has its source line.
+    pub(crate) fn has_read_lines(&self) -> bool {
+        self.frames.iter().any(|frame| frame.line.is_some())
+    }
+
+    /// Whether this profile and `other`, which is aligned with it, were made with different detail,
+    /// so that the same address would have another line or function in each.
+    pub(crate) fn differs_in_lines(&self, other: &Self) -> bool {
+        if self.has_read_lines() && other.has_read_lines() {
+            return false;
+        }
+        // Only a function that both have can tell, since some code has no DWARF.
+        let pairs = self
+            .line_knowledge()
+            .into_iter()
+            .zip(other.line_knowledge());
+        pairs
+            .filter_map(|(own, other)| own.zip(other))
+            .any(|(own, other)| own != other)
+    }
+
+    /// Forgets all lines, and gives the cost of inlined code to the function that it is in.
+    pub(crate) fn forget_lines(&mut self) {
+        let is_inlined: Vec<bool> = self.frames.iter().map(|frame| frame.inlined).collect();
+        if is_inlined.contains(&true) {
+            self.replace_samples(|_, sample, keep| {
+                sample.stack.retain(|frame| !is_inlined[frame.index()]);
+                keep(sample);
+            });
+        }
+        for frame in &mut self.frames {
+            frame.file = self.functions[frame.function.index()].file.clone();
+            frame.line = None;
+            frame.lines_in = None;
+        }
+    }
+
+    /// For each function, the most that one of its frames says, or `None` if it has no frame.
+    fn line_knowledge(&self) -> Vec<Option<LineKnowledge>> {
+        let mut most = vec![None; self.functions.len()];
+        for frame in &self.frames {
+            let knowledge = if frame.line.is_some() {
+                LineKnowledge::Read
+            } else if frame.lines_in.is_some() {
+                LineKnowledge::Unread
+            } else {
+                LineKnowledge::Absent
+            };
+            let function = frame.function.index();
+            most[function] = most[function].max(Some(knowledge));
+        }
+        most
+    }
+}
