@@ -17,6 +17,7 @@ pub(super) fn of(report: &Report) -> Vec<Warning> {
         warnings.extend(few_ticks(side, report.metric));
         warnings.extend(few_blocks(side, report.metric));
     }
+    warnings.extend(doubtful_regressions(report));
     warnings.extend(empty(report));
     warnings
 }
@@ -57,6 +58,23 @@ fn few_blocks(side: &Side, metric: usize) -> Option<Warning> {
         sampling.remedy,
     );
     Some(Warning::new("few-samples", message).about(profile.name()))
+}
+
+/// Warns if chance alone may have failed the gate. Each cost passes its noise in one run of 40, so
+/// among many functions one often does. Twice the noise is out of the reach of chance.
+fn doubtful_regressions(report: &Report) -> Option<Warning> {
+    let regressions = report.regressions();
+    let mut changes = regressions.iter().map(|regression| regression.change);
+    if regressions.is_empty() || changes.any(|change| change.growth() > 2.0 * change.noise) {
+        return None;
+    }
+    let sampling = report.profile().heap_sampling;
+    let message = format!(
+        "what grew did so by less than twice its noise, as one function of many often does by \
+         chance; to be sure, compare several runs on each side, or {}",
+        sampling.map_or("run for longer", |sampling| sampling.remedy),
+    );
+    Some(Warning::new("doubtful-regression", message))
 }
 
 /// Says why no function has any cost, unless another warning does.

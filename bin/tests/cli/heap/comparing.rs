@@ -64,6 +64,7 @@ fn a_change_of_a_sampled_heap_fails_the_gate_only_beyond_its_noise() {
             ("old", [100, 0, 0]),
             ("near", [125, 0, 0]),
             ("far", [135, 0, 0]),
+            ("double", [200, 0, 0]),
         ],
     );
     let gate = |dump| {
@@ -75,7 +76,11 @@ fn a_change_of_a_sampled_heap_fails_the_gate_only_beyond_its_noise() {
         .ok()
         .prints("within sampling noise")
         .prints("~+12.5 MiB");
-    gate("far").exits(3).says("(total), f");
+    gate("far")
+        .exits(3)
+        .says("(total), f")
+        .says("less than twice its noise");
+    assert!(!gate("double").exits(3).stderr.contains("warning"));
 }
 
 #[test]
