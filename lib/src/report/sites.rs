@@ -87,6 +87,14 @@ impl Report {
         };
         let (new, old) = (&self.profile().images, &baseline.profile.images);
         let is_shared = |old| new.values().any(|new| Arc::ptr_eq(new, old));
-        new.is_empty() || old.is_empty() || !old.values().all(is_shared)
+        if new.is_empty() || old.is_empty() || !old.values().all(is_shared) {
+            return true;
+        }
+        // An export has lines of its own for a binary that it was not read with.
+        let frames = baseline.profile.frames.iter();
+        frames
+            .filter(|frame| frame.line.is_some())
+            .filter_map(|frame| new.get(&self.profile()[frame.function].module?))
+            .any(|image| !old.values().any(|old| Arc::ptr_eq(image, old)))
     }
 }

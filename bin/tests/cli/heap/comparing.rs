@@ -200,3 +200,16 @@ fn static_functions_of_one_name_pass_the_gate_against_their_own_export() {
     let change = &function(&report, "grab")["change"];
     assert_eq!([&change["old"], &change["new"]], [8192, 8192]);
 }
+
+#[test]
+#[ignore = "needs gcc and jemalloc"]
+fn a_line_that_has_moved_since_the_export_is_no_change() {
+    let source = "#include <stdlib.h>\nint main(void) { return !malloc(4096); }";
+    let old = super::sites::dump_of("app.c", source, "gcc -g");
+    let new = super::sites::dump_of("app.c", &format!("\n{source}"), "gcc -g");
+    old.gmonfix("report dump --lines -o old.pb.gz").ok();
+    new.write("old.pb.gz", old.read("old.pb.gz"));
+    let report = report(&new, "dump --baseline old.pb.gz --lines");
+    let change = &named(&report["sites"], "main")["change"];
+    assert_eq!([&change["old"], &change["new"]], [4096, 4096]);
+}
