@@ -21,8 +21,12 @@ const SHARES: [(&str, f64); 4] = [
     ("beta_work", 1.0 / 16.0),
 ];
 
-/// Wine's services would hold a pipe open, so its output goes through a file.
-const WINE: &str = r#"run() { WINEDEBUG=-all timeout -k 1 60 wine "$@" >log 2>&1 && cat log; }"#;
+/// Runs a Windows program. Wine's services would hold a pipe open, so the output goes through a file.
+/// Wine 8 crashes at one in a hundred 32-bit exits with a second thread, recorder or not, so a run that
+/// ends in neither of our programs' statuses is repeated once.
+const WINE: &str = r#"
+    run_once() { rm -f gmon.*; WINEDEBUG=-all timeout -k 1 60 wine "$@" >log 2>&1; }
+    run() { { run_once "$@" || { [ $? = 42 ] && return 42; run_once "$@"; }; } && cat log; }"#;
 
 #[track_caller]
 fn report(scratch: &Scratch, files: &str) -> Value {
