@@ -57,7 +57,8 @@ impl<'a> Listing<'a> {
             _ => (&*shown.name, 1.0),
         };
         let graph = report.graph();
-        let rows: Vec<_> = report.ids().map(|id| report.row(id)).collect();
+        let mut rows = Vec::with_capacity(report.profile().functions.len());
+        rows.extend(report.ids().map(|id| report.row(id)));
         let entries = rows
             .iter()
             .zip(Report::distinct_names(&rows))

@@ -88,12 +88,17 @@ fn calls_of_pe_statics(run: &StaticRun<'_>) -> u64 {
     else {
         return 0;
     };
-    let mut functions = image.cursor();
+    // Arcs reach their callees in no order, and a search among only these stays in the cache.
+    let functions = image.functions().iter();
+    let statics: Vec<_> = functions
+        .filter(|function| !image.symbol_of(function).is_global())
+        .map(|function| function.range.clone())
+        .collect();
     let mut calls: u64 = 0;
     for arc in &run.gmon.arcs {
-        if let Some((_, callee)) = functions.find(StaticAddress(arc.to.0))
-            && !image.symbol_of(callee).is_global()
-        {
+        let callee = StaticAddress(arc.to.0);
+        let next = statics.get(statics.partition_point(|range| range.end <= callee));
+        if next.is_some_and(|range| range.contains(&callee)) {
             calls = calls.saturating_add(arc.count);
         }
     }
