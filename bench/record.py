@@ -10,7 +10,7 @@ import subprocess
 from timing import ROOT, Command, compare, gmonfix, measure, work_folder
 
 CALLS = 126_491_971
-ROUNDS = 9
+ROUNDS = 7
 
 
 def main() -> None:
