@@ -58,3 +58,11 @@ fn is_short_flag(argument: &str, letter: char) -> bool {
 fn is_binary_flag(letters: &str) -> bool {
     letters.starts_with('b') && letters.len() > "bpq".len()
 }
+
+/// Whether `error` is about a file whose name is made of gprof's flags. gprof's `-bq` parses here,
+/// as a binary called `q`, and fails only when that is opened.
+pub(crate) fn is_about_flag_letters(error: &anyhow::Error) -> bool {
+    let path = error.downcast_ref().and_then(gmonfix::Error::path);
+    let is_flag = |letter| GPROF_FLAGS.iter().any(|&(short, ..)| short == letter);
+    path.is_some_and(|path| path.to_string_lossy().chars().all(is_flag))
+}

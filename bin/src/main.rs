@@ -121,8 +121,10 @@ fn main() -> ExitCode {
     ExitCode::from(match outcome {
         Ok(Outcome::Done) => 0,
         Ok(Outcome::Found) => 3,
-        // gprof's `-bq` parses here, as a binary called `q`, and fails only later.
-        Err(error) => fail(&gprof_flags::gprof_flag_error().map_or(error, Into::into)),
+        Err(error) if gprof_flags::is_about_flag_letters(&error) => {
+            fail(&gprof_flags::gprof_flag_error().map_or(error, Into::into))
+        }
+        Err(error) => fail(&error),
     })
 }
 

@@ -99,3 +99,9 @@ fn a_missing_gmon_out_is_explained() {
         .exits(1)
         .says("such as gmon.41.out");
 }
+
+#[test]
+fn a_negative_shift_is_not_taken_for_a_flag_of_gprof() {
+    let run = Scratch::with_sample("win32-dll").gmonfix("--dll mydll.dll --shift -A000");
+    run.exits(1).says("does not fit");
+}
