@@ -232,7 +232,9 @@ impl Sum {
                 sums[known].calls = calls;
                 continue;
             }
-            self.arcs.insert((caller, callee), sums.len());
+            if self.repeats == Repeats::Combine {
+                self.arcs.insert((caller, callee), sums.len());
+            }
             sums.push(CallArc {
                 caller,
                 callee,

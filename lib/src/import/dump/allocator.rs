@@ -1,9 +1,9 @@
 //! Finds the allocator's own frames, which start every stack of some profilers and explain nothing.
 
-use super::building::call_site;
 use crate::address::RuntimeAddress;
 use crate::format::Format;
 use crate::format::heap::Dump;
+use crate::import::symbolize::call_site;
 use crate::locate::AddressSpace;
 use crate::profile::libraries::{AllocatorRole, allocator_role, is_allocator_library};
 use crate::text::file_name;

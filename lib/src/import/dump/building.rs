@@ -1,7 +1,7 @@
 //! The steps that the importers of dumps and logs share.
 
 use crate::Warning;
-use crate::address::RuntimeAddress;
+
 use crate::format::heap::{Counts, Mappings};
 use crate::format::maps::Mapping;
 use crate::import::job::Job;
@@ -100,9 +100,4 @@ impl Builder {
         });
         frame
     }
-}
-
-/// A return address belongs to the instruction before it.
-pub(super) fn call_site(address: RuntimeAddress) -> RuntimeAddress {
-    RuntimeAddress(address.0.saturating_sub(1))
 }

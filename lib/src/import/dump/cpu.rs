@@ -1,11 +1,10 @@
 //! gperftools' CPU profile.
 
-use super::building::call_site;
 use crate::Result;
 use crate::address::RuntimeAddress;
 use crate::format::cpu::CpuProfile;
 use crate::import::job::Job;
-use crate::import::symbolize::ProcessNames;
+use crate::import::symbolize::{ProcessNames, call_site};
 use crate::locate::AddressSpace;
 use crate::profile::{LabelsId, Metric, Profile, Unit};
 use crate::text::{counted, file_name, grouped};

@@ -1,6 +1,5 @@
 //! dmalloc's log. A stack is one frame deep: the place that called the allocator.
 
-use super::building::call_site;
 use super::ledger::Ledger;
 use super::totals::StatedTotal;
 use crate::Result;
@@ -8,7 +7,7 @@ use crate::address::RuntimeAddress;
 use crate::files::text;
 use crate::format::dmalloc::{Log, Message, Site};
 use crate::import::job::Job;
-use crate::import::symbolize::ProcessNames;
+use crate::import::symbolize::{ProcessNames, call_site};
 use crate::locate::{AddressSpace, Method};
 use crate::profile::{Builder, Frame, FrameId, Function, Profile};
 use crate::text::{counted, shortened};

@@ -1,7 +1,6 @@
 //! The heap profiles of gperftools and jemalloc.
 
 use super::allocator::AllocatorFrames;
-use super::building::call_site;
 use super::sampling::Estimator;
 use super::totals;
 use crate::Result;
@@ -9,7 +8,7 @@ use crate::files::text;
 use crate::format::Format;
 use crate::format::heap::{Counts, Dump, gperftools, jemalloc};
 use crate::import::job::Job;
-use crate::import::symbolize::ProcessNames;
+use crate::import::symbolize::{ProcessNames, call_site};
 use crate::locate::AddressSpace;
 use crate::profile::{Builder, HeapSampling, Profile};
 use crate::text::grouped;

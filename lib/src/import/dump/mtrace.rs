@@ -3,7 +3,6 @@
 use foldhash::fast::RandomState;
 use indexmap::IndexMap;
 
-use super::building::call_site;
 use super::ledger::Ledger;
 use crate::Result;
 use crate::address::RuntimeAddress;
@@ -12,7 +11,7 @@ use crate::format::maps::Mapping;
 use crate::format::mtrace::{self, Caller, Entry, Event};
 use crate::image::names::demangle;
 use crate::import::job::Job;
-use crate::import::symbolize::ProcessNames;
+use crate::import::symbolize::{ProcessNames, call_site};
 use crate::locate::{AddressSpace, NamedModule};
 use crate::profile::{Builder, Figure, Frame, FrameId, Function, Module, Profile};
 use crate::text::{counted, listed};

@@ -8,4 +8,4 @@ mod image;
 mod process;
 
 pub(crate) use image::{FunctionNamer, ImageNames};
-pub(crate) use process::ProcessNames;
+pub(crate) use process::{ProcessNames, call_site};

@@ -15,6 +15,11 @@ use crate::profile::{Builder, Frame, FrameId, Function, Module, Profile};
 use crate::text::file_name;
 use crate::{Hint, Result, Warning};
 
+/// A return address belongs to the instruction before it.
+pub(crate) fn call_site(address: RuntimeAddress) -> RuntimeAddress {
+    RuntimeAddress(address.0.saturating_sub(1))
+}
+
 /// Adds the frames of one process to one profile.
 pub(crate) struct ProcessNames<'a> {
     space: &'a AddressSpace<'a>,
@@ -79,7 +84,7 @@ impl<'a> ProcessNames<'a> {
             let names = self.names.entry(index).or_insert_with(|| {
                 if self.detail == Detail::Lines {
                     let returns = self.space.modules()[index].returns().iter();
-                    let calls = returns.map(|address| RuntimeAddress(address.0.saturating_sub(1)));
+                    let calls = returns.map(|&address| call_site(address));
                     placed
                         .image
                         .prepare_source_lines(calls.map(|call| placed.to_static(call)));

@@ -14,7 +14,7 @@ use super::records::GmonFile;
 use super::{nearby, refusal, select};
 use crate::address::RuntimeAddress;
 use crate::files::Input;
-use crate::format::gmon::{Gmon, Hit};
+use crate::format::gmon::{Histogram, Hit};
 use crate::image::Image;
 use crate::locate::{AddressSpace, Location, Locator, Method, Placed, Placement};
 use crate::{Error, Hint, Result, Warning};
@@ -74,12 +74,7 @@ impl<'a, 'l> Run<'a, 'l> {
         // Scanning the bins of a large program takes about as long as locating it.
         let (histograms, mut hits) = (self.file.gmon.histograms.clone(), Vec::new());
         let found = rayon::in_place_scope(|scope| {
-            scope.spawn(|_| {
-                hits = histograms
-                    .iter()
-                    .map(|histogram| histogram.hits().collect())
-                    .collect()
-            });
+            scope.spawn(|_| hits = hits_of(&histograms));
             self.find_modules(batch)
         });
         self.hits = hits;
@@ -95,7 +90,7 @@ impl<'a, 'l> Run<'a, 'l> {
 
     /// Completes the records of a file whose addresses are to stay as they are.
     pub(crate) fn skip_locating(&mut self) -> Result<()> {
-        self.hits = hits_of(&self.file.gmon);
+        self.hits = hits_of(&self.file.gmon.histograms);
         self.correct_records()
             .map_err(|error| error.in_file(self.file.path))
     }
@@ -260,7 +255,7 @@ impl<'a, 'l> Run<'a, 'l> {
     fn correct_records(&mut self) -> Result<()> {
         let image = self.binaries.first().map(|located| &*located.binary.image);
         if self.file.correct_bins(self.producer)? {
-            self.hits = hits_of(&self.file.gmon);
+            self.hits = hits_of(&self.file.gmon.histograms);
         }
         let target = self.locator.target;
         let high_halves = self.file.correct_counts(self.producer, target, image);
@@ -334,9 +329,9 @@ impl<'a, 'l> Run<'a, 'l> {
     }
 }
 
-fn hits_of(gmon: &Gmon<'_>) -> Vec<Vec<Hit>> {
-    let histograms = gmon.histograms.iter();
+fn hits_of(histograms: &[Histogram<'_>]) -> Vec<Vec<Hit>> {
     histograms
+        .iter()
         .map(|histogram| histogram.hits().collect())
         .collect()
 }

@@ -6,12 +6,11 @@ mod symmap;
 
 use run::Run;
 
-use super::building::call_site;
 use crate::Result;
 use crate::files::text;
 use crate::format::dmprof::{Bucket, Buckets, Dump};
 use crate::import::job::Job;
-use crate::import::symbolize::ProcessNames;
+use crate::import::symbolize::{ProcessNames, call_site};
 use crate::locate::AddressSpace;
 use crate::profile::{Builder, Figure, Labels, Metric, Profile, Unit};
 use crate::text::{counted, grouped};
