@@ -9,6 +9,7 @@ pub(crate) mod dmprof;
 pub(crate) mod elf_core;
 pub mod gmon;
 pub(crate) mod heap;
+pub(crate) mod log;
 pub(crate) mod maps;
 pub(crate) mod mtrace;
 pub(crate) mod nm;

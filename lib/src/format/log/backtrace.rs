@@ -1,0 +1,67 @@
+//! The frames that glibc's `backtrace_symbols` and `backtrace_symbols_fd` print.
+
+use super::frame::{
+    FrameName, LogFrame, LogStyle, ModuleOffset, prefixed_hex, split_last_parentheses, split_offset,
+};
+use crate::address::RuntimeAddress;
+
+/// Reads `MODULE(SYMBOL+OFFSET)[ADDRESS]`, `MODULE(+OFFSET)[ADDRESS]`, `MODULE()[ADDRESS]`,
+/// `MODULE[ADDRESS]` or `[ADDRESS]`. A space may come before the bracket.
+pub(super) fn parse(line: &str) -> Option<LogFrame<'_>> {
+    let line = line.trim_ascii_end();
+    let (before_bracket, address) = line.strip_suffix(']')?.rsplit_once('[')?;
+    let address = prefixed_hex(address)?;
+    let (before, inside) =
+        split_last_parentheses(before_bracket.trim_ascii_end()).unwrap_or((before_bracket, ""));
+    let mut frame = LogFrame::new(LogStyle::Backtrace, before.len()..line.len());
+    frame.address = Some(RuntimeAddress(address));
+    let module = last_path(before);
+    if module.is_empty() {
+        return Some(frame);
+    }
+    frame.module = Some(module);
+    frame.offset = Some(match split_offset(inside) {
+        Some(("", offset)) => ModuleOffset::Static(offset),
+        Some((symbol, offset)) => {
+            frame.function = Some(symbol);
+            ModuleOffset::FromSymbol(symbol, offset)
+        }
+        // glibc prints no offset for a module that was not moved.
+        None if inside.is_empty() => ModuleOffset::Static(address),
+        None => return None,
+    });
+    Some(frame)
+}
+
+/// The path that `text` ends with. It starts at the last word that starts as a path does, since
+/// it may have spaces; failing that it is the last word.
+fn last_path(text: &str) -> &str {
+    let mut words = text.rsplit([' ', '\t']);
+    let last_word = words.clone().next().unwrap_or_default();
+    if !last_word.contains('/') {
+        return last_word;
+    }
+    let mut start = text.len() + 1;
+    let path = words.find_map(|word| {
+        start -= word.len() + 1;
+        word.starts_with(['/', '.']).then(|| &text[start..])
+    });
+    path.unwrap_or(last_word)
+}
+
+/// glibc's style has no place for a source line, so that follows the address as it does in gdb.
+pub(super) fn describe(frame: &LogFrame<'_>, name: &FrameName) -> String {
+    let mut text = String::new();
+    if frame.module.is_none() {
+        text += &name.module;
+    }
+    text += &match name.function_offset {
+        Some(offset) => format!("({}+{offset:#x})", name.function),
+        None => format!("({})", name.function),
+    };
+    text += &format!("[{}]", frame.address.unwrap_or_default());
+    if let Some((file, line)) = &name.source {
+        text += &format!(" at {file}:{line}");
+    }
+    text
+}

@@ -1,0 +1,60 @@
+//! The frames of Dr. Memory, as `print_frame` in its `common/callstack.c` lays them out.
+
+use super::frame::{
+    FrameName, LogFrame, LogStyle, ModuleOffset, find_frame_number, prefixed_hex,
+    split_last_parentheses, split_offset, split_source,
+};
+use crate::address::RuntimeAddress;
+use crate::text::file_name;
+
+const OUTSIDE_MODULES: &str = "<not in a module>";
+const UNKNOWN_FUNCTION: &str = "?";
+
+/// Reads `# N MODULE!FUNCTION +OFFSET [FILE:LINE] (ADDRESS <MODULE+OFFSET>)`. Dr. Memory prints
+/// the last part only for a module with no symbols, and the part before it only for the others.
+pub(super) fn parse(line: &str) -> Option<LogFrame<'_>> {
+    let (number, after_number) = find_frame_number(line)?;
+    let start = after_number + 1;
+    let text = line[start..].trim_ascii_end();
+    // Its own logs end a frame with the number of the module.
+    let text = text.split(" modid:").next()?;
+    let mut frame = LogFrame::new(LogStyle::DrMemory, start..start);
+    frame.is_innermost = number == 0;
+    let description = read_addresses(text, &mut frame).unwrap_or(text);
+    frame.description.end = start + description.len();
+    if description == OUTSIDE_MODULES {
+        return Some(frame);
+    }
+    let mut function = description;
+    if let Some((before, source)) = description.rsplit_once(" [")
+        && let Some((file, line)) = source.strip_suffix(']').and_then(split_source)
+    {
+        (frame.file, frame.line) = (Some(file), Some(line));
+        function = before;
+    }
+    let function = split_offset(function).map_or(function, |(function, _)| function);
+    let function = function.split_once('!').map_or(function, |(_, name)| name);
+    frame.function = Some(function.trim_ascii()).filter(|&name| name != UNKNOWN_FUNCTION);
+    (frame.offset.is_some() || frame.line.is_some()).then_some(frame)
+}
+
+/// Reads the `(ADDRESS <MODULE+OFFSET>)` that `text` ends with, of which either part may be
+/// missing. Returns the text before it.
+fn read_addresses<'a>(text: &'a str, frame: &mut LogFrame<'a>) -> Option<&'a str> {
+    let (before, inside) = split_last_parentheses(text)?;
+    let (address, place) = inside.split_once('<').unwrap_or((inside, ""));
+    frame.address = prefixed_hex(address.trim_ascii()).map(RuntimeAddress);
+    if let Some((module, offset)) = place.strip_suffix('>').and_then(split_offset) {
+        frame.module = Some(module);
+        frame.offset = Some(ModuleOffset::FromBase(offset));
+    }
+    (frame.address.is_some() || frame.offset.is_some()).then(|| before.trim_ascii_end())
+}
+
+pub(super) fn describe(name: &FrameName) -> String {
+    let function = format!("{}!{}", file_name(&name.module), name.function);
+    match &name.source {
+        Some((file, line)) => format!("{function} [{file}:{line}]"),
+        None => function,
+    }
+}
