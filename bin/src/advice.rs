@@ -23,7 +23,10 @@ fn advice(hint: &Hint) -> Option<String> {
         Hint::FindDebugFile { name, build_id } => &find_debug_file(name.as_deref(), build_id.as_deref()),
         Hint::FindSplitDwarf => "--search-dir takes a folder with the .dwo files, and --debug-file a .dwp",
         Hint::GiveDwarf => "build with -g, or add --debug-file",
-        Hint::NameCodeOutsideModules => "--perf-map names code that a JIT compiler made, and --dll or --maps adds a module",
+        Hint::NameCodeOutsideModules => "--perf-map names code that a JIT compiler made, and --search-dir takes a folder with the libraries that may have been unloaded",
+        Hint::GiveUnloadedModules => "--search-dir takes a folder with the libraries that it may be, and --dll one of them",
+        Hint::ChooseUnloadedModule => "if you know which one ran, give only that to --dll",
+        Hint::ProveUnloadedModule => "if that is right, --dll with --runtime-base settles it; so do deeper stacks, which a sanitizer records with fast_unwind_on_malloc=0",
 
         Hint::GiveLocation => "say where it ran with --runtime-entry, --runtime-base, --shift or --maps",
         Hint::GiveBinaryAndLocation => "name the binary with --dll and, if it was relocated, add --runtime-base or --maps",

@@ -15,6 +15,7 @@ mod rewrite;
 mod runtime;
 #[cfg(target_os = "linux")]
 mod signals;
+mod symbolize;
 mod symbols;
 mod view;
 mod wildcards;
@@ -57,6 +58,7 @@ enum Command {
     Runtime(runtime::Arguments),
     Leaks(leaks::Arguments),
     Allocator(allocator::Arguments),
+    Symbolize(symbolize::Arguments),
     Info(info::Arguments),
     Symbols(symbols::Arguments),
     Generate(generate::Arguments),
@@ -114,6 +116,7 @@ fn main() -> ExitCode {
         Some(Command::Runtime(arguments)) => runtime::run(arguments),
         Some(Command::Leaks(arguments)) => leaks::run(arguments),
         Some(Command::Allocator(arguments)) => allocator::run(arguments),
+        Some(Command::Symbolize(arguments)) => symbolize::run(arguments),
         Some(Command::Info(arguments)) => info::run(arguments),
         Some(Command::Symbols(arguments)) => symbols::run(arguments),
         Some(Command::Generate(arguments)) => generate::run(arguments),

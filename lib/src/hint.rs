@@ -42,6 +42,12 @@ pub enum Hint {
     GiveDwarf,
     /// Give a perf map for generated code, or add the module that the mappings lack.
     NameCodeOutsideModules,
+    /// Give the libraries that may have been unloaded, or a folder that holds them.
+    GiveUnloadedModules,
+    /// Give only the unloaded library that ran, of the several that fit.
+    ChooseUnloadedModule,
+    /// Give the unloaded library with its location, or record deeper stacks.
+    ProveUnloadedModule,
 
     // Locations.
     /// Say where the module was loaded.

@@ -30,6 +30,7 @@
 //! | say which binaries there are, and where they were loaded | [`image::Binaries`], [`locate::Locator`] |
 //! | shift, merge and convert profiles, or relocate a heap dump | [`rewrite::Rewritten`] |
 //! | read any profile or dump, with names | [`import::read`], [`profile::Profile`] |
+//! | name the frames in a sanitizer's or Valgrind's log | [`logs::LogSymbolizer`] |
 //! | add up, filter, compare and group | [`report::Report`] |
 //! | write text, HTML, pprof and the rest | [`export::save`] |
 //! | find leaks in a core or a process | `process::Process`, `heap::Heap`, `leak::Scan` |
@@ -76,6 +77,7 @@ pub mod import;
 #[cfg(feature = "leaks")]
 pub mod leak;
 pub mod locate;
+pub mod logs;
 #[cfg(feature = "policy")]
 pub mod policy;
 #[cfg(feature = "leaks")]

@@ -128,3 +128,16 @@ fn read(path: &Path, spooler: Spooler, largest_copied: u64) -> Result<FileBytes>
     file.read_to_end(&mut bytes).map_err(cannot_read)?;
     spooler.unpack(FileBytes::Owned(bytes))
 }
+
+/// Opens `path` if it is standard input or a pipe, whose end may be long in coming. Returns `None`
+/// for anything else.
+pub(crate) fn open_stream(path: &Path) -> Result<Option<Box<dyn Read + Send>>> {
+    if is_standard_stream(path) {
+        return Ok(Some(Box::new(io::stdin())));
+    }
+    if path.is_file() || path.is_dir() {
+        return Ok(None);
+    }
+    let file = File::open(path).map_err(|error| Error::io("open it", error).in_file(path))?;
+    Ok(Some(Box::new(file)))
+}

@@ -14,6 +14,7 @@ pub(crate) mod text;
 
 pub(crate) use age::is_newer;
 pub use input::Input;
+pub(crate) use input::open_stream;
 pub(crate) use links::{names_server, within_root};
 pub use output::Output;
 pub use replacement::abandon_outputs;

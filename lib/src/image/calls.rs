@@ -9,7 +9,7 @@ use super::Image;
 use crate::address::{Endian, StaticAddress};
 
 /// Where a call instruction leads, as far as the instruction itself shows.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub(crate) enum CallTarget {
     /// The call goes to this address.
     Direct(StaticAddress),
@@ -43,6 +43,17 @@ impl Image {
     /// Returns the target of the call that ends at `address`, if one is known to end there.
     pub(crate) fn call_before(&self, address: StaticAddress) -> Option<CallTarget> {
         self.call_decoder()?(&self.code_before(address)?)
+    }
+
+    /// The end of the call instruction that `address` is in. The sanitizers and Valgrind step back
+    /// from a return address by a byte, or by the size of the shortest instruction.
+    pub(crate) fn end_of_call_at(&self, address: u64) -> u64 {
+        let alignment = match self.architecture {
+            Architecture::Aarch64 | Architecture::PowerPc | Architecture::PowerPc64 => 4,
+            Architecture::Arm | Architecture::Riscv32 | Architecture::Riscv64 => 2,
+            _ => 1,
+        };
+        (address | (alignment - 1)).wrapping_add(1)
     }
 
     fn call_decoder(&self) -> Option<Decoder> {
@@ -101,7 +112,7 @@ fn field(instruction: u32, lowest: u32, width: u32) -> u32 {
 }
 
 /// Reads the low `width` bits of `value` as a signed number.
-fn signed(value: u32, width: u32) -> i64 {
+pub(super) fn signed(value: u32, width: u32) -> i64 {
     i64::from((value << (32 - width)).cast_signed() >> (32 - width))
 }
 

@@ -4,8 +4,10 @@ mod binaries;
 mod calls;
 mod debug_file;
 mod debug_info;
+mod destinations;
 #[cfg(feature = "dwarf")]
 pub(crate) mod dwarf;
+mod folders;
 mod functions;
 mod linking;
 mod links;
@@ -19,6 +21,7 @@ mod places;
 mod plt;
 mod read;
 mod recognize;
+mod slots;
 mod source_frame;
 mod symbol_list;
 mod symbols;
@@ -34,6 +37,7 @@ pub use binaries::{Binaries, Search};
 pub(crate) use binaries::{Missing, Wanted};
 pub(crate) use calls::CallTarget;
 use debug_info::DebugInfo;
+pub(crate) use destinations::Destinations;
 pub(crate) use functions::{Cursor, Extent};
 pub(crate) use linking::Linkage;
 use links::DebugLinks;
@@ -75,6 +79,7 @@ pub struct Image {
     functions: OnceLock<functions::Functions>,
     unwind: OnceLock<Vec<Range<StaticAddress>>>,
     plt: OnceLock<Vec<plt::PltStub>>,
+    slots: OnceLock<slots::Slots>,
     name_cache: NameCache,
     pub(crate) warnings: Vec<Warning>,
 }
@@ -131,6 +136,7 @@ impl Image {
             functions: OnceLock::new(),
             unwind: OnceLock::new(),
             plt: OnceLock::new(),
+            slots: OnceLock::new(),
             name_cache: NameCache::default(),
             warnings: Vec::new(),
         }

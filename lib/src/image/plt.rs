@@ -5,9 +5,8 @@
 
 use std::ops::Range;
 
-use foldhash::HashMap;
 use object::{
-    Architecture, File, Object, ObjectSection, ObjectSymbol, ObjectSymbolTable, RelocationTarget,
+    Architecture, File, Object, ObjectSection
 };
 
 use super::Image;
@@ -38,6 +37,8 @@ pub(crate) struct PltStub {
     pub range: Range<StaticAddress>,
     /// The function's symbol, still mangled.
     pub target: String,
+    /// The slot that the stub jumps through.
+    pub(super) slot: StaticAddress,
 }
 
 /// Some code of a stub, and the address of the slot that it may jump through.
@@ -51,10 +52,9 @@ impl Image {
         next.filter(|stub| stub.range.start <= address)
     }
 
-    /// The stubs in order, or `None` if this is no ELF file with relocations.
+    /// The stubs in order, or `None` if this is no binary for those processors.
     fn read_plt(&self) -> Option<Vec<PltStub>> {
         let file = File::parse(self.bytes()).ok()?;
-        let mut targets = self.targets_of_slots(&file)?;
         let table = [".got.plt", ".got"]
             .into_iter()
             .find_map(|name| file.section_by_name(name));
@@ -75,30 +75,13 @@ impl Image {
             };
             stubs.extend(jumps.into_iter().filter_map(|(code, slot)| {
                 let range = StaticAddress(code.start)..StaticAddress(code.end);
-                let target = targets.remove(&slot)?.to_owned();
-                Some(PltStub { range, target })
+                let slot = StaticAddress(slot);
+                let target = self.slot_at(slot)?.symbol.clone();
+                Some(PltStub { range, target, slot })
             }));
         }
         stubs.sort_by_key(|stub| stub.range.start);
         Some(stubs)
-    }
-
-    /// The symbol that each relocated address gets. An indirect function's slot has no symbol, and
-    /// is named after its resolver.
-    fn targets_of_slots<'a>(&'a self, file: &File<'a>) -> Option<HashMap<u64, &'a str>> {
-        let symbols = file.dynamic_symbol_table();
-        let targets = file
-            .dynamic_relocations()?
-            .filter_map(|(slot, relocation)| {
-                let name = if let RelocationTarget::Symbol(index) = relocation.target() {
-                    symbols.as_ref()?.symbol_by_index(index).ok()?.name().ok()?
-                } else {
-                    let resolver = self.function_at(StaticAddress(relocation.addend() as u64))?;
-                    self.symbol_of(resolver).undecorated()
-                };
-                Some((slot, name))
-            });
-        Some(targets.collect())
     }
 }
 

@@ -3,11 +3,17 @@
 //! A [`Locator`] holds the binaries, and any [`Location`] that the user knows. Reading or rewriting
 //! a profile with it gives a [`Placement`] for each module.
 
+mod code_address;
 pub(crate) mod gmon;
 mod location;
 mod locator;
+mod log;
 mod space;
+mod unloaded;
 
 pub use location::{Location, Method, Placement, Target};
 pub use locator::Locator;
 pub(crate) use space::{AddressSpace, NamedModule, Placed, mappings_under, shift_from_mappings};
+pub(crate) use code_address::{AddressKind, CodeAddress};
+pub(crate) use log::{LocatedFrame, LogLocator};
+pub(crate) use unloaded::{Callee, UnknownFrame, UnloadedModules};

@@ -1,16 +1,18 @@
 //! Names the runtime addresses of a whole process.
 
 use std::ops::Range;
+use std::path::PathBuf;
 use std::sync::Arc;
 
 use foldhash::HashMap;
 
 use super::gaps::NamelessFrames;
 use super::image::ImageNames;
+use super::unloaded::{CallStack, UnloadedFrames};
 use crate::address::{RuntimeAddress, StaticAddress};
 use crate::format::perf_map::PerfMap;
 use crate::import::job::Detail;
-use crate::locate::AddressSpace;
+use crate::locate::{AddressKind, AddressSpace, CodeAddress, Placement};
 use crate::profile::{Builder, Frame, FrameId, Function, Module, Profile};
 use crate::text::file_name;
 use crate::{Hint, Result, Warning};
@@ -31,6 +33,9 @@ pub(crate) struct ProcessNames<'a> {
     /// Where in `frames` those of an address are.
     known: HashMap<RuntimeAddress, Range<usize>>,
     frames: Vec<FrameId>,
+    unloaded: UnloadedFrames<'a>,
+    /// By the path of the binary.
+    unloaded_names: HashMap<PathBuf, ImageNames>,
 }
 
 impl<'a> ProcessNames<'a> {
@@ -43,6 +48,8 @@ impl<'a> ProcessNames<'a> {
             nameless: NamelessFrames::default(),
             known: HashMap::default(),
             frames: Vec::new(),
+            unloaded: UnloadedFrames::new(space),
+            unloaded_names: HashMap::default(),
         }
     }
 
@@ -102,6 +109,37 @@ impl<'a> ProcessNames<'a> {
         &self.frames[start..]
     }
 
+    /// Whether a stack that has `code` must be named as a whole, by [`push_stack`](Self::push_stack),
+    /// since a library that was unloaded may have been there.
+    pub(crate) fn may_be_unloaded(&self, code: CodeAddress) -> bool {
+        self.perf_map.name_at(code.address).is_none() && self.unloaded.is_suspect(code)
+    }
+
+    /// Looks for unloaded libraries in all of `stacks` at once, so that they support each other.
+    pub(crate) fn find_unloaded(&mut self, stacks: impl Iterator<Item = CallStack>) {
+        self.unloaded.identify(stacks);
+    }
+
+    /// Appends the frames of a whole stack, some of which may be in a library that was unloaded.
+    pub(crate) fn push_stack(&mut self, builder: &mut Builder, stack: &CallStack, frames: &mut Vec<FrameId>) {
+        let modules = self.unloaded.modules_of(stack);
+        for (code, module) in stack.addresses.iter().zip(modules) {
+            let address = match code.kind {
+                AddressKind::Return => call_site(code.address),
+                _ => code.address,
+            };
+            let Some(placed) = module else {
+                frames.extend_from_slice(self.frames(builder, address));
+                continue;
+            };
+            let names = self
+                .unloaded_names
+                .entry(placed.image.path().to_owned())
+                .or_insert_with(|| ImageNames::new(builder, Arc::clone(&placed.image), self.detail));
+            names.push_frames(builder, placed.to_static(address), frames);
+        }
+    }
+
     fn frame_without_binary(
         &self,
         builder: &mut Builder,
@@ -140,6 +178,8 @@ impl<'a> ProcessNames<'a> {
     /// Once all samples are in: warns of each module that has no names, and notes the files read.
     #[cfg(feature = "leaks")]
     pub(crate) fn finish(self, builder: &mut Builder) {
+        builder.notes.extend(notes_on(&self.unloaded.placements()));
+        builder.warnings.extend(self.unloaded.warnings());
         builder.gaps.extend(self.nameless.into_gaps(self.space));
         builder.weigh_gaps();
         builder.inputs.extend(self.space.binaries().inputs());
@@ -148,7 +188,10 @@ impl<'a> ProcessNames<'a> {
     /// Once all samples are in: warns of each module that has no names, with how much it holds.
     pub(crate) fn into_profile(self, builder: Builder) -> Profile {
         let mut profile = builder.finish();
-        for mut warning in self.space.warnings() {
+        let unloaded = self.unloaded.placements();
+        profile.notes.extend(notes_on(&unloaded));
+        profile.warnings.extend(self.unloaded.warnings());
+        for mut warning in self.space.warnings_beside(&unloaded) {
             // Another file of the same report may well use the binary.
             if warning.code == Warning::UNUSED_BINARY {
                 warning = warning.about(&profile.name);
@@ -165,4 +208,9 @@ impl<'a> ProcessNames<'a> {
         }
         profile
     }
+}
+
+/// Says where each of the `unloaded` modules was, and the evidence.
+fn notes_on(unloaded: &[Placement]) -> impl Iterator<Item = String> {
+    unloaded.iter().map(|module| format!("the unloaded {}", module.evidence))
 }

@@ -10,7 +10,7 @@ use crate::Warning;
 use crate::address::{RuntimeAddress, Shift};
 use crate::files::Input;
 use crate::format::maps::Mapping;
-use crate::image::{Binaries, Missing, Wanted};
+use crate::image::{Binaries, Image, Missing, Wanted};
 
 /// The modules of one process. A module's binary is looked for once an address needs it.
 pub(crate) struct AddressSpace<'a> {
@@ -20,6 +20,8 @@ pub(crate) struct AddressSpace<'a> {
     /// The modules, in order of address.
     pub(super) modules: Vec<LoadedModule>,
     pub(super) warnings: Vec<Warning>,
+    /// The binaries that the user named and that are no module's, each with the warning for that.
+    pub(super) unused_binaries: Vec<(Arc<Image>, Warning)>,
     /// The files that a running process has mapped and that their paths do not lead to, by those paths.
     mapped_files: HashMap<String, Input>,
 }
@@ -42,6 +44,7 @@ impl<'a> AddressSpace<'a> {
             dump: dump.to_owned(),
             modules,
             warnings: Vec::new(),
+            unused_binaries: Vec::new(),
             mapped_files: HashMap::new(),
         }
     }

@@ -37,7 +37,18 @@ impl AddressSpace<'_> {
 
     /// What was assumed, and what is doubtful about the binaries that have been found so far.
     pub(crate) fn warnings(&self) -> Vec<Warning> {
+        self.warnings_beside(&[])
+    }
+
+    /// As [`warnings`](Self::warnings), where `unloaded` are known to have been modules too.
+    pub(crate) fn warnings_beside(&self, unloaded: &[Placement]) -> Vec<Warning> {
         let mut warnings = self.warnings.clone();
+        for (image, warning) in &self.unused_binaries {
+            let path = Some(image.path().display().to_string());
+            if !unloaded.iter().any(|module| module.path == path) {
+                warnings.push(warning.clone());
+            }
+        }
         for (index, module) in self.modules.iter().enumerate() {
             let Some(Ok(placed)) = module.placed.get() else {
                 continue;

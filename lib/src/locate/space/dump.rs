@@ -61,6 +61,13 @@ impl<'a> AddressSpace<'a> {
         Ok(space)
     }
 
+    /// The modules whose location the user has given, for a log that has no mappings of its own.
+    pub(crate) fn of_stated_locations(locator: &'a Locator, log: &Path) -> Result<Self> {
+        let mut space = Self::of_mappings(Vec::new(), locator, log)?;
+        space.insert_located_binaries(locator)?;
+        Ok(space)
+    }
+
     /// The modules of a file that names the module of each address. They keep their order and may
     /// overlap, so [`module_at`](Self::module_at) does not apply.
     pub(crate) fn of_named_modules(

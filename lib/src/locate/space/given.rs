@@ -95,6 +95,17 @@ impl AddressSpace<'_> {
         Ok(())
     }
 
+    /// Makes a module of each of the user's binaries that has a location.
+    pub(super) fn insert_located_binaries(&mut self, locator: &Locator) -> Result<()> {
+        for image in self.binaries.given() {
+            let location = locator.location(&self.dump, Some(image))?;
+            if let Some(position) = stated_position(location, image)? {
+                self.insert_module(image, position, &[]);
+            }
+        }
+        Ok(())
+    }
+
     /// Refuses a binary that does not fit its namesake, unless no name depends on it.
     fn judge_misfit(&mut self, misfit: Misfit<'_>) -> Result<()> {
         let Misfit {
@@ -171,7 +182,8 @@ impl AddressSpace<'_> {
         force: bool,
     ) -> Result<()> {
         let Some(position) = stated.or_else(|| inferred_position(image, unmapped)) else {
-            self.warnings.push(self.unused_binary(image, unmapped));
+            let warning = self.unused_binary(image, unmapped);
+            self.unused_binaries.push((Arc::clone(image), warning));
             return Ok(());
         };
         let shift = position.shift;

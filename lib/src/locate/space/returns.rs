@@ -9,13 +9,13 @@ use crate::image::Image;
 use crate::text::grouped;
 
 /// Loaders move a module by a multiple of this.
-const PAGE_SIZE: u64 = 4096;
+pub(crate) const PAGE_SIZE: u64 = 4096;
 /// About how often an arbitrary address follows something that looks like a call.
 const CHANCE_OF_CALL: f64 = 1.0 / 16.0;
 
 /// What a binary says of some return addresses. Where its code cannot be read it says nothing.
 #[derive(Clone, Copy, Debug, Default)]
-pub(super) struct ReturnEvidence {
+pub(crate) struct ReturnEvidence {
     /// How many follow a call instruction.
     pub after_call: usize,
     /// How many do not, though they should.
@@ -25,9 +25,14 @@ pub(super) struct ReturnEvidence {
 impl ReturnEvidence {
     /// Looks at the instruction before each of `returns`, with `image` moved by `shift`.
     pub(super) fn new(image: &Image, shift: Shift, returns: &[RuntimeAddress]) -> Self {
+        let returns = returns.iter();
+        Self::of_static(image, returns.map(|&address| Placed::static_address(image, shift, address)))
+    }
+
+    /// Looks at the instruction before each of `returns`.
+    pub(crate) fn of_static(image: &Image, returns: impl Iterator<Item = StaticAddress>) -> Self {
         let mut evidence = Self::default();
-        for &address in returns {
-            let address = Placed::static_address(image, shift, address);
+        for address in returns {
             match image.follows_call(address) {
                 Some(true) => evidence.after_call += 1,
                 Some(false) if !is_trampoline(image, address) => evidence.not_after_call += 1,
@@ -39,7 +44,7 @@ impl ReturnEvidence {
 
     /// Whether too many addresses follow no call. An unwinder that follows frame pointers adds a
     /// stray address now and then, so this takes all of them, or at least two and a quarter.
-    pub(super) fn contradicts(self) -> bool {
+    pub(crate) fn contradicts(self) -> bool {
         let Self {
             after_call,
             not_after_call,
@@ -49,12 +54,12 @@ impl ReturnEvidence {
     }
 
     /// Whether some address could be checked, and all that could follow a call.
-    pub(super) fn confirms(self) -> bool {
+    pub(crate) fn confirms(self) -> bool {
         self.after_call > 0 && self.not_after_call == 0
     }
 
     /// The evidence as a clause of a sentence.
-    pub(super) fn describe(self) -> String {
+    pub(crate) fn describe(self) -> String {
         let all = self.after_call + self.not_after_call;
         let [some, all] = [self.after_call, all].map(|count| grouped(count as u64));
         format!("{some} of {all} return addresses follow a call")
@@ -134,7 +139,7 @@ pub(super) fn infer_shift(image: &Image, returns: &[RuntimeAddress]) -> Option<S
 }
 
 /// The numbers of the pages that hold the code of `image`, in order.
-fn code_pages(image: &Image) -> Vec<u64> {
+pub(crate) fn code_pages(image: &Image) -> Vec<u64> {
     /// A section's size is not checked, so no more pages are taken than the file has, and a few.
     const SPARE_PAGES: usize = 64;
     let most = image.bytes().len() / PAGE_SIZE as usize + SPARE_PAGES;

@@ -1,0 +1,57 @@
+//! `gmonfix symbolize`
+
+use std::path::{Path, PathBuf};
+
+use gmonfix::logs::LogSymbolizer;
+use gmonfix::text::{counted, grouped};
+
+use crate::arguments::{BinaryFlags, LocationFlags};
+use crate::console::{self, AnswerFormat};
+use crate::{Outcome, wildcards};
+
+/// Copy a text log, and give its nameless frames their functions and lines
+#[derive(clap::Args)]
+#[command(after_help = "\
+It reads the reports of sanitizers, Valgrind and Dr. Memory, and glibc's backtrace_symbols.
+
+Examples:
+  gmonfix symbolize lsan.log --search-dir plugins      name the frames of unloaded plugins
+  ./host 2>&1 | gmonfix symbolize --search-dir plugins the same, as the log arrives
+  gmonfix symbolize app.log --maps app.maps            name bare addresses too")]
+pub(crate) struct Arguments {
+    /// The log, or - for standard input
+    #[arg(default_value = "-")]
+    log: PathBuf,
+    /// Where to write the log [default: standard output]
+    #[arg(short, long, value_name = "OUT")]
+    output: Option<PathBuf>,
+    /// How to say which module was where; JSON takes the log's place on standard output
+    #[arg(long, value_enum, ignore_case = true, default_value_t)]
+    format: AnswerFormat,
+    #[command(flatten)]
+    binaries: BinaryFlags,
+    #[command(flatten)]
+    location: LocationFlags,
+}
+
+pub(crate) fn run(arguments: Arguments) -> anyhow::Result<Outcome> {
+    let locator = arguments.location.locator(arguments.binaries.open()?);
+    let mut symbolizer = LogSymbolizer::new(&locator, wildcards::one(&arguments.log)?)?;
+    let standard_output = Path::new("-");
+    let output = arguments.output.as_deref().unwrap_or(standard_output);
+    if arguments.format == AnswerFormat::Json {
+        symbolizer.save(Some(output).filter(|&output| output != standard_output))?;
+        let summary = symbolizer.summary();
+        console::print(|out| console::json(out, &summary, &summary.warnings))?;
+        return Ok(Outcome::Done);
+    }
+    symbolizer.save(Some(output))?;
+    let summary = symbolizer.summary();
+    for module in &summary.modules {
+        console::note(&module.evidence);
+    }
+    console::warnings(&summary.warnings);
+    let (named, left) = (counted(summary.named, "frame"), grouped(summary.unnamed));
+    console::note(&format!("named {named}, and left {left} without a name"));
+    Ok(Outcome::Done)
+}

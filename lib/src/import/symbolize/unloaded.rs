@@ -1,0 +1,129 @@
+//! The frames of a dump that its mappings do not account for, since their library was unloaded.
+
+use crate::Warning;
+use crate::address::RuntimeAddress;
+use crate::locate::{AddressSpace, Callee, CodeAddress, Placed, Placement, UnknownFrame, UnloadedModules};
+
+/// The addresses of one stack, innermost first.
+pub(crate) struct CallStack {
+    pub(super) addresses: Vec<CodeAddress>,
+    /// What the innermost frame had called.
+    callee: Callee,
+}
+
+impl CallStack {
+    /// The stack of an allocation, from the caller of the allocator on.
+    pub(crate) fn of_allocation(returns: impl Iterator<Item = RuntimeAddress>) -> Self {
+        Self {
+            addresses: returns.map(CodeAddress::of_return).collect(),
+            callee: Callee::Allocator,
+        }
+    }
+
+    /// The stack of a sample of time, which was taken at `leaf`.
+    pub(crate) fn of_sample(leaf: RuntimeAddress, returns: impl Iterator<Item = RuntimeAddress>) -> Self {
+        let mut addresses = vec![CodeAddress::of_instruction(leaf)];
+        addresses.extend(returns.map(CodeAddress::of_return));
+        Self {
+            addresses,
+            callee: Callee::Unknown,
+        }
+    }
+}
+
+pub(super) struct UnloadedFrames<'a> {
+    space: &'a AddressSpace<'a>,
+    /// It is made once a frame needs it, since that reads every binary in the folders to search.
+    finder: Option<UnloadedModules>,
+}
+
+impl<'a> UnloadedFrames<'a> {
+    pub(super) fn new(space: &'a AddressSpace<'a>) -> Self {
+        Self { space, finder: None }
+    }
+
+    /// Whether no module that is still mapped can have `code`, and some binary at hand might.
+    pub(super) fn is_suspect(&self, code: CodeAddress) -> bool {
+        if !self.space.binaries().has_any() {
+            return false;
+        }
+        let Some(module) = self.space.module_at(code.address) else {
+            return true;
+        };
+        match self.space.place(module) {
+            Ok(placed) => code.kind.is_impossible_at(placed.to_static(code.address), &placed.image),
+            // The frames of an earlier library at the same address make a binary seem the wrong one.
+            Err(missing) => !missing.rejected.is_empty(),
+        }
+    }
+
+    pub(super) fn identify(&mut self, stacks: impl Iterator<Item = CallStack>) {
+        let unknown = stacks.map(|stack| self.unknown_frames(&stack, &self.suspect_depths(&stack)));
+        let unknown: Vec<_> = unknown.filter(|frames| !frames.is_empty()).collect();
+        if !unknown.is_empty() {
+            self.finder().identify(unknown);
+        }
+    }
+
+    /// The unloaded module of each frame of `stack` that is found to have one.
+    pub(super) fn modules_of(&mut self, stack: &CallStack) -> Vec<Option<Placed>> {
+        let mut modules = vec![None; stack.addresses.len()];
+        let depths = self.suspect_depths(stack);
+        if depths.is_empty() {
+            return modules;
+        }
+        let frames = self.unknown_frames(stack, &depths);
+        let finder = self.finder();
+        finder.identify([frames.clone()]);
+        for (depth, module) in depths.into_iter().zip(finder.modules_of(&frames)) {
+            modules[depth] = module;
+        }
+        modules
+    }
+
+    pub(super) fn placements(&self) -> Vec<Placement> {
+        self.finder.iter().flat_map(UnloadedModules::placements).collect()
+    }
+
+    pub(super) fn warnings(&self) -> Vec<Warning> {
+        self.finder.iter().flat_map(UnloadedModules::warnings).collect()
+    }
+
+    fn finder(&mut self) -> &mut UnloadedModules {
+        self.finder.get_or_insert_with(|| UnloadedModules::among(self.space.binaries()))
+    }
+
+    /// The depths of the suspect frames. Where one is at the addresses of a mapped module, so are
+    /// the stack's other frames there, which fit that module only by chance.
+    fn suspect_depths(&self, stack: &CallStack) -> Vec<usize> {
+        let module_of = |code: &CodeAddress| self.space.module_at(code.address);
+        let suspects = stack.addresses.iter().filter(|&&code| self.is_suspect(code));
+        let mut suspect_modules: Vec<Option<usize>> = suspects.map(module_of).collect();
+        suspect_modules.sort_unstable();
+        suspect_modules.dedup();
+        let depths = 0..stack.addresses.len();
+        depths.filter(|&depth| suspect_modules.contains(&module_of(&stack.addresses[depth]))).collect()
+    }
+
+    /// The frames at `depths`, each with what it had called.
+    fn unknown_frames(&self, stack: &CallStack, depths: &[usize]) -> Vec<UnknownFrame> {
+        let frames = depths.iter().map(|&depth| {
+            let callee = match depth.checked_sub(1) {
+                Some(inner) if depths.binary_search(&inner).is_ok() => Callee::PreviousFrame,
+                Some(inner) => self.callee_at(stack.addresses[inner]).unwrap_or(Callee::Unknown),
+                None => stack.callee.clone(),
+            };
+            let code = stack.addresses[depth];
+            UnknownFrame { code, callee }
+        });
+        frames.collect()
+    }
+
+    /// The function at `code`, which is in a mapped module.
+    fn callee_at(&self, code: CodeAddress) -> Option<Callee> {
+        let placed = self.space.place(self.space.module_at(code.address)?).ok()?;
+        let image = &placed.image;
+        let function = image.function_at(code.kind.instruction(placed.to_static(code.address), image))?;
+        Some(Callee::named(image.symbol_of(function).undecorated()))
+    }
+}

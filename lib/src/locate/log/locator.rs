@@ -1,0 +1,210 @@
+//! Tries each way to place a log's frames: by their offsets, by what the user knows, and by inference.
+
+use std::path::{Path, PathBuf};
+
+use indexmap::IndexMap;
+
+use super::address_kind::address_kind;
+use super::module::{FrameWithKind, LogModule, ModuleName};
+use super::stack::{LocatedFrame, LogStack, infer};
+use crate::address::RuntimeAddress;
+use crate::format::log::LogFrame;
+use crate::locate::code_address::{AddressKind, CodeAddress};
+use crate::locate::location::Placement;
+use crate::locate::locator::Locator;
+use crate::locate::space::AddressSpace;
+use crate::locate::unloaded::UnloadedModules;
+use crate::text::counted;
+use crate::{Hint, Result, Warning};
+
+/// Places the frames of one log, whose stacks may come in several batches.
+pub(crate) struct LogLocator<'a> {
+    locator: &'a Locator,
+    log: PathBuf,
+    /// The modules whose location the user has given.
+    stated: AddressSpace<'a>,
+    /// The positions in `stated` of those that some address is in.
+    stated_in_use: Vec<usize>,
+    named: IndexMap<ModuleName, LogModule>,
+    /// It is made once a frame needs it, since that reads every binary in the folders to search.
+    unloaded: Option<UnloadedModules>,
+    /// How many frames have no name, no module and no place.
+    unknown_frames: u64,
+}
+
+impl<'a> LogLocator<'a> {
+    pub(crate) fn new(locator: &'a Locator, log: &Path) -> Result<Self> {
+        Ok(Self {
+            locator,
+            log: log.to_owned(),
+            stated: AddressSpace::of_stated_locations(locator, log)?,
+            stated_in_use: Vec::new(),
+            named: IndexMap::new(),
+            unloaded: None,
+            unknown_frames: 0,
+        })
+    }
+
+    /// The place of each frame of each of `stacks` that has no source line, where one is found.
+    pub(crate) fn locate(&mut self, stacks: &[Vec<LogFrame<'_>>]) -> Vec<Vec<Option<LocatedFrame>>> {
+        let mut stacks: Vec<_> = stacks
+            .iter()
+            .map(|frames| LogStack { frames, places: vec![None; frames.len()] })
+            .collect();
+        self.find_named_modules(&stacks);
+        for stack in &mut stacks {
+            self.locate_by_offsets(stack);
+            self.locate_as_stated(stack);
+        }
+        self.infer_shifts_of_named_modules(&mut stacks);
+        self.infer_unloaded_modules(&mut stacks);
+        for stack in &stacks {
+            self.count_frames_left(stack);
+        }
+        stacks.into_iter().map(|stack| stack.places).collect()
+    }
+
+    /// The place of an address that is no frame, if it is in code whose location the user has given.
+    pub(crate) fn locate_bare(&mut self, address: RuntimeAddress) -> Option<LocatedFrame> {
+        let module = self.stated.module_at(address)?;
+        let kind = AddressKind::ReturnOrInstruction;
+        let located = LocatedFrame::new(self.stated.place(module).ok()?, CodeAddress { address, kind });
+        located.function_name()?;
+        self.note_use_of_stated(module);
+        Some(located)
+    }
+
+    /// Whether the user has said where any module was.
+    pub(crate) fn has_stated_modules(&self) -> bool {
+        !self.stated.modules().is_empty()
+    }
+
+    /// Which module was where, and the evidence.
+    pub(crate) fn placements(&self) -> Vec<Placement> {
+        let stated = self.stated_in_use.iter().filter_map(|&module| self.stated.placement(module));
+        let named = self.named.values().flat_map(LogModule::placements);
+        let unloaded = self.unloaded.iter().flat_map(UnloadedModules::placements);
+        named.chain(stated).chain(unloaded).collect()
+    }
+
+    /// Says why frames were left, and what is doubtful about the binaries.
+    pub(crate) fn warnings(&self) -> Vec<Warning> {
+        let mut warnings = Vec::from_iter(self.named.values().filter_map(|module| module.warning(&self.log)));
+        let Some(unloaded) = self.unloaded.as_ref().filter(|_| self.unknown_frames > 0) else {
+            return warnings;
+        };
+        let cause = match unloaded.candidate_count() {
+            0 => "their library was probably unloaded before the report".to_owned(),
+            1 => "the one binary at hand is not proved to be theirs".to_owned(),
+            many => format!("none of the {many} binaries at hand is proved to be theirs"),
+        };
+        let message = format!("no name for {} outside every module: {cause}", counted(self.unknown_frames, "frame"));
+        warnings.push(Warning::new("nameless-module", message).with_hint(Hint::GiveUnloadedModules));
+        warnings.extend(unloaded.warnings());
+        warnings
+    }
+
+    /// Looks for the binary of each module that `stacks` are the first to name.
+    fn find_named_modules(&mut self, stacks: &[LogStack<'_>]) {
+        let mut new_modules = IndexMap::<ModuleName, Vec<FrameWithKind<'_>>>::new();
+        for stack in stacks {
+            for (depth, frame) in stack.frames.iter().enumerate() {
+                if frame.line.is_none()
+                    && let Some(name) = ModuleName::of(frame)
+                    && !self.named.contains_key(&name)
+                {
+                    let kind = address_kind(stack.frames, depth);
+                    new_modules.entry(name).or_default().push((frame, kind));
+                }
+            }
+        }
+        for (name, frames) in new_modules {
+            let module = LogModule::find(name.clone(), &frames, &self.locator.binaries, &self.log);
+            self.named.insert(name, module);
+        }
+    }
+
+    fn locate_by_offsets(&mut self, stack: &mut LogStack<'_>) {
+        for (depth, frame) in stack.frames.iter().enumerate() {
+            let kind = address_kind(stack.frames, depth);
+            if frame.line.is_none()
+                && let Some(module) = self.module_of(frame)
+                && let Some((image, address)) = module.locate(frame, kind)
+            {
+                stack.places[depth] = Some(LocatedFrame { image, address, kind });
+            }
+        }
+    }
+
+    /// Gives frames to the modules whose location the user has given. Another module may have had
+    /// its turn at those addresses, so a module gets all of its frames in a stack or none.
+    fn locate_as_stated(&mut self, stack: &mut LogStack<'_>) {
+        let mut by_module = IndexMap::<usize, Vec<(usize, LocatedFrame)>>::new();
+        for depth in stack.depths_left() {
+            if stack.frames[depth].offset.is_none()
+                && let Some(code) = stack.code_at(depth)
+                && let Some(module) = self.stated.module_at(code.address)
+                && let Ok(placed) = self.stated.place(module)
+            {
+                by_module.entry(module).or_default().push((depth, LocatedFrame::new(placed, code)));
+            }
+        }
+        for (module, frames) in by_module {
+            let is_contradicted = frames.iter().any(|(_, at)| at.kind.is_impossible_at(at.address, &at.image));
+            if is_contradicted && !self.locator.force {
+                continue;
+            }
+            self.note_use_of_stated(module);
+            for (depth, located) in frames {
+                stack.places[depth] = Some(located);
+            }
+        }
+    }
+
+    /// Places the frames that have a module and no offset.
+    fn infer_shifts_of_named_modules(&mut self, stacks: &mut [LogStack<'_>]) {
+        for (name, module) in &mut self.named {
+            let Ok(image) = &module.binary else { continue };
+            let is_in_module = |frame: &LogFrame<'_>| frame.offset.is_none() && frame.module == Some(&name.path);
+            let mut frames = stacks.iter().flat_map(|stack| stack.frames);
+            if !frames.any(is_in_module) {
+                continue;
+            }
+            let finder = module.shift_finder.get_or_insert_with(|| UnloadedModules::of_known_binary(image));
+            infer(finder, stacks, is_in_module);
+        }
+    }
+
+    /// Places the frames that have neither a name nor a module.
+    fn infer_unloaded_modules(&mut self, stacks: &mut [LogStack<'_>]) {
+        let is_unknown = |frame: &LogFrame<'_>| frame.module.is_none() && frame.function.is_none();
+        let is_needed = stacks.iter().any(|stack| stack.depths_left().any(|depth| is_unknown(&stack.frames[depth])));
+        if is_needed {
+            let finder = self.unloaded.get_or_insert_with(|| UnloadedModules::among(&self.locator.binaries));
+            infer(finder, stacks, is_unknown);
+        }
+    }
+
+    fn count_frames_left(&mut self, stack: &LogStack<'_>) {
+        for (frame, place) in stack.frames.iter().zip(&stack.places) {
+            if frame.function.is_some() || place.is_some() {
+                continue;
+            }
+            match self.module_of(frame) {
+                Some(module) => module.frames_left += 1,
+                None => self.unknown_frames += 1,
+            }
+        }
+    }
+
+    fn module_of(&mut self, frame: &LogFrame<'_>) -> Option<&mut LogModule> {
+        self.named.get_mut(&ModuleName::of(frame)?)
+    }
+
+    fn note_use_of_stated(&mut self, module: usize) {
+        if !self.stated_in_use.contains(&module) {
+            self.stated_in_use.push(module);
+        }
+    }
+}
+

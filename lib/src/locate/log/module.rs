@@ -1,0 +1,166 @@
+//! A module that a log names, and its binary.
+
+use std::path::Path;
+use std::sync::Arc;
+
+use indexmap::IndexSet;
+
+use crate::address::{Shift, StaticAddress, Width};
+use crate::files::is_newer;
+use crate::format::log::{LogFrame, ModuleOffset};
+use crate::image::{Binaries, Image, Missing, Wanted};
+use crate::locate::code_address::AddressKind;
+use crate::locate::location::{Method, Placement};
+use crate::locate::space::ReturnEvidence;
+use crate::locate::unloaded::UnloadedModules;
+use crate::text::counted;
+use crate::{Hint, Warning};
+
+/// What a log calls a module.
+#[derive(Clone, PartialEq, Eq, Hash)]
+pub(super) struct ModuleName {
+    pub path: String,
+    pub build_id: Option<Vec<u8>>,
+}
+
+impl ModuleName {
+    pub(super) fn of(frame: &LogFrame<'_>) -> Option<Self> {
+        Some(Self {
+            path: frame.module?.to_owned(),
+            build_id: frame.build_id.clone(),
+        })
+    }
+}
+
+/// A frame of a log, and what its address points at.
+pub(super) type FrameWithKind<'a> = (&'a LogFrame<'a>, AddressKind);
+
+pub(super) struct LogModule {
+    name: ModuleName,
+    pub binary: Result<Arc<Image>, Missing>,
+    /// Finds its shift where the log gives no offsets, as Valgrind's does not.
+    pub shift_finder: Option<UnloadedModules>,
+    /// The shifts that frames with both an address and an offset have shown.
+    shifts: IndexSet<Shift>,
+    returns: ReturnEvidence,
+    /// How many of its frames have no name, and no place in its binary.
+    pub frames_left: u64,
+}
+
+impl LogModule {
+    /// Looks for a binary that has the module's name and build ID, and that `frames` do not contradict.
+    pub(super) fn find(name: ModuleName, frames: &[FrameWithKind<'_>], binaries: &Binaries, log: &Path) -> Self {
+        let wanted = Wanted {
+            path: &name.path,
+            build_id: name.build_id.as_deref(),
+            dump: log,
+            mapped_file: None,
+        };
+        let found = binaries.find(&wanted, |image| check(image, frames, wanted.build_id.is_some()));
+        let returns = found.as_ref().map(|&(_, returns)| returns).unwrap_or_default();
+        Self {
+            name,
+            binary: found.map(|(image, _)| image),
+            shift_finder: None,
+            shifts: IndexSet::new(),
+            returns,
+            frames_left: 0,
+        }
+    }
+
+    /// The binary and the static address of a frame that has an offset.
+    pub(super) fn locate(&mut self, frame: &LogFrame<'_>, kind: AddressKind) -> Option<(Arc<Image>, StaticAddress)> {
+        let image = self.binary.as_ref().ok()?;
+        let address = static_address(frame.offset?, image)?;
+        let is_same_build = self.name.build_id.is_some() && self.name.build_id == image.build_id;
+        if !is_same_build && kind.is_impossible_at(address, image) {
+            return None;
+        }
+        self.shifts.extend(frame.address.map(|runtime| Shift::between(runtime, address)));
+        Some((Arc::clone(image), address))
+    }
+
+    /// Where the module was, in each process that wrote to the log.
+    pub(super) fn placements(&self) -> Vec<Placement> {
+        let Ok(image) = &self.binary else {
+            return Vec::new();
+        };
+        let is_same_build = self.name.build_id.is_some() && self.name.build_id == image.build_id;
+        let stated = self.shifts.iter().map(|&shift| {
+            let address = shift.to_runtime(image.base.unwrap_or_default(), Width::Bits64);
+            let mut evidence = format!("{} was at {address}, as the log says", image.name());
+            if is_same_build {
+                evidence += "; it has the log's build ID";
+            } else if self.returns.after_call > 0 {
+                evidence += &format!("; {}", self.returns.describe());
+            }
+            Placement {
+                path: Some(image.path().display().to_string()),
+                shift,
+                method: Method::Maps,
+                verified: is_same_build || self.returns.confirms(),
+                evidence,
+            }
+        });
+        let inferred = self.shift_finder.iter().flat_map(UnloadedModules::placements);
+        stated.chain(inferred).collect()
+    }
+
+    /// Says why frames were left, or why the names of the others may be wrong.
+    pub(super) fn warning(&self, log: &Path) -> Option<Warning> {
+        let frames = counted(self.frames_left, "frame");
+        let left = format!("no name for {frames} in {}", self.name.path);
+        let image = match &self.binary {
+            Ok(image) => image,
+            Err(_) if self.frames_left == 0 => return None,
+            Err(missing) => {
+                let warning = Warning::new("nameless-module", format!("{left}: {missing}"));
+                return Some(warning.with_hint(Hint::FindBinary));
+            }
+        };
+        let path = image.path().display();
+        if self.frames_left > 0 && self.shift_finder.is_some() {
+            let message = format!("{left}: they do not show where {path} was loaded, or it is another build");
+            return Some(Warning::new("nameless-module", message).with_hint(Hint::GiveLocation));
+        }
+        if self.frames_left > 0 {
+            let message = format!("{left}: {path} has no call there, so it may be another build, with names that are wrong");
+            return Some(Warning::new("doubtful-binary", message));
+        }
+        // The date of a copy says nothing, but that of the file that ran does.
+        let is_file_that_ran = image.path() == Path::new(&self.name.path) && image.path().is_absolute();
+        let may_be_rebuilt = self.name.build_id.is_none() && is_file_that_ran && is_newer(image.path(), log);
+        let message = format!("{path} is newer than the log; if it was rebuilt, its names are wrong, so use the build that ran");
+        may_be_rebuilt.then(|| Warning::new("doubtful-binary", message))
+    }
+}
+
+/// Holds the return addresses among `frames` against `image`, and says why they rule it out.
+fn check(image: &Image, frames: &[FrameWithKind<'_>], has_build_id: bool) -> Result<ReturnEvidence, String> {
+    let mut returns = IndexSet::new();
+    for (frame, kind) in frames {
+        let address = frame.offset.and_then(|offset| static_address(offset, image));
+        returns.extend(address.and_then(|address| kind.return_address(address.0, image)));
+    }
+    let evidence = ReturnEvidence::of_static(image, returns.into_iter().map(StaticAddress));
+    // A build ID that differs has ruled the binary out before now.
+    if evidence.contradicts() && !(has_build_id && image.build_id.is_some()) {
+        return Err(format!("only {}", evidence.describe()));
+    }
+    Ok(evidence)
+}
+
+fn static_address(offset: ModuleOffset<'_>, image: &Image) -> Option<StaticAddress> {
+    let base = image.base.unwrap_or_default();
+    match offset {
+        // Sanitizers on Windows have printed both kinds of offset.
+        ModuleOffset::Static(address) if address >= base.0 => Some(StaticAddress(address)),
+        ModuleOffset::Static(distance) | ModuleOffset::FromBase(distance) => {
+            base.0.checked_add(distance).map(StaticAddress)
+        }
+        ModuleOffset::FromSymbol(symbol, distance) => {
+            let start = image.find(symbol).ok()?.address()?;
+            start.0.checked_add(distance).map(StaticAddress)
+        }
+    }
+}

@@ -1,0 +1,98 @@
+//! One stack of a log, and the places of its frames.
+
+use std::sync::Arc;
+
+use super::address_kind::address_kind;
+use crate::address::StaticAddress;
+use crate::format::log::LogFrame;
+use crate::image::Image;
+use crate::locate::code_address::{AddressKind, CodeAddress};
+use crate::locate::space::Placed;
+use crate::locate::unloaded::{Callee, UnknownFrame, UnloadedModules};
+
+/// The place of a frame in a binary.
+#[derive(Clone, Debug)]
+pub(crate) struct LocatedFrame {
+    pub image: Arc<Image>,
+    /// The address that the log printed, as the binary has it.
+    pub address: StaticAddress,
+    pub(super) kind: AddressKind,
+}
+
+impl LocatedFrame {
+    pub(super) fn new(placed: &Placed, code: CodeAddress) -> Self {
+        Self {
+            image: Arc::clone(&placed.image),
+            address: placed.to_static(code.address),
+            kind: code.kind,
+        }
+    }
+
+    /// An address inside the instruction that the frame was running, which is the one to look up.
+    pub(crate) fn instruction(&self) -> StaticAddress {
+        self.kind.instruction(self.address, &self.image)
+    }
+
+    pub(super) fn function_name(&self) -> Option<&str> {
+        let function = self.image.function_at(self.instruction())?;
+        Some(self.image.symbol_of(function).undecorated())
+    }
+}
+
+/// One stack of a log, and the places that have been found for its frames.
+pub(super) struct LogStack<'a> {
+    pub frames: &'a [LogFrame<'a>],
+    pub places: Vec<Option<LocatedFrame>>,
+}
+
+impl LogStack<'_> {
+    pub(super) fn code_at(&self, depth: usize) -> Option<CodeAddress> {
+        Some(CodeAddress {
+            address: self.frames[depth].address?,
+            kind: address_kind(self.frames, depth),
+        })
+    }
+
+    /// The depths of the frames that have an address, and as yet no source line and no place.
+    pub(super) fn depths_left(&self) -> impl Iterator<Item = usize> {
+        (0..self.frames.len()).filter(|&depth| {
+            let frame = &self.frames[depth];
+            frame.address.is_some() && frame.line.is_none() && self.places[depth].is_none()
+        })
+    }
+
+    /// The frames at `depths`, each with what it had called.
+    fn unknown_frames(&self, depths: &[usize]) -> Vec<UnknownFrame> {
+        let frames = depths.iter().filter_map(|&depth| {
+            let callee = match depth.checked_sub(1) {
+                Some(inner) if depths.binary_search(&inner).is_ok() => Callee::PreviousFrame,
+                Some(inner) => self.function_at(inner).map_or(Callee::Unknown, Callee::named),
+                None => Callee::Unknown,
+            };
+            let code = self.code_at(depth)?;
+            Some(UnknownFrame { code, callee })
+        });
+        frames.collect()
+    }
+
+    fn function_at(&self, depth: usize) -> Option<&str> {
+        let located = self.places[depth].as_ref();
+        located.and_then(LocatedFrame::function_name).or(self.frames[depth].function)
+    }
+}
+
+/// Lets `finder` place those frames of `stacks` that are left and that pass `is_wanted`.
+pub(super) fn infer(finder: &mut UnloadedModules, stacks: &mut [LogStack<'_>], is_wanted: impl Fn(&LogFrame<'_>) -> bool) {
+    let mut questions = Vec::new();
+    for stack in stacks.iter() {
+        let depths = Vec::from_iter(stack.depths_left().filter(|&depth| is_wanted(&stack.frames[depth])));
+        questions.push((stack.unknown_frames(&depths), depths));
+    }
+    finder.identify(questions.iter().map(|(frames, _)| frames.clone()));
+    for (stack, (frames, depths)) in stacks.iter_mut().zip(questions) {
+        let modules = finder.modules_of(&frames);
+        for ((depth, frame), module) in depths.into_iter().zip(frames).zip(modules) {
+            stack.places[depth] = module.map(|placed| LocatedFrame::new(&placed, frame.code));
+        }
+    }
+}

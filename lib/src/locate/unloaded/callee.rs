@@ -1,0 +1,98 @@
+//! What a frame had called, and whether a call in a binary can have led there.
+
+use std::sync::Arc;
+
+use super::evidence::CallEvidence;
+use crate::address::StaticAddress;
+use crate::image::{Destinations, names};
+
+/// What sanitizers, allocators and the C library put before the name of a function.
+const PREFIXES: [&str; 7] = [
+    "interceptor_", "wrap_", "libc_", "GI_", "tc_", "je_", "replace_",
+];
+const ALLOCATION_FUNCTIONS: [&str; 11] = [
+    "malloc", "calloc", "realloc", "reallocarray", "aligned_alloc", "memalign", "posix_memalign",
+    "valloc", "pvalloc", "operator new", "operator new[]",
+];
+/// The names of functions that may end by jumping to an allocation function have one of these.
+const ALLOCATION_WORDS: [&str; 5] = ["alloc", "memalign", "new", "dup", "mmap"];
+
+/// The next frame inward from one that has no module.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub(crate) enum Callee {
+    /// There is none, or it has no name.
+    Unknown,
+    /// It has no module either, and comes just before this frame in the list of such frames.
+    PreviousFrame,
+    /// It is `malloc` or one of its relatives.
+    Allocator,
+    /// It is this function of another module.
+    Function(Arc<str>),
+}
+
+impl Callee {
+    /// The callee with this name, which may be mangled or not.
+    pub(crate) fn named(name: &str) -> Self {
+        let name = plain_name(name);
+        if ALLOCATION_FUNCTIONS.contains(&name.as_str()) {
+            Self::Allocator
+        } else {
+            Self::Function(name.into())
+        }
+    }
+
+    /// Judges a call that has `destinations`. `previous_frame` is where the frame before this one
+    /// is, if it is in the same binary. Returns `None` if the call cannot have led to this callee.
+    pub(super) fn judge(
+        &self,
+        destinations: &PlainDestinations,
+        previous_frame: Option<StaticAddress>,
+    ) -> Option<CallEvidence> {
+        let Destinations { own, imported, is_open } = &destinations.0;
+        let leads_there = match (self, previous_frame) {
+            (Self::PreviousFrame, Some(frame)) => own.iter().any(|code| code.contains(&frame)),
+            (Self::Allocator, _) => imported.iter().any(|name| may_allocate(name)),
+            (Self::Function(callee), _) => imported.iter().any(|name| **name == **callee),
+            (Self::Unknown, _) | (Self::PreviousFrame, None) => false,
+        };
+        if leads_there {
+            return Some(CallEvidence::LeadsToCallee);
+        }
+        match (self, previous_frame) {
+            _ if *is_open => Some(CallEvidence::MayLeadToCallee),
+            // An allocator always finds its own caller, however its unwinder works.
+            (Self::Allocator, _) => None,
+            (Self::Unknown, _) => Some(CallEvidence::MayLeadToCallee),
+            // A function of another module has other names, and tail calls that we do not see.
+            (_, None) if !imported.is_empty() => Some(CallEvidence::MayLeadToCallee),
+            _ => Some(CallEvidence::LeadsElsewhere),
+        }
+    }
+}
+
+/// The destinations of a call, with the names of imported functions as a [`Callee`] has them.
+#[derive(Debug)]
+pub(super) struct PlainDestinations(Destinations);
+
+impl PlainDestinations {
+    pub(super) fn new(mut destinations: Destinations) -> Self {
+        for name in &mut destinations.imported {
+            *name = plain_name(name);
+        }
+        Self(destinations)
+    }
+}
+
+fn may_allocate(name: &str) -> bool {
+    ALLOCATION_WORDS.iter().any(|word| name.contains(word))
+}
+
+/// A function's name without its parameters, its version and the prefixes of its other names.
+fn plain_name(name: &str) -> String {
+    let name = names::demangle_bare(name.split('@').next().unwrap_or(name));
+    let mut plain = name.split('(').next().unwrap_or(&name).trim_start_matches('_');
+    while let Some(rest) = PREFIXES.iter().find_map(|prefix| plain.strip_prefix(prefix)) {
+        plain = rest.trim_start_matches('_');
+    }
+    plain.to_owned()
+}

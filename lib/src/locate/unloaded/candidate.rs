@@ -1,0 +1,132 @@
+//! A binary that may be an unloaded module, and the test of a stack against it.
+
+use std::ops::Range;
+use std::sync::Arc;
+
+use foldhash::HashMap;
+
+use super::callee::PlainDestinations;
+use super::evidence::CallEvidence;
+use super::fit::{Calls, Fit, Hypothesis, UnknownFrame};
+use crate::address::{RuntimeAddress, Shift, StaticAddress, Width};
+use crate::image::{CallTarget, Image, Linkage};
+use crate::locate::code_address::CodeAddress;
+use crate::locate::space::{PAGE_SIZE, code_pages};
+
+pub(super) struct Candidate {
+    pub image: Arc<Image>,
+    /// The numbers of the pages that hold its code.
+    pages: Vec<u64>,
+    /// From the first byte that the loader maps to the last.
+    span: Range<StaticAddress>,
+    is_movable: bool,
+    /// The addresses that follow a call, for each offset in a page that has been asked for.
+    returns_by_offset: HashMap<u64, Vec<StaticAddress>>,
+    destinations: HashMap<CallTarget, PlainDestinations>,
+}
+
+impl Candidate {
+    /// Returns `None` for a file that no loader maps, such as an object file or a listing.
+    pub(super) fn new(image: Arc<Image>) -> Option<Self> {
+        let linkage = image.linkage();
+        let ends = image.segments.iter().map(|segment| segment.range.end);
+        let span = image.base?..ends.max()?;
+        (linkage != Linkage::Unlinked).then(|| Self {
+            pages: code_pages(&image),
+            span,
+            is_movable: linkage == Linkage::Movable,
+            returns_by_offset: HashMap::default(),
+            destinations: HashMap::default(),
+            image,
+        })
+    }
+
+    pub(super) fn page_count(&self) -> usize {
+        self.pages.len()
+    }
+
+    pub(super) fn load_address(&self, shift: Shift) -> RuntimeAddress {
+        shift.to_runtime(self.span.start, Width::Bits64)
+    }
+
+    /// Whether the binary, moved by `shift`, would be at any address of `stack`.
+    pub(super) fn covers_any(&self, stack: &[UnknownFrame], shift: Shift) -> bool {
+        let mut frames = stack.iter();
+        frames.any(|frame| self.static_address(frame.code, shift).is_some())
+    }
+
+    /// The shifts under which `code` is a return address of this binary.
+    pub(super) fn shifts_for(&mut self, code: CodeAddress) -> Vec<Shift> {
+        let Some(after_call) = code.kind.return_address(code.address.0, &self.image) else {
+            return Vec::new();
+        };
+        if self.image.width().is_some_and(|width| after_call > width.max()) {
+            return Vec::new();
+        }
+        let offset = after_call % PAGE_SIZE;
+        let returns = self.returns_by_offset.entry(offset).or_insert_with(|| {
+            let addresses = self.pages.iter().map(|page| StaticAddress(page * PAGE_SIZE + offset));
+            addresses
+                .filter(|&address| self.image.follows_call(address) == Some(true))
+                .collect()
+        });
+        returns
+            .iter()
+            .map(|&address| Shift::between(RuntimeAddress(after_call), address))
+            .filter(|&shift| self.is_movable || shift == Shift::ZERO)
+            .collect()
+    }
+
+    /// Tests `hypothesis`, which is about this binary, against `stack`. Returns `None` if a frame
+    /// contradicts it, or if it accounts for no frame.
+    pub(super) fn fit(&mut self, hypothesis: Hypothesis, stack: &[UnknownFrame]) -> Option<Fit> {
+        let shift = hypothesis.shift;
+        // Nearly every hypothesis fails this test, which costs far less than the rest.
+        for frame in stack {
+            if let Some(address) = self.static_address(frame.code, shift)
+                && frame.code.kind.is_impossible_at(address, &self.image)
+            {
+                return None;
+            }
+        }
+        let (mut positions, mut calls) = (Vec::new(), Calls::default());
+        let mut previous_frame = None;
+        for (position, frame) in stack.iter().enumerate() {
+            let address = self.static_address(frame.code, shift);
+            if let Some(address) = address {
+                calls.add(frame.code.address, self.judge(frame, address, previous_frame)?);
+                positions.push(position);
+            }
+            previous_frame = address.map(|at| frame.code.kind.instruction(at, &self.image));
+        }
+        (!positions.is_empty()).then_some(Fit {
+            hypothesis,
+            positions,
+            calls,
+        })
+    }
+
+    /// Judges the call that `frame`, which is at `address`, was making.
+    fn judge(
+        &mut self,
+        frame: &UnknownFrame,
+        address: StaticAddress,
+        previous_frame: Option<StaticAddress>,
+    ) -> Option<CallEvidence> {
+        let Some(after_call) = frame.code.kind.return_address(address.0, &self.image) else {
+            return Some(CallEvidence::NoCall);
+        };
+        let target = self.image.call_before(StaticAddress(after_call))?;
+        let destinations = self
+            .destinations
+            .entry(target)
+            .or_insert_with(|| PlainDestinations::new(self.image.destinations(target)));
+        frame.callee.judge(destinations, previous_frame)
+    }
+
+    /// Where `code` is in the binary under `shift`, unless it is outside.
+    fn static_address(&self, code: CodeAddress, shift: Shift) -> Option<StaticAddress> {
+        let address = shift.to_static(code.address, Width::Bits64);
+        self.span.contains(&address).then_some(address)
+    }
+}

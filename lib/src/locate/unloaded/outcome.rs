@@ -1,0 +1,148 @@
+//! What was decided about each stack, and the words for it.
+
+use indexmap::IndexMap;
+
+use super::candidate::Candidate;
+use super::evidence::{Bits, CallEvidence, MARGIN};
+use super::fit::{Calls, Fit, Hypothesis, UnknownFrame};
+use crate::address::RuntimeAddress;
+use crate::locate::location::{Method, Placement};
+use crate::text::{counted, grouped, listed};
+use crate::{Hint, Warning};
+
+const UNCERTAIN: &str = "uncertain-module";
+/// How many sets of candidates get a warning each.
+const MOST_WARNINGS: usize = 10;
+/// How many candidates a warning lists.
+const MOST_LISTED: usize = 4;
+
+#[derive(Debug, Default)]
+pub(super) struct Outcome {
+    /// The fits that are believed. No two claim one frame.
+    pub accepted: Vec<Fit>,
+    /// The best of the fits that claim frames which are left, the best first.
+    doubtful: Vec<Fit>,
+}
+
+impl Outcome {
+    /// Believes `fit` unless one of its frames is taken, and says whether it did.
+    pub(super) fn accept(&mut self, fit: &Fit) -> bool {
+        let is_free = self.is_free(fit);
+        if is_free {
+            self.accepted.push(fit.clone());
+        }
+        is_free
+    }
+
+    /// The address of the innermost frame of `stack` that has no module yet.
+    pub(super) fn first_left(&self, stack: &[UnknownFrame]) -> Option<RuntimeAddress> {
+        let is_taken = |position| self.accepted.iter().any(|fit| fit.positions.contains(&position));
+        let position = (0..stack.len()).find(|&position| !is_taken(position))?;
+        Some(stack[position].code.address)
+    }
+
+    /// Remembers those of the stack's `fits`, of which the best is first, that are worth a mention.
+    pub(super) fn keep_doubts(&mut self, fits: &[Fit]) {
+        let mut free: Vec<&Fit> = fits.iter().filter(|fit| self.is_free(fit)).collect();
+        let best = free.first().map_or(0, |fit| fit.bits());
+        free.retain(|fit| fit.bits() + MARGIN > best);
+        self.doubtful = free.into_iter().cloned().collect();
+    }
+
+    fn is_free(&self, fit: &Fit) -> bool {
+        !self.accepted.iter().any(|other| other.overlaps(fit))
+    }
+}
+
+/// A placement for each hypothesis that some of `outcomes` has accepted.
+pub(super) fn placements<'a>(
+    outcomes: impl Iterator<Item = &'a Outcome>,
+    candidates: &[Candidate],
+) -> Vec<Placement> {
+    let mut tallies = IndexMap::<Hypothesis, (u64, Calls)>::new();
+    for fit in outcomes.flat_map(|outcome| &outcome.accepted) {
+        let (stacks, calls) = tallies.entry(fit.hypothesis).or_default();
+        *stacks += 1;
+        calls.add_all(&fit.calls);
+    }
+    let placements = tallies.into_iter().map(|(hypothesis, (stacks, calls))| {
+        let candidate = &candidates[hypothesis.candidate];
+        let evidence = format!(
+            "{} was at {}; it fits {} in {}, {} of them leading to the next frame",
+            candidate.image.name(),
+            candidate.load_address(hypothesis.shift),
+            counted(calls.return_addresses() as u64, "call"),
+            counted(stacks, "stack"),
+            grouped(calls.count(CallEvidence::LeadsToCallee) as u64),
+        );
+        Placement {
+            path: Some(candidate.image.path().display().to_string()),
+            shift: hypothesis.shift,
+            method: Method::Inferred,
+            verified: true,
+            evidence,
+        }
+    });
+    placements.collect()
+}
+
+/// The stacks that have the same doubtful fits.
+struct DoubtfulStacks {
+    count: u64,
+    /// An address by which the first of them can be found.
+    example: RuntimeAddress,
+    /// Whether the evidence would do, if only one binary had it.
+    is_strong: bool,
+}
+
+/// A warning for each set of binaries that some stacks fit without proving one of them.
+pub(super) fn warnings(
+    stacks: &IndexMap<Vec<UnknownFrame>, Outcome>,
+    candidates: &[Candidate],
+    needed: Bits,
+) -> Vec<Warning> {
+    let mut groups = IndexMap::<Vec<Hypothesis>, DoubtfulStacks>::new();
+    for (stack, outcome) in stacks {
+        let Some(best) = outcome.doubtful.first() else {
+            continue;
+        };
+        let hypotheses = outcome.doubtful.iter().map(|fit| fit.hypothesis);
+        let group = groups.entry(hypotheses.collect()).or_insert(DoubtfulStacks {
+            count: 0,
+            example: stack[best.positions[0]].code.address,
+            is_strong: best.bits() >= needed,
+        });
+        group.count += 1;
+    }
+    let mut warnings = Vec::new();
+    for (hypotheses, stacks) in groups.iter().take(MOST_WARNINGS) {
+        warnings.push(warning(hypotheses, stacks, candidates));
+    }
+    let others = groups.values().skip(MOST_WARNINGS).map(|stacks| stacks.count);
+    if let others @ 1.. = others.sum() {
+        let message = format!("the frames of {} are left for such reasons", counted(others, "more stack"));
+        warnings.push(Warning::new(UNCERTAIN, message));
+    }
+    warnings
+}
+
+fn warning(hypotheses: &[Hypothesis], stacks: &DoubtfulStacks, candidates: &[Candidate]) -> Warning {
+    let places = hypotheses.iter().map(|hypothesis| {
+        let candidate = &candidates[hypothesis.candidate];
+        let address = candidate.load_address(hypothesis.shift);
+        format!("{} at {address}", candidate.image.path().display())
+    });
+    let places = listed(places, MOST_LISTED);
+    let (reason, hint) = if stacks.is_strong {
+        (format!("they fit each of {places}"), Hint::ChooseUnloadedModule)
+    } else {
+        let reason = format!("they fit {places}, but are too few to rule out chance");
+        (reason, Hint::ProveUnloadedModule)
+    };
+    let message = format!(
+        "frames such as {} in {} are left without names: {reason}",
+        stacks.example,
+        counted(stacks.count, "stack")
+    );
+    Warning::new(UNCERTAIN, message).with_hint(hint)
+}

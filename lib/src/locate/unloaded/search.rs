@@ -1,0 +1,79 @@
+//! Tries every candidate at every shift.
+
+use std::cmp::Reverse;
+
+use rayon::prelude::*;
+
+use super::candidate::Candidate;
+use super::evidence::{Bits, CallEvidence};
+use super::fit::{Fit, Hypothesis, UnknownFrame};
+use crate::locate::code_address::{AddressKind, CodeAddress};
+
+/// Two modules have their code at least this far apart, since each also maps headers and data.
+const LEAST_MODULE_DISTANCE: u64 = 12 << 10;
+/// The most frames of one stack from which the search starts.
+const MOST_ANCHORS: usize = 16;
+/// Any large library has countless fits of calls that lead nowhere in particular. They are kept
+/// only from this much evidence on.
+const LEAST_WITHOUT_CALLEE: Bits = 4 * CallEvidence::MayLeadToCallee.bits();
+
+/// The fits of each of `stacks`, the best first.
+pub(super) fn fits_of(candidates: &mut [Candidate], stacks: &[&[UnknownFrame]]) -> Vec<Vec<Fit>> {
+    let anchors: Vec<_> = stacks.iter().map(|stack| anchors_of(stack)).collect();
+    let found: Vec<(usize, Fit)> = candidates
+        .par_iter_mut()
+        .enumerate()
+        .flat_map_iter(|(index, candidate)| fits_in(index, candidate, stacks, &anchors))
+        .collect();
+    let mut fits = vec![Vec::new(); stacks.len()];
+    for (stack, fit) in found {
+        fits[stack].push(fit);
+    }
+    for of_stack in &mut fits {
+        of_stack.sort_by_cached_key(|fit| Reverse(fit.bits()));
+    }
+    fits
+}
+
+/// The fits in the candidate at `index`, each after the position of its stack.
+fn fits_in(
+    index: usize,
+    candidate: &mut Candidate,
+    stacks: &[&[UnknownFrame]],
+    anchors: &[Vec<CodeAddress>],
+) -> Vec<(usize, Fit)> {
+    let mut fits = Vec::new();
+    for (position, (stack, anchors)) in stacks.iter().zip(anchors).enumerate() {
+        let mut shifts = Vec::new();
+        for &anchor in anchors {
+            shifts.extend(candidate.shifts_for(anchor));
+        }
+        shifts.sort_unstable();
+        shifts.dedup();
+        for shift in shifts {
+            let hypothesis = Hypothesis { candidate: index, shift };
+            let fit = candidate.fit(hypothesis, stack).filter(is_worth_keeping);
+            fits.extend(fit.map(|fit| (position, fit)));
+        }
+    }
+    fits
+}
+
+fn is_worth_keeping(fit: &Fit) -> bool {
+    fit.calls.count(CallEvidence::LeadsToCallee) > 0 || fit.bits() >= LEAST_WITHOUT_CALLEE
+}
+
+/// The return addresses of `stack` that suggest shifts: at least one in each of its modules.
+fn anchors_of(stack: &[UnknownFrame]) -> Vec<CodeAddress> {
+    let mut anchors: Vec<CodeAddress> = Vec::new();
+    for &UnknownFrame { code, .. } in stack {
+        let is_call = matches!(code.kind, AddressKind::Return | AddressKind::InCall);
+        let is_near_anchor = anchors
+            .iter()
+            .any(|anchor| anchor.address.0.abs_diff(code.address.0) < LEAST_MODULE_DISTANCE);
+        if is_call && !is_near_anchor && anchors.len() < MOST_ANCHORS {
+            anchors.push(code);
+        }
+    }
+    anchors
+}

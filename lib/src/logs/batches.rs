@@ -1,0 +1,91 @@
+//! Cuts a stream into batches of whole lines, so that a log is named as it arrives and a report that
+//! arrives at once is still seen as a whole.
+
+use std::io::{self, Read};
+use std::sync::mpsc::{Receiver, RecvTimeoutError, sync_channel};
+use std::time::{Duration, Instant};
+
+use super::lines::as_text;
+use crate::format::log::parse_frame;
+
+/// A batch ends once the stream has been silent for this long.
+const PAUSE: Duration = Duration::from_millis(200);
+/// In a stream that is never silent, a batch ends after this time or at this size.
+const LONGEST_WAIT: Duration = Duration::from_secs(1);
+const LARGEST_BATCH: usize = 16 << 20;
+const READ_SIZE: usize = 64 << 10;
+/// How many reads may wait to be named before the writer of the stream has to wait.
+const READS_AHEAD: usize = 64;
+
+pub(super) struct Batches {
+    reads: Receiver<io::Result<Vec<u8>>>,
+    /// What has been read, and is in no batch yet.
+    pending: Vec<u8>,
+}
+
+impl Batches {
+    /// Reads `stream` on a thread of its own, since a read cannot be given a time limit.
+    pub(super) fn new(mut stream: impl Read + Send + 'static) -> io::Result<Self> {
+        let (sender, reads) = sync_channel(READS_AHEAD);
+        std::thread::Builder::new().spawn(move || {
+            let mut buffer = vec![0; READ_SIZE];
+            loop {
+                let read = match stream.read(&mut buffer) {
+                    Ok(0) => break,
+                    Err(error) if error.kind() == io::ErrorKind::Interrupted => continue,
+                    read => read.map(|length| buffer[..length].to_vec()),
+                };
+                let has_failed = read.is_err();
+                if sender.send(read).is_err() || has_failed {
+                    break;
+                }
+            }
+        })?;
+        Ok(Self { reads, pending: Vec::new() })
+    }
+
+    /// Waits for the next batch. Returns `None` at the end of the stream.
+    pub(super) fn next_batch(&mut self) -> io::Result<Option<Vec<u8>>> {
+        let mut started = Instant::now();
+        loop {
+            let end = match self.reads.recv_timeout(PAUSE) {
+                Ok(read) => {
+                    self.pending.extend(read?);
+                    self.end_of_overdue_batch(started)
+                }
+                Err(RecvTimeoutError::Timeout) => {
+                    started = Instant::now();
+                    end_of_last_line(&self.pending)
+                }
+                Err(RecvTimeoutError::Disconnected) if self.pending.is_empty() => return Ok(None),
+                Err(RecvTimeoutError::Disconnected) => self.pending.len(),
+            };
+            if end > 0 {
+                return Ok(Some(self.pending.drain(..end).collect()));
+            }
+        }
+    }
+
+    /// Where the batch ends if it is too old or too large, and otherwise 0.
+    fn end_of_overdue_batch(&self, started: Instant) -> usize {
+        let is_full = self.pending.len() >= LARGEST_BATCH;
+        if !is_full && started.elapsed() < LONGEST_WAIT {
+            return 0;
+        }
+        match start_of_last_stack(&self.pending[..end_of_last_line(&self.pending)]) {
+            0 if is_full => self.pending.len(),
+            start => start,
+        }
+    }
+}
+
+fn end_of_last_line(bytes: &[u8]) -> usize {
+    memchr::memrchr(b'\n', bytes).map_or(0, |position| position + 1)
+}
+
+/// Where the frames start that `lines` end with. More of that stack may be on its way.
+fn start_of_last_stack(lines: &[u8]) -> usize {
+    let backwards = lines.split_inclusive(|&byte| byte == b'\n').rev();
+    let frames = backwards.take_while(|line| parse_frame(&as_text(line)).is_some());
+    lines.len() - frames.map(<[u8]>::len).sum::<usize>()
+}

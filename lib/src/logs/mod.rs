@@ -1,0 +1,28 @@
+//! Copies a text log, and gives its nameless frames their functions, files and lines.
+//!
+//! It reads the reports of the sanitizers, Valgrind and Dr. Memory, and glibc's `backtrace_symbols`.
+//! A frame of a library that was unloaded gets a name if one of the binaries proves to be its own.
+//!
+//! ```
+//! use gmonfix::image::{Binaries, Search};
+//! use gmonfix::locate::Locator;
+//! use gmonfix::logs::LogSymbolizer;
+//!
+//! let mut search = Search::default();
+//! search.search_dirs.push("../samples/plugins/plugins".into());
+//! let locator = Locator::new(Binaries::open(search)?);
+//!
+//! let path = "../samples/plugins/lsan.log";
+//! let mut symbolizer = LogSymbolizer::new(&locator, path)?;
+//! let named = symbolizer.symbolize(&std::fs::read(path)?);
+//! assert!(String::from_utf8(named)?.contains("in copy_token"));
+//! # Ok::<(), Box<dyn std::error::Error>>(())
+//! ```
+
+mod bare;
+mod batches;
+mod lines;
+mod naming;
+mod symbolizer;
+
+pub use symbolizer::{LogSummary, LogSymbolizer};
