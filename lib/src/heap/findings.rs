@@ -2,14 +2,20 @@
 
 use std::ops::Range;
 
-use super::blocks::{Block, BlockIndex};
-use super::statistics::{Pool, Problem};
+use super::blocks::{Block, BlockIndex, RunBuilder};
+use super::statistics::{Pool, Problem, Tally};
 use crate::Warning;
-use crate::address::RuntimeAddress;
+use crate::address::{RuntimeAddress, Width};
 use crate::process::{Memory, Ranges};
 
 /// Further problems are counted and not described.
 pub(super) const MAX_PROBLEMS: usize = 1000;
+
+/// The blocks of every allocator start at multiples of this.
+const LEAST_ALIGNMENT: u64 = 8;
+
+/// Returns the most by which a block can be larger than the request for it.
+pub(super) type PaddingRule = fn(Block, Width) -> u64;
 
 #[derive(Debug, Default)]
 pub(crate) struct Findings {
@@ -29,8 +35,10 @@ pub(crate) struct Findings {
     pub(super) has_unchecked_lists: bool,
     /// The allocation stack of each block that has one, in the order of the blocks' addresses.
     pub(super) stacks: Vec<(RuntimeAddress, RecordedStack)>,
-    /// The path of the module that the allocator is in, if that shows in the allocation stacks.
-    pub allocator_module: Option<String>,
+    /// The paths of the modules that the allocators are in, if those show in the allocation stacks.
+    pub allocator_modules: Vec<String>,
+    /// The memory of each allocator that rounds sizes up, and its rule.
+    pub(super) padding_rules: Vec<(Ranges, PaddingRule)>,
     pub(super) pools: Vec<Pool>,
     pub(super) problems: Vec<Problem>,
     pub(super) problem_count: u64,
@@ -56,6 +64,68 @@ impl Findings {
 
     pub(super) fn warn(&mut self, code: &'static str, message: impl Into<String>) {
         self.warnings.push(Warning::new(code, message));
+    }
+
+    /// Adds `range` to the allocator's memory. Ranges that come in order and touch become one.
+    pub(super) fn own(&mut self, range: Range<u64>) {
+        match self.owned.last_mut() {
+            Some(last) if last.end.0 == range.start => last.end.0 = range.end,
+            _ => self.owned.push(runtime_range(range)),
+        }
+    }
+
+    /// Adds the findings of another allocator in the same process.
+    pub(super) fn merged_with(mut self, other: Self) -> Self {
+        self.blocks = self.blocks_with(&other.blocks);
+        self.owned.extend(other.owned);
+        self.roots.extend(other.roots);
+        self.unwalked.extend(other.unwalked);
+        self.doubtful.extend(other.doubtful);
+        self.lacks_metadata |= other.lacks_metadata;
+        self.has_unchecked_lists |= other.has_unchecked_lists;
+        self.stacks.extend(other.stacks);
+        self.stacks.sort_by_key(|&(start, _)| start);
+        self.allocator_modules.extend(other.allocator_modules);
+        self.padding_rules.extend(other.padding_rules);
+        self.pools.extend(other.pools);
+        self.problems.extend(other.problems);
+        self.problems.truncate(MAX_PROBLEMS);
+        self.problem_count += other.problem_count;
+        self.warnings.extend(other.warnings);
+        self
+    }
+
+    /// One index of the blocks here and `others`. A block that overlaps an earlier one is left
+    /// out, and its memory counts as unwalked.
+    fn blocks_with(&mut self, others: &BlockIndex) -> BlockIndex {
+        let mut runs = RunBuilder::new(LEAST_ALIGNMENT);
+        let (mut own, mut others) = (self.blocks.iter().peekable(), others.iter().peekable());
+        loop {
+            let limit = others.peek().map_or(u64::MAX, |block| block.start);
+            let Some(block) = own
+                .next_if(|block| block.start <= limit)
+                .or_else(|| others.next())
+            else {
+                return BlockIndex::new(runs.finish());
+            };
+            if block.start < runs.end().0 {
+                self.unwalked.push(runtime_range(block.range()));
+            } else {
+                runs.push(RuntimeAddress(block.start), block.size);
+            }
+        }
+    }
+
+    /// The number and the size of the live blocks.
+    pub(super) fn used(&self) -> Tally {
+        self.pools.iter().map(|pool| pool.used).sum()
+    }
+
+    /// The most by which `block` can be larger than the request for it.
+    pub(crate) fn max_padding(&self, block: Block, width: Width) -> u64 {
+        let mut rules = self.padding_rules.iter();
+        let found = rules.find(|(memory, _)| memory.contains(block.start));
+        found.map_or(0, |(_, rule)| rule(block, width))
     }
 
     pub(crate) fn owned_memory(&self) -> Ranges {

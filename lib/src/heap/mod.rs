@@ -13,12 +13,17 @@
 //! ```
 
 pub(crate) mod blocks;
+mod busy;
 mod findings;
 mod glibc;
+mod jemalloc;
 mod statistics;
 mod umem;
 mod unsupported;
+mod variables;
 mod walker;
+
+use std::cmp::Reverse;
 
 pub(crate) use findings::Findings;
 use findings::MAX_PROBLEMS;
@@ -28,21 +33,23 @@ use walker::{Checks, WalkInput};
 
 use crate::address::RuntimeAddress;
 use crate::image::Binaries;
-use crate::process::{Modules, Process};
+use crate::process::{Modules, Process, Ranges};
 use crate::text::counted;
 use crate::{Error, ErrorKind, Hint, Result, Warning};
 
-/// The allocators whose heaps can be walked. Of several in one process, the first is scanned.
+/// The allocators whose heaps can be walked. A process may have several.
 ///
 /// glibc's comes last, as nearly every process has it, whatever else it uses.
-pub(crate) static WALKERS: [&Walker; 2] = [&umem::WALKER, &glibc::WALKER];
+pub(crate) static WALKERS: [&Walker; 3] = [&umem::WALKER, &jemalloc::WALKER, &glibc::WALKER];
 
-/// The heap of glibc's `malloc` or of libumem.
+/// The heaps of glibc's `malloc`, jemalloc, tcmalloc and libumem in one process.
 #[derive(Debug)]
 pub struct Heap<'a> {
     pub(crate) process: &'a Process,
     pub(crate) modules: Modules<'a>,
+    /// The walker of the allocator that has the most live bytes.
     pub(crate) walker: &'static Walker,
+    allocators: Vec<&'static str>,
     pub(crate) findings: Findings,
     checks: Checks,
 }
@@ -58,7 +65,7 @@ pub struct LiveBlock {
 }
 
 impl<'a> Heap<'a> {
-    /// Detects the allocator and finds its live blocks. Any other allocator is an error.
+    /// Detects the allocators and finds their live blocks. One that cannot be walked is an error.
     ///
     /// `binaries` give names to what is found; `Binaries::default()` looks where the process had them.
     pub fn walk(process: &'a Process, binaries: &'a Binaries) -> Result<Self> {
@@ -77,9 +84,10 @@ impl<'a> Heap<'a> {
             process,
             modules: &modules,
             checks,
+            claimed: Ranges::default(),
         };
-        let (walker, mut findings) =
-            walk_heap(&input).map_err(|error| error.in_file(process.name()))?;
+        let (walkers, mut findings) =
+            walk_heaps(input).map_err(|error| error.in_file(process.name()))?;
         let mut warnings = process.warnings.clone();
         warnings.append(&mut findings.warnings);
         warnings.extend(damage_warning(&findings, checks));
@@ -91,18 +99,25 @@ impl<'a> Heap<'a> {
         Ok(Self {
             process,
             modules,
-            walker,
+            walker: walkers[0],
+            allocators: walkers.iter().map(|walker| walker.name).collect(),
             findings,
             checks,
         })
     }
 
-    /// The name of the allocator: `glibc` or `libumem`.
+    /// The name of the allocator that has the most live bytes: `glibc`, `jemalloc`, `tcmalloc` or
+    /// `libumem`.
     pub fn allocator(&self) -> &'static str {
         self.walker.name
     }
 
-    /// Whether sizes are those that the program asked for. glibc knows only how much is usable.
+    /// The names of all allocators that were walked, the one with the most live bytes first.
+    pub fn allocators(&self) -> &[&'static str] {
+        &self.allocators
+    }
+
+    /// Whether sizes are those that the program asked for. Only libumem records those.
     pub fn has_requested_sizes(&self) -> bool {
         self.walker.max_padding.is_none()
     }
@@ -168,29 +183,29 @@ impl<'a> Heap<'a> {
     }
 }
 
-/// Runs each walker whose allocator is in the process, and returns the findings of the first.
-fn walk_heap(input: &WalkInput<'_>) -> Result<(&'static Walker, Findings)> {
-    unsupported::refuse_if_present(input.process, input.modules)?;
-    let mut first: Option<(&Walker, Findings)> = None;
+/// Runs each walker whose allocator is in the process, and merges their findings. Returns those
+/// with the walkers, the one with the most live bytes first.
+fn walk_heaps(mut input: WalkInput<'_>) -> Result<(Vec<&'static Walker>, Findings)> {
+    let mut heaps: Vec<(&Walker, Findings)> = Vec::new();
     for walker in WALKERS {
-        let Some(findings) = walker.run(input)? else {
+        let Some(findings) = walker.run(&input)? else {
             continue;
         };
-        match &mut first {
-            None => first = Some((walker, findings)),
-            // A program may call another allocator by name, and leave `malloc` to glibc.
-            Some((_, scanned)) if findings.blocks.len() > 0 && !findings.lacks_metadata => {
-                let message = format!(
-                    "{} has {} too; they count as roots, and their leaks are not looked for",
-                    walker.title,
-                    counted(findings.blocks.len() as u64, "block")
-                );
-                scanned.warn("second-allocator", message);
-            }
-            Some(_) => {}
+        // Beside another allocator, a heap that is only guessed at stays a root.
+        if heaps.is_empty() || findings.blocks.len() > 0 && !findings.lacks_metadata {
+            let claimed = input.claimed.iter();
+            input.claimed = claimed.chain(findings.owned_memory().iter()).collect();
+            heaps.push((walker, findings));
         }
     }
-    first.ok_or_else(|| no_heap_error(input.process))
+    let walked = Vec::from_iter(heaps.iter().map(|(walker, _)| walker.name));
+    unsupported::refuse_if_present(input.process, input.modules, &walked)?;
+    heaps.sort_by_key(|(_, findings)| Reverse(findings.used().bytes));
+    let (walkers, findings): (Vec<_>, Vec<_>) = heaps.into_iter().unzip();
+    match findings.into_iter().reduce(Findings::merged_with) {
+        Some(findings) => Ok((walkers, findings)),
+        None => Err(no_heap_error(input.process)),
+    }
 }
 
 fn no_heap_error(process: &Process) -> Error {
@@ -203,7 +218,7 @@ fn no_heap_error(process: &Process) -> Error {
     let cause = format!(
         "no heap of {} is in it: the process has another allocator, \
          has not called malloc yet, or was dumped without its private memory (coredump_filter)",
-        titles.join(" or of ")
+        titles.join(", or of ")
     );
     Error::new(ErrorKind::Unsupported, cause)
 }

@@ -24,6 +24,18 @@ impl Tally {
     pub(crate) fn one(bytes: u64) -> Self {
         Self { blocks: 1, bytes }
     }
+
+    /// The tally of a number of blocks that have one size.
+    pub(super) fn many(blocks: u64, size: u64) -> Self {
+        let bytes = blocks * size;
+        Self { blocks, bytes }
+    }
+
+    /// Takes out a block of `bytes` that was counted.
+    pub(super) fn remove(&mut self, bytes: u64) {
+        self.blocks -= 1;
+        self.bytes -= bytes;
+    }
 }
 
 impl AddAssign for Tally {

@@ -29,7 +29,8 @@ static UNSUPPORTED: [UnsupportedAllocator; 5] = [
         symbols: &["mallctl", "je_mallctl", "_rjem_mallctl"],
         telltale_text: Some("<jemalloc>: "),
         unless_defined: &[],
-        advice: "run it with MALLOC_CONF=prof:true,prof_final:true,prof_leak:true \
+        advice: "it is not laid out as in jemalloc 5.0 to 5.3, or its records are not in the core; \
+                 run it with MALLOC_CONF=prof:true,prof_final:true,prof_leak:true \
                  to get a jeprof.*.heap file",
         hint: Some(Hint::MakeReport),
     },
@@ -72,13 +73,20 @@ static UNSUPPORTED: [UnsupportedAllocator; 5] = [
     },
 ];
 
-/// Refuses a process that uses one of these allocators. glibc's heap may be there too, but says
-/// little about such a process.
-pub(super) fn refuse_if_present(process: &Process, modules: &Modules<'_>) -> Result<()> {
+/// Refuses a process that uses one of these allocators, unless its name is among those that were
+/// `walked`. glibc's heap may be there too, but says little about such a process.
+pub(super) fn refuse_if_present(
+    process: &Process,
+    modules: &Modules<'_>,
+    walked: &[&str],
+) -> Result<()> {
     let executable = process
         .entry_point
         .and_then(|entry| modules.binary_at(RuntimeAddress(entry)));
     for allocator in &UNSUPPORTED {
+        if walked.contains(&allocator.name) {
+            continue;
+        }
         if allocator.is_loaded_by(process)
             || executable.is_some_and(|binary| allocator.is_linked_into(binary))
         {

@@ -1,10 +1,9 @@
 //! What each allocator's folder provides.
 
-use super::blocks::Block;
-use super::findings::Findings;
+use super::findings::{Findings, PaddingRule};
 use crate::Result;
-use crate::address::{RuntimeAddress, Width};
-use crate::process::{Modules, Process};
+use crate::address::RuntimeAddress;
+use crate::process::{Modules, Process, Ranges};
 
 /// All that is particular to one allocator.
 #[derive(Debug)]
@@ -17,7 +16,7 @@ pub(crate) struct Walker {
     pub walk: Walk,
     /// The rounding rule: the most by which a block can be larger than the request for it. An
     /// allocator that records the requests has none.
-    pub max_padding: Option<fn(Block, Width) -> u64>,
+    pub max_padding: Option<PaddingRule>,
     /// How the names of the allocator's own functions start. They never name a group of blocks.
     pub own_functions: &'static [&'static str],
 }
@@ -34,6 +33,8 @@ pub(crate) struct WalkInput<'a> {
     pub process: &'a Process,
     pub modules: &'a Modules<'a>,
     pub checks: Checks,
+    /// The memory of the allocators that have been walked already.
+    pub claimed: Ranges,
 }
 
 /// How much of a heap is checked for damage.
@@ -48,9 +49,13 @@ pub(crate) enum Checks {
 impl Walker {
     /// Walks this allocator's heap, if the process has one.
     pub(super) fn run(&self, input: &WalkInput<'_>) -> Result<Option<Findings>> {
-        match (self.detect)(input)? {
-            Some(records) => (self.walk)(input, &records),
-            None => Ok(None),
+        let Some(records) = (self.detect)(input)? else {
+            return Ok(None);
+        };
+        let mut findings = (self.walk)(input, &records)?;
+        if let (Some(findings), Some(rule)) = (&mut findings, self.max_padding) {
+            findings.padding_rules.push((findings.owned_memory(), rule));
         }
+        Ok(findings)
     }
 }

@@ -133,9 +133,7 @@ impl<'a> HeapGraph<'a> {
 
     /// The most by which `block` may be larger than what was asked for.
     pub(super) fn max_padding(&self, block: Block) -> u64 {
-        self.walker
-            .max_padding
-            .map_or(0, |rule| rule(block, self.memory.width()))
+        self.findings.max_padding(block, self.memory.width())
     }
 
     /// Whether `address` is in a part of a binary where a vtable can be.

@@ -165,10 +165,13 @@ impl<'a> BlockNamer<'a> {
         let HeapGraph {
             process, findings, ..
         } = self.graph;
-        let Some(library) = findings.allocator_module.as_deref() else {
+        let Some(library) = process.files.path_at(address) else {
             return false;
         };
-        process.files.path_at(address) == Some(library)
+        findings
+            .allocator_modules
+            .iter()
+            .any(|module| module == library)
             && process
                 .executable()
                 .is_none_or(|executable| executable.path != library)

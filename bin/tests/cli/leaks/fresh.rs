@@ -222,16 +222,10 @@ fn other_allocators_are_named_and_refused() {
             .exits(1)
     };
     let scratch = built("g++");
-    refusal(&scratch, "libjemalloc.so.2")
-        .says("uses jemalloc")
-        .says("MALLOC_CONF=prof:true");
     refusal(&scratch, "libtcmalloc.so.4")
         .says("uses tcmalloc")
         .says("HEAPPROFILE=");
-    for (library, name) in [
-        ("jemalloc_pic", "jemalloc"),
-        ("tcmalloc_minimal", "tcmalloc"),
-    ] {
+    for (library, name) in [("tcmalloc_minimal", "tcmalloc")] {
         scratch
             .shell(&format!("g++ -s planted.cpp -l:lib{library}.a -o planted"))
             .ok();

@@ -17,8 +17,10 @@ pub struct Heading<'a> {
     pub machine: &'static str,
     /// The number of threads.
     pub threads: usize,
-    /// The name of the allocator.
+    /// The name of the allocator that has the most live bytes.
     pub allocator: &'static str,
+    /// The names of all allocators that were walked, in that order.
+    pub allocators: Vec<&'static str>,
     /// What the sizes of blocks mean.
     pub sizes: Sizes,
     /// How long a running process was stopped.
@@ -45,6 +47,7 @@ impl<'a> Heading<'a> {
             machine: process.machine(),
             threads: process.thread_count(),
             allocator: heap.allocator(),
+            allocators: heap.allocators().to_vec(),
             sizes: if heap.has_requested_sizes() {
                 Sizes::Requested
             } else {
@@ -62,7 +65,8 @@ impl<'a> Heading<'a> {
         write!(
             out,
             "{source}: {}, {threads}, {}",
-            self.machine, self.allocator
+            self.machine,
+            self.allocators.join(" and ")
         )?;
         if self.sizes == Sizes::Usable {
             write!(

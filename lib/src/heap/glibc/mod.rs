@@ -81,7 +81,9 @@ fn walk(input: &WalkInput<'_>, mains: &[RuntimeAddress]) -> Result<Option<Findin
             .first()
             .map_or(MallocLayout::known(memory.width())[0], |arena| arena.layout),
         arenas: &arenas,
-        anonymous: memory.segments_where(|segment| process.files.is_anonymous(segment.start)),
+        anonymous: memory
+            .segments_where(|segment| process.files.is_anonymous(segment.start))
+            .without(&input.claimed),
     };
 
     let mut findings = Findings::default();
@@ -123,7 +125,7 @@ struct Malloc<'a> {
     memory: &'a Memory,
     layout: MallocLayout,
     arenas: &'a [Arena],
-    /// The memory that has no file behind it, which is where heaps can be.
+    /// The memory that has no file behind it and is no other allocator's, which is where heaps can be.
     anonymous: Ranges,
 }
 
@@ -246,7 +248,7 @@ impl Malloc<'_> {
         let dropped = lists.free;
         for block in blocks.inside(&dropped) {
             if let Some(pool) = walked.pool_at(block.start) {
-                uncount(&mut findings.pools[pool].used, block);
+                findings.pools[pool].used.remove(block.size);
                 findings.pools[pool].free += Tally::one(block.size);
             }
         }
@@ -254,15 +256,9 @@ impl Malloc<'_> {
             if dropped.insert(cache.id)
                 && let Some(pool) = walked.pool_at(cache.start)
             {
-                uncount(&mut findings.pools[pool].used, cache);
+                findings.pools[pool].used.remove(cache.size);
             }
         }
         blocks.without(&dropped)
     }
-}
-
-/// Takes `block` out of `tally`, which has counted it.
-fn uncount(tally: &mut Tally, block: Block) {
-    tally.blocks -= 1;
-    tally.bytes -= block.size;
 }

@@ -160,7 +160,10 @@ fn walk(input: &WalkInput<'_>, null_caches: &[RuntimeAddress]) -> Result<Option<
             "only the lists were checked: redzones and free patterns need UMEM_DEBUG=default";
         walk.findings.warn("no-redzones", message);
     }
-    walk.findings.allocator_module = input.process.files.path_at(null_cache.0).map(str::to_owned);
+    let module = input.process.files.path_at(null_cache.0);
+    walk.findings
+        .allocator_modules
+        .extend(module.map(str::to_owned));
     Ok(Some(walk.finish()))
 }
 

@@ -1,0 +1,153 @@
+// A threaded program with thousands of kept, freed and lost blocks of all sizes, for any allocator.
+//
+// It prints the address of each block that it loses, and `ready`. For each line of input it then
+// prints the allocator's own count of the live bytes, and `alive`. With the argument `churn`, more
+// threads allocate and free meanwhile, and lose nothing. With `abort`, it is smaller and dumps core.
+#define _GNU_SOURCE
+#include <pthread.h>
+#include <stdint.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
+
+enum { WAITING = 3, ENDED = 3, CHURNING = 4, ROUNDS = 600, SLOTS = 1024 };
+// The number of the statistics that are summed over all of jemalloc's arenas.
+#define ALL_ARENAS "4096"
+
+int mallctl(const char *, void *, size_t *, void *, size_t) __attribute__((weak));
+int MallocExtension_GetNumericProperty(const char *, size_t *) __attribute__((weak));
+
+void **kept[1 + WAITING + ENDED];
+static void *mailboxes[SLOTS];
+static int rounds = ROUNDS, largest_bits = 20;
+static pthread_barrier_t barrier;
+
+static unsigned next(unsigned *state) { return (*state = *state * 1103515245 + 12345) >> 8; }
+
+// Mostly small, with some of every magnitude.
+static size_t any_size(unsigned *state) {
+    int bits = next(state) % 16 ? 3 + next(state) % 9 : 3 + next(state) % (largest_bits - 2);
+    return sizeof(void *) + next(state) % (1u << bits);
+}
+
+static void *allocate(unsigned *state) {
+    size_t size = any_size(state);
+    void *block = 0;
+    if (next(state) % 16 == 0 && posix_memalign(&block, 64 << next(state) % 8, size) == 0)
+        return memset(block, 0, size);
+    return calloc(1, size);
+}
+
+static void report(void *block) {
+    char line[32];
+    write(1, line, snprintf(line, sizeof line, "%p\n", block));
+}
+
+// Each round keeps a block, loses one, and frees one that is the last to point at the lost one.
+__attribute__((noinline)) static void plant(long thread) {
+    unsigned state = thread + 1;
+    void **freed[ROUNDS];
+    for (int round = 0; round < rounds; round++) {
+        void **keeper = allocate(&state);
+        *keeper = kept[thread];
+        kept[thread] = keeper;
+        freed[round] = allocate(&state);
+        *freed[round] = allocate(&state); // The lost block.
+        report(*freed[round]);
+    }
+    for (int round = 0; round < rounds; round++)
+        free(freed[round]);
+}
+
+__attribute__((noinline)) static void scrub_stack(void) {
+    char area[32768];
+    explicit_bzero(area, sizeof area);
+}
+
+static void flush_cache(void) {
+    if (mallctl)
+        mallctl("thread.tcache.flush", 0, 0, 0, 0);
+}
+
+static void *work(void *argument) {
+    long thread = (long)argument;
+    plant(thread);
+    scrub_stack();
+    if (thread > WAITING)
+        return 0;
+    pthread_barrier_wait(&barrier);
+    for (;;) {
+        pthread_barrier_wait(&barrier);
+        flush_cache();
+        pthread_barrier_wait(&barrier);
+    }
+}
+
+// Swaps parents of one child each through the mailboxes, so that threads free each other's blocks.
+static void *churn(void *argument) {
+    unsigned state = (long)argument;
+    for (int round = 0; round < 20000; round++) {
+        void **parent = allocate(&state);
+        *parent = allocate(&state);
+        if (round % 8 == 0)
+            parent = realloc(parent, any_size(&state));
+        parent = __atomic_exchange_n(&mailboxes[next(&state) % SLOTS], parent, __ATOMIC_ACQ_REL);
+        if (parent)
+            free(*parent);
+        free(parent);
+    }
+    return 0;
+}
+
+static void *start_churning_threads(void *argument) {
+    for (long seed = (long)argument;; seed += CHURNING) {
+        pthread_t thread;
+        pthread_create(&thread, 0, churn, (void *)seed);
+        pthread_join(thread, 0);
+    }
+}
+
+// jemalloc counts cached blocks and its own as allocated.
+static size_t live_bytes(void) {
+    size_t allocated = 0, internal = 0, size = sizeof allocated;
+    uint64_t epoch = 1;
+    if (!mallctl) {
+        MallocExtension_GetNumericProperty("generic.current_allocated_bytes", &allocated);
+        return allocated;
+    }
+    pthread_barrier_wait(&barrier);
+    flush_cache();
+    pthread_barrier_wait(&barrier);
+    mallctl("epoch", 0, 0, &epoch, sizeof epoch);
+    mallctl("stats.allocated", &allocated, &size, 0, 0);
+    mallctl("stats.arenas." ALL_ARENAS ".internal", &internal, &size, 0, 0);
+    return allocated - internal;
+}
+
+int main(int argc, char **argv) {
+    const char *mode = argc > 1 ? argv[1] : "";
+    if (strcmp(mode, "abort") == 0)
+        rounds = 20, largest_bits = 16;
+    pthread_attr_t small_stack;
+    pthread_attr_init(&small_stack);
+    pthread_attr_setstacksize(&small_stack, 1 << 17);
+    pthread_barrier_init(&barrier, 0, 1 + WAITING);
+    pthread_t threads[1 + WAITING + ENDED];
+    for (long thread = 1; thread <= WAITING + ENDED; thread++)
+        pthread_create(&threads[thread], &small_stack, work, (void *)thread);
+    for (long thread = WAITING + 1; thread <= WAITING + ENDED; thread++)
+        pthread_join(threads[thread], 0);
+    plant(0);
+    scrub_stack();
+    pthread_barrier_wait(&barrier);
+    for (long thread = 0; thread < CHURNING && strcmp(mode, "churn") == 0; thread++)
+        pthread_create(&threads[0], 0, start_churning_threads, (void *)thread);
+    // The other threads get time to fall asleep.
+    usleep(100000);
+    if (strcmp(mode, "abort") == 0)
+        abort();
+    write(1, "ready\n", 6);
+    for (char line[32]; read(0, line, 1) == 1;)
+        write(1, line, snprintf(line, sizeof line, "%zu\nalive\n", live_bytes()));
+}

@@ -1,0 +1,177 @@
+//! Which threads may have been stopped inside jemalloc or tcmalloc.
+//!
+//! Their fast paths take no lock, so the heap itself does not say. A block that such a thread is
+//! moving is on no list, and perhaps nothing points at it.
+
+use super::variables::{module_of_variable, variable_memory};
+use super::walker::WalkInput;
+use crate::Warning;
+use crate::address::RuntimeAddress;
+use crate::format::elf_core::{Machine, Thread};
+use crate::process::{Modules, Process, Ranges};
+
+/// How much of a stack is searched. It is more than an allocator's frames take, with their arrays.
+const STACK_DEPTH: u64 = 8 << 10;
+/// How much is searched of a thread at a lock, whose innermost frames would be the allocator's.
+const LOCK_STACK_DEPTH: u64 = 512;
+/// How far a thread's local storage is taken to reach from its thread pointer.
+const LOCAL_STORAGE_REACH: u64 = 1 << 20;
+/// AArch64's instruction `svc #0`, which makes a system call.
+const SVC: [u8; 4] = 0xd400_0001_u32.to_le_bytes();
+
+// From `futex.h`. Locks wait and wake with the first two operations, and conditions with later ones.
+const FUTEX_WAKE: u64 = 1;
+const FUTEX_PRIVATE_FLAG: u64 = 128;
+
+/// The system calls that an allocator makes on one processor.
+struct SystemCalls {
+    /// The position of the call's number in `user_regs_struct`.
+    number_register: usize,
+    /// The positions of the call's first two arguments.
+    argument_registers: [usize; 2],
+    /// `mmap`, `mprotect`, `munmap`, `brk`, `sched_yield` and `madvise`.
+    of_allocators: [u64; 6],
+    futex: &'static [u64],
+}
+
+const X86_64_CALLS: SystemCalls = SystemCalls {
+    number_register: 15,          // orig_rax
+    argument_registers: [14, 13], // rdi, rsi
+    of_allocators: [9, 10, 11, 12, 24, 28],
+    futex: &[202],
+};
+
+const I386_CALLS: SystemCalls = SystemCalls {
+    number_register: 11,        // orig_eax
+    argument_registers: [0, 1], // ebx, ecx
+    of_allocators: [192, 125, 91, 45, 158, 219],
+    futex: &[240, 422],
+};
+
+const AARCH64_CALLS: SystemCalls = SystemCalls {
+    number_register: 8,         // x8
+    argument_registers: [0, 1], // x0, x1
+    of_allocators: [222, 226, 215, 214, 124, 233],
+    futex: &[98],
+};
+
+/// The threads that may be inside one allocator.
+pub(super) struct BusyThreads<'a> {
+    process: &'a Process,
+    threads: Vec<&'a Thread>,
+}
+
+impl<'a> BusyThreads<'a> {
+    /// `module` is the path of the binary that has the allocator, and `records` the memory in which
+    /// that keeps its own records.
+    pub(super) fn find(input: &WalkInput<'a>, module: Option<&str>, records: &Ranges) -> Self {
+        let (process, modules) = (input.process, input.modules);
+        let variables = variable_memory(process);
+        let is_busy = |thread: &&Thread| match activity_of(process, modules, thread) {
+            Activity::Running => {
+                let mut words = words_at_hand(process, thread, STACK_DEPTH);
+                words.any(|word| process.files.path_at(word) == module)
+            }
+            Activity::AtLock(lock) if variables.contains(lock) => {
+                // If the allocator is linked in, the lock may be the program's.
+                module_of_variable(process, lock) == module
+                    && words_at_hand(process, thread, LOCK_STACK_DEPTH)
+                        .any(|word| records.contains(word))
+            }
+            Activity::AtLock(lock) => records.contains(lock),
+            Activity::Elsewhere => false,
+        };
+        let threads = process.threads.iter().filter(is_busy).collect();
+        Self { process, threads }
+    }
+
+    pub(super) fn is_empty(&self) -> bool {
+        self.threads.is_empty()
+    }
+
+    /// The words in the threads' registers and at the tops of their stacks.
+    pub(super) fn words(&self) -> impl Iterator<Item = u64> {
+        let threads = self.threads.iter();
+        threads.flat_map(|thread| words_at_hand(self.process, thread, STACK_DEPTH))
+    }
+
+    /// Whether one of the threads may be using what is at `address`. None is, if that is in the
+    /// local storage of another thread.
+    pub(super) fn may_use(&self, address: u64) -> bool {
+        match thread_with_local_storage_at(self.process, address) {
+            Some(owner) => self.threads.iter().any(|thread| thread.id == owner.id),
+            None => !self.is_empty(),
+        }
+    }
+
+    /// Warns that the blocks which the threads were working on are not judged.
+    pub(super) fn warning(&self, allocator: &str) -> Option<Warning> {
+        let message = format!(
+            "a thread may have been inside {allocator}; the blocks that it was working on, and some \
+             that it got lately, are at worst possible leaks"
+        );
+        (!self.is_empty()).then(|| Warning::new("allocator-busy", message))
+    }
+}
+
+/// The words in a thread's registers, and in the top `depth` bytes of its stack.
+fn words_at_hand(process: &Process, thread: &Thread, depth: u64) -> impl Iterator<Item = u64> {
+    let (memory, pointer) = (&process.memory, thread.stack_pointer);
+    let lowest = pointer.saturating_sub(memory.machine.red_zone());
+    let stack = memory.words(lowest..pointer.saturating_add(depth));
+    memory
+        .split_into_words(&thread.general_registers)
+        .chain(stack.map(|(_, word)| word))
+}
+
+enum Activity {
+    /// The thread runs, or asks the system for memory.
+    Running,
+    /// The thread waits for the lock at this address, or wakes those that do.
+    AtLock(u64),
+    /// The thread is in a system call that no allocator makes.
+    Elsewhere,
+}
+
+fn activity_of(process: &Process, modules: &Modules<'_>, thread: &Thread) -> Activity {
+    let memory = &process.memory;
+    let (calls, is_in_call) = match memory.machine {
+        Machine::X86_64 => (X86_64_CALLS, thread.is_in_system_call),
+        Machine::I386 => (I386_CALLS, thread.is_in_system_call),
+        Machine::AArch64 => (AARCH64_CALLS, is_at_svc(modules, thread)),
+    };
+    let registers = Vec::from_iter(memory.split_into_words(&thread.general_registers));
+    let number = registers[calls.number_register];
+    let [futex, operation] = calls.argument_registers.map(|register| registers[register]);
+    if !is_in_call || calls.of_allocators.contains(&number) {
+        Activity::Running
+    } else if calls.futex.contains(&number) && operation & !FUTEX_PRIVATE_FLAG <= FUTEX_WAKE {
+        Activity::AtLock(futex)
+    } else {
+        Activity::Elsewhere
+    }
+}
+
+/// Whether an AArch64 thread has just made a system call, or is set to make it again.
+fn is_at_svc(modules: &Modules<'_>, thread: &Thread) -> bool {
+    let previous = thread.program_counter.wrapping_sub(SVC.len() as u64);
+    let code = modules.bytes_from(RuntimeAddress(previous));
+    let mut instructions = code.unwrap_or_default().chunks(SVC.len()).take(2);
+    instructions.any(|instruction| instruction == SVC)
+}
+
+/// The thread whose static local storage is at `address`. That lies above the thread pointer on
+/// AArch64, and below it elsewhere.
+fn thread_with_local_storage_at(process: &Process, address: u64) -> Option<&Thread> {
+    let segment = process.memory.segment_at(address)?.range();
+    let distances = process.threads.iter().filter_map(|thread| {
+        let pointer = thread.thread_pointer?;
+        let distance = match process.memory.machine {
+            Machine::AArch64 => address.checked_sub(pointer)?,
+            Machine::X86_64 | Machine::I386 => pointer.checked_sub(address)?,
+        };
+        (distance < LOCAL_STORAGE_REACH && segment.contains(&pointer)).then_some((distance, thread))
+    });
+    let (_, nearest) = distances.min_by_key(|&(distance, _)| distance)?;
+    Some(nearest)
+}

@@ -1,0 +1,211 @@
+//! Extents, which are runs of pages: each is a slab of small blocks, one large block, or free.
+
+use std::ops::Range;
+
+use binrw::BinRead;
+use rayon::prelude::*;
+
+use super::layout::{ExtentBits, ExtentState, JemallocLayout, TINY_SIZE};
+use crate::address::Width;
+use crate::format::elf_core::ADDRESS_CEILING;
+use crate::format::word;
+use crate::process::Memory;
+
+/// Layouts are tried on about this many extents.
+const SAMPLED_EXTENTS: usize = 1000;
+/// A layout is refused unless it explains this many of every ten active extents.
+const EXPLAINED_OF_TEN: usize = 7;
+/// The largest number of pages in a slab.
+const MAX_SLAB_PAGES: u64 = 512;
+
+/// The start of `edata_t`, which was `extent_t` before 5.3.
+#[derive(BinRead)]
+#[br(import(width: Width))]
+struct ExtentRecord {
+    bits: u64,
+    #[br(parse_with = word::read, args(width))]
+    address: u64,
+    /// The bits below a page are the record's serial number.
+    #[br(parse_with = word::read, args(width))]
+    size: u64,
+}
+
+pub(super) struct Extent<'a> {
+    /// The address of the extent's record.
+    pub record: u64,
+    pub pages: Range<u64>,
+    pub arena: u16,
+    pub contents: ExtentContents<'a>,
+}
+
+pub(super) enum ExtentContents<'a> {
+    Slab(Slab<'a>),
+    /// One block, which is large or was sampled by the profiler. It may start anywhere in the first
+    /// page, and then has a page more than it needs.
+    Single {
+        start: u64,
+        class_size: u64,
+    },
+    Free,
+    Retained,
+    /// The extent is active, but its class does not fit it. It is changing hands, or damaged.
+    Unreadable,
+}
+
+pub(super) struct Slab<'a> {
+    pub region_size: u64,
+    pub regions: u64,
+    /// Whether the record's count of free regions agrees with the bitmap.
+    pub is_consistent: bool,
+    /// A bit for each region, which is set if that is free.
+    bitmap: &'a [u8],
+}
+
+impl Slab<'_> {
+    pub(super) fn is_free(&self, region: u64) -> bool {
+        self.bitmap[region as usize / 8] & 1 << (region % 8) != 0
+    }
+
+    pub(super) fn free_regions(&self) -> u64 {
+        self.bitmap
+            .iter()
+            .map(|byte| u64::from(byte.count_ones()))
+            .sum()
+    }
+}
+
+impl<'a> Extent<'a> {
+    pub(super) fn read(memory: &'a Memory, layout: &JemallocLayout, record: u64) -> Option<Self> {
+        let fields: ExtentRecord = memory.record(record, (layout.width,))?;
+        let page_size = layout.page_size();
+        let start = fields.address / page_size * page_size;
+        let size = fields.size / page_size * page_size;
+        let end = start
+            .checked_add(size)
+            .filter(|&end| end <= ADDRESS_CEILING)?;
+        let bits = layout.decode(fields.bits);
+        let contents = match bits.state {
+            ExtentState::Free => Some(ExtentContents::Free),
+            ExtentState::Retained => Some(ExtentContents::Retained),
+            _ if size == 0 || memory.segment_at(end - 1).is_none() => None,
+            ExtentState::Active if bits.is_slab => read_slab(memory, layout, record, &bits, size),
+            ExtentState::Active => read_single(layout, &bits, fields.address, size),
+        };
+        Some(Self {
+            record,
+            pages: start..end,
+            arena: bits.arena,
+            contents: contents.unwrap_or(ExtentContents::Unreadable),
+        })
+    }
+
+    /// Reads the extents that have `records`, and leaves out those that are not in the core.
+    pub(super) fn read_all(
+        memory: &'a Memory,
+        layout: &JemallocLayout,
+        records: &[u64],
+    ) -> Vec<Self> {
+        let records = records.par_iter();
+        records
+            .filter_map(|&record| Self::read(memory, layout, record))
+            .collect()
+    }
+
+    pub(super) fn size(&self) -> u64 {
+        self.pages.end - self.pages.start
+    }
+
+    /// Whether the extent is just as jemalloc would have made it, by default, under `layout`.
+    fn bears_out(&self, layout: &JemallocLayout) -> bool {
+        match &self.contents {
+            ExtentContents::Slab(slab) => {
+                slab.is_consistent && self.size() == slab.regions * slab.region_size
+            }
+            &ExtentContents::Single { class_size, .. } => {
+                layout.is_small(class_size) || self.size() <= class_size + layout.page_size()
+            }
+            ExtentContents::Free | ExtentContents::Retained | ExtentContents::Unreadable => false,
+        }
+    }
+
+    /// Whether the extent cannot be what it seems to be.
+    fn is_implausible(&self) -> bool {
+        match &self.contents {
+            ExtentContents::Slab(slab) => !slab.is_consistent,
+            ExtentContents::Unreadable => true,
+            ExtentContents::Single { .. } | ExtentContents::Free | ExtentContents::Retained => {
+                false
+            }
+        }
+    }
+}
+
+fn read_slab<'a>(
+    memory: &'a Memory,
+    layout: &JemallocLayout,
+    record: u64,
+    bits: &ExtentBits,
+    size: u64,
+) -> Option<ExtentContents<'a>> {
+    let region_size = layout.class_size(bits.size_class);
+    let regions = size / region_size;
+    if !layout.is_small(region_size)
+        || !(1..=layout.max_regions()).contains(&regions)
+        || size > MAX_SLAB_PAGES * layout.page_size()
+    {
+        return None;
+    }
+    let bitmap = memory.bytes_from(record + layout.extent_union_offset());
+    let mut slab = Slab {
+        region_size,
+        regions,
+        is_consistent: false,
+        bitmap: bitmap.get(..regions.div_ceil(8) as usize)?,
+    };
+    slab.is_consistent = slab.free_regions() == bits.free_regions && bits.free_regions <= regions;
+    Some(ExtentContents::Slab(slab))
+}
+
+fn read_single<'a>(
+    layout: &JemallocLayout,
+    bits: &ExtentBits,
+    start: u64,
+    size: u64,
+) -> Option<ExtentContents<'a>> {
+    // From 5.3.1 on, a large block has only as many pages as it needs, and the class that is next up.
+    let next_smaller = bits.size_class.checked_sub(1);
+    let fits = next_smaller.is_none_or(|class| layout.class_size(class) < size);
+    (fits && start.is_multiple_of(TINY_SIZE)).then(|| ExtentContents::Single {
+        start,
+        class_size: layout.class_size(bits.size_class),
+    })
+}
+
+/// Chooses the layout under which most of the extents that have `records` make sense. There is none
+/// if too many contradict even that.
+pub(super) fn fitting_layout(
+    memory: &Memory,
+    page_shift: u32,
+    records: &[u64],
+) -> Option<JemallocLayout> {
+    let sample = records.iter().step_by(records.len() / SAMPLED_EXTENTS + 1);
+    let sample = Vec::from_iter(sample.copied());
+    let (mut best, mut best_score) = (None, 0);
+    for layout in JemallocLayout::known(memory.width(), page_shift) {
+        let extents = Extent::read_all(memory, &layout, &sample);
+        let confirming = extents
+            .iter()
+            .filter(|extent| extent.bears_out(&layout))
+            .count();
+        let contradicting = extents
+            .iter()
+            .filter(|extent| extent.is_implausible())
+            .count();
+        let score = confirming.saturating_sub(contradicting);
+        if score > best_score && 10 * confirming >= EXPLAINED_OF_TEN * (confirming + contradicting)
+        {
+            (best, best_score) = (Some(layout), score);
+        }
+    }
+    best
+}

@@ -1,0 +1,220 @@
+//! The threads' caches, whose blocks are free although their arenas count them as allocated.
+//!
+//! A cache has a bin for each size class, and each bin a stack of pointers. All the stacks of a cache
+//! are in one block. Only a build with statistics lists its caches, so they are found by their shape.
+
+use std::ops::Range;
+
+use binrw::BinRead;
+
+use super::layout::{JemallocLayout, Release};
+use crate::address::Width;
+use crate::format::word;
+use crate::heap::blocks::BlockIndex;
+use crate::heap::variables::search_words;
+use crate::process::{Memory, Ranges};
+
+/// No cache has more bins.
+const MAX_BINS: u64 = 256;
+/// A bin's stack is shorter than this, as 16 bits tell its positions apart.
+const MAX_STACK_SIZE: u64 = 1 << 16;
+/// The most caches that a program can make itself: `MALLOCX_TCACHE_MAX`.
+const MAX_EXPLICIT_CACHES: u64 = 4094;
+/// The most bytes between a `tcache_t` and its `tcache_slow_t`, which are parts of one structure.
+const MAX_DISTANCE_TO_SLOW: u64 = 16 << 10;
+/// The position of `arena` in `tcache_slow_t`, in words.
+const ARENA_WORD: u64 = 5;
+/// More than the size of `tcache_slow_t`, and of the fields between the two arrays of bins before 5.3.
+const MAX_SLOW_FIELDS: u64 = 512;
+/// The offset of the bins in `tcache_t` before 5.3.
+const COUNTED_BINS_OFFSET: u64 = 16;
+
+/// `cache_bin_t` from 5.3 on. Of the bounds of its stack, it has only the low bits.
+#[derive(BinRead)]
+#[br(import(width: Width))]
+struct PointerBin {
+    #[br(parse_with = word::read, args(width))]
+    head: u64,
+    /// The statistics and the low-water mark come first.
+    #[br(pad_before = 10)]
+    low_bits_full: u16,
+    #[br(pad_after = 2)]
+    low_bits_empty: u16,
+}
+
+/// `cache_bin_t` before 5.3.
+#[derive(BinRead)]
+#[br(import(width: Width))]
+struct CountedBin {
+    /// The low-water mark comes first. The count is -1 for an instant, when an empty bin is asked.
+    #[br(pad_before = 4)]
+    count: i32,
+    /// The end of the stack. The statistics come first.
+    #[br(pad_before = 8, parse_with = word::read, args(width))]
+    top: u64,
+}
+
+pub(super) struct ThreadCache {
+    /// The address of the first bin.
+    pub address: u64,
+    /// The stacks of all bins. Their unused slots still point at blocks that were handed out.
+    pub stacks: Range<u64>,
+    /// The slots that point at free blocks, with the size class of those.
+    pub filled: Vec<(u64, Range<u64>)>,
+}
+
+/// What the search for caches looks at.
+pub(super) struct CacheSearch<'a> {
+    pub memory: &'a Memory,
+    pub layout: &'a JemallocLayout,
+    /// The memory of the base blocks.
+    pub records: &'a Ranges,
+    pub blocks: &'a BlockIndex,
+}
+
+impl CacheSearch<'_> {
+    /// Finds the caches in thread-local storage, which is somewhere in `ranges`, and those that the
+    /// program made. One of `tables` may be the address of jemalloc's table of these.
+    pub(super) fn find_all(&self, ranges: &Ranges, tables: &[u64]) -> Vec<ThreadCache> {
+        let (memory, word_size) = (self.memory, self.layout.word_size());
+        let mut caches = search_words(memory, ranges, |address, word| {
+            self.with_first_pointer(address, word)
+        });
+        let tables = tables
+            .iter()
+            .map(|&table| table..table + MAX_EXPLICIT_CACHES * word_size);
+        caches.extend(search_words(memory, &tables.collect(), |_, cache| {
+            self.blocks.containing(cache)?;
+            let address = cache + self.first_pointer_offset();
+            self.with_first_pointer(address, memory.word(address)?)
+        }));
+        caches.sort_by_key(|cache| cache.address);
+        caches.dedup_by_key(|cache| cache.address);
+        caches
+    }
+
+    /// The offset of the first pointer in `tcache_t`, by which a cache is noticed.
+    fn first_pointer_offset(&self) -> u64 {
+        match self.layout.release {
+            Release::V5_3 => 0,
+            Release::V5_0 | Release::V5_2 => {
+                COUNTED_BINS_OFFSET + self.bin_size() - self.layout.word_size()
+            }
+        }
+    }
+
+    /// The size of a bin, which is the same in all releases.
+    fn bin_size(&self) -> u64 {
+        16 + self.layout.word_size()
+    }
+
+    /// The cache whose first pointer is at `address`, and has the value `pointer`.
+    fn with_first_pointer(&self, address: u64, pointer: u64) -> Option<ThreadCache> {
+        match self.layout.release {
+            Release::V5_3 => self.with_pointer_bins(address, pointer),
+            Release::V5_0 | Release::V5_2 => {
+                let block = self.blocks.containing(pointer)?;
+                let bins = address.checked_sub(self.bin_size() - self.layout.word_size())?;
+                self.with_counted_bins(bins, block.range())
+            }
+        }
+    }
+
+    /// Reads a `tcache_t` of 5.3, whose `slow` half points at an arena, the stacks and back at it.
+    fn with_pointer_bins(&self, tcache: u64, slow: u64) -> Option<ThreadCache> {
+        let (memory, word_size) = (self.memory, self.layout.word_size());
+        if tcache.abs_diff(slow) > MAX_DISTANCE_TO_SLOW
+            || !self.records.contains(memory.nth_word(slow, ARENA_WORD)?)
+        {
+            return None;
+        }
+        let mut slow_fields = memory.words(slow + ARENA_WORD * word_size..slow + MAX_SLOW_FIELDS);
+        let (back_link, _) = slow_fields.find(|&(_, word)| word == tcache)?;
+        let start = memory.word(back_link - word_size)?;
+        if self.blocks.starting_at(start).is_none() && !self.records.contains(start) {
+            return None;
+        }
+        let mut cache = ThreadCache {
+            address: tcache + word_size,
+            // A word of padding comes first.
+            stacks: start..start + word_size,
+            filled: Vec::new(),
+        };
+        for class in 0..MAX_BINS {
+            let address = cache.address + class * self.bin_size();
+            let bin: PointerBin = memory.record(address, (self.layout.width,))?;
+            let with_low_bits = |bits: u16| {
+                let bottom = cache.stacks.end;
+                bottom + u64::from(bits.wrapping_sub(bottom as u16))
+            };
+            let (full, empty) = (
+                with_low_bits(bin.low_bits_full),
+                with_low_bits(bin.low_bits_empty),
+            );
+            if (full..=empty).contains(&bin.head) {
+                // Blocks that are watched for a use after free are stashed below the full mark.
+                cache.filled.push((class, cache.stacks.end..full));
+                cache.filled.push((class, bin.head..empty));
+                cache.stacks.end = empty;
+            } else if bin.head == 0 || bin.low_bits_full != bin.low_bits_empty {
+                // This is past the last bin. One that is switched off has an empty stack elsewhere.
+                break;
+            }
+        }
+        (!cache.filled.is_empty()).then_some(cache)
+    }
+
+    /// Reads a `tcache_t` from before 5.3: the bins of the small classes, some fields with the arena
+    /// among them, and the bins of the large classes. Their stacks fill `block` from its start on.
+    fn with_counted_bins(&self, bins: u64, block: Range<u64>) -> Option<ThreadCache> {
+        let mut cache = ThreadCache {
+            address: bins,
+            stacks: block.start..block.start,
+            filled: Vec::new(),
+        };
+        let mut address = bins;
+        while self
+            .layout
+            .is_small(self.layout.class_size(cache.filled.len() as u64))
+        {
+            self.add_counted_bin(&mut cache, address, &block)?;
+            address += self.bin_size();
+        }
+        // The cache of a thread that has ended has no arena, and its block may have a new owner.
+        let mut fields = self.memory.words(address..address + MAX_SLOW_FIELDS);
+        let (arena_field, _) = fields.find(|&(_, word)| self.records.contains(word))?;
+        // `next_gc_bin` and a byte for each small class follow.
+        let word_size = self.layout.word_size();
+        address =
+            arena_field + word_size + (4 + cache.filled.len() as u64).next_multiple_of(word_size);
+        while (cache.filled.len() as u64) < MAX_BINS
+            && self.add_counted_bin(&mut cache, address, &block).is_some()
+        {
+            address += self.bin_size();
+        }
+        Some(cache)
+    }
+
+    /// Adds the bin at `address` to `cache`, if its stack is the next one in `block`.
+    fn add_counted_bin(
+        &self,
+        cache: &mut ThreadCache,
+        address: u64,
+        block: &Range<u64>,
+    ) -> Option<()> {
+        let bin: CountedBin = self.memory.record(address, (self.layout.width,))?;
+        let filled_size = u64::try_from(bin.count.max(0)).ok()? * self.layout.word_size();
+        let stack_size = bin.top.checked_sub(cache.stacks.end)?;
+        if bin.count < -1
+            || bin.top > block.end
+            || !(filled_size.max(1)..MAX_STACK_SIZE).contains(&stack_size)
+        {
+            return None;
+        }
+        cache
+            .filled
+            .push((cache.filled.len() as u64, bin.top - filled_size..bin.top));
+        cache.stacks.end = bin.top;
+        Some(())
+    }
+}

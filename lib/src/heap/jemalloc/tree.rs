@@ -1,0 +1,186 @@
+//! The radix tree that maps pages to the records of their extents. It follows `rtree.h`.
+//!
+//! Its root is an array among the library's variables, with no name in a stripped binary. A variable
+//! is a slot of the root if it leads to a record whose address would be looked up along that path.
+
+use super::base::CACHE_LINE;
+use super::layout::PAGE_SHIFTS;
+use crate::address::Width;
+use crate::process::{Memory, Ranges};
+
+/// So many entries of a node are tried. The first may be the end of an extent that starts elsewhere.
+const PROBED_ENTRIES: usize = 3;
+/// A tree has two levels for keys of up to this many bits, and three for longer ones.
+const MAX_BITS_OF_TWO_LEVELS: u32 = 36;
+/// The offset of `e_addr` in an extent.
+const ADDRESS_OFFSET: u64 = 8;
+
+/// The bits of an address that a 64-bit build uses, and the size of a leaf's entry. With 48 bits,
+/// the size class fits above the pointer.
+const SHAPES_64: [(u32, u64); 2] = [(48, 8), (57, 16)];
+/// The same for 32-bit builds: from 5.3 on, and before.
+const SHAPES_32: [(u32, u64); 2] = [(32, 8), (32, 12)];
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) struct RadixTree {
+    /// The address of the root's first slot.
+    pub root: u64,
+    pub page_shift: u32,
+    address_bits: u32,
+    leaf_entry_size: u64,
+    word_size: u64,
+}
+
+/// A slot of a node, or an entry of a leaf, that is not empty.
+struct Slot {
+    /// The lowest address that is looked up through the slot.
+    key: u64,
+    value: u64,
+}
+
+impl RadixTree {
+    /// The tree in whose root the variable at `slot` is, if there is one. `records` is the memory of
+    /// the base blocks.
+    pub(super) fn with_slot_at(memory: &Memory, records: &Ranges, slot: u64) -> Option<Self> {
+        let child = memory.word(slot)?;
+        if !child.is_multiple_of(CACHE_LINE) {
+            return None;
+        }
+        Self::of_every_shape(memory).find_map(|tree| {
+            let address = tree.first_mapped_address(memory, records, child, 1, 0)?;
+            let root = slot.checked_sub(tree.index(address, 0) * tree.word_size)?;
+            Some(Self { root, ..tree })
+        })
+    }
+
+    fn of_every_shape(memory: &Memory) -> impl Iterator<Item = Self> {
+        let shapes = match memory.width() {
+            Width::Bits64 => SHAPES_64,
+            Width::Bits32 => SHAPES_32,
+        };
+        PAGE_SHIFTS.into_iter().flat_map(move |page_shift| {
+            shapes.map(|(address_bits, leaf_entry_size)| Self {
+                root: 0,
+                page_shift,
+                address_bits,
+                leaf_entry_size,
+                word_size: memory.word_size(),
+            })
+        })
+    }
+
+    /// Finds, among the first entries under `node`, an extent that starts at its entry's page.
+    /// `key` has the bits of that page which the path from the root's slot to `node` gives.
+    fn first_mapped_address(
+        &self,
+        memory: &Memory,
+        records: &Ranges,
+        node: u64,
+        level: u32,
+        key: u64,
+    ) -> Option<u64> {
+        if !records.contains(node) {
+            return None;
+        }
+        let mut slots = self.slots(memory, node, level, key).take(PROBED_ENTRIES);
+        slots.find_map(|slot| {
+            if level + 1 < self.height() {
+                return self.first_mapped_address(memory, records, slot.value, level + 1, slot.key);
+            }
+            let record = self.record_in(slot.value);
+            let address = self.page_of_extent(memory, record)?;
+            let is_mapped = records.contains(record)
+                && memory.segment_at(address).is_some()
+                && !records.contains(address)
+                && address % (1 << self.shift(0)) == slot.key;
+            is_mapped.then_some(address)
+        })
+    }
+
+    /// The addresses of the extents' records, in the order of the extents' own addresses.
+    pub(super) fn extent_records(&self, memory: &Memory, records: &Ranges) -> Vec<u64> {
+        let mut slots = Vec::from_iter(self.slots(memory, self.root, 0, 0));
+        for level in 1..self.height() {
+            // Nodes do not overlap, which bounds the work on a damaged tree.
+            let room = records.size() / self.node_size(level);
+            let nodes = slots.iter().filter(|slot| records.contains(slot.value));
+            slots = nodes
+                .take(room as usize)
+                .flat_map(|node| self.slots(memory, node.value, level, node.key))
+                .collect();
+        }
+        let entries = slots
+            .iter()
+            .map(|slot| (slot.key, self.record_in(slot.value)));
+        entries
+            .filter(|&(page, record)| self.page_of_extent(memory, record) == Some(page))
+            .map(|(_, record)| record)
+            .collect()
+    }
+
+    /// The address of the record in a leaf's `entry`, without the flags above and below it.
+    pub(super) fn record_in(&self, entry: u64) -> u64 {
+        entry % (1 << self.address_bits) / CACHE_LINE * CACHE_LINE
+    }
+
+    fn page_of_extent(&self, memory: &Memory, record: u64) -> Option<u64> {
+        let address = memory.word(record + ADDRESS_OFFSET)?;
+        Some(address >> self.page_shift << self.page_shift)
+    }
+
+    /// The slots of `node` that are not empty. `key` is the lowest address under the node.
+    fn slots(
+        &self,
+        memory: &Memory,
+        node: u64,
+        level: u32,
+        key: u64,
+    ) -> impl Iterator<Item = Slot> {
+        let (slot_size, shift) = (self.slot_size(level), self.shift(level));
+        let words = memory.words(node..node.saturating_add(self.node_size(level)));
+        words
+            .filter(move |&(address, value)| value != 0 && (address - node) % slot_size == 0)
+            .map(move |(address, value)| Slot {
+                key: key | ((address - node) / slot_size) << shift,
+                value,
+            })
+    }
+
+    fn key_bits(&self) -> u32 {
+        self.address_bits - self.page_shift
+    }
+
+    fn height(&self) -> u32 {
+        if self.key_bits() <= MAX_BITS_OF_TWO_LEVELS {
+            2
+        } else {
+            3
+        }
+    }
+
+    /// The number of an address's bits that `level` looks at. The lower levels get those left over.
+    fn bits(&self, level: u32) -> u32 {
+        (self.key_bits() + level) / self.height()
+    }
+
+    /// The position of the lowest of those bits.
+    fn shift(&self, level: u32) -> u32 {
+        self.address_bits - (0..=level).map(|upper| self.bits(upper)).sum::<u32>()
+    }
+
+    fn index(&self, address: u64, level: u32) -> u64 {
+        (address >> self.shift(level)) % (1 << self.bits(level))
+    }
+
+    fn slot_size(&self, level: u32) -> u64 {
+        if level + 1 == self.height() {
+            self.leaf_entry_size
+        } else {
+            self.word_size
+        }
+    }
+
+    fn node_size(&self, level: u32) -> u64 {
+        self.slot_size(level) << self.bits(level)
+    }
+}
