@@ -26,6 +26,22 @@ impl FileBytes {
         Ok(Self::Mapped { map, file })
     }
 
+    /// Takes the pages before `end` out of the process's resident memory, if they are mapped.
+    #[cfg(unix)]
+    #[expect(unsafe_code)]
+    pub(super) fn release_up_to(&self, end: usize) {
+        if let Self::Mapped { map, .. } = self {
+            let (advice, length) = (memmap2::UncheckedAdvice::DontNeed, end.min(map.len()));
+            // SAFETY: the map is a shared one that is only read, so a page that is touched again
+            // comes back from the file with the same bytes. A failure only leaves it in memory.
+            let _ = unsafe { map.unchecked_advise_range(advice, 0, length) };
+        }
+    }
+
+    /// Windows trims the pages of a mapped file by itself.
+    #[cfg(not(unix))]
+    pub(super) fn release_up_to(&self, _: usize) {}
+
     /// Closes the file behind a mapping, since a process may have only so many open.
     pub(super) fn close_file(&mut self) {
         if let Self::Mapped { file, .. } = self {

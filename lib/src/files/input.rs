@@ -89,6 +89,12 @@ impl Input {
         &self.contents
     }
 
+    /// Says that the bytes before `end` have been read, so that a mapped file need not stay in
+    /// memory. They can still be read again.
+    pub(crate) fn release_up_to(&self, end: usize) {
+        self.contents.release_up_to(end);
+    }
+
     /// The file that a core's [`bytes`](Self::bytes) are mapped from, if they are.
     pub(crate) fn file(&self) -> Option<&File> {
         match &*self.contents {

@@ -5,7 +5,7 @@ use std::borrow::Cow;
 use super::input::Input;
 use crate::{Error, ErrorKind, Result, Warning};
 
-const MAX_LINE: usize = 1 << 20;
+pub(crate) const MAX_LINE: usize = 1 << 20;
 
 /// What is said of a file in any other encoding, which its bytes do not identify.
 pub(crate) const NOT_UTF8: &str = "it is not UTF-8 text";
@@ -70,6 +70,12 @@ impl Line<'_> {
     }
 }
 
+/// The error for a line of more than [`MAX_LINE`] bytes.
+pub(crate) fn line_too_long() -> Error {
+    let cause = "the line is longer than the limit of 1 MiB";
+    Error::new(ErrorKind::Limit, cause)
+}
+
 /// The lines that are not blank, whether they end in LF, CRLF or CR.
 pub(crate) fn lines(text: &str) -> Lines<'_> {
     Lines {
@@ -96,11 +102,7 @@ impl<'a> Iterator for Lines<'a> {
             let (line, ending) = self.rest.split_at(end.unwrap_or(self.rest.len()));
             if line.len() > MAX_LINE {
                 self.rest = "";
-                let error = Error::new(
-                    ErrorKind::Limit,
-                    "the line is longer than the limit of 1 MiB",
-                );
-                return Some(Err(error.at_line(self.number)));
+                return Some(Err(line_too_long().at_line(self.number)));
             }
             self.rest = ending
                 .strip_prefix("\r\n")

@@ -3,7 +3,7 @@
 use std::fmt;
 
 use super::heap::{gperftools, jemalloc};
-use super::{cpu, dmalloc, dmprof, gmon, mtrace, pprof};
+use super::{cpu, dmalloc, dmprof, gmon, heaptrack, mtrace, pprof};
 
 /// A kind of file that this crate knows.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -29,6 +29,8 @@ pub enum Format {
     Mtrace,
     /// pprof's protocol buffer.
     Pprof,
+    /// A heaptrack recording, interpreted or raw.
+    Heaptrack,
 }
 
 /// What a format is called, and how its files are recognized.
@@ -104,6 +106,13 @@ pub(crate) static DMALLOC: Signature = Signature {
     recognize: dmalloc::is_dmalloc,
 };
 
+pub(crate) static HEAPTRACK: Signature = Signature {
+    format: Format::Heaptrack,
+    name: "heaptrack",
+    phrase: "a heaptrack recording",
+    recognize: heaptrack::is_heaptrack,
+};
+
 pub(crate) static GMON: Signature = Signature {
     format: Format::Gmon,
     name: "gmon",
@@ -113,7 +122,7 @@ pub(crate) static GMON: Signature = Signature {
 };
 
 /// Every format. The first that recognizes a file wins, so those with no magic number come last.
-static SIGNATURES: [&Signature; 10] = [
+static SIGNATURES: &[&Signature] = &[
     &CORE,
     &BINARY,
     &GPERFTOOLS_CPU,
@@ -121,6 +130,7 @@ static SIGNATURES: [&Signature; 10] = [
     &GPERFTOOLS_HEAP,
     &JEMALLOC,
     &MTRACE,
+    &HEAPTRACK,
     &PPROF,
     &DMALLOC,
     &GMON,

@@ -10,12 +10,15 @@ pub(crate) mod elf_core;
 pub mod gmon;
 pub(crate) mod heap;
 pub(crate) mod log;
+pub(crate) mod heaptrack;
 pub(crate) mod maps;
 pub(crate) mod mtrace;
 pub(crate) mod nm;
 pub(crate) mod perf_map;
 pub(crate) mod pprof;
+pub(crate) mod recorded;
 mod scan;
+mod skipped;
 pub(crate) mod stacks;
 pub(crate) mod word;
 

@@ -36,7 +36,7 @@ pub(super) struct Descriptor {
 }
 
 /// The formats that hold profiles.
-static DESCRIPTORS: [Descriptor; 8] = [
+static DESCRIPTORS: &[Descriptor] = &[
     Descriptor {
         signature: &detect::GMON,
         import: gmon::read,
@@ -70,6 +70,11 @@ static DESCRIPTORS: [Descriptor; 8] = [
     Descriptor {
         signature: &detect::MTRACE,
         import: dump::mtrace::read,
+        rewrite: Rewriter::None,
+    },
+    Descriptor {
+        signature: &detect::HEAPTRACK,
+        import: dump::heaptrack::read,
         rewrite: Rewriter::None,
     },
     Descriptor {

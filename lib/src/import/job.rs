@@ -25,6 +25,8 @@ pub(crate) struct Job<'a> {
     pub file: &'a Input,
     pub locator: &'a Locator,
     pub detail: Detail,
+    /// Whether a file that holds a whole run is to give a profile for each of some moments.
+    pub wants_series: bool,
     /// What the gmon.out files before this one left for it.
     pub gmon_batch: &'a RefCell<Batch>,
 }

@@ -45,6 +45,10 @@ pub struct Symbolizer<'a> {
     gmon_batch: RefCell<Batch>,
     /// How many of the files that are read together are still to come.
     files_left: usize,
+    /// Whether a single file is to be read as a series.
+    over_time: bool,
+    /// Whether the file that is being read is alone.
+    is_single_file: bool,
 }
 
 /// One function's part in an address.
@@ -76,7 +80,16 @@ impl<'a> Symbolizer<'a> {
             space: None,
             gmon_batch: RefCell::default(),
             files_left: 0,
+            over_time: false,
+            is_single_file: false,
         }
+    }
+
+    /// Makes a heaptrack or massif file that is read alone give a profile of the live heap at each
+    /// of several moments, for [`Options::series`](crate::report::Options::series).
+    #[must_use]
+    pub fn over_time(self, over_time: bool) -> Self {
+        Self { over_time, ..self }
     }
 
     /// Reads a file of any format. It gives one profile, unless the file holds a series.
@@ -135,6 +148,7 @@ impl<'a> Symbolizer<'a> {
     pub(super) fn start(&mut self, files: usize) {
         self.gmon_batch = Batch::new(files).into();
         self.files_left = files;
+        self.is_single_file = files == 1;
     }
 
     /// Reads a file whose locations have been checked.
@@ -143,6 +157,7 @@ impl<'a> Symbolizer<'a> {
             file,
             locator: self.locator,
             detail: self.detail,
+            wants_series: self.over_time && self.is_single_file,
             gmon_batch: &self.gmon_batch,
         };
         let import = Descriptor::of_file(file)?.import;

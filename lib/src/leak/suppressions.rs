@@ -12,7 +12,7 @@ use super::names::{BlockDescription, BlockNamer, BlockSignature};
 use crate::files::{Input, text};
 use crate::heap::blocks::BlockSet;
 use crate::process::Modules;
-use crate::text::listed;
+use crate::text::{listed, matches_suppression};
 use crate::{Error, ErrorKind, Result, Warning};
 
 const MAX_PATTERNS: usize = 100_000;
@@ -84,7 +84,7 @@ impl Suppressions {
             let mut names = names_to_match(&namer, &description);
             names.extend(signature.module_paths(graph));
             for (pattern, is_used) in self.patterns.iter().zip(&mut is_used) {
-                if names.iter().any(|name| pattern_matches(pattern, name)) {
+                if names.iter().any(|name| matches_suppression(pattern, name)) {
                     signatures.insert(signature);
                     *is_used = true;
                 }
@@ -145,30 +145,6 @@ fn names_to_match<'a>(
     names
 }
 
-/// Whether `pattern` matches some part of `name`, or the part that its `^` and `$` ask for.
-fn pattern_matches(pattern: &str, name: &str) -> bool {
-    let is_at_start = pattern.starts_with('^');
-    let pattern = pattern.strip_prefix('^').unwrap_or(pattern);
-    let is_at_end = pattern.ends_with('$');
-    let pattern = pattern.strip_suffix('$').unwrap_or(pattern);
-    if is_at_start && is_at_end && !pattern.contains('*') {
-        return name == pattern;
-    }
-    let mut literals = pattern.split('*');
-    let mut rest = Some(name);
-    if is_at_start && let Some(first) = literals.next() {
-        rest = name.strip_prefix(first);
-    }
-    if is_at_end && let Some(last) = literals.next_back() {
-        rest = rest.and_then(|rest| rest.strip_suffix(last));
-    }
-    for literal in literals {
-        rest = rest
-            .and_then(|rest| rest.split_once(literal))
-            .map(|(_, after)| after);
-    }
-    rest.is_some()
-}
 
 #[cfg(test)]
 mod tests {
@@ -185,7 +161,7 @@ mod tests {
             "^*Cache*$",
             "*",
         ] {
-            assert!(pattern_matches(pattern, "app::Cache::fill"), "{pattern}");
+            assert!(matches_suppression(pattern, "app::Cache::fill"), "{pattern}");
         }
         for pattern in [
             "cache",
@@ -195,7 +171,7 @@ mod tests {
             "^app$",
             "^app::Cache::f*:fill$",
         ] {
-            assert!(!pattern_matches(pattern, "app::Cache::fill"), "{pattern}");
+            assert!(!matches_suppression(pattern, "app::Cache::fill"), "{pattern}");
         }
     }
 

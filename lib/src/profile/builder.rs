@@ -12,7 +12,7 @@ use crate::Warning;
 /// A [`Profile`] under construction. Equal modules, functions, frames and labels get one id.
 ///
 /// It dereferences to the profile as it is so far.
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 pub(crate) struct Builder {
     profile: Profile,
     module_index: Interner,
@@ -113,7 +113,7 @@ impl DerefMut for Builder {
 }
 
 /// Finds items in a list that it does not own.
-#[derive(Debug, Default)]
+#[derive(Clone, Debug, Default)]
 struct Interner {
     /// Hashes are kept, so that growing reads no item.
     entries: HashTable<(u32, u32)>,

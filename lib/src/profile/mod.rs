@@ -359,7 +359,8 @@ impl Profile {
         &self.figures
     }
 
-    /// When it was recorded, in seconds since 1970, if the file says.
+    /// When it was recorded, if the file says: in seconds since 1970 or, for one moment of a
+    /// recording, since that started.
     pub fn time(&self) -> Option<f64> {
         self.time
     }

@@ -7,8 +7,8 @@ use crate::files::text::{self, Line};
 use crate::format::maps::{self, Mapping};
 use crate::format::scan::{self, Scanner};
 use crate::format::stacks::{Stacks, parse_addresses};
-use crate::text::{counted, listed};
-use crate::{Result, Warning};
+use crate::format::skipped::SkippedLines;
+use crate::Result;
 
 #[derive(Debug, Default)]
 pub(crate) struct Dump {
@@ -35,40 +35,6 @@ pub(crate) struct Mappings {
     pub list: Vec<Mapping>,
     /// The lines that are no mappings.
     pub skipped: SkippedLines,
-}
-
-/// Some lines of a file that made no sense.
-#[derive(Debug, Default)]
-pub(crate) struct SkippedLines {
-    pub count: u64,
-    /// The numbers of the first few.
-    first: Vec<usize>,
-}
-
-impl SkippedLines {
-    const MAX_LISTED: usize = 5;
-
-    fn add(&mut self, line: &Line<'_>) {
-        self.count += 1;
-        if self.first.len() < Self::MAX_LISTED {
-            self.first.push(line.number);
-        }
-    }
-
-    /// The warning about these lines, if there are any. `kind` continues "skipped 2 lines".
-    pub(crate) fn warning(&self, kind: &str) -> Option<Warning> {
-        let numbers = listed(&self.first, Self::MAX_LISTED);
-        let more = if self.count > self.first.len() as u64 {
-            " and more"
-        } else {
-            ""
-        };
-        let message = format!(
-            "skipped {} {kind}: {numbers}{more}",
-            counted(self.count, "line")
-        );
-        (self.count > 0).then(|| Warning::new("skipped-lines", message))
-    }
 }
 
 /// What a parser made of one line of a dump's body.
@@ -131,7 +97,7 @@ impl Mappings {
         for line in lines {
             let line = line?;
             if !list.push(&line)? && !starts_mappings(line.text) {
-                skipped.add(&line);
+                skipped.add(line.number);
             }
         }
         let list = list.mappings;
@@ -156,7 +122,7 @@ impl Dump {
                 LineOutcome::Read => {}
                 // Half a line is what a producer that was killed leaves; the totals will show it.
                 _ if !line.ended => {}
-                LineOutcome::Unknown => self.skipped.add(&line),
+                LineOutcome::Unknown => self.skipped.add(line.number),
                 LineOutcome::Damaged => return Err(line.expected(expected)),
             }
         }

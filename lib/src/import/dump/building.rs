@@ -5,7 +5,7 @@ use crate::Warning;
 use crate::format::heap::{Counts, Mappings};
 use crate::format::maps::Mapping;
 use crate::import::job::Job;
-use crate::profile::{Builder, FrameId, Gap, GapKind, LabelsId, Metric, Unit};
+use crate::profile::{Builder, Figure, FrameId, Gap, GapKind, LabelsId, Metric, Unit};
 
 impl Job<'_> {
     /// An empty profile that is named after the file.
@@ -51,6 +51,14 @@ impl Builder {
     /// Adds a note. It does not name the file, so that a series says it once.
     pub(super) fn note(&mut self, text: String) {
         self.notes.push(text);
+    }
+
+    /// Adds a number about the whole run.
+    pub(super) fn figure(&mut self, name: &str, value: u64) {
+        self.figures.push(Figure {
+            name: name.to_owned(),
+            value: value as f64,
+        });
     }
 
     /// The mappings that a profile ends with, once the lines that were none have been reported.

@@ -6,9 +6,11 @@ pub(super) mod cpu;
 pub(super) mod dmalloc;
 pub(super) mod dmprof;
 pub(super) mod heap;
+pub(super) mod heaptrack;
 mod ledger;
 pub(super) mod mtrace;
 #[cfg(feature = "pprof")]
 pub(super) mod pprof;
+mod recorded;
 mod sampling;
 mod totals;

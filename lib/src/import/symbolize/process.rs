@@ -176,7 +176,6 @@ impl<'a> ProcessNames<'a> {
     }
 
     /// Once all samples are in: warns of each module that has no names, and notes the files read.
-    #[cfg(feature = "leaks")]
     pub(crate) fn finish(self, builder: &mut Builder) {
         builder.notes.extend(notes_on(&self.unloaded.placements()));
         builder.warnings.extend(self.unloaded.warnings());

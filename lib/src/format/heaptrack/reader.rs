@@ -1,0 +1,410 @@
+//! Reads the records of a heaptrack file, a line at a time.
+
+use std::sync::Arc;
+
+use foldhash::HashMap;
+
+use super::fields::Fields;
+use super::replay::{BlockKind, Replay, StackCost};
+use super::traces::{LoadedSegments, Traces, undefined};
+use crate::files::Input;
+use crate::files::text::{self, Line};
+use crate::format::recorded::{RecordedFrame, RecordedModule, RecordedStacks};
+use crate::format::skipped::SkippedLines;
+use crate::{Error, ErrorKind, Result};
+
+/// The newest `HEAPTRACK_FILE_FORMAT_VERSION`, which is also the first whose strings have lengths.
+const NEWEST_FORMAT: u64 = 3;
+/// From version 1.3.0 on, heaptrack takes one from each return address.
+const FIRST_VERSION_WITH_CALL_ADDRESSES: u64 = 0x1_0300;
+/// The most strings, kinds of allocation and live blocks, each.
+const MAX_RECORDS: usize = 1 << 27;
+const MAX_SUPPRESSIONS: usize = 10_000;
+/// How much of the file is read before its pages are given back.
+const RELEASE_STEP: usize = 4 << 20;
+
+/// What a heaptrack file says about a run.
+#[derive(Debug)]
+pub(crate) struct Recording {
+    pub facts: RunFacts,
+    /// The stacks that allocated.
+    pub stacks: RecordedStacks,
+    /// What each of them allocated.
+    pub replay: Replay,
+}
+
+/// What is known about a run besides its heap.
+#[derive(Debug, Default)]
+pub(crate) struct RunFacts {
+    pub command: Option<Arc<str>>,
+    /// Whether heaptrack attached to a process that was running already.
+    pub is_attached: bool,
+    pub peak_resident_bytes: u64,
+    /// The patterns of the program's own `__lsan_default_suppressions`.
+    pub suppressions: Vec<Arc<str>>,
+    /// How many frees were of a block that was not live.
+    pub unmatched_frees: u64,
+    pub skipped: SkippedLines,
+    /// The number of the last line, if the file ends in the middle of it.
+    pub cut_at: Option<usize>,
+}
+
+/// Reads `file`. With `keeps_moments`, it also keeps the live heap at some times of the run.
+pub(crate) fn read(file: &Input, keeps_moments: bool) -> Result<Recording> {
+    let mut reader = RecordReader::new(keeps_moments);
+    // Decoding would hold the whole file in memory, so only one that an editor has marked is.
+    if encoding_rs::Encoding::for_bom(file.bytes()).is_some() {
+        reader.read_lines(text::decode(file.bytes()).as_bytes(), |_| {})?;
+    } else {
+        reader.read_lines(file.bytes(), |end| file.release_up_to(end))?;
+    }
+    reader.replay.finish();
+    Ok(Recording {
+        facts: reader.facts,
+        stacks: reader.traces.stacks,
+        replay: reader.replay,
+    })
+}
+
+struct RecordReader {
+    facts: RunFacts,
+    replay: Replay,
+    traces: Traces,
+    has_sized_strings: bool,
+    /// What to take from an address to get one inside the call instruction.
+    address_excess: u64,
+    page_size: u64,
+    /// The tables of an interpreted file. Strings are numbered from 1, and kinds from 0.
+    strings: Vec<Arc<str>>,
+    kinds: Vec<BlockKind>,
+    /// The state of a raw file, once a record has shown that it is one.
+    raw: Option<RawState>,
+}
+
+#[derive(Default)]
+struct RawState {
+    executable: Option<Arc<str>>,
+    segments: LoadedSegments,
+    /// The number of the instruction at each address, since the modules were last listed.
+    instructions: HashMap<u64, u64>,
+    /// The live blocks, by address.
+    blocks: HashMap<u64, BlockKind>,
+}
+
+/// Why a record could not be read.
+enum RecordError {
+    /// It lacks fields, which are shown as they should be.
+    Expected(&'static str),
+    Invalid(Error),
+}
+
+impl From<Error> for RecordError {
+    fn from(error: Error) -> Self {
+        Self::Invalid(error)
+    }
+}
+
+type RecordResult<T = ()> = Result<T, RecordError>;
+
+impl RecordReader {
+    fn new(keeps_moments: bool) -> Self {
+        Self {
+            facts: RunFacts::default(),
+            replay: Replay::new(keeps_moments),
+            traces: Traces::new(),
+            has_sized_strings: false,
+            address_excess: 0,
+            page_size: 0,
+            strings: Vec::new(),
+            kinds: Vec::new(),
+            raw: None,
+        }
+    }
+
+    /// `release` is told now and then how many of the bytes will not be needed again.
+    fn read_lines(&mut self, bytes: &[u8], release: impl Fn(usize)) -> Result<()> {
+        let (mut start, mut number, mut released) = (0, 1, 0);
+        for end in memchr::memchr2_iter(b'\n', b'\r', bytes) {
+            self.read_line(&bytes[start..end], number)?;
+            start = end + 1;
+            number += usize::from(bytes[end] == b'\n' || bytes.get(start) != Some(&b'\n'));
+            if start - released > RELEASE_STEP {
+                release(start);
+                released = start;
+            }
+        }
+        // Half a number would be taken for another, so a record with no line ending is left out.
+        let last = bytes[start..].trim_ascii();
+        if last.len() > 1 && !last.starts_with(b"#") || matches!(last, b"+" | b"-") {
+            self.facts.cut_at = Some(number);
+        }
+        Ok(())
+    }
+
+    fn read_line(&mut self, line: &[u8], number: usize) -> Result<()> {
+        let Some((&letter, rest)) = line.trim_ascii_start().split_first() else {
+            return Ok(());
+        };
+        let fields = &mut Fields(rest);
+        let read = match letter {
+            b'+' => self.allocation(fields),
+            b'-' => self.free(fields),
+            _ if line.len() > text::MAX_LINE => Err(text::line_too_long().into()),
+            b'#' => Ok(()),
+            _ if rest.first().is_some_and(|next| !next.is_ascii_whitespace()) => {
+                Err(RecordError::Expected("a letter and then its fields"))
+            }
+            b'a' => self.block_kind(fields),
+            b't' => self.trace(fields),
+            b'i' => self.instruction(fields),
+            b's' => self.string(fields),
+            b'm' => self.module(fields),
+            _ => self.fact(letter, fields, number),
+        };
+        read.map_err(|error| error.at(line, number))
+    }
+
+    /// `+ KIND`, or in a raw file `+ SIZE TRACE ADDRESS`.
+    fn allocation(&mut self, fields: &mut Fields<'_>) -> RecordResult {
+        let kind = if self.raw.is_some() {
+            let expected = || RecordError::Expected("`+ SIZE TRACE ADDRESS`");
+            let (size, trace) = fields.number().zip(fields.number()).ok_or_else(expected)?;
+            let address = fields.number().ok_or_else(expected)?;
+            let stack = self.stack_of(trace)?;
+            let blocks = &mut self.raw.get_or_insert_default().blocks;
+            blocks.insert(address, BlockKind { stack, size });
+            check_count(blocks.len(), "live blocks")?;
+            BlockKind { stack, size }
+        } else {
+            self.kind_of_event(fields)?
+        };
+        let added = self.replay.allocate(kind);
+        Ok(added.ok_or_else(|| Error::malformed("the sizes add up to more than 64 bits hold"))?)
+    }
+
+    /// `- KIND`, or in a raw file `- ADDRESS`.
+    fn free(&mut self, fields: &mut Fields<'_>) -> RecordResult {
+        let kind = if let Some(raw) = &mut self.raw {
+            let address = fields.number().ok_or(RecordError::Expected("`- ADDRESS`"))?;
+            // The loader allocates before heaptrack starts, so a healthy run frees unknown blocks.
+            match raw.blocks.remove(&address) {
+                Some(kind) => kind,
+                None => return Ok(()),
+            }
+        } else {
+            self.kind_of_event(fields)?
+        };
+        self.facts.unmatched_frees += u64::from(!self.replay.free(kind));
+        Ok(())
+    }
+
+    fn kind_of_event(&self, fields: &mut Fields<'_>) -> RecordResult<BlockKind> {
+        let number = fields.number().filter(|_| fields.is_empty());
+        let number = number.ok_or(RecordError::Expected("`+ KIND` or `- KIND`"))?;
+        let kind = usize::try_from(number).ok().and_then(|it| self.kinds.get(it));
+        Ok(*kind.ok_or_else(|| undefined("kind of allocation", number))?)
+    }
+
+    /// `a SIZE TRACE`
+    fn block_kind(&mut self, fields: &mut Fields<'_>) -> RecordResult {
+        let numbers = fields.number().zip(fields.number());
+        let (size, trace) = numbers.ok_or(RecordError::Expected("`a SIZE TRACE`"))?;
+        let stack = self.stack_of(trace)?;
+        self.kinds.push(BlockKind { stack, size });
+        Ok(check_count(self.kinds.len(), "kinds of allocation")?)
+    }
+
+    fn stack_of(&mut self, trace: u64) -> Result<u32> {
+        let stack = self.traces.stack_of(trace)?;
+        if stack as usize == self.replay.costs.len() {
+            self.replay.costs.push(StackCost::default());
+        }
+        Ok(stack)
+    }
+
+    /// `t INSTRUCTION PARENT`, or in a raw file `t ADDRESS PARENT`.
+    fn trace(&mut self, fields: &mut Fields<'_>) -> RecordResult {
+        let numbers = fields.number().zip(fields.number());
+        let (mut instruction, parent) =
+            numbers.ok_or(RecordError::Expected("`t INSTRUCTION PARENT`"))?;
+        if let Some(raw) = &mut self.raw {
+            let address = instruction.saturating_sub(self.address_excess);
+            instruction = raw.instruction_at(address, &mut self.traces)?;
+        }
+        Ok(self.traces.add_node(instruction, parent)?)
+    }
+
+    /// `i ADDRESS MODULE [FUNCTION [FILE LINE]]...`, where all but the last function are inlined.
+    fn instruction(&mut self, fields: &mut Fields<'_>) -> RecordResult {
+        const SHAPE: &str = "`i ADDRESS MODULE FUNCTION FILE LINE`";
+        let numbers = fields.number().zip(fields.number());
+        let (address, module) = numbers.ok_or(RecordError::Expected(SHAPE))?;
+        let path = self.string_at(Some(module))?;
+        let place = RecordedFrame {
+            address: Some(address.saturating_sub(self.address_excess)),
+            module: path.map(|path| RecordedModule::new(path, None)),
+            ..RecordedFrame::default()
+        };
+        let mut frames = Vec::new();
+        while let Some(function) = fields.number() {
+            let (file, line) = (fields.number(), fields.number());
+            let frame = RecordedFrame {
+                function: self.string_at(Some(function))?,
+                file: self.string_at(file)?,
+                line: line.and_then(|line| u32::try_from(line).ok()),
+                inlined: !fields.is_empty(),
+                ..place.clone()
+            };
+            // An inlined function with no name would only repeat the address.
+            if frame.function.is_some() || !frame.inlined {
+                frames.push(frame);
+            }
+        }
+        if !fields.is_empty() {
+            return Err(RecordError::Expected(SHAPE));
+        }
+        if frames.is_empty() {
+            frames.push(place);
+        }
+        self.traces.add_instruction(frames)?;
+        Ok(())
+    }
+
+    /// The string with this number. There is none for 0, or if it is empty.
+    fn string_at(&self, number: Option<u64>) -> Result<Option<Arc<str>>> {
+        let Some(number @ 1..) = number else {
+            return Ok(None);
+        };
+        let string = usize::try_from(number - 1).ok().and_then(|it| self.strings.get(it));
+        let string = string.ok_or_else(|| undefined("string", number))?;
+        Ok(Some(Arc::clone(string)).filter(|string| !string.is_empty()))
+    }
+
+    /// `s LENGTH TEXT`
+    fn string(&mut self, fields: &mut Fields<'_>) -> RecordResult {
+        // The text runs to the end of the line, so its length adds nothing.
+        if self.has_sized_strings && fields.number().is_none() {
+            return Err(RecordError::Expected("`s LENGTH TEXT`"));
+        }
+        self.strings.push(fields.rest());
+        Ok(check_count(self.strings.len(), "strings")?)
+    }
+
+    /// `m PATH BASE [START SIZE]...`. The path `x` is the executable's, and `-` starts a new list.
+    fn module(&mut self, fields: &mut Fields<'_>) -> RecordResult {
+        let expected = || RecordError::Expected("`m LENGTH PATH BASE` and then its segments");
+        let mut path = self.path(fields).ok_or_else(expected)?;
+        let raw = self.raw.get_or_insert_default();
+        if &*path == "-" {
+            raw.segments = LoadedSegments::default();
+            raw.instructions = HashMap::default();
+            return Ok(());
+        }
+        if &*path == "x" {
+            path = raw.executable.clone().unwrap_or(path);
+        }
+        let base = fields.number().ok_or_else(expected)?;
+        let module = RecordedModule::new(path, Some(base));
+        while let Some((start, size)) = fields.number().zip(fields.number()) {
+            let start = base.wrapping_add(start);
+            raw.segments
+                .insert(start..start.saturating_add(size), &module)?;
+        }
+        Ok(())
+    }
+
+    fn path(&self, fields: &mut Fields<'_>) -> Option<Arc<str>> {
+        if self.has_sized_strings {
+            fields.sized_string()
+        } else {
+            Some(fields.word())
+        }
+    }
+
+    /// Reads one of the records that describe the run.
+    fn fact(&mut self, letter: u8, fields: &mut Fields<'_>, line: usize) -> RecordResult {
+        let expected = || RecordError::Expected("a hex number after the letter");
+        match letter {
+            b'v' => self.version(fields)?,
+            b'c' => self.replay.advance_to(fields.number().ok_or_else(expected)?),
+            b'I' => self.page_size = fields.number().ok_or_else(expected)?,
+            b'R' => {
+                let pages = fields.number().ok_or_else(expected)?;
+                let peak = &mut self.facts.peak_resident_bytes;
+                *peak = pages.saturating_mul(self.page_size).max(*peak);
+            }
+            b'x' => self.raw.get_or_insert_default().executable = self.path(fields),
+            b'X' if self.facts.command.is_some() => {
+                let cause = "a second run starts here; each run needs a file of its own";
+                return Err(Error::malformed(cause).into());
+            }
+            b'X' => self.facts.command = Some(fields.rest()),
+            b'A' => self.facts.is_attached = true,
+            b'S' if self.facts.suppressions.len() < MAX_SUPPRESSIONS => {
+                let rule = fields.rest();
+                let pattern = rule.strip_prefix("leak:").filter(|it| !it.is_empty());
+                self.facts.suppressions.extend(pattern.map(Arc::from));
+            }
+            _ => self.facts.skipped.add(line),
+        }
+        Ok(())
+    }
+
+    /// `v VERSION FORMAT`
+    fn version(&mut self, fields: &mut Fields<'_>) -> RecordResult {
+        let version = fields.number();
+        let version = version.ok_or(RecordError::Expected("`v VERSION FORMAT`"))?;
+        let format = fields.number().unwrap_or(1);
+        if format > NEWEST_FORMAT {
+            let cause = format!(
+                "it has version {format} of heaptrack's format, and the newest that is known is {NEWEST_FORMAT}"
+            );
+            return Err(Error::new(ErrorKind::Unsupported, cause).into());
+        }
+        self.has_sized_strings = format == NEWEST_FORMAT;
+        self.address_excess = u64::from(version < FIRST_VERSION_WITH_CALL_ADDRESSES);
+        Ok(())
+    }
+}
+
+impl RawState {
+    /// The number of the instruction at `address`, which is added to `traces` if it is new.
+    fn instruction_at(&mut self, address: u64, traces: &mut Traces) -> Result<u64> {
+        if let Some(&known) = self.instructions.get(&address) {
+            return Ok(known);
+        }
+        let instruction = traces.add_instruction(vec![RecordedFrame {
+            address: Some(address),
+            module: self.segments.module_at(address).cloned(),
+            ..RecordedFrame::default()
+        }])?;
+        self.instructions.insert(address, instruction);
+        Ok(instruction)
+    }
+}
+
+impl RecordError {
+    #[cold]
+    fn at(self, line: &[u8], number: usize) -> Error {
+        match self {
+            Self::Invalid(error) => error.at_line(number),
+            Self::Expected(shape) => {
+                let line = Line {
+                    number,
+                    text: &String::from_utf8_lossy(line),
+                    indent: 0,
+                    ended: true,
+                };
+                line.expected(shape)
+            }
+        }
+    }
+}
+
+fn check_count(count: usize, what: &str) -> Result<()> {
+    if count > MAX_RECORDS {
+        let cause = format!("it has more {what} than the limit of 134,217,728");
+        return Err(Error::new(ErrorKind::Limit, cause));
+    }
+    Ok(())
+}

@@ -1,0 +1,284 @@
+//! Makes the frames of a profile from those that a tool recorded. A frame keeps the name that the
+//! file gives it, and one with none is looked up in the binaries.
+
+use std::sync::Arc;
+
+use foldhash::fast::RandomState;
+use foldhash::{HashMap, HashSet};
+use indexmap::IndexMap;
+
+use crate::address::RuntimeAddress;
+use crate::format::maps::Mapping;
+use crate::format::recorded::{RecordedFrame, RecordedModule, RecordedStacks};
+use crate::image::names::demangle;
+use crate::import::job::Job;
+use crate::import::symbolize::ProcessNames;
+use crate::locate::{AddressSpace, Locator, NamedModule};
+use crate::profile::libraries::is_standard_module;
+use crate::profile::{
+    Builder, Frame, FrameId, Function, FunctionId, Gap, GapKind, Module, ModuleId, Profile,
+};
+use crate::text::file_name;
+use crate::{Hint, Result, Warning};
+
+/// The stacks of a file, in the frames of one profile.
+pub(super) struct NamedStacks<'a> {
+    stacks: &'a RecordedStacks,
+    /// What each recorded frame stands for: several frames where a binary shows inlined code.
+    frames: Vec<Vec<FrameId>>,
+}
+
+impl<'a> NamedStacks<'a> {
+    /// Adds the frames of `stacks` to `builder`, with a gap for each module that lacks names.
+    pub(super) fn new(
+        job: Job<'_>,
+        builder: &mut Builder,
+        stacks: &'a RecordedStacks,
+    ) -> Result<Self> {
+        let mut named = Self {
+            stacks,
+            frames: vec![Vec::new(); stacks.frames.len()],
+        };
+        named.keep_recorded_names(builder);
+        let mut warnings = Vec::new();
+        if stacks.frames.iter().any(is_bare_address) {
+            warnings = named.look_up_bare_addresses(job, builder)?;
+            // The user's locations are for those addresses. The other frames say where they are.
+            let locator = &Locator::new(job.locator.binaries.clone());
+            if stacks.frames.iter().any(|frame| frame.module.is_some()) {
+                let others = named.look_up_in_modules(Job { locator, ..job }, builder)?;
+                warnings = combined(warnings, others, locator.binaries.given().len());
+            }
+        } else if !stacks.frames.is_empty() {
+            warnings = named.look_up_in_modules(job, builder)?;
+        }
+        for warning in warnings {
+            if warning.code == Warning::UNUSED_BINARY {
+                builder.warn_about_file(Some(warning));
+            } else if !builder.warnings.contains(&warning) {
+                builder.warnings.push(warning);
+            }
+        }
+        Ok(named)
+    }
+
+    /// Replaces `stack` with the frames of the stack at `index`, innermost first.
+    pub(super) fn fill(&self, index: usize, stack: &mut Vec<FrameId>) {
+        stack.clear();
+        for &position in self.stacks.get(index) {
+            match self.frames[position as usize][..] {
+                [only] => stack.push(only),
+                ref several => stack.extend_from_slice(several),
+            }
+        }
+    }
+
+    /// Each recorded frame, with the profile's frames for it.
+    fn entries(&mut self) -> impl Iterator<Item = (&'a RecordedFrame, &mut Vec<FrameId>)> {
+        self.stacks.frames.iter().zip(&mut self.frames)
+    }
+
+    fn keep_recorded_names(&mut self, builder: &mut Builder) {
+        // A function is known by its name and module. Its lines may be in several files.
+        let mut functions = HashMap::<(&str, Option<ModuleId>), FunctionId>::default();
+        for (recorded, frames) in self.entries() {
+            let Some(symbol) = &recorded.function else {
+                continue;
+            };
+            let module = recorded.module.as_ref().map(|it| add_module(builder, it));
+            let function = functions.entry((symbol, module)).or_insert_with(|| {
+                builder.function(Function {
+                    name: demangle(symbol).into(),
+                    symbol: Some(Arc::clone(symbol)),
+                    module,
+                    file: recorded.file.clone(),
+                    ..Function::default()
+                })
+            });
+            frames.push(builder.frame(Frame {
+                file: recorded.file.clone(),
+                line: recorded.line.filter(|&line| line > 0),
+                inlined: recorded.inlined,
+                ..Frame::of(*function)
+            }));
+        }
+    }
+
+    /// Names the frames that have neither a function nor a module, and returns the warnings.
+    fn look_up_bare_addresses(&mut self, job: Job<'_>, builder: &mut Builder) -> Result<Vec<Warning>> {
+        let bare = self.stacks.frames.iter().filter(|it| is_bare_address(it));
+        let returns = bare.filter_map(return_address).collect();
+        let space = AddressSpace::of_dump(Vec::new(), returns, job.locator, job.file.path())?;
+        let mut names = ProcessNames::with_perf_maps(&space, job.detail)?;
+        for (recorded, frames) in self.entries().filter(|entry| is_bare_address(entry.0)) {
+            frames.extend_from_slice(names.frames(builder, address_of(recorded)));
+        }
+        let first_gap = builder.gaps.len();
+        names.finish(builder);
+        if self.stacks.frames.iter().any(|it| !is_bare_address(it)) {
+            for gap in &mut builder.gaps[first_gap..] {
+                // Unwinders often end a stack with an address that is no code.
+                gap.kind = GapKind::PartlyNameless;
+                if space.modules().is_empty() {
+                    gap.cause = "they may be a library that was unloaded, or generated code".into();
+                    gap.hint = Some(Hint::NameCodeOutsideModules);
+                }
+            }
+        }
+        Ok(space.warnings())
+    }
+
+    /// Names the frames that have a module and no function, and returns the warnings.
+    fn look_up_in_modules(&mut self, job: Job<'_>, builder: &mut Builder) -> Result<Vec<Warning>> {
+        let modules = modules_of(self.stacks);
+        let partly_named: HashSet<&str> = modules
+            .iter()
+            .filter(|(module, named)| named.has_names || is_standard_module(file_name(&module.path)))
+            .map(|(module, _)| &*module.path)
+            .collect();
+        let modules = modules.into_values().collect();
+        let space = AddressSpace::of_named_modules(modules, job.locator, job.file.path())?;
+        let positions: HashMap<(&str, u64), usize> = space
+            .modules()
+            .iter()
+            .enumerate()
+            .map(|(position, module)| ((module.path(), module.range().start.0), position))
+            .collect();
+
+        let mut names = ProcessNames::with_perf_maps(&space, job.detail)?;
+        let mut unplaced = IndexMap::<&str, Gap, RandomState>::default();
+        for (recorded, frames) in self.entries().filter(|entry| entry.0.function.is_none()) {
+            let Some(module) = &recorded.module else {
+                continue;
+            };
+            let position = positions[&(&*module.path, module.base.unwrap_or(0))];
+            let address = address_of(recorded);
+            if let Some(cause) = why_unplaced(&space, position, module) {
+                let frame = unplaced_frame(builder, module, address);
+                let gap = unplaced.entry(&module.path).or_insert_with(|| Gap {
+                    kind: GapKind::Nameless,
+                    subject: module.path.to_string(),
+                    frames: Vec::new(),
+                    cause,
+                    hint: (!module.path.starts_with('[')).then_some(Hint::FindBinary),
+                });
+                gap.frames.push(frame);
+                frames.push(frame);
+            } else {
+                frames.extend_from_slice(names.frames_in(builder, Some(position), address));
+            }
+        }
+        names.finish(builder);
+        builder.gaps.extend(unplaced.into_values());
+        for gap in &mut builder.gaps {
+            if partly_named.contains(&*gap.subject) {
+                gap.kind = GapKind::PartlyNameless;
+            }
+        }
+        Ok(space.warnings())
+    }
+}
+
+/// Once all samples are in: the profile, with a warning for each gap that matters.
+pub(super) fn finish(builder: Builder) -> Profile {
+    let mut profile = builder.finish();
+    profile.weigh_gaps();
+    profile
+}
+
+fn is_bare_address(frame: &RecordedFrame) -> bool {
+    frame.function.is_none() && frame.module.is_none()
+}
+
+fn address_of(frame: &RecordedFrame) -> RuntimeAddress {
+    RuntimeAddress(frame.address.unwrap_or(0))
+}
+
+fn return_address(frame: &RecordedFrame) -> Option<RuntimeAddress> {
+    let call = frame.address.filter(|_| !frame.is_interrupted)?;
+    call.checked_add(1).map(RuntimeAddress)
+}
+
+fn add_module(builder: &mut Builder, module: &RecordedModule) -> ModuleId {
+    builder.module(Module {
+        path: Arc::clone(&module.path),
+        build_id: module.build_id.clone(),
+    })
+}
+
+/// Each module of `stacks` with its addresses. Those that have names help to place its binary too.
+fn modules_of(stacks: &RecordedStacks) -> IndexMap<&RecordedModule, NamedModule, RandomState> {
+    let mut modules = IndexMap::<_, NamedModule, _>::default();
+    for frame in &stacks.frames {
+        let Some(module) = &frame.module else {
+            continue;
+        };
+        let named = modules.entry(module).or_insert_with(|| {
+            let mut mapping = Mapping::unbounded(&module.path);
+            mapping.range.start = RuntimeAddress(module.base.unwrap_or(0));
+            mapping.build_id.clone_from(&module.build_id);
+            NamedModule {
+                mapping,
+                instructions: Vec::new(),
+                returns: Vec::new(),
+                has_names: false,
+            }
+        });
+        named.has_names |= frame.function.is_some();
+        if frame.is_interrupted {
+            named.instructions.push(address_of(frame));
+        }
+        named.returns.extend(return_address(frame));
+    }
+    for named in modules.values_mut() {
+        named.returns.sort_unstable();
+        named.returns.dedup();
+    }
+    modules
+}
+
+/// Why the addresses of a module cannot even be given as offsets in it, if they cannot. `position`
+/// is the module's in `space`.
+fn why_unplaced(
+    space: &AddressSpace<'_>,
+    position: usize,
+    module: &RecordedModule,
+) -> Option<String> {
+    if module.base.is_some() {
+        return None;
+    }
+    if module.path.starts_with('[') {
+        return Some("this is the kernel's code, which no file holds".to_owned());
+    }
+    match space.place(position) {
+        Err(missing) => Some(missing.to_string()),
+        // No loader leaves a position-independent binary at 0, however well its code fits there.
+        Ok(placed) if placed.shift.0 == 0 && placed.image.base.is_some_and(|base| base.0 == 0) => {
+            Some("the file does not say where it was loaded".to_owned())
+        }
+        Ok(_) => None,
+    }
+}
+
+/// The frame of a runtime address in a module that may have been anywhere.
+fn unplaced_frame(builder: &mut Builder, module: &RecordedModule, address: RuntimeAddress) -> FrameId {
+    let function = Function {
+        name: format!("{address} in {}", file_name(&module.path)).into(),
+        module: Some(add_module(builder, module)),
+        ..Function::default()
+    };
+    let function = builder.function(function);
+    builder.frame(Frame::of(function))
+}
+
+/// The warnings of the two address spaces of one file. Each calls a binary unused that is for the
+/// other, so that is said only if the second uses none of the `given` ones.
+fn combined(mut first: Vec<Warning>, second: Vec<Warning>, given: usize) -> Vec<Warning> {
+    let is_unused = |warning: &Warning| warning.code == Warning::UNUSED_BINARY;
+    let (unused, others): (Vec<_>, Vec<_>) = second.into_iter().partition(is_unused);
+    if unused.len() < given {
+        first.retain(|warning| !is_unused(warning));
+    }
+    first.extend(others);
+    first
+}
