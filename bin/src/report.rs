@@ -93,7 +93,9 @@ pub(crate) fn run(arguments: Arguments) -> anyhow::Result<Outcome> {
         old_location.locator(old_binaries),
     );
     let report = Report::from_runs(
-        Symbolizer::new(&locator, view.detail()).over_time(arguments.series).read_each(&files)?,
+        Symbolizer::new(&locator, view.detail())
+            .over_time(arguments.series)
+            .read_each(&files)?,
         Symbolizer::new(&old_locator, view.detail()).read_each(&expanded(&baseline))?,
         view.options.clone(),
     )?;

@@ -3,7 +3,9 @@
 use std::fmt;
 
 use super::heap::{gperftools, jemalloc};
-use super::{cpu, dmalloc, dmprof, gmon, heaptrack, mtrace, pprof};
+use super::{
+    cpu, dmalloc, dmprof, folded, gmon, heaptrack, leak_report, massif, mtrace, perf_script, pprof,
+};
 
 /// A kind of file that this crate knows.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -31,6 +33,16 @@ pub enum Format {
     Pprof,
     /// A heaptrack recording, interpreted or raw.
     Heaptrack,
+    /// The snapshots of Valgrind's massif.
+    Massif,
+    /// The text that `perf script` prints.
+    PerfScript,
+    /// A log with LeakSanitizer's report.
+    LeakSanitizer,
+    /// A log with the leak report of Valgrind's Memcheck.
+    Valgrind,
+    /// Folded stacks, as flame graph tools take them.
+    Folded,
 }
 
 /// What a format is called, and how its files are recognized.
@@ -113,6 +125,41 @@ pub(crate) static HEAPTRACK: Signature = Signature {
     recognize: heaptrack::is_heaptrack,
 };
 
+pub(crate) static MASSIF: Signature = Signature {
+    format: Format::Massif,
+    name: "massif",
+    phrase: "a massif profile",
+    recognize: massif::is_massif,
+};
+
+pub(crate) static PERF_SCRIPT: Signature = Signature {
+    format: Format::PerfScript,
+    name: "perf-script",
+    phrase: "the text of `perf script`",
+    recognize: perf_script::is_perf_script,
+};
+
+pub(crate) static LEAK_SANITIZER: Signature = Signature {
+    format: Format::LeakSanitizer,
+    name: "lsan",
+    phrase: "a LeakSanitizer report",
+    recognize: leak_report::lsan::is_report,
+};
+
+pub(crate) static VALGRIND: Signature = Signature {
+    format: Format::Valgrind,
+    name: "valgrind",
+    phrase: "a leak report of Valgrind",
+    recognize: leak_report::valgrind::is_report,
+};
+
+pub(crate) static FOLDED: Signature = Signature {
+    format: Format::Folded,
+    name: "folded",
+    phrase: "a file of folded stacks",
+    recognize: folded::is_folded,
+};
+
 pub(crate) static GMON: Signature = Signature {
     format: Format::Gmon,
     name: "gmon",
@@ -131,9 +178,14 @@ static SIGNATURES: &[&Signature] = &[
     &JEMALLOC,
     &MTRACE,
     &HEAPTRACK,
+    &MASSIF,
     &PPROF,
     &DMALLOC,
     &GMON,
+    &PERF_SCRIPT,
+    &LEAK_SANITIZER,
+    &VALGRIND,
+    &FOLDED,
 ];
 
 impl Format {

@@ -5,6 +5,7 @@ use std::sync::Arc;
 use foldhash::fast::RandomState;
 use indexmap::IndexSet;
 
+use super::log::{LogFrame, ModuleOffset};
 use super::stacks::{check_depth, check_totals};
 use crate::{Error, ErrorKind, Result};
 
@@ -52,6 +53,35 @@ impl RecordedFrame {
     pub(crate) fn named(function: &str) -> Self {
         Self {
             function: Some(function.into()),
+            ..Self::default()
+        }
+    }
+
+    /// A frame that is only an address of a sample. All but the innermost are return addresses.
+    pub(super) fn of_sample(address: u64, is_innermost: bool) -> Self {
+        Self {
+            address: Some(address.saturating_sub(u64::from(!is_innermost))),
+            is_interrupted: is_innermost,
+            ..Self::default()
+        }
+    }
+
+    /// A frame of a sanitizer's log or of Valgrind's, whose addresses are inside their calls.
+    pub(super) fn of_log(frame: &LogFrame<'_>) -> Self {
+        let address = frame.address.map(|address| address.0);
+        let base = match (address, frame.offset) {
+            (Some(address), Some(ModuleOffset::Static(offset))) => address.checked_sub(offset),
+            _ => None,
+        };
+        Self {
+            address,
+            module: frame.module.map(|path| RecordedModule {
+                build_id: frame.build_id.clone(),
+                ..RecordedModule::new(path, base)
+            }),
+            function: frame.function.map(Arc::from),
+            file: frame.file.map(Arc::from),
+            line: frame.line,
             ..Self::default()
         }
     }

@@ -35,7 +35,12 @@ impl Binaries {
             .collect();
 
         let mut builds = IndexMap::new();
-        for image in self.given().iter().chain(&found).filter(|image| has_code(image)) {
+        for image in self
+            .given()
+            .iter()
+            .chain(&found)
+            .filter(|image| has_code(image))
+        {
             let kept = builds.entry(identity(image)).or_insert(image);
             if kept.dwarf().is_none() && image.dwarf().is_some() {
                 *kept = image;

@@ -5,9 +5,7 @@
 
 use std::ops::Range;
 
-use object::{
-    Architecture, File, Object, ObjectSection
-};
+use object::{Architecture, File, Object, ObjectSection};
 
 use super::Image;
 use crate::address::StaticAddress;
@@ -77,7 +75,11 @@ impl Image {
                 let range = StaticAddress(code.start)..StaticAddress(code.end);
                 let slot = StaticAddress(slot);
                 let target = self.slot_at(slot)?.symbol.clone();
-                Some(PltStub { range, target, slot })
+                Some(PltStub {
+                    range,
+                    target,
+                    slot,
+                })
             }));
         }
         stubs.sort_by_key(|stub| stub.range.start);

@@ -21,9 +21,10 @@ pub(super) type Slots = HashMap<StaticAddress, Slot>;
 impl Image {
     /// The slot at `address`, if there is one.
     pub(super) fn slot_at(&self, address: StaticAddress) -> Option<&Slot> {
-        let slots = self
-            .slots
-            .get_or_init(|| self.read_offset_table().unwrap_or_else(|| self.read_import_table()));
+        let slots = self.slots.get_or_init(|| {
+            self.read_offset_table()
+                .unwrap_or_else(|| self.read_import_table())
+        });
         slots.get(&address)
     }
 
@@ -77,6 +78,8 @@ impl Image {
 fn slot_of_symbol<'a>(symbol: impl ObjectSymbol<'a>) -> Option<Slot> {
     Some(Slot {
         symbol: symbol.name().ok()?.to_owned(),
-        own_address: symbol.is_definition().then(|| StaticAddress(symbol.address())),
+        own_address: symbol
+            .is_definition()
+            .then(|| StaticAddress(symbol.address())),
     })
 }

@@ -78,6 +78,31 @@ static DESCRIPTORS: &[Descriptor] = &[
         rewrite: Rewriter::None,
     },
     Descriptor {
+        signature: &detect::MASSIF,
+        import: dump::massif::read,
+        rewrite: Rewriter::None,
+    },
+    Descriptor {
+        signature: &detect::PERF_SCRIPT,
+        import: dump::sampled::read_perf_script,
+        rewrite: Rewriter::None,
+    },
+    Descriptor {
+        signature: &detect::LEAK_SANITIZER,
+        import: dump::leak_report::read_lsan,
+        rewrite: Rewriter::None,
+    },
+    Descriptor {
+        signature: &detect::VALGRIND,
+        import: dump::leak_report::read_valgrind,
+        rewrite: Rewriter::None,
+    },
+    Descriptor {
+        signature: &detect::FOLDED,
+        import: dump::sampled::read_folded,
+        rewrite: Rewriter::None,
+    },
+    Descriptor {
         signature: &detect::PPROF,
         #[cfg(feature = "pprof")]
         import: dump::pprof::read,

@@ -145,7 +145,6 @@ fn names_to_match<'a>(
     names
 }
 
-
 #[cfg(test)]
 mod tests {
     use super::*;
@@ -161,7 +160,10 @@ mod tests {
             "^*Cache*$",
             "*",
         ] {
-            assert!(matches_suppression(pattern, "app::Cache::fill"), "{pattern}");
+            assert!(
+                matches_suppression(pattern, "app::Cache::fill"),
+                "{pattern}"
+            );
         }
         for pattern in [
             "cache",
@@ -171,7 +173,10 @@ mod tests {
             "^app$",
             "^app::Cache::f*:fill$",
         ] {
-            assert!(!matches_suppression(pattern, "app::Cache::fill"), "{pattern}");
+            assert!(
+                !matches_suppression(pattern, "app::Cache::fill"),
+                "{pattern}"
+            );
         }
     }
 

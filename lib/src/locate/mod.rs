@@ -11,9 +11,9 @@ mod log;
 mod space;
 mod unloaded;
 
+pub(crate) use code_address::{AddressKind, CodeAddress};
 pub use location::{Location, Method, Placement, Target};
 pub use locator::Locator;
-pub(crate) use space::{AddressSpace, NamedModule, Placed, mappings_under, shift_from_mappings};
-pub(crate) use code_address::{AddressKind, CodeAddress};
 pub(crate) use log::{LocatedFrame, LogLocator};
+pub(crate) use space::{AddressSpace, NamedModule, Placed, mappings_under, shift_from_mappings};
 pub(crate) use unloaded::{Callee, UnknownFrame, UnloadedModules};

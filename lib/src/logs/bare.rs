@@ -10,7 +10,10 @@ const FEWEST_DIGITS_WITHOUT_PREFIX: usize = 8;
 pub(super) fn find_addresses(line: &str) -> Vec<(usize, RuntimeAddress)> {
     let mut addresses = Vec::new();
     let mut start = 0;
-    for word in line.as_bytes().split(|&byte| !byte.is_ascii_alphanumeric() && byte != b'_') {
+    for word in line
+        .as_bytes()
+        .split(|&byte| !byte.is_ascii_alphanumeric() && byte != b'_')
+    {
         let end = start + word.len();
         let digits = match word {
             [b'0', b'x' | b'X', ..] => &line[start + 2..end],

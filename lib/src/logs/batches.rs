@@ -41,7 +41,10 @@ impl Batches {
                 }
             }
         })?;
-        Ok(Self { reads, pending: Vec::new() })
+        Ok(Self {
+            reads,
+            pending: Vec::new(),
+        })
     }
 
     /// Waits for the next batch. Returns `None` at the end of the stream.

@@ -24,11 +24,23 @@ pub(super) fn split_lines(mut log: &[u8]) -> Vec<LogLine<'_>> {
     while !log.is_empty() {
         let end = memchr::memchr2(b'\n', b'\r', log).unwrap_or(log.len());
         let (bytes, rest) = log.split_at(end);
-        let ending_length = if rest.starts_with(b"\r\n") { 2 } else { rest.len().min(1) };
+        let ending_length = if rest.starts_with(b"\r\n") {
+            2
+        } else {
+            rest.len().min(1)
+        };
         let ending;
         (ending, log) = rest.split_at(ending_length);
-        let text = if bytes.len() > LONGEST_READ { Cow::Borrowed("") } else { as_text(bytes) };
-        lines.push(LogLine { bytes, ending, text });
+        let text = if bytes.len() > LONGEST_READ {
+            Cow::Borrowed("")
+        } else {
+            as_text(bytes)
+        };
+        lines.push(LogLine {
+            bytes,
+            ending,
+            text,
+        });
     }
     lines
 }

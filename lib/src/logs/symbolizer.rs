@@ -71,7 +71,11 @@ impl<'a> LogSymbolizer<'a> {
         let lines = split_lines(text);
         let found = find_stacks(&lines);
         let places = self.frames.locate(&found.stacks);
-        let frames = found.stacks.iter().flatten().zip(places.into_iter().flatten());
+        let frames = found
+            .stacks
+            .iter()
+            .flatten()
+            .zip(places.into_iter().flatten());
         let mut frames = found.line_positions.iter().zip(frames).peekable();
 
         let mut named = Vec::with_capacity(text.len());
@@ -88,7 +92,11 @@ impl<'a> LogSymbolizer<'a> {
     }
 
     /// Copies `stream` to `out` as it arrives, with its frames named.
-    pub fn copy(&mut self, stream: impl Read + Send + 'static, out: &mut dyn Write) -> io::Result<()> {
+    pub fn copy(
+        &mut self,
+        stream: impl Read + Send + 'static,
+        out: &mut dyn Write,
+    ) -> io::Result<()> {
         let mut batches = Batches::new(stream)?;
         while let Some(batch) = batches.next_batch()? {
             out.write_all(&self.symbolize(&batch))?;
@@ -117,7 +125,11 @@ impl<'a> LogSymbolizer<'a> {
         }
         warnings.extend(self.frames.warnings());
         for (path, (frames, hint)) in &self.without_symbols {
-            let message = format!("no name for {} in {}: no symbol covers them", counted(*frames, "frame"), path.display());
+            let message = format!(
+                "no name for {} in {}: no symbol covers them",
+                counted(*frames, "frame"),
+                path.display()
+            );
             warnings.push(Warning::new("nameless-module", message).with_hint(hint.clone()));
         }
         LogSummary {
@@ -164,7 +176,9 @@ impl<'a> LogSymbolizer<'a> {
         let mut written = 0;
         if self.frames.has_stated_modules() {
             for (end, address) in bare::find_addresses(&line.text) {
-                let Some(place) = self.frames.locate_bare(address) else { continue };
+                let Some(place) = self.frames.locate_bare(address) else {
+                    continue;
+                };
                 out.extend(&line.bytes[written..end]);
                 out.extend(bare::annotation(&names_of(&place)).bytes());
                 written = end;
@@ -178,14 +192,26 @@ impl<'a> LogSymbolizer<'a> {
 
     fn no_frames_warning(&self) -> Warning {
         let (message, hint) = if self.has_null_bytes {
-            (format!("{}, so no frame was found; save it as UTF-8", text::NOT_UTF8), None)
+            (
+                format!(
+                    "{}, so no frame was found; save it as UTF-8",
+                    text::NOT_UTF8
+                ),
+                None,
+            )
         } else if self.frames.has_stated_modules() {
-            ("it has no frame, and no address in the code of a module at its location".to_owned(), None)
+            (
+                "it has no frame, and no address in the code of a module at its location"
+                    .to_owned(),
+                None,
+            )
         } else {
             let message = "it has no frame of a sanitizer, Valgrind, Dr. Memory or backtrace_symbols, and bare addresses need a location";
             (message.to_owned(), Some(Hint::GiveLocation))
         };
-        Warning::new("no-frames", message).with_hint(hint).about(self.log.display())
+        Warning::new("no-frames", message)
+            .with_hint(hint)
+            .about(self.log.display())
     }
 }
 
@@ -196,7 +222,11 @@ fn write_frame(line: &LogLine<'_>, frame: &LogFrame<'_>, names: &[FrameName], ou
     }
     for name in names {
         if name.continues_frame {
-            out.extend(if line.ending.is_empty() { b"\n" } else { line.ending });
+            out.extend(if line.ending.is_empty() {
+                b"\n"
+            } else {
+                line.ending
+            });
         }
         out.extend(&line.bytes[..frame.description.start]);
         out.extend(describe(frame, name).bytes());
@@ -205,7 +235,10 @@ fn write_frame(line: &LogLine<'_>, frame: &LogFrame<'_>, names: &[FrameName], ou
     out.extend(line.ending);
 }
 
-fn write_to(output: Option<Output>, contents: impl FnOnce(&mut dyn Write) -> io::Result<()>) -> Result<()> {
+fn write_to(
+    output: Option<Output>,
+    contents: impl FnOnce(&mut dyn Write) -> io::Result<()>,
+) -> Result<()> {
     match output {
         Some(output) => output.write(contents),
         None => contents(&mut io::sink()).map_err(|error| Error::io("read the log", error)),
@@ -216,7 +249,10 @@ fn write_to(output: Option<Output>, contents: impl FnOnce(&mut dyn Write) -> io:
 fn refuse_other_formats(file: &Input) -> Result<()> {
     match Format::detect(file.bytes()) {
         Some(format @ (Format::Binary | Format::Core | Format::Gmon)) => {
-            let error = Error::new(ErrorKind::Unsupported, format!("this is {format}, not a text log"));
+            let error = Error::new(
+                ErrorKind::Unsupported,
+                format!("this is {format}, not a text log"),
+            );
             Err(error.with_hint(Hint::Describe).in_file(file.path()))
         }
         _ => Ok(()),

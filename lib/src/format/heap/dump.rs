@@ -2,13 +2,13 @@
 
 use std::io::{self, Write};
 
+use crate::Result;
 use crate::address::RuntimeAddress;
 use crate::files::text::{self, Line};
 use crate::format::maps::{self, Mapping};
 use crate::format::scan::{self, Scanner};
-use crate::format::stacks::{Stacks, parse_addresses};
 use crate::format::skipped::SkippedLines;
-use crate::Result;
+use crate::format::stacks::{Stacks, parse_addresses};
 
 #[derive(Debug, Default)]
 pub(crate) struct Dump {

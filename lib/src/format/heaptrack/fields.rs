@@ -30,7 +30,11 @@ impl Fields<'_> {
     /// Takes a string that follows its length, as every string does from format 3 on.
     pub(super) fn sized_string(&mut self) -> Option<Arc<str>> {
         let length = usize::try_from(self.number()?).ok()?;
-        let (string, rest) = self.0.get(1..).unwrap_or_default().split_at_checked(length)?;
+        let (string, rest) = self
+            .0
+            .get(1..)
+            .unwrap_or_default()
+            .split_at_checked(length)?;
         self.0 = rest;
         Some(String::from_utf8_lossy(string).into())
     }

@@ -185,7 +185,9 @@ impl RecordReader {
     /// `- KIND`, or in a raw file `- ADDRESS`.
     fn free(&mut self, fields: &mut Fields<'_>) -> RecordResult {
         let kind = if let Some(raw) = &mut self.raw {
-            let address = fields.number().ok_or(RecordError::Expected("`- ADDRESS`"))?;
+            let address = fields
+                .number()
+                .ok_or(RecordError::Expected("`- ADDRESS`"))?;
             // The loader allocates before heaptrack starts, so a healthy run frees unknown blocks.
             match raw.blocks.remove(&address) {
                 Some(kind) => kind,
@@ -201,7 +203,9 @@ impl RecordReader {
     fn kind_of_event(&self, fields: &mut Fields<'_>) -> RecordResult<BlockKind> {
         let number = fields.number().filter(|_| fields.is_empty());
         let number = number.ok_or(RecordError::Expected("`+ KIND` or `- KIND`"))?;
-        let kind = usize::try_from(number).ok().and_then(|it| self.kinds.get(it));
+        let kind = usize::try_from(number)
+            .ok()
+            .and_then(|it| self.kinds.get(it));
         Ok(*kind.ok_or_else(|| undefined("kind of allocation", number))?)
     }
 
@@ -275,7 +279,9 @@ impl RecordReader {
         let Some(number @ 1..) = number else {
             return Ok(None);
         };
-        let string = usize::try_from(number - 1).ok().and_then(|it| self.strings.get(it));
+        let string = usize::try_from(number - 1)
+            .ok()
+            .and_then(|it| self.strings.get(it));
         let string = string.ok_or_else(|| undefined("string", number))?;
         Ok(Some(Arc::clone(string)).filter(|string| !string.is_empty()))
     }
@@ -326,7 +332,9 @@ impl RecordReader {
         let expected = || RecordError::Expected("a hex number after the letter");
         match letter {
             b'v' => self.version(fields)?,
-            b'c' => self.replay.advance_to(fields.number().ok_or_else(expected)?),
+            b'c' => self
+                .replay
+                .advance_to(fields.number().ok_or_else(expected)?),
             b'I' => self.page_size = fields.number().ok_or_else(expected)?,
             b'R' => {
                 let pages = fields.number().ok_or_else(expected)?;

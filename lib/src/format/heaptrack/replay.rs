@@ -27,7 +27,7 @@ pub(crate) struct StackCost {
 }
 
 /// The live heap at one time.
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub(crate) struct Moment {
     /// The time since the start of the recording.
     pub milliseconds: u64,
@@ -125,9 +125,10 @@ impl Replay {
         }
     }
 
-    /// The moments that were kept, the peak and the end, earliest first.
+    /// The start, the moments that were kept, the peak and the end, earliest first.
     pub(crate) fn all_moments(&self) -> Vec<Moment> {
-        let mut moments = self.moments.clone().unwrap_or_default();
+        let mut moments = vec![Moment::default()];
+        moments.extend(self.moments.iter().flatten().cloned());
         let peak = Moment::of(&self.costs, self.peak_milliseconds, |cost| cost.at_peak);
         let end = Moment::of(&self.costs, self.milliseconds, |cost| cost.live);
         // The peak came after the clock was last read before it.

@@ -111,7 +111,7 @@ pub(super) fn prefixed_hex(text: &str) -> Option<u64> {
 }
 
 /// Splits `before (inside)`. What is inside may have parentheses of its own, as a path may.
-pub(super) fn split_last_parentheses(text: &str) -> Option<(&str, &str)> {
+pub(in crate::format) fn split_last_parentheses(text: &str) -> Option<(&str, &str)> {
     let text = text.strip_suffix(')')?;
     let mut depth = 0;
     for (position, byte) in text.bytes().enumerate().rev() {

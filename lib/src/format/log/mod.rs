@@ -6,6 +6,7 @@ mod frame;
 mod sanitizer;
 mod valgrind;
 
+pub(super) use frame::split_last_parentheses;
 pub(crate) use frame::{FrameName, LogFrame, LogStyle, ModuleOffset};
 
 /// Reads the frame in `line`, which has no line ending. Any text may come before the frame, such

@@ -69,7 +69,9 @@ impl<'a> ProgramStacks<'a> {
     fn get<'b>(&self, index: usize, buffer: &'b mut Vec<FrameId>) -> &'b [FrameId] {
         self.named.fill(index, buffer);
         let frames = buffer.iter();
-        let depth = frames.take_while(|it| self.is_allocator[it.index()]).count();
+        let depth = frames
+            .take_while(|it| self.is_allocator[it.index()])
+            .count();
         &buffer[depth..]
     }
 }
@@ -141,7 +143,10 @@ fn series(builder: &Builder, stacks: &ProgramStacks<'_>, moments: Vec<Moment>) -
         snapshot.time = Some(moment.milliseconds as f64 / 1000.0);
         for (index, live) in moment.live {
             let allocated = Amount::default();
-            snapshot.heap_sample(stacks.get(index as usize, &mut buffer), Counts { live, allocated });
+            snapshot.heap_sample(
+                stacks.get(index as usize, &mut buffer),
+                Counts { live, allocated },
+            );
         }
         profiles.push(snapshot.finish());
     }
@@ -164,7 +169,9 @@ fn describe_run(builder: &mut Builder, recording: &Recording) {
         Unit::Bytes.format(replay.peak_bytes as f64),
     ));
     if facts.is_attached {
-        builder.note("heaptrack attached to a running process, so older blocks are not counted".into());
+        builder.note(
+            "heaptrack attached to a running process, so older blocks are not counted".into(),
+        );
     }
     if facts.peak_resident_bytes > 0 {
         builder.figure("peak-resident", facts.peak_resident_bytes);
@@ -177,7 +184,8 @@ fn describe_run(builder: &mut Builder, recording: &Recording) {
     }
     if facts.unmatched_frees > 0 {
         let frees = counted(facts.unmatched_frees, "free");
-        let text = format!("{frees} of blocks that were not live were left out; the file is damaged");
+        let text =
+            format!("{frees} of blocks that were not live were left out; the file is damaged");
         builder.caution("unmatched-free", text);
     }
     if replay.costs.is_empty() {

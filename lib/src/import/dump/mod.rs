@@ -7,10 +7,13 @@ pub(super) mod dmalloc;
 pub(super) mod dmprof;
 pub(super) mod heap;
 pub(super) mod heaptrack;
+pub(super) mod leak_report;
 mod ledger;
+pub(super) mod massif;
 pub(super) mod mtrace;
 #[cfg(feature = "pprof")]
 pub(super) mod pprof;
 mod recorded;
+pub(super) mod sampled;
 mod sampling;
 mod totals;

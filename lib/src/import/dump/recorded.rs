@@ -3,8 +3,8 @@
 
 use std::sync::Arc;
 
+use foldhash::HashMap;
 use foldhash::fast::RandomState;
-use foldhash::{HashMap, HashSet};
 use indexmap::IndexMap;
 
 use crate::address::RuntimeAddress;
@@ -14,7 +14,6 @@ use crate::image::names::demangle;
 use crate::import::job::Job;
 use crate::import::symbolize::ProcessNames;
 use crate::locate::{AddressSpace, Locator, NamedModule};
-use crate::profile::libraries::is_standard_module;
 use crate::profile::{
     Builder, Frame, FrameId, Function, FunctionId, Gap, GapKind, Module, ModuleId, Profile,
 };
@@ -51,6 +50,12 @@ impl<'a> NamedStacks<'a> {
             }
         } else if !stacks.frames.is_empty() {
             warnings = named.look_up_in_modules(job, builder)?;
+        }
+        // Where the tool found names, the libraries that it passed over matter only if they cost.
+        if stacks.frames.iter().any(|frame| frame.function.is_some()) {
+            for gap in &mut builder.gaps {
+                gap.kind = GapKind::PartlyNameless;
+            }
         }
         for warning in warnings {
             if warning.code == Warning::UNUSED_BINARY {
@@ -105,7 +110,11 @@ impl<'a> NamedStacks<'a> {
     }
 
     /// Names the frames that have neither a function nor a module, and returns the warnings.
-    fn look_up_bare_addresses(&mut self, job: Job<'_>, builder: &mut Builder) -> Result<Vec<Warning>> {
+    fn look_up_bare_addresses(
+        &mut self,
+        job: Job<'_>,
+        builder: &mut Builder,
+    ) -> Result<Vec<Warning>> {
         let bare = self.stacks.frames.iter().filter(|it| is_bare_address(it));
         let returns = bare.filter_map(return_address).collect();
         let space = AddressSpace::of_dump(Vec::new(), returns, job.locator, job.file.path())?;
@@ -115,14 +124,11 @@ impl<'a> NamedStacks<'a> {
         }
         let first_gap = builder.gaps.len();
         names.finish(builder);
-        if self.stacks.frames.iter().any(|it| !is_bare_address(it)) {
+        // Such a file has no mappings even if it is whole, so their lack explains nothing.
+        if space.modules().is_empty() {
             for gap in &mut builder.gaps[first_gap..] {
-                // Unwinders often end a stack with an address that is no code.
-                gap.kind = GapKind::PartlyNameless;
-                if space.modules().is_empty() {
-                    gap.cause = "they may be a library that was unloaded, or generated code".into();
-                    gap.hint = Some(Hint::NameCodeOutsideModules);
-                }
+                gap.cause = "they may be a library that was unloaded, or generated code".into();
+                gap.hint = Some(Hint::NameCodeOutsideModules);
             }
         }
         Ok(space.warnings())
@@ -131,12 +137,6 @@ impl<'a> NamedStacks<'a> {
     /// Names the frames that have a module and no function, and returns the warnings.
     fn look_up_in_modules(&mut self, job: Job<'_>, builder: &mut Builder) -> Result<Vec<Warning>> {
         let modules = modules_of(self.stacks);
-        let partly_named: HashSet<&str> = modules
-            .iter()
-            .filter(|(module, named)| named.has_names || is_standard_module(file_name(&module.path)))
-            .map(|(module, _)| &*module.path)
-            .collect();
-        let modules = modules.into_values().collect();
         let space = AddressSpace::of_named_modules(modules, job.locator, job.file.path())?;
         let positions: HashMap<(&str, u64), usize> = space
             .modules()
@@ -170,11 +170,6 @@ impl<'a> NamedStacks<'a> {
         }
         names.finish(builder);
         builder.gaps.extend(unplaced.into_values());
-        for gap in &mut builder.gaps {
-            if partly_named.contains(&*gap.subject) {
-                gap.kind = GapKind::PartlyNameless;
-            }
-        }
         Ok(space.warnings())
     }
 }
@@ -207,8 +202,8 @@ fn add_module(builder: &mut Builder, module: &RecordedModule) -> ModuleId {
 }
 
 /// Each module of `stacks` with its addresses. Those that have names help to place its binary too.
-fn modules_of(stacks: &RecordedStacks) -> IndexMap<&RecordedModule, NamedModule, RandomState> {
-    let mut modules = IndexMap::<_, NamedModule, _>::default();
+fn modules_of(stacks: &RecordedStacks) -> Vec<NamedModule> {
+    let mut modules = IndexMap::<_, NamedModule, RandomState>::default();
     for frame in &stacks.frames {
         let Some(module) = &frame.module else {
             continue;
@@ -234,7 +229,7 @@ fn modules_of(stacks: &RecordedStacks) -> IndexMap<&RecordedModule, NamedModule,
         named.returns.sort_unstable();
         named.returns.dedup();
     }
-    modules
+    modules.into_values().collect()
 }
 
 /// Why the addresses of a module cannot even be given as offsets in it, if they cannot. `position`
@@ -261,7 +256,11 @@ fn why_unplaced(
 }
 
 /// The frame of a runtime address in a module that may have been anywhere.
-fn unplaced_frame(builder: &mut Builder, module: &RecordedModule, address: RuntimeAddress) -> FrameId {
+fn unplaced_frame(
+    builder: &mut Builder,
+    module: &RecordedModule,
+    address: RuntimeAddress,
+) -> FrameId {
     let function = Function {
         name: format!("{address} in {}", file_name(&module.path)).into(),
         module: Some(add_module(builder, module)),

@@ -121,7 +121,12 @@ impl<'a> ProcessNames<'a> {
     }
 
     /// Appends the frames of a whole stack, some of which may be in a library that was unloaded.
-    pub(crate) fn push_stack(&mut self, builder: &mut Builder, stack: &CallStack, frames: &mut Vec<FrameId>) {
+    pub(crate) fn push_stack(
+        &mut self,
+        builder: &mut Builder,
+        stack: &CallStack,
+        frames: &mut Vec<FrameId>,
+    ) {
         let modules = self.unloaded.modules_of(stack);
         for (code, module) in stack.addresses.iter().zip(modules) {
             let address = match code.kind {
@@ -135,7 +140,9 @@ impl<'a> ProcessNames<'a> {
             let names = self
                 .unloaded_names
                 .entry(placed.image.path().to_owned())
-                .or_insert_with(|| ImageNames::new(builder, Arc::clone(&placed.image), self.detail));
+                .or_insert_with(|| {
+                    ImageNames::new(builder, Arc::clone(&placed.image), self.detail)
+                });
             names.push_frames(builder, placed.to_static(address), frames);
         }
     }
@@ -211,5 +218,7 @@ impl<'a> ProcessNames<'a> {
 
 /// Says where each of the `unloaded` modules was, and the evidence.
 fn notes_on(unloaded: &[Placement]) -> impl Iterator<Item = String> {
-    unloaded.iter().map(|module| format!("the unloaded {}", module.evidence))
+    unloaded
+        .iter()
+        .map(|module| format!("the unloaded {}", module.evidence))
 }

@@ -2,7 +2,9 @@
 
 use crate::Warning;
 use crate::address::RuntimeAddress;
-use crate::locate::{AddressSpace, Callee, CodeAddress, Placed, Placement, UnknownFrame, UnloadedModules};
+use crate::locate::{
+    AddressSpace, Callee, CodeAddress, Placed, Placement, UnknownFrame, UnloadedModules,
+};
 
 /// The addresses of one stack, innermost first.
 pub(crate) struct CallStack {
@@ -21,7 +23,10 @@ impl CallStack {
     }
 
     /// The stack of a sample of time, which was taken at `leaf`.
-    pub(crate) fn of_sample(leaf: RuntimeAddress, returns: impl Iterator<Item = RuntimeAddress>) -> Self {
+    pub(crate) fn of_sample(
+        leaf: RuntimeAddress,
+        returns: impl Iterator<Item = RuntimeAddress>,
+    ) -> Self {
         let mut addresses = vec![CodeAddress::of_instruction(leaf)];
         addresses.extend(returns.map(CodeAddress::of_return));
         Self {
@@ -39,7 +44,10 @@ pub(super) struct UnloadedFrames<'a> {
 
 impl<'a> UnloadedFrames<'a> {
     pub(super) fn new(space: &'a AddressSpace<'a>) -> Self {
-        Self { space, finder: None }
+        Self {
+            space,
+            finder: None,
+        }
     }
 
     /// Whether no module that is still mapped can have `code`, and some binary at hand might.
@@ -51,7 +59,9 @@ impl<'a> UnloadedFrames<'a> {
             return true;
         };
         match self.space.place(module) {
-            Ok(placed) => code.kind.is_impossible_at(placed.to_static(code.address), &placed.image),
+            Ok(placed) => code
+                .kind
+                .is_impossible_at(placed.to_static(code.address), &placed.image),
             // The frames of an earlier library at the same address make a binary seem the wrong one.
             Err(missing) => !missing.rejected.is_empty(),
         }
@@ -82,27 +92,39 @@ impl<'a> UnloadedFrames<'a> {
     }
 
     pub(super) fn placements(&self) -> Vec<Placement> {
-        self.finder.iter().flat_map(UnloadedModules::placements).collect()
+        self.finder
+            .iter()
+            .flat_map(UnloadedModules::placements)
+            .collect()
     }
 
     pub(super) fn warnings(&self) -> Vec<Warning> {
-        self.finder.iter().flat_map(UnloadedModules::warnings).collect()
+        self.finder
+            .iter()
+            .flat_map(UnloadedModules::warnings)
+            .collect()
     }
 
     fn finder(&mut self) -> &mut UnloadedModules {
-        self.finder.get_or_insert_with(|| UnloadedModules::among(self.space.binaries()))
+        self.finder
+            .get_or_insert_with(|| UnloadedModules::among(self.space.binaries()))
     }
 
     /// The depths of the suspect frames. Where one is at the addresses of a mapped module, so are
     /// the stack's other frames there, which fit that module only by chance.
     fn suspect_depths(&self, stack: &CallStack) -> Vec<usize> {
         let module_of = |code: &CodeAddress| self.space.module_at(code.address);
-        let suspects = stack.addresses.iter().filter(|&&code| self.is_suspect(code));
+        let suspects = stack
+            .addresses
+            .iter()
+            .filter(|&&code| self.is_suspect(code));
         let mut suspect_modules: Vec<Option<usize>> = suspects.map(module_of).collect();
         suspect_modules.sort_unstable();
         suspect_modules.dedup();
         let depths = 0..stack.addresses.len();
-        depths.filter(|&depth| suspect_modules.contains(&module_of(&stack.addresses[depth]))).collect()
+        depths
+            .filter(|&depth| suspect_modules.contains(&module_of(&stack.addresses[depth])))
+            .collect()
     }
 
     /// The frames at `depths`, each with what it had called.
@@ -110,7 +132,9 @@ impl<'a> UnloadedFrames<'a> {
         let frames = depths.iter().map(|&depth| {
             let callee = match depth.checked_sub(1) {
                 Some(inner) if depths.binary_search(&inner).is_ok() => Callee::PreviousFrame,
-                Some(inner) => self.callee_at(stack.addresses[inner]).unwrap_or(Callee::Unknown),
+                Some(inner) => self
+                    .callee_at(stack.addresses[inner])
+                    .unwrap_or(Callee::Unknown),
                 None => stack.callee.clone(),
             };
             let code = stack.addresses[depth];
@@ -123,7 +147,8 @@ impl<'a> UnloadedFrames<'a> {
     fn callee_at(&self, code: CodeAddress) -> Option<Callee> {
         let placed = self.space.place(self.space.module_at(code.address)?).ok()?;
         let image = &placed.image;
-        let function = image.function_at(code.kind.instruction(placed.to_static(code.address), image))?;
+        let function =
+            image.function_at(code.kind.instruction(placed.to_static(code.address), image))?;
         Some(Callee::named(image.symbol_of(function).undecorated()))
     }
 }

@@ -35,6 +35,11 @@ fn is_inlined_into(callee: &LogFrame<'_>, frame: &LogFrame<'_>) -> bool {
 /// Neither that frame nor the next is at a return address.
 fn may_be_signal_return(frame: &LogFrame<'_>) -> bool {
     let module = frame.module.map_or("", file_name);
-    let is_exported = frame.function.is_some_and(|name| !name.contains("sigreturn"));
-    !is_exported && SIGNAL_RETURN_MODULES.iter().any(|start| module.starts_with(start))
+    let is_exported = frame
+        .function
+        .is_some_and(|name| !name.contains("sigreturn"));
+    !is_exported
+        && SIGNAL_RETURN_MODULES
+            .iter()
+            .any(|start| module.starts_with(start))
 }

@@ -46,10 +46,16 @@ impl<'a> LogLocator<'a> {
     }
 
     /// The place of each frame of each of `stacks` that has no source line, where one is found.
-    pub(crate) fn locate(&mut self, stacks: &[Vec<LogFrame<'_>>]) -> Vec<Vec<Option<LocatedFrame>>> {
+    pub(crate) fn locate(
+        &mut self,
+        stacks: &[Vec<LogFrame<'_>>],
+    ) -> Vec<Vec<Option<LocatedFrame>>> {
         let mut stacks: Vec<_> = stacks
             .iter()
-            .map(|frames| LogStack { frames, places: vec![None; frames.len()] })
+            .map(|frames| LogStack {
+                frames,
+                places: vec![None; frames.len()],
+            })
             .collect();
         self.find_named_modules(&stacks);
         for stack in &mut stacks {
@@ -68,7 +74,10 @@ impl<'a> LogLocator<'a> {
     pub(crate) fn locate_bare(&mut self, address: RuntimeAddress) -> Option<LocatedFrame> {
         let module = self.stated.module_at(address)?;
         let kind = AddressKind::ReturnOrInstruction;
-        let located = LocatedFrame::new(self.stated.place(module).ok()?, CodeAddress { address, kind });
+        let located = LocatedFrame::new(
+            self.stated.place(module).ok()?,
+            CodeAddress { address, kind },
+        );
         located.function_name()?;
         self.note_use_of_stated(module);
         Some(located)
@@ -81,7 +90,10 @@ impl<'a> LogLocator<'a> {
 
     /// Which module was where, and the evidence.
     pub(crate) fn placements(&self) -> Vec<Placement> {
-        let stated = self.stated_in_use.iter().filter_map(|&module| self.stated.placement(module));
+        let stated = self
+            .stated_in_use
+            .iter()
+            .filter_map(|&module| self.stated.placement(module));
         let named = self.named.values().flat_map(LogModule::placements);
         let unloaded = self.unloaded.iter().flat_map(UnloadedModules::placements);
         named.chain(stated).chain(unloaded).collect()
@@ -89,7 +101,11 @@ impl<'a> LogLocator<'a> {
 
     /// Says why frames were left, and what is doubtful about the binaries.
     pub(crate) fn warnings(&self) -> Vec<Warning> {
-        let mut warnings = Vec::from_iter(self.named.values().filter_map(|module| module.warning(&self.log)));
+        let mut warnings = Vec::from_iter(
+            self.named
+                .values()
+                .filter_map(|module| module.warning(&self.log)),
+        );
         let Some(unloaded) = self.unloaded.as_ref().filter(|_| self.unknown_frames > 0) else {
             return warnings;
         };
@@ -98,8 +114,12 @@ impl<'a> LogLocator<'a> {
             1 => "the one binary at hand is not proved to be theirs".to_owned(),
             many => format!("none of the {many} binaries at hand is proved to be theirs"),
         };
-        let message = format!("no name for {} outside every module: {cause}", counted(self.unknown_frames, "frame"));
-        warnings.push(Warning::new("nameless-module", message).with_hint(Hint::GiveUnloadedModules));
+        let message = format!(
+            "no name for {} outside every module: {cause}",
+            counted(self.unknown_frames, "frame")
+        );
+        warnings
+            .push(Warning::new("nameless-module", message).with_hint(Hint::GiveUnloadedModules));
         warnings.extend(unloaded.warnings());
         warnings
     }
@@ -131,7 +151,11 @@ impl<'a> LogLocator<'a> {
                 && let Some(module) = self.module_of(frame)
                 && let Some((image, address)) = module.locate(frame, kind)
             {
-                stack.places[depth] = Some(LocatedFrame { image, address, kind });
+                stack.places[depth] = Some(LocatedFrame {
+                    image,
+                    address,
+                    kind,
+                });
             }
         }
     }
@@ -146,11 +170,16 @@ impl<'a> LogLocator<'a> {
                 && let Some(module) = self.stated.module_at(code.address)
                 && let Ok(placed) = self.stated.place(module)
             {
-                by_module.entry(module).or_default().push((depth, LocatedFrame::new(placed, code)));
+                by_module
+                    .entry(module)
+                    .or_default()
+                    .push((depth, LocatedFrame::new(placed, code)));
             }
         }
         for (module, frames) in by_module {
-            let is_contradicted = frames.iter().any(|(_, at)| at.kind.is_impossible_at(at.address, &at.image));
+            let is_contradicted = frames
+                .iter()
+                .any(|(_, at)| at.kind.is_impossible_at(at.address, &at.image));
             if is_contradicted && !self.locator.force {
                 continue;
             }
@@ -165,12 +194,15 @@ impl<'a> LogLocator<'a> {
     fn infer_shifts_of_named_modules(&mut self, stacks: &mut [LogStack<'_>]) {
         for (name, module) in &mut self.named {
             let Ok(image) = &module.binary else { continue };
-            let is_in_module = |frame: &LogFrame<'_>| frame.offset.is_none() && frame.module == Some(&name.path);
+            let is_in_module =
+                |frame: &LogFrame<'_>| frame.offset.is_none() && frame.module == Some(&name.path);
             let mut frames = stacks.iter().flat_map(|stack| stack.frames);
             if !frames.any(is_in_module) {
                 continue;
             }
-            let finder = module.shift_finder.get_or_insert_with(|| UnloadedModules::of_known_binary(image));
+            let finder = module
+                .shift_finder
+                .get_or_insert_with(|| UnloadedModules::of_known_binary(image));
             infer(finder, stacks, is_in_module);
         }
     }
@@ -178,9 +210,15 @@ impl<'a> LogLocator<'a> {
     /// Places the frames that have neither a name nor a module.
     fn infer_unloaded_modules(&mut self, stacks: &mut [LogStack<'_>]) {
         let is_unknown = |frame: &LogFrame<'_>| frame.module.is_none() && frame.function.is_none();
-        let is_needed = stacks.iter().any(|stack| stack.depths_left().any(|depth| is_unknown(&stack.frames[depth])));
+        let is_needed = stacks.iter().any(|stack| {
+            stack
+                .depths_left()
+                .any(|depth| is_unknown(&stack.frames[depth]))
+        });
         if is_needed {
-            let finder = self.unloaded.get_or_insert_with(|| UnloadedModules::among(&self.locator.binaries));
+            let finder = self
+                .unloaded
+                .get_or_insert_with(|| UnloadedModules::among(&self.locator.binaries));
             infer(finder, stacks, is_unknown);
         }
     }
@@ -207,4 +245,3 @@ impl<'a> LogLocator<'a> {
         }
     }
 }
-

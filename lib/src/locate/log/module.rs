@@ -49,15 +49,25 @@ pub(super) struct LogModule {
 
 impl LogModule {
     /// Looks for a binary that has the module's name and build ID, and that `frames` do not contradict.
-    pub(super) fn find(name: ModuleName, frames: &[FrameWithKind<'_>], binaries: &Binaries, log: &Path) -> Self {
+    pub(super) fn find(
+        name: ModuleName,
+        frames: &[FrameWithKind<'_>],
+        binaries: &Binaries,
+        log: &Path,
+    ) -> Self {
         let wanted = Wanted {
             path: &name.path,
             build_id: name.build_id.as_deref(),
             dump: log,
             mapped_file: None,
         };
-        let found = binaries.find(&wanted, |image| check(image, frames, wanted.build_id.is_some()));
-        let returns = found.as_ref().map(|&(_, returns)| returns).unwrap_or_default();
+        let found = binaries.find(&wanted, |image| {
+            check(image, frames, wanted.build_id.is_some())
+        });
+        let returns = found
+            .as_ref()
+            .map(|&(_, returns)| returns)
+            .unwrap_or_default();
         Self {
             name,
             binary: found.map(|(image, _)| image),
@@ -69,14 +79,22 @@ impl LogModule {
     }
 
     /// The binary and the static address of a frame that has an offset.
-    pub(super) fn locate(&mut self, frame: &LogFrame<'_>, kind: AddressKind) -> Option<(Arc<Image>, StaticAddress)> {
+    pub(super) fn locate(
+        &mut self,
+        frame: &LogFrame<'_>,
+        kind: AddressKind,
+    ) -> Option<(Arc<Image>, StaticAddress)> {
         let image = self.binary.as_ref().ok()?;
         let address = static_address(frame.offset?, image)?;
         let is_same_build = self.name.build_id.is_some() && self.name.build_id == image.build_id;
         if !is_same_build && kind.is_impossible_at(address, image) {
             return None;
         }
-        self.shifts.extend(frame.address.map(|runtime| Shift::between(runtime, address)));
+        self.shifts.extend(
+            frame
+                .address
+                .map(|runtime| Shift::between(runtime, address)),
+        );
         Some((Arc::clone(image), address))
     }
 
@@ -102,7 +120,10 @@ impl LogModule {
                 evidence,
             }
         });
-        let inferred = self.shift_finder.iter().flat_map(UnloadedModules::placements);
+        let inferred = self
+            .shift_finder
+            .iter()
+            .flat_map(UnloadedModules::placements);
         stated.chain(inferred).collect()
     }
 
@@ -120,26 +141,39 @@ impl LogModule {
         };
         let path = image.path().display();
         if self.frames_left > 0 && self.shift_finder.is_some() {
-            let message = format!("{left}: they do not show where {path} was loaded, or it is another build");
+            let message =
+                format!("{left}: they do not show where {path} was loaded, or it is another build");
             return Some(Warning::new("nameless-module", message).with_hint(Hint::GiveLocation));
         }
         if self.frames_left > 0 {
-            let message = format!("{left}: {path} has no call there, so it may be another build, with names that are wrong");
+            let message = format!(
+                "{left}: {path} has no call there, so it may be another build, with names that are wrong"
+            );
             return Some(Warning::new("doubtful-binary", message));
         }
         // The date of a copy says nothing, but that of the file that ran does.
-        let is_file_that_ran = image.path() == Path::new(&self.name.path) && image.path().is_absolute();
-        let may_be_rebuilt = self.name.build_id.is_none() && is_file_that_ran && is_newer(image.path(), log);
-        let message = format!("{path} is newer than the log; if it was rebuilt, its names are wrong, so use the build that ran");
+        let is_file_that_ran =
+            image.path() == Path::new(&self.name.path) && image.path().is_absolute();
+        let may_be_rebuilt =
+            self.name.build_id.is_none() && is_file_that_ran && is_newer(image.path(), log);
+        let message = format!(
+            "{path} is newer than the log; if it was rebuilt, its names are wrong, so use the build that ran"
+        );
         may_be_rebuilt.then(|| Warning::new("doubtful-binary", message))
     }
 }
 
 /// Holds the return addresses among `frames` against `image`, and says why they rule it out.
-fn check(image: &Image, frames: &[FrameWithKind<'_>], has_build_id: bool) -> Result<ReturnEvidence, String> {
+fn check(
+    image: &Image,
+    frames: &[FrameWithKind<'_>],
+    has_build_id: bool,
+) -> Result<ReturnEvidence, String> {
     let mut returns = IndexSet::new();
     for (frame, kind) in frames {
-        let address = frame.offset.and_then(|offset| static_address(offset, image));
+        let address = frame
+            .offset
+            .and_then(|offset| static_address(offset, image));
         returns.extend(address.and_then(|address| kind.return_address(address.0, image)));
     }
     let evidence = ReturnEvidence::of_static(image, returns.into_iter().map(StaticAddress));

@@ -66,7 +66,9 @@ impl LogStack<'_> {
         let frames = depths.iter().filter_map(|&depth| {
             let callee = match depth.checked_sub(1) {
                 Some(inner) if depths.binary_search(&inner).is_ok() => Callee::PreviousFrame,
-                Some(inner) => self.function_at(inner).map_or(Callee::Unknown, Callee::named),
+                Some(inner) => self
+                    .function_at(inner)
+                    .map_or(Callee::Unknown, Callee::named),
                 None => Callee::Unknown,
             };
             let code = self.code_at(depth)?;
@@ -77,15 +79,25 @@ impl LogStack<'_> {
 
     fn function_at(&self, depth: usize) -> Option<&str> {
         let located = self.places[depth].as_ref();
-        located.and_then(LocatedFrame::function_name).or(self.frames[depth].function)
+        located
+            .and_then(LocatedFrame::function_name)
+            .or(self.frames[depth].function)
     }
 }
 
 /// Lets `finder` place those frames of `stacks` that are left and that pass `is_wanted`.
-pub(super) fn infer(finder: &mut UnloadedModules, stacks: &mut [LogStack<'_>], is_wanted: impl Fn(&LogFrame<'_>) -> bool) {
+pub(super) fn infer(
+    finder: &mut UnloadedModules,
+    stacks: &mut [LogStack<'_>],
+    is_wanted: impl Fn(&LogFrame<'_>) -> bool,
+) {
     let mut questions = Vec::new();
     for stack in stacks.iter() {
-        let depths = Vec::from_iter(stack.depths_left().filter(|&depth| is_wanted(&stack.frames[depth])));
+        let depths = Vec::from_iter(
+            stack
+                .depths_left()
+                .filter(|&depth| is_wanted(&stack.frames[depth])),
+        );
         questions.push((stack.unknown_frames(&depths), depths));
     }
     finder.identify(questions.iter().map(|(frames, _)| frames.clone()));

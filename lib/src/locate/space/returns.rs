@@ -26,7 +26,10 @@ impl ReturnEvidence {
     /// Looks at the instruction before each of `returns`, with `image` moved by `shift`.
     pub(super) fn new(image: &Image, shift: Shift, returns: &[RuntimeAddress]) -> Self {
         let returns = returns.iter();
-        Self::of_static(image, returns.map(|&address| Placed::static_address(image, shift, address)))
+        Self::of_static(
+            image,
+            returns.map(|&address| Placed::static_address(image, shift, address)),
+        )
     }
 
     /// Looks at the instruction before each of `returns`.

@@ -8,11 +8,26 @@ use crate::image::{Destinations, names};
 
 /// What sanitizers, allocators and the C library put before the name of a function.
 const PREFIXES: [&str; 7] = [
-    "interceptor_", "wrap_", "libc_", "GI_", "tc_", "je_", "replace_",
+    "interceptor_",
+    "wrap_",
+    "libc_",
+    "GI_",
+    "tc_",
+    "je_",
+    "replace_",
 ];
 const ALLOCATION_FUNCTIONS: [&str; 11] = [
-    "malloc", "calloc", "realloc", "reallocarray", "aligned_alloc", "memalign", "posix_memalign",
-    "valloc", "pvalloc", "operator new", "operator new[]",
+    "malloc",
+    "calloc",
+    "realloc",
+    "reallocarray",
+    "aligned_alloc",
+    "memalign",
+    "posix_memalign",
+    "valloc",
+    "pvalloc",
+    "operator new",
+    "operator new[]",
 ];
 /// The names of functions that may end by jumping to an allocation function have one of these.
 const ALLOCATION_WORDS: [&str; 5] = ["alloc", "memalign", "new", "dup", "mmap"];
@@ -48,7 +63,11 @@ impl Callee {
         destinations: &PlainDestinations,
         previous_frame: Option<StaticAddress>,
     ) -> Option<CallEvidence> {
-        let Destinations { own, imported, is_open } = &destinations.0;
+        let Destinations {
+            own,
+            imported,
+            is_open,
+        } = &destinations.0;
         let leads_there = match (self, previous_frame) {
             (Self::PreviousFrame, Some(frame)) => own.iter().any(|code| code.contains(&frame)),
             (Self::Allocator, _) => imported.iter().any(|name| may_allocate(name)),
@@ -90,8 +109,15 @@ fn may_allocate(name: &str) -> bool {
 /// A function's name without its parameters, its version and the prefixes of its other names.
 fn plain_name(name: &str) -> String {
     let name = names::demangle_bare(name.split('@').next().unwrap_or(name));
-    let mut plain = name.split('(').next().unwrap_or(&name).trim_start_matches('_');
-    while let Some(rest) = PREFIXES.iter().find_map(|prefix| plain.strip_prefix(prefix)) {
+    let mut plain = name
+        .split('(')
+        .next()
+        .unwrap_or(&name)
+        .trim_start_matches('_');
+    while let Some(rest) = PREFIXES
+        .iter()
+        .find_map(|prefix| plain.strip_prefix(prefix))
+    {
         plain = rest.trim_start_matches('_');
     }
     plain.to_owned()

@@ -60,12 +60,19 @@ impl Candidate {
         let Some(after_call) = code.kind.return_address(code.address.0, &self.image) else {
             return Vec::new();
         };
-        if self.image.width().is_some_and(|width| after_call > width.max()) {
+        if self
+            .image
+            .width()
+            .is_some_and(|width| after_call > width.max())
+        {
             return Vec::new();
         }
         let offset = after_call % PAGE_SIZE;
         let returns = self.returns_by_offset.entry(offset).or_insert_with(|| {
-            let addresses = self.pages.iter().map(|page| StaticAddress(page * PAGE_SIZE + offset));
+            let addresses = self
+                .pages
+                .iter()
+                .map(|page| StaticAddress(page * PAGE_SIZE + offset));
             addresses
                 .filter(|&address| self.image.follows_call(address) == Some(true))
                 .collect()
@@ -94,7 +101,10 @@ impl Candidate {
         for (position, frame) in stack.iter().enumerate() {
             let address = self.static_address(frame.code, shift);
             if let Some(address) = address {
-                calls.add(frame.code.address, self.judge(frame, address, previous_frame)?);
+                calls.add(
+                    frame.code.address,
+                    self.judge(frame, address, previous_frame)?,
+                );
                 positions.push(position);
             }
             previous_frame = address.map(|at| frame.code.kind.instruction(at, &self.image));

@@ -120,7 +120,10 @@ impl UnloadedModules {
     fn prove_by_several_stacks(&mut self, fits: &[Vec<Fit>]) {
         let mut pooled = IndexMap::<Hypothesis, Calls>::new();
         for fit in fits.iter().flatten() {
-            pooled.entry(fit.hypothesis).or_default().add_all(&fit.calls);
+            pooled
+                .entry(fit.hypothesis)
+                .or_default()
+                .add_all(&fit.calls);
         }
         for (hypothesis, calls) in pooled {
             if calls.bits() >= self.needed
@@ -154,10 +157,15 @@ impl UnloadedModules {
         };
         for fit in &fits {
             let is_alone = self.proved[&fit.hypothesis];
-            let needed = if is_alone { 0 } else { evidence::needed_among(modules_there, 0) };
+            let needed = if is_alone {
+                0
+            } else {
+                evidence::needed_among(modules_there, 0)
+            };
             // A binary that fits as well, and not just by chance, may have had its turn there too.
             let has_twin = rivals(fit, searched).any(|rival| {
-                let is_no_chance = rival.bits() >= self.needed || load_address(rival) == load_address(fit);
+                let is_no_chance =
+                    rival.bits() >= self.needed || load_address(rival) == load_address(fit);
                 rival.bits() >= fit.bits() && is_no_chance
             });
             if fit.bits() >= needed && !has_twin && !has_close_rival(fit, &fits) {
@@ -178,14 +186,16 @@ impl UnloadedModules {
     fn fits_every_stack(&mut self, hypothesis: Hypothesis, first: usize) -> bool {
         let candidate = &mut self.candidates[hypothesis.candidate];
         self.stacks[first..].keys().all(|stack| {
-            !candidate.covers_any(stack, hypothesis.shift) || candidate.fit(hypothesis, stack).is_some()
+            !candidate.covers_any(stack, hypothesis.shift)
+                || candidate.fit(hypothesis, stack).is_some()
         })
     }
 }
 
 /// The others among `fits` that claim a frame of `fit`.
 fn rivals<'a>(fit: &'a Fit, fits: &'a [Fit]) -> impl Iterator<Item = &'a Fit> {
-    fits.iter().filter(|other| other.hypothesis != fit.hypothesis && other.overlaps(fit))
+    fits.iter()
+        .filter(|other| other.hypothesis != fit.hypothesis && other.overlaps(fit))
 }
 
 fn has_close_rival(fit: &Fit, fits: &[Fit]) -> bool {

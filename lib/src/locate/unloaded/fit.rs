@@ -68,6 +68,9 @@ impl Calls {
     }
 
     pub(super) fn count(&self, wanted: CallEvidence) -> usize {
-        self.0.values().filter(|&&evidence| evidence == wanted).count()
+        self.0
+            .values()
+            .filter(|&&evidence| evidence == wanted)
+            .count()
     }
 }

@@ -36,7 +36,11 @@ impl Outcome {
 
     /// The address of the innermost frame of `stack` that has no module yet.
     pub(super) fn first_left(&self, stack: &[UnknownFrame]) -> Option<RuntimeAddress> {
-        let is_taken = |position| self.accepted.iter().any(|fit| fit.positions.contains(&position));
+        let is_taken = |position| {
+            self.accepted
+                .iter()
+                .any(|fit| fit.positions.contains(&position))
+        };
         let position = (0..stack.len()).find(|&position| !is_taken(position))?;
         Some(stack[position].code.address)
     }
@@ -107,26 +111,38 @@ pub(super) fn warnings(
             continue;
         };
         let hypotheses = outcome.doubtful.iter().map(|fit| fit.hypothesis);
-        let group = groups.entry(hypotheses.collect()).or_insert(DoubtfulStacks {
-            count: 0,
-            example: stack[best.positions[0]].code.address,
-            is_strong: best.bits() >= needed,
-        });
+        let group = groups
+            .entry(hypotheses.collect())
+            .or_insert(DoubtfulStacks {
+                count: 0,
+                example: stack[best.positions[0]].code.address,
+                is_strong: best.bits() >= needed,
+            });
         group.count += 1;
     }
     let mut warnings = Vec::new();
     for (hypotheses, stacks) in groups.iter().take(MOST_WARNINGS) {
         warnings.push(warning(hypotheses, stacks, candidates));
     }
-    let others = groups.values().skip(MOST_WARNINGS).map(|stacks| stacks.count);
+    let others = groups
+        .values()
+        .skip(MOST_WARNINGS)
+        .map(|stacks| stacks.count);
     if let others @ 1.. = others.sum() {
-        let message = format!("the frames of {} are left for such reasons", counted(others, "more stack"));
+        let message = format!(
+            "the frames of {} are left for such reasons",
+            counted(others, "more stack")
+        );
         warnings.push(Warning::new(UNCERTAIN, message));
     }
     warnings
 }
 
-fn warning(hypotheses: &[Hypothesis], stacks: &DoubtfulStacks, candidates: &[Candidate]) -> Warning {
+fn warning(
+    hypotheses: &[Hypothesis],
+    stacks: &DoubtfulStacks,
+    candidates: &[Candidate],
+) -> Warning {
     let places = hypotheses.iter().map(|hypothesis| {
         let candidate = &candidates[hypothesis.candidate];
         let address = candidate.load_address(hypothesis.shift);
@@ -134,7 +150,10 @@ fn warning(hypotheses: &[Hypothesis], stacks: &DoubtfulStacks, candidates: &[Can
     });
     let places = listed(places, MOST_LISTED);
     let (reason, hint) = if stacks.is_strong {
-        (format!("they fit each of {places}"), Hint::ChooseUnloadedModule)
+        (
+            format!("they fit each of {places}"),
+            Hint::ChooseUnloadedModule,
+        )
     } else {
         let reason = format!("they fit {places}, but are too few to rule out chance");
         (reason, Hint::ProveUnloadedModule)

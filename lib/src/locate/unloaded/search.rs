@@ -51,7 +51,10 @@ fn fits_in(
         shifts.sort_unstable();
         shifts.dedup();
         for shift in shifts {
-            let hypothesis = Hypothesis { candidate: index, shift };
+            let hypothesis = Hypothesis {
+                candidate: index,
+                shift,
+            };
             let fit = candidate.fit(hypothesis, stack).filter(is_worth_keeping);
             fits.extend(fit.map(|fit| (position, fit)));
         }

@@ -1,0 +1,100 @@
+//! Folded stacks, as flame graph tools take them: `main;parse;read 12`, outermost frame first.
+
+use foldhash::HashMap;
+
+use super::recorded::RecordedFrame;
+use super::sampled::SampledStacks;
+use super::scan;
+use crate::address::parse_hex;
+use crate::files::text::{self, MAX_LINE};
+use crate::{Error, ErrorKind, Result};
+
+/// How many lines of a file are looked at to recognize it.
+const LINES_TO_RECOGNIZE: usize = 5;
+
+#[derive(Debug, Default)]
+pub(crate) struct Folded {
+    /// The count of each stack.
+    pub samples: SampledStacks<f64>,
+    /// The number of the last line, if the file ends before its count.
+    pub cut_at: Option<usize>,
+}
+
+/// The format has no header, so the first lines must each be a stack and a count. Prose may end
+/// in a number too, so without a `;` a stack must be a single word.
+pub(super) fn is_folded(bytes: &[u8]) -> bool {
+    let head = text::decode(&bytes[..bytes.len().min(MAX_LINE)]);
+    let lines = scan::content(&head).flatten().take(LINES_TO_RECOGNIZE);
+    let whole = lines.filter(|line| line.ended || split_count(line.text).is_some());
+    let stacks: Option<Vec<&str>> = whole.map(|line| Some(split_count(line.text)?.0)).collect();
+    let Some(stacks) = stacks.filter(|stacks| !stacks.is_empty() && !head.contains('\0')) else {
+        return false;
+    };
+    let is_name =
+        |stack: &&str| !stack.contains([' ', '\t']) && stack.contains(char::is_alphabetic);
+    stacks.iter().any(|stack| stack.contains(';')) || stacks.iter().all(is_name)
+}
+
+/// Splits a line into its stack and its count, which may have a fraction.
+fn split_count(line: &str) -> Option<(&str, f64)> {
+    /// Counts up to this add up without reaching infinity.
+    const MAX_COUNT: f64 = u64::MAX as f64;
+    let (stack, count) = line.rsplit_once([' ', '\t'])?;
+    let is_plain = count.bytes().all(|it| it.is_ascii_digit() || it == b'.');
+    let count = count
+        .parse()
+        .ok()
+        .filter(|&it| is_plain && it <= MAX_COUNT)?;
+    Some((stack.trim_end(), count))
+}
+
+pub(crate) fn parse(text: &str) -> Result<Folded> {
+    let mut folded = Folded::default();
+    // The position of each frame, by its text and whether it is the innermost.
+    let mut positions = HashMap::<(&str, bool), u32>::default();
+    let mut stack = Vec::new();
+    let mut all_have_two_counts = None;
+    for line in scan::content(text) {
+        let line = line?;
+        let Some((frames, count)) = split_count(line.text) else {
+            if line.ended {
+                return Err(line.expected("`OUTER;INNER COUNT`"));
+            }
+            folded.cut_at = Some(line.number);
+            continue;
+        };
+        *all_have_two_counts.get_or_insert(true) &= split_count(frames).is_some();
+        stack.clear();
+        for name in frames
+            .rsplit(';')
+            .map(str::trim)
+            .filter(|it| !it.is_empty())
+        {
+            let key = (name, stack.is_empty());
+            let position = match positions.get(&key) {
+                Some(&known) => known,
+                None => folded
+                    .samples
+                    .stacks
+                    .intern(frame(name, stack.is_empty()))?,
+            };
+            positions.insert(key, position);
+            stack.push(position);
+        }
+        let sum = folded.samples.sums_of(&stack);
+        *sum.map_err(|error| error.at_line(line.number))? += count;
+    }
+    if all_have_two_counts == Some(true) {
+        let cause = "each stack has two counts, as in a comparison of two profiles; give each of those in a file of its own";
+        return Err(Error::new(ErrorKind::Unsupported, cause));
+    }
+    Ok(folded)
+}
+
+/// The frame with this text, which is a name or an address that the tool could not name.
+fn frame(text: &str, is_innermost: bool) -> RecordedFrame {
+    match parse_hex(text).filter(|_| text.starts_with("0x")) {
+        Some(address) => RecordedFrame::of_sample(address, is_innermost),
+        None => RecordedFrame::named(text),
+    }
+}

@@ -1,0 +1,73 @@
+//! LeakSanitizer's reports, which AddressSanitizer prints too.
+
+use super::check::{LeakKind, LeakLog, has_any, split_process};
+use crate::Result;
+use crate::files::text::{self, Line};
+use crate::format::heap::Amount;
+use crate::format::log::{self, LogStyle};
+use crate::format::scan::Scanner;
+
+const REPORT_START: &str = "LeakSanitizer: detected memory leaks";
+const RECORD_END: &str = "object(s) allocated from:";
+
+pub(in crate::format) fn is_report(bytes: &[u8]) -> bool {
+    has_any(bytes, &[REPORT_START, RECORD_END])
+}
+
+pub(crate) fn parse(text: &str) -> Result<LeakLog> {
+    let mut log = LeakLog::default();
+    // Only the first line of a report names its process.
+    let mut process = 0;
+    for line in text::lines(text) {
+        let line = line?;
+        if line.text.contains(REPORT_START) {
+            process = split_process(line.text).map_or(0, |(process, _)| process);
+            log.start_check(process).awaits_summary = true;
+        } else {
+            read_line(&mut log, process, &line).map_err(|error| error.at_line(line.number))?;
+        }
+    }
+    Ok(log)
+}
+
+fn read_line(log: &mut LeakLog, process: u64, line: &Line<'_>) -> Result<()> {
+    if line.text.contains(RECORD_END) {
+        let (kind, amount) = record(line.text)
+            .ok_or_else(|| line.expected("`Direct leak of N byte(s) in N object(s)`"))?;
+        return log.start_record(process, kind, amount, 0);
+    }
+    if let Some(total) = summary(line.text) {
+        let check = log.check_of(process);
+        check.totals.push((None, total));
+        check.awaits_summary = false;
+        check.end_stack();
+    } else if let Some(frame) = log::parse_frame(line.text)
+        && frame.style == LogStyle::Sanitizer
+    {
+        log.add_frame(process, &frame)?;
+    }
+    Ok(())
+}
+
+/// Reads `Direct leak of BYTES byte(s) in COUNT object(s)`.
+fn record(line: &str) -> Option<(LeakKind, Amount)> {
+    let mut rest = Scanner(line);
+    let before = rest.until("irect leak of")?;
+    let is_indirect = before.to_ascii_lowercase().ends_with("ind");
+    let bytes = rest.decimal()?;
+    let objects = rest.keyword("byte(s) in")?.decimal()?;
+    let kind = if is_indirect {
+        LeakKind::Indirect
+    } else {
+        LeakKind::Definite
+    };
+    Some((kind, Amount { objects, bytes }))
+}
+
+/// Reads `SUMMARY: AddressSanitizer: BYTES byte(s) leaked in COUNT allocation(s).`
+fn summary(line: &str) -> Option<Amount> {
+    let mut rest = Scanner(line.split_once("Sanitizer:")?.1);
+    let bytes = rest.decimal()?;
+    let objects = rest.keyword("byte(s) leaked in")?.decimal()?;
+    Some(Amount { objects, bytes })
+}

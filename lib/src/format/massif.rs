@@ -1,0 +1,262 @@
+//! The output of Valgrind's massif: snapshots of the heap, some with a tree of who allocated it.
+
+use super::log;
+use super::recorded::{RecordedFrame, RecordedStacks};
+use super::scan::{self, Scanner};
+use super::skipped::SkippedLines;
+use super::stacks::check_depth;
+use crate::files::text::{self, Line, Lines};
+use crate::{Error, ErrorKind, Result};
+
+/// massif itself allows `--max-snapshots` no more than 1,000.
+const MAX_SNAPSHOTS: usize = 10_000;
+
+/// The frame of the bytes that massif charges to no function.
+const BELOW_THRESHOLD: &str = "(below massif's threshold)";
+
+#[derive(Debug, Default)]
+pub(crate) struct Massif<'a> {
+    pub command: &'a str,
+    /// `i` for instructions, `ms`, or `B` for bytes allocated and freed.
+    pub time_unit: &'a str,
+    pub snapshots: Vec<Snapshot<'a>>,
+    /// The number of a last snapshot that the file ends in. It is not among the others.
+    pub cut_snapshot: Option<u64>,
+    pub skipped: SkippedLines,
+}
+
+#[derive(Debug, Default)]
+pub(crate) struct Snapshot<'a> {
+    pub number: u64,
+    pub time: u64,
+    /// What the program asked for.
+    pub heap_bytes: u64,
+    /// What the allocator adds for its headers and alignment.
+    pub extra_bytes: u64,
+    pub stack_bytes: u64,
+    /// The lines from the root of its tree on, if it is a detailed snapshot.
+    tree: Option<Lines<'a>>,
+}
+
+/// The stacks of one snapshot.
+#[derive(Debug, Default)]
+pub(crate) struct Tree {
+    pub stacks: RecordedStacks,
+    /// The bytes of each stack.
+    pub bytes: Vec<u64>,
+}
+
+/// A line of a tree: `nCHILDREN: BYTES DESCRIPTION`. Its children are its callers.
+struct TreeLine<'a> {
+    children: u64,
+    bytes: u64,
+    description: &'a str,
+}
+
+pub(super) fn is_massif(bytes: &[u8]) -> bool {
+    let head = scan::head(bytes);
+    let mut lines = scan::content(&head).flatten();
+    let starts_with = |line: Line<'_>, keyword| Scanner(line.text).has(keyword);
+    lines.next().is_some_and(|line| starts_with(line, "desc:"))
+        && lines.any(|line| starts_with(line, "time_unit:"))
+}
+
+impl<'a> Massif<'a> {
+    pub(crate) fn parse(text: &'a str) -> Result<Self> {
+        let mut massif = Self::default();
+        let mut lines = text::lines(text);
+        let mut open: Option<Snapshot<'a>> = None;
+        while let Some(line) = lines.next().transpose()? {
+            if line.text.starts_with('#') || massif.read_header(line.text) {
+                continue;
+            }
+            let Some((key, value)) = line.text.split_once('=') else {
+                if line.ended {
+                    massif.skipped.add(line.number);
+                }
+                continue;
+            };
+            let (key, value) = (key.trim().to_ascii_lowercase(), value.trim());
+            match (&*key, &mut open) {
+                ("heap_tree", Some(snapshot)) => {
+                    if !value.eq_ignore_ascii_case("empty") {
+                        snapshot.tree = Some(lines.clone());
+                        if !skip_tree(&mut lines)? {
+                            break;
+                        }
+                    }
+                    massif.snapshots.extend(open.take());
+                    massif.check_limit(&line)?;
+                }
+                _ if !line.ended => {}
+                ("snapshot", None) => {
+                    open.insert(Snapshot::default()).number = number(&line, value)?
+                }
+                ("snapshot", Some(_)) => return Err(line.expected("`heap_tree=`")),
+                (_, None) => return Err(line.expected("`snapshot=NUMBER`")),
+                ("time", Some(snapshot)) => snapshot.time = number(&line, value)?,
+                ("mem_heap_b", Some(snapshot)) => snapshot.heap_bytes = number(&line, value)?,
+                ("mem_heap_extra_b", Some(snapshot)) => {
+                    snapshot.extra_bytes = number(&line, value)?
+                }
+                ("mem_stacks_b", Some(snapshot)) => snapshot.stack_bytes = number(&line, value)?,
+                (_, Some(_)) => massif.skipped.add(line.number),
+            }
+        }
+        massif.cut_snapshot = open.map(|snapshot| snapshot.number);
+        Ok(massif)
+    }
+
+    /// Takes the line if it is one of the three that start a file, and says whether it was.
+    fn read_header(&mut self, line: &'a str) -> bool {
+        let mut line = Scanner(line);
+        if line.has("cmd:") {
+            self.command = line.rest();
+        } else if line.has("time_unit:") {
+            self.time_unit = line.rest();
+        } else {
+            return line.has("desc:");
+        }
+        true
+    }
+
+    fn check_limit(&self, line: &Line<'_>) -> Result<()> {
+        if self.snapshots.len() > MAX_SNAPSHOTS {
+            let cause = "it has more snapshots than the limit of 10,000";
+            return Err(Error::new(ErrorKind::Limit, cause).at_line(line.number));
+        }
+        Ok(())
+    }
+}
+
+fn number(line: &Line<'_>, value: &str) -> Result<u64> {
+    value
+        .parse()
+        .map_err(|_| line.expected("a whole number after `=`"))
+}
+
+/// Passes over the lines of one tree. Returns false if the file ends in it.
+fn skip_tree(lines: &mut Lines<'_>) -> Result<bool> {
+    let mut lines_left = 1_u64;
+    while lines_left > 0 {
+        let Some(line) = lines.next().transpose()? else {
+            return Ok(false);
+        };
+        match TreeLine::parse(&line) {
+            Ok(node) => lines_left = (lines_left - 1).saturating_add(node.children),
+            Err(_) if !line.ended => return Ok(false),
+            Err(error) => return Err(error),
+        }
+    }
+    Ok(true)
+}
+
+impl<'a> TreeLine<'a> {
+    fn parse(line: &Line<'a>) -> Result<Self> {
+        let mut rest = Scanner(line.text);
+        let children = rest.keyword("n").and_then(Scanner::decimal);
+        let bytes = rest.keyword(":").and_then(Scanner::decimal);
+        let (children, bytes) = children
+            .zip(bytes)
+            .ok_or_else(|| line.expected("`nCHILDREN: BYTES FUNCTION`"))?;
+        Ok(Self {
+            children,
+            bytes,
+            description: rest.rest(),
+        })
+    }
+
+    /// The frame of this line, unless it is the sum of callers that are too small to be listed.
+    fn frame(&self) -> Option<RecordedFrame> {
+        if Scanner(self.description).has("in ") {
+            return None;
+        }
+        // A tree describes a frame as Valgrind's logs do, but for the first word.
+        let as_in_log = format!("by {}", self.description);
+        Some(match log::parse_frame(&as_in_log) {
+            Some(frame) => RecordedFrame::of_log(&frame),
+            None => RecordedFrame::named(self.description),
+        })
+    }
+}
+
+/// A line of a tree whose children are being read.
+struct OpenNode {
+    children_left: u64,
+    /// Its bytes that no child has accounted for so far.
+    bytes_left: u64,
+    /// How many frames the stack that ends at it has.
+    depth: usize,
+}
+
+impl Snapshot<'_> {
+    pub(crate) fn is_detailed(&self) -> bool {
+        self.tree.is_some()
+    }
+
+    /// The stacks of the snapshot, which add up to the bytes of its root. One that is not detailed
+    /// has a single stack, with no frame.
+    pub(crate) fn tree(&self) -> Result<Tree> {
+        let mut tree = Tree::default();
+        let Some(lines) = self.tree.clone() else {
+            tree.add(&[], self.heap_bytes)?;
+            return Ok(tree);
+        };
+        let (mut open, mut stack) = (Vec::<OpenNode>::new(), Vec::new());
+        for line in lines {
+            let line = line?;
+            let added = tree.add_line(&TreeLine::parse(&line)?, &mut open, &mut stack);
+            added.map_err(|error| error.at_line(line.number))?;
+            if open.is_empty() {
+                break;
+            }
+        }
+        Ok(tree)
+    }
+}
+
+impl Tree {
+    /// Goes down to `node`, and then up past every node that has no child left. `stack` has the
+    /// frames of the `open` nodes.
+    fn add_line(
+        &mut self,
+        node: &TreeLine<'_>,
+        open: &mut Vec<OpenNode>,
+        stack: &mut Vec<u32>,
+    ) -> Result<()> {
+        // The root stands for the allocator, and is no frame.
+        if let Some(parent) = open.last_mut() {
+            parent.children_left -= 1;
+            parent.bytes_left = parent.bytes_left.checked_sub(node.bytes).ok_or_else(|| {
+                Error::malformed("the callers of a function have more bytes than it has")
+            })?;
+            stack.truncate(parent.depth);
+            let unlisted = || {
+                stack
+                    .is_empty()
+                    .then(|| RecordedFrame::named(BELOW_THRESHOLD))
+            };
+            if let Some(frame) = node.frame().or_else(unlisted) {
+                stack.push(self.stacks.intern(frame)?);
+            }
+        }
+        open.push(OpenNode {
+            children_left: node.children,
+            bytes_left: node.bytes,
+            depth: stack.len(),
+        });
+        check_depth(open.len())?;
+        while let Some(done) = open.pop_if(|node| node.children_left == 0) {
+            self.add(&stack[..done.depth], done.bytes_left)?;
+        }
+        Ok(())
+    }
+
+    fn add(&mut self, stack: &[u32], bytes: u64) -> Result<()> {
+        if bytes > 0 {
+            self.stacks.push_marking_inlined(stack)?;
+            self.bytes.push(bytes);
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,305 @@
+//! The text that `perf script` prints: a line for each sample, and then one for each of its frames.
+
+use std::collections::BTreeMap;
+
+use foldhash::HashMap;
+use foldhash::fast::RandomState;
+use indexmap::IndexSet;
+
+use super::recorded::{RecordedFrame, RecordedModule};
+use super::sampled::SampledStacks;
+use super::scan::{self, Scanner};
+use super::skipped::SkippedLines;
+use super::stacks::check_depth;
+use crate::files::text::{self, Line};
+use crate::{Error, ErrorKind, Result};
+
+const MAX_EVENTS: usize = 64;
+/// What perf prints for a function or a module that it does not know.
+const UNKNOWN: &str = "[unknown]";
+
+#[derive(Debug, Default)]
+pub(crate) struct PerfScript<'a> {
+    /// The names of the events, in the order in which they first occur.
+    pub events: IndexSet<&'a str, RandomState>,
+    /// The sums of each stack, by its event's position and its thread's name.
+    pub samples: SampledStacks<BTreeMap<(usize, &'a str), EventSum>>,
+    /// Whether any sample says how many events it stands for.
+    pub has_periods: bool,
+    pub skipped: SkippedLines,
+    /// The number of the last line, if the file ends in the middle of it.
+    pub cut_at: Option<usize>,
+}
+
+#[derive(Clone, Copy, Debug, Default)]
+pub(crate) struct EventSum {
+    pub samples: u64,
+    /// How many events the samples stand for.
+    pub period: u64,
+}
+
+/// The first line of a sample: `COMMAND PID[/TID] [CPU] TIME: PERIOD EVENT: FRAME`. `perf script`
+/// can be told to leave out most of these, and has the frame here only if there is no call chain.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+struct SampleHeader<'a> {
+    command: &'a str,
+    period: Option<u64>,
+    event: &'a str,
+    rest: &'a str,
+}
+
+pub(super) fn is_perf_script(bytes: &[u8]) -> bool {
+    /// `perf script --header` may first describe hundreds of processors.
+    const HEAD: usize = 256 << 10;
+    let head = text::decode(&bytes[..bytes.len().min(HEAD)]);
+    let lines = scan::content(&head).flatten();
+    let mut lines = lines.filter(|line| !line.text.contains("PERF_RECORD_"));
+    let Some(header) = lines.next().and_then(|line| SampleHeader::parse(&line)) else {
+        return false;
+    };
+    let is_frame = |text: &str| text.ends_with(')') && parse_frame(text, true).is_some();
+    is_frame(header.rest)
+        || lines
+            .take(LINES_TO_FIRST_FRAME)
+            .any(|it| it.indent > 0 && is_frame(it.text))
+}
+
+/// The first samples may have no frame at all.
+const LINES_TO_FIRST_FRAME: usize = 20;
+
+impl<'a> SampleHeader<'a> {
+    fn parse(line: &Line<'a>) -> Option<Self> {
+        let mut rest = Scanner(line.text);
+        rest.word();
+        // The name of a command may have spaces, so it ends where the numbers begin.
+        let mut numbers: Vec<&str> = Vec::new();
+        let mut command = &line.text[..line.text.len() - rest.0.len()];
+        let label = loop {
+            let word = rest.word();
+            if word.is_empty() {
+                return None;
+            }
+            if let Some(label) = word.strip_suffix(':')
+                && (!numbers.is_empty() || is_time(label))
+            {
+                break label;
+            }
+            if is_thread_or_processor(word) {
+                numbers.push(word);
+            } else {
+                numbers.clear();
+                command = &line.text[..line.text.len() - rest.0.len()];
+            }
+        };
+        let mut header = Self {
+            command,
+            ..Self::default()
+        };
+        if is_time(label) {
+            header.read_after_time(&mut rest);
+        } else if line.indent == 0 {
+            header.event = label;
+            header.period = numbers[1..].last().and_then(|word| word.parse().ok());
+        } else {
+            return None;
+        }
+        header.rest = rest.rest();
+        Some(header)
+    }
+
+    /// Takes `PERIOD EVENT:`, `EVENT:` or, at the end of the line, `PERIOD`.
+    fn read_after_time(&mut self, rest: &mut Scanner<'a>) {
+        let mut ahead = *rest;
+        let mut word = ahead.word();
+        let period = word.parse().ok();
+        if period.is_some() {
+            word = ahead.word();
+        }
+        if let Some(event) = word.strip_suffix(':').or(word.is_empty().then_some("")) {
+            (self.period, self.event) = (period, event);
+            *rest = ahead;
+        }
+    }
+}
+
+/// Whether `word` is seconds and their fraction.
+fn is_time(word: &str) -> bool {
+    let is_number = |text: &str| !text.is_empty() && text.bytes().all(|it| it.is_ascii_digit());
+    word.split_once('.')
+        .is_some_and(|(whole, fraction)| is_number(whole) && is_number(fraction))
+}
+
+/// Whether `word` is like `412`, `412/415`, `-1` or `[003]`.
+fn is_thread_or_processor(word: &str) -> bool {
+    word.contains(|it: char| it.is_ascii_digit())
+        && word
+            .bytes()
+            .all(|it| it.is_ascii_digit() || b"/-[]".contains(&it))
+}
+
+/// Reads `ADDRESS FUNCTION+OFFSET (MODULE)`. The module is `inlined` for a function that is.
+fn parse_frame(text: &str, is_innermost: bool) -> Option<RecordedFrame> {
+    /// No binary is this large, and no library of a 64-bit process is loaded this low.
+    const LOWEST_RUNTIME_ADDRESS: u64 = 1 << 32;
+    let mut rest = Scanner(text);
+    let address = u64::from_str_radix(rest.word(), 16).ok()?;
+    let (function, module) = split_module(rest.rest());
+    let function = match function.rsplit_once("+0x") {
+        Some((name, offset)) if u64::from_str_radix(offset, 16).is_ok() => name,
+        _ => function,
+    };
+    let mut frame = RecordedFrame::of_sample(address, is_innermost);
+    if !function.is_empty() && function != UNKNOWN {
+        frame.function = Some(function.into());
+    }
+    match module {
+        "inlined" => frame.inlined = true,
+        "" | UNKNOWN => {}
+        // Some versions print an offset into the module's file, and others the runtime address.
+        path => {
+            let base = (address < LOWEST_RUNTIME_ADDRESS).then_some(0);
+            frame.module = Some(RecordedModule::new(path, base));
+        }
+    }
+    Some(frame)
+}
+
+/// Splits `FUNCTION (MODULE)`. The module is empty if there is none.
+fn split_module(text: &str) -> (&str, &str) {
+    match super::log::split_last_parentheses(text) {
+        Some((function, module)) if function.is_empty() || function.ends_with([' ', '\t']) => {
+            let module = module.strip_suffix(" (deleted)").unwrap_or(module);
+            (function.trim_end(), module)
+        }
+        _ => (text, ""),
+    }
+}
+
+/// Gathers the frames of one sample at a time.
+#[derive(Default)]
+struct SampleReader<'a> {
+    script: PerfScript<'a>,
+    /// The position of each frame, by its text and whether it is at the sample's own address.
+    positions: HashMap<(&'a str, bool), u32>,
+    header: Option<SampleHeader<'a>>,
+    stack: Vec<u32>,
+}
+
+pub(crate) fn parse(text: &str) -> Result<PerfScript<'_>> {
+    let mut reader = SampleReader::default();
+    for line in scan::content(text) {
+        let line = line?;
+        let read = reader.read_line(&line);
+        read.map_err(|error| error.at_line(line.number))?;
+    }
+    reader.end_sample()?;
+    Ok(reader.script)
+}
+
+impl<'a> SampleReader<'a> {
+    fn read_line(&mut self, line: &Line<'a>) -> Result<()> {
+        // Nearly every line is a frame that has been seen before.
+        if self.header.is_some()
+            && let Some(&known) = self.positions.get(&(line.text, self.is_at_innermost()))
+        {
+            self.stack.push(known);
+            return check_depth(self.stack.len());
+        }
+        if !line.ended && !line.text.ends_with(')') {
+            self.script.cut_at = Some(line.number);
+        } else if let Some(header) = SampleHeader::parse(line) {
+            self.end_sample()?;
+            // `--show-mmap-events` and its relatives print records that are no samples.
+            let is_sample = !line.text.contains("PERF_RECORD_");
+            self.header = Some(header).filter(|_| is_sample);
+        } else if self.header.is_none() || !self.push_frame(line.text)? {
+            self.script.skipped.add(line.number);
+        }
+        Ok(())
+    }
+
+    /// Whether the next frame is at the address where the sample was taken, as all are up to the
+    /// first that is not inlined.
+    fn is_at_innermost(&self) -> bool {
+        let last = self.stack.last();
+        last.is_none_or(|&last| {
+            let frame = &self.script.samples.stacks.frames[last as usize];
+            frame.inlined && frame.is_interrupted
+        })
+    }
+
+    /// Adds the frame in `text` to the sample. Returns false if it is none.
+    fn push_frame(&mut self, text: &'a str) -> Result<bool> {
+        let key = (text, self.is_at_innermost());
+        let position = if let Some(&known) = self.positions.get(&key) {
+            known
+        } else if let Some(frame) = parse_frame(text, key.1) {
+            self.script.samples.stacks.intern(frame)?
+        } else {
+            return Ok(false);
+        };
+        self.positions.insert(key, position);
+        self.stack.push(position);
+        check_depth(self.stack.len()).map(|()| true)
+    }
+
+    fn end_sample(&mut self) -> Result<()> {
+        let Some(header) = self.header.take() else {
+            return Ok(());
+        };
+        // A tracepoint prints its arguments where other events have their frame.
+        if self.stack.is_empty() && header.rest.ends_with(')') {
+            self.push_frame(header.rest)?;
+        }
+        let script = &mut self.script;
+        let (event, _) = script.events.insert_full(header.event);
+        if event >= MAX_EVENTS {
+            let cause = "it has more kinds of event than the limit of 64";
+            return Err(Error::new(ErrorKind::Limit, cause));
+        }
+        let sums = script.samples.sums_of(&self.stack)?;
+        let sum = sums.entry((event, header.command)).or_default();
+        sum.samples += 1;
+        sum.period = sum.period.saturating_add(header.period.unwrap_or(1));
+        script.has_periods |= header.period.is_some();
+        self.stack.clear();
+        Ok(())
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_first_line_of_a_sample_reads_with_any_choice_of_fields() {
+        #[rustfmt::skip]
+        let cases = [
+            ("app 12 5.25:  250000 cpu-clock:ppp: ", "app|Some(250000)|cpu-clock:ppp|"),
+            ("Web Content 12/14 [003] 5.25: cycles:u:", "Web Content|None|cycles:u|"),
+            ("   cc1 12 5.25: 7 cycles:  401a0 f+0x1 (/a)", "cc1|Some(7)|cycles|401a0 f+0x1 (/a)"),
+            ("sshd: me 12 cycles:", "sshd: me|None|cycles|"),
+            ("java 12 100 cycles:", "java|Some(100)|cycles|"),
+            ("app 12 5.25: 4011 f (/a)", "app|None||4011 f (/a)"),
+            (":-1 -1 [000] 5.25: sched:sched_switch: a=b", ":-1|None|sched:sched_switch|a=b"),
+        ];
+        for (text, expected) in cases {
+            let line = text::lines(text).next().unwrap().unwrap();
+            let SampleHeader {
+                command,
+                period,
+                event,
+                rest,
+            } = SampleHeader::parse(&line).unwrap();
+            assert_eq!(format!("{command}|{period:?}|{event}|{rest}"), expected);
+        }
+    }
+
+    #[test]
+    fn a_frame_keeps_the_parentheses_of_its_name_and_of_its_path() {
+        let frame =
+            parse_frame("11a0 a::f(int) const+0x1c (/my (old)/app (deleted))", false).unwrap();
+        assert_eq!(frame.function.as_deref(), Some("a::f(int) const"));
+        assert_eq!(&*frame.module.unwrap().path, "/my (old)/app");
+    }
+}

@@ -1,0 +1,230 @@
+//! The leak reports of LeakSanitizer and Valgrind: what leaked by stack, with its kind as a label.
+
+use super::recorded::{self, NamedStacks};
+use crate::Result;
+use crate::files::text;
+use crate::format::heap::Amount;
+use crate::format::leak_report::{LeakCheck, LeakKind, LeakLog, lsan, valgrind};
+use crate::format::recorded::{RecordedFrame, RecordedStacks};
+use crate::import::job::Job;
+use crate::profile::libraries::{AllocatorRole, allocator_role};
+use crate::profile::{Builder, Labels, Metric, Profile, Unit};
+use crate::text::{counted, grouped};
+
+/// The frame of the blocks that a summary counts and no record lists.
+const NOT_LISTED: &str = "(not listed)";
+
+/// What differs between the two tools.
+struct LeakChecker {
+    parse: fn(&str) -> Result<LeakLog>,
+    /// What makes it list every leak.
+    to_list_all: &'static str,
+    /// What helps its unwinder.
+    to_find_frames: &'static str,
+}
+
+const LEAK_SANITIZER: LeakChecker = LeakChecker {
+    parse: lsan::parse,
+    to_list_all: "take max_leaks out of LSAN_OPTIONS, and keep the whole log",
+    to_find_frames: "the unwinder found none; build with -fno-omit-frame-pointer, or set LSAN_OPTIONS=fast_unwind_on_malloc=0",
+};
+
+const VALGRIND: LeakChecker = LeakChecker {
+    parse: valgrind::parse,
+    to_list_all: "run Valgrind with --leak-check=full --show-leak-kinds=all",
+    to_find_frames: "Valgrind found none; raise its --num-callers",
+};
+
+pub(crate) fn read_lsan(job: Job<'_>) -> Result<Vec<Profile>> {
+    Ok(vec![read(job, &LEAK_SANITIZER)?])
+}
+
+pub(crate) fn read_valgrind(job: Job<'_>) -> Result<Vec<Profile>> {
+    Ok(vec![read(job, &VALGRIND)?])
+}
+
+/// The rows of a profile that is being made from a log.
+#[derive(Default)]
+struct LeakRows {
+    stacks: RecordedStacks,
+    /// The kind and the size of each stack. A summary of LeakSanitizer's gives no kind.
+    leaks: Vec<(Option<LeakKind>, Amount)>,
+    /// The bytes that leaked and that only a summary counts.
+    unlisted_bytes: u64,
+}
+
+fn read(job: Job<'_>, checker: &LeakChecker) -> Result<Profile> {
+    // The program's own output is in the log too, and may be in any encoding.
+    let log = (checker.parse)(&text::decode(job.file.bytes()))?;
+    let mut builder = job.heap_builder(false);
+    let mut rows = LeakRows::default();
+    for check in &log.checks {
+        rows.add_check(check, &log.frames, &mut builder)?;
+    }
+    describe_log(&mut builder, &log);
+    note_kinds(&mut builder, &rows.leaks);
+    if rows.unlisted_bytes > 0 {
+        let (bytes, remedy) = (grouped(rows.unlisted_bytes), checker.to_list_all);
+        let text =
+            format!("{bytes} lost bytes have no record, and are under `{NOT_LISTED}`; {remedy}");
+        builder.caution("partial-list", text);
+    }
+    let is_reachable = |&(kind, _): &(Option<LeakKind>, Amount)| kind == Some(LeakKind::Reachable);
+    if rows.leaks.iter().any(is_reachable) {
+        builder
+            .metrics
+            .push(Metric::new("reachable_space", Unit::Bytes));
+        builder
+            .metrics
+            .push(Metric::new("reachable_objects", Unit::Count));
+    }
+
+    let named = NamedStacks::new(job, &mut builder, &rows.stacks)?;
+    let mut stack = Vec::new();
+    for (index, leak @ &(kind, amount)) in rows.leaks.iter().enumerate() {
+        named.fill(index, &mut stack);
+        let [bytes, objects] = [amount.bytes as f64, amount.objects as f64];
+        let values = if is_reachable(leak) {
+            [0.0, 0.0, bytes, objects]
+        } else {
+            [bytes, objects, 0.0, 0.0]
+        };
+        let label = kind.map(|kind| Labels::default().with(Labels::VERDICT, kind.name()));
+        let (labels, metrics) = (
+            builder.labels(label.unwrap_or_default()),
+            builder.metrics.len(),
+        );
+        builder.sample(&stack, &values[..metrics], labels);
+    }
+    builder.explain_empty_stacks(checker.to_find_frames);
+    Ok(recorded::finish(builder))
+}
+
+impl LeakRows {
+    /// Adds the records of `check`, whose frames are in `frames`, and what only its summary has.
+    fn add_check(
+        &mut self,
+        check: &LeakCheck,
+        frames: &RecordedStacks,
+        builder: &mut Builder,
+    ) -> Result<()> {
+        let first_row = self.leaks.len();
+        let mut kinds = check.records.iter().map(|record| record.kind);
+        let lists_indirect = kinds.any(|kind| kind == LeakKind::Indirect);
+        for record in &check.records {
+            let all = record.stack.iter().map(|&it| &frames.frames[it as usize]);
+            // Every stack starts in the tool's own allocator, whether that has a name or not.
+            let own: Vec<_> = all.skip(1).skip_while(|it| is_allocator(it)).collect();
+            self.add(&own, Some(record.kind), record.amount)?;
+            // By default Valgrind lists indirect leaks only with the block that leads to them.
+            if !lists_indirect && record.indirect_bytes > 0 {
+                let (objects, bytes) = (0, record.indirect_bytes);
+                self.add(&own, Some(LeakKind::Indirect), Amount { objects, bytes })?;
+            }
+        }
+        let rows = first_row..self.leaks.len();
+        for &(kind, stated) in &check.totals {
+            let listed = sum_of(&self.leaks[rows.clone()], kind);
+            if listed.bytes > stated.bytes {
+                let [stated, listed] = [stated.bytes, listed.bytes].map(grouped);
+                let text = format!(
+                    "a summary states {stated} bytes and its records add up to {listed}; the reports of several processes may be mixed"
+                );
+                builder.caution("total-mismatch", text);
+            }
+            self.add_unlisted(kind, stated, listed)?;
+        }
+        Ok(())
+    }
+
+    /// Adds a row for what a summary has `stated` beyond the blocks that are `listed`.
+    fn add_unlisted(
+        &mut self,
+        kind: Option<LeakKind>,
+        stated: Amount,
+        listed: Amount,
+    ) -> Result<()> {
+        let rest = Amount {
+            objects: stated.objects.saturating_sub(listed.objects),
+            bytes: stated.bytes.saturating_sub(listed.bytes),
+        };
+        if rest == Amount::default() {
+            return Ok(());
+        }
+        if kind != Some(LeakKind::Reachable) {
+            self.unlisted_bytes = self.unlisted_bytes.saturating_add(rest.bytes);
+        }
+        self.add(&[&RecordedFrame::named(NOT_LISTED)], kind, rest)
+    }
+
+    fn add(
+        &mut self,
+        stack: &[&RecordedFrame],
+        kind: Option<LeakKind>,
+        amount: Amount,
+    ) -> Result<()> {
+        let positions = stack.iter().map(|&frame| self.stacks.intern(frame.clone()));
+        let positions: Vec<u32> = positions.collect::<Result<_>>()?;
+        self.leaks.push((kind, amount));
+        self.stacks.push_marking_inlined(&positions)
+    }
+}
+
+fn is_allocator(frame: &RecordedFrame) -> bool {
+    let name = frame.function.as_deref().unwrap_or_default();
+    let name = name.trim_start_matches("__interceptor_");
+    allocator_role(name) == Some(AllocatorRole::Entry) || name.starts_with("__sanitizer::")
+}
+
+/// The sum of the `leaks` of one kind or, for `None`, of all.
+fn sum_of(leaks: &[(Option<LeakKind>, Amount)], kind: Option<LeakKind>) -> Amount {
+    let mut sum = Amount::default();
+    for &(_, amount) in leaks.iter().filter(|leak| kind.is_none() || leak.0 == kind) {
+        sum.add(amount);
+    }
+    sum
+}
+
+/// Gives the bytes of each kind in a note, and as figures.
+fn note_kinds(builder: &mut Builder, leaks: &[(Option<LeakKind>, Amount)]) {
+    let mut lost = Vec::new();
+    for kind in [LeakKind::Definite, LeakKind::Indirect, LeakKind::Possible] {
+        let bytes = sum_of(leaks, Some(kind)).bytes;
+        builder.figure(kind.name(), bytes);
+        if bytes > 0 {
+            lost.push(format!(
+                "{} {}",
+                Unit::Bytes.format(bytes as f64),
+                kind.name()
+            ));
+        }
+    }
+    if !lost.is_empty() {
+        builder.note(format!("`inuse_space` is what leaked: {}", lost.join(", ")));
+    }
+}
+
+/// Says how many reports the log has, and warns of those that are left out or cut short.
+fn describe_log(builder: &mut Builder, log: &LeakLog) {
+    let reports = log.checks.iter().filter(|check| !check.is_empty()).count();
+    if reports > 1 {
+        builder.note(format!("the reports of {reports} processes are added up; a child repeats what its parent had lost"));
+    }
+    if log.earlier_checks > 0 {
+        let checks = counted(log.earlier_checks, "earlier leak check");
+        let text = format!("only the last leak check of a process is read; left out: {checks}");
+        builder.caution("earlier-lists", text);
+    }
+    let checks = log.checks.iter();
+    if checks.clone().any(|check| check.awaits_summary) {
+        let text =
+            "a report has no leak summary, so it may be cut short, or the search for leaks was off";
+        builder.caution("truncated", text);
+    }
+    let suppressed = checks.fold(0, |sum: u64, check| {
+        sum.saturating_add(check.suppressed_bytes)
+    });
+    if suppressed > 0 {
+        builder.figure("suppressed", suppressed);
+    }
+}

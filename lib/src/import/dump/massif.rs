@@ -1,0 +1,132 @@
+//! massif's snapshots: the largest that has stacks, or all of those as a series.
+
+use super::recorded::{self, NamedStacks};
+use crate::Result;
+use crate::files::text;
+use crate::format::massif::{Massif, Snapshot};
+use crate::import::job::Job;
+use crate::profile::{Builder, LabelsId, Metric, Profile, Unit};
+use crate::text::{counted, grouped};
+
+/// By how much the heap may have been larger than the snapshot that is shown, with no warning.
+const TOLERATED_SHORTFALL: f64 = 0.05;
+
+pub(crate) fn read(job: Job<'_>) -> Result<Vec<Profile>> {
+    let mut warnings = Vec::new();
+    let mut profiles = text::parse(job.file, &mut warnings, |text| read_text(job, text))?;
+    if let Some(last) = profiles.last_mut() {
+        last.warnings.append(&mut warnings);
+    }
+    Ok(profiles)
+}
+
+fn read_text(job: Job<'_>, text: &str) -> Result<Vec<Profile>> {
+    let massif = Massif::parse(text)?;
+    let mut builder = job.builder(vec![Metric::new("inuse_space", Unit::Bytes)], 0);
+    warn_of_damage(&mut builder, &massif);
+    let mut candidates: Vec<&Snapshot<'_>> = massif.snapshots.iter().collect();
+    if candidates.iter().any(|snapshot| snapshot.is_detailed()) {
+        candidates.retain(|snapshot| snapshot.is_detailed());
+    }
+    // massif marks as `peak` only a snapshot that a free followed, which may be a small one.
+    let Some(largest) = candidates.iter().max_by_key(|snapshot| snapshot.heap_bytes) else {
+        builder.caution("empty", "it has no snapshot");
+        return Ok(vec![builder.finish()]);
+    };
+    if job.wants_series {
+        return series(job, builder, &massif, &candidates);
+    }
+    builder.note(format!(
+        "snapshot {} of `{}`, at {}, is the largest of {}{}",
+        largest.number,
+        massif.command,
+        time_in_words(&massif, largest),
+        counted(candidates.len() as u64, "snapshot"),
+        if largest.is_detailed() {
+            " with stacks"
+        } else {
+            ""
+        },
+    ));
+    warn_of_larger_snapshot(&mut builder, &massif, largest);
+    Ok(vec![profile_of(job, builder, largest)?])
+}
+
+/// A profile for each of `snapshots`, made from a copy of `builder`.
+fn series(
+    job: Job<'_>,
+    mut builder: Builder,
+    massif: &Massif<'_>,
+    snapshots: &[&Snapshot<'_>],
+) -> Result<Vec<Profile>> {
+    if snapshots.len() < massif.snapshots.len() {
+        builder.note(format!(
+            "{} of {} have stacks, and are shown; with --detailed-freq=1, massif gives stacks to all",
+            grouped(snapshots.len() as u64),
+            counted(massif.snapshots.len() as u64, "snapshot"),
+        ));
+    }
+    let mut profiles = Vec::new();
+    for snapshot in snapshots {
+        let mut profile = profile_of(job, builder.clone(), snapshot)?;
+        profile.name = format!("{}, snapshot {}", profile.name, snapshot.number);
+        if massif.time_unit == "ms" {
+            profile.time = Some(snapshot.time as f64 / 1000.0);
+        }
+        profiles.push(profile);
+    }
+    Ok(profiles)
+}
+
+fn profile_of(job: Job<'_>, mut builder: Builder, snapshot: &Snapshot<'_>) -> Result<Profile> {
+    let tree = snapshot.tree()?;
+    let named = NamedStacks::new(job, &mut builder, &tree.stacks)?;
+    let mut stack = Vec::new();
+    for (index, &bytes) in tree.bytes.iter().enumerate() {
+        named.fill(index, &mut stack);
+        builder.sample(&stack, &[bytes as f64], LabelsId::NONE);
+    }
+    builder.figure("heap-extra", snapshot.extra_bytes);
+    builder.figure("stacks", snapshot.stack_bytes);
+    builder.explain_empty_stacks(
+        "massif recorded no stacks for it; run Valgrind with --detailed-freq=1",
+    );
+    Ok(recorded::finish(builder))
+}
+
+fn time_in_words(massif: &Massif<'_>, snapshot: &Snapshot<'_>) -> String {
+    match massif.time_unit {
+        "i" => counted(snapshot.time, "instruction"),
+        "B" => format!("{} allocated and freed", counted(snapshot.time, "byte")),
+        unit => format!("{} {unit}", grouped(snapshot.time)),
+    }
+}
+
+/// Says so if a snapshot without stacks is larger than the one that is `shown`.
+fn warn_of_larger_snapshot(builder: &mut Builder, massif: &Massif<'_>, shown: &Snapshot<'_>) {
+    let largest = massif.snapshots.iter().max_by_key(|it| it.heap_bytes);
+    let Some(largest) = largest.filter(|it| it.heap_bytes > shown.heap_bytes) else {
+        return;
+    };
+    let text = format!(
+        "the heap reached {} in snapshot {}, which has no stacks",
+        Unit::Bytes.format(largest.heap_bytes as f64),
+        largest.number
+    );
+    if largest.heap_bytes as f64 > shown.heap_bytes as f64 * (1.0 + TOLERATED_SHORTFALL) {
+        let remedy = "run Valgrind with --detailed-freq=1";
+        builder.caution("peak-not-detailed", format!("{text}; {remedy}"));
+    } else {
+        builder.note(text);
+    }
+}
+
+fn warn_of_damage(builder: &mut Builder, massif: &Massif<'_>) {
+    if let Some(number) = massif.cut_snapshot {
+        let text = format!(
+            "it ends in snapshot {number}, which is left out; the heap may have grown later"
+        );
+        builder.caution("truncated", text);
+    }
+    builder.warn_about_file(massif.skipped.warning("of unknown records"));
+}

@@ -1,0 +1,101 @@
+//! Samples by stack, from folded stacks and from the text of `perf script`.
+
+use super::recorded::{self, NamedStacks};
+use crate::Result;
+use crate::files::text;
+use crate::format::folded;
+use crate::format::perf_script::{self, PerfScript};
+use crate::import::job::Job;
+use crate::profile::{Builder, Labels, LabelsId, Metric, Profile, Unit};
+use crate::text::listed;
+
+/// The label that has the name of a sample's thread.
+const THREAD: &str = "thread";
+
+pub(crate) fn read_folded(job: Job<'_>) -> Result<Vec<Profile>> {
+    let mut builder = job.builder(vec![Metric::new("samples", Unit::Count)], 0);
+    let folded = text::parse(job.file, &mut builder.warnings, folded::parse)?;
+    warn_of_cut(&mut builder, folded.cut_at);
+    let named = NamedStacks::new(job, &mut builder, &folded.samples.stacks)?;
+    let mut stack = Vec::new();
+    for (index, &count) in folded.samples.sums().enumerate() {
+        named.fill(index, &mut stack);
+        builder.sample(&stack, &[count], LabelsId::NONE);
+    }
+    Ok(vec![recorded::finish(builder)])
+}
+
+pub(crate) fn read_perf_script(job: Job<'_>) -> Result<Vec<Profile>> {
+    let mut warnings = Vec::new();
+    let mut profile = text::parse(job.file, &mut warnings, |text| {
+        profile_of_script(job, &perf_script::parse(text)?)
+    })?;
+    profile.warnings.append(&mut warnings);
+    Ok(vec![profile])
+}
+
+fn profile_of_script(job: Job<'_>, script: &PerfScript<'_>) -> Result<Profile> {
+    // `samples` comes first, and then a metric for each event, unless that would say the same.
+    let mut metrics = vec![Metric::new("samples", Unit::Count)];
+    let has_event_metrics = script.has_periods || script.events.len() > 1;
+    if has_event_metrics {
+        for event in &script.events {
+            metrics.push(metric_of_event(event, script.has_periods, &metrics));
+        }
+    }
+    let default_metric = usize::from(has_event_metrics);
+    let mut builder = job.builder(metrics, default_metric);
+    if script.events.len() > 1 {
+        let events = listed(&script.events, 8);
+        builder.note(format!(
+            "each event has its own metric, and `samples` is of all: {events}"
+        ));
+    }
+    warn_of_cut(&mut builder, script.cut_at);
+    builder.warn_about_file(
+        script
+            .skipped
+            .warning("that are neither samples nor frames"),
+    );
+
+    let named = NamedStacks::new(job, &mut builder, &script.samples.stacks)?;
+    let mut stack = Vec::new();
+    for (index, sums) in script.samples.sums().enumerate() {
+        named.fill(index, &mut stack);
+        for (&(event, thread), sum) in sums {
+            let mut values = vec![0.0; builder.metrics.len()];
+            values[0] = sum.samples as f64;
+            if has_event_metrics {
+                let is_clock = builder.metrics[1 + event].unit == Unit::Seconds;
+                values[1 + event] = sum.period as f64 / if is_clock { 1e9 } else { 1.0 };
+            }
+            let labels = builder.labels(Labels::default().with(THREAD, thread));
+            builder.sample(&stack, &values, labels);
+        }
+    }
+    builder.explain_empty_stacks("perf printed none for those samples; record with -g");
+    Ok(recorded::finish(builder))
+}
+
+/// The metric that counts `event`. Its name is none of those of the `earlier` metrics.
+fn metric_of_event(event: &str, has_periods: bool, earlier: &[Metric]) -> Metric {
+    // The periods of the kernel's two timers are nanoseconds.
+    let is_clock =
+        has_periods && (event.starts_with("cpu-clock") || event.starts_with("task-clock"));
+    let seconds = Metric::new("seconds", Unit::Seconds);
+    if is_clock && !earlier.contains(&seconds) {
+        return seconds;
+    }
+    let is_taken = earlier.iter().any(|it| it.name.eq_ignore_ascii_case(event));
+    if event.is_empty() || is_taken {
+        return Metric::new(format!("event{}", earlier.len()), Unit::Count);
+    }
+    Metric::new(event, Unit::Count)
+}
+
+fn warn_of_cut(builder: &mut Builder, line: Option<usize>) {
+    if let Some(line) = line {
+        let text = format!("it ends in the middle of line {line}, so samples may be missing");
+        builder.caution("truncated", text);
+    }
+}
