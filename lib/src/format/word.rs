@@ -22,6 +22,13 @@ pub(crate) fn read(width: Width) -> BinResult<u64> {
     }
 }
 
+/// Reads an array of `count` pointers or sizes.
+#[cfg(feature = "leaks")]
+#[binrw::parser(reader, endian)]
+pub(crate) fn read_array(width: Width, count: usize) -> BinResult<Vec<u64>> {
+    (0..count).map(|_| read(reader, endian, (width,))).collect()
+}
+
 /// For `#[bw(write_with = word::write, args(width))]`. A value that is too wide wraps.
 #[binrw::writer(writer, endian)]
 pub(crate) fn write(value: &u64, width: Width) -> BinResult<()> {

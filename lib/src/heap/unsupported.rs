@@ -22,7 +22,7 @@ struct UnsupportedAllocator {
 
 const USE_GLIBC: &str = "run the program with glibc's malloc to scan it";
 
-static UNSUPPORTED: [UnsupportedAllocator; 5] = [
+static UNSUPPORTED: [UnsupportedAllocator; 6] = [
     UnsupportedAllocator {
         name: "jemalloc",
         libraries: &["libjemalloc"],
@@ -40,9 +40,19 @@ static UNSUPPORTED: [UnsupportedAllocator; 5] = [
         symbols: &["tc_malloc", "TCMallocInternalMalloc"],
         telltale_text: Some("TCMALLOC_RELEASE_RATE"),
         unless_defined: &[],
-        advice: "run it with HEAPPROFILE=/tmp/app (in libtcmalloc, not libtcmalloc_minimal) \
+        advice: "it is not laid out as in gperftools 2.6 to 2.18, or its records are not in the core; \
+                 run it with HEAPPROFILE=/tmp/app (in libtcmalloc, not libtcmalloc_minimal) \
                  to get /tmp/app.*.heap",
         hint: Some(Hint::MakeReport),
+    },
+    UnsupportedAllocator {
+        name: "the debugging tcmalloc",
+        libraries: &["libtcmalloc_debug", "libtcmalloc_minimal_debug"],
+        symbols: &[],
+        telltale_text: None,
+        unless_defined: &[],
+        advice: "run the program with the plain libtcmalloc to scan it",
+        hint: None,
     },
     UnsupportedAllocator {
         name: "mimalloc",

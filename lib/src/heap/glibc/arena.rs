@@ -6,7 +6,7 @@ use std::ops::Range;
 
 use binrw::BinRead;
 
-use super::layout::{BINS, MallocLayout, PAGE, read_words};
+use super::layout::{BINS, MallocLayout, PAGE};
 use crate::address::{RuntimeAddress, Width};
 use crate::format::word;
 use crate::process::{Memory, Process};
@@ -34,7 +34,7 @@ pub(super) struct Arena {
     #[br(map = |flags: u32| flags & NONCONTIGUOUS_BIT == 0)]
     pub is_contiguous: bool,
     #[br(seek_before = SeekFrom::Start(layout.fastbins_at))]
-    #[br(parse_with = read_words, args(layout.width, layout.fastbin_count))]
+    #[br(parse_with = word::read_array, args(layout.width, layout.fastbin_count))]
     pub fastbins: Vec<u64>,
     /// The arena's last chunk, which is free.
     #[br(parse_with = word::read, args(layout.width))]
@@ -43,7 +43,7 @@ pub(super) struct Arena {
     #[br(parse_with = word::read, args(layout.width))]
     next: u64,
     /// `attached_threads` (from 2.23), `system_mem` and `max_system_mem`, which follow `next_free`.
-    #[br(pad_before = layout.word_size() as i64, parse_with = read_words, args(layout.width, 3))]
+    #[br(pad_before = layout.word_size() as i64, parse_with = word::read_array, args(layout.width, 3))]
     counters: Vec<u64>,
 }
 

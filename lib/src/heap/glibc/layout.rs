@@ -1,9 +1,6 @@
 //! The sizes and offsets of glibc's structures, which depend on the target and the release.
 
-use binrw::BinResult;
-
 use crate::address::Width;
-use crate::format::word;
 
 /// The smallest page of any target.
 pub(super) const PAGE: u64 = 4096;
@@ -111,12 +108,4 @@ impl MallocLayout {
         let top = self.fastbins_at + self.fastbin_count as u64 * self.word_size();
         top + index * self.header_size()
     }
-}
-
-/// Reads an array of `count` pointers or sizes.
-#[binrw::parser(reader, endian)]
-pub(super) fn read_words(width: Width, count: usize) -> BinResult<Vec<u64>> {
-    (0..count)
-        .map(|_| word::read(reader, endian, (width,)))
-        .collect()
 }

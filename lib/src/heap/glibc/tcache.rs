@@ -6,7 +6,8 @@ use std::ops::RangeInclusive;
 use binrw::BinRead;
 
 use super::free_lists::{FreeLists, ListKind, reveal_link};
-use super::layout::{MallocLayout, read_words};
+use super::layout::MallocLayout;
+use crate::format::word;
 use crate::address::{RuntimeAddress, Width};
 use crate::heap::blocks::Block;
 use crate::heap::findings::Findings;
@@ -61,7 +62,7 @@ pub(super) fn possible_block_sizes(malloc: &MallocLayout) -> RangeInclusive<u64>
 struct ThreadCache {
     #[br(count = layout.bins * layout.count_size as usize)]
     counts: Vec<u8>,
-    #[br(parse_with = read_words, args(width, layout.bins))]
+    #[br(parse_with = word::read_array, args(width, layout.bins))]
     heads: Vec<u64>,
 }
 

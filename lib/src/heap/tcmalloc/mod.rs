@@ -1,0 +1,176 @@
+//! gperftools' tcmalloc, from 2.6 on, shared or linked in. No symbol is needed.
+//!
+//! Its memory is divided into spans, each of which is one large object, many small ones of a size
+//! class, or free. Nothing marks an object as used. The walk finds the spans through the page map,
+//! and takes out the objects that are on the lists of the spans, the central cache and the threads.
+
+mod caches;
+mod objects;
+mod size_map;
+mod spans;
+mod walk;
+
+use std::collections::BTreeSet;
+
+use caches::{CentralCache, ThreadCache};
+use objects::Objects;
+use size_map::SizeMap;
+use spans::{PageMap, SPAN_WORDS, Span};
+use walk::TcmallocWalk;
+
+use super::busy::BusyThreads;
+use super::findings::{Findings, runtime_range};
+use super::statistics::{Pool, Tally};
+use super::variables::{module_of_variable, variable_memory};
+use super::walker::{WalkInput, Walker};
+use crate::Result;
+use crate::address::RuntimeAddress;
+use crate::process::{Memory, Process, Ranges};
+
+pub(super) const WALKER: Walker = Walker {
+    name: "tcmalloc",
+    title: "tcmalloc",
+    detect,
+    walk,
+    max_padding: Some(|block, _| size_map::max_padding(block.size)),
+    own_functions: &[],
+};
+
+/// The page map is looked for with up to this many spans. One may be changing.
+const TRIED_SPANS: usize = 3;
+/// Damage is local, but a wrong layout spoils span after span. A layout is refused if at least this
+/// many spans, and a third of all, contradict it.
+const MIN_CONTRADICTIONS: usize = 3;
+/// A span counts its objects in 16 bits.
+const MAX_OBJECTS: u64 = 1 << 16;
+
+/// Finds the tables of size classes.
+fn detect(input: &WalkInput<'_>) -> Result<Option<Vec<RuntimeAddress>>> {
+    let tables = SizeMap::search(&input.process.memory, &variable_memory(input.process));
+    Ok((!tables.is_empty()).then(|| tables.into_iter().map(RuntimeAddress).collect()))
+}
+
+/// Walks each copy of tcmalloc in the process, from its table of size classes.
+fn walk(input: &WalkInput<'_>, tables: &[RuntimeAddress]) -> Result<Option<Findings>> {
+    let copies = tables.iter().filter_map(|table| walk_copy(input, table.0));
+    Ok(copies.reduce(Findings::merged_with))
+}
+
+/// Walks the tcmalloc whose sizes are at `table`. Returns `None` if it fits no known layout.
+fn walk_copy(input: &WalkInput<'_>, table: u64) -> Option<Findings> {
+    let (process, memory) = (input.process, &input.process.memory);
+    let sizes = SizeMap::read(memory, table)?;
+    let module = module_of_variable(process, table);
+    let variables = variables_of(process, module);
+    let central = CentralCache::find(memory, &variables, &sizes)?;
+    let mut some_spans = central.some_spans().take(TRIED_SPANS);
+    let page_map = some_spans.find_map(|span| PageMap::find(memory, &variables, &sizes, span))?;
+    let threads = ThreadCache::find_all(memory, &variables, &sizes);
+    let spans = Vec::from_iter(page_map.spans());
+
+    let records = memory_of_records(memory, &variables, &spans, &central, &threads);
+    let busy = BusyThreads::find(input, module, &records);
+    let mut findings = Findings::default();
+    let used_spans = sort_spans(memory, &sizes, spans, &busy, &mut findings);
+    findings.owned.extend(records.iter().map(runtime_range));
+    for (_, leaf) in page_map.leaves() {
+        findings.lacks_metadata |= !memory.present.covers(leaf.clone());
+        findings.own(leaf);
+    }
+    // Without the threads' caches, their free objects would look lost.
+    findings.lacks_metadata |= threads.is_empty();
+    findings.warnings.extend(busy.warning(WALKER.title));
+    findings.allocator_modules.extend(module.map(str::to_owned));
+
+    let objects = Objects::new(memory, &sizes, used_spans);
+    let mut walk = TcmallocWalk {
+        memory,
+        sizes: &sizes,
+        objects: &objects,
+        busy: &busy,
+        findings,
+        broken_classes: BTreeSet::new(),
+    };
+    let contradictions = walk.follow_span_lists();
+    if contradictions >= MIN_CONTRADICTIONS && 3 * contradictions >= objects.spans.len() {
+        return None;
+    }
+    walk.follow_transfer_caches(&central);
+    for cache in &threads {
+        walk.follow_thread_cache(cache);
+    }
+    Some(walk.finish())
+}
+
+/// The variables of the binary at the path `module`.
+fn variables_of(process: &Process, module: Option<&str>) -> Ranges {
+    let variables = variable_memory(process);
+    let ranges = variables.iter();
+    ranges
+        .filter(|range| module_of_variable(process, range.start) == module)
+        .collect()
+}
+
+/// The records that point at objects. Many of their pointers are stale, so they are no roots.
+fn memory_of_records(
+    memory: &Memory,
+    variables: &Ranges,
+    spans: &[Span],
+    central: &CentralCache,
+    threads: &[ThreadCache],
+) -> Ranges {
+    let record_size = SPAN_WORDS * memory.word_size();
+    let deleted = spans::deleted_records(memory, variables, spans.len() as u64);
+    let span_records = spans.iter().map(|span| span.address).chain(deleted);
+    span_records
+        .map(|address| address..address + record_size)
+        .chain(threads.iter().map(|cache| cache.range.clone()))
+        .chain([central.range.clone()])
+        .collect()
+}
+
+/// Returns those of `spans` that can be divided into objects, and accounts for the others.
+fn sort_spans(
+    memory: &Memory,
+    sizes: &SizeMap,
+    spans: Vec<Span>,
+    busy: &BusyThreads<'_>,
+    findings: &mut Findings,
+) -> Vec<Span> {
+    let mut page_heap = Pool::new("free spans");
+    let mut used: Vec<Span> = Vec::new();
+    for span in spans {
+        findings.own(span.pages.clone());
+        if !span.record.is_in_use() {
+            if !span.record.is_returned() {
+                page_heap.free += Tally::one(span.size());
+                page_heap.reserved += span.size();
+            }
+        } else if let Some(fault) = fault_of(memory, sizes, &span, used.last()) {
+            findings.unwalked.push(runtime_range(span.pages.clone()));
+            if busy.is_empty() {
+                let message = format!("the span at {:#x} {fault}", span.pages.start);
+                findings.add_problem(RuntimeAddress(span.address), message);
+            }
+        } else {
+            used.push(span);
+        }
+    }
+    findings.pools.push(page_heap);
+    used
+}
+
+/// Says why `span`, which is in use and comes after `previous`, cannot be divided into objects.
+fn fault_of(memory: &Memory, sizes: &SizeMap, span: &Span, previous: Option<&Span>) -> Option<&'static str> {
+    if previous.is_some_and(|previous| previous.pages.end > span.pages.start) {
+        return Some("overlaps the one before it");
+    }
+    if memory.segment_at(span.pages.end - 1).is_none() {
+        return Some("is not in the process's memory");
+    }
+    match sizes.sizes.get(usize::from(span.record.size_class)) {
+        Some(0) => None,
+        Some(size) if (1..=MAX_OBJECTS).contains(&(span.size() / size)) => None,
+        _ => Some("has a size class that does not fit it"),
+    }
+}

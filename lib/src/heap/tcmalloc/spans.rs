@@ -1,0 +1,190 @@
+//! Spans, which are runs of pages, and the page map that lists them. They follow `span.h` and `pagemap.h`.
+
+use std::ops::Range;
+
+use binrw::BinRead;
+
+use super::size_map::SizeMap;
+use crate::address::Width;
+use crate::format::elf_core::ADDRESS_CEILING;
+use crate::format::word;
+use crate::heap::variables::search_words;
+use crate::process::{Memory, Ranges};
+
+/// The number of words in a `Span`.
+pub(super) const SPAN_WORDS: u64 = 6;
+/// The value of `location` for a span that is in use. The others are free.
+const IN_USE: u8 = 0;
+/// The value of `location` for a free span whose pages were given back to the system.
+const ON_RETURNED_FREELIST: u8 = 2;
+const LOCATION_MASK: u8 = 0b11;
+const SAMPLE_FLAG: u8 = 0b100;
+/// `kAddressBits` on x86-64 and AArch64.
+const ADDRESS_BITS_64: u32 = 48;
+/// `PageHeapAllocator` takes memory for records in pieces of this size.
+const ALLOCATION_INCREMENT: u64 = 128 << 10;
+/// A thread that is splitting or joining spans has up to this many that the page map lacks.
+const MAX_UNLISTED_SPANS: u64 = 4;
+
+/// `Span`.
+#[derive(BinRead)]
+#[br(import(width: Width))]
+pub(super) struct SpanRecord {
+    #[br(parse_with = word::read, args(width))]
+    first_page: u64,
+    #[br(parse_with = word::read, args(width))]
+    pages: u64,
+    #[br(parse_with = word::read, args(width))]
+    pub next: u64,
+    #[br(parse_with = word::read, args(width))]
+    pub previous: u64,
+    /// The first free object or, in a sampled span, its stack.
+    #[br(parse_with = word::read, args(width))]
+    pub objects: u64,
+    /// The number of objects that are not on the span's own free list.
+    pub handed_out: u16,
+    pub size_class: u8,
+    flags: u8,
+}
+
+impl SpanRecord {
+    pub(super) fn read(memory: &Memory, address: u64) -> Option<Self> {
+        memory.record(address, (memory.width(),))
+    }
+
+    pub(super) fn is_in_use(&self) -> bool {
+        self.flags & LOCATION_MASK == IN_USE
+    }
+
+    pub(super) fn is_returned(&self) -> bool {
+        self.flags & LOCATION_MASK == ON_RETURNED_FREELIST
+    }
+
+    pub(super) fn is_sampled(&self) -> bool {
+        self.flags & SAMPLE_FLAG != 0
+    }
+}
+
+pub(super) struct Span {
+    /// The address of the span's record.
+    pub address: u64,
+    pub pages: Range<u64>,
+    pub record: SpanRecord,
+}
+
+impl Span {
+    pub(super) fn size(&self) -> u64 {
+        self.pages.end - self.pages.start
+    }
+}
+
+/// `TCMalloc_PageMap2`: an array among the library's variables, of leaves that have a span for each page.
+pub(super) struct PageMap<'a> {
+    memory: &'a Memory,
+    root: u64,
+    page_shift: u32,
+    root_bits: u32,
+    leaf_bits: u32,
+}
+
+impl<'a> PageMap<'a> {
+    /// Finds the map that has the span whose record is at `span`. One of `variables` points at a leaf
+    /// that has the span just where its page belongs.
+    pub(super) fn find(memory: &'a Memory, variables: &Ranges, sizes: &SizeMap, span: u64) -> Option<Self> {
+        let address_bits = match memory.width() {
+            Width::Bits32 => u32::BITS,
+            Width::Bits64 => ADDRESS_BITS_64,
+        };
+        let key_bits = address_bits - sizes.page_shift;
+        let (root_bits, leaf_bits) = (key_bits / 2, key_bits.div_ceil(2));
+        let page = SpanRecord::read(memory, span)?.first_page;
+        let (root_index, leaf_index) = (page >> leaf_bits, page % (1 << leaf_bits));
+        let roots = search_words(memory, variables, |slot, leaf| {
+            if root_index >> root_bits != 0 || memory.nth_word(leaf, leaf_index)? != span {
+                return None;
+            }
+            slot.checked_sub(root_index * memory.word_size())
+        });
+        // Where the page has a low index, a stray pointer can pass too. The real map has most spans.
+        let maps = roots.into_iter().map(|root| Self {
+            memory,
+            root,
+            page_shift: sizes.page_shift,
+            root_bits,
+            leaf_bits,
+        });
+        maps.max_by_key(|map| map.spans().count())
+    }
+
+    /// The memory of each leaf, after the number of its first page.
+    pub(super) fn leaves(&self) -> impl Iterator<Item = (u64, Range<u64>)> {
+        let word_size = self.memory.word_size();
+        let slots = self.memory.words(self.root..self.root + (word_size << self.root_bits));
+        slots
+            .filter(|&(_, leaf)| self.memory.segment_at(leaf).is_some())
+            .map(move |(slot, leaf)| {
+                let first_page = ((slot - self.root) / word_size) << self.leaf_bits;
+                (first_page, leaf..leaf + (word_size << self.leaf_bits))
+            })
+    }
+
+    /// The spans, in the order of their addresses. Only the entry of a span's first page counts, as
+    /// those inside a free or a large one are stale.
+    pub(super) fn spans(&self) -> impl Iterator<Item = Span> {
+        self.leaves().flat_map(move |(first_page, leaf)| {
+            let entries = self.memory.words(leaf.clone()).filter(|&(_, span)| span != 0);
+            entries.filter_map(move |(entry, span)| {
+                self.span_starting_at(first_page + (entry - leaf.start) / self.memory.word_size(), span)
+            })
+        })
+    }
+
+    fn span_starting_at(&self, page: u64, address: u64) -> Option<Span> {
+        if self.memory.word(address)? != page {
+            return None;
+        }
+        let record = SpanRecord::read(self.memory, address)?;
+        let start = page << self.page_shift;
+        let end = start.checked_add(record.pages.checked_mul(1 << self.page_shift)?)?;
+        (start < end && end <= ADDRESS_CEILING).then_some(Span {
+            address,
+            pages: start..end,
+            record,
+        })
+    }
+}
+
+/// `PageHeapAllocator<Span>`.
+#[derive(BinRead)]
+#[br(import(width: Width))]
+struct SpanAllocator {
+    /// The start of the unused room comes first.
+    #[br(pad_before = width.bytes(), parse_with = word::read, args(width))]
+    room: u64,
+    #[br(parse_with = word::read, args(width))]
+    free_list: u64,
+    in_use: u32,
+}
+
+/// The addresses of the records of spans that no longer exist, which still point at objects. Their
+/// allocator is among `variables`, and counts about `span_count` records in use.
+pub(super) fn deleted_records(memory: &Memory, variables: &Ranges, span_count: u64) -> Vec<u64> {
+    let record_size = SPAN_WORDS * memory.word_size();
+    let lists = search_words(memory, variables, |address, room_start| {
+        memory.segment_at(room_start)?;
+        let allocator: SpanAllocator = memory.record(address, (memory.width(),))?;
+        let is_allocator = ALLOCATION_INCREMENT.checked_sub(allocator.room)?.is_multiple_of(record_size)
+            && span_count.abs_diff(allocator.in_use.into()) <= MAX_UNLISTED_SPANS;
+        is_allocator.then_some(allocator.free_list)
+    });
+    let mut seen = foldhash::HashSet::default();
+    if let [first] = lists[..] {
+        let mut record = first;
+        while let Some(next) = memory.word(record)
+            && seen.insert(record)
+        {
+            record = next;
+        }
+    }
+    seen.into_iter().collect()
+}

@@ -1,0 +1,162 @@
+//! Follows every list of free objects, and notes where one is damaged.
+
+use std::collections::BTreeSet;
+
+use binrw::BinRead;
+use rayon::prelude::*;
+
+use super::caches::{CentralCache, ThreadCache};
+use super::objects::{ListEnd, Objects, UsedSpan};
+use super::size_map::SizeMap;
+use super::spans::SPAN_WORDS;
+use crate::address::{RuntimeAddress, Width};
+use crate::format::word;
+use crate::heap::busy::BusyThreads;
+use crate::heap::findings::{Findings, RecordedStack};
+use crate::heap::statistics::Pool;
+use crate::process::Memory;
+use crate::text::{counted, grouped};
+
+/// No `StackTrace` has more frames than this.
+const MAX_STACK_DEPTH: u64 = 255;
+
+/// The start of a `StackTrace`. Its frames follow.
+#[derive(BinRead)]
+#[br(import(width: Width))]
+struct StackTrace {
+    /// The requested size comes first.
+    #[br(pad_before = width.bytes(), parse_with = word::read, args(width))]
+    depth: u64,
+}
+
+/// The walk of one tcmalloc.
+pub(super) struct TcmallocWalk<'a> {
+    pub memory: &'a Memory,
+    pub sizes: &'a SizeMap,
+    pub objects: &'a Objects<'a>,
+    pub busy: &'a BusyThreads<'a>,
+    pub findings: Findings,
+    /// The classes that have a cached list which could not be followed to its end.
+    pub broken_classes: BTreeSet<usize>,
+}
+
+impl TcmallocWalk<'_> {
+    /// Follows each span's own list. Returns the number of those that do not add up.
+    pub(super) fn follow_span_lists(&mut self) -> usize {
+        let objects = self.objects;
+        let small = objects.spans.par_iter().filter(|used| used.class() != 0);
+        let ends: Vec<_> = small.map(|used| (used, objects.free_span_list(used))).collect();
+        let mut broken = 0;
+        for (used, end) in ends {
+            let expected = used.objects.saturating_sub(used.span.record.handed_out.into());
+            if !self.check_list(used.span.address, &end, |length, _| length == expected) {
+                self.findings.doubtful.extend(objects.live_in(used));
+                broken += 1;
+            }
+        }
+        broken
+    }
+
+    pub(super) fn follow_transfer_caches(&mut self, central: &CentralCache) {
+        for class in self.sizes.classes() {
+            for batch in central.lists[class].batches() {
+                if batch.is_unsettled {
+                    // The scan follows the links from there.
+                    self.findings.doubtful.push(RuntimeAddress(batch.head));
+                    continue;
+                }
+                let end = self.objects.free_cached_list(central.range.start, batch.head, class);
+                if !self.check_list(batch.head, &end, |_, last| last == batch.tail) {
+                    self.broken_classes.insert(class);
+                }
+            }
+        }
+    }
+
+    pub(super) fn follow_thread_cache(&mut self, cache: &ThreadCache) {
+        for (class, list) in self.sizes.classes().zip(&cache.lists) {
+            let end = self.objects.free_cached_list(cache.range.start, list.head, class);
+            if !self.check_list(cache.range.start, &end, |length, _| length == list.length) {
+                self.broken_classes.insert(class);
+            }
+        }
+    }
+
+    /// Whether the list of the record at `owner` was followed to where it should end. `is_whole`
+    /// judges its length and its last object. If not, free objects may still look used.
+    fn check_list(&mut self, owner: u64, end: &ListEnd, is_whole: impl Fn(u64, u64) -> bool) -> bool {
+        let (address, message) = match *end {
+            ListEnd::Null { length, last } if is_whole(length, last) => return true,
+            // A thread changes a list before its count.
+            ListEnd::Null { .. } if !self.busy.is_empty() => return false,
+            ListEnd::Null { length, last } => (
+                last,
+                format!(
+                    "the free list of {owner:#x} ends here after {}, which its count contradicts; \
+                     was this block written after free?",
+                    counted(length, "block")
+                ),
+            ),
+            ListEnd::BadLink { link, target } => (
+                link,
+                format!("its free-list link, {target:#x}, is no block of its size; was it written after free?"),
+            ),
+            ListEnd::Repeated(object) => (object, "it is on the free lists twice, so it was freed twice".to_owned()),
+            ListEnd::Missing => {
+                self.findings.has_unchecked_lists = true;
+                return false;
+            }
+        };
+        self.findings.add_problem(RuntimeAddress(address), message);
+        false
+    }
+
+    /// Notes the blocks that must not be called lost: those of a class with a broken list, and the
+    /// large ones that a busy thread may know only by their spans.
+    fn doubt_blocks(&mut self) {
+        let held = BTreeSet::from_iter(self.busy.words());
+        let record_size = SPAN_WORDS * self.memory.word_size();
+        for used in &self.objects.spans {
+            let record = used.span.address..used.span.address + record_size;
+            if self.broken_classes.contains(&used.class()) || held.range(record).next().is_some() {
+                self.findings.doubtful.extend(self.objects.live_in(used));
+            }
+        }
+    }
+
+    /// The stack of an object that was sampled under `TCMALLOC_SAMPLE_PARAMETER`.
+    fn stack_of(&self, used: &UsedSpan) -> Option<RecordedStack> {
+        let record = &used.span.record;
+        if !record.is_sampled() {
+            return None;
+        }
+        let trace: StackTrace = self.memory.record(record.objects, (self.memory.width(),))?;
+        (trace.depth <= MAX_STACK_DEPTH).then(|| RecordedStack {
+            frames: RuntimeAddress(record.objects + 2 * self.memory.word_size()),
+            depth: trace.depth as u32,
+        })
+    }
+
+    /// Adds the live blocks, their stacks, and a pool for each class that is in use.
+    pub(super) fn finish(mut self) -> Findings {
+        self.doubt_blocks();
+        let mut pools = Vec::from_iter(self.sizes.sizes.iter().map(|&size| match size {
+            0 => Pool::new("large objects"),
+            _ => Pool::new(format!("{}-byte objects", grouped(size))),
+        }));
+        for used in &self.objects.spans {
+            let (pool, (live, free)) = (&mut pools[used.class()], self.objects.tallies_of(used));
+            pool.used += live;
+            pool.free += free;
+            pool.reserved += used.span.size();
+            if let Some(stack) = self.stack_of(used) {
+                self.findings.stacks.push((RuntimeAddress(used.span.pages.start), stack));
+            }
+        }
+        pools.rotate_left(1);
+        pools.retain(|pool| pool.reserved > 0);
+        self.findings.pools.splice(0..0, pools);
+        self.findings.blocks = self.objects.live_blocks();
+        self.findings
+    }
+}
