@@ -19,6 +19,8 @@ pub(crate) struct Walker {
     pub max_padding: Option<PaddingRule>,
     /// How the names of the allocator's own functions start. They never name a group of blocks.
     pub own_functions: &'static [&'static str],
+    /// What to run the program with, so that every block has an allocation stack.
+    pub stack_settings: &'static str,
 }
 
 /// Looks for an allocator. Returns the addresses of the records that its walk starts from, or

@@ -12,14 +12,17 @@ use super::program::ProgramIdentity;
 use super::scan::Scan;
 use super::verdict::Verdict;
 use crate::address::RuntimeAddress;
-use crate::heap::Tally;
+use crate::Warning;
+use crate::heap::{Heap, Tally};
+use crate::text::{counted, grouped};
 use crate::profile::{Builder, Labels, Profile};
 
-/// Blocks with the same verdict and the same allocation stack or, without one, type or size.
+/// Blocks with the same verdict and the same allocation stack from the user's own code
+/// outward or, without a stack, the same type or size.
 #[derive(Clone, Debug, Serialize)]
 #[non_exhaustive]
 pub struct Group {
-    /// The function that allocated the blocks, their C++ type, or a name such as `64-byte blocks`.
+    /// The user's function that allocated the blocks, their C++ type, or a name such as `64-byte blocks`.
     pub name: String,
     /// The verdict on each block.
     pub verdict: Verdict,
@@ -33,7 +36,8 @@ pub struct Group {
     /// The blocks' C++ type, if they have a vtable.
     #[serde(rename = "type")]
     pub class: Option<String>,
-    /// The blocks' allocation stack, innermost first, with each frame as `function (file:line)`.
+    /// The blocks' allocation stack, with each frame as `function (file:line)`. It starts at the site,
+    /// which is the innermost frame of the user's own code.
     pub stack: Vec<String>,
 }
 
@@ -43,9 +47,53 @@ pub struct Group {
 pub struct Groups {
     /// The groups with the worst verdict come first, and among them those that retain the most.
     pub list: Vec<Group>,
-    /// A profile with one sample for each group, which is labelled with its verdict and its type.
+    /// A profile of the same blocks with their whole stacks, labelled with their verdicts and types.
     pub profile: Profile,
+    /// A sentence on how to get allocation stacks, if blocks are lost and the process has none.
+    pub stack_advice: Option<String>,
     program: ProgramIdentity,
+}
+
+/// How many of the lost blocks have an allocation stack.
+struct StackCoverage<'a> {
+    heap: &'a Heap<'a>,
+    lost: Tally,
+    with_stack: Tally,
+}
+
+impl<'a> StackCoverage<'a> {
+    fn of(groups: &[Group], heap: &'a Heap<'a>) -> Self {
+        let lost = groups.iter().filter(|group| group.verdict >= Verdict::Indirect);
+        let with_stack = lost.clone().filter(|group| !group.stack.is_empty());
+        Self {
+            heap,
+            lost: lost.map(|group| group.tally).sum(),
+            with_stack: with_stack.map(|group| group.tally).sum(),
+        }
+    }
+
+    /// Warns if the allocator records stacks, but has none for some of the lost blocks.
+    fn partial_warning(&self) -> Option<Warning> {
+        if !self.heap.findings.has_stacks() || self.with_stack == self.lost {
+            return None;
+        }
+        let message = format!(
+            "there are stacks for only {} of the {} ({} of {}), so a group with a stack is a sample of what its line lost, \
+             and the rest is grouped by type or size; for a stack of every block, run the program with {}",
+            grouped(self.with_stack.blocks),
+            counted(self.lost.blocks, "lost block"),
+            grouped(self.with_stack.bytes),
+            counted(self.lost.bytes, "byte"),
+            self.heap.walker.stack_settings
+        );
+        Some(Warning::new("some-stacks", message).about(self.heap.process.name()))
+    }
+
+    fn advice(&self) -> Option<String> {
+        let settings = self.heap.walker.stack_settings;
+        (self.lost.blocks > 0 && !self.heap.findings.has_stacks())
+            .then(|| format!("To see which lines allocated the lost blocks, run the program with {settings}."))
+    }
 }
 
 /// How a group changed between two scans.
@@ -129,7 +177,11 @@ impl Scan<'_> {
         for ((verdict, signature), totals) in
             count_blocks(&self.graph, &self.classification, population)
         {
-            let entry = merged.entry((verdict, namer.describe(signature)));
+            let mut description = namer.describe(signature);
+            add_sample(&mut namer.builder, verdict, &description, totals.tally);
+            // How a library served the user's line does not set blocks apart.
+            description.stack.drain(..std::mem::take(&mut description.site));
+            let entry = merged.entry((verdict, description));
             entry.and_modify(|sum| *sum += totals).or_insert(totals);
         }
         let mut merged = Vec::from_iter(merged);
@@ -142,7 +194,6 @@ impl Scan<'_> {
         });
         let mut list = Vec::new();
         for ((verdict, description), totals) in merged {
-            add_sample(&mut namer.builder, verdict, &description, totals.tally);
             list.push(Group {
                 name: description.name.to_string(),
                 verdict,
@@ -158,12 +209,15 @@ impl Scan<'_> {
             });
         }
         namer.builder.warnings.extend_from_slice(self.warnings());
+        let stacks = StackCoverage::of(&list, self.heap);
+        namer.builder.warnings.extend(stacks.partial_warning());
         namer.builder.inputs.push(self.graph.process.name().into());
         namer
             .builder
             .inputs
             .extend_from_slice(&self.suppression_files);
         Groups {
+            stack_advice: stacks.advice(),
             list,
             profile: namer.into_profile(),
             program: ProgramIdentity::of(self.heap),

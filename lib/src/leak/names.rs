@@ -8,13 +8,12 @@ use crate::address::RuntimeAddress;
 use crate::heap::blocks::Block;
 use crate::import::{Detail, ProcessNames};
 use crate::process::Modules;
+use crate::profile::libraries::{AllocatorRole, allocator_role, is_standard_function, is_standard_module, is_standard_source};
 use crate::profile::{Builder, FrameId, Metric, Profile, Unit};
 use crate::text::{file_name, grouped};
 
-/// The functions that only pass on a request for memory, whatever the allocator.
-const ALLOCATION_FUNCTIONS: [&str; 8] = [
-    "malloc", "calloc", "realloc", "memalign", "valloc", "strdup", "__strdup", "strndup",
-];
+/// No allocator is deeper than this when it takes a stack trace, with its inlined functions.
+const MAX_ALLOCATOR_DEPTH: usize = 24;
 /// The position of `inuse_space` among a profile's metrics.
 const DEFAULT_METRIC: usize = 1;
 
@@ -56,6 +55,8 @@ pub(super) struct BlockDescription {
     pub name: Arc<str>,
     /// The allocation stack, innermost first, from the caller of the allocator on.
     pub stack: Vec<FrameId>,
+    /// The position in `stack` of the site, which is the innermost frame of the user's own code.
+    pub site: usize,
     pub class: Option<Class>,
 }
 
@@ -83,18 +84,20 @@ impl<'a> BlockNamer<'a> {
     }
 
     /// Finds the stack and the C++ type of the blocks that have `signature`, and names them after
-    /// the allocating function, the type or the size, whichever is known first.
+    /// the site's function, the type or the size, whichever is known first.
     pub(super) fn describe(&mut self, signature: BlockSignature<'_>) -> BlockDescription {
         let class = signature
             .vtable
             .and_then(|vtable| self.classes.class_of(vtable));
         let stack = self.symbolize(signature.stack);
         let class_name = class.as_ref().map(|class| &class.name);
-        let name = match self.allocating_function(&stack).or(class_name) {
+        let site = self.site_in(&stack);
+        let function = stack.get(site).map(|&frame| self.function_name(frame));
+        let name = match function.or(class_name) {
             Some(name) => Arc::clone(name),
             None => format!("{}-byte blocks", grouped(signature.size)).into(),
         };
-        BlockDescription { name, stack, class }
+        BlockDescription { name, stack, site, class }
     }
 
     /// The function that allocated `block` or else its C++ type, if either is known.
@@ -122,25 +125,30 @@ impl<'a> BlockNamer<'a> {
         self.builder.finish()
     }
 
-    /// The innermost function of `stack` that says what the memory is for, or else the innermost of all.
-    fn allocating_function(&self, stack: &[FrameId]) -> Option<&Arc<str>> {
-        let names = stack.iter().map(|&frame| self.function_name(frame));
-        names
-            .clone()
-            .find(|name| !self.only_allocates(name))
-            .or(names.clone().next())
+    /// The position in `stack` of the innermost frame of the user's own code. Where there is none,
+    /// it is that of the allocator's caller, or else of the innermost frame.
+    fn site_in(&self, stack: &[FrameId]) -> usize {
+        let mut innermost = stack.iter().take(MAX_ALLOCATOR_DEPTH);
+        let is_entry = |&frame: &FrameId| allocator_role(self.function_name(frame)) == Some(AllocatorRole::Entry);
+        let caller = innermost.rposition(is_entry).map_or(0, |entry| entry + 1);
+        match stack[caller..].iter().position(|&frame| self.is_users_own(frame)) {
+            Some(skipped) => caller + skipped,
+            None if caller < stack.len() => caller,
+            None => 0,
+        }
     }
 
-    /// Whether the function called `name` only passes on a request for memory.
-    fn only_allocates(&self, name: &str) -> bool {
-        ALLOCATION_FUNCTIONS.contains(&name)
-            || name.starts_with("operator new")
-            || self
-                .graph
-                .walker
-                .own_functions
-                .iter()
-                .any(|prefix| name.starts_with(prefix))
+    /// Whether `frame` is neither in a standard library nor in the allocator.
+    fn is_users_own(&self, frame: FrameId) -> bool {
+        let frame = &self.builder[frame];
+        let function = &self.builder[frame.function];
+        let (name, file) = (&function.name, frame.file.as_deref());
+        let mut allocators_own = self.graph.walker.own_functions.iter();
+        let is_library = function.module.is_some_and(|module| is_standard_module(self.builder[module].name()))
+            || is_standard_function(name, function.symbol.as_deref(), file)
+            || file.is_some_and(is_standard_source)
+            || allocators_own.any(|prefix| name.starts_with(prefix));
+        !is_library
     }
 
     /// Turns the return addresses in `stack` into frames, without those in the allocator's library.

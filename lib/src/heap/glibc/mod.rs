@@ -38,6 +38,7 @@ pub(super) const WALKER: Walker = Walker {
     max_padding: Some(max_padding),
     // glibc records no stacks.
     own_functions: &[],
+    stack_settings: "LD_PRELOAD=libjemalloc.so.2 MALLOC_CONF=prof:true,lg_prof_sample:0",
 };
 
 /// A block that is smaller than this is not a mapped chunk, which fills nearly a page or more.

@@ -39,6 +39,7 @@ pub(super) const WALKER: Walker = Walker {
     walk,
     max_padding: Some(|block, _| layout::max_padding(block.size)),
     own_functions: &[],
+    stack_settings: "MALLOC_CONF=prof:true,lg_prof_sample:0",
 };
 
 /// Finds the variables that point into the first page of a base block, as `b0` does.

@@ -14,7 +14,7 @@ use std::collections::BTreeSet;
 
 use caches::{CentralCache, ThreadCache};
 use objects::Objects;
-use size_map::SizeMap;
+use size_map::{MIN_SIZE, SizeMap};
 use spans::{PageMap, SPAN_WORDS, Span};
 use walk::TcmallocWalk;
 
@@ -34,6 +34,7 @@ pub(super) const WALKER: Walker = Walker {
     walk,
     max_padding: Some(|block, _| size_map::max_padding(block.size)),
     own_functions: &[],
+    stack_settings: "TCMALLOC_SAMPLE_PARAMETER=1 and libtcmalloc, not libtcmalloc_minimal",
 };
 
 /// The page map is looked for with up to this many spans. One may be changing.
@@ -41,6 +42,8 @@ const TRIED_SPANS: usize = 3;
 /// Damage is local, but a wrong layout spoils span after span. A layout is refused if at least this
 /// many spans, and a third of all, contradict it.
 const MIN_CONTRADICTIONS: usize = 3;
+/// The first objects that tcmalloc allocates for itself are no more than this.
+const EARLY_OBJECTS: u64 = 4;
 /// A span counts its objects in 16 bits.
 const MAX_OBJECTS: u64 = 1 << 16;
 
@@ -99,7 +102,24 @@ fn walk_copy(input: &WalkInput<'_>, table: u64) -> Option<Findings> {
     for cache in &threads {
         walk.follow_thread_cache(cache);
     }
+    if let Some(module) = module {
+        set_aside_default_extension(process, module, &objects);
+    }
     Some(walk.finish())
+}
+
+/// Takes out the `MallocExtension` that older releases make at start-up, replace and lose. It is
+/// among the first objects of a span, and holds nothing but the address of a vtable in `module`.
+fn set_aside_default_extension(process: &Process, module: &str, objects: &Objects<'_>) {
+    let smallest = objects.spans.iter().filter(|used| used.object_size == MIN_SIZE);
+    for used in smallest {
+        let start = used.span.pages.start;
+        for (address, word) in process.memory.words(start..start + EARLY_OBJECTS * MIN_SIZE) {
+            if process.files.path_at(word) == Some(module) {
+                objects.set_aside(used, address);
+            }
+        }
+    }
 }
 
 /// The variables of the binary at the path `module`.

@@ -130,6 +130,13 @@ impl<'a> Objects<'a> {
         ListEnd::Missing
     }
 
+    /// Counts the object of `used` at `address` as free, although it is on no list.
+    pub(super) fn set_aside(&self, used: &UsedSpan, address: u64) {
+        if let Some(id) = used.id_of(address) {
+            self.free.insert(id);
+        }
+    }
+
     /// The addresses of the objects of `used` that are on no list.
     pub(super) fn live_in(&self, used: &UsedSpan) -> impl Iterator<Item = RuntimeAddress> {
         let ids = self.free.non_members(used.first_id..used.first_id + used.objects as usize);

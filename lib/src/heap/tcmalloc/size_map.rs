@@ -23,10 +23,12 @@ const MIN_PAGE_SHIFT: u32 = 12;
 
 /// The last fields of `SizeMap`, from 2.6 on.
 #[derive(BinRead)]
-#[br(import(length: usize, width: Width))]
+#[br(import(address: u64, length: usize, width: Width))]
 struct ClassTables {
     #[br(count = length)]
     sizes: Vec<u32>,
+    /// On 64-bit targets, the sizes may end in the middle of a word.
+    #[br(pad_before = (address % width.bytes() as u64) as i64)]
     #[br(parse_with = word::read_array, args(width, length))]
     pages: Vec<u64>,
     #[br(parse_with = word::read, args(width))]
@@ -58,7 +60,7 @@ impl SizeMap {
     pub(super) fn read(memory: &Memory, address: u64) -> Option<Self> {
         TABLE_LENGTHS
             .into_iter()
-            .find_map(|length| Self::checked(memory.record(address, (length, memory.width()))?))
+            .find_map(|length| Self::checked(memory.record(address, (address, length, memory.width()))?))
     }
 
     fn checked(tables: ClassTables) -> Option<Self> {

@@ -31,6 +31,7 @@ pub(super) const WALKER: Walker = Walker {
     walk,
     max_padding: None,
     own_functions: &["getpcstack", "umem_", "_umem_", "vmem_", "_vmem_"],
+    stack_settings: "UMEM_DEBUG=default",
 };
 
 // The values of `umem_ready`, from `umem_impl.h`.
