@@ -2,6 +2,7 @@
 
 use std::cmp::Reverse;
 use std::collections::BTreeMap;
+use std::sync::Arc;
 
 use foldhash::HashMap;
 use serde::Serialize;
@@ -11,6 +12,7 @@ use super::names::{BlockDescription, BlockNamer};
 use super::program::ProgramIdentity;
 use super::scan::Scan;
 use super::verdict::Verdict;
+use super::vtables::Class;
 use crate::address::RuntimeAddress;
 use crate::Warning;
 use crate::heap::{Heap, Tally};
@@ -52,6 +54,40 @@ pub struct Groups {
     /// A sentence on how to get allocation stacks, if blocks are lost and the process has none.
     pub stack_advice: Option<String>,
     program: ProgramIdentity,
+}
+
+/// What the blocks of one group have in common.
+#[derive(PartialEq, Eq, Hash)]
+struct GroupKey {
+    verdict: Verdict,
+    name: Arc<str>,
+    class: Option<Class>,
+    stack: Vec<String>,
+}
+
+impl GroupKey {
+    fn new(verdict: Verdict, description: BlockDescription, namer: &BlockNamer<'_>) -> Self {
+        // How a library served the user's line does not set blocks apart.
+        let frames = description.stack[description.site..].iter();
+        Self {
+            verdict,
+            stack: frames.map(|&frame| namer.frame_text(frame)).collect(),
+            name: description.name,
+            class: description.class,
+        }
+    }
+
+    fn into_group(self, totals: GroupTotals) -> Group {
+        Group {
+            name: self.name.to_string(),
+            verdict: self.verdict,
+            tally: totals.tally,
+            retained_bytes: totals.retained_bytes,
+            example: RuntimeAddress(totals.lowest_address),
+            class: self.class.map(|class| class.name.to_string()),
+            stack: self.stack,
+        }
+    }
 }
 
 /// How many of the lost blocks have an allocation stack.
@@ -172,42 +208,18 @@ impl Scan<'_> {
     /// description.
     fn group(&self, population: Population) -> Groups {
         let mut namer = BlockNamer::new(&self.graph, &self.heap.modules);
-        // Several signatures can have one description, as two calls on one line do.
-        let mut merged: HashMap<(Verdict, BlockDescription), GroupTotals> = HashMap::default();
+        // Several signatures can make one group, as two calls on one line do.
+        let mut merged: HashMap<GroupKey, GroupTotals> = HashMap::default();
         for ((verdict, signature), totals) in
             count_blocks(&self.graph, &self.classification, population)
         {
-            let mut description = namer.describe(signature);
+            let description = namer.describe(signature);
             add_sample(&mut namer.builder, verdict, &description, totals.tally);
-            // How a library served the user's line does not set blocks apart.
-            description.stack.drain(..std::mem::take(&mut description.site));
-            let entry = merged.entry((verdict, description));
+            let entry = merged.entry(GroupKey::new(verdict, description, &namer));
             entry.and_modify(|sum| *sum += totals).or_insert(totals);
         }
-        let mut merged = Vec::from_iter(merged);
-        merged.sort_unstable_by_key(|&((verdict, _), totals)| {
-            (
-                Reverse(verdict),
-                Reverse(totals.retained_bytes),
-                totals.lowest_address,
-            )
-        });
-        let mut list = Vec::new();
-        for ((verdict, description), totals) in merged {
-            list.push(Group {
-                name: description.name.to_string(),
-                verdict,
-                tally: totals.tally,
-                retained_bytes: totals.retained_bytes,
-                example: RuntimeAddress(totals.lowest_address),
-                class: description.class.map(|class| class.name.to_string()),
-                stack: description
-                    .stack
-                    .iter()
-                    .map(|&frame| namer.frame_text(frame))
-                    .collect(),
-            });
-        }
+        let mut list = Vec::from_iter(merged.into_iter().map(|(key, totals)| key.into_group(totals)));
+        list.sort_unstable_by_key(|group| (Reverse(group.verdict), Reverse(group.retained_bytes), group.example));
         namer.builder.warnings.extend_from_slice(self.warnings());
         let stacks = StackCoverage::of(&list, self.heap);
         namer.builder.warnings.extend(stacks.partial_warning());

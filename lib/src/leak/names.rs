@@ -50,7 +50,6 @@ impl<'a> BlockSignature<'a> {
 }
 
 /// What is known of the blocks that have one signature.
-#[derive(Clone, PartialEq, Eq, Hash)]
 pub(super) struct BlockDescription {
     pub name: Arc<str>,
     /// The allocation stack, innermost first, from the caller of the allocator on.

@@ -54,8 +54,13 @@ impl Running {
 
     /// Has it lose 1,000 blocks, which shows that it still runs.
     pub(super) fn grow(&mut self) {
+        self.ask();
+    }
+
+    /// Sends it a line, and returns what it prints before `alive`.
+    pub(super) fn ask(&mut self) -> String {
         self.child.stdin.as_ref().unwrap().write_all(b"\n").unwrap();
-        self.read_until("alive\n");
+        self.read_until("alive\n")
     }
 
     pub(super) fn scan(&self, scratch: &Scratch) -> Value {
@@ -94,7 +99,7 @@ pub(super) fn built(compiler: &str) -> Scratch {
 }
 
 /// A path that `.ci/environment` gives.
-fn tool(variable: &str) -> String {
+pub(super) fn tool(variable: &str) -> String {
     std::env::var(variable).unwrap_or_else(|_| panic!("{variable} is not set; see .ci/install"))
 }
 
@@ -210,25 +215,4 @@ fn verify_checks_libumems_redzones_and_free_patterns() {
     .prints("2 problems")
     .prints(&format!("{overflowed}  it was written past its end"))
     .prints("it was written after free");
-}
-
-#[test]
-#[ignore = "second tier: needs g++, libjemalloc-dev and libgoogle-perftools-dev"]
-fn other_allocators_are_named_and_refused() {
-    let refusal = |scratch: &Scratch, preload: &str| {
-        let running = Running::start(scratch, &format!("LD_PRELOAD={preload} ./planted wait"));
-        scratch
-            .gmonfix(&format!("leaks --pid {}", running.pid()))
-            .exits(1)
-    };
-    let scratch = built("g++");
-    refusal(&scratch, "libtcmalloc.so.4")
-        .says("uses tcmalloc")
-        .says("HEAPPROFILE=");
-    for (library, name) in [("tcmalloc_minimal", "tcmalloc")] {
-        scratch
-            .shell(&format!("g++ -s planted.cpp -l:lib{library}.a -o planted"))
-            .ok();
-        refusal(&scratch, "").says(&format!("uses {name}"));
-    }
 }

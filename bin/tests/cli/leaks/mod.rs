@@ -1,5 +1,6 @@
 //! `gmonfix leaks` and `gmonfix allocator`, against the facts that `samples/cores/planted.cpp` prints.
 
+mod allocators;
 mod answers;
 mod damage;
 #[cfg(target_os = "linux")]

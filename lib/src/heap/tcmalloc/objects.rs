@@ -60,11 +60,10 @@ impl<'a> Objects<'a> {
         let mut count = 0;
         let mut divided = Vec::with_capacity(spans.len());
         for span in spans {
-            let object_size = match span.record.size_class {
-                0 => span.size(),
-                class => sizes.sizes[usize::from(class)],
+            let (objects, object_size) = match usize::from(span.record.size_class) {
+                0 => (1, size_of_only_object(memory, sizes, &span)),
+                class => (span.size() / sizes.sizes[class], sizes.sizes[class]),
             };
-            let objects = span.size() / object_size;
             divided.push(UsedSpan {
                 span,
                 object_size,
@@ -159,4 +158,11 @@ impl<'a> Objects<'a> {
         });
         BlockIndex::new(runs.collect())
     }
+}
+
+/// The usable size of the object that has `span` to itself. A small one does if it was sampled, and
+/// the rest of its page is then stale.
+fn size_of_only_object(memory: &Memory, sizes: &SizeMap, span: &Span) -> u64 {
+    let sampled = span.record.sample(memory).and_then(|(request, _)| sizes.round_up(request));
+    sampled.map_or(span.size(), |size| size.min(span.size()))
 }

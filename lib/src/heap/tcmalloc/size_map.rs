@@ -31,8 +31,9 @@ struct ClassTables {
     #[br(pad_before = (address % width.bytes() as u64) as i64)]
     #[br(parse_with = word::read_array, args(width, length))]
     pages: Vec<u64>,
-    #[br(parse_with = word::read, args(width))]
-    classes: u64,
+    /// The number of classes is one of these. Later releases have another field before it.
+    #[br(parse_with = word::read_array, args(width, 2))]
+    last_fields: Vec<u64>,
 }
 
 pub(super) struct SizeMap {
@@ -64,12 +65,12 @@ impl SizeMap {
     }
 
     fn checked(tables: ClassTables) -> Option<Self> {
-        let classes = usize::try_from(tables.classes).ok()?;
+        let classes = 1 + tables.sizes.iter().position(|&size| u64::from(size) == MAX_SIZE)?;
         let sizes = Vec::from_iter(tables.sizes.get(..classes)?.iter().map(|&size| u64::from(size)));
         let pages = tables.pages.get(1..classes)?;
         let is_plausible = sizes.is_sorted_by(|smaller, larger| smaller < larger)
             && sizes.iter().all(|size| size.is_multiple_of(MIN_SIZE))
-            && sizes.last() == Some(&MAX_SIZE)
+            && tables.last_fields.contains(&(classes as u64))
             && pages.iter().all(|count| (1..=MAX_SPAN_PAGES).contains(count));
         if !is_plausible {
             return None;
@@ -81,6 +82,11 @@ impl SizeMap {
             table_length: tables.sizes.len() as u64,
             page_shift,
         })
+    }
+
+    /// The size of the class that serves a request for `size` bytes, unless that is large.
+    pub(super) fn round_up(&self, size: u64) -> Option<u64> {
+        self.sizes[1..].iter().copied().find(|&class_size| class_size >= size)
     }
 
     /// The numbers of the classes of small objects.

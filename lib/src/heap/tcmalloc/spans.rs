@@ -5,9 +5,10 @@ use std::ops::Range;
 use binrw::BinRead;
 
 use super::size_map::SizeMap;
-use crate::address::Width;
+use crate::address::{RuntimeAddress, Width};
 use crate::format::elf_core::ADDRESS_CEILING;
 use crate::format::word;
+use crate::heap::findings::RecordedStack;
 use crate::heap::variables::search_words;
 use crate::process::{Memory, Ranges};
 
@@ -60,9 +61,29 @@ impl SpanRecord {
         self.flags & LOCATION_MASK == ON_RETURNED_FREELIST
     }
 
-    pub(super) fn is_sampled(&self) -> bool {
-        self.flags & SAMPLE_FLAG != 0
+    /// The requested size and the stack of the span's object, if that was sampled under
+    /// `TCMALLOC_SAMPLE_PARAMETER`.
+    pub(super) fn sample(&self, memory: &Memory) -> Option<(u64, RecordedStack)> {
+        if self.flags & SAMPLE_FLAG == 0 {
+            return None;
+        }
+        let trace: StackTrace = memory.record(self.objects, (memory.width(),))?;
+        let stack = RecordedStack {
+            frames: RuntimeAddress(self.objects + 2 * memory.word_size()),
+            depth: u8::try_from(trace.depth).ok()?.into(),
+        };
+        Some((trace.size, stack))
     }
+}
+
+/// The start of a `StackTrace`. Its frames follow.
+#[derive(BinRead)]
+#[br(import(width: Width))]
+struct StackTrace {
+    #[br(parse_with = word::read, args(width))]
+    size: u64,
+    #[br(parse_with = word::read, args(width))]
+    depth: u64,
 }
 
 pub(super) struct Span {

@@ -2,32 +2,18 @@
 
 use std::collections::BTreeSet;
 
-use binrw::BinRead;
 use rayon::prelude::*;
 
 use super::caches::{CentralCache, ThreadCache};
-use super::objects::{ListEnd, Objects, UsedSpan};
+use super::objects::{ListEnd, Objects};
 use super::size_map::SizeMap;
 use super::spans::SPAN_WORDS;
-use crate::address::{RuntimeAddress, Width};
-use crate::format::word;
+use crate::address::RuntimeAddress;
 use crate::heap::busy::BusyThreads;
-use crate::heap::findings::{Findings, RecordedStack};
+use crate::heap::findings::Findings;
 use crate::heap::statistics::Pool;
 use crate::process::Memory;
 use crate::text::{counted, grouped};
-
-/// No `StackTrace` has more frames than this.
-const MAX_STACK_DEPTH: u64 = 255;
-
-/// The start of a `StackTrace`. Its frames follow.
-#[derive(BinRead)]
-#[br(import(width: Width))]
-struct StackTrace {
-    /// The requested size comes first.
-    #[br(pad_before = width.bytes(), parse_with = word::read, args(width))]
-    depth: u64,
-}
 
 /// The walk of one tcmalloc.
 pub(super) struct TcmallocWalk<'a> {
@@ -124,19 +110,6 @@ impl TcmallocWalk<'_> {
         }
     }
 
-    /// The stack of an object that was sampled under `TCMALLOC_SAMPLE_PARAMETER`.
-    fn stack_of(&self, used: &UsedSpan) -> Option<RecordedStack> {
-        let record = &used.span.record;
-        if !record.is_sampled() {
-            return None;
-        }
-        let trace: StackTrace = self.memory.record(record.objects, (self.memory.width(),))?;
-        (trace.depth <= MAX_STACK_DEPTH).then(|| RecordedStack {
-            frames: RuntimeAddress(record.objects + 2 * self.memory.word_size()),
-            depth: trace.depth as u32,
-        })
-    }
-
     /// Adds the live blocks, their stacks, and a pool for each class that is in use.
     pub(super) fn finish(mut self) -> Findings {
         self.doubt_blocks();
@@ -149,7 +122,7 @@ impl TcmallocWalk<'_> {
             pool.used += live;
             pool.free += free;
             pool.reserved += used.span.size();
-            if let Some(stack) = self.stack_of(used) {
+            if let Some((_, stack)) = used.span.record.sample(self.memory) {
                 self.findings.stacks.push((RuntimeAddress(used.span.pages.start), stack));
             }
         }

@@ -1,14 +1,21 @@
 // A threaded program with thousands of kept, freed and lost blocks of all sizes, for any allocator.
 //
+//     workload [abort|churn|beside-glibc|double-free]
+//
 // It prints the address of each block that it loses, and `ready`. For each line of input it then
-// prints the allocator's own count of the live bytes, and `alive`. With the argument `churn`, more
-// threads allocate and free meanwhile, and lose nothing. With `abort`, it is smaller and dumps core.
+// prints the allocator's own count of the live bytes, and `alive`.
+//
+// `abort` plants fewer blocks and leaves a core. With `churn`, more threads allocate and free
+// meanwhile, and lose nothing. `beside-glibc` takes some blocks from glibc's malloc. `double-free`
+// frees a block twice, and prints it last.
 #define _GNU_SOURCE
+#include <dlfcn.h>
 #include <pthread.h>
 #include <stdint.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/prctl.h>
 #include <unistd.h>
 
 enum { WAITING = 3, ENDED = 3, CHURNING = 4, ROUNDS = 600, SLOTS = 1024 };
@@ -21,6 +28,7 @@ int MallocExtension_GetNumericProperty(const char *, size_t *) __attribute__((we
 void **kept[1 + WAITING + ENDED];
 static void *mailboxes[SLOTS];
 static int rounds = ROUNDS, largest_bits = 20;
+static void *(*glibc_calloc)(size_t, size_t);
 static pthread_barrier_t barrier;
 
 static unsigned next(unsigned *state) { return (*state = *state * 1103515245 + 12345) >> 8; }
@@ -39,6 +47,13 @@ static void *allocate(unsigned *state) {
     return calloc(1, size);
 }
 
+// A block that is never freed.
+static void *allocate_for_good(unsigned *state) {
+    if (glibc_calloc && next(state) % 4 == 0)
+        return glibc_calloc(1, any_size(state));
+    return allocate(state);
+}
+
 static void report(void *block) {
     char line[32];
     write(1, line, snprintf(line, sizeof line, "%p\n", block));
@@ -49,15 +64,23 @@ __attribute__((noinline)) static void plant(long thread) {
     unsigned state = thread + 1;
     void **freed[ROUNDS];
     for (int round = 0; round < rounds; round++) {
-        void **keeper = allocate(&state);
+        void **keeper = allocate_for_good(&state);
         *keeper = kept[thread];
         kept[thread] = keeper;
         freed[round] = allocate(&state);
-        *freed[round] = allocate(&state); // The lost block.
+        *freed[round] = allocate_for_good(&state);
         report(*freed[round]);
     }
     for (int round = 0; round < rounds; round++)
         free(freed[round]);
+}
+
+static void free_twice(void) {
+    void *volatile block = malloc(100), *volatile other = malloc(100);
+    report(block);
+    free(block);
+    free(other);
+    free(block);
 }
 
 __attribute__((noinline)) static void scrub_stack(void) {
@@ -129,6 +152,12 @@ int main(int argc, char **argv) {
     const char *mode = argc > 1 ? argv[1] : "";
     if (strcmp(mode, "abort") == 0)
         rounds = 20, largest_bits = 16;
+    if (strcmp(mode, "beside-glibc") == 0) {
+        glibc_calloc = dlsym(dlopen("libc.so.6", RTLD_NOW), "calloc");
+        // glibc sets up its malloc on the first call, which threads must not race for.
+        report(glibc_calloc(1, 1));
+    }
+    prctl(PR_SET_PTRACER, PR_SET_PTRACER_ANY);
     pthread_attr_t small_stack;
     pthread_attr_init(&small_stack);
     pthread_attr_setstacksize(&small_stack, 1 << 17);
@@ -143,6 +172,8 @@ int main(int argc, char **argv) {
     pthread_barrier_wait(&barrier);
     for (long thread = 0; thread < CHURNING && strcmp(mode, "churn") == 0; thread++)
         pthread_create(&threads[0], 0, start_churning_threads, (void *)thread);
+    if (strcmp(mode, "double-free") == 0)
+        free_twice();
     // The other threads get time to fall asleep.
     usleep(100000);
     if (strcmp(mode, "abort") == 0)

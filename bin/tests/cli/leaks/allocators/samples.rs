@@ -1,0 +1,82 @@
+//! The sample cores of jemalloc and tcmalloc.
+
+use super::{assert_finds_the_lost, share_found};
+use crate::harness::{Scratch, warning_codes};
+use crate::leaks::{rows, scan, unpacked};
+
+const ALLOCATORS: [&str; 2] = ["jemalloc", "tcmalloc"];
+/// The workload's seven threads keep 20 blocks each.
+const KEPT_BLOCKS: u64 = 140;
+
+#[test]
+fn the_lost_blocks_are_found_without_any_binary() {
+    let scratch = Scratch::with_sample("cores");
+    for name in ALLOCATORS {
+        let answer = scan(&scratch, &format!("{name}.core.zst --sysroot ."));
+        assert_eq!(answer["allocator"], name);
+        assert_eq!(answer["allocators"], serde_json::json!([name]));
+        assert_finds_the_lost(&answer, &scratch.text(&format!("{name}.txt")));
+        assert!(answer["summary"]["reachable"]["blocks"].as_u64().unwrap() >= KEPT_BLOCKS);
+    }
+}
+
+#[test]
+fn a_healthy_heap_has_no_damage_and_its_pools_add_up_to_its_blocks() {
+    let scratch = Scratch::with_sample("cores");
+    for name in ALLOCATORS {
+        let command = format!("allocator {name}.core.zst --verify --format json --sysroot .");
+        let answer = scratch.gmonfix(&command).json();
+        assert_eq!(warning_codes(&answer), [""; 0]);
+        for unit in ["blocks", "bytes"] {
+            let classes = rows(&answer["histogram"]).iter();
+            let total: u64 = classes.map(|class| class[unit].as_u64().unwrap()).sum();
+            assert_eq!(answer["used"][unit], total);
+        }
+    }
+}
+
+#[test]
+fn sampled_stacks_are_not_presented_as_the_whole() {
+    let scratch = Scratch::with_sample("cores");
+    let answer = scan(&scratch, "jemalloc.core.zst --sysroot .");
+    assert!(warning_codes(&answer).contains(&"some-stacks"));
+    let groups = rows(&answer["groups"]).iter();
+    let (sampled, others): (Vec<_>, Vec<_>) = groups.partition(|group| group["stack"][0].is_string());
+    assert!(!sampled.is_empty() && !others.is_empty());
+    for group in sampled {
+        assert!(group["name"].as_str().unwrap().starts_with("workload+0x"), "{group}");
+    }
+}
+
+#[test]
+fn an_answer_without_stacks_says_how_to_get_them() {
+    let scratch = Scratch::with_sample("cores");
+    for (name, settings) in [
+        ("glibc", "LD_PRELOAD=libjemalloc.so.2 MALLOC_CONF=prof:true,lg_prof_sample:0"),
+        ("tcmalloc", "TCMALLOC_SAMPLE_PARAMETER=1"),
+    ] {
+        scratch.gmonfix(&format!("leaks {name}.core.zst")).ok().prints(settings);
+    }
+    let with_stacks = scratch.gmonfix("leaks libumem.core.zst").ok();
+    assert!(!with_stacks.stdout.contains("run the program with"));
+}
+
+#[test]
+fn a_core_that_is_cut_is_refused_or_has_no_false_leak() {
+    let scratch = Scratch::with_sample("cores");
+    for name in ALLOCATORS {
+        let (core, printed) = (unpacked(&scratch, name), scratch.text(&format!("{name}.txt")));
+        let mut answered = 0;
+        for missing in (14..24).map(|bits| 1 << bits).filter(|&size| size < core.len()) {
+            scratch.write("core", &core[..core.len() - missing]);
+            let run = scratch.gmonfix("leaks core --list --format json --sysroot .");
+            if run.status == Some(1) {
+                run.says(&format!("uses {name}"));
+                continue;
+            }
+            share_found(&run.json(), &printed);
+            answered += 1;
+        }
+        assert!(answered > 0, "{name}");
+    }
+}

@@ -1,0 +1,95 @@
+//! The lines that allocated lost blocks, from the stacks that the allocators keep.
+
+use serde_json::Value;
+
+use super::processes::{JEMALLOC, workload};
+use super::share_found;
+use crate::harness::{Scratch, warning_codes};
+use crate::leaks::fresh::Running;
+use crate::leaks::rows;
+
+pub(super) const EVERY_STACK: &str = "MALLOC_CONF=prof:true,lg_prof_sample:0";
+
+/// It grows on line 8, and loses a cycle of three blocks on line 9.
+const CPP_SERVICE: &str = r#"#include <functional>
+#include <memory>
+#include <string>
+#include <unordered_map>
+#include <unistd.h>
+struct Session { std::function<void()> callback; std::string user; };
+__attribute__((noinline)) void handle(std::unordered_map<int, std::string> &cache, int i) {
+    cache[i] = std::string(300 + i % 700, 'x');
+    if (i % 10 == 0) { auto s = std::make_shared<Session>(); s->user = std::string(100, 'u'); s->callback = [s] {}; }
+}
+int main() {
+    std::unordered_map<int, std::string> cache;
+    for (int i = 0; i < 1000; i++) handle(cache, i);
+    return write(1, "ready\n", 6) + pause();
+}
+"#;
+
+/// It grows on line 4, and leaks on line 5.
+const RUST_SERVICE: &str = r#"use std::{collections::HashMap, sync::{LazyLock, Mutex}};
+static CACHE: LazyLock<Mutex<HashMap<u64, Vec<u8>>>> = LazyLock::new(Default::default);
+#[inline(never)] fn handle(i: u64) {
+    CACHE.lock().unwrap().insert(i, vec![7; 1000]);
+    if i % 10 == 0 { std::mem::forget(std::hint::black_box(format!("session {i:040}"))); }
+}
+fn main() {
+    (0..1000).for_each(handle);
+    println!("ready");
+    std::thread::park();
+}
+"#;
+
+/// The groups of definitely lost blocks.
+pub(super) fn definite_groups(answer: &Value) -> Vec<&Value> {
+    let groups = rows(&answer["groups"]).iter();
+    groups.filter(|group| group["verdict"] == "definite").collect()
+}
+
+#[test]
+#[ignore = "second tier: needs g++, rustc and libjemalloc-dev"]
+fn leaks_through_a_standard_library_are_put_down_to_the_users_line() {
+    let cpp_site = "(service.cpp:9)";
+    for (name, source, build, preload, site) in [
+        ("service.cpp", CPP_SERVICE, "g++ -g -O2 service.cpp", JEMALLOC, cpp_site),
+        ("service.cpp", CPP_SERVICE, "g++ -g service.cpp -l:libjemalloc_pic.a", "", cpp_site),
+        ("service.rs", RUST_SERVICE, "rustc --edition 2021 -g -O service.rs", JEMALLOC, "(service.rs:5)"),
+    ] {
+        let scratch = Scratch::new();
+        scratch.write(name, source);
+        scratch.shell(&format!("{build} -o service")).ok();
+        let answer = Running::start(&scratch, &format!("{preload} {EVERY_STACK} ./service")).scan(&scratch);
+        let [group] = definite_groups(&answer)[..] else {
+            panic!("not one group: {}", answer["groups"]);
+        };
+        assert!(group["name"].as_str().unwrap().contains("handle"), "{group}");
+        assert!(group["stack"][0].as_str().unwrap().ends_with(site), "{group}");
+        assert!((98..=100).contains(&group["blocks"].as_u64().unwrap()), "{group}");
+        assert!(!warning_codes(&answer).contains(&"some-stacks"));
+    }
+}
+
+#[test]
+#[ignore = "second tier: needs gcc, gcc-i686-linux-gnu, libjemalloc2, libjemalloc2:i386 and libgoogle-perftools4"]
+fn the_profilers_own_records_are_no_leaks_and_every_stack_is_the_planters() {
+    let sampling = format!("{JEMALLOC} MALLOC_CONF=prof:true,prof_accum:true,lg_prof_sample:12");
+    for (compiler, settings) in [
+        ("gcc", &*sampling),
+        ("i686-linux-gnu-gcc", &*sampling),
+        ("gcc", "LD_PRELOAD=libtcmalloc.so.4 TCMALLOC_SAMPLE_PARAMETER=4096"),
+    ] {
+        let scratch = workload(compiler, "");
+        let running = Running::start(&scratch, &format!("{settings} ./workload"));
+        let answer = running.scan(&scratch);
+        assert!(share_found(&answer, &running.printed) > 0.9);
+        assert!(warning_codes(&answer).contains(&"some-stacks"));
+        let mut groups = definite_groups(&answer);
+        groups.retain(|group| group["stack"][0].is_string());
+        assert!(!groups.is_empty(), "{settings}");
+        for group in groups {
+            assert_eq!(group["name"], "allocate", "{settings}: {group}");
+        }
+    }
+}
