@@ -63,6 +63,9 @@ pub struct LeakDocument<'a> {
     pub coverage: &'a Coverage,
     /// The groups to show, the worst first.
     pub groups: Vec<GroupEntry<'a>>,
+    /// A sentence on how to get allocation stacks, if blocks are lost and the process has none.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub stack_advice: Option<&'a str>,
     /// The roots that keep blocks alive.
     pub roots: Vec<Holder>,
     /// What has changed since the baseline, if there is one.
@@ -144,6 +147,7 @@ impl<'a> LeakDocument<'a> {
             suppressed: scan.suppressed(),
             coverage: scan.coverage(),
             groups: entries.collect(),
+            stack_advice: groups.stack_advice.as_deref(),
             roots: scan.holders(),
             growth: baseline.map(|baseline| groups.growth_since(baseline)),
             why: options.why.map(|address| scan.why(address)).transpose()?,

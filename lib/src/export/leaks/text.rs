@@ -37,6 +37,9 @@ impl LeakDocument<'_> {
                 add_group,
             )?;
         }
+        if let Some(advice) = self.stack_advice {
+            writeln!(out, "\n{advice}")?;
+        }
         if let Some(report) = &self.report {
             writeln!(out)?;
             crate::export::text::write(report, out)?;
