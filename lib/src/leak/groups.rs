@@ -2,9 +2,8 @@
 
 use std::cmp::Reverse;
 use std::collections::BTreeMap;
-use std::sync::Arc;
 
-use foldhash::HashMap;
+use indexmap::IndexMap;
 use serde::Serialize;
 
 use super::census::{GroupTotals, Population, count_blocks};
@@ -12,7 +11,6 @@ use super::names::{BlockDescription, BlockNamer};
 use super::program::ProgramIdentity;
 use super::scan::Scan;
 use super::verdict::Verdict;
-use super::vtables::Class;
 use crate::address::RuntimeAddress;
 use crate::Warning;
 use crate::heap::{Heap, Tally};
@@ -38,9 +36,10 @@ pub struct Group {
     /// The blocks' C++ type, if they have a vtable.
     #[serde(rename = "type")]
     pub class: Option<String>,
-    /// The blocks' allocation stack, with each frame as `function (file:line)`. It starts at the site,
-    /// which is the innermost frame of the user's own code.
+    /// The allocation stack of the example, innermost first, with each frame as `function (file:line)`.
     pub stack: Vec<String>,
+    /// The innermost frame of the user's own code. From there outward, all the blocks have one stack.
+    pub site: Option<String>,
 }
 
 /// The groups of one scan, as a list and as a [`Profile`].
@@ -54,40 +53,6 @@ pub struct Groups {
     /// A sentence on how to get allocation stacks, if blocks are lost and the process has none.
     pub stack_advice: Option<String>,
     program: ProgramIdentity,
-}
-
-/// What the blocks of one group have in common.
-#[derive(PartialEq, Eq, Hash)]
-struct GroupKey {
-    verdict: Verdict,
-    name: Arc<str>,
-    class: Option<Class>,
-    stack: Vec<String>,
-}
-
-impl GroupKey {
-    fn new(verdict: Verdict, description: BlockDescription, namer: &BlockNamer<'_>) -> Self {
-        // How a library served the user's line does not set blocks apart.
-        let frames = description.stack[description.site..].iter();
-        Self {
-            verdict,
-            stack: frames.map(|&frame| namer.frame_text(frame)).collect(),
-            name: description.name,
-            class: description.class,
-        }
-    }
-
-    fn into_group(self, totals: GroupTotals) -> Group {
-        Group {
-            name: self.name.to_string(),
-            verdict: self.verdict,
-            tally: totals.tally,
-            retained_bytes: totals.retained_bytes,
-            example: RuntimeAddress(totals.lowest_address),
-            class: self.class.map(|class| class.name.to_string()),
-            stack: self.stack,
-        }
-    }
 }
 
 /// How many of the lost blocks have an allocation stack.
@@ -142,6 +107,8 @@ pub struct Growth {
     pub verdict: Verdict,
     /// The group's [allocation stack](Group::stack).
     pub stack: Vec<String>,
+    /// The group's [site](Group::site).
+    pub site: Option<String>,
     /// The number of blocks that the group gained, which is negative if it shrank.
     pub blocks: i64,
     /// The number of bytes that the group gained, which is negative if it shrank.
@@ -156,7 +123,7 @@ impl Groups {
         let mut changes = BTreeMap::new();
         for (groups, sign) in [(self, 1), (earlier, -1)] {
             for group in &groups.list {
-                let key = (&group.name, group.verdict, &group.stack);
+                let key = (&group.name, group.verdict, group.stack_from_site());
                 let change = changes.entry(key).or_insert_with(|| Growth::none_in(group));
                 change.blocks += sign * group.tally.blocks.cast_signed();
                 change.bytes += sign * group.tally.bytes.cast_signed();
@@ -169,13 +136,45 @@ impl Groups {
     }
 }
 
+impl Group {
+    fn new(verdict: Verdict, description: &BlockDescription, totals: GroupTotals, namer: &BlockNamer<'_>) -> Self {
+        let stack = Vec::from_iter(description.stack.iter().map(|&frame| namer.frame_text(frame)));
+        Self {
+            name: description.name.to_string(),
+            verdict,
+            tally: totals.tally,
+            retained_bytes: totals.retained_bytes,
+            example: RuntimeAddress(totals.lowest_address),
+            class: description.class.as_ref().map(|class| class.name.to_string()),
+            site: stack.get(description.site).cloned(),
+            stack,
+        }
+    }
+
+    /// The frames of [`stack`](Self::stack) from the site outward.
+    pub fn stack_from_site(&self) -> &[String] {
+        from_site(&self.stack, self.site.as_ref())
+    }
+}
+
+fn from_site<'a>(stack: &'a [String], site: Option<&String>) -> &'a [String] {
+    let depth = stack.iter().position(|frame| Some(frame) == site);
+    &stack[depth.unwrap_or(0)..]
+}
+
 impl Growth {
+    /// The frames of [`stack`](Self::stack) from the site outward.
+    pub fn stack_from_site(&self) -> &[String] {
+        from_site(&self.stack, self.site.as_ref())
+    }
+
     /// A change of zero in `group`.
     fn none_in(group: &Group) -> Self {
         Self {
             name: group.name.clone(),
             verdict: group.verdict,
             stack: group.stack.clone(),
+            site: group.site.clone(),
             blocks: 0,
             bytes: 0,
         }
@@ -208,17 +207,23 @@ impl Scan<'_> {
     /// description.
     fn group(&self, population: Population) -> Groups {
         let mut namer = BlockNamer::new(&self.graph, &self.heap.modules);
-        // Several signatures can make one group, as two calls on one line do.
-        let mut merged: HashMap<GroupKey, GroupTotals> = HashMap::default();
+        // Several signatures can make one group: two calls on one line, or two ways through a
+        // library. They come in the order of their addresses, so the first has the example.
+        let mut merged: IndexMap<_, Group> = IndexMap::new();
         for ((verdict, signature), totals) in
             count_blocks(&self.graph, &self.classification, population)
         {
             let description = namer.describe(signature);
             add_sample(&mut namer.builder, verdict, &description, totals.tally);
-            let entry = merged.entry(GroupKey::new(verdict, description, &namer));
-            entry.and_modify(|sum| *sum += totals).or_insert(totals);
+            let group = Group::new(verdict, &description, totals, &namer);
+            let key = (verdict, description.name, description.class, group.stack_from_site().to_vec());
+            let entry = merged.entry(key).and_modify(|sum| {
+                sum.tally += totals.tally;
+                sum.retained_bytes += totals.retained_bytes;
+            });
+            entry.or_insert(group);
         }
-        let mut list = Vec::from_iter(merged.into_iter().map(|(key, totals)| key.into_group(totals)));
+        let mut list = Vec::from_iter(merged.into_values());
         list.sort_unstable_by_key(|group| (Reverse(group.verdict), Reverse(group.retained_bytes), group.example));
         namer.builder.warnings.extend_from_slice(self.warnings());
         let stacks = StackCoverage::of(&list, self.heap);

@@ -152,7 +152,7 @@ fn add_group(table: &mut Table, GroupEntry { group, preview }: &GroupEntry<'_>) 
         group.example.to_string(),
     ];
     table.row(cells, &name);
-    add_stack(table, &group.stack);
+    add_stack(table, group.stack_from_site());
     if let Some(preview) = preview {
         table.continue_row(&format!("  |{}|", preview.text));
     }
@@ -165,7 +165,7 @@ fn add_growth(table: &mut Table, growth: &Growth) {
         signed(growth.bytes),
     ];
     table.row(cells, &growth.name);
-    add_stack(table, &growth.stack);
+    add_stack(table, growth.stack_from_site());
 }
 
 fn add_stack(table: &mut Table, frames: &[String]) {

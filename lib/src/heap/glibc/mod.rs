@@ -16,6 +16,7 @@ mod segments;
 mod tcache;
 
 use arena::Arena;
+use chunks::chunk_size;
 use free_lists::FreeLists;
 use layout::{MallocLayout, PAGE};
 use parameters::MallocParameters;
@@ -82,6 +83,7 @@ fn walk(input: &WalkInput<'_>, mains: &[RuntimeAddress]) -> Result<Option<Findin
             .first()
             .map_or(MallocLayout::known(memory.width())[0], |arena| arena.layout),
         arenas: &arenas,
+        claimed: &input.claimed,
         anonymous: memory
             .segments_where(|segment| process.files.is_anonymous(segment.start))
             .without(&input.claimed),
@@ -126,6 +128,8 @@ struct Malloc<'a> {
     memory: &'a Memory,
     layout: MallocLayout,
     arenas: &'a [Arena],
+    /// The memory of other allocators.
+    claimed: &'a Ranges,
     /// The memory that has no file behind it and is no other allocator's, which is where heaps can be.
     anonymous: Ranges,
 }
@@ -157,7 +161,7 @@ impl Malloc<'_> {
             match arena.first_heap(memory) {
                 Some(heap) => walk.walk_heaps(arena, heap),
                 None if arena.system_memory() == 0 => {}
-                None if arena.is_contiguous => {
+                None if arena.is_contiguous && !self.shares_break(arena) => {
                     walk.walk_contiguous_main_heap(arena, &self.anonymous)
                 }
                 None => scattered = scattered.or(Some((pool, Some(arena.top)))),
@@ -181,12 +185,20 @@ impl Malloc<'_> {
         walked
     }
 
+    /// Whether another allocator has taken memory with `sbrk` between the pieces of `arena`'s heap.
+    /// glibc counts that as its own.
+    fn shares_break(&self, arena: &Arena) -> bool {
+        let top_size = chunk_size(self.memory, arena.top).unwrap_or(0);
+        let heap = arena.top.saturating_add(top_size).saturating_sub(arena.system_memory())..arena.top;
+        arena.is_contiguous && arena.is_main(self.memory) && self.claimed.inside(heap).next().is_some()
+    }
+
     /// Warns of each arena that has more memory by its own count than the walk found.
     fn warn_of_unfound_memory(&self, findings: &mut Findings) {
         for (index, arena) in self.arenas.iter().enumerate() {
             let pool = &findings.pools[index];
             let unfound = arena.system_memory().saturating_sub(pool.reserved);
-            if unfound > 0 {
+            if unfound > 0 && !self.shares_break(arena) {
                 let message = format!(
                     "{} of the {} were not found; the blocks there are not judged",
                     counted(unfound, "byte"),

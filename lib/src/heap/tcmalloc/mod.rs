@@ -15,7 +15,7 @@ use std::collections::BTreeSet;
 use caches::{CentralCache, ThreadCache};
 use objects::Objects;
 use size_map::{MIN_SIZE, SizeMap};
-use spans::{PageMap, SPAN_WORDS, Span};
+use spans::{PageMap, Span};
 use walk::TcmallocWalk;
 
 use super::busy::BusyThreads;
@@ -44,6 +44,8 @@ const TRIED_SPANS: usize = 3;
 const MIN_CONTRADICTIONS: usize = 3;
 /// The first objects that tcmalloc allocates for itself are no more than this.
 const EARLY_OBJECTS: u64 = 4;
+/// The smallest page of any system.
+const PAGE: u64 = 4096;
 /// A span counts its objects in 16 bits.
 const MAX_OBJECTS: u64 = 1 << 16;
 
@@ -139,11 +141,15 @@ fn memory_of_records(
     central: &CentralCache,
     threads: &[ThreadCache],
 ) -> Ranges {
-    let record_size = SPAN_WORDS * memory.word_size();
     let deleted = spans::deleted_records(memory, variables, spans.len() as u64);
     let span_records = spans.iter().map(|span| span.address).chain(deleted);
-    span_records
-        .map(|address| address..address + record_size)
+    let sampled = spans.iter().filter(|span| span.record.sample(memory).is_some());
+    let stack_records = sampled.map(|span| span.record.objects);
+    // Records have their pages to themselves. The unused frames of a stack are stale too.
+    let record_pages: BTreeSet<u64> = span_records.chain(stack_records).map(|address| address / PAGE).collect();
+    record_pages
+        .into_iter()
+        .map(|page| page * PAGE..(page + 1) * PAGE)
         .chain(threads.iter().map(|cache| cache.range.clone()))
         .chain([central.range.clone()])
         .collect()

@@ -85,7 +85,8 @@ impl TcmallocWalk<'_> {
             ),
             ListEnd::BadLink { link, target } => (
                 link,
-                format!("its free-list link, {target:#x}, is no block of its size; was it written after free?"),
+                format!("its link on the free list of {owner:#x} is {target:#x}, which is no block of its size; \
+                     was it written after free?"),
             ),
             ListEnd::Repeated(object) => (object, "it is on the free lists twice, so it was freed twice".to_owned()),
             ListEnd::Missing => {

@@ -42,12 +42,12 @@ impl StoppedThreads {
         let deadline = Instant::now() + STOP_TIMEOUT;
         let mut seen = BTreeSet::new();
         // Until all are stopped, one of them may start another.
-        loop {
+        // A listing can skip a thread while another ends, so only two in a row with no new one count.
+        let mut quiet_listings = 0;
+        while quiet_listings < 2 {
             let mut new = folder.threads()?;
             new.retain(|&thread| seen.insert(thread));
-            if new.is_empty() {
-                break;
-            }
+            quiet_listings = if new.is_empty() { quiet_listings + 1 } else { 0 };
             for thread in interrupt_all(folder, new)? {
                 if wait_for_stop(folder, thread, deadline)? {
                     stopped.threads.insert(thread);

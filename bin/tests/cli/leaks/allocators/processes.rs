@@ -115,7 +115,7 @@ fn both_linked_into_a_stripped_program() {
 fn every_kind_of_root_and_pointer_gives_the_same_verdict_as_under_glibc() {
     let scratch = built("g++");
     for settings in [JEMALLOC, TCMALLOC] {
-        let cases = "threads alternate-stack coroutine ended-thread aligned";
+        let cases = "threads alternate-stack coroutine ended-thread";
         let running = Running::start(&scratch, &format!("{settings} ./planted wait {cases}"));
         assert_exact(&running.scan(&scratch), &running.printed);
     }

@@ -65,7 +65,7 @@ fn leaks_through_a_standard_library_are_put_down_to_the_users_line() {
             panic!("not one group: {}", answer["groups"]);
         };
         assert!(group["name"].as_str().unwrap().contains("handle"), "{group}");
-        assert!(group["stack"][0].as_str().unwrap().ends_with(site), "{group}");
+        assert!(group["site"].as_str().unwrap().ends_with(site), "{group}");
         assert!((98..=100).contains(&group["blocks"].as_u64().unwrap()), "{group}");
         assert!(!warning_codes(&answer).contains(&"some-stacks"));
     }
