@@ -41,7 +41,12 @@ use crate::{Error, ErrorKind, Hint, Result, Warning};
 /// The allocators whose heaps can be walked. A process may have several.
 ///
 /// glibc's comes last, as nearly every process has it, whatever else it uses.
-pub(crate) static WALKERS: [&Walker; 4] = [&umem::WALKER, &jemalloc::WALKER, &tcmalloc::WALKER, &glibc::WALKER];
+pub(crate) static WALKERS: [&Walker; 4] = [
+    &umem::WALKER,
+    &jemalloc::WALKER,
+    &tcmalloc::WALKER,
+    &glibc::WALKER,
+];
 
 /// The heaps of glibc's `malloc`, jemalloc, tcmalloc and libumem in one process.
 #[derive(Debug)]

@@ -11,11 +11,11 @@ use super::names::{BlockDescription, BlockNamer};
 use super::program::ProgramIdentity;
 use super::scan::Scan;
 use super::verdict::Verdict;
-use crate::address::RuntimeAddress;
 use crate::Warning;
+use crate::address::RuntimeAddress;
 use crate::heap::{Heap, Tally};
-use crate::text::{counted, grouped};
 use crate::profile::{Builder, Labels, Profile};
+use crate::text::{counted, grouped};
 
 /// Blocks with the same verdict and the same allocation stack from the user's own code
 /// outward or, without a stack, the same type or size.
@@ -64,7 +64,9 @@ struct StackCoverage<'a> {
 
 impl<'a> StackCoverage<'a> {
     fn of(groups: &[Group], heap: &'a Heap<'a>) -> Self {
-        let lost = groups.iter().filter(|group| group.verdict >= Verdict::Indirect);
+        let lost = groups
+            .iter()
+            .filter(|group| group.verdict >= Verdict::Indirect);
         let with_stack = lost.clone().filter(|group| !group.stack.is_empty());
         Self {
             heap,
@@ -92,8 +94,11 @@ impl<'a> StackCoverage<'a> {
 
     fn advice(&self) -> Option<String> {
         let settings = self.heap.walker.stack_settings;
-        (self.lost.blocks > 0 && !self.heap.findings.has_stacks())
-            .then(|| format!("To see which lines allocated the lost blocks, run the program with {settings}."))
+        (self.lost.blocks > 0 && !self.heap.findings.has_stacks()).then(|| {
+            format!(
+                "To see which lines allocated the lost blocks, run the program with {settings}."
+            )
+        })
     }
 }
 
@@ -137,15 +142,28 @@ impl Groups {
 }
 
 impl Group {
-    fn new(verdict: Verdict, description: &BlockDescription, totals: GroupTotals, namer: &BlockNamer<'_>) -> Self {
-        let stack = Vec::from_iter(description.stack.iter().map(|&frame| namer.frame_text(frame)));
+    fn new(
+        verdict: Verdict,
+        description: &BlockDescription,
+        totals: GroupTotals,
+        namer: &BlockNamer<'_>,
+    ) -> Self {
+        let stack = Vec::from_iter(
+            description
+                .stack
+                .iter()
+                .map(|&frame| namer.frame_text(frame)),
+        );
         Self {
             name: description.name.to_string(),
             verdict,
             tally: totals.tally,
             retained_bytes: totals.retained_bytes,
             example: RuntimeAddress(totals.lowest_address),
-            class: description.class.as_ref().map(|class| class.name.to_string()),
+            class: description
+                .class
+                .as_ref()
+                .map(|class| class.name.to_string()),
             site: stack.get(description.site).cloned(),
             stack,
         }
@@ -216,7 +234,12 @@ impl Scan<'_> {
             let description = namer.describe(signature);
             add_sample(&mut namer.builder, verdict, &description, totals.tally);
             let group = Group::new(verdict, &description, totals, &namer);
-            let key = (verdict, description.name, description.class, group.stack_from_site().to_vec());
+            let key = (
+                verdict,
+                description.name,
+                description.class,
+                group.stack_from_site().to_vec(),
+            );
             let entry = merged.entry(key).and_modify(|sum| {
                 sum.tally += totals.tally;
                 sum.retained_bytes += totals.retained_bytes;
@@ -224,7 +247,13 @@ impl Scan<'_> {
             entry.or_insert(group);
         }
         let mut list = Vec::from_iter(merged.into_values());
-        list.sort_unstable_by_key(|group| (Reverse(group.verdict), Reverse(group.retained_bytes), group.example));
+        list.sort_unstable_by_key(|group| {
+            (
+                Reverse(group.verdict),
+                Reverse(group.retained_bytes),
+                group.example,
+            )
+        });
         namer.builder.warnings.extend_from_slice(self.warnings());
         let stacks = StackCoverage::of(&list, self.heap);
         namer.builder.warnings.extend(stacks.partial_warning());

@@ -8,7 +8,9 @@ use crate::address::RuntimeAddress;
 use crate::heap::blocks::Block;
 use crate::import::{Detail, ProcessNames};
 use crate::process::Modules;
-use crate::profile::libraries::{AllocatorRole, allocator_role, is_standard_function, is_standard_module, is_standard_source};
+use crate::profile::libraries::{
+    AllocatorRole, allocator_role, is_standard_function, is_standard_module, is_standard_source,
+};
 use crate::profile::{Builder, FrameId, Metric, Profile, Unit};
 use crate::text::{file_name, grouped};
 
@@ -96,7 +98,12 @@ impl<'a> BlockNamer<'a> {
             Some(name) => Arc::clone(name),
             None => format!("{}-byte blocks", grouped(signature.size)).into(),
         };
-        BlockDescription { name, stack, site, class }
+        BlockDescription {
+            name,
+            stack,
+            site,
+            class,
+        }
     }
 
     /// The function that allocated `block` or else its C++ type, if either is known.
@@ -128,9 +135,14 @@ impl<'a> BlockNamer<'a> {
     /// it is that of the allocator's caller, or else of the innermost frame.
     fn site_in(&self, stack: &[FrameId]) -> usize {
         let mut innermost = stack.iter().take(MAX_ALLOCATOR_DEPTH);
-        let is_entry = |&frame: &FrameId| allocator_role(self.function_name(frame)) == Some(AllocatorRole::Entry);
+        let is_entry = |&frame: &FrameId| {
+            allocator_role(self.function_name(frame)) == Some(AllocatorRole::Entry)
+        };
         let caller = innermost.rposition(is_entry).map_or(0, |entry| entry + 1);
-        match stack[caller..].iter().position(|&frame| self.is_users_own(frame)) {
+        match stack[caller..]
+            .iter()
+            .position(|&frame| self.is_users_own(frame))
+        {
             Some(skipped) => caller + skipped,
             None if caller < stack.len() => caller,
             None => 0,
@@ -143,7 +155,9 @@ impl<'a> BlockNamer<'a> {
         let function = &self.builder[frame.function];
         let (name, file) = (&function.name, frame.file.as_deref());
         let mut allocators_own = self.graph.walker.own_functions.iter();
-        let is_library = function.module.is_some_and(|module| is_standard_module(self.builder[module].name()))
+        let is_library = function
+            .module
+            .is_some_and(|module| is_standard_module(self.builder[module].name()))
             || is_standard_function(name, function.symbol.as_deref(), file)
             || file.is_some_and(is_standard_source)
             || allocators_own.any(|prefix| name.starts_with(prefix));

@@ -189,8 +189,13 @@ impl Malloc<'_> {
     /// glibc counts that as its own.
     fn shares_break(&self, arena: &Arena) -> bool {
         let top_size = chunk_size(self.memory, arena.top).unwrap_or(0);
-        let heap = arena.top.saturating_add(top_size).saturating_sub(arena.system_memory())..arena.top;
-        arena.is_contiguous && arena.is_main(self.memory) && self.claimed.inside(heap).next().is_some()
+        let heap = arena
+            .top
+            .saturating_add(top_size)
+            .saturating_sub(arena.system_memory())..arena.top;
+        arena.is_contiguous
+            && arena.is_main(self.memory)
+            && self.claimed.inside(heap).next().is_some()
     }
 
     /// Warns of each arena that has more memory by its own count than the walk found.

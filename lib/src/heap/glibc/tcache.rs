@@ -7,8 +7,8 @@ use binrw::BinRead;
 
 use super::free_lists::{FreeLists, ListKind, reveal_link};
 use super::layout::MallocLayout;
-use crate::format::word;
 use crate::address::{RuntimeAddress, Width};
+use crate::format::word;
 use crate::heap::blocks::Block;
 use crate::heap::findings::Findings;
 use crate::process::Process;

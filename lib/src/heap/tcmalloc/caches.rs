@@ -59,7 +59,10 @@ impl CentralList {
     /// slot is written or read, so the two slots around it are unsettled.
     pub(super) fn batches(&self) -> impl Iterator<Item = Batch> {
         let (used, is_locked) = (self.used_slots as usize, self.lock != 0);
-        let slots = self.slots.chunks_exact(2).take(used + usize::from(is_locked));
+        let slots = self
+            .slots
+            .chunks_exact(2)
+            .take(used + usize::from(is_locked));
         slots.enumerate().map(move |(index, slot)| Batch {
             head: slot[0],
             tail: slot[1],
@@ -83,7 +86,11 @@ impl CentralCache {
             if word != 1 || memory.word(address + list_size)? != 2 {
                 return None;
             }
-            Self::read(memory, address.checked_sub(memory.word_size() + list_size)?, sizes)
+            Self::read(
+                memory,
+                address.checked_sub(memory.word_size() + list_size)?,
+                sizes,
+            )
         });
         found.into_iter().next()
     }
@@ -135,7 +142,8 @@ pub(super) struct ThreadCache {
 impl ThreadCache {
     /// Finds every cache. One of `variables` points at the first, and each at its neighbours.
     pub(super) fn find_all(memory: &Memory, variables: &Ranges, sizes: &SizeMap) -> Vec<Self> {
-        let mut unvisited = search_words(memory, variables, |_, word| Self::read(memory, word, sizes));
+        let mut unvisited =
+            search_words(memory, variables, |_, word| Self::read(memory, word, sizes));
         let mut caches = BTreeMap::new();
         while let Some(cache) = unvisited.pop() {
             let Range { start, end } = cache.range;
@@ -152,7 +160,8 @@ impl ThreadCache {
         let list_size = THREAD_LIST_WORDS * memory.word_size();
         memory.segment_at(address)?;
         let lists = sizes.classes().map(|class| {
-            let list: ThreadList = memory.record(address + class as u64 * list_size, (memory.width(),))?;
+            let list: ThreadList =
+                memory.record(address + class as u64 * list_size, (memory.width(),))?;
             (u64::from(list.object_size) == sizes.sizes[class]).then_some(list)
         });
         Some(Self {

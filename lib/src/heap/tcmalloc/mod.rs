@@ -113,10 +113,16 @@ fn walk_copy(input: &WalkInput<'_>, table: u64) -> Option<Findings> {
 /// Takes out the `MallocExtension` that older releases make at start-up, replace and lose. It is
 /// among the first objects of a span, and holds nothing but the address of a vtable in `module`.
 fn set_aside_default_extension(process: &Process, module: &str, objects: &Objects<'_>) {
-    let smallest = objects.spans.iter().filter(|used| used.object_size == MIN_SIZE);
+    let smallest = objects
+        .spans
+        .iter()
+        .filter(|used| used.object_size == MIN_SIZE);
     for used in smallest {
         let start = used.span.pages.start;
-        for (address, word) in process.memory.words(start..start + EARLY_OBJECTS * MIN_SIZE) {
+        for (address, word) in process
+            .memory
+            .words(start..start + EARLY_OBJECTS * MIN_SIZE)
+        {
             if process.files.path_at(word) == Some(module) {
                 objects.set_aside(used, address);
             }
@@ -143,10 +149,15 @@ fn memory_of_records(
 ) -> Ranges {
     let deleted = spans::deleted_records(memory, variables, spans.len() as u64);
     let span_records = spans.iter().map(|span| span.address).chain(deleted);
-    let sampled = spans.iter().filter(|span| span.record.sample(memory).is_some());
+    let sampled = spans
+        .iter()
+        .filter(|span| span.record.sample(memory).is_some());
     let stack_records = sampled.map(|span| span.record.objects);
     // Records have their pages to themselves. The unused frames of a stack are stale too.
-    let record_pages: BTreeSet<u64> = span_records.chain(stack_records).map(|address| address / PAGE).collect();
+    let record_pages: BTreeSet<u64> = span_records
+        .chain(stack_records)
+        .map(|address| address / PAGE)
+        .collect();
     record_pages
         .into_iter()
         .map(|page| page * PAGE..(page + 1) * PAGE)
@@ -187,7 +198,12 @@ fn sort_spans(
 }
 
 /// Says why `span`, which is in use and comes after `previous`, cannot be divided into objects.
-fn fault_of(memory: &Memory, sizes: &SizeMap, span: &Span, previous: Option<&Span>) -> Option<&'static str> {
+fn fault_of(
+    memory: &Memory,
+    sizes: &SizeMap,
+    span: &Span,
+    previous: Option<&Span>,
+) -> Option<&'static str> {
     if previous.is_some_and(|previous| previous.pages.end > span.pages.start) {
         return Some("overlaps the one before it");
     }

@@ -30,7 +30,8 @@ impl UsedSpan {
     fn id_of(&self, address: u64) -> Option<usize> {
         let offset = address.checked_sub(self.span.pages.start)?;
         let index = offset / self.object_size;
-        (offset % self.object_size == 0 && index < self.objects).then(|| self.first_id + index as usize)
+        (offset % self.object_size == 0 && index < self.objects)
+            .then(|| self.first_id + index as usize)
     }
 }
 
@@ -91,14 +92,21 @@ impl<'a> Objects<'a> {
                 last: 0,
             };
         }
-        self.free_list(used.span.address, used.span.record.objects, |address| used.id_of(address))
+        self.free_list(used.span.address, used.span.record.objects, |address| {
+            used.id_of(address)
+        })
     }
 
     /// Frees the objects on a list of `class` that the cache at `cache` has.
     pub(super) fn free_cached_list(&self, cache: u64, head: u64, class: usize) -> ListEnd {
         self.free_list(cache, head, |address| {
-            let index = self.spans.partition_point(|used| used.span.pages.end <= address);
-            self.spans.get(index).filter(|used| used.class() == class)?.id_of(address)
+            let index = self
+                .spans
+                .partition_point(|used| used.span.pages.end <= address);
+            self.spans
+                .get(index)
+                .filter(|used| used.class() == class)?
+                .id_of(address)
         })
     }
 
@@ -138,24 +146,38 @@ impl<'a> Objects<'a> {
 
     /// The addresses of the objects of `used` that are on no list.
     pub(super) fn live_in(&self, used: &UsedSpan) -> impl Iterator<Item = RuntimeAddress> {
-        let ids = self.free.non_members(used.first_id..used.first_id + used.objects as usize);
-        ids.map(|id| RuntimeAddress(used.span.pages.start + (id - used.first_id) as u64 * used.object_size))
+        let ids = self
+            .free
+            .non_members(used.first_id..used.first_id + used.objects as usize);
+        ids.map(|id| {
+            RuntimeAddress(used.span.pages.start + (id - used.first_id) as u64 * used.object_size)
+        })
     }
 
     /// The live objects of `used`, and the free ones.
     pub(super) fn tallies_of(&self, used: &UsedSpan) -> (Tally, Tally) {
-        let free = self.free.members(used.first_id..used.first_id + used.objects as usize).count() as u64;
-        (Tally::many(used.objects - free, used.object_size), Tally::many(free, used.object_size))
+        let free = self
+            .free
+            .members(used.first_id..used.first_id + used.objects as usize)
+            .count() as u64;
+        (
+            Tally::many(used.objects - free, used.object_size),
+            Tally::many(free, used.object_size),
+        )
     }
 
     pub(super) fn live_blocks(&self) -> BlockIndex {
-        let runs = self.spans.par_chunks(SPANS_PER_TASK).flat_map_iter(|spans| {
-            let mut runs = RunBuilder::new(MIN_SIZE);
-            for used in spans {
-                self.live_in(used).for_each(|start| runs.push(start, used.object_size));
-            }
-            runs.finish()
-        });
+        let runs = self
+            .spans
+            .par_chunks(SPANS_PER_TASK)
+            .flat_map_iter(|spans| {
+                let mut runs = RunBuilder::new(MIN_SIZE);
+                for used in spans {
+                    self.live_in(used)
+                        .for_each(|start| runs.push(start, used.object_size));
+                }
+                runs.finish()
+            });
         BlockIndex::new(runs.collect())
     }
 }
@@ -163,6 +185,9 @@ impl<'a> Objects<'a> {
 /// The usable size of the object that has `span` to itself. A small one does if it was sampled, and
 /// the rest of its page is then stale.
 fn size_of_only_object(memory: &Memory, sizes: &SizeMap, span: &Span) -> u64 {
-    let sampled = span.record.sample(memory).and_then(|(request, _)| sizes.round_up(request));
+    let sampled = span
+        .record
+        .sample(memory)
+        .and_then(|(request, _)| sizes.round_up(request));
     sampled.map_or(span.size(), |size| size.min(span.size()))
 }

@@ -59,19 +59,30 @@ impl SizeMap {
 
     /// Reads the map whose table of sizes is at `address`.
     pub(super) fn read(memory: &Memory, address: u64) -> Option<Self> {
-        TABLE_LENGTHS
-            .into_iter()
-            .find_map(|length| Self::checked(memory.record(address, (address, length, memory.width()))?))
+        TABLE_LENGTHS.into_iter().find_map(|length| {
+            Self::checked(memory.record(address, (address, length, memory.width()))?)
+        })
     }
 
     fn checked(tables: ClassTables) -> Option<Self> {
-        let classes = 1 + tables.sizes.iter().position(|&size| u64::from(size) == MAX_SIZE)?;
-        let sizes = Vec::from_iter(tables.sizes.get(..classes)?.iter().map(|&size| u64::from(size)));
+        let classes = 1 + tables
+            .sizes
+            .iter()
+            .position(|&size| u64::from(size) == MAX_SIZE)?;
+        let sizes = Vec::from_iter(
+            tables
+                .sizes
+                .get(..classes)?
+                .iter()
+                .map(|&size| u64::from(size)),
+        );
         let pages = tables.pages.get(1..classes)?;
         let is_plausible = sizes.is_sorted_by(|smaller, larger| smaller < larger)
             && sizes.iter().all(|size| size.is_multiple_of(MIN_SIZE))
             && tables.last_fields.contains(&(classes as u64))
-            && pages.iter().all(|count| (1..=MAX_SPAN_PAGES).contains(count));
+            && pages
+                .iter()
+                .all(|count| (1..=MAX_SPAN_PAGES).contains(count));
         if !is_plausible {
             return None;
         }
@@ -86,7 +97,10 @@ impl SizeMap {
 
     /// The size of the class that serves a request for `size` bytes, unless that is large.
     pub(super) fn round_up(&self, size: u64) -> Option<u64> {
-        self.sizes[1..].iter().copied().find(|&class_size| class_size >= size)
+        self.sizes[1..]
+            .iter()
+            .copied()
+            .find(|&class_size| class_size >= size)
     }
 
     /// The numbers of the classes of small objects.

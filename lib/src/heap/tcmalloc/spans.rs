@@ -111,7 +111,12 @@ pub(super) struct PageMap<'a> {
 impl<'a> PageMap<'a> {
     /// Finds the map that has the span whose record is at `span`. One of `variables` points at a leaf
     /// that has the span just where its page belongs.
-    pub(super) fn find(memory: &'a Memory, variables: &Ranges, sizes: &SizeMap, span: u64) -> Option<Self> {
+    pub(super) fn find(
+        memory: &'a Memory,
+        variables: &Ranges,
+        sizes: &SizeMap,
+        span: u64,
+    ) -> Option<Self> {
         let address_bits = match memory.width() {
             Width::Bits32 => u32::BITS,
             Width::Bits64 => ADDRESS_BITS_64,
@@ -140,7 +145,9 @@ impl<'a> PageMap<'a> {
     /// The memory of each leaf, after the number of its first page.
     pub(super) fn leaves(&self) -> impl Iterator<Item = (u64, Range<u64>)> {
         let word_size = self.memory.word_size();
-        let slots = self.memory.words(self.root..self.root + (word_size << self.root_bits));
+        let slots = self
+            .memory
+            .words(self.root..self.root + (word_size << self.root_bits));
         slots
             .filter(|&(_, leaf)| self.memory.segment_at(leaf).is_some())
             .map(move |(slot, leaf)| {
@@ -153,9 +160,15 @@ impl<'a> PageMap<'a> {
     /// those inside a free or a large one are stale.
     pub(super) fn spans(&self) -> impl Iterator<Item = Span> {
         self.leaves().flat_map(move |(first_page, leaf)| {
-            let entries = self.memory.words(leaf.clone()).filter(|&(_, span)| span != 0);
+            let entries = self
+                .memory
+                .words(leaf.clone())
+                .filter(|&(_, span)| span != 0);
             entries.filter_map(move |(entry, span)| {
-                self.span_starting_at(first_page + (entry - leaf.start) / self.memory.word_size(), span)
+                self.span_starting_at(
+                    first_page + (entry - leaf.start) / self.memory.word_size(),
+                    span,
+                )
             })
         })
     }
@@ -194,7 +207,9 @@ pub(super) fn deleted_records(memory: &Memory, variables: &Ranges, span_count: u
     let lists = search_words(memory, variables, |address, room_start| {
         memory.segment_at(room_start)?;
         let allocator: SpanAllocator = memory.record(address, (memory.width(),))?;
-        let is_allocator = ALLOCATION_INCREMENT.checked_sub(allocator.room)?.is_multiple_of(record_size)
+        let is_allocator = ALLOCATION_INCREMENT
+            .checked_sub(allocator.room)?
+            .is_multiple_of(record_size)
             && span_count.abs_diff(allocator.in_use.into()) <= MAX_UNLISTED_SPANS;
         is_allocator.then_some(allocator.free_list)
     });

@@ -31,10 +31,14 @@ impl TcmallocWalk<'_> {
     pub(super) fn follow_span_lists(&mut self) -> usize {
         let objects = self.objects;
         let small = objects.spans.par_iter().filter(|used| used.class() != 0);
-        let ends: Vec<_> = small.map(|used| (used, objects.free_span_list(used))).collect();
+        let ends: Vec<_> = small
+            .map(|used| (used, objects.free_span_list(used)))
+            .collect();
         let mut broken = 0;
         for (used, end) in ends {
-            let expected = used.objects.saturating_sub(used.span.record.handed_out.into());
+            let expected = used
+                .objects
+                .saturating_sub(used.span.record.handed_out.into());
             if !self.check_list(used.span.address, &end, |length, _| length == expected) {
                 self.findings.doubtful.extend(objects.live_in(used));
                 broken += 1;
@@ -51,7 +55,9 @@ impl TcmallocWalk<'_> {
                     self.findings.doubtful.push(RuntimeAddress(batch.head));
                     continue;
                 }
-                let end = self.objects.free_cached_list(central.range.start, batch.head, class);
+                let end = self
+                    .objects
+                    .free_cached_list(central.range.start, batch.head, class);
                 if !self.check_list(batch.head, &end, |_, last| last == batch.tail) {
                     self.broken_classes.insert(class);
                 }
@@ -61,7 +67,9 @@ impl TcmallocWalk<'_> {
 
     pub(super) fn follow_thread_cache(&mut self, cache: &ThreadCache) {
         for (class, list) in self.sizes.classes().zip(&cache.lists) {
-            let end = self.objects.free_cached_list(cache.range.start, list.head, class);
+            let end = self
+                .objects
+                .free_cached_list(cache.range.start, list.head, class);
             if !self.check_list(cache.range.start, &end, |length, _| length == list.length) {
                 self.broken_classes.insert(class);
             }
@@ -70,7 +78,12 @@ impl TcmallocWalk<'_> {
 
     /// Whether the list of the record at `owner` was followed to where it should end. `is_whole`
     /// judges its length and its last object. If not, free objects may still look used.
-    fn check_list(&mut self, owner: u64, end: &ListEnd, is_whole: impl Fn(u64, u64) -> bool) -> bool {
+    fn check_list(
+        &mut self,
+        owner: u64,
+        end: &ListEnd,
+        is_whole: impl Fn(u64, u64) -> bool,
+    ) -> bool {
         let (address, message) = match *end {
             ListEnd::Null { length, last } if is_whole(length, last) => return true,
             // A thread changes a list before its count.
@@ -85,10 +98,15 @@ impl TcmallocWalk<'_> {
             ),
             ListEnd::BadLink { link, target } => (
                 link,
-                format!("its link on the free list of {owner:#x} is {target:#x}, which is no block of its size; \
-                     was it written after free?"),
+                format!(
+                    "its link on the free list of {owner:#x} is {target:#x}, which is no block of its size; \
+                     was it written after free?"
+                ),
             ),
-            ListEnd::Repeated(object) => (object, "it is on the free lists twice, so it was freed twice".to_owned()),
+            ListEnd::Repeated(object) => (
+                object,
+                "it is on the free lists twice, so it was freed twice".to_owned(),
+            ),
             ListEnd::Missing => {
                 self.findings.has_unchecked_lists = true;
                 return false;
@@ -124,7 +142,9 @@ impl TcmallocWalk<'_> {
             pool.free += free;
             pool.reserved += used.span.size();
             if let Some((_, stack)) = used.span.record.sample(self.memory) {
-                self.findings.stacks.push((RuntimeAddress(used.span.pages.start), stack));
+                self.findings
+                    .stacks
+                    .push((RuntimeAddress(used.span.pages.start), stack));
             }
         }
         pools.rotate_left(1);

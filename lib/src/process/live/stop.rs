@@ -47,7 +47,11 @@ impl StoppedThreads {
         while quiet_listings < 2 {
             let mut new = folder.threads()?;
             new.retain(|&thread| seen.insert(thread));
-            quiet_listings = if new.is_empty() { quiet_listings + 1 } else { 0 };
+            quiet_listings = if new.is_empty() {
+                quiet_listings + 1
+            } else {
+                0
+            };
             for thread in interrupt_all(folder, new)? {
                 if wait_for_stop(folder, thread, deadline)? {
                     stopped.threads.insert(thread);

@@ -22,7 +22,10 @@ fn share_found(answer: &Value, printed: &str) -> f64 {
     called_lost.retain(|_, block| block["verdict"] != "possible");
     let found = called_lost.len();
     called_lost.retain(|address, _| !lost.contains(address));
-    assert!(called_lost.is_empty(), "wrongly called lost: {called_lost:?}");
+    assert!(
+        called_lost.is_empty(),
+        "wrongly called lost: {called_lost:?}"
+    );
     found as f64 / lost.len() as f64
 }
 

@@ -41,10 +41,14 @@ fn sampled_stacks_are_not_presented_as_the_whole() {
     let answer = scan(&scratch, "jemalloc.core.zst --sysroot .");
     assert!(warning_codes(&answer).contains(&"some-stacks"));
     let groups = rows(&answer["groups"]).iter();
-    let (sampled, others): (Vec<_>, Vec<_>) = groups.partition(|group| group["stack"][0].is_string());
+    let (sampled, others): (Vec<_>, Vec<_>) =
+        groups.partition(|group| group["stack"][0].is_string());
     assert!(!sampled.is_empty() && !others.is_empty());
     for group in sampled {
-        assert!(group["name"].as_str().unwrap().starts_with("workload+0x"), "{group}");
+        assert!(
+            group["name"].as_str().unwrap().starts_with("workload+0x"),
+            "{group}"
+        );
     }
 }
 
@@ -52,10 +56,16 @@ fn sampled_stacks_are_not_presented_as_the_whole() {
 fn an_answer_without_stacks_says_how_to_get_them() {
     let scratch = Scratch::with_sample("cores");
     for (name, settings) in [
-        ("glibc", "LD_PRELOAD=libjemalloc.so.2 MALLOC_CONF=prof:true,lg_prof_sample:0"),
+        (
+            "glibc",
+            "LD_PRELOAD=libjemalloc.so.2 MALLOC_CONF=prof:true,lg_prof_sample:0",
+        ),
         ("tcmalloc", "TCMALLOC_SAMPLE_PARAMETER=1"),
     ] {
-        scratch.gmonfix(&format!("leaks {name}.core.zst")).ok().prints(settings);
+        scratch
+            .gmonfix(&format!("leaks {name}.core.zst"))
+            .ok()
+            .prints(settings);
     }
     let with_stacks = scratch.gmonfix("leaks libumem.core.zst").ok();
     assert!(!with_stacks.stdout.contains("run the program with"));
@@ -65,9 +75,15 @@ fn an_answer_without_stacks_says_how_to_get_them() {
 fn a_core_that_is_cut_is_refused_or_has_no_false_leak() {
     let scratch = Scratch::with_sample("cores");
     for name in ALLOCATORS {
-        let (core, printed) = (unpacked(&scratch, name), scratch.text(&format!("{name}.txt")));
+        let (core, printed) = (
+            unpacked(&scratch, name),
+            scratch.text(&format!("{name}.txt")),
+        );
         let mut answered = 0;
-        for missing in (14..24).map(|bits| 1 << bits).filter(|&size| size < core.len()) {
+        for missing in (14..24)
+            .map(|bits| 1 << bits)
+            .filter(|&size| size < core.len())
+        {
             scratch.write("core", &core[..core.len() - missing]);
             let run = scratch.gmonfix("leaks core --list --format json --sysroot .");
             if run.status == Some(1) {

@@ -45,7 +45,9 @@ fn main() {
 /// The groups of definitely lost blocks.
 pub(super) fn definite_groups(answer: &Value) -> Vec<&Value> {
     let groups = rows(&answer["groups"]).iter();
-    groups.filter(|group| group["verdict"] == "definite").collect()
+    groups
+        .filter(|group| group["verdict"] == "definite")
+        .collect()
 }
 
 #[test]
@@ -53,20 +55,45 @@ pub(super) fn definite_groups(answer: &Value) -> Vec<&Value> {
 fn leaks_through_a_standard_library_are_put_down_to_the_users_line() {
     let cpp_site = "(service.cpp:9)";
     for (name, source, build, preload, site) in [
-        ("service.cpp", CPP_SERVICE, "g++ -g -O2 service.cpp", JEMALLOC, cpp_site),
-        ("service.cpp", CPP_SERVICE, "g++ -g service.cpp -l:libjemalloc_pic.a", "", cpp_site),
-        ("service.rs", RUST_SERVICE, "rustc --edition 2021 -g -O service.rs", JEMALLOC, "(service.rs:5)"),
+        (
+            "service.cpp",
+            CPP_SERVICE,
+            "g++ -g -O2 service.cpp",
+            JEMALLOC,
+            cpp_site,
+        ),
+        (
+            "service.cpp",
+            CPP_SERVICE,
+            "g++ -g service.cpp -l:libjemalloc_pic.a",
+            "",
+            cpp_site,
+        ),
+        (
+            "service.rs",
+            RUST_SERVICE,
+            "rustc --edition 2021 -g -O service.rs",
+            JEMALLOC,
+            "(service.rs:5)",
+        ),
     ] {
         let scratch = Scratch::new();
         scratch.write(name, source);
         scratch.shell(&format!("{build} -o service")).ok();
-        let answer = Running::start(&scratch, &format!("{preload} {EVERY_STACK} ./service")).scan(&scratch);
+        let answer =
+            Running::start(&scratch, &format!("{preload} {EVERY_STACK} ./service")).scan(&scratch);
         let [group] = definite_groups(&answer)[..] else {
             panic!("not one group: {}", answer["groups"]);
         };
-        assert!(group["name"].as_str().unwrap().contains("handle"), "{group}");
+        assert!(
+            group["name"].as_str().unwrap().contains("handle"),
+            "{group}"
+        );
         assert!(group["site"].as_str().unwrap().ends_with(site), "{group}");
-        assert!((98..=100).contains(&group["blocks"].as_u64().unwrap()), "{group}");
+        assert!(
+            (98..=100).contains(&group["blocks"].as_u64().unwrap()),
+            "{group}"
+        );
         assert!(!warning_codes(&answer).contains(&"some-stacks"));
     }
 }
@@ -78,7 +105,10 @@ fn the_profilers_own_records_are_no_leaks_and_every_stack_is_the_planters() {
     for (compiler, settings) in [
         ("gcc", &*sampling),
         ("i686-linux-gnu-gcc", &*sampling),
-        ("gcc", "LD_PRELOAD=libtcmalloc.so.4 TCMALLOC_SAMPLE_PARAMETER=4096"),
+        (
+            "gcc",
+            "LD_PRELOAD=libtcmalloc.so.4 TCMALLOC_SAMPLE_PARAMETER=4096",
+        ),
     ] {
         let scratch = workload(compiler, "");
         let running = Running::start(&scratch, &format!("{settings} ./workload"));
