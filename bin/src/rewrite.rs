@@ -26,6 +26,9 @@ pub(crate) struct Arguments {
     /// Convert a gmon.out to this dialect
     #[arg(long, value_parser = one_of(DIALECTS), ignore_case = true, value_name = "DIALECT")]
     to: Option<Dialect>,
+    /// Put the names of its addresses before a heap dump, so that it can be read without the binaries
+    #[arg(long, conflicts_with = "to")]
+    with_names: bool,
     /// How to say what was done
     #[arg(long, value_enum, ignore_case = true, default_value_t)]
     format: AnswerFormat,
@@ -46,6 +49,7 @@ pub(crate) fn run(arguments: Arguments) -> anyhow::Result<Outcome> {
         profiles,
         output,
         to,
+        with_names,
         format,
         mut binaries,
         location,
@@ -62,7 +66,11 @@ pub(crate) fn run(arguments: Arguments) -> anyhow::Result<Outcome> {
     let profiles = open_all(&profiles)?;
     let has_binary = binaries.nm.is_empty() || !binaries.dll.is_empty();
     let locator = location.locator(binaries.open()?);
-    let rewritten = Rewritten::new(&profiles, &locator, to)?;
+    let rewritten = match &profiles[..] {
+        [dump] if with_names => Rewritten::with_names(dump, &locator)?,
+        _ if with_names => bail!(Usage("--with-names takes one dump at a time".to_owned())),
+        _ => Rewritten::new(&profiles, &locator, to)?,
+    };
     if !is_named && rewritten.format() != Format::Gmon {
         bail!(Usage(format!(
             "say with -o OUT where to write {}, or read it with `gmonfix report`",

@@ -16,6 +16,15 @@ pub(crate) fn decode(bytes: &[u8]) -> Cow<'_, str> {
     decode_checked(bytes).0
 }
 
+/// Decodes what a byte order mark announces, and leaves any other file as it is. This is for a file
+/// that is only partly text, or too large to be read twice.
+pub(crate) fn decode_if_marked(bytes: &[u8]) -> Cow<'_, [u8]> {
+    match encoding_rs::Encoding::for_bom(bytes) {
+        Some(_) => Cow::Owned(decode(bytes).into_owned().into_bytes()),
+        None => Cow::Borrowed(bytes),
+    }
+}
+
 /// Whether all of `bytes` make sense as text.
 pub(crate) fn is_text(bytes: &[u8]) -> bool {
     decode_checked(bytes).1

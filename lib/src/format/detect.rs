@@ -4,7 +4,7 @@ use std::fmt;
 
 use super::heap::{gperftools, jemalloc};
 use super::{
-    cpu, dmalloc, dmprof, folded, gmon, heaptrack, leak_report, massif, mtrace, perf_script, pprof,
+    cpu, dmalloc, dmprof, folded, foreign, gmon, heaptrack, leak_report, massif, mtrace, perf_script, pprof, symbolized,
 };
 
 /// A kind of file that this crate knows.
@@ -43,6 +43,8 @@ pub enum Format {
     Valgrind,
     /// Folded stacks, as flame graph tools take them.
     Folded,
+    /// A heap dump or a CPU profile after a `--- symbol` section, which has its names.
+    Symbolized,
 }
 
 /// What a format is called, and how its files are recognized.
@@ -160,6 +162,13 @@ pub(crate) static FOLDED: Signature = Signature {
     recognize: folded::is_folded,
 };
 
+pub(crate) static SYMBOLIZED: Signature = Signature {
+    format: Format::Symbolized,
+    name: "symbolized",
+    phrase: "a dump with its names",
+    recognize: symbolized::is_symbolized,
+};
+
 pub(crate) static GMON: Signature = Signature {
     format: Format::Gmon,
     name: "gmon",
@@ -179,6 +188,7 @@ static SIGNATURES: &[&Signature] = &[
     &MTRACE,
     &HEAPTRACK,
     &MASSIF,
+    &SYMBOLIZED,
     &PPROF,
     &DMALLOC,
     &GMON,
@@ -196,6 +206,10 @@ impl Format {
     /// assert_eq!(Format::detect(b"heap_v2/524288\n"), Some(Format::Jemalloc));
     /// ```
     pub fn detect(bytes: &[u8]) -> Option<Self> {
+        // Such a file may quote a report, or pass for a format that has no magic number.
+        if foreign::explanation(bytes).is_some() {
+            return None;
+        }
         let mut signatures = SIGNATURES.iter();
         Some(signatures.find(|it| (it.recognize)(bytes))?.format)
     }

@@ -269,7 +269,8 @@ impl Binaries {
         Ok(image)
     }
 
-    fn parse(&self, file: Input) -> Result<Arc<Image>> {
+    /// Reads a binary that is open, together with its debug file.
+    pub(crate) fn parse(&self, file: Input) -> Result<Arc<Image>> {
         self.state().opened.push(file.path().to_owned());
         Ok(Arc::new(self.with_debug_file(Image::parse(file)?)?))
     }

@@ -156,6 +156,16 @@ impl Image {
             .into_owned()
     }
 
+    /// The processor that it is for.
+    pub(crate) fn machine_name(&self) -> String {
+        match self.architecture {
+            Architecture::X86_64 => "x86-64".to_owned(),
+            Architecture::I386 => "i386".to_owned(),
+            Architecture::Aarch64 => "AArch64".to_owned(),
+            other => format!("{other:?}"),
+        }
+    }
+
     /// The size of its addresses, if it shows it.
     pub fn width(&self) -> Option<Width> {
         self.word.map(|word| word.width).or(self.table.width)

@@ -6,7 +6,7 @@
 use super::job::Job;
 use super::{dump, gmon};
 use crate::files::{Input, text};
-use crate::format::apport;
+use crate::format::foreign;
 use crate::format::detect::{self, Format, Signature};
 use crate::format::gmon::Dialect;
 use crate::locate::Locator;
@@ -103,6 +103,11 @@ static DESCRIPTORS: &[Descriptor] = &[
         rewrite: Rewriter::None,
     },
     Descriptor {
+ signature: &detect::SYMBOLIZED,
+ import: dump::symbolized::read,
+ rewrite: Rewriter::None,
+ },
+    Descriptor {
         signature: &detect::PPROF,
         #[cfg(feature = "pprof")]
         import: dump::pprof::read,
@@ -136,8 +141,8 @@ pub(super) fn not_a_profile(file: &Input, format: Option<Format>) -> Error {
     } else if format == Some(Format::Binary) {
         let cause = "this is a binary, not a profile";
         (cause.into(), Some(Hint::ListSymbols(path)))
-    } else if apport::is_report(file.bytes()) {
-        (apport::EXPLANATION.into(), None)
+    } else if let Some(explanation) = foreign::explanation(file.bytes()) {
+        (explanation.into(), None)
     } else if length == 0 {
         let cause = "the file is empty; did the program that wrote it exit normally?";
         (cause.into(), None)
@@ -158,6 +163,15 @@ pub(super) fn not_a_profile(file: &Input, format: Option<Format>) -> Error {
 }
 
 impl<'a> Rewritten<'a> {
+    /// Puts the names of its addresses before a heap dump or a CPU profile of gperftools or
+    /// jemalloc. This crate, jeprof and gperftools' pprof read the result without the binaries.
+    pub fn with_names(dump: &'a Input, locator: &Locator) -> Result<Self> {
+        let dumps = std::slice::from_ref(dump);
+        locator.check(dumps)?;
+        let format = Descriptor::of_file(dump)?.signature.format;
+        Ok(rewrite::dump::with_names(dump, format, locator)?.made_from(dumps, locator))
+    }
+
     /// Rewrites a heap dump, or one or more gmon.out files into one. `dialect` converts the latter.
     pub fn new(profiles: &'a [Input], locator: &Locator, dialect: Option<Dialect>) -> Result<Self> {
         locator.check(profiles)?;

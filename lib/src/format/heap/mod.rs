@@ -2,6 +2,7 @@
 //! row of counts for each stack, and the process's mappings.
 
 mod dump;
+pub(crate) mod go;
 pub(crate) mod gperftools;
 pub(crate) mod jemalloc;
 

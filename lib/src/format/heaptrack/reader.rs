@@ -52,12 +52,8 @@ pub(crate) struct RunFacts {
 /// Reads `file`. With `keeps_moments`, it also keeps the live heap at some times of the run.
 pub(crate) fn read(file: &Input, keeps_moments: bool) -> Result<Recording> {
     let mut reader = RecordReader::new(keeps_moments);
-    // Decoding would hold the whole file in memory, so only one that an editor has marked is.
-    if encoding_rs::Encoding::for_bom(file.bytes()).is_some() {
-        reader.read_lines(text::decode(file.bytes()).as_bytes(), |_| {})?;
-    } else {
-        reader.read_lines(file.bytes(), |end| file.release_up_to(end))?;
-    }
+    let bytes = text::decode_if_marked(file.bytes());
+    reader.read_lines(&bytes, |end| file.release_up_to(end))?;
     reader.replay.finish();
     Ok(Recording {
         facts: reader.facts,

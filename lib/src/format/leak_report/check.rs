@@ -148,14 +148,9 @@ impl LeakLog {
 
 /// Whether any of `markers` is anywhere in a file. A program may print much before its report.
 pub(super) fn has_any(bytes: &[u8], markers: &[&str]) -> bool {
-    let decoded;
-    let mut bytes = bytes;
-    if encoding_rs::Encoding::for_bom(bytes).is_some() {
-        decoded = text::decode(bytes);
-        bytes = decoded.as_bytes();
-    }
+    let bytes = text::decode_if_marked(bytes);
     let mut markers = markers.iter();
-    markers.any(|marker| memchr::memmem::find(bytes, marker.as_bytes()).is_some())
+    markers.any(|marker| memchr::memmem::find(&bytes, marker.as_bytes()).is_some())
 }
 
 /// Splits a line that has `==PID==`, or `==TIME PID==`, into the ID and what follows the mark.

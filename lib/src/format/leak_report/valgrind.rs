@@ -19,10 +19,8 @@ const KINDS: [(&str, LeakKind); 4] = [
     ("still reachable", LeakKind::Reachable),
 ];
 
-/// Valgrind's XML has the same words, between tags.
 pub(in crate::format) fn is_report(bytes: &[u8]) -> bool {
     has_any(bytes, &[RECORD_END, "== HEAP SUMMARY:", "== LEAK SUMMARY:"])
-        && !has_any(bytes, &["<valgrindoutput>"])
 }
 
 #[derive(Default)]

@@ -3,6 +3,8 @@
 use crate::address::RuntimeAddress;
 use crate::format::Format;
 use crate::format::heap::Dump;
+use crate::format::symbolized::AddressNames;
+use crate::image::names::demangle;
 use crate::import::symbolize::call_site;
 use crate::locate::AddressSpace;
 use crate::profile::libraries::{AllocatorRole, allocator_role, is_allocator_library};
@@ -36,7 +38,7 @@ pub(super) struct AllocatorFrames {
 
 impl AllocatorFrames {
     /// `is_cut` says that the dump ends before its mappings.
-    pub(super) fn new(dump: &Dump, space: &AddressSpace<'_>, format: Format, is_cut: bool) -> Self {
+    pub(super) fn new(dump: &Dump, space: &AddressSpace<'_>, carried: &AddressNames, format: Format, is_cut: bool) -> Self {
         let stacks = &dump.stacks;
         // With no mappings, nothing shows which frames are in the allocator's library.
         let is_blind = is_cut && stacks.len() > 1 && space.binaries().search.perf_maps.is_empty();
@@ -47,7 +49,7 @@ impl AllocatorFrames {
         };
         let addresses = stacks.addresses.iter();
         let owners =
-            addresses.map(|&address| owner_at(space, call_site(address)).unwrap_or(outside));
+            addresses.map(|&address| owner_of_call(space, carried, address).unwrap_or(outside));
         let owners: Vec<Owner> = owners.collect();
         Self {
             nameless_depth: if format == Format::Jemalloc {
@@ -106,18 +108,23 @@ fn shared_nameless_depth(dump: &Dump, owners: &[Owner]) -> usize {
     shared.count()
 }
 
-/// Whose code is at `address`, or `None` if it is outside every module.
-fn owner_at(space: &AddressSpace<'_>, address: RuntimeAddress) -> Option<Owner> {
-    let module = space.module_at(address)?;
-    if is_allocator_library(file_name(space.modules()[module].path())) {
+/// Whose call returns to `address`, or `None` if it has no name and is outside every module.
+fn owner_of_call(space: &AddressSpace<'_>, carried: &AddressNames, address: RuntimeAddress) -> Option<Owner> {
+    let owner_of = |name: &str| allocator_role(name).map_or(Owner::Program, Owner::Allocator);
+    let call = call_site(address);
+    let module = space.module_at(call);
+    if module.is_some_and(|it| is_allocator_library(file_name(space.modules()[it].path()))) {
         return Some(Owner::AllocatorLibrary);
     }
-    let Ok(placed) = space.place(module) else {
+    if let Some([outermost, ..]) = carried.of_call(address) {
+        return Some(owner_of(&demangle(outermost)));
+    }
+    let Ok(placed) = space.place(module?) else {
         return Some(Owner::Nameless);
     };
-    let Some(function) = placed.image.function_at(placed.to_static(address)) else {
+    let Some(function) = placed.image.function_at(placed.to_static(call)) else {
         return Some(Owner::Nameless);
     };
     let (_, name) = placed.image.names_of(placed.image.symbol_of(function));
-    Some(allocator_role(&name).map_or(Owner::Program, Owner::Allocator))
+    Some(owner_of(&name))
 }

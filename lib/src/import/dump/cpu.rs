@@ -4,24 +4,24 @@ use crate::Result;
 use crate::address::RuntimeAddress;
 use crate::format::cpu::CpuProfile;
 use crate::import::job::Job;
-use crate::import::symbolize::{ProcessNames, call_site};
+use crate::format::symbolized::AddressNames;
+use super::carried::DumpNames;
 use crate::locate::AddressSpace;
-use crate::profile::{LabelsId, Metric, Profile, Unit};
+use crate::profile::{Builder, LabelsId, Metric, Profile, Unit};
 use crate::text::{counted, file_name, grouped};
 
+/// `pprof --raw` writes a local file of any kind as a CPU profile with this period.
+const PERIOD_OF_CONVERTED: u64 = 1;
+
 pub(crate) fn read(job: Job<'_>) -> Result<Vec<Profile>> {
+    Ok(vec![read_with_names(job, &AddressNames::default())?])
+}
+
+pub(super) fn read_with_names(job: Job<'_>, carried: &AddressNames) -> Result<Profile> {
     let mut profile = CpuProfile::parse(job.file.bytes())?;
-    let metrics = vec![
-        Metric::new("samples", Unit::Count),
-        Metric::new("seconds", Unit::Seconds),
-    ];
-    let mut builder = job.builder(metrics, 1);
     let period = profile.period_microseconds;
-    builder.note(format!(
-        "a sample every {} microseconds ({})",
-        grouped(period),
-        profile.word
-    ));
+    let is_converted = period == PERIOD_OF_CONVERTED && !carried.0.is_empty();
+    let mut builder = new_builder(job, &profile, is_converted);
     if profile.mappings.is_none() {
         let dropped = counted(profile.dropped as u64, "byte");
         let text = format!(
@@ -42,7 +42,7 @@ pub(crate) fn read(job: Job<'_>) -> Result<Vec<Profile>> {
         job.locator,
         job.file.path(),
     )?;
-    let mut names = ProcessNames::with_perf_maps(&space, job.detail)?;
+    let mut names = DumpNames::new(&space, carried, job.detail)?;
     let addresses = &profile.stacks.addresses;
     let mut callers: Vec<&[u32]> = profile
         .stacks
@@ -52,7 +52,7 @@ pub(crate) fn read(job: Job<'_>) -> Result<Vec<Profile>> {
     for _ in 0..2 {
         let shared = shared_first(&callers);
         let Some(handler) =
-            shared.filter(|&frame| !is_true_caller(&space, addresses[frame as usize]))
+            shared.filter(|&frame| !is_converted && !is_true_caller(&space, carried, addresses[frame as usize]))
         else {
             break;
         };
@@ -65,23 +65,42 @@ pub(crate) fn read(job: Job<'_>) -> Result<Vec<Profile>> {
     for ((stack, callers), &count) in profile.stacks.iter().zip(callers).zip(&profile.counts) {
         frames.clear();
         if let Some(&leaf) = stack.first() {
-            frames.extend_from_slice(names.frames(&mut builder, addresses[leaf as usize]));
+            frames.extend_from_slice(names.of_instruction(&mut builder, addresses[leaf as usize]));
             // The leaf comes from the signal's context, and the unwinder may have found it too.
             for &frame in callers.strip_prefix(&[leaf]).unwrap_or(callers) {
                 frames.extend_from_slice(
-                    names.frames(&mut builder, call_site(addresses[frame as usize])),
+                    names.of_call(&mut builder, addresses[frame as usize]),
                 );
             }
         }
         let samples = count as f64;
-        builder.sample(
-            &frames,
-            &[samples, samples * period as f64 / 1e6],
-            LabelsId::NONE,
-        );
+        let values = [samples, samples * period as f64 / 1e6];
+        let metrics = builder.metrics.len();
+        builder.sample(&frames, &values[..metrics], LabelsId::NONE);
     }
     builder.explain_empty_stacks("the profiler recorded no address for those samples");
-    Ok(vec![names.into_profile(builder)])
+    Ok(names.into_profile(builder))
+}
+
+/// An empty profile of samples and seconds or, for a file that pprof converted, of its one count.
+fn new_builder(job: Job<'_>, profile: &CpuProfile, is_converted: bool) -> Builder {
+    if is_converted {
+        let mut builder = job.builder(vec![Metric::new("count", Unit::Count)], 0);
+        let text = "pprof left out the unit: `count` is samples for a CPU profile, and bytes for a heap dump";
+        builder.note(text.to_owned());
+        return builder;
+    }
+    let metrics = vec![
+        Metric::new("samples", Unit::Count),
+        Metric::new("seconds", Unit::Seconds),
+    ];
+    let mut builder = job.builder(metrics, 1);
+    builder.note(format!(
+        "a sample every {} microseconds ({})",
+        grouped(profile.period_microseconds),
+        profile.word
+    ));
+    builder
 }
 
 /// The frame that starts all but one in 32 of `stacks`.
@@ -97,7 +116,10 @@ fn shared_first(stacks: &[&[u32]]) -> Option<u32> {
 
 /// pprof takes any second frame that nearly all samples share for the signal handler's, and so
 /// loses the caller of a program's one hot function. With the binary we can tell them apart.
-fn is_true_caller(space: &AddressSpace<'_>, address: RuntimeAddress) -> bool {
+fn is_true_caller(space: &AddressSpace<'_>, carried: &AddressNames, address: RuntimeAddress) -> bool {
+    if let Some(functions) = carried.of_call(address) {
+        return !functions.iter().any(|name| is_signal_handler(name));
+    }
     let Some(module) = space.module_at(address) else {
         return false;
     };
@@ -108,10 +130,12 @@ fn is_true_caller(space: &AddressSpace<'_>, address: RuntimeAddress) -> bool {
     let name = image
         .function_at(address)
         .map_or("", |function| image.symbol_of(function).name());
-    let is_handler = ["prof_handler", "SignalHandler", "sighandler", "__restore"]
-        .iter()
-        .any(|part| name.contains(part));
     image.follows_call(address) != Some(false)
-        && !is_handler
+        && !is_signal_handler(name)
         && !file_name(space.modules()[module].path()).contains("profiler")
+}
+
+fn is_signal_handler(name: &str) -> bool {
+    const PARTS: [&str; 4] = ["prof_handler", "SignalHandler", "sighandler", "__restore"];
+    PARTS.iter().any(|part| name.contains(part))
 }

@@ -1,14 +1,16 @@
-//! The heap profiles of gperftools and jemalloc.
+//! The heap profiles of gperftools, jemalloc and Go.
 
 use super::allocator::AllocatorFrames;
+use super::carried::DumpNames;
+use super::recorded::{self, NamedStacks};
 use super::sampling::Estimator;
 use super::totals;
 use crate::Result;
 use crate::files::text;
 use crate::format::Format;
-use crate::format::heap::{Counts, Dump, gperftools, jemalloc};
+use crate::format::heap::{Counts, Dump, Mappings, go, gperftools, jemalloc};
 use crate::import::job::Job;
-use crate::import::symbolize::{ProcessNames, call_site};
+use crate::format::symbolized::AddressNames;
 use crate::locate::AddressSpace;
 use crate::profile::{Builder, HeapSampling, Profile};
 use crate::text::grouped;
@@ -42,29 +44,55 @@ const JEMALLOC: Profiler = Profiler {
 };
 
 pub(crate) fn read_gperftools(job: Job<'_>) -> Result<Vec<Profile>> {
-    Ok(vec![read(job, &GPERFTOOLS)?])
+    Ok(vec![gperftools_with_names(job, &AddressNames::default())?])
 }
 
 pub(crate) fn read_jemalloc(job: Job<'_>) -> Result<Vec<Profile>> {
-    Ok(vec![read(job, &JEMALLOC)?])
+    Ok(vec![jemalloc_with_names(job, &AddressNames::default())?])
 }
 
-fn read(job: Job<'_>, profiler: &Profiler) -> Result<Profile> {
+pub(super) fn gperftools_with_names(job: Job<'_>, carried: &AddressNames) -> Result<Profile> {
+    read(job, &GPERFTOOLS, carried)
+}
+
+pub(super) fn jemalloc_with_names(job: Job<'_>, carried: &AddressNames) -> Result<Profile> {
+    read(job, &JEMALLOC, carried)
+}
+
+fn read(job: Job<'_>, profiler: &Profiler, carried: &AddressNames) -> Result<Profile> {
     let mut warnings = Vec::new();
-    let mut dump = text::parse(job.file, &mut warnings, profiler.parse)?;
+    let (mut dump, go_stacks) = text::parse(job.file, &mut warnings, |text| {
+        let dump = (profiler.parse)(text)?;
+        let go_stacks = go::named_stacks(text, &dump)?;
+        Ok((dump, go_stacks))
+    })?;
+    if go_stacks.as_ref().is_some_and(|go| go.is_whole) {
+        // Go writes no mappings, so their absence is no sign of a cut.
+        dump.mappings = Some(Mappings::default());
+    }
     let format = profiler.format;
     let mut builder = job.heap_builder(records_freed_blocks(&dump, format));
     builder.warnings = warnings;
     describe_recording(&mut builder, &dump, profiler);
     totals::check(&mut builder, &dump, format, job.file.bytes().len());
 
+    let estimator = Estimator::new(&dump, format);
+    if let Some(go) = go_stacks {
+        let named = NamedStacks::new(job, &mut builder, &go.stacks)?;
+        let mut frames = Vec::new();
+        for (index, &counts) in dump.counts.iter().enumerate() {
+            named.fill(index, &mut frames);
+            builder.heap_sample(&frames, estimator.estimate_both(counts));
+        }
+        return Ok(recorded::finish(builder));
+    }
+
     let is_cut = dump.mappings.is_none();
     let mappings = builder.take_mappings(dump.mappings.take());
     let addresses = &dump.stacks.addresses;
     let space = AddressSpace::of_dump(mappings, addresses.clone(), job.locator, job.file.path())?;
-    let mut names = ProcessNames::with_perf_maps(&space, job.detail)?;
-    let allocator = AllocatorFrames::new(&dump, &space, format, is_cut);
-    let estimator = Estimator::new(&dump, format);
+    let mut names = DumpNames::new(&space, carried, job.detail)?;
+    let allocator = AllocatorFrames::new(&dump, &space, carried, format, is_cut);
     // Nearly every address is one frame, and finding it by position spares a hash a frame.
     let mut only_frames = vec![None; addresses.len()];
     let mut frames = Vec::new();
@@ -77,17 +105,13 @@ fn read(job: Job<'_>, profiler: &Profiler) -> Result<Profile> {
                 frames.push(only);
                 continue;
             }
-            let found = names.frames(&mut builder, call_site(addresses[position]));
+            let found = names.of_call(&mut builder, addresses[position]);
             frames.extend_from_slice(found);
             if let &[only] = found {
                 only_frames[position] = Some(only);
             }
         }
-        let counts = Counts {
-            live: estimator.estimate(counts.live),
-            allocated: estimator.estimate(counts.allocated),
-        };
-        builder.heap_sample(&frames, counts);
+        builder.heap_sample(&frames, estimator.estimate_both(*counts));
     }
     builder.explain_empty_stacks(profiler.to_find_frames);
     Ok(names.into_profile(builder))

@@ -29,7 +29,7 @@ fn read_text(job: Job<'_>, text: &str) -> Result<Vec<Profile>> {
         candidates.retain(|snapshot| snapshot.is_detailed());
     }
     // massif marks as `peak` only a snapshot that a free followed, which may be a small one.
-    let Some(largest) = candidates.iter().max_by_key(|snapshot| snapshot.heap_bytes) else {
+    let Some(largest) = candidates.iter().max_by_key(|it| (it.heap_bytes, it.stack_bytes)) else {
         builder.caution("empty", "it has no snapshot");
         return Ok(vec![builder.finish()]);
     };
@@ -48,6 +48,10 @@ fn read_text(job: Job<'_>, text: &str) -> Result<Vec<Profile>> {
             ""
         },
     ));
+    if largest.stack_bytes > 0 {
+        let size = Unit::Bytes.format(largest.stack_bytes as f64);
+        builder.note(format!("the threads' stacks held {size} more"));
+    }
     warn_of_larger_snapshot(&mut builder, &massif, largest);
     Ok(vec![profile_of(job, builder, largest)?])
 }

@@ -2,6 +2,8 @@
 
 mod allocator;
 mod building;
+mod carried;
+pub(super) mod symbolized;
 pub(super) mod cpu;
 pub(super) mod dmalloc;
 pub(super) mod dmprof;

@@ -1,7 +1,7 @@
 //! Estimates a whole heap from the blocks that a profiler sampled.
 
 use crate::format::Format;
-use crate::format::heap::{Amount, Dump};
+use crate::format::heap::{Amount, Counts, Dump};
 
 /// Scales the rows of one dump.
 #[derive(Clone, Copy)]
@@ -35,6 +35,14 @@ impl Estimator {
         Amount {
             objects: scaled(seen.objects),
             bytes: scaled(seen.bytes),
+        }
+    }
+
+    /// Estimates what is live and what was ever allocated.
+    pub(super) fn estimate_both(self, seen: Counts) -> Counts {
+        Counts {
+            live: self.estimate(seen.live),
+            allocated: self.estimate(seen.allocated),
         }
     }
 

@@ -1,10 +1,13 @@
 //! Rewrites a heap dump, a CPU profile or a dmalloc log in its own format.
 
 mod layout;
+mod names;
 
+use std::collections::BTreeSet;
 use std::io;
 
 use layout::Layout;
+use names::NameFinder;
 
 use super::{Contents, Rewritten, Source};
 use crate::address::{RuntimeAddress, Shift, Width};
@@ -36,6 +39,21 @@ pub(crate) fn gperftools_cpu<'a>(dump: &'a Input, locator: &Locator) -> Result<R
 
 pub(crate) fn dmalloc<'a>(dump: &'a Input, locator: &Locator) -> Result<Rewritten<'a>> {
     rewrite(dump, Format::Dmalloc, locator, |job| job.dmalloc())
+}
+
+/// Copies `dump`, which is of `format`, after a list of the names of its addresses.
+pub(crate) fn with_names<'a>(dump: &'a Input, format: Format, locator: &Locator) -> Result<Rewritten<'a>> {
+    let write: fn(&mut DumpRewrite<'_>) -> _ = match format {
+        Format::GperftoolsHeap => |job| job.heap_with_names(gperftools::parse),
+        Format::Jemalloc => |job| job.heap_with_names(jemalloc::parse),
+        Format::GperftoolsCpu => |job| job.cpu_with_names(),
+        _ => {
+            let cause = format!("this is {format}, and only the dumps of gperftools and jemalloc can carry their names");
+            let error = Error::new(ErrorKind::Unsupported, cause).with_hint(Hint::MakeReport);
+            return Err(error.in_file(dump.path()));
+        }
+    };
+    rewrite(dump, format, locator, write)
 }
 
 /// `write` makes the new file's bytes, and leaves in the job what there is to say about them.
@@ -97,6 +115,53 @@ impl<'a> DumpRewrite<'a> {
         let layout = self.layout(&space, profile.stacks.addresses.iter().copied())?;
         written(|out| {
             profile.write_moved(|address| layout.address(address), &layout.mappings(), out)
+        })
+    }
+
+    fn heap_with_names(&mut self, parse: fn(&str) -> Result<heap::Dump>) -> Result<Vec<u8>> {
+        let dump = text::parse(self.dump, &mut self.warnings, parse)?;
+        let space = self.space(&dump.stacks, dump.mappings, dump.stacks.addresses.clone())?;
+        let mut finder = NameFinder::new(&space)?;
+        for &address in &dump.stacks.addresses {
+            finder.add_call(address);
+        }
+        self.named_copy(&space, &finder, "heap")
+    }
+
+    fn cpu_with_names(&mut self) -> Result<Vec<u8>> {
+        let mut profile = CpuProfile::parse(self.dump.bytes())?;
+        let (mappings, returns) = (profile.mappings.take(), profile.return_addresses());
+        let space = self.space(&profile.stacks, mappings, returns)?;
+        let mut finder = NameFinder::new(&space)?;
+        let mut uses = BTreeSet::new();
+        for stack in profile.stacks.iter() {
+            uses.extend(stack.iter().enumerate().map(|(depth, &frame)| (depth == 0, frame)));
+        }
+        for (is_leaf, frame) in uses {
+            let address = profile.stacks.addresses[frame as usize];
+            if is_leaf {
+                finder.add_instruction(address);
+            } else {
+                finder.add_call(address);
+            }
+        }
+        self.named_copy(&space, &finder, "profile")
+    }
+
+    /// The dump as it is, after the names that `finder` has. `kind` is pprof's word for it.
+    fn named_copy(&mut self, space: &AddressSpace<'_>, finder: &NameFinder<'_>, kind: &str) -> Result<Vec<u8>> {
+        if finder.names.0.is_empty() {
+            let cause = "none of its addresses could be named";
+            return Err(Error::new(ErrorKind::NotFound, cause).with_hint(Hint::FindBinary));
+        }
+        self.warnings.extend(space.warnings());
+        let missing = finder.warnings().map(|it| it.about(&self.source.path));
+        self.warnings.extend(missing);
+        let binary = space.modules().first().map_or("", |module| module.path());
+        written(|out| {
+            finder.names.write_header(binary, kind, out)?;
+            out.extend_from_slice(&text::decode_if_marked(self.dump.bytes()));
+            Ok(())
         })
     }
 

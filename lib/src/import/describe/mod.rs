@@ -1,5 +1,9 @@
 //! What a file is and holds, and why a report of it would be empty.
 
+mod binary;
+#[cfg(feature = "leaks")]
+mod core;
+
 use std::collections::BTreeMap;
 use std::fmt;
 
@@ -57,6 +61,9 @@ enum Facts {
         total: BTreeMap<String, Number>,
         modules: Vec<ModuleFacts>,
     },
+    Binary(binary::BinaryFacts),
+    #[cfg(feature = "leaks")]
+    Core(core::CoreFacts),
     Other {},
 }
 
@@ -100,8 +107,8 @@ impl Description {
         };
         match format {
             Format::Gmon => description.gmon(file, locator, batch)?,
-            Format::Core => description.hint = Some(Hint::ScanCore(file.path().to_owned())),
-            Format::Binary => description.hint = Some(Hint::ListSymbols(file.path().to_owned())),
+            Format::Core => description.core(file),
+            Format::Binary => description.binary(file, locator)?,
             _ => {
                 let series = Symbolizer::new(locator, Detail::Functions).import(file)?;
                 description.stacks(Profile::merge(series)?);
@@ -118,6 +125,32 @@ impl Description {
     /// What to do with the file next. It continues the last line of the text.
     pub fn hint(&self) -> Option<&Hint> {
         self.hint.as_ref()
+    }
+
+    fn binary(&mut self, file: &Input, locator: &Locator) -> Result<()> {
+        let image = locator.binaries.parse(file.clone())?;
+        let facts = binary::BinaryFacts::of(&image);
+        self.summary += &facts.summary();
+        self.details = facts.details();
+        self.warnings = image.warnings().to_vec();
+        self.facts = Facts::Binary(facts);
+        self.hint = Some(Hint::ListSymbols(file.path().to_owned()));
+        Ok(())
+    }
+
+    /// That a core cannot be read, as one of another processor cannot, is an answer here.
+    fn core(&mut self, file: &Input) {
+        #[cfg(feature = "leaks")]
+        match core::CoreFacts::of(file.bytes()) {
+            Ok(facts) => {
+                self.summary += &facts.summary();
+                self.details = facts.details();
+                self.warnings.extend(facts.warning());
+                self.facts = Facts::Core(facts);
+            }
+            Err(error) => return self.warnings.push(error.to_warning("unreadable-core")),
+        }
+        self.hint = Some(Hint::ScanCore(file.path().to_owned()));
     }
 
     fn gmon(&mut self, file: &Input, locator: &Locator, batch: &mut Batch) -> Result<()> {
@@ -257,7 +290,7 @@ fn describe_histogram(histogram: &Histogram<'_>) -> String {
 
 impl fmt::Display for Description {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "{}: {}", printable(&self.path), self.summary)?;
+        write!(f, "{}: {}", printable(&self.path), printable(&self.summary))?;
         self.details
             .iter()
             .try_for_each(|line| write!(f, "\n{}", printable(line)))

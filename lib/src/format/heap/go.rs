@@ -1,0 +1,83 @@
+//! The names in the text form of Go's heap profile. It is gperftools' dump with no mappings, and
+//! with a `#` line for each frame after each row.
+
+use super::dump::Dump;
+use crate::Result;
+use crate::files::text;
+use crate::format::recorded::{RecordedFrame, RecordedStacks};
+use crate::format::scan::Scanner;
+use crate::format::stacks::check_depth;
+
+/// The line after the last row.
+const END: &str = "# runtime.MemStats";
+
+/// The stacks of a profile of Go's.
+pub(crate) struct GoStacks {
+    /// A stack for each row of the dump.
+    pub stacks: RecordedStacks,
+    /// Whether the file goes on after its rows.
+    pub is_whole: bool,
+}
+
+/// The stacks that the comments of `text` give for the rows of `dump`, or `None` if it is not Go's.
+pub(crate) fn named_stacks(text: &str, dump: &Dump) -> Result<Option<GoStacks>> {
+    if dump.mappings.is_some() {
+        return Ok(None);
+    }
+    let mut go = GoStacks {
+        stacks: RecordedStacks::default(),
+        is_whole: false,
+    };
+    // The header has an `@` as each row has, so it is the first entry.
+    let mut rows: Vec<Vec<u32>> = Vec::new();
+    for line in text::lines(text) {
+        let line = line?;
+        go.is_whole |= Scanner(line.text).has(END);
+        if !line.text.starts_with('#') {
+            rows.extend(line.text.contains('@').then(Vec::new));
+        } else if let Some((row, frame)) = rows.last_mut().zip(parse_frame(line.text)) {
+            row.push(go.stacks.intern(frame)?);
+            check_depth(row.len()).map_err(|error| error.at_line(line.number))?;
+        }
+    }
+    if go.stacks.frames.is_empty() && !go.is_whole {
+        return Ok(None);
+    }
+    let mut rows = rows.into_iter().skip(1);
+    for addresses in dump.stacks.iter() {
+        let mut stack = rows.next().unwrap_or_default();
+        if stack.is_empty() {
+            for &position in addresses {
+                let address = dump.stacks.addresses[position as usize].0;
+                stack.push(go.stacks.intern(RecordedFrame::of_sample(address, false))?);
+            }
+        }
+        // As pprof does, we drop the runtime's allocating frames unless the stack has no other.
+        let is_own = |&position: &u32| !is_in_runtime(&go.stacks.frames[position as usize]);
+        let first_own = stack.iter().position(is_own).unwrap_or(0);
+        go.stacks.push(&stack[first_own..])?;
+    }
+    Ok(Some(go))
+}
+
+/// Reads `# ADDRESS FUNCTION+OFFSET FILE:LINE`, or `# ADDRESS` for code that Go cannot name.
+fn parse_frame(line: &str) -> Option<RecordedFrame> {
+    let mut rest = Scanner(line);
+    let mut frame = RecordedFrame {
+        address: Some(rest.keyword("#")?.keyword("0x")?.hex()?),
+        ..RecordedFrame::default()
+    };
+    if let Some(function) = rest.until("+0x") {
+        frame.function = Some(function.trim().into());
+        rest.word();
+        if let Some((file, line)) = rest.rest().rsplit_once(':') {
+            (frame.file, frame.line) = (Some(file.into()), line.parse().ok());
+        }
+    }
+    Some(frame)
+}
+
+fn is_in_runtime(frame: &RecordedFrame) -> bool {
+    let name = frame.function.as_deref().unwrap_or_default();
+    name.starts_with("runtime.") || name.starts_with("internal/runtime/")
+}
