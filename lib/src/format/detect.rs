@@ -4,7 +4,8 @@ use std::fmt;
 
 use super::heap::{gperftools, jemalloc};
 use super::{
-    cpu, dmalloc, dmprof, folded, foreign, gmon, heaptrack, leak_report, massif, mtrace, perf_script, pprof, symbolized,
+    cpu, dmalloc, dmprof, folded, foreign, gmon, heaptrack, leak_report, massif, mtrace,
+    perf_script, pprof, symbolized,
 };
 
 /// A kind of file that this crate knows.

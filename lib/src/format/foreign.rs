@@ -73,7 +73,13 @@ fn is_json_with(head: &str, key: &str) -> bool {
 
 /// Only newer files start with a comment that names the format, but all list their events.
 fn is_callgrind(head: &str) -> bool {
-    const STARTS: [&str; 5] = ["# callgrind format", "version: ", "desc: ", "positions: ", "events: "];
+    const STARTS: [&str; 5] = [
+        "# callgrind format",
+        "version: ",
+        "desc: ",
+        "positions: ",
+        "events: ",
+    ];
     STARTS.iter().any(|start| head.starts_with(start))
         && head.lines().any(|line| line.starts_with("events: "))
 }

@@ -8,14 +8,13 @@ pub(crate) mod dmprof;
 #[cfg(feature = "leaks")]
 pub(crate) mod elf_core;
 pub(crate) mod folded;
+pub(crate) mod foreign;
 pub mod gmon;
 pub(crate) mod heap;
 pub(crate) mod heaptrack;
 pub(crate) mod leak_report;
 pub(crate) mod log;
-pub(crate) mod foreign;
 pub(crate) mod maps;
-pub(crate) mod symbolized;
 pub(crate) mod massif;
 pub(crate) mod mtrace;
 pub(crate) mod nm;
@@ -27,6 +26,7 @@ mod sampled;
 mod scan;
 mod skipped;
 pub(crate) mod stacks;
+pub(crate) mod symbolized;
 pub(crate) mod word;
 
 pub use detect::Format;

@@ -42,7 +42,9 @@ pub(crate) struct SymbolizedDump<'a> {
 
 pub(super) fn is_symbolized(bytes: &[u8]) -> bool {
     scan::starts_with(bytes, |line| {
-        Scanner(line).keyword("---").is_some_and(|rest| rest.has("symbol"))
+        Scanner(line)
+            .keyword("---")
+            .is_some_and(|rest| rest.has("symbol"))
     })
 }
 
@@ -71,7 +73,11 @@ impl<'a> SymbolizedDump<'a> {
             } else {
                 file.read_name(&line)?;
             }
-            let ending = if file.dump[end..].starts_with(b"\r\n") { 2 } else { 1 };
+            let ending = if file.dump[end..].starts_with(b"\r\n") {
+                2
+            } else {
+                1
+            };
             file.dump = &file.dump[end + ending..];
             file.header_lines += 1;
         }
@@ -101,7 +107,9 @@ impl<'a> SymbolizedDump<'a> {
 
 /// Splits at each [`INLINE_MARK`] but that of C++'s `operator--`.
 fn split_names(text: &str) -> impl Iterator<Item = &str> {
-    let marks = text.match_indices(INLINE_MARK).map(|(position, _)| position);
+    let marks = text
+        .match_indices(INLINE_MARK)
+        .map(|(position, _)| position);
     let ends = marks.filter(|&position| !text[..position].ends_with("operator"));
     ends.chain([text.len()]).scan(0, |start, end| {
         let name = &text[*start..end];
@@ -135,7 +143,12 @@ impl AddressNames {
     }
 
     /// Writes all that comes before a dump of this `kind`, which is `heap` or `profile`.
-    pub(crate) fn write_header(&self, binary: &str, kind: &str, out: &mut dyn Write) -> io::Result<()> {
+    pub(crate) fn write_header(
+        &self,
+        binary: &str,
+        kind: &str,
+        out: &mut dyn Write,
+    ) -> io::Result<()> {
         writeln!(out, "--- symbol\nbinary={}", printable(binary))?;
         for (address, names) in &self.0 {
             let names = names.join(INLINE_MARK);

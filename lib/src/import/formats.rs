@@ -6,8 +6,8 @@
 use super::job::Job;
 use super::{dump, gmon};
 use crate::files::{Input, text};
-use crate::format::foreign;
 use crate::format::detect::{self, Format, Signature};
+use crate::format::foreign;
 use crate::format::gmon::Dialect;
 use crate::locate::Locator;
 use crate::profile::Profile;
@@ -103,10 +103,10 @@ static DESCRIPTORS: &[Descriptor] = &[
         rewrite: Rewriter::None,
     },
     Descriptor {
- signature: &detect::SYMBOLIZED,
- import: dump::symbolized::read,
- rewrite: Rewriter::None,
- },
+        signature: &detect::SYMBOLIZED,
+        import: dump::symbolized::read,
+        rewrite: Rewriter::None,
+    },
     Descriptor {
         signature: &detect::PPROF,
         #[cfg(feature = "pprof")]

@@ -6,6 +6,7 @@ mod dmprof;
 mod incomplete;
 mod locating;
 mod logs;
+mod named_dumps;
 mod patterns;
 mod policies;
 mod pprof;
@@ -14,6 +15,8 @@ mod profilers;
 mod reading;
 mod rewriting;
 mod sites;
+mod tool_peers;
+mod tools;
 
 use serde_json::Value;
 

@@ -47,7 +47,8 @@ impl BinaryFacts {
                 .filter(|&path| path != image.path())
                 .map(|path| path.display().to_string()),
             // `nm` shows an import with its version, as in `mcount@GLIBC_2.2.5`.
-            profiled: names.any(|name| is_profiler_function(name.split('@').next().unwrap_or(name))),
+            profiled: names
+                .any(|name| is_profiler_function(name.split('@').next().unwrap_or(name))),
             linkage: image.linkage(),
         }
     }
@@ -61,7 +62,11 @@ impl BinaryFacts {
     /// A line for each fact that bears on profiling it.
     pub(super) fn details(&self) -> Vec<String> {
         let mut details = Vec::from_iter(self.build_id.iter().map(|id| format!("build ID {id}")));
-        details.extend(self.debug_file.iter().map(|path| format!("its debug file is {path}")));
+        details.extend(
+            self.debug_file
+                .iter()
+                .map(|path| format!("its debug file is {path}")),
+        );
         let loading = match self.linkage {
             Linkage::Unlinked => "it is an object file, which has not been linked",
             Linkage::Fixed => "it runs at the addresses that it was linked for",

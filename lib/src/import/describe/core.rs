@@ -34,7 +34,9 @@ impl CoreFacts {
         let segments = core.segments.iter();
         let held = segments.map(|it| it.dumped.min(length.saturating_sub(it.offset)));
         let paths: IndexSet<&str> = core.notes.files.iter().map(|it| &*it.path).collect();
-        let modules = paths.into_iter().map(|path| MappedModule { path: path.to_owned() });
+        let modules = paths.into_iter().map(|path| MappedModule {
+            path: path.to_owned(),
+        });
         Ok(Self {
             machine: core.machine.name(),
             command: core.notes.command.clone(),
@@ -48,12 +50,22 @@ impl CoreFacts {
     /// What continues the words "a core file".
     pub(super) fn summary(&self) -> String {
         let command = self.command.as_deref().unwrap_or("a process");
-        format!(" of {command} ({}), {}", self.machine, counted(self.threads as u64, "thread"))
+        format!(
+            " of {command} ({}), {}",
+            self.machine,
+            counted(self.threads as u64, "thread")
+        )
     }
 
     pub(super) fn details(&self) -> Vec<String> {
-        let modules = self.modules.iter().map(|it| format!("mapped file {}", it.path));
-        let memory = format!("it holds {} of memory", Unit::Bytes.format(self.memory as f64));
+        let modules = self
+            .modules
+            .iter()
+            .map(|it| format!("mapped file {}", it.path));
+        let memory = format!(
+            "it holds {} of memory",
+            Unit::Bytes.format(self.memory as f64)
+        );
         modules.chain([memory]).collect()
     }
 

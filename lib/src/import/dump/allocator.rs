@@ -38,7 +38,13 @@ pub(super) struct AllocatorFrames {
 
 impl AllocatorFrames {
     /// `is_cut` says that the dump ends before its mappings.
-    pub(super) fn new(dump: &Dump, space: &AddressSpace<'_>, carried: &AddressNames, format: Format, is_cut: bool) -> Self {
+    pub(super) fn new(
+        dump: &Dump,
+        space: &AddressSpace<'_>,
+        carried: &AddressNames,
+        format: Format,
+        is_cut: bool,
+    ) -> Self {
         let stacks = &dump.stacks;
         // With no mappings, nothing shows which frames are in the allocator's library.
         let is_blind = is_cut && stacks.len() > 1 && space.binaries().search.perf_maps.is_empty();
@@ -109,7 +115,11 @@ fn shared_nameless_depth(dump: &Dump, owners: &[Owner]) -> usize {
 }
 
 /// Whose call returns to `address`, or `None` if it has no name and is outside every module.
-fn owner_of_call(space: &AddressSpace<'_>, carried: &AddressNames, address: RuntimeAddress) -> Option<Owner> {
+fn owner_of_call(
+    space: &AddressSpace<'_>,
+    carried: &AddressNames,
+    address: RuntimeAddress,
+) -> Option<Owner> {
     let owner_of = |name: &str| allocator_role(name).map_or(Owner::Program, Owner::Allocator);
     let call = call_site(address);
     let module = space.module_at(call);

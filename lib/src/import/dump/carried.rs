@@ -40,7 +40,11 @@ impl<'a> DumpNames<'a> {
     }
 
     /// The frames of the instruction at `address`, innermost first.
-    pub(super) fn of_instruction(&mut self, builder: &mut Builder, address: RuntimeAddress) -> &[FrameId] {
+    pub(super) fn of_instruction(
+        &mut self,
+        builder: &mut Builder,
+        address: RuntimeAddress,
+    ) -> &[FrameId] {
         self.frames_at(builder, address, self.carried.of_instruction(address))
     }
 
@@ -60,7 +64,10 @@ impl<'a> DumpNames<'a> {
         }
         let module = position.map(|position| {
             let path = self.space.modules()[position].path().into();
-            builder.module(Module { path, build_id: None })
+            builder.module(Module {
+                path,
+                build_id: None,
+            })
         });
         self.frames.clear();
         for (depth, symbol) in symbols.iter().enumerate().rev() {
@@ -83,7 +90,11 @@ impl<'a> DumpNames<'a> {
         let mut profile = self.process.into_profile(builder);
         if !self.carried.0.is_empty() {
             // Whoever wrote the names had the binaries, so the rest matter only if they cost.
-            for gap in profile.gaps.iter_mut().filter(|gap| gap.kind == GapKind::Nameless) {
+            for gap in profile
+                .gaps
+                .iter_mut()
+                .filter(|gap| gap.kind == GapKind::Nameless)
+            {
                 gap.kind = GapKind::PartlyNameless;
             }
             profile.weigh_gaps();

@@ -1,11 +1,11 @@
 //! gperftools' CPU profile.
 
+use super::carried::DumpNames;
 use crate::Result;
 use crate::address::RuntimeAddress;
 use crate::format::cpu::CpuProfile;
-use crate::import::job::Job;
 use crate::format::symbolized::AddressNames;
-use super::carried::DumpNames;
+use crate::import::job::Job;
 use crate::locate::AddressSpace;
 use crate::profile::{Builder, LabelsId, Metric, Profile, Unit};
 use crate::text::{counted, file_name, grouped};
@@ -51,9 +51,9 @@ pub(super) fn read_with_names(job: Job<'_>, carried: &AddressNames) -> Result<Pr
         .collect();
     for _ in 0..2 {
         let shared = shared_first(&callers);
-        let Some(handler) =
-            shared.filter(|&frame| !is_converted && !is_true_caller(&space, carried, addresses[frame as usize]))
-        else {
+        let Some(handler) = shared.filter(|&frame| {
+            !is_converted && !is_true_caller(&space, carried, addresses[frame as usize])
+        }) else {
             break;
         };
         for stack in &mut callers {
@@ -68,9 +68,7 @@ pub(super) fn read_with_names(job: Job<'_>, carried: &AddressNames) -> Result<Pr
             frames.extend_from_slice(names.of_instruction(&mut builder, addresses[leaf as usize]));
             // The leaf comes from the signal's context, and the unwinder may have found it too.
             for &frame in callers.strip_prefix(&[leaf]).unwrap_or(callers) {
-                frames.extend_from_slice(
-                    names.of_call(&mut builder, addresses[frame as usize]),
-                );
+                frames.extend_from_slice(names.of_call(&mut builder, addresses[frame as usize]));
             }
         }
         let samples = count as f64;
@@ -116,7 +114,11 @@ fn shared_first(stacks: &[&[u32]]) -> Option<u32> {
 
 /// pprof takes any second frame that nearly all samples share for the signal handler's, and so
 /// loses the caller of a program's one hot function. With the binary we can tell them apart.
-fn is_true_caller(space: &AddressSpace<'_>, carried: &AddressNames, address: RuntimeAddress) -> bool {
+fn is_true_caller(
+    space: &AddressSpace<'_>,
+    carried: &AddressNames,
+    address: RuntimeAddress,
+) -> bool {
     if let Some(functions) = carried.of_call(address) {
         return !functions.iter().any(|name| is_signal_handler(name));
     }

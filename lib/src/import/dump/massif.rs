@@ -29,7 +29,10 @@ fn read_text(job: Job<'_>, text: &str) -> Result<Vec<Profile>> {
         candidates.retain(|snapshot| snapshot.is_detailed());
     }
     // massif marks as `peak` only a snapshot that a free followed, which may be a small one.
-    let Some(largest) = candidates.iter().max_by_key(|it| (it.heap_bytes, it.stack_bytes)) else {
+    let Some(largest) = candidates
+        .iter()
+        .max_by_key(|it| (it.heap_bytes, it.stack_bytes))
+    else {
         builder.caution("empty", "it has no snapshot");
         return Ok(vec![builder.finish()]);
     };

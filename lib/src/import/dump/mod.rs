@@ -3,7 +3,6 @@
 mod allocator;
 mod building;
 mod carried;
-pub(super) mod symbolized;
 pub(super) mod cpu;
 pub(super) mod dmalloc;
 pub(super) mod dmprof;
@@ -18,4 +17,5 @@ pub(super) mod pprof;
 mod recorded;
 pub(super) mod sampled;
 mod sampling;
+pub(super) mod symbolized;
 mod totals;

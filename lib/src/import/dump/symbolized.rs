@@ -26,6 +26,8 @@ pub(crate) fn read(job: Job<'_>) -> Result<Vec<Profile>> {
     let dump = Input::from_bytes(job.file.path(), dump)?;
     let mut profile = read(Job { file: &dump, ..job }, &file.names)?;
     let skipped = file.skipped.warning("among the names");
-    profile.warnings.extend(skipped.map(|it| it.about(&profile.name)));
+    profile
+        .warnings
+        .extend(skipped.map(|it| it.about(&profile.name)));
     Ok(vec![profile])
 }

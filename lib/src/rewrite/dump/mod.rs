@@ -42,13 +42,19 @@ pub(crate) fn dmalloc<'a>(dump: &'a Input, locator: &Locator) -> Result<Rewritte
 }
 
 /// Copies `dump`, which is of `format`, after a list of the names of its addresses.
-pub(crate) fn with_names<'a>(dump: &'a Input, format: Format, locator: &Locator) -> Result<Rewritten<'a>> {
+pub(crate) fn with_names<'a>(
+    dump: &'a Input,
+    format: Format,
+    locator: &Locator,
+) -> Result<Rewritten<'a>> {
     let write: fn(&mut DumpRewrite<'_>) -> _ = match format {
         Format::GperftoolsHeap => |job| job.heap_with_names(gperftools::parse),
         Format::Jemalloc => |job| job.heap_with_names(jemalloc::parse),
         Format::GperftoolsCpu => |job| job.cpu_with_names(),
         _ => {
-            let cause = format!("this is {format}, and only the dumps of gperftools and jemalloc can carry their names");
+            let cause = format!(
+                "this is {format}, and only the dumps of gperftools and jemalloc can carry their names"
+            );
             let error = Error::new(ErrorKind::Unsupported, cause).with_hint(Hint::MakeReport);
             return Err(error.in_file(dump.path()));
         }
@@ -135,7 +141,12 @@ impl<'a> DumpRewrite<'a> {
         let mut finder = NameFinder::new(&space)?;
         let mut uses = BTreeSet::new();
         for stack in profile.stacks.iter() {
-            uses.extend(stack.iter().enumerate().map(|(depth, &frame)| (depth == 0, frame)));
+            uses.extend(
+                stack
+                    .iter()
+                    .enumerate()
+                    .map(|(depth, &frame)| (depth == 0, frame)),
+            );
         }
         for (is_leaf, frame) in uses {
             let address = profile.stacks.addresses[frame as usize];
@@ -149,7 +160,12 @@ impl<'a> DumpRewrite<'a> {
     }
 
     /// The dump as it is, after the names that `finder` has. `kind` is pprof's word for it.
-    fn named_copy(&mut self, space: &AddressSpace<'_>, finder: &NameFinder<'_>, kind: &str) -> Result<Vec<u8>> {
+    fn named_copy(
+        &mut self,
+        space: &AddressSpace<'_>,
+        finder: &NameFinder<'_>,
+        kind: &str,
+    ) -> Result<Vec<u8>> {
         if finder.names.0.is_empty() {
             let cause = "none of its addresses could be named";
             return Err(Error::new(ErrorKind::NotFound, cause).with_hint(Hint::FindBinary));

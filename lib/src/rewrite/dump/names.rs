@@ -65,7 +65,10 @@ impl<'a> NameFinder<'a> {
     /// A warning for each module whose frames stay nameless since its binary was not found.
     pub(super) fn warnings(&self) -> impl Iterator<Item = Warning> {
         self.missing.iter().filter_map(|&module| {
-            let (path, missing) = (self.space.modules()[module].path(), self.space.place(module).err()?);
+            let (path, missing) = (
+                self.space.modules()[module].path(),
+                self.space.place(module).err()?,
+            );
             let message = format!("the frames of {path} get no names: {missing}");
             let warning = Warning::new("missing-binary", message).with_hint(Hint::FindBinary);
             (!path.starts_with('[')).then_some(warning)

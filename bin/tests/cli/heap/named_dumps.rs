@@ -1,0 +1,71 @@
+//! Dumps that carry their names in a `--- symbol` section.
+
+use super::{GPERFTOOLS, IMAGES, assert_planted, find, function, own, report, sample};
+use crate::harness::{Scratch, warning_codes};
+
+/// A folder that has only `dump` with its names, as the file `named`.
+fn sent_away(dump: &str) -> Scratch {
+    let (here, there) = (sample(), Scratch::new());
+    here.gmonfix(&format!("{dump} --with-names -o named")).ok();
+    there.write("named", here.read("named"));
+    there
+}
+
+#[test]
+fn a_heap_dump_with_its_names_needs_no_binary() {
+    for dump in ["jemalloc.heap", GPERFTOOLS] {
+        let named = report(&sent_away(dump), "named --sysroot .");
+        assert_planted(&named);
+        assert_eq!(named["total"], report(&sample(), dump)["total"]);
+    }
+}
+
+#[test]
+fn a_cpu_profile_with_its_names_needs_no_binary() {
+    let named = report(&sent_away("gperftools.cpu"), "named --sysroot .");
+    let original = report(&sample(), "gperftools.cpu");
+    for name in ["store::checksum", "net::verify"] {
+        assert_eq!(function(&named, name)["total"], function(&original, name)["total"]);
+    }
+}
+
+#[test]
+fn carried_names_show_inlined_functions_and_the_allocators_frames() {
+    let scratch = Scratch::new();
+    let dump = "--- symbol\nbinary=app\n0x10 prof_backtrace\n0x1f malloc\n0x2f load--grab\n---\n\
+                --- heap\nheap_v2/0\n t*: 1: 8 [0: 0]\n@ 0x10 0x20 0x30\n t*: 1: 8 [0: 0]\nMAPPED_LIBRARIES:\n";
+    scratch.write("named", dump);
+    let named = report(&scratch, "named");
+    assert_eq!([own(&named, "grab"), own(&named, "load")], [8, 0]);
+    assert!(find(&named, "malloc").is_none());
+    assert_eq!(warning_codes(&named), [""; 0]);
+    scratch.write("named", dump.replace("0x30", "0x3g"));
+    scratch.gmonfix("report named").exits(1).says("line 10: expected");
+}
+
+#[test]
+fn only_a_dump_of_addresses_is_given_names() {
+    let run = sample().gmonfix("mtrace.log --with-names -o named");
+    run.exits(1).says("only the dumps of gperftools and jemalloc");
+}
+
+#[test]
+#[ignore = "second tier: needs jeprof and google-pprof"]
+fn jeprof_and_pprof_read_the_names_that_we_write() {
+    for (peer, dump) in [("jeprof", "jemalloc.heap"), ("google-pprof", GPERFTOOLS)] {
+        let run = sent_away(dump).shell(&format!("{peer} --text --show_bytes named")).ok();
+        let row = run.stdout.lines().find(|row| row.contains("image::decode"));
+        assert!(row.is_some_and(|row| row.contains(&IMAGES.to_string())), "{}", run.stdout);
+    }
+}
+
+#[test]
+#[ignore = "second tier: needs google-pprof and tcmalloc"]
+fn we_read_the_names_that_pprof_writes() {
+    let scratch = sample();
+    let script = "LD_LIBRARY_PATH=. LD_PRELOAD=libtcmalloc.so.4 HEAPPROFILE=fresh ./app
+        google-pprof --raw ./app fresh.0001.heap > named; rm app libstore.so";
+    scratch.shell(script).ok();
+    let named = report(&scratch, "named");
+    assert_eq!(function(&named, "image::decode")["total"]["count"], IMAGES);
+}
