@@ -1,11 +1,11 @@
-//! What the targets for dumps share. `samples/heap` makes a good first corpus.
+//! What the targets for dumps share. `samples/heap` and `samples/tools` make a good first corpus.
 
 use std::sync::LazyLock;
 
 use gmonfix::files::Input;
 use gmonfix::format::Format;
 use gmonfix::image::{Binaries, Search};
-use gmonfix::import::{self, Detail};
+use gmonfix::import::{self, Detail, Symbolizer};
 use gmonfix::locate::Locator;
 use gmonfix::rewrite::Rewritten;
 
@@ -34,6 +34,9 @@ pub fn read(format: Format, bytes: &[u8]) {
     let Ok(inputs) = Input::from_bytes("fuzz", bytes).map(|input| [input]) else {
         return;
     };
+    let _ = Symbolizer::new(&LOCATORS[0], Detail::Functions)
+        .over_time(true)
+        .read(&inputs[0]);
     for locator in &*LOCATORS {
         let before = totals(bytes, locator);
         let Ok(rewritten) = Rewritten::new(&inputs, locator, None) else {

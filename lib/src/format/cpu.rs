@@ -92,6 +92,11 @@ impl CpuProfile {
         loop {
             let offset = (bytes.len() - rest.len()) as u64;
             match record(&mut rest, word) {
+                // pprof also lists the stacks of a heap dump that have no bytes. One of a single
+                // frame looks like the trailer, but more than text follows it.
+                Some((RecordHead { count: 0, depth }, _))
+                    if depth > 1 && profile.is_converted() => {}
+                Some((TRAILER, _)) if rest.contains(&0) && profile.is_converted() => {}
                 Some((TRAILER, _)) => {
                     profile.mappings = Some(Mappings::parse(text::lines(&text::decode(rest)))?);
                     return Ok(profile);
@@ -110,6 +115,11 @@ impl CpuProfile {
                 }
             }
         }
+    }
+
+    /// Whether it has the period with which `pprof --raw` writes a local file of any kind.
+    pub(crate) fn is_converted(&self) -> bool {
+        self.period_microseconds == 1
     }
 
     /// Every frame but the leaves, which the unwinder may repeat.

@@ -142,11 +142,11 @@ impl AddressNames {
         self.0.get(&address).map(Vec::as_slice)
     }
 
-    /// Writes all that comes before a dump of this `kind`, which is `heap` or `profile`.
+    /// Writes all that comes before a dump, which may have a `mark` such as `--- heap`.
     pub(crate) fn write_header(
         &self,
         binary: &str,
-        kind: &str,
+        mark: Option<&str>,
         out: &mut dyn Write,
     ) -> io::Result<()> {
         writeln!(out, "--- symbol\nbinary={}", printable(binary))?;
@@ -154,7 +154,8 @@ impl AddressNames {
             let names = names.join(INLINE_MARK);
             writeln!(out, "{:#018x} {}", address.0, printable(&names))?;
         }
-        writeln!(out, "---\n--- {kind}")
+        writeln!(out, "---")?;
+        mark.map_or(Ok(()), |mark| writeln!(out, "{mark}"))
     }
 }
 

@@ -214,7 +214,27 @@ pub(crate) fn is_standard_source(path: &str) -> bool {
         "/jemalloc/src/",
     ];
     let path = path.replace('\\', "/");
-    FOLDERS.iter().any(|folder| path.contains(folder))
+    FOLDERS.iter().any(|folder| path.contains(folder)) || is_bare_standard_file(&path)
+}
+
+/// Whether `path` is only the name of a file, as Valgrind prints it, and one of those of libstdc++
+/// and glibc through which programs allocate. Names that a program may well have are not listed.
+fn is_bare_standard_file(path: &str) -> bool {
+    const STARTS: [&str; 12] = [
+        "stl_",
+        "new_allocator.h",
+        "alloc_traits.h",
+        "basic_string.",
+        "vector.tcc",
+        "deque.tcc",
+        "hashtable_policy.h",
+        "shared_ptr_base.h",
+        "allocated_ptr.h",
+        "std_function.h",
+        "strdup.c",
+        "strndup.c",
+    ];
+    starts_with_any(path, &STARTS)
 }
 
 /// Whether a function's name shows that it belongs to a standard library or an allocator.

@@ -25,7 +25,10 @@ fn a_cpu_profile_with_its_names_needs_no_binary() {
     let named = report(&sent_away("gperftools.cpu"), "named --sysroot .");
     let original = report(&sample(), "gperftools.cpu");
     for name in ["store::checksum", "net::verify"] {
-        assert_eq!(function(&named, name)["total"], function(&original, name)["total"]);
+        assert_eq!(
+            function(&named, name)["total"],
+            function(&original, name)["total"]
+        );
     }
 }
 
@@ -40,22 +43,32 @@ fn carried_names_show_inlined_functions_and_the_allocators_frames() {
     assert!(find(&named, "malloc").is_none());
     assert_eq!(warning_codes(&named), [""; 0]);
     scratch.write("named", dump.replace("0x30", "0x3g"));
-    scratch.gmonfix("report named").exits(1).says("line 10: expected");
+    scratch
+        .gmonfix("report named")
+        .exits(1)
+        .says("line 10: expected");
 }
 
 #[test]
 fn only_a_dump_of_addresses_is_given_names() {
     let run = sample().gmonfix("mtrace.log --with-names -o named");
-    run.exits(1).says("only the dumps of gperftools and jemalloc");
+    run.exits(1)
+        .says("only the dumps of gperftools and jemalloc");
 }
 
 #[test]
 #[ignore = "second tier: needs jeprof and google-pprof"]
 fn jeprof_and_pprof_read_the_names_that_we_write() {
     for (peer, dump) in [("jeprof", "jemalloc.heap"), ("google-pprof", GPERFTOOLS)] {
-        let run = sent_away(dump).shell(&format!("{peer} --text --show_bytes named")).ok();
+        let run = sent_away(dump)
+            .shell(&format!("{peer} --text --show_bytes named"))
+            .ok();
         let row = run.stdout.lines().find(|row| row.contains("image::decode"));
-        assert!(row.is_some_and(|row| row.contains(&IMAGES.to_string())), "{}", run.stdout);
+        assert!(
+            row.is_some_and(|row| row.contains(&IMAGES.to_string())),
+            "{}",
+            run.stdout
+        );
     }
 }
 

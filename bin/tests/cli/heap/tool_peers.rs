@@ -10,7 +10,8 @@ use crate::harness::{Scratch, repository};
 
 const SQLITE: &str = "sqlite3 :memory: 'create table t as with recursive c(x) as (select 1 union all \
     select x + 1 from c where x < 5000) select x, hex(randomblob(20)) y from c; create index i on t(y)'";
-const PYTHON: &str = "/usr/bin/python3.11d -S -c 'import json; json.dumps([str(n) for n in range(200000)])'";
+const PYTHON: &str =
+    "/usr/bin/python3.11d -S -c 'import json; json.dumps([str(n) for n in range(200000)])'";
 
 /// What each function has itself of `metric`, by name.
 fn own_costs(report: &Value, metric: &str) -> HashMap<String, u64> {
@@ -41,7 +42,10 @@ fn totals_and_top_functions_are_those_of_heaptrack_print() {
             done"
         );
         scratch.shell(&script).ok();
-        let (ours, raw) = (report(&scratch, "run"), report(&scratch, "run.raw.zst --lines"));
+        let (ours, raw) = (
+            report(&scratch, "run"),
+            report(&scratch, "run.raw.zst --lines"),
+        );
         assert_eq!(raw["total"], ours["total"]);
         let printed = scratch.text("printed");
         let calls = number_after(&printed, "\ncalls to allocation functions:");
@@ -60,13 +64,20 @@ fn totals_and_top_functions_are_those_of_heaptrack_print() {
                 let name = innermost.split(" (").next().unwrap();
                 *theirs.entry(name.to_owned()).or_default() += count.parse::<u64>().unwrap();
             }
-            assert_eq!(ours["total"][metric], theirs.values().sum::<u64>(), "{cost}");
+            assert_eq!(
+                ours["total"][metric],
+                theirs.values().sum::<u64>(),
+                "{cost}"
+            );
             // heaptrack_print's stacks end in the function that others were inlined into.
             theirs.retain(|name, count| !name.starts_with("0x") && *count > 0);
             let outer = own_costs(&report(&scratch, "run.raw.zst"), metric);
             let inner = own_costs(&ours, metric);
             if let Some((name, count)) = theirs.iter().max_by_key(|&(_, count)| count) {
-                assert!([inner.get(name), outer.get(name)].contains(&Some(count)), "{cost}: {name}");
+                assert!(
+                    [inner.get(name), outer.get(name)].contains(&Some(count)),
+                    "{cost}: {name}"
+                );
             }
         }
     }
@@ -76,9 +87,8 @@ fn totals_and_top_functions_are_those_of_heaptrack_print() {
 #[ignore = "second tier: needs Valgrind and SQLite"]
 fn the_largest_snapshot_and_its_functions_are_those_of_ms_print() {
     let scratch = Scratch::new();
-    let script = format!(
-        "valgrind -q --tool=massif --depth=8 --massif-out-file=out {SQLITE}; ms_print out"
-    );
+    let script =
+        format!("valgrind -q --tool=massif --depth=8 --massif-out-file=out {SQLITE}; ms_print out");
     let printed = scratch.shell(&script).ok().stdout;
     let trees = printed.split("% (").skip(1);
     // Each entry reads `BYTES B) DESCRIPTION`, and those of a tree follow its root.
@@ -104,16 +114,25 @@ fn samples_and_top_functions_are_those_of_perf_report() {
             perf report -i data --stdio --no-children -g none -F sample,sym -q"
         );
         let printed = scratch.shell(&script).ok().stdout;
-        let rows = printed.lines().filter_map(|row| row.split_once("[.]").or(row.split_once("[k]")));
+        let rows = printed
+            .lines()
+            .filter_map(|row| row.split_once("[.]").or(row.split_once("[k]")));
         let theirs: Vec<(u64, &str)> = rows
             .map(|(count, name)| (number_after(count, ""), name.trim()))
             .collect();
         let ours = report(&scratch, "text");
-        assert_eq!(ours["total"]["samples"], theirs.iter().map(|row| row.0).sum::<u64>());
+        assert_eq!(
+            ours["total"]["samples"],
+            theirs.iter().map(|row| row.0).sum::<u64>()
+        );
         let costs = own_costs(&ours, "samples");
         for (_, name) in theirs.iter().filter(|row| !row.1.starts_with("0x")).take(5) {
             let namesakes = theirs.iter().filter(|row| row.1 == *name);
-            assert_eq!(costs[*name], namesakes.map(|row| row.0).sum::<u64>(), "{name}");
+            assert_eq!(
+                costs[*name],
+                namesakes.map(|row| row.0).sum::<u64>(),
+                "{name}"
+            );
         }
     }
 }
@@ -132,10 +151,27 @@ fn fresh_files_of_each_tool_have_the_planted_figures() {
         rebuild.display()
     );
     scratch.shell(&script).ok();
-    for file in ["heaptrack.zst", "heaptrack.raw.zst", "massif.out", "lsan.log", "all.log"] {
-        assert_eq!(own_costs(&report(&scratch, file), "inuse_space")["add_name"], 300, "{file}");
+    for file in [
+        "heaptrack.zst",
+        "heaptrack.raw.zst",
+        "massif.out",
+        "lsan.log",
+        "all.log",
+    ] {
+        assert_eq!(
+            own_costs(&report(&scratch, file), "inuse_space")["add_name"],
+            300,
+            "{file}"
+        );
     }
-    for (file, name) in [("dhat", "DHAT"), ("callgrind", "callgrind or"), ("perf.data", "perf script")] {
-        scratch.gmonfix(&format!("report {file}")).exits(1).says(name);
+    for (file, name) in [
+        ("dhat", "DHAT"),
+        ("callgrind", "callgrind or"),
+        ("perf.data", "perf script"),
+    ] {
+        scratch
+            .gmonfix(&format!("report {file}"))
+            .exits(1)
+            .says(name);
     }
 }

@@ -86,7 +86,10 @@ fn one_recording_is_a_series_that_passes_through_its_peak() {
 #[test]
 fn massif_gives_its_largest_snapshot_with_whole_stacks() {
     let report = report(&sample(), "massif.out");
-    assert_eq!(report["total"]["inuse_space"], TABLE + CONFIG + SESSIONS + NAMES);
+    assert_eq!(
+        report["total"]["inuse_space"],
+        TABLE + CONFIG + SESSIONS + NAMES
+    );
     assert_eq!(*own(&report, "open_session"), SESSIONS);
     let sessions = function(&report, "open_session");
     assert_eq!(sessions["total"]["inuse_space"], SESSIONS + NAMES);
@@ -101,7 +104,11 @@ fn the_snapshot_that_massif_calls_the_peak_loses_to_a_larger_one() {
     let text = [
         "desc: (none)\ncmd: ./app\ntime_unit: i\n".to_owned(),
         snapshot(0, 50, "peak\nn1: 50 (heap)\n n0: 50 0x10: small (a.c:1)"),
-        snapshot(1, 900, "detailed\nn2: 900 (heap)\n n0: 890 0x20: large (a.c:2)\n n0: 10 in 2 places, all below massif's threshold (1.00%)"),
+        snapshot(
+            1,
+            900,
+            "detailed\nn2: 900 (heap)\n n0: 890 0x20: large (a.c:2)\n n0: 10 in 2 places, all below massif's threshold (1.00%)",
+        ),
         snapshot(2, 2000, "empty"),
     ];
     let scratch = Scratch::new();
@@ -122,12 +129,17 @@ fn leak_reports_give_lost_bytes_by_stack_with_their_kind() {
         assert_eq!(site(&report, "open_session")["line"], 20);
         assert!(find(&report, "calloc").is_none());
         assert_eq!(warning_codes(&report), [""; 0]);
-        let folded = scratch.gmonfix(&format!("report {file} --format folded")).ok();
+        let folded = scratch
+            .gmonfix(&format!("report {file} --format folded"))
+            .ok();
         let stacks: Vec<&str> = folded.stdout.lines().collect();
         assert!(stacks[0].starts_with("[definite];") && stacks[0].ends_with("open_session 1000"));
         assert!(stacks[1].starts_with("[indirect];") && stacks[1].ends_with(" 300"));
     }
-    assert_eq!(report(&scratch, "valgrind.log")["total"]["reachable_space"], CONFIG);
+    assert_eq!(
+        report(&scratch, "valgrind.log")["total"]["reachable_space"],
+        CONFIG
+    );
 }
 
 #[test]
@@ -135,10 +147,19 @@ fn a_leak_report_is_found_in_a_build_servers_log() {
     let scratch = sample();
     for file in ["lsan.log", "valgrind.log"] {
         let text = scratch.text(file);
-        let lines = text.lines().map(|line| format!("2026-01-02T03:04:05Z 7: {line}\n"));
-        let log = [b"Test #7: gr\xf6\xdfe\n", String::from_iter(lines).as_bytes()].concat();
+        let lines = text
+            .lines()
+            .map(|line| format!("2026-01-02T03:04:05Z 7: {line}\n"));
+        let log = [
+            b"Test #7: gr\xf6\xdfe\n",
+            String::from_iter(lines).as_bytes(),
+        ]
+        .concat();
         scratch.write("ci.log", log);
-        assert_eq!(report(&scratch, "ci.log")["sites"], report(&scratch, file)["sites"]);
+        assert_eq!(
+            report(&scratch, "ci.log")["sites"],
+            report(&scratch, file)["sites"]
+        );
     }
 }
 
@@ -155,16 +176,27 @@ fn processes_are_added_up_and_a_second_check_of_one_replaces_its_first() {
     let process = valgrind.split("==").nth(1).unwrap();
     let other = valgrind.replace(&format!("=={process}=="), "==1==");
     let mixed = valgrind.lines().zip(other.lines());
-    scratch.write("mixed.log", String::from_iter(mixed.map(|(a, b)| format!("{a}\n{b}\n"))));
-    assert_eq!(*own(&report(&scratch, "mixed.log"), "open_session"), 2 * (SESSIONS + NAMES));
+    scratch.write(
+        "mixed.log",
+        String::from_iter(mixed.map(|(a, b)| format!("{a}\n{b}\n"))),
+    );
+    assert_eq!(
+        *own(&report(&scratch, "mixed.log"), "open_session"),
+        2 * (SESSIONS + NAMES)
+    );
 }
 
 #[test]
 fn leaks_that_only_a_summary_counts_are_kept_and_explained() {
     let scratch = sample();
     let text = scratch.text("valgrind.log");
-    let lines = text.lines().filter(|line| !line.contains("loss record") && !line.contains("0x"));
-    scratch.write("summary.log", String::from_iter(lines.map(|line| format!("{line}\n"))));
+    let lines = text
+        .lines()
+        .filter(|line| !line.contains("loss record") && !line.contains("0x"));
+    scratch.write(
+        "summary.log",
+        String::from_iter(lines.map(|line| format!("{line}\n"))),
+    );
     let report = report(&scratch, "summary.log");
     assert_eq!(*own(&report, "(not listed)"), SESSIONS + NAMES);
     assert_warns(&report, "partial-list", "--leak-check=full");
@@ -191,20 +223,34 @@ fn the_events_of_perf_script_are_not_added_to_each_other() {
         "my app 7 1.5: 900 cycles:\n\t10 f+0x1 (/app)\n\nmy app 7 1.6: 4 faults:\n\t20 g+0x1 (/app)\n",
     );
     let report = report(&scratch, "perf.txt");
-    assert_eq!(report["total"], json!({"samples": 2, "cycles": 900, "faults": 4}));
+    assert_eq!(
+        report["total"],
+        json!({"samples": 2, "cycles": 900, "faults": 4})
+    );
     assert_eq!(report["metric"], "cycles");
 }
 
 #[test]
 fn folded_stacks_read_back_as_they_were_written() {
     let scratch = sample();
-    scratch.gmonfix("report perf.txt --metric samples --format folded -o one").ok();
+    scratch
+        .gmonfix("report perf.txt --metric samples --format folded -o one")
+        .ok();
     scratch.gmonfix("report one --format folded -o two").ok();
     assert_eq!(scratch.text("one"), scratch.text("two"));
-    scratch.write("spaces", "main;f(int, char) 2\nmain;f(int, char) 1.5\nmain 1\n");
-    assert_eq!(function(&report(&scratch, "spaces"), "f(int, char)")["self"]["samples"], 3.5);
+    scratch.write(
+        "spaces",
+        "main;f(int, char) 2\nmain;f(int, char) 1.5\nmain 1\n",
+    );
+    assert_eq!(
+        function(&report(&scratch, "spaces"), "f(int, char)")["self"]["samples"],
+        3.5
+    );
     scratch.write("difference", "main;f 2 3\nmain 1 1\n");
-    scratch.gmonfix("report difference").exits(1).says("two counts");
+    scratch
+        .gmonfix("report difference")
+        .exits(1)
+        .says("two counts");
 }
 
 #[test]
@@ -222,7 +268,13 @@ fn the_files_of_different_tools_are_compared_and_sorted_by_a_policy() {
     assert_eq!(change["total"]["inuse_space"], CONFIG);
     assert_eq!(*own(&change, "keep_config"), CONFIG);
     scratch.write("policy", "sessions malloc .*open_session.*\n");
-    for file in ["heaptrack.zst", "heaptrack.raw.zst", "massif.out", "lsan.log", "valgrind.log"] {
+    for file in [
+        "heaptrack.zst",
+        "heaptrack.raw.zst",
+        "massif.out",
+        "lsan.log",
+        "valgrind.log",
+    ] {
         let report = report(&scratch, &format!("{file} --policy policy"));
         assert_eq!(*group(&report, "sessions"), SESSIONS + NAMES, "{file}");
     }
@@ -260,7 +312,10 @@ fn a_file_that_is_cut_short_says_so() {
     ] {
         let text = scratch.text(file);
         scratch.write("cut", &text[..text.rfind(last).unwrap() + last.len()]);
-        assert!(warning_codes(&report(&scratch, "cut")).contains(&"truncated"), "{file}");
+        assert!(
+            warning_codes(&report(&scratch, "cut")).contains(&"truncated"),
+            "{file}"
+        );
     }
 }
 
@@ -270,9 +325,15 @@ fn damage_is_refused_with_its_line() {
     let massif = "desc: x\ntime_unit: i\nsnapshot=0\nheap_tree=peak\nn1: 5 (heap)\n";
     for (text, message) in [
         ("v 10400 3\nt 0 1\n", "line 2: it uses the trace 0x1"),
-        ("v 10400 3\n+ 7\n", "line 2: it uses the kind of allocation 0x7"),
+        (
+            "v 10400 3\n+ 7\n",
+            "line 2: it uses the kind of allocation 0x7",
+        ),
         ("v 10400 4\n", "version 4 of heaptrack's format"),
-        (&format!("{massif} n0: 6 0x1: f (a.c:1)\n"), "line 6: the callers"),
+        (
+            &format!("{massif} n0: 6 0x1: f (a.c:1)\n"),
+            "line 6: the callers",
+        ),
         (&format!("{massif} oops\n"), "line 6: expected"),
         (&("a;b 1\n".repeat(5) + "a;c\n"), "line 6: expected"),
     ] {
@@ -289,8 +350,14 @@ fn a_file_of_another_tool_is_named_with_the_way_to_one_that_is_read() {
         ("MDMP", "minidump-2-core"),
         ("{\"dhatFileVersion\":2", "--tool=massif"),
         ("# callgrind format\nevents: Ir\n", "perf record -g"),
-        ("{\"snapshot\":{\"meta\":{\"node_fields\":[", "V8 heap snapshot"),
-        ("<?xml version=\"1.0\"?>\n<valgrindoutput> in loss record ", "without --xml"),
+        (
+            "{\"snapshot\":{\"meta\":{\"node_fields\":[",
+            "V8 heap snapshot",
+        ),
+        (
+            "<?xml version=\"1.0\"?>\n<valgrindoutput> in loss record ",
+            "without --xml",
+        ),
     ] {
         scratch.write("file", start);
         for command in ["report file", "info file"] {
@@ -302,15 +369,25 @@ fn a_file_of_another_tool_is_named_with_the_way_to_one_that_is_read() {
 #[test]
 fn info_describes_binaries_and_cores() {
     let scratch = Scratch::with_sample("cores");
-    let info = scratch.gmonfix("info glibc.core.zst aarch64.core.zst --format json").json();
+    let info = scratch
+        .gmonfix("info glibc.core.zst aarch64.core.zst --format json")
+        .json();
     assert_eq!(info["files"][0]["machine"], "x86-64");
     assert_eq!(info["files"][0]["command"], "planted");
     assert_eq!(info["files"][1]["machine"], "AArch64");
 
     let plain = sample().gmonfix("info server --format json").json();
-    assert_eq!([&plain["lines"], &plain["stripped"], &plain["profiled"]], [true, false, false]);
-    for (folder, binary, container) in [("linux-so", "libwork.so", "ELF"), ("win32-dll", "mydll.dll", "PE")] {
-        let info = Scratch::with_sample(folder).gmonfix(&format!("info {binary} --format json")).json();
+    assert_eq!(
+        [&plain["lines"], &plain["stripped"], &plain["profiled"]],
+        [true, false, false]
+    );
+    for (folder, binary, container) in [
+        ("linux-so", "libwork.so", "ELF"),
+        ("win32-dll", "mydll.dll", "PE"),
+    ] {
+        let info = Scratch::with_sample(folder)
+            .gmonfix(&format!("info {binary} --format json"))
+            .json();
         assert_eq!(info["container"], container);
         assert_eq!(info["profiled"], true);
     }

@@ -10,9 +10,6 @@ use crate::locate::AddressSpace;
 use crate::profile::{Builder, LabelsId, Metric, Profile, Unit};
 use crate::text::{counted, file_name, grouped};
 
-/// `pprof --raw` writes a local file of any kind as a CPU profile with this period.
-const PERIOD_OF_CONVERTED: u64 = 1;
-
 pub(crate) fn read(job: Job<'_>) -> Result<Vec<Profile>> {
     Ok(vec![read_with_names(job, &AddressNames::default())?])
 }
@@ -20,7 +17,7 @@ pub(crate) fn read(job: Job<'_>) -> Result<Vec<Profile>> {
 pub(super) fn read_with_names(job: Job<'_>, carried: &AddressNames) -> Result<Profile> {
     let mut profile = CpuProfile::parse(job.file.bytes())?;
     let period = profile.period_microseconds;
-    let is_converted = period == PERIOD_OF_CONVERTED && !carried.0.is_empty();
+    let is_converted = profile.is_converted() && !carried.0.is_empty();
     let mut builder = new_builder(job, &profile, is_converted);
     if profile.mappings.is_none() {
         let dropped = counted(profile.dropped as u64, "byte");

@@ -44,11 +44,11 @@ impl<'a> NamedStacks<'a> {
             warnings = named.look_up_bare_addresses(job, builder)?;
             // The user's locations are for those addresses. The other frames say where they are.
             let locator = &Locator::new(job.locator.binaries.clone());
-            if stacks.frames.iter().any(|frame| frame.module.is_some()) {
+            if stacks.frames.iter().any(is_nameless_in_module) {
                 let others = named.look_up_in_modules(Job { locator, ..job }, builder)?;
                 warnings = combined(warnings, others, locator.binaries.given().len());
             }
-        } else if !stacks.frames.is_empty() {
+        } else if stacks.frames.iter().any(is_nameless_in_module) {
             warnings = named.look_up_in_modules(job, builder)?;
         }
         // Where the tool found names, the libraries that it passed over matter only if they cost.
@@ -183,6 +183,10 @@ pub(super) fn finish(builder: Builder) -> Profile {
 
 fn is_bare_address(frame: &RecordedFrame) -> bool {
     frame.function.is_none() && frame.module.is_none()
+}
+
+fn is_nameless_in_module(frame: &RecordedFrame) -> bool {
+    frame.function.is_none() && frame.module.is_some()
 }
 
 fn address_of(frame: &RecordedFrame) -> RuntimeAddress {

@@ -167,6 +167,7 @@ impl AddressSpace<'_> {
         let evidence = ReturnEvidence::new(image, shift, &module.returns);
         let is_shown = match self.place(index) {
             Ok(found) => image.build_id.is_some() && found.image.build_id == image.build_id,
+            Err(_) if module.has_names => evidence.confirms(),
             Err(_) => evidence.confirms() || index == 0 && evidence.not_after_call == 0,
         };
         is_shown.then_some((shift, evidence))

@@ -48,8 +48,9 @@ pub(crate) fn with_names<'a>(
     locator: &Locator,
 ) -> Result<Rewritten<'a>> {
     let write: fn(&mut DumpRewrite<'_>) -> _ = match format {
-        Format::GperftoolsHeap => |job| job.heap_with_names(gperftools::parse),
-        Format::Jemalloc => |job| job.heap_with_names(jemalloc::parse),
+        // gperftools' pprof refuses the mark that jeprof writes before a heap dump.
+        Format::GperftoolsHeap => |job| job.heap_with_names(gperftools::parse, None),
+        Format::Jemalloc => |job| job.heap_with_names(jemalloc::parse, Some("--- heap")),
         Format::GperftoolsCpu => |job| job.cpu_with_names(),
         _ => {
             let cause = format!(
@@ -124,14 +125,18 @@ impl<'a> DumpRewrite<'a> {
         })
     }
 
-    fn heap_with_names(&mut self, parse: fn(&str) -> Result<heap::Dump>) -> Result<Vec<u8>> {
+    fn heap_with_names(
+        &mut self,
+        parse: fn(&str) -> Result<heap::Dump>,
+        mark: Option<&str>,
+    ) -> Result<Vec<u8>> {
         let dump = text::parse(self.dump, &mut self.warnings, parse)?;
         let space = self.space(&dump.stacks, dump.mappings, dump.stacks.addresses.clone())?;
         let mut finder = NameFinder::new(&space)?;
         for &address in &dump.stacks.addresses {
             finder.add_call(address);
         }
-        self.named_copy(&space, &finder, "heap")
+        self.named_copy(&space, &finder, mark)
     }
 
     fn cpu_with_names(&mut self) -> Result<Vec<u8>> {
@@ -156,15 +161,15 @@ impl<'a> DumpRewrite<'a> {
                 finder.add_call(address);
             }
         }
-        self.named_copy(&space, &finder, "profile")
+        self.named_copy(&space, &finder, Some("--- profile"))
     }
 
-    /// The dump as it is, after the names that `finder` has. `kind` is pprof's word for it.
+    /// The dump as it is, after the names that `finder` has and the `mark` of its kind.
     fn named_copy(
         &mut self,
         space: &AddressSpace<'_>,
         finder: &NameFinder<'_>,
-        kind: &str,
+        mark: Option<&str>,
     ) -> Result<Vec<u8>> {
         if finder.names.0.is_empty() {
             let cause = "none of its addresses could be named";
@@ -175,7 +180,7 @@ impl<'a> DumpRewrite<'a> {
         self.warnings.extend(missing);
         let binary = space.modules().first().map_or("", |module| module.path());
         written(|out| {
-            finder.names.write_header(binary, kind, out)?;
+            finder.names.write_header(binary, mark, out)?;
             out.extend_from_slice(&text::decode_if_marked(self.dump.bytes()));
             Ok(())
         })
