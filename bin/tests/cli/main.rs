@@ -11,6 +11,7 @@ mod gmon;
 mod harness;
 mod heap;
 mod leaks;
+mod logs;
 mod manual;
 mod names;
 #[cfg(target_os = "linux")]

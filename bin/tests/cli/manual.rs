@@ -40,6 +40,7 @@ fn every_help_has_an_example() {
         "allocator",
         "info",
         "symbols",
+        "symbolize",
         "generate",
         "record",
         "runtime",

@@ -6,7 +6,7 @@ use super::graph::HeapGraph;
 use super::vtables::{Class, ClassFinder};
 use crate::address::RuntimeAddress;
 use crate::heap::blocks::Block;
-use crate::import::{Detail, ProcessNames};
+use crate::import::{CallStack, Detail, ProcessNames};
 use crate::process::Modules;
 use crate::profile::libraries::{
     AllocatorRole, allocator_role, is_standard_function, is_standard_module, is_standard_source,
@@ -174,10 +174,10 @@ impl<'a> BlockNamer<'a> {
         // A stack that never leaves the library keeps its last frame.
         let skipped = in_library.count().min(addresses.len().saturating_sub(1));
         let mut frames = Vec::new();
-        for &return_address in &addresses[skipped..] {
-            let call = RuntimeAddress(return_address - 1);
-            frames.extend(self.frames.frames(&mut self.builder, call));
-        }
+        let returns = addresses[skipped..].iter().copied().map(RuntimeAddress);
+        let stack = CallStack::of_allocation(returns);
+        self.frames
+            .push_stack(&mut self.builder, &stack, &mut frames);
         frames
     }
 

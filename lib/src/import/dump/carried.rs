@@ -7,8 +7,8 @@ use crate::address::RuntimeAddress;
 use crate::format::symbolized::AddressNames;
 use crate::image::names::demangle;
 use crate::import::job::Detail;
-use crate::import::symbolize::{ProcessNames, call_site};
-use crate::locate::AddressSpace;
+use crate::import::symbolize::{CallStack, ProcessNames, call_site};
+use crate::locate::{AddressKind, AddressSpace, CodeAddress};
 use crate::profile::{Builder, Frame, FrameId, Function, GapKind, Module, Profile};
 
 /// Adds the frames of one dump to one profile.
@@ -39,12 +39,38 @@ impl<'a> DumpNames<'a> {
         self.frames_at(builder, call_site(address), self.carried.of_call(address))
     }
 
-    /// The frames of the instruction at `address`, innermost first.
-    pub(super) fn of_instruction(
+    /// Whether a stack that has `code` must be named as a whole, by [`push_stack`](Self::push_stack).
+    pub(super) fn may_be_unloaded(&self, code: CodeAddress) -> bool {
+        self.carried.0.is_empty() && self.process.may_be_unloaded(code)
+    }
+
+    /// Looks for unloaded libraries in all of `stacks` at once, unless the dump carries its names.
+    pub(super) fn find_unloaded(&mut self, stacks: impl Iterator<Item = CallStack>) {
+        if self.carried.0.is_empty() {
+            self.process.find_unloaded(stacks);
+        }
+    }
+
+    /// Appends the frames of a whole stack.
+    pub(super) fn push_stack(
         &mut self,
         builder: &mut Builder,
-        address: RuntimeAddress,
-    ) -> &[FrameId] {
+        stack: &CallStack,
+        frames: &mut Vec<FrameId>,
+    ) {
+        if self.carried.0.is_empty() {
+            return self.process.push_stack(builder, stack, frames);
+        }
+        for code in &stack.addresses {
+            frames.extend_from_slice(match code.kind {
+                AddressKind::Return => self.of_call(builder, code.address),
+                _ => self.of_instruction(builder, code.address),
+            });
+        }
+    }
+
+    /// The frames of the instruction at `address`, innermost first.
+    fn of_instruction(&mut self, builder: &mut Builder, address: RuntimeAddress) -> &[FrameId] {
         self.frames_at(builder, address, self.carried.of_instruction(address))
     }
 

@@ -6,6 +6,7 @@ use crate::address::RuntimeAddress;
 use crate::format::cpu::CpuProfile;
 use crate::format::symbolized::AddressNames;
 use crate::import::job::Job;
+use crate::import::symbolize::CallStack;
 use crate::locate::AddressSpace;
 use crate::profile::{Builder, LabelsId, Metric, Profile, Unit};
 use crate::text::{counted, file_name, grouped};
@@ -46,27 +47,34 @@ pub(super) fn read_with_names(job: Job<'_>, carried: &AddressNames) -> Result<Pr
         .iter()
         .map(|stack| stack.get(1..).unwrap_or_default())
         .collect();
+    let leaves = profile.stacks.iter().filter_map(<[u32]>::first);
+    let is_unmapped = |frame: u32| space.module_at(addresses[frame as usize]).is_none();
+    let unmapped_leaves = leaves.filter(|&&leaf| is_unmapped(leaf)).count();
+    // The callers of a library that was unloaded are likely to be in that library too.
+    let ran_unmapped_code = !space.modules().is_empty() && unmapped_leaves > callers.len() / 2;
     for _ in 0..2 {
-        let shared = shared_first(&callers);
-        let Some(handler) = shared.filter(|&frame| {
-            !is_converted && !is_true_caller(&space, carried, addresses[frame as usize])
-        }) else {
+        let Some(handler) = shared_first(&callers) else {
             break;
         };
+        if is_converted
+            || ran_unmapped_code && is_unmapped(handler)
+            || is_true_caller(&space, carried, addresses[handler as usize])
+        {
+            break;
+        }
         for stack in &mut callers {
             *stack = stack.strip_prefix(&[handler]).unwrap_or(stack);
         }
     }
 
+    let stacks = profile.stacks.iter().zip(&callers);
+    let stacks = stacks.map(|(stack, callers)| sampled_stack(stack, callers, addresses));
+    names.find_unloaded(stacks.clone().flatten());
     let mut frames = Vec::new();
-    for ((stack, callers), &count) in profile.stacks.iter().zip(callers).zip(&profile.counts) {
+    for (stack, &count) in stacks.zip(&profile.counts) {
         frames.clear();
-        if let Some(&leaf) = stack.first() {
-            frames.extend_from_slice(names.of_instruction(&mut builder, addresses[leaf as usize]));
-            // The leaf comes from the signal's context, and the unwinder may have found it too.
-            for &frame in callers.strip_prefix(&[leaf]).unwrap_or(callers) {
-                frames.extend_from_slice(names.of_call(&mut builder, addresses[frame as usize]));
-            }
+        if let Some(stack) = stack {
+            names.push_stack(&mut builder, &stack, &mut frames);
         }
         let samples = count as f64;
         let values = [samples, samples * period as f64 / 1e6];
@@ -96,6 +104,19 @@ fn new_builder(job: Job<'_>, profile: &CpuProfile, is_converted: bool) -> Builde
         profile.word
     ));
     builder
+}
+
+/// The addresses of the leaf of `stack` and of its true `callers`, unless it is empty.
+fn sampled_stack(
+    stack: &[u32],
+    callers: &[u32],
+    addresses: &[RuntimeAddress],
+) -> Option<CallStack> {
+    let &leaf = stack.first()?;
+    // The leaf comes from the signal's context, and the unwinder may have found it too.
+    let callers = callers.strip_prefix(&[leaf]).unwrap_or(callers);
+    let returns = callers.iter().map(|&frame| addresses[frame as usize]);
+    Some(CallStack::of_sample(addresses[leaf as usize], returns))
 }
 
 /// The frame that starts all but one in 32 of `stacks`.

@@ -4,6 +4,7 @@ use super::allocator::AllocatorFrames;
 use super::carried::DumpNames;
 use super::recorded::{self, NamedStacks};
 use super::sampling::Estimator;
+use super::stack_names::AllocationStacks;
 use super::totals;
 use crate::Result;
 use crate::files::text;
@@ -93,24 +94,13 @@ fn read(job: Job<'_>, profiler: &Profiler, carried: &AddressNames) -> Result<Pro
     let space = AddressSpace::of_dump(mappings, addresses.clone(), job.locator, job.file.path())?;
     let mut names = DumpNames::new(&space, carried, job.detail)?;
     let allocator = AllocatorFrames::new(&dump, &space, carried, format, is_cut);
-    // Nearly every address is one frame, and finding it by position spares a hash a frame.
-    let mut only_frames = vec![None; addresses.len()];
+    let trimmed = dump.stacks.iter().map(|stack| allocator.trim(stack));
+    let mut stacks = AllocationStacks::new(addresses, trimmed.clone(), &mut names);
     let mut frames = Vec::new();
     builder.reserve_samples(dump.stacks.len(), dump.stacks.total_frames());
-    for (stack, counts) in dump.stacks.iter().zip(&dump.counts) {
+    for (stack, counts) in trimmed.zip(&dump.counts) {
         frames.clear();
-        for &frame in allocator.trim(stack) {
-            let position = frame as usize;
-            if let Some(only) = only_frames[position] {
-                frames.push(only);
-                continue;
-            }
-            let found = names.of_call(&mut builder, addresses[position]);
-            frames.extend_from_slice(found);
-            if let &[only] = found {
-                only_frames[position] = Some(only);
-            }
-        }
+        stacks.push_frames(stack, &mut names, &mut builder, &mut frames);
         builder.heap_sample(&frames, estimator.estimate_both(*counts));
     }
     builder.explain_empty_stacks(profiler.to_find_frames);

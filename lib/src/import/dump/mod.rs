@@ -17,5 +17,7 @@ pub(super) mod pprof;
 mod recorded;
 pub(super) mod sampled;
 mod sampling;
+mod stack_names;
 pub(super) mod symbolized;
 mod totals;
+mod unloaded;

@@ -7,6 +7,7 @@ use foldhash::HashMap;
 use foldhash::fast::RandomState;
 use indexmap::IndexMap;
 
+use super::unloaded::UnloadedNames;
 use crate::address::RuntimeAddress;
 use crate::format::maps::Mapping;
 use crate::format::recorded::{RecordedFrame, RecordedModule, RecordedStacks};
@@ -25,6 +26,7 @@ pub(super) struct NamedStacks<'a> {
     stacks: &'a RecordedStacks,
     /// What each recorded frame stands for: several frames where a binary shows inlined code.
     frames: Vec<Vec<FrameId>>,
+    unloaded: UnloadedNames,
 }
 
 impl<'a> NamedStacks<'a> {
@@ -37,6 +39,7 @@ impl<'a> NamedStacks<'a> {
         let mut named = Self {
             stacks,
             frames: vec![Vec::new(); stacks.frames.len()],
+            unloaded: UnloadedNames::default(),
         };
         named.keep_recorded_names(builder);
         let mut warnings = Vec::new();
@@ -70,8 +73,9 @@ impl<'a> NamedStacks<'a> {
     /// Replaces `stack` with the frames of the stack at `index`, innermost first.
     pub(super) fn fill(&self, index: usize, stack: &mut Vec<FrameId>) {
         stack.clear();
-        for &position in self.stacks.get(index) {
-            match self.frames[position as usize][..] {
+        for (depth, &position) in self.stacks.get(index).iter().enumerate() {
+            let unloaded = self.unloaded.frames.get(&(index, depth));
+            match unloaded.unwrap_or(&self.frames[position as usize])[..] {
                 [only] => stack.push(only),
                 ref several => stack.extend_from_slice(several),
             }
@@ -115,12 +119,33 @@ impl<'a> NamedStacks<'a> {
         job: Job<'_>,
         builder: &mut Builder,
     ) -> Result<Vec<Warning>> {
-        let bare = self.stacks.frames.iter().filter(|it| is_bare_address(it));
-        let returns = bare.filter_map(return_address).collect();
-        let space = AddressSpace::of_dump(Vec::new(), returns, job.locator, job.file.path())?;
+        let (stacks, path) = (self.stacks, job.file.path());
+        // Where the tool has named other frames, these are in libraries that came and went, and no
+        // one shift holds for all stacks.
+        let space = if stacks.frames.iter().any(|frame| frame.function.is_some()) {
+            AddressSpace::of_stated_locations(job.locator, path)?
+        } else {
+            let bare = stacks.frames.iter().filter(|it| is_bare_address(it));
+            let returns = bare.filter_map(return_address).collect();
+            AddressSpace::of_dump(Vec::new(), returns, job.locator, path)?
+        };
         let mut names = ProcessNames::with_perf_maps(&space, job.detail)?;
-        for (recorded, frames) in self.entries().filter(|entry| is_bare_address(entry.0)) {
-            frames.extend_from_slice(names.frames(builder, address_of(recorded)));
+        self.unloaded = UnloadedNames::find(job, builder, stacks, |frame| {
+            is_bare_address(frame) && space.module_at(address_of(frame)).is_none()
+        });
+        for index in 0..stacks.len() {
+            for (depth, &position) in stacks.get(index).iter().enumerate() {
+                let (recorded, frames) = (
+                    &stacks.frames[position as usize],
+                    &mut self.frames[position as usize],
+                );
+                if frames.is_empty()
+                    && is_bare_address(recorded)
+                    && !self.unloaded.frames.contains_key(&(index, depth))
+                {
+                    frames.extend_from_slice(names.frames(builder, address_of(recorded)));
+                }
+            }
         }
         let first_gap = builder.gaps.len();
         names.finish(builder);
@@ -131,7 +156,7 @@ impl<'a> NamedStacks<'a> {
                 gap.hint = Some(Hint::NameCodeOutsideModules);
             }
         }
-        Ok(space.warnings())
+        Ok(space.warnings_beside(&self.unloaded.placements))
     }
 
     /// Names the frames that have a module and no function, and returns the warnings.

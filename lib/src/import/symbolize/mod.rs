@@ -9,5 +9,5 @@ mod process;
 mod unloaded;
 
 pub(crate) use image::{FunctionNamer, ImageNames};
-pub(crate) use process::{ProcessNames, call_site};
+pub(crate) use process::{ProcessNames, call_site, notes_on_unloaded};
 pub(crate) use unloaded::CallStack;

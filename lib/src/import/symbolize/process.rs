@@ -48,7 +48,7 @@ impl<'a> ProcessNames<'a> {
             nameless: NamelessFrames::default(),
             known: HashMap::default(),
             frames: Vec::new(),
-            unloaded: UnloadedFrames::new(space),
+            unloaded: UnloadedFrames::new(space, Arc::default()),
             unloaded_names: HashMap::default(),
         }
     }
@@ -60,7 +60,12 @@ impl<'a> ProcessNames<'a> {
 
     /// Names the code outside every binary from a perf map that is already read.
     pub(crate) fn with_perf_map(self, perf_map: Arc<PerfMap>) -> Self {
-        Self { perf_map, ..self }
+        let unloaded = UnloadedFrames::new(self.space, Arc::clone(&perf_map));
+        Self {
+            perf_map,
+            unloaded,
+            ..self
+        }
     }
 
     /// The frames of an address inside an instruction, innermost first. For a return address, pass
@@ -112,7 +117,7 @@ impl<'a> ProcessNames<'a> {
     /// Whether a stack that has `code` must be named as a whole, by [`push_stack`](Self::push_stack),
     /// since a library that was unloaded may have been there.
     pub(crate) fn may_be_unloaded(&self, code: CodeAddress) -> bool {
-        self.perf_map.name_at(code.address).is_none() && self.unloaded.is_suspect(code)
+        self.unloaded.is_suspect(code)
     }
 
     /// Looks for unloaded libraries in all of `stacks` at once, so that they support each other.
@@ -184,7 +189,9 @@ impl<'a> ProcessNames<'a> {
 
     /// Once all samples are in: warns of each module that has no names, and notes the files read.
     pub(crate) fn finish(self, builder: &mut Builder) {
-        builder.notes.extend(notes_on(&self.unloaded.placements()));
+        builder
+            .notes
+            .extend(notes_on_unloaded(&self.unloaded.placements()));
         builder.warnings.extend(self.unloaded.warnings());
         builder.gaps.extend(self.nameless.into_gaps(self.space));
         builder.weigh_gaps();
@@ -195,7 +202,7 @@ impl<'a> ProcessNames<'a> {
     pub(crate) fn into_profile(self, builder: Builder) -> Profile {
         let mut profile = builder.finish();
         let unloaded = self.unloaded.placements();
-        profile.notes.extend(notes_on(&unloaded));
+        profile.notes.extend(notes_on_unloaded(&unloaded));
         profile.warnings.extend(self.unloaded.warnings());
         for mut warning in self.space.warnings_beside(&unloaded) {
             // Another file of the same report may well use the binary.
@@ -217,7 +224,7 @@ impl<'a> ProcessNames<'a> {
 }
 
 /// Says where each of the `unloaded` modules was, and the evidence.
-fn notes_on(unloaded: &[Placement]) -> impl Iterator<Item = String> {
+pub(crate) fn notes_on_unloaded(unloaded: &[Placement]) -> impl Iterator<Item = String> {
     unloaded
         .iter()
         .map(|module| format!("the unloaded {}", module.evidence))

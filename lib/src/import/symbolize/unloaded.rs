@@ -1,14 +1,17 @@
 //! The frames of a dump that its mappings do not account for, since their library was unloaded.
 
+use std::sync::Arc;
+
 use crate::Warning;
 use crate::address::RuntimeAddress;
+use crate::format::perf_map::PerfMap;
 use crate::locate::{
     AddressSpace, Callee, CodeAddress, Placed, Placement, UnknownFrame, UnloadedModules,
 };
 
 /// The addresses of one stack, innermost first.
 pub(crate) struct CallStack {
-    pub(super) addresses: Vec<CodeAddress>,
+    pub addresses: Vec<CodeAddress>,
     /// What the innermost frame had called.
     callee: Callee,
 }
@@ -38,14 +41,17 @@ impl CallStack {
 
 pub(super) struct UnloadedFrames<'a> {
     space: &'a AddressSpace<'a>,
+    /// Code that has a name here is in no library.
+    perf_map: Arc<PerfMap>,
     /// It is made once a frame needs it, since that reads every binary in the folders to search.
     finder: Option<UnloadedModules>,
 }
 
 impl<'a> UnloadedFrames<'a> {
-    pub(super) fn new(space: &'a AddressSpace<'a>) -> Self {
+    pub(super) fn new(space: &'a AddressSpace<'a>, perf_map: Arc<PerfMap>) -> Self {
         Self {
             space,
+            perf_map,
             finder: None,
         }
     }
@@ -56,7 +62,7 @@ impl<'a> UnloadedFrames<'a> {
             return false;
         }
         let Some(module) = self.space.module_at(code.address) else {
-            return true;
+            return self.perf_map.name_at(code.address).is_none();
         };
         match self.space.place(module) {
             Ok(placed) => code
@@ -113,6 +119,9 @@ impl<'a> UnloadedFrames<'a> {
     /// The depths of the suspect frames. Where one is at the addresses of a mapped module, so are
     /// the stack's other frames there, which fit that module only by chance.
     fn suspect_depths(&self, stack: &CallStack) -> Vec<usize> {
+        if !self.space.binaries().has_any() {
+            return Vec::new();
+        }
         let module_of = |code: &CodeAddress| self.space.module_at(code.address);
         let suspects = stack
             .addresses
@@ -146,9 +155,6 @@ impl<'a> UnloadedFrames<'a> {
     /// The function at `code`, which is in a mapped module.
     fn callee_at(&self, code: CodeAddress) -> Option<Callee> {
         let placed = self.space.place(self.space.module_at(code.address)?).ok()?;
-        let image = &placed.image;
-        let function =
-            image.function_at(code.kind.instruction(placed.to_static(code.address), image))?;
-        Some(Callee::named(image.symbol_of(function).undecorated()))
+        Some(Callee::at(code, placed))
     }
 }

@@ -11,7 +11,7 @@ const SIGNAL_RETURN_MODULES: [&str; 4] = ["libc.so", "libc-", "libpthread", "lin
 pub(super) fn address_kind(stack: &[LogFrame<'_>], depth: usize) -> AddressKind {
     let frame = &stack[depth];
     let callee = depth.checked_sub(1).map(|depth| &stack[depth]);
-    if frame.is_innermost || callee.is_some_and(|callee| is_inlined_into(callee, frame)) {
+    if frame.is_innermost {
         return AddressKind::Instruction;
     }
     let is_near_signal = may_be_signal_return(frame) || callee.is_some_and(may_be_signal_return);
@@ -24,11 +24,6 @@ pub(super) fn address_kind(stack: &[LogFrame<'_>], depth: usize) -> AddressKind 
         | LogStyle::SanitizerSummary
         | LogStyle::Valgrind => AddressKind::InCall,
     }
-}
-
-/// Whether the two lines are for one address, and the first already has its source line.
-fn is_inlined_into(callee: &LogFrame<'_>, frame: &LogFrame<'_>) -> bool {
-    callee.line.is_some() && callee.address.is_some() && callee.address == frame.address
 }
 
 /// Whether `frame` may be the one between a signal handler and the code that was interrupted.

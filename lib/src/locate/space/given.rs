@@ -182,7 +182,8 @@ impl AddressSpace<'_> {
         unmapped: &[RuntimeAddress],
         force: bool,
     ) -> Result<()> {
-        let Some(position) = stated.or_else(|| inferred_position(image, unmapped)) else {
+        let binaries = self.binaries.given().len();
+        let Some(position) = stated.or_else(|| inferred_position(image, unmapped, binaries)) else {
             let warning = self.unused_binary(image, unmapped);
             self.unused_binaries.push((Arc::clone(image), warning));
             return Ok(());
@@ -202,7 +203,8 @@ impl AddressSpace<'_> {
             "{} does not fit at the shift {shift}: {reason}",
             image.path().display()
         );
-        let hint = inferred_position(image, unmapped).map(|right| Hint::UseShift(right.shift));
+        let hint =
+            inferred_position(image, unmapped, binaries).map(|right| Hint::UseShift(right.shift));
         Err(Error::new(ErrorKind::Mismatch, cause).with_hint(hint))
     }
 
@@ -303,11 +305,16 @@ fn stated_position(location: Option<&Location>, image: &Image) -> Result<Option<
 }
 
 /// The position of `image` that the return addresses show. A shift of 0 is tried first.
-fn inferred_position(image: &Image, returns: &[RuntimeAddress]) -> Option<Position> {
+/// `image` is one of so many `binaries`.
+fn inferred_position(
+    image: &Image,
+    returns: &[RuntimeAddress],
+    binaries: usize,
+) -> Option<Position> {
     let shift = if explains_returns(image, Shift::ZERO, returns) {
         Shift::ZERO
     } else {
-        returns::infer_shift(image, returns)?
+        returns::infer_shift(image, returns, binaries)?
     };
     let method = Method::Inferred;
     Some(Position { shift, method })

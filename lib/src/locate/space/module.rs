@@ -131,7 +131,7 @@ impl LoadedModule {
                     outside,
                 )
             });
-        match best.or_else(|| returns::infer_shift(image, &self.returns)) {
+        match best.or_else(|| returns::infer_shift(image, &self.returns, 1)) {
             Some(shift) if self.holds_all_returns(image, shift) => Ok(shift),
             _ => Err("the addresses do not fit it, or they are the process's own and need the module's runtime base".to_owned()),
         }

@@ -102,8 +102,12 @@ pub(super) fn within_code<'a>(
 
 /// Finds the shift by whole pages under which the most of `returns` follow calls in `image`. It
 /// must be the only such shift, and unlikely by chance. `returns` are in order, and may be from
-/// several modules.
-pub(super) fn infer_shift(image: &Image, returns: &[RuntimeAddress]) -> Option<Shift> {
+/// several modules. The more `binaries` are tried on them, the likelier is a fit by chance.
+pub(super) fn infer_shift(
+    image: &Image,
+    returns: &[RuntimeAddress],
+    binaries: usize,
+) -> Option<Shift> {
     /// How many of the addresses are each tried in every page of the code.
     const MAX_TRIED: usize = 32;
     /// How many addresses are checked under each shift that those suggest.
@@ -112,7 +116,7 @@ pub(super) fn infer_shift(image: &Image, returns: &[RuntimeAddress]) -> Option<S
     let tried = returns
         .iter()
         .step_by(returns.len().div_ceil(MAX_TRIED).max(1));
-    let trials = tried.len() * pages.len();
+    let trials = tried.len() * pages.len() * binaries;
 
     // Each shift that fits, after the number of addresses that it explains.
     let mut fits: Vec<(usize, Shift)> = Vec::new();

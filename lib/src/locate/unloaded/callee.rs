@@ -5,6 +5,8 @@ use std::sync::Arc;
 use super::evidence::CallEvidence;
 use crate::address::StaticAddress;
 use crate::image::{Destinations, names};
+use crate::locate::code_address::CodeAddress;
+use crate::locate::space::Placed;
 
 /// What sanitizers, allocators and the C library put before the name of a function.
 const PREFIXES: [&str; 7] = [
@@ -53,6 +55,16 @@ impl Callee {
             Self::Allocator
         } else {
             Self::Function(name.into())
+        }
+    }
+
+    /// The callee that is the frame at `code` in the module `placed`.
+    pub(crate) fn at(code: CodeAddress, placed: &Placed) -> Self {
+        let image = &placed.image;
+        let instruction = code.kind.instruction(placed.to_static(code.address), image);
+        match image.function_at(instruction) {
+            Some(function) => Self::named(image.symbol_of(function).undecorated()),
+            None => Self::Unknown,
         }
     }
 
@@ -106,11 +118,12 @@ fn may_allocate(name: &str) -> bool {
     ALLOCATION_WORDS.iter().any(|word| name.contains(word))
 }
 
-/// A function's name without its parameters, its version and the prefixes of its other names.
+/// A function's name without its parameters, its version, the suffix of a clone, and the prefixes
+/// of its other names.
 fn plain_name(name: &str) -> String {
     let name = names::demangle_bare(name.split('@').next().unwrap_or(name));
     let mut plain = name
-        .split('(')
+        .split(['(', '.'])
         .next()
         .unwrap_or(&name)
         .trim_start_matches('_');

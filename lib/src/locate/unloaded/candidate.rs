@@ -116,6 +116,17 @@ impl Candidate {
         })
     }
 
+    /// Whether `hypothesis` fits each of `stacks` that has a frame at its addresses.
+    pub(super) fn fits_all_that_it_covers<'a>(
+        &mut self,
+        hypothesis: Hypothesis,
+        mut stacks: impl Iterator<Item = &'a [UnknownFrame]>,
+    ) -> bool {
+        stacks.all(|stack| {
+            !self.covers_any(stack, hypothesis.shift) || self.fit(hypothesis, stack).is_some()
+        })
+    }
+
     /// Judges the call that `frame`, which is at `address`, was making.
     fn judge(
         &mut self,

@@ -5,6 +5,7 @@ use std::sync::Arc;
 
 use indexmap::IndexMap;
 
+use super::callee::Callee;
 use super::candidate::Candidate;
 use super::evidence::{self, Bits, MARGIN};
 use super::fit::{Calls, Fit, Hypothesis, UnknownFrame};
@@ -53,38 +54,36 @@ impl UnloadedModules {
 
     /// Decides those of `stacks` that are new. They support each other, and any that come later.
     pub(crate) fn identify(&mut self, stacks: impl IntoIterator<Item = Vec<UnknownFrame>>) {
-        let first = self.stacks.len();
+        let mut first = self.stacks.len();
         for stack in stacks.into_iter().filter(|stack| !stack.is_empty()) {
             self.stacks.entry(stack).or_default();
         }
-        let new_stacks = Vec::from_iter(self.stacks[first..].keys().map(Vec::as_slice));
-        if new_stacks.is_empty() {
-            return;
-        }
-        let fits = fits_of(&mut self.candidates, &new_stacks);
-        for index in 0..self.proved.len() {
-            let (&hypothesis, &was_alone) = self.proved.get_index(index).expect("it is in range");
-            self.proved[index] = was_alone && self.fits_every_stack(hypothesis, first);
-        }
-        for (stack, fits) in (first..).zip(&fits) {
-            self.accept_proved_by_stack(stack, fits);
-        }
-        self.prove_by_several_stacks(&fits);
-        for (stack, fits) in (first..).zip(&fits) {
-            self.accept_proved_elsewhere(stack, fits);
-            self.stacks[stack].keep_doubts(fits);
+        while first < self.stacks.len() {
+            let decided = first..self.stacks.len();
+            self.decide_from(first);
+            first = decided.end;
+            decided.for_each(|stack| self.add_remainder(stack));
         }
     }
 
     /// The module of each frame of `stack`, which has been [identified](Self::identify).
     pub(crate) fn modules_of(&self, stack: &[UnknownFrame]) -> Vec<Option<Placed>> {
         let mut modules = vec![None; stack.len()];
-        let accepted = self.stacks.get(stack).map(|outcome| &outcome.accepted);
-        for fit in accepted.into_iter().flatten() {
-            let Hypothesis { candidate, shift } = fit.hypothesis;
+        let Some(outcome) = self.stacks.get(stack) else {
+            return modules;
+        };
+        for fit in &outcome.accepted {
             for &position in &fit.positions {
-                let image = Arc::clone(&self.candidates[candidate].image);
-                modules[position] = Some(Placed { image, shift });
+                modules[position] = Some(self.placed(fit.hypothesis));
+            }
+        }
+        if let Some((remainder, _)) = outcome
+            .remainder
+            .and_then(|index| self.stacks.get_index(index))
+        {
+            let left = modules.iter_mut().filter(|module| module.is_none());
+            for (module, found) in left.zip(self.modules_of(remainder)) {
+                *module = found;
             }
         }
         modules
@@ -103,6 +102,57 @@ impl UnloadedModules {
     /// Says which binaries might be those of the frames that were left.
     pub(crate) fn warnings(&self) -> Vec<Warning> {
         outcome::warnings(&self.stacks, &self.candidates, self.needed)
+    }
+
+    /// Decides the stacks from the position `first` on.
+    fn decide_from(&mut self, first: usize) {
+        let new_stacks = Vec::from_iter(self.stacks[first..].keys().map(Vec::as_slice));
+        let fits = fits_of(&mut self.candidates, &new_stacks);
+        for (hypothesis, is_alone) in &mut self.proved {
+            let candidate = &mut self.candidates[hypothesis.candidate];
+            *is_alone = *is_alone
+                && candidate.fits_all_that_it_covers(*hypothesis, new_stacks.iter().copied());
+        }
+        for (stack, fits) in (first..).zip(&fits) {
+            self.accept_proved_by_stack(stack, fits);
+        }
+        self.prove_by_several_stacks(&fits);
+        for (stack, fits) in (first..).zip(&fits) {
+            self.accept_proved_elsewhere(stack, fits);
+            self.stacks[stack].keep_doubts(fits);
+        }
+    }
+
+    /// Where a stack has frames of several modules and only some were placed, adds the others as a
+    /// stack of their own. What they had called now has a name, which is more evidence.
+    fn add_remainder(&mut self, stack: usize) {
+        let (frames, _) = self.stacks.get_index(stack).expect("it is in range");
+        let modules = self.modules_of(frames);
+        let mut remainder = Vec::new();
+        for (position, frame) in frames.iter().enumerate() {
+            if modules[position].is_some() {
+                continue;
+            }
+            let mut frame = frame.clone();
+            if frame.callee == Callee::PreviousFrame
+                && let Some(inner) = position.checked_sub(1)
+                && let Some(placed) = &modules[inner]
+            {
+                frame.callee = Callee::at(frames[inner].code, placed);
+            }
+            remainder.push(frame);
+        }
+        if !remainder.is_empty() && remainder.len() < frames.len() {
+            let entry = self.stacks.entry(remainder);
+            let index = entry.index();
+            entry.or_default();
+            self.stacks[stack].remainder = Some(index);
+        }
+    }
+
+    fn placed(&self, Hypothesis { candidate, shift }: Hypothesis) -> Placed {
+        let image = Arc::clone(&self.candidates[candidate].image);
+        Placed { image, shift }
     }
 
     /// Accepts each of `fits` that has enough evidence of its own, and no close rival.
@@ -128,7 +178,7 @@ impl UnloadedModules {
         for (hypothesis, calls) in pooled {
             if calls.bits() >= self.needed
                 && !self.proved.contains_key(&hypothesis)
-                && self.fits_every_stack(hypothesis, 0)
+                && self.fits_every_stack(hypothesis)
             {
                 self.proved.insert(hypothesis, true);
             }
@@ -139,7 +189,7 @@ impl UnloadedModules {
     /// `searched` are the stack's fits in all candidates.
     fn accept_proved_elsewhere(&mut self, stack: usize, searched: &[Fit]) {
         let (frames, outcome) = self.stacks.get_index_mut(stack).expect("it is in range");
-        if outcome.first_left(frames).is_none() {
+        if outcome.has_placed_all(frames) {
             return;
         }
         let (mut fits, mut modules_there) = (Vec::new(), 0);
@@ -176,19 +226,14 @@ impl UnloadedModules {
 
     fn prove(&mut self, hypothesis: Hypothesis) {
         if !self.proved.contains_key(&hypothesis) {
-            let is_alone = self.fits_every_stack(hypothesis, 0);
+            let is_alone = self.fits_every_stack(hypothesis);
             self.proved.insert(hypothesis, is_alone);
         }
     }
 
-    /// Whether `hypothesis` fits each stack, from the position `first` on, that has a frame at its
-    /// addresses.
-    fn fits_every_stack(&mut self, hypothesis: Hypothesis, first: usize) -> bool {
-        let candidate = &mut self.candidates[hypothesis.candidate];
-        self.stacks[first..].keys().all(|stack| {
-            !candidate.covers_any(stack, hypothesis.shift)
-                || candidate.fit(hypothesis, stack).is_some()
-        })
+    fn fits_every_stack(&mut self, hypothesis: Hypothesis) -> bool {
+        let stacks = self.stacks.keys().map(Vec::as_slice);
+        self.candidates[hypothesis.candidate].fits_all_that_it_covers(hypothesis, stacks)
     }
 }
 

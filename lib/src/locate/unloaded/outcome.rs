@@ -22,6 +22,8 @@ pub(super) struct Outcome {
     pub accepted: Vec<Fit>,
     /// The best of the fits that claim frames which are left, the best first.
     doubtful: Vec<Fit>,
+    /// The position of the stack that consists of the frames which are left, if some are not.
+    pub remainder: Option<usize>,
 }
 
 impl Outcome {
@@ -34,15 +36,9 @@ impl Outcome {
         is_free
     }
 
-    /// The address of the innermost frame of `stack` that has no module yet.
-    pub(super) fn first_left(&self, stack: &[UnknownFrame]) -> Option<RuntimeAddress> {
-        let is_taken = |position| {
-            self.accepted
-                .iter()
-                .any(|fit| fit.positions.contains(&position))
-        };
-        let position = (0..stack.len()).find(|&position| !is_taken(position))?;
-        Some(stack[position].code.address)
+    pub(super) fn has_placed_all(&self, stack: &[UnknownFrame]) -> bool {
+        let placed = self.accepted.iter().map(|fit| fit.positions.len());
+        placed.sum::<usize>() == stack.len()
     }
 
     /// Remembers those of the stack's `fits`, of which the best is first, that are worth a mention.
@@ -107,7 +103,7 @@ pub(super) fn warnings(
 ) -> Vec<Warning> {
     let mut groups = IndexMap::<Vec<Hypothesis>, DoubtfulStacks>::new();
     for (stack, outcome) in stacks {
-        let Some(best) = outcome.doubtful.first() else {
+        let (Some(best), None) = (outcome.doubtful.first(), outcome.remainder) else {
             continue;
         };
         let hypotheses = outcome.doubtful.iter().map(|fit| fit.hypothesis);

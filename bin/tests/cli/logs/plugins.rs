@@ -1,0 +1,133 @@
+//! Two plugins that were loaded in turn at one address, in the logs and dumps of `samples/plugins`.
+
+use std::fs;
+
+use crate::harness::{Scratch, named, warning_codes};
+
+fn plugins() -> Scratch {
+    Scratch::with_sample("plugins")
+}
+
+#[test]
+fn each_stack_gets_its_own_plugin_with_lines_and_inlined_functions() {
+    let run = plugins()
+        .gmonfix("symbolize lsan.log --search-dir plugins")
+        .ok();
+    run.prints("in new_canvas ./painter.c:4\n")
+        .prints("in copy_token ./lexer.c:5\n")
+        .prints("in read_line ./lexer.c:17\n")
+        .prints("in run_plugin ./lexer.c:21\n")
+        .says("painter.so was at 0x")
+        .says("lexer.so was at 0x");
+    let run = plugins()
+        .gmonfix("symbolize valgrind.log --dll plugins/*.so")
+        .ok();
+    run.prints(": paint (painter.c:12)\n")
+        .prints(": next_token (lexer.c:12)\n");
+}
+
+#[test]
+fn the_frames_of_a_plugin_that_is_not_at_hand_are_left() {
+    let scratch = plugins();
+    fs::remove_file(scratch.path("plugins/painter.so")).unwrap();
+    let summary = scratch
+        .gmonfix("symbolize lsan.log --search-dir plugins --format json")
+        .json();
+    assert_eq!(summary["unnamed"], 3);
+    assert_eq!(summary["modules"].as_array().unwrap().len(), 1);
+    assert_eq!(warning_codes(&summary), ["nameless-module"]);
+}
+
+#[test]
+fn a_copy_is_no_rival_but_another_build_with_the_same_code_is() {
+    let scratch = plugins();
+    let mut twin = scratch.read("plugins/lexer.so");
+    scratch.write("plugins/twin.so", &twin);
+    let command = "symbolize lsan.log --search-dir plugins";
+    scratch.gmonfix(command).ok().prints("in copy_token");
+
+    let note = b"\x14\0\0\0\x03\0\0\0GNU\0";
+    let build_id = twin
+        .windows(note.len())
+        .position(|bytes| bytes == note)
+        .unwrap()
+        + note.len();
+    twin[build_id] ^= 1;
+    scratch.write("plugins/twin.so", &twin);
+    let run = scratch
+        .gmonfix(command)
+        .ok()
+        .says("they fit each of")
+        .says("twin.so at 0x");
+    assert!(!run.stdout.contains("copy_token"));
+}
+
+#[test]
+fn one_frame_is_too_few_until_another_stack_or_the_user_places_its_plugin() {
+    let scratch = plugins();
+    let log = scratch.text("valgrind.log");
+    let of_lexer: Vec<_> = log.split_inclusive('\n').take(6).collect();
+    let thin = of_lexer[..3].concat();
+    scratch.write("thin.log", &thin);
+    let run = scratch
+        .gmonfix("symbolize thin.log --dll plugins/lexer.so")
+        .ok();
+    let run = run.says("too few to rule out chance");
+    assert_eq!(run.stdout, thin);
+
+    let (_, base) = run.stderr.split_once("lexer.so at ").unwrap();
+    let base = base.split(',').next().unwrap();
+    let placed = format!("symbolize thin.log --dll plugins/lexer.so --runtime-base {base}");
+    scratch
+        .gmonfix(&placed)
+        .ok()
+        .prints("copy_token (lexer.c:5)");
+
+    scratch.write("both.log", thin + &of_lexer.concat());
+    let run = scratch
+        .gmonfix("symbolize both.log --search-dir plugins")
+        .ok();
+    assert_eq!(run.stdout.matches("copy_token (lexer.c:5)").count(), 2);
+}
+
+#[test]
+fn a_report_of_a_log_has_the_functions_of_unloaded_plugins() {
+    for log in ["lsan.log", "valgrind.log"] {
+        let report = plugins()
+            .gmonfix(&format!("report {log} --dll plugins/*.so --format json"))
+            .json();
+        assert_eq!(
+            named(&report["functions"], "new_canvas")["self"]["inuse_space"],
+            64 * 64 * 4
+        );
+        assert_eq!(
+            named(&report["functions"], "copy_token")["self"]["inuse_objects"],
+            3
+        );
+        assert_eq!(warning_codes(&report), [""; 0]);
+    }
+}
+
+#[test]
+fn a_heap_dump_and_a_cpu_profile_get_the_names_of_unloaded_plugins() {
+    let scratch = plugins();
+    for binaries in ["--search-dir plugins", "--dll plugins/*.so"] {
+        let heap = scratch
+            .gmonfix(&format!("report jemalloc.heap {binaries} --format json"))
+            .json();
+        assert_eq!(
+            named(&heap["functions"], "new_canvas")["self"]["inuse_space"],
+            64 * 64 * 4
+        );
+        assert_eq!(
+            named(&heap["functions"], "copy_token")["self"]["inuse_objects"],
+            3
+        );
+        assert!(!warning_codes(&heap).contains(&"unused-binary"));
+    }
+    let cpu = scratch
+        .gmonfix("report gperftools.cpu --search-dir plugins --format json")
+        .json();
+    assert_eq!(cpu["functions"][0]["name"], "blend");
+    assert_eq!(named(&cpu["functions"], "paint")["total"], cpu["total"]);
+}
