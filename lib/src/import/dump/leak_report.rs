@@ -55,7 +55,9 @@ struct LeakRows {
 
 fn read(job: Job<'_>, checker: &LeakChecker) -> Result<Profile> {
     // The program's own output is in the log too, and may be in any encoding.
-    let log = (checker.parse)(&text::decode(job.file.bytes()))?;
+    let text = text::decode(job.file.bytes());
+    // A report that was copied from a web page has no-break spaces.
+    let log = (checker.parse)(&text.replace('\u{a0}', " "))?;
     let mut builder = job.heap_builder(false);
     let mut rows = LeakRows::default();
     for check in &log.checks {
