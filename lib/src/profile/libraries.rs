@@ -220,7 +220,7 @@ pub(crate) fn is_standard_source(path: &str) -> bool {
 /// Whether `path` is only the name of a file, as Valgrind prints it, and one of those of libstdc++
 /// and glibc through which programs allocate. Names that a program may well have are not listed.
 fn is_bare_standard_file(path: &str) -> bool {
-    const STARTS: [&str; 12] = [
+    const STARTS: [&str; 13] = [
         "stl_",
         "new_allocator.h",
         "alloc_traits.h",
@@ -228,7 +228,8 @@ fn is_bare_standard_file(path: &str) -> bool {
         "vector.tcc",
         "deque.tcc",
         "hashtable_policy.h",
-        "shared_ptr_base.h",
+        "shared_ptr",
+        "unique_ptr.h",
         "allocated_ptr.h",
         "std_function.h",
         "strdup.c",
