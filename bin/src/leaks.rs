@@ -21,7 +21,9 @@ use crate::{Outcome, Usage, console, wildcards};
 #[derive(clap::Args)]
 #[command(after_help = "Examples:
   gmonfix leaks core                          what leaked, and what holds the rest
-  gmonfix leaks --pid 4711 --baseline core    what a running process has gained since
+  gmonfix leaks core --retained               what each variable and field keeps alive
+  gmonfix leaks --pid 4711 --save core        scan a running process, and keep its core
+  gmonfix leaks --pid 4711 --baseline core    what that process has gained since
   gmonfix leaks core --why 0x55dc7246ec80     what keeps one block alive
   gmonfix leaks core -o leaks.html            a page with a flame graph
   gmonfix leaks core --suppress known.txt --fail-on definite")]
@@ -34,6 +36,9 @@ pub(crate) struct Arguments {
     /// Group the reachable blocks too
     #[arg(long)]
     reachable: bool,
+    /// Show what each owner keeps alive, as a tree; a flame graph or a profile is then of that tree
+    #[arg(long)]
+    retained: bool,
     /// Show the first bytes of a block of each group, which may be secret
     #[arg(long)]
     preview: bool,
@@ -49,6 +54,9 @@ pub(crate) struct Arguments {
     /// An earlier core of the same program, to show what grew
     #[arg(long, value_name = "CORE")]
     baseline: Option<PathBuf>,
+    /// Write the snapshot of --pid as a core file that only you can read
+    #[arg(long, value_name = "CORE", conflicts_with = "core")]
+    save: Option<PathBuf>,
     #[command(flatten)]
     view: ViewFlags,
     #[command(flatten)]
@@ -62,6 +70,7 @@ enum FailOn {
 }
 
 pub(crate) fn run(arguments: Arguments) -> anyhow::Result<Outcome> {
+    let mut inputs = arguments.view.policy.clone();
     let view = arguments.view.open()?;
     let is_document = matches!(view.format, Format::Text | Format::Json);
     if !is_document && (arguments.list || arguments.preview || arguments.why.is_some()) {
@@ -75,10 +84,14 @@ pub(crate) fn run(arguments: Arguments) -> anyhow::Result<Outcome> {
     }
     let binaries = arguments.binaries.open()?;
 
-    let mut baseline = None;
+    let (mut baseline, mut retained_in_baseline) = (None, None);
     if let Some(core) = &arguments.baseline {
         let process = Process::open(wildcards::one(core)?)?;
-        baseline = Some(scan(&Heap::walk(&process, &binaries)?, &suppressions).all_groups());
+        let heap = Heap::walk(&process, &binaries)?;
+        let scan = scan(&heap, &suppressions);
+        baseline = Some(scan.all_groups());
+        retained_in_baseline =
+            (arguments.retained && !is_document).then(|| scan.retained().profile);
     }
     let process = arguments.subject.open()?;
     let heap = Heap::walk(&process, &binaries)?;
@@ -88,6 +101,15 @@ pub(crate) fn run(arguments: Arguments) -> anyhow::Result<Outcome> {
         None if arguments.reachable => scan.all_groups(),
         None => scan.leaks(),
     };
+    if let Some(core) = &arguments.save {
+        for scanned in baseline.iter().chain([&groups]) {
+            inputs.extend_from_slice(scanned.profile.inputs());
+        }
+        process.save(Output::new(core, &inputs)?)?;
+        console::note(&format!("wrote {}", core.display()));
+        // The answer must not replace what was just saved.
+        Output::new(&view.output, [core])?;
+    }
 
     let written = if is_document {
         let mut options = LeakOptions::default();
@@ -95,10 +117,17 @@ pub(crate) fn run(arguments: Arguments) -> anyhow::Result<Outcome> {
         options.reachable = arguments.reachable;
         options.preview = arguments.preview;
         options.why = arguments.why;
+        options.abridge_why = view.format == Format::Text;
+        options.retained = arguments.retained;
         options.report = view.options.clone();
         write(
             &LeakDocument::new(&scan, &groups, baseline.as_ref(), options)?,
             &view,
+        )
+    } else if arguments.retained {
+        view.show(
+            vec![scan.retained().profile],
+            Vec::from_iter(retained_in_baseline),
         )
     } else {
         let baselines = Vec::from_iter(baseline.map(|groups| groups.profile));

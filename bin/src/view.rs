@@ -52,7 +52,7 @@ pub(crate) struct ViewFlags {
     ignore: Option<String>,
     /// Group by the rules in this file; a second one crosses with the first
     #[arg(long, value_name = "FILE")]
-    policy: Vec<PathBuf>,
+    pub policy: Vec<PathBuf>,
     /// Show the largest stacks of a group, and the rule that caught each
     #[arg(long, value_name = "GROUP", requires = "policy")]
     explain: Option<String>,

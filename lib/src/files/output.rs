@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 
 use super::input::Input;
 use super::links::{Destination, is_standard_stream};
-use super::replacement::replace;
+use super::replacement::{Readers, replace};
 use crate::{Error, ErrorKind, Hint, Result};
 
 const BUFFER: usize = 128 << 10;
@@ -62,7 +62,9 @@ impl Output {
             Destination::Stream(path) => {
                 buffered(File::options().append(true).open(path)?, contents)
             }
-            Destination::File(path) => replace(&path, |file| buffered(file, contents)),
+            Destination::File(path) => {
+                replace(&path, Readers::Usual, |file| buffered(file, contents))
+            }
         });
         let name = if is_standard_stream(&self.path) {
             Path::new("standard output")
@@ -70,6 +72,22 @@ impl Output {
             &self.path
         };
         written.map_err(|error| Error::io("write it", error).in_file(name))
+    }
+
+    /// Does what [`write`](Self::write) does, but only to a regular file, which no other user can
+    /// read at any time.
+    #[cfg(feature = "leaks")]
+    pub(crate) fn write_private(
+        self,
+        contents: impl FnOnce(&File) -> io::Result<()>,
+    ) -> Result<()> {
+        let written = Destination::of(&self.path).and_then(|destination| match destination {
+            Destination::File(path) => replace(&path, Readers::OwnerOnly, contents),
+            _ => Err(io::Error::other(
+                "this is a stream or a device; name a file",
+            )),
+        });
+        written.map_err(|error| Error::io("write it", error).in_file(self.path))
     }
 }
 

@@ -25,24 +25,42 @@ pub fn abandon_outputs() {
     }
 }
 
+/// Who may read a file that is written.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Readers {
+    /// Those who could read the file that it replaces, or else any new file.
+    Usual,
+    OwnerOnly,
+}
+
 /// Makes the file at `path` hold what `write` writes or, if anything fails, leaves it as it was.
-pub(super) fn replace(path: &Path, write: impl FnOnce(&File) -> io::Result<()>) -> io::Result<()> {
-    let temporary = create_beside(path)?;
+pub(super) fn replace(
+    path: &Path,
+    readers: Readers,
+    write: impl FnOnce(&File) -> io::Result<()>,
+) -> io::Result<()> {
+    let temporary = create_beside(path, readers)?;
     let temporary_path = temporary.path().to_owned();
-    let replaced = fill_and_rename(temporary, path, write);
+    let replaced = fill_and_rename(temporary, path, readers, write);
     if let Some(paths) = &mut *unfinished() {
         paths.retain(|path| *path != temporary_path);
     }
     replaced
 }
 
-fn create_beside(path: &Path) -> io::Result<NamedTempFile> {
+fn create_beside(path: &Path, readers: Readers) -> io::Result<NamedTempFile> {
     let mut unfinished = unfinished();
     let paths = unfinished.as_mut().ok_or(io::ErrorKind::Interrupted)?;
+    let mut options = File::options();
+    options.read(true).write(true).create_new(true);
+    if readers == Readers::OwnerOnly {
+        #[cfg(unix)]
+        std::os::unix::fs::OpenOptionsExt::mode(&mut options, 0o600);
+    }
     // Opening it ourselves gives the usual permissions, and errors without the temporary name.
     let temporary = tempfile::Builder::new()
         .prefix(".gmonfix")
-        .make_in(path.parent().unwrap_or(path), |path| File::create_new(path))?;
+        .make_in(path.parent().unwrap_or(path), |path| options.open(path))?;
     paths.push(temporary.path().to_owned());
     Ok(temporary)
 }
@@ -50,9 +68,12 @@ fn create_beside(path: &Path) -> io::Result<NamedTempFile> {
 fn fill_and_rename(
     temporary: NamedTempFile,
     path: &Path,
+    readers: Readers,
     write: impl FnOnce(&File) -> io::Result<()>,
 ) -> io::Result<()> {
-    if let Ok(earlier) = path.metadata() {
+    if readers == Readers::Usual
+        && let Ok(earlier) = path.metadata()
+    {
         temporary.as_file().set_permissions(earlier.permissions())?;
     }
     write(temporary.as_file())?;

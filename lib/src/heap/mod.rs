@@ -94,6 +94,10 @@ impl<'a> Heap<'a> {
         };
         let (walkers, mut findings) =
             walk_heaps(input).map_err(|error| error.in_file(process.name()))?;
+        if findings.blocks.len() > blocks::MAX_BLOCKS {
+            let cause = "the heap has more blocks than the limit of 2 billion";
+            return Err(Error::new(ErrorKind::Limit, cause).in_file(process.name()));
+        }
         let mut warnings = process.warnings.clone();
         warnings.append(&mut findings.warnings);
         warnings.extend(damage_warning(&findings, checks));

@@ -196,6 +196,12 @@ impl Image {
         self.debug_info.dwarf.as_ref()
     }
 
+    /// Reads the types in its DWARF, if it has any that can be read.
+    #[cfg(feature = "leaks")]
+    pub(crate) fn types(&self) -> Option<dwarf::DwarfTypes> {
+        dwarf::DwarfTypes::open(self.dwarf()?, self.path(), Arc::clone(&self.places)).ok()
+    }
+
     fn replace_table(&mut self, table: Table) {
         self.table = table;
         self.functions.take();

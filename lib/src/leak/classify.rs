@@ -3,13 +3,13 @@
 use foldhash::HashMap;
 use rayon::prelude::*;
 
+use super::edges::{Edge, EdgeTable, edges_in_memory};
 use super::generated_code;
 use super::graph::{HeapGraph, Pointer};
-use super::mark::{MarkPhase, MarkRules, Progress, Thresholds};
-use super::roots::Root;
+use super::mark::{Follow, Marker, Thresholds};
 use super::verdict::Verdict;
 use crate::heap::Tally;
-use crate::heap::blocks::{Block, BlockSet};
+use crate::heap::blocks::{BlockIndex, BlockSet};
 use crate::process::Ranges;
 
 /// The sets of blocks from which each block's verdict follows.
@@ -36,6 +36,7 @@ impl Classification {
     }
 
     /// The verdict on the block with `id`. A suppressed block has none.
+    #[inline]
     pub(super) fn verdict(&self, id: usize) -> Option<Verdict> {
         if self.reachable.contains(id) {
             Some(Verdict::Reachable)
@@ -49,35 +50,50 @@ impl Classification {
             Some(Verdict::Definite)
         }
     }
+
+    /// Whether the block with `id` is reachable or possible.
+    #[inline]
+    pub(super) fn may_be_in_use(&self, id: usize) -> bool {
+        matches!(
+            self.verdict(id),
+            Some(Verdict::Reachable | Verdict::Possible)
+        )
+    }
 }
 
 /// Runs the mark phases of one scan.
 pub(super) struct Classifier<'a> {
     pub graph: &'a HeapGraph<'a>,
+    pub edges: &'a EdgeTable,
     pub thresholds: Thresholds,
-    pub progress: Progress<'a>,
 }
 
 impl Classifier<'_> {
-    /// Finds the reachable and the possible blocks. The others count as definite until
-    /// [`find_indirect`](Self::find_indirect) has run.
+    /// Finds the reachable and the possible blocks, given the edges of each root. The others count
+    /// as definite until [`find_indirect`](Self::find_indirect) has run.
     pub(super) fn mark_from_roots(
         &self,
-        roots: &[Root],
+        root_edges: &[Vec<Edge>],
         generated_code: &Ranges,
         is_uncertain: bool,
     ) -> Classification {
-        let (reachable, weakly_held) = (self.empty_set(), self.empty_set());
-        let held_by_root = self.mark_reachable(roots, &reachable, &weakly_held);
-        let code_pointers = generated_code::find_pointers(self.graph, generated_code, &reachable);
-        for pointer in &code_pointers {
-            weakly_held.insert(pointer.target.id);
+        let mut marker = Marker::new(
+            self.edges,
+            Follow::StrongEdges,
+            self.thresholds,
+            self.empty_set(),
+        );
+        let mut held_by_root = Vec::new();
+        // The roots take turns, so that the same one gets a shared block every time.
+        for edges in root_edges {
+            marker.push_targets(edges);
+            held_by_root.push(marker.run_and_count(self.graph.blocks));
         }
-        let not_lost = reachable.clone();
-        self.mark_possible(&weakly_held, &not_lost);
+        let reachable = marker.marks;
+        let code_pointers = generated_code::find_pointers(self.graph, generated_code, &reachable);
         Classification {
+            not_lost: self.mark_possible(&reachable, root_edges, &code_pointers),
             reachable,
-            not_lost,
             suppressed: self.empty_set(),
             indirect: self.empty_set(),
             is_uncertain,
@@ -87,61 +103,50 @@ impl Classifier<'_> {
         }
     }
 
-    /// Marks what strong pointers lead to from `roots`. Returns what each root was first to reach.
-    fn mark_reachable(
+    /// Returns the `reachable` blocks and those that may still be in use: the blocks that are weakly
+    /// held or that the allocator's walker could not vouch for, and all that those or the unwalked
+    /// parts of the heap lead to.
+    fn mark_possible(
         &self,
-        roots: &[Root],
-        marks: &BlockSet,
-        weakly_held: &BlockSet,
-    ) -> Vec<Tally> {
-        let rules = MarkRules {
-            graph: self.graph,
-            marks,
-            weakly_held: Some(weakly_held),
-        };
-        let mut phase = MarkPhase::new(rules, self.thresholds, self.progress);
-        let mut held = Vec::new();
-        // The roots take turns, so that the same one gets a shared block every time.
-        for root in roots {
-            for (_, bytes) in root.pieces(self.graph.memory) {
-                phase.push_memory(bytes);
-            }
-            held.push(phase.run());
-        }
-        held
-    }
-
-    /// Marks what may still be in use: the blocks that are weakly held or that the allocator's walker
-    /// could not vouch for, and all that those or the unwalked parts of the heap lead to.
-    fn mark_possible(&self, weakly_held: &BlockSet, marks: &BlockSet) {
+        reachable: &BlockSet,
+        root_edges: &[Vec<Edge>],
+        code_pointers: &[Pointer],
+    ) -> BlockSet {
         let graph = self.graph;
-        let mut phase = self.phase_with_any_pointer(marks);
-        for block in graph
-            .blocks
-            .inside(weakly_held)
-            .chain(graph.findings.doubtful_blocks())
+        let mut marker = self.marker_of_all_edges(reachable);
+        for edges in root_edges {
+            marker.push_targets(edges);
+        }
+        for id in self
+            .edges
+            .with_weak_edges()
+            .filter(|&id| reachable.contains(id))
         {
-            phase.push_block(block);
+            marker.push_targets(self.edges.of(id));
+        }
+        let in_code = code_pointers.iter().map(|pointer| pointer.target);
+        for block in in_code.chain(graph.findings.doubtful_blocks()) {
+            marker.push_block(block.id);
         }
         for range in graph.findings.unwalked_memory().iter() {
-            for (_, bytes) in graph.memory.aligned_pieces(range) {
-                phase.push_memory(bytes);
-            }
+            marker.push_targets(&edges_in_memory(graph, graph.memory.aligned_pieces(range)));
         }
-        phase.run();
+        marker.run(|_| {});
+        marker.marks
     }
 
     /// Suppresses the `matched` blocks and, as LeakSanitizer does, the lost ones that they lead to.
-    pub(super) fn suppress(&self, classification: &mut Classification, matched: BlockSet) {
-        let marks = classification.not_lost.clone();
-        let mut phase = self.phase_with_any_pointer(&marks);
-        for block in self.graph.blocks.inside(&matched) {
-            phase.push_block(block);
+    pub(super) fn suppress(&self, classification: &mut Classification, mut matched: BlockSet) {
+        let mut marker = self.marker_of_all_edges(&classification.not_lost);
+        for id in matched.members(0..self.edges.block_count()) {
+            marker.push_block(id);
         }
-        phase.run();
-        for id in marks.copy_new_to(&classification.not_lost, 0..self.graph.blocks.len()) {
-            matched.insert(id);
-        }
+        marker.run(|ids| {
+            for &id in ids {
+                matched.add(id as usize);
+            }
+        });
+        classification.not_lost = marker.marks;
         classification.suppressed = matched;
     }
 
@@ -153,29 +158,30 @@ impl Classifier<'_> {
         let blocks = self.graph.blocks;
         let referrers =
             self.mark_targets_of_lost_blocks(&classification.not_lost, &classification.indirect);
-        let marks = classification.not_lost.clone();
-        let mut phase = self.phase_with_any_pointer(&marks);
-        for block in blocks.inside(&referrers) {
-            if !classification.indirect.contains(block.id) {
-                make_definite_if_unmarked(block, &mut phase, classification);
+        let mut marker = self.marker_of_all_edges(&classification.not_lost);
+        for id in referrers.members(0..blocks.len()) {
+            if !classification.indirect.contains(id) {
+                make_definite_if_unmarked(id, blocks, &mut marker, classification);
             }
         }
-        for block in self.cycle_leader_candidates(&referrers, &marks) {
-            make_definite_if_unmarked(block, &mut phase, classification);
+        for id in self.cycle_leader_candidates(&referrers, &marker.marks) {
+            make_definite_if_unmarked(id, blocks, &mut marker, classification);
         }
     }
 
     /// Adds to `targets` each lost block that another lost block points at. Returns those others.
     fn mark_targets_of_lost_blocks(&self, not_lost: &BlockSet, targets: &BlockSet) -> BlockSet {
         let referrers = self.empty_set();
-        self.graph.blocks.par_outside(not_lost).for_each(|block| {
-            for Pointer { target, .. } in self.graph.pointers_in_block(block) {
-                if target.id != block.id && !not_lost.contains(target.id) {
-                    targets.insert(target.id);
-                    referrers.insert(block.id);
+        let runs = self.graph.blocks.runs().par_iter();
+        runs.flat_map_iter(|run| not_lost.non_members(run.ids()))
+            .for_each(|id| {
+                for target in self.edges.of(id).iter().map(|edge| edge.target()) {
+                    if target != id && !not_lost.contains(target) {
+                        targets.insert(target);
+                        referrers.insert(id);
+                    }
                 }
-            }
-        });
+            });
         referrers
     }
 
@@ -184,46 +190,45 @@ impl Classifier<'_> {
     ///
     /// No block in the list is led to by a later one. So the first is in a cycle that nothing else
     /// points to, and so is each later one that the earlier ones do not lead to.
-    fn cycle_leader_candidates(&self, referrers: &BlockSet, marked: &BlockSet) -> Vec<Block> {
-        let marks = marked.clone();
-        let mut phase = self.phase_with_any_pointer(&marks);
+    fn cycle_leader_candidates(&self, referrers: &BlockSet, marked: &BlockSet) -> Vec<usize> {
+        let mut marker = self.marker_of_all_edges(marked);
         let mut search_starts = Vec::new();
-        for block in self.graph.blocks.inside(referrers) {
-            if phase.push_block(block) {
-                phase.run();
-                search_starts.push(block);
+        for id in referrers.members(0..self.edges.block_count()) {
+            if marker.push_block(id) {
+                marker.run(|_| {});
+                search_starts.push(id);
             }
         }
         search_starts.reverse();
         search_starts
     }
 
-    /// A mark phase that follows weak pointers too.
-    fn phase_with_any_pointer<'p>(&'p self, marks: &'p BlockSet) -> MarkPhase<'p> {
-        let rules = MarkRules {
-            graph: self.graph,
-            marks,
-            weakly_held: None,
-        };
-        MarkPhase::new(rules, self.thresholds, self.progress)
+    /// A marker that follows weak edges too, and skips the blocks that are `marked`.
+    fn marker_of_all_edges(&self, marked: &BlockSet) -> Marker<'_> {
+        Marker::new(
+            self.edges,
+            Follow::AllEdges,
+            self.thresholds,
+            marked.clone(),
+        )
     }
 
     fn empty_set(&self) -> BlockSet {
-        BlockSet::new(self.graph.blocks.len())
+        BlockSet::new(self.edges.block_count())
     }
 }
 
-/// Makes `block` definite unless `phase` has marked it, and credits it with the unmarked blocks that
-/// it leads to.
+/// Makes the block with `id` definite unless `marker` has marked it, and credits it with the
+/// unmarked blocks that it leads to.
 fn make_definite_if_unmarked(
-    block: Block,
-    phase: &mut MarkPhase<'_>,
+    id: usize,
+    blocks: &BlockIndex,
+    marker: &mut Marker<'_>,
     classification: &mut Classification,
 ) {
-    if phase.push_block(block) {
-        classification.indirect.remove(block.id);
-        classification
-            .retained_bytes
-            .insert(block.id, phase.run().bytes - block.size);
+    if marker.push_block(id) {
+        classification.indirect.remove(id);
+        let others = marker.run_and_count(blocks).bytes - blocks.size_of(id);
+        classification.retained_bytes.insert(id, others);
     }
 }

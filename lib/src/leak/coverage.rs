@@ -110,8 +110,7 @@ fn is_sealed_after_relocation(process: &Process, segment: &CoreSegment) -> bool 
     let Some(file) = process.files.mapping_at(segment.start) else {
         return false;
     };
-    let segments = &process.memory.segments;
-    let next = segments.get(segments.partition_point(|other| other.start <= segment.start));
+    let next = process.memory.segment_at(file.range.end.0);
     file.offset > 0
         && next.is_some_and(|next| {
             next.writable && process.files.path_at(next.start) == Some(&file.path)

@@ -1,5 +1,7 @@
 //! The heap as a graph: its blocks, and the words in them that point at blocks.
 
+use std::ops::Range;
+
 use serde::Serialize;
 
 use crate::heap::blocks::{Block, BlockIndex};
@@ -19,6 +21,8 @@ pub(super) struct HeapGraph<'a> {
     pub walker: &'a Walker,
     pub findings: &'a Findings,
     pub blocks: &'a BlockIndex,
+    /// The addresses from the first block's start to the last one's end.
+    pub bounds: Range<u64>,
     /// The bits of a pointer that the processor does not ignore.
     pointer_mask: u64,
     /// The bits of a pointer that are left when a program's tag is taken off.
@@ -61,6 +65,7 @@ impl<'a> HeapGraph<'a> {
             walker,
             findings,
             blocks,
+            bounds: blocks.bounds(),
             pointer_mask: memory.machine.address_mask(),
             address_mask: u64::MAX >> (u64::BITS - heap_bits.max(USUAL_ADDRESS_BITS)),
             run_bytes: blocks
@@ -86,7 +91,7 @@ impl<'a> HeapGraph<'a> {
         self.run_bytes[run].get(offset..offset + block.size as usize)
     }
 
-    /// Starts to fetch the memory at `address`, which is in run number `run`.
+    /// Starts to fetch the memory at `address`, which is in run number `run` or after it.
     #[inline]
     pub(super) fn prefetch_memory(&self, run: usize, address: u64) {
         let offset = (address - self.blocks.runs()[run].start) as usize;
@@ -110,11 +115,11 @@ impl<'a> HeapGraph<'a> {
         &self,
         (start, bytes): (u64, &[u8]),
     ) -> impl Iterator<Item = Pointer> {
-        let (word_size, bounds) = (self.memory.word_size(), self.blocks.bounds());
+        let word_size = self.memory.word_size();
         let words = self.memory.split_into_words(bytes).zip(0..);
         words.filter_map(move |(word, index)| {
             let address = word & self.address_mask;
-            if !bounds.contains(&address) {
+            if !self.bounds.contains(&address) {
                 return None;
             }
             Some(Pointer {

@@ -8,6 +8,7 @@ use serde::Serialize;
 
 use super::census::{GroupTotals, Population, count_blocks};
 use super::names::{BlockDescription, BlockNamer};
+use super::owners::{Owner, OwnerGrowth, growth_between};
 use super::program::ProgramIdentity;
 use super::scan::Scan;
 use super::verdict::Verdict;
@@ -52,6 +53,7 @@ pub struct Groups {
     pub profile: Profile,
     /// A sentence on how to get allocation stacks, if blocks are lost and the process has none.
     pub stack_advice: Option<String>,
+    owners: Vec<Owner>,
     program: ProgramIdentity,
 }
 
@@ -138,6 +140,11 @@ impl Groups {
         growth.retain(|change| change.blocks != 0 || change.bytes != 0);
         growth.sort_by_key(|change| Reverse(change.bytes));
         growth
+    }
+
+    /// The owners that differ from those of an earlier scan, the one that gained most bytes first.
+    pub fn owner_growth_since(&self, earlier: &Self) -> Vec<OwnerGrowth> {
+        growth_between(&earlier.owners, &self.owners)
     }
 }
 
@@ -254,18 +261,14 @@ impl Scan<'_> {
                 group.example,
             )
         });
-        namer.builder.warnings.extend_from_slice(self.warnings());
         let stacks = StackCoverage::of(&list, self.heap);
-        namer.builder.warnings.extend(stacks.partial_warning());
-        namer.builder.inputs.push(self.graph.process.name().into());
-        namer
-            .builder
-            .inputs
-            .extend_from_slice(&self.suppression_files);
+        let mut profile = self.finish_profile(namer);
+        profile.warnings.extend(stacks.partial_warning());
         Groups {
             stack_advice: stacks.advice(),
             list,
-            profile: namer.into_profile(),
+            profile,
+            owners: self.owners().to_vec(),
             program: ProgramIdentity::of(self.heap),
         }
     }

@@ -3,20 +3,36 @@
 use super::graph::HeapGraph;
 use crate::heap::blocks::Block;
 
+/// The numbers of control bytes that hashbrown, which is Rust's `HashMap`, reads at a time: with
+/// SSE2, with NEON or 64-bit words, and with 32-bit words.
+const HASH_GROUP_WIDTHS: [u64; 3] = [16, 8, 4];
+const FEWEST_HASH_BUCKETS: u64 = 4;
+/// The control byte of a bucket that has never been used. An eighth of the buckets always have it.
+const EMPTY_BUCKET: u8 = 0xff;
+/// The control byte of a bucket whose entry was removed. That of a full bucket is lower.
+const DELETED_BUCKET: u8 = 0x80;
+/// How many of a hash table's control bytes are checked.
+const CHECKED_CONTROL_BYTES: u64 = 1024;
+
+/// The low bits of the byte before an SDS string are the type of its header, from Redis's `sds.h`.
+const SDS_TYPE_BITS: u32 = 3;
+/// For each type of header, the number of bytes in its length and in its capacity.
+const SDS_FIELD_SIZES: [u64; 5] = [0, 1, 2, 4, 8];
+
 /// Whether a pointer to `address` keeps `block`, which holds that address, alive for certain.
 pub(super) fn counts_as_start(graph: &HeapGraph<'_>, block: Block, address: u64) -> bool {
     let (offset, word_size) = (address - block.start, graph.memory.word_size());
     if offset == 0 {
         return true;
     }
-    if !offset.is_multiple_of(word_size) {
-        return false;
-    }
     let pointer = InteriorPointer {
         graph,
         block,
         offset,
     };
+    if !offset.is_multiple_of(word_size) {
+        return pointer.is_at_characters_of_sds_string();
+    }
     let follows_known_header = match offset / word_size {
         1 => pointer.follows_element_count(1),
         // The count is padded to two words only for elements that are aligned to as much.
@@ -24,7 +40,13 @@ pub(super) fn counts_as_start(graph: &HeapGraph<'_>, block: Block, address: u64)
         3 => pointer.is_at_characters_of_old_string(),
         _ => false,
     };
-    follows_known_header || pointer.is_at_later_base_class()
+    follows_known_header || pointer.is_at_control_bytes() || pointer.is_at_later_base_class()
+}
+
+fn little_endian(bytes: &[u8]) -> u64 {
+    bytes
+        .iter()
+        .rfold(0, |number, &byte| number << u8::BITS | u64::from(byte))
 }
 
 struct InteriorPointer<'a> {
@@ -76,6 +98,72 @@ impl InteriorPointer<'_> {
         let length = self.word_of_block(0);
         let capacity = self.word_of_block(self.graph.memory.word_size());
         capacity > 0 && length <= capacity && self.is_sized_for(capacity.saturating_add(1))
+    }
+
+    /// Whether the block is a string of SDS, the library that Redis keeps its keys and values in. That
+    /// has a length, a capacity and a type before its characters, and a zero after them.
+    fn is_at_characters_of_sds_string(&self) -> bool {
+        let Some(header_type) = SDS_FIELD_SIZES
+            .iter()
+            .position(|size| 2 * size + 1 == self.offset)
+        else {
+            return false;
+        };
+        let bytes = self
+            .graph
+            .memory
+            .bytes_at(self.block.start, self.block.size);
+        let Some((header, characters)) = bytes.split_at_checked(self.offset as usize) else {
+            return false;
+        };
+        let (fields, flags) = (&header[..header.len() - 1], header[header.len() - 1]);
+        let (length, capacity) = match fields.split_at(fields.len() / 2) {
+            // The shortest header has its length above the type, and no room to spare.
+            ([], []) => (
+                u64::from(flags >> SDS_TYPE_BITS),
+                u64::from(flags >> SDS_TYPE_BITS),
+            ),
+            (length, capacity) => (little_endian(length), little_endian(capacity)),
+        };
+        usize::from(flags % (1 << SDS_TYPE_BITS)) == header_type
+            && capacity > 0
+            && length <= capacity
+            && self.is_sized_for(capacity.saturating_add(1))
+            && characters.get(length as usize) == Some(&0)
+    }
+
+    /// Whether the block is one of Rust's hash tables, which is held by a pointer to its control
+    /// bytes. Its buckets come before them, and their number is a power of two.
+    fn is_at_control_bytes(&self) -> bool {
+        let room = self.block.size - self.offset;
+        for group_width in HASH_GROUP_WIDTHS {
+            let Some(most_buckets) = room.saturating_sub(group_width).checked_ilog2() else {
+                continue;
+            };
+            let mut buckets = 1 << most_buckets;
+            while buckets >= FEWEST_HASH_BUCKETS && self.is_sized_for(buckets + group_width) {
+                if self.offset.is_multiple_of(buckets.max(group_width))
+                    && self.has_control_bytes(buckets, group_width)
+                {
+                    return true;
+                }
+                buckets /= 2;
+            }
+        }
+        false
+    }
+
+    /// Whether a control byte for each of the `buckets` follows the pointer, and then a group that
+    /// ends with a copy of the first ones.
+    fn has_control_bytes(&self, buckets: u64, group_width: u64) -> bool {
+        let (memory, start) = (self.graph.memory, self.block.start + self.offset);
+        let first_bytes = memory.bytes_at(start, buckets.min(CHECKED_CONTROL_BYTES));
+        let copy = memory.bytes_at(start + buckets.max(group_width), buckets.min(group_width));
+        let is_valid = |&byte: &u8| byte <= DELETED_BUCKET || byte == EMPTY_BUCKET;
+        !copy.is_empty()
+            && first_bytes.starts_with(copy)
+            && first_bytes.contains(&EMPTY_BUCKET)
+            && first_bytes.iter().all(is_valid)
     }
 
     /// Whether the pointer is at a base class after the first. Such a base has its own vtable, and

@@ -14,23 +14,34 @@
 //! A [`Scan`] works as a conservative garbage collector does, but frees nothing. It starts from the
 //! roots, which are the registers, the stacks and the rest of the program's own memory. It takes
 //! every word that could be a pointer for one, and marks the blocks that those lead to. Each block
-//! then gets a [`Verdict`], and blocks that are alike form a [`Group`].
+//! then gets a [`Verdict`], and blocks that are alike form a [`Group`]. The blocks that are still in
+//! use count under the roots that lead to them, as [`Owner`]s, and [`Retained`] goes below the roots.
 
-// In the order of a scan: `coverage` chooses the root memory and `roots` names it, `classify` runs
-// the phases of `mark` over the `graph`, and `groups` and `why` answer questions about the result.
+// In the order of a scan: `coverage` chooses the root memory and `roots` names it, `edges` reads the
+// pointers of the `graph`, `classify` and `ownership` run `mark` over those, and `groups`, `owners`,
+// `retained` and `why` answer questions about the result.
 mod census;
 mod classify;
 mod coverage;
+mod edges;
+mod fields;
 mod generated_code;
 mod graph;
 mod groups;
 mod interior;
 mod mark;
+mod memory;
 mod missing;
 mod names;
+mod owners;
+mod ownership;
+mod pointer_names;
 mod program;
+mod retained;
+mod root_edges;
 mod roots;
 mod scan;
+mod shortest_path;
 mod suppressions;
 #[cfg(test)]
 mod tests;
@@ -41,6 +52,10 @@ mod why;
 pub use coverage::Coverage;
 pub use graph::Disguise;
 pub use groups::{Group, Groups, Growth};
+pub use memory::MemoryUse;
+pub use owners::{Owner, OwnerGrowth};
+pub(crate) use pointer_names::PointerNamer;
+pub use retained::{Retained, RetainedRow};
 pub use scan::{Holder, Leak, Scan};
 pub use suppressions::Suppressions;
 pub use verdict::Verdict;

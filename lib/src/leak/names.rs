@@ -44,6 +44,16 @@ impl<'a> BlockSignature<'a> {
         }
     }
 
+    /// Whether the blocks have no allocation stack, and nothing that may be a vtable.
+    pub(super) fn is_only_a_size(&self) -> bool {
+        self.stack.is_empty() && self.vtable.is_none()
+    }
+
+    /// The size of the blocks, unless they have an allocation stack.
+    pub(super) fn size(&self) -> Option<u64> {
+        self.stack.is_empty().then_some(self.size)
+    }
+
     /// The paths, in the process, of the modules in the allocation stack.
     pub(super) fn module_paths(&self, graph: &HeapGraph<'a>) -> impl Iterator<Item = &'a str> {
         let addresses = graph.memory.split_into_words(self.stack);

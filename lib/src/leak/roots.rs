@@ -1,8 +1,11 @@
 //! The roots, divided into what a person can name: variables, threads and mappings.
 
 use std::ops::Range;
+use std::sync::Arc;
 
-use super::graph::HeapGraph;
+use indexmap::IndexMap;
+
+use super::graph::{HeapGraph, Pointer};
 use crate::address::RuntimeAddress;
 use crate::format::elf_core::{CoreSegment, Machine, Thread};
 use crate::process::{Memory, Modules, Ranges, ThreadStack, Variable};
@@ -22,10 +25,27 @@ const SAME_VARIABLE_DISTANCE: u64 = 64;
 /// A nameless variable that is longer than this is taken to reach as far as the next symbol.
 const MAX_NAMELESS_VARIABLE: u64 = 1 << 20;
 
+/// The name of the root that stands for the code which the program made.
+pub(super) const GENERATED_CODE: &str = "generated code";
+
 /// Memory or registers from which a scan starts.
 pub(super) struct Root {
     pub name: String,
+    pub kind: RootKind,
     pub storage: RootStorage,
+    /// Where the root's variable is, if it has a symbol.
+    pub variable: Option<VariablePlace>,
+}
+
+/// The kinds of root, from the one that says most about a block to the one that says least.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub(super) enum RootKind {
+    ProgramVariable,
+    LibraryVariable,
+    /// A thread's stack or its local storage.
+    Thread,
+    Mapping,
+    Registers,
 }
 
 pub(super) enum RootStorage {
@@ -34,12 +54,71 @@ pub(super) enum RootStorage {
     Registers(Vec<u8>),
 }
 
+#[derive(Clone, Copy)]
+pub(super) struct VariablePlace {
+    /// An address in a mapping of the variable's binary. The variable itself may lie past those.
+    pub in_module: RuntimeAddress,
+    pub start: RuntimeAddress,
+}
+
+/// All the roots that have one name, such as the parts of a stack. To a person they are one root.
+pub(super) struct NamedRoot {
+    pub name: Arc<str>,
+    pub kind: RootKind,
+    /// The number of bytes that the parts have in memory.
+    pub size: u64,
+    /// The positions of the parts among the scan's roots.
+    pub parts: Vec<usize>,
+}
+
+impl NamedRoot {
+    /// Gathers the `roots` by their names, and keeps their order.
+    pub(super) fn gather(roots: &[Root]) -> Vec<Self> {
+        let mut by_name = IndexMap::new();
+        for (position, root) in roots.iter().enumerate() {
+            let named = by_name.entry(&root.name).or_insert_with(|| Self {
+                name: root.name.as_str().into(),
+                kind: root.kind,
+                size: 0,
+                parts: Vec::new(),
+            });
+            named.parts.push(position);
+            if let RootStorage::Memory(range) = &root.storage {
+                named.size += range.end - range.start;
+            }
+        }
+        by_name.into_values().collect()
+    }
+
+    /// The root that stands for all the code that the program made. It has no parts, as the
+    /// pointers in code are found in another way.
+    pub(super) fn generated_code() -> Self {
+        Self {
+            name: GENERATED_CODE.into(),
+            kind: RootKind::Mapping,
+            size: 0,
+            parts: Vec::new(),
+        }
+    }
+}
+
 impl Root {
-    fn in_memory(name: impl Into<String>, range: Range<u64>) -> Self {
+    pub(super) fn in_memory(name: impl Into<String>, kind: RootKind, range: Range<u64>) -> Self {
         Self {
             name: name.into(),
+            kind,
             storage: RootStorage::Memory(range),
+            variable: None,
         }
+    }
+
+    /// The pointers among the root's words.
+    pub(super) fn pointers<'a>(
+        &'a self,
+        graph: &'a HeapGraph<'_>,
+    ) -> impl Iterator<Item = Pointer> {
+        self.pieces(graph.memory)
+            .flat_map(|piece| graph.pointers_in_piece(piece))
     }
 
     /// The root's words, a piece at a time, each piece with its address. That of registers is 0.
@@ -87,13 +166,13 @@ pub(super) fn divide_and_name(
         let mut other_memory = segment.range();
         if let Some((in_module, end)) = variables_in(graph, modules, segment) {
             let is_executable = process.files.path_at(in_module.0) == executable;
-            let roots = if is_executable {
-                &mut of_executable
+            let (kind, roots) = if is_executable {
+                (RootKind::ProgramVariable, &mut of_executable)
             } else {
-                &mut of_libraries
+                (RootKind::LibraryVariable, &mut of_libraries)
             };
             for range in rest.inside(segment.start..end) {
-                add_variables(graph, modules, in_module, range, roots);
+                add_variables(graph, modules, in_module, range, kind, roots);
             }
             other_memory.start = end;
         }
@@ -102,7 +181,7 @@ pub(super) fn divide_and_name(
                 Some(path) => format!("mapping of {path}"),
                 None => format!("mapping at {:#x}", segment.start),
             };
-            of_mappings.push(Root::in_memory(name, range));
+            of_mappings.push(Root::in_memory(name, RootKind::Mapping, range));
         }
     }
     let registers = process
@@ -116,7 +195,7 @@ pub(super) fn divide_and_name(
         .collect()
 }
 
-/// Adds to `roots` the parts of `memory` that lie in the `named` ranges, and returns the rest.
+/// Adds to `roots` the parts of `memory` that lie in the `named` ranges of threads, and returns the rest.
 fn split_off_named(
     memory: &Ranges,
     mut named: Vec<(String, Range<u64>)>,
@@ -126,7 +205,7 @@ fn split_off_named(
     let mut taken_to = 0;
     for (name, range) in &named {
         for part in memory.inside(range.start.max(taken_to)..range.end) {
-            roots.push(Root::in_memory(name, part));
+            roots.push(Root::in_memory(name, RootKind::Thread, part));
         }
         taken_to = taken_to.max(range.end);
     }
@@ -174,7 +253,9 @@ fn register_root(graph: &HeapGraph<'_>, thread: &Thread) -> Root {
     .concat();
     Root {
         name: format!("registers of thread {}", thread.id),
+        kind: RootKind::Registers,
         storage: RootStorage::Registers(bytes),
+        variable: None,
     }
 }
 
@@ -218,6 +299,7 @@ fn add_variables(
     modules: &Modules<'_>,
     in_module: RuntimeAddress,
     range: Range<u64>,
+    kind: RootKind,
     roots: &mut Vec<Root>,
 ) {
     let mut next_pointer = pointer_locations(graph, range.clone()).next();
@@ -233,7 +315,8 @@ fn add_variables(
     while let Some(start) = next_pointer {
         let (earlier, later) = variables
             .split_at(variables.partition_point(|variable| variable.range.start.0 <= start));
-        let (name, end) = match variable_holding(earlier, start) {
+        let variable = variable_holding(earlier, start);
+        let (name, end) = match variable {
             Some(variable) => {
                 let end = variable
                     .range
@@ -252,7 +335,13 @@ fn add_variables(
                 (modules.offset_name(in_module, RuntimeAddress(start)), end)
             }
         };
-        roots.push(Root::in_memory(name, start..end));
+        roots.push(Root {
+            variable: variable.map(|variable| VariablePlace {
+                in_module,
+                start: variable.range.start,
+            }),
+            ..Root::in_memory(name, kind, start..end)
+        });
         next_pointer = pointer_locations(graph, end..range.end).next();
     }
 }

@@ -11,14 +11,21 @@ use serde::Serialize;
 
 use super::classify::{Classification, Classifier};
 use super::coverage::{Coverage, RootSurvey};
+use super::edges::EdgeTable;
 use super::graph::HeapGraph;
 use super::mark::Thresholds;
-use super::roots::{self, Root};
+use super::memory::MemoryUse;
+use super::names::BlockNamer;
+use super::owners::{Owner, list_owners};
+use super::ownership::SetLimits;
+use super::root_edges::RootEdges;
+use super::roots;
 use super::suppressions::Suppressions;
 use super::verdict::Verdict;
 use crate::address::RuntimeAddress;
 use crate::heap::blocks::BlockRun;
 use crate::heap::{Heap, Tally};
+use crate::profile::Profile;
 use crate::{Error, ErrorKind, Result, Warning};
 
 /// A block that is not reachable.
@@ -48,11 +55,13 @@ pub struct Holder {
 pub struct Scan<'a> {
     pub(super) heap: &'a Heap<'a>,
     pub(super) graph: HeapGraph<'a>,
-    pub(super) roots: Vec<Root>,
+    pub(super) edges: EdgeTable,
+    pub(super) roots: RootEdges,
     pub(super) classification: Classification,
     /// The paths of the suppression files, which an output must not replace.
-    pub(super) suppression_files: Vec<PathBuf>,
+    suppression_files: Vec<PathBuf>,
     totals: VerdictTotals,
+    owners: Vec<Owner>,
     coverage: Coverage,
     warnings: Vec<Warning>,
 }
@@ -81,20 +90,34 @@ impl<'a> Scan<'a> {
         let survey = RootSurvey::new(&graph, &stacks, live_bytes);
         let roots = roots::divide_and_name(&graph, &heap.modules, &stacks, &survey.root_memory);
 
-        let marked_bytes = AtomicU64::new(0);
+        let read_bytes = AtomicU64::new(0);
+        let edges = EdgeTable::read(&graph, |bytes| {
+            let done = read_bytes.fetch_add(bytes, Relaxed) + bytes;
+            progress((done as f64 / live_bytes.max(1) as f64).min(1.0));
+        });
+        let mut roots = RootEdges::read(&graph, roots);
+
+        let thresholds = Thresholds::for_heap(graph.blocks.len());
         let classifier = Classifier {
             graph: &graph,
-            thresholds: Thresholds::for_heap(graph.blocks),
-            progress: &|bytes| {
-                let done = marked_bytes.fetch_add(bytes, Relaxed) + bytes;
-                progress((done as f64 / live_bytes.max(1) as f64).min(1.0));
-            },
+            edges: &edges,
+            thresholds,
         };
-        let mut classification =
-            classifier.mark_from_roots(&roots, &survey.generated_code, survey.is_uncertain);
+        let (mut classification, mut ownership) = rayon::join(
+            || {
+                classifier.mark_from_roots(
+                    &roots.of_parts,
+                    &survey.generated_code,
+                    survey.is_uncertain,
+                )
+            },
+            || roots.ownership(&edges, thresholds, SetLimits::for_heap(&edges)),
+        );
+        ownership.add_root(roots.add_generated_code(&classification.code_pointers));
         let unused_suppressions =
             suppressions.apply(&classifier, &heap.modules, &mut classification);
         classifier.find_indirect(&mut classification);
+        let owners = list_owners(&ownership, &roots.named, graph.blocks, &classification);
 
         let mut warnings = heap.warnings().to_vec();
         for warning in survey.warnings.into_iter().chain(unused_suppressions) {
@@ -103,11 +126,13 @@ impl<'a> Scan<'a> {
         warnings.extend_from_slice(suppressions.warnings());
         Self {
             totals: VerdictTotals::of_heap(&graph, &classification),
+            owners,
             coverage: survey.coverage,
             suppression_files: suppressions.paths().to_vec(),
             warnings,
             heap,
             graph,
+            edges,
             roots,
             classification,
         }
@@ -146,7 +171,7 @@ impl<'a> Scan<'a> {
 
     /// Whether the scan might find definite leaks if it had what is missing. More roots alone cannot
     /// make a block lost that a known root leads to.
-    fn may_hide_leaks(&self) -> bool {
+    pub(crate) fn may_hide_leaks(&self) -> bool {
         let knows_every_block = self.heap.is_complete() && !self.heap.process.is_cut_short;
         self.classification.is_uncertain
             && (!knows_every_block || self.classification.has_lost_blocks(self.graph.blocks.len()))
@@ -174,10 +199,27 @@ impl<'a> Scan<'a> {
         })
     }
 
-    /// The roots that keep blocks alive, the one with the most bytes first.
+    /// The reachable and possible blocks, by the roots that lead to them. Each block counts once,
+    /// and the owner with the most bytes is first.
+    pub fn owners(&self) -> &[Owner] {
+        &self.owners
+    }
+
+    /// Says how much of the process's memory is live blocks, and how much is free.
+    pub fn memory(&self) -> MemoryUse {
+        MemoryUse::of(&self.graph, self.heap.pools())
+    }
+
+    /// The roots that keep blocks alive, the one with the most bytes first. A block that several
+    /// share counts for the first, which [`owners`](Self::owners) avoids.
     pub fn holders(&self) -> Vec<Holder> {
         let mut by_name: IndexMap<&str, Tally> = IndexMap::new();
-        for (root, &held) in self.roots.iter().zip(&self.classification.held_by_root) {
+        for (root, &held) in self
+            .roots
+            .parts
+            .iter()
+            .zip(&self.classification.held_by_root)
+        {
             if held.blocks > 0 {
                 *by_name.entry(&root.name).or_default() += held;
             }
@@ -193,6 +235,15 @@ impl<'a> Scan<'a> {
     /// The contents of the live block that starts at `address`, as far as they are in the core.
     pub fn contents(&self, address: RuntimeAddress) -> &[u8] {
         self.heap.contents(address)
+    }
+
+    /// The profile that `namer` has gathered, with the scan's warnings and the files that it read.
+    pub(super) fn finish_profile(&self, mut namer: BlockNamer<'_>) -> Profile {
+        let builder = &mut namer.builder;
+        builder.warnings.extend_from_slice(&self.warnings);
+        builder.inputs.push(self.graph.process.name().into());
+        builder.inputs.extend_from_slice(&self.suppression_files);
+        namer.into_profile()
     }
 }
 

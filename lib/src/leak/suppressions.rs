@@ -29,7 +29,8 @@ impl Suppressions {
     /// Adds a file of `leak:pattern` lines and `#` comments.
     ///
     /// A pattern matches any part of a function, source file, module or C++ type. `*` stands for any
-    /// text, `^` for the start of the name and `$` for its end.
+    /// text, `^` for the start of the name and `$` for its end. A pattern such as `104-byte blocks`
+    /// matches the blocks of just that size that have neither an allocation stack nor a type.
     pub fn add(&mut self, file: &Input) -> Result<()> {
         let mut warnings = Vec::new();
         text::parse(file, &mut warnings, |text| self.add_text(text))?;
@@ -83,8 +84,10 @@ impl Suppressions {
             let description = namer.describe(signature);
             let mut names = names_to_match(&namer, &description);
             names.extend(signature.module_paths(graph));
+            let size = signature.size().filter(|_| description.class.is_none());
             for (pattern, is_used) in self.patterns.iter().zip(&mut is_used) {
-                if names.iter().any(|name| matches_suppression(pattern, name)) {
+                let has_size = size.is_some() && size == size_in_pattern(pattern);
+                if has_size || names.iter().any(|name| matches_suppression(pattern, name)) {
                     signatures.insert(signature);
                     *is_used = true;
                 }
@@ -115,8 +118,7 @@ impl Suppressions {
         }
         let mut message = format!("no leak matches {}", listed(unused, 5));
         if !graph.findings.has_stacks() {
-            message +=
-                "; this heap has no allocation stacks, so only types and their modules can match";
+            message += "; this heap has no allocation stacks, so only types, their modules and sizes such as `leak:104-byte blocks` can match";
         }
         Some(Warning::new("unused-suppressions", message))
     }
@@ -127,6 +129,16 @@ fn pattern_of_rule(line: &str) -> Option<&str> {
     let (kind, pattern) = line.split_once(':')?;
     let pattern = pattern.trim_start();
     (kind.trim_end().eq_ignore_ascii_case("leak") && !pattern.is_empty()).then_some(pattern)
+}
+
+/// The size in a `pattern` that is the name of a group of blocks, such as `1,024-byte blocks`.
+fn size_in_pattern(pattern: &str) -> Option<u64> {
+    let name = pattern.trim_start_matches('^').trim_end_matches('$');
+    let (size, noun) = name.split_once("-byte")?;
+    if !matches!(noun, " blocks" | " block" | "") {
+        return None;
+    }
+    size.replace(',', "").parse().ok()
 }
 
 /// The functions and source files of a block's stack, and its type and that type's module.

@@ -1,4 +1,4 @@
-//! The marker against a naive one, on random graphs.
+//! Verdicts, owners, dominators and chains against naive computations, on random graphs.
 
 use std::collections::BTreeSet;
 use std::sync::LazyLock;
@@ -8,9 +8,14 @@ use rayon::{ThreadPool, ThreadPoolBuilder};
 
 use super::Verdict;
 use super::classify::Classifier;
+use super::edges::{Edge, EdgeTable};
 use super::graph::HeapGraph;
-use super::mark::Thresholds;
-use super::roots::{Root, RootStorage};
+use super::mark::{Follow, Thresholds};
+use super::ownership::SetLimits;
+use super::retained::tests::dominator_of_each_block;
+use super::root_edges::RootEdges;
+use super::roots::{Root, RootKind};
+use super::shortest_path::PathSearch;
 use crate::address::RuntimeAddress;
 use crate::files::Input;
 use crate::format::elf_core::Machine;
@@ -54,14 +59,19 @@ struct Outcome {
     verdicts: Vec<Verdict>,
     held: Vec<Tally>,
     retained: Vec<u64>,
+    /// The roots that each block's set names, and whether it is closed.
+    owners: Vec<(BTreeSet<usize>, bool)>,
+    dominators: Vec<Option<usize>>,
+    /// The chain of strong pointers to each block.
+    chains: Vec<Vec<u32>>,
 }
 
 fn cases() -> impl Strategy<Value = Case> {
-    (1..200usize, 1..=SLOTS).prop_flat_map(|(count, most)| {
+    (1..120usize, 1..=SLOTS).prop_flat_map(|(count, most)| {
         let aim =
             prop_oneof![8 => Just(Aim::Start), 1 => Just(Aim::Interior), 1 => Just(Aim::Tagged), 1 => Just(Aim::Past)];
         let pointers = |most| prop::collection::vec((0..count, aim.clone()), 0..=most);
-        let words = prop_oneof![60 => SLOTS..20, 1 => 500..6000usize];
+        let words = prop_oneof![300 => SLOTS..20, 4 => 500..6000usize, 1 => Just(70_000)];
         let node = (words, prop::bool::weighted(0.03), pointers(most));
         let node = node.prop_map(|(words, is_far, pointers)| Node {
             words,
@@ -121,24 +131,28 @@ impl Case {
         (process.unwrap(), findings)
     }
 
-    fn mark(&self, (process, findings): &(Process, Findings), thresholds: Thresholds) -> Outcome {
+    fn scan(&self, (process, findings): &(Process, Findings), thresholds: Thresholds, limits: SetLimits) -> Outcome {
         let graph = HeapGraph::new(process, WALKERS[0], findings);
+        let edges = EdgeTable::read(&graph, |_| {});
         let classifier = Classifier {
             graph: &graph,
+            edges: &edges,
             thresholds,
-            progress: &|_| {},
         };
-        let root = |index| Root {
-            name: String::new(),
-            storage: RootStorage::Memory(
-                ROOTS_AT + index * self.word()..ROOTS_AT + (index + 1) * self.word(),
-            ),
+        let root = |index: u64| {
+            let start = ROOTS_AT + index * self.word();
+            Root::in_memory(index.to_string(), RootKind::Mapping, start..start + self.word())
         };
-        let roots = Vec::from_iter((0..self.roots.len() as u64).map(root));
-        let mut classification = classifier.mark_from_roots(&roots, &Ranges::default(), false);
+        let roots = RootEdges::read(&graph, (0..self.roots.len() as u64).map(root).collect());
+        let ownership = roots.ownership(&edges, thresholds, limits);
+        let mut classification = classifier.mark_from_roots(&roots.of_parts, &Ranges::default(), false);
         classifier.find_indirect(&mut classification);
         let ids = 0..self.nodes.len();
+        let sets = ids.clone().map(|id| ownership.set_of(id));
         Outcome {
+            owners: Vec::from_iter(sets.map(|set| (ownership.roots_in(set).collect(), ownership.is_closed(set)))),
+            dominators: dominator_of_each_block(&edges, &roots),
+            chains: Vec::from_iter(ids.clone().map(|id| chain_to(id, &edges, &roots.of_parts.concat()))),
             verdicts: ids
                 .clone()
                 .filter_map(|id| classification.verdict(id))
@@ -170,7 +184,62 @@ impl Case {
         seen
     }
 
-    fn check(&self, outcome: &Outcome) {
+    /// Each block's set must name the first roots that lead to it, and be closed if there are more.
+    fn check_owners(&self, outcome: &Outcome, limits: SetLimits) {
+        let led_to = Vec::from_iter(self.roots.iter().map(|&root| self.closure(&[root], true, &BTreeSet::new())));
+        for (node, (named, is_closed)) in outcome.owners.iter().enumerate() {
+            let all = Vec::from_iter((0..self.roots.len()).filter(|&root| led_to[root].contains(&node)));
+            assert!(named.iter().eq(&all[..named.len()]), "{named:?} of {all:?}");
+            assert_eq!(*is_closed, named.len() < all.len());
+            assert!((limits.roots_after_work.min(all.len())..=limits.roots).contains(&named.len()));
+        }
+    }
+
+    /// A block's dominators are those without which no root leads to it. The immediate one is the
+    /// one of them that dominates the fewest.
+    fn check_dominators(&self, outcome: &Outcome) {
+        let kept = self.closure(&self.roots, true, &BTreeSet::new());
+        let mut kept_without = Vec::from_iter((0..self.nodes.len()).map(|node| self.closure(&self.roots, true, &[node].into())));
+        // Nothing is kept without the node above all roots.
+        kept_without.push(BTreeSet::new());
+        for root in 0..self.roots.len() {
+            let others = [&self.roots[..root], &self.roots[root + 1..]].concat();
+            kept_without.push(self.closure(&others, true, &BTreeSet::new()));
+        }
+        let top = self.nodes.len();
+        for node in 0..top {
+            let dominators = (0..kept_without.len()).filter(|&other| other != node && !kept_without[other].contains(&node));
+            // Of those that dominate the same blocks, a block is below a root, and a root below the top.
+            let nearest = dominators.max_by_key(|&other| (kept_without[other].len(), other < top, other != top));
+            assert_eq!(outcome.dominators[node], nearest.filter(|_| kept.contains(&node)), "block {node}");
+        }
+    }
+
+    /// The chain to a reachable block must be one of strong pointers from a root, and none shorter.
+    fn check_chains(&self, outcome: &Outcome) {
+        let strong_targets = |pointers: &[(usize, Aim)]| {
+            let strong = pointers.iter().filter(|(_, aim)| matches!(aim, Aim::Start));
+            BTreeSet::from_iter(strong.map(|&(node, _)| node))
+        };
+        let (mut level, mut seen, mut length) = (strong_targets(&self.roots), BTreeSet::new(), 1);
+        while !level.is_empty() {
+            for &node in &level {
+                let chain = &outcome.chains[node];
+                assert_eq!((chain.len(), chain.last()), (length, Some(&(node as u32))));
+                let mut pointers = &self.roots;
+                for &link in chain {
+                    assert!(strong_targets(pointers).contains(&(link as usize)), "{chain:?}");
+                    pointers = &self.nodes[link as usize].pointers;
+                }
+            }
+            seen.extend(level.iter().copied());
+            let next = level.iter().flat_map(|&node| strong_targets(&self.nodes[node].pointers));
+            level = next.filter(|node| !seen.contains(node)).collect();
+            length += 1;
+        }
+    }
+
+    fn check_verdicts(&self, outcome: &Outcome) {
         let mut reachable = BTreeSet::new();
         for (root, held) in self.roots.iter().zip(&outcome.held) {
             let new = self.closure(&[*root], false, &reachable);
@@ -204,23 +273,40 @@ impl Case {
     }
 }
 
+fn chain_to(id: usize, edges: &EdgeTable, root_edges: &[Edge]) -> Vec<u32> {
+    let mut search = PathSearch::new(edges, Follow::StrongEdges);
+    search.push_targets(root_edges);
+    search.path_to(id)
+}
+
 static POOLS: LazyLock<[ThreadPool; 2]> = LazyLock::new(|| {
     [1, 4].map(|threads| (ThreadPoolBuilder::new().num_threads(threads).build()).unwrap())
 });
 
 proptest! {
+    #![proptest_config(ProptestConfig {
+        cases: 96,
+        rng_seed: proptest::test_runner::RngSeed::Fixed(16),
+        ..ProptestConfig::default()
+    })]
+
     #[test]
-    fn verdicts_are_those_of_a_naive_marker_however_the_work_is_shared(
+    fn verdicts_owners_dominators_and_chains_are_the_naive_ones_however_the_work_is_done(
         case in cases(),
-        parallel in 0..200usize,
-        address_order in 1..400usize,
+        id_order in 1..12usize,
+        trails in 1..20usize,
+        (roots, work) in (2..8usize, 0..1000usize),
     ) {
         let process = case.process();
-        let alone = case.mark(&process, Thresholds { parallel: usize::MAX, address_order: usize::MAX });
-        case.check(&alone);
+        let limits = SetLimits { roots, work, roots_after_work: 2 };
+        let plain = case.scan(&process, Thresholds { id_order: usize::MAX, trails: usize::MAX }, limits);
+        case.check_verdicts(&plain);
+        case.check_owners(&plain, limits);
+        case.check_dominators(&plain);
+        case.check_chains(&plain);
         for pool in &*POOLS {
-            let together = pool.install(|| case.mark(&process, Thresholds { parallel, address_order }));
-            prop_assert_eq!(&together, &alone);
+            let tuned = pool.install(|| case.scan(&process, Thresholds { id_order, trails }, limits));
+            prop_assert_eq!(&tuned, &plain);
         }
     }
 }

@@ -2,19 +2,19 @@
 
 use serde::Serialize;
 
+use super::edges::Edge;
+use super::fields::{FieldFinder, ObjectType};
 use super::graph::{Disguise, HeapGraph, Pointer};
 use super::interior::counts_as_start;
+use super::mark::Follow;
 use super::names::BlockNamer;
-use super::roots::RootStorage;
+use super::roots::{GENERATED_CODE, RootKind};
 use super::scan::Scan;
+use super::shortest_path::PathSearch;
 use super::verdict::Verdict;
 use crate::address::RuntimeAddress;
-use crate::heap::blocks::{Block, BlockSet};
-use crate::process::prefetch;
+use crate::heap::blocks::Block;
 use crate::{Error, ErrorKind, Hint, Result};
-
-/// How many visits ahead of the search a block's memory is prefetched.
-const PREFETCH_DISTANCE: usize = 16;
 
 /// The chain of pointers that explains a block's verdict.
 #[derive(Clone, Debug, Serialize)]
@@ -26,6 +26,9 @@ pub struct Chain {
     pub root: Option<String>,
     /// Each block points at the next, and the last is the one that was asked about.
     pub links: Vec<Link>,
+    /// The number of blocks that [`Scan::why_abridged`] left out, between the two halves of `links`.
+    #[serde(skip_serializing_if = "is_zero")]
+    pub omitted_links: usize,
 }
 
 /// One block of a [`Chain`].
@@ -36,10 +39,14 @@ pub struct Link {
     pub address: RuntimeAddress,
     /// The block's size in bytes.
     pub size: u64,
-    /// The function that allocated the block or its C++ type, if either is known.
+    /// The function that allocated the block or its type, if either is known.
     pub name: Option<String>,
     /// The address of the pointer to the block, unless that is in a register or there is none.
     pub pointer_at: Option<RuntimeAddress>,
+    /// The field that has that pointer in the variable or the block before, such as `slots[3].next`,
+    /// if DWARF gives its type.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub field: Option<String>,
     /// How many bytes into the block that pointer points.
     pub offset: u64,
     /// What makes that pointer doubtful, besides an offset.
@@ -47,34 +54,64 @@ pub struct Link {
     pub disguise: Option<Disguise>,
 }
 
+fn is_zero(count: &usize) -> bool {
+    *count == 0
+}
+
 impl Scan<'_> {
     /// Finds the shortest chain to the block that holds `address`. It starts at a root or, for a block
     /// that is lost, at one that is definitely so.
     pub fn why(&self, address: RuntimeAddress) -> Result<Chain> {
+        self.why_abridged(address, usize::MAX)
+    }
+
+    /// Does what [`why`](Self::why) does, but describes no more than `links_at_each_end` of the
+    /// chain. The chain to the end of a list has every block of the list.
+    pub fn why_abridged(&self, address: RuntimeAddress, links_at_each_end: usize) -> Result<Chain> {
         let goal = self
             .graph
             .blocks
             .containing(address.0)
             .ok_or_else(|| no_block_error(&self.graph, address))?;
         let verdict = self.classification.verdict(goal.id);
-        let mut search = ChainSearch {
-            scan: self,
-            follows_weak_pointers: verdict != Some(Verdict::Reachable),
-            seen: BlockSet::new(self.graph.blocks.len()),
-            visits: Vec::new(),
+        let follow = match verdict {
+            Some(Verdict::Reachable) => Follow::StrongEdges,
+            _ => Follow::AllEdges,
         };
+        let mut search = PathSearch::new(&self.edges, follow);
         match verdict {
-            Some(Verdict::Reachable | Verdict::Possible) => search.start_from_roots(),
-            Some(Verdict::Indirect) => search.start_from_definite_leaks(),
+            Some(Verdict::Reachable | Verdict::Possible) => {
+                self.roots
+                    .all()
+                    .for_each(|edges| search.push_targets(edges));
+            }
+            Some(Verdict::Indirect) => search.push_targets(&self.edges_to_definite_leaks()),
             Some(Verdict::Definite) | None => {}
         }
-        search.run_until(goal);
-        let (root, links) = search.trace_back_from(goal);
+        let path = search.path_to(goal.id);
+
+        let mut describer = LinkDescriber::new(self, follow);
+        let (root, first) =
+            describer.first_link(path[0] as usize, self.classification.may_be_in_use(goal.id));
+        let kept = links_at_each_end.max(1);
+        let omitted = kept..path.len().saturating_sub(kept).max(kept);
+        let mut links = vec![first];
+        for position in (1..path.len().min(kept)).chain(omitted.end..path.len()) {
+            links.push(describer.next_link(path[position - 1] as usize, path[position] as usize));
+        }
         Ok(Chain {
             verdict,
             root,
             links,
+            omitted_links: omitted.len(),
         })
+    }
+
+    /// An edge to each definitely lost block that leads to others, in the order of their ids.
+    fn edges_to_definite_leaks(&self) -> Vec<Edge> {
+        let mut ids = Vec::from_iter(self.classification.retained_bytes.keys());
+        ids.sort_unstable();
+        ids.into_iter().map(|&id| Edge::new(id, false)).collect()
     }
 }
 
@@ -95,185 +132,125 @@ fn no_block_error(graph: &HeapGraph<'_>, address: RuntimeAddress) -> Error {
     .in_file(graph.process.name())
 }
 
-/// A block that the search has come to.
-struct Visit {
-    block_start: u64,
-    referrer: Referrer,
-}
-
-/// What points at a visited block. Positions take only 32 bits, as there is a visit for
-/// nearly every block.
-#[derive(Clone, Copy)]
-enum Referrer {
-    /// The root at this position among the scan's.
-    Root(u32),
-    /// The pointer at this position among those in generated code.
-    Code(u32),
-    /// The block of the visit at this position.
-    Visit(u32),
-    Nothing,
-}
-
-/// A breadth-first search, which comes to each block by a shortest chain.
-struct ChainSearch<'a> {
+/// Describes the blocks of a chain from its start on, and finds again the pointers between them.
+struct LinkDescriber<'a> {
     scan: &'a Scan<'a>,
-    follows_weak_pointers: bool,
-    seen: BlockSet,
-    /// The blocks in the order in which they were found. Those not yet scanned are the queue.
-    visits: Vec<Visit>,
+    follow: Follow,
+    namer: BlockNamer<'a>,
+    fields: FieldFinder<'a>,
+    /// The id of the block that was described last, and its type.
+    latest: Option<(usize, ObjectType)>,
 }
 
-impl ChainSearch<'_> {
-    /// Whether the search goes along `pointer`. The chain to a reachable block has only strong
-    /// pointers.
-    fn follows(&self, pointer: &Pointer) -> bool {
-        self.follows_weak_pointers
-            || (pointer.disguise.is_none()
-                && counts_as_start(&self.scan.graph, pointer.target, pointer.address))
-    }
+/// The start and the type of a variable or a block.
+type TypedHolder = (u64, ObjectType);
 
-    /// Adds `block` to the queue, unless the search has come to it before.
-    fn visit(&mut self, block: Block, referrer: Referrer) {
-        if self.seen.insert(block.id) {
-            self.visits.push(Visit {
-                block_start: block.start,
-                referrer,
-            });
+impl<'a> LinkDescriber<'a> {
+    fn new(scan: &'a Scan<'a>, follow: Follow) -> Self {
+        Self {
+            scan,
+            follow,
+            namer: BlockNamer::new(&scan.graph, &scan.heap.modules),
+            fields: FieldFinder::new(&scan.graph, &scan.heap.modules),
+            latest: None,
         }
     }
 
-    fn visit_targets(&mut self, pointers: impl Iterator<Item = Pointer>, referrer: Referrer) {
-        for pointer in pointers {
-            if self.follows(&pointer) {
-                self.visit(pointer.target, referrer);
-            }
-        }
-    }
-
-    /// Starts from the blocks that the roots or generated code point at.
-    fn start_from_roots(&mut self) {
+    /// Describes the block with `id`. If it `may_have_root`, also names the first that points at it.
+    fn first_link(&mut self, id: usize, may_have_root: bool) -> (Option<String>, Link) {
         let Scan {
             graph,
             roots,
             classification,
             ..
         } = self.scan;
-        for (root, position) in roots.iter().zip(0..) {
-            let pointers = root
-                .pieces(graph.memory)
-                .flat_map(|piece| graph.pointers_in_piece(piece));
-            self.visit_targets(pointers, Referrer::Root(position));
+        let block = graph.blocks.with_id(id);
+        if !may_have_root {
+            return (None, self.link(block, None, None));
         }
-        for (&pointer, position) in classification.code_pointers.iter().zip(0..) {
-            self.visit_targets(std::iter::once(pointer), Referrer::Code(position));
-        }
-    }
-
-    /// Starts from the definitely lost blocks that lead to others.
-    fn start_from_definite_leaks(&mut self) {
-        let Scan {
-            graph,
-            classification,
-            ..
-        } = self.scan;
-        for block in graph.blocks.outside(&classification.reachable) {
-            if classification.retained_bytes.contains_key(&block.id) {
-                self.visit(block, Referrer::Nothing);
-            }
-        }
-    }
-
-    /// Searches until `goal` has been visited. If nothing leads to it, it is visited on its own.
-    fn run_until(&mut self, goal: Block) {
-        let graph = &self.scan.graph;
-        for position in 0..u32::MAX {
-            let Some(block) = self.block_of_visit(position) else {
-                break;
-            };
-            if self.seen.contains(goal.id) {
-                break;
-            }
-            if let Some(later) = self.visits.get(position as usize + PREFETCH_DISTANCE)
-                && let Some(byte) = graph.memory.bytes_from(later.block_start).first()
-            {
-                prefetch(byte);
-            }
-            self.visit_targets(graph.pointers_in_block(block), Referrer::Visit(position));
-        }
-        self.visit(goal, Referrer::Nothing);
-    }
-
-    fn block_of_visit(&self, position: u32) -> Option<Block> {
-        let visit = self.visits.get(position as usize)?;
-        self.scan.graph.blocks.starting_at(visit.block_start)
-    }
-
-    /// Follows the referrers from `goal` to where the search started. Returns the name of the root
-    /// there, if it is one, and the links from there to `goal`.
-    fn trace_back_from(&self, goal: Block) -> (Option<String>, Vec<Link>) {
-        let mut namer = BlockNamer::new(&self.scan.graph, &self.scan.heap.modules);
-        let goal_visit = self
-            .visits
+        let leads_to_block = |edge: &Edge| edge.target() == id && self.follow.includes(*edge);
+        let Some(position) = roots
+            .of_parts
             .iter()
-            .rfind(|visit| visit.block_start == goal.start);
-        let (mut block, mut referrer) = (
-            goal,
-            goal_visit.map_or(Referrer::Nothing, |visit| visit.referrer),
-        );
-        let mut links = vec![self.link_to(block, referrer, &mut namer)];
-        while let Referrer::Visit(position) = referrer
-            && let Some(holder) = self.block_of_visit(position)
-        {
-            (block, referrer) = (holder, self.visits[position as usize].referrer);
-            links.push(self.link_to(block, referrer, &mut namer));
-        }
-        links.reverse();
-        let root = match referrer {
-            Referrer::Root(position) => Some(self.scan.roots[position as usize].name.clone()),
-            Referrer::Code(_) => Some("generated code".to_owned()),
-            Referrer::Visit(_) | Referrer::Nothing => None,
+            .position(|edges| edges.iter().any(leads_to_block))
+        else {
+            let pointer =
+                self.first_pointer_to(block, classification.code_pointers.iter().copied());
+            let name = pointer.map(|_| GENERATED_CODE.to_owned());
+            return (name, self.link(block, pointer, None));
         };
-        (root, links)
+        let root = &roots.parts[position];
+        let pointer = self.first_pointer_to(block, root.pointers(graph));
+        let holder = root
+            .variable
+            .map(|place| place.start.0)
+            .zip(self.fields.type_of_root(root));
+        let mut link = self.link(block, pointer, holder);
+        if root.kind == RootKind::Registers {
+            link.pointer_at = None;
+        }
+        (Some(root.name.clone()), link)
     }
 
-    /// Describes `block`, and the pointer in `referrer` that leads to it.
-    fn link_to(&self, block: Block, referrer: Referrer, namer: &mut BlockNamer<'_>) -> Link {
-        let pointer = self.pointer_to(block, referrer);
-        let is_in_register = matches!(
-            referrer,
-            Referrer::Root(position) if matches!(self.scan.roots[position as usize].storage, RootStorage::Registers(_))
-        );
+    /// Describes the block with `id`, which the one with `holder_id` points at.
+    fn next_link(&mut self, holder_id: usize, id: usize) -> Link {
+        let graph = &self.scan.graph;
+        let (holder, block) = (graph.blocks.with_id(holder_id), graph.blocks.with_id(id));
+        let holder_type = match self.latest {
+            Some((latest_id, latest_type)) if latest_id == holder_id => Some(latest_type),
+            _ => self.fields.type_of_block(holder, None),
+        };
+        let pointer = self.first_pointer_to(block, graph.pointers_in_block(holder));
+        self.link(
+            block,
+            pointer,
+            holder_type.map(|of_type| (holder.start, of_type)),
+        )
+    }
+
+    /// Describes `block`, and the `pointer` to it, which is in `holder` if that has a type.
+    fn link(
+        &mut self,
+        block: Block,
+        pointer: Option<Pointer>,
+        holder: Option<TypedHolder>,
+    ) -> Link {
+        let offset = pointer.map_or(0, |pointer| pointer.address - block.start);
+        let field = pointer.zip(holder).and_then(|(pointer, (start, of_type))| {
+            self.fields.field_at(of_type, pointer.location - start)
+        });
+        let declared = field
+            .as_ref()
+            .and_then(|field| field.target)
+            .filter(|_| offset == 0);
+        let block_type = self.fields.type_of_block(block, declared);
+        self.latest = block_type.map(|of_type| (block.id, of_type));
+        let name = self.namer.function_or_class_name(block);
         Link {
             address: RuntimeAddress(block.start),
             size: block.size,
-            name: namer.function_or_class_name(block),
-            pointer_at: pointer
-                .filter(|_| !is_in_register)
-                .map(|pointer| RuntimeAddress(pointer.location)),
-            offset: pointer.map_or(0, |pointer| pointer.address - block.start),
+            name: name.or_else(|| self.fields.name(block_type?)),
+            pointer_at: pointer.map(|pointer| RuntimeAddress(pointer.location)),
+            field: field
+                .map(|field| field.name)
+                .filter(|name| !name.is_empty()),
+            offset,
             disguise: pointer.and_then(|pointer| pointer.disguise),
         }
     }
 
-    /// Finds again the pointer in `referrer` by which the search came to `block`.
-    fn pointer_to(&self, block: Block, referrer: Referrer) -> Option<Pointer> {
-        let Scan {
-            graph,
-            roots,
-            classification,
-            ..
-        } = self.scan;
-        let leads_to_block = |pointer: &Pointer| pointer.target == block && self.follows(pointer);
-        match referrer {
-            Referrer::Root(position) => roots[position as usize]
-                .pieces(graph.memory)
-                .flat_map(|piece| graph.pointers_in_piece(piece))
-                .find(leads_to_block),
-            Referrer::Code(position) => Some(classification.code_pointers[position as usize]),
-            Referrer::Visit(position) => graph
-                .pointers_in_block(self.block_of_visit(position)?)
-                .find(leads_to_block),
-            Referrer::Nothing => None,
-        }
+    /// The first of `pointers` by which the search can have come to `block`.
+    fn first_pointer_to(
+        &self,
+        block: Block,
+        pointers: impl Iterator<Item = Pointer>,
+    ) -> Option<Pointer> {
+        pointers
+            .filter(|pointer| pointer.target == block)
+            .find(|pointer| {
+                self.follow == Follow::AllEdges
+                    || (pointer.disguise.is_none()
+                        && counts_as_start(&self.scan.graph, block, pointer.address))
+            })
     }
 }

@@ -13,6 +13,7 @@ mod memory;
 mod modules;
 mod prefetch;
 mod ranges;
+mod save;
 mod signal_stack;
 mod stacks;
 mod state;

@@ -6,9 +6,10 @@ use std::path::Path;
 use std::sync::Arc;
 
 use super::state::Process;
-use crate::address::RuntimeAddress;
+use crate::address::{RuntimeAddress, StaticAddress};
 use crate::files::Input;
 use crate::format::perf_map::PerfMap;
+use crate::image::dwarf::DwarfTypes;
 use crate::image::{Binaries, Image, Symbol};
 use crate::locate::{AddressSpace, Placed};
 use crate::text::file_name;
@@ -140,6 +141,16 @@ impl<'a> LoadedBinary<'a> {
     /// The file that has the binary's DWARF.
     pub(crate) fn dwarf(self) -> Option<&'a Input> {
         self.0.image.dwarf()
+    }
+
+    /// Reads the types in the binary's DWARF.
+    pub(crate) fn types(self) -> Option<DwarfTypes> {
+        self.0.image.types()
+    }
+
+    /// The address in the binary of one in the process.
+    pub(crate) fn to_static(self, address: RuntimeAddress) -> StaticAddress {
+        self.0.to_static(address)
     }
 
     /// The binary's variables and constants, in the order of their addresses.

@@ -8,7 +8,7 @@ use super::files::MappedFiles;
 use super::memory::Memory;
 use crate::Warning;
 use crate::files::Input;
-use crate::format::elf_core::{Notes, Thread};
+use crate::format::elf_core::{CoreWriter, Notes, Thread};
 use crate::format::maps::Mapping;
 
 /// How much of one segment of a binary is searched for an allocator's variables.
@@ -38,6 +38,8 @@ pub struct Process {
     /// The binaries of a running process that their paths do not lead to, by those paths.
     pub(super) unreachable_binaries: HashMap<String, Input>,
     pub(super) pause: Option<Duration>,
+    /// The notes that a core of a running process would have.
+    pub(super) core_writer: Option<CoreWriter>,
     pub(crate) warnings: Vec<Warning>,
 }
 
@@ -56,6 +58,7 @@ impl Process {
             is_cut_short: false,
             unreachable_binaries: HashMap::new(),
             pause: None,
+            core_writer: None,
             warnings: Vec::new(),
         }
     }

@@ -9,6 +9,7 @@ mod gates;
 #[cfg(target_os = "linux")]
 mod live;
 mod odd_cores;
+mod owners;
 #[cfg(target_os = "linux")]
 mod shapes;
 #[cfg(target_os = "linux")]

@@ -12,7 +12,7 @@ pub(super) fn write_chain(out: &mut dyn Write, chain: &Chain) -> io::Result<()> 
     let Some(goal) = chain.links.last() else {
         return Ok(());
     };
-    writeln!(out, "\n{} is {}", goal.address, conclusion(chain))?;
+    writeln!(out, "{} is {}", goal.address, conclusion(chain))?;
     if let Some(root) = &chain.root {
         writeln!(out, "  {}", printable(root))?;
     }
@@ -21,7 +21,11 @@ pub(super) fn write_chain(out: &mut dyn Write, chain: &Chain) -> io::Result<()> 
         if !hidden.contains(&index) {
             writeln!(out, "  {}{}", pointer_text(chain, index), block_text(link))?;
         } else if index == hidden.start {
-            writeln!(out, "  … {} …", counted(hidden.len() as u64, "more block"))?;
+            writeln!(
+                out,
+                "  … {} …",
+                counted((hidden.len() + chain.omitted_links) as u64, "more block")
+            )?;
         }
     }
     Ok(())
@@ -51,6 +55,9 @@ fn pointer_text(chain: &Chain, index: usize) -> String {
         Some(Disguise::Tagged) => "(tagged) ",
         Some(Disguise::InCode) => "(an operand) ",
     };
+    if let Some(field) = &link.field {
+        return format!("at {} {disguise}-> ", printable(field));
+    }
     match (link.pointer_at, chain.links[..index].last()) {
         (Some(at), Some(holder)) => format!("at +{} {disguise}-> ", at.0 - holder.address.0),
         (Some(at), None) => format!("at {at} {disguise}-> "),

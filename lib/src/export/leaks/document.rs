@@ -5,16 +5,21 @@ use std::path::PathBuf;
 
 use serde::Serialize;
 
+use super::conclusion::conclusion;
 use super::heading::Heading;
+use super::preview::Preview;
 use crate::address::RuntimeAddress;
 use crate::heap::Tally;
-use crate::leak::{Chain, Coverage, Group, Groups, Growth, Holder, Scan, Verdict};
+use crate::leak::{
+    Chain, Coverage, Group, Groups, Growth, Holder, MemoryUse, Owner, OwnerGrowth, PointerNamer,
+    Retained, Scan, Verdict,
+};
 use crate::report::{Options, Report, Sort};
-use crate::text::hex;
 use crate::{Result, Warning};
 
-/// The number of a block's bytes that a preview shows.
-const PREVIEW_SIZE: usize = 48;
+/// The number of links that are described at each end of a chain that is abridged. The text shows
+/// fewer, but the type of a block, and so the name of its field, follows from all that come before.
+const LINKS_AT_EACH_END: usize = 5000;
 
 /// What a [`LeakDocument`] has only on request.
 #[derive(Clone, Debug, Default)]
@@ -28,6 +33,11 @@ pub struct LeakOptions {
     pub preview: bool,
     /// An address whose block is to be explained. The text then has only that explanation.
     pub why: Option<RuntimeAddress>,
+    /// Whether to leave out the middle of that explanation, if it goes through thousands of blocks.
+    /// The text shows only its ends anyway.
+    pub abridge_why: bool,
+    /// Whether to find what each owner keeps alive, down through the blocks below it.
+    pub retained: bool,
     /// The number of rows and the wording of hints. An option that chooses, orders, groups or details
     /// functions also adds a report of the groups by function.
     pub report: Options,
@@ -52,9 +62,13 @@ pub struct LeakOptions {
 #[derive(Debug, Serialize)]
 #[non_exhaustive]
 pub struct LeakDocument<'a> {
+    /// A few sentences that say where the memory is, what is lost, and who holds or has gained the most.
+    pub conclusion: String,
     /// The process and its allocator.
     #[serde(flatten)]
     pub heading: Heading<'a>,
+    /// How much of the process's memory is live blocks, and how much is free.
+    pub memory: MemoryUse,
     /// The blocks that have each verdict.
     pub summary: BTreeMap<Verdict, Tally>,
     /// The blocks that are suppressed, and so have no verdict.
@@ -66,11 +80,19 @@ pub struct LeakDocument<'a> {
     /// A sentence on how to get allocation stacks, if blocks are lost and the process has none.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub stack_advice: Option<&'a str>,
-    /// The roots that keep blocks alive.
+    /// The roots that keep blocks alive. A block that several share counts for the first.
     pub roots: Vec<Holder>,
+    /// The reachable and possible blocks, by all the roots that lead to them.
+    pub owners: &'a [Owner],
+    /// What each owner keeps alive, if [`LeakOptions::retained`] asks for it.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub retained: Option<Retained>,
     /// What has changed since the baseline, if there is one.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub growth: Option<Vec<Growth>>,
+    /// How the owners have changed since the baseline, if there is one.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub owner_growth: Option<Vec<OwnerGrowth>>,
     /// The chain to the block that [`LeakOptions::why`] asks about.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub why: Option<Chain>,
@@ -101,16 +123,6 @@ pub struct GroupEntry<'a> {
     pub preview: Option<Preview>,
 }
 
-/// The first bytes of a block.
-#[derive(Clone, Debug, Serialize)]
-#[non_exhaustive]
-pub struct Preview {
-    /// The bytes as text, with a dot for each that is not printable ASCII.
-    pub text: String,
-    /// The bytes as hex digits.
-    pub hex: String,
-}
-
 impl<'a> LeakDocument<'a> {
     /// Gathers the answer of `scan`, whose `groups` are compared with those of a `baseline` if there
     /// is one.
@@ -121,7 +133,7 @@ impl<'a> LeakDocument<'a> {
         options: LeakOptions,
     ) -> Result<Self> {
         let mut report = None;
-        if needs_report(&options.report) {
+        if options.report.lines || needs_report_by_function(&options.report) {
             let baselines = Vec::from_iter(baseline.map(|groups| groups.profile.clone()));
             report = Some(Report::new(
                 vec![groups.profile.clone()],
@@ -133,13 +145,27 @@ impl<'a> LeakDocument<'a> {
             .list
             .iter()
             .filter(|group| options.reachable || group.verdict != Verdict::Reachable);
+        let mut pointer_namer = PointerNamer::new(scan);
         let entries = shown.map(|group| GroupEntry {
             group,
             preview: options
                 .preview
-                .then(|| Preview::of(scan.contents(group.example))),
+                .then(|| Preview::of(scan.contents(group.example), &mut pointer_namer)),
         });
-        Ok(Self {
+        let links_at_each_end = if options.abridge_why {
+            LINKS_AT_EACH_END
+        } else {
+            usize::MAX
+        };
+        let why = options
+            .why
+            .map(|address| scan.why_abridged(address, links_at_each_end));
+        let why = why.transpose()?;
+        let memory = scan.memory();
+        let owner_growth = baseline.map(|baseline| groups.owner_growth_since(baseline));
+        let mut document = Self {
+            conclusion: conclusion(scan, &memory, owner_growth.as_deref()),
+            memory,
             heading: Heading::new(scan.heap()),
             summary: Verdict::ALL
                 .map(|verdict| (verdict, scan.total(verdict)))
@@ -149,8 +175,11 @@ impl<'a> LeakDocument<'a> {
             groups: entries.collect(),
             stack_advice: groups.stack_advice.as_deref(),
             roots: scan.holders(),
+            owners: scan.owners(),
+            retained: options.retained.then(|| scan.retained()),
+            owner_growth,
             growth: baseline.map(|baseline| groups.growth_since(baseline)),
-            why: options.why.map(|address| scan.why(address)).transpose()?,
+            why,
             warnings: match &report {
                 Some(report) => report.warnings().to_vec(),
                 None => distinct_warnings(groups, baseline),
@@ -162,7 +191,22 @@ impl<'a> LeakDocument<'a> {
             report,
             scan,
             options,
-        })
+        };
+        if let Some(retained) = &document.retained {
+            document.inputs.extend_from_slice(retained.profile.inputs());
+        }
+        if document.options.report.lines && !document.has_stacks() {
+            let message = "the heap has no allocation stacks, so its blocks have no source lines";
+            document
+                .warnings
+                .push(Warning::new("no-lines", message).about(document.heading.source));
+        }
+        Ok(document)
+    }
+
+    /// Whether the allocator has recorded where any blocks were allocated.
+    pub(super) fn has_stacks(&self) -> bool {
+        self.scan.heap().findings.has_stacks()
     }
 }
 
@@ -209,10 +253,9 @@ impl Serialize for UnreachableBlocks<'_> {
     }
 }
 
-/// Whether an option is set that only a report by function can heed.
-fn needs_report(options: &Options) -> bool {
+/// Whether an option besides `lines` is set that only a report by function can heed.
+pub(super) fn needs_report_by_function(options: &Options) -> bool {
     options.graph
-        || options.lines
         || options.sort != Sort::default()
         || !options.policies.is_empty()
         || options.metric.is_some()
@@ -246,18 +289,4 @@ fn distinct_warnings(groups: &Groups, baseline: Option<&Groups>) -> Vec<Warning>
         }
     }
     warnings
-}
-
-impl Preview {
-    fn of(contents: &[u8]) -> Self {
-        let bytes = &contents[..contents.len().min(PREVIEW_SIZE)];
-        let characters = bytes.iter().map(|&byte| match byte {
-            b' '..=b'~' => char::from(byte),
-            _ => '.',
-        });
-        Self {
-            text: characters.collect(),
-            hex: hex(bytes),
-        }
-    }
 }

@@ -2,10 +2,14 @@
 
 mod allocator;
 mod chain;
+mod conclusion;
 mod document;
 mod heading;
+mod preview;
+mod retained;
 mod text;
 
 pub use allocator::AllocatorDocument;
-pub use document::{GroupEntry, LeakDocument, LeakOptions, Preview};
+pub use document::{GroupEntry, LeakDocument, LeakOptions};
 pub use heading::{Heading, Sizes};
+pub use preview::{Preview, PreviewPointer};

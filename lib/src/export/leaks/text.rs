@@ -3,28 +3,31 @@
 use std::io::{self, Write};
 
 use super::chain::write_chain;
-use super::document::{GroupEntry, LeakDocument, is_filtered};
+use super::document::{GroupEntry, LeakDocument, is_filtered, needs_report_by_function};
+use super::retained::retained_table;
 use crate::Hint;
 use crate::export::table::Table;
 use crate::heap::Tally;
 use crate::leak::{Coverage, Growth};
 use crate::profile::Unit;
-use crate::text::grouped;
+use crate::text::{grouped, printable};
 
 // The number of rows that a table has, unless the options say otherwise.
 const USUAL_GROUPS: usize = 20;
-const USUAL_ROOTS: usize = 10;
+const USUAL_OWNERS: usize = 10;
+const USUAL_RETAINED_LINES: usize = 30;
 /// The number of a stack's frames that are shown.
 const MAX_FRAMES: usize = 8;
 
 impl LeakDocument<'_> {
     /// Writes the document as tables for a person.
     pub fn write_text(&self, out: &mut dyn Write) -> io::Result<()> {
-        self.heading.write_text(out)?;
         if let Some(chain) = &self.why {
-            return write_chain(out, chain);
+            write_chain(out, chain)?;
+            writeln!(out)?;
+            return self.heading.write_text(out);
         }
-        write_coverage(out, self.coverage)?;
+        writeln!(out, "{}", printable(&self.conclusion))?;
         self.summary_table().write_paragraph(out)?;
         // The groups would show what a filter is there to hide, but only they have previews.
         if !is_filtered(&self.options.report) || self.options.preview {
@@ -40,21 +43,50 @@ impl LeakDocument<'_> {
         if let Some(advice) = self.stack_advice {
             writeln!(out, "\n{advice}")?;
         }
-        if let Some(report) = &self.report {
+        // Without stacks, a report of lines would have the groups' names for its functions and lines.
+        if let Some(report) = &self.report
+            && (self.has_stacks() || needs_report_by_function(&self.options.report))
+        {
             writeln!(out)?;
             crate::export::text::write(report, out)?;
         }
-        let table = Table::new(["blocks", "bytes"], "held by");
-        self.write_top(out, table, &self.roots, USUAL_ROOTS, |table, root| {
-            table.row(figures(root.tally), &root.name);
-        })?;
+        self.write_owners(out)?;
+        if let Some(changes) = &self.owner_growth {
+            let table = Table::new(["blocks", "bytes"], "change since the baseline, by owner");
+            self.write_top(out, table, changes, USUAL_OWNERS, |table, change| {
+                table.row([change.blocks, change.bytes].map(signed), &change.name());
+            })?;
+        }
         if let Some(changes) = &self.growth {
             self.write_growth(out, changes)?;
         }
         if self.options.list_blocks {
             self.write_block_list(out)?;
         }
-        Ok(())
+        writeln!(out)?;
+        self.heading.write_text(out)?;
+        write_coverage(out, self.coverage)
+    }
+
+    /// Writes the owners, with what is below them if that has been asked for.
+    fn write_owners(&self, out: &mut dyn Write) -> io::Result<()> {
+        let Some(retained) = &self.retained else {
+            let table = Table::new(["blocks", "bytes"], "held by");
+            return self.write_top(out, table, self.owners, USUAL_OWNERS, |table, owner| {
+                table.row(figures(owner.tally), &owner.name());
+            });
+        };
+        let options = &self.options.report;
+        let (mut table, has_more) =
+            retained_table(&retained.tops, options.most_rows(USUAL_RETAINED_LINES));
+        if has_more {
+            table.continue_row(
+                &options
+                    .advisor
+                    .complete("… and smaller rows", Some(&Hint::ShowAllRows)),
+            );
+        }
+        table.write_paragraph(out)
     }
 
     fn summary_table(&self) -> Table {
@@ -154,7 +186,7 @@ fn add_group(table: &mut Table, GroupEntry { group, preview }: &GroupEntry<'_>) 
     table.row(cells, &name);
     add_stack(table, group.stack_from_site());
     if let Some(preview) = preview {
-        table.continue_row(&format!("  |{}|", preview.text));
+        table.continue_row(&format!("  {}", preview.line()));
     }
 }
 

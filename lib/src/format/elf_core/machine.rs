@@ -39,6 +39,15 @@ impl Machine {
         }
     }
 
+    /// The value of `e_machine`.
+    pub(super) fn elf_number(self) -> u16 {
+        match self {
+            Self::X86_64 => EM_X86_64,
+            Self::I386 => EM_386,
+            Self::AArch64 => EM_AARCH64,
+        }
+    }
+
     pub(crate) fn name(self) -> &'static str {
         match self {
             Self::X86_64 => "x86-64",

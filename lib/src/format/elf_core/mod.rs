@@ -4,35 +4,28 @@ mod machine;
 pub(crate) mod note_type;
 mod notes;
 mod records;
+mod segment;
 mod thread;
+// Only Linux has a running process to write the notes of.
+#[cfg_attr(not(target_os = "linux"), expect(dead_code))]
+mod write;
 
 use std::io::Cursor;
-use std::ops::Range;
 
 use binrw::BinRead;
 
 pub(crate) use machine::Machine;
 pub(crate) use notes::Notes;
-use records::{FileHeader, ProgramHeader, SectionHeader};
+pub(crate) use records::ELF_MAGIC;
+use records::{ET_CORE, FileHeader, PN_XNUM, PT_LOAD, PT_NOTE, ProgramHeader, SectionHeader};
+pub(crate) use segment::{ADDRESS_CEILING, CoreSegment};
 pub(crate) use thread::Thread;
+pub(crate) use write::CoreWriter;
 
 use crate::format::apport;
 use crate::format::maps::MAX_MAPPINGS;
 use crate::text::grouped;
 use crate::{Error, ErrorKind, Hint, Result};
-
-pub(crate) const ELF_MAGIC: &[u8] = b"\x7fELF";
-
-// These are from `elf.h`.
-const ET_CORE: u16 = 4;
-const PT_LOAD: u32 = 1;
-const PT_NOTE: u32 = 4;
-/// A count of program headers that means that the true count is in section header 0.
-const PN_XNUM: u16 = 0xffff;
-
-/// Below this address no sum of an address and a size can overflow. Only the kernel's own page of
-/// `vsyscall` is above it, and that is never the process's data.
-pub(crate) const ADDRESS_CEILING: u64 = 1 << 62;
 
 /// Everything in a core but the memory itself.
 #[derive(Debug)]
@@ -41,19 +34,6 @@ pub(crate) struct Core {
     /// The segments are disjoint, and in the order of their addresses.
     pub segments: Vec<CoreSegment>,
     pub notes: Notes,
-}
-
-/// One mapping of the process.
-#[derive(Clone, Debug)]
-pub(crate) struct CoreSegment {
-    pub start: u64,
-    pub end: u64,
-    pub writable: bool,
-    pub executable: bool,
-    /// Where its bytes are in the file.
-    pub offset: u64,
-    /// How many of its bytes were written to the file, which may have been cut short since.
-    pub dumped: u64,
 }
 
 /// Whether `bytes` start as a core does.
@@ -134,31 +114,6 @@ impl Core {
             .map(|segment| segment.offset + segment.dumped)
             .max()
             .unwrap_or(0)
-    }
-}
-
-impl CoreSegment {
-    pub(crate) fn range(&self) -> Range<u64> {
-        self.start..self.end
-    }
-
-    fn of(entry: &ProgramHeader) -> Result<Self> {
-        let start = entry.address.min(ADDRESS_CEILING);
-        let size = entry.memory_size.min(ADDRESS_CEILING - start);
-        if entry.file_size > entry.memory_size || entry.offset > ADDRESS_CEILING {
-            return Err(Error::malformed(format!(
-                "the segment at {:#x} has an impossible size or offset",
-                entry.address
-            )));
-        }
-        Ok(Self {
-            start,
-            end: start + size,
-            writable: entry.is_writable(),
-            executable: entry.is_executable(),
-            offset: entry.offset,
-            dumped: entry.file_size.min(size),
-        })
     }
 }
 

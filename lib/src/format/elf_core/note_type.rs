@@ -1,7 +1,7 @@
 //! The types of notes, from `elf.h`. `ptrace` names register sets by the same numbers.
 
 pub(crate) const NT_PRSTATUS: u32 = 1;
-const NT_FPREGSET: u32 = 2;
+pub(super) const NT_FPREGSET: u32 = 2;
 pub(super) const NT_PRPSINFO: u32 = 3;
 pub(super) const NT_AUXV: u32 = 6;
 pub(super) const NT_386_TLS: u32 = 0x200;

@@ -5,9 +5,19 @@ use binrw::{BinRead, binread};
 use crate::address::Width;
 use crate::format::word;
 
-// The permissions of a segment, from `elf.h`.
-const PF_X: u32 = 1;
-const PF_W: u32 = 2;
+pub(crate) const ELF_MAGIC: &[u8] = b"\x7fELF";
+
+// These are from `elf.h`.
+pub(super) const ET_CORE: u16 = 4;
+pub(super) const PT_LOAD: u32 = 1;
+pub(super) const PT_NOTE: u32 = 4;
+/// A count of program headers that means that the true count is in section header 0.
+pub(super) const PN_XNUM: u16 = 0xffff;
+
+// The permissions of a segment.
+pub(super) const PF_X: u32 = 1;
+pub(super) const PF_W: u32 = 2;
+pub(super) const PF_R: u32 = 4;
 
 /// `Elf32_Ehdr` or `Elf64_Ehdr`.
 #[binread]

@@ -21,6 +21,10 @@ const TILE_SHIFT: u32 = 20;
 const GUESSES: usize = 1 << 16;
 /// The guess for a tile that no run reaches into.
 const NO_RUN: u32 = u32::MAX;
+/// The most blocks that a scan can number. It keeps an id, a few more numbers and a flag in 32 bits.
+pub(crate) const MAX_BLOCKS: usize = 2_000_000_000;
+/// The run of every block whose id is a multiple of this is on record.
+const ID_STEP: usize = 256;
 
 /// All live blocks, in runs of blocks that lie close together.
 #[derive(Debug)]
@@ -28,6 +32,8 @@ pub(crate) struct BlockIndex {
     runs: Vec<BlockRun>,
     /// For each tile, the position in `runs` of the first run in it, or in a tile that shares its entry.
     guesses: Box<[u32; GUESSES]>,
+    /// For every [`ID_STEP`]th block, the position of its run in `runs`.
+    runs_by_id: Vec<u32>,
     count: usize,
 }
 
@@ -41,14 +47,16 @@ impl BlockIndex {
     /// Numbers the blocks of `runs`, which must not overlap.
     pub(crate) fn new(mut runs: Vec<BlockRun>) -> Self {
         runs.sort_unstable_by_key(|run| run.start);
-        let mut count = 0;
-        for run in &mut runs {
+        let (mut count, mut runs_by_id) = (0, Vec::new());
+        for (run, position) in runs.iter_mut().zip(0..) {
             run.first_id = count;
             count += run.len();
+            runs_by_id.resize(count.div_ceil(ID_STEP), position);
         }
         Self {
             guesses: first_run_of_each_tile(&runs),
             runs,
+            runs_by_id,
             count,
         }
     }
@@ -96,10 +104,56 @@ impl BlockIndex {
         block.holds(address).then_some(block)
     }
 
+    /// Whether any block has a byte in `range`, which must not be empty.
+    pub(crate) fn overlaps(&self, range: Range<u64>) -> bool {
+        let earlier = self.runs.partition_point(|run| run.start < range.end);
+        self.runs[..earlier].last().is_some_and(|run| {
+            let (index, start) = run.last_start_up_to(range.end - 1);
+            run.block(index, start).range().end > range.start
+        })
+    }
+
     /// The block that starts at `address`.
     pub(crate) fn starting_at(&self, address: u64) -> Option<Block> {
         self.containing(address)
             .filter(|block| block.start == address)
+    }
+
+    /// The position in [`runs`](Self::runs) of the run that has the block with `id`.
+    #[inline]
+    fn run_with_id(&self, id: usize) -> usize {
+        let mut position = self.runs_by_id[id / ID_STEP] as usize;
+        while self.runs[position].ids().end <= id {
+            position += 1;
+        }
+        position
+    }
+
+    /// The block with `id`.
+    pub(crate) fn with_id(&self, id: usize) -> Block {
+        self.runs[self.run_with_id(id)].with_id(id)
+    }
+
+    /// The size of the block with `id`, which is found faster than its address.
+    #[inline]
+    pub(crate) fn size_of(&self, id: usize) -> u64 {
+        self.runs[self.run_with_id(id)].size_of(id)
+    }
+
+    /// Starts to fetch what [`size_of`](Self::size_of) will read for `id`.
+    #[inline]
+    pub(crate) fn prefetch_size(&self, id: usize) {
+        self.runs[self.run_with_id(id)].prefetch_size(id);
+    }
+
+    /// The blocks with `ids`, which must not be empty, a run at a time. Each run's come with its
+    /// position in [`runs`](Self::runs).
+    pub(crate) fn with_ids(
+        &self,
+        ids: Range<usize>,
+    ) -> impl Iterator<Item = (usize, impl Iterator<Item = Block>)> {
+        let positions = self.run_with_id(ids.start)..=self.run_with_id(ids.end - 1);
+        positions.map(move |position| (position, self.runs[position].with_ids(ids.clone())))
     }
 
     /// Every block, in the order of their addresses.
@@ -179,6 +233,9 @@ mod tests {
                 let only = BlockSet::new(blocks.len());
                 only.insert(block.id);
                 prop_assert_eq!(blocks.inside(&only).collect::<Vec<_>>(), [*block]);
+                prop_assert_eq!((blocks.with_id(block.id), blocks.size_of(block.id)), (*block, block.size));
+                let later = blocks.with_ids(block.id..blocks.len()).flat_map(|(_, blocks)| blocks);
+                prop_assert_eq!(&later.collect::<Vec<_>>(), &expected[block.id..]);
                 let Range { start, end } = block.range();
                 for address in [start.wrapping_sub(1), start, start.midpoint(end), end.wrapping_sub(1), end] {
                     let searched = expected.iter().find(|block| block.holds(address));

@@ -102,12 +102,6 @@ impl BlockRun {
         (index as usize, self.address_of(start))
     }
 
-    /// Starts to fetch what [`block`](Self::block) will read for `index`.
-    #[inline]
-    pub(crate) fn prefetch_size(&self, index: usize) {
-        prefetch(&self.sizes[index]);
-    }
-
     /// The block at position `index` in this run, whose `start` the caller knows.
     #[inline]
     pub(crate) fn block(&self, index: usize, start: u64) -> Block {
@@ -119,20 +113,47 @@ impl BlockRun {
         Block { id, start, size }
     }
 
+    /// The size of the block with `id`, which is in this run.
+    #[inline]
+    pub(crate) fn size_of(&self, id: usize) -> u64 {
+        match self.sizes[id - self.first_id] {
+            HUGE_SIZE => self.with_id(id).size,
+            size => size.into(),
+        }
+    }
+
+    /// Starts to fetch what [`size_of`](Self::size_of) will read for `id`.
+    #[inline]
+    pub(super) fn prefetch_size(&self, id: usize) {
+        prefetch(&self.sizes[id - self.first_id]);
+    }
+
+    /// The block with `id`, which is in this run.
+    pub(super) fn with_id(&self, id: usize) -> Block {
+        let index = id - self.first_id;
+        self.block_in_cell(index, self.cell_of_block(index, 0))
+    }
+
     /// The blocks, in the order of their addresses.
     pub(crate) fn iter(&self) -> impl Iterator<Item = Block> {
-        self.cells
-            .iter()
-            .enumerate()
-            .flat_map(move |(cell_number, cell)| {
-                let mut starts = cell.starts;
-                let indexes = cell.rank..cell.rank + starts.count_ones();
-                indexes.map(move |index| {
-                    let slot = cell_number * SLOTS_PER_CELL + starts.trailing_zeros() as usize;
-                    starts = without_lowest_bit(starts);
-                    self.block(index as usize, self.address_of(slot))
-                })
-            })
+        self.with_ids(self.ids())
+    }
+
+    /// The blocks of this run whose ids are among `ids`, in order.
+    pub(super) fn with_ids(&self, ids: Range<usize>) -> impl Iterator<Item = Block> + use<'_> {
+        let first = ids.start.saturating_sub(self.first_id);
+        let end = (ids.end - self.first_id).min(self.len());
+        let mut cell_number = self.cell_of_block(first, 0);
+        let mut starts = self.starts_from(first, cell_number);
+        (first..end).map(move |index| {
+            while starts == 0 {
+                cell_number += 1;
+                starts = self.cells[cell_number].starts;
+            }
+            let slot = cell_number * SLOTS_PER_CELL + starts.trailing_zeros() as usize;
+            starts = without_lowest_bit(starts);
+            self.block(index, self.address_of(slot))
+        })
     }
 
     /// The blocks that are not in `set`, in order.
@@ -168,14 +189,20 @@ impl BlockRun {
     }
 
     fn block_in_cell(&self, index: usize, cell_number: usize) -> Block {
+        let starts = self.starts_from(index, cell_number);
+        let slot = cell_number * SLOTS_PER_CELL + starts.trailing_zeros() as usize;
+        self.block(index, self.address_of(slot))
+    }
+
+    /// The bits of a cell for the block at `index`, which starts in it, and for the later blocks.
+    fn starts_from(&self, index: usize, cell_number: usize) -> u64 {
         let BitmapCell {
             mut starts, rank, ..
         } = self.cells[cell_number];
         for _ in rank as usize..index {
             starts = without_lowest_bit(starts);
         }
-        let slot = cell_number * SLOTS_PER_CELL + starts.trailing_zeros() as usize;
-        self.block(index, self.address_of(slot))
+        starts
     }
 
     /// The runs that are left when the blocks in `set` are taken out of this one.

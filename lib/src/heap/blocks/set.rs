@@ -3,8 +3,6 @@
 use std::ops::Range;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
-use crate::process::prefetch;
-
 const IDS_PER_WORD: usize = u64::BITS as usize;
 
 #[derive(Debug)]
@@ -32,14 +30,27 @@ impl BlockSet {
         !self.contains(id) && self.0[id / IDS_PER_WORD].fetch_or(bit, Relaxed) & bit == 0
     }
 
-    pub(crate) fn remove(&self, id: usize) {
-        self.0[id / IDS_PER_WORD].fetch_and(!(1 << (id % IDS_PER_WORD)), Relaxed);
+    /// Does what [`insert`](Self::insert) does, and faster, in a set that no other thread uses.
+    #[inline]
+    pub(crate) fn add(&mut self, id: usize) -> bool {
+        let (word, bit) = (
+            self.0[id / IDS_PER_WORD].get_mut(),
+            1 << (id % IDS_PER_WORD),
+        );
+        let is_new = *word & bit == 0;
+        *word |= bit;
+        is_new
     }
 
-    /// Starts to fetch the bit of `id` into the cache.
-    #[inline]
-    pub(crate) fn prefetch(&self, id: usize) {
-        prefetch(&self.0[id / IDS_PER_WORD]);
+    pub(crate) fn remove(&mut self, id: usize) {
+        *self.0[id / IDS_PER_WORD].get_mut() &= !(1 << (id % IDS_PER_WORD));
+    }
+
+    /// Removes the members of `other`, which has room for as many ids.
+    pub(crate) fn remove_all(&mut self, other: &Self) {
+        for (word, removed) in self.0.iter_mut().zip(&other.0) {
+            *word.get_mut() &= !removed.load(Relaxed);
+        }
     }
 
     /// The ids in `range` that are in the set.

@@ -1,10 +1,18 @@
-//! DWARF: its sections, the parts of it that are in other files, and the lines that it gives.
+//! DWARF: its sections, the parts of it that are in other files, and the lines and types that it gives.
 
 mod elsewhere;
 mod fortran;
+#[cfg(feature = "leaks")]
+mod layout;
 mod lines;
 mod sections;
+#[cfg(feature = "leaks")]
+mod type_index;
+#[cfg(feature = "leaks")]
+mod types;
 
 pub(super) use fortran::procedure_names;
 pub(super) use lines::DwarfLines;
 pub(crate) use sections::{Reader, Sections};
+#[cfg(feature = "leaks")]
+pub(crate) use types::{DwarfType, DwarfTypes};

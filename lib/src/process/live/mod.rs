@@ -19,7 +19,7 @@ use stop::StoppedThreads;
 
 use super::ranges::Ranges;
 use super::state::Process;
-use crate::format::elf_core::{self, Machine, Notes, Thread};
+use crate::format::elf_core::{self, CoreWriter, Machine, Notes, Thread};
 use crate::format::maps::Mapping;
 use crate::text::{counted, listed};
 use crate::{Error, Result, Warning};
@@ -37,13 +37,17 @@ pub(super) fn snapshot(pid: u32) -> Result<Process> {
     let folder = ProcFolder::find(pid)?;
     let machine = elf_core::machine_of(&folder.read_start("exe", ELF_HEADER_SIZE)?)?;
     let mut notes = Notes::default();
-    notes.read_auxiliary_vector(&folder.read("auxv")?, machine.word().width);
+    let auxiliary_vector = folder.read("auxv")?;
+    notes.read_auxiliary_vector(&auxiliary_vector, machine.word().width);
+    let mut writer = CoreWriter::new(machine);
+    let (command, arguments) = (folder.read("comm")?, folder.read("cmdline")?);
+    writer.add_process(pid, command.trim_ascii_end(), &arguments, &auxiliary_vector);
 
     let mut spool = Spool::new()?;
     spool.reserve(&PagePlan::new(&folder)?)?;
     // When a tracer's thread ends, the kernel lets go even of threads that never came to a stop.
     let copy = std::thread::scope(|scope| {
-        let tracer = scope.spawn(|| stop_and_copy(&folder, machine, &mut spool));
+        let tracer = scope.spawn(|| stop_and_copy(&folder, machine, &mut spool, &mut writer));
         tracer
             .join()
             .unwrap_or_else(|panic| std::panic::resume_unwind(panic))
@@ -53,9 +57,11 @@ pub(super) fn snapshot(pid: u32) -> Result<Process> {
     notes.threads = copy.threads.into_iter().flatten().collect();
     let mappings = copy.plan.mappings.iter().map(|pages| pages.mapping.clone());
     notes.files = mappings.filter(Mapping::is_file).collect();
+    writer.add_files(&notes.files);
     let memory = spool.into_memory(machine, &copy.plan, &copy.unreadable)?;
     let mut process = Process::new(format!("process {pid}"), memory, notes);
     process.pause = Some(copy.pause);
+    process.core_writer = Some(writer);
     process.unreachable_binaries = binaries::open_unreachable(&folder, &process);
     process
         .warnings
@@ -74,10 +80,15 @@ struct StoppedState {
     pause: Duration,
 }
 
-fn stop_and_copy(folder: &ProcFolder, machine: Machine, spool: &mut Spool) -> Result<StoppedState> {
+fn stop_and_copy(
+    folder: &ProcFolder,
+    machine: Machine,
+    spool: &mut Spool,
+    writer: &mut CoreWriter,
+) -> Result<StoppedState> {
     let start = Instant::now();
     let stopped = StoppedThreads::stop_all(folder)?;
-    let threads = stopped.registers(machine);
+    let threads = stopped.registers(machine, writer);
     let plan = PagePlan::new(folder)?;
     let failed = spool.fill(folder, &plan)?;
     drop(stopped);

@@ -14,7 +14,7 @@ use nix::unistd::Pid;
 
 use super::procfs::{ProcFolder, no_such_process};
 use crate::format::elf_core::note_type::{NT_PRSTATUS, OTHER_REGISTER_SETS};
-use crate::format::elf_core::{Machine, Thread};
+use crate::format::elf_core::{CoreWriter, Machine, Thread};
 use crate::{Error, ErrorKind, Result};
 
 /// How long the other threads are kept waiting for one that is stuck in the kernel.
@@ -65,11 +65,16 @@ impl StoppedThreads {
     }
 
     /// Reads every thread's registers, with `None` for a thread whose registers cannot be read.
-    pub(super) fn registers(&self, machine: Machine) -> Vec<Option<Thread>> {
+    /// They are added to `writer` too.
+    pub(super) fn registers(
+        &self,
+        machine: Machine,
+        writer: &mut CoreWriter,
+    ) -> Vec<Option<Thread>> {
         let mut buffer = vec![0; MAX_REGISTER_SET];
         let threads = self.threads.iter();
         threads
-            .map(|&id| read_thread(id, machine, &mut buffer))
+            .map(|&id| read_thread(id, machine, &mut buffer, writer))
             .collect()
     }
 }
@@ -104,11 +109,18 @@ fn interrupt_all(folder: &ProcFolder, threads: Vec<u32>) -> Result<Vec<u32>> {
     Ok(interrupted)
 }
 
-fn read_thread(id: u32, machine: Machine, buffer: &mut [u8]) -> Option<Thread> {
+fn read_thread(
+    id: u32,
+    machine: Machine,
+    buffer: &mut [u8],
+    writer: &mut CoreWriter,
+) -> Option<Thread> {
     let mut thread = Thread::new(id, machine, read_register_set(id, NT_PRSTATUS, buffer)?)?;
+    writer.add_thread(id, &thread.general_registers);
     for set in OTHER_REGISTER_SETS {
         if let Some(bytes) = read_register_set(id, set, buffer) {
             thread.add_register_set(machine, set, bytes);
+            writer.add_register_set(set, bytes);
         }
     }
     Some(thread)

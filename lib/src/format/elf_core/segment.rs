@@ -1,0 +1,48 @@
+//! The mappings of a process, as a core has them.
+
+use std::ops::Range;
+
+use super::records::ProgramHeader;
+use crate::{Error, Result};
+
+/// Below this address no sum of an address and a size can overflow. Only the kernel's own page of
+/// `vsyscall` is above it, and that is never the process's data.
+pub(crate) const ADDRESS_CEILING: u64 = 1 << 62;
+
+/// One mapping of the process.
+#[derive(Clone, Debug)]
+pub(crate) struct CoreSegment {
+    pub start: u64,
+    pub end: u64,
+    pub writable: bool,
+    pub executable: bool,
+    /// Where its bytes are in the file.
+    pub offset: u64,
+    /// How many of its bytes were written to the file, which may have been cut short since.
+    pub dumped: u64,
+}
+
+impl CoreSegment {
+    pub(crate) fn range(&self) -> Range<u64> {
+        self.start..self.end
+    }
+
+    pub(super) fn of(entry: &ProgramHeader) -> Result<Self> {
+        let start = entry.address.min(ADDRESS_CEILING);
+        let size = entry.memory_size.min(ADDRESS_CEILING - start);
+        if entry.file_size > entry.memory_size || entry.offset > ADDRESS_CEILING {
+            return Err(Error::malformed(format!(
+                "the segment at {:#x} has an impossible size or offset",
+                entry.address
+            )));
+        }
+        Ok(Self {
+            start,
+            end: start + size,
+            writable: entry.is_writable(),
+            executable: entry.is_executable(),
+            offset: entry.offset,
+            dumped: entry.file_size.min(size),
+        })
+    }
+}

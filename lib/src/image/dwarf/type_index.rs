@@ -1,0 +1,221 @@
+//! Where a binary's DWARF describes each variable and each structure.
+
+use std::sync::Arc;
+
+use foldhash::HashMap;
+use gimli::{AttributeValue, DebugTypeSignature, Dwarf, Operation, UnitOffset, UnitRef, UnitType};
+use indexmap::IndexMap;
+
+use super::elsewhere::DwarfFiles;
+use super::sections::Reader;
+use crate::address::StaticAddress;
+
+pub(super) type DebugEntry<'a> = gimli::DebuggingInformationEntry<Reader<'a>>;
+
+/// The place of a debugging information entry.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub(super) struct EntryId {
+    /// The position of its unit among those of the [`TypeIndex`].
+    pub unit: usize,
+    pub offset: UnitOffset,
+}
+
+/// A unit, and the DWARF of the file that it is in.
+struct IndexedUnit<'a> {
+    file: Arc<Dwarf<Reader<'a>>>,
+    unit: gimli::Unit<Reader<'a>>,
+    /// Each structure's entry and the position of its name in `definitions`, in order.
+    structure_names: Vec<(UnitOffset, usize)>,
+}
+
+/// The variables and the named structures, classes and unions of one binary. What is damaged is left out.
+#[derive(Default)]
+pub(super) struct TypeIndex<'a> {
+    units: Vec<IndexedUnit<'a>>,
+    variables: HashMap<StaticAddress, EntryId>,
+    /// The first definition of each structure, by its name with its namespaces.
+    definitions: IndexMap<String, Option<EntryId>, foldhash::fast::RandomState>,
+    type_units: HashMap<DebugTypeSignature, EntryId>,
+}
+
+impl<'a> TypeIndex<'a> {
+    pub(super) fn new(files: &'a DwarfFiles) -> Self {
+        let (mut index, main) = (Self::default(), Arc::new(files.dwarf()));
+        index.add_file(&main, None);
+        for position in 0..index.units.len() {
+            let skeleton = &index.units[position].unit;
+            if let Some(split) = skeleton.dwo_id.and_then(|id| files.split_unit(id, &main)) {
+                index.add_file(&Arc::new(split), Some(position));
+            }
+        }
+        if let Some(supplement) = &main.sup {
+            index.add_file(supplement, None);
+        }
+        for position in 0..index.units.len() {
+            // The entries before any damage are still good.
+            let _ = index.add_entries(position);
+        }
+        index
+    }
+
+    /// Adds the units of `file`. That of a split unit needs the position of its `skeleton`.
+    fn add_file(&mut self, file: &Arc<Dwarf<Reader<'a>>>, skeleton: Option<usize>) {
+        let headers = file.units().map_while(Result::ok);
+        for header in headers.chain(file.type_units().map_while(Result::ok)) {
+            let Ok(mut unit) = file.unit(header) else {
+                continue;
+            };
+            if let Some(skeleton) = skeleton {
+                unit.copy_relocated_attributes(&self.units[skeleton].unit);
+            }
+            if let UnitType::Type {
+                type_signature,
+                type_offset: offset,
+            }
+            | UnitType::SplitType {
+                type_signature,
+                type_offset: offset,
+            } = unit.header.type_()
+            {
+                let unit = self.units.len();
+                self.type_units
+                    .insert(type_signature, EntryId { unit, offset });
+            }
+            self.units.push(IndexedUnit {
+                file: Arc::clone(file),
+                unit,
+                structure_names: Vec::new(),
+            });
+        }
+    }
+
+    /// Notes the variables and the structures of the unit at `position`.
+    fn add_entries(&mut self, position: usize) -> gimli::Result<()> {
+        let IndexedUnit {
+            file,
+            unit,
+            structure_names,
+        } = &mut self.units[position];
+        let unit = unit.unit_ref(file);
+        // The name of the innermost scope, and for each scope its depth and where its part starts.
+        let (mut name, mut scopes) = (String::new(), Vec::<(isize, usize)>::new());
+        let mut entries = unit.entries();
+        while let Some(entry) = entries.next_dfs()? {
+            while let Some((_, start)) = scopes.pop_if(|(depth, _)| *depth >= entry.depth()) {
+                name.truncate(start);
+            }
+            let id = EntryId {
+                unit: position,
+                offset: entry.offset(),
+            };
+            if entry.tag() == gimli::DW_TAG_variable {
+                self.variables
+                    .extend(fixed_address(unit, entry).map(|address| (address, id)));
+            }
+            if !is_structure(entry) && entry.tag() != gimli::DW_TAG_namespace {
+                continue;
+            }
+            let own_name = name_of(unit, entry);
+            scopes.push((entry.depth(), name.len()));
+            if !name.is_empty() {
+                name += "::";
+            }
+            name += own_name.as_deref().unwrap_or("(anonymous namespace)");
+            if is_structure(entry) && own_name.is_some() {
+                let definition = self.definitions.entry(name.clone());
+                structure_names.push((id.offset, definition.index()));
+                let first = definition.or_default();
+                if first.is_none() && !entry.has_attr(gimli::DW_AT_declaration) {
+                    *first = Some(id);
+                }
+            }
+        }
+        Ok(())
+    }
+
+    pub(super) fn unit_of(&self, id: EntryId) -> UnitRef<'_, Reader<'a>> {
+        let IndexedUnit { file, unit, .. } = &self.units[id.unit];
+        unit.unit_ref(file)
+    }
+
+    pub(super) fn entry(&self, id: EntryId) -> Option<DebugEntry<'a>> {
+        self.unit_of(id).entry(id.offset).ok()
+    }
+
+    pub(super) fn variable_at(&self, address: StaticAddress) -> Option<EntryId> {
+        self.variables.get(&address).copied()
+    }
+
+    /// The definition of the structure that has `name`, with its namespaces.
+    pub(super) fn definition_of(&self, name: &str) -> Option<EntryId> {
+        *self.definitions.get(name)?
+    }
+
+    /// The name of the structure at `id`, with its namespaces.
+    pub(super) fn structure_name(&self, id: EntryId) -> Option<&str> {
+        let names = &self.units[id.unit].structure_names;
+        let position = names
+            .binary_search_by_key(&id.offset, |&(offset, _)| offset)
+            .ok()?;
+        Some(self.definitions.get_index(names[position].1)?.0)
+    }
+
+    /// The entry that an `attribute` of `entry`, which is in the unit of `id`, refers to.
+    pub(super) fn follow(
+        &self,
+        id: EntryId,
+        entry: &DebugEntry<'a>,
+        attribute: gimli::DwAt,
+    ) -> Option<EntryId> {
+        let file = &self.units[id.unit].file;
+        let (file, offset) = match entry.attr_value(attribute)? {
+            AttributeValue::UnitRef(offset) => return Some(EntryId { offset, ..id }),
+            AttributeValue::DebugTypesRef(signature) => {
+                return self.type_units.get(&signature).copied();
+            }
+            AttributeValue::DebugInfoRef(offset) => (file, offset),
+            AttributeValue::DebugInfoRefSup(offset) => (file.sup.as_ref()?, offset),
+            _ => return None,
+        };
+        self.units.iter().enumerate().find_map(|(unit, indexed)| {
+            let offset = offset.to_unit_offset(&indexed.unit.header)?;
+            Arc::ptr_eq(&indexed.file, file).then_some(EntryId { unit, offset })
+        })
+    }
+}
+
+/// Whether `entry` is a structure, a class or a union.
+pub(super) fn is_structure(entry: &DebugEntry<'_>) -> bool {
+    matches!(
+        entry.tag(),
+        gimli::DW_TAG_structure_type | gimli::DW_TAG_class_type | gimli::DW_TAG_union_type
+    )
+}
+
+pub(super) fn name_of<'a>(unit: UnitRef<'_, Reader<'a>>, entry: &DebugEntry<'a>) -> Option<String> {
+    let name = unit
+        .attr_string(entry.attr_value(gimli::DW_AT_name)?)
+        .ok()?;
+    Some(name.to_string_lossy().into_owned())
+}
+
+/// The address of a `variable` that is neither on a stack nor local to a thread.
+fn fixed_address<'a>(
+    unit: UnitRef<'_, Reader<'a>>,
+    variable: &DebugEntry<'a>,
+) -> Option<StaticAddress> {
+    let expression = variable
+        .attr_value(gimli::DW_AT_location)?
+        .exprloc_value()?;
+    let mut operations = expression.operations(unit.encoding());
+    let address = match operations.next().ok()?? {
+        Operation::Address { address } => address,
+        Operation::AddressIndex { index } => unit.address(index).ok()?,
+        _ => return None,
+    };
+    operations
+        .next()
+        .ok()?
+        .is_none()
+        .then_some(StaticAddress(address))
+}

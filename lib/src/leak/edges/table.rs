@@ -1,0 +1,181 @@
+//! The edges of every block, in the order of the blocks' ids.
+
+use std::ops::Range;
+use std::sync::OnceLock;
+
+use rayon::prelude::*;
+
+use super::edge::Edge;
+use super::reader::{EdgeLists, EdgeReader, MAX_PIECE, edges_in_memory};
+use super::trails::Trails;
+use crate::leak::graph::HeapGraph;
+use crate::process::prefetch;
+
+/// The number of blocks whose edges are kept together, and read by one thread.
+const SHARD_BLOCKS: usize = 4096;
+/// How many bytes ahead of the block that is being read the heap is prefetched.
+const BYTES_AHEAD: u64 = 2048;
+/// How many blocks ahead of a search their edges are prefetched.
+const BLOCKS_AHEAD: usize = 16;
+
+/// The pointers in every block of a heap. A block's edges are in the order of its words.
+pub(in crate::leak) struct EdgeTable {
+    shards: Vec<Shard>,
+    block_count: usize,
+    trails: OnceLock<Trails>,
+}
+
+/// The edges of [`SHARD_BLOCKS`] blocks with consecutive ids.
+struct Shard {
+    /// A list for each block. That of a large block is empty, which keeps positions within 32 bits.
+    lists: EdgeLists,
+    /// The ids and the edges of the blocks that are larger than [`MAX_PIECE`].
+    large_blocks: Vec<(usize, Vec<Edge>)>,
+    has_weak_edges: bool,
+}
+
+impl EdgeTable {
+    /// Reads every block, on the threads of the current rayon pool. Any of them tells `progress`
+    /// how many more bytes it has read.
+    pub(in crate::leak) fn read(graph: &HeapGraph<'_>, progress: impl Fn(u64) + Sync) -> Self {
+        let block_count = graph.blocks.len();
+        let first_ids = (0..block_count).into_par_iter().step_by(SHARD_BLOCKS);
+        let shards = first_ids.map(|first| {
+            let ids = first..block_count.min(first + SHARD_BLOCKS);
+            Shard::read(graph, ids, &progress)
+        });
+        Self {
+            shards: shards.collect(),
+            block_count,
+            trails: OnceLock::new(),
+        }
+    }
+
+    pub(in crate::leak) fn block_count(&self) -> usize {
+        self.block_count
+    }
+
+    pub(in crate::leak) fn edge_count(&self) -> usize {
+        self.shards.iter().map(Shard::edge_count).sum()
+    }
+
+    /// The edges from the block with `id`.
+    #[inline(always)]
+    pub(in crate::leak) fn of(&self, id: usize) -> &[Edge] {
+        let shard = &self.shards[id / SHARD_BLOCKS];
+        let (starts, index) = (&shard.lists.starts, id % SHARD_BLOCKS);
+        let edges = &shard.lists.edges[starts[index] as usize..starts[index + 1] as usize];
+        if !shard.large_blocks.is_empty() && edges.is_empty() {
+            return shard.edges_if_large(id);
+        }
+        edges
+    }
+
+    /// The ids of the blocks that have a weak edge, in order.
+    pub(in crate::leak) fn with_weak_edges(&self) -> impl Iterator<Item = usize> {
+        let shards = self.shards.iter().zip((0..).step_by(SHARD_BLOCKS));
+        shards
+            .filter(|(shard, _)| shard.has_weak_edges)
+            .flat_map(|(_, first)| first..self.block_count.min(first + SHARD_BLOCKS))
+            .filter(|&id| has_weak_edge(self.of(id)))
+    }
+
+    /// Starts to fetch the record of where the edges of the block with `id` are.
+    #[inline(always)]
+    pub(in crate::leak) fn prefetch_position(&self, id: usize) {
+        prefetch(&self.shards[id / SHARD_BLOCKS].lists.starts[id % SHARD_BLOCKS]);
+    }
+
+    /// Starts to fetch the edges of the block with `id`.
+    #[inline(always)]
+    fn prefetch_edges(&self, id: usize) {
+        let lists = &self.shards[id / SHARD_BLOCKS].lists;
+        if let Some(edge) = lists.edges.get(lists.starts[id % SHARD_BLOCKS] as usize) {
+            prefetch(edge);
+        }
+    }
+
+    /// Prefetches for a breadth-first search, which is about to scan the first block of `queue`.
+    #[inline(always)]
+    pub(in crate::leak) fn prefetch_for_queue(&self, queue: &[u32]) {
+        let Some(&soon) = queue.get(BLOCKS_AHEAD) else {
+            return self.prefetch_trail(queue[0] as usize);
+        };
+        self.prefetch_edges(soon as usize);
+        if let Some(&later) = queue.get(2 * BLOCKS_AHEAD) {
+            self.prefetch_position(later as usize);
+        }
+    }
+
+    /// Prefetches for a search that has come to the block with `id`, and has no others to go on
+    /// with meanwhile. It does nothing before [`lay_trails`](Self::lay_trails).
+    #[inline(always)]
+    pub(in crate::leak) fn prefetch_trail(&self, id: usize) {
+        if let Some(trail) = self.trails.get().and_then(|trails| trails.from(id)) {
+            self.prefetch_all(trail.iter().map(|&id| id as usize));
+        }
+    }
+
+    fn prefetch_all(&self, ids: impl Iterator<Item = usize> + Clone) {
+        ids.clone().for_each(|id| self.prefetch_position(id));
+        ids.for_each(|id| self.prefetch_edges(id));
+    }
+
+    /// Prepares for searches along long lists. That takes about as long as one search of the whole
+    /// heap, and is done only once.
+    pub(in crate::leak) fn lay_trails(&self) {
+        self.trails.get_or_init(|| {
+            Trails::lay(self.block_count, |queue| {
+                self.prefetch_for_queue(queue);
+                self.of(queue[0] as usize)
+            })
+        });
+    }
+}
+
+fn has_weak_edge(edges: &[Edge]) -> bool {
+    edges.iter().any(|edge| edge.is_weak())
+}
+
+impl Shard {
+    fn read(graph: &HeapGraph<'_>, ids: Range<usize>, progress: impl Fn(u64)) -> Self {
+        let mut reader = EdgeReader::new(graph);
+        let (mut large_blocks, mut bytes_read) = (Vec::new(), 0);
+        for (run, blocks) in graph.blocks.with_ids(ids) {
+            for block in blocks {
+                graph.prefetch_memory(run, block.start + BYTES_AHEAD);
+                if let Some(bytes) = graph.bytes_if_small(run, block) {
+                    reader.read(bytes);
+                } else if block.size <= MAX_PIECE as u64 {
+                    graph
+                        .contents(block)
+                        .for_each(|(_, bytes)| reader.read(bytes));
+                } else {
+                    large_blocks.push((block.id, edges_in_memory(graph, graph.contents(block))));
+                }
+                reader.end_list();
+                bytes_read += block.size;
+            }
+        }
+        progress(bytes_read);
+        let lists = reader.finish();
+        Self {
+            has_weak_edges: has_weak_edge(&lists.edges)
+                || large_blocks.iter().any(|(_, edges)| has_weak_edge(edges)),
+            lists,
+            large_blocks,
+        }
+    }
+
+    fn edge_count(&self) -> usize {
+        let in_large_blocks = self.large_blocks.iter().map(|(_, edges)| edges.len());
+        self.lists.edges.len() + in_large_blocks.sum::<usize>()
+    }
+
+    fn edges_if_large(&self, id: usize) -> &[Edge] {
+        match self.large_blocks.binary_search_by_key(&id, |&(id, _)| id) {
+            Ok(position) => &self.large_blocks[position].1,
+            Err(_) => &[],
+        }
+    }
+}

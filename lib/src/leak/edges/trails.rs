@@ -1,0 +1,102 @@
+//! Prefetching along linked lists.
+//!
+//! A search along a list learns of each block only from the one before, and so waits for memory at
+//! every step. But many parts of the list can be walked at once, and then their waits overlap. So
+//! one block in a few hundred is made a *trailhead*, and the blocks that follow it, up to the next
+//! trailheads, are noted as its *trail*. A search that comes to a trailhead prefetches all of them.
+//!
+//! Trails are only hints. What a search finds does not depend on them.
+
+use super::edge::Edge;
+use crate::heap::blocks::BlockSet;
+
+/// A block is a trailhead if its id is a multiple of this. It is a prime, so that a program which
+/// allocates a few kinds of block in turn gets trailheads of each kind.
+const SPACING: usize = 251;
+/// The number of trails that are walked at once.
+const TRAILS_AT_ONCE: usize = 512;
+
+pub(super) struct Trails {
+    /// The ids of the blocks on each trail, in the order of the trailheads.
+    trails: Vec<Box<[u32]>>,
+}
+
+/// How a walk came to a block.
+#[derive(Clone, Copy)]
+struct Step {
+    /// The position of the trail among those that are being walked.
+    trail: u32,
+    previous_block: u32,
+}
+
+impl Trails {
+    /// Walks from every trailhead. `edges_of_first` is given a queue of blocks, and returns the
+    /// edges of the first.
+    pub(super) fn lay<'e>(
+        block_count: usize,
+        edges_of_first: impl Fn(&[u32]) -> &'e [Edge],
+    ) -> Self {
+        let trailheads = Vec::from_iter((0..block_count as u32).step_by(SPACING));
+        let mut walked = WalkedBlocks {
+            once: BlockSet::new(block_count),
+            twice: BlockSet::new(block_count),
+        };
+        let mut trails = Vec::new();
+        for trailheads in trailheads.chunks(TRAILS_AT_ONCE) {
+            let found = walk_together(trailheads, &mut walked, &edges_of_first);
+            trails.extend(found.iter().map(|trail| Box::from(&trail[..])));
+        }
+        Self { trails }
+    }
+
+    /// The trail from the block with `id`, if that is a trailhead.
+    #[inline(always)]
+    pub(super) fn from(&self, id: usize) -> Option<&[u32]> {
+        is_trailhead(id).then(|| &*self.trails[id / SPACING])
+    }
+}
+
+#[inline(always)]
+fn is_trailhead(id: usize) -> bool {
+    id.is_multiple_of(SPACING)
+}
+
+/// The blocks that are on trails. Each may be on two, one for each direction of a doubly linked list.
+struct WalkedBlocks {
+    once: BlockSet,
+    twice: BlockSet,
+}
+
+/// Searches breadth first from all `trailheads` at once, and returns their trails.
+fn walk_together<'e>(
+    trailheads: &[u32],
+    walked: &mut WalkedBlocks,
+    edges_of_first: impl Fn(&[u32]) -> &'e [Edge],
+) -> Vec<Vec<u32>> {
+    let mut trails = vec![Vec::new(); trailheads.len()];
+    let mut queue = trailheads.to_vec();
+    let mut steps = Vec::from_iter(trailheads.iter().zip(0..).map(|(&id, trail)| Step {
+        trail,
+        previous_block: id,
+    }));
+    let mut position = 0;
+    while position < queue.len() {
+        let (block, step) = (queue[position], steps[position]);
+        for edge in edges_of_first(&queue[position..]) {
+            let next = edge.target();
+            if is_trailhead(next) || next == step.previous_block as usize {
+                continue;
+            }
+            if walked.once.add(next) || walked.twice.add(next) {
+                trails[step.trail as usize].push(next as u32);
+                queue.push(next as u32);
+                steps.push(Step {
+                    trail: step.trail,
+                    previous_block: block,
+                });
+            }
+        }
+        position += 1;
+    }
+    trails
+}

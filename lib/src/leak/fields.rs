@@ -1,0 +1,140 @@
+//! The types of variables and blocks, and the names of their fields, where DWARF gives them.
+//!
+//! A variable has a type, and so has a block with a vtable. A pointer in either gives the type of
+//! the block that it points at, and so on.
+
+use foldhash::HashMap;
+
+use super::graph::HeapGraph;
+use super::roots::{Root, VariablePlace};
+use super::vtables::ClassFinder;
+use crate::address::RuntimeAddress;
+use crate::heap::blocks::Block;
+use crate::image::dwarf::{DwarfType, DwarfTypes};
+use crate::process::Modules;
+
+/// A type in one of the process's binaries.
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+pub(super) struct ObjectType {
+    /// The position of the binary among the process's modules.
+    module: usize,
+    in_binary: DwarfType,
+}
+
+/// The field of a variable or a block that holds a pointer.
+pub(super) struct PointerField {
+    /// The field's name, such as `slots[3].next`. It is empty if the object is the pointer itself.
+    pub name: String,
+    /// The type of the block, if the field points at the start of one.
+    pub target: Option<ObjectType>,
+}
+
+pub(super) struct FieldFinder<'a> {
+    graph: &'a HeapGraph<'a>,
+    modules: &'a Modules<'a>,
+    classes: ClassFinder<'a>,
+    /// The types of the binaries that have been asked about, by the positions of their modules.
+    binaries: HashMap<usize, Option<DwarfTypes>>,
+}
+
+impl<'a> FieldFinder<'a> {
+    pub(super) fn new(graph: &'a HeapGraph<'a>, modules: &'a Modules<'a>) -> Self {
+        Self {
+            graph,
+            modules,
+            classes: ClassFinder::new(graph.process, modules),
+            binaries: HashMap::default(),
+        }
+    }
+
+    /// The type of a `root` that is a variable.
+    pub(super) fn type_of_root(&mut self, root: &Root) -> Option<ObjectType> {
+        let VariablePlace { in_module, start } = root.variable?;
+        let address = self.modules.binary_at(in_module)?.to_static(start);
+        let (module, types) = self.types_at(in_module)?;
+        let in_binary = types.of_variable(address)?;
+        Some(ObjectType { module, in_binary })
+    }
+
+    /// The type of a `block` that has a vtable, or else the one that was `declared` for it.
+    pub(super) fn type_of_block(
+        &mut self,
+        block: Block,
+        declared: Option<ObjectType>,
+    ) -> Option<ObjectType> {
+        let first_word = self.graph.memory.word(block.start);
+        let vtable = first_word.filter(|&word| self.graph.may_be_vtable(word));
+        vtable
+            .and_then(|vtable| self.type_with_vtable(vtable))
+            .or(declared)
+    }
+
+    fn type_with_vtable(&mut self, vtable: u64) -> Option<ObjectType> {
+        let class = self.classes.class_of(vtable)?;
+        let (module, types) = self.types_at(RuntimeAddress(vtable))?;
+        let in_binary = types.class_named(&class.name)?;
+        Some(ObjectType { module, in_binary })
+    }
+
+    /// The name of a structure that the program declares.
+    pub(super) fn name(&mut self, of: ObjectType) -> Option<String> {
+        self.types_of(of)?.name(of.in_binary)
+    }
+
+    /// The field that is `offset` bytes into a variable or a block of the type `holder`.
+    ///
+    /// A block may be an array of such objects. It is taken for one if a pointer is past the end of
+    /// the first, and the type has a pointer at that place in a later one.
+    pub(super) fn field_at(&mut self, holder: ObjectType, offset: u64) -> Option<PointerField> {
+        let types = self.types_of(holder)?;
+        let field = match types.field_at(holder.in_binary, offset) {
+            Some(field) => field,
+            None => {
+                let size = types.size(holder.in_binary);
+                let mut field = types.field_at(holder.in_binary, offset.checked_rem(size)?)?;
+                field.path.insert_str(0, &format!("[{}]", offset / size));
+                field.is_pointer.then_some(field)?
+            }
+        };
+        let target = field
+            .target
+            .filter(|&target| types.describes_blocks(target));
+        Some(PointerField {
+            name: field.path.trim_start_matches('.').to_owned(),
+            target: target.map(|in_binary| ObjectType {
+                in_binary,
+                ..holder
+            }),
+        })
+    }
+
+    fn types_of(&mut self, of: ObjectType) -> Option<&mut DwarfTypes> {
+        self.binaries.get_mut(&of.module)?.as_mut()
+    }
+
+    /// The position of the module that holds `address`, and the types of its binary.
+    fn types_at(&mut self, address: RuntimeAddress) -> Option<(usize, &mut DwarfTypes)> {
+        let module = self.modules.space.module_at(address)?;
+        let types = self
+            .binaries
+            .entry(module)
+            .or_insert_with(|| self.modules.binary_at(address)?.types());
+        Some((module, types.as_mut()?))
+    }
+}
+
+impl PointerField {
+    /// The name that this field shares with those in the other elements of its arrays, such as
+    /// `slots[].next`. An array that is the whole object is left out of it.
+    pub(super) fn name_without_indexes(&self) -> String {
+        let (mut name, mut is_index) = (String::new(), false);
+        for character in self.name.chars() {
+            is_index &= character != ']';
+            if !is_index {
+                name.push(character);
+            }
+            is_index |= character == '[';
+        }
+        name.trim_start_matches(['[', ']', '.']).to_owned()
+    }
+}

@@ -1,0 +1,178 @@
+//! Marking every block that some edges lead to.
+//!
+//! The worklist holds the blocks that are marked and not yet scanned. While it is short, it is a
+//! queue. When it gets long it is dropped, and the mark bits themselves stand for it: the newly
+//! marked blocks are then scanned in the order of their ids, which reads the table of edges from end
+//! to end instead of at random.
+
+use super::edges::{Edge, EdgeTable};
+use crate::heap::Tally;
+use crate::heap::blocks::{BlockIndex, BlockSet};
+
+/// A marker hands on the blocks that it has scanned once it has this many.
+const VISITS_PER_BATCH: usize = 1024;
+/// A queue with fewer blocks than this has too few to prefetch.
+const SHORT_QUEUE: usize = 16;
+
+/// Which edges a search follows.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Follow {
+    StrongEdges,
+    AllEdges,
+}
+
+impl Follow {
+    #[inline(always)]
+    pub(super) fn includes(self, edge: Edge) -> bool {
+        self == Self::AllEdges || !edge.is_weak()
+    }
+}
+
+/// The numbers of blocks at which a marker changes its way of working. What it marks does not
+/// depend on them.
+#[derive(Clone, Copy, Debug)]
+pub(super) struct Thresholds {
+    /// From this length of the worklist on, blocks are scanned in the order of their ids.
+    pub id_order: usize,
+    /// Once this many blocks have been scanned with a short queue, trails are laid.
+    pub trails: usize,
+}
+
+impl Thresholds {
+    /// The thresholds that suit a heap of `block_count` blocks. Both steps take a time that grows
+    /// with the heap, and must save enough to pay for it.
+    pub(super) fn for_heap(block_count: usize) -> Self {
+        Self {
+            id_order: (block_count / 256).max(1024),
+            trails: (block_count / 128).max(16 << 10),
+        }
+    }
+}
+
+/// Marks blocks. Give it some to start from and [`run`](Self::run) it, as often as needed.
+pub(super) struct Marker<'a> {
+    edges: &'a EdgeTable,
+    follow: Follow,
+    thresholds: Thresholds,
+    /// The mark bits. A block that is in the set from the start is not scanned.
+    pub marks: BlockSet,
+    /// The worklist, and before it the scanned blocks that have not been handed on yet.
+    queue: Vec<u32>,
+}
+
+impl<'a> Marker<'a> {
+    pub(super) fn new(
+        edges: &'a EdgeTable,
+        follow: Follow,
+        thresholds: Thresholds,
+        marks: BlockSet,
+    ) -> Self {
+        Self {
+            edges,
+            follow,
+            thresholds,
+            marks,
+            queue: Vec::new(),
+        }
+    }
+
+    /// Marks the block with `id` and adds it to the worklist. Returns false if it was marked already.
+    #[inline(always)]
+    pub(super) fn push_block(&mut self, id: usize) -> bool {
+        let is_new = self.marks.add(id);
+        if is_new {
+            self.queue.push(id as u32);
+        }
+        is_new
+    }
+
+    /// Pushes the targets of those `edges` that this marker follows.
+    #[inline(always)]
+    pub(super) fn push_targets(&mut self, edges: &[Edge]) {
+        for &edge in edges {
+            if self.follow.includes(edge) {
+                self.push_block(edge.target());
+            }
+        }
+    }
+
+    /// Marks all that the worklist leads to. `visit` gets the id of each block that was marked
+    /// since the last run, in batches.
+    pub(super) fn run(&mut self, mut visit: impl FnMut(&[u32])) {
+        let (mut scanned, mut scanned_with_short_queue) = (0, 0);
+        while scanned < self.queue.len() {
+            let waiting = self.queue.len() - scanned;
+            let is_long = waiting >= self.thresholds.id_order;
+            if is_long || scanned >= VISITS_PER_BATCH.max(waiting) {
+                visit(&self.queue[..scanned]);
+                self.queue.drain(..scanned);
+                scanned = 0;
+            }
+            if is_long {
+                self.scan_in_id_order(&mut visit);
+                if self.queue.is_empty() {
+                    return;
+                }
+            } else if waiting < SHORT_QUEUE {
+                scanned_with_short_queue += 1;
+                if scanned_with_short_queue == self.thresholds.trails {
+                    self.edges.lay_trails();
+                }
+            }
+            self.edges.prefetch_for_queue(&self.queue[scanned..]);
+            self.push_targets(self.edges.of(self.queue[scanned] as usize));
+            scanned += 1;
+        }
+        visit(&self.queue);
+        self.queue.clear();
+    }
+
+    /// Does a [`run`](Self::run), and adds up the blocks that were marked since the last.
+    pub(super) fn run_and_count(&mut self, blocks: &BlockIndex) -> Tally {
+        let mut marked = Tally::default();
+        self.run(|ids| {
+            for &id in ids {
+                marked += Tally::one(blocks.size_of(id as usize));
+            }
+        });
+        marked
+    }
+
+    /// Passes over the heap for the blocks that are marked and not yet scanned, again and again
+    /// while those are many. The last few go back on the worklist.
+    fn scan_in_id_order(&mut self, visit: &mut impl FnMut(&[u32])) {
+        let mut scanned = self.marks.clone();
+        for id in self.queue.drain(..) {
+            scanned.remove(id as usize);
+        }
+        let block_count = self.edges.block_count();
+        let mut batch = Vec::new();
+        loop {
+            let mut count = 0;
+            for first in (0..block_count).step_by(VISITS_PER_BATCH) {
+                let ids = first..block_count.min(first + VISITS_PER_BATCH);
+                batch.clear();
+                batch.extend(self.marks.copy_new_to(&scanned, ids).map(|id| id as u32));
+                self.mark_targets_of(&batch);
+                visit(&batch);
+                count += batch.len();
+            }
+            if count < self.thresholds.id_order {
+                break;
+            }
+        }
+        let unscanned = self.marks.copy_new_to(&scanned, 0..block_count);
+        self.queue.extend(unscanned.map(|id| id as u32));
+    }
+
+    /// Sets the mark bits of what the blocks with `ids` point at.
+    fn mark_targets_of(&mut self, ids: &[u32]) {
+        for &id in ids {
+            for &edge in self.edges.of(id as usize) {
+                if self.follow.includes(edge) {
+                    self.marks.add(edge.target());
+                }
+            }
+        }
+    }
+}

@@ -1,0 +1,193 @@
+//! The set of roots that lead to each block.
+//!
+//! The roots take turns. Each marks all that it leads to, and adds itself to the sets of those
+//! blocks. Blocks with the same set share one record of it.
+//!
+//! A structure that hundreds of threads share would be searched hundreds of times. So a set can be
+//! *closed*: it then says only that more roots lead to its blocks, and later roots skip those. They
+//! miss nothing by that, since whatever such a block leads to has a closed set too.
+
+use super::edges::{Edge, EdgeTable};
+use super::mark::{Follow, Marker, Thresholds};
+use crate::heap::blocks::BlockSet;
+
+/// How many roots a set names.
+#[derive(Clone, Copy, Debug)]
+pub(super) struct SetLimits {
+    /// The most roots in any set.
+    pub roots: usize,
+    /// The number of blocks and edges that are searched before the next limit applies.
+    pub work: usize,
+    /// From then on, a set that has this many roots gains no more.
+    pub roots_after_work: usize,
+}
+
+impl SetLimits {
+    /// Limits that allow a few searches of a large heap, and hundreds of a small one.
+    pub(super) fn for_heap(edges: &EdgeTable) -> Self {
+        Self {
+            roots: 256,
+            work: 3 * (edges.block_count() + edges.edge_count()) + 50_000_000,
+            roots_after_work: 3,
+        }
+    }
+}
+
+/// The position of a set among those of an [`Ownership`].
+pub(super) type RootSetId = u32;
+
+/// The set of a block that no root leads to.
+const EMPTY_SET: RootSetId = 0;
+
+/// A set of roots, as a smaller set and one more root.
+#[derive(Clone, Copy, Default)]
+struct RootSet {
+    without_last: RootSetId,
+    /// The number of the last root. A closed set has none, and stands for any that come later.
+    last_root: Option<u32>,
+    root_count: u32,
+    /// The number of the latest root that led to blocks of this set, and their set since then.
+    successor: Option<(u32, RootSetId)>,
+}
+
+/// Which roots lead to each block, along any edges.
+pub(super) struct Ownership<'a> {
+    edges: &'a EdgeTable,
+    limits: SetLimits,
+    /// Between two roots, this has marked just the blocks whose sets are closed.
+    marker: Marker<'a>,
+    sets: Vec<RootSet>,
+    set_of_block: Vec<RootSetId>,
+    root_count: u32,
+    work_done: usize,
+}
+
+impl<'a> Ownership<'a> {
+    /// The ownership of a heap that has no roots yet.
+    pub(super) fn new(edges: &'a EdgeTable, thresholds: Thresholds, limits: SetLimits) -> Self {
+        let marks = BlockSet::new(edges.block_count());
+        Self {
+            edges,
+            limits,
+            marker: Marker::new(edges, Follow::AllEdges, thresholds, marks),
+            sets: vec![RootSet::default()],
+            set_of_block: vec![EMPTY_SET; edges.block_count()],
+            root_count: 0,
+            work_done: 0,
+        }
+    }
+
+    /// Adds a root that has `root_edges`. Roots are numbered from 0, in the order of these calls.
+    pub(super) fn add_root(&mut self, root_edges: &[Edge]) {
+        let root = self.root_count;
+        self.root_count += 1;
+        let most_roots = if self.work_done < self.limits.work {
+            self.limits.roots
+        } else {
+            self.limits.roots_after_work
+        };
+        let mut still_open = SmallOrLargeSet::new(self.edges.block_count());
+        self.marker.push_targets(root_edges);
+        self.marker.run(|ids| {
+            for &id in ids {
+                let set = &mut self.set_of_block[id as usize];
+                *set = with_root(&mut self.sets, *set, root, most_roots);
+                if self.sets[*set as usize].last_root.is_some() {
+                    still_open.add(id);
+                }
+                self.work_done += 1 + self.edges.of(id as usize).len();
+            }
+        });
+        still_open.remove_from(&mut self.marker.marks);
+    }
+
+    /// The set of the block with `id`.
+    #[inline]
+    pub(super) fn set_of(&self, id: usize) -> RootSetId {
+        self.set_of_block[id]
+    }
+
+    /// The number of sets. Not all of them still have blocks.
+    pub(super) fn set_count(&self) -> usize {
+        self.sets.len()
+    }
+
+    /// The numbers of the roots that `set` names, in no particular order.
+    pub(super) fn roots_in(&self, set: RootSetId) -> impl Iterator<Item = usize> {
+        let subsets = std::iter::successors(Some(set), |&set| {
+            (set != EMPTY_SET).then(|| self.sets[set as usize].without_last)
+        });
+        subsets.filter_map(|set| Some(self.sets[set as usize].last_root? as usize))
+    }
+
+    /// Whether more roots lead to the blocks of `set` than it names.
+    pub(super) fn is_closed(&self, set: RootSetId) -> bool {
+        set != EMPTY_SET && self.sets[set as usize].last_root.is_none()
+    }
+}
+
+/// Returns the set that has the roots of `set` and `root`. If that would be more than `most_roots`,
+/// it is `set` closed instead.
+#[inline(always)]
+fn with_root(sets: &mut Vec<RootSet>, set: RootSetId, root: u32, most_roots: usize) -> RootSetId {
+    let RootSet {
+        successor,
+        root_count,
+        ..
+    } = sets[set as usize];
+    let has_room = (root_count as usize) < most_roots;
+    // A set that has no room always has the same successor, whichever root closed it.
+    if let Some((latest_root, larger)) = successor
+        && (latest_root == root || sets[larger as usize].last_root.is_none())
+    {
+        return larger;
+    }
+    let larger = sets.len() as RootSetId;
+    sets[set as usize].successor = Some((root, larger));
+    sets.push(RootSet {
+        without_last: set,
+        last_root: has_room.then_some(root),
+        root_count: root_count + 1,
+        successor: None,
+    });
+    larger
+}
+
+/// A set of blocks that costs little both when it has a few and when it has most of the heap.
+struct SmallOrLargeSet {
+    block_count: usize,
+    /// The first blocks, until this list takes as much room as a bit for every block would.
+    list: Vec<u32>,
+    others: Option<BlockSet>,
+}
+
+impl SmallOrLargeSet {
+    fn new(block_count: usize) -> Self {
+        Self {
+            block_count,
+            list: Vec::new(),
+            others: None,
+        }
+    }
+
+    #[inline(always)]
+    fn add(&mut self, id: u32) {
+        if self.list.len() < self.block_count / u32::BITS as usize {
+            self.list.push(id);
+        } else {
+            let others = self
+                .others
+                .get_or_insert_with(|| BlockSet::new(self.block_count));
+            others.add(id as usize);
+        }
+    }
+
+    fn remove_from(self, set: &mut BlockSet) {
+        for id in self.list {
+            set.remove(id as usize);
+        }
+        if let Some(others) = &self.others {
+            set.remove_all(others);
+        }
+    }
+}

@@ -1,0 +1,57 @@
+//! Saying what a word points at.
+
+use super::graph::HeapGraph;
+use super::scan::Scan;
+use super::vtables::ClassFinder;
+use crate::address::{RuntimeAddress, Word};
+use crate::process::Modules;
+use crate::text::{counted, grouped};
+
+pub(crate) struct PointerNamer<'a> {
+    graph: &'a HeapGraph<'a>,
+    modules: &'a Modules<'a>,
+    classes: ClassFinder<'a>,
+}
+
+impl<'a> PointerNamer<'a> {
+    pub(crate) fn new(scan: &'a Scan<'a>) -> Self {
+        Self {
+            graph: &scan.graph,
+            modules: &scan.heap.modules,
+            classes: ClassFinder::new(scan.graph.process, &scan.heap.modules),
+        }
+    }
+
+    /// The size and the byte order of a pointer.
+    pub(crate) fn word(&self) -> Word {
+        self.graph.memory.machine.word()
+    }
+
+    /// Says what is at `address`, if the process has anything there.
+    pub(crate) fn describe(&mut self, address: RuntimeAddress) -> Option<String> {
+        let graph = self.graph;
+        if let Some(block) = graph.blocks.containing(address.0) {
+            let name = format!("{}-byte block", grouped(block.size));
+            return Some(match address.0 - block.start {
+                0 => name,
+                offset => format!("{} into {name}", counted(offset, "byte")),
+            });
+        }
+        if graph.process.files.is_in_binary(address.0) {
+            return Some(match self.classes.class_of(address.0) {
+                Some(class) => format!("vtable of {}", class.name),
+                None => self.modules.offset_name(address, address),
+            });
+        }
+        let mapping = graph.memory.segment_at(address.0)?;
+        if graph
+            .findings
+            .owned
+            .iter()
+            .any(|range| range.contains(&address))
+        {
+            return Some("free or the allocator's".to_owned());
+        }
+        Some(format!("in the mapping at {:#x}", mapping.start))
+    }
+}

@@ -1,0 +1,155 @@
+//! The types of blocks and the names of their rows, looked up once for all that are alike.
+
+use std::num::NonZeroU32;
+
+use foldhash::HashMap;
+use indexmap::IndexSet;
+
+use super::facts::{BlockFacts, Look};
+use super::tree::{NameId, RowKey, RowTree};
+use crate::leak::fields::{FieldFinder, ObjectType};
+use crate::leak::names::BlockNamer;
+use crate::leak::roots::Root;
+use crate::leak::scan::Scan;
+
+/// The fields at larger offsets are the elements of arrays, which are too many to remember.
+const MAX_REMEMBERED_OFFSET: u64 = 4096;
+
+/// A type, in as few bytes as can be kept for every block. It is one more than the type's position.
+pub(super) type TypeNumber = NonZeroU32;
+
+/// The field that holds a pointer.
+#[derive(Clone, Copy)]
+pub(super) struct NumberedField {
+    /// There is no name if the pointer is the whole object, or an element of it.
+    pub name: Option<NameId>,
+    pub target: Option<TypeNumber>,
+}
+
+/// What a block's signature says of it.
+#[derive(Clone, Copy)]
+struct SignatureKind {
+    key: RowKey,
+    class: Option<TypeNumber>,
+}
+
+pub(super) struct KindFinder<'a> {
+    scan: &'a Scan<'a>,
+    namer: BlockNamer<'a>,
+    finder: FieldFinder<'a>,
+    types: IndexSet<ObjectType>,
+    /// The name of each of the `types`.
+    type_names: Vec<Option<NameId>>,
+    fields: HashMap<(TypeNumber, u64), Option<NumberedField>>,
+    /// What is known of the signatures, by their positions.
+    signatures: HashMap<usize, SignatureKind>,
+}
+
+impl<'a> KindFinder<'a> {
+    pub(super) fn new(scan: &'a Scan<'a>, finder: FieldFinder<'a>) -> Self {
+        Self {
+            scan,
+            namer: BlockNamer::new(&scan.graph, &scan.heap.modules),
+            finder,
+            types: IndexSet::new(),
+            type_names: Vec::new(),
+            fields: HashMap::default(),
+            signatures: HashMap::default(),
+        }
+    }
+
+    pub(super) fn type_of_root(&mut self, root: &Root, rows: &mut RowTree) -> Option<TypeNumber> {
+        let of_type = self.finder.type_of_root(root)?;
+        self.number_of(of_type, rows)
+    }
+
+    /// The field that is `offset` bytes into an object of the type `holder`.
+    pub(super) fn field_at(
+        &mut self,
+        holder: TypeNumber,
+        offset: u64,
+        rows: &mut RowTree,
+    ) -> Option<NumberedField> {
+        if let Some(&known) = self.fields.get(&(holder, offset)) {
+            return known;
+        }
+        let field = self
+            .finder
+            .field_at(self.types[position_of(holder)], offset)
+            .map(|field| {
+                let name = field.name_without_indexes();
+                NumberedField {
+                    name: (!name.is_empty()).then(|| rows.name_id(&name)),
+                    target: field.target.and_then(|target| self.number_of(target, rows)),
+                }
+            });
+        if offset < MAX_REMEMBERED_OFFSET {
+            self.fields.insert((holder, offset), field);
+        }
+        field
+    }
+
+    /// The key of the row of the block with `id`, and its type. The key is its class, the type that
+    /// was `declared` for it or the function that allocated it, whichever is known first.
+    #[inline]
+    pub(super) fn kind_of(
+        &mut self,
+        id: usize,
+        declared: Option<TypeNumber>,
+        facts: &BlockFacts<'_>,
+        rows: &mut RowTree,
+    ) -> (RowKey, Option<TypeNumber>) {
+        let SignatureKind { key, class } = match facts.look(id) {
+            Look::Signature(position) => self.kind_of_signature(position, id, facts, rows),
+            Look::Pointers(_) => SignatureKind {
+                key: RowKey::Nameless,
+                class: None,
+            },
+        };
+        let declared_name = declared.and_then(|number| self.type_names[position_of(number)]);
+        let key = match (key, declared_name) {
+            (RowKey::Type(_), _) | (_, None) => key,
+            (_, Some(name)) => RowKey::Type(name),
+        };
+        (key, class.or(declared))
+    }
+
+    /// What the signature at `position`, which is that of the block with `id`, says of its blocks.
+    fn kind_of_signature(
+        &mut self,
+        position: usize,
+        id: usize,
+        facts: &BlockFacts<'_>,
+        rows: &mut RowTree,
+    ) -> SignatureKind {
+        if let Some(&known) = self.signatures.get(&position) {
+            return known;
+        }
+        let description = self.namer.describe(facts.signature(position));
+        let key = match &description.class {
+            Some(class) => RowKey::Type(rows.name_id(&class.name)),
+            None if description.stack.is_empty() => RowKey::Nameless,
+            None => RowKey::Function(rows.name_id(&description.name)),
+        };
+        let class = self
+            .finder
+            .type_of_block(self.scan.graph.blocks.with_id(id), None);
+        let class = class.and_then(|class| self.number_of(class, rows));
+        self.signatures
+            .insert(position, SignatureKind { key, class });
+        SignatureKind { key, class }
+    }
+
+    fn number_of(&mut self, of_type: ObjectType, rows: &mut RowTree) -> Option<TypeNumber> {
+        let (position, is_new) = self.types.insert_full(of_type);
+        if is_new {
+            let name = self.finder.name(of_type);
+            self.type_names.push(name.map(|name| rows.name_id(&name)));
+        }
+        TypeNumber::new(position as u32 + 1)
+    }
+}
+
+fn position_of(number: TypeNumber) -> usize {
+    number.get() as usize - 1
+}

@@ -1,0 +1,213 @@
+//! The graph whose dominators are wanted: the blocks, and nodes for the roots and for fields.
+//!
+//! A container is often several pointers, as a hash table's buckets and its list are. None of them
+//! dominates its elements, but a node for the field that holds them all does.
+
+use std::collections::VecDeque;
+
+use foldhash::HashMap;
+use indexmap::IndexMap;
+
+use crate::heap::blocks::{Block, BlockSet};
+use crate::leak::edges::{Edge, EdgeTable};
+use crate::leak::fields::{FieldFinder, ObjectType};
+use crate::leak::graph::{HeapGraph, Pointer};
+use crate::leak::root_edges::RootEdges;
+
+/// The number of blocks, from the roots down, that get nodes for their fields if they have a type.
+const MAX_BLOCKS_WITH_FIELDS: usize = 20_000;
+/// The most pointers in a structure that gets nodes for its fields.
+const MAX_POINTERS_WITH_FIELDS: usize = 100_000;
+/// The number of an array's elements whose own fields get nodes.
+const MAX_ELEMENTS_WITH_FIELDS: usize = 256;
+
+/// What a node stands for.
+#[derive(Clone, Copy)]
+pub(super) enum Node<'a> {
+    /// The block with this id.
+    Block(usize),
+    /// The node that leads to every root.
+    Top,
+    /// The named root at this position.
+    Root(usize),
+    /// A field of the root or the block whose node is `holder`.
+    Field { holder: usize, name: &'a str },
+}
+
+/// Nodes are numbered: first the blocks by their ids, then the top, the roots and the fields.
+pub(super) struct NodeGraph<'a> {
+    pub edges: &'a EdgeTable,
+    root_count: usize,
+    /// The edges from each node that is no block. They lead to the numbers of nodes.
+    other_edges: Vec<Vec<Edge>>,
+    /// The holder and the name of each field.
+    fields: Vec<(usize, String)>,
+    /// The blocks that have nodes for their fields, and the edges that replace theirs.
+    has_fields: BlockSet,
+    edges_to_fields: HashMap<usize, Vec<Edge>>,
+}
+
+/// The blocks that one field points at, each with the type that is declared for it.
+type FieldTargets = Vec<(Block, Option<ObjectType>)>;
+
+impl<'a> NodeGraph<'a> {
+    /// The graph with no nodes for fields.
+    pub(super) fn new(edges: &'a EdgeTable, roots: &RootEdges) -> Self {
+        let mut graph = Self {
+            edges,
+            root_count: roots.named.len(),
+            other_edges: Vec::new(),
+            fields: Vec::new(),
+            has_fields: BlockSet::new(edges.block_count()),
+            edges_to_fields: HashMap::default(),
+        };
+        let to_roots = (0..graph.root_count).map(|root| Edge::new(graph.node_of_root(root), false));
+        graph.other_edges = vec![to_roots.collect()];
+        let from_roots = roots
+            .named
+            .iter()
+            .map(|root| roots.of_named(root).into_owned());
+        graph.other_edges.extend(from_roots);
+        graph
+    }
+
+    pub(super) fn len(&self) -> usize {
+        self.top() + self.other_edges.len()
+    }
+
+    #[inline(always)]
+    pub(super) fn top(&self) -> usize {
+        self.edges.block_count()
+    }
+
+    pub(super) fn node_of_root(&self, position: usize) -> usize {
+        self.top() + 1 + position
+    }
+
+    #[inline(always)]
+    pub(super) fn node(&self, number: usize) -> Node<'_> {
+        match number.checked_sub(self.top()) {
+            None => Node::Block(number),
+            Some(0) => Node::Top,
+            Some(other) if other <= self.root_count => Node::Root(other - 1),
+            Some(other) => {
+                let (holder, name) = &self.fields[other - 1 - self.root_count];
+                Node::Field {
+                    holder: *holder,
+                    name,
+                }
+            }
+        }
+    }
+
+    #[inline(always)]
+    pub(super) fn edges_from(&self, node: usize) -> &[Edge] {
+        match node.checked_sub(self.top()) {
+            Some(other) => &self.other_edges[other],
+            None if self.has_fields.contains(node) => &self.edges_to_fields[&node],
+            None => self.edges.of(node),
+        }
+    }
+
+    /// Adds nodes for the fields of the variables and of the blocks nearest to the roots, where
+    /// their types are known. That is where a program's large containers are.
+    pub(super) fn add_fields(
+        &mut self,
+        graph: &HeapGraph<'_>,
+        roots: &RootEdges,
+        finder: &mut FieldFinder<'_>,
+    ) {
+        let mut queue = VecDeque::new();
+        for (position, root) in roots.named.iter().enumerate() {
+            let edges = roots.of_named(root);
+            let variable = roots
+                .variable_of(root)
+                .filter(|_| edges.len() <= MAX_POINTERS_WITH_FIELDS);
+            if let Some((part, start)) = variable
+                && let Some(of_type) = finder.type_of_root(part)
+            {
+                let fields = group_by_field(part.pointers(graph), start, of_type, finder);
+                self.replace_edges(self.node_of_root(position), fields, &mut queue);
+            } else {
+                queue.extend(untyped_targets(graph, &edges));
+            }
+        }
+        let (mut seen, mut seen_count) = (BlockSet::new(self.top()), 0);
+        while seen_count < MAX_BLOCKS_WITH_FIELDS
+            && let Some((block, declared)) = queue.pop_front()
+        {
+            if !seen.add(block.id) {
+                continue;
+            }
+            seen_count += 1;
+            let edges = self.edges.of(block.id);
+            if (1..=MAX_POINTERS_WITH_FIELDS).contains(&edges.len())
+                && let Some(of_type) = finder.type_of_block(block, declared)
+            {
+                let fields =
+                    group_by_field(graph.pointers_in_block(block), block.start, of_type, finder);
+                self.replace_edges(block.id, fields, &mut queue);
+            } else {
+                queue.extend(untyped_targets(graph, edges));
+            }
+        }
+    }
+
+    /// Makes the edges of `holder` go through a node for each of its `fields` that has a name, and
+    /// adds their targets to `queue`.
+    fn replace_edges(
+        &mut self,
+        holder: usize,
+        fields: IndexMap<String, FieldTargets>,
+        queue: &mut VecDeque<(Block, Option<ObjectType>)>,
+    ) {
+        let mut edges = Vec::new();
+        for (name, targets) in fields {
+            let to_targets = targets.iter().map(|(block, _)| Edge::new(block.id, false));
+            if name.is_empty() {
+                edges.extend(to_targets);
+            } else {
+                edges.push(Edge::new(self.len(), false));
+                self.other_edges.push(to_targets.collect());
+                self.fields.push((holder, name));
+            }
+            queue.extend(targets.into_iter().take(MAX_ELEMENTS_WITH_FIELDS));
+        }
+        if let Some(other) = holder.checked_sub(self.top()) {
+            self.other_edges[other] = edges;
+        } else {
+            self.has_fields.add(holder);
+            self.edges_to_fields.insert(holder, edges);
+        }
+    }
+}
+
+/// Sorts the `pointers` of an object, which is at `start`, by the names of their fields.
+fn group_by_field(
+    pointers: impl Iterator<Item = Pointer>,
+    start: u64,
+    of_type: ObjectType,
+    finder: &mut FieldFinder<'_>,
+) -> IndexMap<String, FieldTargets> {
+    let mut fields: IndexMap<String, FieldTargets> = IndexMap::new();
+    for pointer in pointers {
+        let field = finder.field_at(of_type, pointer.location - start);
+        let name = field.as_ref().map(|field| field.name_without_indexes());
+        let declared = field
+            .and_then(|field| field.target)
+            .filter(|_| pointer.address == pointer.target.start);
+        fields
+            .entry(name.unwrap_or_default())
+            .or_default()
+            .push((pointer.target, declared));
+    }
+    fields
+}
+
+/// The first few blocks that `edges` lead to, for which no type is declared. They may have vtables.
+fn untyped_targets(graph: &HeapGraph<'_>, edges: &[Edge]) -> FieldTargets {
+    let first = edges.iter().take(MAX_ELEMENTS_WITH_FIELDS);
+    first
+        .map(|edge| (graph.blocks.with_id(edge.target()), None))
+        .collect()
+}

@@ -1,0 +1,258 @@
+//! Choosing the row of each node of the dominator tree, from the top down.
+
+use rayon::prelude::*;
+
+use super::dominators::{DominatorTree, TOP_RANK};
+use super::facts::{BlockFacts, Look};
+use super::kinds::{KindFinder, NumberedField, TypeNumber};
+use super::nodes::{Node, NodeGraph};
+use super::tree::{RowId, RowKey, RowTree, TOP_ROW};
+use crate::heap::blocks::{BlockIndex, BlockSet};
+use crate::leak::fields::FieldFinder;
+use crate::leak::mark::Thresholds;
+use crate::leak::ownership::SetLimits;
+use crate::leak::root_edges::RootEdges;
+use crate::leak::scan::Scan;
+
+/// An object of no known type that dominates no more blocks than this directly is taken for a structure,
+/// whose offsets tell them apart. One with more may be an array.
+const MAX_CHILDREN_OF_STRUCTURE: u8 = 4;
+/// In any object, a pointer gets a row for its offset if it keeps one byte in this many alive.
+const NOTABLE_SHARE: u64 = 4;
+/// How many ranks ahead the facts of a block are prefetched.
+const RANKS_AHEAD: usize = 16;
+
+/// Puts every block of the dominator `tree` in a row.
+pub(super) fn gather<'a>(
+    scan: &'a Scan<'a>,
+    nodes: &NodeGraph<'_>,
+    tree: &DominatorTree,
+    finder: FieldFinder<'a>,
+) -> RowTree {
+    let mut rows = RowTree::new();
+    let (roots, blocks) = (&scan.roots, scan.graph.blocks);
+    let (row_of_rank, shows_offset) = rayon::join(
+        || rows_of_shared_blocks(roots, nodes, tree, &mut rows),
+        || ranks_that_show_offsets(blocks, nodes, tree),
+    );
+    let mut chooser = RowChooser {
+        scan,
+        nodes,
+        tree,
+        facts: BlockFacts::read(scan, nodes, tree),
+        kinds: KindFinder::new(scan, finder),
+        shows_offset,
+        rows,
+        row_of_rank,
+        type_of_rank: vec![None; tree.nodes.len()],
+    };
+    for rank in 1..tree.nodes.len() {
+        chooser.prefetch(rank + RANKS_AHEAD);
+        chooser.add_node(rank);
+    }
+    chooser.rows
+}
+
+/// Returns a row for each rank: that of its owner for a block that no one root dominates, and
+/// [`TOP_ROW`] for any other node.
+fn rows_of_shared_blocks(
+    roots: &RootEdges,
+    nodes: &NodeGraph<'_>,
+    tree: &DominatorTree,
+    rows: &mut RowTree,
+) -> Vec<RowId> {
+    let mut row_of_rank = vec![TOP_ROW; tree.nodes.len()];
+    let mut ownership = None;
+    for (rank, &dominator) in tree.dominators.iter().enumerate() {
+        if dominator == TOP_RANK
+            && let Node::Block(id) = nodes.node(tree.nodes[rank] as usize)
+        {
+            // The scan has kept only the totals of its owners.
+            let ownership = ownership.get_or_insert_with(|| {
+                let thresholds = Thresholds::for_heap(nodes.edges.block_count());
+                roots.ownership(nodes.edges, thresholds, SetLimits::for_heap(nodes.edges))
+            });
+            row_of_rank[rank] = rows.child(TOP_ROW, RowKey::Shared(ownership.set_of(id)));
+        }
+    }
+    row_of_rank
+}
+
+/// The ranks of the nodes that are told from their siblings by the offset of the pointer to them,
+/// if that has no name. The others are taken for the elements of one array or one container.
+fn ranks_that_show_offsets(
+    blocks: &BlockIndex,
+    nodes: &NodeGraph<'_>,
+    tree: &DominatorTree,
+) -> BlockSet {
+    let sizes = tree
+        .nodes
+        .par_iter()
+        .map(|&node| match nodes.node(node as usize) {
+            Node::Block(id) => blocks.size_of(id),
+            _ => 0,
+        });
+    let mut bytes: Vec<u64> = sizes.collect();
+    // A container dominates nodes that it does not point at, or more than a structure has fields.
+    let mut is_container = BlockSet::new(bytes.len());
+    let mut child_counts = vec![0u8; bytes.len()];
+    for rank in (1..bytes.len()).rev() {
+        let dominator = tree.dominators[rank] as usize;
+        bytes[dominator] += bytes[rank];
+        child_counts[dominator] = child_counts[dominator].saturating_add(1);
+        if tree.parents[rank] as usize != dominator
+            || child_counts[dominator] > MAX_CHILDREN_OF_STRUCTURE
+        {
+            is_container.add(dominator);
+        }
+    }
+    let mut shows_offset = BlockSet::new(bytes.len());
+    for (rank, &dominator) in tree.dominators.iter().enumerate() {
+        let dominator = dominator as usize;
+        if !is_container.contains(dominator) || bytes[rank] >= bytes[dominator] / NOTABLE_SHARE {
+            shows_offset.add(rank);
+        }
+    }
+    shows_offset
+}
+
+struct RowChooser<'a, 'g> {
+    scan: &'a Scan<'a>,
+    nodes: &'g NodeGraph<'g>,
+    tree: &'g DominatorTree,
+    facts: BlockFacts<'a>,
+    kinds: KindFinder<'a>,
+    shows_offset: BlockSet,
+    rows: RowTree,
+    row_of_rank: Vec<RowId>,
+    /// The type of each node. That of a field is the type of its holder.
+    type_of_rank: Vec<Option<TypeNumber>>,
+}
+
+impl RowChooser<'_, '_> {
+    #[inline]
+    fn prefetch(&self, rank: usize) {
+        if let Some(&node) = self.tree.nodes.get(rank)
+            && let Node::Block(id) = self.nodes.node(node as usize)
+        {
+            self.facts.prefetch(id);
+            self.scan.graph.blocks.prefetch_size(id);
+        }
+    }
+
+    /// Finds the row and the type of the node with `rank`. Those of the lower ranks are known.
+    #[inline]
+    fn add_node(&mut self, rank: usize) {
+        match self.nodes.node(self.tree.nodes[rank] as usize) {
+            Node::Top => {}
+            Node::Root(position) => {
+                let root = &self.scan.roots.named[position];
+                let key = RowKey::Named(self.rows.name_id(&root.name));
+                self.row_of_rank[rank] = self.rows.child(TOP_ROW, key);
+                if let Some((variable, _)) = self.scan.roots.variable_of(root) {
+                    self.type_of_rank[rank] = self.kinds.type_of_root(variable, &mut self.rows);
+                }
+            }
+            Node::Field { name, .. } => {
+                let holder = self.tree.parents[rank] as usize;
+                let key = RowKey::Named(self.rows.name_id(name));
+                self.row_of_rank[rank] = self.rows.child(self.row_of_rank[holder], key);
+                self.type_of_rank[rank] = self.type_of_rank[holder];
+            }
+            Node::Block(id) => self.add_block(rank, id),
+        }
+    }
+
+    #[inline]
+    fn add_block(&mut self, rank: usize, id: usize) {
+        let place = self.facts.pointer_place(id);
+        let holder_type = self.type_of_rank[self.tree.parents[rank] as usize];
+        let field = holder_type
+            .zip(place)
+            .and_then(|(holder, place)| self.kinds.field_at(holder, place.offset, &mut self.rows));
+        let is_interior = place.is_some_and(|place| place.is_interior);
+        let declared = field
+            .and_then(|field| field.target)
+            .filter(|_| !is_interior);
+        let (key, block_type) = self
+            .kinds
+            .kind_of(id, declared, &self.facts, &mut self.rows);
+        if block_type.is_some() {
+            self.type_of_rank[rank] = block_type;
+        }
+
+        let dominator = self.tree.dominators[rank];
+        let row = if dominator == TOP_RANK {
+            self.rows.child(self.row_of_rank[rank], key)
+        } else if self.continues_structure(id, key, field, dominator as usize) {
+            self.row_of_rank[dominator as usize]
+        } else {
+            let mut above = self.row_of_rank[dominator as usize];
+            if let Some(field_key) = self.key_of_field(rank, field, place.map(|place| place.offset))
+            {
+                above = self.rows.child(above, field_key);
+            }
+            self.rows.child(above, key)
+        };
+        self.row_of_rank[rank] = row;
+        if self.scan.classification.may_be_in_use(id) {
+            self.rows.add_block(row, self.scan.graph.blocks.size_of(id));
+        }
+    }
+
+    /// Whether the block with `id` seems to be the next node of the list or the tree that its
+    /// dominator is in. Without a type or a `field`, only its size and its pointers can tell.
+    #[inline]
+    fn continues_structure(
+        &self,
+        id: usize,
+        key: RowKey,
+        field: Option<NumberedField>,
+        dominator: usize,
+    ) -> bool {
+        let Node::Block(above) = self.nodes.node(self.tree.nodes[dominator] as usize) else {
+            return false;
+        };
+        if field.is_some_and(|field| field.name.is_some())
+            || self.rows.key_of(self.row_of_rank[dominator]) != key
+        {
+            return false;
+        }
+        let (blocks, look) = (self.scan.graph.blocks, self.facts.look(id));
+        (look != Look::Pointers(0) && look == self.facts.look(above))
+            || blocks.size_of(id) == blocks.size_of(above)
+    }
+
+    /// The key of the row between the block with `rank` and its dominator, if there is to be one.
+    /// The pointer to the block is in `field`, at `offset`.
+    #[inline]
+    fn key_of_field(
+        &self,
+        rank: usize,
+        field: Option<NumberedField>,
+        offset: Option<u64>,
+    ) -> Option<RowKey> {
+        let dominator = self.tree.dominators[rank];
+        if self.tree.parents[rank] != dominator {
+            // Several chains lead from the dominator to the block, and they may start in any field.
+            return None;
+        }
+        match (
+            self.nodes
+                .node(self.tree.nodes[dominator as usize] as usize),
+            field,
+        ) {
+            (Node::Field { .. }, _) => None,
+            (_, Some(field)) => field.name.map(RowKey::Named),
+            (Node::Root(position), None) if self.is_one_pointer(position) => None,
+            (_, None) => offset
+                .filter(|_| self.shows_offset.contains(rank))
+                .map(RowKey::Offset),
+        }
+    }
+
+    /// Whether the named root at `position` has room for only one pointer.
+    fn is_one_pointer(&self, position: usize) -> bool {
+        self.scan.roots.named[position].size <= self.scan.graph.memory.word_size()
+    }
+}
