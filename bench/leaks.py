@@ -1,7 +1,7 @@
 #!/usr/bin/env python3
 """Times leak scans of heaps of up to 10 million blocks: leaks.py [WORK_FOLDER]
 
-Needs gcc with LeakSanitizer, gdb, 4 GB of memory and 3 GB of disk. Takes about five minutes.
+Needs gcc with LeakSanitizer, gdb, zstd, 4 GB of memory and 3 GB of disk. Takes about five minutes.
 """
 
 import json
@@ -50,6 +50,9 @@ def check(scan: Command, blocks: int) -> float:
     counts = [answer["summary"][verdict]["blocks"] for verdict in ("definite", "reachable")]
     if counts != [blocks // 100, blocks]:
         sys.exit(f"wrong answer: {answer['summary']}")
+    largest = answer["owners"][0]
+    if largest["roots"][0] != "root":
+        sys.exit(f"wrong owner: {largest}")
     return float(answer.get("pause_seconds", 0))
 
 
@@ -84,6 +87,50 @@ def against_sanitizer(folder: Path, shape: str) -> None:
     print(f"  {memory / 1e6:.0f} MB beyond the mapped file, {memory / size:.1%} of it", flush=True)
 
 
+def distant_block(core: Path) -> str:
+    """An address in the middle of the heap. The links are random, so its chain is of usual length."""
+    answer = json.loads(
+        subprocess.check_output([gmonfix(), "leaks", core, "--list", "--format", "json"])
+    )
+    lost = answer["blocks"][len(answer["blocks"]) // 2]
+    # A kept block follows each lost one, after a header of one word.
+    return hex(int(lost["address"], 16) + lost["size"] + 8)
+
+
+def questions(folder: Path, shape: str) -> None:
+    """Times --why against the plain scan, and --retained against cat."""
+    core = make_core(folder, shape, BLOCKS)
+    scan: Command = [gmonfix(), "leaks", core]
+    why: Command = [*scan, "--why", distant_block(core)]
+    retained: Command = [*scan, "--retained"]
+    cat_cost, scan_cost, why_cost, retained_cost = measure(
+        [["cat", core], scan, why, retained], folder, RUNS
+    )
+    for name, command, cost, peer_name, peer in (
+        ("--why", why, why_cost, "the scan", scan_cost),
+        ("--retained", retained, retained_cost, "cat", cat_cost),
+    ):
+        ratio, share = cost.seconds / peer.seconds, own_bytes(command) / core.stat().st_size
+        print(f"  {name}: {cost.seconds:.2f} s, {ratio:.1f} times as long as {peer_name}", end="")
+        print(f" ({peer.seconds:.2f} s), with {share:.1%} of the core", flush=True)
+
+
+def packed(folder: Path) -> None:
+    """Times a core as systemd stores it, against unpacking it and scanning the plain one."""
+    core = make_core(folder, "tree", BLOCKS)
+    packed_core = core.with_suffix(".core.zst")
+    if not packed_core.exists():
+        subprocess.run(["zstd", "-q", core, "-o", packed_core], check=True)
+    scan: Command = [gmonfix(), "leaks"]
+    check([*scan, packed_core], BLOCKS)
+    ours, unpack, plain = measure(
+        [[*scan, packed_core], ["zstd", "-dc", packed_core], [*scan, core]], folder, RUNS
+    )
+    ratio = ours.seconds / (unpack.seconds + plain.seconds)
+    print(f"  as .zst: {ours.seconds:.2f} s, {ratio:.1f} times the sum of zstd -dc", end="")
+    print(f" ({unpack.seconds:.2f} s) and the plain scan ({plain.seconds:.2f} s)", flush=True)
+
+
 def growth(folder: Path) -> None:
     counts = [BLOCKS // 10, BLOCKS * 3 // 10, BLOCKS]
     program = gmonfix()
@@ -109,9 +156,12 @@ def main() -> None:
         build: Command = ["gcc", "-O1", *flags, ROOT / "bench/large_heap.c", "-o", folder / name]
         subprocess.run(build, check=True)
     against_sanitizer(folder, "tree")
+    questions(folder, "tree")
+    packed(folder)
     growth(folder)
     live(folder)
     against_sanitizer(folder, "list")
+    questions(folder, "list")
 
 
 if __name__ == "__main__":

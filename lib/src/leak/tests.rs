@@ -131,7 +131,12 @@ impl Case {
         (process.unwrap(), findings)
     }
 
-    fn scan(&self, (process, findings): &(Process, Findings), thresholds: Thresholds, limits: SetLimits) -> Outcome {
+    fn scan(
+        &self,
+        (process, findings): &(Process, Findings),
+        thresholds: Thresholds,
+        limits: SetLimits,
+    ) -> Outcome {
         let graph = HeapGraph::new(process, WALKERS[0], findings);
         let edges = EdgeTable::read(&graph, |_| {});
         let classifier = Classifier {
@@ -141,18 +146,28 @@ impl Case {
         };
         let root = |index: u64| {
             let start = ROOTS_AT + index * self.word();
-            Root::in_memory(index.to_string(), RootKind::Mapping, start..start + self.word())
+            Root::in_memory(
+                index.to_string(),
+                RootKind::Mapping,
+                start..start + self.word(),
+            )
         };
         let roots = RootEdges::read(&graph, (0..self.roots.len() as u64).map(root).collect());
         let ownership = roots.ownership(&edges, thresholds, limits);
-        let mut classification = classifier.mark_from_roots(&roots.of_parts, &Ranges::default(), false);
+        let mut classification =
+            classifier.mark_from_roots(&roots.of_parts, &Ranges::default(), false);
         classifier.find_indirect(&mut classification);
         let ids = 0..self.nodes.len();
         let sets = ids.clone().map(|id| ownership.set_of(id));
         Outcome {
-            owners: Vec::from_iter(sets.map(|set| (ownership.roots_in(set).collect(), ownership.is_closed(set)))),
+            owners: Vec::from_iter(
+                sets.map(|set| (ownership.roots_in(set).collect(), ownership.is_closed(set))),
+            ),
             dominators: dominator_of_each_block(&edges, &roots),
-            chains: Vec::from_iter(ids.clone().map(|id| chain_to(id, &edges, &roots.of_parts.concat()))),
+            chains: Vec::from_iter(
+                ids.clone()
+                    .map(|id| chain_to(id, &edges, &roots.of_parts.concat())),
+            ),
             verdicts: ids
                 .clone()
                 .filter_map(|id| classification.verdict(id))
@@ -186,9 +201,14 @@ impl Case {
 
     /// Each block's set must name the first roots that lead to it, and be closed if there are more.
     fn check_owners(&self, outcome: &Outcome, limits: SetLimits) {
-        let led_to = Vec::from_iter(self.roots.iter().map(|&root| self.closure(&[root], true, &BTreeSet::new())));
+        let led_to = Vec::from_iter(
+            self.roots
+                .iter()
+                .map(|&root| self.closure(&[root], true, &BTreeSet::new())),
+        );
         for (node, (named, is_closed)) in outcome.owners.iter().enumerate() {
-            let all = Vec::from_iter((0..self.roots.len()).filter(|&root| led_to[root].contains(&node)));
+            let all =
+                Vec::from_iter((0..self.roots.len()).filter(|&root| led_to[root].contains(&node)));
             assert!(named.iter().eq(&all[..named.len()]), "{named:?} of {all:?}");
             assert_eq!(*is_closed, named.len() < all.len());
             assert!((limits.roots_after_work.min(all.len())..=limits.roots).contains(&named.len()));
@@ -199,7 +219,9 @@ impl Case {
     /// one of them that dominates the fewest.
     fn check_dominators(&self, outcome: &Outcome) {
         let kept = self.closure(&self.roots, true, &BTreeSet::new());
-        let mut kept_without = Vec::from_iter((0..self.nodes.len()).map(|node| self.closure(&self.roots, true, &[node].into())));
+        let mut kept_without = Vec::from_iter(
+            (0..self.nodes.len()).map(|node| self.closure(&self.roots, true, &[node].into())),
+        );
         // Nothing is kept without the node above all roots.
         kept_without.push(BTreeSet::new());
         for root in 0..self.roots.len() {
@@ -208,10 +230,16 @@ impl Case {
         }
         let top = self.nodes.len();
         for node in 0..top {
-            let dominators = (0..kept_without.len()).filter(|&other| other != node && !kept_without[other].contains(&node));
+            let dominators = (0..kept_without.len())
+                .filter(|&other| other != node && !kept_without[other].contains(&node));
             // Of those that dominate the same blocks, a block is below a root, and a root below the top.
-            let nearest = dominators.max_by_key(|&other| (kept_without[other].len(), other < top, other != top));
-            assert_eq!(outcome.dominators[node], nearest.filter(|_| kept.contains(&node)), "block {node}");
+            let nearest = dominators
+                .max_by_key(|&other| (kept_without[other].len(), other < top, other != top));
+            assert_eq!(
+                outcome.dominators[node],
+                nearest.filter(|_| kept.contains(&node)),
+                "block {node}"
+            );
         }
     }
 
@@ -228,12 +256,17 @@ impl Case {
                 assert_eq!((chain.len(), chain.last()), (length, Some(&(node as u32))));
                 let mut pointers = &self.roots;
                 for &link in chain {
-                    assert!(strong_targets(pointers).contains(&(link as usize)), "{chain:?}");
+                    assert!(
+                        strong_targets(pointers).contains(&(link as usize)),
+                        "{chain:?}"
+                    );
                     pointers = &self.nodes[link as usize].pointers;
                 }
             }
             seen.extend(level.iter().copied());
-            let next = level.iter().flat_map(|&node| strong_targets(&self.nodes[node].pointers));
+            let next = level
+                .iter()
+                .flat_map(|&node| strong_targets(&self.nodes[node].pointers));
             level = next.filter(|node| !seen.contains(node)).collect();
             length += 1;
         }

@@ -16,7 +16,9 @@ fn owner<'a>(owners: &'a Value, name: &str) -> &'a Value {
 #[track_caller]
 fn retained_row<'a>(answer: &'a Value, path: &[&str]) -> &'a Value {
     let top = named(&answer["retained"], path[0]);
-    path[1..].iter().fold(top, |row, name| named(&row["children"], name))
+    path[1..]
+        .iter()
+        .fold(top, |row, name| named(&row["children"], name))
 }
 
 fn sum(rows: &[Value], field: &str) -> u64 {
@@ -30,8 +32,16 @@ fn each_block_in_use_counts_once_among_the_owners_and_in_the_retained_tree() {
         let answer = scan(&scratch, &format!("{core}.core.zst --retained"));
         let in_use = ["reachable", "possible"].map(|verdict| answer["summary"][verdict].clone());
         for field in ["blocks", "bytes"] {
-            assert_eq!(sum(rows(&answer["owners"]), field), sum(&in_use, field), "{core}");
-            assert_eq!(sum(rows(&answer["retained"]), field), sum(&in_use, field), "{core}");
+            assert_eq!(
+                sum(rows(&answer["owners"]), field),
+                sum(&in_use, field),
+                "{core}"
+            );
+            assert_eq!(
+                sum(rows(&answer["retained"]), field),
+                sum(&in_use, field),
+                "{core}"
+            );
         }
     }
 }
@@ -39,7 +49,10 @@ fn each_block_in_use_counts_once_among_the_owners_and_in_the_retained_tree() {
 #[test]
 fn a_possible_leak_has_an_owner_too() {
     let answer = scan(&Scratch::with_sample("cores"), "libumem.core.zst");
-    assert_eq!(*owner(&answer["owners"], "interior"), json!({"roots": ["interior"], "blocks": 1, "bytes": 300}));
+    assert_eq!(
+        *owner(&answer["owners"], "interior"),
+        json!({"roots": ["interior"], "blocks": 1, "bytes": 300})
+    );
 }
 
 #[test]
@@ -47,7 +60,10 @@ fn a_baseline_says_which_owner_grew() {
     let scratch = Scratch::with_sample("cores");
     let command = "later.core.zst --baseline glibc.core.zst";
     let answer = scan(&scratch, command);
-    assert_eq!(answer["owner_growth"][0], json!({"roots": ["cache"], "blocks": 500, "bytes": 220_000}));
+    assert_eq!(
+        answer["owner_growth"][0],
+        json!({"roots": ["cache"], "blocks": 500, "bytes": 220_000})
+    );
     let run = scratch.gmonfix(&format!("leaks {command}"));
     run.ok().prints("cache has grown most, by 215 KiB");
 }
@@ -63,7 +79,9 @@ fn a_list_is_one_row_of_the_retained_tree_and_of_its_flame_graph() {
 
 #[test]
 fn the_answer_starts_with_its_conclusion_and_ends_with_the_statistics() {
-    let run = Scratch::with_sample("cores").gmonfix("leaks glibc.core.zst").ok();
+    let run = Scratch::with_sample("cores")
+        .gmonfix("leaks glibc.core.zst")
+        .ok();
     let first = run.stdout.lines().next().unwrap();
     assert!(first.contains(" resident: 274 KiB live, "), "{first}");
     assert!(first.contains("199 KiB in 24 blocks is lost."), "{first}");
@@ -125,7 +143,9 @@ mod running {
     fn server(flags: &str) -> Scratch {
         let scratch = Scratch::new();
         scratch.write("owners.cpp", include_str!("owners.cpp"));
-        scratch.shell(&format!("g++ -O0 {flags} owners.cpp -o owners")).ok();
+        scratch
+            .shell(&format!("g++ -O0 {flags} owners.cpp -o owners"))
+            .ok();
         scratch
     }
 
@@ -139,16 +159,28 @@ mod running {
         for flags in ["-g", "-gdwarf-4 -fdebug-types-section", "-g -gsplit-dwarf"] {
             let scratch = server(flags);
             let running = Running::start(&scratch, "./owners");
-            let answer = scan_with(&scratch, &running, &format!("--retained --why {}", running.printed));
+            let answer = scan_with(
+                &scratch,
+                &running,
+                &format!("--retained --why {}", running.printed),
+            );
             // Each entry is a node and a string, and the table has its buckets.
             let cache = retained_row(&answer, &["server", "Server", "cache"]);
             assert_eq!(cache["blocks"], 2 * 3000 + 1);
             assert!(cache.to_string().matches("children").count() < 8, "{cache}");
             let users = ["server", "Server", "users[]", "User", "name"];
             assert_eq!(retained_row(&answer, &users)["blocks"], 400);
-            assert_eq!(retained_row(&answer, &["plugin", "Plugin", "buffer"])["blocks"], 1);
-            let fields = rows(&answer["why"]["links"]).iter().map(|link| link["field"].clone());
-            assert_eq!(Value::from_iter(fields), json!([null, "users[2]", "next", "name"]));
+            assert_eq!(
+                retained_row(&answer, &["plugin", "Plugin", "buffer"])["blocks"],
+                1
+            );
+            let fields = rows(&answer["why"]["links"])
+                .iter()
+                .map(|link| link["field"].clone());
+            assert_eq!(
+                Value::from_iter(fields),
+                json!([null, "users[2]", "next", "name"])
+            );
         }
     }
 
@@ -159,17 +191,33 @@ mod running {
         let running = Running::start(&scratch, "./owners");
         let answer = scan_with(&scratch, &running, "--retained");
         let sessions = owner(&answer["owners"], "sessions");
-        assert_eq!((&sessions["roots"][1], &sessions["blocks"]), (&json!("last_hit"), &json!(5000)));
-        assert_eq!(retained_row(&answer, &["plugin", "Plugin", "+8"])["blocks"], 1);
-        assert!(!answer["conclusion"].as_str().unwrap().contains("fragmentation"));
+        assert_eq!(
+            (&sessions["roots"][1], &sessions["blocks"]),
+            (&json!("last_hit"), &json!(5000))
+        );
+        assert_eq!(
+            retained_row(&answer, &["plugin", "Plugin", "+8"])["blocks"],
+            1
+        );
+        assert!(
+            !answer["conclusion"]
+                .as_str()
+                .unwrap()
+                .contains("fragmentation")
+        );
 
         let running = Running::start(&scratch, "./owners fragment");
         running.dump(&scratch);
         for answer in [running.scan(&scratch), scan(&scratch, "core")] {
             let conclusion = answer["conclusion"].as_str().unwrap();
-            assert!(conclusion.ends_with("Nothing is lost; this is fragmentation."), "{conclusion}");
+            assert!(
+                conclusion.ends_with("Nothing is lost; this is fragmentation."),
+                "{conclusion}"
+            );
             let freed = 9900 * 4000;
-            assert!((freed..freed + (1 << 20)).contains(&answer["memory"]["free"].as_u64().unwrap()));
+            assert!(
+                (freed..freed + (1 << 20)).contains(&answer["memory"]["free"].as_u64().unwrap())
+            );
         }
     }
 
@@ -180,14 +228,25 @@ mod running {
         let mut running = Running::start(&scratch, "./owners");
         scratch.write("saved", "an earlier file that anyone may read");
         scan_with(&scratch, &running, "--save saved");
-        assert_eq!(scratch.path("saved").metadata().unwrap().mode() & 0o777, 0o600);
-        let gdb = "gdb -nx -batch owners saved -ex bt -ex 'print sessions._M_t._M_impl._M_node_count'";
+        assert_eq!(
+            scratch.path("saved").metadata().unwrap().mode() & 0o777,
+            0o600
+        );
+        let gdb =
+            "gdb -nx -batch owners saved -ex bt -ex 'print sessions._M_t._M_impl._M_node_count'";
         scratch.shell(gdb).ok().prints("in main (").prints("= 5000");
         running.grow();
         let answer = scan_with(&scratch, &running, "--baseline saved");
         let growth = &answer["owner_growth"][0];
-        assert_eq!((&growth["roots"], &growth["blocks"]), (&json!(["server"]), &json!(2000)));
-        for flags in ["--baseline saved --save saved", "--save owners", "--save new -o new"] {
+        assert_eq!(
+            (&growth["roots"], &growth["blocks"]),
+            (&json!(["server"]), &json!(2000))
+        );
+        for flags in [
+            "--baseline saved --save saved",
+            "--save owners",
+            "--save new -o new",
+        ] {
             let run = scratch.gmonfix(&format!("leaks --pid {} {flags}", running.pid()));
             run.exits(1).says("would replace the input");
         }
@@ -198,7 +257,10 @@ mod running {
     fn a_saved_snapshot_is_sparse_and_gives_the_same_answer() {
         for compiler in ["g++", I386] {
             let scratch = built(compiler);
-            let running = Running::start(&scratch, "./planted wait threads alternate-stack ended-thread vector aligned");
+            let running = Running::start(
+                &scratch,
+                "./planted wait threads alternate-stack ended-thread vector aligned",
+            );
             let alive = scan_with(&scratch, &running, "--save saved");
             let saved = scan(&scratch, "saved");
             assert_exact(&saved, &running.printed);
@@ -219,7 +281,11 @@ mod running {
         assert_eq!(answer["owners"][0]["roots"][0], "maps::CACHE");
         assert!(answer["owners"][0]["bytes"].as_u64().unwrap() > 20_000 * 1000);
         // The runtime holds a few blocks of its own by interior pointers.
-        assert!(answer["summary"]["possible"]["bytes"].as_u64().unwrap() < 1000, "{}", answer["groups"]);
+        assert!(
+            answer["summary"]["possible"]["bytes"].as_u64().unwrap() < 1000,
+            "{}",
+            answer["groups"]
+        );
     }
 
     #[test]
@@ -234,7 +300,9 @@ mod running {
         let mut client = UnixStream::connect(scratch.path("socket")).unwrap();
         let value = "x".repeat(500);
         let commands = String::from_iter((0..KEYS).map(|key| format!("SET key:{key} {value}\r\n")));
-        client.write_all((commands + "QUIT\r\n").as_bytes()).unwrap();
+        client
+            .write_all((commands + "QUIT\r\n").as_bytes())
+            .unwrap();
         std::io::copy(&mut client, &mut std::io::sink()).unwrap();
 
         let answer = running.scan(&scratch);

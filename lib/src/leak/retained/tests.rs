@@ -7,7 +7,10 @@ use crate::leak::root_edges::RootEdges;
 
 /// The number of each block's immediate dominator, if a root leads to the block. The blocks have the
 /// first numbers, the node above all roots has the next, and the roots follow.
-pub(in crate::leak) fn dominator_of_each_block(edges: &EdgeTable, roots: &RootEdges) -> Vec<Option<usize>> {
+pub(in crate::leak) fn dominator_of_each_block(
+    edges: &EdgeTable,
+    roots: &RootEdges,
+) -> Vec<Option<usize>> {
     let tree = DominatorTree::new(&NodeGraph::new(edges, roots));
     let mut dominators = vec![None; edges.block_count()];
     for (&node, &rank) in tree.nodes.iter().zip(&tree.dominators) {
