@@ -11,11 +11,13 @@
 #define _GNU_SOURCE
 #include <dlfcn.h>
 #include <pthread.h>
+#include <signal.h>
 #include <stdint.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/prctl.h>
+#include <sys/time.h>
 #include <unistd.h>
 
 enum { WAITING = 3, ENDED = 3, CHURNING = 4, ROUNDS = 600, SLOTS = 1024 };
@@ -131,6 +133,21 @@ static void *start_churning_threads(void *argument) {
     }
 }
 
+static void nap(int number) { usleep(2000); }
+
+// A timer interrupts whichever thread runs, so that some wait in a handler that is on top of malloc.
+static void start_churning(void) {
+    signal(SIGPROF, nap);
+    setitimer(ITIMER_PROF, &(struct itimerval){{0, 4000}, {0, 4000}}, 0);
+    pthread_t thread;
+    for (long seed = 0; seed < CHURNING; seed++)
+        pthread_create(&thread, 0, start_churning_threads, (void *)seed);
+    sigset_t timer;
+    sigemptyset(&timer);
+    sigaddset(&timer, SIGPROF);
+    pthread_sigmask(SIG_BLOCK, &timer, 0);
+}
+
 // jemalloc counts cached blocks and its own as allocated.
 static size_t live_bytes(void) {
     size_t allocated = 0, internal = 0, size = sizeof allocated;
@@ -170,8 +187,8 @@ int main(int argc, char **argv) {
     plant(0);
     scrub_stack();
     pthread_barrier_wait(&barrier);
-    for (long thread = 0; thread < CHURNING && strcmp(mode, "churn") == 0; thread++)
-        pthread_create(&threads[0], 0, start_churning_threads, (void *)thread);
+    if (strcmp(mode, "churn") == 0)
+        start_churning();
     if (strcmp(mode, "double-free") == 0)
         free_twice();
     // The other threads get time to fall asleep.

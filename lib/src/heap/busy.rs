@@ -8,7 +8,7 @@ use super::walker::WalkInput;
 use crate::Warning;
 use crate::address::RuntimeAddress;
 use crate::format::elf_core::{Machine, Thread};
-use crate::process::{Modules, Process, Ranges};
+use crate::process::{Modules, Process, Ranges, interrupted_code};
 
 /// How much of a stack is searched. It is more than an allocator's frames take, with their arrays.
 const STACK_DEPTH: u64 = 8 << 10;
@@ -114,18 +114,23 @@ impl<'a> BusyThreads<'a> {
     }
 }
 
-/// The words in a thread's registers, and in the top `depth` bytes of its stack.
+/// The words in a thread's registers, and in the top `depth` bytes of its stack. In a signal handler,
+/// they are those of the interrupted code too.
 fn words_at_hand(process: &Process, thread: &Thread, depth: u64) -> impl Iterator<Item = u64> {
     let (memory, pointer) = (&process.memory, thread.stack_pointer);
-    let lowest = pointer.saturating_sub(memory.machine.red_zone());
-    let stack = memory.words(lowest..pointer.saturating_add(depth));
+    let top_of_stack = |pointer: u64| pointer.saturating_sub(memory.machine.red_zone())..pointer.saturating_add(depth);
+    let mut ranges = vec![top_of_stack(pointer)];
+    if let Some((registers, interrupted_pointer)) = interrupted_code(thread, memory) {
+        ranges.extend([registers, top_of_stack(interrupted_pointer)]);
+    }
+    let stack = ranges.into_iter().flat_map(|range| memory.words(range));
     memory
         .split_into_words(&thread.general_registers)
         .chain(stack.map(|(_, word)| word))
 }
 
 enum Activity {
-    /// The thread runs, or asks the system for memory.
+    /// The thread runs, asks the system for memory, or was interrupted by a signal.
     Running,
     /// The thread waits for the lock at this address, or wakes those that do.
     AtLock(u64),
@@ -143,7 +148,7 @@ fn activity_of(process: &Process, modules: &Modules<'_>, thread: &Thread) -> Act
     let registers = Vec::from_iter(memory.split_into_words(&thread.general_registers));
     let number = registers[calls.number_register];
     let [futex, operation] = calls.argument_registers.map(|register| registers[register]);
-    if !is_in_call || calls.of_allocators.contains(&number) {
+    if !is_in_call || calls.of_allocators.contains(&number) || interrupted_code(thread, memory).is_some() {
         Activity::Running
     } else if calls.futex.contains(&number) && operation & !FUTEX_PRIVATE_FLAG <= FUTEX_WAKE {
         Activity::AtLock(futex)

@@ -22,6 +22,7 @@ pub(crate) use memory::Memory;
 pub(crate) use modules::{LoadedBinary, Modules, Variable};
 pub(crate) use prefetch::prefetch;
 pub(crate) use ranges::Ranges;
+pub(crate) use signal_stack::interrupted_code;
 pub(crate) use stacks::ThreadStack;
 pub use state::Process;
 

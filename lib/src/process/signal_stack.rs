@@ -8,6 +8,11 @@ use crate::format::elf_core::{Machine, Thread};
 /// How far above the stack pointer the bounds of another stack are looked for.
 const SEARCH_DISTANCE: u64 = 256 << 10;
 
+/// A signal frame is smaller than this, with the widest vector registers.
+const MAX_FRAME_SIZE: u64 = 16 << 10;
+/// A signal frame has its general registers within this many words of its `uc_stack`.
+const REGISTER_WORDS: u64 = 56;
+
 // The flags of a `stack_t` that is in use, from `signal.h`.
 const SS_ONSTACK: u32 = 1;
 const SS_AUTODISARM: u32 = 1 << 31;
@@ -90,6 +95,21 @@ impl CurrentStack {
         }
         current
     }
+}
+
+/// If `thread` is in a signal handler, the memory that has the registers of the code that was
+/// interrupted, and that code's stack pointer.
+pub(crate) fn interrupted_code(thread: &Thread, memory: &Memory) -> Option<(Range<u64>, u64)> {
+    let pointer = thread.stack_pointer;
+    let segment = memory.segment_at(pointer)?;
+    let mut words = memory.words(pointer..segment.end.min(pointer + SEARCH_DISTANCE));
+    words.find_map(|(address, start)| {
+        let interrupted = saved_stack_pointer(memory, address)?;
+        let is_just_above = (address..address + MAX_FRAME_SIZE).contains(&interrupted);
+        let is_on_alternate = described_stack(memory, address, start).is_some_and(|stack| stack.contains(&address));
+        let registers = address..address + REGISTER_WORDS * memory.word_size();
+        (is_just_above || is_on_alternate).then_some((registers, interrupted))
+    })
 }
 
 /// Reads the `stack_t` at `address`, whose first word is `start`. Its flags and its size follow.

@@ -93,6 +93,7 @@ fn walk_copy(input: &WalkInput<'_>, table: u64) -> Option<Findings> {
         sizes: &sizes,
         objects: &objects,
         busy: &busy,
+        held: busy.words().collect(),
         findings,
         broken_classes: BTreeSet::new(),
     };

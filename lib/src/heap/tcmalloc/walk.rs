@@ -21,6 +21,8 @@ pub(super) struct TcmallocWalk<'a> {
     pub sizes: &'a SizeMap,
     pub objects: &'a Objects<'a>,
     pub busy: &'a BusyThreads<'a>,
+    /// The words that the busy threads have at hand.
+    pub held: BTreeSet<u64>,
     pub findings: Findings,
     /// The classes that have a cached list which could not be followed to its end.
     pub broken_classes: BTreeSet<usize>,
@@ -30,7 +32,12 @@ impl TcmallocWalk<'_> {
     /// Follows each span's own list. Returns the number of those that do not add up.
     pub(super) fn follow_span_lists(&mut self) -> usize {
         let objects = self.objects;
-        let small = objects.spans.par_iter().filter(|used| used.class() != 0);
+        let small = objects.spans.iter().filter(|used| used.class() != 0);
+        let (unsettled, settled): (Vec<_>, Vec<_>) = small.partition(|used| self.may_be_pushing(used.span.record.objects));
+        for used in unsettled {
+            self.findings.doubtful.extend(objects.live_in(used));
+        }
+        let small = settled.into_par_iter();
         let ends: Vec<_> = small
             .map(|used| (used, objects.free_span_list(used)))
             .collect();
@@ -67,6 +74,10 @@ impl TcmallocWalk<'_> {
 
     pub(super) fn follow_thread_cache(&mut self, cache: &ThreadCache) {
         for (class, list) in self.sizes.classes().zip(&cache.lists) {
+            if self.may_be_pushing(list.head) {
+                self.findings.doubtful.push(RuntimeAddress(list.head));
+                continue;
+            }
             let end = self
                 .objects
                 .free_cached_list(cache.range.start, list.head, class);
@@ -74,6 +85,13 @@ impl TcmallocWalk<'_> {
                 self.broken_classes.insert(class);
             }
         }
+    }
+
+    /// Whether a thread may be putting `head` on its list. The compiler may have made the object the
+    /// head before it set its link, which is then still the program's data, and may lead to live
+    /// blocks. Such a list is left to the scan, which follows it as it would a live one.
+    fn may_be_pushing(&self, head: u64) -> bool {
+        head != 0 && self.held.contains(&head)
     }
 
     /// Whether the list of the record at `owner` was followed to where it should end. `is_whole`
@@ -119,11 +137,10 @@ impl TcmallocWalk<'_> {
     /// Notes the blocks that must not be called lost: those of a class with a broken list, and the
     /// large ones that a busy thread may know only by their spans.
     fn doubt_blocks(&mut self) {
-        let held = BTreeSet::from_iter(self.busy.words());
         let record_size = SPAN_WORDS * self.memory.word_size();
         for used in &self.objects.spans {
             let record = used.span.address..used.span.address + record_size;
-            if self.broken_classes.contains(&used.class()) || held.range(record).next().is_some() {
+            if self.broken_classes.contains(&used.class()) || self.held.range(record).next().is_some() {
                 self.findings.doubtful.extend(self.objects.live_in(used));
             }
         }
