@@ -118,7 +118,9 @@ impl<'a> BusyThreads<'a> {
 /// they are those of the interrupted code too.
 fn words_at_hand(process: &Process, thread: &Thread, depth: u64) -> impl Iterator<Item = u64> {
     let (memory, pointer) = (&process.memory, thread.stack_pointer);
-    let top_of_stack = |pointer: u64| pointer.saturating_sub(memory.machine.red_zone())..pointer.saturating_add(depth);
+    let top_of_stack = |pointer: u64| {
+        pointer.saturating_sub(memory.machine.red_zone())..pointer.saturating_add(depth)
+    };
     let mut ranges = vec![top_of_stack(pointer)];
     if let Some((registers, interrupted_pointer)) = interrupted_code(thread, memory) {
         ranges.extend([registers, top_of_stack(interrupted_pointer)]);
@@ -148,7 +150,10 @@ fn activity_of(process: &Process, modules: &Modules<'_>, thread: &Thread) -> Act
     let registers = Vec::from_iter(memory.split_into_words(&thread.general_registers));
     let number = registers[calls.number_register];
     let [futex, operation] = calls.argument_registers.map(|register| registers[register]);
-    if !is_in_call || calls.of_allocators.contains(&number) || interrupted_code(thread, memory).is_some() {
+    if !is_in_call
+        || calls.of_allocators.contains(&number)
+        || interrupted_code(thread, memory).is_some()
+    {
         Activity::Running
     } else if calls.futex.contains(&number) && operation & !FUTEX_PRIVATE_FLAG <= FUTEX_WAKE {
         Activity::AtLock(futex)

@@ -106,7 +106,8 @@ pub(crate) fn interrupted_code(thread: &Thread, memory: &Memory) -> Option<(Rang
     words.find_map(|(address, start)| {
         let interrupted = saved_stack_pointer(memory, address)?;
         let is_just_above = (address..address + MAX_FRAME_SIZE).contains(&interrupted);
-        let is_on_alternate = described_stack(memory, address, start).is_some_and(|stack| stack.contains(&address));
+        let is_on_alternate =
+            described_stack(memory, address, start).is_some_and(|stack| stack.contains(&address));
         let registers = address..address + REGISTER_WORDS * memory.word_size();
         (is_just_above || is_on_alternate).then_some((registers, interrupted))
     })

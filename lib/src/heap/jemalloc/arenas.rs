@@ -23,12 +23,13 @@ pub(super) struct Arenas<'a> {
 }
 
 impl<'a> Arenas<'a> {
-    /// Takes `extents`, and notes what is wrong with them. Those whose records are `in_use` by a
+    /// Takes `all` extents, and notes what is wrong with them. Those whose records are `in_use` by a
     /// thread are being changed, and so are not damaged.
     pub(super) fn new(
         layout: &JemallocLayout,
         all: Vec<Extent<'a>>,
         in_use: &HashSet<u64>,
+        is_any_thread_busy: bool,
         findings: &mut Findings,
     ) -> Self {
         let has_pad = all.iter().any(|extent| shows_large_pad(layout, extent));
@@ -45,7 +46,10 @@ impl<'a> Arenas<'a> {
             let fault = fault_of(&extent, overlaps);
             if let Some(fault) = fault {
                 findings.unwalked.push(runtime_range(extent.pages.clone()));
-                if !in_use.contains(&extent.record) {
+                // A thread that purges free extents first makes a list of them active, with no class.
+                let may_be_purged =
+                    is_any_thread_busy && matches!(extent.contents, ExtentContents::Unreadable);
+                if !may_be_purged && !in_use.contains(&extent.record) {
                     let message = format!("the extent at {:#x} {fault}", extent.pages.start);
                     findings.add_problem(RuntimeAddress(extent.record), message);
                 }

@@ -33,7 +33,8 @@ impl TcmallocWalk<'_> {
     pub(super) fn follow_span_lists(&mut self) -> usize {
         let objects = self.objects;
         let small = objects.spans.iter().filter(|used| used.class() != 0);
-        let (unsettled, settled): (Vec<_>, Vec<_>) = small.partition(|used| self.may_be_pushing(used.span.record.objects));
+        let (unsettled, settled): (Vec<_>, Vec<_>) =
+            small.partition(|used| self.may_be_pushing(used.span.record.objects));
         for used in unsettled {
             self.findings.doubtful.extend(objects.live_in(used));
         }
@@ -140,7 +141,9 @@ impl TcmallocWalk<'_> {
         let record_size = SPAN_WORDS * self.memory.word_size();
         for used in &self.objects.spans {
             let record = used.span.address..used.span.address + record_size;
-            if self.broken_classes.contains(&used.class()) || self.held.range(record).next().is_some() {
+            if self.broken_classes.contains(&used.class())
+                || self.held.range(record).next().is_some()
+            {
                 self.findings.doubtful.extend(self.objects.live_in(used));
             }
         }
