@@ -6,6 +6,7 @@ use std::io::{self, Read};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
+use super::compression::Compression;
 use super::contents::FileBytes;
 use super::links::is_standard_stream;
 use super::spool::{Spooler, UnpackLimit};
@@ -128,7 +129,12 @@ fn read(path: &Path, spooler: Spooler, largest_copied: u64) -> Result<FileBytes>
         return spooler.read(file);
     }
     if metadata.len() > largest_copied {
-        return spooler.unpack(FileBytes::map(file)?);
+        let mapped = FileBytes::map(file.try_clone().map_err(cannot_read)?)?;
+        // A packed file is read once, and through the map all of it would stay in memory.
+        return match Compression::of(&mapped) {
+            Some(_) => spooler.read(file),
+            None => Ok(mapped),
+        };
     }
     let mut bytes = Vec::new();
     file.read_to_end(&mut bytes).map_err(cannot_read)?;
