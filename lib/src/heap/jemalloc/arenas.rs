@@ -29,7 +29,6 @@ impl<'a> Arenas<'a> {
         layout: &JemallocLayout,
         all: Vec<Extent<'a>>,
         in_use: &HashSet<u64>,
-        is_any_thread_busy: bool,
         findings: &mut Findings,
     ) -> Self {
         let has_pad = all.iter().any(|extent| shows_large_pad(layout, extent));
@@ -46,13 +45,13 @@ impl<'a> Arenas<'a> {
             let fault = fault_of(&extent, overlaps);
             if let Some(fault) = fault {
                 findings.unwalked.push(runtime_range(extent.pages.clone()));
-                // A thread that purges free extents first makes a list of them active, with no class.
-                let may_be_purged =
-                    is_any_thread_busy && matches!(extent.contents, ExtentContents::Unreadable);
-                if !may_be_purged && !in_use.contains(&extent.record) {
+                if !in_use.contains(&extent.record) {
                     let message = format!("the extent at {:#x} {fault}", extent.pages.start);
                     findings.add_problem(RuntimeAddress(extent.record), message);
                 }
+            }
+            if matches!(extent.contents, ExtentContents::Unassigned) {
+                findings.unwalked.push(runtime_range(extent.pages.clone()));
             }
             findings.own(extent.pages.clone());
             if fault.is_none() && !overlaps {
@@ -69,7 +68,9 @@ impl<'a> Arenas<'a> {
         let pool = self.pools.entry(extent.arena);
         let pool = pool.or_insert_with(|| Pool::new(format!("arena {}", extent.arena)));
         match &extent.contents {
-            ExtentContents::Retained | ExtentContents::Unreadable => return,
+            ExtentContents::Retained | ExtentContents::Unassigned | ExtentContents::Unreadable => {
+                return;
+            }
             ExtentContents::Free => pool.free += Tally::one(extent.size()),
             ExtentContents::Single { .. } => {
                 pool.used += single.map(|(_, size)| Tally::one(size)).unwrap_or_default()
@@ -152,7 +153,7 @@ fn shows_large_pad(layout: &JemallocLayout, extent: &Extent<'_>) -> bool {
 /// Says why `extent`, which is in use, cannot be divided into blocks.
 fn fault_of(extent: &Extent<'_>, overlaps: bool) -> Option<&'static str> {
     match &extent.contents {
-        ExtentContents::Free | ExtentContents::Retained => None,
+        ExtentContents::Free | ExtentContents::Retained | ExtentContents::Unassigned => None,
         _ if overlaps => Some("overlaps the one before it"),
         ExtentContents::Unreadable => Some("has a size class that does not fit it"),
         ExtentContents::Slab(slab) if !slab.is_consistent => {

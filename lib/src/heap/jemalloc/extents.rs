@@ -48,6 +48,8 @@ pub(super) enum ExtentContents<'a> {
     },
     Free,
     Retained,
+    /// The extent is active and has no class. It is being purged or resized, or is kept in reserve.
+    Unassigned,
     /// The extent is active, but its class does not fit it. It is changing hands, or damaged.
     Unreadable,
 }
@@ -87,6 +89,7 @@ impl<'a> Extent<'a> {
         let contents = match bits.state {
             ExtentState::Free => Some(ExtentContents::Free),
             ExtentState::Retained => Some(ExtentContents::Retained),
+            _ if !layout.is_class(bits.size_class) => Some(ExtentContents::Unassigned),
             _ if size == 0 || memory.segment_at(end - 1).is_none() => None,
             ExtentState::Active if bits.is_slab => read_slab(memory, layout, record, &bits, size),
             ExtentState::Active => read_single(layout, &bits, fields.address, size),
@@ -124,7 +127,10 @@ impl<'a> Extent<'a> {
             &ExtentContents::Single { class_size, .. } => {
                 layout.is_small(class_size) || self.size() <= class_size + layout.page_size()
             }
-            ExtentContents::Free | ExtentContents::Retained | ExtentContents::Unreadable => false,
+            ExtentContents::Free
+            | ExtentContents::Retained
+            | ExtentContents::Unassigned
+            | ExtentContents::Unreadable => false,
         }
     }
 
@@ -133,9 +139,10 @@ impl<'a> Extent<'a> {
         match &self.contents {
             ExtentContents::Slab(slab) => !slab.is_consistent,
             ExtentContents::Unreadable => true,
-            ExtentContents::Single { .. } | ExtentContents::Free | ExtentContents::Retained => {
-                false
-            }
+            ExtentContents::Single { .. }
+            | ExtentContents::Free
+            | ExtentContents::Unassigned
+            | ExtentContents::Retained => false,
         }
     }
 }

@@ -124,6 +124,12 @@ impl JemallocLayout {
         step.saturating_mul(CLASSES_PER_DOUBLING + position + 1)
     }
 
+    /// Whether `number` is that of a class. `SC_NSIZES`, which stands for none, would have half of
+    /// all addresses.
+    pub(super) fn is_class(&self, number: u64) -> bool {
+        self.class_size(number) < 1 << (8 * self.word_size() - 1)
+    }
+
     /// Whether blocks of `size` bytes are kept in slabs.
     pub(super) fn is_small(&self, size: u64) -> bool {
         size < LARGE_PAGES * self.page_size()

@@ -122,13 +122,7 @@ fn walk_copy(input: &WalkInput<'_>, shared: &SharedRecords, tree: &RadixTree) ->
 
     let mut findings = Findings::default();
     let extents = Extent::read_all(memory, &layout, &extent_records);
-    let arenas = Arenas::new(
-        &layout,
-        extents,
-        &records_in_use,
-        !busy.is_empty(),
-        &mut findings,
-    );
+    let arenas = Arenas::new(&layout, extents, &records_in_use, &mut findings);
     let blocks = arenas.allocated_blocks();
     let search = CacheSearch {
         memory,

@@ -105,15 +105,13 @@ fn walk_copy(input: &WalkInput<'_>, table: u64) -> Option<Findings> {
     for cache in &threads {
         walk.follow_thread_cache(cache);
     }
-    if let Some(module) = module {
-        set_aside_default_extension(process, module, &objects);
-    }
+    set_aside_default_extension(process, module, &objects);
     Some(walk.finish())
 }
 
 /// Takes out the `MallocExtension` that older releases make at start-up, replace and lose. It is
 /// among the first objects of a span, and holds nothing but the address of a vtable in `module`.
-fn set_aside_default_extension(process: &Process, module: &str, objects: &Objects<'_>) {
+fn set_aside_default_extension(process: &Process, module: Option<&str>, objects: &Objects<'_>) {
     let smallest = objects
         .spans
         .iter()
@@ -124,7 +122,12 @@ fn set_aside_default_extension(process: &Process, module: &str, objects: &Object
             .memory
             .words(start..start + EARLY_OBJECTS * MIN_SIZE)
         {
-            if process.files.path_at(word) == Some(module) {
+            // A core that lists no files shows only that the vtable is read-only.
+            let is_read_only = process
+                .memory
+                .segment_at(word)
+                .is_some_and(|segment| !segment.writable);
+            if process.files.path_at(word) == module && (module.is_some() || is_read_only) {
                 objects.set_aside(used, address);
             }
         }

@@ -83,6 +83,7 @@ fn jemalloc_under_settings_that_change_its_records() {
     let scratch = workload("gcc", "");
     for options in [
         "tcache:false",
+        "san_guard_small:3,san_guard_large:3",
         "tcache_max:256",
         "tcache_max:1048576,retain:false,narenas:1",
         "background_thread:true,bin_shards:8-512:4,dss:primary",
