@@ -163,6 +163,16 @@ impl Findings {
     }
 }
 
+/// The alignment of blocks that start at multiples of `steps`. Most have twice the least, which
+/// halves the size of their index.
+pub(super) fn common_alignment(mut steps: impl Iterator<Item = u64>) -> u64 {
+    if steps.all(|step| step.is_multiple_of(2 * LEAST_ALIGNMENT)) {
+        2 * LEAST_ALIGNMENT
+    } else {
+        LEAST_ALIGNMENT
+    }
+}
+
 /// Takes two words that were read from a process for the bounds of some of its memory.
 pub(super) fn runtime_range(range: Range<u64>) -> Range<RuntimeAddress> {
     RuntimeAddress(range.start)..RuntimeAddress(range.end)

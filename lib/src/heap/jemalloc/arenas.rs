@@ -5,10 +5,10 @@ use std::collections::{BTreeMap, HashSet};
 use rayon::prelude::*;
 
 use super::extents::{Extent, ExtentContents};
-use super::layout::{JemallocLayout, TINY_SIZE};
+use super::layout::JemallocLayout;
 use crate::address::RuntimeAddress;
 use crate::heap::blocks::{Block, BlockIndex, BlockRun, RunBuilder};
-use crate::heap::findings::{Findings, runtime_range};
+use crate::heap::findings::{Findings, common_alignment, runtime_range};
 use crate::heap::statistics::{Pool, Tally};
 
 /// The number of extents that one thread turns into blocks at a time.
@@ -108,7 +108,12 @@ impl<'a> Arenas<'a> {
     }
 
     fn runs_of(&self, extents: &[Extent<'_>]) -> Vec<BlockRun> {
-        let mut runs = RunBuilder::new(TINY_SIZE);
+        let offsets = extents.iter().filter_map(|extent| match &extent.contents {
+            ExtentContents::Slab(slab) => Some(slab.region_size),
+            ExtentContents::Single { start, .. } => Some(*start),
+            _ => None,
+        });
+        let mut runs = RunBuilder::new(common_alignment(offsets));
         for extent in extents {
             self.for_each_block(extent, |start, size| runs.push(RuntimeAddress(start), size));
         }

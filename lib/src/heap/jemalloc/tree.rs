@@ -139,7 +139,9 @@ impl RadixTree {
         let (slot_size, shift) = (self.slot_size(level), self.shift(level));
         let words = memory.words(node..node.saturating_add(self.node_size(level)));
         words
-            .filter(move |&(address, value)| value != 0 && (address - node) % slot_size == 0)
+            .filter(move |&(address, value)| {
+                value != 0 && (address - node).is_multiple_of(slot_size)
+            })
             .map(move |(address, value)| Slot {
                 key: key | ((address - node) / slot_size) << shift,
                 value,

@@ -2,10 +2,11 @@
 
 use rayon::prelude::*;
 
-use super::size_map::{MIN_SIZE, SizeMap};
+use super::size_map::SizeMap;
 use super::spans::Span;
 use crate::address::RuntimeAddress;
 use crate::heap::blocks::{BlockIndex, BlockSet, RunBuilder};
+use crate::heap::findings::common_alignment;
 use crate::heap::statistics::Tally;
 use crate::process::Memory;
 
@@ -171,7 +172,8 @@ impl<'a> Objects<'a> {
             .spans
             .par_chunks(SPANS_PER_TASK)
             .flat_map_iter(|spans| {
-                let mut runs = RunBuilder::new(MIN_SIZE);
+                let mut runs =
+                    RunBuilder::new(common_alignment(spans.iter().map(|used| used.object_size)));
                 for used in spans {
                     self.live_in(used)
                         .for_each(|start| runs.push(start, used.object_size));
