@@ -124,6 +124,11 @@ pub fn scan(bytes: Vec<u8>) {
             .into_iter()
             .map(|group| group.tally.blocks);
         assert_eq!(blocks[1..].iter().sum::<u64>(), grouped.sum::<u64>());
+        let in_use = blocks[0] + blocks[1];
+        let owned = scan.owners().iter().map(|owner| owner.tally.blocks);
+        assert_eq!(owned.sum::<u64>(), in_use);
+        let retained = scan.retained().tops.into_iter().map(|row| row.tally.blocks);
+        assert_eq!(retained.sum::<u64>(), in_use);
         if let Some(leak) = scan.blocks().last() {
             assert_eq!(scan.why(leak.address).unwrap().verdict, Some(leak.verdict));
         }

@@ -84,17 +84,24 @@ impl Spooler {
         }
         let limit = (self.limit)(&chunk)?;
         let mut file = tempfile::tempfile().map_err(no_room)?;
-        let mut length = 0;
+        let (mut length, mut next_chunk) = (0, Vec::new());
         loop {
             length += chunk.len() as u64;
             if length > limit {
                 return Err(too_long(limit));
             }
-            write_sparse(&mut file, &chunk).map_err(no_room)?;
             if chunk.len() < CHUNK {
+                write_sparse(&mut file, &chunk).map_err(no_room)?;
                 break;
             }
-            self.refill(&mut chunk, &mut stream, action)?;
+            // Writing a chunk takes about as long as unpacking the next, so another thread does it.
+            let mut written = Ok(());
+            rayon::in_place_scope(|scope| {
+                scope.spawn(|_| written = write_sparse(&mut file, &chunk));
+                self.refill(&mut next_chunk, &mut stream, action)
+            })?;
+            written.map_err(no_room)?;
+            std::mem::swap(&mut chunk, &mut next_chunk);
         }
         file.set_len(length).map_err(no_room)?;
         FileBytes::map(file)

@@ -27,6 +27,9 @@ pub(super) struct PointerField {
     pub name: String,
     /// The type of the block, if the field points at the start of one.
     pub target: Option<ObjectType>,
+    /// If the field is in a later element of an array, the size of the array up to that element's
+    /// end; else 0. In a smaller block the pointer is in padding, left there by an earlier block.
+    pub array_size: u64,
 }
 
 pub(super) struct FieldFinder<'a> {
@@ -87,12 +90,14 @@ impl<'a> FieldFinder<'a> {
     /// the first, and the type has a pointer at that place in a later one.
     pub(super) fn field_at(&mut self, holder: ObjectType, offset: u64) -> Option<PointerField> {
         let types = self.types_of(holder)?;
+        let mut array_size = 0;
         let field = match types.field_at(holder.in_binary, offset) {
             Some(field) => field,
             None => {
                 let size = types.size(holder.in_binary);
                 let mut field = types.field_at(holder.in_binary, offset.checked_rem(size)?)?;
                 field.path.insert_str(0, &format!("[{}]", offset / size));
+                array_size = (offset - offset % size).saturating_add(size);
                 field.is_pointer.then_some(field)?
             }
         };
@@ -100,6 +105,7 @@ impl<'a> FieldFinder<'a> {
             .target
             .filter(|&target| types.describes_blocks(target));
         Some(PointerField {
+            array_size,
             name: field.path.trim_start_matches('.').to_owned(),
             target: target.map(|in_binary| ObjectType {
                 in_binary,

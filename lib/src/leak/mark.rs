@@ -5,7 +5,8 @@
 //! marked blocks are then scanned in the order of their ids, which reads the table of edges from end
 //! to end instead of at random.
 
-use super::edges::{Edge, EdgeTable};
+use super::block_list::BlockList;
+use super::edges::{Edge, EdgeTable, Trail};
 use crate::heap::Tally;
 use crate::heap::blocks::{BlockIndex, BlockSet};
 
@@ -54,7 +55,8 @@ pub(super) struct Marker<'a> {
     edges: &'a EdgeTable,
     follow: Follow,
     thresholds: Thresholds,
-    /// The mark bits. A block that is in the set from the start is not scanned.
+    /// The mark bits. A block that is in the set from the start is not scanned, so the set must
+    /// also have the blocks that its strong edges lead to.
     pub marks: BlockSet,
     /// The worklist, and before it the scanned blocks that have not been handed on yet.
     queue: Vec<u32>,
@@ -100,6 +102,7 @@ impl<'a> Marker<'a> {
     /// since the last run, in batches.
     pub(super) fn run(&mut self, mut visit: impl FnMut(&[u32])) {
         let (mut scanned, mut scanned_with_short_queue) = (0, 0);
+        let mut on_trails = BlockList::new(self.edges.block_count());
         while scanned < self.queue.len() {
             let waiting = self.queue.len() - scanned;
             let is_long = waiting >= self.thresholds.id_order;
@@ -110,21 +113,37 @@ impl<'a> Marker<'a> {
             }
             if is_long {
                 self.scan_in_id_order(&mut visit);
-                if self.queue.is_empty() {
-                    return;
-                }
-            } else if waiting < SHORT_QUEUE {
+                continue;
+            }
+            if waiting < SHORT_QUEUE {
                 scanned_with_short_queue += 1;
                 if scanned_with_short_queue == self.thresholds.trails {
                     self.edges.lay_trails();
                 }
             }
-            self.edges.prefetch_for_queue(&self.queue[scanned..]);
-            self.push_targets(self.edges.of(self.queue[scanned] as usize));
+            let id = self.queue[scanned] as usize;
+            if let Some(trail) = self.edges.trail_from(id) {
+                self.take_trail(trail, &mut on_trails);
+            } else {
+                self.edges.prefetch_for_queue(&self.queue[scanned..]);
+                self.push_targets(self.edges.of(id));
+            }
             scanned += 1;
         }
         visit(&self.queue);
         self.queue.clear();
+        on_trails.visit(VISITS_PER_BATCH, visit);
+    }
+
+    /// Marks the blocks of `trail`, which need no scan, and pushes what its exits lead to. Adds the
+    /// blocks that were not marked before to `newly_marked`.
+    fn take_trail(&mut self, trail: &Trail, newly_marked: &mut BlockList) {
+        for &id in &trail.blocks {
+            if self.marks.add(id as usize) {
+                newly_marked.add(id);
+            }
+        }
+        self.push_targets(&trail.exits);
     }
 
     /// Does a [`run`](Self::run), and adds up the blocks that were marked since the last.

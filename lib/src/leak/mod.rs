@@ -20,6 +20,7 @@
 // In the order of a scan: `coverage` chooses the root memory and `roots` names it, `edges` reads the
 // pointers of the `graph`, `classify` and `ownership` run `mark` over those, and `groups`, `owners`,
 // `retained` and `why` answer questions about the result.
+mod block_list;
 mod census;
 mod classify;
 mod coverage;

@@ -10,6 +10,7 @@
 use super::edges::{Edge, EdgeTable};
 use super::mark::{Follow, Marker, Thresholds};
 use crate::heap::blocks::BlockSet;
+use super::block_list::BlockList;
 
 /// How many roots a set names.
 #[derive(Clone, Copy, Debug)]
@@ -86,7 +87,7 @@ impl<'a> Ownership<'a> {
         } else {
             self.limits.roots_after_work
         };
-        let mut still_open = SmallOrLargeSet::new(self.edges.block_count());
+        let mut still_open = BlockList::new(self.edges.block_count());
         self.marker.push_targets(root_edges);
         self.marker.run(|ids| {
             for &id in ids {
@@ -151,43 +152,4 @@ fn with_root(sets: &mut Vec<RootSet>, set: RootSetId, root: u32, most_roots: usi
         successor: None,
     });
     larger
-}
-
-/// A set of blocks that costs little both when it has a few and when it has most of the heap.
-struct SmallOrLargeSet {
-    block_count: usize,
-    /// The first blocks, until this list takes as much room as a bit for every block would.
-    list: Vec<u32>,
-    others: Option<BlockSet>,
-}
-
-impl SmallOrLargeSet {
-    fn new(block_count: usize) -> Self {
-        Self {
-            block_count,
-            list: Vec::new(),
-            others: None,
-        }
-    }
-
-    #[inline(always)]
-    fn add(&mut self, id: u32) {
-        if self.list.len() < self.block_count / u32::BITS as usize {
-            self.list.push(id);
-        } else {
-            let others = self
-                .others
-                .get_or_insert_with(|| BlockSet::new(self.block_count));
-            others.add(id as usize);
-        }
-    }
-
-    fn remove_from(self, set: &mut BlockSet) {
-        for id in self.list {
-            set.remove(id as usize);
-        }
-        if let Some(others) = &self.others {
-            set.remove_all(others);
-        }
-    }
 }

@@ -67,7 +67,7 @@ struct Outcome {
 }
 
 fn cases() -> impl Strategy<Value = Case> {
-    (1..120usize, 1..=SLOTS).prop_flat_map(|(count, most)| {
+    (prop_oneof![7 => 1..120usize, 1 => 250..300usize], 1..=SLOTS).prop_flat_map(|(count, most)| {
         let aim =
             prop_oneof![8 => Just(Aim::Start), 1 => Just(Aim::Interior), 1 => Just(Aim::Tagged), 1 => Just(Aim::Past)];
         let pointers = |most| prop::collection::vec((0..count, aim.clone()), 0..=most);

@@ -142,8 +142,13 @@ struct LinkDescriber<'a> {
     latest: Option<(usize, ObjectType)>,
 }
 
-/// The start and the type of a variable or a block.
-type TypedHolder = (u64, ObjectType);
+/// A variable or a block whose type is known.
+struct TypedHolder {
+    start: u64,
+    /// The size of a block, which may be an array of that type. For a variable it is 0.
+    array_size: u64,
+    of_type: ObjectType,
+}
 
 impl<'a> LinkDescriber<'a> {
     fn new(scan: &'a Scan<'a>, follow: Follow) -> Self {
@@ -181,10 +186,8 @@ impl<'a> LinkDescriber<'a> {
         };
         let root = &roots.parts[position];
         let pointer = self.first_pointer_to(block, root.pointers(graph));
-        let holder = root
-            .variable
-            .map(|place| place.start.0)
-            .zip(self.fields.type_of_root(root));
+        let variable = root.variable.zip(self.fields.type_of_root(root));
+        let holder = variable.map(|(place, of_type)| TypedHolder { start: place.start.0, array_size: 0, of_type });
         let mut link = self.link(block, pointer, holder);
         if root.kind == RootKind::Registers {
             link.pointer_at = None;
@@ -201,11 +204,8 @@ impl<'a> LinkDescriber<'a> {
             _ => self.fields.type_of_block(holder, None),
         };
         let pointer = self.first_pointer_to(block, graph.pointers_in_block(holder));
-        self.link(
-            block,
-            pointer,
-            holder_type.map(|of_type| (holder.start, of_type)),
-        )
+        let holder = holder_type.map(|of_type| TypedHolder { start: holder.start, array_size: holder.size, of_type });
+        self.link(block, pointer, holder)
     }
 
     /// Describes `block`, and the `pointer` to it, which is in `holder` if that has a type.
@@ -216,8 +216,9 @@ impl<'a> LinkDescriber<'a> {
         holder: Option<TypedHolder>,
     ) -> Link {
         let offset = pointer.map_or(0, |pointer| pointer.address - block.start);
-        let field = pointer.zip(holder).and_then(|(pointer, (start, of_type))| {
-            self.fields.field_at(of_type, pointer.location - start)
+        let field = pointer.zip(holder).and_then(|(pointer, holder)| {
+            let field = self.fields.field_at(holder.of_type, pointer.location - holder.start)?;
+            (field.array_size <= holder.array_size).then_some(field)
         });
         let declared = field
             .as_ref()

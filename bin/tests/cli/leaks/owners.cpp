@@ -45,9 +45,10 @@ void start() {
     for (int i = 0; i < 5000; i++) sessions[i] = i;
     last_hit = sessions.find(5);
     server = new Server();
-    fill_cache(3000);
     for (int i = 0; i < 400; i++) server->users[i % 4] = new User{server->users[i % 4], static_cast<char *>(calloc(1, 100))};
     plugin = new Plugin();
+    // This frees old buckets. It comes last, so that no other block inherits the pointers in them.
+    fill_cache(3000);
     dprintf(1, "%p\n", server->users[2]->next->name);
 }
 

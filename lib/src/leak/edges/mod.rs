@@ -13,3 +13,4 @@ mod trails;
 pub(super) use edge::Edge;
 pub(super) use reader::edges_in_memory;
 pub(super) use table::EdgeTable;
+pub(super) use trails::Trail;

@@ -7,7 +7,7 @@ use rayon::prelude::*;
 
 use super::edge::Edge;
 use super::reader::{EdgeLists, EdgeReader, MAX_PIECE, edges_in_memory};
-use super::trails::Trails;
+use super::trails::{Trail, Trails};
 use crate::leak::graph::HeapGraph;
 use crate::process::prefetch;
 
@@ -17,6 +17,7 @@ const SHARD_BLOCKS: usize = 4096;
 const BYTES_AHEAD: u64 = 2048;
 /// How many blocks ahead of a search their edges are prefetched.
 const BLOCKS_AHEAD: usize = 16;
+const EDGES_PER_CACHE_LINE: usize = 64 / size_of::<Edge>();
 
 /// The pointers in every block of a heap. A block's edges are in the order of its words.
 pub(in crate::leak) struct EdgeTable {
@@ -82,7 +83,7 @@ impl EdgeTable {
 
     /// Starts to fetch the record of where the edges of the block with `id` are.
     #[inline(always)]
-    pub(in crate::leak) fn prefetch_position(&self, id: usize) {
+    fn prefetch_position(&self, id: usize) {
         prefetch(&self.shards[id / SHARD_BLOCKS].lists.starts[id % SHARD_BLOCKS]);
     }
 
@@ -93,6 +94,17 @@ impl EdgeTable {
         if let Some(edge) = lists.edges.get(lists.starts[id % SHARD_BLOCKS] as usize) {
             prefetch(edge);
         }
+    }
+
+    /// Prefetches for a search that needs the edges of the block with `id` at once. Rather than
+    /// wait for their position, it estimates that from the shard's average.
+    #[inline(always)]
+    pub(in crate::leak) fn prefetch_by_estimate(&self, id: usize) {
+        self.prefetch_position(id);
+        let edges = &self.shards[id / SHARD_BLOCKS].lists.edges;
+        let estimate = id % SHARD_BLOCKS * edges.len() / SHARD_BLOCKS;
+        let nearby = edges.iter().skip(estimate.saturating_sub(2 * EDGES_PER_CACHE_LINE));
+        nearby.step_by(EDGES_PER_CACHE_LINE).take(5).for_each(prefetch);
     }
 
     /// Prefetches for a breadth-first search, which is about to scan the first block of `queue`.
@@ -111,14 +123,20 @@ impl EdgeTable {
     /// with meanwhile. It does nothing before [`lay_trails`](Self::lay_trails).
     #[inline(always)]
     pub(in crate::leak) fn prefetch_trail(&self, id: usize) {
-        if let Some(trail) = self.trails.get().and_then(|trails| trails.from(id)) {
-            self.prefetch_all(trail.iter().map(|&id| id as usize));
+        if let Some(trail) = self.trail_from(id) {
+            self.prefetch_all(&trail.blocks);
         }
     }
 
-    fn prefetch_all(&self, ids: impl Iterator<Item = usize> + Clone) {
-        ids.clone().for_each(|id| self.prefetch_position(id));
-        ids.for_each(|id| self.prefetch_edges(id));
+    fn prefetch_all(&self, ids: &[u32]) {
+        ids.iter().for_each(|&id| self.prefetch_position(id as usize));
+        ids.iter().for_each(|&id| self.prefetch_edges(id as usize));
+    }
+
+    /// The trail from the block with `id`, if trails have been laid and that is a trailhead.
+    #[inline(always)]
+    pub(in crate::leak) fn trail_from(&self, id: usize) -> Option<&Trail> {
+        self.trails.get()?.from(id)
     }
 
     /// Prepares for searches along long lists. That takes about as long as one search of the whole

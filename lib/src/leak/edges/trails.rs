@@ -1,11 +1,10 @@
-//! Prefetching along linked lists.
+//! Short cuts along linked lists.
 //!
 //! A search along a list learns of each block only from the one before, and so waits for memory at
 //! every step. But many parts of the list can be walked at once, and then their waits overlap. So
 //! one block in a few hundred is made a *trailhead*, and the blocks that follow it, up to the next
-//! trailheads, are noted as its *trail*. A search that comes to a trailhead prefetches all of them.
-//!
-//! Trails are only hints. What a search finds does not depend on them.
+//! trailheads, are noted as its *trail*. A marker that comes to a trailhead takes its whole trail in
+//! one step. A search that must go block by block at least prefetches them.
 
 use super::edge::Edge;
 use crate::heap::blocks::BlockSet;
@@ -16,9 +15,16 @@ const SPACING: usize = 251;
 /// The number of trails that are walked at once.
 const TRAILS_AT_ONCE: usize = 512;
 
-pub(super) struct Trails {
-    /// The ids of the blocks on each trail, in the order of the trailheads.
-    trails: Vec<Box<[u32]>>,
+/// The trails, in the order of their trailheads.
+pub(super) struct Trails(Vec<Trail>);
+
+/// What follows a trailhead.
+#[derive(Clone, Default)]
+pub(in crate::leak) struct Trail {
+    /// The ids of blocks that strong edges lead to from the trailhead.
+    pub blocks: Vec<u32>,
+    /// The edges from the trailhead and from those blocks that may lead off the trail.
+    pub exits: Vec<Edge>,
 }
 
 /// How a walk came to a block.
@@ -44,15 +50,16 @@ impl Trails {
         let mut trails = Vec::new();
         for trailheads in trailheads.chunks(TRAILS_AT_ONCE) {
             let found = walk_together(trailheads, &mut walked, &edges_of_first);
-            trails.extend(found.iter().map(|trail| Box::from(&trail[..])));
+            // A copy has none of the spare room that a trail gained as it grew.
+            trails.extend_from_slice(&found);
         }
-        Self { trails }
+        Self(trails)
     }
 
     /// The trail from the block with `id`, if that is a trailhead.
     #[inline(always)]
-    pub(super) fn from(&self, id: usize) -> Option<&[u32]> {
-        is_trailhead(id).then(|| &*self.trails[id / SPACING])
+    pub(super) fn from(&self, id: usize) -> Option<&Trail> {
+        is_trailhead(id).then(|| &self.0[id / SPACING])
     }
 }
 
@@ -72,8 +79,8 @@ fn walk_together<'e>(
     trailheads: &[u32],
     walked: &mut WalkedBlocks,
     edges_of_first: impl Fn(&[u32]) -> &'e [Edge],
-) -> Vec<Vec<u32>> {
-    let mut trails = vec![Vec::new(); trailheads.len()];
+) -> Vec<Trail> {
+    let mut trails = vec![Trail::default(); trailheads.len()];
     let mut queue = trailheads.to_vec();
     let mut steps = Vec::from_iter(trailheads.iter().zip(0..).map(|(&id, trail)| Step {
         trail,
@@ -82,18 +89,22 @@ fn walk_together<'e>(
     let mut position = 0;
     while position < queue.len() {
         let (block, step) = (queue[position], steps[position]);
-        for edge in edges_of_first(&queue[position..]) {
+        let trail = &mut trails[step.trail as usize];
+        for &edge in edges_of_first(&queue[position..]) {
             let next = edge.target();
-            if is_trailhead(next) || next == step.previous_block as usize {
+            if next == step.previous_block as usize {
                 continue;
             }
-            if walked.once.add(next) || walked.twice.add(next) {
-                trails[step.trail as usize].push(next as u32);
+            let is_walkable = !edge.is_weak() && !is_trailhead(next);
+            if is_walkable && (walked.once.add(next) || walked.twice.add(next)) {
+                trail.blocks.push(next as u32);
                 queue.push(next as u32);
                 steps.push(Step {
                     trail: step.trail,
                     previous_block: block,
                 });
+            } else {
+                trail.exits.push(edge);
             }
         }
         position += 1;

@@ -85,7 +85,7 @@ impl DominatorTree {
                 }
                 stack.push(edge);
                 if target < graph.top() {
-                    graph.edges.prefetch_position(target);
+                    graph.edges.prefetch_by_estimate(target);
                 }
             }
         }

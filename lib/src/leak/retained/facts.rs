@@ -11,9 +11,9 @@ use rayon::prelude::*;
 
 use super::dominators::DominatorTree;
 use super::nodes::{Node, NodeGraph};
-use crate::heap::blocks::{Block, BlockRun, BlockSet};
+use crate::heap::blocks::{BlockRun, BlockSet};
 use crate::leak::edges::EdgeTable;
-use crate::leak::graph::{HeapGraph, Pointer};
+use crate::leak::graph::HeapGraph;
 use crate::leak::names::BlockSignature;
 use crate::leak::scan::Scan;
 use crate::process::prefetch;
@@ -24,7 +24,7 @@ const UNKNOWN: u32 = u32::MAX;
 /// than those bits can make stand for signatures.
 const WORDS_IN_LOOK: u32 = 16;
 /// The number of pointers whose targets' records are prefetched together.
-const BATCH_POINTERS: usize = 64;
+const BATCH_POINTERS: usize = 256;
 
 /// What tells one kind of block from another, where there is no type.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -42,6 +42,16 @@ pub(super) struct PointerPlace {
     /// Its offset in the variable or the block that holds it.
     pub offset: u64,
     pub is_interior: bool,
+}
+
+/// A word that points into a run of blocks.
+struct FoundPointer {
+    /// The node of the variable or the block that has the word, and the word's offset there.
+    holder: usize,
+    offset: u64,
+    address: u64,
+    /// The position of the run.
+    run: usize,
 }
 
 struct BlockRecord {
@@ -64,14 +74,15 @@ impl<'a> BlockFacts<'a> {
             held_by_interior_pointer: BlockSet::new(nodes.top()),
             signatures: Mutex::default(),
         };
+        let (graph, mut batch) = (&scan.graph, Vec::new());
         for (position, root) in scan.roots.named.iter().enumerate() {
             if let Some((part, start)) = scan.roots.variable_of(root) {
-                for pointer in part.pointers(&scan.graph) {
-                    facts.note_pointer(nodes.node_of_root(position), start, &pointer);
+                for piece in part.pieces(graph.memory) {
+                    facts.read_piece(graph, (nodes.node_of_root(position), start), piece, &mut batch);
                 }
             }
         }
-        let graph = &scan.graph;
+        facts.note_pointers(graph, &mut batch);
         graph
             .blocks
             .runs()
@@ -85,18 +96,10 @@ impl<'a> BlockFacts<'a> {
         let mut batch = Vec::new();
         for block in run.iter() {
             let mut pointer_bits = 0;
-            // Most blocks have no pointer, and need not be searched for one.
+            // Many blocks have no pointer, and need not be searched for one.
             if !edges.of(block.id).is_empty() {
-                for pointer in graph.pointers_in_block(block) {
-                    let word_number = (pointer.location - block.start) / graph.memory.word_size();
-                    if word_number < WORDS_IN_LOOK.into() {
-                        pointer_bits |= 1 << word_number;
-                    }
-                    self.prefetch(pointer.target.id);
-                    batch.push((block, pointer));
-                    if batch.len() == BATCH_POINTERS {
-                        self.note_pointers(&mut batch);
-                    }
+                for piece in graph.contents(block) {
+                    pointer_bits |= self.read_piece(graph, (block.id, block.start), piece, &mut batch);
                 }
             }
             let signature = BlockSignature::of(graph, block);
@@ -109,7 +112,41 @@ impl<'a> BlockFacts<'a> {
             };
             self.records[block.id].look.store(look, Relaxed);
         }
-        self.note_pointers(&mut batch);
+        self.note_pointers(graph, &mut batch);
+    }
+
+    /// Adds the pointers in a `piece` of a variable or a block to `batch`, which is emptied whenever it
+    /// is full. `holder` is its node, and the address of its start. Returns its bits of a [`Look`].
+    fn read_piece(
+        &self,
+        graph: &HeapGraph<'_>,
+        (holder, holder_start): (usize, u64),
+        (start, bytes): (u64, &[u8]),
+        batch: &mut Vec<FoundPointer>,
+    ) -> u32 {
+        let (word_size, mut pointer_bits) = (graph.memory.word_size(), 0);
+        let offsets = (start - holder_start..).step_by(word_size as usize);
+        for (word, offset) in graph.memory.split_into_words(bytes).zip(offsets) {
+            let address = word & graph.address_mask;
+            if graph.bounds.contains(&address)
+                && let Some(run) = graph.blocks.run_containing(address)
+            {
+                if offset < u64::from(WORDS_IN_LOOK) * word_size {
+                    pointer_bits |= 1 << (offset / word_size);
+                }
+                graph.blocks.runs()[run].prefetch_cell(address);
+                batch.push(FoundPointer {
+                    holder,
+                    offset,
+                    address,
+                    run,
+                });
+                if batch.len() == BATCH_POINTERS {
+                    self.note_pointers(graph, batch);
+                }
+            }
+        }
+        pointer_bits
     }
 
     /// The number that stands for `signature` in a record.
@@ -121,24 +158,28 @@ impl<'a> BlockFacts<'a> {
         (1 << WORDS_IN_LOOK) + signatures.insert_full(signature).0 as u32
     }
 
-    /// Empties a `batch` of pointers, each after the block that holds it.
-    fn note_pointers(&self, batch: &mut Vec<(Block, Pointer)>) {
-        for (holder, pointer) in batch.drain(..) {
-            self.note_pointer(holder.id, holder.start, &pointer);
-        }
-    }
-
-    /// Notes where `pointer` is, if it is the first to its target in that block's holder. It is in
-    /// the node `holder`, which is at `start`. So only one thread writes to each record's offset.
-    fn note_pointer(&self, holder: usize, start: u64, pointer: &Pointer) {
-        let record = &self.records[pointer.target.id];
-        if record.holder as usize != holder || record.offset_in_holder.load(Relaxed) != UNKNOWN {
-            return;
-        }
-        let offset = u32::try_from(pointer.location - start).unwrap_or(UNKNOWN);
-        record.offset_in_holder.store(offset, Relaxed);
-        if pointer.address != pointer.target.start {
-            self.held_by_interior_pointer.insert(pointer.target.id);
+    /// Empties a `batch`, and notes where each pointer is that is the first to its target in that
+    /// block's holder. So only one thread writes to each record's offset.
+    fn note_pointers(&self, graph: &HeapGraph<'_>, batch: &mut Vec<FoundPointer>) {
+        let targets = Vec::from_iter(batch.iter().map(|pointer| {
+            let run = &graph.blocks.runs()[pointer.run];
+            let (index, start) = run.last_start_up_to(pointer.address);
+            self.prefetch(run.first_id + index);
+            (run.first_id + index, start)
+        }));
+        for (pointer, (id, start)) in batch.drain(..).zip(targets) {
+            let record = &self.records[id];
+            if record.holder as usize != pointer.holder || record.offset_in_holder.load(Relaxed) != UNKNOWN {
+                continue;
+            }
+            if pointer.address != start {
+                if pointer.address - start >= graph.blocks.size_of(id) {
+                    continue;
+                }
+                self.held_by_interior_pointer.insert(id);
+            }
+            let offset = u32::try_from(pointer.offset).unwrap_or(UNKNOWN);
+            record.offset_in_holder.store(offset, Relaxed);
         }
     }
 
@@ -165,6 +206,11 @@ impl<'a> BlockFacts<'a> {
             offset: offset.into(),
             is_interior: self.held_by_interior_pointer.contains(id),
         })
+    }
+
+    /// The node of the root or the block from which the search came to the block with `id`.
+    pub(super) fn holder(&self, id: usize) -> usize {
+        self.records[id].holder as usize
     }
 
     /// The signature that a [`Look::Signature`] has the `position` of.

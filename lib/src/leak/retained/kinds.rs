@@ -24,6 +24,8 @@ pub(super) struct NumberedField {
     /// There is no name if the pointer is the whole object, or an element of it.
     pub name: Option<NameId>,
     pub target: Option<TypeNumber>,
+    /// See [`PointerField::array_size`](crate::leak::fields::PointerField::array_size).
+    pub array_size: u64,
 }
 
 /// What a block's signature says of it.
@@ -79,6 +81,7 @@ impl<'a> KindFinder<'a> {
             .map(|field| {
                 let name = field.name_without_indexes();
                 NumberedField {
+                    array_size: field.array_size,
                     name: (!name.is_empty()).then(|| rows.name_id(&name)),
                     target: field.target.and_then(|target| self.number_of(target, rows)),
                 }

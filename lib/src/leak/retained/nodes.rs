@@ -4,6 +4,7 @@
 //! dominates its elements, but a node for the field that holds them all does.
 
 use std::collections::VecDeque;
+use std::ops::Range;
 
 use foldhash::HashMap;
 use indexmap::IndexMap;
@@ -126,7 +127,7 @@ impl<'a> NodeGraph<'a> {
             if let Some((part, start)) = variable
                 && let Some(of_type) = finder.type_of_root(part)
             {
-                let fields = group_by_field(part.pointers(graph), start, of_type, finder);
+                let fields = group_by_field(part.pointers(graph), start..start + root.size, of_type, finder);
                 self.replace_edges(self.node_of_root(position), fields, &mut queue);
             } else {
                 queue.extend(untyped_targets(graph, &edges));
@@ -145,7 +146,7 @@ impl<'a> NodeGraph<'a> {
                 && let Some(of_type) = finder.type_of_block(block, declared)
             {
                 let fields =
-                    group_by_field(graph.pointers_in_block(block), block.start, of_type, finder);
+                    group_by_field(graph.pointers_in_block(block), block.range(), of_type, finder);
                 self.replace_edges(block.id, fields, &mut queue);
             } else {
                 queue.extend(untyped_targets(graph, edges));
@@ -182,16 +183,17 @@ impl<'a> NodeGraph<'a> {
     }
 }
 
-/// Sorts the `pointers` of an object, which is at `start`, by the names of their fields.
+/// Sorts the `pointers` of an object, which is at `place`, by the names of their fields.
 fn group_by_field(
     pointers: impl Iterator<Item = Pointer>,
-    start: u64,
+    place: Range<u64>,
     of_type: ObjectType,
     finder: &mut FieldFinder<'_>,
 ) -> IndexMap<String, FieldTargets> {
     let mut fields: IndexMap<String, FieldTargets> = IndexMap::new();
     for pointer in pointers {
-        let field = finder.field_at(of_type, pointer.location - start);
+        let field = finder.field_at(of_type, pointer.location - place.start);
+        let field = field.filter(|field| field.array_size <= place.end - place.start);
         let name = field.as_ref().map(|field| field.name_without_indexes());
         let declared = field
             .and_then(|field| field.target)

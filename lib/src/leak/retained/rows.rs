@@ -170,6 +170,7 @@ impl RowChooser<'_, '_> {
         let field = holder_type
             .zip(place)
             .and_then(|(holder, place)| self.kinds.field_at(holder, place.offset, &mut self.rows));
+        let field = field.filter(|field| self.holder_has_room(id, field.array_size));
         let is_interior = place.is_some_and(|place| place.is_interior);
         let declared = field
             .and_then(|field| field.target)
@@ -195,8 +196,16 @@ impl RowChooser<'_, '_> {
             self.rows.child(above, key)
         };
         self.row_of_rank[rank] = row;
-        if self.scan.classification.may_be_in_use(id) {
+        if self.scan.suppressed().blocks == 0 || self.scan.classification.may_be_in_use(id) {
             self.rows.add_block(row, self.scan.graph.blocks.size_of(id));
+        }
+    }
+
+    /// Whether what points at the block with `id` has room for an array of `size` bytes.
+    fn holder_has_room(&self, id: usize, size: u64) -> bool {
+        match self.nodes.node(self.facts.holder(id)) {
+            Node::Block(holder) if size > 0 => self.scan.graph.blocks.size_of(holder) >= size,
+            _ => size == 0,
         }
     }
 
