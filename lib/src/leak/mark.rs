@@ -165,14 +165,16 @@ impl<'a> Marker<'a> {
             scanned.remove(id as usize);
         }
         let block_count = self.edges.block_count();
-        let mut batch = Vec::new();
+        let (mut batch, mut gathered) = (Vec::new(), Vec::new());
         loop {
             let mut count = 0;
             for first in (0..block_count).step_by(VISITS_PER_BATCH) {
                 let ids = first..block_count.min(first + VISITS_PER_BATCH);
                 batch.clear();
-                batch.extend(self.marks.copy_new_to(&scanned, ids).map(|id| id as u32));
-                self.mark_targets_of(&batch);
+                self.marks
+                    .copy_new_to(&scanned, ids)
+                    .for_each(|id| batch.push(id as u32));
+                self.mark_targets_of(&batch, &mut gathered);
                 visit(&batch);
                 count += batch.len();
             }
@@ -184,13 +186,17 @@ impl<'a> Marker<'a> {
         self.queue.extend(unscanned.map(|id| id as u32));
     }
 
-    /// Sets the mark bits of what the blocks with `ids` point at.
-    fn mark_targets_of(&mut self, ids: &[u32]) {
+    /// Sets the mark bits of what the blocks with `ids` point at. `gathered` is room for their edges.
+    fn mark_targets_of(&mut self, ids: &[u32], gathered: &mut Vec<Edge>) {
+        // The edges are gathered first. A loop for each block would be mispredicted at every one,
+        // and then the bits could not be fetched side by side.
+        gathered.clear();
         for &id in ids {
-            for &edge in self.edges.of(id as usize) {
-                if self.follow.includes(edge) {
-                    self.marks.add(edge.target());
-                }
+            gathered.extend_from_slice(self.edges.of(id as usize));
+        }
+        for &edge in gathered.iter() {
+            if self.follow.includes(edge) {
+                self.marks.add(edge.target());
             }
         }
     }

@@ -10,6 +10,8 @@
 use super::edges::{Edge, EdgeTable};
 use super::mark::{Follow, Marker, Thresholds};
 use crate::heap::blocks::BlockSet;
+use rayon::prelude::*;
+
 use super::block_list::BlockList;
 
 /// How many roots a set names.
@@ -72,7 +74,8 @@ impl<'a> Ownership<'a> {
             limits,
             marker: Marker::new(edges, Follow::AllEdges, thresholds, marks),
             sets: vec![RootSet::default()],
-            set_of_block: vec![EMPTY_SET; edges.block_count()],
+            // Pages that the system zeroes would fault twice, since each entry is read before it is written.
+            set_of_block: rayon::iter::repeat_n(EMPTY_SET, edges.block_count()).collect(),
             root_count: 0,
             work_done: 0,
         }

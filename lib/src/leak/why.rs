@@ -187,7 +187,11 @@ impl<'a> LinkDescriber<'a> {
         let root = &roots.parts[position];
         let pointer = self.first_pointer_to(block, root.pointers(graph));
         let variable = root.variable.zip(self.fields.type_of_root(root));
-        let holder = variable.map(|(place, of_type)| TypedHolder { start: place.start.0, array_size: 0, of_type });
+        let holder = variable.map(|(place, of_type)| TypedHolder {
+            start: place.start.0,
+            array_size: 0,
+            of_type,
+        });
         let mut link = self.link(block, pointer, holder);
         if root.kind == RootKind::Registers {
             link.pointer_at = None;
@@ -204,7 +208,11 @@ impl<'a> LinkDescriber<'a> {
             _ => self.fields.type_of_block(holder, None),
         };
         let pointer = self.first_pointer_to(block, graph.pointers_in_block(holder));
-        let holder = holder_type.map(|of_type| TypedHolder { start: holder.start, array_size: holder.size, of_type });
+        let holder = holder_type.map(|of_type| TypedHolder {
+            start: holder.start,
+            array_size: holder.size,
+            of_type,
+        });
         self.link(block, pointer, holder)
     }
 
@@ -217,7 +225,9 @@ impl<'a> LinkDescriber<'a> {
     ) -> Link {
         let offset = pointer.map_or(0, |pointer| pointer.address - block.start);
         let field = pointer.zip(holder).and_then(|(pointer, holder)| {
-            let field = self.fields.field_at(holder.of_type, pointer.location - holder.start)?;
+            let field = self
+                .fields
+                .field_at(holder.of_type, pointer.location - holder.start)?;
             (field.array_size <= holder.array_size).then_some(field)
         });
         let declared = field

@@ -26,7 +26,11 @@ pub(in crate::leak) fn edges_in_memory<'m>(
         let mut reader = EdgeReader::new(graph);
         reader.read(piece);
         reader.end_list();
-        reader.finish().edges
+        let mut edges = reader.finish().edges;
+        // A table that is filled with one pointer needs only one edge.
+        edges.dedup();
+        edges.shrink_to_fit();
+        edges
     });
     lists.collect::<Vec<_>>().concat()
 }
@@ -48,6 +52,8 @@ pub(super) struct EdgeReader<'a> {
     batch_ends: Vec<usize>,
     /// The run that each word of the batch points into.
     runs: Vec<Option<&'a BlockRun>>,
+    /// The number of edges that come before each word of the batch, and before its end.
+    edges_before: Vec<u32>,
     lists: EdgeLists,
 }
 
@@ -59,6 +65,7 @@ impl<'a> EdgeReader<'a> {
             batch_length: 0,
             batch_ends: Vec::new(),
             runs: Vec::new(),
+            edges_before: Vec::new(),
             lists: EdgeLists {
                 edges: Vec::new(),
                 starts: vec![0],
@@ -128,24 +135,17 @@ impl<'a> EdgeReader<'a> {
             run.prefetch_cell(address);
             Some(run)
         }));
+        // One loop takes all the words, as no predictor can tell where a block's pointers end.
         let EdgeLists { edges, starts } = &mut self.lists;
-        let mut list_start = 0;
-        for list_end in self.batch_ends.drain(..) {
-            let mut previous = None;
-            for (&word, run) in words[list_start..list_end]
-                .iter()
-                .zip(&self.runs[list_start..])
-            {
-                let edge = run.and_then(|run| edge_of(graph, run, word));
-                // A table that is filled with one pointer needs only one edge.
-                if edge.is_some() && edge != previous {
-                    edges.extend(edge);
-                    previous = edge;
-                }
+        self.edges_before.clear();
+        for (&word, run) in words.iter().zip(&self.runs) {
+            self.edges_before.push(edges.len() as u32);
+            if let Some(edge) = run.and_then(|run| edge_of(graph, run, word)) {
+                edges.push(edge);
             }
-            starts.push(edges.len() as u32);
-            list_start = list_end;
         }
+        self.edges_before.push(edges.len() as u32);
+        starts.extend(self.batch_ends.drain(..).map(|end| self.edges_before[end]));
         self.batch_length = 0;
     }
 }

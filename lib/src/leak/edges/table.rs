@@ -16,7 +16,7 @@ const SHARD_BLOCKS: usize = 4096;
 /// How many bytes ahead of the block that is being read the heap is prefetched.
 const BYTES_AHEAD: u64 = 2048;
 /// How many blocks ahead of a search their edges are prefetched.
-const BLOCKS_AHEAD: usize = 16;
+const BLOCKS_AHEAD: usize = 24;
 const EDGES_PER_CACHE_LINE: usize = 64 / size_of::<Edge>();
 
 /// The pointers in every block of a heap. A block's edges are in the order of its words.
@@ -103,8 +103,13 @@ impl EdgeTable {
         self.prefetch_position(id);
         let edges = &self.shards[id / SHARD_BLOCKS].lists.edges;
         let estimate = id % SHARD_BLOCKS * edges.len() / SHARD_BLOCKS;
-        let nearby = edges.iter().skip(estimate.saturating_sub(2 * EDGES_PER_CACHE_LINE));
-        nearby.step_by(EDGES_PER_CACHE_LINE).take(5).for_each(prefetch);
+        let nearby = edges
+            .iter()
+            .skip(estimate.saturating_sub(2 * EDGES_PER_CACHE_LINE));
+        nearby
+            .step_by(EDGES_PER_CACHE_LINE)
+            .take(5)
+            .for_each(prefetch);
     }
 
     /// Prefetches for a breadth-first search, which is about to scan the first block of `queue`.
@@ -129,7 +134,8 @@ impl EdgeTable {
     }
 
     fn prefetch_all(&self, ids: &[u32]) {
-        ids.iter().for_each(|&id| self.prefetch_position(id as usize));
+        ids.iter()
+            .for_each(|&id| self.prefetch_position(id as usize));
         ids.iter().for_each(|&id| self.prefetch_edges(id as usize));
     }
 

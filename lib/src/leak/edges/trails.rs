@@ -14,6 +14,9 @@ use crate::heap::blocks::BlockSet;
 const SPACING: usize = 251;
 /// The number of trails that are walked at once.
 const TRAILS_AT_ONCE: usize = 512;
+/// The most threads that lay trails. Each keeps its own record of the blocks that it has walked, so
+/// more would repeat each other's work.
+const MAX_THREADS: usize = 4;
 
 /// The trails, in the order of their trailheads.
 pub(super) struct Trails(Vec<Trail>);
@@ -40,20 +43,24 @@ impl Trails {
     /// edges of the first.
     pub(super) fn lay<'e>(
         block_count: usize,
-        edges_of_first: impl Fn(&[u32]) -> &'e [Edge],
+        edges_of_first: impl Fn(&[u32]) -> &'e [Edge] + Copy + Send,
     ) -> Self {
         let trailheads = Vec::from_iter((0..block_count as u32).step_by(SPACING));
-        let mut walked = WalkedBlocks {
-            once: BlockSet::new(block_count),
-            twice: BlockSet::new(block_count),
-        };
-        let mut trails = Vec::new();
-        for trailheads in trailheads.chunks(TRAILS_AT_ONCE) {
-            let found = walk_together(trailheads, &mut walked, &edges_of_first);
-            // A copy has none of the spare room that a trail gained as it grew.
-            trails.extend_from_slice(&found);
-        }
-        Self(trails)
+        let share = trailheads
+            .len()
+            .div_ceil(rayon::current_num_threads().min(MAX_THREADS));
+        // The pool's own threads may all be waiting for these trails.
+        Self(std::thread::scope(|scope| {
+            let mut threads = Vec::new();
+            for trailheads in trailheads.chunks(share.max(1)) {
+                threads
+                    .push(scope.spawn(move || walk_from(trailheads, block_count, edges_of_first)));
+            }
+            let shares = threads.into_iter().map(|thread| thread.join());
+            shares
+                .flat_map(|trails| trails.unwrap_or_else(|panic| std::panic::resume_unwind(panic)))
+                .collect()
+        }))
     }
 
     /// The trail from the block with `id`, if that is a trailhead.
@@ -72,6 +79,24 @@ fn is_trailhead(id: usize) -> bool {
 struct WalkedBlocks {
     once: BlockSet,
     twice: BlockSet,
+}
+
+/// The trails from `trailheads`, in a heap of `block_count` blocks.
+fn walk_from<'e>(
+    trailheads: &[u32],
+    block_count: usize,
+    edges_of_first: impl Fn(&[u32]) -> &'e [Edge] + Copy,
+) -> Vec<Trail> {
+    let mut walked = WalkedBlocks {
+        once: BlockSet::new(block_count),
+        twice: BlockSet::new(block_count),
+    };
+    let mut trails = Vec::new();
+    for trailheads in trailheads.chunks(TRAILS_AT_ONCE) {
+        // A copy has none of the spare room that a trail gained as it grew.
+        trails.extend_from_slice(&walk_together(trailheads, &mut walked, edges_of_first));
+    }
+    trails
 }
 
 /// Searches breadth first from all `trailheads` at once, and returns their trails.

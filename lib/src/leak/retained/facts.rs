@@ -78,7 +78,12 @@ impl<'a> BlockFacts<'a> {
         for (position, root) in scan.roots.named.iter().enumerate() {
             if let Some((part, start)) = scan.roots.variable_of(root) {
                 for piece in part.pieces(graph.memory) {
-                    facts.read_piece(graph, (nodes.node_of_root(position), start), piece, &mut batch);
+                    facts.read_piece(
+                        graph,
+                        (nodes.node_of_root(position), start),
+                        piece,
+                        &mut batch,
+                    );
                 }
             }
         }
@@ -99,7 +104,8 @@ impl<'a> BlockFacts<'a> {
             // Many blocks have no pointer, and need not be searched for one.
             if !edges.of(block.id).is_empty() {
                 for piece in graph.contents(block) {
-                    pointer_bits |= self.read_piece(graph, (block.id, block.start), piece, &mut batch);
+                    pointer_bits |=
+                        self.read_piece(graph, (block.id, block.start), piece, &mut batch);
                 }
             }
             let signature = BlockSignature::of(graph, block);
@@ -169,7 +175,9 @@ impl<'a> BlockFacts<'a> {
         }));
         for (pointer, (id, start)) in batch.drain(..).zip(targets) {
             let record = &self.records[id];
-            if record.holder as usize != pointer.holder || record.offset_in_holder.load(Relaxed) != UNKNOWN {
+            if record.holder as usize != pointer.holder
+                || record.offset_in_holder.load(Relaxed) != UNKNOWN
+            {
                 continue;
             }
             if pointer.address != start {

@@ -127,7 +127,12 @@ impl<'a> NodeGraph<'a> {
             if let Some((part, start)) = variable
                 && let Some(of_type) = finder.type_of_root(part)
             {
-                let fields = group_by_field(part.pointers(graph), start..start + root.size, of_type, finder);
+                let fields = group_by_field(
+                    part.pointers(graph),
+                    start..start + root.size,
+                    of_type,
+                    finder,
+                );
                 self.replace_edges(self.node_of_root(position), fields, &mut queue);
             } else {
                 queue.extend(untyped_targets(graph, &edges));
@@ -145,8 +150,12 @@ impl<'a> NodeGraph<'a> {
             if (1..=MAX_POINTERS_WITH_FIELDS).contains(&edges.len())
                 && let Some(of_type) = finder.type_of_block(block, declared)
             {
-                let fields =
-                    group_by_field(graph.pointers_in_block(block), block.range(), of_type, finder);
+                let fields = group_by_field(
+                    graph.pointers_in_block(block),
+                    block.range(),
+                    of_type,
+                    finder,
+                );
                 self.replace_edges(block.id, fields, &mut queue);
             } else {
                 queue.extend(untyped_targets(graph, edges));
