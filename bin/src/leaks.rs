@@ -11,6 +11,7 @@ use gmonfix::files::{Input, Output};
 use gmonfix::heap::Heap;
 use gmonfix::leak::{Scan, Suppressions, Verdict};
 use gmonfix::process::Process;
+use gmonfix::report::Report;
 use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
 
 use crate::arguments::{BinaryFlags, Subject};
@@ -25,7 +26,7 @@ use crate::{Outcome, Usage, console, wildcards};
   gmonfix leaks --pid 4711 --save core        scan a running process, and keep its core
   gmonfix leaks --pid 4711 --baseline core    what that process has gained since
   gmonfix leaks core --why 0x55dc7246ec80     what keeps one block alive
-  gmonfix leaks core -o leaks.html            a page with a flame graph
+  gmonfix leaks core -o leaks.html            all of that as a page, with a flame graph
   gmonfix leaks core --suppress known.txt --fail-on definite")]
 pub(crate) struct Arguments {
     #[command(flatten)]
@@ -111,27 +112,27 @@ pub(crate) fn run(arguments: Arguments) -> anyhow::Result<Outcome> {
         Output::new(&view.output, [core])?;
     }
 
+    let mut options = LeakOptions::default();
+    options.list_blocks = arguments.list;
+    options.reachable = arguments.reachable;
+    options.preview = arguments.preview;
+    options.why = arguments.why;
+    options.abridge_why = view.format == Format::Text;
+    options.retained = arguments.retained;
+    options.report = view.options.clone();
+    let document = LeakDocument::new(&scan, &groups, baseline.as_ref(), options)?;
     let written = if is_document {
-        let mut options = LeakOptions::default();
-        options.list_blocks = arguments.list;
-        options.reachable = arguments.reachable;
-        options.preview = arguments.preview;
-        options.why = arguments.why;
-        options.abridge_why = view.format == Format::Text;
-        options.retained = arguments.retained;
-        options.report = view.options.clone();
-        write(
-            &LeakDocument::new(&scan, &groups, baseline.as_ref(), options)?,
-            &view,
-        )
-    } else if arguments.retained {
-        view.show(
-            vec![scan.retained().profile],
-            Vec::from_iter(retained_in_baseline),
-        )
+        write(&document, None, &view)
     } else {
-        let baselines = Vec::from_iter(baseline.map(|groups| groups.profile));
-        view.show(vec![groups.profile], baselines)
+        let (profile, earlier) = match &document.retained {
+            Some(retained) => (retained.profile.clone(), retained_in_baseline),
+            None => (groups.profile.clone(), baseline.map(|groups| groups.profile)),
+        };
+        let report = Report::new(vec![profile], Vec::from_iter(earlier), view.options.clone())?;
+        match view.format {
+            Format::Html => write(&document, Some(&report), &view),
+            _ => view.write(&report),
+        }
     };
     console::ignore_closed_pipe(written)?;
 
@@ -143,17 +144,17 @@ pub(crate) fn run(arguments: Arguments) -> anyhow::Result<Outcome> {
     Ok(Outcome::of_check(has_failed))
 }
 
-/// Writes `document` where `view` says, after its warnings.
-fn write(document: &LeakDocument<'_>, view: &View) -> gmonfix::Result<()> {
+/// Writes `document` where `view` says, after its warnings. With a report it is a `page` in HTML.
+fn write(document: &LeakDocument<'_>, page: Option<&Report>, view: &View) -> gmonfix::Result<()> {
     let output = Output::new(&view.output, &document.inputs)?;
     let is_file = view.output.as_os_str() != "-";
     // A JSON document has its warnings inside.
-    if view.format == Format::Text || is_file {
+    if view.format != Format::Json || is_file {
         console::warnings(&document.warnings);
     }
-    output.write(|out| match view.format {
-        Format::Json => document.write_json(out),
-        _ => document.write_text(out),
+    output.write(|out| match page { Some(report) => document.write_html(report, out),
+ None if view.format == Format::Json => document.write_json(out),
+ None => document.write_text(out),
     })?;
     if is_file {
         console::note(&format!("wrote {}", view.output.display()));

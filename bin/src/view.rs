@@ -8,7 +8,7 @@ use gmonfix::export::{self, Format};
 use gmonfix::files::Input;
 use gmonfix::import::Detail;
 use gmonfix::policy::Policy;
-use gmonfix::profile::Profile;
+
 use gmonfix::report::{Options, Report, Sort};
 
 use crate::arguments::one_of;
@@ -126,16 +126,6 @@ impl View {
     /// What the profiles must be read with.
     pub(crate) fn detail(&self) -> Detail {
         self.options.detail().max(self.format.detail())
-    }
-
-    /// Writes the report of `profiles` less `baselines`, and says what there is to say about it.
-    pub(crate) fn show(
-        self,
-        profiles: Vec<Profile>,
-        baselines: Vec<Profile>,
-    ) -> gmonfix::Result<()> {
-        let report = Report::new(profiles, baselines, self.options.clone())?;
-        self.write(&report)
     }
 
     /// Writes `report` after its notes and warnings, since those say how to read it.

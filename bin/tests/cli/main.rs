@@ -14,6 +14,7 @@ mod leaks;
 mod logs;
 mod manual;
 mod names;
+mod page;
 #[cfg(target_os = "linux")]
 mod recorder;
 mod released;

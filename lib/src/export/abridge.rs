@@ -18,6 +18,18 @@ pub(super) fn abridged(name: &str, room: usize) -> String {
         .unwrap_or_else(|| shortened(&elided(name, 0), room).to_string())
 }
 
+/// The ever shorter forms that [`abridged`] chooses from, for a reader whose room is not known yet.
+#[cfg(feature = "exports")]
+pub(super) fn shorter_forms(name: &str) -> Vec<String> {
+    if !name.contains(['<', '(']) {
+        return Vec::new();
+    }
+    let mut forms = vec![elided(name, 1), elided(name, 0)];
+    forms.dedup();
+    forms.retain(|form| form.len() < name.len());
+    forms
+}
+
 /// With `…` for what is inside more than `depth` pairs of brackets.
 fn elided(name: &str, depth: usize) -> String {
     let (mut kept, mut opened) = (String::new(), Vec::new());

@@ -5,10 +5,11 @@ use std::borrow::Cow;
 use std::io::{self, Write};
 
 use foldhash::fast::RandomState;
-use indexmap::{IndexMap, IndexSet};
+use indexmap::IndexMap;
 
+use super::stack_namer::StackNamer;
 use super::whole::{Rounder, Whole};
-use crate::profile::{Labels, Unit};
+use crate::profile::Unit;
 use crate::report::{Report, Row};
 use crate::text::printable;
 
@@ -25,7 +26,7 @@ pub(super) fn write(report: &Report, out: &mut dyn Write) -> io::Result<()> {
 /// The distinct stacks of a report.
 pub(super) struct Folded<'a> {
     /// Those of the rows, and then those of the frames that are no function.
-    pub names: Vec<Cow<'a, str>>,
+    names: Vec<Cow<'a, str>>,
     /// Positions in `names`, outermost first, to the value in the profile and in the baseline.
     pub stacks: IndexMap<Vec<u32>, [i64; 2], RandomState>,
     is_difference: bool,
@@ -39,41 +40,24 @@ impl<'a> Folded<'a> {
         whole: Whole<'_>,
         most_depth: usize,
     ) -> Self {
-        let mut names = Report::distinct_names(rows);
-        let mut positions = report.positions(rows);
-        let mut markers = IndexSet::<String, RandomState>::default();
-        let mut marker = |name: &str| {
-            let known = markers.get_index_of(name);
-            (rows.len() + known.unwrap_or_else(|| markers.insert_full(name.into()).0)) as u32
-        };
+        let mut namer = StackNamer::new(report, rows);
         let mut stacks = IndexMap::<_, [i64; 2], _>::default();
         for (side, profile) in report.stacks().iter().enumerate() {
-            let added = &profile.functions[positions.len()..];
-            positions.extend(added.iter().map(|function| marker(&function.name)));
+            namer.start_profile(profile);
             let mut rounder = Rounder::new(profile, whole);
             for sample in profile.samples() {
                 let value = rounder.round(sample);
                 if value == 0 {
                     continue;
                 }
-                let labels = [Labels::GROUP, Labels::VERDICT].into_iter();
-                let labels = labels.filter_map(|key| sample.labels.get(key));
-                let functions = profile.functions_of(sample.stack).rev();
-                let mut stack: Vec<u32> = (labels.map(|label| marker(&format!("[{label}]"))))
-                    .chain(functions.map(|function| positions[function.index()]))
-                    .collect();
-                if stack.len() > most_depth {
-                    let middle = most_depth / 2..stack.len() - most_depth / 2;
-                    stack.splice(middle, [marker("(frames omitted)")]);
-                }
+                let mut stack = namer.stack_of(profile, sample);
+                namer.shorten(&mut stack, most_depth);
                 let sum = &mut stacks.entry(stack).or_default()[side];
                 *sum = sum.saturating_add(value);
             }
         }
         stacks.sort_unstable_keys();
-        names.extend(markers.into_iter().map(Cow::Owned));
-        Self {
-            names,
+        Self { names: namer.into_names(),
             stacks,
             is_difference: report.is_difference(),
         }
@@ -82,8 +66,8 @@ impl<'a> Folded<'a> {
     /// The stacks that a flame graph can draw.
     #[cfg(feature = "exports")]
     pub(super) fn flames(report: &Report, rows: &[Row<'a>], whole: Whole<'_>) -> Self {
-        const MOST_DEPTH: usize = 256;
-        let mut folded = Self::new(report, rows, whole, MOST_DEPTH);
+        
+        let mut folded = Self::new(report, rows, whole, super::stack_namer::DEEPEST_DRAWN);
         // The widths must add up in 64 bits.
         let mut room = [i64::MAX; 2];
         for values in folded.stacks.values_mut() {

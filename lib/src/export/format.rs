@@ -90,9 +90,9 @@ impl Format {
         }
     }
 
-    fn is_json(self) -> bool {
+    fn is_json_or_html(self) -> bool {
         #[cfg(feature = "exports")]
-        return self == Self::Json;
+        return matches!(self, Self::Json | Self::Html);
         #[cfg(not(feature = "exports"))]
         false
     }
@@ -140,9 +140,9 @@ impl Format {
             let message = "this format has no place for the policy's groups";
             warnings.push(Warning::new("groups-not-shown", message));
         }
-        let has_place = matches!(self, Self::Text) || self.is_json();
+        let has_place = self == Self::Text || self.is_json_or_html();
         if !report.listings().is_empty() && !has_place {
-            let message = "only text and JSON have a place for source listings";
+            let message = "only text, JSON and HTML have a place for source listings";
             warnings.push(Warning::new("source-not-shown", message));
         }
         let advisor = report.options.advisor;

@@ -21,6 +21,7 @@ pub mod leaks;
 mod pprof;
 #[cfg(feature = "exports")]
 mod sheet;
+mod stack_namer;
 #[cfg(feature = "exports")]
 mod svg;
 pub(crate) mod table;

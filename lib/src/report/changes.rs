@@ -74,6 +74,11 @@ impl Report {
         Some(Change::new(old, new, variance))
     }
 
+    /// The own cost of the function of `row` in the baseline, for each metric.
+    pub(crate) fn own_in_baseline(&self, row: &Row<'_>) -> Option<&[f64]> {
+        Some(&self.baseline.as_ref()?.totals.own[row.id.index()])
+    }
+
     /// What grew by more than the options tolerate: the total, and then functions by their growth.
     /// There is nothing if the options set no limit.
     pub fn regressions(&self) -> Vec<Regression> {

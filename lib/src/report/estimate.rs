@@ -9,10 +9,11 @@ use std::sync::Arc;
 
 use foldhash::HashMap;
 
+use super::dump_stacks::CALLERS_OMITTED;
 use super::graph::Graph;
 use crate::profile::{FrameId, Function, FunctionId, Profile};
 
-const OMITTED: &str = "(callers omitted)";
+
 /// How many frames the stacks may gain in all.
 const MOST_FRAMES: usize = 1_000_000;
 const MOST_DEPTH: usize = 200;
@@ -155,7 +156,7 @@ impl<'a> Paths<'a> {
             let is_crumb = position > 0 && weight * share < self.least_weight;
             if frames > self.room || path.depth >= MOST_DEPTH || is_crumb {
                 self.room = self.room.saturating_sub(frames);
-                let marker = self.marker(OMITTED);
+                let marker = self.marker(CALLERS_OMITTED);
                 self.extend(index, marker, None, f64::max(rest, 0.0));
                 break;
             }

@@ -12,6 +12,7 @@ mod comparison;
 mod costs;
 mod cycle;
 mod data;
+mod dump_stacks;
 mod edges;
 mod estimate;
 #[cfg(feature = "policy")]
@@ -53,3 +54,4 @@ pub(crate) use site_finder::located;
 pub use sites::Site;
 
 pub(crate) use crate::profile::{Number, Values};
+pub(crate) use dump_stacks::{CALLERS_OMITTED, DumpStacks};

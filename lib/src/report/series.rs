@@ -4,6 +4,7 @@ use foldhash::fast::RandomState;
 use indexmap::IndexMap;
 use serde::{Serialize, Serializer};
 
+use super::dump_stacks::DumpStacks;
 use super::order::{Stamp, chronological, possible_lasts};
 use crate::profile::{Number, Profile};
 
@@ -18,6 +19,9 @@ pub struct Series {
     pub groups: Vec<Track<f64>>,
     /// The figures that a policy asks for. A dump may lack one.
     pub figures: Vec<Track<Option<f64>>>,
+/// It is empty unless [`Options::series_stacks`](super::Options::series_stacks) is set.
+#[serde(skip)]
+pub(crate) stacks: DumpStacks,
 }
 
 /// One dump of a series.
@@ -84,6 +88,7 @@ impl Series {
             points: self.points.clone(),
             groups,
             figures: self.figures.clone(),
+stacks: DumpStacks::default(),
         }
     }
 }
@@ -95,7 +100,8 @@ pub(super) struct SeriesBuilder {
     /// The values of each track, which end at the last dump that has one.
     groups: IndexMap<String, Vec<f64>, RandomState>,
     figures: IndexMap<String, Vec<Option<f64>>, RandomState>,
-    /// The dumps that may be the last, each with its position in `points`.
+    pub stacks: DumpStacks,
+/// The dumps that may be the last, each with its position in `points`.
     kept: Vec<(usize, Profile)>,
 }
 
@@ -133,13 +139,15 @@ impl SeriesBuilder {
     }
 
     /// The series in order of time, and its last dump. Returns `None` if there was no dump.
-    pub(super) fn finish(self) -> Option<(Series, Profile)> {
+    pub(super) fn finish(mut self) -> Option<(Series, Profile)> {
         let order = chronological(&self.points.iter().map(stamp).collect::<Vec<_>>());
         let (_, last) = self
             .kept
             .into_iter()
             .find(|(point, _)| Some(point) == order.last())?;
-        let series = Series {
+        let dumps = order.iter().filter_map(|&point| self.stacks.dumps.get_mut(point).map(std::mem::take));
+        self.stacks.dumps = dumps.collect();
+        let series = Series { stacks: self.stacks,
             points: order
                 .iter()
                 .map(|&point| self.points[point].clone())

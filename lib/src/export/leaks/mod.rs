@@ -5,6 +5,8 @@ mod chain;
 mod conclusion;
 mod document;
 mod heading;
+#[cfg(feature = "exports")]
+mod page;
 mod preview;
 mod retained;
 mod text;

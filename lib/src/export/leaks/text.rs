@@ -148,7 +148,7 @@ fn figures(tally: Tally) -> [String; 2] {
     [tally.blocks, tally.bytes].map(grouped)
 }
 
-fn write_coverage(out: &mut dyn Write, coverage: &Coverage) -> io::Result<()> {
+pub(super) fn write_coverage(out: &mut dyn Write, coverage: &Coverage) -> io::Result<()> {
     let size = |bytes: u64| Unit::Bytes.format(bytes as f64);
     writeln!(
         out,

@@ -1,5 +1,7 @@
 //! A policy's groups and figures in each dump of a series.
 
+use std::sync::Arc;
+
 use super::figures::elapsed;
 use super::sorted::{RuleUsage, Sorted};
 use crate::Result;
@@ -20,12 +22,11 @@ impl<'a> GroupSeries<'a> {
         Self { policy, usage }
     }
 
-    /// Gives `builder` the groups and the figures of one dump.
+    /// Gives `builder` the groups and the figures of one dump and, if it `keeps_stacks`, those.
     pub(in crate::report) fn add(
         &mut self,
         dump: &Profile,
-        metric: usize,
-        builder: &mut SeriesBuilder,
+        metric: usize, keeps_stacks: bool, builder: &mut SeriesBuilder,
     ) -> Result<()> {
         let sorted = Sorted::new(self.policy, &[dump], Some(self.usage.clone()))?;
         for (name, sum) in sorted.names().zip(sorted.sums(&sorted.dumps[0], metric)) {
@@ -34,7 +35,12 @@ impl<'a> GroupSeries<'a> {
         for figure in sorted.figures() {
             builder.set_figure(&figure.name, figure.value.map(|value| value.0));
         }
-        self.usage = sorted.usage;
+        if keeps_stacks {
+ let names: Vec<Arc<str>> = sorted.names().map(Arc::from).collect();
+ let groups = sorted.dumps[0].samples().map(|(_, matched)| Arc::clone(&names[sorted.group(matched)]));
+ builder.stacks.add(dump, metric, &Vec::from_iter(groups));
+}
+self.usage = sorted.usage;
         Ok(())
     }
 

@@ -1,22 +1,45 @@
-// The report's data, and its numbers as text and as tables.
+// The report's data, as `data.rs` and `leaks/page.rs` write it.
 
 /**
  * @typedef {object} Data
  * @property {string} title
- * @property {string} metric
- * @property {string} unit
- * @property {number} whole What shares are shares of.
+ * @property {Metric[]} metrics
+ * @property {number} metric The position of the one that is shown first.
  * @property {boolean} isDifference
- * @property {[string, string][]} totals
  * @property {string[]} warnings
  * @property {string[]} notes
  * @property {string[]} names Those of the functions, and then of frames that are none.
- * @property {Record<"own" | "total" | "calls" | "module" | "file", number[]> & {places: string[]}} functions
- * @property {[number, number, number, number | null][]} edges Caller, callee, calls and cost.
- * @property {[number, string, number][]} lines Function, place and cost.
- * @property {Record<"name" | "depth" | "value" | "old", number[]> & {total: number}} flames
+ * @property {Record<number, string[]>} shorterNames
+ * @property {Functions} functions
+ * @property {Edges | null} edges Only a profile that counted calls has them.
+ * @property {PackedStacks} stacks
+ * @property {{name: string, place: string | null, total: number[], old: number[]}[]} sites
+ * @property {{function: number, place: string, own: number[]}[]} lines
+ * @property {Listing[]} listings
  * @property {Policy | null} [policy]
  * @property {Series | null} series
+ * @property {PackedStacks[]} dumps
+ * @property {Leaks | null} leaks
+ */
+
+/** @typedef {{name: string, unit: string, total: number, old: number | null}} Metric */
+
+/**
+ * Costs have a column for each metric.
+ * @typedef {Record<"own" | "total" | "oldOwn", number[][]>
+ *   & Record<"noise" | "calls" | "module" | "file", number[]> & {places: string[]}} Functions
+ */
+
+/** @typedef {Record<"caller" | "callee" | "calls" | "untimed", number[]> & {cost: number[][]}} Edges */
+
+/** @typedef {Record<"shared" | "depth" | "frames", number[]> & Record<"values" | "old", number[][]>} PackedStacks */
+
+/**
+ * @typedef {object} Listing
+ * @property {string} name
+ * @property {string} file
+ * @property {number[]} total
+ * @property {{number: number, text: string, own: number[], total: number[]}[]} lines
  */
 
 /**
@@ -27,17 +50,40 @@
  * @property {{group: string, count: number, stacks: Explained[]}} [explain]
  */
 
+/** @typedef {{total: Record<string, number>, rule: {line: number, text: string} | null, frames: string[]}} Explained */
+
 /**
  * @typedef {object} Series
  * @property {{name: string, time: number | null}[]} points
  * @property {{name: string, values: number[]}[]} groups
  */
 
+/** @typedef {{blocks: number, bytes: number}} Tally */
+/** @typedef {Tally & {name: string}} Owner */
+/** @typedef {Owner & {verdict: string, stack: string[], site: string | null}} Growth */
+/** @typedef {Growth & {retained_bytes: number, example: string, type: string | null}} LeakGroup */
+/** @typedef {Owner & {children: Retained[]}} Retained */
+
 /**
- * @typedef {object} Explained
- * @property {Record<string, number>} total
- * @property {{line: number, text: string} | null} rule
- * @property {string[]} frames
+ * The first rows of a list, and how many it has.
+ * @template Row
+ * @typedef {{rows: Row[], count: number}} Rows
+ */
+
+/**
+ * @typedef {object} Leaks
+ * @property {string} source
+ * @property {string} conclusion
+ * @property {Record<string, Tally>} summary
+ * @property {Tally} suppressed
+ * @property {boolean} mayHideLeaks
+ * @property {Rows<LeakGroup>} groups
+ * @property {string | null} stackAdvice
+ * @property {Rows<Owner>} owners
+ * @property {Retained[] | null} retained
+ * @property {Rows<Owner> | null} ownerGrowth
+ * @property {Rows<Growth> | null} growth
+ * @property {string} statistics
  */
 
 /** @param {string} id */
@@ -47,89 +93,21 @@ function byId(id) {
 
 /** @type {Data} */
 const data = JSON.parse(byId("data").textContent ?? "");
-const hasCalls = data.functions.calls.length > 0;
-const wholeNumbers = new Intl.NumberFormat("en", { maximumFractionDigits: 0 });
+const functionCount = data.functions.module.length;
 
 /**
- * An element. Strings become text nodes, so they are never read as markup.
- * @template {keyof HTMLElementTagNameMap} Tag
- * @param {Tag} tag
- * @param {string} className
- * @param {...(Node | string)} children
+ * A function that computes its result again only when `key` gives another text.
+ * @template Result
+ * @param {() => unknown} key
+ * @param {() => Result} compute
+ * @returns {() => Result}
  */
-function element(tag, className, ...children) {
-  const made = document.createElement(tag);
-  if (className) made.className = className;
-  made.append(...children);
-  return made;
-}
-
-/**
- * A value as the text report shows it.
- * @param {number} value
- * @param {string} unit
- */
-function plain(value, unit = data.unit) {
-  const size = Math.abs(value);
-  if (unit === "seconds") return `${value.toFixed(3)} s`;
-  if (unit === "nanoseconds") return `${(value / 1e9).toFixed(3)} s`;
-  if (unit !== "bytes") {
-    return size < 1000 ? String(Number(value.toFixed(2))) : wholeNumbers.format(value);
-  }
-  if (size >= 10 * 2 ** 30) return `${(value / 2 ** 30).toFixed(1)} GiB`;
-  if (size >= 10 * 2 ** 20) return `${(value / 2 ** 20).toFixed(1)} MiB`;
-  return `${wholeNumbers.format(value)} B`;
-}
-
-/** @param {number} value */
-function sign(value) {
-  return data.isDifference && value > 0 ? "+" : "";
-}
-
-/** @param {number} value */
-function amount(value) {
-  return sign(value) + plain(value);
-}
-
-/** @param {number} calls */
-function callCount(calls) {
-  return calls ? sign(calls) + wholeNumbers.format(calls) : "";
-}
-
-/**
- * The cells of a value and of its share of the whole.
- * @param {number | null} value
- */
-function amountCells(value) {
-  const share = element("td", "share");
-  if (value !== null && data.whole > 0) {
-    const percent = (100 * value) / data.whole;
-    share.append(`${sign(value)}${percent.toFixed(1)}%`);
-    share.style.setProperty("--share", `${Math.abs(percent)}%`);
-  }
-  return [element("td", "", value === null ? "" : amount(value)), share];
-}
-
-/**
- * @param {string[]} headings The first is that of the names.
- * @param {HTMLTableRowElement[]} rows
- */
-function table(headings, rows) {
-  const cells = headings.map((text, column) => element("th", column ? "" : "name", text));
-  const body = element("tbody", "");
-  for (const row of rows) body.append(row);
-  return element("table", "", element("thead", "", element("tr", "", ...cells)), body);
-}
-
-/**
- * A row that opens a function's details.
- * @param {number} index
- * @param {HTMLElement[]} cells
- */
-function functionRow(index, cells) {
-  const name = element("button", "", data.names[index]);
-  name.title = data.names[index];
-  const row = element("tr", "link", element("td", "name", name), ...cells);
-  row.dataset.function = String(index);
-  return row;
+function whenChanged(key, compute) {
+  /** @type {{key: string, result: Result} | undefined} */
+  let last;
+  return () => {
+    const now = JSON.stringify(key());
+    if (last?.key !== now) last = { key: now, result: compute() };
+    return last.result;
+  };
 }

@@ -1,62 +1,94 @@
 // The callers, callees and lines of the function that was chosen.
 
-const MOST_NEIGHBOURS = 200;
+const FIRST_NEIGHBOURS = 15;
 
-let chosen = -1;
+/** The page keeps it while it is taken out of the document. */
+const details = byId("details");
+const isWide = matchMedia("(min-width: 60rem)");
 
-/** @param {number} index */
-function choose(index) {
-  const { own, total, calls, module, file, places } = data.functions;
-  if (index >= own.length) return;
-  chosen = index;
-  markChosen();
-  const figures = [`self ${amount(own[index])}`, `total ${amount(total[index])}`];
-  if (calls[index]) figures.push(`calls ${callCount(calls[index])}`);
-  byId("details").replaceChildren(
-    element("h2", "", data.names[index]),
-    element("p", "hint", [places[module[index]], places[file[index]]].filter(Boolean).join(" · ")),
-    element("p", "", figures.join(" · ")),
-    ...neighbours("Callers", 0),
-    ...neighbours("Callees", 1),
-    ...sourceLines(),
-  );
+/** The chosen function or, where there is room beside the table, its first. Otherwise -1. */
+function detailedFunction() {
+  if (chosenFunction() >= 0 && isFunction(chosenFunction())) return chosenFunction();
+  return isWide.matches ? (listedFunctions()[0] ?? -1) : -1;
 }
+
+const fillDetails = whenChanged(
+  () => [selectionKey(), detailedFunction()],
+  () => {
+    const name = detailedFunction();
+    const [{ own, total }, { calls, module, file, places }] = [figures(), data.functions];
+    const costs = [`self ${amount(own[name] ?? 0)}`, `total ${amount(total[name] ?? 0)}`];
+    if (countedEdges() && calls[name]) costs.push(`calls ${callCount(calls[name])}`);
+    details.replaceChildren(
+      element("h2", "", data.names[name]),
+      element("p", "hint", [places[module[name]], places[file[name]]].filter(Boolean).join(" · ")),
+      element("p", "", costs.join(" · ")),
+      ...neighbourTable(data.leaks?.retained ? "Held by" : "Callers", neighboursOf(name, -1)),
+      ...neighbourTable(data.leaks?.retained ? "Holds" : "Callees", neighboursOf(name, 1)),
+      ...(selection().isPart ? [] : linesOf(name)),
+    );
+  },
+);
 
 /**
  * @param {string} heading
- * @param {0 | 1} end Which end of an edge is the neighbour.
+ * @param {Neighbour[]} neighbours
  */
-function neighbours(heading, end) {
-  const edges = data.edges.filter((edge) => edge[1 - end] === chosen);
-  edges.sort((one, other) => Math.abs(other[3] ?? 0) - Math.abs(one[3] ?? 0) || other[2] - one[2]);
-  const rows = edges.slice(0, MOST_NEIGHBOURS).map((edge) => {
-    const calls = hasCalls ? [element("td", "", callCount(edge[2]))] : [];
-    return functionRow(edge[end], [...amountCells(edge[3]), ...calls]);
-  });
-  const part = rows.length < edges.length ? ` (the largest ${rows.length} of ${edges.length})` : "";
-  const headings = ["Function", "Total", "", ...(hasCalls ? ["Calls"] : [])];
-  const body = rows.length ? table(headings, rows) : element("p", "hint", "None were recorded.");
-  return [element("h3", "", heading + part), body];
+function neighbourTable(heading, neighbours) {
+  if (neighbours.length === 0) return [element("h3", "", heading), element("p", "hint", "None were recorded.")];
+  const headings = ["Name", data.isDifference ? "Change" : "Total", "%", ...(countedEdges() ? ["Calls"] : [])];
+  /** @param {Neighbour} neighbour */
+  const rowOf = ({ name, cost, calls }) =>
+    functionRow(name, [...amountCells(cost), ...(countedEdges() ? [cell(callCount(calls))] : [])]);
+  return [element("h3", "", heading), table(headings, neighbours, rowOf, FIRST_NEIGHBOURS)];
 }
 
-function sourceLines() {
-  const rows = data.lines
-    .filter((line) => line[0] === chosen)
-    .map(([, place, own]) => element("tr", "", element("td", "name", place), ...amountCells(own)));
-  return rows.length ? [element("h3", "", "Lines"), table(["Line", "Self", ""], rows)] : [];
+/**
+ * A function's source, if the page has it, and otherwise the numbers of its lines that have a cost.
+ * @param {number} name
+ */
+function linesOf(name) {
+  const listings = data.listings.filter((listing) => listing.name === data.names[name]);
+  if (listings.length) return listings.flatMap((listing) => [element("h3", "", listing.file), sourceTable(listing)]);
+  const metric = shownMetric();
+  const lines = data.lines.filter((line) => line.function === name && line.own[metric] !== 0);
+  if (lines.length === 0) return [];
+  /** @param {(typeof lines)[number]} line */
+  const rowOf = ({ place, own }) => element("tr", "", nameCell(place), ...amountCells(own[metric]));
+  return [element("h3", "", "Lines"), table(["Line", "Self", "%"], lines, rowOf)];
 }
 
-/** Any row of a function, in the table or among the neighbours, opens it. */
-function startDetails() {
-  document.addEventListener("click", (event) => {
-    const row = /** @type {Element} */ (event.target).closest("tr.link");
-    if (!(row instanceof HTMLElement)) return;
-    const isInside = byId("details").contains(row);
-    choose(Number(row.dataset.function));
-    // The row that had the focus is gone.
-    if (isInside) byId("details").focus();
-    else byId("details").scrollIntoView({ block: "nearest" });
-  });
-  byId("details").hidden = data.functions.own.length === 0;
-  choose(0);
+/** Puts the details beside the table or, on a narrow screen, under the chosen row. */
+function drawDetails() {
+  const [name, hadFocus] = [detailedFunction(), details.contains(document.activeElement)];
+  const rows = [...byId("functions").querySelectorAll(":scope > * > * > table > tbody > tr.link")];
+  const row = rows.find((other) => /** @type {HTMLElement} */ (other).dataset.function === String(name));
+  for (const other of rows) other.setAttribute("aria-current", String(other === row));
+  if (name >= 0) fillDetails();
+  details.hidden = name < 0;
+  const earlierRow = details.closest("tr");
+  if (isWide.matches) {
+    if (details.parentElement !== byId("columns")) byId("columns").append(details);
+    details.style.width = "";
+  } else if (row) {
+    row.after(rowBeneath(row, details));
+    details.style.width = `${byId("functions").clientWidth - 10}px`;
+  } else {
+    byId("functions").before(details);
+    details.style.width = "";
+  }
+  earlierRow?.remove();
+  // The button that had the focus may be gone.
+  if (hadFocus && !details.contains(document.activeElement)) details.focus();
+}
+
+/**
+ * A row as wide as `row`, with `content` in its one cell.
+ * @param {Element} row
+ * @param {HTMLElement} content
+ */
+function rowBeneath(row, content) {
+  const only = element("td", "beneath", content);
+  only.colSpan = row.children.length;
+  return element("tr", "", only);
 }

@@ -1,40 +1,77 @@
-// The summary, the search and the theme; then everything starts.
+// The summary, the search, the keys and the theme; then everything starts.
 
-/** In lower case. */
-let query = "";
+const searchBox = /** @type {HTMLInputElement} */ (byId("search"));
 
-/** @param {number} index A position in `data.names`. */
-function isMatch(index) {
-  return query === "" || data.names[index].toLowerCase().includes(query);
+/** Draws whatever depends on the state. Each part keeps what has not changed. */
+function draw() {
+  if (searchBox.value !== state.search) searchBox.value = state.search;
+  drawMetrics();
+  drawSeries();
+  drawPolicy();
+  drawFilter();
+  drawViews();
+  drawFlames();
+  drawPlaces();
+  drawTable();
+  drawDetails();
+  fitNames();
 }
 
-function drawSummary() {
-  document.title = `${data.title} · gmonfix`;
-  byId("title").textContent = data.title;
-  for (const [metric, total] of data.totals) {
-    byId("totals").append(element("div", "", element("dt", "", metric), element("dd", "", total)));
-  }
+function drawMetrics() {
+  const choices = data.metrics.map(({ name, unit, total, old }, metric) => ({
+    text: `${name} ${amount(total - (old ?? 0), unit)}`,
+    isPressed: metric === shownMetric(),
+    // An earlier dump has only the metric of the series.
+    action: () => navigate({ metric: name, dump: "", zoom: "" }),
+  }));
+  drawChoices(byId("metrics"), choices);
+  const { name, total, old } = data.metrics[shownMetric()];
+  if (old === null || data.leaks) return;
+  const share = old > 0 ? ` (${percentage(total - old, old)})` : "";
+  byId("conclusion").textContent = `${name} went from ${plain(old)} to ${plain(total)}${share}.`;
+}
+
+function drawHeader() {
+  const title = data.leaks ? `Leaks in ${data.leaks.source}` : data.title;
+  document.title = `${title} · gmonfix`;
+  byId("title").textContent = title;
+  byId("conclusion").textContent = data.leaks?.conclusion ?? "";
   for (const warning of data.warnings) byId("warnings").append(element("li", "", warning));
   for (const note of data.notes) byId("notes").append(element("li", "", note));
 }
 
 function startSearch() {
-  const search = /** @type {HTMLInputElement} */ (byId("search"));
-  search.addEventListener("input", () => {
-    query = search.value.trim().toLowerCase();
-    drawTable();
-    drawFlames();
+  // One search is one step of the history, however many keys it takes.
+  let isTyping = false;
+  searchBox.addEventListener("input", () => {
+    const view = searchBox.value.trim() ? "function" : "";
+    navigate({ search: searchBox.value, function: "", view, zoom: "" }, { replaces: isTyping });
+    isTyping = true;
   });
-  search.addEventListener("keydown", (event) => {
-    if (event.key !== "Enter" || list.matching.length === 0) return;
+  searchBox.addEventListener("blur", () => (isTyping = false));
+  addEventListener("popstate", () => (isTyping = false));
+  searchBox.addEventListener("keydown", (event) => {
+    if (event.key !== "Enter" || listedFunctions().length === 0) return;
     event.preventDefault();
-    choose(list.matching[0]);
-    functionTable.tBodies[0].querySelector("button")?.focus();
+    choose(data.names[listedFunctions()[0]]);
+    /** @type {HTMLElement} */ (byId("functions").querySelector("tbody button")).focus();
   });
+}
+
+/** Undoes the narrowest choice: the zoom, then the function and the search, then the group and the dump. */
+function goBack() {
+  if (state.zoom) navigate({ zoom: "" });
+  else if (state.function || state.search) {
+    navigate({ function: "", search: "", view: state.view === "function" ? "" : state.view });
+  } else navigate({ group: "", dump: "" });
+}
+
+function startKeys() {
   document.addEventListener("keydown", (event) => {
-    if (event.key !== "/" || event.target === search) return;
+    if (event.key === "Escape") goBack();
+    else if (event.key === "/" && event.target !== searchBox) searchBox.focus();
+    else return;
     event.preventDefault();
-    search.focus();
   });
 }
 
@@ -49,12 +86,11 @@ function startTheme() {
 }
 
 startTheme();
-drawSummary();
+drawHeader();
+if (data.leaks) drawLeaks(data.leaks);
 startSearch();
-startTable();
+startKeys();
 startFlames();
-if (data.series) drawSeries(data.series);
-if (data.policy) drawPolicy(data.policy);
-drawTable();
-drawFlames();
-startDetails();
+addEventListener("popstate", followUrl);
+addEventListener("resize", draw);
+draw();

@@ -1,92 +1,94 @@
-// The table of functions. Only the first rows are in the page, so that any number opens quickly.
+// The table of functions.
 
-const PAGE_ROWS = 100;
+/** The mark of a change that sampling alone could have made. */
+const WITHIN_NOISE = "~";
 
-/** @type {{title: string, values?: number[], span: number}[]} */
-const columns = [
-  { title: "Function", span: 1 },
-  { title: "Self", values: data.functions.own, span: 2 },
-  { title: "Total", values: data.functions.total, span: 2 },
-  ...(hasCalls ? [{ title: "Calls", values: data.functions.calls, span: 1 }] : []),
-];
+/**
+ * @typedef {object} Column
+ * @property {string} key What the URL calls it.
+ * @property {string} title
+ * @property {((name: number) => number) | null} valueOf It is null for the names.
+ * @property {boolean} [hasShare] Whether a column of percentages follows it.
+ */
 
-const list = {
-  /** Every function, in the order that was chosen. */
-  order: data.functions.own.map((_, index) => index),
-  /** @type {number[]} Those that the search matches. */
-  matching: [],
-  column: -1,
-  isReversed: false,
-};
-
-const functionTable = /** @type {HTMLTableElement} */ (byId("functions"));
-
-function startTable() {
-  const cells = columns.map(({ title, span }, column) => {
-    const button = element("button", "", title);
-    const cell = element("th", column ? "" : "name", button);
-    cell.colSpan = span;
-    cell.addEventListener("click", () => sortBy(column));
-    return cell;
-  });
-  functionTable.createTHead().append(element("tr", "", ...cells));
-  byId("more").addEventListener("click", () => {
-    const first = functionTable.tBodies[0].rows.length;
-    addRows(5 * PAGE_ROWS);
-    functionTable.tBodies[0].rows[first].querySelector("button")?.focus();
-  });
-  functionTable.addEventListener("keydown", (event) => {
-    const row = /** @type {HTMLElement} */ (event.target).closest("tbody tr");
-    const next = { ArrowDown: row?.nextElementSibling, ArrowUp: row?.previousElementSibling }[event.key];
-    if (!next) return;
-    event.preventDefault();
-    next.querySelector("button")?.focus();
-  });
-}
-
-/** @param {number} column */
-function sortBy(column) {
-  list.isReversed = list.column === column && !list.isReversed;
-  list.column = column;
-  const { values } = columns[column];
-  const { names } = data;
-  /** @type {(one: number, other: number) => number} */
-  const compare = values
-    ? (one, other) => values[other] - values[one]
-    : (one, other) => Number(names[one] > names[other]) - Number(names[one] < names[other]);
-  list.order.sort((one, other) => (list.isReversed ? -1 : 1) * compare(one, other) || one - other);
-  functionTable.querySelectorAll("th").forEach((cell, at) => {
-    const direction = Boolean(values) === list.isReversed ? "ascending" : "descending";
-    cell.ariaSort = at === column ? direction : null;
-  });
-  drawTable();
-}
-
-function drawTable() {
-  list.matching = list.order.filter(isMatch);
-  functionTable.tBodies[0].replaceChildren();
-  addRows(PAGE_ROWS);
-}
-
-/** @param {number} count */
-function addRows(count) {
-  const body = functionTable.tBodies[0];
-  const { own, total, calls } = data.functions;
-  for (const index of list.matching.slice(body.rows.length, body.rows.length + count)) {
-    const cells = [...amountCells(own[index]), ...amountCells(total[index])];
-    if (hasCalls) cells.push(element("td", "", callCount(calls[index])));
-    body.append(functionRow(index, cells));
+/** @returns {Column[]} */
+function functionColumns() {
+  const { own, total, oldOwn } = figures();
+  // A large decrease is as worth seeing as a large increase.
+  /** @type {(values: ArrayLike<number>) => (name: number) => number} */
+  const sizeIn = (values) => (name) => Math.abs(values[name]);
+  /** @type {Column[]} */
+  const columns = [{ key: "name", title: data.leaks?.retained ? "Held by" : "Function", valueOf: null }];
+  if (data.isDifference) {
+    columns.push(
+      { key: "old", title: "Old", valueOf: (name) => oldOwn[name] },
+      { key: "new", title: "New", valueOf: (name) => oldOwn[name] + own[name] },
+    );
   }
-  markChosen();
-  const [shown, found] = [body.rows.length, list.matching.length];
-  const part = shown < found ? `first ${wholeNumbers.format(shown)} of ` : "";
-  const all = found < own.length ? ` matching, of ${wholeNumbers.format(own.length)}` : "";
-  byId("count").textContent = part + wholeNumbers.format(found) + all;
-  byId("more").hidden = shown === found;
+  columns.push(
+    { key: "self", title: data.isDifference ? "Change" : "Self", valueOf: sizeIn(own), hasShare: true },
+    { key: "total", title: data.isDifference ? "With callees" : "Total", valueOf: sizeIn(total), hasShare: !data.isDifference },
+  );
+  if (countedEdges()) columns.push({ key: "calls", title: "Calls", valueOf: sizeIn(data.functions.calls) });
+  return columns;
 }
 
-function markChosen() {
-  for (const row of functionTable.tBodies[0].rows) {
-    row.ariaCurrent = String(Number(row.dataset.function) === chosen);
-  }
+/** The column that the table is sorted by, and whether its usual order is reversed. */
+function sorting() {
+  const columns = functionColumns();
+  /** @param {string} wanted */
+  const find = (wanted) => columns.find(({ key }) => key === wanted);
+  const column = /** @type {Column} */ (find(state.sort.replace("-", "")) ?? find("self"));
+  return { column, isReversed: state.sort.startsWith("-") };
 }
+
+/** The functions that the search matches, in the order of the table. */
+const listedFunctions = whenChanged(
+  () => [selectionKey(), state.sort, state.search],
+  () => {
+    const [{ listed, total }, { column, isReversed }] = [figures(), sorting()];
+    const [{ names }, { valueOf }, matches] = [data, column, searchMatches()];
+    /** @type {(one: number, other: number) => number} */
+    const compare = valueOf
+      ? (one, other) => valueOf(other) - valueOf(one) || Math.abs(total[other]) - Math.abs(total[one])
+      : (one, other) => Number(names[one] > names[other]) - Number(names[one] < names[other]);
+    const found = state.search.trim() ? listed.filter((name) => matches[name]) : [...listed];
+    return found.sort((one, other) => (isReversed ? -1 : 1) * compare(one, other) || one - other);
+  },
+);
+
+/** @param {Column} column */
+function headingCells({ key, title, valueOf, hasShare }) {
+  const { column: sorted, isReversed } = sorting();
+  const sort = () => {
+    navigate({ sort: sorted.key === key && !isReversed ? `-${key}` : key });
+    // The table has been drawn again.
+    /** @type {HTMLElement} */ (byId("functions").querySelector("[aria-sort] button")).focus();
+  };
+  const heading = element("th", "", button(title, sort));
+  if (sorted.key === key) heading.setAttribute("aria-sort", Boolean(valueOf) === isReversed ? "ascending" : "descending");
+  return hasShare ? [heading, "%"] : [heading];
+}
+
+/** @param {number} name */
+function rowOfFunction(name) {
+  const { own, total, oldOwn } = figures();
+  const hasNoise = shownMetric() === data.metric && !selection().isPart && own[name] !== 0;
+  const mark = hasNoise && Math.abs(own[name]) <= data.functions.noise[name] ? WITHIN_NOISE : "";
+  const totals = data.isDifference ? [cell(amount(total[name]))] : amountCells(total[name]);
+  const cells = [...costCells(own[name], oldOwn[name], mark), ...totals];
+  if (countedEdges()) cells.push(cell(callCount(data.functions.calls[name])));
+  return functionRow(name, cells);
+}
+
+const drawTable = whenChanged(
+  () => [selectionKey(), state.sort, state.search],
+  () => {
+    const [found, all] = [listedFunctions(), figures().listed];
+    byId("functions").replaceChildren(table(functionColumns().flatMap(headingCells), found, rowOfFunction));
+    const [foundCount, allCount] = [found, all].map(({ length }) => wholeNumbers.format(length));
+    let count = found.length < all.length ? `${foundCount} of ${allCount} match` : allCount;
+    if (data.functions.noise.some(Boolean)) count += `; ${WITHIN_NOISE} marks a change that may be chance`;
+    byId("count").textContent = count;
+  },
+);

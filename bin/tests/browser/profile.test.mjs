@@ -1,0 +1,185 @@
+// The page of a profile: its table, its flame graph and its URL.
+
+import assert from "node:assert/strict";
+
+import { box, bytes, flame, focused, jsonOf, names, press, rows, testPage } from "./pages.mjs";
+
+const width = async (locator) => (await box(locator)).width;
+const top = async (page, name) => (await box(flame(page, name))).y;
+
+testPage("the table sorts, shows by what, and searches", "calls.html", async (page) => {
+  assert.match(await page.locator("#warnings").textContent(), /estimated from call counts/);
+  const arrow = () => page.locator("[aria-sort] button").evaluate((it) => it.textContent + getComputedStyle(it, "::after").content);
+  assert.equal(await arrow(), 'Self" ↓"');
+  await press(page, "Calls");
+  assert.deepEqual((await names(page)).slice(0, 3), ["fib", "checksum", "tokenize"]);
+  await press(page, "Calls");
+  assert.equal(await arrow(), 'Calls" ↑"');
+  assert.equal((await names(page)).at(-1), "fib");
+  await page.getByRole("searchbox").fill("NG");
+  assert.deepEqual((await names(page)).sort(), ["ping", "pong"]);
+});
+
+testPage("the figures of a gmon.out are those of the JSON", "calls.html", async (page) => {
+  const seconds = (values) => `${values.seconds.toFixed(3)} s`;
+  const expected = jsonOf("calls.html").functions.map((it) => [it.name, seconds(it.self), seconds(it.total), it.self.calls]);
+  const shown = (await rows(page, "#functions")).map(([name, own, , total, , calls]) => [name, own, total, Number(calls.replace(",", ""))]);
+  assert.deepEqual(shown.sort(), expected.sort());
+});
+
+testPage("each metric has the functions and the sites of the JSON", "heap.html", async (page) => {
+  const { functions, sites, units } = jsonOf("heap.html");
+  for (const [metric, unit] of Object.entries(units)) {
+    await press(page, metric);
+    const text = (values) => (unit === "bytes" ? bytes(values[metric]) : values[metric].toLocaleString("en"));
+    const shown = (await rows(page, "#functions")).map(([name, own, , total]) => [name, own, total]);
+    assert.deepEqual(shown.sort(), functions.map((it) => [it.name, text(it.self), text(it.total)]).sort());
+    const costliest = sites.toSorted((one, other) => other.total[metric] - one.total[metric])[0];
+    const [name, total] = (await rows(page, '[aria-label="Sites in your code"]'))[0];
+    assert.ok(name.endsWith(`:${costliest.line} ${costliest.name}`), name);
+    assert.equal(total, text(costliest.total));
+  }
+  assert.deepEqual(await names(page, '[aria-label="Modules"]'), ["app", "libstore.so"]);
+});
+
+testPage("source is in the page that asked for it", "heap.html", async (page) => {
+  const costly = (await rows(page, "#source")).filter(([, own]) => own !== "");
+  assert.match(costly[0].at(-1), /malloc/);
+  assert.equal(costly[0][0], String(jsonOf("heap.html").sites[0].line));
+});
+
+testPage("source is in no other page", "series.html", async (page) => {
+  assert.doesNotMatch(await page.content(), /malloc\(/);
+});
+
+testPage("a chosen function has its callers above, its callees below, and its lines", "calls.html", async (page) => {
+  await page.locator("#functions").getByRole("button", { name: "tokenize" }).click();
+  assert.deepEqual((await names(page, "#details")).slice(0, 2), ["parse", "checksum"]);
+  assert.ok((await top(page, "parse")) < (await top(page, "tokenize")));
+  assert.ok((await top(page, "tokenize")) < (await top(page, "checksum")));
+  await page.locator("#details").getByRole("button", { name: "checksum" }).click();
+  const [first, second, third, line] = await names(page, "#details");
+  assert.deepEqual([first, second, third], ["tokenize", "render", "ping"]);
+  assert.match(line, /^work\.c:\d+$/);
+  // It is under three callers, and here it is one flame.
+  assert.equal(await width(flame(page, "checksum")), await width(page.locator("#flames > div")));
+});
+
+testPage("the flame graph zooms and inverts", "heap.html", async (page) => {
+  const whole = await width(page.locator("#flames > div"));
+  await flame(page, "net::receive").click();
+  assert.equal(await width(flame(page, "net::receive")), whole);
+  assert.equal(await flame(page, "image::decode").count(), 0);
+  await press(page, "Reset zoom");
+  await press(page, "Inverted");
+  assert.ok((await top(page, "store::put")) < (await top(page, "image::decode")));
+  const { self } = jsonOf("heap.html").functions[0];
+  assert.ok((await flame(page, "store::put").getAttribute("title")).includes(bytes(self.inuse_space)));
+});
+
+testPage("Back, Forward, a reload and a pasted link show what was chosen", "heap.html", async (page) => {
+  const view = async () => [
+    await page.getByRole("searchbox").inputValue(),
+    await page.locator("main").innerText(),
+    await page.locator("[aria-pressed=true], [aria-sort]").allTextContents(),
+  ];
+  const steps = [
+    () => press(page, "inuse_objects"),
+    () => flame(page, "main").click(),
+    () => press(page, "Total"),
+    () => page.getByRole("searchbox").pressSequentially("text"),
+    () => page.locator("#functions tbody button").first().click(),
+  ];
+  const views = [];
+  const look = async () => {
+    await page.mouse.move(0, 0);
+    return (await view()).map((part) => String(part).replace(/.*: [\d,]+( B)?, [\d.]+%/, ""));
+  };
+  for (const step of [() => {}, ...steps]) {
+    await step();
+    views.push(await look());
+  }
+  assert.equal(new Set(views.map(String)).size, views.length);
+  const link = page.url();
+  for (const expected of views.slice(0, -1).reverse()) {
+    await page.goBack();
+    assert.deepEqual(await look(), expected);
+  }
+  for (const expected of views.slice(1)) {
+    await page.goForward();
+    assert.deepEqual(await look(), expected);
+  }
+  await page.reload();
+  assert.deepEqual(await look(), views.at(-1));
+  await page.goto(`${link.split("#")[0]}#zoom=9-x.7&sort=x&dump=9&function=x&metric=x&view=function`);
+  await page.goto(link);
+  assert.deepEqual(await look(), views.at(-1));
+});
+
+testPage("the keyboard reaches everything, and a table is one Tab stop", "calls.html", async (page) => {
+  await page.keyboard.type("/fib\n");
+  assert.equal(await page.locator("#details h2").textContent(), "fib");
+  await page.keyboard.press("Escape");
+  assert.equal(await page.getByRole("searchbox").inputValue(), "");
+  await page.keyboard.press("/");
+  for (let tabs = 0; (await focused(page)) !== "all"; tabs++) {
+    assert.ok(tabs < 8);
+    await page.keyboard.press("Tab");
+  }
+  for (let row = 0; row < 3; row++) await page.keyboard.press("ArrowDown");
+  assert.equal(await focused(page), "parse");
+  await page.keyboard.press("ArrowRight");
+  await page.keyboard.press("Enter");
+  assert.equal(await flame(page, "parse").count(), 0);
+  await page.keyboard.press("Tab");
+  assert.equal(await focused(page), "checksum");
+  await page.keyboard.press("ArrowDown");
+  assert.equal(await focused(page), "render");
+  await page.keyboard.press("Escape");
+  assert.equal(await flame(page, "parse").count(), 1);
+  await page.keyboard.press("Tab");
+  assert.equal(await page.locator("#functions :focus").count(), 0);
+});
+
+testPage("names stay text, and long ones keep their ends", "names.html", async (page) => {
+  const shown = await names(page);
+  assert.deepEqual(shown.slice(0, 2), ["</script><b>", "<!--<script><img src=x onerror=alert(1)>"]);
+  assert.ok(shown.includes("std::basic_string<…>::append(…)"), shown.join("\n"));
+  await flame(page, "</script><b>").click();
+  await page.reload();
+  assert.equal(await page.locator("#details h2").textContent(), "</script><b>");
+  assert.equal(await page.locator("b, img").count(), 0);
+});
+
+testPage("what is too narrow to draw is hatched, leaves no blank, and opens", "wide.html", async (page) => {
+  assert.equal(await page.locator("#count").textContent(), "100,001");
+  assert.ok((await page.locator("*").count()) < 5000);
+  const widths = await page.locator(".flame.bundle").evaluateAll((all) => all.map((it) => parseFloat(it.style.width)));
+  assert.ok(Math.abs(widths.reduce((sum, it) => sum + it) - 100) < 0.01);
+  for (let clicks = 0; (await page.locator('.flame[title^="f"]').count()) === 0; clicks++) {
+    assert.ok(clicks < 5);
+    await page.locator(".flame.bundle").last().click();
+  }
+  await page.getByRole("searchbox").fill("f99999");
+  assert.deepEqual(await names(page), ["f99999"]);
+  assert.equal(await width(flame(page, "f99999")), await width(page.locator("#flames > div")));
+  assert.ok((await top(page, "main")) < (await top(page, "f99999")));
+});
+
+testPage("a comparison has old, new and the change, in colour, and what vanished", "change.html", async (page) => {
+  const { functions } = jsonOf("change.html");
+  const grown = functions.find(({ name }) => name.startsWith("store::put")).change;
+  const shown = await rows(page, "#functions");
+  assert.deepEqual(shown[0].slice(1, 4), [bytes(grown.old), bytes(grown.new), `-${bytes(grown.old - grown.new)}`]);
+  assert.deepEqual(shown.find(([name]) => name.includes("intern")).slice(1, 4), ["3,200 B", "0 B", "-3,200 B"]);
+  assert.match(await flame(page, "net::receive").getAttribute("title"), /10,240 B to 0 B, changed by -10,240 B/);
+  const [red, , blue] = await page.locator("td.shrank").first().evaluate((it) => getComputedStyle(it).color.match(/\d+/g).map(Number));
+  assert.ok(blue > red);
+});
+
+testPage("growth is red, and a change that rounds to zero has no sign", "slower.html", async (page) => {
+  assert.deepEqual((await rows(page, "#functions")).map((row) => [row[0], row[3].replace("~", "")]).slice(0, 2), [["grew", "+1.000 s"], ["same", "0.000 s"]]);
+  const [red, , blue] = await page.locator("td.grew").first().evaluate((it) => getComputedStyle(it).color.match(/\d+/g).map(Number));
+  assert.ok(red > blue);
+  assert.doesNotMatch(await page.locator("main").innerText(), /[-+]0\.0+ ?[s%]/);
+});

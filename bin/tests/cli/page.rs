@@ -1,0 +1,67 @@
+//! The HTML pages in Chromium and Firefox. The scripts in `tests/browser/` do the clicking.
+
+use std::fs::File;
+
+use gmonfix::export::{self, Format};
+use gmonfix::profile::{Metric, ProfileBuilder, Unit};
+use gmonfix::report::{Options, Report};
+
+use crate::harness::{Scratch, repository};
+
+/// Each page, and the command that writes it and the JSON to hold it against.
+#[rustfmt::skip]
+const PAGES: [(&str, &str); 10] = [
+    ("calls", "report --dll app.exe --lines"),
+    ("heap", "report gperftools.0003.heap --source put"),
+    ("first", "report gperftools.0001.heap"),
+    ("series", "report gperftools.000?.heap --policy components.policy"),
+    ("change", "report gperftools.0001.heap --baseline gperftools.0003.heap"),
+    ("names", "report names.folded"),
+    ("wide", "report wide.folded"),
+    ("leaks", "leaks libumem.core.zst --suppress cycle.txt"),
+    ("grown", "leaks later.core.zst --baseline glibc.core.zst --retained"),
+    ("clean", "leaks libumem.core.zst --suppress all.txt"),
+];
+
+/// Writes a comparison in which one function grows by a second, and one shrinks by next to nothing.
+fn write_slower_page(scratch: &Scratch) {
+    let profile = |grew: f64, same: f64| {
+        let mut builder = ProfileBuilder::new("run", vec![Metric::new("seconds", Unit::Seconds)]).unwrap();
+        for (name, seconds) in [("grew", grew), ("same", same)] {
+            let frame = builder.frame(name);
+            builder.sample(&[frame], &[seconds]).unwrap();
+        }
+        vec![builder.finish()]
+    };
+    let report = Report::new(profile(2.0, 1.0), profile(1.0, 1.0001), Options::default()).unwrap();
+    let page = File::create(scratch.path("slower.html")).unwrap();
+    export::write(&report, Format::Html, page).unwrap();
+}
+
+#[test]
+#[ignore = "second tier: needs Chromium, Firefox and Node.js"]
+fn the_pages_work_in_browsers() {
+    let scratch = Scratch::with_sample("win64-exe");
+    for folder in ["heap", "policies", "cores"] {
+        scratch.copy_from(&repository("samples").join(folder), "");
+    }
+    let string = "std::basic_string<char, std::char_traits<char>, some::very::long::allocator<char>, and_more>";
+    let names = format!(
+        "main;</script><b> 5\nmain;<!--<script><img src=x onerror=alert(1)> 2\nmain;{string}::append({string} const&) 1\n"
+    );
+    scratch.write("names.folded", names);
+    let wide: String = (0..100_000).map(|number| format!("main;f{number} 1\n")).collect();
+    scratch.write("wide.folded", wide);
+    scratch.write("cycle.txt", "leak:lose_cycle\n");
+    scratch.write("all.txt", "leak:*\n");
+    for (page, command) in PAGES {
+        for extension in ["html", "json"] {
+            scratch.gmonfix(&format!("{command} -o {page}.{extension}")).ok();
+        }
+    }
+    write_slower_page(&scratch);
+    for tests in ["profile", "groups", "looks"] {
+        let script = repository(&format!("bin/tests/browser/{tests}.test.mjs"));
+        scratch.shell(&format!("node '{}'", script.display())).ok();
+    }
+}

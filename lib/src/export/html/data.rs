@@ -1,0 +1,105 @@
+//! All that the page knows. `script/data.js` describes the same.
+
+use std::borrow::Cow;
+use std::collections::BTreeMap;
+
+use serde::Serialize;
+
+use super::functions::{CallEdges, FunctionColumns};
+use super::places::{LineEntry, ListingEntry, SiteEntry};
+use super::stacks::StackTable;
+use crate::Warning;
+use crate::export::abridge::shorter_forms;
+use crate::export::stack_namer::StackNamer;
+use crate::report::{Number, Report, Series};
+
+/// How many sites a chart of a series tells apart.
+const USUAL_TRACKS: usize = 12;
+
+#[derive(Serialize)]
+#[serde(rename_all = "camelCase")]
+pub(super) struct PageData<'a, Leaks> {
+    title: String,
+    metrics: Vec<MetricEntry<'a>>,
+    /// The position of the metric that is shown first.
+    metric: usize,
+    is_difference: bool,
+    warnings: Vec<&'a str>,
+    notes: &'a [String],
+    /// The names of the functions, and then of the frames that are none.
+    names: Vec<Cow<'a, str>>,
+    /// For the position of each name that has brackets, ever shorter forms of it.
+    shorter_names: BTreeMap<usize, Vec<String>>,
+    functions: FunctionColumns<'a>,
+    edges: Option<CallEdges>,
+    stacks: StackTable,
+    sites: Vec<SiteEntry>,
+    lines: Vec<LineEntry>,
+    listings: Vec<ListingEntry<'a>>,
+    #[cfg(feature = "policy")]
+    policy: Option<&'a crate::report::groups::Groups>,
+    series: Option<Cow<'a, Series>>,
+    /// The stacks of each dump of the series, if they were kept.
+    dumps: Vec<StackTable>,
+    leaks: Option<Leaks>,
+}
+
+#[derive(Serialize)]
+struct MetricEntry<'a> {
+    name: &'a str,
+    unit: String,
+    total: Number,
+    /// The baseline's total, if there is one.
+    old: Option<Number>,
+}
+
+impl<'a, Leaks> PageData<'a, Leaks> {
+    pub(super) fn new(report: &'a Report, warnings: &'a [Warning], leaks: Option<Leaks>) -> Self {
+        let rows = report.functions();
+        let positions = report.positions(&rows);
+        let mut namer = StackNamer::new(report, &rows);
+        let stacks = StackTable::of_report(report, &mut namer);
+        let dumps = report.series().map(|series| StackTable::of_dumps(&series.stacks, &rows, &mut namer));
+        let names = namer.into_names();
+        let shorter_names = names.iter().map(|name| shorter_forms(name)).enumerate();
+        Self {
+            title: report.title(),
+            metrics: metrics_of(report),
+            metric: report.metric(),
+            is_difference: report.is_difference(),
+            warnings: warnings.iter().map(|warning| &*warning.message).collect(),
+            notes: report.notes(),
+            shorter_names: shorter_names.filter(|(_, forms)| !forms.is_empty()).collect(),
+            names,
+            functions: FunctionColumns::new(report, &rows),
+            edges: report.has_calls().then(|| CallEdges::new(report, &positions)),
+            stacks,
+            sites: SiteEntry::all(report),
+            lines: LineEntry::all(report, &positions),
+            listings: ListingEntry::all(report),
+            #[cfg(feature = "policy")]
+            policy: report.groups.as_ref(),
+            series: report.series().map(|series| {
+                if report.options.has_policy() {
+                    return Cow::Borrowed(series);
+                }
+                Cow::Owned(series.abridged(report.options.most_rows(USUAL_TRACKS)))
+            }),
+            dumps: dumps.unwrap_or_default(),
+            leaks,
+        }
+    }
+}
+
+fn metrics_of(report: &Report) -> Vec<MetricEntry<'_>> {
+    let totals = Vec::from_iter(report.signed().map(|(profile, _)| profile.totals()));
+    let metrics = report.metrics().iter().enumerate();
+    metrics
+        .map(|(column, metric)| MetricEntry {
+            name: &metric.name,
+            unit: metric.unit.to_string(),
+            total: Number(totals[0][column]),
+            old: totals.get(1).map(|old| Number(old[column])),
+        })
+        .collect()
+}

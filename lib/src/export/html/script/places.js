@@ -1,0 +1,81 @@
+// Cost by the place in the source, and by module.
+
+const FIRST_PLACES = 8;
+/** How many functions have their source open at first. */
+const OPEN_LISTINGS = 3;
+
+/** The position of each name. */
+const namePositions = whenChanged(
+  () => 0,
+  () => new Map(data.names.map((name, position) => [name, position])),
+);
+
+/** The sites in the user's own code, unless they would only repeat the table of functions. */
+function sitesSection() {
+  const metric = shownMetric();
+  const sites = data.sites.filter(({ total }) => total[metric] !== 0);
+  const saysMore = sites.some(({ place }) => place) || data.stacks.depth.some((depth) => depth > 2);
+  if (sites.length === 0 || !saysMore || selection().isPart || data.leaks) return [];
+  sites.sort((one, other) => Math.abs(other.total[metric]) - Math.abs(one.total[metric]));
+  /** @param {(typeof sites)[number]} site */
+  const rowOf = ({ name, place, total, old }) => {
+    const [cells, prefix] = [costCells(total[metric], old[metric]), place ? `${place} ` : ""];
+    const position = namePositions().get(name);
+    // An inlined function may have no row of its own.
+    if (position === undefined) return element("tr", "", nameCell(prefix + name), ...cells);
+    return functionRow(position, cells, prefix);
+  };
+  return [section("Sites in your code", table(["Site", ...costHeadings("Total")], sites, rowOf, FIRST_PLACES))];
+}
+
+/** The own cost of each module's functions, unless all of it is in one. */
+function modulesSection() {
+  const [{ own, oldOwn, listed }, { module, places }] = [figures(), data.functions];
+  /** @type {Map<string, {cost: number, old: number}>} */
+  const sums = new Map();
+  for (const name of listed.filter((name) => own[name] || oldOwn[name])) {
+    const key = places[module[name]] || "(no module)";
+    const { cost, old } = sums.get(key) ?? { cost: 0, old: 0 };
+    sums.set(key, { cost: cost + own[name], old: old + (oldOwn[name] ?? 0) });
+  }
+  if (sums.size < 2 || data.leaks) return [];
+  const modules = [...sums].sort(([, one], [, other]) => Math.abs(other.cost) - Math.abs(one.cost));
+  /** @param {(typeof modules)[number]} entry */
+  const rowOf = ([name, { cost, old }]) => element("tr", "", nameCell(name), ...costCells(cost, old));
+  return [section("Modules", table(["Module", ...costHeadings("Self")], modules, rowOf, FIRST_PLACES))];
+}
+
+/** @param {Listing} listing */
+function sourceTable({ lines }) {
+  const metric = shownMetric();
+  /** @param {Listing["lines"][number]} line */
+  const rowOf = ({ number, text, own, total }) => {
+    const [, share] = amountCells(total[metric] || null);
+    const costs = [own, total].map((values) => cell(values[metric] ? amount(values[metric]) : ""));
+    return element("tr", "", element("td", "hint", String(number)), ...costs, share, element("td", "code", text));
+  };
+  const made = table(["Line", "Self", "Total", "%", "Source"], lines, rowOf, Infinity);
+  made.querySelector("th")?.classList.remove("name");
+  return made;
+}
+
+/**
+ * A function's source, which is drawn once it is opened.
+ * @param {Listing} listing
+ * @param {number} rank
+ */
+function foldedListing(listing, rank) {
+  const heading = `${listing.name} in ${listing.file}: ${amount(listing.total[shownMetric()])}`;
+  const folded = element("details", "", element("summary", "", heading));
+  folded.addEventListener("toggle", () => folded.append(sourceTable(listing)), { once: true });
+  folded.open = rank < OPEN_LISTINGS;
+  return folded;
+}
+
+const drawPlaces = whenChanged(selectionKey, () => {
+  byId("places").replaceChildren(...sitesSection(), ...modulesSection());
+  const source = byId("source");
+  source.hidden = data.listings.length === 0 || selection().isPart;
+  source.replaceChildren(element("h2", "", "Source"));
+  data.listings.forEach((listing, rank) => source.append(foldedListing(listing, rank)));
+});

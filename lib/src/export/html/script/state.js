@@ -1,0 +1,82 @@
+// What the reader has chosen. All of it is in the URL's fragment, and the page is drawn from that
+// alone, so Back, Forward, a reload and a pasted link all show the same.
+
+/** An empty text is the default of each. */
+const DEFAULT_STATE = {
+  metric: "",
+  search: "",
+  /** The key of a column, after a minus sign if its order is reversed. */
+  sort: "",
+  function: "",
+  /** "inverted" or "function". */
+  view: "",
+  /** The steps from the root of the graph to the flame that fills its width, with dots between. */
+  zoom: "",
+  group: "",
+  /** The number of a dump of the series, from 1. */
+  dump: "",
+};
+
+/** @typedef {typeof DEFAULT_STATE} State */
+
+let state = stateOfUrl();
+
+/** @returns {State} */
+function stateOfUrl() {
+  const fields = new URLSearchParams(location.hash.slice(1));
+  const entries = Object.keys(DEFAULT_STATE).map((key) => [key, fields.get(key) ?? ""]);
+  return Object.fromEntries(entries);
+}
+
+/**
+ * Changes the state, as a new step of the browser's history unless it `replaces` the last.
+ * @param {Partial<State>} changes
+ */
+function navigate(changes, { replaces = false } = {}) {
+  const fields = Object.entries({ ...state, ...changes }).filter(([, value]) => value !== "");
+  const url = new URL(`#${new URLSearchParams(fields)}`, location.href);
+  if (url.hash === location.hash) return;
+  if (replaces) history.replaceState(null, "", url);
+  else history.pushState(null, "", url);
+  followUrl();
+}
+
+function followUrl() {
+  state = stateOfUrl();
+  draw();
+}
+
+/** The position of the earlier dump that is shown, or -1 if the report's own profile is. */
+function shownDump() {
+  const dump = Number(state.dump) - 1;
+  return dump in data.dumps && dump < data.dumps.length - 1 ? dump : -1;
+}
+
+/** The position of the metric that is shown. An earlier dump has only that of the series. */
+function shownMetric() {
+  const metric = data.metrics.findIndex(({ name }) => name === state.metric);
+  return metric < 0 || shownDump() >= 0 ? data.metric : metric;
+}
+
+/** The position of the chosen function's name, or -1. */
+const chosenFunction = whenChanged(
+  () => state.function,
+  () => (state.function ? data.names.indexOf(state.function) : -1),
+);
+
+/** For each name, 1 if the search matches it. With no search, it matches none. */
+const searchMatches = whenChanged(
+  () => state.search,
+  () => {
+    const query = state.search.trim().toLowerCase();
+    return Uint8Array.from(data.names, (name) => Number(query !== "" && name.toLowerCase().includes(query)));
+  },
+);
+
+/**
+ * Shows a function: its details, and a graph with its callers above it and its callees below.
+ * @param {string} name
+ */
+function choose(name) {
+  navigate({ function: name, view: "function", zoom: "" });
+}

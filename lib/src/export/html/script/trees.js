@@ -1,0 +1,142 @@
+// The trees that flame graphs draw. A flame's children are worked out only once they are needed.
+
+/** The names of the flames that are not one frame. */
+const [ROOT, BUNDLE] = [-1, -2];
+/** How far from the chosen function its counted calls are followed. */
+const MOST_EDGE_STEPS = 40;
+
+/**
+ * @typedef {object} Flame
+ * @property {number} name A position in `data.names`, or `ROOT` or `BUNDLE`.
+ * @property {number} weight Its width. In a comparison, each stack is as wide as the larger of its sides.
+ * @property {number} value
+ * @property {number} old
+ * @property {() => Flame[]} expand Makes its children.
+ * @property {Flame[]} [children] Those, the widest first.
+ * @property {string} [label] The text of a root.
+ * @property {string} [step] How a URL names a bundle.
+ */
+
+/** @param {Flame} flame */
+function childrenOf(flame) {
+  flame.children ??= flame.expand().sort((one, other) => other.weight - one.weight || one.name - other.name);
+  return flame.children;
+}
+
+/**
+ * A flame of some stacks.
+ * @param {number} name
+ * @param {number[]} places Pairs of a stack and the position of this flame's frame in `frames`.
+ * @param {-1 | 1} direction Whether its children are its callers or its callees.
+ * @returns {Flame}
+ */
+function stackFlame(name, places, direction) {
+  const { frames, starts, values, old: olds } = selection();
+  let [weight, value, old] = [0, 0, 0];
+  for (let pair = 0; pair < places.length; pair += 2) {
+    const stack = places[pair];
+    weight += Math.max(values[stack], olds[stack] ?? 0, 0);
+    value += values[stack];
+    old += olds[stack] ?? 0;
+  }
+  const expand = () => {
+    /** @type {Map<number, number[]>} */
+    const byName = new Map();
+    for (let pair = 0; pair < places.length; pair += 2) {
+      const [stack, frame] = [places[pair], places[pair + 1] + direction];
+      if (frame < starts[stack] || frame >= starts[stack + 1]) continue;
+      const known = byName.get(frames[frame]);
+      if (known) known.push(stack, frame);
+      else byName.set(frames[frame], [stack, frame]);
+    }
+    return [...byName].map(([child, its]) => stackFlame(child, its, direction)).filter((child) => child.weight > 0);
+  };
+  return { name, weight, value, old, expand };
+}
+
+/**
+ * The tree of all stacks: from the outermost callers in, or from the innermost functions out.
+ * @param {-1 | 1} direction
+ */
+function wholeTree(direction) {
+  const { starts, stacks } = selection();
+  const places = [];
+  for (const stack of stacks) places.push(stack, direction > 0 ? starts[stack] - 1 : starts[stack + 1]);
+  return { ...stackFlame(ROOT, places, direction), label: "all" };
+}
+
+/**
+ * The tree of the callers or the callees of some functions, wherever they are in a stack. Where
+ * they recur, the outermost counts.
+ * @param {number[]} names
+ * @param {-1 | 1} direction
+ * @returns {Flame}
+ */
+function treeAround(names, direction) {
+  if (names.length === 1 && names[0] < functionCount && countedEdges() && !data.isDifference) {
+    return edgeFlame(names[0], figures().total[names[0]], direction, MOST_EDGE_STEPS);
+  }
+  const { frames, starts, stacks } = selection();
+  const isWanted = new Uint8Array(data.names.length);
+  for (const name of names) isWanted[name] = 1;
+  const places = [];
+  for (const stack of stacks) {
+    let frame = starts[stack];
+    while (frame < starts[stack + 1] && !isWanted[frames[frame]]) frame++;
+    // Below a root of several functions comes a row that says which.
+    if (frame < starts[stack + 1]) places.push(stack, names.length > 1 && direction > 0 ? frame - 1 : frame);
+  }
+  if (names.length === 1) return stackFlame(names[0], places, direction);
+  return { ...stackFlame(ROOT, places, direction), label: `${wholeNumbers.format(names.length)} functions that match` };
+}
+
+/**
+ * A flame from counted calls, in which every call of a function costs the same. The estimated
+ * stacks of a large profile have no room for every function, and these do.
+ * @param {number} name
+ * @param {number} value
+ * @param {-1 | 1} direction
+ * @param {number} steps How many more rows it may have.
+ * @returns {Flame}
+ */
+function edgeFlame(name, value, direction, steps) {
+  const expand = () => {
+    const neighbours = steps > 0 ? neighboursOf(name, direction).filter(({ cost }) => (cost ?? 0) > 0) : [];
+    // The callers of a cycle's member are charged for the whole cycle.
+    const whole = Math.max(figures().total[name], neighbours.reduce((sum, { cost }) => sum + (cost ?? 0), 0));
+    return neighbours.map((next) => edgeFlame(next.name, (value * (next.cost ?? 0)) / whole, direction, steps - 1));
+  };
+  return { name, weight: value, value, old: 0, expand };
+}
+
+/**
+ * One flame for the children of `parent` from position `from` up to `to`, which are too narrow to draw.
+ * @param {Flame} parent
+ * @param {number} from
+ * @param {number} to
+ * @returns {Flame}
+ */
+function bundle(parent, from, to) {
+  const children = childrenOf(parent).slice(from, to);
+  /** @param {"weight" | "value" | "old"} field */
+  const sum = (field) => children.reduce((all, child) => all + child[field], 0);
+  const step = `${from}-${to}`;
+  return { name: BUNDLE, weight: sum("weight"), value: sum("value"), old: sum("old"), expand: () => children, children, step };
+}
+
+/**
+ * The flames from `root` along the steps of a URL, as far as they lead.
+ * @param {Flame} root
+ * @param {string[]} steps
+ */
+function followSteps(root, steps) {
+  const path = [root];
+  for (const step of steps) {
+    const last = path[path.length - 1];
+    const [from, to] = step.split("-").map(Number);
+    const next = to === undefined ? childrenOf(last).find(({ name }) => name === from) : bundle(last, from, to);
+    if (!next || next.weight <= 0) break;
+    path.push(next);
+  }
+  return path;
+}

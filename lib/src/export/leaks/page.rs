@@ -1,0 +1,99 @@
+//! A scan's answer as an HTML page. `html/script/leaks.js` draws it.
+
+use std::collections::BTreeMap;
+use std::io::{self, Write};
+
+use serde::Serialize;
+
+use super::document::LeakDocument;
+use super::text::write_coverage;
+use crate::export::html;
+use crate::heap::Tally;
+use crate::leak::{Group, Growth, Retained, Verdict};
+use crate::report::Report;
+
+/// The most rows that each list of the page has.
+const MOST_ROWS: usize = 5000;
+
+#[derive(Serialize)]
+#[serde(rename_all = "camelCase")]
+struct LeakData<'a> {
+    source: &'a str,
+    conclusion: &'a str,
+    summary: &'a BTreeMap<Verdict, Tally>,
+    suppressed: Tally,
+/// Whether memory or records are missing, so that finding no leak proves nothing.
+may_hide_leaks: bool,
+    groups: Rows<&'a Group>,
+    stack_advice: Option<&'a str>,
+    owners: Rows<OwnerRow>,
+    retained: Option<&'a Retained>,
+    owner_growth: Option<Rows<OwnerRow>>,
+    growth: Option<Rows<&'a Growth>>,
+    /// The last lines of the text: the process, and how much of it was scanned.
+    statistics: String,
+}
+
+/// The first rows of a list, and how many it has.
+#[derive(Serialize)]
+struct Rows<Row> {
+    rows: Vec<Row>,
+    count: usize,
+}
+
+impl<Row> Rows<Row> {
+    fn first_of(all: impl ExactSizeIterator<Item = Row>) -> Self {
+        Self {
+            count: all.len(),
+            rows: all.take(MOST_ROWS).collect(),
+        }
+    }
+}
+
+/// What an owner holds, or how that has changed.
+#[derive(Serialize)]
+struct OwnerRow {
+    name: String,
+    blocks: i64,
+    bytes: i64,
+}
+
+impl LeakDocument<'_> {
+    /// Writes the document as one page that works offline. Its flame graph and its table of functions
+    /// are those of `report`, which is made of the profile of the [groups](crate::leak::Groups) or
+    /// of [what is retained](Retained).
+    pub fn write_html(&self, report: &Report, out: &mut dyn Write) -> io::Result<()> {
+        let mut statistics = Vec::new();
+        self.heading.write_text(&mut statistics)?;
+        write_coverage(&mut statistics, self.coverage)?;
+        let owners = self.owners.iter().map(|owner| OwnerRow {
+            name: owner.name(),
+            blocks: owner.tally.blocks.cast_signed(),
+            bytes: owner.tally.bytes.cast_signed(),
+        });
+        let owner_growth = self.owner_growth.as_ref().map(|changes| {
+            Rows::first_of(changes.iter().map(|change| OwnerRow {
+                name: change.name(),
+                blocks: change.blocks,
+                bytes: change.bytes,
+            }))
+        });
+        let leaks = LeakData {
+            source: self.heading.source,
+            conclusion: &self.conclusion,
+            summary: &self.summary,
+            suppressed: self.suppressed,
+may_hide_leaks: self.scan.may_hide_leaks(),
+            groups: Rows::first_of(self.groups.iter().map(|entry| entry.group)),
+            stack_advice: self.stack_advice,
+            owners: Rows::first_of(owners),
+            retained: self.retained.as_ref(),
+            owner_growth,
+            growth: self.growth.as_ref().map(|changes| Rows::first_of(changes.iter())),
+            statistics: String::from_utf8_lossy(&statistics).into_owned(),
+        };
+        let advisor = self.options.report.advisor;
+        let warnings = Vec::from_iter(self.warnings.iter().map(|warning| warning.advised(advisor)));
+        html::write_with_leaks(report, &warnings, Some(leaks), out)
+    }
+}

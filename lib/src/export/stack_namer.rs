@@ -1,0 +1,74 @@
+//! Stacks as positions in one list of names, for the formats that draw them.
+
+use std::borrow::Cow;
+
+use foldhash::fast::RandomState;
+use indexmap::IndexSet;
+
+use crate::profile::{Labels, Profile, Sample};
+use crate::report::{Report, Row};
+
+/// The deepest stack that a flame graph draws whole.
+#[cfg(feature = "exports")]
+pub(super) const DEEPEST_DRAWN: usize = 256;
+
+/// The names are those of a report's rows, and then markers: frames that are no function.
+pub(super) struct StackNamer<'a> {
+    row_names: Vec<Cow<'a, str>>,
+    markers: IndexSet<String, RandomState>,
+    /// The position of each function's name.
+    positions: Vec<u32>,
+}
+
+impl<'a> StackNamer<'a> {
+    /// `rows` are all those of `report`.
+    pub(super) fn new(report: &Report, rows: &[Row<'a>]) -> Self {
+        Self {
+            row_names: Report::distinct_names(rows),
+            markers: IndexSet::default(),
+            positions: report.positions(rows),
+        }
+    }
+
+    /// Takes note of the markers that one of [`Report::stacks`] has added to the report's functions.
+    pub(super) fn start_profile(&mut self, profile: &Profile) {
+        for function in &profile.functions[self.positions.len()..] {
+            let marker = self.marker(&function.name);
+            self.positions.push(marker);
+        }
+    }
+
+    /// The stack of `sample`, outermost first, under its group and its verdict if it has them.
+    pub(super) fn stack_of(&mut self, profile: &Profile, sample: Sample<'_>) -> Vec<u32> {
+        let labels = [Labels::GROUP, Labels::VERDICT].into_iter();
+        let labels = labels.filter_map(|key| sample.labels.get(key));
+        let mut stack: Vec<u32> = labels.map(|label| self.label(label)).collect();
+        let functions = profile.functions_of(sample.stack).rev();
+        stack.extend(functions.map(|function| self.positions[function.index()]));
+        stack
+    }
+
+    /// Replaces the middle of a stack that is deeper than `most_depth` with a marker.
+    pub(super) fn shorten(&mut self, stack: &mut Vec<u32>, most_depth: usize) {
+        if stack.len() > most_depth {
+            let middle = most_depth / 2..stack.len() - most_depth / 2;
+            stack.splice(middle, [self.marker("(frames omitted)")]);
+        }
+    }
+
+    /// The position of the marker for a group or a verdict.
+    pub(super) fn label(&mut self, label: &str) -> u32 {
+        self.marker(&format!("[{label}]"))
+    }
+
+    pub(super) fn marker(&mut self, name: &str) -> u32 {
+        let known = self.markers.get_index_of(name);
+        let index = known.unwrap_or_else(|| self.markers.insert_full(name.into()).0);
+        (self.row_names.len() + index) as u32
+    }
+
+    pub(super) fn into_names(mut self) -> Vec<Cow<'a, str>> {
+        self.row_names.extend(self.markers.into_iter().map(Cow::Owned));
+        self.row_names
+    }
+}
