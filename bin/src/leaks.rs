@@ -126,7 +126,10 @@ pub(crate) fn run(arguments: Arguments) -> anyhow::Result<Outcome> {
     } else {
         let (profile, earlier) = match &document.retained {
             Some(retained) => (retained.profile.clone(), retained_in_baseline),
-            None => (groups.profile.clone(), baseline.map(|groups| groups.profile)),
+            None => (
+                groups.profile.clone(),
+                baseline.map(|groups| groups.profile),
+            ),
         };
         let report = Report::new(vec![profile], Vec::from_iter(earlier), view.options.clone())?;
         match view.format {
@@ -152,9 +155,10 @@ fn write(document: &LeakDocument<'_>, page: Option<&Report>, view: &View) -> gmo
     if view.format != Format::Json || is_file {
         console::warnings(&document.warnings);
     }
-    output.write(|out| match page { Some(report) => document.write_html(report, out),
- None if view.format == Format::Json => document.write_json(out),
- None => document.write_text(out),
+    output.write(|out| match page {
+        Some(report) => document.write_html(report, out),
+        None if view.format == Format::Json => document.write_json(out),
+        None => document.write_text(out),
     })?;
     if is_file {
         console::note(&format!("wrote {}", view.output.display()));

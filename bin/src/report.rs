@@ -76,7 +76,7 @@ pub(crate) fn run(arguments: Arguments) -> anyhow::Result<Outcome> {
     let options = &mut view.options;
     options.tolerated_growth = arguments.fail_above;
     options.series = arguments.series;
-options.series_stacks = view.format == Format::Html;
+    options.series_stacks = view.format == Format::Html;
     options.hide = arguments.hide;
     options.source = arguments.source;
     options.source_dirs = binaries.folders();

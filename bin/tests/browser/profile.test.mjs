@@ -44,12 +44,12 @@ testPage("each metric has the functions and the sites of the JSON", "heap.html",
 
 testPage("source is in the page that asked for it", "heap.html", async (page) => {
   const costly = (await rows(page, "#source")).filter(([, own]) => own !== "");
-  assert.match(costly[0].at(-1), /malloc/);
+  assert.match(costly[0].at(-1), /new char/);
   assert.equal(costly[0][0], String(jsonOf("heap.html").sites[0].line));
 });
 
 testPage("source is in no other page", "series.html", async (page) => {
-  assert.doesNotMatch(await page.content(), /malloc\(/);
+  assert.doesNotMatch(await page.content(), /new char/);
 });
 
 testPage("a chosen function has its callers above, its callees below, and its lines", "calls.html", async (page) => {

@@ -26,7 +26,8 @@ const PAGES: [(&str, &str); 10] = [
 /// Writes a comparison in which one function grows by a second, and one shrinks by next to nothing.
 fn write_slower_page(scratch: &Scratch) {
     let profile = |grew: f64, same: f64| {
-        let mut builder = ProfileBuilder::new("run", vec![Metric::new("seconds", Unit::Seconds)]).unwrap();
+        let mut builder =
+            ProfileBuilder::new("run", vec![Metric::new("seconds", Unit::Seconds)]).unwrap();
         for (name, seconds) in [("grew", grew), ("same", same)] {
             let frame = builder.frame(name);
             builder.sample(&[frame], &[seconds]).unwrap();
@@ -50,18 +51,24 @@ fn the_pages_work_in_browsers() {
         "main;</script><b> 5\nmain;<!--<script><img src=x onerror=alert(1)> 2\nmain;{string}::append({string} const&) 1\n"
     );
     scratch.write("names.folded", names);
-    let wide: String = (0..100_000).map(|number| format!("main;f{number} 1\n")).collect();
+    let wide: String = (0..100_000)
+        .map(|number| format!("main;f{number} 1\n"))
+        .collect();
     scratch.write("wide.folded", wide);
     scratch.write("cycle.txt", "leak:lose_cycle\n");
     scratch.write("all.txt", "leak:*\n");
     for (page, command) in PAGES {
         for extension in ["html", "json"] {
-            scratch.gmonfix(&format!("{command} -o {page}.{extension}")).ok();
+            scratch
+                .gmonfix(&format!("{command} -o {page}.{extension}"))
+                .ok();
         }
     }
     write_slower_page(&scratch);
-    for tests in ["profile", "groups", "looks"] {
-        let script = repository(&format!("bin/tests/browser/{tests}.test.mjs"));
-        scratch.shell(&format!("node '{}'", script.display())).ok();
-    }
+    let tests = repository("bin/tests/browser");
+    let script = format!(
+        "node --test --test-concurrency=1 '{}'/*.test.mjs",
+        tests.display()
+    );
+    scratch.shell(&script).ok();
 }

@@ -57,7 +57,8 @@ impl<'a> Folded<'a> {
             }
         }
         stacks.sort_unstable_keys();
-        Self { names: namer.into_names(),
+        Self {
+            names: namer.into_names(),
             stacks,
             is_difference: report.is_difference(),
         }
@@ -66,7 +67,6 @@ impl<'a> Folded<'a> {
     /// The stacks that a flame graph can draw.
     #[cfg(feature = "exports")]
     pub(super) fn flames(report: &Report, rows: &[Row<'a>], whole: Whole<'_>) -> Self {
-        
         let mut folded = Self::new(report, rows, whole, super::stack_namer::DEEPEST_DRAWN);
         // The widths must add up in 64 bits.
         let mut room = [i64::MAX; 2];

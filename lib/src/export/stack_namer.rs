@@ -68,7 +68,8 @@ impl<'a> StackNamer<'a> {
     }
 
     pub(super) fn into_names(mut self) -> Vec<Cow<'a, str>> {
-        self.row_names.extend(self.markers.into_iter().map(Cow::Owned));
+        self.row_names
+            .extend(self.markers.into_iter().map(Cow::Owned));
         self.row_names
     }
 }

@@ -31,19 +31,30 @@ pub(crate) struct DumpStacks {
 }
 
 impl DumpStacks {
-pub(crate) fn has_groups(&self) -> bool { self.stacks.first().is_some_and(|stack| stack.group.is_some()) }
+    pub(crate) fn has_groups(&self) -> bool {
+        self.stacks
+            .first()
+            .is_some_and(|stack| stack.group.is_some())
+    }
 
     /// Adds the next dump. `groups` has the group of each sample, or is empty if there is no policy.
     pub(super) fn add(&mut self, dump: &Profile, metric: usize, groups: &[Arc<str>]) {
         let value_of = |index: usize| dump.sample(index).values[metric];
-        let mut order = Vec::from_iter((0..dump.samples().len()).filter(|&index| value_of(index) != 0.0));
+        let mut order =
+            Vec::from_iter((0..dump.samples().len()).filter(|&index| value_of(index) != 0.0));
         order.sort_by(|&one, &other| value_of(other).total_cmp(&value_of(one)));
 
         let mut values = IndexMap::<usize, f64, RandomState>::default();
         for (rank, &index) in order.iter().enumerate() {
             let stack = dump.sample(index).stack;
-            let kept = if rank < MOST_WHOLE_STACKS { stack.len() } else { 1 };
-            let names = dump.functions_of(stack).map(|id| Arc::clone(&dump[id].name));
+            let kept = if rank < MOST_WHOLE_STACKS {
+                stack.len()
+            } else {
+                1
+            };
+            let names = dump
+                .functions_of(stack)
+                .map(|id| Arc::clone(&dump[id].name));
             let mut functions: Vec<_> = names.take(kept).collect();
             if stack.is_empty() {
                 functions.push(NO_FUNCTION.into());

@@ -13,7 +13,6 @@ use super::dump_stacks::CALLERS_OMITTED;
 use super::graph::Graph;
 use crate::profile::{FrameId, Function, FunctionId, Profile};
 
-
 /// How many frames the stacks may gain in all.
 const MOST_FRAMES: usize = 1_000_000;
 const MOST_DEPTH: usize = 200;

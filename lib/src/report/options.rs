@@ -27,7 +27,7 @@ pub struct Options {
     pub series: bool,
     /// Whether to keep the heaviest stacks of each dump of a series, so that the HTML page can show any.
     pub series_stacks: bool,
-/// The share of the baseline's total, such as 0.1, by which the total or a function's own cost
+    /// The share of the baseline's total, such as 0.1, by which the total or a function's own cost
     /// may grow before it is one of [`Report::regressions`](super::Report::regressions).
     pub tolerated_growth: Option<f64>,
     /// The folders in which to look for source files that are not where they were compiled.

@@ -227,8 +227,10 @@ impl<'a> Collector<'a> {
                 .group_series
                 .get_or_insert_with(|| GroupSeries::new(policy));
             return groups.add(dump, metric, self.options.series_stacks, builder);
-}
-if self.options.series_stacks { builder.stacks.add(dump, metric, &[]); }
+        }
+        if self.options.series_stacks {
+            builder.stacks.add(dump, metric, &[]);
+        }
         let mut finder = SiteFinder::new(self.hidden);
         let sites = finder.sites_of_samples(dump);
         let mut sums = vec![0.0; finder.places().len()];

@@ -19,9 +19,9 @@ pub struct Series {
     pub groups: Vec<Track<f64>>,
     /// The figures that a policy asks for. A dump may lack one.
     pub figures: Vec<Track<Option<f64>>>,
-/// It is empty unless [`Options::series_stacks`](super::Options::series_stacks) is set.
-#[serde(skip)]
-pub(crate) stacks: DumpStacks,
+    /// It is empty unless [`Options::series_stacks`](super::Options::series_stacks) is set.
+    #[serde(skip)]
+    pub(crate) stacks: DumpStacks,
 }
 
 /// One dump of a series.
@@ -88,7 +88,7 @@ impl Series {
             points: self.points.clone(),
             groups,
             figures: self.figures.clone(),
-stacks: DumpStacks::default(),
+            stacks: DumpStacks::default(),
         }
     }
 }
@@ -101,7 +101,7 @@ pub(super) struct SeriesBuilder {
     groups: IndexMap<String, Vec<f64>, RandomState>,
     figures: IndexMap<String, Vec<Option<f64>>, RandomState>,
     pub stacks: DumpStacks,
-/// The dumps that may be the last, each with its position in `points`.
+    /// The dumps that may be the last, each with its position in `points`.
     kept: Vec<(usize, Profile)>,
 }
 
@@ -145,9 +145,12 @@ impl SeriesBuilder {
             .kept
             .into_iter()
             .find(|(point, _)| Some(point) == order.last())?;
-        let dumps = order.iter().filter_map(|&point| self.stacks.dumps.get_mut(point).map(std::mem::take));
+        let dumps = order
+            .iter()
+            .filter_map(|&point| self.stacks.dumps.get_mut(point).map(std::mem::take));
         self.stacks.dumps = dumps.collect();
-        let series = Series { stacks: self.stacks,
+        let series = Series {
+            stacks: self.stacks,
             points: order
                 .iter()
                 .map(|&point| self.points[point].clone())

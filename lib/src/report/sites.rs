@@ -22,8 +22,8 @@ pub struct Site {
     pub total: Vec<f64>,
     /// How the cost changed, if there is a baseline.
     pub change: Option<Change>,
-/// The cost in the baseline, for each metric. It is empty if there is none.
-pub(crate) old: Vec<f64>,
+    /// The cost in the baseline, for each metric. It is empty if there is none.
+    pub(crate) old: Vec<f64>,
 }
 
 impl Report {
@@ -74,7 +74,11 @@ impl Report {
                         .map(|(&new, &old)| difference(new, old))
                         .collect(),
                     change: self.is_difference().then_some(change),
-old: if self.is_difference() { old.to_vec() } else { Vec::new() },
+                    old: if self.is_difference() {
+                        old.to_vec()
+                    } else {
+                        Vec::new()
+                    },
                 }
             });
         let mut sites: Vec<Site> = sites.collect();

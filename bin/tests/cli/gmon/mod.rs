@@ -1,7 +1,6 @@
 //! gmon.out. `samples/src/work.c` fixes the call counts, and each sample's `expected.json` has the
 //! addresses that the program printed.
 
-
 mod builder;
 mod comparing;
 mod exports;

@@ -59,7 +59,9 @@ impl<'a, Leaks> PageData<'a, Leaks> {
         let positions = report.positions(&rows);
         let mut namer = StackNamer::new(report, &rows);
         let stacks = StackTable::of_report(report, &mut namer);
-        let dumps = report.series().map(|series| StackTable::of_dumps(&series.stacks, &rows, &mut namer));
+        let dumps = report
+            .series()
+            .map(|series| StackTable::of_dumps(&series.stacks, &rows, &mut namer));
         let names = namer.into_names();
         let shorter_names = names.iter().map(|name| shorter_forms(name)).enumerate();
         Self {
@@ -69,10 +71,14 @@ impl<'a, Leaks> PageData<'a, Leaks> {
             is_difference: report.is_difference(),
             warnings: warnings.iter().map(|warning| &*warning.message).collect(),
             notes: report.notes(),
-            shorter_names: shorter_names.filter(|(_, forms)| !forms.is_empty()).collect(),
+            shorter_names: shorter_names
+                .filter(|(_, forms)| !forms.is_empty())
+                .collect(),
             names,
             functions: FunctionColumns::new(report, &rows),
-            edges: report.has_calls().then(|| CallEdges::new(report, &positions)),
+            edges: report
+                .has_calls()
+                .then(|| CallEdges::new(report, &positions)),
             stacks,
             sites: SiteEntry::all(report),
             lines: LineEntry::all(report, &positions),

@@ -42,7 +42,11 @@ impl<'a> FunctionColumns<'a> {
                 row.module.map_or("", |module| module.name())
             };
             module.push(places.insert_full(module_name).0);
-            file.push(places.insert_full(row.function.file.as_deref().unwrap_or_default()).0);
+            file.push(
+                places
+                    .insert_full(row.function.file.as_deref().unwrap_or_default())
+                    .0,
+            );
         }
         let old_own = rows.iter().filter_map(|row| report.own_in_baseline(row));
         let changes = rows.iter().filter_map(|row| report.change(row));
@@ -77,8 +81,14 @@ impl CallEdges {
         let edges = Vec::from_iter(report.graph().edges());
         let untimed = (0..edges.len()).filter(|&index| report.is_untimed(&edges[index]));
         Self {
-            caller: edges.iter().map(|edge| positions[edge.caller.index()]).collect(),
-            callee: edges.iter().map(|edge| positions[edge.callee.index()]).collect(),
+            caller: edges
+                .iter()
+                .map(|edge| positions[edge.caller.index()])
+                .collect(),
+            callee: edges
+                .iter()
+                .map(|edge| positions[edge.callee.index()])
+                .collect(),
             calls: edges.iter().map(|edge| edge.calls).collect(),
             cost: by_metric(edges.iter().map(|edge| edge.cost), report.metrics().len()),
             untimed: untimed.collect(),
@@ -87,7 +97,10 @@ impl CallEdges {
 }
 
 /// Turns rows, each with a value for each of so many `metrics`, into columns.
-pub(super) fn by_metric<'a>(rows: impl Iterator<Item = &'a [f64]>, metrics: usize) -> MetricColumns {
+pub(super) fn by_metric<'a>(
+    rows: impl Iterator<Item = &'a [f64]>,
+    metrics: usize,
+) -> MetricColumns {
     let mut columns = vec![Vec::new(); metrics];
     for row in rows {
         for (column, &value) in columns.iter_mut().zip(row) {

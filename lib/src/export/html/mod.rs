@@ -47,7 +47,8 @@ pub(super) fn write_with_leaks(
     out: &mut dyn Write,
 ) -> io::Result<()> {
     // A `<` stands only inside strings, where it could end the script element.
-    let data = serde_json::to_string(&PageData::new(report, warnings, leaks))?.replace('<', "\\u003c");
+    let data =
+        serde_json::to_string(&PageData::new(report, warnings, leaks))?.replace('<', "\\u003c");
     let page = PAGE
         .replacen("/* style */", STYLE, 1)
         .replacen("/* script */", &SCRIPTS.concat(), 1)

@@ -39,7 +39,9 @@ impl StackTable {
             for sample in profile.samples() {
                 let mut stack = namer.stack_of(profile, sample);
                 namer.shorten(&mut stack, DEEPEST_DRAWN);
-                let sums = stacks.entry(stack).or_insert_with(|| vec![0.0; profiles.len() * metrics]);
+                let sums = stacks
+                    .entry(stack)
+                    .or_insert_with(|| vec![0.0; profiles.len() * metrics]);
                 add(&mut sums[side * metrics..], sample.values);
             }
         }
@@ -52,7 +54,11 @@ impl StackTable {
     }
 
     /// A table for each dump of a series, with the one metric of the series.
-    pub(super) fn of_dumps(kept: &DumpStacks, rows: &[Row<'_>], namer: &mut StackNamer<'_>) -> Vec<Self> {
+    pub(super) fn of_dumps(
+        kept: &DumpStacks,
+        rows: &[Row<'_>],
+        namer: &mut StackNamer<'_>,
+    ) -> Vec<Self> {
         // Of several functions with one name, the costliest stands for all.
         let names = rows.iter().map(|row| &*row.function.name);
         let positions: HashMap<&str, u32> = names.zip(0..rows.len() as u32).rev().collect();
@@ -60,16 +66,25 @@ impl StackTable {
         for named in &kept.stacks {
             let mut stack = Vec::from_iter(named.group.as_ref().map(|group| namer.label(group)));
             for name in named.functions.iter().rev() {
-                stack.push(positions.get(&**name).copied().unwrap_or_else(|| namer.marker(name)));
+                stack.push(
+                    positions
+                        .get(&**name)
+                        .copied()
+                        .unwrap_or_else(|| namer.marker(name)),
+                );
             }
             namer.shorten(&mut stack, DEEPEST_DRAWN);
             stacks.push(stack);
         }
-        let (labels, marker) = (usize::from(kept.has_groups()), namer.marker(CALLERS_OMITTED));
+        let (labels, marker) = (
+            usize::from(kept.has_groups()),
+            namer.marker(CALLERS_OMITTED),
+        );
         let tables = kept.dumps.iter().map(|dump| {
             let mut sums = Stacks::default();
             for &(stack, value) in dump {
-                sums.entry(stacks[stack].clone()).or_insert_with(|| vec![0.0])[0] += value;
+                sums.entry(stacks[stack].clone())
+                    .or_insert_with(|| vec![0.0])[0] += value;
             }
             let room = MOST_FRAMES / kept.dumps.len();
             Self::new(with_lightest_cut(sums, 0, labels, marker, room), 1)
@@ -80,17 +95,26 @@ impl StackTable {
     fn new(mut stacks: Stacks, metrics: usize) -> Self {
         stacks.retain(|_, values| values.iter().any(|&value| value != 0.0));
         stacks.sort_unstable_keys();
-        let old_metrics = stacks.first().map_or(0, |(_, values)| values.len() - metrics);
+        let old_metrics = stacks
+            .first()
+            .map_or(0, |(_, values)| values.len() - metrics);
         let mut table = Self {
             shared: Vec::new(),
             depth: stacks.keys().map(Vec::len).collect(),
             frames: Vec::new(),
             values: by_metric(stacks.values().map(|values| &values[..metrics]), metrics),
-            old: by_metric(stacks.values().map(|values| &values[metrics..]), old_metrics),
+            old: by_metric(
+                stacks.values().map(|values| &values[metrics..]),
+                old_metrics,
+            ),
         };
         let mut previous: &[u32] = &[];
         for stack in stacks.keys() {
-            let shared = previous.iter().zip(stack).take_while(|(one, other)| one == other).count();
+            let shared = previous
+                .iter()
+                .zip(stack)
+                .take_while(|(one, other)| one == other)
+                .count();
             table.shared.push(shared);
             table.frames.extend(&stack[shared..]);
             previous = stack;
@@ -102,7 +126,13 @@ impl StackTable {
 /// Keeps the stacks whole that are heaviest in `metric`, until they have `room` frames. The others
 /// keep their first `labels` frames and their innermost, with `marker` between, so no function's
 /// own cost changes.
-fn with_lightest_cut(mut stacks: Stacks, metric: usize, labels: usize, marker: u32, mut room: usize) -> Stacks {
+fn with_lightest_cut(
+    mut stacks: Stacks,
+    metric: usize,
+    labels: usize,
+    marker: u32,
+    mut room: usize,
+) -> Stacks {
     stacks.sort_by(|_, one, _, other| other[metric].total_cmp(&one[metric]));
     let mut cut = Stacks::default();
     for (mut stack, values) in stacks {
@@ -111,7 +141,10 @@ fn with_lightest_cut(mut stacks: Stacks, metric: usize, labels: usize, marker: u
             stack.splice(labels..innermost, [marker]);
         }
         room = room.saturating_sub(stack.len());
-        add(cut.entry(stack).or_insert_with(|| vec![0.0; values.len()]), &values);
+        add(
+            cut.entry(stack).or_insert_with(|| vec![0.0; values.len()]),
+            &values,
+        );
     }
     cut
 }
@@ -123,10 +156,19 @@ mod tests {
     #[test]
     fn a_stack_with_no_room_keeps_its_group_and_the_function_that_has_its_cost() {
         const MARKER: u32 = 99;
-        let stacks = [(vec![7, 1, 2, 3], 1.0), (vec![7, 1, 4, 5], 8.0), (vec![7, 6, 3], 2.0)];
-        let stacks = stacks.into_iter().map(|(stack, value)| (stack, vec![value]));
+        let stacks = [
+            (vec![7, 1, 2, 3], 1.0),
+            (vec![7, 1, 4, 5], 8.0),
+            (vec![7, 6, 3], 2.0),
+        ];
+        let stacks = stacks
+            .into_iter()
+            .map(|(stack, value)| (stack, vec![value]));
         let cut = with_lightest_cut(stacks.collect(), 0, 1, MARKER, 4);
-        let expected = [(vec![7, 1, 4, 5], vec![8.0]), (vec![7, MARKER, 3], vec![3.0])];
+        let expected = [
+            (vec![7, 1, 4, 5], vec![8.0]),
+            (vec![7, MARKER, 3], vec![3.0]),
+        ];
         assert_eq!(Vec::from_iter(cut), expected);
     }
 }

@@ -22,8 +22,8 @@ struct LeakData<'a> {
     conclusion: &'a str,
     summary: &'a BTreeMap<Verdict, Tally>,
     suppressed: Tally,
-/// Whether memory or records are missing, so that finding no leak proves nothing.
-may_hide_leaks: bool,
+    /// Whether memory or records are missing, so that finding no leak proves nothing.
+    may_hide_leaks: bool,
     groups: Rows<&'a Group>,
     stack_advice: Option<&'a str>,
     owners: Rows<OwnerRow>,
@@ -83,13 +83,16 @@ impl LeakDocument<'_> {
             conclusion: &self.conclusion,
             summary: &self.summary,
             suppressed: self.suppressed,
-may_hide_leaks: self.scan.may_hide_leaks(),
+            may_hide_leaks: self.scan.may_hide_leaks(),
             groups: Rows::first_of(self.groups.iter().map(|entry| entry.group)),
             stack_advice: self.stack_advice,
             owners: Rows::first_of(owners),
             retained: self.retained.as_ref(),
             owner_growth,
-            growth: self.growth.as_ref().map(|changes| Rows::first_of(changes.iter())),
+            growth: self
+                .growth
+                .as_ref()
+                .map(|changes| Rows::first_of(changes.iter())),
             statistics: String::from_utf8_lossy(&statistics).into_owned(),
         };
         let advisor = self.options.report.advisor;

@@ -26,7 +26,9 @@ impl<'a> GroupSeries<'a> {
     pub(in crate::report) fn add(
         &mut self,
         dump: &Profile,
-        metric: usize, keeps_stacks: bool, builder: &mut SeriesBuilder,
+        metric: usize,
+        keeps_stacks: bool,
+        builder: &mut SeriesBuilder,
     ) -> Result<()> {
         let sorted = Sorted::new(self.policy, &[dump], Some(self.usage.clone()))?;
         for (name, sum) in sorted.names().zip(sorted.sums(&sorted.dumps[0], metric)) {
@@ -36,11 +38,13 @@ impl<'a> GroupSeries<'a> {
             builder.set_figure(&figure.name, figure.value.map(|value| value.0));
         }
         if keeps_stacks {
- let names: Vec<Arc<str>> = sorted.names().map(Arc::from).collect();
- let groups = sorted.dumps[0].samples().map(|(_, matched)| Arc::clone(&names[sorted.group(matched)]));
- builder.stacks.add(dump, metric, &Vec::from_iter(groups));
-}
-self.usage = sorted.usage;
+            let names: Vec<Arc<str>> = sorted.names().map(Arc::from).collect();
+            let groups = sorted.dumps[0]
+                .samples()
+                .map(|(_, matched)| Arc::clone(&names[sorted.group(matched)]));
+            builder.stacks.add(dump, metric, &Vec::from_iter(groups));
+        }
+        self.usage = sorted.usage;
         Ok(())
     }
 
