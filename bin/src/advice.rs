@@ -26,6 +26,7 @@ fn advice(hint: &Hint) -> Option<String> {
         Hint::NameCodeOutsideModules => "--perf-map names code that a JIT compiler made, and --search-dir takes a folder with the libraries that may have been unloaded",
         Hint::GiveUnloadedModules => "--search-dir takes a folder with the libraries that it may be, and --dll one of them",
         Hint::ChooseUnloadedModule => "if you know which one ran, give only that to --dll",
+        Hint::NarrowUnloadedModules => "give only the libraries that the program loads, or get deeper stacks, which a sanitizer records with fast_unwind_on_malloc=0",
         Hint::ProveUnloadedModule => "if that is right, --dll with --runtime-base settles it; so do deeper stacks, which a sanitizer records with fast_unwind_on_malloc=0",
 
         Hint::GiveLocation => "say where it ran with --runtime-entry, --runtime-base, --shift or --maps",

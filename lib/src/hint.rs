@@ -48,6 +48,8 @@ pub enum Hint {
     ChooseUnloadedModule,
     /// Give the unloaded library with its location, or record deeper stacks.
     ProveUnloadedModule,
+    /// Offer only the libraries that may have been unloaded, or record deeper stacks.
+    NarrowUnloadedModules,
 
     // Locations.
     /// Say where the module was loaded.

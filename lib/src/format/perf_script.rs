@@ -8,7 +8,7 @@ use indexmap::IndexSet;
 
 use super::recorded::{RecordedFrame, RecordedModule};
 use super::sampled::SampledStacks;
-use super::scan::{self, Scanner};
+use super::scan::Scanner;
 use super::skipped::SkippedLines;
 use super::stacks::check_depth;
 use crate::files::text::{self, Line};
@@ -52,7 +52,7 @@ pub(super) fn is_perf_script(bytes: &[u8]) -> bool {
     /// `perf script --header` may first describe hundreds of processors.
     const HEAD: usize = 256 << 10;
     let head = text::decode(&bytes[..bytes.len().min(HEAD)]);
-    let lines = scan::content(&head).flatten();
+    let lines = lines_after_header(&head).flatten();
     let mut lines = lines.filter(|line| !line.text.contains("PERF_RECORD_"));
     let Some(header) = lines.next().and_then(|line| SampleHeader::parse(&line)) else {
         return false;
@@ -62,6 +62,17 @@ pub(super) fn is_perf_script(bytes: &[u8]) -> bool {
         || lines
             .take(LINES_TO_FIRST_FRAME)
             .any(|it| it.indent > 0 && is_frame(it.text))
+}
+
+/// The lines of `text` but for comments and for what `--header` prints between two rules. That has
+/// the recorded command, which may take several lines.
+fn lines_after_header(text: &str) -> impl Iterator<Item = Result<Line<'_>>> {
+    let mut is_in_header = false;
+    text::lines(text).filter(move |line| {
+        let Ok(line) = line else { return true };
+        is_in_header ^= line.text == "# ========";
+        !is_in_header && !line.text.starts_with('#')
+    })
 }
 
 /// The first samples may have no frame at all.
@@ -164,6 +175,12 @@ fn parse_frame(text: &str, is_innermost: bool) -> Option<RecordedFrame> {
     Some(frame)
 }
 
+/// Whether the frame in `text` is the kernel's, by its module or by a 64-bit address in the top half.
+fn is_kernel_frame(text: &str) -> bool {
+    let address = Scanner(text).word();
+    text.ends_with("([kernel.kallsyms])") || address.len() == 16 && address.starts_with("ffff")
+}
+
 /// Splits `FUNCTION (MODULE)`. The module is empty if there is none.
 fn split_module(text: &str) -> (&str, &str) {
     match super::log::split_last_parentheses(text) {
@@ -179,15 +196,17 @@ fn split_module(text: &str) -> (&str, &str) {
 #[derive(Default)]
 struct SampleReader<'a> {
     script: PerfScript<'a>,
-    /// The position of each frame, by its text and whether it is at the sample's own address.
+    /// The position of each frame, by its text and whether it is at an instruction that was interrupted.
     positions: HashMap<(&'a str, bool), u32>,
     header: Option<SampleHeader<'a>>,
     stack: Vec<u32>,
+    /// Whether the last frame of `stack` is the kernel's.
+    is_in_kernel: bool,
 }
 
 pub(crate) fn parse(text: &str) -> Result<PerfScript<'_>> {
     let mut reader = SampleReader::default();
-    for line in scan::content(text) {
+    for line in lines_after_header(text) {
         let line = line?;
         let read = reader.read_line(&line);
         read.map_err(|error| error.at_line(line.number))?;
@@ -200,10 +219,11 @@ impl<'a> SampleReader<'a> {
     fn read_line(&mut self, line: &Line<'a>) -> Result<()> {
         // Nearly every line is a frame that has been seen before.
         if self.header.is_some()
-            && let Some(&known) = self.positions.get(&(line.text, self.is_at_innermost()))
+            && let Some(&known) = self
+                .positions
+                .get(&(line.text, self.is_interrupted(line.text)))
         {
-            self.stack.push(known);
-            return check_depth(self.stack.len());
+            return self.push_known(known, line.text);
         }
         if !line.ended && !line.text.ends_with(')') {
             self.script.cut_at = Some(line.number);
@@ -218,9 +238,12 @@ impl<'a> SampleReader<'a> {
         Ok(())
     }
 
-    /// Whether the next frame is at the address where the sample was taken, as all are up to the
-    /// first that is not inlined.
-    fn is_at_innermost(&self) -> bool {
+    /// Whether the next frame, which is in `text`, is at an instruction and not after a call. That
+    /// holds where the sample was taken and where the kernel was entered, each with its inlined frames.
+    fn is_interrupted(&self, text: &str) -> bool {
+        if self.is_in_kernel && !is_kernel_frame(text) {
+            return true;
+        }
         let last = self.stack.last();
         last.is_none_or(|&last| {
             let frame = &self.script.samples.stacks.frames[last as usize];
@@ -230,7 +253,7 @@ impl<'a> SampleReader<'a> {
 
     /// Adds the frame in `text` to the sample. Returns false if it is none.
     fn push_frame(&mut self, text: &'a str) -> Result<bool> {
-        let key = (text, self.is_at_innermost());
+        let key = (text, self.is_interrupted(text));
         let position = if let Some(&known) = self.positions.get(&key) {
             known
         } else if let Some(frame) = parse_frame(text, key.1) {
@@ -239,8 +262,15 @@ impl<'a> SampleReader<'a> {
             return Ok(false);
         };
         self.positions.insert(key, position);
+        self.push_known(position, text).map(|()| true)
+    }
+
+    /// Adds the frame at `position`, which was read from `text`, to the sample.
+    fn push_known(&mut self, position: u32, text: &str) -> Result<()> {
+        // Once a stack has left the kernel, it does not go back.
+        self.is_in_kernel = (self.is_in_kernel || self.stack.is_empty()) && is_kernel_frame(text);
         self.stack.push(position);
-        check_depth(self.stack.len()).map(|()| true)
+        check_depth(self.stack.len())
     }
 
     fn end_sample(&mut self) -> Result<()> {
@@ -293,6 +323,25 @@ mod tests {
             } = SampleHeader::parse(&line).unwrap();
             assert_eq!(format!("{command}|{period:?}|{event}|{rest}"), expected);
         }
+    }
+
+    #[test]
+    fn the_frame_that_entered_the_kernel_is_at_its_own_instruction() {
+        let text = "app 7 1.5: cycles:
+            ffffffff81000cb0 handle_fault ([kernel.kallsyms])
+            ffffffff81000cc0 asm_exc_page_fault ([kernel.kallsyms])
+            6110 [unknown] (/app)
+            7000 main (/app)\n";
+        let frames = parse(text).unwrap().samples.stacks.frames;
+        let addresses = Vec::from_iter(frames.iter().map(|frame| frame.address.unwrap() & 0xffff));
+        assert_eq!(addresses, [0xcb0, 0xcbf, 0x6110, 0x6fff]);
+    }
+
+    #[test]
+    fn a_command_of_several_lines_in_the_header_is_passed_over() {
+        let text = "# ========\n# cmdline : python3 -c import json\nprint(1)\n# ========\n#\napp 7 1.5: cycles:\n\t10 f (/app)\n";
+        assert!(is_perf_script(text.as_bytes()));
+        assert!(parse(text).unwrap().skipped.warning("").is_none());
     }
 
     #[test]

@@ -5,6 +5,8 @@ use std::fmt;
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
+use indexmap::IndexSet;
+
 use super::Image;
 use super::debug_file::DebugFile;
 use super::places::{DebugPlaces, in_build_id_tree, in_debuginfod_cache};
@@ -253,8 +255,7 @@ impl Binaries {
                     .filter(|path| path.exists()),
             );
         }
-        paths.dedup();
-        paths
+        IndexSet::<PathBuf>::from_iter(paths).into_iter().collect()
     }
 
     /// Reads the binary at `path` together with its debug file, unless it has been read before.

@@ -15,7 +15,7 @@ mod symbolizer;
 pub use describe::Description;
 pub use descriptions::Descriptions;
 pub use job::Detail;
-pub(crate) use symbolize::{CallStack, ProcessNames};
+pub(crate) use symbolize::ProcessNames;
 pub use symbolizer::{NamedFrame, Symbolizer};
 
 use crate::Result;

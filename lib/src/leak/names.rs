@@ -6,7 +6,8 @@ use super::graph::HeapGraph;
 use super::vtables::{Class, ClassFinder};
 use crate::address::RuntimeAddress;
 use crate::heap::blocks::Block;
-use crate::import::{CallStack, Detail, ProcessNames};
+use crate::import::{Detail, ProcessNames};
+use crate::locate::CallStack;
 use crate::process::Modules;
 use crate::profile::libraries::{
     AllocatorRole, allocator_role, is_standard_function, is_standard_module, is_standard_source,

@@ -4,6 +4,7 @@
 //! a profile with it gives a [`Placement`] for each module.
 
 mod code_address;
+mod dump_stacks;
 pub(crate) mod gmon;
 mod location;
 mod locator;
@@ -12,6 +13,7 @@ mod space;
 mod unloaded;
 
 pub(crate) use code_address::{AddressKind, CodeAddress};
+pub(crate) use dump_stacks::{CallStack, UnloadedFrames};
 pub use location::{Location, Method, Placement, Target};
 pub use locator::Locator;
 pub(crate) use log::{LocatedFrame, LogLocator};

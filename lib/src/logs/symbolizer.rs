@@ -168,7 +168,8 @@ impl<'a> LogSymbolizer<'a> {
             let module = self.without_symbols.entry(place.image.path().to_owned());
             module.or_insert((0, place.image.debug_file_hint())).0 += 1;
         }
-        Vec::from_iter(frame.module.is_none().then(|| placeholder(place)))
+        let adds_module = frame.module.is_none() || place.corrects_module;
+        Vec::from_iter(adds_module.then(|| placeholder(place)))
     }
 
     /// Writes a line that is no frame, with a name after each address whose module the user has placed.

@@ -131,3 +131,64 @@ fn a_heap_dump_and_a_cpu_profile_get_the_names_of_unloaded_plugins() {
     assert_eq!(cpu["functions"][0]["name"], "blend");
     assert_eq!(named(&cpu["functions"], "paint")["total"], cpu["total"]);
 }
+
+/// The sample's report with painter.so's frames given to `module`, whose base is `base`. A sanitizer
+/// writes this if a file is mapped where the plugin was, as its own symbolizer does with liblsan.so.
+fn with_later_module(scratch: &Scratch, module: &str, base: u64, frames: &[u64]) -> String {
+    let mut log = scratch.text("lsan.log");
+    for address in frames {
+        log = log.replace(
+            &format!("{address:#x}  (<unknown module>)"),
+            &format!("{address:#x}  ({module}+{:#x})", address - base),
+        );
+    }
+    log
+}
+
+#[test]
+fn frames_that_the_log_gives_to_a_later_module_get_their_own_plugin() {
+    const PAINTER: [u64; 3] = [0x7f48_7453_a128, 0x7f48_7453_a17e, 0x7f48_7453_a1cd];
+    const LEXER: [u64; 3] = [0x7f48_7453_a158, 0x7f48_7453_a1b2, 0x7f48_7453_a1f2];
+    let scratch = plugins();
+    let (in_code, past_end) = (0x7f48_7453_9000, 0x7f48_7450_0000);
+    let both = [PAINTER, LEXER].concat();
+    for (base, frames) in [
+        (in_code, &PAINTER[..]),
+        (past_end, &PAINTER[1..]),
+        (past_end, &both),
+    ] {
+        scratch.write(
+            "later.log",
+            with_later_module(&scratch, "crash", base, frames),
+        );
+        let run = scratch
+            .gmonfix("symbolize later.log --search-dir plugins")
+            .ok();
+        run.prints("in paint ./painter.c:12")
+            .says("named 6 frames, and left 0");
+        let report = scratch
+            .gmonfix("report later.log --search-dir plugins --format json")
+            .json();
+        assert_eq!(
+            named(&report["functions"], "paint")["total"]["inuse_space"],
+            64 * 64 * 4
+        );
+        assert_eq!(warning_codes(&report), [""; 0]);
+    }
+}
+
+#[test]
+fn a_dump_carries_the_names_of_unloaded_plugins() {
+    let scratch = plugins();
+    let command = "jemalloc.heap --with-names --search-dir plugins -o named.heap";
+    scratch.gmonfix(command).ok().says("painter.so");
+    let report = scratch.gmonfix("report named.heap --format json").json();
+    assert_eq!(
+        named(&report["functions"], "new_canvas")["self"]["inuse_space"],
+        64 * 64 * 4
+    );
+    assert_eq!(
+        named(&report["functions"], "copy_token")["self"]["inuse_objects"],
+        3
+    );
+}

@@ -116,6 +116,21 @@ fn forty_plugins_in_turn_get_their_own_names_and_never_anothers() {
 }
 
 #[test]
+#[ignore = "second tier: needs the shared libraries of an x86-64 system"]
+fn libraries_that_fit_one_frame_by_chance_are_not_suggested() {
+    let scratch = Scratch::with_sample("plugins");
+    let script = format!(
+        "mkdir decoys; ln -s {DECOYS} decoys
+        grep -v '#[23] ' lsan.log | gmonfix symbolize --search-dir decoys"
+    );
+    let run = scratch
+        .shell(&script)
+        .ok()
+        .says("2 stacks cannot choose among");
+    assert!(!run.stderr.contains("decoys/"), "{}", run.stderr);
+}
+
+#[test]
 #[ignore = "second tier: needs GCC for AArch64 with AddressSanitizer, and qemu"]
 fn an_aarch64_use_after_free_names_the_unloaded_plugin_that_freed() {
     let scratch = Scratch::with_sample("plugins");

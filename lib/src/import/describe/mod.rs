@@ -7,6 +7,7 @@ mod core;
 use std::collections::BTreeMap;
 use std::fmt;
 
+use indexmap::IndexSet;
 use serde::Serialize;
 
 use super::formats::not_a_profile;
@@ -238,12 +239,9 @@ impl Description {
             totals()
                 .map(|(Metric { name, unit }, &total)| format!("{name}: {}", unit.format(total))),
         );
-        self.details.extend(
-            profile
-                .modules
-                .iter()
-                .map(|module| format!("module {}", module.path)),
-        );
+        let paths: IndexSet<&str> = profile.modules.iter().map(|module| &*module.path).collect();
+        self.details
+            .extend(paths.iter().map(|path| format!("module {path}")));
         self.facts = Facts::Stacks {
             stacks,
             total: totals()

@@ -7,8 +7,8 @@ use crate::address::RuntimeAddress;
 use crate::format::symbolized::AddressNames;
 use crate::image::names::demangle;
 use crate::import::job::Detail;
-use crate::import::symbolize::{CallStack, ProcessNames, call_site};
-use crate::locate::{AddressKind, AddressSpace, CodeAddress};
+use crate::import::symbolize::{ProcessNames, call_site};
+use crate::locate::{AddressKind, AddressSpace, CallStack, CodeAddress};
 use crate::profile::{Builder, Frame, FrameId, Function, GapKind, Module, Profile};
 
 /// Adds the frames of one dump to one profile.

@@ -6,8 +6,7 @@ use crate::address::RuntimeAddress;
 use crate::format::cpu::CpuProfile;
 use crate::format::symbolized::AddressNames;
 use crate::import::job::Job;
-use crate::import::symbolize::CallStack;
-use crate::locate::AddressSpace;
+use crate::locate::{AddressSpace, CallStack};
 use crate::profile::{Builder, LabelsId, Metric, Profile, Unit};
 use crate::text::{counted, file_name, grouped};
 

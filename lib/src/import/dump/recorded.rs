@@ -7,14 +7,14 @@ use foldhash::HashMap;
 use foldhash::fast::RandomState;
 use indexmap::IndexMap;
 
-use super::unloaded::UnloadedNames;
+use super::unloaded::{MisattributedFrames, UnloadedNames};
 use crate::address::RuntimeAddress;
 use crate::format::maps::Mapping;
 use crate::format::recorded::{RecordedFrame, RecordedModule, RecordedStacks};
 use crate::image::names::demangle;
 use crate::import::job::Job;
 use crate::import::symbolize::ProcessNames;
-use crate::locate::{AddressSpace, Locator, NamedModule};
+use crate::locate::{AddressKind, AddressSpace, Locator, NamedModule};
 use crate::profile::{
     Builder, Frame, FrameId, Function, FunctionId, Gap, GapKind, Module, ModuleId, Profile,
 };
@@ -43,8 +43,9 @@ impl<'a> NamedStacks<'a> {
         };
         named.keep_recorded_names(builder);
         let mut warnings = Vec::new();
+        let misattributed = misattributed_frames(job, stacks)?;
         if stacks.frames.iter().any(is_bare_address) {
-            warnings = named.look_up_bare_addresses(job, builder)?;
+            warnings = named.look_up_bare_addresses(job, builder, &misattributed)?;
             // The user's locations are for those addresses. The other frames say where they are.
             let locator = &Locator::new(job.locator.binaries.clone());
             if stacks.frames.iter().any(is_nameless_in_module) {
@@ -52,6 +53,7 @@ impl<'a> NamedStacks<'a> {
                 warnings = combined(warnings, others, locator.binaries.given().len());
             }
         } else if stacks.frames.iter().any(is_nameless_in_module) {
+            named.unloaded = UnloadedNames::find(job, builder, stacks, &misattributed, |_| false);
             warnings = named.look_up_in_modules(job, builder)?;
         }
         // Where the tool found names, the libraries that it passed over matter only if they cost.
@@ -118,6 +120,7 @@ impl<'a> NamedStacks<'a> {
         &mut self,
         job: Job<'_>,
         builder: &mut Builder,
+        misattributed: &MisattributedFrames<'_>,
     ) -> Result<Vec<Warning>> {
         let (stacks, path) = (self.stacks, job.file.path());
         // Where the tool has named other frames, these are in libraries that came and went, and no
@@ -130,7 +133,7 @@ impl<'a> NamedStacks<'a> {
             AddressSpace::of_dump(Vec::new(), returns, job.locator, path)?
         };
         let mut names = ProcessNames::with_perf_maps(&space, job.detail)?;
-        self.unloaded = UnloadedNames::find(job, builder, stacks, |frame| {
+        self.unloaded = UnloadedNames::find(job, builder, stacks, misattributed, |frame| {
             is_bare_address(frame) && space.module_at(address_of(frame)).is_none()
         });
         for index in 0..stacks.len() {
@@ -163,12 +166,7 @@ impl<'a> NamedStacks<'a> {
     fn look_up_in_modules(&mut self, job: Job<'_>, builder: &mut Builder) -> Result<Vec<Warning>> {
         let modules = modules_of(self.stacks);
         let space = AddressSpace::of_named_modules(modules, job.locator, job.file.path())?;
-        let positions: HashMap<(&str, u64), usize> = space
-            .modules()
-            .iter()
-            .enumerate()
-            .map(|(position, module)| ((module.path(), module.range().start.0), position))
-            .collect();
+        let positions = positions_of_modules(&space);
 
         let mut names = ProcessNames::with_perf_maps(&space, job.detail)?;
         let mut unplaced = IndexMap::<&str, Gap, RandomState>::default();
@@ -178,14 +176,14 @@ impl<'a> NamedStacks<'a> {
             };
             let position = positions[&(&*module.path, module.base.unwrap_or(0))];
             let address = address_of(recorded);
-            if let Some(cause) = why_unplaced(&space, position, module) {
+            if let Some((cause, hint)) = why_unplaced(&space, position, module) {
                 let frame = unplaced_frame(builder, module, address);
                 let gap = unplaced.entry(&module.path).or_insert_with(|| Gap {
                     kind: GapKind::Nameless,
                     subject: module.path.to_string(),
                     frames: Vec::new(),
                     cause,
-                    hint: (!module.path.starts_with('[')).then_some(Hint::FindBinary),
+                    hint,
                 });
                 gap.frames.push(frame);
                 frames.push(frame);
@@ -195,7 +193,7 @@ impl<'a> NamedStacks<'a> {
         }
         names.finish(builder);
         builder.gaps.extend(unplaced.into_values());
-        Ok(space.warnings())
+        Ok(space.warnings_beside(&self.unloaded.placements))
     }
 }
 
@@ -261,24 +259,82 @@ fn modules_of(stacks: &RecordedStacks) -> Vec<NamedModule> {
     modules.into_values().collect()
 }
 
-/// Why the addresses of a module cannot even be given as offsets in it, if they cannot. `position`
-/// is the module's in `space`.
+/// The position in `space` of each module, by its path and its base.
+fn positions_of_modules<'a>(space: &'a AddressSpace<'_>) -> HashMap<(&'a str, u64), usize> {
+    let modules = space.modules().iter().enumerate();
+    modules
+        .map(|(position, module)| ((module.path(), module.range().start.0), position))
+        .collect()
+}
+
+/// Holds each nameless call whose runtime address is known against the binary of its module.
+fn misattributed_frames<'a>(
+    job: Job<'_>,
+    stacks: &'a RecordedStacks,
+) -> Result<MisattributedFrames<'a>> {
+    let mut found = MisattributedFrames::default();
+    if !job.locator.binaries.has_any() || !stacks.frames.iter().any(is_nameless_in_module) {
+        return Ok(found);
+    }
+    let locator = Locator::new(job.locator.binaries.clone());
+    let space = AddressSpace::of_named_modules(modules_of(stacks), &locator, job.file.path())?;
+    let positions = positions_of_modules(&space);
+    for frame in &stacks.frames {
+        let (Some(module), None, false) = (&frame.module, &frame.function, frame.is_interrupted)
+        else {
+            continue;
+        };
+        let Some(base @ 1..) = module.base else {
+            continue;
+        };
+        match space.place(positions[&(&*module.path, base)]) {
+            Ok(placed) => {
+                let address = placed.to_static(address_of(frame));
+                if AddressKind::InCall.is_impossible_at(address, &placed.image) {
+                    found.frames.insert(frame);
+                }
+            }
+            Err(missing) if !missing.rejected.is_empty() && module.build_id.is_none() => {
+                found.frames.insert(frame);
+                found.refuted_modules.push(&module.path);
+            }
+            Err(_) => {}
+        }
+    }
+    found.refuted_modules.dedup();
+    found.add_neighbours(stacks);
+    Ok(found)
+}
+
+/// Why the addresses of a module cannot even be given as offsets in it, if they cannot, and what would
+/// help. `position` is the module's in `space`.
 fn why_unplaced(
     space: &AddressSpace<'_>,
     position: usize,
     module: &RecordedModule,
-) -> Option<String> {
+) -> Option<(String, Option<Hint>)> {
     if module.base.is_some() {
         return None;
     }
     if module.path.starts_with('[') {
-        return Some("this is the kernel's code, which no file holds".to_owned());
+        return Some((
+            "this is the kernel's code, which no file holds".to_owned(),
+            None,
+        ));
     }
     match space.place(position) {
-        Err(missing) => Some(missing.to_string()),
+        Err(missing) if missing.rejected.is_empty() => {
+            Some((missing.to_string(), Some(Hint::FindBinary)))
+        }
+        Err(_) => {
+            let cause =
+                "they do not show where it was loaded, or the file of that name is another build";
+            Some((cause.to_owned(), Some(Hint::GiveBinaryAndLocation)))
+        }
         // No loader leaves a position-independent binary at 0, however well its code fits there.
         Ok(placed) if placed.shift.0 == 0 && placed.image.base.is_some_and(|base| base.0 == 0) => {
-            Some("the file does not say where it was loaded".to_owned())
+            let cause = "the file does not say where it was loaded";
+            Some((cause.to_owned(), Some(Hint::GiveBinaryAndLocation)))
         }
         Ok(_) => None,
     }

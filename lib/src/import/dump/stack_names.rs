@@ -2,8 +2,7 @@
 
 use super::carried::DumpNames;
 use crate::address::RuntimeAddress;
-use crate::import::symbolize::CallStack;
-use crate::locate::CodeAddress;
+use crate::locate::{CallStack, CodeAddress};
 use crate::profile::{Builder, FrameId};
 
 /// Names stacks of return addresses that start at the caller of an allocator.

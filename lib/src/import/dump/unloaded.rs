@@ -3,7 +3,7 @@
 use std::path::PathBuf;
 use std::sync::Arc;
 
-use foldhash::HashMap;
+use foldhash::{HashMap, HashSet};
 
 use crate::address::RuntimeAddress;
 use crate::format::recorded::{RecordedFrame, RecordedStacks};
@@ -21,22 +21,55 @@ pub(super) struct UnloadedNames {
     pub placements: Vec<Placement>,
 }
 
+/// The nameless frames that cannot be in the module which the file names. A sanitizer names what is
+/// at an address when it reports, which may have come after an unloaded library.
+#[derive(Default)]
+pub(super) struct MisattributedFrames<'a> {
+    pub frames: HashSet<&'a RecordedFrame>,
+    /// The paths of the modules for which every binary of their name was ruled out.
+    pub refuted_modules: Vec<&'a str>,
+}
+
+impl<'a> MisattributedFrames<'a> {
+    /// Adds the nameless frames that share a stack and a module with one of these. They fit that
+    /// module only by chance.
+    pub(super) fn add_neighbours(&mut self, stacks: &'a RecordedStacks) {
+        if self.frames.is_empty() {
+            return;
+        }
+        let mut neighbours = HashSet::default();
+        for index in 0..stacks.len() {
+            let positions = stacks.get(index).iter();
+            let frames = positions.map(|&position| &stacks.frames[position as usize]);
+            let misattributed = frames.clone().filter(|frame| self.frames.contains(frame));
+            let modules = HashSet::from_iter(misattributed.map(|frame| &frame.module));
+            neighbours
+                .extend(frames.filter(|it| it.function.is_none() && modules.contains(&it.module)));
+        }
+        self.frames.extend(neighbours);
+    }
+}
+
 impl UnloadedNames {
-    /// Looks among the binaries at hand for the library of each frame that `is_unknown`.
+    /// Looks among the binaries at hand for the library of each frame that `is_unknown`, or is
+    /// `misattributed`.
     pub(super) fn find(
         job: Job<'_>,
         builder: &mut Builder,
         stacks: &RecordedStacks,
+        misattributed: &MisattributedFrames<'_>,
         is_unknown: impl Fn(&RecordedFrame) -> bool,
     ) -> Self {
         let binaries = &job.locator.binaries;
-        if !binaries.has_any() || !stacks.frames.iter().any(&is_unknown) {
+        let is_unknown =
+            |frame: &RecordedFrame| is_unknown(frame) || misattributed.frames.contains(frame);
+        if !binaries.has_any() || !stacks.frames.iter().any(is_unknown) {
             return Self::default();
         }
         let questions: Vec<_> = (0..stacks.len())
-            .map(|index| unknown_frames(stacks, index, &is_unknown))
+            .map(|index| unknown_frames(stacks, index, is_unknown))
             .collect();
-        let mut finder = UnloadedModules::among(binaries);
+        let mut finder = UnloadedModules::among(binaries, &misattributed.refuted_modules);
         finder.identify(questions.iter().map(|(_, frames)| frames.clone()));
 
         let mut found = Self {

@@ -6,8 +6,6 @@
 mod gaps;
 mod image;
 mod process;
-mod unloaded;
 
 pub(crate) use image::{FunctionNamer, ImageNames};
 pub(crate) use process::{ProcessNames, call_site, notes_on_unloaded};
-pub(crate) use unloaded::CallStack;

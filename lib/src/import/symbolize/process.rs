@@ -8,11 +8,10 @@ use foldhash::HashMap;
 
 use super::gaps::NamelessFrames;
 use super::image::ImageNames;
-use super::unloaded::{CallStack, UnloadedFrames};
 use crate::address::{RuntimeAddress, StaticAddress};
 use crate::format::perf_map::PerfMap;
 use crate::import::job::Detail;
-use crate::locate::{AddressKind, AddressSpace, CodeAddress, Placement};
+use crate::locate::{AddressKind, AddressSpace, CallStack, CodeAddress, Placement, UnloadedFrames};
 use crate::profile::{Builder, Frame, FrameId, Function, Module, Profile};
 use crate::text::file_name;
 use crate::{Hint, Result, Warning};

@@ -10,11 +10,10 @@ const SIGNAL_RETURN_MODULES: [&str; 4] = ["libc.so", "libc-", "libpthread", "lin
 /// The kind of the address of the frame at `depth` in `stack`.
 pub(super) fn address_kind(stack: &[LogFrame<'_>], depth: usize) -> AddressKind {
     let frame = &stack[depth];
-    let callee = depth.checked_sub(1).map(|depth| &stack[depth]);
     if frame.is_innermost {
         return AddressKind::Instruction;
     }
-    let is_near_signal = may_be_signal_return(frame) || callee.is_some_and(may_be_signal_return);
+    let is_near_signal = is_near_signal(stack, depth);
     match frame.style {
         LogStyle::Backtrace if is_near_signal => AddressKind::ReturnOrInstruction,
         LogStyle::Valgrind if is_near_signal => AddressKind::Instruction,
@@ -24,6 +23,13 @@ pub(super) fn address_kind(stack: &[LogFrame<'_>], depth: usize) -> AddressKind 
         | LogStyle::SanitizerSummary
         | LogStyle::Valgrind => AddressKind::InCall,
     }
+}
+
+/// Whether the frame at `depth` may be at no return address because a signal came.
+pub(super) fn is_near_signal(stack: &[LogFrame<'_>], depth: usize) -> bool {
+    stack[depth.saturating_sub(1)..=depth]
+        .iter()
+        .any(may_be_signal_return)
 }
 
 /// Whether `frame` may be the one between a signal handler and the code that was interrupted.

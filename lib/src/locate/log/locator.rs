@@ -4,7 +4,7 @@ use std::path::{Path, PathBuf};
 
 use indexmap::IndexMap;
 
-use super::address_kind::address_kind;
+use super::address_kind::{address_kind, is_near_signal};
 use super::module::{FrameWithKind, LogModule, ModuleName};
 use super::stack::{LocatedFrame, LogStack, infer};
 use crate::address::RuntimeAddress;
@@ -14,7 +14,7 @@ use crate::locate::location::Placement;
 use crate::locate::locator::Locator;
 use crate::locate::space::AddressSpace;
 use crate::locate::unloaded::UnloadedModules;
-use crate::text::counted;
+use crate::text::{counted, file_name};
 use crate::{Hint, Result, Warning};
 
 /// Places the frames of one log, whose stacks may come in several batches.
@@ -55,10 +55,12 @@ impl<'a> LogLocator<'a> {
             .map(|frames| LogStack {
                 frames,
                 places: vec![None; frames.len()],
+                misattributed: Vec::new(),
             })
             .collect();
         self.find_named_modules(&stacks);
         for stack in &mut stacks {
+            stack.misattributed = self.misattributed_frames(stack);
             self.locate_by_offsets(stack);
             self.locate_as_stated(stack);
         }
@@ -90,13 +92,18 @@ impl<'a> LogLocator<'a> {
 
     /// Which module was where, and the evidence.
     pub(crate) fn placements(&self) -> Vec<Placement> {
-        let stated = self
-            .stated_in_use
-            .iter()
-            .filter_map(|&module| self.stated.placement(module));
-        let named = self.named.values().flat_map(LogModule::placements);
-        let unloaded = self.unloaded.iter().flat_map(UnloadedModules::placements);
-        named.chain(stated).chain(unloaded).collect()
+        let mut placements = Vec::from_iter(self.named.values().flat_map(LogModule::placements));
+        let stated = self.stated_in_use.iter();
+        for placement in stated.filter_map(|&module| self.stated.placement(module)) {
+            if !placements
+                .iter()
+                .any(|known| says_the_same(known, &placement))
+            {
+                placements.push(placement);
+            }
+        }
+        placements.extend(self.unloaded.iter().flat_map(UnloadedModules::placements));
+        placements
     }
 
     /// Says why frames were left, and what is doubtful about the binaries.
@@ -144,10 +151,32 @@ impl<'a> LogLocator<'a> {
         }
     }
 
+    /// The depths of the nameless frames of each module whose binary contradicts `stack`.
+    fn misattributed_frames(&self, stack: &LogStack<'_>) -> Vec<usize> {
+        let mut by_module = IndexMap::<ModuleName, Vec<usize>>::new();
+        for depth in stack.depths_left() {
+            let frame = &stack.frames[depth];
+            if frame.function.is_none()
+                && frame.offset.is_some()
+                && !is_near_signal(stack.frames, depth)
+                && let Some(name) = ModuleName::of(frame)
+            {
+                by_module.entry(name).or_default().push(depth);
+            }
+        }
+        by_module.retain(|name, depths| {
+            let with_kind =
+                |&depth: &usize| (&stack.frames[depth], address_kind(stack.frames, depth));
+            self.named[name].contradicts(&Vec::from_iter(depths.iter().map(with_kind)))
+        });
+        by_module.into_values().flatten().collect()
+    }
+
     fn locate_by_offsets(&mut self, stack: &mut LogStack<'_>) {
         for (depth, frame) in stack.frames.iter().enumerate() {
             let kind = address_kind(stack.frames, depth);
             if frame.line.is_none()
+                && !stack.misattributed.contains(&depth)
                 && let Some(module) = self.module_of(frame)
                 && let Some((image, address)) = module.locate(frame, kind)
             {
@@ -155,6 +184,7 @@ impl<'a> LogLocator<'a> {
                     image,
                     address,
                     kind,
+                    corrects_module: false,
                 });
             }
         }
@@ -203,23 +233,24 @@ impl<'a> LogLocator<'a> {
             let finder = module
                 .shift_finder
                 .get_or_insert_with(|| UnloadedModules::of_known_binary(image));
-            infer(finder, stacks, is_in_module);
+            infer(finder, stacks, |stack, depth| {
+                is_in_module(&stack.frames[depth])
+            });
         }
     }
 
     /// Places the frames that have neither a name nor a module.
     fn infer_unloaded_modules(&mut self, stacks: &mut [LogStack<'_>]) {
-        let is_unknown = |frame: &LogFrame<'_>| frame.module.is_none() && frame.function.is_none();
-        let is_needed = stacks.iter().any(|stack| {
-            stack
-                .depths_left()
-                .any(|depth| is_unknown(&stack.frames[depth]))
-        });
+        let is_needed = stacks
+            .iter()
+            .any(|stack| stack.depths_left().any(|depth| stack.is_unknown(depth)));
         if is_needed {
-            let finder = self
-                .unloaded
-                .get_or_insert_with(|| UnloadedModules::among(&self.locator.binaries));
-            infer(finder, stacks, is_unknown);
+            let finder = self.unloaded.get_or_insert_with(|| {
+                let refuted = self.named.iter().filter(|(_, module)| module.is_refuted());
+                let refuted = Vec::from_iter(refuted.map(|(name, _)| name.path.as_str()));
+                UnloadedModules::among(&self.locator.binaries, &refuted)
+            });
+            infer(finder, stacks, |stack, depth| stack.is_unknown(depth));
         }
     }
 
@@ -244,4 +275,10 @@ impl<'a> LogLocator<'a> {
             self.stated_in_use.push(module);
         }
     }
+}
+
+/// Whether the two put one file at one place, though they may have other paths to it.
+fn says_the_same(one: &Placement, other: &Placement) -> bool {
+    one.shift == other.shift
+        && one.path.as_deref().map(file_name) == other.path.as_deref().map(file_name)
 }

@@ -78,6 +78,29 @@ impl LogModule {
         }
     }
 
+    /// Whether every file that has the module's name was ruled out by the log's return addresses.
+    pub(super) fn is_refuted(&self) -> bool {
+        let has_rejected = self
+            .binary
+            .as_ref()
+            .is_err_and(|missing| !missing.rejected.is_empty());
+        has_rejected && self.name.build_id.is_none()
+    }
+
+    /// Whether the binary contradicts `frames`, which are the module's in one stack.
+    pub(super) fn contradicts(&self, frames: &[FrameWithKind<'_>]) -> bool {
+        let Ok(image) = &self.binary else {
+            return self.is_refuted();
+        };
+        let is_outside_code = |(frame, _): &FrameWithKind<'_>| {
+            let address = frame
+                .offset
+                .and_then(|offset| static_address(offset, image));
+            address.is_some_and(|address| AddressKind::Instruction.is_impossible_at(address, image))
+        };
+        check(image, frames, false).is_err() || frames.iter().all(is_outside_code)
+    }
+
     /// The binary and the static address of a frame that has an offset.
     pub(super) fn locate(
         &mut self,
@@ -147,7 +170,7 @@ impl LogModule {
         }
         if self.frames_left > 0 {
             let message = format!(
-                "{left}: {path} has no call there, so it may be another build, with names that are wrong"
+                "{left}: {path} has no call there, so it may be another build, with names that are wrong, or they are those of a library that was unloaded from its addresses"
             );
             return Some(Warning::new("doubtful-binary", message));
         }

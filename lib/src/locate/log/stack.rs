@@ -17,6 +17,8 @@ pub(crate) struct LocatedFrame {
     /// The address that the log printed, as the binary has it.
     pub address: StaticAddress,
     pub(super) kind: AddressKind,
+    /// Whether the log gives the frame to another module, which was at its address later.
+    pub corrects_module: bool,
 }
 
 impl LocatedFrame {
@@ -25,6 +27,7 @@ impl LocatedFrame {
             image: Arc::clone(&placed.image),
             address: placed.to_static(code.address),
             kind: code.kind,
+            corrects_module: false,
         }
     }
 
@@ -43,6 +46,9 @@ impl LocatedFrame {
 pub(super) struct LogStack<'a> {
     pub frames: &'a [LogFrame<'a>],
     pub places: Vec<Option<LocatedFrame>>,
+    /// The depths of the frames that cannot be in the module which the log names. A sanitizer names
+    /// what is at an address when it reports, which may have come after an unloaded library.
+    pub misattributed: Vec<usize>,
 }
 
 impl LogStack<'_> {
@@ -59,6 +65,12 @@ impl LogStack<'_> {
             let frame = &self.frames[depth];
             frame.address.is_some() && frame.line.is_none() && self.places[depth].is_none()
         })
+    }
+
+    /// Whether the log gives the frame at `depth` no name, and no module that it can be in.
+    pub(super) fn is_unknown(&self, depth: usize) -> bool {
+        let frame = &self.frames[depth];
+        frame.function.is_none() && (frame.module.is_none() || self.misattributed.contains(&depth))
     }
 
     /// The frames at `depths`, each with what it had called.
@@ -85,26 +97,26 @@ impl LogStack<'_> {
     }
 }
 
-/// Lets `finder` place those frames of `stacks` that are left and that pass `is_wanted`.
+/// Lets `finder` place those frames of `stacks` that are left and that pass `is_wanted`, which
+/// takes a stack and a depth.
 pub(super) fn infer(
     finder: &mut UnloadedModules,
     stacks: &mut [LogStack<'_>],
-    is_wanted: impl Fn(&LogFrame<'_>) -> bool,
+    is_wanted: impl Fn(&LogStack<'_>, usize) -> bool,
 ) {
     let mut questions = Vec::new();
     for stack in stacks.iter() {
-        let depths = Vec::from_iter(
-            stack
-                .depths_left()
-                .filter(|&depth| is_wanted(&stack.frames[depth])),
-        );
+        let depths = Vec::from_iter(stack.depths_left().filter(|&depth| is_wanted(stack, depth)));
         questions.push((stack.unknown_frames(&depths), depths));
     }
     finder.identify(questions.iter().map(|(frames, _)| frames.clone()));
     for (stack, (frames, depths)) in stacks.iter_mut().zip(questions) {
         let modules = finder.modules_of(&frames);
         for ((depth, frame), module) in depths.into_iter().zip(frames).zip(modules) {
-            stack.places[depth] = module.map(|placed| LocatedFrame::new(&placed, frame.code));
+            stack.places[depth] = module.map(|placed| LocatedFrame {
+                corrects_module: stack.misattributed.contains(&depth),
+                ..LocatedFrame::new(&placed, frame.code)
+            });
         }
     }
 }

@@ -28,10 +28,12 @@ pub(crate) struct UnloadedModules {
 }
 
 impl UnloadedModules {
-    /// Chooses among the binaries that were named, and those in the folders to search.
-    pub(crate) fn among(binaries: &Binaries) -> Self {
-        let images = binaries.given_and_in_folders().into_iter();
-        let candidates: Vec<_> = images.filter_map(Candidate::new).collect();
+    /// Chooses among the binaries that were named, and those in the folders to search. It passes
+    /// over any that has the name of one of the modules `refuted`, and so is known to be another build.
+    pub(crate) fn among(binaries: &Binaries, refuted: &[&str]) -> Self {
+        let mut images = binaries.given_and_in_folders();
+        images.retain(|image| !refuted.iter().any(|module| image.is_called(module)));
+        let candidates: Vec<_> = images.into_iter().filter_map(Candidate::new).collect();
         let pages = candidates.iter().map(Candidate::page_count).sum();
         Self::new(evidence::needed_among(candidates.len(), pages), candidates)
     }
@@ -119,7 +121,12 @@ impl UnloadedModules {
         self.prove_by_several_stacks(&fits);
         for (stack, fits) in (first..).zip(&fits) {
             self.accept_proved_elsewhere(stack, fits);
-            self.stacks[stack].keep_doubts(fits);
+            // Among many binaries some always fit a frame or two, and to list them would mislead.
+            let notable = fits.iter().filter(|fit| {
+                fit.bits() + MARGIN >= self.needed || self.proved.contains_key(&fit.hypothesis)
+            });
+            self.stacks[stack].keep_doubts(notable);
+            self.stacks[stack].has_fits = !fits.is_empty();
         }
     }
 

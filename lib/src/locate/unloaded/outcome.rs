@@ -22,6 +22,8 @@ pub(super) struct Outcome {
     pub accepted: Vec<Fit>,
     /// The best of the fits that claim frames which are left, the best first.
     doubtful: Vec<Fit>,
+    /// Whether any binary fits at all, if only as one of many would by chance.
+    pub has_fits: bool,
     /// The position of the stack that consists of the frames which are left, if some are not.
     pub remainder: Option<usize>,
 }
@@ -42,8 +44,8 @@ impl Outcome {
     }
 
     /// Remembers those of the stack's `fits`, of which the best is first, that are worth a mention.
-    pub(super) fn keep_doubts(&mut self, fits: &[Fit]) {
-        let mut free: Vec<&Fit> = fits.iter().filter(|fit| self.is_free(fit)).collect();
+    pub(super) fn keep_doubts<'a>(&mut self, fits: impl Iterator<Item = &'a Fit>) {
+        let mut free: Vec<&Fit> = fits.filter(|fit| self.is_free(fit)).collect();
         let best = free.first().map_or(0, |fit| fit.bits());
         free.retain(|fit| fit.bits() + MARGIN > best);
         self.doubtful = free.into_iter().cloned().collect();
@@ -131,7 +133,33 @@ pub(super) fn warnings(
         );
         warnings.push(Warning::new(UNCERTAIN, message));
     }
+    warnings.extend(short_stacks_warning(stacks, candidates.len(), needed));
     warnings
+}
+
+/// Says how many stacks have only fits that are not worth a mention, and are too short for better.
+fn short_stacks_warning(
+    stacks: &IndexMap<Vec<UnknownFrame>, Outcome>,
+    candidates: usize,
+    needed: Bits,
+) -> Option<Warning> {
+    let fewest_frames = needed
+        .unsigned_abs()
+        .div_ceil(CallEvidence::LeadsToCallee.bits().unsigned_abs());
+    let short = stacks.iter().filter(|(stack, outcome)| {
+        outcome.has_fits
+            && outcome.accepted.is_empty()
+            && outcome.doubtful.is_empty()
+            && stack.len() < fewest_frames as usize
+    });
+    let count = short.count() as u64;
+    let message = format!(
+        "{} cannot choose among {} binaries: that takes at least {fewest_frames} frames outside every module",
+        counted(count, "stack"),
+        grouped(candidates as u64),
+    );
+    let warning = Warning::new(UNCERTAIN, message).with_hint(Hint::NarrowUnloadedModules);
+    (count > 0 && candidates > 1).then_some(warning)
 }
 
 fn warning(

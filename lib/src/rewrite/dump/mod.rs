@@ -3,7 +3,6 @@
 mod layout;
 mod names;
 
-use std::collections::BTreeSet;
 use std::io;
 
 use layout::Layout;
@@ -17,7 +16,7 @@ use crate::format::cpu::CpuProfile;
 use crate::format::dmalloc::Log;
 use crate::format::heap::{self, Mappings, gperftools, jemalloc};
 use crate::format::stacks::Stacks;
-use crate::locate::{AddressSpace, Location, Locator, Method, Placement};
+use crate::locate::{AddressSpace, CallStack, Location, Locator, Method, Placement};
 use crate::text::counted;
 use crate::{Error, ErrorKind, Hint, Result, Warning};
 
@@ -133,9 +132,10 @@ impl<'a> DumpRewrite<'a> {
         let dump = text::parse(self.dump, &mut self.warnings, parse)?;
         let space = self.space(&dump.stacks, dump.mappings, dump.stacks.addresses.clone())?;
         let mut finder = NameFinder::new(&space)?;
-        for &address in &dump.stacks.addresses {
-            finder.add_call(address);
-        }
+        let stacks = dump.stacks.iter();
+        finder.add_stacks(
+            stacks.map(|stack| CallStack::of_allocation(addresses_of(stack, &dump.stacks))),
+        );
         self.named_copy(&space, &finder, mark)
     }
 
@@ -144,23 +144,10 @@ impl<'a> DumpRewrite<'a> {
         let (mappings, returns) = (profile.mappings.take(), profile.return_addresses());
         let space = self.space(&profile.stacks, mappings, returns)?;
         let mut finder = NameFinder::new(&space)?;
-        let mut uses = BTreeSet::new();
-        for stack in profile.stacks.iter() {
-            uses.extend(
-                stack
-                    .iter()
-                    .enumerate()
-                    .map(|(depth, &frame)| (depth == 0, frame)),
-            );
-        }
-        for (is_leaf, frame) in uses {
-            let address = profile.stacks.addresses[frame as usize];
-            if is_leaf {
-                finder.add_instruction(address);
-            } else {
-                finder.add_call(address);
-            }
-        }
+        finder.add_stacks(profile.stacks.iter().filter_map(|stack| {
+            let mut addresses = addresses_of(stack, &profile.stacks);
+            Some(CallStack::of_sample(addresses.next()?, addresses))
+        }));
         self.named_copy(&space, &finder, Some("--- profile"))
     }
 
@@ -175,9 +162,12 @@ impl<'a> DumpRewrite<'a> {
             let cause = "none of its addresses could be named";
             return Err(Error::new(ErrorKind::NotFound, cause).with_hint(Hint::FindBinary));
         }
-        self.warnings.extend(space.warnings());
-        let missing = finder.warnings().map(|it| it.about(&self.source.path));
-        self.warnings.extend(missing);
+        let unloaded = finder.unloaded_modules();
+        self.warnings.extend(space.warnings_beside(&unloaded));
+        self.source.modules.extend(unloaded);
+        for warning in finder.warnings() {
+            self.warnings.push(warning.about(&self.source.path));
+        }
         let binary = space.modules().first().map_or("", |module| module.path());
         written(|out| {
             finder.names.write_header(binary, mark, out)?;
@@ -300,6 +290,11 @@ impl<'a> DumpRewrite<'a> {
         self.warnings
             .push(Warning::new(code, format!("{}: {text}", self.source.path)));
     }
+}
+
+/// The addresses of `stack`, which is one of `stacks`.
+fn addresses_of(stack: &[u32], stacks: &Stacks) -> impl Iterator<Item = RuntimeAddress> {
+    stack.iter().map(|&frame| stacks.addresses[frame as usize])
 }
 
 fn written(write: impl FnOnce(&mut Vec<u8>) -> io::Result<()>) -> Result<Vec<u8>> {

@@ -3,11 +3,19 @@
 use std::collections::BTreeSet;
 use std::sync::Arc;
 
+use indexmap::IndexMap;
+
 use crate::address::RuntimeAddress;
 use crate::format::perf_map::PerfMap;
 use crate::format::symbolized::AddressNames;
-use crate::locate::AddressSpace;
+use crate::locate::{
+    AddressKind, AddressSpace, CallStack, CodeAddress, Placed, Placement, UnloadedFrames,
+};
+use crate::text::counted;
 use crate::{Hint, Result, Warning};
+
+/// The function at an address, and then those that were inlined there.
+type FunctionNames = Vec<Arc<str>>;
 
 /// Gathers the names of the addresses of one dump.
 pub(super) struct NameFinder<'a> {
@@ -16,62 +24,120 @@ pub(super) struct NameFinder<'a> {
     pub names: AddressNames,
     /// The positions of the modules that have addresses and no binary.
     missing: BTreeSet<usize>,
+    unloaded: UnloadedFrames<'a>,
+    /// How many addresses get no name, since they were not in the same library in every stack.
+    reused_addresses: u64,
 }
 
 impl<'a> NameFinder<'a> {
     pub(super) fn new(space: &'a AddressSpace<'a>) -> Result<Self> {
+        let perf_map = space.binaries().perf_map()?;
         Ok(Self {
             space,
-            perf_map: space.binaries().perf_map()?,
+            unloaded: UnloadedFrames::new(space, Arc::clone(&perf_map)),
+            reused_addresses: 0,
+            perf_map,
             names: AddressNames::default(),
             missing: BTreeSet::new(),
         })
     }
 
-    /// Names the call that returns to `address`. jeprof looks for it under the byte before, and
-    /// gperftools' pprof under the address itself.
-    pub(super) fn add_call(&mut self, address: RuntimeAddress) {
-        let call = RuntimeAddress(address.0.saturating_sub(1));
-        if let Some(functions) = self.functions_at(call) {
-            self.names.0.entry(address).or_insert(functions.clone());
-            self.names.0.insert(call, functions);
+    /// Names the addresses of `stacks`. A dump has room for one name at an address, so an address
+    /// that libraries had in turn gets none.
+    pub(super) fn add_stacks(&mut self, stacks: impl Iterator<Item = CallStack> + Clone) {
+        self.unloaded.identify(stacks.clone());
+        // The unloaded modules that each address has in some stack, with `None` for having none.
+        let mut modules_at = IndexMap::<CodeAddress, Vec<Option<Placed>>>::new();
+        for stack in stacks {
+            for (&code, module) in stack.addresses.iter().zip(self.unloaded.modules_of(&stack)) {
+                let modules = modules_at.entry(code).or_default();
+                if !modules
+                    .iter()
+                    .any(|known| is_same_place(known.as_ref(), module.as_ref()))
+                {
+                    modules.push(module);
+                }
+            }
+        }
+        for (code, modules) in modules_at {
+            match &modules[..] {
+                [unloaded] => self.add_address(code, unloaded.as_ref()),
+                _ => self.reused_addresses += 1,
+            }
         }
     }
 
-    /// Names the instruction at `address`.
-    pub(super) fn add_instruction(&mut self, address: RuntimeAddress) {
-        if let Some(functions) = self.functions_at(address) {
-            self.names.0.insert(address, functions);
+    /// Which unloaded module was where, and the evidence.
+    pub(super) fn unloaded_modules(&self) -> Vec<Placement> {
+        self.unloaded.placements()
+    }
+
+    /// Says why frames stay nameless.
+    pub(super) fn warnings(&self) -> Vec<Warning> {
+        let missing = self.missing.iter();
+        let mut warnings =
+            Vec::from_iter(missing.filter_map(|&module| self.missing_binary(module)));
+        warnings.extend(self.unloaded.warnings());
+        if self.reused_addresses > 0 {
+            let message = format!(
+                "no name is written for {}: each may be in another library in each stack, and the file has room for one name",
+                counted(self.reused_addresses, "code location")
+            );
+            warnings.push(Warning::new("uncertain-module", message).with_hint(Hint::MakeReport));
+        }
+        warnings
+    }
+
+    /// Names `code`, which is in the module `unloaded` or else in a mapped one. jeprof looks for a
+    /// call under the byte before its return address, and gperftools' pprof under that address.
+    fn add_address(&mut self, code: CodeAddress, unloaded: Option<&Placed>) {
+        let instruction = match code.kind {
+            AddressKind::Return => RuntimeAddress(code.address.0.saturating_sub(1)),
+            _ => code.address,
+        };
+        let functions = match unloaded {
+            Some(placed) => functions_in(placed, instruction),
+            None => self.mapped_functions_at(instruction),
+        };
+        if let Some(functions) = functions {
+            self.names
+                .0
+                .entry(code.address)
+                .or_insert(functions.clone());
+            self.names.0.insert(instruction, functions);
         }
     }
 
-    /// The function at `address` and then those that were inlined there, if it has a name.
-    fn functions_at(&mut self, address: RuntimeAddress) -> Option<Vec<Arc<str>>> {
+    fn mapped_functions_at(&mut self, address: RuntimeAddress) -> Option<FunctionNames> {
         let module = self.space.module_at(address);
         let Some(placed) = module.and_then(|module| self.space.place(module).ok()) else {
             let generated = self.perf_map.name_at(address);
             self.missing.extend(module.filter(|_| generated.is_none()));
             return Some(vec![generated?.into()]);
         };
-        let (image, address) = (&placed.image, placed.to_static(address));
-        let (_, outermost) = image.names_of(image.symbol_of(image.function_at(address)?));
-        let mut functions = vec![outermost];
-        for line in image.source_lines(address).iter().rev() {
-            functions.extend(line.inlined.as_ref().map(|it| Arc::clone(&it.name)));
-        }
-        Some(functions)
+        functions_in(placed, address)
     }
 
-    /// A warning for each module whose frames stay nameless since its binary was not found.
-    pub(super) fn warnings(&self) -> impl Iterator<Item = Warning> {
-        self.missing.iter().filter_map(|&module| {
-            let (path, missing) = (
-                self.space.modules()[module].path(),
-                self.space.place(module).err()?,
-            );
-            let message = format!("the frames of {path} get no names: {missing}");
-            let warning = Warning::new("missing-binary", message).with_hint(Hint::FindBinary);
-            (!path.starts_with('[')).then_some(warning)
-        })
+    fn missing_binary(&self, module: usize) -> Option<Warning> {
+        let path = self.space.modules()[module].path();
+        let missing = self.space.place(module).err()?;
+        let message = format!("the frames of {path} get no names: {missing}");
+        let warning = Warning::new("missing-binary", message).with_hint(Hint::FindBinary);
+        (!path.starts_with('[')).then_some(warning)
     }
+}
+
+fn functions_in(placed: &Placed, address: RuntimeAddress) -> Option<FunctionNames> {
+    let (image, address) = (&placed.image, placed.to_static(address));
+    let (_, outermost) = image.names_of(image.symbol_of(image.function_at(address)?));
+    let mut functions = vec![outermost];
+    for line in image.source_lines(address).iter().rev() {
+        functions.extend(line.inlined.as_ref().map(|it| Arc::clone(&it.name)));
+    }
+    Some(functions)
+}
+
+fn is_same_place(one: Option<&Placed>, other: Option<&Placed>) -> bool {
+    let identity = |placed: &Placed| (Arc::as_ptr(&placed.image), placed.shift);
+    one.map(identity) == other.map(identity)
 }

@@ -6,7 +6,7 @@ use super::processes::{JEMALLOC, workload};
 use super::share_found;
 use crate::harness::{Scratch, warning_codes};
 use crate::leaks::fresh::Running;
-use crate::leaks::rows;
+use crate::leaks::{rows, scan};
 
 pub(super) const EVERY_STACK: &str = "MALLOC_CONF=prof:true,lg_prof_sample:0";
 
@@ -122,4 +122,24 @@ fn the_profilers_own_records_are_no_leaks_and_every_stack_is_the_planters() {
             assert_eq!(group["name"], "allocate", "{settings}: {group}");
         }
     }
+}
+
+#[test]
+#[ignore = "second tier: needs gcc, gdb and libjemalloc2"]
+fn the_stacks_of_a_core_get_the_names_of_unloaded_plugins() {
+    let scratch = Scratch::with_sample("plugins");
+    let waits = r#"puts("ready"); fflush(stdout); return getchar();"#;
+    scratch.write(
+        "waiting.c",
+        scratch.text("host.c").replace("return 0;", waits),
+    );
+    scratch.shell("gcc -g waiting.c -o waiting").ok();
+    let command = format!("{JEMALLOC} {EVERY_STACK} ./waiting plugins/lexer.so plugins/painter.so");
+    Running::start(&scratch, &command).dump(&scratch);
+    let answer = scan(&scratch, "core --search-dir plugins");
+    let sites = Vec::from_iter(definite_groups(&answer).iter().map(|group| &group["site"]));
+    assert_eq!(
+        sites,
+        ["new_canvas (painter.c:4)", "copy_token (lexer.c:5)"]
+    );
 }

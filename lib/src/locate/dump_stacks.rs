@@ -2,12 +2,13 @@
 
 use std::sync::Arc;
 
+use super::code_address::CodeAddress;
+use super::location::Placement;
+use super::space::{AddressSpace, Placed};
+use super::unloaded::{Callee, UnknownFrame, UnloadedModules};
 use crate::Warning;
 use crate::address::RuntimeAddress;
 use crate::format::perf_map::PerfMap;
-use crate::locate::{
-    AddressSpace, Callee, CodeAddress, Placed, Placement, UnknownFrame, UnloadedModules,
-};
 
 /// The addresses of one stack, innermost first.
 pub(crate) struct CallStack {
@@ -39,7 +40,8 @@ impl CallStack {
     }
 }
 
-pub(super) struct UnloadedFrames<'a> {
+/// Finds the libraries of those frames of a dump that no mapped module can have.
+pub(crate) struct UnloadedFrames<'a> {
     space: &'a AddressSpace<'a>,
     /// Code that has a name here is in no library.
     perf_map: Arc<PerfMap>,
@@ -48,7 +50,7 @@ pub(super) struct UnloadedFrames<'a> {
 }
 
 impl<'a> UnloadedFrames<'a> {
-    pub(super) fn new(space: &'a AddressSpace<'a>, perf_map: Arc<PerfMap>) -> Self {
+    pub(crate) fn new(space: &'a AddressSpace<'a>, perf_map: Arc<PerfMap>) -> Self {
         Self {
             space,
             perf_map,
@@ -57,7 +59,7 @@ impl<'a> UnloadedFrames<'a> {
     }
 
     /// Whether no module that is still mapped can have `code`, and some binary at hand might.
-    pub(super) fn is_suspect(&self, code: CodeAddress) -> bool {
+    pub(crate) fn is_suspect(&self, code: CodeAddress) -> bool {
         if !self.space.binaries().has_any() {
             return false;
         }
@@ -73,7 +75,7 @@ impl<'a> UnloadedFrames<'a> {
         }
     }
 
-    pub(super) fn identify(&mut self, stacks: impl Iterator<Item = CallStack>) {
+    pub(crate) fn identify(&mut self, stacks: impl Iterator<Item = CallStack>) {
         let unknown = stacks.map(|stack| self.unknown_frames(&stack, &self.suspect_depths(&stack)));
         let unknown: Vec<_> = unknown.filter(|frames| !frames.is_empty()).collect();
         if !unknown.is_empty() {
@@ -82,7 +84,7 @@ impl<'a> UnloadedFrames<'a> {
     }
 
     /// The unloaded module of each frame of `stack` that is found to have one.
-    pub(super) fn modules_of(&mut self, stack: &CallStack) -> Vec<Option<Placed>> {
+    pub(crate) fn modules_of(&mut self, stack: &CallStack) -> Vec<Option<Placed>> {
         let mut modules = vec![None; stack.addresses.len()];
         let depths = self.suspect_depths(stack);
         if depths.is_empty() {
@@ -97,14 +99,14 @@ impl<'a> UnloadedFrames<'a> {
         modules
     }
 
-    pub(super) fn placements(&self) -> Vec<Placement> {
+    pub(crate) fn placements(&self) -> Vec<Placement> {
         self.finder
             .iter()
             .flat_map(UnloadedModules::placements)
             .collect()
     }
 
-    pub(super) fn warnings(&self) -> Vec<Warning> {
+    pub(crate) fn warnings(&self) -> Vec<Warning> {
         self.finder
             .iter()
             .flat_map(UnloadedModules::warnings)
@@ -113,7 +115,7 @@ impl<'a> UnloadedFrames<'a> {
 
     fn finder(&mut self) -> &mut UnloadedModules {
         self.finder
-            .get_or_insert_with(|| UnloadedModules::among(self.space.binaries()))
+            .get_or_insert_with(|| UnloadedModules::among(self.space.binaries(), &[]))
     }
 
     /// The depths of the suspect frames. Where one is at the addresses of a mapped module, so are
