@@ -27,7 +27,7 @@ fn advice(hint: &Hint) -> Option<String> {
         Hint::GiveUnloadedModules => "--search-dir takes a folder with the libraries that it may be, and --dll one of them",
         Hint::ChooseUnloadedModule => "if you know which one ran, give only that to --dll",
         Hint::NarrowUnloadedModules => "give only the libraries that the program loads, or get deeper stacks, which a sanitizer records with fast_unwind_on_malloc=0",
-        Hint::ProveUnloadedModule => "if that is right, --dll with --runtime-base settles it; so do deeper stacks, which a sanitizer records with fast_unwind_on_malloc=0",
+        Hint::ProveUnloadedModule => "if that is right, --dll with --runtime-base settles it; if a sanitizer cut the stacks short, set fast_unwind_on_malloc=0",
 
         Hint::GiveLocation => "say where it ran with --runtime-entry, --runtime-base, --shift or --maps",
         Hint::GiveBinaryAndLocation => "name the binary with --dll and, if it was relocated, add --runtime-base or --maps",
@@ -45,6 +45,7 @@ fn advice(hint: &Hint) -> Option<String> {
         Hint::ChooseOutput => "choose another with -o",
 
         Hint::Describe => "`gmonfix info` says what it is, and `gmonfix report` reads profiles and heap dumps",
+        Hint::NameLogFrames => "`gmonfix symbolize` names the frames of a log",
         Hint::MakeReport => "`gmonfix report` reads, adds up and converts such files",
         Hint::ScanCore(core) => &format!("`gmonfix leaks {0}` and `gmonfix allocator {0}` read it", quoted(core)),
         Hint::ListSymbols(binary) => &format!("give it to --dll, or try `gmonfix symbols {}`", quoted(binary)),

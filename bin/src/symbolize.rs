@@ -2,26 +2,32 @@
 
 use std::path::{Path, PathBuf};
 
+use gmonfix::image::is_binary_file;
 use gmonfix::logs::LogSymbolizer;
 use gmonfix::text::{counted, grouped};
 
 use crate::arguments::{BinaryFlags, LocationFlags};
 use crate::console::{self, AnswerFormat};
-use crate::{Outcome, wildcards};
+use crate::wildcards::expanded;
+use crate::{Outcome, Usage};
 
 /// Copy a text log, and give its nameless frames their functions and lines
 #[derive(clap::Args)]
+#[command(
+    mut_arg("salvage", |flag| flag.hide(true)),
+    mut_arg("target", |flag| flag.hide(true))
+)]
 #[command(after_help = "\
 It reads the reports of sanitizers, Valgrind and Dr. Memory, and glibc's backtrace_symbols.
 
 Examples:
-  gmonfix symbolize lsan.log --search-dir plugins      name the frames of unloaded plugins
-  ./host 2>&1 | gmonfix symbolize --search-dir plugins the same, as the log arrives
-  gmonfix symbolize app.log --maps app.maps            name bare addresses too")]
+  gmonfix symbolize lsan.log --search-dir plugins         name the frames of unloaded plugins
+  ./host 2>&1 | gmonfix symbolize --search-dir plugins    the same, as the log arrives
+  gmonfix symbolize app.log --maps app.maps               name bare addresses too")]
 pub(crate) struct Arguments {
-    /// The log, or - for standard input
-    #[arg(default_value = "-")]
-    log: PathBuf,
+    /// The log, or - for standard input; a binary beside it is a --dll
+    #[arg(value_name = "LOG", default_value = "-")]
+    files: Vec<PathBuf>,
     /// Where to write the log [default: standard output]
     #[arg(short, long, value_name = "OUT")]
     output: Option<PathBuf>,
@@ -34,9 +40,31 @@ pub(crate) struct Arguments {
     location: LocationFlags,
 }
 
-pub(crate) fn run(arguments: Arguments) -> anyhow::Result<Outcome> {
+/// Moves the binaries among `files` to `binaries`, and returns the log.
+fn log_among(files: &[PathBuf], binaries: &mut BinaryFlags) -> Result<PathBuf, Usage> {
+    let (given, logs): (Vec<_>, Vec<_>) = expanded(files)
+        .into_iter()
+        .partition(|file| is_binary_file(file));
+    // A binary by itself was meant as the log, and is refused as one.
+    if let ([], [only], []) = (&logs[..], &given[..], &binaries.dll[..]) {
+        return Ok(only.clone());
+    }
+    binaries.dll.extend(given);
+    match &logs[..] {
+        [] => Ok("-".into()),
+        [only] => Ok(only.clone()),
+        [first, second, ..] => Err(Usage(format!(
+            "{} and {} would both be the log; name one, or join them with `cat`",
+            first.display(),
+            second.display()
+        ))),
+    }
+}
+
+pub(crate) fn run(mut arguments: Arguments) -> anyhow::Result<Outcome> {
+    let log = log_among(&arguments.files, &mut arguments.binaries)?;
     let locator = arguments.location.locator(arguments.binaries.open()?);
-    let mut symbolizer = LogSymbolizer::new(&locator, wildcards::one(&arguments.log)?)?;
+    let mut symbolizer = LogSymbolizer::new(&locator, log)?;
     let standard_output = Path::new("-");
     let output = arguments.output.as_deref().unwrap_or(standard_output);
     if arguments.format == AnswerFormat::Json {

@@ -86,6 +86,8 @@ pub enum Hint {
     Describe,
     /// Make a report, which reads, adds up and converts profiles of any format.
     MakeReport,
+    /// Copy the log with its frames named.
+    NameLogFrames,
     /// Scan this core file for leaks.
     ScanCore(PathBuf),
     /// List the symbols of this binary, or give it beside a profile.

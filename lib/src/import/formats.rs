@@ -7,8 +7,8 @@ use super::job::Job;
 use super::{dump, gmon};
 use crate::files::{Input, text};
 use crate::format::detect::{self, Format, Signature};
-use crate::format::foreign;
 use crate::format::gmon::Dialect;
+use crate::format::{foreign, log};
 use crate::locate::Locator;
 use crate::profile::Profile;
 use crate::rewrite::{self, Rewritten};
@@ -146,6 +146,9 @@ pub(super) fn not_a_profile(file: &Input, format: Option<Format>) -> Error {
     } else if length == 0 {
         let cause = "the file is empty; did the program that wrote it exit normally?";
         (cause.into(), None)
+    } else if log::has_frames(file.bytes()) {
+        let cause = "this is a log with stacks, but with no leak report to add up";
+        (cause.into(), Some(Hint::NameLogFrames))
     } else if length < SHORTEST_PROFILE {
         let cause = format!("the file ends at byte {length}: it is truncated, or not a profile");
         (cause, None)

@@ -114,8 +114,11 @@ impl<'a> UnloadedFrames<'a> {
     }
 
     fn finder(&mut self) -> &mut UnloadedModules {
-        self.finder
-            .get_or_insert_with(|| UnloadedModules::among(self.space.binaries(), &[]))
+        self.finder.get_or_insert_with(|| {
+            let mut finder = UnloadedModules::among(self.space.binaries(), &[]);
+            finder.assume(self.space.loaded_in_turn());
+            finder
+        })
     }
 
     /// The depths of the suspect frames. Where one is at the addresses of a mapped module, so are

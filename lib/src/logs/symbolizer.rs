@@ -29,6 +29,8 @@ pub struct LogSymbolizer<'a> {
     /// How many frames no symbol covers, and what would name them, by the path of their binary.
     without_symbols: IndexMap<PathBuf, (u64, Hint)>,
     has_null_bytes: bool,
+    /// What the log is, if it is a file in a format that has a reader of its own.
+    format: Option<Format>,
 }
 
 /// What was done to a log.
@@ -61,6 +63,7 @@ impl<'a> LogSymbolizer<'a> {
             unnamed: 0,
             without_symbols: IndexMap::new(),
             has_null_bytes: false,
+            format: None,
         })
     }
 
@@ -110,7 +113,8 @@ impl<'a> LogSymbolizer<'a> {
     pub fn save(&mut self, output: Option<&Path>) -> Result<()> {
         let Some(stream) = open_stream(&self.log)? else {
             let file = Input::open(&self.log)?;
-            refuse_other_formats(&file)?;
+            self.format = Format::detect(file.bytes());
+            refuse_other_formats(&file, self.format)?;
             let named = self.symbolize(file.bytes());
             return write_to(self.output(output)?, |out| out.write_all(&named));
         };
@@ -192,7 +196,15 @@ impl<'a> LogSymbolizer<'a> {
     }
 
     fn no_frames_warning(&self) -> Warning {
-        let (message, hint) = if self.has_null_bytes {
+        let profile = self
+            .format
+            .filter(|it| !matches!(it, Format::LeakSanitizer | Format::Valgrind));
+        let (message, hint) = if let Some(format) = profile {
+            (
+                format!("this is {format}, which is copied as it is"),
+                Some(Hint::MakeReport),
+            )
+        } else if self.has_null_bytes {
             (
                 format!(
                     "{}, so no frame was found; save it as UTF-8",
@@ -247,8 +259,8 @@ fn write_to(
 }
 
 /// Refuses a binary, a core or a gmon.out, which would come out unchanged.
-fn refuse_other_formats(file: &Input) -> Result<()> {
-    match Format::detect(file.bytes()) {
+fn refuse_other_formats(file: &Input, format: Option<Format>) -> Result<()> {
+    match format {
         Some(format @ (Format::Binary | Format::Core | Format::Gmon)) => {
             let error = Error::new(
                 ErrorKind::Unsupported,

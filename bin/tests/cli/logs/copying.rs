@@ -204,3 +204,22 @@ fn a_text_with_no_frame_gets_a_warning_and_a_binary_an_error() {
         .exits(1)
         .says("a library, not a text log");
 }
+
+#[test]
+fn binaries_beside_the_log_are_taken_as_the_shell_expands_them() {
+    let scratch = plugins();
+    let run = scratch.gmonfix("symbolize lsan.log --dll plugins/lexer.so plugins/painter.so");
+    run.ok().says("named 6 frames");
+    let run = scratch.gmonfix("symbolize lsan.log valgrind.log");
+    run.exits(2).says("would both be the log");
+}
+
+#[test]
+fn a_file_for_another_command_is_pointed_there() {
+    let scratch = plugins();
+    let run = scratch.gmonfix("symbolize jemalloc.heap").ok();
+    run.says("this is a jemalloc heap dump")
+        .says("`gmonfix report`");
+    let run = scratch.gmonfix("report backtrace.log").exits(1);
+    run.says("no leak report").says("`gmonfix symbolize`");
+}

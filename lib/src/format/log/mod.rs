@@ -18,6 +18,13 @@ pub(crate) fn parse_frame(line: &str) -> Option<LogFrame<'_>> {
         .or_else(|| backtrace::parse(line))
 }
 
+/// Whether a line near the start of `bytes` is a frame.
+pub(crate) fn has_frames(bytes: &[u8]) -> bool {
+    const SEARCHED: usize = 64 << 10;
+    let head = String::from_utf8_lossy(&bytes[..bytes.len().min(SEARCHED)]);
+    head.lines().any(|line| parse_frame(line).is_some())
+}
+
 /// The text that takes the place of [`LogFrame::description`] once the frame has `name`.
 pub(crate) fn describe(frame: &LogFrame<'_>, name: &FrameName) -> String {
     match frame.style {

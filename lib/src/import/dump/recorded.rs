@@ -7,7 +7,7 @@ use foldhash::HashMap;
 use foldhash::fast::RandomState;
 use indexmap::IndexMap;
 
-use super::unloaded::{MisattributedFrames, UnloadedNames};
+use super::unloaded::{MisattributedFrames, UnloadedNames, code_address};
 use crate::address::RuntimeAddress;
 use crate::format::maps::Mapping;
 use crate::format::recorded::{RecordedFrame, RecordedModule, RecordedStacks};
@@ -53,7 +53,8 @@ impl<'a> NamedStacks<'a> {
                 warnings = combined(warnings, others, locator.binaries.given().len());
             }
         } else if stacks.frames.iter().any(is_nameless_in_module) {
-            named.unloaded = UnloadedNames::find(job, builder, stacks, &misattributed, |_| false);
+            named.unloaded =
+                UnloadedNames::find(job, builder, stacks, &misattributed, &[], |_| false);
             warnings = named.look_up_in_modules(job, builder)?;
         }
         // Where the tool found names, the libraries that it passed over matter only if they cost.
@@ -125,17 +126,23 @@ impl<'a> NamedStacks<'a> {
         let (stacks, path) = (self.stacks, job.file.path());
         // Where the tool has named other frames, these are in libraries that came and went, and no
         // one shift holds for all stacks.
+        let bare = stacks.frames.iter().filter(|it| is_bare_address(it));
         let space = if stacks.frames.iter().any(|frame| frame.function.is_some()) {
-            AddressSpace::of_stated_locations(job.locator, path)?
+            let mut space = AddressSpace::of_stated_locations(job.locator, path)?;
+            if !job.locator.force {
+                space.set_aside_shared(bare.filter_map(code_address));
+            }
+            space
         } else {
-            let bare = stacks.frames.iter().filter(|it| is_bare_address(it));
             let returns = bare.filter_map(return_address).collect();
             AddressSpace::of_dump(Vec::new(), returns, job.locator, path)?
         };
         let mut names = ProcessNames::with_perf_maps(&space, job.detail)?;
-        self.unloaded = UnloadedNames::find(job, builder, stacks, misattributed, |frame| {
-            is_bare_address(frame) && space.module_at(address_of(frame)).is_none()
-        });
+        let in_turn = space.loaded_in_turn();
+        self.unloaded =
+            UnloadedNames::find(job, builder, stacks, misattributed, in_turn, |frame| {
+                is_bare_address(frame) && space.module_at(address_of(frame)).is_none()
+            });
         for index in 0..stacks.len() {
             for (depth, &position) in stacks.get(index).iter().enumerate() {
                 let (recorded, frames) = (

@@ -9,7 +9,9 @@ use crate::address::RuntimeAddress;
 use crate::format::recorded::{RecordedFrame, RecordedStacks};
 use crate::import::job::Job;
 use crate::import::symbolize::{ImageNames, notes_on_unloaded};
-use crate::locate::{AddressKind, Callee, CodeAddress, Placement, UnknownFrame, UnloadedModules};
+use crate::locate::{
+    AddressKind, Callee, CodeAddress, Placed, Placement, UnknownFrame, UnloadedModules,
+};
 use crate::profile::{Builder, FrameId};
 
 /// The frames that were found to be in unloaded libraries. One address may be in another library
@@ -52,12 +54,13 @@ impl<'a> MisattributedFrames<'a> {
 
 impl UnloadedNames {
     /// Looks among the binaries at hand for the library of each frame that `is_unknown`, or is
-    /// `misattributed`.
+    /// `misattributed`. The user has said where the libraries `loaded_in_turn` were.
     pub(super) fn find(
         job: Job<'_>,
         builder: &mut Builder,
         stacks: &RecordedStacks,
         misattributed: &MisattributedFrames<'_>,
+        loaded_in_turn: &[Placed],
         is_unknown: impl Fn(&RecordedFrame) -> bool,
     ) -> Self {
         let binaries = &job.locator.binaries;
@@ -70,6 +73,7 @@ impl UnloadedNames {
             .map(|index| unknown_frames(stacks, index, is_unknown))
             .collect();
         let mut finder = UnloadedModules::among(binaries, &misattributed.refuted_modules);
+        finder.assume(loaded_in_turn);
         finder.identify(questions.iter().map(|(_, frames)| frames.clone()));
 
         let mut found = Self {
@@ -108,28 +112,27 @@ fn unknown_frames(
     let mut callee = Callee::Allocator;
     for (depth, &position) in stacks.get(index).iter().enumerate() {
         let frame = &stacks.frames[position as usize];
-        let Some(address) = frame
-            .address
-            .filter(|_| is_unknown(frame))
-            .map(RuntimeAddress)
-        else {
+        let Some(code) = code_address(frame).filter(|_| is_unknown(frame)) else {
             callee = frame
                 .function
                 .as_deref()
                 .map_or(Callee::Unknown, Callee::named);
             continue;
         };
-        let kind = if frame.is_interrupted {
-            AddressKind::Instruction
-        } else {
-            AddressKind::InCall
-        };
         depths.push(depth);
-        frames.push(UnknownFrame {
-            code: CodeAddress { address, kind },
-            callee,
-        });
+        frames.push(UnknownFrame { code, callee });
         callee = Callee::PreviousFrame;
     }
     (depths, frames)
+}
+
+/// The address of `frame`, if it has one, and what that points at.
+pub(super) fn code_address(frame: &RecordedFrame) -> Option<CodeAddress> {
+    let kind = if frame.is_interrupted {
+        AddressKind::Instruction
+    } else {
+        AddressKind::InCall
+    };
+    let address = RuntimeAddress(frame.address?);
+    Some(CodeAddress { address, kind })
 }

@@ -2,7 +2,7 @@
 
 use std::path::{Path, PathBuf};
 
-use indexmap::IndexMap;
+use indexmap::{IndexMap, IndexSet};
 
 use super::address_kind::{address_kind, is_near_signal};
 use super::module::{FrameWithKind, LogModule, ModuleName};
@@ -25,6 +25,8 @@ pub(crate) struct LogLocator<'a> {
     stated: AddressSpace<'a>,
     /// The positions in `stated` of those that some address is in.
     stated_in_use: Vec<usize>,
+    /// The positions in `stated` of those whose addresses another library has had too.
+    stated_in_turn: IndexSet<usize>,
     named: IndexMap<ModuleName, LogModule>,
     /// It is made once a frame needs it, since that reads every binary in the folders to search.
     unloaded: Option<UnloadedModules>,
@@ -39,6 +41,7 @@ impl<'a> LogLocator<'a> {
             log: log.to_owned(),
             stated: AddressSpace::of_stated_locations(locator, log)?,
             stated_in_use: Vec::new(),
+            stated_in_turn: IndexSet::new(),
             named: IndexMap::new(),
             unloaded: None,
             unknown_frames: 0,
@@ -62,6 +65,9 @@ impl<'a> LogLocator<'a> {
         for stack in &mut stacks {
             stack.misattributed = self.misattributed_frames(stack);
             self.locate_by_offsets(stack);
+            self.note_shared_addresses(stack);
+        }
+        for stack in &mut stacks {
             self.locate_as_stated(stack);
         }
         self.infer_shifts_of_named_modules(&mut stacks);
@@ -92,9 +98,11 @@ impl<'a> LogLocator<'a> {
 
     /// Which module was where, and the evidence.
     pub(crate) fn placements(&self) -> Vec<Placement> {
-        let mut placements = Vec::from_iter(self.named.values().flat_map(LogModule::placements));
+        let named = self.named.values().flat_map(LogModule::placements);
         let stated = self.stated_in_use.iter();
-        for placement in stated.filter_map(|&module| self.stated.placement(module)) {
+        let stated = stated.filter_map(|&module| self.stated.placement(module));
+        let mut placements = Vec::new();
+        for placement in named.chain(stated) {
             if !placements
                 .iter()
                 .any(|known| says_the_same(known, &placement))
@@ -190,14 +198,26 @@ impl<'a> LogLocator<'a> {
         }
     }
 
-    /// Gives frames to the modules whose location the user has given. Another module may have had
-    /// its turn at those addresses, so a module gets all of its frames in a stack or none.
+    /// Notes where `stack` shows another library at the addresses of one that the user has placed.
+    fn note_shared_addresses(&mut self, stack: &LogStack<'_>) {
+        if self.locator.force {
+            return;
+        }
+        let unknown = stack.depths_left().filter(|&depth| stack.is_unknown(depth));
+        for code in unknown.filter_map(|depth| stack.code_at(depth)) {
+            self.stated_in_turn.extend(self.stated.shared_at(code));
+        }
+    }
+
+    /// Gives frames to the modules whose location the user has given: all of a module's frames in a
+    /// stack, or none. Where libraries had an address in turn, a frame is left to inference.
     fn locate_as_stated(&mut self, stack: &mut LogStack<'_>) {
         let mut by_module = IndexMap::<usize, Vec<(usize, LocatedFrame)>>::new();
         for depth in stack.depths_left() {
             if stack.frames[depth].offset.is_none()
                 && let Some(code) = stack.code_at(depth)
                 && let Some(module) = self.stated.module_at(code.address)
+                && !(self.stated_in_turn.contains(&module) && stack.is_unknown(depth))
                 && let Ok(placed) = self.stated.place(module)
             {
                 by_module
@@ -250,16 +270,22 @@ impl<'a> LogLocator<'a> {
                 let refuted = Vec::from_iter(refuted.map(|(name, _)| name.path.as_str()));
                 UnloadedModules::among(&self.locator.binaries, &refuted)
             });
+            let in_turn = self.stated_in_turn.iter();
+            finder.assume(in_turn.filter_map(|&module| self.stated.place(module).ok()));
             infer(finder, stacks, |stack, depth| stack.is_unknown(depth));
         }
     }
 
     fn count_frames_left(&mut self, stack: &LogStack<'_>) {
-        for (frame, place) in stack.frames.iter().zip(&stack.places) {
-            if frame.function.is_some() || place.is_some() {
+        for (depth, frame) in stack.frames.iter().enumerate() {
+            if frame.function.is_some() || stack.places[depth].is_some() {
                 continue;
             }
+            let is_misattributed = stack.misattributed.contains(&depth);
             match self.module_of(frame) {
+                Some(module) if is_misattributed && module.is_borne_out() => {
+                    self.unknown_frames += 1
+                }
                 Some(module) => module.frames_left += 1,
                 None => self.unknown_frames += 1,
             }

@@ -87,6 +87,13 @@ impl LogModule {
         has_rejected && self.name.build_id.is_none()
     }
 
+    /// Whether so many return addresses fit the binary that those which do not are another library's.
+    pub(super) fn is_borne_out(&self) -> bool {
+        /// How many must follow a call for each that does not.
+        const RATIO: usize = 16;
+        self.returns.after_call >= RATIO * self.returns.not_after_call.max(1)
+    }
+
     /// Whether the binary contradicts `frames`, which are the module's in one stack.
     pub(super) fn contradicts(&self, frames: &[FrameWithKind<'_>]) -> bool {
         let Ok(image) = &self.binary else {

@@ -22,6 +22,8 @@ pub(crate) struct AddressSpace<'a> {
     pub(super) warnings: Vec<Warning>,
     /// The binaries that the user named and that are no module's, each with the warning for that.
     pub(super) unused_binaries: Vec<(Arc<Image>, Warning)>,
+    /// The binaries that the user has placed where other libraries were too.
+    pub(super) loaded_in_turn: Vec<Placed>,
     /// The files that a running process has mapped and that their paths do not lead to, by those paths.
     mapped_files: HashMap<String, Input>,
 }
@@ -45,6 +47,7 @@ impl<'a> AddressSpace<'a> {
             modules,
             warnings: Vec::new(),
             unused_binaries: Vec::new(),
+            loaded_in_turn: Vec::new(),
             mapped_files: HashMap::new(),
         }
     }

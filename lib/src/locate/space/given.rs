@@ -4,6 +4,7 @@ use std::sync::Arc;
 
 use super::address_space::AddressSpace;
 use super::module::LoadedModule;
+use super::placed::Placed;
 use super::returns::{self, ReturnEvidence};
 use super::segments::mappings_under;
 use crate::address::{RuntimeAddress, Shift};
@@ -195,9 +196,10 @@ impl AddressSpace<'_> {
             self.insert_module(image, position, inside);
             return Ok(());
         }
+        let evidence = ReturnEvidence::new(image, shift, inside);
         let reason = match inside {
             [] => "no return address is in its code".to_owned(),
-            _ => ReturnEvidence::new(image, shift, inside).describe(),
+            _ => evidence.describe(),
         };
         let cause = format!(
             "{} does not fit at the shift {shift}: {reason}",
@@ -205,6 +207,16 @@ impl AddressSpace<'_> {
         );
         let hint =
             inferred_position(image, unmapped, binaries).map(|right| Hint::UseShift(right.shift));
+        // A library that the dump's mappings lack was unloaded, so the addresses which do not fit it
+        // may be those of another that had its place.
+        let has_mappings = self.modules.iter().any(|it| it.method == Method::Maps);
+        if has_mappings && evidence.after_call > 0 && hint.is_none() {
+            let warning = Warning::new(Warning::UNUSED_BINARY, cause);
+            self.unused_binaries.push((Arc::clone(image), warning));
+            let image = Arc::clone(image);
+            self.loaded_in_turn.push(Placed { image, shift });
+            return Ok(());
+        }
         Err(Error::new(ErrorKind::Mismatch, cause).with_hint(hint))
     }
 

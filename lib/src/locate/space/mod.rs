@@ -5,6 +5,7 @@ mod doubts;
 mod dump;
 mod given;
 mod huge_pages;
+mod in_turn;
 mod inferred;
 mod module;
 mod placed;

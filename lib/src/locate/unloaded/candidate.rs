@@ -49,6 +49,13 @@ impl Candidate {
         shift.to_runtime(self.span.start, Width::Bits64)
     }
 
+    /// The addresses that the binary has if it is moved by `shift`.
+    pub(super) fn runtime_span(&self, shift: Shift) -> Range<RuntimeAddress> {
+        let start = self.load_address(shift);
+        let size = self.span.end.0.saturating_sub(self.span.start.0);
+        start..RuntimeAddress(start.0.saturating_add(size))
+    }
+
     /// Whether the binary, moved by `shift`, would be at any address of `stack`.
     pub(super) fn covers_any(&self, stack: &[UnknownFrame], shift: Shift) -> bool {
         let mut frames = stack.iter();

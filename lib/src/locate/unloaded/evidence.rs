@@ -8,6 +8,9 @@ pub(super) type Bits = i32;
 const SAFETY: Bits = 11;
 /// The same for a binary that has the name of the module, and so can only be another build.
 const SAFETY_WITH_NAME: Bits = 3;
+/// The same for a library that is proved to have been at an address, if the libraries that are proved
+/// account for all frames there. That is the chance of one return address that fits by itself.
+const SAFETY_AMONG_PROVED: Bits = CallEvidence::MayLeadToCallee.bits();
 /// Plugins of one project resemble each other, so each binary counts as this many tries.
 const TRIES_PER_BINARY: usize = 4;
 /// In a large binary a call's target says more than [`CallEvidence::bits`] allows it, so it takes
@@ -16,6 +19,10 @@ const PAGES_PER_TRY: usize = 16;
 
 /// How far the best fit must be ahead of the next.
 pub(super) const MARGIN: Bits = CallEvidence::LeadsToCallee.bits();
+
+/// The evidence that a stack needs for a library that the user has placed, if others had its
+/// addresses too. Any library has calls that may lead anywhere, so one of those is not enough.
+pub(super) const NEEDED_IF_STATED: Bits = CallEvidence::LeadsToCallee.bits();
 
 /// What the call before a return address says.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -51,6 +58,19 @@ pub(super) fn needed_among(binaries: usize, pages: usize) -> Bits {
 /// The evidence that is needed to find the shift of a module whose binary is known by its name.
 pub(super) fn needed_with_name(pages: usize) -> Bits {
     SAFETY_WITH_NAME + bits_of_tries(1, pages)
+}
+
+/// The evidence that is needed to choose among `modules` that were at an address in turn, where
+/// nothing shows that any other was.
+pub(super) fn needed_among_proved(modules: usize) -> Bits {
+    SAFETY_AMONG_PROVED + bits_of_tries(modules, 0)
+}
+
+/// Whether `spare` evidence makes up for having chosen `chosen` stacks that fit out of `all`. Each
+/// way to choose them is another try.
+pub(super) fn outweighs_choice(spare: Bits, chosen: usize, all: usize) -> bool {
+    let factors = (1..=chosen).map(|nth| (all - chosen + nth) as f64 / nth as f64);
+    f64::from(spare) >= factors.map(f64::log2).sum()
 }
 
 fn bits_of_tries(binaries: usize, pages: usize) -> Bits {

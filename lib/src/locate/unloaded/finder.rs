@@ -1,6 +1,7 @@
 //! Decides which fits of a stack to believe.
 
 use std::cmp::Reverse;
+use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use indexmap::IndexMap;
@@ -12,6 +13,7 @@ use super::fit::{Calls, Fit, Hypothesis, UnknownFrame};
 use super::outcome::{self, Outcome};
 use super::search::fits_of;
 use crate::Warning;
+use crate::address::RuntimeAddress;
 use crate::image::{Binaries, Image};
 use crate::locate::location::Placement;
 use crate::locate::space::Placed;
@@ -25,6 +27,10 @@ pub(crate) struct UnloadedModules {
     /// The hypotheses that have been proved. Each is mapped to whether it fits every stack that has
     /// one of its addresses, so that no other module seems ever to have been there.
     proved: IndexMap<Hypothesis, bool>,
+    /// Those of the proved hypotheses that the user has stated.
+    stated: Vec<Hypothesis>,
+    /// The addresses of the frames that fit no proved hypothesis. An unknown module was at each.
+    unexplained: BTreeSet<RuntimeAddress>,
 }
 
 impl UnloadedModules {
@@ -51,7 +57,37 @@ impl UnloadedModules {
             needed,
             stacks: IndexMap::new(),
             proved: IndexMap::new(),
+            stated: Vec::new(),
+            unexplained: BTreeSet::new(),
         }
+    }
+
+    /// Takes the user's word that each of `modules` was at its place for a time.
+    pub(crate) fn assume<'a>(&mut self, modules: impl IntoIterator<Item = &'a Placed>) {
+        for Placed { image, shift } in modules {
+            let Some(candidate) = self.position_of(image) else {
+                continue;
+            };
+            let shift = *shift;
+            let hypothesis = Hypothesis { candidate, shift };
+            if !self.stated.contains(&hypothesis) {
+                self.stated.push(hypothesis);
+                self.prove(hypothesis);
+            }
+        }
+    }
+
+    /// The position of `image` among the candidates. It is added if it is none, and can be one.
+    fn position_of(&mut self, image: &Arc<Image>) -> Option<usize> {
+        let is_same_build = |other: &Candidate| match &image.build_id {
+            Some(_) => other.image.build_id == image.build_id,
+            None => other.image.path() == image.path(),
+        };
+        if let Some(position) = self.candidates.iter().position(is_same_build) {
+            return Some(position);
+        }
+        self.candidates.push(Candidate::new(Arc::clone(image))?);
+        Some(self.candidates.len() - 1)
     }
 
     /// Decides those of `stacks` that are new. They support each other, and any that come later.
@@ -103,7 +139,8 @@ impl UnloadedModules {
 
     /// Says which binaries might be those of the frames that were left.
     pub(crate) fn warnings(&self) -> Vec<Warning> {
-        outcome::warnings(&self.stacks, &self.candidates, self.needed)
+        let is_proved = |hypothesis: &Hypothesis| self.proved.contains_key(hypothesis);
+        outcome::warnings(&self.stacks, &self.candidates, self.needed, is_proved)
     }
 
     /// Decides the stacks from the position `first` on.
@@ -119,8 +156,14 @@ impl UnloadedModules {
             self.accept_proved_by_stack(stack, fits);
         }
         self.prove_by_several_stacks(&fits);
-        for (stack, fits) in (first..).zip(&fits) {
-            self.accept_proved_elsewhere(stack, fits);
+        self.prove_by_stacks_left(first, &fits);
+        let proved_fits = (first..self.stacks.len()).map(|stack| self.fits_of_proved(stack));
+        let proved_fits = Vec::from_iter(proved_fits);
+        for (stack, fits) in (first..).zip(&proved_fits) {
+            self.note_unexplained(stack, fits);
+        }
+        for ((stack, fits), proved_fits) in (first..).zip(&fits).zip(&proved_fits) {
+            self.accept_proved_elsewhere(stack, proved_fits, fits);
             // Among many binaries some always fit a frame or two, and to list them would mislead.
             let notable = fits.iter().filter(|fit| {
                 fit.bits() + MARGIN >= self.needed || self.proved.contains_key(&fit.hypothesis)
@@ -192,41 +235,107 @@ impl UnloadedModules {
         }
     }
 
-    /// Gives the frames that are left to a module that other stacks have proved to be there.
-    /// `searched` are the stack's fits in all candidates.
-    fn accept_proved_elsewhere(&mut self, stack: usize, searched: &[Fit]) {
-        let (frames, outcome) = self.stacks.get_index_mut(stack).expect("it is in range");
-        if outcome.has_placed_all(frames) {
-            return;
+    /// Proves each hypothesis that only some of the stacks at its addresses fit, as those of plugins
+    /// that were loaded in turn do, if far more fit than would by chance. `fits` are those of the
+    /// stacks from the position `first` on.
+    fn prove_by_stacks_left(&mut self, first: usize, fits: &[Vec<Fit>]) {
+        let mut stacks_left = Vec::new();
+        let mut pooled = IndexMap::<Hypothesis, (usize, Calls)>::new();
+        for ((frames, outcome), fits) in self.stacks[first..].iter().zip(fits) {
+            if outcome.has_placed_all(frames) {
+                continue;
+            }
+            stacks_left.push(frames);
+            for fit in fits.iter().filter(|fit| outcome.is_free(fit)) {
+                let (stacks, calls) = pooled.entry(fit.hypothesis).or_default();
+                *stacks += 1;
+                calls.add_all(&fit.calls);
+            }
         }
-        let (mut fits, mut modules_there) = (Vec::new(), 0);
-        for &hypothesis in self.proved.keys() {
-            let candidate = &mut self.candidates[hypothesis.candidate];
-            if candidate.covers_any(frames, hypothesis.shift) {
-                modules_there += 1;
-                fits.extend(candidate.fit(hypothesis, frames));
+        let mut proved = Vec::new();
+        for (hypothesis, (fitting, calls)) in pooled {
+            let spare = calls.bits() - self.needed;
+            if spare < 0 || fitting == 1 {
+                continue;
+            }
+            let candidate = &self.candidates[hypothesis.candidate];
+            let stacks = stacks_left.iter();
+            let there = stacks.filter(|frames| candidate.covers_any(frames, hypothesis.shift));
+            if evidence::outweighs_choice(spare, fitting, there.count()) {
+                proved.push(hypothesis);
+            }
+        }
+        for hypothesis in proved {
+            self.prove(hypothesis);
+        }
+    }
+
+    /// The fits of the proved hypotheses to a stack that has frames left, the best first.
+    fn fits_of_proved(&mut self, stack: usize) -> Vec<Fit> {
+        let (frames, outcome) = self.stacks.get_index(stack).expect("it is in range");
+        let mut fits = Vec::new();
+        if !outcome.has_placed_all(frames) {
+            for &hypothesis in self.proved.keys() {
+                fits.extend(self.candidates[hypothesis.candidate].fit(hypothesis, frames));
             }
         }
         fits.sort_by_cached_key(|fit| Reverse(fit.bits()));
+        fits
+    }
+
+    /// Notes the frames of a stack that neither its accepted fits nor `proved_fits` account for.
+    fn note_unexplained(&mut self, stack: usize, proved_fits: &[Fit]) {
+        let (frames, outcome) = self.stacks.get_index(stack).expect("it is in range");
+        let plausible = proved_fits.iter().filter(|fit| fit.bits() >= 0);
+        let fits = Vec::from_iter(plausible.chain(&outcome.accepted));
+        for (position, frame) in frames.iter().enumerate() {
+            if !fits
+                .iter()
+                .any(|fit| fit.positions.binary_search(&position).is_ok())
+            {
+                self.unexplained.insert(frame.code.address);
+            }
+        }
+    }
+
+    /// The evidence that `frames` need for a proved `hypothesis`. It grows with what is known of
+    /// other modules at the same addresses.
+    fn needed_for_proved(&self, hypothesis: Hypothesis, frames: &[UnknownFrame]) -> Bits {
+        if self.proved[&hypothesis] {
+            return 0;
+        }
+        if self.stated.contains(&hypothesis) {
+            return evidence::NEEDED_IF_STATED;
+        }
+        let is_there =
+            |other: &&Hypothesis| self.candidates[other.candidate].covers_any(frames, other.shift);
+        let modules_there = self.proved.keys().filter(is_there).count();
+        let span = self.candidates[hypothesis.candidate].runtime_span(hypothesis.shift);
+        if self.unexplained.range(span).next().is_none() {
+            evidence::needed_among_proved(modules_there)
+        } else {
+            evidence::needed_among(modules_there, 0)
+        }
+    }
+
+    /// Gives the frames that are left to a module that other stacks have proved to be there. `fits`
+    /// are the stack's fits in such modules, and `searched` those in all candidates.
+    fn accept_proved_elsewhere(&mut self, stack: usize, fits: &[Fit], searched: &[Fit]) {
         let load_address = |fit: &Fit| {
             let Hypothesis { candidate, shift } = fit.hypothesis;
             self.candidates[candidate].load_address(shift)
         };
-        for fit in &fits {
-            let is_alone = self.proved[&fit.hypothesis];
-            let needed = if is_alone {
-                0
-            } else {
-                evidence::needed_among(modules_there, 0)
-            };
+        for fit in fits {
+            let (frames, _) = self.stacks.get_index(stack).expect("it is in range");
+            let needed = self.needed_for_proved(fit.hypothesis, frames);
             // A binary that fits as well, and not just by chance, may have had its turn there too.
             let has_twin = rivals(fit, searched).any(|rival| {
                 let is_no_chance =
                     rival.bits() >= self.needed || load_address(rival) == load_address(fit);
                 rival.bits() >= fit.bits() && is_no_chance
             });
-            if fit.bits() >= needed && !has_twin && !has_close_rival(fit, &fits) {
-                outcome.accept(fit);
+            if fit.bits() >= needed && !has_twin && !has_close_rival(fit, fits) {
+                self.stacks[stack].accept(fit);
             }
         }
     }

@@ -51,7 +51,8 @@ impl Outcome {
         self.doubtful = free.into_iter().cloned().collect();
     }
 
-    fn is_free(&self, fit: &Fit) -> bool {
+    /// Whether no frame of `fit` is taken.
+    pub(super) fn is_free(&self, fit: &Fit) -> bool {
         !self.accepted.iter().any(|other| other.overlaps(fit))
     }
 }
@@ -95,6 +96,8 @@ struct DoubtfulStacks {
     example: RuntimeAddress,
     /// Whether the evidence would do, if only one binary had it.
     is_strong: bool,
+    /// Whether other stacks have proved that the best of the binaries was there for a time.
+    is_proved: bool,
 }
 
 /// A warning for each set of binaries that some stacks fit without proving one of them.
@@ -102,6 +105,7 @@ pub(super) fn warnings(
     stacks: &IndexMap<Vec<UnknownFrame>, Outcome>,
     candidates: &[Candidate],
     needed: Bits,
+    is_proved: impl Fn(&Hypothesis) -> bool,
 ) -> Vec<Warning> {
     let mut groups = IndexMap::<Vec<Hypothesis>, DoubtfulStacks>::new();
     for (stack, outcome) in stacks {
@@ -115,6 +119,7 @@ pub(super) fn warnings(
                 count: 0,
                 example: stack[best.positions[0]].code.address,
                 is_strong: best.bits() >= needed,
+                is_proved: is_proved(&best.hypothesis),
             });
         group.count += 1;
     }
@@ -178,6 +183,10 @@ fn warning(
             format!("they fit each of {places}"),
             Hint::ChooseUnloadedModule,
         )
+    } else if stacks.is_proved {
+        let reason =
+            format!("they fit {places}, but another library may have been there at the time");
+        (reason, Hint::ProveUnloadedModule)
     } else {
         let reason = format!("they fit {places}, but are too few to rule out chance");
         (reason, Hint::ProveUnloadedModule)
