@@ -4,14 +4,13 @@
 Needs MinGW's 32-bit compiler, a gprof that reads PE files, Chromium and GNU time.
 """
 
-import os
 import random
 import re
 import struct
 import subprocess
 from pathlib import Path
 
-from timing import Command, Cost, compare, gmonfix, measure, work_folder
+from timing import Command, Cost, compare, gmonfix, measure, time_page, work_folder
 
 SHIFT = 0x54EE0000
 FUNCTIONS = 100_000
@@ -82,16 +81,9 @@ def rewrite(command: Path, folder: Path) -> tuple[Cost, Cost]:
 
 
 def page(command: Path, folder: Path) -> None:
-    """Chromium from its start to a screenshot, for the report and for an empty page."""
     write: Command = [command, "report", "--dll", "big.dll", "-o", "report.html"]
     subprocess.run(write, cwd=folder, check=True, capture_output=True)
-    (folder / "empty.html").write_text("<!doctype html>")
-    flags = "--headless --disable-gpu --disable-quic --no-first-run --disable-background-networking"
-    flags += " --disable-component-update --disable-sync --user-data-dir=chromium --screenshot"
-    flags += " --no-sandbox" if os.geteuid() == 0 else ""
-    pages = [["chromium", *flags.split(), name] for name in ("report.html", "empty.html")]
-    ours, empty = measure(pages, folder)
-    compare("opening the HTML report", ours, "opening an empty page", empty)
+    time_page("report.html", folder)
 
 
 def main() -> None:

@@ -1,7 +1,7 @@
 #!/usr/bin/env python3
 """Times reports of a large jemalloc dump, and of a thousand small files: heap.py [WORK_FOLDER]
 
-Needs gcc, cargo, libjemalloc2 and jeprof. jeprof runs once, for about two minutes.
+Needs gcc, cargo, libjemalloc2 and Chromium.
 """
 
 import os
@@ -10,7 +10,7 @@ import shutil
 import subprocess
 from pathlib import Path
 
-from timing import ROOT, Command, compare, gmonfix, measure, work_folder
+from timing import ROOT, Command, compare, gmonfix, measure, time_page, work_folder
 
 FUNCTIONS = 5000
 LAYERS = 20
@@ -154,10 +154,10 @@ def main() -> None:
         [[*report, "-o", "ours.pb.gz"], [make_peer(folder), dump, "peer.pb.gz"]], folder
     )
     compare("to pprof, with names", converted, "pprof_util, with none", peer)
+    subprocess.run([*report, "-o", "report.html"], cwd=folder, check=True, capture_output=True)
+    time_page("report.html", folder)
     many_files("dumps", [ours, "report", *make_many_dumps(folder)], folder)
     many_files("gmon.out", [ours, "report", *make_many_gmons(folder), "--dll", "app-pg"], folder)
-    (jeprof,) = measure([["jeprof", "--text", "app", dump]], folder, runs=1)
-    compare(f"report of {dump.stat().st_size / 1e6:.0f} MB", plain, "jeprof --text", jeprof)
 
 
 if __name__ == "__main__":

@@ -80,3 +80,14 @@ def compare(name: str, ours: Cost, peer_name: str, peer: Cost) -> None:
     else:
         ratio = f"{ours.seconds / peer.seconds:.1f} times as long as"
     print(f"{name} ({ours}): {ratio} {peer_name} ({peer})", flush=True)
+
+
+def time_page(page: str, folder: Path) -> None:
+    """Times Chromium from its start to a screenshot, for a page in `folder` and for an empty one."""
+    (folder / "empty.html").write_text("<!doctype html>")
+    flags = "--headless --disable-gpu --disable-quic --no-first-run --disable-background-networking"
+    flags += " --disable-component-update --disable-sync --user-data-dir=chromium --screenshot"
+    flags += " --no-sandbox" if os.geteuid() == 0 else ""
+    pages = [["chromium", *flags.split(), name] for name in (page, "empty.html")]
+    ours, empty = measure(pages, folder)
+    compare("opening the HTML report", ours, "opening an empty page", empty)

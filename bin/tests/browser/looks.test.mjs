@@ -53,6 +53,16 @@ testPage("on a phone the details are under the chosen row, and names stay in vie
   assert.equal((await box(row.locator(".name"))).x, before.x);
 }, PHONE);
 
+testPage("on a phone the change needs no scrolling", "change.html", async (page) => {
+  const change = await box(page.locator("#functions th", { hasText: "Change" }));
+  assert.ok(change.x + change.width <= PHONE.viewport.width);
+}, PHONE);
+
+testPage("on a phone the stack of a leak is wrapped", "leaks.html", async (page) => {
+  const stack = await box(page.locator(".stack").first());
+  assert.ok(stack.x + stack.width <= PHONE.viewport.width);
+}, PHONE);
+
 testPage("the theme follows the system until it is switched", "calls.html", async (page) => {
   const theme = () => page.locator("html").evaluate((root) => getComputedStyle(root).colorScheme);
   assert.equal(await theme(), "dark");
