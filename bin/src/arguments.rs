@@ -19,13 +19,13 @@ pub(crate) struct BinaryFlags {
     /// The DLL, executable or shared library; repeat it where a file covers several
     #[arg(short = 'b', long, visible_aliases = ["binary", "exe"], value_name = "FILE")]
     pub dll: Vec<PathBuf>,
-    /// What `nm` printed for the binary, in place of it
+    /// A listing from `nm`, for a binary that you do not have
     #[arg(long, value_name = "FILE")]
     pub nm: Vec<PathBuf>,
-    /// The debug file of a binary: its symbols and DWARF, its PDB or its .dwp
+    /// A separate debug file: what `objcopy --only-keep-debug` wrote, a PDB or a .dwp
     #[arg(long, value_name = "FILE")]
     pub debug_file: Vec<PathBuf>,
-    /// A folder that holds binaries, debug files or sources, by name or under .build-id
+    /// A folder to search for binaries, plugins, debug files and sources
     #[arg(long, value_name = "DIR")]
     search_dir: Vec<PathBuf>,
     /// A copy of the file system that the process ran in
@@ -63,28 +63,28 @@ impl BinaryFlags {
     next_help_heading = "Location (inferred if absent; with several files, write FILE=VALUE)"
 )]
 pub(crate) struct LocationFlags {
-    /// The address, in hex, that a function ran at
+    /// The address, in hex, that a function had in the running process
     #[arg(long, value_name = "ADDR")]
     runtime_entry: Vec<ForFile<RuntimeAddress>>,
-    /// That function [default: `entry`, the entry point, the base, or any that fits]
+    /// The function whose address --runtime-entry gives [default: `entry`, or any that fits]
     #[arg(long, value_name = "NAME", requires = "runtime_entry")]
     symbol: Option<String>,
     /// The address that the module was loaded at
     #[arg(long, value_name = "ADDR")]
     runtime_base: Vec<ForFile<RuntimeAddress>>,
-    /// Runtime address minus static address; it is subtracted
+    /// How far the module was moved: a runtime address minus the same address in the binary
     #[arg(long, value_name = "HEX", allow_hyphen_values = true)]
     shift: Vec<ForFile<Shift>>,
     /// A copy of the process's /proc/PID/maps
     #[arg(long, value_name = "FILE")]
     maps: Vec<ForFile<PathBuf>>,
-    /// Apply the location even if the profile contradicts it
+    /// Use the address that you gave even if the profile contradicts it
     #[arg(long)]
     force: bool,
     /// Keep the whole records of a truncated gmon.out
     #[arg(long, help_heading = "Reading gmon.out")]
     salvage: bool,
-    /// The system that wrote a 64-bit 4.4BSD profile, where no binary shows it
+    /// Which system wrote a 64-bit gmon.out; needed only if you give no binary
     #[arg(
         long, value_parser = one_of(TARGETS), ignore_case = true, help_heading = "Reading gmon.out"
     )]

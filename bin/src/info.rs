@@ -16,7 +16,7 @@ use crate::wildcards::expanded;
 #[derive(clap::Args)]
 #[command(after_help = "Example:\n  gmonfix info gmon.out --dll app.exe")]
 pub(crate) struct Arguments {
-    /// Profiles or dumps; a binary among them is a --dll
+    /// Profiles, dumps, logs, cores or binaries
     #[arg(value_name = "FILE", default_value = "gmon.out")]
     files: Vec<PathBuf>,
     /// How to print the answer

@@ -24,7 +24,7 @@ Examples:
   gmonfix report app.*.heap --series                        each site over time
   gmonfix report app.*.heap --policy components.policy      each group over time")]
 pub(crate) struct Arguments {
-    /// Profiles or heap dumps; several are added up, and a binary among them is a --dll
+    /// Profiles or heap dumps. Several are added up. The binary may be listed here too
     #[arg(value_name = "FILE", default_value = "gmon.out")]
     files: Vec<PathBuf>,
     /// An earlier profile to subtract; repeat it for several runs

@@ -17,7 +17,7 @@ use crate::{Outcome, Usage};
 
 #[derive(clap::Args)]
 pub(crate) struct Arguments {
-    /// The profiles to rewrite; several gmon.out files merge into one, and a binary among them is a --dll
+    /// The profiles to rewrite. Several gmon.out files are merged. The binary may be listed here too
     #[arg(value_name = "PROFILE", default_value = "gmon.out")]
     profiles: Vec<PathBuf>,
     /// Where to write, or - for standard output [default for gmon.out: gmon2.out]
@@ -26,10 +26,10 @@ pub(crate) struct Arguments {
     /// Convert a gmon.out to this dialect
     #[arg(long, value_parser = one_of(DIALECTS), ignore_case = true, value_name = "DIALECT")]
     to: Option<Dialect>,
-    /// Put the names of its addresses before a heap dump, so that it can be read without the binaries
+    /// Copy a heap dump with its function names in it, for someone who lacks the binaries
     #[arg(long, conflicts_with = "to")]
     with_names: bool,
-    /// How to say what was done
+    /// The format of the summary that is printed
     #[arg(long, value_enum, ignore_case = true, default_value_t)]
     format: AnswerFormat,
     #[command(flatten)]

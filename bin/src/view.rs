@@ -26,13 +26,13 @@ pub(crate) struct ViewFlags {
         hide_default_value = true
     )]
     pub output: PathBuf,
-    /// The format, where the extension does not say [default: text]
+    /// The output format [default: by the extension of -o, or text]
     #[arg(long, value_parser = one_of(Format::NAMED), ignore_case = true)]
     format: Option<Format>,
     /// What to measure, such as inuse_space, inuse_objects, alloc_space, alloc_objects, samples or calls
     #[arg(long, value_name = "NAME")]
     metric: Option<String>,
-    /// How many rows text, CSV and DOT show, or 0 for all [default: 20, all and 80]
+    /// How many rows to show, or 0 for all [default: 20 in text, 80 in DOT, all in CSV]
     #[arg(long, value_name = "N")]
     top: Option<usize>,
     /// The order of the rows
@@ -50,7 +50,7 @@ pub(crate) struct ViewFlags {
     /// Drop what happened in or under a function that matches
     #[arg(long, value_name = "REGEX")]
     ignore: Option<String>,
-    /// Group by the rules in this file; a second one crosses with the first
+    /// Group stacks into components by the rules in this file; two policies make a cross table
     #[arg(long, value_name = "FILE")]
     pub policy: Vec<PathBuf>,
     /// Show the largest stacks of a group, and the rule that caught each
