@@ -7,7 +7,7 @@ use super::options::Options;
 use super::pattern::FunctionPatterns;
 use super::runs::Runs;
 use super::side::Side;
-use super::{caveats, source};
+use super::{caveats, costs, source};
 use crate::profile::Profile;
 use crate::{Error, Hint, Result};
 
@@ -45,10 +45,17 @@ impl Report {
         let baseline = runs.baseline.map(|old| Side::new(old, runs.baseline_scale));
         let difference = baseline
             .as_ref()
-            .map(|old| (side.totals.minus(&old.totals), OnceLock::new()));
+            .map(|old| (side.totals().minus(old.totals()), OnceLock::new()));
+        let mut total = side.sum.clone();
+        if let Some(old) = &baseline {
+            for (value, &old) in total.iter_mut().zip(&old.sum) {
+                *value = costs::difference(*value, old);
+            }
+        }
         let mut report = Self {
             options,
             metric: runs.metric,
+            total,
             side,
             baseline,
             difference,

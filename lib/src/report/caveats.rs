@@ -25,7 +25,7 @@ pub(super) fn of(report: &Report) -> Vec<Warning> {
 /// Warns of a profile of time that rests on few samples.
 fn few_ticks(side: &Side, metric: usize) -> Option<Warning> {
     let profile = &side.profile;
-    let samples = side.totals.sum[profile.metric(Some("samples")).ok()?] / side.scale;
+    let samples = side.sum[profile.metric(Some("samples")).ok()?] / side.scale;
     if samples <= 0.0 || samples >= ENOUGH_SAMPLES || profile.metrics[metric].name == CALLS {
         return None;
     }

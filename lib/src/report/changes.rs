@@ -57,11 +57,7 @@ impl Report {
             .iter()
             .chain(new.variances(metric))
             .sum();
-        Some(Change::new(
-            old.totals.sum[metric],
-            new.totals.sum[metric],
-            variance,
-        ))
+        Some(Change::new(old.sum[metric], new.sum[metric], variance))
     }
 
     /// How the own cost of the function of `row` changed, if there is a baseline.
@@ -70,13 +66,13 @@ impl Report {
         let function = row.id.index();
         let variance =
             old.variances(metric).get(function)? + new.variances(metric).get(function)?;
-        let [old, new] = [old, new].map(|side| side.totals.own[function][metric]);
+        let [old, new] = [old, new].map(|side| side.totals().own[function][metric]);
         Some(Change::new(old, new, variance))
     }
 
     /// The own cost of the function of `row` in the baseline, for each metric.
     pub(crate) fn own_in_baseline(&self, row: &Row<'_>) -> Option<&[f64]> {
-        Some(&self.baseline.as_ref()?.totals.own[row.id.index()])
+        Some(&self.baseline.as_ref()?.totals().own[row.id.index()])
     }
 
     /// What grew by more than the options tolerate: the total, and then functions by their growth.

@@ -26,7 +26,7 @@ impl Report {
             let mut own = vec![0.0; self.metrics().len()];
             let mut total = own.clone();
             for &member in members {
-                add(&mut own, &self.side.totals.own[member.index()]);
+                add(&mut own, &self.side.totals().own[member.index()]);
                 let edges = graph.callees(member);
                 for edge in edges.filter(|edge| cycles.unit_of(edge.callee) != unit) {
                     add(&mut total, edge.cost);

@@ -22,6 +22,8 @@ pub struct Report {
     pub(crate) options: Options,
     /// The position of the metric that is shown.
     pub(super) metric: usize,
+    /// The value of each metric, less the baseline's.
+    pub(super) total: Vec<f64>,
     pub(super) side: Side,
     pub(super) baseline: Option<Side>,
     /// What changed, where there is a baseline.
@@ -50,7 +52,7 @@ impl Report {
 
     /// The sum of all functions' own values, for each metric.
     pub fn total(&self) -> &[f64] {
-        &self.totals().sum
+        &self.total
     }
 
     /// The groups of the first policy, in its order. They add up to the total. With no policy
@@ -125,7 +127,7 @@ impl Report {
 
     /// What shares are shares of: the total or, in a difference, the baseline's.
     pub(crate) fn whole(&self) -> f64 {
-        self.baseline.as_ref().unwrap_or(&self.side).totals.sum[self.metric]
+        self.baseline.as_ref().unwrap_or(&self.side).sum[self.metric]
     }
 
     /// The profile, to be added, and its baseline, to be subtracted.
@@ -161,7 +163,7 @@ impl Report {
     pub(super) fn totals(&self) -> &Totals {
         self.difference
             .as_ref()
-            .map_or(&self.side.totals, |(totals, _)| totals)
+            .map_or_else(|| self.side.totals(), |(totals, _)| totals)
     }
 
     pub(super) fn sides(&self) -> impl Iterator<Item = &Side> {

@@ -2,7 +2,7 @@
 
 use std::sync::OnceLock;
 
-use super::costs::{Costs, difference};
+use super::costs::Costs;
 use super::graph::Graph;
 use crate::profile::{Noise, Profile};
 
@@ -10,7 +10,10 @@ use crate::profile::{Noise, Profile};
 #[derive(Debug)]
 pub(super) struct Side {
     pub profile: Profile,
-    pub totals: Totals,
+    /// The whole profile's value in each metric.
+    pub sum: Vec<f64>,
+    /// Those of stacks wait until they are asked for, which a conversion to pprof never does.
+    totals: OnceLock<Totals>,
     /// What its values have been multiplied by since they were measured.
     pub scale: f64,
     /// The variance of each function's own cost, once a comparison has asked for it.
@@ -22,7 +25,6 @@ pub(super) struct Side {
 /// A row for each function.
 #[derive(Debug)]
 pub(super) struct Totals {
-    pub sum: Vec<f64>,
     pub own: Costs,
     /// With its callees.
     pub total: Costs,
@@ -34,18 +36,28 @@ pub(super) struct Totals {
 
 impl Side {
     pub(super) fn new(profile: Profile, scale: f64) -> Self {
-        let calls = || profile.arcs().map(|_| Graph::of_arcs(&profile));
-        let (graph, mut totals) = rayon::join(calls, || Totals::of_stacks(&profile));
-        if let Some(graph) = &graph {
-            totals.add_calls(graph);
-        }
-        Self {
+        let mut side = Self {
+            sum: profile.totals(),
             profile,
-            totals,
+            totals: OnceLock::new(),
             scale,
             variances: OnceLock::new(),
-            graph: graph.map(OnceLock::from).unwrap_or_default(),
+            graph: OnceLock::new(),
+        };
+        if side.profile.arcs().is_some() {
+            let (graph, mut totals) = rayon::join(
+                || Graph::of_arcs(&side.profile),
+                || Totals::of_stacks(&side.profile),
+            );
+            totals.add_calls(&graph);
+            side.graph = graph.into();
+            side.totals = totals.into();
         }
+        side
+    }
+
+    pub(super) fn totals(&self) -> &Totals {
+        self.totals.get_or_init(|| Totals::of_stacks(&self.profile))
     }
 
     /// The sampling error of a metric.
@@ -92,7 +104,6 @@ impl Totals {
             }
         }
         Self {
-            sum: profile.totals(),
             own,
             total,
             calls: vec![0; rows],
@@ -120,7 +131,6 @@ impl Totals {
             pairs.map(|(&new, &old)| combine(new, old)).collect()
         }
         Self {
-            sum: pairwise(&self.sum, &old.sum, difference),
             own: self.own.minus(&old.own),
             total: self.total.minus(&old.total),
             calls: pairwise(&self.calls, &old.calls, |new, old| new - old),
