@@ -7,7 +7,7 @@ Needs gcc and heaptrack.
 import subprocess
 from pathlib import Path
 
-from timing import ROOT, compare, gmonfix, measure, work_folder
+from timing import ROOT, Command, compare, gmonfix, measure, work_folder
 
 EVENTS = 10_000_000
 
@@ -27,9 +27,8 @@ def main() -> None:
         source = ROOT / "bench" / "churn.c"
         subprocess.run(["gcc", "-O0", "-g", source, "-o", "churn"], cwd=folder, check=True)
     files = [record(folder, EVENTS), record(folder, EVENTS // 10), record(folder, EVENTS, "--raw")]
-    usual, tenth, raw, peer = measure(
-        [*([ours, "report", file] for file in files), ["heaptrack_print", files[0]]], folder
-    )
+    reports: list[Command] = [[ours, "report", file] for file in files]
+    usual, tenth, raw, peer = measure([*reports, ["heaptrack_print", files[0]]], folder)
     compare(f"{EVENTS:,} events", usual, "heaptrack_print", peer)
     compare(f"{EVENTS:,} events", usual, "a tenth as many", tenth)
     compare("the raw file, with naming", raw, "heaptrack_print on the usual one", peer)

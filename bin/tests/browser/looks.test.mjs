@@ -49,7 +49,11 @@ testPage("on a phone the details are under the chosen row, and names stay in vie
   assert.ok(Math.abs(details.y - (chosen.y + chosen.height)) < 20);
   assert.ok(details.x + details.width <= PHONE.viewport.width);
   const before = await box(row.locator(".name"));
-  assert.ok(await page.locator("#functions .scroll").first().evaluate((it) => (it.scrollLeft = 999) && it.scrollLeft > 0));
+  const scrolled = await page.locator("#functions .scroll").first().evaluate((table) => {
+    table.scrollLeft = table.scrollWidth;
+    return table.scrollLeft;
+  });
+  assert.ok(scrolled > 0);
   assert.equal((await box(row.locator(".name"))).x, before.x);
 }, PHONE);
 
