@@ -19,6 +19,9 @@ pub(crate) struct Massif<'a> {
     pub command: &'a str,
     /// `i` for instructions, `ms`, or `B` for bytes allocated and freed.
     pub time_unit: &'a str,
+    /// Whether Valgrind's `--xtree-memory` wrote it. Its snapshots are then not moments but figures
+    /// of one moment, of which the first is the live bytes.
+    pub is_execution_tree: bool,
     pub snapshots: Vec<Snapshot<'a>>,
     /// The number of a last snapshot that the file ends in. It is not among the others.
     pub cut_snapshot: Option<u64>,
@@ -114,8 +117,10 @@ impl<'a> Massif<'a> {
             self.command = line.rest();
         } else if line.has("time_unit:") {
             self.time_unit = line.rest();
+        } else if line.has("desc:") {
+            self.is_execution_tree |= line.rest().contains("xtree.produce_report");
         } else {
-            return line.has("desc:");
+            return false;
         }
         true
     }

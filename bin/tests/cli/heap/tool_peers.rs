@@ -105,6 +105,19 @@ fn the_largest_snapshot_and_its_functions_are_those_of_ms_print() {
 }
 
 #[test]
+#[ignore = "second tier: needs Valgrind"]
+fn an_execution_tree_gives_the_bytes_that_valgrind_says_are_in_use() {
+    let scratch = Scratch::with_sample("tools");
+    let script = "valgrind --xtree-memory=full --xtree-memory-file=tree.ms ./server";
+    let log = scratch.shell(script).ok().stderr;
+    let ours = report(&scratch, "tree.ms");
+    assert_eq!(
+        ours["total"]["inuse_space"],
+        number_after(&log, "in use at exit: ")
+    );
+}
+
+#[test]
 #[ignore = "second tier: needs perf and Python's debug build"]
 fn samples_and_top_functions_are_those_of_perf_report() {
     for call_graph in ["", "-g"] {

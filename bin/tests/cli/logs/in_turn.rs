@@ -82,7 +82,7 @@ fn a_heap_dump_takes_the_location_of_a_plugin_that_shared_its_address() {
 }
 
 #[test]
-#[ignore = "second tier: needs GCC and Valgrind"]
+#[ignore = "second tier: needs GCC with LeakSanitizer, and Valgrind"]
 fn plugins_that_only_call_their_host_prove_themselves_by_many_short_stacks() {
     const PLUGINS: usize = 3;
     const CALLS: usize = 8;
@@ -107,8 +107,15 @@ fn plugins_that_only_call_their_host_prove_themselves_by_many_short_stacks() {
     }
     let script = "rm plugins/*; gcc -g -rdynamic host.c -o host
         for source in p?.c; do gcc -g -shared -fPIC $source -o plugins/${source%.c}.so; done
-        valgrind -q --leak-check=full --log-file=short.log ./host plugins/*.so";
+        valgrind -q --leak-check=full --log-file=short.log ./host plugins/*.so
+        gcc -g -rdynamic -fsanitize=leak host.c -o host-lsan
+        LSAN_OPTIONS=symbolize=0:exitcode=0 ./host-lsan plugins/*.so 2>offsets.log";
     scratch.shell(script).ok();
+    // The host's frames have no names there, so its binary must show what the plugins called.
+    let run = scratch
+        .gmonfix("report offsets.log --search-dir plugins")
+        .ok();
+    run.says("the unloaded p1.so").says("the unloaded p3.so");
 
     let count_named = || {
         let run = scratch

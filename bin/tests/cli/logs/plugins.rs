@@ -192,3 +192,14 @@ fn a_dump_carries_the_names_of_unloaded_plugins() {
         3
     );
 }
+
+#[test]
+fn a_second_mapping_of_a_binary_does_not_name_a_frame_that_fits_it_by_chance() {
+    let scratch = plugins();
+    let copy = "    #1 0x7f487453a128  (plugins/painter.so+0x1128)\n";
+    let loaded = "    #2 0x55ffc37c917e  (plugins/painter.so+0x117e)
+    #3 0x55ffc37c91cd  (plugins/painter.so+0x11cd)\n";
+    scratch.write("twice.log", [copy, loaded].concat());
+    let run = scratch.gmonfix("symbolize twice.log").ok();
+    run.prints(copy).prints("in paint ./painter.c:12");
+}

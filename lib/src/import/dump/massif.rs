@@ -24,6 +24,15 @@ fn read_text(job: Job<'_>, text: &str) -> Result<Vec<Profile>> {
     let massif = Massif::parse(text)?;
     let mut builder = job.builder(vec![Metric::new("inuse_space", Unit::Bytes)], 0);
     warn_of_damage(&mut builder, &massif);
+    if massif.is_execution_tree
+        && let Some(live_bytes) = massif.snapshots.first()
+    {
+        builder.note(format!(
+            "this is Valgrind's execution tree of `{}`; `inuse_space` is what was live when it was written",
+            massif.command
+        ));
+        return Ok(vec![profile_of(job, builder, live_bytes)?]);
+    }
     let mut candidates: Vec<&Snapshot<'_>> = massif.snapshots.iter().collect();
     if candidates.iter().any(|snapshot| snapshot.is_detailed()) {
         candidates.retain(|snapshot| snapshot.is_detailed());

@@ -7,14 +7,14 @@ use foldhash::HashMap;
 use foldhash::fast::RandomState;
 use indexmap::IndexMap;
 
-use super::unloaded::{MisattributedFrames, UnloadedNames, code_address};
+use super::unloaded::{CheckedFrames, UnloadedNames, code_address};
 use crate::address::RuntimeAddress;
 use crate::format::maps::Mapping;
 use crate::format::recorded::{RecordedFrame, RecordedModule, RecordedStacks};
 use crate::image::names::demangle;
 use crate::import::job::Job;
 use crate::import::symbolize::ProcessNames;
-use crate::locate::{AddressKind, AddressSpace, Locator, NamedModule};
+use crate::locate::{AddressKind, AddressSpace, Callee, Locator, NamedModule};
 use crate::profile::{
     Builder, Frame, FrameId, Function, FunctionId, Gap, GapKind, Module, ModuleId, Profile,
 };
@@ -43,9 +43,9 @@ impl<'a> NamedStacks<'a> {
         };
         named.keep_recorded_names(builder);
         let mut warnings = Vec::new();
-        let misattributed = misattributed_frames(job, stacks)?;
+        let checked = check_frames(job, stacks)?;
         if stacks.frames.iter().any(is_bare_address) {
-            warnings = named.look_up_bare_addresses(job, builder, &misattributed)?;
+            warnings = named.look_up_bare_addresses(job, builder, &checked)?;
             // The user's locations are for those addresses. The other frames say where they are.
             let locator = &Locator::new(job.locator.binaries.clone());
             if stacks.frames.iter().any(is_nameless_in_module) {
@@ -53,8 +53,7 @@ impl<'a> NamedStacks<'a> {
                 warnings = combined(warnings, others, locator.binaries.given().len());
             }
         } else if stacks.frames.iter().any(is_nameless_in_module) {
-            named.unloaded =
-                UnloadedNames::find(job, builder, stacks, &misattributed, &[], |_| false);
+            named.unloaded = UnloadedNames::find(job, builder, stacks, &checked, &[], |_| false);
             warnings = named.look_up_in_modules(job, builder)?;
         }
         // Where the tool found names, the libraries that it passed over matter only if they cost.
@@ -121,7 +120,7 @@ impl<'a> NamedStacks<'a> {
         &mut self,
         job: Job<'_>,
         builder: &mut Builder,
-        misattributed: &MisattributedFrames<'_>,
+        checked: &CheckedFrames<'_>,
     ) -> Result<Vec<Warning>> {
         let (stacks, path) = (self.stacks, job.file.path());
         // Where the tool has named other frames, these are in libraries that came and went, and no
@@ -139,10 +138,9 @@ impl<'a> NamedStacks<'a> {
         };
         let mut names = ProcessNames::with_perf_maps(&space, job.detail)?;
         let in_turn = space.loaded_in_turn();
-        self.unloaded =
-            UnloadedNames::find(job, builder, stacks, misattributed, in_turn, |frame| {
-                is_bare_address(frame) && space.module_at(address_of(frame)).is_none()
-            });
+        self.unloaded = UnloadedNames::find(job, builder, stacks, checked, in_turn, |frame| {
+            is_bare_address(frame) && space.module_at(address_of(frame)).is_none()
+        });
         for index in 0..stacks.len() {
             for (depth, &position) in stacks.get(index).iter().enumerate() {
                 let (recorded, frames) = (
@@ -275,11 +273,8 @@ fn positions_of_modules<'a>(space: &'a AddressSpace<'_>) -> HashMap<(&'a str, u6
 }
 
 /// Holds each nameless call whose runtime address is known against the binary of its module.
-fn misattributed_frames<'a>(
-    job: Job<'_>,
-    stacks: &'a RecordedStacks,
-) -> Result<MisattributedFrames<'a>> {
-    let mut found = MisattributedFrames::default();
+fn check_frames<'a>(job: Job<'_>, stacks: &'a RecordedStacks) -> Result<CheckedFrames<'a>> {
+    let mut found = CheckedFrames::default();
     if !job.locator.binaries.has_any() || !stacks.frames.iter().any(is_nameless_in_module) {
         return Ok(found);
     }
@@ -298,11 +293,13 @@ fn misattributed_frames<'a>(
             Ok(placed) => {
                 let address = placed.to_static(address_of(frame));
                 if AddressKind::InCall.is_impossible_at(address, &placed.image) {
-                    found.frames.insert(frame);
+                    found.misattributed.insert(frame);
+                } else if let Some(code) = code_address(frame) {
+                    found.callees.insert(frame, Callee::at(code, placed));
                 }
             }
             Err(missing) if !missing.rejected.is_empty() && module.build_id.is_none() => {
-                found.frames.insert(frame);
+                found.misattributed.insert(frame);
                 found.refuted_modules.push(&module.path);
             }
             Err(_) => {}

@@ -23,56 +23,61 @@ pub(super) struct UnloadedNames {
     pub placements: Vec<Placement>,
 }
 
-/// The nameless frames that cannot be in the module which the file names. A sanitizer names what is
-/// at an address when it reports, which may have come after an unloaded library.
+/// What the binaries say of the frames that have a module and no name.
 #[derive(Default)]
-pub(super) struct MisattributedFrames<'a> {
-    pub frames: HashSet<&'a RecordedFrame>,
+pub(super) struct CheckedFrames<'a> {
+    /// The frames that cannot be in the module which the file names. A sanitizer names what is at
+    /// an address when it reports, which may have come after an unloaded library.
+    pub misattributed: HashSet<&'a RecordedFrame>,
+    /// The function of each of the others, as the callee of the next frame outward.
+    pub callees: HashMap<&'a RecordedFrame, Callee>,
     /// The paths of the modules for which every binary of their name was ruled out.
     pub refuted_modules: Vec<&'a str>,
 }
 
-impl<'a> MisattributedFrames<'a> {
-    /// Adds the nameless frames that share a stack and a module with one of these. They fit that
+impl<'a> CheckedFrames<'a> {
+    /// Adds the nameless frames that share a stack and a module with a misattributed one. They fit that
     /// module only by chance.
     pub(super) fn add_neighbours(&mut self, stacks: &'a RecordedStacks) {
-        if self.frames.is_empty() {
+        if self.misattributed.is_empty() {
             return;
         }
         let mut neighbours = HashSet::default();
         for index in 0..stacks.len() {
             let positions = stacks.get(index).iter();
             let frames = positions.map(|&position| &stacks.frames[position as usize]);
-            let misattributed = frames.clone().filter(|frame| self.frames.contains(frame));
+            let misattributed = frames
+                .clone()
+                .filter(|frame| self.misattributed.contains(frame));
             let modules = HashSet::from_iter(misattributed.map(|frame| &frame.module));
             neighbours
                 .extend(frames.filter(|it| it.function.is_none() && modules.contains(&it.module)));
         }
-        self.frames.extend(neighbours);
+        self.misattributed.extend(neighbours);
     }
 }
 
 impl UnloadedNames {
     /// Looks among the binaries at hand for the library of each frame that `is_unknown`, or is
-    /// `misattributed`. The user has said where the libraries `loaded_in_turn` were.
+    /// misattributed. The user has said where the libraries `loaded_in_turn` were.
     pub(super) fn find(
         job: Job<'_>,
         builder: &mut Builder,
         stacks: &RecordedStacks,
-        misattributed: &MisattributedFrames<'_>,
+        checked: &CheckedFrames<'_>,
         loaded_in_turn: &[Placed],
         is_unknown: impl Fn(&RecordedFrame) -> bool,
     ) -> Self {
         let binaries = &job.locator.binaries;
         let is_unknown =
-            |frame: &RecordedFrame| is_unknown(frame) || misattributed.frames.contains(frame);
+            |frame: &RecordedFrame| is_unknown(frame) || checked.misattributed.contains(frame);
         if !binaries.has_any() || !stacks.frames.iter().any(is_unknown) {
             return Self::default();
         }
         let questions: Vec<_> = (0..stacks.len())
-            .map(|index| unknown_frames(stacks, index, is_unknown))
+            .map(|index| unknown_frames(stacks, index, checked, is_unknown))
             .collect();
-        let mut finder = UnloadedModules::among(binaries, &misattributed.refuted_modules);
+        let mut finder = UnloadedModules::among(binaries, &checked.refuted_modules);
         finder.assume(loaded_in_turn);
         finder.identify(questions.iter().map(|(_, frames)| frames.clone()));
 
@@ -105,6 +110,7 @@ impl UnloadedNames {
 fn unknown_frames(
     stacks: &RecordedStacks,
     index: usize,
+    checked: &CheckedFrames<'_>,
     is_unknown: impl Fn(&RecordedFrame) -> bool,
 ) -> (Vec<usize>, Vec<UnknownFrame>) {
     let (mut depths, mut frames) = (Vec::new(), Vec::new());
@@ -113,10 +119,13 @@ fn unknown_frames(
     for (depth, &position) in stacks.get(index).iter().enumerate() {
         let frame = &stacks.frames[position as usize];
         let Some(code) = code_address(frame).filter(|_| is_unknown(frame)) else {
-            callee = frame
-                .function
-                .as_deref()
-                .map_or(Callee::Unknown, Callee::named);
+            callee = match &frame.function {
+                Some(function) => Callee::named(function),
+                None => checked
+                    .callees
+                    .get(frame)
+                    .map_or(Callee::Unknown, Callee::clone),
+            };
             continue;
         };
         depths.push(depth);

@@ -159,9 +159,10 @@ impl<'a> LogLocator<'a> {
         }
     }
 
-    /// The depths of the nameless frames of each module whose binary contradicts `stack`.
+    /// The depths of the nameless frames that cannot be in the module which the log names: its
+    /// binary contradicts them, or the rest of `stack` has it at another address.
     fn misattributed_frames(&self, stack: &LogStack<'_>) -> Vec<usize> {
-        let mut by_module = IndexMap::<ModuleName, Vec<usize>>::new();
+        let mut by_module = IndexMap::<(ModuleName, Option<u64>), Vec<usize>>::new();
         for depth in stack.depths_left() {
             let frame = &stack.frames[depth];
             if frame.function.is_none()
@@ -169,13 +170,15 @@ impl<'a> LogLocator<'a> {
                 && !is_near_signal(stack.frames, depth)
                 && let Some(name) = ModuleName::of(frame)
             {
-                by_module.entry(name).or_default().push(depth);
+                let key = (name, stack.module_base_at(depth));
+                by_module.entry(key).or_default().push(depth);
             }
         }
-        by_module.retain(|name, depths| {
+        by_module.retain(|(name, _), depths| {
             let with_kind =
                 |&depth: &usize| (&stack.frames[depth], address_kind(stack.frames, depth));
-            self.named[name].contradicts(&Vec::from_iter(depths.iter().map(with_kind)))
+            stack.has_module_elsewhere(depths[0])
+                || self.named[name].contradicts(&Vec::from_iter(depths.iter().map(with_kind)))
         });
         by_module.into_values().flatten().collect()
     }

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use super::address_kind::address_kind;
 use crate::address::StaticAddress;
-use crate::format::log::LogFrame;
+use crate::format::log::{LogFrame, ModuleOffset};
 use crate::image::Image;
 use crate::locate::code_address::{AddressKind, CodeAddress};
 use crate::locate::space::Placed;
@@ -65,6 +65,28 @@ impl LogStack<'_> {
             let frame = &self.frames[depth];
             frame.address.is_some() && frame.line.is_none() && self.places[depth].is_none()
         })
+    }
+
+    /// Where a sanitizer says that the module of the frame at `depth` was.
+    pub(super) fn module_base_at(&self, depth: usize) -> Option<u64> {
+        let frame = &self.frames[depth];
+        match (frame.address, frame.offset) {
+            (Some(address), Some(ModuleOffset::Static(offset))) => address.0.checked_sub(offset),
+            _ => None,
+        }
+    }
+
+    /// Whether most frames in the module of the frame at `depth` have that at another address. A
+    /// sanitizer maps a binary a second time to read its symbols, and takes the copy for a module.
+    pub(super) fn has_module_elsewhere(&self, depth: usize) -> bool {
+        let Some(base) = self.module_base_at(depth) else {
+            return false;
+        };
+        let module = self.frames[depth].module;
+        let in_module = (0..self.frames.len()).filter(|&other| self.frames[other].module == module);
+        let bases = Vec::from_iter(in_module.filter_map(|other| self.module_base_at(other)));
+        let here = bases.iter().filter(|&&other| other == base).count();
+        here * 2 < bases.len()
     }
 
     /// Whether the log gives the frame at `depth` no name, and no module that it can be in.
