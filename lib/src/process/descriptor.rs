@@ -12,6 +12,8 @@ pub(super) const DESCRIPTOR_REACH: u64 = 2048;
 const MAX_LOCAL_STORAGE: u64 = 16 << 20;
 /// Every stack has at least this much room below its descriptor.
 const MIN_STACK: u64 = 8 << 10;
+/// Guard pages and changes of protection split a stack into no more mappings than this.
+const MAX_STACK_MAPPINGS: usize = 64;
 /// The lock of a mutex is at most this far before the mutex's link in a robust list.
 const MAX_FUTEX_OFFSET: u64 = 64;
 /// How many words before the robust list the descriptor has its node in glibc's list of stacks.
@@ -85,6 +87,23 @@ fn recorded_stack(memory: &Memory, robust_list: u64) -> Option<Range<u64>> {
         let end = start.checked_add(memory.nth_word(field, 1)?)?;
         let holds_descriptor = start.saturating_add(MIN_STACK) < robust_list
             && (robust_list..robust_list + MAX_LOCAL_STORAGE).contains(&end);
-        (holds_descriptor && memory.segment_at(start).is_some()).then_some(start..end)
+        (holds_descriptor && may_be_stack(memory, start..end)).then_some(start..end)
     })
+}
+
+/// Whether `range` is mapped without a gap, and does not start in code.
+///
+/// The thread's function and its argument are side by side in the descriptor too. In an executable
+/// that is not relocated, the function's address is small enough for their sum to look like the top
+/// of the stack.
+fn may_be_stack(memory: &Memory, range: Range<u64>) -> bool {
+    let Some(first) = memory.segment_at(range.start) else {
+        return false;
+    };
+    if first.executable && !first.writable {
+        return false;
+    }
+    std::iter::successors(Some(first), |segment| memory.segment_at(segment.end))
+        .take(MAX_STACK_MAPPINGS)
+        .any(|segment| segment.end >= range.end)
 }

@@ -242,3 +242,36 @@ fn the_binaries_of_a_process_are_found_when_their_paths_lead_elsewhere() {
     scratch.shell("cp lib0.so gone").ok();
     assert_eq!(holder(&outlived), "words");
 }
+
+/// The thread's argument is a block just above its stack. Added to the low address of its function,
+/// that gives a number which looks like the top of the stack.
+const THREAD_WITH_ARGUMENT: &str = r#"
+#include <pthread.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <sys/prctl.h>
+#include <unistd.h>
+void *kept[100];
+void *work(void *buffer) { puts("ready"), fflush(stdout), pause(); return buffer; }
+int main(void) {
+    prctl(PR_SET_PTRACER, PR_SET_PTRACER_ANY);
+    for (int i = 0; i < 100; i++) kept[i] = malloc(100);
+    pthread_t thread;
+    pthread_create(&thread, NULL, work, malloc(4 << 20));
+    return pthread_join(thread, NULL);
+}
+"#;
+
+#[test]
+#[ignore = "second tier: needs gcc and gdb"]
+fn a_threads_function_and_argument_are_not_taken_for_the_bounds_of_its_stack() {
+    let scratch = Scratch::new();
+    scratch.write("app.c", THREAD_WITH_ARGUMENT);
+    scratch.shell("gcc -no-pie -pthread app.c -o app").ok();
+    let running = Running::start(&scratch, "./app");
+    running.dump(&scratch);
+    for answer in [running.scan(&scratch), scan(&scratch, "core")] {
+        assert_eq!(blocks(&answer, "definite"), 0);
+        assert_eq!(named(&answer["roots"], "kept")["blocks"], 100);
+    }
+}
