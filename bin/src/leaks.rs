@@ -3,7 +3,7 @@
 use std::path::PathBuf;
 use std::time::{Duration, Instant};
 
-use anyhow::bail;
+use anyhow::{anyhow, bail};
 use gmonfix::address::RuntimeAddress;
 use gmonfix::export::Format;
 use gmonfix::export::leaks::{LeakDocument, LeakOptions};
@@ -106,7 +106,10 @@ pub(crate) fn run(arguments: Arguments) -> anyhow::Result<Outcome> {
         for scanned in baseline.iter().chain([&groups]) {
             inputs.extend_from_slice(scanned.profile.inputs());
         }
-        process.save(Output::new(core, &inputs)?)?;
+        // The usual advice for such a clash names -o.
+        let output = Output::new(core, &inputs)
+            .map_err(|error| anyhow!("{error}; choose another with --save"))?;
+        process.save(output)?;
         console::note(&format!("wrote {}", core.display()));
         // The answer must not replace what was just saved.
         Output::new(&view.output, [core])?;

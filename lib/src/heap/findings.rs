@@ -26,6 +26,8 @@ pub(crate) struct Findings {
     pub roots: Vec<Range<RuntimeAddress>>,
     /// Allocator memory that could not be divided into blocks.
     pub unwalked: Vec<Range<RuntimeAddress>>,
+    /// Runs of free pages that no live block pins, and that the allocator keeps only for reuse.
+    pub idle: Vec<Range<RuntimeAddress>>,
     /// Addresses in blocks that must not be called lost: they may be free, or known only to the
     /// allocator.
     pub doubtful: Vec<RuntimeAddress>,
@@ -80,6 +82,7 @@ impl Findings {
         self.owned.extend(other.owned);
         self.roots.extend(other.roots);
         self.unwalked.extend(other.unwalked);
+        self.idle.extend(other.idle);
         self.doubtful.extend(other.doubtful);
         self.lacks_metadata |= other.lacks_metadata;
         self.has_unchecked_lists |= other.has_unchecked_lists;
@@ -138,6 +141,10 @@ impl Findings {
 
     pub(crate) fn unwalked_memory(&self) -> Ranges {
         to_ranges(&self.unwalked)
+    }
+
+    pub(crate) fn idle_memory(&self) -> Ranges {
+        to_ranges(&self.idle)
     }
 
     pub(crate) fn doubtful_blocks(&self) -> impl Iterator<Item = Block> {

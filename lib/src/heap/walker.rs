@@ -21,6 +21,10 @@ pub(crate) struct Walker {
     pub own_functions: &'static [&'static str],
     /// What to run the program with, so that every block has an allocation stack.
     pub stack_settings: &'static str,
+    /// A sentence on how to give back the memory of [`Findings::idle`].
+    pub idle_advice: Option<&'static str>,
+    /// A sentence on how to give back the free memory between live blocks.
+    pub fragmentation_advice: Option<&'static str>,
 }
 
 /// Looks for an allocator. Returns the addresses of the records that its walk starts from, or

@@ -82,15 +82,22 @@ impl<'a> StackCoverage<'a> {
         if !self.heap.findings.has_stacks() || self.with_stack == self.lost {
             return None;
         }
-        let message = format!(
-            "there are stacks for only {} of the {} ({} of {}), so a group with a stack is a sample of what its line lost, \
-             and the rest is grouped by type or size; for a stack of every block, run the program with {}",
-            grouped(self.with_stack.blocks),
-            counted(self.lost.blocks, "lost block"),
-            grouped(self.with_stack.bytes),
-            counted(self.lost.bytes, "byte"),
-            self.heap.walker.stack_settings
-        );
+        let settings = self.heap.walker.stack_settings;
+        let advice = format!("for a stack of every block, run the program with {settings}");
+        let lost_blocks = counted(self.lost.blocks, "lost block");
+        let message = if self.with_stack.blocks == 0 {
+            format!(
+                "only a sample of the blocks has stacks, and that misses the {lost_blocks}; {advice}"
+            )
+        } else {
+            format!(
+                "there are stacks for only {} of the {lost_blocks} ({} of {}), so a group with a stack is a sample of \
+                 what its line lost, and the rest is grouped by type or size; {advice}",
+                grouped(self.with_stack.blocks),
+                grouped(self.with_stack.bytes),
+                counted(self.lost.bytes, "byte"),
+            )
+        };
         Some(Warning::new("some-stacks", message).about(self.heap.process.name()))
     }
 

@@ -23,6 +23,12 @@ pub struct MemoryUse {
     pub free: u64,
     /// The rest: variables, stacks, the program's own mappings, and the allocator's records.
     pub other: u64,
+    /// The part of `free` that is in runs of pages which no live block pins.
+    #[serde(skip)]
+    pub(crate) idle: u64,
+    /// The part of `other` that is not the allocator's.
+    #[serde(skip)]
+    pub(crate) outside_heap: u64,
 }
 
 impl MemoryUse {
@@ -34,12 +40,16 @@ impl MemoryUse {
         // The allocator also counts as free the pages that it has returned, or never touched.
         let all_free = pools.iter().map(|pool| pool.free).sum::<Tally>().bytes;
         let free = resident_in_heap.saturating_sub(live).min(all_free);
-        let resident = (resident_in_heap + resident_bytes(graph, &outside_heap)).max(live + free);
+        let resident_outside_heap = resident_bytes(graph, &outside_heap);
+        let resident = (resident_in_heap + resident_outside_heap).max(live + free);
+        let not_idle = written.without(&graph.findings.idle_memory());
         Self {
             resident,
             live,
             free,
             other: resident - live - free,
+            idle: resident_bytes(graph, &written.without(&not_idle)).min(free),
+            outside_heap: resident_outside_heap,
         }
     }
 }

@@ -35,6 +35,8 @@ pub(super) struct Root {
     pub storage: RootStorage,
     /// Where the root's variable is, if it has a symbol.
     pub variable: Option<VariablePlace>,
+    /// If the root is a variable that has no symbol, an address in a mapping of its binary.
+    pub nameless_in: Option<RuntimeAddress>,
 }
 
 /// The kinds of root, from the one that says most about a block to the one that says least.
@@ -46,6 +48,12 @@ pub(super) enum RootKind {
     Thread,
     Mapping,
     Registers,
+}
+
+impl RootKind {
+    pub(super) fn is_variable(self) -> bool {
+        self <= Self::LibraryVariable
+    }
 }
 
 pub(super) enum RootStorage {
@@ -109,6 +117,7 @@ impl Root {
             kind,
             storage: RootStorage::Memory(range),
             variable: None,
+            nameless_in: None,
         }
     }
 
@@ -178,6 +187,8 @@ pub(super) fn divide_and_name(
         }
         for range in rest.inside(other_memory) {
             let name = match process.files.path_at(segment.start) {
+                // That is the kernel's name for memory that is shared and has no file.
+                Some("/dev/zero") => format!("mapping at {:#x}", segment.start),
                 Some(path) => format!("mapping of {path}"),
                 None => format!("mapping at {:#x}", segment.start),
             };
@@ -256,6 +267,7 @@ fn register_root(graph: &HeapGraph<'_>, thread: &Thread) -> Root {
         kind: RootKind::Registers,
         storage: RootStorage::Registers(bytes),
         variable: None,
+        nameless_in: None,
     }
 }
 
@@ -340,6 +352,7 @@ fn add_variables(
                 in_module,
                 start: variable.range.start,
             }),
+            nameless_in: variable.is_none().then_some(in_module),
             ..Root::in_memory(name, kind, start..end)
         });
         next_pointer = pointer_locations(graph, end..range.end).next();

@@ -59,8 +59,9 @@ fn is_zero(count: &usize) -> bool {
 }
 
 impl Scan<'_> {
-    /// Finds the shortest chain to the block that holds `address`. It starts at a root or, for a block
-    /// that is lost, at one that is definitely so.
+    /// Finds the shortest chain to the block that holds `address`. It starts at a variable if any
+    /// leads to the block, or else at another root. For a block that is lost, it starts at one that
+    /// is definitely so.
     pub fn why(&self, address: RuntimeAddress) -> Result<Chain> {
         self.why_abridged(address, usize::MAX)
     }
@@ -78,17 +79,15 @@ impl Scan<'_> {
             Some(Verdict::Reachable) => Follow::StrongEdges,
             _ => Follow::AllEdges,
         };
-        let mut search = PathSearch::new(&self.edges, follow);
-        match verdict {
-            Some(Verdict::Reachable | Verdict::Possible) => {
-                self.roots
-                    .all()
-                    .for_each(|edges| search.push_targets(edges));
+        let path = match verdict {
+            Some(Verdict::Reachable | Verdict::Possible) => self.path_from_roots(goal.id, follow),
+            Some(Verdict::Indirect) => {
+                let mut search = PathSearch::new(&self.edges, follow);
+                search.push_targets(&self.edges_to_definite_leaks());
+                search.path_to(goal.id)
             }
-            Some(Verdict::Indirect) => search.push_targets(&self.edges_to_definite_leaks()),
-            Some(Verdict::Definite) | None => {}
-        }
-        let path = search.path_to(goal.id);
+            Some(Verdict::Definite) | None => vec![goal.id as u32],
+        };
 
         let mut describer = LinkDescriber::new(self, follow);
         let (root, first) =
@@ -105,6 +104,29 @@ impl Scan<'_> {
             links,
             omitted_links: omitted.len(),
         })
+    }
+
+    /// A shortest path to the block with `id` from a variable or, if none leads to it, from any root.
+    ///
+    /// A stack often has an old pointer into a structure. That is nearer, but is not what keeps the
+    /// structure alive, and it has no type to name the fields by.
+    fn path_from_roots(&self, id: usize, follow: Follow) -> Vec<u32> {
+        let mut search = PathSearch::new(&self.edges, follow);
+        for (root, edges) in self.roots.parts.iter().zip(&self.roots.of_parts) {
+            if root.kind.is_variable() {
+                search.push_targets(edges);
+            }
+        }
+        let path = search.path_to(id);
+        // A block that a variable points at has the same path in the second search.
+        if path.len() > 1 {
+            return path;
+        }
+        let mut search = PathSearch::new(&self.edges, follow);
+        for edges in self.roots.all() {
+            search.push_targets(edges);
+        }
+        search.path_to(id)
     }
 
     /// An edge to each definitely lost block that leads to others, in the order of their ids.

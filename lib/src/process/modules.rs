@@ -13,7 +13,7 @@ use crate::image::dwarf::DwarfTypes;
 use crate::image::{Binaries, Image, Symbol};
 use crate::locate::{AddressSpace, Placed};
 use crate::text::file_name;
-use crate::{Result, Warning};
+use crate::{Hint, Result, Warning};
 
 /// The letters that `nm` gives to variables and constants.
 const DATA_LETTERS: &str = "bBdDrRvVuGgSs";
@@ -136,6 +136,12 @@ impl<'a> LoadedBinary<'a> {
     /// The whole binary, if it has no symbol table.
     pub(crate) fn bytes_if_stripped(self) -> Option<&'a [u8]> {
         self.0.image.is_stripped().then(|| self.0.image.bytes())
+    }
+
+    /// How to get the binary's symbols, if it has no symbol table.
+    pub(crate) fn hint_if_stripped(self) -> Option<Hint> {
+        let image = &self.0.image;
+        image.is_stripped().then(|| image.debug_file_hint())
     }
 
     /// The file that has the binary's DWARF.

@@ -2,6 +2,8 @@
 
 mod allocators;
 mod answers;
+#[cfg(target_os = "linux")]
+mod conclusions;
 mod damage;
 #[cfg(target_os = "linux")]
 mod fresh;

@@ -211,7 +211,8 @@ mod running {
         for answer in [running.scan(&scratch), scan(&scratch, "core")] {
             let conclusion = answer["conclusion"].as_str().unwrap();
             assert!(
-                conclusion.ends_with("Nothing is lost; this is fragmentation."),
+                conclusion
+                    .contains("Nothing is lost; this is fragmentation. A call of malloc_trim(0)"),
                 "{conclusion}"
             );
             let freed = 9900 * 4000;
@@ -248,7 +249,10 @@ mod running {
             "--save new -o new",
         ] {
             let run = scratch.gmonfix(&format!("leaks --pid {} {flags}", running.pid()));
-            run.exits(1).says("would replace the input");
+            let flag = if flags.contains("-o") { "-o" } else { "--save" };
+            run.exits(1)
+                .says("would replace the input")
+                .says(&format!("another with {flag}"));
         }
     }
 

@@ -5,36 +5,85 @@ use std::cmp::Reverse;
 use indexmap::IndexMap;
 
 use crate::heap::Tally;
-use crate::leak::{MemoryUse, OwnerGrowth, Scan, Verdict};
+use crate::leak::{Growth, MemoryUse, OwnerGrowth, Scan, Verdict};
 use crate::text::counted;
 
-/// With less free memory than this, nobody needs to hear of fragmentation. An allocator keeps some
-/// in hand.
-const NOTABLE_FREE_MEMORY: u64 = 8 << 20;
+/// Free memory or overhead of less than this is not worth a sentence. Every process has some.
+const NOTABLE_MEMORY: u64 = 8 << 20;
+/// The full size of the live blocks is given too if one byte in this many of them was never written.
+const NOTABLE_UNWRITTEN_SHARE: u64 = 50;
+
+/// What most of the resident memory is.
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Bulk {
+    /// Live blocks, or nothing in particular.
+    Blocks,
+    /// Free memory between live blocks.
+    Fragmentation,
+    /// Free pages that the allocator could return as they are.
+    IdlePages,
+    /// The allocator's records, and its padding around blocks.
+    Overhead,
+    /// Memory that is not the allocator's.
+    OutsideHeap,
+}
+
+impl Bulk {
+    fn of(memory: &MemoryUse) -> Self {
+        let is_most = |bytes| bytes >= NOTABLE_MEMORY && bytes > memory.resident / 2;
+        if is_most(memory.free) && memory.idle > memory.free / 2 {
+            Self::IdlePages
+        } else if is_most(memory.free) {
+            Self::Fragmentation
+        } else if is_most(memory.outside_heap) {
+            Self::OutsideHeap
+        } else if is_most(memory.other.saturating_sub(memory.outside_heap)) {
+            Self::Overhead
+        } else {
+            Self::Blocks
+        }
+    }
+}
 
 /// Says where the `memory` of a `scan` is, what is lost, and who holds or has gained the most.
+/// The `changes` are those of the groups and of the owners since a baseline.
 pub(super) fn conclusion(
     scan: &Scan<'_>,
     memory: &MemoryUse,
-    growth: Option<&[OwnerGrowth]>,
+    changes: Option<(&[Growth], &[OwnerGrowth])>,
 ) -> String {
-    let is_fragmented = memory.free >= NOTABLE_FREE_MEMORY && memory.free > memory.resident / 2;
-    let mut sentences = vec![memory_sentence(memory), loss_sentence(scan, is_fragmented)];
-    match growth {
-        Some(growth) => sentences.push(growth_sentence(growth)),
-        None if is_fragmented => {}
+    let bulk = Bulk::of(memory);
+    let mut sentences = vec![memory_sentence(scan, memory), loss_sentence(scan, bulk)];
+    sentences.extend(bulk_sentences(scan, bulk));
+    match changes {
+        Some((groups, owners)) => {
+            sentences.push(total_growth_sentence(groups));
+            sentences.push(owner_growth_sentence(owners));
+        }
+        None if matches!(bulk, Bulk::Fragmentation | Bulk::IdlePages) => {}
         None => sentences.extend(owner_sentence(scan)),
     }
     sentences.join(" ")
 }
 
-fn memory_sentence(memory: &MemoryUse) -> String {
+fn memory_sentence(scan: &Scan<'_>, memory: &MemoryUse) -> String {
     let [resident, live, free, other] =
         [memory.resident, memory.live, memory.free, memory.other].map(rounded_size);
-    format!("{resident} resident: {live} live, {free} free but not returned, {other} other.")
+    // The tables count whole blocks, so without this an owner could be larger than all that is live.
+    let allocated = scan.coverage().blocks;
+    let unwritten = allocated.saturating_sub(memory.live);
+    let is_notable = unwritten > allocated / NOTABLE_UNWRITTEN_SHARE;
+    let of_allocated = if is_notable && rounded_size(allocated) != live {
+        format!(" (of {} allocated)", rounded_size(allocated))
+    } else {
+        String::new()
+    };
+    format!(
+        "{resident} resident: {live} live{of_allocated}, {free} free but not returned, {other} other."
+    )
 }
 
-fn loss_sentence(scan: &Scan<'_>, is_fragmented: bool) -> String {
+fn loss_sentence(scan: &Scan<'_>, bulk: Bulk) -> String {
     let lost: Tally = [Verdict::Definite, Verdict::Indirect]
         .map(|verdict| scan.total(verdict))
         .into_iter()
@@ -45,39 +94,98 @@ fn loss_sentence(scan: &Scan<'_>, is_fragmented: bool) -> String {
     } else {
         "Nothing"
     };
+    let all_have_roots = scan.owners().iter().all(|owner| !owner.roots.is_empty());
     let loss = if scan.may_hide_leaks() {
         "Memory or records are missing, so what is lost cannot be told".to_owned()
     } else if lost.blocks > 0 {
         format!("{} is lost", amount(lost))
-    } else if possible.blocks > 0 {
+    } else if possible.blocks == 0 {
+        format!("{nothing} is lost")
+    } else if all_have_roots {
         format!(
-            "{nothing} is lost for certain, and {} possibly",
+            "{nothing} is definitely lost, and the {} called possible is still pointed into",
             amount(possible)
         )
     } else {
-        format!("{nothing} is lost")
+        format!(
+            "{nothing} is definitely lost, but up to {} may be",
+            amount(possible)
+        )
     };
-    match (is_fragmented, lost.blocks) {
-        (false, _) => format!("{loss}."),
-        (true, 0) => format!("{loss}; this is fragmentation."),
-        (true, _) => format!("{loss}, but most of the memory is fragmentation."),
+    match (bulk, lost.blocks) {
+        (Bulk::Fragmentation, 0) => format!("{loss}; this is fragmentation."),
+        (Bulk::Fragmentation, _) => format!("{loss}, but most of the memory is fragmentation."),
+        _ => format!("{loss}."),
     }
 }
 
+/// Explains a `bulk` that is not live blocks, and says what would give it back.
+fn bulk_sentences(scan: &Scan<'_>, bulk: Bulk) -> Vec<String> {
+    let walker = scan.heap().walker;
+    let allocator = walker.title;
+    let (what, advice) = match bulk {
+        Bulk::Blocks => (None, None),
+        Bulk::Fragmentation => (None, walker.fragmentation_advice),
+        Bulk::IdlePages => (
+            Some(format!("free pages that {allocator} keeps for reuse")),
+            walker.idle_advice,
+        ),
+        Bulk::Overhead if scan.heap().findings.has_stacks() => (
+            Some(format!(
+                "{allocator}'s overhead, which recording stacks adds to"
+            )),
+            None,
+        ),
+        Bulk::Overhead => (Some("the allocator's overhead".to_owned()), None),
+        Bulk::OutsideHeap => (
+            Some("not from malloc, and a leak inside that is not seen".to_owned()),
+            None,
+        ),
+    };
+    let explanation = what.map(|what| format!("Most of the memory is {what}."));
+    explanation
+        .into_iter()
+        .chain(advice.map(str::to_owned))
+        .collect()
+}
+
 fn owner_sentence(scan: &Scan<'_>) -> Option<String> {
-    let largest = scan
-        .owners()
-        .first()
-        .filter(|owner| !owner.roots.is_empty())?;
+    let largest = scan.owners().first()?;
+    let (first, others) = largest.roots.split_first()?;
+    let sharers = match (others, largest.has_more_roots) {
+        ([], false) => String::new(),
+        ([only], false) => format!(", shared with {only}"),
+        _ => ", shared with other roots".to_owned(),
+    };
     let size = rounded_size(largest.tally.bytes);
     Some(format!(
-        "The largest owner, with {size}, is {}.",
-        largest.name()
+        "The largest owner, with {size}, is {first}{sharers}."
     ))
 }
 
+/// Gives the change in the size of all blocks, and in that of the lost ones if they have grown.
+fn total_growth_sentence(changes: &[Growth]) -> String {
+    let total: i64 = changes.iter().map(|change| change.bytes).sum();
+    let of_lost = changes
+        .iter()
+        .filter(|change| change.verdict >= Verdict::Indirect);
+    let lost: i64 = of_lost.map(|change| change.bytes).sum();
+    let size = rounded_size(total.unsigned_abs());
+    let change = match total {
+        0 => "take as much memory as before".to_owned(),
+        1.. => format!("have grown by {size}"),
+        _ => format!("have shrunk by {size}"),
+    };
+    let loss = if lost > 0 {
+        format!(", and {} more is lost", rounded_size(lost.unsigned_abs()))
+    } else {
+        String::new()
+    };
+    format!("Since the baseline, the live blocks {change}{loss}.")
+}
+
 /// Names the root that has gained most. Blocks that it has only begun or ceased to share are no gain.
-fn growth_sentence(growth: &[OwnerGrowth]) -> String {
+fn owner_growth_sentence(growth: &[OwnerGrowth]) -> String {
     let mut by_first_root: IndexMap<&str, i64> = IndexMap::new();
     for change in growth {
         if let Some(root) = change.roots.first() {
@@ -90,11 +198,11 @@ fn growth_sentence(growth: &[OwnerGrowth]) -> String {
     {
         Some((root, bytes)) if bytes > 0 => {
             format!(
-                "Since the baseline, {root} has grown most, by {}.",
+                "Of the owners, {root} has grown most, by {}.",
                 rounded_size(bytes.unsigned_abs())
             )
         }
-        _ => "No owner has grown since the baseline.".to_owned(),
+        _ => "No owner has grown.".to_owned(),
     }
 }
 
@@ -107,7 +215,7 @@ fn amount(tally: Tally) -> String {
 }
 
 /// A size as a sentence gives it: `312 B`, `1.9 MiB`, `193 MiB`.
-fn rounded_size(bytes: u64) -> String {
+pub(super) fn rounded_size(bytes: u64) -> String {
     const UNITS: [&str; 5] = ["B", "KiB", "MiB", "GiB", "TiB"];
     let power = (bytes.max(1).ilog(1024) as usize).min(UNITS.len() - 1);
     let size = bytes as f64 / 1024f64.powi(power as i32);

@@ -21,6 +21,15 @@ use crate::{Result, Warning};
 /// fewer, but the type of a block, and so the name of its field, follows from all that come before.
 const LINKS_AT_EACH_END: usize = 5000;
 
+/// The codes of the warnings that two scans of one program share, apart from their figures.
+const WARNINGS_ABOUT_THE_PROGRAM: [&str; 5] = [
+    "mostly-not-malloc",
+    "nameless-module",
+    "some-stacks",
+    "stripped",
+    "unused-suppressions",
+];
+
 /// What a [`LeakDocument`] has only on request.
 #[derive(Clone, Debug, Default)]
 #[non_exhaustive]
@@ -163,8 +172,10 @@ impl<'a> LeakDocument<'a> {
         let why = why.transpose()?;
         let memory = scan.memory();
         let owner_growth = baseline.map(|baseline| groups.owner_growth_since(baseline));
+        let growth = baseline.map(|baseline| groups.growth_since(baseline));
+        let changes = growth.as_deref().zip(owner_growth.as_deref());
         let mut document = Self {
-            conclusion: conclusion(scan, &memory, owner_growth.as_deref()),
+            conclusion: conclusion(scan, &memory, changes),
             memory,
             heading: Heading::new(scan.heap()),
             summary: Verdict::ALL
@@ -178,7 +189,7 @@ impl<'a> LeakDocument<'a> {
             owners: scan.owners(),
             retained: options.retained.then(|| scan.retained()),
             owner_growth,
-            growth: baseline.map(|baseline| groups.growth_since(baseline)),
+            growth,
             why,
             warnings: match &report {
                 Some(report) => report.warnings().to_vec(),
@@ -278,14 +289,19 @@ fn inputs_of(groups: &Groups, baseline: Option<&Groups>) -> Vec<PathBuf> {
         .collect()
 }
 
-/// The warnings of two scans. A missing binary gives both the same one.
+/// The warnings of two scans. What is true of the program, and so of both, is said once.
 fn distinct_warnings(groups: &Groups, baseline: Option<&Groups>) -> Vec<Warning> {
+    let later = groups.profile.warnings();
+    let earlier = baseline.map_or(&[][..], |baseline| baseline.profile.warnings());
+    let is_said_of_later = |warning: &Warning| {
+        WARNINGS_ABOUT_THE_PROGRAM.contains(&warning.code)
+            && later.iter().any(|other| other.code == warning.code)
+    };
+    let only_earlier = earlier.iter().filter(|warning| !is_said_of_later(warning));
     let mut warnings = Vec::new();
-    for scanned in std::iter::once(groups).chain(baseline) {
-        for warning in scanned.profile.warnings() {
-            if !warnings.contains(warning) {
-                warnings.push(warning.clone());
-            }
+    for warning in later.iter().chain(only_earlier) {
+        if !warnings.contains(warning) {
+            warnings.push(warning.clone());
         }
     }
     warnings

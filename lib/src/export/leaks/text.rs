@@ -3,13 +3,13 @@
 use std::io::{self, Write};
 
 use super::chain::write_chain;
+use super::conclusion::rounded_size;
 use super::document::{GroupEntry, LeakDocument, is_filtered, needs_report_by_function};
 use super::retained::retained_table;
 use crate::Hint;
 use crate::export::table::Table;
 use crate::heap::Tally;
 use crate::leak::{Coverage, Growth};
-use crate::profile::Unit;
 use crate::text::{grouped, printable};
 
 // The number of rows that a table has, unless the options say otherwise.
@@ -149,12 +149,11 @@ fn figures(tally: Tally) -> [String; 2] {
 }
 
 pub(super) fn write_coverage(out: &mut dyn Write, coverage: &Coverage) -> io::Result<()> {
-    let size = |bytes: u64| Unit::Bytes.format(bytes as f64);
     writeln!(
         out,
         "scanned {} of roots and {} of blocks",
-        size(coverage.roots),
-        size(coverage.blocks)
+        rounded_size(coverage.roots),
+        rounded_size(coverage.blocks)
     )?;
     let mut skipped = Vec::new();
     for (bytes, reason) in [
@@ -165,7 +164,7 @@ pub(super) fn write_coverage(out: &mut dyn Write, coverage: &Coverage) -> io::Re
         (coverage.missing, "missing from the core"),
     ] {
         if bytes > 0 {
-            skipped.push(format!("{} {reason}", size(bytes)));
+            skipped.push(format!("{} {reason}", rounded_size(bytes)));
         }
     }
     writeln!(out, "skipped {}", skipped.join(", "))
@@ -200,13 +199,25 @@ fn add_growth(table: &mut Table, growth: &Growth) {
     add_stack(table, growth.stack_from_site());
 }
 
-fn add_stack(table: &mut Table, frames: &[String]) {
+fn add_stack(table: &mut Table, stack: &[String]) {
+    let callers = stack.iter().skip(1);
+    let own_callers = callers.take_while(|frame| !is_start_up_code(frame)).count();
+    let frames = &stack[..stack.len().min(1 + own_callers)];
     for frame in frames.iter().take(MAX_FRAMES) {
         table.continue_row(&format!("  at {frame}"));
     }
     if frames.len() > MAX_FRAMES {
         table.continue_row("  …");
     }
+}
+
+/// Whether `frame` is where a runtime calls `main` or a thread's function. Every stack ends alike
+/// from there on.
+fn is_start_up_code(frame: &str) -> bool {
+    let function = frame.split_once(" (").map_or(frame, |(name, _)| name);
+    function == "start_thread"
+        || function.starts_with("__libc_start_")
+        || function.contains("::__rust_begin_short_backtrace")
 }
 
 fn signed(number: i64) -> String {

@@ -40,6 +40,10 @@ pub(super) const WALKER: Walker = Walker {
     // glibc records no stacks.
     own_functions: &[],
     stack_settings: "LD_PRELOAD=libjemalloc.so.2 MALLOC_CONF=prof:true,lg_prof_sample:0",
+    idle_advice: None,
+    fragmentation_advice: Some(
+        "A call of malloc_trim(0) returns the pages that hold no live block.",
+    ),
 };
 
 /// A block that is smaller than this is not a mapped chunk, which fills nearly a page or more.

@@ -53,6 +53,9 @@ impl<'a> Arenas<'a> {
             if matches!(extent.contents, ExtentContents::Unassigned) {
                 findings.unwalked.push(runtime_range(extent.pages.clone()));
             }
+            if matches!(extent.contents, ExtentContents::Free) {
+                findings.idle.push(runtime_range(extent.pages.clone()));
+            }
             findings.own(extent.pages.clone());
             if fault.is_none() && !overlaps {
                 arenas.count(&extent);

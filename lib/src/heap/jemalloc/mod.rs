@@ -40,6 +40,10 @@ pub(super) const WALKER: Walker = Walker {
     max_padding: Some(|block, _| layout::max_padding(block.size)),
     own_functions: &[],
     stack_settings: "MALLOC_CONF=prof:true,lg_prof_sample:0",
+    idle_advice: Some(
+        "With MALLOC_CONF=background_thread:true, it returns them even while the program is idle.",
+    ),
+    fragmentation_advice: None,
 };
 
 /// Finds the variables that point into the first page of a base block, as `b0` does.

@@ -34,7 +34,11 @@ pub(super) const WALKER: Walker = Walker {
     walk,
     max_padding: Some(|block, _| size_map::max_padding(block.size)),
     own_functions: &[],
-    stack_settings: "TCMALLOC_SAMPLE_PARAMETER=1 and libtcmalloc, not libtcmalloc_minimal",
+    // The main thread's sampler is set up before the environment is read, and so waits for 16 MiB.
+    stack_settings: "TCMALLOC_SAMPLE_PARAMETER=1 and libtcmalloc, not libtcmalloc_minimal \
+                     (the first 16 MiB that the main thread allocates get no stack even then)",
+    idle_advice: Some("A call of MallocExtension_ReleaseFreeMemory() returns them."),
+    fragmentation_advice: None,
 };
 
 /// The page map is looked for with up to this many spans. One may be changing.
@@ -186,6 +190,7 @@ fn sort_spans(
             if !span.record.is_returned() {
                 page_heap.free += Tally::one(span.size());
                 page_heap.reserved += span.size();
+                findings.idle.push(runtime_range(span.pages.clone()));
             }
         } else if let Some(fault) = fault_of(memory, sizes, &span, used.last()) {
             findings.unwalked.push(runtime_range(span.pages.clone()));

@@ -32,6 +32,8 @@ pub(super) const WALKER: Walker = Walker {
     max_padding: None,
     own_functions: &["getpcstack", "umem_", "_umem_", "vmem_", "_vmem_"],
     stack_settings: "UMEM_DEBUG=default",
+    idle_advice: None,
+    fragmentation_advice: None,
 };
 
 // The values of `umem_ready`, from `umem_impl.h`.

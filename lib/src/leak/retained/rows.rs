@@ -184,7 +184,15 @@ impl RowChooser<'_, '_> {
 
         let dominator = self.tree.dominators[rank];
         let row = if dominator == TOP_RANK {
-            self.rows.child(self.row_of_rank[rank], key)
+            let mut above = self.row_of_rank[rank];
+            // The search comes from the variables first, so this is the field of the lasting owner.
+            // One that only leads to the next node of a list says nothing.
+            if let Some(name) = field.and_then(|field| field.name)
+                && holder_type != block_type
+            {
+                above = self.rows.child(above, RowKey::Named(name));
+            }
+            self.rows.child(above, key)
         } else if self.continues_structure(id, key, field, dominator as usize) {
             self.row_of_rank[dominator as usize]
         } else {

@@ -1,0 +1,149 @@
+//! What an answer concludes and advises, and whether the advice works. See `conclusions.c`.
+
+use serde_json::{Value, json};
+
+use super::fresh::Running;
+use super::{rows, scan};
+use crate::harness::{Scratch, warning_codes};
+
+const JEMALLOC: &str = "LD_PRELOAD=libjemalloc.so.2";
+const TCMALLOC: &str = "LD_PRELOAD=libtcmalloc.so.4";
+const MIB: u64 = 1 << 20;
+
+fn built(flags: &str) -> Scratch {
+    let scratch = Scratch::new();
+    scratch.write("conclusions.c", include_str!("conclusions.c"));
+    let command = format!("gcc -O0 -D_GNU_SOURCE {flags} conclusions.c -o app -ldl");
+    scratch.shell(&command).ok();
+    scratch
+}
+
+#[track_caller]
+fn assert_concludes(answer: &Value, words: &str) {
+    let conclusion = answer["conclusion"].as_str().unwrap();
+    assert!(conclusion.contains(words), "{conclusion}");
+}
+
+fn free_bytes(answer: &Value) -> u64 {
+    answer["memory"]["free"].as_u64().unwrap()
+}
+
+#[test]
+#[ignore = "second tier: needs gcc and libgoogle-perftools4"]
+fn the_advice_on_free_memory_gives_it_back() {
+    let scratch = built("");
+    for (preload, advice) in [
+        ("", "this is fragmentation. A call of malloc_trim(0)"),
+        (
+            TCMALLOC,
+            "keeps for reuse. A call of MallocExtension_ReleaseFreeMemory()",
+        ),
+    ] {
+        let mut running = Running::start(&scratch, &format!("{preload} ./app sparse"));
+        let answer = running.scan(&scratch);
+        assert_concludes(&answer, advice);
+        assert!(free_bytes(&answer) > 35 * MIB);
+        running.ask();
+        assert!(free_bytes(&running.scan(&scratch)) < 8 * MIB);
+    }
+}
+
+#[test]
+#[ignore = "second tier: needs gcc and libjemalloc2"]
+fn only_free_memory_that_live_blocks_pin_is_fragmentation() {
+    let scratch = built("");
+    for (mode, words) in [
+        (
+            "sparse",
+            "Nothing is lost. Most of the memory is free pages that jemalloc keeps",
+        ),
+        ("dense", "Nothing is lost; this is fragmentation."),
+    ] {
+        let command = format!("{JEMALLOC} MALLOC_CONF=dirty_decay_ms:-1 ./app {mode}");
+        assert_concludes(&Running::start(&scratch, &command).scan(&scratch), words);
+    }
+}
+
+#[test]
+#[ignore = "second tier: needs gcc and libjemalloc2"]
+fn memory_that_is_not_plain_live_blocks_is_explained() {
+    let scratch = built("");
+    let profiled = format!("{JEMALLOC} MALLOC_CONF=prof:true,lg_prof_sample:0 ./app small");
+    for (command, words) in [
+        (
+            &*profiled,
+            "jemalloc's overhead, which recording stacks adds to",
+        ),
+        ("./app untouched", "KiB live (of 64 MiB allocated)"),
+        (
+            "./app inside",
+            "in 1 block called possible is still pointed into.",
+        ),
+        (
+            "./app mapped",
+            "not from malloc, and a leak inside that is not seen. The largest owner, with 49 KiB, is mapping at 0x",
+        ),
+    ] {
+        assert_concludes(&Running::start(&scratch, command).scan(&scratch), words);
+    }
+}
+
+#[test]
+#[ignore = "second tier: needs gcc"]
+fn a_pointer_on_the_stack_does_not_hide_the_variable_and_its_field() {
+    let scratch = built("-g");
+    let running = Running::start(&scratch, "./app serve");
+    let subject = format!("--pid {}", running.pid());
+    let why = &scan(&scratch, &format!("{subject} --why {}", running.printed))["why"];
+    assert_eq!(why["root"], "server");
+    let fields = rows(&why["links"]).iter().map(|link| link["field"].clone());
+    assert_eq!(Value::from_iter(fields), json!(["cache", "next", "body"]));
+
+    let top = &scan(&scratch, &format!("{subject} --retained"))["retained"][0];
+    let name = top["name"].as_str().unwrap();
+    assert!(name.starts_with("server, shared with stack"), "{name}");
+    assert_eq!(top["children"][0]["name"], "cache");
+}
+
+#[test]
+#[ignore = "second tier: needs gcc and binutils"]
+fn a_stripped_owner_gets_one_warning_and_its_name_from_a_debug_file() {
+    let scratch = built("-g");
+    scratch
+        .shell("objcopy --only-keep-debug app symbols && strip app")
+        .ok();
+    let mut running = Running::start(&scratch, "./app serve");
+    let subject = format!("--pid {}", running.pid());
+    scratch
+        .gmonfix(&format!("leaks {subject} --save before"))
+        .ok()
+        .says("--debug-file");
+    running.grow();
+    let compared = format!("{subject} --baseline before");
+    assert_eq!(warning_codes(&scan(&scratch, &compared)), ["stripped"]);
+
+    let answer = scan(&scratch, &format!("{compared} --debug-file symbols"));
+    assert_eq!(warning_codes(&answer), [""; 0]);
+    assert_concludes(
+        &answer,
+        "have grown by 2.0 MiB, and 23 KiB more is lost. Of the owners, server has grown most",
+    );
+}
+
+#[test]
+#[ignore = "second tier: needs gcc and libgoogle-perftools4"]
+fn tcmalloc_gives_stacks_after_the_16_mib_that_the_advice_warns_of() {
+    let scratch = built("-g");
+    let command = format!("{TCMALLOC} TCMALLOC_SAMPLE_PARAMETER=1 ./app serve");
+    let mut running = Running::start(&scratch, &command);
+    let leaks = format!("leaks --pid {}", running.pid());
+    scratch.gmonfix(&leaks).ok().prints("the first 16 MiB");
+    for _ in 0..8 {
+        running.grow();
+    }
+    let run = scratch
+        .gmonfix(&leaks)
+        .ok()
+        .prints("at serve (conclusions.c:");
+    assert!(!run.stdout.contains("_start"), "{}", run.stdout);
+}
