@@ -43,7 +43,7 @@ pub(crate) struct Arguments {
     /// Show the first bytes of a block of each group, which may be secret
     #[arg(long)]
     preview: bool,
-    /// Show the shortest chain of pointers to the block at this address
+    /// Show a chain of pointers to the block at this address, from a variable if any leads to it
     #[arg(long, value_name = "ADDRESS")]
     why: Option<RuntimeAddress>,
     /// Ignore the leaks that match the `leak:pattern` lines of this file

@@ -9,11 +9,11 @@ use serde::Serialize;
 
 use super::classify::Classification;
 use super::ownership::{Ownership, RootSetId};
-use super::roots::{NamedRoot, Root, RootKind};
-use crate::Warning;
+use super::roots::{NamedRoot, RootKind};
+use super::scan::Scan;
+use crate::Hint;
 use crate::heap::Tally;
 use crate::heap::blocks::BlockIndex;
-use crate::process::Modules;
 use crate::text::{counted, grouped};
 
 /// The number of roots that the name of an owner lists.
@@ -124,22 +124,20 @@ pub(super) fn list_owners(
     owners
 }
 
-/// Warns if most of what the `owners` hold is under a variable that a stripped binary has no name for.
-pub(super) fn nameless_owner_warning(
-    owners: &[Owner],
-    roots: &[Root],
-    modules: &Modules<'_>,
-) -> Option<Warning> {
-    let largest = owners.first()?;
-    let total: Tally = owners.iter().map(|owner| owner.tally).sum();
-    if largest.tally.bytes < NOTABLE_OWNER.max(total.bytes / 2) {
-        return None;
+impl Scan<'_> {
+    /// If most of what is in use is under a variable that a stripped binary has no name for, returns
+    /// what that variable is called instead, and how to get its name.
+    pub(crate) fn nameless_owner(&self) -> Option<(&str, Hint)> {
+        let largest = self.owners().first()?;
+        let total: Tally = self.owners().iter().map(|owner| owner.tally).sum();
+        if largest.tally.bytes < NOTABLE_OWNER.max(total.bytes / 2) {
+            return None;
+        }
+        let name = &**largest.roots.first()?;
+        let root = self.roots.parts.iter().find(|root| root.name == name)?;
+        let binary = self.heap.modules.binary_at(root.nameless_in?)?;
+        Some((name, binary.hint_if_stripped()?))
     }
-    let name = &**largest.roots.first()?;
-    let root = roots.iter().find(|root| root.name == name)?;
-    let hint = modules.binary_at(root.nameless_in?)?.hint_if_stripped()?;
-    let message = format!("the largest owner, {name}, is a variable of a stripped binary");
-    Some(Warning::new("stripped", message).with_hint(hint))
 }
 
 /// The number of the sorted `kinds` that are variables or, if none is, that are not registers.

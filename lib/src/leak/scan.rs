@@ -16,7 +16,7 @@ use super::graph::HeapGraph;
 use super::mark::Thresholds;
 use super::memory::MemoryUse;
 use super::names::BlockNamer;
-use super::owners::{Owner, list_owners, nameless_owner_warning};
+use super::owners::{Owner, list_owners};
 use super::ownership::SetLimits;
 use super::root_edges::RootEdges;
 use super::roots;
@@ -120,13 +120,7 @@ impl<'a> Scan<'a> {
         let owners = list_owners(&ownership, &roots.named, graph.blocks, &classification);
 
         let mut warnings = heap.warnings().to_vec();
-        let nameless_owner = nameless_owner_warning(&owners, &roots.parts, &heap.modules);
-        for warning in survey
-            .warnings
-            .into_iter()
-            .chain(unused_suppressions)
-            .chain(nameless_owner)
-        {
+        for warning in survey.warnings.into_iter().chain(unused_suppressions) {
             warnings.push(warning.about(heap.process.name()));
         }
         warnings.extend_from_slice(suppressions.warnings());

@@ -75,10 +75,7 @@ fn memory_that_is_not_plain_live_blocks_is_explained() {
             "jemalloc's overhead, which recording stacks adds to",
         ),
         ("./app untouched", "KiB live (of 64 MiB allocated)"),
-        (
-            "./app inside",
-            "in 1 block called possible is still pointed into.",
-        ),
+        ("./app inside", "in 1 block) still has a pointer into it."),
         (
             "./app mapped",
             "not from malloc, and a leak inside that is not seen. The largest owner, with 49 KiB, is mapping at 0x",
@@ -107,7 +104,7 @@ fn a_pointer_on_the_stack_does_not_hide_the_variable_and_its_field() {
 
 #[test]
 #[ignore = "second tier: needs gcc and binutils"]
-fn a_stripped_owner_gets_one_warning_and_its_name_from_a_debug_file() {
+fn the_advice_on_a_stripped_owner_gives_it_a_name() {
     let scratch = built("-g");
     scratch
         .shell("objcopy --only-keep-debug app symbols && strip app")
@@ -117,13 +114,11 @@ fn a_stripped_owner_gets_one_warning_and_its_name_from_a_debug_file() {
     scratch
         .gmonfix(&format!("leaks {subject} --save before"))
         .ok()
-        .says("--debug-file");
+        .prints("name was stripped; --debug-file");
     running.grow();
     let compared = format!("{subject} --baseline before");
-    assert_eq!(warning_codes(&scan(&scratch, &compared)), ["stripped"]);
-
     let answer = scan(&scratch, &format!("{compared} --debug-file symbols"));
-    assert_eq!(warning_codes(&answer), [""; 0]);
+    assert_eq!(answer["owner_advice"], Value::Null);
     assert_concludes(
         &answer,
         "have grown by 2.0 MiB, and 23 KiB more is lost. Of the owners, server has grown most",
@@ -146,4 +141,14 @@ fn tcmalloc_gives_stacks_after_the_16_mib_that_the_advice_warns_of() {
         .ok()
         .prints("at serve (conclusions.c:");
     assert!(!run.stdout.contains("_start"), "{}", run.stdout);
+}
+
+#[test]
+fn a_warning_that_both_scans_share_is_given_once() {
+    let scratch = Scratch::with_sample("cores");
+    scratch.write("earlier.core", super::unpacked(&scratch, "jemalloc"));
+    let answer = scan(&scratch, "jemalloc.core.zst --baseline earlier.core");
+    let mut codes = warning_codes(&answer);
+    codes.retain(|&code| code == "some-stacks");
+    assert_eq!(codes.len(), 1);
 }

@@ -103,7 +103,7 @@ fn loss_sentence(scan: &Scan<'_>, bulk: Bulk) -> String {
         format!("{nothing} is lost")
     } else if all_have_roots {
         format!(
-            "{nothing} is definitely lost, and the {} called possible is still pointed into",
+            "{nothing} is definitely lost, and every possible leak ({}) still has a pointer into it",
             amount(possible)
         )
     } else {

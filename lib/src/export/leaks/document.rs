@@ -22,11 +22,10 @@ use crate::{Result, Warning};
 const LINKS_AT_EACH_END: usize = 5000;
 
 /// The codes of the warnings that two scans of one program share, apart from their figures.
-const WARNINGS_ABOUT_THE_PROGRAM: [&str; 5] = [
+const WARNINGS_ABOUT_THE_PROGRAM: [&str; 4] = [
     "mostly-not-malloc",
     "nameless-module",
     "some-stacks",
-    "stripped",
     "unused-suppressions",
 ];
 
@@ -93,6 +92,9 @@ pub struct LeakDocument<'a> {
     pub roots: Vec<Holder>,
     /// The reachable and possible blocks, by all the roots that lead to them.
     pub owners: &'a [Owner],
+    /// A sentence on how to get the largest owner's name, if a stripped binary lacks that.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub owner_advice: Option<String>,
     /// What each owner keeps alive, if [`LeakOptions::retained`] asks for it.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub retained: Option<Retained>,
@@ -187,6 +189,10 @@ impl<'a> LeakDocument<'a> {
             stack_advice: groups.stack_advice.as_deref(),
             roots: scan.holders(),
             owners: scan.owners(),
+            owner_advice: scan.nameless_owner().map(|(name, hint)| {
+                let fact = format!("{name} is a variable whose name was stripped");
+                options.report.advisor.complete(&fact, Some(&hint)) + "."
+            }),
             retained: options.retained.then(|| scan.retained()),
             owner_growth,
             growth,

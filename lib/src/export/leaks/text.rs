@@ -51,6 +51,9 @@ impl LeakDocument<'_> {
             crate::export::text::write(report, out)?;
         }
         self.write_owners(out)?;
+        if let Some(advice) = &self.owner_advice {
+            writeln!(out, "\n{}", printable(advice))?;
+        }
         if let Some(changes) = &self.owner_growth {
             let table = Table::new(["blocks", "bytes"], "change since the baseline, by owner");
             self.write_top(out, table, changes, USUAL_OWNERS, |table, change| {
