@@ -1,5 +1,0 @@
-#![no_main]
-
-mod debug_file;
-
-libfuzzer_sys::fuzz_target!(|bytes: &[u8]| debug_file::read("split", "split.dwp", bytes));

@@ -1,7 +1,0 @@
-#![no_main]
-
-mod dump;
-
-use gmonfix::format::Format;
-
-libfuzzer_sys::fuzz_target!(|bytes: &[u8]| dump::read(Format::Pprof, bytes));
