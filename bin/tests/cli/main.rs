@@ -3,6 +3,8 @@
 //! Tests marked `#[ignore]` are the second tier: they need outside tools, and `.ci/run` runs them.
 
 #[cfg(target_os = "linux")]
+mod archives;
+#[cfg(target_os = "linux")]
 mod bad_input;
 #[cfg(target_os = "linux")]
 mod edges;

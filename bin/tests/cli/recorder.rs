@@ -51,13 +51,13 @@ fn calls(report: &Value, function: &str) -> u64 {
 
 /// Builds and runs the application with `script`, and checks its profile against what was planted.
 #[track_caller]
-fn assert_profile_is_as_planted(script: &str) -> (Scratch, Value) {
+pub(crate) fn assert_profile_is_as_planted(script: &str) -> (Scratch, Value) {
     let scratch = Scratch::with_sample("application");
     let printed = scratch.shell(script).ok().stdout;
     let addresses: Vec<&str> = printed.lines().collect();
     // qemu never hands out an address twice.
     assert!(
-        addresses[0] == addresses[1] || script.contains("qemu"),
+        addresses.windows(2).any(|pair| pair[0] == pair[1]) || script.contains("qemu"),
         "the plugins have two addresses"
     );
 

@@ -19,13 +19,19 @@ static EXECUTABLE: LazyLock<Vec<u8>> = LazyLock::new(|| {
     std::fs::read(built.stdout.trim_end()).unwrap()
 });
 
-fn windows() -> Scratch {
+/// A sample, and the library without which no `gmonfix.exe` starts under Wine.
+pub(crate) fn folder_for_wine() -> Scratch {
     let scratch = Scratch::with_sample("win32-dll");
-    scratch.write("gmonfix.exe", &*EXECUTABLE);
     scratch.write("random.c", RANDOM);
     scratch
         .shell("x86_64-w64-mingw32-gcc -shared random.c -o bcryptprimitives.dll")
         .ok();
+    scratch
+}
+
+fn windows() -> Scratch {
+    let scratch = folder_for_wine();
+    scratch.write("gmonfix.exe", &*EXECUTABLE);
     for folder in ["win64-exe", "heap", "policies", "cores"] {
         scratch.copy_from(&repository("samples").join(folder), folder);
     }
@@ -34,7 +40,7 @@ fn windows() -> Scratch {
 
 /// Runs a script in which `exe` is the Windows build. Wine's services would hold a pipe open, so
 /// they start first.
-fn shell(scratch: &Scratch, script: &str) -> Run {
+pub(crate) fn shell(scratch: &Scratch, script: &str) -> Run {
     let start = "export WINEDEBUG=-all LC_ALL=C.UTF-8
         wineserver -p20 >/dev/null 2>&1 || true; wine cmd /c exit >/dev/null 2>&1
         exe() { timeout -k 1 60 wine gmonfix.exe \"$@\"; }";
