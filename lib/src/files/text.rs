@@ -85,6 +85,19 @@ pub(crate) fn line_too_long() -> Error {
     Error::new(ErrorKind::Limit, cause)
 }
 
+/// Splits `bytes` into their first line, its ending, and the rest. The ending is LF, CRLF or CR, or
+/// is empty for a last line that has none.
+pub(crate) fn split_first_line(bytes: &[u8]) -> (&[u8], &[u8], &[u8]) {
+    let end = memchr::memchr2(b'\n', b'\r', bytes).unwrap_or(bytes.len());
+    let (line, rest) = bytes.split_at(end);
+    let (ending, rest) = match rest {
+        [b'\r', b'\n', ..] => rest.split_at(2),
+        [_, ..] => rest.split_at(1),
+        [] => (rest, rest),
+    };
+    (line, ending, rest)
+}
+
 /// The lines that are not blank, whether they end in LF, CRLF or CR.
 pub(crate) fn lines(text: &str) -> Lines<'_> {
     Lines {

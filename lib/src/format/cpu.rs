@@ -119,7 +119,8 @@ impl CpuProfile {
 
     /// Whether it has the period with which `pprof --raw` writes a local file of any kind.
     pub(crate) fn is_converted(&self) -> bool {
-        self.period_microseconds == 1
+        const PERIOD_OF_CONVERTED: u64 = 1;
+        self.period_microseconds == PERIOD_OF_CONVERTED
     }
 
     /// Every frame but the leaves, which the unwinder may repeat.

@@ -1,5 +1,7 @@
 //! Folded stacks, as flame graph tools take them: `main;parse;read 12`, outermost frame first.
 
+use std::collections::hash_map::Entry;
+
 use foldhash::HashMap;
 
 use super::recorded::RecordedFrame;
@@ -13,7 +15,7 @@ use crate::{Error, ErrorKind, Result};
 const LINES_TO_RECOGNIZE: usize = 5;
 
 #[derive(Debug, Default)]
-pub(crate) struct Folded {
+pub(crate) struct FoldedStacks {
     /// The count of each stack.
     pub samples: SampledStacks<f64>,
     /// The number of the last line, if the file ends before its count.
@@ -24,12 +26,17 @@ pub(crate) struct Folded {
 /// in a number too, so without a `;` a stack must be a single word.
 pub(super) fn is_folded(bytes: &[u8]) -> bool {
     let head = text::decode(&bytes[..bytes.len().min(MAX_LINE)]);
-    let lines = scan::content(&head).flatten().take(LINES_TO_RECOGNIZE);
-    let whole = lines.filter(|line| line.ended || split_count(line.text).is_some());
-    let stacks: Option<Vec<&str>> = whole.map(|line| Some(split_count(line.text)?.0)).collect();
-    let Some(stacks) = stacks.filter(|stacks| !stacks.is_empty() && !head.contains('\0')) else {
+    let mut stacks = Vec::new();
+    for line in scan::content(&head).flatten().take(LINES_TO_RECOGNIZE) {
+        match split_count(line.text) {
+            Some((stack, _)) => stacks.push(stack),
+            None if line.ended => return false,
+            None => {}
+        }
+    }
+    if stacks.is_empty() || head.contains('\0') {
         return false;
-    };
+    }
     let is_name =
         |stack: &&str| !stack.contains([' ', '\t']) && stack.contains(char::is_alphabetic);
     stacks.iter().any(|stack| stack.contains(';')) || stacks.iter().all(is_name)
@@ -41,15 +48,12 @@ fn split_count(line: &str) -> Option<(&str, f64)> {
     const MAX_COUNT: f64 = u64::MAX as f64;
     let (stack, count) = line.rsplit_once([' ', '\t'])?;
     let is_plain = count.bytes().all(|it| it.is_ascii_digit() || it == b'.');
-    let count = count
-        .parse()
-        .ok()
-        .filter(|&it| is_plain && it <= MAX_COUNT)?;
-    Some((stack.trim_end(), count))
+    let count: f64 = count.parse().ok()?;
+    (is_plain && count <= MAX_COUNT).then_some((stack.trim_end(), count))
 }
 
-pub(crate) fn parse(text: &str) -> Result<Folded> {
-    let mut folded = Folded::default();
+pub(crate) fn parse(text: &str) -> Result<FoldedStacks> {
+    let mut folded = FoldedStacks::default();
     // The position of each frame, by its text and whether it is the innermost.
     let mut positions = HashMap::<(&str, bool), u32>::default();
     let mut stack = Vec::new();
@@ -65,20 +69,15 @@ pub(crate) fn parse(text: &str) -> Result<Folded> {
         };
         *all_have_two_counts.get_or_insert(true) &= split_count(frames).is_some();
         stack.clear();
-        for name in frames
-            .rsplit(';')
-            .map(str::trim)
-            .filter(|it| !it.is_empty())
-        {
-            let key = (name, stack.is_empty());
-            let position = match positions.get(&key) {
-                Some(&known) => known,
-                None => folded
-                    .samples
-                    .stacks
-                    .intern(frame(name, stack.is_empty()))?,
+        let names = frames.rsplit(';').map(str::trim);
+        for name in names.filter(|name| !name.is_empty()) {
+            let is_innermost = stack.is_empty();
+            let position = match positions.entry((name, is_innermost)) {
+                Entry::Occupied(known) => *known.get(),
+                Entry::Vacant(new) => {
+                    *new.insert(folded.samples.stacks.intern(frame(name, is_innermost))?)
+                }
             };
-            positions.insert(key, position);
             stack.push(position);
         }
         let sum = folded.samples.sums_of(&stack);

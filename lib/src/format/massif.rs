@@ -1,14 +1,15 @@
 //! The output of Valgrind's massif: snapshots of the heap, some with a tree of who allocated it.
 
+use super::limit::check_limit;
 use super::log;
 use super::recorded::{RecordedFrame, RecordedStacks};
 use super::scan::{self, Scanner};
 use super::skipped::SkippedLines;
 use super::stacks::check_depth;
 use crate::files::text::{self, Line, Lines};
-use crate::{Error, ErrorKind, Result};
+use crate::{Error, Result};
 
-/// massif itself allows `--max-snapshots` no more than 1,000.
+/// massif itself takes at most 1,000 for `--max-snapshots`.
 const MAX_SNAPSHOTS: usize = 10_000;
 
 /// The frame of the bytes that massif charges to no function.
@@ -19,8 +20,8 @@ pub(crate) struct Massif<'a> {
     pub command: &'a str,
     /// `i` for instructions, `ms`, or `B` for bytes allocated and freed.
     pub time_unit: &'a str,
-    /// Whether Valgrind's `--xtree-memory` wrote it. Its snapshots are then not moments but figures
-    /// of one moment, of which the first is the live bytes.
+    /// Whether Valgrind's `--xtree-memory` wrote it. All its snapshots are then of one
+    /// time, and each counts something else. The first counts the live bytes.
     pub is_execution_tree: bool,
     pub snapshots: Vec<Snapshot<'a>>,
     /// The number of a last snapshot that the file ends in. It is not among the others.
@@ -43,7 +44,7 @@ pub(crate) struct Snapshot<'a> {
 
 /// The stacks of one snapshot.
 #[derive(Debug, Default)]
-pub(crate) struct Tree {
+pub(crate) struct SnapshotTree {
     pub stacks: RecordedStacks,
     /// The bytes of each stack.
     pub bytes: Vec<u64>,
@@ -89,7 +90,8 @@ impl<'a> Massif<'a> {
                         }
                     }
                     massif.snapshots.extend(open.take());
-                    massif.check_limit(&line)?;
+                    check_limit(massif.snapshots.len(), MAX_SNAPSHOTS, "snapshots")
+                        .map_err(|error| error.at_line(line.number))?;
                 }
                 _ if !line.ended => {}
                 ("snapshot", None) => {
@@ -123,14 +125,6 @@ impl<'a> Massif<'a> {
             return false;
         }
         true
-    }
-
-    fn check_limit(&self, line: &Line<'_>) -> Result<()> {
-        if self.snapshots.len() > MAX_SNAPSHOTS {
-            let cause = "it has more snapshots than the limit of 10,000";
-            return Err(Error::new(ErrorKind::Limit, cause).at_line(line.number));
-        }
-        Ok(())
     }
 }
 
@@ -201,8 +195,8 @@ impl Snapshot<'_> {
 
     /// The stacks of the snapshot, which add up to the bytes of its root. One that is not detailed
     /// has a single stack, with no frame.
-    pub(crate) fn tree(&self) -> Result<Tree> {
-        let mut tree = Tree::default();
+    pub(crate) fn tree(&self) -> Result<SnapshotTree> {
+        let mut tree = SnapshotTree::default();
         let Some(lines) = self.tree.clone() else {
             tree.add(&[], self.heap_bytes)?;
             return Ok(tree);
@@ -220,7 +214,7 @@ impl Snapshot<'_> {
     }
 }
 
-impl Tree {
+impl SnapshotTree {
     /// Goes down to `node`, and then up past every node that has no child left. `stack` has the
     /// frames of the `open` nodes.
     fn add_line(
@@ -236,13 +230,10 @@ impl Tree {
                 Error::malformed("the callers of a function have more bytes than it has")
             })?;
             stack.truncate(parent.depth);
-            let unlisted = || {
-                stack
-                    .is_empty()
-                    .then(|| RecordedFrame::named(BELOW_THRESHOLD))
-            };
-            if let Some(frame) = node.frame().or_else(unlisted) {
+            if let Some(frame) = node.frame() {
                 stack.push(self.stacks.intern(frame)?);
+            } else if stack.is_empty() {
+                stack.push(self.stacks.intern(RecordedFrame::named(BELOW_THRESHOLD))?);
             }
         }
         open.push(OpenNode {

@@ -6,17 +6,31 @@ use foldhash::HashMap;
 use foldhash::fast::RandomState;
 use indexmap::IndexSet;
 
+use super::limit::check_limit;
 use super::recorded::{RecordedFrame, RecordedModule};
 use super::sampled::SampledStacks;
 use super::scan::Scanner;
 use super::skipped::SkippedLines;
 use super::stacks::check_depth;
+use crate::Result;
+use crate::address::parse_hex;
 use crate::files::text::{self, Line};
-use crate::{Error, ErrorKind, Result};
 
 const MAX_EVENTS: usize = 64;
 /// What perf prints for a function or a module that it does not know.
 const UNKNOWN: &str = "[unknown]";
+/// What perf prints in a record that is no sample, with `--show-mmap-events` and its relatives.
+const OTHER_RECORD: &str = "PERF_RECORD_";
+/// How much of a file is looked at to recognize it. `--header` may describe hundreds of processors.
+const BYTES_TO_RECOGNIZE: usize = 256 << 10;
+/// How many lines after the header are looked at. The first samples may have no frame at all.
+const LINES_TO_RECOGNIZE: usize = 20;
+/// The hex digits of a 64-bit address. perf pads each address to as many columns with spaces.
+const ADDRESS_DIGITS: usize = 16;
+
+/// What to say of a file that [lacks fields](lacks_fields).
+pub(crate) const FIELDS_TO_KEEP: &str = "this looks like the text of `perf script` with too few \
+    fields; leave out -F, or keep at least `-F comm,tid,time,event,ip,sym,dso`";
 
 #[derive(Debug, Default)]
 pub(crate) struct PerfScript<'a> {
@@ -49,19 +63,42 @@ struct SampleHeader<'a> {
 }
 
 pub(super) fn is_perf_script(bytes: &[u8]) -> bool {
-    /// `perf script --header` may first describe hundreds of processors.
-    const HEAD: usize = 256 << 10;
-    let head = text::decode(&bytes[..bytes.len().min(HEAD)]);
+    let head = text::decode(&bytes[..bytes.len().min(BYTES_TO_RECOGNIZE)]);
     let lines = lines_after_header(&head).flatten();
-    let mut lines = lines.filter(|line| !line.text.contains("PERF_RECORD_"));
+    let mut lines = lines.filter(|line| !line.text.contains(OTHER_RECORD));
     let Some(header) = lines.next().and_then(|line| SampleHeader::parse(&line)) else {
         return false;
     };
     let is_frame = |text: &str| text.ends_with(')') && parse_frame(text, true).is_some();
     is_frame(header.rest)
         || lines
-            .take(LINES_TO_FIRST_FRAME)
+            .take(LINES_TO_RECOGNIZE)
             .any(|it| it.indent > 0 && is_frame(it.text))
+}
+
+/// Whether a file that [`is_perf_script`] has refused is laid out as perf's text all the same: at
+/// least half of its first lines have perf's column of addresses.
+pub(crate) fn lacks_fields(bytes: &[u8]) -> bool {
+    let head = text::decode(&bytes[..bytes.len().min(BYTES_TO_RECOGNIZE)]);
+    let lines = lines_after_header(&head).flatten().take(LINES_TO_RECOGNIZE);
+    let addresses = Vec::from_iter(lines.map(|line| padded_address(&line)));
+    let found = Vec::from_iter(addresses.iter().flatten());
+    // A table of decimal numbers has such columns too.
+    let is_hex = found.iter().any(|word| word.contains(char::is_alphabetic));
+    is_hex && found.len() * 2 >= addresses.len()
+}
+
+/// The first word of `line` that is a hex number, padded with spaces as perf pads an address.
+fn padded_address<'a>(line: &Line<'a>) -> Option<&'a str> {
+    let mut blanks = line.indent;
+    for word in line.text.split(' ') {
+        let is_padded = blanks + word.len() > ADDRESS_DIGITS && !word.starts_with('0');
+        if is_padded && parse_hex(word).is_some() {
+            return Some(word);
+        }
+        blanks = if word.is_empty() { blanks + 1 } else { 1 };
+    }
+    None
 }
 
 /// The lines of `text` but for comments and for what `--header` prints between two rules. That has
@@ -74,9 +111,6 @@ fn lines_after_header(text: &str) -> impl Iterator<Item = Result<Line<'_>>> {
         !is_in_header && !line.text.starts_with('#')
     })
 }
-
-/// The first samples may have no frame at all.
-const LINES_TO_FIRST_FRAME: usize = 20;
 
 impl<'a> SampleHeader<'a> {
     fn parse(line: &Line<'a>) -> Option<Self> {
@@ -126,8 +160,9 @@ impl<'a> SampleHeader<'a> {
         if period.is_some() {
             word = ahead.word();
         }
-        if let Some(event) = word.strip_suffix(':').or(word.is_empty().then_some("")) {
-            (self.period, self.event) = (period, event);
+        if word.is_empty() || word.ends_with(':') {
+            self.period = period;
+            self.event = word.strip_suffix(':').unwrap_or(word);
             *rest = ahead;
         }
     }
@@ -178,7 +213,8 @@ fn parse_frame(text: &str, is_innermost: bool) -> Option<RecordedFrame> {
 /// Whether the frame in `text` is the kernel's, by its module or by a 64-bit address in the top half.
 fn is_kernel_frame(text: &str) -> bool {
     let address = Scanner(text).word();
-    text.ends_with("([kernel.kallsyms])") || address.len() == 16 && address.starts_with("ffff")
+    let is_in_top_half = address.len() == ADDRESS_DIGITS && address.starts_with("ffff");
+    is_in_top_half || text.ends_with("([kernel.kallsyms])")
 }
 
 /// Splits `FUNCTION (MODULE)`. The module is empty if there is none.
@@ -229,9 +265,8 @@ impl<'a> SampleReader<'a> {
             self.script.cut_at = Some(line.number);
         } else if let Some(header) = SampleHeader::parse(line) {
             self.end_sample()?;
-            // `--show-mmap-events` and its relatives print records that are no samples.
-            let is_sample = !line.text.contains("PERF_RECORD_");
-            self.header = Some(header).filter(|_| is_sample);
+            let is_sample = !line.text.contains(OTHER_RECORD);
+            self.header = is_sample.then_some(header);
         } else if self.header.is_none() || !self.push_frame(line.text)? {
             self.script.skipped.add(line.number);
         }
@@ -253,16 +288,18 @@ impl<'a> SampleReader<'a> {
 
     /// Adds the frame in `text` to the sample. Returns false if it is none.
     fn push_frame(&mut self, text: &'a str) -> Result<bool> {
-        let key = (text, self.is_interrupted(text));
+        let is_interrupted = self.is_interrupted(text);
+        let key = (text, is_interrupted);
         let position = if let Some(&known) = self.positions.get(&key) {
             known
-        } else if let Some(frame) = parse_frame(text, key.1) {
+        } else if let Some(frame) = parse_frame(text, is_interrupted) {
             self.script.samples.stacks.intern(frame)?
         } else {
             return Ok(false);
         };
         self.positions.insert(key, position);
-        self.push_known(position, text).map(|()| true)
+        self.push_known(position, text)?;
+        Ok(true)
     }
 
     /// Adds the frame at `position`, which was read from `text`, to the sample.
@@ -283,10 +320,7 @@ impl<'a> SampleReader<'a> {
         }
         let script = &mut self.script;
         let (event, _) = script.events.insert_full(header.event);
-        if event >= MAX_EVENTS {
-            let cause = "it has more kinds of event than the limit of 64";
-            return Err(Error::new(ErrorKind::Limit, cause));
-        }
+        check_limit(script.events.len(), MAX_EVENTS, "kinds of event")?;
         let sums = script.samples.sums_of(&self.stack)?;
         let sum = sums.entry((event, header.command)).or_default();
         sum.samples += 1;

@@ -5,9 +5,10 @@ use std::sync::Arc;
 use foldhash::fast::RandomState;
 use indexmap::IndexSet;
 
-use super::log::{LogFrame, ModuleOffset};
+use super::limit::check_limit;
+use super::log::LogFrame;
 use super::stacks::{check_depth, check_totals};
-use crate::{Error, ErrorKind, Result};
+use crate::Result;
 
 const MAX_DISTINCT_FRAMES: usize = 1 << 21;
 
@@ -57,6 +58,16 @@ impl RecordedFrame {
         }
     }
 
+    /// Whether the file gives the frame neither a function nor a module.
+    pub(crate) fn is_bare_address(&self) -> bool {
+        self.function.is_none() && self.module.is_none()
+    }
+
+    /// Whether the file gives the frame a module, and no function.
+    pub(crate) fn is_nameless_in_module(&self) -> bool {
+        self.function.is_none() && self.module.is_some()
+    }
+
     /// A frame that is only an address of a sample. All but the innermost are return addresses.
     pub(super) fn of_sample(address: u64, is_innermost: bool) -> Self {
         Self {
@@ -68,16 +79,11 @@ impl RecordedFrame {
 
     /// A frame of a sanitizer's log or of Valgrind's, whose addresses are inside their calls.
     pub(super) fn of_log(frame: &LogFrame<'_>) -> Self {
-        let address = frame.address.map(|address| address.0);
-        let base = match (address, frame.offset) {
-            (Some(address), Some(ModuleOffset::Static(offset))) => address.checked_sub(offset),
-            _ => None,
-        };
         Self {
-            address,
+            address: frame.address.map(|address| address.0),
             module: frame.module.map(|path| RecordedModule {
                 build_id: frame.build_id.clone(),
-                ..RecordedModule::new(path, base)
+                ..RecordedModule::new(path, frame.module_base())
             }),
             function: frame.function.map(Arc::from),
             file: frame.file.map(Arc::from),
@@ -99,10 +105,7 @@ impl RecordedStacks {
     /// The position of `frame`, which is added if it is new.
     pub(crate) fn intern(&mut self, frame: RecordedFrame) -> Result<u32> {
         let (position, _) = self.frames.insert_full(frame);
-        if position >= MAX_DISTINCT_FRAMES {
-            let cause = "it has more distinct frames than the limit of 2,097,152";
-            return Err(Error::new(ErrorKind::Limit, cause));
-        }
+        check_limit(self.frames.len(), MAX_DISTINCT_FRAMES, "distinct frames")?;
         Ok(position as u32)
     }
 
@@ -144,6 +147,13 @@ impl RecordedStacks {
         self.positions.len()
     }
 
+    /// The frames of the stack at `index`, innermost first.
+    pub(crate) fn frames_of(&self, index: usize) -> impl Iterator<Item = &RecordedFrame> + Clone {
+        let positions = self.get(index).iter();
+        positions.map(|&position| &self.frames[position as usize])
+    }
+
+    /// The stack at `index`, as positions in [`frames`](Self::frames).
     pub(crate) fn get(&self, index: usize) -> &[u32] {
         let start = index.checked_sub(1).map_or(0, |before| self.ends[before]);
         &self.positions[start..self.ends[index]]

@@ -14,6 +14,7 @@ use std::collections::BTreeMap;
 use std::io::{self, Write};
 use std::sync::Arc;
 
+use super::limit::check_limit;
 use super::scan::{self, Scanner};
 use super::skipped::SkippedLines;
 use crate::address::RuntimeAddress;
@@ -24,7 +25,12 @@ use crate::{Error, ErrorKind, Result};
 /// Twice the addresses of a dump, since each may be listed with the byte before it.
 const MAX_ADDRESSES: usize = 1 << 21;
 
-/// What parts the name of a function from that of one that was inlined into it.
+/// The lines that start with `---`: `--- symbol` before the names, and `---` after them.
+const MARKS_AROUND_NAMES: usize = 2;
+/// One more such line may give the kind of the dump, as `--- heap` does.
+const MARKS_BEFORE_DUMP: usize = MARKS_AROUND_NAMES + 1;
+
+/// What separates the name of a function from that of one that was inlined into it.
 const INLINE_MARK: &str = "--";
 
 /// The functions at each address, outermost first.
@@ -54,31 +60,28 @@ impl<'a> SymbolizedDump<'a> {
             dump: bytes,
             ..Self::default()
         };
-        // The marks are `--- symbol`, `---` after the names, and the kind of the dump.
         let mut marks = 0;
-        while marks < 3 {
-            let Some(end) = memchr::memchr2(b'\n', b'\r', file.dump) else {
+        while marks < MARKS_BEFORE_DUMP {
+            let number = file.header_lines + 1;
+            let (line, ending, rest) = text::split_first_line(file.dump);
+            if ending.is_empty() {
                 let cause = "the file ends among its names, before the dump";
-                return Err(Error::new(ErrorKind::Truncated, cause).at_line(file.header_lines + 1));
-            };
-            if end > text::MAX_LINE && marks < 2 {
-                return Err(text::line_too_long().at_line(file.header_lines + 1));
+                return Err(Error::new(ErrorKind::Truncated, cause).at_line(number));
             }
-            let line = String::from_utf8_lossy(file.dump[..end].trim_ascii());
+            let is_after_names = marks == MARKS_AROUND_NAMES;
+            if line.len() > text::MAX_LINE && !is_after_names {
+                return Err(text::line_too_long().at_line(number));
+            }
+            let line = String::from_utf8_lossy(line.trim_ascii());
             if line.starts_with("---") {
                 marks += 1;
-            } else if marks == 2 && !line.is_empty() {
+            } else if is_after_names && !line.is_empty() {
                 // pprof also takes a heap dump with no mark before it.
                 break;
             } else {
                 file.read_name(&line)?;
             }
-            let ending = if file.dump[end..].starts_with(b"\r\n") {
-                2
-            } else {
-                1
-            };
-            file.dump = &file.dump[end + ending..];
+            file.dump = rest;
             file.header_lines += 1;
         }
         Ok(file)
@@ -93,34 +96,36 @@ impl<'a> SymbolizedDump<'a> {
             }
             return Ok(());
         };
-        let names: Vec<Arc<str>> = split_names(rest.rest()).filter_map(function_name).collect();
+        let parts = split_names(rest.rest());
+        let names: Vec<Arc<str>> = parts.into_iter().filter_map(function_name).collect();
         if !names.is_empty() {
             self.names.0.insert(RuntimeAddress(address), names);
         }
-        if self.names.0.len() > MAX_ADDRESSES {
-            let cause = "it names more addresses than the limit of 2,097,152";
-            return Err(Error::new(ErrorKind::Limit, cause).at_line(number));
-        }
-        Ok(())
+        check_limit(self.names.0.len(), MAX_ADDRESSES, "named addresses")
+            .map_err(|error| error.at_line(number))
     }
 }
 
 /// Splits at each [`INLINE_MARK`] but that of C++'s `operator--`.
-fn split_names(text: &str) -> impl Iterator<Item = &str> {
-    let marks = text
-        .match_indices(INLINE_MARK)
-        .map(|(position, _)| position);
-    let ends = marks.filter(|&position| !text[..position].ends_with("operator"));
-    ends.chain([text.len()]).scan(0, |start, end| {
-        let name = &text[*start..end];
-        *start = end + INLINE_MARK.len();
-        Some(name)
-    })
+fn split_names(text: &str) -> Vec<&str> {
+    let (mut names, mut start) = (Vec::new(), 0);
+    for (position, _) in text.match_indices(INLINE_MARK) {
+        if !text[..position].ends_with("operator") {
+            names.push(&text[start..position]);
+            start = position + INLINE_MARK.len();
+        }
+    }
+    names.push(&text[start..]);
+    names
 }
 
 /// The function that `text` names, unless it is what pprof writes where it found none.
 fn function_name(text: &str) -> Option<Arc<str>> {
-    let is_address = |text: &str| text.len() >= 8 && text.bytes().all(|it| it.is_ascii_hexdigit());
+    /// pprof pads an address to 8 digits or to 16.
+    const MIN_ADDRESS_DIGITS: usize = 8;
+    let is_address = |text: &str| {
+        text.len() >= MIN_ADDRESS_DIGITS && text.bytes().all(|it| it.is_ascii_hexdigit())
+    };
     // A name from `nm` ends in its address, as in `main<0000000000001139>`.
     let name = match text.strip_suffix('>').and_then(|it| it.rsplit_once('<')) {
         Some((name, address)) if is_address(address) => name,
@@ -131,6 +136,10 @@ fn function_name(text: &str) -> Option<Arc<str>> {
 }
 
 impl AddressNames {
+    pub(crate) fn is_empty(&self) -> bool {
+        self.0.is_empty()
+    }
+
     /// The functions of the call that returns to `address`. jeprof and pprof list them under the
     /// byte before it, but under the address itself if it is the first of a stack.
     pub(crate) fn of_call(&self, address: RuntimeAddress) -> Option<&[Arc<str>]> {
@@ -155,7 +164,10 @@ impl AddressNames {
             writeln!(out, "{:#018x} {}", address.0, printable(&names))?;
         }
         writeln!(out, "---")?;
-        mark.map_or(Ok(()), |mark| writeln!(out, "{mark}"))
+        if let Some(mark) = mark {
+            writeln!(out, "{mark}")?;
+        }
+        Ok(())
     }
 }
 

@@ -9,9 +9,9 @@ use super::calls::{CallTarget, signed};
 use crate::address::StaticAddress;
 
 /// A larger function is not searched for tail calls, and may lead anywhere.
-const LARGEST_SEARCHED: u64 = 64 << 10;
+const MAX_SEARCHED_BYTES: u64 = 64 << 10;
 /// How many functions are followed from one call.
-const MOST_FOLLOWED: usize = 32;
+const MAX_FOLLOWED: usize = 32;
 
 /// The functions that can be running one frame below a call. A function that ends by jumping to
 /// another, which is a tail call, leaves no frame of its own.
@@ -22,7 +22,7 @@ pub(crate) struct Destinations {
     /// The symbols, still mangled, of those that the loader finds.
     pub imported: Vec<String>,
     /// Whether there may be others, which the code does not show.
-    pub is_open: bool,
+    pub is_incomplete: bool,
 }
 
 impl Image {
@@ -36,11 +36,11 @@ impl Image {
             };
             match self.function_range_at(address) {
                 Some(function) if found.own.contains(function) => {}
-                Some(function) if found.own.len() < MOST_FOLLOWED => {
+                Some(function) if found.own.len() < MAX_FOLLOWED => {
                     found.own.push(function.clone());
                     targets.extend(self.jumps_out_of(function));
                 }
-                _ => found.is_open = true,
+                _ => found.is_incomplete = true,
             }
         }
         found
@@ -57,7 +57,7 @@ impl Image {
             CallTarget::Computed => None,
         };
         let Some(slot) = slot else {
-            found.is_open = true;
+            found.is_incomplete = true;
             return None;
         };
         found.imported.push(slot.symbol.clone());
@@ -70,7 +70,7 @@ impl Image {
         let code = self.bytes_at(function.start);
         let code = code.and_then(|code| code.get(..usize::try_from(size).ok()?));
         let mut jumps = match (code, self.architecture) {
-            _ if size > LARGEST_SEARCHED => vec![CallTarget::Computed],
+            _ if size > MAX_SEARCHED_BYTES => vec![CallTarget::Computed],
             (Some(code), Architecture::X86_64) => x86_jumps(code, function.start, true),
             (Some(code), Architecture::I386) => x86_jumps(code, function.start, false),
             (Some(code), Architecture::Aarch64) => aarch64_jumps(code, function.start),
@@ -135,17 +135,24 @@ fn x86_jumps(code: &[u8], start: StaticAddress, is_64_bit: bool) -> Vec<CallTarg
 }
 
 fn aarch64_jumps(code: &[u8], start: StaticAddress) -> Vec<CallTarget> {
-    /// The top six bits of `b`.
+    const INSTRUCTION_SIZE: u8 = 4;
+    /// The low bits of `b`, which hold its distance in instructions.
+    const DISTANCE_BITS: u32 = 26;
+    /// The other bits of `b`.
     const B: u32 = 0b00_0101;
     /// `br`, with or without pointer authentication.
     const BR: u32 = 0xd61f_0000;
     const BR_MASK: u32 = 0xfeff_f000;
     let mut jumps = Vec::new();
     let (instructions, _) = code.as_chunks();
-    for (&bytes, offset) in instructions.iter().zip((0_u64..).step_by(4)) {
+    for (&bytes, offset) in instructions
+        .iter()
+        .zip((0_u64..).step_by(INSTRUCTION_SIZE.into()))
+    {
         let instruction = u32::from_le_bytes(bytes);
-        if instruction >> 26 == B {
-            let target = (start.0 + offset).wrapping_add_signed(4 * signed(instruction, 26));
+        if instruction >> DISTANCE_BITS == B {
+            let distance = signed(instruction, DISTANCE_BITS) * i64::from(INSTRUCTION_SIZE);
+            let target = (start.0 + offset).wrapping_add_signed(distance);
             jumps.push(CallTarget::Direct(StaticAddress(target)));
         } else if instruction & BR_MASK == BR {
             jumps.push(CallTarget::Computed);

@@ -14,7 +14,7 @@ use crate::address::StaticAddress;
 
 impl Binaries {
     /// Whether a binary or a folder to search has been named.
-    pub(crate) fn has_any(&self) -> bool {
+    pub(crate) fn has_candidates(&self) -> bool {
         !self.given().is_empty() || !self.search.search_dirs.is_empty()
     }
 

@@ -8,7 +8,7 @@ use super::{dump, gmon};
 use crate::files::{Input, text};
 use crate::format::detect::{self, Format, Signature};
 use crate::format::gmon::Dialect;
-use crate::format::{foreign, log};
+use crate::format::{foreign, log, perf_script};
 use crate::locate::Locator;
 use crate::profile::Profile;
 use crate::rewrite::{self, Rewritten};
@@ -149,6 +149,8 @@ pub(super) fn not_a_profile(file: &Input, format: Option<Format>) -> Error {
     } else if log::has_frames(file.bytes()) {
         let cause = "this is a log with stacks, but with no leak report to add up";
         (cause.into(), Some(Hint::NameLogFrames))
+    } else if perf_script::lacks_fields(file.bytes()) {
+        (perf_script::FIELDS_TO_KEEP.into(), None)
     } else if length < SHORTEST_PROFILE {
         let cause = format!("the file ends at byte {length}: it is truncated, or not a profile");
         (cause, None)

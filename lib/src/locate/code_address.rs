@@ -63,4 +63,12 @@ impl CodeAddress {
         let kind = AddressKind::Instruction;
         Self { address, kind }
     }
+
+    /// The address to look up: the byte before a return address, and any other address as it is.
+    pub(crate) fn lookup_address(self) -> RuntimeAddress {
+        match self.kind {
+            AddressKind::Return => RuntimeAddress(self.address.0.saturating_sub(1)),
+            _ => self.address,
+        }
+    }
 }

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use super::code_address::CodeAddress;
 use super::location::Placement;
 use super::space::{AddressSpace, Placed};
-use super::unloaded::{Callee, UnknownFrame, UnloadedModules};
+use super::unloaded::{Callee, UnknownFrame, UnloadedModules, unknown_frames};
 use crate::Warning;
 use crate::address::RuntimeAddress;
 use crate::format::perf_map::PerfMap;
@@ -45,7 +45,7 @@ pub(crate) struct UnloadedFrames<'a> {
     space: &'a AddressSpace<'a>,
     /// Code that has a name here is in no library.
     perf_map: Arc<PerfMap>,
-    /// It is made once a frame needs it, since that reads every binary in the folders to search.
+    /// The finder is made once a frame needs it, since making it reads every binary in the folders to search.
     finder: Option<UnloadedModules>,
 }
 
@@ -60,7 +60,7 @@ impl<'a> UnloadedFrames<'a> {
 
     /// Whether no module that is still mapped can have `code`, and some binary at hand might.
     pub(crate) fn is_suspect(&self, code: CodeAddress) -> bool {
-        if !self.space.binaries().has_any() {
+        if !self.space.binaries().has_candidates() {
             return false;
         }
         let Some(module) = self.space.module_at(code.address) else {
@@ -124,7 +124,7 @@ impl<'a> UnloadedFrames<'a> {
     /// The depths of the suspect frames. Where one is at the addresses of a mapped module, so are
     /// the stack's other frames there, which fit that module only by chance.
     fn suspect_depths(&self, stack: &CallStack) -> Vec<usize> {
-        if !self.space.binaries().has_any() {
+        if !self.space.binaries().has_candidates() {
             return Vec::new();
         }
         let module_of = |code: &CodeAddress| self.space.module_at(code.address);
@@ -143,18 +143,13 @@ impl<'a> UnloadedFrames<'a> {
 
     /// The frames at `depths`, each with what it had called.
     fn unknown_frames(&self, stack: &CallStack, depths: &[usize]) -> Vec<UnknownFrame> {
-        let frames = depths.iter().map(|&depth| {
-            let callee = match depth.checked_sub(1) {
-                Some(inner) if depths.binary_search(&inner).is_ok() => Callee::PreviousFrame,
-                Some(inner) => self
-                    .callee_at(stack.addresses[inner])
-                    .unwrap_or(Callee::Unknown),
-                None => stack.callee.clone(),
-            };
-            let code = stack.addresses[depth];
-            UnknownFrame { code, callee }
-        });
-        frames.collect()
+        let callee_of = |depth: usize| match depth.checked_sub(1) {
+            Some(inner) => self
+                .callee_at(stack.addresses[inner])
+                .unwrap_or(Callee::Unknown),
+            None => stack.callee.clone(),
+        };
+        unknown_frames(depths, |depth| Some(stack.addresses[depth]), callee_of)
     }
 
     /// The function at `code`, which is in a mapped module.

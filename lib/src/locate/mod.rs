@@ -9,6 +9,7 @@ pub(crate) mod gmon;
 mod location;
 mod locator;
 mod log;
+mod second_mapping;
 mod space;
 mod unloaded;
 
@@ -17,5 +18,6 @@ pub(crate) use dump_stacks::{CallStack, UnloadedFrames};
 pub use location::{Location, Method, Placement, Target};
 pub use locator::Locator;
 pub(crate) use log::{LocatedFrame, LogLocator};
+pub(crate) use second_mapping::in_second_mapping;
 pub(crate) use space::{AddressSpace, NamedModule, Placed, mappings_under, shift_from_mappings};
-pub(crate) use unloaded::{Callee, UnknownFrame, UnloadedModules};
+pub(crate) use unloaded::{Callee, UnknownFrame, UnloadedModules, unknown_frames};

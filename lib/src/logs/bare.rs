@@ -4,7 +4,7 @@ use crate::address::RuntimeAddress;
 use crate::format::log::FrameName;
 
 /// With no `0x`, a shorter word is more likely a number or a name than an address.
-const FEWEST_DIGITS_WITHOUT_PREFIX: usize = 8;
+const MIN_DIGITS_WITHOUT_PREFIX: usize = 8;
 
 /// The words of `line` that may be addresses, each after the position of its end.
 pub(super) fn find_addresses(line: &str) -> Vec<(usize, RuntimeAddress)> {
@@ -17,7 +17,7 @@ pub(super) fn find_addresses(line: &str) -> Vec<(usize, RuntimeAddress)> {
         let end = start + word.len();
         let digits = match word {
             [b'0', b'x' | b'X', ..] => &line[start + 2..end],
-            _ if word.len() >= FEWEST_DIGITS_WITHOUT_PREFIX => &line[start..end],
+            _ if word.len() >= MIN_DIGITS_WITHOUT_PREFIX => &line[start..end],
             _ => "",
         };
         if let Ok(address) = u64::from_str_radix(digits, 16) {

@@ -5,25 +5,26 @@ use std::io::{self, Read};
 use std::sync::mpsc::{Receiver, RecvTimeoutError, sync_channel};
 use std::time::{Duration, Instant};
 
-use super::lines::as_text;
+use super::lines::{MAX_STACK_DEPTH, as_text};
 use crate::format::log::parse_frame;
 
 /// A batch ends once the stream has been silent for this long.
 const PAUSE: Duration = Duration::from_millis(200);
 /// In a stream that is never silent, a batch ends after this time or at this size.
-const LONGEST_WAIT: Duration = Duration::from_secs(1);
-const LARGEST_BATCH: usize = 16 << 20;
+const MAX_WAIT: Duration = Duration::from_secs(1);
+const MAX_BATCH_BYTES: usize = 16 << 20;
 const READ_SIZE: usize = 64 << 10;
 /// How many reads may wait to be named before the writer of the stream has to wait.
 const READS_AHEAD: usize = 64;
 
-pub(super) struct Batches {
+/// A stream that is read a batch of whole lines at a time.
+pub(super) struct LineBatches {
     reads: Receiver<io::Result<Vec<u8>>>,
     /// What has been read, and is in no batch yet.
     pending: Vec<u8>,
 }
 
-impl Batches {
+impl LineBatches {
     /// Reads `stream` on a thread of its own, since a read cannot be given a time limit.
     pub(super) fn new(mut stream: impl Read + Send + 'static) -> io::Result<Self> {
         let (sender, reads) = sync_channel(READS_AHEAD);
@@ -71,8 +72,8 @@ impl Batches {
 
     /// Where the batch ends if it is too old or too large, and otherwise 0.
     fn end_of_overdue_batch(&self, started: Instant) -> usize {
-        let is_full = self.pending.len() >= LARGEST_BATCH;
-        if !is_full && started.elapsed() < LONGEST_WAIT {
+        let is_full = self.pending.len() >= MAX_BATCH_BYTES;
+        if !is_full && started.elapsed() < MAX_WAIT {
             return 0;
         }
         match start_of_last_stack(&self.pending[..end_of_last_line(&self.pending)]) {
@@ -89,6 +90,20 @@ fn end_of_last_line(bytes: &[u8]) -> usize {
 /// Where the frames start that `lines` end with. More of that stack may be on its way.
 fn start_of_last_stack(lines: &[u8]) -> usize {
     let backwards = lines.split_inclusive(|&byte| byte == b'\n').rev();
-    let frames = backwards.take_while(|line| parse_frame(&as_text(line)).is_some());
+    let frames = backwards
+        .take(MAX_STACK_DEPTH)
+        .take_while(|line| parse_frame(&as_text(line)).is_some());
     lines.len() - frames.map(<[u8]>::len).sum::<usize>()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_stream_of_nothing_but_frames_is_held_back_by_one_stack_at_most() {
+        let frame = "./app(+0x11a2)[0x5610]\n";
+        let lines = frame.repeat(MAX_STACK_DEPTH + 3);
+        assert_eq!(start_of_last_stack(lines.as_bytes()), 3 * frame.len());
+    }
 }

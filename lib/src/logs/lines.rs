@@ -2,12 +2,13 @@
 
 use std::borrow::Cow;
 
+use crate::files::text::split_first_line;
 use crate::format::log::{LogFrame, LogStyle, parse_frame};
 
 /// A longer line is copied without being read.
-const LONGEST_READ: usize = 64 << 10;
+const MAX_PARSED_LINE: usize = 64 << 10;
 /// A deeper stack is taken as several.
-const DEEPEST_STACK: usize = 1024;
+pub(super) const MAX_STACK_DEPTH: usize = 1024;
 
 /// One line of a log.
 pub(super) struct LogLine<'a> {
@@ -16,33 +17,31 @@ pub(super) struct LogLine<'a> {
     /// LF, CRLF or CR; nothing for a last line that has none.
     pub ending: &'a [u8],
     /// The line as text, in which each byte has the position that it has in `bytes`.
-    pub text: Cow<'a, str>,
+    /// It is empty if the line is too long to be read.
+    pub text: &'a str,
 }
 
-pub(super) fn split_lines(mut log: &[u8]) -> Vec<LogLine<'_>> {
-    let mut lines = Vec::new();
-    while !log.is_empty() {
-        let end = memchr::memchr2(b'\n', b'\r', log).unwrap_or(log.len());
-        let (bytes, rest) = log.split_at(end);
-        let ending_length = if rest.starts_with(b"\r\n") {
-            2
+/// The lines of `log`, of which `text` is what [`as_text`] makes.
+pub(super) fn split_lines<'a>(log: &'a [u8], text: &'a str) -> impl Iterator<Item = LogLine<'a>> {
+    let mut rest = log;
+    std::iter::from_fn(move || {
+        if rest.is_empty() {
+            return None;
+        }
+        let start = log.len() - rest.len();
+        let (bytes, ending, after) = split_first_line(rest);
+        rest = after;
+        let text = if bytes.len() > MAX_PARSED_LINE {
+            ""
         } else {
-            rest.len().min(1)
+            &text[start..start + bytes.len()]
         };
-        let ending;
-        (ending, log) = rest.split_at(ending_length);
-        let text = if bytes.len() > LONGEST_READ {
-            Cow::Borrowed("")
-        } else {
-            as_text(bytes)
-        };
-        lines.push(LogLine {
+        Some(LogLine {
             bytes,
             ending,
             text,
-        });
-    }
-    lines
+        })
+    })
 }
 
 /// `bytes` as text of the same length, with a question mark for each byte that is not UTF-8.
@@ -69,17 +68,17 @@ pub(super) struct LogStacks<'a> {
 
 /// Gathers the frames on consecutive lines into stacks. Blank lines end only a stack whose
 /// innermost frame is not marked.
-pub(super) fn find_stacks<'a>(lines: &'a [LogLine<'_>]) -> LogStacks<'a> {
+pub(super) fn find_stacks<'a>(lines: impl Iterator<Item = LogLine<'a>>) -> LogStacks<'a> {
     let mut found = LogStacks::default();
     let mut stack: Vec<LogFrame<'a>> = Vec::new();
-    for (position, line) in lines.iter().enumerate() {
-        let frame = parse_frame(&line.text);
+    for (position, line) in lines.enumerate() {
+        let frame = parse_frame(line.text);
         let last_style = stack.last().map(|last| last.style);
         let continues = match &frame {
             Some(frame) => !frame.is_innermost && last_style == Some(frame.style),
             None => line.text.trim().is_empty() && last_style != Some(LogStyle::Backtrace),
         };
-        if !stack.is_empty() && (!continues || stack.len() == DEEPEST_STACK) {
+        if !stack.is_empty() && (!continues || stack.len() == MAX_STACK_DEPTH) {
             found.stacks.push(std::mem::take(&mut stack));
         }
         if let Some(frame) = frame {

@@ -7,8 +7,8 @@ use indexmap::IndexMap;
 use serde::Serialize;
 
 use super::bare;
-use super::batches::Batches;
-use super::lines::{LogLine, find_stacks, split_lines};
+use super::batches::LineBatches;
+use super::lines::{LogLine, as_text, find_stacks, split_lines};
 use super::naming::{names_of, placeholder};
 use crate::files::{Input, Output, open_stream, text};
 use crate::format::Format;
@@ -23,6 +23,7 @@ pub struct LogSymbolizer<'a> {
     locator: &'a Locator,
     log: PathBuf,
     frames: LogLocator<'a>,
+    /// How many frames and addresses were seen, were given a name, and were left without one.
     seen: u64,
     named: u64,
     unnamed: u64,
@@ -71,8 +72,8 @@ impl<'a> LogSymbolizer<'a> {
     /// byte stays as it is.
     pub fn symbolize(&mut self, text: &[u8]) -> Vec<u8> {
         self.has_null_bytes |= text.contains(&0);
-        let lines = split_lines(text);
-        let found = find_stacks(&lines);
+        let decoded = as_text(text);
+        let found = find_stacks(split_lines(text, &decoded));
         let places = self.frames.locate(&found.stacks);
         let frames = found
             .stacks
@@ -82,25 +83,21 @@ impl<'a> LogSymbolizer<'a> {
         let mut frames = found.line_positions.iter().zip(frames).peekable();
 
         let mut named = Vec::with_capacity(text.len());
-        for (position, line) in lines.iter().enumerate() {
+        for (position, line) in split_lines(text, &decoded).enumerate() {
             match frames.next_if(|&(&of_frame, _)| of_frame == position) {
                 Some((_, (frame, place))) => {
                     let names = self.new_names(frame, place.as_ref());
-                    write_frame(line, frame, &names, &mut named);
+                    write_frame(&line, frame, &names, &mut named);
                 }
-                None => self.write_other_line(line, &mut named),
+                None => self.write_other_line(&line, &mut named),
             }
         }
         named
     }
 
     /// Copies `stream` to `out` as it arrives, with its frames named.
-    pub fn copy(
-        &mut self,
-        stream: impl Read + Send + 'static,
-        out: &mut dyn Write,
-    ) -> io::Result<()> {
-        let mut batches = Batches::new(stream)?;
+    fn copy(&mut self, stream: impl Read + Send + 'static, out: &mut dyn Write) -> io::Result<()> {
+        let mut batches = LineBatches::new(stream)?;
         while let Some(batch) = batches.next_batch()? {
             out.write_all(&self.symbolize(&batch))?;
             out.flush()?;
@@ -125,7 +122,7 @@ impl<'a> LogSymbolizer<'a> {
     pub fn summary(&self) -> LogSummary {
         let mut warnings = Vec::from_iter(self.locator.binaries.warnings());
         if self.seen == 0 {
-            warnings.push(self.no_frames_warning());
+            warnings.push(self.no_frames_warning().about(self.log.display()));
         }
         warnings.extend(self.frames.warnings());
         for (path, (frames, hint)) in &self.without_symbols {
@@ -170,7 +167,8 @@ impl<'a> LogSymbolizer<'a> {
         // Most C libraries are stripped, and a nameless caller of `main` bothers nobody.
         if !is_standard_module(&place.image.name()) {
             let module = self.without_symbols.entry(place.image.path().to_owned());
-            module.or_insert((0, place.image.debug_file_hint())).0 += 1;
+            let (frames, _) = module.or_insert_with(|| (0, place.image.debug_file_hint()));
+            *frames += 1;
         }
         let adds_module = frame.module.is_none() || place.corrects_module;
         Vec::from_iter(adds_module.then(|| placeholder(place)))
@@ -180,7 +178,7 @@ impl<'a> LogSymbolizer<'a> {
     fn write_other_line(&mut self, line: &LogLine<'_>, out: &mut Vec<u8>) {
         let mut written = 0;
         if self.frames.has_stated_modules() {
-            for (end, address) in bare::find_addresses(&line.text) {
+            for (end, address) in bare::find_addresses(line.text) {
                 let Some(place) = self.frames.locate_bare(address) else {
                     continue;
                 };
@@ -196,35 +194,23 @@ impl<'a> LogSymbolizer<'a> {
     }
 
     fn no_frames_warning(&self) -> Warning {
-        let profile = self
-            .format
-            .filter(|it| !matches!(it, Format::LeakSanitizer | Format::Valgrind));
-        let (message, hint) = if let Some(format) = profile {
-            (
-                format!("this is {format}, which is copied as it is"),
-                Some(Hint::MakeReport),
-            )
-        } else if self.has_null_bytes {
-            (
-                format!(
-                    "{}, so no frame was found; save it as UTF-8",
-                    text::NOT_UTF8
-                ),
-                None,
-            )
-        } else if self.frames.has_stated_modules() {
-            (
-                "it has no frame, and no address in the code of a module at its location"
-                    .to_owned(),
-                None,
-            )
-        } else {
-            let message = "it has no frame of a sanitizer, Valgrind, Dr. Memory or backtrace_symbols, and bare addresses need a location";
-            (message.to_owned(), Some(Hint::GiveLocation))
-        };
-        Warning::new("no-frames", message)
-            .with_hint(hint)
-            .about(self.log.display())
+        let warning = |message: String| Warning::new("no-frames", message);
+        if let Some(format) = self.format
+            && !matches!(format, Format::LeakSanitizer | Format::Valgrind)
+        {
+            let message = format!("this is {format}, which is copied as it is");
+            return warning(message).with_hint(Hint::MakeReport);
+        }
+        if self.has_null_bytes {
+            let cause = text::NOT_UTF8;
+            return warning(format!("{cause}, so no frame was found; save it as UTF-8"));
+        }
+        if self.frames.has_stated_modules() {
+            let message = "it has no frame, and no address in the code of a module at its location";
+            return warning(message.to_owned());
+        }
+        let message = "it has no frame of a sanitizer, Valgrind, Dr. Memory or backtrace_symbols, and bare addresses need a location";
+        warning(message.to_owned()).with_hint(Hint::GiveLocation)
     }
 }
 

@@ -367,6 +367,25 @@ fn a_file_of_another_tool_is_named_with_the_way_to_one_that_is_read() {
 }
 
 #[test]
+fn perf_script_with_too_few_fields_is_told_which_to_keep() {
+    let scratch = Scratch::new();
+    for text in [
+        // `-F comm,tid,ip,sym`, with call chains and without.
+        "sh 18737 \n\t           1ceae dl_main\n\t           1a37f _dl_sysdep_start\n\n",
+        "              sh 18756      7f4ffae67c03 __strcspn_sse42\n",
+        // `-F comm,tid,time,event,ip,sym`
+        "sh 18737  2723.678444: cpu-clock:u: \n\t           1ceae dl_main\n\n",
+    ] {
+        scratch.write("perf.txt", text.repeat(3));
+        let run = scratch.gmonfix("report perf.txt").exits(1);
+        run.says("-F comm,tid,time,event,ip,sym,dso");
+    }
+    scratch.write("table", "apples             12345 boxes\n".repeat(3));
+    let run = scratch.gmonfix("report table").exits(1);
+    run.says("in any known format");
+}
+
+#[test]
 fn info_describes_binaries_and_cores() {
     let scratch = Scratch::with_sample("cores");
     let info = scratch

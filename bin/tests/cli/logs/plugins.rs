@@ -202,4 +202,10 @@ fn a_second_mapping_of_a_binary_does_not_name_a_frame_that_fits_it_by_chance() {
     scratch.write("twice.log", [copy, loaded].concat());
     let run = scratch.gmonfix("symbolize twice.log").ok();
     run.prints(copy).prints("in paint ./painter.c:12");
+
+    let start = "Direct leak of 8 byte(s) in 1 object(s) allocated from:
+    #0 0x7f4873e130aa in calloc lsan_interceptors.cpp:90\n";
+    scratch.write("leak.log", [start, copy, loaded].concat());
+    let run = scratch.gmonfix("report leak.log --format folded").ok();
+    run.prints(";paint;0x7f487453a128 8");
 }

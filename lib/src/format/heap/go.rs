@@ -11,7 +11,7 @@ use crate::format::stacks::check_depth;
 /// The line after the last row.
 const END: &str = "# runtime.MemStats";
 
-/// The stacks of a profile of Go's.
+/// The stacks of a Go heap profile.
 pub(crate) struct GoStacks {
     /// A stack for each row of the dump.
     pub stacks: RecordedStacks,

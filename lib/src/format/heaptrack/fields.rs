@@ -4,9 +4,9 @@
 use std::sync::Arc;
 
 /// What is left of a line after its first letter.
-pub(super) struct Fields<'a>(pub &'a [u8]);
+pub(super) struct RecordFields<'a>(pub &'a [u8]);
 
-impl Fields<'_> {
+impl RecordFields<'_> {
     /// Takes a hex number, if one comes next.
     pub(super) fn number(&mut self) -> Option<u64> {
         const MAX_DIGITS: usize = 16;
@@ -25,6 +25,10 @@ impl Fields<'_> {
         }
         self.0 = &text[length..];
         Some(number)
+    }
+
+    pub(super) fn two_numbers(&mut self) -> Option<(u64, u64)> {
+        Some((self.number()?, self.number()?))
     }
 
     /// Takes a string that follows its length, as every string does from format 3 on.
@@ -60,8 +64,8 @@ impl Fields<'_> {
 
 const NO_DIGIT: u8 = u8::MAX;
 
-/// The value of each byte as a hex digit. Digits and letters come in no order that a branch could
-/// predict.
+/// The value of each byte as a hex digit. A table is faster than tests for digits and letters,
+/// whose branches the processor cannot predict.
 static DIGIT_VALUES: [u8; 256] = {
     let mut values = [NO_DIGIT; 256];
     let mut byte = 0;

@@ -4,6 +4,7 @@
 //! lists the modules instead. Either is read in one pass that keeps no event.
 
 mod fields;
+mod raw;
 mod reader;
 mod replay;
 mod traces;

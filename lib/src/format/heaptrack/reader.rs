@@ -2,20 +2,20 @@
 
 use std::sync::Arc;
 
-use foldhash::HashMap;
-
-use super::fields::Fields;
+use super::fields::RecordFields;
+use super::raw::RawState;
 use super::replay::{BlockKind, Replay, StackCost};
-use super::traces::{LoadedSegments, Traces, undefined};
+use super::traces::{Traces, undefined};
 use crate::files::Input;
 use crate::files::text::{self, Line};
+use crate::format::limit::check_limit;
 use crate::format::recorded::{RecordedFrame, RecordedModule, RecordedStacks};
 use crate::format::skipped::SkippedLines;
 use crate::{Error, ErrorKind, Result};
 
 /// The newest `HEAPTRACK_FILE_FORMAT_VERSION`, which is also the first whose strings have lengths.
 const NEWEST_FORMAT: u64 = 3;
-/// From version 1.3.0 on, heaptrack takes one from each return address.
+/// From version 1.3.0 on, heaptrack subtracts one from each return address.
 const FIRST_VERSION_WITH_CALL_ADDRESSES: u64 = 0x1_0300;
 /// The most strings, kinds of allocation and live blocks, each.
 const MAX_RECORDS: usize = 1 << 27;
@@ -67,24 +67,14 @@ struct RecordReader {
     replay: Replay,
     traces: Traces,
     has_sized_strings: bool,
-    /// What to take from an address to get one inside the call instruction.
-    address_excess: u64,
+    /// What to subtract from an address to get one inside the call instruction.
+    return_address_offset: u64,
     page_size: u64,
     /// The tables of an interpreted file. Strings are numbered from 1, and kinds from 0.
     strings: Vec<Arc<str>>,
     kinds: Vec<BlockKind>,
     /// The state of a raw file, once a record has shown that it is one.
     raw: Option<RawState>,
-}
-
-#[derive(Default)]
-struct RawState {
-    executable: Option<Arc<str>>,
-    segments: LoadedSegments,
-    /// The number of the instruction at each address, since the modules were last listed.
-    instructions: HashMap<u64, u64>,
-    /// The live blocks, by address.
-    blocks: HashMap<u64, BlockKind>,
 }
 
 /// Why a record could not be read.
@@ -109,7 +99,7 @@ impl RecordReader {
             replay: Replay::new(keeps_moments),
             traces: Traces::new(),
             has_sized_strings: false,
-            address_excess: 0,
+            return_address_offset: 0,
             page_size: 0,
             strings: Vec::new(),
             kinds: Vec::new(),
@@ -123,7 +113,8 @@ impl RecordReader {
         for end in memchr::memchr2_iter(b'\n', b'\r', bytes) {
             self.read_line(&bytes[start..end], number)?;
             start = end + 1;
-            number += usize::from(bytes[end] == b'\n' || bytes.get(start) != Some(&b'\n'));
+            // CRLF ends one line, not two.
+            number += usize::from(!bytes[end..].starts_with(b"\r\n"));
             if start - released > RELEASE_STEP {
                 release(start);
                 released = start;
@@ -131,7 +122,8 @@ impl RecordReader {
         }
         // Half a number would be taken for another, so a record with no line ending is left out.
         let last = bytes[start..].trim_ascii();
-        if last.len() > 1 && !last.starts_with(b"#") || matches!(last, b"+" | b"-") {
+        let has_fields = last.len() > 1 && !last.starts_with(b"#");
+        if has_fields || matches!(last, b"+" | b"-") {
             self.facts.cut_at = Some(number);
         }
         Ok(())
@@ -141,7 +133,7 @@ impl RecordReader {
         let Some((&letter, rest)) = line.trim_ascii_start().split_first() else {
             return Ok(());
         };
-        let fields = &mut Fields(rest);
+        let fields = &mut RecordFields(rest);
         let read = match letter {
             b'+' => self.allocation(fields),
             b'-' => self.free(fields),
@@ -161,15 +153,15 @@ impl RecordReader {
     }
 
     /// `+ KIND`, or in a raw file `+ SIZE TRACE ADDRESS`.
-    fn allocation(&mut self, fields: &mut Fields<'_>) -> RecordResult {
+    fn allocation(&mut self, fields: &mut RecordFields<'_>) -> RecordResult {
         let kind = if self.raw.is_some() {
             let expected = || RecordError::Expected("`+ SIZE TRACE ADDRESS`");
-            let (size, trace) = fields.number().zip(fields.number()).ok_or_else(expected)?;
+            let (size, trace) = fields.two_numbers().ok_or_else(expected)?;
             let address = fields.number().ok_or_else(expected)?;
             let stack = self.stack_of(trace)?;
             let blocks = &mut self.raw.get_or_insert_default().blocks;
             blocks.insert(address, BlockKind { stack, size });
-            check_count(blocks.len(), "live blocks")?;
+            check_limit(blocks.len(), MAX_RECORDS, "live blocks")?;
             BlockKind { stack, size }
         } else {
             self.kind_of_event(fields)?
@@ -179,7 +171,7 @@ impl RecordReader {
     }
 
     /// `- KIND`, or in a raw file `- ADDRESS`.
-    fn free(&mut self, fields: &mut Fields<'_>) -> RecordResult {
+    fn free(&mut self, fields: &mut RecordFields<'_>) -> RecordResult {
         let kind = if let Some(raw) = &mut self.raw {
             let address = fields
                 .number()
@@ -196,7 +188,7 @@ impl RecordReader {
         Ok(())
     }
 
-    fn kind_of_event(&self, fields: &mut Fields<'_>) -> RecordResult<BlockKind> {
+    fn kind_of_event(&self, fields: &mut RecordFields<'_>) -> RecordResult<BlockKind> {
         let number = fields.number().filter(|_| fields.is_empty());
         let number = number.ok_or(RecordError::Expected("`+ KIND` or `- KIND`"))?;
         let kind = usize::try_from(number)
@@ -206,12 +198,16 @@ impl RecordReader {
     }
 
     /// `a SIZE TRACE`
-    fn block_kind(&mut self, fields: &mut Fields<'_>) -> RecordResult {
-        let numbers = fields.number().zip(fields.number());
+    fn block_kind(&mut self, fields: &mut RecordFields<'_>) -> RecordResult {
+        let numbers = fields.two_numbers();
         let (size, trace) = numbers.ok_or(RecordError::Expected("`a SIZE TRACE`"))?;
         let stack = self.stack_of(trace)?;
         self.kinds.push(BlockKind { stack, size });
-        Ok(check_count(self.kinds.len(), "kinds of allocation")?)
+        Ok(check_limit(
+            self.kinds.len(),
+            MAX_RECORDS,
+            "kinds of allocation",
+        )?)
     }
 
     fn stack_of(&mut self, trace: u64) -> Result<u32> {
@@ -223,25 +219,25 @@ impl RecordReader {
     }
 
     /// `t INSTRUCTION PARENT`, or in a raw file `t ADDRESS PARENT`.
-    fn trace(&mut self, fields: &mut Fields<'_>) -> RecordResult {
-        let numbers = fields.number().zip(fields.number());
+    fn trace(&mut self, fields: &mut RecordFields<'_>) -> RecordResult {
+        let numbers = fields.two_numbers();
         let (mut instruction, parent) =
             numbers.ok_or(RecordError::Expected("`t INSTRUCTION PARENT`"))?;
         if let Some(raw) = &mut self.raw {
-            let address = instruction.saturating_sub(self.address_excess);
+            let address = instruction.saturating_sub(self.return_address_offset);
             instruction = raw.instruction_at(address, &mut self.traces)?;
         }
         Ok(self.traces.add_node(instruction, parent)?)
     }
 
     /// `i ADDRESS MODULE [FUNCTION [FILE LINE]]...`, where all but the last function are inlined.
-    fn instruction(&mut self, fields: &mut Fields<'_>) -> RecordResult {
+    fn instruction(&mut self, fields: &mut RecordFields<'_>) -> RecordResult {
         const SHAPE: &str = "`i ADDRESS MODULE FUNCTION FILE LINE`";
-        let numbers = fields.number().zip(fields.number());
+        let numbers = fields.two_numbers();
         let (address, module) = numbers.ok_or(RecordError::Expected(SHAPE))?;
         let path = self.string_at(Some(module))?;
         let place = RecordedFrame {
-            address: Some(address.saturating_sub(self.address_excess)),
+            address: Some(address.saturating_sub(self.return_address_offset)),
             module: path.map(|path| RecordedModule::new(path, None)),
             ..RecordedFrame::default()
         };
@@ -283,23 +279,22 @@ impl RecordReader {
     }
 
     /// `s LENGTH TEXT`
-    fn string(&mut self, fields: &mut Fields<'_>) -> RecordResult {
+    fn string(&mut self, fields: &mut RecordFields<'_>) -> RecordResult {
         // The text runs to the end of the line, so its length adds nothing.
         if self.has_sized_strings && fields.number().is_none() {
             return Err(RecordError::Expected("`s LENGTH TEXT`"));
         }
         self.strings.push(fields.rest());
-        Ok(check_count(self.strings.len(), "strings")?)
+        Ok(check_limit(self.strings.len(), MAX_RECORDS, "strings")?)
     }
 
     /// `m PATH BASE [START SIZE]...`. The path `x` is the executable's, and `-` starts a new list.
-    fn module(&mut self, fields: &mut Fields<'_>) -> RecordResult {
+    fn module(&mut self, fields: &mut RecordFields<'_>) -> RecordResult {
         let expected = || RecordError::Expected("`m LENGTH PATH BASE` and then its segments");
         let mut path = self.path(fields).ok_or_else(expected)?;
         let raw = self.raw.get_or_insert_default();
         if &*path == "-" {
-            raw.segments = LoadedSegments::default();
-            raw.instructions = HashMap::default();
+            raw.forget_modules();
             return Ok(());
         }
         if &*path == "x" {
@@ -307,15 +302,14 @@ impl RecordReader {
         }
         let base = fields.number().ok_or_else(expected)?;
         let module = RecordedModule::new(path, Some(base));
-        while let Some((start, size)) = fields.number().zip(fields.number()) {
+        while let Some((start, size)) = fields.two_numbers() {
             let start = base.wrapping_add(start);
-            raw.segments
-                .insert(start..start.saturating_add(size), &module)?;
+            raw.add_segment(start..start.saturating_add(size), &module)?;
         }
         Ok(())
     }
 
-    fn path(&self, fields: &mut Fields<'_>) -> Option<Arc<str>> {
+    fn path(&self, fields: &mut RecordFields<'_>) -> Option<Arc<str>> {
         if self.has_sized_strings {
             fields.sized_string()
         } else {
@@ -324,7 +318,7 @@ impl RecordReader {
     }
 
     /// Reads one of the records that describe the run.
-    fn fact(&mut self, letter: u8, fields: &mut Fields<'_>, line: usize) -> RecordResult {
+    fn fact(&mut self, letter: u8, fields: &mut RecordFields<'_>, line: usize) -> RecordResult {
         let expected = || RecordError::Expected("a hex number after the letter");
         match letter {
             b'v' => self.version(fields)?,
@@ -355,7 +349,7 @@ impl RecordReader {
     }
 
     /// `v VERSION FORMAT`
-    fn version(&mut self, fields: &mut Fields<'_>) -> RecordResult {
+    fn version(&mut self, fields: &mut RecordFields<'_>) -> RecordResult {
         let version = fields.number();
         let version = version.ok_or(RecordError::Expected("`v VERSION FORMAT`"))?;
         let format = fields.number().unwrap_or(1);
@@ -366,24 +360,8 @@ impl RecordReader {
             return Err(Error::new(ErrorKind::Unsupported, cause).into());
         }
         self.has_sized_strings = format == NEWEST_FORMAT;
-        self.address_excess = u64::from(version < FIRST_VERSION_WITH_CALL_ADDRESSES);
+        self.return_address_offset = u64::from(version < FIRST_VERSION_WITH_CALL_ADDRESSES);
         Ok(())
-    }
-}
-
-impl RawState {
-    /// The number of the instruction at `address`, which is added to `traces` if it is new.
-    fn instruction_at(&mut self, address: u64, traces: &mut Traces) -> Result<u64> {
-        if let Some(&known) = self.instructions.get(&address) {
-            return Ok(known);
-        }
-        let instruction = traces.add_instruction(vec![RecordedFrame {
-            address: Some(address),
-            module: self.segments.module_at(address).cloned(),
-            ..RecordedFrame::default()
-        }])?;
-        self.instructions.insert(address, instruction);
-        Ok(instruction)
     }
 }
 
@@ -403,12 +381,4 @@ impl RecordError {
             }
         }
     }
-}
-
-fn check_count(count: usize, what: &str) -> Result<()> {
-    if count > MAX_RECORDS {
-        let cause = format!("it has more {what} than the limit of 134,217,728");
-        return Err(Error::new(ErrorKind::Limit, cause));
-    }
-    Ok(())
 }

@@ -21,8 +21,8 @@ pub(crate) struct StackCost {
     pub at_peak: Amount,
     /// How many blocks were freed before anything else was allocated or freed.
     pub temporary: u64,
-    /// The number of the peak that `at_peak` is of. If there has been a later one, the stack has
-    /// not changed since, and so `live` is its share of that.
+    /// The value of [`Replay::peak_number`] when `at_peak` was last set. If the heap has peaked
+    /// again since, the stack has not changed in between, and so its share of that peak is `live`.
     peak_number: u64,
 }
 

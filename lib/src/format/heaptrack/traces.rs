@@ -1,16 +1,18 @@
 //! heaptrack's tree of call stacks, and the stacks that allocated.
 
-use std::collections::BTreeMap;
 use std::ops::Range;
 
-use crate::format::recorded::{RecordedFrame, RecordedModule, RecordedStacks};
+use crate::format::limit::check_limit;
+use crate::format::recorded::{RecordedFrame, RecordedStacks};
 use crate::format::stacks::check_depth;
-use crate::{Error, ErrorKind, Result};
+use crate::{Error, Result};
 
 const MAX_NODES: usize = 1 << 26;
+/// The name of a frame for which the unwinder gave the address 0.
+const NO_ADDRESS: &str = "(no address)";
 
 /// One call in the tree. Nodes are numbered from 1, and 0 is the empty stack.
-struct Node {
+struct TraceNode {
     /// The number of its instruction, from 1; or 0 if the unwinder gave no address.
     instruction: u32,
     /// The number of its caller's node.
@@ -19,9 +21,10 @@ struct Node {
     stack: Option<u32>,
 }
 
+/// The tree, and the stacks that have been taken from it.
 pub(super) struct Traces {
     pub stacks: RecordedStacks,
-    nodes: Vec<Node>,
+    nodes: Vec<TraceNode>,
     /// Where in `instruction_frames` the frames of each instruction are.
     instructions: Vec<Range<usize>>,
     instruction_frames: Vec<u32>,
@@ -29,7 +32,7 @@ pub(super) struct Traces {
 
 impl Traces {
     pub(super) fn new() -> Self {
-        let root = Node {
+        let root = TraceNode {
             instruction: 0,
             parent: 0,
             stack: None,
@@ -62,7 +65,7 @@ impl Traces {
         if parent >= self.nodes.len() as u64 {
             return Err(undefined("trace", parent));
         }
-        self.nodes.push(Node {
+        self.nodes.push(TraceNode {
             instruction: instruction as u32,
             parent: parent as u32,
             stack: None,
@@ -81,7 +84,7 @@ impl Traces {
         }
         let (mut stack, mut next) = (Vec::new(), node as usize);
         while next != 0 {
-            let Node {
+            let TraceNode {
                 instruction,
                 parent,
                 ..
@@ -102,10 +105,7 @@ impl Traces {
     }
 }
 
-/// The name of a frame for which the unwinder gave the address 0.
-const NO_ADDRESS: &str = "(no address)";
-
-/// The error for a reference to a record that no earlier line is.
+/// The error for a reference to a record that no earlier line defines.
 pub(super) fn undefined(kind: &str, number: u64) -> Error {
     Error::malformed(format!(
         "it uses the {kind} {number:#x}, which no line before it defines"
@@ -113,29 +113,5 @@ pub(super) fn undefined(kind: &str, number: u64) -> Error {
 }
 
 fn check_node_count(count: usize) -> Result<()> {
-    if count > MAX_NODES {
-        let cause = "its tree of stacks is larger than the limit of 67,108,864 frames";
-        return Err(Error::new(ErrorKind::Limit, cause));
-    }
-    Ok(())
-}
-
-/// The segments that are loaded, as a raw file last listed them.
-#[derive(Default)]
-pub(super) struct LoadedSegments(BTreeMap<u64, (u64, RecordedModule)>);
-
-impl LoadedSegments {
-    pub(super) fn insert(&mut self, range: Range<u64>, module: &RecordedModule) -> Result<()> {
-        self.0.insert(range.start, (range.end, module.clone()));
-        if self.0.len() > crate::format::maps::MAX_MAPPINGS {
-            let cause = "there are more segments than the limit of 1,048,576";
-            return Err(Error::new(ErrorKind::Limit, cause));
-        }
-        Ok(())
-    }
-
-    pub(super) fn module_at(&self, address: u64) -> Option<&RecordedModule> {
-        let (_, (end, module)) = self.0.range(..=address).next_back()?;
-        (address < *end).then_some(module)
-    }
+    check_limit(count, MAX_NODES, "frames in its tree of stacks")
 }

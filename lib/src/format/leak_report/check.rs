@@ -10,7 +10,7 @@ use crate::format::recorded::{RecordedFrame, RecordedStacks};
 use crate::format::stacks::{check_depth, check_totals};
 
 /// Why a tool reports a block.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub(crate) enum LeakKind {
     /// Nothing points to it.
     Definite,
@@ -77,7 +77,7 @@ pub(crate) struct LeakLog {
     pub checks: Vec<LeakCheck>,
     /// How many checks were left out, since their process made another.
     pub earlier_checks: u64,
-    /// The position in `checks` of each process's, by the ID of the process.
+    /// The position in `checks` of each process's check, by the ID of the process.
     processes: HashMap<u64, usize>,
     record_count: usize,
     frame_count: usize,
@@ -127,7 +127,7 @@ impl LeakLog {
         check_totals(self.record_count, self.frame_count)
     }
 
-    /// Adds `frame` to the record that `process` is printing. One of any other stack is ignored.
+    /// Adds `frame` to the record that `process` is printing. A frame outside a record is ignored.
     pub(super) fn add_frame(&mut self, process: u64, frame: &LogFrame<'_>) -> Result<()> {
         if !self.check_of(process).is_in_stack {
             return Ok(());
@@ -147,7 +147,7 @@ impl LeakLog {
 }
 
 /// Whether any of `markers` is anywhere in a file. A program may print much before its report.
-pub(super) fn has_any(bytes: &[u8], markers: &[&str]) -> bool {
+pub(super) fn contains_any(bytes: &[u8], markers: &[&str]) -> bool {
     let bytes = text::decode_if_marked(bytes);
     let mut markers = markers.iter();
     markers.any(|marker| memchr::memmem::find(&bytes, marker.as_bytes()).is_some())

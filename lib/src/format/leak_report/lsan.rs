@@ -1,6 +1,6 @@
 //! LeakSanitizer's reports, which AddressSanitizer prints too.
 
-use super::check::{LeakKind, LeakLog, has_any, split_process};
+use super::check::{LeakKind, LeakLog, contains_any, split_process};
 use crate::Result;
 use crate::files::text::{self, Line};
 use crate::format::heap::Amount;
@@ -11,7 +11,7 @@ const REPORT_START: &str = "LeakSanitizer: detected memory leaks";
 const RECORD_END: &str = "object(s) allocated from:";
 
 pub(in crate::format) fn is_report(bytes: &[u8]) -> bool {
-    has_any(bytes, &[REPORT_START, RECORD_END])
+    contains_any(bytes, &[REPORT_START, RECORD_END])
 }
 
 pub(crate) fn parse(text: &str) -> Result<LeakLog> {
@@ -32,11 +32,11 @@ pub(crate) fn parse(text: &str) -> Result<LeakLog> {
 
 fn read_line(log: &mut LeakLog, process: u64, line: &Line<'_>) -> Result<()> {
     if line.text.contains(RECORD_END) {
-        let (kind, amount) = record(line.text)
+        let (kind, amount) = parse_record(line.text)
             .ok_or_else(|| line.expected("`Direct leak of N byte(s) in N object(s)`"))?;
         return log.start_record(process, kind, amount, 0);
     }
-    if let Some(total) = summary(line.text) {
+    if let Some(total) = parse_summary(line.text) {
         let check = log.check_of(process);
         check.totals.push((None, total));
         check.awaits_summary = false;
@@ -50,10 +50,11 @@ fn read_line(log: &mut LeakLog, process: u64, line: &Line<'_>) -> Result<()> {
 }
 
 /// Reads `Direct leak of BYTES byte(s) in COUNT object(s)`.
-fn record(line: &str) -> Option<(LeakKind, Amount)> {
+fn parse_record(line: &str) -> Option<(LeakKind, Amount)> {
     let mut rest = Scanner(line);
-    let before = rest.until("irect leak of")?;
-    let is_indirect = before.to_ascii_lowercase().ends_with("ind");
+    // The search ignores letter case, so it also finds the end of `Indirect leak of`.
+    let before = rest.until("Direct leak of")?;
+    let is_indirect = before.to_ascii_lowercase().ends_with("in");
     let bytes = rest.decimal()?;
     let objects = rest.keyword("byte(s) in")?.decimal()?;
     let kind = if is_indirect {
@@ -65,7 +66,7 @@ fn record(line: &str) -> Option<(LeakKind, Amount)> {
 }
 
 /// Reads `SUMMARY: AddressSanitizer: BYTES byte(s) leaked in COUNT allocation(s).`
-fn summary(line: &str) -> Option<Amount> {
+fn parse_summary(line: &str) -> Option<Amount> {
     let mut rest = Scanner(line.split_once("Sanitizer:")?.1);
     let bytes = rest.decimal()?;
     let objects = rest.keyword("byte(s) leaked in")?.decimal()?;

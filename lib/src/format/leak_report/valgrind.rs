@@ -2,7 +2,7 @@
 
 use foldhash::HashMap;
 
-use super::check::{LeakKind, LeakLog, has_any, split_process};
+use super::check::{LeakKind, LeakLog, contains_any, split_process};
 use crate::Result;
 use crate::files::text::{self, Line};
 use crate::format::heap::Amount;
@@ -20,18 +20,18 @@ const KINDS: [(&str, LeakKind); 4] = [
 ];
 
 pub(in crate::format) fn is_report(bytes: &[u8]) -> bool {
-    has_any(bytes, &[RECORD_END, "== HEAP SUMMARY:", "== LEAK SUMMARY:"])
+    contains_any(bytes, &[RECORD_END, "== HEAP SUMMARY:", "== LEAK SUMMARY:"])
 }
 
 #[derive(Default)]
-struct ReportReader {
+struct MemcheckReader {
     log: LeakLog,
     /// The number of the last loss record of each process. They rise within one check.
     last_records: HashMap<u64, u64>,
 }
 
 pub(crate) fn parse(text: &str) -> Result<LeakLog> {
-    let mut reader = ReportReader::default();
+    let mut reader = MemcheckReader::default();
     for line in text::lines(text) {
         let line = line?;
         let read = reader.read_line(&line);
@@ -40,7 +40,7 @@ pub(crate) fn parse(text: &str) -> Result<LeakLog> {
     Ok(reader.log)
 }
 
-impl ReportReader {
+impl MemcheckReader {
     fn read_line(&mut self, line: &Line<'_>) -> Result<()> {
         // A line with no mark is the program's own, or from a report that was pasted without them.
         let marked = split_process(line.text);
@@ -93,7 +93,7 @@ impl ReportReader {
             return Err(line.expected("`N bytes in N blocks are definitely lost in loss record N`"));
         };
         self.start_check_if_summarized(process);
-        // With `--quiet`, nothing else parts one check from the next.
+        // With `--quiet`, nothing else separates one check from the next.
         if self
             .last_records
             .get(&process)

@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use crate::address::RuntimeAddress;
+use crate::address::{RuntimeAddress, parse_hex};
 
 /// The way in which a tool prints a frame.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -68,6 +68,14 @@ impl LogFrame<'_> {
             description,
         }
     }
+
+    /// Where the frame's module was loaded, if the line has both an address and an offset.
+    pub(crate) fn module_base(&self) -> Option<u64> {
+        match self.offset? {
+            ModuleOffset::Static(offset) => self.address?.0.checked_sub(offset),
+            ModuleOffset::FromBase(_) | ModuleOffset::FromSymbol(..) => None,
+        }
+    }
 }
 
 /// What is to be written into a frame's line. Its texts are safe to print.
@@ -106,8 +114,8 @@ pub(super) fn split_offset(text: &str) -> Option<(&str, u64)> {
 
 /// Parses `0x` and hex digits, in either letter case.
 pub(super) fn prefixed_hex(text: &str) -> Option<u64> {
-    let digits = text.strip_prefix("0x").or(text.strip_prefix("0X"))?;
-    u64::from_str_radix(digits, 16).ok()
+    let has_prefix = text.starts_with("0x") || text.starts_with("0X");
+    if has_prefix { parse_hex(text) } else { None }
 }
 
 /// Splits `before (inside)`. What is inside may have parentheses of its own, as a path may.
@@ -131,7 +139,10 @@ pub(super) fn find_frame_number(line: &str) -> Option<(u32, usize)> {
         let rest = &line[position + 1..];
         // Dr. Memory pads the number to two columns.
         let rest = rest.strip_prefix(' ').unwrap_or(rest);
-        let (digits, after) = rest.split_once(' ')?;
-        Some((digits.parse().ok()?, line.len() - after.len() - 1))
+        let after = rest.trim_start_matches(|it: char| it.is_ascii_digit());
+        let number = rest[..rest.len() - after.len()].parse().ok()?;
+        after
+            .starts_with(' ')
+            .then_some((number, line.len() - after.len()))
     })
 }

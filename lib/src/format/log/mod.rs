@@ -20,8 +20,8 @@ pub(crate) fn parse_frame(line: &str) -> Option<LogFrame<'_>> {
 
 /// Whether a line near the start of `bytes` is a frame.
 pub(crate) fn has_frames(bytes: &[u8]) -> bool {
-    const SEARCHED: usize = 64 << 10;
-    let head = String::from_utf8_lossy(&bytes[..bytes.len().min(SEARCHED)]);
+    const SEARCHED_BYTES: usize = 64 << 10;
+    let head = String::from_utf8_lossy(&bytes[..bytes.len().min(SEARCHED_BYTES)]);
     head.lines().any(|line| parse_frame(line).is_some())
 }
 

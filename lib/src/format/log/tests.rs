@@ -1,3 +1,5 @@
+//! A line of each style, and lines that only look like frames.
+
 use super::*;
 
 /// The function, the file and the line of a frame, or its module and offset, as one text.
@@ -54,4 +56,10 @@ fn prose_with_an_address_is_no_frame() {
     for line in lines {
         assert_eq!(summary(line), None, "{line}");
     }
+}
+
+#[test]
+fn a_frame_is_found_after_a_progress_bar_of_any_length() {
+    let line = "#".repeat(1 << 20) + "#1 0x7f10  (<unknown module>)";
+    assert_eq!(summary(&line).as_deref(), Some("0x7f10"));
 }

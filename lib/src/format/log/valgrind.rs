@@ -40,7 +40,8 @@ fn parse_address(line: &str, colon: usize) -> Option<(LogFrame<'_>, &str)> {
     let is_indented = words
         .next()
         .is_none_or(|before| before.is_empty() || before.ends_with([' ', '\t', '=']));
-    if !is_indented || !is_innermost && !preposition.eq_ignore_ascii_case("by") {
+    let has_preposition = is_innermost || preposition.eq_ignore_ascii_case("by");
+    if !is_indented || !has_preposition {
         return None;
     }
     // The preposition is part of the description, since it changes after an inlined function.

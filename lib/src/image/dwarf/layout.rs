@@ -8,13 +8,13 @@ use super::type_index::{DebugEntry, EntryId, TypeIndex, is_structure, name_of};
 const MAX_ALIASES: usize = 32;
 
 /// What a type is made of.
-pub(super) struct Layout {
+pub(super) struct TypeLayout {
     /// The name of a structure, with its namespaces.
     pub name: Option<String>,
-    pub shape: Shape,
+    pub shape: TypeShape,
 }
 
-pub(super) enum Shape {
+pub(super) enum TypeShape {
     /// A structure or a class. The members of a union, or of a Rust enum, overlap.
     Structure { size: u64, members: Vec<Member> },
     /// The number of elements in each dimension is 0 if it is not known.
@@ -36,7 +36,7 @@ pub(super) struct Member {
     pub of_type: EntryId,
 }
 
-impl Layout {
+impl TypeLayout {
     /// Reads the type at `id`, or the one that it is another name for.
     pub(super) fn read(index: &TypeIndex<'_>, mut id: EntryId) -> Option<Self> {
         let mut typedef_name = None;
@@ -81,24 +81,24 @@ fn is_alias(entry: &DebugEntry<'_>) -> bool {
     )
 }
 
-fn read_shape<'a>(index: &TypeIndex<'a>, id: EntryId, entry: &DebugEntry<'a>) -> Option<Shape> {
+fn read_shape<'a>(index: &TypeIndex<'a>, id: EntryId, entry: &DebugEntry<'a>) -> Option<TypeShape> {
     let size = number(entry, gimli::DW_AT_byte_size).unwrap_or(0);
     Some(match entry.tag() {
-        _ if is_structure(entry) => Shape::Structure {
+        _ if is_structure(entry) => TypeShape::Structure {
             size,
             members: read_members(index, id).ok()?,
         },
-        gimli::DW_TAG_array_type => Shape::Array {
+        gimli::DW_TAG_array_type => TypeShape::Array {
             element: index.follow(id, entry, gimli::DW_AT_type)?,
             dimensions: read_dimensions(index, id).ok()?,
         },
         gimli::DW_TAG_pointer_type
         | gimli::DW_TAG_reference_type
-        | gimli::DW_TAG_rvalue_reference_type => Shape::Pointer {
+        | gimli::DW_TAG_rvalue_reference_type => TypeShape::Pointer {
             size: index.unit_of(id).encoding().address_size.into(),
             target: index.follow(id, entry, gimli::DW_AT_type),
         },
-        _ => Shape::Plain { size },
+        _ => TypeShape::Plain { size },
     })
 }
 

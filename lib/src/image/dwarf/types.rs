@@ -7,7 +7,7 @@ use std::sync::Arc;
 use foldhash::HashMap;
 
 use super::elsewhere::DwarfFiles;
-use super::layout::{Layout, Member, Shape};
+use super::layout::{Member, TypeLayout, TypeShape};
 use super::type_index::{EntryId, TypeIndex};
 use crate::Result;
 use crate::address::StaticAddress;
@@ -48,7 +48,7 @@ pub(crate) struct Field {
 /// The types of one binary. Each is read once it is needed.
 pub(crate) struct DwarfTypes {
     index: IndexedFiles,
-    layouts: HashMap<EntryId, Option<Rc<Layout>>>,
+    layouts: HashMap<EntryId, Option<Rc<TypeLayout>>>,
 }
 
 impl DwarfTypes {
@@ -98,7 +98,7 @@ impl DwarfTypes {
     /// say nothing of a block, and the nodes of a library's containers are declared by their links alone.
     pub(crate) fn describes_blocks(&mut self, DwarfType(id): DwarfType) -> bool {
         self.layout(id).is_some_and(|layout| {
-            !matches!(layout.shape, Shape::Plain { .. }) && !is_node_of_container(&layout)
+            !matches!(layout.shape, TypeShape::Plain { .. }) && !is_node_of_container(&layout)
         })
     }
 
@@ -108,7 +108,7 @@ impl DwarfTypes {
         for _ in 0..MAX_NESTED_ARRAYS {
             match self.layout(id).as_ref().map(|layout| &layout.shape) {
                 None => break,
-                Some(Shape::Array {
+                Some(TypeShape::Array {
                     element,
                     dimensions,
                 }) => {
@@ -116,9 +116,9 @@ impl DwarfTypes {
                     id = *element;
                 }
                 Some(
-                    Shape::Structure { size, .. }
-                    | Shape::Pointer { size, .. }
-                    | Shape::Plain { size },
+                    TypeShape::Structure { size, .. }
+                    | TypeShape::Pointer { size, .. }
+                    | TypeShape::Plain { size },
                 ) => {
                     return count.saturating_mul(*size);
                 }
@@ -137,13 +137,13 @@ impl DwarfTypes {
         *steps_left = steps_left.checked_sub(1)?;
         let layout = self.layout(id)?;
         match &layout.shape {
-            Shape::Plain { size } => (offset < *size).then(Field::default),
-            Shape::Pointer { target, .. } => (offset == 0).then(|| Field {
+            TypeShape::Plain { size } => (offset < *size).then(Field::default),
+            TypeShape::Pointer { target, .. } => (offset == 0).then(|| Field {
                 path: String::new(),
                 is_pointer: true,
                 target: target.map(DwarfType),
             }),
-            Shape::Array {
+            TypeShape::Array {
                 element,
                 dimensions,
             } => {
@@ -156,7 +156,7 @@ impl DwarfTypes {
                 }
                 Some(field)
             }
-            Shape::Structure { members, .. } => {
+            TypeShape::Structure { members, .. } => {
                 self.find_in_members(members, !is_of_library(&layout), offset, steps_left)
             }
         }
@@ -203,21 +203,21 @@ impl DwarfTypes {
     /// structure with such an array, and allocate room for more.
     fn is_flexible_array(&mut self, id: EntryId) -> bool {
         self.layout(id).is_some_and(|layout| {
-            matches!(&layout.shape, Shape::Array { dimensions, .. } if product(dimensions) <= 1)
+            matches!(&layout.shape, TypeShape::Array { dimensions, .. } if product(dimensions) <= 1)
         })
     }
 
-    fn layout(&mut self, id: EntryId) -> Option<Rc<Layout>> {
+    fn layout(&mut self, id: EntryId) -> Option<Rc<TypeLayout>> {
         let layout = self.layouts.entry(id).or_insert_with(|| {
             self.index
-                .with_dependent(|_, index| Layout::read(index, id))
+                .with_dependent(|_, index| TypeLayout::read(index, id))
                 .map(Rc::new)
         });
         layout.clone()
     }
 }
 
-fn is_of_library(layout: &Layout) -> bool {
+fn is_of_library(layout: &TypeLayout) -> bool {
     let name = layout.name.as_deref().unwrap_or_default();
     LIBRARY_NAMESPACES
         .iter()
@@ -225,7 +225,7 @@ fn is_of_library(layout: &Layout) -> bool {
 }
 
 /// Whether `layout` is such as `std::_Rb_tree_node_base` or `std::__detail::_Hash_node_base`.
-fn is_node_of_container(layout: &Layout) -> bool {
+fn is_node_of_container(layout: &TypeLayout) -> bool {
     let name = layout.name.as_deref().unwrap_or_default();
     let without_arguments = name.split('<').next().unwrap_or(name);
     is_of_library(layout)

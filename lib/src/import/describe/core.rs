@@ -3,6 +3,7 @@
 use indexmap::IndexSet;
 use serde::Serialize;
 
+use super::ModuleFacts;
 use crate::format::elf_core::Core;
 use crate::profile::Unit;
 use crate::text::{counted, grouped};
@@ -16,15 +17,10 @@ pub(super) struct CoreFacts {
     threads: usize,
     /// The bytes of memory that the file holds.
     memory: u64,
-    modules: Vec<MappedModule>,
+    modules: Vec<ModuleFacts>,
     /// How many bytes the file lacks at its end.
     #[serde(skip)]
     missing: u64,
-}
-
-#[derive(Debug, Serialize)]
-struct MappedModule {
-    path: String,
 }
 
 impl CoreFacts {
@@ -34,7 +30,7 @@ impl CoreFacts {
         let segments = core.segments.iter();
         let held = segments.map(|it| it.dumped.min(length.saturating_sub(it.offset)));
         let paths: IndexSet<&str> = core.notes.files.iter().map(|it| &*it.path).collect();
-        let modules = paths.into_iter().map(|path| MappedModule {
+        let modules = paths.into_iter().map(|path| ModuleFacts {
             path: path.to_owned(),
         });
         Ok(Self {

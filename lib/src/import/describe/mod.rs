@@ -3,6 +3,7 @@
 mod binary;
 #[cfg(feature = "leaks")]
 mod core;
+mod gmon;
 
 use std::collections::BTreeMap;
 use std::fmt;
@@ -13,18 +14,15 @@ use serde::Serialize;
 use super::formats::not_a_profile;
 use super::job::Detail;
 use super::symbolizer::Symbolizer;
-use crate::address::{Endian, RuntimeAddress, Shift};
+use crate::address::Endian;
 use crate::files::Input;
 use crate::format::Format;
-use crate::format::gmon::{Dialect, Histogram};
-use crate::locate::gmon::{Batch, Run};
+use crate::format::gmon::Dialect;
+use crate::locate::gmon::Batch;
 use crate::locate::{Locator, Placement};
 use crate::profile::{Metric, Number, Profile};
-use crate::text::{counted, grouped, listed, printable};
-use crate::{ErrorKind, Hint, Result, Warning};
-
-/// The text lists this many histograms; the JSON has them all.
-const MOST_HISTOGRAMS: usize = 10;
+use crate::text::{counted, printable};
+use crate::{Hint, Result, Warning};
 
 /// What a file is and holds. It displays as text, and serializes to the documented JSON.
 #[derive(Debug, Serialize)]
@@ -52,7 +50,7 @@ enum Facts {
         samples: u64,
         arcs: usize,
         basic_blocks: usize,
-        histograms: Vec<HistogramFacts>,
+        histograms: Vec<gmon::HistogramFacts>,
         modules: Vec<Placement>,
         #[serde(skip_serializing_if = "Option::is_none")]
         candidates: Option<Vec<String>>,
@@ -66,14 +64,6 @@ enum Facts {
     #[cfg(feature = "leaks")]
     Core(core::CoreFacts),
     Other {},
-}
-
-#[derive(Debug, Serialize)]
-struct HistogramFacts {
-    low: RuntimeAddress,
-    high: RuntimeAddress,
-    bins: usize,
-    rate: Option<u32>,
 }
 
 #[derive(Debug, Serialize)]
@@ -154,82 +144,6 @@ impl Description {
         self.hint = Some(Hint::ScanCore(file.path().to_owned()));
     }
 
-    fn gmon(&mut self, file: &Input, locator: &Locator, batch: &mut Batch) -> Result<()> {
-        let mut run = Run::read(file, locator)?;
-        let histograms = run.file.gmon.histograms.iter();
-        self.details.extend(
-            histograms
-                .clone()
-                .take(MOST_HISTOGRAMS)
-                .map(describe_histogram),
-        );
-        if let Some(more @ 1..) = histograms.len().checked_sub(MOST_HISTOGRAMS) {
-            self.details
-                .push(format!("and {}", counted(more as u64, "more histogram")));
-        }
-        let histograms = histograms.map(HistogramFacts::of).collect();
-        let word = run.file.gmon.word;
-
-        self.warnings.extend(locator.binaries.warnings());
-        let mut candidates = None;
-        if locator.binaries.given().is_empty() && !run.has_process_maps()? {
-            let nearby = run.candidates(batch);
-            self.describe_candidates(&nearby);
-            candidates = Some(nearby);
-            run.skip_locating()?;
-        } else {
-            self.locate(&mut run, batch)?;
-        }
-        self.summary = run.summary();
-        self.warnings.extend(run.warnings());
-        self.warnings.extend(run.warning_of_inlined_arcs());
-        self.warnings.extend(run.reasons_for_empty_report(batch));
-        self.facts = Facts::Gmon {
-            dialect: run.file.dialect,
-            bits: word.width.bits(),
-            endian: word.endian,
-            samples: run.samples(),
-            arcs: run.file.gmon.arcs.len(),
-            basic_blocks: run.file.gmon.blocks().count(),
-            histograms,
-            modules: run.placements,
-            candidates,
-        };
-        Ok(())
-    }
-
-    fn describe_candidates(&mut self, paths: &[String]) {
-        if !paths.is_empty() {
-            self.details.push(format!(
-                "of the binaries nearby, it fits {}",
-                listed(paths, 8)
-            ));
-        }
-        self.details
-            .push("with no binary, it is unknown whether it is relocated".to_owned());
-        self.hint = Some(Hint::CheckWithBinary);
-    }
-
-    /// Says where the modules of `run` were. That a binary does not fit is an answer here.
-    fn locate(&mut self, run: &mut Run<'_, '_>, batch: &mut Batch) -> Result<()> {
-        if let Err(error) = run.locate(batch) {
-            let code = match error.kind() {
-                ErrorKind::Mismatch => "mismatch",
-                ErrorKind::Ambiguous => "ambiguous",
-                _ => return Err(error),
-            };
-            self.warnings.push(error.to_warning(code));
-            return run.skip_locating();
-        }
-        let placements = run.placements.iter();
-        self.details
-            .extend(placements.map(|at| format!("shift {}: {}", at.shift, at.evidence)));
-        if run.placements.iter().any(|at| at.shift != Shift::ZERO) {
-            self.details.push("its addresses are not the binary's, so gprof would print an empty report until gmonfix rewrites it".to_owned());
-        }
-        Ok(())
-    }
-
     fn stacks(&mut self, mut profile: Profile) {
         let (stacks, totals) = (profile.samples().len(), profile.totals());
         self.summary += &format!(", {}", counted(stacks as u64, "stack"));
@@ -257,33 +171,6 @@ impl Description {
         };
         self.warnings = profile.warnings;
     }
-}
-
-impl HistogramFacts {
-    fn of(histogram: &Histogram<'_>) -> Self {
-        Self {
-            low: histogram.low,
-            high: histogram.high,
-            bins: histogram.bins(),
-            rate: histogram.rate(),
-        }
-    }
-}
-
-fn describe_histogram(histogram: &Histogram<'_>) -> String {
-    let rate = match (histogram.rate(), &*histogram.unit()) {
-        (None, _) => "no stated rate".to_owned(),
-        (Some(rate), "seconds") => format!("{rate} Hz"),
-        (Some(rate), unit) => format!("counting {unit} at a rate of {rate}"),
-    };
-    let (bytes, bins) = (
-        grouped(histogram.span()),
-        counted(histogram.bins() as u64, "bin"),
-    );
-    format!(
-        "histogram {}..{}: {bytes} bytes of code in {bins}, {rate}",
-        histogram.low, histogram.high
-    )
 }
 
 impl fmt::Display for Description {

@@ -1,6 +1,6 @@
 //! gperftools' CPU profile.
 
-use super::carried::DumpNames;
+use super::dump_names::DumpNames;
 use crate::Result;
 use crate::address::RuntimeAddress;
 use crate::format::cpu::CpuProfile;
@@ -17,7 +17,7 @@ pub(crate) fn read(job: Job<'_>) -> Result<Vec<Profile>> {
 pub(super) fn read_with_names(job: Job<'_>, carried: &AddressNames) -> Result<Profile> {
     let mut profile = CpuProfile::parse(job.file.bytes())?;
     let period = profile.period_microseconds;
-    let is_converted = profile.is_converted() && !carried.0.is_empty();
+    let is_converted = profile.is_converted() && !carried.is_empty();
     let mut builder = new_builder(job, &profile, is_converted);
     if profile.mappings.is_none() {
         let dropped = counted(profile.dropped as u64, "byte");
@@ -55,8 +55,9 @@ pub(super) fn read_with_names(job: Job<'_>, carried: &AddressNames) -> Result<Pr
         let Some(handler) = shared_first(&callers) else {
             break;
         };
+        let may_be_unloaded = ran_unmapped_code && is_unmapped(handler);
         if is_converted
-            || ran_unmapped_code && is_unmapped(handler)
+            || may_be_unloaded
             || is_true_caller(&space, carried, addresses[handler as usize])
         {
             break;

@@ -1,10 +1,10 @@
 //! The heap profiles of gperftools, jemalloc and Go.
 
+use super::allocation_stacks::AllocationStacks;
 use super::allocator::AllocatorFrames;
-use super::carried::DumpNames;
+use super::dump_names::DumpNames;
 use super::recorded::{self, NamedStacks};
 use super::sampling::Estimator;
-use super::stack_names::AllocationStacks;
 use super::totals;
 use crate::Result;
 use crate::files::text;

@@ -1,12 +1,15 @@
 //! The leak reports of LeakSanitizer and Valgrind: what leaked by stack, with its kind as a label.
 
+use foldhash::HashMap;
+
 use super::recorded::{self, NamedStacks};
 use crate::Result;
 use crate::files::text;
 use crate::format::heap::Amount;
-use crate::format::leak_report::{LeakCheck, LeakKind, LeakLog, lsan, valgrind};
+use crate::format::leak_report::{LeakCheck, LeakKind, LeakLog, LeakRecord, lsan, valgrind};
 use crate::format::recorded::{RecordedFrame, RecordedStacks};
 use crate::import::job::Job;
+use crate::locate::in_second_mapping;
 use crate::profile::libraries::{AllocatorRole, allocator_role};
 use crate::profile::{Builder, Labels, Metric, Profile, Unit};
 use crate::text::{counted, grouped};
@@ -73,12 +76,10 @@ fn read(job: Job<'_>, checker: &LeakChecker) -> Result<Profile> {
     }
     let is_reachable = |&(kind, _): &(Option<LeakKind>, Amount)| kind == Some(LeakKind::Reachable);
     if rows.leaks.iter().any(is_reachable) {
-        builder
-            .metrics
-            .push(Metric::new("reachable_space", Unit::Bytes));
-        builder
-            .metrics
-            .push(Metric::new("reachable_objects", Unit::Count));
+        builder.metrics.extend([
+            Metric::new("reachable_space", Unit::Bytes),
+            Metric::new("reachable_objects", Unit::Count),
+        ]);
     }
 
     let named = NamedStacks::new(job, &mut builder, &rows.stacks)?;
@@ -92,10 +93,8 @@ fn read(job: Job<'_>, checker: &LeakChecker) -> Result<Profile> {
             [bytes, objects, 0.0, 0.0]
         };
         let label = kind.map(|kind| Labels::default().with(Labels::VERDICT, kind.name()));
-        let (labels, metrics) = (
-            builder.labels(label.unwrap_or_default()),
-            builder.metrics.len(),
-        );
+        let labels = builder.labels(label.unwrap_or_default());
+        let metrics = builder.metrics.len();
         builder.sample(&stack, &values[..metrics], labels);
     }
     builder.explain_empty_stacks(checker.to_find_frames);
@@ -114,9 +113,7 @@ impl LeakRows {
         let mut kinds = check.records.iter().map(|record| record.kind);
         let lists_indirect = kinds.any(|kind| kind == LeakKind::Indirect);
         for record in &check.records {
-            let all = record.stack.iter().map(|&it| &frames.frames[it as usize]);
-            // Every stack starts in the tool's own allocator, whether that has a name or not.
-            let own: Vec<_> = all.skip(1).skip_while(|it| is_allocator(it)).collect();
+            let own = program_frames(record, frames);
             self.add(&own, Some(record.kind), record.amount)?;
             // By default Valgrind lists indirect leaks only with the block that leads to them.
             if !lists_indirect && record.indirect_bytes > 0 {
@@ -125,8 +122,11 @@ impl LeakRows {
             }
         }
         let rows = first_row..self.leaks.len();
+        let mut sums = HashMap::default();
         for &(kind, stated) in &check.totals {
-            let listed = sum_of(&self.leaks[rows.clone()], kind);
+            let listed = *sums
+                .entry(kind)
+                .or_insert_with(|| sum_of(&self.leaks[rows.clone()], kind));
             if listed.bytes > stated.bytes {
                 let [stated, listed] = [stated.bytes, listed.bytes].map(grouped);
                 let text = format!(
@@ -156,20 +156,42 @@ impl LeakRows {
         if kind != Some(LeakKind::Reachable) {
             self.unlisted_bytes = self.unlisted_bytes.saturating_add(rest.bytes);
         }
-        self.add(&[&RecordedFrame::named(NOT_LISTED)], kind, rest)
+        self.add(&[RecordedFrame::named(NOT_LISTED)], kind, rest)
     }
 
     fn add(
         &mut self,
-        stack: &[&RecordedFrame],
+        stack: &[RecordedFrame],
         kind: Option<LeakKind>,
         amount: Amount,
     ) -> Result<()> {
-        let positions = stack.iter().map(|&frame| self.stacks.intern(frame.clone()));
+        let positions = stack.iter().map(|frame| self.stacks.intern(frame.clone()));
         let positions: Vec<u32> = positions.collect::<Result<_>>()?;
         self.leaks.push((kind, amount));
         self.stacks.push_marking_inlined(&positions)
     }
+}
+
+/// The frames of `record` from the allocator's caller on. A nameless frame in a second mapping of
+/// a binary loses its module, since it belongs to a library that was unloaded from there.
+fn program_frames(record: &LeakRecord, frames: &RecordedStacks) -> Vec<RecordedFrame> {
+    let recorded = record.stack.iter().map(|&it| &frames.frames[it as usize]);
+    let mappings = recorded.clone().map(|frame| {
+        let module = frame.module.as_ref()?;
+        Some((&*module.path, module.base?))
+    });
+    let is_in_copy = in_second_mapping(&Vec::from_iter(mappings));
+    let mut stack = Vec::new();
+    // Every stack starts in the tool's own allocator, whether that has a name or not.
+    let own = recorded.zip(is_in_copy).skip(1);
+    for (frame, is_in_copy) in own.skip_while(|(frame, _)| is_allocator(frame)) {
+        let mut frame = frame.clone();
+        if is_in_copy && frame.function.is_none() {
+            frame.module = None;
+        }
+        stack.push(frame);
+    }
+    stack
 }
 
 fn is_allocator(frame: &RecordedFrame) -> bool {

@@ -7,14 +7,17 @@ use foldhash::HashMap;
 use foldhash::fast::RandomState;
 use indexmap::IndexMap;
 
-use super::unloaded::{CheckedFrames, UnloadedNames, code_address};
+use super::checked_frames::CheckedFrames;
+use super::recorded_addresses::{
+    address_of, code_address, modules_of, positions_of_modules, return_address,
+};
+use super::unloaded::UnloadedNames;
 use crate::address::RuntimeAddress;
-use crate::format::maps::Mapping;
 use crate::format::recorded::{RecordedFrame, RecordedModule, RecordedStacks};
 use crate::image::names::demangle;
 use crate::import::job::Job;
 use crate::import::symbolize::ProcessNames;
-use crate::locate::{AddressKind, AddressSpace, Callee, Locator, NamedModule};
+use crate::locate::{AddressSpace, Locator};
 use crate::profile::{
     Builder, Frame, FrameId, Function, FunctionId, Gap, GapKind, Module, ModuleId, Profile,
 };
@@ -43,20 +46,29 @@ impl<'a> NamedStacks<'a> {
         };
         named.keep_recorded_names(builder);
         let mut warnings = Vec::new();
-        let checked = check_frames(job, stacks)?;
-        if stacks.frames.iter().any(is_bare_address) {
+        let checked = CheckedFrames::new(job, stacks)?;
+        if stacks.frames.iter().any(RecordedFrame::is_bare_address) {
             warnings = named.look_up_bare_addresses(job, builder, &checked)?;
             // The user's locations are for those addresses. The other frames say where they are.
             let locator = &Locator::new(job.locator.binaries.clone());
-            if stacks.frames.iter().any(is_nameless_in_module) {
+            if stacks
+                .frames
+                .iter()
+                .any(RecordedFrame::is_nameless_in_module)
+            {
                 let others = named.look_up_in_modules(Job { locator, ..job }, builder)?;
-                warnings = combined(warnings, others, locator.binaries.given().len());
+                warnings = merge_warnings(warnings, others, locator.binaries.given().len());
             }
-        } else if stacks.frames.iter().any(is_nameless_in_module) {
+        } else if stacks
+            .frames
+            .iter()
+            .any(RecordedFrame::is_nameless_in_module)
+        {
             named.unloaded = UnloadedNames::find(job, builder, stacks, &checked, &[], |_| false);
             warnings = named.look_up_in_modules(job, builder)?;
         }
-        // Where the tool found names, the libraries that it passed over matter only if they cost.
+        // Where the tool found names, a library that it left nameless deserves a warning only if it
+        // has a notable share of the profile.
         if stacks.frames.iter().any(|frame| frame.function.is_some()) {
             for gap in &mut builder.gaps {
                 gap.kind = GapKind::PartlyNameless;
@@ -125,7 +137,7 @@ impl<'a> NamedStacks<'a> {
         let (stacks, path) = (self.stacks, job.file.path());
         // Where the tool has named other frames, these are in libraries that came and went, and no
         // one shift holds for all stacks.
-        let bare = stacks.frames.iter().filter(|it| is_bare_address(it));
+        let bare = stacks.frames.iter().filter(|it| it.is_bare_address());
         let space = if stacks.frames.iter().any(|frame| frame.function.is_some()) {
             let mut space = AddressSpace::of_stated_locations(job.locator, path)?;
             if !job.locator.force {
@@ -139,16 +151,14 @@ impl<'a> NamedStacks<'a> {
         let mut names = ProcessNames::with_perf_maps(&space, job.detail)?;
         let in_turn = space.loaded_in_turn();
         self.unloaded = UnloadedNames::find(job, builder, stacks, checked, in_turn, |frame| {
-            is_bare_address(frame) && space.module_at(address_of(frame)).is_none()
+            frame.is_bare_address() && space.module_at(address_of(frame)).is_none()
         });
         for index in 0..stacks.len() {
             for (depth, &position) in stacks.get(index).iter().enumerate() {
-                let (recorded, frames) = (
-                    &stacks.frames[position as usize],
-                    &mut self.frames[position as usize],
-                );
+                let recorded = &stacks.frames[position as usize];
+                let frames = &mut self.frames[position as usize];
                 if frames.is_empty()
-                    && is_bare_address(recorded)
+                    && recorded.is_bare_address()
                     && !self.unloaded.frames.contains_key(&(index, depth))
                 {
                     frames.extend_from_slice(names.frames(builder, address_of(recorded)));
@@ -164,7 +174,7 @@ impl<'a> NamedStacks<'a> {
                 gap.hint = Some(Hint::NameCodeOutsideModules);
             }
         }
-        Ok(space.warnings_beside(&self.unloaded.placements))
+        Ok(space.warnings_with_unloaded(&self.unloaded.placements))
     }
 
     /// Names the frames that have a module and no function, and returns the warnings.
@@ -198,7 +208,7 @@ impl<'a> NamedStacks<'a> {
         }
         names.finish(builder);
         builder.gaps.extend(unplaced.into_values());
-        Ok(space.warnings_beside(&self.unloaded.placements))
+        Ok(space.warnings_with_unloaded(&self.unloaded.placements))
     }
 }
 
@@ -209,105 +219,11 @@ pub(super) fn finish(builder: Builder) -> Profile {
     profile
 }
 
-fn is_bare_address(frame: &RecordedFrame) -> bool {
-    frame.function.is_none() && frame.module.is_none()
-}
-
-fn is_nameless_in_module(frame: &RecordedFrame) -> bool {
-    frame.function.is_none() && frame.module.is_some()
-}
-
-fn address_of(frame: &RecordedFrame) -> RuntimeAddress {
-    RuntimeAddress(frame.address.unwrap_or(0))
-}
-
-fn return_address(frame: &RecordedFrame) -> Option<RuntimeAddress> {
-    let call = frame.address.filter(|_| !frame.is_interrupted)?;
-    call.checked_add(1).map(RuntimeAddress)
-}
-
 fn add_module(builder: &mut Builder, module: &RecordedModule) -> ModuleId {
     builder.module(Module {
         path: Arc::clone(&module.path),
         build_id: module.build_id.clone(),
     })
-}
-
-/// Each module of `stacks` with its addresses. Those that have names help to place its binary too.
-fn modules_of(stacks: &RecordedStacks) -> Vec<NamedModule> {
-    let mut modules = IndexMap::<_, NamedModule, RandomState>::default();
-    for frame in &stacks.frames {
-        let Some(module) = &frame.module else {
-            continue;
-        };
-        let named = modules.entry(module).or_insert_with(|| {
-            let mut mapping = Mapping::unbounded(&module.path);
-            mapping.range.start = RuntimeAddress(module.base.unwrap_or(0));
-            mapping.build_id.clone_from(&module.build_id);
-            NamedModule {
-                mapping,
-                instructions: Vec::new(),
-                returns: Vec::new(),
-                has_names: false,
-            }
-        });
-        named.has_names |= frame.function.is_some();
-        if frame.is_interrupted {
-            named.instructions.push(address_of(frame));
-        }
-        named.returns.extend(return_address(frame));
-    }
-    for named in modules.values_mut() {
-        named.returns.sort_unstable();
-        named.returns.dedup();
-    }
-    modules.into_values().collect()
-}
-
-/// The position in `space` of each module, by its path and its base.
-fn positions_of_modules<'a>(space: &'a AddressSpace<'_>) -> HashMap<(&'a str, u64), usize> {
-    let modules = space.modules().iter().enumerate();
-    modules
-        .map(|(position, module)| ((module.path(), module.range().start.0), position))
-        .collect()
-}
-
-/// Holds each nameless call whose runtime address is known against the binary of its module.
-fn check_frames<'a>(job: Job<'_>, stacks: &'a RecordedStacks) -> Result<CheckedFrames<'a>> {
-    let mut found = CheckedFrames::default();
-    if !job.locator.binaries.has_any() || !stacks.frames.iter().any(is_nameless_in_module) {
-        return Ok(found);
-    }
-    let locator = Locator::new(job.locator.binaries.clone());
-    let space = AddressSpace::of_named_modules(modules_of(stacks), &locator, job.file.path())?;
-    let positions = positions_of_modules(&space);
-    for frame in &stacks.frames {
-        let (Some(module), None, false) = (&frame.module, &frame.function, frame.is_interrupted)
-        else {
-            continue;
-        };
-        let Some(base @ 1..) = module.base else {
-            continue;
-        };
-        match space.place(positions[&(&*module.path, base)]) {
-            Ok(placed) => {
-                let address = placed.to_static(address_of(frame));
-                if AddressKind::InCall.is_impossible_at(address, &placed.image) {
-                    found.misattributed.insert(frame);
-                } else if let Some(code) = code_address(frame) {
-                    found.callees.insert(frame, Callee::at(code, placed));
-                }
-            }
-            Err(missing) if !missing.rejected.is_empty() && module.build_id.is_none() => {
-                found.misattributed.insert(frame);
-                found.refuted_modules.push(&module.path);
-            }
-            Err(_) => {}
-        }
-    }
-    found.refuted_modules.dedup();
-    found.add_neighbours(stacks);
-    Ok(found)
 }
 
 /// Why the addresses of a module cannot even be given as offsets in it, if they cannot, and what would
@@ -359,9 +275,9 @@ fn unplaced_frame(
     builder.frame(Frame::of(function))
 }
 
-/// The warnings of the two address spaces of one file. Each calls a binary unused that is for the
-/// other, so that is said only if the second uses none of the `given` ones.
-fn combined(mut first: Vec<Warning>, second: Vec<Warning>, given: usize) -> Vec<Warning> {
+/// The warnings of the two address spaces of one file. Each space calls a binary unused that only
+/// the other uses, so such warnings are kept only if the second uses none of the `given` binaries.
+fn merge_warnings(mut first: Vec<Warning>, second: Vec<Warning>, given: usize) -> Vec<Warning> {
     let is_unused = |warning: &Warning| warning.code == Warning::UNUSED_BINARY;
     let (unused, others): (Vec<_>, Vec<_>) = second.into_iter().partition(is_unused);
     if unused.len() < given {

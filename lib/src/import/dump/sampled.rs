@@ -11,6 +11,8 @@ use crate::text::listed;
 
 /// The label that has the name of a sample's thread.
 const THREAD: &str = "thread";
+const MAX_LISTED_EVENTS: usize = 8;
+const NANOSECONDS_PER_SECOND: f64 = 1e9;
 
 pub(crate) fn read_folded(job: Job<'_>) -> Result<Vec<Profile>> {
     let mut builder = job.builder(vec![Metric::new("samples", Unit::Count)], 0);
@@ -46,7 +48,7 @@ fn profile_of_script(job: Job<'_>, script: &PerfScript<'_>) -> Result<Profile> {
     let default_metric = usize::from(has_event_metrics);
     let mut builder = job.builder(metrics, default_metric);
     if script.events.len() > 1 {
-        let events = listed(&script.events, 8);
+        let events = listed(&script.events, MAX_LISTED_EVENTS);
         builder.note(format!(
             "each event has its own metric, and `samples` is of all: {events}"
         ));
@@ -66,8 +68,11 @@ fn profile_of_script(job: Job<'_>, script: &PerfScript<'_>) -> Result<Profile> {
             let mut values = vec![0.0; builder.metrics.len()];
             values[0] = sum.samples as f64;
             if has_event_metrics {
-                let is_clock = builder.metrics[1 + event].unit == Unit::Seconds;
-                values[1 + event] = sum.period as f64 / if is_clock { 1e9 } else { 1.0 };
+                let metric = 1 + event;
+                values[metric] = sum.period as f64;
+                if builder.metrics[metric].unit == Unit::Seconds {
+                    values[metric] /= NANOSECONDS_PER_SECOND;
+                }
             }
             let labels = builder.labels(Labels::default().with(THREAD, thread));
             builder.sample(&stack, &values, labels);

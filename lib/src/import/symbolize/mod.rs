@@ -6,6 +6,8 @@
 mod gaps;
 mod image;
 mod process;
+mod unloaded;
 
 pub(crate) use image::{FunctionNamer, ImageNames};
-pub(crate) use process::{ProcessNames, call_site, notes_on_unloaded};
+pub(crate) use process::{ProcessNames, call_site};
+pub(crate) use unloaded::{UnloadedImageNames, notes_on_unloaded};

@@ -1,17 +1,17 @@
 //! Names the runtime addresses of a whole process.
 
 use std::ops::Range;
-use std::path::PathBuf;
 use std::sync::Arc;
 
 use foldhash::HashMap;
 
 use super::gaps::NamelessFrames;
 use super::image::ImageNames;
+use super::unloaded::{UnloadedImageNames, notes_on_unloaded};
 use crate::address::{RuntimeAddress, StaticAddress};
 use crate::format::perf_map::PerfMap;
 use crate::import::job::Detail;
-use crate::locate::{AddressKind, AddressSpace, CallStack, CodeAddress, Placement, UnloadedFrames};
+use crate::locate::{AddressSpace, CallStack, CodeAddress, UnloadedFrames};
 use crate::profile::{Builder, Frame, FrameId, Function, Module, Profile};
 use crate::text::file_name;
 use crate::{Hint, Result, Warning};
@@ -33,8 +33,7 @@ pub(crate) struct ProcessNames<'a> {
     known: HashMap<RuntimeAddress, Range<usize>>,
     frames: Vec<FrameId>,
     unloaded: UnloadedFrames<'a>,
-    /// By the path of the binary.
-    unloaded_names: HashMap<PathBuf, ImageNames>,
+    unloaded_names: UnloadedImageNames,
 }
 
 impl<'a> ProcessNames<'a> {
@@ -48,7 +47,7 @@ impl<'a> ProcessNames<'a> {
             known: HashMap::default(),
             frames: Vec::new(),
             unloaded: UnloadedFrames::new(space, Arc::default()),
-            unloaded_names: HashMap::default(),
+            unloaded_names: UnloadedImageNames::new(detail),
         }
     }
 
@@ -133,21 +132,13 @@ impl<'a> ProcessNames<'a> {
     ) {
         let modules = self.unloaded.modules_of(stack);
         for (code, module) in stack.addresses.iter().zip(modules) {
-            let address = match code.kind {
-                AddressKind::Return => call_site(code.address),
-                _ => code.address,
-            };
-            let Some(placed) = module else {
-                frames.extend_from_slice(self.frames(builder, address));
-                continue;
-            };
-            let names = self
-                .unloaded_names
-                .entry(placed.image.path().to_owned())
-                .or_insert_with(|| {
-                    ImageNames::new(builder, Arc::clone(&placed.image), self.detail)
-                });
-            names.push_frames(builder, placed.to_static(address), frames);
+            let address = code.lookup_address();
+            match module {
+                Some(placed) => self
+                    .unloaded_names
+                    .push_frames(builder, &placed, address, frames),
+                None => frames.extend_from_slice(self.frames(builder, address)),
+            }
         }
     }
 
@@ -203,7 +194,7 @@ impl<'a> ProcessNames<'a> {
         let unloaded = self.unloaded.placements();
         profile.notes.extend(notes_on_unloaded(&unloaded));
         profile.warnings.extend(self.unloaded.warnings());
-        for mut warning in self.space.warnings_beside(&unloaded) {
+        for mut warning in self.space.warnings_with_unloaded(&unloaded) {
             // Another file of the same report may well use the binary.
             if warning.code == Warning::UNUSED_BINARY {
                 warning = warning.about(&profile.name);
@@ -220,11 +211,4 @@ impl<'a> ProcessNames<'a> {
         }
         profile
     }
-}
-
-/// Says where each of the `unloaded` modules was, and the evidence.
-pub(crate) fn notes_on_unloaded(unloaded: &[Placement]) -> impl Iterator<Item = String> {
-    unloaded
-        .iter()
-        .map(|module| format!("the unloaded {}", module.evidence))
 }

@@ -1,17 +1,19 @@
 //! Tries each way to place a log's frames: by their offsets, by what the user knows, and by inference.
 
+use std::collections::HashSet;
 use std::path::{Path, PathBuf};
 
 use indexmap::{IndexMap, IndexSet};
 
 use super::address_kind::{address_kind, is_near_signal};
 use super::module::{FrameWithKind, LogModule, ModuleName};
-use super::stack::{LocatedFrame, LogStack, infer};
+use super::stack::{LocatedFrame, LogStack, infer_places};
 use crate::address::RuntimeAddress;
 use crate::format::log::LogFrame;
 use crate::locate::code_address::{AddressKind, CodeAddress};
 use crate::locate::location::Placement;
 use crate::locate::locator::Locator;
+use crate::locate::second_mapping::in_second_mapping;
 use crate::locate::space::AddressSpace;
 use crate::locate::unloaded::UnloadedModules;
 use crate::text::{counted, file_name};
@@ -27,8 +29,9 @@ pub(crate) struct LogLocator<'a> {
     stated_in_use: Vec<usize>,
     /// The positions in `stated` of those whose addresses another library has had too.
     stated_in_turn: IndexSet<usize>,
+    /// The modules that the log names.
     named: IndexMap<ModuleName, LogModule>,
-    /// It is made once a frame needs it, since that reads every binary in the folders to search.
+    /// The finder is made once a frame needs it, since making it reads every binary in the folders to search.
     unloaded: Option<UnloadedModules>,
     /// How many frames have no name, no module and no place.
     unknown_frames: u64,
@@ -101,15 +104,13 @@ impl<'a> LogLocator<'a> {
         let named = self.named.values().flat_map(LogModule::placements);
         let stated = self.stated_in_use.iter();
         let stated = stated.filter_map(|&module| self.stated.placement(module));
-        let mut placements = Vec::new();
-        for placement in named.chain(stated) {
-            if !placements
-                .iter()
-                .any(|known| says_the_same(known, &placement))
-            {
-                placements.push(placement);
-            }
-        }
+        // The log and the user may have different paths to one file.
+        let mut seen = HashSet::new();
+        let mut placements = Vec::from_iter(named.chain(stated));
+        placements.retain(|placement| {
+            let name = placement.path.as_deref().map(file_name);
+            seen.insert((name.map(str::to_owned), placement.shift))
+        });
         placements.extend(self.unloaded.iter().flat_map(UnloadedModules::placements));
         placements
     }
@@ -170,14 +171,19 @@ impl<'a> LogLocator<'a> {
                 && !is_near_signal(stack.frames, depth)
                 && let Some(name) = ModuleName::of(frame)
             {
-                let key = (name, stack.module_base_at(depth));
+                let key = (name, frame.module_base());
                 by_module.entry(key).or_default().push(depth);
             }
         }
+        let mappings = stack
+            .frames
+            .iter()
+            .map(|it| it.module.zip(it.module_base()));
+        let is_in_copy = in_second_mapping(&Vec::from_iter(mappings));
         by_module.retain(|(name, _), depths| {
             let with_kind =
                 |&depth: &usize| (&stack.frames[depth], address_kind(stack.frames, depth));
-            stack.has_module_elsewhere(depths[0])
+            is_in_copy[depths[0]]
                 || self.named[name].contradicts(&Vec::from_iter(depths.iter().map(with_kind)))
         });
         by_module.into_values().flatten().collect()
@@ -256,7 +262,7 @@ impl<'a> LogLocator<'a> {
             let finder = module
                 .shift_finder
                 .get_or_insert_with(|| UnloadedModules::of_known_binary(image));
-            infer(finder, stacks, |stack, depth| {
+            infer_places(finder, stacks, |stack, depth| {
                 is_in_module(&stack.frames[depth])
             });
         }
@@ -275,7 +281,7 @@ impl<'a> LogLocator<'a> {
             });
             let in_turn = self.stated_in_turn.iter();
             finder.assume(in_turn.filter_map(|&module| self.stated.place(module).ok()));
-            infer(finder, stacks, |stack, depth| stack.is_unknown(depth));
+            infer_places(finder, stacks, |stack, depth| stack.is_unknown(depth));
         }
     }
 
@@ -286,7 +292,7 @@ impl<'a> LogLocator<'a> {
             }
             let is_misattributed = stack.misattributed.contains(&depth);
             match self.module_of(frame) {
-                Some(module) if is_misattributed && module.is_borne_out() => {
+                Some(module) if is_misattributed && module.is_mostly_confirmed() => {
                     self.unknown_frames += 1
                 }
                 Some(module) => module.frames_left += 1,
@@ -304,10 +310,4 @@ impl<'a> LogLocator<'a> {
             self.stated_in_use.push(module);
         }
     }
-}
-
-/// Whether the two put one file at one place, though they may have other paths to it.
-fn says_the_same(one: &Placement, other: &Placement) -> bool {
-    one.shift == other.shift
-        && one.path.as_deref().map(file_name) == other.path.as_deref().map(file_name)
 }

@@ -30,11 +30,16 @@ impl ModuleName {
             build_id: frame.build_id.clone(),
         })
     }
+
+    fn has_build_id_of(&self, image: &Image) -> bool {
+        self.build_id.is_some() && self.build_id == image.build_id
+    }
 }
 
 /// A frame of a log, and what its address points at.
 pub(super) type FrameWithKind<'a> = (&'a LogFrame<'a>, AddressKind);
 
+/// A module that a log names, and what its frames have shown so far.
 pub(super) struct LogModule {
     name: ModuleName,
     pub binary: Result<Arc<Image>, Missing>,
@@ -62,7 +67,7 @@ impl LogModule {
             mapped_file: None,
         };
         let found = binaries.find(&wanted, |image| {
-            check(image, frames, wanted.build_id.is_some())
+            check_returns(image, frames, wanted.build_id.is_some())
         });
         let returns = found
             .as_ref()
@@ -88,7 +93,7 @@ impl LogModule {
     }
 
     /// Whether so many return addresses fit the binary that those which do not are another library's.
-    pub(super) fn is_borne_out(&self) -> bool {
+    pub(super) fn is_mostly_confirmed(&self) -> bool {
         /// How many must follow a call for each that does not.
         const RATIO: usize = 16;
         self.returns.after_call >= RATIO * self.returns.not_after_call.max(1)
@@ -100,12 +105,10 @@ impl LogModule {
             return self.is_refuted();
         };
         let is_outside_code = |(frame, _): &FrameWithKind<'_>| {
-            let address = frame
-                .offset
-                .and_then(|offset| static_address(offset, image));
+            let address = static_address(frame, image);
             address.is_some_and(|address| AddressKind::Instruction.is_impossible_at(address, image))
         };
-        check(image, frames, false).is_err() || frames.iter().all(is_outside_code)
+        check_returns(image, frames, false).is_err() || frames.iter().all(is_outside_code)
     }
 
     /// The binary and the static address of a frame that has an offset.
@@ -115,8 +118,8 @@ impl LogModule {
         kind: AddressKind,
     ) -> Option<(Arc<Image>, StaticAddress)> {
         let image = self.binary.as_ref().ok()?;
-        let address = static_address(frame.offset?, image)?;
-        let is_same_build = self.name.build_id.is_some() && self.name.build_id == image.build_id;
+        let address = static_address(frame, image)?;
+        let is_same_build = self.name.has_build_id_of(image);
         if !is_same_build && kind.is_impossible_at(address, image) {
             return None;
         }
@@ -133,7 +136,7 @@ impl LogModule {
         let Ok(image) = &self.binary else {
             return Vec::new();
         };
-        let is_same_build = self.name.build_id.is_some() && self.name.build_id == image.build_id;
+        let is_same_build = self.name.has_build_id_of(image);
         let stated = self.shifts.iter().map(|&shift| {
             let address = shift.to_runtime(image.base.unwrap_or_default(), Width::Bits64);
             let mut evidence = format!("{} was at {address}, as the log says", image.name());
@@ -193,17 +196,15 @@ impl LogModule {
     }
 }
 
-/// Holds the return addresses among `frames` against `image`, and says why they rule it out.
-fn check(
+/// Tests the return addresses among `frames` against `image`. The error says why they rule it out.
+fn check_returns(
     image: &Image,
     frames: &[FrameWithKind<'_>],
     has_build_id: bool,
 ) -> Result<ReturnEvidence, String> {
     let mut returns = IndexSet::new();
     for (frame, kind) in frames {
-        let address = frame
-            .offset
-            .and_then(|offset| static_address(offset, image));
+        let address = static_address(frame, image);
         returns.extend(address.and_then(|address| kind.return_address(address.0, image)));
     }
     let evidence = ReturnEvidence::of_static(image, returns.into_iter().map(StaticAddress));
@@ -214,9 +215,10 @@ fn check(
     Ok(evidence)
 }
 
-fn static_address(offset: ModuleOffset<'_>, image: &Image) -> Option<StaticAddress> {
+/// The address that `image` has for `frame`, if the log gives an offset.
+fn static_address(frame: &LogFrame<'_>, image: &Image) -> Option<StaticAddress> {
     let base = image.base.unwrap_or_default();
-    match offset {
+    match frame.offset? {
         // Sanitizers on Windows have printed both kinds of offset.
         ModuleOffset::Static(address) if address >= base.0 => Some(StaticAddress(address)),
         ModuleOffset::Static(distance) | ModuleOffset::FromBase(distance) => {

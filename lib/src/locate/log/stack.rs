@@ -4,11 +4,11 @@ use std::sync::Arc;
 
 use super::address_kind::address_kind;
 use crate::address::StaticAddress;
-use crate::format::log::{LogFrame, ModuleOffset};
+use crate::format::log::LogFrame;
 use crate::image::Image;
 use crate::locate::code_address::{AddressKind, CodeAddress};
 use crate::locate::space::Placed;
-use crate::locate::unloaded::{Callee, UnknownFrame, UnloadedModules};
+use crate::locate::unloaded::{Callee, UnknownFrame, UnloadedModules, unknown_frames};
 
 /// The place of a frame in a binary.
 #[derive(Clone, Debug)]
@@ -67,28 +67,6 @@ impl LogStack<'_> {
         })
     }
 
-    /// Where a sanitizer says that the module of the frame at `depth` was.
-    pub(super) fn module_base_at(&self, depth: usize) -> Option<u64> {
-        let frame = &self.frames[depth];
-        match (frame.address, frame.offset) {
-            (Some(address), Some(ModuleOffset::Static(offset))) => address.0.checked_sub(offset),
-            _ => None,
-        }
-    }
-
-    /// Whether most frames in the module of the frame at `depth` have that at another address. A
-    /// sanitizer maps a binary a second time to read its symbols, and takes the copy for a module.
-    pub(super) fn has_module_elsewhere(&self, depth: usize) -> bool {
-        let Some(base) = self.module_base_at(depth) else {
-            return false;
-        };
-        let module = self.frames[depth].module;
-        let in_module = (0..self.frames.len()).filter(|&other| self.frames[other].module == module);
-        let bases = Vec::from_iter(in_module.filter_map(|other| self.module_base_at(other)));
-        let here = bases.iter().filter(|&&other| other == base).count();
-        here * 2 < bases.len()
-    }
-
     /// Whether the log gives the frame at `depth` no name, and no module that it can be in.
     pub(super) fn is_unknown(&self, depth: usize) -> bool {
         let frame = &self.frames[depth];
@@ -97,18 +75,13 @@ impl LogStack<'_> {
 
     /// The frames at `depths`, each with what it had called.
     fn unknown_frames(&self, depths: &[usize]) -> Vec<UnknownFrame> {
-        let frames = depths.iter().filter_map(|&depth| {
-            let callee = match depth.checked_sub(1) {
-                Some(inner) if depths.binary_search(&inner).is_ok() => Callee::PreviousFrame,
-                Some(inner) => self
-                    .function_at(inner)
-                    .map_or(Callee::Unknown, Callee::named),
-                None => Callee::Unknown,
-            };
-            let code = self.code_at(depth)?;
-            Some(UnknownFrame { code, callee })
-        });
-        frames.collect()
+        let callee_of = |depth: usize| {
+            let function = depth
+                .checked_sub(1)
+                .and_then(|inner| self.function_at(inner));
+            function.map_or(Callee::Unknown, Callee::named)
+        };
+        unknown_frames(depths, |depth| self.code_at(depth), callee_of)
     }
 
     fn function_at(&self, depth: usize) -> Option<&str> {
@@ -121,18 +94,18 @@ impl LogStack<'_> {
 
 /// Lets `finder` place those frames of `stacks` that are left and that pass `is_wanted`, which
 /// takes a stack and a depth.
-pub(super) fn infer(
+pub(super) fn infer_places(
     finder: &mut UnloadedModules,
     stacks: &mut [LogStack<'_>],
     is_wanted: impl Fn(&LogStack<'_>, usize) -> bool,
 ) {
-    let mut questions = Vec::new();
+    let mut unknown = Vec::new();
     for stack in stacks.iter() {
         let depths = Vec::from_iter(stack.depths_left().filter(|&depth| is_wanted(stack, depth)));
-        questions.push((stack.unknown_frames(&depths), depths));
+        unknown.push((stack.unknown_frames(&depths), depths));
     }
-    finder.identify(questions.iter().map(|(frames, _)| frames.clone()));
-    for (stack, (frames, depths)) in stacks.iter_mut().zip(questions) {
+    finder.identify(unknown.iter().map(|(frames, _)| frames.clone()));
+    for (stack, (frames, depths)) in stacks.iter_mut().zip(unknown) {
         let modules = finder.modules_of(&frames);
         for ((depth, frame), module) in depths.into_iter().zip(frames).zip(modules) {
             stack.places[depth] = module.map(|placed| LocatedFrame {

@@ -37,11 +37,11 @@ impl AddressSpace<'_> {
 
     /// What was assumed, and what is doubtful about the binaries that have been found so far.
     pub(crate) fn warnings(&self) -> Vec<Warning> {
-        self.warnings_beside(&[])
+        self.warnings_with_unloaded(&[])
     }
 
     /// As [`warnings`](Self::warnings), where `unloaded` are known to have been modules too.
-    pub(crate) fn warnings_beside(&self, unloaded: &[Placement]) -> Vec<Warning> {
+    pub(crate) fn warnings_with_unloaded(&self, unloaded: &[Placement]) -> Vec<Warning> {
         let mut warnings = self.warnings.clone();
         for (image, warning) in &self.unused_binaries {
             let path = Some(image.path().display().to_string());

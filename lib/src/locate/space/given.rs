@@ -317,7 +317,7 @@ fn stated_position(location: Option<&Location>, image: &Image) -> Result<Option<
 }
 
 /// The position of `image` that the return addresses show. A shift of 0 is tried first.
-/// `image` is one of so many `binaries`.
+/// `binaries` is how many binaries are tried on the same addresses.
 fn inferred_position(
     image: &Image,
     returns: &[RuntimeAddress],

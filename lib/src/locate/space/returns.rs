@@ -102,7 +102,7 @@ pub(super) fn within_code<'a>(
 
 /// Finds the shift by whole pages under which the most of `returns` follow calls in `image`. It
 /// must be the only such shift, and unlikely by chance. `returns` are in order, and may be from
-/// several modules. The more `binaries` are tried on them, the likelier is a fit by chance.
+/// several modules. `binaries` is how many are tried on them, since each may fit by chance.
 pub(super) fn infer_shift(
     image: &Image,
     returns: &[RuntimeAddress],

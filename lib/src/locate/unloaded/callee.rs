@@ -9,7 +9,7 @@ use crate::locate::code_address::CodeAddress;
 use crate::locate::space::Placed;
 
 /// What sanitizers, allocators and the C library put before the name of a function.
-const PREFIXES: [&str; 7] = [
+const NAME_PREFIXES: [&str; 7] = [
     "interceptor_",
     "wrap_",
     "libc_",
@@ -78,7 +78,7 @@ impl Callee {
         let Destinations {
             own,
             imported,
-            is_open,
+            is_incomplete,
         } = &destinations.0;
         let leads_there = match (self, previous_frame) {
             (Self::PreviousFrame, Some(frame)) => own.iter().any(|code| code.contains(&frame)),
@@ -90,7 +90,7 @@ impl Callee {
             return Some(CallEvidence::LeadsToCallee);
         }
         match (self, previous_frame) {
-            _ if *is_open => Some(CallEvidence::MayLeadToCallee),
+            _ if *is_incomplete => Some(CallEvidence::MayLeadToCallee),
             // An allocator always finds its own caller, however its unwinder works.
             (Self::Allocator, _) => None,
             (Self::Unknown, _) => Some(CallEvidence::MayLeadToCallee),
@@ -127,7 +127,7 @@ fn plain_name(name: &str) -> String {
         .next()
         .unwrap_or(&name)
         .trim_start_matches('_');
-    while let Some(rest) = PREFIXES
+    while let Some(rest) = NAME_PREFIXES
         .iter()
         .find_map(|prefix| plain.strip_prefix(prefix))
     {

@@ -7,7 +7,7 @@ use foldhash::HashMap;
 
 use super::callee::PlainDestinations;
 use super::evidence::CallEvidence;
-use super::fit::{Calls, Fit, Hypothesis, UnknownFrame};
+use super::fit::{CallTally, Fit, Hypothesis, UnknownFrame};
 use crate::address::{RuntimeAddress, Shift, StaticAddress, Width};
 use crate::image::{CallTarget, Image, Linkage};
 use crate::locate::code_address::CodeAddress;
@@ -103,7 +103,7 @@ impl Candidate {
                 return None;
             }
         }
-        let (mut positions, mut calls) = (Vec::new(), Calls::default());
+        let (mut positions, mut calls) = (Vec::new(), CallTally::default());
         let mut previous_frame = None;
         for (position, frame) in stack.iter().enumerate() {
             let address = self.static_address(frame.code, shift);

@@ -6,10 +6,11 @@ pub(super) type Bits = i32;
 
 /// A name is given only if a wrong binary would fit as well less than once in 2,048 stacks.
 const SAFETY: Bits = 11;
-/// The same for a binary that has the name of the module, and so can only be another build.
+/// Takes the place of [`SAFETY`] for a binary that has the name of the module, and so can be wrong
+/// only by being another build.
 const SAFETY_WITH_NAME: Bits = 3;
-/// The same for a library that is proved to have been at an address, if the libraries that are proved
-/// account for all frames there. That is the chance of one return address that fits by itself.
+/// Takes the place of [`SAFETY`] where every frame at some addresses fits a library that is proved
+/// to have been there. It is the evidence of one return address that follows any call.
 const SAFETY_AMONG_PROVED: Bits = CallEvidence::MayLeadToCallee.bits();
 /// Plugins of one project resemble each other, so each binary counts as this many tries.
 const TRIES_PER_BINARY: usize = 4;

@@ -9,8 +9,8 @@ use indexmap::IndexMap;
 use super::callee::Callee;
 use super::candidate::Candidate;
 use super::evidence::{self, Bits, MARGIN};
-use super::fit::{Calls, Fit, Hypothesis, UnknownFrame};
-use super::outcome::{self, Outcome};
+use super::fit::{CallTally, Fit, Hypothesis, UnknownFrame};
+use super::outcome::{self, StackOutcome};
 use super::search::fits_of;
 use crate::Warning;
 use crate::address::RuntimeAddress;
@@ -18,12 +18,14 @@ use crate::image::{Binaries, Image};
 use crate::locate::location::Placement;
 use crate::locate::space::Placed;
 
-/// The modules of frames that have none, as far as some binaries show them.
+const STACK_EXISTS: &str = "stacks are only ever added, so a position stays valid";
+
+/// Infers the module of frames that have none, by testing their stacks against some binaries.
 pub(crate) struct UnloadedModules {
     candidates: Vec<Candidate>,
     /// The evidence that proves a hypothesis with no other help.
     needed: Bits,
-    stacks: IndexMap<Vec<UnknownFrame>, Outcome>,
+    stacks: IndexMap<Vec<UnknownFrame>, StackOutcome>,
     /// The hypotheses that have been proved. Each is mapped to whether it fits every stack that has
     /// one of its addresses, so that no other module seems ever to have been there.
     proved: IndexMap<Hypothesis, bool>,
@@ -100,7 +102,9 @@ impl UnloadedModules {
             let decided = first..self.stacks.len();
             self.decide_from(first);
             first = decided.end;
-            decided.for_each(|stack| self.add_remainder(stack));
+            for stack in decided {
+                self.add_remainder(stack);
+            }
         }
     }
 
@@ -147,9 +151,9 @@ impl UnloadedModules {
     fn decide_from(&mut self, first: usize) {
         let new_stacks = Vec::from_iter(self.stacks[first..].keys().map(Vec::as_slice));
         let fits = fits_of(&mut self.candidates, &new_stacks);
-        for (hypothesis, is_alone) in &mut self.proved {
+        for (hypothesis, fits_every_stack) in &mut self.proved {
             let candidate = &mut self.candidates[hypothesis.candidate];
-            *is_alone = *is_alone
+            *fits_every_stack = *fits_every_stack
                 && candidate.fits_all_that_it_covers(*hypothesis, new_stacks.iter().copied());
         }
         for (stack, fits) in (first..).zip(&fits) {
@@ -176,7 +180,7 @@ impl UnloadedModules {
     /// Where a stack has frames of several modules and only some were placed, adds the others as a
     /// stack of their own. What they had called now has a name, which is more evidence.
     fn add_remainder(&mut self, stack: usize) {
-        let (frames, _) = self.stacks.get_index(stack).expect("it is in range");
+        let (frames, _) = self.stacks.get_index(stack).expect(STACK_EXISTS);
         let modules = self.modules_of(frames);
         let mut remainder = Vec::new();
         for (position, frame) in frames.iter().enumerate() {
@@ -218,7 +222,7 @@ impl UnloadedModules {
     /// Proves each hypothesis that has enough evidence in all stacks together. It must fit every
     /// stack at its addresses: among many stacks, a few always fit by chance.
     fn prove_by_several_stacks(&mut self, fits: &[Vec<Fit>]) {
-        let mut pooled = IndexMap::<Hypothesis, Calls>::new();
+        let mut pooled = IndexMap::<Hypothesis, CallTally>::new();
         for fit in fits.iter().flatten() {
             pooled
                 .entry(fit.hypothesis)
@@ -240,7 +244,7 @@ impl UnloadedModules {
     /// stacks from the position `first` on.
     fn prove_by_stacks_left(&mut self, first: usize, fits: &[Vec<Fit>]) {
         let mut stacks_left = Vec::new();
-        let mut pooled = IndexMap::<Hypothesis, (usize, Calls)>::new();
+        let mut pooled = IndexMap::<Hypothesis, (usize, CallTally)>::new();
         for ((frames, outcome), fits) in self.stacks[first..].iter().zip(fits) {
             if outcome.has_placed_all(frames) {
                 continue;
@@ -272,7 +276,7 @@ impl UnloadedModules {
 
     /// The fits of the proved hypotheses to a stack that has frames left, the best first.
     fn fits_of_proved(&mut self, stack: usize) -> Vec<Fit> {
-        let (frames, outcome) = self.stacks.get_index(stack).expect("it is in range");
+        let (frames, outcome) = self.stacks.get_index(stack).expect(STACK_EXISTS);
         let mut fits = Vec::new();
         if !outcome.has_placed_all(frames) {
             for &hypothesis in self.proved.keys() {
@@ -285,7 +289,7 @@ impl UnloadedModules {
 
     /// Notes the frames of a stack that neither its accepted fits nor `proved_fits` account for.
     fn note_unexplained(&mut self, stack: usize, proved_fits: &[Fit]) {
-        let (frames, outcome) = self.stacks.get_index(stack).expect("it is in range");
+        let (frames, outcome) = self.stacks.get_index(stack).expect(STACK_EXISTS);
         let plausible = proved_fits.iter().filter(|fit| fit.bits() >= 0);
         let fits = Vec::from_iter(plausible.chain(&outcome.accepted));
         for (position, frame) in frames.iter().enumerate() {
@@ -326,15 +330,15 @@ impl UnloadedModules {
             self.candidates[candidate].load_address(shift)
         };
         for fit in fits {
-            let (frames, _) = self.stacks.get_index(stack).expect("it is in range");
+            let (frames, _) = self.stacks.get_index(stack).expect(STACK_EXISTS);
             let needed = self.needed_for_proved(fit.hypothesis, frames);
             // A binary that fits as well, and not just by chance, may have had its turn there too.
-            let has_twin = rivals(fit, searched).any(|rival| {
-                let is_no_chance =
+            let has_equal_rival = rivals(fit, searched).any(|rival| {
+                let is_significant =
                     rival.bits() >= self.needed || load_address(rival) == load_address(fit);
-                rival.bits() >= fit.bits() && is_no_chance
+                rival.bits() >= fit.bits() && is_significant
             });
-            if fit.bits() >= needed && !has_twin && !has_close_rival(fit, fits) {
+            if fit.bits() >= needed && !has_equal_rival && !has_close_rival(fit, fits) {
                 self.stacks[stack].accept(fit);
             }
         }
@@ -342,8 +346,8 @@ impl UnloadedModules {
 
     fn prove(&mut self, hypothesis: Hypothesis) {
         if !self.proved.contains_key(&hypothesis) {
-            let is_alone = self.fits_every_stack(hypothesis);
-            self.proved.insert(hypothesis, is_alone);
+            let fits_every_stack = self.fits_every_stack(hypothesis);
+            self.proved.insert(hypothesis, fits_every_stack);
         }
     }
 

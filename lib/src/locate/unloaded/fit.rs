@@ -14,7 +14,25 @@ pub(crate) struct UnknownFrame {
     pub callee: Callee,
 }
 
-/// The idea that a binary was loaded with a shift.
+/// The frames at `depths` in a stack, which are in order. `code_at` gives the address of the frame
+/// at a depth. `callee_of` gives what it had called, unless that is another of these frames.
+pub(crate) fn unknown_frames(
+    depths: &[usize],
+    code_at: impl Fn(usize) -> Option<CodeAddress>,
+    callee_of: impl Fn(usize) -> Callee,
+) -> Vec<UnknownFrame> {
+    let (mut frames, mut previous_depth) = (Vec::new(), None);
+    for &depth in depths {
+        let callee = match previous_depth.replace(depth) {
+            Some(previous) if previous + 1 == depth => Callee::PreviousFrame,
+            _ => callee_of(depth),
+        };
+        frames.extend(code_at(depth).map(|code| UnknownFrame { code, callee }));
+    }
+    frames
+}
+
+/// The guess that one binary was loaded with one shift.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub(super) struct Hypothesis {
     /// The binary's position among the candidates.
@@ -28,7 +46,7 @@ pub(super) struct Fit {
     pub hypothesis: Hypothesis,
     /// The frames' positions in the stack, in order.
     pub positions: Vec<usize>,
-    pub calls: Calls,
+    pub calls: CallTally,
 }
 
 impl Fit {
@@ -45,9 +63,9 @@ impl Fit {
 
 /// What the calls before some addresses say. An address counts once, however often it recurs.
 #[derive(Clone, Debug, Default)]
-pub(super) struct Calls(HashMap<RuntimeAddress, CallEvidence>);
+pub(super) struct CallTally(HashMap<RuntimeAddress, CallEvidence>);
 
-impl Calls {
+impl CallTally {
     pub(super) fn add(&mut self, address: RuntimeAddress, evidence: CallEvidence) {
         let best = self.0.entry(address).or_insert(evidence);
         *best = evidence.max(*best);

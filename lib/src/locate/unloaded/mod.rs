@@ -15,4 +15,4 @@ mod search;
 
 pub(crate) use callee::Callee;
 pub(crate) use finder::UnloadedModules;
-pub(crate) use fit::UnknownFrame;
+pub(crate) use fit::{UnknownFrame, unknown_frames};

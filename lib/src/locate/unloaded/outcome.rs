@@ -4,7 +4,7 @@ use indexmap::IndexMap;
 
 use super::candidate::Candidate;
 use super::evidence::{Bits, CallEvidence, MARGIN};
-use super::fit::{Calls, Fit, Hypothesis, UnknownFrame};
+use super::fit::{CallTally, Fit, Hypothesis, UnknownFrame};
 use crate::address::RuntimeAddress;
 use crate::locate::location::{Method, Placement};
 use crate::text::{counted, grouped, listed};
@@ -12,12 +12,12 @@ use crate::{Hint, Warning};
 
 const UNCERTAIN: &str = "uncertain-module";
 /// How many sets of candidates get a warning each.
-const MOST_WARNINGS: usize = 10;
+const MAX_WARNINGS: usize = 10;
 /// How many candidates a warning lists.
-const MOST_LISTED: usize = 4;
+const MAX_LISTED: usize = 4;
 
 #[derive(Debug, Default)]
-pub(super) struct Outcome {
+pub(super) struct StackOutcome {
     /// The fits that are believed. No two claim one frame.
     pub accepted: Vec<Fit>,
     /// The best of the fits that claim frames which are left, the best first.
@@ -28,7 +28,7 @@ pub(super) struct Outcome {
     pub remainder: Option<usize>,
 }
 
-impl Outcome {
+impl StackOutcome {
     /// Believes `fit` unless one of its frames is taken, and says whether it did.
     pub(super) fn accept(&mut self, fit: &Fit) -> bool {
         let is_free = self.is_free(fit);
@@ -59,10 +59,10 @@ impl Outcome {
 
 /// A placement for each hypothesis that some of `outcomes` has accepted.
 pub(super) fn placements<'a>(
-    outcomes: impl Iterator<Item = &'a Outcome>,
+    outcomes: impl Iterator<Item = &'a StackOutcome>,
     candidates: &[Candidate],
 ) -> Vec<Placement> {
-    let mut tallies = IndexMap::<Hypothesis, (u64, Calls)>::new();
+    let mut tallies = IndexMap::<Hypothesis, (u64, CallTally)>::new();
     for fit in outcomes.flat_map(|outcome| &outcome.accepted) {
         let (stacks, calls) = tallies.entry(fit.hypothesis).or_default();
         *stacks += 1;
@@ -102,7 +102,7 @@ struct DoubtfulStacks {
 
 /// A warning for each set of binaries that some stacks fit without proving one of them.
 pub(super) fn warnings(
-    stacks: &IndexMap<Vec<UnknownFrame>, Outcome>,
+    stacks: &IndexMap<Vec<UnknownFrame>, StackOutcome>,
     candidates: &[Candidate],
     needed: Bits,
     is_proved: impl Fn(&Hypothesis) -> bool,
@@ -124,14 +124,12 @@ pub(super) fn warnings(
         group.count += 1;
     }
     let mut warnings = Vec::new();
-    for (hypotheses, stacks) in groups.iter().take(MOST_WARNINGS) {
+    for (hypotheses, stacks) in groups.iter().take(MAX_WARNINGS) {
         warnings.push(warning(hypotheses, stacks, candidates));
     }
-    let others = groups
-        .values()
-        .skip(MOST_WARNINGS)
-        .map(|stacks| stacks.count);
-    if let others @ 1.. = others.sum() {
+    let unlisted = groups.values().skip(MAX_WARNINGS);
+    let others: u64 = unlisted.map(|stacks| stacks.count).sum();
+    if others > 0 {
         let message = format!(
             "the frames of {} are left for such reasons",
             counted(others, "more stack")
@@ -144,7 +142,7 @@ pub(super) fn warnings(
 
 /// Says how many stacks have only fits that are not worth a mention, and are too short for better.
 fn short_stacks_warning(
-    stacks: &IndexMap<Vec<UnknownFrame>, Outcome>,
+    stacks: &IndexMap<Vec<UnknownFrame>, StackOutcome>,
     candidates: usize,
     needed: Bits,
 ) -> Option<Warning> {
@@ -177,7 +175,7 @@ fn warning(
         let address = candidate.load_address(hypothesis.shift);
         format!("{} at {address}", candidate.image.path().display())
     });
-    let places = listed(places, MOST_LISTED);
+    let places = listed(places, MAX_LISTED);
     let (reason, hint) = if stacks.is_strong {
         (
             format!("they fit each of {places}"),

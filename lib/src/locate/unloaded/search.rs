@@ -10,12 +10,12 @@ use super::fit::{Fit, Hypothesis, UnknownFrame};
 use crate::locate::code_address::{AddressKind, CodeAddress};
 
 /// Two modules have their code at least this far apart, since each also maps headers and data.
-const LEAST_MODULE_DISTANCE: u64 = 12 << 10;
+const MIN_MODULE_DISTANCE: u64 = 12 << 10;
 /// The most frames of one stack from which the search starts.
-const MOST_ANCHORS: usize = 16;
+const MAX_ANCHORS: usize = 16;
 /// Any large library has countless fits of calls that lead nowhere in particular. They are kept
 /// only from this much evidence on.
-const LEAST_WITHOUT_CALLEE: Bits = 4 * CallEvidence::MayLeadToCallee.bits();
+const MIN_BITS_WITHOUT_CALLEE: Bits = 4 * CallEvidence::MayLeadToCallee.bits();
 
 /// The fits of each of `stacks`, the best first.
 pub(super) fn fits_of(candidates: &mut [Candidate], stacks: &[&[UnknownFrame]]) -> Vec<Vec<Fit>> {
@@ -63,7 +63,7 @@ fn fits_in(
 }
 
 fn is_worth_keeping(fit: &Fit) -> bool {
-    fit.calls.count(CallEvidence::LeadsToCallee) > 0 || fit.bits() >= LEAST_WITHOUT_CALLEE
+    fit.calls.count(CallEvidence::LeadsToCallee) > 0 || fit.bits() >= MIN_BITS_WITHOUT_CALLEE
 }
 
 /// The return addresses of `stack` that suggest shifts: at least one in each of its modules.
@@ -73,8 +73,8 @@ fn anchors_of(stack: &[UnknownFrame]) -> Vec<CodeAddress> {
         let is_call = matches!(code.kind, AddressKind::Return | AddressKind::InCall);
         let is_near_anchor = anchors
             .iter()
-            .any(|anchor| anchor.address.0.abs_diff(code.address.0) < LEAST_MODULE_DISTANCE);
-        if is_call && !is_near_anchor && anchors.len() < MOST_ANCHORS {
+            .any(|anchor| anchor.address.0.abs_diff(code.address.0) < MIN_MODULE_DISTANCE);
+        if is_call && !is_near_anchor && anchors.len() < MAX_ANCHORS {
             anchors.push(code);
         }
     }

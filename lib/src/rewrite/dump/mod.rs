@@ -158,12 +158,13 @@ impl<'a> DumpRewrite<'a> {
         finder: &NameFinder<'_>,
         mark: Option<&str>,
     ) -> Result<Vec<u8>> {
-        if finder.names.0.is_empty() {
+        if finder.names.is_empty() {
             let cause = "none of its addresses could be named";
             return Err(Error::new(ErrorKind::NotFound, cause).with_hint(Hint::FindBinary));
         }
         let unloaded = finder.unloaded_modules();
-        self.warnings.extend(space.warnings_beside(&unloaded));
+        self.warnings
+            .extend(space.warnings_with_unloaded(&unloaded));
         self.source.modules.extend(unloaded);
         for warning in finder.warnings() {
             self.warnings.push(warning.about(&self.source.path));

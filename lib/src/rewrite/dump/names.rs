@@ -8,9 +8,7 @@ use indexmap::IndexMap;
 use crate::address::RuntimeAddress;
 use crate::format::perf_map::PerfMap;
 use crate::format::symbolized::AddressNames;
-use crate::locate::{
-    AddressKind, AddressSpace, CallStack, CodeAddress, Placed, Placement, UnloadedFrames,
-};
+use crate::locate::{AddressSpace, CallStack, CodeAddress, Placed, Placement, UnloadedFrames};
 use crate::text::counted;
 use crate::{Hint, Result, Warning};
 
@@ -91,10 +89,7 @@ impl<'a> NameFinder<'a> {
     /// Names `code`, which is in the module `unloaded` or else in a mapped one. jeprof looks for a
     /// call under the byte before its return address, and gperftools' pprof under that address.
     fn add_address(&mut self, code: CodeAddress, unloaded: Option<&Placed>) {
-        let instruction = match code.kind {
-            AddressKind::Return => RuntimeAddress(code.address.0.saturating_sub(1)),
-            _ => code.address,
-        };
+        let instruction = code.lookup_address();
         let functions = match unloaded {
             Some(placed) => functions_in(placed, instruction),
             None => self.mapped_functions_at(instruction),

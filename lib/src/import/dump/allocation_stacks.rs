@@ -1,6 +1,6 @@
 //! Names the stacks of a dump, whose frames are positions in its list of addresses.
 
-use super::carried::DumpNames;
+use super::dump_names::DumpNames;
 use crate::address::RuntimeAddress;
 use crate::locate::{CallStack, CodeAddress};
 use crate::profile::{Builder, FrameId};
@@ -9,8 +9,8 @@ use crate::profile::{Builder, FrameId};
 pub(super) struct AllocationStacks<'a> {
     addresses: &'a [RuntimeAddress],
     /// The frame of each address that is known to have exactly one. Nearly all have, and finding it
-    /// by position spares a hash a frame.
-    only_frames: Vec<Option<FrameId>>,
+    /// by position saves a hash lookup for each frame.
+    single_frames: Vec<Option<FrameId>>,
     /// For each address, whether it may be in a library that was unloaded. It is empty if none may.
     may_be_unloaded: Vec<bool>,
 }
@@ -25,7 +25,7 @@ impl<'a> AllocationStacks<'a> {
         let returns = addresses.iter().copied().map(CodeAddress::of_return);
         let mut new = Self {
             addresses,
-            only_frames: vec![None; addresses.len()],
+            single_frames: vec![None; addresses.len()],
             may_be_unloaded: returns.map(|code| names.may_be_unloaded(code)).collect(),
         };
         if new.may_be_unloaded.contains(&true) {
@@ -48,14 +48,14 @@ impl<'a> AllocationStacks<'a> {
             return names.push_stack(builder, &whole, frames);
         }
         for position in stack.iter().map(|&frame| frame as usize) {
-            if let Some(only) = self.only_frames[position] {
+            if let Some(only) = self.single_frames[position] {
                 frames.push(only);
                 continue;
             }
             let found = names.of_call(builder, self.addresses[position]);
             frames.extend_from_slice(found);
             if let &[only] = found {
-                self.only_frames[position] = Some(only);
+                self.single_frames[position] = Some(only);
             }
         }
     }

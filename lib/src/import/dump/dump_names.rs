@@ -41,12 +41,12 @@ impl<'a> DumpNames<'a> {
 
     /// Whether a stack that has `code` must be named as a whole, by [`push_stack`](Self::push_stack).
     pub(super) fn may_be_unloaded(&self, code: CodeAddress) -> bool {
-        self.carried.0.is_empty() && self.process.may_be_unloaded(code)
+        self.carried.is_empty() && self.process.may_be_unloaded(code)
     }
 
     /// Looks for unloaded libraries in all of `stacks` at once, unless the dump carries its names.
     pub(super) fn find_unloaded(&mut self, stacks: impl Iterator<Item = CallStack>) {
-        if self.carried.0.is_empty() {
+        if self.carried.is_empty() {
             self.process.find_unloaded(stacks);
         }
     }
@@ -58,7 +58,7 @@ impl<'a> DumpNames<'a> {
         stack: &CallStack,
         frames: &mut Vec<FrameId>,
     ) {
-        if self.carried.0.is_empty() {
+        if self.carried.is_empty() {
             return self.process.push_stack(builder, stack, frames);
         }
         for code in &stack.addresses {
@@ -114,8 +114,9 @@ impl<'a> DumpNames<'a> {
     /// Once all samples are in: the profile, with a warning for each module that lacks names.
     pub(super) fn into_profile(self, builder: Builder) -> Profile {
         let mut profile = self.process.into_profile(builder);
-        if !self.carried.0.is_empty() {
-            // Whoever wrote the names had the binaries, so the rest matter only if they cost.
+        if !self.carried.is_empty() {
+            // Whoever wrote the names had the binaries, so a module without names deserves a
+            // warning only if it has a notable share of the profile.
             for gap in profile
                 .gaps
                 .iter_mut()

@@ -1,0 +1,59 @@
+//! What `heaptrack_interpret` would have kept track of, for a raw file that it has not been through.
+
+use std::collections::BTreeMap;
+use std::ops::Range;
+use std::sync::Arc;
+
+use foldhash::HashMap;
+
+use super::replay::BlockKind;
+use super::traces::Traces;
+use crate::Result;
+use crate::format::limit::check_limit;
+use crate::format::maps::MAX_MAPPINGS;
+use crate::format::recorded::{RecordedFrame, RecordedModule};
+
+/// The modules and the blocks of the process, as far as its file has been read.
+#[derive(Default)]
+pub(super) struct RawState {
+    pub executable: Option<Arc<str>>,
+    /// The live blocks, by address.
+    pub blocks: HashMap<u64, BlockKind>,
+    /// The end and the module of each loaded segment, by its start.
+    segments: BTreeMap<u64, (u64, RecordedModule)>,
+    /// The number of the instruction at each address, since the modules were last listed.
+    instructions: HashMap<u64, u64>,
+}
+
+impl RawState {
+    /// Starts a new list of modules. An address may now be in another module than before.
+    pub(super) fn forget_modules(&mut self) {
+        self.segments = BTreeMap::new();
+        self.instructions = HashMap::default();
+    }
+
+    pub(super) fn add_segment(&mut self, range: Range<u64>, module: &RecordedModule) -> Result<()> {
+        self.segments
+            .insert(range.start, (range.end, module.clone()));
+        check_limit(self.segments.len(), MAX_MAPPINGS, "segments")
+    }
+
+    /// The number of the instruction at `address`, which is added to `traces` if it is new.
+    pub(super) fn instruction_at(&mut self, address: u64, traces: &mut Traces) -> Result<u64> {
+        if let Some(&known) = self.instructions.get(&address) {
+            return Ok(known);
+        }
+        let instruction = traces.add_instruction(vec![RecordedFrame {
+            address: Some(address),
+            module: self.module_at(address).cloned(),
+            ..RecordedFrame::default()
+        }])?;
+        self.instructions.insert(address, instruction);
+        Ok(instruction)
+    }
+
+    fn module_at(&self, address: u64) -> Option<&RecordedModule> {
+        let (_, (end, module)) = self.segments.range(..=address).next_back()?;
+        (address < *end).then_some(module)
+    }
+}
