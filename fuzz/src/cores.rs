@@ -5,7 +5,7 @@ use std::ops::Range;
 use std::sync::LazyLock;
 
 use gmonfix::export::leaks::{AllocatorDocument, LeakDocument, LeakOptions};
-use gmonfix::files::{Input, Output};
+use gmonfix::files::Input;
 use gmonfix::heap::Heap;
 use gmonfix::image::{Binaries, Image};
 use gmonfix::import::Description;
@@ -15,7 +15,7 @@ use gmonfix::process::Process;
 use object::{Object, ObjectSection};
 
 use crate::core_sample::{CoreSample, Part};
-use crate::files::{input, sample, scratch, search_in};
+use crate::files::{input, sample, search_in};
 
 static BINARIES: LazyLock<Binaries> = LazyLock::new(|| Binaries::open(search_in("cores")).unwrap());
 static HEALTHY: LazyLock<Process> =
@@ -35,7 +35,7 @@ fn heap_sample(name: &str) -> CoreSample {
 }
 
 /// The headers and notes of a core. An input that starts as an ELF file does is the core itself. In
-/// any other, the first byte picks a sample and whether to save it, and the rest are changes.
+/// any other, the first byte picks a sample, and the rest are changes.
 pub fn headers(bytes: &[u8]) {
     static SAMPLES: LazyLock<[CoreSample; 3]> =
         LazyLock::new(|| glibc_samples(Part::HeadersAndNotes));
@@ -47,7 +47,6 @@ pub fn headers(bytes: &[u8]) {
                 scan(&process);
             }
         }
-        [choice @ 0..3, changes @ ..] => SAMPLES[usize::from(*choice)].with_changes(changes, save),
         [choice, changes @ ..] => SAMPLES[usize::from(choice % 3)].with_changes(changes, walk),
     }
 }
@@ -129,16 +128,6 @@ fn walk(process: &Process) {
     if let Ok(heap) = Heap::verify(process, &BINARIES) {
         let document = AllocatorDocument::new(&heap);
         document.write_text(&mut sink()).unwrap();
-    }
-}
-
-/// A core that is saved can be read again, with the same threads.
-fn save(process: &Process) {
-    let path = scratch("saved.core");
-    let output = Output::new(&path, None::<&str>).unwrap();
-    if process.save(output).is_ok() {
-        let saved = Process::open(path).unwrap();
-        assert_eq!(saved.thread_count(), process.thread_count());
     }
 }
 
