@@ -1,7 +1,7 @@
 #!/usr/bin/env python3
 """bench/gmon.py [FOLDER]: the rewrite beside cp, and reports beside gprof.
 
-Needs MinGW's 32-bit compiler, a gprof that reads PE files, Chromium and GNU time.
+Needs MinGW's 32-bit compiler, a gprof that reads PE files, micromamba, Chromium and GNU time.
 """
 
 import random
@@ -14,6 +14,8 @@ from timing import Command, Cost, compare, gmonfix, measure, time_page, work_fol
 
 SHIFT = 0x54EE0000
 FUNCTIONS = 100_000
+NEWEST_BINUTILS = "2.46"
+RUNS = 9
 
 
 def make_dll(folder: Path, functions: int, rng: random.Random) -> dict[str, int]:
@@ -80,6 +82,16 @@ def rewrite(command: Path, folder: Path) -> tuple[Cost, Cost]:
     return fixed, copied
 
 
+def newest_gprof() -> Path:
+    """Installs conda-forge's gprof, which is faster than Debian 12's."""
+    prefix = work_folder("binutils") / NEWEST_BINUTILS
+    if not prefix.exists():
+        package = f"binutils_impl_linux-64={NEWEST_BINUTILS}"
+        create: Command = ["micromamba", "create", "-qy", "-p", prefix, "-c", "conda-forge"]
+        subprocess.run([*create, package], check=True)
+    return prefix / "bin" / "x86_64-conda-linux-gnu-gprof"
+
+
 def page(command: Path, folder: Path) -> None:
     write: Command = [command, "report", "--dll", "big.dll", "-o", "report.html"]
     subprocess.run(write, cwd=folder, check=True, capture_output=True)
@@ -94,13 +106,13 @@ def main() -> None:
 
     subprocess.run([command, "--dll", "big.dll"], cwd=folder, check=True, capture_output=True)
     report: Command = [command, "report", "gmon.out", "--dll", "big.dll"]
-    for flags, peer in (
-        ([], "gprof -b -p"),
-        (["--top", "0"], "gprof -b -p"),
-        (["--format", "gprof"], "gprof -b"),
-    ):
-        ours, theirs = measure([[*report, *flags], [*peer.split(), "big.dll", "gmon2.out"]], folder)
-        compare(" ".join(["report", *flags]), ours, peer, theirs)
+    peers: dict[str, str | Path] = {"gprof": "gprof", f"gprof {NEWEST_BINUTILS}": newest_gprof()}
+    for flags, peer_flags in ("", "-b -p"), ("--top 0", "-b -p"), ("--format gprof", "-b"):
+        commands: list[Command] = [[*report, *flags.split()]]
+        commands += [[peer, *peer_flags.split(), "big.dll", "gmon2.out"] for peer in peers.values()]
+        ours, *theirs = measure(commands, folder, RUNS)
+        for name, cost in zip(peers, theirs, strict=True):
+            compare(f"report {flags}", ours, f"{name} {peer_flags}", cost)
     page(command, folder)
 
 
