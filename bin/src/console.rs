@@ -37,6 +37,19 @@ pub(crate) fn error(text: &str) {
     message(AnsiColor::Red.on_default().bold(), "error: ", text);
 }
 
+/// The crates that read PDBs panic on some damaged files. The library catches that and warns of the
+/// file, so Rust's own message would only look like a crash.
+pub(crate) fn hide_caught_panics() {
+    const PDB_CRATES: [&str; 2] = ["pdb2", "pdb-addr2line"];
+    let print = std::panic::take_hook();
+    std::panic::set_hook(Box::new(move |panic| {
+        let file = panic.location().map_or("", |location| location.file());
+        if !PDB_CRATES.iter().any(|name| file.contains(name)) {
+            print(panic);
+        }
+    }));
+}
+
 fn message(style: Style, label: &str, text: &str) {
     // With standard error gone there is nowhere left to complain.
     let _ = writeln!(

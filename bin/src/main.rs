@@ -97,6 +97,7 @@ fn main() -> ExitCode {
             None => error.exit(),
         },
     };
+    console::hide_caught_panics();
     // `record` becomes the user's program, which must inherit no signal settings of ours.
     #[cfg(target_os = "linux")]
     if !matches!(cli.command, Some(Command::Record(_))) {

@@ -136,3 +136,16 @@ fn a_pdb_that_is_cut_gives_a_warning() {
         );
     }
 }
+
+#[test]
+fn a_damaged_line_table_gives_a_warning_and_no_sign_of_a_crash() {
+    /// A byte in a line table of the sample, whose damage makes the crate `pdb2` panic.
+    const IN_LINE_TABLE: usize = 41_968;
+    let scratch = Scratch::with_sample("names/built");
+    let mut pdb = scratch.read("shapes.pdb");
+    pdb[IN_LINE_TABLE] = 0x80;
+    scratch.write("shapes.pdb", pdb);
+    let run = scratch.gmonfix("symbols shapes.exe --lines").ok();
+    let run = run.says("shapes.pdb: cannot read it as a PDB: its records contradict each other");
+    assert_eq!(run.stderr.lines().count(), 1, "{}", run.stderr);
+}
