@@ -149,6 +149,8 @@ impl Sum {
         total.bin_size = total.bin_size.or(profile.bin_size);
         total.heap_sampling = total.heap_sampling.or(profile.heap_sampling);
         total.has_estimated_stacks |= profile.has_estimated_stacks;
+        total.is_clean_leak_check =
+            profile.is_clean_leak_check && (total.is_clean_leak_check || self.names.is_empty());
         for warning in profile.warnings {
             if !total.warnings.contains(&warning) {
                 total.warnings.push(warning);

@@ -68,6 +68,8 @@ pub struct Profile {
     pub(crate) heap_sampling: Option<HeapSampling>,
     /// Whether its stacks were made up from call counts.
     pub(crate) has_estimated_stacks: bool,
+    /// Whether it is a leak checker's report of a whole check that found no leak.
+    pub(crate) is_clean_leak_check: bool,
     /// The binaries in which the lines of frames can still be looked up.
     pub(crate) images: foldhash::HashMap<ModuleId, Arc<Image>>,
     pub(crate) gaps: Vec<Gap>,

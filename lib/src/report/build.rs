@@ -69,6 +69,7 @@ impl Report {
             inputs: runs.remarks.inputs.into_iter().collect(),
         };
         report.warnings.extend(caveats::of(&report));
+        report.notes.extend(caveats::note_on_clean_run(&report));
         if !listed.is_empty() {
             let sources = source::list(&report, &listed);
             report.listings = sources.listings;

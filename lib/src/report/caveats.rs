@@ -77,8 +77,26 @@ fn doubtful_regressions(report: &Report) -> Option<Warning> {
     Some(Warning::new("doubtful-regression", message))
 }
 
+/// Says that nothing leaked, if the profile is a leak checker's report of a clean run.
+pub(super) fn note_on_clean_run(report: &Report) -> Option<String> {
+    let profile = report.profile();
+    profile
+        .is_clean_leak_check
+        .then(|| format!("{}: nothing leaked", profile.name()))
+}
+
+/// Whether a report with no cost in it is good news: nothing leaked, or a gate measured something
+/// and found it unchanged.
+fn is_rightly_empty(report: &Report) -> bool {
+    let is_gate = report.options.tolerated_growth.is_some();
+    report.profile().is_clean_leak_check || (is_gate && report.whole() != 0.0)
+}
+
 /// Says why no function has any cost, unless another warning does.
 fn empty(report: &Report) -> Option<Warning> {
+    if is_rightly_empty(report) {
+        return None;
+    }
     let is_explained = |at: &Warning| matches!(at.code, "no-samples" | "nothing-kept" | "empty");
     let mut rows = report.ids().map(|id| report.row(id));
     if rows.any(|row| row.own[report.metric] != 0.0) || report.warnings.iter().any(is_explained) {

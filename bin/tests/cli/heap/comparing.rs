@@ -213,3 +213,44 @@ fn a_line_that_has_moved_since_the_export_is_no_change() {
     let change = &named(&report["sites"], "main")["change"];
     assert_eq!([&change["old"], &change["new"]], [4096, 4096]);
 }
+
+#[test]
+fn a_gate_that_finds_no_change_has_no_warning_unless_it_measured_nothing() {
+    let scratch = dumps(1, &[("old", [5, 5, 5]), ("new", [5, 5, 5])]);
+    let gate = "new --baseline old --perf-map perf.map --fail-above 1%";
+    assert_eq!(warning(&report(&scratch, gate), "empty"), "");
+    let scratch = dumps(1, &[("old", [0; 3]), ("new", [0; 3])]);
+    assert_ne!(warning(&report(&scratch, gate), "empty"), "");
+}
+
+#[test]
+fn a_clean_leak_check_says_that_nothing_leaked() {
+    let scratch = Scratch::new();
+    let start = "==7== HEAP SUMMARY:\n";
+    let summary = |lost: u64, reachable: u64| {
+        format!(
+            "{start}==7== LEAK SUMMARY:\n==7==    definitely lost: {lost} bytes in {lost} blocks\n\
+             ==7==    still reachable: {reachable} bytes in {reachable} blocks\n"
+        )
+    };
+    let freed = "==7== All heap blocks were freed -- no leaks are possible\n";
+    scratch.write("freed", format!("{start}{freed}"));
+    scratch.write("reachable", summary(0, 4));
+    scratch.write("leaky", summary(2, 4));
+    scratch.write("cut", start);
+    let is_clean = |report: &Value| report["notes"].to_string().contains("nothing leaked");
+    for files in ["freed", "reachable", "freed --baseline reachable"] {
+        let report = report(&scratch, files);
+        assert!(is_clean(&report), "{files}");
+        assert_eq!(warning(&report, "empty"), "", "{files}");
+    }
+    assert!(is_clean(&report(&scratch, "freed reachable")));
+    for files in [
+        "cut",
+        "leaky freed",
+        "freed leaky",
+        "leaky --baseline freed",
+    ] {
+        assert!(!is_clean(&report(&scratch, files)), "{files}");
+    }
+}

@@ -75,6 +75,7 @@ fn read(job: Job<'_>, checker: &LeakChecker) -> Result<Profile> {
         builder.caution("partial-list", text);
     }
     let is_reachable = |&(kind, _): &(Option<LeakKind>, Amount)| kind == Some(LeakKind::Reachable);
+    builder.is_clean_leak_check = rows.leaks.iter().all(is_reachable) && is_conclusive(&log);
     if rows.leaks.iter().any(is_reachable) {
         builder.metrics.extend([
             Metric::new("reachable_space", Unit::Bytes),
@@ -194,6 +195,12 @@ fn program_frames(record: &LeakRecord, frames: &RecordedStacks) -> Vec<RecordedF
     stack
 }
 
+/// Whether `log` accounts for every leak. Records with no summary may be of some kinds only.
+fn is_conclusive(log: &LeakLog) -> bool {
+    let has_summary = |check: &LeakCheck| !check.awaits_summary && !check.totals.is_empty();
+    !log.checks.is_empty() && log.checks.iter().all(has_summary)
+}
+
 fn is_allocator(frame: &RecordedFrame) -> bool {
     let name = frame.function.as_deref().unwrap_or_default();
     let name = name.trim_start_matches("__interceptor_");
@@ -250,5 +257,6 @@ fn describe_log(builder: &mut Builder, log: &LeakLog) {
     });
     if suppressed > 0 {
         builder.figure("suppressed", suppressed);
+        builder.note("leaks that match a suppression are not counted".to_owned());
     }
 }
