@@ -131,8 +131,12 @@ impl Format {
             warnings.push(Warning::new("negative-stacks", message));
         }
         if self.needs_stacks() && report.has_calls() {
-            let message = "gmon.out has no stacks, so these are estimated from call counts; \
-                each function's self time is exact";
+            let mut message = "gmon.out has no stacks, so stacks and totals are estimated from \
+                call counts; self times are measured"
+                .to_owned();
+            if let Some(doubt) = report.doubt_about_cycle() {
+                message += &format!("; {doubt}");
+            }
             warnings.push(Warning::new("estimated-stacks", message));
         }
         #[cfg(feature = "policy")]

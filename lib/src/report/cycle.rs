@@ -1,8 +1,13 @@
 //! Cycles as wholes.
 
+use std::collections::BTreeMap;
+
 use super::data::Report;
 use super::graph::Edge;
 use crate::profile::{FunctionId, add};
+
+/// A cycle with this share of the whole can give its callers totals that mislead.
+const LARGE_CYCLE: f64 = 0.1;
 
 /// Functions that call each other, taken as one.
 #[derive(Debug)]
@@ -42,6 +47,42 @@ impl Report {
             }
         };
         cycles.cycles().iter().zip(1..).map(cycle).collect()
+    }
+
+    /// Says whose totals are the least sure, if a large cycle has several callers. An interpreter is
+    /// such a cycle: one call of it runs the whole script, and gets no more than any other.
+    pub(crate) fn doubt_about_cycle(&self) -> Option<String> {
+        let (metric, whole) = (self.metric, self.side.sum[self.metric]);
+        let mut cycles = self.cycles();
+        cycles.retain(|cycle| whole > 0.0 && cycle.total[metric] >= LARGE_CYCLE * whole);
+        cycles.sort_by(|one, other| other.total[metric].total_cmp(&one.total[metric]));
+        cycles.iter().find_map(|cycle| {
+            let calls = self.calls_into(cycle);
+            if calls.len() < 2 {
+                return None;
+            }
+            let (&most_frequent, _) = calls.iter().max_by_key(|&(_, calls)| calls)?;
+            Some(format!(
+                "<cycle {}> has {:.0}% and {} callers, which share it by their calls, so the totals \
+                 of {} and the functions above it may be far too high",
+                cycle.number,
+                100.0 * cycle.total[metric] / whole,
+                calls.len(),
+                self.profile()[most_frequent].name,
+            ))
+        })
+    }
+
+    /// How often each function outside `cycle` called into it.
+    fn calls_into(&self, cycle: &Cycle<'_>) -> BTreeMap<FunctionId, i128> {
+        let graph = self.side.graph();
+        let mut calls = BTreeMap::new();
+        for edge in cycle.members.iter().flat_map(|&it| graph.callers(it)) {
+            if edge.calls > 0 && graph.cycles().number_of(edge.caller) != Some(cycle.number) {
+                *calls.entry(edge.caller).or_default() += edge.calls;
+            }
+        }
+        calls
     }
 
     /// The number of the cycle that `function` is in, where that shapes its total.
