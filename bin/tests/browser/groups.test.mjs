@@ -28,6 +28,7 @@ testPage("a group, a band and a dump each show their own functions", "series.htm
   await page.locator(".band", { hasText: "images in gperftools.0002" }).click();
   assert.equal(await put(), "163,840 B");
   assert.match(await page.locator("#filter").textContent(), /images in dump #2/);
+  assert.equal(await page.locator("#policy h2").textContent(), "Groups in dump #2");
   await press(page, "#1");
   const { functions } = jsonOf("first.html");
   const expected = functions.filter(({ total }) => total.inuse_space).map((it) => [it.name, bytes(it.self.inuse_space), bytes(it.total.inuse_space)]);
@@ -59,6 +60,19 @@ testPage("with a baseline it has what grew, and what is retained is the flame gr
   assert.match(await page.locator("#flames-heading").textContent(), /ownership/);
   assert.ok((await flame(page, retained[0].name).getAttribute("title")).includes(`to ${bytes(retained[0].bytes)}`));
   assert.ok((await page.locator(".retained").textContent()).includes(bytes(retained[0].bytes)));
+});
+
+testPage("the retained tree joins rows that hold the same blocks", "grown.html", async (page) => {
+  const whole = ({ blocks, children }) => children.length === 1 && children[0].blocks === blocks;
+  const owner = jsonOf("grown.html").retained.find(whole);
+  assert.ok((await page.locator(".retained").textContent()).includes(`${owner.name} → ${owner.children[0].name}`));
+  assert.equal(await page.locator("#graph").getByRole("searchbox").count(), 1);
+});
+
+testPage("leaks with no stacks have no table of functions", "sizes.html", async (page) => {
+  const text = await page.locator("body").innerText();
+  assert.match(text, /-byte blocks/);
+  assert.doesNotMatch(text, /Functions|Callers/);
 });
 
 testPage("a clean scan says that nothing leaked", "clean.html", async (page) => {

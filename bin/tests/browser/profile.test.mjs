@@ -183,3 +183,42 @@ testPage("growth is red, and a change that rounds to zero has no sign", "slower.
   assert.ok(red > blue);
   assert.doesNotMatch(await page.locator("main").innerText(), /[-+]0\.0+ ?[s%]/);
 });
+
+testPage("a comparison says what its percentages are of", "change.html", async (page) => {
+  assert.deepEqual([...new Set(await page.locator("th.share").allTextContents())], ["% of old total"]);
+});
+
+testPage("a site in an inlined function leads to the function that it is in", "inlined.html", async (page) => {
+  await press(page, "inlined.c:3 reserve, inlined in load");
+  assert.equal(await page.locator("#details h2").textContent(), "load");
+  assert.ok((await top(page, "main")) < (await top(page, "load")));
+});
+
+testPage("the sizes of a large heap are all rounded", "inlined.html", async (page) => {
+  const own = Object.fromEntries(await rows(page, "#functions"));
+  assert.deepEqual([own.load, own.cache, own.main], ["12.0 MiB", "6.0 MiB", "2.0 KiB"]);
+});
+
+testPage("the callers of a cycle's member lead out of the cycle", "calls.html", async (page) => {
+  await page.locator("#functions").getByRole("button", { name: "ping" }).click();
+  assert.equal(await width(flame(page, "<cycle 1>")), await width(flame(page, "ping")));
+  assert.ok((await top(page, "main")) < (await top(page, "<cycle 1>")));
+  assert.match(await page.locator("#flames-hint").textContent(), /call each other/);
+});
+
+testPage("a search may have alternatives, and says if nothing matches", "calls.html", async (page) => {
+  await page.getByRole("searchbox").fill("fib|render");
+  assert.deepEqual((await names(page)).sort(), ["fib", "render"]);
+  assert.doesNotMatch(await page.locator("#flames-hint").textContent(), /Nothing matches/);
+  await page.getByRole("searchbox").fill("absent|");
+  assert.match(await page.locator("#flames-hint").textContent(), /Nothing matches/);
+});
+
+testPage("a graph that is cut off says so, and the details lead back to it", "heap.html", async (page) => {
+  assert.match(await page.locator("#flames-hint").textContent(), /has \d+ rows; scroll/);
+  await page.locator("#functions").getByRole("button", { name: "net::receive" }).first().click();
+  assert.ok((await box(page.locator("#flames"))).y < 0);
+  await press(page, "Show its graph");
+  assert.ok((await box(page.locator("#flames"))).y >= 0);
+  assert.match(await focused(page), /^net::receive/);
+}, { viewport: { width: 1200, height: 200 } });

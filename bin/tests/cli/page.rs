@@ -10,18 +10,29 @@ use crate::harness::{Scratch, repository};
 
 /// Each page, and the command that writes it and the JSON to hold it against.
 #[rustfmt::skip]
-const PAGES: [(&str, &str); 10] = [
+const PAGES: [(&str, &str); 12] = [
     ("calls", "report --dll app.exe --lines"),
     ("heap", "report gperftools.0003.heap --source put"),
     ("first", "report gperftools.0001.heap"),
     ("series", "report gperftools.000?.heap --policy components.policy"),
     ("change", "report gperftools.0001.heap --baseline gperftools.0003.heap"),
+    ("inlined", "report inlined.*.heap"),
+    ("sizes", "leaks glibc.core.zst"),
     ("names", "report names.folded"),
     ("wide", "report wide.folded"),
     ("leaks", "leaks libumem.core.zst --suppress cycle.txt"),
     ("grown", "leaks later.core.zst --baseline glibc.core.zst --retained"),
     ("clean", "leaks libumem.core.zst --suppress all.txt"),
 ];
+
+/// A program that allocates 12 MiB in an inlined function, and 6 MiB and 2 KiB in others.
+const INLINED: &str = "#include <stdlib.h>
+void *volatile kept;
+static inline __attribute__((always_inline)) void reserve(void) { kept = malloc(12 << 20); }
+void load(void) { reserve(); }
+void cache(void) { kept = malloc(6 << 20); }
+int main(void) { load(); cache(); kept = malloc(2048); }
+";
 
 /// Writes a comparison in which one function grows by a second, and one shrinks by next to nothing.
 fn write_slower_page(scratch: &Scratch) {
@@ -40,7 +51,7 @@ fn write_slower_page(scratch: &Scratch) {
 }
 
 #[test]
-#[ignore = "second tier: needs Chromium, Firefox and Node.js"]
+#[ignore = "second tier: needs Chromium, Firefox, Node.js, gcc and jemalloc"]
 fn the_pages_work_in_browsers() {
     let scratch = Scratch::with_sample("win64-exe");
     for folder in ["heap", "policies", "cores"] {
@@ -57,6 +68,14 @@ fn the_pages_work_in_browsers() {
     scratch.write("wide.folded", wide);
     scratch.write("cycle.txt", "leak:lose_cycle\n");
     scratch.write("all.txt", "leak:*\n");
+    scratch.write("inlined.c", INLINED);
+    let profiler = "LD_PRELOAD=libjemalloc.so.2 \
+        MALLOC_CONF=prof:true,prof_final:true,lg_prof_sample:0,prof_prefix:inlined";
+    scratch
+        .shell(&format!(
+            "gcc -g inlined.c -o inlined && {profiler} ./inlined"
+        ))
+        .ok();
     for (page, command) in PAGES {
         for extension in ["html", "json"] {
             scratch

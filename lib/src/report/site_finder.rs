@@ -10,7 +10,7 @@ use indexmap::IndexSet;
 
 use super::pattern::FunctionPatterns;
 use crate::profile::libraries::{is_standard_function, is_standard_module, is_standard_source};
-use crate::profile::{Frame, Profile};
+use crate::profile::{Frame, FunctionId, Profile};
 use crate::text::file_name;
 
 /// The name under which cost with no stack is shown.
@@ -47,16 +47,29 @@ impl<'a> SiteFinder<'a> {
     /// For each sample of `profile`, the position of its site in [`places`](Self::places). Where
     /// calls were counted and there are no stacks, a sample's site is its function.
     pub(super) fn sites_of_samples(&mut self, profile: &Profile) -> Vec<usize> {
+        self.sites_and_hosts(profile).0
+    }
+
+    /// As [`sites_of_samples`](Self::sites_of_samples), with the host of each sample's site: the
+    /// function on the stack that the site is in, or was inlined into.
+    pub(super) fn sites_and_hosts(
+        &mut self,
+        profile: &Profile,
+    ) -> (Vec<usize>, Vec<Option<FunctionId>>) {
         // Each frame is examined once, and only if no frame inside it was the user's.
         let mut examined: Vec<Option<Option<usize>>> = vec![None; profile.frames.len()];
         let mut sites = Vec::with_capacity(profile.samples().len());
+        let mut hosts = Vec::with_capacity(profile.samples().len());
         for sample in profile.samples() {
-            let site = sample.stack.iter().find_map(|&frame| {
-                *examined[frame.index()].get_or_insert_with(|| {
+            let found = sample.stack.iter().find_map(|&frame| {
+                let site = *examined[frame.index()].get_or_insert_with(|| {
                     let place = self.own_place(profile, &profile[frame])?;
                     Some(self.places.insert_full(place).0)
-                })
+                });
+                Some((site?, profile[frame].function))
             });
+            let (site, host) = found.unzip();
+            hosts.push(host);
             let name = if sample.stack.is_empty() {
                 NO_FUNCTION
             } else {
@@ -65,7 +78,7 @@ impl<'a> SiteFinder<'a> {
             sites
                 .push(site.unwrap_or_else(|| self.places.insert_full(Place::named(name.into())).0));
         }
-        sites
+        (sites, hosts)
     }
 
     /// Makes one site of each function that has a site in each of `new` and `old` that the other

@@ -6,6 +6,7 @@ use super::changes::Change;
 use super::costs::{Costs, difference};
 use super::data::Report;
 use super::site_finder::SiteFinder;
+use crate::profile::FunctionId;
 
 /// A line of the user's own code, or a whole function where there is no DWARF, with the cost of
 /// the samples in whose stacks it is the innermost such place.
@@ -24,6 +25,8 @@ pub struct Site {
     pub change: Option<Change>,
     /// The cost in the baseline, for each metric. It is empty if there is none.
     pub(crate) old: Vec<f64>,
+    /// The function that it is in, or was inlined into, in its costliest stack.
+    pub(crate) host: Option<FunctionId>,
 }
 
 impl Report {
@@ -36,16 +39,17 @@ impl Report {
             return Vec::new();
         }
         let mut finder = SiteFinder::new(&self.hidden);
-        let mut found: Vec<_> = self
+        let (mut found, hosts): (Vec<_>, Vec<_>) = self
             .sides()
-            .map(|side| finder.sites_of_samples(&side.profile))
-            .collect();
+            .map(|side| finder.sites_and_hosts(&side.profile))
+            .unzip();
         if let [new, old] = &mut found[..]
             && self.is_rebuilt()
         {
             finder.merge_moved_lines(new, old);
         }
         let count = finder.places().len();
+        let costliest = self.costliest_hosts(count, &found, &hosts);
         let mut is_used = vec![false; count];
         let mut costs = [(); 2].map(|()| Costs::zeros(count, self.metrics().len()));
         let mut variances = vec![0.0; count];
@@ -68,6 +72,7 @@ impl Report {
                     name: Arc::clone(&place.function),
                     file: place.file.clone(),
                     line: place.line,
+                    host: costliest[site],
                     total: new
                         .iter()
                         .zip(old)
@@ -85,6 +90,26 @@ impl Report {
         let size = |site: &Site| site.total[self.metric].abs();
         sites.sort_by(|one, other| size(other).total_cmp(&size(one)));
         sites
+    }
+
+    /// For each of `count` sites, its host in its costliest sample. `sites` and `hosts` have those
+    /// of each sample of each side.
+    fn costliest_hosts(
+        &self,
+        count: usize,
+        sites: &[Vec<usize>],
+        hosts: &[Vec<Option<FunctionId>>],
+    ) -> Vec<Option<FunctionId>> {
+        let (mut costliest, mut largest) = (vec![None; count], vec![f64::MIN; count]);
+        for ((side, sites), hosts) in self.sides().zip(sites).zip(hosts) {
+            for ((sample, &site), &host) in side.profile.samples().zip(sites).zip(hosts) {
+                let cost = sample.values[self.metric];
+                if cost > largest[site] {
+                    (costliest[site], largest[site]) = (host, cost);
+                }
+            }
+        }
+        costliest
     }
 
     /// Whether the baseline may be of another build, whose lines have other numbers.

@@ -80,7 +80,7 @@ impl<'a, Leaks> PageData<'a, Leaks> {
                 .has_calls()
                 .then(|| CallEdges::new(report, &positions)),
             stacks,
-            sites: SiteEntry::all(report),
+            sites: SiteEntry::all(report, &positions),
             lines: LineEntry::all(report, &positions),
             listings: ListingEntry::all(report),
             #[cfg(feature = "policy")]

@@ -10,9 +10,13 @@ const MOST_PLACES: usize = 50_000;
 
 /// A place in the user's own code. Its costs are for each metric.
 #[derive(Serialize)]
+#[serde(rename_all = "camelCase")]
 pub(super) struct SiteEntry {
     name: String,
     place: Option<String>,
+    /// The position of the function that it is in, or was inlined into.
+    host: Option<u32>,
+    is_inlined: bool,
     /// In a comparison, this is the change.
     total: Vec<Number>,
     /// The cost in the baseline, if there is one.
@@ -20,7 +24,8 @@ pub(super) struct SiteEntry {
 }
 
 impl SiteEntry {
-    pub(super) fn all(report: &Report) -> Vec<Self> {
+    /// `positions` has the position of each function among the rows.
+    pub(super) fn all(report: &Report, positions: &[u32]) -> Vec<Self> {
         if report.profile().has_estimated_stacks {
             return Vec::new();
         }
@@ -29,6 +34,10 @@ impl SiteEntry {
             .map(|site| Self {
                 name: site.name.to_string(),
                 place: place(site.file.as_deref(), site.line),
+                host: site.host.map(|host| positions[host.index()]),
+                is_inlined: site
+                    .host
+                    .is_some_and(|host| report.profile()[host].name != site.name),
                 total: numbers(&site.total),
                 old: numbers(&site.old),
             })

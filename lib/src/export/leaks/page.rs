@@ -27,6 +27,7 @@ struct LeakData<'a> {
     groups: Rows<&'a Group>,
     stack_advice: Option<&'a str>,
     owners: Rows<OwnerRow>,
+    owner_advice: Option<&'a str>,
     retained: Option<&'a Retained>,
     owner_growth: Option<Rows<OwnerRow>>,
     growth: Option<Rows<&'a Growth>>,
@@ -87,6 +88,7 @@ impl LeakDocument<'_> {
             groups: Rows::first_of(self.groups.iter().map(|entry| entry.group)),
             stack_advice: self.stack_advice,
             owners: Rows::first_of(owners),
+            owner_advice: self.owner_advice.as_deref(),
             retained: self.retained.as_ref(),
             owner_growth,
             growth: self

@@ -28,8 +28,8 @@ function showDump(point, group = "") {
  * @param {number} width
  */
 function stackedChart({ points, groups }, width) {
-  const [{ height, top, bottom, left }, { name: metric, unit }] = [CHART, data.metrics[data.metric]];
-  const chart = shape("svg", { class: "chart", width, height, role: "img", "aria-label": `${metric} in each dump` });
+  const [{ height, top, bottom, left }, metric] = [CHART, data.metrics[data.metric]];
+  const chart = shape("svg", { class: "chart", width, height, role: "img", "aria-label": `${metric.name} in each dump` });
   const sums = points.map((_, point) => groups.reduce((sum, { values }) => sum + Math.max(values[point], 0), 0));
   const highest = sums.reduce((one, other) => Math.max(one, other)) || 1;
   const step = (width - left) / points.length;
@@ -44,7 +44,7 @@ function stackedChart({ points, groups }, width) {
   for (const value of [0, 0.25, 0.5, 0.75, 1].map((share) => share * highest)) {
     chart.append(
       shape("line", { x1: left, x2: width, y1: y(value), y2: y(value) }),
-      shape("text", { x: left - 6, y: y(value) + 4, "text-anchor": "end" }, plain(value, unit)),
+      shape("text", { x: left - 6, y: y(value) + 4, "text-anchor": "end" }, plain(value, metric)),
     );
   }
   points.forEach((dump, point) => {
@@ -53,7 +53,7 @@ function stackedChart({ points, groups }, width) {
     groups.forEach(({ name, values }, group) => {
       if (values[point] <= 0) return;
       sum += values[point];
-      const title = shape("title", {}, `${name} in ${dump.name}: ${plain(values[point], unit)}`);
+      const title = shape("title", {}, `${name} in ${dump.name}: ${plain(values[point], metric)}`);
       const place = { ...bar, y: y(sum), height: y(sum - values[point]) - y(sum) };
       const band = shape("rect", { class: "band", ...place, fill: groupColour(group) }, title);
       band.addEventListener("click", () => showDump(point, name));
@@ -69,7 +69,7 @@ function stackedChart({ points, groups }, width) {
 
 /** @param {Series} series */
 function seriesTable({ points, groups }) {
-  const { unit } = data.metrics[data.metric];
+  const metric = data.metrics[data.metric];
   const headings = points.map(({ name }, point) => {
     const heading = element("th", "", button(`#${point + 1}`, () => showDump(point)));
     heading.title = name;
@@ -78,7 +78,7 @@ function seriesTable({ points, groups }) {
   /** @type {(track: Series["groups"][number], group: number) => HTMLElement} */
   const rowOf = ({ name, values }, group) => {
     const growth = values[values.length - 1] - values[0];
-    const cells = [signed(size(growth, unit), growth, true), ...values.map((value) => plain(value, unit))];
+    const cells = [signed(size(growth, metric), growth, true), ...values.map((value) => plain(value, metric))];
     return groupRow(name, group, cells.map((text) => cell(text)));
   };
   return table([data.policy ? "Group" : "Site", "Growth", ...headings], groups, rowOf);

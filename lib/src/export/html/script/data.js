@@ -13,13 +13,23 @@
  * @property {Functions} functions
  * @property {Edges | null} edges Only a profile that counted calls has them.
  * @property {PackedStacks} stacks
- * @property {{name: string, place: string | null, total: number[], old: number[]}[]} sites
+ * @property {Site[]} sites
  * @property {{function: number, place: string, own: number[]}[]} lines
  * @property {Listing[]} listings
  * @property {Policy | null} [policy]
  * @property {Series | null} series
  * @property {PackedStacks[]} dumps
  * @property {Leaks | null} leaks
+ */
+
+/**
+ * @typedef {object} Site
+ * @property {string} name
+ * @property {string | null} place
+ * @property {number | null} host The function that it is in, or was inlined into.
+ * @property {boolean} isInlined
+ * @property {number[]} total
+ * @property {number[]} old
  */
 
 /** @typedef {{name: string, unit: string, total: number, old: number | null}} Metric */
@@ -80,6 +90,7 @@
  * @property {Rows<LeakGroup>} groups
  * @property {string | null} stackAdvice
  * @property {Rows<Owner>} owners
+ * @property {string | null} ownerAdvice
  * @property {Retained[] | null} retained
  * @property {Rows<Owner> | null} ownerGrowth
  * @property {Rows<Growth> | null} growth

@@ -23,12 +23,23 @@ const fillDetails = whenChanged(
       element("h2", "", data.names[name]),
       element("p", "hint", [places[module[name]], places[file[name]]].filter(Boolean).join(" · ")),
       element("p", "", costs.join(" · ")),
+      button("Show its graph", () => showGraphOf(name), "more"),
       ...neighbourTable(data.leaks?.retained ? "Held by" : "Callers", neighboursOf(name, -1)),
       ...neighbourTable(data.leaks?.retained ? "Holds" : "Callees", neighboursOf(name, 1)),
       ...(selection().isPart ? [] : linesOf(name)),
     );
   },
 );
+
+/**
+ * Chooses a function, and goes to the flame graph, which is far above most rows of the table.
+ * @param {number} name
+ */
+function showGraphOf(name) {
+  choose(data.names[name]);
+  byId("graph").scrollIntoView();
+  /** @type {HTMLElement} */ (byId("flames").querySelector('[tabindex="0"]')).focus({ preventScroll: true });
+}
 
 /**
  * @param {string} heading

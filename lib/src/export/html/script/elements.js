@@ -138,6 +138,13 @@ function fitNames() {
   });
 }
 
+/** @param {string} heading */
+function headingCell(heading) {
+  if (heading !== "%") return element("th", "", heading);
+  // Beside an old and a new cost, a bare percentage would be read as the growth of that row.
+  return data.isDifference ? element("th", "share old-share", "% of old total") : element("th", "share", "%");
+}
+
 /**
  * A table that has only its first rows until more are asked for, so that any number opens quickly.
  * @template Item
@@ -146,9 +153,7 @@ function fitNames() {
  * @param {(item: Item, index: number) => HTMLElement | HTMLElement[]} rowsOf
  */
 function table(headings, items, rowsOf, firstCount = FIRST_ROWS) {
-  const cells = headings.map((heading) =>
-    typeof heading === "string" ? element("th", heading === "%" ? "share" : "", heading) : heading,
-  );
+  const cells = headings.map((heading) => (typeof heading === "string" ? headingCell(heading) : heading));
   cells[0].classList.add("name");
   const body = element("tbody", "");
   const made = element("table", "", element("thead", "", element("tr", "", ...cells)), body);

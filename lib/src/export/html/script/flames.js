@@ -133,7 +133,16 @@ const drawFlames = whenChanged(
  */
 function flamesHint(root, laid) {
   if (root.weight <= 0) return `It has no ${data.metrics[shownMetric()].name} to draw.`;
-  const sentences = ["Click or Enter zooms, arrows move, Escape goes back."];
+  const graph = byId("flames");
+  const sentences = [];
+  if (state.view === "function" && subjects().length === 0) sentences.push("Nothing matches, so this is the whole graph.");
+  if (graph.scrollHeight > graph.clientHeight) {
+    sentences.push(`The graph has ${Math.round(graph.scrollHeight / FLAME_HEIGHT)} rows; scroll it to see them all.`);
+  }
+  sentences.push("Click or Enter zooms, arrows move, Escape goes back.");
+  if (laid.some(({ flame }) => isCycle(flame.name))) {
+    sentences.push("A cycle is functions that call each other. Its callers share it by their calls, so their widths are guesses.");
+  }
   if (laid.some(({ flame }) => flame.name === BUNDLE)) {
     sentences.push("A hatched box holds frames that are too narrow to draw, and all that is beyond them.");
   }

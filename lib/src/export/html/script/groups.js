@@ -41,10 +41,11 @@ const drawPolicy = whenChanged(
       return groupRow(name, position, amountCells(earlier ?? total[metric] ?? null));
     };
     parent.hidden = false;
-    parent.replaceChildren(element("h2", "", "Groups"), table(["Group", metric, "%"], groups, rowOf));
+    const heading = shownDump() >= 0 ? `Groups in dump #${state.dump}` : "Groups";
+    parent.replaceChildren(element("h2", "", heading), table(["Group", metric, "%"], groups, rowOf));
     if (shownDump() >= 0) return;
     if (cross) parent.append(...crossTable(cross));
-    const known = asked.map(({ name, value }) => `${name} ${value === null ? "absent" : plain(value, "")}`);
+    const known = asked.map(({ name, value }) => `${name} ${value === null ? "absent" : signed(countText(value), value, false)}`);
     if (known.length) parent.append(element("p", "hint", `Figures: ${known.join(" · ")}`));
     if (explain) parent.append(...explanation(explain, metric));
   },
@@ -52,10 +53,10 @@ const drawPolicy = whenChanged(
 
 /** @param {NonNullable<Policy["cross"]>} cross */
 function crossTable({ rows, columns, values }) {
-  const { name, unit } = data.metrics[data.metric];
+  const metric = data.metrics[data.metric];
   /** @type {(row: string, position: number) => HTMLElement} */
-  const rowOf = (row, position) => groupRow(row, position, values[position].map((value) => cell(amount(value, unit))));
-  return [element("h3", "", `${name} by both policies`), table(["Group", ...columns], rows, rowOf)];
+  const rowOf = (row, position) => groupRow(row, position, values[position].map((value) => cell(amount(value, metric))));
+  return [element("h3", "", `${metric.name} by both policies`), table(["Group", ...columns], rows, rowOf)];
 }
 
 /**

@@ -93,12 +93,15 @@ function groupSection({ groups, stackAdvice, suppressed, mayHideLeaks }) {
  * @param {string} heading
  * @param {Rows<Owner> | null} owners
  * @param {boolean} isChange
+ * @param {string | null} advice
  */
-function ownerSection(heading, owners, isChange) {
+function ownerSection(heading, owners, isChange, advice = null) {
   if (!owners?.count) return [];
   /** @param {Owner} owner */
   const rowOf = (owner) => element("tr", "", nameCell(owner.name), ...tallyCells(owner, isChange));
-  return [listSection(heading, ["Held by", "Bytes", "Blocks"], owners, rowOf, FIRST_OWNERS)];
+  const made = listSection(heading, ["Held by", "Bytes", "Blocks"], owners, rowOf, FIRST_OWNERS);
+  made.append(element("p", "hint", advice ?? ""));
+  return [made];
 }
 
 /** @param {Leaks} leaks */
@@ -118,8 +121,13 @@ function growthSection({ growth }) {
  * @returns {HTMLElement}
  */
 function retainedRow({ name, blocks, bytes, children }, isOpen) {
+  // As in the text, an arrow joins rows that hold the same blocks.
+  while (children.length === 1 && children[0].blocks === blocks) {
+    name += ` → ${children[0].name}`;
+    children = children[0].children;
+  }
   const figures = ` ${wholeNumbers.format(bytes)} B in ${wholeNumbers.format(blocks)} block${blocks === 1 ? "" : "s"}`;
-  const label = [name, element("span", "hint", figures)];
+  const label = [name, element("span", "hint tally", figures)];
   if (children.length === 0) return element("p", "", ...label);
   const folded = element("details", "", element("summary", "", ...label));
   // The path to the most memory is open from the start.
@@ -143,7 +151,7 @@ function retainedSection({ retained }) {
 /** @param {Leaks} leaks */
 function drawLeaks(leaks) {
   byId("leaks").append(
-    element("div", "pair", verdictSection(leaks), ...ownerSection("Owners of the rest", leaks.owners, false)),
+    element("div", "pair", verdictSection(leaks), ...ownerSection("Owners of the rest", leaks.owners, false, leaks.ownerAdvice)),
     ...ownerSection("Change since the baseline, by owner", leaks.ownerGrowth, true),
     ...growthSection(leaks),
     groupSection(leaks),
@@ -151,6 +159,12 @@ function drawLeaks(leaks) {
   );
   byId("flames-heading").textContent = leaks.retained ? "Flame graph of ownership" : "Flame graph of the groups";
   if (leaks.retained) byId("functions-heading").textContent = "Owners and fields";
-  byId("profile").hidden = byId("search").hidden = data.stacks.depth.length === 0;
+  byId("profile").hidden = data.stacks.depth.length === 0;
+  // With no stacks there are no functions, and their table would only repeat the groups.
+  const hasStacks = [...leaks.groups.rows, ...(leaks.growth?.rows ?? [])].some(({ stack }) => stack.length > 0);
+  byId("columns").hidden = byId("search").hidden = !hasStacks && !leaks.retained;
+  // The search acts on the graph and the table, which here are far below the top of the page.
+  byId("views").after(searchBox);
+  if (leaks.retained) searchBox.placeholder = searchBox.ariaLabel = "Search owners and fields";
   byId("notes").append(...leaks.statistics.trim().split("\n").map((line) => element("li", "", line)));
 }

@@ -18,11 +18,11 @@ function draw() {
 }
 
 function drawMetrics() {
-  const choices = data.metrics.map(({ name, unit, total, old }, metric) => ({
-    text: `${name} ${amount(total - (old ?? 0), unit)}`,
-    isPressed: metric === shownMetric(),
+  const choices = data.metrics.map((metric, position) => ({
+    text: `${metric.name} ${amount(metric.total - (metric.old ?? 0), metric)}`,
+    isPressed: position === shownMetric(),
     // An earlier dump has only the metric of the series.
-    action: () => navigate({ metric: name, dump: "", zoom: "" }),
+    action: () => navigate({ metric: metric.name, dump: "", zoom: "" }),
   }));
   drawChoices(byId("metrics"), choices);
   const { name, total, old } = data.metrics[shownMetric()];

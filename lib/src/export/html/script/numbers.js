@@ -1,21 +1,40 @@
-// Numbers as text, as the terminal shows them.
+// Numbers as text.
 
 const wholeNumbers = new Intl.NumberFormat("en", { maximumFractionDigits: 0 });
+
+const [KIB, MIB, GIB] = [2 ** 10, 2 ** 20, 2 ** 30];
+
+/** The metrics whose bytes are rounded, so that "6,831,674 B" never stands beside "11.2 MiB". */
+const largeMetrics = new Set(
+  data.metrics.filter(({ total, old }, metric) => {
+    const tracks = metric === data.metric ? (data.series?.groups ?? []) : [];
+    const dumps = data.series?.points.map((_, point) => tracks.reduce((sum, { values }) => sum + values[point], 0));
+    return [total, old ?? 0, ...(dumps ?? [])].some((sum) => Math.abs(sum) >= 10 * MIB);
+  }),
+);
+
+/**
+ * A number with no unit and no sign.
+ * @param {number} value
+ */
+function countText(value) {
+  const absolute = Math.abs(value);
+  return absolute < 1000 ? String(Number(absolute.toFixed(2))) : wholeNumbers.format(absolute);
+}
 
 /**
  * The size of a value, without its sign.
  * @param {number} value
  */
-function size(value, unit = data.metrics[shownMetric()].unit) {
-  const absolute = Math.abs(value);
+function size(value, metric = data.metrics[shownMetric()]) {
+  const [absolute, { unit }] = [Math.abs(value), metric];
   if (unit === "seconds") return `${absolute.toFixed(3)} s`;
   if (unit === "nanoseconds") return `${(absolute / 1e9).toFixed(3)} s`;
-  if (unit !== "bytes") {
-    return absolute < 1000 ? String(Number(absolute.toFixed(2))) : wholeNumbers.format(absolute);
-  }
-  if (absolute >= 10 * 2 ** 30) return `${(absolute / 2 ** 30).toFixed(1)} GiB`;
-  if (absolute >= 10 * 2 ** 20) return `${(absolute / 2 ** 20).toFixed(1)} MiB`;
-  return `${wholeNumbers.format(absolute)} B`;
+  if (unit !== "bytes") return countText(value);
+  if (!largeMetrics.has(metric) || absolute < KIB) return `${wholeNumbers.format(absolute)} B`;
+  if (absolute < MIB) return `${(absolute / KIB).toFixed(1)} KiB`;
+  if (absolute < 10 * GIB) return `${(absolute / MIB).toFixed(1)} MiB`;
+  return `${(absolute / GIB).toFixed(1)} GiB`;
 }
 
 /**
@@ -34,16 +53,16 @@ function signed(text, value, isChange) {
  * A value of one profile.
  * @param {number} value
  */
-function plain(value, unit = data.metrics[shownMetric()].unit) {
-  return signed(size(value, unit), value, false);
+function plain(value, metric = data.metrics[shownMetric()]) {
+  return signed(size(value, metric), value, false);
 }
 
 /**
  * A value of the report, which in a comparison is a change.
  * @param {number} value
  */
-function amount(value, unit = data.metrics[shownMetric()].unit) {
-  return signed(size(value, unit), value, data.isDifference);
+function amount(value, metric = data.metrics[shownMetric()]) {
+  return signed(size(value, metric), value, data.isDifference);
 }
 
 /**

@@ -4,12 +4,6 @@ const FIRST_PLACES = 8;
 /** How many functions have their source open at first. */
 const OPEN_LISTINGS = 3;
 
-/** The position of each name. */
-const namePositions = whenChanged(
-  () => 0,
-  () => new Map(data.names.map((name, position) => [name, position])),
-);
-
 /** The sites in the user's own code, unless they would only repeat the table of functions. */
 function sitesSection() {
   const metric = shownMetric();
@@ -17,13 +11,12 @@ function sitesSection() {
   const saysMore = sites.some(({ place }) => place) || data.stacks.depth.some((depth) => depth > 2);
   if (sites.length === 0 || !saysMore || selection().isPart || data.leaks) return [];
   sites.sort((one, other) => Math.abs(other.total[metric]) - Math.abs(one.total[metric]));
-  /** @param {(typeof sites)[number]} site */
-  const rowOf = ({ name, place, total, old }) => {
+  /** @param {Site} site */
+  const rowOf = ({ name, place, host, isInlined, total, old }) => {
     const [cells, prefix] = [costCells(total[metric], old[metric]), place ? `${place} ` : ""];
-    const position = namePositions().get(name);
-    // An inlined function may have no row of its own.
-    if (position === undefined) return element("tr", "", nameCell(prefix + name), ...cells);
-    return functionRow(position, cells, prefix);
+    if (host === null) return element("tr", "", nameCell(prefix + name), ...cells);
+    // An inlined function is in no stack, so its site leads to the function that is.
+    return functionRow(host, cells, isInlined ? `${prefix}${name}, inlined in ` : prefix);
   };
   return [section("Sites in your code", table(["Site", ...costHeadings("Total")], sites, rowOf, FIRST_PLACES))];
 }
@@ -74,6 +67,8 @@ function foldedListing(listing, rank) {
 
 const drawPlaces = whenChanged(selectionKey, () => {
   byId("places").replaceChildren(...sitesSection(), ...modulesSection());
+  // Two tables of old and new costs side by side would have no room for names.
+  byId("places").className = data.isDifference ? "parts" : "pair";
   const source = byId("source");
   source.hidden = data.listings.length === 0 || selection().isPart;
   source.replaceChildren(element("h2", "", "Source"));

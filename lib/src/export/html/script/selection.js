@@ -59,6 +59,14 @@ function isFunction(name) {
   return name < functionCount || !/^[[(<]/.test(data.names[name]);
 }
 
+/**
+ * Whether a name is that of the marker above the members of a cycle.
+ * @param {number} name
+ */
+function isCycle(name) {
+  return /^<cycle \d+>$/.test(data.names[name] ?? "");
+}
+
 /** @type {() => Figures} */
 const figures = whenChanged(selectionKey, () => {
   if (selection().isPart) return figuresOfStacks();

@@ -64,12 +64,19 @@ const chosenFunction = whenChanged(
   () => (state.function ? data.names.indexOf(state.function) : -1),
 );
 
-/** For each name, 1 if the search matches it. With no search, it matches none. */
+/**
+ * For each name, 1 if the search matches it. With no search, it matches none. A `|` parts
+ * alternatives, unless a name has the whole text, as `operator|` does.
+ */
 const searchMatches = whenChanged(
   () => state.search,
   () => {
     const query = state.search.trim().toLowerCase();
-    return Uint8Array.from(data.names, (name) => Number(query !== "" && name.toLowerCase().includes(query)));
+    if (query === "") return new Uint8Array(data.names.length);
+    const names = data.names.map((name) => name.toLowerCase());
+    const isLiteral = names.some((name) => name.includes(query));
+    const texts = isLiteral ? [query] : query.split("|").map((text) => text.trim()).filter(Boolean);
+    return Uint8Array.from(names, (name) => Number(texts.some((text) => name.includes(text))));
   },
 );
 

@@ -25,9 +25,10 @@ function functionColumns() {
       { key: "new", title: "New", valueOf: (name) => oldOwn[name] + own[name] },
     );
   }
+  const withCallees = data.leaks?.retained ? "With all it holds" : "With callees";
   columns.push(
     { key: "self", title: data.isDifference ? "Change" : "Self", valueOf: sizeIn(own), hasShare: true },
-    { key: "total", title: data.isDifference ? "With callees" : "Total", valueOf: sizeIn(total), hasShare: !data.isDifference },
+    { key: "total", title: data.isDifference ? withCallees : "Total", valueOf: sizeIn(total), hasShare: !data.isDifference },
   );
   if (countedEdges()) columns.push({ key: "calls", title: "Calls", valueOf: sizeIn(data.functions.calls) });
   return columns;

@@ -66,8 +66,7 @@ function wholeTree(direction) {
 }
 
 /**
- * The tree of the callers or the callees of some functions, wherever they are in a stack. Where
- * they recur, the outermost counts.
+ * The tree of the callers or the callees of some functions.
  * @param {number[]} names
  * @param {-1 | 1} direction
  * @returns {Flame}
@@ -76,6 +75,17 @@ function treeAround(names, direction) {
   if (names.length === 1 && names[0] < functionCount && countedEdges() && !data.isDifference) {
     return edgeFlame(names[0], figures().total[names[0]], direction, MOST_EDGE_STEPS);
   }
+  return stacksAround(names, direction);
+}
+
+/**
+ * The same tree from the stacks, wherever the functions are in them. Where they recur, the outermost
+ * counts.
+ * @param {number[]} names
+ * @param {-1 | 1} direction
+ * @returns {Flame}
+ */
+function stacksAround(names, direction) {
   const { frames, starts, stacks } = selection();
   const isWanted = new Uint8Array(data.names.length);
   for (const name of names) isWanted[name] = 1;
@@ -101,12 +111,29 @@ function treeAround(names, direction) {
  */
 function edgeFlame(name, value, direction, steps) {
   const expand = () => {
-    const neighbours = steps > 0 ? neighboursOf(name, direction).filter(({ cost }) => (cost ?? 0) > 0) : [];
+    const all = steps > 0 ? neighboursOf(name, direction) : [];
+    // Calls inside a cycle have no cost, so only the stacks lead out of it.
+    if (direction < 0 && all.some((caller) => caller.cost === null && caller.name !== name)) {
+      const callers = stacksAround([name], direction);
+      return childrenOf(callers).map((caller) => scaled(caller, value / callers.value));
+    }
+    const neighbours = all.filter(({ cost }) => (cost ?? 0) > 0);
     // The callers of a cycle's member are charged for the whole cycle.
     const whole = Math.max(figures().total[name], neighbours.reduce((sum, { cost }) => sum + (cost ?? 0), 0));
     return neighbours.map((next) => edgeFlame(next.name, (value * (next.cost ?? 0)) / whole, direction, steps - 1));
   };
   return { name, weight: value, value, old: 0, expand };
+}
+
+/**
+ * `flame` and all beyond it, multiplied by `factor`.
+ * @param {Flame} flame
+ * @param {number} factor
+ * @returns {Flame}
+ */
+function scaled(flame, factor) {
+  const expand = () => childrenOf(flame).map((child) => scaled(child, factor));
+  return { name: flame.name, weight: flame.weight * factor, value: flame.value * factor, old: 0, expand };
 }
 
 /**
