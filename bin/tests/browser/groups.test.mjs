@@ -37,6 +37,16 @@ testPage("a group, a band and a dump each show their own functions", "series.htm
   assert.equal(await put(), "174,080 B");
 });
 
+testPage("an earlier dump lists the functions whose names start with a bracket", "brackets.html", async (page) => {
+  await press(page, "#1");
+  assert.deepEqual(await names(page), ["(anonymous namespace)::parse(int)", "<T as Drop>::drop", "main"]);
+});
+
+testPage("a group shows its functions though one of them has the name of its marker", "brackets.html", async (page) => {
+  await page.locator("#policy").getByRole("button", { name: "kernel" }).click();
+  assert.deepEqual(await names(page), ["[kernel]", "main"]);
+});
+
 const tally = ({ bytes: size, blocks }) => [bytes(size), String(blocks)];
 
 testPage("a leak page has the conclusion, verdicts, groups and owners of the JSON", "leaks.html", async (page) => {

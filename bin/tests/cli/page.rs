@@ -10,7 +10,7 @@ use crate::harness::{Scratch, repository};
 
 /// Each page, and the command that writes it and the JSON to hold it against.
 #[rustfmt::skip]
-const PAGES: [(&str, &str); 12] = [
+const PAGES: [(&str, &str); 13] = [
     ("calls", "report --dll app.exe --lines"),
     ("heap", "report gperftools.0003.heap --source put"),
     ("first", "report gperftools.0001.heap"),
@@ -19,6 +19,7 @@ const PAGES: [(&str, &str); 12] = [
     ("inlined", "report inlined.*.heap"),
     ("sizes", "leaks glibc.core.zst"),
     ("names", "report names.folded"),
+    ("brackets", "report run1.folded run2.folded --series --policy kernel.policy"),
     ("wide", "report wide.folded"),
     ("leaks", "leaks libumem.core.zst --suppress cycle.txt"),
     ("grown", "leaks later.core.zst --baseline glibc.core.zst --retained"),
@@ -66,6 +67,12 @@ fn the_pages_work_in_browsers() {
         .map(|number| format!("main;f{number} 1\n"))
         .collect();
     scratch.write("wide.folded", wide);
+    scratch.write(
+        "run1.folded",
+        "main;(anonymous namespace)::parse(int) 5\nmain;<T as Drop>::drop 3\n",
+    );
+    scratch.write("run2.folded", "main;work 4\nmain;[kernel] 2\n");
+    scratch.write("kernel.policy", "kernel malloc .*kernel.*\n");
     scratch.write("cycle.txt", "leak:lose_cycle\n");
     scratch.write("all.txt", "leak:*\n");
     scratch.write("inlined.c", INLINED);

@@ -12,7 +12,8 @@ use crate::report::{Report, Row};
 #[cfg(feature = "exports")]
 pub(super) const DEEPEST_DRAWN: usize = 256;
 
-/// The names are those of a report's rows, and then markers: frames that are no function.
+/// The names are those of a report's rows, and then markers: frames such as `[group]` or
+/// `(frames omitted)`, which stand for no function.
 pub(super) struct StackNamer<'a> {
     row_names: Vec<Cow<'a, str>>,
     markers: IndexSet<String, RandomState>,
@@ -30,7 +31,8 @@ impl<'a> StackNamer<'a> {
         }
     }
 
-    /// Takes note of the markers that one of [`Report::stacks`] has added to the report's functions.
+    /// Prepares for the samples of `profile`, one of [`Report::stacks`]. The functions that it has
+    /// beyond the report's own become markers.
     pub(super) fn start_profile(&mut self, profile: &Profile) {
         for function in &profile.functions[self.positions.len()..] {
             let marker = self.marker(&function.name);
@@ -61,6 +63,7 @@ impl<'a> StackNamer<'a> {
         self.marker(&format!("[{label}]"))
     }
 
+    /// The position of the marker called `name`, which is added if it is new.
     pub(super) fn marker(&mut self, name: &str) -> u32 {
         let known = self.markers.get_index_of(name);
         let index = known.unwrap_or_else(|| self.markers.insert_full(name.into()).0);

@@ -87,14 +87,14 @@ pub(super) fn note_on_clean_run(report: &Report) -> Option<String> {
 
 /// Whether a report with no cost in it is good news: nothing leaked, or a gate measured something
 /// and found it unchanged.
-fn is_rightly_empty(report: &Report) -> bool {
+fn is_empty_as_expected(report: &Report) -> bool {
     let is_gate = report.options.tolerated_growth.is_some();
     report.profile().is_clean_leak_check || (is_gate && report.whole() != 0.0)
 }
 
 /// Says why no function has any cost, unless another warning does.
 fn empty(report: &Report) -> Option<Warning> {
-    if is_rightly_empty(report) {
+    if is_empty_as_expected(report) {
         return None;
     }
     let is_explained = |at: &Warning| matches!(at.code, "no-samples" | "nothing-kept" | "empty");

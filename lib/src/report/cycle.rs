@@ -49,8 +49,8 @@ impl Report {
         cycles.cycles().iter().zip(1..).map(cycle).collect()
     }
 
-    /// Says whose totals are the least sure, if a large cycle has several callers. An interpreter is
-    /// such a cycle: one call of it runs the whole script, and gets no more than any other.
+    /// Names the caller whose total may be far too high, if a large cycle has several callers. They
+    /// share its cost by their calls, though one call of an interpreter may run the whole script.
     pub(crate) fn doubt_about_cycle(&self) -> Option<String> {
         let (metric, whole) = (self.metric, self.side.sum[self.metric]);
         let mut cycles = self.cycles();
@@ -77,7 +77,11 @@ impl Report {
     fn calls_into(&self, cycle: &Cycle<'_>) -> BTreeMap<FunctionId, i128> {
         let graph = self.side.graph();
         let mut calls = BTreeMap::new();
-        for edge in cycle.members.iter().flat_map(|&it| graph.callers(it)) {
+        for edge in cycle
+            .members
+            .iter()
+            .flat_map(|&member| graph.callers(member))
+        {
             if edge.calls > 0 && graph.cycles().number_of(edge.caller) != Some(cycle.number) {
                 *calls.entry(edge.caller).or_default() += edge.calls;
             }

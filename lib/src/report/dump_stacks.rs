@@ -1,4 +1,4 @@
-//! The heaviest stacks of each dump of a series, which are all that is kept of the earlier ones.
+//! The heaviest stacks of each dump of a series. Only the last dump is kept whole.
 
 use std::sync::Arc;
 
@@ -47,7 +47,7 @@ impl DumpStacks {
         let mut values = IndexMap::<usize, f64, RandomState>::default();
         for (rank, &index) in order.iter().enumerate() {
             let stack = dump.sample(index).stack;
-            let kept = if rank < MOST_WHOLE_STACKS {
+            let kept_frames = if rank < MOST_WHOLE_STACKS {
                 stack.len()
             } else {
                 1
@@ -55,10 +55,10 @@ impl DumpStacks {
             let names = dump
                 .functions_of(stack)
                 .map(|id| Arc::clone(&dump[id].name));
-            let mut functions: Vec<_> = names.take(kept).collect();
+            let mut functions: Vec<_> = names.take(kept_frames).collect();
             if stack.is_empty() {
                 functions.push(NO_FUNCTION.into());
-            } else if kept < stack.len() {
+            } else if kept_frames < stack.len() {
                 functions.push(CALLERS_OMITTED.into());
             }
             let group = groups.get(index).cloned();

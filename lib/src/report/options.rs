@@ -25,7 +25,8 @@ pub struct Options {
     pub lines: bool,
     /// Whether the profiles are a series over time, and not runs to add up.
     pub series: bool,
-    /// Whether to keep the heaviest stacks of each dump of a series, so that the HTML page can show any.
+    /// Whether to keep the heaviest stacks of each dump of a series, so that the HTML page can show
+    /// the earlier dumps too.
     pub series_stacks: bool,
     /// The share of the baseline's total, such as 0.1, by which the total or a function's own cost
     /// may grow before it is one of [`Report::regressions`](super::Report::regressions).

@@ -19,7 +19,7 @@ pub struct Series {
     pub groups: Vec<Track<f64>>,
     /// The figures that a policy asks for. A dump may lack one.
     pub figures: Vec<Track<Option<f64>>>,
-    /// It is empty unless [`Options::series_stacks`](super::Options::series_stacks) is set.
+    /// The stacks of each dump, if [`Options::series_stacks`](super::Options::series_stacks) is set.
     #[serde(skip)]
     pub(crate) stacks: DumpStacks,
 }

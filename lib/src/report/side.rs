@@ -12,7 +12,7 @@ pub(super) struct Side {
     pub profile: Profile,
     /// The whole profile's value in each metric.
     pub sum: Vec<f64>,
-    /// Those of stacks wait until they are asked for, which a conversion to pprof never does.
+    /// Unless calls were counted, these are added up on first use: a conversion to pprof needs none.
     totals: OnceLock<Totals>,
     /// What its values have been multiplied by since they were measured.
     pub scale: f64,

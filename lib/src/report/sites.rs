@@ -92,20 +92,22 @@ impl Report {
         sites
     }
 
-    /// For each of `count` sites, its host in its costliest sample. `sites` and `hosts` have those
-    /// of each sample of each side.
+    /// The [`Site::host`] of each of `count` sites. `sites` and `hosts` have a list for each side,
+    /// with an entry for each of its samples.
     fn costliest_hosts(
         &self,
         count: usize,
         sites: &[Vec<usize>],
         hosts: &[Vec<Option<FunctionId>>],
     ) -> Vec<Option<FunctionId>> {
-        let (mut costliest, mut largest) = (vec![None; count], vec![f64::MIN; count]);
+        let mut costliest = vec![None; count];
+        let mut largest_costs = vec![f64::MIN; count];
         for ((side, sites), hosts) in self.sides().zip(sites).zip(hosts) {
             for ((sample, &site), &host) in side.profile.samples().zip(sites).zip(hosts) {
                 let cost = sample.values[self.metric];
-                if cost > largest[site] {
-                    (costliest[site], largest[site]) = (host, cost);
+                if cost > largest_costs[site] {
+                    costliest[site] = host;
+                    largest_costs[site] = cost;
                 }
             }
         }

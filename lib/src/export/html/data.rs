@@ -1,4 +1,4 @@
-//! All that the page knows. `script/data.js` describes the same.
+//! The JSON that the page is drawn from. `script/data.js` has its types for the script.
 
 use std::borrow::Cow;
 use std::collections::BTreeMap;
@@ -26,7 +26,7 @@ pub(super) struct PageData<'a, Leaks> {
     is_difference: bool,
     warnings: Vec<&'a str>,
     notes: &'a [String],
-    /// The names of the functions, and then of the frames that are none.
+    /// The functions' names, then markers and the functions that only earlier dumps have.
     names: Vec<Cow<'a, str>>,
     /// For the position of each name that has brackets, ever shorter forms of it.
     shorter_names: BTreeMap<usize, Vec<String>>,
@@ -85,16 +85,21 @@ impl<'a, Leaks> PageData<'a, Leaks> {
             listings: ListingEntry::all(report),
             #[cfg(feature = "policy")]
             policy: report.groups.as_ref(),
-            series: report.series().map(|series| {
-                if report.options.has_policy() {
-                    return Cow::Borrowed(series);
-                }
-                Cow::Owned(series.abridged(report.options.most_rows(USUAL_TRACKS)))
-            }),
+            series: charted_series(report),
             dumps: dumps.unwrap_or_default(),
             leaks,
         }
     }
+}
+
+/// The series with all of a policy's groups or, with no policy, only the largest sites.
+fn charted_series(report: &Report) -> Option<Cow<'_, Series>> {
+    let series = report.series()?;
+    if report.options.has_policy() {
+        return Some(Cow::Borrowed(series));
+    }
+    let most_tracks = report.options.most_rows(USUAL_TRACKS);
+    Some(Cow::Owned(series.abridged(most_tracks)))
 }
 
 fn metrics_of(report: &Report) -> Vec<MetricEntry<'_>> {

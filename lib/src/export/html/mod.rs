@@ -1,6 +1,7 @@
 //! One page that works offline. Users' text reaches it only as JSON, and the script sets it only as
 //! the text of nodes.
 
+mod columns;
 mod data;
 mod functions;
 mod places;
@@ -17,16 +18,20 @@ use crate::report::Report;
 
 const PAGE: &str = include_str!("page.html");
 const STYLE: &str = include_str!("style.css");
-/// They share one scope.
-const SCRIPTS: [&str; 14] = [
+/// The scripts share one scope, and run in this order.
+const SCRIPTS: &[&str] = &[
     include_str!("script/data.js"),
     include_str!("script/state.js"),
     include_str!("script/numbers.js"),
     include_str!("script/elements.js"),
-    include_str!("script/selection.js"),
-    include_str!("script/trees.js"),
-    include_str!("script/flames.js"),
+    include_str!("script/rows.js"),
     include_str!("script/table.js"),
+    include_str!("script/selection.js"),
+    include_str!("script/neighbours.js"),
+    include_str!("script/trees.js"),
+    include_str!("script/layout.js"),
+    include_str!("script/flames.js"),
+    include_str!("script/functions.js"),
     include_str!("script/details.js"),
     include_str!("script/places.js"),
     include_str!("script/groups.js"),

@@ -5,10 +5,10 @@ use foldhash::fast::RandomState;
 use indexmap::IndexMap;
 use serde::Serialize;
 
-use super::functions::by_metric;
+use super::columns::{MetricColumns, by_metric};
 use crate::export::stack_namer::{DEEPEST_DRAWN, StackNamer};
 use crate::profile::add;
-use crate::report::{CALLERS_OMITTED, DumpStacks, Number, Report, Row};
+use crate::report::{CALLERS_OMITTED, DumpStacks, Report, Row};
 
 /// With more frames than this in all stacks, a page would take seconds to open.
 const MOST_FRAMES: usize = 5_000_000;
@@ -24,10 +24,9 @@ pub(super) struct StackTable {
     shared: Vec<usize>,
     depth: Vec<usize>,
     frames: Vec<u32>,
-    /// A column for each metric.
-    values: Vec<Vec<Number>>,
-    /// The same for the baseline. There are no columns without one.
-    old: Vec<Vec<Number>>,
+    values: MetricColumns,
+    /// The values in the baseline. There are no columns without one.
+    old: MetricColumns,
 }
 
 impl StackTable {
@@ -66,25 +65,20 @@ impl StackTable {
         for named in &kept.stacks {
             let mut stack = Vec::from_iter(named.group.as_ref().map(|group| namer.label(group)));
             for name in named.functions.iter().rev() {
-                stack.push(
-                    positions
-                        .get(&**name)
-                        .copied()
-                        .unwrap_or_else(|| namer.marker(name)),
-                );
+                // A function that the last dump lacks has no row, so it is listed with the markers.
+                let row = positions.get(&**name).copied();
+                stack.push(row.unwrap_or_else(|| namer.marker(name)));
             }
             namer.shorten(&mut stack, DEEPEST_DRAWN);
             stacks.push(stack);
         }
-        let (labels, marker) = (
-            usize::from(kept.has_groups()),
-            namer.marker(CALLERS_OMITTED),
-        );
+        let labels = usize::from(kept.has_groups());
+        let marker = namer.marker(CALLERS_OMITTED);
         let tables = kept.dumps.iter().map(|dump| {
             let mut sums = Stacks::default();
             for &(stack, value) in dump {
-                sums.entry(stacks[stack].clone())
-                    .or_insert_with(|| vec![0.0])[0] += value;
+                let sum = sums.entry(stacks[stack].clone());
+                add(sum.or_insert_with(|| vec![0.0]), &[value]);
             }
             let room = MOST_FRAMES / kept.dumps.len();
             Self::new(with_lightest_cut(sums, 0, labels, marker, room), 1)
@@ -123,7 +117,7 @@ impl StackTable {
     }
 }
 
-/// Keeps the stacks whole that are heaviest in `metric`, until they have `room` frames. The others
+/// Keeps whole the stacks that are heaviest in `metric`, until they have `room` frames. The others
 /// keep their first `labels` frames and their innermost, with `marker` between, so no function's
 /// own cost changes.
 fn with_lightest_cut(

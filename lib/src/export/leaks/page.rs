@@ -24,26 +24,26 @@ struct LeakData<'a> {
     suppressed: Tally,
     /// Whether memory or records are missing, so that finding no leak proves nothing.
     may_hide_leaks: bool,
-    groups: Rows<&'a Group>,
+    groups: FirstRows<&'a Group>,
     stack_advice: Option<&'a str>,
-    owners: Rows<OwnerRow>,
+    owners: FirstRows<OwnerRow>,
     owner_advice: Option<&'a str>,
     retained: Option<&'a Retained>,
-    owner_growth: Option<Rows<OwnerRow>>,
-    growth: Option<Rows<&'a Growth>>,
+    owner_growth: Option<FirstRows<OwnerRow>>,
+    growth: Option<FirstRows<&'a Growth>>,
     /// The last lines of the text: the process, and how much of it was scanned.
     statistics: String,
 }
 
 /// The first rows of a list, and how many it has.
 #[derive(Serialize)]
-struct Rows<Row> {
+struct FirstRows<Row> {
     rows: Vec<Row>,
     count: usize,
 }
 
-impl<Row> Rows<Row> {
-    fn first_of(all: impl ExactSizeIterator<Item = Row>) -> Self {
+impl<Row> FirstRows<Row> {
+    fn new(all: impl ExactSizeIterator<Item = Row>) -> Self {
         Self {
             count: all.len(),
             rows: all.take(MOST_ROWS).collect(),
@@ -73,7 +73,7 @@ impl LeakDocument<'_> {
             bytes: owner.tally.bytes.cast_signed(),
         });
         let owner_growth = self.owner_growth.as_ref().map(|changes| {
-            Rows::first_of(changes.iter().map(|change| OwnerRow {
+            FirstRows::new(changes.iter().map(|change| OwnerRow {
                 name: change.name(),
                 blocks: change.blocks,
                 bytes: change.bytes,
@@ -85,16 +85,16 @@ impl LeakDocument<'_> {
             summary: &self.summary,
             suppressed: self.suppressed,
             may_hide_leaks: self.scan.may_hide_leaks(),
-            groups: Rows::first_of(self.groups.iter().map(|entry| entry.group)),
+            groups: FirstRows::new(self.groups.iter().map(|entry| entry.group)),
             stack_advice: self.stack_advice,
-            owners: Rows::first_of(owners),
+            owners: FirstRows::new(owners),
             owner_advice: self.owner_advice.as_deref(),
             retained: self.retained.as_ref(),
             owner_growth,
             growth: self
                 .growth
                 .as_ref()
-                .map(|changes| Rows::first_of(changes.iter())),
+                .map(|changes| FirstRows::new(changes.iter())),
             statistics: String::from_utf8_lossy(&statistics).into_owned(),
         };
         let advisor = self.options.report.advisor;

@@ -69,12 +69,8 @@ impl DominatorTree {
                 graph.edges.prefetch_trail(node);
             }
             // The first edge is pushed last, so that the search goes along it first.
-            for target in graph
-                .edges_from(node)
-                .iter()
-                .rev()
-                .map(|edge| edge.target())
-            {
+            let targets = graph.edges_from(node).iter().map(|edge| edge.target());
+            for target in targets.rev() {
                 let edge = RankedEdge {
                     source: rank,
                     target: target as u32,
@@ -105,9 +101,9 @@ impl DominatorTree {
     }
 }
 
-/// A path up the search's tree, from a node whose semidominator is known.
+/// A compressed path up the search's tree, from a node whose semidominator is known.
 #[derive(Clone, Copy)]
-struct Shortcut {
+struct CompressedPath {
     /// The rank at which the path ends.
     ancestor: u32,
     /// The lowest semidominator of the nodes on the path, without that ancestor.
@@ -117,7 +113,7 @@ struct Shortcut {
 /// The semidominator of each rank, given the `edges` that are not the tree's, highest target first.
 fn find_semidominators(parents: &[u32], edges: &[RankedEdge]) -> Vec<u32> {
     let mut semidominators = parents.to_vec();
-    let mut forest = Vec::from_iter(parents.iter().map(|&parent| Shortcut {
+    let mut forest = Vec::from_iter(parents.iter().map(|&parent| CompressedPath {
         ancestor: parent,
         lowest: parent,
     }));
@@ -142,20 +138,20 @@ fn find_semidominators(parents: &[u32], edges: &[RankedEdge]) -> Vec<u32> {
 /// The lowest semidominator of `rank` and of those of its ancestors whose ranks are higher than
 /// `limit`. It halves the path to them, for later calls.
 #[inline(always)]
-fn lowest_semidominator_above(forest: &mut [Shortcut], mut rank: u32, limit: u32) -> u32 {
+fn lowest_semidominator_above(forest: &mut [CompressedPath], mut rank: u32, limit: u32) -> u32 {
     let mut lowest = u32::MAX;
     while rank > limit {
-        let mut shortcut = forest[rank as usize];
-        if shortcut.ancestor > limit {
-            let next = forest[shortcut.ancestor as usize];
-            shortcut = Shortcut {
+        let mut path = forest[rank as usize];
+        if path.ancestor > limit {
+            let next = forest[path.ancestor as usize];
+            path = CompressedPath {
                 ancestor: next.ancestor,
-                lowest: shortcut.lowest.min(next.lowest),
+                lowest: path.lowest.min(next.lowest),
             };
-            forest[rank as usize] = shortcut;
+            forest[rank as usize] = path;
         }
-        lowest = lowest.min(shortcut.lowest);
-        rank = shortcut.ancestor;
+        lowest = lowest.min(path.lowest);
+        rank = path.ancestor;
     }
     lowest
 }

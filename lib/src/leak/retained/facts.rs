@@ -1,4 +1,4 @@
-//! What memory says of each block: what it looks like, and where the pointer to it is.
+//! What memory says of each block: its fingerprint, and where the pointer to it is.
 //!
 //! The table of edges has neither, so the heap is read once more, in the order of its addresses.
 
@@ -20,15 +20,16 @@ use crate::process::prefetch;
 
 /// Stands for a holder or an offset that is not known.
 const UNKNOWN: u32 = u32::MAX;
-/// The number of a block's first words that its [`Look::Pointers`] has a bit for. Higher numbers
-/// than those bits can make stand for signatures.
-const WORDS_IN_LOOK: u32 = 16;
+/// The number of a block's first words that its [`Fingerprint::Pointers`] has a bit for.
+const FINGERPRINT_WORDS: u32 = 16;
+/// In a record, lower fingerprints are bits for pointers, and the rest count signatures from here.
+const FIRST_SIGNATURE: u32 = 1 << FINGERPRINT_WORDS;
 /// The number of pointers whose targets' records are prefetched together.
 const BATCH_POINTERS: usize = 256;
 
 /// What tells one kind of block from another, where there is no type.
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub(super) enum Look {
+pub(super) enum Fingerprint {
     /// A bit for each of the first words that is a pointer.
     Pointers(u32),
     /// The block has an allocation stack or may have a vtable. This is the position of its
@@ -36,7 +37,7 @@ pub(super) enum Look {
     Signature(usize),
 }
 
-/// Where the pointer is by which the search came to a block.
+/// The place of the pointer that the depth-first search followed to a block.
 #[derive(Clone, Copy)]
 pub(super) struct PointerPlace {
     /// Its offset in the variable or the block that holds it.
@@ -58,7 +59,7 @@ struct BlockRecord {
     /// The node of the root or the block from which the search came to this block.
     holder: u32,
     offset_in_holder: AtomicU32,
-    look: AtomicU32,
+    fingerprint: AtomicU32,
 }
 
 pub(super) struct BlockFacts<'a> {
@@ -77,13 +78,9 @@ impl<'a> BlockFacts<'a> {
         let (graph, mut batch) = (&scan.graph, Vec::new());
         for (position, root) in scan.roots.named.iter().enumerate() {
             if let Some((part, start)) = scan.roots.variable_of(root) {
+                let holder = (nodes.node_of_root(position), start);
                 for piece in part.pieces(graph.memory) {
-                    facts.read_piece(
-                        graph,
-                        (nodes.node_of_root(position), start),
-                        piece,
-                        &mut batch,
-                    );
+                    facts.read_piece(graph, holder, piece, &mut batch);
                 }
             }
         }
@@ -109,20 +106,23 @@ impl<'a> BlockFacts<'a> {
                 }
             }
             let signature = BlockSignature::of(graph, block);
-            let look = if signature.is_only_a_size() {
+            let fingerprint = if signature.is_only_a_size() {
                 pointer_bits
             } else {
                 *known_signatures
                     .entry(signature)
                     .or_insert_with(|| self.number_for(signature))
             };
-            self.records[block.id].look.store(look, Relaxed);
+            self.records[block.id]
+                .fingerprint
+                .store(fingerprint, Relaxed);
         }
         self.note_pointers(graph, &mut batch);
     }
 
     /// Adds the pointers in a `piece` of a variable or a block to `batch`, which is emptied whenever it
-    /// is full. `holder` is its node, and the address of its start. Returns its bits of a [`Look`].
+    /// is full. `holder` is the node of that variable or block, and `holder_start` is its address.
+    /// Returns the piece's bits of a [`Fingerprint::Pointers`].
     fn read_piece(
         &self,
         graph: &HeapGraph<'_>,
@@ -137,7 +137,7 @@ impl<'a> BlockFacts<'a> {
             if graph.bounds.contains(&address)
                 && let Some(run) = graph.blocks.run_containing(address)
             {
-                if offset < u64::from(WORDS_IN_LOOK) * word_size {
+                if offset < u64::from(FINGERPRINT_WORDS) * word_size {
                     pointer_bits |= 1 << (offset / word_size);
                 }
                 graph.blocks.runs()[run].prefetch_cell(address);
@@ -161,11 +161,11 @@ impl<'a> BlockFacts<'a> {
             .signatures
             .lock()
             .unwrap_or_else(PoisonError::into_inner);
-        (1 << WORDS_IN_LOOK) + signatures.insert_full(signature).0 as u32
+        FIRST_SIGNATURE + signatures.insert_full(signature).0 as u32
     }
 
-    /// Empties a `batch`, and notes where each pointer is that is the first to its target in that
-    /// block's holder. So only one thread writes to each record's offset.
+    /// Empties `batch`, and records for each target the offset of its holder's first pointer to it.
+    /// A block has one holder, so only one thread writes to each record's offset.
     fn note_pointers(&self, graph: &HeapGraph<'_>, batch: &mut Vec<FoundPointer>) {
         let targets = Vec::from_iter(batch.iter().map(|pointer| {
             let run = &graph.blocks.runs()[pointer.run];
@@ -198,11 +198,11 @@ impl<'a> BlockFacts<'a> {
     }
 
     #[inline]
-    pub(super) fn look(&self, id: usize) -> Look {
-        let number = self.records[id].look.load(Relaxed);
-        match number.checked_sub(1 << WORDS_IN_LOOK) {
-            Some(position) => Look::Signature(position as usize),
-            None => Look::Pointers(number),
+    pub(super) fn fingerprint(&self, id: usize) -> Fingerprint {
+        let number = self.records[id].fingerprint.load(Relaxed);
+        match number.checked_sub(FIRST_SIGNATURE) {
+            Some(position) => Fingerprint::Signature(position as usize),
+            None => Fingerprint::Pointers(number),
         }
     }
 
@@ -221,7 +221,7 @@ impl<'a> BlockFacts<'a> {
         self.records[id].holder as usize
     }
 
-    /// The signature that a [`Look::Signature`] has the `position` of.
+    /// The signature at the `position` that a [`Fingerprint::Signature`] gives.
     pub(super) fn signature(&self, position: usize) -> BlockSignature<'a> {
         self.signatures
             .lock()
@@ -234,7 +234,7 @@ fn records_with_holders(nodes: &NodeGraph<'_>, tree: &DominatorTree) -> Vec<Bloc
     let blank = (0..nodes.top()).into_par_iter().map(|_| BlockRecord {
         holder: UNKNOWN,
         offset_in_holder: AtomicU32::new(UNKNOWN),
-        look: AtomicU32::new(0),
+        fingerprint: AtomicU32::new(0),
     });
     let mut records: Vec<_> = blank.collect();
     for (&node, &parent) in tree.nodes.iter().zip(&tree.parents) {

@@ -5,7 +5,7 @@ use std::num::NonZeroU32;
 use foldhash::HashMap;
 use indexmap::IndexSet;
 
-use super::facts::{BlockFacts, Look};
+use super::facts::{BlockFacts, Fingerprint};
 use super::tree::{NameId, RowKey, RowTree};
 use crate::leak::fields::{FieldFinder, ObjectType};
 use crate::leak::names::BlockNamer;
@@ -15,7 +15,7 @@ use crate::leak::scan::Scan;
 /// The fields at larger offsets are the elements of arrays, which are too many to remember.
 const MAX_REMEMBERED_OFFSET: u64 = 4096;
 
-/// A type, in as few bytes as can be kept for every block. It is one more than the type's position.
+/// One more than the position of a type, so that the optional type of each block takes four bytes.
 pub(super) type TypeNumber = NonZeroU32;
 
 /// The field that holds a pointer.
@@ -102,9 +102,9 @@ impl<'a> KindFinder<'a> {
         facts: &BlockFacts<'_>,
         rows: &mut RowTree,
     ) -> (RowKey, Option<TypeNumber>) {
-        let SignatureKind { key, class } = match facts.look(id) {
-            Look::Signature(position) => self.kind_of_signature(position, id, facts, rows),
-            Look::Pointers(_) => SignatureKind {
+        let SignatureKind { key, class } = match facts.fingerprint(id) {
+            Fingerprint::Signature(position) => self.kind_of_signature(position, id, facts, rows),
+            Fingerprint::Pointers(_) => SignatureKind {
                 key: RowKey::Nameless,
                 class: None,
             },

@@ -1,10 +1,12 @@
 //! What each root and each block keeps alive on its own.
 //!
 //! A block *dominates* another if every chain from a root to that other goes through it, so that
-//! freeing the one would lose the other. `dominators` finds that tree among the `nodes`, which are
-//! the blocks, the roots and the fields of structures. It has a node for every block, so `rows`
-//! gathers those that are alike, by the `facts` that memory holds and the `kinds` that follow from
-//! them, into a `tree` that can be read.
+//! freeing the one would lose the other. The steps are:
+//!
+//! 1. `nodes` makes a graph of the blocks, the roots and the fields of structures.
+//! 2. `dominators` finds its dominator tree, which has a node for every block.
+//! 3. `facts` reads what tells blocks apart, and `kinds` finds their types and names from that.
+//! 4. `rows` puts the blocks that are alike in one row of a `tree` that is short enough to read.
 
 mod dominators;
 mod facts;
@@ -30,6 +32,6 @@ impl Scan<'_> {
         let mut nodes = NodeGraph::new(&self.edges, &self.roots);
         nodes.add_fields(&self.graph, &self.roots, &mut fields);
         let dominators = DominatorTree::new(&nodes);
-        rows::gather(self, &nodes, &dominators, fields).finish(self)
+        rows::group_blocks(self, &nodes, &dominators, fields).finish(self)
     }
 }

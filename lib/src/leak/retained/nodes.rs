@@ -39,8 +39,8 @@ pub(super) enum Node<'a> {
 pub(super) struct NodeGraph<'a> {
     pub edges: &'a EdgeTable,
     root_count: usize,
-    /// The edges from each node that is no block. They lead to the numbers of nodes.
-    other_edges: Vec<Vec<Edge>>,
+    /// The edges from the top, the roots and the fields. They lead to the numbers of nodes.
+    non_block_edges: Vec<Vec<Edge>>,
     /// The holder and the name of each field.
     fields: Vec<(usize, String)>,
     /// The blocks that have nodes for their fields, and the edges that replace theirs.
@@ -57,23 +57,23 @@ impl<'a> NodeGraph<'a> {
         let mut graph = Self {
             edges,
             root_count: roots.named.len(),
-            other_edges: Vec::new(),
+            non_block_edges: Vec::new(),
             fields: Vec::new(),
             has_fields: BlockSet::new(edges.block_count()),
             edges_to_fields: HashMap::default(),
         };
         let to_roots = (0..graph.root_count).map(|root| Edge::new(graph.node_of_root(root), false));
-        graph.other_edges = vec![to_roots.collect()];
+        graph.non_block_edges = vec![to_roots.collect()];
         let from_roots = roots
             .named
             .iter()
             .map(|root| roots.of_named(root).into_owned());
-        graph.other_edges.extend(from_roots);
+        graph.non_block_edges.extend(from_roots);
         graph
     }
 
     pub(super) fn len(&self) -> usize {
-        self.top() + self.other_edges.len()
+        self.top() + self.non_block_edges.len()
     }
 
     #[inline(always)]
@@ -90,9 +90,9 @@ impl<'a> NodeGraph<'a> {
         match number.checked_sub(self.top()) {
             None => Node::Block(number),
             Some(0) => Node::Top,
-            Some(other) if other <= self.root_count => Node::Root(other - 1),
-            Some(other) => {
-                let (holder, name) = &self.fields[other - 1 - self.root_count];
+            Some(past_top) if past_top <= self.root_count => Node::Root(past_top - 1),
+            Some(past_top) => {
+                let (holder, name) = &self.fields[past_top - 1 - self.root_count];
                 Node::Field {
                     holder: *holder,
                     name,
@@ -104,7 +104,7 @@ impl<'a> NodeGraph<'a> {
     #[inline(always)]
     pub(super) fn edges_from(&self, node: usize) -> &[Edge] {
         match node.checked_sub(self.top()) {
-            Some(other) => &self.other_edges[other],
+            Some(past_top) => &self.non_block_edges[past_top],
             None if self.has_fields.contains(node) => &self.edges_to_fields[&node],
             None => self.edges.of(node),
         }
@@ -178,13 +178,13 @@ impl<'a> NodeGraph<'a> {
                 edges.extend(to_targets);
             } else {
                 edges.push(Edge::new(self.len(), false));
-                self.other_edges.push(to_targets.collect());
+                self.non_block_edges.push(to_targets.collect());
                 self.fields.push((holder, name));
             }
             queue.extend(targets.into_iter().take(MAX_ELEMENTS_WITH_FIELDS));
         }
-        if let Some(other) = holder.checked_sub(self.top()) {
-            self.other_edges[other] = edges;
+        if let Some(past_top) = holder.checked_sub(self.top()) {
+            self.non_block_edges[past_top] = edges;
         } else {
             self.has_fields.add(holder);
             self.edges_to_fields.insert(holder, edges);

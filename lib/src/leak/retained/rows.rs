@@ -3,7 +3,7 @@
 use rayon::prelude::*;
 
 use super::dominators::{DominatorTree, TOP_RANK};
-use super::facts::{BlockFacts, Look};
+use super::facts::{BlockFacts, Fingerprint};
 use super::kinds::{KindFinder, NumberedField, TypeNumber};
 use super::nodes::{Node, NodeGraph};
 use super::tree::{RowId, RowKey, RowTree, TOP_ROW};
@@ -18,12 +18,12 @@ use crate::leak::scan::Scan;
 /// whose offsets tell them apart. One with more may be an array.
 const MAX_CHILDREN_OF_STRUCTURE: u8 = 4;
 /// In any object, a pointer gets a row for its offset if it keeps one byte in this many alive.
-const NOTABLE_SHARE: u64 = 4;
+const NOTABLE_ONE_IN: u64 = 4;
 /// How many ranks ahead the facts of a block are prefetched.
 const RANKS_AHEAD: usize = 16;
 
 /// Puts every block of the dominator `tree` in a row.
-pub(super) fn gather<'a>(
+pub(super) fn group_blocks<'a>(
     scan: &'a Scan<'a>,
     nodes: &NodeGraph<'_>,
     tree: &DominatorTree,
@@ -109,7 +109,7 @@ fn ranks_that_show_offsets(
     let mut shows_offset = BlockSet::new(bytes.len());
     for (rank, &dominator) in tree.dominators.iter().enumerate() {
         let dominator = dominator as usize;
-        if !is_container.contains(dominator) || bytes[rank] >= bytes[dominator] / NOTABLE_SHARE {
+        if !is_container.contains(dominator) || bytes[rank] >= bytes[dominator] / NOTABLE_ONE_IN {
             shows_offset.add(rank);
         }
     }
@@ -185,8 +185,8 @@ impl RowChooser<'_, '_> {
         let dominator = self.tree.dominators[rank];
         let row = if dominator == TOP_RANK {
             let mut above = self.row_of_rank[rank];
-            // The search comes from the variables first, so this is the field of the lasting owner.
-            // One that only leads to the next node of a list says nothing.
+            // The search starts at the variables, so a block that a variable shares with a stack is
+            // named by the variable's field. A field that leads to its own type is only a link.
             if let Some(name) = field.and_then(|field| field.name)
                 && holder_type != block_type
             {
@@ -235,9 +235,11 @@ impl RowChooser<'_, '_> {
         {
             return false;
         }
-        let (blocks, look) = (self.scan.graph.blocks, self.facts.look(id));
-        (look != Look::Pointers(0) && look == self.facts.look(above))
-            || blocks.size_of(id) == blocks.size_of(above)
+        let blocks = self.scan.graph.blocks;
+        let fingerprint = self.facts.fingerprint(id);
+        let is_blank = fingerprint == Fingerprint::Pointers(0);
+        let has_same_fingerprint = !is_blank && fingerprint == self.facts.fingerprint(above);
+        has_same_fingerprint || blocks.size_of(id) == blocks.size_of(above)
     }
 
     /// The key of the row between the block with `rank` and its dominator, if there is to be one.
@@ -254,11 +256,8 @@ impl RowChooser<'_, '_> {
             // Several chains lead from the dominator to the block, and they may start in any field.
             return None;
         }
-        match (
-            self.nodes
-                .node(self.tree.nodes[dominator as usize] as usize),
-            field,
-        ) {
+        let holder = self.tree.nodes[dominator as usize] as usize;
+        match (self.nodes.node(holder), field) {
             (Node::Field { .. }, _) => None,
             (_, Some(field)) => field.name.map(RowKey::Named),
             (Node::Root(position), None) if self.is_one_pointer(position) => None,

@@ -15,10 +15,11 @@ use crate::leak::scan::Scan;
 use crate::profile::{Builder, FrameId, LabelsId, Profile};
 use crate::text::grouped;
 
-/// The most levels of rows. What is deeper counts for the last.
+/// The most levels of rows. Deeper blocks count for the row at the last level.
 const MAX_DEPTH: usize = 40;
 /// Once there are this many rows, new ones are added only to the first few levels.
 const MAX_ROWS: usize = 20_000;
+/// The number of levels that still get new rows after [`MAX_ROWS`].
 const DEPTH_PAST_MAX_ROWS: usize = 5;
 
 /// The tree of what each owner keeps alive, as rows and as a [`Profile`]. It is serialized as its tops.
@@ -116,10 +117,10 @@ impl RowTree {
 
     fn add_child(&mut self, parent: RowId, key: RowKey) -> RowId {
         let depth = self.rows[parent as usize].depth + 1;
+        let is_full = self.rows.len() >= MAX_ROWS && depth > DEPTH_PAST_MAX_ROWS;
         let row = if let Some(above) = self.row_of_type_above(parent, key) {
             above
-        } else if depth > MAX_DEPTH || (self.rows.len() >= MAX_ROWS && depth > DEPTH_PAST_MAX_ROWS)
-        {
+        } else if depth > MAX_DEPTH || is_full {
             parent
         } else {
             let row = self.rows.len() as RowId;
@@ -163,7 +164,7 @@ impl RowTree {
             .map(|owner| (owner.set, owner))
             .collect();
         let mut tops = self.finish_children(TOP_ROW, &owners);
-        // The search from the roots did not come to these.
+        // An owner with no root is not in the dominator tree, so it has no row yet.
         let without_root = scan.owners().iter().filter(|owner| owner.roots.is_empty());
         tops.extend(without_root.map(|owner| RetainedRow {
             name: owner.name(),

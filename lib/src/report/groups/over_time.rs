@@ -22,7 +22,7 @@ impl<'a> GroupSeries<'a> {
         Self { policy, usage }
     }
 
-    /// Gives `builder` the groups and the figures of one dump and, if it `keeps_stacks`, those.
+    /// Gives `builder` the groups and the figures of one dump, and its stacks if `keeps_stacks` is set.
     pub(in crate::report) fn add(
         &mut self,
         dump: &Profile,

@@ -4,11 +4,11 @@
  * @typedef {object} Data
  * @property {string} title
  * @property {Metric[]} metrics
- * @property {number} metric The position of the one that is shown first.
+ * @property {number} metric The position of the metric that is shown first.
  * @property {boolean} isDifference
  * @property {string[]} warnings
  * @property {string[]} notes
- * @property {string[]} names Those of the functions, and then of frames that are none.
+ * @property {string[]} names The functions' names, then markers and the functions that only earlier dumps have.
  * @property {Record<number, string[]>} shorterNames
  * @property {Functions} functions
  * @property {Edges | null} edges Only a profile that counted calls has them.
@@ -35,9 +35,9 @@
 /** @typedef {{name: string, unit: string, total: number, old: number | null}} Metric */
 
 /**
- * Costs have a column for each metric.
+ * Costs have a column for each metric. `module` and `file` are positions in `paths`.
  * @typedef {Record<"own" | "total" | "oldOwn", number[][]>
- *   & Record<"noise" | "calls" | "module" | "file", number[]> & {places: string[]}} Functions
+ *   & Record<"noise" | "calls" | "module" | "file", number[]> & {paths: string[]}} Functions
  */
 
 /** @typedef {Record<"caller" | "callee" | "calls" | "untimed", number[]> & {cost: number[][]}} Edges */
@@ -77,7 +77,7 @@
 /**
  * The first rows of a list, and how many it has.
  * @template Row
- * @typedef {{rows: Row[], count: number}} Rows
+ * @typedef {{rows: Row[], count: number}} FirstRows
  */
 
 /**
@@ -87,13 +87,13 @@
  * @property {Record<string, Tally>} summary
  * @property {Tally} suppressed
  * @property {boolean} mayHideLeaks
- * @property {Rows<LeakGroup>} groups
+ * @property {FirstRows<LeakGroup>} groups
  * @property {string | null} stackAdvice
- * @property {Rows<Owner>} owners
+ * @property {FirstRows<Owner>} owners
  * @property {string | null} ownerAdvice
  * @property {Retained[] | null} retained
- * @property {Rows<Owner> | null} ownerGrowth
- * @property {Rows<Growth> | null} growth
+ * @property {FirstRows<Owner> | null} ownerGrowth
+ * @property {FirstRows<Growth> | null} growth
  * @property {string} statistics
  */
 
@@ -107,7 +107,7 @@ const data = JSON.parse(byId("data").textContent ?? "");
 const functionCount = data.functions.module.length;
 
 /**
- * A function that computes its result again only when `key` gives another text.
+ * Memoizes `compute`: it runs again only when `key` returns something else than the last time.
  * @template Result
  * @param {() => unknown} key
  * @param {() => Result} compute

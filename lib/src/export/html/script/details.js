@@ -1,12 +1,15 @@
 // The callers, callees and lines of the function that was chosen.
 
 const FIRST_NEIGHBOURS = 15;
+/** The pixels that a cell's padding takes from the panel when it is in a row of the table. */
+const CELL_PADDING = 10;
 
-/** The page keeps it while it is taken out of the document. */
+/** The panel is held here because, on a narrow screen, it leaves the document with the table's rows. */
 const details = byId("details");
+/** The same width as in `style.css`. */
 const isWide = matchMedia("(min-width: 60rem)");
 
-/** The chosen function or, where there is room beside the table, its first. Otherwise -1. */
+/** The chosen function or, where there is room beside the table, the table's first. Otherwise -1. */
 function detailedFunction() {
   if (chosenFunction() >= 0 && isFunction(chosenFunction())) return chosenFunction();
   return isWide.matches ? (listedFunctions()[0] ?? -1) : -1;
@@ -16,16 +19,17 @@ const fillDetails = whenChanged(
   () => [selectionKey(), detailedFunction()],
   () => {
     const name = detailedFunction();
-    const [{ own, total }, { calls, module, file, places }] = [figures(), data.functions];
-    const costs = [`self ${amount(own[name] ?? 0)}`, `total ${amount(total[name] ?? 0)}`];
-    if (countedEdges() && calls[name]) costs.push(`calls ${callCount(calls[name])}`);
+    const { own, total } = functionCosts();
+    const { calls, module, file, paths } = data.functions;
+    const costs = [`self ${costText(own[name] ?? 0)}`, `total ${costText(total[name] ?? 0)}`];
+    if (countedEdges() && calls[name]) costs.push(`calls ${callsText(calls[name])}`);
     details.replaceChildren(
       element("h2", "", data.names[name]),
-      element("p", "hint", [places[module[name]], places[file[name]]].filter(Boolean).join(" · ")),
+      element("p", "hint", [paths[module[name]], paths[file[name]]].filter(Boolean).join(" · ")),
       element("p", "", costs.join(" · ")),
       button("Show its graph", () => showGraphOf(name), "more"),
-      ...neighbourTable(data.leaks?.retained ? "Held by" : "Callers", neighboursOf(name, -1)),
-      ...neighbourTable(data.leaks?.retained ? "Holds" : "Callees", neighboursOf(name, 1)),
+      ...neighbourTable(data.leaks?.retained ? "Held by" : "Callers", neighboursOf(name, CALLERS)),
+      ...neighbourTable(data.leaks?.retained ? "Holds" : "Callees", neighboursOf(name, CALLEES)),
       ...(selection().isPart ? [] : linesOf(name)),
     );
   },
@@ -36,7 +40,7 @@ const fillDetails = whenChanged(
  * @param {number} name
  */
 function showGraphOf(name) {
-  choose(data.names[name]);
+  chooseFunction(data.names[name]);
   byId("graph").scrollIntoView();
   /** @type {HTMLElement} */ (byId("flames").querySelector('[tabindex="0"]')).focus({ preventScroll: true });
 }
@@ -50,7 +54,7 @@ function neighbourTable(heading, neighbours) {
   const headings = ["Name", data.isDifference ? "Change" : "Total", "%", ...(countedEdges() ? ["Calls"] : [])];
   /** @param {Neighbour} neighbour */
   const rowOf = ({ name, cost, calls }) =>
-    functionRow(name, [...amountCells(cost), ...(countedEdges() ? [cell(callCount(calls))] : [])]);
+    functionRow(name, [...valueAndShareCells(cost), ...(countedEdges() ? [cell(callsText(calls))] : [])]);
   return [element("h3", "", heading), table(headings, neighbours, rowOf, FIRST_NEIGHBOURS)];
 }
 
@@ -65,13 +69,15 @@ function linesOf(name) {
   const lines = data.lines.filter((line) => line.function === name && line.own[metric] !== 0);
   if (lines.length === 0) return [];
   /** @param {(typeof lines)[number]} line */
-  const rowOf = ({ place, own }) => element("tr", "", nameCell(place), ...amountCells(own[metric]));
+  const rowOf = ({ place, own }) => element("tr", "", nameCell(place), ...valueAndShareCells(own[metric]));
   return [element("h3", "", "Lines"), table(["Line", "Self", "%"], lines, rowOf)];
 }
 
 /** Puts the details beside the table or, on a narrow screen, under the chosen row. */
 function drawDetails() {
-  const [name, hadFocus] = [detailedFunction(), details.contains(document.activeElement)];
+  const name = detailedFunction();
+  const hadFocus = details.contains(document.activeElement);
+  // The panel may be inside the table, and has such rows of its own.
   const rows = [...byId("functions").querySelectorAll(":scope > * > * > table > tbody > tr.link")];
   const row = rows.find((other) => /** @type {HTMLElement} */ (other).dataset.function === String(name));
   for (const other of rows) other.setAttribute("aria-current", String(other === row));
@@ -83,7 +89,7 @@ function drawDetails() {
     details.style.width = "";
   } else if (row) {
     row.after(rowBeneath(row, details));
-    details.style.width = `${byId("functions").clientWidth - 10}px`;
+    details.style.width = `${byId("functions").clientWidth - CELL_PADDING}px`;
   } else {
     byId("functions").before(details);
     details.style.width = "";
@@ -91,15 +97,4 @@ function drawDetails() {
   earlierRow?.remove();
   // The button that had the focus may be gone.
   if (hadFocus && !details.contains(document.activeElement)) details.focus();
-}
-
-/**
- * A row as wide as `row`, with `content` in its one cell.
- * @param {Element} row
- * @param {HTMLElement} content
- */
-function rowBeneath(row, content) {
-  const only = element("td", "beneath", content);
-  only.colSpan = row.children.length;
-  return element("tr", "", only);
 }

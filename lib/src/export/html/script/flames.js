@@ -1,115 +1,55 @@
 // The flame graph, with callers above their callees, or the other way round when it is inverted.
 
 const FLAME_HEIGHT = 22;
-/** In pixels. Narrower flames are drawn together, as a hatched bundle that can be opened. */
-const NARROWEST_FLAME = 4;
+/** In pixels. A narrower flame has no room for its name. */
 const NARROWEST_LABELLED = 22;
-/** A bundle has at most this share of the width, so that opening it makes its flames much wider. */
-const WIDEST_BUNDLE = 1 / 6;
-/** The first step of a zoom into the callers of the chosen function. */
-const UPWARD = "up";
-
-/**
- * A flame, and where it is drawn.
- * @typedef {object} Box
- * @property {Flame} flame
- * @property {number} row From the root's, which is 0. The rows above that are negative.
- * @property {number} left A share of the graph's width, as `width` is.
- * @property {number} width
- * @property {string} zoom The state's `zoom` that makes it fill the width.
- */
+/** Hues, and saturations in percent. A function's name picks from each range. */
+const FLAME_COLOURS = {
+  grewHue: 5,
+  shrankHue: 215,
+  fullChangeSaturation: 90,
+  marker: [220, 10],
+  hues: { least: 8, count: 40 },
+  saturations: { least: 70, count: 23 },
+};
 
 /** @type {Map<Element, Box>} */
 const boxes = new Map();
 
 /** The functions that the graph is around: the chosen one, or those that the search matches. */
-function subjects() {
+function centralFunctions() {
   if (state.view !== "function") return [];
   if (chosenFunction() >= 0) return [chosenFunction()];
-  return figures().listed.filter((name) => searchMatches()[name]);
+  const matches = searchMatches();
+  return functionCosts().listed.filter((name) => matches[name]);
 }
 
 /** The tree that is drawn downward and, around a function, the one that is drawn upward. */
 const trees = whenChanged(
   () => [selectionKey(), state.view, state.view === "function" && [state.function, state.search]],
   () => {
-    const names = subjects();
-    if (names.length > 0) return { below: treeAround(names, 1), above: treeAround(names, -1) };
-    return { below: wholeTree(state.view === "inverted" ? -1 : 1), above: null };
+    const names = centralFunctions();
+    if (names.length > 0) return { below: treeAround(names, CALLEES), above: treeAround(names, CALLERS) };
+    return { below: wholeTree(state.view === "inverted" ? CALLERS : CALLEES), above: null };
   },
 );
-
-/**
- * The boxes of one tree.
- * @param {Flame} root
- * @param {string[]} steps Those to the flame that fills the width.
- * @param {-1 | 1} rowStep Whether it grows upward or downward.
- * @param {number} pixels The width of the graph.
- */
-function layOut(root, steps, rowStep, pixels) {
-  const path = followSteps(root, steps);
-  /** @type {Box[]} */
-  const laid = [];
-  let zoom = rowStep < 0 ? UPWARD : "";
-  path.forEach((flame, depth) => {
-    if (depth > 0) zoom = withStep(zoom, flame);
-    laid.push({ flame, row: rowStep * depth, left: 0, width: 1, zoom });
-  });
-  const whole = path[path.length - 1].weight;
-  for (let next = laid.length - 1; next < laid.length; next++) {
-    const box = laid[next];
-    if (box.flame.name === BUNDLE && next >= path.length) continue;
-    let left = box.left;
-    for (const flame of visibleChildren(box.flame, whole, pixels)) {
-      const width = flame.weight / whole;
-      laid.push({ flame, row: box.row + rowStep, left, width, zoom: withStep(box.zoom, flame) });
-      left += width;
-    }
-  }
-  return laid;
-}
-
-/**
- * @param {string} zoom
- * @param {Flame} flame
- */
-function withStep(zoom, flame) {
-  const step = flame.step ?? String(flame.name);
-  return zoom === "" ? step : `${zoom}.${step}`;
-}
-
-/**
- * The children of `flame` that are wide enough, and bundles of all the others.
- * @param {Flame} flame
- * @param {number} whole The weight that fills the graph's width.
- * @param {number} pixels
- */
-function visibleChildren(flame, whole, pixels) {
-  const children = childrenOf(flame);
-  const visible = children.filter(({ weight }) => weight * pixels >= whole * NARROWEST_FLAME);
-  let [from, weight] = [visible.length, 0];
-  for (let to = from + 1; to <= children.length; to++) {
-    weight += children[to - 1].weight;
-    if (to < children.length && weight < whole * WIDEST_BUNDLE) continue;
-    visible.push(bundle(flame, from, to));
-    [from, weight] = [to, 0];
-  }
-  return visible;
-}
 
 const drawFlames = whenChanged(
   () => [selectionKey(), state.view, state.zoom, state.search, state.function, byId("flames").clientWidth],
   () => {
-    const [graph, { below, above }] = [byId("flames"), trees()];
+    const graph = byId("flames");
+    const pixels = graph.clientWidth;
+    const { below, above } = trees();
     const hadFocus = graph.contains(document.activeElement);
     const steps = state.zoom.split(".").filter(Boolean);
     const isUpward = steps[0] === UPWARD;
-    const laid = layOut(below, isUpward ? [] : steps, 1, graph.clientWidth);
-    if (above) laid.push(...layOut(above, isUpward ? steps.slice(1) : [], -1, graph.clientWidth).slice(1));
+    const laid = layOut(below, isUpward ? [] : steps, 1, pixels);
+    // Both trees have the same root, which is drawn once.
+    if (above) laid.push(...layOut(above, isUpward ? steps.slice(1) : [], -1, pixels).slice(1));
     const top = laid.reduce((least, { row }) => Math.min(least, row), 0);
     const bottom = laid.reduce((most, { row }) => Math.max(most, row), 0);
 
-    const [canvas, pixels] = [element("div", ""), graph.clientWidth];
+    const canvas = element("div", "");
     canvas.style.height = `${(bottom - top + 1) * FLAME_HEIGHT}px`;
     boxes.clear();
     for (const box of laid) canvas.append(flameButton(box, box.row - top, pixels));
@@ -135,7 +75,7 @@ function flamesHint(root, laid) {
   if (root.weight <= 0) return `It has no ${data.metrics[shownMetric()].name} to draw.`;
   const graph = byId("flames");
   const sentences = [];
-  if (state.view === "function" && subjects().length === 0) sentences.push("Nothing matches, so this is the whole graph.");
+  if (state.view === "function" && centralFunctions().length === 0) sentences.push("Nothing matches, so this is the whole graph.");
   if (graph.scrollHeight > graph.clientHeight) {
     sentences.push(`The graph has ${Math.round(graph.scrollHeight / FLAME_HEIGHT)} rows; scroll it to see them all.`);
   }
@@ -169,8 +109,8 @@ function flameButton(box, row, pixels) {
   made.style.cssText = `top: ${row * FLAME_HEIGHT}px; left: ${100 * left}%; width: ${100 * width}%;
     --hue: ${hue}; --saturation: ${saturation}%`;
   made.title = data.isDifference
-    ? `${name}: ${plain(flame.old)} to ${plain(flame.value)}, changed by ${amount(flame.value - flame.old)}`
-    : `${name}: ${plain(flame.value)}, ${percentage(flame.value, selection().whole)}`;
+    ? `${name}: ${valueText(flame.old)} to ${valueText(flame.value)}, changed by ${costText(flame.value - flame.old)}`
+    : `${name}: ${valueText(flame.value)}, ${percentText(flame.value, selection().whole)}`;
   made.tabIndex = -1;
   boxes.set(made, box);
   return made;
@@ -188,15 +128,27 @@ function bundleLabel(flame) {
  * @param {string} name
  */
 function flameColour(flame, name) {
-  const [RED, BLUE, GREY] = [5, 215, [220, 10]];
+  const { grewHue, shrankHue, fullChangeSaturation, marker, hues, saturations } = FLAME_COLOURS;
   if (data.isDifference) {
     const change = (flame.value - flame.old) / (Math.max(flame.value, flame.old) || 1);
-    return [change > 0 ? RED : BLUE, 90 * Math.sqrt(Math.abs(change))];
+    return [change > 0 ? grewHue : shrankHue, fullChangeSaturation * Math.sqrt(Math.abs(change))];
   }
-  if (flame.name < 0 || !isFunction(flame.name)) return GREY;
+  if (flame.name < 0 || !isFunction(flame.name)) return marker;
+  const hash = hashOf(name);
+  return [hues.least + (hash % hues.count), saturations.least + (hash % saturations.count)];
+}
+
+/**
+ * A polynomial hash of the start of a name.
+ * @param {string} name
+ */
+function hashOf(name) {
+  const LENGTH = 64;
+  const BASE = 31;
+  const MODULUS = 9973;
   let hash = 0;
-  for (const character of name.slice(0, 64)) hash = (hash * 31 + character.charCodeAt(0)) % 9973;
-  return [8 + (hash % 40), 70 + (hash % 23)];
+  for (const character of name.slice(0, LENGTH)) hash = (hash * BASE + character.charCodeAt(0)) % MODULUS;
+  return hash;
 }
 
 function drawViews() {
@@ -223,9 +175,13 @@ function zoomTo({ flame, zoom }) {
  * @param {string} key
  */
 function flameBeside(from, key) {
-  const rows = { ArrowUp: -1, ArrowDown: 1 }[key] ?? 0;
-  const inRow = [...boxes].filter(([, { row }]) => row === from.row + rows);
-  if (rows === 0) return inRow[inRow.findIndex(([, box]) => box === from) + (key === "ArrowLeft" ? -1 : 1)]?.[0];
+  const rowStep = { ArrowUp: -1, ArrowDown: 1 }[key] ?? 0;
+  const inRow = [...boxes].filter(([, { row }]) => row === from.row + rowStep);
+  if (rowStep === 0) {
+    const position = inRow.findIndex(([, box]) => box === from);
+    return inRow[key === "ArrowLeft" ? position - 1 : position + 1]?.[0];
+  }
+  // In another row, it is the first that overlaps `from`.
   const ROUNDING = 1e-9;
   return inRow.find(([, { left, width }]) => left + width > from.left + ROUNDING && left < from.left + from.width)?.[0];
 }

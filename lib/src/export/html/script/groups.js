@@ -1,11 +1,15 @@
 // A policy's groups: their totals, a cross table and an explanation.
 
 const MOST_EXPLAINED_FRAMES = 40;
+const FIRST_GROUP_HUE = 215;
+/** In degrees. Hues that are this far apart tell neighbouring groups apart. */
+const GOLDEN_ANGLE = 137.5;
 
 /** @param {number} group */
 function groupColour(group) {
-  // The golden angle keeps neighbours apart.
-  return `hsl(${(215 + 137.5 * group) % 360} 58% ${group % 2 ? 60 : 50}%)`;
+  const hue = (FIRST_GROUP_HUE + GOLDEN_ANGLE * group) % 360;
+  const lightness = group % 2 ? 60 : 50;
+  return `hsl(${hue} 58% ${lightness}%)`;
 }
 
 /** @param {number} group */
@@ -33,29 +37,35 @@ const drawPolicy = whenChanged(
   () => [shownDump(), shownMetric()],
   () => {
     if (!data.policy) return;
-    const { groups, figures: asked, cross, explain } = data.policy;
-    const [parent, metric] = [byId("policy"), data.metrics[shownMetric()].name];
+    const { groups, figures, cross, explain } = data.policy;
+    const parent = byId("policy");
+    const metric = data.metrics[shownMetric()].name;
     /** @type {(group: Policy["groups"][number], position: number) => HTMLElement} */
     const rowOf = ({ name, total }, position) => {
       const earlier = data.series?.groups[position]?.values[shownDump()];
-      return groupRow(name, position, amountCells(earlier ?? total[metric] ?? null));
+      return groupRow(name, position, valueAndShareCells(earlier ?? total[metric] ?? null));
     };
     parent.hidden = false;
     const heading = shownDump() >= 0 ? `Groups in dump #${state.dump}` : "Groups";
     parent.replaceChildren(element("h2", "", heading), table(["Group", metric, "%"], groups, rowOf));
     if (shownDump() >= 0) return;
     if (cross) parent.append(...crossTable(cross));
-    const known = asked.map(({ name, value }) => `${name} ${value === null ? "absent" : signed(countText(value), value, false)}`);
-    if (known.length) parent.append(element("p", "hint", `Figures: ${known.join(" · ")}`));
+    if (figures.length) parent.append(element("p", "hint", `Figures: ${figures.map(figureText).join(" · ")}`));
     if (explain) parent.append(...explanation(explain, metric));
   },
 );
+
+/** @param {Policy["figures"][number]} figure */
+function figureText({ name, value }) {
+  if (value === null) return `${name} absent`;
+  return `${name} ${withSign(countText(value), value, false)}`;
+}
 
 /** @param {NonNullable<Policy["cross"]>} cross */
 function crossTable({ rows, columns, values }) {
   const metric = data.metrics[data.metric];
   /** @type {(row: string, position: number) => HTMLElement} */
-  const rowOf = (row, position) => groupRow(row, position, values[position].map((value) => cell(amount(value, metric))));
+  const rowOf = (row, position) => groupRow(row, position, values[position].map((value) => cell(costText(value, metric))));
   return [element("h3", "", `${metric.name} by both policies`), table(["Group", ...columns], rows, rowOf)];
 }
 
@@ -67,7 +77,7 @@ function explanation({ group, count, stacks }, metric) {
   const explained = stacks.flatMap(({ total, rule, frames }) => {
     const cause = rule ? `line ${rule.line}: ${rule.text}` : "no rule";
     const items = frames.slice(0, MOST_EXPLAINED_FRAMES).map((frame) => element("li", "", frame));
-    return [element("p", "", `${amount(total[metric])}, by ${cause}`), element("ul", "stack", ...items)];
+    return [element("p", "", `${costText(total[metric])}, by ${cause}`), element("ul", "stack", ...items)];
   });
   return [element("h3", "", `${group}: ${stacks.length} of ${count} stacks`), ...explained];
 }

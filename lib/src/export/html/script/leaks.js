@@ -15,12 +15,12 @@ const VERDICTS = {
 };
 
 /**
- * Sizes here are exact, as in the text.
+ * The cells of bytes and of blocks. They are never rounded, as in the text report.
  * @param {Tally} tally
  */
 function tallyCells({ blocks, bytes }, isChange = false) {
   /** @type {(value: number, unit: string) => HTMLElement} */
-  const exact = (value, unit) => cell(signed(wholeNumbers.format(Math.abs(value)) + unit, value, isChange));
+  const exact = (value, unit) => cell(withSign(wholeNumbers.format(Math.abs(value)) + unit, value, isChange));
   return [exact(bytes, " B"), exact(blocks, "")];
 }
 
@@ -29,12 +29,13 @@ function tallyCells({ blocks, bytes }, isChange = false) {
  * @template Row
  * @param {string} heading
  * @param {string[]} headings
- * @param {Rows<Row>} list
+ * @param {FirstRows<Row>} list
  * @param {(row: Row) => HTMLElement | HTMLElement[]} rowsOf
  * @param {number} firstCount
  */
 function listSection(heading, headings, { rows, count }, rowsOf, firstCount) {
-  const [shown, all] = [rows.length, count].map((number) => wholeNumbers.format(number));
+  const shown = wholeNumbers.format(rows.length);
+  const all = wholeNumbers.format(count);
   const hint = rows.length < count ? `This page has the first ${shown} of ${all}; the JSON has all.` : "";
   return section(heading, table(headings, rows, rowsOf, firstCount), element("p", "hint", hint));
 }
@@ -91,7 +92,7 @@ function groupSection({ groups, stackAdvice, suppressed, mayHideLeaks }) {
 
 /**
  * @param {string} heading
- * @param {Rows<Owner> | null} owners
+ * @param {FirstRows<Owner> | null} owners
  * @param {boolean} isChange
  * @param {string | null} advice
  */
@@ -126,8 +127,8 @@ function retainedRow({ name, blocks, bytes, children }, isOpen) {
     name += ` → ${children[0].name}`;
     children = children[0].children;
   }
-  const figures = ` ${wholeNumbers.format(bytes)} B in ${wholeNumbers.format(blocks)} block${blocks === 1 ? "" : "s"}`;
-  const label = [name, element("span", "hint tally", figures)];
+  const tally = ` ${wholeNumbers.format(bytes)} B in ${wholeNumbers.format(blocks)} block${blocks === 1 ? "" : "s"}`;
+  const label = [name, element("span", "hint tally", tally)];
   if (children.length === 0) return element("p", "", ...label);
   const folded = element("details", "", element("summary", "", ...label));
   // The path to the most memory is open from the start.
@@ -162,7 +163,7 @@ function drawLeaks(leaks) {
   byId("profile").hidden = data.stacks.depth.length === 0;
   // With no stacks there are no functions, and their table would only repeat the groups.
   const hasStacks = [...leaks.groups.rows, ...(leaks.growth?.rows ?? [])].some(({ stack }) => stack.length > 0);
-  byId("columns").hidden = byId("search").hidden = !hasStacks && !leaks.retained;
+  byId("columns").hidden = searchBox.hidden = !hasStacks && !leaks.retained;
   // The search acts on the graph and the table, which here are far below the top of the page.
   byId("views").after(searchBox);
   if (leaks.retained) searchBox.placeholder = searchBox.ariaLabel = "Search owners and fields";

@@ -19,7 +19,7 @@ function draw() {
 
 function drawMetrics() {
   const choices = data.metrics.map((metric, position) => ({
-    text: `${metric.name} ${amount(metric.total - (metric.old ?? 0), metric)}`,
+    text: `${metric.name} ${costText(metric.total - (metric.old ?? 0), metric)}`,
     isPressed: position === shownMetric(),
     // An earlier dump has only the metric of the series.
     action: () => navigate({ metric: metric.name, dump: "", zoom: "" }),
@@ -27,8 +27,8 @@ function drawMetrics() {
   drawChoices(byId("metrics"), choices);
   const { name, total, old } = data.metrics[shownMetric()];
   if (old === null || data.leaks) return;
-  const share = old > 0 ? ` (${percentage(total - old, old)})` : "";
-  byId("conclusion").textContent = `${name} went from ${plain(old)} to ${plain(total)}${share}.`;
+  const share = old > 0 ? ` (${percentText(total - old, old)})` : "";
+  byId("conclusion").textContent = `${name} went from ${valueText(old)} to ${valueText(total)}${share}.`;
 }
 
 function drawHeader() {
@@ -53,13 +53,13 @@ function startSearch() {
   searchBox.addEventListener("keydown", (event) => {
     if (event.key !== "Enter" || listedFunctions().length === 0) return;
     event.preventDefault();
-    choose(data.names[listedFunctions()[0]]);
+    chooseFunction(data.names[listedFunctions()[0]]);
     /** @type {HTMLElement} */ (byId("functions").querySelector("tbody button")).focus();
   });
 }
 
 /** Undoes the narrowest choice: the zoom, then the function and the search, then the group and the dump. */
-function goBack() {
+function undoNarrowestChoice() {
   if (state.zoom) navigate({ zoom: "" });
   else if (state.function || state.search) {
     navigate({ function: "", search: "", view: state.view === "function" ? "" : state.view });
@@ -68,7 +68,7 @@ function goBack() {
 
 function startKeys() {
   document.addEventListener("keydown", (event) => {
-    if (event.key === "Escape") goBack();
+    if (event.key === "Escape") undoNarrowestChoice();
     else if (event.key === "/" && event.target !== searchBox) searchBox.focus();
     else return;
     event.preventDefault();

@@ -3,15 +3,27 @@
 const wholeNumbers = new Intl.NumberFormat("en", { maximumFractionDigits: 0 });
 
 const [KIB, MIB, GIB] = [2 ** 10, 2 ** 20, 2 ** 30];
+const NANOSECONDS_IN_SECOND = 1e9;
+/** A metric that reaches this many bytes has all its sizes rounded. */
+const LEAST_ROUNDED_TOTAL = 10 * MIB;
 
 /** The metrics whose bytes are rounded, so that "6,831,674 B" never stands beside "11.2 MiB". */
 const largeMetrics = new Set(
   data.metrics.filter(({ total, old }, metric) => {
-    const tracks = metric === data.metric ? (data.series?.groups ?? []) : [];
-    const dumps = data.series?.points.map((_, point) => tracks.reduce((sum, { values }) => sum + values[point], 0));
-    return [total, old ?? 0, ...(dumps ?? [])].some((sum) => Math.abs(sum) >= 10 * MIB);
+    const totals = [total, old ?? 0, ...totalsOfDumps(metric)];
+    return totals.some((sum) => Math.abs(sum) >= LEAST_ROUNDED_TOTAL);
   }),
 );
+
+/**
+ * The total of each dump, if there is a series of this metric.
+ * @param {number} metric
+ */
+function totalsOfDumps(metric) {
+  if (!data.series || metric !== data.metric) return [];
+  const { points, groups } = data.series;
+  return points.map((_, point) => groups.reduce((sum, { values }) => sum + values[point], 0));
+}
 
 /**
  * A number with no unit and no sign.
@@ -26,10 +38,11 @@ function countText(value) {
  * The size of a value, without its sign.
  * @param {number} value
  */
-function size(value, metric = data.metrics[shownMetric()]) {
-  const [absolute, { unit }] = [Math.abs(value), metric];
+function magnitudeText(value, metric = data.metrics[shownMetric()]) {
+  const absolute = Math.abs(value);
+  const { unit } = metric;
   if (unit === "seconds") return `${absolute.toFixed(3)} s`;
-  if (unit === "nanoseconds") return `${(absolute / 1e9).toFixed(3)} s`;
+  if (unit === "nanoseconds") return `${(absolute / NANOSECONDS_IN_SECOND).toFixed(3)} s`;
   if (unit !== "bytes") return countText(value);
   if (!largeMetrics.has(metric) || absolute < KIB) return `${wholeNumbers.format(absolute)} B`;
   if (absolute < MIB) return `${(absolute / KIB).toFixed(1)} KiB`;
@@ -43,7 +56,7 @@ function size(value, metric = data.metrics[shownMetric()]) {
  * @param {number} value
  * @param {boolean} isChange Whether growth has a sign too.
  */
-function signed(text, value, isChange) {
+function withSign(text, value, isChange) {
   if (!/[1-9]/.test(text)) return text;
   if (value < 0) return `-${text}`;
   return isChange ? `+${text}` : text;
@@ -53,27 +66,27 @@ function signed(text, value, isChange) {
  * A value of one profile.
  * @param {number} value
  */
-function plain(value, metric = data.metrics[shownMetric()]) {
-  return signed(size(value, metric), value, false);
+function valueText(value, metric = data.metrics[shownMetric()]) {
+  return withSign(magnitudeText(value, metric), value, false);
 }
 
 /**
  * A value of the report, which in a comparison is a change.
  * @param {number} value
  */
-function amount(value, metric = data.metrics[shownMetric()]) {
-  return signed(size(value, metric), value, data.isDifference);
+function costText(value, metric = data.metrics[shownMetric()]) {
+  return withSign(magnitudeText(value, metric), value, data.isDifference);
 }
 
 /**
  * @param {number} value
  * @param {number} whole
  */
-function percentage(value, whole, isChange = data.isDifference) {
-  return whole > 0 ? signed(`${Math.abs((100 * value) / whole).toFixed(1)}%`, value, isChange) : "";
+function percentText(value, whole, isChange = data.isDifference) {
+  return whole > 0 ? withSign(`${Math.abs((100 * value) / whole).toFixed(1)}%`, value, isChange) : "";
 }
 
 /** @param {number} calls */
-function callCount(calls) {
-  return calls ? signed(wholeNumbers.format(Math.abs(calls)), calls, data.isDifference) : "";
+function callsText(calls) {
+  return calls ? withSign(wholeNumbers.format(Math.abs(calls)), calls, data.isDifference) : "";
 }

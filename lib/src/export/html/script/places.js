@@ -8,12 +8,14 @@ const OPEN_LISTINGS = 3;
 function sitesSection() {
   const metric = shownMetric();
   const sites = data.sites.filter(({ total }) => total[metric] !== 0);
+  // With no lines, and with stacks of at most a group and a function, each site is a function.
   const saysMore = sites.some(({ place }) => place) || data.stacks.depth.some((depth) => depth > 2);
   if (sites.length === 0 || !saysMore || selection().isPart || data.leaks) return [];
   sites.sort((one, other) => Math.abs(other.total[metric]) - Math.abs(one.total[metric]));
   /** @param {Site} site */
   const rowOf = ({ name, place, host, isInlined, total, old }) => {
-    const [cells, prefix] = [costCells(total[metric], old[metric]), place ? `${place} ` : ""];
+    const cells = costCells(total[metric], old[metric]);
+    const prefix = place ? `${place} ` : "";
     if (host === null) return element("tr", "", nameCell(prefix + name), ...cells);
     // An inlined function is in no stack, so its site leads to the function that is.
     return functionRow(host, cells, isInlined ? `${prefix}${name}, inlined in ` : prefix);
@@ -23,11 +25,12 @@ function sitesSection() {
 
 /** The own cost of each module's functions, unless all of it is in one. */
 function modulesSection() {
-  const [{ own, oldOwn, listed }, { module, places }] = [figures(), data.functions];
+  const { own, oldOwn, listed } = functionCosts();
+  const { module, paths } = data.functions;
   /** @type {Map<string, {cost: number, old: number}>} */
   const sums = new Map();
   for (const name of listed.filter((name) => own[name] || oldOwn[name])) {
-    const key = places[module[name]] || "(no module)";
+    const key = paths[module[name]] || "(no module)";
     const { cost, old } = sums.get(key) ?? { cost: 0, old: 0 };
     sums.set(key, { cost: cost + own[name], old: old + (oldOwn[name] ?? 0) });
   }
@@ -43,8 +46,8 @@ function sourceTable({ lines }) {
   const metric = shownMetric();
   /** @param {Listing["lines"][number]} line */
   const rowOf = ({ number, text, own, total }) => {
-    const [, share] = amountCells(total[metric] || null);
-    const costs = [own, total].map((values) => cell(values[metric] ? amount(values[metric]) : ""));
+    const [, share] = valueAndShareCells(total[metric] || null);
+    const costs = [own, total].map((values) => cell(values[metric] ? costText(values[metric]) : ""));
     return element("tr", "", element("td", "hint", String(number)), ...costs, share, element("td", "code", text));
   };
   const made = table(["Line", "Self", "Total", "%", "Source"], lines, rowOf, Infinity);
@@ -58,7 +61,7 @@ function sourceTable({ lines }) {
  * @param {number} rank
  */
 function foldedListing(listing, rank) {
-  const heading = `${listing.name} in ${listing.file}: ${amount(listing.total[shownMetric()])}`;
+  const heading = `${listing.name} in ${listing.file}: ${costText(listing.total[shownMetric()])}`;
   const folded = element("details", "", element("summary", "", heading));
   folded.addEventListener("toggle", () => folded.append(sourceTable(listing)), { once: true });
   folded.open = rank < OPEN_LISTINGS;

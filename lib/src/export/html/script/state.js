@@ -1,7 +1,7 @@
 // What the reader has chosen. All of it is in the URL's fragment, and the page is drawn from that
 // alone, so Back, Forward, a reload and a pasted link all show the same.
 
-/** An empty text is the default of each. */
+/** The fields of the state. An empty one has its default, and is left out of the URL. */
 const DEFAULT_STATE = {
   metric: "",
   search: "",
@@ -65,7 +65,7 @@ const chosenFunction = whenChanged(
 );
 
 /**
- * For each name, 1 if the search matches it. With no search, it matches none. A `|` parts
+ * For each name, 1 if the search matches it. With no search, it matches none. A `|` separates
  * alternatives, unless a name has the whole text, as `operator|` does.
  */
 const searchMatches = whenChanged(
@@ -84,6 +84,6 @@ const searchMatches = whenChanged(
  * Shows a function: its details, and a graph with its callers above it and its callees below.
  * @param {string} name
  */
-function choose(name) {
+function chooseFunction(name) {
   navigate({ function: name, view: "function", zoom: "" });
 }

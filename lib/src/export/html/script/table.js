@@ -1,95 +1,73 @@
-// The table of functions.
+// Tables of any length, which the keyboard treats as one stop.
 
-/** The mark of a change that sampling alone could have made. */
-const WITHIN_NOISE = "~";
+const FIRST_ROWS = 100;
+const MORE_ROWS = 500;
+
+/** @param {string} heading */
+function headingCell(heading) {
+  if (heading !== "%") return element("th", "", heading);
+  // Beside an old and a new cost, a bare percentage would be read as the growth of that row.
+  return data.isDifference ? element("th", "share old-share", "% of old total") : element("th", "share", "%");
+}
 
 /**
- * @typedef {object} Column
- * @property {string} key What the URL calls it.
- * @property {string} title
- * @property {((name: number) => number) | null} valueOf It is null for the names.
- * @property {boolean} [hasShare] Whether a column of percentages follows it.
+ * A table that has only its first rows until more are asked for, so that any number opens quickly.
+ * @template Item
+ * @param {(string | HTMLElement)[]} headings The first is that of the names.
+ * @param {ArrayLike<Item>} items
+ * @param {(item: Item, index: number) => HTMLElement | HTMLElement[]} rowsOf
  */
-
-/** @returns {Column[]} */
-function functionColumns() {
-  const { own, total, oldOwn } = figures();
-  // A large decrease is as worth seeing as a large increase.
-  /** @type {(values: ArrayLike<number>) => (name: number) => number} */
-  const sizeIn = (values) => (name) => Math.abs(values[name]);
-  /** @type {Column[]} */
-  const columns = [{ key: "name", title: data.leaks?.retained ? "Held by" : "Function", valueOf: null }];
-  if (data.isDifference) {
-    columns.push(
-      { key: "old", title: "Old", valueOf: (name) => oldOwn[name] },
-      { key: "new", title: "New", valueOf: (name) => oldOwn[name] + own[name] },
-    );
-  }
-  const withCallees = data.leaks?.retained ? "With all it holds" : "With callees";
-  columns.push(
-    { key: "self", title: data.isDifference ? "Change" : "Self", valueOf: sizeIn(own), hasShare: true },
-    { key: "total", title: data.isDifference ? withCallees : "Total", valueOf: sizeIn(total), hasShare: !data.isDifference },
-  );
-  if (countedEdges()) columns.push({ key: "calls", title: "Calls", valueOf: sizeIn(data.functions.calls) });
-  return columns;
-}
-
-/** The column that the table is sorted by, and whether its usual order is reversed. */
-function sorting() {
-  const columns = functionColumns();
-  /** @param {string} wanted */
-  const find = (wanted) => columns.find(({ key }) => key === wanted);
-  const column = /** @type {Column} */ (find(state.sort.replace("-", "")) ?? find("self"));
-  return { column, isReversed: state.sort.startsWith("-") };
-}
-
-/** The functions that the search matches, in the order of the table. */
-const listedFunctions = whenChanged(
-  () => [selectionKey(), state.sort, state.search],
-  () => {
-    const [{ listed, total }, { column, isReversed }] = [figures(), sorting()];
-    const [{ names }, { valueOf }, matches] = [data, column, searchMatches()];
-    /** @type {(one: number, other: number) => number} */
-    const compare = valueOf
-      ? (one, other) => valueOf(other) - valueOf(one) || Math.abs(total[other]) - Math.abs(total[one])
-      : (one, other) => Number(names[one] > names[other]) - Number(names[one] < names[other]);
-    const found = state.search.trim() ? listed.filter((name) => matches[name]) : [...listed];
-    return found.sort((one, other) => (isReversed ? -1 : 1) * compare(one, other) || one - other);
-  },
-);
-
-/** @param {Column} column */
-function headingCells({ key, title, valueOf, hasShare }) {
-  const { column: sorted, isReversed } = sorting();
-  const sort = () => {
-    navigate({ sort: sorted.key === key && !isReversed ? `-${key}` : key });
-    // The table has been drawn again.
-    /** @type {HTMLElement} */ (byId("functions").querySelector("[aria-sort] button")).focus();
+function table(headings, items, rowsOf, firstCount = FIRST_ROWS) {
+  const cells = headings.map((heading) => (typeof heading === "string" ? headingCell(heading) : heading));
+  cells[0].classList.add("name");
+  const body = element("tbody", "");
+  const made = element("table", "", element("thead", "", element("tr", "", ...cells)), body);
+  let shown = 0;
+  /** @param {number} count */
+  const addRows = (count) => {
+    const end = Math.min(shown + count, items.length);
+    for (; shown < end; shown++) body.append(...[rowsOf(items[shown], shown)].flat());
+    more.textContent = `Show more (${wholeNumbers.format(items.length - shown)} left)`;
+    more.hidden = shown === items.length;
+    keepOneTabStop(made, body.querySelector("button"));
   };
-  const heading = element("th", "", button(title, sort));
-  if (sorted.key === key) heading.setAttribute("aria-sort", Boolean(valueOf) === isReversed ? "ascending" : "descending");
-  return hasShare ? [heading, "%"] : [heading];
+  const more = button("", () => {
+    const first = body.rows.length;
+    addRows(MORE_ROWS);
+    fitNames();
+    body.rows[first].querySelector("button")?.focus();
+  }, "more");
+  addRows(firstCount);
+  made.addEventListener("keydown", moveInTable);
+  made.addEventListener("focusin", (event) => keepOneTabStop(made, event.target));
+  return element("div", "", element("div", "scroll", made), more);
 }
 
-/** @param {number} name */
-function rowOfFunction(name) {
-  const { own, total, oldOwn } = figures();
-  const hasNoise = shownMetric() === data.metric && !selection().isPart && own[name] !== 0;
-  const mark = hasNoise && Math.abs(own[name]) <= data.functions.noise[name] ? WITHIN_NOISE : "";
-  const totals = data.isDifference ? [cell(amount(total[name]))] : amountCells(total[name]);
-  const cells = [...costCells(own[name], oldOwn[name], mark), ...totals];
-  if (countedEdges()) cells.push(cell(callCount(data.functions.calls[name])));
-  return functionRow(name, cells);
+/**
+ * The buttons of `table` itself, in order, without those of a table inside it.
+ * @param {HTMLTableElement} table
+ */
+function buttonsOf(table) {
+  return [.../** @type {NodeListOf<HTMLElement>} */ (table.querySelectorAll(":scope > * > tr > * > button"))];
 }
 
-const drawTable = whenChanged(
-  () => [selectionKey(), state.sort, state.search],
-  () => {
-    const [found, all] = [listedFunctions(), figures().listed];
-    byId("functions").replaceChildren(table(functionColumns().flatMap(headingCells), found, rowOfFunction));
-    const [foundCount, allCount] = [found, all].map(({ length }) => wholeNumbers.format(length));
-    let count = found.length < all.length ? `${foundCount} of ${allCount} match` : allCount;
-    if (data.functions.noise.some(Boolean)) count += `; ${WITHIN_NOISE} marks a change that may be chance`;
-    byId("count").textContent = count;
-  },
-);
+/**
+ * Makes `stop` the one button of `table` that the Tab key reaches. The arrows reach the others.
+ * @param {HTMLTableElement} table
+ * @param {EventTarget | null} stop
+ */
+function keepOneTabStop(table, stop) {
+  const buttons = buttonsOf(table);
+  if (stop !== null && !buttons.some((other) => other === stop)) return;
+  for (const other of buttons) other.tabIndex = other === (stop ?? buttons[0]) ? 0 : -1;
+}
+
+/** @param {KeyboardEvent} event */
+function moveInTable(event) {
+  const buttons = buttonsOf(/** @type {HTMLTableElement} */ (event.currentTarget));
+  const position = buttons.findIndex((other) => other === event.target);
+  const step = { ArrowDown: 1, ArrowRight: 1, ArrowUp: -1, ArrowLeft: -1 }[event.key];
+  if (position < 0 || !step) return;
+  event.preventDefault();
+  buttons[position + step]?.focus();
+}

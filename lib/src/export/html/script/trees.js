@@ -1,7 +1,8 @@
 // The trees that flame graphs draw. A flame's children are worked out only once they are needed.
 
-/** The names of the flames that are not one frame. */
-const [ROOT, BUNDLE] = [-1, -2];
+/** A flame that is not one frame has one of these in place of a name. */
+const ROOT = -1;
+const BUNDLE = -2;
 /** How far from the chosen function its counted calls are followed. */
 const MOST_EDGE_STEPS = 40;
 
@@ -12,7 +13,7 @@ const MOST_EDGE_STEPS = 40;
  * @property {number} value
  * @property {number} old
  * @property {() => Flame[]} expand Makes its children.
- * @property {Flame[]} [children] Those, the widest first.
+ * @property {Flame[]} [children] Its children, the widest first, once they are made.
  * @property {string} [label] The text of a root.
  * @property {string} [step] How a URL names a bundle.
  */
@@ -26,15 +27,17 @@ function childrenOf(flame) {
 /**
  * A flame of some stacks.
  * @param {number} name
- * @param {number[]} places Pairs of a stack and the position of this flame's frame in `frames`.
- * @param {-1 | 1} direction Whether its children are its callers or its callees.
+ * @param {number[]} cursors Pairs of a stack and the position of this flame's frame in `frames`.
+ * @param {Direction} direction Whether its children are its callers or its callees.
  * @returns {Flame}
  */
-function stackFlame(name, places, direction) {
+function stackFlame(name, cursors, direction) {
   const { frames, starts, values, old: olds } = selection();
-  let [weight, value, old] = [0, 0, 0];
-  for (let pair = 0; pair < places.length; pair += 2) {
-    const stack = places[pair];
+  let weight = 0;
+  let value = 0;
+  let old = 0;
+  for (let pair = 0; pair < cursors.length; pair += 2) {
+    const stack = cursors[pair];
     weight += Math.max(values[stack], olds[stack] ?? 0, 0);
     value += values[stack];
     old += olds[stack] ?? 0;
@@ -42,62 +45,64 @@ function stackFlame(name, places, direction) {
   const expand = () => {
     /** @type {Map<number, number[]>} */
     const byName = new Map();
-    for (let pair = 0; pair < places.length; pair += 2) {
-      const [stack, frame] = [places[pair], places[pair + 1] + direction];
+    for (let pair = 0; pair < cursors.length; pair += 2) {
+      const stack = cursors[pair];
+      const frame = cursors[pair + 1] + direction;
       if (frame < starts[stack] || frame >= starts[stack + 1]) continue;
       const known = byName.get(frames[frame]);
       if (known) known.push(stack, frame);
       else byName.set(frames[frame], [stack, frame]);
     }
-    return [...byName].map(([child, its]) => stackFlame(child, its, direction)).filter((child) => child.weight > 0);
+    return [...byName].map(([child, pairs]) => stackFlame(child, pairs, direction)).filter((child) => child.weight > 0);
   };
   return { name, weight, value, old, expand };
 }
 
 /**
  * The tree of all stacks: from the outermost callers in, or from the innermost functions out.
- * @param {-1 | 1} direction
+ * @param {Direction} direction
  */
 function wholeTree(direction) {
   const { starts, stacks } = selection();
-  const places = [];
-  for (const stack of stacks) places.push(stack, direction > 0 ? starts[stack] - 1 : starts[stack + 1]);
-  return { ...stackFlame(ROOT, places, direction), label: "all" };
+  const cursors = [];
+  // The root has no frame, so it stands just outside each stack.
+  for (const stack of stacks) cursors.push(stack, direction === CALLEES ? starts[stack] - 1 : starts[stack + 1]);
+  return { ...stackFlame(ROOT, cursors, direction), label: "all" };
 }
 
 /**
  * The tree of the callers or the callees of some functions.
  * @param {number[]} names
- * @param {-1 | 1} direction
+ * @param {Direction} direction
  * @returns {Flame}
  */
 function treeAround(names, direction) {
   if (names.length === 1 && names[0] < functionCount && countedEdges() && !data.isDifference) {
-    return edgeFlame(names[0], figures().total[names[0]], direction, MOST_EDGE_STEPS);
+    return edgeFlame(names[0], functionCosts().total[names[0]], direction, MOST_EDGE_STEPS);
   }
   return stacksAround(names, direction);
 }
 
 /**
- * The same tree from the stacks, wherever the functions are in them. Where they recur, the outermost
- * counts.
+ * The tree of the callers or the callees of some functions, from the stacks. Where a stack has
+ * them more than once, the outermost counts.
  * @param {number[]} names
- * @param {-1 | 1} direction
+ * @param {Direction} direction
  * @returns {Flame}
  */
 function stacksAround(names, direction) {
   const { frames, starts, stacks } = selection();
   const isWanted = new Uint8Array(data.names.length);
   for (const name of names) isWanted[name] = 1;
-  const places = [];
+  const cursors = [];
   for (const stack of stacks) {
     let frame = starts[stack];
     while (frame < starts[stack + 1] && !isWanted[frames[frame]]) frame++;
     // Below a root of several functions comes a row that says which.
-    if (frame < starts[stack + 1]) places.push(stack, names.length > 1 && direction > 0 ? frame - 1 : frame);
+    if (frame < starts[stack + 1]) cursors.push(stack, names.length > 1 && direction === CALLEES ? frame - 1 : frame);
   }
-  if (names.length === 1) return stackFlame(names[0], places, direction);
-  return { ...stackFlame(ROOT, places, direction), label: `${wholeNumbers.format(names.length)} functions that match` };
+  if (names.length === 1) return stackFlame(names[0], cursors, direction);
+  return { ...stackFlame(ROOT, cursors, direction), label: `${wholeNumbers.format(names.length)} functions that match` };
 }
 
 /**
@@ -105,7 +110,7 @@ function stacksAround(names, direction) {
  * stacks of a large profile have no room for every function, and these do.
  * @param {number} name
  * @param {number} value
- * @param {-1 | 1} direction
+ * @param {Direction} direction
  * @param {number} steps How many more rows it may have.
  * @returns {Flame}
  */
@@ -113,13 +118,13 @@ function edgeFlame(name, value, direction, steps) {
   const expand = () => {
     const all = steps > 0 ? neighboursOf(name, direction) : [];
     // Calls inside a cycle have no cost, so only the stacks lead out of it.
-    if (direction < 0 && all.some((caller) => caller.cost === null && caller.name !== name)) {
+    if (direction === CALLERS && all.some((caller) => caller.cost === null && caller.name !== name)) {
       const callers = stacksAround([name], direction);
       return childrenOf(callers).map((caller) => scaled(caller, value / callers.value));
     }
     const neighbours = all.filter(({ cost }) => (cost ?? 0) > 0);
     // The callers of a cycle's member are charged for the whole cycle.
-    const whole = Math.max(figures().total[name], neighbours.reduce((sum, { cost }) => sum + (cost ?? 0), 0));
+    const whole = Math.max(functionCosts().total[name], neighbours.reduce((sum, { cost }) => sum + (cost ?? 0), 0));
     return neighbours.map((next) => edgeFlame(next.name, (value * (next.cost ?? 0)) / whole, direction, steps - 1));
   };
   return { name, weight: value, value, old: 0, expand };
@@ -160,6 +165,7 @@ function followSteps(root, steps) {
   const path = [root];
   for (const step of steps) {
     const last = path[path.length - 1];
+    // A step is the position of a name or, for a bundle, a range of children.
     const [from, to] = step.split("-").map(Number);
     const next = to === undefined ? childrenOf(last).find(({ name }) => name === from) : bundle(last, from, to);
     if (!next || next.weight <= 0) break;
