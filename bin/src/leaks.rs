@@ -1,6 +1,6 @@
 //! `gmonfix leaks`
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};
 
 use anyhow::{anyhow, bail};
@@ -106,13 +106,7 @@ pub(crate) fn run(arguments: Arguments) -> anyhow::Result<Outcome> {
         for scanned in baseline.iter().chain([&groups]) {
             inputs.extend_from_slice(scanned.profile.inputs());
         }
-        // The usual advice for such a clash names -o.
-        let output = Output::new(core, &inputs)
-            .map_err(|error| anyhow!("{error}; choose another with --save"))?;
-        process.save(output)?;
-        console::note(&format!("wrote {}", core.display()));
-        // The answer must not replace what was just saved.
-        Output::new(&view.output, [core])?;
+        save(&process, core, &inputs, &view)?;
     }
 
     let mut options = LeakOptions::default();
@@ -150,7 +144,20 @@ pub(crate) fn run(arguments: Arguments) -> anyhow::Result<Outcome> {
     Ok(Outcome::of_check(has_failed))
 }
 
-/// Writes `document` where `view` says, after its warnings. With a report it is a `page` in HTML.
+/// Saves the snapshot of `process` as the file `core`, which must not be one of the `inputs`.
+fn save(process: &Process, core: &Path, inputs: &[PathBuf], view: &View) -> anyhow::Result<()> {
+    // The library's hint for such a clash would name -o.
+    let output = Output::new(core, inputs)
+        .map_err(|error| anyhow!("{error}; choose another with --save"))?;
+    process.save(output)?;
+    console::note(&format!("wrote {}", core.display()));
+    // The answer must not replace what was just saved.
+    Output::new(&view.output, [core])?;
+    Ok(())
+}
+
+/// Writes `document` where `view` says, after its warnings. If there is a report for a `page`, it is
+/// written as HTML with that report.
 fn write(document: &LeakDocument<'_>, page: Option<&Report>, view: &View) -> gmonfix::Result<()> {
     let output = Output::new(&view.output, &document.inputs)?;
     let is_file = view.output.as_os_str() != "-";

@@ -29,8 +29,9 @@ struct SystemCalls {
     number_register: usize,
     /// The positions of the call's first two arguments.
     argument_registers: [usize; 2],
-    /// `mmap`, `mprotect`, `munmap`, `brk`, `sched_yield` and `madvise`.
+    /// The numbers of `mmap`, `mprotect`, `munmap`, `brk`, `sched_yield` and `madvise`, from `unistd.h`.
     of_allocators: [u64; 6],
+    /// The numbers of `futex` and, where there is one, `futex_time64`.
     futex: &'static [u64],
 }
 
@@ -69,13 +70,13 @@ impl<'a> BusyThreads<'a> {
         let variables = variable_memory(process);
         let is_busy = |thread: &&Thread| match activity_of(process, modules, thread) {
             Activity::Running => {
-                let mut words = words_at_hand(process, thread, STACK_DEPTH);
+                let mut words = words_of_registers_and_stack(process, thread, STACK_DEPTH);
                 words.any(|word| process.files.path_at(word) == module)
             }
             Activity::AtLock(lock) if variables.contains(lock) => {
                 // If the allocator is linked in, the lock may be the program's.
                 module_of_variable(process, lock) == module
-                    && words_at_hand(process, thread, LOCK_STACK_DEPTH)
+                    && words_of_registers_and_stack(process, thread, LOCK_STACK_DEPTH)
                         .any(|word| records.contains(word))
             }
             Activity::AtLock(lock) => records.contains(lock),
@@ -92,7 +93,7 @@ impl<'a> BusyThreads<'a> {
     /// The words in the threads' registers and at the tops of their stacks.
     pub(super) fn words(&self) -> impl Iterator<Item = u64> {
         let threads = self.threads.iter();
-        threads.flat_map(|thread| words_at_hand(self.process, thread, STACK_DEPTH))
+        threads.flat_map(|thread| words_of_registers_and_stack(self.process, thread, STACK_DEPTH))
     }
 
     /// Whether one of the threads may be using what is at `address`. None is, if that is in the
@@ -116,7 +117,11 @@ impl<'a> BusyThreads<'a> {
 
 /// The words in a thread's registers, and in the top `depth` bytes of its stack. In a signal handler,
 /// they are those of the interrupted code too.
-fn words_at_hand(process: &Process, thread: &Thread, depth: u64) -> impl Iterator<Item = u64> {
+fn words_of_registers_and_stack(
+    process: &Process,
+    thread: &Thread,
+    depth: u64,
+) -> impl Iterator<Item = u64> {
     let (memory, pointer) = (&process.memory, thread.stack_pointer);
     let top_of_stack = |pointer: u64| {
         pointer.saturating_sub(memory.machine.red_zone())..pointer.saturating_add(depth)
@@ -155,7 +160,7 @@ fn activity_of(process: &Process, modules: &Modules<'_>, thread: &Thread) -> Act
         || interrupted_code(thread, memory).is_some()
     {
         Activity::Running
-    } else if calls.futex.contains(&number) && operation & !FUTEX_PRIVATE_FLAG <= FUTEX_WAKE {
+    } else if calls.futex.contains(&number) && (operation & !FUTEX_PRIVATE_FLAG) <= FUTEX_WAKE {
         Activity::AtLock(futex)
     } else {
         Activity::Elsewhere

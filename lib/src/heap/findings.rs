@@ -120,7 +120,7 @@ impl Findings {
     }
 
     /// The number and the size of the live blocks.
-    pub(super) fn used(&self) -> Tally {
+    pub(crate) fn used(&self) -> Tally {
         self.pools.iter().map(|pool| pool.used).sum()
     }
 

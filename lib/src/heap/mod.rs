@@ -202,7 +202,7 @@ fn walk_heaps(mut input: WalkInput<'_>) -> Result<(Vec<&'static Walker>, Finding
             continue;
         };
         // Beside another allocator, a heap that is only guessed at stays a root.
-        if heaps.is_empty() || findings.blocks.len() > 0 && !findings.lacks_metadata {
+        if heaps.is_empty() || (findings.blocks.len() > 0 && !findings.lacks_metadata) {
             let claimed = input.claimed.iter();
             input.claimed = claimed.chain(findings.owned_memory().iter()).collect();
             heaps.push((walker, findings));

@@ -7,6 +7,7 @@ pub(super) struct BlockList {
     block_count: usize,
     /// The first blocks, until this list takes as much room as a bit for every block would.
     list: Vec<u32>,
+    /// The blocks that came after the list was full.
     others: Option<BlockSet>,
 }
 
@@ -40,7 +41,8 @@ impl BlockList {
         }
     }
 
-    /// Calls `visit` with the ids, in batches of up to `batch_size` or all that are listed.
+    /// Calls `visit` with the ids, first all of the list, and then the others in batches of up to
+    /// `batch_size`.
     pub(super) fn visit(self, batch_size: usize, mut visit: impl FnMut(&[u32])) {
         visit(&self.list);
         let Some(others) = self.others else {

@@ -32,6 +32,7 @@ pub(super) struct PointerField {
     pub array_size: u64,
 }
 
+/// Looks up types and fields, and reads the DWARF of each binary when it is first needed.
 pub(super) struct FieldFinder<'a> {
     graph: &'a HeapGraph<'a>,
     modules: &'a Modules<'a>,
@@ -133,13 +134,16 @@ impl PointerField {
     /// The name that this field shares with those in the other elements of its arrays, such as
     /// `slots[].next`. An array that is the whole object is left out of it.
     pub(super) fn name_without_indexes(&self) -> String {
-        let (mut name, mut is_index) = (String::new(), false);
+        let mut name = String::new();
+        let mut is_in_brackets = false;
         for character in self.name.chars() {
-            is_index &= character != ']';
-            if !is_index {
-                name.push(character);
+            match character {
+                '[' => is_in_brackets = true,
+                ']' => is_in_brackets = false,
+                _ if is_in_brackets => continue,
+                _ => {}
             }
-            is_index |= character == '[';
+            name.push(character);
         }
         name.trim_start_matches(['[', ']', '.']).to_owned()
     }

@@ -1,22 +1,22 @@
-//! Blocks gathered by what they are, and what grew between two scans.
+//! Blocks gathered by what they are.
 
 use std::cmp::Reverse;
-use std::collections::BTreeMap;
 
 use indexmap::IndexMap;
 use serde::Serialize;
 
 use super::census::{GroupTotals, Population, count_blocks};
+use super::group_growth::{Growth, group_growth_between};
 use super::names::{BlockDescription, BlockNamer};
-use super::owners::{Owner, OwnerGrowth, growth_between};
+use super::owner_growth::{OwnerGrowth, owner_growth_between};
+use super::owners::Owner;
 use super::program::ProgramIdentity;
 use super::scan::Scan;
+use super::stack_coverage::StackCoverage;
 use super::verdict::Verdict;
-use crate::Warning;
 use crate::address::RuntimeAddress;
-use crate::heap::{Heap, Tally};
+use crate::heap::Tally;
 use crate::profile::{Builder, Labels, Profile};
-use crate::text::{counted, grouped};
 
 /// Blocks with the same verdict and the same allocation stack from the user's own code
 /// outward or, without a stack, the same type or size.
@@ -57,101 +57,17 @@ pub struct Groups {
     program: ProgramIdentity,
 }
 
-/// How many of the lost blocks have an allocation stack.
-struct StackCoverage<'a> {
-    heap: &'a Heap<'a>,
-    lost: Tally,
-    with_stack: Tally,
-}
-
-impl<'a> StackCoverage<'a> {
-    fn of(groups: &[Group], heap: &'a Heap<'a>) -> Self {
-        let lost = groups
-            .iter()
-            .filter(|group| group.verdict >= Verdict::Indirect);
-        let with_stack = lost.clone().filter(|group| !group.stack.is_empty());
-        Self {
-            heap,
-            lost: lost.map(|group| group.tally).sum(),
-            with_stack: with_stack.map(|group| group.tally).sum(),
-        }
-    }
-
-    /// Warns if the allocator records stacks, but has none for some of the lost blocks.
-    fn partial_warning(&self) -> Option<Warning> {
-        if !self.heap.findings.has_stacks() || self.with_stack == self.lost {
-            return None;
-        }
-        let settings = self.heap.walker.stack_settings;
-        let advice = format!("for a stack of every block, run the program with {settings}");
-        let lost_blocks = counted(self.lost.blocks, "lost block");
-        let message = if self.with_stack.blocks == 0 {
-            format!(
-                "only a sample of the blocks has stacks, and that misses the {lost_blocks}; {advice}"
-            )
-        } else {
-            format!(
-                "there are stacks for only {} of the {lost_blocks} ({} of {}), so a group with a stack is a sample of \
-                 what its line lost, and the rest is grouped by type or size; {advice}",
-                grouped(self.with_stack.blocks),
-                grouped(self.with_stack.bytes),
-                counted(self.lost.bytes, "byte"),
-            )
-        };
-        Some(Warning::new("some-stacks", message).about(self.heap.process.name()))
-    }
-
-    fn advice(&self) -> Option<String> {
-        let settings = self.heap.walker.stack_settings;
-        (self.lost.blocks > 0 && !self.heap.findings.has_stacks()).then(|| {
-            format!(
-                "To see which lines allocated the lost blocks, run the program with {settings}."
-            )
-        })
-    }
-}
-
-/// How a group changed between two scans.
-#[derive(Clone, Debug, Serialize)]
-#[non_exhaustive]
-pub struct Growth {
-    /// The group's [name](Group::name).
-    pub name: String,
-    /// The verdict on the group's blocks.
-    pub verdict: Verdict,
-    /// The group's [allocation stack](Group::stack).
-    pub stack: Vec<String>,
-    /// The group's [site](Group::site).
-    pub site: Option<String>,
-    /// The number of blocks that the group gained, which is negative if it shrank.
-    pub blocks: i64,
-    /// The number of bytes that the group gained, which is negative if it shrank.
-    pub bytes: i64,
-}
-
 impl Groups {
     /// The groups that differ from those of an earlier scan, the one that gained most bytes first.
     ///
     /// [`Scan::groups_to_compare_with`] checks that the two scans can be compared.
     pub fn growth_since(&self, earlier: &Self) -> Vec<Growth> {
-        let mut changes = BTreeMap::new();
-        for (groups, sign) in [(self, 1), (earlier, -1)] {
-            for group in &groups.list {
-                let key = (&group.name, group.verdict, group.stack_from_site());
-                let change = changes.entry(key).or_insert_with(|| Growth::none_in(group));
-                change.blocks += sign * group.tally.blocks.cast_signed();
-                change.bytes += sign * group.tally.bytes.cast_signed();
-            }
-        }
-        let mut growth = Vec::from_iter(changes.into_values());
-        growth.retain(|change| change.blocks != 0 || change.bytes != 0);
-        growth.sort_by_key(|change| Reverse(change.bytes));
-        growth
+        group_growth_between(&earlier.list, &self.list)
     }
 
     /// The owners that differ from those of an earlier scan, the one that gained most bytes first.
     pub fn owner_growth_since(&self, earlier: &Self) -> Vec<OwnerGrowth> {
-        growth_between(&earlier.owners, &self.owners)
+        owner_growth_between(&earlier.owners, &self.owners)
     }
 }
 
@@ -184,33 +100,15 @@ impl Group {
     }
 
     /// The frames of [`stack`](Self::stack) from the site outward.
-    pub fn stack_from_site(&self) -> &[String] {
-        from_site(&self.stack, self.site.as_ref())
+    pub(crate) fn stack_from_site(&self) -> &[String] {
+        frames_from_site(&self.stack, self.site.as_ref())
     }
 }
 
-fn from_site<'a>(stack: &'a [String], site: Option<&String>) -> &'a [String] {
+/// The frames of `stack` from `site` outward, or all of them if there is no site.
+pub(super) fn frames_from_site<'a>(stack: &'a [String], site: Option<&String>) -> &'a [String] {
     let depth = stack.iter().position(|frame| Some(frame) == site);
     &stack[depth.unwrap_or(0)..]
-}
-
-impl Growth {
-    /// The frames of [`stack`](Self::stack) from the site outward.
-    pub fn stack_from_site(&self) -> &[String] {
-        from_site(&self.stack, self.site.as_ref())
-    }
-
-    /// A change of zero in `group`.
-    fn none_in(group: &Group) -> Self {
-        Self {
-            name: group.name.clone(),
-            verdict: group.verdict,
-            stack: group.stack.clone(),
-            site: group.site.clone(),
-            blocks: 0,
-            bytes: 0,
-        }
-    }
 }
 
 impl Scan<'_> {

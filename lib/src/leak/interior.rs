@@ -1,5 +1,7 @@
 //! The pointers into a block that programs keep instead of one to its start.
 
+use byteorder::{ByteOrder, LittleEndian};
+
 use super::graph::HeapGraph;
 use crate::heap::blocks::Block;
 
@@ -41,12 +43,6 @@ pub(super) fn counts_as_start(graph: &HeapGraph<'_>, block: Block, address: u64)
         _ => false,
     };
     follows_known_header || pointer.is_at_control_bytes() || pointer.is_at_later_base_class()
-}
-
-fn little_endian(bytes: &[u8]) -> u64 {
-    bytes
-        .iter()
-        .rfold(0, |number, &byte| number << u8::BITS | u64::from(byte))
 }
 
 struct InteriorPointer<'a> {
@@ -116,14 +112,18 @@ impl InteriorPointer<'_> {
         let Some((header, characters)) = bytes.split_at_checked(self.offset as usize) else {
             return false;
         };
-        let (fields, flags) = (&header[..header.len() - 1], header[header.len() - 1]);
-        let (length, capacity) = match fields.split_at(fields.len() / 2) {
+        let Some((&flags, fields)) = header.split_last() else {
+            return false;
+        };
+        let (length, capacity) = if fields.is_empty() {
             // The shortest header has its length above the type, and no room to spare.
-            ([], []) => (
-                u64::from(flags >> SDS_TYPE_BITS),
-                u64::from(flags >> SDS_TYPE_BITS),
-            ),
-            (length, capacity) => (little_endian(length), little_endian(capacity)),
+            let length = u64::from(flags >> SDS_TYPE_BITS);
+            (length, length)
+        } else {
+            let field_size = fields.len() / 2;
+            let length = LittleEndian::read_uint(fields, field_size);
+            let capacity = LittleEndian::read_uint(&fields[field_size..], field_size);
+            (length, capacity)
         };
         usize::from(flags % (1 << SDS_TYPE_BITS)) == header_type
             && capacity > 0

@@ -5,10 +5,9 @@ use serde::Serialize;
 
 use super::graph::HeapGraph;
 use crate::heap::{Pool, Tally};
-use crate::process::Ranges;
+use crate::process::{MIN_PAGE_SIZE, Ranges};
 
-/// The smallest page of any machine whose processes can be scanned.
-const PAGE: usize = 4096;
+const PAGE: usize = MIN_PAGE_SIZE as usize;
 
 /// The memory that a process has written to, in bytes. The code and the other pages that it only
 /// reads from files are no part of it, and what is in swap is.
@@ -34,21 +33,21 @@ pub struct MemoryUse {
 impl MemoryUse {
     pub(super) fn of(graph: &HeapGraph<'_>, pools: &[Pool]) -> Self {
         let written = &graph.memory.written;
-        let outside_heap = written.without(&graph.findings.owned_memory());
-        let resident_in_heap = resident_bytes(graph, &written.without(&outside_heap));
+        let heap = graph.findings.owned_memory();
+        let resident_in_heap = resident_bytes(graph, &written.intersection(&heap));
         let live = written_bytes_of_blocks(graph);
         // The allocator also counts as free the pages that it has returned, or never touched.
         let all_free = pools.iter().map(|pool| pool.free).sum::<Tally>().bytes;
         let free = resident_in_heap.saturating_sub(live).min(all_free);
-        let resident_outside_heap = resident_bytes(graph, &outside_heap);
+        let resident_outside_heap = resident_bytes(graph, &written.without(&heap));
         let resident = (resident_in_heap + resident_outside_heap).max(live + free);
-        let not_idle = written.without(&graph.findings.idle_memory());
+        let idle = written.intersection(&graph.findings.idle_memory());
         Self {
             resident,
             live,
             free,
             other: resident - live - free,
-            idle: resident_bytes(graph, &written.without(&not_idle)).min(free),
+            idle: resident_bytes(graph, &idle).min(free),
             outside_heap: resident_outside_heap,
         }
     }
@@ -59,7 +58,8 @@ impl MemoryUse {
 /// A core may hold the pages that were never touched as zeros, as `gcore`'s do. So a page of zeros
 /// in a core counts only if a live block is in it.
 fn resident_bytes(graph: &HeapGraph<'_>, written: &Ranges) -> u64 {
-    if graph.process.pause().is_some() {
+    let is_running_process = graph.process.pause().is_some();
+    if is_running_process {
         return written.size();
     }
     let pieces = Vec::from_iter(written.iter().flat_map(|range| graph.memory.pieces(range)));

@@ -7,14 +7,23 @@
 //! *closed*: it then says only that more roots lead to its blocks, and later roots skip those. They
 //! miss nothing by that, since whatever such a block leads to has a closed set too.
 
-use super::edges::{Edge, EdgeTable};
-use super::mark::{Follow, Marker, Thresholds};
-use crate::heap::blocks::BlockSet;
 use rayon::prelude::*;
 
 use super::block_list::BlockList;
+use super::edges::{Edge, EdgeTable};
+use super::mark::{Follow, Marker, Thresholds};
+use crate::heap::blocks::BlockSet;
 
-/// How many roots a set names.
+/// The most roots that a set names.
+const MAX_ROOTS: usize = 256;
+/// The most roots that a set names once the searches have used up their budget.
+const MAX_ROOTS_OVER_BUDGET: usize = 3;
+/// The budget is this many searches of the whole heap, on top of [`BASE_BUDGET`].
+const BUDGET_IN_SEARCHES: usize = 3;
+/// The number of blocks and edges that may be searched in any heap, however small.
+const BASE_BUDGET: usize = 50_000_000;
+
+/// The limits on the number of roots that a set names.
 #[derive(Clone, Copy, Debug)]
 pub(super) struct SetLimits {
     /// The most roots in any set.
@@ -29,9 +38,9 @@ impl SetLimits {
     /// Limits that allow a few searches of a large heap, and hundreds of a small one.
     pub(super) fn for_heap(edges: &EdgeTable) -> Self {
         Self {
-            roots: 256,
-            work: 3 * (edges.block_count() + edges.edge_count()) + 50_000_000,
-            roots_after_work: 3,
+            roots: MAX_ROOTS,
+            work: BUDGET_IN_SEARCHES * (edges.block_count() + edges.edge_count()) + BASE_BUDGET,
+            roots_after_work: MAX_ROOTS_OVER_BUDGET,
         }
     }
 }
@@ -57,7 +66,7 @@ struct RootSet {
 pub(super) struct Ownership<'a> {
     edges: &'a EdgeTable,
     limits: SetLimits,
-    /// Between two roots, this has marked just the blocks whose sets are closed.
+    /// Before each root's turn, the marked blocks are exactly those whose sets are closed.
     marker: Marker<'a>,
     sets: Vec<RootSet>,
     set_of_block: Vec<RootSetId>,

@@ -4,13 +4,15 @@ use super::graph::HeapGraph;
 use super::scan::Scan;
 use super::vtables::ClassFinder;
 use crate::address::{RuntimeAddress, Word};
-use crate::process::Modules;
+use crate::process::{Modules, Ranges};
 use crate::text::{counted, grouped};
 
+/// Names the block, the vtable or the mapping that an address is in.
 pub(crate) struct PointerNamer<'a> {
     graph: &'a HeapGraph<'a>,
     modules: &'a Modules<'a>,
     classes: ClassFinder<'a>,
+    allocator_memory: Ranges,
 }
 
 impl<'a> PointerNamer<'a> {
@@ -19,6 +21,7 @@ impl<'a> PointerNamer<'a> {
             graph: &scan.graph,
             modules: &scan.heap.modules,
             classes: ClassFinder::new(scan.graph.process, &scan.heap.modules),
+            allocator_memory: scan.graph.findings.owned_memory(),
         }
     }
 
@@ -44,12 +47,7 @@ impl<'a> PointerNamer<'a> {
             });
         }
         let mapping = graph.memory.segment_at(address.0)?;
-        if graph
-            .findings
-            .owned
-            .iter()
-            .any(|range| range.contains(&address))
-        {
+        if self.allocator_memory.contains(address.0) {
             return Some("free or the allocator's".to_owned());
         }
         Some(format!("in the mapping at {:#x}", mapping.start))

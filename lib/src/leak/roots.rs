@@ -187,10 +187,9 @@ pub(super) fn divide_and_name(
         }
         for range in rest.inside(other_memory) {
             let name = match process.files.path_at(segment.start) {
-                // That is the kernel's name for memory that is shared and has no file.
-                Some("/dev/zero") => format!("mapping at {:#x}", segment.start),
+                // `/dev/zero` is the kernel's name for memory that is shared and has no file.
+                Some("/dev/zero") | None => format!("mapping at {:#x}", segment.start),
                 Some(path) => format!("mapping of {path}"),
-                None => format!("mapping at {:#x}", segment.start),
             };
             of_mappings.push(Root::in_memory(name, RootKind::Mapping, range));
         }

@@ -80,12 +80,7 @@ impl<'a> Scan<'a> {
         progress: impl Fn(f64) + Sync,
     ) -> Self {
         let graph = HeapGraph::new(heap.process, heap.walker, &heap.findings);
-        let live_bytes = heap
-            .pools()
-            .iter()
-            .map(|pool| pool.used)
-            .sum::<Tally>()
-            .bytes;
+        let live_bytes = heap.findings.used().bytes;
         let stacks = heap.process.stacks();
         let survey = RootSurvey::new(&graph, &stacks, live_bytes);
         let roots = roots::divide_and_name(&graph, &heap.modules, &stacks, &survey.root_memory);

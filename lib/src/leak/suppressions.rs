@@ -118,7 +118,8 @@ impl Suppressions {
         }
         let mut message = format!("no leak matches {}", listed(unused, 5));
         if !graph.findings.has_stacks() {
-            message += "; this heap has no allocation stacks, so only types, their modules and sizes such as `leak:104-byte blocks` can match";
+            message += "; this heap has no allocation stacks, so only types, their modules \
+                        and sizes such as `leak:104-byte blocks` can match";
         }
         Some(Warning::new("unused-suppressions", message))
     }

@@ -12,6 +12,9 @@ use crate::address::Width;
 use crate::files::Input;
 use crate::format::elf_core::{CoreSegment, Machine, window};
 
+/// The smallest page of any machine whose processes can be scanned.
+pub(crate) const MIN_PAGE_SIZE: u64 = 4096;
+
 #[derive(Debug)]
 pub(crate) struct Memory {
     input: Input,

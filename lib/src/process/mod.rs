@@ -18,7 +18,7 @@ mod signal_stack;
 mod stacks;
 mod state;
 
-pub(crate) use memory::Memory;
+pub(crate) use memory::{MIN_PAGE_SIZE, Memory};
 pub(crate) use modules::{LoadedBinary, Modules, Variable};
 pub(crate) use prefetch::prefetch;
 pub(crate) use ranges::Ranges;

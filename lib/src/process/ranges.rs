@@ -73,6 +73,11 @@ impl Ranges {
             .filter(|gap| !gap.is_empty())
     }
 
+    /// The addresses of this set that are in `other` too.
+    pub(crate) fn intersection(&self, other: &Self) -> Self {
+        Self(self.iter().flat_map(|range| other.inside(range)).collect())
+    }
+
     /// The addresses of this set that are not in `other`.
     pub(crate) fn without(&self, other: &Self) -> Self {
         Self(self.iter().flat_map(|range| other.outside(range)).collect())

@@ -3,7 +3,7 @@
 use std::ops::Range;
 
 use super::memory::Memory;
-use crate::format::elf_core::{Machine, Thread};
+use crate::format::elf_core::{CoreSegment, Machine, Thread};
 
 /// How far above the stack pointer the bounds of another stack are looked for.
 const SEARCH_DISTANCE: u64 = 256 << 10;
@@ -72,7 +72,7 @@ impl CurrentStack {
             return Self::Unknown;
         };
         let mut current = Self::Ordinary;
-        for (address, start) in memory.words(pointer..segment.end.min(pointer + SEARCH_DISTANCE)) {
+        for (address, start) in memory.words(search_range(pointer, segment)) {
             if !(segment.start..pointer).contains(&start) {
                 continue;
             }
@@ -102,7 +102,7 @@ impl CurrentStack {
 pub(crate) fn interrupted_code(thread: &Thread, memory: &Memory) -> Option<(Range<u64>, u64)> {
     let pointer = thread.stack_pointer;
     let segment = memory.segment_at(pointer)?;
-    let mut words = memory.words(pointer..segment.end.min(pointer + SEARCH_DISTANCE));
+    let mut words = memory.words(search_range(pointer, segment));
     words.find_map(|(address, start)| {
         let interrupted = saved_stack_pointer(memory, address)?;
         let is_just_above = (address..address + MAX_FRAME_SIZE).contains(&interrupted);
@@ -111,6 +111,11 @@ pub(crate) fn interrupted_code(thread: &Thread, memory: &Memory) -> Option<(Rang
         let registers = address..address + REGISTER_WORDS * memory.word_size();
         (is_just_above || is_on_alternate).then_some((registers, interrupted))
     })
+}
+
+/// The memory above a stack `pointer`, which is in `segment`, where a signal frame may be.
+fn search_range(pointer: u64, segment: &CoreSegment) -> Range<u64> {
+    pointer..segment.end.min(pointer + SEARCH_DISTANCE)
 }
 
 /// Reads the `stack_t` at `address`, whose first word is `start`. Its flags and its size follow.

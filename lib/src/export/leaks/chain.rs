@@ -6,32 +6,29 @@ use crate::leak::{Chain, Disguise, Link, Verdict};
 use crate::text::{counted, printable};
 
 /// The number of links that are shown at each end of a long chain.
-const LINKS_AT_EACH_END: usize = 12;
+const SHOWN_LINKS_AT_EACH_END: usize = 12;
 
 pub(super) fn write_chain(out: &mut dyn Write, chain: &Chain) -> io::Result<()> {
     let Some(goal) = chain.links.last() else {
         return Ok(());
     };
-    writeln!(out, "{} is {}", goal.address, conclusion(chain))?;
+    writeln!(out, "{} is {}", goal.address, verdict_phrase(chain))?;
     if let Some(root) = &chain.root {
         writeln!(out, "  {}", printable(root))?;
     }
-    let hidden = LINKS_AT_EACH_END..chain.links.len().saturating_sub(LINKS_AT_EACH_END);
+    let hidden = SHOWN_LINKS_AT_EACH_END..chain.links.len().saturating_sub(SHOWN_LINKS_AT_EACH_END);
     for (index, link) in chain.links.iter().enumerate() {
         if !hidden.contains(&index) {
             writeln!(out, "  {}{}", pointer_text(chain, index), block_text(link))?;
         } else if index == hidden.start {
-            writeln!(
-                out,
-                "  … {} …",
-                counted((hidden.len() + chain.omitted_links) as u64, "more block")
-            )?;
+            let count = (hidden.len() + chain.omitted_links) as u64;
+            writeln!(out, "  … {} …", counted(count, "more block"))?;
         }
     }
     Ok(())
 }
 
-fn conclusion(chain: &Chain) -> &'static str {
+fn verdict_phrase(chain: &Chain) -> &'static str {
     match chain.verdict {
         None => "a suppressed leak",
         Some(Verdict::Reachable) => "reachable:",

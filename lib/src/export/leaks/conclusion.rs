@@ -15,7 +15,7 @@ const NOTABLE_UNWRITTEN_SHARE: u64 = 50;
 
 /// What most of the resident memory is.
 #[derive(Clone, Copy, PartialEq, Eq)]
-enum Bulk {
+enum MainUse {
     /// Live blocks, or nothing in particular.
     Blocks,
     /// Free memory between live blocks.
@@ -28,7 +28,7 @@ enum Bulk {
     OutsideHeap,
 }
 
-impl Bulk {
+impl MainUse {
     fn of(memory: &MemoryUse) -> Self {
         let is_most = |bytes| bytes >= NOTABLE_MEMORY && bytes > memory.resident / 2;
         if is_most(memory.free) && memory.idle > memory.free / 2 {
@@ -52,15 +52,15 @@ pub(super) fn conclusion(
     memory: &MemoryUse,
     changes: Option<(&[Growth], &[OwnerGrowth])>,
 ) -> String {
-    let bulk = Bulk::of(memory);
-    let mut sentences = vec![memory_sentence(scan, memory), loss_sentence(scan, bulk)];
-    sentences.extend(bulk_sentences(scan, bulk));
+    let main_use = MainUse::of(memory);
+    let mut sentences = vec![memory_sentence(scan, memory), loss_sentence(scan, main_use)];
+    sentences.extend(main_use_sentences(scan, main_use));
     match changes {
         Some((groups, owners)) => {
             sentences.push(total_growth_sentence(groups));
             sentences.push(owner_growth_sentence(owners));
         }
-        None if matches!(bulk, Bulk::Fragmentation | Bulk::IdlePages) => {}
+        None if matches!(main_use, MainUse::Fragmentation | MainUse::IdlePages) => {}
         None => sentences.extend(owner_sentence(scan)),
     }
     sentences.join(" ")
@@ -83,11 +83,9 @@ fn memory_sentence(scan: &Scan<'_>, memory: &MemoryUse) -> String {
     )
 }
 
-fn loss_sentence(scan: &Scan<'_>, bulk: Bulk) -> String {
-    let lost: Tally = [Verdict::Definite, Verdict::Indirect]
-        .map(|verdict| scan.total(verdict))
-        .into_iter()
-        .sum();
+fn loss_sentence(scan: &Scan<'_>, main_use: MainUse) -> String {
+    let mut lost = scan.total(Verdict::Definite);
+    lost += scan.total(Verdict::Indirect);
     let possible = scan.total(Verdict::Possible);
     let nothing = if scan.suppressed().blocks > 0 {
         "Beyond what is suppressed, nothing"
@@ -98,55 +96,51 @@ fn loss_sentence(scan: &Scan<'_>, bulk: Bulk) -> String {
     let loss = if scan.may_hide_leaks() {
         "Memory or records are missing, so what is lost cannot be told".to_owned()
     } else if lost.blocks > 0 {
-        format!("{} is lost", amount(lost))
+        format!("{} is lost", size_and_count(lost))
     } else if possible.blocks == 0 {
         format!("{nothing} is lost")
     } else if all_have_roots {
         format!(
             "{nothing} is definitely lost, and every possible leak ({}) still has a pointer into it",
-            amount(possible)
+            size_and_count(possible)
         )
     } else {
         format!(
             "{nothing} is definitely lost, but up to {} may be",
-            amount(possible)
+            size_and_count(possible)
         )
     };
-    match (bulk, lost.blocks) {
-        (Bulk::Fragmentation, 0) => format!("{loss}; this is fragmentation."),
-        (Bulk::Fragmentation, _) => format!("{loss}, but most of the memory is fragmentation."),
+    match (main_use, lost.blocks) {
+        (MainUse::Fragmentation, 0) => format!("{loss}; this is fragmentation."),
+        (MainUse::Fragmentation, _) => format!("{loss}, but most of the memory is fragmentation."),
         _ => format!("{loss}."),
     }
 }
 
-/// Explains a `bulk` that is not live blocks, and says what would give it back.
-fn bulk_sentences(scan: &Scan<'_>, bulk: Bulk) -> Vec<String> {
+/// Explains a `main_use` that is not live blocks, and says what would give it back.
+fn main_use_sentences(scan: &Scan<'_>, main_use: MainUse) -> Vec<String> {
     let walker = scan.heap().walker;
     let allocator = walker.title;
-    let (what, advice) = match bulk {
-        Bulk::Blocks => (None, None),
-        Bulk::Fragmentation => (None, walker.fragmentation_advice),
-        Bulk::IdlePages => (
-            Some(format!("free pages that {allocator} keeps for reuse")),
-            walker.idle_advice,
-        ),
-        Bulk::Overhead if scan.heap().findings.has_stacks() => (
-            Some(format!(
-                "{allocator}'s overhead, which recording stacks adds to"
-            )),
-            None,
-        ),
-        Bulk::Overhead => (Some("the allocator's overhead".to_owned()), None),
-        Bulk::OutsideHeap => (
-            Some("not from malloc, and a leak inside that is not seen".to_owned()),
-            None,
-        ),
+    let explanation = match main_use {
+        MainUse::Blocks | MainUse::Fragmentation => None,
+        MainUse::IdlePages => Some(format!("free pages that {allocator} keeps for reuse")),
+        MainUse::Overhead if scan.heap().findings.has_stacks() => Some(format!(
+            "{allocator}'s overhead, which recording stacks adds to"
+        )),
+        MainUse::Overhead => Some("the allocator's overhead".to_owned()),
+        MainUse::OutsideHeap => {
+            Some("not from malloc, and a leak inside that is not seen".to_owned())
+        }
     };
-    let explanation = what.map(|what| format!("Most of the memory is {what}."));
-    explanation
-        .into_iter()
-        .chain(advice.map(str::to_owned))
-        .collect()
+    let advice = match main_use {
+        MainUse::Fragmentation => walker.fragmentation_advice,
+        MainUse::IdlePages => walker.idle_advice,
+        MainUse::Blocks | MainUse::Overhead | MainUse::OutsideHeap => None,
+    };
+    let mut sentences = Vec::new();
+    sentences.extend(explanation.map(|what| format!("Most of the memory is {what}.")));
+    sentences.extend(advice.map(str::to_owned));
+    sentences
 }
 
 fn owner_sentence(scan: &Scan<'_>) -> Option<String> {
@@ -206,7 +200,7 @@ fn owner_growth_sentence(growth: &[OwnerGrowth]) -> String {
     }
 }
 
-fn amount(tally: Tally) -> String {
+fn size_and_count(tally: Tally) -> String {
     format!(
         "{} in {}",
         rounded_size(tally.bytes),

@@ -19,7 +19,7 @@ use crate::{Result, Warning};
 
 /// The number of links that are described at each end of a chain that is abridged. The text shows
 /// fewer, but the type of a block, and so the name of its field, follows from all that come before.
-const LINKS_AT_EACH_END: usize = 5000;
+const DESCRIBED_LINKS_AT_EACH_END: usize = 5000;
 
 /// The codes of the warnings that two scans of one program share, apart from their figures.
 const WARNINGS_ABOUT_THE_PROGRAM: [&str; 4] = [
@@ -164,7 +164,7 @@ impl<'a> LeakDocument<'a> {
                 .then(|| Preview::of(scan.contents(group.example), &mut pointer_namer)),
         });
         let links_at_each_end = if options.abridge_why {
-            LINKS_AT_EACH_END
+            DESCRIBED_LINKS_AT_EACH_END
         } else {
             usize::MAX
         };

@@ -8,8 +8,8 @@ use crate::heap::Tally;
 use crate::leak::RetainedRow;
 use crate::text::grouped;
 
-/// One line of the table: a row, and those below it for as long as each is all that the last holds.
-struct Line<'a> {
+/// One line of the table: a row, joined by arrows to each only child that has all of its blocks.
+struct RetainedLine<'a> {
     name: String,
     tally: Tally,
     depth: usize,
@@ -18,14 +18,15 @@ struct Line<'a> {
     shown_below: Vec<usize>,
 }
 
-impl<'a> Line<'a> {
+impl<'a> RetainedLine<'a> {
     fn new(mut row: &'a RetainedRow, depth: usize) -> Self {
         let mut name = row.name.clone();
         while let [only] = &row.children[..]
             && only.tally == row.tally
         {
             row = only;
-            name = format!("{name} → {}", row.name);
+            name += " → ";
+            name += &row.name;
         }
         Self {
             name,
@@ -40,7 +41,7 @@ impl<'a> Line<'a> {
 /// A table with the largest `most_lines` of the tree, and whether it has more.
 pub(super) fn retained_table(tops: &[RetainedRow], most_lines: usize) -> (Table, bool) {
     // The first line stands for what is above the tops, and is not shown.
-    let mut lines = vec![Line {
+    let mut lines = vec![RetainedLine {
         name: String::new(),
         tally: Tally::default(),
         depth: 0,
@@ -53,7 +54,7 @@ pub(super) fn retained_table(tops: &[RetainedRow], most_lines: usize) -> (Table,
         && let Some((_, Reverse(parent))) = candidates.pop()
     {
         let (position, above) = (lines.len(), &mut lines[parent]);
-        let line = Line::new(&above.children[above.shown_below.len()], above.depth + 1);
+        let line = RetainedLine::new(&above.children[above.shown_below.len()], above.depth + 1);
         above.shown_below.push(position);
         lines.push(line);
         candidates.extend(next_candidate(&lines, parent));
@@ -75,7 +76,7 @@ pub(super) fn retained_table(tops: &[RetainedRow], most_lines: usize) -> (Table,
 }
 
 /// The bytes of the largest row below the line at `parent` that is not shown yet, and that position.
-fn next_candidate(lines: &[Line<'_>], parent: usize) -> Option<(u64, Reverse<usize>)> {
+fn next_candidate(lines: &[RetainedLine<'_>], parent: usize) -> Option<(u64, Reverse<usize>)> {
     let line = &lines[parent];
     Some((
         line.children.get(line.shown_below.len())?.tally.bytes,

@@ -6,7 +6,9 @@ use binrw::BinRead;
 
 use super::machine::Machine;
 use super::note_type::{NT_AUXV, NT_FILE, NT_PRPSINFO, NT_PRSTATUS, OTHER_REGISTER_SETS};
-use super::records::{AuxiliaryEntry, FileEntry, FileTable, NoteHeader, ProcessInfo, ThreadStatus};
+use super::records::{
+    AuxiliaryEntry, FileEntry, FileTable, NOTE_ALIGNMENT, NoteHeader, ProcessInfo, ThreadStatus,
+};
 use super::thread::Thread;
 use crate::address::{RuntimeAddress, Width};
 use crate::format::maps::{MAX_MAPPINGS, Mapping};
@@ -14,7 +16,6 @@ use crate::{Error, ErrorKind, Result};
 
 const MAX_THREADS: usize = 1 << 17;
 const NOTE_HEADER_SIZE: usize = 12;
-const NOTE_ALIGNMENT: usize = 4;
 
 // The keys of the auxiliary vector, from `elf.h`.
 const AT_BASE: u64 = 7;

@@ -1,6 +1,6 @@
 //! The headers and notes of a core, field for field.
 
-use binrw::{BinRead, binread};
+use binrw::{BinRead, BinWrite, binread};
 
 use crate::address::Width;
 use crate::format::word;
@@ -13,6 +13,9 @@ pub(super) const PT_LOAD: u32 = 1;
 pub(super) const PT_NOTE: u32 = 4;
 /// A count of program headers that means that the true count is in section header 0.
 pub(super) const PN_XNUM: u16 = 0xffff;
+
+/// The owner's name and the contents of a note are each padded to a multiple of this.
+pub(super) const NOTE_ALIGNMENT: usize = 4;
 
 // The permissions of a segment.
 pub(super) const PF_X: u32 = 1;
@@ -82,7 +85,7 @@ pub(super) struct SectionHeader {
 }
 
 /// `Elf32_Nhdr`. The owner's name and the note's contents follow, each padded to four bytes.
-#[derive(BinRead)]
+#[derive(BinRead, BinWrite)]
 pub(super) struct NoteHeader {
     pub name_size: u32,
     pub size: u32,
@@ -90,11 +93,11 @@ pub(super) struct NoteHeader {
 }
 
 /// `elf_prstatus`, up to the registers.
-#[derive(BinRead)]
-#[br(import(width: Width))]
+#[derive(BinRead, BinWrite)]
+#[brw(import(width: Width))]
 pub(super) struct ThreadStatus {
     // The signal and two masks come before the id. Three more ids and four times follow it.
-    #[br(pad_before = 16 + 2 * width.bytes() as i64, pad_after = 12 + 8 * width.bytes() as i64)]
+    #[brw(pad_before = 16 + 2 * width.bytes() as i64, pad_after = 12 + 8 * width.bytes() as i64)]
     pub thread: u32,
 }
 
@@ -107,25 +110,30 @@ pub(super) struct ProcessInfo {
 }
 
 /// The start of `NT_FILE`. The entries follow, and then their paths.
-#[derive(BinRead)]
-#[br(import(width: Width))]
+#[derive(BinRead, BinWrite)]
+#[brw(import(width: Width))]
 pub(super) struct FileTable {
     #[br(parse_with = word::read, args(width))]
+    #[bw(write_with = word::write, args(width))]
     pub count: u64,
     /// The unit of the entries' offsets: a page for the kernel, a byte for `gcore`.
     #[br(parse_with = word::read, args(width))]
+    #[bw(write_with = word::write, args(width))]
     pub unit: u64,
 }
 
 /// One mapping of `NT_FILE`.
-#[derive(BinRead)]
-#[br(import(width: Width))]
+#[derive(BinRead, BinWrite)]
+#[brw(import(width: Width))]
 pub(super) struct FileEntry {
     #[br(parse_with = word::read, args(width))]
+    #[bw(write_with = word::write, args(width))]
     pub start: u64,
     #[br(parse_with = word::read, args(width))]
+    #[bw(write_with = word::write, args(width))]
     pub end: u64,
     #[br(parse_with = word::read, args(width))]
+    #[bw(write_with = word::write, args(width))]
     pub offset: u64,
 }
 

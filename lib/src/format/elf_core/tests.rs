@@ -200,3 +200,27 @@ fn another_machine_or_a_binary_is_named() {
     bytes[16] = 3;
     assert!(refusal(&bytes).contains("a binary, not a core"));
 }
+
+#[test]
+fn a_written_core_is_read_back_even_with_more_segments_than_its_header_can_count() {
+    for machine in MACHINES {
+        for count in [2, u64::from(PN_XNUM)] {
+            let mut writer = CoreWriter::new(machine);
+            writer.add_process(7, b"a-name-that-is-too-long", b"app\0-v\0", &[]);
+            writer.add_thread(8, &[1; 512]);
+            let mut segments = Vec::from_iter((1..=count).map(|page| CoreSegment {
+                start: page << 12,
+                end: (page + 1) << 12,
+                writable: page % 2 == 0,
+                executable: page % 2 == 1,
+                offset: 0,
+                dumped: page % 2 * 4096,
+            }));
+            let core = Core::parse(&writer.start_of_file(&mut segments)).unwrap();
+            assert_eq!(core.machine, machine);
+            assert_eq!(core.notes.command.as_deref(), Some("a-name-that-is-"));
+            assert_eq!(core.notes.threads[0].id, 8);
+            assert_eq!(format!("{:?}", core.segments), format!("{segments:?}"));
+        }
+    }
+}

@@ -23,8 +23,8 @@ pub(super) struct Arenas<'a> {
 }
 
 impl<'a> Arenas<'a> {
-    /// Takes `all` extents, and notes what is wrong with them. Those whose records are `in_use` by a
-    /// thread are being changed, and so are not damaged.
+    /// Takes `all` extents, and notes what is wrong with them. A fault in one whose record is `in_use`
+    /// by a thread is not reported, as that thread may be changing it.
     pub(super) fn new(
         layout: &JemallocLayout,
         all: Vec<Extent<'a>>,
@@ -42,7 +42,7 @@ impl<'a> Arenas<'a> {
                 .extents
                 .last()
                 .is_some_and(|last| last.pages.end > extent.pages.start);
-            let fault = fault_of(&extent, overlaps);
+            let fault = fault_of_extent(&extent, overlaps);
             if let Some(fault) = fault {
                 findings.unwalked.push(runtime_range(extent.pages.clone()));
                 if !in_use.contains(&extent.record) {
@@ -159,7 +159,7 @@ fn shows_large_pad(layout: &JemallocLayout, extent: &Extent<'_>) -> bool {
 }
 
 /// Says why `extent`, which is in use, cannot be divided into blocks.
-fn fault_of(extent: &Extent<'_>, overlaps: bool) -> Option<&'static str> {
+fn fault_of_extent(extent: &Extent<'_>, overlaps: bool) -> Option<&'static str> {
     match &extent.contents {
         ExtentContents::Free | ExtentContents::Retained | ExtentContents::Unassigned => None,
         _ if overlaps => Some("overlaps the one before it"),

@@ -7,16 +7,14 @@ use rayon::prelude::*;
 
 use crate::address::Width;
 use crate::format::word;
-use crate::process::{Memory, Ranges};
+use crate::process::{MIN_PAGE_SIZE, Memory, Ranges};
 
-/// The smallest page of any target. Every base block starts on one.
-const PAGE: u64 = 4096;
 /// jemalloc aligns its records to this.
 pub(super) const CACHE_LINE: u64 = 64;
 /// A `base_t` starts with the extent hooks, in this many words.
 const HOOK_WORDS: u64 = 4;
 
-/// `base_block_t`, whose extent describes the room that is left at the end of the block.
+/// `base_block_t`, which starts a page. Its extent describes the room that is left in the block.
 #[derive(BinRead)]
 #[br(import(address: u64, width: Width))]
 pub(super) struct BaseBlock {
@@ -35,9 +33,9 @@ pub(super) struct BaseBlock {
 impl BaseBlock {
     /// The base block that starts in the page of `address`, if there is one.
     pub(super) fn in_page_of(memory: &Memory, address: u64) -> Option<Self> {
-        let start = address / PAGE * PAGE;
+        let start = address / MIN_PAGE_SIZE * MIN_PAGE_SIZE;
         let size = memory.word(start)?;
-        if size == 0 || !size.is_multiple_of(PAGE) {
+        if size == 0 || !size.is_multiple_of(MIN_PAGE_SIZE) {
             return None;
         }
         let block: Self = memory.record(start, (start, memory.width()))?;
@@ -53,9 +51,9 @@ impl BaseBlock {
         let written = Vec::from_iter(ranges.iter().flat_map(|range| memory.written.inside(range)));
         let pages = written
             .into_par_iter()
-            .flat_map(|range| range.start.div_ceil(PAGE)..range.end / PAGE);
+            .flat_map(|range| range.start.div_ceil(MIN_PAGE_SIZE)..range.end / MIN_PAGE_SIZE);
         pages
-            .filter_map(|page| Self::in_page_of(memory, page * PAGE))
+            .filter_map(|page| Self::in_page_of(memory, page * MIN_PAGE_SIZE))
             .collect()
     }
 
@@ -76,7 +74,7 @@ impl BaseBlock {
         }
         // The header's size depends on the page size, but it ends in an empty bitmap.
         let after_fields = self.address + 2 * CACHE_LINE;
-        let mut words = memory.words(after_fields..self.address + PAGE);
+        let mut words = memory.words(after_fields..self.address + MIN_PAGE_SIZE);
         let (first_used, _) = words.find(|&(_, word)| word != 0)?;
         let base = first_used / CACHE_LINE * CACHE_LINE;
         Some(base..base + HOOK_WORDS * memory.word_size())

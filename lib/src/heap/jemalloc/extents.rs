@@ -13,8 +13,8 @@ use crate::process::Memory;
 
 /// Layouts are tried on about this many extents.
 const SAMPLED_EXTENTS: usize = 1000;
-/// A layout is refused unless it explains this many of every ten active extents.
-const EXPLAINED_OF_TEN: usize = 7;
+/// A layout is refused unless it explains this share of the active extents.
+const MIN_EXPLAINED_PERCENT: usize = 70;
 /// The largest number of pages in a slab.
 const MAX_SLAB_PAGES: u64 = 512;
 
@@ -65,7 +65,7 @@ pub(super) struct Slab<'a> {
 
 impl Slab<'_> {
     pub(super) fn is_free(&self, region: u64) -> bool {
-        self.bitmap[region as usize / 8] & 1 << (region % 8) != 0
+        self.bitmap[region as usize / 8] & (1 << (region % 8)) != 0
     }
 
     pub(super) fn free_regions(&self) -> u64 {
@@ -73,6 +73,12 @@ impl Slab<'_> {
             .iter()
             .map(|byte| u64::from(byte.count_ones()))
             .sum()
+    }
+
+    /// Whether the bitmap has `count` free regions, and none of them past the end of the slab.
+    fn has_free_regions(&self, count: u64) -> bool {
+        let mut spare_bits = self.regions..self.regions.next_multiple_of(8);
+        self.free_regions() == count && !spare_bits.any(|region| self.is_free(region))
     }
 }
 
@@ -118,8 +124,15 @@ impl<'a> Extent<'a> {
         self.pages.end - self.pages.start
     }
 
+    pub(super) fn is_free(&self) -> bool {
+        matches!(
+            self.contents,
+            ExtentContents::Free | ExtentContents::Retained
+        )
+    }
+
     /// Whether the extent is just as jemalloc would have made it, by default, under `layout`.
-    fn bears_out(&self, layout: &JemallocLayout) -> bool {
+    fn is_as_expected_under(&self, layout: &JemallocLayout) -> bool {
         match &self.contents {
             ExtentContents::Slab(slab) => {
                 slab.is_consistent && self.size() == slab.regions * slab.region_size
@@ -169,7 +182,7 @@ fn read_slab<'a>(
         is_consistent: false,
         bitmap: bitmap.get(..regions.div_ceil(8) as usize)?,
     };
-    slab.is_consistent = slab.free_regions() == bits.free_regions && bits.free_regions <= regions;
+    slab.is_consistent = slab.has_free_regions(bits.free_regions);
     Some(ExtentContents::Slab(slab))
 }
 
@@ -202,17 +215,36 @@ pub(super) fn fitting_layout(
         let extents = Extent::read_all(memory, &layout, &sample);
         let confirming = extents
             .iter()
-            .filter(|extent| extent.bears_out(&layout))
+            .filter(|extent| extent.is_as_expected_under(&layout))
             .count();
         let contradicting = extents
             .iter()
             .filter(|extent| extent.is_implausible())
             .count();
         let score = confirming.saturating_sub(contradicting);
-        if score > best_score && 10 * confirming >= EXPLAINED_OF_TEN * (confirming + contradicting)
-        {
+        let explains_most =
+            100 * confirming >= MIN_EXPLAINED_PERCENT * (confirming + contradicting);
+        if score > best_score && explains_most {
             (best, best_score) = (Some(layout), score);
         }
     }
     best
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_free_bit_past_the_last_region_of_a_slab_is_damage() {
+        let slab_with = |bitmap: &'static [u8]| Slab {
+            region_size: 1024,
+            regions: 4,
+            is_consistent: false,
+            bitmap,
+        };
+        assert!(slab_with(&[0b0000_1001]).has_free_regions(2));
+        assert!(!slab_with(&[0b0000_1001]).has_free_regions(1));
+        assert!(!slab_with(&[0b0001_0001]).has_free_regions(2));
+    }
 }

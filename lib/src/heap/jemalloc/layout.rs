@@ -4,8 +4,10 @@ use crate::address::Width;
 
 /// The page sizes that jemalloc is built for, as powers of two: 4, 16 and 64 KiB.
 pub(super) const PAGE_SHIFTS: [u32; 3] = [12, 14, 16];
-/// The steps between small size classes. Redis builds its own copy with 8.
-const QUANTA: [u64; 2] = [16, 8];
+/// The step between small size classes in an ordinary build.
+const DEFAULT_QUANTUM: u64 = 16;
+/// The steps that builds have. Redis builds its own copy with 8.
+const QUANTA: [u64; 2] = [DEFAULT_QUANTUM, 8];
 /// The smallest size class.
 pub(super) const TINY_SIZE: u64 = 8;
 /// Each doubling of the size has this many classes.
@@ -81,11 +83,17 @@ impl JemallocLayout {
         }
     }
 
+    /// The size of an extent's record, up to the end of the largest bitmap.
+    pub(super) fn max_extent_record_size(&self) -> u64 {
+        self.extent_union_offset() + self.max_regions() / u64::from(u8::BITS)
+    }
+
     /// Takes `e_bits` apart, as `edata.h` does, and `extent_structs.h` before it.
     pub(super) fn decode(&self, bits: u64) -> ExtentBits {
         const ARENA_BITS: u32 = 12;
         const STATE_ACTIVE: u64 = 0;
         const STATE_RETAINED: u64 = 3;
+        // The state follows the arena and some flags, of which each release has one more.
         let (state_shift, state_bits) = match self.release {
             Release::V5_0 => (15, 2),
             Release::V5_2 => (16, 2),
@@ -144,7 +152,7 @@ impl JemallocLayout {
 /// The most by which a block of `size` bytes can be larger than the request for it.
 pub(super) fn max_padding(size: u64) -> u64 {
     let step = size.next_power_of_two() / 2 / CLASSES_PER_DOUBLING;
-    step.max(QUANTA[0]) - 1
+    step.max(DEFAULT_QUANTUM) - 1
 }
 
 fn bit_field(bits: u64, shift: u32, count: u32) -> u64 {

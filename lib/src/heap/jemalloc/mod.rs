@@ -11,6 +11,7 @@ mod layout;
 mod profiler;
 mod tcache;
 mod tree;
+mod walk;
 
 use std::collections::HashSet;
 
@@ -18,14 +19,13 @@ use arenas::Arenas;
 use base::{BaseBlock, CACHE_LINE};
 use extents::Extent;
 use layout::JemallocLayout;
-use profiler::StackReader;
-use tcache::{CacheSearch, ThreadCache};
+use tcache::CacheSearch;
 use tree::RadixTree;
+use walk::JemallocWalk;
 
-use super::blocks::{BlockIndex, BlockSet};
 use super::busy::BusyThreads;
 use super::findings::{Findings, runtime_range};
-use super::statistics::{Pool, Tally};
+use super::statistics::Pool;
 use super::variables::{module_of_variable, search_words, variable_memory};
 use super::walker::{WalkInput, Walker};
 use crate::Result;
@@ -60,7 +60,7 @@ fn detect(input: &WalkInput<'_>) -> Result<Option<Vec<RuntimeAddress>>> {
 /// Walks each copy of jemalloc in the process. Libraries and plugins may bring their own.
 fn walk(input: &WalkInput<'_>, _: &[RuntimeAddress]) -> Result<Option<Findings>> {
     let (process, memory) = (input.process, &input.process.memory);
-    let base_blocks = BaseBlock::search(memory, &process_data(process));
+    let base_blocks = BaseBlock::search(memory, &anonymous_writable_memory(process));
     let records: Ranges = base_blocks.iter().map(BaseBlock::range).collect();
     let variables = variable_memory(process).without(&records);
     let (slots, pointers): (Vec<u64>, Vec<u64>) =
@@ -89,7 +89,7 @@ fn walk(input: &WalkInput<'_>, _: &[RuntimeAddress]) -> Result<Option<Findings>>
 }
 
 /// The writable memory that has no file behind it.
-fn process_data(process: &Process) -> Ranges {
+fn anonymous_writable_memory(process: &Process) -> Ranges {
     let memory = &process.memory;
     memory.segments_where(|segment| segment.writable && process.files.is_anonymous(segment.start))
 }
@@ -125,7 +125,19 @@ fn walk_copy(input: &WalkInput<'_>, shared: &SharedRecords, tree: &RadixTree) ->
     let records_in_use = records_in_use(&busy, tree, &layout, &shared.records);
 
     let mut findings = Findings::default();
-    let extents = Extent::read_all(memory, &layout, &extent_records);
+    let mut extents = Extent::read_all(memory, &layout, &extent_records);
+    // Free memory is not scanned, so a free extent with a damaged size could hide roots.
+    let has_wrong_size = |extent: &mut Extent<'_>| {
+        extent.is_free() && !tree.has_last_page(memory, extent.record, &extent.pages)
+    };
+    for extent in extents.extract_if(.., has_wrong_size) {
+        if busy.is_empty() && !process.is_cut_short {
+            let start = extent.pages.start;
+            let message =
+                format!("the free extent at {start:#x} has a size that the radix tree contradicts");
+            findings.add_problem(RuntimeAddress(extent.record), message);
+        }
+    }
     let arenas = Arenas::new(&layout, extents, &records_in_use, &mut findings);
     let blocks = arenas.allocated_blocks();
     let search = CacheSearch {
@@ -134,20 +146,12 @@ fn walk_copy(input: &WalkInput<'_>, shared: &SharedRecords, tree: &RadixTree) ->
         records: &shared.records,
         blocks: &blocks,
     };
-    let elsewhere = process_data(process)
+    let elsewhere = anonymous_writable_memory(process)
         .without(&findings.owned_memory())
         .without(&shared.records);
     let caches = search.find_all(&elsewhere, &shared.pointers);
 
-    let mut walk = JemallocWalk {
-        memory,
-        layout,
-        cached: BlockSet::new(blocks.len()),
-        internal: BlockSet::new(blocks.len()),
-        blocks,
-        arenas,
-        findings,
-    };
+    let mut walk = JemallocWalk::new(memory, layout, arenas, blocks, findings);
     for cache in &caches {
         walk.add_cache(cache, busy.may_use(cache.address));
     }
@@ -166,121 +170,15 @@ fn records_in_use(
     layout: &JemallocLayout,
     records: &Ranges,
 ) -> HashSet<u64> {
-    let record_size = layout.extent_union_offset() + layout.max_regions() / 8;
-    let lines = busy.words().map(|word| tree.record_in(word));
-    lines
-        .filter(|&line| records.contains(line))
-        .flat_map(|line| {
-            (0..record_size)
-                .step_by(CACHE_LINE as usize)
-                .map(move |offset| line.saturating_sub(offset))
-        })
-        .collect()
-}
-
-/// Sorts the blocks that one jemalloc has allocated into the program's, the cached and its own.
-struct JemallocWalk<'a> {
-    memory: &'a Memory,
-    layout: JemallocLayout,
-    arenas: Arenas<'a>,
-    blocks: BlockIndex,
-    cached: BlockSet,
-    internal: BlockSet,
-    findings: Findings,
-}
-
-impl JemallocWalk<'_> {
-    /// Notes the free blocks in `cache`.
-    ///
-    /// If a thread `may_be_using` it, the bins may lag behind their stacks. While a bin is filled,
-    /// its new blocks are only in the unused slots. While it is flushed, its blocks are in the arena
-    /// too, and another thread may have got them already.
-    fn add_cache(&mut self, cache: &ThreadCache, may_be_using: bool) {
-        if let Some(block) = self.blocks.starting_at(cache.stacks.start) {
-            self.internal.insert(block.id);
-        }
-        if may_be_using {
-            let slots = self.memory.words(cache.stacks.clone());
-            let pointers = slots.filter_map(|(_, pointer)| self.blocks.starting_at(pointer));
-            self.findings
-                .doubtful
-                .extend(pointers.map(|block| RuntimeAddress(block.start)));
-        }
-        for (class, slots) in &cache.filled {
-            let size = self.layout.class_size(*class);
-            for (_, pointer) in self.memory.words(slots.clone()) {
-                let block = self
-                    .blocks
-                    .starting_at(pointer)
-                    .filter(|block| block.size == size);
-                let is_new = block.is_some_and(|block| self.cached.insert(block.id));
-                if may_be_using {
-                    self.findings
-                        .unwalked
-                        .extend(block.map(|block| runtime_range(block.range())));
-                } else if !is_new {
-                    self.note_bad_cache_entry(pointer, size, block.is_some());
-                }
-            }
+    let record_size = layout.max_extent_record_size();
+    let mut in_use = HashSet::new();
+    for word in busy.words() {
+        let cache_line = tree.record_in(word);
+        if records.contains(cache_line) {
+            // The record may start at this cache line, or at one of those before it.
+            let offsets = (0..record_size).step_by(CACHE_LINE as usize);
+            in_use.extend(offsets.map(|offset| cache_line.saturating_sub(offset)));
         }
     }
-
-    fn note_bad_cache_entry(&mut self, pointer: u64, size: u64, is_cached_twice: bool) {
-        let message = if is_cached_twice {
-            "it is in the threads' caches twice, so it was freed twice".to_owned()
-        } else {
-            format!(
-                "it is in a thread's cache, but is no allocated block of {size} bytes; was it freed twice, or with the wrong size?"
-            )
-        };
-        self.findings.add_problem(RuntimeAddress(pointer), message);
-    }
-
-    /// Doubts the blocks of the extents that have `records`. A thread that is allocating or freeing
-    /// one of them may know it only by its extent.
-    fn doubt_blocks_of(&mut self, records: &HashSet<u64>) {
-        let extents = self.arenas.extents.iter();
-        for extent in extents.filter(|extent| records.contains(&extent.record)) {
-            let doubtful = &mut self.findings.doubtful;
-            self.arenas
-                .for_each_block(extent, |start, _| doubtful.push(RuntimeAddress(start)));
-        }
-    }
-
-    /// Reads the stack of each sampled block. The profiler's records become roots, as they point at
-    /// further blocks of its own.
-    fn add_stacks(&mut self) {
-        let mut reader = StackReader::new(self.memory, &self.layout, &self.blocks);
-        for extent in &self.arenas.extents {
-            if let Some((start, _)) = self.arenas.single_block(extent)
-                && let Some(stack) = reader.stack_of_extent(extent.record)
-            {
-                self.findings.stacks.push((RuntimeAddress(start), stack));
-            }
-        }
-        for block in reader.own_blocks {
-            if self.internal.insert(block.id) {
-                self.findings.roots.push(runtime_range(block.range()));
-            }
-        }
-    }
-
-    /// Leaves only the program's blocks, and counts the cached ones as free.
-    fn finish(mut self) -> Findings {
-        let dropped = self.internal;
-        for block in self.blocks.inside(&self.cached) {
-            dropped.insert(block.id);
-        }
-        for block in self.blocks.inside(&dropped) {
-            if let Some(pool) = self.arenas.pool_of(block) {
-                pool.used.remove(block.size);
-                if self.cached.contains(block.id) {
-                    pool.free += Tally::one(block.size);
-                }
-            }
-        }
-        self.findings.blocks = self.blocks.without(&dropped);
-        self.findings.pools.extend(self.arenas.into_pools());
-        self.findings
-    }
+    in_use
 }

@@ -29,16 +29,26 @@ struct ProfilerLayout {
 impl ProfilerLayout {
     fn new(layout: &JemallocLayout) -> Self {
         let (word_size, union) = (layout.word_size(), layout.extent_union_offset());
-        // 5.2 put the time of the allocation first, and 5.3 its size too.
-        let (in_extent, thread_fields, counters) = match layout.release {
-            Release::V5_0 | Release::V5_2 => (vec![union + 8, union], 2 * 8, 4 * 8),
-            Release::V5_3 => (vec![union + 8 + word_size], 3 * 8, 8 * 8),
+        const U64_SIZE: u64 = size_of::<u64>() as u64;
+        // In `prof_gctx_t`, the lock, `nlimbo`, the tree of threads and two links precede the counters.
+        const WORDS_BEFORE_GLOBAL_COUNTERS: u64 = 5;
+        let in_extent = match layout.release {
+            // 5.2 put the time of the allocation first.
+            Release::V5_0 | Release::V5_2 => vec![union + U64_SIZE, union],
+            // The time and the size of the allocation come first.
+            Release::V5_3 => vec![union + U64_SIZE + word_size],
+        };
+        // The numbers of 64-bit fields: those that follow `tdata` in `prof_tctx_t`, and those of
+        // `prof_cnt_t`.
+        let (thread_fields, counters) = match layout.release {
+            Release::V5_0 | Release::V5_2 => (2, 4),
+            Release::V5_3 => (3, 8),
         };
         Self {
             width: layout.width,
             in_extent,
-            global_context: word_size + thread_fields + counters,
-            backtrace: 5 * word_size + counters,
+            global_context: word_size + (thread_fields + counters) * U64_SIZE,
+            backtrace: WORDS_BEFORE_GLOBAL_COUNTERS * word_size + counters * U64_SIZE,
         }
     }
 }

@@ -28,6 +28,10 @@ const ARENA_WORD: u64 = 5;
 const MAX_SLOW_FIELDS: u64 = 512;
 /// The offset of the bins in `tcache_t` before 5.3.
 const COUNTED_BINS_OFFSET: u64 = 16;
+/// The size of the fields of a bin besides its one pointer.
+const BIN_COUNTERS_SIZE: u64 = 16;
+/// The size of `next_gc_bin`, which is a `szind_t`.
+const NEXT_GC_BIN_SIZE: u64 = 4;
 
 /// `cache_bin_t` from 5.3 on. Of the bounds of its stack, it has only the low bits.
 #[derive(BinRead)]
@@ -54,7 +58,8 @@ struct CountedBin {
     top: u64,
 }
 
-pub(super) struct ThreadCache {
+/// One cache of free blocks: a thread's, or one that the program made.
+pub(super) struct Tcache {
     /// The address of the first bin.
     pub address: u64,
     /// The stacks of all bins. Their unused slots still point at blocks that were handed out.
@@ -75,7 +80,7 @@ pub(super) struct CacheSearch<'a> {
 impl CacheSearch<'_> {
     /// Finds the caches in thread-local storage, which is somewhere in `ranges`, and those that the
     /// program made. One of `tables` may be the address of jemalloc's table of these.
-    pub(super) fn find_all(&self, ranges: &Ranges, tables: &[u64]) -> Vec<ThreadCache> {
+    pub(super) fn find_all(&self, ranges: &Ranges, tables: &[u64]) -> Vec<Tcache> {
         let (memory, word_size) = (self.memory, self.layout.word_size());
         let mut caches = search_words(memory, ranges, |address, word| {
             self.with_first_pointer(address, word)
@@ -97,31 +102,29 @@ impl CacheSearch<'_> {
     fn first_pointer_offset(&self) -> u64 {
         match self.layout.release {
             Release::V5_3 => 0,
-            Release::V5_0 | Release::V5_2 => {
-                COUNTED_BINS_OFFSET + self.bin_size() - self.layout.word_size()
-            }
+            Release::V5_0 | Release::V5_2 => COUNTED_BINS_OFFSET + BIN_COUNTERS_SIZE,
         }
     }
 
     /// The size of a bin, which is the same in all releases.
     fn bin_size(&self) -> u64 {
-        16 + self.layout.word_size()
+        BIN_COUNTERS_SIZE + self.layout.word_size()
     }
 
     /// The cache whose first pointer is at `address`, and has the value `pointer`.
-    fn with_first_pointer(&self, address: u64, pointer: u64) -> Option<ThreadCache> {
+    fn with_first_pointer(&self, address: u64, pointer: u64) -> Option<Tcache> {
         match self.layout.release {
             Release::V5_3 => self.with_pointer_bins(address, pointer),
             Release::V5_0 | Release::V5_2 => {
                 let block = self.blocks.containing(pointer)?;
-                let bins = address.checked_sub(self.bin_size() - self.layout.word_size())?;
+                let bins = address.checked_sub(BIN_COUNTERS_SIZE)?;
                 self.with_counted_bins(bins, block.range())
             }
         }
     }
 
     /// Reads a `tcache_t` of 5.3, whose `slow` half points at an arena, the stacks and back at it.
-    fn with_pointer_bins(&self, tcache: u64, slow: u64) -> Option<ThreadCache> {
+    fn with_pointer_bins(&self, tcache: u64, slow: u64) -> Option<Tcache> {
         let (memory, word_size) = (self.memory, self.layout.word_size());
         if tcache.abs_diff(slow) > MAX_DISTANCE_TO_SLOW
             || !self.records.contains(memory.nth_word(slow, ARENA_WORD)?)
@@ -134,7 +137,7 @@ impl CacheSearch<'_> {
         if self.blocks.starting_at(start).is_none() && !self.records.contains(start) {
             return None;
         }
-        let mut cache = ThreadCache {
+        let mut cache = Tcache {
             address: tcache + word_size,
             // A word of padding comes first.
             stacks: start..start + word_size,
@@ -166,8 +169,8 @@ impl CacheSearch<'_> {
 
     /// Reads a `tcache_t` from before 5.3: the bins of the small classes, some fields with the arena
     /// among them, and the bins of the large classes. Their stacks fill `block` from its start on.
-    fn with_counted_bins(&self, bins: u64, block: Range<u64>) -> Option<ThreadCache> {
-        let mut cache = ThreadCache {
+    fn with_counted_bins(&self, bins: u64, block: Range<u64>) -> Option<Tcache> {
+        let mut cache = Tcache {
             address: bins,
             stacks: block.start..block.start,
             filled: Vec::new(),
@@ -185,8 +188,9 @@ impl CacheSearch<'_> {
         let (arena_field, _) = fields.find(|&(_, word)| self.records.contains(word))?;
         // `next_gc_bin` and a byte for each small class follow.
         let word_size = self.layout.word_size();
-        address =
-            arena_field + word_size + (4 + cache.filled.len() as u64).next_multiple_of(word_size);
+        address = arena_field
+            + word_size
+            + (NEXT_GC_BIN_SIZE + cache.filled.len() as u64).next_multiple_of(word_size);
         while (cache.filled.len() as u64) < MAX_BINS
             && self.add_counted_bin(&mut cache, address, &block).is_some()
         {
@@ -196,12 +200,7 @@ impl CacheSearch<'_> {
     }
 
     /// Adds the bin at `address` to `cache`, if its stack is the next one in `block`.
-    fn add_counted_bin(
-        &self,
-        cache: &mut ThreadCache,
-        address: u64,
-        block: &Range<u64>,
-    ) -> Option<()> {
+    fn add_counted_bin(&self, cache: &mut Tcache, address: u64, block: &Range<u64>) -> Option<()> {
         let bin: CountedBin = self.memory.record(address, (self.layout.width,))?;
         let filled_size = u64::try_from(bin.count.max(0)).ok()? * self.layout.word_size();
         let stack_size = bin.top.checked_sub(cache.stacks.end)?;

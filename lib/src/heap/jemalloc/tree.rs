@@ -3,12 +3,14 @@
 //! Its root is an array among the library's variables, with no name in a stripped binary. A variable
 //! is a slot of the root if it leads to a record whose address would be looked up along that path.
 
+use std::ops::Range;
+
 use super::base::CACHE_LINE;
 use super::layout::PAGE_SHIFTS;
 use crate::address::Width;
 use crate::process::{Memory, Ranges};
 
-/// So many entries of a node are tried. The first may be the end of an extent that starts elsewhere.
+/// The number of entries of a node that are tried. The first may be the end of an extent that starts elsewhere.
 const PROBED_ENTRIES: usize = 3;
 /// A tree has two levels for keys of up to this many bits, and three for longer ones.
 const MAX_BITS_OF_TWO_LEVELS: u32 = 36;
@@ -32,7 +34,7 @@ pub(super) struct RadixTree {
 }
 
 /// A slot of a node, or an entry of a leaf, that is not empty.
-struct Slot {
+struct TreeSlot {
     /// The lowest address that is looked up through the slot.
     key: u64,
     value: u64,
@@ -118,6 +120,24 @@ impl RadixTree {
             .collect()
     }
 
+    /// Whether the last of `pages` leads to `record`, as the last page of every extent does.
+    pub(super) fn has_last_page(&self, memory: &Memory, record: u64, pages: &Range<u64>) -> bool {
+        !pages.is_empty() && self.look_up(memory, pages.end - 1) == Some(record)
+    }
+
+    /// The address of the record that the tree has for the page of `address`.
+    fn look_up(&self, memory: &Memory, address: u64) -> Option<u64> {
+        if address >> self.address_bits != 0 {
+            return None;
+        }
+        let mut pointer = self.root;
+        for level in 0..self.height() {
+            let offset = self.index(address, level) * self.slot_size(level);
+            pointer = memory.word(pointer.checked_add(offset)?)?;
+        }
+        Some(self.record_in(pointer))
+    }
+
     /// The address of the record in a leaf's `entry`, without the flags above and below it.
     pub(super) fn record_in(&self, entry: u64) -> u64 {
         entry % (1 << self.address_bits) / CACHE_LINE * CACHE_LINE
@@ -135,14 +155,14 @@ impl RadixTree {
         node: u64,
         level: u32,
         key: u64,
-    ) -> impl Iterator<Item = Slot> {
+    ) -> impl Iterator<Item = TreeSlot> {
         let (slot_size, shift) = (self.slot_size(level), self.shift(level));
         let words = memory.words(node..node.saturating_add(self.node_size(level)));
         words
             .filter(move |&(address, value)| {
                 value != 0 && (address - node).is_multiple_of(slot_size)
             })
-            .map(move |(address, value)| Slot {
+            .map(move |(address, value)| TreeSlot {
                 key: key | ((address - node) / slot_size) << shift,
                 value,
             })
@@ -184,5 +204,40 @@ impl RadixTree {
 
     fn node_size(&self, level: u32) -> u64 {
         self.slot_size(level) << self.bits(level)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::files::Input;
+    use crate::format::elf_core::Machine;
+    use crate::format::elf_core::tests::CoreBuilder;
+    use crate::process::Process;
+
+    #[test]
+    fn an_extent_that_is_longer_than_the_tree_says_lacks_its_last_page() {
+        const ROOT: u64 = 0x1000;
+        const LEAF: u64 = 0x2000;
+        const RECORD: u64 = 0x3000;
+        let builder = CoreBuilder::new(Machine::X86_64);
+        let (root, leaf) = (
+            builder.words(&[LEAF]),
+            builder.words(&[0, RECORD, RECORD, 0]),
+        );
+        let core = builder.memory(ROOT, root).memory(LEAF, leaf).bytes();
+        let process = Process::from_input(Input::from_bytes("core", core).unwrap()).unwrap();
+        let tree = RadixTree {
+            root: ROOT,
+            page_shift: 12,
+            address_bits: 48,
+            leaf_entry_size: 8,
+            word_size: 8,
+        };
+        let ends_at = |end| tree.has_last_page(&process.memory, RECORD, &(0x1000..end));
+        assert!(ends_at(0x3000));
+        for end in [0x1000, 0x4000, 1 << 40, (1 << 48) + 0x3000] {
+            assert!(!ends_at(end), "{end:#x}");
+        }
     }
 }

@@ -51,8 +51,12 @@ pub(super) struct Batch {
 
 impl CentralList {
     fn size(width: Width) -> u64 {
-        let words = 4 + 2 * SPAN_WORDS + 2 * TRANSFER_SLOTS as u64;
-        (words * width.bytes() as u64 + 3 * size_of::<u32>() as u64).next_multiple_of(CACHE_LINE)
+        // The lock, the class, and the counts of spans and of objects.
+        const SINGLE_WORDS: u64 = 4;
+        // `used_slots_`, `cache_size_` and `max_cache_size_`.
+        const SLOT_COUNTERS_SIZE: u64 = 3 * size_of::<u32>() as u64;
+        let words = SINGLE_WORDS + 2 * SPAN_WORDS + 2 * TRANSFER_SLOTS as u64;
+        (words * width.bytes() as u64 + SLOT_COUNTERS_SIZE).next_multiple_of(CACHE_LINE)
     }
 
     /// The batches in the transfer cache. Under the lock, the count of slots changes before the
@@ -83,14 +87,12 @@ impl CentralCache {
     pub(super) fn find(memory: &Memory, variables: &Ranges, sizes: &SizeMap) -> Option<Self> {
         let list_size = CentralList::size(memory.width());
         let found = search_words(memory, variables, |address, word| {
+            // The search is for the `size_class` of list 1, which follows that list's lock.
             if word != 1 || memory.word(address + list_size)? != 2 {
                 return None;
             }
-            Self::read(
-                memory,
-                address.checked_sub(memory.word_size() + list_size)?,
-                sizes,
-            )
+            let first_list = address.checked_sub(memory.word_size() + list_size)?;
+            Self::read(memory, first_list, sizes)
         });
         found.into_iter().next()
     }

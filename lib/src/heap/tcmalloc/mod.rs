@@ -25,7 +25,7 @@ use super::variables::{module_of_variable, variable_memory};
 use super::walker::{WalkInput, Walker};
 use crate::Result;
 use crate::address::RuntimeAddress;
-use crate::process::{Memory, Process, Ranges};
+use crate::process::{MIN_PAGE_SIZE, Memory, Process, Ranges};
 
 pub(super) const WALKER: Walker = Walker {
     name: "tcmalloc",
@@ -44,14 +44,13 @@ pub(super) const WALKER: Walker = Walker {
 /// The page map is looked for with up to this many spans. One may be changing.
 const TRIED_SPANS: usize = 3;
 /// Damage is local, but a wrong layout spoils span after span. A layout is refused if at least this
-/// many spans, and a third of all, contradict it.
+/// many spans contradict it, and at least one in [`SPANS_PER_CONTRADICTION`].
 const MIN_CONTRADICTIONS: usize = 3;
+const SPANS_PER_CONTRADICTION: usize = 3;
 /// The first objects that tcmalloc allocates for itself are no more than this.
 const EARLY_OBJECTS: u64 = 4;
-/// The smallest page of any system.
-const PAGE: u64 = 4096;
 /// A span counts its objects in 16 bits.
-const MAX_OBJECTS: u64 = 1 << 16;
+const MAX_OBJECTS_IN_SPAN: u64 = 1 << 16;
 
 /// Finds the tables of size classes.
 fn detect(input: &WalkInput<'_>) -> Result<Option<Vec<RuntimeAddress>>> {
@@ -80,11 +79,11 @@ fn walk_copy(input: &WalkInput<'_>, table: u64) -> Option<Findings> {
     let records = memory_of_records(memory, &variables, &spans, &central, &threads);
     let busy = BusyThreads::find(input, module, &records);
     let mut findings = Findings::default();
-    let used_spans = sort_spans(memory, &sizes, spans, &busy, &mut findings);
+    let used_spans = select_used_spans(process, &sizes, spans, &busy, &mut findings);
     findings.owned.extend(records.iter().map(runtime_range));
-    for (_, leaf) in page_map.leaves() {
-        findings.lacks_metadata |= !memory.present.covers(leaf.clone());
-        findings.own(leaf);
+    for leaf in &page_map.leaves {
+        findings.lacks_metadata |= !memory.present.covers(leaf.entries.clone());
+        findings.own(leaf.entries.clone());
     }
     // Without the threads' caches, their free objects would look lost.
     findings.lacks_metadata |= threads.is_empty();
@@ -97,12 +96,14 @@ fn walk_copy(input: &WalkInput<'_>, table: u64) -> Option<Findings> {
         sizes: &sizes,
         objects: &objects,
         busy: &busy,
-        held: busy.words().collect(),
+        busy_words: busy.words().collect(),
         findings,
         broken_classes: BTreeSet::new(),
     };
     let contradictions = walk.follow_span_lists();
-    if contradictions >= MIN_CONTRADICTIONS && 3 * contradictions >= objects.spans.len() {
+    if contradictions >= MIN_CONTRADICTIONS
+        && SPANS_PER_CONTRADICTION * contradictions >= objects.spans.len()
+    {
         return None;
     }
     walk.follow_transfer_caches(&central);
@@ -164,19 +165,19 @@ fn memory_of_records(
     // Records have their pages to themselves. The unused frames of a stack are stale too.
     let record_pages: BTreeSet<u64> = span_records
         .chain(stack_records)
-        .map(|address| address / PAGE)
+        .map(|address| address / MIN_PAGE_SIZE)
         .collect();
     record_pages
         .into_iter()
-        .map(|page| page * PAGE..(page + 1) * PAGE)
+        .map(|page| page * MIN_PAGE_SIZE..(page + 1) * MIN_PAGE_SIZE)
         .chain(threads.iter().map(|cache| cache.range.clone()))
         .chain([central.range.clone()])
         .collect()
 }
 
 /// Returns those of `spans` that can be divided into objects, and accounts for the others.
-fn sort_spans(
-    memory: &Memory,
+fn select_used_spans(
+    process: &Process,
     sizes: &SizeMap,
     spans: Vec<Span>,
     busy: &BusyThreads<'_>,
@@ -185,6 +186,17 @@ fn sort_spans(
     let mut page_heap = Pool::new("free spans");
     let mut used: Vec<Span> = Vec::new();
     for span in spans {
+        // Free memory is not scanned, so a free span with a damaged length could hide roots.
+        if !span.record.is_in_use() && !span.has_last_page {
+            if busy.is_empty() && !process.is_cut_short {
+                let start = span.pages.start;
+                let message = format!(
+                    "the free span at {start:#x} has a length that the page map contradicts"
+                );
+                findings.add_problem(RuntimeAddress(span.address), message);
+            }
+            continue;
+        }
         findings.own(span.pages.clone());
         if !span.record.is_in_use() {
             if !span.record.is_returned() {
@@ -192,7 +204,7 @@ fn sort_spans(
                 page_heap.reserved += span.size();
                 findings.idle.push(runtime_range(span.pages.clone()));
             }
-        } else if let Some(fault) = fault_of(memory, sizes, &span, used.last()) {
+        } else if let Some(fault) = fault_of_span(&process.memory, sizes, &span, used.last()) {
             findings.unwalked.push(runtime_range(span.pages.clone()));
             if busy.is_empty() {
                 let message = format!("the span at {:#x} {fault}", span.pages.start);
@@ -207,7 +219,7 @@ fn sort_spans(
 }
 
 /// Says why `span`, which is in use and comes after `previous`, cannot be divided into objects.
-fn fault_of(
+fn fault_of_span(
     memory: &Memory,
     sizes: &SizeMap,
     span: &Span,
@@ -221,7 +233,7 @@ fn fault_of(
     }
     match sizes.sizes.get(usize::from(span.record.size_class)) {
         Some(0) => None,
-        Some(size) if (1..=MAX_OBJECTS).contains(&(span.size() / size)) => None,
+        Some(size) if (1..=MAX_OBJECTS_IN_SPAN).contains(&(span.size() / size)) => None,
         _ => Some("has a size class that does not fit it"),
     }
 }

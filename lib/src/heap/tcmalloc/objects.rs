@@ -1,5 +1,7 @@
 //! The objects of the spans, and the lists that say which of them are free.
 
+use std::ops::Range;
+
 use rayon::prelude::*;
 
 use super::size_map::SizeMap;
@@ -25,6 +27,11 @@ pub(super) struct UsedSpan {
 impl UsedSpan {
     pub(super) fn class(&self) -> usize {
         self.span.record.size_class.into()
+    }
+
+    /// The numbers of the span's objects.
+    fn ids(&self) -> Range<usize> {
+        self.first_id..self.first_id + self.objects as usize
     }
 
     /// The number of the object that starts at `address`.
@@ -85,8 +92,8 @@ impl<'a> Objects<'a> {
     /// its list may be half built.
     pub(super) fn free_span_list(&self, used: &UsedSpan) -> ListEnd {
         if used.span.record.handed_out == 0 {
-            for index in 0..used.objects as usize {
-                self.free.insert(used.first_id + index);
+            for id in used.ids() {
+                self.free.insert(id);
             }
             return ListEnd::Null {
                 length: used.objects,
@@ -147,9 +154,7 @@ impl<'a> Objects<'a> {
 
     /// The addresses of the objects of `used` that are on no list.
     pub(super) fn live_in(&self, used: &UsedSpan) -> impl Iterator<Item = RuntimeAddress> {
-        let ids = self
-            .free
-            .non_members(used.first_id..used.first_id + used.objects as usize);
+        let ids = self.free.non_members(used.ids());
         ids.map(|id| {
             RuntimeAddress(used.span.pages.start + (id - used.first_id) as u64 * used.object_size)
         })
@@ -157,10 +162,7 @@ impl<'a> Objects<'a> {
 
     /// The live objects of `used`, and the free ones.
     pub(super) fn tallies_of(&self, used: &UsedSpan) -> (Tally, Tally) {
-        let free = self
-            .free
-            .members(used.first_id..used.first_id + used.objects as usize)
-            .count() as u64;
+        let free = self.free.members(used.ids()).count() as u64;
         (
             Tally::many(used.objects - free, used.object_size),
             Tally::many(free, used.object_size),

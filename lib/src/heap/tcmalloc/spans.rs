@@ -1,5 +1,6 @@
 //! Spans, which are runs of pages, and the page map that lists them. They follow `span.h` and `pagemap.h`.
 
+use std::collections::BTreeSet;
 use std::ops::Range;
 
 use binrw::BinRead;
@@ -90,6 +91,8 @@ pub(super) struct Span {
     /// The address of the span's record.
     pub address: u64,
     pub pages: Range<u64>,
+    /// Whether the page map has the span for the last of its `pages` too, as it should.
+    pub has_last_page: bool,
     pub record: SpanRecord,
 }
 
@@ -102,10 +105,16 @@ impl Span {
 /// `TCMalloc_PageMap2`: an array among the library's variables, of leaves that have a span for each page.
 pub(super) struct PageMap<'a> {
     memory: &'a Memory,
-    root: u64,
     page_shift: u32,
-    root_bits: u32,
-    leaf_bits: u32,
+    /// The leaves, in the order of their pages.
+    pub leaves: Vec<PageMapLeaf>,
+}
+
+pub(super) struct PageMapLeaf {
+    /// The number of the page that the first entry is for.
+    first_page: u64,
+    /// The memory of the entries, each of which is the address of a span's record, or zero.
+    pub entries: Range<u64>,
 }
 
 impl<'a> PageMap<'a> {
@@ -134,45 +143,27 @@ impl<'a> PageMap<'a> {
         // Where the page has a low index, a stray pointer can pass too. The real map has most spans.
         let maps = roots.into_iter().map(|root| Self {
             memory,
-            root,
             page_shift: sizes.page_shift,
-            root_bits,
-            leaf_bits,
+            leaves: read_leaves(memory, root, root_bits, leaf_bits),
         });
         maps.max_by_key(|map| map.spans().count())
-    }
-
-    /// The memory of each leaf, after the number of its first page.
-    pub(super) fn leaves(&self) -> impl Iterator<Item = (u64, Range<u64>)> {
-        let word_size = self.memory.word_size();
-        let slots = self
-            .memory
-            .words(self.root..self.root + (word_size << self.root_bits));
-        slots
-            .filter(|&(_, leaf)| self.memory.segment_at(leaf).is_some())
-            .map(move |(slot, leaf)| {
-                let first_page = ((slot - self.root) / word_size) << self.leaf_bits;
-                (first_page, leaf..leaf + (word_size << self.leaf_bits))
-            })
     }
 
     /// The spans, in the order of their addresses. Only the entry of a span's first page counts, as
     /// those inside a free or a large one are stale.
     pub(super) fn spans(&self) -> impl Iterator<Item = Span> {
-        self.leaves().flat_map(move |(first_page, leaf)| {
-            let entries = self
-                .memory
-                .words(leaf.clone())
-                .filter(|&(_, span)| span != 0);
-            entries.filter_map(move |(entry, span)| {
-                self.span_starting_at(
-                    first_page + (entry - leaf.start) / self.memory.word_size(),
-                    span,
-                )
-            })
+        self.leaves.iter().flat_map(move |leaf| {
+            let entries = self.memory.words(leaf.entries.clone());
+            entries
+                .filter(|&(_, record)| record != 0)
+                .filter_map(move |(entry, record)| {
+                    let index = (entry - leaf.entries.start) / self.memory.word_size();
+                    self.span_starting_at(leaf.first_page + index, record)
+                })
         })
     }
 
+    /// The span whose record is at `address`, if it starts at `page`.
     fn span_starting_at(&self, page: u64, address: u64) -> Option<Span> {
         if self.memory.word(address)? != page {
             return None;
@@ -180,12 +171,52 @@ impl<'a> PageMap<'a> {
         let record = SpanRecord::read(self.memory, address)?;
         let start = page << self.page_shift;
         let end = start.checked_add(record.pages.checked_mul(1 << self.page_shift)?)?;
-        (start < end && end <= ADDRESS_CEILING).then_some(Span {
+        if start == end || end > ADDRESS_CEILING {
+            return None;
+        }
+        Some(Span {
             address,
             pages: start..end,
+            has_last_page: self.record_of_page(page + record.pages - 1) == Some(address),
             record,
         })
     }
+
+    /// The map's entry for `page`. Every span has one for its first page and one for its last.
+    fn record_of_page(&self, page: u64) -> Option<u64> {
+        let after = self.leaves.partition_point(|leaf| leaf.first_page <= page);
+        let leaf = self.leaves[..after].last()?;
+        let entry = leaf.entries.start + (page - leaf.first_page) * self.memory.word_size();
+        if !leaf.entries.contains(&entry) {
+            return None;
+        }
+        self.memory.word(entry)
+    }
+}
+
+/// The leaves that the array at `root` points at. Real leaves never overlap, so one that overlaps an
+/// earlier one is left out. That bounds the work on a damaged map by the size of the core.
+fn read_leaves(memory: &Memory, root: u64, root_bits: u32, leaf_bits: u32) -> Vec<PageMapLeaf> {
+    let word_size = memory.word_size();
+    let leaf_size = word_size << leaf_bits;
+    let mut starts = BTreeSet::new();
+    let mut leaves = Vec::new();
+    for (slot, start) in memory.words(root..root + (word_size << root_bits)) {
+        if memory.segment_at(start).is_none() {
+            continue;
+        }
+        let entries = start..start + leaf_size;
+        let overlapping_starts = start.saturating_sub(leaf_size - 1)..entries.end;
+        if starts.range(overlapping_starts).next().is_none() {
+            starts.insert(start);
+            let first_page = ((slot - root) / word_size) << leaf_bits;
+            leaves.push(PageMapLeaf {
+                first_page,
+                entries,
+            });
+        }
+    }
+    leaves
 }
 
 /// `PageHeapAllocator<Span>`.
@@ -223,4 +254,55 @@ pub(super) fn deleted_records(memory: &Memory, variables: &Ranges, span_count: u
         }
     }
     seen.into_iter().collect()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::files::Input;
+    use crate::format::elf_core::Machine;
+    use crate::format::elf_core::tests::CoreBuilder;
+    use crate::process::Process;
+
+    const ROOT: u64 = 0x1000;
+    const LEAF: u64 = 0x2000;
+    const RECORD: u64 = 0x3000;
+
+    /// A process whose map has the slots of `root`, and a leaf with a free span in pages 1 and 2.
+    /// The span's record says that it has `stated_pages`.
+    fn process_with(root: [u64; 4], stated_pages: u64) -> Process {
+        let builder = CoreBuilder::new(Machine::X86_64);
+        let flags = u64::from_le_bytes([0, 0, 0, ON_RETURNED_FREELIST, 0, 0, 0, 0]);
+        let root = builder.words(&root);
+        let leaf = builder.words(&[0, RECORD, RECORD, 0]);
+        let record = builder.words(&[1, stated_pages, 0, 0, 0, flags]);
+        let core = builder
+            .memory(ROOT, root)
+            .memory(LEAF, leaf)
+            .memory(RECORD, record);
+        Process::from_input(Input::from_bytes("core", core.bytes()).unwrap()).unwrap()
+    }
+
+    fn page_map(process: &Process) -> PageMap<'_> {
+        PageMap {
+            memory: &process.memory,
+            page_shift: 13,
+            leaves: read_leaves(&process.memory, ROOT, 2, 2),
+        }
+    }
+
+    #[test]
+    fn a_span_that_is_longer_than_the_map_says_lacks_its_last_page() {
+        for (stated_pages, expected) in [(2, true), (3, false), (1 << 40, false)] {
+            let process = process_with([LEAF, 0, 0, 0], stated_pages);
+            let found = Vec::from_iter(page_map(&process).spans().map(|span| span.has_last_page));
+            assert_eq!(found, [expected]);
+        }
+    }
+
+    #[test]
+    fn a_leaf_that_many_slots_point_into_is_read_once() {
+        let process = process_with([LEAF, LEAF, LEAF + 8, LEAF], 2);
+        assert_eq!(page_map(&process).leaves.len(), 1);
+    }
 }

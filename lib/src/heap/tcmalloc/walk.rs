@@ -21,8 +21,8 @@ pub(super) struct TcmallocWalk<'a> {
     pub sizes: &'a SizeMap,
     pub objects: &'a Objects<'a>,
     pub busy: &'a BusyThreads<'a>,
-    /// The words that the busy threads have at hand.
-    pub held: BTreeSet<u64>,
+    /// The words in the registers of the busy threads, and at the tops of their stacks.
+    pub busy_words: BTreeSet<u64>,
     pub findings: Findings,
     /// The classes that have a cached list which could not be followed to its end.
     pub broken_classes: BTreeSet<usize>,
@@ -92,7 +92,7 @@ impl TcmallocWalk<'_> {
     /// head before it set its link, which is then still the program's data, and may lead to live
     /// blocks. Such a list is left to the scan, which follows it as it would a live one.
     fn may_be_pushing(&self, head: u64) -> bool {
-        head != 0 && self.held.contains(&head)
+        head != 0 && self.busy_words.contains(&head)
     }
 
     /// Whether the list of the record at `owner` was followed to where it should end. `is_whole`
@@ -142,7 +142,7 @@ impl TcmallocWalk<'_> {
         for used in &self.objects.spans {
             let record = used.span.address..used.span.address + record_size;
             if self.broken_classes.contains(&used.class())
-                || self.held.range(record).next().is_some()
+                || self.busy_words.range(record).next().is_some()
             {
                 self.findings.doubtful.extend(self.objects.live_in(used));
             }
@@ -167,6 +167,7 @@ impl TcmallocWalk<'_> {
                     .push((RuntimeAddress(used.span.pages.start), stack));
             }
         }
+        // The large objects are class 0, and are listed last.
         pools.rotate_left(1);
         pools.retain(|pool| pool.reserved > 0);
         self.findings.pools.splice(0..0, pools);

@@ -82,12 +82,12 @@ fn is_alias(entry: &DebugEntry<'_>) -> bool {
 }
 
 fn read_shape<'a>(index: &TypeIndex<'a>, id: EntryId, entry: &DebugEntry<'a>) -> Option<TypeShape> {
-    let size = number(entry, gimli::DW_AT_byte_size).unwrap_or(0);
+    let size = unsigned_attribute(entry, gimli::DW_AT_byte_size).unwrap_or(0);
+    if is_structure(entry) {
+        let members = read_members(index, id).ok()?;
+        return Some(TypeShape::Structure { size, members });
+    }
     Some(match entry.tag() {
-        _ if is_structure(entry) => TypeShape::Structure {
-            size,
-            members: read_members(index, id).ok()?,
-        },
         gimli::DW_TAG_array_type => TypeShape::Array {
             element: index.follow(id, entry, gimli::DW_AT_type)?,
             dimensions: read_dimensions(index, id).ok()?,
@@ -107,7 +107,9 @@ fn read_members(index: &TypeIndex<'_>, id: EntryId) -> gimli::Result<Vec<Member>
     let unit = index.unit_of(id);
     let mut entries = unit.entries_at_offset(id.offset)?;
     entries.next_dfs()?;
-    let (mut members, mut member_depth) = (Vec::new(), 1);
+    let mut members = Vec::new();
+    // Entries that are deeper than this belong to a nested type or to a method.
+    let mut member_depth = 1;
     while let Some(entry) = entries.next_dfs()?
         && entry.depth() > 0
     {
@@ -160,14 +162,14 @@ fn read_dimensions(index: &TypeIndex<'_>, id: EntryId) -> gimli::Result<Vec<u64>
     let mut tree = unit.entries_tree(Some(id.offset))?;
     let (mut subranges, mut dimensions) = (tree.root()?.children(), Vec::new());
     while let Some(subrange) = subranges.next()? {
-        let last = number(subrange.entry(), gimli::DW_AT_upper_bound);
-        let count =
-            number(subrange.entry(), gimli::DW_AT_count).or(last.map(|last| last.wrapping_add(1)));
+        let last = unsigned_attribute(subrange.entry(), gimli::DW_AT_upper_bound);
+        let count = unsigned_attribute(subrange.entry(), gimli::DW_AT_count)
+            .or(last.map(|last| last.wrapping_add(1)));
         dimensions.push(count.unwrap_or(0));
     }
     Ok(dimensions)
 }
 
-fn number(entry: &DebugEntry<'_>, attribute: gimli::DwAt) -> Option<u64> {
+fn unsigned_attribute(entry: &DebugEntry<'_>, attribute: gimli::DwAt) -> Option<u64> {
     entry.attr_value(attribute)?.udata_value()
 }

@@ -5,6 +5,8 @@ mod fortran;
 #[cfg(feature = "leaks")]
 mod layout;
 mod lines;
+#[cfg(feature = "leaks")]
+mod scopes;
 mod sections;
 #[cfg(feature = "leaks")]
 mod type_index;

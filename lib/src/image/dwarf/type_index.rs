@@ -1,12 +1,17 @@
 //! Where a binary's DWARF describes each variable and each structure.
 
+use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use foldhash::HashMap;
-use gimli::{AttributeValue, DebugTypeSignature, Dwarf, Operation, UnitOffset, UnitRef, UnitType};
+use gimli::{
+    AttributeValue, DebugInfoOffset, DebugTypeSignature, Dwarf, Operation, UnitOffset, UnitRef,
+    UnitType,
+};
 use indexmap::IndexMap;
 
 use super::elsewhere::DwarfFiles;
+use super::scopes::Scopes;
 use super::sections::Reader;
 use crate::address::StaticAddress;
 
@@ -18,6 +23,16 @@ pub(super) struct EntryId {
     /// The position of its unit among those of the [`TypeIndex`].
     pub unit: usize,
     pub offset: UnitOffset,
+}
+
+/// Tells the DWARF of one file from that of another, by where it is in memory.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+struct FileId(usize);
+
+impl FileId {
+    fn of(file: &Arc<Dwarf<Reader<'_>>>) -> Self {
+        Self(Arc::as_ptr(file).addr())
+    }
 }
 
 /// A unit, and the DWARF of the file that it is in.
@@ -36,6 +51,8 @@ pub(super) struct TypeIndex<'a> {
     /// The first definition of each structure, by its name with its namespaces.
     definitions: IndexMap<String, Option<EntryId>, foldhash::fast::RandomState>,
     type_units: HashMap<DebugTypeSignature, EntryId>,
+    /// The position in `units` of each unit of a `.debug_info`, by its file and its offset there.
+    unit_starts: BTreeMap<(FileId, DebugInfoOffset), usize>,
 }
 
 impl<'a> TypeIndex<'a> {
@@ -81,6 +98,10 @@ impl<'a> TypeIndex<'a> {
                 self.type_units
                     .insert(type_signature, EntryId { unit, offset });
             }
+            if let Some(start) = unit.header.debug_info_offset() {
+                self.unit_starts
+                    .insert((FileId::of(file), start), self.units.len());
+            }
             self.units.push(IndexedUnit {
                 file: Arc::clone(file),
                 unit,
@@ -97,13 +118,10 @@ impl<'a> TypeIndex<'a> {
             structure_names,
         } = &mut self.units[position];
         let unit = unit.unit_ref(file);
-        // The name of the innermost scope, and for each scope its depth and where its part starts.
-        let (mut name, mut scopes) = (String::new(), Vec::<(isize, usize)>::new());
+        let mut scopes = Scopes::default();
         let mut entries = unit.entries();
         while let Some(entry) = entries.next_dfs()? {
-            while let Some((_, start)) = scopes.pop_if(|(depth, _)| *depth >= entry.depth()) {
-                name.truncate(start);
-            }
+            scopes.leave_down_to(entry.depth());
             let id = EntryId {
                 unit: position,
                 offset: entry.offset(),
@@ -116,13 +134,15 @@ impl<'a> TypeIndex<'a> {
                 continue;
             }
             let own_name = name_of(unit, entry);
-            scopes.push((entry.depth(), name.len()));
-            if !name.is_empty() {
-                name += "::";
-            }
-            name += own_name.as_deref().unwrap_or("(anonymous namespace)");
-            if is_structure(entry) && own_name.is_some() {
-                let definition = self.definitions.entry(name.clone());
+            scopes.enter(
+                entry.depth(),
+                own_name.as_deref().unwrap_or("(anonymous namespace)"),
+            );
+            if is_structure(entry)
+                && own_name.is_some()
+                && let Some(name) = scopes.qualified_name()
+            {
+                let definition = self.definitions.entry(name.to_owned());
                 structure_names.push((id.offset, definition.index()));
                 let first = definition.or_default();
                 if first.is_none() && !entry.has_attr(gimli::DW_AT_declaration) {
@@ -177,10 +197,13 @@ impl<'a> TypeIndex<'a> {
             AttributeValue::DebugInfoRefSup(offset) => (file.sup.as_ref()?, offset),
             _ => return None,
         };
-        self.units.iter().enumerate().find_map(|(unit, indexed)| {
-            let offset = offset.to_unit_offset(&indexed.unit.header)?;
-            Arc::ptr_eq(&indexed.file, file).then_some(EntryId { unit, offset })
-        })
+        let file = FileId::of(file);
+        let mut units_up_to_offset = self
+            .unit_starts
+            .range((file, DebugInfoOffset(0))..=(file, offset));
+        let (_, &unit) = units_up_to_offset.next_back()?;
+        let offset = offset.to_unit_offset(&self.units[unit].unit.header)?;
+        Some(EntryId { unit, offset })
     }
 }
 

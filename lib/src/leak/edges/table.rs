@@ -18,6 +18,8 @@ const BYTES_AHEAD: u64 = 2048;
 /// How many blocks ahead of a search their edges are prefetched.
 const BLOCKS_AHEAD: usize = 24;
 const EDGES_PER_CACHE_LINE: usize = 64 / size_of::<Edge>();
+/// How many cache lines are prefetched on each side of where edges are estimated to be.
+const LINES_AROUND_ESTIMATE: usize = 2;
 
 /// The pointers in every block of a heap. A block's edges are in the order of its words.
 pub(in crate::leak) struct EdgeTable {
@@ -105,10 +107,10 @@ impl EdgeTable {
         let estimate = id % SHARD_BLOCKS * edges.len() / SHARD_BLOCKS;
         let nearby = edges
             .iter()
-            .skip(estimate.saturating_sub(2 * EDGES_PER_CACHE_LINE));
+            .skip(estimate.saturating_sub(LINES_AROUND_ESTIMATE * EDGES_PER_CACHE_LINE));
         nearby
             .step_by(EDGES_PER_CACHE_LINE)
-            .take(5)
+            .take(2 * LINES_AROUND_ESTIMATE + 1)
             .for_each(prefetch);
     }
 
@@ -142,7 +144,7 @@ impl EdgeTable {
     /// The trail from the block with `id`, if trails have been laid and that is a trailhead.
     #[inline(always)]
     pub(in crate::leak) fn trail_from(&self, id: usize) -> Option<&Trail> {
-        self.trails.get()?.from(id)
+        self.trails.get()?.starting_at(id)
     }
 
     /// Prepares for searches along long lists. That takes about as long as one search of the whole

@@ -65,7 +65,7 @@ impl Trails {
 
     /// The trail from the block with `id`, if that is a trailhead.
     #[inline(always)]
-    pub(super) fn from(&self, id: usize) -> Option<&Trail> {
+    pub(super) fn starting_at(&self, id: usize) -> Option<&Trail> {
         is_trailhead(id).then(|| &self.0[id / SPACING])
     }
 }

@@ -17,6 +17,9 @@ use crate::format::elf_core::note_type::{NT_PRSTATUS, OTHER_REGISTER_SETS};
 use crate::format::elf_core::{CoreWriter, Machine, Thread};
 use crate::{Error, ErrorKind, Result};
 
+/// All threads are taken to be stopped once this many listings in a row show no new one. A single
+/// listing can skip a thread while another ends.
+const QUIET_LISTINGS: usize = 2;
 /// How long the other threads are kept waiting for one that is stuck in the kernel.
 const STOP_TIMEOUT: Duration = Duration::from_secs(2);
 const POLL_INTERVAL: Duration = Duration::from_micros(20);
@@ -42,9 +45,8 @@ impl StoppedThreads {
         let deadline = Instant::now() + STOP_TIMEOUT;
         let mut seen = BTreeSet::new();
         // Until all are stopped, one of them may start another.
-        // A listing can skip a thread while another ends, so only two in a row with no new one count.
         let mut quiet_listings = 0;
-        while quiet_listings < 2 {
+        while quiet_listings < QUIET_LISTINGS {
             let mut new = folder.threads()?;
             new.retain(|&thread| seen.insert(thread));
             quiet_listings = if new.is_empty() {

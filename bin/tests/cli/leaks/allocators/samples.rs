@@ -96,3 +96,21 @@ fn a_core_that_is_cut_is_refused_or_has_no_false_leak() {
         assert!(answered > 0, "{name}");
     }
 }
+
+#[test]
+fn a_free_run_of_pages_with_a_damaged_length_is_reported_and_causes_no_false_leak() {
+    let scratch = Scratch::with_sample("cores");
+    // Where each sample has the length of its last free extent or span, and that length.
+    for (name, offset, length) in [("jemalloc", 0x8c_7890, 0x1000), ("tcmalloc", 0xa9c8, 0x2e)] {
+        let mut core = unpacked(&scratch, name);
+        let field = &mut core[offset..][..size_of::<u64>()];
+        assert_eq!(field, u64::to_le_bytes(length));
+        field.copy_from_slice(&u64::to_le_bytes(length | (0xff << 40)));
+        scratch.write("core", &core);
+        let answer = scratch
+            .gmonfix("leaks core --list --format json --sysroot .")
+            .json();
+        assert_finds_the_lost(&answer, &scratch.text(&format!("{name}.txt")));
+        assert!(warning_codes(&answer).contains(&"damaged-heap"), "{name}");
+    }
+}

@@ -1,0 +1,63 @@
+//! Which groups grew between two scans.
+
+use std::cmp::Reverse;
+use std::collections::BTreeMap;
+
+use serde::Serialize;
+
+use super::groups::{Group, frames_from_site};
+use super::verdict::Verdict;
+
+/// How a group changed between two scans.
+#[derive(Clone, Debug, Serialize)]
+#[non_exhaustive]
+pub struct Growth {
+    /// The group's [name](Group::name).
+    pub name: String,
+    /// The verdict on the group's blocks.
+    pub verdict: Verdict,
+    /// The group's [allocation stack](Group::stack).
+    pub stack: Vec<String>,
+    /// The group's [site](Group::site).
+    pub site: Option<String>,
+    /// The number of blocks that the group gained, which is negative if it shrank.
+    pub blocks: i64,
+    /// The number of bytes that the group gained, which is negative if it shrank.
+    pub bytes: i64,
+}
+
+impl Growth {
+    /// The frames of [`stack`](Self::stack) from the site outward.
+    pub(crate) fn stack_from_site(&self) -> &[String] {
+        frames_from_site(&self.stack, self.site.as_ref())
+    }
+
+    /// A change of zero in `group`.
+    fn none_in(group: &Group) -> Self {
+        Self {
+            name: group.name.clone(),
+            verdict: group.verdict,
+            stack: group.stack.clone(),
+            site: group.site.clone(),
+            blocks: 0,
+            bytes: 0,
+        }
+    }
+}
+
+/// The groups that differ between two scans, the one that gained most bytes first.
+pub(super) fn group_growth_between(earlier: &[Group], later: &[Group]) -> Vec<Growth> {
+    let mut changes = BTreeMap::new();
+    for (groups, sign) in [(later, 1), (earlier, -1)] {
+        for group in groups {
+            let key = (&group.name, group.verdict, group.stack_from_site());
+            let change = changes.entry(key).or_insert_with(|| Growth::none_in(group));
+            change.blocks += sign * group.tally.blocks.cast_signed();
+            change.bytes += sign * group.tally.bytes.cast_signed();
+        }
+    }
+    let mut growth = Vec::from_iter(changes.into_values());
+    growth.retain(|change| change.blocks != 0 || change.bytes != 0);
+    growth.sort_by_key(|change| Reverse(change.bytes));
+    growth
+}

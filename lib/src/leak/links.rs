@@ -1,0 +1,171 @@
+//! The blocks of a chain, and the pointers and fields that link them.
+
+use serde::Serialize;
+
+use super::edges::Edge;
+use super::fields::{FieldFinder, ObjectType};
+use super::graph::{Disguise, Pointer};
+use super::interior::counts_as_start;
+use super::mark::Follow;
+use super::names::BlockNamer;
+use super::roots::{GENERATED_CODE, RootKind};
+use super::scan::Scan;
+use crate::address::RuntimeAddress;
+use crate::heap::blocks::Block;
+
+/// One block of a [`Chain`](super::Chain).
+#[derive(Clone, Debug, Serialize)]
+#[non_exhaustive]
+pub struct Link {
+    /// The address that `malloc` returned.
+    pub address: RuntimeAddress,
+    /// The block's size in bytes.
+    pub size: u64,
+    /// The function that allocated the block or its type, if either is known.
+    pub name: Option<String>,
+    /// The address of the pointer to the block, unless that is in a register or there is none.
+    pub pointer_at: Option<RuntimeAddress>,
+    /// The field that has that pointer in the variable or the block before, such as `slots[3].next`,
+    /// if DWARF gives its type.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub field: Option<String>,
+    /// How many bytes into the block that pointer points.
+    pub offset: u64,
+    /// What makes that pointer doubtful, besides an offset.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub disguise: Option<Disguise>,
+}
+
+/// Describes the blocks of a chain from its start on, and finds again the pointers between them.
+pub(super) struct LinkDescriber<'a> {
+    scan: &'a Scan<'a>,
+    follow: Follow,
+    namer: BlockNamer<'a>,
+    fields: FieldFinder<'a>,
+    /// The id of the block that was described last, and its type.
+    latest: Option<(usize, ObjectType)>,
+}
+
+/// A variable or a block whose type is known.
+struct TypedHolder {
+    start: u64,
+    /// The size of a block, which may be an array of that type. For a variable it is 0.
+    array_size: u64,
+    of_type: ObjectType,
+}
+
+impl<'a> LinkDescriber<'a> {
+    pub(super) fn new(scan: &'a Scan<'a>, follow: Follow) -> Self {
+        Self {
+            scan,
+            follow,
+            namer: BlockNamer::new(&scan.graph, &scan.heap.modules),
+            fields: FieldFinder::new(&scan.graph, &scan.heap.modules),
+            latest: None,
+        }
+    }
+
+    /// Describes the block with `id`. If it `may_have_root`, also names the first root that points at it.
+    pub(super) fn first_link(&mut self, id: usize, may_have_root: bool) -> (Option<String>, Link) {
+        let Scan {
+            graph,
+            roots,
+            classification,
+            ..
+        } = self.scan;
+        let block = graph.blocks.with_id(id);
+        if !may_have_root {
+            return (None, self.link(block, None, None));
+        }
+        let leads_to_block = |edge: &Edge| edge.target() == id && self.follow.includes(*edge);
+        let Some(position) = roots
+            .of_parts
+            .iter()
+            .position(|edges| edges.iter().any(leads_to_block))
+        else {
+            let pointer =
+                self.first_pointer_to(block, classification.code_pointers.iter().copied());
+            let name = pointer.map(|_| GENERATED_CODE.to_owned());
+            return (name, self.link(block, pointer, None));
+        };
+        let root = &roots.parts[position];
+        let pointer = self.first_pointer_to(block, root.pointers(graph));
+        let variable = root.variable.zip(self.fields.type_of_root(root));
+        let holder = variable.map(|(place, of_type)| TypedHolder {
+            start: place.start.0,
+            array_size: 0,
+            of_type,
+        });
+        let mut link = self.link(block, pointer, holder);
+        if root.kind == RootKind::Registers {
+            link.pointer_at = None;
+        }
+        (Some(root.name.clone()), link)
+    }
+
+    /// Describes the block with `id`, which the one with `holder_id` points at.
+    pub(super) fn next_link(&mut self, holder_id: usize, id: usize) -> Link {
+        let graph = &self.scan.graph;
+        let (holder, block) = (graph.blocks.with_id(holder_id), graph.blocks.with_id(id));
+        let holder_type = match self.latest {
+            Some((latest_id, latest_type)) if latest_id == holder_id => Some(latest_type),
+            _ => self.fields.type_of_block(holder, None),
+        };
+        let pointer = self.first_pointer_to(block, graph.pointers_in_block(holder));
+        let holder = holder_type.map(|of_type| TypedHolder {
+            start: holder.start,
+            array_size: holder.size,
+            of_type,
+        });
+        self.link(block, pointer, holder)
+    }
+
+    /// Describes `block`, and the `pointer` to it, which is in `holder` if that has a type.
+    fn link(
+        &mut self,
+        block: Block,
+        pointer: Option<Pointer>,
+        holder: Option<TypedHolder>,
+    ) -> Link {
+        let offset = pointer.map_or(0, |pointer| pointer.address - block.start);
+        let field = pointer.zip(holder).and_then(|(pointer, holder)| {
+            let field = self
+                .fields
+                .field_at(holder.of_type, pointer.location - holder.start)?;
+            (field.array_size <= holder.array_size).then_some(field)
+        });
+        let declared = field
+            .as_ref()
+            .and_then(|field| field.target)
+            .filter(|_| offset == 0);
+        let block_type = self.fields.type_of_block(block, declared);
+        self.latest = block_type.map(|of_type| (block.id, of_type));
+        let name = self.namer.function_or_class_name(block);
+        Link {
+            address: RuntimeAddress(block.start),
+            size: block.size,
+            name: name.or_else(|| self.fields.name(block_type?)),
+            pointer_at: pointer.map(|pointer| RuntimeAddress(pointer.location)),
+            field: field
+                .map(|field| field.name)
+                .filter(|name| !name.is_empty()),
+            offset,
+            disguise: pointer.and_then(|pointer| pointer.disguise),
+        }
+    }
+
+    /// The first of `pointers` by which the search can have come to `block`.
+    fn first_pointer_to(
+        &self,
+        block: Block,
+        pointers: impl Iterator<Item = Pointer>,
+    ) -> Option<Pointer> {
+        pointers
+            .filter(|pointer| pointer.target == block)
+            .find(|pointer| {
+                self.follow == Follow::AllEdges
+                    || (pointer.disguise.is_none()
+                        && counts_as_start(&self.scan.graph, block, pointer.address))
+            })
+    }
+}

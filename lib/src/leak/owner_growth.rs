@@ -1,0 +1,155 @@
+//! Which owners grew between two scans.
+
+use std::cmp::Reverse;
+use std::sync::Arc;
+
+use indexmap::IndexMap;
+use serde::Serialize;
+
+use super::owners::{Owner, name_of_roots};
+
+/// The successor of an owner that has vanished is looked for among this many that gained most.
+const MAX_SUCCESSORS: usize = 100;
+
+/// How the blocks of an owner changed between two scans.
+///
+/// What a stack or a register points at changes from one instant to the next. So a block that a
+/// variable leads to counts under its variables alone, and one that only threads and mappings lead
+/// to counts without the registers. Blocks that have all gained or lost a root are no change.
+#[derive(Clone, Debug, Serialize)]
+#[non_exhaustive]
+pub struct OwnerGrowth {
+    /// The names of the owner's roots.
+    pub roots: Vec<Arc<str>>,
+    /// The number of blocks that the owner gained, which is negative if it shrank.
+    pub blocks: i64,
+    /// The number of bytes that the owner gained, which is negative if it shrank.
+    pub bytes: i64,
+}
+
+impl OwnerGrowth {
+    /// The first roots as a phrase, such as `sessions, shared with last_hit`.
+    pub fn name(&self) -> String {
+        name_of_roots(&self.roots, false)
+    }
+}
+
+/// The change in an owner that may be in only one of two scans.
+struct OwnerChange {
+    growth: OwnerGrowth,
+    /// Whether it has blocks in the later scan.
+    still_exists: bool,
+}
+
+/// The changes, each under the names of its roots in alphabetical order.
+type ChangesByRoots = IndexMap<Vec<Arc<str>>, OwnerChange>;
+
+/// The owners that differ between two scans, the one that gained most bytes first.
+pub(super) fn owner_growth_between(earlier: &[Owner], later: &[Owner]) -> Vec<OwnerGrowth> {
+    let mut changes = ChangesByRoots::new();
+    for (owners, sign) in [(later, 1), (earlier, -1)] {
+        for owner in owners {
+            let roots = &owner.roots[..owner.lasting_roots];
+            // The order of the roots depends on their sizes, which may have changed.
+            let mut key = roots.to_vec();
+            key.sort_unstable();
+            let change = changes.entry(key).or_insert_with(|| OwnerChange {
+                growth: OwnerGrowth {
+                    roots: roots.to_vec(),
+                    blocks: 0,
+                    bytes: 0,
+                },
+                still_exists: sign > 0,
+            });
+            change.growth.blocks += sign * owner.tally.blocks.cast_signed();
+            change.growth.bytes += sign * owner.tally.bytes.cast_signed();
+        }
+    }
+    merge_vanished_owners(&mut changes);
+    let mut growth = Vec::from_iter(changes.into_values().map(|change| change.growth));
+    growth.retain(|change| change.blocks != 0 || change.bytes != 0);
+    growth.sort_by_key(|change| Reverse(change.bytes));
+    growth
+}
+
+/// Takes the blocks of each owner that has vanished out of the gain of its successor, if it has one.
+///
+/// When one more variable comes to point into a cache, or one fewer, all of the cache has another
+/// set of roots. That would look as if one owner had freed it and another had allocated it.
+fn merge_vanished_owners(changes: &mut ChangesByRoots) {
+    changes.sort_by(|_, one, _, other| other.growth.bytes.cmp(&one.growth.bytes));
+    let (roots, mut changes): (Vec<_>, Vec<_>) = changes.iter_mut().unzip();
+    // The largest losses come first, as they have the fewest successors to choose from.
+    for vanished in (0..changes.len()).rev() {
+        if changes[vanished].still_exists {
+            continue;
+        }
+        let OwnerGrowth { blocks, bytes, .. } = changes[vanished].growth;
+        let successor = (0..vanished.min(MAX_SUCCESSORS)).find(|&other| {
+            let gain = &changes[other].growth;
+            let has_room = gain.bytes + bytes >= 0 && gain.blocks + blocks >= 0;
+            has_room && one_includes_the_other(roots[other], roots[vanished])
+        });
+        if let Some(successor) = successor {
+            changes[successor].growth.blocks += blocks;
+            changes[successor].growth.bytes += bytes;
+            changes[vanished].growth.blocks = 0;
+            changes[vanished].growth.bytes = 0;
+        }
+    }
+}
+
+/// Whether one of two sorted lists of roots has all those of the other, which is not empty.
+fn one_includes_the_other(one: &[Arc<str>], other: &[Arc<str>]) -> bool {
+    let (fewer, more) = if one.len() <= other.len() {
+        (one, other)
+    } else {
+        (other, one)
+    };
+    !fewer.is_empty() && fewer.iter().all(|root| more.binary_search(root).is_ok())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::heap::Tally;
+
+    fn owner(roots: &[&str], blocks: u64) -> Owner {
+        Owner {
+            roots: roots.iter().map(|&root| root.into()).collect(),
+            has_more_roots: false,
+            tally: Tally {
+                blocks,
+                bytes: 100 * blocks,
+            },
+            lasting_roots: roots.len(),
+            set: 0,
+        }
+    }
+
+    fn changes(earlier: &[Owner], later: &[Owner]) -> Vec<(String, i64)> {
+        let growth = owner_growth_between(earlier, later);
+        growth
+            .iter()
+            .map(|change| (change.name(), change.blocks))
+            .collect()
+    }
+
+    #[test]
+    fn blocks_that_only_gain_or_lose_a_root_are_no_growth() {
+        let (alone, shared) = (["slabs"], ["slabs", "cursor"]);
+        assert_eq!(
+            changes(&[owner(&alone, 3)], &[owner(&shared, 18)]),
+            [("slabs, shared with cursor".to_owned(), 15)]
+        );
+        assert_eq!(changes(&[owner(&shared, 3)], &[owner(&alone, 3)]), []);
+    }
+
+    #[test]
+    fn what_one_owner_frees_does_not_hide_what_another_gains() {
+        assert_eq!(
+            changes(&[owner(&["queue"], 3)], &[owner(&["cache"], 18)]),
+            [("cache".to_owned(), 18), ("queue".to_owned(), -3)]
+        );
+    }
+}
