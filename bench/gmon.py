@@ -83,7 +83,7 @@ def rewrite(command: Path, folder: Path) -> tuple[Cost, Cost]:
 
 
 def newest_gprof() -> Path:
-    """Installs conda-forge's gprof, which is faster than Debian 12's."""
+    """Installs conda-forge's gprof, which is newer than Debian 12's."""
     prefix = work_folder("binutils") / NEWEST_BINUTILS
     if not prefix.exists():
         package = f"binutils_impl_linux-64={NEWEST_BINUTILS}"
