@@ -94,7 +94,9 @@ fn is_empty_as_expected(report: &Report) -> bool {
 
 /// Says why no function has any cost, unless another warning does.
 fn empty(report: &Report) -> Option<Warning> {
-    if is_empty_as_expected(report) {
+    // A total settles it for nearly every file, and spares adding up each function's stacks.
+    let has_cost = !report.is_difference() && report.total()[report.metric] != 0.0;
+    if has_cost || is_empty_as_expected(report) {
         return None;
     }
     let is_explained = |at: &Warning| matches!(at.code, "no-samples" | "nothing-kept" | "empty");
