@@ -175,6 +175,9 @@ impl<'a> LogLocator<'a> {
                 by_module.entry(key).or_default().push(depth);
             }
         }
+        if by_module.is_empty() {
+            return Vec::new();
+        }
         let mappings = stack
             .frames
             .iter()
