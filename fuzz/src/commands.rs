@@ -16,19 +16,6 @@ use gmonfix::rewrite::Rewritten;
 use crate::binaries::list_symbols;
 use crate::files::{input, sample, search_in};
 
-const FORMATS: [Format; 10] = [
-    Format::Text,
-    Format::Html,
-    Format::Svg,
-    Format::Json,
-    Format::Csv,
-    Format::Gprof,
-    Format::Pprof,
-    Format::Callgrind,
-    Format::Folded,
-    Format::Dot,
-];
-
 /// Any binary, with the samples' profiles.
 pub fn any_binary(bytes: &[u8]) {
     static PROFILES: LazyLock<[Input; 4]> = LazyLock::new(|| {
@@ -79,7 +66,7 @@ pub fn any_profile(bytes: &[u8]) {
         && let Some(file) = input(bytes)
     {
         let locator = &LOCATORS[usize::from(*locator) % LOCATORS.len()];
-        let format = FORMATS[usize::from(*format) % FORMATS.len()];
+        let (_, format) = Format::NAMED[usize::from(*format) % Format::NAMED.len()];
         run_commands(file, locator, format, *flags);
     }
 }

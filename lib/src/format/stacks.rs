@@ -2,6 +2,7 @@
 
 use foldhash::HashMap;
 
+use super::limit::check_limit;
 use crate::address::RuntimeAddress;
 use crate::{Error, ErrorKind, Result};
 
@@ -105,7 +106,8 @@ impl Stacks {
     }
 
     fn check_limits(&self) -> Result<()> {
-        check_address_count(self.addresses.len().max(self.by_digits.len()))?;
+        let addresses = self.addresses.len().max(self.by_digits.len());
+        check_limit(addresses, MAX_ADDRESSES, "distinct addresses")?;
         check_totals(self.ends.len(), self.frames.len())
     }
 
@@ -151,14 +153,6 @@ impl Stacks {
 pub(crate) fn check_totals(stacks: usize, frames: usize) -> Result<()> {
     if stacks > MAX_STACKS || frames > MAX_TOTAL_FRAMES {
         let cause = "it is past the limit of 8,388,608 stacks or 67,108,864 frames in all";
-        return Err(Error::new(ErrorKind::Limit, cause));
-    }
-    Ok(())
-}
-
-fn check_address_count(addresses: usize) -> Result<()> {
-    if addresses > MAX_ADDRESSES {
-        let cause = "it has more distinct addresses than the limit of 1,048,576";
         return Err(Error::new(ErrorKind::Limit, cause));
     }
     Ok(())
