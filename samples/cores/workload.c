@@ -95,9 +95,15 @@ static void flush_cache(void) {
         mallctl("thread.tcache.flush", 0, 0, 0, 0);
 }
 
+// tcmalloc and glibc's malloc both call sbrk, each under a lock of its own. If two threads do so at
+// once, both heaps get the same memory. So threads take turns to allocate.
+static pthread_mutex_t turn = PTHREAD_MUTEX_INITIALIZER;
+
 static void *work(void *argument) {
     long thread = (long)argument;
+    pthread_mutex_lock(&turn);
     plant(thread);
+    pthread_mutex_unlock(&turn);
     scrub_stack();
     if (thread > WAITING)
         return 0;
@@ -180,11 +186,15 @@ int main(int argc, char **argv) {
     pthread_attr_setstacksize(&small_stack, 1 << 17);
     pthread_barrier_init(&barrier, 0, 1 + WAITING);
     pthread_t threads[1 + WAITING + ENDED];
+    pthread_mutex_lock(&turn);
     for (long thread = 1; thread <= WAITING + ENDED; thread++)
         pthread_create(&threads[thread], &small_stack, work, (void *)thread);
+    pthread_mutex_unlock(&turn);
     for (long thread = WAITING + 1; thread <= WAITING + ENDED; thread++)
         pthread_join(threads[thread], 0);
+    pthread_mutex_lock(&turn);
     plant(0);
+    pthread_mutex_unlock(&turn);
     scrub_stack();
     pthread_barrier_wait(&barrier);
     if (strcmp(mode, "churn") == 0)
