@@ -13,7 +13,7 @@ pub mod gmon;
 pub(crate) mod heap;
 pub(crate) mod heaptrack;
 pub(crate) mod leak_report;
-mod limit;
+pub(crate) mod limit;
 pub(crate) mod log;
 pub(crate) mod maps;
 pub(crate) mod massif;

@@ -2,11 +2,11 @@
 
 use std::ops::Range;
 
-use super::blocks::{Block, BlockIndex, RunBuilder};
+use super::blocks::{Block, BlockIndex, RunBuilder, check_block_count};
 use super::statistics::{Pool, Problem, Tally};
-use crate::Warning;
 use crate::address::{RuntimeAddress, Width};
 use crate::process::{Memory, Ranges};
+use crate::{Result, Warning};
 
 /// Further problems are counted and not described.
 pub(super) const MAX_PROBLEMS: usize = 1000;
@@ -76,8 +76,24 @@ impl Findings {
         }
     }
 
+    /// Merges the findings of several `heaps` in one process, and stops at the first error or when
+    /// they have too many blocks.
+    pub(super) fn merge_all(heaps: impl Iterator<Item = Result<Self>>) -> Result<Option<Self>> {
+        let mut merged: Option<Self> = None;
+        for findings in heaps {
+            let findings = findings?;
+            let earlier_blocks = merged.as_ref().map_or(0, |merged| merged.blocks.len());
+            check_block_count(earlier_blocks as u64 + findings.blocks.len() as u64)?;
+            merged = Some(match merged {
+                Some(merged) => merged.merged_with(findings),
+                None => findings,
+            });
+        }
+        Ok(merged)
+    }
+
     /// Adds the findings of another allocator in the same process.
-    pub(super) fn merged_with(mut self, other: Self) -> Self {
+    fn merged_with(mut self, other: Self) -> Self {
         self.blocks = self.blocks_with(&other.blocks);
         self.owned.extend(other.owned);
         self.roots.extend(other.roots);

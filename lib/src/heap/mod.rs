@@ -94,10 +94,6 @@ impl<'a> Heap<'a> {
         };
         let (walkers, mut findings) =
             walk_heaps(input).map_err(|error| error.in_file(process.name()))?;
-        if findings.blocks.len() > blocks::MAX_BLOCKS {
-            let cause = "the heap has more blocks than the limit of 2 billion";
-            return Err(Error::new(ErrorKind::Limit, cause).in_file(process.name()));
-        }
         let mut warnings = process.warnings.clone();
         warnings.append(&mut findings.warnings);
         warnings.extend(damage_warning(&findings, checks));
@@ -212,7 +208,7 @@ fn walk_heaps(mut input: WalkInput<'_>) -> Result<(Vec<&'static Walker>, Finding
     unsupported::refuse_if_present(input.process, input.modules, &walked)?;
     heaps.sort_by_key(|(_, findings)| Reverse(findings.used().bytes));
     let (walkers, findings): (Vec<_>, Vec<_>) = heaps.into_iter().unzip();
-    match findings.into_iter().reduce(Findings::merged_with) {
+    match Findings::merge_all(findings.into_iter().map(Ok))? {
         Some(findings) => Ok((walkers, findings)),
         None => Err(no_heap_error(input.process)),
     }

@@ -4,6 +4,7 @@ use std::ops::Range;
 
 use rayon::prelude::*;
 
+use crate::format::elf_core::ADDRESS_CEILING;
 use crate::process::{Memory, Process, Ranges};
 
 /// How far a binary's zeroed variables are taken to reach if its header is not in the core.
@@ -35,8 +36,8 @@ pub(super) fn module_of_variable(process: &Process, address: u64) -> Option<&str
     Some(&mappings[..after].last()?.path)
 }
 
-/// Calls `find` with the address and the value of each word in `ranges` that is not zero. Returns
-/// what it finds, in the order of the addresses.
+/// Calls `find` with the address and the value of each word in `ranges` that is neither zero nor
+/// too large for an address. Returns what it finds, in the order of the addresses.
 pub(super) fn search_words<T: Send>(
     memory: &Memory,
     ranges: &Ranges,
@@ -55,8 +56,9 @@ pub(super) fn search_words<T: Send>(
         let words = (start..)
             .step_by(word_size)
             .zip(memory.split_into_words(bytes));
+        // tcmalloc fills half a megabyte of its variables with a pattern that is no address.
         words
-            .filter(|&(_, word)| word != 0)
+            .filter(|(_, word)| (1..ADDRESS_CEILING).contains(word))
             .filter_map(|(address, word)| find(address, word))
     });
     found.collect()

@@ -5,6 +5,9 @@ use crate::Result;
 use crate::address::RuntimeAddress;
 use crate::process::{Modules, Process, Ranges};
 
+/// The most copies of one allocator that are walked. Each costs a search of the process's memory.
+pub(super) const MAX_COPIES: usize = 64;
+
 /// All that is particular to one allocator.
 #[derive(Debug)]
 pub(crate) struct Walker {

@@ -15,6 +15,8 @@ use rayon::prelude::*;
 pub(crate) use run::{BlockRun, RunBuilder};
 pub(crate) use set::BlockSet;
 
+use crate::{Error, ErrorKind, Result};
+
 /// Addresses are grouped in tiles of a megabyte.
 const TILE_SHIFT: u32 = 20;
 /// The size of the table of guesses. Tiles that are 64 GiB apart share an entry.
@@ -22,9 +24,19 @@ const GUESSES: usize = 1 << 16;
 /// The guess for a tile that no run reaches into.
 const NO_RUN: u32 = u32::MAX;
 /// The most blocks that a scan can number. It keeps an id, a few more numbers and a flag in 32 bits.
-pub(crate) const MAX_BLOCKS: usize = 2_000_000_000;
+const MAX_BLOCKS: u64 = 2_000_000_000;
 /// The run of every block whose id is a multiple of this is on record.
 const ID_STEP: usize = 256;
+
+/// Refuses a heap of `count` blocks if a scan could not number them. A walker whose records each
+/// state many blocks must call this before it makes room for them.
+pub(super) fn check_block_count(count: u64) -> Result<()> {
+    if count > MAX_BLOCKS {
+        let cause = "the heap has more blocks than the limit of 2 billion";
+        return Err(Error::new(ErrorKind::Limit, cause));
+    }
+    Ok(())
+}
 
 /// All live blocks, in runs of blocks that lie close together.
 #[derive(Debug)]

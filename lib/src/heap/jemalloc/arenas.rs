@@ -6,8 +6,9 @@ use rayon::prelude::*;
 
 use super::extents::{Extent, ExtentContents};
 use super::layout::JemallocLayout;
+use crate::Result;
 use crate::address::RuntimeAddress;
-use crate::heap::blocks::{Block, BlockIndex, BlockRun, RunBuilder};
+use crate::heap::blocks::{Block, BlockIndex, BlockRun, RunBuilder, check_block_count};
 use crate::heap::findings::{Findings, common_alignment, runtime_range};
 use crate::heap::statistics::{Pool, Tally};
 
@@ -101,13 +102,11 @@ impl<'a> Arenas<'a> {
     }
 
     /// Every block that the arenas have handed out. Those in threads' caches are among them.
-    pub(super) fn allocated_blocks(&self) -> BlockIndex {
+    pub(super) fn allocated_blocks(&self) -> Result<BlockIndex> {
+        check_block_count(self.pools.values().map(|pool| pool.used.blocks).sum())?;
         let tasks = self.extents.par_chunks(EXTENTS_PER_TASK);
-        BlockIndex::new(
-            tasks
-                .flat_map_iter(|extents| self.runs_of(extents))
-                .collect(),
-        )
+        let runs = tasks.flat_map_iter(|extents| self.runs_of(extents));
+        Ok(BlockIndex::new(runs.collect()))
     }
 
     fn runs_of(&self, extents: &[Extent<'_>]) -> Vec<BlockRun> {

@@ -27,9 +27,10 @@ use super::busy::BusyThreads;
 use super::findings::{Findings, runtime_range};
 use super::statistics::Pool;
 use super::variables::{module_of_variable, search_words, variable_memory};
-use super::walker::{WalkInput, Walker};
+use super::walker::{MAX_COPIES, WalkInput, Walker};
 use crate::Result;
 use crate::address::RuntimeAddress;
+use crate::format::limit::check_limit;
 use crate::process::{Memory, Process, Ranges};
 
 pub(super) const WALKER: Walker = Walker {
@@ -45,6 +46,10 @@ pub(super) const WALKER: Walker = Walker {
     ),
     fragmentation_advice: None,
 };
+
+/// Each variable that points into a base block is tried as a slot of the radix tree. jemalloc has one
+/// for each of up to 4,095 arenas, and one for each gigabyte of the heap.
+const MAX_POINTERS_TO_RECORDS: usize = 1 << 16;
 
 /// Finds the variables that point into the first page of a base block, as `b0` does.
 fn detect(input: &WalkInput<'_>) -> Result<Option<Vec<RuntimeAddress>>> {
@@ -69,6 +74,11 @@ fn walk(input: &WalkInput<'_>, _: &[RuntimeAddress]) -> Result<Option<Findings>>
         })
         .into_iter()
         .unzip();
+    check_limit(
+        slots.len(),
+        MAX_POINTERS_TO_RECORDS,
+        "variables that point at jemalloc's records",
+    )?;
     let mut trees = Vec::from_iter(
         slots
             .iter()
@@ -76,12 +86,13 @@ fn walk(input: &WalkInput<'_>, _: &[RuntimeAddress]) -> Result<Option<Findings>>
     );
     trees.sort_by_key(|tree| tree.root);
     trees.dedup();
+    check_limit(trees.len(), MAX_COPIES, "copies of jemalloc")?;
 
     let shared = SharedRecords { records, pointers };
     let copies = trees
         .iter()
-        .filter_map(|tree| walk_copy(input, &shared, tree));
-    let Some(mut findings) = copies.reduce(Findings::merged_with) else {
+        .filter_map(|tree| walk_copy(input, &shared, tree).transpose());
+    let Some(mut findings) = Findings::merge_all(copies)? else {
         return Ok(None);
     };
     add_base_blocks(memory, &base_blocks, &mut findings);
@@ -116,10 +127,16 @@ fn add_base_blocks(memory: &Memory, base_blocks: &[BaseBlock], findings: &mut Fi
 }
 
 /// Walks the extents of `tree`. Returns `None` if they fit no known layout.
-fn walk_copy(input: &WalkInput<'_>, shared: &SharedRecords, tree: &RadixTree) -> Option<Findings> {
+fn walk_copy(
+    input: &WalkInput<'_>,
+    shared: &SharedRecords,
+    tree: &RadixTree,
+) -> Result<Option<Findings>> {
     let (process, memory) = (input.process, &input.process.memory);
     let extent_records = tree.extent_records(memory, &shared.records);
-    let layout = extents::fitting_layout(memory, tree.page_shift, &extent_records)?;
+    let Some(layout) = extents::fitting_layout(memory, tree.page_shift, &extent_records) else {
+        return Ok(None);
+    };
     let module = module_of_variable(process, tree.root);
     let busy = BusyThreads::find(input, module, &shared.records);
     let records_in_use = records_in_use(&busy, tree, &layout, &shared.records);
@@ -139,7 +156,7 @@ fn walk_copy(input: &WalkInput<'_>, shared: &SharedRecords, tree: &RadixTree) ->
         }
     }
     let arenas = Arenas::new(&layout, extents, &records_in_use, &mut findings);
-    let blocks = arenas.allocated_blocks();
+    let blocks = arenas.allocated_blocks()?;
     let search = CacheSearch {
         memory,
         layout: &layout,
@@ -160,7 +177,7 @@ fn walk_copy(input: &WalkInput<'_>, shared: &SharedRecords, tree: &RadixTree) ->
     let mut findings = walk.finish();
     findings.warnings.extend(busy.warning(WALKER.title));
     findings.allocator_modules.extend(module.map(str::to_owned));
-    Some(findings)
+    Ok(Some(findings))
 }
 
 /// The addresses of the extent records that `busy` threads may point at or into.

@@ -22,9 +22,10 @@ use super::busy::BusyThreads;
 use super::findings::{Findings, runtime_range};
 use super::statistics::{Pool, Tally};
 use super::variables::{module_of_variable, variable_memory};
-use super::walker::{WalkInput, Walker};
+use super::walker::{MAX_COPIES, WalkInput, Walker};
 use crate::Result;
 use crate::address::RuntimeAddress;
+use crate::format::limit::check_limit;
 use crate::process::{MIN_PAGE_SIZE, Memory, Process, Ranges};
 
 pub(super) const WALKER: Walker = Walker {
@@ -49,8 +50,6 @@ const MIN_CONTRADICTIONS: usize = 3;
 const SPANS_PER_CONTRADICTION: usize = 3;
 /// The first objects that tcmalloc allocates for itself are no more than this.
 const EARLY_OBJECTS: u64 = 4;
-/// A span counts its objects in 16 bits.
-const MAX_OBJECTS_IN_SPAN: u64 = 1 << 16;
 
 /// Finds the tables of size classes.
 fn detect(input: &WalkInput<'_>) -> Result<Option<Vec<RuntimeAddress>>> {
@@ -60,26 +59,36 @@ fn detect(input: &WalkInput<'_>) -> Result<Option<Vec<RuntimeAddress>>> {
 
 /// Walks each copy of tcmalloc in the process, from its table of size classes.
 fn walk(input: &WalkInput<'_>, tables: &[RuntimeAddress]) -> Result<Option<Findings>> {
-    let copies = tables.iter().filter_map(|table| walk_copy(input, table.0));
-    Ok(copies.reduce(Findings::merged_with))
+    check_limit(tables.len(), MAX_COPIES, "copies of tcmalloc")?;
+    let copies = tables
+        .iter()
+        .filter_map(|table| walk_copy(input, table.0).transpose());
+    Findings::merge_all(copies)
 }
 
 /// Walks the tcmalloc whose sizes are at `table`. Returns `None` if it fits no known layout.
-fn walk_copy(input: &WalkInput<'_>, table: u64) -> Option<Findings> {
+fn walk_copy(input: &WalkInput<'_>, table: u64) -> Result<Option<Findings>> {
     let (process, memory) = (input.process, &input.process.memory);
-    let sizes = SizeMap::read(memory, table)?;
+    let Some(sizes) = SizeMap::read(memory, table) else {
+        return Ok(None);
+    };
     let module = module_of_variable(process, table);
     let variables = variables_of(process, module);
-    let central = CentralCache::find(memory, &variables, &sizes)?;
+    let Some(central) = CentralCache::find(memory, &variables, &sizes) else {
+        return Ok(None);
+    };
     let mut some_spans = central.some_spans().take(TRIED_SPANS);
-    let page_map = some_spans.find_map(|span| PageMap::find(memory, &variables, &sizes, span))?;
+    let page_map = some_spans.find_map(|span| PageMap::find(memory, &variables, &sizes, span));
+    let Some(page_map) = page_map else {
+        return Ok(None);
+    };
     let threads = ThreadCache::find_all(memory, &variables, &sizes);
     let spans = Vec::from_iter(page_map.spans());
 
     let records = memory_of_records(memory, &variables, &spans, &central, &threads);
     let busy = BusyThreads::find(input, module, &records);
     let mut findings = Findings::default();
-    let used_spans = select_used_spans(process, &sizes, spans, &busy, &mut findings);
+    let used_spans = select_used_spans(process, &sizes, &page_map, spans, &busy, &mut findings);
     findings.owned.extend(records.iter().map(runtime_range));
     for leaf in &page_map.leaves {
         findings.lacks_metadata |= !memory.present.covers(leaf.entries.clone());
@@ -90,7 +99,7 @@ fn walk_copy(input: &WalkInput<'_>, table: u64) -> Option<Findings> {
     findings.warnings.extend(busy.warning(WALKER.title));
     findings.allocator_modules.extend(module.map(str::to_owned));
 
-    let objects = Objects::new(memory, &sizes, used_spans);
+    let objects = Objects::new(memory, &sizes, used_spans)?;
     let mut walk = TcmallocWalk {
         memory,
         sizes: &sizes,
@@ -104,14 +113,14 @@ fn walk_copy(input: &WalkInput<'_>, table: u64) -> Option<Findings> {
     if contradictions >= MIN_CONTRADICTIONS
         && SPANS_PER_CONTRADICTION * contradictions >= objects.spans.len()
     {
-        return None;
+        return Ok(None);
     }
     walk.follow_transfer_caches(&central);
     for cache in &threads {
         walk.follow_thread_cache(cache);
     }
     set_aside_default_extension(process, module, &objects);
-    Some(walk.finish())
+    Ok(Some(walk.finish()))
 }
 
 /// Takes out the `MallocExtension` that older releases make at start-up, replace and lose. It is
@@ -179,6 +188,7 @@ fn memory_of_records(
 fn select_used_spans(
     process: &Process,
     sizes: &SizeMap,
+    page_map: &PageMap<'_>,
     spans: Vec<Span>,
     busy: &BusyThreads<'_>,
     findings: &mut Findings,
@@ -187,7 +197,7 @@ fn select_used_spans(
     let mut used: Vec<Span> = Vec::new();
     for span in spans {
         // Free memory is not scanned, so a free span with a damaged length could hide roots.
-        if !span.record.is_in_use() && !span.has_last_page {
+        if !span.record.is_in_use() && !page_map.has_last_page(&span) {
             if busy.is_empty() && !process.is_cut_short {
                 let start = span.pages.start;
                 let message = format!(
@@ -231,9 +241,8 @@ fn fault_of_span(
     if memory.segment_at(span.pages.end - 1).is_none() {
         return Some("is not in the process's memory");
     }
-    match sizes.sizes.get(usize::from(span.record.size_class)) {
-        Some(0) => None,
-        Some(size) if (1..=MAX_OBJECTS_IN_SPAN).contains(&(span.size() / size)) => None,
-        _ => Some("has a size class that does not fit it"),
+    if !sizes.fits_span(span.record.size_class.into(), span.size()) {
+        return Some("has a size class that does not fit it");
     }
+    None
 }

@@ -6,8 +6,9 @@ use rayon::prelude::*;
 
 use super::size_map::SizeMap;
 use super::spans::Span;
+use crate::Result;
 use crate::address::RuntimeAddress;
-use crate::heap::blocks::{BlockIndex, BlockSet, RunBuilder};
+use crate::heap::blocks::{BlockIndex, BlockSet, RunBuilder, check_block_count};
 use crate::heap::findings::common_alignment;
 use crate::heap::statistics::Tally;
 use crate::process::Memory;
@@ -65,7 +66,7 @@ pub(super) struct Objects<'a> {
 
 impl<'a> Objects<'a> {
     /// Divides `spans`, each of which has a class of `sizes`. All objects count as used at first.
-    pub(super) fn new(memory: &'a Memory, sizes: &SizeMap, spans: Vec<Span>) -> Self {
+    pub(super) fn new(memory: &'a Memory, sizes: &SizeMap, spans: Vec<Span>) -> Result<Self> {
         let mut count = 0;
         let mut divided = Vec::with_capacity(spans.len());
         for span in spans {
@@ -80,12 +81,13 @@ impl<'a> Objects<'a> {
                 first_id: count,
             });
             count += objects as usize;
+            check_block_count(count as u64)?;
         }
-        Self {
+        Ok(Self {
             memory,
             spans: divided,
             free: BlockSet::new(count),
-        }
+        })
     }
 
     /// Frees the objects on the span's own list. A span that has handed out none is wholly free, and

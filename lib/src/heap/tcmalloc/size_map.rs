@@ -18,6 +18,8 @@ const TABLE_LENGTHS: [usize; 2] = [128, 96];
 const FIRST_SIZES: &[u8] = &[0, 0, 0, 0, 8, 0, 0, 0, 16, 0, 0, 0];
 /// No span of small objects has more pages.
 const MAX_SPAN_PAGES: u64 = 512;
+/// A span counts its objects in 16 bits.
+const MAX_OBJECTS_IN_SPAN: u64 = 1 << 16;
 /// The smallest page that tcmalloc is built for, as a power of two.
 const MIN_PAGE_SHIFT: u32 = 12;
 
@@ -39,6 +41,8 @@ struct ClassTables {
 pub(super) struct SizeMap {
     /// The size of each class's objects. Class 0 stands for large objects.
     pub sizes: Vec<u64>,
+    /// The number of pages in each class's spans.
+    pages: Vec<u64>,
     /// The length of the arrays that have an entry for each class.
     pub table_length: u64,
     /// The size of tcmalloc's own pages, as a power of two.
@@ -91,8 +95,21 @@ impl SizeMap {
         (page_shift >= MIN_PAGE_SHIFT).then_some(Self {
             sizes,
             table_length: tables.sizes.len() as u64,
+            pages: tables.pages,
             page_shift,
         })
+    }
+
+    /// Whether a span of `class` can have `span_size` bytes. Only those of large objects vary.
+    pub(super) fn fits_span(&self, class: usize, span_size: u64) -> bool {
+        match self.sizes.get(class) {
+            Some(0) => true,
+            Some(size) => {
+                span_size == self.pages[class] << self.page_shift
+                    && (1..=MAX_OBJECTS_IN_SPAN).contains(&(span_size / size))
+            }
+            None => false,
+        }
     }
 
     /// The size of the class that serves a request for `size` bytes, unless that is large.

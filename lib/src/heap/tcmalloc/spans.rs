@@ -27,6 +27,8 @@ const ADDRESS_BITS_64: u32 = 48;
 const ALLOCATION_INCREMENT: u64 = 128 << 10;
 /// A thread that is splitting or joining spans has up to this many that the page map lacks.
 const MAX_UNLISTED_SPANS: u64 = 4;
+/// A span that more variables than this lead to is of no use in finding the page map.
+const MAX_CANDIDATE_ROOTS: usize = 64;
 
 /// `Span`.
 #[derive(BinRead)]
@@ -91,8 +93,6 @@ pub(super) struct Span {
     /// The address of the span's record.
     pub address: u64,
     pub pages: Range<u64>,
-    /// Whether the page map has the span for the last of its `pages` too, as it should.
-    pub has_last_page: bool,
     pub record: SpanRecord,
 }
 
@@ -140,12 +140,18 @@ impl<'a> PageMap<'a> {
             }
             slot.checked_sub(root_index * memory.word_size())
         });
-        // Where the page has a low index, a stray pointer can pass too. The real map has most spans.
-        let maps = roots.into_iter().map(|root| Self {
+        if roots.len() > MAX_CANDIDATE_ROOTS {
+            return None;
+        }
+        let mut maps = roots.into_iter().map(|root| Self {
             memory,
             page_shift: sizes.page_shift,
             leaves: read_leaves(memory, root, root_bits, leaf_bits),
         });
+        if maps.len() == 1 {
+            return maps.next();
+        }
+        // Where the page has a low index, a stray pointer can pass too. The real map has most spans.
         maps.max_by_key(|map| map.spans().count())
     }
 
@@ -177,12 +183,16 @@ impl<'a> PageMap<'a> {
         Some(Span {
             address,
             pages: start..end,
-            has_last_page: self.record_of_page(page + record.pages - 1) == Some(address),
             record,
         })
     }
 
-    /// The map's entry for `page`. Every span has one for its first page and one for its last.
+    /// Whether the last page of `span` leads to its record, as the last page of every span does.
+    pub(super) fn has_last_page(&self, span: &Span) -> bool {
+        self.record_of_page((span.pages.end - 1) >> self.page_shift) == Some(span.address)
+    }
+
+    /// The map's entry for `page`.
     fn record_of_page(&self, page: u64) -> Option<u64> {
         let after = self.leaves.partition_point(|leaf| leaf.first_page <= page);
         let leaf = self.leaves[..after].last()?;
@@ -295,7 +305,8 @@ mod tests {
     fn a_span_that_is_longer_than_the_map_says_lacks_its_last_page() {
         for (stated_pages, expected) in [(2, true), (3, false), (1 << 40, false)] {
             let process = process_with([LEAF, 0, 0, 0], stated_pages);
-            let found = Vec::from_iter(page_map(&process).spans().map(|span| span.has_last_page));
+            let map = page_map(&process);
+            let found = Vec::from_iter(map.spans().map(|span| map.has_last_page(&span)));
             assert_eq!(found, [expected]);
         }
     }

@@ -102,6 +102,7 @@ impl UmemWalk<'_> {
             && (1..=cache.slab_size).contains(&size)
             && cache.slab_size <= MAX_SLAB_SIZE
             && self.memory.segment_at(slab.base).is_some()
+            && self.memory.segment_at(slab.base + size - 1).is_some()
     }
 
     /// Counts each buffer of `slab` as free, or adds its block.

@@ -114,3 +114,25 @@ fn a_free_run_of_pages_with_a_damaged_length_is_reported_and_causes_no_false_lea
         assert!(warning_codes(&answer).contains(&"damaged-heap"), "{name}");
     }
 }
+
+#[test]
+fn a_span_that_is_longer_than_its_class_allows_is_not_divided_into_blocks() {
+    const PAGE_SHIFT: u32 = 13;
+    let scratch = Scratch::with_sample("cores");
+    let (mut core, printed) = (unpacked(&scratch, "tcmalloc"), scratch.text("tcmalloc.txt"));
+    let first_lost = printed.lines().next().unwrap().trim_start_matches("0x");
+    let page = u64::from_str_radix(first_lost, 16).unwrap() >> PAGE_SHIFT;
+    // A span's record starts with its first page and its number of pages.
+    let fields = [page, 1].map(u64::to_le_bytes);
+    let (words, _) = core.as_chunks_mut();
+    let record = words.windows(2).position(|pair| pair == fields).unwrap();
+    words[record + 1] = u64::to_le_bytes(64);
+    scratch.write("core", &core);
+
+    let run = scratch.gmonfix("allocator core --verify --format json --sysroot .");
+    let heap: serde_json::Value = serde_json::from_str(&run.exits(3).stdout).unwrap();
+    let start = page << PAGE_SHIFT;
+    let expected = format!("the span at {start:#x} has a size class that does not fit it");
+    assert_eq!(heap["problems"][0]["message"], expected);
+    share_found(&scan(&scratch, "core --sysroot ."), &printed);
+}
