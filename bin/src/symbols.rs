@@ -46,7 +46,7 @@ pub(crate) fn run(mut arguments: Arguments) -> anyhow::Result<Outcome> {
     };
     let (mut list, mut failures) = match &arguments.queries[..] {
         [] => (SymbolList::all(image), Vec::new()),
-        queries => SymbolList::look_up_each(image, queries),
+        queries => SymbolList::look_up(image, queries),
     };
     if list.symbols.is_empty() && failures.is_empty() && arguments.format == AnswerFormat::Text {
         let path = image.path().display();

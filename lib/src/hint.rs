@@ -30,6 +30,7 @@ pub enum Hint {
     /// Give the debug file of a stripped binary, or a folder that holds it.
     GiveDebugFile,
     /// Find the debug file that a binary asks for, and give it or a folder that holds it.
+    #[non_exhaustive]
     FindDebugFile {
         /// Its file name, if the binary states one.
         name: Option<String>,
@@ -58,8 +59,6 @@ pub enum Hint {
     GiveBinaryAndLocation,
     /// Give the binary or the shift, so that addresses can be changed.
     GiveBinaryOrShift,
-    /// Give the address that the module was loaded at.
-    GiveRuntimeBase,
     /// Give the runtime address of a function together with its name.
     GiveRuntimeEntry,
     /// Say which function ran at the given address.
@@ -74,7 +73,7 @@ pub enum Hint {
     Salvage,
     /// Say whether Windows or a BSD wrote the profile.
     GiveTarget,
-    /// Record the run with our own runtime, which covers every module, thread and process.
+    /// Record the run with gmonfix's recorder, which covers every module, thread and process.
     Record,
     /// Convert to the GNU dialect.
     ConvertToGnu,

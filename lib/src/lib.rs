@@ -30,12 +30,15 @@
 //! | say which binaries there are, and where they were loaded | [`image::Binaries`], [`locate::Locator`] |
 //! | shift, merge and convert profiles, or relocate a heap dump | [`rewrite::Rewritten`] |
 //! | read any profile or dump, with names | [`import::read`], [`profile::Profile`] |
+//! | name single addresses, or read many files one at a time | [`import::Symbolizer`] |
+//! | make a profile of your own measurements | [`profile::ProfileBuilder`] |
 //! | name the frames in a sanitizer's or Valgrind's log | [`logs::LogSymbolizer`] |
 //! | add up, filter, compare and group | [`report::Report`] |
 //! | write text, HTML, pprof and the rest | [`export::save`] |
 //! | find leaks in a core or a process | `process::Process`, `heap::Heap`, `leak::Scan` |
 //!
-//! Nothing here prints or exits. What qualifies a result comes with it, as [`Warning`]s.
+//! Nothing here prints or exits. What qualifies a result comes with it, as [`Warning`]s. A warning
+//! or an [`Error`] may carry a [`Hint`] at its remedy, which an [`Advisor`] puts into your own words.
 //!
 //! # Features
 //!
@@ -48,7 +51,7 @@
 //! | `exports` | HTML, SVG, JSON and CSV |
 //! | `leaks` | scans of cores and running processes |
 //! | `pdb` | names and lines from PDB files, and Microsoft's C++ names |
-//! | `policy` | policies, and a report's `focus` and `ignore` |
+//! | `policy` | policies, and a report's `focus`, `ignore`, `hide` and `source` |
 //! | `pprof` | pprof's format, read and written |
 
 #![deny(missing_docs)]

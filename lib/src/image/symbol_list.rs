@@ -70,18 +70,12 @@ impl<'a> SymbolList<'a> {
 
     /// The symbol for each query, which is a name as [`Image::find`] takes it or a static address.
     ///
-    /// A name such as `add` wins over the same digits as hex, and `0x` forces an address.
-    pub fn look_up(image: &'a Image, queries: &[impl AsRef<str>]) -> Result<Self> {
-        let rows = queries.iter().map(|query| look_up(image, query.as_ref()));
-        Ok(Self::new(image, rows.collect::<Result<_>>()?))
-    }
-
-    /// As [`look_up`](Self::look_up), but goes on after a query that fails, and returns the errors
-    /// beside the symbols that were found.
-    pub fn look_up_each(image: &'a Image, queries: &[impl AsRef<str>]) -> (Self, Vec<Error>) {
+    /// A name such as `add` wins over the same digits as hex, and `0x` forces an address. Each
+    /// query that fails gives an error, which is returned beside the symbols that were found.
+    pub fn look_up(image: &'a Image, queries: &[impl AsRef<str>]) -> (Self, Vec<Error>) {
         let (mut rows, mut failures) = (Vec::new(), Vec::new());
         for query in queries {
-            match look_up(image, query.as_ref()) {
+            match look_up_one(image, query.as_ref()) {
                 Ok(row) => rows.push(row),
                 Err(error) => failures.push(error),
             }
@@ -131,7 +125,8 @@ impl<'a> SymbolList<'a> {
         warnings
     }
 
-    /// Writes a line for each symbol, and one for each of its frames. With `demangle`, names are as the source code has them.
+    /// Writes a line for each symbol, and one for each of its frames. With `demangle`, names are
+    /// as the source code has them.
     pub fn write(&self, out: &mut dyn Write, demangle: bool) -> io::Result<()> {
         let digits = 2 * self.width.bytes();
         for row in &self.symbols {
@@ -178,7 +173,7 @@ impl<'a> SymbolRow<'a> {
     }
 }
 
-fn look_up<'a>(image: &'a Image, query: &str) -> Result<SymbolRow<'a>> {
+fn look_up_one<'a>(image: &'a Image, query: &str) -> Result<SymbolRow<'a>> {
     if query.starts_with("0x") || query.starts_with("0X") {
         return look_up_address(image, query.parse()?);
     }
