@@ -6,8 +6,7 @@ use std::str::FromStr;
 use clap::Args;
 use clap::builder::{PossibleValuesParser, TypedValueParser};
 use gmonfix::address::{RuntimeAddress, Shift};
-use gmonfix::files::Input;
-use gmonfix::image::{Binaries, Search};
+use gmonfix::image::{Binaries, Search, is_binary_file};
 use gmonfix::locate::{Location, Locator, Target};
 use gmonfix::process::Process;
 
@@ -37,6 +36,19 @@ pub(crate) struct BinaryFlags {
 }
 
 impl BinaryFlags {
+    /// Takes each binary among `files` as if `--dll` had named it, and returns the other files.
+    pub(crate) fn take_binaries(&mut self, files: Vec<PathBuf>) -> Vec<PathBuf> {
+        let mut others = Vec::new();
+        for file in files {
+            if !is_binary_file(&file) {
+                others.push(file);
+            } else if !self.dll.contains(&file) {
+                self.dll.push(file);
+            }
+        }
+        others
+    }
+
     /// The folders that were named, in which source files may be too.
     pub(crate) fn folders(&self) -> Vec<PathBuf> {
         self.search_dir
@@ -131,7 +143,8 @@ impl LocationFlags {
         locator
     }
 
-    /// Parts the addresses that name a baseline or its binary from the others, which come first.
+    /// Splits the addresses in two: those for the profiles, and those that name one of `baselines`
+    /// or of their `binaries`.
     pub(crate) fn split(self, baselines: &[PathBuf], binaries: &[PathBuf]) -> (Self, Self) {
         let old_files = [baselines, binaries].concat();
         let is_old = |file: Option<&PathBuf>| file.is_some_and(|file| old_files.contains(file));
@@ -141,7 +154,7 @@ impl LocationFlags {
         )
     }
 
-    /// These flags with only the addresses whose file, or lack of one, `is_kept`.
+    /// These flags with only the addresses that `is_kept` accepts, given the `FILE` of each.
     fn keeping(mut self, is_kept: impl Fn(Option<&PathBuf>) -> bool) -> Self {
         self.runtime_entry
             .retain(|given| is_kept(given.file.as_ref()));
@@ -153,6 +166,7 @@ impl LocationFlags {
     }
 }
 
+// The process that a command examines. A doc comment would become the command's help.
 #[derive(Args)]
 #[group(required = true, multiple = false)]
 pub(crate) struct Subject {
@@ -201,8 +215,4 @@ impl<T: FromStr> FromStr for ForFile<T> {
         let value = value.parse()?;
         Ok(Self { file, value })
     }
-}
-
-pub(crate) fn open_all(paths: &[PathBuf]) -> gmonfix::Result<Vec<Input>> {
-    expanded(paths).iter().map(Input::open).collect()
 }

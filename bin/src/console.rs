@@ -4,14 +4,13 @@ use std::io::{self, Write};
 use std::path::Path;
 
 use clap::builder::styling::{AnsiColor, Style};
-use gmonfix::{ErrorKind, Warning};
-
 use gmonfix::files::Output;
 use gmonfix::text::printable;
+use gmonfix::{ErrorKind, Warning};
 
 use crate::advice::ADVISOR;
 
-/// What every command's `--format` takes.
+/// What `--format` takes in the commands that write no report.
 #[derive(Clone, Copy, Default, PartialEq, Eq, clap::ValueEnum)]
 pub(crate) enum AnswerFormat {
     #[default]

@@ -32,7 +32,7 @@ pub(crate) fn run(mut arguments: Arguments) -> anyhow::Result<Outcome> {
     let mut files = expanded(&arguments.files);
     // Binaries with no profile beside them are themselves what is asked about.
     if !files.iter().all(is_binary_file) {
-        files = profiles_among(&files, &mut arguments.binaries)?;
+        files = profiles_among(files, &mut arguments.binaries)?;
     }
     let locator = arguments.location.locator(arguments.binaries.open()?);
     let descriptions = Descriptions::new(&files, &locator)?;

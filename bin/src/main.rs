@@ -25,6 +25,12 @@ use std::process::ExitCode;
 use clap::{Parser, Subcommand};
 use gmonfix::ErrorKind;
 
+// The exit statuses.
+const SUCCESS: u8 = 0;
+const FAILURE: u8 = 1;
+const WRONG_USAGE: u8 = 2;
+const CHECK_FAILED: u8 = 3;
+
 /// Makes profiles, heap dumps and core files readable.
 ///
 /// With no command, gmonfix rewrites a gmon.out or a heap dump so that its addresses are those of
@@ -67,7 +73,7 @@ enum Command {
 /// How a command ended that could do its job.
 enum Outcome {
     Done,
-    /// A `--fail-on` or `--verify` check found something.
+    /// A `--fail-on`, `--fail-above` or `--verify` check found something.
     Found,
 }
 
@@ -123,8 +129,8 @@ fn main() -> ExitCode {
         Some(Command::Generate(arguments)) => generate::run(arguments),
     };
     ExitCode::from(match outcome {
-        Ok(Outcome::Done) => 0,
-        Ok(Outcome::Found) => 3,
+        Ok(Outcome::Done) => SUCCESS,
+        Ok(Outcome::Found) => CHECK_FAILED,
         Err(error) if gprof_flags::is_about_flag_letters(&error) => {
             fail(&gprof_flags::gprof_flag_error().map_or(error, Into::into))
         }
@@ -136,15 +142,15 @@ fn main() -> ExitCode {
 fn fail(error: &anyhow::Error) -> u8 {
     let kind = error.downcast_ref().map(gmonfix::Error::kind);
     if kind == Some(ErrorKind::BrokenPipe) {
-        return 0;
+        return SUCCESS;
     }
     match error.downcast_ref::<gmonfix::Error>() {
         Some(error) => console::error(&advice::ADVISOR.complete(&error.to_string(), error.hint())),
         None => console::error(&format!("{error:#}")),
     }
     if kind == Some(ErrorKind::Usage) || error.is::<Usage>() {
-        2
+        WRONG_USAGE
     } else {
-        1
+        FAILURE
     }
 }

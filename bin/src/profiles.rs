@@ -5,30 +5,27 @@ use std::collections::HashSet;
 use std::path::{Path, PathBuf};
 
 use anyhow::bail;
-use gmonfix::image::is_binary_file;
 
 use crate::Usage;
 use crate::arguments::BinaryFlags;
-use crate::wildcards::{self, expanded};
+use crate::wildcards;
 
 const USUAL_PROFILE: &str = "gmon.out";
 
 /// Moves the binaries among `files` to `binaries`, and returns the profiles: gmon.out if there is
 /// no other. A folder stands for the recording in it.
 pub(crate) fn profiles_among(
-    files: &[PathBuf],
+    files: Vec<PathBuf>,
     binaries: &mut BinaryFlags,
 ) -> anyhow::Result<Vec<PathBuf>> {
     let mut profiles = Vec::new();
-    for file in expanded(files) {
+    for file in binaries.take_binaries(files) {
         if file.is_dir()
             && let Some(recorded) = recorded_in(&file)
         {
             profiles.extend(recorded);
-        } else if !is_binary_file(&file) {
+        } else {
             profiles.push(file);
-        } else if !binaries.dll.contains(&file) {
-            binaries.dll.push(file);
         }
     }
     drop_maps_files(&mut profiles);
@@ -52,7 +49,7 @@ pub(crate) fn profiles_among(
 }
 
 /// The profiles that `record` left in `folder`, if there are any.
-fn recorded_in(folder: &Path) -> Option<Vec<PathBuf>> {
+pub(crate) fn recorded_in(folder: &Path) -> Option<Vec<PathBuf>> {
     wildcards::matches(&folder.join("gmon.*.out"))
 }
 

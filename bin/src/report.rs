@@ -82,7 +82,7 @@ pub(crate) fn run(arguments: Arguments) -> anyhow::Result<Outcome> {
     options.source_dirs = binaries.folders();
     options.width = arguments.width.or(options.width).filter(|&width| width > 0);
 
-    let files = expanded(&profiles_among(&files, &mut binaries)?);
+    let files = profiles_among(expanded(&files), &mut binaries)?;
     let (location, old_location) = arguments.location.split(&baseline, &baseline_dll);
     let binaries = binaries.open()?;
     let old_binaries = if baseline_dll.is_empty() {

@@ -4,15 +4,16 @@ use std::path::{Path, PathBuf};
 
 use anyhow::bail;
 use clap::CommandFactory;
-
+use gmonfix::files::Input;
 use gmonfix::format::Format;
 use gmonfix::format::gmon::Dialect;
 use gmonfix::rewrite::Rewritten;
 use gmonfix::text::counted;
 
-use crate::arguments::{BinaryFlags, LocationFlags, one_of, open_all};
+use crate::arguments::{BinaryFlags, LocationFlags, one_of};
 use crate::console::{self, AnswerFormat, quoted};
 use crate::profiles::profiles_among;
+use crate::wildcards::expanded;
 use crate::{Outcome, Usage};
 
 #[derive(clap::Args)]
@@ -59,19 +60,20 @@ pub(crate) fn run(arguments: Arguments) -> anyhow::Result<Outcome> {
             "standard output cannot take both the profile and JSON; give -o a file".to_owned()
         ));
     }
-    let profiles = profiles_among(&profiles, &mut binaries)?;
+    let profiles = profiles_among(expanded(&profiles), &mut binaries)?;
     refuse_mistyped_command(&profiles[0])?;
-    let is_named = output.is_some();
+    let is_output_given = output.is_some();
     let output = output.unwrap_or_else(|| "gmon2.out".into());
-    let profiles = open_all(&profiles)?;
-    let has_binary = binaries.nm.is_empty() || !binaries.dll.is_empty();
+    let profiles = profiles.iter().map(Input::open);
+    let profiles = profiles.collect::<Result<Vec<_>, _>>()?;
+    let has_only_listing = binaries.dll.is_empty() && !binaries.nm.is_empty();
     let locator = location.locator(binaries.open()?);
     let rewritten = match &profiles[..] {
         [dump] if with_names => Rewritten::with_names(dump, &locator)?,
         _ if with_names => bail!(Usage("--with-names takes one dump at a time".to_owned())),
         _ => Rewritten::new(&profiles, &locator, to)?,
     };
-    if !is_named && rewritten.format() != Format::Gmon {
+    if !is_output_given && rewritten.format() != Format::Gmon {
         bail!(Usage(format!(
             "say with -o OUT where to write {}, or read it with `gmonfix report`",
             rewritten.format()
@@ -93,7 +95,7 @@ pub(crate) fn run(arguments: Arguments) -> anyhow::Result<Outcome> {
         ));
     }
     if summary.output != "-" {
-        let next = next_step(&rewritten, has_binary, &quoted(&output));
+        let next = next_step(&rewritten, has_only_listing, &quoted(&output));
         console::note(&format!("wrote {}; next: {next}", summary.output));
     }
     Ok(Outcome::Done)
@@ -115,16 +117,16 @@ fn refuse_mistyped_command(profile: &Path) -> Result<(), Usage> {
     }
 }
 
-/// The command that reads `output`. A listing is no binary for gprof, so without `has_binary` the
-/// command has a placeholder.
-fn next_step(rewritten: &Rewritten<'_>, has_binary: bool, output: &str) -> String {
+/// The command that reads `output`. gprof cannot read a listing, so a placeholder stands for the
+/// binary of a user who gave only that.
+fn next_step(rewritten: &Rewritten<'_>, has_only_listing: bool, output: &str) -> String {
     let binary = rewritten
         .sources()
         .iter()
         .flat_map(|source| &source.modules)
         .find_map(|module| module.path.as_deref());
     let binary = binary
-        .filter(|_| has_binary)
+        .filter(|_| !has_only_listing)
         .map_or_else(|| "BINARY".to_owned(), quoted);
     match rewritten.format() {
         Format::Gmon => format!("gprof {binary} {output}"),

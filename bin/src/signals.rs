@@ -43,13 +43,14 @@ fn end(signal: Signal) {
         crate::console::error(&format!(
             "{file}: it was cut short or became unreadable while it was read; if a program is still writing it, work on a copy"
         ));
-        std::process::exit(1);
+        std::process::exit(crate::FAILURE.into());
     }
     // A shell stops a script only if its command really dies of the signal.
     let _ = SigSet::from(signal).thread_unblock();
     let _ = raise(signal);
 }
 
+/// The path of the file that this process has mapped at `address`.
 fn file_mapped_at(address: usize) -> Option<String> {
     let maps = std::fs::read("/proc/self/maps").ok()?;
     String::from_utf8_lossy(&maps).lines().find_map(|line| {

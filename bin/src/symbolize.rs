@@ -2,7 +2,6 @@
 
 use std::path::{Path, PathBuf};
 
-use gmonfix::image::is_binary_file;
 use gmonfix::logs::LogSymbolizer;
 use gmonfix::text::{counted, grouped};
 
@@ -41,16 +40,14 @@ pub(crate) struct Arguments {
 }
 
 /// Moves the binaries among `files` to `binaries`, and returns the log.
-fn log_among(files: &[PathBuf], binaries: &mut BinaryFlags) -> Result<PathBuf, Usage> {
-    let (given, logs): (Vec<_>, Vec<_>) = expanded(files)
-        .into_iter()
-        .partition(|file| is_binary_file(file));
+fn log_among(files: Vec<PathBuf>, binaries: &mut BinaryFlags) -> Result<PathBuf, Usage> {
     // A binary by itself was meant as the log, and is refused as one.
-    if let ([], [only], []) = (&logs[..], &given[..], &binaries.dll[..]) {
+    if let [only] = &files[..]
+        && binaries.dll.is_empty()
+    {
         return Ok(only.clone());
     }
-    binaries.dll.extend(given);
-    match &logs[..] {
+    match &binaries.take_binaries(files)[..] {
         [] => Ok("-".into()),
         [only] => Ok(only.clone()),
         [first, second, ..] => Err(Usage(format!(
@@ -62,7 +59,7 @@ fn log_among(files: &[PathBuf], binaries: &mut BinaryFlags) -> Result<PathBuf, U
 }
 
 pub(crate) fn run(mut arguments: Arguments) -> anyhow::Result<Outcome> {
-    let log = log_among(&arguments.files, &mut arguments.binaries)?;
+    let log = log_among(expanded(&arguments.files), &mut arguments.binaries)?;
     let locator = arguments.location.locator(arguments.binaries.open()?);
     let mut symbolizer = LogSymbolizer::new(&locator, log)?;
     let standard_output = Path::new("-");

@@ -8,7 +8,6 @@ use gmonfix::export::{self, Format};
 use gmonfix::files::Input;
 use gmonfix::import::Detail;
 use gmonfix::policy::Policy;
-
 use gmonfix::report::{Options, Report, Sort};
 
 use crate::arguments::one_of;

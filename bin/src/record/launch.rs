@@ -14,6 +14,7 @@ use gmonfix::files::Output;
 use super::{Arguments, obstacles};
 use crate::Outcome;
 use crate::console::{self, quoted};
+use crate::profiles::recorded_in;
 
 const RECORDER: &[u8] = include_bytes!(concat!(env!("OUT_DIR"), "/libgmonfix_rt.so"));
 const RECORDER_NAME: &str = "libgmonfix_rt.so";
@@ -41,7 +42,7 @@ pub(crate) fn run(
         .with_context(|| format!("{}: cannot make the folder", output.display()))?;
     let recorder = install_recorder(&folder)?;
 
-    if crate::wildcards::matches(&output.join("gmon.*.out")).is_some() {
+    if recorded_in(&output).is_some() {
         console::warn(&format!(
             "{} has the profiles of an earlier run, which a report of them all would add to this one",
             output.display()
