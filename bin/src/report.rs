@@ -83,12 +83,13 @@ pub(crate) fn run(arguments: Arguments) -> anyhow::Result<Outcome> {
     options.width = arguments.width.or(options.width).filter(|&width| width > 0);
 
     let files = profiles_among(expanded(&files), &mut binaries)?;
+    let (baseline, baseline_dll) = (expanded(&baseline), expanded(&baseline_dll));
     let (location, old_location) = arguments.location.split(&baseline, &baseline_dll);
     let binaries = binaries.open()?;
     let old_binaries = if baseline_dll.is_empty() {
         binaries.clone()
     } else {
-        binaries.rebuilt_as(expanded(&baseline_dll))?
+        binaries.rebuilt_as(baseline_dll)?
     };
     let (locator, old_locator) = (
         location.locator(binaries),
@@ -98,7 +99,7 @@ pub(crate) fn run(arguments: Arguments) -> anyhow::Result<Outcome> {
         Symbolizer::new(&locator, view.detail())
             .over_time(arguments.series)
             .read_each(&files)?,
-        Symbolizer::new(&old_locator, view.detail()).read_each(&expanded(&baseline))?,
+        Symbolizer::new(&old_locator, view.detail()).read_each(&baseline)?,
         view.options.clone(),
     )?;
     ignore_closed_pipe(view.write(&report))?;

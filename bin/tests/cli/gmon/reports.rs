@@ -172,6 +172,14 @@ fn runs_add_up_and_a_baseline_is_subtracted() {
 }
 
 #[test]
+fn an_address_may_name_a_baseline_that_a_wildcard_matched() {
+    let scratch = Scratch::with_sample("win64-exe");
+    let shift = facts("win64-exe", "second.out").shift;
+    let flags = format!("--dll app.exe --baseline sec*.out --shift second.out={shift}");
+    assert_calls(&report(&scratch, &flags), 0);
+}
+
+#[test]
 fn a_rebuilt_baseline_is_matched_by_name() {
     let scratch = Scratch::with_sample("win64-exe");
     scratch.copy_from(&repository("samples/win32-dll"), "old");
