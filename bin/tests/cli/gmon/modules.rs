@@ -89,6 +89,16 @@ fn a_module_with_no_binary_is_mentioned_only_if_it_matters() {
 }
 
 #[test]
+fn a_namesake_in_the_current_folder_does_not_hide_the_binary_in_the_system_root() {
+    let scratch = recording(0);
+    std::fs::create_dir_all(scratch.path("root/opt/my app")).unwrap();
+    scratch.write("root/opt/my app/sampled", scratch.read("sampled"));
+    scratch.write("sampled", scratch.read("twin"));
+    let report = report(&scratch, "prof/gmon.7.out --sysroot root");
+    assert_eq!(value(&report, "beta", "self", "samples"), 10_000.0);
+}
+
+#[test]
 fn time_that_the_recorder_could_not_sample_is_a_row_and_a_warning() {
     let scratch = recording(0);
     let missed = GmonBuilder::new(8).gnu(&[Bins::single(0x1000, 9000)], &[]);

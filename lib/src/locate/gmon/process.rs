@@ -3,10 +3,10 @@
 use std::ops::Range;
 use std::path::{Path, PathBuf};
 
+use super::producer::has_two_byte_bins;
 use super::records::GmonFile;
 use crate::address::RuntimeAddress;
-use crate::files::names_server;
-use crate::files::{Input, text};
+use crate::files::{Input, names_server, text, within_root};
 use crate::format::gmon::{Arc, Dialect};
 use crate::format::maps::{self, Mapping};
 use crate::locate::{AddressSpace, Location, Locator};
@@ -116,8 +116,9 @@ impl ProcessMaps {
                     .filter(|&from| from != Arc::OUTSIDE),
             );
         }
+        let sysroot = locator.binaries.search.sysroot.as_deref();
         for mapping in self.mappings.iter_mut().filter(|mapping| mapping.is_file()) {
-            if let Some(path) = path_on_this_machine(&mapping.path) {
+            if let Some(path) = path_on_this_machine(&mapping.path, sysroot) {
                 mapping.path = path;
             }
         }
@@ -125,22 +126,26 @@ impl ProcessMaps {
     }
 }
 
-/// Where a mapped file is now, if not at its recorded path: at the Unix path that Wine's drive `Z:`
-/// stands for, or in the current folder.
-fn path_on_this_machine(recorded: &str) -> Option<String> {
-    if !names_server(recorded) && Path::new(recorded).is_file() {
+/// Where a mapped file is now, if its recorded path leads to it neither here nor in `sysroot`: at
+/// the Unix path that Wine's drive `Z:` stands for, or in the current folder.
+fn path_on_this_machine(recorded: &str, sysroot: Option<&Path>) -> Option<String> {
+    let is_here = !names_server(recorded) && Path::new(recorded).is_file();
+    if is_here || sysroot.is_some_and(|root| within_root(root, recorded.as_ref()).is_file()) {
         return None;
     }
-    let under_wine = recorded
-        .strip_prefix(['Z', 'z'])
-        .and_then(|rest| rest.strip_prefix(':'))
-        .map(|rest| rest.replace('\\', "/"));
-    let candidates = under_wine
+    let in_current_folder = file_name(recorded).to_owned();
+    let mut candidates = unix_path_under_wine(recorded)
         .into_iter()
-        .chain([file_name(recorded).to_owned()]);
-    candidates
-        .into_iter()
-        .find(|path| Path::new(path).is_file())
+        .chain([in_current_folder]);
+    candidates.find(|path| Path::new(path).is_file())
+}
+
+/// The Unix path of a file on Wine's drive `Z:`. One that would start with two slashes is refused,
+/// since Windows takes it for a server's.
+fn unix_path_under_wine(recorded: &str) -> Option<String> {
+    let on_drive = recorded.strip_prefix(['Z', 'z'])?.strip_prefix(':')?;
+    let path = on_drive.replace('\\', "/");
+    (!path.starts_with("//")).then_some(path)
 }
 
 /// Returns the position in `space` of the recorder's module. `file` is what was recorded.
@@ -151,6 +156,10 @@ pub(super) fn find_recorder(space: &AddressSpace<'_>, file: &GmonFile<'_>) -> Op
         .position(|module| is_recorder_name(module.path()))
     {
         return Some(named);
+    }
+    // Finding it by its symbol reads every module, which the profile of another runtime is spared.
+    if !has_two_byte_bins(&file.gmon) {
+        return None;
     }
     let exports_symbol = |&index: &usize| {
         let placed = space.place(index);
@@ -173,5 +182,19 @@ impl Locator {
             Some(Location::Maps(path)) => Ok(Some(path)),
             _ => Ok(None),
         }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::unix_path_under_wine;
+
+    #[test]
+    fn a_path_under_wine_never_becomes_a_servers() {
+        assert_eq!(
+            unix_path_under_wine(r"Z:\opt\app.exe").unwrap(),
+            "/opt/app.exe"
+        );
+        assert_eq!(unix_path_under_wine(r"Z:\\host\share\app.exe"), None);
     }
 }

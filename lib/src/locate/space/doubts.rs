@@ -7,7 +7,7 @@ use super::module::LoadedModule;
 use super::placed::Placed;
 use super::returns::ReturnEvidence;
 use crate::Warning;
-use crate::files::is_newer;
+use crate::files::{is_newer, names_server};
 use crate::image::Image;
 use crate::locate::location::{Method, Placement};
 
@@ -95,6 +95,7 @@ fn is_at_mapped_path(module: &LoadedModule, image: &Image) -> bool {
     let mapped = Path::new(module.path());
     module.method == Method::Maps
         && mapped.is_absolute()
+        && !names_server(module.path())
         && mapped.is_file()
         && same_file::is_same_file(mapped, image.path()).unwrap_or(false)
 }
