@@ -9,7 +9,7 @@ import subprocess
 import sys
 from pathlib import Path
 
-from leaks import BLOCKS, RUNS, own_bytes, running
+from leaks import BLOCKS, RUNS, own_bytes, write_core
 from timing import ROOT, Command, gmonfix, measure, work_folder
 
 LIBRARIES = {"glibc": "", "jemalloc": "libjemalloc.so.2", "tcmalloc": "libtcmalloc_minimal.so.4"}
@@ -23,10 +23,7 @@ def make_core(folder: Path, allocator: str) -> Path:
     library = ["-Wl,--no-as-needed", f"-l:{LIBRARIES[allocator]}"] if LIBRARIES[allocator] else []
     build: Command = ["gcc", "-O1", ROOT / "bench/large_heap.c", *library, "-o", program]
     subprocess.run(build, check=True)
-    with running(program, "tree", BLOCKS) as process:
-        gcore: Command = ["gcore", "-o", folder / "core", str(process.pid)]
-        subprocess.run(gcore, check=True, capture_output=True)
-        (folder / f"core.{process.pid}").rename(core)
+    write_core(program, "tree", BLOCKS, core)
     return core
 
 

@@ -34,13 +34,18 @@ def running(program: Path, shape: str, blocks: int) -> Iterator["subprocess.Pope
         yield process
 
 
+def write_core(program: Path, shape: str, blocks: int, core: Path) -> None:
+    """Runs a program until its heap is built, and saves its memory as `core`."""
+    with running(program, shape, blocks) as process:
+        gcore: Command = ["gcore", "-o", core.with_name("core"), str(process.pid)]
+        subprocess.run(gcore, check=True, capture_output=True)
+        core.with_name(f"core.{process.pid}").rename(core)
+
+
 def make_core(folder: Path, shape: str, blocks: int) -> Path:
     core = folder / f"{shape}-{blocks}.core"
     if not core.exists():
-        with running(folder / "plain", shape, blocks) as process:
-            gcore: Command = ["gcore", "-o", folder / "core", str(process.pid)]
-            subprocess.run(gcore, check=True, capture_output=True)
-            (folder / f"core.{process.pid}").rename(core)
+        write_core(folder / "plain", shape, blocks, core)
     return core
 
 

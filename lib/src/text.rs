@@ -94,32 +94,6 @@ pub(crate) fn hex(bytes: &[u8]) -> String {
     bytes.iter().map(|byte| format!("{byte:02x}")).collect()
 }
 
-/// Whether a pattern of LeakSanitizer's suppressions matches some part of `name`, or the part that
-/// its `^` and `$` ask for.
-pub(crate) fn matches_suppression(pattern: &str, name: &str) -> bool {
-    let is_at_start = pattern.starts_with('^');
-    let pattern = pattern.strip_prefix('^').unwrap_or(pattern);
-    let is_at_end = pattern.ends_with('$');
-    let pattern = pattern.strip_suffix('$').unwrap_or(pattern);
-    if is_at_start && is_at_end && !pattern.contains('*') {
-        return name == pattern;
-    }
-    let mut literals = pattern.split('*');
-    let mut rest = Some(name);
-    if is_at_start && let Some(first) = literals.next() {
-        rest = name.strip_prefix(first);
-    }
-    if is_at_end && let Some(last) = literals.next_back() {
-        rest = rest.and_then(|rest| rest.strip_suffix(last));
-    }
-    for literal in literals {
-        rest = rest
-            .and_then(|rest| rest.split_once(literal))
-            .map(|(_, after)| after);
-    }
-    rest.is_some()
-}
-
 #[cfg(test)]
 mod tests {
     use super::*;

@@ -43,7 +43,6 @@ pub(super) fn write(report: &Report, warnings: &[Warning], out: &mut dyn Write) 
 }
 
 /// The whole document of `report`, to be nested in another.
-#[cfg(feature = "leaks")]
 pub(super) fn report_document<'a>(report: &'a Report, warnings: &'a [Warning]) -> impl Serialize {
     Document {
         schema: SCHEMA,
@@ -59,12 +58,7 @@ impl Serialize for Report {
         let warnings: Vec<_> = warnings
             .map(|it| it.advised(self.options.advisor))
             .collect();
-        let document = Document {
-            schema: SCHEMA,
-            body: body(self),
-            warnings: &warnings,
-        };
-        document.serialize(serializer)
+        report_document(self, &warnings).serialize(serializer)
     }
 }
 
@@ -181,7 +175,7 @@ struct Counted<'a> {
 struct Function<'a> {
     name: &'a str,
     symbol: Option<&'a str>,
-    aliases: &'a [std::sync::Arc<str>],
+    aliases: &'a [Arc<str>],
     module: Option<&'a str>,
     address: Option<StaticAddress>,
     file: Option<&'a str>,

@@ -27,6 +27,7 @@ mod sampled;
 mod scan;
 mod skipped;
 pub(crate) mod stacks;
+pub(crate) mod suppression;
 pub(crate) mod symbolized;
 pub(crate) mod word;
 

@@ -107,7 +107,7 @@ impl CodeBefore {
 }
 
 /// Extracts `width` bits of `instruction`, the lowest of which is bit `lowest`.
-fn field(instruction: u32, lowest: u32, width: u32) -> u32 {
+pub(super) fn field(instruction: u32, lowest: u32, width: u32) -> u32 {
     (instruction >> lowest) & ((1 << width) - 1)
 }
 

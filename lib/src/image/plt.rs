@@ -8,6 +8,7 @@ use std::ops::Range;
 use object::{Architecture, File, Object, ObjectSection};
 
 use super::Image;
+use super::calls::{field, signed};
 use crate::address::StaticAddress;
 
 const SECTIONS: [&str; 4] = [".plt", ".plt.sec", ".plt.got", ".iplt"];
@@ -121,11 +122,11 @@ fn aarch64_jumps(code: &[u8], start: u64) -> Vec<Jump> {
             return None;
         }
         // The signed count of pages is in bits 5 to 23, followed by bits 29 and 30.
-        let pages = (adrp << 8).cast_signed() >> 13 << 2 | (adrp >> 29 & 3).cast_signed();
+        let pages = signed((field(adrp, 5, 19) << 2) | field(adrp, 29, 2), 21);
         // The offset in the page is in bits 10 to 21, in units of 8 bytes.
-        let in_page = u64::from(ldr >> 10 & 0xfff) * 8;
+        let in_page = u64::from(field(ldr, 10, 12)) * 8;
         let stub = start.checked_add(offset)?;
-        let page = (stub >> PAGE_BITS).wrapping_add_signed(pages.into()) << PAGE_BITS;
+        let page = (stub >> PAGE_BITS).wrapping_add_signed(pages) << PAGE_BITS;
         Some((
             stub..stub.checked_add(STUB_SIZE)?,
             page.wrapping_add(in_page),

@@ -10,9 +10,10 @@ use super::classify::{Classification, Classifier};
 use super::graph::HeapGraph;
 use super::names::{BlockDescription, BlockNamer, BlockSignature};
 use crate::files::{Input, text};
+use crate::format::suppression::matches_suppression;
 use crate::heap::blocks::BlockSet;
 use crate::process::Modules;
-use crate::text::{listed, matches_suppression};
+use crate::text::listed;
 use crate::{Error, ErrorKind, Result, Warning};
 
 const MAX_PATTERNS: usize = 100_000;

@@ -120,7 +120,6 @@ impl<'a> Plan<'a> {
         for Entry { id, name, .. } in &self.listing.entries {
             let (node, start) = (&mut self.nodes[id.index()], self.labels.len());
             let Node { cycle, index, .. } = *node;
-            // Writing to a string cannot fail.
             self.labels.push_str(name);
             if cycle != 0 {
                 self.labels

@@ -8,7 +8,7 @@ use crate::locate::gmon::is_profiler_function;
 use crate::text::{counted, hex};
 
 #[derive(Debug, Serialize)]
-pub(super) struct BinaryFacts {
+pub(super) struct ImageFacts {
     container: &'static str,
     machine: String,
     bits: Option<u32>,
@@ -24,7 +24,7 @@ pub(super) struct BinaryFacts {
     linkage: Linkage,
 }
 
-impl BinaryFacts {
+impl ImageFacts {
     pub(super) fn of(image: &Image) -> Self {
         let debug_file = image.dwarf().map(|file| file.path());
         let mut names = image.symbols().map(|symbol| symbol.name());

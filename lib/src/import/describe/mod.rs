@@ -60,7 +60,7 @@ enum Facts {
         total: BTreeMap<String, Number>,
         modules: Vec<ModuleFacts>,
     },
-    Binary(binary::BinaryFacts),
+    Binary(binary::ImageFacts),
     #[cfg(feature = "leaks")]
     Core(core::CoreFacts),
     Other {},
@@ -120,7 +120,7 @@ impl Description {
 
     fn binary(&mut self, file: &Input, locator: &Locator) -> Result<()> {
         let image = locator.binaries.parse(file.clone())?;
-        let facts = binary::BinaryFacts::of(&image);
+        let facts = binary::ImageFacts::of(&image);
         self.summary += &facts.summary();
         self.details = facts.details();
         self.warnings = image.warnings().to_vec();

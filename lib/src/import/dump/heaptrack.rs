@@ -4,10 +4,11 @@ use super::recorded::{self, NamedStacks};
 use crate::Result;
 use crate::format::heap::{Amount, Counts};
 use crate::format::heaptrack::{self, Moment, Recording, StackCost};
+use crate::format::suppression::matches_suppression;
 use crate::import::job::Job;
 use crate::profile::libraries::{AllocatorRole, allocator_role};
 use crate::profile::{Builder, FrameId, LabelsId, Metric, Profile, Unit};
-use crate::text::{counted, matches_suppression, shortened};
+use crate::text::{counted, shortened};
 
 /// What heaptrack does not count as leaked: blocks that the C library, the loader and GLib keep
 /// for good. The list is that of `builtinSuppressions` in its `suppressions.cpp`.

@@ -177,7 +177,8 @@ impl<'a> ProcessNames<'a> {
         })
     }
 
-    /// Once all samples are in: warns of each module that has no names, and notes the files read.
+    /// Completes a profile that others go on building, once its samples are in: warns of each
+    /// module that has no names, and notes the files read.
     pub(crate) fn finish(self, builder: &mut Builder) {
         builder
             .notes
@@ -188,7 +189,8 @@ impl<'a> ProcessNames<'a> {
         builder.inputs.extend(self.space.binaries().inputs());
     }
 
-    /// Once all samples are in: warns of each module that has no names, with how much it holds.
+    /// Finishes the profile of a dump, once its samples are in: warns of each module that has no
+    /// names, of doubtful or unused binaries, and of a lack of source lines.
     pub(crate) fn into_profile(self, builder: Builder) -> Profile {
         let mut profile = builder.finish();
         let unloaded = self.unloaded.placements();
@@ -207,7 +209,7 @@ impl<'a> ProcessNames<'a> {
             let message = "no binary has DWARF, so there are no lines";
             profile
                 .warnings
-                .push(crate::Warning::new("no-lines", message).with_hint(Hint::GiveDwarf));
+                .push(Warning::new("no-lines", message).with_hint(Hint::GiveDwarf));
         }
         profile
     }

@@ -10,8 +10,8 @@ use super::hooks::starts_function;
 use super::producer::HistogramRange;
 use crate::address::StaticAddress;
 use crate::image::{Container, Image};
+use crate::locate::space::PAGE_SIZE;
 
-pub(super) const PAGE: u64 = 4096;
 /// Start-up code rounds both ends of the range outward to a multiple of this.
 pub(super) const RANGE_ROUNDING: u64 = 4;
 
@@ -32,12 +32,12 @@ pub(super) enum RangeMatch {
 
 impl RangeMatch {
     /// Whether the range would lie like this under few other shifts.
-    pub(super) fn pin_the_shift(self) -> bool {
+    pub(super) fn pins_the_shift(self) -> bool {
         matches!(self, Self::Exact | Self::EndOfCode)
     }
 
     /// Whether the range cannot lie like this under the right shift.
-    pub(super) fn are_impossible(self) -> bool {
+    pub(super) fn is_impossible(self) -> bool {
         matches!(self, Self::OtherLength | Self::Outside)
     }
 }
@@ -141,11 +141,11 @@ impl<'a> ExpectedRange<'a> {
         // A program that chooses a range takes its ends from functions, sections or pages.
         let other_end_is_chosen = match (starts_right, ends_right) {
             (true, false) => {
-                range.end.0.is_multiple_of(PAGE)
+                range.end.0.is_multiple_of(PAGE_SIZE)
                     || code_ranges(self.image).any(|code| is_end(code.end))
             }
             (false, true) => {
-                !range.start.0.is_multiple_of(PAGE) && starts_function(self.image, range.start)
+                !range.start.0.is_multiple_of(PAGE_SIZE) && starts_function(self.image, range.start)
             }
             _ => return RangeMatch::Custom,
         };

@@ -283,9 +283,11 @@ fn unchecked_shift_warning(evidence: &Evidence<'_>, fit: &Fit) -> Option<Warning
 
 /// The warning for callers that have no call, where they are too few to refuse the binary.
 fn wrong_callers_warning(evidence: &Evidence<'_>, fit: &Fit) -> Option<Warning> {
-    // Stripping may leave nothing to show that a signal handler returns to a trampoline.
+    /// Stripping may leave nothing to show that a signal handler returns to a trampoline, so one
+    /// caller in this many may then lack its call.
+    const ONE_TOLERATED_IN: usize = 4;
     let tolerated = if evidence.image.is_stripped() {
-        fit.callers_checked / 4
+        fit.callers_checked / ONE_TOLERATED_IN
     } else {
         0
     };

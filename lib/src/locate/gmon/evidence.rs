@@ -2,13 +2,14 @@
 
 use super::arcs::{CalleeClassifier, CalleeSite, caller_is_possible};
 use super::binary::BinaryFacts;
-use super::bounds::{ExpectedRange, PAGE, RangeMatch, covers_code};
+use super::bounds::{ExpectedRange, RangeMatch, covers_code};
 use super::producer::{self, ArcKind, HistogramRange, Producer};
 use super::records::GmonFile;
 use super::span::Span;
 use crate::address::{RuntimeAddress, Shift, StaticAddress, Width};
 use crate::format::gmon::Arc;
 use crate::image::Image;
+use crate::locate::space::PAGE_SIZE;
 
 /// Reading the code at every arc would page all of it in, so this many arcs are read.
 const ARCS_READ: usize = 256;
@@ -62,10 +63,13 @@ pub(super) struct Evidence<'a> {
 pub(super) struct Fit {
     pub shift: Shift,
     pub bounds: RangeMatch,
-    /// The arcs that end at each kind of [`CalleeSite`].
+    /// The arcs that end at a [`CalleeSite::Entry`].
     pub entering: usize,
+    /// The arcs that end at a [`CalleeSite::AfterCall`].
     pub after_call: usize,
+    /// The arcs that end at a [`CalleeSite::Unknown`].
     pub unknown: usize,
+    /// The arcs that end at a [`CalleeSite::Impossible`].
     pub impossible: usize,
     /// The distinct callees that symbols or code support.
     pub supported: usize,
@@ -99,7 +103,7 @@ impl Fit {
 
 /// Whether `shift` is by whole pages, as that of every loader with virtual memory is.
 pub(super) fn is_page_shift(shift: Shift) -> bool {
-    shift.0.cast_unsigned().is_multiple_of(PAGE)
+    shift.0.cast_unsigned().is_multiple_of(PAGE_SIZE)
 }
 
 impl<'a> Evidence<'a> {
@@ -342,13 +346,13 @@ impl<'a> Evidence<'a> {
         let callers_disagree = fit.callers_wrong > 0
             && 2 * fit.callers_wrong >= fit.callers_checked
             && fit.supported <= OVERWHELMING_CALLEES;
-        fit.impossible > 0 || fit.bounds.are_impossible() || is_unloadable || callers_disagree
+        fit.impossible > 0 || fit.bounds.is_impossible() || is_unloadable || callers_disagree
     }
 
     /// Whether the evidence is enough to choose this shift, provided that it chooses no other.
     pub(super) fn confirms(&self, fit: &Fit) -> bool {
         let is_unmoved = fit.shift == Shift::ZERO;
-        let is_enough = fit.bounds.pin_the_shift()
+        let is_enough = fit.bounds.pins_the_shift()
             || fit.supported >= CONVINCING_CALLEES
             || is_unmoved && (fit.supported > 0 || self.sampled_arcs_agree(fit));
         // Without symbols or bounds, only the callers can vouch for a callee.
@@ -356,12 +360,12 @@ impl<'a> Evidence<'a> {
         is_enough
             && !self.contradicts(fit)
             && !self.lacks_support(fit)
-            && (fit.after_call == 0 || fit.bounds.pin_the_shift() || callers_vouch)
+            && (fit.after_call == 0 || fit.bounds.pins_the_shift() || callers_vouch)
     }
 
     /// Whether an arc ends where nothing can be checked, and the bounds do not make up for that.
     fn lacks_support(&self, fit: &Fit) -> bool {
-        fit.unknown > 0 && !fit.bounds.pin_the_shift()
+        fit.unknown > 0 && !fit.bounds.pins_the_shift()
     }
 
     /// Whether the arcs count samples, and some of their callers follow a call.

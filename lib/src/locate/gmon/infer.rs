@@ -2,12 +2,13 @@
 
 use std::ops::Range;
 
-use super::bounds::{PAGE, RANGE_ROUNDING, RangeMatch, round_down};
+use super::bounds::{RANGE_ROUNDING, RangeMatch, round_down};
 use super::evidence::{Evidence, Fit, Scope};
 use super::hooks::SHORT_PROLOGUE;
 use super::producer::HistogramRange;
 use crate::address::{RuntimeAddress, Shift, StaticAddress};
 use crate::image::{Container, Linkage};
+use crate::locate::space::PAGE_SIZE;
 
 /// This many fits are enough to show that the answer is ambiguous.
 const MOST_FITS: usize = 8;
@@ -117,7 +118,7 @@ pub(super) fn shifts_by_bounds(evidence: &Evidence<'_>) -> Vec<Shift> {
 pub(super) fn shifts_by_pages<'a>(evidence: &'a Evidence<'_>) -> impl Iterator<Item = Shift> + 'a {
     let page = match evidence.image.container {
         Container::Pe => ALLOCATION_GRANULARITY,
-        _ => PAGE,
+        _ => PAGE_SIZE,
     };
     let known = address_of_code(evidence).into_iter();
     known.flat_map(move |known| {
@@ -155,7 +156,7 @@ fn code_stretches<'a>(
     };
     let first_pages = listed.iter().map(|function| {
         let Range { start, end } = function.range;
-        start..end.min(StaticAddress(start.0.saturating_add(PAGE)))
+        start..end.min(StaticAddress(start.0.saturating_add(PAGE_SIZE)))
     });
     image.code.iter().cloned().chain(first_pages)
 }

@@ -1,6 +1,7 @@
 //! The modules of a process, and which of them holds an address.
 
 use std::collections::HashMap;
+use std::ops::Range;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
@@ -79,6 +80,13 @@ impl<'a> AddressSpace<'a> {
             .range()
             .contains(&address)
             .then_some(index)
+    }
+
+    /// The position of the first module that holds any of `addresses`.
+    pub(crate) fn module_overlapping(&self, addresses: &Range<RuntimeAddress>) -> Option<usize> {
+        let modules = self.modules();
+        let index = modules.partition_point(|module| module.range().end <= addresses.start);
+        (modules.get(index)?.range().start < addresses.end).then_some(index)
     }
 
     /// The binary of a module and its shift, or where it was looked for.

@@ -1,7 +1,6 @@
 //! The address space of a profile that has no mappings, from binaries that evidence has placed.
 
 use std::cell::OnceCell;
-use std::ops::Range;
 use std::path::Path;
 
 use super::address_space::AddressSpace;
@@ -44,13 +43,6 @@ impl<'a> AddressSpace<'a> {
         };
         let module = settled_module(Mapping::unbounded(name), Err(missing));
         Self::with_modules(vec![module], binaries, profile)
-    }
-
-    /// The position of the first module that holds any of `addresses`.
-    pub(crate) fn module_overlapping(&self, addresses: &Range<RuntimeAddress>) -> Option<usize> {
-        let modules = self.modules();
-        let index = modules.partition_point(|module| module.range().end <= addresses.start);
-        (modules.get(index)?.range().start < addresses.end).then_some(index)
     }
 }
 

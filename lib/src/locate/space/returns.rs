@@ -46,7 +46,8 @@ impl ReturnEvidence {
     }
 
     /// Whether too many addresses follow no call. An unwinder that follows frame pointers adds a
-    /// stray address now and then, so this takes all of them, or at least two and a quarter.
+    /// stray address now and then, so either all must be stray, or two or more that make up at
+    /// least a quarter of those checked.
     pub(crate) fn contradicts(self) -> bool {
         let Self {
             after_call,
