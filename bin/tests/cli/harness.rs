@@ -9,6 +9,13 @@ use tempfile::TempDir;
 
 pub(crate) const GMONFIX: &str = env!("CARGO_BIN_EXE_gmonfix");
 
+/// Defines `run`, a shell function that runs a Windows program. Wine's services would hold a pipe
+/// open, so the output goes through a file. Wine 8 crashes at one in a hundred 32-bit exits with a
+/// second thread, so a run that ends with neither of our programs' statuses is repeated once.
+pub(crate) const WINE: &str = r#"
+    run_once() { rm -f gmon.*; WINEDEBUG=-all timeout -k 1 60 wine "$@" >log 2>&1; }
+    run() { { run_once "$@" || { [ $? = 42 ] && return 42; run_once "$@"; }; } && cat log; }"#;
+
 /// A path in the repository.
 pub(crate) fn repository(path: &str) -> PathBuf {
     Path::new(env!("CARGO_MANIFEST_DIR"))

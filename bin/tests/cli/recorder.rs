@@ -2,7 +2,7 @@
 
 use serde_json::Value;
 
-use crate::harness::{Scratch, named, warning_codes};
+use crate::harness::{Scratch, WINE, named, warning_codes};
 
 const CALLS: [(&str, u64); 6] = [
     ("worker", 4),
@@ -20,13 +20,6 @@ const SHARES: [(&str, f64); 4] = [
     ("alpha_work", 3.0 / 16.0),
     ("beta_work", 1.0 / 16.0),
 ];
-
-/// Runs a Windows program. Wine's services would hold a pipe open, so the output goes through a file.
-/// Wine 8 crashes at one in a hundred 32-bit exits with a second thread, recorder or not, so a run that
-/// ends in neither of our programs' statuses is repeated once.
-const WINE: &str = r#"
-    run_once() { rm -f gmon.*; WINEDEBUG=-all timeout -k 1 60 wine "$@" >log 2>&1; }
-    run() { { run_once "$@" || { [ $? = 42 ] && return 42; run_once "$@"; }; } && cat log; }"#;
 
 #[track_caller]
 fn report(scratch: &Scratch, files: &str) -> Value {

@@ -2,7 +2,7 @@
 
 use super::builder::{Bins, GmonBuilder, address};
 use super::*;
-use crate::harness::warning_codes;
+use crate::harness::{WINE, warning_codes};
 
 /// The message of the one warning with `code`.
 #[track_caller]
@@ -101,10 +101,8 @@ fn on_windows_only_the_programs_own_use_of_threads_counts() {
             true,
         ),
     ] {
-        let script = format!(
-            "{compiler} -pg -static '-DSTART={start}' a.c -lpthread
-            WINEDEBUG=-all timeout -k 1 60 wine a.exe >log 2>&1"
-        );
+        let script =
+            format!("{WINE}\n{compiler} -pg -static '-DSTART={start}' a.c -lpthread; run a.exe");
         scratch.shell(&script).ok();
         let report = report(&scratch, "--dll a.exe");
         let warns = warning_codes(&report).contains(&"threads");

@@ -1,6 +1,7 @@
 //! A program written by others, optimized: Lua, whose sources `GMONFIX_LUA` names.
 
 use super::*;
+use crate::harness::WINE;
 
 const WORK: &str = "
     local function fib(n) return n < 2 and n or fib(n - 1) + fib(n - 2) end
@@ -109,10 +110,11 @@ fn lua_as_a_dll_is_located() {
         let scratch = lua();
         let link = format!("{compiler} -pg -shared -static-libgcc -Wl,--image-base=0x20000000");
         let run = scratch.shell(&format!(
-            "{compiler} -O2 -pg -c lua/*.c
+            "{WINE}
+             {compiler} -O2 -pg -c lua/*.c
              {link} *.o -o lua.dll && {link} $(ls -r *.o) -o reordered.dll
              {compiler} dll_host.c -o host.exe
-             WINEDEBUG=-all wine host.exe lua.dll 20000000 > log 2>&1; cat log"
+             run host.exe lua.dll 20000000"
         ));
         assert_located(&scratch, &run.ok().stdout, "lua.dll", "reordered.dll");
     }

@@ -98,7 +98,7 @@ fn random_patterns_choose_the_rule_that_python_chooses() {
         serde_json::json!({"stacks": stacks, "policies": policies}).to_string(),
     );
     scratch.write("expected.py", PYTHON);
-    let expected = scratch.shell("timeout 20 python3 expected.py").json();
+    let expected = scratch.shell("python3 expected.py").json();
 
     let mut matched = 0;
     for (patterns, expected) in policies.iter().zip(expected.as_array().unwrap()) {
