@@ -20,9 +20,13 @@ pub(crate) fn profiles_among(
 ) -> anyhow::Result<Vec<PathBuf>> {
     let mut profiles = Vec::new();
     for file in binaries.take_binaries(files) {
-        if file.is_dir()
-            && let Some(recorded) = recorded_in(&file)
-        {
+        if file.is_dir() {
+            let Some(recorded) = recorded_in(&file) else {
+                bail!(
+                    "{}: this is a folder with no recording (gmon.*.out) in it; name a file",
+                    file.display()
+                );
+            };
             profiles.extend(recorded);
         } else {
             profiles.push(file);

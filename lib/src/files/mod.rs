@@ -3,6 +3,7 @@
 //! The path `-` is standard input or standard output.
 
 mod age;
+mod case;
 mod compression;
 mod contents;
 mod input;
@@ -13,6 +14,7 @@ mod spool;
 pub(crate) mod text;
 
 pub(crate) use age::is_newer;
+pub(crate) use case::{is_windows_module, module_in_any_case};
 pub use input::Input;
 pub(crate) use input::open_stream;
 pub(crate) use links::{names_server, within_root};

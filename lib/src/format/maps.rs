@@ -22,6 +22,8 @@ pub(crate) struct Mapping {
     pub path: String,
     /// Known only from formats that record it.
     pub build_id: Option<Vec<u8>>,
+    /// The time stamp in the header of a Windows module, which the recorder writes as its inode.
+    pub time_stamp: Option<u32>,
     /// Whether the file had been deleted or replaced by the time that the list was made.
     pub is_deleted: bool,
     /// Whether this is code that was copied to huge pages. Its path and its offset are then those
@@ -55,6 +57,9 @@ impl Mapping {
                 || inode.parse::<u64>().is_err()
             {
                 return None;
+            }
+            if is_windows_path(rest) {
+                mapping.time_stamp = inode.parse().ok().filter(|&stamp| stamp != 0);
             }
         }
         let deleted = rest.strip_suffix(" (deleted)");
@@ -114,6 +119,11 @@ impl Mapping {
     pub(crate) fn is_executable(&self) -> bool {
         self.permissions.contains('x')
     }
+}
+
+/// Whether `path` starts with a drive, as `C:\` does, or with a server.
+fn is_windows_path(path: &str) -> bool {
+    matches!(path.as_bytes(), [_, b':', b'\\', ..] | [b'\\', b'\\', ..])
 }
 
 /// A line of `/proc/PID/maps`, with no device and inode.

@@ -10,7 +10,7 @@ use indexmap::IndexSet;
 use super::Image;
 use super::debug_file::DebugFile;
 use super::places::{DebugPlaces, in_build_id_tree, in_debuginfod_cache};
-use crate::files::{Input, names_server, text, within_root};
+use crate::files::{Input, module_in_any_case, names_server, text, within_root};
 use crate::format::perf_map::PerfMap;
 
 use crate::text::{file_name, listed};
@@ -236,7 +236,7 @@ impl Binaries {
         );
         for folder in search_dirs.iter().map(PathBuf::as_path).chain([beside]) {
             paths.extend(wanted.build_id.map(|id| in_build_id_tree(folder, id, "")));
-            paths.push(folder.join(name));
+            paths.push(module_in_any_case(folder.join(name)));
         }
         if sysroot.is_none() && !names_server(wanted.path) {
             paths.push(wanted.path.into());

@@ -71,6 +71,8 @@ pub struct Image {
     /// The executable sections, in order. A listing has none.
     pub(crate) code: Vec<Range<StaticAddress>>,
     pub(crate) build_id: Option<Vec<u8>>,
+    /// The time stamp in the header of a PE file. The linker sets it, and `strip` sets it again.
+    pub(crate) time_stamp: Option<u32>,
     links: DebugLinks,
     debug_info: DebugInfo,
     /// Where its debug file, and the parts of that, are looked for.
@@ -129,6 +131,7 @@ impl Image {
             segments: Vec::new(),
             code: Vec::new(),
             build_id: None,
+            time_stamp: None,
             links: DebugLinks::default(),
             debug_info: DebugInfo::default(),
             places: Arc::default(),

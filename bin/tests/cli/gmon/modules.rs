@@ -79,13 +79,81 @@ fn a_recording_gives_one_call_graph_across_its_modules() {
 
 #[test]
 fn a_module_with_no_binary_is_mentioned_only_if_it_matters() {
-    let busy = report(&recording(30_000), "prof/gmon.7.out");
+    let scratch = recording(30_000);
+    assert_eq!(warning_codes(&report(&scratch, "prof/gmon.7.out")), [""; 0]);
+    let maps = scratch.text("prof/gmon.7.maps");
+    scratch.write("prof/gmon.7.maps", maps.replace("windows\\system32", "app"));
+    let busy = report(&scratch, "prof/gmon.7.out");
     assert!(message(&busy, "nameless-module").contains("ntdll.dll"));
 
     let scratch = recording(0);
     std::fs::copy(scratch.path("sampled"), scratch.path("prof/libwork.so")).unwrap();
     let rebuilt = report(&scratch, "prof/gmon.7.out");
     assert!(message(&rebuilt, "nameless-module").contains("prof/libwork.so is not it"));
+}
+
+/// What the Windows recorder writes for a DLL that it knows as `path`, with 700 samples in
+/// `checksum` and no calls. Ten more samples are in no module.
+fn windows_recording(scratch: &Scratch, path: &str, time_stamp: u32) {
+    const LOADED_AT: u64 = 0x6eff_0000;
+    const LINKED_AT: u64 = 0x1eff_0000;
+    let hot = address(scratch, "mydll.dll", "checksum") - LINKED_AT + LOADED_AT + 20;
+    let bins = [Bins::single(hot, 700), Bins::single(0xf700_0000, 10)];
+    scratch.write("gmon.7.out", GmonBuilder::new(4).gnu(&bins, &[]));
+    let maps = format!(
+        "{LOADED_AT:x}-6f020000 r-xp 0 00:00 {time_stamp} {path}\n\
+         70000000-70010000 r-xp 0 00:00 1 C:\\app\\gmonfix_rt.dll\n"
+    );
+    scratch.write("gmon.7.maps", maps);
+}
+
+/// The `TimeDateStamp` of a PE file, which follows its signature, machine and number of sections.
+fn time_stamp(scratch: &Scratch, binary: &str) -> u32 {
+    const SIGNATURE_POINTER: usize = 0x3c;
+    let bytes = scratch.read(binary);
+    let word = |offset: usize| u32::from_le_bytes(bytes[offset..offset + 4].try_into().unwrap());
+    word(word(SIGNATURE_POINTER) as usize + 8)
+}
+
+#[test]
+fn a_dll_is_found_in_any_case_and_wine_is_not_taken_for_a_jit_compiler() {
+    let scratch = Scratch::with_sample("win32-dll");
+    let stamp = time_stamp(&scratch, "mydll.dll");
+    windows_recording(&scratch, r"C:\app\MYDLL.DLL", stamp);
+    let beside = report(&scratch, "gmon.7.out");
+    std::fs::create_dir(scratch.path("built")).unwrap();
+    std::fs::rename(scratch.path("mydll.dll"), scratch.path("built/mydll.dll")).unwrap();
+    for report in [beside, report(&scratch, "gmon.7.out --search-dir built")] {
+        assert_eq!(value(&report, "checksum", "self", "samples"), 700.0);
+        let outside = "(generated code, or Wine itself)";
+        assert_eq!(value(&report, outside, "self", "samples"), 10.0);
+        assert_eq!(warning_codes(&report), [""; 0]);
+    }
+}
+
+#[test]
+fn a_dll_with_no_calls_to_check_is_doubted_by_its_time_stamp() {
+    let scratch = Scratch::with_sample("win32-dll");
+    let other = time_stamp(&scratch, "mydll.dll") + 1;
+    let under_wine = format!("Z:{}", scratch.path("mydll.dll").display()).replace('/', "\\");
+    for (path, remedy) in [
+        (r"C:\app\mydll.dll", "use the build that ran"),
+        (&under_wine, "rename yours"),
+    ] {
+        windows_recording(&scratch, path, other);
+        let report = report(&scratch, "gmon.7.out");
+        let doubt = message(&report, "doubtful-binary");
+        assert!(
+            doubt.contains("time stamp") && doubt.contains(remedy),
+            "{doubt}"
+        );
+    }
+}
+
+#[test]
+fn a_folder_with_no_recording_is_refused_as_that() {
+    let run = Scratch::new().gmonfix("report .");
+    run.exits(1).says("a folder with no recording");
 }
 
 #[test]

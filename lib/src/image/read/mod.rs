@@ -61,6 +61,7 @@ pub(super) fn binary(input: Input) -> Result<Image> {
             .flatten()
             .map(Vec::from)
             .or_else(|| file.mach_uuid().ok()?.map(Vec::from)),
+        time_stamp: time_stamp(&file),
         links: DebugLinks::of(&file),
         debug_info: DebugInfo {
             pdb: None,
@@ -88,6 +89,15 @@ pub(super) fn binary(input: Input) -> Result<Image> {
             .push(Warning::new("truncated", message).about(input.path().display()));
     }
     Ok(image)
+}
+
+fn time_stamp(file: &File<'_>) -> Option<u32> {
+    let header = match file {
+        File::Pe32(pe) => &pe.nt_headers().file_header,
+        File::Pe64(pe) => &pe.nt_headers().file_header,
+        _ => return None,
+    };
+    Some(header.time_date_stamp.get(LittleEndian))
 }
 
 /// How long a PE file must be, by its headers. It still parses without its end, where its symbols

@@ -1,8 +1,11 @@
 //! The code of a run that has no names, and why.
 
+use std::path::Path;
+
 use foldhash::HashSet;
 
 use crate::Hint;
+use crate::files::is_windows_module;
 use crate::locate::gmon::Run;
 use crate::profile::{FrameId, Gap, GapKind};
 
@@ -54,6 +57,7 @@ impl NamelessCode {
         let mut gaps = Vec::new();
         for (module, nameless) in self.modules.iter().enumerate() {
             if !nameless.frames.is_empty()
+                && (nameless.has_callee || !is_part_of_windows(run, module))
                 && let Some((cause, hint)) = why_nameless(run, module)
             {
                 gaps.push(nameless.gap(run.space.modules()[module].path(), cause, hint));
@@ -69,7 +73,10 @@ impl NamelessCode {
     fn gap_outside_modules(&self, run: &Run<'_, '_>) -> Gap {
         const SUBJECT: &str = "outside every module";
         if run.maps.is_some() {
-            let cause = "the process generated that code".to_owned();
+            let mut cause = "the process generated that code".to_owned();
+            if is_windows_recording(run) {
+                cause += ", or it is Wine's own";
+            }
             return self
                 .outside
                 .gap(SUBJECT, cause, Hint::NameCodeOutsideModules);
@@ -96,6 +103,35 @@ impl NamelessFrames {
             hint: Some(hint),
         }
     }
+}
+
+/// The name of the row for the code of a whole process that is in no module.
+pub(super) fn row_outside_modules(run: &Run<'_, '_>) -> &'static str {
+    // Wine does part of its work in Unix libraries, which a Windows process cannot list.
+    if is_windows_recording(run) {
+        "(generated code, or Wine itself)"
+    } else {
+        "(generated code)"
+    }
+}
+
+fn is_windows_recording(run: &Run<'_, '_>) -> bool {
+    let recorder = run
+        .recorder
+        .map(|module| run.space.modules()[module].path());
+    recorder.is_some_and(|path| is_windows_module(Path::new(path)))
+}
+
+/// Whether a module is in one of Windows's own folders, and the user gave no binary for it. Any
+/// program that reads files spends time there, and its row says as much as most people can use.
+fn is_part_of_windows(run: &Run<'_, '_>, module: usize) -> bool {
+    const FOLDERS: [&str; 3] = [
+        r":\windows\system32\",
+        r":\windows\syswow64\",
+        r":\windows\winsxs\",
+    ];
+    let path = run.space.modules()[module].path().to_ascii_lowercase();
+    FOLDERS.iter().any(|folder| path.contains(folder)) && !run.space.is_given(module)
 }
 
 /// Returns the cause and the cure, unless there is no cure or another warning gives it: a binary

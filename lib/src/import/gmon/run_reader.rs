@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use super::deferred::DeferredBuilder;
 use super::image_frames::{BinPart, ImageFrames, MOST_PADDING};
-use super::nameless::NamelessCode;
+use super::nameless::{NamelessCode, row_outside_modules};
 use crate::address::{RuntimeAddress, Shift, StaticAddress};
 use crate::format::gmon::{self, Histogram, Hit, USUAL_RATE};
 use crate::format::perf_map::PerfMap;
@@ -155,7 +155,8 @@ impl<'a> RunReader<'a> {
         } else if self.run.not_sampled.contains(&address) {
             self.builder.settled().named_frame("(not sampled)")
         } else if self.run.maps.is_some() {
-            self.builder.settled().named_frame("(generated code)")
+            let name = row_outside_modules(self.run);
+            self.builder.settled().named_frame(name)
         } else {
             self.builder
                 .settled()

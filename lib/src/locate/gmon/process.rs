@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 use super::producer::has_two_byte_bins;
 use super::records::GmonFile;
 use crate::address::RuntimeAddress;
-use crate::files::{Input, names_server, text, within_root};
+use crate::files::{Input, module_in_any_case, names_server, text, within_root};
 use crate::format::gmon::{Arc, Dialect};
 use crate::format::maps::{self, Mapping};
 use crate::locate::{AddressSpace, Location, Locator};
@@ -136,8 +136,10 @@ fn path_on_this_machine(recorded: &str, sysroot: Option<&Path>) -> Option<String
     let in_current_folder = file_name(recorded).to_owned();
     let mut candidates = unix_path_under_wine(recorded)
         .into_iter()
-        .chain([in_current_folder]);
-    candidates.find(|path| Path::new(path).is_file())
+        .chain([in_current_folder])
+        .map(|path| module_in_any_case(path.into()));
+    let found = candidates.find(|path| path.is_file())?;
+    found.into_os_string().into_string().ok()
 }
 
 /// The Unix path of a file on Wine's drive `Z:`. One that would start with two slashes is refused,

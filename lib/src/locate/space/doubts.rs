@@ -72,10 +72,16 @@ impl AddressSpace<'_> {
         if returns.not_after_call > 0 {
             return Some(format!("only {}", returns.describe()));
         }
+        // A stripped copy has another time stamp too, so that counts only with no better evidence.
+        let has_other_stamp = !returns.confirms() && has_other_time_stamp(module, &placed.image);
         // Similar functions have their calls at the same offsets, so a rebuild that adds one can
         // pass every check. The date of a copy says nothing, but that of the file that ran does.
         if module.build_id().is_some() || !is_at_mapped_path(module, &placed.image) {
-            return None;
+            return has_other_stamp.then(|| {
+                "the module that ran had another time stamp; unless one is a stripped copy of the \
+                 other, use the build that ran"
+                    .to_owned()
+            });
         }
         if is_newer(placed.image.path(), &self.dump) {
             return Some(
@@ -83,11 +89,25 @@ impl AddressSpace<'_> {
                     .to_owned(),
             );
         }
-        let was_replaced = module.mappings.iter().any(|mapping| mapping.is_deleted);
-        was_replaced.then(|| {
-            "the binary was replaced while the process ran; use the build that ran".to_owned()
+        if module.mappings.iter().any(|mapping| mapping.is_deleted) {
+            return Some(
+                "the binary was replaced while the process ran; use the build that ran".to_owned(),
+            );
+        }
+        // The file has not changed, and yet it did not run. Wine gives its own DLL the path of the
+        // one that it stands in for.
+        has_other_stamp.then(|| {
+            "the module that ran had another time stamp; if Wine has a DLL of this name it ran \
+             its own, so rename yours"
+                .to_owned()
         })
     }
+}
+
+/// Whether a Windows module and `image` both have a time stamp, and the two differ.
+fn has_other_time_stamp(module: &LoadedModule, image: &Image) -> bool {
+    let both = module.mappings[0].time_stamp.zip(image.time_stamp);
+    both.is_some_and(|(mapped, own)| mapped != own)
 }
 
 /// Whether `image` is the very file that the module's mappings name.
