@@ -6,6 +6,12 @@ use crate::console::quoted;
 
 pub(crate) const ADVISOR: Advisor = Advisor::new(advice);
 
+/// For the report that follows a leak scan, whose command has no `--hide`.
+pub(crate) const LEAKS_ADVISOR: Advisor = Advisor::new(|hint| match hint {
+    Hint::HideWrappers(_) => None,
+    _ => advice(hint),
+});
+
 // The lint fails the build when the library gains a hint that has no words here.
 #[deny(clippy::wildcard_enum_match_arm)]
 #[rustfmt::skip]
@@ -55,6 +61,7 @@ fn advice(hint: &Hint) -> Option<String> {
         Hint::CorrectFocus => "--focus takes a regular expression",
         Hint::CorrectIgnore => "--ignore takes a regular expression",
         Hint::CorrectHide => "--hide takes a regular expression",
+        Hint::HideWrappers(names) => &format!("to see the callers, add --hide {}", names.join(" --hide ")),
         Hint::CorrectSource => "--source takes a regular expression",
         Hint::FindSource => "--search-dir takes the folder that it has moved to",
         Hint::GiveBaseline => "--baseline takes the earlier profile",
@@ -70,11 +77,15 @@ fn advice(hint: &Hint) -> Option<String> {
 }
 
 fn find_debug_file(name: Option<&str>, build_id: Option<&str>) -> String {
+    // Debian calls a debug file after the end of its build ID, which tells a reader nothing.
+    let is_from_id =
+        |name: &str| build_id.is_some_and(|id| id.ends_with(name.trim_end_matches(".debug")));
+    let name = name.filter(|name| !is_from_id(name));
     let name = name.unwrap_or("its debug file");
-    let advice = format!("--debug-file takes {name}, and --search-dir a folder that has it");
+    let advice = format!("give {name} to --debug-file, or a folder with it to --search-dir");
     match build_id {
         Some(id) => format!(
-            "{advice}; if a distribution built it, `debuginfod-find debuginfo {id}` fetches it"
+            "{advice}; if a distribution built it, install its debug package or run `debuginfod-find debuginfo {id}`"
         ),
         None => advice,
     }

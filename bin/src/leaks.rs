@@ -14,6 +14,7 @@ use gmonfix::process::Process;
 use gmonfix::report::Report;
 use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
 
+use crate::advice::LEAKS_ADVISOR;
 use crate::arguments::{BinaryFlags, Subject};
 use crate::view::{View, ViewFlags};
 use crate::{Outcome, Usage, console, wildcards};
@@ -72,7 +73,8 @@ enum FailOn {
 
 pub(crate) fn run(arguments: Arguments) -> anyhow::Result<Outcome> {
     let mut inputs = arguments.view.policy.clone();
-    let view = arguments.view.open()?;
+    let mut view = arguments.view.open()?;
+    view.options.advisor = LEAKS_ADVISOR;
     let is_document = matches!(view.format, Format::Text | Format::Json);
     if !is_document && (arguments.list || arguments.preview || arguments.why.is_some()) {
         bail!(Usage(

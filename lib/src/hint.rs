@@ -105,6 +105,8 @@ pub enum Hint {
     CorrectIgnore,
     /// Correct the pattern of the functions to hide.
     CorrectHide,
+    /// Hide the functions with these names, to see their callers. Each name is a valid pattern.
+    HideWrappers(Vec<String>),
     /// Correct the pattern of the functions whose source to list.
     CorrectSource,
     /// Give a folder that holds the source files.

@@ -35,6 +35,22 @@ impl<'a> Column<'a> {
         Self { report, largest }
     }
 
+    /// The one unit for this column and `other`, which are in one table. It is the finer of the
+    /// two, so that a small change of a large cost keeps its digits.
+    pub(super) fn beside(self, other: Self) -> Self {
+        let is_finer = other.largest > 0.0 && other.largest < self.largest;
+        if self.largest == 0.0 || is_finer {
+            other
+        } else {
+            self
+        }
+    }
+
+    /// As [`amount`](Self::amount), unless `value` is nothing but an error of rounding.
+    pub(super) fn amount_if_any(self, value: f64) -> Option<String> {
+        (value.abs() > 1e-9 * self.report.whole()).then(|| self.amount(value))
+    }
+
     /// A value of one profile.
     pub(super) fn size(self, value: f64) -> String {
         self.report

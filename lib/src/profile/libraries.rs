@@ -122,6 +122,33 @@ pub(crate) fn allocator_role(name: &str) -> Option<AllocatorRole> {
     }
 }
 
+/// Whether a function is one of the layers that CPython puts over `malloc`, such as
+/// `PyObject_Malloc` or `_PyMem_DebugRawAlloc`.
+pub(crate) fn is_python_allocator(name: &str) -> bool {
+    const FAMILIES: [&str; 2] = ["PyMem_", "PyObject_"];
+    const OPERATIONS: [&str; 4] = ["Malloc", "Calloc", "Realloc", "Alloc"];
+    let name = name.trim_start_matches('_');
+    let Some(rest) = FAMILIES.iter().find_map(|family| name.strip_prefix(family)) else {
+        return false;
+    };
+    let operation = rest.trim_start_matches("Debug").trim_start_matches("Raw");
+    OPERATIONS.contains(&bare_name(operation))
+}
+
+/// The name of a function without its parameters, if that suggests a program's own wrapper of
+/// `malloc`, as `xmalloc`, `ngx_alloc` and `zmalloc_usable` do. It has only letters, digits,
+/// underscores and colons, so it serves as a pattern and needs no quotes.
+pub(crate) fn wrapper_name(name: &str) -> Option<String> {
+    const PARTS: [&str; 4] = ["malloc", "calloc", "realloc", "strdup"];
+    let qualified = names::qualified(name);
+    let name = bare_name(&qualified);
+    let own = name.rsplit("::").next()?.to_ascii_lowercase();
+    let is_wrapper = own.ends_with("alloc") || PARTS.iter().any(|part| own.contains(part));
+    let is_plain = |byte: u8| byte.is_ascii_alphanumeric() || matches!(byte, b'_' | b':');
+    // A nameless frame is called after its module, which may be `libmalloc.so+0x10`.
+    (is_wrapper && !qualified.contains('+') && name.bytes().all(is_plain)).then(|| name.to_owned())
+}
+
 /// A [short](names::short) name without a return type, an anonymous namespace or a clone's suffix.
 fn bare_name(short: &str) -> &str {
     let name = if short.contains("operator") {
@@ -358,6 +385,20 @@ mod tests {
             "a::malloc(int)",
         ] {
             assert_eq!(allocator_role(name), None, "{name}");
+        }
+    }
+
+    #[test]
+    fn wrappers_of_malloc_are_known_by_their_names() {
+        for (name, expected) in [
+            ("ngx_alloc", Some("ngx_alloc")),
+            ("ztrymalloc_usable.part.0", Some("ztrymalloc_usable")),
+            ("void* pool::Alloc<int>(unsigned long)", Some("pool::Alloc")),
+            ("load(std::vector<int, std::allocator<int> >)", None),
+            ("allocate_buffers", None),
+            ("libmymalloc.so+0x10", None),
+        ] {
+            assert_eq!(wrapper_name(name).as_deref(), expected, "{name}");
         }
     }
 

@@ -9,7 +9,9 @@ use foldhash::fast::RandomState;
 use indexmap::IndexSet;
 
 use super::pattern::FunctionPatterns;
-use crate::profile::libraries::{is_standard_function, is_standard_module, is_standard_source};
+use crate::profile::libraries::{
+    is_python_allocator, is_standard_function, is_standard_module, is_standard_source,
+};
 use crate::profile::{Frame, FunctionId, Profile};
 use crate::text::file_name;
 
@@ -144,7 +146,7 @@ fn unless_standard(
     file: Option<&Arc<str>>,
     line: Option<u32>,
 ) -> Option<Place> {
-    if is_standard_function(name, symbol, file.map(|file| &**file)) {
+    if is_standard_function(name, symbol, file.map(|file| &**file)) || is_python_allocator(name) {
         return None;
     }
     if let Some(file) = file.filter(|file| is_standard_source(file)) {

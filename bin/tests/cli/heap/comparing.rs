@@ -117,6 +117,47 @@ fn a_series_starts_with_what_grew_the_most_and_ends_with_the_last_dump() {
 }
 
 #[test]
+fn a_series_that_ends_at_exit_shows_its_peak() {
+    let scratch = dumps(
+        1,
+        &[
+            ("d.1", [9, 1, 1]),
+            ("d.2", [20, 1, 1]),
+            ("d.3", [30, 1, 1]),
+            ("d.4", [40, 1, 1]),
+            ("d.5", [50, 1, 1]),
+            ("d.6", [98, 1, 1]),
+            ("d.7", [1, 1, 1]),
+        ],
+    );
+    scratch
+        .shell("gmonfix report d.* --series --perf-map perf.map")
+        .ok()
+        .prints("peaked at 10,000 B in #6")
+        .prints("900 B  2,000 B  4,000 B   9,800 B  100 B  f\n");
+}
+
+#[test]
+fn a_table_of_changes_has_one_unit_in_which_a_small_change_shows() {
+    let scratch = dumps(
+        1,
+        &[
+            ("old", [300_000, 1, 1]),
+            ("little", [300_003, 1, 1]),
+            ("much", [600_000, 20_000, 1]),
+        ],
+    );
+    let compare = |new| {
+        let arguments = format!("report {new} --baseline old --perf-map perf.map --top 1");
+        scratch.gmonfix(&arguments).ok()
+    };
+    compare("little").prints("30,000,000 B  30,000,300 B  +300 B");
+    compare("much")
+        .prints("28.6 MiB  57.2 MiB  +28.6 MiB")
+        .prints("and 1 more site with +1.9 MiB");
+}
+
+#[test]
 fn a_line_that_grew_is_named_where_the_build_is_the_same() {
     let report = report(
         &sample(),

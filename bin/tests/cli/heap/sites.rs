@@ -47,6 +47,42 @@ fn a_hidden_wrapper_gives_its_cost_to_its_callers_in_every_view() {
     );
 }
 
+/// A folder with a `dump` whose one stack has these functions, innermost first, and a `perf.map`.
+fn dump_of_stack(functions: &[&str]) -> Scratch {
+    let scratch = Scratch::new();
+    let (mut names, mut stack) = (String::new(), Vec::new());
+    for (page, function) in (1..).zip(functions) {
+        names += &format!("{page:x}000 100 {function}\n");
+        stack.push(format!("0x{page:x}010"));
+    }
+    scratch.write("perf.map", names);
+    scratch.write("dump", jemalloc_dump(1, &[(1, 4096, &stack.join(" "))], ""));
+    scratch
+}
+
+#[test]
+fn pythons_layers_over_malloc_are_no_sites() {
+    let scratch = dump_of_stack(&[
+        "_PyMem_RawMalloc",
+        "_PyMem_DebugRawAlloc",
+        "_PyObject_Malloc.lto_priv.0",
+        "PyObject_Malloc",
+        "PyObject_Str",
+        "main",
+    ]);
+    let report = report(&scratch, "dump --perf-map perf.map");
+    assert_eq!(report["sites"][0]["name"], "PyObject_Str");
+}
+
+#[test]
+fn a_site_that_is_a_wrapper_comes_with_the_flag_that_hides_it() {
+    let scratch = dump_of_stack(&["xmalloc", "load", "main"]);
+    let show = |flags| scratch.gmonfix(&format!("report dump --perf-map perf.map {flags}"));
+    show("").ok().prints("add --hide xmalloc\n");
+    let hidden = show("--hide xmalloc").ok().prints("100.0%  load\n").stdout;
+    assert!(!hidden.contains("wrapper"), "{hidden}");
+}
+
 #[test]
 fn a_line_that_only_calls_has_a_total() {
     let scratch = sample();

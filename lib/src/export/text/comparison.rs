@@ -69,8 +69,8 @@ pub(super) fn write_verdict(report: &Report, out: &mut dyn Write) -> io::Result<
 /// cost before those.
 pub(super) struct ChangeColumns<'a> {
     report: &'a Report,
-    sizes: Column<'a>,
-    costs: Column<'a>,
+    /// The unit of all of them.
+    pub unit: Column<'a>,
 }
 
 impl<'a> ChangeColumns<'a> {
@@ -80,11 +80,10 @@ impl<'a> ChangeColumns<'a> {
         rows: impl Iterator<Item = (f64, Option<Change>)> + Clone,
     ) -> Self {
         let changes = rows.clone().filter_map(|(_, change)| change);
-        Self {
-            report,
-            sizes: Column::new(report, changes.flat_map(|change| [change.old, change.new])),
-            costs: Column::new(report, rows.map(|(cost, _)| cost)),
-        }
+        let sizes = Column::new(report, changes.flat_map(|change| [change.old, change.new]));
+        let costs = Column::new(report, rows.map(|(cost, _)| cost));
+        let unit = sizes.beside(costs);
+        Self { report, unit }
     }
 
     /// `cost` is what the cost is called where it is no change.
@@ -96,7 +95,7 @@ impl<'a> ChangeColumns<'a> {
     }
 
     pub(super) fn cells(&self, cost: f64, change: Option<Change>) -> Vec<String> {
-        let (amount, share) = (self.costs.amount(cost), share(self.report, cost));
+        let (amount, share) = (self.unit.amount(cost), share(self.report, cost));
         let Some(change) = change else {
             return vec![amount, share];
         };
@@ -106,8 +105,8 @@ impl<'a> ChangeColumns<'a> {
             ""
         };
         vec![
-            self.sizes.size(change.old),
-            self.sizes.size(change.new),
+            self.unit.size(change.old),
+            self.unit.size(change.new),
             format!("{mark}{amount}"),
             share,
         ]

@@ -34,13 +34,14 @@ pub(super) fn write<'a>(
         return Ok(rows);
     }
     writeln!(out)?;
-    table(report, &rows).write(out, report.options.width)?;
+    let columns = columns(report, &rows);
+    table(report, &rows, &columns).write(out, report.options.width)?;
     let shown: f64 = rows.iter().chain(profiler).map(|row| row.own[metric]).sum();
     rest::write(
         report,
         count - rows.len(),
         "more function",
-        report.total()[metric] - shown,
+        columns.unit.amount_if_any(report.total()[metric] - shown),
         out,
     )?;
     Ok(rows)
@@ -64,13 +65,20 @@ fn drop_costless_rows(report: &Report, rows: &mut Vec<Row<'_>>) {
     rows.truncate(with_cost + costless);
 }
 
-fn table(report: &Report, rows: &[Row<'_>]) -> Table {
+/// The columns for the self cost of `rows`, in a unit that suits their totals too.
+fn columns<'a>(report: &'a Report, rows: &[Row<'_>]) -> ChangeColumns<'a> {
     let metric = report.metric();
-    let own = ChangeColumns::new(
+    let mut own = ChangeColumns::new(
         report,
         rows.iter().map(|row| (row.own[metric], report.change(row))),
     );
     let totals = Column::new(report, rows.iter().map(|row| row.total[metric]));
+    own.unit = own.unit.beside(totals);
+    own
+}
+
+fn table(report: &Report, rows: &[Row<'_>], own: &ChangeColumns<'_>) -> Table {
+    let metric = report.metric();
     let mut heading = own.heading("self");
     heading.extend(["total", "%"]);
     heading.extend(report.has_calls_column().then_some("calls"));
@@ -78,7 +86,7 @@ fn table(report: &Report, rows: &[Row<'_>]) -> Table {
     for (row, name) in rows.iter().zip(Report::distinct_names(rows)) {
         let mut cells = own.cells(row.own[metric], report.change(row));
         cells.extend([
-            totals.amount(row.total[metric]),
+            own.unit.amount(row.total[metric]),
             share(report, row.total[metric]),
         ]);
         if report.has_calls_column() {

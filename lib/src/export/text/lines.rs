@@ -20,6 +20,7 @@ pub(super) fn write(report: &Report, most: usize, out: &mut dyn Write) -> io::Re
     }
     let owns = Column::new(report, shown.iter().map(|line| line.own[metric]));
     let totals = Column::new(report, shown.iter().map(|line| line.total[metric]));
+    let unit = owns.beside(totals);
     let mut table = Table::new(["self", "%", "total", "%"], "line");
     for line in &shown {
         let mut name = located(&line.function.name, line.file, line.line);
@@ -28,9 +29,9 @@ pub(super) fn write(report: &Report, most: usize, out: &mut dyn Write) -> io::Re
         }
         let (own, total) = (line.own[metric], line.total[metric]);
         let cells = [
-            owns.amount(own),
+            unit.amount(own),
             share(report, own),
-            totals.amount(total),
+            unit.amount(total),
             share(report, total),
         ];
         table.row(cells, &name);
@@ -38,6 +39,7 @@ pub(super) fn write(report: &Report, most: usize, out: &mut dyn Write) -> io::Re
     writeln!(out)?;
     table.write(out, report.options.width)?;
     let cost = report.total()[metric] - shown.iter().map(|line| line.own[metric]).sum::<f64>();
+    let cost = unit.amount_if_any(cost);
     rest::write(report, lines.len() - shown.len(), "more line", cost, out)
 }
 
@@ -111,7 +113,7 @@ pub(super) fn write_basic_blocks(
         report,
         blocks.len().saturating_sub(most),
         "more block",
-        0.0,
+        None,
         out,
     )
 }

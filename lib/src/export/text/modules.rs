@@ -36,7 +36,7 @@ pub(super) fn write(
     }
     writeln!(out)?;
     table.write(out, report.options.width)?;
-    let left = others.iter().map(|cost| own(cost)).sum();
+    let left = column.amount_if_any(others.iter().map(|cost| own(cost)).sum());
     rest::write(report, others.len(), "more module", left, out)
 }
 

@@ -2,10 +2,17 @@
 
 use std::io::{self, Write};
 
+use indexmap::IndexMap;
+
 use super::comparison::ChangeColumns;
 use super::rest;
+use crate::Hint;
 use crate::export::table::Table;
-use crate::report::{Report, located};
+use crate::profile::libraries::wrapper_name;
+use crate::report::{Report, Site, located};
+
+/// The share of the cost from which wrappers of `malloc` are pointed out.
+const NOTABLE_WRAPPER_SHARE: f64 = 1.0 / 3.0;
 
 /// Writes the `most` costliest sites, unless they would only repeat the table of functions.
 pub(super) fn write(report: &Report, most: usize, out: &mut dyn Write) -> io::Result<()> {
@@ -35,5 +42,40 @@ pub(super) fn write(report: &Report, most: usize, out: &mut dyn Write) -> io::Re
     writeln!(out)?;
     table.write(out, report.options.width)?;
     let cost = others.iter().map(|site| site.total[metric]).sum();
-    rest::write(report, others.len(), "more site", cost, out)
+    let cost = columns.unit.amount_if_any(cost);
+    rest::write(report, others.len(), "more site", cost, out)?;
+    if has_callers {
+        write_wrappers(report, &sites, out)?;
+    }
+    Ok(())
+}
+
+/// Says so if much of a heap has wrappers of `malloc` for its sites, which tell little.
+fn write_wrappers(report: &Report, sites: &[Site], out: &mut dyn Write) -> io::Result<()> {
+    let metric = &report.shown_metric().name;
+    if !metric.starts_with("inuse_") && !metric.starts_with("alloc_") {
+        return Ok(());
+    }
+    let size = |site: &Site| site.total[report.metric()].abs();
+    let mut wrappers = IndexMap::<String, f64>::new();
+    for site in sites.iter().take(super::USUAL_SITES) {
+        if let Some(name) = wrapper_name(&site.name) {
+            *wrappers.entry(name).or_default() += size(site);
+        }
+    }
+    let whole: f64 = sites.iter().map(size).sum();
+    if wrappers.values().sum::<f64>() < NOTABLE_WRAPPER_SHARE * whole {
+        return Ok(());
+    }
+    let names: Vec<String> = wrappers.into_keys().collect();
+    let remark = match &names[..] {
+        [only] => format!("{only} looks like a wrapper of malloc"),
+        several => format!("{} look like wrappers of malloc", several.join(", ")),
+    };
+    let hint = Hint::HideWrappers(names);
+    writeln!(
+        out,
+        "{}",
+        report.options.advisor.complete(&remark, Some(&hint))
+    )
 }

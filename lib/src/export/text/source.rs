@@ -22,7 +22,7 @@ pub(super) fn write(report: &Report, out: &mut dyn Write) -> io::Result<()> {
         report,
         listings.len().saturating_sub(most),
         "more function",
-        0.0,
+        None,
         out,
     )
 }
