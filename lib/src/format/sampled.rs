@@ -1,7 +1,9 @@
 //! Sums the samples of a text file by their stacks.
 
+use std::hash::BuildHasher;
+
 use foldhash::fast::RandomState;
-use indexmap::IndexMap;
+use hashbrown::HashTable;
 
 use super::recorded::RecordedStacks;
 use crate::Result;
@@ -11,23 +13,31 @@ use crate::Result;
 pub(crate) struct SampledStacks<T> {
     pub stacks: RecordedStacks,
     /// The sums of each stack, in the order of `stacks`.
-    sums: IndexMap<Vec<u32>, T, RandomState>,
+    sums: Vec<T>,
+    /// The position of each of `stacks`, by the hash of its frames.
+    positions: HashTable<usize>,
+    hasher: RandomState,
 }
 
 impl<T: Default> SampledStacks<T> {
     /// The sums of `stack`, whose frames have been interned. It is added if it is new.
     pub(super) fn sums_of(&mut self, stack: &[u32]) -> Result<&mut T> {
-        let index = match self.sums.get_index_of(stack) {
-            Some(known) => known,
-            None => {
-                self.stacks.push(stack)?;
-                self.sums.insert_full(stack.to_vec(), T::default()).0
-            }
-        };
-        Ok(&mut self.sums[index])
+        let hash = self.hasher.hash_one(stack);
+        if let Some(&known) = self
+            .positions
+            .find(hash, |&it| self.stacks.get(it) == stack)
+        {
+            return Ok(&mut self.sums[known]);
+        }
+        let position = self.stacks.len();
+        self.stacks.push(stack)?;
+        self.sums.push(T::default());
+        let hash_at = |&it: &usize| self.hasher.hash_one(self.stacks.get(it));
+        self.positions.insert_unique(hash, position, hash_at);
+        Ok(&mut self.sums[position])
     }
 
     pub(crate) fn sums(&self) -> impl Iterator<Item = &T> {
-        self.sums.values()
+        self.sums.iter()
     }
 }

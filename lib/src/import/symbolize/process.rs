@@ -18,7 +18,7 @@ use crate::{Hint, Result, Warning};
 
 /// A return address belongs to the instruction before it.
 pub(crate) fn call_site(address: RuntimeAddress) -> RuntimeAddress {
-    RuntimeAddress(address.0.saturating_sub(1))
+    CodeAddress::of_return(address).lookup_address()
 }
 
 /// Adds the frames of one process to one profile.

@@ -3,7 +3,9 @@
 use std::collections::BTreeSet;
 use std::sync::Arc;
 
-use indexmap::IndexMap;
+use foldhash::HashSet;
+use foldhash::fast::RandomState;
+use indexmap::{IndexMap, IndexSet};
 
 use crate::address::RuntimeAddress;
 use crate::format::perf_map::PerfMap;
@@ -43,11 +45,38 @@ impl<'a> NameFinder<'a> {
     /// Names the addresses of `stacks`. A dump has room for one name at an address, so an address
     /// that libraries had in turn gets none.
     pub(super) fn add_stacks(&mut self, stacks: impl Iterator<Item = CallStack> + Clone) {
-        self.unloaded.identify(stacks.clone());
+        // Each address is tested once, however many stacks it is in.
+        let addresses: IndexSet<CodeAddress, RandomState> =
+            stacks.clone().flat_map(|stack| stack.addresses).collect();
+        let distinct = addresses.iter().copied();
+        let suspects = HashSet::from_iter(distinct.filter(|&code| self.unloaded.is_suspect(code)));
+        if suspects.is_empty() {
+            for code in addresses {
+                self.add_address(code, None);
+            }
+        } else {
+            self.add_stacks_with_suspects(stacks, &suspects);
+        }
+    }
+
+    /// Names the addresses of `stacks`, of which the `suspects` may be in unloaded libraries.
+    fn add_stacks_with_suspects(
+        &mut self,
+        stacks: impl Iterator<Item = CallStack> + Clone,
+        suspects: &HashSet<CodeAddress>,
+    ) {
+        let has_suspect =
+            |stack: &CallStack| stack.addresses.iter().any(|it| suspects.contains(it));
+        self.unloaded.identify(stacks.clone().filter(has_suspect));
         // The unloaded modules that each address has in some stack, with `None` for having none.
-        let mut modules_at = IndexMap::<CodeAddress, Vec<Option<Placed>>>::new();
+        let mut modules_at = IndexMap::<CodeAddress, Vec<Option<Placed>>, RandomState>::default();
         for stack in stacks {
-            for (&code, module) in stack.addresses.iter().zip(self.unloaded.modules_of(&stack)) {
+            let unloaded = if has_suspect(&stack) {
+                self.unloaded.modules_of(&stack)
+            } else {
+                vec![None; stack.addresses.len()]
+            };
+            for (&code, module) in stack.addresses.iter().zip(unloaded) {
                 let modules = modules_at.entry(code).or_default();
                 if !modules
                     .iter()
