@@ -95,14 +95,28 @@ impl<'a> LogSymbolizer<'a> {
         named
     }
 
-    /// Copies `stream` to `out` as it arrives, with its frames named.
-    fn copy(&mut self, stream: impl Read + Send + 'static, out: &mut dyn Write) -> io::Result<()> {
-        let mut batches = LineBatches::new(stream)?;
-        while let Some(batch) = batches.next_batch()? {
-            out.write_all(&self.symbolize(&batch))?;
-            out.flush()?;
-        }
-        Ok(())
+    /// Copies `stream` to `output` as it arrives, with its frames named.
+    fn copy(&mut self, stream: impl Read + Send + 'static, output: Option<Output>) -> Result<()> {
+        let log = self.log.clone();
+        let cannot_read = |error| Error::io("read it", error).in_file(&log);
+        let mut batches = LineBatches::new(stream).map_err(cannot_read)?;
+        let mut read_error = None;
+        let written = write_to(output, |out| {
+            loop {
+                match batches.next_batch() {
+                    Ok(Some(batch)) => out.write_all(&self.symbolize(&batch))?,
+                    Ok(None) => return Ok(()),
+                    Err(error) => {
+                        // The write fails too, so that an earlier file stays as it was.
+                        let kind = error.kind();
+                        read_error = Some(cannot_read(error));
+                        return Err(kind.into());
+                    }
+                }
+                out.flush()?;
+            }
+        });
+        read_error.map_or(written, Err)
     }
 
     /// Reads the log, and writes it with its frames named to the file `output`, or to standard
@@ -115,7 +129,7 @@ impl<'a> LogSymbolizer<'a> {
             let named = self.symbolize(file.bytes());
             return write_to(self.output(output)?, |out| out.write_all(&named));
         };
-        write_to(self.output(output)?, |out| self.copy(stream, out))
+        self.copy(stream, self.output(output)?)
     }
 
     /// What has been done so far.
@@ -240,7 +254,7 @@ fn write_to(
 ) -> Result<()> {
     match output {
         Some(output) => output.write(contents),
-        None => contents(&mut io::sink()).map_err(|error| Error::io("read the log", error)),
+        None => contents(&mut io::sink()).map_err(|error| Error::io("copy the log", error)),
     }
 }
 

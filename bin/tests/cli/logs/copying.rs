@@ -3,7 +3,7 @@
 use std::io::{BufRead, BufReader, Write};
 use std::process::{Command, Stdio};
 
-use crate::harness::{GMONFIX, Scratch, warning_codes};
+use crate::harness::{GMONFIX, Scratch, named, warning_codes};
 
 fn plugins() -> Scratch {
     Scratch::with_sample("plugins")
@@ -222,4 +222,38 @@ fn a_file_for_another_command_is_pointed_there() {
         .says("`gmonfix report`");
     let run = scratch.gmonfix("report backtrace.log").exits(1);
     run.says("no leak report").says("`gmonfix symbolize`");
+}
+
+#[test]
+fn two_builds_at_one_path_and_base_are_told_apart_in_a_report() {
+    let scratch = plugins();
+    let inside = after_call_of_malloc(&scratch) - 1;
+    let leak = |pid: u32, bytes: u64, build_id: &str| {
+        format!(
+            "=={pid}==ERROR: LeakSanitizer: detected memory leaks\n\n\
+             Direct leak of {bytes} byte(s) in 1 object(s) allocated from:\n\
+             #0 0x10 in malloc lsan.cpp:1\n\
+             #1 {:#x}  (lexer.so+{inside:#x}){build_id}\n\n\
+             SUMMARY: LeakSanitizer: {bytes} byte(s) leaked in 1 allocation(s).\n",
+            0x7f00_0000_0000 + inside
+        )
+    };
+    let (at_hand, other) = (leak(1, 100, ""), leak(2, 7, " (BuildId: 0123abcd)"));
+    for log in [format!("{at_hand}{other}"), format!("{other}{at_hand}")] {
+        scratch.write("both.log", log);
+        let command = "report both.log --search-dir plugins --format json";
+        let report = scratch.gmonfix(command).json();
+        let function = named(&report["functions"], "copy_token");
+        assert_eq!(function["self"]["inuse_space"], 100);
+    }
+}
+
+#[test]
+#[cfg(unix)]
+fn input_that_cannot_be_read_is_not_blamed_on_the_output() {
+    let scratch = plugins();
+    scratch.write("named.log", "earlier");
+    let run = scratch.shell("gmonfix symbolize -o named.log < plugins");
+    run.exits(1).says("cannot read it");
+    assert_eq!(scratch.text("named.log"), "earlier");
 }

@@ -2,7 +2,7 @@
 
 use foldhash::{HashMap, HashSet};
 
-use super::recorded_addresses::{address_of, code_address, modules_of, positions_of_modules};
+use super::recorded_addresses::{ModulePositions, address_of, code_address, modules_of};
 use crate::Result;
 use crate::format::recorded::{RecordedFrame, RecordedStacks};
 use crate::import::job::Job;
@@ -33,7 +33,7 @@ impl<'a> CheckedFrames<'a> {
         }
         let locator = Locator::new(job.locator.binaries.clone());
         let space = AddressSpace::of_named_modules(modules_of(stacks), &locator, job.file.path())?;
-        let positions = positions_of_modules(&space);
+        let positions = ModulePositions::new(&space);
         for frame in &stacks.frames {
             if frame.function.is_some() || frame.is_interrupted {
                 continue;
@@ -42,10 +42,10 @@ impl<'a> CheckedFrames<'a> {
                 continue;
             };
             // A base of 0 means that the file gives offsets, and no runtime addresses.
-            let Some(base @ 1..) = module.base else {
+            if matches!(module.base, None | Some(0)) {
                 continue;
-            };
-            match space.place(positions[&(&*module.path, base)]) {
+            }
+            match space.place(positions.of(module)) {
                 Ok(placed) => {
                     let address = placed.to_static(address_of(frame));
                     if AddressKind::InCall.is_impossible_at(address, &placed.image) {

@@ -9,7 +9,7 @@ use indexmap::IndexMap;
 
 use super::checked_frames::CheckedFrames;
 use super::recorded_addresses::{
-    address_of, code_address, modules_of, positions_of_modules, return_address,
+    ModulePositions, address_of, code_address, modules_of, return_address,
 };
 use super::unloaded::UnloadedNames;
 use crate::address::RuntimeAddress;
@@ -181,7 +181,7 @@ impl<'a> NamedStacks<'a> {
     fn look_up_in_modules(&mut self, job: Job<'_>, builder: &mut Builder) -> Result<Vec<Warning>> {
         let modules = modules_of(self.stacks);
         let space = AddressSpace::of_named_modules(modules, job.locator, job.file.path())?;
-        let positions = positions_of_modules(&space);
+        let positions = ModulePositions::new(&space);
 
         let mut names = ProcessNames::with_perf_maps(&space, job.detail)?;
         let mut unplaced = IndexMap::<&str, Gap, RandomState>::default();
@@ -189,7 +189,7 @@ impl<'a> NamedStacks<'a> {
             let Some(module) = &recorded.module else {
                 continue;
             };
-            let position = positions[&(&*module.path, module.base.unwrap_or(0))];
+            let position = positions.of(module);
             let address = address_of(recorded);
             if let Some((cause, hint)) = why_unplaced(&space, position, module) {
                 let frame = unplaced_frame(builder, module, address);

@@ -6,7 +6,7 @@ use indexmap::IndexMap;
 
 use crate::address::RuntimeAddress;
 use crate::format::maps::Mapping;
-use crate::format::recorded::{RecordedFrame, RecordedStacks};
+use crate::format::recorded::{RecordedFrame, RecordedModule, RecordedStacks};
 use crate::locate::{AddressKind, AddressSpace, CodeAddress, NamedModule};
 
 /// The address of `frame`, or 0 if it has only a name.
@@ -62,12 +62,23 @@ pub(super) fn modules_of(stacks: &RecordedStacks) -> Vec<NamedModule> {
     modules.into_values().collect()
 }
 
-/// The position in `space` of each module, by its path and its base.
-pub(super) fn positions_of_modules<'a>(
-    space: &'a AddressSpace<'_>,
-) -> HashMap<(&'a str, u64), usize> {
-    let modules = space.modules().iter().enumerate();
-    modules
-        .map(|(position, module)| ((module.path(), module.range().start.0), position))
-        .collect()
+/// A module's path, base and build ID. The processes that wrote to one log may have had different
+/// builds at the same path and base.
+type ModuleKey<'a> = (&'a str, u64, Option<&'a [u8]>);
+
+/// Finds recorded modules in an address space that was made of [`modules_of`] their stacks.
+pub(super) struct ModulePositions<'a>(HashMap<ModuleKey<'a>, usize>);
+
+impl<'a> ModulePositions<'a> {
+    pub(super) fn new(space: &'a AddressSpace<'_>) -> Self {
+        let modules = space.modules().iter();
+        let keys = modules.map(|module| (module.path(), module.range().start.0, module.build_id()));
+        Self(keys.zip(0..).collect())
+    }
+
+    /// The position of `module` in the address space.
+    pub(super) fn of(&self, module: &RecordedModule) -> usize {
+        let base = module.base.unwrap_or(0);
+        self.0[&(&*module.path, base, module.build_id.as_deref())]
+    }
 }
