@@ -50,6 +50,8 @@ const MIN_CONTRADICTIONS: usize = 3;
 const SPANS_PER_CONTRADICTION: usize = 3;
 /// The first objects that tcmalloc allocates for itself are no more than this.
 const EARLY_OBJECTS: u64 = 4;
+/// `MallocExtension` has more virtual functions than this in every release.
+const MIN_EXTENSION_METHODS: u64 = 20;
 
 /// Finds the tables of size classes.
 fn detect(input: &WalkInput<'_>) -> Result<Option<Vec<RuntimeAddress>>> {
@@ -136,16 +138,28 @@ fn set_aside_default_extension(process: &Process, module: Option<&str>, objects:
             .memory
             .words(start..start + EARLY_OBJECTS * MIN_SIZE)
         {
-            // A core that lists no files shows only that the vtable is read-only.
-            let is_read_only = process
-                .memory
-                .segment_at(word)
-                .is_some_and(|segment| !segment.writable);
-            if process.files.path_at(word) == module && (module.is_some() || is_read_only) {
+            if may_be_extension_vtable(process, module, word) {
                 objects.set_aside(used, address);
             }
         }
     }
+}
+
+/// Whether a long table of functions in `module` is at `address`, as far as the core shows. If
+/// tcmalloc is linked in, the program's own variables and vtables are in that module too.
+fn may_be_extension_vtable(process: &Process, module: Option<&str>, address: u64) -> bool {
+    let (memory, files) = (&process.memory, &process.files);
+    // A core that lists no files shows only that the vtable is read-only.
+    let is_read_only = memory.segment_at(address).is_some_and(|it| !it.writable);
+    if files.path_at(address) != module || (module.is_none() && !is_read_only) {
+        return false;
+    }
+    let mut entries =
+        (0..MIN_EXTENSION_METHODS).filter_map(|index| memory.nth_word(address, index));
+    // `gcore` has no segment for the code that it leaves out.
+    entries.all(|entry| {
+        files.path_at(entry) == module && memory.segment_at(entry).is_none_or(|it| it.executable)
+    })
 }
 
 /// The variables of the binary at the path `module`.

@@ -132,6 +132,34 @@ fn both_linked_into_a_stripped_program() {
     }
 }
 
+/// Its first blocks are like the one that tcmalloc loses itself: each is a pointer into the binary.
+const POINTERS_TO_A_VARIABLE: &str = r#"
+#include <stdlib.h>
+#include <sys/prctl.h>
+#include <unistd.h>
+long variable = 1;
+int main(void) {
+    prctl(PR_SET_PTRACER, PR_SET_PTRACER_ANY);
+    for (int i = 0; i < 20; i++) *(long **)malloc(sizeof(long *)) = &variable;
+    return write(1, "ready\n", 6) + pause();
+}
+"#;
+
+#[test]
+#[ignore = "second tier: needs g++ and libgoogle-perftools-dev"]
+fn the_first_small_blocks_of_a_program_are_not_taken_for_tcmallocs_own() {
+    let scratch = Scratch::new();
+    scratch.write("app.c", POINTERS_TO_A_VARIABLE);
+    let build = "gcc app.c -l:libtcmalloc_minimal.a -lstdc++ -lm -pthread -o app";
+    scratch.shell(build).ok();
+    let running = Running::start(&scratch, "./app");
+    let answer = scan(&scratch, &format!("--pid {} --reachable", running.pid()));
+    let groups = rows(&answer["groups"]).iter();
+    let smallest = groups.filter(|group| group["name"] == "8-byte blocks");
+    let blocks: u64 = smallest.map(|it| it["blocks"].as_u64().unwrap()).sum();
+    assert_eq!(blocks, 20, "{}", answer["groups"]);
+}
+
 #[test]
 #[ignore = "second tier: needs g++, libjemalloc2 and libtcmalloc-minimal4"]
 fn every_kind_of_root_and_pointer_keeps_its_block_alive() {
