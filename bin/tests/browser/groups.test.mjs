@@ -39,7 +39,7 @@ testPage("a group, a band and a dump each show their own functions", "series.htm
 
 testPage("an earlier dump lists the functions whose names start with a bracket", "brackets.html", async (page) => {
   await press(page, "#1");
-  assert.deepEqual(await names(page), ["(anonymous namespace)::parse(int)", "<T as Drop>::drop", "main"]);
+  assert.deepEqual(await names(page), ["(anonymous namespace)::parse(int)", "<T as Drop>::drop", "[vdso]", "main"]);
 });
 
 testPage("a group shows its functions though one of them has the name of its marker", "brackets.html", async (page) => {
@@ -51,6 +51,7 @@ const tally = ({ bytes: size, blocks }) => [bytes(size), String(blocks)];
 
 testPage("a leak page has the conclusion, verdicts, groups and owners of the JSON", "leaks.html", async (page) => {
   const { conclusion, summary, suppressed, groups, owners } = jsonOf("leaks.html");
+  assert.equal(await page.locator("#title").textContent(), "Leaks in planted (libumem.core.zst)");
   assert.equal(await page.locator("#conclusion").textContent(), conclusion);
   const verdicts = (await rows(page, '[aria-label="Verdicts"]')).map(([name, ...cells]) => [name.split(",")[0], cells]);
   assert.ok(suppressed.blocks > 0);

@@ -116,6 +116,16 @@ testPage("Back, Forward, a reload and a pasted link show what was chosen", "heap
   assert.deepEqual(await look(), views.at(-1));
 });
 
+testPage("the title names the program and the file", "heap.html", async (page) => {
+  assert.equal(await page.locator("#title").textContent(), "app (gperftools.0003.heap)");
+});
+
+testPage("an unknown view in the URL is the default one", "heap.html", async (page) => {
+  await page.goto(`${page.url()}#view=sideways`);
+  await page.reload();
+  assert.equal(await page.locator('#views [aria-pressed="true"]').textContent(), "Top down");
+});
+
 testPage("the keyboard reaches everything, and a table is one Tab stop", "calls.html", async (page) => {
   await page.keyboard.type("/fib\n");
   assert.equal(await page.locator("#details h2").textContent(), "fib");

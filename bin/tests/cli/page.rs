@@ -69,7 +69,7 @@ fn the_pages_work_in_browsers() {
     scratch.write("wide.folded", wide);
     scratch.write(
         "run1.folded",
-        "main;(anonymous namespace)::parse(int) 5\nmain;<T as Drop>::drop 3\n",
+        "main;(anonymous namespace)::parse(int) 5\nmain;<T as Drop>::drop 3\nmain;[vdso] 1\n",
     );
     scratch.write("run2.folded", "main;work 4\nmain;[kernel] 2\n");
     scratch.write("kernel.policy", "kernel malloc .*kernel.*\n");

@@ -40,10 +40,23 @@ impl<'a> StackNamer<'a> {
         }
     }
 
+    /// Adds a function that has no row, and returns its position. No marker may have been added yet.
+    #[cfg(feature = "exports")]
+    pub(super) fn add_function(&mut self, name: &str) -> u32 {
+        debug_assert!(self.markers.is_empty());
+        self.row_names.push(Cow::Owned(name.to_owned()));
+        self.row_names.len() as u32 - 1
+    }
+
+    /// The position of the first marker. All names before it are those of functions.
+    #[cfg(feature = "exports")]
+    pub(super) fn first_marker(&self) -> usize {
+        self.row_names.len()
+    }
+
     /// The stack of `sample`, outermost first, under its group and its verdict if it has them.
     pub(super) fn stack_of(&mut self, profile: &Profile, sample: Sample<'_>) -> Vec<u32> {
-        let labels = [Labels::GROUP, Labels::VERDICT].into_iter();
-        let labels = labels.filter_map(|key| sample.labels.get(key));
+        let labels = shown_labels(sample.labels);
         let mut stack: Vec<u32> = labels.map(|label| self.label(label)).collect();
         let functions = profile.functions_of(sample.stack).rev();
         stack.extend(functions.map(|function| self.positions[function.index()]));
@@ -75,4 +88,10 @@ impl<'a> StackNamer<'a> {
             .extend(self.markers.into_iter().map(Cow::Owned));
         self.row_names
     }
+}
+
+/// Those of a sample's `labels` that its stack starts with: its group and its verdict.
+pub(super) fn shown_labels(labels: &Labels) -> impl Iterator<Item = &str> {
+    let keys = [Labels::GROUP, Labels::VERDICT].into_iter();
+    keys.filter_map(|key| labels.get(key))
 }

@@ -37,6 +37,12 @@ impl DumpStacks {
             .is_some_and(|stack| stack.group.is_some())
     }
 
+    /// Whether `name`, which is in one of the stacks, stands for no function.
+    #[cfg(feature = "exports")]
+    pub(crate) fn is_marker(name: &str) -> bool {
+        name == NO_FUNCTION || name == CALLERS_OMITTED
+    }
+
     /// Adds the next dump. `groups` has the group of each sample, or is empty if there is no policy.
     pub(super) fn add(&mut self, dump: &Profile, metric: usize, groups: &[Arc<str>]) {
         let value_of = |index: usize| dump.sample(index).values[metric];

@@ -11,7 +11,7 @@ use super::stacks::StackTable;
 use crate::Warning;
 use crate::export::abridge::shorter_forms;
 use crate::export::stack_namer::StackNamer;
-use crate::report::{Number, Report, Series};
+use crate::report::{Number, Report, Row, Series};
 
 /// How many sites a chart of a series tells apart.
 const USUAL_TRACKS: usize = 12;
@@ -20,14 +20,16 @@ const USUAL_TRACKS: usize = 12;
 #[serde(rename_all = "camelCase")]
 pub(super) struct PageData<'a, Leaks> {
     title: String,
+    program: Option<&'a str>,
     metrics: Vec<MetricEntry<'a>>,
     /// The position of the metric that is shown first.
     metric: usize,
     is_difference: bool,
     warnings: Vec<&'a str>,
     notes: &'a [String],
-    /// The functions' names, then markers and the functions that only earlier dumps have.
+    /// The functions' names, then those of the functions that only earlier dumps have, then markers.
     names: Vec<Cow<'a, str>>,
+    first_marker: usize,
     /// For the position of each name that has brackets, ever shorter forms of it.
     shorter_names: BTreeMap<usize, Vec<String>>,
     functions: FunctionColumns<'a>,
@@ -58,14 +60,16 @@ impl<'a, Leaks> PageData<'a, Leaks> {
         let rows = report.functions();
         let positions = report.positions(&rows);
         let mut namer = StackNamer::new(report, &rows);
-        let stacks = StackTable::of_report(report, &mut namer);
         let dumps = report
             .series()
             .map(|series| StackTable::of_dumps(&series.stacks, &rows, &mut namer));
+        let stacks = StackTable::of_report(report, &mut namer);
+        let first_marker = namer.first_marker();
         let names = namer.into_names();
         let shorter_names = names.iter().map(|name| shorter_forms(name)).enumerate();
         Self {
             title: report.title(),
+            program: program_of(&rows),
             metrics: metrics_of(report),
             metric: report.metric(),
             is_difference: report.is_difference(),
@@ -75,6 +79,7 @@ impl<'a, Leaks> PageData<'a, Leaks> {
                 .filter(|(_, forms)| !forms.is_empty())
                 .collect(),
             names,
+            first_marker,
             functions: FunctionColumns::new(report, &rows),
             edges: report
                 .has_calls()
@@ -90,6 +95,14 @@ impl<'a, Leaks> PageData<'a, Leaks> {
             leaks,
         }
     }
+}
+
+/// The name of the module that has `main`, if just one has.
+fn program_of<'a>(rows: &[Row<'a>]) -> Option<&'a str> {
+    let mains = rows.iter().filter(|row| &*row.function.name == "main");
+    let mut modules = mains.filter_map(|row| Some(row.module?.name()));
+    let first = modules.next()?;
+    modules.all(|other| other == first).then_some(first)
 }
 
 /// The series with all of a policy's groups or, with no policy, only the largest sites.

@@ -6,7 +6,7 @@ use indexmap::IndexMap;
 use serde::Serialize;
 
 use super::columns::{MetricColumns, by_metric};
-use crate::export::stack_namer::{DEEPEST_DRAWN, StackNamer};
+use crate::export::stack_namer::{DEEPEST_DRAWN, StackNamer, shown_labels};
 use crate::profile::add;
 use crate::report::{CALLERS_OMITTED, DumpStacks, Report, Row};
 
@@ -44,15 +44,19 @@ impl StackTable {
                 add(&mut sums[side * metrics..], sample.values);
             }
         }
-        let labels = usize::from(report.options.has_policy());
         if stacks.keys().map(Vec::len).sum::<usize>() > MOST_FRAMES {
+            let samples = profiles.iter().flat_map(|profile| profile.samples());
+            let label_counts = samples.map(|sample| shown_labels(sample.labels).count());
+            let labels = label_counts.max().unwrap_or(0);
             let marker = namer.marker(CALLERS_OMITTED);
-            stacks = with_lightest_cut(stacks, report.metric(), labels, marker, MOST_FRAMES);
+            let weight = |values: &[f64]| weight_of(values, report.metric(), metrics);
+            stacks = with_lightest_cut(stacks, weight, labels, marker, MOST_FRAMES);
         }
         Self::new(stacks, metrics)
     }
 
-    /// A table for each dump of a series, with the one metric of the series.
+    /// A table for each dump of a series, with the one metric of the series. `namer` must have no
+    /// markers yet, since the functions that the last dump lacks are added before them.
     pub(super) fn of_dumps(
         kept: &DumpStacks,
         rows: &[Row<'_>],
@@ -60,14 +64,19 @@ impl StackTable {
     ) -> Vec<Self> {
         // Of several functions with one name, the costliest stands for all.
         let names = rows.iter().map(|row| &*row.function.name);
-        let positions: HashMap<&str, u32> = names.zip(0..rows.len() as u32).rev().collect();
+        let mut positions: HashMap<&str, u32> = names.zip(0..rows.len() as u32).rev().collect();
+        let functions = kept.stacks.iter().flat_map(|named| &named.functions);
+        for name in functions.filter(|name| !DumpStacks::is_marker(name)) {
+            positions
+                .entry(name)
+                .or_insert_with(|| namer.add_function(name));
+        }
         let mut stacks = Vec::new();
         for named in &kept.stacks {
             let mut stack = Vec::from_iter(named.group.as_ref().map(|group| namer.label(group)));
             for name in named.functions.iter().rev() {
-                // A function that the last dump lacks has no row, so it is listed with the markers.
-                let row = positions.get(&**name).copied();
-                stack.push(row.unwrap_or_else(|| namer.marker(name)));
+                let function = positions.get(&**name).copied();
+                stack.push(function.unwrap_or_else(|| namer.marker(name)));
             }
             namer.shorten(&mut stack, DEEPEST_DRAWN);
             stacks.push(stack);
@@ -81,7 +90,8 @@ impl StackTable {
                 add(sum.or_insert_with(|| vec![0.0]), &[value]);
             }
             let room = MOST_FRAMES / kept.dumps.len();
-            Self::new(with_lightest_cut(sums, 0, labels, marker, room), 1)
+            let weight = |values: &[f64]| values[0];
+            Self::new(with_lightest_cut(sums, weight, labels, marker, room), 1)
         });
         tables.collect()
     }
@@ -117,17 +127,24 @@ impl StackTable {
     }
 }
 
-/// Keeps whole the stacks that are heaviest in `metric`, until they have `room` frames. The others
+/// The larger of a stack's values of `metric` in the profile and in the baseline. `values` has
+/// `metrics` for each of the two.
+fn weight_of(values: &[f64], metric: usize, metrics: usize) -> f64 {
+    let sides = values.chunks(metrics);
+    sides.map(|side| side[metric].abs()).fold(0.0, f64::max)
+}
+
+/// Keeps whole the stacks that have the most `weight`, until they have `room` frames. The others
 /// keep their first `labels` frames and their innermost, with `marker` between, so no function's
 /// own cost changes.
 fn with_lightest_cut(
     mut stacks: Stacks,
-    metric: usize,
+    weight: impl Fn(&[f64]) -> f64,
     labels: usize,
     marker: u32,
     mut room: usize,
 ) -> Stacks {
-    stacks.sort_by(|_, one, _, other| other[metric].total_cmp(&one[metric]));
+    stacks.sort_by(|_, one, _, other| weight(other).total_cmp(&weight(one)));
     let mut cut = Stacks::default();
     for (mut stack, values) in stacks {
         if stack.len() > room && stack.len() > labels + 1 {
@@ -158,11 +175,17 @@ mod tests {
         let stacks = stacks
             .into_iter()
             .map(|(stack, value)| (stack, vec![value]));
-        let cut = with_lightest_cut(stacks.collect(), 0, 1, MARKER, 4);
+        let cut = with_lightest_cut(stacks.collect(), |values| values[0], 1, MARKER, 4);
         let expected = [
             (vec![7, 1, 4, 5], vec![8.0]),
             (vec![7, MARKER, 3], vec![3.0]),
         ];
         assert_eq!(Vec::from_iter(cut), expected);
+    }
+
+    #[test]
+    fn a_stack_that_has_vanished_weighs_what_it_did_in_the_baseline() {
+        assert_eq!(weight_of(&[9.0, 0.0, 9.0, 5.0], 1, 2), 5.0);
+        assert_eq!(weight_of(&[9.0, 3.0], 1, 2), 3.0);
     }
 }

@@ -11,6 +11,7 @@ use crate::export::html;
 use crate::heap::Tally;
 use crate::leak::{Group, Growth, Retained, Verdict};
 use crate::report::Report;
+use crate::text::file_name;
 
 /// The most rows that each list of the page has.
 const MOST_ROWS: usize = 5000;
@@ -19,6 +20,8 @@ const MOST_ROWS: usize = 5000;
 #[serde(rename_all = "camelCase")]
 struct LeakData<'a> {
     source: &'a str,
+    /// The file name of the executable, if the core lists its files.
+    program: Option<&'a str>,
     conclusion: &'a str,
     summary: &'a BTreeMap<Verdict, Tally>,
     suppressed: Tally,
@@ -79,8 +82,10 @@ impl LeakDocument<'_> {
                 bytes: change.bytes,
             }))
         });
+        let executable = self.scan.heap().process.executable();
         let leaks = LeakData {
             source: self.heading.source,
+            program: executable.map(|mapping| file_name(&mapping.path)),
             conclusion: &self.conclusion,
             summary: &self.summary,
             suppressed: self.suppressed,

@@ -3,12 +3,14 @@
 /**
  * @typedef {object} Data
  * @property {string} title
+ * @property {string | null} program
  * @property {Metric[]} metrics
  * @property {number} metric The position of the metric that is shown first.
  * @property {boolean} isDifference
  * @property {string[]} warnings
  * @property {string[]} notes
- * @property {string[]} names The functions' names, then markers and the functions that only earlier dumps have.
+ * @property {string[]} names The functions' names, then those of the functions that only earlier dumps have, then markers.
+ * @property {number} firstMarker
  * @property {Record<number, string[]>} shorterNames
  * @property {Functions} functions
  * @property {Edges | null} edges Only a profile that counted calls has them.
@@ -83,6 +85,7 @@
 /**
  * @typedef {object} Leaks
  * @property {string} source
+ * @property {string | null} program
  * @property {string} conclusion
  * @property {Record<string, Tally>} summary
  * @property {Tally} suppressed

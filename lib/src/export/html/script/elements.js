@@ -15,6 +15,15 @@ function element(tag, className, ...children) {
 }
 
 /**
+ * Appends any number of children. A call can take only so many arguments.
+ * @param {HTMLElement} parent
+ * @param {Node[]} children
+ */
+function appendAll(parent, children) {
+  for (const child of children) parent.append(child);
+}
+
+/**
  * @param {string} text
  * @param {() => void} action
  */

@@ -132,7 +132,7 @@ function retainedRow({ name, blocks, bytes, children }, isOpen) {
   if (children.length === 0) return element("p", "", ...label);
   const folded = element("details", "", element("summary", "", ...label));
   // The path to the most memory is open from the start.
-  const drawChildren = () => folded.append(...children.map((child, rank) => retainedRow(child, isOpen && rank === 0)));
+  const drawChildren = () => appendAll(folded, children.map((child, rank) => retainedRow(child, isOpen && rank === 0)));
   folded.addEventListener("toggle", drawChildren, { once: true });
   folded.open = isOpen;
   return folded;
@@ -144,7 +144,9 @@ function retainedSection({ retained }) {
   const tops = retained.map((row, rank) => retainedRow(row, rank === 0));
   const tree = element("div", "retained", ...tops.slice(0, FIRST_OWNERS));
   if (tops.length > FIRST_OWNERS) {
-    tree.append(element("details", "", element("summary", "hint", "smaller owners"), ...tops.slice(FIRST_OWNERS)));
+    const smaller = element("details", "", element("summary", "hint", "smaller owners"));
+    appendAll(smaller, tops.slice(FIRST_OWNERS));
+    tree.append(smaller);
   }
   return [section("What each owner keeps alive", tree)];
 }

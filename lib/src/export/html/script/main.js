@@ -32,7 +32,10 @@ function drawMetrics() {
 }
 
 function drawHeader() {
-  const title = data.leaks ? `Leaks in ${data.leaks.source}` : data.title;
+  const { program } = data.leaks ?? data;
+  const source = data.leaks?.source ?? data.title;
+  const subject = program ? `${program} (${source})` : source;
+  const title = data.leaks ? `Leaks in ${subject}` : subject;
   document.title = `${title} · gmonfix`;
   byId("title").textContent = title;
   byId("conclusion").textContent = data.leaks?.conclusion ?? "";

@@ -61,12 +61,11 @@ const selection = whenChanged(selectionKey, () => {
 });
 
 /**
- * Whether a name is a function's, and not a marker. The functions that only earlier dumps have are
- * listed among the markers, which are told by being wholly in brackets.
+ * Whether a name is a function's, and not a marker.
  * @param {number} name
  */
 function isFunction(name) {
-  return name < functionCount || !/^(\[.*\]|\([^()]*\)|<[^<>]*>)$/s.test(data.names[name]);
+  return name < data.firstMarker;
 }
 
 /**

@@ -1,6 +1,9 @@
 // What the reader has chosen. All of it is in the URL's fragment, and the page is drawn from that
 // alone, so Back, Forward, a reload and a pasted link all show the same.
 
+/** The views of the flame graph besides the default, which is top down. */
+const OTHER_VIEWS = ["inverted", "function"];
+
 /** The fields of the state. An empty one has its default, and is left out of the URL. */
 const DEFAULT_STATE = {
   metric: "",
@@ -8,7 +11,7 @@ const DEFAULT_STATE = {
   /** The key of a column, after a minus sign if its order is reversed. */
   sort: "",
   function: "",
-  /** "inverted" or "function". */
+  /** One of `OTHER_VIEWS`. */
   view: "",
   /** The steps from the root of the graph to the flame that fills its width, with dots between. */
   zoom: "",
@@ -24,6 +27,7 @@ let state = stateOfUrl();
 /** @returns {State} */
 function stateOfUrl() {
   const fields = new URLSearchParams(location.hash.slice(1));
+  if (!OTHER_VIEWS.includes(fields.get("view") ?? "")) fields.delete("view");
   const entries = Object.keys(DEFAULT_STATE).map((key) => [key, fields.get(key) ?? ""]);
   return Object.fromEntries(entries);
 }
