@@ -81,6 +81,11 @@ pub(crate) fn run(arguments: Arguments) -> anyhow::Result<Outcome> {
             "--list, --preview and --why need text or JSON".into()
         ));
     }
+    if let Some(core) = &arguments.save
+        && is_same_place(core, &view.output)
+    {
+        bail!(Usage("--save and -o name the same file".into()));
+    }
     let mut suppressions = Suppressions::default();
     for path in &arguments.suppress {
         suppressions.add(&Input::open(path)?)?;
@@ -146,6 +151,15 @@ pub(crate) fn run(arguments: Arguments) -> anyhow::Result<Outcome> {
     Ok(Outcome::of_check(has_failed))
 }
 
+/// Whether two paths have the same name in the same folder. The files need not exist yet.
+fn is_same_place(one: &Path, other: &Path) -> bool {
+    let place = |path: &Path| {
+        let path = std::path::absolute(path).ok()?;
+        Some(path.parent()?.canonicalize().ok()?.join(path.file_name()?))
+    };
+    one.as_os_str() != "-" && place(one).is_some_and(|one| Some(one) == place(other))
+}
+
 /// Saves the snapshot of `process` as the file `core`, which must not be one of the `inputs`.
 fn save(process: &Process, core: &Path, inputs: &[PathBuf], view: &View) -> anyhow::Result<()> {
     // The library's hint for such a clash would name -o.
@@ -153,7 +167,7 @@ fn save(process: &Process, core: &Path, inputs: &[PathBuf], view: &View) -> anyh
         .map_err(|error| anyhow!("{error}; choose another with --save"))?;
     process.save(output)?;
     console::note(&format!("wrote {}", core.display()));
-    // The answer must not replace what was just saved.
+    // The answer must not replace what was just saved, through a link either.
     Output::new(&view.output, [core])?;
     Ok(())
 }

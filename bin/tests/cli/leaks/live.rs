@@ -78,3 +78,9 @@ fn a_process_that_does_not_exist_is_an_error() {
     run.exits(1)
         .says("process 5000000: there is no such process");
 }
+
+#[test]
+fn one_file_for_the_core_and_the_answer_is_refused_before_the_process_is_touched() {
+    let run = Scratch::new().gmonfix("leaks --pid 5000000 --save new -o ./new");
+    run.exits(2).says("--save and -o name the same file");
+}

@@ -243,16 +243,11 @@ mod running {
             (&growth["roots"], &growth["blocks"]),
             (&json!(["server"]), &json!(2000))
         );
-        for flags in [
-            "--baseline saved --save saved",
-            "--save owners",
-            "--save new -o new",
-        ] {
+        for flags in ["--baseline saved --save saved", "--save owners"] {
             let run = scratch.gmonfix(&format!("leaks --pid {} {flags}", running.pid()));
-            let flag = if flags.contains("-o") { "-o" } else { "--save" };
             run.exits(1)
                 .says("would replace the input")
-                .says(&format!("another with {flag}"));
+                .says("another with --save");
         }
     }
 

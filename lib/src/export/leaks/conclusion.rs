@@ -211,8 +211,25 @@ fn size_and_count(tally: Tally) -> String {
 /// A size as a sentence gives it: `312 B`, `1.9 MiB`, `193 MiB`.
 pub(super) fn rounded_size(bytes: u64) -> String {
     const UNITS: [&str; 5] = ["B", "KiB", "MiB", "GiB", "TiB"];
-    let power = (bytes.max(1).ilog(1024) as usize).min(UNITS.len() - 1);
-    let size = bytes as f64 / 1024f64.powi(power as i32);
-    let decimals = usize::from(power > 0 && size < 10.0);
-    format!("{size:.decimals$} {}", UNITS[power])
+    /// A smaller number is still below ten when it is rounded to one decimal.
+    const LEAST_WITHOUT_DECIMAL: f64 = 9.95;
+    let (mut size, mut unit) = (bytes as f64, 0);
+    while size.round() >= 1024.0 && unit + 1 < UNITS.len() {
+        size /= 1024.0;
+        unit += 1;
+    }
+    let decimals = usize::from(unit > 0 && size < LEAST_WITHOUT_DECIMAL);
+    format!("{size:.decimals$} {}", UNITS[unit])
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_size_that_rounds_up_is_written_as_the_larger_one_would_be() {
+        let sizes = [0, 1023, 1024, (10 << 10) - 1, 1023 << 10, (1 << 20) - 1];
+        let expected = ["0 B", "1023 B", "1.0 KiB", "10 KiB", "1023 KiB", "1.0 MiB"];
+        assert_eq!(sizes.map(rounded_size), expected);
+    }
 }
