@@ -49,6 +49,8 @@ static void release(void) {
 
 int main(int argc, char **argv) {
     prctl(PR_SET_PTRACER, PR_SET_PTRACER_ANY);
+    // A huge page would make two megabytes resident for one byte that is written.
+    prctl(PR_SET_THP_DISABLE, 1, 0, 0, 0);
     const char *mode = argv[argc - 1];
     if (!strcmp(mode, "sparse")) thin_out(4000, 100);
     if (!strcmp(mode, "dense")) thin_out(3000, 4);

@@ -2,11 +2,10 @@
 
 use serde_json::{Value, json};
 
-use super::fresh::Running;
+use super::fresh::{JEMALLOC, Running};
 use super::{rows, scan};
 use crate::harness::{Scratch, warning_codes};
 
-const JEMALLOC: &str = "LD_PRELOAD=libjemalloc.so.2";
 const TCMALLOC: &str = "LD_PRELOAD=libtcmalloc.so.4";
 const MIB: u64 = 1 << 20;
 

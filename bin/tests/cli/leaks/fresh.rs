@@ -10,6 +10,7 @@ use crate::harness::{Scratch, repository, warning_codes};
 
 const THREADS: &str = "threads alternate-stack coroutine ended-thread vector";
 const HEAPS: &str = "heaps aligned sbrk";
+pub(super) const JEMALLOC: &str = "LD_PRELOAD=libjemalloc.so.2";
 pub(super) const I386: &str = "i686-linux-gnu-g++ -msse2 -static-libstdc++ -static-libgcc";
 
 /// A child that has planted its blocks and waits.

@@ -13,6 +13,8 @@ fn main() {
     for length in 1..=200 {
         NESTED.lock().unwrap().push((0..length).map(|key| (key, key)).collect());
     }
+    // This allocates a buffer, which must be done before the scan can start.
+    let input = std::io::stdin();
     println!("ready");
-    std::io::stdin().read_line(&mut String::new()).unwrap();
+    input.read_line(&mut String::new()).unwrap();
 }

@@ -292,7 +292,7 @@ mod running {
     fn the_keys_of_redis_are_put_down_to_its_server() {
         const KEYS: u64 = 20_000;
         let scratch = Scratch::new();
-        let script = "(while [ ! -S socket ]; do sleep 0.05; done; echo ready) &
+        let script = "(until redis-cli -s socket ping >&2; do sleep 0.05; done; echo ready) &
                       exec redis-server --port 0 --unixsocket socket --save '' --logfile log";
         scratch.write("start", script);
         let running = Running::start(&scratch, "sh start");

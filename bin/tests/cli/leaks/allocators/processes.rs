@@ -4,10 +4,9 @@ use serde_json::Value;
 
 use super::{assert_finds_the_lost, share_found};
 use crate::harness::{Scratch, repository, warning_codes};
-use crate::leaks::fresh::{Running, built, tool};
+use crate::leaks::fresh::{JEMALLOC, Running, built, tool};
 use crate::leaks::{assert_no_false_leak, rows, scan};
 
-pub(super) const JEMALLOC: &str = "LD_PRELOAD=libjemalloc.so.2";
 const TCMALLOC: &str = "LD_PRELOAD=libtcmalloc_minimal.so.4";
 /// The allocators count a few small blocks of their own in another way than we do.
 const OWN_BYTES: u64 = 256;
@@ -86,7 +85,8 @@ fn jemalloc_under_settings_that_change_its_records() {
         "san_guard_small:3,san_guard_large:3",
         "tcache_max:256",
         "tcache_max:1048576,retain:false,narenas:1",
-        "background_thread:true,bin_shards:8-512:4,dss:primary",
+        // A background thread that happened to be purging would be reported as busy.
+        "background_thread:true,dirty_decay_ms:-1,bin_shards:8-512:4,dss:primary",
     ] {
         assert_right(
             &scratch,

@@ -2,10 +2,10 @@
 
 use serde_json::Value;
 
-use super::processes::{JEMALLOC, workload};
+use super::processes::workload;
 use super::share_found;
 use crate::harness::{Scratch, warning_codes};
-use crate::leaks::fresh::Running;
+use crate::leaks::fresh::{JEMALLOC, Running};
 use crate::leaks::{rows, scan};
 
 pub(super) const EVERY_STACK: &str = "MALLOC_CONF=prof:true,lg_prof_sample:0";
@@ -90,8 +90,9 @@ fn leaks_through_a_standard_library_are_put_down_to_the_users_line() {
             "{group}"
         );
         assert!(group["site"].as_str().unwrap().ends_with(site), "{group}");
+        // A stale word may point at a few of the hundred.
         assert!(
-            (98..=100).contains(&group["blocks"].as_u64().unwrap()),
+            (95..=100).contains(&group["blocks"].as_u64().unwrap()),
             "{group}"
         );
         assert!(!warning_codes(&answer).contains(&"some-stacks"));
