@@ -4,7 +4,7 @@ use crate::profile::Unit;
 use crate::report::{Point, Report, Series};
 use crate::text::{file_name, grouped_digits};
 
-/// In a difference, growth has a sign too.
+/// Puts a plus sign before `text` if its `value` is growth in a difference.
 pub(super) fn signed(text: String, value: f64, is_difference: bool) -> String {
     if is_difference && value > 0.0 {
         format!("+{text}")
@@ -83,7 +83,7 @@ pub(super) fn share(report: &Report, value: f64) -> String {
     signed(text, value, report.is_difference())
 }
 
-/// Nothing for none.
+/// A number of calls with its digits grouped, or an empty string if it is zero.
 pub(super) fn calls(report: &Report, calls: i128) -> String {
     let digits = grouped_digits(&calls.unsigned_abs().to_string());
     match calls {
@@ -93,9 +93,10 @@ pub(super) fn calls(report: &Report, calls: i128) -> String {
     }
 }
 
-/// The name and the total of each metric, that which is shown first.
+/// The name and the total of each metric. The metric that is shown comes first.
 pub(super) fn totals(report: &Report) -> Vec<(&str, String)> {
-    let mut totals: Vec<_> = (report.metrics().iter().zip(report.total()))
+    let metrics = report.metrics().iter().zip(report.total());
+    let mut totals: Vec<_> = metrics
         .map(|(metric, &total)| {
             let text = signed(metric.unit.format(total), total, report.is_difference());
             (&*metric.name, text)

@@ -10,6 +10,14 @@ use crate::{Error, ErrorKind, Result};
 /// Sixteen times Linux's default `vm.max_map_count`.
 pub(crate) const MAX_MAPPINGS: usize = 1 << 20;
 
+/// What Linux appends to the path of a mapped file that has been deleted or replaced.
+pub(crate) const DELETED_SUFFIX: &str = " (deleted)";
+
+/// The path of a mapped file, without the [`DELETED_SUFFIX`] that it may have.
+pub(crate) fn without_deleted_suffix(path: &str) -> &str {
+    path.strip_suffix(DELETED_SUFFIX).unwrap_or(path)
+}
+
 /// One range of a process's address space.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub(crate) struct Mapping {
@@ -62,9 +70,8 @@ impl Mapping {
                 mapping.time_stamp = inode.parse().ok().filter(|&stamp| stamp != 0);
             }
         }
-        let deleted = rest.strip_suffix(" (deleted)");
-        mapping.is_deleted = deleted.is_some();
-        mapping.path = deleted.unwrap_or(rest).to_owned();
+        mapping.is_deleted = rest.ends_with(DELETED_SUFFIX);
+        mapping.path = without_deleted_suffix(rest).to_owned();
         (mapping.range.start <= mapping.range.end).then_some(mapping)
     }
 
@@ -114,6 +121,11 @@ impl Mapping {
     /// Whether a file is behind it, as opposed to `[heap]` or nothing.
     pub(crate) fn is_file(&self) -> bool {
         !self.path.is_empty() && !self.path.starts_with('[')
+    }
+
+    #[cfg(feature = "leaks")]
+    pub(crate) fn is_writable(&self) -> bool {
+        self.permissions.contains('w')
     }
 
     pub(crate) fn is_executable(&self) -> bool {

@@ -7,6 +7,7 @@ use foldhash::fast::RandomState;
 use indexmap::IndexSet;
 
 use super::limit::check_limit;
+use super::maps::without_deleted_suffix;
 use super::recorded::{RecordedFrame, RecordedModule};
 use super::sampled::SampledStacks;
 use super::scan::Scanner;
@@ -221,8 +222,7 @@ fn is_kernel_frame(text: &str) -> bool {
 fn split_module(text: &str) -> (&str, &str) {
     match super::log::split_last_parentheses(text) {
         Some((function, module)) if function.is_empty() || function.ends_with([' ', '\t']) => {
-            let module = module.strip_suffix(" (deleted)").unwrap_or(module);
-            (function.trim_end(), module)
+            (function.trim_end(), without_deleted_suffix(module))
         }
         _ => (text, ""),
     }

@@ -6,13 +6,15 @@
 use std::collections::HashMap;
 use std::ops::Range;
 
+use super::memory::MIN_PAGE_SIZE;
 use super::ranges::Ranges;
 use super::state::Process;
 use crate::format::elf_core::CoreSegment;
 use crate::text::{counted, listed};
 use crate::{Hint, Warning};
 
-const PAGE: u64 = 4096;
+/// How many of the threads a warning names.
+const MAX_LISTED_THREADS: usize = 3;
 
 /// Marks the blank stacks of `process` as missing, and warns of them.
 pub(super) fn discard_blank_stacks(process: &mut Process) {
@@ -42,7 +44,7 @@ pub(super) fn discard_blank_stacks(process: &mut Process) {
         "the core has only zeros for {} ({}); gcore writes zeros where it cannot read a mapping, \
          as with the guard regions of glibc 2.42, and the kernel's own cores are whole",
         counted(owners.len() as u64, "stack"),
-        listed(&owners, 3)
+        listed(&owners, MAX_LISTED_THREADS)
     );
     let warning = Warning::new("blank-stacks", message).with_hint(Hint::ScanLiveProcess);
     process.warnings.push(warning);
@@ -65,11 +67,12 @@ fn blank_cached_stacks(process: &Process, tails: &mut BlankTails<'_>) -> Vec<Ran
         }
         for (address, first) in memory.words(data) {
             let last = memory.nth_word(address, 1).unwrap_or(0);
-            if first % PAGE < PAGE / 2 || first % PAGE != last % PAGE {
+            let offset = first % MIN_PAGE_SIZE;
+            if offset < MIN_PAGE_SIZE / 2 || offset != last % MIN_PAGE_SIZE {
                 continue;
             }
-            if let Some(first_tail) = tails.around(first - first % PAGE)
-                && let Some(last_tail) = tails.around(last - last % PAGE)
+            if let Some(first_tail) = tails.around(first - offset)
+                && let Some(last_tail) = tails.around(last - offset)
             {
                 found.extend([first_tail, last_tail]);
             }

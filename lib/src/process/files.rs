@@ -137,12 +137,11 @@ fn is_binary(file: &[Mapping], memory: &Memory) -> bool {
         return true;
     }
     // With neither header nor code in the core, the layout tells: variables follow what is left out.
-    let is_writable = |mapping: &Mapping| mapping.permissions.contains('w');
     first_bytes(&file[0]).is_empty()
-        && !is_writable(&file[0])
+        && !file[0].is_writable()
         && file
             .iter()
-            .any(|mapping| mapping.offset > 0 && is_writable(mapping))
+            .any(|mapping| mapping.offset > 0 && mapping.is_writable())
 }
 
 /// What the first page of a binary says about it.

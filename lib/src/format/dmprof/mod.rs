@@ -7,7 +7,7 @@ pub(crate) mod symmap;
 
 pub(crate) use buckets::{Bucket, Buckets};
 
-use super::maps::{List, Mapping};
+use super::maps::{DELETED_SUFFIX, List, Mapping};
 use super::scan::{self, Scanner};
 use crate::files::text::Line;
 use crate::{Error, ErrorKind, Result};
@@ -142,7 +142,7 @@ impl Dump {
             // Page frames tell what other processes share.
             Section::MmapList if text.has("PF:") => {}
             Section::MmapList if mappings.list.push(line)? => {
-                mappings.is_last_deleted = line.text.ends_with(" (deleted)");
+                mappings.is_last_deleted = line.text.ends_with(DELETED_SUFFIX);
             }
             Section::MmapList => {
                 let region = region(text, mappings);

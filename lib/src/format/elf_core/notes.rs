@@ -11,7 +11,7 @@ use super::records::{
 };
 use super::thread::Thread;
 use crate::address::{RuntimeAddress, Width};
-use crate::format::maps::{MAX_MAPPINGS, Mapping};
+use crate::format::maps::{MAX_MAPPINGS, Mapping, without_deleted_suffix};
 use crate::{Error, ErrorKind, Result};
 
 const MAX_THREADS: usize = 1 << 17;
@@ -150,7 +150,7 @@ fn parse_files(bytes: &[u8], width: Width) -> Option<Vec<Mapping>> {
         mappings.push(Mapping {
             range: RuntimeAddress(entry.start)..RuntimeAddress(entry.end.max(entry.start)),
             offset: entry.offset.checked_mul(table.unit)?,
-            path: path.strip_suffix(" (deleted)").unwrap_or(&path).to_owned(),
+            path: without_deleted_suffix(&path).to_owned(),
             ..Mapping::default()
         });
     }

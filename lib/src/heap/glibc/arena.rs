@@ -6,10 +6,10 @@ use std::ops::Range;
 
 use binrw::BinRead;
 
-use super::layout::{BINS, MallocLayout, PAGE};
+use super::layout::{BINS, MallocLayout};
 use crate::address::{RuntimeAddress, Width};
 use crate::format::word;
-use crate::process::{Memory, Process};
+use crate::process::{MIN_PAGE_SIZE, Memory, Process};
 
 /// The flag of an arena whose heap is not in one piece, from `malloc.c`.
 const NONCONTIGUOUS_BIT: u32 = 2;
@@ -79,7 +79,7 @@ impl Arena {
     /// Whether the counters start with `attached_threads`, and not with `system_mem`.
     fn counts_threads(&self) -> bool {
         // The memory of an arena is at least a page, and at most its own peak.
-        let first_may_be_memory = (PAGE..=self.counters[1]).contains(&self.counters[0]);
+        let first_may_be_memory = (MIN_PAGE_SIZE..=self.counters[1]).contains(&self.counters[0]);
         !first_may_be_memory || self.counters[1] == self.counters[2]
     }
 
@@ -102,7 +102,7 @@ impl Arena {
 
     /// The start of the heap that this arena is in. The main arena is in none.
     pub(super) fn first_heap(&self, memory: &Memory) -> Option<u64> {
-        let heap = self.address / PAGE * PAGE;
+        let heap = self.address / MIN_PAGE_SIZE * MIN_PAGE_SIZE;
         (arena_in_heap(memory, heap) == Some(self.address)).then_some(heap)
     }
 

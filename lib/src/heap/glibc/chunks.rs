@@ -2,12 +2,12 @@
 
 use std::ops::Range;
 
-use super::layout::{IS_MMAPPED, MallocLayout, NON_MAIN_ARENA, PAGE, PREV_INUSE, SIZE_FLAGS};
+use super::layout::{IS_MMAPPED, MallocLayout, NON_MAIN_ARENA, PREV_INUSE, SIZE_FLAGS};
 use super::tcache;
 use crate::address::RuntimeAddress;
 use crate::heap::blocks::{BlockRun, RunBuilder};
 use crate::heap::statistics::Tally;
-use crate::process::{Memory, prefetch};
+use crate::process::{MIN_PAGE_SIZE, Memory, prefetch};
 
 /// This many good headers in a row make it safe to believe the first.
 const CONVINCING_HEADERS: usize = 16;
@@ -126,7 +126,7 @@ impl HeapSegment<'_> {
         let end = (address + posts * header_size).next_multiple_of(self.layout.alignment);
         if self.is_main_arena
             && posts >= MIN_FENCEPOSTS
-            && end.is_multiple_of(PAGE)
+            && end.is_multiple_of(MIN_PAGE_SIZE)
             && end <= self.end
         {
             WalkEnd::Fence(end)

@@ -2,8 +2,6 @@
 
 use crate::address::Width;
 
-/// The smallest page of any target.
-pub(super) const PAGE: u64 = 4096;
 /// The number of bins in `malloc_state`. No size belongs to the last, so it is always empty.
 pub(super) const BINS: u64 = 127;
 

@@ -2,12 +2,12 @@
 
 use std::ops::{Range, RangeInclusive};
 
-use super::layout::{IS_MMAPPED, MallocLayout, PAGE, SIZE_FLAGS};
+use super::layout::{IS_MMAPPED, MallocLayout, SIZE_FLAGS};
 use crate::address::RuntimeAddress;
 use crate::heap::blocks::{BlockRun, RunBuilder};
 use crate::heap::findings::{Findings, runtime_range};
 use crate::heap::statistics::{Pool, Tally};
-use crate::process::{Memory, Ranges};
+use crate::process::{MIN_PAGE_SIZE, Memory, Ranges};
 use crate::text::{counted, grouped};
 
 /// The alignments that `memalign` may have been asked for, as powers of two.
@@ -120,14 +120,14 @@ fn search(memory: &Memory, layout: &MallocLayout, ranges: &Ranges) -> Vec<Mapped
     for range in ranges.iter() {
         let mut page = 0;
         for written in memory.written.inside(range.clone()) {
-            page = written.start.next_multiple_of(PAGE).max(page);
+            page = written.start.next_multiple_of(MIN_PAGE_SIZE).max(page);
             while page < written.end {
                 match chunk_at_start_of(memory, layout, page..range.end) {
                     Some(chunk) => {
                         page = chunk.mapping.end;
                         found.push(chunk);
                     }
-                    None => page += PAGE,
+                    None => page += MIN_PAGE_SIZE,
                 }
             }
         }
@@ -186,11 +186,11 @@ fn end_of_mapping(memory: &Memory, layout: &MallocLayout, start: u64, chunk: u64
         return None;
     }
     let mut end = chunk.checked_add(size_field & !SIZE_FLAGS)?;
-    if !end.is_multiple_of(PAGE) {
+    if !end.is_multiple_of(MIN_PAGE_SIZE) {
         // From 2.43 the size leaves out one header.
         end = end.checked_add(layout.header_size())?;
     }
-    (end.is_multiple_of(PAGE) && end > chunk + layout.header_size()).then_some(end)
+    (end.is_multiple_of(MIN_PAGE_SIZE) && end > chunk + layout.header_size()).then_some(end)
 }
 
 #[cfg(test)]

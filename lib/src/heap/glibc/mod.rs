@@ -18,7 +18,7 @@ mod tcache;
 use arena::Arena;
 use chunks::chunk_size;
 use free_lists::FreeLists;
-use layout::{MallocLayout, PAGE};
+use layout::MallocLayout;
 use parameters::MallocParameters;
 use segments::{ArenaWalk, WalkedSegments};
 
@@ -28,7 +28,7 @@ use super::statistics::{Pool, Tally};
 use super::walker::{Checks, WalkInput, Walker};
 use crate::Result;
 use crate::address::{RuntimeAddress, Width};
-use crate::process::{Memory, Process, Ranges};
+use crate::process::{MIN_PAGE_SIZE, Memory, Process, Ranges};
 use crate::text::counted;
 
 pub(super) const WALKER: Walker = Walker {
@@ -65,9 +65,9 @@ fn detect(input: &WalkInput<'_>) -> Result<Option<Vec<RuntimeAddress>>> {
 fn max_padding(block: Block, width: Width) -> u64 {
     let unsplit = MallocLayout::known(width)[0].smallest_chunk() - 1;
     let may_be_mapped =
-        block.size >= SMALLEST_MAPPED_BLOCK && block.range().end.is_multiple_of(PAGE);
+        block.size >= SMALLEST_MAPPED_BLOCK && block.range().end.is_multiple_of(MIN_PAGE_SIZE);
     if may_be_mapped {
-        unsplit + PAGE
+        unsplit + MIN_PAGE_SIZE
     } else {
         unsplit
     }

@@ -3,9 +3,8 @@
 use binrw::BinRead;
 
 use super::arena::Arena;
-use super::layout::PAGE;
 use crate::heap::statistics::Tally;
-use crate::process::Memory;
+use crate::process::{MIN_PAGE_SIZE, Memory};
 
 /// glibc's `DEFAULT_MMAP_MAX`, which few programs change.
 const DEFAULT_MAPPED_LIMIT: u32 = 65536;
@@ -40,7 +39,7 @@ impl MappedCounters {
 impl MallocParameters {
     /// Searches the page on either side of the main arena.
     pub(super) fn find(memory: &Memory, main: &Arena) -> Option<Self> {
-        let near = main.address.saturating_sub(PAGE)..main.address + PAGE;
+        let near = main.address.saturating_sub(MIN_PAGE_SIZE)..main.address + MIN_PAGE_SIZE;
         let mut candidates = near.step_by(size_of::<u32>()).filter_map(|address| {
             let counters: MappedCounters = memory.record(address, ())?;
             counters.is_plausible().then_some((address, counters))

@@ -7,12 +7,12 @@ use rayon::prelude::*;
 
 use super::arena::{Arena, HeapInfo};
 use super::chunks::{HeapSegment, WalkEnd, WalkedChunks, chunk_size};
-use super::layout::{MallocLayout, PAGE};
+use super::layout::MallocLayout;
 use crate::address::{RuntimeAddress, Width};
 use crate::heap::blocks::BlockRun;
 use crate::heap::findings::{Findings, runtime_range};
 use crate::heap::statistics::Tally;
-use crate::process::{Memory, Ranges};
+use crate::process::{MIN_PAGE_SIZE, Memory, Ranges};
 
 /// Threads walk stripes of this size at once, each from a guess at its first chunk.
 const STRIPE: u64 = 8 << 20;
@@ -107,7 +107,7 @@ impl ArenaWalk<'_> {
     /// Reads the header of the heap at `heap`, if that is one of `arena`'s.
     fn heap_info(&self, arena: &Arena, heap: u64) -> Option<HeapInfo> {
         let info: HeapInfo = self.memory.record(heap, (self.memory.width(),))?;
-        let sizes = PAGE..=1 << HEAP_ALIGNMENT_BITS.end();
+        let sizes = MIN_PAGE_SIZE..=1 << HEAP_ALIGNMENT_BITS.end();
         (info.arena == arena.address && sizes.contains(&info.size)).then_some(info)
     }
 
@@ -156,7 +156,7 @@ impl ArenaWalk<'_> {
         };
         let top_size = chunk_size(self.memory, arena.top).unwrap_or(0);
         let mut end = arena.top.saturating_add(top_size);
-        if top_size == 0 || !end.is_multiple_of(PAGE) || end > mapping.end {
+        if top_size == 0 || !end.is_multiple_of(MIN_PAGE_SIZE) || end > mapping.end {
             // The top chunk's header is damaged or missing.
             end = self
                 .memory
@@ -192,7 +192,7 @@ impl ArenaWalk<'_> {
         let memory = self.memory;
         for range in ranges.iter() {
             let written = memory.written.inside(range.clone());
-            let pages = written.flat_map(|part| multiples_in(part, PAGE));
+            let pages = written.flat_map(|part| multiples_in(part, MIN_PAGE_SIZE));
             // In a static binary, the first segment starts in the middle of a page.
             let first_break = first_break.filter(|start| range.contains(start));
             let mut searched_to = 0;

@@ -46,8 +46,9 @@ const NULL_CACHE_NAME: &[u8] = b"invalid_cache\0";
 /// The most places with that name that are tried.
 const MAX_CANDIDATES: usize = 16;
 /// Damage is local, but a wrong layout spoils cache after cache. A layout is refused if at least
-/// this many caches, and a third of those in use, contradict it.
+/// this many caches contradict it, and at least one in [`CACHES_PER_CONTRADICTION`] of those in use.
 const MIN_CONTRADICTIONS: usize = 3;
+const CACHES_PER_CONTRADICTION: usize = 3;
 
 /// Finds `umem_null_cache`, if the process has started to use libumem.
 fn detect(input: &WalkInput<'_>) -> Result<Option<Vec<RuntimeAddress>>> {
@@ -150,7 +151,7 @@ fn walk(input: &WalkInput<'_>, null_caches: &[RuntimeAddress]) -> Result<Option<
         in_use += usize::from(cache.buffers > 0 || !fits_layout);
         contradictions += usize::from(!fits_layout);
     }
-    if contradictions >= MIN_CONTRADICTIONS && 3 * contradictions >= in_use {
+    if contradictions >= MIN_CONTRADICTIONS && CACHES_PER_CONTRADICTION * contradictions >= in_use {
         let cause = format!(
             "{contradictions} of libumem's {in_use} caches in use do not add up: \
              this port of libumem keeps its buffers in an unknown way, or most of the heap is overwritten"

@@ -6,6 +6,8 @@ use crate::address::RuntimeAddress;
 use crate::process::Memory;
 
 const MAX_CACHES: usize = 1 << 16;
+/// One cache in this many may not fit the layout, since it may be damaged or in the middle of a change.
+const CACHES_PER_ODD_CACHE: usize = 4;
 /// The number of rounds that a CPU records where it has no magazine.
 const NO_MAGAZINE: i32 = -1;
 
@@ -35,11 +37,12 @@ impl CacheRing {
             caches.push(cache);
         }
         let bad_link = (address != head).then_some(address);
-        // A few caches may be damaged, or in the middle of a change.
         let odd = caches
             .iter()
             .filter(|cache| !has_plausible_cpus(memory, cache, &layout));
-        if odd.count() > caches.len().div_ceil(4) || (bad_link.is_some() && caches.is_empty()) {
+        if odd.count() > caches.len().div_ceil(CACHES_PER_ODD_CACHE)
+            || (bad_link.is_some() && caches.is_empty())
+        {
             return None;
         }
         Some(Self {

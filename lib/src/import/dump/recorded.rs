@@ -47,23 +47,19 @@ impl<'a> NamedStacks<'a> {
         named.keep_recorded_names(builder);
         let mut warnings = Vec::new();
         let checked = CheckedFrames::new(job, stacks)?;
+        let has_nameless = stacks
+            .frames
+            .iter()
+            .any(RecordedFrame::is_nameless_in_module);
         if stacks.frames.iter().any(RecordedFrame::is_bare_address) {
             warnings = named.look_up_bare_addresses(job, builder, &checked)?;
             // The user's locations are for those addresses. The other frames say where they are.
             let locator = &Locator::new(job.locator.binaries.clone());
-            if stacks
-                .frames
-                .iter()
-                .any(RecordedFrame::is_nameless_in_module)
-            {
+            if has_nameless {
                 let others = named.look_up_in_modules(Job { locator, ..job }, builder)?;
                 warnings = merge_warnings(warnings, others, locator.binaries.given().len());
             }
-        } else if stacks
-            .frames
-            .iter()
-            .any(RecordedFrame::is_nameless_in_module)
-        {
+        } else if has_nameless {
             named.unloaded = UnloadedNames::find(job, builder, stacks, &checked, &[], |_| false);
             warnings = named.look_up_in_modules(job, builder)?;
         }
@@ -212,7 +208,7 @@ impl<'a> NamedStacks<'a> {
     }
 }
 
-/// Once all samples are in: the profile, with a warning for each gap that matters.
+/// Finishes a profile that has all its samples, and warns of each gap in its names that matters.
 pub(super) fn finish(builder: Builder) -> Profile {
     let mut profile = builder.finish();
     profile.weigh_gaps();

@@ -8,6 +8,8 @@ use crate::text::grouped;
 
 /// The size of the buffer in which gperftools 2.10 builds a dump (`kProfileBufferSize`).
 const GPERFTOOLS_BUFFER: usize = 1 << 20;
+/// A dump whose size is this close to that of the buffer is taken to have filled it.
+const FULL_BUFFER_TOLERANCE: usize = GPERFTOOLS_BUFFER / 16;
 
 /// A total that a file states, and what its rows add up to.
 #[derive(Clone, Copy)]
@@ -30,7 +32,7 @@ pub(super) fn check(builder: &mut Builder, dump: &Dump, format: Format, file_siz
             builder.caution("truncated", format!("it may be cut short: {cause}"));
         }
     } else if is_short && format == Format::GperftoolsHeap {
-        let fills_buffer = file_size.abs_diff(GPERFTOOLS_BUFFER) < GPERFTOOLS_BUFFER / 16;
+        let fills_buffer = file_size.abs_diff(GPERFTOOLS_BUFFER) < FULL_BUFFER_TOLERANCE;
         let cause = if fills_buffer {
             "gperftools leaves out the rows that do not fit its buffer of 1 MiB"
         } else {

@@ -26,6 +26,8 @@ use crate::{Error, Result, Warning};
 
 /// The size of a 64-bit ELF header, which is more than that of a 32-bit one.
 const ELF_HEADER_SIZE: u64 = 64;
+/// How many of the files a warning names.
+const MAX_LISTED_FILES: usize = 3;
 
 /// Copies the written pages and the registers of process `pid`, which is stopped only meanwhile.
 pub(super) fn snapshot(pid: u32) -> Result<Process> {
@@ -122,7 +124,7 @@ fn skipped_files_warning(plan: &PagePlan) -> Option<Warning> {
     let message = format!(
         "only the resident pages of large shared files were read ({}); \
          a block held only in the rest of them is wrongly called lost",
-        listed(&plan.partly_read_files, 3)
+        listed(&plan.partly_read_files, MAX_LISTED_FILES)
     );
     Some(Warning::new("mappings-left-out", message))
 }

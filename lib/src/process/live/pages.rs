@@ -88,8 +88,7 @@ fn is_kernels_own(mapping: &Mapping) -> bool {
 
 /// Whether `mapping` is shared with other processes, and one of them can have written pointers there.
 fn is_shared_data(mapping: &Mapping) -> bool {
-    mapping.permissions.ends_with('s')
-        && (mapping.permissions.contains('w') || is_shared_memory(mapping))
+    mapping.permissions.ends_with('s') && (mapping.is_writable() || is_shared_memory(mapping))
 }
 
 /// Whether a shared mapping has no real file behind it.

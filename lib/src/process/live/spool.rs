@@ -29,6 +29,8 @@ const PIECES_PER_TASK: usize = 64;
 /// How much untouched memory on either side of a page also gets a place in the file, as a hole.
 /// A structure that reaches into such memory can then be read in one piece.
 const MARGIN: u64 = 1 << 20;
+/// A slot has a spare byte for this many, since a heap may grow before the process is stopped.
+const BYTES_PER_SPARE_BYTE: u64 = 8;
 
 /// The temporary file. It has room only for the neighbourhoods of pages that hold data, so its
 /// length does not depend on how much address space the process has reserved.
@@ -138,9 +140,9 @@ impl Spool {
         {
             return slot.start + (addresses.start - first);
         }
-        // A heap may grow between the two passes.
         let length = addresses.end - addresses.start;
-        let slot = self.length..self.length + length + (length / 8).next_multiple_of(page_size());
+        let spare = (length / BYTES_PER_SPARE_BYTE).next_multiple_of(page_size());
+        let slot = self.length..self.length + length + spare;
         self.length = slot.end;
         self.slots.insert(addresses.start, slot.clone());
         slot.start
@@ -174,7 +176,7 @@ impl Spool {
 fn neighbourhoods(MappingPages { mapping, pages }: &MappingPages) -> Ranges {
     let (start, end) = (mapping.range.start.0, mapping.range.end.0);
     // The margin of a file's pages holds the file's bytes, not zeros.
-    let margin = if mapping.permissions.contains('w') || !mapping.is_file() {
+    let margin = if mapping.is_writable() || !mapping.is_file() {
         MARGIN
     } else {
         0
@@ -190,7 +192,7 @@ fn segment_of(MappingPages { mapping, .. }: &MappingPages) -> CoreSegment {
     CoreSegment {
         start: mapping.range.start.0,
         end: mapping.range.end.0,
-        writable: mapping.permissions.contains('w'),
+        writable: mapping.is_writable(),
         executable: mapping.is_executable(),
         offset: 0,
         dumped: mapping.len(),

@@ -265,11 +265,23 @@ impl<'a> DumpRewrite<'a> {
             let path = space.modules()[module].path();
             match space.place(module) {
                 Ok(_) if !space.is_given(module) || space.modules()[module].is_copy() => {}
-                Ok(_) if layout.is_static(module) => self.source.modules.extend(space.placement(module)),
-                Ok(_) => self.warn("not-static", format!("the static addresses of {path} are taken by an earlier binary, so it goes to a fixed place")),
+                Ok(_) if layout.is_static(module) => {
+                    self.source.modules.extend(space.placement(module))
+                }
+                Ok(_) => {
+                    let text = format!(
+                        "the static addresses of {path} are taken by an earlier binary, \
+                         so it goes to a fixed place"
+                    );
+                    self.warn("not-static", text);
+                }
                 Err(missing) if is_used && !path.starts_with('[') => {
-                    let warning = Warning::new("missing-binary", format!("{path} keeps its path: {missing}"));
-                    self.warnings.push(warning.with_hint(Hint::FindBinary).about(&self.source.path));
+                    let warning = Warning::new(
+                        "missing-binary",
+                        format!("{path} keeps its path: {missing}"),
+                    );
+                    self.warnings
+                        .push(warning.with_hint(Hint::FindBinary).about(&self.source.path));
                 }
                 Err(_) => {}
             }

@@ -9,6 +9,7 @@ use run::Run;
 use crate::Result;
 use crate::files::text;
 use crate::format::dmprof::{Bucket, Buckets, Dump};
+use crate::format::maps::DELETED_SUFFIX;
 use crate::import::job::Job;
 use crate::import::symbolize::{ProcessNames, call_site};
 use crate::locate::AddressSpace;
@@ -96,7 +97,11 @@ impl DumpSamples<'_> {
             .filter(|region| has_sizes || region.bucket.is_none())
         {
             let mapping = &dump.mappings[region.mapping];
-            let mark = if region.is_deleted { " (deleted)" } else { "" };
+            let mark = if region.is_deleted {
+                DELETED_SUFFIX
+            } else {
+                ""
+            };
             let labels = Labels::default()
                 .with(Labels::MAPPED_PATH, format!("{}{mark}", mapping.path))
                 .with(Labels::MAPPED_PERMISSIONS, &*mapping.permissions);

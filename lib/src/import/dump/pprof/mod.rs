@@ -14,7 +14,7 @@ use strings::{Strings, dangling};
 use unnamed::UnnamedLocations;
 
 use crate::address::{RuntimeAddress, parse_hex};
-use crate::format::maps::Mapping;
+use crate::format::maps::{Mapping, without_deleted_suffix};
 use crate::format::pprof::{self, Comment};
 use crate::format::stacks::{check_depth, check_totals};
 use crate::import::job::Job;
@@ -142,7 +142,7 @@ fn to_mapping(mapping: &pprof::Mapping, strings: &Strings, is_relative: bool) ->
     let build_id: Option<Vec<u8>> = digits
         .map(|pair| Some(parse_hex(str::from_utf8(pair).ok()?)? as u8))
         .collect();
-    let mut known = Mapping::unbounded(path.strip_suffix(" (deleted)").unwrap_or(path));
+    let mut known = Mapping::unbounded(without_deleted_suffix(path));
     if mapping.memory_start < mapping.memory_limit && !is_relative {
         known.range = RuntimeAddress(mapping.memory_start)..RuntimeAddress(mapping.memory_limit);
         known.offset = mapping.file_offset;
