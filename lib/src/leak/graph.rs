@@ -10,6 +10,8 @@ use crate::process::{Memory, Process, prefetch};
 
 /// From this size on it pays to ask which of a block's pages were ever written.
 const LARGE_BLOCK: u64 = 16 << 10;
+/// How many bytes ahead of the block that is being read the heap is prefetched.
+const BYTES_AHEAD: u64 = 2048;
 /// The number of bits in a user's address on x86-64, unless the process asks for more. Programs keep
 /// tags and counters in the bits above them.
 const USUAL_ADDRESS_BITS: u32 = 47;
@@ -91,10 +93,10 @@ impl<'a> HeapGraph<'a> {
         self.run_bytes[run].get(offset..offset + block.size as usize)
     }
 
-    /// Starts to fetch the memory at `address`, which is in run number `run` or after it.
+    /// Prefetches for a pass that reads run number `run` in order, and has come to `block`.
     #[inline]
-    pub(super) fn prefetch_memory(&self, run: usize, address: u64) {
-        let offset = (address - self.blocks.runs()[run].start) as usize;
+    pub(super) fn prefetch_after(&self, run: usize, block: Block) {
+        let offset = (block.start - self.blocks.runs()[run].start + BYTES_AHEAD) as usize;
         if let Some(byte) = self.run_bytes[run].get(offset) {
             prefetch(byte);
         }

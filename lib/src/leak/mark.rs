@@ -40,12 +40,22 @@ pub(super) struct Thresholds {
 }
 
 impl Thresholds {
+    /// A pass in the order of ids pays once one block in this many is on the worklist.
+    const ID_ORDER_ONE_IN: usize = 256;
+    /// Trails pay once one block in this many has been scanned with a short queue.
+    const TRAILS_ONE_IN: usize = 128;
+    /// A small heap fits the processor's cache, where neither pays.
+    const LOWEST: Self = Self {
+        id_order: 1 << 10,
+        trails: 16 << 10,
+    };
+
     /// The thresholds that suit a heap of `block_count` blocks. Both steps take a time that grows
     /// with the heap, and must save enough to pay for it.
     pub(super) fn for_heap(block_count: usize) -> Self {
         Self {
-            id_order: (block_count / 256).max(1024),
-            trails: (block_count / 128).max(16 << 10),
+            id_order: (block_count / Self::ID_ORDER_ONE_IN).max(Self::LOWEST.id_order),
+            trails: (block_count / Self::TRAILS_ONE_IN).max(Self::LOWEST.trails),
         }
     }
 }
@@ -191,9 +201,7 @@ impl<'a> Marker<'a> {
         // The edges are gathered first. A loop for each block would be mispredicted at every one,
         // and then the bits could not be fetched side by side.
         gathered.clear();
-        for &id in ids {
-            gathered.extend_from_slice(self.edges.of(id as usize));
-        }
+        self.edges.gather(ids, gathered);
         for &edge in gathered.iter() {
             if self.follow.includes(edge) {
                 self.marks.add(edge.target());

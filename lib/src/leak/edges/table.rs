@@ -13,13 +13,10 @@ use crate::process::prefetch;
 
 /// The number of blocks whose edges are kept together, and read by one thread.
 const SHARD_BLOCKS: usize = 4096;
-/// How many bytes ahead of the block that is being read the heap is prefetched.
-const BYTES_AHEAD: u64 = 2048;
 /// How many blocks ahead of a search their edges are prefetched.
 const BLOCKS_AHEAD: usize = 24;
-const EDGES_PER_CACHE_LINE: usize = 64 / size_of::<Edge>();
-/// How many cache lines are prefetched on each side of where edges are estimated to be.
-const LINES_AROUND_ESTIMATE: usize = 2;
+/// A list of at most this many edges is copied in one step of a fixed size.
+const SHORT_LIST: usize = 4;
 
 /// The pointers in every block of a heap. A block's edges are in the order of its words.
 pub(in crate::leak) struct EdgeTable {
@@ -74,6 +71,23 @@ impl EdgeTable {
         edges
     }
 
+    /// Appends the edges from the blocks with `ids` to `gathered`.
+    pub(in crate::leak) fn gather(&self, ids: &[u32], gathered: &mut Vec<Edge>) {
+        for &id in ids {
+            let shard = &self.shards[id as usize / SHARD_BLOCKS];
+            let edges = self.of(id as usize);
+            let start = shard.lists.starts[id as usize % SHARD_BLOCKS] as usize;
+            match shard.lists.edges[start..].first_chunk::<SHORT_LIST>() {
+                // Most lists are short. To copy too many and drop the rest takes no call and no loop.
+                Some(window) if edges.len() <= SHORT_LIST && shard.large_blocks.is_empty() => {
+                    gathered.extend_from_slice(window);
+                    gathered.truncate(gathered.len() - (SHORT_LIST - edges.len()));
+                }
+                _ => gathered.extend_from_slice(edges),
+            }
+        }
+    }
+
     /// The ids of the blocks that have a weak edge, in order.
     pub(in crate::leak) fn with_weak_edges(&self) -> impl Iterator<Item = usize> {
         let shards = self.shards.iter().zip((0..).step_by(SHARD_BLOCKS));
@@ -98,22 +112,6 @@ impl EdgeTable {
         }
     }
 
-    /// Prefetches for a search that needs the edges of the block with `id` at once. Rather than
-    /// wait for their position, it estimates that from the shard's average.
-    #[inline(always)]
-    pub(in crate::leak) fn prefetch_by_estimate(&self, id: usize) {
-        self.prefetch_position(id);
-        let edges = &self.shards[id / SHARD_BLOCKS].lists.edges;
-        let estimate = id % SHARD_BLOCKS * edges.len() / SHARD_BLOCKS;
-        let nearby = edges
-            .iter()
-            .skip(estimate.saturating_sub(LINES_AROUND_ESTIMATE * EDGES_PER_CACHE_LINE));
-        nearby
-            .step_by(EDGES_PER_CACHE_LINE)
-            .take(2 * LINES_AROUND_ESTIMATE + 1)
-            .for_each(prefetch);
-    }
-
     /// Prefetches for a breadth-first search, which is about to scan the first block of `queue`.
     #[inline(always)]
     pub(in crate::leak) fn prefetch_for_queue(&self, queue: &[u32]) {
@@ -129,7 +127,7 @@ impl EdgeTable {
     /// Prefetches for a search that has come to the block with `id`, and has no others to go on
     /// with meanwhile. It does nothing before [`lay_trails`](Self::lay_trails).
     #[inline(always)]
-    pub(in crate::leak) fn prefetch_trail(&self, id: usize) {
+    fn prefetch_trail(&self, id: usize) {
         if let Some(trail) = self.trail_from(id) {
             self.prefetch_all(&trail.blocks);
         }
@@ -169,7 +167,7 @@ impl Shard {
         let (mut large_blocks, mut bytes_read) = (Vec::new(), 0);
         for (run, blocks) in graph.blocks.with_ids(ids) {
             for block in blocks {
-                graph.prefetch_memory(run, block.start + BYTES_AHEAD);
+                graph.prefetch_after(run, block);
                 if let Some(bytes) = graph.bytes_if_small(run, block) {
                     reader.read(bytes);
                 } else if block.size <= MAX_PIECE as u64 {

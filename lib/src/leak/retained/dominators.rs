@@ -1,138 +1,96 @@
 //! The dominator tree, by the Semi-NCA algorithm.
 //!
-//! That is from Georgiadis, Tarjan and Werneck, "Finding Dominators in Practice" (2006). A
-//! depth-first search gives each node a *rank*, its position in preorder. A node's *semidominator*
-//! is the lowest rank from which a path of higher ranks than its own leads to it. Its dominator is
-//! then the nearest dominator of its parent whose rank is no higher than that.
+//! That is from Georgiadis, Tarjan and Werneck, "Finding Dominators in Practice" (2006). It works on
+//! the ranks of a depth-first search. A node's *semidominator* is the lowest rank from which a path
+//! of higher ranks than its own leads to it. Its dominator is then the nearest dominator of its
+//! parent whose rank is no higher than that.
 
 use rayon::prelude::*;
 
-use super::nodes::NodeGraph;
-use crate::heap::blocks::BlockSet;
+use super::search::{RankedEdge, SearchTree};
 use crate::process::prefetch;
 
-/// The rank of the node that leads to every root.
-pub(super) const TOP_RANK: u32 = 0;
-/// How many edges ahead the forest is prefetched.
-const EDGES_AHEAD: usize = 16;
+/// The number of steps of each path up the forest that are prefetched.
+const PREFETCHED_STEPS: usize = 5;
+/// The number of edges that are handled while one of those steps arrives from memory.
+const EDGES_PER_STEP: usize = 16;
+/// The number of edges that are used and then freed together. Tests take a few, to reach the seams.
+const EDGES_PER_BATCH: usize = if cfg!(test) { 7 } else { 1 << 18 };
 
-/// The nodes that the roots lead to. Each list has an entry for each rank.
-pub(super) struct DominatorTree {
-    /// The number of the node.
-    pub nodes: Vec<u32>,
-    /// The rank of the node from which the search came to it.
-    pub parents: Vec<u32>,
-    /// The rank of its immediate dominator, which is lower than its own.
-    pub dominators: Vec<u32>,
+/// For each rank of `tree`, the rank of its immediate dominator, which is lower than its own.
+/// `other_edges` are those that the search did not go along.
+pub(super) fn immediate_dominators(tree: &SearchTree, other_edges: Vec<RankedEdge>) -> Vec<u32> {
+    let semidominators = find_semidominators(&tree.parents, other_edges);
+    find_dominators(&tree.parents, semidominators)
 }
 
-/// An edge from a node that has a rank. The target is first a node's number, and later its rank.
-#[derive(Clone, Copy)]
-struct RankedEdge {
-    source: u32,
-    target: u32,
-}
+/// A compressed path up the search's tree, from a node whose semidominator is known: the rank at
+/// which it ends, and the lowest semidominator of the nodes on it without that last one.
+///
+/// It is an array, because a list of zeroed arrays takes no memory until it is written to.
+type CompressedPath = [u32; 2];
 
-impl DominatorTree {
-    pub(super) fn new(graph: &NodeGraph<'_>) -> Self {
-        let mut tree = Self {
-            nodes: Vec::new(),
-            parents: Vec::new(),
-            dominators: Vec::new(),
-        };
-        let mut other_edges = tree.search_depth_first(graph);
-        tree.sort_by_rank_of_target(&mut other_edges, graph.len());
-        let semidominators = find_semidominators(&tree.parents, &other_edges);
-        drop(other_edges);
-        tree.dominators = find_dominators(&tree.parents, semidominators);
-        tree
-    }
-
-    /// Fills in the nodes and their parents. Returns the edges that the search did not go along.
-    fn search_depth_first(&mut self, graph: &NodeGraph<'_>) -> Vec<RankedEdge> {
-        let mut seen = BlockSet::new(graph.len());
-        let mut other_edges = Vec::new();
-        let mut stack = vec![RankedEdge {
-            source: TOP_RANK,
-            target: graph.top() as u32,
-        }];
-        while let Some(edge) = stack.pop() {
-            let node = edge.target as usize;
-            if !seen.add(node) {
-                other_edges.push(edge);
-                continue;
-            }
-            let rank = self.nodes.len() as u32;
-            self.nodes.push(edge.target);
-            self.parents.push(edge.source);
-            if node < graph.top() {
-                graph.edges.prefetch_trail(node);
-            }
-            // The first edge is pushed last, so that the search goes along it first.
-            let targets = graph.edges_from(node).iter().map(|edge| edge.target());
-            for target in targets.rev() {
-                let edge = RankedEdge {
-                    source: rank,
-                    target: target as u32,
-                };
-                if seen.contains(target) {
-                    other_edges.push(edge);
-                    continue;
-                }
-                stack.push(edge);
-                if target < graph.top() {
-                    graph.edges.prefetch_by_estimate(target);
-                }
-            }
+/// The semidominator of each rank, given the `edges` that are not the tree's.
+///
+/// It works from the highest rank down, and frees the edges as fast as its own lists fill.
+fn find_semidominators(parents: &[u32], mut edges: Vec<RankedEdge>) -> Vec<u32> {
+    edges.par_sort_unstable_by_key(|edge| edge.target);
+    let mut semidominators = vec![0; parents.len()];
+    let mut forest: Vec<CompressedPath> = vec![[0; 2]; parents.len()];
+    let mut lowest_filled = parents.len();
+    while !edges.is_empty() {
+        let mut batch = edges.split_off(edges.len().saturating_sub(EDGES_PER_BATCH));
+        edges.shrink_to_fit();
+        let lowest_target = batch[0].target as usize;
+        for rank in lowest_target..lowest_filled {
+            semidominators[rank] = parents[rank];
+            forest[rank] = [parents[rank]; 2];
         }
-        other_edges
+        lowest_filled = lowest_target;
+        batch.reverse();
+        lower_semidominators(&batch, &mut forest, &mut semidominators);
     }
-
-    /// Replaces the target of each of `edges` with its rank, and puts the highest first.
-    fn sort_by_rank_of_target(&self, edges: &mut [RankedEdge], node_count: usize) {
-        let mut ranks = vec![0; node_count];
-        for (&node, rank) in self.nodes.iter().zip(0..) {
-            ranks[node as usize] = rank;
-        }
-        edges
-            .par_iter_mut()
-            .for_each(|edge| edge.target = ranks[edge.target as usize]);
-        edges.par_sort_unstable_by_key(|edge| std::cmp::Reverse(edge.target));
-    }
+    semidominators[..lowest_filled].copy_from_slice(&parents[..lowest_filled]);
+    semidominators
 }
 
-/// A compressed path up the search's tree, from a node whose semidominator is known.
-#[derive(Clone, Copy)]
-struct CompressedPath {
-    /// The rank at which the path ends.
-    ancestor: u32,
-    /// The lowest semidominator of the nodes on the path, without that ancestor.
-    lowest: u32,
-}
-
-/// The semidominator of each rank, given the `edges` that are not the tree's, highest target first.
-fn find_semidominators(parents: &[u32], edges: &[RankedEdge]) -> Vec<u32> {
-    let mut semidominators = parents.to_vec();
-    let mut forest = Vec::from_iter(parents.iter().map(|&parent| CompressedPath {
-        ancestor: parent,
-        lowest: parent,
-    }));
+/// Lowers the semidominator of the target of each of `edges`, which have the highest target first.
+fn lower_semidominators(
+    edges: &[RankedEdge],
+    forest: &mut [CompressedPath],
+    semidominators: &mut [u32],
+) {
     for (position, &RankedEdge { source, target }) in edges.iter().enumerate() {
-        if let Some(later) = edges.get(position + 2 * EDGES_AHEAD) {
-            prefetch(&forest[later.source as usize]);
-            let soon = edges[position + EDGES_AHEAD];
-            prefetch(&forest[forest[soon.source as usize].ancestor as usize]);
-        }
+        prefetch_paths(&edges[position..], forest);
         let candidate = if source <= target {
             source
         } else {
-            lowest_semidominator_above(&mut forest, source, target)
+            lowest_semidominator_above(forest, source, target)
         };
         let semidominator = &mut semidominators[target as usize];
         *semidominator = candidate.min(*semidominator);
-        forest[target as usize].lowest = *semidominator;
+        let [_, lowest] = &mut forest[target as usize];
+        *lowest = *semidominator;
     }
-    semidominators
+}
+
+/// Prefetches a step of the path from the source of each of a few later `edges`. The nearer an edge
+/// is, the further up that step is, since the steps below it have arrived by then.
+#[inline(always)]
+fn prefetch_paths(edges: &[RankedEdge], forest: &[CompressedPath]) {
+    if edges.len() <= PREFETCHED_STEPS * EDGES_PER_STEP {
+        return;
+    }
+    for step in 0..PREFETCHED_STEPS {
+        let edge = edges[(PREFETCHED_STEPS - step) * EDGES_PER_STEP];
+        // Below the edge's target, the forest may not be filled yet.
+        let mut rank = edge.source.max(edge.target);
+        for _ in 0..step {
+            let [ancestor, _] = forest[rank as usize];
+            rank = ancestor.max(edge.target);
+        }
+        prefetch(&forest[rank as usize]);
+    }
 }
 
 /// The lowest semidominator of `rank` and of those of its ancestors whose ranks are higher than
@@ -141,17 +99,14 @@ fn find_semidominators(parents: &[u32], edges: &[RankedEdge]) -> Vec<u32> {
 fn lowest_semidominator_above(forest: &mut [CompressedPath], mut rank: u32, limit: u32) -> u32 {
     let mut lowest = u32::MAX;
     while rank > limit {
-        let mut path = forest[rank as usize];
-        if path.ancestor > limit {
-            let next = forest[path.ancestor as usize];
-            path = CompressedPath {
-                ancestor: next.ancestor,
-                lowest: path.lowest.min(next.lowest),
-            };
-            forest[rank as usize] = path;
+        let [mut ancestor, mut lowest_on_path] = forest[rank as usize];
+        if ancestor > limit {
+            let [next_ancestor, next_lowest] = forest[ancestor as usize];
+            (ancestor, lowest_on_path) = (next_ancestor, lowest_on_path.min(next_lowest));
+            forest[rank as usize] = [ancestor, lowest_on_path];
         }
-        lowest = lowest.min(path.lowest);
-        rank = path.ancestor;
+        lowest = lowest.min(lowest_on_path);
+        rank = ancestor;
     }
     lowest
 }

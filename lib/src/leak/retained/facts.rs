@@ -9,16 +9,18 @@ use foldhash::HashMap;
 use indexmap::IndexSet;
 use rayon::prelude::*;
 
-use super::dominators::DominatorTree;
-use super::nodes::{Node, NodeGraph};
-use crate::heap::blocks::{BlockRun, BlockSet};
+use super::nodes::NodeGraph;
+use super::search::SearchTree;
+use crate::heap::blocks::BlockSet;
 use crate::leak::edges::EdgeTable;
 use crate::leak::graph::HeapGraph;
 use crate::leak::names::BlockSignature;
-use crate::leak::scan::Scan;
+use crate::leak::root_edges::RootEdges;
 use crate::process::prefetch;
 
-/// Stands for a holder or an offset that is not known.
+/// In a record, lower numbers are the nodes of holders, and the rest count offsets from here.
+const FIRST_OFFSET: u32 = 1 << 31;
+/// Stands for a block that has no holder, or for an offset that is too large to keep.
 const UNKNOWN: u32 = u32::MAX;
 /// The number of a block's first words that its [`Fingerprint::Pointers`] has a bit for.
 const FINGERPRINT_WORDS: u32 = 16;
@@ -37,14 +39,6 @@ pub(super) enum Fingerprint {
     Signature(usize),
 }
 
-/// The place of the pointer that the depth-first search followed to a block.
-#[derive(Clone, Copy)]
-pub(super) struct PointerPlace {
-    /// Its offset in the variable or the block that holds it.
-    pub offset: u64,
-    pub is_interior: bool,
-}
-
 /// A word that points into a run of blocks.
 struct FoundPointer {
     /// The node of the variable or the block that has the word, and the word's offset there.
@@ -56,9 +50,9 @@ struct FoundPointer {
 }
 
 struct BlockRecord {
-    /// The node of the root or the block from which the search came to this block.
-    holder: u32,
-    offset_in_holder: AtomicU32,
+    /// The node of the root or the block from which the search came to this block. Once the pointer
+    /// has been found there, its offset takes that place.
+    holder_or_offset: AtomicU32,
     fingerprint: AtomicU32,
 }
 
@@ -69,15 +63,20 @@ pub(super) struct BlockFacts<'a> {
 }
 
 impl<'a> BlockFacts<'a> {
-    pub(super) fn read(scan: &Scan<'a>, nodes: &NodeGraph<'_>, tree: &DominatorTree) -> Self {
+    pub(super) fn read(
+        graph: &HeapGraph<'a>,
+        roots: &RootEdges,
+        nodes: &NodeGraph<'_>,
+        tree: &SearchTree,
+    ) -> Self {
         let facts = Self {
             records: records_with_holders(nodes, tree),
             held_by_interior_pointer: BlockSet::new(nodes.top()),
             signatures: Mutex::default(),
         };
-        let (graph, mut batch) = (&scan.graph, Vec::new());
-        for (position, root) in scan.roots.named.iter().enumerate() {
-            if let Some((part, start)) = scan.roots.variable_of(root) {
+        let mut batch = Vec::new();
+        for (position, root) in roots.named.iter().enumerate() {
+            if let Some((part, start)) = roots.variable_of(root) {
                 let holder = (nodes.node_of_root(position), start);
                 for piece in part.pieces(graph.memory) {
                     facts.read_piece(graph, holder, piece, &mut batch);
@@ -85,24 +84,25 @@ impl<'a> BlockFacts<'a> {
             }
         }
         facts.note_pointers(graph, &mut batch);
-        graph
-            .blocks
-            .runs()
-            .par_iter()
-            .for_each(|run| facts.read_run(graph, nodes.edges, run));
+        let runs = (0..graph.blocks.runs().len()).into_par_iter();
+        runs.for_each(|run| facts.read_run(graph, nodes.edges, run));
         facts
     }
 
-    fn read_run(&self, graph: &HeapGraph<'a>, edges: &EdgeTable, run: &BlockRun) {
+    /// Reads the blocks of run number `run`.
+    fn read_run(&self, graph: &HeapGraph<'a>, edges: &EdgeTable, run: usize) {
         let mut known_signatures = HashMap::default();
         let mut batch = Vec::new();
-        for block in run.iter() {
-            let mut pointer_bits = 0;
-            // Many blocks have no pointer, and need not be searched for one.
-            if !edges.of(block.id).is_empty() {
+        for block in graph.blocks.runs()[run].iter() {
+            graph.prefetch_after(run, block);
+            let (holder, mut pointer_bits) = ((block.id, block.start), 0);
+            if edges.of(block.id).is_empty() {
+                // Many blocks have no pointer, and need not be searched for one.
+            } else if let Some(bytes) = graph.bytes_if_small(run, block) {
+                pointer_bits = self.read_piece(graph, holder, (block.start, bytes), &mut batch);
+            } else {
                 for piece in graph.contents(block) {
-                    pointer_bits |=
-                        self.read_piece(graph, (block.id, block.start), piece, &mut batch);
+                    pointer_bits |= self.read_piece(graph, holder, piece, &mut batch);
                 }
             }
             let signature = BlockSignature::of(graph, block);
@@ -140,7 +140,6 @@ impl<'a> BlockFacts<'a> {
                 if offset < u64::from(FINGERPRINT_WORDS) * word_size {
                     pointer_bits |= 1 << (offset / word_size);
                 }
-                graph.blocks.runs()[run].prefetch_cell(address);
                 batch.push(FoundPointer {
                     holder,
                     offset,
@@ -167,17 +166,21 @@ impl<'a> BlockFacts<'a> {
     /// Empties `batch`, and records for each target the offset of its holder's first pointer to it.
     /// A block has one holder, so only one thread writes to each record's offset.
     fn note_pointers(&self, graph: &HeapGraph<'_>, batch: &mut Vec<FoundPointer>) {
+        // Each step is a loop of its own, so that its waits for memory overlap.
+        let runs = graph.blocks.runs();
+        for pointer in batch.iter() {
+            runs[pointer.run].prefetch_cell(pointer.address);
+        }
         let targets = Vec::from_iter(batch.iter().map(|pointer| {
-            let run = &graph.blocks.runs()[pointer.run];
-            let (index, start) = run.last_start_up_to(pointer.address);
-            self.prefetch(run.first_id + index);
-            (run.first_id + index, start)
+            let (index, start) = runs[pointer.run].last_start_up_to(pointer.address);
+            (runs[pointer.run].first_id + index, start)
         }));
+        for &(id, _) in &targets {
+            self.prefetch(id);
+        }
         for (pointer, (id, start)) in batch.drain(..).zip(targets) {
-            let record = &self.records[id];
-            if record.holder as usize != pointer.holder
-                || record.offset_in_holder.load(Relaxed) != UNKNOWN
-            {
+            let holder_or_offset = &self.records[id].holder_or_offset;
+            if holder_or_offset.load(Relaxed) as usize != pointer.holder {
                 continue;
             }
             if pointer.address != start {
@@ -186,8 +189,8 @@ impl<'a> BlockFacts<'a> {
                 }
                 self.held_by_interior_pointer.insert(id);
             }
-            let offset = u32::try_from(pointer.offset).unwrap_or(UNKNOWN);
-            record.offset_in_holder.store(offset, Relaxed);
+            let offset = u32::try_from(u64::from(FIRST_OFFSET) + pointer.offset);
+            holder_or_offset.store(offset.unwrap_or(UNKNOWN), Relaxed);
         }
     }
 
@@ -206,19 +209,18 @@ impl<'a> BlockFacts<'a> {
         }
     }
 
-    /// Where the pointer to the block with `id` is, if it is in a block or a variable.
+    /// The offset of the pointer that the search followed to the block with `id`, if that is in a
+    /// block or a variable.
     #[inline]
-    pub(super) fn pointer_place(&self, id: usize) -> Option<PointerPlace> {
-        let offset = self.records[id].offset_in_holder.load(Relaxed);
-        (offset != UNKNOWN).then(|| PointerPlace {
-            offset: offset.into(),
-            is_interior: self.held_by_interior_pointer.contains(id),
-        })
+    pub(super) fn offset_in_holder(&self, id: usize) -> Option<u64> {
+        let number = self.records[id].holder_or_offset.load(Relaxed);
+        let is_offset = (FIRST_OFFSET..UNKNOWN).contains(&number);
+        is_offset.then(|| u64::from(number - FIRST_OFFSET))
     }
 
-    /// The node of the root or the block from which the search came to the block with `id`.
-    pub(super) fn holder(&self, id: usize) -> usize {
-        self.records[id].holder as usize
+    /// Whether that pointer points past the start of the block.
+    pub(super) fn is_held_by_interior_pointer(&self, id: usize) -> bool {
+        self.held_by_interior_pointer.contains(id)
     }
 
     /// The signature at the `position` that a [`Fingerprint::Signature`] gives.
@@ -230,21 +232,17 @@ impl<'a> BlockFacts<'a> {
 }
 
 /// A record for each block, in which only the holder is known.
-fn records_with_holders(nodes: &NodeGraph<'_>, tree: &DominatorTree) -> Vec<BlockRecord> {
+fn records_with_holders(nodes: &NodeGraph<'_>, tree: &SearchTree) -> Vec<BlockRecord> {
     let blank = (0..nodes.top()).into_par_iter().map(|_| BlockRecord {
-        holder: UNKNOWN,
-        offset_in_holder: AtomicU32::new(UNKNOWN),
+        holder_or_offset: AtomicU32::new(UNKNOWN),
         fingerprint: AtomicU32::new(0),
     });
-    let mut records: Vec<_> = blank.collect();
-    for (&node, &parent) in tree.nodes.iter().zip(&tree.parents) {
-        if let Some(record) = records.get_mut(node as usize) {
-            let parent = tree.nodes[parent as usize];
-            record.holder = match nodes.node(parent as usize) {
-                Node::Field { holder, .. } => holder as u32,
-                _ => parent,
-            };
+    let records: Vec<_> = blank.collect();
+    tree.nodes.par_iter().enumerate().for_each(|(rank, &node)| {
+        if let Some(record) = records.get(node as usize) {
+            let holder = tree.holder_of(rank, nodes) as u32;
+            record.holder_or_offset.store(holder, Relaxed);
         }
-    }
+    });
     records
 }

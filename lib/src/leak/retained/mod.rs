@@ -4,21 +4,28 @@
 //! freeing the one would lose the other. The steps are:
 //!
 //! 1. `nodes` makes a graph of the blocks, the roots and the fields of structures.
-//! 2. `dominators` finds its dominator tree, which has a node for every block.
+//! 2. `search` goes through it depth first, and `dominators` finds its dominator tree from that.
 //! 3. `facts` reads what tells blocks apart, and `kinds` finds their types and names from that.
 //! 4. `rows` puts the blocks that are alike in one row of a `tree` that is short enough to read.
+//!    `offsets` says where the offset of a pointer is worth a row.
 
 mod dominators;
 mod facts;
 mod kinds;
 mod nodes;
+mod offsets;
 mod rows;
+mod search;
 #[cfg(test)]
 pub(super) mod tests;
 mod tree;
 
-use dominators::DominatorTree;
+use dominators::immediate_dominators;
+use facts::BlockFacts;
 use nodes::NodeGraph;
+use offsets::ranks_that_show_offsets;
+use rows::DominatorTree;
+use search::SearchTree;
 pub use tree::{Retained, RetainedRow};
 
 use super::fields::FieldFinder;
@@ -28,10 +35,24 @@ impl Scan<'_> {
     /// Finds what each [owner](Self::owners) keeps alive, down through the blocks below it. This
     /// takes a few times as long as the scan.
     pub fn retained(&self) -> Retained {
-        let mut fields = FieldFinder::new(&self.graph, &self.heap.modules);
-        let mut nodes = NodeGraph::new(&self.edges, &self.roots);
-        nodes.add_fields(&self.graph, &self.roots, &mut fields);
-        let dominators = DominatorTree::new(&nodes);
-        rows::group_blocks(self, &nodes, &dominators, fields).finish(self)
+        let (graph, roots) = (&self.graph, &self.roots);
+        let mut fields = FieldFinder::new(graph, &self.heap.modules);
+        let mut nodes = NodeGraph::new(&self.edges, roots);
+        nodes.add_fields(graph, roots, &mut fields);
+        let (search, other_edges) = SearchTree::new(&nodes);
+        // Dominators keep only one thread busy, so the others read the heap meanwhile.
+        let find_dominators = || {
+            let dominators = immediate_dominators(&search, other_edges);
+            let shows_offset = ranks_that_show_offsets(graph.blocks, &nodes, &search, &dominators);
+            DominatorTree {
+                search: &search,
+                dominators,
+                shows_offset,
+            }
+        };
+        let (tree, facts) = rayon::join(find_dominators, || {
+            BlockFacts::read(graph, roots, &nodes, &search)
+        });
+        rows::group_blocks(self, &nodes, &tree, facts, fields).finish(self)
     }
 }

@@ -1,54 +1,56 @@
 //! Choosing the row of each node of the dominator tree, from the top down.
 
-use rayon::prelude::*;
+use std::ops::Range;
 
-use super::dominators::{DominatorTree, TOP_RANK};
 use super::facts::{BlockFacts, Fingerprint};
 use super::kinds::{KindFinder, NumberedField, TypeNumber};
 use super::nodes::{Node, NodeGraph};
+use super::search::{SearchTree, TOP_RANK};
 use super::tree::{RowId, RowKey, RowTree, TOP_ROW};
-use crate::heap::blocks::{BlockIndex, BlockSet};
+use crate::heap::blocks::BlockSet;
 use crate::leak::fields::FieldFinder;
 use crate::leak::mark::Thresholds;
 use crate::leak::ownership::SetLimits;
 use crate::leak::root_edges::RootEdges;
 use crate::leak::scan::Scan;
 
-/// An object of no known type that dominates no more blocks than this directly is taken for a structure,
-/// whose offsets tell them apart. One with more may be an array.
-const MAX_CHILDREN_OF_STRUCTURE: u8 = 4;
-/// In any object, a pointer gets a row for its offset if it keeps one byte in this many alive.
-const NOTABLE_ONE_IN: u64 = 4;
-/// How many ranks ahead the facts of a block are prefetched.
-const RANKS_AHEAD: usize = 16;
+/// The number of ranks whose blocks' facts are prefetched together.
+const RANKS_PER_BATCH: usize = 256;
+
+/// The dominator tree, by the ranks of a depth-first search.
+pub(super) struct DominatorTree<'a> {
+    pub search: &'a SearchTree,
+    /// For each rank, that of its immediate dominator.
+    pub dominators: Vec<u32>,
+    /// The ranks that are told from their siblings by the offset of the pointer to them.
+    pub shows_offset: BlockSet,
+}
 
 /// Puts every block of the dominator `tree` in a row.
 pub(super) fn group_blocks<'a>(
     scan: &'a Scan<'a>,
     nodes: &NodeGraph<'_>,
-    tree: &DominatorTree,
+    tree: &DominatorTree<'_>,
+    facts: BlockFacts<'a>,
     finder: FieldFinder<'a>,
 ) -> RowTree {
     let mut rows = RowTree::new();
-    let (roots, blocks) = (&scan.roots, scan.graph.blocks);
-    let (row_of_rank, shows_offset) = rayon::join(
-        || rows_of_shared_blocks(roots, nodes, tree, &mut rows),
-        || ranks_that_show_offsets(blocks, nodes, tree),
-    );
+    let row_of_rank = rows_of_shared_blocks(&scan.roots, nodes, tree, &mut rows);
     let mut chooser = RowChooser {
         scan,
         nodes,
         tree,
-        facts: BlockFacts::read(scan, nodes, tree),
+        facts,
         kinds: KindFinder::new(scan, finder),
-        shows_offset,
         rows,
         row_of_rank,
-        type_of_rank: vec![None; tree.nodes.len()],
+        type_of_rank: vec![None; tree.search.nodes.len()],
     };
-    for rank in 1..tree.nodes.len() {
-        chooser.prefetch(rank + RANKS_AHEAD);
-        chooser.add_node(rank);
+    let rank_count = tree.search.nodes.len();
+    for first in (1..rank_count).step_by(RANKS_PER_BATCH) {
+        let ranks = first..rank_count.min(first + RANKS_PER_BATCH);
+        chooser.prefetch(ranks.clone());
+        ranks.for_each(|rank| chooser.add_node(rank));
     }
     chooser.rows
 }
@@ -58,14 +60,14 @@ pub(super) fn group_blocks<'a>(
 fn rows_of_shared_blocks(
     roots: &RootEdges,
     nodes: &NodeGraph<'_>,
-    tree: &DominatorTree,
+    tree: &DominatorTree<'_>,
     rows: &mut RowTree,
 ) -> Vec<RowId> {
-    let mut row_of_rank = vec![TOP_ROW; tree.nodes.len()];
+    let mut row_of_rank = vec![TOP_ROW; tree.search.nodes.len()];
     let mut ownership = None;
     for (rank, &dominator) in tree.dominators.iter().enumerate() {
         if dominator == TOP_RANK
-            && let Node::Block(id) = nodes.node(tree.nodes[rank] as usize)
+            && let Node::Block(id) = nodes.node(tree.search.nodes[rank] as usize)
         {
             // The scan has kept only the totals of its owners.
             let ownership = ownership.get_or_insert_with(|| {
@@ -78,51 +80,12 @@ fn rows_of_shared_blocks(
     row_of_rank
 }
 
-/// The ranks of the nodes that are told from their siblings by the offset of the pointer to them,
-/// if that has no name. The others are taken for the elements of one array or one container.
-fn ranks_that_show_offsets(
-    blocks: &BlockIndex,
-    nodes: &NodeGraph<'_>,
-    tree: &DominatorTree,
-) -> BlockSet {
-    let sizes = tree
-        .nodes
-        .par_iter()
-        .map(|&node| match nodes.node(node as usize) {
-            Node::Block(id) => blocks.size_of(id),
-            _ => 0,
-        });
-    let mut bytes: Vec<u64> = sizes.collect();
-    // A container dominates nodes that it does not point at, or more than a structure has fields.
-    let mut is_container = BlockSet::new(bytes.len());
-    let mut child_counts = vec![0u8; bytes.len()];
-    for rank in (1..bytes.len()).rev() {
-        let dominator = tree.dominators[rank] as usize;
-        bytes[dominator] += bytes[rank];
-        child_counts[dominator] = child_counts[dominator].saturating_add(1);
-        if tree.parents[rank] as usize != dominator
-            || child_counts[dominator] > MAX_CHILDREN_OF_STRUCTURE
-        {
-            is_container.add(dominator);
-        }
-    }
-    let mut shows_offset = BlockSet::new(bytes.len());
-    for (rank, &dominator) in tree.dominators.iter().enumerate() {
-        let dominator = dominator as usize;
-        if !is_container.contains(dominator) || bytes[rank] >= bytes[dominator] / NOTABLE_ONE_IN {
-            shows_offset.add(rank);
-        }
-    }
-    shows_offset
-}
-
 struct RowChooser<'a, 'g> {
     scan: &'a Scan<'a>,
     nodes: &'g NodeGraph<'g>,
-    tree: &'g DominatorTree,
+    tree: &'g DominatorTree<'g>,
     facts: BlockFacts<'a>,
     kinds: KindFinder<'a>,
-    shows_offset: BlockSet,
     rows: RowTree,
     row_of_rank: Vec<RowId>,
     /// The type of each node. That of a field is the type of its holder.
@@ -130,20 +93,21 @@ struct RowChooser<'a, 'g> {
 }
 
 impl RowChooser<'_, '_> {
-    #[inline]
-    fn prefetch(&self, rank: usize) {
-        if let Some(&node) = self.tree.nodes.get(rank)
-            && let Node::Block(id) = self.nodes.node(node as usize)
-        {
-            self.facts.prefetch(id);
-            self.scan.graph.blocks.prefetch_size(id);
-        }
+    /// Starts to fetch what is known of the blocks with `ranks`. A prefetch holds the processor up
+    /// while its page is looked up, and only in a short loop do many of those waits overlap.
+    fn prefetch(&self, ranks: Range<usize>) {
+        let nodes = self.tree.search.nodes[ranks].iter();
+        let ids = nodes
+            .map(|&node| node as usize)
+            .filter(|&node| node < self.nodes.top());
+        ids.clone().for_each(|id| self.facts.prefetch(id));
+        ids.for_each(|id| self.scan.graph.blocks.prefetch_size(id));
     }
 
     /// Finds the row and the type of the node with `rank`. Those of the lower ranks are known.
     #[inline]
     fn add_node(&mut self, rank: usize) {
-        match self.nodes.node(self.tree.nodes[rank] as usize) {
+        match self.nodes.node(self.tree.search.nodes[rank] as usize) {
             Node::Top => {}
             Node::Root(position) => {
                 let root = &self.scan.roots.named[position];
@@ -154,7 +118,7 @@ impl RowChooser<'_, '_> {
                 }
             }
             Node::Field { name, .. } => {
-                let holder = self.tree.parents[rank] as usize;
+                let holder = self.tree.search.parents[rank] as usize;
                 let key = RowKey::Named(self.rows.name_id(name));
                 self.row_of_rank[rank] = self.rows.child(self.row_of_rank[holder], key);
                 self.type_of_rank[rank] = self.type_of_rank[holder];
@@ -165,16 +129,15 @@ impl RowChooser<'_, '_> {
 
     #[inline]
     fn add_block(&mut self, rank: usize, id: usize) {
-        let place = self.facts.pointer_place(id);
-        let holder_type = self.type_of_rank[self.tree.parents[rank] as usize];
+        let offset = self.facts.offset_in_holder(id);
+        let holder_type = self.type_of_rank[self.tree.search.parents[rank] as usize];
         let field = holder_type
-            .zip(place)
-            .and_then(|(holder, place)| self.kinds.field_at(holder, place.offset, &mut self.rows));
-        let field = field.filter(|field| self.holder_has_room(id, field.array_size));
-        let is_interior = place.is_some_and(|place| place.is_interior);
+            .zip(offset)
+            .and_then(|(holder, offset)| self.kinds.field_at(holder, offset, &mut self.rows));
+        let field = field.filter(|field| self.holder_has_room(rank, field.array_size));
         let declared = field
             .and_then(|field| field.target)
-            .filter(|_| !is_interior);
+            .filter(|_| !self.facts.is_held_by_interior_pointer(id));
         let (key, block_type) = self
             .kinds
             .kind_of(id, declared, &self.facts, &mut self.rows);
@@ -197,8 +160,7 @@ impl RowChooser<'_, '_> {
             self.row_of_rank[dominator as usize]
         } else {
             let mut above = self.row_of_rank[dominator as usize];
-            if let Some(field_key) = self.key_of_field(rank, field, place.map(|place| place.offset))
-            {
+            if let Some(field_key) = self.key_of_field(rank, field, offset) {
                 above = self.rows.child(above, field_key);
             }
             self.rows.child(above, key)
@@ -209,9 +171,12 @@ impl RowChooser<'_, '_> {
         }
     }
 
-    /// Whether what points at the block with `id` has room for an array of `size` bytes.
-    fn holder_has_room(&self, id: usize, size: u64) -> bool {
-        match self.nodes.node(self.facts.holder(id)) {
+    /// Whether what points at the block with `rank` has room for an array of `size` bytes.
+    fn holder_has_room(&self, rank: usize, size: u64) -> bool {
+        match self
+            .nodes
+            .node(self.tree.search.holder_of(rank, self.nodes))
+        {
             Node::Block(holder) if size > 0 => self.scan.graph.blocks.size_of(holder) >= size,
             _ => size == 0,
         }
@@ -227,7 +192,7 @@ impl RowChooser<'_, '_> {
         field: Option<NumberedField>,
         dominator: usize,
     ) -> bool {
-        let Node::Block(above) = self.nodes.node(self.tree.nodes[dominator] as usize) else {
+        let Node::Block(above) = self.nodes.node(self.tree.search.nodes[dominator] as usize) else {
             return false;
         };
         if field.is_some_and(|field| field.name.is_some())
@@ -252,17 +217,17 @@ impl RowChooser<'_, '_> {
         offset: Option<u64>,
     ) -> Option<RowKey> {
         let dominator = self.tree.dominators[rank];
-        if self.tree.parents[rank] != dominator {
+        if self.tree.search.parents[rank] != dominator {
             // Several chains lead from the dominator to the block, and they may start in any field.
             return None;
         }
-        let holder = self.tree.nodes[dominator as usize] as usize;
+        let holder = self.tree.search.nodes[dominator as usize] as usize;
         match (self.nodes.node(holder), field) {
             (Node::Field { .. }, _) => None,
             (_, Some(field)) => field.name.map(RowKey::Named),
             (Node::Root(position), None) if self.is_one_pointer(position) => None,
             (_, None) => offset
-                .filter(|_| self.shows_offset.contains(rank))
+                .filter(|_| self.tree.shows_offset.contains(rank))
                 .map(RowKey::Offset),
         }
     }

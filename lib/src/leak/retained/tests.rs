@@ -1,7 +1,8 @@
 //! The dominators in a form that the property test of the scan can check.
 
-use super::dominators::DominatorTree;
+use super::dominators::immediate_dominators;
 use super::nodes::NodeGraph;
+use super::search::SearchTree;
 use crate::leak::edges::EdgeTable;
 use crate::leak::root_edges::RootEdges;
 
@@ -11,9 +12,13 @@ pub(in crate::leak) fn dominator_of_each_block(
     edges: &EdgeTable,
     roots: &RootEdges,
 ) -> Vec<Option<usize>> {
-    let tree = DominatorTree::new(&NodeGraph::new(edges, roots));
+    let (tree, other_edges) = SearchTree::new(&NodeGraph::new(edges, roots));
     let mut dominators = vec![None; edges.block_count()];
-    for (&node, &rank) in tree.nodes.iter().zip(&tree.dominators) {
+    for (&node, &rank) in tree
+        .nodes
+        .iter()
+        .zip(&immediate_dominators(&tree, other_edges))
+    {
         if let Some(dominator) = dominators.get_mut(node as usize) {
             *dominator = Some(tree.nodes[rank as usize] as usize);
         }
