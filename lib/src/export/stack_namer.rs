@@ -34,7 +34,7 @@ impl<'a> StackNamer<'a> {
     /// Prepares for the samples of `profile`, one of [`Report::stacks`]. The functions that it has
     /// beyond the report's own become markers.
     pub(super) fn start_profile(&mut self, profile: &Profile) {
-        for function in &profile.functions[self.positions.len()..] {
+        for function in profile.functions.iter().skip(self.positions.len()) {
             let marker = self.marker(&function.name);
             self.positions.push(marker);
         }

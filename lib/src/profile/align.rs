@@ -46,6 +46,7 @@ impl Profile {
         };
         let ids: Vec<_> = baseline
             .functions
+            .as_vec()
             .drain(..)
             .zip(partners)
             .map(adopt)

@@ -61,7 +61,7 @@ impl Builder {
     pub(crate) fn function(&mut self, function: Function) -> FunctionId {
         FunctionId::new(
             self.function_index
-                .intern(&mut self.profile.functions, function),
+                .intern(self.profile.functions.as_vec(), function),
         )
     }
 

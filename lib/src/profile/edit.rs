@@ -26,7 +26,7 @@ impl Profile {
 
     /// Adds a function that is known to be new.
     pub(crate) fn add_function(&mut self, function: Function) -> FunctionId {
-        self.functions.push(function);
+        self.functions.as_vec().push(function);
         FunctionId::new(self.functions.len() - 1)
     }
 

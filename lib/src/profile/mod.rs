@@ -12,6 +12,7 @@ mod builder;
 mod calls;
 mod clones;
 mod edit;
+mod function_table;
 mod gaps;
 mod labels;
 pub(crate) mod libraries;
@@ -29,6 +30,7 @@ use std::path::PathBuf;
 use std::sync::Arc;
 
 pub(crate) use builder::Builder;
+use function_table::FunctionTable;
 pub(crate) use gaps::{Gap, GapKind};
 pub use labels::Labels;
 pub(crate) use merge::Repeats;
@@ -52,7 +54,7 @@ pub struct Profile {
     pub(crate) metrics: Vec<Metric>,
     pub(crate) default_metric: usize,
     pub(crate) modules: Vec<Module>,
-    pub(crate) functions: Vec<Function>,
+    pub(crate) functions: FunctionTable,
     pub(crate) frames: Vec<Frame>,
     labels: Vec<Labels>,
     samples: Samples,
@@ -306,6 +308,13 @@ impl Profile {
             stack: &stacks[start..stack_ends[index]],
             values: &values[index * self.metrics.len()..][..self.metrics.len()],
             labels: &self[labels[index]],
+        }
+    }
+
+    /// Describes the functions that have samples ahead of a report, which looks at all their names.
+    pub(crate) fn describe_sampled_functions(&self) {
+        for &frame in &self.samples.stacks {
+            self.functions.describe(self[frame].function.index());
         }
     }
 

@@ -47,7 +47,10 @@ impl Side {
         if side.profile.arcs().is_some() {
             let (graph, mut totals) = rayon::join(
                 || Graph::of_arcs(&side.profile),
-                || Totals::of_stacks(&side.profile),
+                || {
+                    side.profile.describe_sampled_functions();
+                    Totals::of_stacks(&side.profile)
+                },
             );
             totals.add_calls(&graph);
             side.graph = graph.into();

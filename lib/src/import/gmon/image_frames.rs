@@ -72,10 +72,9 @@ impl<'a> ImageFrames<'a> {
         builder: &mut DeferredBuilder<'a>,
         address: StaticAddress,
     ) -> FrameId {
-        if let Some((position, extent)) = self.cursor.find(address) {
-            return *self.entries[position].get_or_insert_with(|| {
-                builder.promise_function(self.names.namer(self.image), extent)
-            });
+        if let Some((position, _)) = self.cursor.find(address) {
+            return *self.entries[position]
+                .get_or_insert_with(|| builder.promise_function(self.names.namer(), position));
         }
         let start = self
             .function_range(address)

@@ -82,7 +82,7 @@ impl<'a> RunReader<'a> {
             self.add_arcs();
         }
         self.add_blocks();
-        self.builder.settled();
+        self.builder.profile();
     }
 
     /// Whether a binary was read, and none of those that were has source lines.
@@ -316,9 +316,9 @@ impl<'a> RunReader<'a> {
                 });
             }
         }
-        let builder = self.builder.settled();
-        builder.arcs = Some(calls);
-        builder.notes.extend(run.note_on_inlined_arcs(&inlined));
+        let profile = self.builder.profile();
+        profile.arcs = Some(calls);
+        profile.notes.extend(run.note_on_inlined_arcs(&inlined));
     }
 
     /// The frame that made the calls of `arc`, unless it is no part of the profiled code.

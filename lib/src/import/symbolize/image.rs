@@ -14,6 +14,7 @@ pub(crate) struct ImageNames {
     image: Arc<Image>,
     module: ModuleId,
     detail: Detail,
+    namer: FunctionNamer,
     /// The functions that are in the profile already, by their first address.
     functions: HashMap<StaticAddress, FunctionId>,
     has_warned_of_damage: bool,
@@ -35,6 +36,11 @@ impl ImageNames {
         }
         builder.images.insert(module, Arc::clone(&image));
         Self {
+            namer: FunctionNamer {
+                image: Arc::clone(&image),
+                module,
+                detail,
+            },
             image,
             module,
             detail,
@@ -58,18 +64,13 @@ impl ImageNames {
         if let Some(&known) = self.functions.get(&extent.range.start) {
             return known;
         }
-        let function = builder.function(self.namer(&self.image).describe(extent));
+        let function = builder.function(self.namer.describe(extent));
         self.functions.insert(extent.range.start, function);
         function
     }
 
-    /// Describes the functions of `image`, which must be this one's own.
-    pub(crate) fn namer<'a>(&self, image: &'a Image) -> FunctionNamer<'a> {
-        FunctionNamer {
-            image,
-            module: self.module,
-            detail: self.detail,
-        }
+    pub(crate) fn namer(&self) -> &FunctionNamer {
+        &self.namer
     }
 
     /// A stand-in for code that no symbol covers: `name@plt` for a stub that leads to another
@@ -170,16 +171,21 @@ impl ImageNames {
 }
 
 /// Describes the functions of one image. It changes no profile, so threads can share it.
-#[derive(Clone, Copy)]
-pub(crate) struct FunctionNamer<'a> {
-    image: &'a Image,
+#[derive(Clone)]
+pub(crate) struct FunctionNamer {
+    image: Arc<Image>,
     module: ModuleId,
     detail: Detail,
 }
 
-impl FunctionNamer<'_> {
-    pub(crate) fn is_for_same_image(self, other: Self) -> bool {
-        std::ptr::eq(self.image, other.image)
+impl FunctionNamer {
+    pub(crate) fn is_for_same_image(&self, other: &Self) -> bool {
+        Arc::ptr_eq(&self.image, &other.image)
+    }
+
+    /// The code of the function at `position` among those of the image.
+    pub(crate) fn extent(&self, position: usize) -> &Extent {
+        &self.image.functions()[position]
     }
 
     /// The names and the source file of the function of `extent`.

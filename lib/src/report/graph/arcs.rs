@@ -1,18 +1,9 @@
 //! A graph from call counts. As in gprof, every call of a function is taken to cost the same, and
 //! a cycle counts as one function.
 
-use super::{Graph, Link, links_in_stacks};
-use crate::profile::{FunctionId, Profile};
+use super::{Graph, Link, links_in_stacks, positions_by_key};
+use crate::profile::{CallArc, FunctionId, Profile};
 use crate::report::costs::Costs;
-
-/// The calls of one link, by the positions of its ends among the units of [`Cycles`](super::Cycles).
-struct CallBetweenUnits {
-    caller: u32,
-    callee: u32,
-    row: u32,
-    /// The part of the callee's cost that these calls stand for.
-    share: f64,
-}
 
 impl Graph {
     pub(in crate::report) fn of_arcs(profile: &Profile) -> Self {
@@ -21,31 +12,7 @@ impl Graph {
         for link in &mut links {
             link.is_inlined = true;
         }
-        let arcs = profile.arcs().unwrap_or_default();
-        // A frame is large, and arcs reach their frames in no order.
-        let functions: Vec<FunctionId> =
-            profile.frames.iter().map(|frame| frame.function).collect();
-        let (mut calls, mut outside_calls) = (Vec::with_capacity(arcs.len()), Vec::new());
-        for arc in arcs {
-            let callee = functions[arc.callee.index()];
-            match arc.caller {
-                Some(caller) => calls.push((functions[caller.index()], callee, arc.calls)),
-                None => outside_calls.push((callee, i128::from(arc.calls))),
-            }
-        }
-        calls.sort_unstable_by_key(|&(caller, callee, _)| (caller, callee));
-        links.reserve(calls.len());
-        for same_ends in calls.chunk_by(|one, other| (one.0, one.1) == (other.0, other.1)) {
-            let (caller, callee, _) = same_ends[0];
-            links.push(Link {
-                caller,
-                callee,
-                is_inlined: false,
-                row: links.len() as u32,
-                calls: same_ends.iter().map(|&(.., calls)| i128::from(calls)).sum(),
-            });
-        }
-        drop(calls);
+        let outside_calls = add_links_of_arcs(profile, &mut links);
         costs.grow_to(links.len());
         let mut graph = Self::new(profile.functions.len(), links, costs);
         graph.outside_calls = summed(outside_calls);
@@ -79,28 +46,68 @@ impl Graph {
                 totals.add(cycles.unit_of(outermost), sample.values, 1.0);
             }
         }
-        // A loop that followed the graph would wait for memory at each step. So the calls between
-        // units are gathered first, and then sorted to put callees before their callers.
-        let mut calls = Vec::with_capacity(self.links.len());
-        for link in &self.links {
+        // In the order of their callers' units, the calls that a unit makes come before those of it.
+        let callers = self.links.iter().map(|link| cycles.unit_of(link.caller));
+        for position in positions_by_key(entered.len(), callers) {
+            let link = &self.links[position as usize];
             let [caller, callee] = [link.caller, link.callee].map(|end| cycles.unit_of(end));
             if caller != callee && link.calls > 0 {
-                calls.push(CallBetweenUnits {
-                    caller: caller as u32,
-                    callee: callee as u32,
-                    row: link.row,
-                    share: link.calls as f64 / entered[callee] as f64,
-                });
+                let (row, share) = (
+                    link.row as usize,
+                    link.calls as f64 / entered[callee] as f64,
+                );
+                costs.add(row, &totals[callee], share);
+                totals.add(caller, &costs[row], 1.0);
             }
-        }
-        calls.sort_unstable_by_key(|call| (call.caller, call.row));
-        for call in calls {
-            let row = call.row as usize;
-            costs.add(row, &totals[call.callee as usize], call.share);
-            totals.add(call.caller as usize, &costs[row], 1.0);
         }
         costs
     }
+}
+
+/// Adds a link for each pair of functions that the arcs of `profile` join, sorted by caller and then
+/// by callee. Returns the callee and the calls of each arc that has no caller.
+fn add_links_of_arcs(profile: &Profile, links: &mut Vec<Link>) -> Vec<(FunctionId, i128)> {
+    let (arcs, function_count) = (profile.arcs().unwrap_or_default(), profile.functions.len());
+    // A frame is large, and arcs reach their frames in no order.
+    let functions = Vec::from_iter(profile.frames.iter().map(|frame| frame.function));
+    let caller_of = |arc: &CallArc| arc.caller.map(|frame| functions[frame.index()]);
+    let callee_of = |arc: &CallArc| functions[arc.callee.index()];
+
+    // Sorting by callee and then by caller sorts by both. The arcs with no caller come last.
+    let by_callee = positions_by_key(
+        function_count,
+        arcs.iter().map(|arc| callee_of(arc).index()),
+    );
+    let arc_at = |position: u32| &arcs[by_callee[position as usize] as usize];
+    let callers =
+        Vec::from_iter((0..arcs.len() as u32).map(|position| caller_of(arc_at(position))));
+    let keys = callers
+        .iter()
+        .map(|caller| caller.map_or(function_count, FunctionId::index));
+
+    let (first_link, mut outside_calls) = (links.len(), Vec::new());
+    links.reserve(arcs.len());
+    for arc in positions_by_key(function_count + 1, keys)
+        .into_iter()
+        .map(arc_at)
+    {
+        let (callee, calls) = (callee_of(arc), i128::from(arc.calls));
+        let Some(caller) = caller_of(arc) else {
+            outside_calls.push((callee, calls));
+            continue;
+        };
+        match links[first_link..].last_mut() {
+            Some(last) if (last.caller, last.callee) == (caller, callee) => last.calls += calls,
+            _ => links.push(Link {
+                caller,
+                callee,
+                is_inlined: false,
+                row: links.len() as u32,
+                calls,
+            }),
+        }
+    }
+    outside_calls
 }
 
 /// Sorted, with one entry for each key.

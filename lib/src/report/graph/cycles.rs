@@ -26,7 +26,7 @@ impl Cycles {
             cycles: Vec::new(),
         };
         this.starts.reserve(graph.functions());
-        let (plain, rest) = peel(graph);
+        let (acyclic, rest) = split_off_acyclic(graph);
         let mut calls = DiGraph::<(), ()>::with_capacity(rest.len(), rest.len());
         let nodes: HashMap<_, _> = rest.iter().map(|&at| (at, calls.add_node(()))).collect();
         for &caller in &rest {
@@ -39,7 +39,7 @@ impl Cycles {
             unit.sort_unstable();
             this.push(unit.iter().map(|node| rest[node.index()]));
         }
-        for &function in plain.iter().rev() {
+        for &function in acyclic.iter().rev() {
             this.push([function].into_iter());
         }
         this
@@ -76,7 +76,7 @@ impl Cycles {
 
     /// The number, from 1, of the cycle that `function` is in.
     pub(crate) fn number_of(&self, function: FunctionId) -> Option<usize> {
-        let unit = self.unit_of(function);
+        let unit = *self.unit_of.get(function.index())? as usize;
         let is_cycle = self.members(unit).len() > 1;
         is_cycle.then(|| self.cycles.partition_point(|&earlier| earlier <= unit))
     }
@@ -90,22 +90,25 @@ fn callees(graph: &Graph, caller: FunctionId) -> impl Iterator<Item = FunctionId
 
 /// The functions that no cycle leads to, callers first, and the rest. Most are of the first kind,
 /// and this finds them at a fraction of the cost of a search for cycles.
-fn peel(graph: &Graph) -> (Vec<FunctionId>, Vec<FunctionId>) {
+fn split_off_acyclic(graph: &Graph) -> (Vec<FunctionId>, Vec<FunctionId>) {
     let all = || (0..graph.functions()).map(FunctionId::new);
     let mut callers = vec![0_u32; graph.functions()];
     for callee in all().flat_map(|caller| callees(graph, caller)) {
         callers[callee.index()] += 1;
     }
-    let mut plain: Vec<_> = all().filter(|at| callers[at.index()] == 0).collect();
+    let mut acyclic: Vec<_> = all().filter(|at| callers[at.index()] == 0).collect();
     let mut next = 0;
-    while let Some(&caller) = plain.get(next) {
+    while let Some(&caller) = acyclic.get(next) {
         next += 1;
         for callee in callees(graph, caller) {
             callers[callee.index()] -= 1;
             if callers[callee.index()] == 0 {
-                plain.push(callee);
+                acyclic.push(callee);
             }
         }
     }
-    (plain, all().filter(|at| callers[at.index()] > 0).collect())
+    (
+        acyclic,
+        all().filter(|at| callers[at.index()] > 0).collect(),
+    )
 }

@@ -63,7 +63,7 @@ impl Graph {
     fn new(functions: usize, mut links: Vec<Link>, costs: Costs) -> Self {
         links.sort_unstable_by_key(|link| (link.caller, link.callee));
         Self {
-            starts: starts(functions, links.iter().map(|link| link.caller)),
+            starts: starts(functions, links.iter().map(|link| link.caller.index())),
             links,
             costs,
             by_callee: OnceLock::new(),
@@ -123,10 +123,8 @@ impl Graph {
 
     pub(crate) fn callers(&self, function: FunctionId) -> impl Iterator<Item = Edge<'_>> {
         let (order, starts) = self.by_callee.get_or_init(|| {
-            let callees = self.links.iter().map(|link| link.callee);
-            let mut order: Vec<_> = callees.clone().zip(0..).collect();
-            order.sort_unstable();
-            let order = order.into_iter().map(|(_, link)| link).collect();
+            let callees = self.links.iter().map(|link| link.callee.index());
+            let order = positions_by_key(self.functions(), callees.clone());
             (order, starts(self.functions(), callees))
         });
         (order[span(starts, function)].iter()).map(|&link| self.edge(&self.links[link as usize]))
@@ -178,16 +176,29 @@ fn links_in_stacks(profile: &Profile) -> (Vec<Link>, Costs) {
     (links.collect(), costs)
 }
 
-/// Where each function's run would start if `keys` were sorted, and where the last would end.
-fn starts(functions: usize, keys: impl Iterator<Item = FunctionId>) -> Vec<u32> {
-    let mut starts = vec![0; functions + 1];
+/// Where the run of each key below `key_count` would start if `keys` were sorted, and where the last
+/// would end.
+fn starts(key_count: usize, keys: impl Iterator<Item = usize>) -> Vec<u32> {
+    let mut starts = vec![0; key_count + 1];
     for key in keys {
-        starts[key.index() + 1] += 1;
+        starts[key + 1] += 1;
     }
-    for index in 0..functions {
-        starts[index + 1] += starts[index];
+    for key in 0..key_count {
+        starts[key + 1] += starts[key];
     }
     starts
+}
+
+/// The positions of `keys`, which are below `key_count`, in the order of a stable sort. This is a
+/// counting sort, which compares nothing.
+fn positions_by_key(key_count: usize, keys: impl Iterator<Item = usize> + Clone) -> Vec<u32> {
+    let mut next_places = starts(key_count, keys.clone());
+    let mut positions = vec![0; next_places[key_count] as usize];
+    for (key, position) in keys.zip(0..) {
+        positions[next_places[key] as usize] = position;
+        next_places[key] += 1;
+    }
+    positions
 }
 
 fn span(starts: &[u32], function: FunctionId) -> std::ops::Range<usize> {
