@@ -13,26 +13,12 @@ use crate::wildcards;
 const USUAL_PROFILE: &str = "gmon.out";
 
 /// Moves the binaries among `files` to `binaries`, and returns the profiles: gmon.out if there is
-/// no other. A folder stands for the recording in it.
+/// no other.
 pub(crate) fn profiles_among(
     files: Vec<PathBuf>,
     binaries: &mut BinaryFlags,
 ) -> anyhow::Result<Vec<PathBuf>> {
-    let mut profiles = Vec::new();
-    for file in binaries.take_binaries(files) {
-        if file.is_dir() {
-            let Some(recorded) = recorded_in(&file) else {
-                bail!(
-                    "{}: this is a folder with no recording (gmon.*.out) in it; name a file",
-                    file.display()
-                );
-            };
-            profiles.extend(recorded);
-        } else {
-            profiles.push(file);
-        }
-    }
-    drop_maps_files(&mut profiles);
+    let mut profiles = with_recordings(binaries.take_binaries(files))?;
     if profiles.is_empty() {
         profiles.push(USUAL_PROFILE.into());
     }
@@ -50,6 +36,26 @@ pub(crate) fn profiles_among(
         ),
         None => Ok(profiles),
     }
+}
+
+/// Replaces each folder among `files` by the recording in it, and drops the maps files of recordings.
+pub(crate) fn with_recordings(files: Vec<PathBuf>) -> anyhow::Result<Vec<PathBuf>> {
+    let mut profiles = Vec::new();
+    for file in files {
+        if file.is_dir() {
+            let Some(recorded) = recorded_in(&file) else {
+                bail!(
+                    "{}: this is a folder with no recording (gmon.*.out) in it; name a file",
+                    file.display()
+                );
+            };
+            profiles.extend(recorded);
+        } else {
+            profiles.push(file);
+        }
+    }
+    drop_maps_files(&mut profiles);
+    Ok(profiles)
 }
 
 /// The profiles that `record` left in `folder`, if there are any.

@@ -9,7 +9,7 @@ use gmonfix::report::Report;
 use crate::Outcome;
 use crate::arguments::{BinaryFlags, LocationFlags};
 use crate::console::{self, ignore_closed_pipe};
-use crate::profiles::profiles_among;
+use crate::profiles::{profiles_among, with_recordings};
 use crate::view::ViewFlags;
 use crate::wildcards::expanded;
 
@@ -83,7 +83,10 @@ pub(crate) fn run(arguments: Arguments) -> anyhow::Result<Outcome> {
     options.width = arguments.width.or(options.width).filter(|&width| width > 0);
 
     let files = profiles_among(expanded(&files), &mut binaries)?;
-    let (baseline, baseline_dll) = (expanded(&baseline), expanded(&baseline_dll));
+    let (baseline, baseline_dll) = (
+        with_recordings(expanded(&baseline))?,
+        expanded(&baseline_dll),
+    );
     let (location, old_location) = arguments.location.split(&baseline, &baseline_dll);
     let binaries = binaries.open()?;
     let old_binaries = if baseline_dll.is_empty() {

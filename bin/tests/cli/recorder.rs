@@ -391,6 +391,8 @@ fn a_recording_is_named_by_its_folder_or_by_all_its_files_and_needs_its_maps() {
     let expected = report(&scratch, "prof/gmon.*.out");
     assert_eq!(report(&scratch, "prof"), expected);
     assert_eq!(report(&scratch, "prof/*"), expected);
+    let unchanged = report(&scratch, "prof --baseline prof");
+    assert_eq!(unchanged["total"]["samples"].as_f64(), Some(0.0));
     scratch
         .shell("rm prof/*.maps; gmonfix report prof")
         .exits(1)
