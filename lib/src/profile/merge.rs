@@ -147,7 +147,10 @@ impl Sum {
         total.runs = total.runs.saturating_add(profile.runs);
         total.time = total.time.or(profile.time);
         total.bin_size = total.bin_size.or(profile.bin_size);
-        total.heap_sampling = total.heap_sampling.or(profile.heap_sampling);
+        // The sparser sampling overstates the noise of the other, which is the safe side.
+        let samplings = total.heap_sampling.into_iter().chain(profile.heap_sampling);
+        total.heap_sampling =
+            samplings.max_by(|one, other| one.interval.total_cmp(&other.interval));
         total.has_estimated_stacks |= profile.has_estimated_stacks;
         total.is_clean_leak_check =
             profile.is_clean_leak_check && (total.is_clean_leak_check || self.names.is_empty());

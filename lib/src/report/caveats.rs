@@ -8,6 +8,8 @@ use crate::{Hint, Warning};
 
 /// With fewer, a share may be more than ten points off.
 const ENOUGH_SAMPLES: f64 = 100.0;
+/// The 95% margin of a share of one half, in points. It shrinks with the root of the samples.
+const MARGIN_OF_ONE_SAMPLE: f64 = 1.96 * 50.0;
 /// Two standard deviations of a sampled heap's total, as a share of it. This is about 25 samples.
 const TOLERATED_HEAP_ERROR: f64 = 0.4;
 
@@ -29,8 +31,7 @@ fn few_ticks(side: &Side, metric: usize) -> Option<Warning> {
     if samples <= 0.0 || samples >= ENOUGH_SAMPLES || profile.metrics[metric].name == CALLS {
         return None;
     }
-    // The 95% interval of a share of one half.
-    let margin = (98.0 / samples.sqrt()).min(100.0);
+    let margin = (MARGIN_OF_ONE_SAMPLE / samples.sqrt()).min(100.0);
     let message = format!(
         "only {}, so a share may be off by {margin:.0} points; run for longer, or add up several runs",
         counted(samples.round() as u64, "sample"),

@@ -152,8 +152,8 @@ impl<'a> Paths<'a> {
         let (mut rest, mut unprofiled) = (1.0, 0.0);
         for (position, &(caller, share)) in callers.iter().enumerate() {
             let frames = if position == 0 { 1 } else { path.depth + 1 };
-            let is_crumb = position > 0 && weight * share < self.least_weight;
-            if frames > self.room || path.depth >= MOST_DEPTH || is_crumb {
+            let is_negligible = position > 0 && weight * share < self.least_weight;
+            if frames > self.room || path.depth >= MOST_DEPTH || is_negligible {
                 self.room = self.room.saturating_sub(frames);
                 let marker = self.marker(CALLERS_OMITTED);
                 self.extend(index, marker, None, f64::max(rest, 0.0));

@@ -39,7 +39,9 @@ impl Filter {
             Some(_) => matches.filter_arcs(profile),
             None => profile
                 .samples()
-                .map(|sample| matches.share(profile.functions_of(sample.stack), (1.0, 0.0)))
+                .map(|sample| {
+                    matches.share(profile.functions_of(sample.stack), Reach::FROM_OUTSIDE)
+                })
                 .collect(),
         };
         let keeps_all = self.focus.is_empty();
@@ -96,21 +98,40 @@ fn matching(
     matches
 }
 
-/// Of the calls that reach some place, the share that passed through no ignored function, and the
-/// share that also passed through a focused one.
-type Reach = (f64, f64);
+/// How the calls that reach some place came there.
+#[derive(Clone, Copy, Default)]
+struct Reach {
+    /// The share that passed through no ignored function.
+    clean: f64,
+    /// The share that also passed through a focused one.
+    focused: f64,
+}
+
+impl Reach {
+    /// That of a call which has passed through no function yet.
+    const FROM_OUTSIDE: Self = Self {
+        clean: 1.0,
+        focused: 0.0,
+    };
+}
 
 impl Matches {
     /// The share to keep of what happens in `stack`.
     fn share(&self, stack: impl Iterator<Item = FunctionId>, reach: Reach) -> f64 {
-        stack.fold(reach, |reach, at| self.through(at, reach)).1
+        stack
+            .fold(reach, |reach, at| self.through(at, reach))
+            .focused
     }
 
-    fn through(&self, function: FunctionId, (clean, focused): Reach) -> Reach {
+    /// What becomes of `reach` once the calls have passed through `function`.
+    fn through(&self, function: FunctionId, reach: Reach) -> Reach {
         match function.index() {
-            index if self.ignored[index] => (0.0, 0.0),
-            index if self.focused[index] => (clean, clean),
-            _ => (clean, focused),
+            index if self.ignored[index] => Reach::default(),
+            index if self.focused[index] => Reach {
+                focused: reach.clean,
+                ..reach
+            },
+            _ => reach,
         }
     }
 
@@ -132,9 +153,9 @@ impl Matches {
         let mut arcs = profile.arcs.take().unwrap_or_default();
         arcs.retain_mut(|arc| {
             let callee = profile[arc.callee].function;
-            let (clean, focused) = arc
+            let Reach { clean, focused } = arc
                 .caller
-                .map_or((1.0, 0.0), |at| reach(profile[at].function));
+                .map_or(Reach::FROM_OUTSIDE, |at| reach(profile[at].function));
             let is_on_the_way = leads_to_focus[cycles.unit_of(callee)];
             let share = if is_on_the_way { clean } else { focused };
             if share < 1.0 {
@@ -144,13 +165,13 @@ impl Matches {
         });
         profile.arcs = Some(arcs);
         let mut blocks = std::mem::take(&mut profile.block_counts);
-        blocks.retain(|block| reach(profile[block.frame].function).1 > 0.0);
+        blocks.retain(|block| reach(profile[block.frame].function).focused > 0.0);
         profile.block_counts = blocks;
         let shares = profile.samples().map(|sample| {
             let outermost = profile.functions_of(sample.stack).next_back();
             self.share(
                 profile.functions_of(sample.stack),
-                outermost.map_or((0.0, 0.0), reach),
+                outermost.map(reach).unwrap_or_default(),
             )
         });
         shares.collect()
@@ -159,7 +180,7 @@ impl Matches {
     /// How each unit is reached. A cycle with a focused member is in focus as a whole.
     fn reaches(&self, graph: &Graph) -> Vec<Reach> {
         let (cycles, entered) = (graph.cycles(), graph.calls_into_units());
-        let mut reaches = vec![(1.0, 0.0); entered.len()];
+        let mut reaches = vec![Reach::FROM_OUTSIDE; entered.len()];
         for unit in cycles.units().rev() {
             let members = || {
                 cycles
@@ -175,15 +196,18 @@ impl Matches {
                         let caller = cycles.unit_of(edge.caller);
                         if caller != unit {
                             let reach = self.through(edge.caller, reaches[caller]);
-                            clean += reach.0 * edge.calls as f64;
-                            focused += reach.1 * edge.calls as f64;
+                            clean += reach.clean * edge.calls as f64;
+                            focused += reach.focused * edge.calls as f64;
                         }
                     }
                 }
-                reaches[unit] = (clean / entered[unit] as f64, focused / entered[unit] as f64);
+                reaches[unit] = Reach {
+                    clean: clean / entered[unit] as f64,
+                    focused: focused / entered[unit] as f64,
+                };
             }
             if members().any(|member| self.focused[member.index()]) {
-                reaches[unit].1 = reaches[unit].0;
+                reaches[unit].focused = reaches[unit].clean;
             }
         }
         reaches

@@ -23,7 +23,8 @@ pub struct Options {
     pub graph: bool,
     /// Whether to show source lines. The profiles must have been read with [`Detail::Lines`].
     pub lines: bool,
-    /// Whether the profiles are a series over time, and not runs to add up.
+    /// Whether the profiles are a series over time, and not runs to add up. A file that has many
+    /// moments gives them only with [`Symbolizer::over_time`](crate::import::Symbolizer::over_time).
     pub series: bool,
     /// Whether to keep the heaviest stacks of each dump of a series, so that the HTML page can show
     /// the earlier dumps too.

@@ -30,7 +30,8 @@ pub struct Series {
 pub struct Point {
     /// Its path.
     pub name: String,
-    /// When it was taken, in seconds since 1970, if it says.
+    /// When it was taken, if it says: in seconds since 1970 or, for one moment of a recording, since
+    /// that started.
     #[serde(serialize_with = "as_number")]
     pub time: Option<f64>,
 }

@@ -4,7 +4,7 @@ use foldhash::fast::RandomState;
 use indexmap::IndexMap;
 use serde::Serialize;
 
-use super::sorted::Sorted;
+use super::sorted::SortedSamples;
 use crate::policy::RuleMatch;
 use crate::profile::{Labels, Metric};
 use crate::report::Values;
@@ -37,7 +37,7 @@ pub(crate) struct Quoted {
     pub text: String,
 }
 
-impl Sorted<'_> {
+impl SortedSamples<'_> {
     /// `None` if there is no such group. Stacks are ranked by `metrics[by]`.
     pub(super) fn explain(&self, name: &str, metrics: &[Metric], by: usize) -> Option<Explanation> {
         // A shell makes the parentheses of `(unmatched)` awkward.

@@ -2,7 +2,7 @@
 //! that dmprof derives from them and from groups with conventional names.
 
 use super::Figure;
-use super::sorted::{Dump, Sorted};
+use super::sorted::{Dump, SortedSamples};
 use crate::policy::RegionType;
 use crate::report::Number;
 
@@ -37,7 +37,7 @@ pub(super) fn elapsed(name: &str, start: Option<f64>, end: Option<f64>) -> Optio
     })
 }
 
-impl Sorted<'_> {
+impl SortedSamples<'_> {
     fn figure_names(&self) -> impl Iterator<Item = &str> {
         let columns = self.policy.columns.iter().map(String::as_str);
         columns.filter(|name| !self.names.contains(name) && !MARKERS.contains(name))
@@ -62,14 +62,14 @@ impl Sorted<'_> {
 }
 
 struct Figures<'a> {
-    sorted: &'a Sorted<'a>,
+    sorted: &'a SortedSamples<'a>,
     dump: &'a Dump<'a>,
     /// The live bytes of each group, where the dump has a figure to compare them with.
     sums: Option<Vec<f64>>,
 }
 
 impl<'a> Figures<'a> {
-    fn new(sorted: &'a Sorted<'a>, dump: &'a Dump<'a>) -> Self {
+    fn new(sorted: &'a SortedSamples<'a>, dump: &'a Dump<'a>) -> Self {
         let has_figures = !dump.profile.figures().is_empty();
         let sums = has_figures.then(|| sorted.sums(dump, dump.profile.default_metric));
         Self { sorted, dump, sums }

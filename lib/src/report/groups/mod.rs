@@ -10,7 +10,7 @@ use serde::ser::{Serialize, SerializeMap, Serializer};
 
 pub(crate) use explain::Explanation;
 pub(super) use over_time::GroupSeries;
-use sorted::Sorted;
+use sorted::SortedSamples;
 
 use super::series::Series;
 use crate::policy::Policy;
@@ -85,17 +85,17 @@ impl Groups {
             .ok_or_else(|| Error::usage(format!("`{metric}` has another unit in the baseline")))?;
 
         let earlier = series.as_ref().map(|(earlier, _)| earlier.usage.clone());
-        let mut first = Sorted::new(&policies[0], &shown, earlier)?;
+        let mut first = SortedSamples::new(&policies[0], &shown, earlier)?;
         if let Some((earlier, series)) = series {
             earlier.finish(series, &first);
             first.start_time = series.points[0].time;
         }
         let second = policies
             .get(1)
-            .map(|policy| Sorted::new(policy, &shown, None))
+            .map(|policy| SortedSamples::new(policy, &shown, None))
             .transpose()?;
         let both = || [&first].into_iter().chain(&second);
-        let mut warnings: Vec<Warning> = both().flat_map(Sorted::warnings).collect();
+        let mut warnings: Vec<Warning> = both().flat_map(SortedSamples::warnings).collect();
         if merged.arcs().is_some() {
             let message = "this profile has no stacks, so a pattern sees one function's name";
             warnings.push(Warning::new("no-stacks", message));
@@ -108,7 +108,7 @@ impl Groups {
             explanation: explain
                 .map(|group| {
                     let found = both().find_map(|sorted| sorted.explain(group, &metrics, position));
-                    found.ok_or_else(|| no_such_group(group, both().flat_map(Sorted::names)))
+                    found.ok_or_else(|| no_such_group(group, both().flat_map(SortedSamples::names)))
                 })
                 .transpose()?,
             members: first

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use super::figures::elapsed;
-use super::sorted::{RuleUsage, Sorted};
+use super::sorted::{RuleUsage, SortedSamples};
 use crate::Result;
 use crate::policy::Policy;
 use crate::profile::Profile;
@@ -30,7 +30,7 @@ impl<'a> GroupSeries<'a> {
         keeps_stacks: bool,
         builder: &mut SeriesBuilder,
     ) -> Result<()> {
-        let sorted = Sorted::new(self.policy, &[dump], Some(self.usage.clone()))?;
+        let sorted = SortedSamples::new(self.policy, &[dump], Some(self.usage.clone()))?;
         for (name, sum) in sorted.names().zip(sorted.sums(&sorted.dumps[0], metric)) {
             builder.add_to_group(name, sum);
         }
@@ -49,7 +49,7 @@ impl<'a> GroupSeries<'a> {
     }
 
     /// Gives `series` the groups of `last` in their order, and the times since its first dump.
-    pub(super) fn finish(self, series: &mut Series, last: &Sorted<'_>) {
+    pub(super) fn finish(self, series: &mut Series, last: &SortedSamples<'_>) {
         for name in last.names() {
             if !series.groups.iter().any(|track| track.name == name) {
                 series.groups.push(series.sum(&[], name));

@@ -11,7 +11,8 @@ use crate::{Result, Warning};
 
 const UNMATCHED: &str = "(unmatched)";
 
-pub(super) struct Sorted<'a> {
+/// The samples of a report, each with the group that one policy puts it in.
+pub(super) struct SortedSamples<'a> {
     pub policy: &'a Policy,
     /// The profile to show, and its baseline if it has one.
     pub dumps: Vec<Dump<'a>>,
@@ -74,7 +75,7 @@ impl Dump<'_> {
     }
 }
 
-impl<'a> Sorted<'a> {
+impl<'a> SortedSamples<'a> {
     /// `earlier` is what the policy matched in the other dumps of a series.
     pub(super) fn new(
         policy: &'a Policy,
