@@ -11,7 +11,7 @@ impl Costs {
     pub(crate) fn zeros(rows: usize, width: usize) -> Self {
         Self {
             width,
-            values: vec![0.0; rows * width],
+            values: sums_from_zero(rows * width),
         }
     }
 
@@ -41,6 +41,12 @@ impl Costs {
             values: pairs.map(|(&new, &old)| difference(new, old)).collect(),
         }
     }
+}
+
+/// A list of `count` zeros that will be added to. Unlike `vec![0; count]`, it writes them: a page
+/// that the system zeroes faults twice if it is read before it is written.
+pub(super) fn sums_from_zero<T: Clone + Default>(count: usize) -> Vec<T> {
+    std::iter::repeat_n(std::hint::black_box(T::default()), count).collect()
 }
 
 /// `new - old`, but zero where they differ only by the order in which they were summed.

@@ -2,7 +2,7 @@
 
 use std::sync::OnceLock;
 
-use super::costs::Costs;
+use super::costs::{Costs, sums_from_zero};
 use super::graph::Graph;
 use crate::profile::{Noise, Profile};
 
@@ -45,15 +45,14 @@ impl Side {
             graph: OnceLock::new(),
         };
         if side.profile.arcs().is_some() {
-            let (graph, mut totals) = rayon::join(
-                || Graph::of_arcs(&side.profile),
-                || {
-                    side.profile.describe_sampled_functions();
-                    Totals::of_stacks(&side.profile)
-                },
-            );
-            totals.add_calls(&graph);
-            side.graph = graph.into();
+            // The names are many small allocations, which are cheapest on the thread that has made
+            // the others.
+            let mut totals = rayon::in_place_scope(|scope| {
+                scope.spawn(|_| _ = side.graph.set(Graph::of_arcs(&side.profile)));
+                side.profile.describe_sampled_functions();
+                Totals::of_stacks(&side.profile)
+            });
+            totals.add_calls(side.graph());
             side.totals = totals.into();
         }
         side
@@ -109,7 +108,7 @@ impl Totals {
         Self {
             own,
             total,
-            calls: vec![0; rows],
+            calls: sums_from_zero(rows),
             is_present: last_sample.iter().map(|&at| at != usize::MAX).collect(),
         }
     }

@@ -1,7 +1,7 @@
 //! Names the functions of a gmon.out in batches.
 //!
 //! Naming is most of the work on a large program. A function gets its frame's ID when it is first
-//! met, and its names later: on all processors or, in the last batch, once a report shows it.
+//! met, and its names later: with its batch or, in the last batch, once a report looks at it.
 
 use crate::import::symbolize::FunctionNamer;
 use crate::profile::{Builder, Frame, FrameId, FunctionId, LabelsId, Profile};
@@ -22,6 +22,14 @@ impl<'a> DeferredBuilder<'a> {
             namer: None,
             promised: Vec::new(),
         }
+    }
+
+    /// Makes room for what so many bins and arcs usually lead to, so that no list is copied as it grows.
+    pub(super) fn reserve(&mut self, sampled_bins: usize, arcs: usize) {
+        let functions = sampled_bins + arcs;
+        self.promised.reserve(functions);
+        self.builder.frames.reserve(functions);
+        self.builder.reserve_samples(sampled_bins, sampled_bins);
     }
 
     /// Adds the frame at the start of a new function, which is at `position` in the image of `namer`.

@@ -165,6 +165,14 @@ impl<'a> ImageFrames<'a> {
         [first, last].into_iter().find(is_code)
     }
 
+    /// Whether `from`, which was rounded down by less than `rounding` bytes, can stand for its call:
+    /// no line is wanted, and all that it may have been is in one function.
+    pub(super) fn is_close_enough_to_call(&mut self, from: StaticAddress, rounding: u64) -> bool {
+        let last = StaticAddress(from.0.saturating_add(rounding - 1));
+        let holds_all = |code: Range<StaticAddress>| code.start < from && last < code.end;
+        !self.names.gives_lines() && self.function_range(from).is_some_and(holds_all)
+    }
+
     /// Returns an address in the call that returned to `from`, which was rounded down by less than
     /// `rounding` bytes, perhaps into a function before the caller. `callee` is where the arc ends,
     /// if that is in this binary.
@@ -176,12 +184,6 @@ impl<'a> ImageFrames<'a> {
     ) -> StaticAddress {
         let last = StaticAddress(from.0.saturating_add(rounding - 1));
         let around = self.function_range(from);
-        let is_inside_one_function = around
-            .as_ref()
-            .is_some_and(|code| code.start < from && last < code.end);
-        if is_inside_one_function && !self.names.gives_lines() {
-            return from;
-        }
         let image = self.image;
         let callee_start = callee.and_then(|callee| Some(image.function_range_at(callee)?.start));
         // `gprof -s` writes the first bytes of both functions.

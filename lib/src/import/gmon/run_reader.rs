@@ -73,6 +73,8 @@ impl<'a> RunReader<'a> {
 
     pub(super) fn read(&mut self) {
         let run = self.run;
+        let sampled_bins = run.hits.iter().map(Vec::len).sum();
+        self.builder.reserve(sampled_bins, run.file.gmon.arcs.len());
         if run.producer.arcs == ArcKind::Sampled {
             let mut hits = run.hits.clone();
             self.add_sampled_arcs(&mut hits);
@@ -323,8 +325,8 @@ impl<'a> RunReader<'a> {
 
     /// The frame that made the calls of `arc`, unless it is no part of the profiled code.
     fn caller_frame(&mut self, arc: &gmon::Arc, rounding: u64) -> Option<FrameId> {
-        let module = self.run.space.module_at(arc.from);
-        if arc.from == gmon::Arc::OUTSIDE || module.is_some() && module == self.run.recorder {
+        let is_recorder = |module| self.run.space.module_at(arc.from) == Some(module);
+        if arc.from == gmon::Arc::OUTSIDE || self.run.recorder.is_some_and(is_recorder) {
             return None;
         }
         // A caller may have been rounded down to before the start of its section.
@@ -339,16 +341,25 @@ impl<'a> RunReader<'a> {
                 _ => return Some(self.outside_frame(arc.from)),
             },
         };
-        let callee = match self.place_of(arc.to) {
-            Place::Code {
-                image: other,
-                address,
-            } if other == image => Some(address),
-            _ => None,
+        let site = if self.images[image].is_close_enough_to_call(from, rounding) {
+            from
+        } else {
+            let callee = self.address_in_image(arc.to, image);
+            self.images[image].call_site(from, rounding, callee)
         };
-        let frames = &mut self.images[image];
-        let site = frames.call_site(from, rounding, callee);
-        Some(frames.calling_frame(&mut self.builder, site))
+        Some(self.images[image].calling_frame(&mut self.builder, site))
+    }
+
+    /// The static address of `address`, if it is in the binary at position `wanted`.
+    fn address_in_image(
+        &mut self,
+        address: RuntimeAddress,
+        wanted: usize,
+    ) -> Option<StaticAddress> {
+        match self.place_of(address) {
+            Place::Code { image, address } if image == wanted => Some(address),
+            _ => None,
+        }
     }
 
     /// Turns arcs that count samples into stacks of two frames, and takes those samples out of `hits`.

@@ -3,7 +3,7 @@
 
 use super::{Graph, Link, links_in_stacks, positions_by_key};
 use crate::profile::{CallArc, FunctionId, Profile};
-use crate::report::costs::Costs;
+use crate::report::costs::{Costs, sums_from_zero};
 
 impl Graph {
     pub(in crate::report) fn of_arcs(profile: &Profile) -> Self {
@@ -24,7 +24,7 @@ impl Graph {
     /// How often each unit was entered from outside itself.
     pub(crate) fn calls_into_units(&self) -> Vec<i128> {
         let cycles = self.cycles();
-        let mut entered = vec![0; cycles.units().len()];
+        let mut entered = sums_from_zero(cycles.units().len());
         for &(callee, calls) in &self.outside_calls {
             entered[cycles.unit_of(callee)] += calls;
         }

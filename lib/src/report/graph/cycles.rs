@@ -5,6 +5,7 @@ use petgraph::graph::DiGraph;
 
 use super::{Graph, span};
 use crate::profile::FunctionId;
+use crate::report::costs::sums_from_zero;
 
 /// A unit is a cycle, or a function that is in none. Every unit comes after those that it calls.
 #[derive(Debug)]
@@ -92,7 +93,7 @@ fn callees(graph: &Graph, caller: FunctionId) -> impl Iterator<Item = FunctionId
 /// and this finds them at a fraction of the cost of a search for cycles.
 fn split_off_acyclic(graph: &Graph) -> (Vec<FunctionId>, Vec<FunctionId>) {
     let all = || (0..graph.functions()).map(FunctionId::new);
-    let mut callers = vec![0_u32; graph.functions()];
+    let mut callers: Vec<u32> = sums_from_zero(graph.functions());
     for callee in all().flat_map(|caller| callees(graph, caller)) {
         callers[callee.index()] += 1;
     }

@@ -10,7 +10,7 @@ use indexmap::IndexSet;
 
 use cycles::Cycles;
 
-use super::costs::Costs;
+use super::costs::{Costs, sums_from_zero};
 use crate::profile::{FunctionId, Profile};
 
 #[derive(Debug)]
@@ -179,7 +179,7 @@ fn links_in_stacks(profile: &Profile) -> (Vec<Link>, Costs) {
 /// Where the run of each key below `key_count` would start if `keys` were sorted, and where the last
 /// would end.
 fn starts(key_count: usize, keys: impl Iterator<Item = usize>) -> Vec<u32> {
-    let mut starts = vec![0; key_count + 1];
+    let mut starts = sums_from_zero(key_count + 1);
     for key in keys {
         starts[key + 1] += 1;
     }
