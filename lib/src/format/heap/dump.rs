@@ -25,6 +25,8 @@ pub(crate) struct Dump {
     pub mappings: Option<Mappings>,
     /// The lines before the mappings that are records of an unknown kind.
     pub skipped: SkippedLines,
+    /// Whether the file ends in the middle of a row, which has not been read.
+    pub ends_in_half_a_row: bool,
     /// What the producer says in `%warn` lines before the header.
     pub notice: String,
 }
@@ -121,7 +123,7 @@ impl Dump {
             match row(self, line.text).map_err(|error| error.at_line(line.number))? {
                 LineOutcome::Read => {}
                 // Half a line is what a producer that was killed leaves; the totals will show it.
-                _ if !line.ended => {}
+                _ if !line.ended => self.ends_in_half_a_row = true,
                 LineOutcome::Unknown => self.skipped.add(line.number),
                 LineOutcome::Damaged => return Err(line.expected(expected)),
             }
@@ -130,16 +132,18 @@ impl Dump {
     }
 }
 
-/// Copies a dump of either kind, with other addresses and mappings.
+/// Copies a dump of either kind, with other addresses and mappings. If it `ends_in_half_a_row`, that
+/// is left out, since with mappings after it the row would be an error.
 pub(crate) fn write_moved(
     dump: &str,
+    ends_in_half_a_row: bool,
     moved: impl Fn(RuntimeAddress) -> u64,
     mappings: &[Mapping],
     out: &mut dyn Write,
 ) -> io::Result<()> {
     let mut stack = Vec::new();
     for line in text::lines(dump).flatten() {
-        if starts_mappings(line.text) {
+        if starts_mappings(line.text) || ends_in_half_a_row && !line.ended {
             break;
         }
         write!(out, "{:1$}", "", line.indent.min(16))?;
@@ -187,4 +191,33 @@ pub(super) fn take_header<'a>(
         }
     }
     Err(crate::Error::malformed("it is empty"))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::format::heap::{gperftools, jemalloc};
+
+    /// Wherever `text` is cut, its copy must have the rows that it has itself.
+    fn assert_every_cut_can_be_copied(text: &str, parse: fn(&str) -> Result<Dump>) {
+        for end in text.find('\n').unwrap()..=text.len() {
+            let (cut, mut copy) = (&text[..end], Vec::new());
+            let dump = parse(cut).unwrap();
+            write_moved(cut, dump.ends_in_half_a_row, |at| at.0, &[], &mut copy).unwrap();
+            let copied = parse(str::from_utf8(&copy).unwrap());
+            assert_eq!(copied.expect(cut).counts, dump.counts, "{cut}");
+        }
+    }
+
+    #[test]
+    fn a_dump_that_was_cut_inside_a_row_can_be_read_after_a_rewrite() {
+        assert_every_cut_can_be_copied(
+            "heap_v2/1\n  t*: 1: 8 [0: 0]\n@ 0x10 0x20\n  t*: 1: 8 [0: 0]\n  t0: 1: 8 [0: 0]\n",
+            jemalloc::parse,
+        );
+        assert_every_cut_can_be_copied(
+            "heap profile: 2: 16 [2: 16] @ heapprofile\n1: 8 [1: 8] @ 0x10\n1: 8 [1: 8] @ 0x20 0x30\n",
+            gperftools::parse,
+        );
+    }
 }

@@ -41,6 +41,7 @@ fn parse_in_halves(text: &str) -> Option<Dump> {
     dump.stacks.append(rest.stacks).ok()?;
     dump.counts.append(&mut rest.counts);
     dump.mappings = rest.mappings;
+    dump.ends_in_half_a_row = rest.ends_in_half_a_row;
     Some(dump)
 }
 

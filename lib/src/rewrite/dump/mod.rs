@@ -107,6 +107,7 @@ impl<'a> DumpRewrite<'a> {
         written(|out| {
             heap::write_moved(
                 &text,
+                dump.ends_in_half_a_row,
                 |address| layout.address(address),
                 &layout.mappings(),
                 out,
