@@ -61,7 +61,7 @@ fn advice(hint: &Hint) -> Option<String> {
         Hint::CorrectFocus => "--focus takes a regular expression",
         Hint::CorrectIgnore => "--ignore takes a regular expression",
         Hint::CorrectHide => "--hide takes a regular expression",
-        Hint::HideWrappers(names) => &format!("to see the callers, add --hide {}", names.join(" --hide ")),
+        Hint::HideWrappers(names) => &format!(r#"to see the callers, add --hide "\b({})\b""#, names.join("|")),
         Hint::CorrectSource => "--source takes a regular expression",
         Hint::FindSource => "--search-dir takes the folder that it has moved to",
         Hint::GiveBaseline => "--baseline takes the earlier profile",

@@ -4,6 +4,9 @@ use crate::profile::Unit;
 use crate::report::{Point, Report, Series};
 use crate::text::{file_name, grouped_digits};
 
+/// A value that is no more than this share of the whole is an error of rounding.
+const ROUNDING_SHARE: f64 = 1e-9;
+
 /// Puts a plus sign before `text` if its `value` is growth in a difference.
 pub(super) fn signed(text: String, value: f64, is_difference: bool) -> String {
     if is_difference && value > 0.0 {
@@ -48,7 +51,7 @@ impl<'a> Column<'a> {
 
     /// As [`amount`](Self::amount), unless `value` is nothing but an error of rounding.
     pub(super) fn amount_if_any(self, value: f64) -> Option<String> {
-        (value.abs() > 1e-9 * self.report.whole()).then(|| self.amount(value))
+        (value.abs() > ROUNDING_SHARE * self.report.whole()).then(|| self.amount(value))
     }
 
     /// A value of one profile.

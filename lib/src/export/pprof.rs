@@ -20,7 +20,6 @@ use crate::text::hex;
 /// How many encoded bytes are gathered before they go to the compressor.
 const CHUNK: usize = 64 << 10;
 const QUEUED_CHUNKS: usize = 16;
-const NANOSECONDS_PER_SECOND: f64 = 1e9;
 
 /// Encodes the profile on this thread while another compresses it.
 pub(super) fn write(report: &Report, out: &mut dyn Write) -> io::Result<()> {
@@ -90,7 +89,9 @@ impl PprofWriter {
         let mut columns = Vec::new();
         for (column, metric) in report.measured_metrics().iter().enumerate() {
             let (name, unit, scale) = match (&*metric.name, &metric.unit) {
-                ("seconds", Unit::Seconds) => ("cpu", &Unit::Nanoseconds, NANOSECONDS_PER_SECOND),
+                ("seconds", Unit::Seconds) => {
+                    ("cpu", &Unit::Nanoseconds, Unit::NANOSECONDS_PER_SECOND)
+                }
                 (name, unit) => (name, unit, 1.0),
             };
             head.sample_type.push(self.tables.value_type(name, unit));
@@ -291,7 +292,7 @@ impl Tables {
             self.message.comment.push(text);
         }
         let seconds = report.profile().time().unwrap_or(0.0);
-        self.message.time_nanos = (seconds * NANOSECONDS_PER_SECOND) as i64;
+        self.message.time_nanos = (seconds * Unit::NANOSECONDS_PER_SECOND) as i64;
         self.message.string_table = self.strings.into_iter().map(String::into_bytes).collect();
         self.message
     }

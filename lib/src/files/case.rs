@@ -1,6 +1,9 @@
 //! Finds a Windows module on a file system that tells upper case from lower.
 
+use std::ffi::OsString;
 use std::path::{Path, PathBuf};
+
+use foldhash::HashMap;
 
 /// Whether `path` has the extension of a Windows DLL or executable.
 pub(crate) fn is_windows_module(path: &Path) -> bool {
@@ -8,19 +11,37 @@ pub(crate) fn is_windows_module(path: &Path) -> bool {
     extension.eq_ignore_ascii_case("dll") || extension.eq_ignore_ascii_case("exe")
 }
 
-/// `path`, unless it names a Windows module that is there only in another case: then that one's
-/// path. A process may know a DLL by the spelling in its table of imports, such as `LIBBZ2.dll`.
-pub(crate) fn module_in_any_case(path: PathBuf) -> PathBuf {
-    if !is_windows_module(&path) || path.exists() {
-        return path;
+/// The names of the Windows modules in some folders. Each folder is listed once, since it may also
+/// hold thousands of recordings, which all ask for the same modules.
+#[derive(Debug, Default)]
+pub(crate) struct ModuleFolders(HashMap<PathBuf, Vec<OsString>>);
+
+impl ModuleFolders {
+    /// `path`, unless it names a Windows module that is there only in another case: then that one's
+    /// path. A process may know a DLL by the spelling in its table of imports, such as `LIBBZ2.dll`.
+    pub(crate) fn in_any_case(&mut self, path: PathBuf) -> PathBuf {
+        if !is_windows_module(&path) || path.exists() {
+            return path;
+        }
+        let folder = self.0.entry(path.with_file_name("."));
+        let names = folder.or_insert_with_key(|folder| modules_in(folder));
+        let wanted = path.file_name().unwrap_or_default();
+        match names
+            .iter()
+            .filter(|name| name.eq_ignore_ascii_case(wanted))
+            .min()
+        {
+            Some(found) => path.with_file_name(found),
+            None => path,
+        }
     }
-    let name = path.file_name().unwrap_or_default();
-    let Ok(entries) = path.with_file_name(".").read_dir() else {
-        return path;
-    };
-    let names = entries.flatten().map(|entry| entry.file_name());
-    match names.filter(|other| other.eq_ignore_ascii_case(name)).min() {
-        Some(found) => path.with_file_name(found),
-        None => path,
-    }
+}
+
+/// The names of the Windows modules in `folder`. One that cannot be listed has none.
+fn modules_in(folder: &Path) -> Vec<OsString> {
+    let entries = folder.read_dir().into_iter().flatten().flatten();
+    let names = entries.map(|entry| entry.file_name());
+    names
+        .filter(|name| is_windows_module(name.as_ref()))
+        .collect()
 }

@@ -14,7 +14,7 @@ mod spool;
 pub(crate) mod text;
 
 pub(crate) use age::is_newer;
-pub(crate) use case::{is_windows_module, module_in_any_case};
+pub(crate) use case::{ModuleFolders, is_windows_module};
 pub use input::Input;
 pub(crate) use input::open_stream;
 pub(crate) use links::{names_server, within_root};

@@ -10,7 +10,7 @@ use indexmap::IndexSet;
 use super::Image;
 use super::debug_file::DebugFile;
 use super::places::{DebugPlaces, in_build_id_tree, in_debuginfod_cache};
-use crate::files::{Input, module_in_any_case, names_server, text, within_root};
+use crate::files::{Input, ModuleFolders, names_server, text, within_root};
 use crate::format::perf_map::PerfMap;
 
 use crate::text::{file_name, listed};
@@ -49,6 +49,7 @@ struct State {
     found: HashMap<PathBuf, Arc<Image>>,
     opened: Vec<PathBuf>,
     perf_map: Option<Arc<PerfMap>>,
+    module_folders: ModuleFolders,
 }
 
 /// A module as a dump describes it.
@@ -232,11 +233,11 @@ impl Binaries {
         let mut paths = Vec::from_iter(
             sysroot
                 .as_ref()
-                .map(|root| within_root(root, wanted.path.as_ref())),
+                .map(|root| self.in_any_case(within_root(root, wanted.path.as_ref()))),
         );
         for folder in search_dirs.iter().map(PathBuf::as_path).chain([beside]) {
             paths.extend(wanted.build_id.map(|id| in_build_id_tree(folder, id, "")));
-            paths.push(module_in_any_case(folder.join(name)));
+            paths.push(self.in_any_case(folder.join(name)));
         }
         if sysroot.is_none() && !names_server(wanted.path) {
             paths.push(wanted.path.into());
@@ -256,6 +257,11 @@ impl Binaries {
             );
         }
         IndexSet::<PathBuf>::from_iter(paths).into_iter().collect()
+    }
+
+    /// `path`, or that of a Windows module whose name differs from it only in case.
+    pub(crate) fn in_any_case(&self, path: PathBuf) -> PathBuf {
+        self.state().module_folders.in_any_case(path)
     }
 
     /// Reads the binary at `path` together with its debug file, unless it has been read before.

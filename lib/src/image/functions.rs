@@ -8,6 +8,9 @@ use super::symbols::{Entry, Role};
 use super::{Image, Symbol};
 use crate::address::StaticAddress;
 
+/// The size that is assumed for the last function of a listing.
+const GUESSED_LAST_SIZE: u64 = 64;
+
 /// The code of one function that has a name.
 #[derive(Clone, Debug)]
 pub(crate) struct Extent {
@@ -164,7 +167,7 @@ impl Image {
             .last_mut()
             .filter(|last| last.range.end.0 == u64::MAX)
         {
-            last.range.end = StaticAddress(last.range.start.0.saturating_add(64));
+            last.range.end = StaticAddress(last.range.start.0.saturating_add(GUESSED_LAST_SIZE));
         }
         Functions {
             extents: functions,

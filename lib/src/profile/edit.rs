@@ -84,7 +84,7 @@ impl Profile {
             return;
         };
         for values in self.samples.values.chunks_mut(self.metrics.len()) {
-            values[column] /= 1e9;
+            values[column] /= Unit::NANOSECONDS_PER_SECOND;
         }
         self.metrics[column] = Metric::new("seconds", Unit::Seconds);
     }

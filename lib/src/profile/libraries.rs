@@ -137,13 +137,14 @@ pub(crate) fn is_python_allocator(name: &str) -> bool {
 
 /// The name of a function without its parameters, if that suggests a program's own wrapper of
 /// `malloc`, as `xmalloc`, `ngx_alloc` and `zmalloc_usable` do. It has only letters, digits,
-/// underscores and colons, so it serves as a pattern and needs no quotes.
+/// underscores and colons, so it can be part of a pattern.
 pub(crate) fn wrapper_name(name: &str) -> Option<String> {
     const PARTS: [&str; 4] = ["malloc", "calloc", "realloc", "strdup"];
     let qualified = names::qualified(name);
     let name = bare_name(&qualified);
     let own = name.rsplit("::").next()?.to_ascii_lowercase();
-    let is_wrapper = own.ends_with("alloc") || PARTS.iter().any(|part| own.contains(part));
+    let allocates = own.ends_with("alloc") && !own.ends_with("dealloc");
+    let is_wrapper = allocates || PARTS.iter().any(|part| own.contains(part));
     let is_plain = |byte: u8| byte.is_ascii_alphanumeric() || matches!(byte, b'_' | b':');
     // A nameless frame is called after its module, which may be `libmalloc.so+0x10`.
     (is_wrapper && !qualified.contains('+') && name.bytes().all(is_plain)).then(|| name.to_owned())

@@ -39,6 +39,8 @@ impl Metric {
 }
 
 impl Unit {
+    pub(crate) const NANOSECONDS_PER_SECOND: f64 = 1e9;
+
     /// The inverse of `to_string`.
     pub(crate) fn named(name: &str) -> Self {
         let known = [Self::Count, Self::Bytes, Self::Seconds, Self::Nanoseconds];

@@ -102,7 +102,7 @@ fn matching(
 #[derive(Clone, Copy, Default)]
 struct Reach {
     /// The share that passed through no ignored function.
-    clean: f64,
+    not_ignored: f64,
     /// The share that also passed through a focused one.
     focused: f64,
 }
@@ -110,7 +110,7 @@ struct Reach {
 impl Reach {
     /// That of a call which has passed through no function yet.
     const FROM_OUTSIDE: Self = Self {
-        clean: 1.0,
+        not_ignored: 1.0,
         focused: 0.0,
     };
 }
@@ -128,7 +128,7 @@ impl Matches {
         match function.index() {
             index if self.ignored[index] => Reach::default(),
             index if self.focused[index] => Reach {
-                focused: reach.clean,
+                focused: reach.not_ignored,
                 ..reach
             },
             _ => reach,
@@ -153,11 +153,14 @@ impl Matches {
         let mut arcs = profile.arcs.take().unwrap_or_default();
         arcs.retain_mut(|arc| {
             let callee = profile[arc.callee].function;
-            let Reach { clean, focused } = arc
+            let Reach {
+                not_ignored,
+                focused,
+            } = arc
                 .caller
                 .map_or(Reach::FROM_OUTSIDE, |at| reach(profile[at].function));
             let is_on_the_way = leads_to_focus[cycles.unit_of(callee)];
-            let share = if is_on_the_way { clean } else { focused };
+            let share = if is_on_the_way { not_ignored } else { focused };
             if share < 1.0 {
                 arc.calls = ((arc.calls as f64 * share).round() as u64).max(1);
             }
@@ -189,25 +192,25 @@ impl Matches {
                     .filter(|at| !self.ignored[at.index()])
             };
             if entered[unit] > 0 {
-                let (mut clean, mut focused) = (0.0, 0.0);
+                let (mut not_ignored, mut focused) = (0.0, 0.0);
                 for &member in members() {
-                    clean += graph.calls_from_outside(member) as f64;
+                    not_ignored += graph.calls_from_outside(member) as f64;
                     for edge in graph.callers(member) {
                         let caller = cycles.unit_of(edge.caller);
                         if caller != unit {
                             let reach = self.through(edge.caller, reaches[caller]);
-                            clean += reach.clean * edge.calls as f64;
+                            not_ignored += reach.not_ignored * edge.calls as f64;
                             focused += reach.focused * edge.calls as f64;
                         }
                     }
                 }
                 reaches[unit] = Reach {
-                    clean: clean / entered[unit] as f64,
+                    not_ignored: not_ignored / entered[unit] as f64,
                     focused: focused / entered[unit] as f64,
                 };
             }
             if members().any(|member| self.focused[member.index()]) {
-                reaches[unit].focused = reaches[unit].clean;
+                reaches[unit].focused = reaches[unit].not_ignored;
             }
         }
         reaches

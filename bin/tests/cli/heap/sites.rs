@@ -78,8 +78,11 @@ fn pythons_layers_over_malloc_are_no_sites() {
 fn a_site_that_is_a_wrapper_comes_with_the_flag_that_hides_it() {
     let scratch = dump_of_stack(&["xmalloc", "load", "main"]);
     let show = |flags| scratch.gmonfix(&format!("report dump --perf-map perf.map {flags}"));
-    show("").ok().prints("add --hide xmalloc\n");
-    let hidden = show("--hide xmalloc").ok().prints("100.0%  load\n").stdout;
+    show("").ok().prints("add --hide \"\\b(xmalloc)\\b\"\n");
+    let hidden = show(r"--hide \b(xmalloc)\b")
+        .ok()
+        .prints("100.0%  load\n")
+        .stdout;
     assert!(!hidden.contains("wrapper"), "{hidden}");
 }
 

@@ -8,6 +8,13 @@ use super::{Damage, Dialect, Gmon};
 use crate::address::{Width, Word};
 use crate::{Error, ErrorKind, Hint, Result};
 
+/// The most bytes of code in one bin, which `profil` gives at its smallest scale.
+const MAX_BIN_WIDTH: u64 = 65_536;
+/// Producers round their range, which may leave a few more bins than bytes of code.
+const MAX_SPARE_BINS: u64 = 64;
+/// A file that is shorter than this and has no reading is taken for a cut header.
+const USUAL_HEADER_SIZE: usize = 24;
+
 impl<'a> Gmon<'a> {
     /// Reads a whole file, finding its dialect, width and byte order from its content.
     ///
@@ -131,7 +138,7 @@ fn looks_like_old_bsd(bytes: &[u8], word: Word) -> bool {
     let (span, bins) = (high - low, bin_bytes / 2);
     match bytes.len().checked_sub(arcs_at as usize) {
         Some(arc_bytes) if arc_bytes % (3 * size) == 0 => {
-            (0.5..=65536.0).contains(&(span as f64 / bins as f64))
+            (0.5..=MAX_BIN_WIDTH as f64).contains(&(span as f64 / bins as f64))
         }
         // A file that is cut short has only its header to show, so that must be a typical one.
         _ => high % 2 == 0 && has_usual_bins(span, bins),
@@ -158,13 +165,13 @@ fn u32_at(bytes: &[u8], offset: usize, word: Word) -> Option<u32> {
 
 /// Whether the first histogram has a sensible number of bins for the code that it covers.
 fn is_plausible(reading: &Reading<'_>) -> bool {
-    reading
-        .claim
-        .is_none_or(|(span, bins)| bins <= span.saturating_add(64) && span >> 16 <= bins)
+    reading.claim.is_none_or(|(span, bins)| {
+        bins <= span.saturating_add(MAX_SPARE_BINS) && span / MAX_BIN_WIDTH <= bins
+    })
 }
 
 fn unrecognized(bytes: &[u8]) -> Error {
-    if bytes.len() < 24 {
+    if bytes.len() < USUAL_HEADER_SIZE {
         let cause = "the file is truncated: it ends inside the header";
         Error::new(ErrorKind::Truncated, cause).at_byte(bytes.len() as u64)
     } else if bytes.starts_with(b"gmon") {

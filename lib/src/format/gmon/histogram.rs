@@ -8,6 +8,9 @@ use byteorder::{BigEndian, ByteOrder, LittleEndian};
 use crate::address::{Endian, RuntimeAddress, Word};
 use crate::{Error, ErrorKind, Result};
 
+/// The scale at which `profil` gives each two bytes of code a bin of their own.
+const PROFIL_FULL_SCALE: f64 = 65_536.0;
+
 /// Samples of the program counter, in bins of equal width between two addresses.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Histogram<'a> {
@@ -176,8 +179,8 @@ impl Histogram<'_> {
     /// The code that `profil` counts in a bin. Its scale is rounded down to a 65,536th, so in a
     /// large program that is some bytes after [`bin_offsets`](Self::bin_offsets).
     pub(crate) fn profil_offsets(&self, bin: usize) -> Range<u64> {
-        let scale = (self.bytes.len() as f64 / self.span() as f64 * 65536.0).floor();
-        let offset = |edge: usize| (2.0 * 65536.0 * edge as f64 / scale) as u64;
+        let scale = (self.bytes.len() as f64 / self.span() as f64 * PROFIL_FULL_SCALE).floor();
+        let offset = |edge: usize| (2.0 * PROFIL_FULL_SCALE * edge as f64 / scale) as u64;
         at_least_one_unit(offset(bin)..offset(bin + 1))
     }
 }

@@ -5,7 +5,7 @@ use std::fmt;
 use prost::Message;
 
 use super::messages::{Profile, Sample};
-use super::wire::field;
+use super::wire::{LENGTH_DELIMITED, WIRE_TYPE_BITS, field};
 use crate::format::stacks::check_totals;
 use crate::{Error, ErrorKind, Result};
 
@@ -14,8 +14,6 @@ const PROFILE_SAMPLE: u64 = 2;
 const PROFILE_LOCATION: u64 = 4;
 const SAMPLE_LOCATION_ID: u64 = 1;
 const LOCATION_LINE: u64 = 4;
-/// The wire type of a field that holds a message.
-const LENGTH_DELIMITED: u64 = 2;
 
 const MAX_SIZE: usize = 512 << 20;
 /// The most locations, lines, functions, mappings and strings. Each may cost 500 bytes once named.
@@ -61,7 +59,7 @@ pub(crate) fn encode_sample(sample: &mut Sample, encoded: &mut Vec<u8>) {
 
 /// Appends a field whose payload `write` appends, after its number and its length.
 fn encode_field(number: u64, encoded: &mut Vec<u8>, write: impl FnOnce(&mut Vec<u8>)) {
-    encode_varint(number << 3 | LENGTH_DELIMITED, encoded);
+    encode_varint(number << WIRE_TYPE_BITS | LENGTH_DELIMITED, encoded);
     let start = encoded.len();
     write(encoded);
     let end = encoded.len();

@@ -1,18 +1,29 @@
 //! The fields of a protocol buffer, taken apart without decoding them.
 
+/// A field's key is its number, and then its wire type in this many bits.
+pub(super) const WIRE_TYPE_BITS: u32 = 3;
+/// The wire type of a field that holds an integer.
+const VARINT: u64 = 0;
+/// The wire type of a field that holds a message, a string or a list.
+pub(super) const LENGTH_DELIMITED: u64 = 2;
+const MAX_VARINT_SIZE: usize = 10;
+
 /// Takes one field: its number, and its payload unless it is an integer.
 pub(super) fn field<'a>(bytes: &mut &'a [u8]) -> Option<(u64, Option<&'a [u8]>)> {
     let (key, value) = (varint(bytes)?, varint(bytes)?);
-    let payload = match key & 7 {
-        0 => None,
-        2 => Some(bytes.split_off(..usize::try_from(value).ok()?)?),
+    let payload = match key % (1 << WIRE_TYPE_BITS) {
+        VARINT => None,
+        LENGTH_DELIMITED => Some(bytes.split_off(..usize::try_from(value).ok()?)?),
         _ => return None,
     };
-    Some((key >> 3, payload))
+    Some((key >> WIRE_TYPE_BITS, payload))
 }
 
 fn varint(bytes: &mut &[u8]) -> Option<u64> {
-    let last = bytes.iter().take(10).position(|byte| byte & 0x80 == 0)?;
+    let last = bytes
+        .iter()
+        .take(MAX_VARINT_SIZE)
+        .position(|byte| byte & 0x80 == 0)?;
     let groups = bytes.split_off(..=last)?.iter();
     Some(groups.rfold(0, |value, byte| value << 7 | u64::from(byte & 0x7f)))
 }

@@ -44,7 +44,7 @@ impl Builder {
     }
 
     /// Adds a warning that starts with the name of the file.
-    pub(super) fn caution(&mut self, code: &'static str, text: impl std::fmt::Display) {
+    pub(super) fn warn_with_file_name(&mut self, code: &'static str, text: impl std::fmt::Display) {
         self.warn(code, format!("{}: {text}", self.name));
     }
 
@@ -74,7 +74,8 @@ impl Builder {
         self.warnings.extend(named);
     }
 
-    /// Once all samples are in: gives `cause` as the reason why some have no frames, if any has none.
+    /// Gives `cause` as the reason why some samples have no frames, if any has none. All samples must
+    /// have been added.
     pub(super) fn explain_empty_stacks(&mut self, cause: &str) {
         /// Start-up code and the allocator itself may allocate a little with no frame to show.
         const TOLERATED: f64 = 0.01;

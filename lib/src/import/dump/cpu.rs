@@ -24,12 +24,12 @@ pub(super) fn read_with_names(job: Job<'_>, carried: &AddressNames) -> Result<Pr
         let text = format!(
             "it is cut short, with {dropped} of a record left over: the samples that the process still held and its mappings are missing"
         );
-        builder.caution("truncated", text);
+        builder.warn_with_file_name("truncated", text);
     }
 
     if profile.counts.is_empty() && profile.mappings.is_some() {
         let text = "it has no samples: either the run was shorter than one period, or the process was waiting, or SIGPROF was blocked or handled by the program";
-        builder.caution("empty", text);
+        builder.warn_with_file_name("empty", text);
     }
 
     let mappings = builder.take_mappings(profile.mappings.take());

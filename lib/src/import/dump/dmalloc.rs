@@ -124,16 +124,16 @@ impl<'a> LogState<'a> {
     fn warn(&self, builder: &mut Builder, live: u64) {
         match (self.has_transactions, self.listings) {
             (true, _) => {}
-            (false, 0) => builder.caution(
+            (false, 0) => builder.warn_with_file_name(
                 "no-blocks",
                 "it names no block; run with dmalloc's token log-non-free or log-trans",
             ),
-            _ if self.is_listing_partial => builder.caution(
+            _ if self.is_listing_partial => builder.warn_with_file_name(
                 "partial-list",
                 "its last list, which this shows, has only the blocks that changed since a mark",
             ),
             (false, 1) => {}
-            (false, lists) => builder.caution(
+            (false, lists) => builder.warn_with_file_name(
                 "earlier-lists",
                 format!("this shows the last of its {lists} lists of blocks"),
             ),
@@ -148,7 +148,7 @@ impl<'a> LogState<'a> {
             Some(stated) if stated < live && !self.has_transactions => {
                 builder.warn_of_mismatch(StatedTotal { stated, listed: live, unit: "bytes" });
             }
-            _ if self.is_running => builder.caution(
+            _ if self.is_running => builder.warn_with_file_name(
                 "truncated",
                 "it is cut short: it has no ending time, so the process was killed or is still running",
             ),
@@ -156,7 +156,7 @@ impl<'a> LogState<'a> {
         }
         if let Some((line, text)) = self.first_complaint {
             let (count, text) = (counted(self.complaints, "error"), shortened(text, 120));
-            builder.caution(
+            builder.warn_with_file_name(
                 "heap-error",
                 format!("dmalloc caught {count}, the first on line {line}: {text}"),
             );

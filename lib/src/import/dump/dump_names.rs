@@ -111,7 +111,7 @@ impl<'a> DumpNames<'a> {
         &self.frames
     }
 
-    /// Once all samples are in: the profile, with a warning for each module that lacks names.
+    /// Finishes the profile, with a warning for each module that lacks names.
     pub(super) fn into_profile(self, builder: Builder) -> Profile {
         let mut profile = self.process.into_profile(builder);
         if !self.carried.is_empty() {

@@ -141,11 +141,11 @@ fn describe_recording(builder: &mut Builder, dump: &Dump, profiler: &Profiler) {
     }
     if is_sampler_off && profiler.format == Format::GperftoolsHeap {
         let text = "it is empty, since tcmalloc's sampling was off; set TCMALLOC_SAMPLE_PARAMETER to a number of bytes, such as 524288";
-        builder.caution("empty", text);
+        builder.warn_with_file_name("empty", text);
     } else if has_no_rows {
-        builder.caution("empty", format!("it is empty: {}", profiler.why_empty));
+        builder.warn_with_file_name("empty", format!("it is empty: {}", profiler.why_empty));
     } else if !dump.notice.is_empty() {
-        builder.caution(
+        builder.warn_with_file_name(
             "profiler-notice",
             format!("the profiler says: {}", dump.notice),
         );

@@ -181,17 +181,17 @@ fn describe_run(builder: &mut Builder, recording: &Recording) {
         let text = format!(
             "it ends in the middle of line {line}, so blocks that look leaked may have been freed"
         );
-        builder.caution("truncated", text);
+        builder.warn_with_file_name("truncated", text);
     }
     if facts.unmatched_frees > 0 {
         let frees = counted(facts.unmatched_frees, "free");
         let text =
             format!("{frees} of blocks that were not live were left out; the file is damaged");
-        builder.caution("unmatched-free", text);
+        builder.warn_with_file_name("unmatched-free", text);
     }
     if replay.costs.is_empty() {
         let text = "it has no allocation: the program may be linked statically, have an allocator of its own, or leave its work to a child process";
-        builder.caution("empty", text);
+        builder.warn_with_file_name("empty", text);
     }
     builder.warn_about_file(facts.skipped.warning("of unknown records"));
 }

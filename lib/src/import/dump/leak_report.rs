@@ -72,7 +72,7 @@ fn read(job: Job<'_>, checker: &LeakChecker) -> Result<Profile> {
         let (bytes, remedy) = (grouped(rows.unlisted_bytes), checker.to_list_all);
         let text =
             format!("{bytes} lost bytes have no record, and are under `{NOT_LISTED}`; {remedy}");
-        builder.caution("partial-list", text);
+        builder.warn_with_file_name("partial-list", text);
     }
     let is_reachable = |&(kind, _): &(Option<LeakKind>, Amount)| kind == Some(LeakKind::Reachable);
     builder.is_clean_leak_check = rows.leaks.iter().all(is_reachable) && is_conclusive(&log);
@@ -133,7 +133,7 @@ impl LeakRows {
                 let text = format!(
                     "a summary states {stated} bytes and its records add up to {listed}; the reports of several processes may be mixed"
                 );
-                builder.caution("total-mismatch", text);
+                builder.warn_with_file_name("total-mismatch", text);
             }
             self.add_unlisted(kind, stated, listed)?;
         }
@@ -244,13 +244,13 @@ fn describe_log(builder: &mut Builder, log: &LeakLog) {
     if log.earlier_checks > 0 {
         let checks = counted(log.earlier_checks, "earlier leak check");
         let text = format!("only the last leak check of a process is read; left out: {checks}");
-        builder.caution("earlier-lists", text);
+        builder.warn_with_file_name("earlier-lists", text);
     }
     let checks = log.checks.iter();
     if checks.clone().any(|check| check.awaits_summary) {
         let text =
             "a report has no leak summary, so it may be cut short, or the search for leaks was off";
-        builder.caution("truncated", text);
+        builder.warn_with_file_name("truncated", text);
     }
     let suppressed = checks.fold(0, |sum: u64, check| {
         sum.saturating_add(check.suppressed_bytes)

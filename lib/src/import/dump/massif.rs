@@ -42,7 +42,7 @@ fn read_text(job: Job<'_>, text: &str) -> Result<Vec<Profile>> {
         .iter()
         .max_by_key(|it| (it.heap_bytes, it.stack_bytes))
     else {
-        builder.caution("empty", "it has no snapshot");
+        builder.warn_with_file_name("empty", "it has no snapshot");
         return Ok(vec![builder.finish()]);
     };
     if job.wants_series {
@@ -131,7 +131,7 @@ fn warn_of_larger_snapshot(builder: &mut Builder, massif: &Massif<'_>, shown: &S
     );
     if largest.heap_bytes as f64 > shown.heap_bytes as f64 * (1.0 + TOLERATED_SHORTFALL) {
         let remedy = "run Valgrind with --detailed-freq=1";
-        builder.caution("peak-not-detailed", format!("{text}; {remedy}"));
+        builder.warn_with_file_name("peak-not-detailed", format!("{text}; {remedy}"));
     } else {
         builder.note(text);
     }
@@ -142,7 +142,7 @@ fn warn_of_damage(builder: &mut Builder, massif: &Massif<'_>) {
         let text = format!(
             "it ends in snapshot {number}, which is left out; the heap may have grown later"
         );
-        builder.caution("truncated", text);
+        builder.warn_with_file_name("truncated", text);
     }
     builder.warn_about_file(massif.skipped.warning("of unknown records"));
 }

@@ -144,7 +144,7 @@ impl Oddities<'_> {
             let text = format!(
                 "{count} of what was never allocated, was freed already, or is from before mtrace(), starting with {examples}"
             );
-            builder.caution("unmatched-free", text);
+            builder.warn_with_file_name("unmatched-free", text);
             builder.figures.push(Figure {
                 name: "unmatched-frees".to_owned(),
                 value: self.unmatched_frees as f64,
@@ -152,19 +152,19 @@ impl Oddities<'_> {
         }
         if self.duplicates > 0 {
             let count = counted(self.duplicates, "allocation");
-            builder.caution(
+            builder.warn_with_file_name(
                 "duplicate-allocation",
                 format!("{count} returned a block that was live, whose free is not in the log"),
             );
         }
         if self.failures > 0 {
-            builder.caution(
+            builder.warn_with_file_name(
                 "failed-allocation",
                 format!("{} failed", counted(self.failures, "allocation")),
             );
         }
         if let Some(line) = self.cut_at {
-            builder.caution(
+            builder.warn_with_file_name(
                 "truncated",
                 format!(
                     "line {line} has no ending, so it may be cut short, and blocks that look live may have been freed"

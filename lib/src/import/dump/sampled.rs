@@ -12,7 +12,6 @@ use crate::text::listed;
 /// The label that has the name of a sample's thread.
 const THREAD: &str = "thread";
 const MAX_LISTED_EVENTS: usize = 8;
-const NANOSECONDS_PER_SECOND: f64 = 1e9;
 
 pub(crate) fn read_folded(job: Job<'_>) -> Result<Vec<Profile>> {
     let mut builder = job.builder(vec![Metric::new("samples", Unit::Count)], 0);
@@ -71,7 +70,7 @@ fn profile_of_script(job: Job<'_>, script: &PerfScript<'_>) -> Result<Profile> {
                 let metric = 1 + event;
                 values[metric] = sum.period as f64;
                 if builder.metrics[metric].unit == Unit::Seconds {
-                    values[metric] /= NANOSECONDS_PER_SECOND;
+                    values[metric] /= Unit::NANOSECONDS_PER_SECOND;
                 }
             }
             let labels = builder.labels(Labels::default().with(THREAD, thread));
@@ -101,6 +100,6 @@ fn metric_of_event(event: &str, has_periods: bool, earlier: &[Metric]) -> Metric
 fn warn_of_cut(builder: &mut Builder, line: Option<usize>) {
     if let Some(line) = line {
         let text = format!("it ends in the middle of line {line}, so samples may be missing");
-        builder.caution("truncated", text);
+        builder.warn_with_file_name("truncated", text);
     }
 }

@@ -3,7 +3,7 @@
 use super::sampling::Estimator;
 use crate::format::Format;
 use crate::format::heap::{Amount, Dump};
-use crate::profile::{Builder, Figure};
+use crate::profile::Builder;
 use crate::text::grouped;
 
 /// The size of the buffer in which gperftools 2.10 builds a dump (`kProfileBufferSize`).
@@ -29,7 +29,7 @@ pub(super) fn check(builder: &mut Builder, dump: &Dump, format: Format, file_siz
         if is_short {
             builder.warn_of_missing_rows(total, cause);
         } else {
-            builder.caution("truncated", format!("it may be cut short: {cause}"));
+            builder.warn_with_file_name("truncated", format!("it may be cut short: {cause}"));
         }
     } else if is_short && format == Format::GperftoolsHeap {
         let fills_buffer = file_size.abs_diff(GPERFTOOLS_BUFFER) < FULL_BUFFER_TOLERANCE;
@@ -76,13 +76,10 @@ impl Builder {
     /// Warns that rows are lost, for a total of which less is listed than stated.
     pub(super) fn warn_of_missing_rows(&mut self, total: StatedTotal, cause: &str) {
         let missing = total.stated - total.listed;
-        self.figures.push(Figure {
-            name: "missing".to_owned(),
-            value: missing as f64,
-        });
+        self.figure("missing", missing);
         let (missing, unit) = (grouped(missing), total.unit);
         let text = format!("it is cut short, and {missing} {unit} are missing; {cause}");
-        self.caution("truncated", text);
+        self.warn_with_file_name("truncated", text);
     }
 
     /// Warns if the rows do not add up to the total, and says which way the figures are off.
@@ -102,6 +99,6 @@ impl Builder {
         let [stated, listed] = [stated, listed].map(grouped);
         let text =
             format!("it states {stated} live {unit} and its rows add up to {listed}, {effect}");
-        self.caution("total-mismatch", text);
+        self.warn_with_file_name("total-mismatch", text);
     }
 }

@@ -6,9 +6,10 @@ use std::path::{Path, PathBuf};
 use super::producer::has_two_byte_bins;
 use super::records::GmonFile;
 use crate::address::RuntimeAddress;
-use crate::files::{Input, module_in_any_case, names_server, text, within_root};
+use crate::files::{Input, names_server, text, within_root};
 use crate::format::gmon::{Arc, Dialect};
 use crate::format::maps::{self, Mapping};
+use crate::image::Binaries;
 use crate::locate::{AddressSpace, Location, Locator};
 use crate::text::file_name;
 use crate::{Result, Warning};
@@ -116,9 +117,8 @@ impl ProcessMaps {
                     .filter(|&from| from != Arc::OUTSIDE),
             );
         }
-        let sysroot = locator.binaries.search.sysroot.as_deref();
         for mapping in self.mappings.iter_mut().filter(|mapping| mapping.is_file()) {
-            if let Some(path) = path_on_this_machine(&mapping.path, sysroot) {
+            if let Some(path) = path_on_this_machine(&mapping.path, &locator.binaries) {
                 mapping.path = path;
             }
         }
@@ -126,9 +126,10 @@ impl ProcessMaps {
     }
 }
 
-/// Where a mapped file is now, if its recorded path leads to it neither here nor in `sysroot`: at
-/// the Unix path that Wine's drive `Z:` stands for, or in the current folder.
-fn path_on_this_machine(recorded: &str, sysroot: Option<&Path>) -> Option<String> {
+/// Where a mapped file is now, if its recorded path leads to it neither here nor in the system
+/// root: at the Unix path that Wine's drive `Z:` stands for, or in the current folder.
+fn path_on_this_machine(recorded: &str, binaries: &Binaries) -> Option<String> {
+    let sysroot = binaries.search.sysroot.as_deref();
     let is_here = !names_server(recorded) && Path::new(recorded).is_file();
     if is_here || sysroot.is_some_and(|root| within_root(root, recorded.as_ref()).is_file()) {
         return None;
@@ -137,7 +138,7 @@ fn path_on_this_machine(recorded: &str, sysroot: Option<&Path>) -> Option<String
     let mut candidates = unix_path_under_wine(recorded)
         .into_iter()
         .chain([in_current_folder])
-        .map(|path| module_in_any_case(path.into()));
+        .map(|path| binaries.in_any_case(path.into()));
     let found = candidates.find(|path| path.is_file())?;
     found.into_os_string().into_string().ok()
 }

@@ -97,8 +97,8 @@ impl AddressSpace<'_> {
         // The file has not changed, and yet it did not run. Wine gives its own DLL the path of the
         // one that it stands in for.
         has_other_stamp.then(|| {
-            "the module that ran had another time stamp; if Wine has a DLL of this name it ran \
-             its own, so rename yours"
+            "the module that ran had another time stamp; use the build that ran or, if Wine ran \
+             its own DLL of this name, rename yours"
                 .to_owned()
         })
     }

@@ -46,7 +46,7 @@ impl Graph {
                 totals.add(cycles.unit_of(outermost), sample.values, 1.0);
             }
         }
-        // In the order of their callers' units, the calls that a unit makes come before those of it.
+        // A unit comes after those that it calls, so a callee's total is complete before it is shared out.
         let callers = self.links.iter().map(|link| cycles.unit_of(link.caller));
         for position in positions_by_key(entered.len(), callers) {
             let link = &self.links[position as usize];

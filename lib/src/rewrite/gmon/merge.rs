@@ -95,17 +95,30 @@ fn conflict(histograms: &[Histogram<'_>], sum: &Gmon<'_>, run: &Gmon<'_>) -> Opt
         .histograms
         .iter()
         .flat_map(|new| histograms.iter().map(move |old| (new, old)));
-    pairs.find_map(|(new, old)| match (new.rate(), old.rate()) {
-        (Some(new_rate), Some(old_rate)) if new_rate != old_rate && is_sampled(new) && is_sampled(old) => {
-            Some(format!("they were sampled at {new_rate} and {old_rate} Hz, which only a report can add up"))
-        }
-        _ if new.unit() != old.unit() => Some(format!("they count {} and {}", new.unit(), old.unit())),
-        _ if !new.has_same_bins(old) && new.low < old.high && old.low < new.high => Some(format!(
+    pairs.find_map(|(new, old)| conflict_between(new, old))
+}
+
+/// Returns why two histograms cannot be in one file.
+fn conflict_between(new: &Histogram<'_>, old: &Histogram<'_>) -> Option<String> {
+    if let (Some(new_rate), Some(old_rate)) = (new.rate(), old.rate())
+        && new_rate != old_rate
+        && is_sampled(new)
+        && is_sampled(old)
+    {
+        return Some(format!(
+            "they were sampled at {new_rate} and {old_rate} Hz, which only a report can add up"
+        ));
+    }
+    if new.unit() != old.unit() {
+        return Some(format!("they count {} and {}", new.unit(), old.unit()));
+    }
+    if !new.has_same_bins(old) && new.low < old.high && old.low < new.high {
+        return Some(format!(
             "their histograms differ ({}..{} and {}..{}), so they are from different builds or a shift is wrong",
             new.low, new.high, old.low, old.high
-        )),
-        _ => None,
-    })
+        ));
+    }
+    None
 }
 
 /// Adds `histogram` to the last of `sums` that have its bins, and repeats it for what overflows.
@@ -139,10 +152,12 @@ fn add_histogram<'a>(sums: &mut Vec<Histogram<'a>>, histogram: Histogram<'a>) {
 fn sum_arcs(arcs: &mut Vec<gmon::Arc>) {
     arcs.sort_unstable_by_key(|arc| (arc.from, arc.to, arc.count));
     arcs.dedup_by(|next, kept| {
-        let sum = kept
-            .count
-            .checked_add(next.count)
-            .filter(|_| (next.from, next.to) == (kept.from, kept.to));
-        sum.map(|sum| kept.count = sum).is_some()
+        if (next.from, next.to) == (kept.from, kept.to)
+            && let Some(sum) = kept.count.checked_add(next.count)
+        {
+            kept.count = sum;
+            return true;
+        }
+        false
     });
 }

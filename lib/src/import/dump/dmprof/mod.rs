@@ -53,10 +53,10 @@ pub(crate) fn read(job: Job<'_>) -> Result<Vec<Profile>> {
         let text = format!(
             "{rows} with {bytes} bytes are of unknown buckets; a dump PREFIX.PID.NNNN.heap needs every PREFIX.PID.NNNN.buckets of its run beside it"
         );
-        builder.caution("no-bucket", text);
+        builder.warn_with_file_name("no-bucket", text);
     }
     if dump.is_cut {
-        builder.caution(
+        builder.warn_with_file_name(
             "truncated",
             "it is cut short; the figure tc-no-log gives the bytes that are missing",
         );

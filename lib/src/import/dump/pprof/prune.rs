@@ -29,7 +29,7 @@ impl Pruner {
         let compiled = [drop, keep].map(|pattern| regex::Regex::new(&format!("^(?:{pattern})$")));
         let [Ok(drop), Ok(keep)] = compiled else {
             let text = "its pattern of frames to drop does not compile, so all are kept";
-            builder.caution("bad-pattern", text);
+            builder.warn_with_file_name("bad-pattern", text);
             return Ok(Self::default());
         };
         let functions = builder.functions.iter().map(|function| {
