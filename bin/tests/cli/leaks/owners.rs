@@ -249,6 +249,15 @@ mod running {
                 .says("would replace the input")
                 .says("another with --save");
         }
+        let through_link = format!(
+            "ln -s new link && gmonfix leaks --pid {} --save new -o link",
+            running.pid()
+        );
+        scratch
+            .shell(&through_link)
+            .exits(1)
+            .says("would replace the input");
+        assert!(scratch.read("new").starts_with(b"\x7fELF"));
     }
 
     #[test]
