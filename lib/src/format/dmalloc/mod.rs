@@ -212,13 +212,13 @@ impl<'a> Log<'a> {
     fn sites(&self) -> impl Iterator<Item = (Range<usize>, RuntimeAddress)> {
         self.text.match_indices("ra=").filter_map(|(at, key)| {
             let start = at + key.len();
-            let mut rest = Scanner(&self.text[start..]);
-            let is_site = self.text[..at].ends_with(['\'', ' ']) && !rest.0.starts_with("ERROR");
-            let address = rest.hex().filter(|&address| is_site && address != 0)?;
-            Some((
-                start..self.text.len() - rest.0.len(),
-                RuntimeAddress(address),
-            ))
+            let mut words = self.text[start..].split(|next: char| !next.is_ascii_alphanumeric());
+            let word = words.next()?;
+            let mut rest = Scanner(word);
+            let address = rest.hex()?;
+            // Words such as `ERROR` and `failed` start with a hexadecimal digit.
+            let is_site = self.text[..at].ends_with(['\'', ' ']) && rest.0.is_empty();
+            (is_site && address != 0).then(|| (start..start + word.len(), RuntimeAddress(address)))
         })
     }
 
@@ -279,5 +279,11 @@ mod tests {
         assert_eq!(bytes[..3], [0xf1, 0x7a, 0x40]);
         let moved = Log::decode(&bytes).moved(|address| address.0 & 0xff);
         assert_eq!(moved, ebcdic::encode(&log("0x10")));
+    }
+
+    #[test]
+    fn only_a_whole_number_right_after_ra_is_moved() {
+        let log = "1: 2: from 'ra=ERROR', ra=failed, ra=0x1g or ra=\n3: 4: ending time\n";
+        assert_eq!(Log::decode(log.as_bytes()).moved(|_| 7), log.as_bytes());
     }
 }
