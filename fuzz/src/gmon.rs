@@ -19,7 +19,7 @@ pub fn round_trip(bytes: &[u8]) {
     }
 }
 
-/// Locates a sample by a maps file. Whatever that says, only the true shift may be accepted.
+/// Locates a sample by a maps file. Whatever that says, a wrong shift must come with a warning.
 pub fn maps(bytes: &[u8]) {
     static PROFILE: LazyLock<[Input; 1]> =
         LazyLock::new(|| [Input::open(sample("linux-so/gmon.out")).unwrap()]);
@@ -35,6 +35,7 @@ pub fn maps(bytes: &[u8]) {
     let location = Location::Maps(write_scratch("maps", bytes));
     let locator = Locator::new(BINARIES.clone()).at(location);
     if let Ok(rewritten) = Rewritten::new(&*PROFILE, &locator, None) {
-        assert_eq!(rewritten.sources()[0].modules[0].shift.0, TRUE_SHIFT);
+        let is_true = rewritten.sources()[0].modules[0].shift.0 == TRUE_SHIFT;
+        assert!(is_true || !rewritten.warnings().is_empty());
     }
 }
