@@ -34,8 +34,9 @@ pub fn maps(bytes: &[u8]) {
 
     let location = Location::Maps(write_scratch("maps", bytes));
     let locator = Locator::new(BINARIES.clone()).at(location);
-    if let Ok(rewritten) = Rewritten::new(&*PROFILE, &locator, None) {
-        let is_true = rewritten.sources()[0].modules[0].shift.0 == TRUE_SHIFT;
-        assert!(is_true || !rewritten.warnings().is_empty());
+    if let Ok(rewritten) = Rewritten::new(&*PROFILE, &locator, None)
+        && rewritten.warnings().is_empty()
+    {
+        assert_eq!(rewritten.sources()[0].modules[0].shift.0, TRUE_SHIFT);
     }
 }

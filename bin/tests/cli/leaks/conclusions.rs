@@ -113,7 +113,7 @@ fn the_advice_on_a_stripped_owner_gives_it_a_name() {
     scratch
         .gmonfix(&format!("leaks {subject} --save before"))
         .ok()
-        .prints("name was stripped; --debug-file");
+        .prints("name was stripped; give its debug file to --debug-file");
     running.grow();
     let compared = format!("{subject} --baseline before");
     let answer = scan(&scratch, &format!("{compared} --debug-file symbols"));
