@@ -25,3 +25,39 @@ pub(crate) fn matches_suppression(pattern: &str, name: &str) -> bool {
     }
     rest.is_some()
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn patterns_match_anywhere_unless_anchored() {
+        for pattern in [
+            "Cache",
+            "^app::",
+            "::fill$",
+            "app*fill",
+            "^app::Cache::fill$",
+            "^*Cache*$",
+            "*",
+        ] {
+            assert!(
+                matches_suppression(pattern, "app::Cache::fill"),
+                "{pattern}"
+            );
+        }
+        for pattern in [
+            "cache",
+            "^Cache",
+            "Cache$",
+            "fill*app",
+            "^app$",
+            "^app::Cache::f*:fill$",
+        ] {
+            assert!(
+                !matches_suppression(pattern, "app::Cache::fill"),
+                "{pattern}"
+            );
+        }
+    }
+}

@@ -75,7 +75,7 @@ fn add_block<'a>(
         lowest_address: block.start,
     };
     if verdict == Verdict::Definite {
-        totals.retained_bytes += classification.retained_bytes.get(&block.id).unwrap_or(&0);
+        totals.retained_bytes += classification.indirect_bytes.get(&block.id).unwrap_or(&0);
     }
     let key = (verdict, BlockSignature::of(graph, block));
     census

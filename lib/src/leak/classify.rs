@@ -22,7 +22,7 @@ pub(super) struct Classification {
     /// Whether memory is missing that may hold any pointer, so that a lost block is only possible.
     pub is_uncertain: bool,
     /// For each definitely lost block that leads to others, the bytes of those that it was first to reach.
-    pub retained_bytes: HashMap<usize, u64>,
+    pub indirect_bytes: HashMap<usize, u64>,
     /// For each root, the blocks that it was first to reach.
     pub held_by_root: Vec<Tally>,
     /// The pointers in generated code that lead to blocks which are not reachable.
@@ -79,7 +79,7 @@ impl Classifier<'_> {
     ) -> Classification {
         let mut marker = Marker::new(
             self.edges,
-            Follow::StrongEdges,
+            Follow::ExactEdges,
             self.thresholds,
             self.empty_set(),
         );
@@ -97,15 +97,15 @@ impl Classifier<'_> {
             suppressed: self.empty_set(),
             indirect: self.empty_set(),
             is_uncertain,
-            retained_bytes: HashMap::default(),
+            indirect_bytes: HashMap::default(),
             held_by_root,
             code_pointers,
         }
     }
 
-    /// Returns the `reachable` blocks and those that may still be in use: the blocks that are weakly
-    /// held or that the allocator's walker could not vouch for, and all that those or the unwalked
-    /// parts of the heap lead to.
+    /// Returns the `reachable` blocks and those that may still be in use: the blocks that only ambiguous
+    /// pointers hold or that the allocator's walker could not vouch for, and all that those or the
+    /// unwalked parts of the heap lead to.
     fn mark_possible(
         &self,
         reachable: &BlockSet,
@@ -119,7 +119,7 @@ impl Classifier<'_> {
         }
         for id in self
             .edges
-            .with_weak_edges()
+            .with_ambiguous_edges()
             .filter(|&id| reachable.contains(id))
         {
             marker.push_targets(self.edges.of(id));
@@ -203,7 +203,7 @@ impl Classifier<'_> {
         search_starts
     }
 
-    /// A marker that follows weak edges too, and skips the blocks that are `marked`.
+    /// A marker that follows ambiguous edges too, and skips the blocks that are `marked`.
     fn marker_of_all_edges(&self, marked: &BlockSet) -> Marker<'_> {
         Marker::new(
             self.edges,
@@ -229,6 +229,6 @@ fn make_definite_if_unmarked(
     if marker.push_block(id) {
         classification.indirect.remove(id);
         let others = marker.run_and_count(blocks).bytes - blocks.size_of(id);
-        classification.retained_bytes.insert(id, others);
+        classification.indirect_bytes.insert(id, others);
     }
 }

@@ -3,6 +3,7 @@
 use serde::Serialize;
 
 use super::graph::HeapGraph;
+use super::memory::resident_bytes;
 use super::missing::MissingMemory;
 use crate::Warning;
 use crate::format::elf_core::{CoreSegment, ELF_MAGIC};
@@ -81,7 +82,7 @@ impl RootSurvey {
             missing: missing.bytes,
         };
         let mut warnings = missing.warnings;
-        warnings.extend(mostly_not_malloc_warning(&coverage));
+        warnings.extend(mostly_not_malloc_warning(graph, &root_memory, &coverage));
         Self {
             is_uncertain: missing.may_hide_any_pointer,
             warnings,
@@ -136,14 +137,25 @@ fn is_generated_code(process: &Process, segment: &CoreSegment) -> bool {
 
 /// Warns if most of the memory is outside the heap. A garbage collector, or an allocator that is not
 /// known, takes its memory straight from the system.
-fn mostly_not_malloc_warning(coverage: &Coverage) -> Option<Warning> {
-    if coverage.roots <= coverage.blocks.max(NOTABLE_ROOT_MEMORY) {
+fn mostly_not_malloc_warning(
+    graph: &HeapGraph<'_>,
+    root_memory: &Ranges,
+    coverage: &Coverage,
+) -> Option<Warning> {
+    let unremarkable = coverage.blocks.max(NOTABLE_ROOT_MEMORY);
+    if coverage.roots <= unremarkable {
+        return None;
+    }
+    // A core may store pages that were never touched. Telling those means reading them.
+    let untouched = root_memory.size() - resident_bytes(graph, root_memory);
+    let resident = coverage.roots - untouched;
+    if resident <= unremarkable {
         return None;
     }
     let message = format!(
         "most of the memory, {}, is not from malloc; it is searched for pointers, but what has leaked \
          inside it is not found",
-        Unit::Bytes.format(coverage.roots as f64)
+        Unit::Bytes.format(resident as f64)
     );
     Some(Warning::new("mostly-not-malloc", message))
 }

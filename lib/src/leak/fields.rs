@@ -5,8 +5,8 @@
 
 use foldhash::HashMap;
 
-use super::graph::HeapGraph;
-use super::roots::{Root, VariablePlace};
+use super::graph::{HeapGraph, Pointer};
+use super::roots::VariablePlace;
 use super::vtables::ClassFinder;
 use crate::address::RuntimeAddress;
 use crate::heap::blocks::Block;
@@ -32,6 +32,25 @@ pub(super) struct PointerField {
     pub array_size: u64,
 }
 
+/// A variable or a block whose type is known.
+#[derive(Clone, Copy)]
+pub(super) struct TypedHolder {
+    start: u64,
+    /// The size of a block, which may be an array of that type. For a variable it is 0.
+    array_size: u64,
+    of_type: ObjectType,
+}
+
+impl TypedHolder {
+    pub(super) fn block(block: Block, of_type: ObjectType) -> Self {
+        Self {
+            start: block.start,
+            array_size: block.size,
+            of_type,
+        }
+    }
+}
+
 /// Looks up types and fields, and reads the DWARF of each binary when it is first needed.
 pub(super) struct FieldFinder<'a> {
     graph: &'a HeapGraph<'a>,
@@ -51,9 +70,9 @@ impl<'a> FieldFinder<'a> {
         }
     }
 
-    /// The type of a `root` that is a variable.
-    pub(super) fn type_of_root(&mut self, root: &Root) -> Option<ObjectType> {
-        let VariablePlace { in_module, start } = root.variable?;
+    /// The type of the variable at `place`.
+    pub(super) fn type_of_variable(&mut self, place: VariablePlace) -> Option<ObjectType> {
+        let VariablePlace { in_module, start } = place;
         let address = self.modules.binary_at(in_module)?.to_static(start);
         let (module, types) = self.types_at(in_module)?;
         let in_binary = types.of_variable(address)?;
@@ -112,6 +131,29 @@ impl<'a> FieldFinder<'a> {
                 in_binary,
                 ..holder
             }),
+        })
+    }
+
+    /// The field of `holder` that has `pointer`. Its `target` is kept only if the pointer is to the
+    /// start of a block.
+    pub(super) fn field_of(
+        &mut self,
+        holder: TypedHolder,
+        pointer: Pointer,
+    ) -> Option<PointerField> {
+        let mut field = self.field_at(holder.of_type, pointer.location - holder.start)?;
+        if pointer.address != pointer.target.start {
+            field.target = None;
+        }
+        (field.array_size <= holder.array_size).then_some(field)
+    }
+
+    /// `place` as a holder of pointers, if the variable's type is known.
+    pub(super) fn typed_variable(&mut self, place: VariablePlace) -> Option<TypedHolder> {
+        Some(TypedHolder {
+            start: place.start.0,
+            array_size: 0,
+            of_type: self.type_of_variable(place)?,
         })
     }
 

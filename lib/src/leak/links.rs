@@ -3,7 +3,7 @@
 use serde::Serialize;
 
 use super::edges::Edge;
-use super::fields::{FieldFinder, ObjectType};
+use super::fields::{FieldFinder, ObjectType, TypedHolder};
 use super::graph::{Disguise, Pointer};
 use super::interior::counts_as_start;
 use super::mark::Follow;
@@ -46,14 +46,6 @@ pub(super) struct LinkDescriber<'a> {
     latest: Option<(usize, ObjectType)>,
 }
 
-/// A variable or a block whose type is known.
-struct TypedHolder {
-    start: u64,
-    /// The size of a block, which may be an array of that type. For a variable it is 0.
-    array_size: u64,
-    of_type: ObjectType,
-}
-
 impl<'a> LinkDescriber<'a> {
     pub(super) fn new(scan: &'a Scan<'a>, follow: Follow) -> Self {
         Self {
@@ -79,7 +71,7 @@ impl<'a> LinkDescriber<'a> {
         }
         let leads_to_block = |edge: &Edge| edge.target() == id && self.follow.includes(*edge);
         let Some(position) = roots
-            .of_parts
+            .edges_of_parts
             .iter()
             .position(|edges| edges.iter().any(leads_to_block))
         else {
@@ -90,12 +82,9 @@ impl<'a> LinkDescriber<'a> {
         };
         let root = &roots.parts[position];
         let pointer = self.first_pointer_to(block, root.pointers(graph));
-        let variable = root.variable.zip(self.fields.type_of_root(root));
-        let holder = variable.map(|(place, of_type)| TypedHolder {
-            start: place.start.0,
-            array_size: 0,
-            of_type,
-        });
+        let holder = root
+            .variable
+            .and_then(|place| self.fields.typed_variable(place));
         let mut link = self.link(block, pointer, holder);
         if root.kind == RootKind::Registers {
             link.pointer_at = None;
@@ -112,11 +101,7 @@ impl<'a> LinkDescriber<'a> {
             _ => self.fields.type_of_block(holder, None),
         };
         let pointer = self.first_pointer_to(block, graph.pointers_in_block(holder));
-        let holder = holder_type.map(|of_type| TypedHolder {
-            start: holder.start,
-            array_size: holder.size,
-            of_type,
-        });
+        let holder = holder_type.map(|of_type| TypedHolder::block(holder, of_type));
         self.link(block, pointer, holder)
     }
 
@@ -128,16 +113,10 @@ impl<'a> LinkDescriber<'a> {
         holder: Option<TypedHolder>,
     ) -> Link {
         let offset = pointer.map_or(0, |pointer| pointer.address - block.start);
-        let field = pointer.zip(holder).and_then(|(pointer, holder)| {
-            let field = self
-                .fields
-                .field_at(holder.of_type, pointer.location - holder.start)?;
-            (field.array_size <= holder.array_size).then_some(field)
-        });
-        let declared = field
-            .as_ref()
-            .and_then(|field| field.target)
-            .filter(|_| offset == 0);
+        let field = holder
+            .zip(pointer)
+            .and_then(|(holder, pointer)| self.fields.field_of(holder, pointer));
+        let declared = field.as_ref().and_then(|field| field.target);
         let block_type = self.fields.type_of_block(block, declared);
         self.latest = block_type.map(|of_type| (block.id, of_type));
         let name = self.namer.function_or_class_name(block);

@@ -6,7 +6,7 @@
 //! to end instead of at random.
 
 use super::block_list::BlockList;
-use super::edges::{Edge, EdgeTable, Trail};
+use super::edges::{Edge, EdgeTable, Shortcut};
 use crate::heap::Tally;
 use crate::heap::blocks::{BlockIndex, BlockSet};
 
@@ -18,14 +18,14 @@ const SHORT_QUEUE: usize = 16;
 /// Which edges a search follows.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(super) enum Follow {
-    StrongEdges,
+    ExactEdges,
     AllEdges,
 }
 
 impl Follow {
     #[inline(always)]
     pub(super) fn includes(self, edge: Edge) -> bool {
-        self == Self::AllEdges || !edge.is_weak()
+        self == Self::AllEdges || !edge.is_ambiguous()
     }
 }
 
@@ -35,19 +35,19 @@ impl Follow {
 pub(super) struct Thresholds {
     /// From this length of the worklist on, blocks are scanned in the order of their ids.
     pub id_order: usize,
-    /// Once this many blocks have been scanned with a short queue, trails are laid.
-    pub trails: usize,
+    /// Once this many blocks have been scanned with a short queue, shortcuts are built.
+    pub shortcuts: usize,
 }
 
 impl Thresholds {
     /// A pass in the order of ids pays once one block in this many is on the worklist.
     const ID_ORDER_ONE_IN: usize = 256;
-    /// Trails pay once one block in this many has been scanned with a short queue.
-    const TRAILS_ONE_IN: usize = 128;
+    /// Shortcuts pay once one block in this many has been scanned with a short queue.
+    const SHORTCUTS_ONE_IN: usize = 128;
     /// A small heap fits the processor's cache, where neither pays.
     const LOWEST: Self = Self {
         id_order: 1 << 10,
-        trails: 16 << 10,
+        shortcuts: 16 << 10,
     };
 
     /// The thresholds that suit a heap of `block_count` blocks. Both steps take a time that grows
@@ -55,7 +55,7 @@ impl Thresholds {
     pub(super) fn for_heap(block_count: usize) -> Self {
         Self {
             id_order: (block_count / Self::ID_ORDER_ONE_IN).max(Self::LOWEST.id_order),
-            trails: (block_count / Self::TRAILS_ONE_IN).max(Self::LOWEST.trails),
+            shortcuts: (block_count / Self::SHORTCUTS_ONE_IN).max(Self::LOWEST.shortcuts),
         }
     }
 }
@@ -66,7 +66,7 @@ pub(super) struct Marker<'a> {
     follow: Follow,
     thresholds: Thresholds,
     /// The mark bits. A block that is in the set from the start is not scanned, so the set must
-    /// also have the blocks that its strong edges lead to.
+    /// also have the blocks that its exact edges lead to.
     pub marks: BlockSet,
     /// The worklist, and before it the scanned blocks that have not been handed on yet.
     queue: Vec<u32>,
@@ -112,7 +112,7 @@ impl<'a> Marker<'a> {
     /// since the last run, in batches.
     pub(super) fn run(&mut self, mut visit: impl FnMut(&[u32])) {
         let (mut scanned, mut scanned_with_short_queue) = (0, 0);
-        let mut on_trails = BlockList::new(self.edges.block_count());
+        let mut on_shortcuts = BlockList::new(self.edges.block_count());
         while scanned < self.queue.len() {
             let waiting = self.queue.len() - scanned;
             let is_long = waiting >= self.thresholds.id_order;
@@ -127,13 +127,13 @@ impl<'a> Marker<'a> {
             }
             if waiting < SHORT_QUEUE {
                 scanned_with_short_queue += 1;
-                if scanned_with_short_queue == self.thresholds.trails {
-                    self.edges.lay_trails();
+                if scanned_with_short_queue == self.thresholds.shortcuts {
+                    self.edges.build_shortcuts();
                 }
             }
             let id = self.queue[scanned] as usize;
-            if let Some(trail) = self.edges.trail_from(id) {
-                self.take_trail(trail, &mut on_trails);
+            if let Some(shortcut) = self.edges.shortcut_from(id) {
+                self.take_shortcut(shortcut, &mut on_shortcuts);
             } else {
                 self.edges.prefetch_for_queue(&self.queue[scanned..]);
                 self.push_targets(self.edges.of(id));
@@ -142,18 +142,18 @@ impl<'a> Marker<'a> {
         }
         visit(&self.queue);
         self.queue.clear();
-        on_trails.visit(VISITS_PER_BATCH, visit);
+        on_shortcuts.visit(VISITS_PER_BATCH, visit);
     }
 
-    /// Marks the blocks of `trail`, which need no scan, and pushes what its exits lead to. Adds the
+    /// Marks the blocks of `shortcut`, which need no scan, and pushes what its exits lead to. Adds the
     /// blocks that were not marked before to `newly_marked`.
-    fn take_trail(&mut self, trail: &Trail, newly_marked: &mut BlockList) {
-        for &id in &trail.blocks {
+    fn take_shortcut(&mut self, shortcut: &Shortcut, newly_marked: &mut BlockList) {
+        for &id in &shortcut.blocks {
             if self.marks.add(id as usize) {
                 newly_marked.add(id);
             }
         }
-        self.push_targets(&trail.exits);
+        self.push_targets(&shortcut.exits);
     }
 
     /// Does a [`run`](Self::run), and adds up the blocks that were marked since the last.

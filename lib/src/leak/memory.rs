@@ -57,7 +57,7 @@ impl MemoryUse {
 ///
 /// A core may hold the pages that were never touched as zeros, as `gcore`'s do. So a page of zeros
 /// in a core counts only if a live block is in it.
-fn resident_bytes(graph: &HeapGraph<'_>, written: &Ranges) -> u64 {
+pub(super) fn resident_bytes(graph: &HeapGraph<'_>, written: &Ranges) -> u64 {
     let is_running_process = graph.process.pause().is_some();
     if is_running_process {
         return written.size();

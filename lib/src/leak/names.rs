@@ -107,7 +107,7 @@ impl<'a> BlockNamer<'a> {
         let function = stack.get(site).map(|&frame| self.function_name(frame));
         let name = match function.or(class_name) {
             Some(name) => Arc::clone(name),
-            None => format!("{}-byte blocks", grouped(signature.size)).into(),
+            None => size_group_name(signature.size).into(),
         };
         BlockDescription {
             name,
@@ -208,4 +208,9 @@ impl<'a> BlockNamer<'a> {
                 .executable()
                 .is_none_or(|executable| executable.path != library)
     }
+}
+
+/// The name of blocks of which only the `size` is known. A suppression may repeat it.
+pub(super) fn size_group_name(size: u64) -> String {
+    format!("{}-byte blocks", grouped(size))
 }

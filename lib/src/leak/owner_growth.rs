@@ -39,6 +39,8 @@ struct OwnerChange {
     growth: OwnerGrowth,
     /// Whether it has blocks in the later scan.
     still_exists: bool,
+    /// Whether it had none in the earlier scan.
+    is_new: bool,
 }
 
 /// The changes, each under the names of its roots in alphabetical order.
@@ -60,7 +62,9 @@ pub(super) fn owner_growth_between(earlier: &[Owner], later: &[Owner]) -> Vec<Ow
                     bytes: 0,
                 },
                 still_exists: sign > 0,
+                is_new: true,
             });
+            change.is_new &= sign > 0;
             change.growth.blocks += sign * owner.tally.blocks.cast_signed();
             change.growth.bytes += sign * owner.tally.bytes.cast_signed();
         }
@@ -88,7 +92,9 @@ fn merge_vanished_owners(changes: &mut ChangesByRoots) {
         let successor = (0..vanished.min(MAX_SUCCESSORS)).find(|&other| {
             let gain = &changes[other].growth;
             let has_room = gain.bytes + bytes >= 0 && gain.blocks + blocks >= 0;
-            has_room && one_includes_the_other(roots[other], roots[vanished])
+            // A new owner is the successor even if some blocks have been freed meanwhile.
+            (has_room || changes[other].is_new)
+                && one_includes_the_other(roots[other], roots[vanished])
         });
         if let Some(successor) = successor {
             changes[successor].growth.blocks += blocks;
@@ -123,7 +129,7 @@ mod tests {
                 bytes: 100 * blocks,
             },
             lasting_roots: roots.len(),
-            set: 0,
+            set: Default::default(),
         }
     }
 
@@ -143,6 +149,10 @@ mod tests {
             [("slabs, shared with cursor".to_owned(), 15)]
         );
         assert_eq!(changes(&[owner(&shared, 3)], &[owner(&alone, 3)]), []);
+        assert_eq!(
+            changes(&[owner(&alone, 1000)], &[owner(&shared, 999)]),
+            [("slabs, shared with cursor".to_owned(), -1)]
+        );
     }
 
     #[test]

@@ -7,7 +7,7 @@ use rayon::prelude::*;
 use serde::Serialize;
 
 use super::classify::Classification;
-use super::ownership::{Ownership, RootSetId};
+use super::ownership::{Ownership, RootSetId, RootSetKey};
 use super::roots::{NamedRoot, RootKind};
 use super::scan::Scan;
 use crate::Hint;
@@ -38,7 +38,7 @@ pub struct Owner {
     #[serde(skip)]
     pub(super) lasting_roots: usize,
     #[serde(skip)]
-    pub(super) set: RootSetId,
+    pub(super) set: RootSetKey,
 }
 
 impl Owner {
@@ -92,10 +92,13 @@ pub(super) fn list_owners(
             has_more_roots: ownership.is_closed(set),
             tally,
             lasting_roots: count_lasting_roots(&kinds),
-            set,
+            set: ownership.key_of(set),
         });
     }
-    owners.sort_unstable_by_key(|owner| (Reverse(owner.tally.bytes), owner.set));
+    owners.sort_unstable_by(|one, other| {
+        let by_size = other.tally.bytes.cmp(&one.tally.bytes);
+        by_size.then_with(|| one.set.cmp(&other.set))
+    });
     owners
 }
 

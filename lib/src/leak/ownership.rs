@@ -45,8 +45,17 @@ impl SetLimits {
     }
 }
 
-/// The position of a set among those of an [`Ownership`].
+/// The position of a set among those of an [`Ownership`]. It depends on the order in which blocks
+/// were visited, so it means nothing to another search of the same heap.
 pub(super) type RootSetId = u32;
+
+/// What a set holds, which is the same in every search of a heap.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash, PartialOrd, Ord)]
+pub(super) struct RootSetKey {
+    /// The numbers of its roots, the highest first.
+    roots: Vec<usize>,
+    is_closed: bool,
+}
 
 /// The set of a block that no root leads to.
 const EMPTY_SET: RootSetId = 0;
@@ -58,7 +67,8 @@ struct RootSet {
     /// The number of the last root. A closed set has none, and stands for any that come later.
     last_root: Option<u32>,
     root_count: u32,
-    /// The number of the latest root that led to blocks of this set, and their set since then.
+    /// The root that last extended this set, and the set that resulted, which the root's other
+    /// blocks then share.
     successor: Option<(u32, RootSetId)>,
 }
 
@@ -125,7 +135,7 @@ impl<'a> Ownership<'a> {
         self.sets.len()
     }
 
-    /// The numbers of the roots that `set` names, in no particular order.
+    /// The numbers of the roots that `set` names, the highest first.
     pub(super) fn roots_in(&self, set: RootSetId) -> impl Iterator<Item = usize> {
         let subsets = std::iter::successors(Some(set), |&set| {
             (set != EMPTY_SET).then(|| self.sets[set as usize].without_last)
@@ -136,6 +146,14 @@ impl<'a> Ownership<'a> {
     /// Whether more roots lead to the blocks of `set` than it names.
     pub(super) fn is_closed(&self, set: RootSetId) -> bool {
         set != EMPTY_SET && self.sets[set as usize].last_root.is_none()
+    }
+
+    /// What identifies `set` in any search of this heap.
+    pub(super) fn key_of(&self, set: RootSetId) -> RootSetKey {
+        RootSetKey {
+            roots: self.roots_in(set).collect(),
+            is_closed: self.is_closed(set),
+        }
     }
 }
 

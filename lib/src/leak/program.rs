@@ -37,13 +37,13 @@ impl ProgramIdentity {
         let message = format!(
             "the baseline {} {}, so the changes since then may not be growth",
             baseline.source,
-            self.difference_of(baseline)?
+            self.describe_difference(baseline)?
         );
         Some(Warning::new("baseline-mismatch", message).about(&self.source))
     }
 
-    /// Words the most telling way in which `other` differs.
-    fn difference_of(&self, other: &Self) -> Option<String> {
+    /// Describes the most important way in which `other` differs from this program, if any.
+    fn describe_difference(&self, other: &Self) -> Option<String> {
         if other.machine != self.machine {
             return Some(format!(
                 "is from another machine: {}, not {}",

@@ -8,27 +8,29 @@ use super::edges::{Edge, EdgeTable, edges_in_memory};
 use super::graph::{HeapGraph, Pointer};
 use super::mark::Thresholds;
 use super::ownership::{Ownership, SetLimits};
-use super::roots::{NamedRoot, Root};
+use super::roots::{NamedRoot, Root, VariablePlace};
+use crate::process::Memory;
 
+/// The roots and their edges. A named root, such as a stack, may have several parts.
 pub(super) struct RootEdges {
     pub parts: Vec<Root>,
     /// The edges of each of the `parts`.
-    pub of_parts: Vec<Vec<Edge>>,
+    pub edges_of_parts: Vec<Vec<Edge>>,
     /// The roots as a person sees them. Generated code is the last, once it has been added.
     pub named: Vec<NamedRoot>,
-    of_generated_code: Vec<Edge>,
+    edges_of_generated_code: Vec<Edge>,
 }
 
 impl RootEdges {
     pub(super) fn read(graph: &HeapGraph<'_>, parts: Vec<Root>) -> Self {
-        let of_parts = parts
+        let edges_of_parts = parts
             .par_iter()
             .map(|root| edges_in_memory(graph, root.pieces(graph.memory)));
         Self {
-            of_parts: of_parts.collect(),
+            edges_of_parts: edges_of_parts.collect(),
             named: NamedRoot::gather(&parts),
             parts,
-            of_generated_code: Vec::new(),
+            edges_of_generated_code: Vec::new(),
         }
     }
 
@@ -38,36 +40,49 @@ impl RootEdges {
         let edges = pointers
             .iter()
             .map(|pointer| Edge::new(pointer.target.id, true));
-        self.of_generated_code = edges.collect();
-        &self.of_generated_code
+        self.edges_of_generated_code = edges.collect();
+        &self.edges_of_generated_code
     }
 
     /// The edges of each part, and then those of generated code.
     pub(super) fn all(&self) -> impl Iterator<Item = &Vec<Edge>> {
-        self.of_parts.iter().chain([&self.of_generated_code])
+        self.edges_of_parts
+            .iter()
+            .chain([&self.edges_of_generated_code])
     }
 
     /// The edges of all parts of `root`.
-    pub(super) fn of_named(&self, root: &NamedRoot) -> Cow<'_, [Edge]> {
+    pub(super) fn edges_of_named(&self, root: &NamedRoot) -> Cow<'_, [Edge]> {
         match root.parts[..] {
-            [] => Cow::Borrowed(&self.of_generated_code),
-            [only] => Cow::Borrowed(&self.of_parts[only]),
+            [] => Cow::Borrowed(&self.edges_of_generated_code),
+            [only] => Cow::Borrowed(&self.edges_of_parts[only]),
             _ => root
                 .parts
                 .iter()
-                .flat_map(|&part| &self.of_parts[part])
+                .flat_map(|&part| &self.edges_of_parts[part])
                 .copied()
                 .collect(),
         }
     }
 
-    /// If `root` is a single variable that has a symbol, its one part and the variable's address.
-    pub(super) fn variable_of(&self, root: &NamedRoot) -> Option<(&Root, u64)> {
-        let &[only] = &root.parts[..] else {
-            return None;
-        };
-        let part = &self.parts[only];
-        Some((part, part.variable?.start.0))
+    /// Where the variable is, if `root` is one variable that has a symbol. A large variable has a
+    /// part for each run of written pages. Static variables of one name are one root, and have no place.
+    pub(super) fn variable_of(&self, root: &NamedRoot) -> Option<VariablePlace> {
+        let mut places = root.parts.iter().map(|&part| self.parts[part].variable);
+        let first = places.next()??;
+        places
+            .all(|place| place.is_some_and(|place| place.start == first.start))
+            .then_some(first)
+    }
+
+    /// The contents of all parts of `root`, in pieces, each with its address.
+    pub(super) fn pieces_of<'a>(
+        &'a self,
+        root: &'a NamedRoot,
+        memory: &'a Memory,
+    ) -> impl Iterator<Item = (u64, &'a [u8])> {
+        let parts = root.parts.iter().map(|&part| &self.parts[part]);
+        parts.flat_map(|part| part.pieces(memory))
     }
 
     /// Finds which of the named roots lead to each block.
@@ -79,7 +94,7 @@ impl RootEdges {
     ) -> Ownership<'e> {
         let mut ownership = Ownership::new(edges, thresholds, limits);
         for root in &self.named {
-            ownership.add_root(&self.of_named(root));
+            ownership.add_root(&self.edges_of_named(root));
         }
         ownership
     }

@@ -1,5 +1,6 @@
 //! The roots, divided into what a person can name: variables, threads and mappings.
 
+use std::cell::LazyCell;
 use std::ops::Range;
 use std::sync::Arc;
 
@@ -130,7 +131,7 @@ impl Root {
             .flat_map(|piece| graph.pointers_in_piece(piece))
     }
 
-    /// The root's words, a piece at a time, each piece with its address. That of registers is 0.
+    /// The root's contents, as pairs of an address and the bytes there. Registers get the address 0.
     pub(super) fn pieces<'a>(
         &'a self,
         memory: &'a Memory,
@@ -180,9 +181,8 @@ pub(super) fn divide_and_name(
             } else {
                 (RootKind::LibraryVariable, &mut of_libraries)
             };
-            for range in rest.inside(segment.start..end) {
-                add_variables(graph, modules, in_module, range, kind, roots);
-            }
+            let ranges = rest.inside(segment.start..end);
+            add_variables(graph, modules, in_module, ranges, kind, roots);
             other_memory.start = end;
         }
         for range in rest.inside(other_memory) {
@@ -303,62 +303,61 @@ fn variables_in(
     ))
 }
 
-/// Adds a root for each variable in `range` that points at a block. The range belongs to the module
+/// Adds a root for each variable in `ranges` that points at a block. The ranges belong to the module
 /// that holds `in_module`.
 fn add_variables(
     graph: &HeapGraph<'_>,
     modules: &Modules<'_>,
     in_module: RuntimeAddress,
-    range: Range<u64>,
+    ranges: impl Iterator<Item = Range<u64>>,
     kind: RootKind,
     roots: &mut Vec<Root>,
 ) {
-    let mut next_pointer = pointer_locations(graph, range.clone()).next();
-    if next_pointer.is_none() {
-        // The binary is not opened unless it has to be.
-        return;
-    }
-    let variables = modules
-        .binary_at(in_module)
-        .map(|binary| binary.variables())
-        .unwrap_or_default();
-    let word_size = graph.memory.word_size();
-    while let Some(start) = next_pointer {
-        let (earlier, later) = variables
-            .split_at(variables.partition_point(|variable| variable.range.start.0 <= start));
-        let variable = variable_holding(earlier, start);
-        let (name, end) = match variable {
-            Some(variable) => {
-                let end = variable
-                    .range
-                    .end
-                    .0
-                    .min(range.end)
-                    .next_multiple_of(word_size);
-                (variable.symbol.demangled().into_owned(), end)
-            }
-            None => {
-                let next_symbol = later
-                    .first()
-                    .map_or(range.end, |next| next.range.start.0.min(range.end));
-                let end =
-                    end_of_nameless_variable(graph, start..next_symbol.next_multiple_of(word_size));
-                (modules.offset_name(in_module, RuntimeAddress(start)), end)
-            }
-        };
-        roots.push(Root {
-            variable: variable.map(|variable| VariablePlace {
-                in_module,
-                start: variable.range.start,
-            }),
-            nameless_in: variable.is_none().then_some(in_module),
-            ..Root::in_memory(name, kind, start..end)
-        });
-        next_pointer = pointer_locations(graph, end..range.end).next();
+    // The binary is not opened unless it has to be.
+    let variables = LazyCell::new(|| match modules.binary_at(in_module) {
+        Some(binary) => binary.variables(),
+        None => Vec::new(),
+    });
+    for mut range in ranges {
+        while let Some(start) = pointer_locations(graph, range.clone()).next() {
+            let (variable, end) = variable_at(graph, &variables, start..range.end);
+            let name = match variable {
+                Some(variable) => variable.symbol.demangled().into_owned(),
+                None => modules.offset_name(in_module, RuntimeAddress(start)),
+            };
+            roots.push(Root {
+                variable: variable.map(|variable| VariablePlace {
+                    in_module,
+                    start: variable.range.start,
+                }),
+                nameless_in: variable.is_none().then_some(in_module),
+                ..Root::in_memory(name, kind, start..end)
+            });
+            range.start = end;
+        }
     }
 }
 
-/// Among the last of the `earlier` variables, which may have several names, the first that holds `address`.
+/// The one of the sorted `variables` that holds the start of `room`, if any, and where in `room` it
+/// ends. A variable with no symbol ends with its cluster of pointers.
+fn variable_at<'a, 'b>(
+    graph: &HeapGraph<'_>,
+    variables: &'a [Variable<'b>],
+    room: Range<u64>,
+) -> (Option<&'a Variable<'b>>, u64) {
+    let end_in_room = |end: u64| end.min(room.end).next_multiple_of(graph.memory.word_size());
+    let (earlier, later) = variables
+        .split_at(variables.partition_point(|variable| variable.range.start.0 <= room.start));
+    if let Some(variable) = variable_holding(earlier, room.start) {
+        return (Some(variable), end_in_room(variable.range.end.0));
+    }
+    let next_symbol = later.first().map_or(room.end, |next| next.range.start.0);
+    let end = end_of_nameless_variable(graph, room.start..end_in_room(next_symbol));
+    (None, end)
+}
+
+/// The variable that holds `address`, among the `earlier` ones that start at or before it. Of several
+/// names for one variable, the first is chosen.
 fn variable_holding<'a, 'b>(earlier: &'a [Variable<'b>], address: u64) -> Option<&'a Variable<'b>> {
     let last_start = earlier.last()?.range.start;
     let aliases = &earlier[earlier.partition_point(|variable| variable.range.start < last_start)..];

@@ -101,7 +101,7 @@ impl<'a> Scan<'a> {
         let (mut classification, mut ownership) = rayon::join(
             || {
                 classifier.mark_from_roots(
-                    &roots.of_parts,
+                    &roots.edges_of_parts,
                     &survey.generated_code,
                     survey.is_uncertain,
                 )
@@ -143,7 +143,7 @@ impl<'a> Scan<'a> {
         self.totals.by_verdict[verdict as usize]
     }
 
-    /// Counts the leaks that suppressions match, and those that only they lead to. They have no verdict.
+    /// Counts the leaks that suppressions match, and the lost blocks that they lead to. They have no verdict.
     pub fn suppressed(&self) -> Tally {
         self.totals.suppressed
     }

@@ -164,37 +164,6 @@ mod tests {
     use super::*;
 
     #[test]
-    fn patterns_match_anywhere_unless_anchored() {
-        for pattern in [
-            "Cache",
-            "^app::",
-            "::fill$",
-            "app*fill",
-            "^app::Cache::fill$",
-            "^*Cache*$",
-            "*",
-        ] {
-            assert!(
-                matches_suppression(pattern, "app::Cache::fill"),
-                "{pattern}"
-            );
-        }
-        for pattern in [
-            "cache",
-            "^Cache",
-            "Cache$",
-            "fill*app",
-            "^app$",
-            "^app::Cache::f*:fill$",
-        ] {
-            assert!(
-                !matches_suppression(pattern, "app::Cache::fill"),
-                "{pattern}"
-            );
-        }
-    }
-
-    #[test]
     fn a_line_of_another_kind_is_named() {
         let error = Suppressions::default()
             .add_text("# known\nleak:a::b\n\nrace:c\n")

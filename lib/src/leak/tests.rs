@@ -62,7 +62,7 @@ struct Outcome {
     /// The roots that each block's set names, and whether it is closed.
     owners: Vec<(BTreeSet<usize>, bool)>,
     dominators: Vec<Option<usize>>,
-    /// The chain of strong pointers to each block.
+    /// The chain of exact pointers to each block.
     chains: Vec<Vec<u32>>,
 }
 
@@ -155,7 +155,7 @@ impl Case {
         let roots = RootEdges::read(&graph, (0..self.roots.len() as u64).map(root).collect());
         let ownership = roots.ownership(&edges, thresholds, limits);
         let mut classification =
-            classifier.mark_from_roots(&roots.of_parts, &Ranges::default(), false);
+            classifier.mark_from_roots(&roots.edges_of_parts, &Ranges::default(), false);
         classifier.find_indirect(&mut classification);
         let ids = 0..self.nodes.len();
         let sets = ids.clone().map(|id| ownership.set_of(id));
@@ -166,14 +166,14 @@ impl Case {
             dominators: dominator_of_each_block(&edges, &roots),
             chains: Vec::from_iter(
                 ids.clone()
-                    .map(|id| chain_to(id, &edges, &roots.of_parts.concat())),
+                    .map(|id| chain_to(id, &edges, &roots.edges_of_parts.concat())),
             ),
             verdicts: ids
                 .clone()
                 .filter_map(|id| classification.verdict(id))
                 .collect(),
             retained: Vec::from_iter(
-                ids.map(|id| *classification.retained_bytes.get(&id).unwrap_or(&0)),
+                ids.map(|id| *classification.indirect_bytes.get(&id).unwrap_or(&0)),
             ),
             held: classification.held_by_root,
         }
@@ -183,13 +183,13 @@ impl Case {
     fn closure(
         &self,
         pointers: &[(usize, Aim)],
-        follows_weak: bool,
+        follows_ambiguous: bool,
         avoided: &BTreeSet<usize>,
     ) -> BTreeSet<usize> {
         let (mut pending, mut seen) = (pointers.to_vec(), BTreeSet::new());
         while let Some((node, aim)) = pending.pop() {
             let counts = matches!(
-                (aim, follows_weak),
+                (aim, follows_ambiguous),
                 (Aim::Start, _) | (Aim::Interior | Aim::Tagged, true)
             );
             if counts && !avoided.contains(&node) && seen.insert(node) {
@@ -243,13 +243,13 @@ impl Case {
         }
     }
 
-    /// The chain to a reachable block must be one of strong pointers from a root, and none shorter.
+    /// The chain to a reachable block must be one of exact pointers from a root, and none shorter.
     fn check_chains(&self, outcome: &Outcome) {
-        let strong_targets = |pointers: &[(usize, Aim)]| {
-            let strong = pointers.iter().filter(|(_, aim)| matches!(aim, Aim::Start));
-            BTreeSet::from_iter(strong.map(|&(node, _)| node))
+        let exact_targets = |pointers: &[(usize, Aim)]| {
+            let exact = pointers.iter().filter(|(_, aim)| matches!(aim, Aim::Start));
+            BTreeSet::from_iter(exact.map(|&(node, _)| node))
         };
-        let (mut level, mut seen, mut length) = (strong_targets(&self.roots), BTreeSet::new(), 1);
+        let (mut level, mut seen, mut length) = (exact_targets(&self.roots), BTreeSet::new(), 1);
         while !level.is_empty() {
             for &node in &level {
                 let chain = &outcome.chains[node];
@@ -257,7 +257,7 @@ impl Case {
                 let mut pointers = &self.roots;
                 for &link in chain {
                     assert!(
-                        strong_targets(pointers).contains(&(link as usize)),
+                        exact_targets(pointers).contains(&(link as usize)),
                         "{chain:?}"
                     );
                     pointers = &self.nodes[link as usize].pointers;
@@ -266,7 +266,7 @@ impl Case {
             seen.extend(level.iter().copied());
             let next = level
                 .iter()
-                .flat_map(|&node| strong_targets(&self.nodes[node].pointers));
+                .flat_map(|&node| exact_targets(&self.nodes[node].pointers));
             level = next.filter(|node| !seen.contains(node)).collect();
             length += 1;
         }
@@ -307,7 +307,7 @@ impl Case {
 }
 
 fn chain_to(id: usize, edges: &EdgeTable, root_edges: &[Edge]) -> Vec<u32> {
-    let mut search = PathSearch::new(edges, Follow::StrongEdges);
+    let mut search = PathSearch::new(edges, Follow::ExactEdges);
     search.push_targets(root_edges);
     search.path_to(id)
 }
@@ -327,18 +327,18 @@ proptest! {
     fn verdicts_owners_dominators_and_chains_are_the_naive_ones_however_the_work_is_done(
         case in cases(),
         id_order in 1..12usize,
-        trails in 1..20usize,
+        shortcuts in 1..20usize,
         (roots, work) in (2..8usize, 0..1000usize),
     ) {
         let process = case.process();
         let limits = SetLimits { roots, work, roots_after_work: 2 };
-        let plain = case.scan(&process, Thresholds { id_order: usize::MAX, trails: usize::MAX }, limits);
+        let plain = case.scan(&process, Thresholds { id_order: usize::MAX, shortcuts: usize::MAX }, limits);
         case.check_verdicts(&plain);
         case.check_owners(&plain, limits);
         case.check_dominators(&plain);
         case.check_chains(&plain);
         for pool in &*POOLS {
-            let tuned = pool.install(|| case.scan(&process, Thresholds { id_order, trails }, limits));
+            let tuned = pool.install(|| case.scan(&process, Thresholds { id_order, shortcuts }, limits));
             prop_assert_eq!(&tuned, &plain);
         }
     }

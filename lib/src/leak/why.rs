@@ -54,7 +54,7 @@ impl Scan<'_> {
             .ok_or_else(|| no_block_error(&self.graph, address))?;
         let verdict = self.classification.verdict(goal.id);
         let follow = match verdict {
-            Some(Verdict::Reachable) => Follow::StrongEdges,
+            Some(Verdict::Reachable) => Follow::ExactEdges,
             _ => Follow::AllEdges,
         };
         let path = match verdict {
@@ -90,7 +90,7 @@ impl Scan<'_> {
     /// structure alive, and it has no type to name the fields by.
     fn path_from_roots(&self, id: usize, follow: Follow) -> Vec<u32> {
         let mut search = PathSearch::new(&self.edges, follow);
-        for (root, edges) in self.roots.parts.iter().zip(&self.roots.of_parts) {
+        for (root, edges) in self.roots.parts.iter().zip(&self.roots.edges_of_parts) {
             if root.kind.is_variable() {
                 search.push_targets(edges);
             }
@@ -109,7 +109,7 @@ impl Scan<'_> {
 
     /// An edge to each definitely lost block that leads to others, in the order of their ids.
     fn edges_to_definite_leaks(&self) -> Vec<Edge> {
-        let mut ids = Vec::from_iter(self.classification.retained_bytes.keys());
+        let mut ids = Vec::from_iter(self.classification.indirect_bytes.keys());
         ids.sort_unstable();
         ids.into_iter().map(|&id| Edge::new(id, false)).collect()
     }

@@ -56,6 +56,7 @@ int main(int argc, char **argv) {
     if (!strcmp(mode, "dense")) thin_out(3000, 4);
     if (!strcmp(mode, "small")) thin_out(16, 1);
     if (!strcmp(mode, "untouched")) blocks[0] = malloc(64 << 20);
+    if (!strcmp(mode, "reserved")) *(char *)mmap(NULL, 128 << 20, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0) = 1;
     if (!strcmp(mode, "inside")) blocks[0] = (char *)calloc(1, 1000) + 500;
     if (!strcmp(mode, "mapped")) {
         char **own = mmap(NULL, 16 << 20, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0);

@@ -85,6 +85,15 @@ fn memory_that_is_not_plain_live_blocks_is_explained() {
 }
 
 #[test]
+#[ignore = "second tier: needs gcc and gdb"]
+fn untouched_pages_that_a_core_stores_get_no_warning() {
+    let scratch = built("");
+    Running::start(&scratch, "./app reserved").dump(&scratch);
+    scratch.shell("cp --sparse=never core whole").ok();
+    assert_eq!(warning_codes(&scan(&scratch, "whole")), [""; 0]);
+}
+
+#[test]
 #[ignore = "second tier: needs gcc"]
 fn a_pointer_on_the_stack_does_not_hide_the_variable_and_its_field() {
     let scratch = built("-g");

@@ -184,6 +184,36 @@ mod running {
         }
     }
 
+    fn scan_of_variables(mode: &str) -> Value {
+        let scratch = Scratch::new();
+        scratch.write("variables.c", include_str!("variables.c"));
+        scratch.shell("gcc -O0 -g variables.c -o variables").ok();
+        let running = Running::start(&scratch, &format!("./variables {mode}"));
+        scan_with(&scratch, &running, "--retained")
+    }
+
+    #[test]
+    #[ignore = "second tier: needs gcc"]
+    fn a_variable_of_many_pages_keeps_its_type_and_its_fields() {
+        let answer = scan_of_variables("table");
+        let bodies = retained_row(&answer, &["table", "entry", "body"]);
+        assert_eq!(bodies["blocks"], 64);
+    }
+
+    /// A long lost list makes the scan build shortcuts, after which blocks are visited in another order.
+    #[test]
+    #[ignore = "second tier: needs gcc"]
+    fn shared_rows_have_the_right_owners_in_whatever_order_blocks_are_visited() {
+        let answer = scan_of_variables("shared");
+        for group in 0..256 {
+            let group = format!("_{group:02x}");
+            for (other, bytes) in [("small", 40), ("large", 72)] {
+                let name = format!("both{group}, shared with {other}{group}");
+                assert_eq!(retained_row(&answer, &[&name])["bytes"], bytes, "{name}");
+            }
+        }
+    }
+
     #[test]
     #[ignore = "second tier: needs g++"]
     fn a_map_is_shared_with_an_iterator_into_it_and_fragmentation_is_named() {

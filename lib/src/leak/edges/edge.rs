@@ -1,16 +1,16 @@
 //! One pointer, reduced to what a search needs.
 
-/// The id of the block that a pointer leads to, and whether the pointer is weak.
+/// The id of the block that a pointer leads to, and whether the pointer is ambiguous.
 ///
-/// A pointer is weak if it is disguised, or if it is an interior pointer of no known kind. A block
-/// is reachable only through pointers that are not.
+/// A pointer is ambiguous if it is disguised, or if it is an interior pointer of no known kind. Any
+/// other is exact, and a block is reachable only through exact pointers.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(in crate::leak) struct Edge(u32);
 
 impl Edge {
     #[inline]
-    pub(in crate::leak) fn new(target: usize, is_weak: bool) -> Self {
-        Self((target as u32) << 1 | u32::from(is_weak))
+    pub(in crate::leak) fn new(target: usize, is_ambiguous: bool) -> Self {
+        Self((target as u32) << 1 | u32::from(is_ambiguous))
     }
 
     #[inline]
@@ -19,7 +19,7 @@ impl Edge {
     }
 
     #[inline]
-    pub(in crate::leak) fn is_weak(self) -> bool {
+    pub(in crate::leak) fn is_ambiguous(self) -> bool {
         self.0 & 1 != 0
     }
 }

@@ -7,10 +7,10 @@
 
 mod edge;
 mod reader;
+mod shortcuts;
 mod table;
-mod trails;
 
 pub(super) use edge::Edge;
 pub(super) use reader::edges_in_memory;
+pub(super) use shortcuts::Shortcut;
 pub(super) use table::EdgeTable;
-pub(super) use trails::Trail;

@@ -162,6 +162,6 @@ fn edge_of(graph: &HeapGraph<'_>, run: &BlockRun, word: u64) -> Option<Edge> {
     if !block.holds(address) {
         return None;
     }
-    let is_weak = graph.has_tag(word) || !counts_as_start(graph, block, address);
-    Some(Edge::new(block.id, is_weak))
+    let is_ambiguous = graph.has_tag(word) || !counts_as_start(graph, block, address);
+    Some(Edge::new(block.id, is_ambiguous))
 }

@@ -7,7 +7,7 @@ use rayon::prelude::*;
 
 use super::edge::Edge;
 use super::reader::{EdgeLists, EdgeReader, MAX_PIECE, edges_in_memory};
-use super::trails::{Trail, Trails};
+use super::shortcuts::{Shortcut, Shortcuts};
 use crate::leak::graph::HeapGraph;
 use crate::process::prefetch;
 
@@ -22,7 +22,7 @@ const SHORT_LIST: usize = 4;
 pub(in crate::leak) struct EdgeTable {
     shards: Vec<Shard>,
     block_count: usize,
-    trails: OnceLock<Trails>,
+    shortcuts: OnceLock<Shortcuts>,
 }
 
 /// The edges of [`SHARD_BLOCKS`] blocks with consecutive ids.
@@ -31,7 +31,7 @@ struct Shard {
     lists: EdgeLists,
     /// The ids and the edges of the blocks that are larger than [`MAX_PIECE`].
     large_blocks: Vec<(usize, Vec<Edge>)>,
-    has_weak_edges: bool,
+    has_ambiguous_edges: bool,
 }
 
 impl EdgeTable {
@@ -47,7 +47,7 @@ impl EdgeTable {
         Self {
             shards: shards.collect(),
             block_count,
-            trails: OnceLock::new(),
+            shortcuts: OnceLock::new(),
         }
     }
 
@@ -88,13 +88,13 @@ impl EdgeTable {
         }
     }
 
-    /// The ids of the blocks that have a weak edge, in order.
-    pub(in crate::leak) fn with_weak_edges(&self) -> impl Iterator<Item = usize> {
+    /// The ids of the blocks that have an ambiguous edge, in order.
+    pub(in crate::leak) fn with_ambiguous_edges(&self) -> impl Iterator<Item = usize> {
         let shards = self.shards.iter().zip((0..).step_by(SHARD_BLOCKS));
         shards
-            .filter(|(shard, _)| shard.has_weak_edges)
+            .filter(|(shard, _)| shard.has_ambiguous_edges)
             .flat_map(|(_, first)| first..self.block_count.min(first + SHARD_BLOCKS))
-            .filter(|&id| has_weak_edge(self.of(id)))
+            .filter(|&id| has_ambiguous_edge(self.of(id)))
     }
 
     /// Starts to fetch the record of where the edges of the block with `id` are.
@@ -116,7 +116,7 @@ impl EdgeTable {
     #[inline(always)]
     pub(in crate::leak) fn prefetch_for_queue(&self, queue: &[u32]) {
         let Some(&soon) = queue.get(BLOCKS_AHEAD) else {
-            return self.prefetch_trail(queue[0] as usize);
+            return self.prefetch_shortcut(queue[0] as usize);
         };
         self.prefetch_edges(soon as usize);
         if let Some(&later) = queue.get(2 * BLOCKS_AHEAD) {
@@ -125,11 +125,11 @@ impl EdgeTable {
     }
 
     /// Prefetches for a search that has come to the block with `id`, and has no others to go on
-    /// with meanwhile. It does nothing before [`lay_trails`](Self::lay_trails).
+    /// with meanwhile. It does nothing before [`build_shortcuts`](Self::build_shortcuts).
     #[inline(always)]
-    fn prefetch_trail(&self, id: usize) {
-        if let Some(trail) = self.trail_from(id) {
-            self.prefetch_all(&trail.blocks);
+    fn prefetch_shortcut(&self, id: usize) {
+        if let Some(shortcut) = self.shortcut_from(id) {
+            self.prefetch_all(&shortcut.blocks);
         }
     }
 
@@ -139,17 +139,17 @@ impl EdgeTable {
         ids.iter().for_each(|&id| self.prefetch_edges(id as usize));
     }
 
-    /// The trail from the block with `id`, if trails have been laid and that is a trailhead.
+    /// The shortcut from the block with `id`, if shortcuts have been built and that is an entry.
     #[inline(always)]
-    pub(in crate::leak) fn trail_from(&self, id: usize) -> Option<&Trail> {
-        self.trails.get()?.starting_at(id)
+    pub(in crate::leak) fn shortcut_from(&self, id: usize) -> Option<&Shortcut> {
+        self.shortcuts.get()?.starting_at(id)
     }
 
     /// Prepares for searches along long lists. That takes about as long as one search of the whole
     /// heap, and is done only once.
-    pub(in crate::leak) fn lay_trails(&self) {
-        self.trails.get_or_init(|| {
-            Trails::lay(self.block_count, |queue| {
+    pub(in crate::leak) fn build_shortcuts(&self) {
+        self.shortcuts.get_or_init(|| {
+            Shortcuts::build(self.block_count, |queue| {
                 self.prefetch_for_queue(queue);
                 self.of(queue[0] as usize)
             })
@@ -157,8 +157,8 @@ impl EdgeTable {
     }
 }
 
-fn has_weak_edge(edges: &[Edge]) -> bool {
-    edges.iter().any(|edge| edge.is_weak())
+fn has_ambiguous_edge(edges: &[Edge]) -> bool {
+    edges.iter().any(|edge| edge.is_ambiguous())
 }
 
 impl Shard {
@@ -184,8 +184,10 @@ impl Shard {
         progress(bytes_read);
         let lists = reader.finish();
         Self {
-            has_weak_edges: has_weak_edge(&lists.edges)
-                || large_blocks.iter().any(|(_, edges)| has_weak_edge(edges)),
+            has_ambiguous_edges: has_ambiguous_edge(&lists.edges)
+                || large_blocks
+                    .iter()
+                    .any(|(_, edges)| has_ambiguous_edge(edges)),
             lists,
             large_blocks,
         }

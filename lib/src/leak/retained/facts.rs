@@ -76,9 +76,9 @@ impl<'a> BlockFacts<'a> {
         };
         let mut batch = Vec::new();
         for (position, root) in roots.named.iter().enumerate() {
-            if let Some((part, start)) = roots.variable_of(root) {
-                let holder = (nodes.node_of_root(position), start);
-                for piece in part.pieces(graph.memory) {
+            if let Some(place) = roots.variable_of(root) {
+                let holder = (nodes.node_of_root(position), place.start.0);
+                for piece in roots.pieces_of(root, graph.memory) {
                     facts.read_piece(graph, holder, piece, &mut batch);
                 }
             }
@@ -218,7 +218,7 @@ impl<'a> BlockFacts<'a> {
         is_offset.then(|| u64::from(number - FIRST_OFFSET))
     }
 
-    /// Whether that pointer points past the start of the block.
+    /// Whether the pointer that the search followed to the block with `id` is to a later byte of it.
     pub(super) fn is_held_by_interior_pointer(&self, id: usize) -> bool {
         self.held_by_interior_pointer.contains(id)
     }

@@ -9,7 +9,7 @@ use super::facts::{BlockFacts, Fingerprint};
 use super::tree::{NameId, RowKey, RowTree};
 use crate::leak::fields::{FieldFinder, ObjectType};
 use crate::leak::names::BlockNamer;
-use crate::leak::roots::Root;
+use crate::leak::roots::VariablePlace;
 use crate::leak::scan::Scan;
 
 /// The fields at larger offsets are the elements of arrays, which are too many to remember.
@@ -60,8 +60,12 @@ impl<'a> KindFinder<'a> {
         }
     }
 
-    pub(super) fn type_of_root(&mut self, root: &Root, rows: &mut RowTree) -> Option<TypeNumber> {
-        let of_type = self.finder.type_of_root(root)?;
+    pub(super) fn type_of_variable(
+        &mut self,
+        place: VariablePlace,
+        rows: &mut RowTree,
+    ) -> Option<TypeNumber> {
+        let of_type = self.finder.type_of_variable(place)?;
         self.number_of(of_type, rows)
     }
 

@@ -4,14 +4,13 @@
 //! dominates its elements, but a node for the field that holds them all does.
 
 use std::collections::VecDeque;
-use std::ops::Range;
 
 use foldhash::HashMap;
 use indexmap::IndexMap;
 
 use crate::heap::blocks::{Block, BlockSet};
 use crate::leak::edges::{Edge, EdgeTable};
-use crate::leak::fields::{FieldFinder, ObjectType};
+use crate::leak::fields::{FieldFinder, ObjectType, TypedHolder};
 use crate::leak::graph::{HeapGraph, Pointer};
 use crate::leak::root_edges::RootEdges;
 
@@ -67,7 +66,7 @@ impl<'a> NodeGraph<'a> {
         let from_roots = roots
             .named
             .iter()
-            .map(|root| roots.of_named(root).into_owned());
+            .map(|root| roots.edges_of_named(root).into_owned());
         graph.non_block_edges.extend(from_roots);
         graph
     }
@@ -120,22 +119,15 @@ impl<'a> NodeGraph<'a> {
     ) {
         let mut queue = VecDeque::new();
         for (position, root) in roots.named.iter().enumerate() {
-            let edges = roots.of_named(root);
-            let variable = roots
-                .variable_of(root)
-                .filter(|_| edges.len() <= MAX_POINTERS_WITH_FIELDS);
-            if let Some((part, start)) = variable
-                && let Some(of_type) = finder.type_of_root(part)
+            let pieces = roots.pieces_of(root, graph.memory);
+            let pointers = pieces.flat_map(|piece| graph.pointers_in_piece(piece));
+            if let Some(place) = roots.variable_of(root)
+                && let Some(holder) = finder.typed_variable(place)
+                && let Some(fields) = group_by_field(pointers, holder, finder)
             {
-                let fields = group_by_field(
-                    part.pointers(graph),
-                    start..start + root.size,
-                    of_type,
-                    finder,
-                );
                 self.replace_edges(self.node_of_root(position), fields, &mut queue);
             } else {
-                queue.extend(untyped_targets(graph, &edges));
+                queue.extend(untyped_targets(graph, &roots.edges_of_named(root)));
             }
         }
         let (mut seen, mut seen_count) = (BlockSet::new(self.top()), 0);
@@ -147,15 +139,11 @@ impl<'a> NodeGraph<'a> {
             }
             seen_count += 1;
             let edges = self.edges.of(block.id);
-            if (1..=MAX_POINTERS_WITH_FIELDS).contains(&edges.len())
+            if !edges.is_empty()
                 && let Some(of_type) = finder.type_of_block(block, declared)
+                && let holder = TypedHolder::block(block, of_type)
+                && let Some(fields) = group_by_field(graph.pointers_in_block(block), holder, finder)
             {
-                let fields = group_by_field(
-                    graph.pointers_in_block(block),
-                    block.range(),
-                    of_type,
-                    finder,
-                );
                 self.replace_edges(block.id, fields, &mut queue);
             } else {
                 queue.extend(untyped_targets(graph, edges));
@@ -192,27 +180,27 @@ impl<'a> NodeGraph<'a> {
     }
 }
 
-/// Sorts the `pointers` of an object, which is at `place`, by the names of their fields.
+/// Sorts the `pointers` of `holder` by the names of their fields, unless there are too many.
 fn group_by_field(
     pointers: impl Iterator<Item = Pointer>,
-    place: Range<u64>,
-    of_type: ObjectType,
+    holder: TypedHolder,
     finder: &mut FieldFinder<'_>,
-) -> IndexMap<String, FieldTargets> {
+) -> Option<IndexMap<String, FieldTargets>> {
+    let pointers = Vec::from_iter(pointers.take(MAX_POINTERS_WITH_FIELDS + 1));
+    if pointers.len() > MAX_POINTERS_WITH_FIELDS {
+        return None;
+    }
     let mut fields: IndexMap<String, FieldTargets> = IndexMap::new();
     for pointer in pointers {
-        let field = finder.field_at(of_type, pointer.location - place.start);
-        let field = field.filter(|field| field.array_size <= place.end - place.start);
+        let field = finder.field_of(holder, pointer);
         let name = field.as_ref().map(|field| field.name_without_indexes());
-        let declared = field
-            .and_then(|field| field.target)
-            .filter(|_| pointer.address == pointer.target.start);
+        let declared = field.and_then(|field| field.target);
         fields
             .entry(name.unwrap_or_default())
             .or_default()
             .push((pointer.target, declared));
     }
-    fields
+    Some(fields)
 }
 
 /// The first few blocks that `edges` lead to, for which no type is declared. They may have vtables.

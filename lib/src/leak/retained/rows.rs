@@ -1,6 +1,9 @@
 //! Choosing the row of each node of the dominator tree, from the top down.
 
+use std::cell::LazyCell;
 use std::ops::Range;
+
+use foldhash::HashMap;
 
 use super::facts::{BlockFacts, Fingerprint};
 use super::kinds::{KindFinder, NumberedField, TypeNumber};
@@ -11,7 +14,6 @@ use crate::heap::blocks::BlockSet;
 use crate::leak::fields::FieldFinder;
 use crate::leak::mark::Thresholds;
 use crate::leak::ownership::SetLimits;
-use crate::leak::root_edges::RootEdges;
 use crate::leak::scan::Scan;
 
 /// The number of ranks whose blocks' facts are prefetched together.
@@ -35,7 +37,7 @@ pub(super) fn group_blocks<'a>(
     finder: FieldFinder<'a>,
 ) -> RowTree {
     let mut rows = RowTree::new();
-    let row_of_rank = rows_of_shared_blocks(&scan.roots, nodes, tree, &mut rows);
+    let row_of_rank = rows_of_shared_blocks(scan, nodes, tree, &mut rows);
     let mut chooser = RowChooser {
         scan,
         nodes,
@@ -58,23 +60,35 @@ pub(super) fn group_blocks<'a>(
 /// Returns a row for each rank: that of its owner for a block that no one root dominates, and
 /// [`TOP_ROW`] for any other node.
 fn rows_of_shared_blocks(
-    roots: &RootEdges,
+    scan: &Scan<'_>,
     nodes: &NodeGraph<'_>,
     tree: &DominatorTree<'_>,
     rows: &mut RowTree,
 ) -> Vec<RowId> {
+    // The scan has kept only the totals of its owners, and not the owner of each block.
+    let ownership = LazyCell::new(|| {
+        let thresholds = Thresholds::for_heap(nodes.edges.block_count());
+        let limits = SetLimits::for_heap(nodes.edges);
+        scan.roots.ownership(nodes.edges, thresholds, limits)
+    });
+    let owners = scan.owners().iter().enumerate();
+    let owner_positions =
+        HashMap::from_iter(owners.map(|(position, owner)| (&owner.set, position)));
+    let mut row_of_set = HashMap::default();
     let mut row_of_rank = vec![TOP_ROW; tree.search.nodes.len()];
-    let mut ownership = None;
     for (rank, &dominator) in tree.dominators.iter().enumerate() {
         if dominator == TOP_RANK
             && let Node::Block(id) = nodes.node(tree.search.nodes[rank] as usize)
         {
-            // The scan has kept only the totals of its owners.
-            let ownership = ownership.get_or_insert_with(|| {
-                let thresholds = Thresholds::for_heap(nodes.edges.block_count());
-                roots.ownership(nodes.edges, thresholds, SetLimits::for_heap(nodes.edges))
+            let set = ownership.set_of(id);
+            row_of_rank[rank] = *row_of_set.entry(set).or_insert_with(|| {
+                // A set has no owner if all of its blocks are suppressed.
+                let key = match owner_positions.get(&ownership.key_of(set)) {
+                    Some(&position) => RowKey::Shared(position),
+                    None => RowKey::Nameless,
+                };
+                rows.child(TOP_ROW, key)
             });
-            row_of_rank[rank] = rows.child(TOP_ROW, RowKey::Shared(ownership.set_of(id)));
         }
     }
     row_of_rank
@@ -113,8 +127,8 @@ impl RowChooser<'_, '_> {
                 let root = &self.scan.roots.named[position];
                 let key = RowKey::Named(self.rows.name_id(&root.name));
                 self.row_of_rank[rank] = self.rows.child(TOP_ROW, key);
-                if let Some((variable, _)) = self.scan.roots.variable_of(root) {
-                    self.type_of_rank[rank] = self.kinds.type_of_root(variable, &mut self.rows);
+                if let Some(place) = self.scan.roots.variable_of(root) {
+                    self.type_of_rank[rank] = self.kinds.type_of_variable(place, &mut self.rows);
                 }
             }
             Node::Field { name, .. } => {
@@ -166,6 +180,7 @@ impl RowChooser<'_, '_> {
             self.rows.child(above, key)
         };
         self.row_of_rank[rank] = row;
+        // Suppressed blocks count for no row. If there are none, the verdict need not be looked up.
         if self.scan.suppressed().blocks == 0 || self.scan.classification.may_be_in_use(id) {
             self.rows.add_block(row, self.scan.graph.blocks.size_of(id));
         }

@@ -129,9 +129,9 @@ impl Search<'_> {
         let targets = self.records[node].exchange_for_rank(rank);
         self.prefetch_records(&targets);
         if node < self.graph.top()
-            && let Some(trail) = self.graph.edges.trail_from(node)
+            && let Some(shortcut) = self.graph.edges.shortcut_from(node)
         {
-            self.prefetch_records(&trail.blocks);
+            self.prefetch_records(&shortcut.blocks);
         }
         for target in targets.into_iter().rev() {
             match target {

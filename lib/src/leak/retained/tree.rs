@@ -8,9 +8,8 @@ use indexmap::IndexSet;
 use serde::Serialize;
 
 use crate::heap::Tally;
-use crate::leak::names::BlockNamer;
+use crate::leak::names::{BlockNamer, size_group_name};
 use crate::leak::owners::Owner;
-use crate::leak::ownership::RootSetId;
 use crate::leak::scan::Scan;
 use crate::profile::{Builder, FrameId, LabelsId, Profile};
 use crate::text::grouped;
@@ -59,8 +58,8 @@ pub(super) const TOP_ROW: RowId = 0;
 /// What tells a row from its siblings.
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
 pub(super) enum RowKey {
-    /// The blocks that several roots share.
-    Shared(RootSetId),
+    /// The blocks that several roots share, by the position of their owner among the scan's.
+    Shared(usize),
     /// A root, or a field that has a name.
     Named(NameId),
     /// A field of an object that has no type.
@@ -158,12 +157,7 @@ impl RowTree {
 
     /// Adds up the rows of `scan`, and names them.
     pub(super) fn finish(self, scan: &Scan<'_>) -> Retained {
-        let owners = scan
-            .owners()
-            .iter()
-            .map(|owner| (owner.set, owner))
-            .collect();
-        let mut tops = self.finish_children(TOP_ROW, &owners);
+        let mut tops = self.finish_children(TOP_ROW, scan.owners());
         // An owner with no root is not in the dominator tree, so it has no row yet.
         let without_root = scan.owners().iter().filter(|owner| owner.roots.is_empty());
         tops.extend(without_root.map(|owner| RetainedRow {
@@ -184,11 +178,7 @@ impl RowTree {
     }
 
     /// The rows below `parent` that have any blocks, the largest first.
-    fn finish_children(
-        &self,
-        parent: RowId,
-        owners: &HashMap<RootSetId, &Owner>,
-    ) -> Vec<RetainedRow> {
+    fn finish_children(&self, parent: RowId, owners: &[Owner]) -> Vec<RetainedRow> {
         let mut finished = Vec::new();
         for &id in &self.rows[parent as usize].children {
             let row = &self.rows[id as usize];
@@ -202,7 +192,7 @@ impl RowTree {
                 continue;
             }
             let name = match row.key {
-                RowKey::Shared(set) => owners[&set].name(),
+                RowKey::Shared(position) => owners[position].name(),
                 RowKey::Named(name) | RowKey::Type(name) | RowKey::Function(name) => {
                     self.names[name as usize].to_string()
                 }
@@ -237,7 +227,7 @@ impl GrowingRow {
         let (smallest, largest) = (grouped(self.smallest), grouped(self.largest));
         match self.own.blocks {
             0 => "suppressed blocks".to_owned(),
-            _ if smallest == largest => format!("{largest}-byte blocks"),
+            _ if smallest == largest => size_group_name(self.largest),
             _ => format!("blocks of {smallest} to {largest} bytes"),
         }
     }
