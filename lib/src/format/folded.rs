@@ -6,9 +6,9 @@ use foldhash::HashMap;
 
 use super::recorded::RecordedFrame;
 use super::sampled::SampledStacks;
-use super::scan;
+use super::scan::is_spaced_comment;
 use crate::address::parse_hex;
-use crate::files::text::{self, MAX_LINE};
+use crate::files::text::{self, Line, MAX_LINE};
 use crate::{Error, ErrorKind, Result};
 
 /// How many lines of a file are looked at to recognize it.
@@ -27,7 +27,7 @@ pub(crate) struct FoldedStacks {
 pub(super) fn is_folded(bytes: &[u8]) -> bool {
     let head = text::decode(&bytes[..bytes.len().min(MAX_LINE)]);
     let mut stacks = Vec::new();
-    for line in scan::content(&head).flatten().take(LINES_TO_RECOGNIZE) {
+    for line in lines_of_stacks(&head).flatten().take(LINES_TO_RECOGNIZE) {
         match split_count(line.text) {
             Some((stack, _)) => stacks.push(stack),
             None if line.ended => return false,
@@ -40,6 +40,11 @@ pub(super) fn is_folded(bytes: &[u8]) -> bool {
     let is_name =
         |stack: &&str| !stack.contains([' ', '\t']) && stack.contains(char::is_alphabetic);
     stacks.iter().any(|stack| stack.contains(';')) || stacks.iter().all(is_name)
+}
+
+/// The lines that are neither blank nor comments.
+fn lines_of_stacks(text: &str) -> impl Iterator<Item = Result<Line<'_>>> {
+    text::lines(text).filter(|line| !matches!(line, Ok(line) if is_spaced_comment(line.text)))
 }
 
 /// Splits a line into its stack and its count, which may have a fraction.
@@ -58,7 +63,7 @@ pub(crate) fn parse(text: &str) -> Result<FoldedStacks> {
     let mut positions = HashMap::<(&str, bool), u32>::default();
     let mut stack = Vec::new();
     let mut all_have_two_counts = None;
-    for line in scan::content(text) {
+    for line in lines_of_stacks(text) {
         let line = line?;
         let Some((frames, count)) = split_count(line.text) else {
             if line.ended {

@@ -74,6 +74,10 @@ impl<'a> Massif<'a> {
             if line.text.starts_with('#') || massif.read_header(line.text) {
                 continue;
             }
+            // A command goes on over several lines if it has a script as an argument.
+            if !massif.command.is_empty() && massif.time_unit.is_empty() {
+                continue;
+            }
             let Some((key, value)) = line.text.split_once('=') else {
                 if line.ended {
                     massif.skipped.add(line.number);

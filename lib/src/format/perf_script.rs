@@ -10,7 +10,7 @@ use super::limit::check_limit;
 use super::maps::without_deleted_suffix;
 use super::recorded::{RecordedFrame, RecordedModule};
 use super::sampled::SampledStacks;
-use super::scan::Scanner;
+use super::scan::{Scanner, is_spaced_comment};
 use super::skipped::SkippedLines;
 use super::stacks::check_depth;
 use crate::Result;
@@ -109,7 +109,7 @@ fn lines_after_header(text: &str) -> impl Iterator<Item = Result<Line<'_>>> {
     text::lines(text).filter(move |line| {
         let Ok(line) = line else { return true };
         is_in_header ^= line.text == "# ========";
-        !is_in_header && !line.text.starts_with('#')
+        !is_in_header && !is_spaced_comment(line.text)
     })
 }
 
@@ -119,8 +119,12 @@ impl<'a> SampleHeader<'a> {
         rest.word();
         // The name of a command may have spaces, so it ends where the numbers begin.
         let mut numbers: Vec<&str> = Vec::new();
-        let mut command = &line.text[..line.text.len() - rest.0.len()];
+        let text_before = |rest: Scanner<'a>| &line.text[..line.text.len() - rest.0.len()];
+        let mut command = text_before(rest);
+        // A name may end in a number too, as `Worker 2` does. Before a time, the last is the thread's id.
+        let mut before_thread = command;
         let label = loop {
+            let before_word = text_before(rest);
             let word = rest.word();
             if word.is_empty() {
                 return None;
@@ -132,9 +136,13 @@ impl<'a> SampleHeader<'a> {
             }
             if is_thread_or_processor(word) {
                 numbers.push(word);
+                if !word.starts_with('[') {
+                    before_thread = before_word;
+                }
             } else {
                 numbers.clear();
-                command = &line.text[..line.text.len() - rest.0.len()];
+                command = text_before(rest);
+                before_thread = command;
             }
         };
         let mut header = Self {
@@ -142,6 +150,7 @@ impl<'a> SampleHeader<'a> {
             ..Self::default()
         };
         if is_time(label) {
+            header.command = before_thread;
             header.read_after_time(&mut rest);
         } else if line.indent == 0 {
             header.event = label;
@@ -342,6 +351,7 @@ mod tests {
             ("app 12 5.25:  250000 cpu-clock:ppp: ", "app|Some(250000)|cpu-clock:ppp|"),
             ("Web Content 12/14 [003] 5.25: cycles:u:", "Web Content|None|cycles:u|"),
             ("   cc1 12 5.25: 7 cycles:  401a0 f+0x1 (/a)", "cc1|Some(7)|cycles|401a0 f+0x1 (/a)"),
+            ("Worker 2 12/14 [003] 5.25: cycles:", "Worker 2|None|cycles|"),
             ("sshd: me 12 cycles:", "sshd: me|None|cycles|"),
             ("java 12 100 cycles:", "java|Some(100)|cycles|"),
             ("app 12 5.25: 4011 f (/a)", "app|None||4011 f (/a)"),
@@ -376,6 +386,14 @@ mod tests {
         let text = "# ========\n# cmdline : python3 -c import json\nprint(1)\n# ========\n#\napp 7 1.5: cycles:\n\t10 f (/app)\n";
         assert!(is_perf_script(text.as_bytes()));
         assert!(parse(text).unwrap().skipped.warning("").is_none());
+    }
+
+    #[test]
+    fn a_thread_whose_name_starts_with_a_hash_is_no_comment() {
+        let text = "app 7 1.5: cycles:\n\t10 f (/app)\n\n#3 io 8 1.6: cycles:\n\t20 g (/app)\n";
+        let script = parse(text).unwrap();
+        let sums = script.samples.sums().flat_map(|sums| sums.keys());
+        assert_eq!(Vec::from_iter(sums), [&(0, "app"), &(0, "#3 io")]);
     }
 
     #[test]

@@ -14,6 +14,12 @@ pub(super) fn content(text: &str) -> impl Iterator<Item = crate::Result<Line<'_>
     text::lines(text).filter(|line| !matches!(line, Ok(line) if line.text.starts_with('#')))
 }
 
+/// Whether `line` is a comment in a file whose other lines may start with a thread's name, such as
+/// `#3 io`.
+pub(super) fn is_spaced_comment(line: &str) -> bool {
+    line == "#" || line.starts_with("# ")
+}
+
 /// Whether the first line of a file, comments aside, passes `test`.
 pub(super) fn starts_with(bytes: &[u8], test: impl Fn(&str) -> bool) -> bool {
     matches!(content(&head(bytes)).next(), Some(Ok(line)) if test(line.text))

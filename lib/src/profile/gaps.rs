@@ -79,7 +79,7 @@ impl Gap {
             let mut size = counted(self.frames.len() as u64, "nameless frame");
             if share.is_some() {
                 size += &format!(
-                    ", in the stacks of {anywhere:.1}% of {metric} and innermost in {innermost:.1}%"
+                    ", with {innermost:.1}% of {metric} as self cost and {anywhere:.1}% as total"
                 );
             }
             Warning::new(NAMELESS, format!("{subject}: {size}; {cause}"))

@@ -219,13 +219,16 @@ pub(crate) fn is_standard_module(file_name: &str) -> bool {
 
 /// Whether a source file belongs to a standard library or to an allocator's Rust crate.
 pub(crate) fn is_standard_source(path: &str) -> bool {
-    /// Folders of libstdc++, libc++, glibc, Rust's library and the crates that it is built from.
-    const FOLDERS: [&str; 19] = [
+    /// Folders of libstdc++, libc++, glibc, the sanitizers, Rust's library and the crates that it is
+    /// built from.
+    const FOLDERS: [&str; 21] = [
         "include/c++/",
         "/libstdc++-v3/",
         "/libcxx/include/",
         "/libcxx/src/",
         "/libgcc/",
+        "/libsanitizer/",
+        "/compiler-rt/",
         "/lib/gcc/",
         "/lib/clang/",
         "-gnu/bits/",
@@ -242,13 +245,15 @@ pub(crate) fn is_standard_source(path: &str) -> bool {
         "/jemalloc/src/",
     ];
     let path = path.replace('\\', "/");
-    FOLDERS.iter().any(|folder| path.contains(folder)) || is_bare_standard_file(&path)
+    FOLDERS.iter().any(|folder| path.contains(folder))
+        || is_bare_libstdcxx_file(&path)
+        || is_glibc_file(&path)
 }
 
 /// Whether `path` is only the name of a file, as Valgrind prints it, and one of those of libstdc++
-/// and glibc through which programs allocate. Names that a program may well have are not listed.
-fn is_bare_standard_file(path: &str) -> bool {
-    const STARTS: [&str; 13] = [
+/// through which programs allocate. Names that a program may well have are not listed.
+fn is_bare_libstdcxx_file(path: &str) -> bool {
+    const STARTS: [&str; 11] = [
         "stl_",
         "new_allocator.h",
         "alloc_traits.h",
@@ -260,10 +265,30 @@ fn is_bare_standard_file(path: &str) -> bool {
         "unique_ptr.h",
         "allocated_ptr.h",
         "std_function.h",
-        "strdup.c",
-        "strndup.c",
     ];
     starts_with_any(path, &STARTS)
+}
+
+/// Whether `path` is one of the files of glibc through which programs allocate: its name alone, as
+/// Valgrind prints it, or with its folder, as the sanitizers do.
+fn is_glibc_file(path: &str) -> bool {
+    const FOLDERS: &str =
+        "dirent dlfcn elf io libio locale misc nptl posix stdio-common stdlib string time wcsmbs";
+    /// The names without their `.c`. A program's own `getline.c` would stand in for glibc's.
+    const STEMS: &str = "allocatestack asprintf canonicalize dl-catch dl-deps dl-error-skeleton dl-init \
+        dl-libc dl-load dl-object dl-open dl-tls dl-version dlerror dlopen fdopendir getaddrinfo \
+        getcwd getdelim getline iofdopen iofgets iofopen iofopncook iofread iofwrite iogetdelim \
+        iogetline iopopen ioputs loadlocale opendir pthread_create regcomp regex_internal regexec \
+        rtld rtld-malloc scandir scandir-tail setenv setlocale strdup strndup tsearch tzfile tzset \
+        vasprintf vfprintf-internal wcsdup";
+    let is_among = |words: &str, word| words.split(' ').any(|known| known == word);
+    let Some(path) = path.trim_start_matches("./").strip_suffix(".c") else {
+        return false;
+    };
+    match path.split_once('/') {
+        Some((folder, stem)) => is_among(FOLDERS, folder) && is_among(STEMS, stem),
+        None => is_among(STEMS, path),
+    }
 }
 
 /// Whether a function's name shows that it belongs to a standard library or an allocator.
@@ -297,7 +322,8 @@ pub(crate) fn is_standard_function(name: &str, symbol: Option<&str>, file: Optio
         "tsearch",
         "pthread_create",
     ];
-    const C_STARTS: [&str; 7] = [
+    const C_STARTS: [&str; 8] = [
+        "__interceptor_",
         "_GLOBAL__sub_I_eh_alloc",
         "__libc_",
         "__GI_",

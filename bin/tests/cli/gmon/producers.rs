@@ -71,7 +71,7 @@ fn firmware_is_never_moved_to_make_its_last_sample_meet_the_end_of_the_code() {
     scratch.write("gmon.out", GmonBuilder::new(4).gnu(&bins, &[]));
     assert_eq!(placement(&scratch, "--dll arm.elf")["shift"], "0x0");
     let report = report(&scratch, "--dll arm.elf");
-    assert!(message(&report, "nameless-module").contains("innermost in 25.0%"));
+    assert!(message(&report, "nameless-module").contains("with 25.0% of"));
 
     let elsewhere = [Bins::single(a_page_later, 100)];
     scratch.write("gmon.out", GmonBuilder::new(4).gnu(&elsewhere, &[]));

@@ -128,7 +128,7 @@ fn a_warning_about_several_dumps_gives_its_share_of_their_sum() {
     scratch.write("a", jemalloc_dump(1, &[(1, 100, "0x401110")], SERVER));
     scratch.write("b", jemalloc_dump(1, &[(1, 300, "")], SERVER));
     let report = report(&scratch, "a b");
-    assert_warns(&report, "nameless-module", "innermost in 25.0%");
+    assert_warns(&report, "nameless-module", "with 25.0% of");
     assert_eq!(warning(&report, "nameless-module").lines().count(), 1);
     assert_warns(&report, "no-frames", "75.0%");
 }

@@ -118,6 +118,35 @@ fn an_execution_tree_gives_the_bytes_that_valgrind_says_are_in_use() {
 }
 
 #[test]
+#[ignore = "second tier: needs gcc, Valgrind and glibc's debug symbols"]
+fn what_the_c_library_allocates_is_put_down_to_its_caller() {
+    let scratch = Scratch::new();
+    let source = r#"#include <dirent.h>
+        #include <stdio.h>
+        #include <stdlib.h>
+        void *volatile lost;
+        void list(void) { lost = opendir("/"); }
+        void resolve(void) { lost = realpath("/", NULL); }
+        void print(void) { asprintf((char **)&lost, "%d", 5); }
+        void scrub(void) { char area[16384] = {0}; lost = NULL; }
+        int main(void) { list(), resolve(), print(), scrub(); }"#;
+    scratch.write("app.c", source);
+    for run in [
+        "-o app && valgrind --leak-check=full --log-file=log ./app",
+        "-fsanitize=address -o app && ! ASAN_OPTIONS=fast_unwind_on_malloc=0 ./app 2> log",
+    ] {
+        scratch
+            .shell(&format!("gcc -g -D_GNU_SOURCE app.c {run}"))
+            .ok();
+        let report = report(&scratch, "log");
+        let sites = report["sites"].as_array().unwrap().iter();
+        let mut names = Vec::from_iter(sites.map(|site| site["name"].as_str().unwrap()));
+        names.sort_unstable();
+        assert_eq!(names, ["list", "print", "resolve"], "{run}");
+    }
+}
+
+#[test]
 #[ignore = "second tier: needs perf and Python's debug build"]
 fn samples_and_top_functions_are_those_of_perf_report() {
     for call_graph in ["", "-g"] {

@@ -143,6 +143,38 @@ fn leak_reports_give_lost_bytes_by_stack_with_their_kind() {
 }
 
 #[test]
+fn massif_may_have_run_a_command_of_several_lines() {
+    let scratch = sample();
+    let text = scratch.text("massif.out");
+    scratch.write(
+        "script",
+        text.replacen("\ntime_unit:", " import os\nx = 1\ntime_unit:", 1),
+    );
+    let (plain, with_script) = (report(&scratch, "massif.out"), report(&scratch, "script"));
+    assert_eq!(with_script["total"], plain["total"]);
+    assert_eq!(warning_codes(&with_script), warning_codes(&plain));
+}
+
+#[test]
+fn a_stray_frame_in_a_binarys_data_does_not_discredit_the_binary() {
+    let scratch = sample();
+    // The calls in `add_name`, `open_session` and `main`, and an address in `.rodata`.
+    let frames = [0x1196, 0x11be, 0x12bb, 0x2010].map(|offset| {
+        let address = 0x563f_e116_c000_u64 + offset;
+        format!("{address:#x}  (/run/server+{offset:#x})")
+    });
+    let mut log = "==1==ERROR: LeakSanitizer: detected memory leaks\n\n\
+                   Direct leak of 30 byte(s) in 1 object(s) allocated from:\n"
+        .to_owned();
+    for (number, frame) in frames.iter().enumerate() {
+        log += &format!("    #{number} {frame}\n");
+    }
+    scratch.write("stray.log", log);
+    let report = report(&scratch, "stray.log --dll server");
+    assert_eq!(site(&report, "add_name")["line"], 19);
+}
+
+#[test]
 fn a_leak_report_is_found_in_a_build_servers_log() {
     let scratch = sample();
     for file in ["lsan.log", "valgrind.log"] {
@@ -251,6 +283,13 @@ fn folded_stacks_read_back_as_they_were_written() {
         .gmonfix("report difference")
         .exits(1)
         .says("two counts");
+}
+
+#[test]
+fn a_folded_stack_may_start_with_a_hash() {
+    let scratch = Scratch::new();
+    scratch.write("stacks", "# two threads\n#3 io;read 12\nmain;parse 3\n");
+    assert_eq!(report(&scratch, "stacks")["total"]["samples"], 15);
 }
 
 #[test]

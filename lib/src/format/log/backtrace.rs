@@ -5,12 +5,15 @@ use super::frame::{
 };
 use crate::address::RuntimeAddress;
 
+/// No code is in the first page, so a lower number in brackets is an index or a set of flags.
+const LOWEST_CODE_ADDRESS: u64 = 4096;
+
 /// Reads `MODULE(SYMBOL+OFFSET)[ADDRESS]`, `MODULE(+OFFSET)[ADDRESS]`, `MODULE()[ADDRESS]`,
 /// `MODULE[ADDRESS]` or `[ADDRESS]`. A space may come before the bracket.
 pub(super) fn parse(line: &str) -> Option<LogFrame<'_>> {
     let line = line.trim_ascii_end();
     let (before_bracket, address) = line.strip_suffix(']')?.rsplit_once('[')?;
-    let address = prefixed_hex(address)?;
+    let address = prefixed_hex(address).filter(|&address| address >= LOWEST_CODE_ADDRESS)?;
     let (before, inside) =
         split_last_parentheses(before_bracket.trim_ascii_end()).unwrap_or((before_bracket, ""));
     let mut frame = LogFrame::new(LogStyle::Backtrace, before.len()..line.len());

@@ -1,7 +1,7 @@
 //! The frames of Dr. Memory, as `print_frame` in its `common/callstack.c` lays them out.
 
 use super::frame::{
-    FrameName, LogFrame, LogStyle, ModuleOffset, find_frame_number, prefixed_hex,
+    FrameName, LogFrame, LogStyle, ModuleOffset, frame_numbers, prefixed_hex,
     split_last_parentheses, split_offset, split_source,
 };
 use crate::address::RuntimeAddress;
@@ -13,7 +13,12 @@ const UNKNOWN_FUNCTION: &str = "?";
 /// Reads `# N MODULE!FUNCTION +OFFSET [FILE:LINE] (ADDRESS <MODULE+OFFSET>)`. Dr. Memory prints
 /// the last part only for a module with no symbols, and the part before it only for the others.
 pub(super) fn parse(line: &str) -> Option<LogFrame<'_>> {
-    let (number, after_number) = find_frame_number(line)?;
+    frame_numbers(line)
+        .find_map(|(number, after_number)| parse_numbered(line, number, after_number))
+}
+
+/// Reads the frame with `number`, whose digits end at the position `after_number`.
+fn parse_numbered(line: &str, number: u32, after_number: usize) -> Option<LogFrame<'_>> {
     let start = after_number + 1;
     let text = line[start..].trim_ascii_end();
     // Its own logs end a frame with the number of the module.

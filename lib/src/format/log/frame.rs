@@ -133,9 +133,12 @@ pub(in crate::format) fn split_last_parentheses(text: &str) -> Option<(&str, &st
     None
 }
 
-/// Finds `#` and a frame's number. Returns the number, and the position after its digits.
-pub(super) fn find_frame_number(line: &str) -> Option<(u32, usize)> {
-    line.match_indices('#').find_map(|(position, _)| {
+/// Finds each `#` that a number follows, the last first, since the prefix of a build server's line
+/// may have one too. Gives the number, and the position after its digits.
+pub(super) fn frame_numbers(line: &str) -> impl Iterator<Item = (u32, usize)> {
+    /// The rest of the line is read for each, so a long line may not have many.
+    const MAX_TRIED: usize = 4;
+    let numbers = line.rmatch_indices('#').filter_map(|(position, _)| {
         let rest = &line[position + 1..];
         // Dr. Memory pads the number to two columns.
         let rest = rest.strip_prefix(' ').unwrap_or(rest);
@@ -144,5 +147,6 @@ pub(super) fn find_frame_number(line: &str) -> Option<(u32, usize)> {
         after
             .starts_with(' ')
             .then_some((number, line.len() - after.len()))
-    })
+    });
+    numbers.take(MAX_TRIED)
 }

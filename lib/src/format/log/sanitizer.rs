@@ -1,7 +1,7 @@
 //! The frames of AddressSanitizer, LeakSanitizer, ThreadSanitizer and their relatives.
 
 use super::frame::{
-    FrameName, LogFrame, LogStyle, ModuleOffset, find_frame_number, prefixed_hex,
+    FrameName, LogFrame, LogStyle, ModuleOffset, frame_numbers, prefixed_hex,
     split_last_parentheses, split_offset, split_source,
 };
 use crate::address::RuntimeAddress;
@@ -12,9 +12,13 @@ const UNKNOWN: &str = "<null>";
 
 pub(super) fn parse(line: &str) -> Option<LogFrame<'_>> {
     let line = line.trim_ascii_end();
-    let Some((number, after_number)) = find_frame_number(line) else {
-        return parse_summary(line);
-    };
+    frame_numbers(line)
+        .find_map(|(number, after_number)| parse_numbered(line, number, after_number))
+        .or_else(|| parse_summary(line))
+}
+
+/// Reads the frame with `number`, whose digits end at the position `after_number`.
+fn parse_numbered(line: &str, number: u32, after_number: usize) -> Option<LogFrame<'_>> {
     let mut scanner = Scanner(&line[after_number..]);
     let mut frame = match prefixed_hex(scanner.word()) {
         Some(address) => parse_after_address(line, scanner, address)?,

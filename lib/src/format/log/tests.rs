@@ -39,6 +39,12 @@ fn each_style_gives_what_its_line_says() {
         ("[bt] 3: /my dir/app(g+0xe) [0x5610]", "0x5610|g|/my dir/app|FromSymbol(\"g\", e)"),
         ("app() [0x40118f]", "0x40118f|app|Static(40118f)"),
         ("[0x7f10]", "0x7f10"),
+        // `docker build` numbers its steps as the sanitizers number their frames.
+        ("#12 3.456     #1 0x7f10  (<unknown module>)", "0x7f10"),
+        ("#12 3.456     #1 main /src/a.c:5 (app+0x12ca)", "main|/src/a.c|5|app|Static(12ca)"),
+        ("#12 3.456 SUMMARY: AddressSanitizer: SEGV (/bin/app+0x13d9)", "/bin/app|Static(13d9)"),
+        ("#12 3.456 # 2 <not in a module> (0x6f001163)", "0x6f001163"),
+        ("    #1 0x10 in f /src/take #2 b/a.c:5", "0x10|f|/src/take #2 b/a.c|5"),
     ];
     for (line, expected) in cases {
         assert_eq!(summary(line).as_deref(), Some(expected), "{line}");
@@ -50,6 +56,7 @@ fn prose_with_an_address_is_no_frame() {
     let lines = [
         "==9== Jump to the invalid address stated at 0x10: next line",
         "Error #1: UNINITIALIZED READ: reading 0x10-0x14 4 byte(s)",
+        "wrote reg[0x1f]",
         "see issue #12 for more (0x10)",
         "SUMMARY: AddressSanitizer: 107 byte(s) leaked in 2 allocation(s).",
     ];

@@ -122,7 +122,7 @@ impl LoadedModule {
         // Addresses are relative to the module's start or static, whichever the code bears out.
         let plain = [relative, Shift::ZERO].into_iter();
         let best = plain
-            .filter(|&shift| self.holds_all_returns(image, shift))
+            .filter(|&shift| self.holds_all_returns_but_strays(image, shift))
             .min_by_key(|&shift| {
                 let outside = self.instructions.len()
                     - returns::within_code(image, shift, &self.instructions).len();
@@ -131,15 +131,32 @@ impl LoadedModule {
                     outside,
                 )
             });
-        match best.or_else(|| returns::infer_shift(image, &self.returns, 1)) {
-            Some(shift) if self.holds_all_returns(image, shift) => Ok(shift),
-            _ => Err("the addresses do not fit it, or they are the process's own and need the module's runtime base".to_owned()),
-        }
+        let infer = || {
+            returns::infer_shift(image, &self.returns, 1)
+                .filter(|&shift| self.holds_all_returns(image, shift))
+        };
+        best.or_else(infer).ok_or_else(|| {
+            "the addresses do not fit it, or they are the process's own and need the module's runtime base".to_owned()
+        })
     }
 
     /// Whether `shift` puts every return address of this module into the code of `image`.
     fn holds_all_returns(&self, image: &Image, shift: Shift) -> bool {
         returns::within_code(image, shift, &self.returns).len() == self.returns.len()
+    }
+
+    /// Whether `shift` puts the return addresses into the code of `image`, all but a few. An unwinder
+    /// that follows frame pointers may end a stack with a pointer to the module's data.
+    fn holds_all_returns_but_strays(&self, image: &Image, shift: Shift) -> bool {
+        /// Each stray must be outweighed by this many addresses that follow a call.
+        const CALLS_PER_STRAY: usize = 3;
+        let inside = returns::within_code(image, shift, &self.returns);
+        let strays = self.returns.len() - inside.len();
+        if strays == 0 {
+            return true;
+        }
+        let evidence = ReturnEvidence::new(image, shift, inside);
+        evidence.confirms() && evidence.after_call >= strays * CALLS_PER_STRAY
     }
 
     /// Whether any of the module's mappings is code, or does not say.
