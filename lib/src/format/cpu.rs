@@ -20,7 +20,10 @@ pub(crate) struct CpuProfile {
     pub stacks: Stacks,
     /// The samples of each stack.
     pub counts: Vec<u64>,
-    /// `None` if the file ends before its trailer, as when the process was killed.
+    /// Whether `pprof --raw` made it from a local file of any kind. Its counts then have no unit,
+    /// and it has no trailer and no mappings.
+    pub is_converted: bool,
+    /// `None` if the file has no trailer, as when the process was killed.
     pub mappings: Option<Mappings>,
     /// The bytes of a last record that is incomplete.
     pub dropped: usize,
@@ -43,6 +46,9 @@ struct RecordHead {
 const HEADER: RecordHead = RecordHead { count: 0, depth: 3 };
 /// Its one word is 0.
 const TRAILER: RecordHead = RecordHead { count: 0, depth: 1 };
+
+/// The period that `pprof --raw` writes. The profiler's own is at least 250 microseconds.
+const PERIOD_OF_CONVERTED: u64 = 1;
 
 /// Takes the next record, unless the file ends in it.
 fn record<'a>(
@@ -73,7 +79,17 @@ pub(super) fn is_gperftools_cpu(bytes: &[u8]) -> bool {
 }
 
 impl CpuProfile {
+    /// Parses a file that the profiler wrote.
     pub(crate) fn parse(bytes: &[u8]) -> Result<Self> {
+        Self::parse_records(bytes, false)
+    }
+
+    /// Parses what follows a list of names: the profiler's own file, or one that pprof converted.
+    pub(crate) fn parse_after_names(bytes: &[u8]) -> Result<Self> {
+        Self::parse_records(bytes, true)
+    }
+
+    fn parse_records(bytes: &[u8], may_be_converted: bool) -> Result<Self> {
         let mut rest = bytes;
         let header =
             word_of(bytes).and_then(|word| Some((word, record(&mut rest, word)?.1.nth(1)?)));
@@ -86,17 +102,15 @@ impl CpuProfile {
             period_microseconds,
             stacks: Stacks::default(),
             counts: Vec::new(),
+            is_converted: may_be_converted && period_microseconds == PERIOD_OF_CONVERTED,
             mappings: None,
             dropped: 0,
         };
         loop {
             let offset = (bytes.len() - rest.len()) as u64;
             match record(&mut rest, word) {
-                // pprof also lists the stacks of a heap dump that have no bytes. One of a single
-                // frame looks like the trailer, but more than text follows it.
-                Some((RecordHead { count: 0, depth }, _))
-                    if depth > 1 && profile.is_converted() => {}
-                Some((TRAILER, _)) if rest.contains(&0) && profile.is_converted() => {}
+                // pprof also lists the stacks of a heap dump that have no bytes.
+                Some((RecordHead { count: 0, .. }, _)) if profile.is_converted => {}
                 Some((TRAILER, _)) => {
                     profile.mappings = Some(Mappings::parse(text::lines(&text::decode(rest)))?);
                     return Ok(profile);
@@ -105,7 +119,13 @@ impl CpuProfile {
                     return Err(Error::malformed("a record has no samples").at_byte(offset));
                 }
                 Some((head, addresses)) => {
-                    let pushed = profile.stacks.push(addresses.map(RuntimeAddress));
+                    // pprof has subtracted 1 from each return address, to point into its call.
+                    let subtracted = u64::from(profile.is_converted);
+                    let addresses = addresses.enumerate().map(|(depth, address)| match depth {
+                        0 => RuntimeAddress(address),
+                        _ => RuntimeAddress(address.wrapping_add(subtracted)),
+                    });
+                    let pushed = profile.stacks.push(addresses);
                     pushed.map_err(|error| error.at_byte(offset))?;
                     profile.counts.push(head.count);
                 }
@@ -115,12 +135,6 @@ impl CpuProfile {
                 }
             }
         }
-    }
-
-    /// Whether it has the period with which `pprof --raw` writes a local file of any kind.
-    pub(crate) fn is_converted(&self) -> bool {
-        const PERIOD_OF_CONVERTED: u64 = 1;
-        self.period_microseconds == PERIOD_OF_CONVERTED
     }
 
     /// Every frame but the leaves, which the unwinder may repeat.

@@ -81,4 +81,43 @@ fn we_read_the_names_that_pprof_writes() {
     scratch.shell(script).ok();
     let named = report(&scratch, "named");
     assert_eq!(function(&named, "image::decode")["total"]["count"], IMAGES);
+    assert!(!warning_codes(&named).contains(&"truncated"));
+}
+
+#[test]
+#[ignore = "second tier: needs google-pprof and tcmalloc"]
+fn a_given_binary_takes_the_place_of_the_names_that_pprof_wrote() {
+    let scratch = sample();
+    let script = "LD_LIBRARY_PATH=. LD_PRELOAD=libtcmalloc.so.4 HEAPPROFILE=fresh ./app
+        google-pprof --raw ./app fresh.0001.heap > named";
+    scratch.shell(script).ok();
+    let named = report(&scratch, "named --dll app");
+    let decode = function(&named, "image::decode");
+    assert_eq!(decode["total"]["count"], IMAGES);
+    assert_eq!(decode["module"], "app");
+    assert!(!warning_codes(&named).contains(&"unused-binary"));
+}
+
+/// A file as `google-pprof --raw` converts one. `records` are the words after its header.
+fn converted(records: &[u64]) -> Vec<u8> {
+    const HEADER: [u64; 5] = [0, 3, 0, 1, 0];
+    let mut file = b"--- symbol\n0x10 leaf\n0x1f other\n0x20 caller\n---\n--- profile\n".to_vec();
+    for word in HEADER.iter().chain(records) {
+        file.extend(word.to_le_bytes());
+    }
+    file
+}
+
+#[test]
+fn a_file_that_pprof_converted_is_cut_short_only_if_it_ends_in_a_record() {
+    let scratch = Scratch::new();
+    // The first stack has no bytes and one frame, which makes it look like a trailer.
+    let whole = converted(&[0, 1, 0x10, 7, 2, 0x10, 0x20]);
+    scratch.write("named", &whole);
+    let named = report(&scratch, "named");
+    assert_eq!(function(&named, "caller")["total"]["count"], 7);
+    assert_eq!(warning_codes(&named), [""; 0]);
+
+    scratch.write("named", &whole[..whole.len() - 1]);
+    assert!(warning_codes(&report(&scratch, "named")).contains(&"truncated"));
 }

@@ -10,23 +10,25 @@ use crate::locate::{AddressSpace, CallStack};
 use crate::profile::{Builder, LabelsId, Metric, Profile, Unit};
 use crate::text::{counted, file_name, grouped};
 
+/// The most frames that the profiler leaves between a leaf and its caller: those of its signal
+/// handler and of the C library's trampoline, to which the handler returns.
+const MAX_HANDLER_FRAMES: usize = 2;
+
 pub(crate) fn read(job: Job<'_>) -> Result<Vec<Profile>> {
-    Ok(vec![read_with_names(job, &AddressNames::default())?])
+    let profile = CpuProfile::parse(job.file.bytes())?;
+    Ok(vec![import(job, profile, &AddressNames::default())?])
 }
 
+/// Reads a profile that came after the `carried` names.
 pub(super) fn read_with_names(job: Job<'_>, carried: &AddressNames) -> Result<Profile> {
-    let mut profile = CpuProfile::parse(job.file.bytes())?;
-    let period = profile.period_microseconds;
-    let is_converted = profile.is_converted() && !carried.is_empty();
-    let mut builder = new_builder(job, &profile, is_converted);
-    if profile.mappings.is_none() {
-        let dropped = counted(profile.dropped as u64, "byte");
-        let text = format!(
-            "it is cut short, with {dropped} of a record left over: the samples that the process still held and its mappings are missing"
-        );
-        builder.warn_with_file_name("truncated", text);
-    }
+    let profile = CpuProfile::parse_after_names(job.file.bytes())?;
+    import(job, profile, carried)
+}
 
+fn import(job: Job<'_>, mut profile: CpuProfile, carried: &AddressNames) -> Result<Profile> {
+    let period = profile.period_microseconds;
+    let mut builder = new_builder(job, &profile);
+    warn_if_cut_short(&mut builder, &profile);
     if profile.counts.is_empty() && profile.mappings.is_some() {
         let text = "it has no samples: either the run was shorter than one period, or the process was waiting, or SIGPROF was blocked or handled by the program";
         builder.warn_with_file_name("empty", text);
@@ -51,12 +53,12 @@ pub(super) fn read_with_names(job: Job<'_>, carried: &AddressNames) -> Result<Pr
     let unmapped_leaves = leaves.filter(|&&leaf| is_unmapped(leaf)).count();
     // The callers of a library that was unloaded are likely to be in that library too.
     let ran_unmapped_code = !space.modules().is_empty() && unmapped_leaves > callers.len() / 2;
-    for _ in 0..2 {
+    for _ in 0..MAX_HANDLER_FRAMES {
         let Some(handler) = shared_first(&callers) else {
             break;
         };
         let may_be_unloaded = ran_unmapped_code && is_unmapped(handler);
-        if is_converted
+        if profile.is_converted
             || may_be_unloaded
             || is_true_caller(&space, carried, addresses[handler as usize])
         {
@@ -85,9 +87,24 @@ pub(super) fn read_with_names(job: Job<'_>, carried: &AddressNames) -> Result<Pr
     Ok(names.into_profile(builder))
 }
 
+/// Warns of a file that lacks its trailer. One that pprof converted never has a trailer, so only an
+/// incomplete record shows that it was cut.
+fn warn_if_cut_short(builder: &mut Builder, profile: &CpuProfile) {
+    let missing = if profile.is_converted && profile.dropped > 0 {
+        "some stacks are missing"
+    } else if !profile.is_converted && profile.mappings.is_none() {
+        "the samples that the process still held and its mappings are missing"
+    } else {
+        return;
+    };
+    let dropped = counted(profile.dropped as u64, "byte");
+    let text = format!("it is cut short, with {dropped} of a record left over: {missing}");
+    builder.warn_with_file_name("truncated", text);
+}
+
 /// An empty profile of samples and seconds or, for a file that pprof converted, of its one count.
-fn new_builder(job: Job<'_>, profile: &CpuProfile, is_converted: bool) -> Builder {
-    if is_converted {
+fn new_builder(job: Job<'_>, profile: &CpuProfile) -> Builder {
+    if profile.is_converted {
         let mut builder = job.builder(vec![Metric::new("count", Unit::Count)], 0);
         let text = "pprof left out the unit: `count` is samples for a CPU profile, and bytes for a heap dump";
         builder.note(text.to_owned());
