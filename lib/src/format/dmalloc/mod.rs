@@ -133,15 +133,32 @@ impl Scanner<'_> {
 
 impl<'a> Site<'a> {
     fn parse(text: &'a str) -> Self {
-        match Scanner(text).keyword("ra=").map(Scanner::hex) {
-            _ if text.eq_ignore_ascii_case("unknown") || text.starts_with("ra=ERROR") => {
-                Self::Unknown
-            }
-            Some(Some(0) | None) => Self::Unknown,
-            Some(Some(address)) => Self::ReturnAddress(RuntimeAddress(address)),
-            None => Self::Source(text),
+        if text.eq_ignore_ascii_case("unknown") {
+            return Self::Unknown;
+        }
+        let mut rest = Scanner(text);
+        if !rest.has("ra=") {
+            return Self::Source(text);
+        }
+        match return_address(rest.0) {
+            Some((address, _)) => Self::ReturnAddress(address),
+            None => Self::Unknown,
         }
     }
+}
+
+/// The address at the start of `text`, which follows `ra=`, and the length of its word. There is
+/// none if that word is 0, or only starts with hexadecimal digits, as `ERROR` and `failed` do.
+fn return_address(text: &str) -> Option<(RuntimeAddress, usize)> {
+    let word = text
+        .split(|next: char| !next.is_ascii_alphanumeric())
+        .next()?;
+    let mut rest = Scanner(word);
+    let address = rest.hex()?;
+    if address == 0 || !rest.0.is_empty() {
+        return None;
+    }
+    Some((RuntimeAddress(address), word.len()))
 }
 
 /// How dmalloc was built decides what precedes a message: any of a time, an iteration and a
@@ -211,14 +228,13 @@ impl<'a> Log<'a> {
     /// The address after each `ra=` in any message, and where its digits are.
     fn sites(&self) -> impl Iterator<Item = (Range<usize>, RuntimeAddress)> {
         self.text.match_indices("ra=").filter_map(|(at, key)| {
+            // A word such as `extra=` ends in the same letters.
+            if !self.text[..at].ends_with(['\'', ' ']) {
+                return None;
+            }
             let start = at + key.len();
-            let mut words = self.text[start..].split(|next: char| !next.is_ascii_alphanumeric());
-            let word = words.next()?;
-            let mut rest = Scanner(word);
-            let address = rest.hex()?;
-            // Words such as `ERROR` and `failed` start with a hexadecimal digit.
-            let is_site = self.text[..at].ends_with(['\'', ' ']) && rest.0.is_empty();
-            (is_site && address != 0).then(|| (start..start + word.len(), RuntimeAddress(address)))
+            let (address, length) = return_address(&self.text[start..])?;
+            Some((start..start + length, address))
         })
     }
 
@@ -279,6 +295,15 @@ mod tests {
         assert_eq!(bytes[..3], [0xf1, 0x7a, 0x40]);
         let moved = Log::decode(&bytes).moved(|address| address.0 & 0xff);
         assert_eq!(moved, ebcdic::encode(&log("0x10")));
+    }
+
+    #[test]
+    fn only_a_whole_number_right_after_ra_is_a_caller() {
+        for text in ["ra=ERROR", "ra=failed", "ra=0x1g", "ra=0", "ra="] {
+            assert!(matches!(Site::parse(text), Site::Unknown), "{text}");
+        }
+        let site = Site::parse("ra=0x1f");
+        assert!(matches!(site, Site::ReturnAddress(RuntimeAddress(0x1f))));
     }
 
     #[test]
