@@ -77,6 +77,28 @@ impl Locator {
         !self.locations.is_empty()
     }
 
+    /// A copy for `profile` alone, in which only the binaries that `is_kept` accepts have their
+    /// locations.
+    pub(crate) fn with_locations_of(
+        &self,
+        profile: &Path,
+        is_kept: impl Fn(&Image) -> bool,
+    ) -> Result<Self> {
+        let mut copy = Self {
+            binaries: self.binaries.clone(),
+            locations: Vec::new(),
+            ..*self
+        };
+        for image in self.binaries.given() {
+            if is_kept(image)
+                && let Some(location) = self.location(profile, Some(image))?
+            {
+                copy = copy.file_at(image.path(), location.clone());
+            }
+        }
+        Ok(copy)
+    }
+
     /// Checks that each location belongs to one of `profiles` and to one module.
     pub(crate) fn check(&self, profiles: &[Input]) -> Result<()> {
         self.check_paths(&profiles.iter().map(Input::path).collect::<Vec<_>>())

@@ -72,12 +72,74 @@ fn unsymbolized(offset: u64, build_id: &str, location: u64) -> Vec<u8> {
     )
 }
 
+/// The static address of one of the sample's functions.
+fn address_of(scratch: &Scratch, name: &str) -> u64 {
+    let named = report(scratch, GPERFTOOLS);
+    let address = function(&named, name)["address"].as_str().unwrap();
+    u64::from_str_radix(&address[2..], 16).unwrap()
+}
+
+#[test]
+fn a_location_with_no_mapping_is_named_from_a_binary_that_the_user_places() {
+    let scratch = sample();
+    let address = 0x5000_0000 + address_of(&scratch, "text::intern");
+    let unmapped = message([numbers(2, &[2, 5]), numbers(4, &[2, 0, address])]);
+    let mapped = unsymbolized(address_of(&scratch, "store::put"), "", 1);
+    scratch.write("bare", [mapped, unmapped].concat());
+    let placed = report(&scratch, "bare --dll app --runtime-base 0x50000000");
+    assert_eq!(function(&placed, "text::intern")["self"]["waits"], 5);
+    assert_eq!(function(&placed, "store::put")["self"]["waits"], 7);
+    assert_eq!(warning_codes(&placed), [""; 0]);
+}
+
+#[test]
+fn a_binary_that_is_forced_below_a_mapping_does_not_take_its_place() {
+    let scratch = sample();
+    let address = address_of(&scratch, "store::put");
+    scratch.write("bare", unsymbolized(address, "", 1));
+    let forced = report(&scratch, "bare --dll app --runtime-base 0x50000000 --force");
+    assert_eq!(function(&forced, "store::put")["self"]["waits"], 7);
+}
+
+#[test]
+fn a_long_string_that_many_records_refer_to_is_refused() {
+    const LONG: u64 = 3;
+    let long = "x".repeat(4 << 20);
+    let location = |id, function| {
+        let line = numbers(4, &[function]);
+        Field::Bytes(4, message([Field::Number(1, id), line]))
+    };
+    let scratch = Scratch::new();
+    for kind in ["types", "mappings", "offsets", "names", "files", "labels"] {
+        let mut fields = strings(&["", "samples", "count", &long]);
+        fields.extend([
+            numbers(1, &[1, 2]),
+            numbers(3, &[1000, 0, 0, 0, LONG]),
+            numbers(5, &[1000, 1, 1, LONG]),
+        ]);
+        for id in 1..=200 {
+            fields.extend(match kind {
+                "types" => vec![numbers(1, &[1, LONG])],
+                "mappings" => vec![numbers(3, &[id, 0, 0, 0, LONG])],
+                "offsets" => vec![numbers(4, &[id, 1000, id])],
+                "names" => vec![numbers(5, &[id, LONG]), location(id, id)],
+                "files" => vec![location(id, 1000)],
+                _ => {
+                    let sample = [Field::Number(2, 1), numbers(3, &[1, LONG])];
+                    vec![Field::Bytes(2, message(sample))]
+                }
+            });
+        }
+        scratch.write(kind, message(fields));
+        let run = scratch.gmonfix(&format!("report {kind}"));
+        run.exits(1).says("limit of 536,870,912");
+    }
+}
+
 #[test]
 fn a_profile_without_symbols_gets_them_unless_the_build_differs() {
     let scratch = sample();
-    let named = report(&scratch, GPERFTOOLS);
-    let address = function(&named, "store::put")["address"].as_str().unwrap();
-    let address = u64::from_str_radix(&address[2..], 16).unwrap();
+    let address = address_of(&scratch, "store::put");
 
     scratch.write("bare", unsymbolized(address, "", 1));
     assert_eq!(

@@ -18,8 +18,9 @@ pub(crate) struct AddressSpace<'a> {
     pub(super) binaries: &'a Binaries,
     /// The file that the addresses are from; binaries may be beside it.
     pub(super) dump: PathBuf,
-    /// The modules, in order of address.
     pub(super) modules: Vec<LoadedModule>,
+    /// Whether the modules are in order of address. If not, they are in the order of their file.
+    pub(super) is_sorted: bool,
     pub(super) warnings: Vec<Warning>,
     /// The binaries that the user named and that are no module's, each with the warning for that.
     pub(super) unused_binaries: Vec<(Arc<Image>, Warning)>,
@@ -46,6 +47,7 @@ impl<'a> AddressSpace<'a> {
             binaries,
             dump: dump.to_owned(),
             modules,
+            is_sorted: true,
             warnings: Vec::new(),
             unused_binaries: Vec::new(),
             loaded_in_turn: Vec::new(),

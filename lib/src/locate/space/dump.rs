@@ -86,6 +86,7 @@ impl<'a> AddressSpace<'a> {
             }
         });
         let mut space = Self::with_modules(modules.collect(), &locator.binaries, dump);
+        space.is_sorted = false;
         space.assign_given_binaries(locator, &[])?;
         Ok(space)
     }

@@ -34,6 +34,17 @@ impl AddressSpace<'_> {
         given.any(|image| self.modules[module].has_binary(image))
     }
 
+    /// Stops calling a binary unused if `other`, a second space of the same file, uses that binary
+    /// or already warns of it.
+    pub(crate) fn leave_binaries_to(&mut self, other: &AddressSpace<'_>) {
+        self.unused_binaries.retain(|(image, _)| {
+            let is_used = other.modules.iter().any(|module| module.has_binary(image));
+            let mut unused = other.unused_binaries.iter();
+            let is_warned_of = unused.any(|(unused, _)| Arc::ptr_eq(unused, image));
+            !is_used && !is_warned_of
+        });
+    }
+
     /// Lets `image` stand for a module, unless the user named another binary or it does not fit.
     #[cfg(feature = "policy")]
     pub(crate) fn supply(&mut self, module: usize, image: Image) {
@@ -123,8 +134,8 @@ impl AddressSpace<'_> {
             let message = format!(
                 "{given} is not used: {reason}, and the profile has its own names for {mapped}"
             );
-            self.warnings
-                .push(Warning::new(Warning::UNUSED_BINARY, message));
+            let warning = Warning::new(Warning::UNUSED_BINARY, message);
+            self.unused_binaries.push((Arc::clone(image), warning));
             return Ok(());
         }
         let cause =
@@ -249,6 +260,11 @@ impl AddressSpace<'_> {
         module.method = position.method;
         module.returns = returns.to_vec();
         module.set_binary(image, position.shift);
+        if !self.is_sorted {
+            // The importer knows the other modules by their positions, which must not change.
+            self.modules.push(module);
+            return;
+        }
         let start = module.range().start;
         let index = self
             .modules

@@ -3,6 +3,8 @@
 mod functions;
 mod prune;
 mod strings;
+mod text_limit;
+mod unmapped;
 mod unnamed;
 
 use std::sync::Arc;
@@ -11,6 +13,7 @@ use foldhash::HashMap;
 use functions::NamedFunctions;
 use prune::Pruner;
 use strings::{Strings, dangling};
+use text_limit::TextLimit;
 use unnamed::UnnamedLocations;
 
 use crate::address::{RuntimeAddress, parse_hex};
@@ -37,14 +40,30 @@ pub(crate) fn read(job: Job<'_>) -> Result<Vec<Profile>> {
     let bytes = job.file.bytes();
     let message = pprof::parse(bytes)?;
     let strings = Strings::of(&message);
+    let mut text_limit = TextLimit::new(&strings);
+    text_limit.count_records(&message)?;
     let mut builder = start_profile(job, &message, &strings)?;
 
     let mut unnamed = UnnamedLocations::of(&message, &strings, bytes)?;
-    let (space, modules) = address_space(job, &message, &strings, &mut unnamed)?;
+    let unmapped_space = unmapped::address_space(job, &unnamed)?;
+    let locator = match unmapped_space {
+        Some(_) => &unmapped::locator_for_mappings(job, &message, &strings)?,
+        None => job.locator,
+    };
+    let (mut space, modules) =
+        address_space(Job { locator, ..job }, &message, &strings, &mut unnamed)?;
+    let mut locations = Locations::default();
+    if let Some(unmapped_space) = &unmapped_space {
+        locations = unmapped::look_up(job, &mut builder, &message, &unnamed, unmapped_space)?;
+        space.leave_binaries_to(unmapped_space);
+    }
+
     let mut names = ProcessNames::with_perf_maps(&space, job.detail)?;
     let mut functions = NamedFunctions::new(&message, &strings, &space);
-    let mut locations = Locations::default();
     for location in &message.location {
+        if locations.contains_key(&location.id) {
+            continue;
+        }
         let module = modules.get(&location.mapping_id).copied();
         let unnamed_address = unnamed.addresses.get(&location.id).copied();
         let named = match unnamed_address {
@@ -59,7 +78,14 @@ pub(crate) fn read(job: Job<'_>) -> Result<Vec<Profile>> {
     check_value_count(2 * builder.functions.len(), &builder)?;
 
     let pruner = Pruner::new(&mut builder, &message, &strings)?;
-    add_samples(&mut builder, bytes, &strings, &locations, &pruner)?;
+    add_samples(
+        &mut builder,
+        bytes,
+        &strings,
+        &locations,
+        &pruner,
+        text_limit,
+    )?;
     builder.explain_empty_stacks("the profiler recorded no location for those samples");
     Ok(vec![names.into_profile(builder)])
 }
@@ -158,6 +184,7 @@ fn add_samples(
     strings: &Strings,
     locations: &Locations,
     pruner: &Pruner,
+    mut text_limit: TextLimit<'_>,
 ) -> Result<()> {
     let (mut stack, mut values) = (Vec::new(), Vec::new());
     let (mut total_frames, mut total_labels) = (0, 0);
@@ -177,6 +204,7 @@ fn add_samples(
             let cause = format!("a sample has {values} values for {types} sample types");
             return Err(Error::malformed(cause));
         }
+        text_limit.count_labels(sample)?;
         let known_sets = builder.label_sets().len();
         let labels = builder.labels(text_labels(sample, strings)?);
         if builder.label_sets().len() > known_sets {
