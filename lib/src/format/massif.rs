@@ -42,9 +42,9 @@ pub(crate) struct Snapshot<'a> {
     tree: Option<Lines<'a>>,
 }
 
-/// The stacks of one snapshot.
+/// The stacks of one snapshot, or of several in turn.
 #[derive(Debug, Default)]
-pub(crate) struct SnapshotTree {
+pub(crate) struct SnapshotStacks {
     pub stacks: RecordedStacks,
     /// The bytes of each stack.
     pub bytes: Vec<u64>,
@@ -197,28 +197,26 @@ impl Snapshot<'_> {
         self.tree.is_some()
     }
 
-    /// The stacks of the snapshot, which add up to the bytes of its root. One that is not detailed
-    /// has a single stack, with no frame.
-    pub(crate) fn tree(&self) -> Result<SnapshotTree> {
-        let mut tree = SnapshotTree::default();
+    /// Adds the stacks of the snapshot, which add up to the bytes of its root. One that is not
+    /// detailed has a single stack, with no frame.
+    pub(crate) fn add_stacks_to(&self, stacks: &mut SnapshotStacks) -> Result<()> {
         let Some(lines) = self.tree.clone() else {
-            tree.add(&[], self.heap_bytes)?;
-            return Ok(tree);
+            return stacks.add(&[], self.heap_bytes);
         };
         let (mut open, mut stack) = (Vec::<OpenNode>::new(), Vec::new());
         for line in lines {
             let line = line?;
-            let added = tree.add_line(&TreeLine::parse(&line)?, &mut open, &mut stack);
+            let added = stacks.add_line(&TreeLine::parse(&line)?, &mut open, &mut stack);
             added.map_err(|error| error.at_line(line.number))?;
             if open.is_empty() {
                 break;
             }
         }
-        Ok(tree)
+        Ok(())
     }
 }
 
-impl SnapshotTree {
+impl SnapshotStacks {
     /// Goes down to `node`, and then up past every node that has no child left. `stack` has the
     /// frames of the `open` nodes.
     fn add_line(

@@ -142,6 +142,21 @@ impl RecordedStacks {
         self.ends.len()
     }
 
+    /// Whether the file names the function of some frame.
+    pub(crate) fn has_names(&self) -> bool {
+        self.frames.iter().any(|frame| frame.function.is_some())
+    }
+
+    /// Whether some frame has neither a function nor a module.
+    pub(crate) fn has_bare_addresses(&self) -> bool {
+        self.frames.iter().any(RecordedFrame::is_bare_address)
+    }
+
+    /// Whether some frame has a module, and no function.
+    pub(crate) fn has_nameless_in_modules(&self) -> bool {
+        self.frames.iter().any(RecordedFrame::is_nameless_in_module)
+    }
+
     /// The number of frames in all stacks.
     pub(crate) fn total_frames(&self) -> usize {
         self.positions.len()

@@ -3,6 +3,8 @@
 //! A share changes when profiles are added up or filtered, so a gap is kept as data, and its
 //! warning is worded again each time.
 
+use foldhash::HashSet;
+
 use super::libraries::is_standard_module;
 use super::{FrameId, Profile};
 use crate::text::counted;
@@ -112,6 +114,35 @@ impl Profile {
         self.warnings
             .extend(warnings.iter().map(|(_, warning)| warning.clone()));
         self.gap_warnings = warnings;
+    }
+
+    /// Weighs the gaps of each snapshot of one run. A gap gets one warning, in the largest of the
+    /// snapshots in which it is notable.
+    pub(crate) fn weigh_gaps_of_series(snapshots: &mut [Self]) {
+        let mut by_size = Vec::new();
+        for snapshot in snapshots {
+            by_size.push((snapshot.totals()[snapshot.default_metric], snapshot));
+        }
+        by_size.sort_by(|(one, _), (other, _)| other.total_cmp(one));
+        let mut warned_of = HashSet::default();
+        for (_, snapshot) in by_size {
+            snapshot.weigh_gaps();
+            for (subject, warning) in &snapshot.gap_warnings {
+                if !warned_of.insert(subject.clone()) {
+                    snapshot.warnings.retain(|other| other != warning);
+                }
+            }
+        }
+    }
+
+    /// Makes a module without names deserve a warning only if it has a notable share of the profile.
+    /// That suits a file with names of its own, since whoever wrote those had the binaries.
+    pub(crate) fn tolerate_small_gaps(&mut self) {
+        for gap in &mut self.gaps {
+            if gap.kind == GapKind::Nameless {
+                gap.kind = GapKind::PartlyNameless;
+            }
+        }
     }
 
     /// Removes the warnings that [`weigh_gaps`](Self::weigh_gaps) added.

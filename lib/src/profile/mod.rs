@@ -12,6 +12,7 @@ mod builder;
 mod calls;
 mod clones;
 mod edit;
+mod excerpt;
 mod function_table;
 mod gaps;
 mod labels;

@@ -15,6 +15,7 @@ mod profilers;
 mod reading;
 mod rewriting;
 mod sites;
+mod tool_binaries;
 mod tool_peers;
 mod tools;
 

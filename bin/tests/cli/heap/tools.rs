@@ -84,6 +84,30 @@ fn one_recording_is_a_series_that_passes_through_its_peak() {
 }
 
 #[test]
+fn a_series_warns_of_a_gap_with_its_share_of_the_largest_heap() {
+    let scratch = sample();
+    std::fs::remove_file(scratch.path("server")).unwrap();
+    let series = report(&scratch, "heaptrack.raw.zst --series");
+    assert_warns(&series, "nameless-module", "73.9% of inuse_space");
+
+    // A block with no frame is all of the heap at its peak, and is freed before the end.
+    scratch.write(
+        "run",
+        "v 10400 3\ns 4 lose\ni 10 0 1\nt 1 0\na 5 1\na 64 0\n+ 1\nc 10\n- 1\n+ 0\nc 20\n",
+    );
+    let series = report(&scratch, "run --series");
+    assert_warns(&series, "no-frames", "100.0% of inuse_space");
+}
+
+#[test]
+fn a_heaptrack_series_names_no_metric_that_it_lacks() {
+    let run = sample().gmonfix("report heaptrack.zst --series").ok();
+    let output = run.stdout + &run.stderr;
+    assert!(output.contains("peaked at 278,100 B"), "{output}");
+    assert!(!output.contains("peak_space"), "{output}");
+}
+
+#[test]
 fn massif_gives_its_largest_snapshot_with_whole_stacks() {
     let report = report(&sample(), "massif.out");
     assert_eq!(
@@ -260,6 +284,16 @@ fn the_events_of_perf_script_are_not_added_to_each_other() {
         json!({"samples": 2, "cycles": 900, "faults": 4})
     );
     assert_eq!(report["metric"], "cycles");
+}
+
+#[test]
+fn a_second_clock_event_is_a_time_too() {
+    let scratch = sample();
+    let of_first = scratch.text("perf.txt");
+    let of_second = of_first.replace("cpu-clock:u", "task-clock");
+    scratch.write("perf.txt", of_first + &of_second);
+    let run = scratch.gmonfix("report perf.txt --metric task-clock").ok();
+    run.prints("0.152 s  100.0%  spin");
 }
 
 #[test]

@@ -6,7 +6,7 @@ use super::recorded_addresses::{ModulePositions, address_of, code_address, modul
 use crate::Result;
 use crate::format::recorded::{RecordedFrame, RecordedStacks};
 use crate::import::job::Job;
-use crate::locate::{AddressKind, AddressSpace, Callee, Locator};
+use crate::locate::{AddressKind, AddressSpace, Callee};
 
 /// What the binaries say of the frames that have a module and no name.
 #[derive(Default)]
@@ -24,15 +24,11 @@ impl<'a> CheckedFrames<'a> {
     /// Tests each nameless call whose runtime address is known.
     pub(super) fn new(job: Job<'_>, stacks: &'a RecordedStacks) -> Result<Self> {
         let mut checked = Self::default();
-        let has_nameless = stacks
-            .frames
-            .iter()
-            .any(RecordedFrame::is_nameless_in_module);
-        if !job.locator.binaries.has_candidates() || !has_nameless {
+        if !job.locator.binaries.has_candidates() || !stacks.has_nameless_in_modules() {
             return Ok(checked);
         }
-        let locator = Locator::new(job.locator.binaries.clone());
-        let space = AddressSpace::of_named_modules(modules_of(stacks), &locator, job.file.path())?;
+        let modules = modules_of(stacks);
+        let space = AddressSpace::of_named_modules(modules, job.locator, job.file.path())?;
         let positions = ModulePositions::new(&space);
         for frame in &stacks.frames {
             if frame.function.is_some() || frame.is_interrupted {
@@ -45,10 +41,12 @@ impl<'a> CheckedFrames<'a> {
             if matches!(module.base, None | Some(0)) {
                 continue;
             }
-            match space.place(positions.of(module)) {
+            let position = positions.of(module);
+            let is_forced = job.locator.force && space.is_given(position);
+            match space.place(position) {
                 Ok(placed) => {
                     let address = placed.to_static(address_of(frame));
-                    if AddressKind::InCall.is_impossible_at(address, &placed.image) {
+                    if !is_forced && AddressKind::InCall.is_impossible_at(address, &placed.image) {
                         checked.misattributed.insert(frame);
                     } else if let Some(code) = code_address(frame) {
                         checked.callees.insert(frame, Callee::at(code, placed));

@@ -9,7 +9,7 @@ use crate::image::names::demangle;
 use crate::import::job::Detail;
 use crate::import::symbolize::{ProcessNames, call_site};
 use crate::locate::{AddressKind, AddressSpace, CallStack, CodeAddress};
-use crate::profile::{Builder, Frame, FrameId, Function, GapKind, Module, Profile};
+use crate::profile::{Builder, Frame, FrameId, Function, Module, Profile};
 
 /// Adds the frames of one dump to one profile.
 pub(super) struct DumpNames<'a> {
@@ -115,15 +115,7 @@ impl<'a> DumpNames<'a> {
     pub(super) fn into_profile(self, builder: Builder) -> Profile {
         let mut profile = self.process.into_profile(builder);
         if !self.carried.is_empty() {
-            // Whoever wrote the names had the binaries, so a module without names deserves a
-            // warning only if it has a notable share of the profile.
-            for gap in profile
-                .gaps
-                .iter_mut()
-                .filter(|gap| gap.kind == GapKind::Nameless)
-            {
-                gap.kind = GapKind::PartlyNameless;
-            }
+            profile.tolerate_small_gaps();
             profile.weigh_gaps();
         }
         profile

@@ -34,7 +34,7 @@ pub(crate) fn read(job: Job<'_>) -> Result<Vec<Profile>> {
             Metric::new("temporary_objects", Unit::Count),
         ]);
     }
-    describe_run(&mut builder, &recording);
+    describe_run(&mut builder, &recording, job.wants_series);
     let stacks = ProgramStacks::new(job, &mut builder, &recording)?;
     if job.wants_series {
         return Ok(series(&builder, &stacks, recording.replay.all_moments()));
@@ -149,22 +149,25 @@ fn series(builder: &Builder, stacks: &ProgramStacks<'_>, moments: Vec<Moment>) -
                 Counts { live, allocated },
             );
         }
+        snapshot.explain_empty_stacks(WHY_NO_FRAMES);
         profiles.push(snapshot.finish());
     }
-    // One warning for each gap is enough, and the rest of a report is of the last moment.
-    if let Some(last) = profiles.last_mut() {
-        last.weigh_gaps();
-    }
+    Profile::weigh_gaps_of_series(&mut profiles);
     profiles
 }
 
 /// Says what ran and when its heap peaked, and warns of what the file lacks.
-fn describe_run(builder: &mut Builder, recording: &Recording) {
+fn describe_run(builder: &mut Builder, recording: &Recording, is_series: bool) {
     const MAX_COMMAND: usize = 200;
     let Recording { facts, replay, .. } = recording;
     let command = facts.command.as_deref().unwrap_or("the program");
+    let about_metrics = if is_series {
+        ", and `inuse_space` is all that was live at each moment, with no leak suppressed"
+    } else {
+        " (`peak_space`), and `inuse_space` is what it never freed"
+    };
     builder.note(format!(
-        "`{}` ran for {}; its heap peaked at {} (`peak_space`), and `inuse_space` is what it never freed",
+        "`{}` ran for {}; its heap peaked at {}{about_metrics}",
         shortened(command, MAX_COMMAND),
         Unit::Seconds.format(replay.milliseconds as f64 / 1000.0),
         Unit::Bytes.format(replay.peak_bytes as f64),

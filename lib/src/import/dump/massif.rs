@@ -3,7 +3,7 @@
 use super::recorded::{self, NamedStacks};
 use crate::Result;
 use crate::files::text;
-use crate::format::massif::{Massif, Snapshot};
+use crate::format::massif::{Massif, Snapshot, SnapshotStacks};
 use crate::import::job::Job;
 use crate::profile::{Builder, LabelsId, Metric, Profile, Unit};
 use crate::text::{counted, grouped};
@@ -68,7 +68,8 @@ fn read_text(job: Job<'_>, text: &str) -> Result<Vec<Profile>> {
     Ok(vec![profile_of(job, builder, largest)?])
 }
 
-/// A profile for each of `snapshots`, made from a copy of `builder`.
+/// A profile for each of `snapshots`. All are named at once, since the addresses of an early one may
+/// be too few to show where a binary was loaded.
 fn series(
     job: Job<'_>,
     mut builder: Builder,
@@ -82,32 +83,56 @@ fn series(
             counted(massif.snapshots.len() as u64, "snapshot"),
         ));
     }
-    let mut profiles = Vec::new();
+    let mut stacks = SnapshotStacks::default();
+    let mut sample_ranges = Vec::new();
     for snapshot in snapshots {
-        let mut profile = profile_of(job, builder.clone(), snapshot)?;
+        let start = stacks.bytes.len();
+        snapshot.add_stacks_to(&mut stacks)?;
+        sample_ranges.push(start..stacks.bytes.len());
+    }
+    add_samples(job, &mut builder, &stacks)?;
+
+    let mut profiles = Vec::new();
+    for (snapshot, samples) in snapshots.iter().zip(sample_ranges) {
+        let mut excerpt = builder.excerpt(samples);
+        describe_snapshot(&mut excerpt, snapshot);
+        let mut profile = excerpt.finish();
         profile.name = format!("{}, snapshot {}", profile.name, snapshot.number);
         if massif.time_unit == "ms" {
             profile.time = Some(snapshot.time as f64 / 1000.0);
         }
         profiles.push(profile);
     }
+    Profile::weigh_gaps_of_series(&mut profiles);
     Ok(profiles)
 }
 
 fn profile_of(job: Job<'_>, mut builder: Builder, snapshot: &Snapshot<'_>) -> Result<Profile> {
-    let tree = snapshot.tree()?;
-    let named = NamedStacks::new(job, &mut builder, &tree.stacks)?;
+    let mut stacks = SnapshotStacks::default();
+    snapshot.add_stacks_to(&mut stacks)?;
+    add_samples(job, &mut builder, &stacks)?;
+    describe_snapshot(&mut builder, snapshot);
+    Ok(recorded::finish(builder))
+}
+
+/// Names `stacks`, and adds a sample for each of them in order.
+fn add_samples(job: Job<'_>, builder: &mut Builder, stacks: &SnapshotStacks) -> Result<()> {
+    let named = NamedStacks::new(job, builder, &stacks.stacks)?;
     let mut stack = Vec::new();
-    for (index, &bytes) in tree.bytes.iter().enumerate() {
+    for (index, &bytes) in stacks.bytes.iter().enumerate() {
         named.fill(index, &mut stack);
         builder.sample(&stack, &[bytes as f64], LabelsId::NONE);
     }
+    Ok(())
+}
+
+/// Adds the figures of `snapshot` to the profile of its samples, and explains a lack of stacks.
+fn describe_snapshot(builder: &mut Builder, snapshot: &Snapshot<'_>) {
     builder.figure("heap-extra", snapshot.extra_bytes);
     builder.figure("stacks", snapshot.stack_bytes);
     builder.explain_empty_stacks(
         "massif recorded no stacks for it; run Valgrind with --detailed-freq=1",
     );
-    Ok(recorded::finish(builder))
 }
 
 fn time_in_words(massif: &Massif<'_>, snapshot: &Snapshot<'_>) -> String {

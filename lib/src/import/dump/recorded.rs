@@ -3,8 +3,8 @@
 
 use std::sync::Arc;
 
-use foldhash::HashMap;
 use foldhash::fast::RandomState;
+use foldhash::{HashMap, HashSet};
 use indexmap::IndexMap;
 
 use super::checked_frames::CheckedFrames;
@@ -16,7 +16,7 @@ use crate::address::RuntimeAddress;
 use crate::format::recorded::{RecordedFrame, RecordedModule, RecordedStacks};
 use crate::image::names::demangle;
 use crate::import::job::Job;
-use crate::import::symbolize::ProcessNames;
+use crate::import::symbolize::{KERNEL_CODE, ProcessNames};
 use crate::locate::{AddressSpace, Locator};
 use crate::profile::{
     Builder, Frame, FrameId, Function, FunctionId, Gap, GapKind, Module, ModuleId, Profile,
@@ -46,29 +46,16 @@ impl<'a> NamedStacks<'a> {
         };
         named.keep_recorded_names(builder);
         let mut warnings = Vec::new();
-        let checked = CheckedFrames::new(job, stacks)?;
-        let has_nameless = stacks
-            .frames
-            .iter()
-            .any(RecordedFrame::is_nameless_in_module);
-        if stacks.frames.iter().any(RecordedFrame::is_bare_address) {
-            warnings = named.look_up_bare_addresses(job, builder, &checked)?;
-            // The user's locations are for those addresses. The other frames say where they are.
-            let locator = &Locator::new(job.locator.binaries.clone());
-            if has_nameless {
-                let others = named.look_up_in_modules(Job { locator, ..job }, builder)?;
-                warnings = merge_warnings(warnings, others, locator.binaries.given().len());
-            }
-        } else if has_nameless {
+        if stacks.has_bare_addresses() {
+            warnings = named.look_up_with_and_without_modules(job, builder)?;
+        } else if stacks.has_nameless_in_modules() {
+            let checked = CheckedFrames::new(job, stacks)?;
             named.unloaded = UnloadedNames::find(job, builder, stacks, &checked, &[], |_| false);
-            warnings = named.look_up_in_modules(job, builder)?;
+            let space = named.look_up_in_modules(job, builder)?;
+            warnings = space.warnings_with_unloaded(&named.unloaded.placements);
         }
-        // Where the tool found names, a library that it left nameless deserves a warning only if it
-        // has a notable share of the profile.
-        if stacks.frames.iter().any(|frame| frame.function.is_some()) {
-            for gap in &mut builder.gaps {
-                gap.kind = GapKind::PartlyNameless;
-            }
+        if stacks.has_names() {
+            builder.tolerate_small_gaps();
         }
         for warning in warnings {
             if warning.code == Warning::UNUSED_BINARY {
@@ -97,6 +84,8 @@ impl<'a> NamedStacks<'a> {
         self.stacks.frames.iter().zip(&mut self.frames)
     }
 
+    /// Makes a frame of the profile for each recorded frame that has a function, with the name, file
+    /// and line that the tool gave it.
     fn keep_recorded_names(&mut self, builder: &mut Builder) {
         // A function is known by its name and module. Its lines may be in several files.
         let mut functions = HashMap::<(&str, Option<ModuleId>), FunctionId>::default();
@@ -123,18 +112,40 @@ impl<'a> NamedStacks<'a> {
         }
     }
 
-    /// Names the frames that have neither a function nor a module, and returns the warnings.
-    fn look_up_bare_addresses(
+    /// Names the nameless frames of a file in which some have no module, and returns the warnings.
+    /// Those with a module and those without each have an address space of their own.
+    fn look_up_with_and_without_modules(
         &mut self,
         job: Job<'_>,
         builder: &mut Builder,
-        checked: &CheckedFrames<'_>,
     ) -> Result<Vec<Warning>> {
+        let locator = &locator_for_modules(job, self.stacks)?;
+        let job_for_modules = Job { locator, ..job };
+        let checked = CheckedFrames::new(job_for_modules, self.stacks)?;
+        let mut bare_space = self.look_up_bare_addresses(job, builder, &checked)?;
+        if !self.stacks.has_nameless_in_modules() {
+            return Ok(bare_space.warnings_with_unloaded(&self.unloaded.placements));
+        }
+        let mut module_space = self.look_up_in_modules(job_for_modules, builder)?;
+        module_space.leave_binaries_to(&bare_space);
+        bare_space.leave_binaries_to(&module_space);
+        let mut warnings = bare_space.warnings_with_unloaded(&self.unloaded.placements);
+        warnings.extend(module_space.warnings_with_unloaded(&self.unloaded.placements));
+        Ok(warnings)
+    }
+
+    /// Names the frames that have neither a function nor a module, and returns their address space.
+    fn look_up_bare_addresses<'j>(
+        &mut self,
+        job: Job<'j>,
+        builder: &mut Builder,
+        checked: &CheckedFrames<'_>,
+    ) -> Result<AddressSpace<'j>> {
         let (stacks, path) = (self.stacks, job.file.path());
         // Where the tool has named other frames, these are in libraries that came and went, and no
         // one shift holds for all stacks.
         let bare = stacks.frames.iter().filter(|it| it.is_bare_address());
-        let space = if stacks.frames.iter().any(|frame| frame.function.is_some()) {
+        let space = if stacks.has_names() {
             let mut space = AddressSpace::of_stated_locations(job.locator, path)?;
             if !job.locator.force {
                 space.set_aside_shared(bare.filter_map(code_address));
@@ -170,11 +181,15 @@ impl<'a> NamedStacks<'a> {
                 gap.hint = Some(Hint::NameCodeOutsideModules);
             }
         }
-        Ok(space.warnings_with_unloaded(&self.unloaded.placements))
+        Ok(space)
     }
 
-    /// Names the frames that have a module and no function, and returns the warnings.
-    fn look_up_in_modules(&mut self, job: Job<'_>, builder: &mut Builder) -> Result<Vec<Warning>> {
+    /// Names the frames that have a module and no function, and returns their address space.
+    fn look_up_in_modules<'j>(
+        &mut self,
+        job: Job<'j>,
+        builder: &mut Builder,
+    ) -> Result<AddressSpace<'j>> {
         let modules = modules_of(self.stacks);
         let space = AddressSpace::of_named_modules(modules, job.locator, job.file.path())?;
         let positions = ModulePositions::new(&space);
@@ -204,7 +219,7 @@ impl<'a> NamedStacks<'a> {
         }
         names.finish(builder);
         builder.gaps.extend(unplaced.into_values());
-        Ok(space.warnings_with_unloaded(&self.unloaded.placements))
+        Ok(space)
     }
 }
 
@@ -233,10 +248,7 @@ fn why_unplaced(
         return None;
     }
     if module.path.starts_with('[') {
-        return Some((
-            "this is the kernel's code, which no file holds".to_owned(),
-            None,
-        ));
+        return Some((KERNEL_CODE.to_owned(), None));
     }
     match space.place(position) {
         Err(missing) if missing.rejected.is_empty() => {
@@ -271,14 +283,13 @@ fn unplaced_frame(
     builder.frame(Frame::of(function))
 }
 
-/// The warnings of the two address spaces of one file. Each space calls a binary unused that only
-/// the other uses, so such warnings are kept only if the second uses none of the `given` binaries.
-fn merge_warnings(mut first: Vec<Warning>, second: Vec<Warning>, given: usize) -> Vec<Warning> {
-    let is_unused = |warning: &Warning| warning.code == Warning::UNUSED_BINARY;
-    let (unused, others): (Vec<_>, Vec<_>) = second.into_iter().partition(is_unused);
-    if unused.len() < given {
-        first.retain(|warning| !is_unused(warning));
-    }
-    first.extend(others);
-    first
+/// The locator for the frames that have a module, in a file that has bare addresses too. The user's
+/// locations are for those addresses, unless the file names a binary and does not say where it was.
+fn locator_for_modules(job: Job<'_>, stacks: &RecordedStacks) -> Result<Locator> {
+    let modules = stacks.frames.iter().filter_map(|it| it.module.as_ref());
+    let unplaced = modules.filter(|module| module.base.is_none());
+    let paths: HashSet<&str> = unplaced.map(|module| &*module.path).collect();
+    job.locator.with_locations_of(job.file.path(), |image| {
+        paths.iter().any(|path| image.is_called(path))
+    })
 }

@@ -90,11 +90,16 @@ fn metric_of_event(event: &str, has_periods: bool, earlier: &[Metric]) -> Metric
     if is_clock && !earlier.contains(&seconds) {
         return seconds;
     }
+    let unit = if is_clock {
+        Unit::Nanoseconds
+    } else {
+        Unit::Count
+    };
     let is_taken = earlier.iter().any(|it| it.name.eq_ignore_ascii_case(event));
     if event.is_empty() || is_taken {
-        return Metric::new(format!("event{}", earlier.len()), Unit::Count);
+        return Metric::new(format!("event{}", earlier.len()), unit);
     }
-    Metric::new(event, Unit::Count)
+    Metric::new(event, unit)
 }
 
 fn warn_of_cut(builder: &mut Builder, line: Option<usize>) {

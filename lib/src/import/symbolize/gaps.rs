@@ -11,6 +11,9 @@ use crate::profile::libraries::is_standard_module;
 use crate::profile::{FrameId, Gap, GapKind};
 use crate::text::file_name;
 
+/// Why a module such as `[vdso]` or `[kernel.kallsyms]` has no names.
+pub(crate) const KERNEL_CODE: &str = "this is the kernel's code, which no file holds";
+
 /// A position among the address space's modules; `None` for what is outside all of them.
 type Place = Option<usize>;
 
@@ -77,10 +80,7 @@ fn explain<'a>(space: &'a AddressSpace<'_>, place: Place) -> (&'a str, String, O
         found => found.display().to_string(),
     };
     let (cause, hint) = match space.place(module) {
-        Err(_) if path.starts_with('[') => (
-            "this is the kernel's code, which no file holds".to_owned(),
-            None,
-        ),
+        Err(_) if path.starts_with('[') => (KERNEL_CODE.to_owned(), None),
         Err(missing) => (missing.to_string(), Some(Hint::FindBinary)),
         Ok(placed) if placed.image.is_stripped() => (
             format!(
