@@ -77,7 +77,7 @@ pub(super) fn binary(input: Input) -> Result<Image> {
     };
     let entry_point = StaticAddress(image.code_pointer(file.entry()));
     image.entry_point = image.code_at(entry_point).map(|_| entry_point);
-    let stated_length = stated_length(&file);
+    let stated_length = stated_length(&file, bytes);
     if stated_length > bytes.len() as u64 {
         let message = format!(
             "it is cut short, at {} bytes of at least {}, so names or code are missing; copy it again",
@@ -91,22 +91,24 @@ pub(super) fn binary(input: Input) -> Result<Image> {
     Ok(image)
 }
 
+/// The COFF header of a PE file of either width.
+fn pe_header<'a>(file: &File<'a>) -> Option<&'a pe::ImageFileHeader> {
+    match file {
+        File::Pe32(pe) => Some(&pe.nt_headers().file_header),
+        File::Pe64(pe) => Some(&pe.nt_headers().file_header),
+        _ => None,
+    }
+}
+
 fn time_stamp(file: &File<'_>) -> Option<u32> {
-    let header = match file {
-        File::Pe32(pe) => &pe.nt_headers().file_header,
-        File::Pe64(pe) => &pe.nt_headers().file_header,
-        _ => return None,
-    };
-    Some(header.time_date_stamp.get(LittleEndian))
+    Some(pe_header(file)?.time_date_stamp.get(LittleEndian))
 }
 
 /// How long a PE file must be, by its headers. It still parses without its end, where its symbols
 /// are; an ELF file does not, since its section headers come last.
-fn stated_length(file: &File<'_>) -> u64 {
-    let (header, bytes) = match file {
-        File::Pe32(pe) => (&pe.nt_headers().file_header, pe.data()),
-        File::Pe64(pe) => (&pe.nt_headers().file_header, pe.data()),
-        _ => return 0,
+fn stated_length(file: &File<'_>, bytes: &[u8]) -> u64 {
+    let Some(header) = pe_header(file) else {
+        return 0;
     };
     let section_ranges = file.sections().filter_map(|section| section.file_range());
     let sections_end = section_ranges

@@ -94,18 +94,18 @@ impl TableReader {
     /// Fedora and its kin keep the symbols that stripping removes in `.gnu_debugdata`, as another
     /// ELF file packed with xz.
     fn mini_debug_info<Elf: FileHeader>(&mut self, elf: &ElfFile<'_, Elf>) -> Option<()> {
-        let Some(section) = elf
-            .section_by_name(".gnu_debugdata")
-            .filter(|_| cfg!(feature = "compression"))
-        else {
+        if !cfg!(feature = "compression") {
+            return Some(());
+        }
+        let Some(section) = elf.section_by_name(".gnu_debugdata") else {
             return Some(());
         };
         let unpacked = Input::from_bytes("", section.data().unwrap_or_default());
-        let Some(Ok(inner)) = unpacked
-            .as_ref()
-            .ok()
-            .map(|file| ElfFile::<Elf>::parse(file.bytes()))
-        else {
+        let inner = match &unpacked {
+            Ok(file) => ElfFile::<Elf>::parse(file.bytes()).ok(),
+            Err(_) => None,
+        };
+        let Some(inner) = inner else {
             let message = "its .gnu_debugdata is damaged, so static functions have no names";
             self.warnings.push(Warning::new("bad-debug-file", message));
             return Some(());

@@ -47,8 +47,9 @@ impl AllocatorFrames {
     ) -> Self {
         let stacks = &dump.stacks;
         // With no mappings, nothing shows which frames are in the allocator's library.
-        let is_blind = is_cut && stacks.len() > 1 && space.binaries().search.perf_maps.is_empty();
-        let outside = if is_blind {
+        let may_hide_allocator =
+            is_cut && stacks.len() > 1 && space.binaries().search.perf_maps.is_empty();
+        let outside = if may_hide_allocator {
             Owner::Nameless
         } else {
             Owner::Program
@@ -80,14 +81,23 @@ impl AllocatorFrames {
             .take(MAX_ALLOCATOR_DEPTH)
             .skip(trimmed)
         {
-            let is_next = depth == trimmed;
+            // No frame lies between this one and those that are already trimmed.
+            let adjoins_trimmed = depth == trimmed;
             // An unwinder's frames may come before the allocator's first.
-            let is_first = trimmed == 0 && self.starts_inside;
+            let may_follow_unwinder = trimmed == 0 && self.starts_inside;
             is_inside = match self.owners[frame as usize] {
                 Owner::Allocator(AllocatorRole::Entry) => false,
-                Owner::AllocatorLibrary if is_next => false,
-                Owner::Allocator(AllocatorRole::Internal) if is_next || is_first => true,
-                Owner::Allocator(AllocatorRole::PerhapsInternal) if is_next && is_inside => true,
+                Owner::AllocatorLibrary if adjoins_trimmed => false,
+                Owner::Allocator(AllocatorRole::Internal)
+                    if adjoins_trimmed || may_follow_unwinder =>
+                {
+                    true
+                }
+                Owner::Allocator(AllocatorRole::PerhapsInternal)
+                    if adjoins_trimmed && is_inside =>
+                {
+                    true
+                }
                 Owner::Allocator(_)
                 | Owner::AllocatorLibrary
                 | Owner::Nameless

@@ -43,7 +43,7 @@ impl Builder {
         );
     }
 
-    /// Adds a warning that starts with the name of the file.
+    /// Makes a warning of `code` and `text`, and adds it after the name of the file.
     pub(super) fn warn_with_file_name(&mut self, code: &'static str, text: impl std::fmt::Display) {
         self.warn(code, format!("{}: {text}", self.name));
     }
@@ -64,12 +64,12 @@ impl Builder {
     /// The mappings that a profile ends with, once the lines that were none have been reported.
     pub(super) fn take_mappings(&mut self, mappings: Option<Mappings>) -> Vec<Mapping> {
         let Mappings { list, skipped } = mappings.unwrap_or_default();
-        self.warn_about_file(skipped.warning("among the mappings"));
+        self.push_optional_warning(skipped.warning("among the mappings"));
         list
     }
 
-    /// Adds `warning`, if there is one, after the name of the file.
-    pub(super) fn warn_about_file(&mut self, warning: Option<Warning>) {
+    /// Adds a `warning` that is already made, if there is one, after the name of the file.
+    pub(super) fn push_optional_warning(&mut self, warning: Option<Warning>) {
         let named = warning.map(|warning| warning.about(&self.name));
         self.warnings.extend(named);
     }

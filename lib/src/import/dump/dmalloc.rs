@@ -85,6 +85,7 @@ fn source_frame(builder: &mut Builder, place: &str) -> FrameId {
 }
 
 impl<'a> LogState<'a> {
+    /// Applies the `message` of one line to the blocks in `ledger`, and to what is known of the log.
     fn follow(&mut self, line: usize, message: Message<'a>, ledger: &mut Ledger<Site<'a>>) {
         if let Message::Allocated(_) | Message::Freed(_) | Message::Reallocated { .. } = message {
             (self.has_transactions, self.in_use) = (true, None);
@@ -121,6 +122,8 @@ impl<'a> LogState<'a> {
         }
     }
 
+    /// Warns of what the whole log lacks, and of the errors that dmalloc caught. `live` is the sum of
+    /// the bytes in the blocks that it lists.
     fn warn(&self, builder: &mut Builder, live: u64) {
         match (self.has_transactions, self.listings) {
             (true, _) => {}

@@ -150,5 +150,5 @@ fn describe_recording(builder: &mut Builder, dump: &Dump, profiler: &Profiler) {
             format!("the profiler says: {}", dump.notice),
         );
     }
-    builder.warn_about_file(dump.skipped.warning("of unknown records"));
+    builder.push_optional_warning(dump.skipped.warning("of unknown records"));
 }

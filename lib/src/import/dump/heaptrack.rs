@@ -196,5 +196,5 @@ fn describe_run(builder: &mut Builder, recording: &Recording, is_series: bool) {
         let text = "it has no allocation: the program may be linked statically, have an allocator of its own, or leave its work to a child process";
         builder.warn_with_file_name("empty", text);
     }
-    builder.warn_about_file(facts.skipped.warning("of unknown records"));
+    builder.push_optional_warning(facts.skipped.warning("of unknown records"));
 }

@@ -169,5 +169,5 @@ fn warn_of_damage(builder: &mut Builder, massif: &Massif<'_>) {
         );
         builder.warn_with_file_name("truncated", text);
     }
-    builder.warn_about_file(massif.skipped.warning("of unknown records"));
+    builder.push_optional_warning(massif.skipped.warning("of unknown records"));
 }

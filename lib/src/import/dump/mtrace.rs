@@ -13,7 +13,7 @@ use crate::image::names::demangle;
 use crate::import::job::Job;
 use crate::import::symbolize::{ProcessNames, call_site};
 use crate::locate::{AddressSpace, NamedModule};
-use crate::profile::{Builder, Figure, Frame, FrameId, Function, Module, Profile};
+use crate::profile::{Builder, Frame, FrameId, Function, Module, Profile};
 use crate::text::{counted, listed};
 
 /// How many frees of unknown blocks are named in the warning.
@@ -124,6 +124,8 @@ fn logged_frame(builder: &mut Builder, path: &str, symbol: &str) -> FrameId {
 }
 
 impl Oddities<'_> {
+    /// Adds a warning for each kind of oddity that the log has. `frames` names a caller as the log
+    /// gives it.
     fn warn(
         &self,
         builder: &mut Builder,
@@ -145,10 +147,7 @@ impl Oddities<'_> {
                 "{count} of what was never allocated, was freed already, or is from before mtrace(), starting with {examples}"
             );
             builder.warn_with_file_name("unmatched-free", text);
-            builder.figures.push(Figure {
-                name: "unmatched-frees".to_owned(),
-                value: self.unmatched_frees as f64,
-            });
+            builder.figure("unmatched-frees", self.unmatched_frees);
         }
         if self.duplicates > 0 {
             let count = counted(self.duplicates, "allocation");

@@ -59,7 +59,7 @@ impl<'a> NamedStacks<'a> {
         }
         for warning in warnings {
             if warning.code == Warning::UNUSED_BINARY {
-                builder.warn_about_file(Some(warning));
+                builder.push_optional_warning(Some(warning));
             } else if !builder.warnings.contains(&warning) {
                 builder.warnings.push(warning);
             }

@@ -53,7 +53,7 @@ fn profile_of_script(job: Job<'_>, script: &PerfScript<'_>) -> Result<Profile> {
         ));
     }
     warn_of_cut(&mut builder, script.cut_at);
-    builder.warn_about_file(
+    builder.push_optional_warning(
         script
             .skipped
             .warning("that are neither samples nor frames"),

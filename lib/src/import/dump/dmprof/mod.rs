@@ -13,7 +13,7 @@ use crate::format::maps::DELETED_SUFFIX;
 use crate::import::job::Job;
 use crate::import::symbolize::{ProcessNames, call_site};
 use crate::locate::AddressSpace;
-use crate::profile::{Builder, Figure, Labels, Metric, Profile, Unit};
+use crate::profile::{Builder, Labels, Metric, Profile, Unit};
 use crate::text::{counted, grouped};
 
 pub(crate) fn read(job: Job<'_>) -> Result<Vec<Profile>> {
@@ -39,8 +39,8 @@ pub(crate) fn read(job: Job<'_>) -> Result<Vec<Profile>> {
         buckets: &buckets,
         lost: (0, 0),
     };
-    let mapped = samples.regions(&dump);
-    samples.rows(&dump, mapped);
+    let are_mappings_counted = samples.add_region_samples(&dump);
+    samples.add_row_samples(&dump, are_mappings_counted);
 
     let DumpSamples {
         mut builder,
@@ -63,10 +63,7 @@ pub(crate) fn read(job: Job<'_>) -> Result<Vec<Profile>> {
     }
     for statistic in &dump.statistics {
         for (suffix, bytes) in [("", statistic.committed), ("-vm", statistic.reserved)] {
-            builder.figures.push(Figure {
-                name: format!("{}{suffix}", statistic.name),
-                value: bytes as f64,
-            });
+            builder.figure(&format!("{}{suffix}", statistic.name), bytes);
         }
     }
     builder.note(format!(
@@ -88,8 +85,9 @@ struct DumpSamples<'a> {
 }
 
 impl DumpSamples<'_> {
-    /// Returns whether the regions account for what was mapped: older dumps list them without sizes.
-    fn regions(&mut self, dump: &Dump) -> bool {
+    /// Adds a sample for each mapped region. Returns whether those account for what was mapped:
+    /// older dumps list regions without sizes.
+    fn add_region_samples(&mut self, dump: &Dump) -> bool {
         let has_sizes = dump.regions.iter().all(|region| region.committed.is_some());
         for region in dump
             .regions
@@ -107,7 +105,7 @@ impl DumpSamples<'_> {
                 .with(Labels::MAPPED_PERMISSIONS, &*mapping.permissions);
             let values = [region.committed.unwrap_or(0), 1, 1, region.reserved];
             match region.bucket {
-                Some(number) => self.add(number, "mmap", values, labels),
+                Some(number) => self.add_bucket_sample(number, "mmap", values, labels),
                 None => {
                     let name = if mapping.path.is_empty() {
                         "anonymous"
@@ -124,14 +122,16 @@ impl DumpSamples<'_> {
         has_sizes && !dump.regions.is_empty()
     }
 
-    fn rows(&mut self, dump: &Dump, are_mappings_counted: bool) {
+    /// Adds a sample for each row of a bucket's totals, but for the `mmap` rows that the regions have
+    /// already counted.
+    fn add_row_samples(&mut self, dump: &Dump, are_mappings_counted: bool) {
         for row in &dump.rows {
             let bucket = self.buckets.by_number.get(&row.bucket);
             let is_mmap = bucket.is_some_and(|bucket| bucket.is_mmap);
             if !(is_mmap && are_mappings_counted) {
                 let live = row.allocations.saturating_sub(row.frees);
                 let values = [row.committed, live, row.allocations, row.reserved];
-                self.add(
+                self.add_bucket_sample(
                     row.bucket,
                     if is_mmap { "mmap" } else { "malloc" },
                     values,
@@ -141,7 +141,14 @@ impl DumpSamples<'_> {
         }
     }
 
-    fn add(&mut self, bucket: u64, region: &str, values: [u64; 4], mut labels: Labels) {
+    /// Adds a sample with the stack and the type of `bucket`, or with no frame if that is unknown.
+    fn add_bucket_sample(
+        &mut self,
+        bucket: u64,
+        region: &str,
+        values: [u64; 4],
+        mut labels: Labels,
+    ) {
         let mut frames = Vec::new();
         if let Some(Bucket {
             stack,
