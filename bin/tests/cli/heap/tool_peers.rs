@@ -147,6 +147,25 @@ fn what_the_c_library_allocates_is_put_down_to_its_caller() {
 }
 
 #[test]
+#[ignore = "second tier: needs gcc and perf"]
+fn the_advice_on_the_lines_of_perf_gives_them() {
+    let scratch = Scratch::new();
+    let source =
+        "volatile long sum;\nint main(void) {\n for (long i = 0; i < 100000000; i++) sum += i;\n}";
+    scratch.write("spin.c", source);
+    let script = "gcc -g spin.c -o spin && perf record -q -e cpu-clock:u -g -o data ./spin
+        perf script -i data > named";
+    scratch.shell(script).ok();
+    let fields = "-F comm,tid,time,period,event,ip,dso";
+    let run = scratch.gmonfix("report named --lines").ok();
+    assert!((run.stdout + &run.stderr).contains(fields));
+    scratch
+        .shell(&format!("perf script -i data {fields} > nameless"))
+        .ok();
+    assert_eq!(report(&scratch, "nameless --lines")["sites"][0]["line"], 3);
+}
+
+#[test]
 #[ignore = "second tier: needs perf and Python's debug build"]
 fn samples_and_top_functions_are_those_of_perf_report() {
     for call_graph in ["", "-g"] {

@@ -188,13 +188,16 @@ fn a_stray_frame_in_a_binarys_data_does_not_discredit_the_binary() {
         format!("{address:#x}  (/run/server+{offset:#x})")
     });
     let mut log = "==1==ERROR: LeakSanitizer: detected memory leaks\n\n\
-                   Direct leak of 30 byte(s) in 1 object(s) allocated from:\n"
+                   Direct leak of 30 byte(s) in 1 object(s) allocated from:\n\
+                   #0 0x7f17ea4b89cf in __interceptor_malloc asan_malloc_linux.cpp:69\n"
         .to_owned();
-    for (number, frame) in frames.iter().enumerate() {
-        log += &format!("    #{number} {frame}\n");
+    for (frame, number) in frames.iter().zip(1..) {
+        log += &format!("#{number} {frame}\n");
     }
+    log += "\nSUMMARY: AddressSanitizer: 30 byte(s) leaked in 1 allocation(s).\n";
     scratch.write("stray.log", log);
     let report = report(&scratch, "stray.log --dll server");
+    assert_eq!(warning_codes(&report), [""; 0]);
     assert_eq!(site(&report, "add_name")["line"], 19);
 }
 

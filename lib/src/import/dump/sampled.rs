@@ -5,13 +5,15 @@ use crate::Result;
 use crate::files::text;
 use crate::format::folded;
 use crate::format::perf_script::{self, PerfScript};
-use crate::import::job::Job;
+use crate::import::job::{Detail, Job};
 use crate::profile::{Builder, Labels, LabelsId, Metric, Profile, Unit};
 use crate::text::listed;
 
 /// The label that has the name of a sample's thread.
 const THREAD: &str = "thread";
 const MAX_LISTED_EVENTS: usize = 8;
+const HOW_TO_GET_LINES: &str = "the frames that perf has named have no source lines; to get those, \
+    record with `perf record -g`, and use `perf script -F comm,tid,time,period,event,ip,dso`";
 
 pub(crate) fn read_folded(job: Job<'_>) -> Result<Vec<Profile>> {
     let mut builder = job.builder(vec![Metric::new("samples", Unit::Count)], 0);
@@ -58,6 +60,10 @@ fn profile_of_script(job: Job<'_>, script: &PerfScript<'_>) -> Result<Profile> {
             .skipped
             .warning("that are neither samples nor frames"),
     );
+
+    if job.detail == Detail::Lines && script.samples.stacks.has_names() {
+        builder.note(HOW_TO_GET_LINES.to_owned());
+    }
 
     let named = NamedStacks::new(job, &mut builder, &script.samples.stacks)?;
     let mut stack = Vec::new();

@@ -69,7 +69,10 @@ impl AddressSpace<'_> {
     /// The reason, if there is one, to think that a module's binary is not the build that ran.
     fn doubt_about(&self, module: &LoadedModule, placed: &Placed) -> Option<String> {
         let returns = ReturnEvidence::new(&placed.image, placed.shift, &module.returns);
-        if returns.not_after_call > 0 {
+        // Without mappings, nothing has told the addresses in the module's data from those in its code.
+        let has_only_strays =
+            !module.has_extent() && module.has_only_strays(&placed.image, placed.shift);
+        if returns.not_after_call > 0 && !has_only_strays {
             return Some(format!("only {}", returns.describe()));
         }
         // A stripped copy has another time stamp too, so that counts only with no better evidence.

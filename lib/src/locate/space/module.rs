@@ -122,7 +122,9 @@ impl LoadedModule {
         // Addresses are relative to the module's start or static, whichever the code bears out.
         let plain = [relative, Shift::ZERO].into_iter();
         let best = plain
-            .filter(|&shift| self.holds_all_returns_but_strays(image, shift))
+            .filter(|&shift| {
+                self.holds_all_returns(image, shift) || self.has_only_strays(image, shift)
+            })
             .min_by_key(|&shift| {
                 let outside = self.instructions.len()
                     - returns::within_code(image, shift, &self.instructions).len();
@@ -145,16 +147,13 @@ impl LoadedModule {
         returns::within_code(image, shift, &self.returns).len() == self.returns.len()
     }
 
-    /// Whether `shift` puts the return addresses into the code of `image`, all but a few. An unwinder
-    /// that follows frame pointers may end a stack with a pointer to the module's data.
-    fn holds_all_returns_but_strays(&self, image: &Image, shift: Shift) -> bool {
+    /// Whether the return addresses all follow calls under `shift`, but for a few that are outside the
+    /// code of `image`. An unwinder that follows frame pointers may end a stack with a pointer to data.
+    pub(super) fn has_only_strays(&self, image: &Image, shift: Shift) -> bool {
         /// Each stray must be outweighed by this many addresses that follow a call.
         const CALLS_PER_STRAY: usize = 3;
         let inside = returns::within_code(image, shift, &self.returns);
         let strays = self.returns.len() - inside.len();
-        if strays == 0 {
-            return true;
-        }
         let evidence = ReturnEvidence::new(image, shift, inside);
         evidence.confirms() && evidence.after_call >= strays * CALLS_PER_STRAY
     }
