@@ -1,6 +1,11 @@
 //! Whole numbers, for the formats that take no others.
 
-use crate::profile::{Profile, Sample, Unit};
+use std::hash::{BuildHasher, Hash, Hasher};
+
+use foldhash::fast::FixedState;
+use indexmap::IndexMap;
+
+use crate::profile::{FrameId, FunctionId, Profile, Sample, Unit};
 
 /// A metric in a unit small enough for whole numbers.
 #[derive(Clone, Copy, Debug)]
@@ -26,28 +31,33 @@ impl<'a> Whole<'a> {
     }
 }
 
-/// Rounds samples so that the errors do not add up: neither the total nor any function's own sum
-/// is off by a whole unit.
+/// Rounds samples so that the errors do not add up: neither the total, nor any function's own sum,
+/// nor the sum of any stack of functions is off by a whole unit.
 pub(super) struct Rounder<'a> {
     profile: &'a Profile,
     whole: Whole<'a>,
-    /// For each function, the error that its next sample must make up for.
-    carries: Vec<f64>,
+    /// For each stack of functions, the error that its next sample must make up for.
+    carries: IndexMap<StackKey, f64, FixedState>,
 }
+
+/// A stack's innermost function, and a hash of all its functions.
+type StackKey = (FunctionId, u64);
 
 impl<'a> Rounder<'a> {
     pub(super) fn new(profile: &'a Profile, whole: Whole<'a>) -> Self {
         let mut this = Self {
             profile,
             whole,
-            carries: vec![0.0; profile.functions.len()],
+            carries: IndexMap::default(),
         };
         for sample in profile.samples() {
             this.round(sample);
         }
-        // Each function starts with the error that those before it leave.
+        // Each stack starts with the error that those before it leave. The hash orders the stacks
+        // of one function, so that no caller wins every tie.
+        this.carries.sort_unstable_keys();
         let mut carry = 0.0;
-        for own in &mut this.carries {
+        for own in this.carries.values_mut() {
             let sum = carry + std::mem::replace(own, carry);
             carry = sum - sum.round();
         }
@@ -61,12 +71,22 @@ impl<'a> Rounder<'a> {
         if value as i64 as f64 == value {
             return value as i64;
         }
-        let Some(function) = self.profile.functions_of(sample.stack).next() else {
+        let Some(key) = self.key_of(sample.stack) else {
             return value.round() as i64;
         };
-        let carry = &mut self.carries[function.index()];
+        let carry = self.carries.entry(key).or_default();
         let rounded = (value + *carry).round().clamp(value.floor(), value.ceil());
         *carry += value - rounded;
         rounded as i64
+    }
+
+    /// The key of `stack`, unless it is empty.
+    fn key_of(&self, stack: &[FrameId]) -> Option<StackKey> {
+        let innermost = self.profile.functions_of(stack).next()?;
+        let mut hasher = FixedState::default().build_hasher();
+        for function in self.profile.functions_of(stack) {
+            function.hash(&mut hasher);
+        }
+        Some((innermost, hasher.finish()))
     }
 }

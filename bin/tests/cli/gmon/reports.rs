@@ -211,6 +211,31 @@ fn lines_come_from_dwarf_in_pe_and_elf() {
 
 #[test]
 #[ignore = "second tier: needs gcc"]
+fn whole_samples_of_many_lines_are_shared_fairly_among_callers() {
+    let scratch = Scratch::new();
+    let lines = "for (int i = 0; i < 5000; i++) sink += i;\n".repeat(400);
+    let source = format!(
+        "volatile unsigned sink;
+        void work(void) {{ {lines} }}
+        void left(void) {{ work(); }}
+        void right(void) {{ work(); }}
+        int main(void) {{ for (int i = 0; i < 100; i++) left(), right(); }}"
+    );
+    scratch.write("shared.c", source);
+    scratch
+        .shell("gcc -g -pg shared.c -o shared && ./shared")
+        .ok();
+    let run = scratch.gmonfix("report gmon.out --dll shared --lines --format folded");
+    let folded = run.ok().stdout;
+    let [left, right] = ["main;left;work ", "main;right;work "].map(|stack| {
+        let count = folded.lines().find_map(|line| line.strip_prefix(stack));
+        count.unwrap().parse::<u64>().unwrap()
+    });
+    assert!(left.abs_diff(right) <= 1, "{folded}");
+}
+
+#[test]
+#[ignore = "second tier: needs gcc"]
 fn inlined_code_is_named_and_counts_toward_its_host() {
     let scratch = Scratch::new();
     let source = "volatile unsigned sink;

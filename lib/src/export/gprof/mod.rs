@@ -10,7 +10,7 @@ use std::borrow::Cow;
 use std::io::{self, Write};
 use std::sync::OnceLock;
 
-use crate::profile::{FunctionId, Unit};
+use crate::profile::{CALLS, FunctionId, Unit};
 use crate::report::Report;
 use crate::text::printable;
 
@@ -97,6 +97,10 @@ impl<'a> Listing<'a> {
 
     /// What one sample stands for, where the profile counts samples.
     fn tick(&self) -> Option<f64> {
+        // Calls are counted one by one.
+        if self.unit == CALLS {
+            return Some(1.0);
+        }
         let samples = self.report.total()[self.report.profile().metric(Some("samples")).ok()?];
         (samples > 0.0).then(|| self.total / samples)
     }
