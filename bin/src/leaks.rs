@@ -178,7 +178,9 @@ fn write(document: &LeakDocument<'_>, page: Option<&Report>, view: &View) -> gmo
     let output = Output::new(&view.output, &document.inputs)?;
     let is_file = view.output.as_os_str() != "-";
     // A JSON document has its warnings inside.
-    if view.format != Format::Json || is_file {
+    if let Some(report) = page {
+        console::warnings(&document.page_warnings(report));
+    } else if view.format != Format::Json || is_file {
         console::warnings(&document.warnings);
     }
     output.write(|out| match page {

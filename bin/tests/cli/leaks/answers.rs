@@ -191,6 +191,24 @@ fn fail_on_sets_the_status_for_what_is_not_suppressed() {
 }
 
 #[test]
+fn a_page_of_what_is_retained_has_the_warnings_of_its_own_graph() {
+    let scratch = samples();
+    // `cache` is a variable in that graph, and 424 is only the size of a group's blocks.
+    for (pattern, is_in_graph, left_out) in [
+        ("cache", true, "leaves out 76,256 B of 296,256 B"),
+        ("424", false, "leaves out 296,256 B of 296,256 B"),
+    ] {
+        let page = format!("leaks later.core.zst --retained --focus {pattern} --format html");
+        let run = scratch.gmonfix(&page).ok().says(left_out).prints(left_out);
+        for text in [&run.stdout, &run.stderr] {
+            let no_match = format!("`{pattern}` matches no function");
+            assert_eq!(text.contains(&no_match), !is_in_graph, "{pattern}");
+            assert_eq!(text.matches("the filter leaves out").count(), 1);
+        }
+    }
+}
+
+#[test]
 fn every_export_has_the_leaks() {
     let scratch = samples();
     for format in ["html", "svg", "csv", "callgrind", "folded", "dot"] {

@@ -116,6 +116,9 @@ pub struct LeakDocument<'a> {
     /// Every file that was read to make the document, none of which an output may replace.
     #[serde(skip)]
     pub inputs: Vec<PathBuf>,
+    /// The warnings of the scan and of its baseline, without those of any report.
+    #[serde(skip)]
+    scan_warnings: Vec<Warning>,
     #[serde(skip)]
     pub(super) scan: &'a Scan<'a>,
     #[serde(skip)]
@@ -176,6 +179,7 @@ impl<'a> LeakDocument<'a> {
         let owner_growth = baseline.map(|baseline| groups.owner_growth_since(baseline));
         let growth = baseline.map(|baseline| groups.growth_since(baseline));
         let changes = growth.as_deref().zip(owner_growth.as_deref());
+        let scan_warnings = distinct_warnings(groups, baseline);
         let mut document = Self {
             conclusion: conclusion(scan, &memory, changes),
             memory,
@@ -199,8 +203,9 @@ impl<'a> LeakDocument<'a> {
             why,
             warnings: match &report {
                 Some(report) => report.warnings().to_vec(),
-                None => distinct_warnings(groups, baseline),
+                None => scan_warnings.clone(),
             },
+            scan_warnings,
             inputs: match &report {
                 Some(report) => report.inputs().to_vec(),
                 None => inputs_of(groups, baseline),
@@ -219,6 +224,24 @@ impl<'a> LeakDocument<'a> {
                 .push(Warning::new("no-lines", message).about(document.heading.source));
         }
         Ok(document)
+    }
+
+    /// The warnings of a page that draws `drawn`. A page of what is [retained](Self::retained) has
+    /// the warnings of that report in place of those of the [report of the groups](Self::report),
+    /// since a pattern matches other names in each.
+    pub fn page_warnings(&self, drawn: &Report) -> Vec<Warning> {
+        if self.retained.is_none() {
+            return self.warnings.clone();
+        }
+        let mut warnings = self.scan_warnings.clone();
+        let of_groups = self.report.as_ref().map_or(&[][..], Report::warnings);
+        let of_document = self.warnings.iter().filter(|it| !of_groups.contains(it));
+        for warning in of_document.chain(drawn.warnings()) {
+            if !warnings.contains(warning) {
+                warnings.push(warning.clone());
+            }
+        }
+        warnings
     }
 
     /// Whether the allocator has recorded where any blocks were allocated.

@@ -103,7 +103,8 @@ impl LeakDocument<'_> {
             statistics: String::from_utf8_lossy(&statistics).into_owned(),
         };
         let advisor = self.options.report.advisor;
-        let warnings = Vec::from_iter(self.warnings.iter().map(|warning| warning.advised(advisor)));
+        let warnings = self.page_warnings(report);
+        let warnings = Vec::from_iter(warnings.iter().map(|warning| warning.advised(advisor)));
         html::write_with_leaks(report, &warnings, Some(leaks), out)
     }
 }
