@@ -91,11 +91,7 @@ struct SourceLineEntry<'a> {
 
 impl<'a> ListingEntry<'a> {
     pub(super) fn all(report: &'a Report) -> Vec<Self> {
-        let listings = report
-            .listings()
-            .iter()
-            .take(report.options.most_rows(usize::MAX));
-        let entries = listings.map(|listing| {
+        let entries = report.listings().iter().map(|listing| {
             let lines = listing.lines.iter().map(|line| SourceLineEntry {
                 number: line.number,
                 text: line.text.as_deref().unwrap_or_default(),
