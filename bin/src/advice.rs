@@ -71,6 +71,9 @@ fn advice(hint: &Hint) -> Option<String> {
         Hint::ScanLiveProcess => "--pid settles it",
         Hint::ListBlocks => "--list gives the blocks that leaked",
         Hint::VerifyHeap => "`gmonfix allocator --verify` lists them",
+
+        Hint::ReadLines => "add --lines to tell them apart",
+        Hint::ReadLinesOnBothSides => "to tell them apart, give --lines both when you save the baseline and when you compare",
         _ => return None,
     };
     Some(advice.to_owned())

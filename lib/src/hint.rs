@@ -125,6 +125,12 @@ pub enum Hint {
     ListBlocks,
     /// Verify the heap, which lists its problems.
     VerifyHeap,
+
+    // Inlined functions.
+    /// Read the profile with its source lines, which gives inlined functions frames of their own.
+    ReadLines,
+    /// Read both the profile and its baseline with source lines, and export a baseline with them.
+    ReadLinesOnBothSides,
 }
 
 /// Puts [`Hint`]s into the words of one program, such as the names of its flags.

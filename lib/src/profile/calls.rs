@@ -21,10 +21,27 @@ impl Profile {
         }
     }
 
+    /// Whether this is the export of a gmon.out whose arcs can be restored.
+    pub(crate) fn has_exported_arcs(&self) -> bool {
+        self.column_of_exported_arcs().is_some()
+    }
+
+    /// The position of the metric of calls, if this is the export of a gmon.out that has kept it.
+    fn column_of_exported_arcs(&self) -> Option<usize> {
+        if !self.has_estimated_stacks || self.arcs.is_some() {
+            return None;
+        }
+        let column = self.metric(Some(CALLS)).ok()?;
+        // The export of a comparison has negative counts, which no arc can hold.
+        let is_difference = self.samples().any(|sample| sample.values[column] < 0.0);
+        (column > 0 && !is_difference).then_some(column)
+    }
+
     /// Makes the export of a gmon.out a profile of arcs again, if it has kept its calls. There,
     /// each arc is a sample of a callee and its caller, and other stacks are only estimates.
+    /// Any other profile stays as it is.
     pub(crate) fn restore_arcs(&mut self) {
-        let Ok(column @ 1..) = self.metric(Some(CALLS)) else {
+        let Some(column) = self.column_of_exported_arcs() else {
             return;
         };
         let mut arcs = Vec::new();

@@ -22,17 +22,19 @@ impl Profile {
     /// Whether this profile and `other`, which is aligned with it, were made with different detail,
     /// so that the same address would have another line or function in each.
     pub(crate) fn differs_in_lines(&self, other: &Self) -> bool {
-        if self.has_read_lines() && other.has_read_lines() {
-            return false;
-        }
+        let both_have_lines = self.has_read_lines() && other.has_read_lines();
         // Only a function that both have can tell, since some code has no DWARF.
         let pairs = self
             .line_knowledge()
             .into_iter()
             .zip(other.line_knowledge());
-        pairs
-            .filter_map(|(own, other)| own.zip(other))
-            .any(|(own, other)| own != other)
+        let mut pairs = pairs.filter_map(|(own, other)| own.zip(other));
+        if both_have_lines {
+            // A log states some lines itself, even where those of the binaries are left unread.
+            use LineKnowledge::{Read, Unread};
+            return pairs.any(|pair| matches!(pair, (Read, Unread) | (Unread, Read)));
+        }
+        pairs.any(|(own, other)| own != other)
     }
 
     /// Forgets all lines, and gives the cost of inlined code to the function that it is in.

@@ -6,9 +6,17 @@ use crate::profile::Profile;
 use crate::text::counted;
 use crate::{Result, Warning};
 
-/// Where one of the two is a pprof export and the other is not, gives them one shape and one unit
-/// of time.
+/// The code of the warning that a profile has no source lines.
+const NO_LINES: &str = "no-lines";
+
+/// Gives the two one shape and one unit of time, where either is a pprof export.
 pub(super) fn match_kinds(profile: &mut Profile, baseline: &mut Profile) {
+    // Against a profile with stacks, an export keeps its estimated ones.
+    let has_calls = |side: &Profile| side.arcs.is_some() || side.has_exported_arcs();
+    if has_calls(profile) && has_calls(baseline) {
+        profile.restore_arcs();
+        baseline.restore_arcs();
+    }
     match_export(profile, baseline);
     match_export(baseline, profile);
 }
@@ -18,11 +26,7 @@ fn match_export(export: &mut Profile, recorded: &mut Profile) {
     if recorded.metric(Some("seconds")).is_ok() && export.metric(Some("seconds")).is_err() {
         export.convert_cpu_to_seconds();
     }
-    if !export.has_estimated_stacks || export.arcs.is_some() || recorded.arcs.is_none() {
-        return;
-    }
-    export.restore_arcs();
-    if export.arcs.is_none() {
+    if export.has_estimated_stacks && export.arcs.is_none() && recorded.arcs.is_some() {
         // This export has no calls, so the stacks of both sides have to be estimated.
         let (graph, metric) = (Graph::of_arcs(recorded), recorded.default_metric);
         *recorded = estimate::stacks(std::mem::take(recorded), &graph, metric);
@@ -30,9 +34,8 @@ fn match_export(export: &mut Profile, recorded: &mut Profile) {
     }
 }
 
-/// Gives both one table of functions, and scales the baseline to as many runs as `profile` has.
-/// Returns the factor.
-pub(super) fn prepare(profile: &mut Profile, baseline: &mut Profile) -> Result<f64> {
+/// Gives both one table of functions, in which a clone counts as its original.
+pub(super) fn match_functions(profile: &mut Profile, baseline: &mut Profile) -> Result<()> {
     if baseline.images.is_empty() {
         // It has its own names, and the binaries were given for the profile.
         baseline
@@ -41,11 +44,14 @@ pub(super) fn prepare(profile: &mut Profile, baseline: &mut Profile) -> Result<f
     }
     profile.fold_clones();
     baseline.fold_clones();
-    profile.align(baseline)?;
-    match_lines(profile, baseline);
+    profile.align(baseline)
+}
+
+/// Scales the baseline to as many runs as `profile` has. Returns the factor.
+pub(super) fn match_runs(profile: &Profile, baseline: &mut Profile) -> f64 {
     let [new_runs, old_runs] = [profile.runs, baseline.runs].map(|runs| runs.max(1));
     if new_runs == old_runs {
-        return Ok(1.0);
+        return 1.0;
     }
     let scale = f64::from(new_runs) / f64::from(old_runs);
     baseline.scale(scale);
@@ -56,22 +62,29 @@ pub(super) fn prepare(profile: &mut Profile, baseline: &mut Profile) -> Result<f
     baseline
         .warnings
         .push(Warning::new("baseline-scaled", message));
-    Ok(scale)
+    scale
 }
 
-/// Where only one of the two has lines, compares them by function. The same cost would otherwise
-/// be gone from one row and new in another.
-fn match_lines(profile: &mut Profile, baseline: &mut Profile) {
-    if !profile.differs_in_lines(baseline) {
-        return;
-    }
-    if profile.has_read_lines() {
-        let message = format!(
-            "{}: it has no source lines, so only functions are compared",
-            baseline.name
-        );
-        baseline.warnings.push(Warning::new("no-lines", message));
+/// Compares two profiles by function, where only one has lines. The same cost would otherwise be
+/// gone from one row and new in another.
+pub(super) fn forget_lines(profile: &mut Profile, baseline: &mut Profile) {
+    let is_asked_for_lines = profile.warnings.iter().any(|said| said.code == NO_LINES);
+    if profile.has_read_lines() && !baseline.has_read_lines() {
+        warn_of_no_lines(baseline);
+    } else if is_asked_for_lines {
+        warn_of_no_lines(profile);
     }
     profile.forget_lines();
     baseline.forget_lines();
+}
+
+/// Says that `side` is why lines are not compared. This replaces the warning from when it was
+/// read, which blames the binaries even if it is an export that was saved without lines.
+fn warn_of_no_lines(side: &mut Profile) {
+    side.warnings.retain(|warning| warning.code != NO_LINES);
+    let message = format!(
+        "{}: it has no source lines, so only functions are compared",
+        side.name
+    );
+    side.warnings.push(Warning::new(NO_LINES, message));
 }

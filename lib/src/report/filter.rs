@@ -2,8 +2,8 @@
 
 use super::graph::Graph;
 use super::options::Options;
-use super::pattern::FunctionPatterns;
-use crate::profile::{FunctionId, Profile};
+use super::pattern::{FunctionPatterns, InlinedCode, Presence};
+use crate::profile::{CALLS, FunctionId, Profile, Unit};
 use crate::{Hint, Result, Warning};
 
 pub(super) struct Filter {
@@ -26,14 +26,18 @@ impl Filter {
         Ok((!focus.is_empty() || !ignore.is_empty()).then_some(Self { focus, ignore }))
     }
 
+    /// Warns of each pattern that matches no frame of `profile`, and so keeps or drops nothing.
+    pub(super) fn check_patterns(&self, profile: &mut Profile, inlined_code: InlinedCode) {
+        check_pattern(profile, &self.focus, Hint::CorrectFocus, inlined_code);
+        check_pattern(profile, &self.ignore, Hint::CorrectIgnore, inlined_code);
+    }
+
     /// Filters `profile`, and warns of how much of `metric` that leaves out.
     pub(super) fn apply(&self, profile: &mut Profile, metric: Option<&str>) {
-        // The metric of calls does not exist yet, and a baseline may call its time otherwise.
-        let metric = profile.metric(metric).unwrap_or(profile.default_metric);
-        let before = profile.totals()[metric];
+        let (before, unit) = total(profile, metric);
         let matches = Matches {
-            focused: matching(profile, Hint::CorrectFocus, &self.focus, true),
-            ignored: matching(profile, Hint::CorrectIgnore, &self.ignore, false),
+            focused: matching(profile, &self.focus, true),
+            ignored: matching(profile, &self.ignore, false),
         };
         let shares = match profile.arcs {
             Some(_) => matches.filter_arcs(profile),
@@ -57,8 +61,7 @@ impl Filter {
             }
         });
 
-        let unit = &profile.metrics[metric].unit;
-        let after = profile.totals()[metric];
+        let (after, _) = total(profile, metric);
         let mut message = format!(
             "{}: the filter leaves out {} of {}",
             profile.name,
@@ -75,27 +78,53 @@ impl Filter {
     }
 }
 
+/// The total of `metric` in `profile`, and its unit.
+fn total(profile: &Profile, metric: Option<&str>) -> (f64, Unit) {
+    // Calls become a metric only after the filter, which works on the arcs.
+    if let Some(arcs) = profile.arcs()
+        && metric.is_some_and(|name| name.eq_ignore_ascii_case(CALLS))
+    {
+        let calls = arcs.iter().fold(0.0, |sum, arc| sum + arc.calls as f64);
+        return (calls, Unit::Count);
+    }
+    // A metric that the profile lacks is an error of the report, later.
+    let metric = profile.metric(metric).unwrap_or(profile.default_metric);
+    (
+        profile.totals()[metric],
+        profile.metrics[metric].unit.clone(),
+    )
+}
+
 /// For each function, whether `pattern` matches it, or `usual` if there is no pattern.
-fn matching(
-    profile: &mut Profile,
-    hint: Hint,
-    pattern: &FunctionPatterns,
-    usual: bool,
-) -> Vec<bool> {
+fn matching(profile: &Profile, pattern: &FunctionPatterns, usual: bool) -> Vec<bool> {
     if pattern.is_empty() {
         return vec![usual; profile.functions.len()];
     }
-    let functions = profile.functions.iter();
-    let matches: Vec<bool> = functions
-        .map(|function| pattern.matches_function(function))
-        .collect();
-    if !matches.contains(&true) {
-        let message = format!("{}: {} matches no function", profile.name, pattern.quoted());
-        profile
-            .warnings
-            .push(Warning::new("no-match", message).with_hint(hint));
+    pattern.match_each_function(profile)
+}
+
+/// Warns if `pattern` matches no frame of `profile`. `correction` is the hint for a wrong pattern.
+fn check_pattern(
+    profile: &mut Profile,
+    pattern: &FunctionPatterns,
+    correction: Hint,
+    inlined_code: InlinedCode,
+) {
+    const ONLY_INLINED: &str = "only inlined code, which counts for the function that it is in";
+    if pattern.is_empty() {
+        return;
     }
-    matches
+    let (matched, hint) = match (pattern.presence(profile, inlined_code), inlined_code) {
+        (Presence::InFrames, _) => return,
+        (Presence::Absent, _) => ("no function", correction),
+        (Presence::OnlyInlined, InlinedCode::AsRead) => (ONLY_INLINED, Hint::ReadLines),
+        (Presence::OnlyInlined, InlinedCode::CountsForHost) => {
+            (ONLY_INLINED, Hint::ReadLinesOnBothSides)
+        }
+    };
+    let message = format!("{}: {} matches {matched}", profile.name, pattern.quoted());
+    let warning = Warning::new("no-match", message).with_hint(hint);
+    profile.warnings.push(warning);
 }
 
 /// How the calls that reach some place came there.

@@ -12,14 +12,11 @@ use crate::profile::{CallArc, FrameId, FunctionId, Profile};
 type Shares = Vec<(FrameId, f64)>;
 
 /// Removes the functions that `hidden` matches. One that has no visible caller stays, since its
-/// cost has nowhere to go. Returns whether any function matched.
-pub(super) fn apply(profile: &mut Profile, hidden: &FunctionPatterns) -> bool {
-    let functions = profile.functions.iter();
-    let is_hidden: Vec<bool> = functions
-        .map(|function| hidden.matches_function(function))
-        .collect();
+/// cost has nowhere to go.
+pub(super) fn apply(profile: &mut Profile, hidden: &FunctionPatterns) {
+    let is_hidden = hidden.match_each_function(profile);
     if !is_hidden.contains(&true) {
-        return false;
+        return;
     }
     remove_from_stacks(profile, &is_hidden);
     if profile.arcs.is_some() {
@@ -27,16 +24,6 @@ pub(super) fn apply(profile: &mut Profile, hidden: &FunctionPatterns) -> bool {
         move_samples_to_callers(profile, &callers);
         move_arcs_to_callers(profile, &callers);
     }
-    true
-}
-
-/// Whether `hidden` matches a function that was inlined where `profile` does not show it.
-pub(super) fn matches_inlined(profile: &Profile, hidden: &FunctionPatterns) -> bool {
-    profile.frames.iter().any(|frame| {
-        let lines = profile.unread_lines(frame);
-        let mut inlined = lines.iter().filter_map(|line| line.inlined.as_ref());
-        inlined.any(|function| hidden.matches(&function.name))
-    })
 }
 
 /// Removes each hidden frame, and the frames that were inlined into it.

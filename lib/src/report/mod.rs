@@ -27,6 +27,7 @@ mod modules;
 mod options;
 mod order;
 mod pattern;
+mod preparation;
 mod remarks;
 mod rows;
 mod runs;

@@ -5,7 +5,7 @@ use regex::Regex;
 
 use super::options::Options;
 use crate::Result;
-use crate::profile::Function;
+use crate::profile::{Function, Profile};
 #[cfg(feature = "policy")]
 use crate::{Error, Hint};
 
@@ -16,7 +16,64 @@ pub(super) struct FunctionPatterns {
     patterns: Vec<Regex>,
 }
 
+/// What a report does with code that was inlined.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum InlinedCode {
+    /// It has frames of its own if the profile was read with lines.
+    AsRead,
+    /// It counts for the function that it is in, since only one side of a comparison has lines.
+    CountsForHost,
+}
+
+/// What patterns match in a profile.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Presence {
+    /// They match nothing.
+    Absent,
+    /// They match only inlined code that has no frames in the report.
+    OnlyInlined,
+    /// They match a function that has frames in the report.
+    InFrames,
+}
+
 impl FunctionPatterns {
+    /// What these patterns match in `profile`. A function with no frame does not count: it may be
+    /// that of the other side of a comparison, or a clone that counts as its original.
+    pub(super) fn presence(&self, profile: &Profile, inlined_code: InlinedCode) -> Presence {
+        let is_match = self.match_each_function(profile);
+        let mut presence = Presence::Absent;
+        for frame in &profile.frames {
+            if !is_match[frame.function.index()] {
+                continue;
+            }
+            if !frame.inlined || inlined_code == InlinedCode::AsRead {
+                return Presence::InFrames;
+            }
+            presence = Presence::OnlyInlined;
+        }
+        if presence == Presence::Absent && self.matches_unread_inlined(profile) {
+            return Presence::OnlyInlined;
+        }
+        presence
+    }
+
+    /// For each function of `profile`, whether it matches.
+    pub(super) fn match_each_function(&self, profile: &Profile) -> Vec<bool> {
+        let functions = profile.functions.iter();
+        functions
+            .map(|function| self.matches_function(function))
+            .collect()
+    }
+
+    /// Whether a function matches that was inlined at a frame whose lines have not been read.
+    fn matches_unread_inlined(&self, profile: &Profile) -> bool {
+        profile.frames.iter().any(|frame| {
+            let lines = profile.unread_lines(frame);
+            let mut inlined = lines.iter().filter_map(|line| line.inlined.as_ref());
+            inlined.any(|function| self.matches(&function.name))
+        })
+    }
+
     /// Whether the name of `function` matches, or that of another function at its address.
     pub(super) fn matches_function(&self, function: &Function) -> bool {
         function.all_names().any(|name| self.matches(name))

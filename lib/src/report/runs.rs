@@ -1,17 +1,14 @@
 //! From the profiles that are read to the one or two that a report shows.
 
-use super::comparison;
-#[cfg(feature = "policy")]
-use super::filter::Filter;
 #[cfg(feature = "policy")]
 use super::groups::{GroupSeries, Groups};
-use super::hide;
 use super::options::Options;
 use super::pattern::FunctionPatterns;
+use super::preparation::Preparation;
 use super::remarks::Remarks;
 use super::series::{Series, SeriesBuilder};
 use super::site_finder::{NO_FUNCTION, SiteFinder};
-use crate::profile::{CALLS, Function, Profile, Repeats};
+use crate::profile::{Function, Profile, Repeats};
 use crate::{Error, Hint, Result, Warning};
 
 type Profiles<'a> = &'a mut dyn Iterator<Item = Result<Profile>>;
@@ -30,13 +27,11 @@ pub(super) struct Runs {
     pub remarks: Remarks,
 }
 
-/// Adds up profiles or makes a series of them, and filters and hides as the options ask.
+/// Adds up profiles or makes a series of them.
 struct Collector<'a> {
     options: &'a Options,
     hidden: &'a FunctionPatterns,
-    has_hidden_any: bool,
-    #[cfg(feature = "policy")]
-    filter: Option<Filter>,
+    preparation: Preparation<'a>,
     #[cfg(feature = "policy")]
     group_series: Option<GroupSeries<'a>>,
     /// What the dumps of a series say about themselves.
@@ -53,24 +48,21 @@ impl Runs {
         let mut collector = Collector::new(options, hidden)?;
         let mut remarks = Remarks::default();
         let (mut profile, series) = collector.collect(profiles, &mut remarks)?;
-        let mut baseline = collector.sum(baselines)?;
+        let mut baseline = Profile::sum(baselines, Repeats::Combine)?;
+        let preparation = &mut collector.preparation;
         let mut baseline_scale = 1.0;
-        if let Some(baseline) = &mut baseline {
-            comparison::match_kinds(&mut profile, baseline);
-            add_calls_if_shown(baseline, options);
-            add_calls_if_shown(&mut profile, options);
-            baseline_scale = comparison::prepare(&mut profile, baseline)?;
+        match &mut baseline {
+            Some(baseline) => baseline_scale = preparation.apply_to_both(&mut profile, baseline)?,
+            None => preparation.apply(&mut profile),
         }
-        add_calls_if_shown(&mut profile, options);
 
         remarks.add_profile(&profile);
         if let Some(baseline) = &baseline {
             remarks.add_profile(baseline);
         }
         remarks.append(std::mem::take(&mut collector.series_remarks));
-        if !hidden.is_empty() && !collector.has_hidden_any {
-            let message = format!("{} matches no function", hidden.quoted());
-            remarks.warn(Warning::new("no-match", message).with_hint(Hint::CorrectHide));
+        if let Some(warning) = preparation.warning_of_nothing_hidden() {
+            remarks.warn(warning);
         }
         let mut runs = Self {
             metric: profile.metric(options.metric.as_deref())?,
@@ -149,16 +141,15 @@ impl<'a> Collector<'a> {
         Ok(Self {
             options,
             hidden,
-            has_hidden_any: false,
-            #[cfg(feature = "policy")]
-            filter: Filter::new(options)?,
+            preparation: Preparation::new(options, hidden)?,
             #[cfg(feature = "policy")]
             group_series: None,
             series_remarks: Remarks::default(),
         })
     }
 
-    /// The sum of `profiles` or, if they are a series, the last of them and the series.
+    /// The sum of `profiles` or, if they are a series, the last of them and the series. That
+    /// profile has yet to be prepared.
     fn collect(
         &mut self,
         profiles: Profiles<'_>,
@@ -177,14 +168,9 @@ impl<'a> Collector<'a> {
                                live in several counts in each";
                 remarks.warn(Warning::new("dumps-added", message).with_hint(Hint::CompareDumps));
             }
-            self.sum(profiles)?.map(|sum| (sum, None))
+            Profile::sum(profiles, Repeats::Combine)?.map(|sum| (sum, None))
         };
         collected.ok_or_else(|| Error::usage("there is no profile to read"))
-    }
-
-    fn sum(&mut self, profiles: Profiles<'_>) -> Result<Option<Profile>> {
-        let sum = Profile::sum(profiles, Repeats::Combine)?;
-        Ok(sum.map(|sum| self.prepare(sum)))
     }
 
     /// Reduces each of `profiles` to one point as it comes. Also returns the last of them in time.
@@ -195,11 +181,11 @@ impl<'a> Collector<'a> {
             let profile = profile?;
             // What a filter leaves out is said once, of the last dump.
             self.series_remarks.add_profile(&profile);
-            let mut profile = self.prepare(profile);
-            add_calls_if_shown(&mut profile, self.options);
-            let metric = profile.metric(metric_name.as_deref())?;
-            metric_name = Some(profile.metrics[metric].name.clone());
-            self.add_point(&profile, metric, &mut builder)?;
+            // The last dump is kept as it was read, since it may be compared with a baseline.
+            let prepared = self.preparation.applied(&profile);
+            let metric = prepared.metric(metric_name.as_deref())?;
+            metric_name = Some(prepared.metrics[metric].name.clone());
+            self.add_point(&prepared, metric, &mut builder)?;
             builder.end_dump(profile);
         }
         let Some((mut series, last)) = builder.finish() else {
@@ -241,33 +227,6 @@ impl<'a> Collector<'a> {
             builder.add_to_group(&place.to_string(), sum);
         }
         Ok(())
-    }
-
-    /// Applies the filter, and then hides functions, which the filter can thus still name.
-    fn prepare(&mut self, mut profile: Profile) -> Profile {
-        #[cfg(feature = "policy")]
-        if let Some(filter) = &self.filter {
-            filter.apply(&mut profile, self.options.metric.as_deref());
-            profile.weigh_gaps();
-        }
-        if !self.hidden.is_empty() {
-            let is_changed = hide::apply(&mut profile, self.hidden);
-            self.has_hidden_any =
-                self.has_hidden_any || is_changed || hide::matches_inlined(&profile, self.hidden);
-            profile.weigh_gaps();
-        }
-        profile
-    }
-}
-
-/// Makes a metric of the call counts of `profile`, if that is the metric to show.
-fn add_calls_if_shown(profile: &mut Profile, options: &Options) {
-    if options
-        .metric
-        .as_ref()
-        .is_some_and(|name| name.eq_ignore_ascii_case(CALLS))
-    {
-        profile.add_calls_metric();
     }
 }
 

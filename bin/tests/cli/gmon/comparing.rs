@@ -148,6 +148,92 @@ fn a_hidden_function_is_shared_among_its_callers_by_their_calls() {
     assert!(!report["functions"].to_string().contains("wrap"));
 }
 
+const WIN64: &str = "gmon.out --dll app.exe";
+
+/// The sample `win64-exe`, with its export in `base.pb.gz`.
+fn exported_sample() -> Scratch {
+    let scratch = Scratch::with_sample("win64-exe");
+    scratch
+        .gmonfix(&format!("report {WIN64} -o base.pb.gz"))
+        .ok();
+    scratch
+}
+
+#[test]
+fn a_filtered_run_has_the_calls_of_its_own_export() {
+    let scratch = exported_sample();
+    for sides in [
+        "gmon.out --dll app.exe --baseline base.pb.gz",
+        "gmon.out --dll app.exe --baseline base.pb.gz --series",
+        "base.pb.gz --baseline gmon.out --baseline-dll app.exe",
+        "base.pb.gz --baseline base.pb.gz",
+    ] {
+        for (filter, calls) in [("--focus parse", "6,004"), ("--hide checksum", "24,997")] {
+            let gate = format!("report {sides} {filter} --metric calls --fail-above 0");
+            let unchanged = format!("calls went from {calls} to {calls}");
+            scratch.gmonfix(&gate).ok().prints(&unchanged);
+        }
+    }
+}
+
+#[test]
+fn a_pattern_for_a_function_takes_in_its_clone_on_the_other_side() {
+    let scratch = rebuilt();
+    let sides = format!("{} --baseline base.pb.gz", Program::ARGUMENTS);
+    let focused = report(&scratch, &format!("{sides} --metric calls --focus ^parse$"));
+    let change = &named(&focused["functions"], "parse")["change"];
+    assert_eq!([&change["old"], &change["new"]], [3000, 3000]);
+    assert!(!warning_codes(&focused).contains(&"no-match"));
+
+    let by_suffix = report(&scratch, &format!("{sides} --ignore constprop"));
+    assert!(warning_codes(&by_suffix).contains(&"no-match"));
+}
+
+#[test]
+fn an_export_alone_has_the_call_graph_of_its_run() {
+    let scratch = exported_sample();
+    for metric in ["", "--metric calls"] {
+        let whole = report(&scratch, &format!("base.pb.gz {metric}"));
+        assert_near(value(&whole, "main", "total", "calls"), 28_547.0, 1e-6);
+        assert_near(value(&whole, "main", "total", "cpu"), 4.72e9, 1.0);
+        let hidden = report(&scratch, &format!("base.pb.gz {metric} --hide checksum"));
+        assert_eq!(value(&hidden, "tokenize", "self", "calls"), 3000.0);
+    }
+}
+
+#[test]
+fn an_export_that_was_made_to_show_calls_still_shows_them() {
+    let scratch = Scratch::with_sample("win64-exe");
+    let export = format!("report {WIN64} --metric calls -o calls.pb.gz");
+    scratch.gmonfix(&export).ok();
+    let shown = scratch.gmonfix("report calls.pb.gz --format folded").ok();
+    let counts = shown.stdout.lines().map(|line| {
+        let (_, count) = line.rsplit_once(' ').unwrap();
+        count.parse::<u64>().unwrap()
+    });
+    assert_eq!(counts.sum::<u64>(), 28_547);
+}
+
+#[test]
+fn a_filter_on_calls_says_how_many_calls_it_leaves_out() {
+    let scratch = Scratch::with_sample("win64-exe");
+    let report = report(&scratch, &format!("{WIN64} --metric calls --focus fib"));
+    assert_eq!(report["total"]["calls"], 21_892);
+    assert_eq!(warning_codes(&report), ["filtered"]);
+    let message = report["warnings"][0]["message"].as_str().unwrap();
+    assert!(message.contains("leaves out 6,655 of 28,547"), "{message}");
+}
+
+#[test]
+fn a_page_has_every_listing_whatever_the_number_of_rows() {
+    let scratch = Scratch::with_sample("win64-exe");
+    scratch.copy_from(&crate::harness::repository("samples/src"), "src");
+    let page = format!("report {WIN64} --source . --search-dir src --format html");
+    let [all, top] = ["", "--top 1"].map(|top| scratch.gmonfix(&format!("{page} {top}")).ok());
+    assert!(all.stdout == top.stdout);
+    top.prints("checksum(20000)").prints("fib(");
+}
+
 #[test]
 fn a_listing_has_the_calls_of_a_function_and_of_each_line() {
     let scratch = Scratch::with_sample("linux-so");

@@ -196,6 +196,68 @@ fn an_exported_baseline_gives_the_growth_of_each_site_with_or_without_lines() {
 }
 
 #[test]
+fn an_export_without_lines_does_not_put_the_blame_on_the_binaries() {
+    let scratch = sample();
+    scratch
+        .gmonfix(&format!("report {GPERFTOOLS} -o bare.pb.gz"))
+        .ok();
+    for (new, old) in [(GPERFTOOLS, "bare.pb.gz"), ("bare.pb.gz", GPERFTOOLS)] {
+        let report = report(&scratch, &format!("{new} --baseline {old} --lines"));
+        assert_eq!(
+            warning(&report, "no-lines"),
+            "bare.pb.gz: it has no source lines, so only functions are compared"
+        );
+    }
+}
+
+/// In `samples/plugins`, 19 of this log's 16,403 bytes leak under `read_line`, which is inlined.
+const LOG_WITH_INLINED_CODE: &str = "lsan.log --search-dir . --search-dir plugins";
+
+#[test]
+fn an_inlined_function_is_filtered_on_both_sides_or_on_neither() {
+    let scratch = Scratch::with_sample("plugins");
+    let dump = "jemalloc.heap --search-dir . --search-dir plugins";
+    for (input, saved, compared, bytes) in [
+        (dump, "", "", "103,448 B"),
+        (dump, "--lines", "", "103,448 B"),
+        (dump, "", "--lines", "103,448 B"),
+        (dump, "--lines", "--lines", "103,424 B"),
+        // The log states the lines of some frames itself.
+        (LOG_WITH_INLINED_CODE, "--lines", "", "16,403 B"),
+    ] {
+        let run = format!("report {input}");
+        scratch.gmonfix(&format!("{run} {saved} -o old.pb.gz")).ok();
+        let gate = format!("{run} {compared} --baseline old.pb.gz --fail-above 0");
+        let ignored = scratch.gmonfix(&format!("{gate} --ignore read_line")).ok();
+        let ignored = ignored.prints(&format!("went from {bytes} to {bytes}"));
+        assert_eq!(
+            ignored.stderr.contains("give --lines both when you save"),
+            saved.is_empty() || compared.is_empty(),
+            "{}",
+            ignored.stderr
+        );
+        let hidden = scratch.gmonfix(&format!("{gate} --hide read_line")).ok();
+        assert!(!hidden.stderr.contains("matches"), "{}", hidden.stderr);
+    }
+}
+
+#[test]
+fn a_filter_that_matches_only_inlined_code_asks_for_lines() {
+    let scratch = Scratch::with_sample("plugins");
+    for flag in ["--focus", "--ignore"] {
+        scratch
+            .gmonfix(&format!("report {LOG_WITH_INLINED_CODE} {flag} read_line"))
+            .ok()
+            .says("`read_line` matches only inlined code")
+            .says("add --lines");
+    }
+    let with_lines = format!("{LOG_WITH_INLINED_CODE} --focus read_line --lines");
+    let report = report(&scratch, &with_lines);
+    assert_eq!(report["total"]["inuse_space"], 19);
+    assert_eq!(warning(&report, "no-match"), "");
+}
+
+#[test]
 #[ignore = "needs g++ and jemalloc"]
 fn a_dump_with_inlined_code_passes_the_gate_against_its_own_export_without_a_warning() {
     let scratch = super::sites::dump_of(

@@ -1,0 +1,172 @@
+//! What is done to a profile, and to its baseline, before a report adds up their costs.
+//!
+//! The order matters. Two sides are first made comparable, and only then filtered. A pattern would
+//! otherwise pick other things on each side, and the report would show a change where there is none.
+
+use std::borrow::Cow;
+
+use super::comparison;
+#[cfg(feature = "policy")]
+use super::filter::Filter;
+use super::hide;
+use super::options::Options;
+use super::pattern::{FunctionPatterns, InlinedCode, Presence};
+use crate::profile::{CALLS, Profile};
+use crate::{Hint, Result, Warning};
+
+/// Filters profiles, hides functions and makes a metric of calls, as the options ask.
+pub(super) struct Preparation<'a> {
+    options: &'a Options,
+    #[cfg(feature = "policy")]
+    filter: Option<Filter>,
+    hidden: &'a FunctionPatterns,
+    has_hidden_any: bool,
+}
+
+/// The part that call counts have among the metrics of a report.
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum CallsMetric {
+    /// They are not a metric.
+    Absent,
+    /// They are a metric, and another one is shown.
+    Listed,
+    /// They are the metric that is shown.
+    Shown,
+}
+
+impl<'a> Preparation<'a> {
+    pub(super) fn new(options: &'a Options, hidden: &'a FunctionPatterns) -> Result<Self> {
+        Ok(Self {
+            options,
+            #[cfg(feature = "policy")]
+            filter: Filter::new(options)?,
+            hidden,
+            has_hidden_any: false,
+        })
+    }
+
+    /// Prepares a profile that has no baseline.
+    pub(super) fn apply(&mut self, profile: &mut Profile) {
+        let calls = CallsMetric::of(&[profile], self.options);
+        profile.restore_arcs();
+        self.check_patterns(profile, InlinedCode::AsRead);
+        self.filter_and_hide(profile, calls);
+        calls.add_to(profile);
+    }
+
+    /// Prepares a profile and its baseline. Returns what the baseline has been multiplied by.
+    pub(super) fn apply_to_both(
+        &mut self,
+        profile: &mut Profile,
+        baseline: &mut Profile,
+    ) -> Result<f64> {
+        let calls = CallsMetric::of(&[profile, baseline], self.options);
+        comparison::match_kinds(profile, baseline);
+        comparison::match_functions(profile, baseline)?;
+        let inlined_code = if profile.differs_in_lines(baseline) {
+            InlinedCode::CountsForHost
+        } else {
+            InlinedCode::AsRead
+        };
+        // Only the lines tell that a pattern matches inlined code, so this cannot wait.
+        self.check_patterns(profile, inlined_code);
+        self.check_patterns(baseline, inlined_code);
+        if inlined_code == InlinedCode::CountsForHost {
+            comparison::forget_lines(profile, baseline);
+        }
+        for side in [&mut *profile, &mut *baseline] {
+            self.filter_and_hide(side, calls);
+            calls.add_to(side);
+        }
+        Ok(comparison::match_runs(profile, baseline))
+    }
+
+    /// A prepared copy of `profile`, or `profile` itself if there is nothing to do to it.
+    pub(super) fn applied<'p>(&mut self, profile: &'p Profile) -> Cow<'p, Profile> {
+        let adds_calls = CallsMetric::of(&[profile], self.options) != CallsMetric::Absent;
+        if !self.has_patterns() && !adds_calls {
+            return Cow::Borrowed(profile);
+        }
+        let mut copy = profile.clone();
+        self.apply(&mut copy);
+        Cow::Owned(copy)
+    }
+
+    /// A warning if there are functions to hide, and no profile so far had any of them.
+    pub(super) fn warning_of_nothing_hidden(&self) -> Option<Warning> {
+        if self.hidden.is_empty() || self.has_hidden_any {
+            return None;
+        }
+        let message = format!("{} matches no function", self.hidden.quoted());
+        Some(Warning::new("no-match", message).with_hint(Hint::CorrectHide))
+    }
+
+    fn has_patterns(&self) -> bool {
+        #[cfg(feature = "policy")]
+        if self.filter.is_some() {
+            return true;
+        }
+        !self.hidden.is_empty()
+    }
+
+    /// Looks for what the patterns match in `profile`, to warn of those that will have no effect.
+    fn check_patterns(&mut self, profile: &mut Profile, inlined_code: InlinedCode) {
+        #[cfg(feature = "policy")]
+        if let Some(filter) = &self.filter {
+            filter.check_patterns(profile, inlined_code);
+        }
+        if !self.hidden.is_empty() && !self.has_hidden_any {
+            self.has_hidden_any = self.hidden.presence(profile, inlined_code) != Presence::Absent;
+        }
+    }
+
+    /// Applies the filter, and then hides functions, which the filter can thus still name.
+    #[cfg_attr(not(feature = "policy"), expect(unused_variables))]
+    fn filter_and_hide(&self, profile: &mut Profile, calls: CallsMetric) {
+        #[cfg(feature = "policy")]
+        if let Some(filter) = &self.filter {
+            let metric = match calls {
+                CallsMetric::Shown => Some(CALLS),
+                CallsMetric::Absent | CallsMetric::Listed => self.options.metric.as_deref(),
+            };
+            filter.apply(profile, metric);
+            profile.weigh_gaps();
+        }
+        if !self.hidden.is_empty() {
+            hide::apply(profile, self.hidden);
+            profile.weigh_gaps();
+        }
+    }
+}
+
+impl CallsMetric {
+    /// `sides` are a profile and perhaps its baseline, as they were read. The export of a gmon.out
+    /// has calls as a metric, and so does a report of such files alone.
+    fn of(sides: &[&Profile], options: &Options) -> Self {
+        let are_exports = sides.iter().all(|side| side.has_exported_arcs());
+        let is_shown = match &options.metric {
+            Some(name) => name.eq_ignore_ascii_case(CALLS),
+            None => are_exports && sides[0].metrics[sides[0].default_metric].name == CALLS,
+        };
+        if is_shown {
+            Self::Shown
+        } else if are_exports {
+            Self::Listed
+        } else {
+            Self::Absent
+        }
+    }
+
+    /// Makes a metric of the arcs of `profile`, if the report has one.
+    fn add_to(self, profile: &mut Profile) {
+        if self == Self::Absent {
+            return;
+        }
+        profile.add_calls_metric();
+        if self == Self::Shown
+            && let Ok(calls) = profile.metric(Some(CALLS))
+        {
+            profile.default_metric = calls;
+        }
+    }
+}
