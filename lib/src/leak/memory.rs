@@ -56,10 +56,9 @@ impl MemoryUse {
 /// The number of bytes of `written` that took up memory.
 ///
 /// A core may hold the pages that were never touched as zeros, as `gcore`'s do. So a page of zeros
-/// in a core counts only if a live block is in it.
+/// in such a core counts only if a live block is in it.
 pub(super) fn resident_bytes(graph: &HeapGraph<'_>, written: &Ranges) -> u64 {
-    let is_running_process = graph.process.pause().is_some();
-    if is_running_process {
+    if !graph.process.may_store_untouched_pages {
         return written.size();
     }
     let pieces = Vec::from_iter(written.iter().flat_map(|range| graph.memory.pieces(range)));

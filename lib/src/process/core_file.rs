@@ -32,6 +32,7 @@ impl Process {
         let name = input.path().display().to_string();
         let memory = memory_of_core(input, core.machine, core.segments);
         let mut process = Self::new(name, memory, core.notes);
+        process.may_store_untouched_pages = !has_holes_for_pages(&process.memory);
         if length < whole_length {
             process.is_cut_short = true;
             let message = format!(
@@ -82,6 +83,14 @@ fn memory_of_core(input: Input, machine: Machine, segments: Vec<CoreSegment>) ->
         present,
         Ranges::from_iter(written),
     )
+}
+
+/// Whether the core has holes in place of whole pages, as the kernel's cores and saved ones have.
+/// `gcore` does not align its segments in the file, and leaves a hole only where it fails to read.
+fn has_holes_for_pages(memory: &Memory) -> bool {
+    let mut dumped = memory.segments.iter().filter(|segment| segment.dumped > 0);
+    memory.written.size() < memory.present.size()
+        && dumped.all(|segment| segment.offset.is_multiple_of(super::MIN_PAGE_SIZE))
 }
 
 /// The most that a compressed core may unpack to, which its own headers say.

@@ -119,7 +119,7 @@ fn search_range(pointer: u64, segment: &CoreSegment) -> Range<u64> {
 }
 
 /// Reads the `stack_t` at `address`, whose first word is `start`. Its flags and its size follow.
-fn described_stack(memory: &Memory, address: u64, start: u64) -> Option<Range<u64>> {
+pub(super) fn described_stack(memory: &Memory, address: u64, start: u64) -> Option<Range<u64>> {
     let flags: u32 = memory.record(address + memory.word_size(), ())?;
     let size = memory.nth_word(address, 2)?;
     (flags & !(SS_ONSTACK | SS_AUTODISARM) == 0).then(|| start..start.saturating_add(size))

@@ -7,7 +7,8 @@ use std::collections::{BTreeMap, HashSet};
 use std::ops::Range;
 
 use super::descriptor::{DESCRIPTOR_REACH, ThreadDescriptor};
-use super::signal_stack::CurrentStack;
+use super::ranges::Ranges;
+use super::signal_stack::{CurrentStack, described_stack};
 use super::state::Process;
 
 /// How far below the top of its stack, or the thread pointer, a descriptor is looked for.
@@ -38,9 +39,12 @@ impl Process {
     pub(crate) fn stacks(&self) -> Vec<ThreadStack> {
         let red_zone = self.memory.machine.red_zone();
         let mut stacks = self.recorded_stacks();
+        let coroutine_stacks = self.coroutine_stacks_inside(&stacks);
         let mut threads_by_pointer = BTreeMap::new();
         for thread in &self.threads {
             match CurrentStack::of(thread, &self.memory) {
+                // The frames that switched to the coroutine are below its stack, and are in use.
+                CurrentStack::Ordinary if coroutine_stacks.contains(thread.stack_pointer) => {}
                 CurrentStack::Ordinary => {
                     threads_by_pointer.insert(thread.stack_pointer, thread.id);
                 }
@@ -73,22 +77,35 @@ impl Process {
         stacks
     }
 
+    /// The parts of the sorted `stacks` that a variable describes as a stack of their own, as a
+    /// static `ucontext_t` does for a coroutine that runs in a local array.
+    fn coroutine_stacks_inside(&self, stacks: &[ThreadStack]) -> Ranges {
+        let words = self.variables().flat_map(|range| self.memory.words(range));
+        let described = words.filter_map(|(address, start)| {
+            let earlier = &stacks[..stacks.partition_point(|stack| stack.range.start < start)];
+            let outer = earlier
+                .last()
+                .filter(|stack| stack.range.contains(&start))?;
+            described_stack(&self.memory, address, start)
+                .filter(|inner| inner.end <= outer.range.end)
+        });
+        described.collect()
+    }
+
+    /// The ranges in which binaries have their variables, those that start as zeros included.
+    fn variables(&self) -> impl Iterator<Item = Range<u64>> {
+        self.data_segments().map(|data| {
+            let mapping = self.files.mapping_at(data.start);
+            let end_of_binary = mapping.and_then(|mapping| self.files.end_of_binary(mapping));
+            data.start..end_of_binary.unwrap_or(data.end).max(data.end)
+        })
+    }
+
     /// The first thread's stack, and those that glibc made. The stack of a living thread counts as
     /// wholly in use here.
     fn recorded_stacks(&self) -> Vec<ThreadStack> {
         let living: HashSet<u32> = self.threads.iter().map(|thread| thread.id).collect();
-        let mut stacks = BTreeMap::new();
-        if let Some(segment) = self
-            .main_stack
-            .and_then(|address| self.memory.segment_at(address))
-        {
-            let stack = ThreadStack {
-                range: segment.range(),
-                in_use_from: segment.start,
-                thread: living.iter().copied().min(),
-            };
-            stacks.insert(segment.start, stack);
-        }
+        let mut stacks = BTreeMap::<u64, ThreadStack>::new();
         for mut top in self.possible_stack_tops() {
             // Stacks without guard pages between them share a mapping, one below the other.
             while let Some(descriptor) =
@@ -98,6 +115,23 @@ impl Process {
                 top = descriptor.stack.start;
                 stacks.insert(top, stack_of(descriptor, &living));
             }
+        }
+        if let Some(segment) = self
+            .main_stack
+            .and_then(|address| self.memory.segment_at(address))
+        {
+            // The first thread has the lowest id. If that id is another stack's, the first has ended.
+            let has_own_stack = |id| stacks.values().any(|stack| stack.thread == Some(id));
+            let stack = ThreadStack {
+                range: segment.range(),
+                in_use_from: segment.start,
+                thread: living
+                    .iter()
+                    .copied()
+                    .min()
+                    .filter(|&id| !has_own_stack(id)),
+            };
+            stacks.insert(segment.start, stack);
         }
         stacks.into_values().collect()
     }

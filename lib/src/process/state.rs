@@ -35,6 +35,8 @@ pub struct Process {
     pub(crate) may_lack_threads: bool,
     /// Whether the core ends before the last of its memory.
     pub(crate) is_cut_short: bool,
+    /// Whether pages that were never touched may be among the written ones, as zeros.
+    pub(crate) may_store_untouched_pages: bool,
     /// The binaries of a running process that their paths do not lead to, by those paths.
     pub(super) unreachable_binaries: HashMap<String, Input>,
     pub(super) pause: Option<Duration>,
@@ -56,6 +58,7 @@ impl Process {
             loader: notes.loader,
             main_stack: notes.main_stack,
             is_cut_short: false,
+            may_store_untouched_pages: false,
             unreachable_binaries: HashMap::new(),
             pause: None,
             core_writer: None,

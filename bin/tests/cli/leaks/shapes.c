@@ -16,6 +16,7 @@
 #include <sys/mman.h>
 #include <sys/prctl.h>
 #include <sys/shm.h>
+#include <ucontext.h>
 #include <unistd.h>
 
 #ifndef LOST
@@ -220,6 +221,63 @@ static void lose(void) {
     free(malloc(1));
 }
 
+static void wait_for_scan(void) {
+    prctl(PR_SET_PTRACER, PR_SET_PTRACER_ANY);
+    scrub();
+    dprintf(1, "%d\nready\n", getpid());
+    scrub();
+    for (;;) pause();
+}
+
+static ucontext_t caller, coroutine;
+
+static void hold_and_switch(void) {
+    void *table[KEPT];
+    fill(table);
+    swapcontext(&caller, &coroutine);
+}
+
+// The coroutine's stack is a local array, so the frame that switched to it is below its stack pointer.
+static void local_coroutine(void) {
+    char stack[64 << 10] = {0};
+    getcontext(&coroutine);
+    coroutine.uc_stack.ss_sp = stack;
+    coroutine.uc_stack.ss_size = sizeof stack;
+    makecontext(&coroutine, wait_for_scan, 0);
+    hold_and_switch();
+}
+
+// With `retain:false`, jemalloc unmaps these, and leaves entries with no extent in its tree.
+static void unmapped_extents(void) {
+    void *large[4];
+    for (int i = 0; i < 4; i++) large[i] = malloc(10 << 20);
+    for (int i = 0; i < 4; i++) free(large[i]), large[i] = NULL;
+    fill((void **)words);
+}
+
+static void *lose_and_wait(void *unused) {
+    lose(), scrub(), sem_post(&holding);
+    for (;;) pause();
+}
+
+// A thread loses blocks of its own. Its stack, and with it its local storage, is a block.
+static void stack_from_malloc(void) {
+    pthread_t thread;
+    pthread_attr_t attributes;
+    pthread_attr_init(&attributes);
+    pthread_attr_setstack(&attributes, aligned_alloc(PAGE, 1 << 20), 1 << 20);
+    pthread_create(&thread, &attributes, lose_and_wait, NULL);
+    sem_wait(&holding);
+}
+
+// Writes zeros to 20 MB of blocks, and frees all but the last.
+static void freed_zeros(void) {
+    void *blocks[200];
+    for (int i = 0; i < 200; i++) blocks[i] = malloc(100000), explicit_bzero(blocks[i], 100000);
+    for (int i = 0; i < 199; i++) free(blocks[i]);
+    words[0] = (uintptr_t)blocks[199];
+}
+
 #define SHAPE(name) {#name, name}
 static const struct { const char *name; void (*run)(void); } shapes[] = {
     SHAPE(shared), SHAPE(shared_read_only), SHAPE(shared_system_v), SHAPE(shared_file), SHAPE(shared_sparse),
@@ -227,6 +285,7 @@ static const struct { const char *name; void (*run)(void); } shapes[] = {
     SHAPE(jit_in_block), SHAPE(reserved), SHAPE(guarded_stack), SHAPE(guarded_cached_stack),
     SHAPE(after_library), SHAPE(many_libraries), SHAPE(no_headers), SHAPE(forked_from_threads),
     SHAPE(shared_named), SHAPE(unused_shared_not_dumped), SHAPE(lookalike), SHAPE(plain),
+    SHAPE(local_coroutine), SHAPE(unmapped_extents), SHAPE(stack_from_malloc), SHAPE(freed_zeros),
 };
 
 int main(int argc, char **argv) {
@@ -234,9 +293,5 @@ int main(int argc, char **argv) {
     lose();
     for (size_t i = 0; i < sizeof shapes / sizeof *shapes; i++)
         if (argc > 1 && !strcmp(argv[1], shapes[i].name)) shapes[i].run();
-    prctl(PR_SET_PTRACER, PR_SET_PTRACER_ANY);
-    scrub();
-    dprintf(1, "%d\nready\n", getpid());
-    scrub();
-    for (;;) pause();
+    wait_for_scan();
 }

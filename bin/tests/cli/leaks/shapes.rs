@@ -2,7 +2,7 @@
 
 use serde_json::Value;
 
-use super::fresh::{Running, gcore};
+use super::fresh::{JEMALLOC, Running, gcore};
 use super::{rows, scan};
 use crate::harness::{Scratch, named, warning_codes};
 
@@ -274,4 +274,56 @@ fn a_threads_function_and_argument_are_not_taken_for_the_bounds_of_its_stack() {
         assert_eq!(blocks(&answer, "definite"), 0);
         assert_eq!(named(&answer["roots"], "kept")["blocks"], 100);
     }
+}
+
+#[test]
+#[ignore = "second tier: needs gcc and gdb"]
+fn the_caller_of_a_coroutine_in_a_local_array_is_a_root() {
+    let scratch = built("");
+    let shape = Shape::start(&scratch, "local_coroutine");
+    for answer in [shape.scan_alive(), shape.scan_core()] {
+        let kept = named(&answer["groups"], "312-byte blocks");
+        assert_eq!(
+            (&kept["verdict"], &kept["blocks"]),
+            (&"reachable".into(), &KEPT.into())
+        );
+    }
+}
+
+#[test]
+#[ignore = "second tier: needs gcc and libjemalloc2"]
+fn jemalloc_is_read_after_it_has_unmapped_its_lowest_extents() {
+    let scratch = built("");
+    let command = format!("{JEMALLOC} MALLOC_CONF=retain:false ./shapes unmapped_extents");
+    let answer = Shape::start_with(&scratch, &command).scan_alive();
+    let kept = named(&answer["groups"], "320-byte blocks");
+    assert_eq!(
+        (&kept["verdict"], &kept["blocks"]),
+        (&"reachable".into(), &KEPT.into())
+    );
+}
+
+#[test]
+#[ignore = "second tier: needs gcc and libjemalloc2"]
+fn jemallocs_cache_hides_no_leak_of_a_thread_whose_stack_is_a_block() {
+    let scratch = built("-DLOST=50");
+    let command = format!("{JEMALLOC} ./shapes stack_from_malloc");
+    let answer = Shape::start_with(&scratch, &command).scan_alive();
+    // Each thread loses 50. Old pointers may keep a few.
+    assert!(
+        (95..=100).contains(&blocks(&answer, "definite")),
+        "{}",
+        answer["summary"]
+    );
+}
+
+#[test]
+#[ignore = "second tier: needs gcc"]
+fn free_pages_of_zeros_are_resident_in_a_saved_core_too() {
+    let scratch = built("");
+    let shape = Shape::start(&scratch, "freed_zeros");
+    let alive = scan(&scratch, &format!("--pid {} --save saved", shape.pid));
+    let free = |answer: &Value| answer["memory"]["free"].as_u64().unwrap();
+    assert!(free(&alive) > 199 * 100_000);
+    assert_eq!(free(&scan(&scratch, "saved")), free(&alive));
 }

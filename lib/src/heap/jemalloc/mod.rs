@@ -163,8 +163,15 @@ fn walk_copy(
         records: &shared.records,
         blocks: &blocks,
     };
+    // A thread whose stack came from `malloc` has its local storage, and so its cache, in that block.
+    let thread_pointers = process
+        .threads
+        .iter()
+        .filter_map(|thread| thread.thread_pointer);
+    let stack_blocks =
+        thread_pointers.filter_map(|pointer| Some(blocks.containing(pointer)?.range()));
     let elsewhere = anonymous_writable_memory(process)
-        .without(&findings.owned_memory())
+        .without(&findings.owned_memory().without(&stack_blocks.collect()))
         .without(&shared.records);
     let caches = search.find_all(&elsewhere, &shared.pointers);
 

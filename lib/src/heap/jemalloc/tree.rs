@@ -84,8 +84,10 @@ impl RadixTree {
         if !records.contains(node) {
             return None;
         }
-        let mut slots = self.slots(memory, node, level, key).take(PROBED_ENTRIES);
-        slots.find_map(|slot| {
+        // The entry of an extent that was unmapped has no record, but is not zero.
+        let slots = self.slots(memory, node, level, key);
+        let in_use = slots.filter(|slot| self.record_in(slot.value) != 0);
+        in_use.take(PROBED_ENTRIES).find_map(|slot| {
             if level + 1 < self.height() {
                 return self.first_mapped_address(memory, records, slot.value, level + 1, slot.key);
             }
