@@ -323,6 +323,16 @@ fn folded_stacks_read_back_as_they_were_written() {
 }
 
 #[test]
+fn a_mangled_name_with_a_number_that_overflows_stays_as_it_is() {
+    let (scratch, name) = (Scratch::new(), "_Z7ff4294mT9223372036854775807ss_");
+    scratch.write("stacks", format!("main;{name} 6\n"));
+    assert_eq!(
+        function(&report(&scratch, "stacks"), name)["self"]["samples"],
+        6
+    );
+}
+
+#[test]
 fn a_folded_stack_may_start_with_a_hash() {
     let scratch = Scratch::new();
     scratch.write("stacks", "# two threads\n#3 io;read 12\nmain;parse 3\n");

@@ -89,20 +89,23 @@ fn demangle_with(name: &str, is_bare: bool) -> Option<String> {
     {
         write!(text, "{rust:#}").ok()?;
     } else {
-        let mut options = DemangleOptions::new();
-        if is_bare {
-            options = options.no_params().no_return_type();
-        }
-        let symbol = cpp_demangle::Symbol::new_with_options(
-            name,
-            &ParseOptions::default().recursion_limit(MAX_DEPTH),
-        )
-        .ok()?;
-        symbol
-            .structured_demangle(&mut text, &options.recursion_limit(MAX_DEPTH))
-            .ok()?;
+        // In a build that checks for overflow, cpp_demangle panics on the largest numbers.
+        text = std::panic::catch_unwind(|| demangle_cpp(name, is_bare)).ok()??;
     }
     Some(text.0)
+}
+
+/// Demangles a C++ name. If it `is_bare`, it gets neither parameters nor a return type.
+fn demangle_cpp(name: &str, is_bare: bool) -> Option<Bounded> {
+    let mut options = DemangleOptions::new().recursion_limit(MAX_DEPTH);
+    if is_bare {
+        options = options.no_params().no_return_type();
+    }
+    let limits = ParseOptions::default().recursion_limit(MAX_DEPTH);
+    let symbol = cpp_demangle::Symbol::new_with_options(name, &limits).ok()?;
+    let mut text = Bounded(String::new());
+    symbol.structured_demangle(&mut text, &options).ok()?;
+    Some(text)
 }
 
 struct Bounded(String);
