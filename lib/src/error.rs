@@ -223,6 +223,8 @@ pub struct Warning {
 impl Warning {
     /// The code for a binary that was named and is not among the modules. Later steps look for it.
     pub(crate) const UNUSED_BINARY: &str = "unused-binary";
+    /// The code for source lines that were asked for and are not there. A comparison looks for it.
+    pub(crate) const NO_LINES: &str = "no-lines";
 
     pub(crate) fn new(code: &'static str, message: impl Into<String>) -> Self {
         Self {

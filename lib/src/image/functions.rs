@@ -101,6 +101,11 @@ impl Image {
         self.cursor().find(address).map(|(_, function)| function)
     }
 
+    pub(crate) fn function_starting_at(&self, address: StaticAddress) -> Option<&Extent> {
+        self.function_at(address)
+            .filter(|function| function.range.start == address)
+    }
+
     pub(crate) fn cursor(&self) -> Cursor<'_> {
         Cursor {
             functions: self.functions(),

@@ -112,8 +112,10 @@ impl<'a> SymbolList<'a> {
         match image.has_lines() {
             Ok(true) => {}
             Ok(false) => {
-                let warning =
-                    Warning::new("no-lines", "it has no debug info, so there are no lines");
+                let warning = Warning::new(
+                    Warning::NO_LINES,
+                    "it has no debug info, so there are no lines",
+                );
                 warnings.push(
                     warning
                         .with_hint(image.debug_file_hint())

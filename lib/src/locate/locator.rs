@@ -77,20 +77,16 @@ impl Locator {
         !self.locations.is_empty()
     }
 
-    /// A copy for `profile` alone, in which only the binaries that `is_kept` accepts have their
-    /// locations.
-    pub(crate) fn with_locations_of(
-        &self,
-        profile: &Path,
-        is_kept: impl Fn(&Image) -> bool,
-    ) -> Result<Self> {
+    /// A copy for `profile` alone, in which only the binaries of the modules at `module_paths` have
+    /// their locations.
+    pub(crate) fn with_locations_of(&self, profile: &Path, module_paths: &[&str]) -> Result<Self> {
         let mut copy = Self {
             binaries: self.binaries.clone(),
             locations: Vec::new(),
             ..*self
         };
         for image in self.binaries.given() {
-            if is_kept(image)
+            if module_paths.iter().any(|path| image.is_called(path))
                 && let Some(location) = self.location(profile, Some(image))?
             {
                 copy = copy.file_at(image.path(), location.clone());

@@ -8,6 +8,7 @@ use std::ops::Range;
 
 use super::descriptor::{DESCRIPTOR_REACH, ThreadDescriptor};
 use super::ranges::Ranges;
+use super::search::search_words;
 use super::signal_stack::{CurrentStack, described_stack};
 use super::state::Process;
 
@@ -80,8 +81,8 @@ impl Process {
     /// The parts of the sorted `stacks` that a variable describes as a stack of their own, as a
     /// static `ucontext_t` does for a coroutine that runs in a local array.
     fn coroutine_stacks_inside(&self, stacks: &[ThreadStack]) -> Ranges {
-        let words = self.variables().flat_map(|range| self.memory.words(range));
-        let described = words.filter_map(|(address, start)| {
+        let variables: Ranges = self.variables().collect();
+        let described = search_words(&self.memory, &variables, |address, start| {
             let earlier = &stacks[..stacks.partition_point(|stack| stack.range.start < start)];
             let outer = earlier
                 .last()
@@ -89,7 +90,7 @@ impl Process {
             described_stack(&self.memory, address, start)
                 .filter(|inner| inner.end <= outer.range.end)
         });
-        described.collect()
+        described.into_iter().collect()
     }
 
     /// The ranges in which binaries have their variables, those that start as zeros included.

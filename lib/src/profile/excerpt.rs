@@ -29,8 +29,11 @@ impl Profile {
             let frames: Vec<FrameId> = frames.copied().collect();
             if !frames.is_empty() {
                 excerpt.gaps.push(Gap {
+                    kind: gap.kind,
+                    subject: gap.subject.clone(),
                     frames,
-                    ..gap.clone()
+                    cause: gap.cause.clone(),
+                    hint: gap.hint.clone(),
                 });
             }
         }

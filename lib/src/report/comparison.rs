@@ -6,9 +6,6 @@ use crate::profile::Profile;
 use crate::text::counted;
 use crate::{Result, Warning};
 
-/// The code of the warning that a profile has no source lines.
-const NO_LINES: &str = "no-lines";
-
 /// Gives the two one shape and one unit of time, where either is a pprof export.
 pub(super) fn match_kinds(profile: &mut Profile, baseline: &mut Profile) {
     // Against a profile with stacks, an export keeps its estimated ones.
@@ -68,7 +65,10 @@ pub(super) fn match_runs(profile: &Profile, baseline: &mut Profile) -> f64 {
 /// Compares two profiles by function, where only one has lines. The same cost would otherwise be
 /// gone from one row and new in another.
 pub(super) fn forget_lines(profile: &mut Profile, baseline: &mut Profile) {
-    let is_asked_for_lines = profile.warnings.iter().any(|said| said.code == NO_LINES);
+    let is_asked_for_lines = profile
+        .warnings
+        .iter()
+        .any(|said| said.code == Warning::NO_LINES);
     if profile.has_read_lines() && !baseline.has_read_lines() {
         warn_of_no_lines(baseline);
     } else if is_asked_for_lines {
@@ -81,10 +81,11 @@ pub(super) fn forget_lines(profile: &mut Profile, baseline: &mut Profile) {
 /// Says that `side` is why lines are not compared. This replaces the warning from when it was
 /// read, which blames the binaries even if it is an export that was saved without lines.
 fn warn_of_no_lines(side: &mut Profile) {
-    side.warnings.retain(|warning| warning.code != NO_LINES);
+    side.warnings
+        .retain(|warning| warning.code != Warning::NO_LINES);
     let message = format!(
         "{}: it has no source lines, so only functions are compared",
         side.name
     );
-    side.warnings.push(Warning::new(NO_LINES, message));
+    side.warnings.push(Warning::new(Warning::NO_LINES, message));
 }

@@ -75,7 +75,7 @@ impl FunctionPatterns {
     }
 
     /// Whether the name of `function` matches, or that of another function at its address.
-    pub(super) fn matches_function(&self, function: &Function) -> bool {
+    fn matches_function(&self, function: &Function) -> bool {
         function.all_names().any(|name| self.matches(name))
     }
 }

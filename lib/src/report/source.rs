@@ -52,10 +52,7 @@ struct FunctionLines<'a> {
 /// Lists each function of `report` that `pattern` matches, the costliest first.
 pub(super) fn list(report: &Report, pattern: &FunctionPatterns) -> Sources {
     let profile = report.profile();
-    let functions = profile.functions.iter();
-    let matches: Vec<bool> = functions
-        .map(|function| pattern.matches_function(function))
-        .collect();
+    let matches = pattern.match_each_function(profile);
     let by_function = LineSums::new(report, |frame, _| key_of(profile, frame, &matches));
     let by_line = LineSums::new(report, |frame, _| {
         key_of(profile, frame, &matches).zip(frame.line)
@@ -217,7 +214,7 @@ fn why_nothing_is_listed(pattern: &FunctionPatterns, matches_any: bool) -> Warni
     let pattern = pattern.quoted();
     if matches_any {
         let message = format!("the functions that {pattern} matches have no source lines");
-        return Warning::new("no-lines", message).with_hint(Hint::GiveDwarf);
+        return Warning::new(Warning::NO_LINES, message).with_hint(Hint::GiveDwarf);
     }
     Warning::new("no-match", format!("{pattern} matches no function"))
         .with_hint(Hint::CorrectSource)

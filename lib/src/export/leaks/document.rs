@@ -221,7 +221,7 @@ impl<'a> LeakDocument<'a> {
             let message = "the heap has no allocation stacks, so its blocks have no source lines";
             document
                 .warnings
-                .push(Warning::new("no-lines", message).about(document.heading.source));
+                .push(Warning::new(Warning::NO_LINES, message).about(document.heading.source));
         }
         Ok(document)
     }

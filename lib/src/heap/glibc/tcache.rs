@@ -20,7 +20,7 @@ const LARGE_BINS: usize = 12;
 const NEAR_THREAD_POINTER: u64 = 1024;
 
 /// What differs between releases of `tcache_perthread_struct`.
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, PartialEq)]
 struct CacheLayout {
     bins: usize,
     /// The number of bytes in each bin's count.
@@ -79,7 +79,7 @@ impl ThreadCache {
     fn nonempty_bins(&self, layout: CacheLayout, malloc: &MallocLayout) -> Vec<CacheBin> {
         let counts = self.counts.chunks(layout.count_size as usize);
         let mut lengths = Vec::from_iter(counts.map(little_endian));
-        if layout.bins > SMALL_BINS {
+        if layout == FROM_2_42 {
             // From 2.42 the counts are of the room that is left.
             let capacity = lengths.iter().copied().max().unwrap_or(0);
             lengths
@@ -185,7 +185,7 @@ fn bins_if_cache(
         .any(|bin| first_block_bears_mark(lists, bin, block, layout));
     let is_cache = match bins.len() - sound.len() {
         // The oldest caches leave no mark in their blocks.
-        0 => is_thread_local || has_glibcs_mark || (layout.count_size == 1 && sound.len() > 1),
+        0 => is_thread_local || has_glibcs_mark || (layout == FROM_2_26 && sound.len() > 1),
         // One bin may be in the middle of a change, or overwritten.
         1 => has_glibcs_mark || (is_thread_local && !sound.is_empty()),
         _ => false,
@@ -235,7 +235,7 @@ fn first_block_bears_mark(
     cache: Block,
     layout: CacheLayout,
 ) -> bool {
-    if layout.count_size == 2 && lists.memory.nth_word(bin.head, 1) == Some(cache.start) {
+    if layout != FROM_2_26 && lists.memory.nth_word(bin.head, 1) == Some(cache.start) {
         return true;
     }
     lists.memory.word(bin.head).is_some_and(|stored| {

@@ -26,12 +26,12 @@ use walk::JemallocWalk;
 use super::busy::BusyThreads;
 use super::findings::{Findings, runtime_range};
 use super::statistics::Pool;
-use super::variables::{module_of_variable, search_words, variable_memory};
+use super::variables::{module_of_variable, variable_memory};
 use super::walker::{MAX_COPIES, WalkInput, Walker};
 use crate::Result;
 use crate::address::RuntimeAddress;
 use crate::format::limit::check_limit;
-use crate::process::{Memory, Process, Ranges};
+use crate::process::{Memory, Process, Ranges, search_words};
 
 pub(super) const WALKER: Walker = Walker {
     name: "jemalloc",

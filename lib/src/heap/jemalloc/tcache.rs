@@ -11,8 +11,7 @@ use super::layout::{JemallocLayout, Release};
 use crate::address::Width;
 use crate::format::word;
 use crate::heap::blocks::BlockIndex;
-use crate::heap::variables::search_words;
-use crate::process::{Memory, Ranges};
+use crate::process::{Memory, Ranges, search_words};
 
 /// No cache has more bins.
 const MAX_BINS: u64 = 256;

@@ -9,8 +9,7 @@ use super::size_map::SizeMap;
 use super::spans::{SPAN_WORDS, SpanRecord};
 use crate::address::Width;
 use crate::format::word;
-use crate::heap::variables::search_words;
-use crate::process::{Memory, Ranges};
+use crate::process::{Memory, Ranges, search_words};
 
 /// `kMaxNumTransferEntries`.
 const TRANSFER_SLOTS: usize = 64;

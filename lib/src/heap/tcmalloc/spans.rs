@@ -10,8 +10,7 @@ use crate::address::{RuntimeAddress, Width};
 use crate::format::elf_core::ADDRESS_CEILING;
 use crate::format::word;
 use crate::heap::findings::RecordedStack;
-use crate::heap::variables::search_words;
-use crate::process::{Memory, Ranges};
+use crate::process::{Memory, Ranges, search_words};
 
 /// The number of words in a `Span`.
 pub(super) const SPAN_WORDS: u64 = 6;

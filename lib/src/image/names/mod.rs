@@ -82,21 +82,20 @@ fn demangle_with(name: &str, is_bare: bool) -> Option<String> {
     if !is_mangled(name) {
         return None;
     }
-    let mut text = Bounded(String::new());
     // Rust's older names are valid C++ too; the hash at their end tells them apart.
     if let Ok(rust) = rustc_demangle::try_demangle(name)
         && (name.starts_with("_R") || name.contains("17h"))
     {
+        let mut text = Bounded(String::new());
         write!(text, "{rust:#}").ok()?;
-    } else {
-        // In a build that checks for overflow, cpp_demangle panics on the largest numbers.
-        text = std::panic::catch_unwind(|| demangle_cpp(name, is_bare)).ok()??;
+        return Some(text.0);
     }
-    Some(text.0)
+    // In a build that checks for overflow, cpp_demangle panics on the largest numbers.
+    std::panic::catch_unwind(|| demangle_cpp(name, is_bare)).ok()?
 }
 
 /// Demangles a C++ name. If it `is_bare`, it gets neither parameters nor a return type.
-fn demangle_cpp(name: &str, is_bare: bool) -> Option<Bounded> {
+fn demangle_cpp(name: &str, is_bare: bool) -> Option<String> {
     let mut options = DemangleOptions::new().recursion_limit(MAX_DEPTH);
     if is_bare {
         options = options.no_params().no_return_type();
@@ -105,7 +104,7 @@ fn demangle_cpp(name: &str, is_bare: bool) -> Option<Bounded> {
     let symbol = cpp_demangle::Symbol::new_with_options(name, &limits).ok()?;
     let mut text = Bounded(String::new());
     symbol.structured_demangle(&mut text, &options).ok()?;
-    Some(text)
+    Some(text.0)
 }
 
 struct Bounded(String);

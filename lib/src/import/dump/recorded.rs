@@ -289,7 +289,6 @@ fn locator_for_modules(job: Job<'_>, stacks: &RecordedStacks) -> Result<Locator>
     let modules = stacks.frames.iter().filter_map(|it| it.module.as_ref());
     let unplaced = modules.filter(|module| module.base.is_none());
     let paths: HashSet<&str> = unplaced.map(|module| &*module.path).collect();
-    job.locator.with_locations_of(job.file.path(), |image| {
-        paths.iter().any(|path| image.is_called(path))
-    })
+    job.locator
+        .with_locations_of(job.file.path(), &Vec::from_iter(paths))
 }

@@ -54,7 +54,7 @@ fn no_lines(run: &Run<'_, '_>) -> Warning {
         None => "no binary has DWARF".to_owned(),
     };
     let message = format!("{subject}, so there are no lines");
-    Warning::new("no-lines", message).with_hint(Hint::GiveDwarf)
+    Warning::new(Warning::NO_LINES, message).with_hint(Hint::GiveDwarf)
 }
 
 #[cfg(test)]

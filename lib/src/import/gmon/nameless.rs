@@ -137,8 +137,7 @@ fn is_part_of_windows(run: &Run<'_, '_>, module: usize) -> bool {
 /// Returns the cause and the cure, unless there is no cure or another warning gives it: a binary
 /// that evidence located is said to be stripped when it is located.
 fn why_nameless(run: &Run<'_, '_>, module: usize) -> Option<(String, Hint)> {
-    let is_kernels = run.space.modules()[module].path().starts_with('[');
-    if is_kernels || run.recorder == Some(module) {
+    if run.space.modules()[module].is_kernels() || run.recorder == Some(module) {
         return None;
     }
     match run.space.place(module) {

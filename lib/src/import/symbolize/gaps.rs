@@ -80,7 +80,7 @@ fn explain<'a>(space: &'a AddressSpace<'_>, place: Place) -> (&'a str, String, O
         found => found.display().to_string(),
     };
     let (cause, hint) = match space.place(module) {
-        Err(_) if path.starts_with('[') => (KERNEL_CODE.to_owned(), None),
+        Err(_) if space.modules()[module].is_kernels() => (KERNEL_CODE.to_owned(), None),
         Err(missing) => (missing.to_string(), Some(Hint::FindBinary)),
         Ok(placed) if placed.image.is_stripped() => (
             format!(

@@ -209,7 +209,7 @@ impl<'a> ProcessNames<'a> {
             let message = "no binary has DWARF, so there are no lines";
             profile
                 .warnings
-                .push(Warning::new("no-lines", message).with_hint(Hint::GiveDwarf));
+                .push(Warning::new(Warning::NO_LINES, message).with_hint(Hint::GiveDwarf));
         }
         profile
     }

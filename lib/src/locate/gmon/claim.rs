@@ -111,8 +111,7 @@ pub(super) fn function_under_fits(
     let image = evidence.image;
     let functions = fits.iter().filter_map(|fit| {
         let fixed = evidence.to_code(fit.shift, address);
-        let function = image.function_at(fixed)?;
-        (function.range.start == fixed).then_some(function)
+        image.function_starting_at(fixed)
     });
     claim_of_only_function(image, address, functions)
 }

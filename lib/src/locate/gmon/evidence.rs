@@ -131,7 +131,11 @@ impl<'a> Evidence<'a> {
             },
             callees: Vec::new(),
             sampled: Vec::new(),
-            caller_rounding: file.caller_rounding(producer),
+            caller_rounding: match producer.arcs {
+                // stackprof's callers are exact but for one byte, so they do not show their rounding.
+                ArcKind::Sampled => producer.caller_rounding,
+                _ => file.caller_rounding(producer),
+            },
         };
         if producer.arcs != ArcKind::Sampled {
             evidence.callees = evidence.gather_callees();
@@ -266,11 +270,6 @@ impl<'a> Evidence<'a> {
         if self.producer.arcs == ArcKind::Plt {
             return;
         }
-        // stackprof's callers are exact but for one byte, so they do not show their rounding.
-        let rounding = match self.producer.arcs {
-            ArcKind::Sampled => self.producer.caller_rounding,
-            _ => self.caller_rounding,
-        };
         let arcs = &self.file.gmon.arcs;
         for arc in arcs.iter().step_by(self.stride(arcs.len())) {
             if arc.from == Arc::OUTSIDE || !self.is_in_scope(arc.from) || !self.is_in_scope(arc.to)
@@ -279,7 +278,7 @@ impl<'a> Evidence<'a> {
             }
             let from = self.to_code(fit.shift, arc.from).0;
             let callee = self.to_code(fit.shift, arc.to);
-            let callers = from..from.saturating_add(rounding);
+            let callers = from..from.saturating_add(self.caller_rounding);
             if let Some(is_possible) = caller_is_possible(self.image, callers, callee) {
                 fit.callers_checked += 1;
                 fit.callers_wrong += usize::from(!is_possible);

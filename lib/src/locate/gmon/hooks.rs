@@ -77,7 +77,5 @@ impl<'a> Hooks<'a> {
 
 /// Whether a symbol says that a function starts at `address`.
 pub(super) fn starts_function(image: &Image, address: StaticAddress) -> bool {
-    image
-        .function_at(address)
-        .is_some_and(|function| function.range.start == address)
+    image.function_starting_at(address).is_some()
 }

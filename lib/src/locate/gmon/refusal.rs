@@ -190,9 +190,7 @@ fn likely_mistake(evidence: &Evidence<'_>, claim: &Claim, right: Shift) -> Strin
     };
     let expected = right.to_runtime(fixed, evidence.width);
     let meant = right.to_static(given, evidence.width);
-    if let Some(function) = image.function_at(meant)
-        && function.range.start == meant
-    {
+    if let Some(function) = image.function_starting_at(meant) {
         let symbol = image.symbol_of(function).name();
         return format!("{given} is where {symbol} ran: the symbol is wrong, or that is a thunk");
     }

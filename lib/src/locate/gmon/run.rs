@@ -230,14 +230,11 @@ impl<'a, 'l> Run<'a, 'l> {
 
     /// Finds the binary of each mapped module that holds a sample or an end of an arc.
     fn place_mapped_modules(&mut self, batch: &mut Batch) {
-        let mut is_covered = vec![false; self.space.modules().len()];
         let arcs = self.file.gmon.arcs.iter();
         let addresses = arcs
             .flat_map(|arc| [arc.from, arc.to])
             .chain(self.sampled());
-        for module in addresses.filter_map(|address| self.space.module_at(address)) {
-            is_covered[module] = true;
-        }
+        let is_covered = self.space.modules_holding(addresses);
         for module in (0..is_covered.len()).filter(|&module| is_covered[module]) {
             if Some(module) != self.recorder
                 && let Ok(placed) = self.space.place(module)

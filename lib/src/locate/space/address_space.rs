@@ -84,6 +84,18 @@ impl<'a> AddressSpace<'a> {
             .then_some(index)
     }
 
+    /// For each module, whether any of `addresses` is in it.
+    pub(crate) fn modules_holding(
+        &self,
+        addresses: impl Iterator<Item = RuntimeAddress>,
+    ) -> Vec<bool> {
+        let mut holds_any = vec![false; self.modules.len()];
+        for module in addresses.filter_map(|address| self.module_at(address)) {
+            holds_any[module] = true;
+        }
+        holds_any
+    }
+
     /// The position of the first module that holds any of `addresses`.
     pub(crate) fn module_overlapping(&self, addresses: &Range<RuntimeAddress>) -> Option<usize> {
         let modules = self.modules();

@@ -216,6 +216,11 @@ impl LoadedModule {
         &self.returns
     }
 
+    /// Whether the kernel made this module, such as `[vdso]`, so that it has no file.
+    pub(crate) fn is_kernels(&self) -> bool {
+        self.path().starts_with('[')
+    }
+
     /// The path that the module's file had in the process.
     pub(crate) fn path(&self) -> &str {
         &self.mappings[0].path

@@ -5,25 +5,25 @@ use std::collections::BTreeMap;
 use std::ops::Range;
 use std::sync::Arc;
 
-use crate::address::{RuntimeAddress, Shift};
+use crate::address::{RuntimeAddress, Shift, StaticAddress, Width};
 use crate::format::maps::Mapping;
 use crate::locate::{AddressSpace, mappings_under};
 use crate::text::file_name;
 
 /// A part of the address space that loaders leave alone, in slots of equal size.
 #[derive(Clone, Copy)]
-struct Shelf {
+struct SlotRegion {
     start: u64,
     slot: u64,
     slots: u64,
 }
 
-const SHELF_64: Shelf = Shelf {
+const REGION_64: SlotRegion = SlotRegion {
     start: 0x6000_0000_0000,
     slot: 1 << 32,
     slots: 1 << 12,
 };
-const SHELF_32: Shelf = Shelf {
+const REGION_32: SlotRegion = SlotRegion {
     start: 0x2000_0000,
     slot: 1 << 20,
     slots: 1 << 11,
@@ -39,13 +39,20 @@ pub(super) struct Layout<'a> {
 
 impl<'a> Layout<'a> {
     pub(super) fn new(space: &'a AddressSpace<'a>) -> Self {
-        let modules = space.modules();
         let mut layout = Self {
             space,
-            shifts: vec![None; modules.len()],
+            shifts: vec![None; space.modules().len()],
             taken: BTreeMap::new(),
         };
-        // The binaries that the user named, in that order; then those that were never moved.
+        layout.place_at_static_addresses();
+        layout.place_in_hashed_slots();
+        layout
+    }
+
+    /// Places the binaries that the user named, in that order, and then those that were never moved.
+    fn place_at_static_addresses(&mut self) {
+        let space = self.space;
+        let modules = space.modules();
         let placed = |index| space.place(index).ok().map(|placed| (index, placed));
         let wholes = (0..modules.len()).filter(|&index| !modules[index].is_copy());
         let placed: Vec<_> = wholes.filter_map(placed).collect();
@@ -58,25 +65,30 @@ impl<'a> Layout<'a> {
             placed.shift == Shift::ZERO && placed.image.base.is_some_and(|base| base.0 > 0)
         });
         for &(index, placed) in given.chain(unmoved) {
-            layout.claim(index, placed.shift);
+            self.claim(index, placed.shift);
         }
+    }
 
+    /// Puts each other module in the first free slot from the one that its name hashes to.
+    /// A module that finds no room stays where it was.
+    fn place_in_hashed_slots(&mut self) {
+        let modules = self.space.modules();
         let is_wide = modules.iter().any(|module| module.range().end.0 > 1 << 32);
-        let shelf = if is_wide { SHELF_64 } else { SHELF_32 };
+        let region = if is_wide { REGION_64 } else { REGION_32 };
         let mut others: Vec<usize> = (0..modules.len()).collect();
         others.sort_by_key(|&index| file_name(modules[index].path()));
         for index in others {
+            if self.taken.len() >= region.slots as usize {
+                return;
+            }
             let first = u64::from(crc32fast::hash(file_name(modules[index].path()).as_bytes()));
-            let starts = (first..first + shelf.slots)
-                .map(|slot| shelf.start + slot % shelf.slots * shelf.slot);
-            let old = modules[index].range().start.0;
-            // A module that finds no room stays where it was.
-            let mut shifts = starts.map(|start| Shift(old.wrapping_sub(start).cast_signed()));
-            if layout.taken.len() < shelf.slots as usize {
-                shifts.any(|shift| layout.claim(index, shift));
+            for slot in first..first + region.slots {
+                let start = StaticAddress(region.start + slot % region.slots * region.slot);
+                if self.claim(index, Shift::between(modules[index].range().start, start)) {
+                    break;
+                }
             }
         }
-        layout
     }
 
     /// Moves a module, unless it has a place or that one is taken. Returns whether it now has one.
@@ -106,9 +118,9 @@ impl<'a> Layout<'a> {
     }
 
     /// An address in no module stays, for the sake of a perf map, unless it is displaced.
-    pub(super) fn address(&self, address: RuntimeAddress) -> u64 {
+    pub(super) fn new_address(&self, address: RuntimeAddress) -> u64 {
         match self.shift_at(address) {
-            Some(shift) => address.0.wrapping_sub(shift.0.cast_unsigned()),
+            Some(shift) => shift.to_static(address, Width::Bits64).0,
             None if self.is_displaced(address) => 0,
             None => address.0,
         }
@@ -160,7 +172,6 @@ impl<'a> Layout<'a> {
 }
 
 fn moved(range: &Range<RuntimeAddress>, shift: Shift) -> Range<RuntimeAddress> {
-    let moved =
-        |address: RuntimeAddress| RuntimeAddress(address.0.wrapping_sub(shift.0.cast_unsigned()));
+    let moved = |address: RuntimeAddress| RuntimeAddress(shift.to_static(address, Width::Bits64).0);
     moved(range.start)..moved(range.end)
 }

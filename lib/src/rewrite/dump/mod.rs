@@ -22,22 +22,24 @@ use crate::{Error, ErrorKind, Hint, Result, Warning};
 
 pub(crate) fn gperftools_heap<'a>(dump: &'a Input, locator: &Locator) -> Result<Rewritten<'a>> {
     rewrite(dump, Format::GperftoolsHeap, locator, |job| {
-        job.heap(gperftools::parse)
+        job.move_heap_dump(gperftools::parse)
     })
 }
 
 pub(crate) fn jemalloc<'a>(dump: &'a Input, locator: &Locator) -> Result<Rewritten<'a>> {
     rewrite(dump, Format::Jemalloc, locator, |job| {
-        job.heap(jemalloc::parse)
+        job.move_heap_dump(jemalloc::parse)
     })
 }
 
 pub(crate) fn gperftools_cpu<'a>(dump: &'a Input, locator: &Locator) -> Result<Rewritten<'a>> {
-    rewrite(dump, Format::GperftoolsCpu, locator, |job| job.cpu())
+    rewrite(dump, Format::GperftoolsCpu, locator, |job| {
+        job.move_cpu_profile()
+    })
 }
 
 pub(crate) fn dmalloc<'a>(dump: &'a Input, locator: &Locator) -> Result<Rewritten<'a>> {
-    rewrite(dump, Format::Dmalloc, locator, |job| job.dmalloc())
+    rewrite(dump, Format::Dmalloc, locator, |job| job.move_dmalloc_log())
 }
 
 /// Copies `dump`, which is of `format`, after a list of the names of its addresses.
@@ -98,30 +100,34 @@ struct DumpRewrite<'a> {
 }
 
 impl<'a> DumpRewrite<'a> {
-    fn heap(&mut self, parse: fn(&str) -> Result<heap::Dump>) -> Result<Vec<u8>> {
+    fn move_heap_dump(&mut self, parse: fn(&str) -> Result<heap::Dump>) -> Result<Vec<u8>> {
         let dump = text::parse(self.dump, &mut self.warnings, parse)?;
         let text = text::decode(self.dump.bytes());
         let returns = dump.stacks.addresses.clone();
-        let space = self.space(&dump.stacks, dump.mappings, returns)?;
-        let layout = self.layout(&space, dump.stacks.addresses.iter().copied())?;
+        let space = self.locate_modules(&dump.stacks, dump.mappings, returns)?;
+        let layout = self.checked_layout(&space, dump.stacks.addresses.iter().copied())?;
         written(|out| {
             heap::write_moved(
                 &text,
                 dump.ends_in_half_a_row,
-                |address| layout.address(address),
+                |address| layout.new_address(address),
                 &layout.mappings(),
                 out,
             )
         })
     }
 
-    fn cpu(&mut self) -> Result<Vec<u8>> {
+    fn move_cpu_profile(&mut self) -> Result<Vec<u8>> {
         let mut profile = CpuProfile::parse(self.dump.bytes())?;
         let (mappings, returns) = (profile.mappings.take(), profile.return_addresses());
-        let space = self.space(&profile.stacks, mappings, returns)?;
-        let layout = self.layout(&space, profile.stacks.addresses.iter().copied())?;
+        let space = self.locate_modules(&profile.stacks, mappings, returns)?;
+        let layout = self.checked_layout(&space, profile.stacks.addresses.iter().copied())?;
         written(|out| {
-            profile.write_moved(|address| layout.address(address), &layout.mappings(), out)
+            profile.write_moved(
+                |address| layout.new_address(address),
+                &layout.mappings(),
+                out,
+            )
         })
     }
 
@@ -131,7 +137,8 @@ impl<'a> DumpRewrite<'a> {
         mark: Option<&str>,
     ) -> Result<Vec<u8>> {
         let dump = text::parse(self.dump, &mut self.warnings, parse)?;
-        let space = self.space(&dump.stacks, dump.mappings, dump.stacks.addresses.clone())?;
+        let space =
+            self.locate_modules(&dump.stacks, dump.mappings, dump.stacks.addresses.clone())?;
         let mut finder = NameFinder::new(&space)?;
         let stacks = dump.stacks.iter();
         finder.add_stacks(
@@ -143,7 +150,7 @@ impl<'a> DumpRewrite<'a> {
     fn cpu_with_names(&mut self) -> Result<Vec<u8>> {
         let mut profile = CpuProfile::parse(self.dump.bytes())?;
         let (mappings, returns) = (profile.mappings.take(), profile.return_addresses());
-        let space = self.space(&profile.stacks, mappings, returns)?;
+        let space = self.locate_modules(&profile.stacks, mappings, returns)?;
         let mut finder = NameFinder::new(&space)?;
         finder.add_stacks(profile.stacks.iter().filter_map(|stack| {
             let mut addresses = addresses_of(stack, &profile.stacks);
@@ -178,7 +185,7 @@ impl<'a> DumpRewrite<'a> {
         })
     }
 
-    fn dmalloc(&mut self) -> Result<Vec<u8>> {
+    fn move_dmalloc_log(&mut self) -> Result<Vec<u8>> {
         let (log, path) = (Log::decode(self.dump.bytes()), self.dump.path());
         let returns = log.return_addresses();
         self.source.summary += &format!(", {}", counted(returns.len() as u64, "call site"));
@@ -188,14 +195,14 @@ impl<'a> DumpRewrite<'a> {
             self.locator.binaries.given(),
             self.locator.location(path, None)?,
         ) {
-            self.shift_all(shift);
+            self.note_given_shift(shift);
             return Ok(log.moved(|address| shift.to_static(masked(address), Width::Bits64).0));
         }
-        let layout = self.layout(&space, returns.iter().copied().map(masked))?;
-        Ok(log.moved(|address| layout.address(masked(address))))
+        let layout = self.checked_layout(&space, returns.iter().copied().map(masked))?;
+        Ok(log.moved(|address| layout.new_address(masked(address))))
     }
 
-    fn shift_all(&mut self, shift: Shift) {
+    fn note_given_shift(&mut self, shift: Shift) {
         self.source.modules.push(Placement {
             path: None,
             shift,
@@ -205,7 +212,8 @@ impl<'a> DumpRewrite<'a> {
         });
     }
 
-    fn space(
+    /// Finds the modules of the dump's process, and warns if its mappings are missing or damaged.
+    fn locate_modules(
         &mut self,
         stacks: &Stacks,
         mappings: Option<Mappings>,
@@ -231,7 +239,8 @@ impl<'a> DumpRewrite<'a> {
         )
     }
 
-    fn layout<'s>(
+    /// Decides where each module goes. Refuses a dump with no mappings, or a binary that is not in it.
+    fn checked_layout<'s>(
         &mut self,
         space: &'s AddressSpace<'s>,
         addresses: impl ExactSizeIterator<Item = RuntimeAddress> + Clone,
@@ -255,13 +264,19 @@ impl<'a> DumpRewrite<'a> {
         }
         self.warnings.extend(warnings);
 
-        let mut is_used = vec![false; space.modules().len()];
-        for module in addresses
-            .clone()
-            .filter_map(|address| space.module_at(address))
-        {
-            is_used[module] = true;
-        }
+        self.note_placements(space, &layout, addresses.clone());
+        self.warn_of_displaced(&layout, addresses);
+        Ok(layout)
+    }
+
+    /// Records where each given binary was, and warns of modules that cannot get static addresses.
+    fn note_placements(
+        &mut self,
+        space: &AddressSpace<'_>,
+        layout: &Layout<'_>,
+        addresses: impl Iterator<Item = RuntimeAddress>,
+    ) {
+        let is_used = space.modules_holding(addresses);
         for (module, is_used) in is_used.into_iter().enumerate() {
             let path = space.modules()[module].path();
             match space.place(module) {
@@ -276,7 +291,7 @@ impl<'a> DumpRewrite<'a> {
                     );
                     self.warn("not-static", text);
                 }
-                Err(missing) if is_used && !path.starts_with('[') => {
+                Err(missing) if is_used && !space.modules()[module].is_kernels() => {
                     let warning = Warning::new(
                         "missing-binary",
                         format!("{path} keeps its path: {missing}"),
@@ -287,6 +302,14 @@ impl<'a> DumpRewrite<'a> {
                 Err(_) => {}
             }
         }
+    }
+
+    /// Counts the addresses outside every module that are lost because a module moves over them.
+    fn warn_of_displaced(
+        &mut self,
+        layout: &Layout<'_>,
+        addresses: impl Iterator<Item = RuntimeAddress>,
+    ) {
         let displaced = addresses
             .filter(|&address| layout.is_displaced(address))
             .count();
@@ -297,7 +320,6 @@ impl<'a> DumpRewrite<'a> {
                 format!("{frames} outside every module became 0, since a module is now there"),
             );
         }
-        Ok(layout)
     }
 
     fn warn(&mut self, code: &'static str, text: impl std::fmt::Display) {

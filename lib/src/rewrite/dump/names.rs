@@ -147,7 +147,7 @@ impl<'a> NameFinder<'a> {
         let missing = self.space.place(module).err()?;
         let message = format!("the frames of {path} get no names: {missing}");
         let warning = Warning::new("missing-binary", message).with_hint(Hint::FindBinary);
-        (!path.starts_with('[')).then_some(warning)
+        (!self.space.modules()[module].is_kernels()).then_some(warning)
     }
 }
 

@@ -38,11 +38,9 @@ pub(super) fn locator_for_mappings(
 ) -> Result<Locator> {
     let mut paths = Vec::new();
     for mapping in &message.mapping {
-        paths.push(strings.get(mapping.filename)?);
+        paths.push(strings.get(mapping.filename)?.as_ref());
     }
-    job.locator.with_locations_of(job.file.path(), |image| {
-        paths.iter().any(|path| image.is_called(path))
-    })
+    job.locator.with_locations_of(job.file.path(), &paths)
 }
 
 /// Looks up in `space` each location that has no name and no mapping.
