@@ -61,7 +61,7 @@ impl Builder {
     pub(crate) fn function(&mut self, function: Function) -> FunctionId {
         FunctionId::new(
             self.function_index
-                .intern(self.profile.functions.as_vec(), function),
+                .intern(&mut self.profile.functions, function),
         )
     }
 
@@ -81,12 +81,7 @@ impl Builder {
 
     /// `stack` is innermost first, and `values` has one entry for each metric.
     pub(crate) fn sample(&mut self, stack: &[FrameId], values: &[f64], labels: LabelsId) {
-        assert_eq!(
-            values.len(),
-            self.profile.metrics.len(),
-            "one value for each metric"
-        );
-        self.profile.samples.push(stack, values, labels);
+        self.profile.add_sample(stack, values, labels);
     }
 
     pub(crate) fn warn(&mut self, code: &'static str, message: impl Into<String>) {

@@ -26,8 +26,18 @@ impl Profile {
 
     /// Adds a function that is known to be new.
     pub(crate) fn add_function(&mut self, function: Function) -> FunctionId {
-        self.functions.as_vec().push(function);
+        self.functions.push(function);
         FunctionId::new(self.functions.len() - 1)
+    }
+
+    /// Adds a sample. `stack` is innermost first, and `values` has one entry for each metric.
+    pub(crate) fn add_sample(&mut self, stack: &[FrameId], values: &[f64], labels: LabelsId) {
+        assert_eq!(
+            values.len(),
+            self.metrics.len(),
+            "one value for each metric"
+        );
+        self.samples.push(stack, values, labels);
     }
 
     /// Replaces each sample by those that `replace` passes to its last argument.

@@ -7,22 +7,17 @@
 //! [`import`](crate::import) reads profiles from files, and a [`ProfileBuilder`] makes one from your
 //! own measurements.
 
-mod align;
 mod builder;
-mod calls;
-mod clones;
 mod edit;
 mod excerpt;
-mod function_table;
+mod function;
 mod gaps;
 mod labels;
 pub(crate) mod libraries;
-mod lines;
 mod merge;
 mod metric;
 pub(crate) mod names;
 mod noise;
-mod other_names;
 mod own;
 mod values;
 
@@ -31,13 +26,13 @@ use std::path::PathBuf;
 use std::sync::Arc;
 
 pub(crate) use builder::Builder;
-use function_table::FunctionTable;
+pub use function::Function;
+pub(crate) use function::OtherNames;
 pub(crate) use gaps::{Gap, GapKind};
 pub use labels::Labels;
 pub(crate) use merge::Repeats;
 pub use metric::{Metric, Unit};
 pub(crate) use noise::{HeapSampling, Noise};
-pub(crate) use other_names::OtherNames;
 pub use own::ProfileBuilder;
 pub(crate) use values::{Number, Values};
 
@@ -55,7 +50,7 @@ pub struct Profile {
     pub(crate) metrics: Vec<Metric>,
     pub(crate) default_metric: usize,
     pub(crate) modules: Vec<Module>,
-    pub(crate) functions: FunctionTable,
+    pub(crate) functions: Vec<Function>,
     pub(crate) frames: Vec<Frame>,
     labels: Vec<Labels>,
     samples: Samples,
@@ -158,33 +153,6 @@ impl Module {
     /// The last part of the path.
     pub fn name(&self) -> &str {
         crate::text::file_name(&self.path)
-    }
-}
-
-/// A function, or a place that stands for one where no symbol covers it.
-#[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
-#[non_exhaustive]
-pub struct Function {
-    /// The demangled name, or `module+0xoffset`.
-    pub name: Arc<str>,
-    /// The name as `nm` prints it; `None` where no symbol covers the place.
-    pub symbol: Option<Arc<str>>,
-    /// The module that holds it.
-    pub module: Option<ModuleId>,
-    /// Where it starts; `None` for an inlined copy.
-    pub address: Option<StaticAddress>,
-    /// The source file that defines it.
-    pub file: Option<Arc<str>>,
-    pub(crate) other_names: Option<Arc<OtherNames>>,
-}
-
-impl Function {
-    /// One that is only a name, such as `(no function)` or a C++ type.
-    pub(crate) fn named(name: &str) -> Self {
-        Self {
-            name: name.into(),
-            ..Self::default()
-        }
     }
 }
 
@@ -309,13 +277,6 @@ impl Profile {
             stack: &stacks[start..stack_ends[index]],
             values: &values[index * self.metrics.len()..][..self.metrics.len()],
             labels: &self[labels[index]],
-        }
-    }
-
-    /// Describes the functions that have samples ahead of a report, which looks at all their names.
-    pub(crate) fn describe_sampled_functions(&self) {
-        for &frame in &self.samples.stacks {
-            self.functions.describe(self[frame].function.index());
         }
     }
 

@@ -1,7 +1,11 @@
 //! Makes a profile and its baseline comparable.
 
+use super::align::align;
+use super::calls::{has_exported_arcs, restore_arcs};
+use super::clones::fold_clones;
 use super::estimate;
 use super::graph::Graph;
+use super::line_detail::{self, has_read_lines};
 use crate::profile::Profile;
 use crate::text::counted;
 use crate::{Result, Warning};
@@ -9,10 +13,10 @@ use crate::{Result, Warning};
 /// Gives the two one shape and one unit of time, where either is a pprof export.
 pub(super) fn match_kinds(profile: &mut Profile, baseline: &mut Profile) {
     // Against a profile with stacks, an export keeps its estimated ones.
-    let has_calls = |side: &Profile| side.arcs.is_some() || side.has_exported_arcs();
+    let has_calls = |side: &Profile| side.arcs.is_some() || has_exported_arcs(side);
     if has_calls(profile) && has_calls(baseline) {
-        profile.restore_arcs();
-        baseline.restore_arcs();
+        restore_arcs(profile);
+        restore_arcs(baseline);
     }
     match_export(profile, baseline);
     match_export(baseline, profile);
@@ -39,9 +43,9 @@ pub(super) fn match_functions(profile: &mut Profile, baseline: &mut Profile) -> 
             .warnings
             .retain(|warning| warning.code != Warning::UNUSED_BINARY);
     }
-    profile.fold_clones();
-    baseline.fold_clones();
-    profile.align(baseline)
+    fold_clones(profile);
+    fold_clones(baseline);
+    align(profile, baseline)
 }
 
 /// Scales the baseline to as many runs as `profile` has. Returns the factor.
@@ -69,13 +73,13 @@ pub(super) fn forget_lines(profile: &mut Profile, baseline: &mut Profile) {
         .warnings
         .iter()
         .any(|said| said.code == Warning::NO_LINES);
-    if profile.has_read_lines() && !baseline.has_read_lines() {
+    if has_read_lines(profile) && !has_read_lines(baseline) {
         warn_of_no_lines(baseline);
     } else if is_asked_for_lines {
         warn_of_no_lines(profile);
     }
-    profile.forget_lines();
-    baseline.forget_lines();
+    line_detail::forget_lines(profile);
+    line_detail::forget_lines(baseline);
 }
 
 /// Says that `side` is why lines are not compared. This replaces the warning from when it was

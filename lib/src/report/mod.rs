@@ -4,10 +4,13 @@
 //! [`Report::new`] settles what is shown. Its methods give each view as data, and
 //! [`export`](crate::export) writes them.
 
+mod align;
 pub(crate) mod blocks;
 mod build;
+mod calls;
 mod caveats;
 mod changes;
+mod clones;
 mod comparison;
 mod costs;
 mod cycle;
@@ -21,6 +24,7 @@ pub(crate) mod graph;
 #[cfg(feature = "policy")]
 pub(crate) mod groups;
 mod hide;
+mod line_detail;
 mod lines;
 mod listing;
 mod modules;

@@ -5,10 +5,12 @@
 
 use std::borrow::Cow;
 
+use super::calls::{add_calls_metric, has_exported_arcs, restore_arcs};
 use super::comparison;
 #[cfg(feature = "policy")]
 use super::filter::Filter;
 use super::hide;
+use super::line_detail::differs_in_lines;
 use super::options::Options;
 use super::pattern::{FunctionPatterns, InlinedCode, Presence};
 use crate::profile::{CALLS, Profile};
@@ -48,7 +50,7 @@ impl<'a> Preparation<'a> {
     /// Prepares a profile that has no baseline.
     pub(super) fn apply(&mut self, profile: &mut Profile) {
         let calls = CallsMetric::of(&[profile], self.options);
-        profile.restore_arcs();
+        restore_arcs(profile);
         self.check_patterns(profile, InlinedCode::AsRead);
         self.filter_and_hide(profile, calls);
         calls.add_to(profile);
@@ -63,7 +65,7 @@ impl<'a> Preparation<'a> {
         let calls = CallsMetric::of(&[profile, baseline], self.options);
         comparison::match_kinds(profile, baseline);
         comparison::match_functions(profile, baseline)?;
-        let inlined_code = if profile.differs_in_lines(baseline) {
+        let inlined_code = if differs_in_lines(profile, baseline) {
             InlinedCode::CountsForHost
         } else {
             InlinedCode::AsRead
@@ -143,7 +145,7 @@ impl CallsMetric {
     /// `sides` are a profile and perhaps its baseline, as they were read. The export of a gmon.out
     /// has calls as a metric, and so does a report of such files alone.
     fn of(sides: &[&Profile], options: &Options) -> Self {
-        let are_exports = sides.iter().all(|side| side.has_exported_arcs());
+        let are_exports = sides.iter().all(|side| has_exported_arcs(side));
         let is_shown = match &options.metric {
             Some(name) => name.eq_ignore_ascii_case(CALLS),
             None => are_exports && sides[0].metrics[sides[0].default_metric].name == CALLS,
@@ -162,7 +164,7 @@ impl CallsMetric {
         if self == Self::Absent {
             return;
         }
-        profile.add_calls_metric();
+        add_calls_metric(profile);
         if self == Self::Shown
             && let Ok(calls) = profile.metric(Some(CALLS))
         {

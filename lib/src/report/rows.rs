@@ -9,9 +9,6 @@ use super::options::Sort;
 use crate::profile::{Function, FunctionId, Module};
 use crate::text::file_name;
 
-/// With this many rows it is faster to describe all functions at once than those few one by one.
-const MANY_ROWS: usize = 1000;
-
 /// What one function cost or, with a baseline, how that changed.
 #[derive(Clone, Copy, Debug)]
 #[non_exhaustive]
@@ -92,9 +89,6 @@ impl Report {
             (Reverse(sizes), id)
         });
         let keys = first_keys(keys, most);
-        if keys.len() >= MANY_ROWS {
-            self.profile().functions.describe_all();
-        }
         // Names are slow to compare, so only those that can still come first are.
         let named = |&(sizes, id): &(_, FunctionId)| (sizes, &*self.profile()[id].name, id);
         let mut keys: Vec<_> = keys.iter().map(named).collect();

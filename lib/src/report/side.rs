@@ -45,13 +45,8 @@ impl Side {
             graph: OnceLock::new(),
         };
         if side.profile.arcs().is_some() {
-            // The names are many small allocations, which are cheapest on the thread that has made
-            // the others.
-            let mut totals = rayon::in_place_scope(|scope| {
-                scope.spawn(|_| _ = side.graph.set(Graph::of_arcs(&side.profile)));
-                side.profile.describe_sampled_functions();
-                Totals::of_stacks(&side.profile)
-            });
+            let _ = side.graph.set(Graph::of_arcs(&side.profile));
+            let mut totals = Totals::of_stacks(&side.profile);
             totals.add_calls(side.graph());
             side.totals = totals.into();
         }

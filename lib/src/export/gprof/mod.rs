@@ -57,7 +57,6 @@ impl<'a> Listing<'a> {
             _ => (&*shown.name, 1.0),
         };
         let graph = report.graph();
-        report.profile().functions.describe_all();
         let mut rows = Vec::with_capacity(report.profile().functions.len());
         rows.extend(report.ids().map(|id| report.row(id)));
         let entries = rows

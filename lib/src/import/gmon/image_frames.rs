@@ -6,7 +6,6 @@
 use std::ops::Range;
 use std::sync::Arc;
 
-use super::deferred::DeferredBuilder;
 use crate::address::{RuntimeAddress, Shift, StaticAddress, Width};
 use crate::image::{CallTarget, Cursor, Image};
 use crate::import::job::Detail;
@@ -67,19 +66,16 @@ impl<'a> ImageFrames<'a> {
     }
 
     /// The frame at the start of the function that holds `address`, or of a stand-in for one.
-    pub(super) fn entry_frame(
-        &mut self,
-        builder: &mut DeferredBuilder<'a>,
-        address: StaticAddress,
-    ) -> FrameId {
-        if let Some((position, _)) = self.cursor.find(address) {
-            return *self.entries[position]
-                .get_or_insert_with(|| builder.promise_function(self.names.namer(), position));
+    pub(super) fn entry_frame(&mut self, builder: &mut Builder, address: StaticAddress) -> FrameId {
+        if let Some((position, extent)) = self.cursor.find(address) {
+            return *self.entries[position].get_or_insert_with(|| {
+                let function = builder.add_function(self.names.describe(extent));
+                builder.add_frame(function)
+            });
         }
         let start = self
             .function_range(address)
             .map_or(address, |code| code.start);
-        let builder = builder.settled();
         let function = self.names.nameless(builder, start);
         builder.frame(Frame {
             address: Some(start),
@@ -90,12 +86,11 @@ impl<'a> ImageFrames<'a> {
     /// Appends the frames of the very `address`, innermost first.
     pub(super) fn push_frames(
         &mut self,
-        builder: &mut DeferredBuilder<'a>,
+        builder: &mut Builder,
         address: StaticAddress,
         stack: &mut Vec<FrameId>,
     ) {
         let entry = self.entry_frame(builder, address);
-        let builder = builder.settled();
         let function = builder[entry].function;
         self.names.push_frames_in(builder, function, address, stack);
     }
@@ -103,7 +98,7 @@ impl<'a> ImageFrames<'a> {
     /// The frame that makes a call at `address`: the outermost, since inlined ones have no arcs.
     pub(super) fn calling_frame(
         &mut self,
-        builder: &mut DeferredBuilder<'a>,
+        builder: &mut Builder,
         address: StaticAddress,
     ) -> FrameId {
         if !self.names.gives_lines() {

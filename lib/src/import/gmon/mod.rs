@@ -1,6 +1,5 @@
 //! A gmon.out to a profile whose samples are one function deep, with arcs.
 
-mod deferred;
 mod image_frames;
 mod nameless;
 mod run_reader;

@@ -3,7 +3,6 @@
 use std::ops::Range;
 use std::sync::Arc;
 
-use super::deferred::DeferredBuilder;
 use super::image_frames::{BinPart, ImageFrames, MOST_PADDING};
 use super::nameless::{NamelessCode, row_outside_modules};
 use crate::address::{RuntimeAddress, Shift, StaticAddress};
@@ -11,7 +10,7 @@ use crate::format::gmon::{self, Histogram, Hit, USUAL_RATE};
 use crate::format::perf_map::PerfMap;
 use crate::import::job::Detail;
 use crate::locate::gmon::{ArcKind, RECORDER_ROW, Run};
-use crate::profile::{BlockCount, Builder, CallArc, Frame, FrameId, Function, Module};
+use crate::profile::{BlockCount, Builder, CallArc, Frame, FrameId, Function, LabelsId, Module};
 use crate::text::file_name;
 
 /// How the addresses of one module get their frames.
@@ -35,7 +34,7 @@ enum Place {
 }
 
 pub(super) struct RunReader<'a> {
-    builder: DeferredBuilder<'a>,
+    builder: &'a mut Builder,
     run: &'a Run<'a, 'a>,
     detail: Detail,
     perf_map: Arc<PerfMap>,
@@ -59,7 +58,7 @@ impl<'a> RunReader<'a> {
     ) -> Self {
         let modules = run.space.modules().len();
         Self {
-            builder: DeferredBuilder::new(builder),
+            builder,
             run,
             detail,
             perf_map,
@@ -73,8 +72,6 @@ impl<'a> RunReader<'a> {
 
     pub(super) fn read(&mut self) {
         let run = self.run;
-        let sampled_bins = run.hits.iter().map(Vec::len).sum();
-        self.builder.reserve(sampled_bins, run.file.gmon.arcs.len());
         if run.producer.arcs == ArcKind::Sampled {
             let mut hits = run.hits.clone();
             self.add_sampled_arcs(&mut hits);
@@ -84,7 +81,6 @@ impl<'a> RunReader<'a> {
             self.add_arcs();
         }
         self.add_blocks();
-        self.builder.profile();
     }
 
     /// Whether a binary was read, and none of those that were has source lines.
@@ -103,7 +99,7 @@ impl<'a> RunReader<'a> {
             let mut known = self.images.iter();
             let known = known.position(|frames| std::ptr::eq(frames.image, &*placed.image));
             let image = known.unwrap_or_else(|| {
-                let frames = ImageFrames::new(self.builder.settled(), placed, self.detail);
+                let frames = ImageFrames::new(self.builder, placed, self.detail);
                 self.images.push(frames);
                 self.images.len() - 1
             });
@@ -119,15 +115,15 @@ impl<'a> RunReader<'a> {
     }
 
     fn one_row(&mut self, path: &str, name: &str) -> ModuleNames {
-        let module = self.builder.settled().module(Module {
+        let module = self.builder.module(Module {
             path: path.into(),
             build_id: None,
         });
-        let function = self.builder.settled().function(Function {
+        let function = self.builder.function(Function {
             module: Some(module),
             ..Function::named(name)
         });
-        ModuleNames::OneRow(self.builder.settled().frame(Frame::of(function)))
+        ModuleNames::OneRow(self.builder.frame(Frame::of(function)))
     }
 
     fn place_of(&mut self, address: RuntimeAddress) -> Place {
@@ -149,19 +145,18 @@ impl<'a> RunReader<'a> {
     /// The frame for an address that no module holds. In a whole process that is generated code.
     fn outside_frame(&mut self, address: RuntimeAddress) -> FrameId {
         if let Some(name) = self.perf_map.name_at(address) {
-            let function = self.builder.settled().function(Function {
+            let function = self.builder.function(Function {
                 symbol: Some(name.into()),
                 ..Function::named(name)
             });
-            self.builder.settled().frame(Frame::of(function))
+            self.builder.frame(Frame::of(function))
         } else if self.run.not_sampled.contains(&address) {
-            self.builder.settled().named_frame("(not sampled)")
+            self.builder.named_frame("(not sampled)")
         } else if self.run.maps.is_some() {
             let name = row_outside_modules(self.run);
-            self.builder.settled().named_frame(name)
+            self.builder.named_frame(name)
         } else {
             self.builder
-                .settled()
                 .named_frame(&format!("{address} (in another module)"))
         }
     }
@@ -169,17 +164,14 @@ impl<'a> RunReader<'a> {
     /// The frame at the start of the function that holds `address`.
     fn entry_frame(&mut self, address: RuntimeAddress) -> FrameId {
         match self.place_of(address) {
-            Place::Code { image, address } => {
-                self.images[image].entry_frame(&mut self.builder, address)
-            }
+            Place::Code { image, address } => self.images[image].entry_frame(self.builder, address),
             Place::Row(frame) => frame,
             Place::Outside => self.outside_frame(address),
         }
     }
 
-    fn has_name(&mut self, frame: FrameId) -> bool {
-        let builder = self.builder.settled();
-        builder[builder[frame].function].symbol.is_some()
+    fn has_name(&self, frame: FrameId) -> bool {
+        self.builder[self.builder[frame].function].symbol.is_some()
     }
 
     /// Adds a sample for each function in the bins or, with lines, for each part of each bin.
@@ -249,11 +241,11 @@ impl<'a> RunReader<'a> {
     fn add_code_samples(&mut self, image: usize, address: StaticAddress, samples: f64) -> FrameId {
         if self.detail == Detail::Lines {
             let mut stack = Vec::new();
-            self.images[image].push_frames(&mut self.builder, address, &mut stack);
+            self.images[image].push_frames(self.builder, address, &mut stack);
             self.add_stack(&stack, samples);
             stack[0]
         } else {
-            let frame = self.images[image].entry_frame(&mut self.builder, address);
+            let frame = self.images[image].entry_frame(self.builder, address);
             self.add_samples(frame, samples);
             frame
         }
@@ -285,7 +277,7 @@ impl<'a> RunReader<'a> {
 
     fn add_stack(&mut self, stack: &[FrameId], samples: f64) {
         let values = [samples, samples / self.rate];
-        self.builder.sample(stack, &values);
+        self.builder.sample(stack, &values, LabelsId::NONE);
     }
 
     /// Adds the arcs, but for those that count calls of inlined functions.
@@ -318,9 +310,10 @@ impl<'a> RunReader<'a> {
                 });
             }
         }
-        let profile = self.builder.profile();
-        profile.arcs = Some(calls);
-        profile.notes.extend(run.note_on_inlined_arcs(&inlined));
+        self.builder.arcs = Some(calls);
+        self.builder
+            .notes
+            .extend(run.note_on_inlined_arcs(&inlined));
     }
 
     /// The frame that made the calls of `arc`, unless it is no part of the profiled code.
@@ -347,7 +340,7 @@ impl<'a> RunReader<'a> {
             let callee = self.address_in_image(arc.to, image);
             self.images[image].call_site(from, rounding, callee)
         };
-        Some(self.images[image].calling_frame(&mut self.builder, site))
+        Some(self.images[image].calling_frame(self.builder, site))
     }
 
     /// The static address of `address`, if it is in the binary at position `wanted`.
@@ -395,7 +388,7 @@ impl<'a> RunReader<'a> {
         let mut stack = Vec::new();
         match self.place_of(address) {
             Place::Code { image, address } => {
-                self.images[image].push_frames(&mut self.builder, address, &mut stack);
+                self.images[image].push_frames(self.builder, address, &mut stack);
             }
             _ => stack.push(self.entry_frame(address)),
         }
@@ -405,10 +398,7 @@ impl<'a> RunReader<'a> {
     fn add_blocks(&mut self) {
         for block in self.run.file.gmon.blocks() {
             let (frame, count) = (self.frames_at(block.address)[0], block.count);
-            self.builder
-                .settled()
-                .block_counts
-                .push(BlockCount { frame, count });
+            self.builder.block_counts.push(BlockCount { frame, count });
         }
     }
 }

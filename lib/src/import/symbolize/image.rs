@@ -14,7 +14,6 @@ pub(crate) struct ImageNames {
     image: Arc<Image>,
     module: ModuleId,
     detail: Detail,
-    namer: FunctionNamer,
     /// The functions that are in the profile already, by their first address.
     functions: HashMap<StaticAddress, FunctionId>,
     has_warned_of_damage: bool,
@@ -36,11 +35,6 @@ impl ImageNames {
         }
         builder.images.insert(module, Arc::clone(&image));
         Self {
-            namer: FunctionNamer {
-                image: Arc::clone(&image),
-                module,
-                detail,
-            },
             image,
             module,
             detail,
@@ -64,13 +58,9 @@ impl ImageNames {
         if let Some(&known) = self.functions.get(&extent.range.start) {
             return known;
         }
-        let function = builder.function(self.namer.describe(extent));
+        let function = builder.function(self.describe(extent));
         self.functions.insert(extent.range.start, function);
         function
-    }
-
-    pub(crate) fn namer(&self) -> &FunctionNamer {
-        &self.namer
     }
 
     /// A stand-in for code that no symbol covers: `name@plt` for a stub that leads to another
@@ -167,25 +157,6 @@ impl ImageNames {
                 lines_in: None,
             }));
         }
-    }
-}
-
-/// Describes the functions of one image. It changes no profile, so threads can share it.
-#[derive(Clone)]
-pub(crate) struct FunctionNamer {
-    image: Arc<Image>,
-    module: ModuleId,
-    detail: Detail,
-}
-
-impl FunctionNamer {
-    pub(crate) fn is_for_same_image(&self, other: &Self) -> bool {
-        Arc::ptr_eq(&self.image, &other.image)
-    }
-
-    /// The code of the function at `position` among those of the image.
-    pub(crate) fn extent(&self, position: usize) -> &Extent {
-        &self.image.functions()[position]
     }
 
     /// The names and the source file of the function of `extent`.

@@ -9,6 +9,6 @@ mod process;
 mod unloaded;
 
 pub(crate) use gaps::KERNEL_CODE;
-pub(crate) use image::{FunctionNamer, ImageNames};
+pub(crate) use image::ImageNames;
 pub(crate) use process::{ProcessNames, call_site};
 pub(crate) use unloaded::{UnloadedImageNames, notes_on_unloaded};

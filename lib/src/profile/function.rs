@@ -1,10 +1,29 @@
-//! The names that a function goes by, beside the one that is shown.
+//! A function, and the names that it goes by.
 
 use std::sync::Arc;
 
-use super::Function;
+use super::ModuleId;
+use crate::address::StaticAddress;
 
-/// Few functions have any, so a [`Function`] keeps them behind one pointer.
+/// A function, or a place that stands for one where no symbol covers it.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
+#[non_exhaustive]
+pub struct Function {
+    /// The demangled name, or `module+0xoffset`.
+    pub name: Arc<str>,
+    /// The name as `nm` prints it; `None` where no symbol covers the place.
+    pub symbol: Option<Arc<str>>,
+    /// The module that holds it.
+    pub module: Option<ModuleId>,
+    /// Where it starts; `None` for an inlined copy.
+    pub address: Option<StaticAddress>,
+    /// The source file that defines it.
+    pub file: Option<Arc<str>>,
+    pub(crate) other_names: Option<Arc<OtherNames>>,
+}
+
+/// The names of a function beside the one that is shown. Few functions have any,
+/// so a [`Function`] keeps them behind one pointer.
 #[derive(Debug, Default, PartialEq, Eq, Hash)]
 pub(crate) struct OtherNames {
     /// The other functions at its address, demangled.
@@ -22,6 +41,14 @@ impl OtherNames {
 }
 
 impl Function {
+    /// A function that is only a name, such as `(no function)` or a C++ type.
+    pub(crate) fn named(name: &str) -> Self {
+        Self {
+            name: name.into(),
+            ..Self::default()
+        }
+    }
+
     /// The other names at its address, demangled: aliases, and functions with the same code that
     /// the linker folded into this one.
     pub fn aliases(&self) -> &[Arc<str>] {

@@ -4,70 +4,67 @@ use std::hash::Hash;
 
 use foldhash::HashMap;
 
-use super::{Function, FunctionId, ModuleId, Profile};
 use crate::Result;
+use crate::profile::{Function, FunctionId, ModuleId, Profile};
 use crate::text::file_name;
 
-impl Profile {
-    /// Gives this profile and `baseline` the same metrics, modules and functions. A function is
-    /// known by its name, since a rebuild moves it and may rename its module.
-    pub(crate) fn align(&mut self, baseline: &mut Self) -> Result<()> {
-        let (metrics, default) = Self::shared_metrics(&[self, baseline])?;
-        self.keep_metrics(&metrics, default);
-        baseline.keep_metrics(&metrics, default);
+/// Gives `profile` and `baseline` the same metrics, modules and functions. A function is
+/// known by its name, since a rebuild moves it and may rename its module.
+pub(super) fn align(profile: &mut Profile, baseline: &mut Profile) -> Result<()> {
+    let (metrics, default) = Profile::shared_metrics(&[profile, baseline])?;
+    profile.keep_metrics(&metrics, default);
+    baseline.keep_metrics(&metrics, default);
 
-        let mut pairs = Pairs {
-            profiles: [self, baseline],
-            is_taken: vec![false; self.functions.len()],
-            partners: vec![None; baseline.functions.len()],
-        };
-        // From the strictest key to the loosest, so that namesakes find the right partner.
-        if self.has_function_addresses() == baseline.has_function_addresses() {
-            pairs.by(|at| (at.name, at.symbol, at.module, at.file, at.address));
-            pairs.by(|at| (at.name, at.symbol, at.module, at.file, at.address.is_some()));
-        }
-        pairs.by(|at| (at.name, at.symbol, at.file));
-        pairs.by(|at| (at.name, at.module));
-        pairs.by(|at| at.name);
-        let merged = pairs.merge_namesakes();
-        let partners = pairs.partners;
-        for frame in &mut self.frames {
-            frame.function = merged[frame.function.index()];
-        }
-
-        let first_module = self.modules.len();
-        let renumber = |id: ModuleId| ModuleId::new(first_module + id.index());
-        self.modules.append(&mut baseline.modules);
-        let adopt = |(function, partner): (Function, Option<FunctionId>)| {
-            partner.unwrap_or_else(|| {
-                let module = function.module.map(renumber);
-                self.add_function(Function { module, ..function })
-            })
-        };
-        let ids: Vec<_> = baseline
-            .functions
-            .as_vec()
-            .drain(..)
-            .zip(partners)
-            .map(adopt)
-            .collect();
-        for frame in &mut baseline.frames {
-            frame.function = ids[frame.function.index()];
-            frame.lines_in = frame.lines_in.map(renumber);
-        }
-        let images = baseline.images.drain();
-        baseline.images = images.map(|(id, image)| (renumber(id), image)).collect();
-        baseline.modules.clone_from(&self.modules);
-        baseline.functions.clone_from(&self.functions);
-        Ok(())
+    let mut pairs = Pairs {
+        profiles: [profile, baseline],
+        is_taken: vec![false; profile.functions.len()],
+        partners: vec![None; baseline.functions.len()],
+    };
+    // From the strictest key to the loosest, so that namesakes find the right partner.
+    if has_function_addresses(profile) == has_function_addresses(baseline) {
+        pairs.by(|at| (at.name, at.symbol, at.module, at.file, at.address));
+        pairs.by(|at| (at.name, at.symbol, at.module, at.file, at.address.is_some()));
+    }
+    pairs.by(|at| (at.name, at.symbol, at.file));
+    pairs.by(|at| (at.name, at.module));
+    pairs.by(|at| at.name);
+    let merged = pairs.merge_namesakes();
+    let partners = pairs.partners;
+    for frame in &mut profile.frames {
+        frame.function = merged[frame.function.index()];
     }
 
-    /// Whether named functions have addresses. Those of a pprof file have none, as if all of them
-    /// were inlined.
-    fn has_function_addresses(&self) -> bool {
-        let mut functions = self.functions.iter();
-        functions.any(|function| function.symbol.is_some() && function.address.is_some())
+    let first_module = profile.modules.len();
+    let renumber = |id: ModuleId| ModuleId::new(first_module + id.index());
+    profile.modules.append(&mut baseline.modules);
+    let adopt = |(function, partner): (Function, Option<FunctionId>)| {
+        partner.unwrap_or_else(|| {
+            let module = function.module.map(renumber);
+            profile.add_function(Function { module, ..function })
+        })
+    };
+    let ids: Vec<_> = baseline
+        .functions
+        .drain(..)
+        .zip(partners)
+        .map(adopt)
+        .collect();
+    for frame in &mut baseline.frames {
+        frame.function = ids[frame.function.index()];
+        frame.lines_in = frame.lines_in.map(renumber);
     }
+    let images = baseline.images.drain();
+    baseline.images = images.map(|(id, image)| (renumber(id), image)).collect();
+    baseline.modules.clone_from(&profile.modules);
+    baseline.functions.clone_from(&profile.functions);
+    Ok(())
+}
+
+/// Whether named functions have addresses. Those of a pprof file have none, as if all of them
+/// were inlined.
+fn has_function_addresses(profile: &Profile) -> bool {
+    let mut functions = profile.functions.iter();
+    functions.any(|function| function.symbol.is_some() && function.address.is_some())
 }
 
 struct Pairs<'a> {

@@ -1,0 +1,77 @@
+//! Call counts as a metric, and back.
+
+use crate::profile::{CALLS, CallArc, LabelsId, Metric, Profile, Unit};
+
+/// Adds a last metric that counts how often each function was entered, if `profile` has arcs.
+pub(super) fn add_calls_metric(profile: &mut Profile) {
+    if profile.metric(Some(CALLS)).is_ok() {
+        return;
+    }
+    let Some(arcs) = profile.arcs.take() else {
+        return;
+    };
+    profile.replace_samples(|_, sample, keep| {
+        sample.values.push(0.0);
+        keep(sample);
+    });
+    let column = profile.metrics.len();
+    profile.metrics.push(Metric::new(CALLS, Unit::Count));
+    let mut values = vec![0.0; column + 1];
+    for arc in &arcs {
+        values[column] = arc.calls as f64;
+        profile.add_sample(&[arc.callee], &values, LabelsId::NONE);
+    }
+    profile.arcs = Some(arcs);
+}
+
+/// Whether `profile` is the export of a gmon.out whose arcs can be restored.
+pub(super) fn has_exported_arcs(profile: &Profile) -> bool {
+    column_of_exported_arcs(profile).is_some()
+}
+
+/// The position of the metric of calls, if `profile` is the export of a gmon.out that has it.
+fn column_of_exported_arcs(profile: &Profile) -> Option<usize> {
+    if !profile.has_estimated_stacks || profile.arcs.is_some() {
+        return None;
+    }
+    let column = profile.metric(Some(CALLS)).ok()?;
+    // The export of a comparison has negative counts, which no arc can hold.
+    let is_difference = profile.samples().any(|sample| sample.values[column] < 0.0);
+    (column > 0 && !is_difference).then_some(column)
+}
+
+/// Makes the export of a gmon.out a profile of arcs again, if it has kept its calls. There,
+/// each arc is a sample of a callee and its caller, and other stacks are only estimates.
+/// Any other profile stays as it is.
+pub(super) fn restore_arcs(profile: &mut Profile) {
+    let Some(column) = column_of_exported_arcs(profile) else {
+        return;
+    };
+    let mut arcs = Vec::new();
+    for sample in profile.samples() {
+        if let ([callee, callers @ ..], calls @ 1..) = (sample.stack, sample.values[column] as u64)
+        {
+            arcs.push(CallArc {
+                caller: callers.first().copied(),
+                callee: *callee,
+                calls,
+            });
+        }
+    }
+    let is_inlined: Vec<bool> = profile.frames.iter().map(|frame| frame.inlined).collect();
+    profile.replace_samples(|_, sample, keep| {
+        let inlined = sample
+            .stack
+            .iter()
+            .take_while(|frame| is_inlined[frame.index()])
+            .count();
+        sample.stack.truncate(inlined + 1);
+        if sample.values.remove(column) == 0.0 {
+            keep(sample);
+        }
+    });
+    profile.metrics.remove(column);
+    profile.default_metric = profile.default_metric.min(profile.metrics.len() - 1);
+    profile.arcs = Some(arcs);
+    profile.has_estimated_stacks = false;
+}
