@@ -24,7 +24,7 @@ pub(crate) fn note(text: &str) {
 
 pub(crate) fn warnings<'a>(warnings: impl IntoIterator<Item = &'a Warning>) {
     for warning in warnings {
-        warn(&warning.advised(ADVISOR).message);
+        warn(&warning.advised(ADVISOR).to_string());
     }
 }
 

@@ -68,13 +68,13 @@
 )]
 
 pub mod address;
-mod error;
+mod diagnostic;
 pub mod export;
 pub mod files;
 pub mod format;
 #[cfg(feature = "leaks")]
 pub mod heap;
-mod hint;
+
 pub mod image;
 pub mod import;
 #[cfg(feature = "leaks")]
@@ -92,9 +92,9 @@ pub mod text;
 
 use std::path::Path;
 
-pub use error::{Error, ErrorKind, Result, Warning};
+pub use diagnostic::{Advisor, Error, ErrorKind, Hint, Result, Warning};
 use files::Input;
-pub use hint::{Advisor, Hint};
+
 use image::{Binaries, Search};
 use locate::{Location, Locator, Placement};
 use report::{Options, Report};

@@ -1,5 +1,6 @@
 use std::path::Path;
 
+use crate::diagnostic::ReportWarning;
 use crate::import::Detail;
 use crate::report::Report;
 use crate::{Error, Result, Warning};
@@ -127,27 +128,19 @@ impl Format {
             ));
         }
         if self.draws_flames() && has_negatives() {
-            let message = "the flame graph leaves out the stacks whose values are negative";
-            warnings.push(Warning::new("negative-stacks", message));
+            warnings.push(Warning::new(ReportWarning::NegativeStacks));
         }
         if self.needs_stacks() && report.has_calls() {
-            let mut message = "gmon.out has no stacks, so stacks and totals are estimated from \
-                call counts; self times are measured"
-                .to_owned();
-            if let Some(doubt) = report.doubt_about_cycle() {
-                message += &format!("; {doubt}");
-            }
-            warnings.push(Warning::new("estimated-stacks", message));
+            let cycle = report.doubt_about_cycle();
+            warnings.push(Warning::new(ReportWarning::EstimatedStacks(cycle)));
         }
         #[cfg(feature = "policy")]
         if report.groups.is_some() && (is_unsigned || self == Self::Dot) {
-            let message = "this format has no place for the policy's groups";
-            warnings.push(Warning::new("groups-not-shown", message));
+            warnings.push(Warning::new(ReportWarning::GroupsNotShown));
         }
         let has_place = self == Self::Text || self.is_json_or_html();
         if !report.listings().is_empty() && !has_place {
-            let message = "only text, JSON and HTML have a place for source listings";
-            warnings.push(Warning::new("source-not-shown", message));
+            warnings.push(Warning::new(ReportWarning::SourceNotShown));
         }
         let advisor = report.options.advisor;
         Ok(warnings

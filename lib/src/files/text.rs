@@ -3,12 +3,12 @@
 use std::borrow::Cow;
 
 use super::input::Input;
+use crate::diagnostic::{DumpWarning, NOT_UTF8};
 use crate::{Error, ErrorKind, Result, Warning};
 
 pub(crate) const MAX_LINE: usize = 1 << 20;
 
 /// What is said of a file in any other encoding, which its bytes do not identify.
-pub(crate) const NOT_UTF8: &str = "it is not UTF-8 text";
 
 /// Decodes UTF-8, or what a byte order mark announces. Other bytes become U+FFFD without a word,
 /// so this is for recognizing a file; [`parse`] is for reading one.
@@ -42,7 +42,7 @@ fn decode_checked(bytes: &[u8]) -> (Cow<'_, str>, bool) {
 /// too or, where there is no error, a warning does.
 pub(crate) fn parse<T>(
     file: &Input,
-    warnings: &mut Vec<Warning>,
+    warnings: &mut impl Extend<Warning>,
     parser: impl FnOnce(&str) -> Result<T>,
 ) -> Result<T> {
     let (text, is_text) = decode_checked(file.bytes());
@@ -51,9 +51,7 @@ pub(crate) fn parse<T>(
         return parsed;
     }
     if parsed.is_ok() {
-        let message =
-            format!("{NOT_UTF8}, so names and paths in it may be misread; save it as UTF-8");
-        warnings.push(Warning::new("not-utf8", message).about(file.path().display()));
+        warnings.extend([Warning::new(DumpWarning::NotUtf8).about(file.path().display())]);
     }
     parsed.map_err(|error| error.and(format!("{NOT_UTF8}, so save it as that")))
 }
@@ -179,7 +177,7 @@ mod tests {
                 "rules: no rule; it is not UTF-8 text, so save it as that"
             );
             parse(&file, &mut warnings, |_| Ok(())).unwrap();
-            let codes: Vec<_> = warnings.iter().map(|warning| warning.code).collect();
+            let codes: Vec<_> = warnings.iter().map(Warning::code).collect();
             assert_eq!(codes, ["not-utf8"]);
         }
     }

@@ -385,7 +385,7 @@ mod tests {
     fn a_command_of_several_lines_in_the_header_is_passed_over() {
         let text = "# ========\n# cmdline : python3 -c import json\nprint(1)\n# ========\n#\napp 7 1.5: cycles:\n\t10 f (/app)\n";
         assert!(is_perf_script(text.as_bytes()));
-        assert!(parse(text).unwrap().skipped.warning("").is_none());
+        assert!(parse(text).unwrap().skipped.count == 0);
     }
 
     #[test]

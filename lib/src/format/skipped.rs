@@ -1,7 +1,7 @@
 //! The lines of a file that made no sense, and the warning about them.
 
 use crate::Warning;
-use crate::text::{counted, listed};
+use crate::diagnostic::{DumpWarning, PartOfFile};
 
 /// Some lines of a file that made no sense.
 #[derive(Debug, Default)]
@@ -22,18 +22,9 @@ impl SkippedLines {
         }
     }
 
-    /// The warning about these lines, if there are any. `kind` continues "skipped 2 lines".
-    pub(crate) fn warning(&self, kind: &str) -> Option<Warning> {
-        let numbers = listed(&self.first, Self::MAX_LISTED);
-        let more = if self.count > self.first.len() as u64 {
-            " and more"
-        } else {
-            ""
-        };
-        let message = format!(
-            "skipped {} {kind}: {numbers}{more}",
-            counted(self.count, "line")
-        );
-        (self.count > 0).then(|| Warning::new("skipped-lines", message))
+    /// The warning about these lines, if there are any. `part` is where they are.
+    pub(crate) fn warning(&self, part: PartOfFile) -> Option<Warning> {
+        let (count, first) = (self.count, self.first.clone());
+        (count > 0).then(|| Warning::new(DumpWarning::SkippedLines { count, first, part }))
     }
 }

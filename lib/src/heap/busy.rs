@@ -7,6 +7,7 @@ use super::variables::{module_of_variable, variable_memory};
 use super::walker::WalkInput;
 use crate::Warning;
 use crate::address::RuntimeAddress;
+use crate::diagnostic::LeakWarning;
 use crate::format::elf_core::{Machine, Thread};
 use crate::process::{Modules, Process, Ranges, interrupted_code};
 
@@ -107,11 +108,8 @@ impl<'a> BusyThreads<'a> {
 
     /// Warns that the blocks which the threads were working on are not judged.
     pub(super) fn warning(&self, allocator: &str) -> Option<Warning> {
-        let message = format!(
-            "a thread may have been inside {allocator}; the blocks that it was working on, and some \
-             that it got lately, are at worst possible leaks"
-        );
-        (!self.is_empty()).then(|| Warning::new("allocator-busy", message))
+        (!self.is_empty())
+            .then(|| Warning::new(LeakWarning::MaybeInsideAllocator(allocator.to_owned())))
     }
 }
 

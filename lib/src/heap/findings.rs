@@ -5,6 +5,7 @@ use std::ops::Range;
 use super::blocks::{Block, BlockIndex, RunBuilder, check_block_count};
 use super::statistics::{Pool, Problem, Tally};
 use crate::address::{RuntimeAddress, Width};
+use crate::diagnostic::LeakWarning;
 use crate::process::{Memory, Ranges};
 use crate::{Result, Warning};
 
@@ -64,8 +65,8 @@ impl Findings {
         }
     }
 
-    pub(super) fn warn(&mut self, code: &'static str, message: impl Into<String>) {
-        self.warnings.push(Warning::new(code, message));
+    pub(super) fn warn(&mut self, facts: LeakWarning) {
+        self.warnings.push(Warning::new(facts));
     }
 
     /// Adds `range` to the allocator's memory. Ranges that come in order and touch become one.

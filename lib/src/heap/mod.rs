@@ -33,10 +33,10 @@ pub(crate) use walker::Walker;
 use walker::{Checks, WalkInput};
 
 use crate::address::RuntimeAddress;
+use crate::diagnostic::LeakWarning;
 use crate::image::Binaries;
 use crate::process::{Modules, Process, Ranges};
-use crate::text::counted;
-use crate::{Error, ErrorKind, Hint, Result, Warning};
+use crate::{Error, ErrorKind, Result, Warning};
 
 /// The allocators whose heaps can be walked. A process may have several.
 ///
@@ -232,16 +232,18 @@ fn no_heap_error(process: &Process) -> Error {
 /// Warns of the damage that the caller will not see listed.
 fn damage_warning(findings: &Findings, checks: Checks) -> Option<Warning> {
     let first = findings.problems.first()?;
-    let problems = counted(findings.problem_count, "problem");
+    let problems = findings.problem_count;
     match checks {
-        Checks::Necessary => {
-            let Problem { address, message } = first;
-            let message = format!("the heap has {problems}, the first at {address}: {message}");
-            Some(Warning::new("damaged-heap", message).with_hint(Hint::VerifyHeap))
-        }
-        Checks::All if findings.problem_count > MAX_PROBLEMS as u64 => {
-            let message = format!("only the first 1,000 of {problems} are listed");
-            Some(Warning::new("many-problems", message))
+        Checks::Necessary => Some(Warning::new(LeakWarning::DamagedHeap {
+            problems,
+            first_address: first.address,
+            first_problem: first.message.clone(),
+        })),
+        Checks::All if problems > MAX_PROBLEMS as u64 => {
+            Some(Warning::new(LeakWarning::ManyProblems {
+                listed: MAX_PROBLEMS,
+                problems,
+            }))
         }
         Checks::All => None,
     }

@@ -1,7 +1,6 @@
 //! Finds the binaries that a profile or a dump speaks of.
 
 use std::collections::HashMap;
-use std::fmt;
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
@@ -10,10 +9,11 @@ use indexmap::IndexSet;
 use super::Image;
 use super::debug_file::DebugFile;
 use super::places::{DebugPlaces, in_build_id_tree, in_debuginfod_cache};
+use crate::diagnostic::Missing;
 use crate::files::{Input, ModuleFolders, names_server, text, within_root};
 use crate::format::perf_map::PerfMap;
 
-use crate::text::{file_name, listed};
+use crate::text::file_name;
 use crate::{Error, ErrorKind, Result, Warning};
 
 /// Where binaries are. Start from `Search::default()`, and set what you know.
@@ -61,14 +61,6 @@ pub(crate) struct Wanted<'a> {
     pub dump: &'a Path,
     /// The file that a running process has at `path`, if that is not the one which is there here.
     pub mapped_file: Option<&'a Input>,
-}
-
-/// Where a module was looked for in vain.
-#[derive(Clone, Debug, Default)]
-pub(crate) struct Missing {
-    pub looked: Vec<PathBuf>,
-    /// Files of the right name, and why each is not the one.
-    pub rejected: Vec<(PathBuf, String)>,
 }
 
 impl Binaries {
@@ -329,18 +321,5 @@ impl Binaries {
 
     fn state(&self) -> MutexGuard<'_, State> {
         self.state.lock().unwrap_or_else(PoisonError::into_inner)
-    }
-}
-
-impl fmt::Display for Missing {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        for (path, reason) in &self.rejected {
-            write!(f, "{} is not it: {reason}; ", path.display())?;
-        }
-        write!(
-            f,
-            "looked for {}",
-            listed(self.looked.iter().map(|path| path.display()), 6)
-        )
     }
 }

@@ -5,6 +5,7 @@ use std::path::{Path, PathBuf};
 use object::{File, Object, ObjectSection};
 
 use super::Image;
+use crate::diagnostic::{BinaryWarning, Facts, Failure};
 
 use super::links::{CodeViewId, PDB_MAGIC};
 use crate::files::Input;
@@ -102,7 +103,12 @@ impl Image {
                 }
                 self.debug_info.pdb = Some(file);
             }
-            Err(error) => self.warnings.push(error.to_warning("bad-debug-file")),
+            Err(error) => {
+                self.warnings
+                    .push(Warning::new(BinaryWarning::BadDebugFile(Failure::from(
+                        &error,
+                    ))))
+            }
         }
     }
 
@@ -123,12 +129,13 @@ impl Image {
                     return Some(path);
                 }
                 Err(error) if error.kind() == ErrorKind::Mismatch => {
-                    passed_over.push(error.to_warning("stale-debug-file"))
+                    passed_over.push(BinaryWarning::StaleDebugFile(Failure::from(&error)))
                 }
-                Err(error) => passed_over.push(error.to_warning("bad-debug-file")),
+                Err(error) => passed_over.push(BinaryWarning::BadDebugFile(Failure::from(&error))),
             }
         }
-        self.warnings.append(&mut passed_over);
+        self.warnings
+            .extend(passed_over.into_iter().map(Warning::new));
         None
     }
 
@@ -208,16 +215,16 @@ impl Image {
     /// The warning that this binary has its names in a PDB, which was not found or is of no use.
     pub(crate) fn missing_pdb(&self) -> Option<Warning> {
         let (stated, _) = self.links.pdb.as_ref()?;
-        let was_passed_over = self
-            .warnings
-            .iter()
-            .any(|warning| matches!(warning.code, "bad-debug-file" | "stale-debug-file"));
-        let message = if was_passed_over {
-            format!("its names are in {stated}, of which no usable copy was found")
-        } else {
-            format!("its names are in {stated}, which was not found")
-        };
-        let warning = Warning::new("missing-debug-file", message).with_hint(Hint::GiveDebugFile);
+        let was_passed_over = self.warnings.iter().any(|warning| {
+            matches!(
+                warning.facts(),
+                Facts::Binary(BinaryWarning::BadDebugFile(_) | BinaryWarning::StaleDebugFile(_))
+            )
+        });
+        let warning = Warning::new(BinaryWarning::MissingPdb {
+            stated_path: stated.clone(),
+            was_passed_over,
+        });
         (self.debug_info.pdb.is_none() && self.is_stripped())
             .then(|| warning.about(self.path().display()))
     }

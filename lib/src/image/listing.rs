@@ -3,10 +3,10 @@
 use super::names::Prefix;
 use super::symbols::{Entry, Role};
 use super::{Container, Image};
+use crate::diagnostic::BinaryWarning;
 use crate::files::{Input, text};
 use crate::format::Format;
 use crate::format::nm::{self, Row};
-use crate::text::{counted, listed};
 use crate::{Error, ErrorKind, Hint, Result, Warning};
 
 pub(super) fn read(input: Input) -> Result<Image> {
@@ -65,15 +65,8 @@ fn fill(input: &Input, listing: nm::Listing<'_>) -> Result<Image> {
     }
     image.table.prefix = prefix(&listing.rows);
     if !listing.skipped.is_empty() {
-        let (count, numbers) = (
-            counted(listing.skipped.len() as u64, "line"),
-            listed(&listing.skipped, 5),
-        );
-        let message = format!(
-            "{}: skipped {count} that `nm` would not print: {numbers}",
-            input.path().display()
-        );
-        image.warnings.push(Warning::new("skipped-lines", message));
+        let warning = Warning::new(BinaryWarning::SkippedListingLines(listing.skipped));
+        image.warnings.push(warning.about(input.path().display()));
     }
     Ok(image)
 }

@@ -33,8 +33,8 @@ use std::sync::{Arc, OnceLock};
 
 use object::Architecture;
 
+pub(crate) use binaries::Wanted;
 pub use binaries::{Binaries, Search};
-pub(crate) use binaries::{Missing, Wanted};
 pub(crate) use calls::CallTarget;
 use debug_info::DebugInfo;
 pub(crate) use destinations::Destinations;

@@ -15,6 +15,7 @@ use super::source_frame::SourceFrame;
 use super::{Image, Symbol, names};
 use crate::Warning;
 use crate::address::StaticAddress;
+use crate::diagnostic::{BinaryWarning, Failure};
 
 /// A thread must first index the debug info for itself, which fewer addresses do not repay.
 const ADDRESSES_PER_THREAD: usize = 1000;
@@ -169,7 +170,7 @@ impl Image {
         let frames = reader.frames(address).unwrap_or_else(|error| {
             self.name_cache
                 .damage
-                .get_or_init(|| error.to_warning("bad-dwarf"));
+                .get_or_init(|| Warning::new(BinaryWarning::BadDwarf(Failure::from(&error))));
             Vec::from_iter(reader.bare_line(address))
         });
         let outermost = frames.len().saturating_sub(1);
@@ -201,7 +202,7 @@ impl Image {
             let base = self.base.unwrap_or_default();
             match self.debug_info.open(self.path(), base, &self.places) {
                 Ok(reader) => Ok(reader.map(Mutex::new)),
-                Err(error) => Err(error.to_warning("bad-dwarf")),
+                Err(error) => Err(Warning::new(BinaryWarning::BadDwarf(Failure::from(&error)))),
             }
         })
     }

@@ -8,6 +8,7 @@ use serde::Serialize;
 
 use super::{Image, Symbol};
 use crate::address::{StaticAddress, Width};
+use crate::diagnostic::{BinaryWarning, WhyNoLines};
 use crate::text::printable;
 use crate::{Error, ErrorKind, Result, Warning};
 
@@ -112,15 +113,9 @@ impl<'a> SymbolList<'a> {
         match image.has_lines() {
             Ok(true) => {}
             Ok(false) => {
-                let warning = Warning::new(
-                    Warning::NO_LINES,
-                    "it has no debug info, so there are no lines",
-                );
-                warnings.push(
-                    warning
-                        .with_hint(image.debug_file_hint())
-                        .about(image.path().display()),
-                );
+                let why = WhyNoLines::NoDebugInfo(image.debug_file_hint());
+                warnings
+                    .push(Warning::new(BinaryWarning::NoLines(why)).about(image.path().display()));
             }
             Err(unreadable) => warnings.push(unreadable.clone()),
         }

@@ -111,7 +111,7 @@ fn write_warnings(out: &mut dyn Write, warnings: &[Warning], advisor: Advisor) -
         writeln!(
             out,
             "warning: {}",
-            printable(&warning.advised(advisor).message)
+            printable(&warning.advised(advisor).to_string())
         )?;
     }
     Ok(())

@@ -5,6 +5,7 @@
 
 use super::job::Job;
 use super::{dump, gmon};
+use crate::diagnostic::NOT_UTF8;
 use crate::files::{Input, text};
 use crate::format::detect::{self, Format, Signature};
 use crate::format::gmon::Dialect;
@@ -158,7 +159,7 @@ pub(super) fn not_a_profile(file: &Input, format: Option<Format>) -> Error {
         let mut cause =
             "this is not a gmon.out, a heap dump or a profile in any known format".to_owned();
         if !text::is_text(file.bytes()) {
-            cause += &format!("; if it is meant to be text, {}", text::NOT_UTF8);
+            cause += &format!("; if it is meant to be text, {}", NOT_UTF8);
         }
         (cause, None)
     };

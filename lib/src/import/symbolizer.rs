@@ -163,8 +163,8 @@ impl<'a> Symbolizer<'a> {
         let import = Descriptor::of_file(file)?.import;
         let mut profiles = import(job).map_err(|error| error.in_file(file.path()))?;
         for profile in &mut profiles {
-            let warnings = self.locator.binaries.warnings();
-            profile.warnings.splice(0..0, warnings);
+            let of_file = std::mem::take(&mut profile.warnings);
+            profile.warnings = self.locator.binaries.warnings().chain(of_file).collect();
             profile.inputs.push(file.path().to_owned());
             profile.inputs.extend(self.locator.inputs());
         }

@@ -6,6 +6,7 @@ use super::graph::HeapGraph;
 use super::memory::resident_bytes;
 use super::missing::MissingMemory;
 use crate::Warning;
+use crate::diagnostic::LeakWarning;
 use crate::format::elf_core::{CoreSegment, ELF_MAGIC};
 use crate::process::{Process, Ranges, ThreadStack};
 use crate::profile::Unit;
@@ -152,10 +153,6 @@ fn mostly_not_malloc_warning(
     if resident <= unremarkable {
         return None;
     }
-    let message = format!(
-        "most of the memory, {}, is not from malloc; it is searched for pointers, but what has leaked \
-         inside it is not found",
-        Unit::Bytes.format(resident as f64)
-    );
-    Some(Warning::new("mostly-not-malloc", message))
+    let size = Unit::Bytes.format(resident as f64);
+    Some(Warning::new(LeakWarning::MostlyNotMalloc { size }))
 }

@@ -1,11 +1,11 @@
 //! What a core lacks of the memory that a scan should read, and what that does to the verdicts.
 
 use super::graph::HeapGraph;
+use crate::Warning;
+use crate::diagnostic::{LeakWarning, MissingPart};
 use crate::format::elf_core::{ADDRESS_CEILING, CoreSegment};
 use crate::format::maps::Mapping;
 use crate::process::{Process, Ranges};
-use crate::text::{counted, listed};
-use crate::{Hint, Warning};
 
 /// The memory that could hold pointers, and is not in the core.
 pub(super) struct MissingMemory {
@@ -125,19 +125,10 @@ fn left_out_mappings_warning(process: &Process, absent: &Ranges) -> Option<Warni
             || process.files.is_in_binary(segment.start.wrapping_sub(1));
         let is_left_out = segment.writable && segment.dumped == 0 && absent.contains(segment.start);
         if is_left_out && !holds_variables && !is_shared_memory(process, segment) {
-            addresses.push(format!("{:#x}", segment.start));
+            addresses.push(segment.start);
         }
     }
-    if addresses.is_empty() {
-        return None;
-    }
-    let message = format!(
-        "the core has nothing of {} ({}), which the scan takes as never written; if shared or marked \
-         MADV_DONTDUMP, a block held only there is wrongly called lost",
-        counted(addresses.len() as u64, "writable mapping"),
-        listed(&addresses, 3)
-    );
-    Some(Warning::new("mappings-left-out", message).with_hint(Hint::ScanLiveProcess))
+    (!addresses.is_empty()).then(|| Warning::new(LeakWarning::AbsentMappings(addresses)))
 }
 
 /// Warns of the mappings of shared memory that are `left_out` of the core, if there are any.
@@ -145,31 +136,24 @@ fn shared_memory_warning(left_out: &[&Mapping]) -> Option<Warning> {
     if left_out.is_empty() {
         return None;
     }
-    let message = format!(
-        "the core leaves out shared memory or huge pages ({}), as coredump_filter or MADV_DONTDUMP can make it",
-        listed(left_out.iter().map(|mapping| &mapping.path), 3)
-    );
-    Some(Warning::new("mappings-left-out", message).with_hint(Hint::ScanLiveProcess))
+    let paths = left_out.iter().map(|mapping| mapping.path.clone());
+    Some(Warning::new(LeakWarning::AbsentSharedMemory(
+        paths.collect(),
+    )))
 }
 
 /// Warns if anything is missing that could hold the only pointer to a block.
 fn incomplete_scan_warning(graph: &HeapGraph<'_>, missing_bytes: u64) -> Option<Warning> {
-    let what = if missing_bytes > 0 {
-        format!(
-            "{} that could hold pointers are",
-            counted(missing_bytes, "byte")
-        )
+    let part = if missing_bytes > 0 {
+        MissingPart::Bytes(missing_bytes)
     } else if graph.process.may_lack_threads {
-        "the threads' registers are".to_owned()
+        MissingPart::Registers
     } else if graph.findings.lacks_metadata {
-        "some of the allocator's records are".to_owned()
+        MissingPart::AllocatorRecords
     } else {
         return None;
     };
-    let message = format!(
-        "{what} missing, so no block is called lost for certain: those with no pointer to them are possible leaks"
-    );
-    Some(Warning::new("incomplete-scan", message))
+    Some(Warning::new(LeakWarning::IncompleteScan(part)))
 }
 
 /// Warns if the core has the threads, but only their general registers.
@@ -181,7 +165,5 @@ fn no_vector_registers_warning(process: &Process) -> Option<Warning> {
     if !lacks_them || process.may_lack_threads {
         return None;
     }
-    let message = "the core has no vector registers, as qemu's have none; \
-                   a block that a running function holds only in one is wrongly called lost";
-    Some(Warning::new("no-vector-registers", message))
+    Some(Warning::new(LeakWarning::NoVectorRegisters))
 }

@@ -1,6 +1,7 @@
 //! Telling whether two scans are of one program, so that they can be compared.
 
 use crate::Warning;
+use crate::diagnostic::{BaselineDifference, LeakWarning};
 use crate::heap::Heap;
 use crate::text::file_name;
 
@@ -34,21 +35,20 @@ impl ProgramIdentity {
 
     /// Warns if `baseline` is not of the same program, build, machine and allocator as this.
     pub(super) fn mismatch_warning(&self, baseline: &Self) -> Option<Warning> {
-        let message = format!(
-            "the baseline {} {}, so the changes since then may not be growth",
-            baseline.source,
-            self.describe_difference(baseline)?
-        );
-        Some(Warning::new("baseline-mismatch", message).about(&self.source))
+        let facts = LeakWarning::BaselineMismatch {
+            baseline: baseline.source.clone(),
+            difference: self.difference(baseline)?,
+        };
+        Some(Warning::new(facts).about(&self.source))
     }
 
-    /// Describes the most important way in which `other` differs from this program, if any.
-    fn describe_difference(&self, other: &Self) -> Option<String> {
+    /// The most important way in which `other`, the baseline, differs from this program, if any.
+    fn difference(&self, other: &Self) -> Option<BaselineDifference> {
         if other.machine != self.machine {
-            return Some(format!(
-                "is from another machine: {}, not {}",
-                other.machine, self.machine
-            ));
+            return Some(BaselineDifference::Machine {
+                old: other.machine,
+                new: self.machine,
+            });
         }
         let build_ids = self.build_id.as_ref().zip(other.build_id.as_ref());
         let is_same_build = build_ids.map(|(own, others)| own == others);
@@ -58,19 +58,19 @@ impl ProgramIdentity {
             && own != others
             && is_same_build != Some(true)
         {
-            return Some(format!("is of another program: {others}, not {own}"));
+            return Some(BaselineDifference::Program {
+                old: others.clone(),
+                new: own.clone(),
+            });
         }
         if is_same_build == Some(false) {
-            return Some(
-                "is of another program or another build: its executable's build ID differs"
-                    .to_owned(),
-            );
+            return Some(BaselineDifference::BuildId);
         }
         if other.allocator != self.allocator {
-            return Some(format!(
-                "has another allocator: {}, not {}",
-                other.allocator, self.allocator
-            ));
+            return Some(BaselineDifference::Allocator {
+                old: other.allocator,
+                new: self.allocator,
+            });
         }
         None
     }

@@ -235,7 +235,7 @@ impl<'a> Scan<'a> {
     /// The profile that `namer` has gathered, with the scan's warnings and the files that it read.
     pub(super) fn finish_profile(&self, mut namer: BlockNamer<'_>) -> Profile {
         let builder = &mut namer.builder;
-        builder.warnings.extend_from_slice(&self.warnings);
+        builder.warnings.extend(self.warnings.iter().cloned());
         builder.inputs.push(self.graph.process.name().into());
         builder.inputs.extend_from_slice(&self.suppression_files);
         namer.into_profile()

@@ -3,8 +3,8 @@
 use super::groups::Group;
 use super::verdict::Verdict;
 use crate::Warning;
+use crate::diagnostic::LeakWarning;
 use crate::heap::{Heap, Tally};
-use crate::text::{counted, grouped};
 
 /// How many of the lost blocks have an allocation stack.
 pub(super) struct StackCoverage<'a> {
@@ -31,23 +31,14 @@ impl<'a> StackCoverage<'a> {
         if !self.heap.findings.has_stacks() || self.with_stack == self.lost {
             return None;
         }
-        let settings = self.heap.walker.stack_settings;
-        let advice = format!("for a stack of every block, run the program with {settings}");
-        let lost_blocks = counted(self.lost.blocks, "lost block");
-        let message = if self.with_stack.blocks == 0 {
-            format!(
-                "only a sample of the blocks has stacks, and that misses the {lost_blocks}; {advice}"
-            )
-        } else {
-            format!(
-                "there are stacks for only {} of the {lost_blocks} ({} of {}), so a group with a stack is a sample of \
-                 what its line lost, and the rest is grouped by type or size; {advice}",
-                grouped(self.with_stack.blocks),
-                grouped(self.with_stack.bytes),
-                counted(self.lost.bytes, "byte"),
-            )
+        let facts = LeakWarning::SomeStacks {
+            blocks: self.with_stack.blocks,
+            bytes: self.with_stack.bytes,
+            lost_blocks: self.lost.blocks,
+            lost_bytes: self.lost.bytes,
+            settings: self.heap.walker.stack_settings,
         };
-        Some(Warning::new("some-stacks", message).about(self.heap.process.name()))
+        Some(Warning::new(facts).about(self.heap.process.name()))
     }
 
     /// Says how to get allocation stacks, if blocks are lost and the process has none.

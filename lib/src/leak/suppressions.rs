@@ -9,11 +9,11 @@ use super::census::{Population, count_blocks};
 use super::classify::{Classification, Classifier};
 use super::graph::HeapGraph;
 use super::names::{BlockDescription, BlockNamer, BlockSignature};
+use crate::diagnostic::LeakWarning;
 use crate::files::{Input, text};
 use crate::format::suppression::matches_suppression;
 use crate::heap::blocks::BlockSet;
 use crate::process::Modules;
-use crate::text::listed;
 use crate::{Error, ErrorKind, Result, Warning};
 
 const MAX_PATTERNS: usize = 100_000;
@@ -113,16 +113,14 @@ impl Suppressions {
             .iter()
             .zip(is_used)
             .filter(|&(_, is_used)| !is_used);
-        let unused = Vec::from_iter(unused.map(|(pattern, _)| format!("`leak:{pattern}`")));
-        if unused.is_empty() {
-            return None;
-        }
-        let mut message = format!("no leak matches {}", listed(unused, 5));
-        if !graph.findings.has_stacks() {
-            message += "; this heap has no allocation stacks, so only types, their modules \
-                        and sizes such as `leak:104-byte blocks` can match";
-        }
-        Some(Warning::new("unused-suppressions", message))
+        let patterns = Vec::from_iter(unused.map(|(pattern, _)| pattern.to_string()));
+        let has_stacks = graph.findings.has_stacks();
+        (!patterns.is_empty()).then(|| {
+            Warning::new(LeakWarning::UnusedSuppressions {
+                patterns,
+                has_stacks,
+            })
+        })
     }
 }
 

@@ -10,12 +10,12 @@ use super::bare;
 use super::batches::LineBatches;
 use super::lines::{LogLine, as_text, find_stacks, split_lines};
 use super::naming::{names_of, placeholder};
-use crate::files::{Input, Output, open_stream, text};
+use crate::diagnostic::{NameWarning, WhyNoFrames};
+use crate::files::{Input, Output, open_stream};
 use crate::format::Format;
 use crate::format::log::{FrameName, LogFrame, LogStyle, describe};
 use crate::locate::{LocatedFrame, Locator, LogLocator, Placement};
 use crate::profile::libraries::is_standard_module;
-use crate::text::counted;
 use crate::{Error, ErrorKind, Hint, Result, Warning};
 
 /// Names the frames of one log.
@@ -140,12 +140,11 @@ impl<'a> LogSymbolizer<'a> {
         }
         warnings.extend(self.frames.warnings());
         for (path, (frames, hint)) in &self.without_symbols {
-            let message = format!(
-                "no name for {} in {}: no symbol covers them",
-                counted(*frames, "frame"),
-                path.display()
-            );
-            warnings.push(Warning::new("nameless-module", message).with_hint(hint.clone()));
+            warnings.push(Warning::new(NameWarning::NoSymbol {
+                frames: *frames,
+                binary: path.clone(),
+                debug_file: hint.clone(),
+            }));
         }
         LogSummary {
             modules: self.frames.placements(),
@@ -208,23 +207,18 @@ impl<'a> LogSymbolizer<'a> {
     }
 
     fn no_frames_warning(&self) -> Warning {
-        let warning = |message: String| Warning::new("no-frames", message);
-        if let Some(format) = self.format
+        let why = if let Some(format) = self.format
             && !matches!(format, Format::LeakSanitizer | Format::Valgrind)
         {
-            let message = format!("this is {format}, which is copied as it is");
-            return warning(message).with_hint(Hint::MakeReport);
-        }
-        if self.has_null_bytes {
-            let cause = text::NOT_UTF8;
-            return warning(format!("{cause}, so no frame was found; save it as UTF-8"));
-        }
-        if self.frames.has_stated_modules() {
-            let message = "it has no frame, and no address in the code of a module at its location";
-            return warning(message.to_owned());
-        }
-        let message = "it has no frame of a sanitizer, Valgrind, Dr. Memory or backtrace_symbols, and bare addresses need a location";
-        warning(message.to_owned()).with_hint(Hint::GiveLocation)
+            WhyNoFrames::OtherFormat(format.to_string())
+        } else if self.has_null_bytes {
+            WhyNoFrames::NotUtf8
+        } else if self.frames.has_stated_modules() {
+            WhyNoFrames::NoAddressInModules
+        } else {
+            WhyNoFrames::NoKnownSyntax
+        };
+        Warning::new(NameWarning::NoFramesInLog(why))
     }
 }
 

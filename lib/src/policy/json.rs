@@ -8,7 +8,7 @@ use serde_json::value::RawValue;
 
 use super::pattern::Pattern;
 use super::rule::{Patterns, RegionType, Rule, RuleList, check_rule_count};
-use crate::text::shortened;
+use crate::diagnostic::ReportWarning;
 use crate::{Error, Result, Warning};
 
 #[derive(Deserialize)]
@@ -96,11 +96,9 @@ fn read_rule(mut object: RuleObject<'_>, line: usize, list: &mut RuleList) -> Re
     // dmprof heeds this key only when it is also given the dumps of other processes.
     object.unread.remove("sharedwith");
     if let Some(key) = object.unread.keys().next() {
-        let message = format!(
-            "line {line}: `{}` means nothing in a rule",
-            shortened(key, 40)
-        );
-        list.warnings.push(Warning::new("unknown-key", message));
+        let key = key.to_string();
+        list.warnings
+            .push(Warning::new(ReportWarning::UnknownKey { line, key }));
     }
     let lines: Vec<_> = object.text.lines().map(str::trim).collect();
     list.rules.push(Rule {

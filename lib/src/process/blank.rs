@@ -9,13 +9,11 @@ use std::ops::Range;
 use super::memory::MIN_PAGE_SIZE;
 use super::ranges::Ranges;
 use super::state::Process;
+use crate::Warning;
+use crate::diagnostic::LeakWarning;
 use crate::format::elf_core::CoreSegment;
-use crate::text::{counted, listed};
-use crate::{Hint, Warning};
 
 /// How many of the threads a warning names.
-const MAX_LISTED_THREADS: usize = 3;
-
 /// Marks the blank stacks of `process` as missing, and warns of them.
 pub(super) fn discard_blank_stacks(process: &mut Process) {
     let mut tails = BlankTails {
@@ -27,27 +25,22 @@ pub(super) fn discard_blank_stacks(process: &mut Process) {
         // A stack in use has at least a return address above its pointer.
         if let Some(tail) = tails.around(thread.stack_pointer) {
             blank.push(tail);
-            owners.push(format!("thread {}", thread.id));
+            owners.push(Some(thread.id));
         }
     }
     for tail in blank_cached_stacks(process, &mut tails) {
         if !blank.contains(&tail) {
             blank.push(tail);
-            owners.push("a thread that has ended".to_owned());
+            owners.push(None);
         }
     }
     if blank.is_empty() {
         return;
     }
     process.memory.discard(&Ranges::from_iter(blank));
-    let message = format!(
-        "the core has only zeros for {} ({}); gcore writes zeros where it cannot read a mapping, \
-         as with the guard regions of glibc 2.42, and the kernel's own cores are whole",
-        counted(owners.len() as u64, "stack"),
-        listed(&owners, MAX_LISTED_THREADS)
-    );
-    let warning = Warning::new("blank-stacks", message).with_hint(Hint::ScanLiveProcess);
-    process.warnings.push(warning);
+    process
+        .warnings
+        .push(Warning::new(LeakWarning::BlankStacks(owners)));
 }
 
 /// Finds the blank stacks of threads that have ended, which glibc keeps for later threads.

@@ -6,9 +6,9 @@ use super::blank;
 use super::memory::{FileExtent, Memory};
 use super::ranges::Ranges;
 use super::state::Process;
+use crate::diagnostic::LeakWarning;
 use crate::files::Input;
 use crate::format::elf_core::{self, Core, CoreSegment, Machine, window};
-use crate::text::grouped;
 use crate::{ErrorKind, Result, Warning};
 
 /// The most that a compressed core may unpack to. Its zeros take no room.
@@ -35,20 +35,17 @@ impl Process {
         process.may_store_untouched_pages = !has_holes_for_pages(&process.memory);
         if length < whole_length {
             process.is_cut_short = true;
-            let message = format!(
-                "the core is cut short: it has {} of {} bytes; was the disk full, or `ulimit -c` low?",
-                grouped(length),
-                grouped(whole_length)
-            );
             process
                 .warnings
-                .push(Warning::new("truncated-core", message));
+                .push(Warning::new(LeakWarning::TruncatedCore {
+                    length,
+                    whole_length,
+                }));
         }
         if process.may_lack_threads {
-            let message = "the core's notes are missing or damaged, and with them the registers of its threads";
             process
                 .warnings
-                .push(Warning::new("missing-threads", message));
+                .push(Warning::new(LeakWarning::MissingThreads));
         }
         blank::discard_blank_stacks(&mut process);
         Ok(process)

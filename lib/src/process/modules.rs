@@ -7,6 +7,7 @@ use std::sync::Arc;
 
 use super::state::Process;
 use crate::address::{RuntimeAddress, StaticAddress};
+use crate::diagnostic::{ModuleWarning, WhyUnused};
 use crate::files::Input;
 use crate::format::perf_map::PerfMap;
 use crate::image::dwarf::DwarfTypes;
@@ -78,38 +79,34 @@ impl<'a> Modules<'a> {
         let mut warnings = Vec::new();
         for image in self.space.binaries().given() {
             if let Some(reason) = self.why_unused(image) {
-                let message = format!("{} is not used: {reason}", image.path().display());
-                warnings.push(Warning::new(Warning::UNUSED_BINARY, message));
+                let binary = image.path().to_owned();
+                warnings.push(Warning::new(ModuleWarning::UnusedBinary { binary, reason }));
             }
         }
         warnings
     }
 
     /// Says why `image` is the binary of no module. Returns `None` if it is that of one.
-    fn why_unused(&self, image: &Arc<Image>) -> Option<String> {
+    fn why_unused(&self, image: &Arc<Image>) -> Option<WhyUnused> {
         if self.process.files.is_empty() {
-            return Some(
-                "the core does not list its files, so it does not say where that was loaded".into(),
-            );
+            return Some(WhyUnused::CoreListsNoFiles);
         }
-        let mut reason = "the process has no module with its name or its build ID".to_owned();
+        let mut reason = WhyUnused::NoSuchModule;
         for (index, module) in self.space.modules().iter().enumerate() {
             let build_ids = module.build_id().zip(image.build_id.as_deref());
             let is_same_build = build_ids.map(|(mapped, given)| mapped == given);
             if is_same_build != Some(true) && !image.is_called(file_name(module.path())) {
                 continue;
             }
+            let module = module.path().to_owned();
             reason = match self.space.place(index) {
                 Ok(placed) if Arc::ptr_eq(&placed.image, image) => return None,
-                _ if is_same_build == Some(false) => {
-                    format!("its build ID is not that of {}", module.path())
-                }
-                Ok(placed) => format!(
-                    "{} is used for {}",
-                    placed.image.path().display(),
-                    module.path()
-                ),
-                Err(_) => format!("it does not fit the mappings of {}", module.path()),
+                _ if is_same_build == Some(false) => WhyUnused::OtherBuildId { module },
+                Ok(placed) => WhyUnused::OtherBinaryUsed {
+                    other: placed.image.path().to_owned(),
+                    module,
+                },
+                Err(_) => WhyUnused::OtherMappings { module },
             };
         }
         Some(reason)

@@ -7,7 +7,6 @@ use hashbrown::HashTable;
 use super::{
     Frame, FrameId, Function, FunctionId, Labels, LabelsId, Metric, Module, ModuleId, Profile,
 };
-use crate::Warning;
 
 /// A [`Profile`] under construction. Equal modules, functions, frames and labels get one id.
 ///
@@ -82,10 +81,6 @@ impl Builder {
     /// `stack` is innermost first, and `values` has one entry for each metric.
     pub(crate) fn sample(&mut self, stack: &[FrameId], values: &[f64], labels: LabelsId) {
         self.profile.add_sample(stack, values, labels);
-    }
-
-    pub(crate) fn warn(&mut self, code: &'static str, message: impl Into<String>) {
-        self.profile.warnings.push(Warning::new(code, message));
     }
 
     pub(crate) fn finish(self) -> Profile {

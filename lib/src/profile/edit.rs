@@ -5,6 +5,7 @@ use foldhash::HashMap;
 use super::{
     Frame, FrameId, Function, FunctionId, Labels, LabelsId, Metric, Profile, Samples, Unit,
 };
+use crate::diagnostic::ReportWarning;
 
 /// A sample that can be changed.
 #[derive(Debug)]
@@ -115,12 +116,9 @@ impl Profile {
     /// Where the samples hold `metrics`. Each metric that is not among them gets a warning.
     fn columns_of(&mut self, metrics: &[Metric]) -> Vec<usize> {
         for metric in self.metrics.iter().filter(|own| !metrics.contains(own)) {
-            let message = format!(
-                "{}: `{}` is left out, since not every profile has it",
-                self.name, metric.name
-            );
-            self.warnings
-                .push(crate::Warning::new("metric-dropped", message));
+            let metric = metric.name.clone();
+            let warning = crate::Warning::new(ReportWarning::MetricDropped { metric });
+            self.warnings.push(warning.about(&self.name));
         }
         let column = |metric| self.metrics.iter().position(|own| own == metric);
         metrics.iter().filter_map(column).collect()

@@ -33,12 +33,11 @@ impl Profile {
                     subject: gap.subject.clone(),
                     frames,
                     cause: gap.cause.clone(),
-                    hint: gap.hint.clone(),
                 });
             }
         }
-        for warning in &self.warnings {
-            if self.gap_subject(warning).is_none() {
+        for warning in self.warnings() {
+            if warning.gap_place().is_none() {
                 excerpt.warnings.push(warning.clone());
             }
         }

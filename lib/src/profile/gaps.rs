@@ -7,16 +7,13 @@ use foldhash::HashSet;
 
 use super::libraries::is_standard_module;
 use super::{FrameId, Profile};
-use crate::text::counted;
-use crate::{Hint, Warning};
+use crate::Warning;
+use crate::diagnostic::{GapCause, GapShare, NameWarning};
 
 /// How many gaps get a warning each. A dump can name a million modules.
 const MAX_WARNINGS: usize = 30;
 /// The share below which the static functions of a module with exported names go unmentioned.
 const NEGLIGIBLE: f64 = 0.005;
-
-const NAMELESS: &str = "nameless-module";
-const FRAMELESS: &str = "no-frames";
 
 /// Some frames or samples that lack something, and why.
 #[derive(Clone, Debug)]
@@ -25,8 +22,7 @@ pub(crate) struct Gap {
     /// What the gap is in, such as the path of a module. Gaps with one subject are one gap.
     pub subject: String,
     pub frames: Vec<FrameId>,
-    pub cause: String,
-    pub hint: Option<Hint>,
+    pub cause: GapCause,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -42,20 +38,10 @@ pub(crate) enum GapKind {
     Frameless { tolerated: f64 },
 }
 
-/// How much of one metric a gap holds, from 0 to 1.
-#[derive(Clone, Copy, Default)]
-struct GapShare<'a> {
-    metric: &'a str,
-    /// The share of the samples whose innermost frame is in the gap.
-    innermost: f64,
-    /// The share of the samples with any frame in the gap.
-    anywhere: f64,
-}
-
 impl Gap {
     /// Whether a gap of this size is worth a warning. With no share, its size is unknown.
-    fn is_notable(&self, share: Option<GapShare<'_>>) -> bool {
-        let innermost = share.unwrap_or_default().innermost;
+    fn is_notable(&self, share: Option<&GapShare>) -> bool {
+        let innermost = share.map_or(0.0, |share| share.innermost);
         match self.kind {
             GapKind::Nameless => true,
             // Most C libraries are stripped, and a nameless caller of `main` bothers nobody.
@@ -66,27 +52,13 @@ impl Gap {
         }
     }
 
-    fn warning(&self, share: Option<GapShare<'_>>) -> Warning {
-        let Self { subject, cause, .. } = self;
-        let GapShare {
-            metric,
-            innermost,
-            anywhere,
-        } = share.unwrap_or_default();
-        let [innermost, anywhere] = [100.0 * innermost, 100.0 * anywhere];
-        let warning = if let GapKind::Frameless { .. } = self.kind {
-            let message = format!("{innermost:.1}% of {metric} {subject}: {cause}");
-            Warning::new(FRAMELESS, message)
-        } else {
-            let mut size = counted(self.frames.len() as u64, "nameless frame");
-            if share.is_some() {
-                size += &format!(
-                    ", with {innermost:.1}% of {metric} as self cost and {anywhere:.1}% as total"
-                );
-            }
-            Warning::new(NAMELESS, format!("{subject}: {size}; {cause}"))
-        };
-        warning.with_hint(self.hint.clone())
+    fn warning(&self, share: Option<GapShare>) -> Warning {
+        Warning::new(NameWarning::Gap {
+            place: self.subject.clone(),
+            frames: self.frames.len(),
+            share,
+            cause: self.cause.clone(),
+        })
     }
 }
 
@@ -98,22 +70,17 @@ impl Profile {
             return;
         }
         let mut notable: Vec<_> = self.gaps.iter().zip(self.gap_shares()).collect();
-        notable.retain(|(gap, share)| gap.is_notable(*share));
-        let weight = |share: &Option<GapShare<'_>>| share.unwrap_or_default().anywhere;
+        notable.retain(|(gap, share)| gap.is_notable(share.as_ref()));
+        let weight = |share: &Option<GapShare>| share.as_ref().map_or(0.0, |it| it.anywhere);
         notable.sort_by(|(_, one), (_, other)| weight(other).total_cmp(&weight(one)));
-        let shown = notable.iter().take(MAX_WARNINGS);
-        let mut warnings: Vec<_> = shown
-            .map(|(gap, share)| (gap.subject.clone(), gap.warning(*share)))
-            .collect();
-        if notable.len() > MAX_WARNINGS {
-            let more = counted((notable.len() - MAX_WARNINGS) as u64, "more module");
-            let warning = Warning::new(NAMELESS, format!("{more} with nameless frames"));
-            warnings.push((String::new(), warning));
+        let modules = notable.len().saturating_sub(MAX_WARNINGS);
+        let shown = notable.into_iter().take(MAX_WARNINGS);
+        let mut warnings = Vec::from_iter(shown.map(|(gap, share)| gap.warning(share)));
+        if modules > 0 {
+            warnings.push(Warning::new(NameWarning::MoreGaps { modules }));
         }
         self.forget_gap_warnings();
-        self.warnings
-            .extend(warnings.iter().map(|(_, warning)| warning.clone()));
-        self.gap_warnings = warnings;
+        self.warnings.extend(warnings);
     }
 
     /// Weighs the gaps of each snapshot of one run. A gap gets one warning, in the largest of the
@@ -127,11 +94,10 @@ impl Profile {
         let mut warned_of = HashSet::default();
         for (_, snapshot) in by_size {
             snapshot.weigh_gaps();
-            for (subject, warning) in &snapshot.gap_warnings {
-                if !warned_of.insert(subject.clone()) {
-                    snapshot.warnings.retain(|other| other != warning);
-                }
-            }
+            snapshot.warnings.retain(|warning| {
+                let place = warning.gap_place();
+                place.is_none_or(|place| warned_of.insert(place.to_owned()))
+            });
         }
     }
 
@@ -147,28 +113,21 @@ impl Profile {
 
     /// Removes the warnings that [`weigh_gaps`](Self::weigh_gaps) added.
     pub(super) fn forget_gap_warnings(&mut self) {
-        let stale = std::mem::take(&mut self.gap_warnings);
         self.warnings
-            .retain(|warning| !stale.iter().any(|(_, old)| old == warning));
-    }
-
-    /// The subject of the gap that `warning` is about, if it is about one.
-    pub(crate) fn gap_subject(&self, warning: &Warning) -> Option<&str> {
-        let (subject, _) = self.gap_warnings.iter().find(|(_, own)| own == warning)?;
-        Some(subject)
+            .retain(|warning| warning.gap_place().is_none());
     }
 
     /// Each gap's share of the default metric or, where only that is worth a word, of all that was
     /// allocated.
-    fn gap_shares(&self) -> Vec<Option<GapShare<'_>>> {
+    fn gap_shares(&self) -> Vec<Option<GapShare>> {
         let mut shares = self.gap_shares_of(self.default_metric);
         let Ok(allocated) = self.metric(Some("alloc_space")) else {
             return shares;
         };
         let matters =
-            |share: Option<GapShare<'_>>| share.unwrap_or_default().innermost > NEGLIGIBLE;
+            |share: &Option<GapShare>| share.as_ref().is_some_and(|it| it.innermost > NEGLIGIBLE);
         for (share, other) in shares.iter_mut().zip(self.gap_shares_of(allocated)) {
-            if share.is_none() || !matters(*share) && matters(other) {
+            if share.is_none() || !matters(share) && matters(&other) {
                 *share = other;
             }
         }
@@ -189,7 +148,7 @@ impl Profile {
     }
 
     /// Each gap's share of one metric, or `None` if that metric adds up to nothing.
-    fn gap_shares_of(&self, metric: usize) -> Vec<Option<GapShare<'_>>> {
+    fn gap_shares_of(&self, metric: usize) -> Vec<Option<GapShare>> {
         let mut gap_of_frame = vec![None; self.frames.len()];
         for (position, gap) in (0_u32..).zip(&self.gaps) {
             for frame in &gap.frames {
@@ -222,8 +181,8 @@ impl Profile {
                 }
             }
         }
-        let share = |sum: &GapShare<'_>| GapShare {
-            metric: &self.metrics[metric].name,
+        let share = |sum: &GapShare| GapShare {
+            metric: self.metrics[metric].name.clone(),
             innermost: sum.innermost / total,
             anywhere: sum.anywhere / total,
         };

@@ -154,11 +154,7 @@ impl Sum {
         total.has_estimated_stacks |= profile.has_estimated_stacks;
         total.is_clean_leak_check =
             profile.is_clean_leak_check && (total.is_clean_leak_check || self.names.is_empty());
-        for warning in profile.warnings {
-            if !total.warnings.contains(&warning) {
-                total.warnings.push(warning);
-            }
-        }
+        total.warnings.extend(profile.warnings);
         self.names.push(profile.name);
         self.notes.extend(profile.notes);
         self.inputs.extend(profile.inputs);

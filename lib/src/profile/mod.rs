@@ -37,6 +37,7 @@ pub use own::ProfileBuilder;
 pub(crate) use values::{Number, Values};
 
 use crate::address::StaticAddress;
+use crate::diagnostic::Warnings;
 use crate::image::{Image, SourceLine};
 use crate::{Error, ErrorKind, Hint, Result, Warning};
 
@@ -71,9 +72,7 @@ pub struct Profile {
     /// The binaries in which the lines of frames can still be looked up.
     pub(crate) images: foldhash::HashMap<ModuleId, Arc<Image>>,
     pub(crate) gaps: Vec<Gap>,
-    /// Those of `warnings` that are about gaps, each with its gap's subject.
-    gap_warnings: Vec<(String, Warning)>,
-    pub(crate) warnings: Vec<Warning>,
+    pub(crate) warnings: Warnings,
     /// How the addresses were located, a sentence each.
     pub(crate) notes: Vec<String>,
     pub(crate) inputs: Vec<PathBuf>,

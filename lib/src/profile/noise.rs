@@ -1,14 +1,14 @@
 //! How far chance may have moved a sampled figure.
 
 use super::Profile;
+use crate::diagnostic::Tool;
 
 /// How a heap profiler chose the blocks that it recorded.
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct HeapSampling {
     /// The mean number of bytes between two samples.
     pub interval: f64,
-    /// What makes this profiler sample more often.
-    pub remedy: &'static str,
+    pub profiler: Tool,
 }
 
 /// The sampling error of one metric of one profile.

@@ -2,9 +2,9 @@
 
 use super::data::Report;
 use super::side::Side;
+use crate::Warning;
+use crate::diagnostic::{DumpWarning, Facts, GmonWarning, ReportWarning};
 use crate::profile::CALLS;
-use crate::text::{counted, grouped};
-use crate::{Hint, Warning};
 
 /// With fewer, a share may be more than ten points off.
 const ENOUGH_SAMPLES: f64 = 100.0;
@@ -32,11 +32,8 @@ fn few_ticks(side: &Side, metric: usize) -> Option<Warning> {
         return None;
     }
     let margin = (MARGIN_OF_ONE_SAMPLE / samples.sqrt()).min(100.0);
-    let message = format!(
-        "only {}, so a share may be off by {margin:.0} points; run for longer, or add up several runs",
-        counted(samples.round() as u64, "sample"),
-    );
-    Some(Warning::new("few-samples", message).about(profile.name()))
+    let samples = samples.round() as u64;
+    Some(Warning::new(ReportWarning::FewTicks { samples, margin }).about(profile.name()))
 }
 
 /// Warns of a heap whose size is estimated from few sampled blocks.
@@ -52,13 +49,12 @@ fn few_blocks(side: &Side, metric: usize) -> Option<Warning> {
     if total == 0.0 || margin <= TOLERATED_HEAP_ERROR {
         return None;
     }
-    let message = format!(
-        "so few blocks were sampled, one in every {} bytes, that the total may be off by {:.0}%, and a row by more; {}",
-        grouped(sampling.interval as u64),
-        100.0 * margin,
-        sampling.remedy,
-    );
-    Some(Warning::new("few-samples", message).about(profile.name()))
+    let facts = ReportWarning::FewBlocks {
+        interval: sampling.interval as u64,
+        margin,
+        profiler: sampling.profiler,
+    };
+    Some(Warning::new(facts).about(profile.name()))
 }
 
 /// Warns if chance alone may have failed the gate. Each cost passes its noise in one run of 40, so
@@ -70,12 +66,10 @@ fn doubtful_regressions(report: &Report) -> Option<Warning> {
         return None;
     }
     let sampling = report.profile().heap_sampling;
-    let message = format!(
-        "what grew did so by less than twice its noise, as one function of many often does by \
-         chance; to be sure, compare several runs on each side, or {}",
-        sampling.map_or("run for longer", |sampling| sampling.remedy),
-    );
-    Some(Warning::new("doubtful-regression", message))
+    let heap_profiler = sampling.map(|sampling| sampling.profiler);
+    Some(Warning::new(ReportWarning::DoubtfulRegression {
+        heap_profiler,
+    }))
 }
 
 /// Says that nothing leaked, if the profile is a leak checker's report of a clean run.
@@ -100,24 +94,32 @@ fn empty(report: &Report) -> Option<Warning> {
     if has_cost || is_empty_as_expected(report) {
         return None;
     }
-    let is_explained = |at: &Warning| matches!(at.code, "no-samples" | "nothing-kept" | "empty");
+    let is_explained = |warning: &Warning| {
+        matches!(
+            warning.facts(),
+            Facts::Gmon(GmonWarning::NoSamples { .. })
+                | Facts::Dump(DumpWarning::Empty(_) | DumpWarning::TcmallocSamplingOff)
+                | Facts::Report(ReportWarning::Filtered {
+                    keeps_nothing: true,
+                    ..
+                })
+        )
+    };
     let mut rows = report.ids().map(|id| report.row(id));
     if rows.any(|row| row.own[report.metric] != 0.0) || report.warnings.iter().any(is_explained) {
         return None;
     }
-    let name = &report.shown_metric().name;
+    let metric = report.shown_metric().name.clone();
     let others: Vec<_> = (report.metrics().iter().zip(report.total()))
         .filter(|(_, total)| **total != 0.0)
         .map(|(metric, _)| metric.name.clone())
         .collect();
-    let mut hint = None;
-    let cause = if report.is_difference() {
-        format!("no function's `{name}` changed")
+    let facts = if report.is_difference() {
+        ReportWarning::NothingChanged { metric }
     } else if others.is_empty() {
-        "it recorded nothing".into()
+        ReportWarning::NothingRecorded
     } else {
-        hint = Some(Hint::ChooseMetric(others));
-        format!("`{name}` is zero everywhere, and other metrics are not")
+        ReportWarning::ZeroMetric { metric, others }
     };
-    Some(Warning::new("empty", format!("{}: {cause}", report.title())).with_hint(hint))
+    Some(Warning::new(facts).about(report.title()))
 }

@@ -6,8 +6,8 @@ use super::clones::fold_clones;
 use super::estimate;
 use super::graph::Graph;
 use super::line_detail::{self, has_read_lines};
+use crate::diagnostic::{BinaryWarning, ReportWarning, WhyNoLines};
 use crate::profile::Profile;
-use crate::text::counted;
 use crate::{Result, Warning};
 
 /// Gives the two one shape and one unit of time, where either is a pprof export.
@@ -41,7 +41,7 @@ pub(super) fn match_functions(profile: &mut Profile, baseline: &mut Profile) -> 
         // It has its own names, and the binaries were given for the profile.
         baseline
             .warnings
-            .retain(|warning| warning.code != Warning::UNUSED_BINARY);
+            .retain(|warning| !warning.is_unused_binary());
     }
     fold_clones(profile);
     fold_clones(baseline);
@@ -56,23 +56,19 @@ pub(super) fn match_runs(profile: &Profile, baseline: &mut Profile) -> f64 {
     }
     let scale = f64::from(new_runs) / f64::from(old_runs);
     baseline.scale(scale);
-    let [new_runs, old_runs] = [new_runs, old_runs].map(|runs| counted(runs.into(), "run"));
-    let message = format!(
-        "the baseline has {old_runs}, so it is scaled to the {new_runs} that it is compared with"
-    );
     baseline
         .warnings
-        .push(Warning::new("baseline-scaled", message));
+        .push(Warning::new(ReportWarning::BaselineScaled {
+            old_runs,
+            new_runs,
+        }));
     scale
 }
 
 /// Compares two profiles by function, where only one has lines. The same cost would otherwise be
 /// gone from one row and new in another.
 pub(super) fn forget_lines(profile: &mut Profile, baseline: &mut Profile) {
-    let is_asked_for_lines = profile
-        .warnings
-        .iter()
-        .any(|said| said.code == Warning::NO_LINES);
+    let is_asked_for_lines = profile.warnings.iter().any(Warning::is_lack_of_lines);
     if has_read_lines(profile) && !has_read_lines(baseline) {
         warn_of_no_lines(baseline);
     } else if is_asked_for_lines {
@@ -85,11 +81,7 @@ pub(super) fn forget_lines(profile: &mut Profile, baseline: &mut Profile) {
 /// Says that `side` is why lines are not compared. This replaces the warning from when it was
 /// read, which blames the binaries even if it is an export that was saved without lines.
 fn warn_of_no_lines(side: &mut Profile) {
-    side.warnings
-        .retain(|warning| warning.code != Warning::NO_LINES);
-    let message = format!(
-        "{}: it has no source lines, so only functions are compared",
-        side.name
-    );
-    side.warnings.push(Warning::new(Warning::NO_LINES, message));
+    side.warnings.retain(|warning| !warning.is_lack_of_lines());
+    let facts = BinaryWarning::NoLines(WhyNoLines::NotOnOneSide);
+    side.warnings.push(Warning::new(facts).about(&side.name));
 }

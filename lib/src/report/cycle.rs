@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 
 use super::data::Report;
 use super::graph::Edge;
+use crate::diagnostic::SharedCycle;
 use crate::profile::{FunctionId, add};
 
 /// A cycle with this share of the whole can give its callers totals that mislead.
@@ -51,7 +52,7 @@ impl Report {
 
     /// Names the caller whose total may be far too high, if a large cycle has several callers. They
     /// share its cost by their calls, though one call of an interpreter may run the whole script.
-    pub(crate) fn doubt_about_cycle(&self) -> Option<String> {
+    pub(crate) fn doubt_about_cycle(&self) -> Option<SharedCycle> {
         let (metric, whole) = (self.metric, self.side.sum[self.metric]);
         let mut cycles = self.cycles();
         cycles.retain(|cycle| whole > 0.0 && cycle.total[metric] >= LARGE_CYCLE * whole);
@@ -62,14 +63,12 @@ impl Report {
                 return None;
             }
             let (&most_frequent, _) = calls.iter().max_by_key(|&(_, calls)| calls)?;
-            Some(format!(
-                "<cycle {}> has {:.0}% and {} callers, which share it by their calls, so the totals \
-                 of {} and the functions above it may be far too high",
-                cycle.number,
-                100.0 * cycle.total[metric] / whole,
-                calls.len(),
-                self.profile()[most_frequent].name,
-            ))
+            Some(SharedCycle {
+                number: cycle.number,
+                share: cycle.total[metric] / whole,
+                callers: calls.len(),
+                most_frequent_caller: self.profile()[most_frequent].name.to_string(),
+            })
         })
     }
 

@@ -3,6 +3,7 @@
 use super::graph::Graph;
 use super::options::Options;
 use super::pattern::{FunctionPatterns, InlinedCode, Presence};
+use crate::diagnostic::ReportWarning;
 use crate::profile::{CALLS, FunctionId, Profile, Unit};
 use crate::{Hint, Result, Warning};
 
@@ -62,19 +63,15 @@ impl Filter {
         });
 
         let (after, _) = total(profile, metric);
-        let mut message = format!(
-            "{}: the filter leaves out {} of {}",
-            profile.name,
-            unit.format(before - after),
-            unit.format(before)
-        );
-        if profile.arcs.is_some() {
-            message +=
-                "; with no stacks, a shared callee's time and calls are split by call counts";
-        }
-        let is_empty = after == 0.0 && before != 0.0;
-        let code = if is_empty { "nothing-kept" } else { "filtered" };
-        profile.warnings.push(Warning::new(code, message));
+        let facts = ReportWarning::Filtered {
+            left_out: unit.format(before - after),
+            total: unit.format(before),
+            has_only_arcs: profile.arcs.is_some(),
+            keeps_nothing: after == 0.0 && before != 0.0,
+        };
+        profile
+            .warnings
+            .push(Warning::new(facts).about(&profile.name));
     }
 }
 
@@ -110,21 +107,24 @@ fn check_pattern(
     correction: Hint,
     inlined_code: InlinedCode,
 ) {
-    const ONLY_INLINED: &str = "only inlined code, which counts for the function that it is in";
     if pattern.is_empty() {
         return;
     }
-    let (matched, hint) = match (pattern.presence(profile, inlined_code), inlined_code) {
-        (Presence::InFrames, _) => return,
-        (Presence::Absent, _) => ("no function", correction),
-        (Presence::OnlyInlined, InlinedCode::AsRead) => (ONLY_INLINED, Hint::ReadLines),
-        (Presence::OnlyInlined, InlinedCode::CountsForHost) => {
-            (ONLY_INLINED, Hint::ReadLinesOnBothSides)
-        }
+    let patterns = pattern.texts();
+    let facts = match pattern.presence(profile, inlined_code) {
+        Presence::InFrames => return,
+        Presence::Absent => ReportWarning::NoMatch {
+            patterns,
+            correction,
+        },
+        Presence::OnlyInlined => ReportWarning::OnlyInlinedMatch {
+            patterns,
+            is_comparison_without_lines: inlined_code == InlinedCode::CountsForHost,
+        },
     };
-    let message = format!("{}: {} matches {matched}", profile.name, pattern.quoted());
-    let warning = Warning::new("no-match", message).with_hint(hint);
-    profile.warnings.push(warning);
+    profile
+        .warnings
+        .push(Warning::new(facts).about(&profile.name));
 }
 
 /// How the calls that reach some place came there.

@@ -123,10 +123,9 @@ impl FunctionPatterns {
         patterns.any(|pattern| pattern.as_str() == name || pattern.is_match(name))
     }
 
-    /// The patterns for a message.
-    pub(super) fn quoted(&self) -> String {
-        let quoted = self.patterns.iter().map(|pattern| format!("`{pattern}`"));
-        quoted.collect::<Vec<_>>().join(" or ")
+    /// The patterns as the user gave them.
+    pub(super) fn texts(&self) -> Vec<String> {
+        self.patterns.iter().map(Regex::to_string).collect()
     }
 }
 
@@ -148,7 +147,7 @@ impl FunctionPatterns {
         false
     }
 
-    pub(super) fn quoted(&self) -> String {
-        String::new()
+    pub(super) fn texts(&self) -> Vec<String> {
+        Vec::new()
     }
 }

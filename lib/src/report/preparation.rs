@@ -13,6 +13,7 @@ use super::hide;
 use super::line_detail::differs_in_lines;
 use super::options::Options;
 use super::pattern::{FunctionPatterns, InlinedCode, Presence};
+use crate::diagnostic::ReportWarning;
 use crate::profile::{CALLS, Profile};
 use crate::{Hint, Result, Warning};
 
@@ -99,8 +100,10 @@ impl<'a> Preparation<'a> {
         if self.hidden.is_empty() || self.has_hidden_any {
             return None;
         }
-        let message = format!("{} matches no function", self.hidden.quoted());
-        Some(Warning::new("no-match", message).with_hint(Hint::CorrectHide))
+        Some(Warning::new(ReportWarning::NoMatch {
+            patterns: self.hidden.texts(),
+            correction: Hint::CorrectHide,
+        }))
     }
 
     fn has_patterns(&self) -> bool {

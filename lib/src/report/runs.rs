@@ -8,6 +8,7 @@ use super::preparation::Preparation;
 use super::remarks::Remarks;
 use super::series::{Series, SeriesBuilder};
 use super::site_finder::{NO_FUNCTION, SiteFinder};
+use crate::diagnostic::ReportWarning;
 use crate::profile::{Function, Profile, Repeats};
 use crate::{Error, Hint, Result, Warning};
 
@@ -164,9 +165,7 @@ impl<'a> Collector<'a> {
                 .map(|(series, last)| (last, Some(series)))
         } else {
             if are_snapshots {
-                let message = "these dumps are added up, as runs of their own, so a block that is \
-                               live in several counts in each";
-                remarks.warn(Warning::new("dumps-added", message).with_hint(Hint::CompareDumps));
+                remarks.warn(Warning::new(ReportWarning::DumpsAdded));
             }
             Profile::sum(profiles, Repeats::Combine)?.map(|sum| (sum, None))
         };

@@ -13,6 +13,7 @@ use super::listing::{ListedLine, Listing};
 use super::pattern::FunctionPatterns;
 use super::rows::Row;
 use crate::address::StaticAddress;
+use crate::diagnostic::{BinaryWarning, ReportWarning, WhyNoLines};
 use crate::files::{self, Input};
 use crate::image::Image;
 use crate::profile::{Frame, Function, Profile, add};
@@ -211,13 +212,15 @@ fn numbers_to_show(with_code: &BTreeMap<u32, i128>, text: Option<&[String]>) -> 
 
 /// The warning for a pattern that gives no listing.
 fn why_nothing_is_listed(pattern: &FunctionPatterns, matches_any: bool) -> Warning {
-    let pattern = pattern.quoted();
+    let patterns = pattern.texts();
     if matches_any {
-        let message = format!("the functions that {pattern} matches have no source lines");
-        return Warning::new(Warning::NO_LINES, message).with_hint(Hint::GiveDwarf);
+        return Warning::new(BinaryWarning::NoLines(WhyNoLines::NotInFunctions(patterns)));
     }
-    Warning::new("no-match", format!("{pattern} matches no function"))
-        .with_hint(Hint::CorrectSource)
+    let correction = Hint::CorrectSource;
+    Warning::new(ReportWarning::NoMatch {
+        patterns,
+        correction,
+    })
 }
 
 impl Sources {
@@ -249,19 +252,15 @@ impl Sources {
         let Some(input) =
             possible_paths(file, folders).find_map(|path| Input::open_regular(&path).ok())
         else {
-            let warning = Warning::new("missing-source", "this source file was not found");
             self.warnings
-                .push(warning.with_hint(Hint::FindSource).about(file));
+                .push(Warning::new(ReportWarning::MissingSource).about(file));
             return None;
         };
         let path = input.path();
         if let Some(binary) = binary.filter(|binary| files::is_newer(path, binary)) {
-            let message = format!(
-                "it is newer than {}, so its lines may have moved",
-                binary.display()
-            );
+            let binary = binary.to_owned();
             self.warnings
-                .push(Warning::new("newer-source", message).about(path.display()));
+                .push(Warning::new(ReportWarning::NewerSource { binary }).about(path.display()));
         }
         self.files.push(path.to_owned());
         let lines = |text: &str| Ok(text.lines().map(String::from).collect());

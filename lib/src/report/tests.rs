@@ -101,7 +101,7 @@ fn a_large_cycle_with_several_callers_casts_doubt_on_their_totals() {
         builder.arcs = Some(arcs.collect());
         report(builder.finish(), None).doubt_about_cycle()
     };
-    let shared = doubt(&[(1, 3, 1), (2, 3, 9)]).unwrap();
+    let shared = doubt(&[(1, 3, 1), (2, 3, 9)]).unwrap().to_string();
     assert!(shared.starts_with("<cycle 1> has 90% and 2 callers"));
     assert!(shared.contains("the totals of 2 and"));
     assert_eq!(doubt(&[(1, 3, 1), (1, 4, 9)]), None);

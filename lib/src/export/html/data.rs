@@ -25,7 +25,7 @@ pub(super) struct PageData<'a, Leaks> {
     /// The position of the metric that is shown first.
     metric: usize,
     is_difference: bool,
-    warnings: Vec<&'a str>,
+    warnings: Vec<String>,
     notes: &'a [String],
     /// The functions' names, then those of the functions that only earlier dumps have, then markers.
     names: Vec<Cow<'a, str>>,
@@ -73,7 +73,7 @@ impl<'a, Leaks> PageData<'a, Leaks> {
             metrics: metrics_of(report),
             metric: report.metric(),
             is_difference: report.is_difference(),
-            warnings: warnings.iter().map(|warning| &*warning.message).collect(),
+            warnings: warnings.iter().map(Warning::to_string).collect(),
             notes: report.notes(),
             shorter_names: shorter_names
                 .filter(|(_, forms)| !forms.is_empty())

@@ -9,6 +9,7 @@ use super::conclusion::conclusion;
 use super::heading::Heading;
 use super::preview::Preview;
 use crate::address::RuntimeAddress;
+use crate::diagnostic::{BinaryWarning, Warnings, WhyNoLines};
 use crate::heap::Tally;
 use crate::leak::{
     Chain, Coverage, Group, Groups, Growth, Holder, MemoryUse, Owner, OwnerGrowth, PointerNamer,
@@ -20,14 +21,6 @@ use crate::{Result, Warning};
 /// The number of links that are described at each end of a chain that is abridged. The text shows
 /// fewer, but the type of a block, and so the name of its field, follows from all that come before.
 const DESCRIBED_LINKS_AT_EACH_END: usize = 5000;
-
-/// The codes of the warnings that two scans of one program share, apart from their figures.
-const WARNINGS_ABOUT_THE_PROGRAM: [&str; 4] = [
-    "mostly-not-malloc",
-    "nameless-module",
-    "some-stacks",
-    "unused-suppressions",
-];
 
 /// What a [`LeakDocument`] has only on request.
 #[derive(Clone, Debug, Default)]
@@ -218,10 +211,10 @@ impl<'a> LeakDocument<'a> {
             document.inputs.extend_from_slice(retained.profile.inputs());
         }
         if document.options.report.lines && !document.has_stacks() {
-            let message = "the heap has no allocation stacks, so its blocks have no source lines";
+            let facts = BinaryWarning::NoLines(WhyNoLines::NoAllocationStacks);
             document
                 .warnings
-                .push(Warning::new(Warning::NO_LINES, message).about(document.heading.source));
+                .push(Warning::new(facts).about(document.heading.source));
         }
         Ok(document)
     }
@@ -233,15 +226,14 @@ impl<'a> LeakDocument<'a> {
         if self.retained.is_none() {
             return self.warnings.clone();
         }
-        let mut warnings = self.scan_warnings.clone();
         let of_groups = self.report.as_ref().map_or(&[][..], Report::warnings);
         let of_document = self.warnings.iter().filter(|it| !of_groups.contains(it));
-        for warning in of_document.chain(drawn.warnings()) {
-            if !warnings.contains(warning) {
-                warnings.push(warning.clone());
-            }
-        }
-        warnings
+        let all = self
+            .scan_warnings
+            .iter()
+            .chain(of_document)
+            .chain(drawn.warnings());
+        Warnings::from_iter(all.cloned()).to_vec()
     }
 
     /// Whether the allocator has recorded where any blocks were allocated.
@@ -320,18 +312,7 @@ fn inputs_of(groups: &Groups, baseline: Option<&Groups>) -> Vec<PathBuf> {
 
 /// The warnings of two scans. What is true of the program, and so of both, is said once.
 fn distinct_warnings(groups: &Groups, baseline: Option<&Groups>) -> Vec<Warning> {
-    let later = groups.profile.warnings();
-    let earlier = baseline.map_or(&[][..], |baseline| baseline.profile.warnings());
-    let is_said_of_later = |warning: &Warning| {
-        WARNINGS_ABOUT_THE_PROGRAM.contains(&warning.code)
-            && later.iter().any(|other| other.code == warning.code)
-    };
-    let only_earlier = earlier.iter().filter(|warning| !is_said_of_later(warning));
-    let mut warnings = Vec::new();
-    for warning in later.iter().chain(only_earlier) {
-        if !warnings.contains(warning) {
-            warnings.push(warning.clone());
-        }
-    }
-    warnings
+    let scans = [groups].into_iter().chain(baseline);
+    let all = scans.flat_map(|groups| groups.profile.warnings());
+    Warnings::from_iter(all.cloned()).to_vec()
 }

@@ -7,6 +7,7 @@ use super::arena::Arena;
 use super::free_lists::{FreeLists, ListKind, NextInList};
 use crate::Warning;
 use crate::address::RuntimeAddress;
+use crate::diagnostic::LeakWarning;
 use crate::format::elf_core::Thread;
 use crate::heap::blocks::{BlockIndex, BlockSet};
 use crate::process::Process;
@@ -42,15 +43,11 @@ pub(super) fn busy_thread_warning(
             .threads
             .iter()
             .any(|thread| runs_glibc_code(process, arenas, thread));
-    let message = if seems_damaged && may_be_busy {
-        "a thread may have been inside malloc, whose unfinished work looks like damage; \
-         damage that is real shows in the same place in another core or scan"
-    } else if is_locked {
-        "a thread was inside malloc; the blocks that it was working on are at worst possible leaks"
+    if seems_damaged && may_be_busy {
+        Some(Warning::new(LeakWarning::MallocLooksDamaged))
     } else {
-        return None;
-    };
-    Some(Warning::new("allocator-busy", message))
+        is_locked.then(|| Warning::new(LeakWarning::InsideMalloc))
+    }
 }
 
 /// The blocks whose headers a busy thread points at, from its registers or the top of its stack.

@@ -4,11 +4,11 @@ use std::ops::{Range, RangeInclusive};
 
 use super::layout::{IS_MMAPPED, MallocLayout, SIZE_FLAGS};
 use crate::address::RuntimeAddress;
+use crate::diagnostic::LeakWarning;
 use crate::heap::blocks::{BlockRun, RunBuilder};
 use crate::heap::findings::{Findings, runtime_range};
 use crate::heap::statistics::{Pool, Tally};
 use crate::process::{MIN_PAGE_SIZE, Memory, Ranges};
-use crate::text::{counted, grouped};
 
 /// The alignments that `memalign` may have been asked for, as powers of two.
 const ALIGNMENT_BITS: RangeInclusive<u32> = 5..=31;
@@ -98,20 +98,12 @@ fn check_count(chunks: &[MappedChunk], expected: u64, findings: &mut Findings) {
     if found == expected {
         return;
     }
-    let outcome = if found > expected {
+    if found > expected {
         findings
             .doubtful
             .extend(chunks.iter().map(|chunk| RuntimeAddress(chunk.block)));
-        "some only look like one, so none is called lost for certain"
-    } else {
-        "the others are not judged"
-    };
-    let message = format!(
-        "glibc counts {} and the search found {}; {outcome}",
-        counted(expected, "mapped chunk"),
-        grouped(found)
-    );
-    findings.warn("mapped-chunks", message);
+    }
+    findings.warn(LeakWarning::MappedChunks { expected, found });
 }
 
 /// Looks at every written page of `ranges`, as the kernel merges these mappings with their neighbours.

@@ -28,8 +28,8 @@ use super::statistics::{Pool, Tally};
 use super::walker::{Checks, WalkInput, Walker};
 use crate::Result;
 use crate::address::{RuntimeAddress, Width};
+use crate::diagnostic::LeakWarning;
 use crate::process::{MIN_PAGE_SIZE, Memory, Process, Ranges};
-use crate::text::counted;
 
 pub(super) const WALKER: Walker = Walker {
     name: "glibc",
@@ -119,8 +119,7 @@ fn walk(input: &WalkInput<'_>, mains: &[RuntimeAddress]) -> Result<Option<Findin
     ));
     if main.is_none() {
         findings.lacks_metadata = true;
-        let message = "glibc's main arena was not found, so some free blocks may look used";
-        findings.warn("missing-arena", message);
+        findings.warn(LeakWarning::MissingMainArena);
     }
     let is_in_use = findings.pools.iter().any(|pool| pool.reserved > 0);
     Ok(is_in_use.then_some(findings))
@@ -208,12 +207,11 @@ impl Malloc<'_> {
             let pool = &findings.pools[index];
             let unfound = arena.system_memory().saturating_sub(pool.reserved);
             if unfound > 0 && !self.shares_break(arena) {
-                let message = format!(
-                    "{} of the {} were not found; the blocks there are not judged",
-                    counted(unfound, "byte"),
-                    pool.name
-                );
-                findings.warn("heap-not-found", message);
+                let pool = pool.name.to_string();
+                findings.warn(LeakWarning::HeapNotFound {
+                    bytes: unfound,
+                    pool,
+                });
                 findings.lacks_metadata = true;
             }
         }

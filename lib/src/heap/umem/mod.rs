@@ -20,9 +20,10 @@ use walk::UmemWalk;
 use super::findings::Findings;
 use super::walker::{Checks, WalkInput, Walker};
 use crate::address::RuntimeAddress;
+use crate::diagnostic::LeakWarning;
 use crate::process::{LoadedBinary, Memory, Process};
 use crate::text::file_name;
-use crate::{Error, ErrorKind, Hint, Result, Warning};
+use crate::{Error, ErrorKind, Hint, Result};
 
 pub(super) const WALKER: Walker = Walker {
     name: "libumem",
@@ -131,11 +132,7 @@ fn walk(input: &WalkInput<'_>, null_caches: &[RuntimeAddress]) -> Result<Option<
     let caches = Vec::from_iter(ring.caches.iter().filter(|cache| !cache.is_internal()));
     let mut walk = UmemWalk::new(memory, ring.layout, input.checks, &caches);
     if library.is_none() {
-        let message = "libumem's symbols were not found, so its caches were found by their shape \
-                       and umem_ready was not checked";
-        walk.findings
-            .warnings
-            .push(Warning::new("no-umem-symbols", message).with_hint(Hint::FindBinary));
+        walk.findings.warn(LeakWarning::NoUmemSymbols);
     }
     if let Some(target) = ring.bad_link {
         walk.note_broken_list(
@@ -160,9 +157,7 @@ fn walk(input: &WalkInput<'_>, null_caches: &[RuntimeAddress]) -> Result<Option<
     }
     walk.walk_arenas(first_cache.arena);
     if input.checks == Checks::All && !caches.iter().any(|cache| cache.has_tags()) {
-        let message =
-            "only the lists were checked: redzones and free patterns need UMEM_DEBUG=default";
-        walk.findings.warn("no-redzones", message);
+        walk.findings.warn(LeakWarning::NoRedzones);
     }
     let module = input.process.files.path_at(null_cache.0);
     walk.findings

@@ -14,10 +14,10 @@ use object::{File, Object, ObjectSection};
 use same_file::is_same_file;
 
 use super::sections::{Reader, Sections};
+use crate::diagnostic::{BinaryWarning, SupplementFault};
 use crate::files::Input;
 use crate::image::places::DebugPlaces;
-use crate::text::{counted, listed};
-use crate::{Hint, Result, Warning};
+use crate::{Result, Warning};
 
 /// The DWARF of one binary, in all of its files.
 pub(super) struct DwarfFiles {
@@ -123,16 +123,10 @@ impl DwarfFiles {
             ..
         } = self.split();
         if !missing.is_empty() {
-            let mut message = format!(
-                "inlined functions are missing from {}, whose split DWARF is gone or of another build: {}",
-                counted(missing.len() as u64, "source file"),
-                listed(missing.iter().map(|path| path.display()), 3),
-            );
-            for package in useless_packages {
-                message += &format!("; {} has none of its units", package.display());
-            }
-            let warning =
-                Warning::new("missing-debug-file", message).with_hint(Hint::FindSplitDwarf);
+            let warning = Warning::new(BinaryWarning::MissingSplitDwarf {
+                files: missing.iter().cloned().collect(),
+                useless_packages: useless_packages.clone(),
+            });
             warnings.push(warning.about(self.binary.display()));
         }
         warnings
@@ -261,31 +255,26 @@ fn find_supplement(input: &Input, places: &DebugPlaces) -> Result<Option<Section
     };
     let mut candidates = places.of_part(&stated_path, input.path());
     candidates.extend(places.by_build_id(&id, input.path()));
-    let mut fault = "was not found";
+    let mut fault = SupplementFault::NotFound;
     for candidate in candidates
         .iter()
         .filter_map(|path| Input::open_regular(path).ok())
     {
         if !is_supplement(&candidate, &id) {
-            fault = "is damaged or of another build";
+            fault = SupplementFault::OtherBuild;
             continue;
         }
         match Sections::read(&candidate) {
             Ok(sections) => return Ok(Some(sections)),
-            Err(_) => fault = "is damaged",
+            Err(_) => fault = SupplementFault::Damaged,
         }
     }
-    let message = format!(
-        "inlined functions lack their names, since {}, which has part of its DWARF, {fault}",
-        stated_path.display()
-    );
-    let hint = Hint::FindDebugFile {
-        name: None,
-        build_id: Some(crate::text::hex(&id)),
+    let facts = BinaryWarning::MissingSupplement {
+        stated_path,
+        build_id: id,
+        fault,
     };
-    Err(Warning::new("missing-debug-file", message)
-        .with_hint(hint)
-        .about(input.path().display()))
+    Err(Warning::new(facts).about(input.path().display()))
 }
 
 /// The path and the ID of the supplementary file, from GNU's section or from that of DWARF 5.

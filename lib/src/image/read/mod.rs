@@ -14,9 +14,9 @@ use super::debug_info::DebugInfo;
 use super::links::{DebugLinks, PDB_MAGIC};
 use super::{Container, Image, Segment};
 use crate::address::{Endian, StaticAddress, Width, Word};
+use crate::diagnostic::BinaryWarning;
 use crate::files::Input;
 use crate::format::Format;
-use crate::text::grouped;
 use crate::{Error, ErrorKind, Hint, Result, Warning};
 
 pub(super) fn binary(input: Input) -> Result<Image> {
@@ -78,15 +78,13 @@ pub(super) fn binary(input: Input) -> Result<Image> {
     let entry_point = StaticAddress(image.code_pointer(file.entry()));
     image.entry_point = image.code_at(entry_point).map(|_| entry_point);
     let stated_length = stated_length(&file, bytes);
-    if stated_length > bytes.len() as u64 {
-        let message = format!(
-            "it is cut short, at {} bytes of at least {}, so names or code are missing; copy it again",
-            grouped(bytes.len() as u64),
-            grouped(stated_length)
-        );
-        image
-            .warnings
-            .push(Warning::new("truncated", message).about(input.path().display()));
+    let length = bytes.len() as u64;
+    if stated_length > length {
+        let warning = Warning::new(BinaryWarning::Truncated {
+            length,
+            stated_length,
+        });
+        image.warnings.push(warning.about(input.path().display()));
     }
     Ok(image)
 }

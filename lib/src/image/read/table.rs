@@ -12,6 +12,7 @@ use object::{
 
 use super::letter::{self, Letters};
 use crate::address::StaticAddress;
+use crate::diagnostic::BinaryWarning;
 use crate::files::Input;
 use crate::image::Container;
 use crate::image::names::Prefix;
@@ -106,8 +107,8 @@ impl TableReader {
             Err(_) => None,
         };
         let Some(inner) = inner else {
-            let message = "its .gnu_debugdata is damaged, so static functions have no names";
-            self.warnings.push(Warning::new("bad-debug-file", message));
+            self.warnings
+                .push(Warning::new(BinaryWarning::DamagedMiniDebugInfo));
             return Some(());
         };
         self.letters = Letters::new(&inner);

@@ -4,9 +4,10 @@ use indexmap::IndexSet;
 use serde::Serialize;
 
 use super::ModuleFacts;
+use crate::diagnostic::LeakWarning;
 use crate::format::elf_core::Core;
 use crate::profile::Unit;
-use crate::text::{counted, grouped};
+use crate::text::counted;
 use crate::{Result, Warning};
 
 #[derive(Debug, Serialize)]
@@ -66,10 +67,7 @@ impl CoreFacts {
     }
 
     pub(super) fn warning(&self) -> Option<Warning> {
-        let message = format!(
-            "the file lacks its last {} bytes; was the disk full, or `ulimit -c` low?",
-            grouped(self.missing)
-        );
-        (self.missing > 0).then(|| Warning::new("truncated-core", message))
+        let missing_bytes = self.missing;
+        (missing_bytes > 0).then(|| Warning::new(LeakWarning::CoreLacksEnd { missing_bytes }))
     }
 }

@@ -4,12 +4,13 @@ use serde::Serialize;
 
 use super::{Description, Facts};
 use crate::address::{RuntimeAddress, Shift};
+use crate::diagnostic::{Failure, GmonWarning};
 use crate::files::Input;
 use crate::format::gmon::Histogram;
 use crate::locate::Locator;
 use crate::locate::gmon::{Batch, Run};
 use crate::text::{counted, grouped, listed};
-use crate::{ErrorKind, Hint, Result};
+use crate::{ErrorKind, Hint, Result, Warning};
 
 /// The text lists this many histograms; the JSON has them all.
 const MAX_LISTED_HISTOGRAMS: usize = 10;
@@ -89,12 +90,12 @@ impl Description {
     /// Says where the modules of `run` were. That a binary does not fit is an answer here.
     fn locate(&mut self, run: &mut Run<'_, '_>, batch: &mut Batch) -> Result<()> {
         if let Err(error) = run.locate(batch) {
-            let code = match error.kind() {
-                ErrorKind::Mismatch => "mismatch",
-                ErrorKind::Ambiguous => "ambiguous",
+            let facts = match error.kind() {
+                ErrorKind::Mismatch => GmonWarning::Mismatch(Failure::from(&error)),
+                ErrorKind::Ambiguous => GmonWarning::Ambiguous(Failure::from(&error)),
                 _ => return Err(error),
             };
-            self.warnings.push(error.to_warning(code));
+            self.warnings.push(Warning::new(facts));
             return run.skip_locating();
         }
         let placements = run.placements.iter();

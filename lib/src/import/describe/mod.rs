@@ -15,6 +15,7 @@ use super::formats::not_a_profile;
 use super::job::Detail;
 use super::symbolizer::Symbolizer;
 use crate::address::Endian;
+use crate::diagnostic::{Failure, LeakWarning};
 use crate::files::Input;
 use crate::format::Format;
 use crate::format::gmon::Dialect;
@@ -139,7 +140,11 @@ impl Description {
                 self.warnings.extend(facts.warning());
                 self.facts = Facts::Core(facts);
             }
-            Err(error) => return self.warnings.push(error.to_warning("unreadable-core")),
+            Err(error) => {
+                return self.warnings.push(Warning::new(LeakWarning::UnreadableCore(
+                    Failure::from(&error),
+                )));
+            }
         }
         self.hint = Some(Hint::ScanCore(file.path().to_owned()));
     }
@@ -169,7 +174,7 @@ impl Description {
                 })
                 .collect(),
         };
-        self.warnings = profile.warnings;
+        self.warnings = profile.warnings.to_vec();
     }
 }
 

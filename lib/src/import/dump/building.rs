@@ -1,6 +1,7 @@
 //! The steps that the importers of dumps and logs share.
 
 use crate::Warning;
+use crate::diagnostic::{DumpWarning, GapCause, PartOfFile, Tool};
 
 use crate::format::heap::{Counts, Mappings};
 use crate::format::maps::Mapping;
@@ -43,9 +44,9 @@ impl Builder {
         );
     }
 
-    /// Makes a warning of `code` and `text`, and adds it after the name of the file.
-    pub(super) fn warn_with_file_name(&mut self, code: &'static str, text: impl std::fmt::Display) {
-        self.warn(code, format!("{}: {text}", self.name));
+    /// Adds a warning, after the name of the file.
+    pub(super) fn warn(&mut self, facts: DumpWarning) {
+        self.push_optional_warning(Some(Warning::new(facts)));
     }
 
     /// Adds a note. It does not name the file, so that a series says it once.
@@ -64,7 +65,7 @@ impl Builder {
     /// The mappings that a profile ends with, once the lines that were none have been reported.
     pub(super) fn take_mappings(&mut self, mappings: Option<Mappings>) -> Vec<Mapping> {
         let Mappings { list, skipped } = mappings.unwrap_or_default();
-        self.push_optional_warning(skipped.warning("among the mappings"));
+        self.push_optional_warning(skipped.warning(PartOfFile::Mappings));
         list
     }
 
@@ -74,9 +75,9 @@ impl Builder {
         self.warnings.extend(named);
     }
 
-    /// Gives `cause` as the reason why some samples have no frames, if any has none. All samples must
-    /// have been added.
-    pub(super) fn explain_empty_stacks(&mut self, cause: &str) {
+    /// Notes that `tool` left some samples without frames, if any has none. All samples must have been
+    /// added.
+    pub(super) fn explain_empty_stacks(&mut self, tool: Tool) {
         /// Start-up code and the allocator itself may allocate a little with no frame to show.
         const TOLERATED: f64 = 0.01;
         if self.has_empty_stack() {
@@ -84,17 +85,15 @@ impl Builder {
                 kind: GapKind::Frameless {
                     tolerated: TOLERATED,
                 },
-                subject: "has no frame of the program, so no function is charged with it"
-                    .to_owned(),
+                subject: "empty stacks".to_owned(),
                 frames: Vec::new(),
-                cause: cause.to_owned(),
-                hint: None,
+                cause: GapCause::EmptyStack(tool),
             });
         }
     }
 
-    /// The frame of the blocks whose caller a log does not give. `cause` says why it may not.
-    pub(super) fn unknown_caller(&mut self, cause: &str) -> FrameId {
+    /// The frame of the blocks whose caller the log of `tool` does not give.
+    pub(super) fn unknown_caller(&mut self, tool: Tool) -> FrameId {
         /// The C library's own blocks have no caller in a healthy log, and may be most of a small heap.
         const TOLERATED: f64 = 0.9;
         let frame = self.named_frame("unknown");
@@ -102,10 +101,9 @@ impl Builder {
             kind: GapKind::Frameless {
                 tolerated: TOLERATED,
             },
-            subject: "is from `unknown`".to_owned(),
+            subject: "unknown callers".to_owned(),
             frames: vec![frame],
-            cause: cause.to_owned(),
-            hint: None,
+            cause: GapCause::UnknownCaller(tool),
         });
         frame
     }

@@ -3,12 +3,13 @@
 use super::dump_names::DumpNames;
 use crate::Result;
 use crate::address::RuntimeAddress;
+use crate::diagnostic::{Cut, DumpWarning, Tool};
 use crate::format::cpu::CpuProfile;
 use crate::format::symbolized::AddressNames;
 use crate::import::job::Job;
 use crate::locate::{AddressSpace, CallStack};
 use crate::profile::{Builder, LabelsId, Metric, Profile, Unit};
-use crate::text::{counted, file_name, grouped};
+use crate::text::{file_name, grouped};
 
 /// The most frames that the profiler leaves between a leaf and its caller: those of its signal
 /// handler and of the C library's trampoline, to which the handler returns.
@@ -30,8 +31,7 @@ fn import(job: Job<'_>, mut profile: CpuProfile, carried: &AddressNames) -> Resu
     let mut builder = new_builder(job, &profile);
     warn_if_cut_short(&mut builder, &profile);
     if profile.counts.is_empty() && profile.mappings.is_some() {
-        let text = "it has no samples: either the run was shorter than one period, or the process was waiting, or SIGPROF was blocked or handled by the program";
-        builder.warn_with_file_name("empty", text);
+        builder.warn(DumpWarning::Empty(Tool::GperftoolsCpu));
     }
 
     let mappings = builder.take_mappings(profile.mappings.take());
@@ -83,23 +83,21 @@ fn import(job: Job<'_>, mut profile: CpuProfile, carried: &AddressNames) -> Resu
         let metrics = builder.metrics.len();
         builder.sample(&frames, &values[..metrics], LabelsId::NONE);
     }
-    builder.explain_empty_stacks("the profiler recorded no address for those samples");
+    builder.explain_empty_stacks(Tool::GperftoolsCpu);
     Ok(names.into_profile(builder))
 }
 
 /// Warns of a file that lacks its trailer. One that pprof converted never has a trailer, so only an
 /// incomplete record shows that it was cut.
 fn warn_if_cut_short(builder: &mut Builder, profile: &CpuProfile) {
-    let missing = if profile.is_converted && profile.dropped > 0 {
-        "some stacks are missing"
+    let left_over = profile.dropped;
+    if profile.is_converted && left_over > 0 {
+        builder.warn(DumpWarning::CutShort(Cut::InConvertedCpuProfile {
+            left_over,
+        }));
     } else if !profile.is_converted && profile.mappings.is_none() {
-        "the samples that the process still held and its mappings are missing"
-    } else {
-        return;
-    };
-    let dropped = counted(profile.dropped as u64, "byte");
-    let text = format!("it is cut short, with {dropped} of a record left over: {missing}");
-    builder.warn_with_file_name("truncated", text);
+        builder.warn(DumpWarning::CutShort(Cut::BeforeCpuTrailer { left_over }));
+    }
 }
 
 /// An empty profile of samples and seconds or, for a file that pprof converted, of its one count.

@@ -1,7 +1,8 @@
 //! dmalloc's log. A stack is one frame deep: the place that called the allocator.
 
 use super::ledger::Ledger;
-use super::totals::StatedTotal;
+use crate::diagnostic::{Cut, DumpWarning, StatedTotal, Tool, WhyRowsAreMissing};
+
 use crate::Result;
 use crate::address::RuntimeAddress;
 use crate::files::text;
@@ -10,9 +11,6 @@ use crate::import::job::Job;
 use crate::import::symbolize::{ProcessNames, call_site};
 use crate::locate::{AddressSpace, Method};
 use crate::profile::{Builder, Frame, FrameId, Function, Profile};
-use crate::text::{counted, shortened};
-
-const WHY_UNKNOWN: &str = "dmalloc finds no caller for code that was built without dmalloc.h, unless it was configured to read return addresses; include that header last in each source file";
 
 /// What a log has said so far, besides its blocks.
 #[derive(Default)]
@@ -40,7 +38,7 @@ pub(crate) fn read(job: Job<'_>) -> Result<Vec<Profile>> {
     }
     let sites = ledger.into_sites();
     let mut builder = job.heap_builder(state.has_transactions);
-    builder.warnings = warnings;
+    builder.warnings.extend(warnings);
     let live = sites
         .iter()
         .fold(0, |sum, (_, counts)| counts.live.bytes.saturating_add(sum));
@@ -58,7 +56,7 @@ pub(crate) fn read(job: Job<'_>) -> Result<Vec<Profile>> {
     let mut names = ProcessNames::with_perf_maps(&space, job.detail)?;
     for (site, counts) in sites {
         let frames = match site {
-            Site::Unknown => &[builder.unknown_caller(WHY_UNKNOWN)],
+            Site::Unknown => &[builder.unknown_caller(Tool::Dmalloc)],
             Site::Source(place) => &[source_frame(&mut builder, place)],
             Site::ReturnAddress(address) => {
                 names.frames(&mut builder, call_site(RuntimeAddress(address.0 & mask)))
@@ -127,42 +125,38 @@ impl<'a> LogState<'a> {
     fn warn(&self, builder: &mut Builder, live: u64) {
         match (self.has_transactions, self.listings) {
             (true, _) => {}
-            (false, 0) => builder.warn_with_file_name(
-                "no-blocks",
-                "it names no block; run with dmalloc's token log-non-free or log-trans",
-            ),
-            _ if self.is_listing_partial => builder.warn_with_file_name(
-                "partial-list",
-                "its last list, which this shows, has only the blocks that changed since a mark",
-            ),
+            (false, 0) => builder.warn(DumpWarning::NoBlocks),
+            _ if self.is_listing_partial => builder.warn(DumpWarning::OnlyChangedBlocks),
             (false, 1) => {}
-            (false, lists) => builder.warn_with_file_name(
-                "earlier-lists",
-                format!("this shows the last of its {lists} lists of blocks"),
-            ),
+            (false, lists) => builder.warn(DumpWarning::EarlierLists { lists }),
         }
         match self.in_use {
             Some(stated) if stated > live && !self.is_listing_partial => {
-                let cause = "the log ends early, or log-known or a summary leaves blocks out";
-                let total = StatedTotal { stated, listed: live, unit: "bytes" };
+                let cause = WhyRowsAreMissing::DmallocLeftThemOut;
+                let total = StatedTotal {
+                    stated,
+                    listed: live,
+                    unit: "bytes",
+                };
                 builder.warn_of_missing_rows(total, cause);
                 builder.warn_of_mismatch(total);
             }
             Some(stated) if stated < live && !self.has_transactions => {
-                builder.warn_of_mismatch(StatedTotal { stated, listed: live, unit: "bytes" });
+                builder.warn_of_mismatch(StatedTotal {
+                    stated,
+                    listed: live,
+                    unit: "bytes",
+                });
             }
-            _ if self.is_running => builder.warn_with_file_name(
-                "truncated",
-                "it is cut short: it has no ending time, so the process was killed or is still running",
-            ),
+            _ if self.is_running => builder.warn(DumpWarning::CutShort(Cut::NoEndingTime)),
             _ => {}
         }
-        if let Some((line, text)) = self.first_complaint {
-            let (count, text) = (counted(self.complaints, "error"), shortened(text, 120));
-            builder.warn_with_file_name(
-                "heap-error",
-                format!("dmalloc caught {count}, the first on line {line}: {text}"),
-            );
+        if let Some((first_line, text)) = self.first_complaint {
+            builder.warn(DumpWarning::HeapErrors {
+                count: self.complaints,
+                first_line,
+                first_text: text.to_owned(),
+            });
         }
     }
 }

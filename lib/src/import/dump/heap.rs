@@ -7,6 +7,7 @@ use super::recorded::{self, NamedStacks};
 use super::sampling::Estimator;
 use super::totals;
 use crate::Result;
+use crate::diagnostic::{DumpWarning, PartOfFile, Tool};
 use crate::files::text;
 use crate::format::Format;
 use crate::format::heap::{Counts, Dump, Mappings, go, gperftools, jemalloc};
@@ -16,32 +17,23 @@ use crate::locate::AddressSpace;
 use crate::profile::{Builder, HeapSampling, Profile};
 use crate::text::grouped;
 
-/// What a profiler's user can change to get a better dump.
+/// What differs between the two profilers.
 struct Profiler {
+    tool: Tool,
     format: Format,
     parse: fn(&str) -> Result<Dump>,
-    /// What makes it sample more often.
-    to_sample_more: &'static str,
-    /// What helps its unwinder.
-    to_find_frames: &'static str,
-    /// Why a dump may have no stack at all.
-    why_empty: &'static str,
 }
 
 const GPERFTOOLS: Profiler = Profiler {
+    tool: Tool::GperftoolsHeap,
     format: Format::GperftoolsHeap,
     parse: gperftools::parse,
-    to_sample_more: "lower TCMALLOC_SAMPLE_PARAMETER or, in Go, runtime.MemProfileRate",
-    to_find_frames: "the profiler's unwinder found none; build with -fno-omit-frame-pointer, or set TCMALLOC_STACKTRACE_METHOD to libgcc or libunwind",
-    why_empty: "either no block was recorded before the dump, or the program's malloc is not tcmalloc's",
 };
 
 const JEMALLOC: Profiler = Profiler {
+    tool: Tool::Jemalloc,
     format: Format::Jemalloc,
     parse: jemalloc::parse,
-    to_sample_more: "lower lg_prof_sample in MALLOC_CONF",
-    to_find_frames: "the profiler's unwinder found none; build with -fno-omit-frame-pointer and -funwind-tables, or use a jemalloc that was configured with --enable-prof-libunwind",
-    why_empty: "either sampling was off (prof_active:false or prof_thread_active_init:false in MALLOC_CONF), no sampled block was live (lg_prof_sample says how often it samples), or the program's malloc is not jemalloc's",
 };
 
 pub(crate) fn read_gperftools(job: Job<'_>) -> Result<Vec<Profile>> {
@@ -73,7 +65,7 @@ fn read(job: Job<'_>, profiler: &Profiler, carried: &AddressNames) -> Result<Pro
     }
     let format = profiler.format;
     let mut builder = job.heap_builder(records_freed_blocks(&dump, format));
-    builder.warnings = warnings;
+    builder.warnings.extend(warnings);
     describe_recording(&mut builder, &dump, profiler);
     totals::check(&mut builder, &dump, format, job.file.bytes().len());
 
@@ -103,7 +95,7 @@ fn read(job: Job<'_>, profiler: &Profiler, carried: &AddressNames) -> Result<Pro
         stacks.push_frames(stack, &mut names, &mut builder, &mut frames);
         builder.heap_sample(&frames, estimator.estimate_both(*counts));
     }
-    builder.explain_empty_stacks(profiler.to_find_frames);
+    builder.explain_empty_stacks(profiler.tool);
     Ok(names.into_profile(builder))
 }
 
@@ -133,22 +125,18 @@ fn describe_recording(builder: &mut Builder, dump: &Dump, profiler: &Profiler) {
             ));
             builder.heap_sampling = Some(HeapSampling {
                 interval: interval as f64,
-                remedy: profiler.to_sample_more,
+                profiler: profiler.tool,
             });
         }
         _ if has_no_rows => {}
         _ => builder.note(format!("every allocation is counted ({kind})")),
     }
     if is_sampler_off && profiler.format == Format::GperftoolsHeap {
-        let text = "it is empty, since tcmalloc's sampling was off; set TCMALLOC_SAMPLE_PARAMETER to a number of bytes, such as 524288";
-        builder.warn_with_file_name("empty", text);
+        builder.warn(DumpWarning::TcmallocSamplingOff);
     } else if has_no_rows {
-        builder.warn_with_file_name("empty", format!("it is empty: {}", profiler.why_empty));
+        builder.warn(DumpWarning::Empty(profiler.tool));
     } else if !dump.notice.is_empty() {
-        builder.warn_with_file_name(
-            "profiler-notice",
-            format!("the profiler says: {}", dump.notice),
-        );
+        builder.warn(DumpWarning::ProfilerNotice(dump.notice.clone()));
     }
-    builder.push_optional_warning(dump.skipped.warning("of unknown records"));
+    builder.push_optional_warning(dump.skipped.warning(PartOfFile::Records));
 }

@@ -2,6 +2,7 @@
 
 use super::recorded::{self, NamedStacks};
 use crate::Result;
+use crate::diagnostic::{Cut, DumpWarning, PartOfFile, Tool};
 use crate::format::heap::{Amount, Counts};
 use crate::format::heaptrack::{self, Moment, Recording, StackCost};
 use crate::format::suppression::matches_suppression;
@@ -22,8 +23,6 @@ const BUILT_IN_SUPPRESSIONS: [&str; 7] = [
     "g_thread_self",
 ];
 
-const WHY_NO_FRAMES: &str = "heaptrack's unwinder found none; build with -funwind-tables";
-
 pub(crate) fn read(job: Job<'_>) -> Result<Vec<Profile>> {
     let recording = heaptrack::read(job.file, job.wants_series)?;
     let mut builder = job.heap_builder(!job.wants_series);
@@ -40,7 +39,7 @@ pub(crate) fn read(job: Job<'_>) -> Result<Vec<Profile>> {
         return Ok(series(&builder, &stacks, recording.replay.all_moments()));
     }
     add_costs(&mut builder, &stacks, &recording);
-    builder.explain_empty_stacks(WHY_NO_FRAMES);
+    builder.explain_empty_stacks(Tool::Heaptrack);
     Ok(vec![recorded::finish(builder)])
 }
 
@@ -149,7 +148,7 @@ fn series(builder: &Builder, stacks: &ProgramStacks<'_>, moments: Vec<Moment>) -
                 Counts { live, allocated },
             );
         }
-        snapshot.explain_empty_stacks(WHY_NO_FRAMES);
+        snapshot.explain_empty_stacks(Tool::Heaptrack);
         profiles.push(snapshot.finish());
     }
     Profile::weigh_gaps_of_series(&mut profiles);
@@ -181,20 +180,13 @@ fn describe_run(builder: &mut Builder, recording: &Recording, is_series: bool) {
         builder.figure("peak-resident", facts.peak_resident_bytes);
     }
     if let Some(line) = facts.cut_at {
-        let text = format!(
-            "it ends in the middle of line {line}, so blocks that look leaked may have been freed"
-        );
-        builder.warn_with_file_name("truncated", text);
+        builder.warn(DumpWarning::CutShort(Cut::InHeaptrackLine(line)));
     }
     if facts.unmatched_frees > 0 {
-        let frees = counted(facts.unmatched_frees, "free");
-        let text =
-            format!("{frees} of blocks that were not live were left out; the file is damaged");
-        builder.warn_with_file_name("unmatched-free", text);
+        builder.warn(DumpWarning::FreesOfDeadBlocks(facts.unmatched_frees));
     }
     if replay.costs.is_empty() {
-        let text = "it has no allocation: the program may be linked statically, have an allocator of its own, or leave its work to a child process";
-        builder.warn_with_file_name("empty", text);
+        builder.warn(DumpWarning::Empty(Tool::Heaptrack));
     }
-    builder.push_optional_warning(facts.skipped.warning("of unknown records"));
+    builder.push_optional_warning(facts.skipped.warning(PartOfFile::Records));
 }

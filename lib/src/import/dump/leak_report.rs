@@ -4,6 +4,7 @@ use foldhash::HashMap;
 
 use super::recorded::{self, NamedStacks};
 use crate::Result;
+use crate::diagnostic::{Cut, DumpWarning, NOT_LISTED, Tool};
 use crate::files::text;
 use crate::format::heap::Amount;
 use crate::format::leak_report::{LeakCheck, LeakKind, LeakLog, LeakRecord, lsan, valgrind};
@@ -12,30 +13,21 @@ use crate::import::job::Job;
 use crate::locate::in_second_mapping;
 use crate::profile::libraries::{AllocatorRole, allocator_role};
 use crate::profile::{Builder, Labels, Metric, Profile, Unit};
-use crate::text::{counted, grouped};
-
-/// The frame of the blocks that a summary counts and no record lists.
-const NOT_LISTED: &str = "(not listed)";
 
 /// What differs between the two tools.
 struct LeakChecker {
+    tool: Tool,
     parse: fn(&str) -> Result<LeakLog>,
-    /// What makes it list every leak.
-    to_list_all: &'static str,
-    /// What helps its unwinder.
-    to_find_frames: &'static str,
 }
 
 const LEAK_SANITIZER: LeakChecker = LeakChecker {
+    tool: Tool::LeakSanitizer,
     parse: lsan::parse,
-    to_list_all: "take max_leaks out of LSAN_OPTIONS, and keep the whole log",
-    to_find_frames: "the unwinder found none; build with -fno-omit-frame-pointer, or set LSAN_OPTIONS=fast_unwind_on_malloc=0",
 };
 
 const VALGRIND: LeakChecker = LeakChecker {
+    tool: Tool::Valgrind,
     parse: valgrind::parse,
-    to_list_all: "run Valgrind with --leak-check=full --show-leak-kinds=all",
-    to_find_frames: "Valgrind found none; raise its --num-callers",
 };
 
 pub(crate) fn read_lsan(job: Job<'_>) -> Result<Vec<Profile>> {
@@ -69,10 +61,10 @@ fn read(job: Job<'_>, checker: &LeakChecker) -> Result<Profile> {
     describe_log(&mut builder, &log);
     note_kinds(&mut builder, &rows.leaks);
     if rows.unlisted_bytes > 0 {
-        let (bytes, remedy) = (grouped(rows.unlisted_bytes), checker.to_list_all);
-        let text =
-            format!("{bytes} lost bytes have no record, and are under `{NOT_LISTED}`; {remedy}");
-        builder.warn_with_file_name("partial-list", text);
+        builder.warn(DumpWarning::UnlistedLeaks {
+            bytes: rows.unlisted_bytes,
+            checker: checker.tool,
+        });
     }
     let is_reachable = |&(kind, _): &(Option<LeakKind>, Amount)| kind == Some(LeakKind::Reachable);
     builder.is_clean_leak_check = rows.leaks.iter().all(is_reachable) && is_conclusive(&log);
@@ -98,7 +90,7 @@ fn read(job: Job<'_>, checker: &LeakChecker) -> Result<Profile> {
         let metrics = builder.metrics.len();
         builder.sample(&stack, &values[..metrics], labels);
     }
-    builder.explain_empty_stacks(checker.to_find_frames);
+    builder.explain_empty_stacks(checker.tool);
     Ok(recorded::finish(builder))
 }
 
@@ -129,11 +121,8 @@ impl LeakRows {
                 .entry(kind)
                 .or_insert_with(|| sum_of(&self.leaks[rows.clone()], kind));
             if listed.bytes > stated.bytes {
-                let [stated, listed] = [stated.bytes, listed.bytes].map(grouped);
-                let text = format!(
-                    "a summary states {stated} bytes and its records add up to {listed}; the reports of several processes may be mixed"
-                );
-                builder.warn_with_file_name("total-mismatch", text);
+                let [stated, listed] = [stated.bytes, listed.bytes];
+                builder.warn(DumpWarning::SummaryMismatch { stated, listed });
             }
             self.add_unlisted(kind, stated, listed)?;
         }
@@ -242,15 +231,11 @@ fn describe_log(builder: &mut Builder, log: &LeakLog) {
         builder.note(format!("the reports of {reports} processes are added up; a child repeats what its parent had lost"));
     }
     if log.earlier_checks > 0 {
-        let checks = counted(log.earlier_checks, "earlier leak check");
-        let text = format!("only the last leak check of a process is read; left out: {checks}");
-        builder.warn_with_file_name("earlier-lists", text);
+        builder.warn(DumpWarning::EarlierLeakChecks(log.earlier_checks));
     }
     let checks = log.checks.iter();
     if checks.clone().any(|check| check.awaits_summary) {
-        let text =
-            "a report has no leak summary, so it may be cut short, or the search for leaks was off";
-        builder.warn_with_file_name("truncated", text);
+        builder.warn(DumpWarning::CutShort(Cut::NoLeakSummary));
     }
     let suppressed = checks.fold(0, |sum: u64, check| {
         sum.saturating_add(check.suppressed_bytes)

@@ -2,6 +2,7 @@
 
 use super::recorded::{self, NamedStacks};
 use crate::Result;
+use crate::diagnostic::{Cut, DumpWarning, PartOfFile, Tool};
 use crate::files::text;
 use crate::format::massif::{Massif, Snapshot, SnapshotStacks};
 use crate::import::job::Job;
@@ -15,7 +16,7 @@ pub(crate) fn read(job: Job<'_>) -> Result<Vec<Profile>> {
     let mut warnings = Vec::new();
     let mut profiles = text::parse(job.file, &mut warnings, |text| read_text(job, text))?;
     if let Some(last) = profiles.last_mut() {
-        last.warnings.append(&mut warnings);
+        last.warnings.extend(warnings);
     }
     Ok(profiles)
 }
@@ -42,7 +43,7 @@ fn read_text(job: Job<'_>, text: &str) -> Result<Vec<Profile>> {
         .iter()
         .max_by_key(|it| (it.heap_bytes, it.stack_bytes))
     else {
-        builder.warn_with_file_name("empty", "it has no snapshot");
+        builder.warn(DumpWarning::Empty(Tool::Massif));
         return Ok(vec![builder.finish()]);
     };
     if job.wants_series {
@@ -130,9 +131,7 @@ fn add_samples(job: Job<'_>, builder: &mut Builder, stacks: &SnapshotStacks) -> 
 fn describe_snapshot(builder: &mut Builder, snapshot: &Snapshot<'_>) {
     builder.figure("heap-extra", snapshot.extra_bytes);
     builder.figure("stacks", snapshot.stack_bytes);
-    builder.explain_empty_stacks(
-        "massif recorded no stacks for it; run Valgrind with --detailed-freq=1",
-    );
+    builder.explain_empty_stacks(Tool::Massif);
 }
 
 fn time_in_words(massif: &Massif<'_>, snapshot: &Snapshot<'_>) -> String {
@@ -149,25 +148,22 @@ fn warn_of_larger_snapshot(builder: &mut Builder, massif: &Massif<'_>, shown: &S
     let Some(largest) = largest.filter(|it| it.heap_bytes > shown.heap_bytes) else {
         return;
     };
-    let text = format!(
-        "the heap reached {} in snapshot {}, which has no stacks",
+    let (size, snapshot) = (
         Unit::Bytes.format(largest.heap_bytes as f64),
-        largest.number
+        largest.number,
     );
     if largest.heap_bytes as f64 > shown.heap_bytes as f64 * (1.0 + TOLERATED_SHORTFALL) {
-        let remedy = "run Valgrind with --detailed-freq=1";
-        builder.warn_with_file_name("peak-not-detailed", format!("{text}; {remedy}"));
+        builder.warn(DumpWarning::PeakNotDetailed { size, snapshot });
     } else {
-        builder.note(text);
+        builder.note(format!(
+            "the heap reached {size} in snapshot {snapshot}, which has no stacks"
+        ));
     }
 }
 
 fn warn_of_damage(builder: &mut Builder, massif: &Massif<'_>) {
     if let Some(number) = massif.cut_snapshot {
-        let text = format!(
-            "it ends in snapshot {number}, which is left out; the heap may have grown later"
-        );
-        builder.warn_with_file_name("truncated", text);
+        builder.warn(DumpWarning::CutShort(Cut::InSnapshot(number)));
     }
-    builder.push_optional_warning(massif.skipped.warning("of unknown records"));
+    builder.push_optional_warning(massif.skipped.warning(PartOfFile::Records));
 }

@@ -6,6 +6,7 @@ use indexmap::IndexMap;
 use super::ledger::Ledger;
 use crate::Result;
 use crate::address::RuntimeAddress;
+use crate::diagnostic::{Cut, DumpWarning, Tool, UnmatchedFree};
 use crate::files::text;
 use crate::format::maps::Mapping;
 use crate::format::mtrace::{self, Caller, Entry, Event};
@@ -14,7 +15,6 @@ use crate::import::job::Job;
 use crate::import::symbolize::{ProcessNames, call_site};
 use crate::locate::{AddressSpace, NamedModule};
 use crate::profile::{Builder, Frame, FrameId, Function, Module, Profile};
-use crate::text::{counted, listed};
 
 /// How many frees of unknown blocks are named in the warning.
 const MOST_NAMED: usize = 5;
@@ -32,7 +32,7 @@ struct Oddities<'a> {
 pub(crate) fn read(job: Job<'_>) -> Result<Vec<Profile>> {
     let mut warnings = Vec::new();
     let mut profile = text::parse(job.file, &mut warnings, |text| read_text(job, text))?;
-    profile.warnings.append(&mut warnings);
+    profile.warnings.extend(warnings);
     Ok(vec![profile])
 }
 
@@ -86,7 +86,7 @@ fn read_text(job: Job<'_>, text: &str) -> Result<Profile> {
     let mut frames = |builder: &mut Builder, text: &str| {
         let Some(caller) = Caller::parse(text) else {
             if text.is_empty() {
-                return vec![builder.unknown_caller("those lines of the log name no caller")];
+                return vec![builder.unknown_caller(Tool::Mtrace)];
             }
             return vec![builder.named_frame(text)];
         };
@@ -132,43 +132,27 @@ impl Oddities<'_> {
         mut frames: impl FnMut(&mut Builder, &str) -> Vec<FrameId>,
     ) {
         if self.unmatched_frees > 0 {
-            let examples = self.first_unmatched.iter().map(|(entry, block)| {
+            let first = self.first_unmatched.iter().map(|(entry, block)| {
                 let innermost = frames(builder, entry.caller)[0];
-                format!(
-                    "{block:#x} by {} on line {}",
-                    builder[builder[innermost].function].name, entry.line
-                )
+                let caller = builder[builder[innermost].function].name.to_string();
+                UnmatchedFree {
+                    block: *block,
+                    caller,
+                    line: entry.line,
+                }
             });
-            let (count, examples) = (
-                counted(self.unmatched_frees, "free"),
-                listed(examples, MOST_NAMED),
-            );
-            let text = format!(
-                "{count} of what was never allocated, was freed already, or is from before mtrace(), starting with {examples}"
-            );
-            builder.warn_with_file_name("unmatched-free", text);
+            let (count, first) = (self.unmatched_frees, first.collect());
+            builder.warn(DumpWarning::UnmatchedFrees { count, first });
             builder.figure("unmatched-frees", self.unmatched_frees);
         }
         if self.duplicates > 0 {
-            let count = counted(self.duplicates, "allocation");
-            builder.warn_with_file_name(
-                "duplicate-allocation",
-                format!("{count} returned a block that was live, whose free is not in the log"),
-            );
+            builder.warn(DumpWarning::DuplicateAllocations(self.duplicates));
         }
         if self.failures > 0 {
-            builder.warn_with_file_name(
-                "failed-allocation",
-                format!("{} failed", counted(self.failures, "allocation")),
-            );
+            builder.warn(DumpWarning::FailedAllocations(self.failures));
         }
         if let Some(line) = self.cut_at {
-            builder.warn_with_file_name(
-                "truncated",
-                format!(
-                    "line {line} has no ending, so it may be cut short, and blocks that look live may have been freed"
-                ),
-            );
+            builder.warn(DumpWarning::CutShort(Cut::InMtraceLine(line)));
         }
     }
 }

@@ -13,16 +13,17 @@ use super::recorded_addresses::{
 };
 use super::unloaded::UnloadedNames;
 use crate::address::RuntimeAddress;
+use crate::diagnostic::GapCause;
 use crate::format::recorded::{RecordedFrame, RecordedModule, RecordedStacks};
 use crate::image::names::demangle;
 use crate::import::job::Job;
-use crate::import::symbolize::{KERNEL_CODE, ProcessNames};
+use crate::import::symbolize::ProcessNames;
 use crate::locate::{AddressSpace, Locator};
 use crate::profile::{
     Builder, Frame, FrameId, Function, FunctionId, Gap, GapKind, Module, ModuleId, Profile,
 };
 use crate::text::file_name;
-use crate::{Hint, Result, Warning};
+use crate::{Result, Warning};
 
 /// The stacks of a file, in the frames of one profile.
 pub(super) struct NamedStacks<'a> {
@@ -58,9 +59,9 @@ impl<'a> NamedStacks<'a> {
             builder.tolerate_small_gaps();
         }
         for warning in warnings {
-            if warning.code == Warning::UNUSED_BINARY {
+            if warning.is_unused_binary() {
                 builder.push_optional_warning(Some(warning));
-            } else if !builder.warnings.contains(&warning) {
+            } else {
                 builder.warnings.push(warning);
             }
         }
@@ -177,8 +178,7 @@ impl<'a> NamedStacks<'a> {
         // Such a file has no mappings even if it is whole, so their lack explains nothing.
         if space.modules().is_empty() {
             for gap in &mut builder.gaps[first_gap..] {
-                gap.cause = "they may be a library that was unloaded, or generated code".into();
-                gap.hint = Some(Hint::NameCodeOutsideModules);
+                gap.cause = GapCause::NoModuleStated;
             }
         }
         Ok(space)
@@ -202,14 +202,13 @@ impl<'a> NamedStacks<'a> {
             };
             let position = positions.of(module);
             let address = address_of(recorded);
-            if let Some((cause, hint)) = why_unplaced(&space, position, module) {
+            if let Some(cause) = why_unplaced(&space, position, module) {
                 let frame = unplaced_frame(builder, module, address);
                 let gap = unplaced.entry(&module.path).or_insert_with(|| Gap {
                     kind: GapKind::Nameless,
                     subject: module.path.to_string(),
                     frames: Vec::new(),
                     cause,
-                    hint,
                 });
                 gap.frames.push(frame);
                 frames.push(frame);
@@ -237,32 +236,27 @@ fn add_module(builder: &mut Builder, module: &RecordedModule) -> ModuleId {
     })
 }
 
-/// Why the addresses of a module cannot even be given as offsets in it, if they cannot, and what would
-/// help. `position` is the module's in `space`.
+/// Why the addresses of a module cannot even be given as offsets in it, if they cannot. `position` is
+/// the module's in `space`.
 fn why_unplaced(
     space: &AddressSpace<'_>,
     position: usize,
     module: &RecordedModule,
-) -> Option<(String, Option<Hint>)> {
+) -> Option<GapCause> {
     if module.base.is_some() {
         return None;
     }
     if module.path.starts_with('[') {
-        return Some((KERNEL_CODE.to_owned(), None));
+        return Some(GapCause::KernelCode);
     }
     match space.place(position) {
         Err(missing) if missing.rejected.is_empty() => {
-            Some((missing.to_string(), Some(Hint::FindBinary)))
+            Some(GapCause::MissingBinary(missing.clone()))
         }
-        Err(_) => {
-            let cause =
-                "they do not show where it was loaded, or the file of that name is another build";
-            Some((cause.to_owned(), Some(Hint::GiveBinaryAndLocation)))
-        }
+        Err(_) => Some(GapCause::FitNowhere),
         // No loader leaves a position-independent binary at 0, however well its code fits there.
         Ok(placed) if placed.shift.0 == 0 && placed.image.base.is_some_and(|base| base.0 == 0) => {
-            let cause = "the file does not say where it was loaded";
-            Some((cause.to_owned(), Some(Hint::GiveBinaryAndLocation)))
+            Some(GapCause::NoLoadAddress)
         }
         Ok(_) => None,
     }

@@ -2,6 +2,7 @@
 
 use super::recorded::{self, NamedStacks};
 use crate::Result;
+use crate::diagnostic::{Cut, DumpWarning, PartOfFile, Tool};
 use crate::files::text;
 use crate::format::folded;
 use crate::format::perf_script::{self, PerfScript};
@@ -33,7 +34,7 @@ pub(crate) fn read_perf_script(job: Job<'_>) -> Result<Vec<Profile>> {
     let mut profile = text::parse(job.file, &mut warnings, |text| {
         profile_of_script(job, &perf_script::parse(text)?)
     })?;
-    profile.warnings.append(&mut warnings);
+    profile.warnings.extend(warnings);
     Ok(vec![profile])
 }
 
@@ -55,11 +56,7 @@ fn profile_of_script(job: Job<'_>, script: &PerfScript<'_>) -> Result<Profile> {
         ));
     }
     warn_of_cut(&mut builder, script.cut_at);
-    builder.push_optional_warning(
-        script
-            .skipped
-            .warning("that are neither samples nor frames"),
-    );
+    builder.push_optional_warning(script.skipped.warning(PartOfFile::Samples));
 
     if job.detail == Detail::Lines && script.samples.stacks.has_names() {
         builder.note(HOW_TO_GET_LINES.to_owned());
@@ -83,7 +80,7 @@ fn profile_of_script(job: Job<'_>, script: &PerfScript<'_>) -> Result<Profile> {
             builder.sample(&stack, &values, labels);
         }
     }
-    builder.explain_empty_stacks("perf printed none for those samples; record with -g");
+    builder.explain_empty_stacks(Tool::Perf);
     Ok(recorded::finish(builder))
 }
 
@@ -110,7 +107,6 @@ fn metric_of_event(event: &str, has_periods: bool, earlier: &[Metric]) -> Metric
 
 fn warn_of_cut(builder: &mut Builder, line: Option<usize>) {
     if let Some(line) = line {
-        let text = format!("it ends in the middle of line {line}, so samples may be missing");
-        builder.warn_with_file_name("truncated", text);
+        builder.warn(DumpWarning::CutShort(Cut::InSampleLine(line)));
     }
 }

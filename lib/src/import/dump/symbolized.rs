@@ -1,6 +1,7 @@
 //! A heap dump or a CPU profile that comes after a list of its names.
 
 use super::{cpu, heap};
+use crate::diagnostic::PartOfFile;
 use crate::files::{Input, text};
 use crate::format::Format;
 use crate::format::symbolized::SymbolizedDump;
@@ -25,7 +26,7 @@ pub(crate) fn read(job: Job<'_>) -> Result<Vec<Profile>> {
     dump.extend_from_slice(file.dump);
     let dump = Input::from_bytes(job.file.path(), dump)?;
     let mut profile = read(Job { file: &dump, ..job }, &file.names)?;
-    let skipped = file.skipped.warning("among the names");
+    let skipped = file.skipped.warning(PartOfFile::Names);
     profile
         .warnings
         .extend(skipped.map(|it| it.about(&profile.name)));

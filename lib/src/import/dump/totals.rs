@@ -1,42 +1,33 @@
 //! Holds the rows of a dump against the total that the dump itself states.
 
 use super::sampling::Estimator;
+use crate::diagnostic::{Cut, DumpWarning, StatedTotal, WhyRowsAreMissing};
 use crate::format::Format;
 use crate::format::heap::{Amount, Dump};
 use crate::profile::Builder;
-use crate::text::grouped;
 
 /// The size of the buffer in which gperftools 2.10 builds a dump (`kProfileBufferSize`).
 const GPERFTOOLS_BUFFER: usize = 1 << 20;
 /// A dump whose size is this close to that of the buffer is taken to have filled it.
 const FULL_BUFFER_TOLERANCE: usize = GPERFTOOLS_BUFFER / 16;
 
-/// A total that a file states, and what its rows add up to.
-#[derive(Clone, Copy)]
-pub(super) struct StatedTotal {
-    pub stated: u64,
-    pub listed: u64,
-    /// What both count, such as `bytes`.
-    pub unit: &'static str,
-}
-
 /// Warns if the dump, whose file has `file_size` bytes, is cut short or does not add up.
 pub(super) fn check(builder: &mut Builder, dump: &Dump, format: Format, file_size: usize) {
     let total = live_total(dump, format);
     let is_short = total.listed < total.stated;
     if dump.mappings.is_none() {
-        let cause = "the file ends before its mappings";
+        let cause = WhyRowsAreMissing::EndsBeforeMappings;
         if is_short {
             builder.warn_of_missing_rows(total, cause);
         } else {
-            builder.warn_with_file_name("truncated", format!("it may be cut short: {cause}"));
+            builder.warn(DumpWarning::CutShort(Cut::MaybeBeforeMappings));
         }
     } else if is_short && format == Format::GperftoolsHeap {
         let fills_buffer = file_size.abs_diff(GPERFTOOLS_BUFFER) < FULL_BUFFER_TOLERANCE;
         let cause = if fills_buffer {
-            "gperftools leaves out the rows that do not fit its buffer of 1 MiB"
+            WhyRowsAreMissing::GperftoolsBufferFull
         } else {
-            "the file may have been edited or damaged"
+            WhyRowsAreMissing::Unknown
         };
         builder.warn_of_missing_rows(total, cause);
     }
@@ -74,31 +65,15 @@ fn live_total(dump: &Dump, format: Format) -> StatedTotal {
 
 impl Builder {
     /// Warns that rows are lost, for a total of which less is listed than stated.
-    pub(super) fn warn_of_missing_rows(&mut self, total: StatedTotal, cause: &str) {
-        let missing = total.stated - total.listed;
-        self.figure("missing", missing);
-        let (missing, unit) = (grouped(missing), total.unit);
-        let text = format!("it is cut short, and {missing} {unit} are missing; {cause}");
-        self.warn_with_file_name("truncated", text);
+    pub(super) fn warn_of_missing_rows(&mut self, total: StatedTotal, cause: WhyRowsAreMissing) {
+        self.figure("missing", total.stated - total.listed);
+        self.warn(DumpWarning::MissingRows(total, cause));
     }
 
-    /// Warns if the rows do not add up to the total, and says which way the figures are off.
+    /// Warns if the rows do not add up to the total.
     pub(super) fn warn_of_mismatch(&mut self, total: StatedTotal) {
-        let StatedTotal {
-            stated,
-            listed,
-            unit,
-        } = total;
-        let effect = match listed.cmp(&stated) {
-            std::cmp::Ordering::Equal => return,
-            std::cmp::Ordering::Less => "so the figures are too low, and shares may be wrong",
-            std::cmp::Ordering::Greater => {
-                "so the figures may be too high: a row is damaged, or counts mapped memory too, as under HEAP_PROFILE_MMAP"
-            }
-        };
-        let [stated, listed] = [stated, listed].map(grouped);
-        let text =
-            format!("it states {stated} live {unit} and its rows add up to {listed}, {effect}");
-        self.warn_with_file_name("total-mismatch", text);
+        if total.listed != total.stated {
+            self.warn(DumpWarning::TotalMismatch(total));
+        }
     }
 }

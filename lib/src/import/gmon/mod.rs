@@ -7,10 +7,11 @@ mod run_reader;
 use run_reader::RunReader;
 
 use super::job::{Detail, Job};
+use crate::diagnostic::{BinaryWarning, WhyNoLines};
 use crate::format::gmon::Histogram;
 use crate::locate::gmon::Run;
 use crate::profile::{Builder, Metric, Profile, Unit};
-use crate::{Hint, Result, Warning};
+use crate::{Result, Warning};
 
 pub(super) fn read(job: Job<'_>) -> Result<Vec<Profile>> {
     let mut batch = job.gmon_batch.borrow_mut();
@@ -22,7 +23,7 @@ pub(super) fn read(job: Job<'_>) -> Result<Vec<Profile>> {
     let mut builder = Builder::new(job.file.path().display().to_string(), metrics, 1);
     builder.bin_size = first.map(Histogram::bin_width);
     builder.notes = run.notes(&batch);
-    builder.warnings = run.warnings();
+    builder.warnings.extend(run.warnings());
     builder
         .warnings
         .extend(run.reasons_for_empty_report(&batch));
@@ -48,12 +49,11 @@ fn cost_metric(histogram: Option<&Histogram<'_>>) -> Metric {
 }
 
 fn no_lines(run: &Run<'_, '_>) -> Warning {
-    let subject = match run.only_image() {
-        Some(image) => format!("{} has no DWARF", image.name()),
-        None => "no binary has DWARF".to_owned(),
+    let why = match run.only_image() {
+        Some(image) => WhyNoLines::NoDwarfIn(image.name().to_string()),
+        None => WhyNoLines::NoDwarfAnywhere,
     };
-    let message = format!("{subject}, so there are no lines");
-    Warning::new(Warning::NO_LINES, message).with_hint(Hint::GiveDwarf)
+    Warning::new(BinaryWarning::NoLines(why))
 }
 
 #[cfg(test)]

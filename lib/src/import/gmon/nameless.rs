@@ -4,7 +4,7 @@ use std::path::Path;
 
 use foldhash::HashSet;
 
-use crate::Hint;
+use crate::diagnostic::GapCause;
 use crate::files::is_windows_module;
 use crate::locate::gmon::Run;
 use crate::profile::{FrameId, Gap, GapKind};
@@ -58,9 +58,9 @@ impl NamelessCode {
         for (module, nameless) in self.modules.iter().enumerate() {
             if !nameless.frames.is_empty()
                 && (nameless.has_callee || !is_part_of_windows(run, module))
-                && let Some((cause, hint)) = why_nameless(run, module)
+                && let Some(cause) = why_nameless(run, module)
             {
-                gaps.push(nameless.gap(run.space.modules()[module].path(), cause, hint));
+                gaps.push(nameless.gap(run.space.modules()[module].path(), cause));
             }
         }
         if !self.outside.frames.is_empty() {
@@ -73,24 +73,20 @@ impl NamelessCode {
     fn gap_outside_modules(&self, run: &Run<'_, '_>) -> Gap {
         const SUBJECT: &str = "outside every module";
         if run.maps.is_some() {
-            let mut cause = "the process generated that code".to_owned();
-            if is_windows_recording(run) {
-                cause += ", or it is Wine's own";
-            }
+            let may_be_wine = is_windows_recording(run);
             return self
                 .outside
-                .gap(SUBJECT, cause, Hint::NameCodeOutsideModules);
+                .gap(SUBJECT, GapCause::GeneratedCode { may_be_wine });
         }
-        let cause = "that is a ROM, another module or code copied to RAM, unless the binary is of another build";
         Gap {
             kind: GapKind::Nameless,
-            ..self.outside.gap(SUBJECT, cause.to_owned(), Hint::AddBinary)
+            ..self.outside.gap(SUBJECT, GapCause::OutsideBinaries)
         }
     }
 }
 
 impl NamelessFrames {
-    fn gap(&self, subject: &str, cause: String, hint: Hint) -> Gap {
+    fn gap(&self, subject: &str, cause: GapCause) -> Gap {
         Gap {
             kind: if self.has_callee {
                 GapKind::Nameless
@@ -100,7 +96,6 @@ impl NamelessFrames {
             subject: subject.to_owned(),
             frames: self.frames.iter().copied().collect(),
             cause,
-            hint: Some(hint),
         }
     }
 }
@@ -134,16 +129,18 @@ fn is_part_of_windows(run: &Run<'_, '_>, module: usize) -> bool {
     FOLDERS.iter().any(|folder| path.contains(folder)) && !run.space.is_given(module)
 }
 
-/// Returns the cause and the cure, unless there is no cure or another warning gives it: a binary
+/// Why a module has no names, unless there is no cure or another warning gives it: a binary
 /// that evidence located is said to be stripped when it is located.
-fn why_nameless(run: &Run<'_, '_>, module: usize) -> Option<(String, Hint)> {
+fn why_nameless(run: &Run<'_, '_>, module: usize) -> Option<GapCause> {
     if run.space.modules()[module].is_kernels() || run.recorder == Some(module) {
         return None;
     }
     match run.space.place(module) {
-        Err(missing) => Some((missing.to_string(), Hint::FindBinary)),
+        Err(missing) => Some(GapCause::MissingBinary(missing.clone())),
         Ok(placed) if run.maps.is_some() && placed.image.is_stripped() => {
-            Some(("it is stripped".to_owned(), placed.image.debug_file_hint()))
+            Some(GapCause::StrippedInRecording {
+                debug_file: placed.image.debug_file_hint(),
+            })
         }
         Ok(_) => None,
     }

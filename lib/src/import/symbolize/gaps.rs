@@ -5,14 +5,11 @@ use std::path::Path;
 
 use foldhash::HashSet;
 
-use crate::Hint;
+use crate::diagnostic::GapCause;
 use crate::locate::{AddressSpace, Placed};
 use crate::profile::libraries::is_standard_module;
 use crate::profile::{FrameId, Gap, GapKind};
 use crate::text::file_name;
-
-/// Why a module such as `[vdso]` or `[kernel.kallsyms]` has no names.
-pub(crate) const KERNEL_CODE: &str = "this is the kernel's code, which no file holds";
 
 /// A position among the address space's modules; `None` for what is outside all of them.
 type Place = Option<usize>;
@@ -37,7 +34,7 @@ impl NamelessFrames {
     /// A gap for each place that has nameless frames.
     pub(super) fn into_gaps(self, space: &AddressSpace<'_>) -> impl Iterator<Item = Gap> {
         self.by_place.into_iter().map(move |(place, frames)| {
-            let (subject, cause, hint) = explain(space, place);
+            let (subject, cause) = explain(space, place);
             let kind = if place.is_some_and(|module| {
                 self.partly_named.contains(&module) || is_standard_and_found(space, module)
             }) {
@@ -50,7 +47,6 @@ impl NamelessFrames {
                 subject: subject.to_owned(),
                 frames: frames.into_iter().collect(),
                 cause,
-                hint,
             }
         })
     }
@@ -62,37 +58,30 @@ fn is_standard_and_found(space: &AddressSpace<'_>, module: usize) -> bool {
     is_standard_module(file_name(space.modules()[module].path())) && space.place(module).is_ok()
 }
 
-/// What to call the place, why it has no names, and what would name it.
-fn explain<'a>(space: &'a AddressSpace<'_>, place: Place) -> (&'a str, String, Option<Hint>) {
+/// What to call the place, and why it has no names.
+fn explain<'a>(space: &'a AddressSpace<'_>, place: Place) -> (&'a str, GapCause) {
     let Some(module) = place else {
-        let (cause, hint) = match space.modules() {
-            [] => ("the file has no mappings", Hint::GiveBinaryAndLocation),
-            _ => (
-                "they may be generated code, a library that was unloaded, or made up by an unwinder that missed frame pointers",
-                Hint::NameCodeOutsideModules,
-            ),
+        let cause = match space.modules() {
+            [] => GapCause::NoMappings,
+            _ => GapCause::OutsideMappings,
         };
-        return ("outside every module", cause.to_owned(), Some(hint));
+        return ("outside every module", cause);
     };
     let path = space.modules()[module].path();
-    let file = |placed: &Placed| match placed.image.path() {
-        found if found == Path::new(path) => "it".to_owned(),
-        found => found.display().to_string(),
+    let found = |placed: &Placed| {
+        let found = placed.image.path();
+        (found != Path::new(path)).then(|| found.to_owned())
     };
-    let (cause, hint) = match space.place(module) {
-        Err(_) if space.modules()[module].is_kernels() => (KERNEL_CODE.to_owned(), None),
-        Err(missing) => (missing.to_string(), Some(Hint::FindBinary)),
-        Ok(placed) if placed.image.is_stripped() => (
-            format!(
-                "{} is stripped, and no debug file is beside it or in a `.build-id` folder",
-                file(placed)
-            ),
-            Some(placed.image.debug_file_hint()),
-        ),
-        Ok(placed) => (
-            format!("{} has no symbol that covers them", file(placed)),
-            None,
-        ),
+    let cause = match space.place(module) {
+        Err(_) if space.modules()[module].is_kernels() => GapCause::KernelCode,
+        Err(missing) => GapCause::MissingBinary(missing.clone()),
+        Ok(placed) if placed.image.is_stripped() => GapCause::Stripped {
+            found: found(placed),
+            debug_file: placed.image.debug_file_hint(),
+        },
+        Ok(placed) => GapCause::NoSymbol {
+            found: found(placed),
+        },
     };
-    (path, cause, hint)
+    (path, cause)
 }

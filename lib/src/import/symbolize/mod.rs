@@ -8,7 +8,6 @@ mod image;
 mod process;
 mod unloaded;
 
-pub(crate) use gaps::KERNEL_CODE;
 pub(crate) use image::ImageNames;
 pub(crate) use process::{ProcessNames, call_site};
 pub(crate) use unloaded::{UnloadedImageNames, notes_on_unloaded};

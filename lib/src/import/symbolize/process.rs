@@ -9,12 +9,13 @@ use super::gaps::NamelessFrames;
 use super::image::ImageNames;
 use super::unloaded::{UnloadedImageNames, notes_on_unloaded};
 use crate::address::{RuntimeAddress, StaticAddress};
+use crate::diagnostic::{BinaryWarning, WhyNoLines};
 use crate::format::perf_map::PerfMap;
 use crate::import::job::Detail;
 use crate::locate::{AddressSpace, CallStack, CodeAddress, UnloadedFrames};
 use crate::profile::{Builder, Frame, FrameId, Function, Module, Profile};
 use crate::text::file_name;
-use crate::{Hint, Result, Warning};
+use crate::{Result, Warning};
 
 /// A return address belongs to the instruction before it.
 pub(crate) fn call_site(address: RuntimeAddress) -> RuntimeAddress {
@@ -198,7 +199,7 @@ impl<'a> ProcessNames<'a> {
         profile.warnings.extend(self.unloaded.warnings());
         for mut warning in self.space.warnings_with_unloaded(&unloaded) {
             // Another file of the same report may well use the binary.
-            if warning.code == Warning::UNUSED_BINARY {
+            if warning.is_unused_binary() {
                 warning = warning.about(&profile.name);
             }
             profile.warnings.push(warning);
@@ -206,10 +207,8 @@ impl<'a> ProcessNames<'a> {
         profile.gaps.extend(self.nameless.into_gaps(self.space));
         profile.weigh_gaps();
         if self.detail == Detail::Lines && profile.frames.iter().all(|frame| frame.line.is_none()) {
-            let message = "no binary has DWARF, so there are no lines";
-            profile
-                .warnings
-                .push(Warning::new(Warning::NO_LINES, message).with_hint(Hint::GiveDwarf));
+            let facts = BinaryWarning::NoLines(WhyNoLines::NoDwarfAnywhere);
+            profile.warnings.push(Warning::new(facts));
         }
         profile
     }

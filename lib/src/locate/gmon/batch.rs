@@ -6,9 +6,9 @@ use std::sync::Arc;
 use super::binary::BinaryFacts;
 use super::checks::forks::ForkDetector;
 use super::nearby;
+use crate::Warning;
+use crate::diagnostic::{ModuleWarning, WhyNotCovered};
 use crate::image::{Binaries, Image};
-use crate::text::listed;
-use crate::{Hint, Warning};
 
 /// The state that the gmon.out files of one job share. It stays small however many there are.
 #[derive(Debug, Default)]
@@ -21,7 +21,7 @@ pub(crate) struct Batch {
     /// The binaries that some file covers.
     used: Vec<Arc<Image>>,
     /// Why the first file that left binaries unused did not cover them.
-    pub(super) reason_unused: Option<&'static str>,
+    pub(super) reason_unused: Option<WhyNotCovered>,
     pub(super) forks: ForkDetector,
 }
 
@@ -88,16 +88,9 @@ impl Batch {
     fn unused_binaries(&self, binaries: &Binaries) -> Option<Warning> {
         let reason = self.reason_unused?;
         let given = binaries.given().iter();
-        let unused: Vec<_> = given.filter(|image| !self.is_used(image)).collect();
-        let (verb, pronoun) = match unused.len() {
-            0 => return None,
-            1 => ("is", "it"),
-            _ => ("are", "them"),
-        };
-        let paths = listed(unused.iter().map(|image| image.path().display()), 5);
-        let message = format!(
-            "{paths} {verb} not in the profile, so any time and calls in {pronoun} are missing and the shares are of the rest: {reason}"
-        );
-        Some(Warning::new(Warning::UNUSED_BINARY, message).with_hint(Hint::Record))
+        let unused = given.filter(|image| !self.is_used(image));
+        let binaries = Vec::from_iter(unused.map(|image| image.path().to_owned()));
+        (!binaries.is_empty())
+            .then(|| Warning::new(ModuleWarning::NotInProfile { binaries, reason }))
     }
 }

@@ -11,11 +11,11 @@ use super::records::GmonFile;
 use super::span::Span;
 use super::{infer, refusal};
 use crate::address::Shift;
+use crate::diagnostic::{GmonWarning, WhyUnchecked};
 use crate::format::gmon::Dialect;
 use crate::image::Linkage;
 use crate::locate::{Location, Locator, Method, Placement};
-use crate::text::counted;
-use crate::{Hint, Result, Warning};
+use crate::{Result, Warning};
 
 /// A binary that a profile covers, and where it was.
 #[derive(Debug)]
@@ -233,50 +233,37 @@ impl Choice {
 impl Remark {
     fn warning(self, shift: Shift) -> Warning {
         match self {
-            Self::Forced => Warning::new(
-                "forced",
-                format!("shift {shift} is forced, though the profile contradicts it"),
-            ),
-            Self::NotNeeded => Warning::new(
-                "already-static",
-                "it is already static, so the address that you gave is not needed",
-            ),
+            Self::Forced => Warning::new(GmonWarning::Forced(shift)),
+            Self::NotNeeded => Warning::new(GmonWarning::AlreadyStatic),
         }
     }
 }
 
 /// The warning for a shift that is applied though part of the usual evidence is missing.
 fn unchecked_shift_warning(evidence: &Evidence<'_>, fit: &Fit) -> Option<Warning> {
-    let name = evidence.image.name();
+    let binary = evidence.image.name().to_string();
     let has_arcs = !evidence.callees.is_empty() || fit.callers_checked > 0;
     if !evidence.is_verified_by_symbols(fit) && !evidence.contradicts(fit) {
-        let unchecked = counted(fit.without_symbol() as u64, "arc");
+        let arcs = fit.without_symbol();
         let reason = if !has_arcs {
-            format!("it has no arcs, so nothing shows that {name} is the build that ran")
-        } else if fit.without_symbol() == 0 {
-            "it has too few arcs".to_owned()
+            WhyUnchecked::NoArcs
+        } else if arcs == 0 {
+            WhyUnchecked::TooFewArcs
         } else if evidence.image.is_listing() {
-            format!("{name} may be partial, and has no function for {unchecked}")
+            WhyUnchecked::PartialListing { arcs }
         } else {
-            format!("{name} is stripped, and has no function for {unchecked}")
+            WhyUnchecked::Stripped { arcs }
         };
-        let message = format!("the shift is unchecked against symbols: {reason}");
-        return Some(Warning::new("unchecked", message));
+        return Some(Warning::new(GmonWarning::UncheckedShift { binary, reason }));
     }
     if !has_arcs {
-        let message = format!(
-            "it has no arcs, so only the length of the code ties it to {name}; the functions are unchecked"
-        );
-        return Some(Warning::new("no-arcs", message));
+        return Some(Warning::new(GmonWarning::NoArcs { binary }));
     }
     let has_usual_range = evidence.producer.range == HistogramRange::StartupSymbols
         && evidence.expected.is_declared
         && evidence.scope != Scope::OwnCode;
     if has_usual_range && fit.bounds == RangeMatch::Custom && evidence.span.is_some() {
-        let message = format!(
-            "its histogram does not cover the usual range of {name}; fine if the program calls monstartup itself"
-        );
-        return Some(Warning::new("custom-range", message));
+        return Some(Warning::new(GmonWarning::CustomRange { binary }));
     }
     None
 }
@@ -294,25 +281,24 @@ fn wrong_callers_warning(evidence: &Evidence<'_>, fit: &Fit) -> Option<Warning> 
     if fit.callers_wrong <= tolerated || evidence.contradicts(fit) {
         return None;
     }
-    let message = format!(
-        "{} may be another build, and callers may be wrong: it has no call at {} of {} checked",
-        evidence.image.name(),
-        fit.callers_wrong,
-        counted(fit.callers_checked as u64, "caller")
-    );
-    Some(Warning::new("doubtful-binary", message))
+    Some(Warning::new(GmonWarning::WrongCallers {
+        binary: evidence.image.name().to_string(),
+        wrong: fit.callers_wrong,
+        checked: fit.callers_checked,
+    }))
 }
 
 /// The warning for a binary that cannot move, and yet fits only at a shift that nobody gave.
 fn unexpected_move_warning(evidence: &Evidence<'_>, choice: &Choice) -> Option<Warning> {
-    let (name, shift) = (evidence.image.name(), choice.fit.shift);
+    let shift = choice.fit.shift;
     let has_moved = shift != infer::unmoved_shift(evidence);
     if evidence.binary.linkage != Linkage::Fixed || choice.method != Method::Inferred || !has_moved
     {
         return None;
     }
-    let message = format!(
-        "{name} was linked to run at fixed addresses, but fits only at shift {shift}. Unless a loader of your own moved it, it is another build, and names may be wrong"
-    );
-    Some(Warning::new("doubtful-binary", message).with_hint(Hint::UseShift(shift)))
+    let binary = evidence.image.name().to_string();
+    Some(Warning::new(GmonWarning::FixedBinaryMoved {
+        binary,
+        shift,
+    }))
 }

@@ -8,14 +8,15 @@ use super::producer::{ArcKind, HistogramRange};
 use super::records::GmonFile;
 use super::run::Run;
 use super::span::Span;
+use crate::Warning;
 use crate::address::StaticAddress;
+use crate::diagnostic::{GmonWarning, inlined_calls};
 use crate::text::counted;
-use crate::{Hint, Warning};
 
 impl Run<'_, '_> {
     /// Says that a report leaves out the `inlined` arcs, if there are any.
     pub(crate) fn note_on_inlined_arcs(&self, inlined: &[usize]) -> Option<String> {
-        let arcs = self.describe_inlined_arcs(inlined)?;
+        let arcs = inlined_calls(self.calls_of_arcs(inlined)?);
         Some(format!(
             "{}: {arcs}, and are left out",
             self.file.path.display()
@@ -24,21 +25,16 @@ impl Run<'_, '_> {
 
     /// Warns of arcs that gprof would count as calls of the wrong function.
     pub(crate) fn warning_of_inlined_arcs(&self) -> Option<Warning> {
-        let arcs = self.describe_inlined_arcs(&self.inlined_arcs())?;
-        let message =
-            format!("{arcs}; gprof adds them to the functions that they were inlined into");
-        let warning = Warning::new("inlined-calls", message).with_hint(Hint::MakeReport);
-        Some(warning.about(self.file.path.display()))
+        let calls = self.calls_of_arcs(&self.inlined_arcs())?;
+        Some(Warning::new(GmonWarning::InlinedCalls(calls)).about(self.file.path.display()))
     }
 
-    /// Words the number of calls in the arcs at the positions `inlined`, if there are any.
-    fn describe_inlined_arcs(&self, inlined: &[usize]) -> Option<String> {
-        let counts = inlined
+    /// The number of calls in the arcs at these positions, unless there is no position.
+    fn calls_of_arcs(&self, positions: &[usize]) -> Option<u64> {
+        let counts = positions
             .iter()
             .map(|&index| self.file.gmon.arcs[index].count);
-        let calls = counted(counts.fold(0, u64::saturating_add), "call");
-        let description = format!("{calls} are of functions that link-time optimization inlined");
-        (!inlined.is_empty()).then_some(description)
+        counts.reduce(u64::saturating_add)
     }
 
     /// How the addresses were located, and what to know of the producer, a sentence each.
@@ -113,7 +109,7 @@ impl Run<'_, '_> {
         }
         let mut doubts = self.space.warnings();
         // The batch says this once, and only of binaries that no process used.
-        doubts.retain(|warning| warning.code != Warning::UNUSED_BINARY);
+        doubts.retain(|warning| !warning.is_unused_binary());
         doubts
     }
 

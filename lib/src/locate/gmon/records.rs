@@ -4,11 +4,11 @@ use std::path::Path;
 
 use super::producer::{BinStorage, Producer};
 use crate::address::{Endian, RuntimeAddress, Width};
+use crate::diagnostic::{Failure, GmonWarning};
 use crate::files::Input;
 use crate::format::gmon::{Arc, Damage, Dialect, Gmon, Histogram};
 use crate::image::{Container, Image};
 use crate::locate::{Locator, Target};
-use crate::text::{counted, grouped};
 use crate::{Hint, Result, Warning};
 
 /// A gmon.out whose arcs hold whole addresses.
@@ -122,12 +122,8 @@ impl<'a> GmonFile<'a> {
         if target.is_some() || shows_system || !self.gmon.has_high_halves() {
             return None;
         }
-        let largest = self.gmon.arcs.iter().map(|arc| arc.count).max()?;
-        let message = format!(
-            "call counts have nonzero high halves (one is {}). On Windows those are garbage",
-            grouped(largest)
-        );
-        Some(Warning::new("high-halves", message).with_hint(Hint::GiveTarget))
+        let largest_count = self.gmon.arcs.iter().map(|arc| arc.count).max()?;
+        Some(Warning::new(GmonWarning::HighHalves { largest_count }))
     }
 }
 
@@ -145,11 +141,10 @@ fn accept_damage(
     if !locator.salvage {
         return Err(error.with_hint(Hint::Salvage));
     }
-    let message = format!(
-        "{error}; kept {} and {}, and lost the last {} and whatever followed, so counts may be low",
-        counted(gmon.samples(), "sample"),
-        counted(gmon.arcs.len() as u64, "arc"),
-        counted((input.bytes().len() - offset) as u64, "byte"),
-    );
-    Ok(Warning::new("salvaged", message))
+    Ok(Warning::new(GmonWarning::Salvaged {
+        damage: Failure::from(&error),
+        samples: gmon.samples(),
+        arcs: gmon.arcs.len(),
+        lost_bytes: input.bytes().len() - offset,
+    }))
 }

@@ -13,6 +13,7 @@ use super::producer::{self, ArcKind, HistogramRange, Producer};
 use super::records::GmonFile;
 use super::{nearby, refusal, select};
 use crate::address::RuntimeAddress;
+use crate::diagnostic::{GmonWarning, WhyNotCovered};
 use crate::files::Input;
 use crate::format::gmon::{Histogram, Hit};
 use crate::image::Image;
@@ -103,9 +104,8 @@ impl<'a, 'l> Run<'a, 'l> {
         let Some(&Location::Shift(shift)) = self.locator.location(self.file.path, None)? else {
             return Ok(false);
         };
-        let message = "the shift is unchecked, since there is no binary";
         self.doubts
-            .push(Warning::new("unchecked", message).with_hint(Hint::CheckWithBinary));
+            .push(Warning::new(GmonWarning::ShiftWithoutBinary));
         self.placements.push(Placement {
             path: None,
             shift,
@@ -211,10 +211,12 @@ impl<'a, 'l> Run<'a, 'l> {
     /// address space, and keeps their producer, placements and warnings.
     fn adopt(&mut self, mut binaries: Vec<LocatedBinary>, batch: &mut Batch) {
         self.producer = binaries[0].producer;
-        batch.reason_unused.get_or_insert(match self.producer.range {
-            HistogramRange::Samples => "no sample is in that code",
-            _ => "the stock runtimes write a gmon.out for one module, and the last to finish replaces the others",
-        });
+        batch
+            .reason_unused
+            .get_or_insert(match self.producer.range {
+                HistogramRange::Samples => WhyNotCovered::NoSample,
+                _ => WhyNotCovered::OneModulePerFile,
+            });
         let mut placed = Vec::new();
         for located in &mut binaries {
             let image = Arc::clone(&located.binary.image);
@@ -245,7 +247,7 @@ impl<'a, 'l> Run<'a, 'l> {
         }
         batch
             .reason_unused
-            .get_or_insert("no sample or call is in that code");
+            .get_or_insert(WhyNotCovered::NoSampleOrCall);
     }
 
     /// Brings bins, counts and addresses into the form that every reader expects.

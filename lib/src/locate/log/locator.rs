@@ -9,6 +9,7 @@ use super::address_kind::{address_kind, is_near_signal};
 use super::module::{FrameWithKind, LogModule, ModuleName};
 use super::stack::{LocatedFrame, LogStack, infer_places};
 use crate::address::RuntimeAddress;
+use crate::diagnostic::NameWarning;
 use crate::format::log::LogFrame;
 use crate::locate::code_address::{AddressKind, CodeAddress};
 use crate::locate::location::Placement;
@@ -16,8 +17,8 @@ use crate::locate::locator::Locator;
 use crate::locate::second_mapping::in_second_mapping;
 use crate::locate::space::AddressSpace;
 use crate::locate::unloaded::UnloadedModules;
-use crate::text::{counted, file_name};
-use crate::{Hint, Result, Warning};
+use crate::text::file_name;
+use crate::{Result, Warning};
 
 /// Places the frames of one log, whose stacks may come in several batches.
 pub(crate) struct LogLocator<'a> {
@@ -125,17 +126,10 @@ impl<'a> LogLocator<'a> {
         let Some(unloaded) = self.unloaded.as_ref().filter(|_| self.unknown_frames > 0) else {
             return warnings;
         };
-        let cause = match unloaded.candidate_count() {
-            0 => "their library was probably unloaded before the report".to_owned(),
-            1 => "the one binary at hand is not proved to be theirs".to_owned(),
-            many => format!("none of the {many} binaries at hand is proved to be theirs"),
-        };
-        let message = format!(
-            "no name for {} outside every module: {cause}",
-            counted(self.unknown_frames, "frame")
-        );
-        warnings
-            .push(Warning::new("nameless-module", message).with_hint(Hint::GiveUnloadedModules));
+        warnings.push(Warning::new(NameWarning::OutsideModules {
+            frames: self.unknown_frames,
+            candidates: unloaded.candidate_count(),
+        }));
         warnings.extend(unloaded.warnings());
         warnings
     }

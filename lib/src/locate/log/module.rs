@@ -5,16 +5,16 @@ use std::sync::Arc;
 
 use indexmap::IndexSet;
 
+use crate::Warning;
 use crate::address::{Shift, StaticAddress, Width};
+use crate::diagnostic::{Missing, ModuleWarning, NameWarning};
 use crate::files::is_newer;
 use crate::format::log::{LogFrame, ModuleOffset};
-use crate::image::{Binaries, Image, Missing, Wanted};
+use crate::image::{Binaries, Image, Wanted};
 use crate::locate::code_address::AddressKind;
 use crate::locate::location::{Method, Placement};
 use crate::locate::space::ReturnEvidence;
 use crate::locate::unloaded::UnloadedModules;
-use crate::text::counted;
-use crate::{Hint, Warning};
 
 /// What a log calls a module.
 #[derive(Clone, PartialEq, Eq, Hash)]
@@ -162,37 +162,40 @@ impl LogModule {
 
     /// Says why frames were left, or why the names of the others may be wrong.
     pub(super) fn warning(&self, log: &Path) -> Option<Warning> {
-        let frames = counted(self.frames_left, "frame");
-        let left = format!("no name for {frames} in {}", self.name.path);
+        let (frames, module) = (self.frames_left, self.name.path.to_string());
         let image = match &self.binary {
             Ok(image) => image,
-            Err(_) if self.frames_left == 0 => return None,
+            Err(_) if frames == 0 => return None,
             Err(missing) => {
-                let warning = Warning::new("nameless-module", format!("{left}: {missing}"));
-                return Some(warning.with_hint(Hint::FindBinary));
+                let missing = missing.clone();
+                return Some(Warning::new(NameWarning::NoBinary {
+                    frames,
+                    module,
+                    missing,
+                }));
             }
         };
-        let path = image.path().display();
-        if self.frames_left > 0 && self.shift_finder.is_some() {
-            let message =
-                format!("{left}: they do not show where {path} was loaded, or it is another build");
-            return Some(Warning::new("nameless-module", message).with_hint(Hint::GiveLocation));
+        let binary = image.path().to_owned();
+        if frames > 0 && self.shift_finder.is_some() {
+            return Some(Warning::new(NameWarning::NotLocated {
+                frames,
+                module,
+                binary,
+            }));
         }
-        if self.frames_left > 0 {
-            let message = format!(
-                "{left}: {path} has no call there, so it may be another build, with names that are wrong, or they are those of a library that was unloaded from its addresses"
-            );
-            return Some(Warning::new("doubtful-binary", message));
+        if frames > 0 {
+            return Some(Warning::new(ModuleWarning::NoCallAtFrames {
+                frames,
+                module,
+                binary,
+            }));
         }
         // The date of a copy says nothing, but that of the file that ran does.
         let is_file_that_ran =
             image.path() == Path::new(&self.name.path) && image.path().is_absolute();
         let may_be_rebuilt =
             self.name.build_id.is_none() && is_file_that_ran && is_newer(image.path(), log);
-        let message = format!(
-            "{path} is newer than the log; if it was rebuilt, its names are wrong, so use the build that ran"
-        );
-        may_be_rebuilt.then(|| Warning::new("doubtful-binary", message))
+        may_be_rebuilt.then(|| Warning::new(ModuleWarning::NewerThanLog { binary }))
     }
 }
 

@@ -9,9 +9,10 @@ use super::module::LoadedModule;
 use super::placed::Placed;
 use crate::Warning;
 use crate::address::{RuntimeAddress, Shift};
+use crate::diagnostic::Missing;
 use crate::files::Input;
 use crate::format::maps::Mapping;
-use crate::image::{Binaries, Image, Missing, Wanted};
+use crate::image::{Binaries, Image, Wanted};
 
 /// The modules of one process. A module's binary is looked for once an address needs it.
 pub(crate) struct AddressSpace<'a> {

@@ -7,6 +7,7 @@ use super::module::LoadedModule;
 use super::placed::Placed;
 use super::returns::ReturnEvidence;
 use crate::Warning;
+use crate::diagnostic::{Doubt, ModuleWarning};
 use crate::files::{is_newer, names_server};
 use crate::image::Image;
 use crate::locate::location::{Method, Placement};
@@ -54,10 +55,11 @@ impl AddressSpace<'_> {
                 continue;
             };
             if let Some(doubt) = self.doubt_about(module, placed) {
-                let path = placed.image.path().display();
-                let message =
-                    format!("{path} may be another build, with names that are wrong: {doubt}");
-                warnings.push(Warning::new("doubtful-binary", message));
+                let binary = placed.image.path().to_owned();
+                warnings.push(Warning::new(ModuleWarning::DoubtfulBinary {
+                    binary,
+                    doubt,
+                }));
             }
             if !self.is_given(index) {
                 warnings.extend(placed.image.warnings.iter().cloned());
@@ -67,43 +69,33 @@ impl AddressSpace<'_> {
     }
 
     /// The reason, if there is one, to think that a module's binary is not the build that ran.
-    fn doubt_about(&self, module: &LoadedModule, placed: &Placed) -> Option<String> {
+    fn doubt_about(&self, module: &LoadedModule, placed: &Placed) -> Option<Doubt> {
         let returns = ReturnEvidence::new(&placed.image, placed.shift, &module.returns);
         // Without mappings, nothing has told the addresses in the module's data from those in its code.
         let has_only_strays =
             !module.has_extent() && module.has_only_strays(&placed.image, placed.shift);
         if returns.not_after_call > 0 && !has_only_strays {
-            return Some(format!("only {}", returns.describe()));
+            return Some(Doubt::StrayReturns {
+                after_call: returns.after_call,
+                returns: returns.after_call + returns.not_after_call,
+            });
         }
         // A stripped copy has another time stamp too, so that counts only with no better evidence.
         let has_other_stamp = !returns.confirms() && has_other_time_stamp(module, &placed.image);
         // Similar functions have their calls at the same offsets, so a rebuild that adds one can
         // pass every check. The date of a copy says nothing, but that of the file that ran does.
         if module.build_id().is_some() || !is_at_mapped_path(module, &placed.image) {
-            return has_other_stamp.then(|| {
-                "the module that ran had another time stamp; unless one is a stripped copy of the \
-                 other, use the build that ran"
-                    .to_owned()
-            });
+            return has_other_stamp.then_some(Doubt::CopyHasOtherTimeStamp);
         }
         if is_newer(placed.image.path(), &self.dump) {
-            return Some(
-                "the binary is newer than the dump; if it was rebuilt, use the build that ran"
-                    .to_owned(),
-            );
+            return Some(Doubt::NewerThanDump);
         }
         if module.mappings.iter().any(|mapping| mapping.is_deleted) {
-            return Some(
-                "the binary was replaced while the process ran; use the build that ran".to_owned(),
-            );
+            return Some(Doubt::ReplacedDuringRun);
         }
         // The file has not changed, and yet it did not run. Wine gives its own DLL the path of the
         // one that it stands in for.
-        has_other_stamp.then(|| {
-            "the module that ran had another time stamp; use the build that ran or, if Wine ran \
-             its own DLL of this name, rename yours"
-                .to_owned()
-        })
+        has_other_stamp.then_some(Doubt::FileHasOtherTimeStamp)
     }
 }
 

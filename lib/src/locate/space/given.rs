@@ -8,6 +8,7 @@ use super::placed::Placed;
 use super::returns::{self, ReturnEvidence};
 use super::segments::mappings_under;
 use crate::address::{RuntimeAddress, Shift};
+use crate::diagnostic::{ModuleWarning, WhyUnused};
 use crate::image::Image;
 use crate::locate::location::{Location, Method};
 use crate::locate::locator::Locator;
@@ -131,10 +132,12 @@ impl AddressSpace<'_> {
         }
         let (given, mapped) = (image.path().display(), self.modules[module].path());
         if self.modules[module].has_names {
-            let message = format!(
-                "{given} is not used: {reason}, and the profile has its own names for {mapped}"
-            );
-            let warning = Warning::new(Warning::UNUSED_BINARY, message);
+            let reason = WhyUnused::HasOwnNames {
+                module: mapped.to_owned(),
+                misfit: reason,
+            };
+            let binary = image.path().to_owned();
+            let warning = Warning::new(ModuleWarning::UnusedBinary { binary, reason });
             self.unused_binaries.push((Arc::clone(image), warning));
             return Ok(());
         }
@@ -158,10 +161,11 @@ impl AddressSpace<'_> {
             return false;
         };
         if after_call == 0 && self.place(index).is_err() {
-            let (given, mapped) = (image.path().display(), self.modules[index].path());
-            let message =
-                format!("{given} is taken for {mapped}, though only its name could show that");
-            self.warnings.push(Warning::new("assumed-binary", message));
+            self.warnings
+                .push(Warning::new(ModuleWarning::AssumedBinary {
+                    binary: image.path().to_owned(),
+                    module: self.modules[index].path().to_owned(),
+                }));
         }
         self.modules[index].set_binary(image, shift);
         true
@@ -222,7 +226,14 @@ impl AddressSpace<'_> {
         // may be those of another that had its place.
         let has_mappings = self.modules.iter().any(|it| it.method == Method::Maps);
         if has_mappings && evidence.after_call > 0 && hint.is_none() {
-            let warning = Warning::new(Warning::UNUSED_BINARY, cause);
+            let warning = Warning::new(ModuleWarning::UnusedBinary {
+                binary: image.path().to_owned(),
+                reason: WhyUnused::WrongShift {
+                    shift,
+                    after_call: evidence.after_call,
+                    returns: evidence.after_call + evidence.not_after_call,
+                },
+            });
             self.unused_binaries.push((Arc::clone(image), warning));
             let image = Arc::clone(image);
             self.loaded_in_turn.push(Placed { image, shift });
@@ -233,16 +244,13 @@ impl AddressSpace<'_> {
 
     /// The warning for a binary that is none of the modules, and has no place among `unmapped`.
     fn unused_binary(&self, image: &Image, unmapped: &[RuntimeAddress]) -> Warning {
-        let (verdict, hint) = match unmapped {
-            [] if self.modules.is_empty() => ("is not needed: there is no address to name", None),
-            [] => ("is not used: it fits no module that lacks a binary", None),
-            _ => (
-                "is not used: the addresses do not show where it was loaded",
-                Some(Hint::GiveLocation),
-            ),
+        let reason = match unmapped {
+            [] if self.modules.is_empty() => WhyUnused::NoAddresses,
+            [] => WhyUnused::FitsNoModule,
+            _ => WhyUnused::NotLocated,
         };
-        let message = format!("{} {verdict}", image.path().display());
-        Warning::new(Warning::UNUSED_BINARY, message).with_hint(hint)
+        let binary = image.path().to_owned();
+        Warning::new(ModuleWarning::UnusedBinary { binary, reason })
     }
 
     /// Adds a module that no mapping shows. `returns` are the return addresses in it.

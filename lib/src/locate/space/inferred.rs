@@ -7,8 +7,9 @@ use super::address_space::AddressSpace;
 use super::module::LoadedModule;
 use super::placed::Placed;
 use crate::address::RuntimeAddress;
+use crate::diagnostic::Missing;
 use crate::format::maps::Mapping;
-use crate::image::{Binaries, Missing};
+use crate::image::Binaries;
 
 impl<'a> AddressSpace<'a> {
     /// A single binary gets every address, since a listing does not show where its code ends.

@@ -10,8 +10,9 @@ use super::placed::Placed;
 use super::returns::{self, ReturnEvidence};
 use super::segments::shift_from_mappings;
 use crate::address::{RuntimeAddress, Shift};
+use crate::diagnostic::Missing;
 use crate::format::maps::Mapping;
-use crate::image::{Image, Missing};
+use crate::image::Image;
 use crate::locate::location::Method;
 use crate::text::file_name;
 

@@ -5,8 +5,8 @@ use std::ops::Range;
 
 use super::placed::Placed;
 use crate::address::{RuntimeAddress, Shift, StaticAddress};
+use crate::diagnostic::share_after_call;
 use crate::image::Image;
-use crate::text::grouped;
 
 /// Loaders move a module by a multiple of this.
 pub(crate) const PAGE_SIZE: u64 = 4096;
@@ -64,9 +64,7 @@ impl ReturnEvidence {
 
     /// The evidence as a clause of a sentence.
     pub(crate) fn describe(self) -> String {
-        let all = self.after_call + self.not_after_call;
-        let [some, all] = [self.after_call, all].map(|count| grouped(count as u64));
-        format!("{some} of {all} return addresses follow a call")
+        share_after_call(self.after_call, self.after_call + self.not_after_call)
     }
 }
 

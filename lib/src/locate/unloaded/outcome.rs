@@ -5,16 +5,14 @@ use indexmap::IndexMap;
 use super::candidate::Candidate;
 use super::evidence::{Bits, CallEvidence, MARGIN};
 use super::fit::{CallTally, Fit, Hypothesis, UnknownFrame};
+use crate::Warning;
 use crate::address::RuntimeAddress;
+use crate::diagnostic::{NameWarning, WhyUnproved};
 use crate::locate::location::{Method, Placement};
-use crate::text::{counted, grouped, listed};
-use crate::{Hint, Warning};
+use crate::text::{counted, grouped};
 
-const UNCERTAIN: &str = "uncertain-module";
 /// How many sets of candidates get a warning each.
 const MAX_WARNINGS: usize = 10;
-/// How many candidates a warning lists.
-const MAX_LISTED: usize = 4;
 
 #[derive(Debug, Default)]
 pub(super) struct StackOutcome {
@@ -130,11 +128,7 @@ pub(super) fn warnings(
     let unlisted = groups.values().skip(MAX_WARNINGS);
     let others: u64 = unlisted.map(|stacks| stacks.count).sum();
     if others > 0 {
-        let message = format!(
-            "the frames of {} are left for such reasons",
-            counted(others, "more stack")
-        );
-        warnings.push(Warning::new(UNCERTAIN, message));
+        warnings.push(Warning::new(NameWarning::MoreUnproved { stacks: others }));
     }
     warnings.extend(short_stacks_warning(stacks, candidates.len(), needed));
     warnings
@@ -156,12 +150,11 @@ fn short_stacks_warning(
             && stack.len() < fewest_frames as usize
     });
     let count = short.count() as u64;
-    let message = format!(
-        "{} cannot choose among {} binaries: that takes at least {fewest_frames} frames outside every module",
-        counted(count, "stack"),
-        grouped(candidates as u64),
-    );
-    let warning = Warning::new(UNCERTAIN, message).with_hint(Hint::NarrowUnloadedModules);
+    let warning = Warning::new(NameWarning::StacksTooShort {
+        stacks: count,
+        candidates,
+        fewest_frames: fewest_frames.into(),
+    });
     (count > 0 && candidates > 1).then_some(warning)
 }
 
@@ -173,26 +166,19 @@ fn warning(
     let places = hypotheses.iter().map(|hypothesis| {
         let candidate = &candidates[hypothesis.candidate];
         let address = candidate.load_address(hypothesis.shift);
-        format!("{} at {address}", candidate.image.path().display())
+        (candidate.image.path().to_owned(), address)
     });
-    let places = listed(places, MAX_LISTED);
-    let (reason, hint) = if stacks.is_strong {
-        (
-            format!("they fit each of {places}"),
-            Hint::ChooseUnloadedModule,
-        )
+    let reason = if stacks.is_strong {
+        WhyUnproved::SeveralFit
     } else if stacks.is_proved {
-        let reason =
-            format!("they fit {places}, but another library may have been there at the time");
-        (reason, Hint::ProveUnloadedModule)
+        WhyUnproved::MayHaveBeenReplaced
     } else {
-        let reason = format!("they fit {places}, but are too few to rule out chance");
-        (reason, Hint::ProveUnloadedModule)
+        WhyUnproved::TooFewFrames
     };
-    let message = format!(
-        "frames such as {} in {} are left without names: {reason}",
-        stacks.example,
-        counted(stacks.count, "stack")
-    );
-    Warning::new(UNCERTAIN, message).with_hint(hint)
+    Warning::new(NameWarning::Unproved {
+        stacks: stacks.count,
+        example: stacks.example,
+        places: places.collect(),
+        reason,
+    })
 }

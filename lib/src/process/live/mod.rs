@@ -19,15 +19,14 @@ use stop::StoppedThreads;
 
 use super::ranges::Ranges;
 use super::state::Process;
+use crate::diagnostic::LeakWarning;
 use crate::format::elf_core::{self, CoreWriter, Machine, Notes, Thread};
 use crate::format::maps::Mapping;
-use crate::text::{counted, listed};
 use crate::{Error, Result, Warning};
 
 /// The size of a 64-bit ELF header, which is more than that of a 32-bit one.
 const ELF_HEADER_SIZE: u64 = 64;
 /// How many of the files a warning names.
-const MAX_LISTED_FILES: usize = 3;
 
 /// Copies the written pages and the registers of process `pid`, which is stopped only meanwhile.
 pub(super) fn snapshot(pid: u32) -> Result<Process> {
@@ -108,23 +107,16 @@ fn stop_and_copy(
 
 fn unreadable_memory_warning(unreadable: &Ranges) -> Option<Warning> {
     let first = unreadable.iter().next()?;
-    let message = format!(
-        "{} of its memory, from {:#x} on, could not be read; they may be a device's or secret, \
-         or shared memory that only root can search",
-        counted(unreadable.size(), "byte"),
-        first.start
-    );
-    Some(Warning::new("unreadable-memory", message))
+    Some(Warning::new(LeakWarning::UnreadableMemory {
+        bytes: unreadable.size(),
+        first: first.start,
+    }))
 }
 
 fn skipped_files_warning(plan: &PagePlan) -> Option<Warning> {
     if plan.partly_read_files.is_empty() {
         return None;
     }
-    let message = format!(
-        "only the resident pages of large shared files were read ({}); \
-         a block held only in the rest of them is wrongly called lost",
-        listed(&plan.partly_read_files, MAX_LISTED_FILES)
-    );
-    Some(Warning::new("mappings-left-out", message))
+    let paths = plan.partly_read_files.iter().cloned().collect();
+    Some(Warning::new(LeakWarning::PartlyReadFiles(paths)))
 }

@@ -13,6 +13,7 @@ pub(super) use over_time::GroupSeries;
 use sorted::SortedSamples;
 
 use super::series::Series;
+use crate::diagnostic::ReportWarning;
 use crate::policy::Policy;
 use crate::profile::{Metric, Number, Profile, Values};
 use crate::{Error, Hint, Result, Warning};
@@ -97,8 +98,7 @@ impl Groups {
         let both = || [&first].into_iter().chain(&second);
         let mut warnings: Vec<Warning> = both().flat_map(SortedSamples::warnings).collect();
         if merged.arcs().is_some() {
-            let message = "this profile has no stacks, so a pattern sees one function's name";
-            warnings.push(Warning::new("no-stacks", message));
+            warnings.push(Warning::new(ReportWarning::PolicyWithoutStacks));
         }
         let metric = &metrics[position];
         Ok(Self {

@@ -3,10 +3,10 @@
 use indexmap::IndexSet;
 
 use super::{Cross, Group};
+use crate::diagnostic::ReportWarning;
 use crate::policy::{Classified, Policy, RegionType, RuleMatch};
 use crate::profile::{Labels, Metric, Profile, Sample};
 use crate::report::Number;
-use crate::text::{counted, listed};
 use crate::{Result, Warning};
 
 const UNMATCHED: &str = "(unmatched)";
@@ -196,23 +196,15 @@ impl<'a> SortedSamples<'a> {
             .collect();
         let mut warnings = self.policy.warnings.clone();
         if !idle.is_empty() {
-            let places = idle.iter().map(|rule| {
-                format!(
-                    "`{}` (line {})",
-                    self.policy.columns[rule.column], rule.line
-                )
-            });
-            let mut message = format!(
-                "{}: {} matched nothing: {}",
-                self.policy.path().display(),
-                counted(idle.len() as u64, "rule"),
-                listed(places, 12)
-            );
-            if !self.usage.has_mappings && idle.iter().any(|rule| rule.region != RegionType::Malloc)
-            {
-                message += "; every sample here is of the region type malloc";
-            }
-            warnings.push(Warning::new("unused-rule", message));
+            let rules = idle
+                .iter()
+                .map(|rule| (self.policy.columns[rule.column].to_string(), rule.line));
+            let facts = ReportWarning::UnusedRules {
+                rules: rules.collect(),
+                needs_mappings: !self.usage.has_mappings
+                    && idle.iter().any(|rule| rule.region != RegionType::Malloc),
+            };
+            warnings.push(Warning::new(facts).about(self.policy.path().display()));
         }
         warnings
     }

@@ -10,6 +10,7 @@ use names::NameFinder;
 
 use super::{Contents, Rewritten, Source};
 use crate::address::{RuntimeAddress, Shift, Width};
+use crate::diagnostic::{Cut, DumpWarning, Facts, PartOfFile, RewriteWarning};
 use crate::files::{Input, text};
 use crate::format::Format;
 use crate::format::cpu::CpuProfile;
@@ -221,12 +222,9 @@ impl<'a> DumpRewrite<'a> {
     ) -> Result<AddressSpace<'a>> {
         self.source.summary += &format!(", {}", counted(stacks.len() as u64, "stack"));
         match &mappings {
-            None => self.warn(
-                "truncated",
-                "it is cut short: the file ends before its mappings",
-            ),
+            None => self.warn(DumpWarning::CutShort(Cut::BeforeMappings)),
             Some(Mappings { skipped, .. }) => {
-                let skipped = skipped.warning("among the mappings");
+                let skipped = skipped.warning(PartOfFile::Mappings);
                 self.warnings
                     .extend(skipped.map(|it| it.about(&self.source.path)));
             }
@@ -248,15 +246,12 @@ impl<'a> DumpRewrite<'a> {
         let layout = Layout::new(space);
         let warnings = space.warnings();
         if addresses.len() == 0 {
-            self.warn("no-addresses", "it has no address to move");
+            self.warn(RewriteWarning::NoAddresses);
             return Ok(layout);
         }
-        if let Some(unused) = warnings
-            .iter()
-            .find(|warning| warning.code == Warning::UNUSED_BINARY)
-        {
+        if let Some(unused) = warnings.iter().find(|warning| warning.is_unused_binary()) {
             return Err(
-                Error::new(ErrorKind::Mismatch, &unused.message).with_hint(unused.hint.clone())
+                Error::new(ErrorKind::Mismatch, unused.to_string()).with_hint(unused.hint())
             );
         }
         if space.modules().is_empty() {
@@ -284,20 +279,14 @@ impl<'a> DumpRewrite<'a> {
                 Ok(_) if layout.is_static(module) => {
                     self.source.modules.extend(space.placement(module))
                 }
-                Ok(_) => {
-                    let text = format!(
-                        "the static addresses of {path} are taken by an earlier binary, \
-                         so it goes to a fixed place"
-                    );
-                    self.warn("not-static", text);
-                }
+                Ok(_) => self.warn(RewriteWarning::NotStatic {
+                    module: path.to_owned(),
+                }),
                 Err(missing) if is_used && !space.modules()[module].is_kernels() => {
-                    let warning = Warning::new(
-                        "missing-binary",
-                        format!("{path} keeps its path: {missing}"),
-                    );
-                    self.warnings
-                        .push(warning.with_hint(Hint::FindBinary).about(&self.source.path));
+                    self.warn(RewriteWarning::KeepsPath {
+                        module: path.to_owned(),
+                        missing: missing.clone(),
+                    });
                 }
                 Err(_) => {}
             }
@@ -314,17 +303,13 @@ impl<'a> DumpRewrite<'a> {
             .filter(|&address| layout.is_displaced(address))
             .count();
         if displaced > 0 {
-            let frames = counted(displaced as u64, "frame");
-            self.warn(
-                "displaced",
-                format!("{frames} outside every module became 0, since a module is now there"),
-            );
+            self.warn(RewriteWarning::Displaced { frames: displaced });
         }
     }
 
-    fn warn(&mut self, code: &'static str, text: impl std::fmt::Display) {
+    fn warn(&mut self, facts: impl Into<Facts>) {
         self.warnings
-            .push(Warning::new(code, format!("{}: {text}", self.source.path)));
+            .push(Warning::new(facts).about(&self.source.path));
     }
 }
 

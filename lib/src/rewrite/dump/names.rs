@@ -8,11 +8,11 @@ use foldhash::fast::RandomState;
 use indexmap::{IndexMap, IndexSet};
 
 use crate::address::RuntimeAddress;
+use crate::diagnostic::{NameWarning, RewriteWarning};
 use crate::format::perf_map::PerfMap;
 use crate::format::symbolized::AddressNames;
 use crate::locate::{AddressSpace, CallStack, CodeAddress, Placed, Placement, UnloadedFrames};
-use crate::text::counted;
-use crate::{Hint, Result, Warning};
+use crate::{Result, Warning};
 
 /// The function at an address, and then those that were inlined there.
 type FunctionNames = Vec<Arc<str>>;
@@ -106,11 +106,9 @@ impl<'a> NameFinder<'a> {
             Vec::from_iter(missing.filter_map(|&module| self.missing_binary(module)));
         warnings.extend(self.unloaded.warnings());
         if self.reused_addresses > 0 {
-            let message = format!(
-                "no name is written for {}: each may be in another library in each stack, and the file has room for one name",
-                counted(self.reused_addresses, "code location")
-            );
-            warnings.push(Warning::new("uncertain-module", message).with_hint(Hint::MakeReport));
+            warnings.push(Warning::new(NameWarning::ReusedAddresses(
+                self.reused_addresses,
+            )));
         }
         warnings
     }
@@ -145,8 +143,10 @@ impl<'a> NameFinder<'a> {
     fn missing_binary(&self, module: usize) -> Option<Warning> {
         let path = self.space.modules()[module].path();
         let missing = self.space.place(module).err()?;
-        let message = format!("the frames of {path} get no names: {missing}");
-        let warning = Warning::new("missing-binary", message).with_hint(Hint::FindBinary);
+        let warning = Warning::new(RewriteWarning::GetsNoNames {
+            module: path.to_owned(),
+            missing: missing.clone(),
+        });
         (!self.space.modules()[module].is_kernels()).then_some(warning)
     }
 }

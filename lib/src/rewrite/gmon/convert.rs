@@ -1,8 +1,8 @@
 //! Fits records into the dialect that they will be written in.
 
 use crate::address::Width;
+use crate::diagnostic::{ObstacleToBsd, RewriteWarning};
 use crate::format::gmon::{Dialect, Gmon, Layout, USUAL_RATE};
-use crate::text::counted;
 use crate::{Error, ErrorKind, Hint, Result, Warning};
 
 /// Converts to `wanted`; with none, stays in the dialect unless that would lose something.
@@ -24,10 +24,7 @@ pub(super) fn convert<'a>(
             let cause = format!("the {dialect} dialect cannot hold this profile: {obstacle}");
             return Err(Error::new(ErrorKind::Unsupported, cause).with_hint(Hint::ConvertToGnu));
         }
-        warnings.push(Warning::new(
-            "written-as-gnu",
-            format!("the output is in the GNU dialect, since {obstacle}"),
-        ));
+        warnings.push(Warning::new(RewriteWarning::WrittenAsGnu(obstacle)));
         dialect = Dialect::Gnu;
     }
     gmon.split_arcs(match dialect {
@@ -43,22 +40,19 @@ pub(super) fn convert<'a>(
 }
 
 /// Returns what keeps the BSD dialects from holding `gmon`.
-fn obstacle_to_bsd(gmon: &Gmon<'_>, may_split_arcs: bool) -> Option<String> {
+fn obstacle_to_bsd(gmon: &Gmon<'_>, may_split_arcs: bool) -> Option<ObstacleToBsd> {
     let blocks = gmon.blocks().count();
     // A Win64 file with counts past 32 bits would lose them as padding when it is read again.
     let overflows =
         gmon.has_high_halves() && (gmon.word.width == Width::Bits32 || gmon.has_narrow_counts);
     Some(match &gmon.histograms[..] {
-        [] => "it has no histogram".to_owned(),
-        [first, second, ..] if first.low == second.low => "a bin overflows 16 bits".to_owned(),
-        [_, _, ..] => format!("it has {} histograms", gmon.histograms.len()),
-        [only] if only.unit() != "seconds" => format!("its samples count {}", only.unit()),
-        _ if blocks > 0 => format!(
-            "it has counts for {}",
-            counted(blocks as u64, "basic block")
-        ),
+        [] => ObstacleToBsd::NoHistogram,
+        [first, second, ..] if first.low == second.low => ObstacleToBsd::BinOverflows,
+        [_, _, ..] => ObstacleToBsd::Histograms(gmon.histograms.len()),
+        [only] if only.unit() != "seconds" => ObstacleToBsd::Unit(only.unit().to_string()),
+        _ if blocks > 0 => ObstacleToBsd::BasicBlocks(blocks),
         _ if overflows && (!may_split_arcs || gmon.has_narrow_counts) => {
-            "a call count overflows 32 bits".to_owned()
+            ObstacleToBsd::CallCountOverflows
         }
         _ => return None,
     })
@@ -69,17 +63,13 @@ fn convert_rate(gmon: &mut Gmon<'_>, dialect: Dialect, warnings: &mut Vec<Warnin
     for histogram in &mut gmon.histograms {
         match (histogram.rate(), dialect) {
             (Some(rate), Dialect::Bsd) if rate != USUAL_RATE => {
-                let message = format!(
-                    "the old BSD dialect has no room for the rate of {rate} Hz, so readers will show wrong times"
-                );
-                warnings.push(Warning::new("rate-dropped", message));
+                warnings.push(Warning::new(RewriteWarning::RateDropped { rate }));
             }
             (None, Dialect::Bsd44 | Dialect::Gnu) => {
                 histogram.rate = USUAL_RATE;
-                warnings.push(Warning::new(
-                    "rate-assumed",
-                    format!("the profile states no sampling rate; the output says {USUAL_RATE} Hz"),
-                ));
+                warnings.push(Warning::new(RewriteWarning::RateSupplied {
+                    rate: USUAL_RATE,
+                }));
             }
             _ => {}
         }

@@ -4,11 +4,12 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use crate::address::{RuntimeAddress, StaticAddress};
+use crate::diagnostic::RewriteWarning;
 use crate::format::gmon::{self, Gmon, Histogram};
 use crate::image::Image;
 use crate::locate::Locator;
 use crate::locate::gmon::Run;
-use crate::text::{counted, listed};
+use crate::text::listed;
 use crate::{Error, ErrorKind, Hint, Result, Warning};
 
 /// The bins of an extract have gprof's smallest size, which is also the recorder's.
@@ -159,15 +160,11 @@ fn left_out(run: &Run<'_, '_>, extract: &Gmon<'_>, image: &Image) -> Option<Warn
     if samples == 0 && arcs == 0 && calls == 0 {
         return None;
     }
-    let mut message = format!(
-        "only {} is kept: {} and {} of other modules are left out",
-        image.name(),
-        counted(samples, "sample"),
-        counted(arcs as u64, "arc"),
-    );
-    if calls > 0 {
-        let calls = counted(calls, "call");
-        message += &format!(", and gprof does not count the {calls} that came from them");
-    }
-    Some(Warning::new("other-modules", message).with_hint(Hint::MakeReport))
+    let kept = image.name().to_string();
+    Some(Warning::new(RewriteWarning::OtherModules {
+        kept,
+        samples,
+        arcs,
+        calls,
+    }))
 }

@@ -8,14 +8,14 @@ use merge::StaticRun;
 
 use super::{Contents, Rewritten, Source};
 use crate::address::{Shift, StaticAddress};
+use crate::diagnostic::{RewriteWarning, not_loaded};
 use crate::files::Input;
 use crate::format::Format;
 use crate::format::gmon::Dialect;
 use crate::image::Container;
 use crate::locate::Locator;
 use crate::locate::gmon::{Batch, Run};
-use crate::text::listed;
-use crate::{Error, ErrorKind, Hint, Result, Warning};
+use crate::{Error, ErrorKind, Result, Warning};
 
 pub(crate) fn rewrite<'a>(
     profiles: &'a [Input],
@@ -39,7 +39,7 @@ pub(crate) fn rewrite<'a>(
         };
         let made_static = make_static(run, locator, &mut warnings);
         let Some(run) = made_static.map_err(|error| error.in_file(profile.path()))? else {
-            passed_over.push(profile.path().display());
+            passed_over.push(profile.path().to_owned());
             continue;
         };
         if let Some(image) = &run.image {
@@ -52,15 +52,18 @@ pub(crate) fn rewrite<'a>(
         runs.push(run);
     }
     if !passed_over.is_empty() {
-        let binaries = listed(locator.binaries.given().iter().map(|image| image.name()), 5);
-        let cause = format!("{}: {binaries} was not loaded", listed(passed_over, 3));
+        let given = locator.binaries.given().iter();
+        let binaries = Vec::from_iter(given.map(|image| image.name().to_string()));
         if runs.is_empty() {
-            return Err(Error::new(ErrorKind::Mismatch, cause));
+            return Err(Error::new(
+                ErrorKind::Mismatch,
+                not_loaded(&passed_over, &binaries),
+            ));
         }
-        warnings.push(Warning::new(
-            "other-modules",
-            format!("{cause}, so that is left out"),
-        ));
+        warnings.push(Warning::new(RewriteWarning::NotLoaded {
+            profiles: passed_over,
+            binaries,
+        }));
     }
     warnings.extend(batch.warnings(&locator.binaries));
     let calls_of_pe_statics = runs
@@ -117,8 +120,7 @@ fn locate(
     let is_static = run.file.dialect == Dialect::Shobj;
     if has_nothing_to_go_by && (only_converts || is_static) {
         run.skip_locating()?;
-        let message = format!("{}: its addresses are unchanged", run.file.path.display());
-        let warning = Warning::new("not-shifted", message).with_hint(Hint::GiveBinaryOrShift);
+        let warning = Warning::new(RewriteWarning::NotShifted).about(run.file.path.display());
         return Ok((!is_static).then_some(warning));
     }
     if run.take_unchecked_shift()? {

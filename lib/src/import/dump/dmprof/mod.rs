@@ -7,6 +7,7 @@ mod symmap;
 use run::Run;
 
 use crate::Result;
+use crate::diagnostic::{Cut, DumpWarning};
 use crate::files::text;
 use crate::format::dmprof::{Bucket, Buckets, Dump};
 use crate::format::maps::DELETED_SUFFIX;
@@ -14,7 +15,6 @@ use crate::import::job::Job;
 use crate::import::symbolize::{ProcessNames, call_site};
 use crate::locate::AddressSpace;
 use crate::profile::{Builder, Labels, Metric, Profile, Unit};
-use crate::text::{counted, grouped};
 
 pub(crate) fn read(job: Job<'_>) -> Result<Vec<Profile>> {
     let mut run = Run::of(job.file.path());
@@ -49,17 +49,10 @@ pub(crate) fn read(job: Job<'_>) -> Result<Vec<Profile>> {
         ..
     } = samples;
     if rows > 0 {
-        let (rows, bytes) = (counted(rows, "row"), grouped(bytes));
-        let text = format!(
-            "{rows} with {bytes} bytes are of unknown buckets; a dump PREFIX.PID.NNNN.heap needs every PREFIX.PID.NNNN.buckets of its run beside it"
-        );
-        builder.warn_with_file_name("no-bucket", text);
+        builder.warn(DumpWarning::UnknownBuckets { rows, bytes });
     }
     if dump.is_cut {
-        builder.warn_with_file_name(
-            "truncated",
-            "it is cut short; the figure tc-no-log gives the bytes that are missing",
-        );
+        builder.warn(DumpWarning::CutShort(Cut::InDmprofDump));
     }
     for statistic in &dump.statistics {
         for (suffix, bytes) in [("", statistic.committed), ("-vm", statistic.reserved)] {
@@ -72,7 +65,7 @@ pub(crate) fn read(job: Job<'_>) -> Result<Vec<Profile>> {
     ));
     builder.time = dump.time;
     builder.inputs.append(&mut run.inputs);
-    builder.warnings.append(&mut run.warnings);
+    builder.warnings.extend(run.warnings);
     Ok(vec![names.into_profile(builder)])
 }
 

@@ -17,6 +17,7 @@ use text_limit::TextLimit;
 use unnamed::UnnamedLocations;
 
 use crate::address::{RuntimeAddress, parse_hex};
+use crate::diagnostic::Tool;
 use crate::format::maps::{Mapping, without_deleted_suffix};
 use crate::format::pprof::{self, Comment};
 use crate::format::stacks::{check_depth, check_totals};
@@ -86,7 +87,7 @@ pub(crate) fn read(job: Job<'_>) -> Result<Vec<Profile>> {
         &pruner,
         text_limit,
     )?;
-    builder.explain_empty_stacks("the profiler recorded no location for those samples");
+    builder.explain_empty_stacks(Tool::Pprof);
     Ok(vec![names.into_profile(builder)])
 }
 
@@ -118,7 +119,7 @@ fn start_profile(job: Job<'_>, message: &pprof::Profile, strings: &Strings) -> R
     if message.period > 1 && period_unit.is_some_and(|unit| Unit::named(unit) == Unit::Bytes) {
         builder.heap_sampling = Some(HeapSampling {
             interval: message.period as f64,
-            remedy: "have the profiler sample more often",
+            profiler: Tool::Pprof,
         });
     }
     let comments = message

@@ -3,6 +3,7 @@
 
 use super::strings::Strings;
 use crate::Result;
+use crate::diagnostic::DumpWarning;
 use crate::format::pprof;
 use crate::profile::{Builder, FrameId};
 
@@ -28,8 +29,7 @@ impl Pruner {
         }
         let compiled = [drop, keep].map(|pattern| regex::Regex::new(&format!("^(?:{pattern})$")));
         let [Ok(drop), Ok(keep)] = compiled else {
-            let text = "its pattern of frames to drop does not compile, so all are kept";
-            builder.warn_with_file_name("bad-pattern", text);
+            builder.warn(DumpWarning::BadDropPattern);
             return Ok(Self::default());
         };
         let functions = builder.functions.iter().map(|function| {

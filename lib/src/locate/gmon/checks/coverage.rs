@@ -4,10 +4,10 @@ use std::ops::Range;
 
 use crate::Warning;
 use crate::address::StaticAddress;
+use crate::diagnostic::GmonWarning;
 use crate::image::Image;
 use crate::locate::gmon::binary::BinaryFacts;
 use crate::locate::gmon::hooks::Hooks;
-use crate::text::{counted, listed};
 
 /// The code of at most this many functions outside the histogram is read.
 const MOST_FUNCTIONS_READ: usize = 4096;
@@ -24,22 +24,15 @@ pub(crate) fn functions_outside_histogram(
         .take(MOST_FUNCTIONS_READ)
         .filter(|function| Some(function.start) != main && hooks.are_called_by(function))
         .map(|function| function.start);
-    let outside: Vec<_> = main.into_iter().chain(profiled).collect();
-    let (verb, pronoun) = match outside.len() {
-        0 => return None,
-        1 => ("is", "its"),
-        _ => ("are", "their"),
-    };
-    let remedy = if Some(covered.start) == image.entry_point {
-        "Older glibc starts at `_start`, and the optimizer puts some functions before that: compile with -fno-reorder-functions"
-    } else {
-        "Give the profiling runtime a range that covers all of the code"
-    };
-    let message = format!(
-        "{} {verb} outside the histogram, so {pronoun} time and the calls made from there are missing, and all other shares are too high. {remedy}",
-        listed(outside.iter().map(|&start| name_at(image, start)), 5),
-    );
-    Some(Warning::new("outside-histogram", message))
+    let outside = main.into_iter().chain(profiled);
+    let functions = Vec::from_iter(outside.map(|start| name_at(image, start)));
+    let starts_at_entry_point = Some(covered.start) == image.entry_point;
+    (!functions.is_empty()).then(|| {
+        Warning::new(GmonWarning::OutsideHistogram {
+            functions,
+            starts_at_entry_point,
+        })
+    })
 }
 
 /// The code of the functions that start outside `covered`.
@@ -78,11 +71,7 @@ fn name_at(image: &Image, start: StaticAddress) -> String {
 
 /// Warns of so many `arcs` that end in no known module.
 pub(crate) fn foreign_arcs(arcs: usize) -> Option<Warning> {
-    let message = format!(
-        "it has {} out of the profiled range, probably into another module built with -pg",
-        counted(arcs as u64, "arc")
-    );
-    (arcs > 0).then(|| Warning::new("foreign-arcs", message))
+    (arcs > 0).then(|| Warning::new(GmonWarning::ForeignArcs(arcs)))
 }
 
 /// Warns if a notable part of a recording's `samples` are `missed` ones, which have no address.
@@ -91,9 +80,6 @@ pub(crate) fn time_not_sampled(missed: u64, samples: u64) -> Option<Warning> {
     /// A short-lived process may have nothing but a few such samples.
     const NOTABLE_SAMPLES: u64 = 5;
     let percent = 100.0 * missed as f64 / samples.max(1) as f64;
-    let message = format!(
-        "{percent:.1}% of the processor time went to threads that the recorder could not reach, so the functions that they ran have too little; it is the row `(not sampled)`"
-    );
     (percent >= NOTABLE_PERCENT && missed >= NOTABLE_SAMPLES)
-        .then(|| Warning::new("not-sampled", message))
+        .then(|| Warning::new(GmonWarning::NotSampled { percent }))
 }

@@ -8,11 +8,11 @@ use std::sync::Arc;
 
 use foldhash::HashMap;
 
+use crate::Warning;
 use crate::address::{RuntimeAddress, Shift};
+use crate::diagnostic::GmonWarning;
 use crate::format::gmon::{Gmon, Hit};
 use crate::image::Image;
-use crate::text::listed;
-use crate::{Hint, Warning};
 
 /// Separate runs may have equal counts in fewer bins than this, or fewer samples, by chance.
 const CONVINCING_BINS: usize = 3;
@@ -82,11 +82,8 @@ impl ForkDetector {
         if self.related.is_empty() {
             return None;
         }
-        let message = format!(
-            "{} seem to be from a process and its forked children. Each child repeats its parent's counts and takes no samples of its own, so what ran before the fork counts several times, and the children's time is missing",
-            listed(self.related.iter().map(|path| path.display()), 4)
-        );
-        Some(Warning::new("forked", message).with_hint(Hint::Record))
+        let files = self.related.iter().cloned().collect();
+        Some(Warning::new(GmonWarning::Forked(files)))
     }
 }
 

@@ -4,12 +4,12 @@ use std::ops::Range;
 
 use foldhash::HashMap;
 
+use crate::Warning;
 use crate::address::{Shift, StaticAddress};
+use crate::diagnostic::GmonWarning;
 use crate::format::gmon::{Gmon, Histogram, Hit};
 use crate::image::Image;
 use crate::locate::gmon::producer::{self, BinStorage, Producer};
-use crate::text::{counted, grouped};
-use crate::{Hint, Warning};
 
 /// The runtimes of `-pg` have bins of four bytes, and a few have eight.
 const WIDEST_USUAL_BIN: f64 = 8.0;
@@ -26,11 +26,7 @@ pub(crate) fn full_arc_table(gmon: &Gmon<'_>, producer: &Producer) -> Option<War
     if !tables.any(|table| table.capacity(histogram.span()) == arcs) {
         return None;
     }
-    let message = format!(
-        "the runtime's table of arcs was full at {}, so later calls were not counted: call counts and total times are too low, and functions may be missing. Compile fewer files with -pg",
-        grouped(arcs)
-    );
-    Some(Warning::new("arcs-full", message).with_hint(Hint::Record))
+    Some(Warning::new(GmonWarning::ArcTableFull { arcs }))
 }
 
 /// Warns of a call count that is the largest its field holds, with no second arc for the rest.
@@ -44,11 +40,7 @@ pub(crate) fn full_call_count(gmon: &Gmon<'_>, producer: &Producer) -> Option<Wa
     if is_continued || producer.bins == BinStorage::Repeated {
         return None;
     }
-    let message = format!(
-        "a call count is {}, the most that it can hold, so it is probably too low; profile a shorter run",
-        grouped(most)
-    );
-    Some(Warning::new("arcs-full", message))
+    Some(Warning::new(GmonWarning::CallCountFull { count: most }))
 }
 
 /// Warns of bins at 65,535 that no later histogram continues. `hits` are those of each histogram.
@@ -66,14 +58,7 @@ pub(crate) fn full_bins(
         .collect();
     let counts = last_of_each_range.into_values().flatten();
     let full = counts.filter(|&&(_, count)| count == u16::MAX).count();
-    if full == 0 {
-        return None;
-    }
-    let message = format!(
-        "{} stopped at 65,535 samples, the most that a bin holds, so the hottest code took more time than is shown; sample for less long or less often, and add up several runs",
-        counted(full as u64, "bin")
-    );
-    Some(Warning::new("bins-full", message))
+    (full > 0).then(|| Warning::new(GmonWarning::BinsFull { bins: full }))
 }
 
 /// Warns if many samples are in bins that cover several functions of `image`.
@@ -96,20 +81,11 @@ pub(crate) fn wide_bins(
     if share < NOTABLE_SHARE {
         return None;
     }
-    let remedy = if *producer == producer::OPENOCD {
-        format!(
-            "give OpenOCD's `profile` command a start and an end address at most {} KiB apart",
-            2 * producer::OPENOCD_MOST_BINS / 1024
-        )
-    } else {
-        "profile a smaller range of addresses, or give the runtime more bins".to_owned()
-    };
-    let message = format!(
-        "its bins are {} bytes wide, and {:.0}% of the samples are in bins that several functions share. Those are divided by size, so the shares of neighbouring functions are guesses; {remedy}",
-        grouped(width.round() as u64),
-        100.0 * share
-    );
-    Some(Warning::new("wide-bins", message))
+    Some(Warning::new(GmonWarning::WideBins {
+        width: width.round() as u64,
+        share,
+        openocd_range: (*producer == producer::OPENOCD).then_some(2 * producer::OPENOCD_MOST_BINS),
+    }))
 }
 
 /// Counts the samples among `hits` whose bins overlap more than one function.

@@ -1,11 +1,12 @@
 //! Threads, which the stock runtimes do not expect.
 
+use crate::Warning;
 use crate::address::{StaticAddress, Width};
+use crate::diagnostic::GmonWarning;
 use crate::image::Image;
 use crate::locate::gmon::binary::{BinaryFacts, ThreadStarter};
 use crate::locate::gmon::hooks::Hooks;
 use crate::locate::gmon::producer::{Producer, ThreadSupport};
-use crate::{Hint, Warning};
 
 /// More code than this takes longer to search for a reference than the rest of the job does.
 const MOST_CODE_SEARCHED: u64 = 4 << 20;
@@ -17,23 +18,21 @@ pub(crate) fn threads_warning(
     producer: &Producer,
     has_arcs: bool,
 ) -> Option<Warning> {
-    let effect = match producer.threads {
+    let samples_one_thread = match producer.threads {
         ThreadSupport::Full => return None,
         ThreadSupport::LosesCalls if !has_arcs => return None,
-        ThreadSupport::LosesCalls => {
-            "its runtime drops a call while another thread is counting one, so call counts may be far too low"
-        }
-        ThreadSupport::SamplesOneThread => {
-            "its runtime samples only the first thread and drops a call while another thread is counting one, so times and call counts may be far too low"
-        }
+        ThreadSupport::LosesCalls => false,
+        ThreadSupport::SamplesOneThread => true,
     };
     let starter = binary
         .thread_starter_called
         .get_or_init(|| find_called_starter(binary, hooks))
         .as_ref()?;
-    let name = binary.image.name();
-    let message = format!("{name} starts threads ({starter}), and {effect}");
-    Some(Warning::new("threads", message).with_hint(Hint::Record))
+    Some(Warning::new(GmonWarning::Threads {
+        binary: binary.image.name().to_string(),
+        starter: starter.to_string(),
+        samples_one_thread,
+    }))
 }
 
 /// Returns the name of a function that starts threads, if the program's own code uses one.

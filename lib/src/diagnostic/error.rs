@@ -1,13 +1,11 @@
-//! What stops a job ([`Error`]) and what only qualifies its result ([`Warning`]).
+//! What stops a job.
 
 use std::fmt;
 use std::io;
 use std::panic::AssertUnwindSafe;
 use std::path::{Path, PathBuf};
 
-use serde::Serialize;
-
-use crate::hint::{Advisor, Hint};
+use super::Hint;
 
 /// The result of everything in this crate that can fail.
 pub type Result<T, E = Error> = std::result::Result<T, E>;
@@ -106,11 +104,6 @@ impl Error {
         self
     }
 
-    /// The same message and hint, for a job that can go on in spite of this error.
-    pub(crate) fn to_warning(&self, code: &'static str) -> Warning {
-        Warning::new(code, self.to_string()).with_hint(self.0.hint.clone())
-    }
-
     /// Names the file, unless a nearer caller already has.
     pub(crate) fn in_file(mut self, path: impl AsRef<Path>) -> Self {
         self.0.path.get_or_insert_with(|| path.as_ref().to_owned());
@@ -207,57 +200,18 @@ impl fmt::Display for Details {
     }
 }
 
-/// Something that the user should know about a result: what was dropped, guessed or left unchecked.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize)]
-#[non_exhaustive]
-pub struct Warning {
-    /// A stable name for the kind of warning, such as `few-samples`.
-    pub code: &'static str,
-    /// The explanation for a person. Its wording may change.
-    pub message: String,
-    /// What would cure it.
-    #[serde(skip)]
+/// An [`Error`] in spite of which the job went on, as a warning keeps it.
+#[derive(Clone, Debug, PartialEq)]
+pub(crate) struct Failure {
+    pub cause: String,
     pub hint: Option<Hint>,
 }
 
-impl Warning {
-    /// The code for a binary that was named and is not among the modules. Later steps look for it.
-    pub(crate) const UNUSED_BINARY: &str = "unused-binary";
-    /// The code for source lines that were asked for and are not there. A comparison looks for it.
-    pub(crate) const NO_LINES: &str = "no-lines";
-
-    pub(crate) fn new(code: &'static str, message: impl Into<String>) -> Self {
+impl From<&Error> for Failure {
+    fn from(error: &Error) -> Self {
         Self {
-            code,
-            message: message.into(),
-            hint: None,
+            cause: error.to_string(),
+            hint: error.hint().cloned(),
         }
-    }
-
-    /// Says what would cure this warning.
-    pub(crate) fn with_hint(mut self, hint: impl Into<Option<Hint>>) -> Self {
-        self.hint = hint.into();
-        self
-    }
-
-    /// Starts the message with the name of the file or process that it is about.
-    pub(crate) fn about(mut self, subject: impl fmt::Display) -> Self {
-        self.message = format!("{subject}: {}", self.message);
-        self
-    }
-
-    /// A copy whose hint has been put into words at the end of its message.
-    #[must_use]
-    pub fn advised(&self, advisor: Advisor) -> Self {
-        Self::new(
-            self.code,
-            advisor.complete(&self.message, self.hint.as_ref()),
-        )
-    }
-}
-
-impl fmt::Display for Warning {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(&self.message)
     }
 }

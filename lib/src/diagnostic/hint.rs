@@ -156,9 +156,14 @@ impl Advisor {
         Self(advice)
     }
 
+    /// The clause for `hint`, if this advisor has one.
+    pub(super) fn advice(self, hint: &Hint) -> Option<String> {
+        (self.0)(hint)
+    }
+
     /// Returns `message`, followed by the advice for `hint` if there is any.
     pub fn complete(self, message: &str, hint: Option<&Hint>) -> String {
-        match hint.and_then(self.0) {
+        match hint.and_then(|hint| self.advice(hint)) {
             Some(advice) => format!("{message}; {advice}"),
             None => message.to_owned(),
         }

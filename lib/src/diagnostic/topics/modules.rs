@@ -1,0 +1,225 @@
+//! Warnings about which binary belongs to which module of a process.
+
+use std::fmt;
+use std::path::PathBuf;
+
+use super::Topic;
+use crate::address::Shift;
+use crate::diagnostic::Hint;
+use crate::text::{counted, grouped, listed};
+
+#[derive(Clone, Debug, PartialEq)]
+pub(crate) enum ModuleWarning {
+    /// A binary that the user gave is that of no module.
+    UnusedBinary { binary: PathBuf, reason: WhyUnused },
+    /// No gmon.out covers these binaries that the user gave.
+    NotInProfile {
+        binaries: Vec<PathBuf>,
+        reason: WhyNotCovered,
+    },
+    /// A binary fits the mappings of a module of another name, and no return address confirms it.
+    AssumedBinary { binary: PathBuf, module: String },
+    /// A binary is used, and may not be the build that ran.
+    DoubtfulBinary { binary: PathBuf, doubt: Doubt },
+    /// The binary that a log names was changed after the log was written.
+    NewerThanLog { binary: PathBuf },
+    /// Some frames of a log are at places where their module's binary has no call.
+    NoCallAtFrames {
+        frames: u64,
+        module: String,
+        binary: PathBuf,
+    },
+}
+
+/// Why a binary that the user gave is that of no module.
+#[derive(Clone, Debug, PartialEq)]
+pub(crate) enum WhyUnused {
+    /// It does not fit its namesake, whose frames the profile names itself.
+    HasOwnNames {
+        module: String,
+        misfit: String,
+    },
+    /// It does not fit where the user put it. Of the `returns` in its code, `after_call` follow a call.
+    WrongShift {
+        shift: Shift,
+        after_call: usize,
+        returns: usize,
+    },
+    NoAddresses,
+    FitsNoModule,
+    NotLocated,
+    CoreListsNoFiles,
+    NoSuchModule,
+    OtherBuildId {
+        module: String,
+    },
+    OtherBinaryUsed {
+        other: PathBuf,
+        module: String,
+    },
+    OtherMappings {
+        module: String,
+    },
+}
+
+/// Why a gmon.out has nothing of a binary.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(crate) enum WhyNotCovered {
+    NoSample,
+    NoSampleOrCall,
+    OneModulePerFile,
+}
+
+/// A sign that a binary is not the build that ran.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(crate) enum Doubt {
+    /// Only `after_call` of its `returns` follow a call.
+    StrayReturns {
+        after_call: usize,
+        returns: usize,
+    },
+    /// It has another time stamp than the module, as a stripped copy would too.
+    CopyHasOtherTimeStamp,
+    /// It is the unchanged file at the module's path, and yet has another time stamp.
+    FileHasOtherTimeStamp,
+    NewerThanDump,
+    ReplacedDuringRun,
+}
+
+/// Where a module's binary was looked for in vain.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub(crate) struct Missing {
+    pub looked: Vec<PathBuf>,
+    /// Files of the right name, and why each is not the one.
+    pub rejected: Vec<(PathBuf, String)>,
+}
+
+impl Topic for ModuleWarning {
+    fn code(&self) -> &'static str {
+        match self {
+            Self::UnusedBinary { .. } | Self::NotInProfile { .. } => "unused-binary",
+            Self::AssumedBinary { .. } => "assumed-binary",
+            Self::DoubtfulBinary { .. }
+            | Self::NewerThanLog { .. }
+            | Self::NoCallAtFrames { .. } => "doubtful-binary",
+        }
+    }
+
+    fn hint(&self) -> Option<Hint> {
+        match self {
+            Self::UnusedBinary {
+                reason: WhyUnused::NotLocated,
+                ..
+            } => Some(Hint::GiveLocation),
+            Self::NotInProfile { .. } => Some(Hint::Record),
+            _ => None,
+        }
+    }
+
+    fn words(&self) -> String {
+        match self {
+            Self::UnusedBinary { binary, reason } => {
+                format!("{} {}", binary.display(), reason.words())
+            }
+            Self::NotInProfile { binaries, reason } => {
+                let paths = listed(binaries.iter().map(|path| path.display()), 5);
+                let (verb, pronoun) = match binaries.len() {
+                    1 => ("is", "it"),
+                    _ => ("are", "them"),
+                };
+                let reason = match reason {
+                    WhyNotCovered::NoSample => "no sample is in that code",
+                    WhyNotCovered::NoSampleOrCall => "no sample or call is in that code",
+                    WhyNotCovered::OneModulePerFile => {
+                        "the stock runtimes write a gmon.out for one module, and the last to finish replaces the others"
+                    }
+                };
+                format!(
+                    "{paths} {verb} not in the profile, so any time and calls in {pronoun} are missing and the shares are of the rest: {reason}"
+                )
+            }
+            Self::AssumedBinary { binary, module } => format!(
+                "{} is taken for {module}, though only its name could show that",
+                binary.display()
+            ),
+            Self::DoubtfulBinary { binary, doubt } => format!(
+                "{} may be another build, with names that are wrong: {}",
+                binary.display(),
+                doubt.words()
+            ),
+            Self::NewerThanLog { binary } => format!(
+                "{} is newer than the log; if it was rebuilt, its names are wrong, so use the build that ran",
+                binary.display()
+            ),
+            Self::NoCallAtFrames {
+                frames,
+                module,
+                binary,
+            } => format!(
+                "no name for {} in {module}: {} has no call there, so it may be another build, with names that are wrong, or they are those of a library that was unloaded from its addresses",
+                counted(*frames, "frame"),
+                binary.display()
+            ),
+        }
+    }
+}
+
+impl WhyUnused {
+    /// The words that follow the binary's path.
+    fn words(&self) -> String {
+        let reason = match self {
+            Self::NoAddresses => return "is not needed: there is no address to name".into(),
+            Self::WrongShift {
+                shift,
+                after_call,
+                returns,
+            } => {
+                let evidence = share_after_call(*after_call, *returns);
+                return format!("does not fit at the shift {shift}: {evidence}");
+            }
+            Self::HasOwnNames { module, misfit } => {
+                format!("{misfit}, and the profile has its own names for {module}")
+            }
+            Self::FitsNoModule => "it fits no module that lacks a binary".into(),
+            Self::NotLocated => "the addresses do not show where it was loaded".into(),
+            Self::CoreListsNoFiles => {
+                "the core does not list its files, so it does not say where that was loaded".into()
+            }
+            Self::NoSuchModule => "the process has no module with its name or its build ID".into(),
+            Self::OtherBuildId { module } => format!("its build ID is not that of {module}"),
+            Self::OtherBinaryUsed { other, module } => {
+                format!("{} is used for {module}", other.display())
+            }
+            Self::OtherMappings { module } => format!("it does not fit the mappings of {module}"),
+        };
+        format!("is not used: {reason}")
+    }
+}
+
+impl Doubt {
+    fn words(self) -> String {
+        match self {
+            Self::StrayReturns { after_call, returns } => format!("only {}", share_after_call(after_call, returns)),
+            Self::CopyHasOtherTimeStamp => "the module that ran had another time stamp; unless one is a stripped copy of the other, use the build that ran".into(),
+            Self::FileHasOtherTimeStamp => "the module that ran had another time stamp; use the build that ran or, if Wine ran its own DLL of this name, rename yours".into(),
+            Self::NewerThanDump => "the binary is newer than the dump; if it was rebuilt, use the build that ran".into(),
+            Self::ReplacedDuringRun => "the binary was replaced while the process ran; use the build that ran".into(),
+        }
+    }
+}
+
+/// Says how many of a module's return addresses follow a call instruction, as all of them should.
+pub(crate) fn share_after_call(after_call: usize, returns: usize) -> String {
+    let [some, all] = [after_call, returns].map(|count| grouped(count as u64));
+    format!("{some} of {all} return addresses follow a call")
+}
+
+impl fmt::Display for Missing {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        for (path, reason) in &self.rejected {
+            write!(f, "{} is not it: {reason}; ", path.display())?;
+        }
+        let looked = self.looked.iter().map(|path| path.display());
+        write!(f, "looked for {}", listed(looked, 6))
+    }
+}

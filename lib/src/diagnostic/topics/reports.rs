@@ -1,0 +1,220 @@
+//! Warnings about how far a report can be trusted, and about what its options and its format leave
+//! out.
+
+use std::path::PathBuf;
+
+use super::{Tool, Topic};
+use crate::diagnostic::Hint;
+use crate::text::{counted, grouped, listed, shortened};
+
+#[derive(Clone, Debug, PartialEq)]
+pub(crate) enum ReportWarning {
+    // The figures.
+    /// A share may be off by `margin` points.
+    FewTicks {
+        samples: u64,
+        margin: f64,
+    },
+    /// A heap was sampled every `interval` bytes, and its total may be off by the fraction `margin`.
+    FewBlocks {
+        interval: u64,
+        margin: f64,
+        profiler: Tool,
+    },
+    /// Chance alone may have failed the gate.
+    DoubtfulRegression {
+        heap_profiler: Option<Tool>,
+    },
+    NothingChanged {
+        metric: String,
+    },
+    NothingRecorded,
+    /// `metric` is zero everywhere, and the `others` are not.
+    ZeroMetric {
+        metric: String,
+        others: Vec<String>,
+    },
+    MetricDropped {
+        metric: String,
+    },
+    DumpsAdded,
+    BaselineScaled {
+        old_runs: u32,
+        new_runs: u32,
+    },
+
+    // Patterns and source files.
+    /// The two amounts have their unit.
+    Filtered {
+        left_out: String,
+        total: String,
+        has_only_arcs: bool,
+        keeps_nothing: bool,
+    },
+    /// `correction` is the hint that names the option which has the patterns.
+    NoMatch {
+        patterns: Vec<String>,
+        correction: Hint,
+    },
+    OnlyInlinedMatch {
+        patterns: Vec<String>,
+        is_comparison_without_lines: bool,
+    },
+    MissingSource,
+    NewerSource {
+        binary: PathBuf,
+    },
+
+    // Policies.
+    UnknownKey {
+        line: usize,
+        key: String,
+    },
+    PolicyWithoutStacks,
+    /// The rules are given by their groups and lines. `needs_mappings` if one is for a region type
+    /// that no sample has.
+    UnusedRules {
+        rules: Vec<(String, usize)>,
+        needs_mappings: bool,
+    },
+
+    // Output formats.
+    NegativeStacks,
+    EstimatedStacks(Option<SharedCycle>),
+    GroupsNotShown,
+    SourceNotShown,
+}
+
+/// A large cycle with several callers, which share its cost by their calls.
+#[derive(Clone, Debug, PartialEq)]
+pub(crate) struct SharedCycle {
+    pub number: usize,
+    /// Its part of the whole, from 0 to 1.
+    pub share: f64,
+    pub callers: usize,
+    pub most_frequent_caller: String,
+}
+
+impl Topic for ReportWarning {
+    fn code(&self) -> &'static str {
+        match self {
+            Self::FewTicks { .. } | Self::FewBlocks { .. } => "few-samples",
+            Self::DoubtfulRegression { .. } => "doubtful-regression",
+            Self::NothingChanged { .. } | Self::NothingRecorded | Self::ZeroMetric { .. } => {
+                "empty"
+            }
+            Self::MetricDropped { .. } => "metric-dropped",
+            Self::DumpsAdded => "dumps-added",
+            Self::BaselineScaled { .. } => "baseline-scaled",
+            Self::Filtered {
+                keeps_nothing: true,
+                ..
+            } => "nothing-kept",
+            Self::Filtered { .. } => "filtered",
+            Self::NoMatch { .. } | Self::OnlyInlinedMatch { .. } => "no-match",
+            Self::MissingSource => "missing-source",
+            Self::NewerSource { .. } => "newer-source",
+            Self::UnknownKey { .. } => "unknown-key",
+            Self::PolicyWithoutStacks => "no-stacks",
+            Self::UnusedRules { .. } => "unused-rule",
+            Self::NegativeStacks => "negative-stacks",
+            Self::EstimatedStacks(_) => "estimated-stacks",
+            Self::GroupsNotShown => "groups-not-shown",
+            Self::SourceNotShown => "source-not-shown",
+        }
+    }
+
+    fn hint(&self) -> Option<Hint> {
+        match self {
+            Self::ZeroMetric { others, .. } => Some(Hint::ChooseMetric(others.clone())),
+            Self::DumpsAdded => Some(Hint::CompareDumps),
+            Self::NoMatch { correction, .. } => Some(correction.clone()),
+            Self::OnlyInlinedMatch {
+                is_comparison_without_lines: true,
+                ..
+            } => Some(Hint::ReadLinesOnBothSides),
+            Self::OnlyInlinedMatch { .. } => Some(Hint::ReadLines),
+            Self::MissingSource => Some(Hint::FindSource),
+            _ => None,
+        }
+    }
+
+    fn words(&self) -> String {
+        match self {
+            Self::FewTicks { samples, margin } => format!(
+                "only {}, so a share may be off by {margin:.0} points; run for longer, or add up several runs",
+                counted(*samples, "sample"),
+            ),
+            Self::FewBlocks { interval, margin, profiler } => format!(
+                "so few blocks were sampled, one in every {} bytes, that the total may be off by {:.0}%, and a row by more; {}",
+                grouped(*interval),
+                100.0 * margin,
+                profiler.to_sample_more(),
+            ),
+            Self::DoubtfulRegression { heap_profiler } => format!(
+                "what grew did so by less than twice its noise, as one function of many often does by chance; to be sure, compare several runs on each side, or {}",
+                heap_profiler.map_or("run for longer", Tool::to_sample_more),
+            ),
+            Self::NothingChanged { metric } => format!("no function's `{metric}` changed"),
+            Self::NothingRecorded => "it recorded nothing".into(),
+            Self::ZeroMetric { metric, .. } => format!("`{metric}` is zero everywhere, and other metrics are not"),
+            Self::MetricDropped { metric } => format!("`{metric}` is left out, since not every profile has it"),
+            Self::DumpsAdded => "these dumps are added up, as runs of their own, so a block that is live in several counts in each".into(),
+            Self::BaselineScaled { old_runs, new_runs } => {
+                let [old, new] = [*old_runs, *new_runs].map(|runs| counted(runs.into(), "run"));
+                format!("the baseline has {old}, so it is scaled to the {new} that it is compared with")
+            }
+            Self::Filtered { left_out, total, has_only_arcs, .. } => {
+                let mut words = format!("the filter leaves out {left_out} of {total}");
+                if *has_only_arcs {
+                    words += "; with no stacks, a shared callee's time and calls are split by call counts";
+                }
+                words
+            }
+            Self::NoMatch { patterns, .. } => format!("{} matches no function", quoted(patterns)),
+            Self::OnlyInlinedMatch { patterns, .. } => format!("{} matches only inlined code, which counts for the function that it is in", quoted(patterns)),
+            Self::MissingSource => "this source file was not found".into(),
+            Self::NewerSource { binary } => format!("it is newer than {}, so its lines may have moved", binary.display()),
+            Self::UnknownKey { line, key } => format!("line {line}: `{}` means nothing in a rule", shortened(key, 40)),
+            Self::PolicyWithoutStacks => "this profile has no stacks, so a pattern sees one function's name".into(),
+            Self::UnusedRules { rules, needs_mappings } => {
+                let count = counted(rules.len() as u64, "rule");
+                let places = rules.iter().map(|(group, line)| format!("`{group}` (line {line})"));
+                let mut words = format!("{count} matched nothing: {}", listed(places, 12));
+                if *needs_mappings {
+                    words += "; every sample here is of the region type malloc";
+                }
+                words
+            }
+            Self::NegativeStacks => "the flame graph leaves out the stacks whose values are negative".into(),
+            Self::EstimatedStacks(cycle) => {
+                let mut words = "gmon.out has no stacks, so stacks and totals are estimated from call counts; self times are measured".to_owned();
+                if let Some(cycle) = cycle {
+                    words += &format!("; {cycle}");
+                }
+                words
+            }
+            Self::GroupsNotShown => "this format has no place for the policy's groups".into(),
+            Self::SourceNotShown => "only text, JSON and HTML have a place for source listings".into(),
+        }
+    }
+}
+
+impl std::fmt::Display for SharedCycle {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        write!(
+            f,
+            "<cycle {}> has {:.0}% and {} callers, which share it by their calls, so the totals of {} and the functions above it may be far too high",
+            self.number,
+            100.0 * self.share,
+            self.callers,
+            self.most_frequent_caller,
+        )
+    }
+}
+
+/// The patterns as alternatives, each in backticks.
+pub(super) fn quoted(patterns: &[String]) -> String {
+    let quoted = patterns.iter().map(|pattern| format!("`{pattern}`"));
+    quoted.collect::<Vec<_>>().join(" or ")
+}
