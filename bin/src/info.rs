@@ -3,7 +3,7 @@
 use std::path::PathBuf;
 
 use gmonfix::image::is_binary_file;
-use gmonfix::import::Descriptions;
+use gmonfix::info::Descriptions;
 
 use crate::Outcome;
 use crate::advice::ADVISOR;

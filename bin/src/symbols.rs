@@ -3,7 +3,7 @@
 use std::path::PathBuf;
 
 use anyhow::bail;
-use gmonfix::image::SymbolList;
+use gmonfix::info::SymbolList;
 
 use crate::arguments::BinaryFlags;
 use crate::console::{self, AnswerFormat};

@@ -1,6 +1,7 @@
 //! The targets for what gives a binary its names: listings and debug files.
 
-use gmonfix::image::{Binaries, Image, Search, SymbolList};
+use gmonfix::image::{Binaries, Image, Search};
+use gmonfix::info::SymbolList;
 
 use crate::files::{input, sample, scratch, write_scratch};
 

@@ -8,7 +8,7 @@ use gmonfix::export::leaks::{AllocatorDocument, LeakDocument, LeakOptions};
 use gmonfix::files::Input;
 use gmonfix::heap::Heap;
 use gmonfix::image::{Binaries, Image};
-use gmonfix::import::Description;
+use gmonfix::info::Description;
 use gmonfix::leak::{Scan, Suppressions, Verdict};
 use gmonfix::locate::Locator;
 use gmonfix::process::Process;

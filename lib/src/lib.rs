@@ -26,6 +26,7 @@
 //! |---|---|
 //! | open a file, plain or compressed | [`files::Input`] |
 //! | read or write the records of a gmon.out | [`format::gmon::Gmon`] |
+//! | learn what a file is and holds | [`info::Description`] |
 //! | list or look up a binary's symbols | [`image::Image`] |
 //! | say which binaries there are, and where they were loaded | [`image::Binaries`], [`locate::Locator`] |
 //! | shift, merge and convert profiles, or relocate a heap dump | [`rewrite::Rewritten`] |
@@ -72,11 +73,13 @@ mod diagnostic;
 pub mod export;
 pub mod files;
 pub mod format;
+mod gmon;
 #[cfg(feature = "leaks")]
 pub mod heap;
 
 pub mod image;
 pub mod import;
+pub mod info;
 #[cfg(feature = "leaks")]
 pub mod leak;
 pub mod locate;

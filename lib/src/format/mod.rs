@@ -19,6 +19,7 @@ pub(crate) mod maps;
 pub(crate) mod massif;
 pub(crate) mod mtrace;
 pub(crate) mod nm;
+mod not_a_profile;
 pub(crate) mod perf_map;
 pub(crate) mod perf_script;
 pub(crate) mod pprof;
@@ -32,3 +33,4 @@ pub(crate) mod symbolized;
 pub(crate) mod word;
 
 pub use detect::Format;
+pub(crate) use not_a_profile::{format_of_profile, not_a_profile};

@@ -23,7 +23,6 @@ mod read;
 mod recognize;
 mod slots;
 mod source_frame;
-mod symbol_list;
 mod symbols;
 mod unwind;
 
@@ -46,7 +45,6 @@ pub(crate) use name_cache::SourceLine;
 use places::DebugPlaces;
 
 pub use recognize::is_binary_file;
-pub use symbol_list::{SymbolFrame, SymbolList, SymbolRow};
 pub use symbols::Symbol;
 use symbols::Table;
 

@@ -3,8 +3,8 @@
 use std::cell::RefCell;
 
 use crate::files::Input;
+use crate::gmon::Batch;
 use crate::locate::Locator;
-use crate::locate::gmon::Batch;
 
 /// How much to look up about each address. Each step costs more time.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]

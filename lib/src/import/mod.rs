@@ -3,8 +3,6 @@
 //! [`read`] does it for files that are open. A [`Symbolizer`] also reads any number of files one
 //! at a time, and names single addresses.
 
-mod describe;
-mod descriptions;
 mod dump;
 mod formats;
 mod gmon;
@@ -12,8 +10,6 @@ mod job;
 mod symbolize;
 mod symbolizer;
 
-pub use describe::Description;
-pub use descriptions::Descriptions;
 pub use job::Detail;
 pub(crate) use symbolize::ProcessNames;
 pub use symbolizer::{NamedFrame, Symbolizer};

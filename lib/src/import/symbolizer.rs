@@ -4,13 +4,13 @@ use std::cell::RefCell;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use super::formats::Descriptor;
+use super::formats::importer_of;
 use super::job::{Detail, Job};
 use super::symbolize::ProcessNames;
 use crate::Result;
 use crate::address::{RuntimeAddress, StaticAddress};
 use crate::files::Input;
-use crate::locate::gmon::Batch;
+use crate::gmon::Batch;
 use crate::locate::{AddressSpace, Locator};
 use crate::profile::{Builder, Metric, Profile, Unit};
 
@@ -152,7 +152,7 @@ impl<'a> Symbolizer<'a> {
     }
 
     /// Reads a file whose locations have been checked.
-    pub(super) fn import(&mut self, file: &Input) -> Result<Vec<Profile>> {
+    pub(crate) fn import(&mut self, file: &Input) -> Result<Vec<Profile>> {
         let job = Job {
             file,
             locator: self.locator,
@@ -160,7 +160,7 @@ impl<'a> Symbolizer<'a> {
             wants_series: self.over_time && self.is_single_file,
             gmon_batch: &self.gmon_batch,
         };
-        let import = Descriptor::of_file(file)?.import;
+        let import = importer_of(file)?;
         let mut profiles = import(job).map_err(|error| error.in_file(file.path()))?;
         for profile in &mut profiles {
             let of_file = std::mem::take(&mut profile.warnings);

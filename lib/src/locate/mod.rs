@@ -5,7 +5,6 @@
 
 mod code_address;
 mod dump_stacks;
-pub(crate) mod gmon;
 mod location;
 mod locator;
 mod log;
@@ -19,5 +18,7 @@ pub use location::{Location, Method, Placement, Target};
 pub use locator::Locator;
 pub(crate) use log::{LocatedFrame, LogLocator};
 pub(crate) use second_mapping::in_second_mapping;
-pub(crate) use space::{AddressSpace, NamedModule, Placed, mappings_under, shift_from_mappings};
+pub(crate) use space::{
+    AddressSpace, NamedModule, PAGE_SIZE, Placed, mappings_under, shift_from_mappings,
+};
 pub(crate) use unloaded::{Callee, UnknownFrame, UnloadedModules, unknown_frames};

@@ -2,7 +2,7 @@
 
 use super::data::Report;
 use super::rows::Row;
-use crate::locate::gmon::is_profiler_function;
+use crate::gmon::is_profiler_function;
 use crate::profile::{Module, add};
 
 /// What the functions of one module cost themselves or, with a baseline, how that changed.

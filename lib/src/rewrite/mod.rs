@@ -1,7 +1,7 @@
 //! Writes a profile again with static addresses, so that other tools can read it.
 
-pub(crate) mod dump;
-pub(crate) mod gmon;
+mod dump;
+mod gmon;
 
 use std::fmt;
 use std::io::{self, Write};
@@ -10,11 +10,11 @@ use std::path::{Path, PathBuf};
 use serde::Serialize;
 
 use crate::files::{Input, Output};
-use crate::format::Format;
-use crate::format::gmon::Gmon;
+use crate::format::gmon::{Dialect, Gmon};
+use crate::format::{Format, format_of_profile};
 use crate::locate::{Locator, Placement};
 use crate::text::printable;
-use crate::{Result, Warning};
+use crate::{Error, ErrorKind, Hint, Result, Warning};
 
 /// A rewritten profile, ready to be saved. It borrows from its inputs.
 #[derive(Debug)]
@@ -75,8 +75,50 @@ impl fmt::Display for RewriteSummary<'_> {
 }
 
 impl<'a> Rewritten<'a> {
+    /// Rewrites a heap dump, or one or more gmon.out files into one. `dialect` converts the latter.
+    pub fn new(profiles: &'a [Input], locator: &Locator, dialect: Option<Dialect>) -> Result<Self> {
+        locator.check(profiles)?;
+        if profiles.is_empty() {
+            return Err(Error::usage("there is no profile to rewrite"));
+        }
+        let stands_alone = profiles.len() == 1 && dialect.is_none();
+        for file in profiles {
+            let format = format_of_profile(file)?;
+            let refusal = |obstacle: &str| {
+                Error::new(
+                    ErrorKind::Unsupported,
+                    format!("this is {format}, {obstacle}"),
+                )
+                .with_hint(Hint::MakeReport)
+                .in_file(file.path())
+            };
+            let rewritten = match format {
+                Format::Gmon => continue,
+                _ if !stands_alone => Err(refusal(
+                    "and a rewrite merges and converts only gmon.out files",
+                )),
+                Format::GperftoolsHeap => dump::gperftools_heap(file, locator),
+                Format::GperftoolsCpu => dump::gperftools_cpu(file, locator),
+                Format::Jemalloc => dump::jemalloc(file, locator),
+                Format::Dmalloc => dump::dmalloc(file, locator),
+                _ => Err(refusal("which is not rewritten")),
+            };
+            return Ok(rewritten?.made_from(profiles, locator));
+        }
+        Ok(gmon::rewrite(profiles, locator, dialect)?.made_from(profiles, locator))
+    }
+
+    /// Puts the names of its addresses before a heap dump or a CPU profile of gperftools or
+    /// jemalloc. This crate, jeprof and gperftools' pprof read the result without the binaries.
+    pub fn with_names(dump: &'a Input, locator: &Locator) -> Result<Self> {
+        let dumps = std::slice::from_ref(dump);
+        locator.check(dumps)?;
+        let format = format_of_profile(dump)?;
+        Ok(dump::with_names(dump, format, locator)?.made_from(dumps, locator))
+    }
+
     /// Records the files that were read, and what was wrong with the binaries among them.
-    pub(crate) fn made_from(mut self, profiles: &[Input], locator: &Locator) -> Self {
+    fn made_from(mut self, profiles: &[Input], locator: &Locator) -> Self {
         self.warnings.splice(0..0, locator.binaries.warnings());
         let paths = profiles.iter().map(|profile| profile.path().to_owned());
         self.inputs.extend(paths.chain(locator.inputs()));
@@ -123,11 +165,5 @@ impl<'a> Rewritten<'a> {
     /// Writes the file atomically, unless `path` is one of the files that were read.
     pub fn save(&self, path: impl AsRef<Path>) -> Result<()> {
         Output::new(path.as_ref(), &self.inputs)?.write(|out| self.write(out))
-    }
-
-    /// As [`save`](Self::save), to an output that has been checked against other files too.
-    #[deprecated(note = "use `save`")]
-    pub fn save_to(&self, output: Output) -> Result<()> {
-        output.sparing(&self.inputs)?.write(|out| self.write(out))
     }
 }

@@ -5,7 +5,7 @@ use indexmap::IndexSet;
 use serde::Serialize;
 
 use super::columns::{MetricColumns, by_metric};
-use crate::locate::gmon::is_profiler_function;
+use crate::gmon::is_profiler_function;
 use crate::report::{Number, Report, Row};
 
 /// What the table of modules calls `mcount`, its helpers and the recorder.

@@ -9,7 +9,7 @@ use run_reader::RunReader;
 use super::job::{Detail, Job};
 use crate::diagnostic::{BinaryWarning, WhyNoLines};
 use crate::format::gmon::Histogram;
-use crate::locate::gmon::Run;
+use crate::gmon::Run;
 use crate::profile::{Builder, Metric, Profile, Unit};
 use crate::{Result, Warning};
 

@@ -6,7 +6,7 @@ use foldhash::HashSet;
 
 use crate::diagnostic::GapCause;
 use crate::files::is_windows_module;
-use crate::locate::gmon::Run;
+use crate::gmon::Run;
 use crate::profile::{FrameId, Gap, GapKind};
 
 /// Every process spends some time in system libraries. Below this share nobody needs their names.

@@ -8,8 +8,8 @@ use super::nameless::{NamelessCode, row_outside_modules};
 use crate::address::{RuntimeAddress, Shift, StaticAddress};
 use crate::format::gmon::{self, Histogram, Hit, USUAL_RATE};
 use crate::format::perf_map::PerfMap;
+use crate::gmon::{ArcKind, RECORDER_ROW, Run};
 use crate::import::job::Detail;
-use crate::locate::gmon::{ArcKind, RECORDER_ROW, Run};
 use crate::profile::{BlockCount, Builder, CallArc, Frame, FrameId, Function, LabelsId, Module};
 use crate::text::file_name;
 

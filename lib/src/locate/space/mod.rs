@@ -15,5 +15,5 @@ mod segments;
 pub(crate) use address_space::AddressSpace;
 pub(crate) use dump::NamedModule;
 pub(crate) use placed::Placed;
-pub(super) use returns::{PAGE_SIZE, ReturnEvidence, code_pages};
+pub(crate) use returns::{PAGE_SIZE, ReturnEvidence, code_pages};
 pub(crate) use segments::{mappings_under, shift_from_mappings};

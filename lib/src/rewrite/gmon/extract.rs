@@ -6,9 +6,9 @@ use std::sync::Arc;
 use crate::address::{RuntimeAddress, StaticAddress};
 use crate::diagnostic::RewriteWarning;
 use crate::format::gmon::{self, Gmon, Histogram};
+use crate::gmon::Run;
 use crate::image::Image;
 use crate::locate::Locator;
-use crate::locate::gmon::Run;
 use crate::text::listed;
 use crate::{Error, ErrorKind, Hint, Result, Warning};
 

@@ -12,9 +12,9 @@ use crate::diagnostic::{RewriteWarning, not_loaded};
 use crate::files::Input;
 use crate::format::Format;
 use crate::format::gmon::Dialect;
+use crate::gmon::{Batch, Run};
 use crate::image::Container;
 use crate::locate::Locator;
-use crate::locate::gmon::{Batch, Run};
 use crate::{Error, ErrorKind, Result, Warning};
 
 pub(crate) fn rewrite<'a>(

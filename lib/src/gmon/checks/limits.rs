@@ -8,8 +8,8 @@ use crate::Warning;
 use crate::address::{Shift, StaticAddress};
 use crate::diagnostic::GmonWarning;
 use crate::format::gmon::{Gmon, Histogram, Hit};
+use crate::gmon::producer::{self, BinStorage, Producer};
 use crate::image::Image;
-use crate::locate::gmon::producer::{self, BinStorage, Producer};
 
 /// The runtimes of `-pg` have bins of four bytes, and a few have eight.
 const WIDEST_USUAL_BIN: f64 = 8.0;

@@ -6,9 +6,9 @@ use std::sync::Arc;
 
 use serde::Serialize;
 
-use super::{Image, Symbol};
 use crate::address::{StaticAddress, Width};
 use crate::diagnostic::{BinaryWarning, WhyNoLines};
+use crate::image::{Image, Symbol};
 use crate::text::printable;
 use crate::{Error, ErrorKind, Result, Warning};
 

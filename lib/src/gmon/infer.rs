@@ -8,7 +8,7 @@ use super::hooks::SHORT_PROLOGUE;
 use super::producer::HistogramRange;
 use crate::address::{RuntimeAddress, Shift, StaticAddress};
 use crate::image::{Container, Linkage};
-use crate::locate::space::PAGE_SIZE;
+use crate::locate::PAGE_SIZE;
 
 /// This many fits are enough to show that the answer is ambiguous.
 const MOST_FITS: usize = 8;

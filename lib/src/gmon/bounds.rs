@@ -10,7 +10,7 @@ use super::hooks::starts_function;
 use super::producer::HistogramRange;
 use crate::address::StaticAddress;
 use crate::image::{Container, Image};
-use crate::locate::space::PAGE_SIZE;
+use crate::locate::PAGE_SIZE;
 
 /// Start-up code rounds both ends of the range outward to a multiple of this.
 pub(super) const RANGE_ROUNDING: u64 = 4;

@@ -5,9 +5,9 @@ use crate::address::{Endian, Shift, Width, Word};
 use crate::files::Input;
 use crate::format::gmon::Dialect;
 use crate::format::gmon::tests::{File, seeded};
+use crate::gmon::{Batch, Run};
 use crate::image::{Binaries, Search};
 use crate::locate::Locator;
-use crate::locate::gmon::{Batch, Run};
 
 const WORD: Word = Word {
     width: Width::Bits32,

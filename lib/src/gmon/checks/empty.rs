@@ -5,9 +5,9 @@ use crate::Warning;
 use crate::address::StaticAddress;
 use crate::diagnostic::{BinaryWarning, GmonWarning, LostNames, WhyNoCalls, WhyNoSamples};
 use crate::format::gmon::{Gmon, USUAL_RATE};
+use crate::gmon::binary::BinaryFacts;
+use crate::gmon::producer::{self, ArcKind, Producer, ThreadSupport};
 use crate::image::Image;
-use crate::locate::gmon::binary::BinaryFacts;
-use crate::locate::gmon::producer::{self, ArcKind, Producer, ThreadSupport};
 
 /// So many calls take about one tick, at some nanoseconds each.
 const CALLS_IN_A_TICK: u64 = 1_000_000;

@@ -3,7 +3,7 @@
 use indexmap::IndexSet;
 use serde::Serialize;
 
-use super::ModuleFacts;
+use super::description::ModuleFacts;
 use crate::diagnostic::LeakWarning;
 use crate::format::elf_core::Core;
 use crate::profile::Unit;

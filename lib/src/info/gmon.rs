@@ -2,13 +2,13 @@
 
 use serde::Serialize;
 
-use super::{Description, Facts};
+use super::description::{Description, Facts};
 use crate::address::{RuntimeAddress, Shift};
 use crate::diagnostic::{Failure, GmonWarning};
 use crate::files::Input;
 use crate::format::gmon::Histogram;
+use crate::gmon::{Batch, Run};
 use crate::locate::Locator;
-use crate::locate::gmon::{Batch, Run};
 use crate::text::{counted, grouped, listed};
 use crate::{ErrorKind, Hint, Result, Warning};
 

@@ -5,10 +5,10 @@ use std::path::{Path, PathBuf};
 
 use serde::Serialize;
 
-use super::describe::Description;
+use super::Description;
 use crate::files::Input;
+use crate::gmon::Batch;
 use crate::locate::Locator;
-use crate::locate::gmon::Batch;
 use crate::text::printable;
 use crate::{Advisor, Result, Warning};
 

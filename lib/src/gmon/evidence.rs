@@ -9,7 +9,7 @@ use super::span::Span;
 use crate::address::{RuntimeAddress, Shift, StaticAddress, Width};
 use crate::format::gmon::Arc;
 use crate::image::Image;
-use crate::locate::space::PAGE_SIZE;
+use crate::locate::PAGE_SIZE;
 
 /// Reading the code at every arc would page all of it in, so this many arcs are read.
 const ARCS_READ: usize = 256;

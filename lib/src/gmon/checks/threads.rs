@@ -3,10 +3,10 @@
 use crate::Warning;
 use crate::address::{StaticAddress, Width};
 use crate::diagnostic::GmonWarning;
+use crate::gmon::binary::{BinaryFacts, ThreadStarter};
+use crate::gmon::hooks::Hooks;
+use crate::gmon::producer::{Producer, ThreadSupport};
 use crate::image::Image;
-use crate::locate::gmon::binary::{BinaryFacts, ThreadStarter};
-use crate::locate::gmon::hooks::Hooks;
-use crate::locate::gmon::producer::{Producer, ThreadSupport};
 
 /// More code than this takes longer to search for a reference than the rest of the job does.
 const MOST_CODE_SEARCHED: u64 = 4 << 20;

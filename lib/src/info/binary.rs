@@ -3,8 +3,8 @@
 use serde::Serialize;
 
 use crate::address::Endian;
+use crate::gmon::is_profiler_function;
 use crate::image::{Container, Image, Linkage};
-use crate::locate::gmon::is_profiler_function;
 use crate::text::{counted, hex};
 
 #[derive(Debug, Serialize)]

@@ -1,25 +1,21 @@
 //! What a file is and holds, and why a report of it would be empty.
 
-mod binary;
-#[cfg(feature = "leaks")]
-mod core;
-mod gmon;
-
 use std::collections::BTreeMap;
 use std::fmt;
 
 use indexmap::IndexSet;
 use serde::Serialize;
 
-use super::formats::not_a_profile;
-use super::job::Detail;
-use super::symbolizer::Symbolizer;
+#[cfg(feature = "leaks")]
+use super::core;
+use super::{binary, gmon};
 use crate::address::Endian;
 use crate::diagnostic::{Failure, LeakWarning};
 use crate::files::Input;
-use crate::format::Format;
 use crate::format::gmon::Dialect;
-use crate::locate::gmon::Batch;
+use crate::format::{Format, not_a_profile};
+use crate::gmon::Batch;
+use crate::import::{Detail, Symbolizer};
 use crate::locate::{Locator, Placement};
 use crate::profile::{Metric, Number, Profile};
 use crate::text::{counted, printable};
@@ -30,20 +26,20 @@ use crate::{Hint, Result, Warning};
 pub struct Description {
     path: String,
     format: &'static str,
-    summary: String,
+    pub(super) summary: String,
     #[serde(flatten)]
-    facts: Facts,
+    pub(super) facts: Facts,
     #[serde(skip)]
-    details: Vec<String>,
+    pub(super) details: Vec<String>,
     #[serde(skip)]
-    warnings: Vec<Warning>,
+    pub(super) warnings: Vec<Warning>,
     #[serde(skip)]
-    hint: Option<Hint>,
+    pub(super) hint: Option<Hint>,
 }
 
 #[derive(Debug, Serialize)]
 #[serde(untagged)]
-enum Facts {
+pub(super) enum Facts {
     Gmon {
         dialect: Dialect,
         bits: u32,
@@ -68,8 +64,8 @@ enum Facts {
 }
 
 #[derive(Debug, Serialize)]
-struct ModuleFacts {
-    path: String,
+pub(super) struct ModuleFacts {
+    pub path: String,
 }
 
 impl Description {

@@ -5,9 +5,9 @@ use std::ops::Range;
 use crate::Warning;
 use crate::address::StaticAddress;
 use crate::diagnostic::GmonWarning;
+use crate::gmon::binary::BinaryFacts;
+use crate::gmon::hooks::Hooks;
 use crate::image::Image;
-use crate::locate::gmon::binary::BinaryFacts;
-use crate::locate::gmon::hooks::Hooks;
 
 /// The code of at most this many functions outside the histogram is read.
 const MOST_FUNCTIONS_READ: usize = 4096;
