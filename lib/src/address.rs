@@ -14,8 +14,6 @@ use std::str::FromStr;
 use byteorder::{BigEndian, ByteOrder, LittleEndian};
 use serde::{Serialize, Serializer};
 
-use crate::{Error, Result};
-
 macro_rules! address {
     ($(#[$doc:meta])* $name:ident) => {
         $(#[$doc])*
@@ -37,9 +35,9 @@ macro_rules! address {
         /// Always hex, in any of the ways that people paste it: `0x6F000000`, `6f000000`,
         /// ``00007ff6`c3a51745``, `6F000000h`.
         impl FromStr for $name {
-            type Err = Error;
+            type Err = ParseHexError;
 
-            fn from_str(text: &str) -> Result<Self> {
+            fn from_str(text: &str) -> Result<Self, ParseHexError> {
                 parse_pasted_hex(text).map(Self)
             }
         }
@@ -101,9 +99,9 @@ impl fmt::Debug for Shift {
 
 /// Hex like an address, with an optional sign.
 impl FromStr for Shift {
-    type Err = Error;
+    type Err = ParseHexError;
 
-    fn from_str(text: &str) -> Result<Self> {
+    fn from_str(text: &str) -> Result<Self, ParseHexError> {
         let text = text.trim();
         // Word processors and web pages turn a hyphen into a minus sign or a dash.
         let shift = match text.strip_prefix(['-', '−', '–']) {
@@ -120,13 +118,30 @@ impl Serialize for Shift {
     }
 }
 
-fn parse_pasted_hex(text: &str) -> Result<u64> {
+/// The error for text that is no address and no shift.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct ParseHexError {
+    text: String,
+}
+
+impl fmt::Display for ParseHexError {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let text = &self.text;
+        write!(
+            f,
+            "`{text}` is not a hex number of at most 64 bits, such as 0x6F000000"
+        )
+    }
+}
+
+impl std::error::Error for ParseHexError {}
+
+/// Parses hex as debuggers and people write it, with separators or an `h` at its end.
+fn parse_pasted_hex(text: &str) -> Result<u64, ParseHexError> {
     let bare = text.trim();
     let bare = bare.strip_suffix(['h', 'H']).unwrap_or(bare);
-    parse_hex(&bare.replace(['`', '_'], "")).ok_or_else(|| {
-        Error::usage(format!(
-            "`{text}` is not a hex number of at most 64 bits, such as 0x6F000000"
-        ))
+    parse_hex(&bare.replace(['`', '_'], "")).ok_or_else(|| ParseHexError {
+        text: text.to_owned(),
     })
 }
 

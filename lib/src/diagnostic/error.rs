@@ -6,6 +6,7 @@ use std::panic::AssertUnwindSafe;
 use std::path::{Path, PathBuf};
 
 use super::Hint;
+use crate::address::ParseHexError;
 
 /// The result of everything in this crate that can fail.
 pub type Result<T, E = Error> = std::result::Result<T, E>;
@@ -169,6 +170,12 @@ impl Error {
     /// What would cure this error.
     pub fn hint(&self) -> Option<&Hint> {
         self.0.hint.as_ref()
+    }
+}
+
+impl From<ParseHexError> for Error {
+    fn from(error: ParseHexError) -> Self {
+        Self::usage(error.to_string())
     }
 }
 

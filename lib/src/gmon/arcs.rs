@@ -39,7 +39,8 @@ impl<'a> CalleeClassifier<'a> {
         }
     }
 
-    /// Says what is at `address`. Without `must_read_code`, an address near the start of a function is taken on trust.
+    /// Classifies the end of an arc at `address`. Unless `must_read_code`, an address near the
+    /// start of a function counts as its entry with no look at the instruction before it.
     pub(super) fn classify(&mut self, address: StaticAddress, must_read_code: bool) -> CalleeSite {
         let found = self.cursor.find(address);
         let start = found.map(|(_, function)| function.range.start);
@@ -48,16 +49,16 @@ impl<'a> CalleeClassifier<'a> {
         let depth = start
             .filter(|&start| start == address || self.entered != Some(start))
             .map(|start| address.0 - start.0);
-        let site = self.site_at(address, depth, must_read_code);
+        let site = self.classify_at_depth(address, depth, must_read_code);
         if site == CalleeSite::Entry {
             self.entered = start;
         }
         site
     }
 
-    /// Says what is at `address`, which is `depth` bytes into a function that no arc has entered
-    /// yet, if it is in such a function.
-    fn site_at(
+    /// Classifies the end of an arc at `address`. `depth` is its distance from the start of its
+    /// function, or `None` if it is in no function or an earlier arc has already entered that one.
+    fn classify_at_depth(
         &self,
         address: StaticAddress,
         depth: Option<u64>,
@@ -86,6 +87,8 @@ impl<'a> CalleeClassifier<'a> {
     }
 }
 
+/// Whether the unwind tables say that a function starts at `address`, which they do even in a
+/// stripped binary.
 fn starts_unwind_range(image: &Image, address: StaticAddress) -> bool {
     image
         .unwind_range_at(address)
@@ -122,9 +125,9 @@ pub(super) fn caller_is_possible(
     Some(false)
 }
 
-/// Whether `address` starts a trampoline.
-/// A signal handler and a coroutine return to the start of a piece of assembly that nothing called.
-/// Unlike the program's own functions, that does not call the `hook`.
+/// Whether `address` starts a trampoline: a piece of assembly that nothing called, and to which a
+/// signal handler or a coroutine returns. Unlike the program's own functions, it does not call the
+/// `hook`.
 fn is_trampoline(image: &Image, address: StaticAddress, hook: Option<CallTarget>) -> bool {
     // The unwind table of a trampoline starts a byte early.
     let Some(function) = image.function_range_at(address) else {

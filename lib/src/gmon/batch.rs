@@ -34,8 +34,9 @@ impl Batch {
         }
     }
 
-    /// The facts about `image`, which are gathered at the first call for it.
-    pub(super) fn facts_of(&mut self, image: &Arc<Image>) -> Arc<BinaryFacts> {
+    /// Returns what the symbols of `image` show of its profiling. They are scanned only once for
+    /// the whole job.
+    pub(super) fn binary_facts(&mut self, image: &Arc<Image>) -> Arc<BinaryFacts> {
         let mut known = self.facts.iter();
         if let Some(facts) = known.find(|facts| Arc::ptr_eq(&facts.image, image)) {
             return Arc::clone(facts);
@@ -58,19 +59,24 @@ impl Batch {
                 continue;
             }
             let images = nearby::binaries_in(&folder, binaries);
-            let facts: Vec<_> = images.iter().map(|image| self.facts_of(image)).collect();
+            let facts: Vec<_> = images
+                .iter()
+                .map(|image| self.binary_facts(image))
+                .collect();
             found.extend_from_slice(&facts);
             self.folders.push((folder, facts));
         }
         found
     }
 
+    /// Records that some file covers `image`, so that it is not reported as unused.
     pub(super) fn mark_used(&mut self, image: &Arc<Image>) {
         if !self.is_used(image) {
             self.used.push(Arc::clone(image));
         }
     }
 
+    /// Whether some file of the job covers `image`.
     fn is_used(&self, image: &Arc<Image>) -> bool {
         self.used.iter().any(|used| Arc::ptr_eq(used, image))
     }

@@ -101,13 +101,13 @@ impl BinaryFacts {
         };
         for symbol in image.symbols() {
             match symbol.address() {
-                Some(address) => facts.note_definition(symbol, address),
+                Some(address) => facts.record_defined_symbol(symbol, address),
                 // Libraries refer weakly to functions that the program may never use.
-                None if symbol.letter() == 'U' => facts.note_import(symbol.undecorated()),
+                None if symbol.letter() == 'U' => facts.record_import(symbol.undecorated()),
                 None => {}
             }
         }
-        facts.note_dll_imports(image);
+        facts.record_dll_imports(image);
         facts
     }
 
@@ -116,8 +116,9 @@ impl BinaryFacts {
         !self.image.is_paged && !self.image.is_listing()
     }
 
-    /// Notes what a defined symbol shows. Win32's names have one more underscore than those of other targets.
-    fn note_definition(&mut self, symbol: Symbol<'_>, address: StaticAddress) {
+    /// Updates the facts with a symbol that the binary defines at `address`. Win32's names have one
+    /// more underscore than those of other targets.
+    fn record_defined_symbol(&mut self, symbol: Symbol<'_>, address: StaticAddress) {
         match symbol.name() {
             "__eprol" | "_eprol" | "eprol" => {
                 self.range_starts.push(address);
@@ -132,23 +133,25 @@ impl BinaryFacts {
             "cygwin_crt0" | "_cygwin_crt0" | "msys_crt0" => self.is_cygwin = true,
             "fork" | "_fork" => self.can_fork = true,
             "pthread_create" | "_pthread_create" | "GOMP_parallel" | "_GOMP_parallel" => {
-                self.note_linked_thread_starter(symbol, address)
+                self.record_linked_thread_starter(symbol, address)
             }
             name if is_hook(name) => {
                 self.has_hook = true;
                 self.hooks.push(address);
             }
             name if is_std_thread_start(name) => {
-                self.note_linked_thread_starter(symbol, address);
+                self.record_linked_thread_starter(symbol, address);
             }
             _ => {}
         }
     }
 
-    /// Notes a thread starter that is part of the binary. MinGW's C++ library links all of its thread library into every program.
-    fn note_linked_thread_starter(&mut self, symbol: Symbol<'_>, address: StaticAddress) {
+    /// Records a function that starts threads and is linked into the binary. MinGW's C++ library
+    /// links all of its thread library into every program, so there it counts only if the program
+    /// refers to it.
+    fn record_linked_thread_starter(&mut self, symbol: Symbol<'_>, address: StaticAddress) {
         let is_mingw = self.image.container == Container::Pe;
-        if let Some(name) = thread_starter(symbol.undecorated()) {
+        if let Some(name) = thread_starter_name(symbol.undecorated()) {
             self.thread_starters.push(ThreadStarter {
                 name: name.to_owned(),
                 needs_reference_to: is_mingw.then_some(address),
@@ -156,12 +159,12 @@ impl BinaryFacts {
         }
     }
 
-    /// Notes what follows from the binary taking the function `name` from another module.
-    fn note_import(&mut self, name: &str) {
+    /// Updates the facts with a function, called `name`, that the binary imports.
+    fn record_import(&mut self, name: &str) {
         self.has_hook |= is_hook(name);
         self.has_monstartup |= name.trim_start_matches('_') == "monstartup";
         self.can_fork |= matches!(name, "fork" | "_Fork" | "daemon" | "forkpty");
-        if let Some(name) = thread_starter(name) {
+        if let Some(name) = thread_starter_name(name) {
             self.thread_starters.push(ThreadStarter {
                 name: name.to_owned(),
                 needs_reference_to: None,
@@ -169,13 +172,14 @@ impl BinaryFacts {
         }
     }
 
-    fn note_dll_imports(&mut self, image: &Image) {
+    /// Updates the facts with the functions that a PE binary imports from DLLs.
+    fn record_dll_imports(&mut self, image: &Image) {
         for import in image.dll_imports() {
             let name = String::from_utf8_lossy(import.name);
             self.is_cygwin |= CYGWIN_DLLS
                 .iter()
                 .any(|dll| import.dll.eq_ignore_ascii_case(dll));
-            self.note_import(&name);
+            self.record_import(&name);
             if WINDOWS_THREAD_STARTERS.contains(&&*name) {
                 self.thread_starters.push(ThreadStarter {
                     name: name.into_owned(),
@@ -194,13 +198,14 @@ fn is_hook(name: &str) -> bool {
     )
 }
 
+/// Whether `name` is the mangled name of the function by which `std::thread` starts a thread.
 fn is_std_thread_start(name: &str) -> bool {
     name.trim_start_matches('_')
         .starts_with("ZNSt6thread15_M_start_thread")
 }
 
 /// Returns what to call the function `name` in a message, if it starts threads.
-fn thread_starter(name: &str) -> Option<&'static str> {
+fn thread_starter_name(name: &str) -> Option<&'static str> {
     THREAD_STARTERS
         .iter()
         .find(|(start, _)| name.starts_with(start))

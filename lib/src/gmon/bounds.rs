@@ -31,12 +31,13 @@ pub(super) enum RangeMatch {
 }
 
 impl RangeMatch {
-    /// Whether the range would lie like this under few other shifts.
+    /// Whether a match this good is unlikely under any other shift, and so is evidence for this
+    /// one.
     pub(super) fn pins_the_shift(self) -> bool {
         matches!(self, Self::Exact | Self::EndOfCode)
     }
 
-    /// Whether the range cannot lie like this under the right shift.
+    /// Whether this match rules the shift out.
     pub(super) fn is_impossible(self) -> bool {
         matches!(self, Self::OtherLength | Self::Outside)
     }
@@ -117,8 +118,9 @@ impl<'a> ExpectedRange<'a> {
         lengths
     }
 
-    /// Says how `range` lies on the binary. `is_page_shift` is whether a loader could have put it
-    /// there, without which an edge of the code is met too easily to count.
+    /// Compares `range`, the histogram's at static addresses, with the expected one. An edge of the
+    /// code that no symbol declares is met too easily by chance, so it counts only if
+    /// `is_page_shift`, as a loader's shift would be.
     pub(super) fn compare(&self, range: &Range<StaticAddress>, is_page_shift: bool) -> RangeMatch {
         let is_start = |&start: &StaticAddress| [start, round_down(start)].contains(&range.start);
         let is_end = |end: StaticAddress| [end, round_up(end)].contains(&range.end);
@@ -157,10 +159,12 @@ impl<'a> ExpectedRange<'a> {
     }
 }
 
+/// Rounds the start of a range as start-up code does.
 pub(super) fn round_down(start: StaticAddress) -> StaticAddress {
     StaticAddress(start.0 / RANGE_ROUNDING * RANGE_ROUNDING)
 }
 
+/// Rounds the end of a range as start-up code does.
 fn round_up(end: StaticAddress) -> StaticAddress {
     round_down(StaticAddress(end.0.wrapping_add(RANGE_ROUNDING - 1)))
 }

@@ -101,10 +101,13 @@ fn infer_fit(evidence: &Evidence<'_>) -> Result<Fit> {
     }
 }
 
-/// Chooses among the meanings of `location`. If the profile contradicts them all, that is an error,
-/// unless the user has asked to `force` it or the profile is static already.
+/// Turns the user's `location` into a shift. It may have several meanings, and the one that the
+/// profile confirms wins.
+///
+/// If the profile contradicts them all, that is an error, unless the user has asked to `force` it
+/// or the profile is static already.
 fn choose_given(evidence: &Evidence<'_>, location: &Location, force: bool) -> Result<Choice> {
-    let (method, mut claims) = claim::claims_of(evidence, location)?;
+    let (method, mut claims) = claim::possible_claims(evidence, location)?;
     for claim in &claims {
         if let Some(fit) = evidence.fit_if_confirmed(claim.shift)
             && fit.bounds == RangeMatch::Exact
@@ -122,7 +125,7 @@ fn choose_given(evidence: &Evidence<'_>, location: &Location, force: bool) -> Re
         claims.extend(if fits.is_empty() && claims.is_empty() {
             claim::function_by_page_offset(evidence.image, address)
         } else {
-            claim::function_under_fits(evidence, address, &fits)
+            claim::function_by_confirmed_shifts(evidence, address, &fits)
         });
     }
     for claim in &claims {
@@ -138,10 +141,10 @@ fn choose_given(evidence: &Evidence<'_>, location: &Location, force: bool) -> Re
         [only] => Some(only),
         _ => None,
     };
-    let Some((claim, fit)) = least_bad_claim(evidence, &claims) else {
+    let Some((claim, fit)) = best_fitting_claim(evidence, &claims) else {
         return Err(refusal::unknown_function_error(evidence, right));
     };
-    if !evidence.contradicts(&fit) && !right.is_some_and(|right| outweighs(right, &fit)) {
+    if !evidence.contradicts(&fit) && !right.is_some_and(|right| is_better_founded(right, &fit)) {
         return Ok(Choice::claimed(claim, fit, method));
     }
     if force {
@@ -164,8 +167,12 @@ fn have_same_shift(evidence: &Evidence<'_>, fit: &Fit, claim: &Claim) -> bool {
     evidence.width.wrap(difference) == 0
 }
 
-/// Returns the claim that fits best, and the earlier one among equals.
-fn least_bad_claim<'a>(evidence: &Evidence<'_>, claims: &'a [Claim]) -> Option<(&'a Claim, Fit)> {
+/// Returns the claim that the profile contradicts least, with its fit. The earlier one wins among
+/// equals.
+fn best_fitting_claim<'a>(
+    evidence: &Evidence<'_>,
+    claims: &'a [Claim],
+) -> Option<(&'a Claim, Fit)> {
     claims
         .iter()
         .map(|claim| (claim, evidence.measure(claim.shift)))
@@ -178,14 +185,16 @@ fn least_bad_claim<'a>(evidence: &Evidence<'_>, claims: &'a [Claim]) -> Option<(
         })
 }
 
-/// Whether the shift that was `inferred` is better founded than one that is `claimed` and possible.
-fn outweighs(inferred: &Fit, claimed: &Fit) -> bool {
+/// Whether the evidence for the `inferred` shift is strong enough to refuse the user's `claimed`
+/// one, although nothing contradicts that.
+fn is_better_founded(inferred: &Fit, claimed: &Fit) -> bool {
     inferred.bounds == RangeMatch::Exact
         || inferred.is_page_shift() && !claimed.is_page_shift()
         || claimed.supported == 0
 }
 
 impl Choice {
+    /// The choice of the shift that the user's `claim` gives.
     fn claimed(claim: &Claim, fit: Fit, method: Method) -> Self {
         Self {
             fit,
@@ -244,7 +253,7 @@ fn unchecked_shift_warning(evidence: &Evidence<'_>, fit: &Fit) -> Option<Warning
     let binary = evidence.image.name().to_string();
     let has_arcs = !evidence.callees.is_empty() || fit.callers_checked > 0;
     if !evidence.is_verified_by_symbols(fit) && !evidence.contradicts(fit) {
-        let arcs = fit.without_symbol();
+        let arcs = fit.arcs_without_symbol();
         let reason = if !has_arcs {
             WhyUnchecked::NoArcs
         } else if arcs == 0 {
@@ -268,7 +277,7 @@ fn unchecked_shift_warning(evidence: &Evidence<'_>, fit: &Fit) -> Option<Warning
     None
 }
 
-/// The warning for callers that have no call, where they are too few to refuse the binary.
+/// Warns if some arcs start where the binary has no call, though too few to refuse the binary.
 fn wrong_callers_warning(evidence: &Evidence<'_>, fit: &Fit) -> Option<Warning> {
     /// Stripping may leave nothing to show that a signal handler returns to a trampoline, so one
     /// caller in this many may then lack its call.

@@ -57,8 +57,9 @@ impl Claim {
     }
 }
 
-/// Returns the method of `location`, and what it may mean, the likeliest first.
-pub(super) fn claims_of(
+/// Lists the shifts that the user may have meant by `location`, the likeliest first, with the
+/// method by which they were given.
+pub(super) fn possible_claims(
     evidence: &Evidence<'_>,
     location: &Location,
 ) -> Result<(Method, Vec<Claim>)> {
@@ -102,22 +103,23 @@ fn claims_of_bare_address(image: &Image, address: RuntimeAddress) -> Vec<Claim> 
     claims
 }
 
-/// Returns the claim that some function started at `address`, if only one does under `fits`.
-pub(super) fn function_under_fits(
+/// Guesses which function the user saw at `address`: the one that starts there under the confirmed
+/// shifts of `fits`. Returns `None` unless there is exactly one.
+pub(super) fn function_by_confirmed_shifts(
     evidence: &Evidence<'_>,
     address: RuntimeAddress,
     fits: &[Fit],
 ) -> Option<Claim> {
     let image = evidence.image;
     let functions = fits.iter().filter_map(|fit| {
-        let fixed = evidence.to_code(fit.shift, address);
+        let fixed = evidence.static_instruction(fit.shift, address);
         image.function_starting_at(fixed)
     });
     claim_of_only_function(image, address, functions)
 }
 
-/// Returns the claim that some function started at `address`, if only one can under a shift by
-/// whole pages.
+/// Guesses which function the user saw at `address`: the one that starts at the same offset in a
+/// page. Returns `None` unless there is exactly one.
 pub(super) fn function_by_page_offset(image: &Image, address: RuntimeAddress) -> Option<Claim> {
     let code = RuntimeAddress(image.code_pointer(address.0));
     let functions = image
@@ -141,7 +143,9 @@ fn claim_of_only_function<'a>(
     Some(Claim::of_address(&event, code, function.range.start))
 }
 
-/// Returns the shift that the maps file gives and, for glibc, also that less the host's address.
+/// Returns the shift that the maps file at `path` gives the binary. glibc subtracts the main
+/// program's load address from what it writes, so a GNU file gets a second claim with that
+/// subtracted.
 fn claims_of_maps(evidence: &Evidence<'_>, path: &Path) -> Result<Vec<Claim>> {
     // The run has read this file before, and has warned if it is in another encoding.
     let mappings = text::parse(&Input::open(path)?, &mut Vec::new(), maps::parse)?;

@@ -29,7 +29,7 @@ impl Run<'_, '_> {
         Some(Warning::new(GmonWarning::InlinedCalls(calls)).about(self.file.path.display()))
     }
 
-    /// The number of calls in the arcs at these positions, unless there is no position.
+    /// Adds up the calls of the arcs at `positions`. Returns `None` if there is no position.
     fn calls_of_arcs(&self, positions: &[usize]) -> Option<u64> {
         let counts = positions
             .iter()
@@ -88,15 +88,15 @@ impl Run<'_, '_> {
     pub(crate) fn warnings(&self) -> Vec<Warning> {
         let (gmon, producer) = (&self.file.gmon, self.producer);
         let mut warnings = self.doubts.clone();
-        warnings.extend(coverage::foreign_arcs(self.count_foreign_arcs()));
-        warnings.extend(limits::full_arc_table(gmon, producer));
-        warnings.extend(limits::full_call_count(gmon, producer));
-        warnings.extend(limits::full_bins(gmon, &self.hits, producer));
+        warnings.extend(coverage::foreign_arcs_warning(self.count_foreign_arcs()));
+        warnings.extend(limits::full_arc_table_warning(gmon, producer));
+        warnings.extend(limits::full_call_count_warning(gmon, producer));
+        warnings.extend(limits::full_bins_warning(gmon, &self.hits, producer));
         warnings.extend(self.warning_of_time_not_sampled());
         for located in &self.binaries {
             warnings.extend(self.warnings_about_binary(located).into_iter().flatten());
         }
-        let mut warnings = self.about_this_file(warnings);
+        let mut warnings = self.prefixed_with_path(warnings);
         warnings.extend(self.doubts_of_mapped_binaries());
         warnings
     }
@@ -113,6 +113,7 @@ impl Run<'_, '_> {
         doubts
     }
 
+    /// Warns if the recorder counted a notable part of the time without an address.
     fn warning_of_time_not_sampled(&self) -> Option<Warning> {
         if self.not_sampled.is_empty() {
             return None;
@@ -121,10 +122,10 @@ impl Run<'_, '_> {
             .sampled_bins()
             .filter(|(address, _)| self.not_sampled.contains(address));
         let missed = bins.map(|(_, count)| u64::from(count)).sum();
-        coverage::time_not_sampled(missed, self.samples())
+        coverage::not_sampled_warning(missed, self.samples())
     }
 
-    /// The arcs that end outside both the histograms and the code of every binary.
+    /// Counts the arcs that end outside both the histograms and the code of every binary.
     fn count_foreign_arcs(&self) -> usize {
         let gmon = &self.file.gmon;
         let Some(span) = Span::covering(&gmon.histograms) else {
@@ -160,15 +161,14 @@ impl Run<'_, '_> {
             .filter(|_| producer.range == HistogramRange::StartupSymbols)
             .map(|span| span.to_static(shift, gmon.word.width));
         [
-            covered.and_then(|covered| {
-                coverage::functions_outside_histogram(binary, &hooks, &covered)
-            }),
-            limits::wide_bins(gmon, &self.hits, producer, &binary.image, shift),
+            covered
+                .and_then(|covered| coverage::outside_histogram_warning(binary, &hooks, &covered)),
+            limits::wide_bins_warning(gmon, &self.hits, producer, &binary.image, shift),
             threads::threads_warning(binary, &hooks, producer, !gmon.arcs.is_empty()),
         ]
     }
 
-    /// Why a report would have no times, no calls or no names.
+    /// Warns of whatever would leave a report without times, calls or names.
     pub(crate) fn reasons_for_empty_report(&self, batch: &Batch) -> Vec<Warning> {
         let gmon = &self.file.gmon;
         let binary = self.binaries.first().map(|located| &*located.binary);
@@ -176,24 +176,28 @@ impl Run<'_, '_> {
         // The recorder is also for programs without `-pg`, and follows each short-lived child.
         let is_recorded = self.recorder.is_some();
         if self.samples() > 0 {
-            reasons.extend(empty::assumed_rate(gmon));
+            reasons.extend(empty::assumed_rate_warning(gmon));
         } else if !(is_recorded && batch.has_several) {
-            reasons.push(empty::no_samples(gmon, self.producer, binary));
+            reasons.push(empty::no_samples_warning(gmon, self.producer, binary));
         }
         if gmon.arcs.is_empty() && !is_recorded {
-            reasons.push(empty::no_calls(self.producer, binary));
+            reasons.push(empty::no_calls_warning(self.producer, binary));
         }
         for located in &self.binaries {
             let image = &located.binary.image;
-            let addresses = gmon.arcs.iter().map(|arc| arc.to).chain(self.sampled());
+            let addresses = gmon
+                .arcs
+                .iter()
+                .map(|arc| arc.to)
+                .chain(self.sampled_addresses());
             let to_static = |address| located.placement.shift.to_static(address, gmon.word.width);
             reasons.extend(empty::stripped_warning(image, addresses.map(to_static)));
         }
-        self.about_this_file(reasons)
+        self.prefixed_with_path(reasons)
     }
 
     /// Puts the profile's path before each of `warnings`.
-    fn about_this_file(&self, warnings: Vec<Warning>) -> Vec<Warning> {
+    fn prefixed_with_path(&self, warnings: Vec<Warning>) -> Vec<Warning> {
         let path = self.file.path.display();
         warnings
             .into_iter()

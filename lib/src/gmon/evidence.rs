@@ -85,12 +85,12 @@ impl Fit {
     }
 
     /// The arcs that end where no symbol says that a function starts.
-    pub(super) fn without_symbol(&self) -> usize {
+    pub(super) fn arcs_without_symbol(&self) -> usize {
         self.after_call + self.unknown
     }
 
-    /// Counts a callee of this kind of `site`, at which so many `arcs` end.
-    fn count(&mut self, site: CalleeSite, arcs: usize) {
+    /// Counts one callee, which is a `site` of this kind and at which so many `arcs` end.
+    fn count_callee(&mut self, site: CalleeSite, arcs: usize) {
         match site {
             CalleeSite::Entry => self.entering += arcs,
             CalleeSite::AfterCall => self.after_call += arcs,
@@ -111,7 +111,7 @@ impl<'a> Evidence<'a> {
     /// `scope`.
     pub(super) fn new(file: &'a GmonFile<'a>, binary: &'a BinaryFacts, scope: Scope) -> Self {
         let (gmon, image) = (&file.gmon, &*binary.image);
-        let producer = producer::identify(gmon, file.dialect, Some(binary));
+        let producer = producer::identify_producer(gmon, file.dialect, Some(binary));
         let mut evidence = Self {
             file,
             binary,
@@ -189,8 +189,13 @@ impl<'a> Evidence<'a> {
         bins
     }
 
-    /// The static address of the instruction that ran at `address`.
-    pub(super) fn to_code(&self, shift: Shift, address: RuntimeAddress) -> StaticAddress {
+    /// The static address, under `shift`, of the instruction that ran at `address`. ARM's Thumb bit
+    /// is cleared.
+    pub(super) fn static_instruction(
+        &self,
+        shift: Shift,
+        address: RuntimeAddress,
+    ) -> StaticAddress {
         let address = shift.to_static(address, self.width);
         StaticAddress(self.image.code_pointer(address.0))
     }
@@ -204,18 +209,19 @@ impl<'a> Evidence<'a> {
 
     /// Returns the fit of `shift` if the evidence confirms it.
     pub(super) fn fit_if_confirmed(&self, shift: Shift) -> Option<Fit> {
-        let is_hopeless = |fit: &Fit| self.contradicts(fit) || self.lacks_support(fit);
-        self.measure_unless_hopeless(shift, is_hopeless)
+        let is_hopeless = |fit: &Fit| self.contradicts(fit) || self.has_unchecked_callees(fit);
+        self.measure_until_ruled_out(shift, is_hopeless)
             .filter(|fit| self.confirms(fit))
     }
 
     /// Returns the fit of `shift` if nothing contradicts it.
     pub(super) fn fit_if_possible(&self, shift: Shift) -> Option<Fit> {
-        self.measure_unless_hopeless(shift, |fit| self.contradicts(fit))
+        self.measure_until_ruled_out(shift, |fit| self.contradicts(fit))
     }
 
-    /// As [`measure`](Self::measure), but gives up as soon as the fit so far `is_hopeless`.
-    fn measure_unless_hopeless(
+    /// Measures `shift` as [`measure`](Self::measure) does, but returns `None` as soon as the fit
+    /// so far `is_hopeless`.
+    fn measure_until_ruled_out(
         &self,
         shift: Shift,
         is_hopeless: impl Fn(&Fit) -> bool,
@@ -232,7 +238,8 @@ impl<'a> Evidence<'a> {
         (!is_hopeless(&fit)).then_some(fit)
     }
 
-    /// Starts a fit with the bounds, and adds `callees` to it until it `should_stop`.
+    /// Tests `shift` against the range of the histograms and against `callees`, until the fit so
+    /// far says that it `should_stop`.
     fn measure_callees(
         &self,
         shift: Shift,
@@ -241,7 +248,7 @@ impl<'a> Evidence<'a> {
     ) -> Fit {
         let mut fit = Fit {
             shift,
-            bounds: self.bounds(shift),
+            bounds: self.match_range(shift),
             entering: 0,
             after_call: 0,
             unknown: 0,
@@ -250,14 +257,14 @@ impl<'a> Evidence<'a> {
             callers_checked: 0,
             callers_wrong: 0,
         };
-        let stride = self.stride(callees.len());
+        let stride = self.arcs_between_reads(callees.len());
         let mut classifier = CalleeClassifier::new(self.image);
         for (index, callee) in callees.iter().enumerate() {
             if should_stop(&fit) {
                 break;
             }
-            let address = self.to_code(shift, callee.address);
-            fit.count(
+            let address = self.static_instruction(shift, callee.address);
+            fit.count_callee(
                 classifier.classify(address, index % stride == 0),
                 callee.arcs,
             );
@@ -271,13 +278,13 @@ impl<'a> Evidence<'a> {
             return;
         }
         let arcs = &self.file.gmon.arcs;
-        for arc in arcs.iter().step_by(self.stride(arcs.len())) {
+        for arc in arcs.iter().step_by(self.arcs_between_reads(arcs.len())) {
             if arc.from == Arc::OUTSIDE || !self.is_in_scope(arc.from) || !self.is_in_scope(arc.to)
             {
                 continue;
             }
-            let from = self.to_code(fit.shift, arc.from).0;
-            let callee = self.to_code(fit.shift, arc.to);
+            let from = self.static_instruction(fit.shift, arc.from).0;
+            let callee = self.static_instruction(fit.shift, arc.to);
             let callers = from..from.saturating_add(self.caller_rounding);
             if let Some(is_possible) = caller_is_possible(self.image, callers, callee) {
                 fit.callers_checked += 1;
@@ -286,8 +293,9 @@ impl<'a> Evidence<'a> {
         }
     }
 
-    /// The step between the arcs whose code is read, where there are `count` arcs in all.
-    fn stride(&self, count: usize) -> usize {
+    /// How many of `count` arcs to step over between two whose code is read, so that only a sample
+    /// of the binary is paged in.
+    fn arcs_between_reads(&self, count: usize) -> usize {
         let is_large = self.image.bytes().len() > LARGE_FILE;
         let read = if is_large {
             ARCS_READ_OF_LARGE_FILE
@@ -297,8 +305,9 @@ impl<'a> Evidence<'a> {
         count.div_ceil(read).max(1)
     }
 
-    /// How the histograms lie on the binary under `shift`.
-    fn bounds(&self, shift: Shift) -> RangeMatch {
+    /// Compares the range of the histograms, under `shift`, with the one that the binary would
+    /// have.
+    fn match_range(&self, shift: Shift) -> RangeMatch {
         let Some(span) = self.span.filter(|span| span.length > 0) else {
             return RangeMatch::Custom;
         };
@@ -308,19 +317,20 @@ impl<'a> Evidence<'a> {
             self.producer.range == HistogramRange::Samples || self.scope == Scope::OwnCode;
         match bounds {
             RangeMatch::Exact if self.expected.is_declared => bounds,
-            _ if ends_are_arbitrary => self.bounds_by_samples(shift),
+            _ if ends_are_arbitrary => self.match_range_by_samples(shift),
             RangeMatch::OtherLength if self.producer.range == HistogramRange::StaticPages => {
                 RangeMatch::Custom
             }
-            RangeMatch::Custom if self.image.is_paged => self.bounds_by_samples(shift),
+            RangeMatch::Custom if self.image.is_paged => self.match_range_by_samples(shift),
             _ => bounds,
         }
     }
 
-    /// Judges by the samples where the ends of the range say nothing.
+    /// Judges `shift` by whether the samples fall in code, for a histogram whose ends say nothing.
+    ///
     /// A loaded module's first and last samples must be in its code. Firmware may also run code
     /// that is not in its file, so one sample is enough there.
-    fn bounds_by_samples(&self, shift: Shift) -> RangeMatch {
+    fn match_range_by_samples(&self, shift: Shift) -> RangeMatch {
         let is_in_code = |bin: &Span| covers_code(self.image, &bin.to_static(shift, self.width));
         let fits = match &self.sampled[..] {
             [] => self.scope != Scope::OwnCode || !self.callees.is_empty(),
@@ -358,16 +368,18 @@ impl<'a> Evidence<'a> {
         let callers_vouch = fit.callers_checked > 0 && fit.callers_wrong == 0;
         is_enough
             && !self.contradicts(fit)
-            && !self.lacks_support(fit)
+            && !self.has_unchecked_callees(fit)
             && (fit.after_call == 0 || fit.bounds.pins_the_shift() || callers_vouch)
     }
 
-    /// Whether an arc ends where nothing can be checked, and the bounds do not make up for that.
-    fn lacks_support(&self, fit: &Fit) -> bool {
+    /// Whether some arcs end where neither symbols nor code can be checked, while the histogram's
+    /// range does not pin the shift either.
+    fn has_unchecked_callees(&self, fit: &Fit) -> bool {
         fit.unknown > 0 && !fit.bounds.pins_the_shift()
     }
 
-    /// Whether the arcs count samples, and some of their callers follow a call.
+    /// Whether the producer's arcs count samples, as stackprof's do, and some of their callers
+    /// follow a call.
     fn sampled_arcs_agree(&self, fit: &Fit) -> bool {
         self.producer.arcs == ArcKind::Sampled && fit.callers_checked > fit.callers_wrong
     }
@@ -376,7 +388,7 @@ impl<'a> Evidence<'a> {
     pub(super) fn is_verified_by_symbols(&self, fit: &Fit) -> bool {
         let lacks_symbols = self.image.is_stripped() || self.image.is_listing();
         self.confirms(fit)
-            && !(lacks_symbols && fit.without_symbol() > 0)
+            && !(lacks_symbols && fit.arcs_without_symbol() > 0)
             && (fit.entering > 0 || fit.bounds == RangeMatch::Exact || self.sampled_arcs_agree(fit))
     }
 }

@@ -66,7 +66,7 @@ impl<'a> Hooks<'a> {
     }
 
     /// Whether the function with this code calls the hook, and so was compiled with `-pg`.
-    pub(super) fn are_called_by(&self, function: &Range<StaticAddress>) -> bool {
+    pub(super) fn is_instrumented(&self, function: &Range<StaticAddress>) -> bool {
         !self.targets.is_empty()
             && (function.start.0..=function.end.0)
                 .take(SHORT_PROLOGUE as usize)

@@ -15,27 +15,28 @@ const MOST_FITS: usize = 8;
 /// Windows loads modules at multiples of this.
 const ALLOCATION_GRANULARITY: u64 = 64 << 10;
 
-/// Returns the confirmed shifts of the most trustworthy kind that has any.
+/// Searches for the shifts that the evidence confirms. It tries the histogram's bounds, then no
+/// move at all, then every shift by whole pages, and stops at the first search that finds any.
 pub(super) fn confirmed_fits(evidence: &Evidence<'_>) -> Vec<Fit> {
     let unmoved = [unmoved_shift(evidence)];
     if evidence.producer.range == HistogramRange::StaticPages || evidence.scope == Scope::OwnCode {
-        return confirmed_among(evidence, unmoved);
+        return keep_confirmed(evidence, unmoved);
     }
-    let mut fits = confirmed_among(evidence, shifts_by_bounds(evidence));
+    let mut fits = keep_confirmed(evidence, shifts_by_bounds(evidence));
     fits.retain(|fit| fit.bounds == RangeMatch::Exact);
     if !fits.is_empty() {
         return fits;
     }
     if is_expected_unmoved(evidence) {
-        fits = confirmed_among(evidence, unmoved);
+        fits = keep_confirmed(evidence, unmoved);
         // Samples alone fit too many shifts to show that such a binary has moved after all.
         if !fits.is_empty() || evidence.callees.is_empty() {
             return fits;
         }
     }
-    fits = confirmed_among(evidence, shifts_by_pages(evidence));
+    fits = keep_confirmed(evidence, shifts_by_pages(evidence));
     if fits.is_empty() && evidence.binary.is_standalone() && !evidence.expected.is_declared {
-        fits = confirmed_among(evidence, shifts_by_prologues(evidence));
+        fits = keep_confirmed(evidence, shifts_by_prologues(evidence));
     }
     fits
 }
@@ -74,18 +75,19 @@ pub(super) fn unmoved_shift(evidence: &Evidence<'_>) -> Shift {
     }
 }
 
-/// The fits of the first few of `shifts` that the evidence confirms.
-fn confirmed_among(evidence: &Evidence<'_>, shifts: impl IntoIterator<Item = Shift>) -> Vec<Fit> {
+/// Tests `shifts` in turn, and returns the fits of the first few that the evidence confirms.
+fn keep_confirmed(evidence: &Evidence<'_>, shifts: impl IntoIterator<Item = Shift>) -> Vec<Fit> {
     shifts
         .into_iter()
-        .take(most_shifts_tried(evidence))
+        .take(search_limit(evidence))
         .filter_map(|shift| evidence.fit_if_confirmed(shift))
         .take(MOST_FITS)
         .collect()
 }
 
-/// A bound on the search, for a binary that claims more code than its file can hold or describe.
-pub(super) fn most_shifts_tried(evidence: &Evidence<'_>) -> usize {
+/// The most shifts that one search tries. It keeps a damaged binary, which claims more code than
+/// its file can hold, from taking for ever.
+pub(super) fn search_limit(evidence: &Evidence<'_>) -> usize {
     const FILE_BYTES_PER_SHIFT: usize = 8;
     const FEWEST: usize = 1 << 10;
     const MOST: usize = 1 << 22;
@@ -114,15 +116,16 @@ pub(super) fn shifts_by_bounds(evidence: &Evidence<'_>) -> Vec<Shift> {
     shifts
 }
 
-/// The shifts by whole pages that put one known address of code on the binary's code.
+/// Lists the shifts by whole pages under which one address that is known to have been code falls in
+/// the binary's code.
 pub(super) fn shifts_by_pages<'a>(evidence: &'a Evidence<'_>) -> impl Iterator<Item = Shift> + 'a {
     let page = match evidence.image.container {
         Container::Pe => ALLOCATION_GRANULARITY,
         _ => PAGE_SIZE,
     };
-    let known = address_of_code(evidence).into_iter();
+    let known = one_runtime_code_address(evidence).into_iter();
     known.flat_map(move |known| {
-        code_stretches(evidence).flat_map(move |code| {
+        searched_code(evidence).flat_map(move |code| {
             let distance = known.0.wrapping_sub(code.start.0) % page;
             (code.start.0.saturating_add(distance)..code.end.0)
                 .step_by(page as usize)
@@ -132,7 +135,7 @@ pub(super) fn shifts_by_pages<'a>(evidence: &'a Evidence<'_>) -> impl Iterator<I
 }
 
 /// An address at which the process had code: a callee, a sample or the end of the histogram.
-fn address_of_code(evidence: &Evidence<'_>) -> Option<RuntimeAddress> {
+fn one_runtime_code_address(evidence: &Evidence<'_>) -> Option<RuntimeAddress> {
     if let Some(callee) = evidence.callees.first() {
         return Some(callee.address);
     }
@@ -144,8 +147,9 @@ fn address_of_code(evidence: &Evidence<'_>) -> Option<RuntimeAddress> {
     Some(RuntimeAddress(end.wrapping_sub(RANGE_ROUNDING)))
 }
 
-/// The executable sections or, for a listing, the first page of each function.
-fn code_stretches<'a>(
+/// The static addresses that a search by pages tries: the executable sections or, for a listing,
+/// the first page of each function.
+fn searched_code<'a>(
     evidence: &'a Evidence<'_>,
 ) -> impl Iterator<Item = Range<StaticAddress>> + 'a {
     let image = evidence.image;
@@ -161,8 +165,8 @@ fn code_stretches<'a>(
     image.code.iter().cloned().chain(first_pages)
 }
 
-/// The shifts of any size that put the first callee after a call near the start of a function, for
-/// the loaders of embedded systems.
+/// Lists the shifts under which the first callee follows a call near the start of some function.
+/// They may be of any size, as those of an embedded system's loader are.
 fn shifts_by_prologues<'a>(evidence: &'a Evidence<'_>) -> impl Iterator<Item = Shift> + 'a {
     let image = evidence.image;
     evidence

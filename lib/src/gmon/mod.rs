@@ -1,4 +1,5 @@
-//! Locates a gmon.out, which names neither its binaries nor where they were loaded.
+//! What is particular to gmon.out, which names neither its binaries nor where they were loaded: its
+//! producers, the evidence for a shift, and the checks of a recording.
 //!
 //! A [`Run`] is one file, and the way in. The other files each answer one question:
 //!

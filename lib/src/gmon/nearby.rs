@@ -7,7 +7,7 @@ use super::binary::BinaryFacts;
 use super::choice::{LocatedBinary, locate_binary};
 use super::evidence::Scope;
 use super::records::GmonFile;
-use super::select::keep_if_any;
+use super::select::prefer;
 use crate::image::{Binaries, Image, is_binary_file};
 use crate::locate::Locator;
 
@@ -57,12 +57,14 @@ pub(super) fn confirmed_binaries(
             fitting.push(located);
         }
     }
-    keep_if_any(&mut fitting, |located| has_its_code(&located.binary.image));
+    prefer(&mut fitting, |located| {
+        holds_code_bytes(&located.binary.image)
+    });
     fitting
 }
 
 /// Whether the file of `image` holds its code. A separate debug file only describes the sections.
-fn has_its_code(image: &Image) -> bool {
+fn holds_code_bytes(image: &Image) -> bool {
     let code = image
         .code
         .first()

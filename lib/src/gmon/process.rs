@@ -43,10 +43,10 @@ impl ProcessMaps {
         warnings: &mut Vec<Warning>,
     ) -> Result<Option<Self>> {
         let beside = file.path.with_extension("maps");
-        let path = match locator.maps_of(file.path)? {
-            Some(given) => given.to_owned(),
-            None if beside.is_file() => beside,
-            None => return Ok(None),
+        let path = match locator.location(file.path, None)? {
+            Some(Location::Maps(given)) => given.to_owned(),
+            _ if beside.is_file() => beside,
+            _ => return Ok(None),
         };
         if file.dialect == Dialect::Shobj {
             return Ok(None);
@@ -64,7 +64,8 @@ impl ProcessMaps {
         Ok(is_needed.then_some(maps))
     }
 
-    /// The addresses that stand for processor time that the recorder could not sample.
+    /// The range of made-up addresses at which the recorder counts the processor time that it could
+    /// not sample. It is empty if there is none.
     pub(super) fn not_sampled(&self) -> Range<RuntimeAddress> {
         let mut mappings = self.mappings.iter();
         let mapping = mappings.find(|mapping| mapping.path == NOT_SAMPLED);
@@ -73,6 +74,7 @@ impl ProcessMaps {
             .unwrap_or_default()
     }
 
+    /// Whether our recorder's library is among the mappings.
     fn lists_recorder(&self) -> bool {
         let mut mappings = self.mappings.iter();
         mappings.any(|mapping| is_recorder_name(&mapping.path))
@@ -151,7 +153,7 @@ fn unix_path_under_wine(recorded: &str) -> Option<String> {
     (!path.starts_with("//")).then_some(path)
 }
 
-/// Returns the position in `space` of the recorder's module. `file` is what was recorded.
+/// Returns the position in `space` of our recorder's own module, if it recorded `file`.
 pub(super) fn find_recorder(space: &AddressSpace<'_>, file: &GmonFile<'_>) -> Option<usize> {
     let modules = space.modules();
     if let Some(named) = modules
@@ -176,16 +178,6 @@ pub(super) fn find_recorder(space: &AddressSpace<'_>, file: &GmonFile<'_>) -> Op
     (0..modules.len())
         .filter(exports_symbol)
         .find(|&index| !is_profiled(index))
-}
-
-impl Locator {
-    /// The maps file that the user gave for `profile` as a whole.
-    fn maps_of(&self, profile: &Path) -> Result<Option<&Path>> {
-        match self.location(profile, None)? {
-            Some(Location::Maps(path)) => Ok(Some(path)),
-            _ => Ok(None),
-        }
-    }
 }
 
 #[cfg(test)]

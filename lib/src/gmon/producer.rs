@@ -1,7 +1,7 @@
 //! What each writer of gmon.out does, and how to tell which one wrote a file.
 //!
 //! The facts are from each producer's source. A new producer is one more constant and one more
-//! test in [`identify`].
+//! test in [`identify_producer`].
 
 use super::binary::BinaryFacts;
 use crate::address::{Endian, Width};
@@ -260,11 +260,11 @@ pub(super) const FINE_BINS: Producer = Producer {
     ..RECORDER
 };
 
-/// Tells from a file, and from the binary that it is held against, what wrote it. `dialect` is the
-/// one that the file was read in.
+/// Works out which runtime wrote `gmon`, from the shape of its records and from the `binary`, if
+/// there is one. `dialect` is the one that the file was read in.
 ///
 /// The binary counts for more than the dialect, which a rewrite may have converted.
-pub(super) fn identify(
+pub(super) fn identify_producer(
     gmon: &Gmon<'_>,
     dialect: Dialect,
     binary: Option<&BinaryFacts>,

@@ -25,7 +25,7 @@ impl<'a> GmonFile<'a> {
         let word = locator.binaries.given().iter().find_map(|image| image.word);
         let (mut gmon, damage) = Gmon::salvage(input.bytes(), word)?;
         let salvaged = match damage {
-            Some(damage) => Some(accept_damage(input, &gmon, damage, locator)?),
+            Some(damage) => Some(salvage_or_refuse(input, &gmon, damage, locator)?),
             None => None,
         };
         let (path, dialect) = (input.path(), gmon.dialect);
@@ -43,8 +43,9 @@ impl<'a> GmonFile<'a> {
         self.gmon.histograms.iter().map(Histogram::low).min()
     }
 
-    /// By how many bytes, at most, callers were rounded down: the producer's limit, or less where
-    /// the arcs themselves show it. Runtimes round the distance from the histogram's start.
+    /// By how many bytes, at most, the runtime rounded each arc's caller down. That is the
+    /// producer's limit, or less if the low bits of the callers show it. Runtimes round the
+    /// distance from the histogram's start.
     pub(super) fn caller_rounding(&self, producer: &Producer) -> u64 {
         let low = self.low().unwrap_or_default();
         let callers = self.gmon.arcs.iter().map(|arc| arc.from);
@@ -54,11 +55,12 @@ impl<'a> GmonFile<'a> {
         1 << (bits_used | producer.caller_rounding).trailing_zeros()
     }
 
-    /// Turns the producer's bins into the usual kind, and says whether that changed any.
-    pub(super) fn correct_bins(&mut self, producer: &Producer) -> Result<bool> {
+    /// Converts the bins of `producer` to the usual kind, 16 bits in the target's byte order.
+    /// Returns whether that changed any.
+    pub(super) fn normalize_bins(&mut self, producer: &Producer) -> Result<bool> {
         match producer.bins {
             BinStorage::LittleEndian => Ok(self.correct_byte_order()),
-            BinStorage::Wide => self.narrow_bins(),
+            BinStorage::Wide => self.split_wide_bins(),
             BinStorage::Plain | BinStorage::Repeated => Ok(false),
         }
     }
@@ -79,9 +81,11 @@ impl<'a> GmonFile<'a> {
         is_swapped
     }
 
-    /// Turns 32-bit bins into repeated histograms, and says whether any needed that.
+    /// Spreads counts of 32 bits over repeated histograms of 16-bit bins. Returns whether any count
+    /// needed that.
+    ///
     /// Read as 16 bits, each odd bin is the high half of the one before it.
-    fn narrow_bins(&mut self) -> Result<bool> {
+    fn split_wide_bins(&mut self) -> Result<bool> {
         let [histogram] = &self.gmon.histograms[..] else {
             return Ok(false);
         };
@@ -104,7 +108,7 @@ impl<'a> GmonFile<'a> {
 
     /// Clears the garbage after Win64's counts. Where nothing shows which system wrote the file,
     /// returns a warning that there may be some.
-    pub(super) fn correct_counts(
+    pub(super) fn clear_garbage_in_counts(
         &mut self,
         producer: &Producer,
         target: Option<Target>,
@@ -127,8 +131,9 @@ impl<'a> GmonFile<'a> {
     }
 }
 
-/// Returns the warning for a damaged file that is to be salvaged, or else the error.
-fn accept_damage(
+/// Decides what to do with a damaged file. Returns the warning for going on with its whole records
+/// if the locator allows that, and otherwise the error.
+fn salvage_or_refuse(
     input: &Input,
     gmon: &Gmon<'_>,
     damage: Damage,

@@ -42,6 +42,7 @@ pub(super) fn several_shifts_error(fits: &[Fit]) -> Error {
     ask_for_location(format!("several shifts fit, among them {shifts}"))
 }
 
+/// An error that says `cause`, and asks the user where the module was loaded.
 fn ask_for_location(cause: String) -> Error {
     Error::new(ErrorKind::Ambiguous, cause).with_hint(Hint::GiveLocation)
 }
@@ -92,21 +93,21 @@ pub(super) fn missing_maps_error(file: &GmonFile<'_>) -> Option<Error> {
 fn possible_fits(evidence: &Evidence<'_>) -> Vec<Fit> {
     const MOST_TRIED: usize = 1 << 16;
     const MOST_SHOWN: usize = 4;
-    if lengths_that_differ(evidence).is_some() {
+    if histogram_length_mismatch(evidence).is_some() {
         return Vec::new();
     }
     if evidence.binary.linkage == Linkage::Fixed {
         return Vec::from_iter(evidence.fit_if_possible(Shift::ZERO));
     }
     infer::shifts_by_pages(evidence)
-        .take(infer::most_shifts_tried(evidence).min(MOST_TRIED))
+        .take(infer::search_limit(evidence).min(MOST_TRIED))
         .filter_map(|shift| evidence.fit_if_possible(shift))
         .take(MOST_SHOWN)
         .collect()
 }
 
 /// Returns the bytes that the histogram covers and those that it should, if the two differ.
-fn lengths_that_differ(evidence: &Evidence<'_>) -> Option<(u64, u64)> {
+fn histogram_length_mismatch(evidence: &Evidence<'_>) -> Option<(u64, u64)> {
     let (covered, expected) = (evidence.span?.length, evidence.expected.lengths());
     if evidence.producer.range == HistogramRange::Samples || expected.contains(&covered) {
         return None;
@@ -114,14 +115,14 @@ fn lengths_that_differ(evidence: &Evidence<'_>) -> Option<(u64, u64)> {
     Some((covered, *expected.first()?))
 }
 
-/// The error for a binary that no shift fits, with the nearest miss.
+/// The error for a binary that no shift fits. It describes the shift that comes nearest.
 fn wrong_binary_error(evidence: &Evidence<'_>) -> Error {
     let name = evidence.image.name();
     let shifts = infer::shifts_by_bounds(evidence).into_iter();
     let same_length = shifts
         .map(|shift| evidence.measure(shift))
         .find(|fit| fit.bounds == RangeMatch::Exact);
-    let reason = match (same_length, lengths_that_differ(evidence)) {
+    let reason = match (same_length, histogram_length_mismatch(evidence)) {
         (Some(fit), _) if fit.impossible == 0 => {
             format!("at shift {}, {}", fit.shift, evidence.describe_arcs(&fit))
         }
@@ -179,7 +180,8 @@ pub(super) fn wrong_claim_error(
     Error::new(ErrorKind::Mismatch, cause).with_hint(Hint::Force)
 }
 
-/// How the user probably came to `claim`, given that the shift is `right`.
+/// Explains in a sentence how the user probably came to the wrong `claim`, given that the true
+/// shift is `right`.
 fn likely_mistake(evidence: &Evidence<'_>, claim: &Claim, right: Shift) -> String {
     let (image, name) = (evidence.image, evidence.image.name());
     if claim.shift.0 == right.0.wrapping_neg() {
@@ -213,6 +215,7 @@ fn likely_mistake(evidence: &Evidence<'_>, claim: &Claim, right: Shift) -> Strin
     format!("The address may be from another run; in this one it was {expected}")
 }
 
+/// Whether one slip of the keyboard turns `expected` into `given`.
 fn is_typo(given: RuntimeAddress, expected: RuntimeAddress) -> bool {
     strsim::osa_distance(&given.to_string(), &expected.to_string()) <= 1
 }

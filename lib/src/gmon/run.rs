@@ -51,7 +51,7 @@ impl<'a, 'l> Run<'a, 'l> {
         let read = GmonFile::read(input, locator);
         let (file, salvaged) = read.map_err(|error| error.in_file(input.path()))?;
         Ok(Self {
-            producer: producer::identify(&file.gmon, file.dialect, None),
+            producer: producer::identify_producer(&file.gmon, file.dialect, None),
             hits: Vec::new(),
             space: AddressSpace::of_binaries(Vec::new(), &locator.binaries, file.path),
             binaries: Vec::new(),
@@ -80,7 +80,7 @@ impl<'a, 'l> Run<'a, 'l> {
         });
         self.hits = hits;
         found
-            .and_then(|()| self.correct_records())
+            .and_then(|()| self.normalize_records())
             .map_err(|error| error.in_file(self.file.path))?;
         if self.maps.is_some() {
             self.place_mapped_modules(batch);
@@ -92,7 +92,7 @@ impl<'a, 'l> Run<'a, 'l> {
     /// Completes the records of a file whose addresses are to stay as they are.
     pub(crate) fn skip_locating(&mut self) -> Result<()> {
         self.hits = hits_of(&self.file.gmon.histograms);
-        self.correct_records()
+        self.normalize_records()
             .map_err(|error| error.in_file(self.file.path))
     }
 
@@ -117,14 +117,15 @@ impl<'a, 'l> Run<'a, 'l> {
     }
 
     /// The paths of the binaries nearby that the profile confirms.
-    pub(crate) fn candidates(&self, batch: &mut Batch) -> Vec<String> {
+    pub(crate) fn nearby_binaries_that_fit(&self, batch: &mut Batch) -> Vec<String> {
         let fitting = self.confirmed_nearby(batch).into_iter();
         fitting
             .filter_map(|located| located.placement.path)
             .collect()
     }
 
-    /// The binaries nearby that the profile confirms.
+    /// Locates each binary in the folders near the profile, and returns those that the profile
+    /// confirms.
     fn confirmed_nearby(&self, batch: &mut Batch) -> Vec<LocatedBinary> {
         let near = batch.binaries_near(self.file.path, &self.locator.binaries);
         nearby::confirmed_binaries(&self.file, &near, self.locator)
@@ -145,14 +146,17 @@ impl<'a, 'l> Run<'a, 'l> {
             return Ok(());
         }
         let given = self.locator.binaries.given();
-        let given: Vec<_> = given.iter().map(|image| batch.facts_of(image)).collect();
+        let given: Vec<_> = given
+            .iter()
+            .map(|image| batch.binary_facts(image))
+            .collect();
         let found = match &given[..] {
             [] => self.find_nearby(batch),
             given => select::select_binaries(&self.file, given, self.locator),
         };
         match (found, self.named_module_without_binary(&given, batch)) {
-            (Ok(binaries), _) => self.adopt(binaries, batch),
-            (Err(_), Some(module)) => self.adopt_named_module(&module, batch),
+            (Ok(binaries), _) => self.use_located_binaries(binaries, batch),
+            (Err(_), Some(module)) => self.use_module_of_file_name(&module, batch),
             (Err(error), None) => return Err(error),
         }
         Ok(())
@@ -194,8 +198,9 @@ impl<'a, 'l> Run<'a, 'l> {
             .then(|| module.to_owned())
     }
 
-    /// Takes the profile for that of the module called `name`, with its binary if that is nearby.
-    fn adopt_named_module(&mut self, name: &str, batch: &mut Batch) {
+    /// Treats the profile as that of the module `name`, after which Cygwin's profiler named it. Its
+    /// binary is used if it is nearby.
+    fn use_module_of_file_name(&mut self, name: &str, batch: &mut Batch) {
         let mut fitting = self.confirmed_nearby(batch);
         fitting.retain(|located| located.binary.image.is_called(name));
         fitting.truncate(1);
@@ -203,13 +208,13 @@ impl<'a, 'l> Run<'a, 'l> {
             self.producer = &producer::CYGWIN_PROFILER;
             self.space = AddressSpace::of_missing(name, &self.locator.binaries, self.file.path);
         } else {
-            self.adopt(fitting, batch);
+            self.use_located_binaries(fitting, batch);
         }
     }
 
-    /// Takes `binaries`, of which there is at least one, for the run's modules: builds their
+    /// Makes `binaries`, of which there is at least one, the modules of the run: builds their
     /// address space, and keeps their producer, placements and warnings.
-    fn adopt(&mut self, mut binaries: Vec<LocatedBinary>, batch: &mut Batch) {
+    fn use_located_binaries(&mut self, mut binaries: Vec<LocatedBinary>, batch: &mut Batch) {
         self.producer = binaries[0].producer;
         batch
             .reason_unused
@@ -235,7 +240,7 @@ impl<'a, 'l> Run<'a, 'l> {
         let arcs = self.file.gmon.arcs.iter();
         let addresses = arcs
             .flat_map(|arc| [arc.from, arc.to])
-            .chain(self.sampled());
+            .chain(self.sampled_addresses());
         let is_covered = self.space.modules_holding(addresses);
         for module in (0..is_covered.len()).filter(|&module| is_covered[module]) {
             if Some(module) != self.recorder
@@ -250,14 +255,17 @@ impl<'a, 'l> Run<'a, 'l> {
             .get_or_insert(WhyNotCovered::NoSampleOrCall);
     }
 
-    /// Brings bins, counts and addresses into the form that every reader expects.
-    fn correct_records(&mut self) -> Result<()> {
+    /// Undoes the producer's quirks, so that bins, call counts and addresses have the form that
+    /// every reader expects.
+    fn normalize_records(&mut self) -> Result<()> {
         let image = self.binaries.first().map(|located| &*located.binary.image);
-        if self.file.correct_bins(self.producer)? {
+        if self.file.normalize_bins(self.producer)? {
             self.hits = hits_of(&self.file.gmon.histograms);
         }
         let target = self.locator.target;
-        let high_halves = self.file.correct_counts(self.producer, target, image);
+        let high_halves = self
+            .file
+            .clear_garbage_in_counts(self.producer, target, image);
         self.doubts.extend(high_halves);
         if self.producer.has_narrow_addresses
             && let Some(word) = image.and_then(|image| image.word)
@@ -268,7 +276,8 @@ impl<'a, 'l> Run<'a, 'l> {
         Ok(())
     }
 
-    /// Lets the batch compare this file with others, if it could be of a forked process.
+    /// Gives this file's counts to the batch, which looks for files of a parent and its forked
+    /// children. Only a program that can fork needs that.
     fn compare_for_forks(&self, batch: &mut Batch) {
         if let ([located], [hits]) = (&self.binaries[..], &self.hits[..])
             && batch.has_several
@@ -299,7 +308,7 @@ impl<'a, 'l> Run<'a, 'l> {
     }
 
     /// The middle of each bin that has samples.
-    pub(super) fn sampled(&self) -> impl Iterator<Item = RuntimeAddress> {
+    pub(super) fn sampled_addresses(&self) -> impl Iterator<Item = RuntimeAddress> {
         self.sampled_bins().map(|(address, _)| address)
     }
 
@@ -328,6 +337,7 @@ impl<'a, 'l> Run<'a, 'l> {
     }
 }
 
+/// Lists the bins that have samples, for each of `histograms`.
 fn hits_of(histograms: &[Histogram<'_>]) -> Vec<Vec<Hit>> {
     histograms
         .iter()

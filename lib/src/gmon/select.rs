@@ -29,13 +29,13 @@ pub(super) fn select_binaries(
             Ok(located) => fitting.push(located),
             Err(error) if binaries.len() == 1 => return Err(error),
             Err(error) => {
-                partial.extend(locate_in_part(file, binary, locator));
+                partial.extend(locate_in_part_of_profile(file, binary, locator));
                 errors.push(error);
             }
         }
     }
     let all: Vec<_> = fitting.iter().chain(&partial).collect();
-    if all.len() > 1 && are_side_by_side(&all) {
+    if all.len() > 1 && have_disjoint_code(&all) {
         fitting.append(&mut partial);
         return Ok(fitting);
     }
@@ -50,8 +50,9 @@ pub(super) fn select_binaries(
     }
 }
 
-/// Locates a binary that explains only its own code, or only one of the histograms.
-fn locate_in_part(
+/// Locates a binary that does not explain the whole profile: firmware by the records in its own
+/// code, or a module by one of several histograms.
+fn locate_in_part_of_profile(
     file: &GmonFile<'_>,
     binary: &Arc<BinaryFacts>,
     locator: &Locator,
@@ -70,7 +71,7 @@ fn locate_in_part(
 }
 
 /// Whether no two of `binaries` had code at the same address.
-fn are_side_by_side(binaries: &[&LocatedBinary]) -> bool {
+fn have_disjoint_code(binaries: &[&LocatedBinary]) -> bool {
     if binaries
         .iter()
         .any(|located| located.binary.image.is_listing())
@@ -96,15 +97,15 @@ fn runtime_code(located: &LocatedBinary) -> impl Iterator<Item = Range<RuntimeAd
 /// Of binaries that all fit, prefers those that symbols verify, and then one that the profile is
 /// named after, as Cygwin's profiler names it.
 pub(super) fn keep_likeliest(fitting: &mut Vec<LocatedBinary>, profile: &Path) {
-    keep_if_any(fitting, |located| located.placement.verified);
+    prefer(fitting, |located| located.placement.verified);
     let module = module_in_file_name(profile);
-    keep_if_any(fitting, |located| {
+    prefer(fitting, |located| {
         module.is_some_and(|module| located.binary.image.name().eq_ignore_ascii_case(module))
     });
 }
 
-/// Keeps the binaries that pass `test`, unless none does.
-pub(super) fn keep_if_any(fitting: &mut Vec<LocatedBinary>, test: impl Fn(&LocatedBinary) -> bool) {
+/// Narrows `fitting` to the binaries that pass `test`, unless none does.
+pub(super) fn prefer(fitting: &mut Vec<LocatedBinary>, test: impl Fn(&LocatedBinary) -> bool) {
     if fitting.iter().any(&test) {
         fitting.retain(test);
     }

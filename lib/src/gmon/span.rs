@@ -23,10 +23,12 @@ impl Span {
         Some(Self { low, length })
     }
 
+    /// Whether `address` is in the stretch, where addresses wrap at `width`.
     pub(super) fn contains(self, address: RuntimeAddress, width: Width) -> bool {
         width.wrap(address.0.wrapping_sub(self.low.0)) < self.length
     }
 
+    /// The stretch at static addresses, under `shift`.
     pub(super) fn to_static(self, shift: Shift, width: Width) -> Range<StaticAddress> {
         let start = shift.to_static(self.low, width);
         start..StaticAddress(start.0.saturating_add(self.length))

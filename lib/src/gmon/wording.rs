@@ -25,7 +25,9 @@ impl Evidence<'_> {
     /// Whether the histogram starts at the entry point, with functions before that. Older glibc
     /// leaves out whatever the linker put before `_start`.
     fn starts_inside_code(&self, fit: &Fit) -> bool {
-        let start = self.span.map(|span| self.to_code(fit.shift, span.low));
+        let start = self
+            .span
+            .map(|span| self.static_instruction(fit.shift, span.low));
         let first_function = self.image.functions().first();
         start == self.image.entry_point
             && first_function.is_some_and(|function| Some(function.range.start) < start)
@@ -34,7 +36,7 @@ impl Evidence<'_> {
     /// What the ends of the arcs say about a shift, for a person.
     pub(super) fn describe_arcs(&self, fit: &Fit) -> String {
         let number = |arcs: usize| grouped(arcs as u64);
-        let all = fit.entering + fit.without_symbol() + fit.impossible;
+        let all = fit.entering + fit.arcs_without_symbol() + fit.impossible;
         let arcs = counted(all as u64, "arc");
         let callers = counted(fit.callers_checked as u64, "caller");
         let callees = match (fit.entering, fit.after_call) {

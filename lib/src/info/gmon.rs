@@ -50,7 +50,7 @@ impl Description {
         self.warnings.extend(locator.binaries.warnings());
         let mut candidates = None;
         if locator.binaries.given().is_empty() && !run.has_process_maps()? {
-            let nearby = run.candidates(batch);
+            let nearby = run.nearby_binaries_that_fit(batch);
             self.describe_candidates(&nearby);
             candidates = Some(nearby);
             run.skip_locating()?;

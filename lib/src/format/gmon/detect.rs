@@ -4,7 +4,7 @@ use std::cmp::Reverse;
 
 use super::raw::{BSD44_VERSION, SHOBJ_VERSION};
 use super::read::Reading;
-use super::{Damage, Dialect, Gmon};
+use super::records::{Damage, Dialect, Gmon};
 use crate::address::{Width, Word};
 use crate::{Error, ErrorKind, Hint, Result};
 
@@ -36,14 +36,15 @@ impl<'a> Gmon<'a> {
 pub(crate) fn is_gmon(bytes: &[u8]) -> bool {
     bytes.starts_with(b"gmon\0")
         || bytes.starts_with(b"gmon\x01")
-        || candidates(bytes).next().is_some()
+        || possible_layouts(bytes).next().is_some()
 }
 
-/// Prefers a reading with no damage, then one of the `known` word, then one with a sensible
-/// histogram, and then the one that gets furthest.
+/// Reads the file in every possible dialect and word, and returns the best result. It prefers one
+/// with no damage, then one of the `known` word, then one with a sensible histogram, and then the
+/// one that gets furthest.
 fn best_reading(bytes: &[u8], known: Option<Word>) -> Result<(Gmon<'_>, Option<Damage>)> {
-    let mut readings: Vec<Reading<'_>> = candidates(bytes)
-        .map(|(dialect, word)| read(bytes, dialect, word))
+    let mut readings: Vec<Reading<'_>> = possible_layouts(bytes)
+        .map(|(dialect, word)| read_as(bytes, dialect, word))
         .collect();
     let score = |reading: &Reading<'_>| {
         let whole_bytes = reading
@@ -53,7 +54,7 @@ fn best_reading(bytes: &[u8], known: Option<Word>) -> Result<(Gmon<'_>, Option<D
         (
             reading.damage.is_none(),
             Some(reading.gmon.word) == known,
-            is_plausible(reading),
+            has_plausible_histogram(reading),
             whole_bytes,
         )
     };
@@ -72,17 +73,18 @@ fn best_reading(bytes: &[u8], known: Option<Word>) -> Result<(Gmon<'_>, Option<D
     let best = readings
         .into_iter()
         .next()
-        .ok_or_else(|| unrecognized(bytes))?;
+        .ok_or_else(|| unknown_format_error(bytes))?;
     Ok((best.gmon, best.damage))
 }
 
-/// A GNU file may be a bare header, which reads the same in either width.
+/// Whether the file has more than a header. A bare GNU header reads the same in either width.
 fn has_records(gmon: &Gmon<'_>) -> bool {
     gmon.dialect != Dialect::Gnu || !gmon.layout.order.is_empty()
 }
 
-/// Reads the file in one way, trying glibc's wide length of a basic-block record if need be.
-fn read(bytes: &[u8], dialect: Dialect, word: Word) -> Reading<'_> {
+/// Reads the file as this dialect and word. If that fails, it tries glibc's wide length of a
+/// basic-block record too.
+fn read_as(bytes: &[u8], dialect: Dialect, word: Word) -> Reading<'_> {
     let reading = Reading::new(bytes, dialect, word, false);
     if reading.damage.is_some() && dialect == Dialect::Gnu && word.width == Width::Bits64 {
         let wide = Reading::new(bytes, dialect, word, true);
@@ -94,7 +96,7 @@ fn read(bytes: &[u8], dialect: Dialect, word: Word) -> Reading<'_> {
 }
 
 /// The dialects and words that the first bytes allow.
-fn candidates(bytes: &[u8]) -> impl Iterator<Item = (Dialect, Word)> {
+fn possible_layouts(bytes: &[u8]) -> impl Iterator<Item = (Dialect, Word)> {
     let is_marked = Word::ALL
         .into_iter()
         .any(|word| marked_dialect(bytes, word).is_some());
@@ -120,8 +122,8 @@ fn marked_dialect(bytes: &[u8], word: Word) -> Option<Dialect> {
     }
 }
 
-/// The old BSD dialect has no magic number, so its header has to agree with itself or with the
-/// file's length.
+/// Whether the file could be of the old BSD dialect. That has no magic number, so its header has to
+/// agree with itself or with the file's length.
 fn looks_like_old_bsd(bytes: &[u8], word: Word) -> bool {
     let size = word.width.bytes();
     let (Some(low), Some(high), Some(arcs_at)) = (
@@ -153,6 +155,7 @@ fn has_usual_bins(span: u64, bins: u64) -> bool {
         .any(|width| span.abs_diff(width * bins) <= width * ROUNDED_BINS.min(bins / 100))
 }
 
+/// Reads 32 bits at `offset`, in the byte order of `word`.
 fn u32_at(bytes: &[u8], offset: usize, word: Word) -> Option<u32> {
     Some(
         Word {
@@ -164,13 +167,14 @@ fn u32_at(bytes: &[u8], offset: usize, word: Word) -> Option<u32> {
 }
 
 /// Whether the first histogram has a sensible number of bins for the code that it covers.
-fn is_plausible(reading: &Reading<'_>) -> bool {
-    reading.claim.is_none_or(|(span, bins)| {
+fn has_plausible_histogram(reading: &Reading<'_>) -> bool {
+    reading.first_histogram.is_none_or(|(span, bins)| {
         bins <= span.saturating_add(MAX_SPARE_BINS) && span / MAX_BIN_WIDTH <= bins
     })
 }
 
-fn unrecognized(bytes: &[u8]) -> Error {
+/// The error for a file that no dialect can read.
+fn unknown_format_error(bytes: &[u8]) -> Error {
     if bytes.len() < USUAL_HEADER_SIZE {
         let cause = "the file is truncated: it ends inside the header";
         Error::new(ErrorKind::Truncated, cause).at_byte(bytes.len() as u64)

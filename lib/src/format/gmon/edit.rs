@@ -117,7 +117,7 @@ impl Gmon<'_> {
         }
     }
 
-    /// Whether a count has bits that Win64, where they are padding, would not mean.
+    /// Whether any call count is above 32 bits. In a file from Win64 those bits are garbage.
     pub(crate) fn has_high_halves(&self) -> bool {
         self.arcs.iter().any(|arc| arc.count > u32::MAX.into())
     }
@@ -161,6 +161,7 @@ impl Gmon<'_> {
         self.layout = Layout::default();
     }
 
+    /// Refuses an address that is too wide for this file.
     fn check_address(&self, address: RuntimeAddress) -> Result<()> {
         if address.0 > self.word.width.max() {
             return Err(Error::usage(format!("{address} does not fit in 32 bits")));
@@ -169,11 +170,7 @@ impl Gmon<'_> {
     }
 }
 
-impl Arc {
-    /// The `from` of a call that came from outside the profiled module.
-    pub(crate) const OUTSIDE: RuntimeAddress = RuntimeAddress(0);
-}
-
+/// Replaces each arc whose count is too large for `width` by several that add up to it.
 fn split_counts(arcs: &mut Vec<Arc>, width: Width) -> Result<()> {
     let most = width.max();
     let added = arcs

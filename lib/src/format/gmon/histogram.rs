@@ -84,6 +84,7 @@ impl Histogram<'_> {
         self.hits().map(|(_, count)| u64::from(count)).sum()
     }
 
+    /// Decodes the bins in `bytes` into `counts`, and returns the part of that which it filled.
     fn decode<'c>(&self, bytes: &[u8], counts: &'c mut [u16]) -> &'c [u16] {
         let (counts, bytes) = (&mut counts[..bytes.len() / 2], &bytes[..bytes.len() & !1]);
         match self.word.endian {
@@ -93,7 +94,7 @@ impl Histogram<'_> {
         counts
     }
 
-    /// Adds `count` to a bin, and returns what had no room there.
+    /// Adds `count` to a bin, which stops at 65,535. Returns the part of `count` that did not fit.
     pub(crate) fn add(&mut self, bin: usize, count: u16) -> u16 {
         let before = self.decode(&self.bytes[2 * bin..][..2], &mut [0])[0];
         let after = before.saturating_add(count);
@@ -185,6 +186,7 @@ impl Histogram<'_> {
     }
 }
 
+/// Widens a range of code to two bytes, the smallest unit that gprof counts in.
 fn at_least_one_unit(offsets: Range<u64>) -> Range<u64> {
     offsets.start..offsets.end.max(offsets.start.saturating_add(2))
 }

@@ -66,6 +66,11 @@ pub struct Arc {
     pub count: u64,
 }
 
+impl Arc {
+    /// The `from` of a call that came from outside the profiled module.
+    pub(crate) const OUTSIDE: RuntimeAddress = RuntimeAddress(0);
+}
+
 /// How often one basic block ran.
 #[derive(Clone, Debug, PartialEq, Eq)]
 #[non_exhaustive]

@@ -5,8 +5,9 @@ use std::path::Path;
 
 use binrw::BinWrite;
 
+use super::histogram::Histogram;
 use super::raw::{self, BSD44_VERSION, SHOBJ_VERSION, Tag};
-use super::{Arc, Block, Dialect, Gmon, Histogram};
+use super::records::{Arc, Block, Dialect, Gmon};
 use crate::address::Width;
 use crate::files::Output;
 
@@ -24,11 +25,11 @@ impl Gmon<'_> {
             pending: Cursor::default(),
         };
         match self.dialect {
-            Dialect::Bsd44 | Dialect::Bsd => writer.bsd()?,
-            Dialect::Gnu => writer.gnu()?,
-            Dialect::Shobj => writer.shobj()?,
+            Dialect::Bsd44 | Dialect::Bsd => writer.write_bsd()?,
+            Dialect::Gnu => writer.write_gnu()?,
+            Dialect::Shobj => writer.write_ld_profile()?,
         }
-        writer.bytes(self.layout.unused)
+        writer.write_bytes(self.layout.unused)
     }
 }
 
@@ -40,7 +41,7 @@ struct RecordWriter<'a> {
 }
 
 impl RecordWriter<'_> {
-    fn bsd(&mut self) -> io::Result<()> {
+    fn write_bsd(&mut self) -> io::Result<()> {
         let Gmon {
             dialect,
             word,
@@ -56,16 +57,17 @@ impl RecordWriter<'_> {
             layout.padding.map_or(0, |padding| padding.len())
         };
         for histogram in histograms {
-            let size = narrow(2 * word.width.bytes() + 4 + rest_of_header + histogram.bytes.len())?;
-            self.fixed(
+            let size =
+                length_as_u32(2 * word.width.bytes() + 4 + rest_of_header + histogram.bytes.len())?;
+            self.write_struct(
                 &raw::BsdHeader {
-                    bounds: bounds(histogram),
+                    bounds: bounds_of(histogram),
                     size,
                 },
                 (word.width,),
             )?;
             if is_bsd44 {
-                self.fixed(
+                self.write_struct(
                     &raw::Bsd44Extension {
                         version: BSD44_VERSION,
                         rate: histogram.rate,
@@ -74,14 +76,16 @@ impl RecordWriter<'_> {
                     (),
                 )?;
             } else {
-                self.fixed(&layout.padding, ())?;
+                self.write_struct(&layout.padding, ())?;
             }
-            self.bytes(&histogram.bytes)?;
+            self.write_bytes(&histogram.bytes)?;
         }
-        arcs.iter().try_for_each(|arc| self.arc(arc, word.width))
+        arcs.iter()
+            .try_for_each(|arc| self.write_arc(arc, word.width))
     }
 
-    fn gnu(&mut self) -> io::Result<()> {
+    /// Writes a GNU file, with its records in the order in which they were read.
+    fn write_gnu(&mut self) -> io::Result<()> {
         let Gmon {
             layout,
             histograms,
@@ -89,7 +93,7 @@ impl RecordWriter<'_> {
             blocks,
             ..
         } = self.gmon;
-        self.fixed(
+        self.write_struct(
             &raw::GnuHeader {
                 version: layout.version_0.is_none().into(),
                 spare: layout.spare,
@@ -108,30 +112,33 @@ impl RecordWriter<'_> {
             let byte = tag as u8;
             match tag {
                 Tag::Histogram => histograms.by_ref().take(run).try_for_each(|histogram| {
-                    self.fixed(&byte, ())?;
-                    self.gnu_histogram(histogram)
+                    self.write_struct(&byte, ())?;
+                    self.write_gnu_histogram(histogram)
                 }),
                 Tag::Arc => arcs.by_ref().take(run).try_for_each(|arc| {
-                    self.fixed(&byte, ())?;
-                    self.arc(arc, Width::Bits32)
+                    self.write_struct(&byte, ())?;
+                    self.write_arc(arc, Width::Bits32)
                 }),
                 Tag::Blocks => blocks.by_ref().take(run).try_for_each(|(record, blocks)| {
-                    self.fixed(&byte, ())?;
-                    self.blocks(blocks, layout.version_0.as_ref().map(|names| names[record]))
+                    self.write_struct(&byte, ())?;
+                    self.write_basic_blocks(
+                        blocks,
+                        layout.version_0.as_ref().map(|names| names[record]),
+                    )
                 }),
             }?;
         }
         Ok(())
     }
 
-    fn shobj(&mut self) -> io::Result<()> {
+    fn write_ld_profile(&mut self) -> io::Result<()> {
         let Gmon {
             layout,
             histograms,
             arcs,
             ..
         } = self.gmon;
-        self.fixed(
+        self.write_struct(
             &raw::GnuHeader {
                 version: SHOBJ_VERSION,
                 spare: layout.spare,
@@ -139,40 +146,46 @@ impl RecordWriter<'_> {
             (),
         )?;
         for histogram in histograms {
-            self.fixed(&(Tag::Histogram as u32), ())?;
-            self.gnu_histogram(histogram)?;
+            self.write_struct(&(Tag::Histogram as u32), ())?;
+            self.write_gnu_histogram(histogram)?;
         }
-        self.fixed(&[Tag::Arc as u32, narrow(arcs.len())?], ())?;
-        arcs.iter().try_for_each(|arc| self.arc(arc, Width::Bits32))
+        self.write_struct(&[Tag::Arc as u32, length_as_u32(arcs.len())?], ())?;
+        arcs.iter()
+            .try_for_each(|arc| self.write_arc(arc, Width::Bits32))
     }
 
-    fn gnu_histogram(&mut self, histogram: &Histogram<'_>) -> io::Result<()> {
+    fn write_gnu_histogram(&mut self, histogram: &Histogram<'_>) -> io::Result<()> {
         let Histogram {
             rate, unit, word, ..
         } = *histogram;
         let bins = histogram.bins();
-        self.fixed(
+        self.write_struct(
             &raw::GnuHistogram {
-                bounds: bounds(histogram),
-                bins: narrow(bins)?,
+                bounds: bounds_of(histogram),
+                bins: length_as_u32(bins)?,
                 rate,
                 unit,
             },
             (word.width,),
         )?;
-        self.bytes(&histogram.bytes[..2 * bins])
+        self.write_bytes(&histogram.bytes[..2 * bins])
     }
 
-    fn arc(&mut self, arc: &Arc, count_width: Width) -> io::Result<()> {
+    fn write_arc(&mut self, arc: &Arc, count_width: Width) -> io::Result<()> {
         let [from, to, count] = [arc.from.0, arc.to.0, arc.count].map(raw::Word);
-        self.fixed(
+        self.write_struct(
             &raw::Arc { from, to, count },
             (self.gmon.word.width, count_width),
         )
     }
 
-    fn blocks(&mut self, blocks: &[Block], version_0_name: Option<&[u8]>) -> io::Result<()> {
-        self.fixed(
+    /// Writes one GNU record of basic-block counts. In version 0 it starts with a name.
+    fn write_basic_blocks(
+        &mut self,
+        blocks: &[Block],
+        version_0_name: Option<&[u8]>,
+    ) -> io::Result<()> {
+        self.write_struct(
             &raw::Word(blocks.len() as u64),
             (self.gmon.block_length_width(),),
         )?;
@@ -184,7 +197,7 @@ impl RecordWriter<'_> {
             } else {
                 raw::Block(address, count)
             };
-            self.fixed(&record, (self.gmon.word.width,))?;
+            self.write_struct(&record, (self.gmon.word.width,))?;
             if version_0_name.is_some() {
                 self.pending.write_all(&block.source)?;
             }
@@ -192,27 +205,29 @@ impl RecordWriter<'_> {
         Ok(())
     }
 
-    fn fixed<T: BinWrite>(&mut self, record: &T, arguments: T::Args<'_>) -> io::Result<()> {
+    /// Encodes one fixed-size record, and keeps it pending until the next `write_bytes`.
+    fn write_struct<T: BinWrite>(&mut self, record: &T, arguments: T::Args<'_>) -> io::Result<()> {
         record
             .write_options(&mut self.pending, self.gmon.word.endian.into(), arguments)
             .map_err(io::Error::other)
     }
 
     /// Writes what is pending, and then `bytes` without a copy.
-    fn bytes(&mut self, bytes: &[u8]) -> io::Result<()> {
+    fn write_bytes(&mut self, bytes: &[u8]) -> io::Result<()> {
         self.out
             .write_all(&std::mem::take(&mut self.pending).into_inner())?;
         self.out.write_all(bytes)
     }
 }
 
-fn bounds(histogram: &Histogram<'_>) -> raw::Bounds {
+fn bounds_of(histogram: &Histogram<'_>) -> raw::Bounds {
     raw::Bounds {
         low: raw::Word(histogram.low.0),
         high: raw::Word(histogram.high.0),
     }
 }
 
-fn narrow(length: usize) -> io::Result<u32> {
+/// Converts a length for a field of 32 bits, or fails if it does not fit.
+fn length_as_u32(length: usize) -> io::Result<u32> {
     u32::try_from(length).map_err(|_| io::Error::other("a record is too long for this dialect"))
 }

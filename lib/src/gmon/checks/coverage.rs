@@ -13,7 +13,7 @@ use crate::image::Image;
 const MOST_FUNCTIONS_READ: usize = 4096;
 
 /// Warns if `main`, or a function that was compiled with `-pg`, is outside the `covered` range.
-pub(crate) fn functions_outside_histogram(
+pub(crate) fn outside_histogram_warning(
     binary: &BinaryFacts,
     hooks: &Hooks<'_>,
     covered: &Range<StaticAddress>,
@@ -22,10 +22,10 @@ pub(crate) fn functions_outside_histogram(
     let main = binary.main.filter(|main| !covered.contains(main));
     let profiled = functions_outside(image, covered)
         .take(MOST_FUNCTIONS_READ)
-        .filter(|function| Some(function.start) != main && hooks.are_called_by(function))
+        .filter(|function| Some(function.start) != main && hooks.is_instrumented(function))
         .map(|function| function.start);
     let outside = main.into_iter().chain(profiled);
-    let functions = Vec::from_iter(outside.map(|start| name_at(image, start)));
+    let functions = Vec::from_iter(outside.map(|start| function_name_at(image, start)));
     let starts_at_entry_point = Some(covered.start) == image.entry_point;
     (!functions.is_empty()).then(|| {
         Warning::new(GmonWarning::OutsideHistogram {
@@ -50,7 +50,8 @@ fn functions_outside<'a>(
     }))
 }
 
-/// The `code` of those of `functions`, which are in order, that start outside `covered`.
+/// Lists the code of the `functions` that start outside `covered`. They must be sorted, and `code`
+/// gives the range of each.
 fn starting_outside<'a, T>(
     functions: &'a [T],
     covered: &Range<StaticAddress>,
@@ -62,7 +63,8 @@ fn starting_outside<'a, T>(
     before.iter().chain(after).map(code)
 }
 
-fn name_at(image: &Image, start: StaticAddress) -> String {
+/// What to call the function that starts at `start` in a message.
+fn function_name_at(image: &Image, start: StaticAddress) -> String {
     match image.function_at(start) {
         Some(function) => image.symbol_of(function).demangled().into_owned(),
         None => format!("the function at {start}"),
@@ -70,12 +72,12 @@ fn name_at(image: &Image, start: StaticAddress) -> String {
 }
 
 /// Warns of so many `arcs` that end in no known module.
-pub(crate) fn foreign_arcs(arcs: usize) -> Option<Warning> {
+pub(crate) fn foreign_arcs_warning(arcs: usize) -> Option<Warning> {
     (arcs > 0).then(|| Warning::new(GmonWarning::ForeignArcs(arcs)))
 }
 
 /// Warns if a notable part of a recording's `samples` are `missed` ones, which have no address.
-pub(crate) fn time_not_sampled(missed: u64, samples: u64) -> Option<Warning> {
+pub(crate) fn not_sampled_warning(missed: u64, samples: u64) -> Option<Warning> {
     const NOTABLE_PERCENT: f64 = 1.0;
     /// A short-lived process may have nothing but a few such samples.
     const NOTABLE_SAMPLES: u64 = 5;

@@ -15,7 +15,7 @@ const CALLS_IN_A_TICK: u64 = 1_000_000;
 const CALLS_IN_MANY_TICKS: u64 = 30 * CALLS_IN_A_TICK;
 
 /// The warning for a file that has no samples.
-pub(crate) fn no_samples(
+pub(crate) fn no_samples_warning(
     gmon: &Gmon<'_>,
     producer: &Producer,
     binary: Option<&BinaryFacts>,
@@ -51,7 +51,7 @@ pub(crate) fn no_samples(
 }
 
 /// Warns of a histogram that does not say how often it was sampled.
-pub(crate) fn assumed_rate(gmon: &Gmon<'_>) -> Option<Warning> {
+pub(crate) fn assumed_rate_warning(gmon: &Gmon<'_>) -> Option<Warning> {
     let mut histograms = gmon.histograms.iter();
     histograms
         .any(|histogram| histogram.rate().is_none())
@@ -59,7 +59,7 @@ pub(crate) fn assumed_rate(gmon: &Gmon<'_>) -> Option<Warning> {
 }
 
 /// The warning for a file that has no arcs.
-pub(crate) fn no_calls(producer: &Producer, binary: Option<&BinaryFacts>) -> Warning {
+pub(crate) fn no_calls_warning(producer: &Producer, binary: Option<&BinaryFacts>) -> Warning {
     let cause = match (producer.arcs, producer.name) {
         (ArcKind::Plt, _) => WhyNoCalls::OnlyThroughPlt,
         (ArcKind::None, _) if *producer == producer::OPENOCD => WhyNoCalls::DebugProbe,

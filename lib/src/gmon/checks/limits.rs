@@ -17,7 +17,7 @@ const WIDEST_USUAL_BIN: f64 = 8.0;
 const NOTABLE_SHARE: f64 = 0.05;
 
 /// Warns if the file has exactly as many arcs as its producer has room for.
-pub(crate) fn full_arc_table(gmon: &Gmon<'_>, producer: &Producer) -> Option<Warning> {
+pub(crate) fn full_arc_table_warning(gmon: &Gmon<'_>, producer: &Producer) -> Option<Warning> {
     let [histogram] = &gmon.histograms[..] else {
         return None;
     };
@@ -30,7 +30,7 @@ pub(crate) fn full_arc_table(gmon: &Gmon<'_>, producer: &Producer) -> Option<War
 }
 
 /// Warns of a call count that is the largest its field holds, with no second arc for the rest.
-pub(crate) fn full_call_count(gmon: &Gmon<'_>, producer: &Producer) -> Option<Warning> {
+pub(crate) fn full_call_count_warning(gmon: &Gmon<'_>, producer: &Producer) -> Option<Warning> {
     let most = gmon.count_width().max();
     let full = gmon.arcs.iter().find(|arc| arc.count == most)?;
     let is_continued = gmon
@@ -44,7 +44,7 @@ pub(crate) fn full_call_count(gmon: &Gmon<'_>, producer: &Producer) -> Option<Wa
 }
 
 /// Warns of bins at 65,535 that no later histogram continues. `hits` are those of each histogram.
-pub(crate) fn full_bins(
+pub(crate) fn full_bins_warning(
     gmon: &Gmon<'_>,
     hits: &[Vec<Hit>],
     producer: &Producer,
@@ -62,7 +62,7 @@ pub(crate) fn full_bins(
 }
 
 /// Warns if many samples are in bins that cover several functions of `image`.
-pub(crate) fn wide_bins(
+pub(crate) fn wide_bins_warning(
     gmon: &Gmon<'_>,
     hits: &[Vec<Hit>],
     producer: &Producer,

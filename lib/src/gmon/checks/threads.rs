@@ -26,7 +26,7 @@ pub(crate) fn threads_warning(
     };
     let starter = binary
         .thread_starter_called
-        .get_or_init(|| find_called_starter(binary, hooks))
+        .get_or_init(|| thread_starter_in_use(binary, hooks))
         .as_ref()?;
     Some(Warning::new(GmonWarning::Threads {
         binary: binary.image.name().to_string(),
@@ -36,7 +36,7 @@ pub(crate) fn threads_warning(
 }
 
 /// Returns the name of a function that starts threads, if the program's own code uses one.
-fn find_called_starter(binary: &BinaryFacts, hooks: &Hooks<'_>) -> Option<String> {
+fn thread_starter_in_use(binary: &BinaryFacts, hooks: &Hooks<'_>) -> Option<String> {
     let (image, starters) = (&*binary.image, &binary.thread_starters);
     let certain = starters
         .iter()
@@ -83,7 +83,7 @@ fn referenced_by_profiled_code<'a>(
             if let Some(starter) =
                 starters.find(|starter| starter.needs_reference_to.is_some_and(is_operand))
                 && let Some(function) = image.function_range_at(StaticAddress(address))
-                && hooks.are_called_by(function)
+                && hooks.is_instrumented(function)
             {
                 return Some(starter);
             }
