@@ -1,0 +1,11 @@
+//! Refuses xz and lz4, in a build without the feature `compression`.
+
+use std::io::{self, BufRead};
+
+pub(super) use {refuse as lz4_decoder, refuse as xz_decoder};
+
+pub(super) fn refuse(_: impl BufRead) -> io::Result<io::Empty> {
+    Err(io::Error::other(
+        "this build lacks the feature `compression`",
+    ))
+}

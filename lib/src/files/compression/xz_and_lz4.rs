@@ -1,0 +1,25 @@
+//! The decoders that the feature `compression` adds.
+
+use std::io::{self, BufRead, Read};
+
+pub(super) fn xz_decoder(source: impl BufRead) -> io::Result<impl Read> {
+    Ok(lzma_rust2::XzReader::new(source, true))
+}
+
+pub(super) fn lz4_decoder(source: impl BufRead) -> io::Result<impl Read> {
+    Ok(Lz4Frames(lz4_flex::frame::FrameDecoder::new(source)))
+}
+
+/// Every frame of an lz4 stream; `lz4_flex`'s own reader signals the end after each.
+struct Lz4Frames<R: BufRead>(lz4_flex::frame::FrameDecoder<R>);
+
+impl<R: BufRead> Read for Lz4Frames<R> {
+    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
+        loop {
+            let length = self.0.read(buffer)?;
+            if length > 0 || buffer.is_empty() || self.0.get_mut().fill_buf()?.is_empty() {
+                return Ok(length);
+            }
+        }
+    }
+}
