@@ -52,7 +52,7 @@
 //! | `exports` | HTML, SVG, JSON and CSV |
 //! | `leaks` | scans of cores and running processes |
 //! | `pdb` | names and lines from PDB files, and Microsoft's C++ names |
-//! | `policy` | policies, and a report's `focus`, `ignore`, `hide` and `source` |
+//! | `policy` | policies, which group a report's stacks by rules |
 //! | `pprof` | pprof's format, read and written |
 
 #![deny(missing_docs)]

@@ -57,6 +57,64 @@ pub fn counted(number: u64, noun: &str) -> String {
     )
 }
 
+/// A size as a sentence gives it, in two or three digits: `312 B`, `1.9 MiB`, `193 MiB`.
+pub(crate) fn rounded_size(bytes: u64) -> String {
+    /// A smaller number is still below ten when it is rounded to one decimal.
+    const LEAST_WITHOUT_DECIMAL: f64 = 9.95;
+    let bytes = bytes as f64;
+    let mut units = ByteUnit::ALL.into_iter();
+    let unit = units.find(|unit| (bytes / unit.bytes).round() < 1024.0);
+    let unit = unit.unwrap_or(ByteUnit::TIB);
+    unit.format(bytes, bytes / unit.bytes < LEAST_WITHOUT_DECIMAL)
+}
+
+/// A size in a column whose `largest` size sets the unit: `409,600 B`, `11.2 MiB`.
+pub(crate) fn size_in_column(bytes: f64, largest: f64) -> String {
+    let mut units = [ByteUnit::GIB, ByteUnit::MIB].into_iter();
+    let unit = units.find(|unit| largest >= 10.0 * unit.bytes);
+    unit.unwrap_or(ByteUnit::B).format(bytes.round(), true)
+}
+
+/// A unit in which sizes are written.
+#[derive(Clone, Copy)]
+struct ByteUnit {
+    symbol: &'static str,
+    bytes: f64,
+}
+
+impl ByteUnit {
+    const B: Self = Self::new("B", 0);
+    const KIB: Self = Self::new("KiB", 10);
+    const MIB: Self = Self::new("MiB", 20);
+    const GIB: Self = Self::new("GiB", 30);
+    const TIB: Self = Self::new("TiB", 40);
+    const ALL: [Self; 5] = [Self::B, Self::KIB, Self::MIB, Self::GIB, Self::TIB];
+
+    const fn new(symbol: &'static str, power_of_two: u32) -> Self {
+        let bytes = (1_u64 << power_of_two) as f64;
+        Self { symbol, bytes }
+    }
+
+    /// Writes `bytes` in this unit. Single bytes never have a decimal.
+    fn format(self, bytes: f64, has_decimal: bool) -> String {
+        let (size, symbol) = (bytes / self.bytes, self.symbol);
+        if has_decimal && self.bytes > 1.0 {
+            format!("{size:.1} {symbol}")
+        } else {
+            format!("{} {symbol}", grouped_digits(&format!("{size:.0}")))
+        }
+    }
+}
+
+/// Puts `sign` before a `number` that is written without one, unless it was rounded to zero.
+pub(crate) fn with_sign(sign: char, number: String) -> String {
+    if number.contains(|digit| matches!(digit, '1'..='9')) {
+        format!("{sign}{number}")
+    } else {
+        number
+    }
+}
+
 /// The first `most` items, joined by commas, and how many more there are.
 pub(crate) fn listed(items: impl IntoIterator<Item = impl ToString>, most: usize) -> String {
     let mut items = items.into_iter();
@@ -104,6 +162,20 @@ mod tests {
         assert_eq!(grouped(1_234_567), "1,234,567");
         assert_eq!(counted(1, "arc"), "1 arc");
         assert_eq!(counted(1000, "arc"), "1,000 arcs");
+    }
+
+    #[test]
+    fn a_size_that_rounds_up_is_written_as_the_larger_one_would_be() {
+        let sizes = [0, 1023, 1024, (10 << 10) - 1, 1023 << 10, (1 << 20) - 1];
+        let expected = [
+            "0 B",
+            "1,023 B",
+            "1.0 KiB",
+            "10 KiB",
+            "1,023 KiB",
+            "1.0 MiB",
+        ];
+        assert_eq!(sizes.map(rounded_size), expected);
     }
 
     #[test]

@@ -17,6 +17,7 @@ mod logs;
 mod manual;
 mod names;
 mod page;
+mod printed_names;
 #[cfg(target_os = "linux")]
 mod recorder;
 mod released;

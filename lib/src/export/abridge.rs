@@ -1,12 +1,12 @@
 //! Fits a C++ or Rust name in a column. Its start is often a return type a screen long, so cutting
 //! off its end would leave nothing to know it by.
 
-use crate::text::shortened;
+use unicode_width::{UnicodeWidthChar, UnicodeWidthStr};
 
-/// `name` in at most `room` characters: template arguments and parameters go first, the most deeply
+/// `name` in at most `room` columns of a terminal: template arguments and parameters go first, the most deeply
 /// nested before the others.
 pub(super) fn abridged(name: &str, room: usize) -> String {
-    let fits = |text: &String| text.chars().count() <= room;
+    let fits = |text: &String| text.width() <= room;
     if name.len() <= room {
         return name.to_owned();
     }
@@ -15,23 +15,21 @@ pub(super) fn abridged(name: &str, room: usize) -> String {
         .map(|depth| elided(name, depth));
     attempts
         .find(fits)
-        .unwrap_or_else(|| shortened(&elided(name, 0), room).to_string())
+        .unwrap_or_else(|| cut_to_width(&elided(name, 0), room))
 }
 
-/// The ever shorter forms that [`abridged`] chooses from, for a reader whose room is not known yet.
-#[cfg(feature = "exports")]
-pub(super) fn shorter_forms(name: &str) -> Vec<String> {
-    if !name.contains(['<', '(']) {
-        return Vec::new();
-    }
-    let mut forms = vec![elided(name, 1), elided(name, 0)];
-    forms.dedup();
-    forms.retain(|form| form.len() < name.len());
-    forms
+/// As much of the start of `text` as fits `room` columns with an ellipsis after it.
+fn cut_to_width(text: &str, room: usize) -> String {
+    let mut taken = 0;
+    let start = text.chars().take_while(|character| {
+        taken += character.width().unwrap_or(0);
+        taken < room
+    });
+    start.chain(['…']).collect()
 }
 
-/// With `…` for what is inside more than `depth` pairs of brackets.
-fn elided(name: &str, depth: usize) -> String {
+/// `name` with `…` for what is inside more than `depth` pairs of brackets.
+pub(super) fn elided(name: &str, depth: usize) -> String {
     let (mut kept, mut opened) = (String::new(), Vec::new());
     for character in name.chars() {
         // Rust's `<T as Trait>::f` starts with a bracket that holds the part to know it by.

@@ -1,8 +1,7 @@
 //! A report's numbers as people read them.
 
-use crate::profile::Unit;
-use crate::report::{Point, Report, Series};
-use crate::text::{file_name, grouped_digits};
+use crate::report::Report;
+use crate::text::{grouped_digits, with_sign};
 
 /// A value that is no more than this share of the whole is an error of rounding.
 const ROUNDING_SHARE: f64 = 1e-9;
@@ -10,7 +9,7 @@ const ROUNDING_SHARE: f64 = 1e-9;
 /// Puts a plus sign before `text` if its `value` is growth in a difference.
 pub(super) fn signed(text: String, value: f64, is_difference: bool) -> String {
     if is_difference && value > 0.0 {
-        format!("+{text}")
+        with_sign('+', text)
     } else {
         text
     }
@@ -40,7 +39,7 @@ impl<'a> Column<'a> {
 
     /// The one unit for this column and `other`, which are in one table. It is the finer of the
     /// two, so that a small change of a large cost keeps its digits.
-    pub(super) fn beside(self, other: Self) -> Self {
+    pub(super) fn finer_of(self, other: Self) -> Self {
         let is_finer = other.largest > 0.0 && other.largest < self.largest;
         if self.largest == 0.0 || is_finer {
             other
@@ -54,12 +53,12 @@ impl<'a> Column<'a> {
         (value.abs() > ROUNDING_SHARE * self.report.whole()).then(|| self.amount(value))
     }
 
-    /// A value of one profile.
+    /// A value of one profile, which has no sign.
     pub(super) fn size(self, value: f64) -> String {
         self.report
             .shown_metric()
             .unit
-            .format_beside(value, self.largest)
+            .format_in_column(value, self.largest)
     }
 
     /// A value of the report, which may be a difference.
@@ -68,21 +67,15 @@ impl<'a> Column<'a> {
     }
 }
 
-/// What to call one dump of a series: its file name, and the time since the first.
-pub(super) fn caption(series: &Series, point: &Point) -> String {
-    let name = file_name(&point.name);
-    match point.time.zip(series.points[0].time) {
-        Some((time, start)) => format!("{name}  at {}", Unit::Seconds.format(time - start)),
-        None => name.to_owned(),
-    }
-}
-
 /// A value as a percentage of the whole, or nothing where there is no whole.
 pub(super) fn share(report: &Report, value: f64) -> String {
     if report.whole() <= 0.0 {
         return String::new();
     }
-    let text = format!("{:.1}%", 100.0 * value / report.whole());
+    let text = format!("{:.1}%", 100.0 * value.abs() / report.whole());
+    if value < 0.0 {
+        return with_sign('-', text);
+    }
     signed(text, value, report.is_difference())
 }
 

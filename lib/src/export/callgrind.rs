@@ -8,7 +8,7 @@ use indexmap::IndexSet;
 
 use super::whole::{Rounder, Whole};
 use crate::profile::{FunctionId, Profile};
-use crate::report::{Report, Row};
+use crate::report::{Report, Row, distinct_names};
 use crate::text::printable;
 
 /// What Valgrind calls a file that it does not know.
@@ -32,8 +32,8 @@ pub(super) fn write(report: &Report, out: &mut dyn Write) -> io::Result<()> {
     numbers("summary:", totals, out)?;
 
     let rows = report.functions();
-    let names = Report::distinct_names(&rows);
-    let positions = report.positions(&rows);
+    let names = distinct_names(&rows);
+    let positions = report.function_table().positions(&rows);
     let name = |row: &Row<'_>| &*names[positions[row.id.index()] as usize];
     let (mut objects, mut files, mut functions) = Default::default();
     for row in &rows {

@@ -2,9 +2,12 @@
 //! asked for, or the functions.
 
 use std::io::{self, Write};
+use std::iter::once;
 
-use super::sheet::{Sheet, text};
-use crate::report::{Number, Report, Series};
+use crate::profile::Number;
+use crate::report::groups::Groups;
+use crate::report::{Report, Series};
+use crate::text::printable;
 
 pub(super) fn write(report: &Report, out: &mut dyn Write) -> io::Result<()> {
     if let Some(whole) = report.series() {
@@ -13,9 +16,8 @@ pub(super) fn write(report: &Report, out: &mut dyn Write) -> io::Result<()> {
             _ => series(whole, out),
         };
     }
-    #[cfg(feature = "policy")]
-    if let Some(groups) = &report.groups {
-        return super::groups::csv(groups, out);
+    if let Some(groups) = report.by_policy() {
+        return policy_groups(groups, out);
     }
     let (mut sheet, most) = (Sheet::new(out), report.options.most_rows(usize::MAX));
     if report.options.lines {
@@ -47,7 +49,7 @@ fn functions(report: &Report, most: usize, sheet: &mut Sheet<'_>) -> io::Result<
         .chain(columns(report, "total"))
         .chain(report.has_calls().then(|| "calls".into()));
     sheet.heading(names)?;
-    for row in report.first_rows(report.ids(), report.options.sort, most) {
+    for row in report.functions().into_iter().take(most) {
         let function = row.function;
         let address = function.address.map(|address| address.to_string());
         let texts = [
@@ -98,4 +100,67 @@ fn cells<const N: usize>(texts: [Option<&str>; N]) -> impl Iterator<Item = Strin
 
 fn numbers(values: &[f64]) -> impl Iterator<Item = String> {
     values.iter().map(|&value| Number(value).to_string())
+}
+
+/// The cross table if there is one, or else a row for each group.
+fn policy_groups(groups: &Groups, out: &mut dyn Write) -> io::Result<()> {
+    let mut sheet = Sheet::new(out);
+    if let Some(cross) = &groups.cross {
+        sheet.heading(once("group").chain(cross.columns.iter().map(String::as_str)))?;
+        for (name, values) in cross.rows.iter().zip(&cross.values) {
+            sheet.row(name, values.iter().copied().map(Some))?;
+        }
+    } else {
+        sheet.heading(once("group").chain(groups.metrics.iter().map(|metric| &*metric.name)))?;
+        for group in &groups.groups {
+            sheet.row(
+                &group.name,
+                group.total.iter().map(|&sum| Some(Number(sum))),
+            )?;
+        }
+    }
+    sheet.finish()
+}
+
+/// CSV in which users' text stays text.
+struct Sheet<'a>(csv::Writer<&'a mut dyn Write>);
+
+/// Users' text as a cell. A spreadsheet would run a cell that starts like a formula.
+fn text(text: &str) -> String {
+    let text = printable(text);
+    if text.trim_start().starts_with(['=', '+', '-', '@']) {
+        format!("'{text}")
+    } else {
+        text.into_owned()
+    }
+}
+
+impl<'a> Sheet<'a> {
+    fn new(out: &'a mut dyn Write) -> Self {
+        Self(csv::Writer::from_writer(out))
+    }
+
+    fn heading(&mut self, names: impl Iterator<Item = impl AsRef<str>>) -> io::Result<()> {
+        self.record(names.map(|name| text(name.as_ref())))
+    }
+
+    /// Writes a name and its numbers. An absent number is an empty cell.
+    fn row(&mut self, name: &str, values: impl Iterator<Item = Option<Number>>) -> io::Result<()> {
+        let cells = values.map(|value| value.map_or_else(String::new, |value| value.to_string()));
+        self.record(once(text(name)).chain(cells))
+    }
+
+    /// Writes `cells` as they are. A closed pipe must still be one after passing through the CSV writer.
+    fn record(&mut self, cells: impl Iterator<Item = String>) -> io::Result<()> {
+        self.0
+            .write_record(cells)
+            .map_err(|error| match error.into_kind() {
+                csv::ErrorKind::Io(error) => error,
+                other => io::Error::other(format!("{other:?}")),
+            })
+    }
+
+    fn finish(mut self) -> io::Result<()> {
+        self.0.flush()
+    }
 }

@@ -6,7 +6,7 @@ use foldhash::HashSet;
 
 use super::amounts::{amount, calls, share, summary};
 use crate::Hint;
-use crate::report::{Report, Row, Sort};
+use crate::report::{Report, Row, Sort, distinct_names};
 use crate::text::{counted, printable, shortened};
 
 /// Graphviz needs minutes for many more.
@@ -58,7 +58,7 @@ pub(super) fn write(report: &Report, out: &mut dyn Write) -> io::Result<()> {
             .abs()
             .min(1.0)
     };
-    for (row, name) in rows.iter().zip(Report::distinct_names(&rows)) {
+    for (row, name) in rows.iter().zip(distinct_names(&rows)) {
         let (own, total) = (row.own[metric], row.total[metric]);
         let line =
             |what, value| format!("{what} {} {}", amount(report, value), share(report, value));
@@ -88,20 +88,21 @@ pub(super) fn write(report: &Report, out: &mut dyn Write) -> io::Result<()> {
     writeln!(out, "}}")
 }
 
-/// Half are those that cost most themselves, and the rest those with the largest totals, which
+/// The `most` functions to draw. Half are those that cost most themselves, and the rest those with the largest totals, which
 /// connect them. Also returns how many are left.
 fn nodes(report: &Report, most: usize) -> (Vec<Row<'_>>, usize) {
-    let ids = report.notable_ids();
-    let mut rows = report.first_rows(ids.iter().copied(), Sort::Own, most.div_ceil(2));
+    let table = report.function_table();
+    let ids = table.notable_ids();
+    let mut rows = table.first_rows(ids.iter().copied(), Sort::Own, most.div_ceil(2));
     rows.retain(|row| row.own[report.metric()] != 0.0);
     let taken: HashSet<_> = rows.iter().map(|row| row.id).collect();
     let others = ids.iter().copied().filter(|id| !taken.contains(id));
-    rows.extend(report.first_rows(others, Sort::Total, most - taken.len()));
+    rows.extend(table.first_rows(others, Sort::Total, most - taken.len()));
     let left = ids.len() - rows.len();
     (rows, left)
 }
 
-/// Graphviz reads escapes and HTML entities even inside quotes.
+/// `lines` as a quoted label. Graphviz reads escapes and HTML entities even inside quotes.
 fn label(lines: impl IntoIterator<Item = String>) -> String {
     let escaped = lines.into_iter().map(|line| {
         let line = printable(line.trim_end()).replace('\\', "\\\\");

@@ -10,7 +10,7 @@ use indexmap::IndexMap;
 use super::stack_namer::StackNamer;
 use super::whole::{Rounder, Whole};
 use crate::profile::Unit;
-use crate::report::{Report, Row};
+use crate::report::Report;
 use crate::text::printable;
 
 pub(super) fn write(report: &Report, out: &mut dyn Write) -> io::Result<()> {
@@ -19,7 +19,7 @@ pub(super) fn write(report: &Report, out: &mut dyn Write) -> io::Result<()> {
     let samples = report.profile().metric(Some("samples")).ok();
     let column = samples.filter(|_| is_time && report.options.metric.is_none());
     let whole = Whole::new(report.profile(), column.unwrap_or(report.metric()));
-    let folded = Folded::new(report, &report.functions(), whole, usize::MAX);
+    let folded = Folded::new(report, whole, usize::MAX);
     folded.lines().try_for_each(|line| writeln!(out, "{line}"))
 }
 
@@ -33,14 +33,9 @@ pub(super) struct Folded<'a> {
 }
 
 impl<'a> Folded<'a> {
-    /// `rows` are all those of `report`. A stack deeper than `most_depth` loses its middle.
-    pub(super) fn new(
-        report: &Report,
-        rows: &[Row<'a>],
-        whole: Whole<'_>,
-        most_depth: usize,
-    ) -> Self {
-        let mut namer = StackNamer::new(report, rows);
+    /// Adds up the stacks in the unit of `whole`. A stack deeper than `most_depth` loses its middle.
+    pub(super) fn new(report: &'a Report, whole: Whole<'_>, most_depth: usize) -> Self {
+        let mut namer = StackNamer::new(report, &report.functions());
         let mut stacks = IndexMap::<_, [i64; 2], _>::default();
         for (side, profile) in report.stacks().iter().enumerate() {
             namer.start_profile(profile);
@@ -64,21 +59,7 @@ impl<'a> Folded<'a> {
         }
     }
 
-    /// The stacks that a flame graph can draw.
-    #[cfg(feature = "exports")]
-    pub(super) fn flames(report: &Report, rows: &[Row<'a>], whole: Whole<'_>) -> Self {
-        let mut folded = Self::new(report, rows, whole, super::stack_namer::DEEPEST_DRAWN);
-        // The widths must add up in 64 bits.
-        let mut room = [i64::MAX; 2];
-        for values in folded.stacks.values_mut() {
-            for (value, room) in values.iter_mut().zip(&mut room) {
-                *value = (*value).clamp(0, *room);
-                *room -= *value;
-            }
-        }
-        folded
-    }
-
+    /// A line of the folded format for each stack.
     pub(super) fn lines(&self) -> impl Iterator<Item = String> {
         let names: Vec<String> = self.names.iter().map(|name| frame(name)).collect();
         self.stacks.iter().map(move |(stack, [new, old])| {
@@ -92,7 +73,8 @@ impl<'a> Folded<'a> {
     }
 }
 
-/// The format has no escapes: `;` parts frames, `# ` starts a comment, and a number after a space
+/// `name` as a frame of a line. The format has no escapes:
+/// `;` parts frames, `# ` starts a comment, and a number after a space
 /// is a count.
 fn frame(name: &str) -> String {
     let name = printable(name.trim()).replace(';', ":");

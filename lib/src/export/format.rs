@@ -1,3 +1,5 @@
+//! The formats of a report, and what each cannot hold.
+
 use std::path::Path;
 
 use crate::diagnostic::ReportWarning;
@@ -5,7 +7,8 @@ use crate::import::Detail;
 use crate::report::Report;
 use crate::{Error, Result, Warning};
 
-/// How a report is written.
+/// How a report is written. Writing HTML, SVG, JSON or CSV takes the feature `exports`, and writing
+/// pprof's format takes `pprof`.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 #[non_exhaustive]
 pub enum Format {
@@ -13,21 +16,16 @@ pub enum Format {
     #[default]
     Text,
     /// One page that works offline.
-    #[cfg(feature = "exports")]
     Html,
     /// A flame graph.
-    #[cfg(feature = "exports")]
     Svg,
     /// Every row, for scripts.
-    #[cfg(feature = "exports")]
     Json,
     /// A table for spreadsheets.
-    #[cfg(feature = "exports")]
     Csv,
     /// gprof's flat profile and call graph.
     Gprof,
     /// pprof's gzipped protocol buffer.
-    #[cfg(feature = "pprof")]
     Pprof,
     /// For KCachegrind and `callgrind_annotate`.
     Callgrind,
@@ -38,19 +36,14 @@ pub enum Format {
 }
 
 impl Format {
-    /// Every format that this build can write, with the name that a user would call it by.
+    /// Every format, with the name that a user would call it by.
     pub const NAMED: &[(&str, Self)] = &[
         ("text", Self::Text),
-        #[cfg(feature = "exports")]
         ("html", Self::Html),
-        #[cfg(feature = "exports")]
         ("svg", Self::Svg),
-        #[cfg(feature = "exports")]
         ("json", Self::Json),
-        #[cfg(feature = "exports")]
         ("csv", Self::Csv),
         ("gprof", Self::Gprof),
-        #[cfg(feature = "pprof")]
         ("pprof", Self::Pprof),
         ("callgrind", Self::Callgrind),
         ("folded", Self::Folded),
@@ -62,18 +55,12 @@ impl Format {
         let name = path.as_ref().file_name()?.to_string_lossy().to_lowercase();
         Some(match name.rsplit_once('.')?.1 {
             "txt" => Self::Text,
-            #[cfg(feature = "exports")]
             "html" | "htm" => Self::Html,
-            #[cfg(feature = "exports")]
             "svg" => Self::Svg,
-            #[cfg(feature = "exports")]
             "json" => Self::Json,
-            #[cfg(feature = "exports")]
             "csv" => Self::Csv,
             "gprof" => Self::Gprof,
-            #[cfg(feature = "pprof")]
             "pprof" | "pb" => Self::Pprof,
-            #[cfg(feature = "pprof")]
             "gz" if name.ends_with(".pb.gz") || name.ends_with(".pprof.gz") => Self::Pprof,
             "callgrind" => Self::Callgrind,
             "folded" | "collapsed" => Self::Folded,
@@ -91,34 +78,12 @@ impl Format {
         }
     }
 
-    fn is_json_or_html(self) -> bool {
-        #[cfg(feature = "exports")]
-        return matches!(self, Self::Json | Self::Html);
-        #[cfg(not(feature = "exports"))]
-        false
-    }
-
-    fn draws_flames(self) -> bool {
-        #[cfg(feature = "exports")]
-        return matches!(self, Self::Svg | Self::Html);
-        #[cfg(not(feature = "exports"))]
-        false
-    }
-
-    fn needs_stacks(self) -> bool {
-        #[cfg(feature = "pprof")]
-        if self == Self::Pprof {
-            return true;
-        }
-        self == Self::Folded || self.draws_flames()
-    }
-
     /// The warnings of `report` and what this format adds, or why it cannot hold the report. They
     /// are those that [`save`](super::save) returns, for a caller that shows them first.
     pub fn warnings(self, report: &Report) -> Result<Vec<Warning>> {
         let mut warnings = report.warnings().to_vec();
         let has_negatives = || {
-            let mut samples = report.signed().flat_map(|(profile, _)| profile.samples());
+            let mut samples = report.sides().profiles().flat_map(|side| side.samples());
             samples.any(|sample| sample.values[report.metric()] < 0.0)
         };
         let is_unsigned = matches!(self, Self::Gprof | Self::Callgrind);
@@ -127,18 +92,19 @@ impl Format {
                 "the gprof and callgrind formats cannot hold a difference; the others can",
             ));
         }
-        if self.draws_flames() && has_negatives() {
+        let draws_flames = matches!(self, Self::Svg | Self::Html);
+        if draws_flames && has_negatives() {
             warnings.push(Warning::new(ReportWarning::NegativeStacks));
         }
-        if self.needs_stacks() && report.has_calls() {
+        let needs_stacks = draws_flames || matches!(self, Self::Pprof | Self::Folded);
+        if needs_stacks && report.has_calls() {
             let cycle = report.doubt_about_cycle();
             warnings.push(Warning::new(ReportWarning::EstimatedStacks(cycle)));
         }
-        #[cfg(feature = "policy")]
-        if report.groups.is_some() && (is_unsigned || self == Self::Dot) {
+        if report.by_policy().is_some() && (is_unsigned || self == Self::Dot) {
             warnings.push(Warning::new(ReportWarning::GroupsNotShown));
         }
-        let has_place = self == Self::Text || self.is_json_or_html();
+        let has_place = matches!(self, Self::Text | Self::Json | Self::Html);
         if !report.listings().is_empty() && !has_place {
             warnings.push(Warning::new(ReportWarning::SourceNotShown));
         }

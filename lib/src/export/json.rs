@@ -8,9 +8,9 @@ use serde::ser::SerializeMap;
 
 use crate::Warning;
 use crate::address::StaticAddress;
-use crate::profile::Metric;
-use crate::report::blocks::blocks;
-use crate::report::{Change, Number, Report, Row, Series, TimeByModule, Values};
+use crate::profile::{Metric, Number, Values};
+use crate::report::groups::Groups;
+use crate::report::{Change, Report, Row, Series, TimeByModule};
 
 /// The fields of `body`, between the two that every document has.
 #[derive(Serialize)]
@@ -72,7 +72,7 @@ fn body(report: &Report) -> Body<'_> {
             values: Values(metrics, report.total()),
             calls: report.has_calls_column().then_some(calls),
         },
-        change: report.total_change().map(ChangeFields::from),
+        change: report.total_change(),
         regressions: report
             .options
             .tolerated_growth
@@ -83,7 +83,7 @@ fn body(report: &Report) -> Body<'_> {
         graph: report
             .options
             .graph
-            .then(|| Graph::new(report, &report.positions(&rows))),
+            .then(|| Graph::new(report, &report.function_table().positions(&rows))),
         lines: report.options.lines.then(|| Line::all(report)),
         blocks: Block::all(report),
         source: report
@@ -109,6 +109,8 @@ struct ModuleTime<'a> {
     path: Option<&'a str>,
     #[serde(rename = "self")]
     own: Values<'a>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    change: Option<Change>,
 }
 
 impl Serialize for Time<'_> {
@@ -117,6 +119,7 @@ impl Serialize for Time<'_> {
             name: cost.module.map(|module| module.name()),
             path: cost.module.map(|module| &*module.path),
             own: Values(self.metrics, &cost.own),
+            change: cost.change,
         });
         let mut fields = serializer.serialize_map(Some(2))?;
         fields.serialize_entry("modules", &modules.collect::<Vec<_>>())?;
@@ -131,7 +134,7 @@ struct Body<'a> {
     units: Units<'a>,
     total: Counted<'a>,
     #[serde(skip_serializing_if = "Option::is_none")]
-    change: Option<ChangeFields>,
+    change: Option<Change>,
     #[serde(skip_serializing_if = "Option::is_none")]
     regressions: Option<Vec<Regression>>,
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -185,7 +188,7 @@ struct Function<'a> {
     #[serde(skip_serializing_if = "Option::is_none")]
     cycle: Option<usize>,
     #[serde(skip_serializing_if = "Option::is_none")]
-    change: Option<ChangeFields>,
+    change: Option<Change>,
 }
 
 impl<'a> Function<'a> {
@@ -203,7 +206,7 @@ impl<'a> Function<'a> {
             },
             total: Values(report.metrics(), row.total),
             cycle: report.cycle(row),
-            change: report.change(row).map(ChangeFields::from),
+            change: row.change,
         }
     }
 }
@@ -246,6 +249,8 @@ struct Line<'a> {
     #[serde(rename = "self")]
     own: OwnedValues<'a>,
     total: OwnedValues<'a>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    change: Option<Change>,
 }
 
 /// As [`Values`], for a row that no report holds.
@@ -266,6 +271,7 @@ impl<'a> Line<'a> {
             inlined_in: row.inlined_in.map(|host| &*host.name),
             own: OwnedValues(report.metrics(), row.own),
             total: OwnedValues(report.metrics(), row.total),
+            change: row.change,
         });
         lines.collect()
     }
@@ -278,7 +284,7 @@ struct Site<'a> {
     line: Option<u32>,
     total: OwnedValues<'a>,
     #[serde(skip_serializing_if = "Option::is_none")]
-    change: Option<ChangeFields>,
+    change: Option<Change>,
 }
 
 impl<'a> Site<'a> {
@@ -288,26 +294,9 @@ impl<'a> Site<'a> {
             file: site.file,
             line: site.line,
             total: OwnedValues(report.metrics(), site.total),
-            change: site.change.map(ChangeFields::from),
+            change: site.change,
         });
         sites.collect()
-    }
-}
-
-#[derive(Serialize)]
-struct ChangeFields {
-    old: Number,
-    new: Number,
-    noise: Number,
-}
-
-impl From<Change> for ChangeFields {
-    fn from(change: Change) -> Self {
-        Self {
-            old: Number(change.old),
-            new: Number(change.new),
-            noise: Number(change.noise),
-        }
     }
 }
 
@@ -383,13 +372,16 @@ struct Block<'a> {
 
 impl<'a> Block<'a> {
     fn all(report: &'a Report) -> Vec<Self> {
-        let blocks = blocks(report).into_iter().map(|(frame, count)| Self {
-            name: &report.profile()[frame.function].name,
-            address: frame.address,
-            file: frame.file.as_deref(),
-            line: frame.line,
-            count,
-        });
+        let blocks = report
+            .basic_blocks()
+            .into_iter()
+            .map(|(frame, count)| Self {
+                name: &report.profile()[frame.function].name,
+                address: frame.address,
+                file: frame.file.as_deref(),
+                line: frame.line,
+                count,
+            });
         blocks.collect()
     }
 }
@@ -398,8 +390,7 @@ impl<'a> Block<'a> {
 #[derive(Serialize)]
 #[serde(untagged)]
 enum Grouped<'a> {
-    #[cfg(feature = "policy")]
-    ByPolicy(&'a crate::report::groups::Groups),
+    ByPolicy(&'a Groups),
     Plain {
         #[serde(skip_serializing_if = "Vec::is_empty")]
         figures: Vec<Figure<'a>>,
@@ -414,8 +405,7 @@ struct Figure<'a> {
 
 impl<'a> Grouped<'a> {
     fn new(report: &'a Report) -> Self {
-        #[cfg(feature = "policy")]
-        if let Some(groups) = &report.groups {
+        if let Some(groups) = report.by_policy() {
             return Self::ByPolicy(groups);
         }
         let figures = report.profile().figures().iter().map(|figure| Figure {

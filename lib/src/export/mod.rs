@@ -9,8 +9,6 @@ mod dot;
 mod folded;
 mod format;
 mod gprof;
-#[cfg(feature = "policy")]
-mod groups;
 #[cfg(feature = "exports")]
 mod html;
 #[cfg(feature = "exports")]
@@ -19,8 +17,6 @@ mod json;
 pub mod leaks;
 #[cfg(feature = "pprof")]
 mod pprof;
-#[cfg(feature = "exports")]
-mod sheet;
 mod stack_namer;
 #[cfg(feature = "exports")]
 mod svg;
@@ -44,42 +40,50 @@ use crate::{Error, Result, Warning};
 ///
 /// Returns the report's warnings, and those about what `format` cannot hold.
 pub fn save(report: &Report, format: Format, path: impl AsRef<Path>) -> Result<Vec<Warning>> {
-    let warnings = format.warnings(report)?;
+    let (writer, warnings) = (writer_of(format)?, format.warnings(report)?);
     let output = Output::new(path.as_ref(), report.inputs())?;
-    output.write(|out| write_as(format, report, &warnings, out))?;
+    output.write(|out| writer(report, &warnings, out))?;
     Ok(warnings)
 }
 
 /// As [`save`], to any writer.
 pub fn write(report: &Report, format: Format, mut out: impl Write) -> Result<Vec<Warning>> {
-    let warnings = format.warnings(report)?;
-    let written = write_as(format, report, &warnings, &mut out);
+    let (writer, warnings) = (writer_of(format)?, format.warnings(report)?);
+    let written = writer(report, &warnings, &mut out);
     written.map_err(|error| Error::io("write the report", error))?;
     Ok(warnings)
 }
 
-#[cfg_attr(not(feature = "exports"), expect(unused_variables))]
-fn write_as(
-    format: Format,
-    report: &Report,
-    warnings: &[Warning],
-    out: &mut dyn Write,
-) -> io::Result<()> {
-    match format {
-        Format::Text => text::write(report, out),
-        Format::Gprof => gprof::write(report, out),
-        Format::Callgrind => callgrind::write(report, out),
-        Format::Folded => folded::write(report, out),
-        Format::Dot => dot::write(report, out),
-        #[cfg(feature = "pprof")]
-        Format::Pprof => pprof::write(report, out),
-        #[cfg(feature = "exports")]
-        Format::Svg => svg::write(report, out),
-        #[cfg(feature = "exports")]
-        Format::Json => json::write(report, warnings, out),
-        #[cfg(feature = "exports")]
-        Format::Csv => csv::write(report, out),
-        #[cfg(feature = "exports")]
-        Format::Html => html::write(report, warnings, out),
-    }
+/// Writes a report and, if its format has a place for them, its warnings.
+type Writer = fn(&Report, &[Warning], &mut dyn Write) -> io::Result<()>;
+
+/// The formats that this build can write.
+const WRITERS: &[(Format, Writer)] = &[
+    (Format::Text, |report, _, out| text::write(report, out)),
+    (Format::Gprof, |report, _, out| gprof::write(report, out)),
+    (Format::Callgrind, |report, _, out| {
+        callgrind::write(report, out)
+    }),
+    (Format::Folded, |report, _, out| folded::write(report, out)),
+    (Format::Dot, |report, _, out| dot::write(report, out)),
+    #[cfg(feature = "pprof")]
+    (Format::Pprof, |report, _, out| pprof::write(report, out)),
+    #[cfg(feature = "exports")]
+    (Format::Svg, |report, _, out| svg::write(report, out)),
+    #[cfg(feature = "exports")]
+    (Format::Csv, |report, _, out| csv::write(report, out)),
+    #[cfg(feature = "exports")]
+    (Format::Json, json::write),
+    #[cfg(feature = "exports")]
+    (Format::Html, html::write),
+];
+
+/// The writer of `format`, or an error if the build leaves it out.
+fn writer_of(format: Format) -> Result<Writer> {
+    let found = WRITERS.iter().find(|(known, _)| *known == format);
+    found.map(|&(_, writer)| writer).ok_or_else(|| {
+        Error::usage(format!(
+            "gmonfix was built without the feature that writes {format:?}"
+        ))
+    })
 }

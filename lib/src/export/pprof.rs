@@ -54,8 +54,8 @@ fn encode(report: &Report, chunks: SyncSender<Vec<u8>>) -> io::Result<()> {
         writer.samples(profile, &columns, sign, report.has_calls())?;
     }
     if report.has_calls() {
-        for (profile, sign) in report.signed() {
-            writer.calls(profile, columns.len(), sign as i64)?;
+        for (profile, sign) in report.sides().profiles().zip([1, -1]) {
+            writer.calls(profile, columns.len(), sign)?;
         }
     }
     // The last profile has the functions of both.

@@ -6,16 +6,13 @@ use foldhash::fast::RandomState;
 use indexmap::IndexSet;
 
 use crate::profile::{Labels, Profile, Sample};
-use crate::report::{Report, Row};
-
-/// The deepest stack that a flame graph draws whole.
-#[cfg(feature = "exports")]
-pub(super) const DEEPEST_DRAWN: usize = 256;
+use crate::report::{Report, Row, distinct_names};
 
 /// The names are those of a report's rows, and then markers: frames such as `[group]` or
 /// `(frames omitted)`, which stand for no function.
 pub(super) struct StackNamer<'a> {
-    row_names: Vec<Cow<'a, str>>,
+    /// The names of functions. None may be added once there is a marker.
+    pub function_names: Vec<Cow<'a, str>>,
     markers: IndexSet<String, RandomState>,
     /// The position of each function's name.
     positions: Vec<u32>,
@@ -25,9 +22,9 @@ impl<'a> StackNamer<'a> {
     /// `rows` are all those of `report`.
     pub(super) fn new(report: &Report, rows: &[Row<'a>]) -> Self {
         Self {
-            row_names: Report::distinct_names(rows),
+            function_names: distinct_names(rows),
             markers: IndexSet::default(),
-            positions: report.positions(rows),
+            positions: report.function_table().positions(rows),
         }
     }
 
@@ -38,20 +35,6 @@ impl<'a> StackNamer<'a> {
             let marker = self.marker(&function.name);
             self.positions.push(marker);
         }
-    }
-
-    /// Adds a function that has no row, and returns its position. No marker may have been added yet.
-    #[cfg(feature = "exports")]
-    pub(super) fn add_function(&mut self, name: &str) -> u32 {
-        debug_assert!(self.markers.is_empty());
-        self.row_names.push(Cow::Owned(name.to_owned()));
-        self.row_names.len() as u32 - 1
-    }
-
-    /// The position of the first marker. All names before it are those of functions.
-    #[cfg(feature = "exports")]
-    pub(super) fn first_marker(&self) -> usize {
-        self.row_names.len()
     }
 
     /// The stack of `sample`, outermost first, under its group and its verdict if it has them.
@@ -80,13 +63,13 @@ impl<'a> StackNamer<'a> {
     pub(super) fn marker(&mut self, name: &str) -> u32 {
         let known = self.markers.get_index_of(name);
         let index = known.unwrap_or_else(|| self.markers.insert_full(name.into()).0);
-        (self.row_names.len() + index) as u32
+        (self.function_names.len() + index) as u32
     }
 
     pub(super) fn into_names(mut self) -> Vec<Cow<'a, str>> {
-        self.row_names
+        self.function_names
             .extend(self.markers.into_iter().map(Cow::Owned));
-        self.row_names
+        self.function_names
     }
 }
 

@@ -11,6 +11,9 @@ use crate::profile::Unit;
 use crate::report::Report;
 use crate::text::printable;
 
+/// The deepest stack that a flame graph draws whole.
+pub(super) const DEEPEST_DRAWN: usize = 256;
+
 /// inferno takes an empty profile for an error.
 const EMPTY: &str = r#"<svg xmlns="http://www.w3.org/2000/svg" width="600" height="60">
 <text x="300" y="35" text-anchor="middle" font-family="sans-serif">There is nothing to draw.</text>
@@ -19,7 +22,7 @@ const EMPTY: &str = r#"<svg xmlns="http://www.w3.org/2000/svg" width="600" heigh
 
 pub(super) fn write(report: &Report, out: &mut dyn Write) -> io::Result<()> {
     let whole = Whole::new(report.profile(), report.metric());
-    let folded = Folded::flames(report, &report.functions(), whole);
+    let folded = drawable_stacks(report, whole);
     if folded.stacks.values().all(|&[new, _]| new == 0) {
         return out.write_all(EMPTY.as_bytes());
     }
@@ -43,4 +46,17 @@ pub(super) fn write(report: &Report, out: &mut dyn Write) -> io::Result<()> {
     }
     let lines: Vec<String> = folded.lines().collect();
     flamegraph::from_lines(&mut options, lines.iter().map(String::as_str), out)
+}
+
+/// The stacks that a flame graph can draw: none is negative, and their widths add up in 64 bits.
+fn drawable_stacks<'a>(report: &'a Report, whole: Whole<'_>) -> Folded<'a> {
+    let mut folded = Folded::new(report, whole, DEEPEST_DRAWN);
+    let mut room = [i64::MAX; 2];
+    for values in folded.stacks.values_mut() {
+        for (value, room) in values.iter_mut().zip(&mut room) {
+            *value = (*value).clamp(0, *room);
+            *room -= *value;
+        }
+    }
+    folded
 }

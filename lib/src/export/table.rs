@@ -2,6 +2,8 @@
 
 use std::io::{self, Write};
 
+use unicode_width::UnicodeWidthStr;
+
 use super::abridge::abridged;
 use crate::text::printable;
 
@@ -14,33 +16,33 @@ pub(crate) struct Table {
 }
 
 impl Table {
-    /// However narrow the terminal, a name keeps this many characters.
+    /// However narrow the terminal, a name keeps this many columns.
     const SHORTEST_NAME: usize = 24;
 
+    /// A table with a heading for each column of `numbers`, and `name` over the last column.
     pub(crate) fn new(numbers: impl IntoIterator<Item = impl AsRef<str>>, name: &str) -> Self {
         let mut table = Self::default();
         table.row(numbers, name);
         table
     }
 
+    /// Adds a row.
     pub(crate) fn row(&mut self, numbers: impl IntoIterator<Item = impl AsRef<str>>, name: &str) {
         for (column, cell) in numbers.into_iter().enumerate() {
             let cell = printable(cell.as_ref());
             self.widths.resize(self.widths.len().max(column + 1), 0);
-            self.widths[column] = cell.chars().count().max(self.widths[column]);
+            self.widths[column] = cell.width().max(self.widths[column]);
             self.text.extend([&cell, "\t"]);
         }
         self.text.extend([&printable(name), "\n"]);
     }
 
     /// Adds a line that continues the last column of the row before it.
-    #[cfg(feature = "leaks")]
     pub(crate) fn continue_row(&mut self, text: &str) {
         self.row(std::iter::empty::<&str>(), text);
     }
 
     /// Writes a blank line and then the table, with its names whole.
-    #[cfg(feature = "leaks")]
     pub(crate) fn write_paragraph(&self, out: &mut dyn Write) -> io::Result<()> {
         writeln!(out)?;
         self.write(out, None)
@@ -59,7 +61,7 @@ impl Table {
             line.clear();
             for width in &self.widths {
                 let cell = numbers.next().unwrap_or_default();
-                line.extend(std::iter::repeat_n(' ', width - cell.chars().count()));
+                line.extend(std::iter::repeat_n(' ', width - cell.width()));
                 line.extend([cell, "  "]);
             }
             line.push_str(&abridged(name, room));

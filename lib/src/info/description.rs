@@ -17,7 +17,7 @@ use crate::format::{Format, not_a_profile};
 use crate::gmon::Batch;
 use crate::import::{Detail, Symbolizer};
 use crate::locate::{Locator, Placement};
-use crate::profile::{Metric, Number, Profile};
+use crate::profile::{Metric, Number, Profile, Repeats, merge};
 use crate::text::{counted, printable};
 use crate::{Hint, Result, Warning};
 
@@ -99,7 +99,9 @@ impl Description {
             Format::Binary => description.binary(file, locator)?,
             _ => {
                 let series = Symbolizer::new(locator, Detail::Functions).import(file)?;
-                description.stacks(Profile::merge(series)?);
+                if let Some(all) = merge(series.into_iter().map(Ok), Repeats::Keep)? {
+                    description.stacks(all);
+                }
             }
         }
         Ok(description)

@@ -1,12 +1,12 @@
 //! Which groups grew between two scans.
 
 use std::cmp::Reverse;
-use std::collections::BTreeMap;
 
 use serde::Serialize;
 
 use super::groups::{Group, frames_from_site};
 use super::verdict::Verdict;
+use crate::profile::pair_by;
 
 /// How a group changed between two scans.
 #[derive(Clone, Debug, Serialize)]
@@ -31,32 +31,26 @@ impl Growth {
     pub(crate) fn stack_from_site(&self) -> &[String] {
         frames_from_site(&self.stack, self.site.as_ref())
     }
-
-    /// A change of zero in `group`.
-    fn none_in(group: &Group) -> Self {
-        Self {
-            name: group.name.clone(),
-            verdict: group.verdict,
-            stack: group.stack.clone(),
-            site: group.site.clone(),
-            blocks: 0,
-            bytes: 0,
-        }
-    }
 }
 
 /// The groups that differ between two scans, the one that gained most bytes first.
 pub(super) fn group_growth_between(earlier: &[Group], later: &[Group]) -> Vec<Growth> {
-    let mut changes = BTreeMap::new();
-    for (groups, sign) in [(later, 1), (earlier, -1)] {
-        for group in groups {
-            let key = (&group.name, group.verdict, group.stack_from_site());
-            let change = changes.entry(key).or_insert_with(|| Growth::none_in(group));
-            change.blocks += sign * group.tally.blocks.cast_signed();
-            change.bytes += sign * group.tally.bytes.cast_signed();
+    let mut pairs = pair_by(later, earlier, |&group| {
+        (&group.name, group.verdict, group.stack_from_site())
+    });
+    pairs.sort_keys();
+    let growth = pairs.values().map(|pair| {
+        let group = pair.first();
+        Growth {
+            name: group.name.clone(),
+            verdict: group.verdict,
+            stack: group.stack.clone(),
+            site: group.site.clone(),
+            blocks: pair.growth(|group| group.tally.blocks) as i64,
+            bytes: pair.growth(|group| group.tally.bytes) as i64,
         }
-    }
-    let mut growth = Vec::from_iter(changes.into_values());
+    });
+    let mut growth = Vec::from_iter(growth);
     growth.retain(|change| change.blocks != 0 || change.bytes != 0);
     growth.sort_by_key(|change| Reverse(change.bytes));
     growth

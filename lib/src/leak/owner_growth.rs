@@ -7,6 +7,7 @@ use indexmap::IndexMap;
 use serde::Serialize;
 
 use super::owners::{Owner, name_of_roots};
+use crate::profile::pair_by;
 
 /// The successor of an owner that has vanished is looked for among this many that gained most.
 const MAX_SUCCESSORS: usize = 100;
@@ -48,26 +49,25 @@ type ChangesByRoots = IndexMap<Vec<Arc<str>>, OwnerChange>;
 
 /// The owners that differ between two scans, the one that gained most bytes first.
 pub(super) fn owner_growth_between(earlier: &[Owner], later: &[Owner]) -> Vec<OwnerGrowth> {
+    let lasting_roots = |owner: &Owner| owner.roots[..owner.lasting_roots].to_vec();
+    let pairs = pair_by(later, earlier, |owner| {
+        // The order of the roots depends on their sizes, which may have changed.
+        let mut roots = lasting_roots(owner);
+        roots.sort_unstable();
+        roots
+    });
     let mut changes = ChangesByRoots::new();
-    for (owners, sign) in [(later, 1), (earlier, -1)] {
-        for owner in owners {
-            let roots = &owner.roots[..owner.lasting_roots];
-            // The order of the roots depends on their sizes, which may have changed.
-            let mut key = roots.to_vec();
-            key.sort_unstable();
-            let change = changes.entry(key).or_insert_with(|| OwnerChange {
-                growth: OwnerGrowth {
-                    roots: roots.to_vec(),
-                    blocks: 0,
-                    bytes: 0,
-                },
-                still_exists: sign > 0,
-                is_new: true,
-            });
-            change.is_new &= sign > 0;
-            change.growth.blocks += sign * owner.tally.blocks.cast_signed();
-            change.growth.bytes += sign * owner.tally.bytes.cast_signed();
-        }
+    for (roots, pair) in pairs {
+        let change = OwnerChange {
+            growth: OwnerGrowth {
+                roots: lasting_roots(pair.first()),
+                blocks: pair.growth(|owner| owner.tally.blocks) as i64,
+                bytes: pair.growth(|owner| owner.tally.bytes) as i64,
+            },
+            still_exists: !pair.new.is_empty(),
+            is_new: pair.old.is_empty(),
+        };
+        changes.insert(roots, change);
     }
     merge_vanished_owners(&mut changes);
     let mut growth = Vec::from_iter(changes.into_values().map(|change| change.growth));

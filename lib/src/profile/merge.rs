@@ -15,65 +15,59 @@ use super::{
 use crate::text::listed;
 use crate::{Error, ErrorKind, Result};
 
-impl Profile {
-    /// Adds up several runs. They must be of one kind: with stacks or with arcs, and with a metric
-    /// in common. Figures do not add up, so a merge of several profiles has none.
-    pub fn merge(profiles: impl IntoIterator<Item = Self>) -> Result<Self> {
-        let sum = Self::sum(profiles.into_iter().map(Ok), Repeats::Keep)?;
-        sum.ok_or_else(|| Error::usage("there is no profile to read"))
+/// Adds up `profiles` as they come, and returns `None` if there are none. They must be of one kind:
+/// with stacks or with arcs, and with a metric in common. Figures do not add up, so a merge of
+/// several profiles has none.
+pub(crate) fn merge(
+    mut profiles: impl Iterator<Item = Result<Profile>>,
+    repeats: Repeats,
+) -> Result<Option<Profile>> {
+    let Some(first) = profiles.next().transpose()? else {
+        return Ok(None);
+    };
+    let Some(second) = profiles.next() else {
+        return Ok(Some(first));
+    };
+    let mut sum = Sum::new(&first, repeats);
+    for profile in [Ok(first), second].into_iter().chain(profiles) {
+        sum.add(profile?)?;
     }
+    Ok(Some(sum.finish()))
+}
 
-    /// Adds up `profiles` as they come. Returns `None` if there are none.
-    pub(crate) fn sum(
-        mut profiles: impl Iterator<Item = Result<Self>>,
-        repeats: Repeats,
-    ) -> Result<Option<Self>> {
-        let Some(first) = profiles.next().transpose()? else {
-            return Ok(None);
-        };
-        let Some(second) = profiles.next() else {
-            return Ok(Some(first));
-        };
-        let mut sum = Sum::new(&first, repeats);
-        for profile in [Ok(first), second].into_iter().chain(profiles) {
-            sum.add(profile?)?;
+/// The metrics that all of `profiles` have, and which of them is the default.
+pub(crate) fn shared_metrics(profiles: &[&Profile]) -> Result<(Vec<Metric>, usize)> {
+    let first = profiles[0];
+    let mut metrics = first.metrics.clone();
+    for other in &profiles[1..] {
+        metrics.retain(|metric| other.metrics.contains(metric));
+        if metrics.is_empty() || first.arcs.is_some() != other.arcs.is_some() {
+            let cause = format!(
+                "it holds {}, but {} holds {}; report them apart",
+                contents(other),
+                first.name,
+                contents(first)
+            );
+            return Err(Error::new(ErrorKind::Mismatch, cause).in_file(&other.name));
         }
-        Ok(Some(sum.finish()))
     }
+    let default = metrics
+        .iter()
+        .position(|metric| *metric == first.metrics[first.default_metric]);
+    Ok((metrics, default.unwrap_or(0)))
+}
 
-    /// The metrics that all of `profiles` have, and which of them is the default.
-    pub(crate) fn shared_metrics(profiles: &[&Self]) -> Result<(Vec<Metric>, usize)> {
-        let first = profiles[0];
-        let mut metrics = first.metrics.clone();
-        for other in &profiles[1..] {
-            metrics.retain(|metric| other.metrics.contains(metric));
-            if metrics.is_empty() || first.arcs.is_some() != other.arcs.is_some() {
-                let cause = format!(
-                    "it holds {}, but {} holds {}; report them apart",
-                    other.contents(),
-                    first.name,
-                    first.contents()
-                );
-                return Err(Error::new(ErrorKind::Mismatch, cause).in_file(&other.name));
-            }
-        }
-        let default = metrics
-            .iter()
-            .position(|metric| *metric == first.metrics[first.default_metric]);
-        Ok((metrics, default.unwrap_or(0)))
-    }
-
-    fn contents(&self) -> String {
-        let shape = if self.arcs.is_some() {
-            "call counts"
-        } else {
-            "stacks"
-        };
-        format!(
-            "{shape} with {}",
-            listed(self.metrics.iter().map(|metric| &metric.name), 4)
-        )
-    }
+/// What `profile` holds, for a message: `stacks with samples, seconds`.
+fn contents(profile: &Profile) -> String {
+    let shape = if profile.arcs.is_some() {
+        "call counts"
+    } else {
+        "stacks"
+    };
+    format!(
+        "{shape} with {}",
+        listed(profile.metrics.iter().map(|metric| &metric.name), 4)
+    )
 }
 
 /// What a sum does with a stack or an arc that it has already.
@@ -121,7 +115,7 @@ impl Sum {
     }
 
     fn add(&mut self, mut profile: Profile) -> Result<()> {
-        let (metrics, default) = Profile::shared_metrics(&[&self.builder, &profile])?;
+        let (metrics, default) = shared_metrics(&[&self.builder, &profile])?;
         self.builder.keep_metrics(&metrics, default);
         profile.keep_metrics(&metrics, default);
         let frames = self.adopt_frames(&profile);

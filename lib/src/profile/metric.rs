@@ -1,6 +1,10 @@
+//! What samples measure, and how their values are written.
+
 use std::fmt;
 
-use crate::text::grouped;
+use serde::{Serialize, Serializer};
+
+use crate::text::{grouped, size_in_column, with_sign};
 
 /// One thing that samples measure.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -52,32 +56,26 @@ impl Unit {
 
     /// A value as a table shows it: `0.17 s`, `409,600 B`, `1.5 GiB`, `3,550`.
     pub fn format(&self, value: f64) -> String {
-        self.format_beside(value, value.abs())
+        self.format_in_column(value, value.abs())
     }
 
     /// A value in the unit that suits `largest`, the largest size in its column.
-    pub(crate) fn format_beside(&self, value: f64, largest: f64) -> String {
+    pub(crate) fn format_in_column(&self, value: f64, largest: f64) -> String {
         let size = value.abs();
-        let whole = || grouped(size.round() as u64);
         let text = match self {
-            Self::Bytes if largest >= 10.0 * GIB => format!("{:.1} GiB", size / GIB),
-            Self::Bytes if largest >= 10.0 * MIB => format!("{:.1} MiB", size / MIB),
-            Self::Bytes => format!("{} B", whole()),
+            Self::Bytes => size_in_column(size, largest),
             Self::Seconds => format!("{size:.3} s"),
             Self::Nanoseconds => format!("{:.3} s", size / 1e9),
             _ if size < 1000.0 && (size - size.round()).abs() >= 0.005 => format!("{size:.2}"),
-            _ => whole(),
+            _ => grouped(size.round() as u64),
         };
         if value < 0.0 {
-            format!("-{text}")
+            with_sign('-', text)
         } else {
             text
         }
     }
 }
-
-const MIB: f64 = (1 << 20) as f64;
-const GIB: f64 = (1 << 30) as f64;
 
 impl fmt::Display for Unit {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
@@ -88,5 +86,49 @@ impl fmt::Display for Unit {
             Self::Nanoseconds => "nanoseconds",
             Self::Other(name) => name,
         })
+    }
+}
+
+/// A value that is written as an integer where it is one.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Number(pub f64);
+
+impl Number {
+    fn whole(self) -> Option<i64> {
+        let whole = self.0 as i64;
+        (whole as f64 == self.0).then_some(whole)
+    }
+}
+
+impl Serialize for Number {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        match self.whole() {
+            Some(whole) => serializer.serialize_i64(whole),
+            None => serializer.serialize_f64(self.0),
+        }
+    }
+}
+
+impl fmt::Display for Number {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self.whole() {
+            Some(whole) => whole.fmt(f),
+            None => self.0.fmt(f),
+        }
+    }
+}
+
+/// A row of values, written as a map from the names of their metrics.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Values<'a>(pub &'a [Metric], pub &'a [f64]);
+
+impl Serialize for Values<'_> {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        serializer.collect_map(
+            self.0
+                .iter()
+                .zip(self.1)
+                .map(|(metric, &value)| (&metric.name, Number(value))),
+        )
     }
 }

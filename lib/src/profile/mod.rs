@@ -8,36 +8,40 @@
 //! own measurements.
 
 mod builder;
-mod edit;
 mod excerpt;
 mod function;
 mod gaps;
-mod labels;
 pub(crate) mod libraries;
 mod merge;
 mod metric;
 pub(crate) mod names;
 mod noise;
 mod own;
-mod values;
+mod pairs;
+mod samples;
 
 use std::ops::Index;
 use std::path::PathBuf;
 use std::sync::Arc;
 
+use foldhash::HashMap;
+
 pub(crate) use builder::Builder;
+pub(crate) use excerpt::excerpt;
 pub use function::Function;
 pub(crate) use function::OtherNames;
 pub(crate) use gaps::{Gap, GapKind};
-pub use labels::Labels;
-pub(crate) use merge::Repeats;
+pub(crate) use merge::{Repeats, merge, shared_metrics};
 pub use metric::{Metric, Unit};
+pub(crate) use metric::{Number, Values};
 pub(crate) use noise::{HeapSampling, Noise};
 pub use own::ProfileBuilder;
-pub(crate) use values::{Number, Values};
+pub(crate) use pairs::{Pair, pair_by};
+use samples::{Draft, Samples};
+pub use samples::{Labels, Sample};
 
 use crate::address::StaticAddress;
-use crate::diagnostic::Warnings;
+use crate::diagnostic::{ReportWarning, Warnings};
 use crate::image::{Image, SourceLine};
 use crate::{Error, ErrorKind, Hint, Result, Warning};
 
@@ -70,30 +74,12 @@ pub struct Profile {
     /// Whether it is a leak checker's report of a whole check that found no leak.
     pub(crate) is_clean_leak_check: bool,
     /// The binaries in which the lines of frames can still be looked up.
-    pub(crate) images: foldhash::HashMap<ModuleId, Arc<Image>>,
+    pub(crate) images: HashMap<ModuleId, Arc<Image>>,
     pub(crate) gaps: Vec<Gap>,
     pub(crate) warnings: Warnings,
     /// How the addresses were located, a sentence each.
     pub(crate) notes: Vec<String>,
     pub(crate) inputs: Vec<PathBuf>,
-}
-
-/// Samples by column, so that a million stacks are four allocations.
-#[derive(Clone, Debug, Default)]
-struct Samples {
-    stack_ends: Vec<usize>,
-    stacks: Vec<FrameId>,
-    values: Vec<f64>,
-    labels: Vec<LabelsId>,
-}
-
-impl Samples {
-    fn push(&mut self, stack: &[FrameId], values: &[f64], labels: LabelsId) {
-        self.stacks.extend_from_slice(stack);
-        self.stack_ends.push(self.stacks.len());
-        self.values.extend_from_slice(values);
-        self.labels.push(labels);
-    }
 }
 
 macro_rules! id {
@@ -185,18 +171,6 @@ impl Frame {
             lines_in: None,
         }
     }
-}
-
-/// One stack and what it cost.
-#[derive(Clone, Copy, Debug)]
-#[non_exhaustive]
-pub struct Sample<'a> {
-    /// The frames, innermost first. Empty where the cost belongs to no known code.
-    pub stack: &'a [FrameId],
-    /// One value for each of [`Profile::metrics`].
-    pub values: &'a [f64],
-    /// What else is known about it.
-    pub labels: &'a Labels,
 }
 
 /// How often one place called a function.
@@ -345,6 +319,128 @@ impl Profile {
     /// Every file that was read to make it, none of which an output may replace.
     pub fn inputs(&self) -> &[PathBuf] {
         &self.inputs
+    }
+
+    /// A new frame of `function`, at its start.
+    pub(crate) fn add_frame(&mut self, function: FunctionId) -> FrameId {
+        self.frames.push(Frame {
+            address: self[function].address,
+            ..Frame::of(function)
+        });
+        FrameId::new(self.frames.len() - 1)
+    }
+
+    /// Adds a function that is known to be new.
+    pub(crate) fn add_function(&mut self, function: Function) -> FunctionId {
+        self.functions.push(function);
+        FunctionId::new(self.functions.len() - 1)
+    }
+
+    /// Adds a sample. `stack` is innermost first, and `values` has one entry for each metric.
+    pub(crate) fn add_sample(&mut self, stack: &[FrameId], values: &[f64], labels: LabelsId) {
+        assert_eq!(
+            values.len(),
+            self.metrics.len(),
+            "one value for each metric"
+        );
+        self.samples.push(stack, values, labels);
+    }
+
+    /// Replaces each sample by those that `replace` passes to its last argument.
+    pub(crate) fn replace_samples(
+        &mut self,
+        mut replace: impl FnMut(usize, &mut Draft, &mut dyn FnMut(&Draft)),
+    ) {
+        let mut samples = Samples::default();
+        let mut draft = Draft {
+            stack: Vec::new(),
+            values: Vec::new(),
+            labels: LabelsId::NONE,
+        };
+        for (index, sample) in self.samples().enumerate() {
+            sample.stack.clone_into(&mut draft.stack);
+            sample.values.clone_into(&mut draft.values);
+            draft.labels = self.samples.labels[index];
+            replace(index, &mut draft, &mut |kept| {
+                samples.push(&kept.stack, &kept.values, kept.labels);
+            });
+        }
+        self.samples = samples;
+    }
+
+    /// Makes room for so many more samples, with so many frames in all.
+    pub(crate) fn reserve_samples(&mut self, samples: usize, frames: usize) {
+        self.samples.stacks.reserve_exact(frames);
+        self.samples.stack_ends.reserve_exact(samples);
+        self.samples
+            .values
+            .reserve_exact(samples * self.metrics.len());
+        self.samples.labels.reserve_exact(samples);
+    }
+
+    /// Multiplies every value and every count by `factor`.
+    pub(crate) fn scale(&mut self, factor: f64) {
+        let scaled = |count: u64| (count as f64 * factor).round() as u64;
+        self.samples
+            .values
+            .iter_mut()
+            .for_each(|value| *value *= factor);
+        for arc in self.arcs.iter_mut().flatten() {
+            arc.calls = scaled(arc.calls);
+        }
+        for block in &mut self.block_counts {
+            block.count = scaled(block.count);
+        }
+    }
+
+    /// Turns pprof's `cpu` in nanoseconds, if the profile has it, into our own `seconds`.
+    pub(crate) fn convert_cpu_to_seconds(&mut self) {
+        let cpu = Metric::new("cpu", Unit::Nanoseconds);
+        let Some(column) = self.metrics.iter().position(|metric| *metric == cpu) else {
+            return;
+        };
+        for values in self.samples.values.chunks_mut(self.metrics.len()) {
+            values[column] /= Unit::NANOSECONDS_PER_SECOND;
+        }
+        self.metrics[column] = Metric::new("seconds", Unit::Seconds);
+    }
+
+    /// Keeps only `metrics`, all of which it has, in their order.
+    pub(crate) fn keep_metrics(&mut self, metrics: &[Metric], default: usize) {
+        if self.metrics != metrics {
+            let columns = self.columns_of(metrics);
+            let rows = self.samples.values.chunks(self.metrics.len());
+            self.samples.values = rows
+                .flat_map(|row| columns.iter().map(|&column| row[column]))
+                .collect();
+            self.metrics = metrics.to_vec();
+        }
+        self.default_metric = default;
+    }
+
+    /// Where the samples hold `metrics`. Each metric that is not among them gets a warning.
+    fn columns_of(&mut self, metrics: &[Metric]) -> Vec<usize> {
+        for metric in self.metrics.iter().filter(|own| !metrics.contains(own)) {
+            let metric = metric.name.clone();
+            let warning = Warning::new(ReportWarning::MetricDropped { metric });
+            self.warnings.push(warning.about(&self.name));
+        }
+        let column = |metric| self.metrics.iter().position(|own| own == metric);
+        metrics.iter().filter_map(column).collect()
+    }
+
+    /// Gives each sample the label `key`, with the entry of `values` that `choices` has for it.
+    pub(crate) fn label_samples(&mut self, key: &str, values: &[&str], choices: &[usize]) {
+        let mut known = HashMap::default();
+        for (id, &choice) in self.samples.labels.iter_mut().zip(choices) {
+            *id = *known.entry((*id, choice)).or_insert_with(|| {
+                let others = self.labels[id.index()].iter().filter(|at| at.0 != key);
+                let labels = (others.chain([(key, values[choice])]))
+                    .fold(Labels::default(), |all, (key, value)| all.with(key, value));
+                self.labels.push(labels);
+                LabelsId::new(self.labels.len() - 1)
+            });
+        }
     }
 }
 

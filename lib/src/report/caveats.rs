@@ -1,10 +1,10 @@
 //! Why a report is empty, and when its shares are mostly chance.
 
-use super::data::Report;
-use super::side::Side;
+use super::gate::Regression;
+use super::sums::{Sides, Sums, sum_by};
 use crate::Warning;
 use crate::diagnostic::{DumpWarning, Facts, GmonWarning, ReportWarning};
-use crate::profile::CALLS;
+use crate::profile::{CALLS, Noise, Profile};
 
 /// With fewer, a share may be more than ten points off.
 const ENOUGH_SAMPLES: f64 = 100.0;
@@ -13,21 +13,19 @@ const MARGIN_OF_ONE_SAMPLE: f64 = 1.96 * 50.0;
 /// Two standard deviations of a sampled heap's total, as a share of it. This is about 25 samples.
 const TOLERATED_HEAP_ERROR: f64 = 0.4;
 
-pub(super) fn of(report: &Report) -> Vec<Warning> {
+/// Warns of each side whose figures rest on few samples.
+pub(super) fn few_samples(sides: Sides<'_>) -> Vec<Warning> {
     let mut warnings = Vec::new();
-    for side in report.sides() {
-        warnings.extend(few_ticks(side, report.metric));
-        warnings.extend(few_blocks(side, report.metric));
+    for (profile, scale) in sides.with_scales() {
+        warnings.extend(few_ticks(profile, scale, sides.metric));
+        warnings.extend(few_blocks(profile, scale, sides.metric));
     }
-    warnings.extend(doubtful_regressions(report));
-    warnings.extend(empty(report));
     warnings
 }
 
 /// Warns of a profile of time that rests on few samples.
-fn few_ticks(side: &Side, metric: usize) -> Option<Warning> {
-    let profile = &side.profile;
-    let samples = side.sum[profile.metric(Some("samples")).ok()?] / side.scale;
+fn few_ticks(profile: &Profile, scale: f64, metric: usize) -> Option<Warning> {
+    let samples = profile.totals()[profile.metric(Some("samples")).ok()?] / scale;
     if samples <= 0.0 || samples >= ENOUGH_SAMPLES || profile.metrics[metric].name == CALLS {
         return None;
     }
@@ -37,10 +35,13 @@ fn few_ticks(side: &Side, metric: usize) -> Option<Warning> {
 }
 
 /// Warns of a heap whose size is estimated from few sampled blocks.
-fn few_blocks(side: &Side, metric: usize) -> Option<Warning> {
-    let profile = &side.profile;
+fn few_blocks(profile: &Profile, scale: f64, metric: usize) -> Option<Warning> {
     let sampling = profile.heap_sampling?;
-    let variance: f64 = side.variances(metric).iter().sum();
+    let noise = Noise::of(profile, metric, scale);
+    let variance: f64 = profile
+        .samples()
+        .map(|sample| noise.variance(sample.values))
+        .sum();
     let total: f64 = profile
         .samples()
         .map(|sample| sample.values[metric].abs())
@@ -59,13 +60,15 @@ fn few_blocks(side: &Side, metric: usize) -> Option<Warning> {
 
 /// Warns if chance alone may have failed the gate. Each cost passes its noise in one run of 40, so
 /// among many functions one often does. Twice the noise is out of the reach of chance.
-fn doubtful_regressions(report: &Report) -> Option<Warning> {
-    let regressions = report.regressions();
+pub(super) fn doubtful_regressions(
+    profile: &Profile,
+    regressions: &[Regression],
+) -> Option<Warning> {
     let mut changes = regressions.iter().map(|regression| regression.change);
     if regressions.is_empty() || changes.any(|change| change.growth() > 2.0 * change.noise) {
         return None;
     }
-    let sampling = report.profile().heap_sampling;
+    let sampling = profile.heap_sampling;
     let heap_profiler = sampling.map(|sampling| sampling.profiler);
     Some(Warning::new(ReportWarning::DoubtfulRegression {
         heap_profiler,
@@ -73,25 +76,27 @@ fn doubtful_regressions(report: &Report) -> Option<Warning> {
 }
 
 /// Says that nothing leaked, if the profile is a leak checker's report of a clean run.
-pub(super) fn note_on_clean_run(report: &Report) -> Option<String> {
-    let profile = report.profile();
+pub(super) fn note_on_clean_run(profile: &Profile) -> Option<String> {
     profile
         .is_clean_leak_check
         .then(|| format!("{}: nothing leaked", profile.name()))
 }
 
-/// Whether a report with no cost in it is good news: nothing leaked, or a gate measured something
-/// and found it unchanged.
-fn is_empty_as_expected(report: &Report) -> bool {
-    let is_gate = report.options.tolerated_growth.is_some();
-    report.profile().is_clean_leak_check || (is_gate && report.whole() != 0.0)
-}
-
-/// Says why no function has any cost, unless another warning does.
-fn empty(report: &Report) -> Option<Warning> {
-    // A total settles it for nearly every file, and spares adding up each function's stacks.
-    let has_cost = !report.is_difference() && report.total()[report.metric] != 0.0;
-    if has_cost || is_empty_as_expected(report) {
+/// Says why no function has any cost, unless that is good news or one of the `warnings` so far says
+/// why. `whole` has the sums of all samples, and `is_gate` is whether growth has a limit.
+pub(super) fn why_empty(
+    sides: Sides<'_>,
+    whole: &Sums,
+    is_gate: bool,
+    warnings: &[Warning],
+) -> Option<Warning> {
+    let (profile, metric) = (sides.profile, sides.metric);
+    // A total settles it for nearly every file, and spares adding up each function's samples.
+    let is_good = match whole.change(0) {
+        Some(total) => is_gate && total.old != 0.0,
+        None => whole.own(0)[metric] != 0.0,
+    };
+    if is_good || profile.is_clean_leak_check {
         return None;
     }
     let is_explained = |warning: &Warning| {
@@ -105,21 +110,23 @@ fn empty(report: &Report) -> Option<Warning> {
                 })
         )
     };
-    let mut rows = report.ids().map(|id| report.row(id));
-    if rows.any(|row| row.own[report.metric] != 0.0) || report.warnings.iter().any(is_explained) {
+    let (functions, sums) = sum_by(sides, |sample| sample.function());
+    if (0..functions.len()).any(|row| sums.own(row)[metric] != 0.0)
+        || warnings.iter().any(is_explained)
+    {
         return None;
     }
-    let metric = report.shown_metric().name.clone();
-    let others: Vec<_> = (report.metrics().iter().zip(report.total()))
+    let metric = profile.metrics[metric].name.clone();
+    let others: Vec<_> = (profile.metrics.iter().zip(whole.own(0)))
         .filter(|(_, total)| **total != 0.0)
         .map(|(metric, _)| metric.name.clone())
         .collect();
-    let facts = if report.is_difference() {
+    let facts = if sides.baseline.is_some() {
         ReportWarning::NothingChanged { metric }
     } else if others.is_empty() {
         ReportWarning::NothingRecorded
     } else {
         ReportWarning::ZeroMetric { metric, others }
     };
-    Some(Warning::new(facts).about(report.title()))
+    Some(Warning::new(facts).about(sides.title()))
 }

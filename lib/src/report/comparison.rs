@@ -29,7 +29,7 @@ fn match_export(export: &mut Profile, recorded: &mut Profile) {
     }
     if export.has_estimated_stacks && export.arcs.is_none() && recorded.arcs.is_some() {
         // This export has no calls, so the stacks of both sides have to be estimated.
-        let (graph, metric) = (Graph::of_arcs(recorded), recorded.default_metric);
+        let (graph, metric) = (Graph::of(recorded), recorded.default_metric);
         *recorded = estimate::stacks(std::mem::take(recorded), &graph, metric);
         recorded.has_estimated_stacks = true;
     }

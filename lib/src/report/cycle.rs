@@ -2,8 +2,8 @@
 
 use std::collections::BTreeMap;
 
-use super::data::Report;
-use super::graph::Edge;
+use super::graph::Graph;
+use super::sums::{Sides, Sums};
 use crate::diagnostic::SharedCycle;
 use crate::profile::{FunctionId, add};
 
@@ -22,81 +22,68 @@ pub(crate) struct Cycle<'a> {
     pub calls: i128,
 }
 
-impl Report {
-    /// The cycles of the profile, apart from any baseline.
-    pub(crate) fn cycles(&self) -> Vec<Cycle<'_>> {
-        let graph = self.side.graph();
-        let (cycles, entered) = (graph.cycles(), graph.calls_into_units());
-        let cycle = |(&unit, number)| {
-            let members = cycles.members(unit);
-            let mut own = vec![0.0; self.metrics().len()];
-            let mut total = own.clone();
-            for &member in members {
-                add(&mut own, &self.side.totals().own[member.index()]);
-                let edges = graph.callees(member);
-                for edge in edges.filter(|edge| cycles.unit_of(edge.callee) != unit) {
-                    add(&mut total, edge.cost);
-                }
-            }
-            add(&mut total, &own);
-            Cycle {
-                number,
-                members,
-                own,
-                total,
-                calls: entered[unit],
-            }
-        };
-        cycles.cycles().iter().zip(1..).map(cycle).collect()
-    }
-
-    /// Names the caller whose total may be far too high, if a large cycle has several callers. They
-    /// share its cost by their calls, though one call of an interpreter may run the whole script.
-    pub(crate) fn doubt_about_cycle(&self) -> Option<SharedCycle> {
-        let (metric, whole) = (self.metric, self.side.sum[self.metric]);
-        let mut cycles = self.cycles();
-        cycles.retain(|cycle| whole > 0.0 && cycle.total[metric] >= LARGE_CYCLE * whole);
-        cycles.sort_by(|one, other| other.total[metric].total_cmp(&one.total[metric]));
-        cycles.iter().find_map(|cycle| {
-            let calls = self.calls_into(cycle);
-            if calls.len() < 2 {
-                return None;
-            }
-            let (&most_frequent, _) = calls.iter().max_by_key(|&(_, calls)| calls)?;
-            Some(SharedCycle {
-                number: cycle.number,
-                share: cycle.total[metric] / whole,
-                callers: calls.len(),
-                most_frequent_caller: self.profile()[most_frequent].name.to_string(),
-            })
-        })
-    }
-
-    /// How often each function outside `cycle` called into it.
-    fn calls_into(&self, cycle: &Cycle<'_>) -> BTreeMap<FunctionId, i128> {
-        let graph = self.side.graph();
-        let mut calls = BTreeMap::new();
-        for edge in cycle
-            .members
-            .iter()
-            .flat_map(|&member| graph.callers(member))
-        {
-            if edge.calls > 0 && graph.cycles().number_of(edge.caller) != Some(cycle.number) {
-                *calls.entry(edge.caller).or_default() += edge.calls;
+/// The cycles of a profile, apart from any baseline. `functions` has the sums of its functions.
+pub(super) fn cycles<'a>(graph: &'a Graph, functions: &Sums) -> Vec<Cycle<'a>> {
+    let (cycles, entered) = (graph.cycles(), graph.calls_into_units());
+    let cycle = |(&unit, number)| {
+        let members = cycles.members(unit);
+        let mut own = vec![0.0; functions.new_own(members[0].index()).len()];
+        let mut total = own.clone();
+        for &member in members {
+            add(&mut own, functions.new_own(member.index()));
+            let edges = graph.callees(member);
+            for edge in edges.filter(|edge| cycles.unit_of(edge.callee) != unit) {
+                add(&mut total, edge.cost);
             }
         }
-        calls
-    }
+        add(&mut total, &own);
+        Cycle {
+            number,
+            members,
+            own,
+            total,
+            calls: entered[unit],
+        }
+    };
+    cycles.cycles().iter().zip(1..).map(cycle).collect()
+}
 
-    /// The number of the cycle that `function` is in, where that shapes its total.
-    pub(crate) fn cycle_of(&self, function: FunctionId) -> Option<usize> {
-        let graph = self.has_calls().then(|| self.side.graph())?;
-        graph.cycles().number_of(function)
-    }
+/// Names the caller whose total may be far too high, if a large cycle has several callers. They
+/// share its cost by their calls, though one call of an interpreter may run the whole script.
+pub(super) fn doubt_about_cycle(
+    sides: Sides<'_>,
+    graph: &Graph,
+    mut cycles: Vec<Cycle<'_>>,
+) -> Option<SharedCycle> {
+    let (metric, whole) = (sides.metric, sides.profile.totals()[sides.metric]);
+    cycles.retain(|cycle| whole > 0.0 && cycle.total[metric] >= LARGE_CYCLE * whole);
+    cycles.sort_by(|one, other| other.total[metric].total_cmp(&one.total[metric]));
+    cycles.iter().find_map(|cycle| {
+        let calls = calls_into(graph, cycle);
+        if calls.len() < 2 {
+            return None;
+        }
+        let (&most_frequent, _) = calls.iter().max_by_key(|&(_, calls)| calls)?;
+        Some(SharedCycle {
+            number: cycle.number,
+            share: cycle.total[metric] / whole,
+            callers: calls.len(),
+            most_frequent_caller: sides.profile[most_frequent].name.to_string(),
+        })
+    })
+}
 
-    /// Whether `edge` is recursion in a profile of calls, which cannot tell what that cost.
-    pub(crate) fn is_untimed(&self, edge: &Edge<'_>) -> bool {
-        let unit = |function| self.side.graph().cycles().unit_of(function);
-        self.has_calls() && !edge.is_inlined && unit(edge.caller) == unit(edge.callee)
+/// How often each function outside `cycle` called into it.
+fn calls_into(graph: &Graph, cycle: &Cycle<'_>) -> BTreeMap<FunctionId, i128> {
+    let mut calls = BTreeMap::new();
+    for edge in cycle
+        .members
+        .iter()
+        .flat_map(|&member| graph.callers(member))
+    {
+        if edge.calls > 0 && graph.cycles().number_of(edge.caller) != Some(cycle.number) {
+            *calls.entry(edge.caller).or_default() += edge.calls;
+        }
     }
+    calls
 }

@@ -22,6 +22,7 @@ pub(crate) struct NamedStack {
     pub functions: Vec<Arc<str>>,
 }
 
+/// The stacks of all dumps of a series.
 #[derive(Clone, Debug, Default)]
 pub(crate) struct DumpStacks {
     /// Dumps of one process have mostly the same stacks, so each is here once.
@@ -38,7 +39,6 @@ impl DumpStacks {
     }
 
     /// Whether `name`, which is in one of the stacks, stands for no function.
-    #[cfg(feature = "exports")]
     pub(crate) fn is_marker(name: &str) -> bool {
         name == NO_FUNCTION || name == CALLERS_OMITTED
     }

@@ -19,6 +19,8 @@ const MOST_DEPTH: usize = 200;
 /// A path is not split into parts smaller than this share of the whole profile.
 const LEAST_SHARE: f64 = 1e-7;
 
+/// Replaces the arcs of `profile`, whose call graph is `graph`, by stacks. The paths that weigh the
+/// most in `metric` are followed the furthest.
 pub(super) fn stacks(mut profile: Profile, graph: &Graph, metric: usize) -> Profile {
     let paths = Paths::grow(&mut profile, graph, metric);
     let mut ends: Vec<&Path> = paths.iter().filter(|path| path.is_end).collect();
@@ -56,6 +58,7 @@ struct Path {
     is_end: bool,
 }
 
+/// Extends the samples of a profile toward their callers.
 struct Paths<'a> {
     profile: &'a mut Profile,
     graph: &'a Graph,
@@ -72,6 +75,7 @@ struct Paths<'a> {
 }
 
 impl<'a> Paths<'a> {
+    /// Starts a path at each sample, and splits the heaviest until none can go on.
     fn grow(profile: &'a mut Profile, graph: &'a Graph, metric: usize) -> Vec<Path> {
         let weights: Vec<f64> = profile
             .samples()
@@ -86,9 +90,13 @@ impl<'a> Paths<'a> {
             room: MOST_FRAMES,
             callers: HashMap::default(),
             frames: HashMap::default(),
-            markers: (profile.functions.iter().enumerate().skip(graph.functions()))
-                .map(|(index, marker)| (Arc::clone(&marker.name), FunctionId::new(index)))
-                .collect(),
+            markers: (profile
+                .functions
+                .iter()
+                .enumerate()
+                .skip(graph.function_count()))
+            .map(|(index, marker)| (Arc::clone(&marker.name), FunctionId::new(index)))
+            .collect(),
             profile,
         };
         for sample in 0..this.weights.len() {
@@ -109,6 +117,7 @@ impl<'a> Paths<'a> {
         this.paths
     }
 
+    /// Adds `path`, and has it wait to be split if it can go on.
     fn push(&mut self, path: Path) {
         if path.function.is_some() {
             let weight = self.weights[path.sample] * path.share;
@@ -117,6 +126,7 @@ impl<'a> Paths<'a> {
         self.paths.push(path);
     }
 
+    /// Continues `share` of the path at `index` with `frame`, which is in `function`.
     fn extend(&mut self, index: usize, frame: FrameId, function: Option<FunctionId>, share: f64) {
         let path = self.paths[index];
         self.paths[index].is_end = false;
@@ -176,7 +186,8 @@ impl<'a> Paths<'a> {
         self.callers.insert(unit, callers);
     }
 
-    /// `None` stands for the code that was not profiled.
+    /// The callers of `unit` and their shares of its calls, the largest first. `None` stands for
+    /// the code that was not profiled.
     fn callers_of(&self, unit: usize) -> Vec<(Option<FunctionId>, f64)> {
         let cycles = self.graph.cycles();
         let mut calls = HashMap::<_, i128>::default();
@@ -194,10 +205,12 @@ impl<'a> Paths<'a> {
         shares.collect()
     }
 
+    /// The one frame that stands for `function` as a caller.
     fn frame(&mut self, function: FunctionId) -> FrameId {
         *(self.frames.entry(function)).or_insert_with(|| self.profile.add_frame(function))
     }
 
+    /// The frame called `name`, which stands for no function.
     fn marker(&mut self, name: &str) -> FrameId {
         let known = self.markers.entry(name.into());
         let function = *known.or_insert_with(|| self.profile.add_function(Function::named(name)));

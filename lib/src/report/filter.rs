@@ -1,16 +1,10 @@
 //! Keeps or drops what happened in or under the functions that match a pattern.
 
 use super::graph::Graph;
-use super::options::Options;
 use super::pattern::{FunctionPatterns, InlinedCode, Presence};
+use crate::Warning;
 use crate::diagnostic::ReportWarning;
 use crate::profile::{CALLS, FunctionId, Profile, Unit};
-use crate::{Hint, Result, Warning};
-
-pub(super) struct Filter {
-    focus: FunctionPatterns,
-    ignore: FunctionPatterns,
-}
 
 /// For each function, whether a pattern matches it.
 struct Matches {
@@ -19,60 +13,49 @@ struct Matches {
     ignored: Vec<bool>,
 }
 
-impl Filter {
-    /// `None` where there is nothing to filter by.
-    pub(super) fn new(options: &Options) -> Result<Option<Self>> {
-        let focus = FunctionPatterns::new(&options.focus, Hint::CorrectFocus)?;
-        let ignore = FunctionPatterns::new(&options.ignore, Hint::CorrectIgnore)?;
-        Ok((!focus.is_empty() || !ignore.is_empty()).then_some(Self { focus, ignore }))
-    }
-
-    /// Warns of each pattern that matches no frame of `profile`, and so keeps or drops nothing.
-    pub(super) fn check_patterns(&self, profile: &mut Profile, inlined_code: InlinedCode) {
-        check_pattern(profile, &self.focus, Hint::CorrectFocus, inlined_code);
-        check_pattern(profile, &self.ignore, Hint::CorrectIgnore, inlined_code);
-    }
-
-    /// Filters `profile`, and warns of how much of `metric` that leaves out.
-    pub(super) fn apply(&self, profile: &mut Profile, metric: Option<&str>) {
-        let (before, unit) = total(profile, metric);
-        let matches = Matches {
-            focused: matching(profile, &self.focus, true),
-            ignored: matching(profile, &self.ignore, false),
+/// Keeps what happened in or under `focus`, if that has a pattern, and drops what happened in or
+/// under `ignore`. Warns of how much of `metric` that leaves out.
+pub(super) fn filter(
+    profile: &mut Profile,
+    focus: &FunctionPatterns,
+    ignore: &FunctionPatterns,
+    metric: Option<&str>,
+) {
+    let (before, unit) = total(profile, metric);
+    let matches = Matches {
+        focused: matching(profile, focus, true),
+        ignored: matching(profile, ignore, false),
+    };
+    let shares = match profile.arcs {
+        Some(_) => matches.filter_arcs(profile),
+        None => profile
+            .samples()
+            .map(|sample| matches.share(profile.functions_of(sample.stack), Reach::FROM_OUTSIDE))
+            .collect(),
+    };
+    let keeps_all = focus.is_empty();
+    profile.replace_samples(|index, sample, keep| {
+        let share = if sample.stack.is_empty() {
+            f64::from(keeps_all)
+        } else {
+            shares[index]
         };
-        let shares = match profile.arcs {
-            Some(_) => matches.filter_arcs(profile),
-            None => profile
-                .samples()
-                .map(|sample| {
-                    matches.share(profile.functions_of(sample.stack), Reach::FROM_OUTSIDE)
-                })
-                .collect(),
-        };
-        let keeps_all = self.focus.is_empty();
-        profile.replace_samples(|index, sample, keep| {
-            let share = if sample.stack.is_empty() {
-                f64::from(keeps_all)
-            } else {
-                shares[index]
-            };
-            sample.values.iter_mut().for_each(|value| *value *= share);
-            if share > 0.0 {
-                keep(sample);
-            }
-        });
+        sample.values.iter_mut().for_each(|value| *value *= share);
+        if share > 0.0 {
+            keep(sample);
+        }
+    });
 
-        let (after, _) = total(profile, metric);
-        let facts = ReportWarning::Filtered {
-            left_out: unit.format(before - after),
-            total: unit.format(before),
-            has_only_arcs: profile.arcs.is_some(),
-            keeps_nothing: after == 0.0 && before != 0.0,
-        };
-        profile
-            .warnings
-            .push(Warning::new(facts).about(&profile.name));
-    }
+    let (after, _) = total(profile, metric);
+    let facts = ReportWarning::Filtered {
+        left_out: unit.format(before - after),
+        total: unit.format(before),
+        has_only_arcs: profile.arcs.is_some(),
+        keeps_nothing: after == 0.0 && before != 0.0,
+    };
+    profile
+        .warnings
+        .push(Warning::new(facts).about(&profile.name));
 }
 
 /// The total of `metric` in `profile`, and its unit.
@@ -100,11 +83,10 @@ fn matching(profile: &Profile, pattern: &FunctionPatterns, usual: bool) -> Vec<b
     pattern.match_each_function(profile)
 }
 
-/// Warns if `pattern` matches no frame of `profile`. `correction` is the hint for a wrong pattern.
-fn check_pattern(
+/// Warns if `pattern` matches no frame of `profile`.
+pub(super) fn warn_if_unmatched(
     profile: &mut Profile,
     pattern: &FunctionPatterns,
-    correction: Hint,
     inlined_code: InlinedCode,
 ) {
     if pattern.is_empty() {
@@ -115,7 +97,7 @@ fn check_pattern(
         Presence::InFrames => return,
         Presence::Absent => ReportWarning::NoMatch {
             patterns,
-            correction,
+            correction: pattern.correction.clone(),
         },
         Presence::OnlyInlined => ReportWarning::OnlyInlinedMatch {
             patterns,
@@ -145,7 +127,7 @@ impl Reach {
 }
 
 impl Matches {
-    /// The share to keep of what happens in `stack`.
+    /// The share to keep of what happens in `stack`, whose calls came to it with `reach`.
     fn share(&self, stack: impl Iterator<Item = FunctionId>, reach: Reach) -> f64 {
         stack
             .fold(reach, |reach, at| self.through(at, reach))
@@ -166,7 +148,7 @@ impl Matches {
 
     /// Scales the arcs, and returns the share to keep of each sample.
     fn filter_arcs(&self, profile: &mut Profile) -> Vec<f64> {
-        let graph = Graph::of_arcs(profile);
+        let graph = Graph::of(profile);
         let (cycles, reaches) = (graph.cycles(), self.reaches(&graph));
         let reach = |function| self.through(function, reaches[cycles.unit_of(function)]);
         // The callers of a focused function stay, as they do in a stack.

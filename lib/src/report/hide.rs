@@ -13,7 +13,7 @@ type Shares = Vec<(FrameId, f64)>;
 
 /// Removes the functions that `hidden` matches. One that has no visible caller stays, since its
 /// cost has nowhere to go.
-pub(super) fn apply(profile: &mut Profile, hidden: &FunctionPatterns) {
+pub(super) fn hide_functions(profile: &mut Profile, hidden: &FunctionPatterns) {
     let is_hidden = hidden.match_each_function(profile);
     if !is_hidden.contains(&true) {
         return;
@@ -71,20 +71,21 @@ fn visible_callers(profile: &Profile, is_hidden: &[bool]) -> HashMap<FunctionId,
                 .push((caller, arc.calls as f64));
         }
     }
-    let graph = Graph::of_arcs(profile);
+    let graph = Graph::of(profile);
     let cycles = graph.cycles();
     let mut found = HashMap::<FunctionId, Shares>::default();
-    // Callers come first. In a cycle, a function waits until one of its callers is settled.
+    // Callers come first. In a cycle, a function waits until one of its callers has its shares.
     for unit in cycles.units().rev() {
         let mut waiting = cycles.members(unit).to_vec();
         waiting.retain(|function| arcs_into.contains_key(function));
         loop {
             let before = waiting.len();
             waiting.retain(|&function| {
-                let is_unsettled = |caller: FunctionId| {
+                let is_waiting = |caller: FunctionId| {
                     arcs_into.contains_key(&caller) && cycles.unit_of(caller) == unit
                 };
-                let shares = share_among(&arcs_into[&function], profile, &found, is_unsettled);
+                let shares =
+                    shares_of_call_sites(&arcs_into[&function], profile, &found, is_waiting);
                 let must_wait = shares.is_empty();
                 if !must_wait {
                     found.insert(function, shares);
@@ -99,22 +100,22 @@ fn visible_callers(profile: &Profile, is_hidden: &[bool]) -> HashMap<FunctionId,
     found
 }
 
-/// Turns the calls from `sites` into shares. A site in a function of `settled` stands for that
-/// function's callers, and one in a function that `is_unsettled` is left out.
-fn share_among(
+/// Turns the calls from `sites` into shares. A site in a function of `found` stands for that
+/// function's callers, and one in a function that `is_waiting` is left out.
+fn shares_of_call_sites(
     sites: &[(FrameId, f64)],
     profile: &Profile,
-    settled: &HashMap<FunctionId, Shares>,
-    is_unsettled: impl Fn(FunctionId) -> bool,
+    found: &HashMap<FunctionId, Shares>,
+    is_waiting: impl Fn(FunctionId) -> bool,
 ) -> Shares {
     let mut weights = IndexMap::<FrameId, f64, RandomState>::default();
     for &(site, calls) in sites {
         let caller = profile[site].function;
-        if let Some(shares) = settled.get(&caller) {
+        if let Some(shares) = found.get(&caller) {
             for &(site, share) in shares {
                 *weights.entry(site).or_default() += calls * share;
             }
-        } else if !is_unsettled(caller) {
+        } else if !is_waiting(caller) {
             *weights.entry(site).or_default() += calls;
         }
     }

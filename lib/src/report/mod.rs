@@ -4,59 +4,420 @@
 //! [`Report::new`] settles what is shown. Its methods give each view as data, and
 //! [`export`](crate::export) writes them.
 
+// The way from profiles to a report: `runs` reads them, `preparation` makes them comparable and
+// filters them, and each view adds them up through `sums`.
 mod align;
-pub(crate) mod blocks;
-mod build;
 mod calls;
 mod caveats;
-mod changes;
 mod clones;
 mod comparison;
-mod costs;
 mod cycle;
-mod data;
 mod dump_stacks;
-mod edges;
 mod estimate;
-#[cfg(feature = "policy")]
 mod filter;
+mod functions;
+mod gate;
 pub(crate) mod graph;
-#[cfg(feature = "policy")]
+#[cfg_attr(not(feature = "policy"), path = "no_grouping.rs")]
+mod grouping;
 pub(crate) mod groups;
 mod hide;
 mod line_detail;
 mod lines;
-mod listing;
 mod modules;
+mod namesakes;
 mod options;
 mod order;
 mod pattern;
 mod preparation;
-mod remarks;
-mod rows;
 mod runs;
 mod series;
-mod side;
 mod site_finder;
 mod sites;
 mod source;
+mod sums;
 #[cfg(test)]
 mod tests;
 
-pub use changes::{Change, Regression};
+use std::borrow::Cow;
+use std::path::PathBuf;
+use std::sync::OnceLock;
+
 pub(crate) use cycle::Cycle;
-pub use data::Report;
-pub use edges::CallEdge;
-#[cfg(feature = "policy")]
+pub(crate) use dump_stacks::{CALLERS_OMITTED, DumpStacks};
+pub use functions::Row;
+use functions::{FunctionSums, FunctionTable};
+pub use gate::Regression;
+use graph::{Edge, Graph};
 pub use groups::Group;
+use groups::Groups;
 pub use lines::LineCost;
-pub use listing::{ListedLine, Listing};
 pub use modules::{ModuleCost, TimeByModule};
+pub(crate) use namesakes::distinct_names;
 pub use options::{Options, Sort};
-pub use rows::Row;
+use pattern::FunctionPatterns;
+use runs::{Remarks, Runs};
 pub use series::{Point, Series, Track};
 pub(crate) use site_finder::located;
 pub use sites::Site;
+pub use source::{ListedLine, Listing};
+pub use sums::Change;
+use sums::{Sides, Sums, sum_all};
 
-pub(crate) use crate::profile::{Number, Values};
-pub(crate) use dump_stacks::{CALLERS_OMITTED, DumpStacks};
+use crate::diagnostic::SharedCycle;
+use crate::profile::{CALLS, Frame, FunctionId, Metric, Profile};
+use crate::{Error, Hint, Result, Warning};
+
+/// Profiles added up, filtered and compared, ready to be read as data or written in any format.
+#[derive(Debug)]
+pub struct Report {
+    pub(crate) options: Options,
+    runs: Runs,
+    /// The sums of all samples, in row 0.
+    whole: Sums,
+    /// These and the graphs are made on first use, since many formats need only some of them.
+    functions: OnceLock<FunctionSums>,
+    /// The call graph of each side.
+    graphs: [OnceLock<Graph>; 2],
+    graph_of_changes: OnceLock<Graph>,
+    regressions: Vec<Regression>,
+    listings: Vec<Listing>,
+    warnings: Vec<Warning>,
+    notes: Vec<String>,
+    inputs: Vec<PathBuf>,
+}
+
+/// All calls from one function to another.
+#[derive(Clone, Copy, Debug)]
+#[non_exhaustive]
+pub struct CallEdge<'a> {
+    /// The function that made the calls.
+    pub caller: Row<'a>,
+    /// The function that was called.
+    pub callee: Row<'a>,
+    /// How many calls there were, if the profile counted them.
+    pub calls: Option<i128>,
+    /// What the callee and its callees cost in these calls, for each of [`Report::metrics`]. Call
+    /// counts cannot tell that inside a cycle, and give zero there.
+    pub total: &'a [f64],
+    /// Whether the callee is only a copy inside the caller, in a profile that counted real calls.
+    pub is_inlined: bool,
+}
+
+impl Report {
+    /// Adds up `profiles` and, unless there are none, subtracts the sum of `baselines`, scaled to as
+    /// many runs.
+    ///
+    /// With [`Options::series`], and for dumps of live memory with a policy, the profiles are a
+    /// series instead, and the rest of the report is of the last.
+    pub fn new(profiles: Vec<Profile>, baselines: Vec<Profile>, options: Options) -> Result<Self> {
+        Self::from_runs(
+            profiles.into_iter().map(Ok),
+            baselines.into_iter().map(Ok),
+            options,
+        )
+    }
+
+    /// As [`new`](Self::new), for profiles that are read as they are needed, such as those of
+    /// [`Symbolizer::read_each`](crate::import::Symbolizer::read_each). A thousand of them then
+    /// take little more memory than one.
+    pub fn from_runs(
+        profiles: impl IntoIterator<Item = Result<Profile>>,
+        baselines: impl IntoIterator<Item = Result<Profile>>,
+        options: Options,
+    ) -> Result<Self> {
+        let (mut profiles, mut baselines) = (profiles.into_iter(), baselines.into_iter());
+        let mut remarks = Remarks::default();
+        let runs = Runs::read(&mut profiles, &mut baselines, &options, &mut remarks)?;
+        let mut report = Self {
+            options,
+            whole: sum_all(runs.sides()),
+            runs,
+            functions: OnceLock::new(),
+            graphs: Default::default(),
+            graph_of_changes: OnceLock::new(),
+            regressions: Vec::new(),
+            listings: Vec::new(),
+            warnings: remarks.warnings.abridged(),
+            notes: remarks.notes.into_iter().collect(),
+            inputs: remarks.inputs.into_iter().collect(),
+        };
+        report.find_regressions()?;
+        report.add_caveats();
+        report.list_source()?;
+        Ok(report)
+    }
+
+    /// Finds what grew by more than the options tolerate, if they set a limit.
+    fn find_regressions(&mut self) -> Result<()> {
+        let Some(tolerated) = self.options.tolerated_growth else {
+            return Ok(());
+        };
+        let total = self.total_change().ok_or_else(|| {
+            Error::usage("only a comparison can show a regression").with_hint(Hint::GiveBaseline)
+        })?;
+        self.regressions = gate::regressions(total, self.function_table(), tolerated);
+        Ok(())
+    }
+
+    /// Warns if the figures are mostly chance, and says why if there are none.
+    fn add_caveats(&mut self) {
+        let (sides, warnings) = (self.runs.sides(), &mut self.warnings);
+        let is_gate = self.options.tolerated_growth.is_some();
+        warnings.extend(caveats::few_samples(sides));
+        warnings.extend(caveats::doubtful_regressions(
+            sides.profile,
+            &self.regressions,
+        ));
+        warnings.extend(caveats::why_empty(sides, &self.whole, is_gate, warnings));
+        self.notes.extend(caveats::note_on_clean_run(sides.profile));
+    }
+
+    /// Reads the source of the functions that the options ask for, if they ask for any.
+    fn list_source(&mut self) -> Result<()> {
+        let mut listed = FunctionPatterns::new(&self.options.source, Hint::CorrectSource);
+        if listed.is_empty() {
+            return Ok(());
+        }
+        listed.recognize_names(self.profile());
+        listed.check_syntax()?;
+        let sources = source::list(self.function_table(), &listed, &self.options.source_dirs);
+        self.listings = sources.listings;
+        self.warnings.extend(sources.warnings);
+        self.inputs.extend(sources.files);
+        Ok(())
+    }
+
+    /// What the values measure.
+    pub fn metrics(&self) -> &[Metric] {
+        self.profile().metrics()
+    }
+
+    /// The position in [`metrics`](Self::metrics) of the one that tables and pictures show.
+    pub fn metric(&self) -> usize {
+        self.sides().metric
+    }
+
+    /// Whether the values are differences from a baseline.
+    pub fn is_difference(&self) -> bool {
+        self.sides().baseline.is_some()
+    }
+
+    /// The sum of all functions' own values, for each metric.
+    pub fn total(&self) -> &[f64] {
+        self.whole.own(0)
+    }
+
+    /// How the total changed, if there is a baseline.
+    pub fn total_change(&self) -> Option<Change> {
+        self.whole.change(0)
+    }
+
+    /// Every function, in the order that the options ask for.
+    pub fn functions(&self) -> Vec<Row<'_>> {
+        let table = self.function_table();
+        table.first_rows(table.ids(), self.options.sort, usize::MAX)
+    }
+
+    /// Every edge of the call graph, those of one caller together.
+    pub fn edges(&self) -> impl Iterator<Item = CallEdge<'_>> {
+        self.graph().edges().map(|edge| CallEdge {
+            caller: self.row(edge.caller),
+            callee: self.row(edge.callee),
+            calls: self.has_calls().then_some(edge.calls),
+            total: edge.cost,
+            is_inlined: edge.is_inlined,
+        })
+    }
+
+    /// The number, from 1, of the cycle of calls that the function of `row` is in. Only a profile
+    /// that counted calls has cycles, since only there do they shape the totals.
+    pub fn cycle(&self, row: &Row<'_>) -> Option<usize> {
+        self.cycle_of(row.id)
+    }
+
+    /// The sites, the costliest first. They add up to the total. Code of the C, C++ and Rust
+    /// standard libraries, of allocators and of hidden functions counts for its caller.
+    ///
+    /// A profile that counted calls has no stacks, and so no sites.
+    pub fn sites(&self) -> Vec<Site> {
+        if self.has_calls() {
+            return Vec::new();
+        }
+        sites::sites(self.sides(), &self.runs.hidden)
+    }
+
+    /// Every line that is in a stack, by its own cost and then by its total. The profiles must have
+    /// been read with [`Detail::Lines`](crate::import::Detail::Lines).
+    pub fn lines(&self) -> Vec<LineCost<'_>> {
+        lines::lines(self.sides())
+    }
+
+    /// The time in each module and in the profiler, if the report is of gmon.out files.
+    pub fn time_by_module(&self) -> Option<TimeByModule<'_>> {
+        self.has_calls()
+            .then(|| modules::time_by_module(self.function_table()))
+    }
+
+    /// The groups of the first policy, in its order. They add up to the total. With no policy
+    /// there are none.
+    pub fn groups(&self) -> &[Group] {
+        self.by_policy().map_or(&[], |groups| &groups.groups)
+    }
+
+    /// Each group, site or function over time, if the profiles were taken as a series.
+    pub fn series(&self) -> Option<&Series> {
+        self.runs.series.as_ref()
+    }
+
+    /// The source of the functions that [`Options::source`] matches, the costliest first.
+    pub fn listings(&self) -> &[Listing] {
+        &self.listings
+    }
+
+    /// What grew by more than the options tolerate: the total, and then functions by their growth.
+    /// There is nothing if the options set no limit.
+    pub fn regressions(&self) -> Vec<Regression> {
+        self.regressions.clone()
+    }
+
+    /// What was dropped, guessed or left nameless, and how far the figures can be trusted.
+    pub fn warnings(&self) -> &[Warning] {
+        &self.warnings
+    }
+
+    /// How the addresses were located, a sentence each.
+    pub fn notes(&self) -> &[String] {
+        &self.notes
+    }
+
+    /// Every file that was read to make it, none of which an output may replace.
+    pub fn inputs(&self) -> &[PathBuf] {
+        &self.inputs
+    }
+
+    pub(crate) fn sides(&self) -> Sides<'_> {
+        self.runs.sides()
+    }
+
+    /// The sum of the runs. Its modules and functions include those of the baseline.
+    pub(crate) fn profile(&self) -> &Profile {
+        &self.runs.profile
+    }
+
+    /// The metrics that the samples measured, without that which was made from call counts.
+    pub(crate) fn measured_metrics(&self) -> &[Metric] {
+        match self.metrics() {
+            [measured @ .., last] if self.has_calls() && last.name == CALLS => measured,
+            all => all,
+        }
+    }
+
+    pub(crate) fn shown_metric(&self) -> &Metric {
+        &self.metrics()[self.metric()]
+    }
+
+    /// Whether the profile counted calls, and so has no stacks.
+    pub(crate) fn has_calls(&self) -> bool {
+        self.profile().arcs().is_some()
+    }
+
+    /// Whether call counts are shown beside the metrics, and are not one of them.
+    pub(crate) fn has_calls_column(&self) -> bool {
+        self.has_calls() && self.measured_metrics().len() == self.metrics().len()
+    }
+
+    /// What the profiles are called: `new.out`, or `new.out minus old.out`.
+    pub(crate) fn title(&self) -> String {
+        self.sides().title()
+    }
+
+    /// What shares are shares of: the total or, in a difference, the baseline's.
+    pub(crate) fn whole(&self) -> f64 {
+        self.whole.old_own(0).unwrap_or(self.total())[self.metric()]
+    }
+
+    /// What the policies made of the profiles, if there are policies.
+    pub(crate) fn by_policy(&self) -> Option<&Groups> {
+        self.runs.groups.as_ref()
+    }
+
+    /// The start of each basic block and its count, the most frequent first.
+    pub(crate) fn basic_blocks(&self) -> Vec<(&Frame, i128)> {
+        lines::basic_blocks(self.sides())
+    }
+
+    pub(crate) fn function_table(&self) -> FunctionTable<'_> {
+        let sides = self.sides();
+        let functions = self.functions.get_or_init(|| {
+            // Stacks give totals without a graph.
+            let graphs = self.has_calls().then(|| Vec::from_iter(self.side_graphs()));
+            FunctionSums::new(sides, &graphs.unwrap_or_default())
+        });
+        FunctionTable { sides, functions }
+    }
+
+    pub(crate) fn row(&self, id: FunctionId) -> Row<'_> {
+        self.function_table().row(id)
+    }
+
+    /// The profile and then its baseline, with stacks: estimated ones where calls were counted.
+    pub(crate) fn stacks(&self) -> Vec<Cow<'_, Profile>> {
+        if !self.has_calls() {
+            return self.sides().profiles().map(Cow::Borrowed).collect();
+        }
+        let mut stacks: Vec<Cow<'_, Profile>> = Vec::new();
+        for (profile, graph) in self.sides().profiles().zip(self.side_graphs()) {
+            // An estimate adds functions, which must not take the ids of those in an earlier one.
+            let mut profile = profile.clone();
+            if let Some(earlier) = stacks.last() {
+                profile.functions.clone_from(&earlier.functions);
+            }
+            stacks.push(Cow::Owned(estimate::stacks(profile, graph, self.metric())));
+        }
+        stacks
+    }
+
+    /// The call graph or, with a baseline, how it changed.
+    pub(crate) fn graph(&self) -> &Graph {
+        match self.side_graphs().nth(1) {
+            Some(old) => self
+                .graph_of_changes
+                .get_or_init(|| self.profile_graph().minus(old)),
+            None => self.profile_graph(),
+        }
+    }
+
+    /// The call graph of the profile, apart from any baseline.
+    fn profile_graph(&self) -> &Graph {
+        self.graphs[0].get_or_init(|| Graph::of(self.profile()))
+    }
+
+    /// The call graph of the profile, and then that of its baseline.
+    fn side_graphs(&self) -> impl Iterator<Item = &Graph> {
+        let sides = self.sides().profiles().zip(&self.graphs);
+        sides.map(|(profile, graph)| graph.get_or_init(|| Graph::of(profile)))
+    }
+
+    /// The cycles of the profile, apart from any baseline.
+    pub(crate) fn cycles(&self) -> Vec<Cycle<'_>> {
+        cycle::cycles(self.profile_graph(), &self.function_table().functions.sums)
+    }
+
+    /// Names the caller whose total may be far too high, if a large cycle has several callers.
+    pub(crate) fn doubt_about_cycle(&self) -> Option<SharedCycle> {
+        cycle::doubt_about_cycle(self.sides(), self.profile_graph(), self.cycles())
+    }
+
+    /// The number of the cycle that `function` is in, where that shapes its total.
+    pub(crate) fn cycle_of(&self, function: FunctionId) -> Option<usize> {
+        let graph = self.has_calls().then(|| self.profile_graph())?;
+        graph.cycles().number_of(function)
+    }
+
+    /// Whether `edge` is recursion in a profile of calls, which cannot tell what that cost.
+    pub(crate) fn is_untimed(&self, edge: &Edge<'_>) -> bool {
+        let unit = |function| self.profile_graph().cycles().unit_of(function);
+        self.has_calls() && !edge.is_inlined && unit(edge.caller) == unit(edge.callee)
+    }
+}

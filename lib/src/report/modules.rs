@@ -1,9 +1,9 @@
 //! The time of a gmon.out by module, with that of the profiler itself apart.
 
-use super::data::Report;
-use super::rows::Row;
+use super::functions::{FunctionTable, Row};
+use super::sums::{Change, largest_first, sum_by};
 use crate::gmon::is_profiler_function;
-use crate::profile::{Module, add};
+use crate::profile::Module;
 
 /// What the functions of one module cost themselves or, with a baseline, how that changed.
 #[derive(Clone, Debug)]
@@ -11,8 +11,12 @@ use crate::profile::{Module, add};
 pub struct ModuleCost<'a> {
     /// The module; `None` for code that is in none.
     pub module: Option<&'a Module>,
-    /// One value for each of [`Report::metrics`].
+    /// One value for each of [`Report::metrics`](super::Report::metrics).
     pub own: Vec<f64>,
+    /// Its cost in the baseline, if there is one.
+    pub old: Option<Vec<f64>>,
+    /// How its cost changed, if there is a baseline.
+    pub change: Option<Change>,
 }
 
 /// Where the time of a gmon.out went. Its parts add up to the report's total.
@@ -23,43 +27,57 @@ pub struct TimeByModule<'a> {
     pub modules: Vec<ModuleCost<'a>>,
     /// The profiler's own functions that took any: `mcount` and its helpers, or the recorder.
     pub profiler_functions: Vec<Row<'a>>,
-    /// The sum of those, for each of [`Report::metrics`].
+    /// The sum of those, for each of [`Report::metrics`](super::Report::metrics).
     pub profiler: Vec<f64>,
 }
 
-impl Report {
-    /// The time in each module and in the profiler, if the report is of gmon.out files.
-    pub fn time_by_module(&self) -> Option<TimeByModule<'_>> {
-        if !self.has_calls() {
-            return None;
-        }
-        let nothing = vec![0.0; self.metrics().len()];
-        let known = self.profile().modules.iter().map(Some);
-        let modules = known.chain([None]).map(|module| ModuleCost {
-            module,
-            own: nothing.clone(),
-        });
-        let mut time = TimeByModule {
-            modules: modules.collect(),
-            profiler_functions: Vec::new(),
-            profiler: nothing.clone(),
-        };
-        let outside = time.modules.len() - 1;
-        let own = &self.totals().own;
-        for id in self.ids().filter(|id| own[id.index()] != nothing) {
-            let row = self.row(id);
-            if is_profiler_function(&row.function.name) {
-                add(&mut time.profiler, row.own);
-                time.profiler_functions.push(row);
-            } else {
-                let module = row.function.module.map_or(outside, |id| id.index());
-                add(&mut time.modules[module].own, row.own);
+/// Whose own cost a sample is.
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+enum Owner<'a> {
+    Module(Option<&'a Module>),
+    Profiler,
+}
+
+/// Adds up the own cost of each module, and that of the profiler.
+pub(super) fn time_by_module(functions: FunctionTable<'_>) -> TimeByModule<'_> {
+    let sides = functions.sides;
+    let (owners, sums) = sum_by(sides, |sample| {
+        // A function may have moved to another module, so each side is asked for its own.
+        let function = &sample.profile[sample.function()?];
+        Some(if is_profiler_function(&function.name) {
+            Owner::Profiler
+        } else {
+            Owner::Module(function.module.map(|module| &sample.profile[module]))
+        })
+    });
+    let is_any = |costs: &[f64]| costs.iter().any(|&cost| cost != 0.0);
+    let mut time = TimeByModule {
+        modules: Vec::new(),
+        profiler_functions: Vec::new(),
+        profiler: vec![0.0; sides.profile.metrics.len()],
+    };
+    for (row, owner) in owners.into_iter().enumerate() {
+        let (own, old) = (sums.own(row), sums.old_own(row));
+        match owner {
+            Owner::Module(module) if is_any(own) || old.is_some_and(is_any) => {
+                time.modules.push(ModuleCost {
+                    module,
+                    own: own.to_vec(),
+                    old: old.map(<[f64]>::to_vec),
+                    change: sums.change(row),
+                });
+            }
+            Owner::Module(_) => {}
+            Owner::Profiler => {
+                time.profiler = own.to_vec();
+                let rows = functions.ids().map(|id| functions.row(id));
+                let rows =
+                    rows.filter(|row| is_any(row.own) && is_profiler_function(&row.function.name));
+                time.profiler_functions = rows.collect();
             }
         }
-        time.modules.retain(|cost| cost.own != nothing);
-        let size = |cost: &ModuleCost<'_>| cost.own[self.metric()].abs();
-        time.modules
-            .sort_by(|one, other| size(other).total_cmp(&size(one)));
-        Some(time)
     }
+    time.modules
+        .sort_by_key(|cost| largest_first(cost.own[sides.metric]));
+    time
 }

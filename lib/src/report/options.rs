@@ -2,10 +2,9 @@
 
 use std::path::PathBuf;
 
+use super::grouping::Policy;
 use crate::Advisor;
 use crate::import::Detail;
-#[cfg(feature = "policy")]
-use crate::policy::Policy;
 
 /// What a [`Report`](super::Report) shows.
 #[derive(Clone, Debug, Default)]
@@ -38,23 +37,17 @@ pub struct Options {
     pub width: Option<usize>,
     /// Words the hints in what is written: those of warnings, and how to see rows that are left out.
     pub advisor: Advisor,
-    /// A regular expression: keep only what happened in or under a function that it matches.
-    #[cfg(feature = "policy")]
+    /// A name or a regular expression: keep only what happened in or under a function that it matches.
     pub focus: Option<String>,
-    /// A regular expression: drop what happened in or under a function that it matches.
-    #[cfg(feature = "policy")]
+    /// A name or a regular expression: drop what happened in or under a function that it matches.
     pub ignore: Option<String>,
-    /// Regular expressions for wrappers, whose cost goes to their callers.
-    #[cfg(feature = "policy")]
+    /// Names or regular expressions for wrappers, whose cost goes to their callers.
     pub hide: Vec<String>,
-    /// A regular expression for the functions whose source to list.
-    #[cfg(feature = "policy")]
+    /// A name or a regular expression for the functions whose source to list.
     pub source: Option<String>,
     /// A policy to group by, or two to cross into a table.
-    #[cfg(feature = "policy")]
     pub policies: Vec<Policy>,
     /// The group whose largest stacks to show.
-    #[cfg(feature = "policy")]
     pub explain: Option<String>,
 }
 
@@ -76,11 +69,7 @@ pub enum Sort {
 impl Options {
     /// The least that profiles must be read with for these options.
     pub fn detail(&self) -> Detail {
-        #[cfg(feature = "policy")]
-        if self.source.is_some() || self.policies.iter().any(Policy::needs_lines) {
-            return Detail::Lines;
-        }
-        if self.lines {
+        if self.lines || self.source.is_some() || self.policies.iter().any(Policy::needs_lines) {
             Detail::Lines
         } else {
             Detail::Functions
@@ -88,10 +77,7 @@ impl Options {
     }
 
     pub(crate) fn has_policy(&self) -> bool {
-        #[cfg(feature = "policy")]
-        return !self.policies.is_empty();
-        #[cfg(not(feature = "policy"))]
-        false
+        !self.policies.is_empty()
     }
 
     /// How many rows to show in a format that would show `usual`.

@@ -23,7 +23,7 @@ pub(super) fn chronological(dumps: &[Stamp<'_>]) -> Vec<usize> {
 
 /// Of `candidates`, which are in the order given, the positions of those that may still come last
 /// once more dumps have been added: the latest by time, by name, and as given.
-pub(super) fn possible_lasts(candidates: &[Stamp<'_>]) -> [Option<usize>; 3] {
+pub(super) fn candidates_for_last(candidates: &[Stamp<'_>]) -> [Option<usize>; 3] {
     let all = || 0..candidates.len();
     let time = |index: usize| candidates[index].time.unwrap_or_default();
     [

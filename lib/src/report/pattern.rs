@@ -1,19 +1,34 @@
-//! The regular expressions by which options choose functions.
+//! The patterns by which options choose functions.
+//!
+//! A pattern is a regular expression, or a name as a report prints it. Such a name may be no valid
+//! expression, as `operator[](int)` is not, or one that means something else, as `operator|(A, B)`
+//! is. Only the functions of the profile can tell which was meant.
 
-#[cfg(feature = "policy")]
 use regex::Regex;
 
-use super::options::Options;
-use crate::Result;
-use crate::profile::{Function, Profile};
-#[cfg(feature = "policy")]
-use crate::{Error, Hint};
+use super::namesakes::MARKS;
+use crate::profile::{FunctionId, Profile};
+use crate::text::printable;
+use crate::{Error, Hint, Result};
 
-/// Any number of patterns for the names of functions. A build with no regular expressions has none.
-#[derive(Debug, Default)]
+/// What stands for the part of a long name that a table leaves out.
+const ELLIPSIS: char = '…';
+/// What follows the name of a function that others were folded into.
+const FOLDED_NAMES: &str = " (also ";
+
+/// The patterns that one option gives. A function matches if it matches any of them.
+#[derive(Debug)]
 pub(super) struct FunctionPatterns {
-    #[cfg(feature = "policy")]
-    patterns: Vec<Regex>,
+    patterns: Vec<Pattern>,
+    /// Says which option to correct.
+    pub correction: Hint,
+}
+
+#[derive(Debug)]
+struct Pattern {
+    text: String,
+    /// The text as a regular expression. It is `None` once the text is known to be a name.
+    regex: Option<Result<Regex, regex::Error>>,
 }
 
 /// What a report does with code that was inlined.
@@ -37,6 +52,72 @@ pub(super) enum Presence {
 }
 
 impl FunctionPatterns {
+    pub(super) fn new<'a>(texts: impl IntoIterator<Item = &'a String>, correction: Hint) -> Self {
+        let patterns = texts.into_iter().map(|text| Pattern {
+            text: text.clone(),
+            regex: Some(Regex::new(text)),
+        });
+        Self {
+            patterns: patterns.collect(),
+            correction,
+        }
+    }
+
+    pub(super) fn is_empty(&self) -> bool {
+        self.patterns.is_empty()
+    }
+
+    /// Stops reading a pattern as a regular expression if it is the name of a function of
+    /// `profile`. For one that is no valid expression, being part of a name is enough.
+    pub(super) fn recognize_names(&mut self, profile: &Profile) {
+        for pattern in &mut self.patterns {
+            let is_name = match &pattern.regex {
+                None => continue,
+                Some(Ok(_)) => function_ids(profile).any(|id| pattern.is_name_of(profile, id)),
+                Some(Err(_)) => {
+                    function_ids(profile).any(|id| pattern.matches_function(profile, id))
+                        || has_unread_inlined(profile, |name| pattern.matches(name))
+                }
+            };
+            if is_name {
+                pattern.regex = None;
+            }
+        }
+    }
+
+    /// Refuses a pattern that is no valid expression, and has not been recognized as a name.
+    pub(super) fn check_syntax(&self) -> Result<()> {
+        for Pattern { text, regex } in &self.patterns {
+            if let Some(Err(error)) = regex {
+                // The rest of the message draws the pattern over several lines.
+                let message = error.to_string();
+                let cause = message.rsplit("error: ").next().unwrap_or_default();
+                let cause = format!(
+                    "`{text}` is in no function's name, and is not a valid pattern: {cause}"
+                );
+                return Err(Error::usage(cause)
+                    .with_source(error.clone())
+                    .with_hint(self.correction.clone()));
+            }
+        }
+        Ok(())
+    }
+
+    /// Whether any pattern is found in `name`.
+    pub(super) fn matches(&self, name: &str) -> bool {
+        self.patterns.iter().any(|pattern| pattern.matches(name))
+    }
+
+    /// For each function of `profile`, whether it matches.
+    pub(super) fn match_each_function(&self, profile: &Profile) -> Vec<bool> {
+        let matches = |id| {
+            self.patterns
+                .iter()
+                .any(|pattern| pattern.matches_function(profile, id))
+        };
+        function_ids(profile).map(matches).collect()
+    }
+
     /// What these patterns match in `profile`. A function with no frame does not count: it may be
     /// that of the other side of a comparison, or a clone that counts as its original.
     pub(super) fn presence(&self, profile: &Profile, inlined_code: InlinedCode) -> Presence {
@@ -51,103 +132,64 @@ impl FunctionPatterns {
             }
             presence = Presence::OnlyInlined;
         }
-        if presence == Presence::Absent && self.matches_unread_inlined(profile) {
+        if presence == Presence::Absent && has_unread_inlined(profile, |name| self.matches(name)) {
             return Presence::OnlyInlined;
         }
         presence
     }
 
-    /// For each function of `profile`, whether it matches.
-    pub(super) fn match_each_function(&self, profile: &Profile) -> Vec<bool> {
-        let functions = profile.functions.iter();
-        functions
-            .map(|function| self.matches_function(function))
-            .collect()
-    }
-
-    /// Whether a function matches that was inlined at a frame whose lines have not been read.
-    fn matches_unread_inlined(&self, profile: &Profile) -> bool {
-        profile.frames.iter().any(|frame| {
-            let lines = profile.unread_lines(frame);
-            let mut inlined = lines.iter().filter_map(|line| line.inlined.as_ref());
-            inlined.any(|function| self.matches(&function.name))
-        })
-    }
-
-    /// Whether the name of `function` matches, or that of another function at its address.
-    fn matches_function(&self, function: &Function) -> bool {
-        function.all_names().any(|name| self.matches(name))
-    }
-}
-
-#[cfg(feature = "policy")]
-impl FunctionPatterns {
-    /// `hint` says which option to correct if a pattern does not compile.
-    pub(super) fn new<'a>(
-        patterns: impl IntoIterator<Item = &'a String>,
-        hint: Hint,
-    ) -> Result<Self> {
-        let compiled = patterns.into_iter().map(|pattern| {
-            Regex::new(pattern).map_err(|error| {
-                // The rest of the message draws the pattern over several lines.
-                let message = error.to_string();
-                let cause = message.rsplit("error: ").next().unwrap_or_default();
-                Error::usage(format!("`{pattern}` is not a valid pattern: {cause}"))
-                    .with_source(error)
-                    .with_hint(hint.clone())
-            })
-        });
-        Ok(Self {
-            patterns: compiled.collect::<Result<_>>()?,
-        })
-    }
-
-    /// The patterns of the functions to hide.
-    pub(super) fn hidden(options: &Options) -> Result<Self> {
-        Self::new(&options.hide, Hint::CorrectHide)
-    }
-
-    /// The pattern of the functions whose source to list.
-    pub(super) fn listed(options: &Options) -> Result<Self> {
-        Self::new(&options.source, Hint::CorrectSource)
-    }
-
-    pub(super) fn is_empty(&self) -> bool {
-        self.patterns.is_empty()
-    }
-
-    /// Whether any pattern is found in `name`. A name as a report prints it matches too, though it
-    /// may read as a pattern for something else.
-    pub(super) fn matches(&self, name: &str) -> bool {
-        let mut patterns = self.patterns.iter();
-        patterns.any(|pattern| pattern.as_str() == name || pattern.is_match(name))
-    }
-
     /// The patterns as the user gave them.
     pub(super) fn texts(&self) -> Vec<String> {
-        self.patterns.iter().map(Regex::to_string).collect()
+        self.patterns
+            .iter()
+            .map(|pattern| pattern.text.clone())
+            .collect()
     }
 }
 
-#[cfg(not(feature = "policy"))]
-impl FunctionPatterns {
-    pub(super) fn hidden(_: &Options) -> Result<Self> {
-        Ok(Self::default())
+impl Pattern {
+    /// Whether the pattern is found in `name`, as a regular expression or as plain text.
+    fn matches(&self, name: &str) -> bool {
+        matches!(&self.regex, Some(Ok(regex)) if regex.is_match(name)) || self.is_text_in(name)
     }
 
-    pub(super) fn listed(_: &Options) -> Result<Self> {
-        Ok(Self::default())
+    /// Whether the pattern is found in any name of the function, or is the name of its row.
+    fn matches_function(&self, profile: &Profile, id: FunctionId) -> bool {
+        profile[id].all_names().any(|name| self.matches(name)) || self.is_name_of(profile, id)
     }
 
-    pub(super) fn is_empty(&self) -> bool {
-        true
+    /// Whether the text is found in `name` as that is printed. An ellipsis stands for anything.
+    fn is_text_in(&self, name: &str) -> bool {
+        let name = printable(name);
+        let mut parts = self.text.split(ELLIPSIS);
+        let rest = parts.try_fold(&*name, |rest, part| Some(rest.split_once(part)?.1));
+        rest.is_some()
     }
 
-    pub(super) fn matches(&self, _: &str) -> bool {
-        false
+    /// Whether the text is what a table may call the function: its name, perhaps abridged, or with
+    /// a mark that tells it from its namesakes, or with the names that were folded into it.
+    fn is_name_of(&self, profile: &Profile, id: FunctionId) -> bool {
+        let function = &profile[id];
+        let Some(suffix) = self.text.strip_prefix(&*printable(&function.name)) else {
+            return self.text.contains(ELLIPSIS) && self.is_text_in(&function.name);
+        };
+        let suffix = suffix.split(FOLDED_NAMES).next().unwrap_or_default();
+        let module = function.module.map(|module| &profile[module]);
+        let mut marks = MARKS.iter().filter_map(|mark| mark(id, function, module));
+        suffix.is_empty() || marks.any(|mark| suffix == format!(" ({mark})"))
     }
+}
 
-    pub(super) fn texts(&self) -> Vec<String> {
-        Vec::new()
-    }
+fn function_ids(profile: &Profile) -> impl Iterator<Item = FunctionId> {
+    (0..profile.functions.len()).map(FunctionId::new)
+}
+
+/// Whether `matches` accepts the name of a function that was inlined at a frame whose lines have
+/// not been read.
+fn has_unread_inlined(profile: &Profile, matches: impl Fn(&str) -> bool) -> bool {
+    profile.frames.iter().any(|frame| {
+        let lines = profile.unread_lines(frame);
+        let mut inlined = lines.iter().filter_map(|line| line.inlined.as_ref());
+        inlined.any(|function| matches(&function.name))
+    })
 }

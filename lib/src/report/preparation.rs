@@ -7,9 +7,8 @@ use std::borrow::Cow;
 
 use super::calls::{add_calls_metric, has_exported_arcs, restore_arcs};
 use super::comparison;
-#[cfg(feature = "policy")]
-use super::filter::Filter;
-use super::hide;
+use super::filter::{filter, warn_if_unmatched};
+use super::hide::hide_functions;
 use super::line_detail::differs_in_lines;
 use super::options::Options;
 use super::pattern::{FunctionPatterns, InlinedCode, Presence};
@@ -20,9 +19,9 @@ use crate::{Hint, Result, Warning};
 /// Filters profiles, hides functions and makes a metric of calls, as the options ask.
 pub(super) struct Preparation<'a> {
     options: &'a Options,
-    #[cfg(feature = "policy")]
-    filter: Option<Filter>,
-    hidden: &'a FunctionPatterns,
+    focus: FunctionPatterns,
+    ignore: FunctionPatterns,
+    pub hidden: FunctionPatterns,
     has_hidden_any: bool,
 }
 
@@ -38,18 +37,18 @@ enum CallsMetric {
 }
 
 impl<'a> Preparation<'a> {
-    pub(super) fn new(options: &'a Options, hidden: &'a FunctionPatterns) -> Result<Self> {
-        Ok(Self {
+    pub(super) fn new(options: &'a Options) -> Self {
+        Self {
             options,
-            #[cfg(feature = "policy")]
-            filter: Filter::new(options)?,
-            hidden,
+            focus: FunctionPatterns::new(&options.focus, Hint::CorrectFocus),
+            ignore: FunctionPatterns::new(&options.ignore, Hint::CorrectIgnore),
+            hidden: FunctionPatterns::new(&options.hide, Hint::CorrectHide),
             has_hidden_any: false,
-        })
+        }
     }
 
     /// Prepares a profile that has no baseline.
-    pub(super) fn apply(&mut self, profile: &mut Profile) {
+    pub(super) fn prepare_profile(&mut self, profile: &mut Profile) {
         let calls = CallsMetric::of(&[profile], self.options);
         restore_arcs(profile);
         self.check_patterns(profile, InlinedCode::AsRead);
@@ -58,7 +57,7 @@ impl<'a> Preparation<'a> {
     }
 
     /// Prepares a profile and its baseline. Returns what the baseline has been multiplied by.
-    pub(super) fn apply_to_both(
+    pub(super) fn prepare_comparison(
         &mut self,
         profile: &mut Profile,
         baseline: &mut Profile,
@@ -85,13 +84,14 @@ impl<'a> Preparation<'a> {
     }
 
     /// A prepared copy of `profile`, or `profile` itself if there is nothing to do to it.
-    pub(super) fn applied<'p>(&mut self, profile: &'p Profile) -> Cow<'p, Profile> {
+    pub(super) fn prepared_copy<'p>(&mut self, profile: &'p Profile) -> Cow<'p, Profile> {
         let adds_calls = CallsMetric::of(&[profile], self.options) != CallsMetric::Absent;
-        if !self.has_patterns() && !adds_calls {
+        let has_patterns = self.has_filter() || !self.hidden.is_empty();
+        if !has_patterns && !adds_calls {
             return Cow::Borrowed(profile);
         }
         let mut copy = profile.clone();
-        self.apply(&mut copy);
+        self.prepare_profile(&mut copy);
         Cow::Owned(copy)
     }
 
@@ -106,47 +106,49 @@ impl<'a> Preparation<'a> {
         }))
     }
 
-    fn has_patterns(&self) -> bool {
-        #[cfg(feature = "policy")]
-        if self.filter.is_some() {
-            return true;
-        }
-        !self.hidden.is_empty()
+    /// Refuses a pattern that is no valid expression, and was in no name of the profiles so far.
+    pub(super) fn check_syntax(&self) -> Result<()> {
+        let all = [&self.focus, &self.ignore, &self.hidden];
+        all.into_iter().try_for_each(FunctionPatterns::check_syntax)
+    }
+
+    fn has_filter(&self) -> bool {
+        !self.focus.is_empty() || !self.ignore.is_empty()
     }
 
     /// Looks for what the patterns match in `profile`, to warn of those that will have no effect.
     fn check_patterns(&mut self, profile: &mut Profile, inlined_code: InlinedCode) {
-        #[cfg(feature = "policy")]
-        if let Some(filter) = &self.filter {
-            filter.check_patterns(profile, inlined_code);
+        for patterns in [&mut self.focus, &mut self.ignore, &mut self.hidden] {
+            patterns.recognize_names(profile);
         }
+        warn_if_unmatched(profile, &self.focus, inlined_code);
+        warn_if_unmatched(profile, &self.ignore, inlined_code);
         if !self.hidden.is_empty() && !self.has_hidden_any {
             self.has_hidden_any = self.hidden.presence(profile, inlined_code) != Presence::Absent;
         }
     }
 
     /// Applies the filter, and then hides functions, which the filter can thus still name.
-    #[cfg_attr(not(feature = "policy"), expect(unused_variables))]
     fn filter_and_hide(&self, profile: &mut Profile, calls: CallsMetric) {
-        #[cfg(feature = "policy")]
-        if let Some(filter) = &self.filter {
+        if self.has_filter() {
             let metric = match calls {
                 CallsMetric::Shown => Some(CALLS),
                 CallsMetric::Absent | CallsMetric::Listed => self.options.metric.as_deref(),
             };
-            filter.apply(profile, metric);
+            filter(profile, &self.focus, &self.ignore, metric);
             profile.weigh_gaps();
         }
         if !self.hidden.is_empty() {
-            hide::apply(profile, self.hidden);
+            hide_functions(profile, &self.hidden);
             profile.weigh_gaps();
         }
     }
 }
 
 impl CallsMetric {
-    /// `sides` are a profile and perhaps its baseline, as they were read. The export of a gmon.out
-    /// has calls as a metric, and so does a report of such files alone.
+    /// The part that calls have for `sides`, which are a profile and perhaps its baseline, as they
+    /// were read. The export of a gmon.out has
+    /// calls as a metric, and so does a report of such files alone.
     fn of(sides: &[&Profile], options: &Options) -> Self {
         let are_exports = sides.iter().all(|side| has_exported_arcs(side));
         let is_shown = match &options.metric {

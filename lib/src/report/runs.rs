@@ -1,69 +1,73 @@
 //! From the profiles that are read to the one or two that a report shows.
 
-#[cfg(feature = "policy")]
-use super::groups::{GroupSeries, Groups};
+use std::path::PathBuf;
+
+use foldhash::fast::RandomState;
+use indexmap::IndexSet;
+
+use super::grouping::Grouper;
+use super::groups::Groups;
 use super::options::Options;
 use super::pattern::FunctionPatterns;
 use super::preparation::Preparation;
-use super::remarks::Remarks;
 use super::series::{Series, SeriesBuilder};
-use super::site_finder::{NO_FUNCTION, SiteFinder};
-use crate::diagnostic::ReportWarning;
-use crate::profile::{Function, Profile, Repeats};
+use super::site_finder::{NO_FUNCTION, located};
+use super::sites::sites;
+use super::sums::Sides;
+use crate::diagnostic::{ReportWarning, Warnings};
+use crate::profile::{Function, Labels, Profile, Repeats, merge};
 use crate::{Error, Hint, Result, Warning};
 
 type Profiles<'a> = &'a mut dyn Iterator<Item = Result<Profile>>;
 
-/// The runs of a report, added up.
+/// The runs of a report: added up, filtered, and put in the groups of its policies.
+#[derive(Debug)]
 pub(super) struct Runs {
+    /// The sum of the runs, or the last dump of a series.
     pub profile: Profile,
-    /// The baseline, which is aligned with `profile`.
-    pub baseline: Option<Profile>,
-    /// What the baseline has been multiplied by, to stand for as many runs as `profile`.
-    pub baseline_scale: f64,
-    pub metric: usize,
+    /// The sum of the baseline's runs, which is aligned with `profile`.
+    baseline: Option<Profile>,
+    baseline_scale: f64,
+    metric: usize,
     pub series: Option<Series>,
-    #[cfg(feature = "policy")]
     pub groups: Option<Groups>,
-    pub remarks: Remarks,
-}
-
-/// Adds up profiles or makes a series of them.
-struct Collector<'a> {
-    options: &'a Options,
-    hidden: &'a FunctionPatterns,
-    preparation: Preparation<'a>,
-    #[cfg(feature = "policy")]
-    group_series: Option<GroupSeries<'a>>,
-    /// What the dumps of a series say about themselves.
-    series_remarks: Remarks,
+    /// The functions that are no site, though they may have been inlined into one.
+    pub hidden: FunctionPatterns,
 }
 
 impl Runs {
-    pub(super) fn new(
+    /// Reads the runs. What they say about themselves goes to `remarks`.
+    pub(super) fn read(
         profiles: Profiles<'_>,
         baselines: Profiles<'_>,
         options: &Options,
-        hidden: &FunctionPatterns,
+        remarks: &mut Remarks,
     ) -> Result<Self> {
-        let mut collector = Collector::new(options, hidden)?;
-        let mut remarks = Remarks::default();
-        let (mut profile, series) = collector.collect(profiles, &mut remarks)?;
-        let mut baseline = Profile::sum(baselines, Repeats::Combine)?;
-        let preparation = &mut collector.preparation;
+        let mut reader = RunReader {
+            options,
+            preparation: Preparation::new(options),
+            grouper: Grouper::new(&options.policies)?,
+            series_remarks: Remarks::default(),
+        };
+        let (mut profile, series) = reader.read_sum_or_series(profiles, remarks)?;
+        let mut baseline = merge(baselines, Repeats::Combine)?;
+        let mut preparation = reader.preparation;
         let mut baseline_scale = 1.0;
         match &mut baseline {
-            Some(baseline) => baseline_scale = preparation.apply_to_both(&mut profile, baseline)?,
-            None => preparation.apply(&mut profile),
+            Some(baseline) => {
+                baseline_scale = preparation.prepare_comparison(&mut profile, baseline)?
+            }
+            None => preparation.prepare_profile(&mut profile),
         }
+        preparation.check_syntax()?;
 
         remarks.add_profile(&profile);
         if let Some(baseline) = &baseline {
             remarks.add_profile(baseline);
         }
-        remarks.append(std::mem::take(&mut collector.series_remarks));
+        remarks.append(reader.series_remarks);
         if let Some(warning) = preparation.warning_of_nothing_hidden() {
-            remarks.warn(warning);
+            remarks.warnings.push(warning);
         }
         let mut runs = Self {
             metric: profile.metric(options.metric.as_deref())?,
@@ -71,47 +75,50 @@ impl Runs {
             baseline,
             baseline_scale,
             series,
-            #[cfg(feature = "policy")]
             groups: None,
-            remarks,
+            hidden: preparation.hidden,
         };
-        #[cfg(feature = "policy")]
-        runs.classify(options, collector.group_series)?;
+        if let Some(grouper) = reader.grouper {
+            runs.put_in_groups(grouper, options, remarks)?;
+        } else if options.explain.is_some() {
+            let error = Error::usage("only a policy has groups to explain");
+            return Err(error.with_hint(Hint::GivePolicy));
+        }
         runs.name_empty_stacks();
         Ok(runs)
     }
 
-    /// Sorts the samples into the groups of the policies, if there are any.
-    #[cfg(feature = "policy")]
-    fn classify(&mut self, options: &Options, earlier: Option<GroupSeries<'_>>) -> Result<()> {
-        if options.policies.is_empty() {
-            if options.explain.is_some() {
-                let error = Error::usage("only a policy has groups to explain");
-                return Err(error.with_hint(Hint::GivePolicy));
-            }
-            return Ok(());
+    pub(super) fn sides(&self) -> Sides<'_> {
+        Sides {
+            profile: &self.profile,
+            baseline: self.baseline.as_ref(),
+            baseline_scale: self.baseline_scale,
+            metric: self.metric,
         }
-        let groups = Groups::new(
-            &options.policies,
-            earlier.zip(self.series.as_mut()),
-            &self.profile,
-            self.baseline.as_ref(),
-            &self.profile.metrics[self.metric].name,
-            options.explain.as_deref(),
-        )?;
+    }
+
+    /// Adds up the groups of the policies, and labels each sample with its group.
+    fn put_in_groups(
+        &mut self,
+        grouper: Grouper<'_>,
+        options: &Options,
+        remarks: &mut Remarks,
+    ) -> Result<()> {
+        let mut series = self.series.take();
+        let groups = grouper.finish(self.sides(), options.explain.as_deref(), series.as_mut())?;
         let names: Vec<&str> = groups.groups.iter().map(|group| &*group.name).collect();
         let profiles = [&mut self.profile].into_iter().chain(&mut self.baseline);
         for (profile, members) in profiles.zip(&groups.members) {
-            profile.label_samples(crate::profile::Labels::GROUP, &names, members);
+            profile.label_samples(Labels::GROUP, &names, members);
         }
-        for warning in groups.warnings() {
-            self.remarks.warn(warning.clone());
+        for warning in &groups.warnings {
+            remarks.warnings.push(warning.clone());
         }
         let policies = options.policies.iter();
-        self.remarks
+        remarks
             .inputs
             .extend(policies.map(|policy| policy.path().to_owned()));
-        self.groups = Some(groups);
+        (self.series, self.groups) = (series, Some(groups));
         Ok(())
     }
 
@@ -137,21 +144,19 @@ impl Runs {
     }
 }
 
-impl<'a> Collector<'a> {
-    fn new(options: &'a Options, hidden: &'a FunctionPatterns) -> Result<Self> {
-        Ok(Self {
-            options,
-            hidden,
-            preparation: Preparation::new(options, hidden)?,
-            #[cfg(feature = "policy")]
-            group_series: None,
-            series_remarks: Remarks::default(),
-        })
-    }
+/// Adds up profiles, or makes a series of them.
+struct RunReader<'a> {
+    options: &'a Options,
+    preparation: Preparation<'a>,
+    grouper: Option<Grouper<'a>>,
+    /// What the dumps of a series say about themselves.
+    series_remarks: Remarks,
+}
 
+impl RunReader<'_> {
     /// The sum of `profiles` or, if they are a series, the last of them and the series. That
     /// profile has yet to be prepared.
-    fn collect(
+    fn read_sum_or_series(
         &mut self,
         profiles: Profiles<'_>,
         remarks: &mut Remarks,
@@ -161,19 +166,21 @@ impl<'a> Collector<'a> {
         let are_snapshots = first.as_ref().is_some_and(is_snapshot) && profiles.peek().is_some();
         let profiles = &mut first.map(Ok).into_iter().chain(profiles);
         let collected = if self.options.series || are_snapshots && self.options.has_policy() {
-            self.series(profiles)?
+            self.read_series(profiles)?
                 .map(|(series, last)| (last, Some(series)))
         } else {
             if are_snapshots {
-                remarks.warn(Warning::new(ReportWarning::DumpsAdded));
+                remarks
+                    .warnings
+                    .push(Warning::new(ReportWarning::DumpsAdded));
             }
-            Profile::sum(profiles, Repeats::Combine)?.map(|sum| (sum, None))
+            merge(profiles, Repeats::Combine)?.map(|sum| (sum, None))
         };
         collected.ok_or_else(|| Error::usage("there is no profile to read"))
     }
 
     /// Reduces each of `profiles` to one point as it comes. Also returns the last of them in time.
-    fn series(&mut self, profiles: Profiles<'_>) -> Result<Option<(Series, Profile)>> {
+    fn read_series(&mut self, profiles: Profiles<'_>) -> Result<Option<(Series, Profile)>> {
         let mut builder = SeriesBuilder::default();
         let mut metric_name = self.options.metric.clone();
         for profile in profiles {
@@ -181,10 +188,10 @@ impl<'a> Collector<'a> {
             // What a filter leaves out is said once, of the last dump.
             self.series_remarks.add_profile(&profile);
             // The last dump is kept as it was read, since it may be compared with a baseline.
-            let prepared = self.preparation.applied(&profile);
+            let prepared = self.preparation.prepared_copy(&profile);
             let metric = prepared.metric(metric_name.as_deref())?;
             metric_name = Some(prepared.metrics[metric].name.clone());
-            self.add_point(&prepared, metric, &mut builder)?;
+            self.add_point(Sides::single(&prepared, metric), &mut builder)?;
             builder.end_dump(profile);
         }
         let Some((mut series, last)) = builder.finish() else {
@@ -200,30 +207,18 @@ impl<'a> Collector<'a> {
     }
 
     /// Gives `builder` the values of one dump by group, or else by site, or else by function.
-    fn add_point(
-        &mut self,
-        dump: &Profile,
-        metric: usize,
-        builder: &mut SeriesBuilder,
-    ) -> Result<()> {
-        #[cfg(feature = "policy")]
-        if let Some(policy) = self.options.policies.first() {
-            let groups = self
-                .group_series
-                .get_or_insert_with(|| GroupSeries::new(policy));
-            return groups.add(dump, metric, self.options.series_stacks, builder);
+    fn add_point(&mut self, dump: Sides<'_>, builder: &mut SeriesBuilder) -> Result<()> {
+        if let Some(grouper) = &mut self.grouper {
+            return grouper.add_dump(dump, self.options.series_stacks, builder);
         }
         if self.options.series_stacks {
-            builder.stacks.add(dump, metric, &[]);
+            builder.stacks.add(dump.profile, dump.metric, &[]);
         }
-        let mut finder = SiteFinder::new(self.hidden);
-        let sites = finder.sites_of_samples(dump);
-        let mut sums = vec![0.0; finder.places().len()];
-        for (sample, site) in dump.samples().zip(sites) {
-            sums[site] += sample.values[metric];
-        }
-        for (place, sum) in finder.places().zip(sums).filter(|&(_, sum)| sum != 0.0) {
-            builder.add_to_group(&place.to_string(), sum);
+        for site in sites(dump, &self.preparation.hidden) {
+            let cost = site.total[dump.metric];
+            if cost != 0.0 {
+                builder.add_to_group(&located(&site.name, site.file.as_deref(), site.line), cost);
+            }
         }
         Ok(())
     }
@@ -232,4 +227,28 @@ impl<'a> Collector<'a> {
 /// Whether `profile` is a picture of one moment, which does not add up with others of its process.
 fn is_snapshot(profile: &Profile) -> bool {
     profile.metric(Some("inuse_space")).is_ok()
+}
+
+/// What the profiles of a report say about themselves, each thing once.
+#[derive(Default)]
+pub(super) struct Remarks {
+    pub warnings: Warnings,
+    pub notes: IndexSet<String, RandomState>,
+    pub inputs: IndexSet<PathBuf, RandomState>,
+}
+
+impl Remarks {
+    /// Adds the warnings, notes and inputs of `profile` that are new.
+    fn add_profile(&mut self, profile: &Profile) {
+        self.warnings.extend(profile.warnings.iter().cloned());
+        self.notes.extend(profile.notes.iter().cloned());
+        self.inputs.extend(profile.inputs.iter().cloned());
+    }
+
+    /// Adds those of `other` that are new.
+    fn append(&mut self, other: Self) {
+        self.warnings.extend(other.warnings);
+        self.notes.extend(other.notes);
+        self.inputs.extend(other.inputs);
+    }
 }

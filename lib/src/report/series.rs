@@ -5,7 +5,7 @@ use indexmap::IndexMap;
 use serde::{Serialize, Serializer};
 
 use super::dump_stacks::DumpStacks;
-use super::order::{Stamp, chronological, possible_lasts};
+use super::order::{Stamp, candidates_for_last, chronological};
 use crate::profile::{Number, Profile};
 
 /// The metric that a report shows, in each of several dumps.
@@ -135,7 +135,7 @@ impl SeriesBuilder {
             .iter()
             .map(|&(point, _)| stamp(&self.points[point]))
             .collect();
-        let lasts = possible_lasts(&stamps).map(|last| last.map(|index| self.kept[index].0));
+        let lasts = candidates_for_last(&stamps).map(|last| last.map(|index| self.kept[index].0));
         self.kept.retain(|&(point, _)| lasts.contains(&Some(point)));
     }
 

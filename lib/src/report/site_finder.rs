@@ -1,7 +1,6 @@
 //! Finds the innermost frame of each stack that is in the user's own code.
 
 use std::collections::BTreeSet;
-use std::fmt;
 use std::sync::Arc;
 
 use foldhash::HashMap;
@@ -46,14 +45,9 @@ impl<'a> SiteFinder<'a> {
         self.places.iter()
     }
 
-    /// For each sample of `profile`, the position of its site in [`places`](Self::places). Where
-    /// calls were counted and there are no stacks, a sample's site is its function.
-    pub(super) fn sites_of_samples(&mut self, profile: &Profile) -> Vec<usize> {
-        self.sites_and_hosts(profile).0
-    }
-
-    /// As [`sites_of_samples`](Self::sites_of_samples), with the host of each sample's site: the
-    /// function on the stack that the site is in, or was inlined into.
+    /// For each sample of `profile`, the position of its site in [`places`](Self::places), and its
+    /// host: the function on the stack that the site is in, or was inlined into. Where calls were
+    /// counted and there are no stacks, a sample's site is its function.
     pub(super) fn sites_and_hosts(
         &mut self,
         profile: &Profile,
@@ -190,12 +184,6 @@ impl PartialEq for Place {
 impl std::hash::Hash for Place {
     fn hash<H: std::hash::Hasher>(&self, state: &mut H) {
         self.identity().hash(state);
-    }
-}
-
-impl fmt::Display for Place {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(&located(&self.function, self.file.as_deref(), self.line))
     }
 }
 

@@ -6,17 +6,14 @@ use std::sync::Arc;
 
 use foldhash::HashMap;
 
-use super::costs::Costs;
-use super::data::Report;
-use super::lines::LineSums;
-use super::listing::{ListedLine, Listing};
+use super::functions::{FunctionTable, Row};
 use super::pattern::FunctionPatterns;
-use super::rows::Row;
+use super::sums::{Sums, largest_first, sum_by_frame};
 use crate::address::StaticAddress;
 use crate::diagnostic::{BinaryWarning, ReportWarning, WhyNoLines};
 use crate::files::{self, Input};
 use crate::image::Image;
-use crate::profile::{Frame, Function, Profile, add};
+use crate::profile::{Frame, Function, Profile, add, pair_by};
 use crate::{Hint, Warning};
 
 /// How many lines are shown before and after those that have code, for a heading and a brace.
@@ -25,6 +22,40 @@ const MARGIN: u32 = 2;
 const MAX_GAP: u32 = 200;
 /// At most this many of a function's addresses are looked up to find its lines.
 const MAX_PROBES: u64 = 2048;
+
+/// The lines of one function in one file.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct Listing {
+    /// The function's name.
+    pub name: Arc<str>,
+    /// The path of the source file when it was compiled.
+    pub file: Arc<str>,
+    /// What the function cost itself, for each of [`Report::metrics`](super::Report::metrics).
+    pub own: Vec<f64>,
+    /// What the function and its callees cost.
+    pub total: Vec<f64>,
+    /// How often the function was entered, if the profile counted calls.
+    pub calls: Option<i128>,
+    /// Its lines, in order. Where the file was not found, only those with a cost or a call.
+    pub lines: Vec<ListedLine>,
+}
+
+/// One line of a [`Listing`].
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct ListedLine {
+    /// The number of the line, from 1.
+    pub number: u32,
+    /// The text of the line, if the file was found.
+    pub text: Option<String>,
+    /// The cost of the samples that were in the line itself.
+    pub own: Vec<f64>,
+    /// The cost of the samples that have the line anywhere in their stack.
+    pub total: Vec<f64>,
+    /// How many calls the line made, if the profile counted calls.
+    pub calls: Option<i128>,
+}
 
 /// A function's name and a source file. A function and its inlined copies share one.
 type FunctionKey<'a> = (&'a Arc<str>, &'a Arc<str>);
@@ -50,67 +81,69 @@ struct FunctionLines<'a> {
     binary: Option<&'a Image>,
 }
 
-/// Lists each function of `report` that `pattern` matches, the costliest first.
-pub(super) fn list(report: &Report, pattern: &FunctionPatterns) -> Sources {
-    let profile = report.profile();
+/// Lists each function that `pattern` matches, the costliest first. Source files that have moved
+/// are looked for in `folders`.
+pub(super) fn list(
+    table: FunctionTable<'_>,
+    pattern: &FunctionPatterns,
+    folders: &[PathBuf],
+) -> Sources {
+    let (sides, profile) = (table.sides, table.sides.profile);
+    let has_calls = profile.arcs.is_some();
     let matches = pattern.match_each_function(profile);
-    let by_function = LineSums::new(report, |frame, _| key_of(profile, frame, &matches));
-    let by_line = LineSums::new(report, |frame, _| {
+    let (function_keys, by_function) =
+        sum_by_frame(sides, |frame, _| key_of(profile, frame, &matches));
+    let (line_keys, by_line) = sum_by_frame(sides, |frame, _| {
         key_of(profile, frame, &matches).zip(frame.line)
     });
-    let mut functions = lines_with_code(report, &matches);
-    for &(key, line) in &by_line.keys {
-        functions
-            .entry(key)
-            .or_default()
-            .calls_by_line
-            .entry(line)
-            .or_default();
+    let mut functions = lines_with_code(table, &matches);
+    for &(key, line) in &line_keys {
+        let function = functions.entry(key).or_default();
+        function.calls_by_line.entry(line).or_default();
     }
 
     let mut sources = Sources::default();
-    let zeros = vec![0.0; report.metrics().len()];
-    let costs =
-        |sums: &Costs, row: Option<usize>| row.map_or(&zeros[..], |row| &sums[row]).to_vec();
+    let zeros = vec![0.0; profile.metrics.len()];
+    let own_and_total = |sums: &Sums, row: Option<usize>| match row {
+        Some(row) => (sums.own(row).to_vec(), sums.total(row).to_vec()),
+        None => (zeros.clone(), zeros.clone()),
+    };
     for (key @ (name, file), function) in functions {
-        let text = sources.text(file, function.binary, &report.options.source_dirs);
+        let text = sources.text(file, function.binary, folders);
         let numbers = numbers_to_show(&function.calls_by_line, text);
         let lines = numbers.into_iter().map(|number| {
-            let row = by_line.keys.get_index_of(&(key, number));
+            let (own, total) = own_and_total(&by_line, line_keys.get_index_of(&(key, number)));
             let calls = function.calls_by_line.get(&number).copied();
             ListedLine {
                 number,
                 text: text.and_then(|text| text.get(number as usize - 1)).cloned(),
-                own: costs(&by_line.own, row),
-                total: costs(&by_line.total, row),
-                calls: report.has_calls().then(|| calls.unwrap_or(0)),
+                own,
+                total,
+                calls: has_calls.then(|| calls.unwrap_or(0)),
             }
         });
-        let row = by_function.keys.get_index_of(&key);
-        let mut total = costs(&by_function.total, row);
-        if report.has_calls() && !function.rows.is_empty() {
+        let (own, mut total) = own_and_total(&by_function, function_keys.get_index_of(&key));
+        if has_calls && !function.rows.is_empty() {
             // With no stacks, only the call graph knows what the callees cost.
             total.fill(0.0);
-            function
-                .rows
-                .iter()
-                .for_each(|row| add(&mut total, row.total));
+            for row in &function.rows {
+                add(&mut total, row.total);
+            }
         }
         let entries = function.rows.iter().filter_map(|row| row.calls).sum();
         let listing = Listing {
             name: Arc::clone(name),
             file: Arc::clone(file),
-            own: costs(&by_function.own, row),
+            own,
             total,
-            calls: report.has_calls().then_some(entries),
+            calls: has_calls.then_some(entries),
             lines: lines.collect(),
         };
         sources.listings.push(listing);
     }
-    let size = |listing: &Listing| listing.total[report.metric()].abs();
     sources
         .listings
-        .sort_by(|one, other| size(other).total_cmp(&size(one)));
+        .sort_by_key(|listing| largest_first(listing.total[sides.metric]));
     if sources.listings.is_empty() {
         sources
             .warnings
@@ -131,15 +164,15 @@ fn key_of<'a>(profile: &'a Profile, frame: &'a Frame, matches: &[bool]) -> Optio
 
 /// The lines and the calls of each function that `matches` marks, from its binary and from the arcs.
 fn lines_with_code<'a>(
-    report: &'a Report,
+    table: FunctionTable<'a>,
     matches: &[bool],
 ) -> BTreeMap<FunctionKey<'a>, FunctionLines<'a>> {
-    let profile = report.profile();
+    let profile = table.sides.profile;
     let mut functions = BTreeMap::<_, FunctionLines<'_>>::new();
-    for row in report
+    for row in table
         .ids()
         .filter(|id| matches[id.index()])
-        .map(|id| report.row(id))
+        .map(|id| table.row(id))
     {
         let binary = row
             .function
@@ -159,21 +192,21 @@ fn lines_with_code<'a>(
             .calls_by_line
             .extend(lines.into_iter().map(|line| (line, 0)));
     }
-    for (side, sign) in report.signed() {
-        for arc in side.arcs().unwrap_or_default() {
-            let site = arc.caller.map(|site| &side[site]);
-            if let Some((key, line)) =
-                site.and_then(|site| key_of(profile, site, matches).zip(site.line))
-            {
-                let calls = functions
-                    .entry(key)
-                    .or_default()
-                    .calls_by_line
-                    .entry(line)
-                    .or_default();
-                *calls += sign as i128 * i128::from(arc.calls);
-            }
-        }
+    let calls_by_line = |side: &'a Profile| {
+        side.arcs()
+            .unwrap_or_default()
+            .iter()
+            .filter_map(move |arc| {
+                let site = &side[arc.caller?];
+                Some((key_of(profile, site, matches).zip(site.line)?, arc.calls))
+            })
+    };
+    let old = table.sides.baseline.into_iter().flat_map(calls_by_line);
+    for ((key, line), pair) in pair_by(calls_by_line(profile), old, |&(line, _)| line) {
+        let function = functions.entry(key).or_default();
+        function
+            .calls_by_line
+            .insert(line, pair.growth(|&(_, calls)| calls));
     }
     functions
 }

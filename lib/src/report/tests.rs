@@ -2,7 +2,7 @@ use proptest::prelude::*;
 
 use super::*;
 use crate::format::gmon::tests::seeded;
-use crate::profile::{Builder, CallArc, LabelsId, Metric, Profile, Unit};
+use crate::profile::{Builder, CallArc, Function, LabelsId, Metric, Module, Profile, Unit};
 
 const FUNCTIONS: usize = 8;
 
@@ -105,4 +105,94 @@ fn a_large_cycle_with_several_callers_casts_doubt_on_their_totals() {
     assert!(shared.starts_with("<cycle 1> has 90% and 2 callers"));
     assert!(shared.contains("the totals of 2 and"));
     assert_eq!(doubt(&[(1, 3, 1), (1, 4, 9)]), None);
+}
+
+/// A profile like a gmon.out, of functions that each have a module, a name and a cost.
+fn of_modules(functions: &[(&str, &str, f64)]) -> Profile {
+    let (mut builder, _) = builder();
+    for &(path, name, cost) in functions {
+        let module = builder.module(Module {
+            path: path.into(),
+            build_id: None,
+        });
+        let function = builder.add_function(Function {
+            module: Some(module),
+            ..Function::named(name)
+        });
+        let frame = builder.add_frame(function);
+        builder.sample(&[frame], &[cost], LabelsId::NONE);
+    }
+    builder.arcs = Some(Vec::new());
+    builder.finish()
+}
+
+/// The name, the old cost and the new cost of each module.
+fn module_rows(new: &[(&str, &str, f64)], old: &[(&str, &str, f64)]) -> Vec<String> {
+    let report = report(of_modules(new), Some(of_modules(old)));
+    let modules = report.time_by_module().unwrap().modules;
+    let rows = modules.iter().map(|row| {
+        let change = row.change.unwrap();
+        format!(
+            "{} {} {}",
+            row.module.unwrap().name(),
+            change.old,
+            change.new
+        )
+    });
+    rows.collect()
+}
+
+#[test]
+fn the_old_cost_of_a_function_that_has_moved_stays_with_its_old_module() {
+    let old = [
+        ("old/app", "main", 1.0),
+        ("old/app", "parse", 10.0),
+        ("old/lib.so", "draw", 2.0),
+    ];
+    let new = [
+        ("new/app", "main", 1.0),
+        ("new/lib.so", "parse", 30.0),
+        ("new/lib.so", "draw", 2.0),
+    ];
+    assert_eq!(module_rows(&new, &old), ["lib.so 2 32", "app 11 1"]);
+}
+
+#[test]
+fn a_renamed_module_is_known_by_its_functions() {
+    let old = [
+        ("app-1", "main", 1.0),
+        ("app-1", "gone", 4.0),
+        ("plugin.so", "load", 2.0),
+    ];
+    let new = [("app-2", "main", 9.0)];
+    assert_eq!(module_rows(&new, &old), ["app-2 5 9", "plugin.so 2 0"]);
+}
+
+#[test]
+fn namesakes_that_cannot_be_told_apart_stay_in_their_modules() {
+    let side = |cost| {
+        [
+            ("a.so", "f", 1.0),
+            ("a.so", "f", cost),
+            ("b.so", "f", 4.0),
+            ("b.so", "f", 4.0),
+        ]
+    };
+    assert_eq!(
+        module_rows(&side(5.0), &side(2.0)),
+        ["a.so 3 6", "b.so 8 8"]
+    );
+}
+
+#[test]
+fn the_name_that_tells_a_function_from_its_namesake_picks_it_alone() {
+    let profile = of_modules(&[("a.so", "f", 1.0), ("b.so", "f", 2.0)]);
+    let all = report(profile.clone(), None);
+    assert_eq!(distinct_names(&all.functions()), ["f (b.so)", "f (a.so)"]);
+    let options = Options {
+        focus: Some("f (b.so)".into()),
+        ..Options::default()
+    };
+    let focused = Report::new(vec![profile], Vec::new(), options).unwrap();
+    assert_eq!(focused.total(), [2.0]);
 }

@@ -296,3 +296,26 @@ fn every_stub_that_objdump_names_has_that_name() {
         }
     }
 }
+
+#[test]
+fn a_change_that_rounds_to_zero_has_no_sign() {
+    // `rare` makes one call in a thousand of `work`, which has become a sample faster.
+    let build = |samples| {
+        Program::new([("often", 0), ("rare", 0), ("work", samples)]).calls([(0, 2, 999), (1, 2, 1)])
+    };
+    let scratch = build(200).saved();
+    scratch.write("old.out", build(201).profile());
+    let sides = format!(
+        "{} --baseline old.out --shift old.out=0",
+        Program::ARGUMENTS
+    );
+    let run = scratch
+        .gmonfix(&format!("report {sides} --top 0 --graph"))
+        .ok();
+    assert!(
+        !run.stdout.contains("-0.000") && !run.stdout.contains("-0.0%"),
+        "{}",
+        run.stdout
+    );
+    run.prints(" 0.000 s   0.0%         rare\n");
+}

@@ -326,3 +326,28 @@ fn mcount_and_its_helpers_are_not_among_the_programs_functions() {
     assert_eq!(report["modules"][0]["self"]["samples"], 70);
     assert_eq!(value(&report, "__fentry__", "self", "samples"), 10.0);
 }
+
+#[test]
+fn a_module_has_one_row_though_a_function_of_it_ran_only_in_the_baseline() {
+    let scratch = recording(0);
+    for (run, function, samples) in [("old", "alpha", 300), ("new", "beta", 500)] {
+        let bins = [
+            Bins::single(HOST + address(&scratch, "sampled", function) + 20, samples),
+            Bins::single(SYSTEM + 0x10, 100),
+        ];
+        scratch.write(&format!("{run}.out"), GmonBuilder::new(8).gnu(&bins, &[]));
+        scratch.write(&format!("{run}.maps"), scratch.read("prof/gmon.7.maps"));
+    }
+    let report = report(&scratch, "new.out --baseline old.out --metric samples");
+    let rows = report["modules"].as_array().unwrap().iter();
+    let rows = rows.map(|row| {
+        format!(
+            "{} {} {}",
+            row["name"], row["change"]["old"], row["change"]["new"]
+        )
+    });
+    assert_eq!(
+        Vec::from_iter(rows),
+        [r#""sampled" 300 500"#, r#""ntdll.dll" 100 100"#]
+    );
+}

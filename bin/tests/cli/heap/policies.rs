@@ -115,7 +115,7 @@ fn a_series_gives_each_group_over_time() {
 }
 
 #[test]
-fn a_long_series_has_a_row_for_each_dump_in_the_order_of_their_numbers() {
+fn a_long_series_is_in_the_order_of_the_numbers_of_its_dumps() {
     let scratch = sample();
     for number in 1..=10 {
         let dump = if number < 10 {
@@ -125,9 +125,12 @@ fn a_long_series_has_a_row_for_each_dump_in_the_order_of_their_numbers() {
         };
         scratch.write(&format!("d.{number}"), scratch.read(dump));
     }
-    let run = scratch.gmonfix("report d.1 d.10 d.2 d.3 d.4 d.5 d.9 --policy components.policy");
-    run.ok()
-        .prints(" 90,112 B  d.9\n163,840 B  10,240 B  3,200 B     177,280 B  d.10\n");
+    let series = "report d.1 d.10 d.2 d.3 d.4 d.5 d.9 --policy components.policy";
+    let text = scratch.gmonfix(series).ok();
+    text.prints("#1  d.1\n#2  d.2\n#4  d.4\n#5  d.5\n#7  d.10\n")
+        .prints("+87,168 B  90,112 B  90,112 B  90,112 B  90,112 B  177,280 B  (all groups)\n");
+    let csv = scratch.gmonfix(&format!("{series} --format csv")).ok();
+    csv.prints("d.9,,90112,0,0,0\nd.10,,163840,10240,3200,0\n");
 }
 
 #[test]

@@ -1,7 +1,6 @@
 //! The layout of gprof's flat profile and call graph, which other tools parse.
 
 mod flat;
-
 mod line;
 mod page;
 mod plan;
@@ -11,7 +10,7 @@ use std::io::{self, Write};
 use std::sync::OnceLock;
 
 use crate::profile::{CALLS, FunctionId, Unit};
-use crate::report::Report;
+use crate::report::{Report, distinct_names};
 use crate::text::printable;
 
 pub(super) fn write(report: &Report, out: &mut dyn Write) -> io::Result<()> {
@@ -57,26 +56,23 @@ impl<'a> Listing<'a> {
             _ => (&*shown.name, 1.0),
         };
         let graph = report.graph();
-        let mut rows = Vec::with_capacity(report.profile().functions.len());
-        rows.extend(report.ids().map(|id| report.row(id)));
-        let entries = rows
-            .iter()
-            .zip(Report::distinct_names(&rows))
-            .map(|(row, name)| {
-                let recursion = graph.callees(row.id).filter(|edge| edge.callee == row.id);
-                let recursive_calls = recursion.map(|edge| edge.calls).sum();
-                Entry {
-                    id: row.id,
-                    name: match printable(&name) {
-                        Cow::Owned(escaped) => escaped.into(),
-                        Cow::Borrowed(_) => name,
-                    },
-                    own: row.own[metric] * scale,
-                    children: (row.total[metric] - row.own[metric]).max(0.0) * scale,
-                    calls: row.calls.unwrap_or(0) - recursive_calls,
-                    recursive_calls,
-                }
-            });
+        let table = report.function_table();
+        let rows = Vec::from_iter(table.ids().map(|id| table.row(id)));
+        let entries = rows.iter().zip(distinct_names(&rows)).map(|(row, name)| {
+            let recursion = graph.callees(row.id).filter(|edge| edge.callee == row.id);
+            let recursive_calls = recursion.map(|edge| edge.calls).sum();
+            Entry {
+                id: row.id,
+                name: match printable(&name) {
+                    Cow::Owned(escaped) => escaped.into(),
+                    Cow::Borrowed(_) => name,
+                },
+                own: row.own[metric] * scale,
+                children: (row.total[metric] - row.own[metric]).max(0.0) * scale,
+                calls: row.calls.unwrap_or(0) - recursive_calls,
+                recursive_calls,
+            }
+        });
         Self {
             report,
             unit,

@@ -1,6 +1,6 @@
 //! Costs as a column for each metric, which is smaller than rows are and parses faster.
 
-use crate::report::Number;
+use crate::profile::Number;
 
 /// Costs that callers share have 17 digits, which would be most of a large page.
 const SIGNIFICANT_DIGITS: i32 = 7;

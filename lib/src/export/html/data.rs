@@ -9,9 +9,11 @@ use super::functions::{CallEdges, FunctionColumns};
 use super::places::{LineEntry, ListingEntry, SiteEntry};
 use super::stacks::StackTable;
 use crate::Warning;
-use crate::export::abridge::shorter_forms;
+use crate::export::abridge::elided;
 use crate::export::stack_namer::StackNamer;
-use crate::report::{Number, Report, Row, Series};
+use crate::profile::Number;
+use crate::report::groups::Groups;
+use crate::report::{Report, Row, Series};
 
 /// How many sites a chart of a series tells apart.
 const USUAL_TRACKS: usize = 12;
@@ -38,8 +40,7 @@ pub(super) struct PageData<'a, Leaks> {
     sites: Vec<SiteEntry>,
     lines: Vec<LineEntry>,
     listings: Vec<ListingEntry<'a>>,
-    #[cfg(feature = "policy")]
-    policy: Option<&'a crate::report::groups::Groups>,
+    policy: Option<&'a Groups>,
     series: Option<Cow<'a, Series>>,
     /// The stacks of each dump of the series, if they were kept.
     dumps: Vec<StackTable>,
@@ -58,13 +59,13 @@ struct MetricEntry<'a> {
 impl<'a, Leaks> PageData<'a, Leaks> {
     pub(super) fn new(report: &'a Report, warnings: &'a [Warning], leaks: Option<Leaks>) -> Self {
         let rows = report.functions();
-        let positions = report.positions(&rows);
+        let positions = report.function_table().positions(&rows);
         let mut namer = StackNamer::new(report, &rows);
         let dumps = report
             .series()
             .map(|series| StackTable::of_dumps(&series.stacks, &rows, &mut namer));
         let stacks = StackTable::of_report(report, &mut namer);
-        let first_marker = namer.first_marker();
+        let first_marker = namer.function_names.len();
         let names = namer.into_names();
         let shorter_names = names.iter().map(|name| shorter_forms(name)).enumerate();
         Self {
@@ -88,8 +89,7 @@ impl<'a, Leaks> PageData<'a, Leaks> {
             sites: SiteEntry::all(report, &positions),
             lines: LineEntry::all(report, &positions),
             listings: ListingEntry::all(report),
-            #[cfg(feature = "policy")]
-            policy: report.groups.as_ref(),
+            policy: report.by_policy(),
             series: charted_series(report),
             dumps: dumps.unwrap_or_default(),
             leaks,
@@ -116,7 +116,7 @@ fn charted_series(report: &Report) -> Option<Cow<'_, Series>> {
 }
 
 fn metrics_of(report: &Report) -> Vec<MetricEntry<'_>> {
-    let totals = Vec::from_iter(report.signed().map(|(profile, _)| profile.totals()));
+    let totals = Vec::from_iter(report.sides().profiles().map(|side| side.totals()));
     let metrics = report.metrics().iter().enumerate();
     metrics
         .map(|(column, metric)| MetricEntry {
@@ -126,4 +126,15 @@ fn metrics_of(report: &Report) -> Vec<MetricEntry<'_>> {
             old: totals.get(1).map(|old| Number(old[column])),
         })
         .collect()
+}
+
+/// The ever shorter forms of `name`, for a reader whose room is not known yet.
+fn shorter_forms(name: &str) -> Vec<String> {
+    if !name.contains(['<', '(']) {
+        return Vec::new();
+    }
+    let mut forms = vec![elided(name, 1), elided(name, 0)];
+    forms.dedup();
+    forms.retain(|form| form.len() < name.len());
+    forms
 }

@@ -6,7 +6,8 @@ use serde::Serialize;
 
 use super::columns::{MetricColumns, by_metric};
 use crate::gmon::is_profiler_function;
-use crate::report::{Number, Report, Row};
+use crate::profile::Number;
+use crate::report::{Report, Row};
 
 /// What the table of modules calls `mcount`, its helpers and the recorder.
 const PROFILER: &str = "(profiling itself)";
@@ -22,30 +23,39 @@ pub(super) struct FunctionColumns<'a> {
     /// How much of a change in the first metric shown could be chance. It is empty with no baseline.
     noise: Vec<Number>,
     calls: Vec<i128>,
-    /// `module` and `file` are positions in `paths`.
+    /// `module`, `old_module` and `file` are positions in `paths`.
     module: Vec<usize>,
+    /// The module that the function was in in the baseline. It is empty with no baseline.
+    old_module: Vec<usize>,
     file: Vec<usize>,
     paths: Vec<&'a str>,
 }
 
 impl<'a> FunctionColumns<'a> {
-    pub(super) fn new(report: &Report, rows: &[Row<'a>]) -> Self {
+    pub(super) fn new(report: &'a Report, rows: &[Row<'a>]) -> Self {
         let metrics = report.metrics().len();
         let mut paths = IndexSet::<&str, RandomState>::default();
-        let (mut module, mut file) = (Vec::new(), Vec::new());
+        let (mut module, mut old_module, mut file) = (Vec::new(), Vec::new(), Vec::new());
         for row in rows {
-            let module_name = if report.has_calls() && is_profiler_function(&row.function.name) {
-                PROFILER
-            } else {
-                row.module.map_or("", |module| module.name())
-            };
-            module.push(paths.insert_full(module_name).0);
+            let is_profiler = report.has_calls() && is_profiler_function(&row.function.name);
+            for (side, column) in report
+                .sides()
+                .profiles()
+                .zip([&mut module, &mut old_module])
+            {
+                let name = side[row.id].module.map_or("", |module| side[module].name());
+                column.push(
+                    paths
+                        .insert_full(if is_profiler { PROFILER } else { name })
+                        .0,
+                );
+            }
             let file_name = row.function.file.as_deref().unwrap_or_default();
             file.push(paths.insert_full(file_name).0);
         }
-        let old_own = rows.iter().filter_map(|row| report.own_in_baseline(row));
+        let old_own = rows.iter().filter_map(|row| row.old);
         let old_metrics = if report.is_difference() { metrics } else { 0 };
-        let changes = rows.iter().filter_map(|row| report.change(row));
+        let changes = rows.iter().filter_map(|row| row.change);
         Self {
             own: by_metric(rows.iter().map(|row| row.own), metrics),
             total: by_metric(rows.iter().map(|row| row.total), metrics),
@@ -53,6 +63,7 @@ impl<'a> FunctionColumns<'a> {
             noise: changes.map(|change| Number(change.noise)).collect(),
             calls: rows.iter().filter_map(|row| row.calls).collect(),
             module,
+            old_module,
             file,
             paths: paths.into_iter().collect(),
         }

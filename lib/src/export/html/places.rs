@@ -2,7 +2,8 @@
 
 use serde::Serialize;
 
-use crate::report::{Number, Report};
+use crate::profile::Number;
+use crate::report::Report;
 use crate::text::file_name;
 
 /// The most sites, and the most lines, that a page has. The costliest come first.
@@ -39,7 +40,7 @@ impl SiteEntry {
                     .host
                     .is_some_and(|host| report.profile()[host].name != site.name),
                 total: numbers(&site.total),
-                old: numbers(&site.old),
+                old: numbers(&site.old.unwrap_or_default()),
             })
             .collect()
     }

@@ -6,7 +6,8 @@ use indexmap::IndexMap;
 use serde::Serialize;
 
 use super::columns::{MetricColumns, by_metric};
-use crate::export::stack_namer::{DEEPEST_DRAWN, StackNamer, shown_labels};
+use crate::export::stack_namer::{StackNamer, shown_labels};
+use crate::export::svg::DEEPEST_DRAWN;
 use crate::profile::add;
 use crate::report::{CALLERS_OMITTED, DumpStacks, Report, Row};
 
@@ -67,9 +68,10 @@ impl StackTable {
         let mut positions: HashMap<&str, u32> = names.zip(0..rows.len() as u32).rev().collect();
         let functions = kept.stacks.iter().flat_map(|named| &named.functions);
         for name in functions.filter(|name| !DumpStacks::is_marker(name)) {
-            positions
-                .entry(name)
-                .or_insert_with(|| namer.add_function(name));
+            positions.entry(name).or_insert_with(|| {
+                namer.function_names.push(name.to_string().into());
+                namer.function_names.len() as u32 - 1
+            });
         }
         let mut stacks = Vec::new();
         for named in &kept.stacks {

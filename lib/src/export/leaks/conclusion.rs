@@ -6,7 +6,7 @@ use indexmap::IndexMap;
 
 use crate::heap::Tally;
 use crate::leak::{Growth, MemoryUse, OwnerGrowth, Scan, Verdict};
-use crate::text::counted;
+use crate::text::{counted, rounded_size};
 
 /// Free memory or overhead of less than this is not worth a sentence. Every process has some.
 const NOTABLE_MEMORY: u64 = 8 << 20;
@@ -206,30 +206,4 @@ fn size_and_count(tally: Tally) -> String {
         rounded_size(tally.bytes),
         counted(tally.blocks, "block")
     )
-}
-
-/// A size as a sentence gives it: `312 B`, `1.9 MiB`, `193 MiB`.
-pub(super) fn rounded_size(bytes: u64) -> String {
-    const UNITS: [&str; 5] = ["B", "KiB", "MiB", "GiB", "TiB"];
-    /// A smaller number is still below ten when it is rounded to one decimal.
-    const LEAST_WITHOUT_DECIMAL: f64 = 9.95;
-    let (mut size, mut unit) = (bytes as f64, 0);
-    while size.round() >= 1024.0 && unit + 1 < UNITS.len() {
-        size /= 1024.0;
-        unit += 1;
-    }
-    let decimals = usize::from(unit > 0 && size < LEAST_WITHOUT_DECIMAL);
-    format!("{size:.decimals$} {}", UNITS[unit])
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn a_size_that_rounds_up_is_written_as_the_larger_one_would_be() {
-        let sizes = [0, 1023, 1024, (10 << 10) - 1, 1023 << 10, (1 << 20) - 1];
-        let expected = ["0 B", "1023 B", "1.0 KiB", "10 KiB", "1023 KiB", "1.0 MiB"];
-        assert_eq!(sizes.map(rounded_size), expected);
-    }
 }

@@ -3,14 +3,13 @@
 use std::io::{self, Write};
 
 use super::chain::write_chain;
-use super::conclusion::rounded_size;
 use super::document::{GroupEntry, LeakDocument, is_filtered, needs_report_by_function};
 use super::retained::retained_table;
 use crate::Hint;
 use crate::export::table::Table;
 use crate::heap::Tally;
 use crate::leak::{Coverage, Growth};
-use crate::text::{grouped, printable};
+use crate::text::{grouped, printable, rounded_size};
 
 // The number of rows that a table has, unless the options say otherwise.
 const USUAL_GROUPS: usize = 20;

@@ -82,7 +82,7 @@ impl<'a> ChangeColumns<'a> {
         let changes = rows.clone().filter_map(|(_, change)| change);
         let sizes = Column::new(report, changes.flat_map(|change| [change.old, change.new]));
         let costs = Column::new(report, rows.map(|(cost, _)| cost));
-        let unit = sizes.beside(costs);
+        let unit = sizes.finer_of(costs);
         Self { report, unit }
     }
 

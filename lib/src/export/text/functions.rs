@@ -6,7 +6,7 @@ use super::comparison::ChangeColumns;
 use super::rest;
 use crate::export::amounts::{Column, calls, share};
 use crate::export::table::Table;
-use crate::report::{Report, Row, Sort};
+use crate::report::{Report, Row, Sort, distinct_names};
 use crate::text::listed;
 
 /// How many functions with no cost of their own the default table of a gmon.out has, for the sake
@@ -24,11 +24,12 @@ pub(super) fn write<'a>(
     out: &mut dyn Write,
 ) -> io::Result<Vec<Row<'a>>> {
     let metric = report.metric();
-    let mut ids = report.notable_ids();
+    let functions = report.function_table();
+    let mut ids = functions.notable_ids();
     let left_out: foldhash::HashSet<_> = profiler.iter().map(|row| row.id).collect();
     ids.retain(|id| !left_out.contains(id));
     let count = ids.len();
-    let mut rows = report.first_rows(ids, report.options.sort, most);
+    let mut rows = functions.first_rows(ids, report.options.sort, most);
     drop_costless_rows(report, &mut rows);
     if rows.is_empty() {
         return Ok(rows);
@@ -68,12 +69,9 @@ fn drop_costless_rows(report: &Report, rows: &mut Vec<Row<'_>>) {
 /// The columns for the self cost of `rows`, in a unit that suits their totals too.
 fn columns<'a>(report: &'a Report, rows: &[Row<'_>]) -> ChangeColumns<'a> {
     let metric = report.metric();
-    let mut own = ChangeColumns::new(
-        report,
-        rows.iter().map(|row| (row.own[metric], report.change(row))),
-    );
+    let mut own = ChangeColumns::new(report, rows.iter().map(|row| (row.own[metric], row.change)));
     let totals = Column::new(report, rows.iter().map(|row| row.total[metric]));
-    own.unit = own.unit.beside(totals);
+    own.unit = own.unit.finer_of(totals);
     own
 }
 
@@ -83,8 +81,8 @@ fn table(report: &Report, rows: &[Row<'_>], own: &ChangeColumns<'_>) -> Table {
     heading.extend(["total", "%"]);
     heading.extend(report.has_calls_column().then_some("calls"));
     let mut table = Table::new(heading, "function");
-    for (row, name) in rows.iter().zip(Report::distinct_names(rows)) {
-        let mut cells = own.cells(row.own[metric], report.change(row));
+    for (row, name) in rows.iter().zip(distinct_names(rows)) {
+        let mut cells = own.cells(row.own[metric], row.change);
         cells.extend([
             own.unit.amount(row.total[metric]),
             share(report, row.total[metric]),

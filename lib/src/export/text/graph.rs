@@ -6,10 +6,10 @@ use crate::export::amounts::{Column, calls, share};
 use crate::export::table::Table;
 use crate::profile::FunctionId;
 use crate::report::graph::Edge;
-use crate::report::{Cycle, Report, Row};
+use crate::report::{Cycle, Report, Row, distinct_names};
 use crate::text::{counted, listed};
 
-/// A function has at most `most` of each shown.
+/// Writes the callers and the callees of each of `rows`, at most `most` of each, and then the cycles.
 pub(super) fn write(
     report: &Report,
     rows: &[Row<'_>],
@@ -28,8 +28,8 @@ pub(super) fn write(
             "call graph",
         ),
     };
-    for (row, name) in rows.iter().zip(Report::distinct_names(rows)) {
-        page.note("");
+    for (row, name) in rows.iter().zip(distinct_names(rows)) {
+        page.table.continue_row("");
         let name = page.with_cycle(&name, row.id);
         page.row(Some(row.total[metric]), row.calls.unwrap_or(0), &name);
         let outside = graph.calls_from_outside(row.id);
@@ -46,6 +46,7 @@ pub(super) fn write(
     page.table.write(out, report.options.width)
 }
 
+/// The table of the call graph, as it is filled.
 struct Page<'a> {
     report: &'a Report,
     amounts: Column<'a>,
@@ -65,10 +66,6 @@ impl<'a> Page<'a> {
         self.table.row(cells.into_iter().take(self.columns), text);
     }
 
-    fn note(&mut self, text: &str) {
-        self.row(None, 0, text);
-    }
-
     fn with_cycle(&self, name: &str, function: FunctionId) -> String {
         match self.report.cycle_of(function) {
             Some(number) => format!("{name} <cycle {number}>"),
@@ -76,6 +73,7 @@ impl<'a> Page<'a> {
         }
     }
 
+    /// Adds a row for each of the costliest `edges`, which is named after its `other_end`.
     fn edges(
         &mut self,
         direction: &str,
@@ -93,10 +91,12 @@ impl<'a> Page<'a> {
             self.row(cost, edge.calls, &format!("  {direction} {name}{kind}"));
         }
         if let Some(more @ 1..) = edges.len().checked_sub(self.most) {
-            self.note(&format!("  {direction} {}", counted(more as u64, "other")));
+            self.table
+                .continue_row(&format!("  {direction} {}", counted(more as u64, "other")));
         }
     }
 
+    /// Adds a row for each of the costliest cycles as a whole.
     fn cycles(&mut self) {
         let report = self.report;
         let mut cycles = report.cycles();
@@ -105,11 +105,12 @@ impl<'a> Page<'a> {
         for cycle in cycles.iter().take(self.most) {
             let names = cycle.members.iter().map(|&at| &report.profile()[at].name);
             let text = format!("<cycle {}>: {}", cycle.number, listed(names, self.most));
-            self.note("");
+            self.table.continue_row("");
             self.row(Some(total(cycle)), cycle.calls, &text);
         }
         if let Some(more @ 1..) = cycles.len().checked_sub(self.most) {
-            self.note(&format!("and {}", counted(more as u64, "more cycle")));
+            self.table
+                .continue_row(&format!("and {}", counted(more as u64, "more cycle")));
         }
     }
 }

@@ -6,7 +6,6 @@ use super::rest;
 use crate::export::amounts::{Column, calls, share};
 use crate::export::table::Table;
 use crate::profile::libraries::{is_standard_module, is_standard_source};
-use crate::report::blocks::blocks;
 use crate::report::{LineCost, Report, Sort, located};
 
 /// Writes at most `most` lines, with their own and their total cost.
@@ -20,7 +19,7 @@ pub(super) fn write(report: &Report, most: usize, out: &mut dyn Write) -> io::Re
     }
     let owns = Column::new(report, shown.iter().map(|line| line.own[metric]));
     let totals = Column::new(report, shown.iter().map(|line| line.total[metric]));
-    let unit = owns.beside(totals);
+    let unit = owns.finer_of(totals);
     let mut table = Table::new(["self", "%", "total", "%"], "line");
     for line in &shown {
         let mut name = located(&line.function.name, line.file, line.line);
@@ -91,7 +90,7 @@ pub(super) fn write_basic_blocks(
     most: usize,
     out: &mut dyn Write,
 ) -> io::Result<()> {
-    let blocks = blocks(report);
+    let blocks = report.basic_blocks();
     if blocks.is_empty() {
         return Ok(());
     }

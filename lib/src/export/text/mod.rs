@@ -3,6 +3,7 @@
 mod comparison;
 mod functions;
 mod graph;
+mod groups;
 mod lines;
 mod modules;
 mod rest;
@@ -27,15 +28,13 @@ pub(super) fn write(report: &Report, out: &mut dyn Write) -> io::Result<()> {
     let most = options.most_rows(USUAL_ROWS);
     // A view that was asked for takes the place of the usual tables.
     let mut has_own_view = !report.listings().is_empty();
-    #[cfg(feature = "policy")]
-    if let Some(groups) = &report.groups {
-        writeln!(out)?;
-        super::groups::text(groups, report.series(), out)?;
-        has_own_view = options.top.is_none();
-    }
-    if let Some(over_time) = report.series().filter(|_| !options.has_policy()) {
+    if let Some(over_time) = report.series() {
         series::write(report, over_time, most, out)?;
         has_own_view = true;
+    }
+    if let Some(by_policy) = report.by_policy() {
+        groups::write(report, by_policy, out)?;
+        has_own_view = options.top.is_none();
     }
     source::write(report, out)?;
     if has_own_view && !options.graph && !options.lines {

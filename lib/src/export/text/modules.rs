@@ -2,8 +2,9 @@
 
 use std::io::{self, Write};
 
+use super::comparison::ChangeColumns;
 use super::rest;
-use crate::export::amounts::{Column, amount, share};
+use crate::export::amounts::{amount, share};
 use crate::export::table::Table;
 use crate::report::{ModuleCost, Report, TimeByModule};
 use crate::text::{listed, printable};
@@ -25,18 +26,19 @@ pub(super) fn write(
         return Ok(());
     }
     let (shown, others) = costs.split_at(most.min(costs.len()));
-    let column = Column::new(report, shown.iter().map(|cost| own(cost)));
-    let mut table = Table::new(["self", "%"], "module");
+    let columns = ChangeColumns::new(report, shown.iter().map(|cost| (own(cost), cost.change)));
+    let mut table = Table::new(columns.heading("self"), "module");
     for cost in shown {
-        let cells = [column.amount(own(cost)), share(report, own(cost))];
         table.row(
-            cells,
+            columns.cells(own(cost), cost.change),
             cost.module.map_or("(no module)", |module| module.name()),
         );
     }
     writeln!(out)?;
     table.write(out, report.options.width)?;
-    let left = column.amount_if_any(others.iter().map(|cost| own(cost)).sum());
+    let left = columns
+        .unit
+        .amount_if_any(others.iter().map(|cost| own(cost)).sum());
     rest::write(report, others.len(), "more module", left, out)
 }
 

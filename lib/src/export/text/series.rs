@@ -1,46 +1,41 @@
-//! Sites or functions over time.
+//! Groups, sites or functions over time.
 
 use std::io::{self, Write};
+use std::iter::once;
 
-use super::rest;
-use crate::export::amounts::{Column, caption, signed};
+use super::{groups, rest};
+use crate::export::amounts::{Column, signed};
 use crate::export::table::Table;
-use crate::report::{Report, Series};
-use crate::text::{counted, printable};
+use crate::profile::Unit;
+use crate::report::{Point, Report, Series, Track};
+use crate::text::{counted, file_name, printable};
 
 /// As many columns of dumps as fit a terminal beside the names.
 const MAX_DUMPS: usize = 5;
 /// A total that is this many times that of both the first dump and the last is pointed out.
 const NOTABLE_PEAK: f64 = 1.5;
 
-/// Writes a row for each of the `most` tracks that grew the most, and a column for each of a few
-/// dumps from the first to the last.
+/// Writes a row for each group of a policy, or else for each of the `most` sites or functions that
+/// grew the most. It has a column for each of a few dumps from the first to the last.
 pub(super) fn write(
     report: &Report,
     series: &Series,
     most: usize,
     out: &mut dyn Write,
 ) -> io::Result<()> {
-    let count = series.points.len();
-    let total = series.sum(&series.groups, "(all)");
+    let (kind, all, most) = if report.options.has_policy() {
+        ("group", groups::ALL, usize::MAX)
+    } else if report.has_calls() {
+        ("function", "(all)", most)
+    } else {
+        ("site", "(all)", most)
+    };
+    let total = series.sum(&series.groups, all);
     let peak = peak_between_the_ends(&total.values);
-    let points = points_to_show(count, peak);
     let shown = || series.groups.iter().take(most).chain([&total]);
     let sizes = Column::new(report, shown().flat_map(|track| &track.values).copied());
-    let growths = Column::new(report, shown().map(|track| track.growth()));
-    let unit = sizes.beside(growths);
-    let dumps = counted(count as u64, "dump");
-    match series.groups.first().filter(|first| first.growth() > 0.0) {
-        Some(first) => {
-            let growth = unit.size(first.growth());
-            writeln!(
-                out,
-                "over {dumps}, {} grew the most, by {growth}",
-                printable(&first.name)
-            )?;
-        }
-        None => writeln!(out, "over {dumps}, nothing grew")?,
-    }
+    let unit = sizes.finer_of(Column::new(report, shown().map(Track::growth)));
+    writeln!(out, "{}", printable(&conclusion(series, unit)))?;
     if let Some(peak) = peak {
         writeln!(
             out,
@@ -50,31 +45,59 @@ pub(super) fn write(
         )?;
     }
 
+    // Dumps are numbered, since their names are long and differ only at the end.
+    let points = points_to_show(series.points.len(), peak);
+    let numbers = || points.iter().map(|point| format!("#{}", point + 1));
     writeln!(out)?;
-    for &point in &points {
+    for (number, &point) in numbers().zip(&points) {
         writeln!(
             out,
-            "#{}  {}",
-            point + 1,
+            "{number}  {}",
             printable(&caption(series, &series.points[point]))
         )?;
     }
-    let numbers = points.iter().map(|point| format!("#{}", point + 1));
-    let kind = if report.has_calls() {
-        "function"
-    } else {
-        "site"
-    };
-    let mut table = Table::new(["growth".to_owned()].into_iter().chain(numbers), kind);
+    let mut table = Table::new(once("growth".to_owned()).chain(numbers()), kind);
     for track in shown() {
         let growth = signed(unit.size(track.growth()), track.growth(), true);
         let values = points.iter().map(|&point| unit.size(track.values[point]));
-        table.row([growth].into_iter().chain(values), &track.name);
+        table.row(once(growth).chain(values), &track.name);
+    }
+    for Track { name, values } in &series.figures {
+        let values = points
+            .iter()
+            .map(|&point| groups::figure_text(name, values[point]));
+        table.row(
+            once(String::new()).chain(values),
+            &format!("{name} (figure)"),
+        );
     }
     writeln!(out)?;
     table.write(out, report.options.width)?;
     let others = series.groups.len().saturating_sub(most);
     rest::write(report, others, &format!("more {kind}"), None, out)
+}
+
+/// The sentence that says what grew the most.
+fn conclusion(series: &Series, unit: Column<'_>) -> String {
+    let dumps = counted(series.points.len() as u64, "dump");
+    let grown = series.groups.iter().filter(|track| track.growth() > 0.0);
+    match grown.min_by(|one, other| other.growth().total_cmp(&one.growth())) {
+        Some(track) => format!(
+            "over {dumps}, {} grew the most, by {}",
+            track.name,
+            unit.size(track.growth())
+        ),
+        None => format!("over {dumps}, nothing grew"),
+    }
+}
+
+/// What to call one dump of a series: its file name, and the time since the first.
+fn caption(series: &Series, point: &Point) -> String {
+    let name = file_name(&point.name);
+    match point.time.zip(series.points[0].time) {
+        Some((time, start)) => format!("{name}  at {}", Unit::Seconds.format(time - start)),
+        None => name.to_owned(),
+    }
 }
 
 /// The position of the largest of `totals`, if it is well above both ends. The growth then says

@@ -2,6 +2,8 @@
 
 use std::io::{self, Write};
 
+use unicode_width::UnicodeWidthChar;
+
 use super::rest;
 use crate::export::amounts::{Column, amount, calls};
 use crate::export::table::Table;
@@ -72,12 +74,14 @@ fn table(report: &Report, listing: &Listing) -> Table {
 fn without_tabs(text: &str) -> String {
     let (mut expanded, mut column) = (String::new(), 0);
     for character in text.chars() {
-        let (shown, width) = match character {
-            '\t' => (' ', TAB_WIDTH - column % TAB_WIDTH),
-            other => (other, 1),
-        };
-        expanded.extend(std::iter::repeat_n(shown, width));
-        column += width;
+        if character == '\t' {
+            let spaces = TAB_WIDTH - column % TAB_WIDTH;
+            expanded.push_str(&" ".repeat(spaces));
+            column += spaces;
+        } else {
+            expanded.push(character);
+            column += character.width().unwrap_or(1);
+        }
     }
     expanded
 }

@@ -95,7 +95,7 @@ fn series(
 
     let mut profiles = Vec::new();
     for (snapshot, samples) in snapshots.iter().zip(sample_ranges) {
-        let mut excerpt = builder.excerpt(samples);
+        let mut excerpt = crate::profile::excerpt(&builder, samples);
         describe_snapshot(&mut excerpt, snapshot);
         let mut profile = excerpt.finish();
         profile.name = format!("{}, snapshot {}", profile.name, snapshot.number);

@@ -1,72 +1,44 @@
 //! A graph from call counts. As in gprof, every call of a function is taken to cost the same, and
 //! a cycle counts as one function.
 
-use super::{Graph, Link, links_in_stacks, positions_by_key};
+use super::{Graph, Link, positions_by_key};
 use crate::profile::{CallArc, FunctionId, Profile};
-use crate::report::costs::{Costs, sums_from_zero};
+use crate::report::sums::Costs;
 
-impl Graph {
-    pub(in crate::report) fn of_arcs(profile: &Profile) -> Self {
-        // The only stacks here are those of inlined code.
-        let (mut links, mut costs) = links_in_stacks(profile);
-        for link in &mut links {
-            link.is_inlined = true;
+/// Adds to `costs`, which has a row for each link, the link's share of its callee's total.
+pub(super) fn share_totals_among_callers(
+    graph: &Graph,
+    profile: &Profile,
+    mut costs: Costs,
+) -> Costs {
+    let (cycles, entered) = (graph.cycles(), graph.calls_into_units());
+
+    let mut totals = Costs::zeros(entered.len(), costs.width());
+    for sample in profile.samples() {
+        if let Some(outermost) = profile.functions_of(sample.stack).next_back() {
+            totals.add(cycles.unit_of(outermost), sample.values, 1.0);
         }
-        let outside_calls = add_links_of_arcs(profile, &mut links);
-        costs.grow_to(links.len());
-        let mut graph = Self::new(profile.functions.len(), links, costs);
-        graph.outside_calls = summed(outside_calls);
-        let inlined_costs = std::mem::replace(&mut graph.costs, Costs::zeros(0, 0));
-        graph.costs = graph.propagated(profile, inlined_costs);
-        graph
     }
-
-    /// How often each unit was entered from outside itself.
-    pub(crate) fn calls_into_units(&self) -> Vec<i128> {
-        let cycles = self.cycles();
-        let mut entered = sums_from_zero(cycles.units().len());
-        for &(callee, calls) in &self.outside_calls {
-            entered[cycles.unit_of(callee)] += calls;
+    // A unit comes after those that it calls, so a callee's total is complete before it is shared out.
+    let callers = graph.links.iter().map(|link| cycles.unit_of(link.caller));
+    for position in positions_by_key(entered.len(), callers) {
+        let link = &graph.links[position as usize];
+        let [caller, callee] = [link.caller, link.callee].map(|end| cycles.unit_of(end));
+        if caller != callee && link.calls > 0 {
+            let (row, share) = (
+                link.row as usize,
+                link.calls as f64 / entered[callee] as f64,
+            );
+            costs.add(row, &totals[callee], share);
+            totals.add(caller, &costs[row], 1.0);
         }
-        for link in &self.links {
-            if cycles.unit_of(link.caller) != cycles.unit_of(link.callee) {
-                entered[cycles.unit_of(link.callee)] += link.calls;
-            }
-        }
-        entered
     }
-
-    /// The costs of the links, with each unit's total shared among its callers.
-    fn propagated(&self, profile: &Profile, mut costs: Costs) -> Costs {
-        let (cycles, entered) = (self.cycles(), self.calls_into_units());
-
-        let mut totals = Costs::zeros(entered.len(), costs.width());
-        for sample in profile.samples() {
-            if let Some(outermost) = profile.functions_of(sample.stack).next_back() {
-                totals.add(cycles.unit_of(outermost), sample.values, 1.0);
-            }
-        }
-        // A unit comes after those that it calls, so a callee's total is complete before it is shared out.
-        let callers = self.links.iter().map(|link| cycles.unit_of(link.caller));
-        for position in positions_by_key(entered.len(), callers) {
-            let link = &self.links[position as usize];
-            let [caller, callee] = [link.caller, link.callee].map(|end| cycles.unit_of(end));
-            if caller != callee && link.calls > 0 {
-                let (row, share) = (
-                    link.row as usize,
-                    link.calls as f64 / entered[callee] as f64,
-                );
-                costs.add(row, &totals[callee], share);
-                totals.add(caller, &costs[row], 1.0);
-            }
-        }
-        costs
-    }
+    costs
 }
 
 /// Adds a link for each pair of functions that the arcs of `profile` join, sorted by caller and then
-/// by callee. Returns the callee and the calls of each arc that has no caller.
-fn add_links_of_arcs(profile: &Profile, links: &mut Vec<Link>) -> Vec<(FunctionId, i128)> {
+/// by callee. Returns the calls that have no caller, sorted by callee.
+pub(super) fn add_links(profile: &Profile, links: &mut Vec<Link>) -> Vec<(FunctionId, i128)> {
     let (arcs, function_count) = (profile.arcs().unwrap_or_default(), profile.functions.len());
     // A frame is large, and arcs reach their frames in no order.
     let functions = Vec::from_iter(profile.frames.iter().map(|frame| frame.function));
@@ -107,11 +79,11 @@ fn add_links_of_arcs(profile: &Profile, links: &mut Vec<Link>) -> Vec<(FunctionI
             }),
         }
     }
-    outside_calls
+    sum_by_callee(outside_calls)
 }
 
-/// Sorted, with one entry for each key.
-fn summed<Key: Ord + Copy>(mut counts: Vec<(Key, i128)>) -> Vec<(Key, i128)> {
+/// Sorts `counts`, and adds up those of each function.
+fn sum_by_callee(mut counts: Vec<(FunctionId, i128)>) -> Vec<(FunctionId, i128)> {
     counts.sort_unstable_by_key(|&(key, _)| key);
     counts.dedup_by(|later, kept| {
         let is_same = later.0 == kept.0;

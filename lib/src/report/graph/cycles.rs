@@ -5,7 +5,6 @@ use petgraph::graph::DiGraph;
 
 use super::{Graph, span};
 use crate::profile::FunctionId;
-use crate::report::costs::sums_from_zero;
 
 /// A unit is a cycle, or a function that is in none. Every unit comes after those that it calls.
 #[derive(Debug)]
@@ -21,12 +20,12 @@ pub(crate) struct Cycles {
 impl Cycles {
     pub(super) fn new(graph: &Graph) -> Self {
         let mut this = Self {
-            members: Vec::with_capacity(graph.functions()),
+            members: Vec::with_capacity(graph.function_count()),
             starts: vec![0],
-            unit_of: vec![0; graph.functions()],
+            unit_of: vec![0; graph.function_count()],
             cycles: Vec::new(),
         };
-        this.starts.reserve(graph.functions());
+        this.starts.reserve(graph.function_count());
         let (acyclic, rest) = split_off_acyclic(graph);
         let mut calls = DiGraph::<(), ()>::with_capacity(rest.len(), rest.len());
         let nodes: HashMap<_, _> = rest.iter().map(|&at| (at, calls.add_node(()))).collect();
@@ -92,8 +91,8 @@ fn callees(graph: &Graph, caller: FunctionId) -> impl Iterator<Item = FunctionId
 /// The functions that no cycle leads to, callers first, and the rest. Most are of the first kind,
 /// and this finds them at a fraction of the cost of a search for cycles.
 fn split_off_acyclic(graph: &Graph) -> (Vec<FunctionId>, Vec<FunctionId>) {
-    let all = || (0..graph.functions()).map(FunctionId::new);
-    let mut callers: Vec<u32> = sums_from_zero(graph.functions());
+    let all = || (0..graph.function_count()).map(FunctionId::new);
+    let mut callers: Vec<u32> = vec![0; graph.function_count()];
     for callee in all().flat_map(|caller| callees(graph, caller)) {
         callers[callee.index()] += 1;
     }

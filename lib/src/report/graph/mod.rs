@@ -5,14 +5,12 @@ mod cycles;
 
 use std::sync::OnceLock;
 
-use foldhash::fast::RandomState;
-use indexmap::IndexSet;
-
 use cycles::Cycles;
 
-use super::costs::{Costs, sums_from_zero};
-use crate::profile::{FunctionId, Profile};
+use super::sums::{Costs, Keys, Sides, sum_by_rows};
+use crate::profile::{FunctionId, Profile, pair_by};
 
+/// The call graph of a profile, or how it differs from that of a baseline.
 #[derive(Debug)]
 pub(crate) struct Graph {
     /// Sorted by caller, and then by callee.
@@ -27,6 +25,7 @@ pub(crate) struct Graph {
     cycles: OnceLock<Cycles>,
 }
 
+/// An edge as the graph stores it.
 #[derive(Clone, Copy, Debug)]
 struct Link {
     caller: FunctionId,
@@ -52,7 +51,7 @@ pub(crate) struct Edge<'a> {
 }
 
 impl Edge<'_> {
-    /// By the size of the cost, and then of the calls.
+    /// Orders two edges by the size of their cost in `metric`, and then by that of their calls.
     pub(crate) fn compare(&self, other: &Self, metric: usize) -> std::cmp::Ordering {
         (self.cost[metric].abs().total_cmp(&other.cost[metric].abs()))
             .then(self.calls.abs().cmp(&other.calls.abs()))
@@ -60,6 +59,7 @@ impl Edge<'_> {
 }
 
 impl Graph {
+    /// A graph over so many `functions`, with no calls from outside.
     fn new(functions: usize, mut links: Vec<Link>, costs: Costs) -> Self {
         links.sort_unstable_by_key(|link| (link.caller, link.callee));
         Self {
@@ -72,34 +72,46 @@ impl Graph {
         }
     }
 
-    pub(super) fn of_stacks(profile: &Profile) -> Self {
-        let (links, costs) = links_in_stacks(profile);
-        Self::new(profile.functions.len(), links, costs)
+    /// The graph of the arcs of `profile` if it counted calls, and otherwise that of its stacks.
+    pub(super) fn of(profile: &Profile) -> Self {
+        // Where calls were counted, the only stacks are those of inlined code.
+        let (mut links, mut costs) = links_in_stacks(profile);
+        if profile.arcs.is_none() {
+            return Self::new(profile.functions.len(), links, costs);
+        }
+        let outside_calls = arcs::add_links(profile, &mut links);
+        costs.grow_to(links.len());
+        let mut graph = Self::new(profile.functions.len(), links, Costs::default());
+        graph.outside_calls = outside_calls;
+        graph.costs = arcs::share_totals_among_callers(&graph, profile, costs);
+        graph
     }
 
-    /// Both graphs are over the same functions.
+    /// How each edge changed since `old`, which is a graph over the same functions.
     pub(super) fn minus(&self, old: &Self) -> Self {
-        let mut pairs = IndexSet::<_, RandomState>::default();
-        let (mut links, mut costs) = (Vec::new(), Costs::zeros(0, self.costs.width()));
-        for (graph, sign) in [(self, 1), (old, -1)] {
-            for link in &graph.links {
-                let (row, is_new) = pairs.insert_full((link.caller, link.callee));
-                if is_new {
-                    let (row, calls) = (row as u32, 0);
-                    links.push(Link {
-                        row,
-                        calls,
-                        ..*link
-                    });
-                }
-                links[row].calls += i128::from(sign) * link.calls;
-                costs.add(row, &graph.costs[link.row as usize], f64::from(sign));
+        let pairs = pair_by(self.edges(), old.edges(), |edge| (edge.caller, edge.callee));
+        let mut links = Vec::new();
+        let [mut new_costs, mut old_costs] =
+            [(); 2].map(|()| Costs::zeros(pairs.len(), self.costs.width()));
+        for (row, (&(caller, callee), pair)) in pairs.iter().enumerate() {
+            links.push(Link {
+                caller,
+                callee,
+                is_inlined: pair.first().is_inlined,
+                row: row as u32,
+                calls: pair.growth(|edge| edge.calls),
+            });
+            for edge in &pair.new {
+                new_costs.add(row, edge.cost, 1.0);
+            }
+            for edge in &pair.old {
+                old_costs.add(row, edge.cost, 1.0);
             }
         }
-        Self::new(self.functions(), links, costs)
+        Self::new(self.function_count(), links, new_costs.minus(&old_costs))
     }
 
-    pub(super) fn functions(&self) -> usize {
+    pub(super) fn function_count(&self) -> usize {
         self.starts.len() - 1
     }
 
@@ -124,12 +136,13 @@ impl Graph {
     pub(crate) fn callers(&self, function: FunctionId) -> impl Iterator<Item = Edge<'_>> {
         let (order, starts) = self.by_callee.get_or_init(|| {
             let callees = self.links.iter().map(|link| link.callee.index());
-            let order = positions_by_key(self.functions(), callees.clone());
-            (order, starts(self.functions(), callees))
+            let order = positions_by_key(self.function_count(), callees.clone());
+            (order, starts(self.function_count(), callees))
         });
         (order[span(starts, function)].iter()).map(|&link| self.edge(&self.links[link as usize]))
     }
 
+    /// The functions that code which was not profiled called, and how often.
     pub(crate) fn outside_calls(&self) -> &[(FunctionId, i128)] {
         &self.outside_calls
     }
@@ -142,6 +155,31 @@ impl Graph {
         found.map_or(0, |index| self.outside_calls[index].1)
     }
 
+    /// How often each unit was entered from outside itself.
+    pub(crate) fn calls_into_units(&self) -> Vec<i128> {
+        let cycles = self.cycles();
+        let mut entered = vec![0; cycles.units().len()];
+        for &(callee, calls) in &self.outside_calls {
+            entered[cycles.unit_of(callee)] += calls;
+        }
+        for link in &self.links {
+            if cycles.unit_of(link.caller) != cycles.unit_of(link.callee) {
+                entered[cycles.unit_of(link.callee)] += link.calls;
+            }
+        }
+        entered
+    }
+
+    /// How often each function was entered, recursion included.
+    pub(super) fn calls_of_each_function(&self) -> Vec<i128> {
+        let mut entered = vec![0; self.function_count()];
+        let inside_calls = self.links.iter().map(|link| (link.callee, link.calls));
+        for (callee, calls) in inside_calls.chain(self.outside_calls.iter().copied()) {
+            entered[callee.index()] += calls;
+        }
+        entered
+    }
+
     pub(crate) fn cycles(&self) -> &Cycles {
         self.cycles.get_or_init(|| Cycles::new(self))
     }
@@ -149,37 +187,30 @@ impl Graph {
 
 /// Each pair of neighbours in a stack, and the cost of the stacks that have it.
 fn links_in_stacks(profile: &Profile) -> (Vec<Link>, Costs) {
-    let mut pairs = IndexSet::<_, RandomState>::default();
-    let (mut last_sample, mut costs) = (Vec::new(), Costs::zeros(0, profile.metrics.len()));
-    for (index, sample) in profile.samples().enumerate() {
+    let mut pairs = Keys::default();
+    let sums = sum_by_rows(Sides::single(profile, 0), 0, |sample, rows| {
         for frames in sample.stack.windows(2) {
             let pair = (profile[frames[1]].function, profile[frames[0]].function);
-            let (row, is_new) = pairs.insert_full(pair);
-            if is_new {
-                last_sample.push(usize::MAX);
-            }
-            if std::mem::replace(&mut last_sample[row], index) != index {
-                costs.add(row, sample.values, 1.0);
-            }
+            rows.push(Some(pairs.insert_full(pair).0));
         }
-    }
+    });
     let links = pairs
         .into_iter()
         .zip(0..)
         .map(|((caller, callee), row)| Link {
             caller,
             callee,
-            is_inlined: false,
+            is_inlined: profile.arcs.is_some(),
             row,
             calls: 0,
         });
-    (links.collect(), costs)
+    (links.collect(), sums.into_totals())
 }
 
 /// Where the run of each key below `key_count` would start if `keys` were sorted, and where the last
 /// would end.
 fn starts(key_count: usize, keys: impl Iterator<Item = usize>) -> Vec<u32> {
-    let mut starts = sums_from_zero(key_count + 1);
+    let mut starts = vec![0; key_count + 1];
     for key in keys {
         starts[key + 1] += 1;
     }
@@ -201,6 +232,7 @@ fn positions_by_key(key_count: usize, keys: impl Iterator<Item = usize> + Clone)
     positions
 }
 
+/// Where the run of `function` is, in a list whose runs begin at `starts`.
 fn span(starts: &[u32], function: FunctionId) -> std::ops::Range<usize> {
     starts[function.index()] as usize..starts[function.index() + 1] as usize
 }

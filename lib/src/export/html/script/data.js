@@ -37,9 +37,9 @@
 /** @typedef {{name: string, unit: string, total: number, old: number | null}} Metric */
 
 /**
- * Costs have a column for each metric. `module` and `file` are positions in `paths`.
+ * Costs have a column for each metric. `module`, `oldModule` and `file` are positions in `paths`.
  * @typedef {Record<"own" | "total" | "oldOwn", number[][]>
- *   & Record<"noise" | "calls" | "module" | "file", number[]> & {paths: string[]}} Functions
+ *   & Record<"noise" | "calls" | "module" | "oldModule" | "file", number[]> & {paths: string[]}} Functions
  */
 
 /** @typedef {Record<"caller" | "callee" | "calls" | "untimed", number[]> & {cost: number[][]}} Edges */

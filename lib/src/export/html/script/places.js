@@ -26,13 +26,24 @@ function sitesSection() {
 /** The own cost of each module's functions, unless all of it is in one. */
 function modulesSection() {
   const { own, oldOwn, listed } = functionCosts();
-  const { module, paths } = data.functions;
+  const { module, oldModule, paths } = data.functions;
   /** @type {Map<string, {cost: number, old: number}>} */
   const sums = new Map();
+  /** @type {(path: number, cost: number, old: number) => void} */
+  const add = (path, cost, old) => {
+    const key = paths[path] || "(no module)";
+    const sum = sums.get(key) ?? { cost: 0, old: 0 };
+    sums.set(key, { cost: sum.cost + cost, old: sum.old + old });
+  };
   for (const name of listed.filter((name) => own[name] || oldOwn[name])) {
-    const key = paths[module[name]] || "(no module)";
-    const { cost, old } = sums.get(key) ?? { cost: 0, old: 0 };
-    sums.set(key, { cost: cost + own[name], old: old + (oldOwn[name] ?? 0) });
+    const old = oldOwn[name] ?? 0;
+    if (old === 0 || oldModule[name] === module[name]) {
+      add(module[name], own[name], old);
+    } else {
+      // The function has moved, and its old cost stays with the module that it left.
+      add(oldModule[name], -old, old);
+      add(module[name], old + own[name], 0);
+    }
   }
   if (sums.size < 2 || data.leaks) return [];
   const modules = [...sums].sort(([, one], [, other]) => Math.abs(other.cost) - Math.abs(one.cost));

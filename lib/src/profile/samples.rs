@@ -1,4 +1,46 @@
+//! Samples, their labels, and how a profile stores them.
+
 use std::sync::Arc;
+
+use super::{FrameId, LabelsId};
+
+/// One stack and what it cost.
+#[derive(Clone, Copy, Debug)]
+#[non_exhaustive]
+pub struct Sample<'a> {
+    /// The frames, innermost first. Empty where the cost belongs to no known code.
+    pub stack: &'a [FrameId],
+    /// One value for each of [`Profile::metrics`](super::Profile::metrics).
+    pub values: &'a [f64],
+    /// What else is known about it.
+    pub labels: &'a Labels,
+}
+
+/// A sample that can be changed.
+#[derive(Debug)]
+pub(crate) struct Draft {
+    pub stack: Vec<FrameId>,
+    pub values: Vec<f64>,
+    pub(super) labels: LabelsId,
+}
+
+/// Samples by column, so that a million stacks are four allocations.
+#[derive(Clone, Debug, Default)]
+pub(super) struct Samples {
+    pub stack_ends: Vec<usize>,
+    pub stacks: Vec<FrameId>,
+    pub values: Vec<f64>,
+    pub labels: Vec<LabelsId>,
+}
+
+impl Samples {
+    pub(super) fn push(&mut self, stack: &[FrameId], values: &[f64], labels: LabelsId) {
+        self.stacks.extend_from_slice(stack);
+        self.stack_ends.push(self.stacks.len());
+        self.values.extend_from_slice(values);
+        self.labels.push(labels);
+    }
+}
 
 /// What is known about a sample besides its stack, as keys and values.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
