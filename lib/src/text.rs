@@ -58,7 +58,7 @@ pub fn counted(number: u64, noun: &str) -> String {
 }
 
 /// A size as a sentence gives it, in two or three digits: `312 B`, `1.9 MiB`, `193 MiB`.
-pub(crate) fn rounded_size(bytes: u64) -> String {
+pub fn rounded_size(bytes: u64) -> String {
     /// A smaller number is still below ten when it is rounded to one decimal.
     const LEAST_WITHOUT_DECIMAL: f64 = 9.95;
     let bytes = bytes as f64;

@@ -6,7 +6,7 @@ use std::io::{self, Write};
 use foldhash::fast::RandomState;
 use indexmap::IndexSet;
 
-use super::whole::{Rounder, Whole};
+use super::whole::{Rounder, WholeMetric};
 use crate::profile::{FunctionId, Profile};
 use crate::report::{Report, Row, distinct_names};
 use crate::text::printable;
@@ -20,7 +20,7 @@ type Place<'a> = (FunctionId, Option<&'a str>, u32);
 pub(super) fn write(report: &Report, out: &mut dyn Write) -> io::Result<()> {
     let profile = report.profile();
     let mut wholes: Vec<_> = (0..report.metrics().len())
-        .map(|column| Whole::new(profile, column))
+        .map(|column| WholeMetric::new(profile, column))
         .collect();
     wholes[..=report.metric()].rotate_right(1);
     let (own, totals) = own_costs(profile, &wholes);
@@ -67,7 +67,7 @@ pub(super) fn write(report: &Report, out: &mut dyn Write) -> io::Result<()> {
 /// The cost of each line, and of all.
 fn own_costs<'a>(
     profile: &'a Profile,
-    wholes: &[Whole<'a>],
+    wholes: &[WholeMetric<'a>],
 ) -> (BTreeMap<Place<'a>, Vec<u64>>, Vec<u64>) {
     let (mut own, mut totals) = (BTreeMap::new(), vec![0_u64; wholes.len()]);
     let mut rounders: Vec<_> = wholes.iter().map(|&at| Rounder::new(profile, at)).collect();
@@ -92,15 +92,17 @@ fn own_costs<'a>(
     (own, totals)
 }
 
+/// The path of the module that holds the function of `row`.
 fn object<'a>(row: &Row<'a>) -> &'a str {
     row.module.map_or(UNKNOWN, |module| &module.path)
 }
 
+/// The path of the source file that defines the function of `row`.
 fn file<'a>(row: &Row<'a>) -> &'a str {
     row.function.file.as_deref().unwrap_or(UNKNOWN)
 }
 
-/// A name is written once, and is a number after that.
+/// Writes the line `key=(number) name`. A name that is among those `known` is only its number.
 fn compressed<'a>(
     key: &str,
     name: &'a str,
@@ -118,6 +120,7 @@ fn compressed<'a>(
     }
 }
 
+/// Writes a line of `first` and then each of `rest` after a space.
 fn numbers(
     first: &str,
     rest: impl IntoIterator<Item = impl std::fmt::Display>,

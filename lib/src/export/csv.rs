@@ -43,6 +43,7 @@ fn series(series: &Series, out: &mut dyn Write) -> io::Result<()> {
     sheet.finish()
 }
 
+/// Writes a heading, and a row for each of the first `most` functions.
 fn functions(report: &Report, most: usize, sheet: &mut Sheet<'_>) -> io::Result<()> {
     let names = ["name", "symbol", "module", "address", "file"].map(String::from);
     let names = (names.into_iter().chain(columns(report, "self")))
@@ -66,6 +67,7 @@ fn functions(report: &Report, most: usize, sheet: &mut Sheet<'_>) -> io::Result<
     Ok(())
 }
 
+/// Writes a heading, and a row for each of the `most` costliest source lines.
 fn source_lines(report: &Report, most: usize, sheet: &mut Sheet<'_>) -> io::Result<()> {
     let names = ["name", "file", "line", "inlined_in"].map(String::from);
     let names = names.into_iter().chain(columns(report, "self"));
@@ -87,6 +89,7 @@ fn source_lines(report: &Report, most: usize, sheet: &mut Sheet<'_>) -> io::Resu
     Ok(())
 }
 
+/// The heading of each metric's column for one `kind` of cost, such as `self_seconds`.
 fn columns(report: &Report, kind: &str) -> impl Iterator<Item = String> {
     report
         .metrics()
@@ -94,10 +97,12 @@ fn columns(report: &Report, kind: &str) -> impl Iterator<Item = String> {
         .map(move |metric| format!("{kind}_{}", metric.name))
 }
 
+/// Users' `texts` as cells, which are empty where there is none.
 fn cells<const N: usize>(texts: [Option<&str>; N]) -> impl Iterator<Item = String> {
     texts.into_iter().map(|cell| text(cell.unwrap_or_default()))
 }
 
+/// `values` as cells.
 fn numbers(values: &[f64]) -> impl Iterator<Item = String> {
     values.iter().map(|&value| Number(value).to_string())
 }
@@ -140,6 +145,7 @@ impl<'a> Sheet<'a> {
         Self(csv::Writer::from_writer(out))
     }
 
+    /// Writes the row that names the columns.
     fn heading(&mut self, names: impl Iterator<Item = impl AsRef<str>>) -> io::Result<()> {
         self.record(names.map(|name| text(name.as_ref())))
     }

@@ -8,7 +8,7 @@ use foldhash::fast::RandomState;
 use indexmap::IndexMap;
 
 use super::stack_namer::StackNamer;
-use super::whole::{Rounder, Whole};
+use super::whole::{Rounder, WholeMetric};
 use crate::profile::Unit;
 use crate::report::Report;
 use crate::text::printable;
@@ -18,7 +18,7 @@ pub(super) fn write(report: &Report, out: &mut dyn Write) -> io::Result<()> {
     let is_time = report.shown_metric().unit == Unit::Seconds;
     let samples = report.profile().metric(Some("samples")).ok();
     let column = samples.filter(|_| is_time && report.options.metric.is_none());
-    let whole = Whole::new(report.profile(), column.unwrap_or(report.metric()));
+    let whole = WholeMetric::new(report.profile(), column.unwrap_or(report.metric()));
     let folded = Folded::new(report, whole, usize::MAX);
     folded.lines().try_for_each(|line| writeln!(out, "{line}"))
 }
@@ -34,7 +34,7 @@ pub(super) struct Folded<'a> {
 
 impl<'a> Folded<'a> {
     /// Adds up the stacks in the unit of `whole`. A stack deeper than `most_depth` loses its middle.
-    pub(super) fn new(report: &'a Report, whole: Whole<'_>, most_depth: usize) -> Self {
+    pub(super) fn new(report: &'a Report, whole: WholeMetric<'_>, most_depth: usize) -> Self {
         let mut namer = StackNamer::new(report, &report.functions());
         let mut stacks = IndexMap::<_, [i64; 2], _>::default();
         for (side, profile) in report.stacks().iter().enumerate() {

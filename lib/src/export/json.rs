@@ -62,6 +62,7 @@ impl Serialize for Report {
     }
 }
 
+/// The fields of the document of `report`, but for its schema and its warnings.
 fn body(report: &Report) -> Body<'_> {
     let (rows, metrics) = (report.functions(), report.metrics());
     let calls = rows.iter().filter_map(|row| row.calls).sum();

@@ -11,7 +11,7 @@ use foldhash::fast::RandomState;
 use indexmap::IndexSet;
 use prost::Message;
 
-use super::whole::{Rounder, Whole};
+use super::whole::{Rounder, WholeMetric};
 use crate::format::pprof::{self, Comment};
 use crate::profile::{CALLS, FrameId, Function, FunctionId, Profile, Unit};
 use crate::report::Report;
@@ -84,7 +84,7 @@ struct Tables {
 impl PprofWriter {
     /// Writes the sample types, and returns the metrics that samples have values of. A profile that
     /// counted calls has one more type for those.
-    fn start<'r>(&mut self, report: &'r Report) -> Vec<Whole<'r>> {
+    fn start<'r>(&mut self, report: &'r Report) -> Vec<WholeMetric<'r>> {
         let mut head = pprof::Profile::default();
         let mut columns = Vec::new();
         for (column, metric) in report.measured_metrics().iter().enumerate() {
@@ -95,7 +95,7 @@ impl PprofWriter {
                 (name, unit) => (name, unit, 1.0),
             };
             head.sample_type.push(self.tables.value_type(name, unit));
-            columns.push(Whole {
+            columns.push(WholeMetric {
                 column,
                 scale,
                 name,
@@ -120,7 +120,7 @@ impl PprofWriter {
     fn samples(
         &mut self,
         profile: &Profile,
-        columns: &[Whole<'_>],
+        columns: &[WholeMetric<'_>],
         sign: i64,
         has_calls: bool,
     ) -> io::Result<()> {
@@ -297,6 +297,7 @@ impl Tables {
         self.message
     }
 
+    /// Adds a record for each function that a location refers to.
     fn add_functions(&mut self, profile: &Profile) {
         for ((function, filename), id) in std::mem::take(&mut self.functions).into_iter().zip(1..) {
             let Function { name, symbol, .. } = &profile[function];

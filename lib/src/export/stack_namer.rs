@@ -66,6 +66,7 @@ impl<'a> StackNamer<'a> {
         (self.function_names.len() + index) as u32
     }
 
+    /// The names that positions refer to: those of functions, and then those of markers.
     pub(super) fn into_names(mut self) -> Vec<Cow<'a, str>> {
         self.function_names
             .extend(self.markers.into_iter().map(Cow::Owned));

@@ -6,7 +6,7 @@ use inferno::flamegraph;
 
 use super::amounts::summary;
 use super::folded::Folded;
-use super::whole::Whole;
+use super::whole::WholeMetric;
 use crate::profile::Unit;
 use crate::report::Report;
 use crate::text::printable;
@@ -21,7 +21,7 @@ const EMPTY: &str = r#"<svg xmlns="http://www.w3.org/2000/svg" width="600" heigh
 "#;
 
 pub(super) fn write(report: &Report, out: &mut dyn Write) -> io::Result<()> {
-    let whole = Whole::new(report.profile(), report.metric());
+    let whole = WholeMetric::new(report.profile(), report.metric());
     let folded = drawable_stacks(report, whole);
     if folded.stacks.values().all(|&[new, _]| new == 0) {
         return out.write_all(EMPTY.as_bytes());
@@ -49,7 +49,7 @@ pub(super) fn write(report: &Report, out: &mut dyn Write) -> io::Result<()> {
 }
 
 /// The stacks that a flame graph can draw: none is negative, and their widths add up in 64 bits.
-fn drawable_stacks<'a>(report: &'a Report, whole: Whole<'_>) -> Folded<'a> {
+fn drawable_stacks<'a>(report: &'a Report, whole: WholeMetric<'_>) -> Folded<'a> {
     let mut folded = Folded::new(report, whole, DEEPEST_DRAWN);
     let mut room = [i64::MAX; 2];
     for values in folded.stacks.values_mut() {

@@ -9,14 +9,14 @@ use crate::profile::{FrameId, FunctionId, Profile, Sample, Unit};
 
 /// A metric in a unit small enough for whole numbers.
 #[derive(Clone, Copy, Debug)]
-pub(super) struct Whole<'a> {
+pub(super) struct WholeMetric<'a> {
     pub column: usize,
     pub scale: f64,
     /// What the numbers count.
     pub name: &'a str,
 }
 
-impl<'a> Whole<'a> {
+impl<'a> WholeMetric<'a> {
     pub(super) fn new(profile: &'a Profile, column: usize) -> Self {
         let metric = &profile.metrics()[column];
         let (scale, name) = match metric.unit {
@@ -35,7 +35,7 @@ impl<'a> Whole<'a> {
 /// nor the sum of any stack of functions is off by a whole unit.
 pub(super) struct Rounder<'a> {
     profile: &'a Profile,
-    whole: Whole<'a>,
+    whole: WholeMetric<'a>,
     /// For each stack of functions, the error that its next sample must make up for.
     carries: IndexMap<StackKey, f64, FixedState>,
 }
@@ -44,7 +44,7 @@ pub(super) struct Rounder<'a> {
 type StackKey = (FunctionId, u64);
 
 impl<'a> Rounder<'a> {
-    pub(super) fn new(profile: &'a Profile, whole: Whole<'a>) -> Self {
+    pub(super) fn new(profile: &'a Profile, whole: WholeMetric<'a>) -> Self {
         let mut this = Self {
             profile,
             whole,
@@ -64,7 +64,7 @@ impl<'a> Rounder<'a> {
         this
     }
 
-    /// Takes each of the profile's samples once.
+    /// The value of `sample` as a whole number. Each of the profile's samples must be given once.
     pub(super) fn round(&mut self, sample: Sample<'_>) -> i64 {
         let value = sample.values[self.whole.column] * self.whole.scale;
         // Bytes and counts are whole already, and leave no error to make up for.

@@ -26,7 +26,8 @@ impl LabelsId {
 }
 
 impl Builder {
-    /// `default_metric` is the position of the metric that reports show unless asked for another.
+    /// Starts an empty profile. Reports show the metric at position `default_metric` unless they are
+    /// asked for another.
     pub(crate) fn new(
         name: impl Into<String>,
         metrics: Vec<Metric>,
@@ -53,10 +54,12 @@ impl Builder {
         builder
     }
 
+    /// The ID of `module`, which is added if it is new.
     pub(crate) fn module(&mut self, module: Module) -> ModuleId {
         ModuleId::new(self.module_index.intern(&mut self.profile.modules, module))
     }
 
+    /// The ID of `function`, which is added if it is new.
     pub(crate) fn function(&mut self, function: Function) -> FunctionId {
         FunctionId::new(
             self.function_index
@@ -64,6 +67,7 @@ impl Builder {
         )
     }
 
+    /// The ID of `frame`, which is added if it is new.
     pub(crate) fn frame(&mut self, frame: Frame) -> FrameId {
         FrameId::new(self.frame_index.intern(&mut self.profile.frames, frame))
     }
@@ -74,11 +78,12 @@ impl Builder {
         self.frame(Frame::of(function))
     }
 
+    /// The ID of a set of `labels`, which is added if it is new.
     pub(crate) fn labels(&mut self, labels: Labels) -> LabelsId {
         LabelsId::new(self.label_index.intern(&mut self.profile.labels, labels))
     }
 
-    /// `stack` is innermost first, and `values` has one entry for each metric.
+    /// Adds a sample. `stack` is innermost first, and `values` has one entry for each metric.
     pub(crate) fn sample(&mut self, stack: &[FrameId], values: &[f64], labels: LabelsId) {
         self.profile.add_sample(stack, values, labels);
     }

@@ -114,6 +114,7 @@ impl Sum {
         }
     }
 
+    /// Adds `profile` to the sum. Both lose the metrics that the other lacks.
     fn add(&mut self, mut profile: Profile) -> Result<()> {
         let (metrics, default) = shared_metrics(&[&self.builder, &profile])?;
         self.builder.keep_metrics(&metrics, default);
@@ -184,7 +185,7 @@ impl Sum {
         frames.collect()
     }
 
-    /// `frames` gives the id in the sum of each frame of `profile`.
+    /// Adds the samples of `profile`. `frames` gives the id in the sum of each of its frames.
     fn add_samples(&mut self, profile: &Profile, frames: &[FrameId]) {
         let labels = profile.labels.iter();
         let labels: Vec<_> = labels.map(|set| self.builder.labels(set.clone())).collect();
@@ -196,6 +197,7 @@ impl Sum {
         }
     }
 
+    /// Adds one sample, or adds its values to those of an equal one if repeats are combined.
     fn add_sample(&mut self, stack: &[FrameId], values: &[f64], labels: LabelsId) {
         if self.repeats == Repeats::Combine {
             let hash = self.hasher.hash_one((stack, labels));
@@ -212,7 +214,7 @@ impl Sum {
         self.builder.sample(stack, values, labels);
     }
 
-    /// `frames` gives the id in the sum of each frame of `profile`.
+    /// Adds the arcs of `profile`. `frames` gives the id in the sum of each of its frames.
     fn add_arcs(&mut self, profile: &Profile, frames: &[FrameId]) {
         let Some(sums) = &mut self.builder.arcs else {
             return;
@@ -238,6 +240,7 @@ impl Sum {
         }
     }
 
+    /// The sum as a profile, with warnings that give each gap's share of all of it.
     fn finish(self) -> Profile {
         let mut total = self.builder.finish();
         total.name = listed(self.names, 3);

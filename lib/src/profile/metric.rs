@@ -94,6 +94,7 @@ impl fmt::Display for Unit {
 pub(crate) struct Number(pub f64);
 
 impl Number {
+    /// The value as an integer, if it is one.
     fn whole(self) -> Option<i64> {
         let whole = self.0 as i64;
         (whole as f64 == self.0).then_some(whole)

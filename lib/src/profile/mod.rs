@@ -238,6 +238,7 @@ impl Profile {
         (0..self.samples.labels.len()).map(|index| self.sample(index))
     }
 
+    /// The sample at position `index`.
     pub(crate) fn sample(&self, index: usize) -> Sample<'_> {
         let Samples {
             stack_ends,
@@ -269,7 +270,7 @@ impl Profile {
     }
 
     /// Every set of labels that a sample may have.
-    pub(crate) fn label_sets(&self) -> &[Labels] {
+    pub fn label_sets(&self) -> &[Labels] {
         &self.labels
     }
 

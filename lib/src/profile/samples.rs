@@ -63,6 +63,7 @@ impl Labels {
     /// The region type, and the group, of memory whose stack no file holds.
     pub(crate) const NO_BUCKET: &str = "no-bucket";
 
+    /// These labels, and one more.
     pub(crate) fn with(mut self, key: &str, value: impl Into<Arc<str>>) -> Self {
         self.0.push((key.into(), value.into()));
         self

@@ -5,12 +5,12 @@ use super::calls::{has_exported_arcs, restore_arcs};
 use super::clones::fold_clones;
 use super::estimate;
 use super::graph::Graph;
-use super::line_detail::{self, has_read_lines};
 use crate::diagnostic::{BinaryWarning, ReportWarning, WhyNoLines};
 use crate::profile::Profile;
 use crate::{Result, Warning};
 
-/// Gives the two one shape and one unit of time, where either is a pprof export.
+/// Where either profile is a pprof export, gives both the same unit of time, and gives both either
+/// arcs or stacks.
 pub(super) fn match_kinds(profile: &mut Profile, baseline: &mut Profile) {
     // Against a profile with stacks, an export keeps its estimated ones.
     let has_calls = |side: &Profile| side.arcs.is_some() || has_exported_arcs(side);
@@ -22,7 +22,8 @@ pub(super) fn match_kinds(profile: &mut Profile, baseline: &mut Profile) {
     match_export(baseline, profile);
 }
 
-/// Adapts the two to each other if `export` is in pprof's terms and `recorded` is not.
+/// Gives `export` the unit of time of `recorded`. If `export` has lost its calls, the arcs of
+/// `recorded` become estimated stacks like its own.
 fn match_export(export: &mut Profile, recorded: &mut Profile) {
     if recorded.metric(Some("seconds")).is_ok() && export.metric(Some("seconds")).is_err() {
         export.convert_cpu_to_seconds();
@@ -65,17 +66,17 @@ pub(super) fn match_runs(profile: &Profile, baseline: &mut Profile) -> f64 {
     scale
 }
 
-/// Compares two profiles by function, where only one has lines. The same cost would otherwise be
+/// Takes the lines out of two profiles of which only one has them. The same cost would otherwise be
 /// gone from one row and new in another.
-pub(super) fn forget_lines(profile: &mut Profile, baseline: &mut Profile) {
+pub(super) fn match_lines(profile: &mut Profile, baseline: &mut Profile) {
     let is_asked_for_lines = profile.warnings.iter().any(Warning::is_lack_of_lines);
     if has_read_lines(profile) && !has_read_lines(baseline) {
         warn_of_no_lines(baseline);
     } else if is_asked_for_lines {
         warn_of_no_lines(profile);
     }
-    line_detail::forget_lines(profile);
-    line_detail::forget_lines(baseline);
+    forget_lines(profile);
+    forget_lines(baseline);
 }
 
 /// Says that `side` is why lines are not compared. This replaces the warning from when it was
@@ -84,4 +85,70 @@ fn warn_of_no_lines(side: &mut Profile) {
     side.warnings.retain(|warning| !warning.is_lack_of_lines());
     let facts = BinaryWarning::NoLines(WhyNoLines::NotOnOneSide);
     side.warnings.push(Warning::new(facts).about(&side.name));
+}
+
+/// What a frame says about its source line, from the least to the most.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+enum LineKnowledge {
+    /// It has only a function, as in an export that was made without lines.
+    Absent,
+    /// Its binary can be asked. Inlined functions have no frames.
+    Unread,
+    /// It has its line, and inlined functions have frames of their own.
+    Read,
+}
+
+/// Whether any frame has its source line.
+fn has_read_lines(profile: &Profile) -> bool {
+    profile.frames.iter().any(|frame| frame.line.is_some())
+}
+
+/// Whether `profile` and `other`, which is aligned with it, were made with different detail,
+/// so that the same address would have another line or function in each.
+pub(super) fn differs_in_lines(profile: &Profile, other: &Profile) -> bool {
+    let both_have_lines = has_read_lines(profile) && has_read_lines(other);
+    // Only a function that both have can tell, since some code has no DWARF.
+    let pairs = line_knowledge(profile)
+        .into_iter()
+        .zip(line_knowledge(other));
+    let mut pairs = pairs.filter_map(|(own, other)| own.zip(other));
+    if both_have_lines {
+        // A log states some lines itself, even where those of the binaries are left unread.
+        use LineKnowledge::{Read, Unread};
+        return pairs.any(|pair| matches!(pair, (Read, Unread) | (Unread, Read)));
+    }
+    pairs.any(|(own, other)| own != other)
+}
+
+/// Forgets all lines, and gives the cost of inlined code to the function that it is in.
+fn forget_lines(profile: &mut Profile) {
+    let is_inlined: Vec<bool> = profile.frames.iter().map(|frame| frame.inlined).collect();
+    if is_inlined.contains(&true) {
+        profile.replace_samples(|_, sample, keep| {
+            sample.stack.retain(|frame| !is_inlined[frame.index()]);
+            keep(sample);
+        });
+    }
+    for frame in &mut profile.frames {
+        frame.file = profile.functions[frame.function.index()].file.clone();
+        frame.line = None;
+        frame.lines_in = None;
+    }
+}
+
+/// For each function, the most that one of its frames says, or `None` if it has no frame.
+fn line_knowledge(profile: &Profile) -> Vec<Option<LineKnowledge>> {
+    let mut most = vec![None; profile.functions.len()];
+    for frame in &profile.frames {
+        let knowledge = if frame.line.is_some() {
+            LineKnowledge::Read
+        } else if frame.lines_in.is_some() {
+            LineKnowledge::Unread
+        } else {
+            LineKnowledge::Absent
+        };
+        let function = frame.function.index();
+        most[function] = most[function].max(Some(knowledge));
+    }
+    most
 }

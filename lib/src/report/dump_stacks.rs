@@ -5,7 +5,7 @@ use std::sync::Arc;
 use foldhash::fast::RandomState;
 use indexmap::{IndexMap, IndexSet};
 
-use super::site_finder::NO_FUNCTION;
+pub(crate) use super::site_finder::NO_FUNCTION;
 use crate::profile::Profile;
 
 /// What stands for the callers of a function where there is no room for them.
@@ -32,17 +32,6 @@ pub(crate) struct DumpStacks {
 }
 
 impl DumpStacks {
-    pub(crate) fn has_groups(&self) -> bool {
-        self.stacks
-            .first()
-            .is_some_and(|stack| stack.group.is_some())
-    }
-
-    /// Whether `name`, which is in one of the stacks, stands for no function.
-    pub(crate) fn is_marker(name: &str) -> bool {
-        name == NO_FUNCTION || name == CALLERS_OMITTED
-    }
-
     /// Adds the next dump. `groups` has the group of each sample, or is empty if there is no policy.
     pub(super) fn add(&mut self, dump: &Profile, metric: usize, groups: &[Arc<str>]) {
         let value_of = |index: usize| dump.sample(index).values[metric];

@@ -1,7 +1,6 @@
 //! The table of functions.
 
 use super::graph::Graph;
-use super::options::Sort;
 use super::sums::{Change, Sides, Sums, largest_first, sum_by_rows};
 use crate::profile::{Function, FunctionId, Module, Profile};
 
@@ -26,6 +25,21 @@ pub struct Row<'a> {
     pub change: Option<Change>,
 }
 
+/// The order of a report's rows. Numbers go from the largest, or the largest change, down.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Sort {
+    /// By what a function cost itself.
+    #[default]
+    Own,
+    /// By what it and its callees cost.
+    Total,
+    /// By how often it was called.
+    Calls,
+    /// By name.
+    Name,
+}
+
 /// The costs and the calls of each function, by its ID.
 #[derive(Debug)]
 pub(super) struct FunctionSums {
@@ -37,7 +51,8 @@ pub(super) struct FunctionSums {
 }
 
 impl FunctionSums {
-    /// `graphs` has the graph of each side if calls were counted, and is empty otherwise.
+    /// Adds up the functions of `sides`. `graphs` has the graph of each side if calls were counted,
+    /// and is empty otherwise.
     pub(super) fn new(sides: Sides<'_>, graphs: &[&Graph]) -> Self {
         let count = sides.profile.functions.len();
         // These tables fit the processor's cache, and those of the frames do not.

@@ -1,8 +1,7 @@
 //! Finds the costs that grew by more than a comparison tolerates.
 
-use super::functions::FunctionTable;
+use super::functions::{FunctionTable, Sort};
 use super::namesakes::distinct_names;
-use super::options::Sort;
 use super::sums::Change;
 
 /// The name of the regression of a whole profile.

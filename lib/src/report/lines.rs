@@ -7,6 +7,7 @@ use crate::profile::{Frame, Function, FunctionId, Profile, pair_by};
 #[derive(Clone, Debug)]
 #[non_exhaustive]
 pub struct LineCost<'a> {
+    #[cfg_attr(not(feature = "exports"), expect(dead_code))]
     pub(crate) id: FunctionId,
     /// The function that the line is in.
     pub function: &'a Function,

@@ -12,7 +12,7 @@ mod caveats;
 mod clones;
 mod comparison;
 mod cycle;
-mod dump_stacks;
+pub(crate) mod dump_stacks;
 mod estimate;
 mod filter;
 mod functions;
@@ -22,7 +22,6 @@ pub(crate) mod graph;
 mod grouping;
 pub(crate) mod groups;
 mod hide;
-mod line_detail;
 mod lines;
 mod modules;
 mod namesakes;
@@ -44,9 +43,8 @@ use std::path::PathBuf;
 use std::sync::OnceLock;
 
 pub(crate) use cycle::Cycle;
-pub(crate) use dump_stacks::{CALLERS_OMITTED, DumpStacks};
-pub use functions::Row;
 use functions::{FunctionSums, FunctionTable};
+pub use functions::{Row, Sort};
 pub use gate::Regression;
 use graph::{Edge, Graph};
 pub use groups::Group;
@@ -54,7 +52,7 @@ use groups::Groups;
 pub use lines::LineCost;
 pub use modules::{ModuleCost, TimeByModule};
 pub(crate) use namesakes::distinct_names;
-pub use options::{Options, Sort};
+pub use options::Options;
 use pattern::FunctionPatterns;
 use runs::{Remarks, Runs};
 pub use series::{Point, Series, Track};
@@ -296,6 +294,7 @@ impl Report {
         &self.inputs
     }
 
+    /// The profile, and its baseline if it has one.
     pub(crate) fn sides(&self) -> Sides<'_> {
         self.runs.sides()
     }
@@ -347,6 +346,7 @@ impl Report {
         lines::basic_blocks(self.sides())
     }
 
+    /// The table of functions, which is added up when it is first asked for.
     pub(crate) fn function_table(&self) -> FunctionTable<'_> {
         let sides = self.sides();
         let functions = self.functions.get_or_init(|| {

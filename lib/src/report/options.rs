@@ -2,6 +2,7 @@
 
 use std::path::PathBuf;
 
+use super::functions::Sort;
 use super::grouping::Policy;
 use crate::Advisor;
 use crate::import::Detail;
@@ -49,21 +50,6 @@ pub struct Options {
     pub policies: Vec<Policy>,
     /// The group whose largest stacks to show.
     pub explain: Option<String>,
-}
-
-/// The order of a report's rows. Numbers go from the largest, or the largest change, down.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-#[non_exhaustive]
-pub enum Sort {
-    /// By what a function cost itself.
-    #[default]
-    Own,
-    /// By what it and its callees cost.
-    Total,
-    /// By how often it was called.
-    Calls,
-    /// By name.
-    Name,
 }
 
 impl Options {

@@ -9,7 +9,6 @@ use super::calls::{add_calls_metric, has_exported_arcs, restore_arcs};
 use super::comparison;
 use super::filter::{filter, warn_if_unmatched};
 use super::hide::hide_functions;
-use super::line_detail::differs_in_lines;
 use super::options::Options;
 use super::pattern::{FunctionPatterns, InlinedCode, Presence};
 use crate::diagnostic::ReportWarning;
@@ -51,7 +50,7 @@ impl<'a> Preparation<'a> {
     pub(super) fn prepare_profile(&mut self, profile: &mut Profile) {
         let calls = CallsMetric::of(&[profile], self.options);
         restore_arcs(profile);
-        self.check_patterns(profile, InlinedCode::AsRead);
+        self.look_up_patterns(profile, InlinedCode::AsRead);
         self.filter_and_hide(profile, calls);
         calls.add_to(profile);
     }
@@ -65,16 +64,16 @@ impl<'a> Preparation<'a> {
         let calls = CallsMetric::of(&[profile, baseline], self.options);
         comparison::match_kinds(profile, baseline);
         comparison::match_functions(profile, baseline)?;
-        let inlined_code = if differs_in_lines(profile, baseline) {
+        let inlined_code = if comparison::differs_in_lines(profile, baseline) {
             InlinedCode::CountsForHost
         } else {
             InlinedCode::AsRead
         };
         // Only the lines tell that a pattern matches inlined code, so this cannot wait.
-        self.check_patterns(profile, inlined_code);
-        self.check_patterns(baseline, inlined_code);
+        self.look_up_patterns(profile, inlined_code);
+        self.look_up_patterns(baseline, inlined_code);
         if inlined_code == InlinedCode::CountsForHost {
-            comparison::forget_lines(profile, baseline);
+            comparison::match_lines(profile, baseline);
         }
         for side in [&mut *profile, &mut *baseline] {
             self.filter_and_hide(side, calls);
@@ -116,8 +115,9 @@ impl<'a> Preparation<'a> {
         !self.focus.is_empty() || !self.ignore.is_empty()
     }
 
-    /// Looks for what the patterns match in `profile`, to warn of those that will have no effect.
-    fn check_patterns(&mut self, profile: &mut Profile, inlined_code: InlinedCode) {
+    /// Looks for the patterns in `profile`, to tell which are names and to warn of those that will
+    /// have no effect.
+    fn look_up_patterns(&mut self, profile: &mut Profile, inlined_code: InlinedCode) {
         for patterns in [&mut self.focus, &mut self.ignore, &mut self.hidden] {
             patterns.recognize_names(profile);
         }

@@ -21,6 +21,7 @@ pub struct Series {
     pub figures: Vec<Track<Option<f64>>>,
     /// The stacks of each dump, if [`Options::series_stacks`](super::Options::series_stacks) is set.
     #[serde(skip)]
+    #[cfg_attr(not(feature = "exports"), expect(dead_code))]
     pub(crate) stacks: DumpStacks,
 }
 
@@ -48,10 +49,12 @@ pub struct Track<T> {
     pub values: Vec<T>,
 }
 
+/// Writes `value` as an integer where it is one.
 fn as_number<S: Serializer>(value: &Option<f64>, serializer: S) -> Result<S::Ok, S::Error> {
     value.map(Number).serialize(serializer)
 }
 
+/// Writes each of `values` as an integer where it is one.
 fn as_numbers<T: Copy + Into<Option<f64>>, S: Serializer>(
     values: &[T],
     serializer: S,
@@ -79,7 +82,7 @@ impl Series {
     }
 
     /// A copy with only the first `most` groups, and one more for the sum of the others.
-    pub(crate) fn abridged(&self, most: usize) -> Self {
+    pub fn abridged(&self, most: usize) -> Self {
         let (shown, others) = self.groups.split_at(most.min(self.groups.len()));
         let mut groups = shown.to_vec();
         if !others.is_empty() {
@@ -117,6 +120,7 @@ impl SeriesBuilder {
     }
 
     /// Sets a figure of the dump that [`end_dump`](Self::end_dump) is given next.
+    #[cfg_attr(not(feature = "policy"), expect(dead_code))]
     pub(super) fn set_figure(&mut self, name: &str, value: Option<f64>) {
         let values = self.figures.entry(name.to_owned()).or_default();
         values.resize(self.points.len(), None);
@@ -163,6 +167,7 @@ impl SeriesBuilder {
     }
 }
 
+/// What shows when the dump of `point` was taken.
 fn stamp(point: &Point) -> Stamp<'_> {
     Stamp {
         name: &point.name,

@@ -15,7 +15,7 @@ use crate::profile::{Frame, FunctionId, Profile};
 use crate::text::file_name;
 
 /// The name under which cost with no stack is shown.
-pub(super) const NO_FUNCTION: &str = "(no function)";
+pub(crate) const NO_FUNCTION: &str = "(no function)";
 /// The site of the stacks that have no frame of the user's.
 const ONLY_LIBRARIES: &str = "(standard libraries only)";
 

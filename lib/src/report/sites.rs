@@ -25,6 +25,7 @@ pub struct Site {
     /// The cost in the baseline, if there is one.
     pub old: Option<Vec<f64>>,
     /// The function that it is in, or was inlined into, in its costliest stack.
+    #[cfg_attr(not(feature = "exports"), expect(dead_code))]
     pub(crate) host: Option<FunctionId>,
 }
 

@@ -198,6 +198,7 @@ impl Sums {
         }
     }
 
+    /// Adds empty rows until there are `rows`.
     fn grow_to(&mut self, rows: usize) {
         for costs in self.own.iter_mut().chain(&mut self.total) {
             costs.grow_to(rows);
@@ -326,6 +327,7 @@ impl Costs {
     }
 
     /// Adds rows of zeros until there are `rows`.
+    /// Adds empty rows until there are `rows`.
     pub(super) fn grow_to(&mut self, rows: usize) {
         self.values.resize(rows * self.width, 0.0);
     }

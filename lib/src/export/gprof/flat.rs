@@ -4,7 +4,7 @@ use std::cmp::Reverse;
 use std::io::{self, Write};
 
 use super::line::Line;
-use super::{Entry, Listing};
+use super::listing::{Entry, Listing};
 use crate::text::{printable, shortened};
 
 const PREFIXES: [(&str, f64); 8] = [
@@ -60,6 +60,7 @@ pub(super) fn write(listing: &Listing<'_>, out: &mut dyn Write) -> io::Result<()
     writeln!(out, "\x0c")
 }
 
+/// Writes the lines above the flat profile. `prefix` is that of the unit of a call's time, such as `m`.
 fn heading(listing: &Listing<'_>, prefix: &str, out: &mut dyn Write) -> io::Result<()> {
     let unit = printable(listing.unit);
     writeln!(out, "Flat profile:\n")?;

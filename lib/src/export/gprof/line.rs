@@ -6,7 +6,7 @@ use std::io::{self, Write};
 pub(super) struct Line(Vec<u8>);
 
 impl Line {
-    /// Text that is already printable.
+    /// Appends text that is already printable.
     pub(super) fn text(&mut self, text: &str) -> &mut Self {
         self.0.extend_from_slice(text.as_bytes());
         self
@@ -17,14 +17,14 @@ impl Line {
         self
     }
 
-    /// What `write` writes, aligned left.
+    /// Appends what `write` writes, aligned left in `width` columns.
     pub(super) fn left(&mut self, width: usize, write: impl FnOnce(&mut Self)) -> &mut Self {
         let end = self.0.len() + width;
         write(self);
         self.spaces(end.saturating_sub(self.0.len()))
     }
 
-    /// Aligned right, as `%*d`.
+    /// Appends `count` aligned right, as `%*d`.
     pub(super) fn count(&mut self, count: i128, width: usize) -> &mut Self {
         let mut buffer = itoa::Buffer::new();
         let digits = match u64::try_from(count) {
@@ -34,14 +34,14 @@ impl Line {
         self.spaces(width.saturating_sub(digits.len())).text(digits)
     }
 
-    /// Aligned left, as `%-*d`.
+    /// Appends `count` aligned left, as `%-*d`.
     pub(super) fn count_left(&mut self, count: i128, width: usize) -> &mut Self {
         self.left(width, |line| {
             line.count(count, 0);
         })
     }
 
-    /// As `%*.1f` or `%*.2f`.
+    /// Appends `value` as `%*.1f` or `%*.2f`.
     #[inline]
     pub(super) fn fixed(&mut self, value: f64, width: usize, decimals: u32) -> &mut Self {
         // Most numbers in a large listing are this one.
@@ -65,6 +65,7 @@ impl Line {
         self
     }
 
+    /// Ends the line.
     pub(super) fn end(&mut self) -> &mut Self {
         self.text("\n")
     }

@@ -2,17 +2,18 @@
 
 mod flat;
 mod line;
+mod listing;
 mod page;
 mod plan;
 
-use std::borrow::Cow;
 use std::io::{self, Write};
 use std::sync::OnceLock;
 
-use crate::profile::{CALLS, FunctionId, Unit};
-use crate::report::{Report, distinct_names};
-use crate::text::printable;
+use listing::Listing;
 
+use crate::report::Report;
+
+/// Writes the flat profile while another thread puts the call graph in order, and then writes that.
 pub(super) fn write(report: &Report, out: &mut dyn Write) -> io::Result<()> {
     let listing = Listing::new(report);
     let plan = OnceLock::new();
@@ -22,81 +23,4 @@ pub(super) fn write(report: &Report, out: &mut dyn Write) -> io::Result<()> {
         flat::write(&listing, out)
     })?;
     page::write(plan(), out)
-}
-
-/// The report in gprof's terms.
-struct Listing<'a> {
-    report: &'a Report,
-    unit: &'a str,
-    /// From the report's values to `unit`.
-    scale: f64,
-    total: f64,
-    entries: Vec<Entry<'a>>,
-}
-
-struct Entry<'a> {
-    id: FunctionId,
-    /// Printable, and unlike any other.
-    name: Cow<'a, str>,
-    own: f64,
-    children: f64,
-    /// From other functions.
-    calls: i128,
-    /// From itself.
-    recursive_calls: i128,
-}
-
-impl<'a> Listing<'a> {
-    fn new(report: &'a Report) -> Self {
-        let (metric, shown) = (report.metric(), report.shown_metric());
-        let (unit, scale) = match &shown.unit {
-            Unit::Seconds => ("seconds", 1.0),
-            Unit::Nanoseconds => ("seconds", 1e-9),
-            Unit::Bytes => ("bytes", 1.0),
-            _ => (&*shown.name, 1.0),
-        };
-        let graph = report.graph();
-        let table = report.function_table();
-        let rows = Vec::from_iter(table.ids().map(|id| table.row(id)));
-        let entries = rows.iter().zip(distinct_names(&rows)).map(|(row, name)| {
-            let recursion = graph.callees(row.id).filter(|edge| edge.callee == row.id);
-            let recursive_calls = recursion.map(|edge| edge.calls).sum();
-            Entry {
-                id: row.id,
-                name: match printable(&name) {
-                    Cow::Owned(escaped) => escaped.into(),
-                    Cow::Borrowed(_) => name,
-                },
-                own: row.own[metric] * scale,
-                children: (row.total[metric] - row.own[metric]).max(0.0) * scale,
-                calls: row.calls.unwrap_or(0) - recursive_calls,
-                recursive_calls,
-            }
-        });
-        Self {
-            report,
-            unit,
-            scale,
-            total: report.total()[metric] * scale,
-            entries: entries.collect(),
-        }
-    }
-
-    fn percent(&self, value: f64) -> f64 {
-        if self.total > 0.0 {
-            100.0 * value / self.total
-        } else {
-            0.0
-        }
-    }
-
-    /// What one sample stands for, where the profile counts samples.
-    fn tick(&self) -> Option<f64> {
-        // Calls are counted one by one.
-        if self.unit == CALLS {
-            return Some(1.0);
-        }
-        let samples = self.report.total()[self.report.profile().metric(Some("samples")).ok()?];
-        (samples > 0.0).then(|| self.total / samples)
-    }
 }

@@ -3,8 +3,8 @@
 use std::io::{self, Write};
 
 use super::line::Line;
+use super::listing::{Entry, Listing};
 use super::plan::{Plan, Subject};
-use super::{Entry, Listing};
 use crate::profile::FunctionId;
 use crate::report::graph::Edge;
 use crate::text::printable;
@@ -28,6 +28,7 @@ pub(super) fn write(plan: &Plan<'_>, out: &mut dyn Write) -> io::Result<()> {
     writeln!(out, "\x0c")
 }
 
+/// Writes the lines above the call graph.
 fn heading(listing: &Listing<'_>, out: &mut dyn Write) -> io::Result<()> {
     let (total, unit) = (listing.total, printable(listing.unit));
     writeln!(out, "\t\t\tCall graph\n\n")?;
@@ -54,6 +55,7 @@ struct Page<'a> {
 }
 
 impl<'a> Page<'a> {
+    /// Lays out the `BATCH` entries from position `start`, with a rule under each.
     fn batch(&mut self, start: usize) {
         let subjects = self.plan.subjects.iter().skip(start).take(BATCH);
         for (subject, index) in subjects.zip(start + 1..) {
@@ -65,6 +67,7 @@ impl<'a> Page<'a> {
         }
     }
 
+    /// Lays out the entry of a function: its callers, its own line and its callees.
     fn function(&mut self, entry: &Entry<'_>, index: usize) {
         let mut edges = self.sorted(self.plan.graph.callers(entry.id));
         if edges.is_empty() {
@@ -75,7 +78,7 @@ impl<'a> Page<'a> {
             .for_each(|edge| self.edge(&edge, edge.caller));
         self.edges = edges;
 
-        self.lead(index, entry.own, entry.children);
+        self.index_and_costs(index, entry.own, entry.children);
         self.calls(entry.calls, entry.recursive_calls).spaces(1);
         self.line.text(self.plan.label(entry.id)).end();
 
@@ -87,7 +90,7 @@ impl<'a> Page<'a> {
         self.edges = edges;
     }
 
-    /// The costliest comes last, to stand next to the function, and recursion first.
+    /// Sorts `edges` as gprof lists callers: recursion first, and the costliest last, next to the function.
     fn sorted(&mut self, edges: impl Iterator<Item = Edge<'a>>) -> Vec<Edge<'a>> {
         let (plan, mut sorted) = (self.plan, std::mem::take(&mut self.edges));
         let is_plain = |edge: &Edge<'_>| (edge.caller != edge.callee, !plan.is_recursion(edge));
@@ -99,12 +102,13 @@ impl<'a> Page<'a> {
         sorted
     }
 
+    /// Lays out the entry of a cycle as a whole, with a line for each member.
     fn cycle(&mut self, number: usize, index: usize) {
         let (plan, members) = (self.plan, self.plan.members(number));
         let edges = members.iter().flat_map(|at| plan.graph.callees(at.id));
         let inner = edges.filter(|edge| edge.caller != edge.callee && plan.is_recursion(edge));
         let whole = plan.callee(members[0].id);
-        self.lead(index, whole.own, whole.children);
+        self.index_and_costs(index, whole.own, whole.children);
         self.calls(whole.calls, inner.map(|edge| plan.called(&edge)).sum());
         (self
             .line
@@ -118,6 +122,7 @@ impl<'a> Page<'a> {
         }
     }
 
+    /// Lays out the line of a caller or a callee, which is the `other_end` of `edge`.
     fn edge(&mut self, edge: &Edge<'_>, other_end: FunctionId) {
         let (plan, called) = (self.plan, self.plan.called(edge));
         if plan.is_recursion(edge) {
@@ -138,8 +143,8 @@ impl<'a> Page<'a> {
         self.line.text(plan.label(other_end)).end();
     }
 
-    /// The start of an entry's own line.
-    fn lead(&mut self, index: usize, own: f64, children: f64) {
+    /// Lays out the start of an entry's own line: its index, its share and its costs.
+    fn index_and_costs(&mut self, index: usize, own: f64, children: f64) {
         let percent = self.plan.listing.percent(own + children);
         let index = |line: &mut Line| {
             line.text("[").count(index as i128, 0).text("]");
@@ -148,11 +153,13 @@ impl<'a> Page<'a> {
         self.costs(own, children);
     }
 
+    /// Lays out the columns `self` and `children`.
     fn costs(&mut self, own: f64, children: f64) {
         self.line.spaces(1).fixed(own, 7, 2);
         self.line.spaces(1).fixed(children, 7, 2);
     }
 
+    /// Lays out the column `called`, such as `12`, or `12+40` with recursive calls.
     fn calls(&mut self, calls: i128, recursive: i128) -> &mut Line {
         match (calls, recursive) {
             (0, 0) => self.line.spaces(16),

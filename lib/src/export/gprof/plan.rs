@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use super::{Entry, Listing};
+use super::listing::{Entry, Listing};
 use crate::profile::FunctionId;
 use crate::report::graph::{Edge, Graph};
 
@@ -79,6 +79,7 @@ impl<'a> Plan<'a> {
         plan
     }
 
+    /// Counts the calls into each function or cycle from outside itself.
     fn count_calls(&mut self) {
         for &(callee, calls) in self.graph.outside_calls() {
             self.callee_mut(callee).calls += calls;
@@ -90,7 +91,8 @@ impl<'a> Plan<'a> {
         }
     }
 
-    /// Among equals, cycles come first, and then the functions that were called most.
+    /// Orders the entries by their totals, and numbers them. Among equals, cycles
+    /// come first, and then the functions that were called most.
     fn sort(&mut self) {
         let cycles = self.wholes.iter().zip(1..).map(|(whole, number)| {
             (
@@ -116,6 +118,7 @@ impl<'a> Plan<'a> {
         }
     }
 
+    /// Makes the label of each function, once the entries have their indexes.
     fn label_functions(&mut self) {
         for Entry { id, name, .. } in &self.listing.entries {
             let (node, start) = (&mut self.nodes[id.index()], self.labels.len());
@@ -131,6 +134,7 @@ impl<'a> Plan<'a> {
         }
     }
 
+    /// What the call graph calls `function`, such as `ping <cycle 1> [8]`.
     pub(super) fn label(&self, function: FunctionId) -> &str {
         &self.labels[self.nodes[function.index()].label.clone()]
     }
@@ -158,6 +162,7 @@ impl<'a> Plan<'a> {
             .map_or(node.alone, |cycle| self.wholes[cycle])
     }
 
+    /// As [`callee`](Self::callee), to be changed.
     fn callee_mut(&mut self, function: FunctionId) -> &mut Callee {
         let node = &mut self.nodes[function.index()];
         node.cycle
@@ -165,14 +170,15 @@ impl<'a> Plan<'a> {
             .map_or(&mut node.alone, |cycle| &mut self.wholes[cycle])
     }
 
+    /// Whether `edge` stays within one function or one cycle.
     pub(super) fn is_recursion(&self, edge: &Edge<'_>) -> bool {
         let cycle = |function: FunctionId| self.nodes[function.index()].cycle;
         edge.caller == edge.callee
             || cycle(edge.caller) != 0 && cycle(edge.caller) == cycle(edge.callee)
     }
 
-    /// Readers share cost among callers by this number, so where no calls were counted it is the
-    /// cost itself.
+    /// The number in the column `called` for `edge`. Readers share cost among callers by it, so
+    /// where no calls were counted it is the cost itself.
     pub(super) fn called(&self, edge: &Edge<'_>) -> i128 {
         let Listing { report, scale, .. } = self.listing;
         if report.has_calls() && !edge.is_inlined {

@@ -115,6 +115,7 @@ fn charted_series(report: &Report) -> Option<Cow<'_, Series>> {
     Some(Cow::Owned(series.abridged(most_tracks)))
 }
 
+/// Each metric, with its total in the profile and in the baseline.
 fn metrics_of(report: &Report) -> Vec<MetricEntry<'_>> {
     let totals = Vec::from_iter(report.sides().profiles().map(|side| side.totals()));
     let metrics = report.metrics().iter().enumerate();

@@ -25,7 +25,7 @@ pub(super) struct SiteEntry {
 }
 
 impl SiteEntry {
-    /// `positions` has the position of each function among the rows.
+    /// The entries of `report`. `positions` has the position of each function among the rows.
     pub(super) fn all(report: &Report, positions: &[u32]) -> Vec<Self> {
         if report.profile().has_estimated_stacks {
             return Vec::new();
@@ -55,7 +55,7 @@ pub(super) struct LineEntry {
 }
 
 impl LineEntry {
-    /// `positions` has the position of each function among the rows.
+    /// The entries of `report`. `positions` has the position of each function among the rows.
     pub(super) fn all(report: &Report, positions: &[u32]) -> Vec<Self> {
         if !report.options.lines {
             return Vec::new();
@@ -110,6 +110,7 @@ impl<'a> ListingEntry<'a> {
     }
 }
 
+/// A source line as `file.c:12`, if it is known.
 fn place(file: Option<&str>, line: Option<u32>) -> Option<String> {
     Some(format!("{}:{}", file_name(file?), line?))
 }

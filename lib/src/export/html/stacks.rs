@@ -9,7 +9,8 @@ use super::columns::{MetricColumns, by_metric};
 use crate::export::stack_namer::{StackNamer, shown_labels};
 use crate::export::svg::DEEPEST_DRAWN;
 use crate::profile::add;
-use crate::report::{CALLERS_OMITTED, DumpStacks, Report, Row};
+use crate::report::dump_stacks::{CALLERS_OMITTED, DumpStacks, NO_FUNCTION};
+use crate::report::{Report, Row};
 
 /// With more frames than this in all stacks, a page would take seconds to open.
 const MOST_FRAMES: usize = 5_000_000;
@@ -31,6 +32,7 @@ pub(super) struct StackTable {
 }
 
 impl StackTable {
+    /// The stacks of the profile and of its baseline. If there are too many, the lightest are cut.
     pub(super) fn of_report(report: &Report, namer: &mut StackNamer<'_>) -> Self {
         let (profiles, metrics) = (report.stacks(), report.metrics().len());
         let mut stacks = Stacks::default();
@@ -67,7 +69,7 @@ impl StackTable {
         let names = rows.iter().map(|row| &*row.function.name);
         let mut positions: HashMap<&str, u32> = names.zip(0..rows.len() as u32).rev().collect();
         let functions = kept.stacks.iter().flat_map(|named| &named.functions);
-        for name in functions.filter(|name| !DumpStacks::is_marker(name)) {
+        for name in functions.filter(|name| ![NO_FUNCTION, CALLERS_OMITTED].contains(&&***name)) {
             positions.entry(name).or_insert_with(|| {
                 namer.function_names.push(name.to_string().into());
                 namer.function_names.len() as u32 - 1
@@ -83,7 +85,7 @@ impl StackTable {
             namer.shorten(&mut stack, DEEPEST_DRAWN);
             stacks.push(stack);
         }
-        let labels = usize::from(kept.has_groups());
+        let labels = usize::from(kept.stacks.iter().any(|stack| stack.group.is_some()));
         let marker = namer.marker(CALLERS_OMITTED);
         let tables = kept.dumps.iter().map(|dump| {
             let mut sums = Stacks::default();

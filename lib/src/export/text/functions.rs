@@ -2,8 +2,7 @@
 
 use std::io::{self, Write};
 
-use super::comparison::ChangeColumns;
-use super::rest;
+use super::layout::{ChangeColumns, write_rest};
 use crate::export::amounts::{Column, calls, share};
 use crate::export::table::Table;
 use crate::report::{Report, Row, Sort, distinct_names};
@@ -38,7 +37,7 @@ pub(super) fn write<'a>(
     let columns = columns(report, &rows);
     table(report, &rows, &columns).write(out, report.options.width)?;
     let shown: f64 = rows.iter().chain(profiler).map(|row| row.own[metric]).sum();
-    rest::write(
+    write_rest(
         report,
         count - rows.len(),
         "more function",
@@ -75,6 +74,7 @@ fn columns<'a>(report: &'a Report, rows: &[Row<'_>]) -> ChangeColumns<'a> {
     own
 }
 
+/// The table of `rows`, which starts with the columns of their `own` cost.
 fn table(report: &Report, rows: &[Row<'_>], own: &ChangeColumns<'_>) -> Table {
     let metric = report.metric();
     let mut heading = own.heading("self");

@@ -56,6 +56,7 @@ struct Page<'a> {
 }
 
 impl<'a> Page<'a> {
+    /// Adds a row with a cost if that is known, and a `count` of calls.
     fn row(&mut self, cost: Option<f64>, count: i128, text: &str) {
         let report = self.report;
         let cells = [
@@ -66,6 +67,7 @@ impl<'a> Page<'a> {
         self.table.row(cells.into_iter().take(self.columns), text);
     }
 
+    /// `name`, followed by the number of the cycle that `function` is in if it is in one.
     fn with_cycle(&self, name: &str, function: FunctionId) -> String {
         match self.report.cycle_of(function) {
             Some(number) => format!("{name} <cycle {number}>"),

@@ -2,7 +2,7 @@
 
 use std::io::{self, Write};
 
-use super::rest;
+use super::layout::write_rest;
 use crate::export::amounts::{Column, calls, share};
 use crate::export::table::Table;
 use crate::profile::libraries::{is_standard_module, is_standard_source};
@@ -39,7 +39,7 @@ pub(super) fn write(report: &Report, most: usize, out: &mut dyn Write) -> io::Re
     table.write(out, report.options.width)?;
     let cost = report.total()[metric] - shown.iter().map(|line| line.own[metric]).sum::<f64>();
     let cost = unit.amount_if_any(cost);
-    rest::write(report, lines.len() - shown.len(), "more line", cost, out)
+    write_rest(report, lines.len() - shown.len(), "more line", cost, out)
 }
 
 /// The `most` of `lines` to show, in order. Those of a library may have all the own cost, so half
@@ -108,7 +108,7 @@ pub(super) fn write_basic_blocks(
     }
     writeln!(out)?;
     table.write(out, report.options.width)?;
-    rest::write(
+    write_rest(
         report,
         blocks.len().saturating_sub(most),
         "more block",

@@ -1,15 +1,15 @@
 //! Tables for a terminal.
 
-mod comparison;
 mod functions;
 mod graph;
 mod groups;
+mod layout;
 mod lines;
 mod modules;
-mod rest;
 mod series;
 mod sites;
 mod source;
+mod verdict;
 
 use std::io::{self, Write};
 
@@ -18,12 +18,11 @@ use crate::report::Report;
 use crate::text::printable;
 
 const USUAL_ROWS: usize = 20;
-const USUAL_SITES: usize = 10;
 
 pub(super) fn write(report: &Report, out: &mut dyn Write) -> io::Result<()> {
     let heading = format!("{}: {}", report.title(), summary(report));
     writeln!(out, "{}", printable(&heading))?;
-    comparison::write_verdict(report, out)?;
+    verdict::write(report, out)?;
     let options = &report.options;
     let most = options.most_rows(USUAL_ROWS);
     // A view that was asked for takes the place of the usual tables.
@@ -40,7 +39,7 @@ pub(super) fn write(report: &Report, out: &mut dyn Write) -> io::Result<()> {
     if has_own_view && !options.graph && !options.lines {
         return Ok(());
     }
-    sites::write(report, options.most_rows(USUAL_SITES), out)?;
+    sites::write(report, out)?;
     let time = report.time_by_module();
     let profiler = time
         .as_ref()

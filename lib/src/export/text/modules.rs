@@ -2,8 +2,7 @@
 
 use std::io::{self, Write};
 
-use super::comparison::ChangeColumns;
-use super::rest;
+use super::layout::{ChangeColumns, write_rest};
 use crate::export::amounts::{amount, share};
 use crate::export::table::Table;
 use crate::report::{ModuleCost, Report, TimeByModule};
@@ -39,7 +38,7 @@ pub(super) fn write(
     let left = columns
         .unit
         .amount_if_any(others.iter().map(|cost| own(cost)).sum());
-    rest::write(report, others.len(), "more module", left, out)
+    write_rest(report, others.len(), "more module", left, out)
 }
 
 /// Writes what the profiler's own functions cost, which the tables leave out.

@@ -3,7 +3,8 @@
 use std::io::{self, Write};
 use std::iter::once;
 
-use super::{groups, rest};
+use super::groups;
+use super::layout::write_rest;
 use crate::export::amounts::{Column, signed};
 use crate::export::table::Table;
 use crate::profile::Unit;
@@ -74,7 +75,7 @@ pub(super) fn write(
     writeln!(out)?;
     table.write(out, report.options.width)?;
     let others = series.groups.len().saturating_sub(most);
-    rest::write(report, others, &format!("more {kind}"), None, out)
+    write_rest(report, others, &format!("more {kind}"), None, out)
 }
 
 /// The sentence that says what grew the most.

@@ -4,18 +4,18 @@ use std::io::{self, Write};
 
 use indexmap::IndexMap;
 
-use super::comparison::ChangeColumns;
-use super::rest;
+use super::layout::{ChangeColumns, write_rest};
 use crate::Hint;
 use crate::export::table::Table;
 use crate::profile::libraries::wrapper_name;
 use crate::report::{Report, Site, located};
 
+const USUAL_SITES: usize = 10;
 /// The share of the cost from which wrappers of `malloc` are pointed out.
 const NOTABLE_WRAPPER_SHARE: f64 = 1.0 / 3.0;
 
-/// Writes the `most` costliest sites, unless they would only repeat the table of functions.
-pub(super) fn write(report: &Report, most: usize, out: &mut dyn Write) -> io::Result<()> {
+/// Writes the costliest sites, unless they would only repeat the table of functions.
+pub(super) fn write(report: &Report, out: &mut dyn Write) -> io::Result<()> {
     if report.profile().has_estimated_stacks {
         return Ok(());
     }
@@ -29,6 +29,7 @@ pub(super) fn write(report: &Report, most: usize, out: &mut dyn Write) -> io::Re
     if sites.is_empty() || !has_callers && sites.iter().all(|site| site.line.is_none()) {
         return Ok(());
     }
+    let most = report.options.most_rows(USUAL_SITES);
     let (shown, others) = sites.split_at(most.min(sites.len()));
     let columns = ChangeColumns::new(
         report,
@@ -43,7 +44,7 @@ pub(super) fn write(report: &Report, most: usize, out: &mut dyn Write) -> io::Re
     table.write(out, report.options.width)?;
     let cost = others.iter().map(|site| site.total[metric]).sum();
     let cost = columns.unit.amount_if_any(cost);
-    rest::write(report, others.len(), "more site", cost, out)?;
+    write_rest(report, others.len(), "more site", cost, out)?;
     if has_callers {
         write_wrappers(report, &sites, out)?;
     }
@@ -58,7 +59,7 @@ fn write_wrappers(report: &Report, sites: &[Site], out: &mut dyn Write) -> io::R
     }
     let size = |site: &Site| site.total[report.metric()].abs();
     let mut wrappers = IndexMap::<String, f64>::new();
-    for site in sites.iter().take(super::USUAL_SITES) {
+    for site in sites.iter().take(USUAL_SITES) {
         if let Some(name) = wrapper_name(&site.name) {
             *wrappers.entry(name).or_default() += size(site);
         }

@@ -4,7 +4,7 @@ use std::io::{self, Write};
 
 use unicode_width::UnicodeWidthChar;
 
-use super::rest;
+use super::layout::write_rest;
 use crate::export::amounts::{Column, amount, calls};
 use crate::export::table::Table;
 use crate::report::{Listing, Report};
@@ -20,7 +20,7 @@ pub(super) fn write(report: &Report, out: &mut dyn Write) -> io::Result<()> {
         // Source is never abridged, since its brackets are not a template's.
         table(report, listing).write(out, None)?;
     }
-    rest::write(
+    write_rest(
         report,
         listings.len().saturating_sub(most),
         "more function",
@@ -29,6 +29,7 @@ pub(super) fn write(report: &Report, out: &mut dyn Write) -> io::Result<()> {
     )
 }
 
+/// The line above a listing, with the function's file, its costs and its calls.
 fn heading(report: &Report, listing: &Listing) -> String {
     let [own, total] =
         [&listing.own, &listing.total].map(|values| amount(report, values[report.metric()]));
@@ -42,6 +43,7 @@ fn heading(report: &Report, listing: &Listing) -> String {
     heading
 }
 
+/// A row for each line of `listing`, with a dot where it has no cost.
 fn table(report: &Report, listing: &Listing) -> Table {
     let metric = report.metric();
     let column = Column::new(report, listing.lines.iter().map(|line| line.total[metric]));

@@ -3,7 +3,6 @@
 use foldhash::HashMap;
 use petgraph::graph::DiGraph;
 
-use super::{Graph, span};
 use crate::profile::FunctionId;
 
 /// A unit is a cycle, or a function that is in none. Every unit comes after those that it calls.
@@ -18,19 +17,23 @@ pub(crate) struct Cycles {
 }
 
 impl Cycles {
-    pub(super) fn new(graph: &Graph) -> Self {
+    /// Finds the cycles among `count` functions. `callees` gives the others that one of them calls.
+    pub(super) fn new<Callees: Iterator<Item = FunctionId>>(
+        count: usize,
+        callees: impl Fn(FunctionId) -> Callees,
+    ) -> Self {
         let mut this = Self {
-            members: Vec::with_capacity(graph.function_count()),
+            members: Vec::with_capacity(count),
             starts: vec![0],
-            unit_of: vec![0; graph.function_count()],
+            unit_of: vec![0; count],
             cycles: Vec::new(),
         };
-        this.starts.reserve(graph.function_count());
-        let (acyclic, rest) = split_off_acyclic(graph);
+        this.starts.reserve(count);
+        let (acyclic, rest) = split_off_acyclic(count, &callees);
         let mut calls = DiGraph::<(), ()>::with_capacity(rest.len(), rest.len());
         let nodes: HashMap<_, _> = rest.iter().map(|&at| (at, calls.add_node(()))).collect();
         for &caller in &rest {
-            for callee in callees(graph, caller) {
+            for callee in callees(caller) {
                 calls.add_edge(nodes[&caller], nodes[&callee], ());
             }
         }
@@ -45,6 +48,7 @@ impl Cycles {
         this
     }
 
+    /// Adds the next unit.
     fn push(&mut self, members: impl ExactSizeIterator<Item = FunctionId>) {
         let unit = self.units().len();
         if members.len() > 1 {
@@ -57,6 +61,7 @@ impl Cycles {
         self.starts.push(self.members.len() as u32);
     }
 
+    /// The numbers of all units, callees first.
     pub(crate) fn units(&self) -> std::ops::Range<usize> {
         0..self.starts.len() - 1
     }
@@ -82,25 +87,22 @@ impl Cycles {
     }
 }
 
-/// The other functions that `caller` really calls.
-fn callees(graph: &Graph, caller: FunctionId) -> impl Iterator<Item = FunctionId> {
-    let links = graph.links[span(&graph.starts, caller)].iter();
-    links.filter_map(move |link| (!link.is_inlined && link.callee != caller).then_some(link.callee))
-}
-
 /// The functions that no cycle leads to, callers first, and the rest. Most are of the first kind,
 /// and this finds them at a fraction of the cost of a search for cycles.
-fn split_off_acyclic(graph: &Graph) -> (Vec<FunctionId>, Vec<FunctionId>) {
-    let all = || (0..graph.function_count()).map(FunctionId::new);
-    let mut callers: Vec<u32> = vec![0; graph.function_count()];
-    for callee in all().flat_map(|caller| callees(graph, caller)) {
+fn split_off_acyclic<Callees: Iterator<Item = FunctionId>>(
+    count: usize,
+    callees: impl Fn(FunctionId) -> Callees,
+) -> (Vec<FunctionId>, Vec<FunctionId>) {
+    let all = || (0..count).map(FunctionId::new);
+    let mut callers: Vec<u32> = vec![0; count];
+    for callee in all().flat_map(&callees) {
         callers[callee.index()] += 1;
     }
     let mut acyclic: Vec<_> = all().filter(|at| callers[at.index()] == 0).collect();
     let mut next = 0;
     while let Some(&caller) = acyclic.get(next) {
         next += 1;
-        for callee in callees(graph, caller) {
+        for callee in callees(caller) {
             callers[callee.index()] -= 1;
             if callers[callee.index()] == 0 {
                 acyclic.push(callee);

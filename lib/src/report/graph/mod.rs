@@ -1,6 +1,5 @@
 //! Who called whom, what each call cost, and which functions call each other in a ring.
 
-mod arcs;
 mod cycles;
 
 use std::sync::OnceLock;
@@ -79,11 +78,11 @@ impl Graph {
         if profile.arcs.is_none() {
             return Self::new(profile.functions.len(), links, costs);
         }
-        let outside_calls = arcs::add_links(profile, &mut links);
+        let outside_calls = add_links_of_arcs(profile, &mut links);
         costs.grow_to(links.len());
         let mut graph = Self::new(profile.functions.len(), links, Costs::default());
         graph.outside_calls = outside_calls;
-        graph.costs = arcs::share_totals_among_callers(&graph, profile, costs);
+        graph.costs = share_totals_among_callers(&graph, profile, costs);
         graph
     }
 
@@ -129,14 +128,17 @@ impl Graph {
         self.links.iter().map(|link| self.edge(link))
     }
 
+    /// The edges that start at `function`.
     pub(crate) fn callees(&self, function: FunctionId) -> impl Iterator<Item = Edge<'_>> {
         (self.links[span(&self.starts, function)].iter()).map(|link| self.edge(link))
     }
 
+    /// The edges that end at `function`.
     pub(crate) fn callers(&self, function: FunctionId) -> impl Iterator<Item = Edge<'_>> {
         let (order, starts) = self.by_callee.get_or_init(|| {
             let callees = self.links.iter().map(|link| link.callee.index());
-            let order = positions_by_key(self.function_count(), callees.clone());
+            let mut order = Vec::from_iter(0..self.links.len() as u32);
+            order.sort_by_cached_key(|&link| self.links[link as usize].callee);
             (order, starts(self.function_count(), callees))
         });
         (order[span(starts, function)].iter()).map(|&link| self.edge(&self.links[link as usize]))
@@ -180,8 +182,15 @@ impl Graph {
         entered
     }
 
+    /// The functions that call each other in a ring, and an order in which callees come first.
     pub(crate) fn cycles(&self) -> &Cycles {
-        self.cycles.get_or_init(|| Cycles::new(self))
+        let callees = |caller| {
+            let links = self.links[span(&self.starts, caller)].iter();
+            let calls = links.filter(move |link| !link.is_inlined && link.callee != caller);
+            calls.map(|link| link.callee)
+        };
+        self.cycles
+            .get_or_init(|| Cycles::new(self.function_count(), callees))
     }
 }
 
@@ -207,6 +216,60 @@ fn links_in_stacks(profile: &Profile) -> (Vec<Link>, Costs) {
     (links.collect(), sums.into_totals())
 }
 
+/// Adds a link for each pair of functions that the arcs of `profile` join. Returns the calls that
+/// have no caller, sorted by callee.
+fn add_links_of_arcs(profile: &Profile, links: &mut Vec<Link>) -> Vec<(FunctionId, i128)> {
+    let arcs = profile.arcs().unwrap_or_default().iter().map(|arc| {
+        let caller = arc.caller.map(|frame| profile[frame].function);
+        ((caller, profile[arc.callee].function), arc.calls)
+    });
+    let mut arcs = Vec::from_iter(arcs);
+    arcs.sort_unstable_by_key(|&(ends, _)| ends);
+    let mut outside_calls = Vec::new();
+    for same_ends in arcs.chunk_by(|one, next| one.0 == next.0) {
+        let calls = same_ends.iter().map(|&(_, calls)| i128::from(calls)).sum();
+        match same_ends[0].0 {
+            (None, callee) => outside_calls.push((callee, calls)),
+            (Some(caller), callee) => links.push(Link {
+                caller,
+                callee,
+                is_inlined: false,
+                row: links.len() as u32,
+                calls,
+            }),
+        }
+    }
+    outside_calls
+}
+
+/// Adds to `costs`, which has a row for each link, the link's share of its callee's total. As in
+/// gprof, every call of a function is taken to cost the same, and a cycle counts as one function.
+fn share_totals_among_callers(graph: &Graph, profile: &Profile, mut costs: Costs) -> Costs {
+    let (cycles, entered) = (graph.cycles(), graph.calls_into_units());
+
+    let mut totals = Costs::zeros(entered.len(), costs.width());
+    for sample in profile.samples() {
+        if let Some(outermost) = profile.functions_of(sample.stack).next_back() {
+            totals.add(cycles.unit_of(outermost), sample.values, 1.0);
+        }
+    }
+    // A unit comes after those that it calls, so a callee's total is complete before it is shared out.
+    let mut links = Vec::from_iter(&graph.links);
+    links.sort_by_cached_key(|link| cycles.unit_of(link.caller));
+    for link in links {
+        let [caller, callee] = [link.caller, link.callee].map(|end| cycles.unit_of(end));
+        if caller != callee && link.calls > 0 {
+            let (row, share) = (
+                link.row as usize,
+                link.calls as f64 / entered[callee] as f64,
+            );
+            costs.add(row, &totals[callee], share);
+            totals.add(caller, &costs[row], 1.0);
+        }
+    }
+    costs
+}
+
 /// Where the run of each key below `key_count` would start if `keys` were sorted, and where the last
 /// would end.
 fn starts(key_count: usize, keys: impl Iterator<Item = usize>) -> Vec<u32> {
@@ -218,18 +281,6 @@ fn starts(key_count: usize, keys: impl Iterator<Item = usize>) -> Vec<u32> {
         starts[key + 1] += starts[key];
     }
     starts
-}
-
-/// The positions of `keys`, which are below `key_count`, in the order of a stable sort. This is a
-/// counting sort, which compares nothing.
-fn positions_by_key(key_count: usize, keys: impl Iterator<Item = usize> + Clone) -> Vec<u32> {
-    let mut next_places = starts(key_count, keys.clone());
-    let mut positions = vec![0; next_places[key_count] as usize];
-    for (key, position) in keys.zip(0..) {
-        positions[next_places[key] as usize] = position;
-        next_places[key] += 1;
-    }
-    positions
 }
 
 /// Where the run of `function` is, in a list whose runs begin at `starts`.

@@ -61,7 +61,7 @@ impl RuleUsage {
 }
 
 impl<'a> GroupedSamples<'a> {
-    /// `usage` is what the policy matched in the other dumps of a series.
+    /// Applies `policy` to each sample. `usage` is what it matched in the other dumps of a series.
     pub(super) fn new(policy: &'a Policy, sides: Sides<'a>, mut usage: RuleUsage) -> Result<Self> {
         let classified = sides.profiles().map(|profile| policy.classify(profile));
         let classified: Vec<Classified> = classified.collect::<Result<_>>()?;

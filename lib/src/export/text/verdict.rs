@@ -1,0 +1,64 @@
+//! The sentences that the text of a comparison starts with.
+
+use std::io::{self, Write};
+
+use super::layout::{ChangeColumns, WITHIN_NOISE};
+use crate::export::amounts::{Column, share};
+use crate::export::table::Table;
+use crate::report::Report;
+use crate::text::printable;
+
+/// Says how the total changed, and what grew by more than is tolerated. Writes nothing if there is
+/// no baseline.
+pub(super) fn write(report: &Report, out: &mut dyn Write) -> io::Result<()> {
+    let Some(total) = report.total_change() else {
+        return Ok(());
+    };
+    let column = Column::new(report, [total.old, total.new]);
+    let (old, new) = (column.size(total.old), column.size(total.new));
+    let mut verdict = format!("{} went from {old} to {new}", report.shown_metric().name);
+    if total.old > 0.0 {
+        verdict += &format!(" ({})", share(report, total.growth()));
+    }
+    if total.is_within_noise() {
+        verdict += ", which is within sampling noise";
+    }
+    if total.noise > 0.0 {
+        verdict += &format!("; {WITHIN_NOISE} marks a change that may be chance");
+    }
+    writeln!(out, "{}", printable(&verdict))?;
+
+    let Some(tolerated) = report.options.tolerated_growth else {
+        return Ok(());
+    };
+    let limit = format!(
+        "{}% of the baseline's total",
+        (1e4 * tolerated).round() / 100.0
+    );
+    let regressions = report.regressions();
+    if regressions.is_empty() {
+        return writeln!(
+            out,
+            "nothing grew by more than {limit} and more than its noise"
+        );
+    }
+    let changes = ChangeColumns::new(
+        report,
+        regressions
+            .iter()
+            .map(|it| (it.change.growth(), Some(it.change))),
+    );
+    let mut table = Table::new(
+        changes.heading("change"),
+        &format!("grew by more than {limit}"),
+    );
+    for regression in &regressions {
+        let change = regression.change;
+        table.row(
+            changes.cells(change.growth(), Some(change)),
+            &regression.name,
+        );
+    }
+    writeln!(out)?;
+    table.write(out, report.options.width)
+}
