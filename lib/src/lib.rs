@@ -69,6 +69,11 @@
 )]
 
 pub mod address;
+// It has the words for what every feature can report, so only the whole build uses them all.
+#[cfg_attr(
+    not(all(feature = "leaks", feature = "pprof", target_os = "linux")),
+    allow(dead_code)
+)]
 mod diagnostic;
 pub mod export;
 pub mod files;

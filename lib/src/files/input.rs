@@ -9,7 +9,7 @@ use std::sync::Arc;
 use super::compression::Compression;
 use super::contents::FileBytes;
 use super::links::is_standard_stream;
-use super::spool::{Spooler, UnpackLimit};
+use super::spool::Spooler;
 use crate::{Error, ErrorKind, Result};
 
 /// A file up to this size is copied into memory, where nothing can change it. A larger one is mapped.
@@ -21,8 +21,8 @@ const LARGEST_COPIED: u64 = 1 << 20;
 /// `Input` of it lives: on Unix, reading what is gone raises `SIGBUS`.
 #[derive(Clone)]
 pub struct Input {
-    path: PathBuf,
-    contents: Arc<FileBytes>,
+    pub(super) path: PathBuf,
+    pub(super) contents: Arc<FileBytes>,
 }
 
 impl Input {
@@ -45,17 +45,6 @@ impl Input {
         Ok(Self::new(name, contents))
     }
 
-    /// Opens a core file. It stays open, so that [`file`](Self::file) can find its holes. If it is
-    /// compressed and cut short, the part before the cut is kept: its headers show what is missing.
-    pub(crate) fn open_core(path: &Path, limit: UnpackLimit) -> Result<Self> {
-        let spooler = Spooler {
-            limit,
-            keeps_cut_stream: true,
-        };
-        let contents = read(path, spooler, 0).map_err(|error| error.in_file(path))?;
-        Ok(Self::new(path, contents))
-    }
-
     /// Opens a path that a dump names, which must not lead to a pipe or a device.
     pub(crate) fn open_regular(path: &Path) -> Result<Self> {
         match path.metadata() {
@@ -65,18 +54,10 @@ impl Input {
         }
     }
 
-    fn new(path: impl Into<PathBuf>, contents: FileBytes) -> Self {
+    pub(super) fn new(path: impl Into<PathBuf>, contents: FileBytes) -> Self {
         Self {
             path: path.into(),
             contents: Arc::new(contents),
-        }
-    }
-
-    /// The same contents under another path.
-    pub(crate) fn renamed(self, path: impl Into<PathBuf>) -> Self {
-        Self {
-            path: path.into(),
-            ..self
         }
     }
 
@@ -95,14 +76,6 @@ impl Input {
     pub(crate) fn release_up_to(&self, end: usize) {
         self.contents.release_up_to(end);
     }
-
-    /// The file that a core's [`bytes`](Self::bytes) are mapped from, if they are.
-    pub(crate) fn file(&self) -> Option<&File> {
-        match &*self.contents {
-            FileBytes::Owned(_) => None,
-            FileBytes::Mapped { file, .. } => file.as_ref(),
-        }
-    }
 }
 
 impl fmt::Debug for Input {
@@ -113,7 +86,7 @@ impl fmt::Debug for Input {
 
 /// Reads and unpacks the file at `path`. A regular file of more than `largest_copied` bytes is
 /// mapped.
-fn read(path: &Path, spooler: Spooler, largest_copied: u64) -> Result<FileBytes> {
+pub(super) fn read(path: &Path, spooler: Spooler, largest_copied: u64) -> Result<FileBytes> {
     if is_standard_stream(path) {
         return spooler.read(io::stdin().lock());
     }

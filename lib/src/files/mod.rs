@@ -6,6 +6,8 @@ mod age;
 mod case;
 mod compression;
 mod contents;
+#[cfg(feature = "leaks")]
+mod cores;
 mod input;
 mod links;
 mod output;

@@ -17,7 +17,7 @@ const BUFFER: usize = 128 << 10;
 /// `/dev/stdout` is written to as it is.
 #[derive(Debug)]
 pub struct Output {
-    path: PathBuf,
+    pub(super) path: PathBuf,
 }
 
 impl Output {
@@ -72,22 +72,6 @@ impl Output {
             &self.path
         };
         written.map_err(|error| Error::io("write it", error).in_file(name))
-    }
-
-    /// Does what [`write`](Self::write) does, but only to a regular file, which no other user can
-    /// read at any time.
-    #[cfg(feature = "leaks")]
-    pub(crate) fn write_private(
-        self,
-        contents: impl FnOnce(&File) -> io::Result<()>,
-    ) -> Result<()> {
-        let written = Destination::of(&self.path).and_then(|destination| match destination {
-            Destination::File(path) => replace(&path, Readers::OwnerOnly, contents),
-            _ => Err(io::Error::other(
-                "this is a stream or a device; name a file",
-            )),
-        });
-        written.map_err(|error| Error::io("write it", error).in_file(self.path))
     }
 }
 

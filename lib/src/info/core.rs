@@ -1,73 +1,54 @@
 //! What the headers and the notes of a core file say about its process.
 
 use indexmap::IndexSet;
-use serde::Serialize;
 
-use super::description::ModuleFacts;
-use crate::diagnostic::LeakWarning;
+use super::findings::{Facts, Findings, ModuleFacts};
+use crate::diagnostic::{Failure, LeakWarning};
+use crate::files::Input;
 use crate::format::elf_core::Core;
 use crate::profile::Unit;
 use crate::text::counted;
-use crate::{Result, Warning};
+use crate::{Hint, Warning};
 
-#[derive(Debug, Serialize)]
-pub(super) struct CoreFacts {
-    machine: &'static str,
-    /// The kernel's name for the process.
-    command: Option<String>,
-    threads: usize,
-    /// The bytes of memory that the file holds.
-    memory: u64,
-    modules: Vec<ModuleFacts>,
-    /// How many bytes the file lacks at its end.
-    #[serde(skip)]
-    missing: u64,
-}
+/// Describes a core. That it cannot be read, as one of another processor cannot, is an answer here.
+pub(super) fn describe(findings: &mut Findings, file: &Input) {
+    let core = match Core::parse(file.bytes()) {
+        Ok(core) => core,
+        Err(error) => {
+            let facts = LeakWarning::UnreadableCore(Failure::from(&error));
+            findings.warnings.push(Warning::new(facts));
+            return;
+        }
+    };
+    let length = file.bytes().len() as u64;
+    let segments = core.segments.iter();
+    let held = segments.map(|it| it.dumped.min(length.saturating_sub(it.offset)));
+    let memory = held.fold(0, u64::saturating_add);
+    let paths: IndexSet<&str> = core.notes.files.iter().map(|it| &*it.path).collect();
+    let (machine, threads) = (core.machine.name(), core.notes.threads.len());
 
-impl CoreFacts {
-    pub(super) fn of(bytes: &[u8]) -> Result<Self> {
-        let core = Core::parse(bytes)?;
-        let length = bytes.len() as u64;
-        let segments = core.segments.iter();
-        let held = segments.map(|it| it.dumped.min(length.saturating_sub(it.offset)));
-        let paths: IndexSet<&str> = core.notes.files.iter().map(|it| &*it.path).collect();
-        let modules = paths.into_iter().map(|path| ModuleFacts {
-            path: path.to_owned(),
-        });
-        Ok(Self {
-            machine: core.machine.name(),
-            command: core.notes.command.clone(),
-            threads: core.notes.threads.len(),
-            memory: held.fold(0, u64::saturating_add),
-            modules: modules.collect(),
-            missing: core.length().saturating_sub(length),
-        })
+    findings.summary += &format!(
+        " of {} ({machine}), {}",
+        core.notes.command.as_deref().unwrap_or("a process"),
+        counted(threads as u64, "thread")
+    );
+    let details = &mut findings.details;
+    details.extend(paths.iter().map(|path| format!("mapped file {path}")));
+    details.push(format!(
+        "it holds {} of memory",
+        Unit::Bytes.format(memory as f64)
+    ));
+    if let missing_bytes @ 1.. = core.length().saturating_sub(length) {
+        findings
+            .warnings
+            .push(Warning::new(LeakWarning::CoreLacksEnd { missing_bytes }));
     }
-
-    /// What continues the words "a core file".
-    pub(super) fn summary(&self) -> String {
-        let command = self.command.as_deref().unwrap_or("a process");
-        format!(
-            " of {command} ({}), {}",
-            self.machine,
-            counted(self.threads as u64, "thread")
-        )
-    }
-
-    pub(super) fn details(&self) -> Vec<String> {
-        let modules = self
-            .modules
-            .iter()
-            .map(|it| format!("mapped file {}", it.path));
-        let memory = format!(
-            "it holds {} of memory",
-            Unit::Bytes.format(self.memory as f64)
-        );
-        modules.chain([memory]).collect()
-    }
-
-    pub(super) fn warning(&self) -> Option<Warning> {
-        let missing_bytes = self.missing;
-        (missing_bytes > 0).then(|| Warning::new(LeakWarning::CoreLacksEnd { missing_bytes }))
-    }
+    findings.facts = Facts::Core {
+        machine,
+        command: core.notes.command.clone(),
+        threads,
+        memory,
+        modules: Vec::from_iter(paths.iter().map(|&path| ModuleFacts { path: path.into() })),
+    };
+    findings.hint = Some(Hint::ScanCore(file.path().to_owned()));
 }

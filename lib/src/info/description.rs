@@ -1,22 +1,17 @@
 //! What a file is and holds, and why a report of it would be empty.
 
-use std::collections::BTreeMap;
 use std::fmt;
 
 use indexmap::IndexSet;
 use serde::Serialize;
 
-#[cfg(feature = "leaks")]
-use super::core;
-use super::{binary, gmon};
-use crate::address::Endian;
-use crate::diagnostic::{Failure, LeakWarning};
+use super::findings::{Facts, Findings, ModuleFacts};
+use super::{binary, core, gmon};
 use crate::files::Input;
-use crate::format::gmon::Dialect;
 use crate::format::{Format, not_a_profile};
 use crate::gmon::Batch;
 use crate::import::{Detail, Symbolizer};
-use crate::locate::{Locator, Placement};
+use crate::locate::Locator;
 use crate::profile::{Metric, Number, Profile, Repeats, merge};
 use crate::text::{counted, printable};
 use crate::{Hint, Result, Warning};
@@ -26,46 +21,8 @@ use crate::{Hint, Result, Warning};
 pub struct Description {
     path: String,
     format: &'static str,
-    pub(super) summary: String,
     #[serde(flatten)]
-    pub(super) facts: Facts,
-    #[serde(skip)]
-    pub(super) details: Vec<String>,
-    #[serde(skip)]
-    pub(super) warnings: Vec<Warning>,
-    #[serde(skip)]
-    pub(super) hint: Option<Hint>,
-}
-
-#[derive(Debug, Serialize)]
-#[serde(untagged)]
-pub(super) enum Facts {
-    Gmon {
-        dialect: Dialect,
-        bits: u32,
-        endian: Endian,
-        samples: u64,
-        arcs: usize,
-        basic_blocks: usize,
-        histograms: Vec<gmon::HistogramFacts>,
-        modules: Vec<Placement>,
-        #[serde(skip_serializing_if = "Option::is_none")]
-        candidates: Option<Vec<String>>,
-    },
-    Stacks {
-        stacks: usize,
-        total: BTreeMap<String, Number>,
-        modules: Vec<ModuleFacts>,
-    },
-    Binary(binary::ImageFacts),
-    #[cfg(feature = "leaks")]
-    Core(core::CoreFacts),
-    Other {},
-}
-
-#[derive(Debug, Serialize)]
-pub(super) struct ModuleFacts {
-    pub path: String,
+    findings: Findings,
 }
 
 impl Description {
@@ -75,6 +32,7 @@ impl Description {
         let mut batch = Batch::new(1);
         let mut description = Self::in_batch(file, locator, &mut batch)?;
         description
+            .findings
             .warnings
             .extend(batch.warnings(&locator.binaries));
         Ok(description)
@@ -84,103 +42,88 @@ impl Description {
     pub(super) fn in_batch(file: &Input, locator: &Locator, batch: &mut Batch) -> Result<Self> {
         let path = file.path().display().to_string();
         let format = Format::detect(file.bytes()).ok_or_else(|| not_a_profile(file, None))?;
-        let mut description = Self {
-            path,
-            format: format.name(),
-            summary: format.to_string(),
-            facts: Facts::Other {},
-            details: Vec::new(),
-            warnings: Vec::new(),
-            hint: None,
-        };
+        let mut findings = Findings::new(format.to_string());
         match format {
-            Format::Gmon => description.gmon(file, locator, batch)?,
-            Format::Core => description.core(file),
-            Format::Binary => description.binary(file, locator)?,
+            Format::Gmon => gmon::describe(&mut findings, file, locator, batch)?,
+            Format::Core => core::describe(&mut findings, file),
+            Format::Binary => describe_binary(&mut findings, file, locator)?,
             _ => {
                 let series = Symbolizer::new(locator, Detail::Functions).import(file)?;
                 if let Some(all) = merge(series.into_iter().map(Ok), Repeats::Keep)? {
-                    description.stacks(all);
+                    describe_stacks(&mut findings, all);
                 }
             }
         }
-        Ok(description)
+        Ok(Self {
+            path,
+            format: format.name(),
+            findings,
+        })
     }
 
     /// What is wrong with the file, or missing from it.
     pub fn warnings(&self) -> &[Warning] {
-        &self.warnings
+        &self.findings.warnings
     }
 
     /// What to do with the file next. It continues the last line of the text.
     pub fn hint(&self) -> Option<&Hint> {
-        self.hint.as_ref()
-    }
-
-    fn binary(&mut self, file: &Input, locator: &Locator) -> Result<()> {
-        let image = locator.binaries.parse(file.clone())?;
-        let facts = binary::ImageFacts::of(&image);
-        self.summary += &facts.summary();
-        self.details = facts.details();
-        self.warnings = image.warnings().to_vec();
-        self.facts = Facts::Binary(facts);
-        self.hint = Some(Hint::ListSymbols(file.path().to_owned()));
-        Ok(())
-    }
-
-    /// That a core cannot be read, as one of another processor cannot, is an answer here.
-    fn core(&mut self, file: &Input) {
-        #[cfg(feature = "leaks")]
-        match core::CoreFacts::of(file.bytes()) {
-            Ok(facts) => {
-                self.summary += &facts.summary();
-                self.details = facts.details();
-                self.warnings.extend(facts.warning());
-                self.facts = Facts::Core(facts);
-            }
-            Err(error) => {
-                return self.warnings.push(Warning::new(LeakWarning::UnreadableCore(
-                    Failure::from(&error),
-                )));
-            }
-        }
-        self.hint = Some(Hint::ScanCore(file.path().to_owned()));
-    }
-
-    fn stacks(&mut self, mut profile: Profile) {
-        let (stacks, totals) = (profile.samples().len(), profile.totals());
-        self.summary += &format!(", {}", counted(stacks as u64, "stack"));
-        self.details.append(&mut profile.notes);
-        let totals = || profile.metrics.iter().zip(&totals);
-        self.details.extend(
-            totals()
-                .map(|(Metric { name, unit }, &total)| format!("{name}: {}", unit.format(total))),
-        );
-        let paths: IndexSet<&str> = profile.modules.iter().map(|module| &*module.path).collect();
-        self.details
-            .extend(paths.iter().map(|path| format!("module {path}")));
-        self.facts = Facts::Stacks {
-            stacks,
-            total: totals()
-                .map(|(metric, &total)| (metric.name.clone(), Number(total)))
-                .collect(),
-            modules: profile
-                .modules
-                .iter()
-                .map(|module| ModuleFacts {
-                    path: module.path.to_string(),
-                })
-                .collect(),
-        };
-        self.warnings = profile.warnings.to_vec();
+        self.findings.hint.as_ref()
     }
 }
 
 impl fmt::Display for Description {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "{}: {}", printable(&self.path), printable(&self.summary))?;
-        self.details
+        write!(
+            f,
+            "{}: {}",
+            printable(&self.path),
+            printable(&self.findings.summary)
+        )?;
+        self.findings
+            .details
             .iter()
             .try_for_each(|line| write!(f, "\n{}", printable(line)))
     }
+}
+
+/// Describes a binary, and how well it can name addresses.
+fn describe_binary(findings: &mut Findings, file: &Input, locator: &Locator) -> Result<()> {
+    let image = locator.binaries.parse(file.clone())?;
+    let facts = binary::ImageFacts::of(&image);
+    findings.summary += &facts.summary();
+    findings.details = facts.details();
+    findings.warnings = image.warnings().to_vec();
+    findings.facts = Facts::Binary(facts);
+    findings.hint = Some(Hint::ListSymbols(file.path().to_owned()));
+    Ok(())
+}
+
+/// Describes a file with stacks by the totals and the modules of its `profile`.
+fn describe_stacks(findings: &mut Findings, mut profile: Profile) {
+    let (stacks, totals) = (profile.samples().len(), profile.totals());
+    findings.summary += &format!(", {}", counted(stacks as u64, "stack"));
+    findings.details.append(&mut profile.notes);
+    let totals = || profile.metrics.iter().zip(&totals);
+    findings.details.extend(
+        totals().map(|(Metric { name, unit }, &total)| format!("{name}: {}", unit.format(total))),
+    );
+    let paths: IndexSet<&str> = profile.modules.iter().map(|module| &*module.path).collect();
+    findings
+        .details
+        .extend(paths.iter().map(|path| format!("module {path}")));
+    findings.facts = Facts::Stacks {
+        stacks,
+        total: totals()
+            .map(|(metric, &total)| (metric.name.clone(), Number(total)))
+            .collect(),
+        modules: profile
+            .modules
+            .iter()
+            .map(|module| ModuleFacts {
+                path: module.path.to_string(),
+            })
+            .collect(),
+    };
+    findings.warnings = profile.warnings.to_vec();
 }

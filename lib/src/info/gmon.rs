@@ -1,9 +1,7 @@
 //! What a gmon.out holds, and whether the binaries fit it.
 
-use serde::Serialize;
-
-use super::description::{Description, Facts};
-use crate::address::{RuntimeAddress, Shift};
+use super::findings::{Facts, Findings, HistogramFacts};
+use crate::address::Shift;
 use crate::diagnostic::{Failure, GmonWarning};
 use crate::files::Input;
 use crate::format::gmon::Histogram;
@@ -17,108 +15,99 @@ const MAX_LISTED_HISTOGRAMS: usize = 10;
 /// The text lists this many of the binaries nearby that fit.
 const MAX_LISTED_BINARIES: usize = 8;
 
-#[derive(Debug, Serialize)]
-pub(super) struct HistogramFacts {
-    low: RuntimeAddress,
-    high: RuntimeAddress,
-    bins: usize,
-    rate: Option<u32>,
+/// Describes a gmon.out, and says whether the binaries that were given, or are nearby, fit it.
+pub(super) fn describe(
+    findings: &mut Findings,
+    file: &Input,
+    locator: &Locator,
+    batch: &mut Batch,
+) -> Result<()> {
+    let mut run = Run::read(file, locator)?;
+    let histograms = run.file.gmon.histograms.iter();
+    findings.details.extend(
+        histograms
+            .clone()
+            .take(MAX_LISTED_HISTOGRAMS)
+            .map(describe_histogram),
+    );
+    if let Some(more @ 1..) = histograms.len().checked_sub(MAX_LISTED_HISTOGRAMS) {
+        findings
+            .details
+            .push(format!("and {}", counted(more as u64, "more histogram")));
+    }
+    let histograms = histograms.map(HistogramFacts::of).collect();
+    let word = run.file.gmon.word;
+
+    findings.warnings.extend(locator.binaries.warnings());
+    let mut candidates = None;
+    if locator.binaries.given().is_empty() && !run.has_process_maps()? {
+        let nearby = run.nearby_binaries_that_fit(batch);
+        describe_candidates(findings, &nearby);
+        candidates = Some(nearby);
+        run.skip_locating()?;
+    } else {
+        describe_location(findings, &mut run, batch)?;
+    }
+    findings.summary = run.summary();
+    findings.warnings.extend(run.warnings());
+    findings.warnings.extend(run.warning_of_inlined_arcs());
+    findings
+        .warnings
+        .extend(run.reasons_for_empty_report(batch));
+    findings.facts = Facts::Gmon {
+        dialect: run.file.dialect,
+        bits: word.width.bits(),
+        endian: word.endian,
+        samples: run.samples(),
+        arcs: run.file.gmon.arcs.len(),
+        basic_blocks: run.file.gmon.blocks().count(),
+        histograms,
+        modules: run.placements,
+        candidates,
+    };
+    Ok(())
 }
 
-impl Description {
-    pub(super) fn gmon(
-        &mut self,
-        file: &Input,
-        locator: &Locator,
-        batch: &mut Batch,
-    ) -> Result<()> {
-        let mut run = Run::read(file, locator)?;
-        let histograms = run.file.gmon.histograms.iter();
-        self.details.extend(
-            histograms
-                .clone()
-                .take(MAX_LISTED_HISTOGRAMS)
-                .map(describe_histogram),
-        );
-        if let Some(more @ 1..) = histograms.len().checked_sub(MAX_LISTED_HISTOGRAMS) {
-            self.details
-                .push(format!("and {}", counted(more as u64, "more histogram")));
-        }
-        let histograms = histograms.map(HistogramFacts::of).collect();
-        let word = run.file.gmon.word;
+/// Says that no binary was given, and which `paths` nearby would fit.
+fn describe_candidates(findings: &mut Findings, paths: &[String]) {
+    if !paths.is_empty() {
+        findings.details.push(format!(
+            "of the binaries nearby, it fits {}",
+            listed(paths, MAX_LISTED_BINARIES)
+        ));
+    }
+    findings
+        .details
+        .push("with no binary, it is unknown whether it is relocated".to_owned());
+    findings.hint = Some(Hint::CheckWithBinary);
+}
 
-        self.warnings.extend(locator.binaries.warnings());
-        let mut candidates = None;
-        if locator.binaries.given().is_empty() && !run.has_process_maps()? {
-            let nearby = run.nearby_binaries_that_fit(batch);
-            self.describe_candidates(&nearby);
-            candidates = Some(nearby);
-            run.skip_locating()?;
-        } else {
-            self.locate(&mut run, batch)?;
-        }
-        self.summary = run.summary();
-        self.warnings.extend(run.warnings());
-        self.warnings.extend(run.warning_of_inlined_arcs());
-        self.warnings.extend(run.reasons_for_empty_report(batch));
-        self.facts = Facts::Gmon {
-            dialect: run.file.dialect,
-            bits: word.width.bits(),
-            endian: word.endian,
-            samples: run.samples(),
-            arcs: run.file.gmon.arcs.len(),
-            basic_blocks: run.file.gmon.blocks().count(),
-            histograms,
-            modules: run.placements,
-            candidates,
+/// Says where the modules of `run` were. That a binary does not fit is an answer here.
+fn describe_location(
+    findings: &mut Findings,
+    run: &mut Run<'_, '_>,
+    batch: &mut Batch,
+) -> Result<()> {
+    if let Err(error) = run.locate(batch) {
+        let facts = match error.kind() {
+            ErrorKind::Mismatch => GmonWarning::Mismatch(Failure::from(&error)),
+            ErrorKind::Ambiguous => GmonWarning::Ambiguous(Failure::from(&error)),
+            _ => return Err(error),
         };
-        Ok(())
+        findings.warnings.push(Warning::new(facts));
+        return run.skip_locating();
     }
-
-    fn describe_candidates(&mut self, paths: &[String]) {
-        if !paths.is_empty() {
-            self.details.push(format!(
-                "of the binaries nearby, it fits {}",
-                listed(paths, MAX_LISTED_BINARIES)
-            ));
-        }
-        self.details
-            .push("with no binary, it is unknown whether it is relocated".to_owned());
-        self.hint = Some(Hint::CheckWithBinary);
+    let placements = run.placements.iter();
+    findings
+        .details
+        .extend(placements.map(|at| format!("shift {}: {}", at.shift, at.evidence)));
+    if run.placements.iter().any(|at| at.shift != Shift::ZERO) {
+        findings.details.push("its addresses are not the binary's, so gprof would print an empty report until gmonfix rewrites it".to_owned());
     }
-
-    /// Says where the modules of `run` were. That a binary does not fit is an answer here.
-    fn locate(&mut self, run: &mut Run<'_, '_>, batch: &mut Batch) -> Result<()> {
-        if let Err(error) = run.locate(batch) {
-            let facts = match error.kind() {
-                ErrorKind::Mismatch => GmonWarning::Mismatch(Failure::from(&error)),
-                ErrorKind::Ambiguous => GmonWarning::Ambiguous(Failure::from(&error)),
-                _ => return Err(error),
-            };
-            self.warnings.push(Warning::new(facts));
-            return run.skip_locating();
-        }
-        let placements = run.placements.iter();
-        self.details
-            .extend(placements.map(|at| format!("shift {}: {}", at.shift, at.evidence)));
-        if run.placements.iter().any(|at| at.shift != Shift::ZERO) {
-            self.details.push("its addresses are not the binary's, so gprof would print an empty report until gmonfix rewrites it".to_owned());
-        }
-        Ok(())
-    }
+    Ok(())
 }
 
-impl HistogramFacts {
-    fn of(histogram: &Histogram<'_>) -> Self {
-        Self {
-            low: histogram.low,
-            high: histogram.high,
-            bins: histogram.bins(),
-            rate: histogram.rate(),
-        }
-    }
-}
-
+/// A line about the range, the bins and the rate of `histogram`.
 fn describe_histogram(histogram: &Histogram<'_>) -> String {
     let rate = match (histogram.rate(), &*histogram.unit()) {
         (None, _) => "no stated rate".to_owned(),

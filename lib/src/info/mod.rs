@@ -3,10 +3,11 @@
 //! A [`Description`] is that of any one file, and a [`SymbolList`] has the symbols of a binary.
 
 mod binary;
-#[cfg(feature = "leaks")]
+#[cfg_attr(not(feature = "leaks"), path = "without_core.rs")]
 mod core;
 mod description;
 mod descriptions;
+mod findings;
 mod gmon;
 mod symbol_list;
 

@@ -121,7 +121,8 @@ impl Topic for BinaryWarning {
                 length,
                 stated_length,
             } => format!(
-                "it is cut short, at {} bytes of at least {}, so names or code are missing; copy it again",
+                "it is cut short, at {} bytes of at least {}, so names or code are missing; copy \
+                 it again",
                 grouped(*length),
                 grouped(*stated_length)
             ),
@@ -162,7 +163,8 @@ impl Topic for BinaryWarning {
                 useless_packages,
             } => {
                 let mut words = format!(
-                    "inlined functions are missing from {}, whose split DWARF is gone or of another build: {}",
+                    "inlined functions are missing from {}, whose split DWARF is gone or of \
+                     another build: {}",
                     counted(files.len() as u64, "source file"),
                     listed(files.iter().map(|path| path.display()), 3),
                 );
@@ -180,7 +182,8 @@ impl Topic for BinaryWarning {
                     SupplementFault::Damaged => "is damaged",
                 };
                 format!(
-                    "inlined functions lack their names, since {}, which has part of its DWARF, {fault}",
+                    "inlined functions lack their names, since {}, which has part of its DWARF, \
+                     {fault}",
                     stated_path.display()
                 )
             }

@@ -162,7 +162,9 @@ impl Topic for DumpWarning {
 
     fn words(&self) -> String {
         match self {
-            Self::NotUtf8 => format!("{NOT_UTF8}, so names and paths in it may be misread; save it as UTF-8"),
+            Self::NotUtf8 => {
+                format!("{NOT_UTF8}, so names and paths in it may be misread; save it as UTF-8")
+            }
             Self::SkippedLines { count, first, part } => {
                 let part = match part {
                     PartOfFile::Records => "of unknown records",
@@ -170,69 +172,127 @@ impl Topic for DumpWarning {
                     PartOfFile::Names => "among the names",
                     PartOfFile::Samples => "that are neither samples nor frames",
                 };
-                let more = if *count > first.len() as u64 { " and more" } else { "" };
+                let more = if *count > first.len() as u64 {
+                    " and more"
+                } else {
+                    ""
+                };
                 let numbers = listed(first, first.len());
-                format!("skipped {} {part}: {numbers}{more}", counted(*count, "line"))
+                format!(
+                    "skipped {} {part}: {numbers}{more}",
+                    counted(*count, "line")
+                )
             }
             Self::CutShort(cut) => cut.words(),
             Self::MissingRows(total, why) => {
                 let cause = match why {
                     WhyRowsAreMissing::EndsBeforeMappings => "the file ends before its mappings",
-                    WhyRowsAreMissing::GperftoolsBufferFull => "gperftools leaves out the rows that do not fit its buffer of 1 MiB",
-                    WhyRowsAreMissing::DmallocLeftThemOut => "the log ends early, or log-known or a summary leaves blocks out",
+                    WhyRowsAreMissing::GperftoolsBufferFull => {
+                        "gperftools leaves out the rows that do not fit its buffer of 1 MiB"
+                    }
+                    WhyRowsAreMissing::DmallocLeftThemOut => {
+                        "the log ends early, or log-known or a summary leaves blocks out"
+                    }
                     WhyRowsAreMissing::Unknown => "the file may have been edited or damaged",
                 };
                 let (missing, unit) = (grouped(total.stated - total.listed), total.unit);
                 format!("it is cut short, and {missing} {unit} are missing; {cause}")
             }
-            Self::TotalMismatch(StatedTotal { stated, listed, unit }) => {
+            Self::TotalMismatch(StatedTotal {
+                stated,
+                listed,
+                unit,
+            }) => {
                 let effect = if listed < stated {
                     "so the figures are too low, and shares may be wrong"
                 } else {
-                    "so the figures may be too high: a row is damaged, or counts mapped memory too, as under HEAP_PROFILE_MMAP"
+                    "so the figures may be too high: a row is damaged, or counts mapped memory \
+                     too, as under HEAP_PROFILE_MMAP"
                 };
                 let [stated, listed] = [*stated, *listed].map(grouped);
                 format!("it states {stated} live {unit} and its rows add up to {listed}, {effect}")
             }
             Self::SummaryMismatch { stated, listed } => {
                 let [stated, listed] = [*stated, *listed].map(grouped);
-                format!("a summary states {stated} bytes and its records add up to {listed}; the reports of several processes may be mixed")
+                format!(
+                    "a summary states {stated} bytes and its records add up to {listed}; the \
+                     reports of several processes may be mixed"
+                )
             }
             Self::Empty(tool) => tool.why_empty().into(),
-            Self::TcmallocSamplingOff => "it is empty, since tcmalloc's sampling was off; set TCMALLOC_SAMPLE_PARAMETER to a number of bytes, such as 524288".into(),
+            Self::TcmallocSamplingOff => {
+                "it is empty, since tcmalloc's sampling was off; set TCMALLOC_SAMPLE_PARAMETER to \
+                 a number of bytes, such as 524288"
+                    .into()
+            }
             Self::ProfilerNotice(text) => format!("the profiler says: {text}"),
-            Self::NoBlocks => "it names no block; run with dmalloc's token log-non-free or log-trans".into(),
-            Self::OnlyChangedBlocks => "its last list, which this shows, has only the blocks that changed since a mark".into(),
-            Self::EarlierLists { lists } => format!("this shows the last of its {lists} lists of blocks"),
-            Self::HeapErrors { count, first_line, first_text } => format!(
+            Self::NoBlocks => {
+                "it names no block; run with dmalloc's token log-non-free or log-trans".into()
+            }
+            Self::OnlyChangedBlocks => {
+                "its last list, which this shows, has only the blocks that changed since a mark"
+                    .into()
+            }
+            Self::EarlierLists { lists } => {
+                format!("this shows the last of its {lists} lists of blocks")
+            }
+            Self::HeapErrors {
+                count,
+                first_line,
+                first_text,
+            } => format!(
                 "dmalloc caught {}, the first on line {first_line}: {}",
                 counted(*count, "error"),
                 shortened(first_text, 120)
             ),
             Self::UnknownBuckets { rows, bytes } => format!(
-                "{} with {} bytes are of unknown buckets; a dump PREFIX.PID.NNNN.heap needs every PREFIX.PID.NNNN.buckets of its run beside it",
+                "{} with {} bytes are of unknown buckets; a dump PREFIX.PID.NNNN.heap needs every \
+                 PREFIX.PID.NNNN.buckets of its run beside it",
                 counted(*rows, "row"),
                 grouped(*bytes)
             ),
-            Self::FreesOfDeadBlocks(count) => format!("{} of blocks that were not live were left out; the file is damaged", counted(*count, "free")),
+            Self::FreesOfDeadBlocks(count) => format!(
+                "{} of blocks that were not live were left out; the file is damaged",
+                counted(*count, "free")
+            ),
             Self::UnmatchedFrees { count, first } => {
-                let examples = first.iter().map(|UnmatchedFree { block, caller, line }| format!("{block:#x} by {caller} on line {line}"));
+                let examples = first.iter().map(
+                    |UnmatchedFree {
+                         block,
+                         caller,
+                         line,
+                     }| format!("{block:#x} by {caller} on line {line}"),
+                );
                 format!(
-                    "{} of what was never allocated, was freed already, or is from before mtrace(), starting with {}",
+                    "{} of what was never allocated, was freed already, or is from before \
+                     mtrace(), starting with {}",
                     counted(*count, "free"),
                     listed(examples, first.len())
                 )
             }
-            Self::DuplicateAllocations(count) => format!("{} returned a block that was live, whose free is not in the log", counted(*count, "allocation")),
+            Self::DuplicateAllocations(count) => format!(
+                "{} returned a block that was live, whose free is not in the log",
+                counted(*count, "allocation")
+            ),
             Self::FailedAllocations(count) => format!("{} failed", counted(*count, "allocation")),
             Self::UnlistedLeaks { bytes, checker } => format!(
                 "{} lost bytes have no record, and are under `{NOT_LISTED}`; {}",
                 grouped(*bytes),
                 checker.to_list_all_leaks()
             ),
-            Self::EarlierLeakChecks(count) => format!("only the last leak check of a process is read; left out: {}", counted(*count, "earlier leak check")),
-            Self::PeakNotDetailed { size, snapshot } => format!("the heap reached {size} in snapshot {snapshot}, which has no stacks; run Valgrind with --detailed-freq=1"),
-            Self::BadDropPattern => "its pattern of frames to drop does not compile, so all are kept".into(),
+            Self::EarlierLeakChecks(count) => format!(
+                "only the last leak check of a process is read; left out: {}",
+                counted(*count, "earlier leak check")
+            ),
+            Self::PeakNotDetailed { size, snapshot } => {
+                format!(
+                    "the heap reached {size} in snapshot {snapshot}, which has no stacks; run \
+                     Valgrind with --detailed-freq=1"
+                )
+            }
+            Self::BadDropPattern => {
+                "its pattern of frames to drop does not compile, so all are kept".into()
+            }
         }
     }
 }
@@ -244,17 +304,49 @@ impl Cut {
             format!("it is cut short, with {bytes} of a record left over: {missing} are missing")
         };
         match self {
-            Self::MaybeBeforeMappings => "it may be cut short: the file ends before its mappings".into(),
+            Self::MaybeBeforeMappings => {
+                "it may be cut short: the file ends before its mappings".into()
+            }
             Self::BeforeMappings => "it is cut short: the file ends before its mappings".into(),
             Self::InConvertedCpuProfile { left_over } => in_record(left_over, "some stacks"),
-            Self::BeforeCpuTrailer { left_over } => in_record(left_over, "the samples that the process still held and its mappings"),
-            Self::InDmprofDump => "it is cut short; the figure tc-no-log gives the bytes that are missing".into(),
-            Self::NoEndingTime => "it is cut short: it has no ending time, so the process was killed or is still running".into(),
-            Self::NoLeakSummary => "a report has no leak summary, so it may be cut short, or the search for leaks was off".into(),
-            Self::InHeaptrackLine(line) => format!("it ends in the middle of line {line}, so blocks that look leaked may have been freed"),
-            Self::InMtraceLine(line) => format!("line {line} has no ending, so it may be cut short, and blocks that look live may have been freed"),
-            Self::InSampleLine(line) => format!("it ends in the middle of line {line}, so samples may be missing"),
-            Self::InSnapshot(number) => format!("it ends in snapshot {number}, which is left out; the heap may have grown later"),
+            Self::BeforeCpuTrailer { left_over } => in_record(
+                left_over,
+                "the samples that the process still held and its mappings",
+            ),
+            Self::InDmprofDump => {
+                "it is cut short; the figure tc-no-log gives the bytes that are missing".into()
+            }
+            Self::NoEndingTime => {
+                "it is cut short: it has no ending time, so the process was killed or is still \
+                 running"
+                    .into()
+            }
+            Self::NoLeakSummary => {
+                "a report has no leak summary, so it may be cut short, or the search for leaks \
+                 was off"
+                    .into()
+            }
+            Self::InHeaptrackLine(line) => {
+                format!(
+                    "it ends in the middle of line {line}, so blocks that look leaked may \
+                     have been freed"
+                )
+            }
+            Self::InMtraceLine(line) => {
+                format!(
+                    "line {line} has no ending, so it may be cut short, and blocks that look \
+                     live may have been freed"
+                )
+            }
+            Self::InSampleLine(line) => {
+                format!("it ends in the middle of line {line}, so samples may be missing")
+            }
+            Self::InSnapshot(number) => {
+                format!(
+                    "it ends in snapshot {number}, which is left out; the heap may have grown \
+                     later"
+                )
+            }
         }
     }
 }

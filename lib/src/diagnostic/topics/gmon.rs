@@ -188,7 +188,8 @@ impl Topic for GmonWarning {
                 arcs,
                 lost_bytes,
             } => format!(
-                "{}; kept {} and {}, and lost the last {} and whatever followed, so counts may be low",
+                "{}; kept {} and {}, and lost the last {} and whatever followed, so counts may be \
+                 low",
                 damage.cause,
                 counted(*samples, "sample"),
                 counted(*arcs as u64, "arc"),
@@ -213,23 +214,34 @@ impl Topic for GmonWarning {
                 "the shift is unchecked against symbols: {}",
                 reason.words(binary)
             ),
-            Self::NoArcs { binary } => format!(
-                "it has no arcs, so only the length of the code ties it to {binary}; the functions are unchecked"
-            ),
-            Self::CustomRange { binary } => format!(
-                "its histogram does not cover the usual range of {binary}; fine if the program calls monstartup itself"
-            ),
+            Self::NoArcs { binary } => {
+                format!(
+                    "it has no arcs, so only the length of the code ties it to {binary}; the \
+                     functions are unchecked"
+                )
+            }
+            Self::CustomRange { binary } => {
+                format!(
+                    "its histogram does not cover the usual range of {binary}; fine if the \
+                     program calls monstartup itself"
+                )
+            }
             Self::WrongCallers {
                 binary,
                 wrong,
                 checked,
             } => format!(
-                "{binary} may be another build, and callers may be wrong: it has no call at {wrong} of {} checked",
+                "{binary} may be another build, and callers may be wrong: it has no call at \
+                 {wrong} of {} checked",
                 counted(*checked as u64, "caller")
             ),
-            Self::FixedBinaryMoved { binary, shift } => format!(
-                "{binary} was linked to run at fixed addresses, but fits only at shift {shift}. Unless a loader of your own moved it, it is another build, and names may be wrong"
-            ),
+            Self::FixedBinaryMoved { binary, shift } => {
+                format!(
+                    "{binary} was linked to run at fixed addresses, but fits only at shift \
+                     {shift}. Unless a loader of your own moved it, it is another build, and \
+                     names may be wrong"
+                )
+            }
             Self::NoSamples {
                 cause,
                 may_be_forked_child,
@@ -254,12 +266,14 @@ impl Topic for GmonWarning {
                     _ => ("are", "their"),
                 };
                 let remedy = if *starts_at_entry_point {
-                    "Older glibc starts at `_start`, and the optimizer puts some functions before that: compile with -fno-reorder-functions"
+                    "Older glibc starts at `_start`, and the optimizer puts some functions before \
+                     that: compile with -fno-reorder-functions"
                 } else {
                     "Give the profiling runtime a range that covers all of the code"
                 };
                 format!(
-                    "{} {verb} outside the histogram, so {pronoun} time and the calls made from there are missing, and all other shares are too high. {remedy}",
+                    "{} {verb} outside the histogram, so {pronoun} time and the calls made from \
+                     there are missing, and all other shares are too high. {remedy}",
                     listed(functions, 5),
                 )
             }
@@ -267,11 +281,17 @@ impl Topic for GmonWarning {
                 "it has {} out of the profiled range, probably into another module built with -pg",
                 counted(*arcs as u64, "arc")
             ),
-            Self::NotSampled { percent } => format!(
-                "{percent:.1}% of the processor time went to threads that the recorder could not reach, so the functions that they ran have too little; it is the row `(not sampled)`"
-            ),
+            Self::NotSampled { percent } => {
+                format!(
+                    "{percent:.1}% of the processor time went to threads that the recorder \
+                     could not reach, so the functions that they ran have too little; it is \
+                     the row `(not sampled)`"
+                )
+            }
             Self::Forked(files) => format!(
-                "{} seem to be from a process and its forked children. Each child repeats its parent's counts and takes no samples of its own, so what ran before the fork counts several times, and the children's time is missing",
+                "{} seem to be from a process and its forked children. Each child repeats its \
+                 parent's counts and takes no samples of its own, so what ran before the fork \
+                 counts several times, and the children's time is missing",
                 listed(files.iter().map(|path| path.display()), 4)
             ),
             Self::Threads {
@@ -280,24 +300,31 @@ impl Topic for GmonWarning {
                 samples_one_thread,
             } => {
                 let effect = if *samples_one_thread {
-                    "samples only the first thread and drops a call while another thread is counting one, so times and call counts"
+                    "samples only the first thread and drops a call while another thread is \
+                     counting one, so times and call counts"
                 } else {
                     "drops a call while another thread is counting one, so call counts"
                 };
                 format!(
-                    "{binary} starts threads ({starter}), and its runtime {effect} may be far too low"
+                    "{binary} starts threads ({starter}), and its runtime {effect} may be far \
+                     too low"
                 )
             }
             Self::ArcTableFull { arcs } => format!(
-                "the runtime's table of arcs was full at {}, so later calls were not counted: call counts and total times are too low, and functions may be missing. Compile fewer files with -pg",
+                "the runtime's table of arcs was full at {}, so later calls were not counted: \
+                 call counts and total times are too low, and functions may be missing. Compile \
+                 fewer files with -pg",
                 grouped(*arcs)
             ),
             Self::CallCountFull { count } => format!(
-                "a call count is {}, the most that it can hold, so it is probably too low; profile a shorter run",
+                "a call count is {}, the most that it can hold, so it is probably too low; \
+                 profile a shorter run",
                 grouped(*count)
             ),
             Self::BinsFull { bins } => format!(
-                "{} stopped at 65,535 samples, the most that a bin holds, so the hottest code took more time than is shown; sample for less long or less often, and add up several runs",
+                "{} stopped at 65,535 samples, the most that a bin holds, so the hottest code \
+                 took more time than is shown; sample for less long or less often, and add up \
+                 several runs",
                 counted(*bins as u64, "bin")
             ),
             Self::WideBins {
@@ -307,7 +334,8 @@ impl Topic for GmonWarning {
             } => {
                 let remedy = match openocd_range {
                     Some(bytes) => format!(
-                        "give OpenOCD's `profile` command a start and an end address at most {} KiB apart",
+                        "give OpenOCD's `profile` command a start and an end address at most {} \
+                         KiB apart",
                         bytes / 1024
                     ),
                     None => {
@@ -315,7 +343,9 @@ impl Topic for GmonWarning {
                     }
                 };
                 format!(
-                    "its bins are {} bytes wide, and {:.0}% of the samples are in bins that several functions share. Those are divided by size, so the shares of neighbouring functions are guesses; {remedy}",
+                    "its bins are {} bytes wide, and {:.0}% of the samples are in bins that \
+                     several functions share. Those are divided by size, so the shares of \
+                     neighbouring functions are guesses; {remedy}",
                     grouped(*width),
                     100.0 * share
                 )
@@ -356,9 +386,19 @@ impl WhyNoSamples {
         match self {
             Self::NoHistogram => "it has no histogram".into(),
             Self::LessThanATick => "the process used less processor time than one tick".into(),
-            Self::ShortRun => "the run was shorter than one tick, or its time went to another module, another thread or the kernel".into(),
-            Self::FewTicks => "the few ticks of the run fell in other modules, or the timer never fired".into(),
-            Self::NoTimer { calls } => format!("{} take many ticks, so the timer never fired for this code, as on WSL 1 and some boards", counted(calls, "call")),
+            Self::ShortRun => {
+                "the run was shorter than one tick, or its time went to another module, another \
+                 thread or the kernel"
+                    .into()
+            }
+            Self::FewTicks => {
+                "the few ticks of the run fell in other modules, or the timer never fired".into()
+            }
+            Self::NoTimer { calls } => format!(
+                "{} take many ticks, so the timer never fired for this code, as on WSL 1 and some \
+                 boards",
+                counted(calls, "call")
+            ),
         }
     }
 }
@@ -367,12 +407,28 @@ impl WhyNoCalls {
     fn words(self) -> String {
         match self {
             Self::OnlyThroughPlt => "LD_PROFILE counts only calls through the PLT".into(),
-            Self::DebugProbe => "a debug probe such as OpenOCD only samples, and records no calls".into(),
+            Self::DebugProbe => {
+                "a debug probe such as OpenOCD only samples, and records no calls".into()
+            }
             Self::OnlySamples(producer) => format!("{producer} only samples, and records no calls"),
-            Self::NoRuntime => "the binary has no profiling runtime, and a probe that samples it records no calls".into(),
-            Self::NoProfiledCall => "the code was compiled with -pg, but no profiled function called another; the optimizer may have inlined them".into(),
-            Self::NotCompiledWithPg => "the code was linked with -pg but not compiled with it".into(),
-            Self::Unknown => "either no profiled function called another, or the code was linked with -pg but not compiled with it, or the profiler only samples".into(),
+            Self::NoRuntime => {
+                "the binary has no profiling runtime, and a probe that samples it records no \
+                 calls"
+                    .into()
+            }
+            Self::NoProfiledCall => {
+                "the code was compiled with -pg, but no profiled function called another; the \
+                 optimizer may have inlined them"
+                    .into()
+            }
+            Self::NotCompiledWithPg => {
+                "the code was linked with -pg but not compiled with it".into()
+            }
+            Self::Unknown => {
+                "either no profiled function called another, or the code was linked with -pg but \
+                 not compiled with it, or the profiler only samples"
+                    .into()
+            }
         }
     }
 }

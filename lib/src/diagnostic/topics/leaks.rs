@@ -168,71 +168,156 @@ impl Topic for LeakWarning {
         const WHY_CUT: &str = "was the disk full, or `ulimit -c` low?";
         match self {
             Self::UnreadableCore(failure) => failure.cause.clone(),
-            Self::CoreLacksEnd { missing_bytes } => format!("the file lacks its last {} bytes; {WHY_CUT}", grouped(*missing_bytes)),
-            Self::TruncatedCore { length, whole_length } => format!("the core is cut short: it has {} of {} bytes; {WHY_CUT}", grouped(*length), grouped(*whole_length)),
-            Self::MissingThreads => "the core's notes are missing or damaged, and with them the registers of its threads".into(),
-            Self::NoVectorRegisters => "the core has no vector registers, as qemu's have none; a block that a running function holds only in one is wrongly called lost".into(),
+            Self::CoreLacksEnd { missing_bytes } => format!(
+                "the file lacks its last {} bytes; {WHY_CUT}",
+                grouped(*missing_bytes)
+            ),
+            Self::TruncatedCore {
+                length,
+                whole_length,
+            } => format!(
+                "the core is cut short: it has {} of {} bytes; {WHY_CUT}",
+                grouped(*length),
+                grouped(*whole_length)
+            ),
+            Self::MissingThreads => {
+                "the core's notes are missing or damaged, and with them the registers of its \
+                 threads"
+                    .into()
+            }
+            Self::NoVectorRegisters => {
+                "the core has no vector registers, as qemu's have none; a block that a running \
+                 function holds only in one is wrongly called lost"
+                    .into()
+            }
             Self::BlankStacks(threads) => {
                 let owners = threads.iter().map(|thread| match thread {
                     Some(id) => format!("thread {id}"),
                     None => "a thread that has ended".into(),
                 });
                 format!(
-                    "the core has only zeros for {} ({}); gcore writes zeros where it cannot read a mapping, as with the guard regions of glibc 2.42, and the kernel's own cores are whole",
+                    "the core has only zeros for {} ({}); gcore writes zeros where it cannot read \
+                     a mapping, as with the guard regions of glibc 2.42, and the kernel's own \
+                     cores are whole",
                     counted(threads.len() as u64, "stack"),
                     listed(owners, 3)
                 )
             }
             Self::UnreadableMemory { bytes, first } => format!(
-                "{} of its memory, from {first:#x} on, could not be read; they may be a device's or secret, or shared memory that only root can search",
+                "{} of its memory, from {first:#x} on, could not be read; they may be a device's \
+                 or secret, or shared memory that only root can search",
                 counted(*bytes, "byte"),
             ),
             Self::PartlyReadFiles(paths) => format!(
-                "only the resident pages of large shared files were read ({}); a block held only in the rest of them is wrongly called lost",
+                "only the resident pages of large shared files were read ({}); a block held only \
+                 in the rest of them is wrongly called lost",
                 listed(paths, 3)
             ),
             Self::AbsentMappings(starts) => format!(
-                "the core has nothing of {} ({}), which the scan takes as never written; if shared or marked MADV_DONTDUMP, a block held only there is wrongly called lost",
+                "the core has nothing of {} ({}), which the scan takes as never written; if \
+                 shared or marked MADV_DONTDUMP, a block held only there is wrongly called lost",
                 counted(starts.len() as u64, "writable mapping"),
                 listed(starts.iter().map(|start| format!("{start:#x}")), 3)
             ),
             Self::AbsentSharedMemory(paths) => format!(
-                "the core leaves out shared memory or huge pages ({}), as coredump_filter or MADV_DONTDUMP can make it",
+                "the core leaves out shared memory or huge pages ({}), as coredump_filter or \
+                 MADV_DONTDUMP can make it",
                 listed(paths, 3)
             ),
-            Self::MaybeInsideAllocator(allocator) => format!("a thread may have been inside {allocator}; the blocks that it was working on, and some that it got lately, are at worst possible leaks"),
-            Self::InsideMalloc => "a thread was inside malloc; the blocks that it was working on are at worst possible leaks".into(),
-            Self::MallocLooksDamaged => "a thread may have been inside malloc, whose unfinished work looks like damage; damage that is real shows in the same place in another core or scan".into(),
+            Self::MaybeInsideAllocator(allocator) => {
+                format!(
+                    "a thread may have been inside {allocator}; the blocks that it was \
+                     working on, and some that it got lately, are at worst possible leaks"
+                )
+            }
+            Self::InsideMalloc => {
+                "a thread was inside malloc; the blocks that it was working on are at worst \
+                 possible leaks"
+                    .into()
+            }
+            Self::MallocLooksDamaged => {
+                "a thread may have been inside malloc, whose unfinished work looks like damage; \
+                 damage that is real shows in the same place in another core or scan"
+                    .into()
+            }
             Self::MappedChunks { expected, found } => {
                 let outcome = if found > expected {
                     "some only look like one, so none is called lost for certain"
                 } else {
                     "the others are not judged"
                 };
-                format!("glibc counts {} and the search found {}; {outcome}", counted(*expected, "mapped chunk"), grouped(*found))
+                format!(
+                    "glibc counts {} and the search found {}; {outcome}",
+                    counted(*expected, "mapped chunk"),
+                    grouped(*found)
+                )
             }
-            Self::MissingMainArena => "glibc's main arena was not found, so some free blocks may look used".into(),
-            Self::HeapNotFound { bytes, pool } => format!("{} of the {pool} were not found; the blocks there are not judged", counted(*bytes, "byte")),
-            Self::NoUmemSymbols => "libumem's symbols were not found, so its caches were found by their shape and umem_ready was not checked".into(),
-            Self::NoRedzones => "only the lists were checked: redzones and free patterns need UMEM_DEBUG=default".into(),
-            Self::DamagedHeap { problems, first_address, first_problem } => format!("the heap has {}, the first at {first_address}: {first_problem}", counted(*problems, "problem")),
-            Self::ManyProblems { listed, problems } => format!("only the first {} of {} are listed", grouped(*listed as u64), counted(*problems, "problem")),
+            Self::MissingMainArena => {
+                "glibc's main arena was not found, so some free blocks may look used".into()
+            }
+            Self::HeapNotFound { bytes, pool } => format!(
+                "{} of the {pool} were not found; the blocks there are not judged",
+                counted(*bytes, "byte")
+            ),
+            Self::NoUmemSymbols => {
+                "libumem's symbols were not found, so its caches were found by their shape and \
+                 umem_ready was not checked"
+                    .into()
+            }
+            Self::NoRedzones => {
+                "only the lists were checked: redzones and free patterns need UMEM_DEBUG=default"
+                    .into()
+            }
+            Self::DamagedHeap {
+                problems,
+                first_address,
+                first_problem,
+            } => format!(
+                "the heap has {}, the first at {first_address}: {first_problem}",
+                counted(*problems, "problem")
+            ),
+            Self::ManyProblems { listed, problems } => format!(
+                "only the first {} of {} are listed",
+                grouped(*listed as u64),
+                counted(*problems, "problem")
+            ),
             Self::IncompleteScan(part) => {
                 let part = match part {
-                    MissingPart::Bytes(bytes) => format!("{} that could hold pointers", counted(*bytes, "byte")),
+                    MissingPart::Bytes(bytes) => {
+                        format!("{} that could hold pointers", counted(*bytes, "byte"))
+                    }
                     MissingPart::Registers => "the threads' registers".into(),
                     MissingPart::AllocatorRecords => "some of the allocator's records".into(),
                 };
-                format!("{part} are missing, so no block is called lost for certain: those with no pointer to them are possible leaks")
+                format!(
+                    "{part} are missing, so no block is called lost for certain: those with \
+                     no pointer to them are possible leaks"
+                )
             }
-            Self::MostlyNotMalloc { size } => format!("most of the memory, {size}, is not from malloc; it is searched for pointers, but what has leaked inside it is not found"),
-            Self::SomeStacks { blocks, bytes, lost_blocks, lost_bytes, settings } => {
+            Self::MostlyNotMalloc { size } => {
+                format!(
+                    "most of the memory, {size}, is not from malloc; it is searched for \
+                     pointers, but what has leaked inside it is not found"
+                )
+            }
+            Self::SomeStacks {
+                blocks,
+                bytes,
+                lost_blocks,
+                lost_bytes,
+                settings,
+            } => {
                 let lost_blocks = counted(*lost_blocks, "lost block");
                 let fact = if *blocks == 0 {
-                    format!("only a sample of the blocks has stacks, and that misses the {lost_blocks}")
+                    format!(
+                        "only a sample of the blocks has stacks, and that misses the \
+                         {lost_blocks}"
+                    )
                 } else {
                     format!(
-                        "there are stacks for only {} of the {lost_blocks} ({} of {}), so a group with a stack is a sample of what its line lost, and the rest is grouped by type or size",
+                        "there are stacks for only {} of the {lost_blocks} ({} of {}), so a group \
+                         with a stack is a sample of what its line lost, and the rest is grouped \
+                         by type or size",
                         grouped(*blocks),
                         grouped(*bytes),
                         counted(*lost_bytes, "byte"),
@@ -240,15 +325,25 @@ impl Topic for LeakWarning {
                 };
                 format!("{fact}; for a stack of every block, run the program with {settings}")
             }
-            Self::UnusedSuppressions { patterns, has_stacks } => {
+            Self::UnusedSuppressions {
+                patterns,
+                has_stacks,
+            } => {
                 let patterns = patterns.iter().map(|pattern| format!("`leak:{pattern}`"));
                 let mut words = format!("no leak matches {}", listed(patterns, 5));
                 if !has_stacks {
-                    words += "; this heap has no allocation stacks, so only types, their modules and sizes such as `leak:104-byte blocks` can match";
+                    words += "; this heap has no allocation stacks, so only types, their modules \
+                              and sizes such as `leak:104-byte blocks` can match";
                 }
                 words
             }
-            Self::BaselineMismatch { baseline, difference } => format!("the baseline {baseline} {}, so the changes since then may not be growth", difference.words()),
+            Self::BaselineMismatch {
+                baseline,
+                difference,
+            } => format!(
+                "the baseline {baseline} {}, so the changes since then may not be growth",
+                difference.words()
+            ),
         }
     }
 }

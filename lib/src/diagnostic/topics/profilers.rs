@@ -34,18 +34,24 @@ impl Tool {
     pub(super) fn why_no_frames(self) -> &'static str {
         match self {
             Self::Dmalloc => {
-                "dmalloc finds no caller for code that was built without dmalloc.h, unless it was configured to read return addresses; include that header last in each source file"
+                "dmalloc finds no caller for code that was built without dmalloc.h, \
+                 unless it was configured to read return addresses; include that \
+                 header last in each source file"
             }
             Self::GperftoolsCpu => "the profiler recorded no address for those samples",
             Self::GperftoolsHeap => {
-                "the profiler's unwinder found none; build with -fno-omit-frame-pointer, or set TCMALLOC_STACKTRACE_METHOD to libgcc or libunwind"
+                "the profiler's unwinder found none; build with -fno-omit-frame-pointer, or set \
+                 TCMALLOC_STACKTRACE_METHOD to libgcc or libunwind"
             }
             Self::Heaptrack => "heaptrack's unwinder found none; build with -funwind-tables",
             Self::Jemalloc => {
-                "the profiler's unwinder found none; build with -fno-omit-frame-pointer and -funwind-tables, or use a jemalloc that was configured with --enable-prof-libunwind"
+                "the profiler's unwinder found none; build with -fno-omit-frame-pointer and \
+                 -funwind-tables, or use a jemalloc that was configured with \
+                 --enable-prof-libunwind"
             }
             Self::LeakSanitizer => {
-                "the unwinder found none; build with -fno-omit-frame-pointer, or set LSAN_OPTIONS=fast_unwind_on_malloc=0"
+                "the unwinder found none; build with -fno-omit-frame-pointer, or set \
+                 LSAN_OPTIONS=fast_unwind_on_malloc=0"
             }
             Self::Massif => "massif recorded no stacks for it; run Valgrind with --detailed-freq=1",
             Self::Mtrace => "those lines of the log name no caller",
@@ -59,16 +65,22 @@ impl Tool {
     pub(super) fn why_empty(self) -> &'static str {
         match self {
             Self::Jemalloc => {
-                "it is empty: either sampling was off (prof_active:false or prof_thread_active_init:false in MALLOC_CONF), no sampled block was live (lg_prof_sample says how often it samples), or the program's malloc is not jemalloc's"
+                "it is empty: either sampling was off (prof_active:false or \
+                 prof_thread_active_init:false in MALLOC_CONF), no sampled block was live \
+                 (lg_prof_sample says how often it samples), or the program's malloc is not \
+                 jemalloc's"
             }
             Self::Heaptrack => {
-                "it has no allocation: the program may be linked statically, have an allocator of its own, or leave its work to a child process"
+                "it has no allocation: the program may be linked statically, have an allocator of \
+                 its own, or leave its work to a child process"
             }
             Self::GperftoolsHeap => {
-                "it is empty: either no block was recorded before the dump, or the program's malloc is not tcmalloc's"
+                "it is empty: either no block was recorded before the dump, or the program's \
+                 malloc is not tcmalloc's"
             }
             Self::GperftoolsCpu => {
-                "it has no samples: either the run was shorter than one period, or the process was waiting, or SIGPROF was blocked or handled by the program"
+                "it has no samples: either the run was shorter than one period, or the process \
+                 was waiting, or SIGPROF was blocked or handled by the program"
             }
             Self::Massif => "it has no snapshot",
             _ => "it is empty",

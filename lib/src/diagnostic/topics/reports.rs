@@ -142,60 +142,107 @@ impl Topic for ReportWarning {
     fn words(&self) -> String {
         match self {
             Self::FewTicks { samples, margin } => format!(
-                "only {}, so a share may be off by {margin:.0} points; run for longer, or add up several runs",
+                "only {}, so a share may be off by {margin:.0} points; run for longer, or add up \
+                 several runs",
                 counted(*samples, "sample"),
             ),
-            Self::FewBlocks { interval, margin, profiler } => format!(
-                "so few blocks were sampled, one in every {} bytes, that the total may be off by {:.0}%, and a row by more; {}",
+            Self::FewBlocks {
+                interval,
+                margin,
+                profiler,
+            } => format!(
+                "so few blocks were sampled, one in every {} bytes, that the total may be off by \
+                 {:.0}%, and a row by more; {}",
                 grouped(*interval),
                 100.0 * margin,
                 profiler.to_sample_more(),
             ),
             Self::DoubtfulRegression { heap_profiler } => format!(
-                "what grew did so by less than twice its noise, as one function of many often does by chance; to be sure, compare several runs on each side, or {}",
+                "what grew did so by less than twice its noise, as one function of many often \
+                 does by chance; to be sure, compare several runs on each side, or {}",
                 heap_profiler.map_or("run for longer", Tool::to_sample_more),
             ),
             Self::NothingChanged { metric } => format!("no function's `{metric}` changed"),
             Self::NothingRecorded => "it recorded nothing".into(),
-            Self::ZeroMetric { metric, .. } => format!("`{metric}` is zero everywhere, and other metrics are not"),
-            Self::MetricDropped { metric } => format!("`{metric}` is left out, since not every profile has it"),
-            Self::DumpsAdded => "these dumps are added up, as runs of their own, so a block that is live in several counts in each".into(),
+            Self::ZeroMetric { metric, .. } => {
+                format!("`{metric}` is zero everywhere, and other metrics are not")
+            }
+            Self::MetricDropped { metric } => {
+                format!("`{metric}` is left out, since not every profile has it")
+            }
+            Self::DumpsAdded => {
+                "these dumps are added up, as runs of their own, so a block that is live in \
+                 several counts in each"
+                    .into()
+            }
             Self::BaselineScaled { old_runs, new_runs } => {
                 let [old, new] = [*old_runs, *new_runs].map(|runs| counted(runs.into(), "run"));
-                format!("the baseline has {old}, so it is scaled to the {new} that it is compared with")
+                format!(
+                    "the baseline has {old}, so it is scaled to the {new} that it is compared \
+                     with"
+                )
             }
-            Self::Filtered { left_out, total, has_only_arcs, .. } => {
+            Self::Filtered {
+                left_out,
+                total,
+                has_only_arcs,
+                ..
+            } => {
                 let mut words = format!("the filter leaves out {left_out} of {total}");
                 if *has_only_arcs {
-                    words += "; with no stacks, a shared callee's time and calls are split by call counts";
+                    words += "; with no stacks, a shared callee's time and calls are split by \
+                              call counts";
                 }
                 words
             }
             Self::NoMatch { patterns, .. } => format!("{} matches no function", quoted(patterns)),
-            Self::OnlyInlinedMatch { patterns, .. } => format!("{} matches only inlined code, which counts for the function that it is in", quoted(patterns)),
+            Self::OnlyInlinedMatch { patterns, .. } => format!(
+                "{} matches only inlined code, which counts for the function that it is in",
+                quoted(patterns)
+            ),
             Self::MissingSource => "this source file was not found".into(),
-            Self::NewerSource { binary } => format!("it is newer than {}, so its lines may have moved", binary.display()),
-            Self::UnknownKey { line, key } => format!("line {line}: `{}` means nothing in a rule", shortened(key, 40)),
-            Self::PolicyWithoutStacks => "this profile has no stacks, so a pattern sees one function's name".into(),
-            Self::UnusedRules { rules, needs_mappings } => {
+            Self::NewerSource { binary } => format!(
+                "it is newer than {}, so its lines may have moved",
+                binary.display()
+            ),
+            Self::UnknownKey { line, key } => format!(
+                "line {line}: `{}` means nothing in a rule",
+                shortened(key, 40)
+            ),
+            Self::PolicyWithoutStacks => {
+                "this profile has no stacks, so a pattern sees one function's name".into()
+            }
+            Self::UnusedRules {
+                rules,
+                needs_mappings,
+            } => {
                 let count = counted(rules.len() as u64, "rule");
-                let places = rules.iter().map(|(group, line)| format!("`{group}` (line {line})"));
+                let places = rules
+                    .iter()
+                    .map(|(group, line)| format!("`{group}` (line {line})"));
                 let mut words = format!("{count} matched nothing: {}", listed(places, 12));
                 if *needs_mappings {
                     words += "; every sample here is of the region type malloc";
                 }
                 words
             }
-            Self::NegativeStacks => "the flame graph leaves out the stacks whose values are negative".into(),
+            Self::NegativeStacks => {
+                "the flame graph leaves out the stacks whose values are negative".into()
+            }
             Self::EstimatedStacks(cycle) => {
-                let mut words = "gmon.out has no stacks, so stacks and totals are estimated from call counts; self times are measured".to_owned();
+                let mut words =
+                    "gmon.out has no stacks, so stacks and totals are estimated from call counts; \
+                     self times are measured"
+                        .to_owned();
                 if let Some(cycle) = cycle {
                     words += &format!("; {cycle}");
                 }
                 words
             }
             Self::GroupsNotShown => "this format has no place for the policy's groups".into(),
-            Self::SourceNotShown => "only text, JSON and HTML have a place for source listings".into(),
+            Self::SourceNotShown => {
+                "only text, JSON and HTML have a place for source listings".into()
+            }
         }
     }
 }
@@ -204,7 +251,8 @@ impl std::fmt::Display for SharedCycle {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
         write!(
             f,
-            "<cycle {}> has {:.0}% and {} callers, which share it by their calls, so the totals of {} and the functions above it may be far too high",
+            "<cycle {}> has {:.0}% and {} callers, which share it by their calls, so the totals \
+             of {} and the functions above it may be far too high",
             self.number,
             100.0 * self.share,
             self.callers,

@@ -115,16 +115,22 @@ impl Topic for RewriteWarning {
             Self::WrittenAsGnu(obstacle) => {
                 format!("the output is in the GNU dialect, since {obstacle}")
             }
-            Self::RateDropped { rate } => format!(
-                "the old BSD dialect has no room for the rate of {rate} Hz, so readers will show wrong times"
-            ),
+            Self::RateDropped { rate } => {
+                format!(
+                    "the old BSD dialect has no room for the rate of {rate} Hz, so readers \
+                     will show wrong times"
+                )
+            }
             Self::RateSupplied { rate } => {
                 format!("the profile states no sampling rate; the output says {rate} Hz")
             }
             Self::NoAddresses => "it has no address to move".into(),
-            Self::NotStatic { module } => format!(
-                "the static addresses of {module} are taken by an earlier binary, so it goes to a fixed place"
-            ),
+            Self::NotStatic { module } => {
+                format!(
+                    "the static addresses of {module} are taken by an earlier binary, so it \
+                     goes to a fixed place"
+                )
+            }
             Self::KeepsPath { module, missing } => format!("{module} keeps its path: {missing}"),
             Self::GetsNoNames { module, missing } => {
                 format!("the frames of {module} get no names: {missing}")
