@@ -64,7 +64,8 @@ impl Image {
             Architecture::Arm if self.word?.endian == Endian::Little => arm,
             Architecture::PowerPc | Architecture::PowerPc64 => powerpc,
             Architecture::S390x => s390,
-            Architecture::Riscv32 | Architecture::Riscv64 => riscv,
+            Architecture::Riscv32 => riscv32,
+            Architecture::Riscv64 => riscv64,
             _ => return None,
         })
     }
@@ -268,15 +269,23 @@ fn s390(code: &CodeBefore) -> Option<CallTarget> {
     }
 }
 
+/// RV32 has the calls of RV64, and `c.jal`. On RV64 that encoding is `c.addiw`.
+fn riscv32(code: &CodeBefore) -> Option<CallTarget> {
+    const C_JAL: u32 = 0x2001;
+    const C_JAL_MASK: u32 = 0xe003;
+    let compressed = field(code.last_word(Endian::Little), 16, 16);
+    riscv64(code).or((compressed & C_JAL_MASK == C_JAL).then_some(CallTarget::Computed))
+}
+
 /// A jump is a call if it writes a link register.
-fn riscv(code: &CodeBefore) -> Option<CallTarget> {
+fn riscv64(code: &CodeBefore) -> Option<CallTarget> {
     const JAL: u32 = 0x6f;
     const JALR: u32 = 0x67;
     const AUIPC: u32 = 0x17;
     const C_JALR: u32 = 0x9002;
     const C_JALR_MASK: u32 = 0xf07f;
-    const C_JAL: u32 = 0x2001;
-    const C_JAL_MASK: u32 = 0xe003;
+    /// This is `c.jalr` with the register zero.
+    const C_EBREAK: u32 = 0x9002;
     let instruction = code.last_word(Endian::Little);
     let [a, b, c, d, ..] = code.bytes;
     let previous = u32::from_le_bytes([a, b, c, d]);
@@ -296,7 +305,7 @@ fn riscv(code: &CodeBefore) -> Option<CallTarget> {
         JALR if links => Some(CallTarget::Computed),
         _ => {
             let compressed = field(instruction, 16, 16);
-            let is_call = compressed & C_JALR_MASK == C_JALR || compressed & C_JAL_MASK == C_JAL;
+            let is_call = compressed & C_JALR_MASK == C_JALR && compressed != C_EBREAK;
             is_call.then_some(CallTarget::Computed)
         }
     }
@@ -346,6 +355,18 @@ mod tests {
         assert_eq!(decoded(x86_64, &call), pointer(START + 0x16));
     }
 
+    #[test]
+    fn the_encoding_of_c_jal_is_a_call_on_rv32_and_an_addition_on_rv64() {
+        // These are `c.addiw a0, 1` or `c.jal 1568`, `c.jalr a5`, and `c.ebreak`.
+        let (addiw_or_jal, jalr, ebreak) = ([0x05, 0x25], [0x82, 0x97], [0x02, 0x90]);
+        assert_eq!(decoded(riscv64, &addiw_or_jal), None);
+        assert_eq!(decoded(riscv32, &addiw_or_jal), Some(CallTarget::Computed));
+        for decode in [riscv32, riscv64] {
+            assert_eq!(decoded(decode, &jalr), Some(CallTarget::Computed));
+            assert_eq!(decoded(decode, &ebreak), None);
+        }
+    }
+
     /// The bytes are what LLVM's assembler makes of a call and a jump to 0x1234 bytes back.
     #[test]
     fn each_target_tells_a_call_from_a_jump_and_finds_where_it_leads() {
@@ -357,8 +378,8 @@ mod tests {
             (arm, &[0x71, 0xfb, 0xff, 0xeb], &[0x71, 0xfb, 0xff, 0xea]),
             (powerpc, &[0x4b, 0xff, 0xed, 0xcd], &[0x4b, 0xff, 0xed, 0xcc]),
             (s390, &[0xc0, 0xe5, 0xff, 0xff, 0xf6, 0xe6], &[0xc0, 0xf4, 0xff, 0xff, 0xf6, 0xe6]),
-            (riscv, &[0xef, 0xe0, 0xdf, 0xdc], &[0x6f, 0xe0, 0xdf, 0xdc]),
-            (riscv, &[0x97, 0xf0, 0xff, 0xff, 0xe7, 0x80, 0xc0, 0xdc], &[0x17, 0xf3, 0xff, 0xff, 0x67, 0x00, 0xc3, 0xdc]),
+            (riscv64, &[0xef, 0xe0, 0xdf, 0xdc], &[0x6f, 0xe0, 0xdf, 0xdc]),
+            (riscv64, &[0x97, 0xf0, 0xff, 0xff, 0xe7, 0x80, 0xc0, 0xdc], &[0x17, 0xf3, 0xff, 0xff, 0x67, 0x00, 0xc3, 0xdc]),
         ];
         for (decode, call, jump) in cases {
             let target = CallTarget::Direct(StaticAddress(START - 0x1234));
