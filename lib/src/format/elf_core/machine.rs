@@ -1,13 +1,9 @@
 //! The processors whose cores can be read.
 
-use super::records::FileHeader;
+use object::elf;
+
 use crate::address::{Endian, Width, Word};
 use crate::{Error, ErrorKind, Result};
-
-// The values of `e_machine`, from `elf.h`.
-const EM_386: u16 = 3;
-const EM_X86_64: u16 = 62;
-const EM_AARCH64: u16 = 183;
 
 /// The processor that a process ran on.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -18,33 +14,26 @@ pub(crate) enum Machine {
 }
 
 impl Machine {
-    /// Returns the processor that `header` names, or an error if its cores cannot be read.
-    pub(super) fn of(header: &FileHeader) -> Result<Self> {
-        match (header.machine, header.width, header.big_endian) {
-            (EM_X86_64, Width::Bits64, false) => Ok(Self::X86_64),
-            (EM_386, Width::Bits32, false) => Ok(Self::I386),
-            (EM_AARCH64, Width::Bits64, false) => Ok(Self::AArch64),
-            (number, width, big_endian) => {
-                let endian = if big_endian {
-                    Endian::Big
-                } else {
-                    Endian::Little
-                };
-                let cause = format!(
-                    "it is for ELF machine {number}, {}; only x86-64, i386 and AArch64 can be scanned",
-                    Word { width, endian }
-                );
-                Err(Error::new(ErrorKind::Unsupported, cause))
-            }
-        }
+    /// Returns the processor that has this `e_machine` and `word`, or an error if its cores cannot
+    /// be read.
+    pub(super) fn from_elf(number: elf::Machine, word: Word) -> Result<Self> {
+        let mut machines = [Self::X86_64, Self::I386, Self::AArch64].into_iter();
+        let found = machines.find(|machine| machine.to_elf() == number && machine.word() == word);
+        found.ok_or_else(|| {
+            let cause = format!(
+                "it is for ELF machine {}, {word}; only x86-64, i386 and AArch64 can be scanned",
+                number.0
+            );
+            Error::new(ErrorKind::Unsupported, cause)
+        })
     }
 
     /// The value of `e_machine`.
-    pub(super) fn elf_number(self) -> u16 {
+    pub(super) fn to_elf(self) -> elf::Machine {
         match self {
-            Self::X86_64 => EM_X86_64,
-            Self::I386 => EM_386,
-            Self::AArch64 => EM_AARCH64,
+            Self::X86_64 => elf::EM_X86_64,
+            Self::I386 => elf::EM_386,
+            Self::AArch64 => elf::EM_AARCH64,
         }
     }
 

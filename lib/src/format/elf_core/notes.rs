@@ -3,19 +3,20 @@
 use std::io::Cursor;
 
 use binrw::BinRead;
+use object::LittleEndian;
+use object::elf::{self, FileHeader32, NT_AUXV, NT_FILE, NT_PRPSINFO, NT_PRSTATUS, NoteType};
+use object::read::elf::NoteIterator;
 
 use super::machine::Machine;
-use super::note_type::{NT_AUXV, NT_FILE, NT_PRPSINFO, NT_PRSTATUS, OTHER_REGISTER_SETS};
-use super::records::{
-    AuxiliaryEntry, FileEntry, FileTable, NOTE_ALIGNMENT, NoteHeader, ProcessInfo, ThreadStatus,
-};
-use super::thread::Thread;
+use super::records::{AuxiliaryEntry, FileEntry, FileTable, ProcessInfo, ThreadStatus};
+use super::thread::{OTHER_REGISTER_SETS, Thread};
 use crate::address::{RuntimeAddress, Width};
 use crate::format::maps::{MAX_MAPPINGS, Mapping, without_deleted_suffix};
 use crate::{Error, ErrorKind, Result};
 
 const MAX_THREADS: usize = 1 << 17;
-const NOTE_HEADER_SIZE: usize = 12;
+/// The owner's name and the contents of a note are each padded to a multiple of this.
+pub(super) const NOTE_ALIGNMENT: u32 = 4;
 
 // The keys of the auxiliary vector, from `elf.h`.
 const AT_BASE: u64 = 7;
@@ -42,36 +43,41 @@ pub(crate) struct Notes {
 
 impl Notes {
     /// Adds the notes of one `PT_NOTE` segment.
-    pub(super) fn read(&mut self, mut bytes: &[u8], machine: Machine) -> Result<()> {
-        while !bytes.is_empty() {
-            let Some(note) = Note::split_off(&mut bytes) else {
+    pub(super) fn read(&mut self, bytes: &[u8], machine: Machine) -> Result<()> {
+        // A core's notes have the layout of 32-bit ELF in both classes.
+        let notes =
+            NoteIterator::<FileHeader32<LittleEndian>>::new(LittleEndian, NOTE_ALIGNMENT, bytes)
+                .expect("four is a valid alignment");
+        for note in notes {
+            let Ok(note) = note else {
                 self.is_incomplete = true;
                 break;
             };
-            if matches!(note.owner, b"CORE\0" | b"LINUX\0") {
-                self.add(&note, machine)?;
+            if matches!(note.name(), elf::ELF_NOTE_CORE | elf::ELF_NOTE_LINUX) {
+                self.add(note.n_type(LittleEndian), note.desc(), machine)?;
             }
         }
         Ok(())
     }
 
-    fn add(&mut self, note: &Note<'_>, machine: Machine) -> Result<()> {
+    /// Records what one note says. A kind that a scan does not need is skipped.
+    fn add(&mut self, kind: NoteType, contents: &[u8], machine: Machine) -> Result<()> {
         let width = machine.word().width;
-        match note.kind {
+        match kind {
             NT_PRSTATUS if self.threads.len() == MAX_THREADS => {
                 let cause = "it has more threads than the limit of 131,072";
                 return Err(Error::new(ErrorKind::Limit, cause));
             }
-            NT_PRSTATUS => match parse_thread(note.contents, machine) {
+            NT_PRSTATUS => match parse_thread(contents, machine) {
                 Some(thread) => self.threads.push(thread),
                 None => self.is_incomplete = true,
             },
-            NT_PRPSINFO => self.command = parse_command(note.contents, width),
-            NT_AUXV => self.read_auxiliary_vector(note.contents, width),
-            NT_FILE => self.files = parse_files(note.contents, width).unwrap_or_default(),
+            NT_PRPSINFO => self.command = parse_command(contents, width),
+            NT_AUXV => self.read_auxiliary_vector(contents, width),
+            NT_FILE => self.files = parse_files(contents, width).unwrap_or_default(),
             set if OTHER_REGISTER_SETS.contains(&set) => {
                 if let Some(thread) = self.threads.last_mut() {
-                    thread.add_register_set(machine, set, note.contents);
+                    thread.add_register_set(machine, set, contents);
                 }
             }
             _ => {}
@@ -94,33 +100,7 @@ impl Notes {
     }
 }
 
-struct Note<'a> {
-    owner: &'a [u8],
-    kind: u32,
-    contents: &'a [u8],
-}
-
-impl<'a> Note<'a> {
-    /// Takes one note off the start of `bytes`. Returns `None` if it is cut short.
-    fn split_off(bytes: &mut &'a [u8]) -> Option<Self> {
-        let header = bytes.split_off(..NOTE_HEADER_SIZE)?;
-        let header = NoteHeader::read_le(&mut Cursor::new(header)).ok()?;
-        Some(Self {
-            owner: split_off_padded(bytes, header.name_size as usize)?,
-            kind: header.kind,
-            contents: split_off_padded(bytes, header.size as usize)?,
-        })
-    }
-}
-
-/// Takes `size` bytes off the start of `bytes`, and drops the padding after them.
-fn split_off_padded<'a>(bytes: &mut &'a [u8], size: usize) -> Option<&'a [u8]> {
-    let field = bytes.split_off(..size)?;
-    let padding = size.next_multiple_of(NOTE_ALIGNMENT) - size;
-    *bytes = bytes.get(padding..).unwrap_or(&[]);
-    Some(field)
-}
-
+/// Reads an `NT_PRSTATUS` note: a thread's id and its general registers.
 fn parse_thread(bytes: &[u8], machine: Machine) -> Option<Thread> {
     let mut cursor = Cursor::new(bytes);
     let status = ThreadStatus::read_le_args(&mut cursor, (machine.word().width,)).ok()?;
@@ -128,12 +108,14 @@ fn parse_thread(bytes: &[u8], machine: Machine) -> Option<Thread> {
     Thread::new(status.thread, machine, registers)
 }
 
+/// Reads the process's name from an `NT_PRPSINFO` note.
 fn parse_command(bytes: &[u8], width: Width) -> Option<String> {
     let info = ProcessInfo::read_le_args(&mut Cursor::new(bytes), (width,)).ok()?;
     let name = info.name.split(|&byte| byte == 0).next()?;
     Some(String::from_utf8_lossy(name).into_owned())
 }
 
+/// Reads the mappings in an `NT_FILE` note. There are none if any part of it is damaged.
 fn parse_files(bytes: &[u8], width: Width) -> Option<Vec<Mapping>> {
     const WORDS_PER_ENTRY: usize = 3;
     let mut cursor = Cursor::new(bytes);

@@ -2,7 +2,9 @@
 
 use std::ops::Range;
 
-use super::records::ProgramHeader;
+use object::elf::{PF_W, PF_X};
+
+use super::headers::SegmentHeader;
 use crate::{Error, Result};
 
 /// Below this address no sum of an address and a size can overflow. Only the kernel's own page of
@@ -27,20 +29,21 @@ impl CoreSegment {
         self.start..self.end
     }
 
-    pub(super) fn of(entry: &ProgramHeader) -> Result<Self> {
+    pub(super) fn from_header(entry: &SegmentHeader) -> Result<Self> {
         let start = entry.address.min(ADDRESS_CEILING);
         let size = entry.memory_size.min(ADDRESS_CEILING - start);
         if entry.file_size > entry.memory_size || entry.offset > ADDRESS_CEILING {
-            return Err(Error::malformed(format!(
+            let cause = format!(
                 "the segment at {:#x} has an impossible size or offset",
                 entry.address
-            )));
+            );
+            return Err(Error::malformed(cause).at_byte(entry.position));
         }
         Ok(Self {
             start,
             end: start + size,
-            writable: entry.is_writable(),
-            executable: entry.is_executable(),
+            writable: entry.flags.contains(PF_W),
+            executable: entry.flags.contains(PF_X),
             offset: entry.offset,
             dumped: entry.file_size.min(size),
         })

@@ -1,3 +1,5 @@
+use object::elf::{ET_CORE, NT_PRSTATUS, PN_XNUM};
+
 use super::*;
 
 /// Makes the cores that no real producer will.
@@ -44,7 +46,7 @@ impl CoreBuilder {
         let mut status = vec![0; registers_at];
         status[id_at..][..4].copy_from_slice(&id.to_le_bytes());
         status.extend(self.words(&Vec::from_iter(0x100..0x122)));
-        self.note(note_type::NT_PRSTATUS, &status)
+        self.note(NT_PRSTATUS.0, &status)
     }
 
     fn is_wide(&self) -> bool {
@@ -65,19 +67,19 @@ impl CoreBuilder {
     }
 
     pub(crate) fn bytes(&self) -> Vec<u8> {
-        let (class, header, entry) = if self.is_wide() {
-            (2, 64, 56)
+        let (class, header, entry, section) = if self.is_wide() {
+            (2, 64, 56, 64)
         } else {
-            (1, 52, 32)
+            (1, 52, 32, 40)
         };
         let count = 1 + self.segments.len() as u64;
         let data_at = header + count * entry;
         let mut data = self.notes.clone();
-        let mut table = self.program_header(PT_NOTE, [data_at, 0, data.len() as u64, 0]);
+        let mut table = self.program_header(PT_NOTE.0, [data_at, 0, data.len() as u64, 0]);
         for (address, size, bytes) in &self.segments {
             let offset = data_at + data.len() as u64;
             table.extend(
-                self.program_header(PT_LOAD, [offset, *address, bytes.len() as u64, *size]),
+                self.program_header(PT_LOAD.0, [offset, *address, bytes.len() as u64, *size]),
             );
             data.extend(bytes);
         }
@@ -87,16 +89,17 @@ impl CoreBuilder {
             Machine::AArch64 => 183,
         };
         let mut file = [&b"\x7fELF"[..], &[class, 1, 1], &[0; 9]].concat();
-        file.extend([ET_CORE, machine, 1, 0].map(u16::to_le_bytes).concat());
+        file.extend([ET_CORE.0, machine, 1, 0].map(u16::to_le_bytes).concat());
         file.extend(self.words(&[0, header, data_at + data.len() as u64]));
         let stated = if self.counts_in_section {
             data.extend(vec![0; if self.is_wide() { 44 } else { 28 }]);
             data.extend((count as u32).to_le_bytes());
+            data.extend(self.words(&[0, 0]));
             PN_XNUM
         } else {
             count as u16
         };
-        let sizes = [0, 0, header as u16, entry as u16, stated, 0, 0, 0];
+        let sizes = [0, 0, header as u16, entry as u16, stated, section, 0, 0];
         [file, sizes.map(u16::to_le_bytes).concat(), table, data].concat()
     }
 }
@@ -184,6 +187,16 @@ fn a_cut_is_an_error_in_the_headers_and_is_noted_after_them() {
             }
         }
     }
+}
+
+#[test]
+fn headers_and_notes_are_read_at_any_alignment_and_whatever_the_elf_version() {
+    const VERSION_AT: usize = 6;
+    let mut bytes = [vec![0], two_pages(Machine::X86_64).bytes()].concat();
+    let misaligned = &mut bytes[1..];
+    misaligned[VERSION_AT] = 0;
+    let core = Core::parse(misaligned).unwrap();
+    assert_eq!((core.segments.len(), core.notes.threads[0].id), (2, 7));
 }
 
 #[test]

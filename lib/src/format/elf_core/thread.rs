@@ -3,10 +3,21 @@
 use std::io::Cursor;
 
 use binrw::BinRead;
+use object::elf::{self, NT_386_TLS, NT_ARM_TLS, NoteType};
 
 use super::machine::Machine;
-use super::note_type::{NT_386_TLS, NT_ARM_TLS};
 use super::records::SegmentDescriptor;
+
+/// The register sets that a thread may have besides its general registers. `ptrace` names them by
+/// the types of their notes.
+pub(crate) const OTHER_REGISTER_SETS: [NoteType; 6] = [
+    elf::NT_FPREGSET,
+    elf::NT_PRXFPREG,
+    elf::NT_X86_XSTATE,
+    elf::NT_ARM_SVE,
+    NT_386_TLS,
+    NT_ARM_TLS,
+];
 
 /// The positions of registers in the kernel's `user_regs_struct`, counted in words.
 struct RegisterNumbers {
@@ -89,8 +100,8 @@ impl Thread {
         })
     }
 
-    /// Adds the registers of one of the [other sets](super::note_type::OTHER_REGISTER_SETS).
-    pub(crate) fn add_register_set(&mut self, machine: Machine, set: u32, bytes: &[u8]) {
+    /// Adds the registers of one of the [`OTHER_REGISTER_SETS`].
+    pub(crate) fn add_register_set(&mut self, machine: Machine, set: NoteType, bytes: &[u8]) {
         match set {
             NT_ARM_TLS => self.thread_pointer = machine.word().read(bytes),
             NT_386_TLS if machine == Machine::I386 => {

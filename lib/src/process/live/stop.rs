@@ -11,10 +11,10 @@ use nix::libc;
 use nix::sys::ptrace;
 use nix::sys::signal::{SaFlags, SigAction, SigHandler, SigSet, Signal, sigaction};
 use nix::unistd::Pid;
+use object::elf::{NT_PRSTATUS, NoteType};
 
 use super::procfs::{ProcFolder, no_such_process};
-use crate::format::elf_core::note_type::{NT_PRSTATUS, OTHER_REGISTER_SETS};
-use crate::format::elf_core::{CoreWriter, Machine, Thread};
+use crate::format::elf_core::{CoreWriter, Machine, OTHER_REGISTER_SETS, Thread};
 use crate::{Error, ErrorKind, Result};
 
 /// All threads are taken to be stopped once this many listings in a row show no new one. A single
@@ -36,6 +36,7 @@ pub(super) struct StoppedThreads {
 }
 
 impl StoppedThreads {
+    /// Stops every thread of the process. They go on when the result is dropped.
     pub(super) fn stop_all(folder: &ProcFolder) -> Result<Self> {
         let ignore = SigAction::new(SigHandler::SigIgn, SaFlags::empty(), SigSet::empty());
         let mut stopped = Self {
@@ -111,6 +112,7 @@ fn interrupt_all(folder: &ProcFolder, threads: Vec<u32>) -> Result<Vec<u32>> {
     Ok(interrupted)
 }
 
+/// Reads the registers of the stopped thread `id` through `buffer`, and adds them to `writer` too.
 fn read_thread(
     id: u32,
     machine: Machine,
@@ -171,14 +173,16 @@ fn poll_status(thread: u32) -> io::Result<Option<i32>> {
     }
 }
 
+/// Lets a stopped thread go on, and delivers the `signal` that it was about to get.
 #[expect(unsafe_code)]
 fn resume_with_signal(thread: u32, signal: i32) {
     // SAFETY: this request takes two numbers and touches no memory.
     unsafe { libc::ptrace(libc::PTRACE_CONT, thread, 0usize, signal as usize) };
 }
 
+/// Reads one `set` of a stopped thread's registers. Returns the part of `buffer` that they fill.
 #[expect(unsafe_code)]
-fn read_register_set(thread: u32, set: u32, buffer: &mut [u8]) -> Option<&[u8]> {
+fn read_register_set(thread: u32, set: NoteType, buffer: &mut [u8]) -> Option<&[u8]> {
     let mut vector = libc::iovec {
         iov_base: buffer.as_mut_ptr().cast(),
         iov_len: buffer.len(),
@@ -188,7 +192,7 @@ fn read_register_set(thread: u32, set: u32, buffer: &mut [u8]) -> Option<&[u8]> 
         libc::ptrace(
             libc::PTRACE_GETREGSET,
             thread,
-            set as usize,
+            set.0 as usize,
             &raw mut vector,
         )
     };

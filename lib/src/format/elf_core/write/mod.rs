@@ -5,17 +5,18 @@ mod records;
 use std::io::Cursor;
 
 use binrw::BinWrite;
+use object::elf::{
+    NT_AUXV, NT_FILE, NT_FPREGSET, NT_PRPSINFO, NT_PRSTATUS, NoteType, PF_R, PF_W, PF_X, PN_XNUM,
+    PT_LOAD, PT_NOTE,
+};
 
 use records::{
-    HeaderSizes, WholeFileHeader, WholeProcessInfo, WholeProgramHeader, WholeSectionHeader,
+    FileHeader, HeaderSizes, NoteHeader, ProgramHeader, SectionHeader, WholeProcessInfo,
 };
 
 use super::machine::Machine;
-use super::note_type::{NT_AUXV, NT_FILE, NT_FPREGSET, NT_PRPSINFO, NT_PRSTATUS};
-use super::records::{
-    FileEntry, FileTable, NOTE_ALIGNMENT, NoteHeader, PF_R, PF_W, PF_X, PN_XNUM, PT_LOAD, PT_NOTE,
-    ThreadStatus,
-};
+use super::notes::NOTE_ALIGNMENT;
+use super::records::{FileEntry, FileTable, ThreadStatus};
 use super::segment::CoreSegment;
 use crate::address::Width;
 use crate::format::maps::Mapping;
@@ -47,8 +48,8 @@ impl CoreWriter {
         self.add_note(NT_PRSTATUS, &status);
     }
 
-    /// Adds one of the latest thread's [other sets](super::note_type::OTHER_REGISTER_SETS).
-    pub(crate) fn add_register_set(&mut self, set: u32, registers: &[u8]) {
+    /// Adds one of the latest thread's [other sets](super::OTHER_REGISTER_SETS).
+    pub(crate) fn add_register_set(&mut self, set: NoteType, registers: &[u8]) {
         self.add_note(set, registers);
     }
 
@@ -99,8 +100,8 @@ impl CoreWriter {
         // The notes have a program header too.
         let header_count = 1 + segments.len() as u64;
         let end_of_headers = u64::from(sizes.file) + header_count * u64::from(sizes.program);
-        let mut file_header = WholeFileHeader {
-            machine: self.machine.elf_number(),
+        let mut file_header = FileHeader {
+            machine: self.machine.to_elf().0,
             program_headers_at: sizes.file.into(),
             section_headers_at: 0,
             program_header_count: header_count.min(PN_XNUM.into()) as u16,
@@ -113,18 +114,18 @@ impl CoreWriter {
             file_header.section_header_count = 1;
             let program_header_count = header_count as u32;
             section = bytes_of(
-                &WholeSectionHeader {
+                &SectionHeader {
                     program_header_count,
                 },
                 (width,),
             );
         }
-        let notes_header = WholeProgramHeader {
-            kind: PT_NOTE,
+        let notes_header = ProgramHeader {
+            kind: PT_NOTE.0,
             offset: end_of_headers + section.len() as u64,
             file_size: self.notes.len() as u64,
-            alignment: NOTE_ALIGNMENT as u64,
-            ..WholeProgramHeader::default()
+            alignment: NOTE_ALIGNMENT.into(),
+            ..ProgramHeader::default()
         };
 
         let mut bytes = bytes_of(&file_header, (width,));
@@ -140,7 +141,7 @@ impl CoreWriter {
         bytes
     }
 
-    fn add_note(&mut self, kind: u32, contents: &[u8]) {
+    fn add_note(&mut self, kind: NoteType, contents: &[u8]) {
         let owner: &[u8] = match kind {
             NT_PRSTATUS | NT_FPREGSET | NT_PRPSINFO | NT_AUXV | NT_FILE => b"CORE\0",
             _ => b"LINUX\0",
@@ -148,11 +149,11 @@ impl CoreWriter {
         let header = NoteHeader {
             name_size: owner.len() as u32,
             size: contents.len() as u32,
-            kind,
+            kind: kind.0,
         };
         for part in [&bytes_of(&header, ())[..], owner, contents] {
             self.notes.extend(part);
-            let padded_length = self.notes.len().next_multiple_of(NOTE_ALIGNMENT);
+            let padded_length = self.notes.len().next_multiple_of(NOTE_ALIGNMENT as usize);
             self.notes.resize(padded_length, 0);
         }
     }
@@ -162,12 +163,12 @@ impl CoreWriter {
     }
 }
 
-fn program_header_of(segment: &CoreSegment) -> WholeProgramHeader {
-    let write = if segment.writable { PF_W } else { 0 };
-    let execute = if segment.executable { PF_X } else { 0 };
-    WholeProgramHeader {
-        kind: PT_LOAD,
-        flags: PF_R | write | execute,
+fn program_header_of(segment: &CoreSegment) -> ProgramHeader {
+    let write = if segment.writable { PF_W.0 } else { 0 };
+    let execute = if segment.executable { PF_X.0 } else { 0 };
+    ProgramHeader {
+        kind: PT_LOAD.0,
+        flags: PF_R.0 | write | execute,
         offset: segment.offset,
         address: segment.start,
         file_size: segment.dumped,
@@ -176,6 +177,7 @@ fn program_header_of(segment: &CoreSegment) -> WholeProgramHeader {
     }
 }
 
+/// Lays out `record` in little-endian order.
 fn bytes_of<T: BinWrite>(record: &T, arguments: T::Args<'_>) -> Vec<u8> {
     let mut bytes = Cursor::new(Vec::new());
     record

@@ -1,16 +1,10 @@
-//! The records that are written whole, and of which a reader needs only a few fields.
+//! The records that are written, field for field. Each is laid out for either class of ELF.
 
 use binrw::{BinWrite, binwrite};
+use object::elf::{ELFCLASS32, ELFCLASS64, ELFDATA2LSB, ET_CORE, EV_CURRENT};
 
 use crate::address::Width;
-use crate::format::elf_core::records::ET_CORE;
 use crate::format::word;
-
-// These are from `elf.h`.
-const ELFCLASS32: u8 = 1;
-const ELFCLASS64: u8 = 2;
-const ELFDATA2LSB: u8 = 1;
-const EV_CURRENT: u8 = 1;
 
 /// The sizes of ELF's headers in one class.
 pub(super) struct HeaderSizes {
@@ -39,19 +33,19 @@ impl HeaderSizes {
 /// `Elf32_Ehdr` or `Elf64_Ehdr`, which the program headers follow at once.
 #[binwrite]
 #[bw(magic = b"\x7fELF", import(width: Width))]
-pub(super) struct WholeFileHeader {
-    #[bw(calc = if width == Width::Bits64 { ELFCLASS64 } else { ELFCLASS32 })]
+pub(super) struct FileHeader {
+    #[bw(calc = if width == Width::Bits64 { ELFCLASS64.0 } else { ELFCLASS32.0 })]
     class: u8,
-    #[bw(calc = ELFDATA2LSB)]
+    #[bw(calc = ELFDATA2LSB.0)]
     byte_order: u8,
     /// The rest of `e_ident` is zeros.
-    #[bw(calc = EV_CURRENT, pad_after = 9)]
+    #[bw(calc = EV_CURRENT.0, pad_after = 9)]
     header_version: u8,
-    #[bw(calc = ET_CORE)]
+    #[bw(calc = ET_CORE.0)]
     kind: u16,
     pub machine: u16,
     /// `e_entry` follows, which is zero.
-    #[bw(calc = EV_CURRENT.into(), pad_after = width.bytes())]
+    #[bw(calc = EV_CURRENT.0.into(), pad_after = width.bytes())]
     file_version: u32,
     #[bw(write_with = word::write, args(width))]
     pub program_headers_at: u64,
@@ -75,7 +69,7 @@ pub(super) struct WholeFileHeader {
 #[binwrite]
 #[derive(Default)]
 #[bw(import(width: Width))]
-pub(super) struct WholeProgramHeader {
+pub(super) struct ProgramHeader {
     pub kind: u32,
     #[bw(if(width == Width::Bits64))]
     pub flags: u32,
@@ -97,13 +91,21 @@ pub(super) struct WholeProgramHeader {
 /// `Elf32_Shdr` or `Elf64_Shdr`, with zeros for all but `sh_info`.
 #[derive(BinWrite)]
 #[bw(import(width: Width))]
-pub(super) struct WholeSectionHeader {
+pub(super) struct SectionHeader {
     // Three 32-bit fields and four words come before `sh_info`, and two words after it.
     #[bw(pad_before = 12 + 4 * width.bytes(), pad_after = 2 * width.bytes())]
     pub program_header_count: u32,
 }
 
-/// `elf_prpsinfo`.
+/// `Elf32_Nhdr`. The owner's name and the note's contents follow, each padded to four bytes.
+#[derive(BinWrite)]
+pub(super) struct NoteHeader {
+    pub name_size: u32,
+    pub size: u32,
+    pub kind: u32,
+}
+
+/// All of `elf_prpsinfo`, of which a reader needs only the command.
 #[derive(BinWrite)]
 #[bw(import(width: Width))]
 pub(super) struct WholeProcessInfo {
