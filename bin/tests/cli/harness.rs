@@ -9,12 +9,16 @@ use tempfile::TempDir;
 
 pub(crate) const GMONFIX: &str = env!("CARGO_BIN_EXE_gmonfix");
 
-/// Defines `run`, a shell function that runs a Windows program. Wine's services would hold a pipe
-/// open, so the output goes through a file. Wine 8 crashes at one in a hundred 32-bit exits with a
-/// second thread, so a run that ends with neither of our programs' statuses is repeated once.
-pub(crate) const WINE: &str = r#"
-    run_once() { rm -f gmon.*; WINEDEBUG=-all timeout -k 1 60 wine "$@" >log 2>&1; }
-    run() { { run_once "$@" || { [ $? = 42 ] && return 42; run_once "$@"; }; } && cat log; }"#;
+/// Defines `run`, a shell function that runs a Windows program once, and fails if that hangs. Wine's
+/// services would hold a pipe open, so the output goes through a file.
+///
+/// A short 32-bit program must be linked with `"${await_threads[@]}"`, for the reason in that file.
+pub(crate) const WINE: &str = concat!(
+    r#"run() { rm -f gmon.*; WINEDEBUG=-all timeout -k 1 60 wine "$@" >log 2>&1 && cat log; }
+    await_threads=(-Wl,--wrap=main '"#,
+    env!("CARGO_MANIFEST_DIR"),
+    "/tests/cli/await_threads.c')"
+);
 
 /// A path in the repository.
 pub(crate) fn repository(path: &str) -> PathBuf {

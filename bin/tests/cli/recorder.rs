@@ -185,7 +185,8 @@ fn the_program_behaves_as_it_does_without_the_recorder() {
         for cc in {i686,x86_64}-w64-mingw32-gcc; do
             $cc -O2 -shared rt/*.c -o gmonfix_rt.dll
             $cc -O2 undisturbed.c -o plain.exe
-            $cc -O2 -pg -c undisturbed.c && $cc undisturbed.o gmonfix_rt.dll -o hooked.exe
+            $cc -O2 -pg -c undisturbed.c && \
+                $cc undisturbed.o "${await_threads[@]}" gmonfix_rt.dll -o hooked.exe
             { status run plain.exe 'a b'; cat log; } > expected; grep 'status 42' expected
             { status run hooked.exe 'a b'; cat log; } | diff expected -
         done"#;
@@ -345,12 +346,10 @@ fn a_binary_that_is_replaced_during_the_run_is_doubted() {
 fn a_windows_program_that_exits_while_it_is_sampled_does_not_hang() {
     let scratch = Scratch::new();
     scratch.write("short.c", "int main(void) { return 0; }");
-    // Only the status of `timeout` counts: Wine 8 itself crashes in about one exit in a hundred of
-    // any 32-bit program that has a second thread.
-    let script =
-        "gmonfix runtime rt; cc=i686-w64-mingw32-gcc; $cc -O1 -shared rt/*.c -o gmonfix_rt.dll
-        $cc -pg -c short.c; $cc short.o gmonfix_rt.dll -o short.exe
-        for _ in {1..40}; do run short.exe || test $? != 124; done; ls gmon.*.out";
+    let script = r#"
+        gmonfix runtime rt; cc=i686-w64-mingw32-gcc; $cc -O1 -shared rt/*.c -o gmonfix_rt.dll
+        $cc -pg -c short.c; $cc short.o "${await_threads[@]}" gmonfix_rt.dll -o short.exe
+        for _ in {1..200}; do run short.exe; test -s gmon.*.out; done"#;
     scratch.shell(&format!("{WINE}\n{script}")).ok();
 }
 

@@ -101,8 +101,10 @@ fn on_windows_only_the_programs_own_use_of_threads_counts() {
             true,
         ),
     ] {
-        let script =
-            format!("{WINE}\n{compiler} -pg -static '-DSTART={start}' a.c -lpthread; run a.exe");
+        let script = format!(
+            r#"{WINE}
+            {compiler} -pg -static '-DSTART={start}' a.c "${{await_threads[@]}}" -lpthread; run a.exe"#
+        );
         scratch.shell(&script).ok();
         let report = report(&scratch, "--dll a.exe");
         let warns = warning_codes(&report).contains(&"threads");
@@ -212,12 +214,9 @@ fn code_that_was_only_linked_with_pg_is_told_so() {
     for (compiler, run) in [
         ("gcc", "./a.exe"),
         ("gcc -static", "./a.exe"),
-        (
-            "x86_64-w64-mingw32-gcc",
-            "WINEDEBUG=-all timeout -k 1 60 wine a.exe >log 2>&1",
-        ),
+        ("x86_64-w64-mingw32-gcc", "run a.exe"),
     ] {
-        let script = format!("{compiler} -c twin.c; {compiler} -pg twin.o -o a.exe; {run}");
+        let script = format!("{WINE}\n{compiler} -c twin.c; {compiler} -pg twin.o -o a.exe; {run}");
         scratch.shell(&script).ok();
         let report = report(&scratch, "--dll a.exe");
         let cause = message(&report, "no-calls");
