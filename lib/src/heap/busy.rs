@@ -17,6 +17,8 @@ const STACK_DEPTH: u64 = 8 << 10;
 const LOCK_STACK_DEPTH: u64 = 512;
 /// How far a thread's local storage is taken to reach from its thread pointer.
 const LOCAL_STORAGE_REACH: u64 = 1 << 20;
+/// The bits of a return address that are left without its pointer authentication code.
+const AARCH64_CODE_ADDRESS_MASK: u64 = (1 << 48) - 1;
 /// AArch64's instruction `svc #0`, which makes a system call.
 const SVC: [u8; 4] = 0xd400_0001_u32.to_le_bytes();
 
@@ -72,7 +74,7 @@ impl<'a> BusyThreads<'a> {
         let is_busy = |thread: &&Thread| match activity_of(process, modules, thread) {
             Activity::Running => {
                 let mut words = words_of_registers_and_stack(process, thread, STACK_DEPTH);
-                words.any(|word| process.files.path_at(word) == module)
+                words.any(|word| may_be_code_of(process, module, word))
             }
             Activity::AtLock(lock) if variables.contains(lock) => {
                 // If the allocator is linked in, the lock may be the program's.
@@ -113,6 +115,18 @@ impl<'a> BusyThreads<'a> {
     }
 }
 
+/// Whether `word` can be an address in the code of `module`, as the program counter or a return
+/// address is in a thread that runs it. A stack's stale pointers to that module's data say nothing.
+fn may_be_code_of(process: &Process, module: Option<&str>, word: u64) -> bool {
+    let address = match process.memory.machine {
+        Machine::AArch64 => word & AARCH64_CODE_ADDRESS_MASK,
+        Machine::X86_64 | Machine::I386 => word,
+    };
+    // `gcore` writes no segment for code.
+    let segment = process.memory.segment_at(address);
+    process.files.path_at(address) == module && segment.is_none_or(|segment| segment.executable)
+}
+
 /// The words in a thread's registers, and in the top `depth` bytes of its stack. In a signal handler,
 /// they are those of the interrupted code too.
 fn words_of_registers_and_stack(
@@ -143,6 +157,7 @@ enum Activity {
     Elsewhere,
 }
 
+/// Tells from its registers whether `thread` runs, waits for a lock, or is in another system call.
 fn activity_of(process: &Process, modules: &Modules<'_>, thread: &Thread) -> Activity {
     let memory = &process.memory;
     let (calls, is_in_call) = match memory.machine {

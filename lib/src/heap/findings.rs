@@ -34,8 +34,8 @@ pub(crate) struct Findings {
     pub doubtful: Vec<RuntimeAddress>,
     /// Whether records are missing without which no block can be called lost.
     pub lacks_metadata: bool,
-    /// Whether a free list leads into memory that is not in the core.
-    pub(super) has_unchecked_lists: bool,
+    /// Whether some of the heap, or a part of a list, is not in the core and so may be damaged.
+    pub(super) is_partly_unchecked: bool,
     /// The allocation stack of each block that has one, in the order of the blocks' addresses.
     pub(super) stacks: Vec<(RuntimeAddress, RecordedStack)>,
     /// The paths of the modules that the allocators are in, if those show in the allocation stacks.
@@ -102,7 +102,7 @@ impl Findings {
         self.idle.extend(other.idle);
         self.doubtful.extend(other.doubtful);
         self.lacks_metadata |= other.lacks_metadata;
-        self.has_unchecked_lists |= other.has_unchecked_lists;
+        self.is_partly_unchecked |= other.is_partly_unchecked;
         self.stacks.extend(other.stacks);
         self.stacks.sort_by_key(|&(start, _)| start);
         self.allocator_modules.extend(other.allocator_modules);
@@ -148,28 +148,35 @@ impl Findings {
         found.map_or(0, |(_, rule)| rule(block, width))
     }
 
+    /// All memory that is the allocators': their blocks, live or free, and their records.
     pub(crate) fn owned_memory(&self) -> Ranges {
         to_ranges(&self.owned)
     }
 
+    /// The part of the allocators' memory that is no block, and must still be scanned for pointers.
     pub(crate) fn root_memory(&self) -> Ranges {
         to_ranges(&self.roots)
     }
 
+    /// The part of the heap that could not be divided into blocks.
     pub(crate) fn unwalked_memory(&self) -> Ranges {
         to_ranges(&self.unwalked)
     }
 
+    /// The runs of free pages that no live block pins.
     pub(crate) fn idle_memory(&self) -> Ranges {
         to_ranges(&self.idle)
     }
 
+    /// The blocks that may in truth be free or the allocator's own, and so are at worst possible
+    /// leaks.
     pub(crate) fn doubtful_blocks(&self) -> impl Iterator<Item = Block> {
         self.doubtful
             .iter()
             .filter_map(|address| self.blocks.containing(address.0))
     }
 
+    /// Whether the allocator has recorded where any block was allocated.
     pub(crate) fn has_stacks(&self) -> bool {
         !self.stacks.is_empty()
     }

@@ -66,7 +66,8 @@ pub struct Heap<'a> {
 pub struct LiveBlock {
     /// The address that `malloc` returned.
     pub address: RuntimeAddress,
-    /// The block's size in bytes. See [`Heap::has_requested_sizes`].
+    /// The block's size in bytes. Only libumem records the size that was asked for; under
+    /// any other allocator this is the usable size.
     pub size: u64,
 }
 
@@ -79,7 +80,7 @@ impl<'a> Heap<'a> {
     }
 
     /// Does what [`walk`](Self::walk) does, and also checks every free list, redzone and free
-    /// pattern. What is wrong is in [`problems`](Self::problems).
+    /// pattern. See [`is_damaged`](Self::is_damaged).
     pub fn verify(process: &'a Process, binaries: &'a Binaries) -> Result<Self> {
         Self::new(process, binaries, Checks::All)
     }
@@ -119,12 +120,12 @@ impl<'a> Heap<'a> {
     }
 
     /// The names of all allocators that were walked, the one with the most live bytes first.
-    pub fn allocators(&self) -> &[&'static str] {
+    pub(crate) fn allocators(&self) -> &[&'static str] {
         &self.allocators
     }
 
     /// Whether sizes are those that the program asked for. Only libumem records those.
-    pub fn has_requested_sizes(&self) -> bool {
+    pub(crate) fn has_requested_sizes(&self) -> bool {
         self.walker.max_padding.is_none()
     }
 
@@ -150,16 +151,16 @@ impl<'a> Heap<'a> {
     }
 
     /// The allocator's arenas or caches.
-    pub fn pools(&self) -> &[Pool] {
+    pub(crate) fn pools(&self) -> &[Pool] {
         &self.findings.pools
     }
 
     /// The damage that the walk met, in up to 1,000 places.
-    pub fn problems(&self) -> &[Problem] {
+    pub(crate) fn problems(&self) -> &[Problem] {
         &self.findings.problems
     }
 
-    /// Whether the heap has any [`problems`](Self::problems). If it has none and part of it is
+    /// Whether the walk met any damage. If it met none and part of the heap is
     /// missing, the question is open, and that is an error.
     pub fn is_damaged(&self) -> Result<bool> {
         if self.problems().is_empty() && !self.is_complete() {
@@ -174,7 +175,7 @@ impl<'a> Heap<'a> {
         let present = &self.process.memory.present;
         let mut unwalked = self.findings.unwalked.iter();
         !self.findings.lacks_metadata
-            && !self.findings.has_unchecked_lists
+            && !self.findings.is_partly_unchecked
             && unwalked.all(|range| present.covers(range.start.0..range.end.0))
     }
 

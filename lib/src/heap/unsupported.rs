@@ -109,6 +109,7 @@ pub(super) fn refuse_if_present(
 }
 
 impl UnsupportedAllocator {
+    /// Whether `process` has this allocator's shared library among its files.
     fn is_loaded_by(&self, process: &Process) -> bool {
         process.files.mappings().iter().any(|mapping| {
             let name = file_name(&mapping.path);
@@ -118,6 +119,7 @@ impl UnsupportedAllocator {
         })
     }
 
+    /// Whether this allocator is a part of `binary`, by its symbols or else by its messages.
     fn is_linked_into(&self, binary: LoadedBinary<'_>) -> bool {
         if binary.address_of(self.unless_defined).is_some() {
             return false;

@@ -15,6 +15,7 @@ pub(super) fn variable_memory(process: &Process) -> Ranges {
         .collect()
 }
 
+/// The end of the zeroed variables that follow a binary's data `segment`.
 fn end_of_variables(process: &Process, segment: Range<u64>) -> u64 {
     let Some(mapping) = process.files.mapping_at(segment.start) else {
         return segment.end;

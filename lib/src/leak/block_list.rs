@@ -32,6 +32,7 @@ impl BlockList {
         }
     }
 
+    /// Takes the blocks of this list out of `set`.
     pub(super) fn remove_from(self, set: &mut BlockSet) {
         for id in self.list {
             set.remove(id as usize);

@@ -8,7 +8,6 @@ use super::generated_code;
 use super::graph::{HeapGraph, Pointer};
 use super::mark::{Follow, Marker, Thresholds};
 use super::verdict::Verdict;
-use crate::heap::Tally;
 use crate::heap::blocks::{BlockIndex, BlockSet};
 use crate::process::Ranges;
 
@@ -23,8 +22,6 @@ pub(super) struct Classification {
     pub is_uncertain: bool,
     /// For each definitely lost block that leads to others, the bytes of those that it was first to reach.
     pub indirect_bytes: HashMap<usize, u64>,
-    /// For each root, the blocks that it was first to reach.
-    pub held_by_root: Vec<Tally>,
     /// The pointers in generated code that lead to blocks which are not reachable.
     pub code_pointers: Vec<Pointer>,
 }
@@ -83,12 +80,10 @@ impl Classifier<'_> {
             self.thresholds,
             self.empty_set(),
         );
-        let mut held_by_root = Vec::new();
-        // The roots take turns, so that the same one gets a shared block every time.
         for edges in root_edges {
             marker.push_targets(edges);
-            held_by_root.push(marker.run_and_count(self.graph.blocks));
         }
+        marker.run(|_| {});
         let reachable = marker.marks;
         let code_pointers = generated_code::find_pointers(self.graph, generated_code, &reachable);
         Classification {
@@ -98,7 +93,6 @@ impl Classifier<'_> {
             indirect: self.empty_set(),
             is_uncertain,
             indirect_bytes: HashMap::default(),
-            held_by_root,
             code_pointers,
         }
     }
@@ -228,7 +222,13 @@ fn make_definite_if_unmarked(
 ) {
     if marker.push_block(id) {
         classification.indirect.remove(id);
-        let others = marker.run_and_count(blocks).bytes - blocks.size_of(id);
-        classification.indirect_bytes.insert(id, others);
+        let mut marked_bytes = 0;
+        marker.run(|ids| {
+            for &marked in ids {
+                marked_bytes += blocks.size_of(marked as usize);
+            }
+        });
+        let indirect_bytes = marked_bytes - blocks.size_of(id);
+        classification.indirect_bytes.insert(id, indirect_bytes);
     }
 }

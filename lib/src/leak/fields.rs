@@ -92,6 +92,7 @@ impl<'a> FieldFinder<'a> {
             .or(declared)
     }
 
+    /// The DWARF type of the class whose objects start with the address `vtable`.
     fn type_with_vtable(&mut self, vtable: u64) -> Option<ObjectType> {
         let class = self.classes.class_of(vtable)?;
         let (module, types) = self.types_at(RuntimeAddress(vtable))?;
@@ -101,7 +102,7 @@ impl<'a> FieldFinder<'a> {
 
     /// The name of a structure that the program declares.
     pub(super) fn name(&mut self, of: ObjectType) -> Option<String> {
-        self.types_of(of)?.name(of.in_binary)
+        self.types_of_binary_with(of)?.name(of.in_binary)
     }
 
     /// The field that is `offset` bytes into a variable or a block of the type `holder`.
@@ -109,7 +110,7 @@ impl<'a> FieldFinder<'a> {
     /// A block may be an array of such objects. It is taken for one if a pointer is past the end of
     /// the first, and the type has a pointer at that place in a later one.
     pub(super) fn field_at(&mut self, holder: ObjectType, offset: u64) -> Option<PointerField> {
-        let types = self.types_of(holder)?;
+        let types = self.types_of_binary_with(holder)?;
         let mut array_size = 0;
         let field = match types.field_at(holder.in_binary, offset) {
             Some(field) => field,
@@ -157,7 +158,8 @@ impl<'a> FieldFinder<'a> {
         })
     }
 
-    fn types_of(&mut self, of: ObjectType) -> Option<&mut DwarfTypes> {
+    /// The types of the binary that declares the type `of`.
+    fn types_of_binary_with(&mut self, of: ObjectType) -> Option<&mut DwarfTypes> {
         self.binaries.get_mut(&of.module)?.as_mut()
     }
 

@@ -4,7 +4,7 @@ use std::cmp::Reverse;
 
 use serde::Serialize;
 
-use super::groups::{Group, frames_from_site};
+use super::group::{Group, frames_from_site};
 use super::verdict::Verdict;
 use crate::profile::pair_by;
 

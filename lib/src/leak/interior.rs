@@ -187,6 +187,7 @@ impl InteriorPointer<'_> {
             && self.may_be_read_only_vtable(vtable)
     }
 
+    /// Whether `address` can be that of a vtable which the core leaves out, because it is read-only.
     fn may_be_read_only_vtable(&self, address: u64) -> bool {
         let segment = self.graph.memory.segment_at(address);
         self.graph.may_be_vtable(address) && segment.is_none_or(|segment| !segment.writable)

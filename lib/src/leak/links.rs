@@ -7,9 +7,9 @@ use super::fields::{FieldFinder, ObjectType, TypedHolder};
 use super::graph::{Disguise, Pointer};
 use super::interior::counts_as_start;
 use super::mark::Follow;
+use super::marked_heap::MarkedHeap;
 use super::names::BlockNamer;
 use super::roots::{GENERATED_CODE, RootKind};
-use super::scan::Scan;
 use crate::address::RuntimeAddress;
 use crate::heap::blocks::Block;
 
@@ -38,7 +38,7 @@ pub struct Link {
 
 /// Describes the blocks of a chain from its start on, and finds again the pointers between them.
 pub(super) struct LinkDescriber<'a> {
-    scan: &'a Scan<'a>,
+    marked: &'a MarkedHeap<'a>,
     follow: Follow,
     namer: BlockNamer<'a>,
     fields: FieldFinder<'a>,
@@ -47,24 +47,24 @@ pub(super) struct LinkDescriber<'a> {
 }
 
 impl<'a> LinkDescriber<'a> {
-    pub(super) fn new(scan: &'a Scan<'a>, follow: Follow) -> Self {
+    pub(super) fn new(marked: &'a MarkedHeap<'a>, follow: Follow) -> Self {
         Self {
-            scan,
+            marked,
             follow,
-            namer: BlockNamer::new(&scan.graph, &scan.heap.modules),
-            fields: FieldFinder::new(&scan.graph, &scan.heap.modules),
+            namer: BlockNamer::new(&marked.graph, &marked.heap.modules),
+            fields: FieldFinder::new(&marked.graph, &marked.heap.modules),
             latest: None,
         }
     }
 
     /// Describes the block with `id`. If it `may_have_root`, also names the first root that points at it.
     pub(super) fn first_link(&mut self, id: usize, may_have_root: bool) -> (Option<String>, Link) {
-        let Scan {
+        let MarkedHeap {
             graph,
             roots,
             classification,
             ..
-        } = self.scan;
+        } = self.marked;
         let block = graph.blocks.with_id(id);
         if !may_have_root {
             return (None, self.link(block, None, None));
@@ -94,7 +94,7 @@ impl<'a> LinkDescriber<'a> {
 
     /// Describes the block with `id`, which the one with `holder_id` points at.
     pub(super) fn next_link(&mut self, holder_id: usize, id: usize) -> Link {
-        let graph = &self.scan.graph;
+        let graph = &self.marked.graph;
         let (holder, block) = (graph.blocks.with_id(holder_id), graph.blocks.with_id(id));
         let holder_type = match self.latest {
             Some((latest_id, latest_type)) if latest_id == holder_id => Some(latest_type),
@@ -144,7 +144,7 @@ impl<'a> LinkDescriber<'a> {
             .find(|pointer| {
                 self.follow == Follow::AllEdges
                     || (pointer.disguise.is_none()
-                        && counts_as_start(&self.scan.graph, block, pointer.address))
+                        && counts_as_start(&self.marked.graph, block, pointer.address))
             })
     }
 }

@@ -3,12 +3,15 @@
 //! The worklist holds the blocks that are marked and not yet scanned. While it is short, it is a
 //! queue. When it gets long it is dropped, and the mark bits themselves stand for it: the newly
 //! marked blocks are then scanned in the order of their ids, which reads the table of edges from end
-//! to end instead of at random.
+//! to end instead of at random. If it stays very short, the marker is on a linked list, and takes the
+//! table's shortcuts along that.
+//!
+//! With only the queue, a scan of ten million blocks takes twice as long for a tree, and four times
+//! as long for a list.
 
 use super::block_list::BlockList;
 use super::edges::{Edge, EdgeTable, Shortcut};
-use crate::heap::Tally;
-use crate::heap::blocks::{BlockIndex, BlockSet};
+use crate::heap::blocks::BlockSet;
 
 /// A marker hands on the blocks that it has scanned once it has this many.
 const VISITS_PER_BATCH: usize = 1024;
@@ -154,17 +157,6 @@ impl<'a> Marker<'a> {
             }
         }
         self.push_targets(&shortcut.exits);
-    }
-
-    /// Does a [`run`](Self::run), and adds up the blocks that were marked since the last.
-    pub(super) fn run_and_count(&mut self, blocks: &BlockIndex) -> Tally {
-        let mut marked = Tally::default();
-        self.run(|ids| {
-            for &id in ids {
-                marked += Tally::one(blocks.size_of(id as usize));
-            }
-        });
-        marked
     }
 
     /// Passes over the heap for the blocks that are marked and not yet scanned, again and again

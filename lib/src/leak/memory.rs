@@ -31,6 +31,8 @@ pub struct MemoryUse {
 }
 
 impl MemoryUse {
+    /// Divides the written memory of the process into live blocks, the free memory of `pools`, and
+    /// the rest.
     pub(super) fn of(graph: &HeapGraph<'_>, pools: &[Pool]) -> Self {
         let written = &graph.memory.written;
         let heap = graph.findings.owned_memory();
@@ -75,6 +77,7 @@ pub(super) fn resident_bytes(graph: &HeapGraph<'_>, written: &Ranges) -> u64 {
         .sum()
 }
 
+/// The size of the live blocks, without their pages that were never written.
 fn written_bytes_of_blocks(graph: &HeapGraph<'_>) -> u64 {
     let written = &graph.memory.written;
     let of_runs = graph.blocks.runs().par_iter().map(|run| {

@@ -17,9 +17,9 @@
 //! then gets a [`Verdict`], and blocks that are alike form a [`Group`]. The blocks that are still in
 //! use count under the roots that lead to them, as [`Owner`]s, and [`Retained`] goes below the roots.
 
-// In the order of a scan: `coverage` chooses the root memory and `roots` names it, `edges` reads the
-// pointers of the `graph`, `classify` and `ownership` run `mark` over those, and `groups`, `owners`,
-// `retained` and `why` answer questions about the result.
+// `marked_heap` has the steps of a scan: `coverage` chooses the root memory and `roots` names it,
+// `edges` reads the pointers of the `graph`, and `classify` and `ownership` run `mark` over those.
+// `scan` passes questions about the result to `groups`, `owners`, `retained` and `why`.
 mod block_list;
 mod census;
 mod classify;
@@ -28,11 +28,13 @@ mod edges;
 mod fields;
 mod generated_code;
 mod graph;
+mod group;
 mod group_growth;
 mod groups;
 mod interior;
 mod links;
 mod mark;
+mod marked_heap;
 mod memory;
 mod missing;
 mod names;
@@ -56,15 +58,16 @@ mod why;
 
 pub use coverage::Coverage;
 pub use graph::Disguise;
+pub use group::Group;
 pub use group_growth::Growth;
-pub use groups::{Group, Groups};
+pub use groups::Groups;
 pub use links::Link;
 pub use memory::MemoryUse;
 pub use owner_growth::OwnerGrowth;
 pub use owners::Owner;
 pub(crate) use pointer_names::PointerNamer;
 pub use retained::{Retained, RetainedRow};
-pub use scan::{Holder, Leak, Scan};
+pub use scan::{Leak, Scan};
 pub use suppressions::Suppressions;
 pub use verdict::Verdict;
 pub use why::Chain;

@@ -8,11 +8,11 @@ use serde::Serialize;
 
 use super::classify::Classification;
 use super::ownership::{Ownership, RootSetId, RootSetKey};
-use super::roots::{NamedRoot, RootKind};
-use super::scan::Scan;
+use super::roots::{NamedRoot, Root, RootKind};
 use crate::Hint;
 use crate::heap::Tally;
 use crate::heap::blocks::BlockIndex;
+use crate::process::Modules;
 use crate::text::{counted, grouped};
 
 /// The number of roots that the name of an owner lists.
@@ -91,7 +91,7 @@ pub(super) fn list_owners(
             roots: Vec::from_iter(members.iter().map(|&root| Arc::clone(&roots[root].name))),
             has_more_roots: ownership.is_closed(set),
             tally,
-            lasting_roots: count_lasting_roots(&kinds),
+            lasting_roots: count_identifying_roots(&kinds),
             set: ownership.key_of(set),
         });
     }
@@ -102,25 +102,27 @@ pub(super) fn list_owners(
     owners
 }
 
-impl Scan<'_> {
-    /// If most of what is in use is under a variable that a stripped binary has no name for, returns
-    /// what that variable is called instead, and how to get its name.
-    pub(crate) fn nameless_owner(&self) -> Option<(&str, Hint)> {
-        let largest = self.owners().first()?;
-        let total: Tally = self.owners().iter().map(|owner| owner.tally).sum();
-        if largest.tally.bytes < NOTABLE_OWNER_BYTES.max(total.bytes / 2) {
-            return None;
-        }
-        let name = &**largest.roots.first()?;
-        let root = self.roots.parts.iter().find(|root| root.name == name)?;
-        let binary = self.heap.modules.binary_at(root.nameless_in?)?;
-        Some((name, binary.hint_if_stripped()?))
+/// If the first of `owners` has most of the bytes, and is a variable that a stripped binary has no
+/// name for, returns what that variable is called instead, and how to get its name.
+pub(super) fn largest_stripped_variable<'a>(
+    owners: &'a [Owner],
+    roots: &[Root],
+    modules: &Modules<'_>,
+) -> Option<(&'a str, Hint)> {
+    let largest = owners.first()?;
+    let total: Tally = owners.iter().map(|owner| owner.tally).sum();
+    if largest.tally.bytes < NOTABLE_OWNER_BYTES.max(total.bytes / 2) {
+        return None;
     }
+    let name = &**largest.roots.first()?;
+    let root = roots.iter().find(|root| root.name == name)?;
+    let binary = modules.binary_at(root.nameless_in?)?;
+    Some((name, binary.hint_if_stripped()?))
 }
 
-/// How many of the sorted `kinds` last from one scan to the next: the variables, or else the threads
-/// and mappings, or else the registers.
-fn count_lasting_roots(kinds: &[RootKind]) -> usize {
+/// Counts the roots by which an owner can be recognized in a later scan, given the sorted `kinds` of all
+/// its roots. They are its variables, or else its threads and mappings, or else its registers.
+fn count_identifying_roots(kinds: &[RootKind]) -> usize {
     let variables = kinds.partition_point(|kind| kind.is_variable());
     let in_memory = kinds.partition_point(|&kind| kind < RootKind::Registers);
     match (variables, in_memory) {

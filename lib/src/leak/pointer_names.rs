@@ -1,7 +1,6 @@
 //! Saying what a word points at.
 
 use super::graph::HeapGraph;
-use super::scan::Scan;
 use super::vtables::ClassFinder;
 use crate::address::{RuntimeAddress, Word};
 use crate::process::{Modules, Ranges};
@@ -16,12 +15,12 @@ pub(crate) struct PointerNamer<'a> {
 }
 
 impl<'a> PointerNamer<'a> {
-    pub(crate) fn new(scan: &'a Scan<'a>) -> Self {
+    pub(super) fn new(graph: &'a HeapGraph<'a>, modules: &'a Modules<'a>) -> Self {
         Self {
-            graph: &scan.graph,
-            modules: &scan.heap.modules,
-            classes: ClassFinder::new(scan.graph.process, &scan.heap.modules),
-            allocator_memory: scan.graph.findings.owned_memory(),
+            graph,
+            modules,
+            classes: ClassFinder::new(graph.process, modules),
+            allocator_memory: graph.findings.owned_memory(),
         }
     }
 

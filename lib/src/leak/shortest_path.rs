@@ -4,88 +4,66 @@ use super::edges::{Edge, EdgeTable};
 use super::mark::Follow;
 use crate::heap::blocks::BlockSet;
 
-/// A search that can be traced back.
-///
-/// It may visit every block, so it does not keep the referrer of each. Blocks are scanned in the
-/// order in which they were found, and so two bits for each position in that order say as much.
-pub(super) struct PathSearch<'a> {
-    edges: &'a EdgeTable,
+/// The referrer of a block that a search starts from.
+const NO_REFERRER: u32 = u32::MAX;
+
+/// Returns the ids of the blocks on a shortest path from a target of the edges `starts` to the block
+/// `goal`, which is last. If no path leads to `goal`, it is the only one.
+pub(super) fn shortest_path<'e>(
+    table: &EdgeTable,
     follow: Follow,
-    seen: BlockSet,
-    /// The blocks in the order in which they were found. Those not yet scanned are the queue.
-    found: Vec<u32>,
-    /// The positions in `found` of the blocks whose scan found any others.
-    referrers: BlockSet,
-    /// The position of the first block that each of those found.
-    first_finds: BlockSet,
+    starts: impl IntoIterator<Item = &'e Edge>,
+    goal: usize,
+) -> Vec<u32> {
+    let mut search = BreadthFirstSearch {
+        follow,
+        seen: BlockSet::new(table.block_count()),
+        found: Vec::new(),
+        referrers: Vec::new(),
+    };
+    search.push_targets(starts, NO_REFERRER);
+    let mut scanned = 0;
+    while !search.seen.contains(goal) && scanned < search.found.len() {
+        table.prefetch_for_queue(&search.found[scanned..]);
+        search.push_targets(table.of(search.found[scanned] as usize), scanned as u32);
+        scanned += 1;
+    }
+    match search.found.iter().rposition(|&id| id as usize == goal) {
+        Some(position) => search.path_to(position as u32),
+        None => vec![goal as u32],
+    }
 }
 
-impl<'a> PathSearch<'a> {
-    pub(super) fn new(edges: &'a EdgeTable, follow: Follow) -> Self {
-        let empty_set = BlockSet::new(edges.block_count());
-        Self {
-            edges,
-            follow,
-            found: Vec::new(),
-            seen: empty_set.clone(),
-            referrers: empty_set.clone(),
-            first_finds: empty_set,
-        }
-    }
+struct BreadthFirstSearch {
+    follow: Follow,
+    seen: BlockSet,
+    /// The ids of the blocks in the order in which they were found. Those not yet scanned are the queue.
+    found: Vec<u32>,
+    /// For each of those, the position in `found` of the block that led to it.
+    referrers: Vec<u32>,
+}
 
-    /// Adds to the queue the targets of the `edges` that the search follows, unless it has come to
-    /// them before.
+impl BreadthFirstSearch {
+    /// Queues the new blocks that `edges` lead to. The edges are those of the block at the position
+    /// `referrer`.
     #[inline(always)]
-    pub(super) fn push_targets(&mut self, edges: &[Edge]) {
+    fn push_targets<'e>(&mut self, edges: impl IntoIterator<Item = &'e Edge>, referrer: u32) {
         for &edge in edges {
             if self.follow.includes(edge) && self.seen.add(edge.target()) {
                 self.found.push(edge.target() as u32);
+                self.referrers.push(referrer);
             }
         }
     }
 
-    /// The ids of the blocks on a shortest chain to `goal` from one that was pushed, `goal` last.
-    /// If none leads to it, it is the only one.
-    pub(super) fn path_to(mut self, goal: usize) -> Vec<u32> {
-        let start_count = self.found.len();
-        let mut scanned = 0;
-        while !self.seen.contains(goal) && scanned < self.found.len() {
-            let first_find = self.found.len();
-            self.edges.prefetch_for_queue(&self.found[scanned..]);
-            self.push_targets(self.edges.of(self.found[scanned] as usize));
-            if self.found.len() > first_find {
-                self.referrers.add(scanned);
-                self.first_finds.add(first_find);
-            }
-            scanned += 1;
+    /// The ids of the blocks by which the search came to the one at `position`, and then its own.
+    fn path_to(&self, mut position: u32) -> Vec<u32> {
+        let mut path = Vec::new();
+        while position != NO_REFERRER {
+            path.push(self.found[position as usize]);
+            position = self.referrers[position as usize];
         }
-        match self.found.iter().rposition(|&id| id as usize == goal) {
-            Some(position) => self.trace_back(position, start_count, scanned),
-            None => vec![goal as u32],
-        }
-    }
-
-    /// The path to the block at `goal` in `found`, whose first `start_count` blocks were pushed and
-    /// whose first `scanned` were scanned. The last of those found the goal.
-    fn trace_back(mut self, goal: usize, start_count: usize, scanned: usize) -> Vec<u32> {
-        // The path is written over the end of `found`, which has been passed by then.
-        let (mut path_start, mut wanted) = (goal, goal);
-        let mut referrer = scanned.saturating_sub(1);
-        for position in (start_count..=goal).rev() {
-            while !self.referrers.contains(referrer) {
-                referrer -= 1;
-            }
-            if position == wanted {
-                wanted = referrer;
-                path_start -= 1;
-                self.found[path_start] = self.found[referrer];
-            }
-            if self.first_finds.contains(position) {
-                referrer = referrer.saturating_sub(1);
-            }
-        }
-        self.found.truncate(goal + 1);
-        self.found.drain(..path_start);
-        self.found
+        path.reverse();
+        path
     }
 }

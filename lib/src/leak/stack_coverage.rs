@@ -1,6 +1,6 @@
 //! What to say when lost blocks have no allocation stack.
 
-use super::groups::Group;
+use super::group::Group;
 use super::verdict::Verdict;
 use crate::Warning;
 use crate::diagnostic::LeakWarning;
@@ -14,6 +14,7 @@ pub(super) struct StackCoverage<'a> {
 }
 
 impl<'a> StackCoverage<'a> {
+    /// Counts the lost blocks among `groups`, and those of them that have a stack.
     pub(super) fn of(groups: &[Group], heap: &'a Heap<'a>) -> Self {
         let lost = groups
             .iter()

@@ -68,7 +68,7 @@ impl Suppressions {
     }
 
     /// Takes the blocks that match out of the leaks. Warns of the patterns that match none.
-    pub(super) fn apply(
+    pub(super) fn suppress_matches(
         &self,
         classifier: &Classifier<'_>,
         modules: &Modules<'_>,

@@ -8,20 +8,20 @@ use rayon::{ThreadPool, ThreadPoolBuilder};
 
 use super::Verdict;
 use super::classify::Classifier;
-use super::edges::{Edge, EdgeTable};
+use super::edges::EdgeTable;
 use super::graph::HeapGraph;
 use super::mark::{Follow, Thresholds};
 use super::ownership::SetLimits;
 use super::retained::tests::dominator_of_each_block;
 use super::root_edges::RootEdges;
 use super::roots::{Root, RootKind};
-use super::shortest_path::PathSearch;
+use super::shortest_path::shortest_path;
 use crate::address::RuntimeAddress;
 use crate::files::Input;
 use crate::format::elf_core::Machine;
 use crate::format::elf_core::tests::CoreBuilder;
 use crate::heap::blocks::{BlockIndex, RunBuilder};
-use crate::heap::{Findings, Tally, WALKERS};
+use crate::heap::{Findings, WALKERS};
 use crate::process::{Process, Ranges};
 
 const ROOTS_AT: u64 = 0x1000;
@@ -57,7 +57,6 @@ struct Case {
 #[derive(Debug, PartialEq)]
 struct Outcome {
     verdicts: Vec<Verdict>,
-    held: Vec<Tally>,
     retained: Vec<u64>,
     /// The roots that each block's set names, and whether it is closed.
     owners: Vec<(BTreeSet<usize>, bool)>,
@@ -166,7 +165,7 @@ impl Case {
             dominators: dominator_of_each_block(&edges, &roots),
             chains: Vec::from_iter(
                 ids.clone()
-                    .map(|id| chain_to(id, &edges, &roots.edges_of_parts.concat())),
+                    .map(|id| shortest_path(&edges, Follow::ExactEdges, roots.all().flatten(), id)),
             ),
             verdicts: ids
                 .clone()
@@ -175,7 +174,6 @@ impl Case {
             retained: Vec::from_iter(
                 ids.map(|id| *classification.indirect_bytes.get(&id).unwrap_or(&0)),
             ),
-            held: classification.held_by_root,
         }
     }
 
@@ -273,13 +271,7 @@ impl Case {
     }
 
     fn check_verdicts(&self, outcome: &Outcome) {
-        let mut reachable = BTreeSet::new();
-        for (root, held) in self.roots.iter().zip(&outcome.held) {
-            let new = self.closure(&[*root], false, &reachable);
-            let tally: Tally = new.iter().map(|&node| Tally::one(self.size(node))).sum();
-            assert_eq!(*held, tally);
-            reachable.extend(new);
-        }
+        let reachable = self.closure(&self.roots, false, &BTreeSet::new());
         let kept = self.closure(&self.roots, true, &BTreeSet::new());
         let nodes = 0..self.nodes.len();
         let below = |node| self.closure(&[(node, Aim::Start)], true, &kept);
@@ -304,12 +296,6 @@ impl Case {
         let bytes: u64 = indirect.map(|node| self.size(node)).sum();
         assert_eq!(outcome.retained.iter().sum::<u64>(), bytes);
     }
-}
-
-fn chain_to(id: usize, edges: &EdgeTable, root_edges: &[Edge]) -> Vec<u32> {
-    let mut search = PathSearch::new(edges, Follow::ExactEdges);
-    search.push_targets(root_edges);
-    search.path_to(id)
 }
 
 static POOLS: LazyLock<[ThreadPool; 2]> = LazyLock::new(|| {

@@ -6,8 +6,8 @@ use super::edges::Edge;
 use super::graph::HeapGraph;
 use super::links::{Link, LinkDescriber};
 use super::mark::Follow;
-use super::scan::Scan;
-use super::shortest_path::PathSearch;
+use super::marked_heap::MarkedHeap;
+use super::shortest_path::shortest_path;
 use super::verdict::Verdict;
 use crate::address::RuntimeAddress;
 use crate::{Error, ErrorKind, Hint, Result};
@@ -32,87 +32,75 @@ fn is_zero(count: &usize) -> bool {
     *count == 0
 }
 
-impl Scan<'_> {
-    /// Finds the shortest chain to the block that holds `address`. It starts at a variable if any
-    /// leads to the block, or else at another root. For a block that is lost, it starts at one that
-    /// is definitely so.
-    pub fn why(&self, address: RuntimeAddress) -> Result<Chain> {
-        self.why_abridged(address, usize::MAX)
-    }
+/// Finds the shortest chain to the block that holds `address`, and describes no more than
+/// `links_at_each_end` of it.
+pub(super) fn find_chain(
+    marked: &MarkedHeap<'_>,
+    address: RuntimeAddress,
+    links_at_each_end: usize,
+) -> Result<Chain> {
+    let goal = marked
+        .graph
+        .blocks
+        .containing(address.0)
+        .ok_or_else(|| no_block_error(&marked.graph, address))?;
+    let verdict = marked.classification.verdict(goal.id);
+    let follow = match verdict {
+        Some(Verdict::Reachable) => Follow::ExactEdges,
+        _ => Follow::AllEdges,
+    };
+    let path = match verdict {
+        Some(Verdict::Reachable | Verdict::Possible) => path_from_roots(marked, goal.id, follow),
+        Some(Verdict::Indirect) => shortest_path(
+            &marked.edges,
+            follow,
+            &edges_to_definite_leaks(marked),
+            goal.id,
+        ),
+        Some(Verdict::Definite) | None => vec![goal.id as u32],
+    };
 
-    /// Does what [`why`](Self::why) does, but describes no more than `links_at_each_end` of the
-    /// chain. The chain to the end of a list has every block of the list.
-    pub(crate) fn why_abridged(
-        &self,
-        address: RuntimeAddress,
-        links_at_each_end: usize,
-    ) -> Result<Chain> {
-        let goal = self
-            .graph
-            .blocks
-            .containing(address.0)
-            .ok_or_else(|| no_block_error(&self.graph, address))?;
-        let verdict = self.classification.verdict(goal.id);
-        let follow = match verdict {
-            Some(Verdict::Reachable) => Follow::ExactEdges,
-            _ => Follow::AllEdges,
-        };
-        let path = match verdict {
-            Some(Verdict::Reachable | Verdict::Possible) => self.path_from_roots(goal.id, follow),
-            Some(Verdict::Indirect) => {
-                let mut search = PathSearch::new(&self.edges, follow);
-                search.push_targets(&self.edges_to_definite_leaks());
-                search.path_to(goal.id)
-            }
-            Some(Verdict::Definite) | None => vec![goal.id as u32],
-        };
-
-        let mut describer = LinkDescriber::new(self, follow);
-        let (root, first) =
-            describer.first_link(path[0] as usize, self.classification.may_be_in_use(goal.id));
-        let kept = links_at_each_end.max(1);
-        let omitted = kept..path.len().saturating_sub(kept).max(kept);
-        let mut links = vec![first];
-        for position in (1..path.len().min(kept)).chain(omitted.end..path.len()) {
-            links.push(describer.next_link(path[position - 1] as usize, path[position] as usize));
-        }
-        Ok(Chain {
-            verdict,
-            root,
-            links,
-            omitted_links: omitted.len(),
-        })
+    let mut describer = LinkDescriber::new(marked, follow);
+    let (root, first) = describer.first_link(
+        path[0] as usize,
+        marked.classification.may_be_in_use(goal.id),
+    );
+    let kept = links_at_each_end.max(1);
+    let omitted = kept..path.len().saturating_sub(kept).max(kept);
+    let mut links = vec![first];
+    for position in (1..path.len().min(kept)).chain(omitted.end..path.len()) {
+        links.push(describer.next_link(path[position - 1] as usize, path[position] as usize));
     }
+    Ok(Chain {
+        verdict,
+        root,
+        links,
+        omitted_links: omitted.len(),
+    })
+}
 
-    /// A shortest path to the block with `id` from a variable or, if none leads to it, from any root.
-    ///
-    /// A stack often has an old pointer into a structure. That is nearer, but is not what keeps the
-    /// structure alive, and it has no type to name the fields by.
-    fn path_from_roots(&self, id: usize, follow: Follow) -> Vec<u32> {
-        let mut search = PathSearch::new(&self.edges, follow);
-        for (root, edges) in self.roots.parts.iter().zip(&self.roots.edges_of_parts) {
-            if root.kind.is_variable() {
-                search.push_targets(edges);
-            }
-        }
-        let path = search.path_to(id);
-        // A block that a variable points at has the same path in the second search.
-        if path.len() > 1 {
-            return path;
-        }
-        let mut search = PathSearch::new(&self.edges, follow);
-        for edges in self.roots.all() {
-            search.push_targets(edges);
-        }
-        search.path_to(id)
+/// A shortest path to the block with `id` from a variable or, if none leads to it, from any root.
+///
+/// A stack often has an old pointer into a structure. That is nearer, but is not what keeps the
+/// structure alive, and it has no type to name the fields by.
+fn path_from_roots(marked: &MarkedHeap<'_>, id: usize, follow: Follow) -> Vec<u32> {
+    let parts = marked.roots.parts.iter().zip(&marked.roots.edges_of_parts);
+    let from_variables = parts
+        .filter(|(root, _)| root.kind.is_variable())
+        .flat_map(|(_, edges)| edges);
+    let path = shortest_path(&marked.edges, follow, from_variables, id);
+    // A block that a variable points at has the same path in the second search.
+    if path.len() > 1 {
+        return path;
     }
+    shortest_path(&marked.edges, follow, marked.roots.all().flatten(), id)
+}
 
-    /// An edge to each definitely lost block that leads to others, in the order of their ids.
-    fn edges_to_definite_leaks(&self) -> Vec<Edge> {
-        let mut ids = Vec::from_iter(self.classification.indirect_bytes.keys());
-        ids.sort_unstable();
-        ids.into_iter().map(|&id| Edge::new(id, false)).collect()
-    }
+/// An edge to each definitely lost block that leads to others, in the order of their ids.
+fn edges_to_definite_leaks(marked: &MarkedHeap<'_>) -> Vec<Edge> {
+    let mut ids = Vec::from_iter(marked.classification.indirect_bytes.keys());
+    ids.sort_unstable();
+    ids.into_iter().map(|&id| Edge::new(id, false)).collect()
 }
 
 fn no_block_error(graph: &HeapGraph<'_>, address: RuntimeAddress) -> Error {

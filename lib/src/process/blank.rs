@@ -6,56 +6,59 @@
 use std::collections::HashMap;
 use std::ops::Range;
 
-use super::memory::MIN_PAGE_SIZE;
+use super::files::MappedFiles;
+use super::memory::{MIN_PAGE_SIZE, Memory};
 use super::ranges::Ranges;
-use super::state::Process;
 use crate::Warning;
 use crate::diagnostic::LeakWarning;
-use crate::format::elf_core::CoreSegment;
+use crate::format::elf_core::{CoreSegment, Thread};
 
-/// How many of the threads a warning names.
-/// Marks the blank stacks of `process` as missing, and warns of them.
-pub(super) fn discard_blank_stacks(process: &mut Process) {
+/// Marks the blank stacks in `memory` as missing, and warns of them. `loader` is an address in the
+/// binary that has glibc's list of stacks: the dynamic loader, or a static executable.
+pub(super) fn discard_blank_stacks(
+    memory: &mut Memory,
+    files: &MappedFiles,
+    threads: &[Thread],
+    loader: Option<u64>,
+) -> Option<Warning> {
     let mut tails = BlankTails {
-        process,
+        memory,
+        files,
         starts: HashMap::new(),
     };
     let (mut blank, mut owners) = (Vec::new(), Vec::new());
-    for thread in &process.threads {
+    for thread in threads {
         // A stack in use has at least a return address above its pointer.
-        if let Some(tail) = tails.around(thread.stack_pointer) {
+        if let Some(tail) = tails.zeros_at(thread.stack_pointer) {
             blank.push(tail);
             owners.push(Some(thread.id));
         }
     }
-    for tail in blank_cached_stacks(process, &mut tails) {
+    for tail in blank_cached_stacks(loader, &mut tails) {
         if !blank.contains(&tail) {
             blank.push(tail);
             owners.push(None);
         }
     }
     if blank.is_empty() {
-        return;
+        return None;
     }
-    process.memory.discard(&Ranges::from_iter(blank));
-    process
-        .warnings
-        .push(Warning::new(LeakWarning::BlankStacks(owners)));
+    memory.discard(&Ranges::from_iter(blank));
+    Some(Warning::new(LeakWarning::BlankStacks(owners)))
 }
 
 /// Finds the blank stacks of threads that have ended, which glibc keeps for later threads.
 ///
 /// The head of their list is two words in the loader's variables. Each points into a thread's
 /// descriptor, which is at the same distance below the top of every stack.
-fn blank_cached_stacks(process: &Process, tails: &mut BlankTails<'_>) -> Vec<Range<u64>> {
-    let memory = &process.memory;
-    let loader = process.loader.or(process.entry_point);
-    let Some(loader) = loader.and_then(|address| process.files.path_at(address)) else {
+fn blank_cached_stacks(loader: Option<u64>, tails: &mut BlankTails<'_>) -> Vec<Range<u64>> {
+    let (memory, files) = (tails.memory, tails.files);
+    let Some(loader) = loader.and_then(|address| files.path_at(address)) else {
         return Vec::new();
     };
     let mut found = Vec::new();
-    for data in process.data_segments() {
-        if process.files.path_at(data.start) != Some(loader) {
+    for data in files.data_segments(memory) {
+        if files.path_at(data.start) != Some(loader) {
             continue;
         }
         for (address, first) in memory.words(data) {
@@ -64,8 +67,8 @@ fn blank_cached_stacks(process: &Process, tails: &mut BlankTails<'_>) -> Vec<Ran
             if offset < MIN_PAGE_SIZE / 2 || offset != last % MIN_PAGE_SIZE {
                 continue;
             }
-            if let Some(first_tail) = tails.around(first - offset)
-                && let Some(last_tail) = tails.around(last - offset)
+            if let Some(first_tail) = tails.zeros_at(first - offset)
+                && let Some(last_tail) = tails.zeros_at(last - offset)
             {
                 found.extend([first_tail, last_tail]);
             }
@@ -76,31 +79,32 @@ fn blank_cached_stacks(process: &Process, tails: &mut BlankTails<'_>) -> Vec<Ran
 
 /// Finds the zeros at the ends of mappings, searching each mapping once.
 struct BlankTails<'a> {
-    process: &'a Process,
+    memory: &'a Memory,
+    files: &'a MappedFiles,
     /// Where the zeros start, by the start of their mapping.
     starts: HashMap<u64, u64>,
 }
 
 impl BlankTails<'_> {
     /// The zeros at the end of a mapping, if `address` is among them.
-    fn around(&mut self, address: u64) -> Option<Range<u64>> {
-        let process = self.process;
-        let segment = process.memory.segment_at(address)?;
-        let is_whole = process.memory.present.covers(segment.range());
-        if !segment.writable || !is_whole || !process.files.is_anonymous(address) {
+    fn zeros_at(&mut self, address: u64) -> Option<Range<u64>> {
+        let (memory, files) = (self.memory, self.files);
+        let segment = memory.segment_at(address)?;
+        let is_whole = memory.present.covers(segment.range());
+        if !segment.writable || !is_whole || !files.is_anonymous(address) {
             return None;
         }
         let entry = self.starts.entry(segment.start);
-        let start = *entry.or_insert_with(|| start_of_trailing_zeros(process, segment));
+        let start = *entry.or_insert_with(|| start_of_trailing_zeros(memory, segment));
         (start <= address).then_some(start..segment.end)
     }
 }
 
-fn start_of_trailing_zeros(process: &Process, segment: &CoreSegment) -> u64 {
-    let pieces = Vec::from_iter(process.memory.pieces(segment.range()));
+fn start_of_trailing_zeros(memory: &Memory, segment: &CoreSegment) -> u64 {
+    let pieces = Vec::from_iter(memory.pieces(segment.range()));
     for (address, bytes) in pieces.into_iter().rev() {
         if let Some(last) = bytes.iter().rposition(|&byte| byte != 0) {
-            return (address + last as u64 + 1).next_multiple_of(process.memory.word_size());
+            return (address + last as u64 + 1).next_multiple_of(memory.word_size());
         }
     }
     segment.start

@@ -1,59 +1,25 @@
-//! A process as its core file holds it.
+//! The memory of a process, as its core file holds it.
 
 use std::path::Path;
 
-use super::blank;
-use super::memory::{FileExtent, Memory};
+use super::memory::{FileExtent, MIN_PAGE_SIZE, Memory};
 use super::ranges::Ranges;
-use super::state::Process;
-use crate::diagnostic::LeakWarning;
 use crate::files::Input;
 use crate::format::elf_core::{self, Core, CoreSegment, Machine, window};
-use crate::{ErrorKind, Result, Warning};
+use crate::{ErrorKind, Result};
 
 /// The most that a compressed core may unpack to. Its zeros take no room.
 const MAX_UNPACKED: u64 = 4 << 40;
 /// The room that is allowed for notes after the memory, where `gcore` puts them.
 const MAX_NOTES: u64 = 1 << 30;
 
-impl Process {
-    /// Opens an ELF core file, plain or compressed, or standard input for `-`.
-    ///
-    /// A core that is cut short gives what it holds. The heap's
-    /// [`warnings`](crate::heap::Heap::warnings) then say what is missing.
-    pub fn open(path: impl AsRef<Path>) -> Result<Self> {
-        Self::from_input(Input::open_core(path.as_ref(), unpacked_limit)?)
-    }
-
-    /// Reads an ELF core file that is already open.
-    pub fn from_input(input: Input) -> Result<Self> {
-        let core = Core::parse(input.bytes()).map_err(|error| error.in_file(input.path()))?;
-        let (length, whole_length) = (input.bytes().len() as u64, core.length());
-        let name = input.path().display().to_string();
-        let memory = memory_of_core(input, core.machine, core.segments);
-        let mut process = Self::new(name, memory, core.notes);
-        process.may_store_untouched_pages = !has_holes_for_pages(&process.memory);
-        if length < whole_length {
-            process.is_cut_short = true;
-            process
-                .warnings
-                .push(Warning::new(LeakWarning::TruncatedCore {
-                    length,
-                    whole_length,
-                }));
-        }
-        if process.may_lack_threads {
-            process
-                .warnings
-                .push(Warning::new(LeakWarning::MissingThreads));
-        }
-        blank::discard_blank_stacks(&mut process);
-        Ok(process)
-    }
+/// Opens the core at `path`, and unpacks it if it is compressed.
+pub(super) fn open(path: &Path) -> Result<Input> {
+    Input::open_core(path, unpacked_limit)
 }
 
 /// The memory that `input` holds of `segments`. The holes of a sparse file were never written.
-fn memory_of_core(input: Input, machine: Machine, segments: Vec<CoreSegment>) -> Memory {
+pub(super) fn read_memory(input: Input, machine: Machine, segments: Vec<CoreSegment>) -> Memory {
     let holes = holes(&input);
     let (mut extents, mut written) = (Vec::new(), Vec::new());
     for segment in &segments {
@@ -84,10 +50,10 @@ fn memory_of_core(input: Input, machine: Machine, segments: Vec<CoreSegment>) ->
 
 /// Whether the core has holes in place of whole pages, as the kernel's cores and saved ones have.
 /// `gcore` does not align its segments in the file, and leaves a hole only where it fails to read.
-fn has_holes_for_pages(memory: &Memory) -> bool {
+pub(super) fn has_holes_for_pages(memory: &Memory) -> bool {
     let mut dumped = memory.segments.iter().filter(|segment| segment.dumped > 0);
     memory.written.size() < memory.present.size()
-        && dumped.all(|segment| segment.offset.is_multiple_of(super::MIN_PAGE_SIZE))
+        && dumped.all(|segment| segment.offset.is_multiple_of(MIN_PAGE_SIZE))
 }
 
 /// The most that a compressed core may unpack to, which its own headers say.

@@ -53,6 +53,8 @@ impl ThreadDescriptor {
         matches!(self.ids[0], 0 | u32::MAX) && self.cancel_flags & EXITING_BITMASK != 0
     }
 
+    /// Reads the descriptor whose list of robust mutexes is at `address`, if the words around that
+    /// fit one.
     fn with_robust_list_at(memory: &Memory, address: u64) -> Option<Self> {
         let word_size = memory.word_size();
         let futex_offset = memory

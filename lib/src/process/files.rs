@@ -15,7 +15,12 @@ use crate::format::maps::Mapping;
 
 /// A core usually holds this much of each binary, and linkers put the build ID there.
 const HEADER_PAGE: u64 = 4096;
+/// How much of one segment of a binary is searched for an allocator's variables.
+const MAX_DATA_SEGMENT: u64 = 1 << 30;
+/// How much of each writable segment is searched where the core does not list its files.
+const MAX_UNLISTED_DATA_SEGMENT: u64 = 16 << 20;
 
+/// The mappings of a process that have files behind them.
 #[derive(Debug)]
 pub(crate) struct MappedFiles {
     /// The mappings that have a file behind them, in the order of their addresses.
@@ -54,6 +59,26 @@ impl MappedFiles {
     /// Whether the core lists no files, as qemu's cores do.
     pub(crate) fn is_empty(&self) -> bool {
         self.mappings.is_empty()
+    }
+
+    /// The ranges in which binaries have their initialized variables. Where the files are not
+    /// listed, that may be any writable memory.
+    pub(super) fn data_segments<'a>(
+        &'a self,
+        memory: &'a Memory,
+    ) -> impl Iterator<Item = Range<u64>> {
+        let is_listed = !self.is_empty();
+        let limit = if is_listed {
+            MAX_DATA_SEGMENT
+        } else {
+            MAX_UNLISTED_DATA_SEGMENT
+        };
+        memory
+            .segments
+            .iter()
+            .filter(|segment| segment.writable)
+            .filter(move |segment| !is_listed || self.is_in_binary(segment.start))
+            .map(move |segment| segment.start..segment.end.min(segment.start + limit))
     }
 
     pub(crate) fn mappings(&self) -> &[Mapping] {
@@ -152,6 +177,7 @@ struct BinaryHeader {
 }
 
 impl BinaryHeader {
+    /// Reads the ELF header in the first page of `mapping`, if that is the start of a binary.
     fn at_start_of(mapping: &Mapping, memory: &Memory) -> Option<Self> {
         let start = mapping.range.start.0;
         let page = memory.bytes_at(start, HEADER_PAGE);

@@ -7,15 +7,15 @@ mod blank;
 mod core_file;
 mod descriptor;
 mod files;
-#[cfg(target_os = "linux")]
+#[cfg_attr(not(target_os = "linux"), path = "live_unsupported.rs")]
 mod live;
 mod memory;
 mod modules;
 mod prefetch;
 mod ranges;
-mod save;
 mod search;
 mod signal_stack;
+mod snapshot;
 mod stacks;
 mod state;
 
@@ -25,25 +25,5 @@ pub(crate) use prefetch::prefetch;
 pub(crate) use ranges::Ranges;
 pub(crate) use search::search_words;
 pub(crate) use signal_stack::interrupted_code;
-pub(crate) use stacks::ThreadStack;
+pub(crate) use stacks::{ThreadStack, thread_stacks};
 pub use state::Process;
-
-use crate::{Error, Result};
-
-impl Process {
-    /// Stops a running process, copies the pages that it has written to a private temporary file,
-    /// and lets it go on. Only Linux can do this.
-    ///
-    /// The process goes on whatever happens to this one, but a system call such as `epoll_wait`
-    /// may return `EINTR` to it. While it is stopped, this one ignores Ctrl-Z (`SIGTSTP`).
-    pub fn attach(pid: u32) -> Result<Self> {
-        #[cfg(target_os = "linux")]
-        let process = live::snapshot(pid);
-        #[cfg(not(target_os = "linux"))]
-        let process = Err(Error::new(
-            crate::ErrorKind::Unsupported,
-            "a running process can be scanned only on Linux; a Linux core file can be scanned anywhere",
-        ));
-        process.map_err(|error: Error| error.in_file(format!("process {pid}")))
-    }
-}

@@ -35,122 +35,120 @@ impl ThreadStack {
     }
 }
 
-impl Process {
-    /// Every stack whose bounds are known, in the order of their addresses.
-    pub(crate) fn stacks(&self) -> Vec<ThreadStack> {
-        let red_zone = self.memory.machine.red_zone();
-        let mut stacks = self.recorded_stacks();
-        let coroutine_stacks = self.coroutine_stacks_inside(&stacks);
-        let mut threads_by_pointer = BTreeMap::new();
-        for thread in &self.threads {
-            match CurrentStack::of(thread, &self.memory) {
-                // The frames that switched to the coroutine are below its stack, and are in use.
-                CurrentStack::Ordinary if coroutine_stacks.contains(thread.stack_pointer) => {}
-                CurrentStack::Ordinary => {
-                    threads_by_pointer.insert(thread.stack_pointer, thread.id);
-                }
-                CurrentStack::Alternate {
+/// Every stack whose bounds are known, in the order of their addresses.
+pub(crate) fn thread_stacks(process: &Process) -> Vec<ThreadStack> {
+    let red_zone = process.memory.machine.red_zone();
+    let mut stacks = recorded_stacks(process);
+    let coroutine_stacks = coroutine_stacks_inside(process, &stacks);
+    let mut threads_by_pointer = BTreeMap::new();
+    for thread in &process.threads {
+        match CurrentStack::of(thread, &process.memory) {
+            // The frames that switched to the coroutine are below its stack, and are in use.
+            CurrentStack::Ordinary if coroutine_stacks.contains(thread.stack_pointer) => {}
+            CurrentStack::Ordinary => {
+                threads_by_pointer.insert(thread.stack_pointer, thread.id);
+            }
+            CurrentStack::Alternate {
+                range,
+                interrupted_pointer,
+            } => {
+                threads_by_pointer.insert(interrupted_pointer, thread.id);
+                stacks.push(ThreadStack {
+                    in_use_from: thread
+                        .stack_pointer
+                        .saturating_sub(red_zone)
+                        .max(range.start),
                     range,
-                    interrupted_pointer,
-                } => {
-                    threads_by_pointer.insert(interrupted_pointer, thread.id);
-                    stacks.push(ThreadStack {
-                        in_use_from: thread
-                            .stack_pointer
-                            .saturating_sub(red_zone)
-                            .max(range.start),
-                        range,
-                        thread: Some(thread.id),
-                    });
-                }
-                CurrentStack::Unknown => {}
+                    thread: Some(thread.id),
+                });
             }
+            CurrentStack::Unknown => {}
         }
-        for stack in &mut stacks {
-            if stack.unused().is_empty()
-                && let Some((pointer, &id)) = threads_by_pointer.range(stack.range.clone()).next()
-            {
-                stack.in_use_from = pointer.saturating_sub(red_zone).max(stack.range.start);
-                stack.thread = Some(id);
-            }
-        }
-        stacks.sort_by_key(|stack| stack.range.start);
-        stacks
     }
-
-    /// The parts of the sorted `stacks` that a variable describes as a stack of their own, as a
-    /// static `ucontext_t` does for a coroutine that runs in a local array.
-    fn coroutine_stacks_inside(&self, stacks: &[ThreadStack]) -> Ranges {
-        let variables: Ranges = self.variables().collect();
-        let described = search_words(&self.memory, &variables, |address, start| {
-            let earlier = &stacks[..stacks.partition_point(|stack| stack.range.start < start)];
-            let outer = earlier
-                .last()
-                .filter(|stack| stack.range.contains(&start))?;
-            described_stack(&self.memory, address, start)
-                .filter(|inner| inner.end <= outer.range.end)
-        });
-        described.into_iter().collect()
-    }
-
-    /// The ranges in which binaries have their variables, those that start as zeros included.
-    fn variables(&self) -> impl Iterator<Item = Range<u64>> {
-        self.data_segments().map(|data| {
-            let mapping = self.files.mapping_at(data.start);
-            let end_of_binary = mapping.and_then(|mapping| self.files.end_of_binary(mapping));
-            data.start..end_of_binary.unwrap_or(data.end).max(data.end)
-        })
-    }
-
-    /// The first thread's stack, and those that glibc made. The stack of a living thread counts as
-    /// wholly in use here.
-    fn recorded_stacks(&self) -> Vec<ThreadStack> {
-        let living: HashSet<u32> = self.threads.iter().map(|thread| thread.id).collect();
-        let mut stacks = BTreeMap::<u64, ThreadStack>::new();
-        for mut top in self.possible_stack_tops() {
-            // Stacks without guard pages between them share a mapping, one below the other.
-            while let Some(descriptor) =
-                ThreadDescriptor::last_in(&self.memory, top.saturating_sub(SEARCH_DISTANCE)..top)
-                && !stacks.contains_key(&descriptor.stack.start)
-            {
-                top = descriptor.stack.start;
-                stacks.insert(top, stack_of(descriptor, &living));
-            }
-        }
-        if let Some(segment) = self
-            .main_stack
-            .and_then(|address| self.memory.segment_at(address))
+    for stack in &mut stacks {
+        if stack.unused().is_empty()
+            && let Some((pointer, &id)) = threads_by_pointer.range(stack.range.clone()).next()
         {
-            // The first thread has the lowest id. If that id is another stack's, the first has ended.
-            let has_own_stack = |id| stacks.values().any(|stack| stack.thread == Some(id));
-            let stack = ThreadStack {
-                range: segment.range(),
-                in_use_from: segment.start,
-                thread: living
-                    .iter()
-                    .copied()
-                    .min()
-                    .filter(|&id| !has_own_stack(id)),
-            };
-            stacks.insert(segment.start, stack);
+            stack.in_use_from = pointer.saturating_sub(red_zone).max(stack.range.start);
+            stack.thread = Some(id);
         }
-        stacks.into_values().collect()
     }
+    stacks.sort_by_key(|stack| stack.range.start);
+    stacks
+}
 
-    /// The addresses just below which a thread's descriptor may be.
-    fn possible_stack_tops(&self) -> impl Iterator<Item = u64> {
-        let above_thread_pointers = self
-            .threads
-            .iter()
-            .filter_map(|thread| Some(thread.thread_pointer?.saturating_add(DESCRIPTOR_REACH)));
-        let ends_of_mappings = self
-            .memory
-            .segments
-            .iter()
-            .filter(|segment| segment.writable && self.files.is_anonymous(segment.start))
-            .map(|segment| segment.end);
-        above_thread_pointers.chain(ends_of_mappings)
+/// The parts of the sorted `stacks` that a variable describes as a stack of their own, as a
+/// static `ucontext_t` does for a coroutine that runs in a local array.
+fn coroutine_stacks_inside(process: &Process, stacks: &[ThreadStack]) -> Ranges {
+    let variables: Ranges = variable_ranges(process).collect();
+    let described = search_words(&process.memory, &variables, |address, start| {
+        let earlier = &stacks[..stacks.partition_point(|stack| stack.range.start < start)];
+        let outer = earlier
+            .last()
+            .filter(|stack| stack.range.contains(&start))?;
+        described_stack(&process.memory, address, start)
+            .filter(|inner| inner.end <= outer.range.end)
+    });
+    described.into_iter().collect()
+}
+
+/// The ranges in which binaries have their variables, those that start as zeros included.
+fn variable_ranges(process: &Process) -> impl Iterator<Item = Range<u64>> {
+    process.data_segments().map(|data| {
+        let mapping = process.files.mapping_at(data.start);
+        let end_of_binary = mapping.and_then(|mapping| process.files.end_of_binary(mapping));
+        data.start..end_of_binary.unwrap_or(data.end).max(data.end)
+    })
+}
+
+/// The first thread's stack, and those that glibc made. The stack of a living thread counts as
+/// wholly in use here.
+fn recorded_stacks(process: &Process) -> Vec<ThreadStack> {
+    let living: HashSet<u32> = process.threads.iter().map(|thread| thread.id).collect();
+    let mut stacks = BTreeMap::<u64, ThreadStack>::new();
+    for mut top in possible_stack_tops(process) {
+        // Stacks without guard pages between them share a mapping, one below the other.
+        while let Some(descriptor) =
+            ThreadDescriptor::last_in(&process.memory, top.saturating_sub(SEARCH_DISTANCE)..top)
+            && !stacks.contains_key(&descriptor.stack.start)
+        {
+            top = descriptor.stack.start;
+            stacks.insert(top, stack_of(descriptor, &living));
+        }
     }
+    if let Some(segment) = process
+        .main_stack
+        .and_then(|address| process.memory.segment_at(address))
+    {
+        // The first thread has the lowest id. If that id is another stack's, the first has ended.
+        let has_own_stack = |id| stacks.values().any(|stack| stack.thread == Some(id));
+        let stack = ThreadStack {
+            range: segment.range(),
+            in_use_from: segment.start,
+            thread: living
+                .iter()
+                .copied()
+                .min()
+                .filter(|&id| !has_own_stack(id)),
+        };
+        stacks.insert(segment.start, stack);
+    }
+    stacks.into_values().collect()
+}
+
+/// The addresses just below which a thread's descriptor may be.
+fn possible_stack_tops(process: &Process) -> impl Iterator<Item = u64> {
+    let above_thread_pointers = process
+        .threads
+        .iter()
+        .filter_map(|thread| Some(thread.thread_pointer?.saturating_add(DESCRIPTOR_REACH)));
+    let ends_of_mappings = process
+        .memory
+        .segments
+        .iter()
+        .filter(|segment| segment.writable && process.files.is_anonymous(segment.start))
+        .map(|segment| segment.end);
+    above_thread_pointers.chain(ends_of_mappings)
 }
 
 /// The stack that `descriptor` records. Of a thread that has ended, only the descriptor is in use.

@@ -2,19 +2,19 @@
 
 use std::collections::HashMap;
 use std::ops::Range;
+use std::path::Path;
 use std::time::Duration;
 
+use super::blank::discard_blank_stacks;
 use super::files::MappedFiles;
 use super::memory::Memory;
-use crate::Warning;
-use crate::files::Input;
-use crate::format::elf_core::{CoreWriter, Notes, Thread};
+use super::snapshot::save_as_core;
+use super::{core_file, live};
+use crate::diagnostic::LeakWarning;
+use crate::files::{Input, Output};
+use crate::format::elf_core::{Core, CoreWriter, Notes, Thread};
 use crate::format::maps::Mapping;
-
-/// How much of one segment of a binary is searched for an allocator's variables.
-const MAX_DATA_SEGMENT: u64 = 1 << 30;
-/// How much of each writable segment is searched where the core does not list its files.
-const MAX_UNLISTED_DATA_SEGMENT: u64 = 16 << 20;
+use crate::{Error, Result, Warning};
 
 /// The memory, threads and mappings of a process at one instant.
 #[derive(Debug)]
@@ -27,8 +27,6 @@ pub struct Process {
     pub(crate) command: Option<String>,
     /// The program's entry point, which is an address in the executable.
     pub(crate) entry_point: Option<u64>,
-    /// Where the dynamic loader starts.
-    pub(super) loader: Option<u64>,
     /// An address on the first thread's stack.
     pub(super) main_stack: Option<u64>,
     /// Whether the process may have had threads besides `threads`.
@@ -39,23 +37,89 @@ pub struct Process {
     pub(crate) may_store_untouched_pages: bool,
     /// The binaries of a running process that their paths do not lead to, by those paths.
     pub(super) unreachable_binaries: HashMap<String, Input>,
-    pub(super) pause: Option<Duration>,
+    pause: Option<Duration>,
     /// The notes that a core of a running process would have.
-    pub(super) core_writer: Option<CoreWriter>,
+    core_writer: Option<CoreWriter>,
     pub(crate) warnings: Vec<Warning>,
 }
 
 impl Process {
-    pub(super) fn new(name: String, memory: Memory, notes: Notes) -> Self {
+    /// Opens an ELF core file, plain or compressed, or standard input for `-`.
+    ///
+    /// A core that is cut short gives what it holds. The heap's
+    /// [`warnings`](crate::heap::Heap::warnings) then say what is missing.
+    pub fn open(path: impl AsRef<Path>) -> Result<Self> {
+        Self::from_input(core_file::open(path.as_ref())?)
+    }
+
+    /// Reads an ELF core file that is already open.
+    pub fn from_input(input: Input) -> Result<Self> {
+        let mut core = Core::parse(input.bytes()).map_err(|error| error.in_file(input.path()))?;
+        let (length, whole_length) = (input.bytes().len() as u64, core.length());
+        let name = input.path().display().to_string();
+        let memory = core_file::read_memory(input, core.machine, core.segments);
+        let files = MappedFiles::new(std::mem::take(&mut core.notes.files), &memory);
+        let loader = core.notes.loader.or(core.notes.entry_point);
+        let mut process = Self::new(name, memory, files, core.notes);
+        process.may_store_untouched_pages = !core_file::has_holes_for_pages(&process.memory);
+        process.is_cut_short = length < whole_length;
+        let warnings = &mut process.warnings;
+        if process.is_cut_short {
+            warnings.push(Warning::new(LeakWarning::TruncatedCore {
+                length,
+                whole_length,
+            }));
+        }
+        if process.may_lack_threads {
+            warnings.push(Warning::new(LeakWarning::MissingThreads));
+        }
+        warnings.extend(discard_blank_stacks(
+            &mut process.memory,
+            &process.files,
+            &process.threads,
+            loader,
+        ));
+        Ok(process)
+    }
+
+    /// Stops a running process, copies the pages that it has written to a private temporary file,
+    /// and lets it go on. Only Linux can do this.
+    ///
+    /// The process goes on whatever happens to this one, but a system call such as `epoll_wait`
+    /// may return `EINTR` to it. While it is stopped, this one ignores Ctrl-Z (`SIGTSTP`).
+    pub fn attach(pid: u32) -> Result<Self> {
+        let name = format!("process {pid}");
+        let snapshot = live::take_snapshot(pid).map_err(|error| error.in_file(&name))?;
+        Ok(Self {
+            unreachable_binaries: snapshot.unreachable_binaries,
+            pause: Some(snapshot.pause),
+            core_writer: Some(snapshot.core_writer),
+            warnings: snapshot.warnings,
+            ..Self::new(name, snapshot.memory, snapshot.files, snapshot.notes)
+        })
+    }
+
+    /// Writes a snapshot from [`attach`](Self::attach) as a sparse ELF core file, which a debugger
+    /// and [`open`](Self::open) can read. Only its owner may read the file, since it has all of the
+    /// process's secrets.
+    pub fn save(&self, output: Output) -> Result<()> {
+        let Some(writer) = &self.core_writer else {
+            let cause = "only a running process can be saved; this is a core file already";
+            return Err(Error::usage(cause).in_file(self.name()));
+        };
+        save_as_core(&self.memory, &self.files, writer, output)
+    }
+
+    /// A process with what cores and snapshots have in common.
+    fn new(name: String, memory: Memory, files: MappedFiles, notes: Notes) -> Self {
         Self {
             name,
-            files: MappedFiles::new(notes.files, &memory),
+            files,
             memory,
             may_lack_threads: notes.is_incomplete || notes.threads.is_empty(),
             threads: notes.threads,
             command: notes.command,
             entry_point: notes.entry_point,
-            loader: notes.loader,
             main_stack: notes.main_stack,
             is_cut_short: false,
             may_store_untouched_pages: false,
@@ -67,22 +131,22 @@ impl Process {
     }
 
     /// The path of the core, or `process N`.
-    pub fn name(&self) -> &str {
+    pub(crate) fn name(&self) -> &str {
         &self.name
     }
 
     /// The processor that the process ran on: `x86-64`, `i386` or `AArch64`.
-    pub fn machine(&self) -> &'static str {
+    pub(crate) fn machine(&self) -> &'static str {
         self.memory.machine.name()
     }
 
     /// The number of threads.
-    pub fn thread_count(&self) -> usize {
+    pub(crate) fn thread_count(&self) -> usize {
         self.threads.len()
     }
 
     /// How long a running process was stopped. A core has no pause.
-    pub fn pause(&self) -> Option<Duration> {
+    pub(crate) fn pause(&self) -> Option<Duration> {
         self.pause
     }
 
@@ -91,20 +155,8 @@ impl Process {
         self.files.mapping_at(self.entry_point?)
     }
 
-    /// The ranges in which binaries have their initialized variables. Where the files are not
-    /// listed, that may be any writable memory.
+    /// The ranges in which binaries have their initialized variables.
     pub(crate) fn data_segments(&self) -> impl Iterator<Item = Range<u64>> {
-        let is_listed = !self.files.is_empty();
-        let limit = if is_listed {
-            MAX_DATA_SEGMENT
-        } else {
-            MAX_UNLISTED_DATA_SEGMENT
-        };
-        self.memory
-            .segments
-            .iter()
-            .filter(|segment| segment.writable)
-            .filter(move |segment| !is_listed || self.files.is_in_binary(segment.start))
-            .map(move |segment| segment.start..segment.end.min(segment.start + limit))
+        self.files.data_segments(&self.memory)
     }
 }

@@ -137,7 +137,7 @@ fn why_gives_the_chain_from_a_named_root() {
 }
 
 #[test]
-fn a_baseline_shows_what_grew_and_the_roots_show_who_holds_it() {
+fn a_baseline_shows_what_grew_and_the_owners_show_who_holds_it() {
     let answer = scan(&samples(), "later.core.zst --baseline glibc.core.zst");
     let change = |row: &Value| json!([row["name"], row["verdict"], row["blocks"], row["bytes"]]);
     let changes = Vec::from_iter(rows(&answer["growth"]).iter().map(change));
@@ -145,8 +145,8 @@ fn a_baseline_shows_what_grew_and_the_roots_show_who_holds_it() {
     let kept = json!(["440-byte blocks", "reachable", 500, 220_000]);
     assert_eq!(changes, [lost, kept]);
     assert_eq!(
-        answer["roots"][0],
-        json!({"name": "cache", "blocks": 500, "bytes": 220_000})
+        answer["owners"][0],
+        json!({"roots": ["cache"], "blocks": 500, "bytes": 220_000})
     );
 }
 

@@ -123,6 +123,8 @@ fn the_advice_on_a_stripped_owner_gives_it_a_name() {
         .gmonfix(&format!("leaks {subject} --save before"))
         .ok()
         .prints("name was stripped; give its debug file to --debug-file");
+    let advice = scan(&scratch, "before")["owner_advice"].take();
+    assert!(advice.as_str().unwrap().contains("--debug-file"));
     running.grow();
     let compared = format!("{subject} --baseline before");
     let answer = scan(&scratch, &format!("{compared} --debug-file symbols"));

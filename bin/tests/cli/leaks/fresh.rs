@@ -1,7 +1,9 @@
 //! Processes that are built and run now, scanned both alive and from a core.
 
+use std::fs;
 use std::io::{BufRead, BufReader, Write};
 use std::process::{Child, ChildStdout, Command, Stdio};
+use std::time::{Duration, Instant};
 
 use serde_json::Value;
 
@@ -53,6 +55,18 @@ impl Running {
         self.child.id()
     }
 
+    /// Waits until every thread is blocked. One that still runs may seem to be inside the allocator.
+    pub(super) fn wait_until_asleep(&self) {
+        let deadline = Instant::now() + Duration::from_secs(60);
+        for thread in fs::read_dir(format!("/proc/{}/task", self.pid())).unwrap() {
+            let status = thread.unwrap().path().join("status");
+            while !fs::read_to_string(&status).unwrap().contains("State:\tS") {
+                assert!(Instant::now() < deadline, "{status:?} never slept");
+                std::thread::sleep(Duration::from_millis(1));
+            }
+        }
+    }
+
     /// Has it lose 1,000 blocks, which shows that it still runs.
     pub(super) fn grow(&mut self) {
         self.ask();
@@ -89,7 +103,7 @@ impl Drop for Running {
 
 pub(super) fn built(compiler: &str) -> Scratch {
     let scratch = Scratch::new();
-    let source = std::fs::read(repository("samples/cores/planted.cpp"));
+    let source = fs::read(repository("samples/cores/planted.cpp"));
     scratch.write("planted.cpp", source.unwrap());
     scratch
         .shell(&format!(

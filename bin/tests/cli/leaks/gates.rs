@@ -2,7 +2,9 @@
 
 use std::process::{Command, Stdio};
 
-use super::unpacked;
+use serde_json::Value;
+
+use super::{rows, unpacked};
 use crate::harness::{GMONFIX, Scratch};
 
 /// The exit status of a command whose standard output has no reader from the start.
@@ -51,22 +53,58 @@ fn a_gate_that_cannot_decide_is_an_error() {
     scratch.gmonfix("allocator core --verify").ok();
 }
 
+/// What `--verify` answers for a core that may be cut short.
+#[derive(Clone, Copy, Debug, PartialEq)]
+enum Verification {
+    HeadersAreCut,
+    NoHeapIsLeft,
+    CannotDecide,
+    Healthy,
+}
+
+fn verify(scratch: &Scratch) -> Verification {
+    let run = scratch.gmonfix("allocator core --verify --sysroot .");
+    let says = |text| run.stderr.contains(text);
+    match run.status {
+        Some(0) if run.stdout.ends_with("no damage found\n") => Verification::Healthy,
+        Some(1) if says("ends inside its table of segments") => Verification::HeadersAreCut,
+        Some(1) if says("no heap that can be walked") => Verification::NoHeapIsLeft,
+        Some(1) if says("cannot decide whether the heap is damaged") => Verification::CannotDecide,
+        status => panic!("{status:?}\n{}{}", run.stdout, run.stderr),
+    }
+}
+
+/// The names of the pools of the heap in `core`, each with the bytes that it takes up.
+fn pools(scratch: &Scratch) -> Vec<[Value; 2]> {
+    let answer = scratch
+        .gmonfix("allocator core --sysroot . --format json")
+        .json();
+    let pools = rows(&answer["pools"]).iter();
+    pools
+        .map(|pool| [pool["name"].clone(), pool["reserved"].clone()])
+        .collect()
+}
+
 #[test]
-fn what_is_cut_off_a_healthy_heap_is_never_called_damage() {
+fn a_healthy_heap_that_is_cut_is_never_called_damaged_and_passes_only_with_all_its_pools() {
+    use Verification::*;
     let scratch = Scratch::with_sample("cores");
     for name in ["glibc", "libumem", "i386"] {
         let core = unpacked(&scratch, name);
-        let mut undecided = 0;
+        scratch.write("core", &core);
+        let all_pools = pools(&scratch);
+        let mut answers = Vec::new();
         for length in (100..core.len()).step_by(core.len() / 37) {
             scratch.write("core", &core[..length]);
-            let run = scratch.gmonfix("allocator core --verify --sysroot .");
-            assert!(
-                matches!(run.status, Some(0 | 1)),
-                "{name} at {length}: {}",
-                run.stdout
-            );
-            undecided += usize::from(run.stderr.contains("cannot decide"));
+            let answer = verify(&scratch);
+            if answer == Healthy {
+                assert_eq!(pools(&scratch), all_pools, "{name} at {length}");
+            }
+            answers.push(answer);
         }
-        assert!(undecided > 0 || name != "glibc");
+        // The last cuts take only the first thread's stack, and the heap can be checked without it.
+        answers.dedup();
+        let expected = [HeadersAreCut, NoHeapIsLeft, CannotDecide, Healthy];
+        assert_eq!(answers, expected, "{name}");
     }
 }

@@ -4,7 +4,7 @@ use std::process::{Command, Stdio};
 use std::time::Duration;
 
 use super::fresh::{Running, built};
-use super::{assert_no_false_leak, scan};
+use super::{assert_no_false_leak, blocks_under, scan};
 use crate::harness::{GMONFIX, Scratch, named, repository};
 
 #[test]
@@ -66,8 +66,8 @@ fn a_large_tree_and_a_long_list_lose_one_block_in_a_hundred() {
     for shape in ["tree", "list"] {
         let answer = Running::start(&scratch, &format!("./large {shape} 400000")).scan(&scratch);
         assert_eq!(answer["summary"]["definite"]["blocks"], 4000);
-        assert_eq!(answer["roots"][0]["name"], "root");
-        assert_eq!(answer["roots"][0]["blocks"], 400_000);
+        assert_eq!(answer["owners"][0]["roots"][0], "root");
+        assert_eq!(blocks_under(&answer, "root"), 400_000);
     }
 }
 

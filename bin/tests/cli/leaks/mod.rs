@@ -66,6 +66,16 @@ fn listed(answer: &Value) -> HashMap<&str, &Value> {
         .collect()
 }
 
+/// The number of blocks that `root` leads to, alone or with other roots.
+#[cfg(target_os = "linux")]
+fn blocks_under(answer: &Value, root: &str) -> u64 {
+    let owners = rows(&answer["owners"]).iter();
+    owners
+        .filter(|owner| rows(&owner["roots"]).contains(&root.into()))
+        .map(|owner| owner["blocks"].as_u64().unwrap())
+        .sum()
+}
+
 /// Every planted block has its verdict, and no other block is anything but reachable.
 #[track_caller]
 fn assert_exact(answer: &Value, printed: &str) {

@@ -3,7 +3,7 @@
 use serde_json::Value;
 
 use super::fresh::{JEMALLOC, Running, gcore};
-use super::{rows, scan};
+use super::{blocks_under, rows, scan};
 use crate::harness::{Scratch, named, warning_codes};
 
 const KEPT: u64 = 50;
@@ -170,7 +170,7 @@ fn a_heap_is_found_in_a_core_without_the_headers_of_its_binaries() {
     let scratch = built("");
     let answer = Shape::start(&scratch, "no_headers").scan_core();
     assert_kept_as(&answer, "reachable");
-    assert_eq!(answer["roots"][0]["name"], "words");
+    assert_eq!(answer["owners"][0]["roots"][0], "words");
 }
 
 #[test]
@@ -201,12 +201,9 @@ fn reserved_address_space_takes_no_room_in_a_snapshot() {
 fn a_mapping_after_a_library_is_not_among_its_variables() {
     let scratch = built("");
     let answer = Shape::start(&scratch, "after_library").scan_alive();
-    let holder = &answer["roots"][0];
-    assert_eq!(holder["blocks"], KEPT);
-    assert!(
-        holder["name"].as_str().unwrap().starts_with("mapping at"),
-        "{holder}"
-    );
+    let root = answer["owners"][0]["roots"][0].as_str().unwrap();
+    assert!(root.starts_with("mapping at"), "{root}");
+    assert_eq!(blocks_under(&answer, root), KEPT);
 }
 
 #[test]
@@ -221,7 +218,7 @@ fn more_modules_than_descriptors_are_all_read() {
     for subject in ["core".to_owned(), format!("--pid {}", shape.pid)] {
         let script = format!("ulimit -n 1024; gmonfix leaks {subject} --format json");
         let answer = scratch.shell(&script).json();
-        assert_eq!(named(&answer["roots"], "in_library")["blocks"], 1100);
+        assert_eq!(blocks_under(&answer, "in_library"), 1100);
     }
 }
 
@@ -229,18 +226,18 @@ fn more_modules_than_descriptors_are_all_read() {
 #[ignore = "second tier: needs gcc, and root"]
 fn the_binaries_of_a_process_are_found_when_their_paths_lead_elsewhere() {
     let scratch = built("");
-    let holder = |shape: &Shape<'_>| shape.scan_alive()["roots"][0]["name"].take();
+    let owner = |shape: &Shape<'_>| shape.scan_alive()["owners"][0]["roots"][0].take();
     scratch.shell("mkdir inside; cp shapes gone").ok();
 
     let mount = "mount -t tmpfs none inside; cp shapes inside/server; exec inside/server plain";
     let in_container = Shape::start_with(&scratch, &format!("unshare --mount sh -ec '{mount}'"));
-    assert_eq!(holder(&in_container), "words");
+    assert_eq!(owner(&in_container), "words");
 
     let outlived = Shape::start_with(&scratch, "./gone plain");
     scratch.shell("rm gone").ok();
-    assert_eq!(holder(&outlived), "words");
+    assert_eq!(owner(&outlived), "words");
     scratch.shell("cp lib0.so gone").ok();
-    assert_eq!(holder(&outlived), "words");
+    assert_eq!(owner(&outlived), "words");
 }
 
 /// The thread's argument is a block just above its stack. Added to the low address of its function,
@@ -272,7 +269,7 @@ fn a_threads_function_and_argument_are_not_taken_for_the_bounds_of_its_stack() {
     running.dump(&scratch);
     for answer in [running.scan(&scratch), scan(&scratch, "core")] {
         assert_eq!(blocks(&answer, "definite"), 0);
-        assert_eq!(named(&answer["roots"], "kept")["blocks"], 100);
+        assert_eq!(blocks_under(&answer, "kept"), 100);
     }
 }
 

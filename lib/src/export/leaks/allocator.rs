@@ -53,13 +53,6 @@ impl<'a> AllocatorDocument<'a> {
         }
     }
 
-    /// Writes the document as JSON, with its warnings. `advisor` words their hints.
-    #[cfg(feature = "exports")]
-    pub fn write_json(&self, out: &mut dyn Write, advisor: crate::Advisor) -> io::Result<()> {
-        let warnings = Vec::from_iter(self.warnings.iter().map(|warning| warning.advised(advisor)));
-        crate::export::json::document(out, self, &warnings)
-    }
-
     /// Writes the document as tables for a person.
     pub fn write_text(&self, out: &mut dyn Write) -> io::Result<()> {
         self.heading.write_text(out)?;

@@ -29,6 +29,8 @@ enum MainUse {
 }
 
 impl MainUse {
+    /// Finds the one use, if any, that takes more than half of `memory` and is large enough to
+    /// mention.
     fn of(memory: &MemoryUse) -> Self {
         let is_most = |bytes| bytes >= NOTABLE_MEMORY && bytes > memory.resident / 2;
         if is_most(memory.free) && memory.idle > memory.free / 2 {
@@ -66,6 +68,7 @@ pub(super) fn conclusion(
     sentences.join(" ")
 }
 
+/// Says how much memory is resident, and how much of that is live, free and other.
 fn memory_sentence(scan: &Scan<'_>, memory: &MemoryUse) -> String {
     let [resident, live, free, other] =
         [memory.resident, memory.live, memory.free, memory.other].map(rounded_size);
@@ -83,6 +86,7 @@ fn memory_sentence(scan: &Scan<'_>, memory: &MemoryUse) -> String {
     )
 }
 
+/// Says how much is lost, that nothing is, or that this cannot be told.
 fn loss_sentence(scan: &Scan<'_>, main_use: MainUse) -> String {
     let mut lost = scan.total(Verdict::Definite);
     lost += scan.total(Verdict::Indirect);
@@ -143,6 +147,7 @@ fn main_use_sentences(scan: &Scan<'_>, main_use: MainUse) -> Vec<String> {
     sentences
 }
 
+/// Names the largest owner, if a root leads to it.
 fn owner_sentence(scan: &Scan<'_>) -> Option<String> {
     let largest = scan.owners().first()?;
     let (first, others) = largest.roots.split_first()?;

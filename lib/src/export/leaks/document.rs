@@ -1,4 +1,4 @@
-//! All that a scan has to say, as data and as JSON.
+//! All that a scan has to say, as data.
 
 use std::collections::BTreeMap;
 use std::path::PathBuf;
@@ -12,8 +12,7 @@ use crate::address::RuntimeAddress;
 use crate::diagnostic::{BinaryWarning, Warnings, WhyNoLines};
 use crate::heap::Tally;
 use crate::leak::{
-    Chain, Coverage, Group, Groups, Growth, Holder, MemoryUse, Owner, OwnerGrowth, PointerNamer,
-    Retained, Scan, Verdict,
+    Chain, Coverage, Group, Groups, Growth, MemoryUse, Owner, OwnerGrowth, Retained, Scan, Verdict,
 };
 use crate::report::{Options, Report, Sort};
 use crate::{Result, Warning};
@@ -81,8 +80,6 @@ pub struct LeakDocument<'a> {
     /// A sentence on how to get allocation stacks, if blocks are lost and the process has none.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub stack_advice: Option<&'a str>,
-    /// The roots that keep blocks alive. A block that several share counts for the first.
-    pub roots: Vec<Holder>,
     /// The reachable and possible blocks, by all the roots that lead to them.
     pub owners: &'a [Owner],
     /// A sentence on how to get the largest owner's name, if a stripped binary lacks that.
@@ -152,12 +149,12 @@ impl<'a> LeakDocument<'a> {
             .list
             .iter()
             .filter(|group| options.reachable || group.verdict != Verdict::Reachable);
-        let mut pointer_namer = PointerNamer::new(scan);
+        let mut pointer_namer = scan.pointer_namer();
         let entries = shown.map(|group| GroupEntry {
             group,
             preview: options
                 .preview
-                .then(|| Preview::of(scan.contents(group.example), &mut pointer_namer)),
+                .then(|| Preview::of(scan.heap().contents(group.example), &mut pointer_namer)),
         });
         let links_at_each_end = if options.abridge_why {
             DESCRIBED_LINKS_AT_EACH_END
@@ -184,7 +181,6 @@ impl<'a> LeakDocument<'a> {
             coverage: scan.coverage(),
             groups: entries.collect(),
             stack_advice: groups.stack_advice.as_deref(),
-            roots: scan.holders(),
             owners: scan.owners(),
             owner_advice: scan.nameless_owner().map(|(name, hint)| {
                 let fact = format!("{name} is a variable whose name was stripped");
@@ -239,49 +235,6 @@ impl<'a> LeakDocument<'a> {
     /// Whether the allocator has recorded where any blocks were allocated.
     pub(super) fn has_stacks(&self) -> bool {
         self.scan.heap().findings.has_stacks()
-    }
-}
-
-#[cfg(feature = "exports")]
-impl LeakDocument<'_> {
-    /// Writes the document as JSON, with its warnings.
-    pub fn write_json(&self, out: &mut dyn std::io::Write) -> std::io::Result<()> {
-        use crate::export::json;
-
-        #[derive(Serialize)]
-        struct Body<'a, ReportDocument> {
-            #[serde(flatten)]
-            document: &'a LeakDocument<'a>,
-            #[serde(skip_serializing_if = "Option::is_none")]
-            blocks: Option<UnreachableBlocks<'a>>,
-            #[serde(skip_serializing_if = "Option::is_none")]
-            report: Option<ReportDocument>,
-        }
-        let advisor = self.options.report.advisor;
-        let warnings = Vec::from_iter(self.warnings.iter().map(|warning| warning.advised(advisor)));
-        let body = Body {
-            document: self,
-            blocks: self
-                .options
-                .list_blocks
-                .then_some(UnreachableBlocks(self.scan)),
-            report: self
-                .report
-                .as_ref()
-                .map(|report| json::report_document(report, &warnings)),
-        };
-        json::document(out, &body, &warnings)
-    }
-}
-
-/// The list of a scan's blocks, which may be too long to gather before it is written.
-#[cfg(feature = "exports")]
-struct UnreachableBlocks<'a>(&'a Scan<'a>);
-
-#[cfg(feature = "exports")]
-impl Serialize for UnreachableBlocks<'_> {
-    fn serialize<S: serde::Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
-        serializer.collect_seq(self.0.blocks())
     }
 }
 

@@ -57,6 +57,7 @@ impl<'a> Heading<'a> {
         }
     }
 
+    /// Writes a line about the process and its allocator, and one about the pause if there was one.
     pub(super) fn write_text(&self, out: &mut dyn Write) -> io::Result<()> {
         let (source, threads) = (
             printable(self.source),

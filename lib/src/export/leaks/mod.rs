@@ -6,6 +6,8 @@ mod conclusion;
 mod document;
 mod heading;
 #[cfg(feature = "exports")]
+mod json;
+#[cfg(feature = "exports")]
 mod page;
 mod preview;
 mod retained;

@@ -36,6 +36,7 @@ pub struct PreviewPointer {
 }
 
 impl Preview {
+    /// Previews the start of a block's `contents`. `namer` says what its pointers point at.
     pub(super) fn of(contents: &[u8], namer: &mut PointerNamer<'_>) -> Self {
         let bytes = &contents[..contents.len().min(PREVIEW_SIZE)];
         let characters = bytes.iter().map(|&byte| match byte {

@@ -150,6 +150,7 @@ fn figures(tally: Tally) -> [String; 2] {
     [tally.blocks, tally.bytes].map(grouped)
 }
 
+/// Writes two lines: how much memory was scanned, and how much was skipped for which reasons.
 pub(super) fn write_coverage(out: &mut dyn Write, coverage: &Coverage) -> io::Result<()> {
     writeln!(
         out,

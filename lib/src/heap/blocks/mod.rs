@@ -77,6 +77,7 @@ impl BlockIndex {
         self.count
     }
 
+    /// The runs of neighbouring blocks, in the order of their addresses.
     pub(crate) fn runs(&self) -> &[BlockRun] {
         &self.runs
     }
@@ -101,6 +102,8 @@ impl BlockIndex {
         }
     }
 
+    /// Finds the run that spans `address` by a binary search, for when the guess from its tile is
+    /// wrong.
     #[inline(never)]
     fn search_for_run(&self, address: u64) -> Option<usize> {
         let index = self.runs.partition_point(|run| run.end <= address);
@@ -200,6 +203,7 @@ impl BlockIndex {
     }
 }
 
+/// Builds the table that guesses, for each megabyte of addresses, which of the `runs` it is in.
 fn first_run_of_each_tile(runs: &[BlockRun]) -> Box<[u32; GUESSES]> {
     let tiles: u64 = runs
         .iter()

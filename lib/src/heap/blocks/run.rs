@@ -75,8 +75,9 @@ impl BlockRun {
         ((address - self.start) >> self.slot_shift).min(last as u64) as usize
     }
 
+    /// The address of a `slot`, which is a place at which a block can start.
     #[inline]
-    fn address_of(&self, slot: usize) -> u64 {
+    fn address_of_slot(&self, slot: usize) -> u64 {
         self.start + ((slot as u64) << self.slot_shift)
     }
 
@@ -99,7 +100,7 @@ impl BlockRun {
             _ => slot - starts.leading_zeros() as usize,
         };
         let index = cell.rank + starts.count_ones() - 1;
-        (index as usize, self.address_of(start))
+        (index as usize, self.address_of_slot(start))
     }
 
     /// The block at position `index` in this run, whose `start` the caller knows.
@@ -152,7 +153,7 @@ impl BlockRun {
             }
             let slot = cell_number * SLOTS_PER_CELL + starts.trailing_zeros() as usize;
             starts = without_lowest_bit(starts);
-            self.block(index, self.address_of(slot))
+            self.block(index, self.address_of_slot(slot))
         })
     }
 
@@ -188,10 +189,11 @@ impl BlockRun {
         earliest + later.iter().take_while(|cell| is_reached(cell)).count()
     }
 
+    /// The block at position `index` in this run, which is known to start in the cell `cell_number`.
     fn block_in_cell(&self, index: usize, cell_number: usize) -> Block {
         let starts = self.starts_from(index, cell_number);
         let slot = cell_number * SLOTS_PER_CELL + starts.trailing_zeros() as usize;
-        self.block(index, self.address_of(slot))
+        self.block(index, self.address_of_slot(slot))
     }
 
     /// The bits of a cell for the block at `index`, which starts in it, and for the later blocks.
@@ -246,6 +248,7 @@ impl RunBuilder {
         RuntimeAddress(self.current.end)
     }
 
+    /// Adds a block, which must come after all those that were added before.
     #[inline(always)]
     pub(crate) fn push(&mut self, RuntimeAddress(start): RuntimeAddress, size: u64) {
         if start - self.latest_start > MAX_STEP

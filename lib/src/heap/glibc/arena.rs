@@ -41,7 +41,7 @@ pub(super) struct Arena {
     pub top: u64,
     #[br(seek_before = SeekFrom::Start(layout.bin_offset(BINS + 1) + BINMAP_SIZE))]
     #[br(parse_with = word::read, args(layout.width))]
-    next: u64,
+    pub next: u64,
     /// `attached_threads` (from 2.23), `system_mem` and `max_system_mem`, which follow `next_free`.
     #[br(pad_before = layout.word_size() as i64, parse_with = word::read_array, args(layout.width, 3))]
     counters: Vec<u64>,

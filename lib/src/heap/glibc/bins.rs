@@ -44,7 +44,7 @@ pub(super) fn verify(
         are_all_counted &= length.is_ok();
         match length {
             Ok(length) => listed += length,
-            Err(BinFault::NotInCore) => findings.has_unchecked_lists = true,
+            Err(BinFault::NotInCore) => findings.is_partly_unchecked = true,
             Err(BinFault::Damaged { chunk, message }) => {
                 let block = chunk.wrapping_add(arena.layout.header_size());
                 findings.add_problem(RuntimeAddress(block), message);

@@ -72,7 +72,8 @@ impl HeapSegment<'_> {
             return Err(WalkEnd::Top);
         }
         let room = self.end - address;
-        if !self.is_main_arena && room < 2 * self.layout.smallest_chunk() && !self.holds_top() {
+        if !self.is_main_arena && room < 2 * self.layout.smallest_chunk() && !self.holds_top_chunk()
+        {
             return Err(WalkEnd::Fence(self.end));
         }
         let size_field = self.word_after(address, bytes, word_size)?;
@@ -105,7 +106,8 @@ impl HeapSegment<'_> {
             .ok_or(WalkEnd::NotInCore)
     }
 
-    fn holds_top(&self) -> bool {
+    /// Whether the arena's last chunk is in this segment.
+    fn holds_top_chunk(&self) -> bool {
         self.top
             .is_some_and(|top| (self.start..self.end).contains(&top))
     }

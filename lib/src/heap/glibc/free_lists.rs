@@ -61,6 +61,7 @@ impl<'a> FreeLists<'a> {
         }
     }
 
+    /// Marks as free the blocks in each of `arena`'s fastbins.
     pub(super) fn add_fastbins(&mut self, arena: &Arena, findings: &mut Findings) {
         let layout = self.layout;
         for (index, &head) in (0..).zip(&arena.fastbins) {
@@ -81,13 +82,15 @@ impl<'a> FreeLists<'a> {
         let Some(stored) = self.memory.word(block.start) else {
             return NextInList::NotInCore;
         };
-        match self.follow(reveal_link(stored, block.start), kind, size) {
-            NextInList::Bad => self.follow(stored, kind, size),
+        match self.resolve_link(reveal_link(stored, block.start), kind, size) {
+            NextInList::Bad => self.resolve_link(stored, kind, size),
             link => link,
         }
     }
 
-    fn follow(&self, link: u64, kind: ListKind, size: Option<u64>) -> NextInList {
+    /// Says where a `link` in a list of `size`-byte blocks leads: to a block, to the end, or nowhere
+    /// good.
+    fn resolve_link(&self, link: u64, kind: ListKind, size: Option<u64>) -> NextInList {
         if link == 0 {
             return NextInList::End;
         }
@@ -101,6 +104,8 @@ impl<'a> FreeLists<'a> {
         }
     }
 
+    /// The address of the block that `link` stands for. A fastbin links to headers, and a cache to
+    /// blocks.
     fn block_address(&self, link: u64, kind: ListKind) -> u64 {
         match kind {
             ListKind::Fastbin => link.wrapping_add(self.layout.header_size()),
@@ -121,7 +126,7 @@ impl<'a> FreeLists<'a> {
             ListKind::ThreadCache => "a thread's cache",
         };
         let mut address = self.block_address(head, kind);
-        let mut link = self.follow(head, kind, size);
+        let mut link = self.resolve_link(head, kind, size);
         let mut length = 0;
         let damage = loop {
             match link {
@@ -147,7 +152,7 @@ impl<'a> FreeLists<'a> {
         };
         match damage {
             Some(message) => findings.add_problem(RuntimeAddress(address), message),
-            None => findings.has_unchecked_lists = true,
+            None => findings.is_partly_unchecked = true,
         }
         self.broken_sizes.extend(size);
         None

@@ -23,7 +23,7 @@ struct MappedChunk {
     block: u64,
 }
 
-/// Adds the mapped chunks in `ranges` to `findings` as a pool, and returns their blocks. `expected`
+/// Adds the mapped chunks in `ranges` to `findings` as a pool, and returns a run for each. `expected`
 /// is their number and the size of their mappings, by glibc's own count.
 pub(super) fn add_all(
     memory: &Memory,

@@ -15,6 +15,8 @@ mod parameters;
 mod segments;
 mod tcache;
 
+use std::collections::HashSet;
+
 use arena::Arena;
 use chunks::chunk_size;
 use free_lists::FreeLists;
@@ -103,13 +105,10 @@ fn walk(input: &WalkInput<'_>, mains: &[RuntimeAddress]) -> Result<Option<Findin
     let unclaimed = malloc.anonymous.without(&findings.owned_memory());
     let expected = parameters.map(|found| found.mapped);
     let mut runs = std::mem::take(&mut walked.runs);
-    runs.extend(mapped::add_all(
-        memory,
-        &malloc.layout,
-        &unclaimed,
-        expected,
-        &mut findings,
-    ));
+    let mapped = mapped::add_all(memory, &malloc.layout, &unclaimed, expected, &mut findings);
+    let mapped_count = mapped.len() as u64;
+    runs.extend(mapped);
+    findings.is_partly_unchecked |= malloc.lacks_arenas_or_mapped_chunks(expected, mapped_count);
     findings.blocks = malloc.drop_cached_blocks(BlockIndex::new(runs), &walked, &mut findings);
 
     findings.warnings.extend(busy::busy_thread_warning(
@@ -217,6 +216,17 @@ impl Malloc<'_> {
         }
     }
 
+    /// Whether the core is cut off before an arena that the ring leads to, or before some of the
+    /// mapped chunks. glibc counts `expected` of those, and `found` were in the core.
+    fn lacks_arenas_or_mapped_chunks(&self, expected: Option<Tally>, found: u64) -> bool {
+        let read = HashSet::<u64>::from_iter(self.arenas.iter().map(|arena| arena.address));
+        let lacks_next = |arena: &Arena| !read.contains(&arena.next);
+        self.process.is_cut_short
+            && (self.arenas.iter().any(lacks_next)
+                || expected.is_some_and(|expected| found < expected.blocks))
+    }
+
+    /// Checks the links of each arena's bins, and that they hold the free chunks which the walk met.
     fn verify_bins(&self, findings: &mut Findings) {
         let has_met_all_chunks = findings.unwalked.is_empty() && !findings.lacks_metadata;
         for (index, arena) in self.arenas.iter().enumerate() {

@@ -49,6 +49,7 @@ impl WalkedSegments {
         (address < claim.end).then_some(claim.pool)
     }
 
+    /// The addresses of all segments that have been walked so far.
     pub(super) fn claimed_memory(&self) -> Ranges {
         self.claimed
             .iter()
@@ -111,6 +112,7 @@ impl ArenaWalk<'_> {
         (info.arena == arena.address && sizes.contains(&info.size)).then_some(info)
     }
 
+    /// The start of the heap that has `arena`'s top chunk, which is its latest.
     fn heap_with_top(&self, arena: &Arena) -> Option<u64> {
         HEAP_ALIGNMENT_BITS
             .map(|bits| arena.top >> bits << bits)
@@ -123,7 +125,7 @@ impl ArenaWalk<'_> {
     /// Records that the list of `arena`'s heaps cannot be followed to `address`.
     fn note_broken_heap_list(&mut self, arena: &Arena, address: u64) {
         if self.memory.is_missing(address) {
-            self.findings.has_unchecked_lists = true;
+            self.findings.is_partly_unchecked = true;
         } else {
             let message = "the list of this arena's heaps is broken";
             self.findings
@@ -336,6 +338,7 @@ impl ArenaWalk<'_> {
         self.walked.cache_candidates.extend(chunks.cache_candidates);
     }
 
+    /// Counts the `top` chunk as free, and checks its header against the end of its heap.
     fn add_top_chunk(&mut self, top: Range<u64>) {
         let size = top.end - top.start;
         if chunk_size(self.memory, top.start).is_some_and(|stated| stated != size) {

@@ -76,6 +76,7 @@ struct CacheBin {
 }
 
 impl ThreadCache {
+    /// The bins that have a first block, or a count that is not zero.
     fn nonempty_bins(&self, layout: CacheLayout, malloc: &MallocLayout) -> Vec<CacheBin> {
         let counts = self.counts.chunks(layout.count_size as usize);
         let mut lengths = Vec::from_iter(counts.map(little_endian));

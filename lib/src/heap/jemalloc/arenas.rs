@@ -105,11 +105,12 @@ impl<'a> Arenas<'a> {
     pub(super) fn allocated_blocks(&self) -> Result<BlockIndex> {
         check_block_count(self.pools.values().map(|pool| pool.used.blocks).sum())?;
         let tasks = self.extents.par_chunks(EXTENTS_PER_TASK);
-        let runs = tasks.flat_map_iter(|extents| self.runs_of(extents));
+        let runs = tasks.flat_map_iter(|extents| self.block_runs_of(extents));
         Ok(BlockIndex::new(runs.collect()))
     }
 
-    fn runs_of(&self, extents: &[Extent<'_>]) -> Vec<BlockRun> {
+    /// Lists the allocated blocks of `extents`, which are in the order of their addresses.
+    fn block_runs_of(&self, extents: &[Extent<'_>]) -> Vec<BlockRun> {
         let offsets = extents.iter().filter_map(|extent| match &extent.contents {
             ExtentContents::Slab(slab) => Some(slab.region_size),
             ExtentContents::Single { start, .. } => Some(*start),

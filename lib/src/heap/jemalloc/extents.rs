@@ -98,7 +98,7 @@ impl<'a> Extent<'a> {
             _ if !layout.is_class(bits.size_class) => Some(ExtentContents::Unassigned),
             _ if size == 0 || memory.segment_at(end - 1).is_none() => None,
             ExtentState::Active if bits.is_slab => read_slab(memory, layout, record, &bits, size),
-            ExtentState::Active => read_single(layout, &bits, fields.address, size),
+            ExtentState::Active => read_single_block(layout, &bits, fields.address, size),
         };
         Some(Self {
             record,
@@ -160,6 +160,7 @@ impl<'a> Extent<'a> {
     }
 }
 
+/// Reads the extent of `size` bytes that has `record` as a slab of small blocks, if it can be one.
 fn read_slab<'a>(
     memory: &'a Memory,
     layout: &JemallocLayout,
@@ -186,7 +187,8 @@ fn read_slab<'a>(
     Some(ExtentContents::Slab(slab))
 }
 
-fn read_single<'a>(
+/// Reads the extent of `size` bytes as one block at `start`, if its size class allows that.
+fn read_single_block<'a>(
     layout: &JemallocLayout,
     bits: &ExtentBits,
     start: u64,

@@ -113,6 +113,7 @@ struct SharedRecords {
     pointers: Vec<u64>,
 }
 
+/// Adds the memory in which jemalloc keeps its own records to `findings`, as a pool.
 fn add_base_blocks(memory: &Memory, base_blocks: &[BaseBlock], findings: &mut Findings) {
     let mut pool = Pool::new("jemalloc's records");
     for block in base_blocks {

@@ -48,14 +48,16 @@ impl RadixTree {
         if !child.is_multiple_of(CACHE_LINE) {
             return None;
         }
-        Self::of_every_shape(memory).find_map(|tree| {
+        Self::candidate_layouts(memory).find_map(|tree| {
             let address = tree.first_mapped_address(memory, records, child, 1, 0)?;
-            let root = slot.checked_sub(tree.index(address, 0) * tree.word_size)?;
+            let root = slot.checked_sub(tree.slot_index(address, 0) * tree.word_size)?;
             Some(Self { root, ..tree })
         })
     }
 
-    fn of_every_shape(memory: &Memory) -> impl Iterator<Item = Self> {
+    /// A tree, with no root yet, for each page size and address width that a build of jemalloc can
+    /// have.
+    fn candidate_layouts(memory: &Memory) -> impl Iterator<Item = Self> {
         let shapes = match memory.width() {
             Width::Bits64 => SHAPES_64,
             Width::Bits32 => SHAPES_32,
@@ -134,7 +136,7 @@ impl RadixTree {
         }
         let mut pointer = self.root;
         for level in 0..self.height() {
-            let offset = self.index(address, level) * self.slot_size(level);
+            let offset = self.slot_index(address, level) * self.slot_size(level);
             pointer = memory.word(pointer.checked_add(offset)?)?;
         }
         Some(self.record_in(pointer))
@@ -145,6 +147,7 @@ impl RadixTree {
         entry % (1 << self.address_bits) / CACHE_LINE * CACHE_LINE
     }
 
+    /// The address of the first page of the extent whose record is at `record`.
     fn page_of_extent(&self, memory: &Memory, record: u64) -> Option<u64> {
         let address = memory.word(record + ADDRESS_OFFSET)?;
         Some(address >> self.page_shift << self.page_shift)
@@ -170,10 +173,13 @@ impl RadixTree {
             })
     }
 
+    /// The number of an address's bits that the tree looks at, which are those above the offset in a
+    /// page.
     fn key_bits(&self) -> u32 {
         self.address_bits - self.page_shift
     }
 
+    /// The number of levels, the leaves included.
     fn height(&self) -> u32 {
         if self.key_bits() <= MAX_BITS_OF_TWO_LEVELS {
             2
@@ -192,7 +198,8 @@ impl RadixTree {
         self.address_bits - (0..=level).map(|upper| self.bits(upper)).sum::<u32>()
     }
 
-    fn index(&self, address: u64, level: u32) -> u64 {
+    /// The position of the slot for `address` in a node of `level`.
+    fn slot_index(&self, address: u64, level: u32) -> u64 {
         (address >> self.shift(level)) % (1 << self.bits(level))
     }
 

@@ -80,6 +80,8 @@ impl<'a> JemallocWalk<'a> {
         }
     }
 
+    /// Records as damage that a cache of `size`-byte blocks holds `pointer` twice, or that this is no
+    /// such block.
     fn note_bad_cache_entry(&mut self, pointer: u64, size: u64, is_cached_twice: bool) {
         let message = if is_cached_twice {
             "it is in the threads' caches twice, so it was freed twice".to_owned()

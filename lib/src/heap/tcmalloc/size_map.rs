@@ -64,11 +64,13 @@ impl SizeMap {
     /// Reads the map whose table of sizes is at `address`.
     pub(super) fn read(memory: &Memory, address: u64) -> Option<Self> {
         TABLE_LENGTHS.into_iter().find_map(|length| {
-            Self::checked(memory.record(address, (address, length, memory.width()))?)
+            Self::from_tables(memory.record(address, (address, length, memory.width()))?)
         })
     }
 
-    fn checked(tables: ClassTables) -> Option<Self> {
+    /// Makes a map of the `tables` that were read, if their sizes and pages are ones that tcmalloc
+    /// would choose.
+    fn from_tables(tables: ClassTables) -> Option<Self> {
         let classes = 1 + tables
             .sizes
             .iter()

@@ -59,6 +59,7 @@ impl SpanRecord {
         self.flags & LOCATION_MASK == IN_USE
     }
 
+    /// Whether the span is free, and its pages have been given back to the system.
     pub(super) fn is_returned(&self) -> bool {
         self.flags & LOCATION_MASK == ON_RETURNED_FREELIST
     }

@@ -55,6 +55,8 @@ impl TcmallocWalk<'_> {
         broken
     }
 
+    /// Marks as free the objects in the batches that wait in the `central` cache for a thread to take
+    /// them.
     pub(super) fn follow_transfer_caches(&mut self, central: &CentralCache) {
         for class in self.sizes.classes() {
             for batch in central.lists[class].batches() {
@@ -73,6 +75,7 @@ impl TcmallocWalk<'_> {
         }
     }
 
+    /// Marks as free the objects on each list of one thread's `cache`.
     pub(super) fn follow_thread_cache(&mut self, cache: &ThreadCache) {
         for (class, list) in self.sizes.classes().zip(&cache.lists) {
             if self.may_be_pushing(list.head) {
@@ -127,7 +130,7 @@ impl TcmallocWalk<'_> {
                 "it is on the free lists twice, so it was freed twice".to_owned(),
             ),
             ListEnd::Missing => {
-                self.findings.has_unchecked_lists = true;
+                self.findings.is_partly_unchecked = true;
                 return false;
             }
         };

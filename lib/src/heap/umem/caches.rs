@@ -93,6 +93,7 @@ impl UmemWalk<'_> {
         true
     }
 
+    /// Whether `slab` names `cache`, and its buffers are aligned and in mapped memory.
     fn can_be_slab_of(&self, cache: &Cache, slab: &Slab) -> bool {
         let size = slab.buffers.saturating_mul(cache.chunk_size);
         slab.cache == cache.address
@@ -137,6 +138,8 @@ impl UmemWalk<'_> {
         }
     }
 
+    /// Follows the list of the free buffers in `slab`, and checks its length against the slab's
+    /// count.
     fn read_free_list(&mut self, walk: &mut CacheWalk<'_>, slab: &Slab) -> SlabFreeList {
         let cache = walk.cache;
         let mut is_free = vec![false; slab.buffers as usize];
@@ -153,7 +156,7 @@ impl UmemWalk<'_> {
         }
         let is_sound = link == 0 && slab.buffers - length == slab.used;
         if !is_sound && self.memory.is_missing(link) {
-            self.findings.has_unchecked_lists = true;
+            self.findings.is_partly_unchecked = true;
         } else if !is_sound {
             let message = format!(
                 "a free list of {} is broken here; was it written after free?",

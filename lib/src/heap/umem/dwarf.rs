@@ -70,6 +70,7 @@ impl DwarfStructures {
         Some(self.0.get(structure)?.size)
     }
 
+    /// The offset of `member` in the `structure` of that name.
     pub(super) fn offset(&self, structure: &str, member: &str) -> Option<u64> {
         self.0.get(structure)?.members.get(member).copied()
     }

@@ -77,6 +77,7 @@ pub(super) fn misplaced_field(structures: &DwarfStructures, width: Width) -> Opt
 }
 
 impl UmemLayout {
+    /// Takes the offsets of the fields from libumem's DWARF, if that has them all.
     pub(super) fn from_dwarf(structures: &DwarfStructures, width: Width) -> Option<Self> {
         let cache = |member| structures.offset("umem_cache", member);
         Some(Self {

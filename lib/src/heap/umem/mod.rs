@@ -73,7 +73,7 @@ fn detect(input: &WalkInput<'_>) -> Result<Option<Vec<RuntimeAddress>>> {
         }
         let path = process.files.path_at(candidate.0);
         if rings.is_empty() && path.is_some_and(|path| file_name(path).starts_with("libumem")) {
-            return Err(unknown_layout().with_hint(Hint::FindBinary));
+            return Err(unknown_layout_error().with_hint(Hint::FindBinary));
         }
     }
     Ok(None)
@@ -190,10 +190,13 @@ fn read_ring(
         .into_iter()
         .chain(UmemLayout::known(memory.width()))
         .find_map(|layout| CacheRing::read(memory, null_cache, layout))
-        .ok_or_else(|| unknown_layout().with_hint(structures.is_none().then_some(Hint::GiveDwarf)))
+        .ok_or_else(|| {
+            unknown_layout_error().with_hint(structures.is_none().then_some(Hint::GiveDwarf))
+        })
 }
 
-fn unknown_layout() -> Error {
+/// The error for a libumem whose structures fit no layout that is known.
+fn unknown_layout_error() -> Error {
     let cause = "libumem's caches are missing, damaged or laid out in an unknown way; \
                  another port can be read only with its DWARF";
     Error::new(ErrorKind::Unsupported, cause)

@@ -89,14 +89,17 @@ pub(super) struct Cache {
 }
 
 impl Cache {
+    /// Whether it records the stack of each allocation, as under `UMEM_DEBUG=audit`.
     pub(super) fn is_audited(&self) -> bool {
         self.flags & UMF_AUDIT != 0
     }
 
+    /// Whether it fills its free buffers with a pattern, which a write after free destroys.
     pub(super) fn has_free_pattern(&self) -> bool {
         self.flags & UMF_DEADBEEF != 0
     }
 
+    /// Whether each of its buffers is followed by a tag that says whether the buffer is free.
     pub(super) fn has_tags(&self) -> bool {
         self.flags & (UMF_DEADBEEF | UMF_REDZONE) != 0
     }

@@ -53,6 +53,7 @@ impl CacheRing {
     }
 }
 
+/// Reads the record of the cache at `address`, if it looks like one under `layout`.
 fn read_cache(memory: &Memory, address: u64, layout: &UmemLayout) -> Option<Cache> {
     let cache: Cache = memory.record(address, (address, layout))?;
     // A cache's list of slabs starts with an empty one that names the cache.

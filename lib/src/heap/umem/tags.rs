@@ -86,7 +86,7 @@ pub(super) fn verify(
     findings: &mut Findings,
 ) {
     let Some(tag) = memory.record(buffer.saturating_add(cache.tag_at), (memory.width(),)) else {
-        findings.has_unchecked_lists = true;
+        findings.is_partly_unchecked = true;
         return;
     };
     let Some(damage) = describe_damage(memory, cache, buffer, &tag, is_free) else {
@@ -99,6 +99,7 @@ pub(super) fn verify(
     findings.add_problem(RuntimeAddress(block), format!("{damage} ({})", cache.name));
 }
 
+/// Says what is wrong with the `tag`, the redzone or the free pattern of `buffer`, if anything is.
 fn describe_damage(
     memory: &Memory,
     cache: &Cache,

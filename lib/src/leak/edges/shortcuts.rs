@@ -71,6 +71,7 @@ impl Shortcuts {
     }
 }
 
+/// Whether a shortcut starts at the block with `id`.
 #[inline(always)]
 fn is_entry(id: usize) -> bool {
     id.is_multiple_of(SPACING)

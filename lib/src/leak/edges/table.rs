@@ -66,7 +66,7 @@ impl EdgeTable {
         let (starts, index) = (&shard.lists.starts, id % SHARD_BLOCKS);
         let edges = &shard.lists.edges[starts[index] as usize..starts[index + 1] as usize];
         if !shard.large_blocks.is_empty() && edges.is_empty() {
-            return shard.edges_if_large(id);
+            return shard.edges_of_large_block(id);
         }
         edges
     }
@@ -133,6 +133,7 @@ impl EdgeTable {
         }
     }
 
+    /// Starts to fetch the edges of all the blocks with `ids`.
     fn prefetch_all(&self, ids: &[u32]) {
         ids.iter()
             .for_each(|&id| self.prefetch_position(id as usize));
@@ -198,7 +199,8 @@ impl Shard {
         self.lists.edges.len() + in_large_blocks.sum::<usize>()
     }
 
-    fn edges_if_large(&self, id: usize) -> &[Edge] {
+    /// The edges of the block with `id`, if that is one of the large blocks, and otherwise none.
+    fn edges_of_large_block(&self, id: usize) -> &[Edge] {
         match self.large_blocks.binary_search_by_key(&id, |&(id, _)| id) {
             Ok(position) => &self.large_blocks[position].1,
             Err(_) => &[],

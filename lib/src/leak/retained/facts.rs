@@ -200,6 +200,7 @@ impl<'a> BlockFacts<'a> {
         prefetch(&self.records[id]);
     }
 
+    /// What tells the block with `id` from blocks of other kinds.
     #[inline]
     pub(super) fn fingerprint(&self, id: usize) -> Fingerprint {
         let number = self.records[id].fingerprint.load(Relaxed);

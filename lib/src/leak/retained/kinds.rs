@@ -8,9 +8,9 @@ use indexmap::IndexSet;
 use super::facts::{BlockFacts, Fingerprint};
 use super::tree::{NameId, RowKey, RowTree};
 use crate::leak::fields::{FieldFinder, ObjectType};
+use crate::leak::marked_heap::MarkedHeap;
 use crate::leak::names::BlockNamer;
 use crate::leak::roots::VariablePlace;
-use crate::leak::scan::Scan;
 
 /// The fields at larger offsets are the elements of arrays, which are too many to remember.
 const MAX_REMEMBERED_OFFSET: u64 = 4096;
@@ -36,7 +36,7 @@ struct SignatureKind {
 }
 
 pub(super) struct KindFinder<'a> {
-    scan: &'a Scan<'a>,
+    marked: &'a MarkedHeap<'a>,
     namer: BlockNamer<'a>,
     finder: FieldFinder<'a>,
     types: IndexSet<ObjectType>,
@@ -48,10 +48,10 @@ pub(super) struct KindFinder<'a> {
 }
 
 impl<'a> KindFinder<'a> {
-    pub(super) fn new(scan: &'a Scan<'a>, finder: FieldFinder<'a>) -> Self {
+    pub(super) fn new(marked: &'a MarkedHeap<'a>, finder: FieldFinder<'a>) -> Self {
         Self {
-            scan,
-            namer: BlockNamer::new(&scan.graph, &scan.heap.modules),
+            marked,
+            namer: BlockNamer::new(&marked.graph, &marked.heap.modules),
             finder,
             types: IndexSet::new(),
             type_names: Vec::new(),
@@ -66,7 +66,7 @@ impl<'a> KindFinder<'a> {
         rows: &mut RowTree,
     ) -> Option<TypeNumber> {
         let of_type = self.finder.type_of_variable(place)?;
-        self.number_of(of_type, rows)
+        self.number_of_type(of_type, rows)
     }
 
     /// The field that is `offset` bytes into an object of the type `holder`.
@@ -87,7 +87,9 @@ impl<'a> KindFinder<'a> {
                 NumberedField {
                     array_size: field.array_size,
                     name: (!name.is_empty()).then(|| rows.name_id(&name)),
-                    target: field.target.and_then(|target| self.number_of(target, rows)),
+                    target: field
+                        .target
+                        .and_then(|target| self.number_of_type(target, rows)),
                 }
             });
         if offset < MAX_REMEMBERED_OFFSET {
@@ -140,14 +142,16 @@ impl<'a> KindFinder<'a> {
         };
         let class = self
             .finder
-            .type_of_block(self.scan.graph.blocks.with_id(id), None);
-        let class = class.and_then(|class| self.number_of(class, rows));
+            .type_of_block(self.marked.graph.blocks.with_id(id), None);
+        let class = class.and_then(|class| self.number_of_type(class, rows));
         self.signatures
             .insert(position, SignatureKind { key, class });
         SignatureKind { key, class }
     }
 
-    fn number_of(&mut self, of_type: ObjectType, rows: &mut RowTree) -> Option<TypeNumber> {
+    /// The number that stands for `of_type`. A type that is new gets the next, and its name is looked
+    /// up.
+    fn number_of_type(&mut self, of_type: ObjectType, rows: &mut RowTree) -> Option<TypeNumber> {
         let (position, is_new) = self.types.insert_full(of_type);
         if is_new {
             let name = self.finder.name(of_type);

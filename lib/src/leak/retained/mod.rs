@@ -29,30 +29,27 @@ use search::SearchTree;
 pub use tree::{Retained, RetainedRow};
 
 use super::fields::FieldFinder;
-use super::scan::Scan;
+use super::marked_heap::MarkedHeap;
 
-impl Scan<'_> {
-    /// Finds what each [owner](Self::owners) keeps alive, down through the blocks below it. This
-    /// takes a few times as long as the scan.
-    pub fn retained(&self) -> Retained {
-        let (graph, roots) = (&self.graph, &self.roots);
-        let mut fields = FieldFinder::new(graph, &self.heap.modules);
-        let mut nodes = NodeGraph::new(&self.edges, roots);
-        nodes.add_fields(graph, roots, &mut fields);
-        let (search, other_edges) = SearchTree::new(&nodes);
-        // Dominators keep only one thread busy, so the others read the heap meanwhile.
-        let find_dominators = || {
-            let dominators = immediate_dominators(&search, other_edges);
-            let shows_offset = ranks_that_show_offsets(graph.blocks, &nodes, &search, &dominators);
-            DominatorTree {
-                search: &search,
-                dominators,
-                shows_offset,
-            }
-        };
-        let (tree, facts) = rayon::join(find_dominators, || {
-            BlockFacts::read(graph, roots, &nodes, &search)
-        });
-        rows::group_blocks(self, &nodes, &tree, facts, fields).finish(self)
-    }
+/// Finds what each owner keeps alive, down through the blocks below it.
+pub(super) fn find_retained(marked: &MarkedHeap<'_>) -> Retained {
+    let (graph, roots) = (&marked.graph, &marked.roots);
+    let mut fields = FieldFinder::new(graph, &marked.heap.modules);
+    let mut nodes = NodeGraph::new(&marked.edges, roots);
+    nodes.add_fields(graph, roots, &mut fields);
+    let (search, other_edges) = SearchTree::new(&nodes);
+    // Dominators keep only one thread busy, so the others read the heap meanwhile.
+    let find_dominators = || {
+        let dominators = immediate_dominators(&search, other_edges);
+        let shows_offset = ranks_that_show_offsets(graph.blocks, &nodes, &search, &dominators);
+        DominatorTree {
+            search: &search,
+            dominators,
+            shows_offset,
+        }
+    };
+    let (tree, facts) = rayon::join(find_dominators, || {
+        BlockFacts::read(graph, roots, &nodes, &search)
+    });
+    rows::group_blocks(marked, &nodes, &tree, facts, fields).finish(marked)
 }

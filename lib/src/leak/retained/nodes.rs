@@ -75,15 +75,18 @@ impl<'a> NodeGraph<'a> {
         self.top() + self.non_block_edges.len()
     }
 
+    /// The number of the node that leads to every root. All lower numbers are those of blocks.
     #[inline(always)]
     pub(super) fn top(&self) -> usize {
         self.edges.block_count()
     }
 
+    /// The number of the node for the named root at `position`.
     pub(super) fn node_of_root(&self, position: usize) -> usize {
         self.top() + 1 + position
     }
 
+    /// Says what the node with `number` stands for.
     #[inline(always)]
     pub(super) fn node(&self, number: usize) -> Node<'_> {
         match number.checked_sub(self.top()) {

@@ -13,8 +13,8 @@ use super::tree::{RowId, RowKey, RowTree, TOP_ROW};
 use crate::heap::blocks::BlockSet;
 use crate::leak::fields::FieldFinder;
 use crate::leak::mark::Thresholds;
+use crate::leak::marked_heap::MarkedHeap;
 use crate::leak::ownership::SetLimits;
-use crate::leak::scan::Scan;
 
 /// The number of ranks whose blocks' facts are prefetched together.
 const RANKS_PER_BATCH: usize = 256;
@@ -30,20 +30,20 @@ pub(super) struct DominatorTree<'a> {
 
 /// Puts every block of the dominator `tree` in a row.
 pub(super) fn group_blocks<'a>(
-    scan: &'a Scan<'a>,
+    marked: &'a MarkedHeap<'a>,
     nodes: &NodeGraph<'_>,
     tree: &DominatorTree<'_>,
     facts: BlockFacts<'a>,
     finder: FieldFinder<'a>,
 ) -> RowTree {
     let mut rows = RowTree::new();
-    let row_of_rank = rows_of_shared_blocks(scan, nodes, tree, &mut rows);
+    let row_of_rank = rows_of_shared_blocks(marked, nodes, tree, &mut rows);
     let mut chooser = RowChooser {
-        scan,
+        marked,
         nodes,
         tree,
         facts,
-        kinds: KindFinder::new(scan, finder),
+        kinds: KindFinder::new(marked, finder),
         rows,
         row_of_rank,
         type_of_rank: vec![None; tree.search.nodes.len()],
@@ -60,7 +60,7 @@ pub(super) fn group_blocks<'a>(
 /// Returns a row for each rank: that of its owner for a block that no one root dominates, and
 /// [`TOP_ROW`] for any other node.
 fn rows_of_shared_blocks(
-    scan: &Scan<'_>,
+    marked: &MarkedHeap<'_>,
     nodes: &NodeGraph<'_>,
     tree: &DominatorTree<'_>,
     rows: &mut RowTree,
@@ -69,9 +69,9 @@ fn rows_of_shared_blocks(
     let ownership = LazyCell::new(|| {
         let thresholds = Thresholds::for_heap(nodes.edges.block_count());
         let limits = SetLimits::for_heap(nodes.edges);
-        scan.roots.ownership(nodes.edges, thresholds, limits)
+        marked.roots.ownership(nodes.edges, thresholds, limits)
     });
-    let owners = scan.owners().iter().enumerate();
+    let owners = marked.owners.iter().enumerate();
     let owner_positions =
         HashMap::from_iter(owners.map(|(position, owner)| (&owner.set, position)));
     let mut row_of_set = HashMap::default();
@@ -95,7 +95,7 @@ fn rows_of_shared_blocks(
 }
 
 struct RowChooser<'a, 'g> {
-    scan: &'a Scan<'a>,
+    marked: &'a MarkedHeap<'a>,
     nodes: &'g NodeGraph<'g>,
     tree: &'g DominatorTree<'g>,
     facts: BlockFacts<'a>,
@@ -115,7 +115,7 @@ impl RowChooser<'_, '_> {
             .map(|&node| node as usize)
             .filter(|&node| node < self.nodes.top());
         ids.clone().for_each(|id| self.facts.prefetch(id));
-        ids.for_each(|id| self.scan.graph.blocks.prefetch_size(id));
+        ids.for_each(|id| self.marked.graph.blocks.prefetch_size(id));
     }
 
     /// Finds the row and the type of the node with `rank`. Those of the lower ranks are known.
@@ -124,10 +124,10 @@ impl RowChooser<'_, '_> {
         match self.nodes.node(self.tree.search.nodes[rank] as usize) {
             Node::Top => {}
             Node::Root(position) => {
-                let root = &self.scan.roots.named[position];
+                let root = &self.marked.roots.named[position];
                 let key = RowKey::Named(self.rows.name_id(&root.name));
                 self.row_of_rank[rank] = self.rows.child(TOP_ROW, key);
-                if let Some(place) = self.scan.roots.variable_of(root) {
+                if let Some(place) = self.marked.roots.variable_of(root) {
                     self.type_of_rank[rank] = self.kinds.type_of_variable(place, &mut self.rows);
                 }
             }
@@ -141,6 +141,7 @@ impl RowChooser<'_, '_> {
         }
     }
 
+    /// Finds the row for the block with `id`, whose node has `rank`, and counts the block there.
     #[inline]
     fn add_block(&mut self, rank: usize, id: usize) {
         let offset = self.facts.offset_in_holder(id);
@@ -181,8 +182,10 @@ impl RowChooser<'_, '_> {
         };
         self.row_of_rank[rank] = row;
         // Suppressed blocks count for no row. If there are none, the verdict need not be looked up.
-        if self.scan.suppressed().blocks == 0 || self.scan.classification.may_be_in_use(id) {
-            self.rows.add_block(row, self.scan.graph.blocks.size_of(id));
+        if self.marked.totals.suppressed.blocks == 0 || self.marked.classification.may_be_in_use(id)
+        {
+            self.rows
+                .add_block(row, self.marked.graph.blocks.size_of(id));
         }
     }
 
@@ -192,7 +195,7 @@ impl RowChooser<'_, '_> {
             .nodes
             .node(self.tree.search.holder_of(rank, self.nodes))
         {
-            Node::Block(holder) if size > 0 => self.scan.graph.blocks.size_of(holder) >= size,
+            Node::Block(holder) if size > 0 => self.marked.graph.blocks.size_of(holder) >= size,
             _ => size == 0,
         }
     }
@@ -215,7 +218,7 @@ impl RowChooser<'_, '_> {
         {
             return false;
         }
-        let blocks = self.scan.graph.blocks;
+        let blocks = self.marked.graph.blocks;
         let fingerprint = self.facts.fingerprint(id);
         let is_blank = fingerprint == Fingerprint::Pointers(0);
         let has_same_fingerprint = !is_blank && fingerprint == self.facts.fingerprint(above);
@@ -249,6 +252,6 @@ impl RowChooser<'_, '_> {
 
     /// Whether the named root at `position` has room for only one pointer.
     fn is_one_pointer(&self, position: usize) -> bool {
-        self.scan.roots.named[position].size <= self.scan.graph.memory.word_size()
+        self.marked.roots.named[position].size <= self.marked.graph.memory.word_size()
     }
 }

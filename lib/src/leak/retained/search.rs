@@ -67,7 +67,7 @@ impl SearchTree {
     pub(super) fn new(graph: &NodeGraph<'_>) -> (Self, Vec<RankedEdge>) {
         let all_nodes = (0..graph.len()).into_par_iter();
         let records = all_nodes.map(|node| NodeRecord::new(graph.edges_from(node)));
-        let mut search = Search {
+        let mut search = DepthFirstSearch {
             graph,
             records: records.collect(),
             seen: BlockSet::new(graph.len()),
@@ -96,7 +96,7 @@ impl SearchTree {
     }
 }
 
-struct Search<'a> {
+struct DepthFirstSearch<'a> {
     graph: &'a NodeGraph<'a>,
     records: Vec<NodeRecord>,
     seen: BlockSet,
@@ -106,7 +106,8 @@ struct Search<'a> {
     other_edges: Vec<RankedEdge>,
 }
 
-impl Search<'_> {
+impl DepthFirstSearch<'_> {
+    /// Goes along every edge that the top leads to, and ranks each node when it first comes to it.
     fn run(&mut self) {
         self.push_edge(TOP_RANK, self.graph.top() as u32);
         while let Some(edge) = self.stack.pop() {
@@ -155,6 +156,8 @@ impl Search<'_> {
         }
     }
 
+    /// Queues the edge from the rank `source` to the node `target`, or sets it aside if that node has
+    /// a rank.
     #[inline(always)]
     fn push_edge(&mut self, source: u32, target: u32) {
         let edge = RankedEdge { source, target };

@@ -8,9 +8,9 @@ use indexmap::IndexSet;
 use serde::Serialize;
 
 use crate::heap::Tally;
+use crate::leak::marked_heap::MarkedHeap;
 use crate::leak::names::{BlockNamer, size_group_name};
 use crate::leak::owners::Owner;
-use crate::leak::scan::Scan;
 use crate::profile::{Builder, FrameId, LabelsId, Profile};
 use crate::text::grouped;
 
@@ -26,7 +26,7 @@ const DEPTH_PAST_MAX_ROWS: usize = 5;
 #[serde(transparent)]
 #[non_exhaustive]
 pub struct Retained {
-    /// A row for each [owner](Scan::owners), the largest first.
+    /// A row for each [owner](crate::leak::Scan::owners), the largest first.
     pub tops: Vec<RetainedRow>,
     /// A profile with a sample for each row's own blocks, whose stack is the path to the row.
     #[serde(skip)]
@@ -98,6 +98,7 @@ impl RowTree {
         }
     }
 
+    /// The number that stands for `name` in the keys of rows.
     pub(super) fn name_id(&mut self, name: &str) -> NameId {
         self.names.insert_full(name.into()).0 as NameId
     }
@@ -114,6 +115,8 @@ impl RowTree {
         }
     }
 
+    /// Makes the row with `key` below `parent`, or picks one that exists if the type is above or the
+    /// tree is full.
     fn add_child(&mut self, parent: RowId, key: RowKey) -> RowId {
         let depth = self.rows[parent as usize].depth + 1;
         let is_full = self.rows.len() >= MAX_ROWS && depth > DEPTH_PAST_MAX_ROWS;
@@ -155,11 +158,11 @@ impl RowTree {
         row.largest = row.largest.max(size);
     }
 
-    /// Adds up the rows of `scan`, and names them.
-    pub(super) fn finish(self, scan: &Scan<'_>) -> Retained {
-        let mut tops = self.finish_children(TOP_ROW, scan.owners());
+    /// Adds up the rows, and names them.
+    pub(super) fn finish(self, marked: &MarkedHeap<'_>) -> Retained {
+        let mut tops = self.finish_children(TOP_ROW, &marked.owners);
         // An owner with no root is not in the dominator tree, so it has no row yet.
-        let without_root = scan.owners().iter().filter(|owner| owner.roots.is_empty());
+        let without_root = marked.owners.iter().filter(|owner| owner.roots.is_empty());
         tops.extend(without_root.map(|owner| RetainedRow {
             name: owner.name(),
             tally: owner.tally,
@@ -167,13 +170,13 @@ impl RowTree {
         }));
         tops.sort_by_key(|row| Reverse(row.tally.bytes));
 
-        let mut namer = BlockNamer::new(&scan.graph, &scan.heap.modules);
+        let mut namer = BlockNamer::new(&marked.graph, &marked.heap.modules);
         for top in &tops {
             add_samples(&mut namer.builder, top, &[]);
         }
         Retained {
             tops,
-            profile: scan.finish_profile(namer),
+            profile: marked.finish_profile(namer),
         }
     }
 
@@ -223,6 +226,7 @@ impl GrowingRow {
         }
     }
 
+    /// Names a row of blocks that have no type, as in `blocks of 24 to 56 bytes`.
     fn name_by_sizes(&self) -> String {
         let (smallest, largest) = (grouped(self.smallest), grouped(self.largest));
         match self.own.blocks {
@@ -235,7 +239,7 @@ impl GrowingRow {
 
 impl RetainedRow {
     /// The blocks that count for this row, and for none below it.
-    pub fn own(&self) -> Tally {
+    pub(crate) fn own(&self) -> Tally {
         let below: Tally = self.children.iter().map(|child| child.tally).sum();
         Tally {
             blocks: self.tally.blocks - below.blocks,

@@ -7,14 +7,20 @@ use std::path::Path;
 use super::procfs::ProcFolder;
 use crate::files::Input;
 use crate::format::maps::Mapping;
-use crate::process::state::Process;
+use crate::process::files::MappedFiles;
 
 /// Opens each binary whose path leads to another file here, or to none. This is done at once, as
 /// the process may end before a name is needed.
-pub(super) fn open_unreachable(folder: &ProcFolder, process: &Process) -> HashMap<String, Input> {
-    let executable = process.executable().map(|mapping| &mapping.path);
+pub(super) fn open_unreachable(
+    folder: &ProcFolder,
+    files: &MappedFiles,
+    entry_point: Option<u64>,
+) -> HashMap<String, Input> {
+    let executable = entry_point
+        .and_then(|address| files.mapping_at(address))
+        .map(|mapping| &mapping.path);
     let (mut seen, mut opened) = (HashSet::new(), HashMap::new());
-    for mapping in process.files.binary_mappings() {
+    for mapping in files.binary_mappings() {
         if seen.insert(&mapping.path)
             && let Some(input) =
                 open_if_unreachable(folder, mapping, Some(&mapping.path) == executable)
@@ -25,6 +31,7 @@ pub(super) fn open_unreachable(folder: &ProcFolder, process: &Process) -> HashMa
     opened
 }
 
+/// Opens the file of `mapping` through `/proc`, unless its path here leads to that same file.
 fn open_if_unreachable(
     folder: &ProcFolder,
     mapping: &Mapping,

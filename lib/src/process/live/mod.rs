@@ -17,8 +17,9 @@ use procfs::ProcFolder;
 use spool::Spool;
 use stop::StoppedThreads;
 
+use super::files::MappedFiles;
 use super::ranges::Ranges;
-use super::state::Process;
+use super::snapshot::Snapshot;
 use crate::diagnostic::LeakWarning;
 use crate::format::elf_core::{self, CoreWriter, Machine, Notes, Thread};
 use crate::format::maps::Mapping;
@@ -26,10 +27,9 @@ use crate::{Error, Result, Warning};
 
 /// The size of a 64-bit ELF header, which is more than that of a 32-bit one.
 const ELF_HEADER_SIZE: u64 = 64;
-/// How many of the files a warning names.
 
 /// Copies the written pages and the registers of process `pid`, which is stopped only meanwhile.
-pub(super) fn snapshot(pid: u32) -> Result<Process> {
+pub(super) fn take_snapshot(pid: u32) -> Result<Snapshot> {
     if pid == std::process::id() {
         return Err(Error::usage(
             "a process cannot stop itself; scan it from another",
@@ -57,18 +57,21 @@ pub(super) fn snapshot(pid: u32) -> Result<Process> {
     notes.is_incomplete = copy.threads.iter().any(Option::is_none);
     notes.threads = copy.threads.into_iter().flatten().collect();
     let mappings = copy.plan.mappings.iter().map(|pages| pages.mapping.clone());
-    notes.files = mappings.filter(Mapping::is_file).collect();
-    writer.add_files(&notes.files);
+    let file_mappings = Vec::from_iter(mappings.filter(Mapping::is_file));
+    writer.add_files(&file_mappings);
     let memory = spool.into_memory(machine, &copy.plan, &copy.unreadable)?;
-    let mut process = Process::new(format!("process {pid}"), memory, notes);
-    process.pause = Some(copy.pause);
-    process.core_writer = Some(writer);
-    process.unreachable_binaries = binaries::open_unreachable(&folder, &process);
-    process
-        .warnings
-        .extend(unreadable_memory_warning(&copy.unreadable));
-    process.warnings.extend(skipped_files_warning(&copy.plan));
-    Ok(process)
+    let files = MappedFiles::new(file_mappings, &memory);
+    let mut warnings = Vec::from_iter(unreadable_memory_warning(&copy.unreadable));
+    warnings.extend(skipped_files_warning(&copy.plan));
+    Ok(Snapshot {
+        unreachable_binaries: binaries::open_unreachable(&folder, &files, notes.entry_point),
+        memory,
+        files,
+        notes,
+        pause: copy.pause,
+        core_writer: writer,
+        warnings,
+    })
 }
 
 /// What was learnt while the process was stopped.
@@ -81,6 +84,7 @@ struct StoppedState {
     pause: Duration,
 }
 
+/// Stops the process, copies its pages to `spool` and its registers to `writer`, and lets it go on.
 fn stop_and_copy(
     folder: &ProcFolder,
     machine: Machine,
@@ -117,6 +121,6 @@ fn skipped_files_warning(plan: &PagePlan) -> Option<Warning> {
     if plan.partly_read_files.is_empty() {
         return None;
     }
-    let paths = plan.partly_read_files.iter().cloned().collect();
+    let paths = plan.partly_read_files.clone();
     Some(Warning::new(LeakWarning::PartlyReadFiles(paths)))
 }

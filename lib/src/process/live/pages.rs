@@ -122,6 +122,7 @@ enum Backing {
 }
 
 impl Backing {
+    /// Finds out what is behind a shared `mapping`: a device, memory, or a file on a disk.
     fn of(folder: &ProcFolder, mapping: &Mapping) -> Self {
         if mapping.path.starts_with("anon_inode:") || mapping.path.starts_with("socket:") {
             return Self::Device;
@@ -143,6 +144,7 @@ impl Backing {
     }
 }
 
+/// Whether the path of `mapping` leads to something that is no regular file.
 fn is_device_path(folder: &ProcFolder, mapping: &Mapping) -> bool {
     let metadata = folder.path_under_root(mapping).metadata();
     !is_shared_memory(mapping) && metadata.is_ok_and(|metadata| !metadata.is_file())

@@ -14,6 +14,7 @@ pub(super) struct ProcFolder {
 }
 
 impl ProcFolder {
+    /// The folder of process `pid`, by way of one of its threads that has not ended.
     pub(super) fn find(pid: u32) -> Result<Self> {
         let mut folder = Self {
             pid,
@@ -78,6 +79,7 @@ impl ProcFolder {
             .is_none_or(|state| state.starts_with(['Z', 'X']))
     }
 
+    /// The value of one line in a thread's `status`, such as `State`.
     fn status_field(&self, thread: u32, field: &str) -> Option<String> {
         let status = fs::read(format!("/proc/{}/task/{thread}/status", self.pid)).ok()?;
         let status = String::from_utf8_lossy(&status);

@@ -59,7 +59,7 @@ impl Spool {
             file = tempfile::tempfile_in("/var/tmp").or(file);
         }
         Ok(Self {
-            file: file.map_err(no_room)?,
+            file: file.map_err(spool_error)?,
             // The first page stays empty, so that nothing takes the file for a compressed one.
             length: page_size(),
             slots: BTreeMap::new(),
@@ -96,7 +96,7 @@ impl Spool {
         plan: &PagePlan,
         unreadable: &Ranges,
     ) -> Result<Memory> {
-        self.file.set_len(self.length).map_err(no_room)?;
+        self.file.set_len(self.length).map_err(spool_error)?;
         let input = Input::open(format!("/proc/self/fd/{}", self.file.as_raw_fd()))?;
         let segments = Vec::from_iter(plan.mappings.iter().map(segment_of));
         let present = segments.iter().map(CoreSegment::range).collect();
@@ -164,7 +164,9 @@ impl Spool {
             {
                 let buffer = &mut buffer[..(addresses.end - addresses.start) as usize];
                 failed.extend(read(addresses.start, buffer)?);
-                self.file.write_all_at(buffer, *position).map_err(no_room)?;
+                self.file
+                    .write_all_at(buffer, *position)
+                    .map_err(spool_error)?;
             }
             Ok(failed)
         });
@@ -229,7 +231,8 @@ fn read_pages(
     Ok(unreadable)
 }
 
-fn no_room(error: io::Error) -> Error {
+/// The error for a failure to make or to fill the temporary file.
+fn spool_error(error: io::Error) -> Error {
     Error::io(
         "copy its memory to a temporary file (TMPDIR chooses the folder)",
         error,

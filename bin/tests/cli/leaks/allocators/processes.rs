@@ -5,7 +5,7 @@ use serde_json::Value;
 use super::{assert_finds_the_lost, share_found};
 use crate::harness::{Scratch, repository, warning_codes};
 use crate::leaks::fresh::{JEMALLOC, Running, built, tool};
-use crate::leaks::{assert_no_false_leak, rows, scan};
+use crate::leaks::{assert_exact, rows, scan};
 
 const TCMALLOC: &str = "LD_PRELOAD=libtcmalloc_minimal.so.4";
 /// The allocators count a few small blocks of their own in another way than we do.
@@ -166,11 +166,13 @@ fn every_kind_of_root_and_pointer_keeps_its_block_alive() {
     let scratch = built("g++");
     for settings in [JEMALLOC, TCMALLOC] {
         let cases = "threads alternate-stack coroutine ended-thread";
-        let running = Running::start(&scratch, &format!("{settings} ./planted wait {cases}"));
+        // The number of arenas decides which blocks are neighbours, and otherwise varies with the machine.
+        let command = format!("{settings} MALLOC_CONF=narenas:8 ./planted wait {cases}");
+        let running = Running::start(&scratch, &command);
+        running.wait_until_asleep();
         let answer = running.scan(&scratch);
-        assert_no_false_leak(&answer, &running.printed);
-        // Of the 17 and more that are planted, a stale word may hide a few.
-        assert!(answer["summary"]["definite"]["blocks"].as_u64().unwrap() >= 14);
+        assert_exact(&answer, &running.printed);
+        assert_eq!(warning_codes(&answer), [""; 0]);
     }
 }
 

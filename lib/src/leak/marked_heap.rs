@@ -1,0 +1,149 @@
+//! The steps of a scan, and what they leave for the questions about it.
+
+use std::path::PathBuf;
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+
+use rayon::prelude::*;
+
+use super::classify::{Classification, Classifier};
+use super::coverage::{Coverage, RootSurvey};
+use super::edges::EdgeTable;
+use super::graph::HeapGraph;
+use super::mark::Thresholds;
+use super::names::BlockNamer;
+use super::owners::{Owner, list_owners};
+use super::ownership::SetLimits;
+use super::root_edges::RootEdges;
+use super::roots;
+use super::suppressions::Suppressions;
+use super::verdict::Verdict;
+use crate::Warning;
+use crate::heap::blocks::BlockRun;
+use crate::heap::{Heap, Tally};
+use crate::process::thread_stacks;
+use crate::profile::Profile;
+
+/// A heap whose pointers have been read, and whose blocks each have a verdict and an owner.
+pub(super) struct MarkedHeap<'a> {
+    pub heap: &'a Heap<'a>,
+    pub graph: HeapGraph<'a>,
+    pub edges: EdgeTable,
+    pub roots: RootEdges,
+    pub classification: Classification,
+    pub totals: VerdictTotals,
+    /// The one with the most bytes is first.
+    pub owners: Vec<Owner>,
+    pub coverage: Coverage,
+    pub warnings: Vec<Warning>,
+    /// The paths of the suppression files, which an output must not replace.
+    suppression_files: Vec<PathBuf>,
+}
+
+impl<'a> MarkedHeap<'a> {
+    /// Chooses the roots, reads every pointer, and marks the blocks that those lead to. `progress` is
+    /// told the share of the blocks' bytes that has been read.
+    pub(super) fn new(
+        heap: &'a Heap<'a>,
+        suppressions: &Suppressions,
+        progress: impl Fn(f64) + Sync,
+    ) -> Self {
+        let graph = HeapGraph::new(heap.process, heap.walker, &heap.findings);
+        let live_bytes = heap.findings.used().bytes;
+        let stacks = thread_stacks(heap.process);
+        let survey = RootSurvey::new(&graph, &stacks, live_bytes);
+        let roots = roots::divide_and_name(&graph, &heap.modules, &stacks, &survey.root_memory);
+
+        let read_bytes = AtomicU64::new(0);
+        let edges = EdgeTable::read(&graph, |bytes| {
+            let done = read_bytes.fetch_add(bytes, Relaxed) + bytes;
+            progress((done as f64 / live_bytes.max(1) as f64).min(1.0));
+        });
+        let mut roots = RootEdges::read(&graph, roots);
+
+        let thresholds = Thresholds::for_heap(graph.blocks.len());
+        let classifier = Classifier {
+            graph: &graph,
+            edges: &edges,
+            thresholds,
+        };
+        let (mut classification, mut ownership) = rayon::join(
+            || {
+                classifier.mark_from_roots(
+                    &roots.edges_of_parts,
+                    &survey.generated_code,
+                    survey.is_uncertain,
+                )
+            },
+            || roots.ownership(&edges, thresholds, SetLimits::for_heap(&edges)),
+        );
+        ownership.add_root(roots.add_generated_code(&classification.code_pointers));
+        let unused_suppressions =
+            suppressions.suppress_matches(&classifier, &heap.modules, &mut classification);
+        classifier.find_indirect(&mut classification);
+        let owners = list_owners(&ownership, &roots.named, graph.blocks, &classification);
+
+        let mut warnings = heap.warnings().to_vec();
+        for warning in survey.warnings.into_iter().chain(unused_suppressions) {
+            warnings.push(warning.about(heap.process.name()));
+        }
+        warnings.extend_from_slice(suppressions.warnings());
+        Self {
+            totals: VerdictTotals::of_heap(&graph, &classification),
+            owners,
+            coverage: survey.coverage,
+            suppression_files: suppressions.paths().to_vec(),
+            warnings,
+            heap,
+            graph,
+            edges,
+            roots,
+            classification,
+        }
+    }
+
+    /// The profile that `namer` has gathered, with the scan's warnings and the files that it read.
+    pub(super) fn finish_profile(&self, mut namer: BlockNamer<'_>) -> Profile {
+        let builder = &mut namer.builder;
+        builder.warnings.extend(self.warnings.iter().cloned());
+        builder.inputs.push(self.graph.process.name().into());
+        builder.inputs.extend_from_slice(&self.suppression_files);
+        namer.into_profile()
+    }
+}
+
+/// The number and the size of the blocks that have each verdict.
+#[derive(Default)]
+pub(super) struct VerdictTotals {
+    /// The tallies are in the order of [`Verdict::ALL`].
+    pub by_verdict: [Tally; Verdict::ALL.len()],
+    pub suppressed: Tally,
+}
+
+impl VerdictTotals {
+    /// Counts every block under its verdict, on the threads of the current rayon pool.
+    fn of_heap(graph: &HeapGraph<'_>, classification: &Classification) -> Self {
+        let runs = graph.blocks.runs().par_iter();
+        runs.map(|run| Self::of_run(run, classification))
+            .reduce(Self::default, Self::plus)
+    }
+
+    fn of_run(run: &BlockRun, classification: &Classification) -> Self {
+        let mut totals = Self::default();
+        for id in run.ids() {
+            let block = Tally::one(run.size_of(id));
+            match classification.verdict(id) {
+                Some(verdict) => totals.by_verdict[verdict as usize] += block,
+                None => totals.suppressed += block,
+            }
+        }
+        totals
+    }
+
+    fn plus(mut self, other: Self) -> Self {
+        for (sum, tally) in self.by_verdict.iter_mut().zip(other.by_verdict) {
+            *sum += tally;
+        }
+        self.suppressed += other.suppressed;
+        self
+    }
+}

@@ -1,0 +1,11 @@
+//! Stands for `live` on the systems that cannot take a snapshot of a running process.
+
+use super::snapshot::Snapshot;
+use crate::{Error, ErrorKind, Result};
+
+pub(super) fn take_snapshot(_pid: u32) -> Result<Snapshot> {
+    Err(Error::new(
+        ErrorKind::Unsupported,
+        "a running process can be scanned only on Linux; a Linux core file can be scanned anywhere",
+    ))
+}
