@@ -37,7 +37,8 @@ fn the_linux_archive_gives_the_same_results_on_glibc_2_17() {
         same --dll mydll.dll -o -
         same report --dll mydll.dll --lines --graph
         same leaks cores/jemalloc.core.zst --sysroot cores --list
-        test -s man/gmonfix.1"#;
+        test -s man/gmonfix.1
+        test -s CHANGELOG.md"#;
     scratch.shell(&(on_the_oldest_glibc() + script)).ok();
 }
 

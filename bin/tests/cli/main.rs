@@ -12,6 +12,7 @@ mod examples;
 mod gmon;
 mod harness;
 mod heap;
+mod json_fields;
 mod leaks;
 mod logs;
 mod manual;
@@ -20,5 +21,4 @@ mod page;
 mod printed_names;
 #[cfg(target_os = "linux")]
 mod recorder;
-mod released;
 mod windows;

@@ -4,7 +4,6 @@ use std::fs::File;
 use std::io::{self, BufWriter, Write};
 use std::path::{Path, PathBuf};
 
-use super::input::Input;
 use super::links::{Destination, is_standard_stream};
 use super::replacement::{Readers, replace};
 use crate::{Error, ErrorKind, Hint, Result};
@@ -46,13 +45,6 @@ impl Output {
             }
         }
         Ok(self)
-    }
-
-    /// Returns this output unchanged.
-    #[deprecated(note = "it has no effect; leave the call out")]
-    #[must_use]
-    pub fn repeating(self, _input: &Input) -> Self {
-        self
     }
 
     /// Writes all that `contents` produces or, if anything fails, leaves an earlier file as it was.
