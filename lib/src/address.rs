@@ -60,6 +60,54 @@ address! {
     StaticAddress
 }
 
+/// What an address in a stack points at.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub(crate) enum AddressKind {
+    /// The instruction that was running.
+    Instruction,
+    /// The instruction after a call.
+    Return,
+    /// Some byte of a call, which is what the sanitizers, Valgrind and heaptrack record.
+    InCall,
+    /// The instruction after a call, or one that a signal interrupted. Only the code can tell.
+    ReturnOrInstruction,
+}
+
+impl AddressKind {
+    /// Whether a frame of this kind is surely making a call.
+    pub(crate) fn is_at_call(self) -> bool {
+        matches!(self, Self::Return | Self::InCall)
+    }
+}
+
+/// One address of a stack, and what it points at.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub(crate) struct CodeAddress {
+    pub address: RuntimeAddress,
+    pub kind: AddressKind,
+}
+
+impl CodeAddress {
+    /// Stands for the address of a frame that has none.
+    pub(crate) const NONE: Self = Self::new(0, AddressKind::Instruction);
+
+    pub(crate) const fn new(address: u64, kind: AddressKind) -> Self {
+        let address = RuntimeAddress(address);
+        Self { address, kind }
+    }
+
+    /// An address inside the frame's instruction, as far as that is known without its code. A return
+    /// address belongs to the instruction before it.
+    pub(crate) fn instruction(self) -> RuntimeAddress {
+        match self.kind {
+            AddressKind::Instruction | AddressKind::InCall => self.address,
+            AddressKind::Return | AddressKind::ReturnOrInstruction => {
+                RuntimeAddress(self.address.0.saturating_sub(1))
+            }
+        }
+    }
+}
+
 /// How far the loader moved a module: runtime address minus static address.
 #[derive(Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct Shift(pub i64);

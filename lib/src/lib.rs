@@ -96,6 +96,8 @@ pub mod process;
 pub mod profile;
 pub mod report;
 pub mod rewrite;
+mod stack_list;
+mod symbolize;
 pub mod text;
 
 use std::path::Path;

@@ -61,6 +61,14 @@ impl Warning {
         advised
     }
 
+    /// The binary that the user gave, if it says that this is used for no frame.
+    pub(crate) fn unused_binary(&self) -> Option<&std::path::Path> {
+        match self.facts() {
+            Facts::Module(ModuleWarning::UnusedBinary { binary, .. }) => Some(binary),
+            _ => None,
+        }
+    }
+
     /// Whether it says that a binary which the user gave is none of the modules.
     pub(crate) fn is_unused_binary(&self) -> bool {
         matches!(

@@ -4,11 +4,12 @@ use std::io::{self, Cursor, Write};
 
 use binrw::{BinRead, BinWrite, binrw};
 
+use super::frame::RawFrame;
 use super::heap::Mappings;
 use super::maps::Mapping;
-use super::stacks::Stacks;
+use super::stacks::RawStacks;
 use super::word;
-use crate::address::{RuntimeAddress, Width, Word};
+use crate::address::{AddressKind, RuntimeAddress, Width, Word};
 use crate::files::text;
 use crate::{Error, ErrorKind, Result};
 
@@ -17,7 +18,7 @@ pub(crate) struct CpuProfile {
     pub word: Word,
     pub period_microseconds: u64,
     /// The first address of each is where the signal arrived, and the others are return addresses.
-    pub stacks: Stacks,
+    pub stacks: RawStacks,
     /// The samples of each stack.
     pub counts: Vec<u64>,
     /// Whether `pprof --raw` made it from a local file of any kind. Its counts then have no unit,
@@ -49,6 +50,10 @@ const TRAILER: RecordHead = RecordHead { count: 0, depth: 1 };
 
 /// The period that `pprof --raw` writes. The profiler's own is at least 250 microseconds.
 const PERIOD_OF_CONVERTED: u64 = 1;
+
+/// The most frames that the profiler leaves between a leaf and its caller: those of its signal
+/// handler and of the C library's trampoline, to which the handler returns.
+pub(crate) const MAX_HANDLER_FRAMES: usize = 2;
 
 /// Takes the next record, unless the file ends in it.
 fn record<'a>(
@@ -100,7 +105,7 @@ impl CpuProfile {
         let mut profile = Self {
             word,
             period_microseconds,
-            stacks: Stacks::default(),
+            stacks: RawStacks::default(),
             counts: Vec::new(),
             is_converted: may_be_converted && period_microseconds == PERIOD_OF_CONVERTED,
             mappings: None,
@@ -119,13 +124,7 @@ impl CpuProfile {
                     return Err(Error::malformed("a record has no samples").at_byte(offset));
                 }
                 Some((head, addresses)) => {
-                    // pprof has subtracted 1 from each return address, to point into its call.
-                    let subtracted = u64::from(profile.is_converted);
-                    let addresses = addresses.enumerate().map(|(depth, address)| match depth {
-                        0 => RuntimeAddress(address),
-                        _ => RuntimeAddress(address.wrapping_add(subtracted)),
-                    });
-                    let pushed = profile.stacks.push(addresses);
+                    let pushed = profile.push_stack(addresses);
                     pushed.map_err(|error| error.at_byte(offset))?;
                     profile.counts.push(head.count);
                 }
@@ -137,22 +136,30 @@ impl CpuProfile {
         }
     }
 
-    /// Every frame but the leaves, which the unwinder may repeat.
-    ///
-    /// On 32-bit x86 a leaf in a prologue or an epilogue is replaced by its caller, and comes second.
-    pub(crate) fn return_addresses(&self) -> Vec<RuntimeAddress> {
-        let first_caller = 1 + usize::from(self.word.width == Width::Bits32);
-        let mut is_return = vec![false; self.stacks.addresses.len()];
-        for stack in self.stacks.iter() {
-            let callers = stack.iter().skip(first_caller);
-            for frame in callers.filter(|&frame| *frame != stack[0]) {
-                is_return[*frame as usize] = true;
+    /// Adds the stack of one record, whose first address is the leaf.
+    fn push_stack(&mut self, addresses: impl Iterator<Item = u64>) -> Result<()> {
+        let (is_converted, width) = (self.is_converted, self.word.width);
+        let mut leaf = 0;
+        let frames = addresses.enumerate().map(|(depth, address)| {
+            if depth == 0 {
+                leaf = address;
+                return RawFrame::at(address, AddressKind::Instruction);
             }
-        }
-        let addresses = self.stacks.addresses.iter().zip(is_return);
-        addresses
-            .filter_map(|(&address, is_return)| is_return.then_some(address))
-            .collect()
+            // pprof has subtracted 1 from each return address, to point into its call.
+            let address = address.wrapping_add(is_converted.into());
+            // The leaf comes from the signal's context, and the unwinder may have found it too.
+            let may_repeat_leaf = address == leaf && depth <= 1 + MAX_HANDLER_FRAMES;
+            // On 32-bit x86 a leaf in a prologue is replaced by its caller, and comes second.
+            let may_be_leaf = may_repeat_leaf || depth == 1 && width == Width::Bits32;
+            let kind = if may_be_leaf {
+                AddressKind::ReturnOrInstruction
+            } else {
+                AddressKind::Return
+            };
+            RawFrame::at(address, kind)
+        });
+        self.stacks.push_frames(frames)?;
+        self.stacks.check_address_count()
     }
 
     /// Writes the profile with other addresses and mappings.
@@ -163,8 +170,8 @@ impl CpuProfile {
         out: &mut dyn Write,
     ) -> io::Result<()> {
         self.write_record(HEADER.count, &[0, self.period_microseconds, 0], out)?;
-        let addresses: Vec<u64> = self.stacks.addresses.iter().map(|&at| moved(at)).collect();
-        for (stack, &count) in self.stacks.iter().zip(&self.counts) {
+        let addresses: Vec<u64> = self.stacks.addresses().map(moved).collect();
+        for (stack, &count) in self.stacks.list.iter().zip(&self.counts) {
             let stack: Vec<u64> = stack.iter().map(|&at| addresses[at as usize]).collect();
             self.write_record(count, &stack, out)?;
         }
@@ -213,7 +220,7 @@ mod tests {
             let profile = CpuProfile::parse(&bytes).unwrap();
             assert_eq!((profile.word, profile.period_microseconds), (word, 1000));
             assert_eq!(
-                (&profile.counts[..], profile.stacks.get(0)),
+                (&profile.counts[..], profile.stacks.list.get(0)),
                 (&[7][..], &[0, 1][..])
             );
             let (mappings, mut written) = (&profile.mappings.as_ref().unwrap().list, Vec::new());

@@ -4,7 +4,7 @@ use std::collections::hash_map::Entry;
 
 use foldhash::HashMap;
 
-use super::recorded::RecordedFrame;
+use super::frame::RawFrame;
 use super::sampled::SampledStacks;
 use super::scan::is_spaced_comment;
 use crate::address::parse_hex;
@@ -96,9 +96,9 @@ pub(crate) fn parse(text: &str) -> Result<FoldedStacks> {
 }
 
 /// The frame with this text, which is a name or an address that the tool could not name.
-fn frame(text: &str, is_innermost: bool) -> RecordedFrame {
+fn frame(text: &str, is_innermost: bool) -> RawFrame {
     match parse_hex(text).filter(|_| text.starts_with("0x")) {
-        Some(address) => RecordedFrame::of_sample(address, is_innermost),
-        None => RecordedFrame::named(text),
+        Some(address) => RawFrame::of_sample(address, is_innermost),
+        None => RawFrame::named(text),
     }
 }

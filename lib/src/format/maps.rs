@@ -40,6 +40,20 @@ pub(crate) struct Mapping {
 }
 
 impl Mapping {
+    /// For a module of which only the path is known. Its addresses may be relative to its start.
+    pub(crate) fn unbounded(path: &str) -> Self {
+        Self {
+            range: RuntimeAddress(0)..RuntimeAddress(u64::MAX),
+            path: path.to_owned(),
+            ..Self::default()
+        }
+    }
+
+    /// Whether it is code, or does not say.
+    pub(crate) fn may_hold_code(&self) -> bool {
+        self.is_executable() || self.permissions.is_empty()
+    }
+
     /// Parses `start-end perms offset device inode path`, or the older `start-end: path`.
     pub(crate) fn parse(line: &str) -> Option<Self> {
         let mut rest = line;

@@ -1,10 +1,11 @@
 //! The output of Valgrind's massif: snapshots of the heap, some with a tree of who allocated it.
 
+use super::frame::RawFrame;
 use super::limit::check_limit;
 use super::log;
-use super::recorded::{RecordedFrame, RecordedStacks};
 use super::scan::{self, Scanner};
 use super::skipped::SkippedLines;
+use super::stacks::RawStacks;
 use super::stacks::check_depth;
 use crate::files::text::{self, Line, Lines};
 use crate::{Error, Result};
@@ -45,7 +46,7 @@ pub(crate) struct Snapshot<'a> {
 /// The stacks of one snapshot, or of several in turn.
 #[derive(Debug, Default)]
 pub(crate) struct SnapshotStacks {
-    pub stacks: RecordedStacks,
+    pub stacks: RawStacks,
     /// The bytes of each stack.
     pub bytes: Vec<u64>,
 }
@@ -170,15 +171,15 @@ impl<'a> TreeLine<'a> {
     }
 
     /// The frame of this line, unless it is the sum of callers that are too small to be listed.
-    fn frame(&self) -> Option<RecordedFrame> {
+    fn frame(&self) -> Option<RawFrame> {
         if Scanner(self.description).has("in ") {
             return None;
         }
         // A tree describes a frame as Valgrind's logs do, but for the first word.
         let as_in_log = format!("by {}", self.description);
         Some(match log::parse_frame(&as_in_log) {
-            Some(frame) => RecordedFrame::of_log(&frame),
-            None => RecordedFrame::named(self.description),
+            Some(frame) => frame.to_raw(frame.style.kind_of_callers()),
+            None => RawFrame::named(self.description),
         })
     }
 }
@@ -235,7 +236,7 @@ impl SnapshotStacks {
             if let Some(frame) = node.frame() {
                 stack.push(self.stacks.intern(frame)?);
             } else if stack.is_empty() {
-                stack.push(self.stacks.intern(RecordedFrame::named(BELOW_THRESHOLD))?);
+                stack.push(self.stacks.intern(RawFrame::named(BELOW_THRESHOLD))?);
             }
         }
         open.push(OpenNode {

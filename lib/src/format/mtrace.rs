@@ -1,7 +1,8 @@
 //! The log that glibc's `mtrace` writes: a line for each allocation and each free.
 
+use super::frame::{ModulePosition, RawFrame, RawFunction, RawModule};
 use super::scan::{self, Scanner};
-use crate::address::parse_hex;
+use crate::address::{AddressKind, parse_hex};
 use crate::files::text::Line;
 use crate::{Error, Result};
 
@@ -96,6 +97,16 @@ fn entry(line: &str) -> Option<(&str, Event)> {
 }
 
 impl<'a> Caller<'a> {
+    /// The caller in the form that all formats share.
+    pub(crate) fn to_raw(&self) -> RawFrame {
+        let path = Some(self.path).filter(|path| !path.is_empty());
+        RawFrame {
+            module: path.map(|path| RawModule::new(path, ModulePosition::Unsure).into()),
+            function: self.symbol.map(|(name, _)| RawFunction::named(name)),
+            ..RawFrame::at(self.address, AddressKind::Return)
+        }
+    }
+
     /// `None` for the `file:line` of very old versions.
     pub(crate) fn parse(text: &'a str) -> Option<Self> {
         let (place, address) = text.strip_suffix(']')?.rsplit_once('[')?;

@@ -6,9 +6,9 @@ use foldhash::HashMap;
 use foldhash::fast::RandomState;
 use indexmap::IndexSet;
 
+use super::frame::{ModulePosition, RawFrame, RawFunction, RawModule};
 use super::limit::check_limit;
 use super::maps::without_deleted_suffix;
-use super::recorded::{RecordedFrame, RecordedModule};
 use super::sampled::SampledStacks;
 use super::scan::{Scanner, is_spaced_comment};
 use super::skipped::SkippedLines;
@@ -194,7 +194,7 @@ fn is_thread_or_processor(word: &str) -> bool {
 }
 
 /// Reads `ADDRESS FUNCTION+OFFSET (MODULE)`. The module is `inlined` for a function that is.
-fn parse_frame(text: &str, is_innermost: bool) -> Option<RecordedFrame> {
+fn parse_frame(text: &str, is_innermost: bool) -> Option<RawFrame> {
     /// No binary is this large, and no library of a 64-bit process is loaded this low.
     const LOWEST_RUNTIME_ADDRESS: u64 = 1 << 32;
     let mut rest = Scanner(text);
@@ -204,17 +204,20 @@ fn parse_frame(text: &str, is_innermost: bool) -> Option<RecordedFrame> {
         Some((name, offset)) if u64::from_str_radix(offset, 16).is_ok() => name,
         _ => function,
     };
-    let mut frame = RecordedFrame::of_sample(address, is_innermost);
+    let mut frame = RawFrame::of_sample(address, is_innermost);
     if !function.is_empty() && function != UNKNOWN {
-        frame.function = Some(function.into());
+        frame.function = Some(RawFunction::named(function));
     }
     match module {
         "inlined" => frame.inlined = true,
         "" | UNKNOWN => {}
         // Some versions print an offset into the module's file, and others the runtime address.
         path => {
-            let base = (address < LOWEST_RUNTIME_ADDRESS).then_some(0);
-            frame.module = Some(RecordedModule::new(path, base));
+            let position = match address {
+                ..LOWEST_RUNTIME_ADDRESS => ModulePosition::Unsure,
+                _ => ModulePosition::Unknown,
+            };
+            frame.module = Some(RawModule::new(path, position).into());
         }
     }
     Some(frame)
@@ -290,8 +293,8 @@ impl<'a> SampleReader<'a> {
         }
         let last = self.stack.last();
         last.is_none_or(|&last| {
-            let frame = &self.script.samples.stacks.frames[last as usize];
-            frame.inlined && frame.is_interrupted
+            let frame = self.script.samples.stacks.frame(last);
+            frame.inlined && frame.code.is_some_and(|code| !code.kind.is_at_call())
         })
     }
 
@@ -376,8 +379,9 @@ mod tests {
             ffffffff81000cc0 asm_exc_page_fault ([kernel.kallsyms])
             6110 [unknown] (/app)
             7000 main (/app)\n";
-        let frames = parse(text).unwrap().samples.stacks.frames;
-        let addresses = Vec::from_iter(frames.iter().map(|frame| frame.address.unwrap() & 0xffff));
+        let stacks = parse(text).unwrap().samples.stacks;
+        let codes = stacks.frames().iter().map(|frame| frame.code.unwrap());
+        let addresses = Vec::from_iter(codes.map(|code| code.instruction().0 & 0xffff));
         assert_eq!(addresses, [0xcb0, 0xcbf, 0x6110, 0x6fff]);
     }
 
@@ -392,7 +396,7 @@ mod tests {
     fn a_thread_whose_name_starts_with_a_hash_is_no_comment() {
         let text = "app 7 1.5: cycles:\n\t10 f (/app)\n\n#3 io 8 1.6: cycles:\n\t20 g (/app)\n";
         let script = parse(text).unwrap();
-        let sums = script.samples.sums().flat_map(|sums| sums.keys());
+        let sums = script.samples.sums.iter().flat_map(|sums| sums.keys());
         assert_eq!(Vec::from_iter(sums), [&(0, "app"), &(0, "#3 io")]);
     }
 
@@ -400,7 +404,7 @@ mod tests {
     fn a_frame_keeps_the_parentheses_of_its_name_and_of_its_path() {
         let frame =
             parse_frame("11a0 a::f(int) const+0x1c (/my (old)/app (deleted))", false).unwrap();
-        assert_eq!(frame.function.as_deref(), Some("a::f(int) const"));
+        assert_eq!(frame.function_name(), Some("a::f(int) const"));
         assert_eq!(&*frame.module.unwrap().path, "/my (old)/app");
     }
 }

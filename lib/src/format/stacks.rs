@@ -1,48 +1,144 @@
-//! Stacks of runtime addresses, as sampling profilers record them.
+//! The stacks of a file. Every format that has stacks gives them in this one form.
+
+use std::hash::BuildHasher;
 
 use foldhash::HashMap;
+use foldhash::fast::RandomState;
+use hashbrown::HashTable;
 
+use super::frame::RawFrame;
 use super::limit::check_limit;
-use crate::address::RuntimeAddress;
+use crate::address::{AddressKind, RuntimeAddress};
+use crate::stack_list::StackList;
 use crate::{Error, ErrorKind, Result};
 
-const MAX_FRAMES: usize = 1 << 17;
-// These three keep a small compressed file from asking for more than about a gigabyte.
+const MAX_DEPTH: usize = 1 << 17;
+// These keep a small compressed file from asking for more than about a gigabyte.
 const MAX_STACKS: usize = 1 << 23;
 const MAX_TOTAL_FRAMES: usize = 1 << 26;
+const MAX_DISTINCT_FRAMES: usize = 1 << 21;
+/// How many frames of a log or a heap are named together. It is far below the limits above.
+pub(crate) const BATCH_SIZE: usize = 1 << 20;
+/// A dump spends only a few bytes on an address, so it may have fewer.
 const MAX_ADDRESSES: usize = 1 << 20;
 
-/// A list of stacks, innermost frame first. A frame is a position in
-/// [`addresses`](Self::addresses), so that each address is looked up once however often it occurs.
+/// A list of stacks whose addresses have not been located or named yet.
 #[derive(Debug, Default)]
-pub(crate) struct Stacks {
-    pub addresses: Vec<RuntimeAddress>,
-    /// Beside `addresses` and not one `IndexSet`, whose indirection triples the cost of a frame.
-    positions: HashMap<RuntimeAddress, u32>,
-    /// The same positions by the hex digits of each address, so that each is parsed once.
+pub(crate) struct RawStacks {
+    /// The stacks, innermost frame first. A frame is a position in [`frames`](Self::frames), so that
+    /// it is looked up once however often it occurs.
+    pub list: StackList<u32>,
+    frames: Vec<RawFrame>,
+    /// The positions of the frames that were [interned](Self::intern), by their hashes.
+    positions: HashTable<u32>,
+    hasher: RandomState,
+    /// The positions of return addresses by their hex digits, so that each is parsed once.
     by_digits: HashMap<Digits, u32>,
-    frames: Vec<u32>,
-    ends: Vec<usize>,
+    /// The stack that is being parsed.
+    buffer: Vec<u32>,
 }
 
 /// The characters of an address of at most 16 digits, the first in the lowest byte.
 type Digits = u128;
 
-impl Stacks {
-    pub(crate) fn push(&mut self, stack: impl IntoIterator<Item = RuntimeAddress>) -> Result<()> {
-        let start = self.frames.len();
-        for address in stack {
-            check_depth(self.frames.len() - start + 1)?;
-            let position = self.position_of(address);
-            self.frames.push(position);
-        }
-        self.end_stack()
+impl RawStacks {
+    /// The distinct frames of all stacks.
+    pub(crate) fn frames(&self) -> &[RawFrame] {
+        &self.frames
     }
 
-    /// Adds a stack of hex addresses with blanks between them. Returns false, and adds no stack, if
-    /// `text` holds anything else. Nearly all of a large dump passes through here.
-    pub(crate) fn push_text(&mut self, text: &str) -> Result<bool> {
-        let start = self.frames.len();
+    pub(crate) fn frame(&self, position: u32) -> &RawFrame {
+        &self.frames[position as usize]
+    }
+
+    /// The address of each of [`frames`](Self::frames) that has one.
+    pub(crate) fn addresses(&self) -> impl Iterator<Item = RuntimeAddress> + Clone {
+        self.frames.iter().filter_map(RawFrame::address)
+    }
+
+    /// The stacks, and the frames that they refer to.
+    pub(crate) fn into_parts(self) -> (StackList<u32>, Vec<RawFrame>) {
+        (self.list, self.frames)
+    }
+
+    /// The number of stacks.
+    pub(crate) fn len(&self) -> usize {
+        self.list.len()
+    }
+
+    /// The position of `frame`, which is added unless an equal one has been interned before.
+    pub(crate) fn intern(&mut self, frame: RawFrame) -> Result<u32> {
+        let hash = self.hasher.hash_one(&frame);
+        if let Some(&known) = self.positions.find(hash, |&it| *self.frame(it) == frame) {
+            return Ok(known);
+        }
+        let position = self.add_frame(frame)?;
+        let hash_at = |&it: &u32| self.hasher.hash_one(&self.frames[it as usize]);
+        self.positions.insert_unique(hash, position, hash_at);
+        Ok(position)
+    }
+
+    /// Adds a frame of a file that lists each of its frames once, and returns its position.
+    pub(crate) fn add_frame(&mut self, frame: RawFrame) -> Result<u32> {
+        self.frames.push(frame);
+        check_limit(self.frames.len(), MAX_DISTINCT_FRAMES, "distinct frames")?;
+        Ok(self.frames.len() as u32 - 1)
+    }
+
+    /// Adds a stack of the positions of frames.
+    pub(crate) fn push(&mut self, stack: &[u32]) -> Result<()> {
+        check_depth(stack.len())?;
+        self.list.push(stack);
+        check_totals(self.list.len(), self.list.all_frames().len())
+    }
+
+    /// Adds a stack of `frames`, which are interned.
+    pub(crate) fn push_frames(&mut self, frames: impl IntoIterator<Item = RawFrame>) -> Result<()> {
+        let mut stack = Vec::new();
+        for frame in frames {
+            stack.push(self.intern(frame)?);
+            check_depth(stack.len())?;
+        }
+        self.push(&stack)
+    }
+
+    /// Adds a stack to a batch that is not [full](Self::is_full_batch), for an input that is named a
+    /// batch at a time and so has no limit. Frames past the greatest depth are left out.
+    pub(crate) fn push_to_batch(&mut self, frames: impl Iterator<Item = RawFrame>) {
+        let pushed = self.push_frames(frames.take(MAX_DEPTH));
+        pushed.expect("a batch that is not full has room for the deepest stack");
+    }
+
+    /// Whether there are as many stacks or frames as are named in one batch.
+    pub(crate) fn is_full_batch(&self) -> bool {
+        self.list.len().max(self.list.all_frames().len()) >= BATCH_SIZE
+    }
+
+    /// As [`push`](Self::push), for a tool that shows an inlined function only by giving it the
+    /// address of the next frame.
+    pub(crate) fn push_marking_inlined(&mut self, stack: &[u32]) -> Result<()> {
+        let mut marked = stack.to_vec();
+        for (depth, pair) in stack.windows(2).enumerate() {
+            let (inner, outer) = (self.frame(pair[0]), self.frame(pair[1]));
+            // A function that calls itself repeats its address too, but under one name.
+            if inner.code.is_some()
+                && inner.address() == outer.address()
+                && inner.function != outer.function
+            {
+                marked[depth] = self.intern(RawFrame {
+                    inlined: true,
+                    ..inner.clone()
+                })?;
+            }
+        }
+        self.push(&marked)
+    }
+
+    /// Adds a stack of return addresses in hex, with blanks between them. Returns false, and adds no
+    /// stack, if `text` holds anything else. Nearly all of a large dump passes through here.
+    pub(crate) fn push_returns(&mut self, text: &str) -> Result<bool> {
+        let mut stack = std::mem::take(&mut self.buffer);
+        stack.clear();
         let mut rest = text.as_bytes().trim_ascii_start();
         // Most addresses are as long as the one before, and have been seen already.
         let mut length = 1;
@@ -57,95 +153,67 @@ impl Stacks {
                     .iter()
                     .take_while(|byte| !byte.is_ascii_whitespace())
                     .count();
-                position = self.position_of_digits(rest, length);
+                position = self.position_of_digits(rest, length)?;
             }
             let Some(position) = position else {
-                self.frames.truncate(start);
                 return Ok(false);
             };
-            self.frames.push(position);
+            stack.push(position);
             rest = rest[length..].trim_ascii_start();
         }
-        check_depth(self.frames.len() - start)?;
-        self.end_stack().map(|()| true)
+        self.push(&stack)?;
+        self.buffer = stack;
+        Ok(true)
     }
 
     /// Adds the stacks of `other` after these.
-    pub(crate) fn append(&mut self, other: Self) -> Result<()> {
-        let addresses = other.addresses.into_iter();
-        let positions: Vec<u32> = addresses.map(|address| self.position_of(address)).collect();
-        let start = self.frames.len();
-        self.frames.extend(
-            other
-                .frames
-                .into_iter()
-                .map(|frame| positions[frame as usize]),
-        );
-        self.ends
-            .extend(other.ends.into_iter().map(|end| start + end));
-        self.check_limits()
+    pub(crate) fn append(&mut self, mut other: Self) -> Result<()> {
+        let frames = other.frames.into_iter();
+        let positions: Vec<u32> = frames.map(|it| self.intern(it)).collect::<Result<_>>()?;
+        for frame in other.list.all_frames_mut() {
+            *frame = positions[*frame as usize];
+        }
+        self.list.append(&other.list);
+        self.check_address_count()?;
+        check_totals(self.list.len(), self.list.all_frames().len())
     }
 
-    /// Keeps only the first `count` stacks, and the addresses that those have.
+    /// Keeps only the first `count` stacks, and the frames that those have.
     pub(crate) fn truncate(&mut self, count: usize) {
         if count >= self.len() {
             return;
         }
-        self.ends.truncate(count);
-        self.frames.truncate(self.ends.last().copied().unwrap_or(0));
-        // Addresses are numbered in the order in which they first occur.
-        let used = self.frames.iter().max().map_or(0, |&last| last + 1);
-        self.addresses.truncate(used as usize);
-        self.positions.retain(|_, position| *position < used);
+        self.list.truncate(count);
+        // Frames are numbered in the order in which they first occur.
+        let last = self.list.all_frames().iter().max();
+        let used = last.map_or(0, |&last| last + 1);
+        self.frames.truncate(used as usize);
+        self.positions.retain(|position| *position < used);
         self.by_digits.retain(|_, position| *position < used);
     }
 
-    fn end_stack(&mut self) -> Result<()> {
-        self.ends.push(self.frames.len());
-        self.check_limits()
+    /// Refuses a dump of bare addresses that has too many of them.
+    pub(crate) fn check_address_count(&self) -> Result<()> {
+        let addresses = self.frames.len().max(self.by_digits.len());
+        check_limit(addresses, MAX_ADDRESSES, "distinct addresses")
     }
 
-    fn check_limits(&self) -> Result<()> {
-        let addresses = self.addresses.len().max(self.by_digits.len());
-        check_limit(addresses, MAX_ADDRESSES, "distinct addresses")?;
-        check_totals(self.ends.len(), self.frames.len())
-    }
-
-    /// The position of `address`, which is added if it is new.
-    fn position_of(&mut self, address: RuntimeAddress) -> u32 {
-        *self.positions.entry(address).or_insert_with(|| {
-            self.addresses.push(address);
-            self.addresses.len() as u32 - 1
-        })
-    }
-
-    /// The position of the address that the first `length` bytes of `text` spell, if they spell one.
-    fn position_of_digits(&mut self, text: &[u8], length: usize) -> Option<u32> {
-        let key = digits(text, length)?;
+    /// The position of the return address that the first `length` bytes of `text` spell, if they
+    /// spell one.
+    fn position_of_digits(&mut self, text: &[u8], length: usize) -> Result<Option<u32>> {
+        let Some(key) = digits(text, length) else {
+            return Ok(None);
+        };
         if let Some(&known) = self.by_digits.get(&key) {
-            return Some(known);
+            return Ok(Some(known));
         }
-        let position = self.position_of(parse_address(&text[..length])?);
+        let Some(address) = parse_address(&text[..length]) else {
+            return Ok(None);
+        };
+        let position = self.intern(RawFrame::at(address.0, AddressKind::Return))?;
         self.by_digits.insert(key, position);
-        Some(position)
-    }
-
-    /// The number of frames in all stacks.
-    pub(crate) fn total_frames(&self) -> usize {
-        self.frames.len()
-    }
-
-    pub(crate) fn len(&self) -> usize {
-        self.ends.len()
-    }
-
-    pub(crate) fn get(&self, index: usize) -> &[u32] {
-        let start = index.checked_sub(1).map_or(0, |before| self.ends[before]);
-        &self.frames[start..self.ends[index]]
-    }
-
-    pub(crate) fn iter(&self) -> impl Iterator<Item = &[u32]> + Clone {
-        (0..self.len()).map(|index| self.get(index))
+        self.check_address_count()?;
+        Ok(Some(position))
     }
 }
 
@@ -160,7 +228,7 @@ pub(crate) fn check_totals(stacks: usize, frames: usize) -> Result<()> {
 
 /// Refuses a stack that is too deep.
 pub(crate) fn check_depth(frames: usize) -> Result<()> {
-    if frames > MAX_FRAMES {
+    if frames > MAX_DEPTH {
         let cause = "a stack has more frames than the limit of 131,072";
         return Err(Error::new(ErrorKind::Limit, cause));
     }
@@ -218,22 +286,22 @@ mod tests {
         assert_eq!(stack, [0x1f, 0x2a, u64::MAX].map(RuntimeAddress));
         for text in ["0x", "0x1g", "0x1,0x2", "0x10x2", "0x10000000000000000"] {
             assert_eq!(parse_addresses(text, &mut stack), None, "{text}");
-            assert!(!Stacks::default().push_text(text).unwrap(), "{text}");
+            assert!(!RawStacks::default().push_returns(text).unwrap(), "{text}");
         }
     }
 
     #[test]
     fn an_address_is_one_frame_however_it_is_spelled() {
-        let mut stacks = Stacks::default();
+        let mut stacks = RawStacks::default();
         assert!(
             stacks
-                .push_text("0x1f 0x1 f 0x001F 0x1f 0xffffffffffffffff 1")
+                .push_returns("0x1f 0x1 f 0x001F 0x1f 0xffffffffffffffff 1")
                 .unwrap()
         );
         assert_eq!(
-            stacks.addresses,
+            Vec::from_iter(stacks.addresses()),
             [0x1f, 1, 0xf, u64::MAX].map(RuntimeAddress)
         );
-        assert_eq!(stacks.get(0), [0, 1, 2, 0, 0, 3, 1]);
+        assert_eq!(stacks.list.get(0), [0, 1, 2, 0, 0, 3, 1]);
     }
 }

@@ -14,11 +14,14 @@ use std::collections::BTreeMap;
 use std::io::{self, Write};
 use std::sync::Arc;
 
+use super::frame::{RawFrame, RawFunction};
 use super::limit::check_limit;
 use super::scan::{self, Scanner};
 use super::skipped::SkippedLines;
-use crate::address::RuntimeAddress;
+use super::stacks::{RawStacks, check_depth};
+use crate::address::{CodeAddress, RuntimeAddress};
 use crate::files::text;
+use crate::stack_list::StackList;
 use crate::text::printable;
 use crate::{Error, ErrorKind, Result};
 
@@ -140,15 +143,43 @@ impl AddressNames {
         self.0.is_empty()
     }
 
-    /// The functions of the call that returns to `address`. jeprof and pprof list them under the
-    /// byte before it, but under the address itself if it is the first of a stack.
-    pub(crate) fn of_call(&self, address: RuntimeAddress) -> Option<&[Arc<str>]> {
-        let before = RuntimeAddress(address.0.saturating_sub(1));
-        self.of_instruction(before).or(self.of_instruction(address))
+    /// A copy of `stacks` in which each listed address has a frame for each of its functions.
+    pub(crate) fn added_to(&self, stacks: &RawStacks) -> Result<RawStacks> {
+        let mut named = RawStacks::default();
+        let mut positions = StackList::default();
+        for frame in stacks.frames() {
+            let frames = self.named_frames(frame).into_iter();
+            let added: Result<Vec<u32>> = frames.map(|it| named.add_frame(it)).collect();
+            positions.push(&added?);
+        }
+        let mut expanded = Vec::new();
+        for stack in stacks.list.iter() {
+            expanded.clear();
+            for &position in stack {
+                expanded.extend_from_slice(positions.get(position as usize));
+                check_depth(expanded.len())?;
+            }
+            named.push(&expanded)?;
+        }
+        Ok(named)
     }
 
-    pub(crate) fn of_instruction(&self, address: RuntimeAddress) -> Option<&[Arc<str>]> {
-        self.0.get(&address).map(Vec::as_slice)
+    /// The frames that `frame` stands for, innermost first. jeprof and pprof list a call under the
+    /// byte before its return address, but under the address itself if it is the first of a stack.
+    fn named_frames(&self, frame: &RawFrame) -> Vec<RawFrame> {
+        let listed = |code: CodeAddress| {
+            let of_instruction = self.0.get(&code.instruction());
+            of_instruction.or(self.0.get(&code.address))
+        };
+        let Some(functions) = frame.code.and_then(listed) else {
+            return vec![frame.clone()];
+        };
+        let frames = functions.iter().enumerate().map(|(depth, name)| RawFrame {
+            function: Some(RawFunction::named(Arc::clone(name))),
+            inlined: depth > 0,
+            ..frame.clone()
+        });
+        frames.rev().collect()
     }
 
     /// Writes all that comes before a dump, which may have a `mark` such as `--- heap`.

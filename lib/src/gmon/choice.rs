@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use super::binary::BinaryFacts;
 use super::bounds::RangeMatch;
-use super::claim::{self, Claim};
+use super::claim;
 use super::evidence::{Evidence, Fit, Scope};
 use super::producer::{ArcKind, HistogramRange, Producer};
 use super::records::GmonFile;
@@ -14,6 +14,7 @@ use crate::address::Shift;
 use crate::diagnostic::{GmonWarning, WhyUnchecked};
 use crate::format::gmon::Dialect;
 use crate::image::Linkage;
+use crate::locate::Claim;
 use crate::locate::{Location, Locator, Method, Placement};
 use crate::{Result, Warning};
 

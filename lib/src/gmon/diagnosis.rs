@@ -107,10 +107,7 @@ impl Run<'_, '_> {
         if self.maps.is_none() {
             return Vec::new();
         }
-        let mut doubts = self.space.warnings();
-        // The batch says this once, and only of binaries that no process used.
-        doubts.retain(|warning| !warning.is_unused_binary());
-        doubts
+        self.space.warnings()
     }
 
     /// Warns if the recorder counted a notable part of the time without an address.

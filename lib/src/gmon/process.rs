@@ -1,16 +1,16 @@
 //! A profile of a whole process, whose maps file says which module each address is in.
 
 use std::ops::Range;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 
 use super::producer::has_two_byte_bins;
 use super::records::GmonFile;
-use crate::address::RuntimeAddress;
-use crate::files::{Input, names_server, text, within_root};
+use crate::address::{AddressKind, RuntimeAddress};
+use crate::files::{Input, text};
+use crate::format::frame::RawFrame;
 use crate::format::gmon::{Arc, Dialect};
 use crate::format::maps::{self, Mapping};
-use crate::image::Binaries;
-use crate::locate::{AddressSpace, Location, Locator};
+use crate::locate::{AddressSpace, Locator, Resolver};
 use crate::text::file_name;
 use crate::{Result, Warning};
 
@@ -43,10 +43,10 @@ impl ProcessMaps {
         warnings: &mut Vec<Warning>,
     ) -> Result<Option<Self>> {
         let beside = file.path.with_extension("maps");
-        let path = match locator.location(file.path, None)? {
-            Some(Location::Maps(given)) => given.to_owned(),
-            _ if beside.is_file() => beside,
-            _ => return Ok(None),
+        let path = match locator.maps_for(file.path)? {
+            Some(given) => given.to_owned(),
+            None if beside.is_file() => beside,
+            None => return Ok(None),
         };
         if file.dialect == Dialect::Shobj {
             return Ok(None);
@@ -106,11 +106,7 @@ impl ProcessMaps {
 
     /// Builds the address space. Each binary is checked against the return addresses in its module:
     /// both ends of an arc are such, unless its producer rounded the caller.
-    pub(super) fn into_space<'a>(
-        mut self,
-        file: &GmonFile<'_>,
-        locator: &'a Locator,
-    ) -> Result<AddressSpace<'a>> {
+    pub(super) fn into_resolver(self, file: &GmonFile<'_>, locator: &Locator) -> Result<Resolver> {
         let arcs = file.gmon.arcs.iter();
         let mut returns: Vec<_> = arcs.clone().map(|arc| arc.to).collect();
         if self.lists_recorder() {
@@ -119,42 +115,18 @@ impl ProcessMaps {
                     .filter(|&from| from != Arc::OUTSIDE),
             );
         }
-        for mapping in self.mappings.iter_mut().filter(|mapping| mapping.is_file()) {
-            if let Some(path) = path_on_this_machine(&mapping.path, &locator.binaries) {
-                mapping.path = path;
-            }
-        }
-        AddressSpace::of_dump(self.mappings, returns, locator, file.path)
+        let frames = returns
+            .iter()
+            .map(|it| RawFrame::at(it.0, AddressKind::Return));
+        let mut resolver = Resolver::new(self.mappings, locator, file.path)?;
+        resolver.add_frames(&Vec::from_iter(frames));
+        resolver.check_given_binaries()?;
+        Ok(resolver)
     }
-}
-
-/// Where a mapped file is now, if its recorded path leads to it neither here nor in the system
-/// root: at the Unix path that Wine's drive `Z:` stands for, or in the current folder.
-fn path_on_this_machine(recorded: &str, binaries: &Binaries) -> Option<String> {
-    let sysroot = binaries.search.sysroot.as_deref();
-    let is_here = !names_server(recorded) && Path::new(recorded).is_file();
-    if is_here || sysroot.is_some_and(|root| within_root(root, recorded.as_ref()).is_file()) {
-        return None;
-    }
-    let in_current_folder = file_name(recorded).to_owned();
-    let mut candidates = unix_path_under_wine(recorded)
-        .into_iter()
-        .chain([in_current_folder])
-        .map(|path| binaries.in_any_case(path.into()));
-    let found = candidates.find(|path| path.is_file())?;
-    found.into_os_string().into_string().ok()
-}
-
-/// The Unix path of a file on Wine's drive `Z:`. One that would start with two slashes is refused,
-/// since Windows takes it for a server's.
-fn unix_path_under_wine(recorded: &str) -> Option<String> {
-    let on_drive = recorded.strip_prefix(['Z', 'z'])?.strip_prefix(':')?;
-    let path = on_drive.replace('\\', "/");
-    (!path.starts_with("//")).then_some(path)
 }
 
 /// Returns the position in `space` of our recorder's own module, if it recorded `file`.
-pub(super) fn find_recorder(space: &AddressSpace<'_>, file: &GmonFile<'_>) -> Option<usize> {
+pub(super) fn find_recorder(space: &AddressSpace, file: &GmonFile<'_>) -> Option<usize> {
     let modules = space.modules();
     if let Some(named) = modules
         .iter()
@@ -178,18 +150,4 @@ pub(super) fn find_recorder(space: &AddressSpace<'_>, file: &GmonFile<'_>) -> Op
     (0..modules.len())
         .filter(exports_symbol)
         .find(|&index| !is_profiled(index))
-}
-
-#[cfg(test)]
-mod tests {
-    use super::unix_path_under_wine;
-
-    #[test]
-    fn a_path_under_wine_never_becomes_a_servers() {
-        assert_eq!(
-            unix_path_under_wine(r"Z:\opt\app.exe").unwrap(),
-            "/opt/app.exe"
-        );
-        assert_eq!(unix_path_under_wine(r"Z:\\host\share\app.exe"), None);
-    }
 }

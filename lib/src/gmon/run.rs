@@ -13,9 +13,11 @@ use super::producer::{self, ArcKind, HistogramRange, Producer};
 use super::records::GmonFile;
 use super::{nearby, refusal, select};
 use crate::address::RuntimeAddress;
+use crate::diagnostic::Missing;
 use crate::diagnostic::{GmonWarning, WhyNotCovered};
 use crate::files::Input;
 use crate::format::gmon::{Histogram, Hit};
+use crate::format::maps::Mapping;
 use crate::image::Image;
 use crate::locate::{AddressSpace, Location, Locator, Method, Placed, Placement};
 use crate::{Error, Hint, Result, Warning};
@@ -30,7 +32,7 @@ pub(crate) struct Run<'a, 'l> {
     pub producer: &'static Producer,
     /// The bins with samples, for each histogram.
     pub hits: Vec<Vec<Hit>>,
-    pub space: AddressSpace<'l>,
+    pub space: AddressSpace,
     /// The binaries that evidence located. With a maps file there are none.
     pub(super) binaries: Vec<LocatedBinary>,
     /// The maps file that says where the modules were, if the profile is of a whole process.
@@ -53,7 +55,7 @@ impl<'a, 'l> Run<'a, 'l> {
         Ok(Self {
             producer: producer::identify_producer(&file.gmon, file.dialect, None),
             hits: Vec::new(),
-            space: AddressSpace::of_binaries(Vec::new(), &locator.binaries, file.path),
+            space: AddressSpace::new(Vec::new(), &locator.binaries, file.path),
             binaries: Vec::new(),
             maps: None,
             recorder: None,
@@ -136,7 +138,7 @@ impl<'a, 'l> Run<'a, 'l> {
         if let Some(maps) = ProcessMaps::of(&self.file, self.locator, &mut self.doubts)? {
             let path = maps.path.clone();
             self.not_sampled = maps.not_sampled();
-            self.space = maps.into_space(&self.file, self.locator)?;
+            self.space = maps.into_resolver(&self.file, self.locator)?.space;
             self.maps = Some(path);
             self.recorder = process::find_recorder(&self.space, &self.file);
             self.producer = match self.recorder {
@@ -193,7 +195,9 @@ impl<'a, 'l> Run<'a, 'l> {
         batch: &Batch,
     ) -> Option<String> {
         let module = select::module_in_file_name(self.file.path)?;
-        let is_given = given.iter().any(|binary| binary.image.is_called(module));
+        let is_given = given
+            .iter()
+            .any(|binary| binary.image.is_named_for(module, None));
         (batch.has_several && !is_given && self.file.gmon.arcs.is_empty())
             .then(|| module.to_owned())
     }
@@ -202,11 +206,16 @@ impl<'a, 'l> Run<'a, 'l> {
     /// binary is used if it is nearby.
     fn use_module_of_file_name(&mut self, name: &str, batch: &mut Batch) {
         let mut fitting = self.confirmed_nearby(batch);
-        fitting.retain(|located| located.binary.image.is_called(name));
+        fitting.retain(|located| located.binary.image.is_named_for(name, None));
         fitting.truncate(1);
         if fitting.is_empty() {
             self.producer = &producer::CYGWIN_PROFILER;
-            self.space = AddressSpace::of_missing(name, &self.locator.binaries, self.file.path);
+            let missing = Missing {
+                looked: vec![self.file.path.with_file_name(name)],
+                ..Missing::default()
+            };
+            self.space
+                .add_module(vec![Mapping::unbounded(name)], Err(missing));
         } else {
             self.use_located_binaries(fitting, batch);
         }
@@ -231,7 +240,11 @@ impl<'a, 'l> Run<'a, 'l> {
             let shift = located.placement.shift;
             placed.push(Placed { image, shift });
         }
-        self.space = AddressSpace::of_binaries(placed, &self.locator.binaries, self.file.path);
+        for binary in &placed {
+            for mapping in mappings_of(binary, placed.len() == 1) {
+                self.space.add_module(vec![mapping], Ok(binary.clone()));
+            }
+        }
         self.binaries = binaries;
     }
 
@@ -343,4 +356,22 @@ fn hits_of(histograms: &[Histogram<'_>]) -> Vec<Vec<Hit>> {
         .iter()
         .map(|histogram| histogram.hits().collect())
         .collect()
+}
+
+/// The addresses that a binary gets in a profile with no mappings. One that `is_alone` gets all,
+/// since a listing does not show where its code ends. Of several, each gets its executable sections,
+/// since firmware and its ROM may interleave.
+fn mappings_of(binary: &Placed, is_alone: bool) -> Vec<Mapping> {
+    let whole = Mapping::unbounded(&binary.image.path().to_string_lossy());
+    if is_alone {
+        return vec![whole];
+    }
+    let sections = binary.image.code.iter().map(|code| {
+        let start = binary.to_runtime(code.start);
+        Mapping {
+            range: start..RuntimeAddress(start.0.saturating_add(code.end.0 - code.start.0)),
+            ..whole.clone()
+        }
+    });
+    sections.collect()
 }

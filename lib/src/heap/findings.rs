@@ -38,8 +38,6 @@ pub(crate) struct Findings {
     pub(super) is_partly_unchecked: bool,
     /// The allocation stack of each block that has one, in the order of the blocks' addresses.
     pub(super) stacks: Vec<(RuntimeAddress, RecordedStack)>,
-    /// The paths of the modules that the allocators are in, if those show in the allocation stacks.
-    pub allocator_modules: Vec<String>,
     /// The memory of each allocator that rounds sizes up, and its rule.
     pub(super) padding_rules: Vec<(Ranges, PaddingRule)>,
     pub(super) pools: Vec<Pool>,
@@ -105,7 +103,6 @@ impl Findings {
         self.is_partly_unchecked |= other.is_partly_unchecked;
         self.stacks.extend(other.stacks);
         self.stacks.sort_by_key(|&(start, _)| start);
-        self.allocator_modules.extend(other.allocator_modules);
         self.padding_rules.extend(other.padding_rules);
         self.pools.extend(other.pools);
         self.problems.extend(other.problems);

@@ -20,8 +20,6 @@ pub(crate) struct Walker {
     /// The rounding rule: the most by which a block can be larger than the request for it. An
     /// allocator that records the requests has none.
     pub max_padding: Option<PaddingRule>,
-    /// How the names of the allocator's own functions start. They never name a group of blocks.
-    pub own_functions: &'static [&'static str],
     /// What to run the program with, so that every block has an allocation stack.
     pub stack_settings: &'static str,
     /// A sentence on how to give back the memory of [`Findings::idle`].

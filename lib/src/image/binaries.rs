@@ -147,6 +147,11 @@ impl Binaries {
         &self.given
     }
 
+    /// Whether `image` is one of those that were named.
+    pub(crate) fn is_given(&self, image: &Image) -> bool {
+        self.given.iter().any(|given| std::ptr::eq(&**given, image))
+    }
+
     /// Every file that has been read so far, none of which an output may replace.
     pub fn inputs(&self) -> Vec<PathBuf> {
         let Search {
@@ -173,23 +178,11 @@ impl Binaries {
         wanted: &Wanted<'_>,
         fit: impl Fn(&Image) -> Result<T, String>,
     ) -> Result<(Arc<Image>, T), Missing> {
-        let name = file_name(wanted.path);
-        let is_same_build = |image: &Image| {
-            wanted
-                .build_id
-                .zip(image.build_id.as_deref())
-                .map(|(a, b)| a == b)
-        };
-        let check = |image: &Image| match is_same_build(image) {
-            Some(false) => Err("its build ID differs".to_owned()),
-            _ => fit(image),
-        };
         let mut missing = Missing::default();
-        let is_named = |image: &Image| image.is_called(name) || is_same_build(image) == Some(true);
         let given = self
             .given
             .iter()
-            .filter(|image| is_named(image))
+            .filter(|image| image.is_named_for(wanted.path, wanted.build_id))
             .map(|image| Ok(Arc::clone(image)));
         let paths = self.places(wanted);
         let found = paths.iter().filter_map(|path| {
@@ -201,7 +194,7 @@ impl Binaries {
             Some(image.map_err(|error| (path, error)))
         });
         for candidate in given.chain(found) {
-            match candidate.map(|image| (check(&image), image)) {
+            match candidate.map(|image| (fit(&image), image)) {
                 Ok((Ok(fitted), image)) => return Ok((image, fitted)),
                 Ok((Err(reason), image)) => {
                     missing.rejected.push((image.path().to_owned(), reason))
@@ -231,9 +224,10 @@ impl Binaries {
             paths.extend(wanted.build_id.map(|id| in_build_id_tree(folder, id, "")));
             paths.push(self.in_any_case(folder.join(name)));
         }
-        if sysroot.is_none() && !names_server(wanted.path) {
-            paths.push(wanted.path.into());
+        if sysroot.is_none() {
+            paths.extend(local_path(wanted.path).map(|path| self.in_any_case(path)));
         }
+        paths.extend(Some(self.in_any_case(name.into())).filter(|path| path.is_file()));
         // A debug file has the names even where the binary is gone.
         let stores = search_dirs.iter().map(PathBuf::as_path).chain([beside]);
         paths.extend(
@@ -252,7 +246,7 @@ impl Binaries {
     }
 
     /// `path`, or that of a Windows module whose name differs from it only in case.
-    pub(crate) fn in_any_case(&self, path: PathBuf) -> PathBuf {
+    fn in_any_case(&self, path: PathBuf) -> PathBuf {
         self.state().module_folders.in_any_case(path)
     }
 
@@ -321,5 +315,30 @@ impl Binaries {
 
     fn state(&self) -> MutexGuard<'_, State> {
         self.state.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+}
+
+/// The path on this machine of a file that a process had at `path`. Wine's drive `Z:` is the root.
+/// A server's path has none, since opening it would reach the network.
+pub(crate) fn local_path(path: &str) -> Option<PathBuf> {
+    let on_wines_drive = path
+        .strip_prefix(['Z', 'z'])
+        .and_then(|it| it.strip_prefix(':'));
+    let path = match on_wines_drive {
+        Some(path_on_drive) if !Path::new(path).is_file() => &path_on_drive.replace('\\', "/"),
+        _ => path,
+    };
+    let is_on_server = names_server(path) || on_wines_drive.is_some() && path.starts_with("//");
+    (!is_on_server).then(|| path.into())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_path_under_wine_never_becomes_a_servers() {
+        assert_eq!(local_path(r"Z:\opt\app.exe"), Some("/opt/app.exe".into()));
+        assert_eq!(local_path(r"Z:\\host\share\app.exe"), None);
     }
 }

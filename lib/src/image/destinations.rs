@@ -15,7 +15,7 @@ const MAX_FOLLOWED: usize = 32;
 
 /// The functions that can be running one frame below a call. A function that ends by jumping to
 /// another, which is a tail call, leaves no frame of its own.
-#[derive(Debug, Default)]
+#[derive(Clone, Debug, Default)]
 pub(crate) struct Destinations {
     /// The code of those that are in the same binary.
     pub own: Vec<Range<StaticAddress>>,

@@ -41,7 +41,7 @@ impl Binaries {
             .chain(&found)
             .filter(|image| has_code(image))
         {
-            let kept = builds.entry(identity(image)).or_insert(image);
+            let kept = builds.entry(image.build_identity()).or_insert(image);
             if kept.dwarf().is_none() && image.dwarf().is_some() {
                 *kept = image;
             }
@@ -62,9 +62,4 @@ fn has_code(image: &Image) -> bool {
     let last_byte = image.code.last().map(|code| code.end.0.saturating_sub(1));
     let bytes = last_byte.and_then(|address| image.bytes_at(StaticAddress(address)));
     bytes.is_some_and(|bytes| !bytes.is_empty())
-}
-
-/// Bytes that are equal for two copies of one build.
-fn identity(image: &Image) -> &[u8] {
-    image.build_id.as_deref().unwrap_or(image.bytes())
 }

@@ -25,19 +25,10 @@ impl Image {
             .find_map(|symbol| symbol.address())
     }
 
-    /// Whether `name` is this module's file name, with or without its extension.
-    pub(crate) fn is_called(&self, name: &str) -> bool {
-        let own = self.name();
-        let mut stems = own
-            .match_indices('.')
-            .map(|(dot, _)| &own[..dot])
-            .chain([&*own]);
-        stems.any(|stem| stem.eq_ignore_ascii_case(file_name(name)))
-    }
-
     fn search(&self, query: Query<'_>) -> Result<Symbol<'_>> {
         let Query { module, file, name } = query;
-        if let Some(module) = module.filter(|module| !self.is_listing() && !self.is_called(module))
+        if let Some(module) =
+            module.filter(|module| !self.is_listing() && !self.is_named_for(module, None))
         {
             return Err(Error::new(
                 ErrorKind::NotFound,

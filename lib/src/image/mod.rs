@@ -32,8 +32,8 @@ use std::sync::{Arc, OnceLock};
 
 use object::Architecture;
 
-pub(crate) use binaries::Wanted;
 pub use binaries::{Binaries, Search};
+pub(crate) use binaries::{Wanted, local_path};
 pub(crate) use calls::CallTarget;
 use debug_info::DebugInfo;
 pub(crate) use destinations::Destinations;
@@ -48,8 +48,9 @@ pub use recognize::is_binary_file;
 pub use symbols::Symbol;
 use symbols::Table;
 
-use crate::address::{StaticAddress, Width, Word};
+use crate::address::{RuntimeAddress, Shift, StaticAddress, Width, Word};
 use crate::files::Input;
+use crate::text::file_name;
 use crate::{Result, Warning};
 
 /// A PE, ELF, Mach-O or XCOFF file, or an `nm` listing that stands for one.
@@ -155,6 +156,47 @@ impl Image {
             .unwrap_or_default()
             .to_string_lossy()
             .into_owned()
+    }
+
+    /// Whether it has the name or the build ID of the module at `path`. This is the one rule by which
+    /// a binary is matched to a module. Either name may go on after the other with a dot: `app.exe`
+    /// has the name of `app`, and `libz.so` and `libz.nm` have that of `libz.so.1.3`.
+    pub(crate) fn is_named_for(&self, path: &str, build_id: Option<&[u8]>) -> bool {
+        let (own, module) = (self.name(), file_name(path));
+        let starts_with = |name: &str, start: &str| {
+            let parts = name.split_at_checked(start.len());
+            parts.is_some_and(|(head, rest)| {
+                head.eq_ignore_ascii_case(start) && (rest.is_empty() || rest.starts_with('.'))
+            })
+        };
+        !module.is_empty()
+            && (starts_with(&own, module) || starts_with(module, own.trim_end_matches(".nm")))
+            || self.has_build_id(build_id) == Some(true)
+    }
+
+    /// Whether its build ID is `id`, if both are known.
+    pub(crate) fn has_build_id(&self, id: Option<&[u8]>) -> Option<bool> {
+        Some(self.build_id.as_deref()? == id?)
+    }
+
+    /// Whether `other` is this file, or a copy of it.
+    pub(crate) fn is_same_build_as(&self, other: &Self) -> bool {
+        self.build_identity() == other.build_identity()
+    }
+
+    /// Bytes that are equal for two copies of one build.
+    fn build_identity(&self) -> &[u8] {
+        self.build_id.as_deref().unwrap_or(self.bytes())
+    }
+
+    /// Its address for one of a process in which it was moved by `shift`.
+    pub(crate) fn to_static(&self, address: RuntimeAddress, shift: Shift) -> StaticAddress {
+        shift.to_static(address, self.width().unwrap_or(Width::Bits64))
+    }
+
+    /// Where `address` is in a process in which it was moved by `shift`.
+    pub(crate) fn to_runtime(&self, address: StaticAddress, shift: Shift) -> RuntimeAddress {
+        shift.to_runtime(address, self.width().unwrap_or(Width::Bits64))
     }
 
     /// The processor that it is for.

@@ -5,19 +5,7 @@ use std::cell::RefCell;
 use crate::files::Input;
 use crate::gmon::Batch;
 use crate::locate::Locator;
-
-/// How much to look up about each address. Each step costs more time.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
-#[non_exhaustive]
-pub enum Detail {
-    /// The function, from the symbol table.
-    #[default]
-    Functions,
-    /// The function and its source file.
-    Files,
-    /// The source line, and a frame for each function that was inlined there.
-    Lines,
-}
+use crate::symbolize::Detail;
 
 /// A file to import, and what the user said about it.
 #[derive(Clone, Copy)]

@@ -7,11 +7,9 @@ mod dump;
 mod formats;
 mod gmon;
 mod job;
-mod symbolize;
 mod symbolizer;
 
-pub use job::Detail;
-pub(crate) use symbolize::ProcessNames;
+pub use crate::symbolize::Detail;
 pub use symbolizer::{NamedFrame, Symbolizer};
 
 use crate::Result;

@@ -5,14 +5,15 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use super::formats::importer_of;
-use super::job::{Detail, Job};
-use super::symbolize::ProcessNames;
+use super::job::Job;
 use crate::Result;
-use crate::address::{RuntimeAddress, StaticAddress};
+use crate::address::{AddressKind, RuntimeAddress, StaticAddress};
 use crate::files::Input;
+use crate::format::frame::RawFrame;
 use crate::gmon::Batch;
-use crate::locate::{AddressSpace, Locator};
-use crate::profile::{Builder, Metric, Profile, Unit};
+use crate::locate::{Locator, Resolver};
+use crate::profile::{Builder, Profile};
+use crate::symbolize::{Detail, StackSymbolizer};
 
 /// Names the runtime addresses of profiles, or single ones.
 ///
@@ -40,8 +41,8 @@ use crate::profile::{Builder, Metric, Profile, Unit};
 pub struct Symbolizer<'a> {
     locator: &'a Locator,
     detail: Detail,
-    /// The modules where the locator puts them, once a single address has been asked for.
-    space: Option<AddressSpace<'a>>,
+    /// What names single addresses, and the frames that it has made, once one has been asked for.
+    single_addresses: Option<(StackSymbolizer, Builder)>,
     gmon_batch: RefCell<Batch>,
     /// How many of the files that are read together are still to come.
     files_left: usize,
@@ -77,7 +78,7 @@ impl<'a> Symbolizer<'a> {
         Self {
             locator,
             detail,
-            space: None,
+            single_addresses: None,
             gmon_batch: RefCell::default(),
             files_left: 0,
             over_time: false,
@@ -122,25 +123,40 @@ impl<'a> Symbolizer<'a> {
     /// The locator says where the modules were. A binary with no location is taken to have run at
     /// its static addresses.
     pub fn name(&mut self, address: RuntimeAddress) -> Result<Vec<NamedFrame>> {
-        let space = match &mut self.space {
-            Some(space) => space,
-            unknown => unknown.insert(AddressSpace::of_locations(self.locator)?),
-        };
-        let mut builder = Builder::new("", vec![Metric::new("samples", Unit::Count)], 0);
-        let mut names = ProcessNames::with_perf_maps(space, self.detail)?;
-        let frames = names.frames(&mut builder, address).iter().map(|&frame| {
-            let frame = &builder[frame];
-            let function = &builder[frame.function];
-            NamedFrame {
-                function: Arc::clone(&function.name),
-                symbol: function.symbol.clone(),
-                module: function.module.map(|id| Arc::clone(&builder[id].path)),
-                address: frame.address,
-                file: frame.file.clone().or_else(|| function.file.clone()),
-                line: frame.line,
-                inlined: frame.inlined,
+        self.name_frame(&RawFrame::at(address.0, AddressKind::Instruction))
+    }
+
+    /// The frames of one address, by the locations that the locator has.
+    pub(crate) fn name_frame(&mut self, raw: &RawFrame) -> Result<Vec<NamedFrame>> {
+        let (symbolizer, builder) = match &mut self.single_addresses {
+            Some(known) => known,
+            unknown => {
+                let no_file = Path::new("");
+                let locator = self.locator.with_others_unmoved(no_file)?;
+                let mut resolver = Resolver::new(Vec::new(), &locator, no_file)?;
+                resolver.add_frames(&[]);
+                unknown.insert((
+                    StackSymbolizer::new(resolver, self.detail),
+                    Builder::of_frames(),
+                ))
             }
-        });
+        };
+        let frames = symbolizer
+            .symbolize_alone(raw, builder)
+            .into_iter()
+            .map(|frame| {
+                let frame = &builder[frame];
+                let function = &builder[frame.function];
+                NamedFrame {
+                    function: Arc::clone(&function.name),
+                    symbol: function.symbol.clone(),
+                    module: function.module.map(|id| Arc::clone(&builder[id].path)),
+                    address: frame.address,
+                    file: frame.file.clone().or_else(|| function.file.clone()),
+                    line: frame.line,
+                    inlined: frame.inlined,
+                }
+            });
         Ok(frames.collect())
     }
 

@@ -165,7 +165,7 @@ impl<'a> FieldFinder<'a> {
 
     /// The position of the module that holds `address`, and the types of its binary.
     fn types_at(&mut self, address: RuntimeAddress) -> Option<(usize, &mut DwarfTypes)> {
-        let module = self.modules.space.module_at(address)?;
+        let module = self.modules.space().module_at(address)?;
         let types = self
             .binaries
             .entry(module)

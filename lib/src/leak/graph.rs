@@ -4,8 +4,8 @@ use std::ops::Range;
 
 use serde::Serialize;
 
+use crate::heap::Findings;
 use crate::heap::blocks::{Block, BlockIndex};
-use crate::heap::{Findings, Walker};
 use crate::process::{Memory, Process, prefetch};
 
 /// From this size on it pays to ask which of a block's pages were ever written.
@@ -20,7 +20,6 @@ const USUAL_ADDRESS_BITS: u32 = 47;
 pub(super) struct HeapGraph<'a> {
     pub process: &'a Process,
     pub memory: &'a Memory,
-    pub walker: &'a Walker,
     pub findings: &'a Findings,
     pub blocks: &'a BlockIndex,
     /// The addresses from the first block's start to the last one's end.
@@ -58,13 +57,12 @@ pub enum Disguise {
 }
 
 impl<'a> HeapGraph<'a> {
-    pub(super) fn new(process: &'a Process, walker: &'a Walker, findings: &'a Findings) -> Self {
+    pub(super) fn new(process: &'a Process, findings: &'a Findings) -> Self {
         let (memory, blocks) = (&process.memory, &findings.blocks);
         let heap_bits = u64::BITS - blocks.bounds().end.leading_zeros();
         Self {
             process,
             memory,
-            walker,
             findings,
             blocks,
             bounds: blocks.bounds(),

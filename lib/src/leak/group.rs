@@ -2,8 +2,9 @@
 
 use serde::Serialize;
 
+use super::allocation_stack::AllocationStack;
 use super::census::GroupTotals;
-use super::names::{BlockDescription, BlockNamer};
+use super::names::BlockDescription;
 use super::verdict::Verdict;
 use crate::address::RuntimeAddress;
 use crate::heap::Tally;
@@ -27,10 +28,9 @@ pub struct Group {
     /// The blocks' C++ type, if they have a vtable.
     #[serde(rename = "type")]
     pub class: Option<String>,
-    /// The allocation stack of the example, innermost first, with each frame as `function (file:line)`.
-    pub stack: Vec<String>,
-    /// The innermost frame of the user's own code. From there outward, all the blocks have one stack.
-    pub site: Option<String>,
+    /// The allocation stack of the example. From its site outward, all the blocks have one stack.
+    #[serde(flatten)]
+    pub stack: AllocationStack,
 }
 
 impl Group {
@@ -38,14 +38,7 @@ impl Group {
         verdict: Verdict,
         description: &BlockDescription,
         totals: GroupTotals,
-        namer: &BlockNamer<'_>,
     ) -> Self {
-        let stack = Vec::from_iter(
-            description
-                .stack
-                .iter()
-                .map(|&frame| namer.frame_text(frame)),
-        );
         Self {
             name: description.name.to_string(),
             verdict,
@@ -56,19 +49,7 @@ impl Group {
                 .class
                 .as_ref()
                 .map(|class| class.name.to_string()),
-            site: stack.get(description.site).cloned(),
-            stack,
+            stack: description.stack.clone(),
         }
     }
-
-    /// The frames of [`stack`](Self::stack) from the site outward.
-    pub(crate) fn stack_from_site(&self) -> &[String] {
-        frames_from_site(&self.stack, self.site.as_ref())
-    }
-}
-
-/// The frames of `stack` from `site` outward, or all of them if there is no site.
-pub(super) fn frames_from_site<'a>(stack: &'a [String], site: Option<&String>) -> &'a [String] {
-    let depth = stack.iter().position(|frame| Some(frame) == site);
-    &stack[depth.unwrap_or(0)..]
 }

@@ -4,7 +4,8 @@ use std::cmp::Reverse;
 
 use serde::Serialize;
 
-use super::group::{Group, frames_from_site};
+use super::allocation_stack::AllocationStack;
+use super::group::Group;
 use super::verdict::Verdict;
 use crate::profile::pair_by;
 
@@ -17,26 +18,18 @@ pub struct Growth {
     /// The verdict on the group's blocks.
     pub verdict: Verdict,
     /// The group's [allocation stack](Group::stack).
-    pub stack: Vec<String>,
-    /// The group's [site](Group::site).
-    pub site: Option<String>,
+    #[serde(flatten)]
+    pub stack: AllocationStack,
     /// The number of blocks that the group gained, which is negative if it shrank.
     pub blocks: i64,
     /// The number of bytes that the group gained, which is negative if it shrank.
     pub bytes: i64,
 }
 
-impl Growth {
-    /// The frames of [`stack`](Self::stack) from the site outward.
-    pub(crate) fn stack_from_site(&self) -> &[String] {
-        frames_from_site(&self.stack, self.site.as_ref())
-    }
-}
-
 /// The groups that differ between two scans, the one that gained most bytes first.
 pub(super) fn group_growth_between(earlier: &[Group], later: &[Group]) -> Vec<Growth> {
     let mut pairs = pair_by(later, earlier, |&group| {
-        (&group.name, group.verdict, group.stack_from_site())
+        (&group.name, group.verdict, group.stack.site_and_callers())
     });
     pairs.sort_keys();
     let growth = pairs.values().map(|pair| {
@@ -45,7 +38,6 @@ pub(super) fn group_growth_between(earlier: &[Group], later: &[Group]) -> Vec<Gr
             name: group.name.clone(),
             verdict: group.verdict,
             stack: group.stack.clone(),
-            site: group.site.clone(),
             blocks: pair.growth(|group| group.tally.blocks) as i64,
             bytes: pair.growth(|group| group.tally.bytes) as i64,
         }

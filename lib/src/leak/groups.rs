@@ -39,17 +39,17 @@ impl Groups {
         // Several signatures can make one group: two calls on one line, or two ways through a
         // library. They come in the order of their addresses, so the first has the example.
         let mut merged: IndexMap<_, Group> = IndexMap::new();
-        for ((verdict, signature), totals) in
-            count_blocks(&marked.graph, &marked.classification, population)
-        {
-            let description = namer.describe(signature);
+        let counted = count_blocks(&marked.graph, &marked.classification, population);
+        let signatures = Vec::from_iter(counted.iter().map(|((_, signature), _)| *signature));
+        let descriptions = namer.describe_all(&signatures);
+        for (((verdict, _), totals), description) in counted.into_iter().zip(descriptions) {
             add_sample(&mut namer.builder, verdict, &description, totals.tally);
-            let group = Group::new(verdict, &description, totals, &namer);
+            let group = Group::new(verdict, &description, totals);
             let key = (
                 verdict,
                 description.name,
                 description.class,
-                group.stack_from_site().to_vec(),
+                group.stack.site_and_callers().to_vec(),
             );
             let entry = merged.entry(key).and_modify(|sum| {
                 sum.tally += totals.tally;
@@ -108,10 +108,10 @@ fn add_sample(
     }
     let labels = builder.labels(labels);
     let values = [tally.blocks as f64, tally.bytes as f64];
-    if description.stack.is_empty() {
+    if description.frames.is_empty() {
         let frame = builder.named_frame(&description.name);
         builder.sample(&[frame], &values, labels);
     } else {
-        builder.sample(&description.stack, &values, labels);
+        builder.sample(&description.frames, &values, labels);
     }
 }

@@ -47,7 +47,7 @@ impl<'a> MarkedHeap<'a> {
         suppressions: &Suppressions,
         progress: impl Fn(f64) + Sync,
     ) -> Self {
-        let graph = HeapGraph::new(heap.process, heap.walker, &heap.findings);
+        let graph = HeapGraph::new(heap.process, &heap.findings);
         let live_bytes = heap.findings.used().bytes;
         let stacks = thread_stacks(heap.process);
         let survey = RootSurvey::new(&graph, &stacks, live_bytes);

@@ -20,6 +20,7 @@
 // `marked_heap` has the steps of a scan: `coverage` chooses the root memory and `roots` names it,
 // `edges` reads the pointers of the `graph`, and `classify` and `ownership` run `mark` over those.
 // `scan` passes questions about the result to `groups`, `owners`, `retained` and `why`.
+mod allocation_stack;
 mod block_list;
 mod census;
 mod classify;
@@ -56,6 +57,9 @@ mod verdict;
 mod vtables;
 mod why;
 
+pub use crate::symbolize::SourcePlace;
+pub use allocation_stack::AllocationStack;
+pub(crate) use allocation_stack::frame_text;
 pub use coverage::Coverage;
 pub use graph::Disguise;
 pub use group::Group;

@@ -2,21 +2,18 @@
 
 use std::sync::Arc;
 
+use super::allocation_stack::AllocationStack;
 use super::graph::HeapGraph;
 use super::vtables::{Class, ClassFinder};
-use crate::address::RuntimeAddress;
+use crate::address::AddressKind;
+use crate::format::frame::RawFrame;
+use crate::format::stacks::RawStacks;
 use crate::heap::blocks::Block;
-use crate::import::{Detail, ProcessNames};
-use crate::locate::CallStack;
 use crate::process::Modules;
-use crate::profile::libraries::{
-    AllocatorRole, allocator_role, is_standard_function, is_standard_module, is_standard_source,
-};
 use crate::profile::{Builder, FrameId, Metric, Profile, Unit};
-use crate::text::{file_name, grouped};
+use crate::symbolize::{Detail, NO_FUNCTION, StackStart, StackSymbolizer};
+use crate::text::grouped;
 
-/// No allocator is deeper than this when it takes a stack trace, with its inlined functions.
-const MAX_ALLOCATOR_DEPTH: usize = 24;
 /// The position of `inuse_space` among a profile's metrics.
 const DEFAULT_METRIC: usize = 1;
 
@@ -65,17 +62,16 @@ impl<'a> BlockSignature<'a> {
 /// What is known of the blocks that have one signature.
 pub(super) struct BlockDescription {
     pub name: Arc<str>,
-    /// The allocation stack, innermost first, from the caller of the allocator on.
-    pub stack: Vec<FrameId>,
-    /// The position in `stack` of the site, which is the innermost frame of the user's own code.
-    pub site: usize,
+    pub stack: AllocationStack,
+    /// The frames of that stack in the namer's profile.
+    pub frames: Vec<FrameId>,
     pub class: Option<Class>,
 }
 
 /// Describes blocks, and gathers their frames in a profile.
 pub(super) struct BlockNamer<'a> {
     graph: &'a HeapGraph<'a>,
-    frames: ProcessNames<'a>,
+    symbolizer: StackSymbolizer,
     classes: ClassFinder<'a>,
     pub builder: Builder,
 }
@@ -88,125 +84,101 @@ impl<'a> BlockNamer<'a> {
         ];
         Self {
             graph,
-            frames: ProcessNames::new(&modules.space, Detail::Lines)
-                .with_perf_map(Arc::clone(&modules.perf_map)),
+            symbolizer: StackSymbolizer::new(modules.resolver.clone(), Detail::Lines),
             classes: ClassFinder::new(graph.process, modules),
             builder: Builder::new(graph.process.name(), metrics, DEFAULT_METRIC),
         }
     }
 
-    /// Finds the stack and the C++ type of the blocks that have `signature`, and names them after
-    /// the site's function, the type or the size, whichever is known first.
-    pub(super) fn describe(&mut self, signature: BlockSignature<'_>) -> BlockDescription {
-        let class = signature
-            .vtable
-            .and_then(|vtable| self.classes.class_of(vtable));
-        let stack = self.symbolize(signature.stack);
-        let class_name = class.as_ref().map(|class| &class.name);
-        let site = self.site_in(&stack);
-        let function = stack.get(site).map(|&frame| self.function_name(frame));
-        let name = match function.or(class_name) {
-            Some(name) => Arc::clone(name),
-            None => size_group_name(signature.size).into(),
-        };
-        BlockDescription {
-            name,
-            stack,
-            site,
-            class,
+    /// Describes the blocks that have each of `signatures`. Their stacks are named together, so that
+    /// they support each other where a library was unloaded.
+    pub(super) fn describe_all(
+        &mut self,
+        signatures: &[BlockSignature<'_>],
+    ) -> Vec<BlockDescription> {
+        let mut descriptions = Vec::new();
+        let mut rest = signatures;
+        while !rest.is_empty() {
+            let stacks = self.raw_stacks(rest);
+            let batch;
+            (batch, rest) = rest.split_at(stacks.len());
+            let named =
+                self.symbolizer
+                    .symbolize(stacks, StackStart::InAllocator, &mut self.builder);
+            for (index, &signature) in batch.iter().enumerate() {
+                let mut frames = Vec::new();
+                named.fill(index, &mut frames);
+                descriptions.push(self.description(signature, frames));
+            }
         }
+        descriptions
+    }
+
+    /// Describes the blocks that have `signature`.
+    pub(super) fn describe(&mut self, signature: BlockSignature<'_>) -> BlockDescription {
+        self.describe_all(&[signature]).remove(0)
     }
 
     /// The function that allocated `block` or else its C++ type, if either is known.
     pub(super) fn function_or_class_name(&mut self, block: Block) -> Option<String> {
         let description = self.describe(BlockSignature::of(self.graph, block));
-        (description.class.is_some() || !description.stack.is_empty())
+        (description.class.is_some() || !description.frames.is_empty())
             .then(|| description.name.to_string())
     }
 
-    /// Words a frame as `function (file:line)`.
-    pub(super) fn frame_text(&self, frame: FrameId) -> String {
-        let (name, frame) = (self.function_name(frame), &self.builder[frame]);
-        match frame.file.as_ref().zip(frame.line) {
-            Some((file, line)) => format!("{name} ({}:{line})", file_name(file)),
-            None => name.to_string(),
-        }
-    }
-
-    pub(super) fn function_name(&self, frame: FrameId) -> &Arc<str> {
-        &self.builder[self.builder[frame].function].name
-    }
-
+    /// The profile, with a warning for each reason why frames have no names or may have wrong ones.
     pub(super) fn into_profile(mut self) -> Profile {
-        self.frames.finish(&mut self.builder);
+        // The walk of the heap cannot know that a binary is that of a library which was unloaded.
+        let unused = self.symbolizer.resolver.unused_binary_warnings();
+        let is_still_unused = |binary| unused.iter().any(|it| it.unused_binary() == Some(binary));
+        let warnings = std::mem::take(&mut self.builder.warnings);
+        let kept = warnings
+            .iter()
+            .filter(|it| it.unused_binary().is_none_or(is_still_unused));
+        self.builder.warnings.extend(kept.cloned());
+        self.symbolizer.finish(&mut self.builder);
+        self.builder.weigh_gaps();
         self.builder.finish()
     }
 
-    /// The position in `stack` of the innermost frame of the user's own code. Where there is none,
-    /// it is that of the allocator's caller, or else of the innermost frame.
-    fn site_in(&self, stack: &[FrameId]) -> usize {
-        let mut innermost = stack.iter().take(MAX_ALLOCATOR_DEPTH);
-        let is_entry = |&frame: &FrameId| {
-            allocator_role(self.function_name(frame)) == Some(AllocatorRole::Entry)
-        };
-        let caller = innermost.rposition(is_entry).map_or(0, |entry| entry + 1);
-        match stack[caller..]
-            .iter()
-            .position(|&frame| self.is_users_own(frame))
-        {
-            Some(skipped) => caller + skipped,
-            None if caller < stack.len() => caller,
-            None => 0,
+    /// The allocation stacks of as many of `signatures` as can be named together, and at least one.
+    fn raw_stacks(&self, signatures: &[BlockSignature<'_>]) -> RawStacks {
+        let mut stacks = RawStacks::default();
+        for signature in signatures {
+            let words = self.graph.memory.split_into_words(signature.stack);
+            let returns = words.filter(|&address| address != 0);
+            stacks.push_to_batch(returns.map(|address| RawFrame::at(address, AddressKind::Return)));
+            if stacks.is_full_batch() {
+                break;
+            }
         }
+        stacks
     }
 
-    /// Whether `frame` is neither in a standard library nor in the allocator.
-    fn is_users_own(&self, frame: FrameId) -> bool {
-        let frame = &self.builder[frame];
-        let function = &self.builder[frame.function];
-        let (name, file) = (&function.name, frame.file.as_deref());
-        let mut allocators_own = self.graph.walker.own_functions.iter();
-        let is_library = function
-            .module
-            .is_some_and(|module| is_standard_module(self.builder[module].name()))
-            || is_standard_function(name, function.symbol.as_deref(), file)
-            || file.is_some_and(is_standard_source)
-            || allocators_own.any(|prefix| name.starts_with(prefix));
-        !is_library
-    }
-
-    /// Turns the return addresses in `stack` into frames, without those in the allocator's library.
-    fn symbolize(&mut self, stack: &[u8]) -> Vec<FrameId> {
-        let words = self.graph.memory.split_into_words(stack);
-        let addresses = Vec::from_iter(words.filter(|&address| address != 0));
-        let in_library = addresses
-            .iter()
-            .take_while(|&&address| self.is_in_allocator_library(address));
-        // A stack that never leaves the library keeps its last frame.
-        let skipped = in_library.count().min(addresses.len().saturating_sub(1));
-        let mut frames = Vec::new();
-        let returns = addresses[skipped..].iter().copied().map(RuntimeAddress);
-        let stack = CallStack::of_allocation(returns);
-        self.frames
-            .push_stack(&mut self.builder, &stack, &mut frames);
-        frames
-    }
-
-    /// Whether `address` is in the allocator's module, unless that is the executable itself.
-    fn is_in_allocator_library(&self, address: u64) -> bool {
-        let HeapGraph {
-            process, findings, ..
-        } = self.graph;
-        let Some(library) = process.files.path_at(address) else {
-            return false;
+    /// Names the blocks that have `signature`, and `frames` as their stack, after the site's function,
+    /// the type or the size, whichever is known first.
+    fn description(
+        &mut self,
+        signature: BlockSignature<'_>,
+        frames: Vec<FrameId>,
+    ) -> BlockDescription {
+        let class = signature
+            .vtable
+            .and_then(|vtable| self.classes.class_of(vtable));
+        let stack = AllocationStack::new(&frames, &self.builder);
+        let function = stack.site_and_callers().first().map(|site| &site.function);
+        let name = match function.or(class.as_ref().map(|class| &class.name)) {
+            Some(name) => Arc::clone(name),
+            None => signature
+                .size()
+                .map_or(NO_FUNCTION.into(), |it| size_group_name(it).into()),
         };
-        findings
-            .allocator_modules
-            .iter()
-            .any(|module| module == library)
-            && process
-                .executable()
-                .is_none_or(|executable| executable.path != library)
+        BlockDescription {
+            name,
+            stack,
+            frames,
+            class,
+        }
     }
 }
 

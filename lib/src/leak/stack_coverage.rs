@@ -19,7 +19,9 @@ impl<'a> StackCoverage<'a> {
         let lost = groups
             .iter()
             .filter(|group| group.verdict >= Verdict::Indirect);
-        let with_stack = lost.clone().filter(|group| !group.stack.is_empty());
+        let with_stack = lost
+            .clone()
+            .filter(|group| !group.stack.frames().is_empty());
         Self {
             heap,
             lost: lost.map(|group| group.tally).sum(),

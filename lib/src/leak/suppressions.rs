@@ -81,8 +81,9 @@ impl Suppressions {
         let mut namer = BlockNamer::new(graph, modules);
         let mut is_used = vec![false; self.patterns.len()];
         let mut signatures = HashSet::new();
-        for ((_, signature), _) in count_blocks(graph, classification, Population::Unreachable) {
-            let description = namer.describe(signature);
+        let counted = count_blocks(graph, classification, Population::Unreachable).into_iter();
+        let all = Vec::from_iter(counted.map(|((_, signature), _)| signature));
+        for (&signature, description) in all.iter().zip(namer.describe_all(&all)) {
             let mut names = names_to_match(&namer, &description);
             names.extend(signature.module_paths(graph));
             let size = signature.size().filter(|_| description.class.is_none());
@@ -147,7 +148,7 @@ fn names_to_match<'a>(
     description: &'a BlockDescription,
 ) -> Vec<&'a str> {
     let mut names: Vec<&str> = Vec::new();
-    for &frame in &description.stack {
+    for &frame in &description.frames {
         names.extend(namer.builder[namer.builder[frame].function].all_names());
         names.extend(namer.builder[frame].file.as_deref());
     }

@@ -20,8 +20,8 @@ use crate::address::RuntimeAddress;
 use crate::files::Input;
 use crate::format::elf_core::Machine;
 use crate::format::elf_core::tests::CoreBuilder;
+use crate::heap::Findings;
 use crate::heap::blocks::{BlockIndex, RunBuilder};
-use crate::heap::{Findings, WALKERS};
 use crate::process::{Process, Ranges};
 
 const ROOTS_AT: u64 = 0x1000;
@@ -136,7 +136,7 @@ impl Case {
         thresholds: Thresholds,
         limits: SetLimits,
     ) -> Outcome {
-        let graph = HeapGraph::new(process, WALKERS[0], findings);
+        let graph = HeapGraph::new(process, findings);
         let edges = EdgeTable::read(&graph, |_| {});
         let classifier = Classifier {
             graph: &graph,

@@ -1,6 +1,6 @@
 //! What the user says of where a module was, and what is concluded.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use serde::Serialize;
 
@@ -24,6 +24,16 @@ pub enum Location {
     Shift(Shift),
     /// A copy of the process's `/proc/PID/maps`.
     Maps(PathBuf),
+}
+
+impl Location {
+    /// The path of the maps file, if this is one.
+    pub(super) fn maps(&self) -> Option<&Path> {
+        match self {
+            Self::Maps(path) => Some(path),
+            _ => None,
+        }
+    }
 }
 
 /// How a shift was found.

@@ -3,12 +3,13 @@
 use std::path::{Path, PathBuf};
 
 use super::location::{Location, Target};
+use crate::address::Shift;
 use crate::files::Input;
 use crate::image::{Binaries, Image};
 use crate::{Error, Result};
 
 /// All that is known, besides the files themselves, about the processes that wrote them.
-#[derive(Debug, Default)]
+#[derive(Clone, Debug, Default)]
 pub struct Locator {
     pub(crate) binaries: Binaries,
     locations: Vec<(Option<PathBuf>, Location)>,
@@ -63,36 +64,42 @@ impl Locator {
 
     /// Every file that has been read so far, none of which an output may replace.
     pub fn inputs(&self) -> Vec<PathBuf> {
-        let maps = self
-            .locations
-            .iter()
-            .filter_map(|(_, location)| match location {
-                Location::Maps(path) => Some(path.clone()),
-                _ => None,
-            });
+        let maps = self.locations.iter().filter_map(|(_, it)| it.maps());
+        let maps = maps.map(Path::to_owned);
         self.binaries.inputs().into_iter().chain(maps).collect()
+    }
+
+    /// A copy in which each binary that has no location in the file at `path` was not moved.
+    pub(crate) fn with_others_unmoved(&self, path: &Path) -> Result<Self> {
+        let mut copy = self.clone();
+        for image in self.binaries.given() {
+            if self.any_maps_for(path)?.is_none() && self.location(path, Some(image))?.is_none() {
+                copy = copy.file_at(image.path(), Location::Shift(Shift::ZERO));
+            }
+        }
+        Ok(copy)
     }
 
     pub(crate) fn has_locations(&self) -> bool {
         !self.locations.is_empty()
     }
 
-    /// A copy for `profile` alone, in which only the binaries of the modules at `module_paths` have
-    /// their locations.
-    pub(crate) fn with_locations_of(&self, profile: &Path, module_paths: &[&str]) -> Result<Self> {
-        let mut copy = Self {
-            binaries: self.binaries.clone(),
-            locations: Vec::new(),
-            ..*self
-        };
+    /// The maps file that the user gave for `profile` as a whole.
+    pub(crate) fn maps_for(&self, profile: &Path) -> Result<Option<&Path>> {
+        Ok(self.location(profile, None)?.and_then(Location::maps))
+    }
+
+    /// A maps file that the user gave for `profile`, or for any binary in it.
+    pub(super) fn any_maps_for(&self, profile: &Path) -> Result<Option<&Path>> {
         for image in self.binaries.given() {
-            if module_paths.iter().any(|path| image.is_called(path))
-                && let Some(location) = self.location(profile, Some(image))?
+            if let Some(maps) = self
+                .location(profile, Some(image))?
+                .and_then(Location::maps)
             {
-                copy = copy.file_at(image.path(), location.clone());
+                return Ok(Some(maps));
             }
         }
-        Ok(copy)
+        self.maps_for(profile)
     }
 
     /// Checks that each location belongs to one of `profiles` and to one module.

@@ -3,22 +3,32 @@
 //! A [`Locator`] holds the binaries, and any [`Location`] that the user knows. Reading or rewriting
 //! a profile with it gives a [`Placement`] for each module.
 
-mod code_address;
-mod dump_stacks;
+mod claim;
+mod doubts;
+mod evidence;
+mod given;
+mod huge_pages;
+mod inference;
 mod location;
 mod locator;
-mod log;
-mod second_mapping;
+mod module;
+mod placed;
+mod resolved;
+mod resolver;
+mod segments;
+mod shift;
 mod space;
 mod unloaded;
+mod z_os;
 
-pub(crate) use code_address::{AddressKind, CodeAddress};
-pub(crate) use dump_stacks::{CallStack, UnloadedFrames};
+pub(crate) use claim::{Claim, functions_at_page_offset, possible_claims};
 pub use location::{Location, Method, Placement, Target};
 pub use locator::Locator;
-pub(crate) use log::{LocatedFrame, LogLocator};
-pub(crate) use second_mapping::in_second_mapping;
-pub(crate) use space::{
-    AddressSpace, NamedModule, PAGE_SIZE, Placed, mappings_under, shift_from_mappings,
-};
-pub(crate) use unloaded::{Callee, UnknownFrame, UnloadedModules, unknown_frames};
+pub(crate) use placed::{BinaryAddress, Placed};
+pub(crate) use resolved::{Place, ResolvedStacks};
+pub(crate) use resolver::{RecordedNames, Resolver};
+pub(crate) use segments::{mappings_under, shift_from_mappings};
+pub(crate) use shift::PAGE_SIZE;
+pub(crate) use space::AddressSpace;
+pub(crate) use unloaded::Callee;
+pub(crate) use z_os::resolver_of_returns;

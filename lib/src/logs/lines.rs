@@ -22,7 +22,10 @@ pub(super) struct LogLine<'a> {
 }
 
 /// The lines of `log`, of which `text` is what [`as_text`] makes.
-pub(super) fn split_lines<'a>(log: &'a [u8], text: &'a str) -> impl Iterator<Item = LogLine<'a>> {
+pub(super) fn split_lines<'a>(
+    log: &'a [u8],
+    text: &'a str,
+) -> impl Iterator<Item = LogLine<'a>> + Clone {
     let mut rest = log;
     std::iter::from_fn(move || {
         if rest.is_empty() {
@@ -64,11 +67,16 @@ pub(super) struct LogStacks<'a> {
     pub stacks: Vec<Vec<LogFrame<'a>>>,
     /// For each frame of all the stacks in turn, the position of its line.
     pub line_positions: Vec<usize>,
+    /// How many lines have been read.
+    pub line_count: usize,
 }
 
 /// Gathers the frames on consecutive lines into stacks. Blank lines end only a stack whose
-/// innermost frame is not marked.
-pub(super) fn find_stacks<'a>(lines: impl Iterator<Item = LogLine<'a>>) -> LogStacks<'a> {
+/// innermost frame is not marked. It stops at the end of the stack that brings the frames to `enough`.
+pub(super) fn find_stacks<'a>(
+    lines: impl Iterator<Item = LogLine<'a>>,
+    enough: usize,
+) -> LogStacks<'a> {
     let mut found = LogStacks::default();
     let mut stack: Vec<LogFrame<'a>> = Vec::new();
     for (position, line) in lines.enumerate() {
@@ -80,7 +88,11 @@ pub(super) fn find_stacks<'a>(lines: impl Iterator<Item = LogLine<'a>>) -> LogSt
         };
         if !stack.is_empty() && (!continues || stack.len() == MAX_STACK_DEPTH) {
             found.stacks.push(std::mem::take(&mut stack));
+            if found.line_positions.len() >= enough {
+                break;
+            }
         }
+        found.line_count += 1;
         if let Some(frame) = frame {
             stack.push(frame);
             found.line_positions.push(position);

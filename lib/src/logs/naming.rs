@@ -1,53 +1,44 @@
-//! Looks up what is to be written for a frame.
+//! Puts the named frames of a profile into the form in which they are written into a log.
 
 use crate::format::log::FrameName;
-use crate::image::SourceLine;
-use crate::locate::LocatedFrame;
+use crate::locate::BinaryAddress;
+use crate::profile::{FrameId, Profile};
 use crate::text::printable;
 
-/// The names of a frame, innermost first: several where code was inlined, and none where no symbol
-/// covers it.
-pub(super) fn names_of(located: &LocatedFrame) -> Vec<FrameName> {
-    let (image, instruction) = (&located.image, located.instruction());
-    let Some(function) = image.function_at(instruction) else {
+/// The names of the frame at `address`, which has `frames` in `profile`, innermost first. There are
+/// several where code was inlined, and none where no symbol covers it.
+pub(super) fn names_of(
+    address: &BinaryAddress,
+    frames: &[FrameId],
+    profile: &Profile,
+) -> Vec<FrameName> {
+    if address.symbol().is_none() {
         return Vec::new();
-    };
-    let (_, name) = image.names_of(image.symbol_of(function));
-    let outermost = FrameName {
-        function: printable(&name).into_owned(),
-        function_offset: Some(located.address.0 - function.range.start.0),
-        ..placeholder(located)
-    };
-    let sources = image.source_lines(instruction);
-    if sources.is_empty() {
-        return vec![outermost];
     }
-    let names = sources.iter().enumerate().map(|(depth, source)| {
-        let mut name = outermost.clone();
-        if let Some(inlined) = &source.inlined {
-            name.function = printable(&inlined.name).into_owned();
-            name.function_offset = None;
+    let names = frames.iter().enumerate().map(|(depth, &frame)| {
+        let frame = &profile[frame];
+        let function = &profile[frame.function];
+        let file = frame.file.as_ref().map(|file| printable(file).into_owned());
+        FrameName {
+            function: printable(&function.name).into_owned(),
+            source: file.zip(frame.line),
+            function_offset: function.address.map(|start| address.address.0 - start.0),
+            continues_frame: depth > 0,
+            ..placeholder(address)
         }
-        name.source = file_and_line(source);
-        name.continues_frame = depth > 0;
-        name
     });
     names.collect()
 }
 
 /// A name that gives only the module and the address in it.
-pub(super) fn placeholder(located: &LocatedFrame) -> FrameName {
-    let image = &located.image;
+pub(super) fn placeholder(address: &BinaryAddress) -> FrameName {
+    let image = &address.image;
     FrameName {
-        function: format!("{}+{}", printable(&image.name()), located.address),
+        function: format!("{}+{}", printable(&image.name()), address.address),
         source: None,
         module: printable(&image.path().to_string_lossy()).into_owned(),
-        static_address: located.address.0,
+        static_address: address.address.0,
         function_offset: None,
         continues_frame: false,
     }
-}
-
-fn file_and_line(source: &SourceLine) -> Option<(String, u32)> {
-    Some((printable(source.file.as_ref()?).into_owned(), source.line?))
 }

@@ -1,37 +1,55 @@
 //! Writes the names into a log, and keeps count.
 
+use std::collections::hash_map::Entry;
 use std::io::{self, Read, Write};
 use std::path::{Path, PathBuf};
 
-use indexmap::IndexMap;
+use foldhash::{HashMap, HashSet};
+use indexmap::IndexSet;
 use serde::Serialize;
 
 use super::bare;
 use super::batches::LineBatches;
-use super::lines::{LogLine, as_text, find_stacks, split_lines};
+use super::lines::{LogLine, LogStacks, as_text, find_stacks, split_lines};
 use super::naming::{names_of, placeholder};
-use crate::diagnostic::{NameWarning, WhyNoFrames};
+use crate::address::{AddressKind, RuntimeAddress};
+use crate::diagnostic::{NameWarning, Warnings, WhyNoFrames};
 use crate::files::{Input, Output, open_stream};
 use crate::format::Format;
+use crate::format::frame::RawFrame;
 use crate::format::log::{FrameName, LogFrame, LogStyle, describe};
-use crate::locate::{LocatedFrame, Locator, LogLocator, Placement};
-use crate::profile::libraries::is_standard_module;
+use crate::format::stacks::{BATCH_SIZE, RawStacks};
+use crate::locate::{Locator, Placement, RecordedNames, Resolver};
+use crate::profile::{Builder, GapKind};
+use crate::symbolize::libraries::is_standard_module;
+use crate::symbolize::{Detail, NamedStacks, StackStart, StackSymbolizer};
+use crate::text::file_name;
 use crate::{Error, ErrorKind, Hint, Result, Warning};
 
 /// Names the frames of one log.
 pub struct LogSymbolizer<'a> {
     locator: &'a Locator,
     log: PathBuf,
-    frames: LogLocator<'a>,
+    symbolizer: StackSymbolizer,
+    /// The frames that have been named so far.
+    frames: Builder,
+    /// The positions of the modules whose binaries have some of those.
+    modules_in_use: IndexSet<usize>,
     /// How many frames and addresses were seen, were given a name, and were left without one.
     seen: u64,
     named: u64,
     unnamed: u64,
-    /// How many frames no symbol covers, and what would name them, by the path of their binary.
-    without_symbols: IndexMap<PathBuf, (u64, Hint)>,
     has_null_bytes: bool,
     /// What the log is, if it is a file in a format that has a reader of its own.
     format: Option<Format>,
+}
+
+/// What is to be written for one frame. There are no names if the log says as much already.
+#[derive(Default)]
+struct NewNames {
+    names: Vec<FrameName>,
+    /// Whether they have a function, and not only a module and an offset.
+    is_named: bool,
 }
 
 /// What was done to a log.
@@ -55,14 +73,17 @@ impl<'a> LogSymbolizer<'a> {
     pub fn new(locator: &'a Locator, log: impl Into<PathBuf>) -> Result<Self> {
         let log = log.into();
         locator.check_paths(&[&log])?;
+        let mut resolver = Resolver::new(Vec::new(), locator, &log)?;
+        resolver.recorded_names = RecordedNames::Replaced;
         Ok(Self {
             locator,
-            frames: LogLocator::new(locator, &log)?,
+            symbolizer: StackSymbolizer::new(resolver, Detail::Lines),
+            frames: Builder::of_frames(),
+            modules_in_use: IndexSet::new(),
             log,
             seen: 0,
             named: 0,
             unnamed: 0,
-            without_symbols: IndexMap::new(),
             has_null_bytes: false,
             format: None,
         })
@@ -73,26 +94,52 @@ impl<'a> LogSymbolizer<'a> {
     pub fn symbolize(&mut self, text: &[u8]) -> Vec<u8> {
         self.has_null_bytes |= text.contains(&0);
         let decoded = as_text(text);
-        let found = find_stacks(split_lines(text, &decoded));
-        let places = self.frames.locate(&found.stacks);
+        let mut lines = split_lines(text, &decoded);
+        let mut named = Vec::with_capacity(text.len());
+        loop {
+            let found = find_stacks(lines.clone(), BATCH_SIZE);
+            self.write_lines(lines.by_ref().take(found.line_count), &found, &mut named);
+            if lines.clone().next().is_none() {
+                return named;
+            }
+        }
+    }
+
+    /// Writes `lines` with names for the frames of the stacks that were `found` in them.
+    fn write_lines<'t>(
+        &mut self,
+        lines: impl Iterator<Item = LogLine<'t>>,
+        found: &LogStacks<'_>,
+        out: &mut Vec<u8>,
+    ) {
+        let raw = raw_stacks(&found.stacks).expect("a batch is within the limits of a file");
+        let stacks = self
+            .symbolizer
+            .symbolize(raw, StackStart::Anywhere, &mut self.frames);
+        let names = self.new_names(&stacks);
         let frames = found
             .stacks
             .iter()
             .flatten()
-            .zip(places.into_iter().flatten());
+            .zip(stacks.resolved.list.all_frames());
         let mut frames = found.line_positions.iter().zip(frames).peekable();
-
-        let mut named = Vec::with_capacity(text.len());
-        for (position, line) in split_lines(text, &decoded).enumerate() {
-            match frames.next_if(|&(&of_frame, _)| of_frame == position) {
-                Some((_, (frame, place))) => {
-                    let names = self.new_names(frame, place.as_ref());
-                    write_frame(&line, frame, &names, &mut named);
-                }
-                None => self.write_other_line(&line, &mut named),
-            }
+        for (position, line) in lines.enumerate() {
+            let Some((_, (frame, &resolved))) = frames.next_if(|it| *it.0 == position) else {
+                self.write_other_line(&line, out);
+                continue;
+            };
+            let NewNames { names, is_named } = &names[resolved as usize];
+            self.seen += 1;
+            self.named += u64::from(*is_named);
+            self.unnamed += u64::from(!is_named && frame.function.is_none());
+            // A summary has room for one function.
+            let room = if frame.style == LogStyle::SanitizerSummary {
+                1
+            } else {
+                usize::MAX
+            };
+            write_frame(&line, frame, &names[..names.len().min(room)], out);
         }
-        named
     }
 
     /// Copies `stream` to `output` as it arrives, with its frames named.
@@ -134,24 +181,39 @@ impl<'a> LogSymbolizer<'a> {
 
     /// What has been done so far.
     pub fn summary(&self) -> LogSummary {
-        let mut warnings = Vec::from_iter(self.locator.binaries.warnings());
+        let mut warnings = Warnings::from_iter(self.locator.binaries.warnings());
         if self.seen == 0 {
             warnings.push(self.no_frames_warning().about(self.log.display()));
         }
-        warnings.extend(self.frames.warnings());
-        for (path, (frames, hint)) in &self.without_symbols {
-            warnings.push(Warning::new(NameWarning::NoSymbol {
-                frames: *frames,
-                binary: path.clone(),
-                debug_file: hint.clone(),
-            }));
+        for gap in self.symbolizer.gaps() {
+            // Most C libraries are stripped, and a nameless caller of `main` bothers nobody.
+            if gap.kind == GapKind::Nameless || !is_standard_module(file_name(&gap.subject)) {
+                warnings.push(gap.warning(None));
+            }
         }
+        warnings.extend(self.symbolizer.resolver.warnings());
         LogSummary {
-            modules: self.frames.placements(),
+            modules: self.placements(),
             named: self.named,
             unnamed: self.unnamed,
-            warnings,
+            warnings: warnings.abridged(),
         }
+    }
+
+    /// Which module was where, and the evidence.
+    fn placements(&self) -> Vec<Placement> {
+        let resolver = &self.symbolizer.resolver;
+        let in_use = self.modules_in_use.iter();
+        let mut placements = Vec::from_iter(in_use.filter_map(|&it| resolver.space.placement(it)));
+        placements.extend(resolver.placements_by_stacks());
+        placements.extend(resolver.unloaded_placements());
+        // The log and the user may have different paths to one file.
+        let mut seen = HashSet::default();
+        placements.retain(|placement| {
+            let name = placement.path.as_deref().map(file_name);
+            seen.insert((name.map(str::to_owned), placement.shift))
+        });
+        placements
     }
 
     /// The place to write to, once it is known to be none of the files that have been read.
@@ -160,43 +222,52 @@ impl<'a> LogSymbolizer<'a> {
         path.map(|path| Output::new(path, inputs)).transpose()
     }
 
-    /// The names to write for `frame`. There are none if the log says as much already.
-    fn new_names(&mut self, frame: &LogFrame<'_>, place: Option<&LocatedFrame>) -> Vec<FrameName> {
-        self.seen += 1;
-        let mut names = place.map(names_of).unwrap_or_default();
-        if frame.style == LogStyle::SanitizerSummary {
-            names.truncate(1);
+    /// What is to be written for each of the distinct frames of `stacks`.
+    fn new_names(&mut self, stacks: &NamedStacks) -> Vec<NewNames> {
+        let mut all = Vec::new();
+        for (position, frame) in (0..).zip(&stacks.resolved.frames) {
+            let Some(address) = frame.place.in_binary() else {
+                all.push(NewNames::default());
+                continue;
+            };
+            self.modules_in_use.extend(frame.module);
+            let raw = stacks.resolved.raw(frame);
+            let mut names = names_of(address, stacks.frames_of(position), &self.frames);
+            if raw.function.is_some() && names.iter().all(|name| name.source.is_none()) {
+                names.clear();
+            }
+            let is_named = !names.is_empty();
+            let has_right_module = raw.module.is_some() && frame.module.is_some();
+            if !is_named && raw.function.is_none() && !has_right_module {
+                names.push(placeholder(address));
+            }
+            all.push(NewNames { names, is_named });
         }
-        let has_line = names.iter().any(|name| name.source.is_some());
-        if frame.function.is_some() && !has_line {
-            return Vec::new();
-        }
-        if !names.is_empty() {
-            self.named += 1;
-            return names;
-        }
-        self.unnamed += 1;
-        let Some(place) = place else { return names };
-        // Most C libraries are stripped, and a nameless caller of `main` bothers nobody.
-        if !is_standard_module(&place.image.name()) {
-            let module = self.without_symbols.entry(place.image.path().to_owned());
-            let (frames, _) = module.or_insert_with(|| (0, place.image.debug_file_hint()));
-            *frames += 1;
-        }
-        let adds_module = frame.module.is_none() || place.corrects_module;
-        Vec::from_iter(adds_module.then(|| placeholder(place)))
+        all
     }
 
-    /// Writes a line that is no frame, with a name after each address whose module the user has placed.
+    /// The names of a number in a line, if it is in a function of a module whose location is known.
+    fn names_of_bare(&mut self, address: RuntimeAddress) -> Option<Vec<FrameName>> {
+        let raw = RawFrame::at(address.0, AddressKind::ReturnOrInstruction);
+        let resolver = &self.symbolizer.resolver;
+        let module = resolver.module_of(&raw)?;
+        let place = resolver.place_in(Some(module), &raw);
+        let address = place.in_binary().filter(|it| it.symbol().is_some())?;
+        self.modules_in_use.insert(module);
+        let frames = self.symbolizer.symbolize_alone(&raw, &mut self.frames);
+        Some(names_of(address, &frames, &self.frames))
+    }
+
+    /// Writes a line that is no frame, with a name after each address whose module's location is known.
     fn write_other_line(&mut self, line: &LogLine<'_>, out: &mut Vec<u8>) {
         let mut written = 0;
-        if self.frames.has_stated_modules() {
+        if self.symbolizer.resolver.space.has_located_modules() {
             for (end, address) in bare::find_addresses(line.text) {
-                let Some(place) = self.frames.locate_bare(address) else {
+                let Some(names) = self.names_of_bare(address) else {
                     continue;
                 };
                 out.extend(&line.bytes[written..end]);
-                out.extend(bare::annotation(&names_of(&place)).bytes());
+                out.extend(bare::annotation(&names).bytes());
                 written = end;
                 self.seen += 1;
                 self.named += 1;
@@ -213,13 +284,32 @@ impl<'a> LogSymbolizer<'a> {
             WhyNoFrames::OtherFormat(format.to_string())
         } else if self.has_null_bytes {
             WhyNoFrames::NotUtf8
-        } else if self.frames.has_stated_modules() {
+        } else if self.symbolizer.resolver.space.has_located_modules() {
             WhyNoFrames::NoAddressInModules
         } else {
             WhyNoFrames::NoKnownSyntax
         };
         Warning::new(NameWarning::NoFramesInLog(why))
     }
+}
+
+/// The `stacks` of a log in the form that all formats share.
+fn raw_stacks(stacks: &[Vec<LogFrame<'_>>]) -> Result<RawStacks> {
+    let (mut raw, mut stack) = (RawStacks::default(), Vec::new());
+    // Most frames of a long log are repeats, which this spares being copied.
+    let mut positions = HashMap::<(&LogFrame<'_>, AddressKind), u32>::default();
+    for frames in stacks {
+        stack.clear();
+        for (depth, frame) in frames.iter().enumerate() {
+            let kind = frame.address_kind(frames[..depth].last());
+            stack.push(match positions.entry((frame, kind)) {
+                Entry::Occupied(known) => *known.get(),
+                Entry::Vacant(new) => *new.insert(raw.intern(frame.to_raw(kind))?),
+            });
+        }
+        raw.push(&stack)?;
+    }
+    Ok(raw)
 }
 
 /// Writes the line of `frame` once for each of `names`, or as it is if there are none.

@@ -3,16 +3,14 @@
 use std::fmt;
 use std::ops::Range;
 use std::path::Path;
-use std::sync::Arc;
 
 use super::state::Process;
 use crate::address::{RuntimeAddress, StaticAddress};
 use crate::diagnostic::{ModuleWarning, WhyUnused};
 use crate::files::Input;
-use crate::format::perf_map::PerfMap;
 use crate::image::dwarf::DwarfTypes;
-use crate::image::{Binaries, Image, Symbol};
-use crate::locate::{AddressSpace, Placed};
+use crate::image::{Binaries, Symbol};
+use crate::locate::{AddressSpace, Locator, Placed, Resolver};
 use crate::text::file_name;
 use crate::{Hint, Result, Warning};
 
@@ -22,9 +20,8 @@ const DATA_LETTERS: &str = "bBdDrRvVuGgSs";
 /// The executable and the libraries of a process. A binary is looked for once it is needed.
 pub(crate) struct Modules<'a> {
     process: &'a Process,
-    pub space: AddressSpace<'a>,
-    /// The names of the code that a JIT compiler made.
-    pub perf_map: Arc<PerfMap>,
+    /// It has seen no stack. Whoever names stacks does so with a copy.
+    pub resolver: Resolver,
 }
 
 /// The binary of a module, and where the process had it.
@@ -40,27 +37,31 @@ pub(crate) struct Variable<'a> {
 impl<'a> Modules<'a> {
     pub(crate) fn new(process: &'a Process, binaries: &'a Binaries) -> Result<Self> {
         let mappings = process.files.binary_mappings().cloned().collect();
-        let space = AddressSpace::new(mappings, binaries, Path::new(process.name()))
-            .with_mapped_files(process.unreachable_binaries.clone());
-        Ok(Self {
-            process,
-            space,
-            perf_map: binaries.perf_map()?,
-        })
+        let locator = Locator::new(binaries.clone());
+        let mut resolver = Resolver::new(mappings, &locator, Path::new(process.name()))?;
+        resolver
+            .space
+            .mapped_files
+            .extend(process.unreachable_binaries.clone());
+        Ok(Self { process, resolver })
+    }
+
+    pub(crate) fn space(&self) -> &AddressSpace {
+        &self.resolver.space
     }
 
     /// The binary of the module that holds `address`, if it can be found.
     pub(crate) fn binary_at(&self, address: RuntimeAddress) -> Option<LoadedBinary<'_>> {
-        let index = self.space.module_at(address)?;
-        self.space.place(index).ok().map(LoadedBinary)
+        let index = self.space().module_at(address)?;
+        self.space().place(index).ok().map(LoadedBinary)
     }
 
     /// Names `address` by its offset in the module that holds `in_module`, as in `app+0x4010`.
     pub(crate) fn offset_name(&self, in_module: RuntimeAddress, address: RuntimeAddress) -> String {
-        let Some(index) = self.space.module_at(in_module) else {
+        let Some(index) = self.space().module_at(in_module) else {
             return address.to_string();
         };
-        let module = &self.space.modules()[index];
+        let module = &self.space().modules()[index];
         format!("{}+{:#x}", file_name(module.path()), module.offset(address))
     }
 
@@ -76,40 +77,15 @@ impl<'a> Modules<'a> {
 
     /// Warns of each binary that the caller gave and that is not the binary of any module.
     pub(crate) fn unused_binary_warnings(&self) -> Vec<Warning> {
-        let mut warnings = Vec::new();
-        for image in self.space.binaries().given() {
-            if let Some(reason) = self.why_unused(image) {
-                let binary = image.path().to_owned();
-                warnings.push(Warning::new(ModuleWarning::UnusedBinary { binary, reason }));
-            }
+        if !self.process.files.is_empty() {
+            return self.resolver.unused_binary_warnings();
         }
-        warnings
-    }
-
-    /// Says why `image` is the binary of no module. Returns `None` if it is that of one.
-    fn why_unused(&self, image: &Arc<Image>) -> Option<WhyUnused> {
-        if self.process.files.is_empty() {
-            return Some(WhyUnused::CoreListsNoFiles);
-        }
-        let mut reason = WhyUnused::NoSuchModule;
-        for (index, module) in self.space.modules().iter().enumerate() {
-            let build_ids = module.build_id().zip(image.build_id.as_deref());
-            let is_same_build = build_ids.map(|(mapped, given)| mapped == given);
-            if is_same_build != Some(true) && !image.is_called(file_name(module.path())) {
-                continue;
-            }
-            let module = module.path().to_owned();
-            reason = match self.space.place(index) {
-                Ok(placed) if Arc::ptr_eq(&placed.image, image) => return None,
-                _ if is_same_build == Some(false) => WhyUnused::OtherBuildId { module },
-                Ok(placed) => WhyUnused::OtherBinaryUsed {
-                    other: placed.image.path().to_owned(),
-                    module,
-                },
-                Err(_) => WhyUnused::OtherMappings { module },
-            };
-        }
-        Some(reason)
+        let given = self.space().binaries().given().iter();
+        let unused = given.map(|image| ModuleWarning::UnusedBinary {
+            binary: image.path().to_owned(),
+            reason: WhyUnused::CoreListsNoFiles,
+        });
+        unused.map(Warning::new).collect()
     }
 }
 
@@ -178,6 +154,6 @@ impl<'a> LoadedBinary<'a> {
 
 impl fmt::Debug for Modules<'_> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "Modules({})", self.space.modules().len())
+        write!(f, "Modules({})", self.space().modules().len())
     }
 }

@@ -5,7 +5,7 @@ use foldhash::fast::RandomState;
 use hashbrown::HashTable;
 
 use super::{
-    Frame, FrameId, Function, FunctionId, Labels, LabelsId, Metric, Module, ModuleId, Profile,
+    Frame, FrameId, Function, FunctionId, Labels, LabelsId, Metric, Module, ModuleId, Profile, Unit,
 };
 
 /// A [`Profile`] under construction. Equal modules, functions, frames and labels get one id.
@@ -52,6 +52,11 @@ impl Builder {
         };
         builder.labels(Labels::default());
         builder
+    }
+
+    /// For frames that are wanted for their names, and get no samples.
+    pub(crate) fn of_frames() -> Self {
+        Self::new("", vec![Metric::new("samples", Unit::Count)], 0)
     }
 
     /// The ID of `module`, which is added if it is new.

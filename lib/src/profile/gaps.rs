@@ -5,7 +5,6 @@
 
 use foldhash::HashSet;
 
-use super::libraries::is_standard_module;
 use super::{FrameId, Profile};
 use crate::Warning;
 use crate::diagnostic::{GapCause, GapShare, NameWarning};
@@ -39,6 +38,13 @@ pub(crate) enum GapKind {
 }
 
 impl Gap {
+    /// Makes a module without names deserve a warning only if it has a notable share of the profile.
+    pub(crate) fn tolerate_if_small(&mut self) {
+        if self.kind == GapKind::Nameless {
+            self.kind = GapKind::PartlyNameless;
+        }
+    }
+
     /// Whether a gap of this size is worth a warning. With no share, its size is unknown.
     fn is_notable(&self, share: Option<&GapShare>) -> bool {
         let innermost = share.map_or(0.0, |share| share.innermost);
@@ -52,7 +58,7 @@ impl Gap {
         }
     }
 
-    fn warning(&self, share: Option<GapShare>) -> Warning {
+    pub(crate) fn warning(&self, share: Option<GapShare>) -> Warning {
         Warning::new(NameWarning::Gap {
             place: self.subject.clone(),
             frames: self.frames.len(),
@@ -101,16 +107,6 @@ impl Profile {
         }
     }
 
-    /// Makes a module without names deserve a warning only if it has a notable share of the profile.
-    /// That suits a file with names of its own, since whoever wrote those had the binaries.
-    pub(crate) fn tolerate_small_gaps(&mut self) {
-        for gap in &mut self.gaps {
-            if gap.kind == GapKind::Nameless {
-                gap.kind = GapKind::PartlyNameless;
-            }
-        }
-    }
-
     /// Removes the warnings that [`weigh_gaps`](Self::weigh_gaps) added.
     pub(super) fn forget_gap_warnings(&mut self) {
         self.warnings
@@ -132,19 +128,6 @@ impl Profile {
             }
         }
         shares
-    }
-
-    /// Whether `stack` is that of a standard library which the loader is starting. libstdc++ takes
-    /// a block for exceptions there in every process, and nobody needs a name for that.
-    fn is_start_of_standard_library(&self, stack: &[FrameId]) -> bool {
-        let mut modules = self
-            .functions_of(stack)
-            .rev()
-            .map(|function| self[function].module.map_or("", |id| self[id].name()));
-        let outermost = modules.next().unwrap_or_default();
-        outermost.starts_with("ld")
-            && is_standard_module(outermost)
-            && modules.all(is_standard_module)
     }
 
     /// Each gap's share of one metric, or `None` if that metric adds up to nothing.
@@ -172,10 +155,7 @@ impl Profile {
                 let Some(gap) = gap_of_frame[frame.index()].map(|gap| gap as usize) else {
                     continue;
                 };
-                let is_excused = depth == 0
-                    && self.gaps[gap].kind == GapKind::PartlyNameless
-                    && self.is_start_of_standard_library(sample.stack);
-                if !is_excused && std::mem::replace(&mut last_sample[gap], index) != index {
+                if std::mem::replace(&mut last_sample[gap], index) != index {
                     sums[gap].anywhere += value;
                     sums[gap].innermost += if depth == 0 { value } else { 0.0 };
                 }

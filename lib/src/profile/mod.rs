@@ -11,7 +11,6 @@ mod builder;
 mod excerpt;
 mod function;
 mod gaps;
-pub(crate) mod libraries;
 mod merge;
 mod metric;
 pub(crate) mod names;
@@ -160,6 +159,14 @@ pub struct Frame {
 }
 
 impl Frame {
+    /// The frame at `address` in `function`, with no line.
+    pub(crate) fn at(function: FunctionId, address: StaticAddress) -> Self {
+        Self {
+            address: Some(address),
+            ..Self::of(function)
+        }
+    }
+
     /// A frame about which only the function is known.
     pub(crate) fn of(function: FunctionId) -> Self {
         Self {
@@ -241,14 +248,12 @@ impl Profile {
     /// The sample at position `index`.
     pub(crate) fn sample(&self, index: usize) -> Sample<'_> {
         let Samples {
-            stack_ends,
             stacks,
             values,
             labels,
         } = &self.samples;
-        let start = index.checked_sub(1).map_or(0, |before| stack_ends[before]);
         Sample {
-            stack: &stacks[start..stack_ends[index]],
+            stack: stacks.get(index),
             values: &values[index * self.metrics.len()..][..self.metrics.len()],
             labels: &self[labels[index]],
         }
@@ -371,8 +376,7 @@ impl Profile {
 
     /// Makes room for so many more samples, with so many frames in all.
     pub(crate) fn reserve_samples(&mut self, samples: usize, frames: usize) {
-        self.samples.stacks.reserve_exact(frames);
-        self.samples.stack_ends.reserve_exact(samples);
+        self.samples.stacks.reserve(samples, frames);
         self.samples
             .values
             .reserve_exact(samples * self.metrics.len());

@@ -3,6 +3,7 @@
 use std::sync::Arc;
 
 use super::{FrameId, LabelsId};
+use crate::stack_list::StackList;
 
 /// One stack and what it cost.
 #[derive(Clone, Copy, Debug)]
@@ -27,16 +28,14 @@ pub(crate) struct Draft {
 /// Samples by column, so that a million stacks are four allocations.
 #[derive(Clone, Debug, Default)]
 pub(super) struct Samples {
-    pub stack_ends: Vec<usize>,
-    pub stacks: Vec<FrameId>,
+    pub stacks: StackList<FrameId>,
     pub values: Vec<f64>,
     pub labels: Vec<LabelsId>,
 }
 
 impl Samples {
     pub(super) fn push(&mut self, stack: &[FrameId], values: &[f64], labels: LabelsId) {
-        self.stacks.extend_from_slice(stack);
-        self.stack_ends.push(self.stacks.len());
+        self.stacks.push(stack);
         self.values.extend_from_slice(values);
         self.labels.push(labels);
     }

@@ -5,8 +5,8 @@ use std::sync::Arc;
 use foldhash::fast::RandomState;
 use indexmap::{IndexMap, IndexSet};
 
-pub(crate) use super::site_finder::NO_FUNCTION;
 use crate::profile::Profile;
+pub(crate) use crate::symbolize::NO_FUNCTION;
 
 /// What stands for the callers of a function where there is no room for them.
 pub(crate) const CALLERS_OMITTED: &str = "(callers omitted)";

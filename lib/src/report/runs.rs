@@ -11,11 +11,12 @@ use super::options::Options;
 use super::pattern::FunctionPatterns;
 use super::preparation::Preparation;
 use super::series::{Series, SeriesBuilder};
-use super::site_finder::{NO_FUNCTION, located};
+use super::site_finder::located;
 use super::sites::sites;
 use super::sums::Sides;
 use crate::diagnostic::{ReportWarning, Warnings};
 use crate::profile::{Function, Labels, Profile, Repeats, merge};
+use crate::symbolize::NO_FUNCTION;
 use crate::{Error, Hint, Result, Warning};
 
 type Profiles<'a> = &'a mut dyn Iterator<Item = Result<Profile>>;

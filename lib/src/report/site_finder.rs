@@ -1,4 +1,4 @@
-//! Finds the innermost frame of each stack that is in the user's own code.
+//! Numbers the sites of the samples of a profile and its baseline.
 
 use std::collections::BTreeSet;
 use std::sync::Arc;
@@ -8,29 +8,17 @@ use foldhash::fast::RandomState;
 use indexmap::IndexSet;
 
 use super::pattern::FunctionPatterns;
-use crate::profile::libraries::{
-    is_python_allocator, is_standard_function, is_standard_module, is_standard_source,
-};
 use crate::profile::{Frame, FunctionId, Profile};
+use crate::symbolize::{NO_FUNCTION, SourcePlace, site_in};
 use crate::text::file_name;
 
-/// The name under which cost with no stack is shown.
-pub(crate) const NO_FUNCTION: &str = "(no function)";
 /// The site of the stacks that have no frame of the user's.
 const ONLY_LIBRARIES: &str = "(standard libraries only)";
-
-/// A function, and a line in it if that is known.
-#[derive(Clone, Debug, Eq)]
-pub(super) struct Place {
-    pub function: Arc<str>,
-    pub file: Option<Arc<str>>,
-    pub line: Option<u32>,
-}
 
 /// Numbers the sites of one or more profiles.
 pub(super) struct SiteFinder<'a> {
     hidden: &'a FunctionPatterns,
-    places: IndexSet<Place, RandomState>,
+    places: IndexSet<SourcePlace, RandomState>,
 }
 
 impl<'a> SiteFinder<'a> {
@@ -41,7 +29,7 @@ impl<'a> SiteFinder<'a> {
     }
 
     /// The sites that have been found so far.
-    pub(super) fn places(&self) -> impl ExactSizeIterator<Item = &Place> {
+    pub(super) fn places(&self) -> impl ExactSizeIterator<Item = &SourcePlace> {
         self.places.iter()
     }
 
@@ -71,8 +59,9 @@ impl<'a> SiteFinder<'a> {
             } else {
                 ONLY_LIBRARIES
             };
-            sites
-                .push(site.unwrap_or_else(|| self.places.insert_full(Place::named(name.into())).0));
+            sites.push(
+                site.unwrap_or_else(|| self.places.insert_full(SourcePlace::named(name.into())).0),
+            );
         }
         (sites, hosts)
     }
@@ -93,7 +82,7 @@ impl<'a> SiteFinder<'a> {
             let [new, old] = &by_function[&function];
             // Lines that only came or only went have not moved.
             if !new.is_subset(old) && !old.is_subset(new) {
-                *merged = self.places.insert_full(Place::named(function)).0;
+                *merged = self.places.insert_full(SourcePlace::named(function)).0;
             }
         }
         for site in new.iter_mut().chain(old) {
@@ -101,89 +90,14 @@ impl<'a> SiteFinder<'a> {
         }
     }
 
-    /// The innermost place of the user's own that `frame` stands for, inlined code included.
-    fn own_place(&self, profile: &Profile, frame: &Frame) -> Option<Place> {
-        let function = &profile[frame.function];
+    /// The site that `frame` has, if any. Where there are no stacks, it is the frame's function.
+    fn own_place(&self, profile: &Profile, frame: &Frame) -> Option<SourcePlace> {
         if profile.arcs().is_some() {
-            return Some(Place::named(Arc::clone(&function.name)));
+            return Some(SourcePlace::named(Arc::clone(
+                &profile[frame.function].name,
+            )));
         }
-        if function
-            .module
-            .is_some_and(|module| is_standard_module(profile[module].name()))
-        {
-            return None;
-        }
-        let lines = profile.unread_lines(frame);
-        let host = (&function.name, function.symbol.as_deref());
-        if lines.is_empty() {
-            return unless_standard(host, frame.file.as_ref(), frame.line);
-        }
-        // What was inlined into a hidden function is hidden with it.
-        let mut inlined = lines.iter().map(|line| line.inlined.as_ref());
-        let last_hidden =
-            inlined.rposition(|it| it.is_some_and(|it| self.hidden.matches(&it.name)));
-        lines[last_hidden.map_or(0, |depth| depth + 1)..]
-            .iter()
-            .find_map(|line| {
-                let names = line
-                    .inlined
-                    .as_ref()
-                    .map_or(host, |it| (&it.name, it.symbol.as_deref()));
-                unless_standard(names, line.file.as_ref(), line.line)
-            })
-    }
-}
-
-/// The place of a line in the function with this name and symbol, unless it is a library's.
-fn unless_standard(
-    (name, symbol): (&Arc<str>, Option<&str>),
-    file: Option<&Arc<str>>,
-    line: Option<u32>,
-) -> Option<Place> {
-    if is_standard_function(name, symbol, file.map(|file| &**file)) || is_python_allocator(name) {
-        return None;
-    }
-    if let Some(file) = file.filter(|file| is_standard_source(file)) {
-        // Before version 1.79, Rust gives the user's `vec![]` a line of the macro's definition.
-        return file
-            .ends_with("macros.rs")
-            .then(|| Place::named(Arc::clone(name)));
-    }
-    Some(Place {
-        function: Arc::clone(name),
-        file: file.cloned(),
-        line: line.filter(|&line| line > 0),
-    })
-}
-
-impl Place {
-    fn named(function: Arc<str>) -> Self {
-        Self {
-            function,
-            file: None,
-            line: None,
-        }
-    }
-
-    /// What makes two places one. A baseline may have been built in another folder.
-    fn identity(&self) -> (&str, Option<&str>, Option<u32>) {
-        (
-            &self.function,
-            self.file.as_deref().map(file_name),
-            self.line,
-        )
-    }
-}
-
-impl PartialEq for Place {
-    fn eq(&self, other: &Self) -> bool {
-        self.identity() == other.identity()
-    }
-}
-
-impl std::hash::Hash for Place {
-    fn hash<H: std::hash::Hasher>(&self, state: &mut H) {
-        self.identity().hash(state);
+        site_in(profile, frame, |name| self.hidden.matches(name))
     }
 }
 

@@ -330,8 +330,10 @@ fn a_binary_that_is_not_in_the_core_is_named() {
                 .gmonfix(&format!("{command} glibc.core.zst --dll {binary}"))
                 .ok()
         };
-        run("other/app").says("other/app is not used: the process has no module with its name");
-        run("other/planted").says("other/planted is not used: its build ID is not that of");
+        run("other/app").says("other/app is not used: it fits no module that lacks a binary");
+        run("other/planted")
+            .says("other/planted is not the ")
+            .says("planted of this run: its build ID differs");
         assert_eq!(run("planted").stderr, "");
     }
 }

@@ -70,6 +70,8 @@ pub(crate) enum WhyNoLines {
     /// The only binary, which has this name, has no DWARF.
     NoDwarfIn(String),
     NoDwarfAnywhere,
+    /// The file names its frames itself, and gives them no lines.
+    NotInFile,
     /// The functions that these patterns match have none.
     NotInFunctions(Vec<String>),
     /// One side of a comparison has none.
@@ -197,6 +199,7 @@ impl WhyNoLines {
         match self {
             Self::NoDebugInfo(_) => "it has no debug info, so there are no lines".into(),
             Self::NoDwarfIn(binary) => format!("{binary} has no DWARF, so there are no lines"),
+            Self::NotInFile => "the file names its functions without their source lines".into(),
             Self::NoDwarfAnywhere => "no binary has DWARF, so there are no lines".into(),
             Self::NotInFunctions(patterns) => format!(
                 "the functions that {} matches have no source lines",

@@ -6,7 +6,7 @@ use std::path::PathBuf;
 use super::Topic;
 use crate::address::Shift;
 use crate::diagnostic::Hint;
-use crate::text::{counted, grouped, listed};
+use crate::text::{grouped, listed};
 
 #[derive(Clone, Debug, PartialEq)]
 pub(crate) enum ModuleWarning {
@@ -21,19 +21,18 @@ pub(crate) enum ModuleWarning {
     AssumedBinary { binary: PathBuf, module: String },
     /// A binary is used, and may not be the build that ran.
     DoubtfulBinary { binary: PathBuf, doubt: Doubt },
-    /// The binary that a log names was changed after the log was written.
-    NewerThanLog { binary: PathBuf },
-    /// Some frames of a log are at places where their module's binary has no call.
-    NoCallAtFrames {
-        frames: u64,
-        module: String,
-        binary: PathBuf,
-    },
 }
 
 /// Why a binary that the user gave is that of no module.
 #[derive(Clone, Debug, PartialEq)]
 pub(crate) enum WhyUnused {
+    /// It does not fit the module that has its name.
+    Misfit {
+        module: String,
+        misfit: String,
+    },
+    /// The user gave an address without a name, and several of its functions may have been there.
+    AmbiguousAddress,
     /// It does not fit its namesake, whose frames the profile names itself.
     HasOwnNames {
         module: String,
@@ -49,17 +48,6 @@ pub(crate) enum WhyUnused {
     FitsNoModule,
     NotLocated,
     CoreListsNoFiles,
-    NoSuchModule,
-    OtherBuildId {
-        module: String,
-    },
-    OtherBinaryUsed {
-        other: PathBuf,
-        module: String,
-    },
-    OtherMappings {
-        module: String,
-    },
 }
 
 /// Why a gmon.out has nothing of a binary.
@@ -99,9 +87,7 @@ impl Topic for ModuleWarning {
         match self {
             Self::UnusedBinary { .. } | Self::NotInProfile { .. } => "unused-binary",
             Self::AssumedBinary { .. } => "assumed-binary",
-            Self::DoubtfulBinary { .. }
-            | Self::NewerThanLog { .. }
-            | Self::NoCallAtFrames { .. } => "doubtful-binary",
+            Self::DoubtfulBinary { .. } => "doubtful-binary",
         }
     }
 
@@ -111,6 +97,10 @@ impl Topic for ModuleWarning {
                 reason: WhyUnused::NotLocated,
                 ..
             } => Some(Hint::GiveLocation),
+            Self::UnusedBinary {
+                reason: WhyUnused::AmbiguousAddress,
+                ..
+            } => Some(Hint::NameFunction),
             Self::NotInProfile { .. } => Some(Hint::Record),
             _ => None,
         }
@@ -147,19 +137,6 @@ impl Topic for ModuleWarning {
                 binary.display(),
                 doubt.words()
             ),
-            Self::NewerThanLog { binary } => format!(
-                "{} is newer than the log; if it was rebuilt, its names are wrong, so use the build that ran",
-                binary.display()
-            ),
-            Self::NoCallAtFrames {
-                frames,
-                module,
-                binary,
-            } => format!(
-                "no name for {} in {module}: {} has no call there, so it may be another build, with names that are wrong, or they are those of a library that was unloaded from its addresses",
-                counted(*frames, "frame"),
-                binary.display()
-            ),
         }
     }
 }
@@ -169,6 +146,19 @@ impl WhyUnused {
     fn words(&self) -> String {
         let reason = match self {
             Self::NoAddresses => return "is not needed: there is no address to name".into(),
+            Self::Misfit { module, misfit } => {
+                return format!("is not the {module} of this run: {misfit}. Was it rebuilt since?");
+            }
+            Self::WrongShift {
+                shift, returns: 0, ..
+            } => {
+                return format!(
+                    "does not fit at the shift {shift}: no return address is in its code"
+                );
+            }
+            Self::AmbiguousAddress => {
+                "nothing shows which of its functions ran at the given address".into()
+            }
             Self::WrongShift {
                 shift,
                 after_call,
@@ -185,12 +175,6 @@ impl WhyUnused {
             Self::CoreListsNoFiles => {
                 "the core does not list its files, so it does not say where that was loaded".into()
             }
-            Self::NoSuchModule => "the process has no module with its name or its build ID".into(),
-            Self::OtherBuildId { module } => format!("its build ID is not that of {module}"),
-            Self::OtherBinaryUsed { other, module } => {
-                format!("{} is used for {module}", other.display())
-            }
-            Self::OtherMappings { module } => format!("it does not fit the mappings of {module}"),
         };
         format!("is not used: {reason}")
     }
@@ -202,7 +186,7 @@ impl Doubt {
             Self::StrayReturns { after_call, returns } => format!("only {}", share_after_call(after_call, returns)),
             Self::CopyHasOtherTimeStamp => "the module that ran had another time stamp; unless one is a stripped copy of the other, use the build that ran".into(),
             Self::FileHasOtherTimeStamp => "the module that ran had another time stamp; use the build that ran or, if Wine ran its own DLL of this name, rename yours".into(),
-            Self::NewerThanDump => "the binary is newer than the dump; if it was rebuilt, use the build that ran".into(),
+            Self::NewerThanDump => "the binary is newer than the dump or the log; if it was rebuilt, use the build that ran".into(),
             Self::ReplacedDuringRun => "the binary was replaced while the process ran; use the build that ran".into(),
         }
     }

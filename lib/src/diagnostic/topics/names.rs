@@ -24,27 +24,6 @@ pub(crate) enum NameWarning {
     },
 
     // Logs.
-    /// Frames of a log are in no module, and none of the `candidates` is proved to be theirs.
-    OutsideModules {
-        frames: u64,
-        candidates: usize,
-    },
-    NoBinary {
-        frames: u64,
-        module: String,
-        missing: Missing,
-    },
-    NotLocated {
-        frames: u64,
-        module: String,
-        binary: PathBuf,
-    },
-    /// `debug_file` says which file would have the symbols.
-    NoSymbol {
-        frames: u64,
-        binary: PathBuf,
-        debug_file: Hint,
-    },
     NoFramesInLog(WhyNoFrames),
 
     // Libraries that were unloaded.
@@ -86,11 +65,12 @@ pub(crate) enum GapCause {
     UnknownCaller(Tool),
 
     // Frames outside every module.
-    /// The file should have mappings, and has none.
+    /// The file says nothing of any module or function.
     NoMappings,
-    OutsideMappings,
-    /// The file's format has no mappings, and these frames name no module.
-    NoModuleStated,
+    /// None of the `candidates` is proved to be a library that was unloaded from there.
+    OutsideMappings {
+        candidates: usize,
+    },
     /// The recorder lists every module, so the process made the code itself.
     GeneratedCode {
         may_be_wine: bool,
@@ -103,8 +83,10 @@ pub(crate) enum GapCause {
     MissingBinary(Missing),
     /// The frames fit their module's binary at no shift.
     FitNowhere,
-    /// The frames fit a position-independent binary only at 0, where no loader puts one.
-    NoLoadAddress,
+    /// The binary has no call at these frames. `found` is it, unless it is at the module's own path.
+    NoCall {
+        found: Option<PathBuf>,
+    },
     /// `found` is the binary, unless it is at the module's own path.
     Stripped {
         found: Option<PathBuf>,
@@ -146,12 +128,7 @@ impl Topic for NameWarning {
                 ..
             }
             | Self::NoFramesInLog(_) => "no-frames",
-            Self::Gap { .. }
-            | Self::MoreGaps { .. }
-            | Self::OutsideModules { .. }
-            | Self::NoBinary { .. }
-            | Self::NotLocated { .. }
-            | Self::NoSymbol { .. } => "nameless-module",
+            Self::Gap { .. } | Self::MoreGaps { .. } => "nameless-module",
             Self::Unproved { .. }
             | Self::MoreUnproved { .. }
             | Self::StacksTooShort { .. }
@@ -162,12 +139,7 @@ impl Topic for NameWarning {
     fn hint(&self) -> Option<Hint> {
         match self {
             Self::Gap { cause, .. } => cause.hint(),
-            Self::OutsideModules { .. } => Some(Hint::GiveUnloadedModules),
-            Self::NoBinary { .. } => Some(Hint::FindBinary),
-            Self::NotLocated { .. } | Self::NoFramesInLog(WhyNoFrames::NoKnownSyntax) => {
-                Some(Hint::GiveLocation)
-            }
-            Self::NoSymbol { debug_file, .. } => Some(debug_file.clone()),
+            Self::NoFramesInLog(WhyNoFrames::NoKnownSyntax) => Some(Hint::GiveLocation),
             Self::NoFramesInLog(WhyNoFrames::OtherFormat(_)) | Self::ReusedAddresses(_) => {
                 Some(Hint::MakeReport)
             }
@@ -182,7 +154,6 @@ impl Topic for NameWarning {
     }
 
     fn words(&self) -> String {
-        let no_name_for = |frames: &u64| format!("no name for {}", counted(*frames, "frame"));
         match self {
             Self::Gap {
                 place,
@@ -193,33 +164,6 @@ impl Topic for NameWarning {
             Self::MoreGaps { modules } => format!(
                 "{} with nameless frames",
                 counted(*modules as u64, "more module")
-            ),
-            Self::OutsideModules { frames, candidates } => {
-                let cause = match candidates {
-                    0 => "their library was probably unloaded before the report".into(),
-                    1 => "the one binary at hand is not proved to be theirs".into(),
-                    many => format!("none of the {many} binaries at hand is proved to be theirs"),
-                };
-                format!("{} outside every module: {cause}", no_name_for(frames))
-            }
-            Self::NoBinary {
-                frames,
-                module,
-                missing,
-            } => format!("{} in {module}: {missing}", no_name_for(frames)),
-            Self::NotLocated {
-                frames,
-                module,
-                binary,
-            } => format!(
-                "{} in {module}: they do not show where {} was loaded, or it is another build",
-                no_name_for(frames),
-                binary.display()
-            ),
-            Self::NoSymbol { frames, binary, .. } => format!(
-                "{} in {}: no symbol covers them",
-                no_name_for(frames),
-                binary.display()
             ),
             Self::NoFramesInLog(why) => why.words(),
             Self::Unproved {
@@ -292,13 +236,12 @@ fn gap_words(place: &str, frames: usize, share: Option<&GapShare>, cause: &GapCa
 impl GapCause {
     fn hint(&self) -> Option<Hint> {
         match self {
-            Self::NoMappings | Self::FitNowhere | Self::NoLoadAddress => {
-                Some(Hint::GiveBinaryAndLocation)
-            }
-            Self::OutsideMappings | Self::NoModuleStated | Self::GeneratedCode { .. } => {
+            Self::NoMappings | Self::FitNowhere => Some(Hint::GiveBinaryAndLocation),
+            Self::OutsideMappings { .. } | Self::GeneratedCode { .. } => {
                 Some(Hint::NameCodeOutsideModules)
             }
             Self::OutsideBinaries => Some(Hint::AddBinary),
+            Self::NoCall { .. } => Some(Hint::GiveUnloadedModules),
             Self::MissingBinary(_) => Some(Hint::FindBinary),
             Self::Stripped { debug_file, .. } | Self::StrippedInRecording { debug_file } => {
                 Some(debug_file.clone())
@@ -318,15 +261,21 @@ impl GapCause {
         match self {
             Self::EmptyStack(tool) | Self::UnknownCaller(tool) => tool.why_no_frames().into(),
             Self::NoMappings => "the file has no mappings".into(),
-            Self::OutsideMappings => "they may be generated code, a library that was unloaded, or made up by an unwinder that missed frame pointers".into(),
-            Self::NoModuleStated => "they may be a library that was unloaded, or generated code".into(),
+            Self::OutsideMappings { candidates } => {
+                let causes = "they may be generated code, a library that was unloaded, or made up by an unwinder that missed frame pointers";
+                match candidates {
+                    0 => causes.into(),
+                    1 => format!("{causes}; the one binary at hand is not proved to be theirs"),
+                    many => format!("{causes}; none of the {many} binaries at hand is proved to be theirs"),
+                }
+            }
             Self::GeneratedCode { may_be_wine: false } => "the process generated that code".into(),
             Self::GeneratedCode { may_be_wine: true } => "the process generated that code, or it is Wine's own".into(),
             Self::OutsideBinaries => "that is a ROM, another module or code copied to RAM, unless the binary is of another build".into(),
             Self::KernelCode => "this is the kernel's code, which no file holds".into(),
             Self::MissingBinary(missing) => missing.to_string(),
             Self::FitNowhere => "they do not show where it was loaded, or the file of that name is another build".into(),
-            Self::NoLoadAddress => "the file does not say where it was loaded".into(),
+            Self::NoCall { found } => format!("{} has no call there, so it may be another build, or they are those of a library that was unloaded from its addresses", file(found)),
             Self::Stripped { found, .. } => format!("{} is stripped, and no debug file is beside it or in a `.build-id` folder", file(found)),
             Self::StrippedInRecording { .. } => "it is stripped".into(),
             Self::NoSymbol { found } => format!("{} has no symbol that covers them", file(found)),

@@ -8,7 +8,8 @@ use super::retained::retained_table;
 use crate::Hint;
 use crate::export::table::Table;
 use crate::heap::Tally;
-use crate::leak::{Coverage, Growth};
+use crate::leak::{Coverage, Growth, SourcePlace, frame_text};
+use crate::symbolize::libraries::is_start_up_function;
 use crate::text::{grouped, printable, rounded_size};
 
 // The number of rows that a table has, unless the options say otherwise.
@@ -186,7 +187,7 @@ fn add_group(table: &mut Table, GroupEntry { group, preview }: &GroupEntry<'_>) 
         group.example.to_string(),
     ];
     table.row(cells, &name);
-    add_stack(table, group.stack_from_site());
+    add_stack(table, group.stack.site_and_callers());
     if let Some(preview) = preview {
         table.continue_row(&format!("  {}", preview.line()));
     }
@@ -199,28 +200,21 @@ fn add_growth(table: &mut Table, growth: &Growth) {
         signed(growth.bytes),
     ];
     table.row(cells, &growth.name);
-    add_stack(table, growth.stack_from_site());
+    add_stack(table, growth.stack.site_and_callers());
 }
 
-fn add_stack(table: &mut Table, stack: &[String]) {
+fn add_stack(table: &mut Table, stack: &[SourcePlace]) {
     let callers = stack.iter().skip(1);
-    let own_callers = callers.take_while(|frame| !is_start_up_code(frame)).count();
+    let own_callers = callers
+        .take_while(|frame| !is_start_up_function(&frame.function))
+        .count();
     let frames = &stack[..stack.len().min(1 + own_callers)];
     for frame in frames.iter().take(MAX_FRAMES) {
-        table.continue_row(&format!("  at {frame}"));
+        table.continue_row(&format!("  at {}", frame_text(frame)));
     }
     if frames.len() > MAX_FRAMES {
         table.continue_row("  …");
     }
-}
-
-/// Whether `frame` is where a runtime calls `main` or a thread's function. Every stack ends alike
-/// from there on.
-fn is_start_up_code(frame: &str) -> bool {
-    let function = frame.split_once(" (").map_or(frame, |(name, _)| name);
-    function == "start_thread"
-        || function.starts_with("__libc_start_")
-        || function.contains("::__rust_begin_short_backtrace")
 }
 
 fn signed(number: i64) -> String {

@@ -5,8 +5,8 @@ use std::io::{self, Write};
 use super::layout::write_rest;
 use crate::export::amounts::{Column, calls, share};
 use crate::export::table::Table;
-use crate::profile::libraries::{is_standard_module, is_standard_source};
 use crate::report::{LineCost, Report, Sort, located};
+use crate::symbolize::libraries::{is_standard_module, is_standard_source};
 
 /// Writes at most `most` lines, with their own and their total cost.
 pub(super) fn write(report: &Report, most: usize, out: &mut dyn Write) -> io::Result<()> {

@@ -7,8 +7,8 @@ use indexmap::IndexMap;
 use super::layout::{ChangeColumns, write_rest};
 use crate::Hint;
 use crate::export::table::Table;
-use crate::profile::libraries::wrapper_name;
 use crate::report::{Report, Site, located};
+use crate::symbolize::libraries::wrapper_name;
 
 const USUAL_SITES: usize = 10;
 /// The share of the cost from which wrappers of `malloc` are pointed out.

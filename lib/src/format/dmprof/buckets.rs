@@ -4,13 +4,13 @@ use foldhash::HashMap;
 
 use crate::Result;
 use crate::format::scan::{self, Scanner};
-use crate::format::stacks::{Stacks, parse_addresses};
+use crate::format::stacks::RawStacks;
 
 /// The buckets of all the files of a run.
 #[derive(Debug, Default)]
 pub(crate) struct Buckets {
     pub by_number: HashMap<u64, Bucket>,
-    pub stacks: Stacks,
+    pub stacks: RawStacks,
 }
 
 #[derive(Debug)]
@@ -25,17 +25,15 @@ pub(crate) struct Bucket {
 impl Buckets {
     /// Adds the lines `NUMBER malloc|mmap [tTYPEINFO] [nTYPE] ADDRESSES` of one file.
     pub(crate) fn read(&mut self, text: &str) -> Result<()> {
-        let mut stack = Vec::new();
         for line in scan::content(text) {
             let line = line?;
             let mut rest = Scanner(line.text);
             let bucket = self.bucket(&mut rest);
-            let Some(((number, bucket), ())) = bucket.zip(parse_addresses(rest.rest(), &mut stack))
-            else {
+            let pushed = self.stacks.push_returns(rest.rest());
+            let is_stack = pushed.map_err(|error| error.at_line(line.number))?;
+            let Some((number, bucket)) = bucket.filter(|_| is_stack) else {
                 return Err(line.expected("`NUMBER malloc|mmap ADDRESSES`"));
             };
-            let pushed = self.stacks.push(stack.iter().copied());
-            pushed.map_err(|error| error.at_line(line.number))?;
             self.by_number.insert(number, bucket);
         }
         Ok(())

@@ -2,7 +2,6 @@
 //! number; the buckets' stacks are in other files.
 
 mod buckets;
-#[cfg(feature = "policy")]
 pub(crate) mod symmap;
 
 pub(crate) use buckets::{Bucket, Buckets};

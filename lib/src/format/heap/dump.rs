@@ -8,7 +8,7 @@ use crate::files::text::{self, Line};
 use crate::format::maps::{self, Mapping};
 use crate::format::scan::{self, Scanner};
 use crate::format::skipped::SkippedLines;
-use crate::format::stacks::{Stacks, parse_addresses};
+use crate::format::stacks::{RawStacks, parse_addresses};
 
 #[derive(Debug, Default)]
 pub(crate) struct Dump {
@@ -18,7 +18,7 @@ pub(crate) struct Dump {
     pub interval: Option<u64>,
     /// What the header says that the rows add up to.
     pub totals: Counts,
-    pub stacks: Stacks,
+    pub stacks: RawStacks,
     /// One for each stack.
     pub counts: Vec<Counts>,
     /// `None` if the dump ends before its list of mappings.

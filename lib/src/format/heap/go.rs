@@ -3,10 +3,11 @@
 
 use super::dump::Dump;
 use crate::Result;
+use crate::address::AddressKind;
 use crate::files::text;
-use crate::format::recorded::{RecordedFrame, RecordedStacks};
+use crate::format::frame::{RawFrame, RawFunction};
 use crate::format::scan::Scanner;
-use crate::format::stacks::check_depth;
+use crate::format::stacks::{RawStacks, check_depth};
 
 /// The line after the last row.
 const END: &str = "# runtime.MemStats";
@@ -14,7 +15,7 @@ const END: &str = "# runtime.MemStats";
 /// The stacks of a Go heap profile.
 pub(crate) struct GoStacks {
     /// A stack for each row of the dump.
-    pub stacks: RecordedStacks,
+    pub stacks: RawStacks,
     /// Whether the file goes on after its rows.
     pub is_whole: bool,
 }
@@ -25,7 +26,7 @@ pub(crate) fn named_stacks(text: &str, dump: &Dump) -> Result<Option<GoStacks>> 
         return Ok(None);
     }
     let mut go = GoStacks {
-        stacks: RecordedStacks::default(),
+        stacks: RawStacks::default(),
         is_whole: false,
     };
     // The header has an `@` as each row has, so it is the first entry.
@@ -40,20 +41,19 @@ pub(crate) fn named_stacks(text: &str, dump: &Dump) -> Result<Option<GoStacks>> 
             check_depth(row.len()).map_err(|error| error.at_line(line.number))?;
         }
     }
-    if go.stacks.frames.is_empty() && !go.is_whole {
+    if go.stacks.frames().is_empty() && !go.is_whole {
         return Ok(None);
     }
     let mut rows = rows.into_iter().skip(1);
-    for addresses in dump.stacks.iter() {
+    for addresses in dump.stacks.list.iter() {
         let mut stack = rows.next().unwrap_or_default();
         if stack.is_empty() {
             for &position in addresses {
-                let address = dump.stacks.addresses[position as usize].0;
-                stack.push(go.stacks.intern(RecordedFrame::of_sample(address, false))?);
+                stack.push(go.stacks.intern(dump.stacks.frame(position).clone())?);
             }
         }
         // As pprof does, we drop the runtime's allocating frames unless the stack has no other.
-        let is_own = |&position: &u32| !is_in_runtime(&go.stacks.frames[position as usize]);
+        let is_own = |&position: &u32| !is_in_runtime(go.stacks.frame(position));
         let first_own = stack.iter().position(is_own).unwrap_or(0);
         go.stacks.push(&stack[first_own..])?;
     }
@@ -61,14 +61,12 @@ pub(crate) fn named_stacks(text: &str, dump: &Dump) -> Result<Option<GoStacks>> 
 }
 
 /// Reads `# ADDRESS FUNCTION+OFFSET FILE:LINE`, or `# ADDRESS` for code that Go cannot name.
-fn parse_frame(line: &str) -> Option<RecordedFrame> {
+fn parse_frame(line: &str) -> Option<RawFrame> {
     let mut rest = Scanner(line);
-    let mut frame = RecordedFrame {
-        address: Some(rest.keyword("#")?.keyword("0x")?.hex()?),
-        ..RecordedFrame::default()
-    };
+    let address = rest.keyword("#")?.keyword("0x")?.hex()?;
+    let mut frame = RawFrame::at(address, AddressKind::InCall);
     if let Some(function) = rest.until("+0x") {
-        frame.function = Some(function.trim().into());
+        frame.function = Some(RawFunction::named(function.trim()));
         rest.word();
         if let Some((file, line)) = rest.rest().rsplit_once(':') {
             (frame.file, frame.line) = (Some(file.into()), line.parse().ok());
@@ -77,7 +75,7 @@ fn parse_frame(line: &str) -> Option<RecordedFrame> {
     Some(frame)
 }
 
-fn is_in_runtime(frame: &RecordedFrame) -> bool {
-    let name = frame.function.as_deref().unwrap_or_default();
+fn is_in_runtime(frame: &RawFrame) -> bool {
+    let name = frame.function_name().unwrap_or_default();
     name.starts_with("runtime.") || name.starts_with("internal/runtime/")
 }

@@ -24,7 +24,7 @@ pub(crate) fn parse(text: &str) -> Result<Dump> {
         let Some(counts) = counts else {
             return Ok(LineOutcome::Damaged);
         };
-        if !dump.stacks.push_text(line.rest())? {
+        if !dump.stacks.push_returns(line.rest())? {
             return Ok(LineOutcome::Damaged);
         }
         dump.counts.push(counts);

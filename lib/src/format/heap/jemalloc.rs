@@ -75,7 +75,7 @@ fn read_rows<'a>(
             let mut line = Scanner(line);
             if line.has("@") {
                 let is_due = !matches!(expected, Expected::Counts);
-                let is_whole = is_due && dump.stacks.push_text(line.rest())?;
+                let is_whole = is_due && dump.stacks.push_returns(line.rest())?;
                 expected = Expected::Counts;
                 return Ok(if is_whole {
                     LineOutcome::Read
@@ -150,10 +150,10 @@ mod tests {
             parse_from_header(&text).unwrap(),
         );
         assert_eq!(
-            (halves.counts, &halves.stacks.addresses),
-            (whole.counts, &whole.stacks.addresses)
+            (halves.counts, halves.stacks.frames()),
+            (whole.counts, whole.stacks.frames())
         );
-        assert!(halves.stacks.iter().eq(whole.stacks.iter()) && halves.mappings.is_some());
+        assert!(halves.stacks.list == whole.stacks.list && halves.mappings.is_some());
         let error = parse(&text.replace("1: 89999 ", "1: x ")).unwrap_err();
         assert_eq!(error.line(), Some(180_001));
     }

@@ -9,9 +9,10 @@ use foldhash::HashMap;
 use super::replay::BlockKind;
 use super::traces::Traces;
 use crate::Result;
+use crate::address::CodeAddress;
+use crate::format::frame::{RawFrame, RawModule};
 use crate::format::limit::check_limit;
 use crate::format::maps::MAX_MAPPINGS;
-use crate::format::recorded::{RecordedFrame, RecordedModule};
 
 /// The modules and the blocks of the process, as far as its file has been read.
 #[derive(Default)]
@@ -20,7 +21,7 @@ pub(super) struct RawState {
     /// The live blocks, by address.
     pub blocks: HashMap<u64, BlockKind>,
     /// The end and the module of each loaded segment, by its start.
-    segments: BTreeMap<u64, (u64, RecordedModule)>,
+    segments: BTreeMap<u64, (u64, Arc<RawModule>)>,
     /// The number of the instruction at each address, since the modules were last listed.
     instructions: HashMap<u64, u64>,
 }
@@ -32,27 +33,28 @@ impl RawState {
         self.instructions = HashMap::default();
     }
 
-    pub(super) fn add_segment(&mut self, range: Range<u64>, module: &RecordedModule) -> Result<()> {
+    pub(super) fn add_segment(&mut self, range: Range<u64>, module: &Arc<RawModule>) -> Result<()> {
         self.segments
             .insert(range.start, (range.end, module.clone()));
         check_limit(self.segments.len(), MAX_MAPPINGS, "segments")
     }
 
-    /// The number of the instruction at `address`, which is added to `traces` if it is new.
-    pub(super) fn instruction_at(&mut self, address: u64, traces: &mut Traces) -> Result<u64> {
+    /// The number of the instruction of `code`, which is added to `traces` if it is new.
+    pub(super) fn instruction_at(&mut self, code: CodeAddress, traces: &mut Traces) -> Result<u64> {
+        let address = code.instruction().0;
         if let Some(&known) = self.instructions.get(&address) {
             return Ok(known);
         }
-        let instruction = traces.add_instruction(vec![RecordedFrame {
-            address: Some(address),
+        let instruction = traces.add_instruction(vec![RawFrame {
+            code: Some(code),
             module: self.module_at(address).cloned(),
-            ..RecordedFrame::default()
+            ..RawFrame::default()
         }])?;
         self.instructions.insert(address, instruction);
         Ok(instruction)
     }
 
-    fn module_at(&self, address: u64) -> Option<&RecordedModule> {
+    fn module_at(&self, address: u64) -> Option<&Arc<RawModule>> {
         let (_, (end, module)) = self.segments.range(..=address).next_back()?;
         (address < *end).then_some(module)
     }

@@ -6,11 +6,13 @@ use super::fields::RecordFields;
 use super::raw::RawState;
 use super::replay::{BlockKind, Replay, StackCost};
 use super::traces::{Traces, undefined};
+use crate::address::{AddressKind, CodeAddress, RuntimeAddress};
 use crate::files::Input;
 use crate::files::text::{self, Line};
+use crate::format::frame::{ModulePosition, RawFrame, RawFunction, RawModule};
 use crate::format::limit::check_limit;
-use crate::format::recorded::{RecordedFrame, RecordedModule, RecordedStacks};
 use crate::format::skipped::SkippedLines;
+use crate::format::stacks::RawStacks;
 use crate::{Error, ErrorKind, Result};
 
 /// The newest `HEAPTRACK_FILE_FORMAT_VERSION`, which is also the first whose strings have lengths.
@@ -28,7 +30,7 @@ const RELEASE_STEP: usize = 4 << 20;
 pub(crate) struct Recording {
     pub facts: RunFacts,
     /// The stacks that allocated.
-    pub stacks: RecordedStacks,
+    pub stacks: RawStacks,
     /// What each of them allocated.
     pub replay: Replay,
 }
@@ -68,7 +70,7 @@ struct RecordReader {
     traces: Traces,
     has_sized_strings: bool,
     /// What to subtract from an address to get one inside the call instruction.
-    return_address_offset: u64,
+    address_kind: AddressKind,
     page_size: u64,
     /// The tables of an interpreted file. Strings are numbered from 1, and kinds from 0.
     strings: Vec<Arc<str>>,
@@ -99,7 +101,7 @@ impl RecordReader {
             replay: Replay::new(keeps_moments),
             traces: Traces::new(),
             has_sized_strings: false,
-            return_address_offset: 0,
+            address_kind: AddressKind::InCall,
             page_size: 0,
             strings: Vec::new(),
             kinds: Vec::new(),
@@ -224,8 +226,8 @@ impl RecordReader {
         let (mut instruction, parent) =
             numbers.ok_or(RecordError::Expected("`t INSTRUCTION PARENT`"))?;
         if let Some(raw) = &mut self.raw {
-            let address = instruction.saturating_sub(self.return_address_offset);
-            instruction = raw.instruction_at(address, &mut self.traces)?;
+            let code = CodeAddress::new(instruction, self.address_kind);
+            instruction = raw.instruction_at(code, &mut self.traces)?;
         }
         Ok(self.traces.add_node(instruction, parent)?)
     }
@@ -236,16 +238,15 @@ impl RecordReader {
         let numbers = fields.two_numbers();
         let (address, module) = numbers.ok_or(RecordError::Expected(SHAPE))?;
         let path = self.string_at(Some(module))?;
-        let place = RecordedFrame {
-            address: Some(address.saturating_sub(self.return_address_offset)),
-            module: path.map(|path| RecordedModule::new(path, None)),
-            ..RecordedFrame::default()
+        let place = RawFrame {
+            module: path.map(|path| RawModule::new(path, ModulePosition::Unknown).into()),
+            ..RawFrame::at(address, self.address_kind)
         };
         let mut frames = Vec::new();
         while let Some(function) = fields.number() {
             let (file, line) = (fields.number(), fields.number());
-            let frame = RecordedFrame {
-                function: self.string_at(Some(function))?,
+            let frame = RawFrame {
+                function: self.string_at(Some(function))?.map(RawFunction::named),
                 file: self.string_at(file)?,
                 line: line.and_then(|line| u32::try_from(line).ok()),
                 inlined: !fields.is_empty(),
@@ -301,7 +302,10 @@ impl RecordReader {
             path = raw.executable.clone().unwrap_or(path);
         }
         let base = fields.number().ok_or_else(expected)?;
-        let module = RecordedModule::new(path, Some(base));
+        let module = Arc::new(RawModule::new(
+            path,
+            ModulePosition::Base(RuntimeAddress(base)),
+        ));
         while let Some((start, size)) = fields.two_numbers() {
             let start = base.wrapping_add(start);
             raw.add_segment(start..start.saturating_add(size), &module)?;
@@ -360,7 +364,9 @@ impl RecordReader {
             return Err(Error::new(ErrorKind::Unsupported, cause).into());
         }
         self.has_sized_strings = format == NEWEST_FORMAT;
-        self.return_address_offset = u64::from(version < FIRST_VERSION_WITH_CALL_ADDRESSES);
+        if version < FIRST_VERSION_WITH_CALL_ADDRESSES {
+            self.address_kind = AddressKind::Return;
+        }
         Ok(())
     }
 }

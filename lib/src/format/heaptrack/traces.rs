@@ -2,9 +2,9 @@
 
 use std::ops::Range;
 
+use crate::format::frame::RawFrame;
 use crate::format::limit::check_limit;
-use crate::format::recorded::{RecordedFrame, RecordedStacks};
-use crate::format::stacks::check_depth;
+use crate::format::stacks::{RawStacks, check_depth};
 use crate::{Error, Result};
 
 const MAX_NODES: usize = 1 << 26;
@@ -23,7 +23,7 @@ struct TraceNode {
 
 /// The tree, and the stacks that have been taken from it.
 pub(super) struct Traces {
-    pub stacks: RecordedStacks,
+    pub stacks: RawStacks,
     nodes: Vec<TraceNode>,
     /// Where in `instruction_frames` the frames of each instruction are.
     instructions: Vec<Range<usize>>,
@@ -38,7 +38,7 @@ impl Traces {
             stack: None,
         };
         Self {
-            stacks: RecordedStacks::default(),
+            stacks: RawStacks::default(),
             nodes: vec![root],
             instructions: vec![Range::default()],
             instruction_frames: Vec::new(),
@@ -46,7 +46,7 @@ impl Traces {
     }
 
     /// Adds an instruction with these frames, innermost first, and returns its number.
-    pub(super) fn add_instruction(&mut self, frames: Vec<RecordedFrame>) -> Result<u64> {
+    pub(super) fn add_instruction(&mut self, frames: Vec<RawFrame>) -> Result<u64> {
         let start = self.instruction_frames.len();
         for frame in frames {
             let position = self.stacks.intern(frame)?;
@@ -91,7 +91,7 @@ impl Traces {
             } = self.nodes[next];
             match self.instructions[instruction as usize].clone() {
                 frames if frames.is_empty() => {
-                    stack.push(self.stacks.intern(RecordedFrame::named(NO_ADDRESS))?);
+                    stack.push(self.stacks.intern(RawFrame::named(NO_ADDRESS))?);
                 }
                 frames => stack.extend_from_slice(&self.instruction_frames[frames]),
             }

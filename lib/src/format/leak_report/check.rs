@@ -6,8 +6,7 @@ use crate::Result;
 use crate::files::text;
 use crate::format::heap::Amount;
 use crate::format::log::LogFrame;
-use crate::format::recorded::{RecordedFrame, RecordedStacks};
-use crate::format::stacks::{check_depth, check_totals};
+use crate::format::stacks::{RawStacks, check_depth, check_totals};
 
 /// Why a tool reports a block.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -73,7 +72,7 @@ impl LeakCheck {
 #[derive(Debug, Default)]
 pub(crate) struct LeakLog {
     /// The frames of all records. It has no stacks.
-    pub frames: RecordedStacks,
+    pub frames: RawStacks,
     pub checks: Vec<LeakCheck>,
     /// How many checks were left out, since their process made another.
     pub earlier_checks: u64,
@@ -132,7 +131,9 @@ impl LeakLog {
         if !self.check_of(process).is_in_stack {
             return Ok(());
         }
-        let position = self.frames.intern(RecordedFrame::of_log(frame))?;
+        let position = self
+            .frames
+            .intern(frame.to_raw(frame.style.kind_of_callers()))?;
         let check = self.check_of(process);
         match check.records.last_mut() {
             Some(record) if record.stack.is_empty() || !frame.is_innermost => {

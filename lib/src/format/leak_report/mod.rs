@@ -5,4 +5,4 @@ mod check;
 pub(crate) mod lsan;
 pub(crate) mod valgrind;
 
-pub(crate) use check::{LeakCheck, LeakKind, LeakLog, LeakRecord};
+pub(crate) use check::{LeakCheck, LeakKind, LeakLog};

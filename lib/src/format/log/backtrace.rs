@@ -24,13 +24,13 @@ pub(super) fn parse(line: &str) -> Option<LogFrame<'_>> {
     }
     frame.module = Some(module);
     frame.offset = Some(match split_offset(inside) {
-        Some(("", offset)) => ModuleOffset::Static(offset),
+        Some(("", offset)) => ModuleOffset::InModule(offset),
         Some((symbol, offset)) => {
             frame.function = Some(symbol);
             ModuleOffset::FromSymbol(symbol, offset)
         }
         // glibc prints no offset for a module that was not moved.
-        None if inside.is_empty() => ModuleOffset::Static(address),
+        None if inside.is_empty() => ModuleOffset::InModule(address),
         None => return None,
     });
     Some(frame)

@@ -51,7 +51,7 @@ fn read_addresses<'a>(text: &'a str, frame: &mut LogFrame<'a>) -> Option<&'a str
     frame.address = prefixed_hex(address.trim_ascii()).map(RuntimeAddress);
     if let Some((module, offset)) = place.strip_suffix('>').and_then(split_offset) {
         frame.module = Some(module);
-        frame.offset = Some(ModuleOffset::FromBase(offset));
+        frame.offset = Some(ModuleOffset::InModule(offset));
     }
     (frame.address.is_some() || frame.offset.is_some()).then(|| before.trim_ascii_end())
 }

@@ -1,11 +1,14 @@
 //! What one line of a log says of a frame, whichever tool wrote it.
 
 use std::ops::Range;
+use std::sync::Arc;
 
-use crate::address::{RuntimeAddress, parse_hex};
+use crate::address::{AddressKind, CodeAddress, RuntimeAddress, parse_hex};
+use crate::format::frame::{ModulePosition, RawFrame, RawFunction, RawModule};
+use crate::text::file_name;
 
 /// The way in which a tool prints a frame.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub(crate) enum LogStyle {
     /// `#1 0x55db7f263163 in main /src/app.c:12`
     Sanitizer,
@@ -21,25 +24,35 @@ pub(crate) enum LogStyle {
     Backtrace,
 }
 
+impl LogStyle {
+    /// What the tool prints for a frame that is making a call.
+    pub(crate) fn kind_of_callers(self) -> AddressKind {
+        match self {
+            Self::Backtrace | Self::DrMemory => AddressKind::Return,
+            Self::Sanitizer | Self::ThreadSanitizer | Self::SanitizerSummary | Self::Valgrind => {
+                AddressKind::InCall
+            }
+        }
+    }
+}
+
 /// Where in its module a frame is.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub(crate) enum ModuleOffset<'a> {
-    /// The address that the module's binary has for it.
-    Static(u64),
-    /// So many bytes after the address that the module was loaded at.
-    FromBase(u64),
+    /// So many bytes after the module's base, or at this static address. Sanitizers on Windows have
+    /// printed both.
+    InModule(u64),
     /// So many bytes after this symbol, which is not demangled.
     FromSymbol(&'a str, u64),
 }
 
 /// One frame of a log.
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub(crate) struct LogFrame<'a> {
     pub style: LogStyle,
     /// Whether the line says that this is the innermost frame of its stack.
     pub is_innermost: bool,
-    /// The address as it is printed. Outside the innermost frame, the sanitizers and Valgrind print
-    /// one inside the call instruction, and the others print the return address.
+    /// The address as it is printed.
     pub address: Option<RuntimeAddress>,
     pub function: Option<&'a str>,
     pub file: Option<&'a str>,
@@ -69,12 +82,65 @@ impl LogFrame<'_> {
         }
     }
 
-    /// Where the frame's module was loaded, if the line has both an address and an offset.
-    pub(crate) fn module_base(&self) -> Option<u64> {
-        match self.offset? {
-            ModuleOffset::Static(offset) => self.address?.0.checked_sub(offset),
-            ModuleOffset::FromBase(_) | ModuleOffset::FromSymbol(..) => None,
+    /// What this frame's address points at, if `callee` is the frame before it in its stack.
+    pub(crate) fn address_kind(&self, callee: Option<&Self>) -> AddressKind {
+        let is_near_signal =
+            self.may_be_signal_return() || callee.is_some_and(Self::may_be_signal_return);
+        match self.style {
+            _ if self.is_innermost => AddressKind::Instruction,
+            LogStyle::Backtrace if is_near_signal => AddressKind::ReturnOrInstruction,
+            LogStyle::Valgrind if is_near_signal => AddressKind::Instruction,
+            style => style.kind_of_callers(),
         }
+    }
+
+    /// Whether this may be the frame between a signal handler and the code that was interrupted.
+    /// Neither that frame nor the next is at a return address.
+    fn may_be_signal_return(&self) -> bool {
+        /// The modules that hold the code to which a signal handler returns.
+        const MODULES: [&str; 4] = ["libc.so", "libc-", "libpthread", "linux-"];
+        let module = self.module.map_or("", file_name);
+        let is_exported = self
+            .function
+            .is_some_and(|name| !name.contains("sigreturn"));
+        !is_exported && MODULES.iter().any(|start| module.starts_with(start))
+    }
+
+    /// The frame in the form that all formats share, with an address of `kind`.
+    pub(crate) fn to_raw(&self, kind: AddressKind) -> RawFrame {
+        let (address, position) = self.address_and_position();
+        let module = self.module.map(|path| RawModule {
+            build_id: self.build_id.clone(),
+            ..RawModule::new(path, position)
+        });
+        RawFrame {
+            code: address.map(|address| CodeAddress { address, kind }),
+            module: module.map(Arc::new),
+            function: self.function.map(RawFunction::named),
+            file: self.file.map(Arc::from),
+            line: self.line,
+            inlined: false,
+        }
+    }
+
+    /// The frame's address, and where its offset puts its module. An offset with no address
+    /// takes the address's place.
+    fn address_and_position(&self) -> (Option<RuntimeAddress>, ModulePosition) {
+        let position = match (self.address, self.offset) {
+            (Some(address), Some(ModuleOffset::InModule(offset))) if offset <= address.0 => {
+                ModulePosition::Base(RuntimeAddress(address.0 - offset))
+            }
+            (_, Some(ModuleOffset::InModule(offset))) => {
+                let position = ModulePosition::Base(RuntimeAddress(0));
+                return (Some(RuntimeAddress(offset)), position);
+            }
+            (Some(address), Some(ModuleOffset::FromSymbol(symbol, offset))) => {
+                let start = RuntimeAddress(address.0.wrapping_sub(offset));
+                ModulePosition::Symbol(symbol.into(), start)
+            }
+            _ => ModulePosition::Unknown,
+        };
+        (self.address, position)
     }
 }
 

@@ -7,7 +7,7 @@ mod sanitizer;
 mod valgrind;
 
 pub(super) use frame::split_last_parentheses;
-pub(crate) use frame::{FrameName, LogFrame, LogStyle, ModuleOffset};
+pub(crate) use frame::{FrameName, LogFrame, LogStyle};
 
 /// Reads the frame in `line`, which has no line ending. Any text may come before the frame, such
 /// as the time that a build server puts there.

@@ -78,7 +78,7 @@ fn read_module<'a>(text: &'a str, frame: &mut LogFrame<'a>) -> Option<&'a str> {
     }
     if let Some((module, offset)) = split_offset(inside) {
         frame.module = Some(without_architecture(module));
-        frame.offset = Some(ModuleOffset::Static(offset));
+        frame.offset = Some(ModuleOffset::InModule(offset));
     } else if let Some(address) = prefixed_hex(inside) {
         frame.address = Some(RuntimeAddress(address));
     } else if !inside.eq_ignore_ascii_case("<unknown module>") {

@@ -10,7 +10,7 @@ use crate::locate::AddressSpace;
 
 /// Returns the positions, in ascending order, of those of `arcs` that end at a later call of the
 /// hook than another arc of the same caller and function.
-pub(crate) fn inlined_arcs(arcs: &[Arc], space: &AddressSpace<'_>) -> Vec<usize> {
+pub(crate) fn inlined_arcs(arcs: &[Arc], space: &AddressSpace) -> Vec<usize> {
     let mut order: Vec<usize> = (0..arcs.len()).collect();
     order.sort_unstable_by_key(|&index| (arcs[index].from, arcs[index].to));
     let mut inlined = Vec::new();
@@ -30,11 +30,7 @@ pub(crate) fn inlined_arcs(arcs: &[Arc], space: &AddressSpace<'_>) -> Vec<usize>
 }
 
 /// Whether the function that holds `first` certainly reaches as far as `later`.
-fn are_in_one_function(
-    space: &AddressSpace<'_>,
-    first: RuntimeAddress,
-    later: RuntimeAddress,
-) -> bool {
+fn are_in_one_function(space: &AddressSpace, first: RuntimeAddress, later: RuntimeAddress) -> bool {
     let module = space.module_at(first);
     let Some(placed) = module.and_then(|module| space.place(module).ok()) else {
         return false;

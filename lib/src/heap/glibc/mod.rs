@@ -39,8 +39,6 @@ pub(super) const WALKER: Walker = Walker {
     detect,
     walk,
     max_padding: Some(max_padding),
-    // glibc records no stacks.
-    own_functions: &[],
     stack_settings: "LD_PRELOAD=libjemalloc.so.2 MALLOC_CONF=prof:true,lg_prof_sample:0",
     idle_advice: None,
     fragmentation_advice: Some(

@@ -39,7 +39,6 @@ pub(super) const WALKER: Walker = Walker {
     detect,
     walk,
     max_padding: Some(|block, _| layout::max_padding(block.size)),
-    own_functions: &[],
     stack_settings: "MALLOC_CONF=prof:true,lg_prof_sample:0",
     idle_advice: Some(
         "With MALLOC_CONF=background_thread:true, it returns them even while the program is idle.",
@@ -184,7 +183,6 @@ fn walk_copy(
     walk.add_stacks();
     let mut findings = walk.finish();
     findings.warnings.extend(busy.warning(WALKER.title));
-    findings.allocator_modules.extend(module.map(str::to_owned));
     Ok(Some(findings))
 }
 

@@ -34,7 +34,6 @@ pub(super) const WALKER: Walker = Walker {
     detect,
     walk,
     max_padding: Some(|block, _| size_map::max_padding(block.size)),
-    own_functions: &[],
     // The main thread's sampler is set up before the environment is read, and so waits for 16 MiB.
     stack_settings: "TCMALLOC_SAMPLE_PARAMETER=1 and libtcmalloc, not libtcmalloc_minimal \
                      (the first 16 MiB that the main thread allocates get no stack even then)",
@@ -99,7 +98,6 @@ fn walk_copy(input: &WalkInput<'_>, table: u64) -> Result<Option<Findings>> {
     // Without the threads' caches, their free objects would look lost.
     findings.lacks_metadata |= threads.is_empty();
     findings.warnings.extend(busy.warning(WALKER.title));
-    findings.allocator_modules.extend(module.map(str::to_owned));
 
     let objects = Objects::new(memory, &sizes, used_spans)?;
     let mut walk = TcmallocWalk {

@@ -31,7 +31,6 @@ pub(super) const WALKER: Walker = Walker {
     detect,
     walk,
     max_padding: None,
-    own_functions: &["getpcstack", "umem_", "_umem_", "vmem_", "_vmem_"],
     stack_settings: "UMEM_DEBUG=default",
     idle_advice: None,
     fragmentation_advice: None,
@@ -159,10 +158,6 @@ fn walk(input: &WalkInput<'_>, null_caches: &[RuntimeAddress]) -> Result<Option<
     if input.checks == Checks::All && !caches.iter().any(|cache| cache.has_tags()) {
         walk.findings.warn(LeakWarning::NoRedzones);
     }
-    let module = input.process.files.path_at(null_cache.0);
-    walk.findings
-        .allocator_modules
-        .extend(module.map(str::to_owned));
     Ok(Some(walk.finish()))
 }
 

@@ -1,12 +1,15 @@
 //! The steps that the importers of dumps and logs share.
 
-use crate::Warning;
-use crate::diagnostic::{DumpWarning, GapCause, PartOfFile, Tool};
-
+use crate::diagnostic::{BinaryWarning, DumpWarning, GapCause, PartOfFile, Tool, WhyNoLines};
 use crate::format::heap::{Counts, Mappings};
 use crate::format::maps::Mapping;
+use crate::format::stacks::RawStacks;
+use crate::format::symbolized::AddressNames;
 use crate::import::job::Job;
-use crate::profile::{Builder, Figure, FrameId, Gap, GapKind, LabelsId, Metric, Unit};
+use crate::locate::{RecordedNames, Resolver};
+use crate::profile::{Builder, Figure, FrameId, Gap, GapKind, LabelsId, Metric, Profile, Unit};
+use crate::symbolize::{Detail, NamedStacks, StackStart, StackSymbolizer};
+use crate::{Result, Warning};
 
 impl Job<'_> {
     /// An empty profile that is named after the file.
@@ -29,6 +32,80 @@ impl Job<'_> {
             metrics.push(Metric::new("alloc_objects", Unit::Count));
         }
         self.builder(metrics, 0)
+    }
+
+    /// The resolver for the file, which has `mappings`.
+    pub(super) fn resolver(self, mappings: Vec<Mapping>) -> Result<Resolver> {
+        Resolver::new(mappings, self.locator, self.file.path())
+    }
+
+    /// Names all the `stacks` of the file, and adds their frames to `builder`. It refuses a binary or
+    /// a location of the user's that they contradict.
+    pub(super) fn name_stacks(
+        self,
+        builder: &mut Builder,
+        resolver: Resolver,
+        stacks: RawStacks,
+        start: StackStart,
+    ) -> Result<NamedStacks> {
+        let mut symbolizer = StackSymbolizer::new(resolver, self.detail);
+        let named = symbolizer.symbolize(stacks, start, builder);
+        // Another file of the same report may well use such a binary, so the warning names this one.
+        for unused in symbolizer.resolver.check_given_binaries()? {
+            builder.push_optional_warning(Some(unused));
+        }
+        symbolizer.finish(builder);
+        Ok(named)
+    }
+
+    /// As [`name_stacks`](Self::name_stacks), for a file that has no list of mappings.
+    pub(super) fn name_unmapped_stacks(
+        self,
+        builder: &mut Builder,
+        stacks: RawStacks,
+        start: StackStart,
+    ) -> Result<NamedStacks> {
+        self.name_stacks(builder, self.resolver(Vec::new())?, stacks, start)
+    }
+
+    /// As [`name_stacks`](Self::name_stacks), for a dump of gperftools or jemalloc. It ends with its
+    /// `mappings`, and may come after a list of `carried` names.
+    pub(super) fn name_dump_stacks(
+        self,
+        builder: &mut Builder,
+        mappings: Option<Mappings>,
+        carried: &AddressNames,
+        mut stacks: RawStacks,
+        start: StackStart,
+    ) -> Result<NamedStacks> {
+        let Mappings { list, skipped } = mappings.unwrap_or_default();
+        builder.push_optional_warning(skipped.warning(PartOfFile::Mappings));
+        let mut resolver = self.resolver(list)?;
+        if !carried.is_empty() {
+            stacks = carried.added_to(&stacks)?;
+            resolver.recorded_names = RecordedNames::ReplacedByGiven;
+        }
+        self.name_stacks(builder, resolver, stacks, start)
+    }
+
+    /// Finishes a profile that has all its samples. It warns of each gap in its names that matters,
+    /// and of a lack of the lines that were asked for.
+    pub(super) fn finish(self, builder: Builder) -> Profile {
+        let mut profile = builder.finish();
+        profile.weigh_gaps();
+        let lacks_lines = profile.frames.iter().all(|frame| frame.line.is_none());
+        if self.detail == Detail::Lines && lacks_lines && !profile.frames.is_empty() {
+            let has_names = profile.functions.iter().any(|it| it.symbol.is_some());
+            let why = if has_names && profile.images.is_empty() {
+                WhyNoLines::NotInFile
+            } else {
+                WhyNoLines::NoDwarfAnywhere
+            };
+            profile
+                .warnings
+                .push(Warning::new(BinaryWarning::NoLines(why)));
+        }
+        profile
     }
 }
 
@@ -60,13 +137,6 @@ impl Builder {
             name: name.to_owned(),
             value: value as f64,
         });
-    }
-
-    /// The mappings that a profile ends with, once the lines that were none have been reported.
-    pub(super) fn take_mappings(&mut self, mappings: Option<Mappings>) -> Vec<Mapping> {
-        let Mappings { list, skipped } = mappings.unwrap_or_default();
-        self.push_optional_warning(skipped.warning(PartOfFile::Mappings));
-        list
     }
 
     /// Adds a `warning` that is already made, if there is one, after the name of the file.

@@ -4,13 +4,15 @@ use super::ledger::Ledger;
 use crate::diagnostic::{Cut, DumpWarning, StatedTotal, Tool, WhyRowsAreMissing};
 
 use crate::Result;
-use crate::address::RuntimeAddress;
+use crate::address::AddressKind;
 use crate::files::text;
 use crate::format::dmalloc::{Log, Message, Site};
+use crate::format::frame::RawFrame;
+use crate::format::stacks::RawStacks;
 use crate::import::job::Job;
-use crate::import::symbolize::{ProcessNames, call_site};
-use crate::locate::{AddressSpace, Method};
+use crate::locate::{Method, resolver_of_returns};
 use crate::profile::{Builder, Frame, FrameId, Function, Profile};
+use crate::symbolize::StackStart;
 
 /// What a log has said so far, besides its blocks.
 #[derive(Default)]
@@ -45,26 +47,36 @@ pub(crate) fn read(job: Job<'_>) -> Result<Vec<Profile>> {
     state.warn(&mut builder, live);
 
     let returns = log.return_addresses();
-    let (space, mask) =
-        AddressSpace::of_log(&returns, log.is_ebcdic, job.locator, job.file.path())?;
+    let (resolver, mask) =
+        resolver_of_returns(&returns, log.is_ebcdic, job.locator, job.file.path())?;
+    let space = &resolver.space;
     let placements = (0..space.modules().len()).filter(|&module| space.is_given(module));
     for placement in placements.filter_map(|module| space.placement(module)) {
         if placement.method != Method::Maps {
             builder.note(format!("shift {}: {}", placement.shift, placement.evidence));
         }
     }
-    let mut names = ProcessNames::with_perf_maps(&space, job.detail)?;
-    for (site, counts) in sites {
-        let frames = match site {
-            Site::Unknown => &[builder.unknown_caller(Tool::Dmalloc)],
-            Site::Source(place) => &[source_frame(&mut builder, place)],
+    let mut stacks = RawStacks::default();
+    for (site, _) in &sites {
+        stacks.push_frames(match site {
             Site::ReturnAddress(address) => {
-                names.frames(&mut builder, call_site(RuntimeAddress(address.0 & mask)))
+                Some(RawFrame::at(address.0 & mask, AddressKind::Return))
             }
-        };
-        builder.heap_sample(frames, counts);
+            Site::Unknown | Site::Source(_) => None,
+        })?;
     }
-    Ok(vec![names.into_profile(builder)])
+    let named = job.name_stacks(&mut builder, resolver, stacks, StackStart::AtAllocation)?;
+    let mut stack = Vec::new();
+    for (index, (site, counts)) in sites.into_iter().enumerate() {
+        named.fill(index, &mut stack);
+        match site {
+            Site::Unknown => stack.push(builder.unknown_caller(Tool::Dmalloc)),
+            Site::Source(place) => stack.push(source_frame(&mut builder, place)),
+            Site::ReturnAddress(_) => {}
+        }
+        builder.heap_sample(&stack, counts);
+    }
+    Ok(vec![job.finish(builder)])
 }
 
 /// A frame that is called `file.c:9`.

@@ -1,9 +1,5 @@
 //! The heap profiles of gperftools, jemalloc and Go.
 
-use super::allocation_stacks::AllocationStacks;
-use super::allocator::AllocatorFrames;
-use super::dump_names::DumpNames;
-use super::recorded::{self, NamedStacks};
 use super::sampling::Estimator;
 use super::totals;
 use crate::Result;
@@ -13,8 +9,8 @@ use crate::format::Format;
 use crate::format::heap::{Counts, Dump, Mappings, go, gperftools, jemalloc};
 use crate::format::symbolized::AddressNames;
 use crate::import::job::Job;
-use crate::locate::AddressSpace;
 use crate::profile::{Builder, HeapSampling, Profile};
+use crate::symbolize::StackStart;
 use crate::text::grouped;
 
 /// What differs between the two profilers.
@@ -70,33 +66,32 @@ fn read(job: Job<'_>, profiler: &Profiler, carried: &AddressNames) -> Result<Pro
     totals::check(&mut builder, &dump, format, job.file.bytes().len());
 
     let estimator = Estimator::new(&dump, format);
-    if let Some(go) = go_stacks {
-        let named = NamedStacks::new(job, &mut builder, &go.stacks)?;
-        let mut frames = Vec::new();
-        for (index, &counts) in dump.counts.iter().enumerate() {
-            named.fill(index, &mut frames);
-            builder.heap_sample(&frames, estimator.estimate_both(counts));
+    let named = match go_stacks {
+        Some(go) => job.name_unmapped_stacks(&mut builder, go.stacks, StackStart::AtAllocation)?,
+        None => {
+            let start = stack_start(&dump, format);
+            job.name_dump_stacks(&mut builder, dump.mappings, carried, dump.stacks, start)?
         }
-        return Ok(recorded::finish(builder));
-    }
-
-    let is_cut = dump.mappings.is_none();
-    let mappings = builder.take_mappings(dump.mappings.take());
-    let addresses = &dump.stacks.addresses;
-    let space = AddressSpace::of_dump(mappings, addresses.clone(), job.locator, job.file.path())?;
-    let mut names = DumpNames::new(&space, carried, job.detail)?;
-    let allocator = AllocatorFrames::new(&dump, &space, carried, format, is_cut);
-    let trimmed = dump.stacks.iter().map(|stack| allocator.trim(stack));
-    let mut stacks = AllocationStacks::new(addresses, trimmed.clone(), &mut names);
-    let mut frames = Vec::new();
-    builder.reserve_samples(dump.stacks.len(), dump.stacks.total_frames());
-    for (stack, counts) in trimmed.zip(&dump.counts) {
-        frames.clear();
-        stacks.push_frames(stack, &mut names, &mut builder, &mut frames);
-        builder.heap_sample(&frames, estimator.estimate_both(*counts));
+    };
+    let stacks = &named.resolved.list;
+    builder.reserve_samples(stacks.len(), stacks.all_frames().len());
+    let mut stack = Vec::new();
+    for (index, &counts) in dump.counts.iter().enumerate() {
+        named.fill(index, &mut stack);
+        builder.heap_sample(&stack, estimator.estimate_both(counts));
     }
     builder.explain_empty_stacks(profiler.tool);
-    Ok(names.into_profile(builder))
+    Ok(job.finish(builder))
+}
+
+fn stack_start(dump: &Dump, format: Format) -> StackStart {
+    if format == Format::Jemalloc {
+        StackStart::InJemalloc
+    } else if dump.kind == "heapprofile" {
+        StackStart::AtMalloc
+    } else {
+        StackStart::InAllocator
+    }
 }
 
 /// Whether the second pair of columns counts all that was ever allocated.

@@ -1,14 +1,13 @@
 //! heaptrack's recording of every allocation: what leaked, the peak, and the heap over time.
 
-use super::recorded::{self, NamedStacks};
 use crate::Result;
 use crate::diagnostic::{Cut, DumpWarning, PartOfFile, Tool};
 use crate::format::heap::{Amount, Counts};
 use crate::format::heaptrack::{self, Moment, Recording, StackCost};
 use crate::format::suppression::matches_suppression;
 use crate::import::job::Job;
-use crate::profile::libraries::{AllocatorRole, allocator_role};
-use crate::profile::{Builder, FrameId, LabelsId, Metric, Profile, Unit};
+use crate::profile::{Builder, LabelsId, Metric, Profile, Unit};
+use crate::symbolize::{NamedStacks, StackStart};
 use crate::text::{counted, shortened};
 
 /// What heaptrack does not count as leaked: blocks that the C library, the loader and GLib keep
@@ -24,7 +23,7 @@ const BUILT_IN_SUPPRESSIONS: [&str; 7] = [
 ];
 
 pub(crate) fn read(job: Job<'_>) -> Result<Vec<Profile>> {
-    let recording = heaptrack::read(job.file, job.wants_series)?;
+    let mut recording = heaptrack::read(job.file, job.wants_series)?;
     let mut builder = job.heap_builder(!job.wants_series);
     if !job.wants_series {
         builder.metrics.extend([
@@ -34,55 +33,24 @@ pub(crate) fn read(job: Job<'_>) -> Result<Vec<Profile>> {
         ]);
     }
     describe_run(&mut builder, &recording, job.wants_series);
-    let stacks = ProgramStacks::new(job, &mut builder, &recording)?;
+    let stacks = std::mem::take(&mut recording.stacks);
+    let stacks = job.name_unmapped_stacks(&mut builder, stacks, StackStart::AtMalloc)?;
     if job.wants_series {
         return Ok(series(&builder, &stacks, recording.replay.all_moments()));
     }
     add_costs(&mut builder, &stacks, &recording);
     builder.explain_empty_stacks(Tool::Heaptrack);
-    Ok(vec![recorded::finish(builder)])
-}
-
-/// The stacks of a recording, without `operator new` and the like at their start.
-struct ProgramStacks<'a> {
-    named: NamedStacks<'a>,
-    /// Whether each frame of the profile is in a function through which programs allocate.
-    is_allocator: Vec<bool>,
-}
-
-impl<'a> ProgramStacks<'a> {
-    fn new(job: Job<'_>, builder: &mut Builder, recording: &'a Recording) -> Result<Self> {
-        let named = NamedStacks::new(job, builder, &recording.stacks)?;
-        let functions = builder.functions.iter();
-        let roles: Vec<_> = functions.map(|it| allocator_role(&it.name)).collect();
-        let frames = builder.frames.iter();
-        let is_allocator = frames
-            .map(|frame| roles[frame.function.index()] == Some(AllocatorRole::Entry))
-            .collect();
-        Ok(Self {
-            named,
-            is_allocator,
-        })
-    }
-
-    /// The stack at `index`, which is put together in `buffer`.
-    fn get<'b>(&self, index: usize, buffer: &'b mut Vec<FrameId>) -> &'b [FrameId] {
-        self.named.fill(index, buffer);
-        let frames = buffer.iter();
-        let depth = frames
-            .take_while(|it| self.is_allocator[it.index()])
-            .count();
-        &buffer[depth..]
-    }
+    Ok(vec![job.finish(builder)])
 }
 
 /// Adds a sample for each stack, with all that it did in the run.
-fn add_costs(builder: &mut Builder, stacks: &ProgramStacks<'_>, recording: &Recording) {
+fn add_costs(builder: &mut Builder, stacks: &NamedStacks, recording: &Recording) {
     let is_suppressed = suppressed_frames(builder, recording);
-    let (mut buffer, mut suppressed) = (Vec::new(), Amount::default());
-    builder.reserve_samples(recording.stacks.len(), recording.stacks.total_frames());
+    let (mut stack, mut suppressed) = (Vec::new(), Amount::default());
+    let list = &stacks.resolved.list;
+    builder.reserve_samples(list.len(), list.all_frames().len());
     for (index, cost) in recording.replay.costs.iter().enumerate() {
-        let stack = stacks.get(index, &mut buffer);
+        stacks.fill(index, &mut stack);
         let StackCost {
             mut live,
             allocated,
@@ -102,7 +70,7 @@ fn add_costs(builder: &mut Builder, stacks: &ProgramStacks<'_>, recording: &Reco
             at_peak.objects,
             temporary,
         ];
-        builder.sample(stack, &values.map(|value| value as f64), LabelsId::NONE);
+        builder.sample(&stack, &values.map(|value| value as f64), LabelsId::NONE);
     }
     if suppressed.objects > 0 {
         builder.figure("suppressed", suppressed.bytes);
@@ -135,18 +103,16 @@ fn suppressed_frames(profile: &Profile, recording: &Recording) -> Vec<bool> {
 }
 
 /// A profile of the live heap at each of `moments`. `builder` has the frames, and no samples.
-fn series(builder: &Builder, stacks: &ProgramStacks<'_>, moments: Vec<Moment>) -> Vec<Profile> {
-    let mut buffer = Vec::new();
+fn series(builder: &Builder, stacks: &NamedStacks, moments: Vec<Moment>) -> Vec<Profile> {
+    let mut stack = Vec::new();
     let mut profiles = Vec::new();
     for moment in moments {
         let mut snapshot = builder.clone();
         snapshot.time = Some(moment.milliseconds as f64 / 1000.0);
         for (index, live) in moment.live {
             let allocated = Amount::default();
-            snapshot.heap_sample(
-                stacks.get(index as usize, &mut buffer),
-                Counts { live, allocated },
-            );
+            stacks.fill(index as usize, &mut stack);
+            snapshot.heap_sample(&stack, Counts { live, allocated });
         }
         snapshot.explain_empty_stacks(Tool::Heaptrack);
         profiles.push(snapshot.finish());

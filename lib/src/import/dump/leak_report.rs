@@ -2,17 +2,16 @@
 
 use foldhash::HashMap;
 
-use super::recorded::{self, NamedStacks};
 use crate::Result;
 use crate::diagnostic::{Cut, DumpWarning, NOT_LISTED, Tool};
 use crate::files::text;
+use crate::format::frame::RawFrame;
 use crate::format::heap::Amount;
-use crate::format::leak_report::{LeakCheck, LeakKind, LeakLog, LeakRecord, lsan, valgrind};
-use crate::format::recorded::{RecordedFrame, RecordedStacks};
+use crate::format::leak_report::{LeakCheck, LeakKind, LeakLog, lsan, valgrind};
+use crate::format::stacks::RawStacks;
 use crate::import::job::Job;
-use crate::locate::in_second_mapping;
-use crate::profile::libraries::{AllocatorRole, allocator_role};
 use crate::profile::{Builder, Labels, Metric, Profile, Unit};
+use crate::symbolize::StackStart;
 
 /// What differs between the two tools.
 struct LeakChecker {
@@ -41,7 +40,7 @@ pub(crate) fn read_valgrind(job: Job<'_>) -> Result<Vec<Profile>> {
 /// The rows of a profile that is being made from a log.
 #[derive(Default)]
 struct LeakRows {
-    stacks: RecordedStacks,
+    stacks: RawStacks,
     /// The kind and the size of each stack. A summary of LeakSanitizer's gives no kind.
     leaks: Vec<(Option<LeakKind>, Amount)>,
     /// The bytes that leaked and that only a summary counts.
@@ -75,7 +74,7 @@ fn read(job: Job<'_>, checker: &LeakChecker) -> Result<Profile> {
         ]);
     }
 
-    let named = NamedStacks::new(job, &mut builder, &rows.stacks)?;
+    let named = job.name_unmapped_stacks(&mut builder, rows.stacks, StackStart::AtMalloc)?;
     let mut stack = Vec::new();
     for (index, leak @ &(kind, amount)) in rows.leaks.iter().enumerate() {
         named.fill(index, &mut stack);
@@ -91,7 +90,7 @@ fn read(job: Job<'_>, checker: &LeakChecker) -> Result<Profile> {
         builder.sample(&stack, &values[..metrics], labels);
     }
     builder.explain_empty_stacks(checker.tool);
-    Ok(recorded::finish(builder))
+    Ok(job.finish(builder))
 }
 
 impl LeakRows {
@@ -99,14 +98,16 @@ impl LeakRows {
     fn add_check(
         &mut self,
         check: &LeakCheck,
-        frames: &RecordedStacks,
+        frames: &RawStacks,
         builder: &mut Builder,
     ) -> Result<()> {
         let first_row = self.leaks.len();
         let mut kinds = check.records.iter().map(|record| record.kind);
         let lists_indirect = kinds.any(|kind| kind == LeakKind::Indirect);
         for record in &check.records {
-            let own = program_frames(record, frames);
+            // Every stack starts in the tool's own allocator, whether that has a name or not.
+            let callers = record.stack.iter().skip(1);
+            let own = Vec::from_iter(callers.map(|&frame| frames.frame(frame).clone()));
             self.add(&own, Some(record.kind), record.amount)?;
             // By default Valgrind lists indirect leaks only with the block that leads to them.
             if !lists_indirect && record.indirect_bytes > 0 {
@@ -146,15 +147,10 @@ impl LeakRows {
         if kind != Some(LeakKind::Reachable) {
             self.unlisted_bytes = self.unlisted_bytes.saturating_add(rest.bytes);
         }
-        self.add(&[RecordedFrame::named(NOT_LISTED)], kind, rest)
+        self.add(&[RawFrame::named(NOT_LISTED)], kind, rest)
     }
 
-    fn add(
-        &mut self,
-        stack: &[RecordedFrame],
-        kind: Option<LeakKind>,
-        amount: Amount,
-    ) -> Result<()> {
+    fn add(&mut self, stack: &[RawFrame], kind: Option<LeakKind>, amount: Amount) -> Result<()> {
         let positions = stack.iter().map(|frame| self.stacks.intern(frame.clone()));
         let positions: Vec<u32> = positions.collect::<Result<_>>()?;
         self.leaks.push((kind, amount));
@@ -162,38 +158,10 @@ impl LeakRows {
     }
 }
 
-/// The frames of `record` from the allocator's caller on. A nameless frame in a second mapping of
-/// a binary loses its module, since it belongs to a library that was unloaded from there.
-fn program_frames(record: &LeakRecord, frames: &RecordedStacks) -> Vec<RecordedFrame> {
-    let recorded = record.stack.iter().map(|&it| &frames.frames[it as usize]);
-    let mappings = recorded.clone().map(|frame| {
-        let module = frame.module.as_ref()?;
-        Some((&*module.path, module.base?))
-    });
-    let is_in_copy = in_second_mapping(&Vec::from_iter(mappings));
-    let mut stack = Vec::new();
-    // Every stack starts in the tool's own allocator, whether that has a name or not.
-    let own = recorded.zip(is_in_copy).skip(1);
-    for (frame, is_in_copy) in own.skip_while(|(frame, _)| is_allocator(frame)) {
-        let mut frame = frame.clone();
-        if is_in_copy && frame.function.is_none() {
-            frame.module = None;
-        }
-        stack.push(frame);
-    }
-    stack
-}
-
 /// Whether `log` accounts for every leak. Records with no summary may be of some kinds only.
 fn is_conclusive(log: &LeakLog) -> bool {
     let has_summary = |check: &LeakCheck| !check.awaits_summary && !check.totals.is_empty();
     !log.checks.is_empty() && log.checks.iter().all(has_summary)
-}
-
-fn is_allocator(frame: &RecordedFrame) -> bool {
-    let name = frame.function.as_deref().unwrap_or_default();
-    let name = name.trim_start_matches("__interceptor_");
-    allocator_role(name) == Some(AllocatorRole::Entry) || name.starts_with("__sanitizer::")
 }
 
 /// The sum of the `leaks` of one kind or, for `None`, of all.

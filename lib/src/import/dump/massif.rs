@@ -1,12 +1,12 @@
 //! massif's snapshots: the largest that has stacks, or all of those as a series.
 
-use super::recorded::{self, NamedStacks};
 use crate::Result;
 use crate::diagnostic::{Cut, DumpWarning, PartOfFile, Tool};
 use crate::files::text;
 use crate::format::massif::{Massif, Snapshot, SnapshotStacks};
 use crate::import::job::Job;
 use crate::profile::{Builder, LabelsId, Metric, Profile, Unit};
+use crate::symbolize::StackStart;
 use crate::text::{counted, grouped};
 
 /// By how much the heap may have been larger than the snapshot that is shown, with no warning.
@@ -91,7 +91,7 @@ fn series(
         snapshot.add_stacks_to(&mut stacks)?;
         sample_ranges.push(start..stacks.bytes.len());
     }
-    add_samples(job, &mut builder, &stacks)?;
+    add_samples(job, &mut builder, stacks)?;
 
     let mut profiles = Vec::new();
     for (snapshot, samples) in snapshots.iter().zip(sample_ranges) {
@@ -111,14 +111,14 @@ fn series(
 fn profile_of(job: Job<'_>, mut builder: Builder, snapshot: &Snapshot<'_>) -> Result<Profile> {
     let mut stacks = SnapshotStacks::default();
     snapshot.add_stacks_to(&mut stacks)?;
-    add_samples(job, &mut builder, &stacks)?;
+    add_samples(job, &mut builder, stacks)?;
     describe_snapshot(&mut builder, snapshot);
-    Ok(recorded::finish(builder))
+    Ok(job.finish(builder))
 }
 
 /// Names `stacks`, and adds a sample for each of them in order.
-fn add_samples(job: Job<'_>, builder: &mut Builder, stacks: &SnapshotStacks) -> Result<()> {
-    let named = NamedStacks::new(job, builder, &stacks.stacks)?;
+fn add_samples(job: Job<'_>, builder: &mut Builder, stacks: SnapshotStacks) -> Result<()> {
+    let named = job.name_unmapped_stacks(builder, stacks.stacks, StackStart::AtAllocation)?;
     let mut stack = Vec::new();
     for (index, &bytes) in stacks.bytes.iter().enumerate() {
         named.fill(index, &mut stack);

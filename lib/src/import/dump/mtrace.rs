@@ -1,20 +1,15 @@
 //! glibc's mtrace log. A stack is one frame deep: the place that called the allocator.
 
-use foldhash::fast::RandomState;
-use indexmap::IndexMap;
-
 use super::ledger::Ledger;
 use crate::Result;
-use crate::address::RuntimeAddress;
 use crate::diagnostic::{Cut, DumpWarning, Tool, UnmatchedFree};
 use crate::files::text;
-use crate::format::maps::Mapping;
 use crate::format::mtrace::{self, Caller, Entry, Event};
-use crate::image::names::demangle;
+use crate::format::stacks::RawStacks;
 use crate::import::job::Job;
-use crate::import::symbolize::{ProcessNames, call_site};
-use crate::locate::{AddressSpace, NamedModule};
-use crate::profile::{Builder, Frame, FrameId, Function, Module, Profile};
+use crate::locate::RecordedNames;
+use crate::profile::{Builder, FrameId, Profile};
+use crate::symbolize::StackStart;
 
 /// How many frees of unknown blocks are named in the warning.
 const MOST_NAMED: usize = 5;
@@ -60,87 +55,53 @@ fn read_text(job: Job<'_>, text: &str) -> Result<Profile> {
     }
     let sites = ledger.into_sites();
 
-    let mut modules = IndexMap::<&str, Vec<RuntimeAddress>, RandomState>::default();
-    let callers = sites
-        .iter()
-        .map(|site| site.0)
-        .chain(odd.first_unmatched.iter().map(|free| free.0.caller));
-    for caller in callers
-        .filter_map(Caller::parse)
-        .filter(|caller| !caller.path.is_empty())
-    {
-        modules
-            .entry(caller.path)
-            .or_default()
-            .push(RuntimeAddress(caller.address));
+    // There is a stack for each site, and then one for each free that the warning is to name.
+    let allocators = sites.iter().map(|&(caller, _)| caller);
+    let callers =
+        Vec::from_iter(allocators.chain(odd.first_unmatched.iter().map(|it| it.0.caller)));
+    let mut stacks = RawStacks::default();
+    for caller in &callers {
+        stacks.push_frames(Caller::parse(caller).map(|caller| caller.to_raw()))?;
     }
-    let named = modules.iter().map(|(path, returns)| NamedModule {
-        mapping: Mapping::unbounded(path),
-        instructions: Vec::new(),
-        returns: returns.clone(),
-        has_names: false,
-    });
-    let space = AddressSpace::of_named_modules(named.collect(), job.locator, job.file.path())?;
-    let mut names = ProcessNames::with_perf_maps(&space, job.detail)?;
     let mut builder = job.heap_builder(true);
-    let mut frames = |builder: &mut Builder, text: &str| {
-        let Some(caller) = Caller::parse(text) else {
-            if text.is_empty() {
-                return vec![builder.unknown_caller(Tool::Mtrace)];
-            }
-            return vec![builder.named_frame(text)];
-        };
-        let module = modules.get_index_of(caller.path);
-        match caller.symbol {
-            Some((symbol, _)) if module.is_none_or(|module| space.place(module).is_err()) => {
-                vec![logged_frame(builder, caller.path, symbol)]
-            }
-            _ => names
-                .frames_in(builder, module, call_site(RuntimeAddress(caller.address)))
-                .to_vec(),
+    let mut resolver = job.resolver(Vec::new())?;
+    // The log names only exported functions, and has no lines.
+    resolver.recorded_names = RecordedNames::Replaced;
+    let named = job.name_stacks(&mut builder, resolver, stacks, StackStart::AtAllocation)?;
+    let (mut stack, mut freers) = (Vec::new(), Vec::new());
+    for (index, caller) in callers.into_iter().enumerate() {
+        named.fill(index, &mut stack);
+        if caller.is_empty() {
+            stack.push(builder.unknown_caller(Tool::Mtrace));
+        } else if stack.is_empty() {
+            stack.push(builder.named_frame(caller));
         }
-    };
-    for (caller, counts) in sites {
-        let stack = frames(&mut builder, caller);
-        builder.heap_sample(&stack, counts);
+        match sites.get(index) {
+            Some(&(_, counts)) => builder.heap_sample(&stack, counts),
+            None => freers.push(stack[0]),
+        }
     }
-    odd.warn(&mut builder, frames);
-    Ok(names.into_profile(builder))
-}
-
-/// Without the binary, the log's own name for an exported function.
-fn logged_frame(builder: &mut Builder, path: &str, symbol: &str) -> FrameId {
-    let module = builder.module(Module {
-        path: path.into(),
-        build_id: None,
-    });
-    let function = builder.function(Function {
-        name: demangle(symbol).into(),
-        symbol: Some(symbol.into()),
-        module: Some(module),
-        ..Function::default()
-    });
-    builder.frame(Frame::of(function))
+    odd.warn(&mut builder, &freers);
+    Ok(job.finish(builder))
 }
 
 impl Oddities<'_> {
-    /// Adds a warning for each kind of oddity that the log has. `frames` names a caller as the log
-    /// gives it.
-    fn warn(
-        &self,
-        builder: &mut Builder,
-        mut frames: impl FnMut(&mut Builder, &str) -> Vec<FrameId>,
-    ) {
+    /// Adds a warning for each kind of oddity that the log has. `freers` are the frames of the first
+    /// unmatched frees.
+    fn warn(&self, builder: &mut Builder, freers: &[FrameId]) {
         if self.unmatched_frees > 0 {
-            let first = self.first_unmatched.iter().map(|(entry, block)| {
-                let innermost = frames(builder, entry.caller)[0];
-                let caller = builder[builder[innermost].function].name.to_string();
-                UnmatchedFree {
-                    block: *block,
-                    caller,
-                    line: entry.line,
-                }
-            });
+            let first = self
+                .first_unmatched
+                .iter()
+                .zip(freers)
+                .map(|((entry, block), &frame)| {
+                    let caller = builder[builder[frame].function].name.to_string();
+                    UnmatchedFree {
+                        block: *block,
+                        caller,
+                        line: entry.line,
+                    }
+                });
             let (count, first) = (self.unmatched_frees, first.collect());
             builder.warn(DumpWarning::UnmatchedFrees { count, first });
             builder.figure("unmatched-frees", self.unmatched_frees);

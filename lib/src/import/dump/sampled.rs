@@ -1,13 +1,13 @@
 //! Samples by stack, from folded stacks and from the text of `perf script`.
 
-use super::recorded::{self, NamedStacks};
 use crate::Result;
 use crate::diagnostic::{Cut, DumpWarning, PartOfFile, Tool};
 use crate::files::text;
 use crate::format::folded;
 use crate::format::perf_script::{self, PerfScript};
-use crate::import::job::{Detail, Job};
+use crate::import::job::Job;
 use crate::profile::{Builder, Labels, LabelsId, Metric, Profile, Unit};
+use crate::symbolize::{Detail, StackStart};
 use crate::text::listed;
 
 /// The label that has the name of a sample's thread.
@@ -20,25 +20,26 @@ pub(crate) fn read_folded(job: Job<'_>) -> Result<Vec<Profile>> {
     let mut builder = job.builder(vec![Metric::new("samples", Unit::Count)], 0);
     let folded = text::parse(job.file, &mut builder.warnings, folded::parse)?;
     warn_of_cut(&mut builder, folded.cut_at);
-    let named = NamedStacks::new(job, &mut builder, &folded.samples.stacks)?;
+    let named =
+        job.name_unmapped_stacks(&mut builder, folded.samples.stacks, StackStart::Anywhere)?;
     let mut stack = Vec::new();
-    for (index, &count) in folded.samples.sums().enumerate() {
+    for (index, &count) in folded.samples.sums.iter().enumerate() {
         named.fill(index, &mut stack);
         builder.sample(&stack, &[count], LabelsId::NONE);
     }
-    Ok(vec![recorded::finish(builder)])
+    Ok(vec![job.finish(builder)])
 }
 
 pub(crate) fn read_perf_script(job: Job<'_>) -> Result<Vec<Profile>> {
     let mut warnings = Vec::new();
     let mut profile = text::parse(job.file, &mut warnings, |text| {
-        profile_of_script(job, &perf_script::parse(text)?)
+        profile_of_script(job, perf_script::parse(text)?)
     })?;
     profile.warnings.extend(warnings);
     Ok(vec![profile])
 }
 
-fn profile_of_script(job: Job<'_>, script: &PerfScript<'_>) -> Result<Profile> {
+fn profile_of_script(job: Job<'_>, script: PerfScript<'_>) -> Result<Profile> {
     // `samples` comes first, and then a metric for each event, unless that would say the same.
     let mut metrics = vec![Metric::new("samples", Unit::Count)];
     let has_event_metrics = script.has_periods || script.events.len() > 1;
@@ -58,13 +59,15 @@ fn profile_of_script(job: Job<'_>, script: &PerfScript<'_>) -> Result<Profile> {
     warn_of_cut(&mut builder, script.cut_at);
     builder.push_optional_warning(script.skipped.warning(PartOfFile::Samples));
 
-    if job.detail == Detail::Lines && script.samples.stacks.has_names() {
+    let mut frames = script.samples.stacks.frames().iter();
+    if job.detail == Detail::Lines && frames.any(|frame| frame.function.is_some()) {
         builder.note(HOW_TO_GET_LINES.to_owned());
     }
 
-    let named = NamedStacks::new(job, &mut builder, &script.samples.stacks)?;
+    let named =
+        job.name_unmapped_stacks(&mut builder, script.samples.stacks, StackStart::Anywhere)?;
     let mut stack = Vec::new();
-    for (index, sums) in script.samples.sums().enumerate() {
+    for (index, sums) in script.samples.sums.iter().enumerate() {
         named.fill(index, &mut stack);
         for (&(event, thread), sum) in sums {
             let mut values = vec![0.0; builder.metrics.len()];
@@ -81,7 +84,7 @@ fn profile_of_script(job: Job<'_>, script: &PerfScript<'_>) -> Result<Profile> {
         }
     }
     builder.explain_empty_stacks(Tool::Perf);
-    Ok(recorded::finish(builder))
+    Ok(job.finish(builder))
 }
 
 /// The metric that counts `event`. Its name is none of those of the `earlier` metrics.

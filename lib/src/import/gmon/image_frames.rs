@@ -8,10 +8,9 @@ use std::sync::Arc;
 
 use crate::address::{RuntimeAddress, Shift, StaticAddress, Width};
 use crate::image::{CallTarget, Cursor, Image};
-use crate::import::job::Detail;
-use crate::import::symbolize::ImageNames;
 use crate::locate::Placed;
 use crate::profile::{Builder, Frame, FrameId};
+use crate::symbolize::{Detail, ImageNames};
 
 /// A longer gap between two functions is not there to align the second.
 pub(super) const MOST_PADDING: u64 = 64;
@@ -77,10 +76,7 @@ impl<'a> ImageFrames<'a> {
             .function_range(address)
             .map_or(address, |code| code.start);
         let function = self.names.nameless(builder, start);
-        builder.frame(Frame {
-            address: Some(start),
-            ..Frame::of(function)
-        })
+        builder.frame(Frame::at(function, start))
     }
 
     /// Appends the frames of the very `address`, innermost first.

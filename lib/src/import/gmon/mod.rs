@@ -6,11 +6,12 @@ mod run_reader;
 
 use run_reader::RunReader;
 
-use super::job::{Detail, Job};
+use super::job::Job;
 use crate::diagnostic::{BinaryWarning, WhyNoLines};
 use crate::format::gmon::Histogram;
 use crate::gmon::Run;
 use crate::profile::{Builder, Metric, Profile, Unit};
+use crate::symbolize::Detail;
 use crate::{Result, Warning};
 
 pub(super) fn read(job: Job<'_>) -> Result<Vec<Profile>> {

@@ -9,8 +9,8 @@ use crate::address::{RuntimeAddress, Shift, StaticAddress};
 use crate::format::gmon::{self, Histogram, Hit, USUAL_RATE};
 use crate::format::perf_map::PerfMap;
 use crate::gmon::{ArcKind, RECORDER_ROW, Run};
-use crate::import::job::Detail;
 use crate::profile::{BlockCount, Builder, CallArc, Frame, FrameId, Function, LabelsId, Module};
+use crate::symbolize::Detail;
 use crate::text::file_name;
 
 /// How the addresses of one module get their frames.

@@ -137,7 +137,7 @@ impl<'a> KindFinder<'a> {
         let description = self.namer.describe(facts.signature(position));
         let key = match &description.class {
             Some(class) => RowKey::Type(rows.name_id(&class.name)),
-            None if description.stack.is_empty() => RowKey::Nameless,
+            None if description.frames.is_empty() => RowKey::Nameless,
             None => RowKey::Function(rows.name_id(&description.name)),
         };
         let class = self

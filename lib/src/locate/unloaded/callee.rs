@@ -2,11 +2,9 @@
 
 use std::sync::Arc;
 
-use super::evidence::CallEvidence;
 use crate::address::StaticAddress;
 use crate::image::{Destinations, names};
-use crate::locate::code_address::CodeAddress;
-use crate::locate::space::Placed;
+use crate::locate::evidence::CallEvidence;
 
 /// What sanitizers, allocators and the C library put before the name of a function.
 const NAME_PREFIXES: [&str; 7] = [
@@ -58,16 +56,6 @@ impl Callee {
         }
     }
 
-    /// The callee that is the frame at `code` in the module `placed`.
-    pub(crate) fn at(code: CodeAddress, placed: &Placed) -> Self {
-        let image = &placed.image;
-        let instruction = code.kind.instruction(placed.to_static(code.address), image);
-        match image.function_at(instruction) {
-            Some(function) => Self::named(image.symbol_of(function).undecorated()),
-            None => Self::Unknown,
-        }
-    }
-
     /// Judges a call that has `destinations`. `previous_frame` is where the frame before this one
     /// is, if it is in the same binary. Returns `None` if the call cannot have led to this callee.
     pub(super) fn judge(
@@ -102,7 +90,7 @@ impl Callee {
 }
 
 /// The destinations of a call, with the names of imported functions as a [`Callee`] has them.
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 pub(super) struct PlainDestinations(Destinations);
 
 impl PlainDestinations {

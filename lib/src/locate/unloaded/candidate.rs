@@ -6,13 +6,13 @@ use std::sync::Arc;
 use foldhash::HashMap;
 
 use super::callee::PlainDestinations;
-use super::evidence::CallEvidence;
 use super::fit::{CallTally, Fit, Hypothesis, UnknownFrame};
-use crate::address::{RuntimeAddress, Shift, StaticAddress, Width};
+use crate::address::{CodeAddress, RuntimeAddress, Shift, StaticAddress, Width};
 use crate::image::{CallTarget, Image, Linkage};
-use crate::locate::code_address::CodeAddress;
-use crate::locate::space::{PAGE_SIZE, code_pages};
+use crate::locate::evidence::{CallEvidence, instruction, is_out_of_place, return_address};
+use crate::locate::shift::{PAGE_SIZE, code_pages, returns_at_offset};
 
+#[derive(Clone)]
 pub(super) struct Candidate {
     pub image: Arc<Image>,
     /// The numbers of the pages that hold its code.
@@ -64,7 +64,7 @@ impl Candidate {
 
     /// The shifts under which `code` is a return address of this binary.
     pub(super) fn shifts_for(&mut self, code: CodeAddress) -> Vec<Shift> {
-        let Some(after_call) = code.kind.return_address(code.address.0, &self.image) else {
+        let Some(after_call) = return_address(&self.image, code.address.0, code.kind) else {
             return Vec::new();
         };
         if self
@@ -75,15 +75,9 @@ impl Candidate {
             return Vec::new();
         }
         let offset = after_call % PAGE_SIZE;
-        let returns = self.returns_by_offset.entry(offset).or_insert_with(|| {
-            let addresses = self
-                .pages
-                .iter()
-                .map(|page| StaticAddress(page * PAGE_SIZE + offset));
-            addresses
-                .filter(|&address| self.image.follows_call(address) == Some(true))
-                .collect()
-        });
+        let returns = self.returns_by_offset.entry(offset);
+        let returns = returns
+            .or_insert_with(|| returns_at_offset(&self.image, &self.pages, offset).collect());
         returns
             .iter()
             .map(|&address| Shift::between(RuntimeAddress(after_call), address))
@@ -98,7 +92,7 @@ impl Candidate {
         // Nearly every hypothesis fails this test, which costs far less than the rest.
         for frame in stack {
             if let Some(address) = self.static_address(frame.code, shift)
-                && frame.code.kind.is_impossible_at(address, &self.image)
+                && is_out_of_place(&self.image, address, frame.code.kind)
             {
                 return None;
             }
@@ -114,7 +108,7 @@ impl Candidate {
                 );
                 positions.push(position);
             }
-            previous_frame = address.map(|at| frame.code.kind.instruction(at, &self.image));
+            previous_frame = address.map(|at| instruction(&self.image, at, frame.code.kind));
         }
         (!positions.is_empty()).then_some(Fit {
             hypothesis,
@@ -141,8 +135,8 @@ impl Candidate {
         address: StaticAddress,
         previous_frame: Option<StaticAddress>,
     ) -> Option<CallEvidence> {
-        let Some(after_call) = frame.code.kind.return_address(address.0, &self.image) else {
-            return Some(CallEvidence::NoCall);
+        let Some(after_call) = return_address(&self.image, address.0, frame.code.kind) else {
+            return Some(CallEvidence::Unknown);
         };
         let target = self.image.call_before(StaticAddress(after_call))?;
         let destinations = self

@@ -8,23 +8,27 @@ use indexmap::IndexMap;
 
 use super::callee::Callee;
 use super::candidate::Candidate;
-use super::evidence::{self, Bits, MARGIN};
 use super::fit::{CallTally, Fit, Hypothesis, UnknownFrame};
 use super::outcome::{self, StackOutcome};
 use super::search::fits_of;
+use super::thresholds;
 use crate::Warning;
 use crate::address::RuntimeAddress;
-use crate::image::{Binaries, Image};
+use crate::image::Image;
+use crate::locate::evidence::{Bits, MARGIN};
 use crate::locate::location::Placement;
-use crate::locate::space::Placed;
+use crate::locate::placed::Placed;
 
 const STACK_EXISTS: &str = "stacks are only ever added, so a position stays valid";
 
 /// Infers the module of frames that have none, by testing their stacks against some binaries.
+#[derive(Clone)]
 pub(crate) struct UnloadedModules {
     candidates: Vec<Candidate>,
     /// The evidence that proves a hypothesis with no other help.
     needed: Bits,
+    /// The evidence that proves one which fits every stack at its addresses.
+    needed_if_undisputed: Bits,
     stacks: IndexMap<Vec<UnknownFrame>, StackOutcome>,
     /// The hypotheses that have been proved. Each is mapped to whether it fits every stack that has
     /// one of its addresses, so that no other module seems ever to have been there.
@@ -36,31 +40,27 @@ pub(crate) struct UnloadedModules {
 }
 
 impl UnloadedModules {
-    /// Chooses among the binaries that were named, and those in the folders to search. It passes
-    /// over any that has the name of one of the modules `refuted`, and so is known to be another build.
-    pub(crate) fn among(binaries: &Binaries, refuted: &[&str]) -> Self {
-        let mut images = binaries.given_and_in_folders();
-        images.retain(|image| !refuted.iter().any(|module| image.is_called(module)));
+    /// For frames that may be in any of `images`, or in none.
+    pub(crate) fn among(images: impl IntoIterator<Item = Arc<Image>>) -> Self {
         let candidates: Vec<_> = images.into_iter().filter_map(Candidate::new).collect();
-        let pages = candidates.iter().map(Candidate::page_count).sum();
-        Self::new(evidence::needed_among(candidates.len(), pages), candidates)
-    }
-
-    /// For frames that are known to be in `image`, though not where that was loaded.
-    pub(crate) fn of_known_binary(image: &Arc<Image>) -> Self {
-        let candidate = Candidate::new(Arc::clone(image));
-        let pages = candidate.as_ref().map_or(0, Candidate::page_count);
-        Self::new(evidence::needed_with_name(pages), Vec::from_iter(candidate))
-    }
-
-    fn new(needed: Bits, candidates: Vec<Candidate>) -> Self {
+        let needed = thresholds::needed_among(candidates.len(), page_count(&candidates));
         Self {
             candidates,
             needed,
+            needed_if_undisputed: needed,
             stacks: IndexMap::new(),
             proved: IndexMap::new(),
             stated: Vec::new(),
             unexplained: BTreeSet::new(),
+        }
+    }
+
+    /// For frames that are known to be in `image`, if there is one, though not where that was loaded.
+    pub(crate) fn of_known_binary(image: Option<Arc<Image>>) -> Self {
+        let finder = Self::among(image);
+        Self {
+            needed_if_undisputed: thresholds::needed_if_known(page_count(&finder.candidates)),
+            ..finder
         }
     }
 
@@ -81,10 +81,7 @@ impl UnloadedModules {
 
     /// The position of `image` among the candidates. It is added if it is none, and can be one.
     fn position_of(&mut self, image: &Arc<Image>) -> Option<usize> {
-        let is_same_build = |other: &Candidate| match &image.build_id {
-            Some(_) => other.image.build_id == image.build_id,
-            None => other.image.path() == image.path(),
-        };
+        let is_same_build = |other: &Candidate| other.image.is_same_build_as(image);
         if let Some(position) = self.candidates.iter().position(is_same_build) {
             return Some(position);
         }
@@ -131,6 +128,17 @@ impl UnloadedModules {
         modules
     }
 
+    /// Whether some frames are believed to be in `image`, or in a copy of it.
+    pub(crate) fn has_given_frames_to(&self, image: &Image) -> bool {
+        let is_it = Vec::from_iter(
+            self.candidates
+                .iter()
+                .map(|it| it.image.is_same_build_as(image)),
+        );
+        let mut accepted = self.stacks.values().flat_map(|outcome| &outcome.accepted);
+        accepted.any(|fit| is_it[fit.hypothesis.candidate])
+    }
+
     /// How many binaries there are to choose from.
     pub(crate) fn candidate_count(&self) -> usize {
         self.candidates.len()
@@ -159,8 +167,8 @@ impl UnloadedModules {
         for (stack, fits) in (first..).zip(&fits) {
             self.accept_proved_by_stack(stack, fits);
         }
-        self.prove_by_several_stacks(&fits);
-        self.prove_by_stacks_left(first, &fits);
+        self.prove_by_all_stacks(&fits);
+        self.prove_by_some_stacks(first, &fits);
         let proved_fits = (first..self.stacks.len()).map(|stack| self.fits_of_proved(stack));
         let proved_fits = Vec::from_iter(proved_fits);
         for (stack, fits) in (first..).zip(&proved_fits) {
@@ -192,7 +200,8 @@ impl UnloadedModules {
                 && let Some(inner) = position.checked_sub(1)
                 && let Some(placed) = &modules[inner]
             {
-                frame.callee = Callee::at(frames[inner].code, placed);
+                let callee = placed.locate(frames[inner].code);
+                frame.callee = callee.symbol().map_or(Callee::Unknown, Callee::named);
             }
             remainder.push(frame);
         }
@@ -221,7 +230,7 @@ impl UnloadedModules {
 
     /// Proves each hypothesis that has enough evidence in all stacks together. It must fit every
     /// stack at its addresses: among many stacks, a few always fit by chance.
-    fn prove_by_several_stacks(&mut self, fits: &[Vec<Fit>]) {
+    fn prove_by_all_stacks(&mut self, fits: &[Vec<Fit>]) {
         let mut pooled = IndexMap::<Hypothesis, CallTally>::new();
         for fit in fits.iter().flatten() {
             pooled
@@ -230,7 +239,7 @@ impl UnloadedModules {
                 .add_all(&fit.calls);
         }
         for (hypothesis, calls) in pooled {
-            if calls.bits() >= self.needed
+            if calls.total().bits() >= self.needed_if_undisputed
                 && !self.proved.contains_key(&hypothesis)
                 && self.fits_every_stack(hypothesis)
             {
@@ -242,7 +251,7 @@ impl UnloadedModules {
     /// Proves each hypothesis that only some of the stacks at its addresses fit, as those of plugins
     /// that were loaded in turn do, if far more fit than would by chance. `fits` are those of the
     /// stacks from the position `first` on.
-    fn prove_by_stacks_left(&mut self, first: usize, fits: &[Vec<Fit>]) {
+    fn prove_by_some_stacks(&mut self, first: usize, fits: &[Vec<Fit>]) {
         let mut stacks_left = Vec::new();
         let mut pooled = IndexMap::<Hypothesis, (usize, CallTally)>::new();
         for ((frames, outcome), fits) in self.stacks[first..].iter().zip(fits) {
@@ -258,14 +267,14 @@ impl UnloadedModules {
         }
         let mut proved = Vec::new();
         for (hypothesis, (fitting, calls)) in pooled {
-            let spare = calls.bits() - self.needed;
+            let spare = calls.total().bits() - self.needed;
             if spare < 0 || fitting == 1 {
                 continue;
             }
             let candidate = &self.candidates[hypothesis.candidate];
             let stacks = stacks_left.iter();
             let there = stacks.filter(|frames| candidate.covers_any(frames, hypothesis.shift));
-            if evidence::outweighs_choice(spare, fitting, there.count()) {
+            if thresholds::outweighs_choice(spare, fitting, there.count()) {
                 proved.push(hypothesis);
             }
         }
@@ -309,16 +318,16 @@ impl UnloadedModules {
             return 0;
         }
         if self.stated.contains(&hypothesis) {
-            return evidence::NEEDED_IF_STATED;
+            return thresholds::NEEDED_IF_STATED;
         }
         let is_there =
             |other: &&Hypothesis| self.candidates[other.candidate].covers_any(frames, other.shift);
         let modules_there = self.proved.keys().filter(is_there).count();
         let span = self.candidates[hypothesis.candidate].runtime_span(hypothesis.shift);
         if self.unexplained.range(span).next().is_none() {
-            evidence::needed_among_proved(modules_there)
+            thresholds::needed_among_proved(modules_there)
         } else {
-            evidence::needed_among(modules_there, 0)
+            thresholds::needed_among(modules_there, 0)
         }
     }
 
@@ -355,6 +364,10 @@ impl UnloadedModules {
         let stacks = self.stacks.keys().map(Vec::as_slice);
         self.candidates[hypothesis.candidate].fits_all_that_it_covers(hypothesis, stacks)
     }
+}
+
+fn page_count(candidates: &[Candidate]) -> usize {
+    candidates.iter().map(Candidate::page_count).sum()
 }
 
 /// The others among `fits` that claim a frame of `fit`.

@@ -3,33 +3,14 @@
 use foldhash::HashMap;
 
 use super::callee::Callee;
-use super::evidence::{Bits, CallEvidence};
-use crate::address::{RuntimeAddress, Shift};
-use crate::locate::code_address::CodeAddress;
+use crate::address::{CodeAddress, RuntimeAddress, Shift};
+use crate::locate::evidence::{Bits, CallEvidence, Evidence};
 
 /// A frame that has no module. A stack is a list of these, innermost first.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub(crate) struct UnknownFrame {
     pub code: CodeAddress,
     pub callee: Callee,
-}
-
-/// The frames at `depths` in a stack, which are in order. `code_at` gives the address of the frame
-/// at a depth. `callee_of` gives what it had called, unless that is another of these frames.
-pub(crate) fn unknown_frames(
-    depths: &[usize],
-    code_at: impl Fn(usize) -> Option<CodeAddress>,
-    callee_of: impl Fn(usize) -> Callee,
-) -> Vec<UnknownFrame> {
-    let (mut frames, mut previous_depth) = (Vec::new(), None);
-    for &depth in depths {
-        let callee = match previous_depth.replace(depth) {
-            Some(previous) if previous + 1 == depth => Callee::PreviousFrame,
-            _ => callee_of(depth),
-        };
-        frames.extend(code_at(depth).map(|code| UnknownFrame { code, callee }));
-    }
-    frames
 }
 
 /// The guess that one binary was loaded with one shift.
@@ -51,7 +32,7 @@ pub(super) struct Fit {
 
 impl Fit {
     pub(super) fn bits(&self) -> Bits {
-        self.calls.bits()
+        self.calls.total().bits()
     }
 
     /// Whether the two fits claim the same frame.
@@ -77,18 +58,7 @@ impl CallTally {
         }
     }
 
-    pub(super) fn bits(&self) -> Bits {
-        self.0.values().map(|evidence| evidence.bits()).sum()
-    }
-
-    pub(super) fn return_addresses(&self) -> usize {
-        self.0.len() - self.count(CallEvidence::NoCall)
-    }
-
-    pub(super) fn count(&self, wanted: CallEvidence) -> usize {
-        self.0
-            .values()
-            .filter(|&&evidence| evidence == wanted)
-            .count()
+    pub(super) fn total(&self) -> Evidence {
+        self.0.values().copied().collect()
     }
 }

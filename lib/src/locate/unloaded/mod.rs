@@ -7,12 +7,12 @@
 
 mod callee;
 mod candidate;
-mod evidence;
 mod finder;
 mod fit;
 mod outcome;
 mod search;
+mod thresholds;
 
 pub(crate) use callee::Callee;
-pub(crate) use finder::UnloadedModules;
-pub(crate) use fit::{UnknownFrame, unknown_frames};
+pub(super) use finder::UnloadedModules;
+pub(super) use fit::UnknownFrame;

@@ -3,18 +3,18 @@
 use indexmap::IndexMap;
 
 use super::candidate::Candidate;
-use super::evidence::{Bits, CallEvidence, MARGIN};
 use super::fit::{CallTally, Fit, Hypothesis, UnknownFrame};
 use crate::Warning;
 use crate::address::RuntimeAddress;
 use crate::diagnostic::{NameWarning, WhyUnproved};
+use crate::locate::evidence::{Bits, CallEvidence, MARGIN};
 use crate::locate::location::{Method, Placement};
 use crate::text::{counted, grouped};
 
 /// How many sets of candidates get a warning each.
 const MAX_WARNINGS: usize = 10;
 
-#[derive(Debug, Default)]
+#[derive(Clone, Debug, Default)]
 pub(super) struct StackOutcome {
     /// The fits that are believed. No two claim one frame.
     pub accepted: Vec<Fit>,
@@ -72,9 +72,9 @@ pub(super) fn placements<'a>(
             "{} was at {}; it fits {} in {}, {} of them leading to the next frame",
             candidate.image.name(),
             candidate.load_address(hypothesis.shift),
-            counted(calls.return_addresses() as u64, "call"),
+            counted(calls.total().calls() as u64, "call"),
             counted(stacks, "stack"),
-            grouped(calls.count(CallEvidence::LeadsToCallee) as u64),
+            grouped(calls.total().leading_to_callee as u64),
         );
         Placement {
             path: Some(candidate.image.path().display().to_string()),

@@ -5,9 +5,9 @@ use std::cmp::Reverse;
 use rayon::prelude::*;
 
 use super::candidate::Candidate;
-use super::evidence::{Bits, CallEvidence};
 use super::fit::{Fit, Hypothesis, UnknownFrame};
-use crate::locate::code_address::{AddressKind, CodeAddress};
+use crate::address::CodeAddress;
+use crate::locate::evidence::{Bits, CallEvidence};
 
 /// Two modules have their code at least this far apart, since each also maps headers and data.
 const MIN_MODULE_DISTANCE: u64 = 12 << 10;
@@ -63,18 +63,17 @@ fn fits_in(
 }
 
 fn is_worth_keeping(fit: &Fit) -> bool {
-    fit.calls.count(CallEvidence::LeadsToCallee) > 0 || fit.bits() >= MIN_BITS_WITHOUT_CALLEE
+    fit.calls.total().leading_to_callee > 0 || fit.bits() >= MIN_BITS_WITHOUT_CALLEE
 }
 
 /// The return addresses of `stack` that suggest shifts: at least one in each of its modules.
 fn anchors_of(stack: &[UnknownFrame]) -> Vec<CodeAddress> {
     let mut anchors: Vec<CodeAddress> = Vec::new();
     for &UnknownFrame { code, .. } in stack {
-        let is_call = matches!(code.kind, AddressKind::Return | AddressKind::InCall);
         let is_near_anchor = anchors
             .iter()
             .any(|anchor| anchor.address.0.abs_diff(code.address.0) < MIN_MODULE_DISTANCE);
-        if is_call && !is_near_anchor && anchors.len() < MAX_ANCHORS {
+        if code.kind.is_at_call() && !is_near_anchor && anchors.len() < MAX_ANCHORS {
             anchors.push(code);
         }
     }

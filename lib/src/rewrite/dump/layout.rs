@@ -30,7 +30,7 @@ const REGION_32: SlotRegion = SlotRegion {
 };
 
 pub(super) struct Layout<'a> {
-    space: &'a AddressSpace<'a>,
+    space: &'a AddressSpace,
     /// For each module, what to subtract from its addresses.
     shifts: Vec<Option<Shift>>,
     /// The ends of the new ranges, by their starts.
@@ -38,7 +38,7 @@ pub(super) struct Layout<'a> {
 }
 
 impl<'a> Layout<'a> {
-    pub(super) fn new(space: &'a AddressSpace<'a>) -> Self {
+    pub(super) fn new(space: &'a AddressSpace) -> Self {
         let mut layout = Self {
             space,
             shifts: vec![None; space.modules().len()],

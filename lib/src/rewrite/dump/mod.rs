@@ -3,10 +3,10 @@
 mod layout;
 mod names;
 
+use std::collections::BTreeSet;
 use std::io;
 
 use layout::Layout;
-use names::NameFinder;
 
 use super::{Contents, Rewritten, Source};
 use crate::address::{RuntimeAddress, Shift, Width};
@@ -16,8 +16,11 @@ use crate::format::Format;
 use crate::format::cpu::CpuProfile;
 use crate::format::dmalloc::Log;
 use crate::format::heap::{self, Mappings, gperftools, jemalloc};
-use crate::format::stacks::Stacks;
-use crate::locate::{AddressSpace, CallStack, Location, Locator, Method, Placement};
+use crate::format::stacks::RawStacks;
+use crate::locate::{
+    AddressSpace, Location, Locator, Method, Placement, Resolver, resolver_of_returns,
+};
+use crate::symbolize::{Detail, StackStart, StackSymbolizer};
 use crate::text::counted;
 use crate::{Error, ErrorKind, Hint, Result, Warning};
 
@@ -100,13 +103,12 @@ struct DumpRewrite<'a> {
     warnings: Vec<Warning>,
 }
 
-impl<'a> DumpRewrite<'a> {
+impl DumpRewrite<'_> {
     fn move_heap_dump(&mut self, parse: fn(&str) -> Result<heap::Dump>) -> Result<Vec<u8>> {
         let dump = text::parse(self.dump, &mut self.warnings, parse)?;
         let text = text::decode(self.dump.bytes());
-        let returns = dump.stacks.addresses.clone();
-        let space = self.locate_modules(&dump.stacks, dump.mappings, returns)?;
-        let layout = self.checked_layout(&space, dump.stacks.addresses.iter().copied())?;
+        let resolver = self.locate_modules(&dump.stacks, dump.mappings)?;
+        let layout = self.checked_layout(&resolver, dump.stacks.addresses())?;
         written(|out| {
             heap::write_moved(
                 &text,
@@ -120,9 +122,8 @@ impl<'a> DumpRewrite<'a> {
 
     fn move_cpu_profile(&mut self) -> Result<Vec<u8>> {
         let mut profile = CpuProfile::parse(self.dump.bytes())?;
-        let (mappings, returns) = (profile.mappings.take(), profile.return_addresses());
-        let space = self.locate_modules(&profile.stacks, mappings, returns)?;
-        let layout = self.checked_layout(&space, profile.stacks.addresses.iter().copied())?;
+        let resolver = self.locate_modules(&profile.stacks, profile.mappings.take())?;
+        let layout = self.checked_layout(&resolver, profile.stacks.addresses())?;
         written(|out| {
             profile.write_moved(
                 |address| layout.new_address(address),
@@ -138,49 +139,45 @@ impl<'a> DumpRewrite<'a> {
         mark: Option<&str>,
     ) -> Result<Vec<u8>> {
         let dump = text::parse(self.dump, &mut self.warnings, parse)?;
-        let space =
-            self.locate_modules(&dump.stacks, dump.mappings, dump.stacks.addresses.clone())?;
-        let mut finder = NameFinder::new(&space)?;
-        let stacks = dump.stacks.iter();
-        finder.add_stacks(
-            stacks.map(|stack| CallStack::of_allocation(addresses_of(stack, &dump.stacks))),
-        );
-        self.named_copy(&space, &finder, mark)
+        self.named_copy(dump.stacks, StackStart::AtAllocation, dump.mappings, mark)
     }
 
     fn cpu_with_names(&mut self) -> Result<Vec<u8>> {
-        let mut profile = CpuProfile::parse(self.dump.bytes())?;
-        let (mappings, returns) = (profile.mappings.take(), profile.return_addresses());
-        let space = self.locate_modules(&profile.stacks, mappings, returns)?;
-        let mut finder = NameFinder::new(&space)?;
-        finder.add_stacks(profile.stacks.iter().filter_map(|stack| {
-            let mut addresses = addresses_of(stack, &profile.stacks);
-            Some(CallStack::of_sample(addresses.next()?, addresses))
-        }));
-        self.named_copy(&space, &finder, Some("--- profile"))
+        let CpuProfile {
+            stacks, mappings, ..
+        } = CpuProfile::parse(self.dump.bytes())?;
+        self.named_copy(stacks, StackStart::Anywhere, mappings, Some("--- profile"))
     }
 
-    /// The dump as it is, after the names that `finder` has and the `mark` of its kind.
+    /// The dump as it is, after the names of all the frames of its `stacks` and the `mark` of its kind.
     fn named_copy(
         &mut self,
-        space: &AddressSpace<'_>,
-        finder: &NameFinder<'_>,
+        stacks: RawStacks,
+        start: StackStart,
+        mappings: Option<Mappings>,
         mark: Option<&str>,
     ) -> Result<Vec<u8>> {
-        if finder.names.is_empty() {
+        let resolver = self.locate_modules(&stacks, mappings)?;
+        let mut symbolizer = StackSymbolizer::new(resolver, Detail::Lines);
+        let (names, nameless) = names::names_of(stacks, start, &mut symbolizer);
+        let resolver = &symbolizer.resolver;
+        self.warnings.extend(resolver.check_given_binaries()?);
+        if names.is_empty() {
             let cause = "none of its addresses could be named";
             return Err(Error::new(ErrorKind::NotFound, cause).with_hint(Hint::FindBinary));
         }
-        let unloaded = finder.unloaded_modules();
-        self.warnings
-            .extend(space.warnings_with_unloaded(&unloaded));
-        self.source.modules.extend(unloaded);
-        for warning in finder.warnings() {
+        self.warnings.extend(resolver.warnings());
+        self.source.modules.extend(resolver.unloaded_placements());
+        for warning in nameless {
             self.warnings.push(warning.about(&self.source.path));
         }
-        let binary = space.modules().first().map_or("", |module| module.path());
+        let binary = resolver
+            .space
+            .modules()
+            .first()
+            .map_or("", |module| module.path());
         written(|out| {
-            finder.names.write_header(binary, mark, out)?;
+            names.write_header(binary, mark, out)?;
             out.extend_from_slice(&text::decode_if_marked(self.dump.bytes()));
             Ok(())
         })
@@ -190,7 +187,7 @@ impl<'a> DumpRewrite<'a> {
         let (log, path) = (Log::decode(self.dump.bytes()), self.dump.path());
         let returns = log.return_addresses();
         self.source.summary += &format!(", {}", counted(returns.len() as u64, "call site"));
-        let (space, mask) = AddressSpace::of_log(&returns, log.is_ebcdic, self.locator, path)?;
+        let (resolver, mask) = resolver_of_returns(&returns, log.is_ebcdic, self.locator, path)?;
         let masked = |address: RuntimeAddress| RuntimeAddress(address.0 & mask);
         if let ([], Some(&Location::Shift(shift))) = (
             self.locator.binaries.given(),
@@ -199,7 +196,7 @@ impl<'a> DumpRewrite<'a> {
             self.note_given_shift(shift);
             return Ok(log.moved(|address| shift.to_static(masked(address), Width::Bits64).0));
         }
-        let layout = self.checked_layout(&space, returns.iter().copied().map(masked))?;
+        let layout = self.checked_layout(&resolver, returns.iter().copied().map(masked))?;
         Ok(log.moved(|address| layout.new_address(masked(address))))
     }
 
@@ -216,10 +213,9 @@ impl<'a> DumpRewrite<'a> {
     /// Finds the modules of the dump's process, and warns if its mappings are missing or damaged.
     fn locate_modules(
         &mut self,
-        stacks: &Stacks,
+        stacks: &RawStacks,
         mappings: Option<Mappings>,
-        returns: Vec<RuntimeAddress>,
-    ) -> Result<AddressSpace<'a>> {
+    ) -> Result<Resolver> {
         self.source.summary += &format!(", {}", counted(stacks.len() as u64, "stack"));
         match &mappings {
             None => self.warn(DumpWarning::CutShort(Cut::BeforeMappings)),
@@ -229,27 +225,27 @@ impl<'a> DumpRewrite<'a> {
                     .extend(skipped.map(|it| it.about(&self.source.path)));
             }
         }
-        AddressSpace::of_dump(
-            mappings.unwrap_or_default().list,
-            returns,
-            self.locator,
-            self.dump.path(),
-        )
+        let mappings = mappings.unwrap_or_default().list;
+        let mut resolver = Resolver::new(mappings, self.locator, self.dump.path())?;
+        resolver.add_frames(stacks.frames());
+        Ok(resolver)
     }
 
     /// Decides where each module goes. Refuses a dump with no mappings, or a binary that is not in it.
     fn checked_layout<'s>(
         &mut self,
-        space: &'s AddressSpace<'s>,
-        addresses: impl ExactSizeIterator<Item = RuntimeAddress> + Clone,
+        resolver: &'s Resolver,
+        addresses: impl Iterator<Item = RuntimeAddress>,
     ) -> Result<Layout<'s>> {
+        let space = &resolver.space;
+        let unused = resolver.check_given_binaries()?;
         let layout = Layout::new(space);
-        let warnings = space.warnings();
-        if addresses.len() == 0 {
+        let addresses = BTreeSet::from_iter(addresses);
+        if addresses.is_empty() {
             self.warn(RewriteWarning::NoAddresses);
             return Ok(layout);
         }
-        if let Some(unused) = warnings.iter().find(|warning| warning.is_unused_binary()) {
+        if let Some(unused) = unused.first() {
             return Err(
                 Error::new(ErrorKind::Mismatch, unused.to_string()).with_hint(unused.hint())
             );
@@ -257,17 +253,17 @@ impl<'a> DumpRewrite<'a> {
         if space.modules().is_empty() {
             return Err(Error::usage("it has no mappings").with_hint(Hint::GiveBinaryAndLocation));
         }
-        self.warnings.extend(warnings);
+        self.warnings.extend(resolver.warnings());
 
-        self.note_placements(space, &layout, addresses.clone());
-        self.warn_of_displaced(&layout, addresses);
+        self.note_placements(space, &layout, addresses.iter().copied());
+        self.warn_of_displaced(&layout, addresses.into_iter());
         Ok(layout)
     }
 
     /// Records where each given binary was, and warns of modules that cannot get static addresses.
     fn note_placements(
         &mut self,
-        space: &AddressSpace<'_>,
+        space: &AddressSpace,
         layout: &Layout<'_>,
         addresses: impl Iterator<Item = RuntimeAddress>,
     ) {
@@ -311,11 +307,6 @@ impl<'a> DumpRewrite<'a> {
         self.warnings
             .push(Warning::new(facts).about(&self.source.path));
     }
-}
-
-/// The addresses of `stack`, which is one of `stacks`.
-fn addresses_of(stack: &[u32], stacks: &Stacks) -> impl Iterator<Item = RuntimeAddress> {
-    stack.iter().map(|&frame| stacks.addresses[frame as usize])
 }
 
 fn written(write: impl FnOnce(&mut Vec<u8>) -> io::Result<()>) -> Result<Vec<u8>> {

@@ -1,7 +1,6 @@
 //! dmprof's dumps, with the buckets, mappings and symbols that lie beside them.
 
 mod run;
-#[cfg(feature = "policy")]
 mod symmap;
 
 use run::Run;
@@ -11,21 +10,21 @@ use crate::diagnostic::{Cut, DumpWarning};
 use crate::files::text;
 use crate::format::dmprof::{Bucket, Buckets, Dump};
 use crate::format::maps::DELETED_SUFFIX;
+use crate::format::stacks::RawStacks;
 use crate::import::job::Job;
-use crate::import::symbolize::{ProcessNames, call_site};
-use crate::locate::AddressSpace;
 use crate::profile::{Builder, Labels, Metric, Profile, Unit};
+use crate::symbolize::{NamedStacks, StackStart};
 
 pub(crate) fn read(job: Job<'_>) -> Result<Vec<Profile>> {
     let mut run = Run::of(job.file.path());
     let dump = text::parse(job.file, &mut run.warnings, Dump::parse)?;
-    let buckets = run.buckets()?;
+    let mut buckets = run.buckets()?;
     let mappings = run.mappings(&dump)?;
-    let returns = buckets.stacks.addresses.clone();
-    #[cfg_attr(not(feature = "policy"), expect(unused_mut))]
-    let mut space = AddressSpace::of_dump(mappings, returns, job.locator, job.file.path())?;
-    #[cfg(feature = "policy")]
-    run.supply_symbols(&mut space)?;
+    let mut stacks = std::mem::take(&mut buckets.stacks);
+    let mut resolver = job.resolver(mappings)?;
+    resolver.add_frames(stacks.frames());
+    run.supply_symbols(&mut resolver.space)?;
+    empty_unused_stacks(&mut stacks, &buckets, &dump);
 
     let metrics = vec![
         Metric::new("inuse_space", Unit::Bytes),
@@ -33,9 +32,10 @@ pub(crate) fn read(job: Job<'_>) -> Result<Vec<Profile>> {
         Metric::new("alloc_objects", Unit::Count),
         Metric::new("virtual_space", Unit::Bytes),
     ];
+    let mut builder = job.builder(metrics, 0);
     let mut samples = DumpSamples {
-        builder: job.builder(metrics, 0),
-        names: ProcessNames::with_perf_maps(&space, job.detail)?,
+        stacks: job.name_stacks(&mut builder, resolver, stacks, StackStart::AtAllocation)?,
+        builder,
         buckets: &buckets,
         lost: (0, 0),
     };
@@ -44,7 +44,6 @@ pub(crate) fn read(job: Job<'_>) -> Result<Vec<Profile>> {
 
     let DumpSamples {
         mut builder,
-        names,
         lost: (rows, bytes),
         ..
     } = samples;
@@ -66,12 +65,27 @@ pub(crate) fn read(job: Job<'_>) -> Result<Vec<Profile>> {
     builder.time = dump.time;
     builder.inputs.append(&mut run.inputs);
     builder.warnings.extend(run.warnings);
-    Ok(vec![names.into_profile(builder)])
+    Ok(vec![job.finish(builder)])
+}
+
+/// Empties the stacks of the buckets that only other dumps of the run have, so that they need no names.
+fn empty_unused_stacks(stacks: &mut RawStacks, buckets: &Buckets, dump: &Dump) {
+    let of_regions = dump.regions.iter().filter_map(|region| region.bucket);
+    let numbers = of_regions.chain(dump.rows.iter().map(|row| row.bucket));
+    let mut is_used = vec![false; stacks.len()];
+    for bucket in numbers.filter_map(|number| buckets.by_number.get(&number)) {
+        is_used[bucket.stack] = true;
+    }
+    let mut is_used = is_used.into_iter();
+    stacks.list.remove_from_each(|stack| match is_used.next() {
+        Some(true) => 0..0,
+        _ => 0..stack.len(),
+    });
 }
 
 struct DumpSamples<'a> {
     builder: Builder,
-    names: ProcessNames<'a>,
+    stacks: NamedStacks,
     buckets: &'a Buckets,
     /// The rows whose bucket is unknown, and their bytes.
     lost: (u64, u64),
@@ -149,11 +163,7 @@ impl DumpSamples<'_> {
             ..
         }) = self.buckets.by_number.get(&bucket)
         {
-            let stacks = &self.buckets.stacks;
-            for &frame in stacks.get(*stack) {
-                let address = call_site(stacks.addresses[frame as usize]);
-                frames.extend_from_slice(self.names.frames(&mut self.builder, address));
-            }
+            self.stacks.fill(*stack, &mut frames);
             labels = labels.with(Labels::REGION, region);
             if let Some(name) = mangled_type {
                 labels = labels.with(Labels::TYPE, type_name(name));

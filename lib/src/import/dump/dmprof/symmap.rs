@@ -10,7 +10,7 @@ use crate::locate::AddressSpace;
 use crate::text::file_name;
 
 impl Run {
-    pub(super) fn supply_symbols(&mut self, space: &mut AddressSpace<'_>) -> Result<()> {
+    pub(super) fn supply_symbols(&mut self, space: &mut AddressSpace) -> Result<()> {
         let Some(index) = self.sibling("symmap/files.json") else {
             return Ok(());
         };
@@ -24,7 +24,7 @@ impl Run {
             else {
                 continue;
             };
-            if !loaded.has_addresses() {
+            if loaded.call_count() == 0 {
                 continue;
             }
             let listing = self.read(path(nm), |text| Ok(symmap::untagged(text)))?;
@@ -41,7 +41,7 @@ impl Run {
                     image.segments = loads.iter().map(segment).collect();
                 }
             }
-            space.supply(module, image);
+            space.offer_binary(module, image);
         }
         Ok(())
     }

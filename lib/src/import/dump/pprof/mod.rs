@@ -1,30 +1,23 @@
 //! pprof's protocol buffer. A location keeps the names that it has, and gets those that it lacks.
 
-mod functions;
+mod locations;
 mod prune;
 mod strings;
 mod text_limit;
-mod unmapped;
-mod unnamed;
 
 use std::sync::Arc;
 
-use foldhash::HashMap;
-use functions::NamedFunctions;
+use locations::{Locations, add_locations};
 use prune::Pruner;
 use strings::{Strings, dangling};
 use text_limit::TextLimit;
-use unnamed::UnnamedLocations;
 
-use crate::address::{RuntimeAddress, parse_hex};
 use crate::diagnostic::Tool;
-use crate::format::maps::{Mapping, without_deleted_suffix};
 use crate::format::pprof::{self, Comment};
-use crate::format::stacks::{check_depth, check_totals};
+use crate::format::stacks::{RawStacks, check_depth, check_totals};
 use crate::import::job::Job;
-use crate::import::symbolize::ProcessNames;
-use crate::locate::{AddressSpace, NamedModule};
-use crate::profile::{Builder, FrameId, HeapSampling, Labels, Metric, Profile, Unit};
+use crate::profile::{Builder, HeapSampling, Labels, LabelsId, Metric, Profile, Unit};
+use crate::symbolize::StackStart;
 use crate::text::shortened;
 use crate::{Error, ErrorKind, Result};
 
@@ -34,8 +27,13 @@ const MAX_VALUES: usize = 1 << 25;
 /// The most labels in all distinct sets of them.
 const MAX_LABELS: usize = 1 << 21;
 
-/// The frames of each location, by its id.
-type Locations = HashMap<u64, Vec<FrameId>>;
+/// The samples of a profile, without their stacks.
+#[derive(Default)]
+struct Samples {
+    /// For each sample in turn, a value for each metric.
+    values: Vec<f64>,
+    labels: Vec<LabelsId>,
+}
 
 pub(crate) fn read(job: Job<'_>) -> Result<Vec<Profile>> {
     let bytes = job.file.bytes();
@@ -45,50 +43,31 @@ pub(crate) fn read(job: Job<'_>) -> Result<Vec<Profile>> {
     text_limit.count_records(&message)?;
     let mut builder = start_profile(job, &message, &strings)?;
 
-    let mut unnamed = UnnamedLocations::of(&message, &strings, bytes)?;
-    let unmapped_space = unmapped::address_space(job, &unnamed)?;
-    let locator = match unmapped_space {
-        Some(_) => &unmapped::locator_for_mappings(job, &message, &strings)?,
-        None => job.locator,
-    };
-    let (mut space, modules) =
-        address_space(Job { locator, ..job }, &message, &strings, &mut unnamed)?;
-    let mut locations = Locations::default();
-    if let Some(unmapped_space) = &unmapped_space {
-        locations = unmapped::look_up(job, &mut builder, &message, &unnamed, unmapped_space)?;
-        space.leave_binaries_to(unmapped_space);
-    }
-
-    let mut names = ProcessNames::with_perf_maps(&space, job.detail)?;
-    let mut functions = NamedFunctions::new(&message, &strings, &space);
-    for location in &message.location {
-        if locations.contains_key(&location.id) {
-            continue;
-        }
-        let module = modules.get(&location.mapping_id).copied();
-        let unnamed_address = unnamed.addresses.get(&location.id).copied();
-        let named = match unnamed_address {
-            Some(_) => None,
-            None => functions.frames(&mut builder, location, module)?,
-        };
-        let address = unnamed_address.unwrap_or(RuntimeAddress(location.address));
-        let frames =
-            named.unwrap_or_else(|| names.frames_in(&mut builder, module, address).to_vec());
-        locations.insert(location.id, frames);
-    }
-    check_value_count(2 * builder.functions.len(), &builder)?;
-
-    let pruner = Pruner::new(&mut builder, &message, &strings)?;
-    add_samples(
+    let mut stacks = RawStacks::default();
+    let locations = add_locations(&message, &strings, bytes, &mut stacks)?;
+    let samples = read_samples(
         &mut builder,
         bytes,
         &strings,
         &locations,
-        &pruner,
+        &mut stacks,
         text_limit,
     )?;
+    let named = job.name_unmapped_stacks(&mut builder, stacks, StackStart::Anywhere)?;
+    check_value_count(2 * builder.functions.len(), &builder)?;
+
+    let pruner = Pruner::new(&mut builder, &message, &strings)?;
+    let (mut stack, mut total_frames) = (Vec::new(), 0);
+    let values = samples.values.chunks(builder.metrics.len());
+    for (index, (values, &labels)) in values.zip(&samples.labels).enumerate() {
+        named.fill(index, &mut stack);
+        // An address may stand for many inlined frames, so the limits are checked again.
+        total_frames += stack.len();
+        check_totals(index, total_frames)?;
+        builder.sample(pruner.prune(&stack), values, labels);
+    }
     builder.explain_empty_stacks(Tool::Pprof);
-    Ok(vec![names.into_profile(builder)])
+    Ok(vec![job.finish(builder)])
 }
 
 /// A profile with the file's metrics and what it says about the whole run, and no samples yet.
@@ -135,71 +114,26 @@ fn start_profile(job: Job<'_>, message: &pprof::Profile, strings: &Strings) -> R
     Ok(builder)
 }
 
-/// The modules of the profile's mappings. Also returns the position among them of each mapping
-/// that stands for a file, by the mapping's id.
-fn address_space<'a>(
-    job: Job<'a>,
-    message: &pprof::Profile,
-    strings: &Strings,
-    unnamed: &mut UnnamedLocations,
-) -> Result<(AddressSpace<'a>, HashMap<u64, usize>)> {
-    let mut modules = Vec::new();
-    for mapping in &message.mapping {
-        let evidence = unnamed.by_mapping.remove(&mapping.id).unwrap_or_default();
-        modules.push(NamedModule {
-            mapping: to_mapping(mapping, strings, evidence.is_relative)?,
-            instructions: evidence.instructions,
-            returns: evidence.returns,
-            has_names: evidence.has_names,
-        });
-    }
-    let space = AddressSpace::of_named_modules(modules, job.locator, job.file.path())?;
-    let positions = message.mapping.iter().map(|mapping| mapping.id).zip(0..);
-    let is_file =
-        |module: usize| !space.modules()[module].path().is_empty() || space.is_given(module);
-    let positions = positions.filter(|&(_, module)| is_file(module)).collect();
-    Ok((space, positions))
-}
-
-/// `is_relative` says that addresses count from the start of the module, whatever its bounds say.
-fn to_mapping(mapping: &pprof::Mapping, strings: &Strings, is_relative: bool) -> Result<Mapping> {
-    let path = strings.get(mapping.filename)?;
-    // Go's own build IDs are not hex, and are not what a binary's note holds.
-    let digits = strings.get(mapping.build_id)?.as_bytes().chunks(2);
-    let build_id: Option<Vec<u8>> = digits
-        .map(|pair| Some(parse_hex(str::from_utf8(pair).ok()?)? as u8))
-        .collect();
-    let mut known = Mapping::unbounded(without_deleted_suffix(path));
-    if mapping.memory_start < mapping.memory_limit && !is_relative {
-        known.range = RuntimeAddress(mapping.memory_start)..RuntimeAddress(mapping.memory_limit);
-        known.offset = mapping.file_offset;
-    }
-    known.build_id = build_id.filter(|id| !id.is_empty());
-    Ok(known)
-}
-
-/// Adds each sample of the profile in `bytes`.
-fn add_samples(
+/// Reads the samples of the profile in `bytes`. It adds their stacks to `stacks`, and their labels
+/// to `builder`.
+fn read_samples(
     builder: &mut Builder,
     bytes: &[u8],
     strings: &Strings,
     locations: &Locations,
-    pruner: &Pruner,
+    stacks: &mut RawStacks,
     mut text_limit: TextLimit<'_>,
-) -> Result<()> {
-    let (mut stack, mut values) = (Vec::new(), Vec::new());
-    let (mut total_frames, mut total_labels) = (0, 0);
+) -> Result<Samples> {
+    let (mut samples, mut stack) = (Samples::default(), Vec::new());
+    let mut total_labels = 0;
     pprof::for_each_sample(bytes, |sample| {
         stack.clear();
         for id in &sample.location_id {
             stack.extend_from_slice(locations.get(id).ok_or_else(|| dangling("location", id))?);
             check_depth(stack.len())?;
         }
-        // A location may hold many frames, so the limits are checked again.
-        total_frames += stack.len();
-        let samples = builder.samples().len() + 1;
-        check_totals(samples, total_frames)?;
-        check_value_count(samples, builder)?;
+        stacks.push(&stack)?;
+        check_value_count(stacks.len(), builder)?;
         if sample.value.len() != builder.metrics.len() {
             let (values, types) = (sample.value.len(), builder.metrics.len());
             let cause = format!("a sample has {values} values for {types} sample types");
@@ -215,11 +149,13 @@ fn add_samples(
             let cause = "its distinct sets of labels pass the limit of 2,097,152 labels";
             return Err(Error::new(ErrorKind::Limit, cause));
         }
-        values.clear();
-        values.extend(sample.value.iter().map(|&value| value as f64));
-        builder.sample(pruner.prune(&stack), &values, labels);
+        samples
+            .values
+            .extend(sample.value.iter().map(|&value| value as f64));
+        samples.labels.push(labels);
         Ok(())
-    })
+    })?;
+    Ok(samples)
 }
 
 /// Refuses a profile that would need too many values for this many rows.

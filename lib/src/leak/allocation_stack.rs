@@ -1,0 +1,68 @@
+//! The stack that allocated a block, and its site.
+
+use serde::ser::{Serialize, SerializeStruct, Serializer};
+
+use crate::profile::{FrameId, Profile};
+use crate::symbolize::{SourcePlace, site_in};
+use crate::text::file_name;
+
+/// The stack that allocated a block. It has no frames if the allocator recorded none.
+///
+/// It serializes as `stack` and `site`, with each frame as `function (file:line)`.
+#[derive(Clone, Debug, Default)]
+pub struct AllocationStack {
+    frames: Vec<SourcePlace>,
+    /// The position of the site among the frames.
+    site: Option<usize>,
+}
+
+impl AllocationStack {
+    /// The places of `stack`, whose frames are in `profile`.
+    pub(super) fn new(stack: &[FrameId], profile: &Profile) -> Self {
+        let frames = stack.iter().map(|&frame| &profile[frame]);
+        let mut places = Vec::from_iter(frames.clone().map(|it| SourcePlace::of(profile, it)));
+        let mut sites = frames
+            .map(|frame| site_in(profile, frame, |_| false))
+            .enumerate();
+        let site = sites.find_map(|(depth, site)| {
+            places[depth] = site?;
+            Some(depth)
+        });
+        Self {
+            frames: places,
+            site,
+        }
+    }
+
+    /// The frames, innermost first, from the caller of the allocator on.
+    pub fn frames(&self) -> &[SourcePlace] {
+        &self.frames
+    }
+
+    /// The innermost frame of the user's own code, if there is one.
+    pub fn site(&self) -> Option<&SourcePlace> {
+        self.frames.get(self.site?)
+    }
+
+    /// The frames from the site outward, or all of them if there is no site.
+    pub fn site_and_callers(&self) -> &[SourcePlace] {
+        &self.frames[self.site.unwrap_or(0)..]
+    }
+}
+
+impl Serialize for AllocationStack {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        let mut object = serializer.serialize_struct("AllocationStack", 2)?;
+        object.serialize_field("stack", &Vec::from_iter(self.frames.iter().map(frame_text)))?;
+        object.serialize_field("site", &self.site().map(frame_text))?;
+        object.end()
+    }
+}
+
+/// Words a frame as `function (file:line)`.
+pub(crate) fn frame_text(frame: &SourcePlace) -> String {
+    match frame.file.as_ref().zip(frame.line) {
+        Some((file, line)) => format!("{} ({}:{line})", frame.function, file_name(file)),
+        None => frame.function.to_string(),
+    }
+}

@@ -1,0 +1,176 @@
+//! Keeps track of the frames that have no names, and says what would name them.
+
+use std::collections::BTreeMap;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use foldhash::HashSet;
+use indexmap::IndexMap;
+
+use super::libraries::is_standard_module;
+use crate::diagnostic::GapCause;
+use crate::format::frame::ModulePosition;
+use crate::image::Image;
+use crate::locate::{AddressSpace, Place, ResolvedStacks, Resolver};
+use crate::profile::{FrameId, Gap, GapKind};
+use crate::stack_list::StackList;
+use crate::text::file_name;
+
+/// The frames that have been looked up in vain, by where they are.
+#[derive(Default)]
+pub(super) struct NamelessFrames(BTreeMap<Holder, Lookups>);
+
+/// What holds a frame.
+#[derive(PartialEq, Eq, PartialOrd, Ord)]
+enum Holder {
+    NoModule,
+    /// The module at this position in the address space.
+    Module(usize),
+    /// The unloaded library with this binary.
+    Unloaded(PathBuf),
+}
+
+/// How the frames of one holder have fared.
+#[derive(Default)]
+struct Lookups {
+    nameless: HashSet<FrameId>,
+    has_named: bool,
+    /// The binary in which no symbol covers some frame.
+    without_symbol: Option<Arc<Image>>,
+    /// The binary that contradicts some frame.
+    contradicting: Option<Arc<Image>>,
+}
+
+impl NamelessFrames {
+    /// Takes note of one `frame` that has been looked up, which is in `module` at `place`.
+    pub(super) fn record(
+        &mut self,
+        module: Option<usize>,
+        place: &Place,
+        frame: FrameId,
+        has_name: bool,
+    ) {
+        let holder = match (module, place.in_binary()) {
+            (Some(module), _) => Holder::Module(module),
+            (None, Some(address)) => Holder::Unloaded(address.image.path().to_owned()),
+            (None, None) if has_name => return,
+            (None, None) => Holder::NoModule,
+        };
+        let lookups = self.0.entry(holder).or_default();
+        if has_name {
+            lookups.has_named = true;
+            return;
+        }
+        lookups.nameless.insert(frame);
+        match place {
+            Place::InBinary(at) => lookups.without_symbol = Some(Arc::clone(&at.image)),
+            Place::Contradicted(at) => lookups.contradicting = Some(Arc::clone(&at.image)),
+            Place::Unknown | Place::Unneeded => {}
+        }
+    }
+
+    /// Forgets the innermost frame of each stack of a standard library that the loader is starting.
+    /// libstdc++ takes a block for exceptions there in every process, and nobody needs a name for that.
+    pub(super) fn excuse_start_up(
+        &mut self,
+        stacks: &ResolvedStacks,
+        named: &StackList<FrameId>,
+        space: &AddressSpace,
+    ) {
+        let module_name = |&frame: &u32| {
+            let module = stacks.frames[frame as usize].module;
+            module.map_or("", |module| file_name(space.modules()[module].path()))
+        };
+        let is_loader = Vec::from_iter(
+            (0..stacks.frames.len() as u32).map(|frame| module_name(&frame).starts_with("ld")),
+        );
+        for stack in stacks.list.iter() {
+            if let Some((&innermost, &outermost)) = stack.first().zip(stack.last())
+                && is_loader[outermost as usize]
+                && stack.iter().map(module_name).all(is_standard_module)
+                && let Some(module) = stacks.frames[innermost as usize].module
+                && let Some(lookups) = self.0.get_mut(&Holder::Module(module))
+            {
+                for frame in named.get(innermost as usize) {
+                    lookups.nameless.remove(frame);
+                }
+            }
+        }
+    }
+
+    /// A gap for each module that has nameless frames, however often it was loaded.
+    pub(super) fn gaps(&self, resolver: &Resolver) -> Vec<Gap> {
+        let mut gaps = IndexMap::<String, Gap>::new();
+        for (holder, lookups) in self.0.iter().filter(|(_, it)| !it.nameless.is_empty()) {
+            let subject = match holder {
+                Holder::NoModule => "outside every module".to_owned(),
+                Holder::Module(module) => resolver.space.modules()[*module].path().to_owned(),
+                Holder::Unloaded(path) => path.display().to_string(),
+            };
+            let gap = gaps.entry(subject).or_insert_with_key(|subject| Gap {
+                kind: lookups.kind(subject),
+                cause: lookups.cause(holder, subject, resolver),
+                subject: subject.clone(),
+                frames: Vec::new(),
+            });
+            gap.frames.extend(&lookups.nameless);
+        }
+        for gap in gaps.values_mut() {
+            gap.frames.sort_unstable();
+            gap.frames.dedup();
+        }
+        gaps.into_values().collect()
+    }
+}
+
+impl Lookups {
+    fn kind(&self, path: &str) -> GapKind {
+        // A standard library has the names that it exports, even if no stack happens to have one.
+        let has_binary = self.without_symbol.is_some() || self.contradicting.is_some();
+        if self.has_named || has_binary && is_standard_module(file_name(path)) {
+            GapKind::PartlyNameless
+        } else {
+            GapKind::Nameless
+        }
+    }
+
+    /// Why the frames of `holder`, whose path is `path`, have no names.
+    fn cause(&self, holder: &Holder, path: &str, resolver: &Resolver) -> GapCause {
+        let found =
+            |image: &Image| (image.path() != Path::new(path)).then(|| image.path().to_owned());
+        if let Some(image) = &self.without_symbol {
+            let found = found(image);
+            if !image.is_stripped() {
+                return GapCause::NoSymbol { found };
+            }
+            let debug_file = image.debug_file_hint();
+            return GapCause::Stripped { found, debug_file };
+        }
+        if let Some(image) = &self.contradicting {
+            return GapCause::NoCall {
+                found: found(image),
+            };
+        }
+        match holder {
+            Holder::Module(module) => why_no_binary(resolver, *module),
+            _ if resolver.is_program_known() || !resolver.space.modules().is_empty() => {
+                let candidates = resolver.candidate_count();
+                GapCause::OutsideMappings { candidates }
+            }
+            _ => GapCause::NoMappings,
+        }
+    }
+}
+
+/// Why the frames of `module` are in no binary.
+fn why_no_binary(resolver: &Resolver, module: usize) -> GapCause {
+    let loaded = &resolver.space.modules()[module];
+    let is_unplaced = loaded.position() == Some(&ModulePosition::Unknown);
+    match resolver.space.place(module) {
+        _ if loaded.is_kernels() => GapCause::KernelCode,
+        Err(missing) if missing.rejected.is_empty() || !is_unplaced => {
+            GapCause::MissingBinary(missing.clone())
+        }
+        _ => GapCause::FitNowhere,
+    }
+}

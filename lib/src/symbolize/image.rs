@@ -1,0 +1,212 @@
+//! Names the static addresses of one image.
+
+use std::sync::Arc;
+
+use foldhash::HashMap;
+
+use crate::address::StaticAddress;
+use crate::image::{Extent, Image, names};
+use crate::profile::{Builder, Frame, FrameId, Function, FunctionId, Module, ModuleId, OtherNames};
+
+/// How much to look up about each address. Each step costs more time.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
+#[non_exhaustive]
+pub enum Detail {
+    /// The function, from the symbol table.
+    #[default]
+    Functions,
+    /// The function and its source file.
+    Files,
+    /// The source line, and a frame for each function that was inlined there.
+    Lines,
+}
+
+/// Adds the functions and frames of one image to one profile.
+pub(crate) struct ImageNames {
+    image: Arc<Image>,
+    module: ModuleId,
+    detail: Detail,
+    /// The functions that are in the profile already, by their first address.
+    functions: HashMap<StaticAddress, FunctionId>,
+    has_warned_of_damage: bool,
+}
+
+impl ImageNames {
+    pub(crate) fn new(builder: &mut Builder, image: Arc<Image>, detail: Detail) -> Self {
+        let module = builder.module(Module {
+            path: image.path().to_string_lossy().into(),
+            build_id: image.build_id.clone(),
+        });
+        if detail > Detail::Functions
+            && let Err(damaged) = image.has_lines()
+        {
+            builder.warnings.push(damaged.clone());
+        }
+        if detail == Detail::Lines {
+            builder.warnings.extend(image.missing_debug_parts());
+        }
+        builder.images.insert(module, Arc::clone(&image));
+        Self {
+            image,
+            module,
+            detail,
+            functions: HashMap::default(),
+            has_warned_of_damage: false,
+        }
+    }
+
+    /// Whether addresses in one function may get different frames.
+    pub(crate) fn gives_lines(&self) -> bool {
+        self.detail == Detail::Lines
+    }
+
+    /// Whether the image has DWARF that can be read.
+    pub(crate) fn has_lines(&self) -> bool {
+        self.image.has_lines() == Ok(true)
+    }
+
+    /// The function of `extent`.
+    pub(crate) fn function(&mut self, builder: &mut Builder, extent: &Extent) -> FunctionId {
+        if let Some(&known) = self.functions.get(&extent.range.start) {
+            return known;
+        }
+        let function = builder.function(self.describe(extent));
+        self.functions.insert(extent.range.start, function);
+        function
+    }
+
+    /// A stand-in for code that no symbol covers: `name@plt` for a stub that leads to another
+    /// module, and otherwise `module+0xoffset`.
+    pub(crate) fn nameless(&self, builder: &mut Builder, address: StaticAddress) -> FunctionId {
+        if let Some(stub) = self.image.plt_stub_at(address) {
+            return builder.function(Function {
+                name: format!("{}@plt", names::demangle(&stub.target)).into(),
+                symbol: Some(format!("{}@plt", stub.target).into()),
+                module: Some(self.module),
+                address: Some(stub.range.start),
+                ..Function::default()
+            });
+        }
+        let base = self
+            .image
+            .base
+            .filter(|&base| base <= address)
+            .unwrap_or_default();
+        let name = format!("{}+{:#x}", self.image.name(), address.0 - base.0).into();
+        builder.function(Function {
+            name,
+            module: Some(self.module),
+            address: Some(address),
+            ..Function::default()
+        })
+    }
+
+    /// Appends the frames of `address`, innermost first: more than one where code was inlined.
+    pub(crate) fn push_frames(
+        &mut self,
+        builder: &mut Builder,
+        address: StaticAddress,
+        stack: &mut Vec<FrameId>,
+    ) {
+        let function = match self.image.function_at(address).cloned() {
+            Some(extent) => self.function(builder, &extent),
+            None => self.nameless(builder, address),
+        };
+        self.push_frames_in(builder, function, address, stack);
+    }
+
+    /// As [`push_frames`](Self::push_frames), for an address whose function is known.
+    pub(crate) fn push_frames_in(
+        &mut self,
+        builder: &mut Builder,
+        outer: FunctionId,
+        address: StaticAddress,
+        stack: &mut Vec<FrameId>,
+    ) {
+        let plain = Frame::at(outer, address);
+        if !self.gives_lines() {
+            let lines_in = Some(self.module);
+            return stack.push(builder.frame(Frame { lines_in, ..plain }));
+        }
+        let sources = self.image.source_lines(address);
+        if sources.is_empty() {
+            if let Some(damage) = self.image.debug_damage()
+                && !self.has_warned_of_damage
+            {
+                self.has_warned_of_damage = true;
+                builder.warnings.push(damage.clone());
+            }
+            return stack.push(builder.frame(plain));
+        }
+        for source in sources.iter() {
+            let function = match &source.inlined {
+                Some(inlined) => builder.function(Function {
+                    name: Arc::clone(&inlined.name),
+                    symbol: inlined.symbol.clone(),
+                    module: Some(self.module),
+                    address: None,
+                    file: source.file.clone(),
+                    other_names: OtherNames {
+                        mangled: inlined
+                            .symbol
+                            .as_ref()
+                            .and_then(|symbol| mangled(symbol, &inlined.name)),
+                        aliases: Vec::new(),
+                    }
+                    .shared(),
+                }),
+                None => outer,
+            };
+            stack.push(builder.frame(Frame {
+                function,
+                address: Some(address),
+                file: source.file.clone(),
+                line: source.line,
+                inlined: source.inlined.is_some(),
+                lines_in: None,
+            }));
+        }
+    }
+
+    /// The names and the source file of the function of `extent`.
+    pub(crate) fn describe(&self, extent: &Extent) -> Function {
+        let (start, symbol) = (extent.range.start, self.image.symbol_of(extent));
+        let (raw, name) = self.image.names_of(symbol);
+        let file = if self.detail > Detail::Functions {
+            self.image.source_file(start)
+        } else {
+            None
+        };
+        let other_names = OtherNames {
+            aliases: self.aliases(extent, &name),
+            mangled: mangled(symbol.undecorated(), &name),
+        };
+        Function {
+            name,
+            other_names: other_names.shared(),
+            symbol: Some(raw),
+            module: Some(self.module),
+            address: Some(start),
+            file: file.or_else(|| symbol.file().map(Arc::from)),
+        }
+    }
+
+    /// The distinct names of the other functions at the start of `extent`, whose own is `name`.
+    fn aliases(&self, extent: &Extent, name: &str) -> Vec<Arc<str>> {
+        let mut aliases: Vec<_> = self
+            .image
+            .aliases_of(extent)
+            .map(|symbol| self.image.names_of(symbol).1)
+            .collect();
+        // GCC gives a function a second, local name for calls from inside its library.
+        aliases.retain(|alias| **alias != *name && !alias.contains(".localalias"));
+        aliases.sort();
+        aliases.dedup();
+        aliases
+    }
+}
+
+/// `symbol`, if it is shown as another `name` here and as it is by most other tools.
+fn mangled(symbol: &str, name: &str) -> Option<Arc<str>> {
+    (symbol != name && !names::is_itanium_or_rust(symbol)).then(|| symbol.into())
+}

@@ -1,0 +1,19 @@
+//! Turns raw stacks into the named frames of a profile, and says why some have no names.
+//! It is also the one place that knows the frames of allocators and standard libraries from the user's.
+//!
+//! The costly answers are kept by each [`Image`](crate::image::Image), so a binary is parsed once
+//! and an address is looked up once, however many files are read.
+
+mod gaps;
+mod image;
+pub(crate) mod libraries;
+mod site;
+mod stacks;
+mod trim;
+
+pub use image::Detail;
+pub(crate) use image::ImageNames;
+pub use site::SourcePlace;
+pub(crate) use site::{NO_FUNCTION, site_in};
+pub(crate) use stacks::{NamedStacks, StackSymbolizer};
+pub(crate) use trim::StackStart;

@@ -1,0 +1,276 @@
+//! The one way from raw stacks to named frames, for dumps, profiles, logs and leaks alike.
+
+use std::sync::Arc;
+
+use foldhash::HashMap;
+
+use super::gaps::NamelessFrames;
+use super::image::{Detail, ImageNames};
+use super::trim::{StackStart, trim};
+use crate::address::{CodeAddress, StaticAddress};
+use crate::format::frame::{ModulePosition, RawFrame, RawFunction};
+use crate::format::stacks::RawStacks;
+use crate::image::Image;
+use crate::image::names::demangle;
+use crate::locate::{BinaryAddress, Place, ResolvedStacks, Resolver};
+use crate::profile::{Builder, Frame, FrameId, Function, FunctionId, Gap, Module, ModuleId};
+use crate::stack_list::StackList;
+use crate::text::file_name;
+
+/// Adds the frames of one file to one profile. Its stacks may come in several batches.
+pub(crate) struct StackSymbolizer {
+    pub resolver: Resolver,
+    detail: Detail,
+    /// By the address that each image has in memory.
+    images: HashMap<usize, ImageNames>,
+    /// The profile's module for each of the address space that has frames which no binary names.
+    modules: HashMap<usize, ModuleId>,
+    /// The profile's function for each that the file names. Its lines may be in several source files.
+    functions: HashMap<(Arc<RawFunction>, Option<ModuleId>), FunctionId>,
+    nameless: NamelessFrames,
+}
+
+/// Some stacks, in the frames of one profile.
+pub(crate) struct NamedStacks {
+    pub resolved: ResolvedStacks,
+    /// What each resolved frame stands for: several frames where a binary shows inlined code.
+    frames: StackList<FrameId>,
+}
+
+impl NamedStacks {
+    /// Replaces `stack` with the frames of the stack at `index`, innermost first.
+    pub(crate) fn fill(&self, index: usize, stack: &mut Vec<FrameId>) {
+        stack.clear();
+        for &position in self.resolved.list.get(index) {
+            match self.frames_of(position) {
+                // Nearly every address has one frame, which is not worth a call to copy.
+                &[only] => stack.push(only),
+                several => stack.extend_from_slice(several),
+            }
+        }
+    }
+
+    /// The profile's frames for the resolved frame at `position`, innermost first.
+    pub(crate) fn frames_of(&self, position: u32) -> &[FrameId] {
+        self.frames.get(position as usize)
+    }
+}
+
+impl StackSymbolizer {
+    pub(crate) fn new(resolver: Resolver, detail: Detail) -> Self {
+        Self {
+            resolver,
+            detail,
+            images: HashMap::default(),
+            modules: HashMap::default(),
+            functions: HashMap::default(),
+            nameless: NamelessFrames::default(),
+        }
+    }
+
+    /// Locates and names `stacks`, without the allocator's or the profiler's frames that they
+    /// `start` with, and adds their frames to `builder`.
+    pub(crate) fn symbolize(
+        &mut self,
+        mut stacks: RawStacks,
+        start: StackStart,
+        builder: &mut Builder,
+    ) -> NamedStacks {
+        self.resolver.add_frames(stacks.frames());
+        trim(&mut stacks, start, &self.resolver);
+        let resolved = self.resolver.resolve(stacks, &start.callee());
+        if self.detail == Detail::Lines {
+            prepare_lines(&resolved);
+        }
+        let (mut frames, mut named) = (StackList::default(), Vec::new());
+        for frame in &resolved.frames {
+            named.clear();
+            self.push_frames(
+                resolved.raw(frame),
+                frame.module,
+                &frame.place,
+                builder,
+                &mut named,
+            );
+            frames.push(&named);
+        }
+        self.nameless
+            .excuse_start_up(&resolved, &frames, &self.resolver.space);
+        NamedStacks { resolved, frames }
+    }
+
+    /// The frames of an address that is in no stack, and so is no evidence. They are innermost first.
+    pub(crate) fn symbolize_alone(
+        &mut self,
+        raw: &RawFrame,
+        builder: &mut Builder,
+    ) -> Vec<FrameId> {
+        let module = self.resolver.module_of(raw);
+        let place = self.resolver.place_in(module, raw);
+        let mut frames = Vec::new();
+        self.push_frames(raw, module, &place, builder, &mut frames);
+        frames
+    }
+
+    /// A gap for each module that has nameless frames so far, and one for those outside every module.
+    pub(crate) fn gaps(&self) -> Vec<Gap> {
+        self.nameless.gaps(&self.resolver)
+    }
+
+    /// Adds to `builder` all that there is to say about the frames: the libraries that were unloaded,
+    /// the doubts about binaries, the gaps in the names, and the files that were read.
+    pub(crate) fn finish(self, builder: &mut Builder) {
+        for unloaded in self.resolver.unloaded_placements() {
+            builder
+                .notes
+                .push(format!("the unloaded {}", unloaded.evidence));
+        }
+        builder.warnings.extend(self.resolver.warnings());
+        let mut gaps = self.gaps();
+        // Whoever wrote the file's own names had the binaries, and could not name the rest either.
+        if self.resolver.trusts_recorded_names() {
+            gaps.iter_mut().for_each(Gap::tolerate_if_small);
+        }
+        builder.gaps.extend(gaps);
+        builder
+            .inputs
+            .extend(self.resolver.space.binaries().inputs());
+    }
+
+    /// Appends the frames that `raw` stands for, which is in `module` at `place`.
+    fn push_frames(
+        &mut self,
+        raw: &RawFrame,
+        module: Option<usize>,
+        place: &Place,
+        builder: &mut Builder,
+        frames: &mut Vec<FrameId>,
+    ) {
+        let is_named_better = |at: &&BinaryAddress| raw.function.is_none() || at.symbol().is_some();
+        match (place.in_binary().filter(is_named_better), &raw.function) {
+            // The binary gives the inlined functions together with the one that they are in.
+            (Some(_), _) if raw.inlined => return,
+            (Some(at), _) => {
+                let names = self.names_of(&at.image, builder);
+                names.push_frames(builder, at.instruction(), frames);
+            }
+            (None, Some(function)) => {
+                return frames.push(self.recorded_frame(raw, function, module, builder));
+            }
+            (None, None) => {
+                let code = raw.code.unwrap_or(CodeAddress::NONE);
+                frames.push(self.nameless_frame(code, module, place, builder));
+            }
+        }
+        let outermost = frames[frames.len() - 1];
+        let has_name = builder[builder[outermost].function].symbol.is_some();
+        self.nameless.record(module, place, outermost, has_name);
+    }
+
+    fn names_of(&mut self, image: &Arc<Image>, builder: &mut Builder) -> &mut ImageNames {
+        let entry = self.images.entry(Arc::as_ptr(image).addr());
+        entry.or_insert_with(|| ImageNames::new(builder, Arc::clone(image), self.detail))
+    }
+
+    /// The frame with the name, the source file and the line that the tool gave `raw`.
+    fn recorded_frame(
+        &mut self,
+        raw: &RawFrame,
+        function: &Arc<RawFunction>,
+        module: Option<usize>,
+        builder: &mut Builder,
+    ) -> FrameId {
+        let module_id = module.map(|module| self.module_id(module, builder));
+        let entry = self.functions.entry((Arc::clone(function), module_id));
+        let function = *entry.or_insert_with(|| {
+            builder.function(Function {
+                name: demangle(&function.name).into(),
+                symbol: function.symbol.clone(),
+                module: module_id,
+                file: function.file.clone().or_else(|| raw.file.clone()),
+                ..Function::default()
+            })
+        });
+        // A profile that has its mappings can be written again with its addresses.
+        let loaded = module.map(|module| &self.resolver.space.modules()[module]);
+        let mapped =
+            loaded.filter(|it| matches!(it.position(), Some(ModulePosition::Mapped { .. })));
+        let offset = mapped
+            .zip(raw.address())
+            .map(|(it, address)| it.offset(address));
+        builder.frame(Frame {
+            address: offset.map(StaticAddress),
+            file: raw.file.clone(),
+            line: raw.line.filter(|&line| line > 0),
+            inlined: raw.inlined,
+            ..Frame::of(function)
+        })
+    }
+
+    /// The frame of `code`, which neither the file nor a binary names.
+    fn nameless_frame(
+        &mut self,
+        code: CodeAddress,
+        module: Option<usize>,
+        place: &Place,
+        builder: &mut Builder,
+    ) -> FrameId {
+        if let Place::Contradicted(at) = place {
+            let address = at.instruction();
+            let function = self.names_of(&at.image, builder).nameless(builder, address);
+            return builder.frame(Frame::at(function, address));
+        }
+        let address = code.instruction();
+        // A JIT compiler may keep its code in a file, as .NET's does.
+        if let Some(name) = self.resolver.perf_map().name_at(address) {
+            let function = builder.function(Function {
+                symbol: Some(name.into()),
+                ..Function::named(name)
+            });
+            return builder.frame(Frame::of(function));
+        }
+        let Some(module) = module else {
+            return builder.named_frame(&address.to_string());
+        };
+        let module_id = Some(self.module_id(module, builder));
+        let loaded = &self.resolver.space.modules()[module];
+        let name = file_name(loaded.path());
+        if loaded.position() == Some(&ModulePosition::Unknown) {
+            let function = builder.function(Function {
+                module: module_id,
+                ..Function::named(&format!("{address} in {name}"))
+            });
+            return builder.frame(Frame::of(function));
+        }
+        let offset = StaticAddress(loaded.offset(address));
+        let function = builder.function(Function {
+            module: module_id,
+            address: Some(offset),
+            ..Function::named(&format!("{name}+{offset}"))
+        });
+        builder.frame(Frame::at(function, offset))
+    }
+
+    fn module_id(&mut self, module: usize, builder: &mut Builder) -> ModuleId {
+        let loaded = &self.resolver.space.modules()[module];
+        *self.modules.entry(module).or_insert_with(|| {
+            builder.module(Module {
+                path: loaded.path().into(),
+                build_id: loaded.build_id().map(Vec::from),
+            })
+        })
+    }
+}
+
+/// Has each binary look up the lines of all its frames at once, which it does on several threads.
+fn prepare_lines(stacks: &ResolvedStacks) {
+    let mut by_image = HashMap::<usize, Vec<&BinaryAddress>>::default();
+    for address in stacks.frames.iter().filter_map(|it| it.place.in_binary()) {
+        let image = Arc::as_ptr(&address.image).addr();
+        by_image.entry(image).or_default().push(address);
+    }
+    for addresses in by_image.values() {
+        let instructions = addresses.iter().map(|address| address.instruction());
+        addresses[0].image.prepare_source_lines(instructions);
+    }
+}
