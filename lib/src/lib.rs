@@ -26,6 +26,7 @@
 //! |---|---|
 //! | open a file, plain or compressed | [`files::Input`] |
 //! | read or write the records of a gmon.out | [`format::gmon::Gmon`] |
+//! | read, build, shift or write a heap dump or a CPU profile of gperftools or jemalloc | [`format::heap::Dump`], [`format::cpu::CpuProfile`] |
 //! | learn what a file is and holds | [`info::Description`] |
 //! | list or look up a binary's symbols | [`image::Image`] |
 //! | say which binaries there are, and where they were loaded | [`image::Binaries`], [`locate::Locator`] |

@@ -1,10 +1,14 @@
 //! The mappings of a process, as `/proc/PID/maps` and the dumps that copy it list them.
 
 use std::fmt;
+use std::io::{self, Write};
 use std::ops::Range;
 
+use super::scan::Scanner;
+use super::skipped::SkippedLines;
 use crate::address::{RuntimeAddress, parse_hex};
 use crate::files::text::{self, Line};
+use crate::text::printable;
 use crate::{Error, ErrorKind, Result};
 
 /// Sixteen times Linux's default `vm.max_map_count`.
@@ -18,28 +22,45 @@ pub(crate) fn without_deleted_suffix(path: &str) -> &str {
     path.strip_suffix(DELETED_SUFFIX).unwrap_or(path)
 }
 
-/// One range of a process's address space.
+/// One range of a process's address space. It displays as a line of `/proc/PID/maps`.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
-pub(crate) struct Mapping {
+pub struct Mapping {
+    /// The addresses that it covers.
     pub range: Range<RuntimeAddress>,
     /// Such as `r-xp`; empty where the list does not say.
     pub permissions: String,
     /// The offset in the file of the first byte.
     pub offset: u64,
-    /// Empty for anonymous memory, and in brackets for the kernel's own names.
+    /// The major and the minor number of the file's device; zero where the list does not say.
+    pub device: (u32, u32),
+    /// The file's inode; zero where the list does not say.
+    pub inode: u64,
+    /// The file's path. It is empty for anonymous memory, and in brackets for the kernel's own names.
     pub path: String,
-    /// Known only from formats that record it.
-    pub build_id: Option<Vec<u8>>,
-    /// The time stamp in the header of a Windows module, which the recorder writes as its inode.
-    pub time_stamp: Option<u32>,
     /// Whether the file had been deleted or replaced by the time that the list was made.
     pub is_deleted: bool,
+    /// Known only from formats that record it.
+    pub(crate) build_id: Option<Vec<u8>>,
+    /// The time stamp in the header of a Windows module, which the recorder writes as its inode.
+    pub(crate) time_stamp: Option<u32>,
     /// Whether this is code that was copied to huge pages. Its path and its offset are then those
     /// that its neighbours suggest.
-    pub is_remapped: bool,
+    pub(crate) is_remapped: bool,
 }
 
 impl Mapping {
+    /// The bytes of the file at `path`, from `offset` on, mapped at `range` with `permissions` such
+    /// as `r-xp`.
+    pub fn new(range: Range<RuntimeAddress>, permissions: &str, offset: u64, path: &str) -> Self {
+        Self {
+            range,
+            permissions: permissions.to_owned(),
+            offset,
+            path: path.to_owned(),
+            ..Self::default()
+        }
+    }
+
     /// For a module of which only the path is known. Its addresses may be relative to its start.
     pub(crate) fn unbounded(path: &str) -> Self {
         Self {
@@ -73,15 +94,17 @@ impl Mapping {
         if short.is_none() {
             mapping.permissions = field().to_ascii_lowercase();
             mapping.offset = parse_hex(field())?;
-            let (device, inode) = (field(), field());
-            if mapping.permissions.len() != 4
-                || !device.contains(':')
-                || inode.parse::<u64>().is_err()
-            {
+            let (major, minor) = field().split_once(':')?;
+            let number = |digits| u32::from_str_radix(digits, 16).unwrap_or(0);
+            mapping.device = (number(major), number(minor));
+            mapping.inode = field().parse().ok()?;
+            if mapping.permissions.len() != 4 {
                 return None;
             }
             if is_windows_path(rest) {
-                mapping.time_stamp = inode.parse().ok().filter(|&stamp| stamp != 0);
+                mapping.time_stamp = u32::try_from(mapping.inode)
+                    .ok()
+                    .filter(|&stamp| stamp != 0);
             }
         }
         mapping.is_deleted = rest.ends_with(DELETED_SUFFIX);
@@ -152,7 +175,6 @@ fn is_windows_path(path: &str) -> bool {
     matches!(path.as_bytes(), [_, b':', b'\\', ..] | [b'\\', b'\\', ..])
 }
 
-/// A line of `/proc/PID/maps`, with no device and inode.
 impl fmt::Display for Mapping {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let Range { start, end } = self.range;
@@ -161,11 +183,67 @@ impl fmt::Display for Mapping {
         } else {
             &self.permissions
         };
+        let (major, minor) = self.device;
+        let mark = if self.is_deleted { DELETED_SUFFIX } else { "" };
         write!(
             f,
-            "{:08x}-{:08x} {permissions} {:08x} 00:00 0 {}",
-            start.0, end.0, self.offset, self.path
+            "{:08x}-{:08x} {permissions} {:08x} {major:02x}:{minor:02x} {} {}{mark}",
+            start.0, end.0, self.offset, self.inode, self.path
         )
+    }
+}
+
+/// The list of mappings at the end of a heap dump or a CPU profile.
+#[derive(Debug, Default)]
+pub(crate) struct Mappings {
+    pub list: Vec<Mapping>,
+    /// The lines that are no mappings.
+    pub skipped: SkippedLines,
+}
+
+/// Whether `line` is what a heap dump has between its rows and its mappings.
+pub(super) fn is_heading_of_mappings(line: &str) -> bool {
+    Scanner(line).has("MAPPED_LIBRARIES:") || Scanner(line).has("--- Memory map:")
+}
+
+impl Mappings {
+    /// Reads every mapping among `lines`, and counts the other lines.
+    pub(crate) fn parse<'a>(lines: impl Iterator<Item = Result<Line<'a>>>) -> Result<Self> {
+        let (mut list, mut skipped) = (List::default(), SkippedLines::default());
+        for line in lines {
+            let line = line?;
+            if !list.push(&line)? && !is_heading_of_mappings(line.text) {
+                skipped.add(line.number);
+            }
+        }
+        let list = list.mappings;
+        Ok(Self { list, skipped })
+    }
+
+    /// Adds a mapping that a caller made, unless its line could not be read back.
+    pub(super) fn add(&mut self, mapping: Mapping) -> Result<()> {
+        let line = mapping.to_string();
+        if line.contains(['\n', '\r']) || Mapping::parse(&line).is_none() {
+            return Err(Error::usage(format!(
+                "`{}` is no mapping: it needs a range that ascends, four letters of permissions and a path on one line",
+                printable(&line)
+            )));
+        }
+        self.list.push(mapping);
+        Ok(())
+    }
+
+    /// Writes a line for each mapping.
+    pub(super) fn write(&self, out: &mut dyn Write) -> io::Result<()> {
+        let mut mappings = self.list.iter();
+        mappings.try_for_each(|mapping| writeln!(out, "{mapping}"))
+    }
+}
+
+impl From<Vec<Mapping>> for Mappings {
+    fn from(list: Vec<Mapping>) -> Self {
+        let skipped = SkippedLines::default();
+        Self { list, skipped }
     }
 }
 
@@ -235,17 +313,38 @@ impl List {
 }
 
 #[cfg(test)]
-mod tests {
+pub(super) mod tests {
+    use proptest::prelude::*;
+
     use super::*;
+
+    /// Any mapping that Linux could list.
+    pub(crate) fn any_mapping() -> impl Strategy<Value = Mapping> {
+        let permissions = prop::sample::select(&["r-xp", "rw-p", "r--s", "---p"][..]);
+        let paths = ["", "[heap]", "/app", "/opt/my app/libgröße.so.1"];
+        let path = prop::sample::select(paths.to_vec());
+        let file = (path, any::<(u64, (u32, u32), u64, bool)>());
+        (any::<(u64, u64)>(), permissions, file).prop_map(|((one, other), permissions, file)| {
+            let (path, (offset, device, inode, is_deleted)) = file;
+            let range = RuntimeAddress(one.min(other))..RuntimeAddress(one.max(other));
+            Mapping {
+                device,
+                inode,
+                is_deleted: is_deleted && path.starts_with('/'),
+                ..Mapping::new(range, permissions, offset, path)
+            }
+        })
+    }
 
     #[test]
     fn paths_keep_their_spaces_and_lose_the_deleted_mark() {
         let mappings =
             parse("7f00-8f00 r-xp 00001000 fe:00 75   /opt/my app/a.so (deleted)\nRss: 4 kB\n")
                 .unwrap();
+        assert_eq!(mappings[0].path, "/opt/my app/a.so");
         assert_eq!(
             mappings[0].to_string(),
-            "00007f00-00008f00 r-xp 00001000 00:00 0 /opt/my app/a.so"
+            "00007f00-00008f00 r-xp 00001000 fe:00 75 /opt/my app/a.so (deleted)"
         );
     }
 

@@ -1,7 +1,17 @@
 //! Bytes to records and back, one module a format.
+//!
+//! | Module | Has the records of |
+//! |---|---|
+//! | [`gmon`] | gmon.out |
+//! | [`heap`] | the heap dumps of gperftools and jemalloc |
+//! | [`cpu`] | the CPU profiles of gperftools |
+//! | [`maps`] | the mappings that those dumps and profiles end with |
+//!
+//! Records are faithful to their file, and have no names. [`import::read`](crate::import::read) reads
+//! these formats and all others into one model, with names.
 
 pub(crate) mod apport;
-pub(crate) mod cpu;
+pub mod cpu;
 pub(crate) mod detect;
 pub(crate) mod dmalloc;
 pub(crate) mod dmprof;
@@ -11,12 +21,12 @@ pub(crate) mod folded;
 pub(crate) mod foreign;
 pub(crate) mod frame;
 pub mod gmon;
-pub(crate) mod heap;
+pub mod heap;
 pub(crate) mod heaptrack;
 pub(crate) mod leak_report;
 pub(crate) mod limit;
 pub(crate) mod log;
-pub(crate) mod maps;
+pub mod maps;
 pub(crate) mod massif;
 pub(crate) mod mtrace;
 pub(crate) mod nm;
@@ -26,6 +36,7 @@ pub(crate) mod perf_script;
 pub(crate) mod pprof;
 mod sampled;
 mod scan;
+mod shift;
 mod skipped;
 pub(crate) mod stacks;
 pub(crate) mod suppression;

@@ -8,7 +8,7 @@ use hashbrown::HashTable;
 
 use super::frame::RawFrame;
 use super::limit::check_limit;
-use crate::address::{AddressKind, RuntimeAddress};
+use crate::address::{AddressKind, CodeAddress, RuntimeAddress};
 use crate::stack_list::StackList;
 use crate::{Error, ErrorKind, Result};
 
@@ -59,6 +59,22 @@ impl RawStacks {
     /// The stacks, and the frames that they refer to.
     pub(crate) fn into_parts(self) -> (StackList<u32>, Vec<RawFrame>) {
         (self.list, self.frames)
+    }
+
+    /// The addresses of the stack at `index`, innermost first.
+    pub(crate) fn addresses_of(&self, index: usize) -> impl Iterator<Item = RuntimeAddress> {
+        let stack = self.list.get(index).iter();
+        stack.filter_map(|&position| self.frame(position).address())
+    }
+
+    /// Replaces each address by the one that `moved` gives for it.
+    pub(crate) fn move_addresses(&mut self, moved: impl Fn(CodeAddress) -> RuntimeAddress) {
+        for code in self.frames.iter_mut().filter_map(|it| it.code.as_mut()) {
+            code.address = moved(*code);
+        }
+        // Both tables are keyed by the old addresses. Without them a frame may be listed twice.
+        self.positions.clear();
+        self.by_digits.clear();
     }
 
     /// The number of stacks.
@@ -264,28 +280,21 @@ fn parse_address(digits: &[u8]) -> Option<RuntimeAddress> {
         .then_some(RuntimeAddress(address))
 }
 
-/// Reads hex addresses with blanks between them into `stack`, or returns `None` if `text` holds
-/// anything else.
-pub(crate) fn parse_addresses(text: &str, stack: &mut Vec<RuntimeAddress>) -> Option<()> {
-    stack.clear();
-    for word in text.split_ascii_whitespace() {
-        let ([b'0', b'x' | b'X', digits @ ..] | digits) = word.as_bytes();
-        stack.push(parse_address(digits)?);
-    }
-    Some(())
-}
-
 #[cfg(test)]
 mod tests {
     use super::*;
 
     #[test]
     fn only_addresses_of_64_bits_parse() {
-        let mut stack = Vec::new();
-        parse_addresses(" 0x1F\t2a  0XffffFFFFffffFFFF", &mut stack).unwrap();
+        let mut stacks = RawStacks::default();
+        assert!(
+            stacks
+                .push_returns(" 0x1F\t2a  0XffffFFFFffffFFFF")
+                .unwrap()
+        );
+        let stack = Vec::from_iter(stacks.addresses_of(0));
         assert_eq!(stack, [0x1f, 0x2a, u64::MAX].map(RuntimeAddress));
         for text in ["0x", "0x1g", "0x1,0x2", "0x10x2", "0x10000000000000000"] {
-            assert_eq!(parse_addresses(text, &mut stack), None, "{text}");
             assert!(!RawStacks::default().push_returns(text).unwrap(), "{text}");
         }
     }

@@ -97,9 +97,9 @@ impl<'a> Rewritten<'a> {
                 _ if !stands_alone => Err(refusal(
                     "and a rewrite merges and converts only gmon.out files",
                 )),
-                Format::GperftoolsHeap => dump::gperftools_heap(file, locator),
+                Format::GperftoolsHeap | Format::Jemalloc => dump::heap(file, format, locator),
                 Format::GperftoolsCpu => dump::gperftools_cpu(file, locator),
-                Format::Jemalloc => dump::jemalloc(file, locator),
+
                 Format::Dmalloc => dump::dmalloc(file, locator),
                 _ => Err(refusal("which is not rewritten")),
             };

@@ -20,8 +20,8 @@ pub(crate) struct GoStacks {
     pub is_whole: bool,
 }
 
-/// The stacks that the comments of `text` give for the rows of `dump`, or `None` if it is not Go's.
-pub(crate) fn named_stacks(text: &str, dump: &Dump) -> Result<Option<GoStacks>> {
+/// The stacks that the comments in the file of `dump` give for its rows, or `None` if it is not Go's.
+pub(crate) fn named_stacks(dump: &Dump) -> Result<Option<GoStacks>> {
     if dump.mappings.is_some() {
         return Ok(None);
     }
@@ -31,7 +31,7 @@ pub(crate) fn named_stacks(text: &str, dump: &Dump) -> Result<Option<GoStacks>> 
     };
     // The header has an `@` as each row has, so it is the first entry.
     let mut rows: Vec<Vec<u32>> = Vec::new();
-    for line in text::lines(text) {
+    for line in text::lines(&dump.source_text()) {
         let line = line?;
         go.is_whole |= Scanner(line.text).has(END);
         if !line.text.starts_with('#') {

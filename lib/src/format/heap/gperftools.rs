@@ -1,58 +1,98 @@
-//! gperftools' heap, growth and sampled profiles, which Go's runtime also writes.
+//! gperftools' heap, growth and sampled profiles, which Go's runtime also writes:
+//!
+//! ```text
+//! heap profile:     11:    90112 [    12:    90128] @ heapprofile
+//!     11:    90112 [    11:    90112] @ 0x7f9e4984c121 0x563ae6437194
+//! ```
 
-use super::dump::{Dump, LineOutcome, has_header, take_header};
+use std::io::{self, Write};
+
+use super::counts::Counts;
+use super::dump::{Dump, Producer};
+use super::lines::{LineOutcome, has_header, read_body, take_header};
 use crate::Result;
 use crate::format::scan::{self, Scanner};
+
+/// What a header may call the dump.
+const KINDS: [&str; 8] = [
+    "heapprofile",
+    "growth",
+    "growthz",
+    "fragmentation",
+    "fragmentationz",
+    "heap",
+    "heap_v2",
+    "heapz_v2",
+];
 
 pub(in crate::format) fn is_gperftools_heap(bytes: &[u8]) -> bool {
     has_header(bytes, "heap profile:")
 }
 
-pub(crate) fn parse(text: &str) -> Result<Dump> {
+pub(super) fn parse(text: &str) -> Result<Dump> {
     let mut lines = scan::content(text);
     let (line, notice) = take_header(&mut lines)?;
-    let mut dump = header(Scanner(line.text)).ok_or_else(|| {
+    let mut dump = parse_header(Scanner(line.text)).ok_or_else(|| {
         line.expected("`heap profile: N: BYTES [N: BYTES] @ KIND`, of a kind such as heapprofile, growthz or heap_v2/RATE")
     })?;
     dump.notice = notice;
-    dump.read_body(lines, "`N: BYTES [N: BYTES] @ ADDRESSES`", |dump, line| {
-        if line.starts_with(char::is_alphabetic) && !line.contains('@') {
-            return Ok(LineOutcome::Unknown);
-        }
-        let mut line = Scanner(line);
-        let counts = line.counts().filter(|_| line.has("@"));
-        let Some(counts) = counts else {
-            return Ok(LineOutcome::Damaged);
-        };
-        if !dump.stacks.push_returns(line.rest())? {
-            return Ok(LineOutcome::Damaged);
-        }
-        dump.counts.push(counts);
-        Ok(LineOutcome::Read)
-    })?;
+    let expected = "`N: BYTES [N: BYTES] @ ADDRESSES`";
+    read_body(&mut dump, lines, expected, read_row)?;
     Ok(dump)
 }
 
-fn header(mut line: Scanner<'_>) -> Option<Dump> {
-    let totals = line.keyword("heap profile:")?.counts()?;
-    let kind = line.keyword("@")?.word().to_ascii_lowercase();
-    let (kind, rate) = match kind.split_once('/') {
-        Some((kind, rate)) => (kind, rate.parse::<u64>().ok()?),
-        None => (&*kind, 0),
+/// Parses `heap profile: TOTALS @ KIND/RATE` into a dump with no rows.
+fn parse_header(mut line: Scanner<'_>) -> Option<Dump> {
+    let totals = Counts::scan(line.keyword("heap profile:")?)?;
+    let word = line.keyword("@")?.word().to_ascii_lowercase();
+    let (kind, rate) = match word.split_once('/') {
+        Some((kind, rate)) => (kind, Some(rate.parse().ok()?)),
+        None => (&*word, None),
     };
-    let interval = match kind {
-        "heapprofile" | "growth" | "growthz" | "fragmentation" | "fragmentationz" => 0,
-        "heap_v2" | "heapz_v2" => rate,
-        // The first version drew its intervals uniformly from zero to the rate.
-        "heap" => rate / 2,
-        _ => return None,
-    };
-    Some(Dump {
-        kind: kind.to_owned(),
-        interval: (interval > 1).then_some(interval),
+    KINDS.contains(&kind).then(|| Dump {
         totals,
-        ..Dump::default()
+        ..Dump::with_header(Producer::Gperftools, kind, rate)
     })
+}
+
+/// Adds the row `COUNTS @ ADDRESSES` to `dump`, if `line` is one.
+fn read_row(dump: &mut Dump, line: &str) -> Result<LineOutcome> {
+    if line.starts_with(char::is_alphabetic) && !line.contains('@') {
+        return Ok(LineOutcome::Unknown);
+    }
+    let mut line = Scanner(line);
+    let Some(counts) = Counts::scan(&mut line).filter(|_| line.has("@")) else {
+        return Ok(LineOutcome::Damaged);
+    };
+    if !dump.stacks.push_returns(line.rest())? {
+        return Ok(LineOutcome::Damaged);
+    }
+    dump.counts.push(counts);
+    Ok(LineOutcome::Read)
+}
+
+pub(super) fn write_header(dump: &Dump, out: &mut dyn Write) -> io::Result<()> {
+    write!(out, "heap profile: ")?;
+    write_counts(dump.totals, out)?;
+    match dump.rate {
+        Some(rate) => writeln!(out, " @ {}/{rate}", dump.kind),
+        None => writeln!(out, " @ {}", dump.kind),
+    }
+}
+
+/// Writes one row. `stack` is its addresses in hex, each after a blank.
+pub(super) fn write_row(stack: &str, counts: Counts, out: &mut dyn Write) -> io::Result<()> {
+    write_counts(counts, out)?;
+    writeln!(out, " @{stack}")
+}
+
+/// Writes the four numbers in columns as wide as gperftools' own.
+fn write_counts(Counts { live, allocated }: Counts, out: &mut dyn Write) -> io::Result<()> {
+    write!(
+        out,
+        "{:6}: {:8} [{:6}: {:8}]",
+        live.objects, live.bytes, allocated.objects, allocated.bytes
+    )
 }
 
 #[cfg(test)]
@@ -69,7 +109,7 @@ mod tests {
             ("heap_v2/1", None),
         ] {
             let dump = parse(&format!("heap profile: 1: 2 [3: 4] @ {kind}\n")).unwrap();
-            assert_eq!(dump.interval, interval, "{kind}");
+            assert_eq!(dump.sample_interval(), interval, "{kind}");
         }
     }
 

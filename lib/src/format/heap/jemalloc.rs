@@ -1,18 +1,70 @@
-//! jemalloc's `heap_v2` dumps.
+//! jemalloc's `heap_v2` dumps. Each `t*` line has the counts of all threads, and each `tN` line
+//! after it has one thread's share:
+//!
+//! ```text
+//! heap_v2/524288
+//!   t*: 81: 259200 [0: 0]
+//!   t0: 81: 259200 [0: 0] main
+//! @ 0x7ff2fe8a2630 0x55f81af02223
+//!   t*: 50: 3200 [0: 0]
+//!   t0: 50: 3200 [0: 0]
+//! ```
 
-use super::dump::{Dump, LineOutcome, has_header, take_header};
+use std::io::{self, Write};
+
+use super::counts::Counts;
+use super::dump::{Dump, Producer};
+use super::lines::{LineOutcome, has_header, read_body, take_header};
 use crate::Result;
 use crate::files::text::Line;
 use crate::format::scan::{self, Scanner};
+
+/// A dump of at least this many bytes is parsed on two threads.
+const LARGE: usize = 4 << 20;
+
+/// One thread's share of a row of a jemalloc dump, or of its totals.
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct ThreadRow {
+    /// The position among the [`rows`](Dump::rows), or `None` for the totals.
+    pub row: Option<usize>,
+    /// jemalloc's own number for the thread, which counts from 0.
+    pub thread: u64,
+    /// The thread's name, which only the totals give. It is empty if there is none.
+    pub name: String,
+    /// What the thread allocated.
+    pub counts: Counts,
+}
+
+impl ThreadRow {
+    /// Parses `tN: COUNTS NAME`, which follows `row`.
+    pub(super) fn parse(line: &str, row: Option<usize>) -> Option<Self> {
+        let mut line = Scanner(line);
+        let thread = line.keyword("t")?.decimal()?;
+        let counts = Counts::scan(line.keyword(":")?)?;
+        let name = line.rest().to_owned();
+        Some(Self {
+            row,
+            thread,
+            name,
+            counts,
+        })
+    }
+}
+
+/// What the next line that is not a thread's must be.
+#[derive(Clone, Copy, PartialEq)]
+enum Expected {
+    Totals,
+    Stack,
+    Counts,
+}
 
 pub(in crate::format) fn is_jemalloc(bytes: &[u8]) -> bool {
     has_header(bytes, "heap_v2/")
 }
 
-/// A dump of at least this many bytes is parsed on two threads.
-const LARGE: usize = 4 << 20;
-
-pub(crate) fn parse(text: &str) -> Result<Dump> {
+pub(super) fn parse(text: &str) -> Result<Dump> {
     match parse_in_halves(text) {
         Some(dump) => Ok(dump),
         None => parse_from_header(text),
@@ -25,7 +77,7 @@ fn parse_in_halves(text: &str) -> Option<Dump> {
     let middle = (text.len() >= LARGE).then_some(text.len() / 2)?;
     let stack = memchr::memmem::find(&text.as_bytes()[middle..], b"\n@")?;
     let (first, second) = text.split_at(middle + stack + 1);
-    let mut rest = Dump::default();
+    let mut rest = Dump::with_header(Producer::Jemalloc, "", None);
     let (dump, read) = rayon::join(
         || parse_from_header(first),
         || read_rows(&mut rest, scan::content(second), Expected::Stack),
@@ -35,7 +87,10 @@ fn parse_in_halves(text: &str) -> Option<Dump> {
         .mappings
         .as_ref()
         .map_or(0, |mappings| mappings.skipped.count);
-    if dump.mappings.is_some() || rest.skipped.count + skipped > 0 {
+    // The first half must not end in a stack that has no counts.
+    let last_stack = &first[first.rfind("\n@")?..];
+    let is_whole = last_stack.lines().any(|line| Scanner(line).has("t*:"));
+    if !is_whole || dump.mappings.is_some() || rest.skipped.count + skipped > 0 {
         return None;
     }
     dump.stacks.append(rest.stacks).ok()?;
@@ -45,19 +100,16 @@ fn parse_in_halves(text: &str) -> Option<Dump> {
     Some(dump)
 }
 
+/// Parses a dump from its first line to its last, on this thread.
 fn parse_from_header(text: &str) -> Result<Dump> {
     let mut lines = scan::content(text);
     let (line, notice) = take_header(&mut lines)?;
-    let interval = Scanner(line.text)
+    let rate = Scanner(line.text)
         .keyword("heap_v2/")
         .and_then(Scanner::decimal)
         .ok_or_else(|| line.expected("`heap_v2/RATE`"))?;
-    let mut dump = Dump {
-        kind: "heap_v2".into(),
-        interval: (interval > 0).then_some(interval),
-        notice,
-        ..Dump::default()
-    };
+    let mut dump = Dump::with_header(Producer::Jemalloc, "heap_v2", Some(rate));
+    dump.notice = notice;
     read_rows(&mut dump, lines, Expected::Totals)?;
     Ok(dump)
 }
@@ -68,57 +120,59 @@ fn read_rows<'a>(
     lines: impl Iterator<Item = Result<Line<'a>>>,
     mut expected: Expected,
 ) -> Result<()> {
-    dump.read_body(
-        lines,
-        "`@ ADDRESSES` and then `t*: N: BYTES [N: BYTES]`",
-        |dump, line| {
-            let mut line = Scanner(line);
-            if line.has("@") {
-                let is_due = !matches!(expected, Expected::Counts);
-                let is_whole = is_due && dump.stacks.push_returns(line.rest())?;
-                expected = Expected::Counts;
-                return Ok(if is_whole {
-                    LineOutcome::Read
-                } else {
-                    LineOutcome::Damaged
-                });
-            }
-            if !line.has("t*:") {
-                return Ok(outcome_of_other_line(line));
-            }
-            match (
-                std::mem::replace(&mut expected, Expected::Stack),
-                line.counts(),
-            ) {
-                (Expected::Totals, Some(counts)) => dump.totals = counts,
-                (Expected::Counts, Some(counts)) => dump.counts.push(counts),
-                _ => return Ok(LineOutcome::Damaged),
-            }
-            Ok(LineOutcome::Read)
-        },
-    )?;
+    let row = "`@ ADDRESSES` and then `t*: N: BYTES [N: BYTES]`";
+    read_body(dump, lines, row, |dump, line| {
+        read_line(dump, Scanner(line), &mut expected)
+    })?;
     // A dump that was cut short may end in a stack that has no counts.
     dump.stacks.truncate(dump.counts.len());
     Ok(())
 }
 
-/// Judges a line that is neither a stack nor its counts.
-fn outcome_of_other_line(mut line: Scanner<'_>) -> LineOutcome {
-    if !line.rest().starts_with(char::is_alphabetic) {
-        return LineOutcome::Damaged;
+/// Adds a stack or its counts to `dump`, if `line` is what was `expected`, and says what comes next.
+fn read_line(
+    dump: &mut Dump,
+    mut line: Scanner<'_>,
+    expected: &mut Expected,
+) -> Result<LineOutcome> {
+    if line.has("@") {
+        let is_due = std::mem::replace(expected, Expected::Counts) != Expected::Counts;
+        if !is_due || !dump.stacks.push_returns(line.rest())? {
+            return Ok(LineOutcome::Damaged);
+        }
+    } else if line.has("t*:") {
+        let due = std::mem::replace(expected, Expected::Stack);
+        match (due, Counts::scan(&mut line)) {
+            (Expected::Totals, Some(counts)) => dump.totals = counts,
+            (Expected::Counts, Some(counts)) => dump.counts.push(counts),
+            _ => return Ok(LineOutcome::Damaged),
+        }
+    } else if !line.rest().starts_with(char::is_alphabetic) {
+        return Ok(LineOutcome::Damaged);
+    } else if line.keyword("t").and_then(Scanner::decimal).is_none() {
+        return Ok(LineOutcome::Unknown);
     }
-    // `tN:` is one thread's share of the counts above it.
-    match line.keyword("t").and_then(Scanner::decimal) {
-        Some(_) => LineOutcome::Read,
-        None => LineOutcome::Unknown,
-    }
+    Ok(LineOutcome::Read)
 }
 
-/// What must come next.
-enum Expected {
-    Totals,
-    Stack,
-    Counts,
+pub(super) fn write_header(dump: &Dump, out: &mut dyn Write) -> io::Result<()> {
+    writeln!(out, "heap_v2/{}", dump.rate.unwrap_or(0))?;
+    write_counts(dump.totals, out)
+}
+
+/// Writes one row. `stack` is its addresses in hex, each after a blank.
+pub(super) fn write_row(stack: &str, counts: Counts, out: &mut dyn Write) -> io::Result<()> {
+    writeln!(out, "@{stack}")?;
+    write_counts(counts, out)
+}
+
+/// Writes the line with the counts of all threads.
+fn write_counts(Counts { live, allocated }: Counts, out: &mut dyn Write) -> io::Result<()> {
+    writeln!(
+        out,
+        "  t*: {}: {} [{}: {}]",
+        live.objects, live.bytes, allocated.objects, allocated.bytes
+    )
 }
 
 #[cfg(test)]
@@ -156,6 +210,13 @@ mod tests {
         assert!(halves.stacks.list == whole.stacks.list && halves.mappings.is_some());
         let error = parse(&text.replace("1: 89999 ", "1: x ")).unwrap_err();
         assert_eq!(error.line(), Some(180_001));
+
+        let middle = text.len() / 2;
+        let second_half = middle + text[middle..].find("\n@").unwrap();
+        let last_counts = text[..second_half].rfind("t*").unwrap();
+        let mut without_counts = text.clone();
+        without_counts.replace_range(last_counts..last_counts + 2, "t0");
+        assert!(parse(&without_counts).is_err());
     }
 
     #[test]

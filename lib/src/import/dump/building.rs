@@ -1,8 +1,9 @@
 //! The steps that the importers of dumps and logs share.
 
 use crate::diagnostic::{BinaryWarning, DumpWarning, GapCause, PartOfFile, Tool, WhyNoLines};
-use crate::format::heap::{Counts, Mappings};
+use crate::format::heap::Counts;
 use crate::format::maps::Mapping;
+use crate::format::maps::Mappings;
 use crate::format::stacks::RawStacks;
 use crate::format::symbolized::AddressNames;
 use crate::import::job::Job;

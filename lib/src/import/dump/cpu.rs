@@ -10,7 +10,7 @@ use crate::symbolize::StackStart;
 use crate::text::grouped;
 
 pub(crate) fn read(job: Job<'_>) -> Result<Vec<Profile>> {
-    let profile = CpuProfile::parse(job.file.bytes())?;
+    let profile = CpuProfile::parse(job.file)?;
     Ok(vec![import(job, profile, &AddressNames::default())?])
 }
 

@@ -4,9 +4,9 @@ use super::sampling::Estimator;
 use super::totals;
 use crate::Result;
 use crate::diagnostic::{DumpWarning, PartOfFile, Tool};
-use crate::files::text;
 use crate::format::Format;
-use crate::format::heap::{Counts, Dump, Mappings, go, gperftools, jemalloc};
+use crate::format::heap::{Counts, Dump, go};
+use crate::format::maps::Mappings;
 use crate::format::symbolized::AddressNames;
 use crate::import::job::Job;
 use crate::profile::{Builder, HeapSampling, Profile};
@@ -17,19 +17,16 @@ use crate::text::grouped;
 struct Profiler {
     tool: Tool,
     format: Format,
-    parse: fn(&str) -> Result<Dump>,
 }
 
 const GPERFTOOLS: Profiler = Profiler {
     tool: Tool::GperftoolsHeap,
     format: Format::GperftoolsHeap,
-    parse: gperftools::parse,
 };
 
 const JEMALLOC: Profiler = Profiler {
     tool: Tool::Jemalloc,
     format: Format::Jemalloc,
-    parse: jemalloc::parse,
 };
 
 pub(crate) fn read_gperftools(job: Job<'_>) -> Result<Vec<Profile>> {
@@ -50,11 +47,8 @@ pub(super) fn jemalloc_with_names(job: Job<'_>, carried: &AddressNames) -> Resul
 
 fn read(job: Job<'_>, profiler: &Profiler, carried: &AddressNames) -> Result<Profile> {
     let mut warnings = Vec::new();
-    let (mut dump, go_stacks) = text::parse(job.file, &mut warnings, |text| {
-        let dump = (profiler.parse)(text)?;
-        let go_stacks = go::named_stacks(text, &dump)?;
-        Ok((dump, go_stacks))
-    })?;
+    let mut dump = Dump::parse_with_warnings(job.file, &mut warnings)?;
+    let go_stacks = go::named_stacks(&dump)?;
     if go_stacks.as_ref().is_some_and(|go| go.is_whole) {
         // Go writes no mappings, so their absence is no sign of a cut.
         dump.mappings = Some(Mappings::default());
@@ -98,7 +92,7 @@ fn stack_start(dump: &Dump, format: Format) -> StackStart {
 fn records_freed_blocks(dump: &Dump, format: Format) -> bool {
     // tcmalloc's sampler knows only live blocks, and repeats them there.
     let repeats_live = format != Format::Jemalloc
-        && dump.interval.is_some()
+        && dump.sample_interval().is_some()
         && dump
             .counts
             .iter()
@@ -111,8 +105,8 @@ fn records_freed_blocks(dump: &Dump, format: Format) -> bool {
 fn describe_recording(builder: &mut Builder, dump: &Dump, profiler: &Profiler) {
     let kind = &dump.kind;
     let has_no_rows = dump.counts.is_empty() && dump.totals == Counts::default();
-    let is_sampler_off = has_no_rows && dump.interval.is_none() && kind.ends_with("_v2");
-    match dump.interval {
+    let is_sampler_off = has_no_rows && dump.sample_interval().is_none() && kind.ends_with("_v2");
+    match dump.sample_interval() {
         Some(interval @ 2..) => {
             let bytes = grouped(interval);
             builder.note(format!(

@@ -14,7 +14,7 @@ pub(super) struct Estimator {
 impl Estimator {
     pub(super) fn new(dump: &Dump, format: Format) -> Self {
         Self {
-            interval: dump.interval,
+            interval: dump.sample_interval(),
             // jemalloc rounds counts so that this scaling restores them. pprof truncates gperftools'.
             round: if format == Format::Jemalloc {
                 f64::round

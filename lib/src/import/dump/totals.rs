@@ -40,7 +40,7 @@ fn live_total(dump: &Dump, format: Format) -> StatedTotal {
         let rows = dump.counts.iter().map(|counts| bytes(counts.live));
         rows.fold(0, u64::saturating_add)
     };
-    let is_sampled = dump.interval.is_some_and(|interval| interval > 1);
+    let is_sampled = dump.sample_interval().is_some_and(|interval| interval > 1);
     let raw = StatedTotal {
         stated: dump.totals.live.bytes,
         listed: sum(&|row| row.bytes),

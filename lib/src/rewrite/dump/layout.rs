@@ -6,7 +6,8 @@ use std::ops::Range;
 use std::sync::Arc;
 
 use crate::address::{RuntimeAddress, Shift, StaticAddress, Width};
-use crate::format::maps::Mapping;
+use crate::format::maps::{Mapping, Mappings};
+use crate::format::stacks::RawStacks;
 use crate::locate::{AddressSpace, mappings_under};
 use crate::text::file_name;
 
@@ -29,6 +30,7 @@ const REGION_32: SlotRegion = SlotRegion {
     slots: 1 << 11,
 };
 
+/// The new place of each module of a process.
 pub(super) struct Layout<'a> {
     space: &'a AddressSpace,
     /// For each module, what to subtract from its addresses.
@@ -38,6 +40,7 @@ pub(super) struct Layout<'a> {
 }
 
 impl<'a> Layout<'a> {
+    /// Finds a place for each module of `space`, where no two overlap.
     pub(super) fn new(space: &'a AddressSpace) -> Self {
         let mut layout = Self {
             space,
@@ -101,11 +104,13 @@ impl<'a> Layout<'a> {
         self.shifts[module].is_some()
     }
 
+    /// Whether a module has been put anywhere in `range`.
     fn overlaps(&self, range: Range<u64>) -> bool {
         let before = self.taken.range(..range.end).next_back();
         before.is_some_and(|(_, &end)| end > range.start)
     }
 
+    /// Whether `module` goes to its static addresses.
     pub(super) fn is_static(&self, module: usize) -> bool {
         self.space
             .place(module)
@@ -117,7 +122,14 @@ impl<'a> Layout<'a> {
         self.shift_at(address).is_none() && self.overlaps(address.0..address.0.saturating_add(1))
     }
 
-    /// An address in no module stays, for the sake of a perf map, unless it is displaced.
+    /// Moves the addresses of `stacks` to their new places, and replaces `mappings` to match.
+    pub(super) fn move_modules(&self, stacks: &mut RawStacks, mappings: &mut Option<Mappings>) {
+        stacks.move_addresses(|code| RuntimeAddress(self.new_address(code.address)));
+        *mappings = Some(self.mappings().into());
+    }
+
+    /// Where `address` goes. One that is in no module stays, for the sake of a perf map, or becomes 0
+    /// if it is displaced.
     pub(super) fn new_address(&self, address: RuntimeAddress) -> u64 {
         match self.shift_at(address) {
             Some(shift) => shift.to_static(address, Width::Bits64).0,
@@ -126,6 +138,7 @@ impl<'a> Layout<'a> {
         }
     }
 
+    /// What to subtract from `address`, if it is in a module that has a place.
     fn shift_at(&self, address: RuntimeAddress) -> Option<Shift> {
         // A call that never returns may be a module's last instruction.
         let before = || {
@@ -136,7 +149,7 @@ impl<'a> Layout<'a> {
     }
 
     /// The new mappings, in order, with the paths at which the binaries were found.
-    pub(super) fn mappings(&self) -> Vec<Mapping> {
+    fn mappings(&self) -> Vec<Mapping> {
         let mut mappings = Vec::new();
         for (index, module) in self.space.modules().iter().enumerate() {
             let found = self
@@ -160,10 +173,10 @@ impl<'a> Layout<'a> {
                 || module.path().to_owned(),
                 |path| path.display().to_string(),
             );
-            mappings.extend(own.iter().map(|mapping| Mapping {
-                range: moved(&mapping.range, self.shifts[index].unwrap_or_default()),
-                path: path.clone(),
-                ..mapping.clone()
+            // Devices and inodes are left out, since they are those of the files that ran.
+            mappings.extend(own.iter().map(|mapping| {
+                let range = moved(&mapping.range, self.shifts[index].unwrap_or_default());
+                Mapping::new(range, &mapping.permissions, mapping.offset, &path)
             }));
         }
         mappings.sort_by_key(|mapping| mapping.range.start);
@@ -171,6 +184,7 @@ impl<'a> Layout<'a> {
     }
 }
 
+/// `range`, less `shift`.
 fn moved(range: &Range<RuntimeAddress>, shift: Shift) -> Range<RuntimeAddress> {
     let moved = |address: RuntimeAddress| RuntimeAddress(shift.to_static(address, Width::Bits64).0);
     moved(range.start)..moved(range.end)

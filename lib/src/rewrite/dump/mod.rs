@@ -15,7 +15,8 @@ use crate::files::{Input, text};
 use crate::format::Format;
 use crate::format::cpu::CpuProfile;
 use crate::format::dmalloc::Log;
-use crate::format::heap::{self, Mappings, gperftools, jemalloc};
+use crate::format::heap::Dump;
+use crate::format::maps::Mappings;
 use crate::format::stacks::RawStacks;
 use crate::locate::{
     AddressSpace, Location, Locator, Method, Placement, Resolver, resolver_of_returns,
@@ -24,16 +25,13 @@ use crate::symbolize::{Detail, StackStart, StackSymbolizer};
 use crate::text::counted;
 use crate::{Error, ErrorKind, Hint, Result, Warning};
 
-pub(crate) fn gperftools_heap<'a>(dump: &'a Input, locator: &Locator) -> Result<Rewritten<'a>> {
-    rewrite(dump, Format::GperftoolsHeap, locator, |job| {
-        job.move_heap_dump(gperftools::parse)
-    })
-}
-
-pub(crate) fn jemalloc<'a>(dump: &'a Input, locator: &Locator) -> Result<Rewritten<'a>> {
-    rewrite(dump, Format::Jemalloc, locator, |job| {
-        job.move_heap_dump(jemalloc::parse)
-    })
+/// Rewrites a heap dump of gperftools or jemalloc, whichever `format` is.
+pub(crate) fn heap<'a>(
+    dump: &'a Input,
+    format: Format,
+    locator: &Locator,
+) -> Result<Rewritten<'a>> {
+    rewrite(dump, format, locator, |job| job.move_heap_dump())
 }
 
 pub(crate) fn gperftools_cpu<'a>(dump: &'a Input, locator: &Locator) -> Result<Rewritten<'a>> {
@@ -54,8 +52,8 @@ pub(crate) fn with_names<'a>(
 ) -> Result<Rewritten<'a>> {
     let write: fn(&mut DumpRewrite<'_>) -> _ = match format {
         // gperftools' pprof refuses the mark that jeprof writes before a heap dump.
-        Format::GperftoolsHeap => |job| job.heap_with_names(gperftools::parse, None),
-        Format::Jemalloc => |job| job.heap_with_names(jemalloc::parse, Some("--- heap")),
+        Format::GperftoolsHeap => |job| job.heap_with_names(None),
+        Format::Jemalloc => |job| job.heap_with_names(Some("--- heap")),
         Format::GperftoolsCpu => |job| job.cpu_with_names(),
         _ => {
             let cause = format!(
@@ -104,48 +102,31 @@ struct DumpRewrite<'a> {
 }
 
 impl DumpRewrite<'_> {
-    fn move_heap_dump(&mut self, parse: fn(&str) -> Result<heap::Dump>) -> Result<Vec<u8>> {
-        let dump = text::parse(self.dump, &mut self.warnings, parse)?;
-        let text = text::decode(self.dump.bytes());
-        let resolver = self.locate_modules(&dump.stacks, dump.mappings)?;
+    fn move_heap_dump(&mut self) -> Result<Vec<u8>> {
+        let mut dump = Dump::parse_with_warnings(self.dump, &mut self.warnings)?;
+        let resolver = self.locate_modules(&dump.stacks, dump.mappings.take())?;
         let layout = self.checked_layout(&resolver, dump.stacks.addresses())?;
-        written(|out| {
-            heap::write_moved(
-                &text,
-                dump.ends_in_half_a_row,
-                |address| layout.new_address(address),
-                &layout.mappings(),
-                out,
-            )
-        })
+        layout.move_modules(&mut dump.stacks, &mut dump.mappings);
+        written(|out| dump.write(out))
     }
 
     fn move_cpu_profile(&mut self) -> Result<Vec<u8>> {
-        let mut profile = CpuProfile::parse(self.dump.bytes())?;
+        let mut profile = CpuProfile::parse(self.dump)?;
         let resolver = self.locate_modules(&profile.stacks, profile.mappings.take())?;
         let layout = self.checked_layout(&resolver, profile.stacks.addresses())?;
-        written(|out| {
-            profile.write_moved(
-                |address| layout.new_address(address),
-                &layout.mappings(),
-                out,
-            )
-        })
+        layout.move_modules(&mut profile.stacks, &mut profile.mappings);
+        written(|out| profile.write(out))
     }
 
-    fn heap_with_names(
-        &mut self,
-        parse: fn(&str) -> Result<heap::Dump>,
-        mark: Option<&str>,
-    ) -> Result<Vec<u8>> {
-        let dump = text::parse(self.dump, &mut self.warnings, parse)?;
+    fn heap_with_names(&mut self, mark: Option<&str>) -> Result<Vec<u8>> {
+        let dump = Dump::parse_with_warnings(self.dump, &mut self.warnings)?;
         self.named_copy(dump.stacks, StackStart::AtAllocation, dump.mappings, mark)
     }
 
     fn cpu_with_names(&mut self) -> Result<Vec<u8>> {
         let CpuProfile {
             stacks, mappings, ..
-        } = CpuProfile::parse(self.dump.bytes())?;
+        } = CpuProfile::parse(self.dump)?;
         self.named_copy(stacks, StackStart::Anywhere, mappings, Some("--- profile"))
     }
 
