@@ -5,6 +5,8 @@ use std::sync::LazyLock;
 use gmonfix::export;
 use gmonfix::files::Input;
 use gmonfix::format::Format;
+use gmonfix::format::cpu::CpuProfile;
+use gmonfix::format::heap::Dump;
 use gmonfix::image::{Binaries, Search};
 use gmonfix::import::{self, Detail, Symbolizer};
 use gmonfix::locate::Locator;
@@ -31,6 +33,7 @@ pub fn read(format: Format, bytes: &[u8]) {
         return;
     }
     let Some(file) = input(bytes) else { return };
+    round_trip(&file);
     // The length stands for the flags, so that a seed is a plain file.
     let locator = &LOCATORS[bytes.len() % 2];
     if bytes.len().is_multiple_of(3) {
@@ -49,6 +52,20 @@ pub fn read(format: Format, bytes: &[u8]) {
         let after = import::read(&[input(&written).unwrap()], &LOCATORS[0], Detail::Functions);
         let after = after.expect("a rewritten dump can be read");
         assert_eq!(before[0].totals(), after[0].totals());
+    }
+}
+
+/// Whatever reads as a heap dump or a CPU profile must be written back with the same rows.
+fn round_trip(file: &Input) {
+    let mut written = Vec::new();
+    if let Ok(dump) = Dump::parse(file) {
+        dump.write(&mut written).unwrap();
+        let copy = Dump::parse(&input(&written).unwrap()).unwrap();
+        assert!(copy.rows().eq(dump.rows()) && copy.totals() == dump.totals());
+    } else if let Ok(profile) = CpuProfile::parse(file) {
+        profile.write(&mut written).unwrap();
+        let copy = CpuProfile::parse(&input(&written).unwrap()).unwrap();
+        assert!(copy.rows().eq(profile.rows()));
     }
 }
 

@@ -8,8 +8,6 @@ use crate::{Error, ErrorKind, Result, Warning};
 
 pub(crate) const MAX_LINE: usize = 1 << 20;
 
-/// What is said of a file in any other encoding, which its bytes do not identify.
-
 /// Decodes UTF-8, or what a byte order mark announces. Other bytes become U+FFFD without a word,
 /// so this is for recognizing a file; [`parse`] is for reading one.
 pub(crate) fn decode(bytes: &[u8]) -> Cow<'_, str> {

@@ -9,7 +9,6 @@ use crate::Warning;
 use crate::diagnostic::LeakWarning;
 use crate::format::elf_core::{CoreSegment, ELF_MAGIC};
 use crate::process::{Process, Ranges, ThreadStack};
-use crate::profile::Unit;
 
 /// With less root memory than this, nobody needs to hear that it outweighs the heap.
 const NOTABLE_ROOT_MEMORY: u64 = 64 << 20;
@@ -153,6 +152,8 @@ fn mostly_not_malloc_warning(
     if resident <= unremarkable {
         return None;
     }
-    let size = Unit::Bytes.format(resident as f64);
-    Some(Warning::new(LeakWarning::MostlyNotMalloc { size }))
+
+    Some(Warning::new(LeakWarning::MostlyNotMalloc {
+        bytes: resident,
+    }))
 }

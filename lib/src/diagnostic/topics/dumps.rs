@@ -2,7 +2,7 @@
 
 use super::{Tool, Topic};
 use crate::diagnostic::Hint;
-use crate::text::{counted, grouped, listed, shortened};
+use crate::text::{counted, grouped, listed, shortened, size_in_column};
 
 /// What errors and warnings say of a text file in an encoding that cannot be told.
 pub(crate) const NOT_UTF8: &str = "it is not UTF-8 text";
@@ -66,9 +66,9 @@ pub(crate) enum DumpWarning {
         checker: Tool,
     },
     EarlierLeakChecks(u64),
-    /// massif's largest snapshot has no stacks. `size` has its unit.
+    /// massif's largest snapshot has no stacks.
     PeakNotDetailed {
-        size: String,
+        bytes: u64,
         snapshot: u64,
     },
 
@@ -284,7 +284,8 @@ impl Topic for DumpWarning {
                 "only the last leak check of a process is read; left out: {}",
                 counted(*count, "earlier leak check")
             ),
-            Self::PeakNotDetailed { size, snapshot } => {
+            Self::PeakNotDetailed { bytes, snapshot } => {
+                let size = size_in_column(*bytes as f64, *bytes as f64);
                 format!(
                     "the heap reached {size} in snapshot {snapshot}, which has no stacks; run \
                      Valgrind with --detailed-freq=1"

@@ -3,7 +3,7 @@
 use super::Topic;
 use crate::address::RuntimeAddress;
 use crate::diagnostic::{Failure, Hint};
-use crate::text::{counted, grouped, listed};
+use crate::text::{counted, grouped, listed, size_in_column};
 
 #[derive(Clone, Debug, PartialEq)]
 pub(crate) enum LeakWarning {
@@ -62,9 +62,8 @@ pub(crate) enum LeakWarning {
 
     // The scan.
     IncompleteScan(MissingPart),
-    /// `size` has its unit.
     MostlyNotMalloc {
-        size: String,
+        bytes: u64,
     },
     /// Only some of the lost blocks have stacks. `settings` make the allocator record them all.
     SomeStacks {
@@ -294,7 +293,8 @@ impl Topic for LeakWarning {
                      no pointer to them are possible leaks"
                 )
             }
-            Self::MostlyNotMalloc { size } => {
+            Self::MostlyNotMalloc { bytes } => {
+                let size = size_in_column(*bytes as f64, *bytes as f64);
                 format!(
                     "most of the memory, {size}, is not from malloc; it is searched for \
                      pointers, but what has leaked inside it is not found"

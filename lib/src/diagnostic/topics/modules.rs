@@ -121,11 +121,13 @@ impl Topic for ModuleWarning {
                     WhyNotCovered::NoSample => "no sample is in that code",
                     WhyNotCovered::NoSampleOrCall => "no sample or call is in that code",
                     WhyNotCovered::OneModulePerFile => {
-                        "the stock runtimes write a gmon.out for one module, and the last to finish replaces the others"
+                        "the stock runtimes write a gmon.out for one module, and the last to \
+                         finish replaces the others"
                     }
                 };
                 format!(
-                    "{paths} {verb} not in the profile, so any time and calls in {pronoun} are missing and the shares are of the rest: {reason}"
+                    "{paths} {verb} not in the profile, so any time and calls in {pronoun} \
+                     are missing and the shares are of the rest: {reason}"
                 )
             }
             Self::AssumedBinary { binary, module } => format!(
@@ -183,11 +185,28 @@ impl WhyUnused {
 impl Doubt {
     fn words(self) -> String {
         match self {
-            Self::StrayReturns { after_call, returns } => format!("only {}", share_after_call(after_call, returns)),
-            Self::CopyHasOtherTimeStamp => "the module that ran had another time stamp; unless one is a stripped copy of the other, use the build that ran".into(),
-            Self::FileHasOtherTimeStamp => "the module that ran had another time stamp; use the build that ran or, if Wine ran its own DLL of this name, rename yours".into(),
-            Self::NewerThanDump => "the binary is newer than the dump or the log; if it was rebuilt, use the build that ran".into(),
-            Self::ReplacedDuringRun => "the binary was replaced while the process ran; use the build that ran".into(),
+            Self::StrayReturns {
+                after_call,
+                returns,
+            } => format!("only {}", share_after_call(after_call, returns)),
+            Self::CopyHasOtherTimeStamp => {
+                "the module that ran had another time stamp; unless one is a stripped copy of the \
+                 other, use the build that ran"
+                    .into()
+            }
+            Self::FileHasOtherTimeStamp => {
+                "the module that ran had another time stamp; use the build that ran or, if Wine \
+                 ran its own DLL of this name, rename yours"
+                    .into()
+            }
+            Self::NewerThanDump => {
+                "the binary is newer than the dump or the log; if it was rebuilt, use the build \
+                 that ran"
+                    .into()
+            }
+            Self::ReplacedDuringRun => {
+                "the binary was replaced while the process ran; use the build that ran".into()
+            }
         }
     }
 }

@@ -187,7 +187,8 @@ impl Topic for NameWarning {
                 };
                 let stacks = counted(*stacks, "stack");
                 format!(
-                    "frames such as {example} in {stacks} are left without names: they fit {reason}"
+                    "frames such as {example} in {stacks} are left without names: they fit \
+                     {reason}"
                 )
             }
             Self::MoreUnproved { stacks } => format!(
@@ -199,12 +200,14 @@ impl Topic for NameWarning {
                 candidates,
                 fewest_frames,
             } => format!(
-                "{} cannot choose among {} binaries: that takes at least {fewest_frames} frames outside every module",
+                "{} cannot choose among {} binaries: that takes at least {fewest_frames} frames \
+                 outside every module",
                 counted(*stacks, "stack"),
                 grouped(*candidates as u64),
             ),
             Self::ReusedAddresses(count) => format!(
-                "no name is written for {}: each may be in another library in each stack, and the file has room for one name",
+                "no name is written for {}: each may be in another library in each stack, and the \
+                 file has room for one name",
                 counted(*count, "code location")
             ),
         }
@@ -262,21 +265,40 @@ impl GapCause {
             Self::EmptyStack(tool) | Self::UnknownCaller(tool) => tool.why_no_frames().into(),
             Self::NoMappings => "the file has no mappings".into(),
             Self::OutsideMappings { candidates } => {
-                let causes = "they may be generated code, a library that was unloaded, or made up by an unwinder that missed frame pointers";
+                let causes = "they may be generated code, a library that was unloaded, or made up \
+                              by an unwinder that missed frame pointers";
                 match candidates {
                     0 => causes.into(),
                     1 => format!("{causes}; the one binary at hand is not proved to be theirs"),
-                    many => format!("{causes}; none of the {many} binaries at hand is proved to be theirs"),
+                    many => format!(
+                        "{causes}; none of the {many} binaries at hand is proved to be theirs"
+                    ),
                 }
             }
             Self::GeneratedCode { may_be_wine: false } => "the process generated that code".into(),
-            Self::GeneratedCode { may_be_wine: true } => "the process generated that code, or it is Wine's own".into(),
-            Self::OutsideBinaries => "that is a ROM, another module or code copied to RAM, unless the binary is of another build".into(),
+            Self::GeneratedCode { may_be_wine: true } => {
+                "the process generated that code, or it is Wine's own".into()
+            }
+            Self::OutsideBinaries => {
+                "that is a ROM, another module or code copied to RAM, unless the binary is of \
+                 another build"
+                    .into()
+            }
             Self::KernelCode => "this is the kernel's code, which no file holds".into(),
             Self::MissingBinary(missing) => missing.to_string(),
-            Self::FitNowhere => "they do not show where it was loaded, or the file of that name is another build".into(),
-            Self::NoCall { found } => format!("{} has no call there, so it may be another build, or they are those of a library that was unloaded from its addresses", file(found)),
-            Self::Stripped { found, .. } => format!("{} is stripped, and no debug file is beside it or in a `.build-id` folder", file(found)),
+            Self::FitNowhere => {
+                "they do not show where it was loaded, or the file of that name is another build"
+                    .into()
+            }
+            Self::NoCall { found } => format!(
+                "{} has no call there, so it may be another build, or they are those of a library \
+                 that was unloaded from its addresses",
+                file(found)
+            ),
+            Self::Stripped { found, .. } => format!(
+                "{} is stripped, and no debug file is beside it or in a `.build-id` folder",
+                file(found)
+            ),
             Self::StrippedInRecording { .. } => "it is stripped".into(),
             Self::NoSymbol { found } => format!("{} has no symbol that covers them", file(found)),
         }
@@ -288,8 +310,14 @@ impl WhyNoFrames {
         match self {
             Self::OtherFormat(format) => format!("this is {format}, which is copied as it is"),
             Self::NotUtf8 => format!("{NOT_UTF8}, so no frame was found; save it as UTF-8"),
-            Self::NoAddressInModules => "it has no frame, and no address in the code of a module at its location".into(),
-            Self::NoKnownSyntax => "it has no frame of a sanitizer, Valgrind, Dr. Memory or backtrace_symbols, and bare addresses need a location".into(),
+            Self::NoAddressInModules => {
+                "it has no frame, and no address in the code of a module at its location".into()
+            }
+            Self::NoKnownSyntax => {
+                "it has no frame of a sanitizer, Valgrind, Dr. Memory or backtrace_symbols, and \
+                 bare addresses need a location"
+                    .into()
+            }
         }
     }
 }

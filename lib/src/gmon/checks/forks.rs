@@ -82,7 +82,7 @@ impl ForkDetector {
         if self.related.is_empty() {
             return None;
         }
-        let files = self.related.iter().cloned().collect();
+        let files = self.related.clone();
         Some(Warning::new(GmonWarning::Forked(files)))
     }
 }

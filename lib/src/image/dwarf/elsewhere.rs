@@ -124,7 +124,7 @@ impl DwarfFiles {
         } = self.split();
         if !missing.is_empty() {
             let warning = Warning::new(BinaryWarning::MissingSplitDwarf {
-                files: missing.iter().cloned().collect(),
+                files: missing.clone(),
                 useless_packages: useless_packages.clone(),
             });
             warnings.push(warning.about(self.binary.display()));

@@ -148,13 +148,11 @@ fn warn_of_larger_snapshot(builder: &mut Builder, massif: &Massif<'_>, shown: &S
     let Some(largest) = largest.filter(|it| it.heap_bytes > shown.heap_bytes) else {
         return;
     };
-    let (size, snapshot) = (
-        Unit::Bytes.format(largest.heap_bytes as f64),
-        largest.number,
-    );
+    let (bytes, snapshot) = (largest.heap_bytes, largest.number);
     if largest.heap_bytes as f64 > shown.heap_bytes as f64 * (1.0 + TOLERATED_SHORTFALL) {
-        builder.warn(DumpWarning::PeakNotDetailed { size, snapshot });
+        builder.warn(DumpWarning::PeakNotDetailed { bytes, snapshot });
     } else {
+        let size = Unit::Bytes.format(bytes as f64);
         builder.note(format!(
             "the heap reached {size} in snapshot {snapshot}, which has no stacks"
         ));
