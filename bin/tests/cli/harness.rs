@@ -12,9 +12,17 @@ pub(crate) const GMONFIX: &str = env!("CARGO_BIN_EXE_gmonfix");
 /// Defines `run`, a shell function that runs a Windows program once, and fails if that hangs. Wine's
 /// services would hold a pipe open, so the output goes through a file.
 ///
+/// Left to itself, Debian's Wine ends its server the moment that no program runs, and a program that
+/// connects just then fails. So this starts one that stays for a minute, unless one is there already.
+///
 /// A short 32-bit program must be linked with `"${await_threads[@]}"`, for the reason in that file.
 pub(crate) const WINE: &str = concat!(
-    r#"run() { rm -f gmon.*; WINEDEBUG=-all timeout -k 1 60 wine "$@" >log 2>&1 && cat log; }
+    r#"wineserver -p60 >/dev/null 2>&1 || true
+    run() {
+        rm -f gmon.*
+        WINEDEBUG=-all timeout -k 1 60 wine "$@" >log 2>&1 || { local status=$?; cat log >&2; return $status; }
+        cat log
+    }
     await_threads=(-Wl,--wrap=main '"#,
     env!("CARGO_MANIFEST_DIR"),
     "/tests/cli/await_threads.c')"

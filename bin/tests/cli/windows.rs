@@ -42,7 +42,7 @@ fn windows() -> Scratch {
 /// they start first.
 pub(crate) fn shell(scratch: &Scratch, script: &str) -> Run {
     let start = "export WINEDEBUG=-all LC_ALL=C.UTF-8
-        wineserver -p20 >/dev/null 2>&1 || true; wine cmd /c exit >/dev/null 2>&1
+        wineserver -p60 >/dev/null 2>&1 || true; wine cmd /c exit >/dev/null 2>&1
         exe() { timeout -k 1 60 wine gmonfix.exe \"$@\"; }";
     scratch.shell(&format!("{start}\n{script}"))
 }

@@ -102,7 +102,7 @@ fn a_healthy_heap_that_is_cut_is_never_called_damaged_and_passes_only_with_all_i
             }
             answers.push(answer);
         }
-        // The last cuts take only the first thread's stack, and the heap can be checked without it.
+        // The last cuts take no part of the heap, and that can be checked without the stacks.
         answers.dedup();
         let expected = [HeadersAreCut, NoHeapIsLeft, CannotDecide, Healthy];
         assert_eq!(answers, expected, "{name}");
