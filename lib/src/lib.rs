@@ -32,7 +32,8 @@
 //! | say which binaries there are, and where they were loaded | [`image::Binaries`], [`locate::Locator`] |
 //! | shift, merge and convert profiles, or relocate a heap dump | [`rewrite::Rewritten`] |
 //! | read any profile or dump, with names | [`import::read`], [`profile::Profile`] |
-//! | name single addresses, or read many files one at a time | [`import::Symbolizer`] |
+//! | name the addresses of a backtrace, from a binary and its base | [`name_addresses`] |
+//! | name addresses in several modules, or read many files one at a time | [`import::Symbolizer`] |
 //! | make a profile of your own measurements | [`profile::ProfileBuilder`] |
 //! | name the frames in a sanitizer's or Valgrind's log | [`logs::LogSymbolizer`] |
 //! | add up, filter, compare and group | [`report::Report`] |
@@ -57,17 +58,6 @@
 //! | `pprof` | pprof's format, read and written |
 
 #![deny(missing_docs)]
-// The build for Linux with every feature is the one that can tell what nothing uses.
-#![cfg_attr(
-    not(all(
-        feature = "exports",
-        feature = "leaks",
-        feature = "pdb",
-        feature = "pprof",
-        target_os = "linux"
-    )),
-    allow(dead_code, unused_imports)
-)]
 
 pub mod address;
 // It has the words for what every feature can report, so only the whole build uses them all.
@@ -82,7 +72,6 @@ pub mod format;
 mod gmon;
 #[cfg(feature = "leaks")]
 pub mod heap;
-
 pub mod image;
 pub mod import;
 pub mod info;
@@ -103,10 +92,12 @@ pub mod text;
 
 use std::path::Path;
 
+use address::{AddressKind, RuntimeAddress};
 pub use diagnostic::{Advisor, Error, ErrorKind, Hint, Result, Warning};
 use files::Input;
-
+use format::frame::RawFrame;
 use image::{Binaries, Search};
+use import::{Detail, NamedFrame, Symbolizer};
 use locate::{Location, Locator, Placement};
 use report::{Options, Report};
 use rewrite::Rewritten;
@@ -154,8 +145,25 @@ pub fn report(
     binaries: impl IntoIterator<Item = impl AsRef<Path>>,
 ) -> Result<Report> {
     let files = [Input::open(profile)?];
-    let profiles = import::read(&files, &locator(binaries)?, import::Detail::Files)?;
+    let profiles = import::read(&files, &locator(binaries)?, Detail::Files)?;
     Report::new(profiles, Vec::new(), Options::default())
+}
+
+/// Names `addresses` of a process in which `binary` was loaded at `base`.
+///
+/// Each address gives its frames, innermost first: several where code was inlined. One that follows
+/// a call is taken for a return address, as those of a backtrace are, and gets the line of the call.
+pub fn name_addresses(
+    binary: impl AsRef<Path>,
+    base: u64,
+    addresses: &[u64],
+) -> Result<Vec<Vec<NamedFrame>>> {
+    let locator = locator([binary])?.at(Location::RuntimeBase(RuntimeAddress(base)));
+    let mut symbolizer = Symbolizer::new(&locator, Detail::Lines);
+    let frames = addresses
+        .iter()
+        .map(|&it| RawFrame::at(it, AddressKind::ReturnOrInstruction));
+    frames.map(|frame| symbolizer.name_frame(&frame)).collect()
 }
 
 fn locator(binaries: impl IntoIterator<Item = impl AsRef<Path>>) -> Result<Locator> {

@@ -43,6 +43,16 @@ fn an_embedder_shifts_reports_and_names_as_the_command_does() {
 }
 
 #[test]
+fn an_embedder_names_the_calls_and_the_crash_of_a_backtrace() {
+    let scratch = Scratch::with_sample("plugins");
+    let arguments = "crash 0x55fc19a9c000 0x55fc19a9d20f 0x55fc19a9d23b";
+    assert_eq!(
+        example(&scratch, "name_backtrace", arguments).stdout,
+        "peek at ./crash.c:17\nmain at ./crash.c:23\n"
+    );
+}
+
+#[test]
 fn an_embedder_builds_files_that_the_command_reads() {
     let scratch = Scratch::new();
     example(&scratch, "build_gmon", "gmon.out");

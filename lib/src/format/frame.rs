@@ -51,6 +51,7 @@ pub(crate) enum ModulePosition {
     /// The symbol with this name was at this address.
     Symbol(Arc<str>, RuntimeAddress),
     /// The bytes of the module's file from `offset` on were mapped at `range`.
+    #[cfg_attr(not(feature = "pprof"), expect(dead_code))]
     Mapped {
         range: Range<RuntimeAddress>,
         offset: u64,

@@ -120,12 +120,14 @@ impl RawStacks {
 
     /// Adds a stack to a batch that is not [full](Self::is_full_batch), for an input that is named a
     /// batch at a time and so has no limit. Frames past the greatest depth are left out.
+    #[cfg_attr(not(feature = "leaks"), expect(dead_code))]
     pub(crate) fn push_to_batch(&mut self, frames: impl Iterator<Item = RawFrame>) {
         let pushed = self.push_frames(frames.take(MAX_DEPTH));
         pushed.expect("a batch that is not full has room for the deepest stack");
     }
 
     /// Whether there are as many stacks or frames as are named in one batch.
+    #[cfg_attr(not(feature = "leaks"), expect(dead_code))]
     pub(crate) fn is_full_batch(&self) -> bool {
         self.list.len().max(self.list.all_frames().len()) >= BATCH_SIZE
     }

@@ -5,10 +5,11 @@ use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use indexmap::IndexSet;
+use rayon::prelude::*;
 
-use super::Image;
-use super::debug_file::DebugFile;
+use super::debug_file::{self, DebugFile};
 use super::places::{DebugPlaces, in_build_id_tree, in_debuginfod_cache};
+use super::{Image, folders, name_cache};
 use crate::diagnostic::Missing;
 use crate::files::{Input, ModuleFolders, names_server, text, within_root};
 use crate::format::perf_map::PerfMap;
@@ -83,13 +84,13 @@ impl Binaries {
         let mut images = Vec::new();
         for path in &search.binaries {
             let mut image = binaries.with_debug_file(Image::parse(Input::open(path)?)?)?;
-            image.warnings.extend(image.missing_pdb());
+            image.warnings.extend(debug_file::missing_pdb(&image));
             images.push(image);
         }
         if let ([image], [_]) = (&mut images[..], &listings[..])
             && image.is_stripped()
         {
-            image.adopt(DebugFile::Binary(listings.remove(0).into()));
+            debug_file::adopt(image, DebugFile::Binary(listings.remove(0).into()));
         }
         binaries.given = images.into_iter().chain(listings).map(Arc::new).collect();
         binaries.check_debug_files()?;
@@ -152,6 +153,22 @@ impl Binaries {
         self.given.iter().any(|given| std::ptr::eq(&**given, image))
     }
 
+    /// Whether a binary or a folder to search has been named.
+    pub(crate) fn has_candidates(&self) -> bool {
+        !self.given.is_empty() || !self.search.search_dirs.is_empty()
+    }
+
+    /// The binaries that were named, and those directly in the folders to search. Copies of one
+    /// build count once. Debug files have no code, and are left out.
+    pub(crate) fn given_and_in_folders(&self) -> Vec<Arc<Image>> {
+        let paths = folders::binaries_in(&self.search.search_dirs);
+        let found: Vec<_> = paths
+            .par_iter()
+            .filter_map(|it| self.load(it).ok())
+            .collect();
+        folders::distinct_builds(self.given.iter().chain(&found))
+    }
+
     /// Every file that has been read so far, none of which an output may replace.
     pub fn inputs(&self) -> Vec<PathBuf> {
         let Search {
@@ -164,7 +181,7 @@ impl Binaries {
         let state = self.state();
         let named = [binaries, listings, debug_files, perf_maps, &state.opened];
         let images = self.given.iter().chain(state.found.values());
-        let parts = images.flat_map(|image| image.debug_part_paths());
+        let parts = images.flat_map(|image| name_cache::debug_part_paths(image));
         named.into_iter().flatten().cloned().chain(parts).collect()
     }
 
@@ -275,12 +292,11 @@ impl Binaries {
             sysroot: self.search.sysroot.clone(),
         });
         if let Some(debug) = self.named_debug_file(&image)? {
-            image.adopt(debug);
-        } else if let Some(path) = image.find_debug_file() {
+            debug_file::adopt(&mut image, debug);
+        } else if let Some(path) = debug_file::find_debug_file(&mut image) {
             self.state().opened.push(path);
         }
-        #[cfg(feature = "dwarf")]
-        image.name_fortran_procedures();
+        debug_file::name_fortran_procedures(&mut image);
         Ok(image)
     }
 
@@ -288,7 +304,7 @@ impl Binaries {
     fn named_debug_file(&self, image: &Image) -> Result<Option<DebugFile>> {
         for path in &self.search.debug_files {
             let debug = DebugFile::read(Input::open(path)?)?;
-            if image.objection_to(&debug).is_none() {
+            if debug_file::objection_to(image, &debug).is_none() {
                 return Ok(Some(debug));
             }
         }
@@ -301,7 +317,7 @@ impl Binaries {
             let debug = DebugFile::read(Input::open(path)?)?;
             if let ([image], [_]) = (&self.given[..], &self.search.debug_files[..])
                 && !matches!(debug, DebugFile::Part)
-                && let Some(objection) = image.objection_to(&debug)
+                && let Some(objection) = debug_file::objection_to(image, &debug)
             {
                 let cause = format!(
                     "this is not the debug file of {}: {objection}",

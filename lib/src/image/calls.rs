@@ -29,61 +29,58 @@ struct CodeBefore {
 /// Returns the target of the call that the bytes end in, or `None` if they end in no call.
 type Decoder = fn(&CodeBefore) -> Option<CallTarget>;
 
-impl Image {
-    /// Whether a call instruction ends at `address`; `None` if the code or its encoding is unknown.
-    pub(crate) fn follows_call(&self, address: StaticAddress) -> Option<bool> {
-        let decode = self.call_decoder()?;
-        let last_byte = StaticAddress(self.code_pointer(address.0).wrapping_sub(1));
-        if self.code_at(last_byte).is_none() {
-            return Some(false);
-        }
-        Some(decode(&self.code_before(address)?).is_some())
+/// See [`Image::follows_call`].
+pub(super) fn follows_call(image: &Image, address: StaticAddress) -> Option<bool> {
+    let decode = call_decoder(image)?;
+    let last_byte = StaticAddress(image.code_pointer(address.0).wrapping_sub(1));
+    if image.code_at(last_byte).is_none() {
+        return Some(false);
     }
+    Some(decode(&code_before(image, address)?).is_some())
+}
 
-    /// Returns the target of the call that ends at `address`, if one is known to end there.
-    pub(crate) fn call_before(&self, address: StaticAddress) -> Option<CallTarget> {
-        self.call_decoder()?(&self.code_before(address)?)
-    }
+/// See [`Image::call_before`].
+pub(super) fn call_before(image: &Image, address: StaticAddress) -> Option<CallTarget> {
+    call_decoder(image)?(&code_before(image, address)?)
+}
 
-    /// The end of the call instruction that `address` is in. The sanitizers and Valgrind step back
-    /// from a return address by a byte, or by the size of the shortest instruction.
-    pub(crate) fn end_of_call_at(&self, address: u64) -> u64 {
-        let alignment = match self.architecture {
-            Architecture::Aarch64 | Architecture::PowerPc | Architecture::PowerPc64 => 4,
-            Architecture::Arm | Architecture::Riscv32 | Architecture::Riscv64 => 2,
-            _ => 1,
-        };
-        (address | (alignment - 1)).wrapping_add(1)
-    }
+/// See [`Image::end_of_call_at`].
+pub(super) fn end_of_call_at(image: &Image, address: u64) -> u64 {
+    let alignment = match image.architecture {
+        Architecture::Aarch64 | Architecture::PowerPc | Architecture::PowerPc64 => 4,
+        Architecture::Arm | Architecture::Riscv32 | Architecture::Riscv64 => 2,
+        _ => 1,
+    };
+    (address | (alignment - 1)).wrapping_add(1)
+}
 
-    fn call_decoder(&self) -> Option<Decoder> {
-        Some(match self.architecture {
-            Architecture::I386 => i386,
-            Architecture::X86_64 | Architecture::X86_64_X32 => x86_64,
-            Architecture::Aarch64 => aarch64,
-            Architecture::Arm if self.word?.endian == Endian::Little => arm,
-            Architecture::PowerPc | Architecture::PowerPc64 => powerpc,
-            Architecture::S390x => s390,
-            Architecture::Riscv32 => riscv32,
-            Architecture::Riscv64 => riscv64,
-            _ => return None,
-        })
-    }
+fn call_decoder(image: &Image) -> Option<Decoder> {
+    Some(match image.architecture {
+        Architecture::I386 => i386,
+        Architecture::X86_64 | Architecture::X86_64_X32 => x86_64,
+        Architecture::Aarch64 => aarch64,
+        Architecture::Arm if image.word?.endian == Endian::Little => arm,
+        Architecture::PowerPc | Architecture::PowerPc64 => powerpc,
+        Architecture::S390x => s390,
+        Architecture::Riscv32 => riscv32,
+        Architecture::Riscv64 => riscv64,
+        _ => return None,
+    })
+}
 
-    /// Reads the bytes before `address`. Those before the start of its section read as zero.
-    fn code_before(&self, address: StaticAddress) -> Option<CodeBefore> {
-        let address = self.code_pointer(address.0);
-        let section = self.code_at(StaticAddress(address.wrapping_sub(1)))?;
-        let length = (address - section.start.0).min(8);
-        let code = self.bytes_at(StaticAddress(address - length))?;
-        let mut bytes = [0; 8];
-        bytes[8 - length as usize..].copy_from_slice(code.get(..length as usize)?);
-        Some(CodeBefore {
-            bytes,
-            return_address: StaticAddress(address),
-            endian: self.word?.endian,
-        })
-    }
+/// Reads the bytes before `address`. Those before the start of its section read as zero.
+fn code_before(image: &Image, address: StaticAddress) -> Option<CodeBefore> {
+    let address = image.code_pointer(address.0);
+    let section = image.code_at(StaticAddress(address.wrapping_sub(1)))?;
+    let length = (address - section.start.0).min(8);
+    let code = image.bytes_at(StaticAddress(address - length))?;
+    let mut bytes = [0; 8];
+    bytes[8 - length as usize..].copy_from_slice(code.get(..length as usize)?);
+    Some(CodeBefore {
+        bytes,
+        return_address: StaticAddress(address),
+        endian: image.word?.endian,
+    })
 }
 
 impl CodeBefore {

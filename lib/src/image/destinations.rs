@@ -25,73 +25,71 @@ pub(crate) struct Destinations {
     pub is_incomplete: bool,
 }
 
-impl Image {
-    /// Follows a call to `target`, and the tail calls after it.
-    pub(crate) fn destinations(&self, target: CallTarget) -> Destinations {
-        let mut found = Destinations::default();
-        let mut targets = vec![target];
-        while let Some(target) = targets.pop() {
-            let Some(address) = self.resolve(target, &mut found) else {
-                continue;
-            };
-            match self.function_range_at(address) {
-                Some(function) if found.own.contains(function) => {}
-                Some(function) if found.own.len() < MAX_FOLLOWED => {
-                    found.own.push(function.clone());
-                    targets.extend(self.jumps_out_of(function));
-                }
-                _ => found.is_incomplete = true,
+/// See [`Image::destinations`].
+pub(super) fn destinations(image: &Image, target: CallTarget) -> Destinations {
+    let mut found = Destinations::default();
+    let mut targets = vec![target];
+    while let Some(target) = targets.pop() {
+        let Some(address) = resolve(image, target, &mut found) else {
+            continue;
+        };
+        match image.function_range_at(address) {
+            Some(function) if found.own.contains(function) => {}
+            Some(function) if found.own.len() < MAX_FOLLOWED => {
+                found.own.push(function.clone());
+                targets.extend(jumps_out_of(image, function));
             }
+            _ => found.is_incomplete = true,
         }
-        found
     }
+    found
+}
 
-    /// The address in this binary that `target` leads to. If it has none, `found` is told why.
-    fn resolve(&self, target: CallTarget, found: &mut Destinations) -> Option<StaticAddress> {
-        let slot = match target {
-            CallTarget::Direct(address) => match self.plt_stub_at(address) {
-                Some(stub) => self.slot_at(stub.slot),
-                None => return Some(address),
-            },
-            CallTarget::Pointer(pointer) => self.slot_at(pointer),
-            CallTarget::Computed => None,
-        };
-        let Some(slot) = slot else {
-            found.is_incomplete = true;
-            return None;
-        };
-        found.imported.push(slot.symbol.clone());
-        slot.own_address
-    }
+/// The address in this binary that `target` leads to. If it has none, `found` is told why.
+fn resolve(image: &Image, target: CallTarget, found: &mut Destinations) -> Option<StaticAddress> {
+    let slot = match target {
+        CallTarget::Direct(address) => match image.plt_stub_at(address) {
+            Some(stub) => image.slot_at(stub.slot),
+            None => return Some(address),
+        },
+        CallTarget::Pointer(pointer) => image.slot_at(pointer),
+        CallTarget::Computed => None,
+    };
+    let Some(slot) = slot else {
+        found.is_incomplete = true;
+        return None;
+    };
+    found.imported.push(slot.symbol.clone());
+    slot.own_address
+}
 
-    /// The targets of the jumps that may leave `function`.
-    fn jumps_out_of(&self, function: &Range<StaticAddress>) -> Vec<CallTarget> {
-        let size = function.end.0 - function.start.0;
-        let code = self.bytes_at(function.start);
-        let code = code.and_then(|code| code.get(..usize::try_from(size).ok()?));
-        let mut jumps = match (code, self.architecture) {
-            _ if size > MAX_SEARCHED_BYTES => vec![CallTarget::Computed],
-            (Some(code), Architecture::X86_64) => x86_jumps(code, function.start, true),
-            (Some(code), Architecture::I386) => x86_jumps(code, function.start, false),
-            (Some(code), Architecture::Aarch64) => aarch64_jumps(code, function.start),
-            _ => vec![CallTarget::Computed],
-        };
-        jumps.retain(|&jump| match jump {
-            CallTarget::Direct(target) => !function.contains(&target) && self.is_entry(target),
-            CallTarget::Pointer(_) | CallTarget::Computed => true,
-        });
-        jumps
-    }
+/// The targets of the jumps that may leave `function`.
+fn jumps_out_of(image: &Image, function: &Range<StaticAddress>) -> Vec<CallTarget> {
+    let size = function.end.0 - function.start.0;
+    let code = image.bytes_at(function.start);
+    let code = code.and_then(|code| code.get(..usize::try_from(size).ok()?));
+    let mut jumps = match (code, image.architecture) {
+        _ if size > MAX_SEARCHED_BYTES => vec![CallTarget::Computed],
+        (Some(code), Architecture::X86_64) => x86_jumps(code, function.start, true),
+        (Some(code), Architecture::I386) => x86_jumps(code, function.start, false),
+        (Some(code), Architecture::Aarch64) => aarch64_jumps(code, function.start),
+        _ => vec![CallTarget::Computed],
+    };
+    jumps.retain(|&jump| match jump {
+        CallTarget::Direct(target) => !function.contains(&target) && is_entry(image, target),
+        CallTarget::Pointer(_) | CallTarget::Computed => true,
+    });
+    jumps
+}
 
-    /// Whether a function or a stub starts at `address`. The cold part of a function counts as one.
-    fn is_entry(&self, address: StaticAddress) -> bool {
-        if self.code_at(address).is_none() {
-            return false;
-        }
-        let stub = self.plt_stub_at(address).map(|stub| &stub.range);
-        let code = stub.or_else(|| self.function_range_at(address));
-        code.is_some_and(|code| code.start == address)
+/// Whether a function or a stub starts at `address`. The cold part of a function counts as one.
+fn is_entry(image: &Image, address: StaticAddress) -> bool {
+    if image.code_at(address).is_none() {
+        return false;
     }
+    let stub = image.plt_stub_at(address).map(|stub| &stub.range);
+    let code = stub.or_else(|| image.function_range_at(address));
+    code.is_some_and(|code| code.start == address)
 }
 
 /// Whatever reads as a jump at any byte of `code`. Instructions are not told apart, so some of

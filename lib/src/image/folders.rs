@@ -5,49 +5,33 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use indexmap::IndexMap;
-use rayon::prelude::*;
 
 use super::Image;
-use super::binaries::Binaries;
 use super::recognize::is_binary_file;
 use crate::address::StaticAddress;
 
-impl Binaries {
-    /// Whether a binary or a folder to search has been named.
-    pub(crate) fn has_candidates(&self) -> bool {
-        !self.given().is_empty() || !self.search.search_dirs.is_empty()
+/// The paths of the binaries that are directly in `folders`. A file with several names has one path.
+pub(super) fn binaries_in(folders: &[PathBuf]) -> Vec<PathBuf> {
+    let mut paths = IndexMap::new();
+    for path in folders.iter().flat_map(|folder| files_in(folder)) {
+        paths.entry(path.canonicalize().ok()).or_insert(path);
     }
+    paths
+        .into_values()
+        .filter(|path| is_binary_file(path))
+        .collect()
+}
 
-    /// The binaries that were named, and those directly in the folders to search. Copies of one
-    /// build count once. Debug files have no code, and are left out.
-    pub(crate) fn given_and_in_folders(&self) -> Vec<Arc<Image>> {
-        let mut paths = IndexMap::new();
-        for folder in &self.search.search_dirs {
-            for path in files_in(folder) {
-                paths.entry(path.canonicalize().ok()).or_insert(path);
-            }
+/// One of `images` for each build that has code. A copy with DWARF wins over one without.
+pub(super) fn distinct_builds<'a>(images: impl Iterator<Item = &'a Arc<Image>>) -> Vec<Arc<Image>> {
+    let mut builds = IndexMap::new();
+    for image in images.filter(|image| has_code(image)) {
+        let kept = builds.entry(image.build_identity()).or_insert(image);
+        if kept.dwarf().is_none() && image.dwarf().is_some() {
+            *kept = image;
         }
-        let paths = Vec::from_iter(paths.into_values());
-        let found: Vec<_> = paths
-            .par_iter()
-            .filter(|path| is_binary_file(path))
-            .filter_map(|path| self.load(path).ok())
-            .collect();
-
-        let mut builds = IndexMap::new();
-        for image in self
-            .given()
-            .iter()
-            .chain(&found)
-            .filter(|image| has_code(image))
-        {
-            let kept = builds.entry(image.build_identity()).or_insert(image);
-            if kept.dwarf().is_none() && image.dwarf().is_some() {
-                *kept = image;
-            }
-        }
-        builds.into_values().cloned().collect()
     }
+    builds.into_values().cloned().collect()
 }
 
 /// The paths in `folder`, in order of name, but with links after the files that they may lead to.

@@ -4,7 +4,7 @@ use std::ops::Range;
 
 use foldhash::HashMap;
 
-use super::symbols::{Entry, Role};
+use super::symbols::Role;
 use super::{Image, Symbol};
 use crate::address::StaticAddress;
 
@@ -15,16 +15,17 @@ const GUESSED_LAST_SIZE: u64 = 64;
 #[derive(Clone, Debug)]
 pub(crate) struct Extent {
     pub range: Range<StaticAddress>,
-    symbol: usize,
+    /// Its position in the symbol table.
+    pub(super) symbol: usize,
 }
 
 /// The named functions of an image.
 #[derive(Debug, Default)]
 pub(super) struct Functions {
     /// In order and without overlap.
-    extents: Vec<Extent>,
+    pub extents: Vec<Extent>,
     /// For each address with several functions, the positions of the others in the symbol table.
-    aliases: HashMap<StaticAddress, Vec<usize>>,
+    pub aliases: HashMap<StaticAddress, Vec<usize>>,
 }
 
 /// Finds functions by address, fastest when each address is a little above the one before.
@@ -35,6 +36,13 @@ pub(crate) struct Cursor<'a> {
 }
 
 impl<'a> Cursor<'a> {
+    pub(super) fn new(functions: &'a [Extent]) -> Self {
+        Self {
+            functions,
+            position: 0,
+        }
+    }
+
     /// The position of the first function that ends after `address`.
     pub(crate) fn seek(&mut self, address: StaticAddress) -> usize {
         const NEAR: usize = 16;
@@ -59,153 +67,94 @@ impl<'a> Cursor<'a> {
     }
 }
 
-impl Image {
-    /// The function or variable that holds `address`. Between symbols there is none.
-    pub fn symbol_at(&self, address: StaticAddress) -> Option<Symbol<'_>> {
-        match self.function_at(address) {
-            Some(function) => Some(self.symbol_of(function)),
-            None => self.variable_at(address),
-        }
-    }
+/// Works out from the symbol table where each function starts and ends.
+pub(super) fn measure_functions(image: &Image) -> Functions {
+    let entries = image.table.entries();
+    // Positions take a quarter of the memory that pairs with the address would.
+    let mut marks: Vec<u32> = Vec::with_capacity(entries.len());
+    marks.extend(
+        (0..entries.len() as u32).filter(|&index| entries[index as usize].role <= Role::Boundary),
+    );
+    let address_of = |&index: &u32| entries[index as usize].address;
+    // The stable sort is quick on what tables mostly are: a few runs in order.
+    marks.sort_by_key(address_of);
 
-    /// Searches the whole table, so it is for a few addresses and not for every frame.
-    pub(crate) fn variable_at(&self, address: StaticAddress) -> Option<Symbol<'_>> {
-        let holds = |entry: &Entry| {
-            entry.role == Role::Data && address.0.wrapping_sub(entry.address.0) < entry.size.max(1)
-        };
-        self.table
-            .iter()
-            .filter(|symbol| holds(symbol.entry))
-            .min_by_key(preference)
-    }
-
-    /// The named functions, in order and without overlap.
-    pub(crate) fn functions(&self) -> &[Extent] {
-        &self.measured().extents
-    }
-
-    /// The other functions at the start of `function`: its aliases, and those that were folded into it.
-    pub(crate) fn aliases_of(&self, function: &Extent) -> impl Iterator<Item = Symbol<'_>> {
-        let positions = self.measured().aliases.get(&function.range.start);
-        positions
-            .into_iter()
-            .flatten()
-            .map(|&index| self.table.get(index))
-    }
-
-    fn measured(&self) -> &Functions {
-        self.functions.get_or_init(|| self.measure_functions())
-    }
-
-    pub(crate) fn function_at(&self, address: StaticAddress) -> Option<&Extent> {
-        self.cursor().find(address).map(|(_, function)| function)
-    }
-
-    pub(crate) fn function_starting_at(&self, address: StaticAddress) -> Option<&Extent> {
-        self.function_at(address)
-            .filter(|function| function.range.start == address)
-    }
-
-    pub(crate) fn cursor(&self) -> Cursor<'_> {
-        Cursor {
-            functions: self.functions(),
-            position: 0,
-        }
-    }
-
-    pub(crate) fn symbol_of(&self, function: &Extent) -> Symbol<'_> {
-        self.table.get(function.symbol)
-    }
-
-    fn measure_functions(&self) -> Functions {
-        let entries = self.table.entries();
-        // Positions take a quarter of the memory that pairs with the address would.
-        let mut marks: Vec<u32> = Vec::with_capacity(entries.len());
-        marks.extend(
-            (0..entries.len() as u32)
-                .filter(|&index| entries[index as usize].role <= Role::Boundary),
-        );
-        let address_of = |&index: &u32| entries[index as usize].address;
-        // The stable sort is quick on what tables mostly are: a few runs in order.
-        marks.sort_by_key(address_of);
-
-        let mut functions: Vec<Extent> = Vec::with_capacity(marks.len());
-        let mut other_names = HashMap::<_, Vec<_>>::default();
-        let mut sized_until = StaticAddress(0);
-        for marks in marks.chunk_by(|one, other| address_of(one) == address_of(other)) {
-            let positions = || marks.iter().map(|&index| index as usize);
-            let (start, mut symbol) = (address_of(&marks[0]), marks[0] as usize);
-            if marks.len() > 1 {
-                let best = positions().min_by_key(|&index| preference(&self.table.get(index)));
-                symbol = best.unwrap_or(symbol);
-                for index in positions() {
-                    if index != symbol && entries[index].role == Role::Function {
-                        other_names.entry(start).or_default().push(index);
-                    }
+    let mut functions: Vec<Extent> = Vec::with_capacity(marks.len());
+    let mut other_names = HashMap::<_, Vec<_>>::default();
+    let mut sized_until = StaticAddress(0);
+    for marks in marks.chunk_by(|one, other| address_of(one) == address_of(other)) {
+        let positions = || marks.iter().map(|&index| index as usize);
+        let (start, mut symbol) = (address_of(&marks[0]), marks[0] as usize);
+        if marks.len() > 1 {
+            let best = positions().min_by_key(|&index| preference(&image.table.get(index)));
+            symbol = best.unwrap_or(symbol);
+            for index in positions() {
+                if index != symbol && entries[index].role == Role::Function {
+                    other_names.entry(start).or_default().push(index);
                 }
             }
-            let size = positions()
-                .map(|index| entries[index].size)
-                .max()
-                .unwrap_or(0);
-            if start < sized_until && size == 0 {
-                continue;
-            }
-            if let Some(last) = functions.last_mut() {
-                last.range.end = last.range.end.min(start);
-            }
-            let end = if size > 0 {
-                sized_until = StaticAddress(start.0.saturating_add(size));
-                sized_until
-            } else {
-                self.furthest_end(start)
-            };
-            if entries[symbol].role != Role::Boundary && start < end {
-                functions.push(Extent {
-                    range: start..end,
-                    symbol,
-                });
-            }
         }
-        // Nothing bounds the last symbol of a listing.
-        if let Some(last) = functions
-            .last_mut()
-            .filter(|last| last.range.end.0 == u64::MAX)
-        {
-            last.range.end = StaticAddress(last.range.start.0.saturating_add(GUESSED_LAST_SIZE));
+        let size = positions()
+            .map(|index| entries[index].size)
+            .max()
+            .unwrap_or(0);
+        if start < sized_until && size == 0 {
+            continue;
         }
-        Functions {
-            extents: functions,
-            aliases: other_names,
+        if let Some(last) = functions.last_mut() {
+            last.range.end = last.range.end.min(start);
+        }
+        let end = if size > 0 {
+            sized_until = StaticAddress(start.0.saturating_add(size));
+            sized_until
+        } else {
+            furthest_end(image, start)
+        };
+        if entries[symbol].role != Role::Boundary && start < end {
+            functions.push(Extent {
+                range: start..end,
+                symbol,
+            });
         }
     }
-
-    /// Where a function of no stated size must end, if no other symbol comes first.
-    fn furthest_end(&self, start: StaticAddress) -> StaticAddress {
-        if self.is_listing() {
-            // dmprof keeps a binary's program headers beside its listing.
-            let segment = self.segments.iter().find(|at| at.range.contains(&start));
-            return segment.map_or(StaticAddress(u64::MAX), |segment| segment.range.end);
-        }
-        let section_end = self.code_at(start).map_or(start, |code| code.end);
-        if !self.is_stripped() {
-            return section_end;
-        }
-        // Static functions may follow, and only the unwind tables still show them.
-        let unwound = self.unwind_ranges();
-        let next = unwound.get(unwound.partition_point(|range| range.end <= start));
-        next.map_or(section_end, |range| {
-            section_end.min(if range.start <= start {
-                range.end
-            } else {
-                range.start
-            })
-        })
+    // Nothing bounds the last symbol of a listing.
+    if let Some(last) = functions
+        .last_mut()
+        .filter(|last| last.range.end.0 == u64::MAX)
+    {
+        last.range.end = StaticAddress(last.range.start.0.saturating_add(GUESSED_LAST_SIZE));
+    }
+    Functions {
+        extents: functions,
+        aliases: other_names,
     }
 }
 
+/// Where a function of no stated size must end, if no other symbol comes first.
+fn furthest_end(image: &Image, start: StaticAddress) -> StaticAddress {
+    if image.is_listing() {
+        // dmprof keeps a binary's program headers beside its listing.
+        let segment = image.segments.iter().find(|at| at.range.contains(&start));
+        return segment.map_or(StaticAddress(u64::MAX), |segment| segment.range.end);
+    }
+    let section_end = image.code_at(start).map_or(start, |code| code.end);
+    if !image.is_stripped() {
+        return section_end;
+    }
+    // Static functions may follow, and only the unwind tables still show them.
+    let unwound = image.unwind_ranges();
+    let next = unwound.get(unwound.partition_point(|range| range.end <= start));
+    next.map_or(section_end, |range| {
+        section_end.min(if range.start <= start {
+            range.end
+        } else {
+            range.start
+        })
+    })
+}
+
 /// Orders the names of one address: a global before a local, and `malloc` before `__libc_malloc`.
-fn preference<'a>(symbol: &Symbol<'a>) -> impl Ord + use<'a> {
+pub(super) fn preference<'a>(symbol: &Symbol<'a>) -> impl Ord + use<'a> {
     let name = symbol.name();
     let underscores = name.len() - name.trim_start_matches('_').len();
     (

@@ -29,44 +29,38 @@ pub(crate) struct DllImport<'a> {
 /// Windows itself allows no more functions in one DLL.
 const MOST_IMPORTS: usize = 1 << 16;
 
-impl Image {
-    pub(crate) fn linkage(&self) -> Linkage {
-        let Ok(file) = File::parse(self.bytes()) else {
-            return Linkage::Movable;
-        };
-        match (file.kind(), file.flags()) {
-            (ObjectKind::Relocatable, _) => Linkage::Unlinked,
-            (ObjectKind::Executable, FileFlags::Elf { .. }) => Linkage::Fixed,
-            (_, FileFlags::Coff { characteristics })
-                if characteristics.contains(pe::IMAGE_FILE_RELOCS_STRIPPED) =>
-            {
-                Linkage::Fixed
-            }
-            _ => Linkage::Movable,
+/// See [`Image::linkage`].
+pub(super) fn linkage(image: &Image) -> Linkage {
+    let Ok(file) = File::parse(image.bytes()) else {
+        return Linkage::Movable;
+    };
+    match (file.kind(), file.flags()) {
+        (ObjectKind::Relocatable, _) => Linkage::Unlinked,
+        (ObjectKind::Executable, FileFlags::Elf { .. }) => Linkage::Fixed,
+        (_, FileFlags::Coff { characteristics })
+            if characteristics.contains(pe::IMAGE_FILE_RELOCS_STRIPPED) =>
+        {
+            Linkage::Fixed
         }
+        _ => Linkage::Movable,
     }
+}
 
-    /// Whether the file or its PDB has a full symbol table, and not only exports or dynamic symbols.
-    pub(crate) fn has_symbol_table(&self) -> bool {
-        self.debug_info.pdb.is_some() || self.has_own_symbols()
-    }
+/// See [`Image::has_own_symbols`].
+pub(super) fn has_own_symbols(image: &Image) -> bool {
+    File::parse(image.bytes()).is_ok_and(|file| file.symbols().next().is_some())
+}
 
-    /// Whether the binary has a symbol table of its own, which is the only one that gprof reads.
-    pub(crate) fn has_own_symbols(&self) -> bool {
-        File::parse(self.bytes()).is_ok_and(|file| file.symbols().next().is_some())
-    }
-
-    /// The functions that a PE file imports by name. Other binaries have none.
-    pub(crate) fn dll_imports(&self) -> Vec<DllImport<'_>> {
-        let mut imports = Vec::new();
-        // A damaged table still gives the imports that come before the damage.
-        let _ = match File::parse(self.bytes()) {
-            Ok(File::Pe32(file)) => read_imports(&file, &mut imports),
-            Ok(File::Pe64(file)) => read_imports(&file, &mut imports),
-            _ => Ok(()),
-        };
-        imports
-    }
+/// See [`Image::dll_imports`].
+pub(super) fn dll_imports(image: &Image) -> Vec<DllImport<'_>> {
+    let mut imports = Vec::new();
+    // A damaged table still gives the imports that come before the damage.
+    let _ = match File::parse(image.bytes()) {
+        Ok(File::Pe32(file)) => read_imports(&file, &mut imports),
+        Ok(File::Pe64(file)) => read_imports(&file, &mut imports),
+        _ => Ok(()),
+    };
+    imports
 }
 
 fn read_imports<'a, Pe: ImageNtHeaders>(

@@ -3,134 +3,116 @@
 use super::names::{self, Prefix};
 use super::symbols::Role;
 use super::{Image, Symbol};
-use crate::address::StaticAddress;
 use crate::text::{file_name, listed, shortened};
 use crate::{Error, ErrorKind, Result};
 
-impl Image {
-    /// The symbol that `query` names: `entry`, `_entry@8`, `memcpy@GLIBC_2.14`, `geo::scale(int)`,
-    /// `work.c:tokenize` or `mydll.dll!entry`.
-    ///
-    /// A global wins over a local. Several addresses are an error that lists them.
-    pub fn find(&self, query: &str) -> Result<Symbol<'_>> {
-        self.search(Query::parse(query.trim()))
-            .map_err(|error| error.in_file(self.path()))
+/// See [`Image::find`].
+pub(super) fn find<'a>(image: &'a Image, query: &str) -> Result<Symbol<'a>> {
+    let Query { module, file, name } = Query::parse(query.trim());
+    if let Some(module) =
+        module.filter(|module| !image.is_listing() && !image.is_named_for(module, None))
+    {
+        return Err(Error::new(
+            ErrorKind::NotFound,
+            format!("this is not the module `{module}`"),
+        ));
     }
-
-    /// The address of the first symbol that has exactly one of `names`.
-    pub(crate) fn address_of(&self, names: &[&str]) -> Option<StaticAddress> {
-        self.table
+    let is_in_file = |symbol: &Symbol<'_>| {
+        file.is_none_or(|file| {
+            symbol
+                .file()
+                .is_some_and(|own| file_name(own) == file_name(file))
+        })
+    };
+    let defined = image
+        .symbols()
+        .filter(|symbol| symbol.entry.role != Role::Undefined);
+    let defined: Vec<_> = defined.filter(is_in_file).collect();
+    let [unversioned, unprefixed] =
+        [Prefix::None, Prefix::Underscore].map(|prefix| names::undecorate(name, prefix));
+    let (default_version, squeezed) = (name.replacen('@', "@@", 1), squeeze(name));
+    let is_versioned = name
+        .split_once('@')
+        .is_some_and(|(_, version)| version.contains(|c: char| c.is_alphabetic()));
+    let spellings: [&dyn Fn(&Symbol<'_>) -> bool; 5] = [
+        &|symbol| symbol.name() == name || symbol.name() == default_version,
+        &|symbol| {
+            symbol.undecorated() == unversioned && !(is_versioned && symbol.name().contains('@'))
+        },
+        &|symbol| symbol.undecorated() == unprefixed && !is_versioned,
+        &|symbol| squeeze(&symbol.demangled()) == squeezed,
+        &|symbol| {
+            let bare = names::demangle_bare(symbol.undecorated());
+            let bare = bare
+                .split('(')
+                .next()
+                .filter(|bare| !bare.is_empty())
+                .unwrap_or(&bare);
+            squeeze(bare) == squeezed || bare.split('<').next() == Some(name)
+        },
+    ];
+    let matching = |spelling: &&dyn Fn(&Symbol<'_>) -> bool| {
+        defined
             .iter()
-            .filter(|symbol| names.contains(&symbol.name()))
-            .find_map(|symbol| symbol.address())
+            .copied()
+            .filter(|symbol| spelling(symbol))
+            .collect()
+    };
+    match spellings
+        .iter()
+        .map(matching)
+        .find(|found: &Vec<_>| !found.is_empty())
+    {
+        Some(found) => choose(found, name),
+        None => Err(not_found(image, name, file)),
     }
+}
 
-    fn search(&self, query: Query<'_>) -> Result<Symbol<'_>> {
-        let Query { module, file, name } = query;
-        if let Some(module) =
-            module.filter(|module| !self.is_listing() && !self.is_named_for(module, None))
-        {
-            return Err(Error::new(
-                ErrorKind::NotFound,
-                format!("this is not the module `{module}`"),
-            ));
-        }
-        let is_in_file = |symbol: &Symbol<'_>| {
-            file.is_none_or(|file| {
-                symbol
-                    .file()
-                    .is_some_and(|own| file_name(own) == file_name(file))
-            })
-        };
-        let defined = self
-            .symbols()
-            .filter(|symbol| symbol.entry.role != Role::Undefined);
-        let defined: Vec<_> = defined.filter(is_in_file).collect();
-        let [unversioned, unprefixed] =
-            [Prefix::None, Prefix::Underscore].map(|prefix| names::undecorate(name, prefix));
-        let (default_version, squeezed) = (name.replacen('@', "@@", 1), squeeze(name));
-        let is_versioned = name
-            .split_once('@')
-            .is_some_and(|(_, version)| version.contains(|c: char| c.is_alphabetic()));
-        let spellings: [&dyn Fn(&Symbol<'_>) -> bool; 5] = [
-            &|symbol| symbol.name() == name || symbol.name() == default_version,
-            &|symbol| {
-                symbol.undecorated() == unversioned
-                    && !(is_versioned && symbol.name().contains('@'))
-            },
-            &|symbol| symbol.undecorated() == unprefixed && !is_versioned,
-            &|symbol| squeeze(&symbol.demangled()) == squeezed,
-            &|symbol| {
-                let bare = names::demangle_bare(symbol.undecorated());
-                let bare = bare
-                    .split('(')
-                    .next()
-                    .filter(|bare| !bare.is_empty())
-                    .unwrap_or(&bare);
-                squeeze(bare) == squeezed || bare.split('<').next() == Some(name)
-            },
-        ];
-        let matching = |spelling: &&dyn Fn(&Symbol<'_>) -> bool| {
-            defined
-                .iter()
-                .copied()
-                .filter(|symbol| spelling(symbol))
-                .collect()
-        };
-        match spellings
-            .iter()
-            .map(matching)
-            .find(|found: &Vec<_>| !found.is_empty())
-        {
-            Some(found) => choose(found, name),
-            None => Err(self.unknown(name, file)),
-        }
+/// The error for a `name` that no symbol has, with the likely cause.
+fn not_found(image: &Image, name: &str, file: Option<&str>) -> Error {
+    let mut cause = format!("no symbol is called `{name}`");
+    if let Some(file) = file {
+        cause += &format!(" among the local ones of {file}");
     }
+    let near = similar_names(image, name);
+    if image
+        .table
+        .iter()
+        .any(|symbol| symbol.address().is_none() && symbol.undecorated() == name)
+    {
+        cause += "; it is imported from another module";
+    } else if !near.is_empty() {
+        cause += &format!("; did you mean {}?", near.join(", "));
+    } else if image.is_stripped() && !image.is_listing() {
+        cause += "; the binary is stripped";
+        return Error::new(ErrorKind::NotFound, cause).with_hint(image.debug_file_hint());
+    }
+    Error::new(ErrorKind::NotFound, cause)
+}
 
-    fn unknown(&self, name: &str, file: Option<&str>) -> Error {
-        let mut cause = format!("no symbol is called `{name}`");
-        if let Some(file) = file {
-            cause += &format!(" among the local ones of {file}");
-        }
-        let near = self.near(name);
-        if self
-            .table
-            .iter()
-            .any(|symbol| symbol.address().is_none() && symbol.undecorated() == name)
-        {
-            cause += "; it is imported from another module";
-        } else if !near.is_empty() {
-            cause += &format!("; did you mean {}?", near.join(", "));
-        } else if self.is_stripped() && !self.is_listing() {
-            cause += "; the binary is stripped";
-            return Error::new(ErrorKind::NotFound, cause).with_hint(self.debug_file_hint());
-        }
-        Error::new(ErrorKind::NotFound, cause)
-    }
-
-    fn near(&self, name: &str) -> Vec<String> {
-        let wanted = shortened(name, 200).to_lowercase();
-        let mut near: Vec<(usize, String)> = self
-            .symbols()
-            .filter(|symbol| symbol.entry.role <= Role::Label || symbol.entry.role == Role::Data)
-            .filter_map(|symbol| {
-                let known = names::demangle_bare(symbol.undecorated());
-                let lowered = known.to_lowercase();
-                let allowed = wanted.len().div_ceil(3);
-                let distance = if lowered.rsplit("::").next() == Some(&wanted) {
-                    0
-                } else if lowered.len().abs_diff(wanted.len()) <= allowed {
-                    strsim::osa_distance(&lowered, &wanted)
-                } else {
-                    return None;
-                };
-                (distance <= allowed).then(|| (distance, format!("`{known}`")))
-            })
-            .collect();
-        near.sort();
-        near.dedup();
-        near.into_iter().take(4).map(|(_, name)| name).collect()
-    }
+/// Up to four names that a mistyped `name` may have meant.
+fn similar_names(image: &Image, name: &str) -> Vec<String> {
+    let wanted = shortened(name, 200).to_lowercase();
+    let mut near: Vec<(usize, String)> = image
+        .symbols()
+        .filter(|symbol| symbol.entry.role <= Role::Label || symbol.entry.role == Role::Data)
+        .filter_map(|symbol| {
+            let known = names::demangle_bare(symbol.undecorated());
+            let lowered = known.to_lowercase();
+            let allowed = wanted.len().div_ceil(3);
+            let distance = if lowered.rsplit("::").next() == Some(&wanted) {
+                0
+            } else if lowered.len().abs_diff(wanted.len()) <= allowed {
+                strsim::osa_distance(&lowered, &wanted)
+            } else {
+                return None;
+            };
+            (distance <= allowed).then(|| (distance, format!("`{known}`")))
+        })
+        .collect();
+    near.sort();
+    near.dedup();
+    near.into_iter().take(4).map(|(_, name)| name).collect()
 }
 
 struct Query<'a> {

@@ -5,24 +5,24 @@ mod calls;
 mod debug_file;
 mod debug_info;
 mod destinations;
-#[cfg(feature = "dwarf")]
+#[cfg_attr(not(feature = "dwarf"), path = "without_dwarf.rs")]
 pub(crate) mod dwarf;
 mod folders;
 mod functions;
+mod line_reader;
 mod linking;
 mod links;
 mod listing;
 mod lookup;
 mod name_cache;
 pub(crate) mod names;
-#[cfg(feature = "pdb")]
+#[cfg_attr(not(feature = "pdb"), path = "without_pdb.rs")]
 mod pdb;
 mod places;
 mod plt;
 mod read;
 mod recognize;
 mod slots;
-mod source_frame;
 mod symbols;
 mod unwind;
 
@@ -44,14 +44,18 @@ use name_cache::NameCache;
 pub(crate) use name_cache::SourceLine;
 use places::DebugPlaces;
 
+use functions::{Functions, preference};
+use linking::DllImport;
+use plt::PltStub;
 pub use recognize::is_binary_file;
+use slots::Slot;
 pub use symbols::Symbol;
-use symbols::Table;
+use symbols::{Entry, Role, Table};
 
 use crate::address::{RuntimeAddress, Shift, StaticAddress, Width, Word};
 use crate::files::Input;
-use crate::text::file_name;
-use crate::{Result, Warning};
+use crate::text::{file_name, hex};
+use crate::{Hint, Result, Warning};
 
 /// A PE, ELF, Mach-O or XCOFF file, or an `nm` listing that stands for one.
 #[derive(Debug)]
@@ -77,9 +81,9 @@ pub struct Image {
     /// Where its debug file, and the parts of that, are looked for.
     places: Arc<DebugPlaces>,
     table: Table,
-    functions: OnceLock<functions::Functions>,
+    functions: OnceLock<Functions>,
     unwind: OnceLock<Vec<Range<StaticAddress>>>,
-    plt: OnceLock<Vec<plt::PltStub>>,
+    plt: OnceLock<Vec<PltStub>>,
     slots: OnceLock<slots::Slots>,
     name_cache: NameCache,
     pub(crate) warnings: Vec<Warning>,
@@ -239,12 +243,6 @@ impl Image {
         self.debug_info.dwarf.as_ref()
     }
 
-    /// Reads the types in its DWARF, if it has any that can be read.
-    #[cfg(feature = "leaks")]
-    pub(crate) fn types(&self) -> Option<dwarf::DwarfTypes> {
-        dwarf::DwarfTypes::open(self.dwarf()?, self.path(), Arc::clone(&self.places)).ok()
-    }
-
     fn replace_table(&mut self, table: Table) {
         self.table = table;
         self.functions.take();
@@ -281,6 +279,209 @@ impl Image {
             pointer & !1
         } else {
             pointer
+        }
+    }
+
+    /// The function or variable that holds `address`. Between symbols there is none.
+    pub fn symbol_at(&self, address: StaticAddress) -> Option<Symbol<'_>> {
+        match self.function_at(address) {
+            Some(function) => Some(self.symbol_of(function)),
+            None => self.variable_at(address),
+        }
+    }
+
+    /// Searches the whole table, so it is for a few addresses and not for every frame.
+    pub(crate) fn variable_at(&self, address: StaticAddress) -> Option<Symbol<'_>> {
+        let holds = |entry: &Entry| {
+            entry.role == Role::Data && address.0.wrapping_sub(entry.address.0) < entry.size.max(1)
+        };
+        self.table
+            .iter()
+            .filter(|symbol| holds(symbol.entry))
+            .min_by_key(preference)
+    }
+
+    /// The named functions, in order and without overlap.
+    pub(crate) fn functions(&self) -> &[Extent] {
+        &self.measured().extents
+    }
+
+    /// The other functions at the start of `function`: its aliases, and those that were folded into it.
+    pub(crate) fn aliases_of(&self, function: &Extent) -> impl Iterator<Item = Symbol<'_>> {
+        let positions = self.measured().aliases.get(&function.range.start);
+        positions
+            .into_iter()
+            .flatten()
+            .map(|&index| self.table.get(index))
+    }
+
+    /// Its functions, which are worked out at the first use.
+    fn measured(&self) -> &Functions {
+        self.functions
+            .get_or_init(|| functions::measure_functions(self))
+    }
+
+    /// The named function that holds `address`.
+    pub(crate) fn function_at(&self, address: StaticAddress) -> Option<&Extent> {
+        self.cursor().find(address).map(|(_, function)| function)
+    }
+
+    pub(crate) fn function_starting_at(&self, address: StaticAddress) -> Option<&Extent> {
+        self.function_at(address)
+            .filter(|function| function.range.start == address)
+    }
+
+    /// A way to find the functions of many addresses that come in order.
+    pub(crate) fn cursor(&self) -> Cursor<'_> {
+        Cursor::new(self.functions())
+    }
+
+    pub(crate) fn symbol_of(&self, function: &Extent) -> Symbol<'_> {
+        self.table.get(function.symbol)
+    }
+
+    /// The symbol that `query` names: `entry`, `_entry@8`, `memcpy@GLIBC_2.14`, `geo::scale(int)`,
+    /// `work.c:tokenize` or `mydll.dll!entry`.
+    ///
+    /// A global wins over a local. Several addresses are an error that lists them.
+    pub fn find(&self, query: &str) -> Result<Symbol<'_>> {
+        lookup::find(self, query).map_err(|error| error.in_file(self.path()))
+    }
+
+    /// The address of the first symbol that has exactly one of `names`.
+    pub(crate) fn address_of(&self, names: &[&str]) -> Option<StaticAddress> {
+        self.table
+            .iter()
+            .filter(|symbol| names.contains(&symbol.name()))
+            .find_map(|symbol| symbol.address())
+    }
+
+    /// The code of each function that the unwind tables describe, in order and without overlap.
+    pub(crate) fn unwind_ranges(&self) -> &[Range<StaticAddress>] {
+        self.unwind.get_or_init(|| unwind::read_unwind_ranges(self))
+    }
+
+    /// The code of the function that holds `address`, according to the unwind tables.
+    pub(crate) fn unwind_range_at(&self, address: StaticAddress) -> Option<&Range<StaticAddress>> {
+        let ranges = self.unwind_ranges();
+        let next = ranges.get(ranges.partition_point(|range| range.end <= address))?;
+        (next.start <= address).then_some(next)
+    }
+
+    /// The code of the function that holds `address`: by its symbol or, failing that, by the unwind
+    /// tables.
+    pub(crate) fn function_range_at(
+        &self,
+        address: StaticAddress,
+    ) -> Option<&Range<StaticAddress>> {
+        match self.function_at(address) {
+            Some(function) => Some(&function.range),
+            None => self.unwind_range_at(address),
+        }
+    }
+
+    /// Whether a call instruction ends at `address`; `None` if the code or its encoding is unknown.
+    pub(crate) fn follows_call(&self, address: StaticAddress) -> Option<bool> {
+        calls::follows_call(self, address)
+    }
+
+    /// Returns the target of the call that ends at `address`, if one is known to end there.
+    pub(crate) fn call_before(&self, address: StaticAddress) -> Option<CallTarget> {
+        calls::call_before(self, address)
+    }
+
+    /// The end of the call instruction that `address` is in. The sanitizers and Valgrind step back
+    /// from a return address by a byte, or by the size of the shortest instruction.
+    pub(crate) fn end_of_call_at(&self, address: u64) -> u64 {
+        calls::end_of_call_at(self, address)
+    }
+
+    /// Follows a call to `target`, and the tail calls after it.
+    pub(crate) fn destinations(&self, target: CallTarget) -> Destinations {
+        destinations::destinations(self, target)
+    }
+
+    /// The stub that holds `address`, on x86 and AArch64.
+    pub(crate) fn plt_stub_at(&self, address: StaticAddress) -> Option<&PltStub> {
+        let stubs = self
+            .plt
+            .get_or_init(|| plt::read_plt(self).unwrap_or_default());
+        let next = stubs.get(stubs.partition_point(|stub| stub.range.end <= address));
+        next.filter(|stub| stub.range.start <= address)
+    }
+
+    /// The slot at `address`, if there is one.
+    fn slot_at(&self, address: StaticAddress) -> Option<&Slot> {
+        let slots = self.slots.get_or_init(|| {
+            slots::read_offset_table(self).unwrap_or_else(|| slots::read_import_table(self))
+        });
+        slots.get(&address)
+    }
+
+    pub(crate) fn linkage(&self) -> Linkage {
+        linking::linkage(self)
+    }
+
+    /// Whether the file or its PDB has a full symbol table, and not only exports or dynamic symbols.
+    pub(crate) fn has_symbol_table(&self) -> bool {
+        self.debug_info.pdb.is_some() || self.has_own_symbols()
+    }
+
+    /// Whether the binary has a symbol table of its own, which is the only one that gprof reads.
+    pub(crate) fn has_own_symbols(&self) -> bool {
+        linking::has_own_symbols(self)
+    }
+
+    /// The functions that a PE file imports by name. Other binaries have none.
+    pub(crate) fn dll_imports(&self) -> Vec<DllImport<'_>> {
+        linking::dll_imports(self)
+    }
+
+    /// Whether the image has debug info, which this opens, or the warning that it is unreadable.
+    pub(crate) fn has_lines(&self) -> Result<bool, &Warning> {
+        name_cache::has_lines(self)
+    }
+
+    /// A warning for each part of the debug info that is in another file, which was not found.
+    pub(crate) fn missing_debug_parts(&self) -> Vec<Warning> {
+        name_cache::missing_debug_parts(self)
+    }
+
+    /// The warning that some look-up so far has met damaged debug info.
+    pub(crate) fn debug_damage(&self) -> Option<&Warning> {
+        name_cache::debug_damage(self)
+    }
+
+    /// The name of `symbol` as `nm` prints it, and as the source code has it.
+    pub(crate) fn names_of(&self, symbol: Symbol<'_>) -> (Arc<str>, Arc<str>) {
+        name_cache::names_of(self, symbol)
+    }
+
+    /// The source file of the line at `address`, which costs far less than its
+    /// [`source_lines`](Self::source_lines).
+    pub(crate) fn source_file(&self, address: StaticAddress) -> Option<Arc<str>> {
+        name_cache::source_file(self, address)
+    }
+
+    /// The lines of `address`, innermost first. There are several where code was inlined, and none
+    /// where the debug info knows nothing of the address.
+    pub(crate) fn source_lines(&self, address: StaticAddress) -> Arc<[SourceLine]> {
+        name_cache::source_lines(self, address)
+    }
+
+    /// Looks up the [`source_lines`](Self::source_lines) of many addresses ahead of their use, on
+    /// all processors. Each takes a stretch of the code, so that it parses only that stretch's units.
+    pub(crate) fn prepare_source_lines(&self, addresses: impl IntoIterator<Item = StaticAddress>) {
+        name_cache::prepare_source_lines(self, addresses)
+    }
+
+    /// The remedy for names or lines that this binary lacks: the debug file that it asks for.
+    pub(crate) fn debug_file_hint(&self) -> Hint {
+        let pdb = self.links.pdb.as_ref().map(|(path, _)| path);
+        let name = pdb.or(self.links.gnu.as_ref().map(|(name, _)| name));
+        Hint::FindDebugFile {
+            name: name.map(|name| file_name(name).to_owned()),
+            build_id: self.build_id.as_deref().map(hex),
         }
     }
 }

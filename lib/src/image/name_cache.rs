@@ -11,7 +11,7 @@ use foldhash::{HashMap, HashSet};
 use rayon::prelude::*;
 
 use super::debug_info::LineReaders;
-use super::source_frame::SourceFrame;
+use super::line_reader::SourceFrame;
 use super::{Image, Symbol, names};
 use crate::Warning;
 use crate::address::StaticAddress;
@@ -55,161 +55,164 @@ struct Answers {
     lines: HashMap<StaticAddress, Arc<[SourceLine]>>,
 }
 
-impl Image {
-    /// Whether the image has debug info, which this opens, or the warning that it is unreadable.
-    pub(crate) fn has_lines(&self) -> Result<bool, &Warning> {
-        self.opened_reader().as_ref().map(Option::is_some)
-    }
+/// See [`Image::has_lines`].
+pub(super) fn has_lines(image: &Image) -> Result<bool, &Warning> {
+    opened_reader(image).as_ref().map(Option::is_some)
+}
 
-    /// A warning for each part of the debug info that is in another file, which was not found.
-    pub(crate) fn missing_debug_parts(&self) -> Vec<Warning> {
-        self.line_reader()
-            .map(|reader| reader.missing_parts())
-            .unwrap_or_default()
-    }
+/// See [`Image::missing_debug_parts`].
+pub(super) fn missing_debug_parts(image: &Image) -> Vec<Warning> {
+    line_reader(image)
+        .map(|reader| reader.missing_parts())
+        .unwrap_or_default()
+}
 
-    /// The warning that some look-up so far has met damaged debug info.
-    pub(crate) fn debug_damage(&self) -> Option<&Warning> {
-        self.name_cache.damage.get()
-    }
+/// See [`Image::debug_damage`].
+pub(super) fn debug_damage(image: &Image) -> Option<&Warning> {
+    image.name_cache.damage.get()
+}
 
-    /// The files with parts of the debug info that have been read so far.
-    pub(super) fn debug_part_paths(&self) -> Vec<PathBuf> {
-        match self.name_cache.reader.get() {
-            Some(Ok(Some(reader))) => lock(reader).other_paths(),
-            _ => Vec::new(),
-        }
+/// The files with parts of the debug info that have been read so far.
+pub(super) fn debug_part_paths(image: &Image) -> Vec<PathBuf> {
+    match image.name_cache.reader.get() {
+        Some(Ok(Some(reader))) => lock(reader).other_paths(),
+        _ => Vec::new(),
     }
+}
 
-    /// The name of `symbol` as `nm` prints it, and as the source code has it.
-    pub(crate) fn names_of(&self, symbol: Symbol<'_>) -> (Arc<str>, Arc<str>) {
-        let raw: Arc<str> = symbol.name().into();
-        if names::is_mangled(symbol.undecorated()) {
-            let known = lock(&self.name_cache.answers).demangled.get(&raw).cloned();
-            // The lock is free meanwhile, so that several threads can demangle.
-            let name = known.unwrap_or_else(|| symbol.demangled().into());
-            lock(&self.name_cache.answers)
-                .demangled
-                .insert(Arc::clone(&raw), Arc::clone(&name));
-            return (raw, name);
-        }
-        let readable = symbol.demangled();
-        if *readable == *raw {
-            return (Arc::clone(&raw), raw);
-        }
-        (raw, readable.into())
+/// See [`Image::names_of`].
+pub(super) fn names_of(image: &Image, symbol: Symbol<'_>) -> (Arc<str>, Arc<str>) {
+    let raw: Arc<str> = symbol.name().into();
+    if names::is_mangled(symbol.undecorated()) {
+        let known = lock(&image.name_cache.answers).demangled.get(&raw).cloned();
+        // The lock is free meanwhile, so that several threads can demangle.
+        let name = known.unwrap_or_else(|| symbol.demangled().into());
+        lock(&image.name_cache.answers)
+            .demangled
+            .insert(Arc::clone(&raw), Arc::clone(&name));
+        return (raw, name);
     }
-
-    /// The source file of the line at `address`, which costs far less than its
-    /// [`source_lines`](Self::source_lines).
-    pub(crate) fn source_file(&self, address: StaticAddress) -> Option<Arc<str>> {
-        let reader = self.line_reader()?;
-        let mut answers = lock(&self.name_cache.answers);
-        if let Some(known) = answers.files.get(&address) {
-            return known.clone();
-        }
-        let file = reader.file(address).map(|file| answers.intern(&file));
-        answers.files.insert(address, file.clone());
-        file
+    let readable = symbol.demangled();
+    if *readable == *raw {
+        return (Arc::clone(&raw), raw);
     }
+    (raw, readable.into())
+}
 
-    /// The lines of `address`, innermost first. There are several where code was inlined, and none
-    /// where the debug info knows nothing of the address.
-    pub(crate) fn source_lines(&self, address: StaticAddress) -> Arc<[SourceLine]> {
-        let Some(reader) = self.line_reader() else {
-            return Arc::default();
-        };
-        let mut answers = lock(&self.name_cache.answers);
-        if let Some(known) = answers.lines.get(&address) {
-            return Arc::clone(known);
-        }
-        let lines = self.look_up_lines(&reader, address, &mut answers);
-        answers.lines.insert(address, Arc::clone(&lines));
-        lines
+/// See [`Image::source_file`].
+pub(super) fn source_file(image: &Image, address: StaticAddress) -> Option<Arc<str>> {
+    let reader = line_reader(image)?;
+    let mut answers = lock(&image.name_cache.answers);
+    if let Some(known) = answers.files.get(&address) {
+        return known.clone();
     }
+    let file = reader.file(address).map(|file| answers.intern(&file));
+    answers.files.insert(address, file.clone());
+    file
+}
 
-    /// Looks up the [`source_lines`](Self::source_lines) of many addresses ahead of their use, on
-    /// all processors. Each takes a stretch of the code, so that it parses only that stretch's units.
-    pub(crate) fn prepare_source_lines(&self, addresses: impl IntoIterator<Item = StaticAddress>) {
-        let mut wanted: Vec<_> = addresses.into_iter().collect();
-        let answers = lock(&self.name_cache.answers);
-        wanted.retain(|address| !answers.lines.contains_key(address));
-        drop(answers);
-        let threads = rayon::current_num_threads().min(wanted.len() / ADDRESSES_PER_THREAD);
-        if threads < 2 {
-            return;
-        }
-        wanted.sort_unstable();
-        wanted.dedup();
-        wanted
-            .par_chunks(wanted.len().div_ceil(threads))
-            .for_each(|stretch| {
-                let Some(Ok(reader)) = self.line_reader().map(|reader| reader.duplicate()) else {
-                    return;
-                };
-                let mut own_answers = Answers::default();
-                let found: Vec<_> = stretch
-                    .iter()
-                    .map(|&address| {
-                        (
-                            address,
-                            self.look_up_lines(&reader, address, &mut own_answers),
-                        )
-                    })
-                    .collect();
-                lock(&self.name_cache.answers).lines.extend(found);
-            });
+/// See [`Image::source_lines`].
+pub(super) fn source_lines(image: &Image, address: StaticAddress) -> Arc<[SourceLine]> {
+    let Some(reader) = line_reader(image) else {
+        return Arc::default();
+    };
+    let mut answers = lock(&image.name_cache.answers);
+    if let Some(known) = answers.lines.get(&address) {
+        return Arc::clone(known);
     }
+    let lines = look_up_lines(image, &reader, address, &mut answers);
+    answers.lines.insert(address, Arc::clone(&lines));
+    lines
+}
 
-    fn look_up_lines(
-        &self,
-        reader: &LineReaders,
-        address: StaticAddress,
-        answers: &mut Answers,
-    ) -> Arc<[SourceLine]> {
-        let frames = reader.frames(address).unwrap_or_else(|error| {
-            self.name_cache
-                .damage
-                .get_or_init(|| Warning::new(BinaryWarning::BadDwarf(Failure::from(&error))));
-            Vec::from_iter(reader.bare_line(address))
-        });
-        let outermost = frames.len().saturating_sub(1);
-        let lines = frames.iter().enumerate().map(|(depth, frame)| SourceLine {
-            inlined: (depth < outermost).then(|| self.inlined_function(frame, answers)),
-            file: frame.file.as_ref().map(|file| answers.intern(file)),
-            line: frame.line,
-        });
-        lines.collect()
+/// See [`Image::prepare_source_lines`].
+pub(super) fn prepare_source_lines(
+    image: &Image,
+    addresses: impl IntoIterator<Item = StaticAddress>,
+) {
+    let mut wanted: Vec<_> = addresses.into_iter().collect();
+    let answers = lock(&image.name_cache.answers);
+    wanted.retain(|address| !answers.lines.contains_key(address));
+    drop(answers);
+    let threads = rayon::current_num_threads().min(wanted.len() / ADDRESSES_PER_THREAD);
+    if threads < 2 {
+        return;
     }
-
-    fn inlined_function(&self, frame: &SourceFrame<'_>, answers: &mut Answers) -> InlinedFunction {
-        let Some(symbol) = &frame.function else {
-            return InlinedFunction {
-                name: answers.intern("(inlined)"),
-                symbol: None,
+    wanted.sort_unstable();
+    wanted.dedup();
+    wanted
+        .par_chunks(wanted.len().div_ceil(threads))
+        .for_each(|stretch| {
+            let Some(Ok(reader)) = line_reader(image).map(|reader| reader.duplicate()) else {
+                return;
             };
+            let mut own_answers = Answers::default();
+            let found: Vec<_> = stretch
+                .iter()
+                .map(|&address| {
+                    (
+                        address,
+                        look_up_lines(image, &reader, address, &mut own_answers),
+                    )
+                })
+                .collect();
+            lock(&image.name_cache.answers).lines.extend(found);
+        });
+}
+
+fn look_up_lines(
+    image: &Image,
+    reader: &LineReaders,
+    address: StaticAddress,
+    answers: &mut Answers,
+) -> Arc<[SourceLine]> {
+    let frames = reader.frames(address).unwrap_or_else(|error| {
+        image
+            .name_cache
+            .damage
+            .get_or_init(|| Warning::new(BinaryWarning::BadDwarf(Failure::from(&error))));
+        Vec::from_iter(reader.bare_line(address))
+    });
+    let outermost = frames.len().saturating_sub(1);
+    let lines = frames.iter().enumerate().map(|(depth, frame)| SourceLine {
+        inlined: (depth < outermost).then(|| inlined_function(image, frame, answers)),
+        file: frame.file.as_ref().map(|file| answers.intern(file)),
+        line: frame.line,
+    });
+    lines.collect()
+}
+
+fn inlined_function(
+    image: &Image,
+    frame: &SourceFrame<'_>,
+    answers: &mut Answers,
+) -> InlinedFunction {
+    let Some(symbol) = &frame.function else {
+        return InlinedFunction {
+            name: answers.intern("(inlined)"),
+            symbol: None,
         };
-        let symbol = answers.intern(symbol);
-        let known = answers.demangled.entry(Arc::clone(&symbol));
-        InlinedFunction {
-            name: Arc::clone(known.or_insert_with(|| self.table.demangle(&symbol, None).into())),
-            symbol: Some(symbol),
+    };
+    let symbol = answers.intern(symbol);
+    let known = answers.demangled.entry(Arc::clone(&symbol));
+    InlinedFunction {
+        name: Arc::clone(known.or_insert_with(|| image.table.demangle(&symbol, None).into())),
+        symbol: Some(symbol),
+    }
+}
+
+fn opened_reader(image: &Image) -> &Result<Option<Mutex<LineReaders>>, Warning> {
+    image.name_cache.reader.get_or_init(|| {
+        let base = image.base.unwrap_or_default();
+        match image.debug_info.open(image.path(), base, &image.places) {
+            Ok(reader) => Ok(reader.map(Mutex::new)),
+            Err(error) => Err(Warning::new(BinaryWarning::BadDwarf(Failure::from(&error)))),
         }
-    }
+    })
+}
 
-    fn opened_reader(&self) -> &Result<Option<Mutex<LineReaders>>, Warning> {
-        self.name_cache.reader.get_or_init(|| {
-            let base = self.base.unwrap_or_default();
-            match self.debug_info.open(self.path(), base, &self.places) {
-                Ok(reader) => Ok(reader.map(Mutex::new)),
-                Err(error) => Err(Warning::new(BinaryWarning::BadDwarf(Failure::from(&error)))),
-            }
-        })
-    }
-
-    fn line_reader(&self) -> Option<MutexGuard<'_, LineReaders>> {
-        self.opened_reader().as_ref().ok()?.as_ref().map(lock)
-    }
+fn line_reader(image: &Image) -> Option<MutexGuard<'_, LineReaders>> {
+    opened_reader(image).as_ref().ok()?.as_ref().map(lock)
 }
 
 impl Answers {

@@ -84,6 +84,7 @@ impl DebugPlaces {
     }
 
     /// Where the `.dwp` file of `binary` may be. `debug_file` has the rest of its DWARF.
+    #[cfg_attr(not(feature = "dwarf"), expect(dead_code))]
     pub(super) fn of_package(&self, binary: &Path, debug_file: &Path) -> Vec<PathBuf> {
         let mut paths = Vec::new();
         for owner in [binary, debug_file] {

@@ -43,49 +43,40 @@ pub(crate) struct PltStub {
 /// Some code of a stub, and the address of the slot that it may jump through.
 type Jump = (Range<u64>, u64);
 
-impl Image {
-    /// The stub that holds `address`, on x86 and AArch64.
-    pub(crate) fn plt_stub_at(&self, address: StaticAddress) -> Option<&PltStub> {
-        let stubs = self.plt.get_or_init(|| self.read_plt().unwrap_or_default());
-        let next = stubs.get(stubs.partition_point(|stub| stub.range.end <= address));
-        next.filter(|stub| stub.range.start <= address)
+/// The stubs in order, or `None` if this is no binary for those processors.
+pub(super) fn read_plt(image: &Image) -> Option<Vec<PltStub>> {
+    let file = File::parse(image.bytes()).ok()?;
+    let table = [".got.plt", ".got"]
+        .into_iter()
+        .find_map(|name| file.section_by_name(name));
+    let table = table.map_or(0, |section| section.address());
+    let mut stubs = Vec::new();
+    for name in SECTIONS {
+        let Some(section) = file.section_by_name(name) else {
+            continue;
+        };
+        let (start, code) = (section.address(), section.data().unwrap_or_default());
+        let is_short = name == ".plt.got" && !code.starts_with(&ENDBR);
+        let size = if is_short { STUB_SIZE / 2 } else { STUB_SIZE };
+        let jumps = match file.architecture() {
+            Architecture::X86_64 => x86_jumps(code, start, size, None),
+            Architecture::I386 => x86_jumps(code, start, size, Some(table)),
+            Architecture::Aarch64 => aarch64_jumps(code, start),
+            _ => return None,
+        };
+        stubs.extend(jumps.into_iter().filter_map(|(code, slot)| {
+            let range = StaticAddress(code.start)..StaticAddress(code.end);
+            let slot = StaticAddress(slot);
+            let target = image.slot_at(slot)?.symbol.clone();
+            Some(PltStub {
+                range,
+                target,
+                slot,
+            })
+        }));
     }
-
-    /// The stubs in order, or `None` if this is no binary for those processors.
-    fn read_plt(&self) -> Option<Vec<PltStub>> {
-        let file = File::parse(self.bytes()).ok()?;
-        let table = [".got.plt", ".got"]
-            .into_iter()
-            .find_map(|name| file.section_by_name(name));
-        let table = table.map_or(0, |section| section.address());
-        let mut stubs = Vec::new();
-        for name in SECTIONS {
-            let Some(section) = file.section_by_name(name) else {
-                continue;
-            };
-            let (start, code) = (section.address(), section.data().unwrap_or_default());
-            let is_short = name == ".plt.got" && !code.starts_with(&ENDBR);
-            let size = if is_short { STUB_SIZE / 2 } else { STUB_SIZE };
-            let jumps = match file.architecture() {
-                Architecture::X86_64 => x86_jumps(code, start, size, None),
-                Architecture::I386 => x86_jumps(code, start, size, Some(table)),
-                Architecture::Aarch64 => aarch64_jumps(code, start),
-                _ => return None,
-            };
-            stubs.extend(jumps.into_iter().filter_map(|(code, slot)| {
-                let range = StaticAddress(code.start)..StaticAddress(code.end);
-                let slot = StaticAddress(slot);
-                let target = self.slot_at(slot)?.symbol.clone();
-                Some(PltStub {
-                    range,
-                    target,
-                    slot,
-                })
-            }));
-        }
-        stubs.sort_by_key(|stub| stub.range.start);
-        Some(stubs)
-    }
+    stubs.sort_by_key(|stub| stub.range.start);
+    Some(stubs)
 }
 
 /// What may be indirect jumps in stubs of `size` bytes. `i386_table` is the address of the global

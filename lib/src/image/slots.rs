@@ -18,61 +18,51 @@ pub(crate) struct Slot {
 
 pub(super) type Slots = HashMap<StaticAddress, Slot>;
 
-impl Image {
-    /// The slot at `address`, if there is one.
-    pub(super) fn slot_at(&self, address: StaticAddress) -> Option<&Slot> {
-        let slots = self.slots.get_or_init(|| {
-            self.read_offset_table()
-                .unwrap_or_else(|| self.read_import_table())
-        });
-        slots.get(&address)
-    }
+/// The slots of a PE file.
+pub(super) fn read_import_table(image: &Image) -> Slots {
+    let imports = image.dll_imports().into_iter().map(|import| {
+        let slot = Slot {
+            symbol: String::from_utf8_lossy(import.name).into_owned(),
+            own_address: None,
+        };
+        (import.pointer, slot)
+    });
+    imports.collect()
+}
 
-    fn read_import_table(&self) -> Slots {
-        let imports = self.dll_imports().into_iter().map(|import| {
-            let slot = Slot {
-                symbol: String::from_utf8_lossy(import.name).into_owned(),
-                own_address: None,
-            };
-            (import.pointer, slot)
-        });
-        imports.collect()
-    }
-
-    /// The slots that relocations fill, or `None` if this is no ELF file with relocations.
-    fn read_offset_table(&self) -> Option<Slots> {
-        let file = File::parse(self.bytes()).ok()?;
-        let tables: Vec<_> = [".got", ".got.plt"]
-            .into_iter()
-            .filter_map(|name| file.section_by_name(name))
-            .map(|table| table.address()..table.address().saturating_add(table.size()))
-            .collect();
-        let symbols = file.dynamic_symbol_table();
-        let mut slots = Slots::default();
-        for (address, relocation) in file.dynamic_relocations()? {
-            if !tables.iter().any(|table| table.contains(&address)) {
-                continue;
-            }
-            let slot = match (relocation.target(), &symbols) {
-                (RelocationTarget::Symbol(index), Some(symbols)) => {
-                    symbols.symbol_by_index(index).ok().and_then(slot_of_symbol)
-                }
-                _ => self.slot_of_address(StaticAddress(relocation.addend().cast_unsigned())),
-            };
-            slots.extend(slot.map(|slot| (StaticAddress(address), slot)));
+/// The slots that relocations fill, or `None` if this is no ELF file with relocations.
+pub(super) fn read_offset_table(image: &Image) -> Option<Slots> {
+    let file = File::parse(image.bytes()).ok()?;
+    let tables: Vec<_> = [".got", ".got.plt"]
+        .into_iter()
+        .filter_map(|name| file.section_by_name(name))
+        .map(|table| table.address()..table.address().saturating_add(table.size()))
+        .collect();
+    let symbols = file.dynamic_symbol_table();
+    let mut slots = Slots::default();
+    for (address, relocation) in file.dynamic_relocations()? {
+        if !tables.iter().any(|table| table.contains(&address)) {
+            continue;
         }
-        Some(slots)
+        let slot = match (relocation.target(), &symbols) {
+            (RelocationTarget::Symbol(index), Some(symbols)) => {
+                symbols.symbol_by_index(index).ok().and_then(slot_of_symbol)
+            }
+            _ => slot_of_address(image, StaticAddress(relocation.addend().cast_unsigned())),
+        };
+        slots.extend(slot.map(|slot| (StaticAddress(address), slot)));
     }
+    Some(slots)
+}
 
-    /// A slot with no symbol leads to a function of this binary. For an indirect function, that is
-    /// its resolver.
-    fn slot_of_address(&self, address: StaticAddress) -> Option<Slot> {
-        let function = self.function_at(address)?;
-        Some(Slot {
-            symbol: self.symbol_of(function).undecorated().to_owned(),
-            own_address: Some(address),
-        })
-    }
+/// A slot with no symbol leads to a function of this binary. For an indirect function, that is
+/// its resolver.
+fn slot_of_address(image: &Image, address: StaticAddress) -> Option<Slot> {
+    let function = image.function_at(address)?;
+    Some(Slot {
+        symbol: image.symbol_of(function).undecorated().to_owned(),
+        own_address: Some(address),
+    })
 }
 
 fn slot_of_symbol<'a>(symbol: impl ObjectSymbol<'a>) -> Option<Slot> {

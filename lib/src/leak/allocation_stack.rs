@@ -2,8 +2,8 @@
 
 use serde::ser::{Serialize, SerializeStruct, Serializer};
 
-use crate::profile::{FrameId, Profile};
-use crate::symbolize::{SourcePlace, site_in};
+use crate::profile::{FrameId, Profile, SourcePlace};
+use crate::symbolize::site_in;
 use crate::text::file_name;
 
 /// The stack that allocated a block. It has no frames if the allocator recorded none.

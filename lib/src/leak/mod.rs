@@ -57,7 +57,6 @@ mod verdict;
 mod vtables;
 mod why;
 
-pub use crate::symbolize::SourcePlace;
 pub use allocation_stack::AllocationStack;
 pub(crate) use allocation_stack::frame_text;
 pub use coverage::Coverage;

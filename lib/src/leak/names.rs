@@ -10,7 +10,7 @@ use crate::format::frame::RawFrame;
 use crate::format::stacks::RawStacks;
 use crate::heap::blocks::Block;
 use crate::process::Modules;
-use crate::profile::{Builder, FrameId, Metric, Profile, Unit};
+use crate::profile::{Builder, FrameId, Metric, Profile, Unit, weigh_gaps};
 use crate::symbolize::{Detail, NO_FUNCTION, StackStart, StackSymbolizer};
 use crate::text::grouped;
 
@@ -137,7 +137,7 @@ impl<'a> BlockNamer<'a> {
             .filter(|it| it.unused_binary().is_none_or(is_still_unused));
         self.builder.warnings.extend(kept.cloned());
         self.symbolizer.finish(&mut self.builder);
-        self.builder.weigh_gaps();
+        weigh_gaps(&mut self.builder);
         self.builder.finish()
     }
 

@@ -146,7 +146,7 @@ impl StatedLocation {
     /// The likeliest claimed shift that `fits` or, failing that, that of the only function which does.
     pub(super) fn shift_that(&self, fits: impl Fn(Shift) -> bool) -> Option<Shift> {
         let is_possible =
-            |shift: &&Shift| !self.is_paged || shift.0.cast_unsigned() % PAGE_SIZE == 0;
+            |shift: &&Shift| !self.is_paged || shift.0.cast_unsigned().is_multiple_of(PAGE_SIZE);
         let mut claimed = self.claimed.iter().filter(is_possible);
         if let Some(&shift) = claimed.find(|&&shift| fits(shift)) {
             return Some(shift);

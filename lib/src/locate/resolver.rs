@@ -190,6 +190,7 @@ impl Resolver {
 
     /// A warning for each binary that the user gave and that is used for no frame, for a job that
     /// goes on even if the file contradicts one.
+    #[cfg_attr(not(feature = "leaks"), expect(dead_code))]
     pub(crate) fn unused_binary_warnings(&self) -> Vec<Warning> {
         self.unused_binaries()
             .iter()

@@ -124,7 +124,7 @@ impl<'a> LoadedBinary<'a> {
 
     /// Reads the types in the binary's DWARF.
     pub(crate) fn types(self) -> Option<DwarfTypes> {
-        self.0.image.types()
+        DwarfTypes::of(&self.0.image)
     }
 
     /// The address in the binary of one in the process.

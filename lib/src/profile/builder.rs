@@ -5,8 +5,12 @@ use foldhash::fast::RandomState;
 use hashbrown::HashTable;
 
 use super::{
-    Frame, FrameId, Function, FunctionId, Labels, LabelsId, Metric, Module, ModuleId, Profile, Unit,
+    Figure, Frame, FrameId, Function, FunctionId, Gap, GapKind, Labels, LabelsId, Metric, Module,
+    ModuleId, Profile, Unit,
 };
+use crate::Warning;
+use crate::diagnostic::{DumpWarning, GapCause, Tool};
+use crate::format::heap::Counts;
 
 /// A [`Profile`] under construction. Equal modules, functions, frames and labels get one id.
 ///
@@ -91,6 +95,74 @@ impl Builder {
     /// Adds a sample. `stack` is innermost first, and `values` has one entry for each metric.
     pub(crate) fn sample(&mut self, stack: &[FrameId], values: &[f64], labels: LabelsId) {
         self.profile.add_sample(stack, values, labels);
+    }
+
+    /// Adds a sample to a profile of live memory and, perhaps, of all that was allocated.
+    pub(crate) fn heap_sample(&mut self, stack: &[FrameId], Counts { live, allocated }: Counts) {
+        let values = [live.bytes, live.objects, allocated.bytes, allocated.objects];
+        let count = self.metrics.len();
+        self.sample(
+            stack,
+            &values.map(|value| value as f64)[..count],
+            LabelsId::NONE,
+        );
+    }
+
+    /// Adds a warning, after the name of the file.
+    pub(crate) fn warn(&mut self, facts: DumpWarning) {
+        self.push_optional_warning(Some(Warning::new(facts)));
+    }
+
+    /// Adds a note. It does not name the file, so that a series says it once.
+    pub(crate) fn note(&mut self, text: String) {
+        self.notes.push(text);
+    }
+
+    /// Adds a number about the whole run.
+    pub(crate) fn figure(&mut self, name: &str, value: u64) {
+        self.figures.push(Figure {
+            name: name.to_owned(),
+            value: value as f64,
+        });
+    }
+
+    /// Adds a `warning` that is already made, if there is one, after the name of the file.
+    pub(crate) fn push_optional_warning(&mut self, warning: Option<Warning>) {
+        let named = warning.map(|warning| warning.about(&self.name));
+        self.warnings.extend(named);
+    }
+
+    /// Notes that `tool` left some samples without frames, if any has none. All samples must have been
+    /// added.
+    pub(crate) fn explain_empty_stacks(&mut self, tool: Tool) {
+        /// Start-up code and the allocator itself may allocate a little with no frame to show.
+        const TOLERATED: f64 = 0.01;
+        if self.has_empty_stack() {
+            self.gaps.push(Gap {
+                kind: GapKind::Frameless {
+                    tolerated: TOLERATED,
+                },
+                subject: "empty stacks".to_owned(),
+                frames: Vec::new(),
+                cause: GapCause::EmptyStack(tool),
+            });
+        }
+    }
+
+    /// The frame of the blocks whose caller the log of `tool` does not give.
+    pub(crate) fn unknown_caller(&mut self, tool: Tool) -> FrameId {
+        /// The C library's own blocks have no caller in a healthy log, and may be most of a small heap.
+        const TOLERATED: f64 = 0.9;
+        let frame = self.named_frame("unknown");
+        self.gaps.push(Gap {
+            kind: GapKind::Frameless {
+                tolerated: TOLERATED,
+            },
+            subject: "unknown callers".to_owned(),
+            frames: vec![frame],
+            cause: GapCause::UnknownCaller(tool),
+        });
+        frame
     }
 
     pub(crate) fn finish(self) -> Profile {

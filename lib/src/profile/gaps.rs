@@ -68,106 +68,105 @@ impl Gap {
     }
 }
 
-impl Profile {
-    /// Replaces the warnings about gaps by ones that give their shares of the samples as they are
-    /// now, the heaviest first.
-    pub(crate) fn weigh_gaps(&mut self) {
-        if self.gaps.is_empty() {
-            return;
-        }
-        let mut notable: Vec<_> = self.gaps.iter().zip(self.gap_shares()).collect();
-        notable.retain(|(gap, share)| gap.is_notable(share.as_ref()));
-        let weight = |share: &Option<GapShare>| share.as_ref().map_or(0.0, |it| it.anywhere);
-        notable.sort_by(|(_, one), (_, other)| weight(other).total_cmp(&weight(one)));
-        let modules = notable.len().saturating_sub(MAX_WARNINGS);
-        let shown = notable.into_iter().take(MAX_WARNINGS);
-        let mut warnings = Vec::from_iter(shown.map(|(gap, share)| gap.warning(share)));
-        if modules > 0 {
-            warnings.push(Warning::new(NameWarning::MoreGaps { modules }));
-        }
-        self.forget_gap_warnings();
-        self.warnings.extend(warnings);
+/// Replaces the warnings about gaps by ones that give their shares of the samples as they are
+/// now, the heaviest first.
+pub(crate) fn weigh_gaps(profile: &mut Profile) {
+    if profile.gaps.is_empty() {
+        return;
     }
+    let mut notable: Vec<_> = profile.gaps.iter().zip(gap_shares(profile)).collect();
+    notable.retain(|(gap, share)| gap.is_notable(share.as_ref()));
+    let weight = |share: &Option<GapShare>| share.as_ref().map_or(0.0, |it| it.anywhere);
+    notable.sort_by(|(_, one), (_, other)| weight(other).total_cmp(&weight(one)));
+    let modules = notable.len().saturating_sub(MAX_WARNINGS);
+    let shown = notable.into_iter().take(MAX_WARNINGS);
+    let mut warnings = Vec::from_iter(shown.map(|(gap, share)| gap.warning(share)));
+    if modules > 0 {
+        warnings.push(Warning::new(NameWarning::MoreGaps { modules }));
+    }
+    forget_gap_warnings(profile);
+    profile.warnings.extend(warnings);
+}
 
-    /// Weighs the gaps of each snapshot of one run. A gap gets one warning, in the largest of the
-    /// snapshots in which it is notable.
-    pub(crate) fn weigh_gaps_of_series(snapshots: &mut [Self]) {
-        let mut by_size = Vec::new();
-        for snapshot in snapshots {
-            by_size.push((snapshot.totals()[snapshot.default_metric], snapshot));
-        }
-        by_size.sort_by(|(one, _), (other, _)| other.total_cmp(one));
-        let mut warned_of = HashSet::default();
-        for (_, snapshot) in by_size {
-            snapshot.weigh_gaps();
-            snapshot.warnings.retain(|warning| {
-                let place = warning.gap_place();
-                place.is_none_or(|place| warned_of.insert(place.to_owned()))
-            });
+/// Weighs the gaps of each snapshot of one run. A gap gets one warning, in the largest of the
+/// snapshots in which it is notable.
+pub(crate) fn weigh_gaps_of_series(snapshots: &mut [Profile]) {
+    let mut by_size = Vec::new();
+    for snapshot in snapshots {
+        by_size.push((snapshot.totals()[snapshot.default_metric], snapshot));
+    }
+    by_size.sort_by(|(one, _), (other, _)| other.total_cmp(one));
+    let mut warned_of = HashSet::default();
+    for (_, snapshot) in by_size {
+        weigh_gaps(snapshot);
+        snapshot.warnings.retain(|warning| {
+            let place = warning.gap_place();
+            place.is_none_or(|place| warned_of.insert(place.to_owned()))
+        });
+    }
+}
+
+/// Removes the warnings that [`weigh_gaps`](weigh_gaps) added.
+pub(super) fn forget_gap_warnings(profile: &mut Profile) {
+    profile
+        .warnings
+        .retain(|warning| warning.gap_place().is_none());
+}
+
+/// Each gap's share of the default metric or, where only that is worth a word, of all that was
+/// allocated.
+fn gap_shares(profile: &Profile) -> Vec<Option<GapShare>> {
+    let mut shares = gap_shares_of(profile, profile.default_metric);
+    let Ok(allocated) = profile.metric(Some("alloc_space")) else {
+        return shares;
+    };
+    let matters =
+        |share: &Option<GapShare>| share.as_ref().is_some_and(|it| it.innermost > NEGLIGIBLE);
+    for (share, other) in shares.iter_mut().zip(gap_shares_of(profile, allocated)) {
+        if share.is_none() || !matters(share) && matters(&other) {
+            *share = other;
         }
     }
+    shares
+}
 
-    /// Removes the warnings that [`weigh_gaps`](Self::weigh_gaps) added.
-    pub(super) fn forget_gap_warnings(&mut self) {
-        self.warnings
-            .retain(|warning| warning.gap_place().is_none());
-    }
-
-    /// Each gap's share of the default metric or, where only that is worth a word, of all that was
-    /// allocated.
-    fn gap_shares(&self) -> Vec<Option<GapShare>> {
-        let mut shares = self.gap_shares_of(self.default_metric);
-        let Ok(allocated) = self.metric(Some("alloc_space")) else {
-            return shares;
-        };
-        let matters =
-            |share: &Option<GapShare>| share.as_ref().is_some_and(|it| it.innermost > NEGLIGIBLE);
-        for (share, other) in shares.iter_mut().zip(self.gap_shares_of(allocated)) {
-            if share.is_none() || !matters(share) && matters(&other) {
-                *share = other;
-            }
+/// Each gap's share of one metric, or `None` if that metric adds up to nothing.
+fn gap_shares_of(profile: &Profile, metric: usize) -> Vec<Option<GapShare>> {
+    let mut gap_of_frame = vec![None; profile.frames.len()];
+    for (position, gap) in (0_u32..).zip(&profile.gaps) {
+        for frame in &gap.frames {
+            gap_of_frame[frame.index()] = Some(position);
         }
-        shares
     }
-
-    /// Each gap's share of one metric, or `None` if that metric adds up to nothing.
-    fn gap_shares_of(&self, metric: usize) -> Vec<Option<GapShare>> {
-        let mut gap_of_frame = vec![None; self.frames.len()];
-        for (position, gap) in (0_u32..).zip(&self.gaps) {
-            for frame in &gap.frames {
-                gap_of_frame[frame.index()] = Some(position);
-            }
+    let is_frameless = |gap: &Gap| matches!(gap.kind, GapKind::Frameless { .. });
+    let frameless = profile.gaps.iter().position(is_frameless);
+    let mut sums = vec![GapShare::default(); profile.gaps.len()];
+    // A sample counts once for a gap, however many of its frames are in it.
+    let mut last_sample = vec![usize::MAX; profile.gaps.len()];
+    let mut total = 0.0;
+    for (index, sample) in profile.samples().enumerate() {
+        let value = sample.values[metric].abs();
+        total += value;
+        if let (Some(gap), []) = (frameless, sample.stack) {
+            sums[gap].innermost += value;
+            sums[gap].anywhere += value;
         }
-        let is_frameless = |gap: &Gap| matches!(gap.kind, GapKind::Frameless { .. });
-        let frameless = self.gaps.iter().position(is_frameless);
-        let mut sums = vec![GapShare::default(); self.gaps.len()];
-        // A sample counts once for a gap, however many of its frames are in it.
-        let mut last_sample = vec![usize::MAX; self.gaps.len()];
-        let mut total = 0.0;
-        for (index, sample) in self.samples().enumerate() {
-            let value = sample.values[metric].abs();
-            total += value;
-            if let (Some(gap), []) = (frameless, sample.stack) {
-                sums[gap].innermost += value;
+        for (depth, frame) in sample.stack.iter().enumerate() {
+            let Some(gap) = gap_of_frame[frame.index()].map(|gap| gap as usize) else {
+                continue;
+            };
+            if std::mem::replace(&mut last_sample[gap], index) != index {
                 sums[gap].anywhere += value;
-            }
-            for (depth, frame) in sample.stack.iter().enumerate() {
-                let Some(gap) = gap_of_frame[frame.index()].map(|gap| gap as usize) else {
-                    continue;
-                };
-                if std::mem::replace(&mut last_sample[gap], index) != index {
-                    sums[gap].anywhere += value;
-                    sums[gap].innermost += if depth == 0 { value } else { 0.0 };
-                }
+                sums[gap].innermost += if depth == 0 { value } else { 0.0 };
             }
         }
-        let share = |sum: &GapShare| GapShare {
-            metric: self.metrics[metric].name.clone(),
-            innermost: sum.innermost / total,
-            anywhere: sum.anywhere / total,
-        };
-        sums.iter()
-            .map(|sum| (total > 0.0).then(|| share(sum)))
-            .collect()
     }
+    let share = |sum: &GapShare| GapShare {
+        metric: profile.metrics[metric].name.clone(),
+        innermost: sum.innermost / total,
+        anywhere: sum.anywhere / total,
+    };
+    sums.iter()
+        .map(|sum| (total > 0.0).then(|| share(sum)))
+        .collect()
 }

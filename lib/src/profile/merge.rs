@@ -1,5 +1,6 @@
 //! Adds up profiles, one at a time.
 
+use super::gaps::{forget_gap_warnings, weigh_gaps};
 use std::hash::BuildHasher;
 use std::path::PathBuf;
 
@@ -123,7 +124,7 @@ impl Sum {
         self.add_samples(&profile, &frames);
         self.add_arcs(&profile, &frames);
 
-        profile.forget_gap_warnings();
+        forget_gap_warnings(&mut profile);
         for gap in profile.gaps {
             let adopted: Vec<_> = gap
                 .frames
@@ -250,7 +251,7 @@ impl Sum {
             let frames = frames.into_iter().collect();
             total.gaps.push(Gap { frames, ..gap });
         }
-        total.weigh_gaps();
+        weigh_gaps(&mut total);
         total
     }
 }

@@ -17,6 +17,7 @@ pub(crate) mod names;
 mod noise;
 mod own;
 mod pairs;
+mod place;
 mod samples;
 
 use std::ops::Index;
@@ -29,13 +30,14 @@ pub(crate) use builder::Builder;
 pub(crate) use excerpt::excerpt;
 pub use function::Function;
 pub(crate) use function::OtherNames;
-pub(crate) use gaps::{Gap, GapKind};
+pub(crate) use gaps::{Gap, GapKind, weigh_gaps, weigh_gaps_of_series};
 pub(crate) use merge::{Repeats, merge, shared_metrics};
 pub use metric::{Metric, Unit};
 pub(crate) use metric::{Number, Values};
 pub(crate) use noise::{HeapSampling, Noise};
 pub use own::ProfileBuilder;
 pub(crate) use pairs::{Pair, pair_by};
+pub use place::SourcePlace;
 use samples::{Draft, Samples};
 pub use samples::{Labels, Sample};
 

@@ -12,7 +12,7 @@ use super::hide::hide_functions;
 use super::options::Options;
 use super::pattern::{FunctionPatterns, InlinedCode, Presence};
 use crate::diagnostic::ReportWarning;
-use crate::profile::{CALLS, Profile};
+use crate::profile::{CALLS, Profile, weigh_gaps};
 use crate::{Hint, Result, Warning};
 
 /// Filters profiles, hides functions and makes a metric of calls, as the options ask.
@@ -136,11 +136,11 @@ impl<'a> Preparation<'a> {
                 CallsMetric::Absent | CallsMetric::Listed => self.options.metric.as_deref(),
             };
             filter(profile, &self.focus, &self.ignore, metric);
-            profile.weigh_gaps();
+            weigh_gaps(profile);
         }
         if !self.hidden.is_empty() {
             hide_functions(profile, &self.hidden);
-            profile.weigh_gaps();
+            weigh_gaps(profile);
         }
     }
 }

@@ -8,8 +8,8 @@ use foldhash::fast::RandomState;
 use indexmap::IndexSet;
 
 use super::pattern::FunctionPatterns;
-use crate::profile::{Frame, FunctionId, Profile};
-use crate::symbolize::{NO_FUNCTION, SourcePlace, site_in};
+use crate::profile::{Frame, FunctionId, Profile, SourcePlace};
+use crate::symbolize::{NO_FUNCTION, site_in};
 use crate::text::file_name;
 
 /// The site of the stacks that have no frame of the user's.

@@ -374,6 +374,7 @@ pub(crate) fn is_standard_function(name: &str, symbol: Option<&str>, file: Optio
 
 /// Whether a function is where a runtime calls `main` or a thread's function. Every stack ends alike
 /// from there on.
+#[cfg_attr(not(feature = "leaks"), expect(dead_code))]
 pub(crate) fn is_start_up_function(name: &str) -> bool {
     name == "start_thread"
         || name.starts_with("__libc_start_")

@@ -13,7 +13,6 @@ mod trim;
 
 pub use image::Detail;
 pub(crate) use image::ImageNames;
-pub use site::SourcePlace;
 pub(crate) use site::{NO_FUNCTION, site_in};
 pub(crate) use stacks::{NamedStacks, StackSymbolizer};
 pub(crate) use trim::StackStart;

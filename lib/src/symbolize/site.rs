@@ -1,31 +1,14 @@
 //! Finds the site of a stack: its innermost line that is in the user's own code.
 
-use std::cmp::Ordering;
-use std::hash::{Hash, Hasher};
 use std::sync::Arc;
 
 use super::libraries::{
     is_python_allocator, is_standard_function, is_standard_module, is_standard_source,
 };
-use crate::profile::{Frame, Profile};
-use crate::text::file_name;
+use crate::profile::{Frame, Profile, SourcePlace};
 
 /// The name under which cost with no stack is shown.
 pub(crate) const NO_FUNCTION: &str = "(no function)";
-
-/// A function, and a line in it if that is known.
-///
-/// Two are equal whatever the folders of their files, since a baseline may have been built elsewhere.
-#[derive(Clone, Debug, Eq)]
-#[non_exhaustive]
-pub struct SourcePlace {
-    /// The demangled name of the function.
-    pub function: Arc<str>,
-    /// The source file of the line.
-    pub file: Option<Arc<str>>,
-    /// The source line.
-    pub line: Option<u32>,
-}
 
 /// The innermost place of the user's own that `frame` stands for, inlined code included. There is
 /// none if all of it is a standard library's or an allocator's, or `is_hidden` by its name.
@@ -76,56 +59,4 @@ fn unless_standard(
         file: file.cloned(),
         line: line.filter(|&line| line > 0),
     })
-}
-
-impl SourcePlace {
-    /// The place of a whole function, or of something that stands for one.
-    pub(crate) fn named(function: Arc<str>) -> Self {
-        Self {
-            function,
-            file: None,
-            line: None,
-        }
-    }
-
-    /// The function and the line of `frame`.
-    pub(crate) fn of(profile: &Profile, frame: &Frame) -> Self {
-        Self {
-            function: Arc::clone(&profile[frame.function].name),
-            file: frame.file.clone(),
-            line: frame.line,
-        }
-    }
-
-    fn identity(&self) -> (&str, Option<&str>, Option<u32>) {
-        (
-            &self.function,
-            self.file.as_deref().map(file_name),
-            self.line,
-        )
-    }
-}
-
-impl PartialEq for SourcePlace {
-    fn eq(&self, other: &Self) -> bool {
-        self.identity() == other.identity()
-    }
-}
-
-impl Ord for SourcePlace {
-    fn cmp(&self, other: &Self) -> Ordering {
-        self.identity().cmp(&other.identity())
-    }
-}
-
-impl PartialOrd for SourcePlace {
-    fn partial_cmp(&self, other: &Self) -> Option<Ordering> {
-        Some(self.cmp(other))
-    }
-}
-
-impl Hash for SourcePlace {
-    fn hash<H: Hasher>(&self, state: &mut H) {
-        self.identity().hash(state);
-    }
 }

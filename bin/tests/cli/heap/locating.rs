@@ -153,3 +153,58 @@ fn a_binary_that_was_found_is_never_overwritten() {
     let run = sample().gmonfix(&format!("report {GPERFTOOLS} --format json -o libstore.so"));
     run.exits(1).says("would replace the input");
 }
+
+/// The address of `name` in `binary`.
+fn static_address(scratch: &Scratch, binary: &str, name: &str) -> u64 {
+    let command = format!("symbols {binary} {name} --format json");
+    let address = &scratch.gmonfix(&command).json()["symbols"][0]["address"];
+    u64::from_str_radix(&address.as_str().unwrap()[2..], 16).unwrap()
+}
+
+/// Where the sample's dump has the module with this file name.
+fn base_of(dump: &str, name: &str) -> u64 {
+    let mapping = dump.lines().find(|line| line.ends_with(name)).unwrap();
+    u64::from_str_radix(mapping.split_once('-').unwrap().0, 16).unwrap()
+}
+
+#[test]
+fn a_runtime_entry_may_be_any_function_or_the_base_as_for_a_gmon_out() {
+    let scratch = sample();
+    let dump = scratch.text(GPERFTOOLS);
+    scratch.write("rows", dump.split_once("MAPPED_LIBRARIES:").unwrap().0);
+    let base = base_of(&dump, "/app");
+    let [main, start] = ["main", "_start"].map(|it| base + static_address(&scratch, "app", it));
+    for file in [GPERFTOOLS, "rows"] {
+        for address in [main, start, base] {
+            let placed = report(
+                &scratch,
+                &format!("{file} --dll app --runtime-entry {address:#x}"),
+            );
+            assert_eq!(
+                *own(&placed, "text::intern"),
+                INTERNED,
+                "{file} {address:#x}"
+            );
+        }
+        let wrong = format!(
+            "report {file} --dll app --runtime-entry {:#x}",
+            main + 0x1000
+        );
+        scratch.gmonfix(&wrong).exits(1).says(&format!("{base:#x}"));
+    }
+}
+
+#[test]
+fn a_frame_where_the_code_has_no_call_gets_no_name() {
+    let scratch = sample();
+    let dump = scratch.text(GPERFTOOLS);
+    let stray = base_of(&dump, "/app") + static_address(&scratch, "app", "main") + 4;
+    let row = format!("1: 8 [1: 8] @ {stray:#x}\n\nMAPPED");
+    scratch.write("stray", dump.replace("\nMAPPED", &row));
+    let report = report(&scratch, "stray");
+    assert_eq!(*own(&report, "app+0x"), 8);
+    assert_eq!(
+        named(&report["functions"], "main")["self"]["inuse_space"],
+        0
+    );
+}

@@ -209,3 +209,22 @@ fn a_second_mapping_of_a_binary_does_not_name_a_frame_that_fits_it_by_chance() {
     let run = scratch.gmonfix("report leak.log --format folded").ok();
     run.prints(";paint;0x7f487453a128 8");
 }
+
+#[test]
+fn a_log_and_its_report_give_the_same_candidates_for_the_frames_of_a_later_module() {
+    const LEXER: [u64; 3] = [0x7f48_7453_a158, 0x7f48_7453_a1b2, 0x7f48_7453_a1f2];
+    let scratch = plugins();
+    let mut twin = scratch.read("plugins/lexer.so");
+    let note = b"\x14\0\0\0\x03\0\0\0GNU\0";
+    let mut windows = twin.windows(note.len());
+    let build_id = windows.position(|bytes| bytes == note).unwrap() + note.len();
+    twin[build_id] ^= 1;
+    scratch.write("plugins/twin.so", &twin);
+    let log = with_later_module(&scratch, "crash", 0x7f48_7450_0000, &LEXER);
+    scratch.write("later.log", log);
+    for command in ["symbolize", "report"] {
+        let run = scratch.gmonfix(&format!("{command} later.log --search-dir plugins"));
+        let run = run.ok().says("they fit each of plugins/lexer.so at 0x");
+        assert!(!run.stdout.contains("copy_token"), "{command}");
+    }
+}

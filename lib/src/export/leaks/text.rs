@@ -8,7 +8,8 @@ use super::retained::retained_table;
 use crate::Hint;
 use crate::export::table::Table;
 use crate::heap::Tally;
-use crate::leak::{Coverage, Growth, SourcePlace, frame_text};
+use crate::leak::{Coverage, Growth, frame_text};
+use crate::profile::SourcePlace;
 use crate::symbolize::libraries::is_start_up_function;
 use crate::text::{grouped, printable, rounded_size};
 

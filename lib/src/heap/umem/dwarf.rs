@@ -3,7 +3,7 @@
 use std::collections::HashMap;
 
 use crate::files::Input;
-use crate::image::dwarf::{Reader, Sections};
+use crate::image::dwarf::sections::{Reader, Sections};
 
 const WANTED: [&str; 7] = [
     "umem_cache",

@@ -6,6 +6,7 @@ use gimli::{AttributeValue, DebuggingInformationEntry, UnitRef};
 
 use super::sections::{Reader, Sections};
 use crate::address::StaticAddress;
+use crate::files::Input;
 
 const FORTRAN: [gimli::DwLang; 6] = [
     gimli::DW_LANG_Fortran77,
@@ -21,7 +22,10 @@ const MAX_SCOPES: usize = 3;
 
 /// The name of each Fortran procedure as gdb gives it, such as `solver::relax`, by its address.
 /// Damage ends a unit early; reading its lines reports that.
-pub(crate) fn procedure_names(sections: &Sections) -> HashMap<StaticAddress, String> {
+pub(crate) fn procedure_names(file: &Input) -> HashMap<StaticAddress, String> {
+    let Ok(sections) = Sections::read(file) else {
+        return HashMap::default();
+    };
     let (dwarf, mut names) = (sections.dwarf(), HashMap::default());
     let mut headers = dwarf.units();
     while let Ok(Some(header)) = headers.next() {

@@ -1,5 +1,6 @@
 //! Source lines and inlined functions, from DWARF.
 
+use std::borrow::Cow;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
@@ -9,8 +10,8 @@ use super::elsewhere::DwarfFiles;
 use super::sections::{Reader, damaged};
 use crate::address::StaticAddress;
 use crate::files::Input;
+use crate::image::line_reader::{LineReader, SourceFrame};
 use crate::image::places::DebugPlaces;
-use crate::image::source_frame::SourceFrame;
 use crate::{Result, Warning};
 
 /// Far more than any compiler inlines.
@@ -20,41 +21,48 @@ type Context<'a> = addr2line::Context<Reader<'a>>;
 
 self_cell::self_cell!(
     /// The DWARF of one image, parsed as it is asked for.
-    pub(crate) struct DwarfLines {
+    struct DwarfLines {
         owner: Arc<DwarfFiles>,
         #[not_covariant]
         dependent: Context,
     }
 );
 
-impl DwarfLines {
-    /// `input` is the file with the DWARF of `binary`: itself, or its debug file.
-    pub(crate) fn open(input: &Input, binary: &Path, places: Arc<DebugPlaces>) -> Result<Self> {
-        Self::parse(Arc::new(DwarfFiles::open(input, binary, places)?))
+/// A reader of the DWARF of `binary`, which is in `input`: itself, or its debug file.
+pub(crate) fn open_lines(
+    input: &Input,
+    binary: &Path,
+    places: Arc<DebugPlaces>,
+) -> Result<Option<Box<dyn LineReader>>> {
+    reader_of(Arc::new(DwarfFiles::open(input, binary, places)?)).map(Some)
+}
+
+fn reader_of(files: Arc<DwarfFiles>) -> Result<Box<dyn LineReader>> {
+    let lines = DwarfLines::try_new(files, |files| {
+        Context::from_dwarf(files.dwarf()).map_err(|error| damaged(files.input().path(), error))
+    })?;
+    Ok(Box::new(lines))
+}
+
+impl LineReader for DwarfLines {
+    fn duplicate(&self) -> Result<Box<dyn LineReader>> {
+        reader_of(Arc::clone(self.borrow_owner()))
     }
 
-    /// Another reader of the same sections, for another thread.
-    pub(crate) fn duplicate(&self) -> Result<Self> {
-        Self::parse(Arc::clone(self.borrow_owner()))
-    }
-
-    fn parse(files: Arc<DwarfFiles>) -> Result<Self> {
-        Self::try_new(files, |files| {
-            Context::from_dwarf(files.dwarf()).map_err(|error| damaged(files.input().path(), error))
+    fn frames(&self, address: StaticAddress) -> Result<Vec<SourceFrame<'_>>> {
+        self.with_dependent(|files, context| {
+            find_frames(files, context, address)
+                .map_err(|error| damaged(files.holder_of(address.0), error))
         })
     }
 
-    pub(crate) fn missing_parts(&self) -> Vec<Warning> {
-        self.borrow_owner().missing_parts()
+    fn file(&self, address: StaticAddress) -> Option<Cow<'_, str>> {
+        self.bare_line(address)?.file
     }
 
-    pub(crate) fn other_paths(&self) -> Vec<PathBuf> {
-        self.borrow_owner().other_paths()
-    }
-
-    /// The file and the line of `address`. They come from the line table alone, so they cost far less
-    /// than its frames, and survive damage to the functions.
-    pub(crate) fn line(&self, address: StaticAddress) -> Option<SourceFrame<'_>> {
+    /// This comes from the line table alone, so it costs far less than the frames, and survives
+    /// damage to the functions.
+    fn bare_line(&self, address: StaticAddress) -> Option<SourceFrame<'_>> {
         let location =
             self.with_dependent(|_, context| context.find_location(probe(address)).ok()?)?;
         Some(SourceFrame {
@@ -64,12 +72,12 @@ impl DwarfLines {
         })
     }
 
-    /// The frames of `address`, innermost first; none where DWARF knows nothing of it.
-    pub(crate) fn frames(&self, address: StaticAddress) -> Result<Vec<SourceFrame<'_>>> {
-        self.with_dependent(|files, context| {
-            find_frames(files, context, address)
-                .map_err(|error| damaged(files.holder_of(address.0), error))
-        })
+    fn missing_parts(&self) -> Vec<Warning> {
+        self.borrow_owner().missing_parts()
+    }
+
+    fn other_paths(&self) -> Vec<PathBuf> {
+        self.borrow_owner().other_paths()
     }
 }
 

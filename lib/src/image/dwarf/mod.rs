@@ -1,5 +1,6 @@
 //! DWARF: its sections, the parts of it that are in other files, and the lines and types that it gives.
 
+mod eh_frame;
 mod elsewhere;
 mod fortran;
 #[cfg(feature = "leaks")]
@@ -7,14 +8,14 @@ mod layout;
 mod lines;
 #[cfg(feature = "leaks")]
 mod scopes;
-mod sections;
+pub(crate) mod sections;
 #[cfg(feature = "leaks")]
 mod type_index;
 #[cfg(feature = "leaks")]
 mod types;
 
+pub(super) use eh_frame::function_ranges;
 pub(super) use fortran::procedure_names;
-pub(super) use lines::DwarfLines;
-pub(crate) use sections::{Reader, Sections};
+pub(super) use lines::open_lines;
 #[cfg(feature = "leaks")]
 pub(crate) use types::{DwarfType, DwarfTypes};

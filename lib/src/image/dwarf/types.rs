@@ -1,6 +1,5 @@
 //! The types of a binary's variables, and the field that is at an offset in each.
 
-use std::path::Path;
 use std::rc::Rc;
 use std::sync::Arc;
 
@@ -9,10 +8,8 @@ use foldhash::HashMap;
 use super::elsewhere::DwarfFiles;
 use super::layout::{Member, TypeLayout, TypeShape};
 use super::type_index::{EntryId, TypeIndex};
-use crate::Result;
 use crate::address::StaticAddress;
-use crate::files::Input;
-use crate::image::places::DebugPlaces;
+use crate::image::Image;
 
 /// The namespaces of the standard libraries of C++ and Rust. The members of their types, such as
 /// `_M_impl._M_start`, mean nothing to the user of a container, and are left out of a field's path.
@@ -52,14 +49,11 @@ pub(crate) struct DwarfTypes {
 }
 
 impl DwarfTypes {
-    /// `input` is the file with the DWARF of `binary`: itself, or its debug file.
-    pub(in crate::image) fn open(
-        input: &Input,
-        binary: &Path,
-        places: Arc<DebugPlaces>,
-    ) -> Result<Self> {
-        let files = DwarfFiles::open(input, binary, places)?;
-        Ok(Self {
+    /// Reads the types in the DWARF of `image`, if it has any that can be read.
+    pub(crate) fn of(image: &Image) -> Option<Self> {
+        let files =
+            DwarfFiles::open(image.dwarf()?, image.path(), Arc::clone(&image.places)).ok()?;
+        Some(Self {
             index: IndexedFiles::new(files, |files| TypeIndex::new(files)),
             layouts: HashMap::default(),
         })

@@ -2,7 +2,7 @@
 
 mod ada;
 mod languages;
-#[cfg(feature = "pdb")]
+#[cfg_attr(not(feature = "pdb"), path = "without_microsoft.rs")]
 mod microsoft;
 
 use std::borrow::Cow;
@@ -75,7 +75,6 @@ pub(crate) fn is_itanium_or_rust(name: &str) -> bool {
 }
 
 fn demangle_with(name: &str, is_bare: bool) -> Option<String> {
-    #[cfg(feature = "pdb")]
     if name.starts_with('?') {
         return microsoft::demangle(name, is_bare);
     }

@@ -1,12 +1,14 @@
 //! Source lines and inlined functions, from a PDB.
 
+use std::borrow::Cow;
+
 use pdb_addr2line::{ContextPdbData, TypeFormatterFlags};
 
 use super::file::{CheckedSource, open, reading};
 use crate::Result;
 use crate::address::StaticAddress;
 use crate::files::Input;
-use crate::image::source_frame::SourceFrame;
+use crate::image::line_reader::{LineReader, SourceFrame};
 
 type Context<'a> = pdb_addr2line::Context<'a, 'static>;
 
@@ -19,34 +21,34 @@ self_cell::self_cell!(
 );
 
 /// The PDB of one image, parsed as it is asked for.
-pub(crate) struct PdbLines {
+struct PdbLines {
     file: Input,
     base: StaticAddress,
     parsed: ParsedPdb,
 }
 
-impl PdbLines {
-    pub(crate) fn open(file: &Input, base: StaticAddress) -> Result<Self> {
-        // A function of C would otherwise get parameters only where it was inlined.
-        let style = TypeFormatterFlags::default() | TypeFormatterFlags::NO_ARGUMENTS;
-        let parsed = reading(file, || {
-            let data = ContextPdbData::try_from_pdb(open(file)?)?;
-            ParsedPdb::try_new(data, |data| data.make_context_with_formatter_flags(style))
-        })?;
-        Ok(Self {
-            file: file.clone(),
-            base,
-            parsed,
-        })
+/// A reader of the PDB in `file`, whose binary has the base address `base`.
+pub(crate) fn open_lines(file: &Input, base: StaticAddress) -> Result<Box<dyn LineReader>> {
+    // A function of C would otherwise get parameters only where it was inlined.
+    let style = TypeFormatterFlags::default() | TypeFormatterFlags::NO_ARGUMENTS;
+    let parsed = reading(file, || {
+        let data = ContextPdbData::try_from_pdb(open(file)?)?;
+        ParsedPdb::try_new(data, |data| data.make_context_with_formatter_flags(style))
+    })?;
+    let file = file.clone();
+    Ok(Box::new(PdbLines { file, base, parsed }))
+}
+
+impl LineReader for PdbLines {
+    fn duplicate(&self) -> Result<Box<dyn LineReader>> {
+        open_lines(&self.file, self.base)
     }
 
-    /// Another reader of the same file, for another thread.
-    pub(crate) fn duplicate(&self) -> Result<Self> {
-        Self::open(&self.file, self.base)
+    fn file(&self, address: StaticAddress) -> Option<Cow<'_, str>> {
+        self.frames(address).ok()?.pop()?.file
     }
 
-    /// The frames of `address`, innermost first; none where the PDB knows nothing of it.
-    pub(crate) fn frames(&self, address: StaticAddress) -> Result<Vec<SourceFrame<'_>>> {
+    fn frames(&self, address: StaticAddress) -> Result<Vec<SourceFrame<'_>>> {
         let Ok(offset) = u32::try_from(address.0.wrapping_sub(self.base.0)) else {
             return Ok(Vec::new());
         };

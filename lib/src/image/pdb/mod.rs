@@ -4,5 +4,5 @@ mod file;
 mod lines;
 mod table;
 
-pub(super) use lines::PdbLines;
+pub(super) use lines::open_lines;
 pub(super) use table::{identity, read_table};

@@ -1,14 +1,13 @@
 //! The steps that the importers of dumps and logs share.
 
-use crate::diagnostic::{BinaryWarning, DumpWarning, GapCause, PartOfFile, Tool, WhyNoLines};
-use crate::format::heap::Counts;
+use crate::diagnostic::{BinaryWarning, PartOfFile, WhyNoLines};
 use crate::format::maps::Mapping;
 use crate::format::maps::Mappings;
 use crate::format::stacks::RawStacks;
 use crate::format::symbolized::AddressNames;
 use crate::import::job::Job;
 use crate::locate::{RecordedNames, Resolver};
-use crate::profile::{Builder, Figure, FrameId, Gap, GapKind, LabelsId, Metric, Profile, Unit};
+use crate::profile::{Builder, Metric, Profile, Unit, weigh_gaps};
 use crate::symbolize::{Detail, NamedStacks, StackStart, StackSymbolizer};
 use crate::{Result, Warning};
 
@@ -93,7 +92,7 @@ impl Job<'_> {
     /// and of a lack of the lines that were asked for.
     pub(super) fn finish(self, builder: Builder) -> Profile {
         let mut profile = builder.finish();
-        profile.weigh_gaps();
+        weigh_gaps(&mut profile);
         let lacks_lines = profile.frames.iter().all(|frame| frame.line.is_none());
         if self.detail == Detail::Lines && lacks_lines && !profile.frames.is_empty() {
             let has_names = profile.functions.iter().any(|it| it.symbol.is_some());
@@ -107,75 +106,5 @@ impl Job<'_> {
                 .push(Warning::new(BinaryWarning::NoLines(why)));
         }
         profile
-    }
-}
-
-impl Builder {
-    /// Adds a sample to a [`Job::heap_builder`].
-    pub(super) fn heap_sample(&mut self, stack: &[FrameId], Counts { live, allocated }: Counts) {
-        let values = [live.bytes, live.objects, allocated.bytes, allocated.objects];
-        let count = self.metrics.len();
-        self.sample(
-            stack,
-            &values.map(|value| value as f64)[..count],
-            LabelsId::NONE,
-        );
-    }
-
-    /// Adds a warning, after the name of the file.
-    pub(super) fn warn(&mut self, facts: DumpWarning) {
-        self.push_optional_warning(Some(Warning::new(facts)));
-    }
-
-    /// Adds a note. It does not name the file, so that a series says it once.
-    pub(super) fn note(&mut self, text: String) {
-        self.notes.push(text);
-    }
-
-    /// Adds a number about the whole run.
-    pub(super) fn figure(&mut self, name: &str, value: u64) {
-        self.figures.push(Figure {
-            name: name.to_owned(),
-            value: value as f64,
-        });
-    }
-
-    /// Adds a `warning` that is already made, if there is one, after the name of the file.
-    pub(super) fn push_optional_warning(&mut self, warning: Option<Warning>) {
-        let named = warning.map(|warning| warning.about(&self.name));
-        self.warnings.extend(named);
-    }
-
-    /// Notes that `tool` left some samples without frames, if any has none. All samples must have been
-    /// added.
-    pub(super) fn explain_empty_stacks(&mut self, tool: Tool) {
-        /// Start-up code and the allocator itself may allocate a little with no frame to show.
-        const TOLERATED: f64 = 0.01;
-        if self.has_empty_stack() {
-            self.gaps.push(Gap {
-                kind: GapKind::Frameless {
-                    tolerated: TOLERATED,
-                },
-                subject: "empty stacks".to_owned(),
-                frames: Vec::new(),
-                cause: GapCause::EmptyStack(tool),
-            });
-        }
-    }
-
-    /// The frame of the blocks whose caller the log of `tool` does not give.
-    pub(super) fn unknown_caller(&mut self, tool: Tool) -> FrameId {
-        /// The C library's own blocks have no caller in a healthy log, and may be most of a small heap.
-        const TOLERATED: f64 = 0.9;
-        let frame = self.named_frame("unknown");
-        self.gaps.push(Gap {
-            kind: GapKind::Frameless {
-                tolerated: TOLERATED,
-            },
-            subject: "unknown callers".to_owned(),
-            frames: vec![frame],
-            cause: GapCause::UnknownCaller(tool),
-        });
-        frame
     }
 }

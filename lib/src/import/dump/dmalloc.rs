@@ -1,6 +1,7 @@
 //! dmalloc's log. A stack is one frame deep: the place that called the allocator.
 
 use super::ledger::Ledger;
+use super::totals::{warn_of_mismatch, warn_of_missing_rows};
 use crate::diagnostic::{Cut, DumpWarning, StatedTotal, Tool, WhyRowsAreMissing};
 
 use crate::Result;
@@ -150,15 +151,18 @@ impl<'a> LogState<'a> {
                     listed: live,
                     unit: "bytes",
                 };
-                builder.warn_of_missing_rows(total, cause);
-                builder.warn_of_mismatch(total);
+                warn_of_missing_rows(builder, total, cause);
+                warn_of_mismatch(builder, total);
             }
             Some(stated) if stated < live && !self.has_transactions => {
-                builder.warn_of_mismatch(StatedTotal {
-                    stated,
-                    listed: live,
-                    unit: "bytes",
-                });
+                warn_of_mismatch(
+                    builder,
+                    StatedTotal {
+                        stated,
+                        listed: live,
+                        unit: "bytes",
+                    },
+                );
             }
             _ if self.is_running => builder.warn(DumpWarning::CutShort(Cut::NoEndingTime)),
             _ => {}

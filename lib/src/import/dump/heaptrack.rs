@@ -6,7 +6,7 @@ use crate::format::heap::{Amount, Counts};
 use crate::format::heaptrack::{self, Moment, Recording, StackCost};
 use crate::format::suppression::matches_suppression;
 use crate::import::job::Job;
-use crate::profile::{Builder, LabelsId, Metric, Profile, Unit};
+use crate::profile::{Builder, LabelsId, Metric, Profile, Unit, weigh_gaps_of_series};
 use crate::symbolize::{NamedStacks, StackStart};
 use crate::text::{counted, shortened};
 
@@ -117,7 +117,7 @@ fn series(builder: &Builder, stacks: &NamedStacks, moments: Vec<Moment>) -> Vec<
         snapshot.explain_empty_stacks(Tool::Heaptrack);
         profiles.push(snapshot.finish());
     }
-    Profile::weigh_gaps_of_series(&mut profiles);
+    weigh_gaps_of_series(&mut profiles);
     profiles
 }
 

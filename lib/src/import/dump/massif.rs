@@ -5,7 +5,7 @@ use crate::diagnostic::{Cut, DumpWarning, PartOfFile, Tool};
 use crate::files::text;
 use crate::format::massif::{Massif, Snapshot, SnapshotStacks};
 use crate::import::job::Job;
-use crate::profile::{Builder, LabelsId, Metric, Profile, Unit};
+use crate::profile::{Builder, LabelsId, Metric, Profile, Unit, weigh_gaps_of_series};
 use crate::symbolize::StackStart;
 use crate::text::{counted, grouped};
 
@@ -104,7 +104,7 @@ fn series(
         }
         profiles.push(profile);
     }
-    Profile::weigh_gaps_of_series(&mut profiles);
+    weigh_gaps_of_series(&mut profiles);
     Ok(profiles)
 }
 

@@ -18,7 +18,7 @@ pub(super) fn check(builder: &mut Builder, dump: &Dump, format: Format, file_siz
     if dump.mappings.is_none() {
         let cause = WhyRowsAreMissing::EndsBeforeMappings;
         if is_short {
-            builder.warn_of_missing_rows(total, cause);
+            warn_of_missing_rows(builder, total, cause);
         } else {
             builder.warn(DumpWarning::CutShort(Cut::MaybeBeforeMappings));
         }
@@ -29,9 +29,9 @@ pub(super) fn check(builder: &mut Builder, dump: &Dump, format: Format, file_siz
         } else {
             WhyRowsAreMissing::Unknown
         };
-        builder.warn_of_missing_rows(total, cause);
+        warn_of_missing_rows(builder, total, cause);
     }
-    builder.warn_of_mismatch(total);
+    warn_of_mismatch(builder, total);
 }
 
 /// The live bytes of the header and of the rows. They are equal if only rounding parts them.
@@ -63,17 +63,19 @@ fn live_total(dump: &Dump, format: Format) -> StatedTotal {
     }
 }
 
-impl Builder {
-    /// Warns that rows are lost, for a total of which less is listed than stated.
-    pub(super) fn warn_of_missing_rows(&mut self, total: StatedTotal, cause: WhyRowsAreMissing) {
-        self.figure("missing", total.stated - total.listed);
-        self.warn(DumpWarning::MissingRows(total, cause));
-    }
+/// Warns that rows are lost, for a total of which less is listed than stated.
+pub(super) fn warn_of_missing_rows(
+    builder: &mut Builder,
+    total: StatedTotal,
+    cause: WhyRowsAreMissing,
+) {
+    builder.figure("missing", total.stated - total.listed);
+    builder.warn(DumpWarning::MissingRows(total, cause));
+}
 
-    /// Warns if the rows do not add up to the total.
-    pub(super) fn warn_of_mismatch(&mut self, total: StatedTotal) {
-        if total.listed != total.stated {
-            self.warn(DumpWarning::TotalMismatch(total));
-        }
+/// Warns if the rows do not add up to the total.
+pub(super) fn warn_of_mismatch(builder: &mut Builder, total: StatedTotal) {
+    if total.listed != total.stated {
+        builder.warn(DumpWarning::TotalMismatch(total));
     }
 }

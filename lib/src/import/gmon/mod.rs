@@ -10,7 +10,7 @@ use super::job::Job;
 use crate::diagnostic::{BinaryWarning, WhyNoLines};
 use crate::format::gmon::Histogram;
 use crate::gmon::Run;
-use crate::profile::{Builder, Metric, Profile, Unit};
+use crate::profile::{Builder, Metric, Profile, Unit, weigh_gaps};
 use crate::symbolize::Detail;
 use crate::{Result, Warning};
 
@@ -38,7 +38,7 @@ pub(super) fn read(job: Job<'_>) -> Result<Vec<Profile>> {
         builder.warnings.push(no_lines(&run));
     }
     builder.gaps = gaps;
-    builder.weigh_gaps();
+    weigh_gaps(&mut builder);
     Ok(vec![builder.finish()])
 }
 

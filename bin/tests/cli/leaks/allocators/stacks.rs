@@ -144,3 +144,54 @@ fn the_stacks_of_a_core_get_the_names_of_unloaded_plugins() {
         ["new_canvas (painter.c:4)", "copy_token (lexer.c:5)"]
     );
 }
+
+/// It loses 100 blocks on line 5, through a function that has the name of CPython's allocator.
+const WRAPPED_LEAK: &str = r#"#include <stdlib.h>
+#include <unistd.h>
+void *PyObject_Malloc(size_t size) { return malloc(size); }
+void make_list(void) {
+    for (int i = 0; i < 100; i++) PyObject_Malloc(4096);
+}
+int main(void) { make_list(); return write(1, "ready\n", 6) + pause(); }
+"#;
+
+#[test]
+#[ignore = "second tier: needs gcc and libjemalloc2"]
+fn a_scan_and_a_report_give_one_stack_the_same_site() {
+    let scratch = Scratch::new();
+    scratch.write("list.c", WRAPPED_LEAK);
+    scratch.shell("gcc -g list.c -o list").ok();
+    let running = Running::start(&scratch, &format!("{JEMALLOC} {EVERY_STACK} ./list"));
+    let answer = running.scan(&scratch);
+    assert_eq!(definite_groups(&answer)[0]["site"], "make_list (list.c:5)");
+    let export = format!("leaks --pid {} --lines -o lost.pb.gz", running.pid());
+    scratch.gmonfix(&export).ok();
+    let report = scratch.gmonfix("report lost.pb.gz").ok();
+    report.prints("100.0%  list.c:5 make_list");
+}
+
+#[test]
+#[ignore = "second tier: needs gcc, gdb and libjemalloc2"]
+fn a_scan_says_what_is_wrong_with_a_binary_or_its_debug_file() {
+    let scratch = Scratch::new();
+    scratch.write("list.c", WRAPPED_LEAK);
+    let script = "gcc -g -Wl,--build-id=none list.c -o list
+        objcopy --only-keep-debug list list.debug
+        objcopy --strip-debug --add-gnu-debuglink=list.debug list";
+    scratch.shell(script).ok();
+    Running::start(&scratch, &format!("{JEMALLOC} {EVERY_STACK} ./list")).dump(&scratch);
+    assert_eq!(warning_codes(&scan(&scratch, "core")), [""; 0]);
+    for (damage, code) in [
+        ("echo >> list.debug", "stale-debug-file"),
+        ("echo text > list.debug", "bad-debug-file"),
+        ("touch -d tomorrow list", "doubtful-binary"),
+    ] {
+        scratch.shell(damage).ok();
+        let answer = scan(&scratch, "core");
+        assert!(
+            warning_codes(&answer).contains(&code),
+            "{}",
+            answer["warnings"]
+        );
+    }
+}

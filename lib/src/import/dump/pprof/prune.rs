@@ -5,7 +5,7 @@ use super::strings::Strings;
 use crate::Result;
 use crate::diagnostic::DumpWarning;
 use crate::format::pprof;
-use crate::profile::{Builder, FrameId};
+use crate::profile::{Builder, FrameId, Function, names};
 
 /// Knows which frames a profile says to drop.
 #[derive(Default)]
@@ -16,7 +16,6 @@ pub(super) struct Pruner {
 
 impl Pruner {
     /// Tests every frame of `builder` against the patterns of `message`.
-    #[cfg(feature = "policy")]
     pub(super) fn new(
         builder: &mut Builder,
         message: &pprof::Profile,
@@ -50,12 +49,6 @@ impl Pruner {
         })
     }
 
-    /// Without regular expressions, every frame is kept.
-    #[cfg(not(feature = "policy"))]
-    pub(super) fn new(_: &mut Builder, _: &pprof::Profile, _: &Strings) -> Result<Self> {
-        Ok(Self::default())
-    }
-
     /// Cuts `stack` as pprof does: at the outermost dropped frame that the program's own code called.
     pub(super) fn prune<'a>(&self, stack: &'a [FrameId]) -> &'a [FrameId] {
         if self.is_dropped.is_empty() {
@@ -72,9 +65,7 @@ impl Pruner {
 
 /// The names that pprof may match a function by: as it stands up to its parameters, and as pprof's
 /// demangler gives it, with no template arguments or return type either.
-#[cfg(feature = "policy")]
-fn spellings(function: &crate::profile::Function) -> [String; 3] {
-    use crate::profile::names;
+fn spellings(function: &Function) -> [String; 3] {
     const ANONYMOUS: &str = "(anonymous namespace)";
     let name = function.name.trim_start_matches('.');
     let mut parentheses = name.match_indices('(').map(|(position, _)| position);

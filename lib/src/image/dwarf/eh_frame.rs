@@ -1,0 +1,31 @@
+//! The bounds of functions in `.eh_frame`.
+
+use std::ops::Range;
+
+use gimli::{BaseAddresses, CieOrFde, EhFrame, RunTimeEndian, UnwindSection};
+use object::{File, Object, ObjectSection};
+
+/// Reads the ranges of the frame description entries in `.eh_frame`.
+pub(crate) fn function_ranges(file: &File<'_>) -> Option<Vec<Range<u64>>> {
+    // Stripping a PE file cuts its section names to eight characters.
+    let section = file
+        .section_by_name(".eh_frame")
+        .or_else(|| file.section_by_name(".eh_fram"))?;
+    let endian = if file.is_little_endian() {
+        RunTimeEndian::Little
+    } else {
+        RunTimeEndian::Big
+    };
+    let mut table = EhFrame::new(section.data().ok()?, endian);
+    table.set_address_size(if file.is_64() { 8 } else { 4 });
+    let bases = BaseAddresses::default().set_eh_frame(section.address());
+    let (mut entries, mut ranges) = (table.entries(&bases), Vec::new());
+    while let Ok(Some(entry)) = entries.next() {
+        if let CieOrFde::Fde(partial) = entry
+            && let Ok(function) = partial.parse(EhFrame::cie_from_offset)
+        {
+            ranges.push(function.initial_address()..function.end_address());
+        }
+    }
+    Some(ranges)
+}
