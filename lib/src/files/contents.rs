@@ -17,6 +17,7 @@ pub(super) enum FileBytes {
 }
 
 impl FileBytes {
+    /// Maps `file` into memory for reading, and keeps it open.
     #[expect(unsafe_code)]
     pub(super) fn map(file: File) -> Result<Self> {
         // SAFETY: the map is only read, and every reader checks what it finds. No portable call

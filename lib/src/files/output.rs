@@ -28,7 +28,7 @@ impl Output {
         Self { path: path.into() }.sparing(inputs)
     }
 
-    /// Refuses to go on if this is one of `inputs`.
+    /// Returns this output, or an error if writing it would replace one of `inputs`.
     pub(crate) fn sparing(
         self,
         inputs: impl IntoIterator<Item = impl AsRef<Path>>,
@@ -50,12 +50,12 @@ impl Output {
     /// Writes all that `contents` produces or, if anything fails, leaves an earlier file as it was.
     pub fn write(self, contents: impl FnOnce(&mut dyn Write) -> io::Result<()>) -> Result<()> {
         let written = Destination::of(&self.path).and_then(|destination| match destination {
-            Destination::StandardOutput => buffered(io::stdout().lock(), contents),
+            Destination::StandardOutput => write_buffered(io::stdout().lock(), contents),
             Destination::Stream(path) => {
-                buffered(File::options().append(true).open(path)?, contents)
+                write_buffered(File::options().append(true).open(path)?, contents)
             }
             Destination::File(path) => {
-                replace(&path, Readers::Usual, |file| buffered(file, contents))
+                replace(&path, Readers::Usual, |file| write_buffered(file, contents))
             }
         });
         let name = if is_standard_stream(&self.path) {
@@ -67,6 +67,7 @@ impl Output {
     }
 }
 
+/// Whether writing `output` would overwrite `input`, which may be standard input.
 fn is_same_file(output: &Path, input: &Path) -> bool {
     if is_standard_stream(input) {
         let handles = (
@@ -80,7 +81,8 @@ fn is_same_file(output: &Path, input: &Path) -> bool {
     }
 }
 
-fn buffered(
+/// Lets `contents` write to `sink` through a buffer, and flushes it.
+fn write_buffered(
     sink: impl Write,
     contents: impl FnOnce(&mut dyn Write) -> io::Result<()>,
 ) -> io::Result<()> {

@@ -48,6 +48,8 @@ pub(super) fn replace(
     replaced
 }
 
+/// Creates a temporary file in the folder of `path`, and lists it for [`abandon_outputs`] to
+/// remove. Fails once that has been called.
 fn create_beside(path: &Path, readers: Readers) -> io::Result<NamedTempFile> {
     let mut unfinished = unfinished();
     let paths = unfinished.as_mut().ok_or(io::ErrorKind::Interrupted)?;
@@ -65,6 +67,8 @@ fn create_beside(path: &Path, readers: Readers) -> io::Result<NamedTempFile> {
     Ok(temporary)
 }
 
+/// Has `write` fill `temporary`, and renames it to `path`. With `Readers::Usual` it takes the
+/// permissions of the file that it replaces.
 fn fill_and_rename(
     temporary: NamedTempFile,
     path: &Path,

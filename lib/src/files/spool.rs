@@ -66,6 +66,7 @@ impl Spooler {
         }
     }
 
+    /// Unpacks `packed` into memory or, if it is large, into a temporary file.
     fn decompress(self, compression: Compression, packed: impl BufRead) -> Result<FileBytes> {
         let action = format!("unpack it as {}", compression.name());
         match compression.decoder(packed) {
@@ -83,15 +84,15 @@ impl Spooler {
             return Ok(FileBytes::Owned(chunk));
         }
         let limit = (self.limit)(&chunk)?;
-        let mut file = tempfile::tempfile().map_err(no_room)?;
+        let mut file = tempfile::tempfile().map_err(cannot_unpack)?;
         let (mut length, mut next_chunk) = (0, Vec::new());
         loop {
             length += chunk.len() as u64;
             if length > limit {
-                return Err(too_long(limit));
+                return Err(too_long_error(limit));
             }
             if chunk.len() < CHUNK {
-                write_sparse(&mut file, &chunk).map_err(no_room)?;
+                write_sparse(&mut file, &chunk).map_err(cannot_unpack)?;
                 break;
             }
             // Writing a chunk takes about as long as unpacking the next, so another thread does it.
@@ -100,10 +101,10 @@ impl Spooler {
                 scope.spawn(|_| written = write_sparse(&mut file, &chunk));
                 self.refill(&mut next_chunk, &mut stream, action)
             })?;
-            written.map_err(no_room)?;
+            written.map_err(cannot_unpack)?;
             std::mem::swap(&mut chunk, &mut next_chunk);
         }
-        file.set_len(length).map_err(no_room)?;
+        file.set_len(length).map_err(cannot_unpack)?;
         FileBytes::map(file)
     }
 
@@ -124,14 +125,15 @@ impl Spooler {
     }
 }
 
-fn no_room(error: io::Error) -> Error {
+/// Wraps any I/O error of the temporary file in one that says how to choose another folder.
+fn cannot_unpack(error: io::Error) -> Error {
     Error::io(
         "unpack it to a temporary file (TMPDIR chooses the folder)",
         error,
     )
 }
 
-fn too_long(limit: u64) -> Error {
+fn too_long_error(limit: u64) -> Error {
     let cause = format!(
         "it unpacks to more than the limit of {} bytes; unpack it to a file first",
         grouped(limit)

@@ -28,7 +28,8 @@ pub(crate) fn is_text(bytes: &[u8]) -> bool {
     decode_checked(bytes).1
 }
 
-/// The text, and whether all of it made sense.
+/// Decodes `bytes` as UTF-8, or as a byte order mark says. Also returns whether they were valid
+/// text, with no null character.
 fn decode_checked(bytes: &[u8]) -> (Cow<'_, str>, bool) {
     let (text, _, had_errors) = encoding_rs::UTF_8.decode(bytes);
     // UTF-16 with no mark is valid UTF-8, but no text file has null characters.
@@ -111,6 +112,8 @@ pub(crate) struct Lines<'a> {
 impl<'a> Iterator for Lines<'a> {
     type Item = Result<Line<'a>>;
 
+    /// The next line that is not blank, trimmed at both ends. A line longer than `MAX_LINE` gives
+    /// an error, and is the last.
     fn next(&mut self) -> Option<Self::Item> {
         // Ctrl-Z ends files that went through `copy` on Windows; `cat` leaves marks inside a file.
         let is_blank = |c: char| c.is_whitespace() || matches!(c, '\u{1a}' | '\u{feff}');

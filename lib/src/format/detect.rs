@@ -233,7 +233,7 @@ impl fmt::Display for Format {
     }
 }
 
-/// `e_type` is `ET_CORE`, in the byte order that `EI_DATA` gives.
+/// Whether `bytes` start an ELF core: `e_type` is `ET_CORE`, in the byte order that `EI_DATA` gives.
 fn is_core(bytes: &[u8]) -> bool {
     bytes.starts_with(b"\x7fELF")
         && matches!(
@@ -242,6 +242,7 @@ fn is_core(bytes: &[u8]) -> bool {
         )
 }
 
+/// Whether `bytes` start an ELF, PE, Mach-O or XCOFF file.
 fn is_binary(bytes: &[u8]) -> bool {
     use object::FileKind::*;
     // A damaged ELF file is still an ELF file, and its reader can say what is wrong with it.

@@ -22,8 +22,9 @@ pub(crate) struct FoldedStacks {
     pub cut_at: Option<usize>,
 }
 
-/// The format has no header, so the first lines must each be a stack and a count. Prose may end
-/// in a number too, so without a `;` a stack must be a single word.
+/// Whether `bytes` look like folded stacks. The format has no header, so the first lines must each
+/// be a stack and a count. Prose may end in a number too, so without a `;` a stack must be a single
+/// word.
 pub(super) fn is_folded(bytes: &[u8]) -> bool {
     let head = text::decode(&bytes[..bytes.len().min(MAX_LINE)]);
     let mut stacks = Vec::new();
@@ -57,6 +58,8 @@ fn split_count(line: &str) -> Option<(&str, f64)> {
     (is_plain && count <= MAX_COUNT).then_some((stack.trim_end(), count))
 }
 
+/// Reads folded stacks, and sums the counts of those that are equal. A last line that was cut
+/// before its count is noted and left out. A file with two counts on every line is refused.
 pub(crate) fn parse(text: &str) -> Result<FoldedStacks> {
     let mut folded = FoldedStacks::default();
     // The position of each frame, by its text and whether it is the innermost.

@@ -71,7 +71,8 @@ fn is_json_with(head: &str, key: &str) -> bool {
     head.starts_with('{') && head.contains(key)
 }
 
-/// Only newer files start with a comment that names the format, but all list their events.
+/// Whether `head` starts a Callgrind file. Only newer files start with a comment that names the
+/// format, but all list their events.
 fn is_callgrind(head: &str) -> bool {
     const STARTS: [&str; 5] = [
         "# callgrind format",

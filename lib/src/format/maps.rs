@@ -61,7 +61,8 @@ impl Mapping {
         }
     }
 
-    /// For a module of which only the path is known. Its addresses may be relative to its start.
+    /// A mapping of all addresses, for a module of which only the path is known. Its addresses may
+    /// be relative to its start.
     pub(crate) fn unbounded(path: &str) -> Self {
         Self {
             range: RuntimeAddress(0)..RuntimeAddress(u64::MAX),
@@ -176,6 +177,7 @@ fn is_windows_path(path: &str) -> bool {
 }
 
 impl fmt::Display for Mapping {
+    /// Writes a line of `/proc/PID/maps`, with `r-xp` if the permissions are unknown.
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let Range { start, end } = self.range;
         let permissions = if self.permissions.is_empty() {

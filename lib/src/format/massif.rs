@@ -58,6 +58,7 @@ struct TreeLine<'a> {
     description: &'a str,
 }
 
+/// Whether `bytes` start with a `desc:` line, and a `time_unit:` line follows soon.
 pub(super) fn is_massif(bytes: &[u8]) -> bool {
     let head = scan::head(bytes);
     let mut lines = scan::content(&head).flatten();
@@ -67,6 +68,9 @@ pub(super) fn is_massif(bytes: &[u8]) -> bool {
 }
 
 impl<'a> Massif<'a> {
+    /// Reads the header and the figures of each snapshot; trees are only checked, and read later.
+    /// Unknown lines are counted as skipped, and a snapshot that was cut short is noted and left
+    /// out.
     pub(crate) fn parse(text: &'a str) -> Result<Self> {
         let mut massif = Self::default();
         let mut lines = text::lines(text);
@@ -156,6 +160,7 @@ fn skip_tree(lines: &mut Lines<'_>) -> Result<bool> {
 }
 
 impl<'a> TreeLine<'a> {
+    /// Reads `nCHILDREN: BYTES DESCRIPTION`.
     fn parse(line: &Line<'a>) -> Result<Self> {
         let mut rest = Scanner(line.text);
         let children = rest.keyword("n").and_then(Scanner::decimal);
@@ -251,6 +256,7 @@ impl SnapshotStacks {
         Ok(())
     }
 
+    /// Adds a stack with its bytes, unless it has none.
     fn add(&mut self, stack: &[u32], bytes: u64) -> Result<()> {
         if bytes > 0 {
             self.stacks.push_marking_inlined(stack)?;

@@ -44,17 +44,19 @@ pub(crate) struct Caller<'a> {
 
 pub(super) fn is_mtrace(bytes: &[u8]) -> bool {
     scan::starts_with(bytes, |line| {
-        Scanner(line).has("= Start") || line.starts_with("@ ") && entry(line).is_some()
+        Scanner(line).has("= Start") || line.starts_with("@ ") && parse_entry(line).is_some()
     })
 }
 
+/// The allocations and frees of a log, without its `= Start` and `= End` marks. A last line that
+/// was cut too short to read gives `Event::Cut`, and any other unreadable line an error.
 pub(crate) fn entries(text: &str) -> impl Iterator<Item = Result<Entry<'_>>> {
     let is_marker =
         |line: &Line<'_>| line.text.starts_with('=') && (line.ended || line.text == "= End");
     let lines = scan::content(text).filter(move |line| !line.as_ref().is_ok_and(is_marker));
     lines.map(|line| {
         let line = line?;
-        let (caller, event) = match entry(line.text) {
+        let (caller, event) = match parse_entry(line.text) {
             Some(entry) => entry,
             None if line.text.contains('\0') => {
                 let cause = "two processes wrote over each other's lines; unset MALLOC_TRACE once \
@@ -75,7 +77,8 @@ pub(crate) fn entries(text: &str) -> impl Iterator<Item = Result<Entry<'_>>> {
     })
 }
 
-fn entry(line: &str) -> Option<(&str, Event)> {
+/// Reads `@ CALLER OPERATION ADDRESS [SIZE]` as the caller, which may be absent, and its event.
+fn parse_entry(line: &str) -> Option<(&str, Event)> {
     // A path may hold any of these, but the numbers after the operation do not.
     let (caller, rest) = line.split_at(line.rfind(['+', '-', '<', '>', '!'])?);
     let (operation, rest) = rest.split_at(1);
@@ -107,6 +110,7 @@ impl<'a> Caller<'a> {
         }
     }
 
+    /// Reads a caller, `PATH:(SYMBOL+OFFSET)[ADDRESS]`, of which only the address is required.
     /// `None` for the `file:line` of very old versions.
     pub(crate) fn parse(text: &'a str) -> Option<Self> {
         let (place, address) = text.strip_suffix(']')?.rsplit_once('[')?;

@@ -25,6 +25,8 @@ pub(crate) struct Row<'a> {
     pub file: Option<&'a str>,
 }
 
+/// Reads a listing in the layout that fits most of its first lines, and notes the lines that do not
+/// fit. Fails if no symbol has an address.
 pub(crate) fn parse(text: &str) -> Result<Listing<'_>> {
     let mut listing = Listing::default();
     let mut first = None;
@@ -60,7 +62,8 @@ fn is_heading(line: &str) -> bool {
         || line.starts_with("Name ") && line.contains("Value")
 }
 
-/// `[FILE:]ADDRESS [SIZE] LETTER NAME[\tSOURCE:LINE]`, with blanks for an undefined address.
+/// Reads a line of the BSD layout: `[FILE:]ADDRESS [SIZE] LETTER NAME[\tSOURCE:LINE]`, with blanks
+/// for an undefined address.
 fn bsd(line: &str) -> Option<Row<'_>> {
     let (first, mut rest) = field(line)?;
     let mut address = first.rsplit(':').next()?;
@@ -81,11 +84,11 @@ fn bsd(line: &str) -> Option<Row<'_>> {
         .map(|(file, _line)| file);
     Some(Row {
         file,
-        ..row(address, size, letter, name.trim_end())?
+        ..row_from_fields(address, size, letter, name.trim_end())?
     })
 }
 
-/// `NAME LETTER [ADDRESS [SIZE]]`
+/// Reads a line of the POSIX layout: `NAME LETTER [ADDRESS [SIZE]]`.
 fn posix(line: &str) -> Option<Row<'_>> {
     let (name, rest) = field(line)?;
     let mut fields = rest.split_whitespace();
@@ -93,17 +96,17 @@ fn posix(line: &str) -> Option<Row<'_>> {
     let (letter, address, size) = (next(), next(), next());
     Some(Row {
         width: None,
-        ..row(address, size, letter, name)?
+        ..row_from_fields(address, size, letter, name)?
     })
 }
 
-/// `NAME|ADDRESS|LETTER|TYPE|SIZE|LINE|SECTION`
+/// Reads a line of the System V layout: `NAME|ADDRESS|LETTER|TYPE|SIZE|LINE|SECTION`.
 fn system_v(line: &str) -> Option<Row<'_>> {
     let fields: Vec<&str> = line.rsplitn(7, '|').map(str::trim).collect();
     let [_, _, size, _, letter, address, name] = fields[..] else {
         return None;
     };
-    row(address, size, letter, name)
+    row_from_fields(address, size, letter, name)
 }
 
 fn field(text: &str) -> Option<(&str, &str)> {
@@ -111,7 +114,9 @@ fn field(text: &str) -> Option<(&str, &str)> {
         .map(|(field, rest)| (field, rest.trim_start()))
 }
 
-fn row<'a>(address: &str, size: &str, letter: &str, name: &'a str) -> Option<Row<'a>> {
+/// Makes a row of the fields of one line, or `None` if one is not valid. An undefined symbol gets
+/// no address, and the count of the address's digits gives the width.
+fn row_from_fields<'a>(address: &str, size: &str, letter: &str, name: &'a str) -> Option<Row<'a>> {
     let &[letter @ (b'A'..=b'Z' | b'a'..=b'z' | b'?' | b'-')] = letter.as_bytes() else {
         return None;
     };

@@ -29,6 +29,7 @@ impl PerfMap {
         Ok(())
     }
 
+    /// Names the code from `start` to `end`, and removes every earlier entry that overlaps it.
     fn insert(&mut self, start: RuntimeAddress, end: RuntimeAddress, name: &str) {
         if start == end {
             return;

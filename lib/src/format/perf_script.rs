@@ -63,6 +63,7 @@ struct SampleHeader<'a> {
     rest: &'a str,
 }
 
+/// Whether `bytes` start with the line of a sample, and a frame is on it or follows soon.
 pub(super) fn is_perf_script(bytes: &[u8]) -> bool {
     let head = text::decode(&bytes[..bytes.len().min(BYTES_TO_RECOGNIZE)]);
     let lines = lines_after_header(&head).flatten();
@@ -114,6 +115,8 @@ fn lines_after_header(text: &str) -> impl Iterator<Item = Result<Line<'_>>> {
 }
 
 impl<'a> SampleHeader<'a> {
+    /// Reads the line that starts a sample, for its command, event and period. Returns `None` for
+    /// any other line.
     fn parse(line: &Line<'a>) -> Option<Self> {
         let mut rest = Scanner(line.text);
         rest.word();
@@ -252,6 +255,7 @@ struct SampleReader<'a> {
     is_in_kernel: bool,
 }
 
+/// Reads the samples, and sums them by stack, event and command.
 pub(crate) fn parse(text: &str) -> Result<PerfScript<'_>> {
     let mut reader = SampleReader::default();
     for line in lines_after_header(text) {
@@ -264,6 +268,8 @@ pub(crate) fn parse(text: &str) -> Result<PerfScript<'_>> {
 }
 
 impl<'a> SampleReader<'a> {
+    /// Takes a line as the start of a sample or as a frame of the current one. Any other is noted
+    /// as skipped, or as cut short.
     fn read_line(&mut self, line: &Line<'a>) -> Result<()> {
         // Nearly every line is a frame that has been seen before.
         if self.header.is_some()
@@ -322,6 +328,7 @@ impl<'a> SampleReader<'a> {
         check_depth(self.stack.len())
     }
 
+    /// Adds the sample that was being read, if any, to the sums of its stack, event and command.
     fn end_sample(&mut self) -> Result<()> {
         let Some(header) = self.header.take() else {
             return Ok(());

@@ -71,6 +71,7 @@ impl<'a> Scanner<'a> {
         Some(before)
     }
 
+    /// Skips blanks, then consumes and returns the run of bytes for which `belongs` is true.
     fn take(&mut self, belongs: impl Fn(u8) -> bool) -> &'a str {
         let rest = self.rest();
         let taken;

@@ -49,6 +49,7 @@ pub(crate) struct SymbolizedDump<'a> {
     pub dump: &'a [u8],
 }
 
+/// Whether `bytes` start with a `--- symbol` line.
 pub(super) fn is_symbolized(bytes: &[u8]) -> bool {
     scan::starts_with(bytes, |line| {
         Scanner(line)
@@ -58,6 +59,8 @@ pub(super) fn is_symbolized(bytes: &[u8]) -> bool {
 }
 
 impl<'a> SymbolizedDump<'a> {
+    /// Reads the names at the top of the file, and leaves the rest unparsed in `dump`. Fails if the
+    /// file ends before the dump starts.
     pub(crate) fn parse(bytes: &'a [u8]) -> Result<Self> {
         let mut file = Self {
             dump: bytes,

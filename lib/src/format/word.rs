@@ -13,7 +13,7 @@ impl From<Endian> for binrw::Endian {
     }
 }
 
-/// For `#[br(parse_with = word::read, args(width))]`.
+/// Reads a number of 32 or 64 bits, for `#[br(parse_with = word::read, args(width))]`.
 #[binrw::parser(reader, endian)]
 pub(crate) fn read(width: Width) -> BinResult<u64> {
     match width {
@@ -29,7 +29,8 @@ pub(crate) fn read_array(width: Width, count: usize) -> BinResult<Vec<u64>> {
     (0..count).map(|_| read(reader, endian, (width,))).collect()
 }
 
-/// For `#[bw(write_with = word::write, args(width))]`. A value that is too wide wraps.
+/// Writes a number in 32 or 64 bits, for `#[bw(write_with = word::write, args(width))]`. A value
+/// that is too wide wraps.
 #[binrw::writer(writer, endian)]
 pub(crate) fn write(value: &u64, width: Width) -> BinResult<()> {
     match width {

@@ -29,6 +29,7 @@ pub(super) enum Compression {
 }
 
 impl Compression {
+    /// The compression whose magic number `head` starts with, if any.
     pub(super) fn of(head: &[u8]) -> Option<Self> {
         match head {
             [0x1f, 0x8b, 8, ..] => Some(Self::Gzip),

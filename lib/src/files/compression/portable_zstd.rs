@@ -18,6 +18,8 @@ struct ZstdFrames<R> {
 }
 
 impl<R: BufRead> ZstdFrames<R> {
+    /// Decodes about `wanted` more bytes of the current frame. A failure at the end of the input is
+    /// reported as `UnexpectedEof`.
     fn decode_blocks(&mut self, wanted: usize) -> io::Result<()> {
         let blocks = BlockDecodingStrategy::UptoBytes(wanted.max(1));
         match self.frame.decode_blocks(&mut self.source, blocks) {
@@ -29,6 +31,7 @@ impl<R: BufRead> ZstdFrames<R> {
         }
     }
 
+    /// Reads the header of the next frame, or passes over a skippable frame.
     fn start_frame(&mut self) -> io::Result<()> {
         match self.frame.reset(&mut self.source) {
             Err(FrameDecoderError::ReadFrameHeaderError(ReadFrameHeaderError::SkipFrame {
@@ -44,6 +47,7 @@ impl<R: BufRead> ZstdFrames<R> {
 }
 
 impl<R: BufRead> Read for ZstdFrames<R> {
+    /// Decompresses into `buffer`, going on from frame to frame, and fails if a frame's checksum is wrong.
     fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
         while self.frame.can_collect() == 0 {
             if !self.frame.is_finished() {

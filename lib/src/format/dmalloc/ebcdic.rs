@@ -22,6 +22,7 @@ const LATIN_1: &[u8; 256] = b"\
     \x5c\xf7\x53\x54\x55\x56\x57\x58\x59\x5a\xb2\xd4\xd6\xd2\xd3\xd5\
     \x30\x31\x32\x33\x34\x35\x36\x37\x38\x39\xb3\xdb\xdc\xd9\xda\x9f";
 
+/// Converts EBCDIC bytes to text, with `\n` for EBCDIC's new line.
 pub(super) fn decode(bytes: &[u8]) -> String {
     let decode = |&byte: &u8| match byte {
         NEW_LINE => '\n',

@@ -95,7 +95,7 @@ const MESSAGES: [(&str, Reader); 14] = [
     ("ending time", |_| Some(Message::Ended)),
 ];
 
-/// `at 'SITE' for N bytes, got 'POINTER'`
+/// Reads the message of an allocation: `at 'SITE' for N bytes, got 'POINTER'`.
 fn allocated(mut line: Scanner<'_>) -> Option<Message<'_>> {
     let site = Site::parse(line.keyword("at '")?.until("' for ")?);
     let size = line.decimal()?;
@@ -107,7 +107,8 @@ fn allocated(mut line: Scanner<'_>) -> Option<Message<'_>> {
     }))
 }
 
-/// `at 'SITE' from 'POINTER' (N bytes) file 'SITE' to 'POINTER' (N bytes)`
+/// Reads the message of a reallocation:
+/// `at 'SITE' from 'POINTER' (N bytes) file 'SITE' to 'POINTER' (N bytes)`.
 fn reallocated(mut line: Scanner<'_>) -> Option<Message<'_>> {
     let site = Site::parse(line.keyword("at '")?.until("' from '")?);
     let from = line.pointer()?;
@@ -132,6 +133,7 @@ impl Scanner<'_> {
 }
 
 impl<'a> Site<'a> {
+    /// Reads `unknown`, `ra=ADDRESS`, or else a place in the source. An unreadable address is unknown too.
     fn parse(text: &'a str) -> Self {
         if text.eq_ignore_ascii_case("unknown") {
             return Self::Unknown;
@@ -161,8 +163,9 @@ fn return_address(text: &str) -> Option<(RuntimeAddress, usize)> {
     Some((RuntimeAddress(address), word.len()))
 }
 
-/// How dmalloc was built decides what precedes a message: any of a time, an iteration and a
-/// process id, each ending in `: `.
+/// Finds a known message in `line`, and returns its reader and the text after its first words. How
+/// dmalloc was built decides what precedes a message: any of a time, an iteration and a process id,
+/// each ending in `: `.
 fn message(line: &str) -> Option<(Reader, Scanner<'_>)> {
     let after_fields = line
         .match_indices(": ")
@@ -176,6 +179,8 @@ fn message(line: &str) -> Option<(Reader, Scanner<'_>)> {
     })
 }
 
+/// Whether `head` has a line that is recognized as a message of dmalloc's, other than a complaint
+/// or the end of the log.
 fn has_messages(head: &str) -> bool {
     let messages = text::lines(head)
         .flatten()
@@ -195,6 +200,7 @@ pub(super) fn is_dmalloc(bytes: &[u8]) -> bool {
 }
 
 impl<'a> Log<'a> {
+    /// Decodes a log's bytes, which may be EBCDIC, and turns no-break spaces into plain ones.
     pub(crate) fn decode(bytes: &'a [u8]) -> Self {
         let is_ebcdic = is_ebcdic(bytes);
         let mut text = match is_ebcdic {
@@ -244,7 +250,7 @@ impl<'a> Log<'a> {
         addresses.into_iter().collect()
     }
 
-    /// The log in its own encoding, with other return addresses.
+    /// The log in its own encoding, with each return address replaced by what `moved` gives for it.
     pub(crate) fn moved(&self, moved: impl Fn(RuntimeAddress) -> u64) -> Vec<u8> {
         let (mut text, mut copied) = (String::with_capacity(self.text.len()), 0);
         for (digits, address) in self.sites() {

@@ -28,7 +28,7 @@ impl Buckets {
         for line in scan::content(text) {
             let line = line?;
             let mut rest = Scanner(line.text);
-            let bucket = self.bucket(&mut rest);
+            let bucket = self.parse_bucket(&mut rest);
             let pushed = self.stacks.push_returns(rest.rest());
             let is_stack = pushed.map_err(|error| error.at_line(line.number))?;
             let Some((number, bucket)) = bucket.filter(|_| is_stack) else {
@@ -39,7 +39,9 @@ impl Buckets {
         Ok(())
     }
 
-    fn bucket(&self, line: &mut Scanner<'_>) -> Option<(u64, Bucket)> {
+    /// Reads the start of a bucket's line, up to its stack: its number, `mmap` or `malloc`, and any
+    /// type. The bucket refers to the next stack that is added.
+    fn parse_bucket(&self, line: &mut Scanner<'_>) -> Option<(u64, Bucket)> {
         let number = line.decimal()?;
         let is_mmap = line.has("mmap");
         if !is_mmap {

@@ -79,8 +79,9 @@ const SECTIONS: [(&str, Section); 4] = [
     ("STACKTRACES:", Section::Stacktraces),
 ];
 
-/// The first two versions had no header.
-fn version(line: &str) -> Option<u64> {
+/// The version of the format, from a dump's first line. The first two versions had no header, and
+/// are known by their first section.
+fn parse_version(line: &str) -> Option<u64> {
     let mut line = Scanner(line);
     if line.has("STACKTRACES:") {
         Some(1)
@@ -94,16 +95,17 @@ fn version(line: &str) -> Option<u64> {
 }
 
 pub(super) fn is_dmprof(bytes: &[u8]) -> bool {
-    scan::starts_with(bytes, |line| version(line).is_some())
+    scan::starts_with(bytes, |line| parse_version(line).is_some())
 }
 
 impl Dump {
+    /// Reads a dump, section by section. One that was cut short gives what it has, with `is_cut` set.
     pub(crate) fn parse(text: &str) -> Result<Self> {
         let mut lines = scan::content(text);
         let version = lines
             .next()
             .transpose()?
-            .and_then(|line| version(line.text));
+            .and_then(|line| parse_version(line.text));
         let version = version.unwrap_or_default();
         if !matches!(version, 5 | 6) {
             let state = if version < 5 { "obsolete" } else { "unknown" };
@@ -122,7 +124,7 @@ impl Dump {
                 .find(|(name, _)| Scanner(line.text).has(name))
             {
                 section = next;
-            } else if let Err(error) = dump.read(section, &line, &mut mappings) {
+            } else if let Err(error) = dump.read_line(section, &line, &mut mappings) {
                 if line.ended {
                     return Err(error);
                 }
@@ -134,36 +136,44 @@ impl Dump {
         Ok(dump)
     }
 
-    fn read(&mut self, section: Section, line: &Line<'_>, mappings: &mut MmapList) -> Result<()> {
+    /// Adds what one line of `section` holds: the time, a mapping, a region, a statistic or a row.
+    fn read_line(
+        &mut self,
+        section: Section,
+        line: &Line<'_>,
+        mappings: &mut MmapList,
+    ) -> Result<()> {
         let mut text = Scanner(line.text);
         match section {
-            Section::Meta => self.time = self.time.or(time(text)),
+            Section::Meta => self.time = self.time.or(parse_time(text)),
             // Page frames tell what other processes share.
             Section::MmapList if text.has("PF:") => {}
             Section::MmapList if mappings.list.push(line)? => {
                 mappings.is_last_deleted = line.text.ends_with(DELETED_SUFFIX);
             }
             Section::MmapList => {
-                let region = region(text, mappings);
+                let region = parse_region(text, mappings);
                 let expected = || line.expected("a mapping, or `START - END hooked|unhooked …`");
                 self.regions.push(region.ok_or_else(expected)?);
             }
             _ if text.has("virtual") => {}
             Section::GlobalStats => {
                 let expected = || line.expected("`NAME VIRTUAL COMMITTED`");
-                self.statistics.push(statistic(text).ok_or_else(expected)?);
+                self.statistics
+                    .push(parse_statistic(text).ok_or_else(expected)?);
             }
             Section::Stacktraces => {
                 let expected = || line.expected("`VIRTUAL COMMITTED ALLOCATIONS FREES @ BUCKET`");
-                self.rows.push(row(text).ok_or_else(expected)?);
+                self.rows.push(parse_row(text).ok_or_else(expected)?);
             }
         }
         Ok(())
     }
 }
 
-/// `Time: SECONDS`, or `Time: 2013/06/21 17:04:05.123`, whose last part counts milliseconds.
-fn time(mut line: Scanner<'_>) -> Option<f64> {
+/// Reads a dump's time as seconds since 1970, from `Time: SECONDS` or from
+/// `Time: 2013/06/21 17:04:05.123`, whose last part counts milliseconds.
+fn parse_time(mut line: Scanner<'_>) -> Option<f64> {
     let first = line.keyword("Time:")?.decimal()?;
     if line.rest().is_empty() {
         return Some(first as f64);
@@ -182,9 +192,10 @@ fn time(mut line: Scanner<'_>) -> Option<f64> {
     Some((days * 86_400 + seconds) as f64 + next(".").unwrap_or(0) as f64 / 1000.0)
 }
 
+/// Reads a region of the latest mapping, clipped to it:
 /// `START - END hooked|unhooked [TYPE] COMMITTED / RESERVED [@ BUCKET]`. Older dumps have
 /// `hooked TYPE @ BUCKET` and `unhooked TYPE COMMITTED`.
-fn region(mut line: Scanner<'_>, mappings: &MmapList) -> Option<Region> {
+fn parse_region(mut line: Scanner<'_>, mappings: &MmapList) -> Option<Region> {
     let within = &mappings.list.mappings.last()?.range;
     // A bound in parentheses lies outside the mapping.
     let bound = |line: &mut Scanner<'_>| {
@@ -210,7 +221,8 @@ fn region(mut line: Scanner<'_>, mappings: &MmapList) -> Option<Region> {
     })
 }
 
-fn statistic(mut line: Scanner<'_>) -> Option<Statistic> {
+/// Reads `NAME VIRTUAL COMMITTED`, and puts the name in lower case.
+fn parse_statistic(mut line: Scanner<'_>) -> Option<Statistic> {
     Some(Statistic {
         name: line.word().to_ascii_lowercase(),
         reserved: line.decimal()?,
@@ -218,7 +230,8 @@ fn statistic(mut line: Scanner<'_>) -> Option<Statistic> {
     })
 }
 
-fn row(mut line: Scanner<'_>) -> Option<Row> {
+/// Reads `VIRTUAL COMMITTED ALLOCATIONS FREES @ BUCKET`.
+fn parse_row(mut line: Scanner<'_>) -> Option<Row> {
     Some(Row {
         reserved: line.decimal()?,
         committed: line.decimal()?,
@@ -255,10 +268,13 @@ mod tests {
     #[test]
     fn a_time_is_a_date_or_a_count_of_seconds() {
         assert_eq!(
-            time(Scanner("Time: 2012/02/29 01:02:03.500")),
+            parse_time(Scanner("Time: 2012/02/29 01:02:03.500")),
             Some(1_330_477_323.5)
         );
-        assert_eq!(time(Scanner("Time: 1330477323")), Some(1_330_477_323.0));
+        assert_eq!(
+            parse_time(Scanner("Time: 1330477323")),
+            Some(1_330_477_323.0)
+        );
     }
 
     #[test]

@@ -40,7 +40,7 @@ pub(crate) fn files(text: &str) -> Result<Files> {
     })
 }
 
-/// Without `-W`, a row takes two lines.
+/// The `LOAD` segments in the program headers that `readelf` printed. Without `-W`, a row takes two lines.
 pub(crate) fn loads(text: &str) -> Vec<Load> {
     let load = |row: &str| {
         let mut words = row.split_whitespace();

@@ -90,6 +90,7 @@ fn byte_order(header: &impl FileHeader) -> Endianness {
     }
 }
 
+/// The processor that `header` names, or an error if its cores cannot be read.
 fn machine_in(header: &impl FileHeader<Endian = Endianness>, width: Width) -> Result<Machine> {
     let endian = match byte_order(header) {
         Endianness::Big => Endian::Big,
@@ -98,6 +99,7 @@ fn machine_in(header: &impl FileHeader<Endian = Endianness>, width: Width) -> Re
     Machine::from_elf(header.e_machine(byte_order(header)), Word { width, endian })
 }
 
+/// Reads the program headers. Fails if there are more than `MAX_MAPPINGS`, or the file ends among them.
 fn read_segment_headers<Elf: FileHeader<Endian = Endianness>>(
     header: &Elf,
     file: &[u8],

@@ -29,6 +29,8 @@ impl CoreSegment {
         self.start..self.end
     }
 
+    /// The segment that a program header describes, clipped to `ADDRESS_CEILING`. Fails if its size
+    /// or its offset is impossible.
     pub(super) fn from_header(entry: &SegmentHeader) -> Result<Self> {
         let start = entry.address.min(ADDRESS_CEILING);
         let size = entry.memory_size.min(ADDRESS_CEILING - start);

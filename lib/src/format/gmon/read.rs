@@ -124,6 +124,8 @@ impl<'a> Reading<'a> {
         Ok(())
     }
 
+    /// Reads the header of a GNU file, and keeps what is needed to write it again: its spare bytes,
+    /// and whether its version is 0.
     fn read_gnu_header(&mut self) -> Result<()> {
         let header: raw::GnuHeader = self.read_struct((), "the header")?;
         self.gmon.layout.spare = header.spare;
@@ -142,6 +144,7 @@ impl<'a> Reading<'a> {
         }
     }
 
+    /// Reads a histogram's header and its bins, and adds the histogram to the file's.
     fn read_gnu_histogram(&mut self) -> Result<()> {
         let header: raw::GnuHistogram =
             self.read_struct((self.width(),), "the header of a histogram")?;
@@ -184,6 +187,7 @@ impl<'a> Reading<'a> {
         Ok(())
     }
 
+    /// Reads one arc, whose count is `count_width` wide, and adds it to the file's.
     fn read_arc(&mut self, count_width: Width) -> Result<()> {
         let raw::Arc { from, to, count } =
             self.read_struct((self.width(), count_width), "an arc")?;

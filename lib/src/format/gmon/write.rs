@@ -41,6 +41,7 @@ struct RecordWriter<'a> {
 }
 
 impl RecordWriter<'_> {
+    /// Writes the file in the old BSD or the 4.4BSD dialect: a header, the bins, and then the arcs.
     fn write_bsd(&mut self) -> io::Result<()> {
         let Gmon {
             dialect,
@@ -131,6 +132,7 @@ impl RecordWriter<'_> {
         Ok(())
     }
 
+    /// Writes the file as glibc's `LD_PROFILE` does: a header, the histogram, and a counted list of arcs.
     fn write_ld_profile(&mut self) -> io::Result<()> {
         let Gmon {
             layout,
@@ -154,6 +156,7 @@ impl RecordWriter<'_> {
             .try_for_each(|arc| self.write_arc(arc, Width::Bits32))
     }
 
+    /// Writes a histogram's header and its bins, without the tag before them.
     fn write_gnu_histogram(&mut self, histogram: &Histogram<'_>) -> io::Result<()> {
         let Histogram {
             rate, unit, word, ..

@@ -14,7 +14,9 @@ use crate::{Error, ErrorKind, Result, Warning};
 impl Dump {
     /// Reads a dump of gperftools or of jemalloc.
     ///
-    /// A file that was cut short gives its whole rows, and has no [`mappings`](Self::mappings).
+    /// A file that was cut short among its rows gives those before the cut, and has no
+    /// [`mappings`](Self::mappings). If the cut is inside the last row's addresses, that row may be
+    /// kept with a stack that is incomplete, and whose last address is wrong.
     pub fn parse(file: &Input) -> Result<Self> {
         Self::parse_with_warnings(file, &mut Vec::new())
     }

@@ -29,6 +29,7 @@ pub(in crate::format) fn is_gperftools_heap(bytes: &[u8]) -> bool {
     has_header(bytes, "heap profile:")
 }
 
+/// Reads a heap dump of gperftools or Go: its header, its rows, and the mappings if it has them.
 pub(super) fn parse(text: &str) -> Result<Dump> {
     let mut lines = scan::content(text);
     let (line, notice) = take_header(&mut lines)?;
@@ -71,6 +72,7 @@ fn read_row(dump: &mut Dump, line: &str) -> Result<LineOutcome> {
     Ok(LineOutcome::Read)
 }
 
+/// Writes the `heap profile:` line, with the totals, the kind of dump and any sampling rate.
 pub(super) fn write_header(dump: &Dump, out: &mut dyn Write) -> io::Result<()> {
     write!(out, "heap profile: ")?;
     write_counts(dump.totals, out)?;

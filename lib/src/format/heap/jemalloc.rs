@@ -64,6 +64,7 @@ pub(in crate::format) fn is_jemalloc(bytes: &[u8]) -> bool {
     has_header(bytes, "heap_v2/")
 }
 
+/// Reads a jemalloc dump, on two threads if it is large.
 pub(super) fn parse(text: &str) -> Result<Dump> {
     match parse_in_halves(text) {
         Some(dump) => Ok(dump),

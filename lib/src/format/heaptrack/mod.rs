@@ -14,7 +14,7 @@ pub(crate) use replay::{Moment, StackCost};
 
 use super::scan::{self, Scanner};
 
-/// A file starts with `v VERSION FORMAT`, both in hex.
+/// Whether `bytes` start as heaptrack's files do, with `v VERSION FORMAT` in hex.
 pub(super) fn is_heaptrack(bytes: &[u8]) -> bool {
     /// The version of heaptrack 1.0.0. No earlier one was released.
     const FIRST_VERSION: u64 = 0x1_0000;

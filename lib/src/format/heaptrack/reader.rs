@@ -109,6 +109,7 @@ impl RecordReader {
         }
     }
 
+    /// Reads the record on each line. A last one with no line ending is left out, and noted as cut.
     /// `release` is told now and then how many of the bytes will not be needed again.
     fn read_lines(&mut self, bytes: &[u8], release: impl Fn(usize)) -> Result<()> {
         let (mut start, mut number, mut released) = (0, 1, 0);
@@ -131,31 +132,32 @@ impl RecordReader {
         Ok(())
     }
 
+    /// Reads the record on line `number`, by its first letter. Blank lines and comments are skipped.
     fn read_line(&mut self, line: &[u8], number: usize) -> Result<()> {
         let Some((&letter, rest)) = line.trim_ascii_start().split_first() else {
             return Ok(());
         };
         let fields = &mut RecordFields(rest);
         let read = match letter {
-            b'+' => self.allocation(fields),
-            b'-' => self.free(fields),
+            b'+' => self.read_allocation(fields),
+            b'-' => self.read_free(fields),
             _ if line.len() > text::MAX_LINE => Err(text::line_too_long().into()),
             b'#' => Ok(()),
             _ if rest.first().is_some_and(|next| !next.is_ascii_whitespace()) => {
                 Err(RecordError::Expected("a letter and then its fields"))
             }
-            b'a' => self.block_kind(fields),
-            b't' => self.trace(fields),
-            b'i' => self.instruction(fields),
-            b's' => self.string(fields),
-            b'm' => self.module(fields),
-            _ => self.fact(letter, fields, number),
+            b'a' => self.read_block_kind(fields),
+            b't' => self.read_trace(fields),
+            b'i' => self.read_instruction(fields),
+            b's' => self.read_string(fields),
+            b'm' => self.read_module(fields),
+            _ => self.read_fact(letter, fields, number),
         };
-        read.map_err(|error| error.at(line, number))
+        read.map_err(|error| error.into_error(line, number))
     }
 
-    /// `+ KIND`, or in a raw file `+ SIZE TRACE ADDRESS`.
-    fn allocation(&mut self, fields: &mut RecordFields<'_>) -> RecordResult {
+    /// Reads an allocation and replays it: `+ KIND`, or in a raw file `+ SIZE TRACE ADDRESS`.
+    fn read_allocation(&mut self, fields: &mut RecordFields<'_>) -> RecordResult {
         let kind = if self.raw.is_some() {
             let expected = || RecordError::Expected("`+ SIZE TRACE ADDRESS`");
             let (size, trace) = fields.two_numbers().ok_or_else(expected)?;
@@ -172,8 +174,9 @@ impl RecordReader {
         Ok(added.ok_or_else(|| Error::malformed("the sizes add up to more than 64 bits hold"))?)
     }
 
-    /// `- KIND`, or in a raw file `- ADDRESS`.
-    fn free(&mut self, fields: &mut RecordFields<'_>) -> RecordResult {
+    /// Reads a free and replays it: `- KIND`, or in a raw file `- ADDRESS`. A free with no live
+    /// block is counted as unmatched, but an unknown address in a raw file is ignored.
+    fn read_free(&mut self, fields: &mut RecordFields<'_>) -> RecordResult {
         let kind = if let Some(raw) = &mut self.raw {
             let address = fields
                 .number()
@@ -190,6 +193,8 @@ impl RecordReader {
         Ok(())
     }
 
+    /// Reads the number in a `+` or `-` record, and returns the kind of allocation that an earlier
+    /// `a` record defined for it.
     fn kind_of_event(&self, fields: &mut RecordFields<'_>) -> RecordResult<BlockKind> {
         let number = fields.number().filter(|_| fields.is_empty());
         let number = number.ok_or(RecordError::Expected("`+ KIND` or `- KIND`"))?;
@@ -199,8 +204,8 @@ impl RecordReader {
         Ok(*kind.ok_or_else(|| undefined("kind of allocation", number))?)
     }
 
-    /// `a SIZE TRACE`
-    fn block_kind(&mut self, fields: &mut RecordFields<'_>) -> RecordResult {
+    /// Reads `a SIZE TRACE`, which defines the next kind of allocation: a size and a stack.
+    fn read_block_kind(&mut self, fields: &mut RecordFields<'_>) -> RecordResult {
         let numbers = fields.two_numbers();
         let (size, trace) = numbers.ok_or(RecordError::Expected("`a SIZE TRACE`"))?;
         let stack = self.stack_of(trace)?;
@@ -212,6 +217,7 @@ impl RecordReader {
         )?)
     }
 
+    /// The position of the stack that ends in `trace`. A stack that is new gets an empty cost.
     fn stack_of(&mut self, trace: u64) -> Result<u32> {
         let stack = self.traces.stack_of(trace)?;
         if stack as usize == self.replay.costs.len() {
@@ -220,8 +226,8 @@ impl RecordReader {
         Ok(stack)
     }
 
-    /// `t INSTRUCTION PARENT`, or in a raw file `t ADDRESS PARENT`.
-    fn trace(&mut self, fields: &mut RecordFields<'_>) -> RecordResult {
+    /// Adds a node to the tree of stacks, from `t INSTRUCTION PARENT` or in a raw file `t ADDRESS PARENT`.
+    fn read_trace(&mut self, fields: &mut RecordFields<'_>) -> RecordResult {
         let numbers = fields.two_numbers();
         let (mut instruction, parent) =
             numbers.ok_or(RecordError::Expected("`t INSTRUCTION PARENT`"))?;
@@ -232,8 +238,9 @@ impl RecordReader {
         Ok(self.traces.add_node(instruction, parent)?)
     }
 
-    /// `i ADDRESS MODULE [FUNCTION [FILE LINE]]...`, where all but the last function are inlined.
-    fn instruction(&mut self, fields: &mut RecordFields<'_>) -> RecordResult {
+    /// Adds an instruction with its frames, from `i ADDRESS MODULE [FUNCTION [FILE LINE]]...`,
+    /// where all but the last function are inlined.
+    fn read_instruction(&mut self, fields: &mut RecordFields<'_>) -> RecordResult {
         const SHAPE: &str = "`i ADDRESS MODULE FUNCTION FILE LINE`";
         let numbers = fields.two_numbers();
         let (address, module) = numbers.ok_or(RecordError::Expected(SHAPE))?;
@@ -279,8 +286,8 @@ impl RecordReader {
         Ok(Some(Arc::clone(string)).filter(|string| !string.is_empty()))
     }
 
-    /// `s LENGTH TEXT`
-    fn string(&mut self, fields: &mut RecordFields<'_>) -> RecordResult {
+    /// Adds the text of `s LENGTH TEXT` to the table of strings.
+    fn read_string(&mut self, fields: &mut RecordFields<'_>) -> RecordResult {
         // The text runs to the end of the line, so its length adds nothing.
         if self.has_sized_strings && fields.number().is_none() {
             return Err(RecordError::Expected("`s LENGTH TEXT`"));
@@ -289,10 +296,11 @@ impl RecordReader {
         Ok(check_limit(self.strings.len(), MAX_RECORDS, "strings")?)
     }
 
-    /// `m PATH BASE [START SIZE]...`. The path `x` is the executable's, and `-` starts a new list.
-    fn module(&mut self, fields: &mut RecordFields<'_>) -> RecordResult {
+    /// Records where a module's segments were loaded, from `m PATH BASE [START SIZE]...`. The path
+    /// `x` is the executable's, and `-` starts a new list.
+    fn read_module(&mut self, fields: &mut RecordFields<'_>) -> RecordResult {
         let expected = || RecordError::Expected("`m LENGTH PATH BASE` and then its segments");
-        let mut path = self.path(fields).ok_or_else(expected)?;
+        let mut path = self.read_path(fields).ok_or_else(expected)?;
         let raw = self.raw.get_or_insert_default();
         if &*path == "-" {
             raw.forget_modules();
@@ -313,7 +321,8 @@ impl RecordReader {
         Ok(())
     }
 
-    fn path(&self, fields: &mut RecordFields<'_>) -> Option<Arc<str>> {
+    /// Reads a path: a string with its length before it if the file has those, or else one word.
+    fn read_path(&self, fields: &mut RecordFields<'_>) -> Option<Arc<str>> {
         if self.has_sized_strings {
             fields.sized_string()
         } else {
@@ -321,11 +330,17 @@ impl RecordReader {
         }
     }
 
-    /// Reads one of the records that describe the run.
-    fn fact(&mut self, letter: u8, fields: &mut RecordFields<'_>, line: usize) -> RecordResult {
+    /// Reads a record that describes the run, such as its version, clock, command or resident size.
+    /// An unknown letter is noted as skipped, and the start of a second run is an error.
+    fn read_fact(
+        &mut self,
+        letter: u8,
+        fields: &mut RecordFields<'_>,
+        line: usize,
+    ) -> RecordResult {
         let expected = || RecordError::Expected("a hex number after the letter");
         match letter {
-            b'v' => self.version(fields)?,
+            b'v' => self.read_version(fields)?,
             b'c' => self
                 .replay
                 .advance_to(fields.number().ok_or_else(expected)?),
@@ -335,7 +350,7 @@ impl RecordReader {
                 let peak = &mut self.facts.peak_resident_bytes;
                 *peak = pages.saturating_mul(self.page_size).max(*peak);
             }
-            b'x' => self.raw.get_or_insert_default().executable = self.path(fields),
+            b'x' => self.raw.get_or_insert_default().executable = self.read_path(fields),
             b'X' if self.facts.command.is_some() => {
                 let cause = "a second run starts here; each run needs a file of its own";
                 return Err(Error::malformed(cause).into());
@@ -352,8 +367,9 @@ impl RecordReader {
         Ok(())
     }
 
-    /// `v VERSION FORMAT`
-    fn version(&mut self, fields: &mut RecordFields<'_>) -> RecordResult {
+    /// Reads `v VERSION FORMAT`, which says how strings and addresses are written. Refuses a format
+    /// that is too new.
+    fn read_version(&mut self, fields: &mut RecordFields<'_>) -> RecordResult {
         let version = fields.number();
         let version = version.ok_or(RecordError::Expected("`v VERSION FORMAT`"))?;
         let format = fields.number().unwrap_or(1);
@@ -372,8 +388,10 @@ impl RecordReader {
 }
 
 impl RecordError {
+    /// Makes this an error of line `number`. If the line has the wrong shape, the error says what
+    /// was expected.
     #[cold]
-    fn at(self, line: &[u8], number: usize) -> Error {
+    fn into_error(self, line: &[u8], number: usize) -> Error {
         match self {
             Self::Invalid(error) => error.at_line(number),
             Self::Expected(shape) => {

@@ -63,7 +63,8 @@ impl Replay {
         }
     }
 
-    /// Returns `None` if a sum no longer fits in 64 bits.
+    /// Adds a block of `kind` to its stack's live and allocated sums, and notes a new peak of the
+    /// heap. Returns `None` if a sum no longer fits in 64 bits.
     pub(super) fn allocate(&mut self, kind: BlockKind) -> Option<()> {
         self.live_bytes = self.live_bytes.checked_add(kind.size)?;
         let cost = self.cost_to_change(kind.stack);
@@ -81,7 +82,8 @@ impl Replay {
         Some(())
     }
 
-    /// Returns false, and changes no sum, if the stack has no such block.
+    /// Takes a block of `kind` out of its stack's live sums, and counts it as temporary if it was
+    /// only just allocated. Returns false, and changes no sum, if the stack has no such block.
     pub(super) fn free(&mut self, kind: BlockKind) -> bool {
         let is_temporary = self.temporary_kind == Some(kind);
         let cost = self.cost_to_change(kind.stack);
@@ -99,7 +101,9 @@ impl Replay {
         true
     }
 
-    /// Sets the clock, which heaptrack reads every 10 ms.
+    /// Moves the clock forward, which heaptrack reads every 10 ms. If moments are kept and enough
+    /// time has passed, records the live heap as one; when there are too many, every other one is
+    /// dropped.
     pub(super) fn advance_to(&mut self, milliseconds: u64) {
         self.milliseconds = self.milliseconds.max(milliseconds);
         let Some(moments) = &mut self.moments else {

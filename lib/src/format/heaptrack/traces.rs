@@ -31,6 +31,7 @@ pub(super) struct Traces {
 }
 
 impl Traces {
+    /// A tree with only its root. Trace 0 and instruction 0 stand for none.
     pub(super) fn new() -> Self {
         let root = TraceNode {
             instruction: 0,

@@ -10,7 +10,7 @@ const MAX_VARINT_SIZE: usize = 10;
 
 /// Takes one field: its number, and its payload unless it is an integer.
 pub(super) fn field<'a>(bytes: &mut &'a [u8]) -> Option<(u64, Option<&'a [u8]>)> {
-    let (key, value) = (varint(bytes)?, varint(bytes)?);
+    let (key, value) = (take_varint(bytes)?, take_varint(bytes)?);
     let payload = match key % (1 << WIRE_TYPE_BITS) {
         VARINT => None,
         LENGTH_DELIMITED => Some(bytes.split_off(..usize::try_from(value).ok()?)?),
@@ -19,7 +19,8 @@ pub(super) fn field<'a>(bytes: &mut &'a [u8]) -> Option<(u64, Option<&'a [u8]>)>
     Some((key >> WIRE_TYPE_BITS, payload))
 }
 
-fn varint(bytes: &mut &[u8]) -> Option<u64> {
+/// Decodes the varint that `bytes` start with, and moves past it. `None` if it is cut short or too long.
+fn take_varint(bytes: &mut &[u8]) -> Option<u64> {
     let last = bytes
         .iter()
         .take(MAX_VARINT_SIZE)

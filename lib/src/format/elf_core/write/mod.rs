@@ -141,6 +141,7 @@ impl CoreWriter {
         bytes
     }
 
+    /// Appends a padded ELF note, under the owner's name that Linux gives its kind: `CORE` or `LINUX`.
     fn add_note(&mut self, kind: NoteType, contents: &[u8]) {
         let owner: &[u8] = match kind {
             NT_PRSTATUS | NT_FPREGSET | NT_PRPSINFO | NT_AUXV | NT_FILE => b"CORE\0",
@@ -163,6 +164,7 @@ impl CoreWriter {
     }
 }
 
+/// The `PT_LOAD` header for `segment`, which is always marked readable.
 fn program_header_of(segment: &CoreSegment) -> ProgramHeader {
     let write = if segment.writable { PF_W.0 } else { 0 };
     let execute = if segment.executable { PF_X.0 } else { 0 };

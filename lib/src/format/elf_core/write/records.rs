@@ -14,6 +14,7 @@ pub(super) struct HeaderSizes {
 }
 
 impl HeaderSizes {
+    /// The sizes in bytes of ELF's file, program and section headers, for 32 or 64 bits.
     pub(super) fn of(width: Width) -> Self {
         match width {
             Width::Bits32 => Self {
