@@ -285,6 +285,8 @@ impl Binaries {
         Ok(Arc::new(self.with_debug_file(Image::parse(file)?)?))
     }
 
+    /// Joins `image` to its debug file: one that the user named, or else one that a search finds.
+    /// Then names its Fortran procedures from DWARF.
     fn with_debug_file(&self, mut image: Image) -> Result<Image> {
         image.places = Arc::new(DebugPlaces {
             files: self.search.debug_files.clone(),
@@ -311,7 +313,8 @@ impl Binaries {
         Ok(None)
     }
 
-    /// With one binary and one debug file, the two are surely meant for each other.
+    /// Fails if a debug file that was named cannot be read or, where there is just one binary and
+    /// one debug file, if the two do not belong together.
     fn check_debug_files(&self) -> Result<()> {
         for path in &self.search.debug_files {
             let debug = DebugFile::read(Input::open(path)?)?;

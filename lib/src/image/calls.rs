@@ -29,7 +29,7 @@ struct CodeBefore {
 /// Returns the target of the call that the bytes end in, or `None` if they end in no call.
 type Decoder = fn(&CodeBefore) -> Option<CallTarget>;
 
-/// See [`Image::follows_call`].
+/// Whether a call instruction ends at `address`; `None` if the code or its encoding is unknown.
 pub(super) fn follows_call(image: &Image, address: StaticAddress) -> Option<bool> {
     let decode = call_decoder(image)?;
     let last_byte = StaticAddress(image.code_pointer(address.0).wrapping_sub(1));
@@ -44,7 +44,8 @@ pub(super) fn call_before(image: &Image, address: StaticAddress) -> Option<CallT
     call_decoder(image)?(&code_before(image, address)?)
 }
 
-/// See [`Image::end_of_call_at`].
+/// The end of the call that `address` is in, taken to be the next address at which the processor's
+/// instructions can start.
 pub(super) fn end_of_call_at(image: &Image, address: u64) -> u64 {
     let alignment = match image.architecture {
         Architecture::Aarch64 | Architecture::PowerPc | Architecture::PowerPc64 => 4,
@@ -54,6 +55,7 @@ pub(super) fn end_of_call_at(image: &Image, address: u64) -> u64 {
     (address | (alignment - 1)).wrapping_add(1)
 }
 
+/// The function that decodes calls for the image's processor, or `None` if there is none.
 fn call_decoder(image: &Image) -> Option<Decoder> {
     Some(match image.architecture {
         Architecture::I386 => i386,
@@ -124,8 +126,9 @@ fn x86_64(code: &CodeBefore) -> Option<CallTarget> {
     x86(code, pointer)
 }
 
-/// `pointer` is what the last four bytes mean as a memory operand: an absolute address in 32-bit
-/// code, and one relative to the next instruction in 64-bit code.
+/// The target of the x86 call that `code` ends in, if it may end in one. `pointer` is what the last
+/// four bytes mean as a memory operand: an absolute address in 32-bit code, and one relative to the
+/// next instruction in 64-bit code.
 fn x86(code: &CodeBefore, pointer: StaticAddress) -> Option<CallTarget> {
     const CALL_RELATIVE: u8 = 0xe8;
     const CALL_THROUGH_POINTER: [u8; 2] = [0xff, 0x15];
@@ -164,7 +167,8 @@ fn is_x86_indirect_call(instruction: &[u8]) -> bool {
     extension == CALL_EXTENSION && operand.len() == usize::from(has_sib) + displacement
 }
 
-/// Instructions are little-endian whatever the data is.
+/// The target of the AArch64 `bl` or `blr` that `code` ends in, if it ends in one. Instructions are
+/// little-endian whatever the data is.
 fn aarch64(code: &CodeBefore) -> Option<CallTarget> {
     const BL: u32 = 0b10_0101;
     /// `blr`, with or without pointer authentication.
@@ -183,6 +187,7 @@ fn arm(code: &CodeBefore) -> Option<CallTarget> {
     thumb(code).or_else(|| arm_a32(code))
 }
 
+/// The target of the Thumb `bl` or `blx` that `code` ends in, if it ends in one.
 fn thumb(code: &CodeBefore) -> Option<CallTarget> {
     const BL_FIRST_HALF: u32 = 0b11110;
     const BL_SECOND_HALF: u32 = 0b11;
@@ -205,6 +210,7 @@ fn thumb(code: &CodeBefore) -> Option<CallTarget> {
     Some(CallTarget::Direct(target))
 }
 
+/// The target of the 32-bit ARM `bl` or `blx` that `code` ends in, if it ends in one.
 fn arm_a32(code: &CodeBefore) -> Option<CallTarget> {
     const BL: u32 = 0b1011;
     const BLX_IMMEDIATE: u32 = 0b111_1101;
@@ -223,7 +229,8 @@ fn arm_a32(code: &CodeBefore) -> Option<CallTarget> {
     (instruction & BLX_REGISTER_MASK == BLX_REGISTER).then_some(CallTarget::Computed)
 }
 
-/// Any branch with the link bit is a call.
+/// The target of the PowerPC call that `code` ends in, if it ends in one. Any branch with the link
+/// bit is a call.
 fn powerpc(code: &CodeBefore) -> Option<CallTarget> {
     const BRANCH_CONDITIONAL: u32 = 16;
     const BRANCH: u32 = 18;
@@ -244,6 +251,7 @@ fn powerpc(code: &CodeBefore) -> Option<CallTarget> {
     }
 }
 
+/// The target of the s390 `brasl`, `bras`, `bas` or `basr` that `code` ends in, if it ends in one.
 fn s390(code: &CodeBefore) -> Option<CallTarget> {
     /// The first byte of each opcode. `brasl` and `bras` end theirs in the next byte's low half.
     const BRASL: u8 = 0xc0;
@@ -266,7 +274,8 @@ fn s390(code: &CodeBefore) -> Option<CallTarget> {
     }
 }
 
-/// RV32 has the calls of RV64, and `c.jal`. On RV64 that encoding is `c.addiw`.
+/// The target of the RV32 call that `code` ends in, if it ends in one. RV32 has the calls of RV64,
+/// and `c.jal`. On RV64 that encoding is `c.addiw`.
 fn riscv32(code: &CodeBefore) -> Option<CallTarget> {
     const C_JAL: u32 = 0x2001;
     const C_JAL_MASK: u32 = 0xe003;
@@ -274,7 +283,8 @@ fn riscv32(code: &CodeBefore) -> Option<CallTarget> {
     riscv64(code).or((compressed & C_JAL_MASK == C_JAL).then_some(CallTarget::Computed))
 }
 
-/// A jump is a call if it writes a link register.
+/// The target of the RV64 call that `code` ends in, if it ends in one. A jump is a call if it
+/// writes a link register.
 fn riscv64(code: &CodeBefore) -> Option<CallTarget> {
     const JAL: u32 = 0x6f;
     const JALR: u32 = 0x67;

@@ -22,6 +22,8 @@ pub(super) enum DebugFile {
 }
 
 impl DebugFile {
+    /// Reads a debug file as a PDB or as a binary. A file with DWARF alone, such as a `.dwo`, is
+    /// only recognized.
     pub(super) fn read(input: Input) -> Result<Self> {
         if input.bytes().starts_with(PDB_MAGIC) {
             let id = pdb::identity(&input)?;
@@ -78,6 +80,8 @@ pub(super) fn adopt(image: &mut Image, debug: DebugFile) {
     }
 }
 
+/// Makes the PDB the source of the image's lines, and of its symbols if it is stripped. An
+/// unreadable PDB adds a warning instead.
 fn adopt_pdb(image: &mut Image, file: Input) {
     let base = image.base.unwrap_or_default();
     let prefix = Prefix::of(image.container, image.architecture);
@@ -125,6 +129,8 @@ pub(super) fn find_debug_file(image: &mut Image) -> Option<PathBuf> {
     None
 }
 
+/// The paths at which the image's debug file may be, by its build ID, its debug link and its PDB's
+/// name. Files that the user named are left out.
 fn debug_file_candidates(image: &Image) -> Vec<PathBuf> {
     let mut paths = Vec::new();
     let lacks_dwarf = image.dwarf().is_none();
@@ -142,6 +148,7 @@ fn debug_file_candidates(image: &Image) -> Vec<PathBuf> {
     paths
 }
 
+/// Reads the debug file at `path`, and fails with the reason if it does not belong to `image`.
 fn read_own_debug_file(image: &Image, path: &Path) -> Result<DebugFile> {
     let debug = DebugFile::read(Input::open_regular(path)?)?;
     match objection_to(image, &debug).or_else(|| objection_to_checksum(image, &debug)) {
@@ -157,7 +164,9 @@ fn read_own_debug_file(image: &Image, path: &Path) -> Result<DebugFile> {
     }
 }
 
-/// Without build IDs, only the checksum in `.gnu_debuglink` shows a rebuild of the same layout.
+/// Why `debug` is not the image's debug file, if its checksum is not the one in `.gnu_debuglink`.
+/// That is tested only where a build ID is lacking, since nothing else then shows a rebuild of the
+/// same layout.
 fn objection_to_checksum(image: &Image, debug: &DebugFile) -> Option<&'static str> {
     let (DebugFile::Binary(debug), Some((_, checksum))) = (debug, &image.links.gnu) else {
         return None;

@@ -25,7 +25,8 @@ pub(crate) struct Destinations {
     pub is_incomplete: bool,
 }
 
-/// See [`Image::destinations`].
+/// Follows a call to `target` and the tail calls after it, and lists the functions and imports that
+/// it may reach. The answer says if some could not be followed.
 pub(super) fn destinations(image: &Image, target: CallTarget) -> Destinations {
     let mut found = Destinations::default();
     let mut targets = vec![target];
@@ -45,7 +46,8 @@ pub(super) fn destinations(image: &Image, target: CallTarget) -> Destinations {
     found
 }
 
-/// The address in this binary that `target` leads to. If it has none, `found` is told why.
+/// The address in this binary that `target` leads to, directly or through a stub or a slot. Adds a
+/// slot's symbol to the imports in `found`, and marks that incomplete if the target is unknown.
 fn resolve(image: &Image, target: CallTarget, found: &mut Destinations) -> Option<StaticAddress> {
     let slot = match target {
         CallTarget::Direct(address) => match image.plt_stub_at(address) {
@@ -132,6 +134,7 @@ fn x86_jumps(code: &[u8], start: StaticAddress, is_64_bit: bool) -> Vec<CallTarg
     jumps
 }
 
+/// The targets of all the unconditional jumps, `b` and `br`, in `code`, which is at `start`.
 fn aarch64_jumps(code: &[u8], start: StaticAddress) -> Vec<CallTarget> {
     const INSTRUCTION_SIZE: u8 = 4;
     /// The low bits of `b`, which hold its distance in instructions.

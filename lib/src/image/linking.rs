@@ -29,7 +29,8 @@ pub(crate) struct DllImport<'a> {
 /// Windows itself allows no more functions in one DLL.
 const MOST_IMPORTS: usize = 1 << 16;
 
-/// See [`Image::linkage`].
+/// Whether the binary is an unlinked object, is fixed at its addresses, or can move. One that
+/// cannot be parsed counts as movable.
 pub(super) fn linkage(image: &Image) -> Linkage {
     let Ok(file) = File::parse(image.bytes()) else {
         return Linkage::Movable;
@@ -51,7 +52,7 @@ pub(super) fn has_own_symbols(image: &Image) -> bool {
     File::parse(image.bytes()).is_ok_and(|file| file.symbols().next().is_some())
 }
 
-/// See [`Image::dll_imports`].
+/// The functions that a PE file imports by name. Other binaries have none.
 pub(super) fn dll_imports(image: &Image) -> Vec<DllImport<'_>> {
     let mut imports = Vec::new();
     // A damaged table still gives the imports that come before the damage.
@@ -63,6 +64,8 @@ pub(super) fn dll_imports(image: &Image) -> Vec<DllImport<'_>> {
     imports
 }
 
+/// Appends the functions that a PE file imports by name, each with its DLL and the address of its
+/// pointer. Stops after `MOST_IMPORTS` entries.
 fn read_imports<'a, Pe: ImageNtHeaders>(
     file: &PeFile<'a, Pe>,
     imports: &mut Vec<DllImport<'a>>,

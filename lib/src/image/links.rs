@@ -41,7 +41,8 @@ impl CodeViewId {
     }
 }
 
-/// object reads this section only in ELF files, and MinGW's tools write it in PE files too.
+/// The name and the checksum of the debug file, from `.gnu_debuglink`. object reads this section
+/// only in ELF files, and MinGW's tools write it in PE files too.
 fn gnu_link(file: &File<'_>) -> Option<(String, u32)> {
     let data = file.section_by_name(".gnu_debuglink")?.data().ok()?;
     let name = &data[..memchr::memchr(0, data)?];
@@ -56,7 +57,8 @@ fn gnu_link(file: &File<'_>) -> Option<(String, u32)> {
     Some((String::from_utf8_lossy(name).into_owned(), crc))
 }
 
-/// MinGW's `--build-id` makes the same record, with no path.
+/// The path and the ID of the PDB, from the CodeView record. MinGW's `--build-id` makes the same
+/// record, with no path.
 fn pdb_link(file: &File<'_>) -> Option<(String, CodeViewId)> {
     let record = file
         .pdb_info()

@@ -9,13 +9,16 @@ use crate::format::Format;
 use crate::format::nm::{self, Row};
 use crate::{Error, ErrorKind, Hint, Result, Warning};
 
+/// Makes an image of an `nm` listing. If `input` is a file of another known format, the error says which.
 pub(super) fn read(input: Input) -> Result<Image> {
     if Format::detect(input.bytes()) == Some(Format::Binary) {
         let cause = "this is a binary, not an `nm` listing";
         return Err(Error::new(ErrorKind::Unsupported, cause).with_hint(Hint::UseAsBinary));
     }
     let mut warnings = Vec::new();
-    let parsed = text::parse(&input, &mut warnings, |text| fill(&input, nm::parse(text)?));
+    let parsed = text::parse(&input, &mut warnings, |text| {
+        image_of_listing(&input, nm::parse(text)?)
+    });
     let mut image = parsed.map_err(|error| match Format::detect(input.bytes()) {
         Some(format) => Error::new(
             ErrorKind::Unsupported,
@@ -27,7 +30,9 @@ pub(super) fn read(input: Input) -> Result<Image> {
     Ok(image)
 }
 
-fn fill(input: &Input, listing: nm::Listing<'_>) -> Result<Image> {
+/// Makes an image with the symbols of `listing`, and infers from them whether it is a PE file, its
+/// base and the prefix of its names. Skipped lines give a warning.
+fn image_of_listing(input: &Input, listing: nm::Listing<'_>) -> Result<Image> {
     let mut image = Image::empty(input.clone());
     for row in &listing.rows {
         let texts = image
@@ -71,6 +76,8 @@ fn fill(input: &Input, listing: nm::Listing<'_>) -> Result<Image> {
     Ok(image)
 }
 
+/// Tells from its letter and its name whether a row is a function, data, the start of a section or
+/// something else.
 fn role(row: &Row<'_>) -> Role {
     const SECTIONS: [&str; 3] = [".text", ".ctors", ".dtors"];
     match row.letter {
@@ -89,7 +96,8 @@ fn role(row: &Row<'_>) -> Role {
     }
 }
 
-/// Where C names get an underscore, no global function starts with a letter.
+/// Guesses whether the listing's platform puts an underscore before C names. Where C names get an
+/// underscore, no global function starts with a letter.
 fn prefix(rows: &[Row<'_>]) -> Prefix {
     let mut globals = rows
         .iter()

@@ -6,7 +6,8 @@ use super::{Image, Symbol};
 use crate::text::{file_name, listed, shortened};
 use crate::{Error, ErrorKind, Result};
 
-/// See [`Image::find`].
+/// The symbol that `query` names, trying its exact spelling first and its demangled ones last. None
+/// or several are an error. [`Image::find`] lists the forms of a query.
 pub(super) fn find<'a>(image: &'a Image, query: &str) -> Result<Symbol<'a>> {
     let Query { module, file, name } = Query::parse(query.trim());
     if let Some(module) =
@@ -122,6 +123,7 @@ struct Query<'a> {
 }
 
 impl<'a> Query<'a> {
+    /// Splits `[MODULE!][FILE:]NAME`. The `!` of an operator and the `::` of a C++ name split nothing.
     fn parse(query: &'a str) -> Self {
         let qualified = |text: &'a str, split: Option<(&'a str, &'a str)>| {
             split.map_or((None, text), |(before, after)| (Some(before), after))
@@ -144,6 +146,8 @@ fn squeeze(name: &str) -> String {
     name.replace(' ', "")
 }
 
+/// Picks one of the symbols that match `name`, preferring global ones and then the default version.
+/// If several addresses remain, the error lists them.
 fn choose<'a>(mut found: Vec<Symbol<'a>>, name: &str) -> Result<Symbol<'a>> {
     // The version marked `@@` is the one that a program links to.
     let preferences: [fn(&Symbol<'_>) -> bool; 2] = [

@@ -273,7 +273,8 @@ impl Image {
         self.code[..after].last().filter(|code| address < code.end)
     }
 
-    /// A function pointer on 32-bit Arm has bit 0 set for Thumb code, which is no part of the address.
+    /// The address of the code that a function pointer points at. A function pointer on 32-bit Arm
+    /// has bit 0 set for Thumb code, which is no part of the address.
     pub(crate) fn code_pointer(&self, pointer: u64) -> u64 {
         if self.architecture == Architecture::Arm {
             pointer & !1
@@ -290,7 +291,8 @@ impl Image {
         }
     }
 
-    /// Searches the whole table, so it is for a few addresses and not for every frame.
+    /// The variable that holds `address`. Searches the whole table, so it is for a few addresses
+    /// and not for every frame.
     pub(crate) fn variable_at(&self, address: StaticAddress) -> Option<Symbol<'_>> {
         let holds = |entry: &Entry| {
             entry.role == Role::Data && address.0.wrapping_sub(entry.address.0) < entry.size.max(1)

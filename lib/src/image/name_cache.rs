@@ -80,7 +80,8 @@ pub(super) fn debug_part_paths(image: &Image) -> Vec<PathBuf> {
     }
 }
 
-/// See [`Image::names_of`].
+/// The name of `symbol` as `nm` prints it, and as the source code has it. A mangled name is
+/// demangled only the first time.
 pub(super) fn names_of(image: &Image, symbol: Symbol<'_>) -> (Arc<str>, Arc<str>) {
     let raw: Arc<str> = symbol.name().into();
     if names::is_mangled(symbol.undecorated()) {
@@ -99,7 +100,7 @@ pub(super) fn names_of(image: &Image, symbol: Symbol<'_>) -> (Arc<str>, Arc<str>
     (raw, readable.into())
 }
 
-/// See [`Image::source_file`].
+/// The source file of the line at `address`, which is looked up only the first time.
 pub(super) fn source_file(image: &Image, address: StaticAddress) -> Option<Arc<str>> {
     let reader = line_reader(image)?;
     let mut answers = lock(&image.name_cache.answers);
@@ -111,7 +112,8 @@ pub(super) fn source_file(image: &Image, address: StaticAddress) -> Option<Arc<s
     file
 }
 
-/// See [`Image::source_lines`].
+/// The source lines of `address`, innermost first, which are looked up only the first time. There
+/// are several where code was inlined, and none without debug info.
 pub(super) fn source_lines(image: &Image, address: StaticAddress) -> Arc<[SourceLine]> {
     let Some(reader) = line_reader(image) else {
         return Arc::default();
@@ -125,7 +127,8 @@ pub(super) fn source_lines(image: &Image, address: StaticAddress) -> Arc<[Source
     lines
 }
 
-/// See [`Image::prepare_source_lines`].
+/// Looks up the source lines of `addresses` on several threads, and keeps them for later. Does
+/// nothing if they are too few to share out.
 pub(super) fn prepare_source_lines(
     image: &Image,
     addresses: impl IntoIterator<Item = StaticAddress>,
@@ -160,6 +163,8 @@ pub(super) fn prepare_source_lines(
         });
 }
 
+/// Reads the source lines at `address`, innermost first, with the names of inlined functions.
+/// Damaged debug information gives at most a bare line, and is noted once for a warning.
 fn look_up_lines(
     image: &Image,
     reader: &LineReaders,
@@ -182,6 +187,7 @@ fn look_up_lines(
     lines.collect()
 }
 
+/// The demangled name and the symbol of an inlined frame, or `(inlined)` if it has no name.
 fn inlined_function(
     image: &Image,
     frame: &SourceFrame<'_>,
@@ -201,6 +207,8 @@ fn inlined_function(
     }
 }
 
+/// The image's reader of source lines, opened on first use: `None` without debug information, and a
+/// warning if that cannot be read.
 fn opened_reader(image: &Image) -> &Result<Option<Mutex<LineReaders>>, Warning> {
     image.name_cache.reader.get_or_init(|| {
         let base = image.base.unwrap_or_default();

@@ -143,7 +143,7 @@ fn folder_of(file: &Path) -> PathBuf {
     real.parent().map(Path::to_owned).unwrap_or_default()
 }
 
-/// `STORE/.build-id/ab/cdef…SUFFIX`
+/// The path of the file with build ID `id` in a store: `STORE/.build-id/ab/cdef…SUFFIX`.
 pub(super) fn in_build_id_tree(store: &Path, id: &[u8], suffix: &str) -> PathBuf {
     let id = hex(id);
     let (first, rest) = id.split_at(id.len().min(2));

@@ -43,7 +43,9 @@ pub(crate) struct PltStub {
 /// Some code of a stub, and the address of the slot that it may jump through.
 type Jump = (Range<u64>, u64);
 
-/// The stubs in order, or `None` if this is no binary for those processors.
+/// The stubs of the procedure linkage table in order of address, each with the function that it
+/// calls. `None` if the binary cannot be parsed, or has stubs for a processor other than x86 and
+/// AArch64.
 pub(super) fn read_plt(image: &Image) -> Option<Vec<PltStub>> {
     let file = File::parse(image.bytes()).ok()?;
     let table = [".got.plt", ".got"]

@@ -55,8 +55,8 @@ pub(super) fn read_offset_table(image: &Image) -> Option<Slots> {
     Some(slots)
 }
 
-/// A slot with no symbol leads to a function of this binary. For an indirect function, that is
-/// its resolver.
+/// The slot for a relocation with no symbol, named after this binary's function at `address`. For
+/// an indirect function, that is its resolver.
 fn slot_of_address(image: &Image, address: StaticAddress) -> Option<Slot> {
     let function = image.function_at(address)?;
     Some(Slot {
@@ -65,6 +65,7 @@ fn slot_of_address(image: &Image, address: StaticAddress) -> Option<Slot> {
     })
 }
 
+/// The slot that points at `symbol`: its name, and its address if this binary defines it.
 fn slot_of_symbol<'a>(symbol: impl ObjectSymbol<'a>) -> Option<Slot> {
     Some(Slot {
         symbol: symbol.name().ok()?.to_owned(),

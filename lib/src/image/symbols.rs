@@ -76,6 +76,7 @@ impl Table {
         })
     }
 
+    /// Adds a symbol, and notes whether it is a local function and whether its name shows Ada or Fortran.
     pub(super) fn push(&mut self, entry: Entry) {
         self.has_local_functions |= entry.letter == b't' && entry.role <= Role::DescribedFunction;
         let name = &self.text[entry.name.start as usize..entry.name.end as usize];

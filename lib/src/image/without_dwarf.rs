@@ -12,6 +12,7 @@ use crate::Result;
 use crate::address::StaticAddress;
 use crate::files::Input;
 
+/// Finds no source lines, since this build cannot read DWARF.
 pub(super) fn open_lines(
     _: &Input,
     _: &Path,

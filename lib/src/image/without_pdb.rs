@@ -12,6 +12,7 @@ pub(super) fn identity(file: &Input) -> Result<CodeViewId> {
     Err(refusal(file))
 }
 
+/// Always fails, since this build cannot read a PDB.
 pub(super) fn read_table(
     file: &Input,
     _: StaticAddress,

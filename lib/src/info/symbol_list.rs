@@ -170,6 +170,8 @@ impl<'a> SymbolRow<'a> {
     }
 }
 
+/// The row for `query`, which is a name or an address. Without `0x`, it is an address only if no
+/// symbol has that name.
 fn look_up_one<'a>(image: &'a Image, query: &str) -> Result<SymbolRow<'a>> {
     if query.starts_with("0x") || query.starts_with("0X") {
         return look_up_address(image, query.parse()?);
@@ -183,6 +185,7 @@ fn look_up_one<'a>(image: &'a Image, query: &str) -> Result<SymbolRow<'a>> {
     }
 }
 
+/// The row of the symbol that covers `address`, with the offset into it, or an error if none does.
 fn look_up_address(image: &Image, address: StaticAddress) -> Result<SymbolRow<'_>> {
     let Some(symbol) = image.symbol_at(address) else {
         let cause = format!("no symbol covers the address {address}");

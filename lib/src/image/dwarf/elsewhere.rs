@@ -53,7 +53,8 @@ struct Skeleton {
 }
 
 impl DwarfFiles {
-    /// `input` is the file with the DWARF of `binary`: itself, or its debug file.
+    /// Reads the DWARF sections of `input`, and looks for its supplementary file. `input` is the
+    /// file with the DWARF of `binary`: itself, or its debug file.
     pub(super) fn open(input: &Input, binary: &Path, places: Arc<DebugPlaces>) -> Result<Self> {
         Ok(Self {
             main: Sections::read(input)?,
@@ -69,6 +70,7 @@ impl DwarfFiles {
         self.main.input()
     }
 
+    /// The DWARF of the main file, joined to its supplementary file if that was found.
     pub(super) fn dwarf(&self) -> Dwarf<Reader<'_>> {
         let mut dwarf = self.main.dwarf();
         if let Ok(Some(supplement)) = &self.supplement {
@@ -152,6 +154,8 @@ impl DwarfFiles {
         self.split.get_or_init(|| self.find_split_files())
     }
 
+    /// Looks for each split unit in a `.dwp` package and then in `.dwo` files. Notes the units that
+    /// are missing, and the packages that hold none.
     fn find_split_files(&self) -> SplitFiles {
         let dwarf = self.dwarf();
         let skeletons = skeletons(&dwarf);
@@ -195,6 +199,8 @@ impl DwarfFiles {
     }
 }
 
+/// Lists the skeleton units, each with its ID, the path of its `.dwo` file and its code. Damaged
+/// units are skipped.
 fn skeletons(dwarf: &Dwarf<Reader<'_>>) -> Vec<Skeleton> {
     let (mut skeletons, mut headers) = (Vec::new(), dwarf.units());
     while let Ok(Some(header)) = headers.next() {
@@ -233,6 +239,7 @@ fn open_split(path: &Path) -> Option<Sections> {
     Sections::read_split(&Input::open_regular(path).ok()?).ok()
 }
 
+/// Whether the file at `path` can be read, and has the split unit `id`.
 fn holds_unit(path: &Path, id: DwoId) -> bool {
     let Some(sections) = open_split(path) else {
         return false;

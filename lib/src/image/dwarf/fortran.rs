@@ -36,6 +36,8 @@ pub(crate) fn procedure_names(file: &Input) -> HashMap<StaticAddress, String> {
     names
 }
 
+/// Adds to `names` each procedure of a Fortran unit, as `module::procedure` by its start. A unit in
+/// another language adds nothing.
 fn add_procedures(
     unit: UnitRef<'_, Reader<'_>>,
     names: &mut HashMap<StaticAddress, String>,
@@ -72,6 +74,7 @@ fn add_procedures(
     Ok(())
 }
 
+/// The start of the entry's first range of code, if it has any.
 fn start_of<'a>(
     unit: UnitRef<'_, Reader<'a>>,
     entry: &DebuggingInformationEntry<Reader<'a>>,

@@ -70,6 +70,8 @@ impl TypeLayout {
     }
 }
 
+/// Whether `entry` is a typedef or a qualifier such as `const`, which has the layout of the type it
+/// refers to.
 fn is_alias(entry: &DebugEntry<'_>) -> bool {
     matches!(
         entry.tag(),
@@ -81,6 +83,8 @@ fn is_alias(entry: &DebugEntry<'_>) -> bool {
     )
 }
 
+/// Reads a type as a structure with its members, an array, a pointer, or else plain bytes. `None`
+/// if its members or elements cannot be read.
 fn read_shape<'a>(index: &TypeIndex<'a>, id: EntryId, entry: &DebugEntry<'a>) -> Option<TypeShape> {
     let size = unsigned_attribute(entry, gimli::DW_AT_byte_size).unwrap_or(0);
     if is_structure(entry) {

@@ -34,10 +34,10 @@ pub(crate) fn open_lines(
     binary: &Path,
     places: Arc<DebugPlaces>,
 ) -> Result<Option<Box<dyn LineReader>>> {
-    reader_of(Arc::new(DwarfFiles::open(input, binary, places)?)).map(Some)
+    open_line_reader(Arc::new(DwarfFiles::open(input, binary, places)?)).map(Some)
 }
 
-fn reader_of(files: Arc<DwarfFiles>) -> Result<Box<dyn LineReader>> {
+fn open_line_reader(files: Arc<DwarfFiles>) -> Result<Box<dyn LineReader>> {
     let lines = DwarfLines::try_new(files, |files| {
         Context::from_dwarf(files.dwarf()).map_err(|error| damaged(files.input().path(), error))
     })?;
@@ -46,7 +46,7 @@ fn reader_of(files: Arc<DwarfFiles>) -> Result<Box<dyn LineReader>> {
 
 impl LineReader for DwarfLines {
     fn duplicate(&self) -> Result<Box<dyn LineReader>> {
-        reader_of(Arc::clone(self.borrow_owner()))
+        open_line_reader(Arc::clone(self.borrow_owner()))
     }
 
     fn frames(&self, address: StaticAddress) -> Result<Vec<SourceFrame<'_>>> {
@@ -60,8 +60,8 @@ impl LineReader for DwarfLines {
         self.bare_line(address)?.file
     }
 
-    /// This comes from the line table alone, so it costs far less than the frames, and survives
-    /// damage to the functions.
+    /// The file and the line of `address`, with no function. This comes from the line table alone,
+    /// so it costs far less than the frames, and survives damage to the functions.
     fn bare_line(&self, address: StaticAddress) -> Option<SourceFrame<'_>> {
         let location =
             self.with_dependent(|_, context| context.find_location(probe(address)).ok()?)?;
@@ -81,6 +81,8 @@ impl LineReader for DwarfLines {
     }
 }
 
+/// The function, file and line at `address`, and those of each call that it was inlined at,
+/// innermost first. Loads a split unit if one is needed.
 fn find_frames<'a, 'files>(
     files: &'files DwarfFiles,
     context: &'a Context<'files>,

@@ -67,6 +67,7 @@ impl Sections {
         )
     }
 
+    /// Reads the sections of `input` that have these names, and unpacks any that are compressed.
     fn read_named(input: &Input, names: Vec<(SectionId, &str)>) -> Result<Self> {
         let file = File::parse(input.bytes()).map_err(|error| damaged(input.path(), error))?;
         let sections = names
@@ -97,6 +98,7 @@ impl Sections {
         DwarfPackage::load(|id| Ok(self.reader(id)), Reader::new(&[], self.endian))
     }
 
+    /// A reader of the section `id`, which is empty if the file has no such section.
     fn reader(&self, id: SectionId) -> Reader<'_> {
         let bytes = match self.sections.iter().find(|(own, _)| *own == id) {
             Some((_, Section::InFile(range))) => self.input.bytes().get(range.clone()),
@@ -111,6 +113,8 @@ pub(super) fn damaged(file: &Path, cause: impl Display) -> Error {
     Error::malformed(format!("cannot read its DWARF: {cause}")).in_file(file)
 }
 
+/// Finds the section `name` or its `.zdebug` form, and unpacks it if it is compressed. A missing
+/// section is empty, and one that would unpack to too much is an error.
 fn read_section(input: &Input, file: &File<'_>, name: &str) -> Result<Section> {
     let packed_name = || name.replacen('.', ".z", 1);
     let found = file

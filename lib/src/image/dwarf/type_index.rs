@@ -56,6 +56,8 @@ pub(super) struct TypeIndex<'a> {
 }
 
 impl<'a> TypeIndex<'a> {
+    /// Indexes the variables and structures of every unit, split and supplementary ones too. A
+    /// damaged unit gives the entries before the damage.
     pub(super) fn new(files: &'a DwarfFiles) -> Self {
         let (mut index, main) = (Self::default(), Arc::new(files.dwarf()));
         index.add_file(&main, None);

@@ -127,6 +127,8 @@ impl DwarfTypes {
         self.find_field(id, offset, &mut steps_left)
     }
 
+    /// The innermost field at `offset` in the type `id`, with the path of members and subscripts to
+    /// it. `None` if there is none, or `steps_left` runs out.
     fn find_field(&mut self, id: EntryId, offset: u64, steps_left: &mut u32) -> Option<Field> {
         *steps_left = steps_left.checked_sub(1)?;
         let layout = self.layout(id)?;
@@ -201,6 +203,7 @@ impl DwarfTypes {
         })
     }
 
+    /// The layout of the type `id`, which is read from DWARF only the first time.
     fn layout(&mut self, id: EntryId) -> Option<Rc<TypeLayout>> {
         let layout = self.layouts.entry(id).or_insert_with(|| {
             self.index
@@ -211,6 +214,7 @@ impl DwarfTypes {
     }
 }
 
+/// Whether the type's name is in one of `LIBRARY_NAMESPACES`.
 fn is_of_library(layout: &TypeLayout) -> bool {
     let name = layout.name.as_deref().unwrap_or_default();
     LIBRARY_NAMESPACES

@@ -54,7 +54,8 @@ const MARKS: [(&str, &str); 11] = [
     ("N", ""),
 ];
 
-/// `None` for what GNAT would not have written, or has no name in the source for.
+/// The Ada name of a symbol, such as `geo.step` for `geo__step`. `None` for what GNAT would not
+/// have written, or has no name in the source for.
 pub(super) fn demangle(symbol: &str) -> Option<String> {
     let unprefixed = symbol.strip_prefix(LIBRARY_LEVEL_PREFIX);
     if unprefixed.is_none() && !symbol.contains("__") {
@@ -86,6 +87,8 @@ pub(super) fn demangle(symbol: &str) -> Option<String> {
     Some(format!("{}{generated}{separator}{suffix}", parts.join(".")))
 }
 
+/// Decodes one part of a qualified name: an operator, or an identifier with any mark after it.
+/// `None` if GNAT would not have written it.
 fn demangle_part(part: &str) -> Option<String> {
     if let Some(operator) = look_up(&OPERATORS, part) {
         return Some(format!("\"{operator}\""));

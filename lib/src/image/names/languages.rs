@@ -14,6 +14,7 @@ pub(crate) struct Languages {
 }
 
 impl Languages {
+    /// Notes that the binary has Ada or Fortran, if `symbol` belongs to GNAT's or gfortran's runtime.
     pub(crate) fn note_symbol(&mut self, symbol: &str) {
         // The number of underscores depends on the platform.
         if let Some(name) = symbol.strip_prefix('_') {
@@ -47,6 +48,7 @@ impl Languages {
     }
 }
 
+/// Whether the extension of `file` is one of `suffixes`, in any letter case.
 fn has_suffix(file: &str, suffixes: &[&str]) -> bool {
     file.rsplit_once('.').is_some_and(|(_, own)| {
         suffixes

@@ -7,7 +7,8 @@ const MAX_LENGTH: usize = 1024;
 /// A digit refers back to an earlier part, and a few of them can triple a name.
 const MAX_DIGITS: usize = 36;
 
-/// In the style of other C++ names: `geo::scale(double)` or, `without_parameters`, `geo::scale`.
+/// Demangles a name of Microsoft's in the style of other C++ names: `geo::scale(double)` or,
+/// `without_parameters`, `geo::scale`. `None` if it is a hash, too long or unreadable.
 pub(super) fn demangle(symbol: &str, without_parameters: bool) -> Option<String> {
     // `??@` starts the hash that stands for a very long name.
     if symbol.starts_with("??@")

@@ -30,6 +30,7 @@ pub(crate) enum Prefix {
 }
 
 impl Prefix {
+    /// What compilers put before a C name on this platform: an underscore, a dot or nothing.
     pub(super) fn of(container: Container, architecture: Architecture) -> Self {
         match container {
             Container::Pe if architecture == Architecture::I386 => Self::Underscore,
@@ -74,6 +75,8 @@ pub(crate) fn is_itanium_or_rust(name: &str) -> bool {
     name.starts_with("_Z") || name.starts_with("_R")
 }
 
+/// Demangles a name of Microsoft's, Rust's or Itanium C++, without its parameters if `is_bare`.
+/// `None` if it is not mangled, or cannot be read.
 fn demangle_with(name: &str, is_bare: bool) -> Option<String> {
     if name.starts_with('?') {
         return microsoft::demangle(name, is_bare);

@@ -48,6 +48,8 @@ impl LineReader for PdbLines {
         self.frames(address).ok()?.pop()?.file
     }
 
+    /// The function, file and line at `address`, and those of each call that it was inlined at.
+    /// Line 0 counts as unknown.
     fn frames(&self, address: StaticAddress) -> Result<Vec<SourceFrame<'_>>> {
         let Ok(offset) = u32::try_from(address.0.wrapping_sub(self.base.0)) else {
             return Ok(Vec::new());

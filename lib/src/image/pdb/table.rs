@@ -30,7 +30,8 @@ pub(crate) fn identity(file: &Input) -> Result<CodeViewId> {
     })
 }
 
-/// `is_code` says whether an address is in one of the binary's executable sections.
+/// Reads the public symbols, static variables and static procedures of the PDB in `file` into a
+/// table. `is_code` says whether an address is in one of the binary's executable sections.
 pub(crate) fn read_table(
     file: &Input,
     base: StaticAddress,
@@ -106,6 +107,8 @@ impl TableReader {
         Ok(())
     }
 
+    /// Adds the PDB's public symbols, each with the size of the procedure at its address, and marks
+    /// those procedures as public.
     fn read_globals(
         &mut self,
         pdb: &mut Pdb,
@@ -136,6 +139,7 @@ impl TableReader {
         Ok(())
     }
 
+    /// Adds the procedures that have no public symbol as local functions, in order of address.
     fn add_static_procedures(&mut self) -> pdb::Result<()> {
         let mut procedures = Vec::from_iter(std::mem::take(&mut self.procedures));
         procedures.sort_by_key(|&(address, _)| address);
@@ -156,7 +160,8 @@ impl TableReader {
         Ok(())
     }
 
-    /// `letter` is `nm`'s. `source_name` is given where demangling `name` would not lead to it.
+    /// Adds a function or a variable to the table. `letter` is `nm`'s. `source_name` is given where
+    /// demangling `name` would not lead to it.
     fn add(
         &mut self,
         address: StaticAddress,

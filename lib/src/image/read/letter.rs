@@ -8,6 +8,7 @@ use object::{
 pub(super) struct Letters(Vec<u8>);
 
 impl Letters {
+    /// Works out the letter of each section of `file`, by the section's index.
     pub(super) fn new<'data>(file: &impl Object<'data>) -> Self {
         let mut letters = Vec::new();
         for section in file.sections() {
@@ -29,6 +30,8 @@ impl Letters {
     }
 }
 
+/// The letter that `nm` prints for `symbol`. `place` is that of its section, which stands unless
+/// the symbol is global, weak, unique or an indirect function.
 pub(super) fn of_symbol<'data>(symbol: &impl ObjectSymbol<'data>, place: u8) -> u8 {
     let (mut is_object, mut is_coff) = (false, false);
     match symbol.flags() {
@@ -53,6 +56,8 @@ pub(super) fn of_symbol<'data>(symbol: &impl ObjectSymbol<'data>, place: u8) -> 
     }
 }
 
+/// The letter that `nm` prints for a local symbol in `section`, such as `t` for code or `b` for
+/// zeroed data.
 pub(super) fn of_section<'data>(section: &impl ObjectSection<'data>) -> u8 {
     let name = section.name().unwrap_or("");
     let is_debug =

@@ -19,11 +19,13 @@ use crate::files::Input;
 use crate::format::Format;
 use crate::{Error, ErrorKind, Hint, Result, Warning};
 
+/// Parses a binary into an image: its segments, its symbols, its IDs and where its debug
+/// information is. Refuses a core, and warns if the file is cut short.
 pub(super) fn binary(input: Input) -> Result<Image> {
     let bytes = input.bytes();
-    let file = File::parse(bytes).map_err(|error| refusal(bytes, error))?;
+    let file = File::parse(bytes).map_err(|error| unparsed_file_error(bytes, error))?;
     if file.kind() == ObjectKind::Core {
-        return Err(wrong_kind(bytes));
+        return Err(not_a_binary_error(bytes));
     }
     let container = match file.format() {
         BinaryFormat::Elf => Container::Elf,
@@ -49,11 +51,11 @@ pub(super) fn binary(input: Input) -> Result<Image> {
             },
         }),
         architecture: file.architecture(),
-        base: base(&file, &segments),
+        base: base_address(&file, &segments),
         is_paged: container != Container::Elf && container != Container::Xcoff
             || file.kind() == ObjectKind::Dynamic
             || file.section_by_name(".dynamic").is_some(),
-        code: code(&file, &segments),
+        code: code_ranges(&file, &segments),
         segments,
         build_id: file
             .build_id()
@@ -126,7 +128,9 @@ fn stated_length(file: &File<'_>, bytes: &[u8]) -> u64 {
     sections_end.max(names_start + u64::from(names_length))
 }
 
-fn refusal(bytes: &[u8], error: object::Error) -> Error {
+/// The error for a file that `object` cannot parse: a static library, a universal or damaged
+/// binary, or no binary at all.
+fn unparsed_file_error(bytes: &[u8], error: object::Error) -> Error {
     match FileKind::parse(bytes) {
         Ok(FileKind::Archive) => Error::new(
             ErrorKind::Unsupported,
@@ -140,11 +144,12 @@ fn refusal(bytes: &[u8], error: object::Error) -> Error {
             Error::malformed(format!("the binary is cut short or damaged: {error}"))
                 .with_source(error)
         }
-        _ => wrong_kind(bytes),
+        _ => not_a_binary_error(bytes),
     }
 }
 
-fn wrong_kind(bytes: &[u8]) -> Error {
+/// The error for a file that is not a binary, which says what it is instead if that is known.
+fn not_a_binary_error(bytes: &[u8]) -> Error {
     let cause = match Format::detect(bytes) {
         _ if bytes.starts_with(PDB_MAGIC) => {
             let cause = "this is a PDB, which has names and no code; name its binary";
@@ -164,6 +169,7 @@ fn range(address: u64, size: u64) -> Range<StaticAddress> {
     StaticAddress(address)..StaticAddress(address.saturating_add(size))
 }
 
+/// The segments that a loader maps, less Mach-O's `__PAGEZERO`. For XCOFF, its sections of code and data.
 fn segments(file: &File<'_>) -> Vec<Segment> {
     let segment = |range, (offset, size): (u64, u64), is_executable, is_writable| Segment {
         range,
@@ -201,14 +207,16 @@ fn segments(file: &File<'_>) -> Vec<Segment> {
         .collect()
 }
 
-fn base(file: &File<'_>, segments: &[Segment]) -> Option<StaticAddress> {
+/// The image base of a PE file, or else the lowest address of any segment.
+fn base_address(file: &File<'_>, segments: &[Segment]) -> Option<StaticAddress> {
     if file.format() == BinaryFormat::Pe {
         return Some(StaticAddress(file.relative_address_base()));
     }
     segments.iter().map(|segment| segment.range.start).min()
 }
 
-fn code(file: &File<'_>, segments: &[Segment]) -> Vec<Range<StaticAddress>> {
+/// The sorted ranges of the sections of code or, if there are none, of the executable segments.
+fn code_ranges(file: &File<'_>, segments: &[Segment]) -> Vec<Range<StaticAddress>> {
     let sections = file
         .sections()
         .filter(|section| letter::of_section(section) == b't' && section.size() > 0);

@@ -19,6 +19,8 @@ use crate::image::names::Prefix;
 use crate::image::symbols::{Entry, Role, Table, Text};
 use crate::{Error, ErrorKind, Result, Warning};
 
+/// Reads the symbols of `file` into a table, and returns it with any warnings. Fails if their names
+/// pass 1 GiB.
 pub(super) fn read(file: &File<'_>, container: Container) -> Result<(Table, Vec<Warning>)> {
     let mut reader = TableReader {
         table: Table::default(),
@@ -30,13 +32,13 @@ pub(super) fn read(file: &File<'_>, container: Container) -> Result<(Table, Vec<
     };
     reader.table.prefix = Prefix::of(container, file.architecture());
     let read = match file {
-        File::Elf32(elf) => reader.elf(elf),
-        File::Elf64(elf) => reader.elf(elf),
-        File::Pe32(pe) => reader.pe(pe),
-        File::Pe64(pe) => reader.pe(pe),
+        File::Elf32(elf) => reader.add_elf_symbols(elf),
+        File::Elf64(elf) => reader.add_elf_symbols(elf),
+        File::Pe32(pe) => reader.add_pe_symbols(pe),
+        File::Pe64(pe) => reader.add_pe_symbols(pe),
         _ => file
             .symbols()
-            .try_for_each(|symbol| reader.symbol(&symbol, symbol.address(), "")),
+            .try_for_each(|symbol| reader.add_symbol(&symbol, symbol.address(), "")),
     };
     read.ok_or_else(|| {
         Error::new(
@@ -59,10 +61,13 @@ struct TableReader {
 }
 
 impl TableReader {
-    fn elf<Elf: FileHeader>(&mut self, elf: &ElfFile<'_, Elf>) -> Option<()> {
+    /// Adds an ELF file's symbol table or, if that gives nothing, its dynamic symbols with their
+    /// versions and its MiniDebugInfo. On PowerPC64, follows descriptors to the code. `None` if the
+    /// names do not fit.
+    fn add_elf_symbols<Elf: FileHeader>(&mut self, elf: &ElfFile<'_, Elf>) -> Option<()> {
         self.table.reserve(elf.elf_symbol_table().len());
         elf.symbols()
-            .try_for_each(|symbol| self.symbol(&symbol, symbol.address(), ""))?;
+            .try_for_each(|symbol| self.add_symbol(&symbol, symbol.address(), ""))?;
         if self.table.entries().is_empty() {
             let versions = elf
                 .elf_section_table()
@@ -82,9 +87,9 @@ impl TableReader {
                     };
                     format!("{mark}{}", String::from_utf8_lossy(version.name()))
                 });
-                self.symbol(&symbol, symbol.address(), &suffix)?;
+                self.add_symbol(&symbol, symbol.address(), &suffix)?;
             }
-            self.mini_debug_info(elf)?;
+            self.add_mini_debug_info(elf)?;
         }
         if self.architecture == Architecture::PowerPc64 {
             self.follow_descriptors(elf);
@@ -92,9 +97,10 @@ impl TableReader {
         Some(())
     }
 
-    /// Fedora and its kin keep the symbols that stripping removes in `.gnu_debugdata`, as another
-    /// ELF file packed with xz.
-    fn mini_debug_info<Elf: FileHeader>(&mut self, elf: &ElfFile<'_, Elf>) -> Option<()> {
+    /// Adds the symbols of the MiniDebugInfo, if there is any, or warns that it is damaged. Fedora
+    /// and its kin keep the symbols that stripping removes in `.gnu_debugdata`, as another ELF file
+    /// packed with xz.
+    fn add_mini_debug_info<Elf: FileHeader>(&mut self, elf: &ElfFile<'_, Elf>) -> Option<()> {
         if !cfg!(feature = "compression") {
             return Some(());
         }
@@ -114,10 +120,11 @@ impl TableReader {
         self.letters = Letters::new(&inner);
         inner
             .symbols()
-            .try_for_each(|symbol| self.symbol(&symbol, symbol.address(), ""))
+            .try_for_each(|symbol| self.add_symbol(&symbol, symbol.address(), ""))
     }
 
-    /// In PowerPC64's first ABI a function's symbol is at a descriptor, whose first word is the code.
+    /// Adds a second symbol at the code of each function that has a descriptor in `.opd`. In
+    /// PowerPC64's first ABI a function's symbol is at a descriptor, whose first word is the code.
     fn follow_descriptors<Elf: FileHeader>(&mut self, elf: &ElfFile<'_, Elf>) {
         let Some(descriptors) = elf.section_by_name(".opd") else {
             return;
@@ -145,7 +152,8 @@ impl TableReader {
         }
     }
 
-    fn pe<Pe: ImageNtHeaders>(&mut self, pe: &PeFile<'_, Pe>) -> Option<()> {
+    /// Adds a PE file's COFF symbols or, if it has none, its exports. `None` if the names do not fit.
+    fn add_pe_symbols<Pe: ImageNtHeaders>(&mut self, pe: &PeFile<'_, Pe>) -> Option<()> {
         let symbols = pe.nt_headers().symbols(pe.data());
         self.table
             .reserve(symbols.map_or(0, |symbols| symbols.len()));
@@ -155,15 +163,17 @@ impl TableReader {
             } else {
                 symbol.coff_symbol().value().into()
             };
-            self.symbol(&symbol, address, "")?;
+            self.add_symbol(&symbol, address, "")?;
         }
         if self.table.entries().is_empty() {
-            self.exports(pe)?;
+            self.add_exports(pe)?;
         }
         Some(())
     }
 
-    fn exports<'data>(&mut self, file: &impl Object<'data>) -> Option<()> {
+    /// Adds each named export as a function or as data, except those forwarded to another DLL.
+    /// `None` if the names do not fit.
+    fn add_exports<'data>(&mut self, file: &impl Object<'data>) -> Option<()> {
         // Exported names have no underscore, except from some compilers for stdcall.
         self.table.prefix = Prefix::None;
         let code: Vec<_> = file
@@ -197,7 +207,10 @@ impl TableReader {
         Some(())
     }
 
-    fn symbol<'data>(
+    /// Adds `symbol` at `address`, with `version` after its name, unless `nm` would hide it. A file
+    /// symbol only sets the source file of the local symbols after it. `None` if the names do not
+    /// fit.
+    fn add_symbol<'data>(
         &mut self,
         symbol: &impl ObjectSymbol<'data>,
         mut address: u64,
@@ -252,7 +265,8 @@ impl TableReader {
         Some(())
     }
 
-    /// `$t`, `$d` and their kin mark changes between instruction sets and data; `nm` hides them.
+    /// Whether `name` is a mapping symbol of Arm or RISC-V. `$t`, `$d` and their kin mark changes
+    /// between instruction sets and data; `nm` hides them.
     fn is_mapping_symbol(&self, name: &str) -> bool {
         match self.architecture {
             Architecture::Arm | Architecture::Aarch64 => {
@@ -266,6 +280,8 @@ impl TableReader {
     }
 }
 
+/// Tells whether a symbol is a function, a label, data, the start of a section or something else.
+/// `place` is the letter of its section.
 fn role<'data>(symbol: &impl ObjectSymbol<'data>, kind: SymbolKind, place: u8) -> Role {
     match (place, kind, symbol.flags()) {
         (b'U', ..) => Role::Undefined,
