@@ -66,8 +66,9 @@ pub(super) struct BusyThreads<'a> {
 }
 
 impl<'a> BusyThreads<'a> {
-    /// `module` is the path of the binary that has the allocator, and `records` the memory in which
-    /// that keeps its own records.
+    /// Finds the threads that may be inside the allocator: those that run its code, or wait for one
+    /// of its locks. `module` is the path of the binary that has the allocator, and `records` the
+    /// memory in which that keeps its own records.
     pub(super) fn find(input: &WalkInput<'a>, module: Option<&str>, records: &Ranges) -> Self {
         let (process, modules) = (input.process, input.modules);
         let variables = variable_memory(process);
@@ -158,6 +159,7 @@ enum Activity {
 }
 
 /// Tells from its registers whether `thread` runs, waits for a lock, or is in another system call.
+/// It counts as running in a signal handler, and in a system call that allocators make.
 fn activity_of(process: &Process, modules: &Modules<'_>, thread: &Thread) -> Activity {
     let memory = &process.memory;
     let (calls, is_in_call) = match memory.machine {

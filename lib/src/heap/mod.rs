@@ -85,6 +85,8 @@ impl<'a> Heap<'a> {
         Self::new(process, binaries, Checks::All)
     }
 
+    /// Walks the heap of each allocator in `process`, and gathers the warnings about the process,
+    /// the walk and the binaries.
     fn new(process: &'a Process, binaries: &'a Binaries, checks: Checks) -> Result<Self> {
         let modules = Modules::new(process, binaries)?;
         let input = WalkInput {
@@ -215,6 +217,7 @@ fn walk_heaps(mut input: WalkInput<'_>) -> Result<(Vec<&'static Walker>, Finding
     }
 }
 
+/// The error for a process in which no allocator's heap was found, with the likely causes.
 fn no_heap_error(process: &Process) -> Error {
     if process.is_cut_short {
         let cause = "the core is cut short, and no heap that can be walked is in what is left; \

@@ -118,6 +118,7 @@ pub(super) fn histogram(blocks: &BlockIndex) -> Vec<SizeClass> {
     classes.filter(|class| class.tally.blocks > 0).collect()
 }
 
+/// Tallies the blocks of `run` by their sizes, each rounded up to a power of two.
 fn count_by_size(run: &BlockRun) -> TalliesBySize {
     let mut tallies = [Tally::default(); u64::BITS as usize];
     for block in run.iter() {

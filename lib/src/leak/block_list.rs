@@ -20,6 +20,7 @@ impl BlockList {
         }
     }
 
+    /// Notes the block `id`: in the list while that has room, and afterwards in the set of bits.
     #[inline(always)]
     pub(super) fn add(&mut self, id: u32) {
         if self.list.len() < self.block_count / u32::BITS as usize {

@@ -84,6 +84,7 @@ fn add_block<'a>(
         .or_insert(totals);
 }
 
+/// Merges two censuses, adding up the totals of the keys that both have.
 fn add_censuses<'a>(mut census: Census<'a>, other: Census<'a>) -> Census<'a> {
     for (key, totals) in other {
         census

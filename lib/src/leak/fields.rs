@@ -42,6 +42,7 @@ pub(super) struct TypedHolder {
 }
 
 impl TypedHolder {
+    /// A block that holds one object of `of_type`, or an array of them.
     pub(super) fn block(block: Block, of_type: ObjectType) -> Self {
         Self {
             start: block.start,

@@ -127,6 +127,7 @@ impl VerdictTotals {
             .reduce(Self::default, Self::plus)
     }
 
+    /// Tallies the blocks of `run` by verdict, and those that are suppressed apart.
     fn of_run(run: &BlockRun, classification: &Classification) -> Self {
         let mut totals = Self::default();
         for id in run.ids() {

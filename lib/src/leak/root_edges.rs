@@ -22,6 +22,7 @@ pub(super) struct RootEdges {
 }
 
 impl RootEdges {
+    /// Reads the pointers in each of `parts` as edges, and gathers the parts into named roots.
     pub(super) fn read(graph: &HeapGraph<'_>, parts: Vec<Root>) -> Self {
         let edges_of_parts = parts
             .par_iter()

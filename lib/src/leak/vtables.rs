@@ -103,6 +103,7 @@ impl<'a> ClassFinder<'a> {
             .filter(|&target| self.process.files.is_in_binary(target))
     }
 
+    /// The mangled type name in the C string at `address`, without a leading star.
     fn read_type_name(&self, address: u64) -> Option<&'a str> {
         let bytes = self.modules.bytes_from(RuntimeAddress(address))?;
         let name = CStr::from_bytes_until_nul(&bytes[..bytes.len().min(MAX_TYPE_NAME)]).ok()?;
@@ -132,6 +133,7 @@ impl<'a> ClassFinder<'a> {
     }
 }
 
+/// Demangles a type's name as `type_info` holds it, such as `3Foo`. `None` if it is not one.
 fn demangle_type(mangled: &str) -> Option<String> {
     let symbol = format!("{TYPE_NAME_PREFIX}{mangled}");
     Some(

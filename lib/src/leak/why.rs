@@ -103,6 +103,8 @@ fn edges_to_definite_leaks(marked: &MarkedHeap<'_>) -> Vec<Edge> {
     ids.into_iter().map(|&id| Edge::new(id, false)).collect()
 }
 
+/// The error for an address that is in no live block, which says whether it is free, damaged or
+/// outside the heap.
 fn no_block_error(graph: &HeapGraph<'_>, address: RuntimeAddress) -> Error {
     let findings = graph.findings;
     let place = if findings.unwalked_memory().contains(address.0) {

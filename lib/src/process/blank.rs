@@ -100,6 +100,7 @@ impl BlankTails<'_> {
     }
 }
 
+/// The address of the first word after the segment's last byte that is not zero, or its start if all are.
 fn start_of_trailing_zeros(memory: &Memory, segment: &CoreSegment) -> u64 {
     let pieces = Vec::from_iter(memory.pieces(segment.range()));
     for (address, bytes) in pieces.into_iter().rev() {

@@ -32,6 +32,8 @@ pub(crate) struct MappedFiles {
 }
 
 impl MappedFiles {
+    /// Sorts `mappings`, fills in their permissions and build IDs from `memory`, and notes which
+    /// files are binaries and how far each reaches.
     pub(super) fn new(mut mappings: Vec<Mapping>, memory: &Memory) -> Self {
         mappings.sort_by_key(|mapping| mapping.range.start);
         let (mut binaries, mut extents) = (HashSet::new(), Vec::new());
@@ -133,8 +135,9 @@ pub(super) fn is_nominal_file(path: &str) -> bool {
         || path.contains("/libhugetlbfs.tmp.")
 }
 
-/// A core's list of files has no permissions, but its segments do. `gcore` has no segment for the
-/// code that it leaves out, so the permissions of that stay unknown.
+/// Gives a `mapping` that has no permissions those of its segment. A core's list of files has no
+/// permissions, but its segments do. `gcore` has no segment for the code that it leaves out, so the
+/// permissions of that stay unknown.
 fn fill_in_permissions(mapping: &mut Mapping, memory: &Memory) {
     if mapping.permissions.is_empty()
         && let Some(segment) = memory.segment_at(mapping.range.start.0)
@@ -190,6 +193,8 @@ impl BinaryHeader {
         }
     }
 
+    /// Reads a binary's build ID and its extent in memory from its first `page`, which is mapped at
+    /// `start`.
     fn parse<Elf: FileHeader<Endian = Endianness>>(page: &[u8], start: u64) -> Option<Self> {
         let header = Elf::parse(page).ok()?;
         let endian = header.endian().ok()?;
@@ -216,6 +221,7 @@ fn size_in_memory<Header: ProgramHeader>(
     end.checked_sub(first.p_vaddr(endian).into())
 }
 
+/// The GNU build ID, if its note lies within `page`, the first of the binary.
 fn build_id<Header: ProgramHeader>(
     segments: &[Header],
     endian: Header::Endian,

@@ -3,6 +3,7 @@
 use super::snapshot::Snapshot;
 use crate::{Error, ErrorKind, Result};
 
+/// Always fails, since only a Linux process can be scanned while it runs.
 pub(super) fn take_snapshot(_pid: u32) -> Result<Snapshot> {
     Err(Error::new(
         ErrorKind::Unsupported,

@@ -35,6 +35,7 @@ pub(crate) struct Variable<'a> {
 }
 
 impl<'a> Modules<'a> {
+    /// Prepares to find the binaries that `process` has mapped, among `binaries` or at their paths.
     pub(crate) fn new(process: &'a Process, binaries: &'a Binaries) -> Result<Self> {
         let mappings = process.files.binary_mappings().cloned().collect();
         let locator = Locator::new(binaries.clone());
@@ -141,6 +142,7 @@ impl<'a> LoadedBinary<'a> {
         variables
     }
 
+    /// `symbol` as a variable at its runtime addresses, or `None` unless it is data with a size.
     fn as_variable(self, symbol: Symbol<'a>) -> Option<Variable<'a>> {
         if !DATA_LETTERS.contains(symbol.letter()) {
             return None;

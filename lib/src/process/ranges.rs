@@ -7,6 +7,7 @@ use std::ops::Range;
 pub(crate) struct Ranges(Vec<Range<u64>>);
 
 impl FromIterator<Range<u64>> for Ranges {
+    /// Sorts the ranges, drops the empty ones, and joins those that touch or overlap.
     fn from_iter<I: IntoIterator<Item = Range<u64>>>(ranges: I) -> Self {
         let mut ranges: Vec<_> = ranges
             .into_iter()

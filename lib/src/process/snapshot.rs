@@ -81,6 +81,8 @@ fn dumped_parts_of(mapping: &CoreSegment, memory: &Memory, files: &MappedFiles) 
     memory.present.inside(mapping.range()).collect()
 }
 
+/// Writes the core's headers and notes, then the bytes of each segment. What `memory` lacks is left
+/// as holes in the file.
 fn write_core(
     mut file: &File,
     writer: &CoreWriter,

@@ -234,7 +234,7 @@ pub(crate) struct RunBuilder {
 }
 
 impl RunBuilder {
-    /// Every block must start at a multiple of `alignment`, which is a power of two.
+    /// Starts with no blocks. Every block must start at a multiple of `alignment`, which is a power of two.
     pub(crate) fn new(alignment: u64) -> Self {
         Self {
             finished: Vec::new(),

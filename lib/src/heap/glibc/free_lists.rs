@@ -44,6 +44,8 @@ pub(super) struct FreeLists<'a> {
 }
 
 impl<'a> FreeLists<'a> {
+    /// Starts with no block known to be free. `cut_off` gets the unwalked ranges that the memory
+    /// does not wholly hold.
     pub(super) fn new(
         memory: &'a Memory,
         layout: MallocLayout,

@@ -106,7 +106,8 @@ fn check_count(chunks: &[MappedChunk], expected: u64, findings: &mut Findings) {
     findings.warn(LeakWarning::MappedChunks { expected, found });
 }
 
-/// Looks at every written page of `ranges`, as the kernel merges these mappings with their neighbours.
+/// Finds the chunks that glibc mapped one by one. Looks at every written page of `ranges`, as the
+/// kernel merges these mappings with their neighbours.
 fn search(memory: &Memory, layout: &MallocLayout, ranges: &Ranges) -> Vec<MappedChunk> {
     let mut found = Vec::new();
     for range in ranges.iter() {

@@ -37,7 +37,8 @@ impl MappedCounters {
 }
 
 impl MallocParameters {
-    /// Searches the page on either side of the main arena.
+    /// Finds glibc's counts of its mapped chunks, and the start of its `brk` heap, within a page of
+    /// the `main` arena. `None` unless exactly one place looks like them.
     pub(super) fn find(memory: &Memory, main: &Arena) -> Option<Self> {
         let near = main.address.saturating_sub(MIN_PAGE_SIZE)..main.address + MIN_PAGE_SIZE;
         let mut candidates = near.step_by(size_of::<u32>()).filter_map(|address| {

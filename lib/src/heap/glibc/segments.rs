@@ -330,6 +330,8 @@ impl ArenaWalk<'_> {
         next
     }
 
+    /// Adds the chunks of a walk to the arena's used and free tallies, and keeps their blocks and
+    /// those that may be threads' caches.
     fn add_chunks(&mut self, chunks: WalkedChunks) {
         let pool = &mut self.findings.pools[self.pool];
         pool.used += chunks.used;

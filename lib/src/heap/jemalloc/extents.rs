@@ -68,6 +68,7 @@ impl Slab<'_> {
         self.bitmap[region as usize / 8] & (1 << (region % 8)) != 0
     }
 
+    /// How many regions of the slab are free, by the bits that are set in its bitmap.
     pub(super) fn free_regions(&self) -> u64 {
         self.bitmap
             .iter()
@@ -83,6 +84,8 @@ impl Slab<'_> {
 }
 
 impl<'a> Extent<'a> {
+    /// Reads the extent whose record is at the address `record`: its pages, its arena and what it
+    /// holds. `None` if the record cannot be read, or its pages are out of range.
     pub(super) fn read(memory: &'a Memory, layout: &JemallocLayout, record: u64) -> Option<Self> {
         let fields: ExtentRecord = memory.record(record, (layout.width,))?;
         let page_size = layout.page_size();

@@ -27,6 +27,7 @@ struct ProfilerLayout {
 }
 
 impl ProfilerLayout {
+    /// Works out the offsets in the profiler's structures, for this release of jemalloc and its word size.
     fn new(layout: &JemallocLayout) -> Self {
         let (word_size, union) = (layout.word_size(), layout.extent_union_offset());
         const U64_SIZE: u64 = size_of::<u64>() as u64;

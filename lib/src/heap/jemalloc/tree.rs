@@ -203,6 +203,8 @@ impl RadixTree {
         (address >> self.shift(level)) % (1 << self.bits(level))
     }
 
+    /// The size in bytes of an entry at `level`: that of a leaf's entry on the last level, and a
+    /// word above it.
     fn slot_size(&self, level: u32) -> u64 {
         if level + 1 == self.height() {
             self.leaf_entry_size

@@ -94,8 +94,9 @@ impl<'a> JemallocWalk<'a> {
         self.findings.add_problem(RuntimeAddress(pointer), message);
     }
 
-    /// Doubts the blocks of the extents that have `records`. A thread that is allocating or freeing
-    /// one of them may know it only by its extent.
+    /// Marks as doubtful, and so never to be called lost, the blocks of the extents that have
+    /// `records`. A thread that is allocating or freeing one of them may know it only by its
+    /// extent.
     pub(super) fn doubt_blocks_of(&mut self, records: &HashSet<u64>) {
         let extents = self.arenas.extents.iter();
         for extent in extents.filter(|extent| records.contains(&extent.record)) {

@@ -49,6 +49,7 @@ pub(super) struct Batch {
 }
 
 impl CentralList {
+    /// The size in bytes of one `CentralFreeList`, padded to whole cache lines.
     fn size(width: Width) -> u64 {
         // The lock, the class, and the counts of spans and of objects.
         const SINGLE_WORDS: u64 = 4;
@@ -96,6 +97,8 @@ impl CentralCache {
         found.into_iter().next()
     }
 
+    /// Reads the array of central lists at `start`, one for each size class. `None` if one is
+    /// unreadable, names another class or has too many slots in use.
     fn read(memory: &Memory, start: u64, sizes: &SizeMap) -> Option<Self> {
         let list_size = CentralList::size(memory.width());
         let mut lists = Vec::new();

@@ -171,6 +171,7 @@ impl<'a> Objects<'a> {
         )
     }
 
+    /// An index of the objects of all spans that are not known to be free.
     pub(super) fn live_blocks(&self) -> BlockIndex {
         let runs = self
             .spans

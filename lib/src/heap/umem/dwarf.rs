@@ -30,7 +30,8 @@ struct DwarfStructure {
 }
 
 impl DwarfStructures {
-    /// Returns `None` unless the DWARF in `input` describes every wanted structure.
+    /// Reads the layouts of libumem's structures from the DWARF in `input`. Returns `None` unless
+    /// it describes every wanted one.
     pub(super) fn read(input: &Input) -> Option<Self> {
         let sections = Sections::read(input).ok()?;
         let dwarf = sections.dwarf();

@@ -141,6 +141,8 @@ fn first_change_to_free_pattern(memory: &Memory, cache: &Cache, buffer: u64) -> 
     Some(index * size_of::<u32>())
 }
 
+/// Whether the guard after `buffer` is as libumem wrote it. In a cache of `malloc`'s, that includes
+/// the encoded size, and the byte just after the requested ones.
 fn has_intact_redzone(memory: &Memory, cache: &Cache, buffer: u64, tag: &BufferTag) -> bool {
     if !cache.serves_malloc() {
         return tag.redzone == [REDZONE_PATTERN; 2];

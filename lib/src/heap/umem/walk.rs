@@ -24,6 +24,7 @@ pub(super) struct UmemWalk<'a> {
 }
 
 impl<'a> UmemWalk<'a> {
+    /// Starts a walk with room for the buffers of `caches`, and a budget that ends it in a damaged heap.
     pub(super) fn new(
         memory: &'a Memory,
         layout: UmemLayout,
@@ -103,6 +104,8 @@ impl<'a> UmemWalk<'a> {
         block
     }
 
+    /// Sorts the blocks and returns the findings. A block that overlaps the one before it is left
+    /// out, and noted as damage.
     pub(super) fn finish(mut self) -> Findings {
         let mut blocks = std::mem::take(&mut self.blocks);
         blocks.par_sort_unstable_by_key(|block| (block.start, block.end));

@@ -163,6 +163,8 @@ fn has_ambiguous_edge(edges: &[Edge]) -> bool {
 }
 
 impl Shard {
+    /// Reads the pointers in the blocks `ids` as edges, and tells `progress` how many bytes that
+    /// was. The edges of large blocks are kept apart.
     fn read(graph: &HeapGraph<'_>, ids: Range<usize>, progress: impl Fn(u64)) -> Self {
         let mut reader = EdgeReader::new(graph);
         let (mut large_blocks, mut bytes_read) = (Vec::new(), 0);

@@ -63,6 +63,8 @@ pub(super) struct BlockFacts<'a> {
 }
 
 impl<'a> BlockFacts<'a> {
+    /// Finds the block or root that holds each block in `tree`, then reads the variables and all
+    /// blocks for each block's fingerprint and the place of the pointer to it.
     pub(super) fn read(
         graph: &HeapGraph<'a>,
         roots: &RootEdges,
@@ -89,7 +91,8 @@ impl<'a> BlockFacts<'a> {
         facts
     }
 
-    /// Reads the blocks of run number `run`.
+    /// Records the fingerprint of each block in run number `run`, and the offsets of its pointers
+    /// to the blocks that it holds.
     fn read_run(&self, graph: &HeapGraph<'a>, edges: &EdgeTable, run: usize) {
         let mut known_signatures = HashMap::default();
         let mut batch = Vec::new();

@@ -60,6 +60,7 @@ impl<'a> KindFinder<'a> {
         }
     }
 
+    /// The number of the type that DWARF gives the variable at `place`, if it gives one.
     pub(super) fn type_of_variable(
         &mut self,
         place: VariablePlace,

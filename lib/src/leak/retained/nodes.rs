@@ -103,6 +103,8 @@ impl<'a> NodeGraph<'a> {
         }
     }
 
+    /// The edges that leave `node`. For a block that is divided into fields, they lead to the
+    /// fields' nodes.
     #[inline(always)]
     pub(super) fn edges_from(&self, node: usize) -> &[Edge] {
         match node.checked_sub(self.top()) {

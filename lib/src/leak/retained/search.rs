@@ -41,6 +41,7 @@ pub(super) struct RankedEdge {
 struct NodeRecord([u32; TARGETS_IN_RECORD]);
 
 impl NodeRecord {
+    /// Keeps the targets of the first `edges`. If not all fit, the last place holds `MORE_TARGETS`.
     fn new(edges: &[Edge]) -> Self {
         let mut targets = std::array::from_fn(|position| {
             let edge = edges.get(position);

@@ -150,6 +150,7 @@ impl RowTree {
         self.rows[row as usize].key
     }
 
+    /// Counts a block of `size` bytes in `row` itself, and updates the row's smallest and largest size.
     #[inline]
     pub(super) fn add_block(&mut self, row: RowId, size: u64) {
         let row = &mut self.rows[row as usize];

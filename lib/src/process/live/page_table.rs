@@ -42,6 +42,7 @@ pub(super) struct PageTable<'a> {
 }
 
 impl<'a> PageTable<'a> {
+    /// Opens the process's `pagemap` if that is allowed; the table is made either way.
     pub(super) fn open(folder: &'a ProcFolder) -> Self {
         Self {
             folder,
@@ -62,7 +63,7 @@ impl<'a> PageTable<'a> {
         if empty_mappings.contains(&range.start) {
             return Vec::new();
         }
-        self.read_entries(range.clone(), kind)
+        self.runs_from_pagemap(range.clone(), kind)
             .unwrap_or_else(|| vec![range])
     }
 
@@ -75,7 +76,8 @@ impl<'a> PageTable<'a> {
             && u64::from_ne_bytes(entry) & ENTRY_IS_PRESENT != 0
     }
 
-    /// Asks with `PAGEMAP_SCAN`, which skips what is not mapped. Linux has it from 6.7 on.
+    /// The runs of pages of `kind` in `range` that hold data, or `None` if the kernel does not say.
+    /// It asks with `PAGEMAP_SCAN`, which skips what is not mapped. Linux has that from 6.7 on.
     fn scan(&self, range: Range<u64>, kind: PageKind) -> Option<Vec<Range<u64>>> {
         let excluded = match kind {
             PageKind::Private => PAGE_IS_PFNZERO | PAGE_IS_FILE,
@@ -104,8 +106,9 @@ impl<'a> PageTable<'a> {
         Some(runs)
     }
 
-    /// Reads the entry of every page of `range`.
-    fn read_entries(&self, range: Range<u64>, kind: PageKind) -> Option<Vec<Range<u64>>> {
+    /// The runs of pages of `kind` in `range` that are in memory or in swap, by each page's entry
+    /// in `pagemap`. `None` if that cannot be read.
+    fn runs_from_pagemap(&self, range: Range<u64>, kind: PageKind) -> Option<Vec<Range<u64>>> {
         let (pagemap, page) = (self.pagemap.as_ref()?, page_size());
         let mut buffer = vec![0; (ENTRIES_PER_READ * ENTRY_SIZE) as usize];
         let mut runs = Vec::new();
@@ -239,7 +242,7 @@ mod tests {
         let table = PageTable::open(&folder);
         assert_eq!(table.pages(&mapping, PageKind::Private), written);
         assert_eq!(
-            table.read_entries(start..end, PageKind::Private),
+            table.runs_from_pagemap(start..end, PageKind::Private),
             Some(written)
         );
         let empty = table.find_empty_mappings();

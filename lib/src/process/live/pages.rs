@@ -33,6 +33,8 @@ pub(super) struct MappingPages {
 }
 
 impl PagePlan {
+    /// Chooses the pages to copy from each mapping: none of the kernel's own, those of shared data,
+    /// and otherwise those that the process has written.
     pub(super) fn new(folder: &ProcFolder) -> Result<Self> {
         let table = PageTable::open(folder);
         let mut plan = Self::default();

@@ -50,6 +50,8 @@ struct Piece {
 }
 
 impl Spool {
+    /// Creates the temporary file. If the usual folder is a tmpfs or fails, and `TMPDIR` is not
+    /// set, `/var/tmp` is preferred.
     pub(super) fn new() -> Result<Self> {
         // A file in a tmpfs would be a second copy in memory. /var/tmp is on a disk by convention.
         let is_on_disk =
