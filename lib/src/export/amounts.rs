@@ -53,7 +53,7 @@ impl<'a> Column<'a> {
         (value.abs() > ROUNDING_SHARE * self.report.whole()).then(|| self.amount(value))
     }
 
-    /// A value of one profile, which has no sign.
+    /// Formats a cost of one profile in this column's unit, without the plus sign that a change gets.
     pub(super) fn size(self, value: f64) -> String {
         self.report
             .shown_metric()

@@ -17,6 +17,7 @@ const UNKNOWN: &str = "???";
 /// A function, and the file and line in it.
 type Place<'a> = (FunctionId, Option<&'a str>, u32);
 
+/// Writes each function of `report` with its calls, and with its own costs by source line.
 pub(super) fn write(report: &Report, out: &mut dyn Write) -> io::Result<()> {
     let profile = report.profile();
     let mut wholes: Vec<_> = (0..report.metrics().len())
@@ -64,7 +65,8 @@ pub(super) fn write(report: &Report, out: &mut dyn Write) -> io::Result<()> {
     Ok(())
 }
 
-/// The cost of each line, and of all.
+/// The self cost of each source line of each function, and the total of all, as a whole number for
+/// each of `wholes`.
 fn own_costs<'a>(
     profile: &'a Profile,
     wholes: &[WholeMetric<'a>],

@@ -9,6 +9,8 @@ use crate::report::groups::Groups;
 use crate::report::{Report, Series};
 use crate::text::printable;
 
+/// Writes as CSV the first of these that the report has: a series, a policy's groups, source lines
+/// if they were asked for, or else functions.
 pub(super) fn write(report: &Report, out: &mut dyn Write) -> io::Result<()> {
     if let Some(whole) = report.series() {
         return match report.options.top {

@@ -14,6 +14,8 @@ const USUAL_NODES: usize = 80;
 const EDGES_PER_NODE: usize = 4;
 const LONGEST_NAME: usize = 80;
 
+/// Writes the costliest functions and the calls between them as a Graphviz graph, whose title says
+/// how many were left out.
 pub(super) fn write(report: &Report, out: &mut dyn Write) -> io::Result<()> {
     let (metric, most) = (report.metric(), report.options.most_rows(USUAL_NODES));
     let (rows, nodes_left_out) = nodes(report, most);

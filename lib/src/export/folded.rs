@@ -13,6 +13,8 @@ use crate::profile::Unit;
 use crate::report::Report;
 use crate::text::printable;
 
+/// Writes a line for each stack with its cost as a whole number. A profile of time gives its counts
+/// of samples, if it has them and no metric was chosen.
 pub(super) fn write(report: &Report, out: &mut dyn Write) -> io::Result<()> {
     // The tools that read this call the numbers samples.
     let is_time = report.shown_metric().unit == Unit::Seconds;

@@ -19,7 +19,7 @@ pub(super) struct StackNamer<'a> {
 }
 
 impl<'a> StackNamer<'a> {
-    /// `rows` are all those of `report`.
+    /// Starts with a distinct name for each of `rows`, which are all those of `report`, and no markers.
     pub(super) fn new(report: &Report, rows: &[Row<'a>]) -> Self {
         Self {
             function_names: distinct_names(rows),

@@ -20,6 +20,7 @@ const EMPTY: &str = r#"<svg xmlns="http://www.w3.org/2000/svg" width="600" heigh
 </svg>
 "#;
 
+/// Writes `report` as an SVG flame graph, or a placeholder picture if no stack has any cost.
 pub(super) fn write(report: &Report, out: &mut dyn Write) -> io::Result<()> {
     let whole = WholeMetric::new(report.profile(), report.metric());
     let folded = drawable_stacks(report, whole);

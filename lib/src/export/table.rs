@@ -26,7 +26,8 @@ impl Table {
         table
     }
 
-    /// Adds a row.
+    /// Adds a row of `numbers` and a `name`, with unprintable characters escaped, and widens the
+    /// columns to fit.
     pub(crate) fn row(&mut self, numbers: impl IntoIterator<Item = impl AsRef<str>>, name: &str) {
         for (column, cell) in numbers.into_iter().enumerate() {
             let cell = printable(cell.as_ref());

@@ -17,6 +17,7 @@ pub(super) struct WholeMetric<'a> {
 }
 
 impl<'a> WholeMetric<'a> {
+    /// The metric in `column`. Seconds are scaled to microseconds, and other units are kept.
     pub(super) fn new(profile: &'a Profile, column: usize) -> Self {
         let metric = &profile.metrics()[column];
         let (scale, name) = match metric.unit {
@@ -44,6 +45,7 @@ pub(super) struct Rounder<'a> {
 type StackKey = (FunctionId, u64);
 
 impl<'a> Rounder<'a> {
+    /// Prepares to round the samples of `profile` so that their rounding errors cancel out.
     pub(super) fn new(profile: &'a Profile, whole: WholeMetric<'a>) -> Self {
         let mut this = Self {
             profile,
@@ -80,7 +82,8 @@ impl<'a> Rounder<'a> {
         rounded as i64
     }
 
-    /// The key of `stack`, unless it is empty.
+    /// What a stack's rounding error is kept under: its innermost function, and a hash of all its
+    /// functions. `None` for an empty stack.
     fn key_of(&self, stack: &[FrameId]) -> Option<StackKey> {
         let innermost = self.profile.functions_of(stack).next()?;
         let mut hasher = FixedState::default().build_hasher();

@@ -55,6 +55,7 @@ impl Node {
 }
 
 impl fmt::Display for Node {
+    /// Writes the node in the syntax of Rust's regular expressions.
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
             Self::Any => f.write_str("."),

@@ -78,6 +78,7 @@ impl ProfileBuilder {
         self.0.finish()
     }
 
+    /// Fails if one of `frames` is beyond this builder's frames, and so is from another profile.
     fn check_frames(&self, mut frames: impl Iterator<Item = FrameId>) -> Result<()> {
         if frames.any(|frame| frame.index() >= self.0.frames.len()) {
             return Err(Error::usage("a frame is from another profile"));

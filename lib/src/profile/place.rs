@@ -40,6 +40,7 @@ impl SourcePlace {
         }
     }
 
+    /// What places are compared by: the function, the file's name without its folder, and the line.
     fn identity(&self) -> (&str, Option<&str>, Option<u32>) {
         (
             &self.function,

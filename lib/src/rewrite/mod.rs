@@ -58,6 +58,7 @@ pub struct RewriteSummary<'a> {
 }
 
 impl fmt::Display for RewriteSummary<'_> {
+    /// Writes a line that sums up each input, and below it the shift of each module with its evidence.
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         for source in self.inputs {
             writeln!(

@@ -214,6 +214,7 @@ impl Topic for NameWarning {
     }
 }
 
+/// The text of a warning about a gap in the names: where it is, how much of the cost it has, and its cause.
 fn gap_words(place: &str, frames: usize, share: Option<&GapShare>, cause: &GapCause) -> String {
     let GapShare {
         metric,

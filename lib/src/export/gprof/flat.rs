@@ -29,6 +29,8 @@ fn order<'a>(listing: &'a Listing<'a>) -> Vec<&'a Entry<'a>> {
     keyed.into_iter().map(|(_, entry)| entry).collect()
 }
 
+/// Writes gprof's flat profile: a line for each function, with its self cost, its calls and its
+/// cost per call.
 pub(super) fn write(listing: &Listing<'_>, out: &mut dyn Write) -> io::Result<()> {
     let entries = order(listing);
     // The costliest call sets the unit.

@@ -30,6 +30,8 @@ pub(super) struct Entry<'a> {
 }
 
 impl<'a> Listing<'a> {
+    /// Makes an entry for each function of `report`. As in gprof, time is in seconds, and recursive
+    /// calls are counted apart.
     pub(super) fn new(report: &'a Report) -> Self {
         let (metric, shown) = (report.metric(), report.shown_metric());
         let (unit, scale) = match &shown.unit {

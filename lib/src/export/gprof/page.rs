@@ -13,6 +13,7 @@ const RULE: &str = "-----------------------------------------------";
 /// How many entries one thread lays out at a time.
 const BATCH: usize = 2048;
 
+/// Writes gprof's call graph: the heading, then the entries, which are formatted two batches at a time.
 pub(super) fn write(plan: &Plan<'_>, out: &mut dyn Write) -> io::Result<()> {
     heading(plan.listing, out)?;
     let mut pages = [(); 2].map(|()| Page {

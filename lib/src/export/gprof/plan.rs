@@ -44,6 +44,7 @@ struct Node {
 }
 
 impl<'a> Plan<'a> {
+    /// Works out the costs and calls of each function and cycle, then sorts and labels the entries.
     pub(super) fn new(listing: &'a Listing<'a>) -> Self {
         let (report, graph) = (listing.report, listing.report.graph());
         let mut nodes = vec![Node::default(); report.profile().functions.len()];
@@ -154,7 +155,7 @@ impl<'a> Plan<'a> {
         entries.collect()
     }
 
-    /// The function or, if it is in a cycle, all of that.
+    /// The costs and calls of `function` or, if it is in a cycle, those of the whole cycle.
     pub(super) fn callee(&self, function: FunctionId) -> Callee {
         let node = &self.nodes[function.index()];
         node.cycle
@@ -162,7 +163,7 @@ impl<'a> Plan<'a> {
             .map_or(node.alone, |cycle| self.wholes[cycle])
     }
 
-    /// As [`callee`](Self::callee), to be changed.
+    /// The costs and calls of `function` or of its cycle, to be changed.
     fn callee_mut(&mut self, function: FunctionId) -> &mut Callee {
         let node = &mut self.nodes[function.index()];
         node.cycle

@@ -25,7 +25,8 @@ pub(super) struct SiteEntry {
 }
 
 impl SiteEntry {
-    /// The entries of `report`. `positions` has the position of each function among the rows.
+    /// An entry for each of the report's first `MOST_PLACES` sites, or none if its stacks are
+    /// estimated. `positions` has the position of each function among the rows.
     pub(super) fn all(report: &Report, positions: &[u32]) -> Vec<Self> {
         if report.profile().has_estimated_stacks {
             return Vec::new();
@@ -55,7 +56,8 @@ pub(super) struct LineEntry {
 }
 
 impl LineEntry {
-    /// The entries of `report`. `positions` has the position of each function among the rows.
+    /// An entry for each of the first `MOST_PLACES` source lines with a self cost, if lines were
+    /// asked for. `positions` has the position of each function among the rows.
     pub(super) fn all(report: &Report, positions: &[u32]) -> Vec<Self> {
         if !report.options.lines {
             return Vec::new();
@@ -91,6 +93,7 @@ struct SourceLineEntry<'a> {
 }
 
 impl<'a> ListingEntry<'a> {
+    /// An entry for each source listing of `report`, with the text and the costs of its lines.
     pub(super) fn all(report: &'a Report) -> Vec<Self> {
         let entries = report.listings().iter().map(|listing| {
             let lines = listing.lines.iter().map(|line| SourceLineEntry {

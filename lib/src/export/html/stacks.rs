@@ -100,6 +100,8 @@ impl StackTable {
         tables.collect()
     }
 
+    /// Sorts the stacks, drops those with no cost, and keeps of each only the frames that it does
+    /// not share with the one before. Values after the first `metrics` are the baseline's.
     fn new(mut stacks: Stacks, metrics: usize) -> Self {
         stacks.retain(|_, values| values.iter().any(|&value| value != 0.0));
         stacks.sort_unstable_keys();

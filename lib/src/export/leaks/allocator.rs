@@ -39,7 +39,7 @@ pub struct AllocatorDocument<'a> {
 }
 
 impl<'a> AllocatorDocument<'a> {
-    /// Adds up `heap`.
+    /// Gathers the used and free memory of `heap` by pool and by size, and its damage if it was verified.
     pub fn new(heap: &'a Heap<'_>) -> Self {
         Self {
             heading: Heading::new(heap),
@@ -69,6 +69,7 @@ impl<'a> AllocatorDocument<'a> {
         }
     }
 
+    /// A table of the used, free and reserved memory of each arena or cache, with a row of totals.
     fn pools_table(&self) -> Table {
         let titles = ["used blocks", "bytes", "free blocks", "bytes", "reserved"];
         let mut table = Table::new(titles, "arena or cache");
@@ -84,6 +85,7 @@ impl<'a> AllocatorDocument<'a> {
         table
     }
 
+    /// A table of the used blocks by size, with a bar for each size's share of the bytes.
     fn histogram_table(&self) -> Table {
         let mut table = Table::new(["size up to", "blocks", "bytes"], "share of the bytes");
         for SizeClass { up_to, tally } in &self.histogram {

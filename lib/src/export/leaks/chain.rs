@@ -8,6 +8,8 @@ use crate::text::{counted, printable};
 /// The number of links that are shown at each end of a long chain.
 const SHOWN_LINKS_AT_EACH_END: usize = 12;
 
+/// Writes the verdict of the chain's last block, then the root and each pointer on the way to it.
+/// The middle of a long chain is left out.
 pub(super) fn write_chain(out: &mut dyn Write, chain: &Chain) -> io::Result<()> {
     let Some(goal) = chain.links.last() else {
         return Ok(());
@@ -28,6 +30,7 @@ pub(super) fn write_chain(out: &mut dyn Write, chain: &Chain) -> io::Result<()> 
     Ok(())
 }
 
+/// The words after "ADDRESS is": the verdict of the chain's last block, and the reason for it.
 fn verdict_phrase(chain: &Chain) -> &'static str {
     match chain.verdict {
         None => "a suppressed leak",
@@ -63,6 +66,7 @@ fn pointer_text(chain: &Chain, index: usize) -> String {
     }
 }
 
+/// Describes where a link points, as in `8 bytes into 0x5000 (32 bytes, NAME)`.
 fn block_text(link: &Link) -> String {
     let mut text = String::new();
     if link.offset > 0 {

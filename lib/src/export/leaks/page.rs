@@ -46,6 +46,7 @@ struct FirstRows<Row> {
 }
 
 impl<Row> FirstRows<Row> {
+    /// Keeps the first `MOST_ROWS` rows, and the count of all.
     fn new(all: impl ExactSizeIterator<Item = Row>) -> Self {
         Self {
             count: all.len(),

@@ -19,6 +19,7 @@ struct RetainedLine<'a> {
 }
 
 impl<'a> RetainedLine<'a> {
+    /// The line for `row`. An only child with the same tally joins its parent's line, as `parent → child`.
     fn new(mut row: &'a RetainedRow, depth: usize) -> Self {
         let mut name = row.name.clone();
         while let [only] = &row.children[..]

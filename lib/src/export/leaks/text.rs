@@ -93,6 +93,7 @@ impl LeakDocument<'_> {
         table.write_paragraph(out)
     }
 
+    /// A table of the blocks and bytes of each verdict, and of those suppressed if there are any.
     fn summary_table(&self) -> Table {
         let mut table = Table::new(["blocks", "bytes"], "verdict");
         for (verdict, &tally) in self.summary.iter().rev() {
@@ -104,6 +105,7 @@ impl LeakDocument<'_> {
         table
     }
 
+    /// Writes a table of the first of the `changes` since the baseline, or says that there are none.
     fn write_growth(&self, out: &mut dyn Write, changes: &[Growth]) -> io::Result<()> {
         if changes.is_empty() {
             return writeln!(out, "\nnothing has changed since the baseline");
@@ -175,6 +177,7 @@ pub(super) fn write_coverage(out: &mut dyn Write, coverage: &Coverage) -> io::Re
     writeln!(out, "skipped {}", skipped.join(", "))
 }
 
+/// Adds a row for a group of blocks, with its allocation stack and any preview of its contents below.
 fn add_group(table: &mut Table, GroupEntry { group, preview }: &GroupEntry<'_>) {
     let name = match &group.class {
         Some(class) if *class != group.name => format!("{} ({class})", group.name),
@@ -194,6 +197,7 @@ fn add_group(table: &mut Table, GroupEntry { group, preview }: &GroupEntry<'_>) 
     }
 }
 
+/// Adds a row for a group's change since the baseline, with its allocation stack below.
 fn add_growth(table: &mut Table, growth: &Growth) {
     let cells = [
         growth.verdict.to_string(),
@@ -204,6 +208,7 @@ fn add_growth(table: &mut Table, growth: &Growth) {
     add_stack(table, growth.stack.site_and_callers());
 }
 
+/// Adds the frames of `stack` below the table's last row: at most `MAX_FRAMES`, and not the start-up code.
 fn add_stack(table: &mut Table, stack: &[SourcePlace]) {
     let callers = stack.iter().skip(1);
     let own_callers = callers

@@ -95,7 +95,7 @@ fn table(report: &Report, rows: &[Row<'_>], own: &ChangeColumns<'_>) -> Table {
     table
 }
 
-/// A function whose code is also that of others has their cost too, and so shows their names.
+/// `name`, followed by `(also …)` with the other functions that share its code, and so its cost.
 fn with_folded_names(row: &Row<'_>, name: &str) -> String {
     match listed(row.function.folded_names(), MOST_FOLDED_NAMES) {
         others if others.is_empty() => name.to_owned(),

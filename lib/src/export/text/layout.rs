@@ -39,7 +39,8 @@ impl<'a> ChangeColumns<'a> {
         vec![cost, "%"]
     }
 
-    /// The cells of one row.
+    /// The cells of one row: its cost and its share and, in a comparison, the old and the new cost
+    /// before them. A change that is within the noise is marked.
     pub(super) fn cells(&self, cost: f64, change: Option<Change>) -> Vec<String> {
         let (amount, share) = (self.unit.amount(cost), share(self.report, cost));
         let Some(change) = change else {

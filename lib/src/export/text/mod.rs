@@ -19,6 +19,7 @@ use crate::text::printable;
 
 const USUAL_ROWS: usize = 20;
 
+/// Writes `report` for a terminal: a heading, any verdict, and then the tables that its options ask for.
 pub(super) fn write(report: &Report, out: &mut dyn Write) -> io::Result<()> {
     let heading = format!("{}: {}", report.title(), summary(report));
     writeln!(out, "{}", printable(&heading))?;

@@ -20,6 +20,8 @@ pub(super) fn read_with_names(job: Job<'_>, carried: &AddressNames) -> Result<Pr
     import(job, profile, carried)
 }
 
+/// Names the stacks of a CPU profile, and makes a sample of each with its count and, unless pprof
+/// converted the file, its seconds. `carried` has the names that came in the file.
 fn import(job: Job<'_>, profile: CpuProfile, carried: &AddressNames) -> Result<Profile> {
     let period = profile.period_microseconds;
     let mut builder = new_builder(job, &profile);

@@ -28,6 +28,7 @@ struct LogState<'a> {
     first_complaint: Option<(usize, &'a str)>,
 }
 
+/// Replays a dmalloc log into one heap profile, with a sample for each place that allocated.
 pub(crate) fn read(job: Job<'_>) -> Result<Vec<Profile>> {
     let log = Log::decode(job.file.bytes());
     let mut warnings = Vec::new();

@@ -45,6 +45,8 @@ pub(super) fn jemalloc_with_names(job: Job<'_>, carried: &AddressNames) -> Resul
     read(job, &JEMALLOC, carried)
 }
 
+/// Makes a profile of a heap dump: checks its totals, names its stacks, and scales sampled counts
+/// up to estimates. `carried` has the names that came in the file.
 fn read(job: Job<'_>, profiler: &Profiler, carried: &AddressNames) -> Result<Profile> {
     let mut warnings = Vec::new();
     let mut dump = Dump::parse_with_warnings(job.file, &mut warnings)?;
@@ -78,6 +80,8 @@ fn read(job: Job<'_>, profiler: &Profiler, carried: &AddressNames) -> Result<Pro
     Ok(job.finish(builder))
 }
 
+/// Where the innermost frame of this kind of dump's stacks is: at the call of `malloc`, or inside
+/// the allocator.
 fn stack_start(dump: &Dump, format: Format) -> StackStart {
     if format == Format::Jemalloc {
         StackStart::InJemalloc

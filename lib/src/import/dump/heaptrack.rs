@@ -22,6 +22,8 @@ const BUILT_IN_SUPPRESSIONS: [&str; 7] = [
     "g_thread_self",
 ];
 
+/// Makes one profile of what leaked, the peak and all allocations or, if a series is wanted, one of
+/// the live heap at each moment.
 pub(crate) fn read(job: Job<'_>) -> Result<Vec<Profile>> {
     let mut recording = heaptrack::read(job.file, job.wants_series)?;
     let mut builder = job.heap_builder(!job.wants_series);

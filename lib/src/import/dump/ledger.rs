@@ -50,6 +50,8 @@ impl<S: Hash + Eq> Ledger<S> {
         self.live.contains_key(&address)
     }
 
+    /// Ends the replay, and returns each site with its counts. Blocks that were never freed are its
+    /// live ones.
     pub(super) fn into_sites(mut self) -> Vec<(S, Counts)> {
         for (site, bytes) in self.live.into_values() {
             self.sites[site].live.add(Amount { objects: 1, bytes });

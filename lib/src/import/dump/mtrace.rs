@@ -24,14 +24,17 @@ struct Oddities<'a> {
     cut_at: Option<usize>,
 }
 
+/// Replays an mtrace log into one heap profile.
 pub(crate) fn read(job: Job<'_>) -> Result<Vec<Profile>> {
     let mut warnings = Vec::new();
-    let mut profile = text::parse(job.file, &mut warnings, |text| read_text(job, text))?;
+    let mut profile = text::parse(job.file, &mut warnings, |text| profile_of_log(job, text))?;
     profile.warnings.extend(warnings);
     Ok(vec![profile])
 }
 
-fn read_text(job: Job<'_>, text: &str) -> Result<Profile> {
+/// Replays the log's allocations and frees into a sample for each caller. Warns of unmatched frees,
+/// duplicate blocks, failed allocations and a cut.
+fn profile_of_log(job: Job<'_>, text: &str) -> Result<Profile> {
     let (mut ledger, mut odd) = (Ledger::new(), Oddities::default());
     for entry in mtrace::entries(text) {
         let entry = entry?;

@@ -16,6 +16,7 @@ const MAX_LISTED_EVENTS: usize = 8;
 const HOW_TO_GET_LINES: &str = "the frames that perf has named have no source lines; to get those, \
     record with `perf record -g`, and use `perf script -F comm,tid,time,period,event,ip,dso`";
 
+/// Makes one profile of a file of folded stacks, whose counts are taken as samples.
 pub(crate) fn read_folded(job: Job<'_>) -> Result<Vec<Profile>> {
     let mut builder = job.builder(vec![Metric::new("samples", Unit::Count)], 0);
     let folded = text::parse(job.file, &mut builder.warnings, folded::parse)?;
@@ -30,6 +31,7 @@ pub(crate) fn read_folded(job: Job<'_>) -> Result<Vec<Profile>> {
     Ok(vec![job.finish(builder)])
 }
 
+/// Makes one profile of the text that `perf script` printed.
 pub(crate) fn read_perf_script(job: Job<'_>) -> Result<Vec<Profile>> {
     let mut warnings = Vec::new();
     let mut profile = text::parse(job.file, &mut warnings, |text| {
@@ -39,6 +41,8 @@ pub(crate) fn read_perf_script(job: Job<'_>) -> Result<Vec<Profile>> {
     Ok(vec![profile])
 }
 
+/// Names the stacks of `script`, and makes samples labelled by thread. There is a metric for each
+/// event if there are several, or if they have periods.
 fn profile_of_script(job: Job<'_>, script: PerfScript<'_>) -> Result<Profile> {
     // `samples` comes first, and then a metric for each event, unless that would say the same.
     let mut metrics = vec![Metric::new("samples", Unit::Count)];

@@ -12,6 +12,7 @@ pub(super) struct Estimator {
 }
 
 impl Estimator {
+    /// Takes the dump's sampling interval, and rounds as the profiler's own tool does.
     pub(super) fn new(dump: &Dump, format: Format) -> Self {
         Self {
             interval: dump.sample_interval(),
@@ -24,7 +25,8 @@ impl Estimator {
         }
     }
 
-    /// A block of `size` bytes is sampled with the probability `1 - exp(-size / interval)`.
+    /// Scales the sampled amount `seen` up to an estimate of the true one, by the mean size of its
+    /// blocks. A block of `size` bytes is sampled with the probability `1 - exp(-size / interval)`.
     pub(super) fn estimate(self, seen: Amount) -> Amount {
         let Some(interval) = self.interval.filter(|_| seen.objects > 0 && seen.bytes > 0) else {
             return seen;

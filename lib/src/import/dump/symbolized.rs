@@ -9,6 +9,7 @@ use crate::import::job::Job;
 use crate::profile::Profile;
 use crate::{Error, ErrorKind, Result};
 
+/// Makes one profile of a heap dump or a CPU profile, with the names that are listed before it in the file.
 pub(crate) fn read(job: Job<'_>) -> Result<Vec<Profile>> {
     let bytes = text::decode_if_marked(job.file.bytes());
     let file = SymbolizedDump::parse(&bytes)?;

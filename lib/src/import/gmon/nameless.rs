@@ -69,7 +69,8 @@ impl NamelessCode {
         gaps
     }
 
-    /// Only a whole process is expected to run code that no file holds.
+    /// The gap for the frames that are in no module. In a recording of a whole process they are
+    /// taken for generated code, and otherwise for code outside the located binaries.
     fn gap_outside_modules(&self, run: &Run<'_, '_>) -> Gap {
         const SUBJECT: &str = "outside every module";
         if run.maps.is_some() {
@@ -86,6 +87,8 @@ impl NamelessCode {
 }
 
 impl NamelessFrames {
+    /// The gap that these frames make. If none is a function compiled with `-pg`, a small share is
+    /// tolerated.
     fn gap(&self, subject: &str, cause: GapCause) -> Gap {
         Gap {
             kind: if self.has_callee {
@@ -110,6 +113,7 @@ pub(super) fn row_outside_modules(run: &Run<'_, '_>) -> &'static str {
     }
 }
 
+/// Whether the module that recorded the run is known, and is a Windows one.
 fn is_windows_recording(run: &Run<'_, '_>) -> bool {
     let recorder = run
         .recorder

@@ -70,6 +70,8 @@ impl<'a> RunReader<'a> {
         }
     }
 
+    /// Adds the run's histograms, arcs and basic blocks to the profile. Sampled arcs come first,
+    /// since they change the hits that are left for the histograms.
     pub(super) fn read(&mut self) {
         let run = self.run;
         if run.producer.arcs == ArcKind::Sampled {
@@ -88,6 +90,8 @@ impl<'a> RunReader<'a> {
         !self.images.is_empty() && !self.images.iter().any(ImageFrames::has_lines)
     }
 
+    /// How addresses in `module` are named: by its binary or, for the recorder and for a module
+    /// with no binary, by one row for all. Worked out only the first time.
     fn names_of(&mut self, module: usize) -> ModuleNames {
         if let Some(known) = self.modules[module] {
             return known;
@@ -114,6 +118,7 @@ impl<'a> RunReader<'a> {
         *self.modules[module].insert(names)
     }
 
+    /// Adds the module at `path` with one function, `name`, that stands for all of its code.
     fn one_row(&mut self, path: &str, name: &str) -> ModuleNames {
         let module = self.builder.module(Module {
             path: path.into(),
@@ -126,6 +131,7 @@ impl<'a> RunReader<'a> {
         ModuleNames::OneRow(self.builder.frame(Frame::of(function)))
     }
 
+    /// Where `address` is: in the code of a binary, in a module that has one row, or outside both.
     fn place_of(&mut self, address: RuntimeAddress) -> Place {
         let Some(module) = self.run.space.module_at(address) else {
             return Place::Outside;
@@ -186,7 +192,9 @@ impl<'a> RunReader<'a> {
         }
     }
 
-    /// `parts` is only a buffer.
+    /// Shares the `count` of one bin among the functions that it overlaps, by their bytes in it. If
+    /// there are none, the count goes to nameless code, to its module's row or outside every
+    /// module. `parts` is only a buffer.
     fn add_bin(
         &mut self,
         histogram: &Histogram<'_>,
@@ -251,6 +259,8 @@ impl<'a> RunReader<'a> {
         }
     }
 
+    /// Adds samples at an address outside the code of every module, and notes its frame as nameless
+    /// unless it has a name or was not sampled.
     fn add_outside(&mut self, address: RuntimeAddress, samples: f64) {
         let frame = self.outside_frame(address);
         if !self.has_name(frame) && !self.run.not_sampled.contains(&address) {
@@ -259,6 +269,8 @@ impl<'a> RunReader<'a> {
         self.add_samples(frame, samples);
     }
 
+    /// Charges `samples` to `frame`. They are summed while the frame stays the same, and reach the
+    /// profile at the next `flush`.
     fn add_samples(&mut self, frame: FrameId, samples: f64) {
         match &mut self.pending {
             Some((pending, sum)) if *pending == frame => *sum += samples,
@@ -395,6 +407,7 @@ impl<'a> RunReader<'a> {
         stack
     }
 
+    /// Adds the count of each basic block, under the innermost frame at its address.
     fn add_blocks(&mut self) {
         for block in self.run.file.gmon.blocks() {
             let (frame, count) = (self.frames_at(block.address)[0], block.count);

@@ -66,7 +66,8 @@ pub(crate) fn with_names<'a>(
     rewrite(dump, format, locator, write)
 }
 
-/// `write` makes the new file's bytes, and leaves in the job what there is to say about them.
+/// Rewrites `dump` with `write`, and returns the new file with its summary and warnings. `write`
+/// makes the new file's bytes, and leaves in the job what there is to say about them.
 fn rewrite<'a>(
     dump: &'a Input,
     format: Format,
@@ -102,6 +103,7 @@ struct DumpRewrite<'a> {
 }
 
 impl DumpRewrite<'_> {
+    /// Returns the heap dump, written again with its addresses and mappings moved to the new layout.
     fn move_heap_dump(&mut self) -> Result<Vec<u8>> {
         let mut dump = Dump::parse_with_warnings(self.dump, &mut self.warnings)?;
         let resolver = self.locate_modules(&dump.stacks, dump.mappings.take())?;
@@ -110,6 +112,7 @@ impl DumpRewrite<'_> {
         written(|out| dump.write(out))
     }
 
+    /// Returns the CPU profile, written again with its addresses and mappings moved to the new layout.
     fn move_cpu_profile(&mut self) -> Result<Vec<u8>> {
         let mut profile = CpuProfile::parse(self.dump)?;
         let resolver = self.locate_modules(&profile.stacks, profile.mappings.take())?;
@@ -123,6 +126,7 @@ impl DumpRewrite<'_> {
         self.named_copy(dump.stacks, StackStart::AtAllocation, dump.mappings, mark)
     }
 
+    /// Returns the CPU profile with a list of its addresses' names before it, as `pprof --raw` writes one.
     fn cpu_with_names(&mut self) -> Result<Vec<u8>> {
         let CpuProfile {
             stacks, mappings, ..
@@ -164,6 +168,8 @@ impl DumpRewrite<'_> {
         })
     }
 
+    /// Returns the dmalloc log with its return addresses moved to the new layout or, given a shift
+    /// and no binary, by that shift alone.
     fn move_dmalloc_log(&mut self) -> Result<Vec<u8>> {
         let (log, path) = (Log::decode(self.dump.bytes()), self.dump.path());
         let returns = log.return_addresses();
@@ -181,6 +187,7 @@ impl DumpRewrite<'_> {
         Ok(log.moved(|address| layout.new_address(masked(address))))
     }
 
+    /// Records for the summary that the user's `shift` was applied, unverified, to every return address.
     fn note_given_shift(&mut self, shift: Shift) {
         self.source.modules.push(Placement {
             path: None,

@@ -51,6 +51,9 @@ pub(super) fn extract(run: &Run<'_, '_>, locator: &Locator) -> Result<Option<Ext
     }))
 }
 
+/// The one binary to extract: of those given, the one that the run loaded or, with none given, the
+/// one that its arcs call into. `None` if no given binary was loaded, and an error if there is no
+/// single choice.
 fn choose_binary(run: &Run<'_, '_>, locator: &Locator) -> Result<Option<Arc<Image>>> {
     let given = locator.binaries.given();
     let mut images: Vec<&Arc<Image>> = Vec::new();
@@ -71,16 +74,17 @@ fn choose_binary(run: &Run<'_, '_>, locator: &Locator) -> Result<Option<Arc<Imag
     match images[..] {
         [only] => Ok(Some(Arc::clone(only))),
         [] if !given.is_empty() => Ok(None),
-        [] => Err(several_modules(
+        [] => Err(several_modules_error(
             run.placements.iter().filter_map(|at| at.path.as_ref()),
         )),
-        _ => Err(several_modules(
+        _ => Err(several_modules_error(
             images.iter().map(|image| image.path().display()),
         )),
     }
 }
 
-fn several_modules(paths: impl Iterator<Item = impl ToString>) -> Error {
+/// The error that asks the user to choose one of the modules at `paths`.
+fn several_modules_error(paths: impl Iterator<Item = impl ToString>) -> Error {
     let cause = format!(
         "it is of a whole process, and gprof reads one module at a time; it covers {}",
         listed(paths, 8)

@@ -16,7 +16,7 @@ pub(super) struct StaticRun<'a> {
     pub gmon: Gmon<'a>,
 }
 
-/// A gmon.out is read with one binary, so the runs in it must be of one.
+/// Fails if two of `runs` are of different binaries, since a gmon.out is read with only one.
 fn check_one_binary(runs: &[StaticRun<'_>]) -> Result<()> {
     let mut located = runs
         .iter()

@@ -17,6 +17,9 @@ use crate::image::Container;
 use crate::locate::Locator;
 use crate::{Error, ErrorKind, Result, Warning};
 
+/// Gives each of `profiles` static addresses, merges them, and converts the result to any
+/// `dialect`. Those that loaded none of the given binaries are left out with a warning, or an error
+/// if all are.
 pub(crate) fn rewrite<'a>(
     profiles: &'a [Input],
     locator: &Locator,

@@ -15,6 +15,7 @@ use crate::import::job::Job;
 use crate::profile::{Builder, Labels, Metric, Profile, Unit};
 use crate::symbolize::{NamedStacks, StackStart};
 
+/// Makes one profile of a dmprof dump, with the stacks, mappings and symbols in the other files of its run.
 pub(crate) fn read(job: Job<'_>) -> Result<Vec<Profile>> {
     let mut run = Run::of(job.file.path());
     let dump = text::parse(job.file, &mut run.warnings, Dump::parse)?;
@@ -178,7 +179,8 @@ impl DumpSamples<'_> {
     }
 }
 
-/// A type's name is the tail of the symbol of its `type_info`.
+/// Demangles a type's name, which is the tail of the symbol of its `type_info`. One that cannot be
+/// read stays as it is.
 fn type_name(mangled: &str) -> String {
     let symbol = format!("_ZTI{mangled}");
     let demangled = crate::image::names::demangle(&symbol);

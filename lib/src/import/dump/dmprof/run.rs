@@ -29,6 +29,7 @@ fn prefix<'a>(name: &'a str, extension: &str) -> Option<&'a str> {
 }
 
 impl Run {
+    /// The run that wrote `dump`, by its folder and the prefix of its name. No file is read yet.
     pub(super) fn of(dump: &Path) -> Self {
         let name = dump.file_name().unwrap_or_default().to_string_lossy();
         Self {
@@ -39,7 +40,7 @@ impl Run {
         }
     }
 
-    /// `PREFIX.PID.` and then `suffix`, if that is a file.
+    /// The path of the run's file `PREFIX.PID.SUFFIX`, if there is such a file.
     pub(super) fn sibling(&self, suffix: &str) -> Option<PathBuf> {
         let path = self
             .folder
@@ -47,6 +48,7 @@ impl Run {
         path.is_file().then_some(path)
     }
 
+    /// Opens a text file of the run and parses it, noting its path as an input and keeping any warnings.
     pub(super) fn read<T>(
         &mut self,
         path: PathBuf,
@@ -57,7 +59,8 @@ impl Run {
         text::parse(&input, &mut self.warnings, parse)
     }
 
-    /// Each file has only the buckets that were new at its time, so all are read.
+    /// Reads the buckets of all the run's `.buckets` files, since each has only those that were new
+    /// at its time.
     pub(super) fn buckets(&mut self) -> Result<Buckets> {
         let entries = fs::read_dir(self.folder.join("."))
             .into_iter()
@@ -77,7 +80,8 @@ impl Run {
         Ok(buckets)
     }
 
-    /// The dump's own list is of its own time; the others were copied once.
+    /// The dump's own mappings or, if they have no executable file, those in the run's `maps`
+    /// files. The dump's are of its own time; the others were copied once.
     pub(super) fn mappings(&mut self, dump: &Dump) -> Result<Vec<Mapping>> {
         let mut mappings = dump.mappings.clone();
         for path in ["symmap/maps", "maps"]

@@ -53,6 +53,8 @@ pub(super) fn add_locations(
 }
 
 impl Records {
+    /// Indexes the functions and the mappings of `message` by their IDs. The first mapping is the
+    /// main program's.
     fn new(message: &Profile, strings: &Strings) -> Result<Self> {
         let mut functions = HashMap::default();
         for function in &message.function {
@@ -137,6 +139,8 @@ impl Records {
     }
 }
 
+/// The module of a pprof mapping: its path, its build ID if that is hex, and its range unless that
+/// is empty or endless.
 fn module_of(mapping: &pprof::Mapping, strings: &Strings) -> Result<RawModule> {
     let path = without_deleted_suffix(strings.get(mapping.filename)?);
     let range = RuntimeAddress(mapping.memory_start)..RuntimeAddress(mapping.memory_limit);

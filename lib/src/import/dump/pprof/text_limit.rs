@@ -62,6 +62,7 @@ impl<'a> TextLimit<'a> {
         Ok(())
     }
 
+    /// Adds the lengths of the strings at `indices` to the total, and fails once that passes the limit.
     fn count(&mut self, indices: &[i64]) -> Result<()> {
         for &index in indices {
             // A string that is missing is an error only where it is needed.
