@@ -65,6 +65,7 @@ fn advice(hint: &Hint) -> Option<String> {
         Hint::CorrectSource => "--source takes a name or a regular expression",
         Hint::FindSource => "--search-dir takes the folder that it has moved to",
         Hint::GiveBaseline => "--baseline takes the earlier profile",
+        Hint::CompareAnyway => "--force compares them anyway",
         Hint::GivePolicy => "give --policy once or twice",
         Hint::CompareDumps => "if they are of one process, compare two with --baseline, or see them over time with --series",
 

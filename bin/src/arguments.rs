@@ -90,9 +90,9 @@ pub(crate) struct LocationFlags {
     /// A copy of the process's /proc/PID/maps
     #[arg(long, value_name = "FILE")]
     maps: Vec<ForFile<PathBuf>>,
-    /// Use the address that you gave even if the profile contradicts it
+    /// Use the address that you gave, or the baseline, even if the profile contradicts it
     #[arg(long)]
-    force: bool,
+    pub force: bool,
     /// Keep the whole records of a truncated gmon.out
     #[arg(long, help_heading = "Reading gmon.out")]
     salvage: bool,

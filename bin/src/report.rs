@@ -2,9 +2,10 @@
 
 use std::path::PathBuf;
 
+use anyhow::bail;
 use gmonfix::export::Format;
 use gmonfix::import::Symbolizer;
-use gmonfix::report::Report;
+use gmonfix::report::{GateResult, Report};
 
 use crate::Outcome;
 use crate::arguments::{BinaryFlags, LocationFlags};
@@ -33,7 +34,7 @@ pub(crate) struct Arguments {
     /// The baseline's binary, if it has been rebuilt since
     #[arg(long, value_name = "FILE", requires = "baseline")]
     baseline_dll: Vec<PathBuf>,
-    /// Exit with 3 if the total or a function grew by more than this share of the baseline's total
+    /// Exit with 3 if the total, a function or a site grew by more than this share of the baseline's total, and with 1 if a side is empty or incomplete
     #[arg(long, value_name = "PERCENT", requires = "baseline", value_parser = share)]
     fail_above: Option<f64>,
     /// Take the files as one process over time, and show what grew
@@ -41,6 +42,12 @@ pub(crate) struct Arguments {
     series: bool,
     #[command(flatten)]
     view: ViewFlags,
+    /// Keep only the leaks with these verdicts, in the report of a leak checker
+    #[arg(long, value_delimiter = ',', value_parser = ["definite", "indirect", "possible", "reachable"])]
+    verdict: Vec<String>,
+    /// Drop the stacks that match the `leak:pattern` lines of this file
+    #[arg(long, value_name = "FILE")]
+    suppress: Vec<PathBuf>,
     /// Give the cost of functions that match, such as wrappers of malloc, to their callers
     #[arg(long, value_name = "REGEX")]
     hide: Vec<String>,
@@ -75,6 +82,9 @@ pub(crate) fn run(arguments: Arguments) -> anyhow::Result<Outcome> {
     let mut view = arguments.view.open()?;
     let options = &mut view.options;
     options.tolerated_growth = arguments.fail_above;
+    options.allow_other_program = arguments.location.force;
+    options.verdicts = arguments.verdict;
+    options.suppression_files = arguments.suppress;
     options.series = arguments.series;
     options.series_stacks = view.format == Format::Html;
     options.hide = arguments.hide;
@@ -107,16 +117,22 @@ pub(crate) fn run(arguments: Arguments) -> anyhow::Result<Outcome> {
     )?;
     ignore_closed_pipe(view.write(&report))?;
 
-    let regressions = report.regressions();
+    let gate = report.gate().cloned();
     // Freeing a large report piece by piece takes longer than the exit does.
     std::mem::forget((report, locator, old_locator));
-    if regressions.is_empty() {
+    let Some(gate) = gate else {
         return Ok(Outcome::Done);
+    };
+    match gate.result {
+        GateResult::Passed => Ok(Outcome::Done),
+        GateResult::Undecided => bail!("--fail-above cannot decide: {}", gate.reason),
+        GateResult::Failed => {
+            let names = Vec::from_iter(gate.regressions.iter().map(|it| &*it.name));
+            console::error(&format!(
+                "grew by more than --fail-above allows: {}",
+                names.join(", ")
+            ));
+            Ok(Outcome::Found)
+        }
     }
-    let names: Vec<&str> = regressions.iter().map(|it| &*it.name).collect();
-    console::error(&format!(
-        "grew by more than --fail-above allows: {}",
-        names.join(", ")
-    ));
-    Ok(Outcome::Found)
 }

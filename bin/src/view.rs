@@ -43,10 +43,10 @@ pub(crate) struct ViewFlags {
     /// Add source lines and inlined functions; needs a build with -g
     #[arg(long)]
     lines: bool,
-    /// Keep only what happened in or under a function that matches
+    /// Keep only what happened in or under a function or a module that matches
     #[arg(long, value_name = "REGEX")]
     focus: Option<String>,
-    /// Drop what happened in or under a function that matches
+    /// Drop what happened in or under a function or a module that matches
     #[arg(long, value_name = "REGEX")]
     ignore: Option<String>,
     /// Group stacks into components by the rules in this file; two policies make a cross table

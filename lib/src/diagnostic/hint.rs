@@ -113,6 +113,8 @@ pub enum Hint {
     FindSource,
     /// Give an earlier profile to compare with.
     GiveBaseline,
+    /// Ask for a comparison although the baseline seems to be of another program.
+    CompareAnyway,
     /// Give one policy, or two.
     GivePolicy,
     /// Compare two dumps of one process, or show them as a series.

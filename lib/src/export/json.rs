@@ -74,6 +74,7 @@ fn body(report: &Report) -> Body<'_> {
             calls: report.has_calls_column().then_some(calls),
         },
         change: report.total_change(),
+        gate: report.gate(),
         regressions: report
             .options
             .tolerated_growth
@@ -136,6 +137,8 @@ struct Body<'a> {
     total: Counted<'a>,
     #[serde(skip_serializing_if = "Option::is_none")]
     change: Option<Change>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    gate: Option<&'a crate::report::Gate>,
     #[serde(skip_serializing_if = "Option::is_none")]
     regressions: Option<Vec<Regression>>,
     #[serde(skip_serializing_if = "Option::is_none")]

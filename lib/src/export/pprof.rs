@@ -15,6 +15,7 @@ use super::whole::{Rounder, WholeMetric};
 use crate::format::pprof::{self, Comment};
 use crate::profile::{CALLS, FrameId, Function, FunctionId, Profile, Unit};
 use crate::report::Report;
+use crate::report::completeness::first_loss;
 use crate::text::hex;
 
 /// How many encoded bytes are gathered before they go to the compressor.
@@ -286,6 +287,12 @@ impl Tables {
         }
         if report.profile().runs > 1 {
             comments.push(Comment::Runs(report.profile().runs));
+        }
+        if report.profile().is_clean_leak_check && !report.is_difference() {
+            comments.push(Comment::NothingLeaked);
+        }
+        if first_loss(report.profile(), &report.shown_metric().name).is_some() {
+            comments.push(Comment::Incomplete);
         }
         for comment in comments {
             let text = self.string(&comment.to_string());

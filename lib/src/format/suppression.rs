@@ -1,5 +1,35 @@
 //! The patterns of LeakSanitizer's suppressions, which heaptrack uses too.
 
+use crate::files::text;
+use crate::{Error, ErrorKind, Result};
+
+const MAX_PATTERNS: usize = 100_000;
+
+/// Adds to `patterns` those of a file of `leak:pattern` lines and `#` comments.
+pub(crate) fn parse_suppressions(text: &str, patterns: &mut Vec<String>) -> Result<()> {
+    for line in text::lines(text) {
+        let line = line?;
+        if line.text.starts_with('#') {
+            continue;
+        }
+        if patterns.len() == MAX_PATTERNS {
+            let cause = "there are more suppressions than the limit of 100,000";
+            return Err(Error::new(ErrorKind::Limit, cause).at_line(line.number));
+        }
+        let pattern =
+            pattern_of_rule(line.text).ok_or_else(|| line.expected("`leak:` and a pattern"))?;
+        patterns.push(pattern.to_owned());
+    }
+    Ok(())
+}
+
+/// The pattern of a line that is `leak:pattern`.
+fn pattern_of_rule(line: &str) -> Option<&str> {
+    let (kind, pattern) = line.split_once(':')?;
+    let pattern = pattern.trim_start();
+    (kind.trim_end().eq_ignore_ascii_case("leak") && !pattern.is_empty()).then_some(pattern)
+}
+
 /// Whether a pattern of LeakSanitizer's suppressions matches some part of `name`, or the part that
 /// its `^` and `$` ask for.
 pub(crate) fn matches_suppression(pattern: &str, name: &str) -> bool {

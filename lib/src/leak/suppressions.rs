@@ -11,12 +11,10 @@ use super::graph::HeapGraph;
 use super::names::{BlockDescription, BlockNamer, BlockSignature};
 use crate::diagnostic::LeakWarning;
 use crate::files::{Input, text};
-use crate::format::suppression::matches_suppression;
+use crate::format::suppression::{matches_suppression, parse_suppressions};
 use crate::heap::blocks::BlockSet;
 use crate::process::Modules;
-use crate::{Error, ErrorKind, Result, Warning};
-
-const MAX_PATTERNS: usize = 100_000;
+use crate::{Result, Warning};
 
 /// Patterns for leaks that are known and accepted.
 #[derive(Clone, Debug, Default)]
@@ -41,20 +39,7 @@ impl Suppressions {
     }
 
     fn add_text(&mut self, text: &str) -> Result<()> {
-        for line in text::lines(text) {
-            let line = line?;
-            if line.text.starts_with('#') {
-                continue;
-            }
-            if self.patterns.len() == MAX_PATTERNS {
-                let cause = "there are more suppressions than the limit of 100,000";
-                return Err(Error::new(ErrorKind::Limit, cause).at_line(line.number));
-            }
-            let pattern =
-                pattern_of_rule(line.text).ok_or_else(|| line.expected("`leak:` and a pattern"))?;
-            self.patterns.push(pattern.to_owned());
-        }
-        Ok(())
+        parse_suppressions(text, &mut self.patterns)
     }
 
     /// The paths of the files that were added.
@@ -123,13 +108,6 @@ impl Suppressions {
             })
         })
     }
-}
-
-/// The pattern of a line that is `leak:pattern`.
-fn pattern_of_rule(line: &str) -> Option<&str> {
-    let (kind, pattern) = line.split_once(':')?;
-    let pattern = pattern.trim_start();
-    (kind.trim_end().eq_ignore_ascii_case("leak") && !pattern.is_empty()).then_some(pattern)
 }
 
 /// The size in a `pattern` that is the name of a group of blocks, such as `1,024-byte blocks`.

@@ -57,6 +57,13 @@ impl Function {
             .map_or(&[], |names| &names.aliases)
     }
 
+    /// Whether only an address or an offset stands for it. Other tools' files do not mark such a
+    /// function, so its name has to tell.
+    pub(crate) fn is_nameless(&self) -> bool {
+        let has_symbol = self.symbol.as_ref().is_some_and(|it| *it != self.name);
+        !has_symbol && (self.name.starts_with("0x") || self.name.contains("+0x"))
+    }
+
     /// Those of its aliases that a reader would take for another function, unlike `__libc_malloc`
     /// beside `malloc`.
     pub(crate) fn folded_names(&self) -> impl Iterator<Item = &str> {

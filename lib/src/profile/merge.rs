@@ -11,7 +11,8 @@ use indexmap::{IndexMap, IndexSet};
 
 use super::gaps::Gap;
 use super::{
-    BlockCount, Builder, CallArc, Frame, FrameId, Function, LabelsId, Metric, Profile, add,
+    BlockCount, Builder, CallArc, Frame, FrameId, Function, LabelsId, Metric, Profile, Recording,
+    add,
 };
 use crate::text::listed;
 use crate::{Error, ErrorKind, Result};
@@ -85,6 +86,7 @@ struct Sum {
     builder: Builder,
     repeats: Repeats,
     names: Vec<String>,
+    recordings: HashSet<Recording>,
     hasher: RandomState,
     /// The hash of each sample's stack and labels, and the sample's position.
     samples: HashTable<(u64, usize)>,
@@ -106,6 +108,7 @@ impl Sum {
             builder,
             repeats,
             names: Vec::new(),
+            recordings: HashSet::default(),
             hasher: RandomState::default(),
             samples: HashTable::new(),
             arcs: HashMap::default(),
@@ -140,7 +143,12 @@ impl Sum {
             frame: frames[block.frame.index()],
             ..block
         }));
-        total.runs = total.runs.saturating_add(profile.runs);
+        if profile
+            .recording
+            .is_none_or(|it| self.recordings.insert(it))
+        {
+            total.runs = total.runs.saturating_add(profile.runs);
+        }
         total.time = total.time.or(profile.time);
         total.bin_size = total.bin_size.or(profile.bin_size);
         // The sparser sampling overstates the noise of the other, which is the safe side.

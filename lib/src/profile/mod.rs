@@ -17,6 +17,7 @@ pub(crate) mod names;
 mod noise;
 mod own;
 mod pairs;
+mod period;
 mod place;
 mod samples;
 
@@ -37,6 +38,7 @@ pub(crate) use metric::{Number, Values};
 pub(crate) use noise::{HeapSampling, Noise};
 pub use own::ProfileBuilder;
 pub(crate) use pairs::{Pair, pair_by};
+pub(crate) use period::find_periods;
 pub use place::SourcePlace;
 use samples::{Draft, Samples};
 pub use samples::{Labels, Sample};
@@ -68,6 +70,10 @@ pub struct Profile {
     pub(crate) bin_size: Option<f64>,
     /// How many runs have been added up in it.
     pub(crate) runs: u32,
+    /// The recording that it is one process of. All processes of a recording are one run.
+    pub(crate) recording: Option<Recording>,
+    /// What one sample weighs, if the only metric is a sum of such weights.
+    pub(crate) period: Option<f64>,
     /// How blocks were sampled, for a heap profile that did not record them all.
     pub(crate) heap_sampling: Option<HeapSampling>,
     /// Whether its stacks were made up from call counts.
@@ -81,6 +87,15 @@ pub struct Profile {
     /// How the addresses were located, a sentence each.
     pub(crate) notes: Vec<String>,
     pub(crate) inputs: Vec<PathBuf>,
+}
+
+/// What tells one recording from another.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub(crate) struct Recording {
+    /// The folder that its profiles are in.
+    pub folder: PathBuf,
+    /// The path of the copy of the recorder that was made for it.
+    pub recorder: PathBuf,
 }
 
 macro_rules! id {
@@ -259,6 +274,11 @@ impl Profile {
             values: &values[index * self.metrics.len()..][..self.metrics.len()],
             labels: &self[labels[index]],
         }
+    }
+
+    /// Whether it is a picture of the memory that was live at one moment.
+    pub(crate) fn is_of_memory(&self) -> bool {
+        self.metric(Some("inuse_space")).is_ok()
     }
 
     /// Whether the cost of some sample belongs to no frame.

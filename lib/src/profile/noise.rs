@@ -18,6 +18,7 @@ pub(crate) struct Noise {
     source: NoiseSource,
     /// The factor that the profile's values have been multiplied by since they were measured.
     scale: f64,
+    weight: f64,
 }
 
 #[derive(Clone, Copy, Debug)]
@@ -26,6 +27,8 @@ enum NoiseSource {
     None,
     /// A timer took samples, which are counted by the metric at this position.
     Timer { samples: usize },
+    /// Each sample added this much to the metric, and nothing counts the samples.
+    Periods { period: f64 },
     /// Blocks were sampled by their size. The metrics at these positions are the estimates.
     Heap {
         bytes: usize,
@@ -50,37 +53,77 @@ impl Noise {
                     interval,
                 };
             }
+        } else if let Some(period) = profile.period {
+            source = NoiseSource::Periods { period };
         } else if let Some(samples) = position("samples")
             && name != super::CALLS
         {
             source = NoiseSource::Timer { samples };
         }
+        let weight = match source {
+            NoiseSource::None => 0.0,
+            NoiseSource::Timer { samples } => {
+                // Where several events were recorded, the samples of the others do not count.
+                let all = profile.samples().map(|sample| sample.values);
+                let own = all.filter(|values| values[metric] != 0.0);
+                let (cost, count) = own.fold((0.0, 0.0), |(cost, count), values| {
+                    (cost + values[metric].abs(), count + values[samples].abs())
+                });
+                finite_or_zero(cost / count)
+            }
+            NoiseSource::Periods { period } => period,
+            NoiseSource::Heap { interval, .. } => interval,
+        };
         Self {
             metric,
             source,
             scale,
+            weight: weight * scale,
         }
+    }
+
+    /// What a typical observation stands for, which says how coarsely the profile was sampled. It
+    /// is 0 if every event was counted.
+    pub(crate) fn weight(&self) -> f64 {
+        self.weight
+    }
+
+    /// What one observation adds to the metric, in a sample with these values.
+    pub(crate) fn step(&self, values: &[f64]) -> f64 {
+        let observations = match self.source {
+            NoiseSource::None => return 0.0,
+            NoiseSource::Timer { samples } => values[samples].abs(),
+            NoiseSource::Periods { period } => values[self.metric].abs() / period,
+            NoiseSource::Heap { objects, .. } => {
+                (1.0 - self.chance_to_miss(values).unwrap_or(0.0)) * values[objects].abs()
+            }
+        };
+        finite_or_zero(self.scale * values[self.metric].abs() / observations)
     }
 
     /// The variance of the metric in one sample with these values. Variances of samples add up.
     pub(crate) fn variance(&self, values: &[f64]) -> f64 {
-        // An estimate that rests on n independent observations has a relative variance of 1 / n.
-        let relative = match self.source {
-            NoiseSource::None => 0.0,
-            NoiseSource::Timer { samples } => self.scale / values[samples].abs(),
-            NoiseSource::Heap {
-                bytes,
-                objects,
-                interval,
-            } => {
-                let size = (values[bytes] / values[objects]).abs();
-                let chance = -(-size / interval).exp_m1();
-                let seen = chance * values[objects].abs() / self.scale;
-                // A block that is far larger than the interval is always seen, and adds no noise.
-                (1.0 - chance) / seen
-            }
-        };
-        let variance = relative * values[self.metric].powi(2);
-        if variance.is_finite() { variance } else { 0.0 }
+        // A block that is far larger than the interval is always seen, and adds no noise.
+        let missed = self.chance_to_miss(values).unwrap_or(1.0);
+        finite_or_zero(missed * self.step(values) * values[self.metric].abs())
     }
+
+    /// The chance that a heap profiler misses a block of a sample with these values.
+    fn chance_to_miss(&self, values: &[f64]) -> Option<f64> {
+        let NoiseSource::Heap {
+            bytes,
+            objects,
+            interval,
+        } = self.source
+        else {
+            return None;
+        };
+        let size = (values[bytes] / values[objects]).abs();
+        let seen = -(-size / interval).exp_m1();
+        Some(1.0 - seen)
+    }
+}
+
+fn finite_or_zero(value: f64) -> f64 {
+    if value.is_finite() { value } else { 0.0 }
 }

@@ -40,6 +40,27 @@ fn column_of_exported_arcs(profile: &Profile) -> Option<usize> {
     (column > 0 && !is_difference).then_some(column)
 }
 
+/// If `profile` is the export of a comparison of gmon.out files, takes out its baseline, whose samples
+/// are the negative ones. Totals can only be worked out from the calls of each side.
+pub(super) fn take_exported_baseline(profile: &mut Profile) -> Option<Profile> {
+    let is_negative = |values: &[f64]| values.iter().any(|&value| value < 0.0);
+    let is_export = profile.has_estimated_stacks && profile.metric(Some(CALLS)).is_ok();
+    if !is_export || !profile.samples().any(|sample| is_negative(sample.values)) {
+        return None;
+    }
+    let mut baseline = profile.clone();
+    for (side, is_baseline) in [(&mut *profile, false), (&mut baseline, true)] {
+        side.replace_samples(|_, sample, keep| {
+            if is_negative(&sample.values) == is_baseline {
+                keep(sample);
+            }
+        });
+    }
+    baseline.scale(-1.0);
+    baseline.name = "its baseline".to_owned();
+    Some(baseline)
+}
+
 /// Makes the export of a gmon.out a profile of arcs again, if it has kept its calls. There,
 /// each arc is a sample of a callee and its caller, and other stacks are only estimates.
 /// Any other profile stays as it is.

@@ -1,6 +1,5 @@
 //! Why a report is empty, and when its shares are mostly chance.
 
-use super::gate::Regression;
 use super::sums::{Sides, Sums, sum_by};
 use crate::Warning;
 use crate::diagnostic::{DumpWarning, Facts, GmonWarning, ReportWarning};
@@ -26,6 +25,7 @@ pub(super) fn few_samples(sides: Sides<'_>) -> Vec<Warning> {
 /// Warns of a profile of time that rests on few samples.
 fn few_ticks(profile: &Profile, scale: f64, metric: usize) -> Option<Warning> {
     let samples = profile.totals()[profile.metric(Some("samples")).ok()?] / scale;
+    let samples = samples / profile.period.unwrap_or(1.0);
     if samples <= 0.0 || samples >= ENOUGH_SAMPLES || profile.metrics[metric].name == CALLS {
         return None;
     }
@@ -56,23 +56,6 @@ fn few_blocks(profile: &Profile, scale: f64, metric: usize) -> Option<Warning> {
         profiler: sampling.profiler,
     };
     Some(Warning::new(facts).about(profile.name()))
-}
-
-/// Warns if chance alone may have failed the gate. Each cost passes its noise in one run of 40, so
-/// among many functions one often does. Twice the noise is out of the reach of chance.
-pub(super) fn doubtful_regressions(
-    profile: &Profile,
-    regressions: &[Regression],
-) -> Option<Warning> {
-    let mut changes = regressions.iter().map(|regression| regression.change);
-    if regressions.is_empty() || changes.any(|change| change.growth() > 2.0 * change.noise) {
-        return None;
-    }
-    let sampling = profile.heap_sampling;
-    let heap_profiler = sampling.map(|sampling| sampling.profiler);
-    Some(Warning::new(ReportWarning::DoubtfulRegression {
-        heap_profiler,
-    }))
 }
 
 /// Says that nothing leaked, if the profile is a leak checker's report of a clean run.

@@ -5,6 +5,7 @@ use super::calls::{has_exported_arcs, restore_arcs};
 use super::clones::fold_clones;
 use super::estimate;
 use super::graph::Graph;
+use super::nameless::pool_moved_code;
 use crate::diagnostic::{BinaryWarning, ReportWarning, WhyNoLines};
 use crate::profile::Profile;
 use crate::{Result, Warning};
@@ -46,6 +47,7 @@ pub(super) fn match_functions(profile: &mut Profile, baseline: &mut Profile) -> 
     }
     fold_clones(profile);
     fold_clones(baseline);
+    pool_moved_code(profile, baseline);
     align(profile, baseline)
 }
 

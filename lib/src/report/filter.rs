@@ -2,6 +2,7 @@
 
 use super::graph::Graph;
 use super::pattern::{FunctionPatterns, InlinedCode, Presence};
+use super::selection::LeakSelection;
 use crate::Warning;
 use crate::diagnostic::ReportWarning;
 use crate::profile::{CALLS, FunctionId, Profile, Unit};
@@ -14,14 +15,17 @@ struct Matches {
 }
 
 /// Keeps what happened in or under `focus`, if that has a pattern, and drops what happened in or
-/// under `ignore`. Warns of how much of `metric` that leaves out.
+/// under `ignore`, and the leaks that `leaks` does not select. Warns of how much of `metric` that
+/// leaves out.
 pub(super) fn filter(
     profile: &mut Profile,
     focus: &FunctionPatterns,
     ignore: &FunctionPatterns,
+    leaks: &LeakSelection<'_>,
     metric: Option<&str>,
 ) {
     let (before, unit) = total(profile, metric);
+    leaks.select(profile);
     let matches = Matches {
         focused: matching(profile, focus, true),
         ignored: matching(profile, ignore, false),

@@ -1,45 +1,170 @@
-//! Finds the costs that grew by more than a comparison tolerates.
+//! Decides whether a comparison passes: nothing grew by more than is tolerated, something did, or
+//! the profiles cannot tell.
 
-use super::functions::{FunctionTable, Sort};
+use serde::Serialize;
+
+use super::Report;
+use super::chance::Spread;
+use super::completeness::why_undecided;
+use super::functions::Sort;
 use super::namesakes::distinct_names;
+use super::site_finder::located;
 use super::sums::Change;
+use crate::diagnostic::AT_PEAK_ONLY;
+use crate::profile::Number;
 
 /// The name of the regression of a whole profile.
 const TOTAL: &str = "(total)";
+/// The most often that sampling alone may fail two runs of one program.
+const FALSE_ALARM_RATE: f64 = 0.01;
+
+/// What a comparison with [`Options::tolerated_growth`](super::Options::tolerated_growth) found.
+#[derive(Clone, Debug, PartialEq)]
+#[non_exhaustive]
+pub struct Gate {
+    /// Whether it passed.
+    pub result: GateResult,
+    /// Why, for a person. The wording may change.
+    pub reason: String,
+    /// The least growth of the total that the samples can tell from chance, in the metric that is
+    /// shown. It is 0 for figures that were counted exactly.
+    pub detectable_growth: f64,
+    /// What grew: the total, then functions, then sites. It is empty unless the gate failed.
+    pub regressions: Vec<Regression>,
+}
+
+/// The three results of a [`Gate`].
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "lowercase")]
+pub enum GateResult {
+    /// Both sides are whole, and nothing grew by more than is tolerated.
+    Passed,
+    /// Something grew by more than is tolerated, and by more than chance explains.
+    Failed,
+    /// A side is empty or incomplete.
+    Undecided,
+}
 
 /// A cost that grew by more than [`Options::tolerated_growth`](super::Options::tolerated_growth)
-/// and by more than its noise.
+/// and by more than chance explains.
 #[derive(Clone, Debug, PartialEq)]
 #[non_exhaustive]
 pub struct Regression {
-    /// The function whose own cost grew, or `(total)`.
+    /// The function whose own cost grew, the site whose cost did, or `(total)`.
     pub name: String,
     /// How it grew.
     pub change: Change,
 }
 
-/// What grew by more than its noise and by more than `tolerated_share` of the baseline's total:
-/// the `total` itself, and then functions by their growth.
-pub(super) fn regressions(
-    total: Change,
-    functions: FunctionTable<'_>,
-    tolerated_share: f64,
-) -> Vec<Regression> {
-    // Growth by exactly the tolerated share must not fail on the last bit of a product.
-    let tolerated = tolerated_share * total.old.abs() * (1.0 + 1e-12);
-    let is_regression = |change: Change| change.growth() > tolerated.max(change.noise);
+impl Serialize for Gate {
+    fn serialize<S: serde::Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        use serde::ser::SerializeStruct;
+        let mut object = serializer.serialize_struct("Gate", 3)?;
+        object.serialize_field("result", &self.result)?;
+        object.serialize_field("reason", &self.reason)?;
+        object.serialize_field("detectable_growth", &Number(self.detectable_growth))?;
+        object.end()
+    }
+}
+
+/// Judges `report`, whose `total` and whose rows may each grow by `tolerated_share` of the
+/// baseline's total.
+pub(super) fn judge(report: &Report, total: Change, tolerated_share: f64) -> Gate {
+    // The total, the functions and the sites share the false alarms evenly.
+    let tables = if report.has_calls() { 2.0 } else { 3.0 };
+    let limits = Limits {
+        // Growth by exactly the tolerated share must not fail on the last bit of a product.
+        tolerated: tolerated_share * total.old.abs() * (1.0 + 1e-12),
+        false_alarm_rate: FALSE_ALARM_RATE / tables,
+        total_spread: total.spread,
+    };
+    let detectable_growth = total.spread.least_growth(limits.false_alarm_rate);
+    let gate = |result, reason, regressions| Gate {
+        result,
+        reason,
+        detectable_growth,
+        regressions,
+    };
+    if let Some(reason) = why_undecided(report, total) {
+        return gate(GateResult::Undecided, reason, Vec::new());
+    }
+
+    let limit = (1e4 * tolerated_share).round() / 100.0;
+    let limit = format!("more than {limit}% of the baseline's total");
+    let regressions = regressions(report, total, limits);
+    if !regressions.is_empty() {
+        let names = Vec::from_iter(regressions.iter().map(|regression| &*regression.name));
+        let reason = format!("grew by {limit}: {}", names.join(", "));
+        return gate(GateResult::Failed, reason, regressions);
+    }
+    // These samples could not even show a rise from nothing.
+    if total.growth() > limits.tolerated && detectable_growth > total.new {
+        let reason = format!(
+            "the total grew by {limit}, but there are too few samples to tell any growth from \
+             chance; run for longer, or sample more often"
+        );
+        return gate(GateResult::Undecided, reason, regressions);
+    }
+    let reason = format!("nothing grew by {limit} and more than its noise");
+    gate(GateResult::Passed, reason, regressions)
+}
+
+/// What the growth of a row must pass to fail the gate.
+#[derive(Clone, Copy)]
+struct Limits {
+    /// The growth that the user accepts.
+    tolerated: f64,
+    /// How often chance may fail any row of one table.
+    false_alarm_rate: f64,
+    total_spread: Spread,
+}
+
+impl Limits {
+    /// The rows of a table share its false alarms in proportion to their variance. So the rate holds
+    /// for any number of rows, and a long tail of small ones does not blunt the test of a large one.
+    fn are_passed_by(self, change: Change) -> bool {
+        let rate = self.false_alarm_rate * change.spread.share_of(self.total_spread);
+        change.growth() > self.tolerated && change.spread.chance_of(change.growth()) <= rate
+    }
+}
+
+/// What passes the `limits`: the `total`, and then functions and sites, each by their growth.
+fn regressions(report: &Report, total: Change, mut limits: Limits) -> Vec<Regression> {
     let mut regressions = Vec::new();
-    if is_regression(total) {
+    if limits.are_passed_by(total) {
         regressions.push(Regression {
             name: TOTAL.into(),
             change: total,
         });
     }
-    let has_grown = |&id: &_| functions.row(id).change.is_some_and(is_regression);
-    let rows = functions.first_rows(functions.ids().filter(has_grown), Sort::Own, usize::MAX);
+
+    // What the baseline's peak has no stacks for may have been the cost of any row.
+    let functions = report.function_table();
+    let rows = functions.ids().map(|id| functions.row(id));
+    let at_peak_only = rows.filter(|row| &*row.function.name == AT_PEAK_ONLY);
+    limits.tolerated += (at_peak_only.filter_map(|row| Some(row.change?.old))).sum::<f64>();
+    let has_grown = |name: &str, change: Option<Change>| {
+        name != AT_PEAK_ONLY && change.is_some_and(|change| limits.are_passed_by(change))
+    };
+
+    let grown = functions.ids().filter(|&id| {
+        let row = functions.row(id);
+        has_grown(&row.function.name, row.change)
+    });
+    let rows = functions.first_rows(grown, Sort::Own, usize::MAX);
     for (row, name) in rows.iter().zip(distinct_names(&rows)) {
         let name = name.into_owned();
         regressions.extend(row.change.map(|change| Regression { name, change }));
+    }
+
+    let changes = rows.iter().map(|row| (&row.function.name, row.change));
+    let of_functions = foldhash::HashMap::from_iter(changes);
+    for site in report.sites() {
+        let repeats_function = of_functions.get(&site.name) == Some(&site.change);
+        if has_grown(&site.name, site.change) && !repeats_function {
+            let name = located(&site.name, site.file.as_deref(), site.line);
+            regressions.extend(site.change.map(|change| Regression { name, change }));
+        }
     }
     regressions
 }

@@ -9,27 +9,35 @@
 mod align;
 mod calls;
 mod caveats;
+mod chance;
 mod clones;
 mod comparison;
+pub(crate) mod completeness;
 mod cycle;
 pub(crate) mod dump_stacks;
 mod estimate;
 mod filter;
 mod functions;
 mod gate;
+#[cfg(test)]
+mod gate_rates;
 pub(crate) mod graph;
 #[cfg_attr(not(feature = "policy"), path = "no_grouping.rs")]
 mod grouping;
 pub(crate) mod groups;
 mod hide;
+mod last_dumps;
 mod lines;
 mod modules;
+mod nameless;
 mod namesakes;
 mod options;
 mod order;
 mod pattern;
 mod preparation;
+mod program;
 mod runs;
+mod selection;
 mod series;
 mod site_finder;
 mod sites;
@@ -45,7 +53,7 @@ use std::sync::OnceLock;
 pub(crate) use cycle::Cycle;
 use functions::{FunctionSums, FunctionTable};
 pub use functions::{Row, Sort};
-pub use gate::Regression;
+pub use gate::{Gate, GateResult, Regression};
 use graph::{Edge, Graph};
 pub use groups::Group;
 use groups::Groups;
@@ -78,7 +86,7 @@ pub struct Report {
     /// The call graph of each side.
     graphs: [OnceLock<Graph>; 2],
     graph_of_changes: OnceLock<Graph>,
-    regressions: Vec<Regression>,
+    gate: Option<Gate>,
     listings: Vec<Listing>,
     warnings: Vec<Warning>,
     notes: Vec<String>,
@@ -104,7 +112,7 @@ pub struct CallEdge<'a> {
 
 impl Report {
     /// Adds up `profiles` and, unless there are none, subtracts the sum of `baselines`, scaled to as
-    /// many runs.
+    /// many runs. Of the numbered dumps of one process, only the last counts.
     ///
     /// With [`Options::series`], and for dumps of live memory with a policy, the profiles are a
     /// series instead, and the rest of the report is of the last.
@@ -134,27 +142,27 @@ impl Report {
             functions: OnceLock::new(),
             graphs: Default::default(),
             graph_of_changes: OnceLock::new(),
-            regressions: Vec::new(),
+            gate: None,
             listings: Vec::new(),
             warnings: remarks.warnings.abridged(),
             notes: remarks.notes.into_iter().collect(),
             inputs: remarks.inputs.into_iter().collect(),
         };
-        report.find_regressions()?;
+        report.judge()?;
         report.add_caveats();
         report.list_source()?;
         Ok(report)
     }
 
-    /// Finds what grew by more than the options tolerate, if they set a limit.
-    fn find_regressions(&mut self) -> Result<()> {
+    /// Decides whether the comparison passes, if the options set a limit.
+    fn judge(&mut self) -> Result<()> {
         let Some(tolerated) = self.options.tolerated_growth else {
             return Ok(());
         };
         let total = self.total_change().ok_or_else(|| {
             Error::usage("only a comparison can show a regression").with_hint(Hint::GiveBaseline)
         })?;
-        self.regressions = gate::regressions(total, self.function_table(), tolerated);
+        self.gate = Some(gate::judge(self, total, tolerated));
         Ok(())
     }
 
@@ -163,10 +171,6 @@ impl Report {
         let (sides, warnings) = (self.runs.sides(), &mut self.warnings);
         let is_gate = self.options.tolerated_growth.is_some();
         warnings.extend(caveats::few_samples(sides));
-        warnings.extend(caveats::doubtful_regressions(
-            sides.profile,
-            &self.regressions,
-        ));
         warnings.extend(caveats::why_empty(sides, &self.whole, is_gate, warnings));
         self.notes.extend(caveats::note_on_clean_run(sides.profile));
     }
@@ -273,10 +277,16 @@ impl Report {
         &self.listings
     }
 
-    /// What grew by more than the options tolerate: the total, and then functions by their growth.
-    /// There is nothing if the options set no limit.
+    /// Whether the comparison passed, if the options set a limit to growth.
+    pub fn gate(&self) -> Option<&Gate> {
+        self.gate.as_ref()
+    }
+
+    /// What made the [`gate`](Self::gate) fail. There is nothing if it passed, and also if it could
+    /// not decide.
     pub fn regressions(&self) -> Vec<Regression> {
-        self.regressions.clone()
+        self.gate()
+            .map_or_else(Vec::new, |gate| gate.regressions.clone())
     }
 
     /// What was dropped, guessed or left nameless, and how far the figures can be trusted.

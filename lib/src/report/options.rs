@@ -29,19 +29,28 @@ pub struct Options {
     /// Whether to keep the heaviest stacks of each dump of a series, so that the HTML page can show
     /// the earlier dumps too.
     pub series_stacks: bool,
-    /// The share of the baseline's total, such as 0.1, by which the total or a function's own cost
-    /// may grow before it is one of [`Report::regressions`](super::Report::regressions).
+    /// The share of the baseline's total, such as 0.1, by which the total, a function's own cost or
+    /// a site may grow before [`Report::gate`](super::Report::gate) fails.
     pub tolerated_growth: Option<f64>,
+    /// Whether to compare with a baseline that seems to be of another program.
+    pub allow_other_program: bool,
     /// The folders in which to look for source files that are not where they were compiled.
     pub source_dirs: Vec<PathBuf>,
     /// The width to which text abridges long names.
     pub width: Option<usize>,
     /// Words the hints in what is written: those of warnings, and how to see rows that are left out.
     pub advisor: Advisor,
-    /// A name or a regular expression: keep only what happened in or under a function that it matches.
+    /// A name or a regular expression: keep only what happened in or under a function or a module
+    /// that it matches.
     pub focus: Option<String>,
-    /// A name or a regular expression: drop what happened in or under a function that it matches.
+    /// A name or a regular expression: drop what happened in or under a function or a module
+    /// that it matches.
     pub ignore: Option<String>,
+    /// Keep only the leaks that have one of these verdicts, such as `definite`, unless it is empty.
+    pub verdicts: Vec<String>,
+    /// Files of LeakSanitizer's `leak:pattern` lines: drop the stacks that have a function, a source
+    /// file or a module which a pattern matches.
+    pub suppression_files: Vec<PathBuf>,
     /// Names or regular expressions for wrappers, whose cost goes to their callers.
     pub hide: Vec<String>,
     /// A name or a regular expression for the functions whose source to list.

@@ -7,7 +7,7 @@
 use regex::Regex;
 
 use super::namesakes::MARKS;
-use crate::profile::{FunctionId, Profile};
+use crate::profile::{FunctionId, Module, Profile};
 use crate::text::printable;
 use crate::{Error, Hint, Result};
 
@@ -22,6 +22,8 @@ pub(super) struct FunctionPatterns {
     patterns: Vec<Pattern>,
     /// Says which option to correct.
     pub correction: Hint,
+    /// Whether the name of a module stands for all of its functions.
+    takes_modules: bool,
 }
 
 #[derive(Debug)]
@@ -29,6 +31,8 @@ struct Pattern {
     text: String,
     /// The text as a regular expression. It is `None` once the text is known to be a name.
     regex: Option<Result<Regex, regex::Error>>,
+    /// Whether it has been found in the name of a function, other than one that is an offset.
+    is_in_function_name: bool,
 }
 
 /// What a report does with code that was inlined.
@@ -56,10 +60,20 @@ impl FunctionPatterns {
         let patterns = texts.into_iter().map(|text| Pattern {
             text: text.clone(),
             regex: Some(Regex::new(text)),
+            is_in_function_name: false,
         });
         Self {
             patterns: patterns.collect(),
             correction,
+            takes_modules: false,
+        }
+    }
+
+    /// Lets the name of a module stand for all of its functions.
+    pub(super) fn or_modules(self) -> Self {
+        Self {
+            takes_modules: true,
+            ..self
         }
     }
 
@@ -71,11 +85,19 @@ impl FunctionPatterns {
     /// `profile`. For one that is no valid expression, being part of a name is enough.
     pub(super) fn recognize_names(&mut self, profile: &Profile) {
         for pattern in &mut self.patterns {
+            if self.takes_modules && !pattern.is_in_function_name {
+                let mut named = function_ids(profile).filter(|&id| !profile[id].is_nameless());
+                pattern.is_in_function_name = named.any(|id| pattern.matches_function(profile, id));
+            }
             let is_name = match &pattern.regex {
                 None => continue,
                 Some(Ok(_)) => function_ids(profile).any(|id| pattern.is_name_of(profile, id)),
                 Some(Err(_)) => {
                     function_ids(profile).any(|id| pattern.matches_function(profile, id))
+                        || profile
+                            .modules
+                            .iter()
+                            .any(|module| pattern.is_file_name_of(module))
                         || has_unread_inlined(profile, |name| pattern.matches(name))
                 }
             };
@@ -87,7 +109,7 @@ impl FunctionPatterns {
 
     /// Refuses a pattern that is no valid expression, and has not been recognized as a name.
     pub(super) fn check_syntax(&self) -> Result<()> {
-        for Pattern { text, regex } in &self.patterns {
+        for Pattern { text, regex, .. } in &self.patterns {
             if let Some(Err(error)) = regex {
                 // The rest of the message draws the pattern over several lines.
                 let message = error.to_string();
@@ -110,10 +132,13 @@ impl FunctionPatterns {
 
     /// For each function of `profile`, whether it matches.
     pub(super) fn match_each_function(&self, profile: &Profile) -> Vec<bool> {
-        let matches = |id| {
-            self.patterns
-                .iter()
-                .any(|pattern| pattern.matches_function(profile, id))
+        let is_chosen_module = Vec::from_iter(profile.modules.iter().map(|module| {
+            self.takes_modules && self.patterns.iter().any(|it| it.matches_module(module))
+        }));
+        let matches = |id: FunctionId| {
+            let (module, mut patterns) = (profile[id].module, self.patterns.iter());
+            module.is_some_and(|module| is_chosen_module[module.index()])
+                || patterns.any(|pattern| pattern.matches_function(profile, id))
         };
         function_ids(profile).map(matches).collect()
     }
@@ -158,6 +183,33 @@ impl Pattern {
         profile[id].all_names().any(|name| self.matches(name)) || self.is_name_of(profile, id)
     }
 
+    /// Whether the pattern stands for `module`. A program is often called like one of its functions,
+    /// and the function is then meant, unless the pattern is a file name with an extension.
+    fn matches_module(&self, module: &Module) -> bool {
+        if self.is_in_function_name {
+            return self.text.contains('.') && self.is_file_name_of(module);
+        }
+        let name = module.name();
+        let found = self
+            .regex
+            .iter()
+            .flatten()
+            .find_map(|regex| regex.find(name));
+        self.is_file_name_of(module)
+            || found.is_some_and(|it| it.start() == 0 && is_extension(&name[it.end()..]))
+    }
+
+    /// Whether the text, with or without escapes, is the path of `module` or its file name, perhaps
+    /// without the last extensions: `libz.so` for `libz.so.1.3`.
+    fn is_file_name_of(&self, module: &Module) -> bool {
+        let unescaped = self.text.replace('\\', "");
+        self.text == *module.path
+            || module
+                .name()
+                .strip_prefix(&unescaped)
+                .is_some_and(is_extension)
+    }
+
     /// Whether the text is found in `name` as that is printed. An ellipsis stands for anything.
     fn is_text_in(&self, name: &str) -> bool {
         let name = printable(name);
@@ -178,6 +230,11 @@ impl Pattern {
         let mut marks = MARKS.iter().filter_map(|mark| mark(id, function, module));
         suffix.is_empty() || marks.any(|mark| suffix == format!(" ({mark})"))
     }
+}
+
+/// Whether `rest`, which ends a file name, is nothing but extensions.
+fn is_extension(rest: &str) -> bool {
+    rest.is_empty() || rest.starts_with('.')
 }
 
 fn function_ids(profile: &Profile) -> impl Iterator<Item = FunctionId> {

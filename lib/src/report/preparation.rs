@@ -7,12 +7,15 @@ use std::borrow::Cow;
 
 use super::calls::{add_calls_metric, has_exported_arcs, restore_arcs};
 use super::comparison;
+use super::completeness::{Unfiltered, is_measured};
 use super::filter::{filter, warn_if_unmatched};
 use super::hide::hide_functions;
 use super::options::Options;
 use super::pattern::{FunctionPatterns, InlinedCode, Presence};
+use super::program::check_same_program;
+use super::selection::LeakSelection;
 use crate::diagnostic::ReportWarning;
-use crate::profile::{CALLS, Profile, weigh_gaps};
+use crate::profile::{CALLS, Profile, find_periods, weigh_gaps};
 use crate::{Hint, Result, Warning};
 
 /// Filters profiles, hides functions and makes a metric of calls, as the options ask.
@@ -22,6 +25,9 @@ pub(super) struct Preparation<'a> {
     ignore: FunctionPatterns,
     pub hidden: FunctionPatterns,
     has_hidden_any: bool,
+    pub leaks: LeakSelection<'a>,
+    /// What the profile and its baseline were like before the filter, once they have been compared.
+    pub unfiltered: [Unfiltered; 2],
 }
 
 /// The part that call counts have among the metrics of a report.
@@ -36,20 +42,23 @@ enum CallsMetric {
 }
 
 impl<'a> Preparation<'a> {
-    pub(super) fn new(options: &'a Options) -> Self {
-        Self {
+    pub(super) fn new(options: &'a Options) -> Result<Self> {
+        Ok(Self {
             options,
-            focus: FunctionPatterns::new(&options.focus, Hint::CorrectFocus),
-            ignore: FunctionPatterns::new(&options.ignore, Hint::CorrectIgnore),
+            focus: FunctionPatterns::new(&options.focus, Hint::CorrectFocus).or_modules(),
+            ignore: FunctionPatterns::new(&options.ignore, Hint::CorrectIgnore).or_modules(),
             hidden: FunctionPatterns::new(&options.hide, Hint::CorrectHide),
             has_hidden_any: false,
-        }
+            leaks: LeakSelection::new(options)?,
+            unfiltered: Default::default(),
+        })
     }
 
     /// Prepares a profile that has no baseline.
     pub(super) fn prepare_profile(&mut self, profile: &mut Profile) {
         let calls = CallsMetric::of(&[profile], self.options);
         restore_arcs(profile);
+        find_periods(&mut [profile]);
         self.look_up_patterns(profile, InlinedCode::AsRead);
         self.filter_and_hide(profile, calls);
         calls.add_to(profile);
@@ -62,6 +71,10 @@ impl<'a> Preparation<'a> {
         baseline: &mut Profile,
     ) -> Result<f64> {
         let calls = CallsMetric::of(&[profile, baseline], self.options);
+        if !self.options.allow_other_program {
+            check_same_program(profile, baseline)?;
+        }
+        find_periods(&mut [profile, baseline]);
         comparison::match_kinds(profile, baseline);
         comparison::match_functions(profile, baseline)?;
         let inlined_code = if comparison::differs_in_lines(profile, baseline) {
@@ -75,6 +88,11 @@ impl<'a> Preparation<'a> {
         if inlined_code == InlinedCode::CountsForHost {
             comparison::match_lines(profile, baseline);
         }
+        self.unfiltered = [&*profile, &*baseline].map(|side| Unfiltered {
+            is_measured: is_measured(side, self.metric_name(calls)),
+            has_focus: self.focus.is_empty()
+                || self.focus.presence(side, InlinedCode::AsRead) == Presence::InFrames,
+        });
         for side in [&mut *profile, &mut *baseline] {
             self.filter_and_hide(side, calls);
             calls.add_to(side);
@@ -112,7 +130,15 @@ impl<'a> Preparation<'a> {
     }
 
     fn has_filter(&self) -> bool {
-        !self.focus.is_empty() || !self.ignore.is_empty()
+        !self.focus.is_empty() || !self.ignore.is_empty() || !self.leaks.is_empty()
+    }
+
+    /// The name of the metric that is shown, unless that is the default one.
+    fn metric_name(&self, calls: CallsMetric) -> Option<&str> {
+        match calls {
+            CallsMetric::Shown => Some(CALLS),
+            CallsMetric::Absent | CallsMetric::Listed => self.options.metric.as_deref(),
+        }
     }
 
     /// Looks for the patterns in `profile`, to tell which are names and to warn of those that will
@@ -131,11 +157,8 @@ impl<'a> Preparation<'a> {
     /// Applies the filter, and then hides functions, which the filter can thus still name.
     fn filter_and_hide(&self, profile: &mut Profile, calls: CallsMetric) {
         if self.has_filter() {
-            let metric = match calls {
-                CallsMetric::Shown => Some(CALLS),
-                CallsMetric::Absent | CallsMetric::Listed => self.options.metric.as_deref(),
-            };
-            filter(profile, &self.focus, &self.ignore, metric);
+            let metric = self.metric_name(calls);
+            filter(profile, &self.focus, &self.ignore, &self.leaks, metric);
             weigh_gaps(profile);
         }
         if !self.hidden.is_empty() {

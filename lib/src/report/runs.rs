@@ -5,8 +5,11 @@ use std::path::PathBuf;
 use foldhash::fast::RandomState;
 use indexmap::IndexSet;
 
+use super::calls::take_exported_baseline;
+use super::completeness::Unfiltered;
 use super::grouping::Grouper;
 use super::groups::Groups;
+use super::last_dumps::LastDumps;
 use super::options::Options;
 use super::pattern::FunctionPatterns;
 use super::preparation::Preparation;
@@ -14,10 +17,10 @@ use super::series::{Series, SeriesBuilder};
 use super::site_finder::located;
 use super::sites::sites;
 use super::sums::Sides;
-use crate::diagnostic::{ReportWarning, Warnings};
+use crate::diagnostic::{Facts, GmonWarning, ReportWarning, Warnings};
 use crate::profile::{Function, Labels, Profile, Repeats, merge};
 use crate::symbolize::NO_FUNCTION;
-use crate::{Error, Hint, Result, Warning};
+use crate::{Error, ErrorKind, Hint, Result, Warning};
 
 type Profiles<'a> = &'a mut dyn Iterator<Item = Result<Profile>>;
 
@@ -34,6 +37,8 @@ pub(super) struct Runs {
     pub groups: Option<Groups>,
     /// The functions that are no site, though they may have been inlined into one.
     pub hidden: FunctionPatterns,
+    /// What the two sides of a comparison were like before the filter.
+    pub unfiltered: [Unfiltered; 2],
 }
 
 impl Runs {
@@ -46,13 +51,16 @@ impl Runs {
     ) -> Result<Self> {
         let mut reader = RunReader {
             options,
-            preparation: Preparation::new(options),
+            preparation: Preparation::new(options)?,
             grouper: Grouper::new(&options.policies)?,
             series_remarks: Remarks::default(),
         };
         let (mut profile, series) = reader.read_sum_or_series(profiles, remarks)?;
-        let mut baseline = merge(baselines, Repeats::Combine)?;
+        let mut baseline = add_up(baselines)?.or_else(|| take_exported_baseline(&mut profile));
         let mut preparation = reader.preparation;
+        for side in [&profile].into_iter().chain(&baseline) {
+            preparation.leaks.check(side)?;
+        }
         let mut baseline_scale = 1.0;
         match &mut baseline {
             Some(baseline) => {
@@ -67,6 +75,12 @@ impl Runs {
             remarks.add_profile(baseline);
         }
         remarks.append(reader.series_remarks);
+        remarks
+            .inputs
+            .extend(preparation.leaks.files.iter().cloned());
+        remarks
+            .warnings
+            .extend(preparation.leaks.warnings.drain(..));
         if let Some(warning) = preparation.warning_of_nothing_hidden() {
             remarks.warnings.push(warning);
         }
@@ -78,6 +92,7 @@ impl Runs {
             series,
             groups: None,
             hidden: preparation.hidden,
+            unfiltered: preparation.unfiltered,
         };
         if let Some(grouper) = reader.grouper {
             runs.put_in_groups(grouper, options, remarks)?;
@@ -164,18 +179,20 @@ impl RunReader<'_> {
     ) -> Result<(Profile, Option<Series>)> {
         let mut profiles = profiles.peekable();
         let first = profiles.next().transpose()?;
-        let are_snapshots = first.as_ref().is_some_and(is_snapshot) && profiles.peek().is_some();
+        let are_snapshots =
+            first.as_ref().is_some_and(Profile::is_of_memory) && profiles.peek().is_some();
         let profiles = &mut first.map(Ok).into_iter().chain(profiles);
         let collected = if self.options.series || are_snapshots && self.options.has_policy() {
             self.read_series(profiles)?
                 .map(|(series, last)| (last, Some(series)))
         } else {
-            if are_snapshots {
+            let sum = add_up(profiles)?;
+            if are_snapshots && sum.as_ref().is_some_and(|sum| sum.runs > 1) {
                 remarks
                     .warnings
                     .push(Warning::new(ReportWarning::DumpsAdded));
             }
-            merge(profiles, Repeats::Combine)?.map(|sum| (sum, None))
+            sum.map(|sum| (sum, None))
         };
         collected.ok_or_else(|| Error::usage("there is no profile to read"))
     }
@@ -225,9 +242,18 @@ impl RunReader<'_> {
     }
 }
 
-/// Whether `profile` is a picture of one moment, which does not add up with others of its process.
-fn is_snapshot(profile: &Profile) -> bool {
-    profile.metric(Some("inuse_space")).is_ok()
+/// The sum of `profiles` in which nothing counts twice, or `None` if there are none.
+fn add_up(profiles: Profiles<'_>) -> Result<Option<Profile>> {
+    let sum = merge(LastDumps::of(profiles), Repeats::Combine)?;
+    // No file says what its parent had counted at the fork, so that cannot be taken out again.
+    let is_forked = |it: &&Warning| matches!(it.facts(), Facts::Gmon(GmonWarning::Forked(_)));
+    match sum.iter().flat_map(Profile::warnings).find(is_forked) {
+        Some(forked) => {
+            let cause = format!("{forked}; report each file alone");
+            Err(Error::new(ErrorKind::Mismatch, cause).with_hint(forked.hint()))
+        }
+        None => Ok(sum),
+    }
 }
 
 /// What the profiles of a report say about themselves, each thing once.

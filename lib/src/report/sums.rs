@@ -11,6 +11,7 @@ use foldhash::fast::RandomState;
 use indexmap::IndexSet;
 use serde::{Serialize, Serializer};
 
+use super::chance::{SideNoise, Spread};
 use crate::profile::{Frame, FrameId, FunctionId, Noise, Number, Profile};
 
 /// The profile of a report, and the baseline that it is compared with. The two have the same
@@ -131,6 +132,7 @@ pub(super) fn sum_by_rows<'a>(
     let mut sums = Sums::empty(sides);
     sums.grow_to(row_count);
     let (mut rows, mut sample_number) = (Vec::new(), 0);
+    let side_noises = SideNoise::of(sides);
     for (side, (profile, scale)) in sides.with_scales().enumerate() {
         let noise = sides
             .baseline
@@ -159,8 +161,9 @@ pub(super) fn sum_by_rows<'a>(
             }
             if let Some(&Some(row)) = rows.first() {
                 sums.own[side].add(row, values, 1.0);
-                if let Some(noise) = noise {
+                if let Some((noise, side_noises)) = noise.zip(side_noises) {
                     sums.variances[row] += noise.variance(values);
+                    sums.spreads[row].add(side_noises[side].spread(values));
                 }
             }
         }
@@ -178,6 +181,8 @@ pub(super) struct Sums {
     total: Vec<Costs>,
     /// For each row, the variance that sampling gives its own cost, added up over both sides.
     variances: Vec<f64>,
+    /// For each row, how the growth of its own cost would vary if nothing had changed.
+    spreads: Vec<Spread>,
     /// For each row, the number from 1 of the last sample that was in it, or 0 if none was.
     last_samples: Vec<usize>,
     own_growth: OnceLock<Costs>,
@@ -192,6 +197,7 @@ impl Sums {
             own: sides.profiles().map(no_rows).collect(),
             total: sides.profiles().map(no_rows).collect(),
             variances: Vec::new(),
+            spreads: Vec::new(),
             last_samples: Vec::new(),
             own_growth: OnceLock::new(),
             total_growth: OnceLock::new(),
@@ -204,6 +210,7 @@ impl Sums {
             costs.grow_to(rows);
         }
         self.variances.resize(rows, 0.0);
+        self.spreads.resize(rows, Spread::default());
         self.last_samples.resize(rows, 0);
     }
 
@@ -244,6 +251,7 @@ impl Sums {
             old: self.old_own(row)?[self.metric],
             new: self.new_own(row)[self.metric],
             noise: 2.0 * self.variances[row].sqrt(),
+            spread: self.spreads[row],
         })
     }
 
@@ -272,6 +280,7 @@ pub struct Change {
     /// Two standard deviations of the difference that sampling alone would give. It is 0 for
     /// figures that were counted exactly.
     pub noise: f64,
+    pub(super) spread: Spread,
 }
 
 impl Change {
@@ -327,7 +336,6 @@ impl Costs {
     }
 
     /// Adds rows of zeros until there are `rows`.
-    /// Adds empty rows until there are `rows`.
     pub(super) fn grow_to(&mut self, rows: usize) {
         self.values.resize(rows * self.width, 0.0);
     }

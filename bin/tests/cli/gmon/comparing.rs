@@ -67,6 +67,29 @@ fn the_gate_names_what_grew_beyond_its_noise() {
 }
 
 #[test]
+fn an_exported_comparison_has_the_figures_of_the_direct_one() {
+    let program = |calls| {
+        let functions = [("main", 0), ("ping", 40), ("pong", 20), ("leaf", 90)];
+        Program::new(functions).calls([(0, 1, 5), (1, 2, calls), (2, 3, 900 / calls), (0, 3, 7)])
+    };
+    let scratch = program(30).saved();
+    scratch.write("old.out", program(90).profile());
+    let sides = "gmon.out --baseline old.out --shift gmon.out=0 --shift old.out=0 --nm app.nm";
+    scratch
+        .gmonfix(&format!("report {sides} -o both.pb.gz"))
+        .ok();
+    let direct = report(&scratch, &format!("{sides} --metric calls"));
+    let exported = report(&scratch, "both.pb.gz --metric calls");
+    for function in ["main", "ping", "pong", "leaf"] {
+        for column in ["self", "total"] {
+            let calls = |report| value(report, function, column, "calls");
+            assert_near(calls(&exported), calls(&direct), 1e-9);
+        }
+    }
+    assert_near(value(&exported, "main", "total", "calls"), -40.0, 1e-9);
+}
+
+#[test]
 fn one_more_call_is_no_noise() {
     let scratch = build(("parse", 200), 100).saved();
     scratch

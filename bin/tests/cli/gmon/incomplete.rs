@@ -115,24 +115,24 @@ fn on_windows_only_the_programs_own_use_of_threads_counts() {
 #[test]
 fn the_files_of_forked_children_are_told_from_those_of_separate_runs() {
     let scratch = Scratch::with_sample("producers");
-    assert_all_commands_warn(
-        &scratch,
-        "forked.?.out --dll forked",
-        "forked",
-        "several times",
-    );
+    for command in ["info", ""] {
+        let arguments = format!("{command} forked.?.out --dll forked --format json");
+        assert!(message(&scratch.gmonfix(&arguments).json(), "forked").contains("several times"));
+    }
     for (files, are_related) in [
+        ("forked.?.out", true),
         ("forked.4.out forked.1.out", true),
+        ("unforked.out --baseline forked.?.out", true),
         ("forked.2.out forked.3.out", true),
         ("forked.1.out unforked.out", false),
         ("forked.2.out", false),
     ] {
-        let report = report(&scratch, &format!("{files} --dll forked"));
-        assert_eq!(
-            warning_codes(&report).contains(&"forked"),
-            are_related,
-            "{files}"
-        );
+        let report = scratch.gmonfix(&format!("report {files} --dll forked"));
+        if are_related {
+            report.exits(1).says("report each file alone");
+        } else {
+            assert!(!report.ok().stderr.contains("forked children"), "{files}");
+        }
     }
 }
 

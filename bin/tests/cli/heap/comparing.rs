@@ -57,7 +57,7 @@ fn the_gate_fails_though_nobody_reads_the_report() {
 
 #[test]
 fn a_change_of_a_sampled_heap_fails_the_gate_only_beyond_its_noise() {
-    // Two standard deviations of the difference are 2 * sqrt(100 + 125) = 30 samples.
+    // A standard deviation of the difference is about sqrt(100 + 125) = 15 samples.
     let scratch = dumps(
         524_288,
         &[
@@ -76,10 +76,9 @@ fn a_change_of_a_sampled_heap_fails_the_gate_only_beyond_its_noise() {
         .ok()
         .prints("within sampling noise")
         .prints("~+12.5 MiB");
-    gate("far")
-        .exits(3)
-        .says("(total), f")
-        .says("less than twice its noise");
+    // One pair of equal runs in 80 differs by as much.
+    gate("far").ok().prints("could have shown");
+    gate("double").says("(total), f");
     assert!(!gate("double").exits(3).stderr.contains("warning"));
 }
 
@@ -318,12 +317,15 @@ fn a_line_that_has_moved_since_the_export_is_no_change() {
 }
 
 #[test]
-fn a_gate_that_finds_no_change_has_no_warning_unless_it_measured_nothing() {
+fn a_gate_that_finds_no_change_passes_unless_it_measured_nothing() {
     let scratch = dumps(1, &[("old", [5, 5, 5]), ("new", [5, 5, 5])]);
     let gate = "new --baseline old --perf-map perf.map --fail-above 1%";
     assert_eq!(warning(&report(&scratch, gate), "empty"), "");
     let scratch = dumps(1, &[("old", [0; 3]), ("new", [0; 3])]);
-    assert_ne!(warning(&report(&scratch, gate), "empty"), "");
+    scratch
+        .gmonfix(&format!("report {gate}"))
+        .exits(1)
+        .says("cannot decide");
 }
 
 #[test]

@@ -162,7 +162,7 @@ fn healthy_dumps_get_no_warning_about_their_recording() {
 #[cfg(unix)]
 fn warnings_come_before_the_table() {
     let output = sample()
-        .shell("gmonfix report gperftools.*.heap 2>&1")
+        .shell("gmonfix report gperftools.0003.heap jemalloc.heap 2>&1")
         .ok()
         .stdout;
     let [warning, table] = ["are added up", "store::put"].map(|text| output.find(text).unwrap());

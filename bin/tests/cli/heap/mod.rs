@@ -3,6 +3,7 @@
 
 mod comparing;
 mod dmprof;
+mod gates;
 mod incomplete;
 mod locating;
 mod logs;

@@ -10,6 +10,9 @@ pub(crate) const NOT_UTF8: &str = "it is not UTF-8 text";
 /// The frame of the blocks that a leak checker's summary counts and no record lists.
 pub(crate) const NOT_LISTED: &str = "(not listed)";
 
+/// The frame of the bytes by which massif's peak exceeds its largest snapshot that has stacks.
+pub(crate) const AT_PEAK_ONLY: &str = "(at the peak, with no stacks)";
+
 #[derive(Clone, Debug, PartialEq)]
 pub(crate) enum DumpWarning {
     NotUtf8,
@@ -65,6 +68,8 @@ pub(crate) enum DumpWarning {
         bytes: u64,
         checker: Tool,
     },
+    /// LeakSanitizer stopped at its limit of stacks, and its summary leaves the others out too.
+    TooManyLeaks,
     EarlierLeakChecks(u64),
     /// massif's largest snapshot has no stacks.
     PeakNotDetailed {
@@ -74,6 +79,8 @@ pub(crate) enum DumpWarning {
 
     // pprof.
     BadDropPattern,
+    /// It was written from a file that lacks part of its run.
+    ExportOfIncomplete,
 }
 
 /// Where the lines that made no sense are.
@@ -138,12 +145,14 @@ impl Topic for DumpWarning {
         match self {
             Self::NotUtf8 => "not-utf8",
             Self::SkippedLines { .. } => "skipped-lines",
-            Self::CutShort(_) | Self::MissingRows(..) => "truncated",
+            Self::CutShort(_) | Self::MissingRows(..) | Self::ExportOfIncomplete => "truncated",
             Self::TotalMismatch(_) | Self::SummaryMismatch { .. } => "total-mismatch",
             Self::Empty(_) | Self::TcmallocSamplingOff => "empty",
             Self::ProfilerNotice(_) => "profiler-notice",
             Self::NoBlocks => "no-blocks",
-            Self::OnlyChangedBlocks | Self::UnlistedLeaks { .. } => "partial-list",
+            Self::OnlyChangedBlocks | Self::UnlistedLeaks { .. } | Self::TooManyLeaks => {
+                "partial-list"
+            }
             Self::EarlierLists { .. } | Self::EarlierLeakChecks(_) => "earlier-lists",
             Self::HeapErrors { .. } => "heap-error",
             Self::UnknownBuckets { .. } => "no-bucket",
@@ -280,6 +289,12 @@ impl Topic for DumpWarning {
                 grouped(*bytes),
                 checker.to_list_all_leaks()
             ),
+            Self::TooManyLeaks => {
+                "LeakSanitizer found too many leaks, and neither lists nor counts the rest; mend or \
+                 suppress some, or lower malloc_context_size in LSAN_OPTIONS"
+                    .into()
+            }
+            Self::ExportOfIncomplete => "it was written from a file that is incomplete".into(),
             Self::EarlierLeakChecks(count) => format!(
                 "only the last leak check of a process is read; left out: {}",
                 counted(*count, "earlier leak check")
@@ -287,8 +302,8 @@ impl Topic for DumpWarning {
             Self::PeakNotDetailed { bytes, snapshot } => {
                 let size = size_in_column(*bytes as f64, *bytes as f64);
                 format!(
-                    "the heap reached {size} in snapshot {snapshot}, which has no stacks; run \
-                     Valgrind with --detailed-freq=1"
+                    "the heap reached {size} in snapshot {snapshot}, which has no stacks, so \
+                     what it had gained is under `{AT_PEAK_ONLY}`; run Valgrind with --detailed-freq=1"
                 )
             }
             Self::BadDropPattern => {

@@ -21,10 +21,6 @@ pub(crate) enum ReportWarning {
         margin: f64,
         profiler: Tool,
     },
-    /// Chance alone may have failed the gate.
-    DoubtfulRegression {
-        heap_profiler: Option<Tool>,
-    },
     NothingChanged {
         metric: String,
     },
@@ -99,7 +95,6 @@ impl Topic for ReportWarning {
     fn code(&self) -> &'static str {
         match self {
             Self::FewTicks { .. } | Self::FewBlocks { .. } => "few-samples",
-            Self::DoubtfulRegression { .. } => "doubtful-regression",
             Self::NothingChanged { .. } | Self::NothingRecorded | Self::ZeroMetric { .. } => {
                 "empty"
             }
@@ -156,11 +151,6 @@ impl Topic for ReportWarning {
                 grouped(*interval),
                 100.0 * margin,
                 profiler.to_sample_more(),
-            ),
-            Self::DoubtfulRegression { heap_profiler } => format!(
-                "what grew did so by less than twice its noise, as one function of many often \
-                 does by chance; to be sure, compare several runs on each side, or {}",
-                heap_profiler.map_or("run for longer", Tool::to_sample_more),
             ),
             Self::NothingChanged { metric } => format!("no function's `{metric}` changed"),
             Self::NothingRecorded => "it recorded nothing".into(),

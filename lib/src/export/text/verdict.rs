@@ -5,7 +5,7 @@ use std::io::{self, Write};
 use super::layout::{ChangeColumns, WITHIN_NOISE};
 use crate::export::amounts::{Column, share};
 use crate::export::table::Table;
-use crate::report::Report;
+use crate::report::{GateResult, Report};
 use crate::text::printable;
 
 /// Says how the total changed, and what grew by more than is tolerated. Writes nothing if there is
@@ -28,20 +28,32 @@ pub(super) fn write(report: &Report, out: &mut dyn Write) -> io::Result<()> {
     }
     writeln!(out, "{}", printable(&verdict))?;
 
-    let Some(tolerated) = report.options.tolerated_growth else {
+    let Some((gate, tolerated)) = report.gate().zip(report.options.tolerated_growth) else {
         return Ok(());
     };
+    match gate.result {
+        GateResult::Undecided => return writeln!(out, "undecided: {}", printable(&gate.reason)),
+        GateResult::Passed => writeln!(out, "{}", gate.reason)?,
+        GateResult::Failed => write_regressions(report, tolerated, out)?,
+    }
+    if gate.result == GateResult::Passed && gate.detectable_growth > 0.0 && total.old > 0.0 {
+        writeln!(
+            out,
+            "these samples could have shown the total growing by {} ({}) or more",
+            column.size(gate.detectable_growth),
+            share(report, gate.detectable_growth),
+        )?;
+    }
+    Ok(())
+}
+
+/// Writes the table of what grew by more than the share `tolerated` of the baseline's total.
+fn write_regressions(report: &Report, tolerated: f64, out: &mut dyn Write) -> io::Result<()> {
     let limit = format!(
         "{}% of the baseline's total",
         (1e4 * tolerated).round() / 100.0
     );
     let regressions = report.regressions();
-    if regressions.is_empty() {
-        return writeln!(
-            out,
-            "nothing grew by more than {limit} and more than its noise"
-        );
-    }
     let changes = ChangeColumns::new(
         report,
         regressions

@@ -76,6 +76,8 @@ pub(crate) struct LeakLog {
     pub checks: Vec<LeakCheck>,
     /// How many checks were left out, since their process made another.
     pub earlier_checks: u64,
+    /// Whether a check says that it left out leaks, which its summary does not count either.
+    pub has_too_many_leaks: bool,
     /// The position in `checks` of each process's check, by the ID of the process.
     processes: HashMap<u64, usize>,
     record_count: usize,

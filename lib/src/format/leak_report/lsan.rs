@@ -9,6 +9,7 @@ use crate::format::scan::Scanner;
 
 const REPORT_START: &str = "LeakSanitizer: detected memory leaks";
 const RECORD_END: &str = "object(s) allocated from:";
+const TOO_MANY_LEAKS: &str = "Too many leaks! Only the first";
 
 pub(in crate::format) fn is_report(bytes: &[u8]) -> bool {
     contains_any(bytes, &[REPORT_START, RECORD_END])
@@ -23,6 +24,8 @@ pub(crate) fn parse(text: &str) -> Result<LeakLog> {
         if line.text.contains(REPORT_START) {
             process = split_process(line.text).map_or(0, |(process, _)| process);
             log.start_check(process).awaits_summary = true;
+        } else if line.text.contains(TOO_MANY_LEAKS) {
+            log.has_too_many_leaks = true;
         } else {
             read_line(&mut log, process, &line).map_err(|error| error.at_line(line.number))?;
         }

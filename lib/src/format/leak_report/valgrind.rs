@@ -54,6 +54,7 @@ impl MemcheckReader {
         }
         if message.has(BANNER) {
             self.log.start_process(process);
+            self.log.check_of(process).awaits_summary = true;
         } else if message.has("HEAP SUMMARY:") {
             self.start_check(process);
             self.log.check_of(process).awaits_summary = true;

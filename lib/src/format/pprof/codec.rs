@@ -133,18 +133,26 @@ pub(crate) enum Comment {
     EstimatedStacks,
     /// The profile is the sum of this many runs.
     Runs(u32),
+    /// The profile is of a whole leak check that found no leak.
+    NothingLeaked,
+    /// The profile was made from a file that lacks part of its run.
+    Incomplete,
 }
 
 impl Comment {
     const ESTIMATED_STACKS: &str = "Stacks are estimated from call counts; self values are exact.";
+    const NOTHING_LEAKED: &str = "Nothing leaked.";
+    const INCOMPLETE: &str = "Part of the run is missing.";
     const RUNS: &str = "Runs added up: ";
 
     /// Returns `None` for any other comment.
     pub(crate) fn parse(text: &str) -> Option<Self> {
-        if text == Self::ESTIMATED_STACKS {
-            return Some(Self::EstimatedStacks);
+        match text {
+            Self::ESTIMATED_STACKS => Some(Self::EstimatedStacks),
+            Self::NOTHING_LEAKED => Some(Self::NothingLeaked),
+            Self::INCOMPLETE => Some(Self::Incomplete),
+            _ => text.strip_prefix(Self::RUNS)?.parse().ok().map(Self::Runs),
         }
-        text.strip_prefix(Self::RUNS)?.parse().ok().map(Self::Runs)
     }
 }
 
@@ -152,6 +160,8 @@ impl fmt::Display for Comment {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
             Self::EstimatedStacks => f.write_str(Self::ESTIMATED_STACKS),
+            Self::NothingLeaked => f.write_str(Self::NOTHING_LEAKED),
+            Self::Incomplete => f.write_str(Self::INCOMPLETE),
             Self::Runs(runs) => write!(f, "{}{runs}", Self::RUNS),
         }
     }

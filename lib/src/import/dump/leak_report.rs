@@ -201,6 +201,9 @@ fn describe_log(builder: &mut Builder, log: &LeakLog) {
     if log.earlier_checks > 0 {
         builder.warn(DumpWarning::EarlierLeakChecks(log.earlier_checks));
     }
+    if log.has_too_many_leaks {
+        builder.warn(DumpWarning::TooManyLeaks);
+    }
     let checks = log.checks.iter();
     if checks.clone().any(|check| check.awaits_summary) {
         builder.warn(DumpWarning::CutShort(Cut::NoLeakSummary));

@@ -1,7 +1,7 @@
-//! massif's snapshots: the largest that has stacks, or all of those as a series.
+//! massif's snapshots: the peak, or all that have stacks as a series.
 
 use crate::Result;
-use crate::diagnostic::{Cut, DumpWarning, PartOfFile, Tool};
+use crate::diagnostic::{AT_PEAK_ONLY, Cut, DumpWarning, PartOfFile, Tool};
 use crate::files::text;
 use crate::format::massif::{Massif, Snapshot, SnapshotStacks};
 use crate::import::job::Job;
@@ -9,7 +9,7 @@ use crate::profile::{Builder, LabelsId, Metric, Profile, Unit, weigh_gaps_of_ser
 use crate::symbolize::StackStart;
 use crate::text::{counted, grouped};
 
-/// By how much the heap may have been larger than the snapshot that is shown, with no warning.
+/// By how much the heap may have been larger than the largest snapshot with stacks, with no warning.
 const TOLERATED_SHORTFALL: f64 = 0.05;
 
 pub(crate) fn read(job: Job<'_>) -> Result<Vec<Profile>> {
@@ -65,7 +65,7 @@ fn read_text(job: Job<'_>, text: &str) -> Result<Vec<Profile>> {
         let size = Unit::Bytes.format(largest.stack_bytes as f64);
         builder.note(format!("the threads' stacks held {size} more"));
     }
-    warn_of_larger_snapshot(&mut builder, &massif, largest);
+    add_rest_of_peak(&mut builder, &massif, largest);
     Ok(vec![profile_of(job, builder, largest)?])
 }
 
@@ -142,13 +142,20 @@ fn time_in_words(massif: &Massif<'_>, snapshot: &Snapshot<'_>) -> String {
     }
 }
 
-/// Says so if a snapshot without stacks is larger than the one that is `shown`.
-fn warn_of_larger_snapshot(builder: &mut Builder, massif: &Massif<'_>, shown: &Snapshot<'_>) {
+/// If a snapshot without stacks is larger than the one whose stacks are `shown`, adds a sample for
+/// the difference, so that the total is the peak.
+fn add_rest_of_peak(builder: &mut Builder, massif: &Massif<'_>, shown: &Snapshot<'_>) {
     let largest = massif.snapshots.iter().max_by_key(|it| it.heap_bytes);
     let Some(largest) = largest.filter(|it| it.heap_bytes > shown.heap_bytes) else {
         return;
     };
     let (bytes, snapshot) = (largest.heap_bytes, largest.number);
+    let frame = builder.named_frame(AT_PEAK_ONLY);
+    builder.sample(
+        &[frame],
+        &[(bytes - shown.heap_bytes) as f64],
+        LabelsId::NONE,
+    );
     if largest.heap_bytes as f64 > shown.heap_bytes as f64 * (1.0 + TOLERATED_SHORTFALL) {
         builder.warn(DumpWarning::PeakNotDetailed { bytes, snapshot });
     } else {

@@ -10,7 +10,7 @@ use super::job::Job;
 use crate::diagnostic::{BinaryWarning, WhyNoLines};
 use crate::format::gmon::Histogram;
 use crate::gmon::Run;
-use crate::profile::{Builder, Metric, Profile, Unit, weigh_gaps};
+use crate::profile::{Builder, Metric, Profile, Recording, Unit, weigh_gaps};
 use crate::symbolize::Detail;
 use crate::{Result, Warning};
 
@@ -23,6 +23,7 @@ pub(super) fn read(job: Job<'_>) -> Result<Vec<Profile>> {
     let metrics = vec![Metric::new("samples", Unit::Count), cost_metric(first)];
     let mut builder = Builder::new(job.file.path().display().to_string(), metrics, 1);
     builder.bin_size = first.map(Histogram::bin_width);
+    builder.recording = recording_of(&run);
     builder.notes = run.notes(&batch);
     builder.warnings.extend(run.warnings());
     builder
@@ -40,6 +41,17 @@ pub(super) fn read(job: Job<'_>) -> Result<Vec<Profile>> {
     builder.gaps = gaps;
     weigh_gaps(&mut builder);
     Ok(vec![builder.finish()])
+}
+
+/// The recording that `run` is a process of, if `gmonfix record` made it. That command copies the
+/// recorder for each recording, into a folder that is named for it.
+fn recording_of(run: &Run<'_, '_>) -> Option<Recording> {
+    let recorder = run.space.modules()[run.recorder?].path();
+    let file = std::path::absolute(run.file.path).ok()?;
+    recorder.contains("gmonfix-recorder").then_some(Recording {
+        folder: file.parent()?.to_owned(),
+        recorder: recorder.into(),
+    })
 }
 
 /// What samples are divided by the rate to give; nearly always seconds.

@@ -12,7 +12,7 @@ use prune::Pruner;
 use strings::{Strings, dangling};
 use text_limit::TextLimit;
 
-use crate::diagnostic::Tool;
+use crate::diagnostic::{DumpWarning, Tool};
 use crate::format::pprof::{self, Comment};
 use crate::format::stacks::{RawStacks, check_depth, check_totals};
 use crate::import::job::Job;
@@ -108,6 +108,8 @@ fn start_profile(job: Job<'_>, message: &pprof::Profile, strings: &Strings) -> R
     for comment in comments.filter_map(|text| Comment::parse(text)) {
         match comment {
             Comment::EstimatedStacks => builder.has_estimated_stacks = true,
+            Comment::NothingLeaked => builder.is_clean_leak_check = true,
+            Comment::Incomplete => builder.warn(DumpWarning::ExportOfIncomplete),
             Comment::Runs(runs) => builder.runs = runs.max(1),
         }
     }

@@ -1,0 +1,106 @@
+//! Keeps the last dump of each process. A block is in every dump during its life, so those of one
+//! process do not add up.
+//!
+//! A dump does not say which process wrote it, but the profilers put that in its name.
+
+use std::iter::Peekable;
+
+use foldhash::HashSet;
+
+use crate::profile::Profile;
+use crate::{Error, Hint, Result};
+
+/// Gives the last dump of each process, and every other profile as it is.
+pub(super) struct LastDumps<Profiles: Iterator> {
+    profiles: Peekable<Profiles>,
+    /// The processes whose last dump has been given.
+    ended: HashSet<String>,
+}
+
+/// What the name of a dump says.
+struct DumpName {
+    /// The path up to the counter.
+    process: String,
+    counter: u64,
+    /// Whether the counter cannot be a process ID instead.
+    is_certain: bool,
+}
+
+impl<Profiles: Iterator<Item = Result<Profile>>> LastDumps<Profiles> {
+    pub(super) fn of(profiles: Profiles) -> Self {
+        Self {
+            profiles: profiles.peekable(),
+            ended: HashSet::default(),
+        }
+    }
+
+    /// The latest of `last` and the dumps of its process that follow it.
+    fn last_of_process(&mut self, mut last: Profile) -> Result<Profile> {
+        let Some(mut name) = DumpName::of(&last) else {
+            return Ok(last);
+        };
+        if name.is_certain && !self.ended.insert(name.process.clone()) {
+            let cause = "another dump of its process is given earlier; give those of one process \
+                         together, or only the last";
+            let error = Error::usage(cause).in_file(last.name());
+            return Err(error.with_hint(Hint::CompareDumps));
+        }
+        let mut dumps = 1;
+        while let Some(Ok(next)) = self.profiles.peek()
+            && let Some(next_name) = DumpName::of(next).filter(|it| it.is_of_process_of(&name))
+            && let Some(Ok(mut next)) = self.profiles.next()
+        {
+            dumps += 1;
+            if next_name.counter > name.counter {
+                std::mem::swap(&mut last, &mut next);
+                name.counter = next_name.counter;
+            }
+            last.inputs.append(&mut next.inputs);
+        }
+        if dumps > 1 {
+            let last_name = last.name();
+            let note = format!(
+                "{dumps} dumps are a series of one process, so the figures are those of the last, \
+                 {last_name}"
+            );
+            last.notes.push(note);
+        }
+        Ok(last)
+    }
+}
+
+impl<Profiles: Iterator<Item = Result<Profile>>> Iterator for LastDumps<Profiles> {
+    type Item = Result<Profile>;
+
+    fn next(&mut self) -> Option<Self::Item> {
+        let first = self.profiles.next()?;
+        Some(first.and_then(|first| self.last_of_process(first)))
+    }
+}
+
+impl DumpName {
+    /// Reads `PREFIX.0001.heap`, as gperftools and dmprof write it, or jemalloc's
+    /// `PREFIX.PID.COUNTER.i0.heap`, whose letter says what caused the dump.
+    fn of(dump: &Profile) -> Option<Self> {
+        let (stem, _) = dump.name().rsplit_once(".heap")?;
+        let (before, last) = stem.rsplit_once('.')?;
+        let cause_counter = last.strip_prefix(['i', 'm', 'u']);
+        let is_jemalloc = last == "f" || cause_counter.is_some_and(|it| it.parse::<u64>().is_ok());
+        let (process, counter) = if is_jemalloc {
+            before.rsplit_once('.')?
+        } else {
+            (before, last)
+        };
+        (dump.is_of_memory() && (is_jemalloc || counter.len() >= 4)).then_some(Self {
+            process: process.to_owned(),
+            counter: counter.parse().ok()?,
+            is_certain: is_jemalloc || counter.starts_with('0'),
+        })
+    }
+
+    /// Whether this dump is another one of the process that wrote `earlier`.
+    fn is_of_process_of(&self, earlier: &Self) -> bool {
+        let is_next = earlier.counter.checked_add(1) == Some(self.counter);
+        self.process == earlier.process && (self.is_certain || earlier.is_certain || is_next)
+    }
+}
