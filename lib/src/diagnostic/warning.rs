@@ -61,7 +61,7 @@ impl Warning {
         advised
     }
 
-    /// The binary that the user gave, if it says that this is used for no frame.
+    /// The binary that the user gave, if it says that no frame of a stack is in it.
     pub(crate) fn unused_binary(&self) -> Option<&std::path::Path> {
         match self.facts() {
             Facts::Module(ModuleWarning::UnusedBinary { binary, .. }) => Some(binary),
@@ -69,7 +69,8 @@ impl Warning {
         }
     }
 
-    /// Whether it says that a binary which the user gave is none of the modules.
+    /// Whether it says that a binary which the user gave is none of the modules, of a dump or of a
+    /// gmon.out.
     pub(crate) fn is_unused_binary(&self) -> bool {
         matches!(
             self.facts(),
@@ -82,9 +83,9 @@ impl Warning {
         matches!(self.facts(), Facts::Binary(BinaryWarning::NoLines(_)))
     }
 
-    /// If it gives the share of a gap in a profile's names, the place of that gap, such as the path
-    /// of a module. The warning that counts further gaps has an empty place.
-    pub(crate) fn gap_place(&self) -> Option<&str> {
+    /// If it gives the share of a gap in a profile's names, what that gap is in, such as the path
+    /// of a module. That is empty for the warning that counts further gaps.
+    pub(crate) fn gap_subject(&self) -> Option<&str> {
         match self.facts() {
             Facts::Name(NameWarning::Gap { place, .. }) => Some(place),
             Facts::Name(NameWarning::MoreGaps { .. }) => Some(""),

@@ -20,7 +20,7 @@ pub(crate) struct Warnings {
 type Identity = (&'static str, String);
 
 fn identity(warning: &Warning) -> Identity {
-    let subject = match (warning.gap_place(), warning.facts()) {
+    let subject = match (warning.gap_subject(), warning.facts()) {
         // A module's share differs from dump to dump, and its lack of names is still one fault.
         (Some(place), _) => place.to_owned(),
         (_, Facts::Leak(facts)) if facts.is_about_the_program() => String::new(),

@@ -10,6 +10,7 @@ use super::frame::RawFrame;
 use super::limit::check_limit;
 use crate::address::{AddressKind, CodeAddress, RuntimeAddress};
 use crate::stack_list::StackList;
+use crate::text::grouped;
 use crate::{Error, ErrorKind, Result};
 
 const MAX_DEPTH: usize = 1 << 17;
@@ -19,7 +20,8 @@ const MAX_TOTAL_FRAMES: usize = 1 << 26;
 const MAX_DISTINCT_FRAMES: usize = 1 << 21;
 /// How many frames of a log or a heap are named together. It is far below the limits above.
 pub(crate) const BATCH_SIZE: usize = 1 << 20;
-/// A dump spends only a few bytes on an address, so it may have fewer.
+/// The limit on the distinct frames of a dump of bare addresses. It is lower, since each takes only a
+/// few bytes of the file.
 const MAX_ADDRESSES: usize = 1 << 20;
 
 /// A list of stacks whose addresses have not been located or named yet.
@@ -136,17 +138,23 @@ impl RawStacks {
     /// address of the next frame.
     pub(crate) fn push_marking_inlined(&mut self, stack: &[u32]) -> Result<()> {
         let mut marked = stack.to_vec();
-        for (depth, pair) in stack.windows(2).enumerate() {
-            let (inner, outer) = (self.frame(pair[0]), self.frame(pair[1]));
-            // A function that calls itself repeats its address too, but under one name.
-            if inner.code.is_some()
-                && inner.address() == outer.address()
-                && inner.function != outer.function
-            {
+        // The last frame that was not inlined, going inward.
+        let mut host = None;
+        for (depth, &position) in stack.iter().enumerate().rev() {
+            let frame = self.frame(position);
+            // A function that calls itself repeats its address too, but with its name and its line.
+            let is_inlined = host.map(|host| self.frame(host)).is_some_and(|host| {
+                frame.code.is_some()
+                    && frame.address() == host.address()
+                    && (&frame.function, frame.line) != (&host.function, host.line)
+            });
+            if is_inlined {
                 marked[depth] = self.intern(RawFrame {
                     inlined: true,
-                    ..inner.clone()
+                    ..frame.clone()
                 })?;
+            } else {
+                host = Some(position);
             }
         }
         self.push(&marked)
@@ -238,7 +246,8 @@ impl RawStacks {
 /// Refuses a file with too many stacks, or with too many frames in all of them.
 pub(crate) fn check_totals(stacks: usize, frames: usize) -> Result<()> {
     if stacks > MAX_STACKS || frames > MAX_TOTAL_FRAMES {
-        let cause = "it is past the limit of 8,388,608 stacks or 67,108,864 frames in all";
+        let [stacks, frames] = [MAX_STACKS, MAX_TOTAL_FRAMES].map(|limit| grouped(limit as u64));
+        let cause = format!("it is past the limit of {stacks} stacks or {frames} frames in all");
         return Err(Error::new(ErrorKind::Limit, cause));
     }
     Ok(())
@@ -247,7 +256,8 @@ pub(crate) fn check_totals(stacks: usize, frames: usize) -> Result<()> {
 /// Refuses a stack that is too deep.
 pub(crate) fn check_depth(frames: usize) -> Result<()> {
     if frames > MAX_DEPTH {
-        let cause = "a stack has more frames than the limit of 131,072";
+        let limit = grouped(MAX_DEPTH as u64);
+        let cause = format!("a stack has more frames than the limit of {limit}");
         return Err(Error::new(ErrorKind::Limit, cause));
     }
     Ok(())

@@ -139,7 +139,7 @@ pub(super) fn find_recorder(space: &AddressSpace, file: &GmonFile<'_>) -> Option
         return None;
     }
     let exports_symbol = |&index: &usize| {
-        let placed = space.place(index);
+        let placed = space.placed_binary(index);
         placed.is_ok_and(|placed| placed.image.address_of(&[RECORDER_SYMBOL]).is_some())
     };
     // A program that has the recorder linked into it is still the user's.

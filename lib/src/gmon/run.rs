@@ -257,7 +257,7 @@ impl<'a, 'l> Run<'a, 'l> {
         let is_covered = self.space.modules_holding(addresses);
         for module in (0..is_covered.len()).filter(|&module| is_covered[module]) {
             if Some(module) != self.recorder
-                && let Ok(placed) = self.space.place(module)
+                && let Ok(placed) = self.space.placed_binary(module)
             {
                 batch.mark_used(&placed.image);
                 self.placements.extend(self.space.placement(module));

@@ -134,7 +134,7 @@ impl<'a> Symbolizer<'a> {
                 let no_file = Path::new("");
                 let locator = self.locator.with_others_unmoved(no_file)?;
                 let mut resolver = Resolver::new(Vec::new(), &locator, no_file)?;
-                resolver.add_frames(&[]);
+                resolver.place_given_binaries();
                 unknown.insert((
                     StackSymbolizer::new(resolver, self.detail),
                     Builder::of_frames(),

@@ -1,5 +1,6 @@
 //! What to call a block: by its allocation stack, its C++ type or its size.
 
+use std::path::Path;
 use std::sync::Arc;
 
 use super::allocation_stack::AllocationStack;
@@ -130,12 +131,11 @@ impl<'a> BlockNamer<'a> {
     pub(super) fn into_profile(mut self) -> Profile {
         // The walk of the heap cannot know that a binary is that of a library which was unloaded.
         let unused = self.symbolizer.resolver.unused_binary_warnings();
-        let is_still_unused = |binary| unused.iter().any(|it| it.unused_binary() == Some(binary));
-        let warnings = std::mem::take(&mut self.builder.warnings);
-        let kept = warnings
-            .iter()
-            .filter(|it| it.unused_binary().is_none_or(is_still_unused));
-        self.builder.warnings.extend(kept.cloned());
+        let is_still_unused =
+            |binary: &Path| unused.iter().any(|it| it.unused_binary() == Some(binary));
+        self.builder
+            .warnings
+            .retain(|warning| warning.unused_binary().is_none_or(is_still_unused));
         self.symbolizer.finish(&mut self.builder);
         weigh_gaps(&mut self.builder);
         self.builder.finish()
@@ -156,7 +156,7 @@ impl<'a> BlockNamer<'a> {
     }
 
     /// Names the blocks that have `signature`, and `frames` as their stack, after the site's function,
-    /// the type or the size, whichever is known first.
+    /// the type, the innermost function or the size, whichever is known first.
     fn description(
         &mut self,
         signature: BlockSignature<'_>,
@@ -166,8 +166,10 @@ impl<'a> BlockNamer<'a> {
             .vtable
             .and_then(|vtable| self.classes.class_of(vtable));
         let stack = AllocationStack::new(&frames, &self.builder);
-        let function = stack.site_and_callers().first().map(|site| &site.function);
-        let name = match function.or(class.as_ref().map(|class| &class.name)) {
+        let known = (stack.site().map(|site| &site.function))
+            .or(class.as_ref().map(|class| &class.name))
+            .or(stack.frames().first().map(|frame| &frame.function));
+        let name = match known {
             Some(name) => Arc::clone(name),
             None => signature
                 .size()

@@ -55,6 +55,7 @@ impl CallEvidence {
         }
     }
 
+    /// How much likelier one such call makes a shift, as a power of two.
     pub(super) const fn bits(self) -> Bits {
         match self {
             Self::LeadsElsewhere => -4,
@@ -106,6 +107,7 @@ impl Evidence {
         self.calls() + self.impossible
     }
 
+    /// The evidence of all the calls together.
     pub(super) fn bits(self) -> Bits {
         let counts = [
             (self.leading_elsewhere, CallEvidence::LeadsElsewhere),

@@ -1,6 +1,6 @@
 //! Finds a module for each binary that the user gave, or says why it has none.
 //!
-//! A binary goes to the module that has its name or its build ID, which [`AddressSpace::place`] sees
+//! A binary goes to the module that has its name or its build ID, which [`AddressSpace::placed_binary`] sees
 //! to. Failing that, it goes to a module whose addresses show it to be that one, or becomes a module
 //! of its own among the addresses that are in none.
 
@@ -28,8 +28,8 @@ pub(super) struct GivenBinaries {
     /// that was unloaded, which others may have followed. Otherwise it is the program's own.
     pub is_program_known: bool,
     /// The modules that were made of binaries, and whose addresses another library has had too.
-    pub shared: HashSet<usize>,
-    /// Those of `shared` that overlap another module.
+    pub reused: HashSet<usize>,
+    /// Those of `reused` that overlap another module.
     overlapping: HashSet<usize>,
 }
 
@@ -83,11 +83,11 @@ impl GivenBinaries {
     /// Takes note of a frame at `code` in `module`, which was made of a binary. One that cannot be
     /// there shows that another library had those addresses, unless it is a stray in the program.
     pub(super) fn check_frame(&mut self, space: &AddressSpace, module: usize, code: CodeAddress) {
-        let Ok(placed) = space.place(module) else {
+        let Ok(placed) = space.placed_binary(module) else {
             return;
         };
         if self.is_program_known && !space.is_forced && placed.locate(code).is_impossible() {
-            self.shared.insert(module);
+            self.reused.insert(module);
         }
     }
 
@@ -102,20 +102,23 @@ impl GivenBinaries {
         for image in space.binaries().given() {
             let modules = modules_for(space, image);
             let has_it = |&module: &usize| {
-                let placed = space.place(module);
+                let placed = space.placed_binary(module);
                 placed.is_ok_and(|it| Arc::ptr_eq(&it.image, image))
                     || is_proved(image, Some(module))
             };
             if modules.iter().any(has_it) {
                 continue;
             }
-            let own = own_module(space, image);
-            unused.extend(match own {
-                _ if !modules.is_empty() => misfit(space, image, &modules),
-                _ if self.is_program_known && is_proved(image, None) => None,
-                Some(module) => self.misplaced(space, module),
-                None => Some(UnusedBinary::new(image, self.why_no_module(space, image))),
-            });
+            let was_unloaded = self.is_program_known && is_proved(image, None);
+            if !modules.is_empty() {
+                unused.extend(misfit(space, image, &modules));
+            } else if was_unloaded {
+                continue;
+            } else if let Some(module) = own_module(space, image) {
+                unused.extend(self.misplaced(space, module));
+            } else {
+                unused.push(UnusedBinary::new(image, self.why_no_module(space, image)));
+            }
         }
         unused
     }
@@ -148,15 +151,15 @@ impl GivenBinaries {
             if space.modules()[other].origin == Origin::Binary && !space.is_forced {
                 self.overlapping.insert(other);
             }
-            self.shared.extend(&self.overlapping);
+            self.reused.extend(&self.overlapping);
         }
     }
 
     /// Says what is wrong with the place of `module`, which was made of a binary, if anything is.
     fn misplaced(&self, space: &AddressSpace, module: usize) -> Option<UnusedBinary> {
-        let Placed { image, shift } = space.place(module).ok()?;
+        let Placed { image, shift } = space.placed_binary(module).ok()?;
         let addresses = &space.modules()[module].addresses;
-        let is_in_use = !self.shared.contains(&module) && explains(image, *shift, addresses);
+        let is_in_use = !self.reused.contains(&module) && explains(image, *shift, addresses);
         let has_no_address = self.unmapped.is_empty() && !self.is_program_known;
         if is_in_use || has_no_address || space.is_forced {
             return None;
@@ -179,6 +182,7 @@ impl GivenBinaries {
         })
     }
 
+    /// Why `image`, whose name is no module's, has not become a module of its own.
     fn why_no_module(&self, space: &AddressSpace, image: &Image) -> WhyUnused {
         if space.stated_location(image).is_some() {
             WhyUnused::AmbiguousAddress
@@ -193,6 +197,7 @@ impl GivenBinaries {
 }
 
 impl UnusedBinary {
+    /// It is refused if it does not fit the module of its name, or if its stated address is ambiguous.
     fn new(image: &Arc<Image>, reason: WhyUnused) -> Self {
         Self {
             image: Arc::clone(image),
@@ -259,7 +264,7 @@ fn assign_by_code(space: &mut AddressSpace, image: &Arc<Image>) -> Option<usize>
         Some((evidence.calls(), module, shift))
     });
     let (calls, module, shift) = fits.max()?;
-    space.module_mut(module).is_binary_assumed = calls == 0 && space.place(module).is_err();
+    space.module_mut(module).is_binary_assumed = calls == 0 && space.placed_binary(module).is_err();
     let image = Arc::clone(image);
     space.set_binary(module, Placed { image, shift });
     Some(module)
@@ -288,7 +293,7 @@ fn fit_under_other_name(
     let evidence = Evidence::of(image, shift, &loaded.addresses);
     let is_proved =
         evidence.confirms() && evidence.bits() >= SAFETY_IF_KNOWN + bits_of_choice(space);
-    let is_shown = match space.place(module) {
+    let is_shown = match space.placed_binary(module) {
         Ok(found) => image.has_build_id(found.image.build_id.as_deref()) == Some(true),
         Err(_) => is_proved || is_main && !loaded.has_names && evidence.impossible == 0,
     };

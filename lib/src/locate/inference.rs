@@ -1,4 +1,4 @@
-//! Settles the frames that their modules cannot account for, by looking at whole stacks.
+//! Places the frames that their modules cannot account for, by looking at whole stacks.
 //!
 //! Such a frame is in no module, or in one whose binary contradicts it. The usual cause is a library
 //! that was unloaded: a tool names whatever is at an address when it writes its file.
@@ -38,7 +38,7 @@ enum Search {
 }
 
 /// The frames of one stack that one search is to place.
-struct Question {
+struct UnplacedFrames {
     stack: usize,
     /// Their depths, in order.
     depths: Vec<usize>,
@@ -53,37 +53,41 @@ impl Inference {
     }
 
     /// Gives each doubtful frame of `stacks` the place that its stack proves, or none. `callee` is
-    /// what their innermost frames had called. `shared` are the modules that the user has placed
+    /// what their innermost frames had called. `reused` are the modules that the user has placed
     /// where other libraries were too.
-    pub(super) fn settle(
+    pub(super) fn place_doubtful_frames(
         &mut self,
         stacks: &mut ResolvedStacks,
         callee: &Callee,
         space: &mut AddressSpace,
-        shared: &HashSet<usize>,
+        reused: &HashSet<usize>,
     ) {
         let doubtful = self.doubtful_stacks(stacks, space);
         if doubtful.is_empty() {
             return;
         }
-        let mut questions = IndexMap::<Search, Vec<Question>>::new();
+        let mut all_unplaced = IndexMap::<Search, Vec<UnplacedFrames>>::new();
         for stack in doubtful {
-            leave_second_mappings(stacks, stack);
+            detach_from_second_mappings(stacks, stack);
             let disputed = judge_contradictions(stacks, stack, space);
             for (search, depths) in self.depths_by_search(stacks, stack, &disputed, space) {
-                let question = Question { stack, depths };
-                questions.entry(search).or_default().push(question);
+                let unplaced = UnplacedFrames { stack, depths };
+                all_unplaced.entry(search).or_default().push(unplaced);
             }
         }
         // The frames of known binaries come first, since their names show what the others called.
-        questions.sort_keys();
-        for (search, questions) in questions {
+        all_unplaced.sort_keys();
+        for (search, all_unplaced) in all_unplaced {
             let finder = self.finders.entry(search);
             let finder = finder.or_insert_with(|| new_finder(search, space));
             if search == Search::AllAtHand {
-                finder.assume(shared.iter().filter_map(|&module| space.place(module).ok()));
+                finder.assume(
+                    reused
+                        .iter()
+                        .filter_map(|&module| space.placed_binary(module).ok()),
+                );
             }
-            answer(finder, search, &questions, stacks, callee, space);
+            apply_finder(finder, search, &all_unplaced, stacks, callee, space);
         }
         stacks.drop_unused_frames();
     }
@@ -128,7 +132,7 @@ impl Inference {
         self.finders.get(&Search::AllAtHand)
     }
 
-    /// The positions of the stacks that have a frame which cannot be settled by itself.
+    /// The positions of the stacks that have a frame which cannot be placed by itself.
     fn doubtful_stacks(&self, stacks: &ResolvedStacks, space: &AddressSpace) -> Vec<usize> {
         let mut loads = HashMap::<&str, usize>::default();
         for module in space.modules() {
@@ -209,6 +213,7 @@ fn search_for(frame: &ResolvedFrame, raw: &RawFrame, space: &AddressSpace) -> Op
     }
 }
 
+/// A finder whose candidates are the binaries of `search`.
 fn new_finder(search: Search, space: &AddressSpace) -> UnloadedModules {
     let Search::BinaryOf(module) = search else {
         // A binary that the frames with its own name rule out is another build.
@@ -225,27 +230,27 @@ fn new_finder(search: Search, space: &AddressSpace) -> UnloadedModules {
     UnloadedModules::of_known_binary(image.filter(|it| space.stated_location(it).is_none()))
 }
 
-/// Has `finder` decide all of `questions` at once, so that they support each other, and gives the
+/// Has `finder` decide all of `all_unplaced` at once, so that they support each other, and gives the
 /// frames the places that it finds.
-fn answer(
+fn apply_finder(
     finder: &mut UnloadedModules,
     search: Search,
-    questions: &[Question],
+    all_unplaced: &[UnplacedFrames],
     stacks: &mut ResolvedStacks,
     callee: &Callee,
     space: &mut AddressSpace,
 ) {
     finder.identify(
-        questions
+        all_unplaced
             .iter()
             .map(|it| unknown_frames(stacks, it, callee)),
     );
-    for question in questions {
-        let frames = unknown_frames(stacks, question, callee);
+    for unplaced in all_unplaced {
+        let frames = unknown_frames(stacks, unplaced, callee);
         let found = finder.modules_of(&frames);
-        for ((&depth, frame), placed) in question.depths.iter().zip(&frames).zip(found) {
+        for ((&depth, frame), placed) in unplaced.depths.iter().zip(&frames).zip(found) {
             let Some(placed) = placed else { continue };
-            let mut module = stacks.frame_at(question.stack, depth).module;
+            let mut module = stacks.frame_at(unplaced.stack, depth).module;
             if let Some(stated) = module {
                 // The frame no longer speaks against the binary of the module that was stated.
                 space.module_mut(stated).addresses.remove(&frame.code);
@@ -254,21 +259,21 @@ fn answer(
                 module = None;
             }
             let place = Place::InBinary(placed.locate(frame.code));
-            stacks.replace(question.stack, depth, module, place);
+            stacks.replace(unplaced.stack, depth, module, place);
         }
     }
 }
 
-/// The frames of `question`, each with what it had called.
+/// The frames of `unplaced`, each with what it had called.
 fn unknown_frames(
     stacks: &ResolvedStacks,
-    question: &Question,
+    unplaced: &UnplacedFrames,
     innermost_callee: &Callee,
 ) -> Vec<UnknownFrame> {
-    let frame_at = |depth: usize| stacks.frame_at(question.stack, depth);
+    let frame_at = |depth: usize| stacks.frame_at(unplaced.stack, depth);
     let mut frames = Vec::new();
     let mut previous_depth = None;
-    for &depth in &question.depths {
+    for &depth in &unplaced.depths {
         let callee = match depth.checked_sub(1) {
             None => innermost_callee.clone(),
             Some(inner) if previous_depth == Some(inner) => Callee::PreviousFrame,
@@ -344,7 +349,7 @@ fn judge_contradictions(
 ///
 /// A sanitizer maps a binary again to read its symbols, and takes the copy for a module. Where the
 /// copy has the addresses of an unloaded library, it is given that library's frames.
-fn leave_second_mappings(stacks: &mut ResolvedStacks, stack: usize) {
+fn detach_from_second_mappings(stacks: &mut ResolvedStacks, stack: usize) {
     let depths = 0..stacks.list.get(stack).len();
     let raw_at = |depth: usize| stacks.raw(stacks.frame_at(stack, depth));
     let mut in_binary = HashMap::<&str, usize>::default();

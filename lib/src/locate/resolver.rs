@@ -104,12 +104,17 @@ impl Resolver {
             }
         }
         self.given.unmapped.extend(&outside);
-        self.given.assign(&mut self.space);
+        self.place_given_binaries();
         for code in outside {
             if let Some(module) = self.space.module_at(code.instruction()) {
                 self.add_address(module, code);
             }
         }
+    }
+
+    /// Finds a module for each of the user's binaries, by its stated location or the frames so far.
+    pub(crate) fn place_given_binaries(&mut self) {
+        self.given.assign(&mut self.space);
     }
 
     /// Resolves `stacks`, whose frames have been [added](Self::add_frames). `callee` is what the
@@ -121,9 +126,9 @@ impl Resolver {
             let place = self.place_in(module, frame);
             ResolvedFrame { raw, module, place }
         });
-        let shared = &self.given.shared;
+        let reused = &self.given.reused;
         self.inference
-            .settle(&mut resolved, callee, &mut self.space, shared);
+            .place_doubtful_frames(&mut resolved, callee, &mut self.space, reused);
         resolved
     }
 
@@ -133,7 +138,7 @@ impl Resolver {
         // pprof gives generated code a mapping with no path.
         let is_file =
             !self.space.modules()[module].path().is_empty() || self.space.is_given(module);
-        (is_file && !self.given.shared.contains(&module)).then_some(module)
+        (is_file && !self.given.reused.contains(&module)).then_some(module)
     }
 
     /// The place of `frame` in the binary of `module`, whatever the rest of its stack says.
@@ -148,7 +153,7 @@ impl Resolver {
         let Some(code) = frame.code.filter(|_| needs_binary) else {
             return Place::Unneeded;
         };
-        let Some(placed) = module.and_then(|module| self.space.place(module).ok()) else {
+        let Some(placed) = module.and_then(|module| self.space.placed_binary(module).ok()) else {
             return Place::Unknown;
         };
         let address = placed.locate(code);
@@ -204,7 +209,7 @@ impl Resolver {
         let unloaded = modules.filter(|&(position, module)| {
             self.given.is_program_known
                 && module.origin == Origin::Binary
-                && !self.given.shared.contains(&position)
+                && !self.given.reused.contains(&position)
         });
         let placements = unloaded.filter_map(|(position, _)| self.space.placement(position));
         let inferred = placements.filter(|placement| placement.method == Method::Inferred);
@@ -226,6 +231,7 @@ impl Resolver {
         warnings
     }
 
+    /// The binaries that the user gave and that are used for no frame so far.
     fn unused_binaries(&self) -> Vec<UnusedBinary> {
         // A file that names all its frames is none the worse for a binary.
         if self.has_names && !self.has_nameless && self.recorded_names == RecordedNames::Kept {

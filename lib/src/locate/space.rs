@@ -147,14 +147,14 @@ impl AddressSpace {
     }
 
     /// The binary of a module and its shift, or where it was looked for.
-    pub(crate) fn place(&self, module: usize) -> Result<&Placed, &Missing> {
+    pub(crate) fn placed_binary(&self, module: usize) -> Result<&Placed, &Missing> {
         let loaded = &self.modules[module];
         let find = || {
             if let Some(original) = loaded.original
                 && let Some(whole) = self.module_at(original)
                 && !self.modules[whole].is_copy()
             {
-                let placed = self.place(whole).map_err(Missing::clone)?;
+                let placed = self.placed_binary(whole).map_err(Missing::clone)?;
                 return Ok(Placed {
                     image: Arc::clone(&placed.image),
                     shift: Shift::between(loaded.range().start, placed.to_static(original)),
@@ -211,7 +211,7 @@ impl AddressSpace {
             loaded.placed.get().is_some() || given.iter().any(|image| loaded.is_named_for(image));
         may_be_given
             && self
-                .place(module)
+                .placed_binary(module)
                 .is_ok_and(|it| self.binaries.is_given(&it.image))
     }
 
@@ -223,7 +223,7 @@ impl AddressSpace {
     /// Where a module was and why we believe it, if it has a binary and that is known.
     pub(crate) fn placement(&self, module: usize) -> Option<Placement> {
         let loaded = &self.modules[module];
-        let placed @ Placed { image, shift } = self.place(module).ok()?;
+        let placed @ Placed { image, shift } = self.placed_binary(module).ok()?;
         // A maps file may list only the code, which starts above the load address.
         let loaded_at = image
             .base

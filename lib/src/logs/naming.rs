@@ -1,5 +1,6 @@
 //! Puts the named frames of a profile into the form in which they are written into a log.
 
+use crate::format::frame::RawFrame;
 use crate::format::log::FrameName;
 use crate::locate::BinaryAddress;
 use crate::profile::{FrameId, Profile};
@@ -7,7 +8,7 @@ use crate::text::printable;
 
 /// The names of the frame at `address`, which has `frames` in `profile`, innermost first. There are
 /// several where code was inlined, and none where no symbol covers it.
-pub(super) fn names_of(
+pub(super) fn names_in_binary(
     address: &BinaryAddress,
     frames: &[FrameId],
     profile: &Profile,
@@ -28,6 +29,25 @@ pub(super) fn names_of(
         }
     });
     names.collect()
+}
+
+/// The name of `raw`, which is in no binary and has `frames` in `profile`, if it got one from the map
+/// of a JIT compiler.
+pub(super) fn name_of_generated_code(
+    raw: &RawFrame,
+    frames: &[FrameId],
+    profile: &Profile,
+) -> Option<FrameName> {
+    let address = raw.address().filter(|_| raw.function.is_none())?;
+    let function = &profile[profile.functions_of(frames).next()?];
+    function.symbol.is_some().then(|| FrameName {
+        function: printable(&function.name).into_owned(),
+        source: None,
+        module: "[JIT]".into(),
+        static_address: address.0,
+        function_offset: None,
+        continues_frame: false,
+    })
 }
 
 /// A name that gives only the module and the address in it.

@@ -11,7 +11,7 @@ use serde::Serialize;
 use super::bare;
 use super::batches::LineBatches;
 use super::lines::{LogLine, LogStacks, as_text, find_stacks, split_lines};
-use super::naming::{names_of, placeholder};
+use super::naming::{name_of_generated_code, names_in_binary, placeholder};
 use crate::address::{AddressKind, RuntimeAddress};
 use crate::diagnostic::{NameWarning, Warnings, WhyNoFrames};
 use crate::files::{Input, Output, open_stream};
@@ -31,8 +31,8 @@ pub struct LogSymbolizer<'a> {
     locator: &'a Locator,
     log: PathBuf,
     symbolizer: StackSymbolizer,
-    /// The frames that have been named so far.
-    frames: Builder,
+    /// The frames that have been named so far, and the warnings about their binaries.
+    builder: Builder,
     /// The positions of the modules whose binaries have some of those.
     modules_in_use: IndexSet<usize>,
     /// How many frames and addresses were seen, were given a name, and were left without one.
@@ -45,7 +45,6 @@ pub struct LogSymbolizer<'a> {
 }
 
 /// What is to be written for one frame. There are no names if the log says as much already.
-#[derive(Default)]
 struct NewNames {
     names: Vec<FrameName>,
     /// Whether they have a function, and not only a module and an offset.
@@ -78,7 +77,7 @@ impl<'a> LogSymbolizer<'a> {
         Ok(Self {
             locator,
             symbolizer: StackSymbolizer::new(resolver, Detail::Lines),
-            frames: Builder::of_frames(),
+            builder: Builder::of_frames(),
             modules_in_use: IndexSet::new(),
             log,
             seen: 0,
@@ -115,7 +114,7 @@ impl<'a> LogSymbolizer<'a> {
         let raw = raw_stacks(&found.stacks).expect("a batch is within the limits of a file");
         let stacks = self
             .symbolizer
-            .symbolize(raw, StackStart::Anywhere, &mut self.frames);
+            .symbolize(raw, StackStart::Anywhere, &mut self.builder);
         let names = self.new_names(&stacks);
         let frames = found
             .stacks
@@ -191,6 +190,7 @@ impl<'a> LogSymbolizer<'a> {
                 warnings.push(gap.warning(None));
             }
         }
+        warnings.extend(self.builder.warnings.iter().cloned());
         warnings.extend(self.symbolizer.resolver.warnings());
         LogSummary {
             modules: self.placements(),
@@ -226,13 +226,15 @@ impl<'a> LogSymbolizer<'a> {
     fn new_names(&mut self, stacks: &NamedStacks) -> Vec<NewNames> {
         let mut all = Vec::new();
         for (position, frame) in (0..).zip(&stacks.resolved.frames) {
+            let (raw, named) = (stacks.resolved.raw(frame), stacks.frames_of(position));
             let Some(address) = frame.place.in_binary() else {
-                all.push(NewNames::default());
+                let names = Vec::from_iter(name_of_generated_code(raw, named, &self.builder));
+                let is_named = !names.is_empty();
+                all.push(NewNames { names, is_named });
                 continue;
             };
             self.modules_in_use.extend(frame.module);
-            let raw = stacks.resolved.raw(frame);
-            let mut names = names_of(address, stacks.frames_of(position), &self.frames);
+            let mut names = names_in_binary(address, named, &self.builder);
             if raw.function.is_some() && names.iter().all(|name| name.source.is_none()) {
                 names.clear();
             }
@@ -254,8 +256,8 @@ impl<'a> LogSymbolizer<'a> {
         let place = resolver.place_in(Some(module), &raw);
         let address = place.in_binary().filter(|it| it.symbol().is_some())?;
         self.modules_in_use.insert(module);
-        let frames = self.symbolizer.symbolize_alone(&raw, &mut self.frames);
-        Some(names_of(address, &frames, &self.frames))
+        let frames = self.symbolizer.symbolize_alone(&raw, &mut self.builder);
+        Some(names_in_binary(address, &frames, &self.builder))
     }
 
     /// Writes a line that is no frame, with a name after each address whose module's location is known.
@@ -277,6 +279,7 @@ impl<'a> LogSymbolizer<'a> {
         out.extend(line.ending);
     }
 
+    /// Says why the log seems to have no frame.
     fn no_frames_warning(&self) -> Warning {
         let why = if let Some(format) = self.format
             && !matches!(format, Format::LeakSanitizer | Format::Valgrind)
@@ -332,6 +335,7 @@ fn write_frame(line: &LogLine<'_>, frame: &LogFrame<'_>, names: &[FrameName], ou
     out.extend(line.ending);
 }
 
+/// Writes `contents` to `output`, or to nowhere if there is none.
 fn write_to(
     output: Option<Output>,
     contents: impl FnOnce(&mut dyn Write) -> io::Result<()>,

@@ -54,7 +54,7 @@ impl<'a> Modules<'a> {
     /// The binary of the module that holds `address`, if it can be found.
     pub(crate) fn binary_at(&self, address: RuntimeAddress) -> Option<LoadedBinary<'_>> {
         let index = self.space().module_at(address)?;
-        self.space().place(index).ok().map(LoadedBinary)
+        self.space().placed_binary(index).ok().map(LoadedBinary)
     }
 
     /// Names `address` by its offset in the module that holds `in_module`, as in `app+0x4010`.

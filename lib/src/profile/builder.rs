@@ -110,7 +110,7 @@ impl Builder {
 
     /// Adds a warning, after the name of the file.
     pub(crate) fn warn(&mut self, facts: DumpWarning) {
-        self.push_optional_warning(Some(Warning::new(facts)));
+        self.push_warning(Warning::new(facts));
     }
 
     /// Adds a note. It does not name the file, so that a series says it once.
@@ -126,10 +126,17 @@ impl Builder {
         });
     }
 
-    /// Adds a `warning` that is already made, if there is one, after the name of the file.
+    /// Adds a `warning` that is already made, after the name of the file.
+    pub(crate) fn push_warning(&mut self, warning: Warning) {
+        let named = warning.about(&self.name);
+        self.warnings.push(named);
+    }
+
+    /// As [`push_warning`](Self::push_warning), if there is one.
     pub(crate) fn push_optional_warning(&mut self, warning: Option<Warning>) {
-        let named = warning.map(|warning| warning.about(&self.name));
-        self.warnings.extend(named);
+        if let Some(warning) = warning {
+            self.push_warning(warning);
+        }
     }
 
     /// Notes that `tool` left some samples without frames, if any has none. All samples must have been

@@ -40,7 +40,7 @@ pub(crate) fn excerpt(profile: &Profile, positions: Range<usize>) -> Builder {
         }
     }
     for warning in profile.warnings() {
-        if warning.gap_place().is_none() {
+        if warning.gap_subject().is_none() {
             excerpt.warnings.push(warning.clone());
         }
     }

@@ -100,7 +100,7 @@ pub(crate) fn weigh_gaps_of_series(snapshots: &mut [Profile]) {
     for (_, snapshot) in by_size {
         weigh_gaps(snapshot);
         snapshot.warnings.retain(|warning| {
-            let place = warning.gap_place();
+            let place = warning.gap_subject();
             place.is_none_or(|place| warned_of.insert(place.to_owned()))
         });
     }
@@ -110,7 +110,7 @@ pub(crate) fn weigh_gaps_of_series(snapshots: &mut [Profile]) {
 pub(super) fn forget_gap_warnings(profile: &mut Profile) {
     profile
         .warnings
-        .retain(|warning| warning.gap_place().is_none());
+        .retain(|warning| warning.gap_subject().is_none());
 }
 
 /// Each gap's share of the default metric or, where only that is worth a word, of all that was

@@ -124,6 +124,7 @@ impl NamelessFrames {
 }
 
 impl Lookups {
+    /// Whether the module at `path` lacks all its names, or only some.
     fn kind(&self, path: &str) -> GapKind {
         // A standard library has the names that it exports, even if no stack happens to have one.
         let has_binary = self.without_symbol.is_some() || self.contradicting.is_some();
@@ -166,7 +167,7 @@ impl Lookups {
 fn why_no_binary(resolver: &Resolver, module: usize) -> GapCause {
     let loaded = &resolver.space.modules()[module];
     let is_unplaced = loaded.position() == Some(&ModulePosition::Unknown);
-    match resolver.space.place(module) {
+    match resolver.space.placed_binary(module) {
         _ if loaded.is_kernels() => GapCause::KernelCode,
         Err(missing) if missing.rejected.is_empty() || !is_unplaced => {
             GapCause::MissingBinary(missing.clone())

@@ -32,6 +32,7 @@ pub(crate) struct ImageNames {
 }
 
 impl ImageNames {
+    /// Adds the module of `image` to `builder`, and warns if its debug info is damaged or incomplete.
     pub(crate) fn new(builder: &mut Builder, image: Arc<Image>, detail: Detail) -> Self {
         let module = builder.module(Module {
             path: image.path().to_string_lossy().into(),

@@ -1,5 +1,6 @@
 //! Tells the code of allocators and of the C, C++ and Rust standard libraries from a user's own.
 
+use crate::image::names::ALLOCATION_FUNCTIONS;
 use crate::profile::names;
 
 /// What the name of a function says about its part in an allocator.
@@ -12,26 +13,6 @@ pub(crate) enum AllocatorRole {
     /// An allocator has a function of this name, but a program may have one too.
     PerhapsInternal,
 }
-
-/// What C programs call, perhaps after one of [`ENTRY_PREFIXES`].
-const C_ENTRIES: [&str; 15] = [
-    "malloc",
-    "calloc",
-    "realloc",
-    "reallocarray",
-    "reallocf",
-    "memalign",
-    "posix_memalign",
-    "aligned_alloc",
-    "valloc",
-    "pvalloc",
-    "mallocx",
-    "rallocx",
-    "xallocx",
-    "smallocx",
-    // jemalloc's `malloc` jumps here, and leaves no frame of its own.
-    "malloc_default",
-];
 
 /// The prefixes of jemalloc, of its Rust crate, of tcmalloc, of glibc, of FreeBSD's C library and of
 /// the sanitizers.
@@ -46,10 +27,8 @@ const ENTRY_PREFIXES: [&str; 8] = [
     "__interceptor_",
 ];
 
-/// `operator new`, and what jemalloc's jumps to in one version or another.
-const CPP_ENTRIES: [&str; 6] = [
-    "operator new",
-    "operator new[]",
+/// What jemalloc's `operator new` jumps to in one version or another. Each is a template over a `bool`.
+const JEMALLOC_NEWS: [&str; 4] = [
     "newImpl",
     "alignedNewImpl",
     "fallback_impl",
@@ -120,18 +99,20 @@ pub(crate) fn allocator_role(name: &str) -> Option<AllocatorRole> {
             return Some(AllocatorRole::Entry);
         }
     }
+    let takes_bool = name.contains("<false>") || name.contains("<true>");
     let short = names::short(name);
     let name = bare_name(&short);
-    let is_c_entry = |prefix: &&str| {
+    let is_jemalloc_new = JEMALLOC_NEWS.contains(&name);
+    let is_entry = |prefix: &&str| {
         let unprefixed = name.strip_prefix(prefix);
-        unprefixed.is_some_and(|rest| C_ENTRIES.contains(&rest))
+        unprefixed.is_some_and(|rest| ALLOCATION_FUNCTIONS.contains(&rest))
     };
-    if ENTRY_PREFIXES.iter().any(is_c_entry) || CPP_ENTRIES.contains(&name) {
+    if ENTRY_PREFIXES.iter().any(is_entry) || is_jemalloc_new && takes_bool {
         Some(AllocatorRole::Entry)
     } else if starts_with_any(name, &INTERNALS) || name.contains("_je_") {
         // A project that bundles jemalloc may put a prefix of its own before `je_`.
         Some(AllocatorRole::Internal)
-    } else if starts_with_any(name, &PLAIN_INTERNALS) {
+    } else if is_jemalloc_new || starts_with_any(name, &PLAIN_INTERNALS) {
         Some(AllocatorRole::PerhapsInternal)
     } else {
         None
@@ -237,7 +218,7 @@ pub(crate) fn is_standard_module(file_name: &str) -> bool {
 pub(crate) fn is_standard_source(path: &str) -> bool {
     /// Folders of libstdc++, libc++, glibc, the sanitizers, Rust's library and the crates that it is
     /// built from.
-    const FOLDERS: [&str; 21] = [
+    const FOLDERS: [&str; 20] = [
         "include/c++/",
         "/libstdc++-v3/",
         "/libcxx/include/",
@@ -249,7 +230,6 @@ pub(crate) fn is_standard_source(path: &str) -> bool {
         "/lib/clang/",
         "-gnu/bits/",
         "/usr/include/bits/",
-        "sysdeps/",
         "/rustc/",
         "/rust/deps/",
         "library/core/src/",
@@ -269,20 +249,18 @@ pub(crate) fn is_standard_source(path: &str) -> bool {
 /// Whether `path` is only the name of a file, as Valgrind prints it, and one of those of libstdc++
 /// through which programs allocate. Names that a program may well have are not listed.
 fn is_bare_libstdcxx_file(path: &str) -> bool {
-    const STARTS: [&str; 11] = [
-        "stl_",
-        "new_allocator.h",
-        "alloc_traits.h",
-        "basic_string.",
-        "vector.tcc",
-        "deque.tcc",
-        "hashtable_policy.h",
-        "shared_ptr",
-        "unique_ptr.h",
-        "allocated_ptr.h",
-        "std_function.h",
-    ];
-    starts_with_any(path, &STARTS)
+    const FILES: &str = "alloc_traits.h allocated_ptr.h basic_string.h basic_string.tcc deque.tcc \
+        hashtable_policy.h new_allocator.h shared_ptr.h shared_ptr_base.h std_function.h stl_algo.h \
+        stl_algobase.h stl_bvector.h stl_construct.h stl_deque.h stl_function.h stl_heap.h \
+        stl_iterator.h stl_list.h stl_map.h stl_multimap.h stl_multiset.h stl_numeric.h stl_pair.h \
+        stl_queue.h stl_set.h stl_stack.h stl_tempbuf.h stl_tree.h stl_uninitialized.h stl_vector.h \
+        unique_ptr.h vector.tcc";
+    is_among(FILES, path)
+}
+
+/// Whether `word` is one of `words`, which have blanks between them.
+fn is_among(words: &str, word: &str) -> bool {
+    words.split(' ').any(|known| known == word)
 }
 
 /// Whether `path` is one of the files of glibc through which programs allocate: its name alone, as
@@ -297,8 +275,12 @@ fn is_glibc_file(path: &str) -> bool {
         iogetline iopopen ioputs loadlocale opendir pthread_create regcomp regex_internal regexec \
         rtld rtld-malloc scandir scandir-tail setenv setlocale strdup strndup tsearch tzfile tzset \
         vasprintf vfprintf-internal wcsdup";
-    let is_among = |words: &str, word| words.split(' ').any(|known| known == word);
-    let Some(path) = path.trim_start_matches("./").strip_suffix(".c") else {
+    let path = path.trim_start_matches("./");
+    // glibc builds each of its folders from inside it, and reaches the code for one system from there.
+    if path.starts_with("sysdeps/") || path.contains("../sysdeps/") {
+        return true;
+    }
+    let Some(path) = path.strip_suffix(".c") else {
         return false;
     };
     match path.split_once('/') {
@@ -489,6 +471,15 @@ mod tests {
             ("ld.gold", false),
         ] {
             assert_eq!(is_standard_module(module), is_standard, "{module}");
+        }
+        for (file, is_standard) in [
+            ("stl_vector.h", true),
+            ("stl_loader.cpp", false),
+            ("stl_loader.h", false),
+            ("./csu/../sysdeps/nptl/libc_start_call_main.h", true),
+            ("/home/me/app/sysdeps/linux.c", false),
+        ] {
+            assert_eq!(is_standard_source(file), is_standard, "{file}");
         }
     }
 }

@@ -1,5 +1,5 @@
 //! Turns raw stacks into the named frames of a profile, and says why some have no names.
-//! It is also the one place that knows the frames of allocators and standard libraries from the user's.
+//! It also tells the frames of allocators and standard libraries from the user's.
 //!
 //! The costly answers are kept by each [`Image`](crate::image::Image), so a binary is parsed once
 //! and an address is looked up once, however many files are read.

@@ -21,11 +21,12 @@ use crate::text::file_name;
 pub(crate) struct StackSymbolizer {
     pub resolver: Resolver,
     detail: Detail,
-    /// By the address that each image has in memory.
+    /// What names the addresses of each image. The key is the `Arc`'s pointer.
     images: HashMap<usize, ImageNames>,
-    /// The profile's module for each of the address space that has frames which no binary names.
+    /// Maps a module's position in the address space to its id in the profile. Only modules with
+    /// frames that no binary names are here.
     modules: HashMap<usize, ModuleId>,
-    /// The profile's function for each that the file names. Its lines may be in several source files.
+    /// Maps each function that the input file names to its id in the profile.
     functions: HashMap<(Arc<RawFunction>, Option<ModuleId>), FunctionId>,
     nameless: NamelessFrames,
 }
@@ -146,28 +147,31 @@ impl StackSymbolizer {
         builder: &mut Builder,
         frames: &mut Vec<FrameId>,
     ) {
-        let is_named_better = |at: &&BinaryAddress| raw.function.is_none() || at.symbol().is_some();
-        match (place.in_binary().filter(is_named_better), &raw.function) {
+        // A name in the file gives way only to a binary that has a symbol there.
+        let in_binary = place
+            .in_binary()
+            .filter(|at| raw.function.is_none() || at.symbol().is_some());
+        if let Some(at) = in_binary {
             // The binary gives the inlined functions together with the one that they are in.
-            (Some(_), _) if raw.inlined => return,
-            (Some(at), _) => {
-                let names = self.names_of(&at.image, builder);
-                names.push_frames(builder, at.instruction(), frames);
+            if raw.inlined {
+                return;
             }
-            (None, Some(function)) => {
-                return frames.push(self.recorded_frame(raw, function, module, builder));
-            }
-            (None, None) => {
-                let code = raw.code.unwrap_or(CodeAddress::NONE);
-                frames.push(self.nameless_frame(code, module, place, builder));
-            }
+            let names = self.image_names(&at.image, builder);
+            names.push_frames(builder, at.instruction(), frames);
+        } else if let Some(function) = &raw.function {
+            // Nothing was looked up, so this frame says nothing of the gaps in its module.
+            frames.push(self.recorded_frame(raw, function, module, builder));
+            return;
+        } else {
+            let code = raw.code.unwrap_or(CodeAddress::NONE);
+            frames.push(self.nameless_frame(code, module, place, builder));
         }
         let outermost = frames[frames.len() - 1];
         let has_name = builder[builder[outermost].function].symbol.is_some();
         self.nameless.record(module, place, outermost, has_name);
     }
 
-    fn names_of(&mut self, image: &Arc<Image>, builder: &mut Builder) -> &mut ImageNames {
+    fn image_names(&mut self, image: &Arc<Image>, builder: &mut Builder) -> &mut ImageNames {
         let entry = self.images.entry(Arc::as_ptr(image).addr());
         entry.or_insert_with(|| ImageNames::new(builder, Arc::clone(image), self.detail))
     }
@@ -217,7 +221,9 @@ impl StackSymbolizer {
     ) -> FrameId {
         if let Place::Contradicted(at) = place {
             let address = at.instruction();
-            let function = self.names_of(&at.image, builder).nameless(builder, address);
+            let function = self
+                .image_names(&at.image, builder)
+                .nameless(builder, address);
             return builder.frame(Frame::at(function, address));
         }
         let address = code.instruction();
@@ -251,6 +257,7 @@ impl StackSymbolizer {
         builder.frame(Frame::at(function, offset))
     }
 
+    /// The id that the profile has for `module` of the address space, which is added if it is new.
     fn module_id(&mut self, module: usize, builder: &mut Builder) -> ModuleId {
         let loaded = &self.resolver.space.modules()[module];
         *self.modules.entry(module).or_insert_with(|| {

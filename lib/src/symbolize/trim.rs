@@ -57,6 +57,13 @@ enum Owner {
     Program,
 }
 
+/// What trimming needs to know of a frame.
+#[derive(Clone, Copy)]
+struct OwnedFrame {
+    owner: Owner,
+    is_inlined: bool,
+}
+
 /// Leaves only the program's frames in `stacks`, which `resolver` has seen. A stack that has none
 /// becomes empty.
 pub(super) fn trim(stacks: &mut RawStacks, start: StackStart, resolver: &Resolver) {
@@ -69,6 +76,7 @@ pub(super) fn trim(stacks: &mut RawStacks, start: StackStart, resolver: &Resolve
     }
 }
 
+/// Removes the allocator's frames from the start of each stack.
 fn trim_allocator(stacks: &mut RawStacks, start: StackStart, resolver: &Resolver) {
     // With no mappings, nothing shows which frames are in the allocator's library.
     let may_hide_allocator = !resolver.is_program_known()
@@ -79,10 +87,13 @@ fn trim_allocator(stacks: &mut RawStacks, start: StackStart, resolver: &Resolver
     } else {
         Owner::Program
     };
-    let owner = |frame: &RawFrame| (owner_of(frame, resolver).unwrap_or(outside), frame.inlined);
-    let frames = Vec::from_iter(stacks.frames().iter().map(owner));
+    let frames = Vec::from_iter(stacks.frames().iter().map(|frame| OwnedFrame {
+        owner: owner_of(frame, resolver).unwrap_or(outside),
+        is_inlined: frame.inlined,
+    }));
     let nameless_depth = match start {
-        StackStart::InJemalloc => shared_nameless_depth(stacks, &frames),
+        // One stack shares all its frames with itself.
+        StackStart::InJemalloc if stacks.len() > 1 => shared_nameless_depth(stacks, &frames),
         _ => 0,
     };
     let starts_inside = start != StackStart::AtMalloc;
@@ -95,30 +106,37 @@ fn trim_allocator(stacks: &mut RawStacks, start: StackStart, resolver: &Resolver
 }
 
 /// How many frames at the start of `stack` are the allocator's, of which the first `guessed` are
-/// taken to be. A frame is its owner, and whether it was inlined.
+/// taken to be.
+///
+/// Of `prof_backtrace, imalloc, malloc, do_malloc, main`, that is three. `imalloc` goes because it
+/// lies before the entry point `malloc`. `do_malloc` is a name that an allocator has too, but it comes
+/// after the entry point, so it is the program's.
 fn allocator_depth(
-    stack: impl Iterator<Item = (Owner, bool)>,
+    stack: impl Iterator<Item = OwnedFrame>,
     guessed: usize,
     starts_inside: bool,
 ) -> usize {
     let (mut trimmed, mut calls) = (guessed, guessed);
-    let mut is_inside = starts_inside;
+    let mut is_before_entry = starts_inside;
     // Whether no call lies between this frame and those that are already trimmed.
     let mut adjoins_trimmed = true;
-    for (depth, (owner, is_inlined)) in stack.enumerate().skip(guessed) {
+    for (depth, OwnedFrame { owner, is_inlined }) in stack.enumerate().skip(guessed) {
         if calls == MAX_ALLOCATOR_DEPTH {
             break;
         }
         calls += usize::from(!is_inlined);
         // An unwinder's frames may come before the allocator's first.
         let may_follow_unwinder = trimmed == 0 && starts_inside;
-        is_inside = match owner {
+        // Each arm that gives a value trims the frame, and all that came before it.
+        is_before_entry = match owner {
             Owner::Allocator(AllocatorRole::Entry) => false,
             Owner::AllocatorLibrary if adjoins_trimmed => false,
             Owner::Allocator(AllocatorRole::Internal) if adjoins_trimmed || may_follow_unwinder => {
                 true
             }
-            Owner::Allocator(AllocatorRole::PerhapsInternal) if adjoins_trimmed && is_inside => {
+            Owner::Allocator(AllocatorRole::PerhapsInternal)
+                if adjoins_trimmed && is_before_entry =>
+            {
                 true
             }
             Owner::Allocator(_) | Owner::AllocatorLibrary | Owner::Nameless | Owner::Program => {
@@ -133,11 +151,11 @@ fn allocator_depth(
 
 /// How many nameless frames start every stack alike, as those of a jemalloc do that is linked into
 /// a stripped binary. `frames` has the owner of each frame.
-fn shared_nameless_depth(stacks: &RawStacks, frames: &[(Owner, bool)]) -> usize {
+fn shared_nameless_depth(stacks: &RawStacks, frames: &[OwnedFrame]) -> usize {
     let first = stacks.list.iter().next().unwrap_or_default();
     let innermost = first.iter().enumerate().take(MAX_NAMELESS_DEPTH);
     let shared = innermost.take_while(|&(depth, frame)| {
-        frames[*frame as usize].0 == Owner::Nameless
+        frames[*frame as usize].owner == Owner::Nameless
             && stacks
                 .list
                 .iter()

@@ -321,3 +321,51 @@ fn line_totals_are_jeprofs_and_listings_are_pprofs() {
     });
     assert_eq!((ours.len(), ours), (5, rows.collect()), "{pprof}");
 }
+
+/// The report of a log of Valgrind with one leak, whose stack is `malloc` and then `callers`.
+fn report_of_leak(callers: &[&str]) -> Value {
+    let mut log = "==1== 64 bytes in 1 blocks are definitely lost in loss record 1 of 1\n\
+                   ==1==    at 0x4841: malloc (vg_replace_malloc.c:381)\n"
+        .to_owned();
+    for caller in callers {
+        log += &format!("==1==    by {caller}\n");
+    }
+    let scratch = Scratch::new();
+    scratch.write(
+        "leak.log",
+        format!("==1== Memcheck, a memory error detector\n{log}"),
+    );
+    let run = scratch.gmonfix("report leak.log --lines --format json");
+    run.json()
+}
+
+#[test]
+fn a_users_function_with_a_name_of_jemallocs_hides_nothing() {
+    let report = report_of_leak(&[
+        "0x1091: make_node (a.c:5)",
+        "0x10A0: fallback_impl (a.c:20)",
+        "0x10F0: main (a.c:30)",
+    ]);
+    assert_eq!(site_bytes(&report, "a.c", 5), 64);
+    assert_eq!(report["functions"].as_array().unwrap().len(), 3);
+}
+
+#[test]
+fn recursion_through_an_inlined_function_gives_each_line_one_row() {
+    let (step, walk) = ("0x10A0: step (a.c:8)", "0x10A0: walk (a.c:12)");
+    let report = report_of_leak(&["0x1091: walk (a.c:3)", step, walk, step, walk]);
+    let lines = report["lines"].as_array().unwrap().iter();
+    let mut lines = Vec::from_iter(lines.map(|row| row["line"].as_u64().unwrap()));
+    lines.sort_unstable();
+    assert_eq!(lines, [3, 8, 12]);
+}
+
+#[test]
+fn the_only_stack_of_a_dump_keeps_its_nameless_frames() {
+    let scratch = Scratch::new();
+    let dump = "heap_v2/1\n t*: 1: 8 [0: 0]\n@ 0x401010 0x401020 0x401030\n t*: 1: 8 [0: 0]\n\n\
+                MAPPED_LIBRARIES:\n00400000-00500000 r-xp 00000000 08:01 1 /gone/app\n";
+    scratch.write("one.heap", dump);
+    let report = scratch.gmonfix("report one.heap --format json").json();
+    assert_eq!(report["functions"].as_array().unwrap().len(), 3);
+}

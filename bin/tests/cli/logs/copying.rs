@@ -257,3 +257,36 @@ fn input_that_cannot_be_read_is_not_blamed_on_the_output() {
     run.exits(1).says("cannot read it");
     assert_eq!(scratch.text("named.log"), "earlier");
 }
+
+#[test]
+fn the_map_of_a_jit_compiler_names_its_frames() {
+    let scratch = Scratch::new();
+    scratch.write("jit.log", "    #0 0x7000010  (<unknown module>)\n");
+    scratch.write("perf-1.map", "7000000 100 hot_loop\n");
+    let run = scratch.gmonfix("symbolize jit.log --perf-map perf-1.map");
+    run.ok()
+        .prints("#0 0x7000010 in hot_loop ([JIT]+0x7000010)\n")
+        .says("named 1 frame, and left 0");
+}
+
+#[test]
+fn damaged_dwarf_is_reported_for_a_log_and_for_a_dump_with_names() {
+    let scratch = plugins();
+    for name in ["crash", "host"] {
+        let mut binary = scratch.read(name);
+        // The start of a unit of DWARF 5 for 64 bits, from its version on.
+        let header = [5, 0, 1, 8, 0, 0, 0, 0];
+        let start = binary.windows(header.len()).position(|it| it == header);
+        binary[start.unwrap()] = 99;
+        scratch.write(name, binary);
+    }
+    for arguments in [
+        "symbolize backtrace.log",
+        "jemalloc.heap --with-names -o named.heap",
+    ] {
+        scratch
+            .gmonfix(arguments)
+            .ok()
+            .says("cannot read its DWARF");
+    }
+}

@@ -32,7 +32,7 @@ pub(crate) fn inlined_arcs(arcs: &[Arc], space: &AddressSpace) -> Vec<usize> {
 /// Whether the function that holds `first` certainly reaches as far as `later`.
 fn are_in_one_function(space: &AddressSpace, first: RuntimeAddress, later: RuntimeAddress) -> bool {
     let module = space.module_at(first);
-    let Some(placed) = module.and_then(|module| space.place(module).ok()) else {
+    let Some(placed) = module.and_then(|module| space.placed_binary(module).ok()) else {
         return false;
     };
     let end = certain_end_of_function(&placed.image, placed.to_static(first));

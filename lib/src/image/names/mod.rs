@@ -1,10 +1,12 @@
 //! From a linker's name for a function to a programmer's.
 
 mod ada;
+mod allocation;
 mod languages;
 #[cfg_attr(not(feature = "pdb"), path = "without_microsoft.rs")]
 mod microsoft;
 
+pub(crate) use allocation::ALLOCATION_FUNCTIONS;
 use std::borrow::Cow;
 use std::fmt::{self, Write};
 

@@ -52,7 +52,7 @@ impl Job<'_> {
         let named = symbolizer.symbolize(stacks, start, builder);
         // Another file of the same report may well use such a binary, so the warning names this one.
         for unused in symbolizer.resolver.check_given_binaries()? {
-            builder.push_optional_warning(Some(unused));
+            builder.push_warning(unused);
         }
         symbolizer.finish(builder);
         Ok(named)

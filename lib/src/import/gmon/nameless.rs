@@ -139,7 +139,7 @@ fn why_nameless(run: &Run<'_, '_>, module: usize) -> Option<GapCause> {
     if run.space.modules()[module].is_kernels() || run.recorder == Some(module) {
         return None;
     }
-    match run.space.place(module) {
+    match run.space.placed_binary(module) {
         Err(missing) => Some(GapCause::MissingBinary(missing.clone())),
         Ok(placed) if run.maps.is_some() && placed.image.is_stripped() => {
             Some(GapCause::StrippedInRecording {

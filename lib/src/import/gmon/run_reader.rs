@@ -99,7 +99,7 @@ impl<'a> RunReader<'a> {
         let (run, path) = (self.run, self.run.space.modules()[module].path());
         let names = if run.recorder == Some(module) {
             self.one_row(path, RECORDER_ROW)
-        } else if let Ok(placed) = run.space.place(module) {
+        } else if let Ok(placed) = run.space.placed_binary(module) {
             let mut known = self.images.iter();
             let known = known.position(|frames| std::ptr::eq(frames.image, &*placed.image));
             let image = known.unwrap_or_else(|| {

@@ -16,19 +16,6 @@ const NAME_PREFIXES: [&str; 7] = [
     "je_",
     "replace_",
 ];
-const ALLOCATION_FUNCTIONS: [&str; 11] = [
-    "malloc",
-    "calloc",
-    "realloc",
-    "reallocarray",
-    "aligned_alloc",
-    "memalign",
-    "posix_memalign",
-    "valloc",
-    "pvalloc",
-    "operator new",
-    "operator new[]",
-];
 /// The names of functions that may end by jumping to an allocation function have one of these.
 const ALLOCATION_WORDS: [&str; 5] = ["alloc", "memalign", "new", "dup", "mmap"];
 
@@ -49,7 +36,7 @@ impl Callee {
     /// The callee with this name, which may be mangled or not.
     pub(crate) fn named(name: &str) -> Self {
         let name = plain_name(name);
-        if ALLOCATION_FUNCTIONS.contains(&name.as_str()) {
+        if names::ALLOCATION_FUNCTIONS.contains(&name.as_str()) {
             Self::Allocator
         } else {
             Self::Function(name.into())

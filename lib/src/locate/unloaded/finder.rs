@@ -314,7 +314,8 @@ impl UnloadedModules {
     /// The evidence that `frames` need for a proved `hypothesis`. It grows with what is known of
     /// other modules at the same addresses.
     fn needed_for_proved(&self, hypothesis: Hypothesis, frames: &[UnknownFrame]) -> Bits {
-        if self.proved[&hypothesis] {
+        let fits_every_stack = self.proved[&hypothesis];
+        if fits_every_stack {
             return 0;
         }
         if self.stated.contains(&hypothesis) {
@@ -353,6 +354,7 @@ impl UnloadedModules {
         }
     }
 
+    /// Records `hypothesis` as proved, unless it is already.
     fn prove(&mut self, hypothesis: Hypothesis) {
         if !self.proved.contains_key(&hypothesis) {
             let fits_every_stack = self.fits_every_stack(hypothesis);

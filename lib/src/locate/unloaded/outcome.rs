@@ -158,6 +158,7 @@ fn short_stacks_warning(
     (count > 0 && candidates > 1).then_some(warning)
 }
 
+/// Says that `stacks` fit each of `hypotheses`, and why that proves none.
 fn warning(
     hypotheses: &[Hypothesis],
     stacks: &DoubtfulStacks,

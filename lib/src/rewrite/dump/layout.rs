@@ -56,7 +56,12 @@ impl<'a> Layout<'a> {
     fn place_at_static_addresses(&mut self) {
         let space = self.space;
         let modules = space.modules();
-        let placed = |index| space.place(index).ok().map(|placed| (index, placed));
+        let placed = |index| {
+            space
+                .placed_binary(index)
+                .ok()
+                .map(|placed| (index, placed))
+        };
         let wholes = (0..modules.len()).filter(|&index| !modules[index].is_copy());
         let placed: Vec<_> = wholes.filter_map(placed).collect();
         let given = space.binaries().given().iter().flat_map(|image| {
@@ -113,7 +118,7 @@ impl<'a> Layout<'a> {
     /// Whether `module` goes to its static addresses.
     pub(super) fn is_static(&self, module: usize) -> bool {
         self.space
-            .place(module)
+            .placed_binary(module)
             .is_ok_and(|placed| self.shifts[module] == Some(placed.shift))
     }
 
@@ -154,7 +159,7 @@ impl<'a> Layout<'a> {
         for (index, module) in self.space.modules().iter().enumerate() {
             let found = self
                 .space
-                .place(index)
+                .placed_binary(index)
                 .ok()
                 .filter(|placed| !placed.image.is_listing());
             let mut own = module.mappings.clone();

@@ -144,7 +144,7 @@ impl DumpRewrite<'_> {
     ) -> Result<Vec<u8>> {
         let resolver = self.locate_modules(&stacks, mappings)?;
         let mut symbolizer = StackSymbolizer::new(resolver, Detail::Lines);
-        let (names, nameless) = names::names_of(stacks, start, &mut symbolizer);
+        let (names, nameless) = names::look_up_names(stacks, start, &mut symbolizer);
         let resolver = &symbolizer.resolver;
         self.warnings.extend(resolver.check_given_binaries()?);
         if names.is_empty() {
@@ -258,7 +258,7 @@ impl DumpRewrite<'_> {
         let is_used = space.modules_holding(addresses);
         for (module, is_used) in is_used.into_iter().enumerate() {
             let path = space.modules()[module].path();
-            match space.place(module) {
+            match space.placed_binary(module) {
                 Ok(_) if !space.is_given(module) || space.modules()[module].is_copy() => {}
                 Ok(_) if layout.is_static(module) => {
                     self.source.modules.extend(space.placement(module))

@@ -17,7 +17,7 @@ type FunctionNames = Vec<Arc<str>>;
 /// The names of the addresses of `stacks`, and a warning for each reason why some have none.
 ///
 /// A dump has room for one name at an address, so an address that libraries had in turn gets none.
-pub(super) fn names_of(
+pub(super) fn look_up_names(
     stacks: RawStacks,
     start: StackStart,
     symbolizer: &mut StackSymbolizer,
@@ -46,7 +46,7 @@ pub(super) fn names_of(
             _ => reused += 1,
         }
     }
-    let mut warnings = Vec::new();
+    let mut warnings = Vec::from_iter(builder.warnings.iter().cloned());
     for gap in symbolizer.gaps() {
         if let GapCause::MissingBinary(missing) = gap.cause {
             let module = gap.subject;

@@ -29,7 +29,10 @@ pub(super) fn extract(run: &Run<'_, '_>, locator: &Locator) -> Result<Option<Ext
         return Ok(None);
     };
     let to_static = |address: RuntimeAddress| {
-        let placed = run.space.place(run.space.module_at(address)?).ok()?;
+        let placed = run
+            .space
+            .placed_binary(run.space.module_at(address)?)
+            .ok()?;
         Arc::ptr_eq(&placed.image, &image).then(|| placed.to_static(address))
     };
     let mut gmon = Gmon::new(run.file.gmon.word);
@@ -65,7 +68,7 @@ fn choose_binary(run: &Run<'_, '_>, locator: &Locator) -> Result<Option<Arc<Imag
     };
     for module in modules {
         if (given.is_empty() || run.space.is_given(module))
-            && let Ok(placed) = run.space.place(module)
+            && let Ok(placed) = run.space.placed_binary(module)
             && !images.iter().any(|known| Arc::ptr_eq(known, &placed.image))
         {
             images.push(&placed.image);
