@@ -7,6 +7,8 @@ use crate::profile::{CALLS, Noise, Profile};
 
 /// With fewer, a share may be more than ten points off.
 const ENOUGH_SAMPLES: f64 = 100.0;
+/// The weights of fewer stacks often share a multiple of their period, and so understate the samples.
+const STACKS_TO_SHOW_PERIOD: usize = 5;
 /// The 95% margin of a share of one half, in points. It shrinks with the root of the samples.
 const MARGIN_OF_ONE_SAMPLE: f64 = 1.96 * 50.0;
 /// Two standard deviations of a sampled heap's total, as a share of it. This is about 25 samples.
@@ -25,6 +27,9 @@ pub(super) fn few_samples(sides: Sides<'_>) -> Vec<Warning> {
 /// Warns of a profile of time that rests on few samples.
 fn few_ticks(profile: &Profile, scale: f64, metric: usize) -> Option<Warning> {
     let samples = profile.totals()[profile.metric(Some("samples")).ok()?] / scale;
+    if profile.period.is_some() && profile.samples().len() < STACKS_TO_SHOW_PERIOD {
+        return None;
+    }
     let samples = samples / profile.period.unwrap_or(1.0);
     if samples <= 0.0 || samples >= ENOUGH_SAMPLES || profile.metrics[metric].name == CALLS {
         return None;

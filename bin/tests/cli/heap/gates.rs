@@ -189,6 +189,7 @@ fn weights_that_are_periods_have_the_noise_of_their_samples() {
     write("same", 60, 41);
     write("slow", 120, 47);
     gate(&scratch, "same --baseline old --fail-above 5", 0).prints("could have shown");
+    assert_eq!(warning(&report(&scratch, "old"), "few-samples"), "");
     gate(&scratch, "slow --baseline old --fail-above 5", 3).says("parse");
 
     // The period of a hardware counter varies.
@@ -224,7 +225,7 @@ fn massifs_peak_counts_though_it_has_no_stacks() {
     write("large", 19_000, 50_020_000);
     write("early", 10_000, 20_010);
     let run = gate(&scratch, "large --baseline old --fail-above 10", 3);
-    run.prints("from 0.0 MiB to 47.7 MiB");
+    run.prints("from 20,010 B to 47.7 MiB");
     gate(&scratch, "early --baseline old --fail-above 0", 0);
     gate(&scratch, "old --baseline early --fail-above 0", 0);
 }

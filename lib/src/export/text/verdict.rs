@@ -3,7 +3,7 @@
 use std::io::{self, Write};
 
 use super::layout::{ChangeColumns, WITHIN_NOISE};
-use crate::export::amounts::{Column, share};
+use crate::export::amounts::share;
 use crate::export::table::Table;
 use crate::report::{GateResult, Report};
 use crate::text::printable;
@@ -14,8 +14,8 @@ pub(super) fn write(report: &Report, out: &mut dyn Write) -> io::Result<()> {
     let Some(total) = report.total_change() else {
         return Ok(());
     };
-    let column = Column::new(report, [total.old, total.new]);
-    let (old, new) = (column.size(total.old), column.size(total.new));
+    let unit = &report.shown_metric().unit;
+    let (old, new) = (unit.format(total.old), unit.format(total.new));
     let mut verdict = format!("{} went from {old} to {new}", report.shown_metric().name);
     if total.old > 0.0 {
         verdict += &format!(" ({})", share(report, total.growth()));
@@ -40,7 +40,7 @@ pub(super) fn write(report: &Report, out: &mut dyn Write) -> io::Result<()> {
         writeln!(
             out,
             "these samples could have shown the total growing by {} ({}) or more",
-            column.size(gate.detectable_growth),
+            unit.format(gate.detectable_growth),
             share(report, gate.detectable_growth),
         )?;
     }
