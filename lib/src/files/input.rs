@@ -26,7 +26,7 @@ pub struct Input {
 }
 
 impl Input {
-    /// Opens a file, or reads standard input for `-`.
+    /// Opens a file, or reads standard input for `-`, and unpacks it if it is compressed.
     pub fn open(path: impl AsRef<Path>) -> Result<Self> {
         let path = path.as_ref();
         let mut contents =
@@ -35,7 +35,8 @@ impl Input {
         Ok(Self::new(path, contents))
     }
 
-    /// Takes bytes that are already in memory. `name` stands for the path in messages.
+    /// Takes bytes that are already in memory, and unpacks them if they are compressed. `name`
+    /// stands for the path in messages.
     pub fn from_bytes(name: impl Into<PathBuf>, bytes: impl Into<Vec<u8>>) -> Result<Self> {
         let name = name.into();
         let mut contents = Spooler::default()
@@ -45,7 +46,8 @@ impl Input {
         Ok(Self::new(name, contents))
     }
 
-    /// Opens a path that a dump names, which must not lead to a pipe or a device.
+    /// Opens and unpacks a file that a dump names. Anything but a regular file is an error: a pipe,
+    /// a device, a folder or `-`.
     pub(crate) fn open_regular(path: &Path) -> Result<Self> {
         match path.metadata() {
             Ok(metadata) if metadata.is_file() && !is_standard_stream(path) => Self::open(path),
@@ -84,8 +86,8 @@ impl fmt::Debug for Input {
     }
 }
 
-/// Reads and unpacks the file at `path`. A regular file of more than `largest_copied` bytes is
-/// mapped.
+/// Reads and unpacks the file at `path`, or standard input for `-`. An uncompressed regular file of
+/// more than `largest_copied` bytes is mapped instead, and a folder is an error.
 pub(super) fn read(path: &Path, spooler: Spooler, largest_copied: u64) -> Result<FileBytes> {
     if is_standard_stream(path) {
         return spooler.read(io::stdin().lock());
@@ -114,8 +116,8 @@ pub(super) fn read(path: &Path, spooler: Spooler, largest_copied: u64) -> Result
     spooler.unpack(FileBytes::Owned(bytes))
 }
 
-/// Opens `path` if it is standard input or a pipe, whose end may be long in coming. Returns `None`
-/// for anything else.
+/// Opens `path` if it is standard input, a pipe or a device, whose end may be long in coming.
+/// Returns `None` for a regular file or a folder, and an error for a path that cannot be opened.
 pub(crate) fn open_stream(path: &Path) -> Result<Option<Box<dyn Read + Send>>> {
     if is_standard_stream(path) {
         return Ok(Some(Box::new(io::stdin())));

@@ -27,7 +27,8 @@ pub(super) enum Destination {
 }
 
 impl Destination {
-    /// Follows the symbolic links that `path` ends in, dangling ones too.
+    /// Tells whether `path` leads to standard output, a stream or a regular file, following the
+    /// symbolic links that it ends in, dangling ones too. A folder or a loop of links is an error.
     pub(super) fn of(path: &Path) -> io::Result<Self> {
         if is_standard_stream(path) {
             return Ok(Self::StandardOutput);
@@ -78,7 +79,8 @@ pub(crate) fn within_root(root: &Path, path: &Path) -> PathBuf {
     }
 }
 
-/// Walks `path` from the folder `inside`, which like the result is relative to `root`.
+/// Walks `path` from the folder `inside`, which like the result is relative to `root`. Symbolic
+/// links are followed as if `root` were `/`, for as long as `links_left` lasts.
 fn resolve(root: &Path, mut inside: PathBuf, path: &Path, links_left: &mut usize) -> PathBuf {
     for component in path.components() {
         match component {

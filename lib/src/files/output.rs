@@ -20,7 +20,8 @@ pub struct Output {
 }
 
 impl Output {
-    /// Refuses a `path` that is one of `inputs`, under any name or link.
+    /// An output to `path`, of which nothing is written yet. It is an error if `path` is one of
+    /// `inputs`, under any name or link.
     pub fn new(
         path: impl Into<PathBuf>,
         inputs: impl IntoIterator<Item = impl AsRef<Path>>,
@@ -48,6 +49,7 @@ impl Output {
     }
 
     /// Writes all that `contents` produces or, if anything fails, leaves an earlier file as it was.
+    /// Standard output, a pipe or a device gets the bytes as they come.
     pub fn write(self, contents: impl FnOnce(&mut dyn Write) -> io::Result<()>) -> Result<()> {
         let written = Destination::of(&self.path).and_then(|destination| match destination {
             Destination::StandardOutput => write_buffered(io::stdout().lock(), contents),

@@ -10,6 +10,8 @@ use tempfile::NamedTempFile;
 /// The temporary files that are being written, or `None` once outputs have been abandoned.
 static UNFINISHED: Mutex<Option<Vec<PathBuf>>> = Mutex::new(Some(Vec::new()));
 
+/// Locks the list of the temporary files that are being written, even if a panic has poisoned the
+/// lock.
 fn unfinished() -> MutexGuard<'static, Option<Vec<PathBuf>>> {
     UNFINISHED.lock().unwrap_or_else(PoisonError::into_inner)
 }

@@ -32,7 +32,8 @@ impl Default for Spooler {
     }
 }
 
-/// The limit for any file but a core. It refuses a stream whose `head` is all one byte.
+/// The most that any file but a core may unpack to, which is 2 GiB. It is an error if `head` is 4
+/// MiB of one byte.
 fn default_limit(head: &[u8]) -> Result<u64> {
     // No format starts with megabytes of one byte, but `/dev/zero` and most bombs do.
     if head.len() == CHUNK && head[1..] == head[..CHUNK - 1] {
@@ -75,8 +76,9 @@ impl Spooler {
         }
     }
 
-    /// Reads `stream` to its end, into memory or a temporary file. `action` names that step in an
-    /// error.
+    /// Reads `stream` to its end: into memory if it is under 4 MiB, and otherwise into a sparse
+    /// temporary file that is then mapped. Going past the limit is an error, and `action` names the
+    /// step if reading fails.
     fn spool(self, mut stream: impl Read, action: &str) -> Result<FileBytes> {
         let mut chunk = Vec::new();
         self.refill(&mut chunk, &mut stream, action)?;
@@ -108,7 +110,8 @@ impl Spooler {
         FileBytes::map(file)
     }
 
-    /// Replaces `chunk` with the next bytes of `stream`. Only the last chunk is short.
+    /// Replaces `chunk` with the next bytes of `stream`. Only the last chunk is short. A stream
+    /// that is cut short is an error, unless `keeps_cut_stream` is set.
     fn refill(self, chunk: &mut Vec<u8>, stream: impl Read, action: &str) -> Result<()> {
         chunk.clear();
         match stream.take(CHUNK as u64).read_to_end(chunk) {

@@ -109,7 +109,8 @@ impl<'a> BusyThreads<'a> {
         }
     }
 
-    /// Warns that the blocks which the threads were working on are not judged.
+    /// Warns that the blocks which the threads were working on are not judged. `None` if no thread
+    /// is busy.
     pub(super) fn warning(&self, allocator: &str) -> Option<Warning> {
         (!self.is_empty())
             .then(|| Warning::new(LeakWarning::MaybeInsideAllocator(allocator.to_owned())))

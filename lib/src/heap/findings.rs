@@ -54,7 +54,8 @@ pub(super) struct RecordedStack {
 }
 
 impl Findings {
-    /// Records damage to the block or the record at `address`.
+    /// Counts damage to the block or the record at `address`. Only the first 1,000 problems keep
+    /// their address and `message`.
     pub(super) fn add_problem(&mut self, address: RuntimeAddress, message: impl Into<String>) {
         self.problem_count += 1;
         if self.problems.len() < MAX_PROBLEMS {
@@ -76,7 +77,7 @@ impl Findings {
     }
 
     /// Merges the findings of several `heaps` in one process, and stops at the first error or when
-    /// they have too many blocks.
+    /// they have too many blocks. Returns `None` if there are no heaps.
     pub(super) fn merge_all(heaps: impl Iterator<Item = Result<Self>>) -> Result<Option<Self>> {
         let mut merged: Option<Self> = None;
         for findings in heaps {
@@ -138,7 +139,8 @@ impl Findings {
         self.pools.iter().map(|pool| pool.used).sum()
     }
 
-    /// The most by which `block` can be larger than the request for it.
+    /// The most by which `block` can be larger than the request for it. It is 0 where the allocator
+    /// has no rounding rule.
     pub(crate) fn max_padding(&self, block: Block, width: Width) -> u64 {
         let mut rules = self.padding_rules.iter();
         let found = rules.find(|(memory, _)| memory.contains(block.start));
@@ -178,7 +180,8 @@ impl Findings {
         !self.stacks.is_empty()
     }
 
-    /// The return addresses that led to `block`, innermost first, as the process's words.
+    /// The return addresses that led to `block`, innermost first, as the process's words. It is
+    /// empty if the allocator recorded no stack.
     pub(crate) fn stack_of<'m>(&self, block: Block, memory: &'m Memory) -> &'m [u8] {
         let found = self
             .stacks
@@ -191,8 +194,8 @@ impl Findings {
     }
 }
 
-/// The alignment of blocks that start at multiples of `steps`. Most have twice the least, which
-/// halves the size of their index.
+/// The alignment of blocks that start at multiples of `steps`: 16 bytes if every step is a multiple
+/// of that, which halves the size of their index, and otherwise 8.
 pub(super) fn common_alignment(mut steps: impl Iterator<Item = u64>) -> u64 {
     if steps.all(|step| step.is_multiple_of(2 * LEAST_ALIGNMENT)) {
         2 * LEAST_ALIGNMENT

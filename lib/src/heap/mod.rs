@@ -193,7 +193,8 @@ impl<'a> Heap<'a> {
 }
 
 /// Runs each walker whose allocator is in the process, and merges their findings. Returns those
-/// with the walkers, the one with the most live bytes first.
+/// with the walkers, the one with the most live bytes first. It is an error if there is no heap, or
+/// if the process uses an allocator that cannot be walked.
 fn walk_heaps(mut input: WalkInput<'_>) -> Result<(Vec<&'static Walker>, Findings)> {
     let mut heaps: Vec<(&Walker, Findings)> = Vec::new();
     for walker in WALKERS {
@@ -233,7 +234,8 @@ fn no_heap_error(process: &Process) -> Error {
     Error::new(ErrorKind::Unsupported, cause)
 }
 
-/// Warns of the damage that the caller will not see listed.
+/// Warns of the damage that the caller will not see listed: after an ordinary walk, of the count
+/// and the first problem, and after `verify`, only if there are more than the 1,000 that are kept.
 fn damage_warning(findings: &Findings, checks: Checks) -> Option<Warning> {
     let first = findings.problems.first()?;
     let problems = findings.problem_count;

@@ -102,7 +102,8 @@ pub struct Problem {
 /// A tally for each power of two.
 type TalliesBySize = [Tally; u64::BITS as usize];
 
-/// Counts `blocks` by size, the smallest first. Empty classes are left out.
+/// Counts `blocks` by their sizes rounded up to powers of two, the smallest first. Empty classes
+/// are left out.
 pub(super) fn histogram(blocks: &BlockIndex) -> Vec<SizeClass> {
     let runs = blocks.runs().par_iter();
     let Some(tallies) = runs.map(count_by_size).reduce_with(add_tallies) else {

@@ -83,8 +83,9 @@ static UNSUPPORTED: [UnsupportedAllocator; 6] = [
     },
 ];
 
-/// Refuses a process that uses one of these allocators, unless its name is among those that were
-/// `walked`. glibc's heap may be there too, but says little about such a process.
+/// Fails, with advice, if the process has loaded or linked in an allocator of the `UNSUPPORTED`
+/// table whose name is not among those that were `walked`. glibc's heap may be there too, but says
+/// little about such a process.
 pub(super) fn refuse_if_present(
     process: &Process,
     modules: &Modules<'_>,
@@ -119,7 +120,9 @@ impl UnsupportedAllocator {
         })
     }
 
-    /// Whether this allocator is a part of `binary`, by its symbols or else by its messages.
+    /// Whether this allocator is a part of `binary`, by its symbols or, if that is stripped, by its
+    /// messages. A program that is known to keep a private copy, as Python does of mimalloc, does
+    /// not count.
     fn is_linked_into(&self, binary: LoadedBinary<'_>) -> bool {
         if binary.address_of(self.unless_defined).is_some() {
             return false;

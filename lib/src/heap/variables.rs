@@ -15,7 +15,8 @@ pub(super) fn variable_memory(process: &Process) -> Ranges {
         .collect()
 }
 
-/// The end of the zeroed variables that follow a binary's data `segment`.
+/// The end of the zeroed variables that follow a binary's data `segment`. If the binary's header is
+/// not in the core, they are taken to reach 16 MiB.
 fn end_of_variables(process: &Process, segment: Range<u64>) -> u64 {
     let Some(mapping) = process.files.mapping_at(segment.start) else {
         return segment.end;
@@ -25,7 +26,8 @@ fn end_of_variables(process: &Process, segment: Range<u64>) -> u64 {
         .max(segment.end)
 }
 
-/// The path of the binary that has a variable at `address`.
+/// The path of the binary that has a variable at `address`. It is that of the last file mapped at
+/// or below the address, since zeroed variables lie past their file.
 pub(super) fn module_of_variable(process: &Process, address: u64) -> Option<&str> {
     let mappings = process.files.mappings();
     let after = mappings.partition_point(|mapping| mapping.range.start.0 <= address);

@@ -54,7 +54,8 @@ pub(crate) enum Checks {
 }
 
 impl Walker {
-    /// Walks this allocator's heap, if the process has one.
+    /// Detects and walks this allocator's heap, and adds its rounding rule to the findings. `None`
+    /// if the process has no such heap.
     pub(super) fn run(&self, input: &WalkInput<'_>) -> Result<Option<Findings>> {
         let Some(records) = (self.detect)(input)? else {
             return Ok(None);

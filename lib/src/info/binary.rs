@@ -25,6 +25,8 @@ pub(super) struct ImageFacts {
 }
 
 impl ImageFacts {
+    /// Gathers the format, machine and build ID of `image`, its number of functions, whether it has
+    /// symbols, lines or a separate debug file, and whether it names `mcount`.
     pub(super) fn of(image: &Image) -> Self {
         let debug_file = image.dwarf().map(|file| file.path());
         let mut names = image.symbols().map(|symbol| symbol.name());
@@ -53,13 +55,15 @@ impl ImageFacts {
         }
     }
 
-    /// What continues the words "an executable or a library".
+    /// The format, the machine and the number of named functions, worded to continue "an executable
+    /// or a library".
     pub(super) fn summary(&self) -> String {
         let functions = counted(self.functions as u64, "named function");
         format!(" ({}, {}), {functions}", self.container, self.machine)
     }
 
-    /// A line for each fact that bears on profiling it.
+    /// A line for each fact that bears on profiling the binary: its build ID, its debug file, where
+    /// it is loaded, its names and lines, and whether it has `mcount`.
     pub(super) fn details(&self) -> Vec<String> {
         let mut details = Vec::from_iter(self.build_id.iter().map(|id| format!("build ID {id}")));
         details.extend(

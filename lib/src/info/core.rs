@@ -10,7 +10,9 @@ use crate::profile::Unit;
 use crate::text::counted;
 use crate::{Hint, Warning};
 
-/// Describes a core. That it cannot be read, as one of another processor cannot, is an answer here.
+/// Fills `findings` with a core's command, machine, threads, mapped files and memory, and warns if
+/// it is cut short. A core that cannot be read, as one of another processor cannot, gives only a
+/// warning.
 pub(super) fn describe(findings: &mut Findings, file: &Input) {
     let core = match Core::parse(file.bytes()) {
         Ok(core) => core,

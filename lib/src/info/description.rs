@@ -38,7 +38,9 @@ impl Description {
         Ok(description)
     }
 
-    /// Describes one of the files of a job, whose locations have been checked.
+    /// Detects the format of one of the files of a job, whose locations have been checked, and
+    /// describes it as a gmon.out, a core, a binary or a file of stacks. An unknown format is an
+    /// error.
     pub(super) fn in_batch(file: &Input, locator: &Locator, batch: &mut Batch) -> Result<Self> {
         let path = file.path().display().to_string();
         let format = Format::detect(file.bytes()).ok_or_else(|| not_a_profile(file, None))?;
@@ -73,6 +75,7 @@ impl Description {
 }
 
 impl fmt::Display for Description {
+    /// Writes the path and the summary on one line, and then a line for each detail.
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(
             f,

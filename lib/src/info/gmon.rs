@@ -82,7 +82,9 @@ fn describe_candidates(findings: &mut Findings, paths: &[String]) {
     findings.hint = Some(Hint::CheckWithBinary);
 }
 
-/// Says where the modules of `run` were. That a binary does not fit is an answer here.
+/// Locates the modules of `run`, and adds a line with each one's shift and its evidence, and
+/// another if gprof would print an empty report. A binary that does not fit, or fits ambiguously,
+/// gives a warning and no error.
 fn describe_location(
     findings: &mut Findings,
     run: &mut Run<'_, '_>,

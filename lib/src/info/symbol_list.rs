@@ -84,6 +84,8 @@ impl<'a> SymbolList<'a> {
         (Self::new(image, rows), failures)
     }
 
+    /// A list of `symbols`, whose addresses are printed at the width of `image`, or at 64 bits if
+    /// that is unknown.
     fn new(image: &Image, symbols: Vec<SymbolRow<'a>>) -> Self {
         let width = image.width().unwrap_or(Width::Bits64);
         Self { symbols, width }

@@ -17,7 +17,8 @@ pub struct AllocationStack {
 }
 
 impl AllocationStack {
-    /// The places of `stack`, whose frames are in `profile`.
+    /// The source places of `stack`, whose frames are in `profile`. Its site is the innermost of
+    /// them that is in the user's own code.
     pub(super) fn new(stack: &[FrameId], profile: &Profile) -> Self {
         let frames = stack.iter().map(|&frame| &profile[frame]);
         let mut places = Vec::from_iter(frames.clone().map(|it| SourcePlace::of(profile, it)));
@@ -59,7 +60,8 @@ impl Serialize for AllocationStack {
     }
 }
 
-/// Words a frame as `function (file:line)`.
+/// Words a frame as `function (file:line)`, without the file's folders, or as the function alone if
+/// the file or the line is unknown.
 pub(crate) fn frame_text(frame: &SourcePlace) -> String {
     match frame.file.as_ref().zip(frame.line) {
         Some((file, line)) => format!("{} ({}:{line})", frame.function, file_name(file)),

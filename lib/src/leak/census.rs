@@ -39,7 +39,8 @@ impl AddAssign for GroupTotals {
 type CensusKey<'a> = (Verdict, BlockSignature<'a>);
 type Census<'a> = HashMap<CensusKey<'a>, GroupTotals>;
 
-/// Counts the blocks of each verdict and signature, and lists the counts by their lowest addresses.
+/// Counts the blocks of `population` for each verdict and signature, and lists the counts by their
+/// lowest addresses. Suppressed blocks are left out.
 pub(super) fn count_blocks<'a>(
     graph: &HeapGraph<'a>,
     classification: &Classification,
@@ -59,7 +60,8 @@ pub(super) fn count_blocks<'a>(
     counts
 }
 
-/// Adds `block` to `census`, unless it is suppressed.
+/// Adds `block` to `census` under its verdict and signature, unless it is suppressed. A definite
+/// leak also retains the bytes of the lost blocks that it leads to.
 fn add_block<'a>(
     census: &mut Census<'a>,
     graph: &HeapGraph<'a>,

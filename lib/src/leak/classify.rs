@@ -66,8 +66,9 @@ pub(super) struct Classifier<'a> {
 }
 
 impl Classifier<'_> {
-    /// Finds the reachable and the possible blocks, given the edges of each root. The others count
-    /// as definite until [`find_indirect`](Self::find_indirect) has run.
+    /// Finds the reachable and the possible blocks, given the edges of each root, and the pointers
+    /// in `generated_code`, which make a block only possible. The others count as definite until
+    /// `find_indirect` has run.
     pub(super) fn mark_from_roots(
         &self,
         root_edges: &[Vec<Edge>],
@@ -144,7 +145,9 @@ impl Classifier<'_> {
         classification.suppressed = matched;
     }
 
-    /// Tells the indirectly lost blocks from the definitely lost, and adds up what each of those retains.
+    /// Tells the indirectly lost blocks from the definitely lost, and adds up what each of those
+    /// retains. One block of each lost cycle is made definite. Does nothing if missing memory makes
+    /// the scan uncertain.
     pub(super) fn find_indirect(&self, classification: &mut Classification) {
         if classification.is_uncertain {
             return;

@@ -46,7 +46,8 @@ pub(super) struct RootSurvey {
 }
 
 impl RootSurvey {
-    /// Chooses the root memory, and accounts for every other byte of the process.
+    /// Chooses the root memory and the generated code, accounts for every other byte of the
+    /// process, and warns of memory that is missing or is mostly outside the heap.
     ///
     /// It starts from all memory that can hold data, and takes out the allocator's, the unused
     /// parts of `stacks` and what was never written. `live_bytes` is the size of all live blocks.
@@ -93,7 +94,8 @@ impl RootSurvey {
     }
 }
 
-/// Whether the process can have put aligned pointers in `segment`.
+/// Whether the process can have put aligned pointers in `segment`: it is writable, or is no code
+/// and is anonymous or was sealed after relocation.
 fn can_hold_data(process: &Process, segment: &CoreSegment) -> bool {
     if segment.writable {
         return true;
@@ -135,8 +137,8 @@ fn is_generated_code(process: &Process, segment: &CoreSegment) -> bool {
             .starts_with(ELF_MAGIC)
 }
 
-/// Warns if most of the memory is outside the heap. A garbage collector, or an allocator that is not
-/// known, takes its memory straight from the system.
+/// Warns if the resident root memory is larger than both the live blocks and 64 MiB. A garbage
+/// collector, or an allocator that is not known, takes its memory straight from the system.
 fn mostly_not_malloc_warning(
     graph: &HeapGraph<'_>,
     root_memory: &Ranges,

@@ -137,7 +137,8 @@ impl<'a> FieldFinder<'a> {
     }
 
     /// The field of `holder` that has `pointer`. Its `target` is kept only if the pointer is to the
-    /// start of a block.
+    /// start of a block. `None` if the field is in an element of an array that the holder is too
+    /// small for.
     pub(super) fn field_of(
         &mut self,
         holder: TypedHolder,

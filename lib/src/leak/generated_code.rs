@@ -54,7 +54,8 @@ fn executable_blocks(graph: &HeapGraph<'_>, reachable: &BlockSet) -> Vec<Range<u
     ranges
 }
 
-/// The pointer that `bytes`, which are at `location`, start with.
+/// The pointer into a block that `bytes` of code, which are at `location`, start with: a whole word
+/// or else a 32-bit operand, which counts only if it is the very start of a block.
 #[inline]
 fn pointer_at_start_of(graph: &HeapGraph<'_>, bytes: &[u8], location: u64) -> Option<Pointer> {
     let pointer = |address, target| Pointer {

@@ -141,7 +141,8 @@ impl<'a> HeapGraph<'a> {
         self.findings.max_padding(block, self.memory.width())
     }
 
-    /// Whether `address` is in a part of a binary where a vtable can be.
+    /// Whether `address` is aligned to a word and is in a mapping of an executable or a library, as
+    /// that of a vtable is.
     pub(super) fn may_be_vtable(&self, address: u64) -> bool {
         address.is_multiple_of(self.memory.word_size()) && self.process.files.is_in_binary(address)
     }

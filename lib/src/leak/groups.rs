@@ -33,7 +33,8 @@ pub struct Groups {
 
 impl Groups {
     /// Counts the blocks of `population`, and makes one group of those with the same verdict and
-    /// description.
+    /// description, the worst and largest first. Also builds their profile, and the advice or
+    /// warning about missing allocation stacks.
     pub(super) fn new(marked: &MarkedHeap<'_>, population: Population) -> Self {
         let mut namer = BlockNamer::new(&marked.graph, &marked.heap.modules);
         // Several signatures can make one group: two calls on one line, or two ways through a
@@ -95,7 +96,8 @@ impl Groups {
     }
 }
 
-/// Adds a group to the profile. One without a stack has its name as its only frame.
+/// Adds a group's blocks and bytes to the profile, labelled with its verdict and its type. One
+/// without a stack has its name as its only frame.
 fn add_sample(
     builder: &mut Builder,
     verdict: Verdict,

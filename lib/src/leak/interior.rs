@@ -21,7 +21,9 @@ const SDS_TYPE_BITS: u32 = 3;
 /// For each type of header, the number of bytes in its length and in its capacity.
 const SDS_FIELD_SIZES: [u64; 5] = [0, 1, 2, 4, 8];
 
-/// Whether a pointer to `address` keeps `block`, which holds that address, alive for certain.
+/// Whether a pointer to `address` keeps `block`, which holds that address, alive for certain. It
+/// does if it is to the start, or is of a known interior kind: past an array's count or a string's
+/// header, into a DTV, or at a hash table's control bytes or a later base class.
 pub(super) fn counts_as_start(graph: &HeapGraph<'_>, block: Block, address: u64) -> bool {
     let (offset, word_size) = (address - block.start, graph.memory.word_size());
     if offset == 0 {
@@ -53,7 +55,7 @@ struct InteriorPointer<'a> {
 }
 
 impl InteriorPointer<'_> {
-    /// The word that is `offset` bytes into the block.
+    /// The word that is `offset` bytes into the block, or 0 if the core lacks it.
     fn word_of_block(&self, offset: u64) -> u64 {
         self.graph
             .memory

@@ -57,7 +57,9 @@ impl<'a> LinkDescriber<'a> {
         }
     }
 
-    /// Describes the block with `id`. If it `may_have_root`, also names the first root that points at it.
+    /// Describes the block with `id` as the start of a chain. If it `may_have_root`, also names the
+    /// first root that points at it, or else generated code if that does, and gives the link that
+    /// pointer.
     pub(super) fn first_link(&mut self, id: usize, may_have_root: bool) -> (Option<String>, Link) {
         let MarkedHeap {
             graph,
@@ -105,7 +107,8 @@ impl<'a> LinkDescriber<'a> {
         self.link(block, pointer, holder)
     }
 
-    /// Describes `block`, and the `pointer` to it, which is in `holder` if that has a type.
+    /// Describes `block`, and the `pointer` to it, which is in `holder` if that has a type. The
+    /// block's own type is remembered, to name the field in the next link.
     fn link(
         &mut self,
         block: Block,

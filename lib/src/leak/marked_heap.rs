@@ -40,8 +40,9 @@ pub(super) struct MarkedHeap<'a> {
 }
 
 impl<'a> MarkedHeap<'a> {
-    /// Chooses the roots, reads every pointer, and marks the blocks that those lead to. `progress` is
-    /// told the share of the blocks' bytes that has been read.
+    /// Runs a whole scan: chooses the roots, reads every pointer, gives each block its verdict and
+    /// its owner, applies `suppressions`, and gathers the totals and warnings. `progress` is told
+    /// the share of the blocks' bytes that has been read.
     pub(super) fn new(
         heap: &'a Heap<'a>,
         suppressions: &Suppressions,

@@ -20,7 +20,8 @@ pub(super) struct MissingMemory {
 
 impl MissingMemory {
     /// Finds what is missing of the heap, of the program's other `data`, and of the `sealed_code`
-    /// that it generated and then made read-only.
+    /// that it generated and then made read-only. It also warns of each kind of gap, and decides
+    /// whether one could hide the only pointer to a block.
     pub(super) fn find(graph: &HeapGraph<'_>, data: &Ranges, sealed_code: &Ranges) -> Self {
         let (process, present) = (graph.process, &graph.memory.present);
         let absent_data = data.without(present);
@@ -116,7 +117,8 @@ fn missing_from_blocks(graph: &HeapGraph<'_>) -> u64 {
 }
 
 /// Warns of the writable mappings that the core has no bytes of, and that the scan takes as never
-/// written. A core does not say why it lacks one, and one of the reasons hides pointers.
+/// written. A core does not say why it lacks one, and one of the reasons hides pointers. Binaries'
+/// variables and shared memory are not listed.
 fn left_out_mappings_warning(process: &Process, absent: &Ranges) -> Option<Warning> {
     let mut addresses = Vec::new();
     for segment in &process.memory.segments {

@@ -30,6 +30,8 @@ pub(super) struct BlockSignature<'a> {
 }
 
 impl<'a> BlockSignature<'a> {
+    /// The signature of `block`: its allocation stack, its first word if that may be a vtable, and
+    /// its size if it has no stack.
     pub(super) fn of(graph: &HeapGraph<'a>, block: Block) -> Self {
         let stack = graph.findings.stack_of(block, graph.memory);
         let first_word = match graph.contents(block).next() {
@@ -128,6 +130,7 @@ impl<'a> BlockNamer<'a> {
     }
 
     /// The profile, with a warning for each reason why frames have no names or may have wrong ones.
+    /// A binary that turned out to be an unloaded library's loses its warning that it is unused.
     pub(super) fn into_profile(mut self) -> Profile {
         // The walk of the heap cannot know that a binary is that of a library which was unloaded.
         let unused = self.symbolizer.resolver.unused_binary_warnings();

@@ -76,7 +76,9 @@ pub(super) fn owner_growth_between(earlier: &[Owner], later: &[Owner]) -> Vec<Ow
     growth
 }
 
-/// Takes the blocks of each owner that has vanished out of the gain of its successor, if it has one.
+/// Takes the blocks of each owner that has vanished out of the gain of its successor, if it has
+/// one. That is among the 100 that gained most, has a superset or a subset of its roots, and is new
+/// or gained at least as much.
 ///
 /// When one more variable comes to point into a cache, or one fewer, all of the cache has another
 /// set of roots. That would look as if one owner had freed it and another had allocated it.

@@ -48,7 +48,8 @@ impl Owner {
     }
 }
 
-/// The first `roots` as a phrase, such as `sessions, shared with last_hit`.
+/// The first four `roots` as a phrase, such as `sessions, shared with last_hit`, with a count of
+/// any more. No roots give `(no known root)`.
 pub(super) fn name_of_roots(roots: &[Arc<str>], has_more_roots: bool) -> String {
     let (listed, unlisted) = roots.split_at(roots.len().min(ROOTS_IN_NAME));
     let name = match listed {
@@ -65,6 +66,8 @@ pub(super) fn name_of_roots(roots: &[Arc<str>], has_more_roots: bool) -> String 
 }
 
 /// Adds up the reachable and possible blocks by their sets of `roots`. The largest owner is first.
+/// Within an owner the roots are ordered by kind, variables first, and then by the bytes that they
+/// lead to.
 pub(super) fn list_owners(
     ownership: &Ownership<'_>,
     roots: &[NamedRoot],
@@ -102,8 +105,9 @@ pub(super) fn list_owners(
     owners
 }
 
-/// If the first of `owners` has most of the bytes, and is a variable that a stripped binary has no
-/// name for, returns what that variable is called instead, and how to get its name.
+/// If the first of `owners` has at least half of the bytes and at least 1 MiB, and is a variable
+/// that a stripped binary has no name for, returns what that variable is called instead, and how to
+/// get its name.
 pub(super) fn largest_stripped_variable<'a>(
     owners: &'a [Owner],
     roots: &[Root],

@@ -100,7 +100,9 @@ impl<'a> Ownership<'a> {
         }
     }
 
-    /// Adds a root that has `root_edges`. Roots are numbered from 0, in the order of these calls.
+    /// Adds a root that has `root_edges` to the set of every block that it leads to. A set that is
+    /// at the limit of roots is closed instead, and that limit drops once the budget of work is
+    /// spent. Roots are numbered from 0, in the order of these calls.
     pub(super) fn add_root(&mut self, root_edges: &[Edge]) {
         let root = self.root_count;
         self.root_count += 1;

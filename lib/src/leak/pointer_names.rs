@@ -29,7 +29,8 @@ impl<'a> PointerNamer<'a> {
         self.graph.memory.machine.word()
     }
 
-    /// Says what is at `address`, if the process has anything there.
+    /// Says what is at `address`: a place in a live block, a vtable, an offset in a binary, the
+    /// allocator's memory or another mapping. `None` if the process has nothing there.
     pub(crate) fn describe(&mut self, address: RuntimeAddress) -> Option<String> {
         let graph = self.graph;
         if let Some(block) = graph.blocks.containing(address.0) {

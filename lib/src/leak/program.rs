@@ -42,7 +42,8 @@ impl ProgramIdentity {
         Some(Warning::new(facts).about(&self.source))
     }
 
-    /// The most important way in which `other`, the baseline, differs from this program, if any.
+    /// The first way in which `other`, the baseline, differs from this program: machine, name,
+    /// build ID or allocator. Another name does not count if the build IDs are equal.
     fn difference(&self, other: &Self) -> Option<BaselineDifference> {
         if other.machine != self.machine {
             return Some(BaselineDifference::Machine {

@@ -35,7 +35,8 @@ impl RootEdges {
         }
     }
 
-    /// Adds the root that has the `pointers` in generated code, and returns its edges.
+    /// Adds the root that has the `pointers` in generated code, and returns its edges, which are
+    /// all ambiguous.
     pub(super) fn add_generated_code(&mut self, pointers: &[Pointer]) -> &[Edge] {
         self.named.push(NamedRoot::generated_code());
         let edges = pointers
@@ -52,7 +53,7 @@ impl RootEdges {
             .chain([&self.edges_of_generated_code])
     }
 
-    /// The edges of all parts of `root`.
+    /// The edges of all parts of `root`, or those of generated code for the root that has no parts.
     pub(super) fn edges_of_named(&self, root: &NamedRoot) -> Cow<'_, [Edge]> {
         match root.parts[..] {
             [] => Cow::Borrowed(&self.edges_of_generated_code),

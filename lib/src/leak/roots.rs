@@ -222,7 +222,8 @@ fn split_off_named(
     memory.without(&named.into_iter().map(|(_, range)| range).collect())
 }
 
-/// The name and the addresses of a thread's local storage, with its descriptor.
+/// The name and the addresses of a thread's local storage, with its descriptor, as fixed distances
+/// around the thread pointer. `None` if that pointer is unknown.
 fn named_local_storage(memory: &Memory, thread: &Thread) -> Option<(String, Range<u64>)> {
     let (below, above) = match memory.machine {
         Machine::X86_64 => (LOCAL_STORAGE_SIZE, X86_64_DESCRIPTOR_SIZE),
@@ -303,8 +304,9 @@ fn variables_in(
     ))
 }
 
-/// Adds a root for each variable in `ranges` that points at a block. The ranges belong to the module
-/// that holds `in_module`.
+/// Adds a root for each variable in `ranges` that points at a block. The ranges belong to the
+/// module that holds `in_module`. A variable with no symbol is a cluster of pointers, named by its
+/// offset in the module.
 fn add_variables(
     graph: &HeapGraph<'_>,
     modules: &Modules<'_>,
@@ -366,7 +368,8 @@ fn variable_holding<'a, 'b>(earlier: &'a [Variable<'b>], address: u64) -> Option
         .find(|variable| address < variable.range.end.0)
 }
 
-/// The end of the cluster of pointers that starts where `room` does.
+/// The end of the cluster of pointers, each within 64 bytes of the last, that starts where `room`
+/// does. One that grows past 1 MiB takes all of `room`.
 fn end_of_nameless_variable(graph: &HeapGraph<'_>, room: Range<u64>) -> u64 {
     let word_size = graph.memory.word_size();
     let mut end = room.start + word_size;

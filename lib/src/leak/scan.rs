@@ -171,8 +171,9 @@ impl<'a> Scan<'a> {
         find_chain(&self.0, address, links_at_each_end)
     }
 
-    /// If most of what is in use is under a variable that a stripped binary has no name for, returns
-    /// what that variable is called instead, and how to get its name.
+    /// If at least half of what is in use, and at least 1 MiB, is under a variable that a stripped
+    /// binary has no name for, returns what that variable is called instead, and how to get its
+    /// name.
     pub(crate) fn nameless_owner(&self) -> Option<(&str, Hint)> {
         largest_stripped_variable(&self.0.owners, &self.0.roots.parts, &self.0.heap.modules)
     }

@@ -38,6 +38,7 @@ impl Suppressions {
         Ok(())
     }
 
+    /// Parses `text` as a suppression file, and adds its patterns.
     fn add_text(&mut self, text: &str) -> Result<()> {
         parse_suppressions(text, &mut self.patterns)
     }
@@ -52,7 +53,8 @@ impl Suppressions {
         &self.warnings
     }
 
-    /// Takes the blocks that match out of the leaks. Warns of the patterns that match none.
+    /// Takes the unreachable blocks that a pattern matches, and the lost ones that they lead to,
+    /// out of the leaks. Returns a warning of the patterns that match none.
     pub(super) fn suppress_matches(
         &self,
         classifier: &Classifier<'_>,

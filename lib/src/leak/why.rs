@@ -33,7 +33,9 @@ fn is_zero(count: &usize) -> bool {
 }
 
 /// Finds the shortest chain to the block that holds `address`, and describes no more than
-/// `links_at_each_end` of it.
+/// `links_at_each_end` of it. It starts at a root for a block that may be in use, and at a definite
+/// leak for an indirect one; any other block is alone in it. An address in no live block is an
+/// error.
 pub(super) fn find_chain(
     marked: &MarkedHeap<'_>,
     address: RuntimeAddress,

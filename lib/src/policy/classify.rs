@@ -146,7 +146,8 @@ impl<'a> RuleMatcher<'a> {
         })
     }
 
-    /// Finds the first rule that matches the sample at position `index`.
+    /// Finds the first rule that matches the sample at position `index`. A sample whose stack no
+    /// file holds is `NoBucket`, and is tried against no rule.
     fn first_match(&self, index: usize, joined: &mut JoinedStack) -> Result<RuleMatch> {
         let sample = self.profile.sample(index);
         if RegionType::of(sample.labels).is_none() {

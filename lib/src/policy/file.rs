@@ -22,7 +22,8 @@ pub struct Policy {
 }
 
 impl Policy {
-    /// Reads a policy in either of dmprof's forms, text or JSON.
+    /// Reads a policy in either of dmprof's forms, text or JSON. One that is over 16 MiB, or names
+    /// no group or figure, is an error.
     pub fn parse(input: &Input) -> Result<Self> {
         let path = input.path();
         if input.bytes().len() > MAX_SIZE {
@@ -52,7 +53,8 @@ impl Policy {
     }
 }
 
-/// Reads the JSON form if `source` starts with a brace, and the text form otherwise.
+/// Reads the JSON form if `source` starts with a brace, and the text form otherwise. A policy that
+/// names no group or figure is an error.
 fn read_either_form(source: &str) -> Result<RuleList> {
     let list = if source.trim_start().starts_with('{') {
         json::read(source)?

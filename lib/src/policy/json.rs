@@ -68,6 +68,7 @@ fn syntax_error(error: serde_json::Error) -> Error {
 }
 
 /// Adds the rule that starts on `line` to `list`. One that asks for a figure adds only a column.
+/// Patterns that its region type has no use for are dropped, and an unknown key gives a warning.
 fn read_rule(mut object: RuleObject<'_>, line: usize, list: &mut RuleList) -> Result<()> {
     let column = list.column(&object.take_required("name")?.value);
     let allocator = object.take_required("allocator")?;

@@ -21,7 +21,7 @@ pub(super) struct RequiredLiteral {
     min_length: u32,
 }
 
-/// The longest required literals of a pattern, in the pattern's order.
+/// The longest required literals of a pattern, up to four, in the pattern's order.
 pub(super) fn longest_required(branches: &Branches) -> Vec<RequiredLiteral> {
     let literals = required_by_branches(branches, true);
     let mut kept: Vec<usize> = (0..literals.len()).collect();
@@ -95,7 +95,8 @@ fn required_by_sequence(nodes: &[Node], is_at_start: bool) -> Vec<RequiredLitera
     found
 }
 
-/// The literals that the contents of a group or a repeat require.
+/// The literals that the contents of a group or a repeat require. There are none for a negative
+/// look-around, a conditional, a repeat that may be empty, or any other node.
 fn required_inside(node: &Node) -> Vec<RequiredLiteral> {
     match node {
         Node::Group(GroupKind::LookAround("!" | "<!") | GroupKind::Conditional(_), _) => Vec::new(),

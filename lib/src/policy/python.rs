@@ -181,7 +181,9 @@ impl<'a> PatternParser<'a> {
         bounds
     }
 
-    /// Applies the quantifier at byte `at` to `node`, and takes a `?` or `+` that follows it.
+    /// Applies the quantifier at byte `at` to `node`, and takes a lazy `?` or a possessive `+` that
+    /// follows it. A look-around is tested once and not repeated. It is an error to repeat nothing,
+    /// an assertion or a repeat, or for `max` to be below `min`.
     fn parse_repeat(
         &mut self,
         node: Option<Node>,
@@ -260,7 +262,9 @@ impl<'a> PatternParser<'a> {
         Ok(Some(Node::Group(group, branches)))
     }
 
-    /// Reads the `i:` of `(?i:…)` and returns true, or the `i)` of `(?i)` and returns false.
+    /// Reads the `i:` of `(?i:…)` and returns true, or the `i)` of `(?i)` and returns false. The
+    /// flags `i` and `x` are put in force, in the second form for the whole pattern, and Python's
+    /// others are ignored.
     fn parse_flags(&mut self, start: usize) -> Result<bool> {
         let mut on = true;
         loop {

@@ -68,7 +68,8 @@ pub(super) fn check_rule_count(count: usize) -> Result<()> {
 }
 
 impl Rule {
-    /// Tests one of this rule's patterns. `text` is called only if the pattern is there.
+    /// Whether one of this rule's patterns matches `text`. A missing pattern matches without
+    /// calling `text`, and one that backtracks too much is an error at the rule's line.
     pub(super) fn pattern_matches<'t>(
         &self,
         pattern: &Option<Pattern>,

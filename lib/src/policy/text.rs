@@ -8,7 +8,8 @@ use crate::{Error, ErrorKind, Result};
 /// The start of the optional line that gives the policy's version.
 const HEADER: &str = "heap profile policy:";
 
-/// Reads every rule of a policy in the text form.
+/// Reads every rule of a policy in the text form, skipping `#` comments and the header. The
+/// obsolete version `POLICY_DEEP_1` is an error, and so are more than 10,000 rules.
 pub(super) fn read(source: &str) -> Result<RuleList> {
     let lines =
         lines(source).filter(|line| !matches!(line, Ok(line) if line.text.starts_with('#')));
@@ -29,7 +30,8 @@ pub(super) fn read(source: &str) -> Result<RuleList> {
     Ok(list)
 }
 
-/// Adds the rule on `line` to `list`. A line that asks for a figure adds only a column.
+/// Adds the rule on `line` to `list`. A line that asks for a figure adds only a column. The pattern
+/// is for the stack's functions or, in an `unhooked` rule, for the mapped path.
 fn read_rule(line: &Line<'_>, list: &mut RuleList) -> Result<()> {
     let (name, after_name) = split_first_word(line.text);
     if after_name.is_empty() {

@@ -56,7 +56,9 @@ pub(super) fn has_holes_for_pages(memory: &Memory) -> bool {
         && dumped.all(|segment| segment.offset.is_multiple_of(MIN_PAGE_SIZE))
 }
 
-/// The most that a compressed core may unpack to, which its own headers say.
+/// The most that a compressed core may unpack to: the length that its headers state and 1 GiB for
+/// notes, but no more than 4 TiB, which is also the limit if `head` is too short to tell. What is
+/// no core is an error.
 fn unpacked_limit(head: &[u8]) -> Result<u64> {
     match Core::parse(head) {
         Ok(core) => Ok((core.length() + MAX_NOTES).min(MAX_UNPACKED)),

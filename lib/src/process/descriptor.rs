@@ -93,7 +93,7 @@ fn recorded_stack(memory: &Memory, robust_list: u64) -> Option<Range<u64>> {
     })
 }
 
-/// Whether `range` is mapped without a gap, and does not start in code.
+/// Whether `range` is mapped without a gap, in at most 64 mappings, and does not start in code.
 ///
 /// The thread's function and its argument are side by side in the descriptor too. In an executable
 /// that is not relocated, the function's address is small enough for their sum to look like the top

@@ -64,7 +64,8 @@ impl MappedFiles {
     }
 
     /// The ranges in which binaries have their initialized variables. Where the files are not
-    /// listed, that may be any writable memory.
+    /// listed, that may be any writable memory. Each is cut to its first 1 GiB, or to 16 MiB where
+    /// the files are not listed.
     pub(super) fn data_segments<'a>(
         &'a self,
         memory: &'a Memory,
@@ -148,7 +149,9 @@ fn fill_in_permissions(mapping: &mut Mapping, memory: &Memory) {
     }
 }
 
-/// Whether the neighbouring mappings of one file show it to be an executable or a library.
+/// Whether the neighbouring mappings of one file show it to be an executable or a library: by an
+/// ELF header, by code that is no JIT compiler's or, if the core has neither, by writable data
+/// after a part that is left out.
 fn is_binary(file: &[Mapping], memory: &Memory) -> bool {
     let first_bytes = |mapping: &Mapping| memory.bytes_from(mapping.range.start.0);
     if file

@@ -43,7 +43,7 @@ impl FileExtent {
 
 impl Memory {
     /// The memory whose bytes `input` holds at `extents`. Those must be disjoint, in the order of
-    /// their addresses, and inside `input`.
+    /// their addresses, and inside `input`. Extents that continue each other are joined.
     pub(super) fn new(
         input: Input,
         machine: Machine,

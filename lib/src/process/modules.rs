@@ -57,7 +57,8 @@ impl<'a> Modules<'a> {
         self.space().placed_binary(index).ok().map(LoadedBinary)
     }
 
-    /// Names `address` by its offset in the module that holds `in_module`, as in `app+0x4010`.
+    /// Names `address` by its offset in the module that holds `in_module`, as in `app+0x4010`. If
+    /// no module does, the name is the bare address.
     pub(crate) fn offset_name(&self, in_module: RuntimeAddress, address: RuntimeAddress) -> String {
         let Some(index) = self.space().module_at(in_module) else {
             return address.to_string();

@@ -1,12 +1,12 @@
 //! Fetching memory into the cache ahead of its use.
 
-/// Asks the processor to fetch `value` into its cache, and does not wait for it.
+/// Asks the processor to fetch `value` into its cache, and does not wait for it. Does nothing
+/// except on x86-64 and AArch64.
 #[inline(always)]
 #[cfg_attr(
     any(target_arch = "x86_64", target_arch = "aarch64"),
     expect(unsafe_code)
 )]
-/// Hints that the processor should load `value` into its cache. Does nothing except on x86-64 and AArch64.
 pub(crate) fn prefetch<T>(value: &T) {
     let pointer = std::ptr::from_ref(value);
     #[cfg(target_arch = "x86_64")]

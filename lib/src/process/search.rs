@@ -9,8 +9,9 @@ use crate::format::elf_core::ADDRESS_CEILING;
 /// Memory is searched in pieces of this size, by several threads.
 const SEARCH_PIECE: usize = 1 << 20;
 
-/// Calls `find` with the address and the value of each word in `ranges` that is neither zero nor
-/// too large for an address. Returns what it finds, in the order of the addresses.
+/// Calls `find`, on several threads, with the address and the value of each written word in
+/// `ranges` that is neither zero nor too large for an address. Returns what it finds, in the order
+/// of the addresses.
 pub(crate) fn search_words<T: Send>(
     memory: &Memory,
     ranges: &Ranges,

@@ -65,7 +65,9 @@ pub(super) enum CurrentStack {
 }
 
 impl CurrentStack {
-    /// Looks above the thread's stack pointer for a `stack_t` that describes memory around it.
+    /// Tells which stack `thread` runs on, by looking above its stack pointer for a `stack_t` that
+    /// describes memory around it. One in a signal frame means an alternate stack, and none the
+    /// ordinary one. Any other, or an unmapped pointer, gives `Unknown`.
     pub(super) fn of(thread: &Thread, memory: &Memory) -> Self {
         let pointer = thread.stack_pointer;
         let Some(segment) = memory.segment_at(pointer) else {
@@ -118,7 +120,8 @@ fn search_range(pointer: u64, segment: &CoreSegment) -> Range<u64> {
     pointer..segment.end.min(pointer + SEARCH_DISTANCE)
 }
 
-/// Reads the `stack_t` at `address`, whose first word is `start`. Its flags and its size follow.
+/// The range of the stack that the `stack_t` at `address`, whose first word is `start`, describes.
+/// `None` if it cannot be read, or has flags that no stack in use has.
 pub(super) fn described_stack(memory: &Memory, address: u64, start: u64) -> Option<Range<u64>> {
     let flags: u32 = memory.record(address + memory.word_size(), ())?;
     let size = memory.nth_word(address, 2)?;

@@ -68,7 +68,8 @@ fn segments_of(mapping: &CoreSegment, memory: &Memory, files: &MappedFiles) -> V
 }
 
 /// The parts of `mapping` that get a place in the file. An unwritten page is a hole there if it
-/// holds zeros. If it holds a file's bytes it is left out, and a debugger reads that file.
+/// holds zeros. If it holds a file's bytes it is left out, and a debugger reads that file. In a
+/// mapping of over 64 GiB, or one that is only reserved, just the written pages get a place.
 fn dumped_parts_of(mapping: &CoreSegment, memory: &Memory, files: &MappedFiles) -> Ranges {
     let written = Ranges::from_iter(memory.written.inside(mapping.range()));
     let is_only_reserved = !mapping.writable && written.size() == 0;

@@ -35,7 +35,9 @@ impl ThreadStack {
     }
 }
 
-/// Every stack whose bounds are known, in the order of their addresses.
+/// Every stack whose bounds are known, alternate signal stacks too, in the order of their
+/// addresses. Each is in use from just below its thread's stack pointer on, or wholly if the thread
+/// has left it for a coroutine.
 pub(crate) fn thread_stacks(process: &Process) -> Vec<ThreadStack> {
     let red_zone = process.memory.machine.red_zone();
     let mut stacks = recorded_stacks(process);

@@ -52,7 +52,8 @@ impl Process {
         Self::from_input(core_file::open(path.as_ref())?)
     }
 
-    /// Reads an ELF core file that is already open.
+    /// Reads an ELF core file that is already open. It notes warnings if the core is cut short or
+    /// lacks threads, and treats the stacks that its writer left blank as missing.
     pub fn from_input(input: Input) -> Result<Self> {
         let mut core = Core::parse(input.bytes()).map_err(|error| error.in_file(input.path()))?;
         let (length, whole_length) = (input.bytes().len() as u64, core.length());

@@ -5,6 +5,8 @@ use std::io::{self, BufRead, Read};
 use ruzstd::decoding::errors::{FrameDecoderError, ReadFrameHeaderError};
 use ruzstd::decoding::{BlockDecodingStrategy, FrameDecoder};
 
+/// A reader that unpacks every zstd frame of `source`, with the large windows of `zstd --long`
+/// allowed.
 pub(super) fn zstd_decoder(source: impl BufRead) -> io::Result<impl Read> {
     let mut frame = FrameDecoder::new();
     frame.set_max_window_size(1 << super::ZSTD_WINDOW_LOG);

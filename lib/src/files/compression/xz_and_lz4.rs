@@ -14,6 +14,7 @@ pub(super) fn lz4_decoder(source: impl BufRead) -> io::Result<impl Read> {
 struct Lz4Frames<R: BufRead>(lz4_flex::frame::FrameDecoder<R>);
 
 impl<R: BufRead> Read for Lz4Frames<R> {
+    /// Decompresses into `buffer`, going on from frame to frame until the input ends.
     fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
         loop {
             let length = self.0.read(buffer)?;

@@ -56,7 +56,8 @@ impl Default for BlockIndex {
 }
 
 impl BlockIndex {
-    /// Numbers the blocks of `runs`, which must not overlap.
+    /// Sorts `runs`, which must not overlap, numbers their blocks in the order of their addresses,
+    /// and builds the tables that find a block by address or by id.
     pub(crate) fn new(mut runs: Vec<BlockRun>) -> Self {
         runs.sort_unstable_by_key(|run| run.start);
         let (mut count, mut runs_by_id) = (0, Vec::new());
@@ -203,7 +204,8 @@ impl BlockIndex {
     }
 }
 
-/// Builds the table that guesses, for each megabyte of addresses, which of the `runs` it is in.
+/// Builds the table that guesses, for each megabyte of addresses, which of the `runs` it is in. For
+/// a heap of more than 256 GiB, every guess is the first run.
 fn first_run_of_each_tile(runs: &[BlockRun]) -> Box<[u32; GUESSES]> {
     let tiles: u64 = runs
         .iter()

@@ -248,7 +248,8 @@ impl RunBuilder {
         RuntimeAddress(self.current.end)
     }
 
-    /// Adds a block, which must come after all those that were added before.
+    /// Adds a block, which must come after all those that were added before. It begins a new run if
+    /// it starts over 256 KiB after the latest block, or 16 MiB or more into the current run.
     #[inline(always)]
     pub(crate) fn push(&mut self, RuntimeAddress(start): RuntimeAddress, size: u64) {
         if start - self.latest_start > MAX_STEP

@@ -30,7 +30,8 @@ impl BlockSet {
         !self.contains(id) && self.0[id / IDS_PER_WORD].fetch_or(bit, Relaxed) & bit == 0
     }
 
-    /// Does what [`insert`](Self::insert) does, and faster, in a set that no other thread uses.
+    /// Adds `id`, and returns whether it is new. This is faster than `insert`, but only for a set
+    /// that no other thread uses.
     #[inline]
     pub(crate) fn add(&mut self, id: usize) -> bool {
         let (word, bit) = (

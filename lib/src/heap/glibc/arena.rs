@@ -76,7 +76,8 @@ impl Arena {
         arena.is_main(memory).then_some(arena)
     }
 
-    /// Whether the counters start with `attached_threads`, and not with `system_mem`.
+    /// Guesses from their values whether the counters start with `attached_threads`, as they do
+    /// from glibc 2.23 on, and not with `system_mem`.
     fn counts_threads(&self) -> bool {
         // The memory of an arena is at least a page, and at most its own peak.
         let first_may_be_memory = (MIN_PAGE_SIZE..=self.counters[1]).contains(&self.counters[0]);
@@ -111,6 +112,7 @@ impl Arena {
     }
 }
 
+/// Whether both links of the bin at the address `bin` point back at it.
 fn is_empty_bin(memory: &Memory, bin: u64) -> bool {
     memory.nth_word(bin, FORWARD_LINK) == Some(bin) && memory.nth_word(bin, BACK_LINK) == Some(bin)
 }
@@ -153,7 +155,8 @@ pub(super) fn find_main_arenas(process: &Process) -> Vec<RuntimeAddress> {
     found
 }
 
-/// Reads every arena, each of the `mains` before the others of its ring.
+/// Reads every arena, each of the `mains` before the others of its ring. Then come the arenas that
+/// no ring leads to, which are found by the heap header at the start of a mapping.
 pub(super) fn read_all(memory: &Memory, mains: &[RuntimeAddress]) -> Vec<Arena> {
     let layouts = MallocLayout::known(memory.width());
     let (mut arenas, mut seen) = (Vec::new(), HashSet::new());

@@ -30,8 +30,9 @@ enum BinFault {
     NotInCore,
 }
 
-/// Checks each bin of `arena`. `expected` is the number of free chunks that the walk of the heap
-/// met, if it met them all.
+/// Follows each bin of `arena`, and records in `findings` the bad links and whether the core lacks
+/// part of a bin. It is damage too if the bins do not hold `expected` chunks, which is the number
+/// of free ones that the walk of the heap met, if it met them all.
 pub(super) fn verify(
     memory: &Memory,
     arena: &Arena,
@@ -61,7 +62,8 @@ pub(super) fn verify(
     }
 }
 
-/// Counts the chunks of a bin. No chunk can come twice, as each must point back at the one before it.
+/// Counts the chunks of a bin. Fails at the first that is not in the core, does not point back at
+/// the one before it, or is not marked free.
 fn bin_length(memory: &Memory, bin: u64) -> Result<u64, BinFault> {
     let damaged = |chunk, message| Err(BinFault::Damaged { chunk, message });
     let (mut address, mut chunk) = (bin, follow_link(memory, bin, bin)?);
@@ -90,7 +92,8 @@ fn bin_length(memory: &Memory, bin: u64) -> Result<u64, BinFault> {
     }
 }
 
-/// Reads the chunk at `target`, to which the chunk at `source` links.
+/// Reads the chunk at `target`, to which the chunk at `source` links. If that cannot be read, the
+/// fault is damage to `source`, unless the core merely lacks `target`.
 fn follow_link(memory: &Memory, source: u64, target: u64) -> Result<FreeChunk, BinFault> {
     let last_field = target.wrapping_add(3 * memory.word_size());
     match memory.record(target, (memory.width(),)) {

@@ -23,7 +23,8 @@ fn is_any_locked(arenas: &[Arena]) -> bool {
     arenas.iter().any(|arena| arena.is_locked)
 }
 
-/// Whether `thread` runs code of the module that has the main arena.
+/// Whether `thread` is outside any system call, and runs code of the module that has the main
+/// arena.
 fn runs_glibc_code(process: &Process, arenas: &[Arena], thread: &Thread) -> bool {
     let glibc = arenas
         .first()
@@ -31,7 +32,8 @@ fn runs_glibc_code(process: &Process, arenas: &[Arena], thread: &Thread) -> bool
     !thread.is_in_system_call && process.files.path_at(thread.program_counter) == glibc
 }
 
-/// Warns if a thread was inside `malloc`, or if one may have been and the heap seems damaged.
+/// Warns that the damage may be `malloc`'s unfinished work, if the heap `seems_damaged` and a
+/// thread may have been inside `malloc`. Otherwise warns only if an arena is locked.
 pub(super) fn busy_thread_warning(
     process: &Process,
     arenas: &[Arena],
@@ -50,7 +52,9 @@ pub(super) fn busy_thread_warning(
     }
 }
 
-/// The blocks whose headers a busy thread points at, from its registers or the top of its stack.
+/// The blocks whose headers a busy thread points at, from its registers or the top of its stack,
+/// and those that follow them along fastbin links. While an arena is locked every thread counts as
+/// busy, and otherwise only one that runs glibc's code.
 pub(super) fn blocks_in_flight(
     process: &Process,
     arenas: &[Arena],

@@ -64,7 +64,9 @@ struct Chunk {
 }
 
 impl HeapSegment<'_> {
-    /// Reads the chunk at `address`. `bytes` are the memory from there on, or any first part of it.
+    /// Reads the size of the chunk at `address` and whether it is in use, or says why a walk ends
+    /// there: the top chunk, a fence, damage or missing memory. `bytes` are the memory from there
+    /// on, or any first part of it.
     #[inline(always)]
     fn read_chunk(&self, address: u64, bytes: &[u8]) -> Result<Chunk, WalkEnd> {
         let word_size = self.layout.word_size();
@@ -112,7 +114,8 @@ impl HeapSegment<'_> {
             .is_some_and(|top| (self.start..self.end).contains(&top))
     }
 
-    /// Says what is at `address`, where no ordinary chunk can have the `size` that is written there.
+    /// Tells whether the top chunk, fenceposts or damage is at `address`, where no ordinary chunk
+    /// can have the `size` that is written there.
     #[cold]
     fn explain_odd_size(&self, address: u64, size: u64) -> WalkEnd {
         if self.top.is_none() && size == self.end - address {
@@ -137,7 +140,9 @@ impl HeapSegment<'_> {
         }
     }
 
-    /// Walks from the chunk at `start` to the first chunk at or past `limit`.
+    /// Walks from the chunk at `start` to the first chunk at or past `limit`, or to an earlier top
+    /// chunk, fence, gap or damage. Returns the used blocks, the used and free tallies, the blocks
+    /// that may be threads' caches, and where and why it stopped.
     pub(super) fn walk(&self, start: u64, limit: u64) -> WalkedChunks {
         let mut runs = RunBuilder::new(self.layout.alignment);
         let (mut used, mut free) = (Tally::default(), Tally::default());
@@ -201,7 +206,8 @@ impl HeapSegment<'_> {
             && self.has_convincing_headers(self.start)
     }
 
-    /// Whether enough good chunks follow each other from `address` on to rule out chance.
+    /// Whether enough good chunks follow each other from `address` on to rule out chance: 16, or 3
+    /// before the core ends, or any number before the top chunk or a fence.
     fn has_convincing_headers(&self, mut address: u64) -> bool {
         for count in 0..CONVINCING_HEADERS {
             match self.read_chunk(address, &[]) {

@@ -63,7 +63,8 @@ impl<'a> FreeLists<'a> {
         }
     }
 
-    /// Marks as free the blocks in each of `arena`'s fastbins.
+    /// Marks as free the blocks in each of `arena`'s fastbins. A broken list is recorded in
+    /// `findings`.
     pub(super) fn add_fastbins(&mut self, arena: &Arena, findings: &mut Findings) {
         let layout = self.layout;
         for (index, &head) in (0..).zip(&arena.fastbins) {
@@ -115,7 +116,9 @@ impl<'a> FreeLists<'a> {
         }
     }
 
-    /// Marks the blocks of the list at `head` as free. Returns its length, unless it is broken.
+    /// Marks the blocks of the list at `head` as free, and returns its length. If the list is
+    /// damaged or leaves the core, records that in `findings`, adds `size` to the broken sizes and
+    /// returns `None`.
     pub(super) fn add_list(
         &mut self,
         head: u64,

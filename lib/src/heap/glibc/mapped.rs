@@ -23,8 +23,9 @@ struct MappedChunk {
     block: u64,
 }
 
-/// Adds the mapped chunks in `ranges` to `findings` as a pool, and returns a run for each. `expected`
-/// is their number and the size of their mappings, by glibc's own count.
+/// Searches `ranges` for mapped chunks, adds them to `findings` as a pool, and returns a run for
+/// each. `expected` is glibc's own count of them and of their bytes, by which lookalikes are
+/// dropped and a mismatch is warned of.
 pub(super) fn add_all(
     memory: &Memory,
     layout: &MallocLayout,
@@ -92,7 +93,8 @@ fn only_subset_with_sum(sizes: &[u64], count: usize, sum: u64) -> Option<Vec<usi
     None
 }
 
-/// Warns if the search found more or fewer chunks than glibc counts.
+/// Warns if the search found more or fewer chunks than glibc counts. If it found more, all of them
+/// become doubtful, so that none is called lost.
 fn check_count(chunks: &[MappedChunk], expected: u64, findings: &mut Findings) {
     let found = chunks.len() as u64;
     if found == expected {

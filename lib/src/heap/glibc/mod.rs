@@ -49,7 +49,8 @@ pub(super) const WALKER: Walker = Walker {
 /// A block that is smaller than this is not a mapped chunk, which fills nearly a page or more.
 const SMALLEST_MAPPED_BLOCK: u64 = 4001;
 
-/// Finds the main arenas. Where the core is incomplete, a heap may be there without any.
+/// Finds the main arenas, or returns `None` if there is no sign of glibc's heap. The list is empty
+/// if only other arenas are found, or if the core is incomplete and so may have a heap without any.
 fn detect(input: &WalkInput<'_>) -> Result<Option<Vec<RuntimeAddress>>> {
     let process = input.process;
     let mains = arena::find_main_arenas(process);
@@ -74,7 +75,8 @@ fn max_padding(block: Block, width: Width) -> u64 {
 }
 
 /// Walks the arenas of the rings that start at `mains`, adds the mapped chunks, and takes out the
-/// cached blocks.
+/// cached blocks. It warns of busy threads and of what is missing, and with `Checks::All` checks
+/// the bins too. `None` if glibc has taken no memory.
 fn walk(input: &WalkInput<'_>, mains: &[RuntimeAddress]) -> Result<Option<Findings>> {
     let (process, memory) = (input.process, &input.process.memory);
     let arenas = arena::read_all(memory, mains);
@@ -135,7 +137,9 @@ struct Malloc<'a> {
 }
 
 impl Malloc<'_> {
-    /// Walks every arena's chunks. Each arena gets a pool, at its own position in `arenas`.
+    /// Walks every arena's chunks. Each arena gets a pool, at its own position in `arenas`. A main
+    /// heap that is in pieces, or whose arena is missing, is searched for in the memory that is
+    /// left.
     fn walk_arenas(&self, first_break: Option<u64>, findings: &mut Findings) -> WalkedSegments {
         let memory = self.memory;
         let mut walked = WalkedSegments::default();
@@ -198,7 +202,9 @@ impl Malloc<'_> {
             && self.claimed.inside(heap).next().is_some()
     }
 
-    /// Warns of each arena that has more memory by its own count than the walk found.
+    /// Warns of each arena that has more memory by its own count than the walk found, and notes
+    /// that metadata is lacking, so that no block is called lost. An arena that shares `sbrk` with
+    /// another allocator is excused.
     fn warn_of_unfound_memory(&self, findings: &mut Findings) {
         for (index, arena) in self.arenas.iter().enumerate() {
             let pool = &findings.pools[index];
@@ -239,8 +245,9 @@ impl Malloc<'_> {
         }
     }
 
-    /// Takes out of `blocks` those that are glibc's and not the program's: the free ones in fastbins
-    /// and threads' caches, and those caches themselves.
+    /// Takes out of `blocks` those that are glibc's and not the program's: the free ones in
+    /// fastbins and threads' caches, and those caches themselves. It corrects the pools' tallies,
+    /// and marks as doubtful the blocks that a busy thread holds or whose size has a broken list.
     fn drop_cached_blocks(
         &self,
         blocks: BlockIndex,

@@ -69,7 +69,9 @@ pub(super) struct ArenaWalk<'a> {
 }
 
 impl ArenaWalk<'_> {
-    /// Walks the heaps of an arena other than the main one, from its latest to `first_heap`.
+    /// Walks the heaps of an arena other than the main one, from its latest to `first_heap`. Each
+    /// is claimed and added to the allocator's memory, and a broken list of heaps is recorded and
+    /// ends the walk.
     pub(super) fn walk_heaps(&mut self, arena: &Arena, first_heap: u64) {
         let Some(mut heap) = self.heap_with_top(arena) else {
             return self.note_broken_heap_list(arena, arena.top);
@@ -122,7 +124,8 @@ impl ArenaWalk<'_> {
             })
     }
 
-    /// Records that the list of `arena`'s heaps cannot be followed to `address`.
+    /// Records that the list of `arena`'s heaps cannot be followed to `address`: as damage or, if
+    /// the core lacks that address, as a part that is unchecked.
     fn note_broken_heap_list(&mut self, arena: &Arena, address: u64) {
         if self.memory.is_missing(address) {
             self.findings.is_partly_unchecked = true;
@@ -133,8 +136,8 @@ impl ArenaWalk<'_> {
         }
     }
 
-    /// The end of the inaccessible memory that follows `heap`. That holds what the heap did before
-    /// it shrank, or nothing.
+    /// The end of the address space that glibc reserved for `heap`, which takes in the inaccessible
+    /// mapping that follows it. Without such a mapping it is the heap's own end.
     fn end_of_reservation(&self, heap: Range<u64>) -> u64 {
         let reservation = match self.layout.width {
             Width::Bits64 => HEAP_RESERVATION_64,
@@ -148,7 +151,9 @@ impl ArenaWalk<'_> {
         }
     }
 
-    /// Walks a main heap that `brk` made in one piece, which is somewhere in `anonymous`.
+    /// Claims and walks a main heap that `brk` made in one piece, whose bounds follow from the
+    /// arena's top chunk and its count of memory. A top chunk outside `anonymous` is recorded as
+    /// damage instead.
     pub(super) fn walk_contiguous_main_heap(&mut self, arena: &Arena, anonymous: &Ranges) {
         let Some(mapping) = anonymous.around(arena.top) else {
             let message = "this arena's top chunk is in no mapping";
@@ -181,7 +186,8 @@ impl ArenaWalk<'_> {
         }
     }
 
-    /// Searches `ranges` for the segments of a main heap.
+    /// Searches `ranges` for the segments of a main heap, at `first_break` and at each written
+    /// page, and claims and walks those that it finds.
     ///
     /// Where `brk` fails, and on huge pages, glibc maps memory and keeps no list of it. This also
     /// finds the main heap when its arena, and so its `top`, is not in the core.
@@ -214,8 +220,9 @@ impl ArenaWalk<'_> {
         }
     }
 
-    /// Takes the memory from `start` on for a segment of the main heap, if its chunks lead to a top
-    /// chunk or a fence inside `candidate`. Returns the address that the chunks led to.
+    /// Claims the memory from `start` on as a segment of the main heap and adds its chunks, if they
+    /// lead to a top chunk, a fence or the end of the core inside `candidate`. Returns the address
+    /// that the search goes on from.
     fn take_if_it_ends_like_a_segment(&mut self, start: u64, candidate: HeapSegment<'_>) -> u64 {
         let chunks = candidate.walk(candidate.start, candidate.end);
         let end = match chunks.reason {
@@ -238,7 +245,8 @@ impl ArenaWalk<'_> {
         end
     }
 
-    /// Records `range` as a segment of this arena. Returns false if another segment has some of it.
+    /// Records `range` as a segment of this arena, and adds it to the pool's reserved bytes. If
+    /// another segment has some of it, records that as damage instead and returns false.
     fn claim(&mut self, range: Range<u64>) -> bool {
         let before = self.walked.claimed.range(..range.end).next_back();
         if before.is_some_and(|(_, claim)| claim.end > range.start) {
@@ -266,8 +274,9 @@ impl ArenaWalk<'_> {
         self.walk_in_order(segment, guesses.collect());
     }
 
-    /// Goes through `segment` from its true start. A walk in `guesses` is used only if the one before
-    /// it ends exactly where it starts.
+    /// Adds the chunks of `segment` to the arena, from its true start to its end or its top chunk.
+    /// Damage is recorded and skipped, and the first blocks after it are doubtful. A walk in
+    /// `guesses` is used only if the one before it ends exactly where it starts.
     fn walk_in_order(
         &mut self,
         segment: &HeapSegment<'_>,
@@ -317,7 +326,8 @@ impl ArenaWalk<'_> {
         next
     }
 
-    /// Records the memory from the bad chunk at `start` on as unwalked, and returns the next good chunk.
+    /// Records the memory from the bad chunk at `start` on as unwalked, and the block before it as
+    /// doubtful. Returns the next good chunk, or the end of `segment` if there is none.
     fn skip_unreadable_chunks(&mut self, segment: &HeapSegment<'_>, start: u64) -> u64 {
         // It may be the block before whose size is wrong, and then its state is unknown.
         self.findings.doubtful.push(RuntimeAddress(start));

@@ -76,7 +76,8 @@ struct CacheBin {
 }
 
 impl ThreadCache {
-    /// The bins that have a first block, or a count that is not zero.
+    /// The bins that have a first block or claim to hold any, each with its head, its length and
+    /// its block size. From 2.42 the lengths are worked out from the room that is left in each bin.
     fn nonempty_bins(&self, layout: CacheLayout, malloc: &MallocLayout) -> Vec<CacheBin> {
         let counts = self.counts.chunks(layout.count_size as usize);
         let mut lengths = Vec::from_iter(counts.map(little_endian));
@@ -114,8 +115,9 @@ fn size_in_bin(index: usize, malloc: &MallocLayout) -> Option<u64> {
     (index < SMALL_BINS).then_some(chunk_size - malloc.word_size())
 }
 
-/// Picks the threads' caches from `candidates`, and adds their lists to `lists`. Returns the blocks
-/// that the caches themselves are in.
+/// Picks the threads' caches from `candidates`, and marks the blocks on their lists as free in
+/// `lists`. A list that is broken or not as long as its count is recorded in `findings`. Returns
+/// the blocks that the caches themselves are in.
 pub(super) fn add_thread_caches(
     process: &Process,
     candidates: &[u64],
@@ -144,7 +146,8 @@ pub(super) fn add_thread_caches(
     caches
 }
 
-/// The values of the thread-local variables among which glibc keeps each thread's cache.
+/// The values of the words within 1 KiB of any thread pointer, among which glibc keeps the address
+/// of each thread's cache.
 fn words_near_thread_pointers(process: &Process) -> HashSet<u64> {
     let mut words = HashSet::new();
     for pointer in process
@@ -194,7 +197,8 @@ fn bins_if_cache(
     is_cache.then_some(bins)
 }
 
-/// Whether all but one of the heads in `block` are null or lead to blocks of their bins' sizes.
+/// Whether all but one of the heads in `block` are null or lead to blocks of their bins' sizes. If
+/// all are null, the answer is `may_be_empty`.
 ///
 /// Most candidates are the program's own blocks, and this refuses them after a few words.
 fn has_plausible_heads(

@@ -24,8 +24,9 @@ pub(super) struct Arenas<'a> {
 }
 
 impl<'a> Arenas<'a> {
-    /// Takes `all` extents, and notes what is wrong with them. A fault in one whose record is `in_use`
-    /// by a thread is not reported, as that thread may be changing it.
+    /// Keeps the sound ones of `all` extents and totals them by arena. In `findings`, the pages of
+    /// each become the allocator's, a free one's idle, and a faulty or unassigned one's unwalked. A
+    /// fault is also damage, unless the record is `in_use` by a thread that may be changing it.
     pub(super) fn new(
         layout: &JemallocLayout,
         all: Vec<Extent<'a>>,
@@ -66,7 +67,8 @@ impl<'a> Arenas<'a> {
         arenas
     }
 
-    /// Adds `extent` to the totals of its arena.
+    /// Adds `extent` to the used, free and reserved totals of its arena, whose pool is made if it
+    /// is new. A retained, unassigned or unreadable extent adds nothing.
     fn count(&mut self, extent: &Extent<'_>) {
         let single = self.single_block(extent);
         let pool = self.pools.entry(extent.arena);
@@ -101,7 +103,8 @@ impl<'a> Arenas<'a> {
         Some((start, class_size.min(room).min(extent.pages.end - start)))
     }
 
-    /// Every block that the arenas have handed out. Those in threads' caches are among them.
+    /// Every block that the arenas have handed out. Those in threads' caches are among them. More
+    /// than 2 billion are an error.
     pub(super) fn allocated_blocks(&self) -> Result<BlockIndex> {
         check_block_count(self.pools.values().map(|pool| pool.used.blocks).sum())?;
         let tasks = self.extents.par_chunks(EXTENTS_PER_TASK);
@@ -158,7 +161,8 @@ fn shows_large_pad(layout: &JemallocLayout, extent: &Extent<'_>) -> bool {
     !layout.is_small(class_size) && (start > extent.pages.start || extent.size() > class_size)
 }
 
-/// Says why `extent`, which is in use, cannot be divided into blocks.
+/// Says why `extent` cannot be divided into blocks. `None` if it can be, or if it is free or has no
+/// class.
 fn fault_of_extent(extent: &Extent<'_>, overlaps: bool) -> Option<&'static str> {
     match &extent.contents {
         ExtentContents::Free | ExtentContents::Retained | ExtentContents::Unassigned => None,

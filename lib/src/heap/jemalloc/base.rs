@@ -67,7 +67,8 @@ impl BaseBlock {
     }
 
     /// Where an arena points at its extent hooks, which the program may have allocated. That is in
-    /// the `base_t` that follows the header of the arena's first block.
+    /// the `base_t` that follows the header of the arena's first block. Any later block gives
+    /// `None`.
     pub(super) fn hooks(&self, memory: &Memory) -> Option<Range<u64>> {
         if self.older_block != 0 {
             return None;

@@ -134,7 +134,8 @@ impl<'a> Extent<'a> {
         )
     }
 
-    /// Whether the extent is just as jemalloc would have made it, by default, under `layout`.
+    /// Whether the extent is a slab or a single block just as jemalloc would have made it, by
+    /// default, under `layout`. A free or unassigned extent is no evidence, and gives false.
     fn is_as_expected_under(&self, layout: &JemallocLayout) -> bool {
         match &self.contents {
             ExtentContents::Slab(slab) => {
@@ -150,7 +151,8 @@ impl<'a> Extent<'a> {
         }
     }
 
-    /// Whether the extent cannot be what it seems to be.
+    /// Whether the extent is unreadable, or is a slab whose count of free regions contradicts its
+    /// bitmap.
     fn is_implausible(&self) -> bool {
         match &self.contents {
             ExtentContents::Slab(slab) => !slab.is_consistent,
@@ -206,8 +208,8 @@ fn read_single_block<'a>(
     })
 }
 
-/// Chooses the layout under which most of the extents that have `records` make sense. There is none
-/// if too many contradict even that.
+/// Chooses the known layout that best fits a sample of about 1,000 of the extents that have
+/// `records`. `None` if no layout explains 70% of the active ones.
 pub(super) fn fitting_layout(
     memory: &Memory,
     page_shift: u32,

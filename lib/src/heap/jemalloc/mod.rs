@@ -61,7 +61,9 @@ fn detect(input: &WalkInput<'_>) -> Result<Option<Vec<RuntimeAddress>>> {
     Ok((!found.is_empty()).then_some(found))
 }
 
-/// Walks each copy of jemalloc in the process. Libraries and plugins may bring their own.
+/// Finds jemalloc's base blocks and radix trees, walks the copy of jemalloc that each tree belongs
+/// to, as libraries and plugins may bring their own, and merges the findings. `None` if no copy
+/// fits a known layout, and an error if there are too many.
 fn walk(input: &WalkInput<'_>, _: &[RuntimeAddress]) -> Result<Option<Findings>> {
     let (process, memory) = (input.process, &input.process.memory);
     let base_blocks = BaseBlock::search(memory, &anonymous_writable_memory(process));
@@ -112,7 +114,9 @@ struct SharedRecords {
     pointers: Vec<u64>,
 }
 
-/// Adds the memory in which jemalloc keeps its own records to `findings`, as a pool.
+/// Adds the memory in which jemalloc keeps its own records to `findings`, as a pool. The pointers
+/// to extent hooks become roots, and a block that is not wholly in the core counts as lacking
+/// metadata.
 fn add_base_blocks(memory: &Memory, base_blocks: &[BaseBlock], findings: &mut Findings) {
     let mut pool = Pool::new("jemalloc's records");
     for block in base_blocks {
@@ -126,7 +130,9 @@ fn add_base_blocks(memory: &Memory, base_blocks: &[BaseBlock], findings: &mut Fi
     findings.pools.push(pool);
 }
 
-/// Walks the extents of `tree`. Returns `None` if they fit no known layout.
+/// Walks the jemalloc that has `tree`: reads its extents, takes out the cached blocks and its own,
+/// adds the profiler's stacks, and notes damage and the blocks that busy threads may hold. Returns
+/// `None` if the extents fit no known layout.
 fn walk_copy(
     input: &WalkInput<'_>,
     shared: &SharedRecords,

@@ -106,7 +106,9 @@ impl<'a> StackReader<'a> {
         })
     }
 
-    /// Follows `address` to a stack. Without the profiler, an extent has stale data in that field.
+    /// Follows the `prof_tctx_t` at `address` to its stack, remembers that, and adds the records on
+    /// the way to `own_blocks`. `None` if they do not fit, as without the profiler an extent has
+    /// stale data in that field.
     fn read_stack(&mut self, address: u64) -> Option<RecordedStack> {
         let (memory, word_size) = (self.memory, self.memory.word_size());
         let thread_block = self.blocks.starting_at(address)?;

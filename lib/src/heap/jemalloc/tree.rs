@@ -193,7 +193,7 @@ impl RadixTree {
         (self.key_bits() + level) / self.height()
     }
 
-    /// The position of the lowest of those bits.
+    /// The position of the lowest of an address's bits that `level` looks at.
     fn shift(&self, level: u32) -> u32 {
         self.address_bits - (0..=level).map(|upper| self.bits(upper)).sum::<u32>()
     }

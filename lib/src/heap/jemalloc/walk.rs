@@ -45,7 +45,9 @@ impl<'a> JemallocWalk<'a> {
         }
     }
 
-    /// Notes the free blocks in `cache`.
+    /// Notes the free blocks in `cache`, and the block of its stacks as jemalloc's own. A bad or
+    /// repeated entry is damage, unless a thread `may_be_using` the cache: then every block in its
+    /// slots is doubtful, and the free ones are scanned too.
     ///
     /// If a thread `may_be_using` it, the bins may lag behind their stacks. While a bin is filled,
     /// its new blocks are only in the unused slots. While it is flushed, its blocks are in the arena
@@ -124,7 +126,8 @@ impl<'a> JemallocWalk<'a> {
         }
     }
 
-    /// Leaves only the program's blocks, and counts the cached ones as free.
+    /// Returns the findings with only the program's blocks, and with each arena's pool. There the
+    /// cached blocks count as free, and jemalloc's own as neither used nor free.
     pub(super) fn finish(mut self) -> Findings {
         let dropped = self.internal;
         for block in self.blocks.inside(&self.cached) {

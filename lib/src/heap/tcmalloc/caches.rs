@@ -113,7 +113,8 @@ impl CentralCache {
         Some(Self { range, lists })
     }
 
-    /// The addresses of some spans' records.
+    /// The addresses of up to two spans' records from each central list, by which the page map can
+    /// be found.
     pub(super) fn some_spans(&self) -> impl Iterator<Item = u64> {
         let lists = self.lists.iter().filter(|list| list.span_count > 0);
         lists

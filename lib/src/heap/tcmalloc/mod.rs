@@ -58,7 +58,8 @@ fn detect(input: &WalkInput<'_>) -> Result<Option<Vec<RuntimeAddress>>> {
     Ok((!tables.is_empty()).then(|| tables.into_iter().map(RuntimeAddress).collect()))
 }
 
-/// Walks each copy of tcmalloc in the process, from its table of size classes.
+/// Walks each copy of tcmalloc in the process, from its table of size classes. Their findings are
+/// merged, and more than 64 copies are an error.
 fn walk(input: &WalkInput<'_>, tables: &[RuntimeAddress]) -> Result<Option<Findings>> {
     check_limit(tables.len(), MAX_COPIES, "copies of tcmalloc")?;
     let copies = tables
@@ -67,7 +68,9 @@ fn walk(input: &WalkInput<'_>, tables: &[RuntimeAddress]) -> Result<Option<Findi
     Findings::merge_all(copies)
 }
 
-/// Walks the tcmalloc whose sizes are at `table`. Returns `None` if it fits no known layout.
+/// Walks the tcmalloc whose sizes are at `table`: finds its spans through the page map, and takes
+/// the objects on the free lists of the spans, the central cache and the threads out of the live
+/// ones. Returns `None` if it fits no known layout, or too many spans contradict it.
 fn walk_copy(input: &WalkInput<'_>, table: u64) -> Result<Option<Findings>> {
     let (process, memory) = (input.process, &input.process.memory);
     let Some(sizes) = SizeMap::read(memory, table) else {
@@ -169,7 +172,9 @@ fn variables_of(process: &Process, module: Option<&str>) -> Ranges {
         .collect()
 }
 
-/// The records that point at objects. Many of their pointers are stale, so they are no roots.
+/// The memory of tcmalloc's records that point at objects: the pages of spans' records and of
+/// sampled stacks, the threads' caches and the central cache. Many of their pointers are stale, so
+/// they are no roots.
 fn memory_of_records(
     memory: &Memory,
     variables: &Ranges,
@@ -196,7 +201,9 @@ fn memory_of_records(
         .collect()
 }
 
-/// Returns those of `spans` that can be divided into objects, and accounts for the others.
+/// Returns those of `spans` that are in use and can be divided into objects. In `findings`, the
+/// spans become the allocator's memory, the free ones form a pool, and a faulty one is left
+/// unwalked and, if no thread is busy, recorded as damage.
 fn select_used_spans(
     process: &Process,
     sizes: &SizeMap,

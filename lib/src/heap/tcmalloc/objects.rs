@@ -66,6 +66,7 @@ pub(super) struct Objects<'a> {
 
 impl<'a> Objects<'a> {
     /// Divides `spans`, each of which has a class of `sizes`. All objects count as used at first.
+    /// More than 2 billion are an error.
     pub(super) fn new(memory: &'a Memory, sizes: &SizeMap, spans: Vec<Span>) -> Result<Self> {
         let mut count = 0;
         let mut divided = Vec::with_capacity(spans.len());
@@ -90,8 +91,8 @@ impl<'a> Objects<'a> {
         })
     }
 
-    /// Frees the objects on the span's own list. A span that has handed out none is wholly free, and
-    /// its list may be half built.
+    /// Marks as free the objects on the span's own list, and says how the list ends. A span that
+    /// has handed out none is wholly free, and its list may be half built.
     pub(super) fn free_span_list(&self, used: &UsedSpan) -> ListEnd {
         if used.span.record.handed_out == 0 {
             for id in used.ids() {
@@ -107,7 +108,8 @@ impl<'a> Objects<'a> {
         })
     }
 
-    /// Frees the objects on a list of `class` that the cache at `cache` has.
+    /// Marks as free the objects from `head` on, a list of `class` that the cache at `cache` has,
+    /// and says how the list ends.
     pub(super) fn free_cached_list(&self, cache: u64, head: u64, class: usize) -> ListEnd {
         self.free_list(cache, head, |address| {
             let index = self
@@ -120,8 +122,9 @@ impl<'a> Objects<'a> {
         })
     }
 
-    /// Frees the objects from `head` on. The record at `owner` has the list, and `id_of` knows the
-    /// objects that can be on it.
+    /// Marks as free the objects from `head` on, and says how the list ends: properly, at a bad or
+    /// repeated link, or outside the core. The record at `owner` has the list, and `id_of` knows
+    /// the objects that can be on it.
     fn free_list(&self, owner: u64, head: u64, id_of: impl Fn(u64) -> Option<usize>) -> ListEnd {
         let (mut link, mut target, mut length) = (owner, head, 0);
         while target != 0 {
@@ -139,7 +142,8 @@ impl<'a> Objects<'a> {
         ListEnd::Null { length, last: link }
     }
 
-    /// How a list ends whose object `last` is on a page that the core has no bytes of.
+    /// How a list ends whose object `last` is on a page that the core has no bytes of: with a null
+    /// link if the page is known to be zeros, and otherwise as missing.
     fn end_at_unwritten(&self, last: u64, length: u64) -> ListEnd {
         if self.memory.present.contains(last) {
             return ListEnd::Null { length, last };

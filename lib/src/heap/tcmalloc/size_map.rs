@@ -128,8 +128,9 @@ impl SizeMap {
     }
 }
 
-/// The most by which an object of `size` bytes is taken to be larger than the request for it. Classes
-/// are an eighth apart, but neighbours are merged where that costs no page.
+/// The most by which an object of `size` bytes is taken to be larger than the request for it: just
+/// under a quarter of the size, and at least 15 bytes. Classes are an eighth apart, but neighbours
+/// are merged where that costs no page.
 pub(super) fn max_padding(size: u64) -> u64 {
     (size / 4).max(2 * MIN_SIZE) - 1
 }

@@ -242,7 +242,8 @@ struct SpanAllocator {
 }
 
 /// The addresses of the records of spans that no longer exist, which still point at objects. Their
-/// allocator is among `variables`, and counts about `span_count` records in use.
+/// allocator is among `variables`, and counts about `span_count` records in use. There are none
+/// unless exactly one place looks like that allocator.
 pub(super) fn deleted_records(memory: &Memory, variables: &Ranges, span_count: u64) -> Vec<u64> {
     let record_size = SPAN_WORDS * memory.word_size();
     let lists = search_words(memory, variables, |address, room_start| {

@@ -29,7 +29,9 @@ pub(super) struct TcmallocWalk<'a> {
 }
 
 impl TcmallocWalk<'_> {
-    /// Follows each span's own list. Returns the number of those that do not add up.
+    /// Marks as free the objects on each span's own list, and returns the number of lists that do
+    /// not add up. The other objects of such a span become doubtful, as do all of a span whose list
+    /// a thread may be changing.
     pub(super) fn follow_span_lists(&mut self) -> usize {
         let objects = self.objects;
         let small = objects.spans.iter().filter(|used| used.class() != 0);
@@ -55,8 +57,9 @@ impl TcmallocWalk<'_> {
         broken
     }
 
-    /// Marks as free the objects in the batches that wait in the `central` cache for a thread to take
-    /// them.
+    /// Marks as free the objects in the batches that wait in the `central` cache for a thread to
+    /// take them. A batch that may be changing is only marked doubtful, and a bad list marks its
+    /// class as broken.
     pub(super) fn follow_transfer_caches(&mut self, central: &CentralCache) {
         for class in self.sizes.classes() {
             for batch in central.lists[class].batches() {
@@ -75,7 +78,8 @@ impl TcmallocWalk<'_> {
         }
     }
 
-    /// Marks as free the objects on each list of one thread's `cache`.
+    /// Marks as free the objects on each list of one thread's `cache`. A list that a thread may be
+    /// pushing to is only marked doubtful, and a bad one marks its class as broken.
     pub(super) fn follow_thread_cache(&mut self, cache: &ThreadCache) {
         for (class, list) in self.sizes.classes().zip(&cache.lists) {
             if self.may_be_pushing(list.head) {
@@ -98,8 +102,9 @@ impl TcmallocWalk<'_> {
         head != 0 && self.busy_words.contains(&head)
     }
 
-    /// Whether the list of the record at `owner` was followed to where it should end. `is_whole`
-    /// judges its length and its last object. If not, free objects may still look used.
+    /// Whether the list of the record at `owner` was followed to where it should end, as `is_whole`
+    /// judges by its length and its last object. If not, that is recorded as damage, unless the
+    /// core lacks a link or a busy thread may explain a wrong count.
     fn check_list(
         &mut self,
         owner: u64,
@@ -152,7 +157,9 @@ impl TcmallocWalk<'_> {
         }
     }
 
-    /// Adds the live blocks, their stacks, and a pool for each class that is in use.
+    /// Returns the findings with the live blocks, their stacks, and a pool for each class that is
+    /// in use. The blocks of broken classes, and of spans that a busy thread points at, are marked
+    /// doubtful.
     pub(super) fn finish(mut self) -> Findings {
         self.doubt_blocks();
         let mut pools = Vec::from_iter(self.sizes.sizes.iter().map(|&size| match size {

@@ -15,7 +15,8 @@ const VMEM_STACK_DEPTH: u8 = 20;
 const BROKEN_LIST: &str = "the list of vmem arenas is broken here";
 
 impl UmemWalk<'_> {
-    /// Walks every arena, given the address of any one.
+    /// Adds the segments of every vmem arena, given the address of any one. A broken or circular
+    /// list of arenas is recorded, and ends the walk.
     pub(super) fn walk_arenas(&mut self, any_arena: u64) {
         let Some(root) = self.root_source(any_arena) else {
             return self
@@ -52,8 +53,9 @@ impl UmemWalk<'_> {
         None
     }
 
-    /// Adds the blocks of one arena. The spans of the arena that `is_root` are all the memory that
-    /// libumem has from the system.
+    /// Follows the segments of one arena, adds its blocks and, if it is an arena of blocks, a pool
+    /// with its statistics. The spans of the arena that `is_root` become the allocator's memory. A
+    /// broken list is recorded, and ends the walk.
     fn walk_segments(&mut self, arena_address: u64, arena: &VmemArena, is_root: bool) {
         let mut pool = Pool::new(arena.name.as_str());
         let (memory, head) = (self.memory, arena_address + self.layout.vm_seg0);
@@ -90,7 +92,9 @@ impl UmemWalk<'_> {
         }
     }
 
-    /// Adds the memory that `segment`, the record at `address`, has handed out.
+    /// Adds the memory that `segment`, the record at `address`, has handed out: as a block of
+    /// `pool` with its stack in an arena of blocks, or as a root in an arena that the program made.
+    /// A block that is unmapped or misaligned is recorded as damage.
     fn add_allocated_segment(
         &mut self,
         arena: &VmemArena,

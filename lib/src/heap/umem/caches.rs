@@ -34,8 +34,9 @@ struct SlabFreeList {
 }
 
 impl UmemWalk<'_> {
-    /// Adds the live buffers of `cache`. Returns false if its lists contradict each other or its
-    /// counts, as they do when they are damaged or are read under a wrong layout.
+    /// Adds the live buffers of `cache` as blocks, its statistics as a pool, and its private
+    /// pointer as a root. Returns false if its lists contradict each other or its counts, as they
+    /// do when they are damaged or are read under a wrong layout.
     pub(super) fn walk_cache(&mut self, cache: &Cache) -> bool {
         let mut walk = CacheWalk {
             cache,
@@ -68,7 +69,8 @@ impl UmemWalk<'_> {
         !walk.is_damaged && (adds_up || !has_all_slabs)
     }
 
-    /// Walks the list of a cache's slabs. Returns false if that is broken.
+    /// Adds the buffers and the reserved bytes of each of a cache's slabs. If their list is broken,
+    /// records that and returns false.
     fn walk_slabs(&mut self, walk: &mut CacheWalk<'_>) -> bool {
         let (cache, memory) = (walk.cache, self.memory);
         let head = cache.address + self.layout.cache_nullslab;
@@ -106,7 +108,9 @@ impl UmemWalk<'_> {
             && self.memory.segment_at(slab.base + size - 1).is_some()
     }
 
-    /// Counts each buffer of `slab` as free, or adds its block.
+    /// Counts each buffer of `slab` as free, or adds its block, which is doubtful if the slab's
+    /// free list is unsound. A constructed object in a magazine becomes a root, and with
+    /// `Checks::All` the buffers' tags are verified.
     fn add_buffers(&mut self, walk: &mut CacheWalk<'_>, slab: &Slab) {
         let cache = walk.cache;
         let list = self.read_free_list(walk, slab);
@@ -138,8 +142,8 @@ impl UmemWalk<'_> {
         }
     }
 
-    /// Follows the list of the free buffers in `slab`, and checks its length against the slab's
-    /// count.
+    /// Finds which buffers of `slab` are on its free list. A list that ends badly or contradicts
+    /// the slab's count is unsound, and is recorded as damage unless the core lacks its next link.
     fn read_free_list(&mut self, walk: &mut CacheWalk<'_>, slab: &Slab) -> SlabFreeList {
         let cache = walk.cache;
         let mut is_free = vec![false; slab.buffers as usize];
@@ -183,7 +187,8 @@ impl UmemWalk<'_> {
         (offset.is_multiple_of(cache.chunk_size) && index < slab.buffers).then_some(index as usize)
     }
 
-    /// The buffers in the magazines of `cache`, or else the address of a record that is no good.
+    /// The buffers in the magazines of `cache`, or else the address of a record that is no good. A
+    /// buffer that is there twice is recorded as a double free.
     fn buffers_in_magazines(&mut self, cache: &Cache) -> Result<HashSet<u64>, u64> {
         let mut buffers = HashSet::default();
         for (magazine, rounds) in self.magazines(cache)? {

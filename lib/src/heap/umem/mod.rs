@@ -50,7 +50,8 @@ const MAX_CANDIDATES: usize = 16;
 const MIN_CONTRADICTIONS: usize = 3;
 const CACHES_PER_CONTRADICTION: usize = 3;
 
-/// Finds `umem_null_cache`, if the process has started to use libumem.
+/// Finds `umem_null_cache`, if the process has started to use libumem. It is an error if libumem is
+/// only half started, or is loaded and fits no known layout.
 fn detect(input: &WalkInput<'_>) -> Result<Option<Vec<RuntimeAddress>>> {
     let (process, memory) = (input.process, &input.process.memory);
     for candidate in null_cache_candidates(process) {
@@ -120,7 +121,8 @@ fn is_started(memory: &Memory, umem_ready: RuntimeAddress) -> Result<bool> {
 }
 
 /// Walks the caches of the ring that starts at the first of `null_caches`, and then the vmem
-/// arenas.
+/// arenas. `None` if there are no caches, and an error if at least three, and a third of those in
+/// use, do not add up.
 fn walk(input: &WalkInput<'_>, null_caches: &[RuntimeAddress]) -> Result<Option<Findings>> {
     let (memory, null_cache) = (&input.process.memory, null_caches[0]);
     let library = library_with_symbols(input, null_cache).map(|(library, _)| library);
@@ -161,7 +163,8 @@ fn walk(input: &WalkInput<'_>, null_caches: &[RuntimeAddress]) -> Result<Option<
     Ok(Some(walk.finish()))
 }
 
-/// Reads the caches under the layout that `library`'s DWARF gives, or else under a known one.
+/// Reads the caches under the layout that `library`'s DWARF gives, or else under a known one. It is
+/// an error if none fits, or if the DWARF shows that a field with a fixed place has moved.
 fn read_ring(
     memory: &Memory,
     null_cache: RuntimeAddress,

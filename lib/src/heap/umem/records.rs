@@ -27,7 +27,7 @@ pub(super) const VMEM_FREE: u8 = 0x02;
 pub(super) const VMEM_SPAN: u8 = 0x10;
 const VMEM_NAMELEN: usize = 30;
 
-/// Reads the pointer or the `size_t` at `offset`.
+/// Reads the pointer or the `size_t` that is `offset` bytes from the start of the structure.
 #[binrw::parser(reader, endian)]
 fn word_at(offset: u64, width: Width) -> binrw::BinResult<u64> {
     reader.seek(Start(offset))?;

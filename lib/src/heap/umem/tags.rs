@@ -34,7 +34,8 @@ pub(super) enum BufferUse {
     Untagged,
 }
 
-/// Reads the tag that `malloc` puts at the start of a buffer.
+/// Tells from the tag that `malloc` puts at the start of `buffer` which of its bytes were
+/// requested, or else that it has been freed or has no tag.
 pub(super) fn read_malloc_tag(memory: &Memory, buffer: &Range<u64>) -> BufferUse {
     // On 64-bit targets all but the smallest blocks have room for two tags, to stay aligned.
     let tag_counts: &[u64] = match memory.width() {
@@ -77,7 +78,8 @@ fn stated_size(memory: &Memory, buffer: u64, tag: MallocTag, count: u64) -> Opti
     }
 }
 
-/// Checks the tag after a buffer, and the buffer's redzone or its free pattern.
+/// Checks the tag after a buffer, and the buffer's redzone or its free pattern. Damage is recorded
+/// in `findings`, and so is a tag that the core lacks.
 pub(super) fn verify(
     memory: &Memory,
     cache: &Cache,

@@ -52,14 +52,16 @@ impl<'a> UmemWalk<'a> {
         self.budget > 0
     }
 
-    /// Records damage at `address` that hides blocks, and with them their pointers.
+    /// Records damage at `address` that hides blocks, and with them their pointers. No block can
+    /// then be called lost.
     pub(super) fn note_hidden_blocks(&mut self, address: u64, message: impl Into<String>) {
         self.findings.add_problem(RuntimeAddress(address), message);
         self.findings.lacks_metadata = true;
     }
 
-    /// Records that the record at `address` links to `target`, where no good record is. That is
-    /// damage, unless the core lacks `target`. Returns whether it is damage.
+    /// Records that the record at `address` links to `target`, where no good record is, so that
+    /// metadata is lacking. That is damage too, unless the core lacks `target`. Returns whether it
+    /// is damage.
     pub(super) fn note_broken_list(
         &mut self,
         address: u64,
@@ -79,8 +81,9 @@ impl<'a> UmemWalk<'a> {
         true
     }
 
-    /// Adds the block in a live buffer, and returns its addresses. The rest of a buffer that `malloc`
-    /// has tagged may hold old links, so it is left out.
+    /// Adds the block in a live buffer with its `stack`, and returns its addresses. If `malloc` has
+    /// tagged the buffer, the block is only the requested bytes, as the rest may hold old links.
+    /// One that is tagged as freed is doubtful.
     pub(super) fn add_block(
         &mut self,
         buffer: Range<u64>,

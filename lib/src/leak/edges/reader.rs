@@ -16,7 +16,8 @@ const BATCH_WORDS: usize = 256;
 /// The most bytes that one thread reads at a time. It is a whole number of words.
 pub(super) const MAX_PIECE: usize = 256 << 10;
 
-/// Reads the edges in `pieces` of memory, which start at whole words, on all threads.
+/// Reads the edges in `pieces` of memory, which start at whole words, on all threads. An edge that
+/// repeats the one just before it may be dropped.
 pub(in crate::leak) fn edges_in_memory<'m>(
     graph: &HeapGraph<'_>,
     pieces: impl Iterator<Item = (u64, &'m [u8])>,
@@ -84,7 +85,8 @@ impl<'a> EdgeReader<'a> {
         }
     }
 
-    /// Ends the current list, and starts the next.
+    /// Ends the current list, and starts the next. Once the batch is full, its words are turned
+    /// into edges.
     #[inline(always)]
     pub(super) fn end_list(&mut self) {
         self.batch_ends.push(self.batch_length);
@@ -93,7 +95,7 @@ impl<'a> EdgeReader<'a> {
         }
     }
 
-    /// Returns the lists that have been ended.
+    /// Turns the last batch into edges, and returns the lists that have been ended.
     pub(super) fn finish(mut self) -> EdgeLists {
         self.look_up_batch();
         self.lists.edges.shrink_to_fit();
@@ -124,7 +126,8 @@ impl<'a> EdgeReader<'a> {
         self.batch_length = length;
     }
 
-    /// Empties the batch, and makes an edge of each word that points into a block.
+    /// Empties the batch, and makes an edge of each word that points into a block. The lists that
+    /// ended in the batch get their bounds.
     fn look_up_batch(&mut self) {
         let graph = self.graph;
         let words = &self.batch[..self.batch_length];
@@ -150,7 +153,8 @@ impl<'a> EdgeReader<'a> {
     }
 }
 
-/// The edge of a `word` that points into `run`, unless it points between two blocks.
+/// The edge of a `word` that points into `run`, unless it points between two blocks. It is
+/// ambiguous if the word has a tag, or is an interior pointer of no known kind.
 #[inline(always)]
 fn edge_of(graph: &HeapGraph<'_>, run: &BlockRun, word: u64) -> Option<Edge> {
     let address = word & graph.address_mask;

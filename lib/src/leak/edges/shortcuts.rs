@@ -39,8 +39,8 @@ struct Step {
 }
 
 impl Shortcuts {
-    /// Walks from every entry. `edges_of_first` is given a queue of blocks, and returns the
-    /// edges of the first.
+    /// Builds the shortcut from every entry, which is every 251st block, on up to four threads.
+    /// `edges_of_first` is given a queue of blocks, and returns the edges of the first.
     pub(super) fn build<'e>(
         block_count: usize,
         edges_of_first: impl Fn(&[u32]) -> &'e [Edge] + Copy + Send,
@@ -101,7 +101,9 @@ fn walk_from<'e>(
     shortcuts
 }
 
-/// Searches breadth first from all `entries` at once, and returns their shortcuts.
+/// Searches breadth first from all `entries` at once, and returns their shortcuts. An edge is an
+/// exit, and is not followed, if it is ambiguous, or leads to an entry or to a block that has been
+/// `walked` twice.
 fn walk_together<'e>(
     entries: &[u32],
     walked: &mut WalkedBlocks,

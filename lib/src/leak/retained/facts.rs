@@ -157,7 +157,8 @@ impl<'a> BlockFacts<'a> {
         pointer_bits
     }
 
-    /// The number that stands for `signature` in a record.
+    /// The number that stands for `signature` in a record. A new signature is added to the shared
+    /// table.
     fn number_for(&self, signature: BlockSignature<'a>) -> u32 {
         let mut signatures = self
             .signatures
@@ -166,8 +167,9 @@ impl<'a> BlockFacts<'a> {
         FIRST_SIGNATURE + signatures.insert_full(signature).0 as u32
     }
 
-    /// Empties `batch`, and records for each target the offset of its holder's first pointer to it.
-    /// A block has one holder, so only one thread writes to each record's offset.
+    /// Empties `batch`, and records for each target the offset of its holder's first pointer to it,
+    /// and whether that is an interior pointer. A block has one holder, so only one thread writes
+    /// to each record's offset.
     fn note_pointers(&self, graph: &HeapGraph<'_>, batch: &mut Vec<FoundPointer>) {
         // Each step is a loop of its own, so that its waits for memory overlap.
         let runs = graph.blocks.runs();

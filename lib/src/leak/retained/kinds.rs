@@ -124,7 +124,9 @@ impl<'a> KindFinder<'a> {
         (key, class.or(declared))
     }
 
-    /// What the signature at `position`, which is that of the block with `id`, says of its blocks.
+    /// The key of the row and the DWARF class for the signature at `position`, which is that of the
+    /// block with `id`. The key is the C++ type, or else the allocating function, or else nameless.
+    /// The answer is cached.
     fn kind_of_signature(
         &mut self,
         position: usize,

@@ -114,8 +114,8 @@ impl<'a> NodeGraph<'a> {
         }
     }
 
-    /// Adds nodes for the fields of the variables and of the blocks nearest to the roots, where
-    /// their types are known. That is where a program's large containers are.
+    /// Adds nodes for the fields of the variables and of the 20,000 blocks nearest to the roots,
+    /// where their types are known. That is where a program's large containers are.
     pub(super) fn add_fields(
         &mut self,
         graph: &HeapGraph<'_>,
@@ -156,8 +156,8 @@ impl<'a> NodeGraph<'a> {
         }
     }
 
-    /// Makes the edges of `holder` go through a node for each of its `fields` that has a name, and
-    /// adds their targets to `queue`.
+    /// Makes the edges of `holder` go through a new node for each of its `fields` that has a name,
+    /// and adds the first 256 targets of each field to `queue`.
     fn replace_edges(
         &mut self,
         holder: usize,
@@ -185,7 +185,8 @@ impl<'a> NodeGraph<'a> {
     }
 }
 
-/// Sorts the `pointers` of `holder` by the names of their fields, unless there are too many.
+/// Groups the targets of the `pointers` of `holder` by the names of their fields, without array
+/// indexes. Those in no known field go under the empty name. `None` if there are more than 100,000.
 fn group_by_field(
     pointers: impl Iterator<Item = Pointer>,
     holder: TypedHolder,
@@ -208,7 +209,8 @@ fn group_by_field(
     Some(fields)
 }
 
-/// The first few blocks that `edges` lead to, for which no type is declared. They may have vtables.
+/// The blocks that the first 256 `edges` lead to, each paired with no declared type. They may have
+/// vtables.
 fn untyped_targets(graph: &HeapGraph<'_>, edges: &[Edge]) -> FieldTargets {
     let first = edges.iter().take(MAX_ELEMENTS_WITH_FIELDS);
     first

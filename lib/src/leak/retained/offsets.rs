@@ -15,7 +15,9 @@ const NOTABLE_ONE_IN: u64 = 4;
 const RANKS_AHEAD: usize = 32;
 
 /// The ranks of the nodes that are told from their siblings by the offset of the pointer to them,
-/// if that has no name. The others are taken for the elements of one array or one container.
+/// if that has no name. The others are taken for the elements of one array or one container. They
+/// are those whose dominator looks like a small structure, and any that keeps a quarter of its
+/// dominator's bytes alive.
 pub(super) fn ranks_that_show_offsets(
     blocks: &BlockIndex,
     nodes: &NodeGraph<'_>,

@@ -58,7 +58,8 @@ pub(super) fn group_blocks<'a>(
 }
 
 /// Returns a row for each rank: that of its owner for a block that no one root dominates, and
-/// [`TOP_ROW`] for any other node.
+/// [`TOP_ROW`] for any other node. The owners' rows are added to `rows`, for which the ownership of
+/// the heap is worked out again.
 fn rows_of_shared_blocks(
     marked: &MarkedHeap<'_>,
     nodes: &NodeGraph<'_>,
@@ -118,7 +119,8 @@ impl RowChooser<'_, '_> {
         ids.for_each(|id| self.marked.graph.blocks.prefetch_size(id));
     }
 
-    /// Finds the row and the type of the node with `rank`. Those of the lower ranks are known.
+    /// Finds the row and the type of the root, field or block with `rank`, adding the row if it is
+    /// new, and counts a block there. Those of the lower ranks are known.
     #[inline]
     fn add_node(&mut self, rank: usize) {
         match self.nodes.node(self.tree.search.nodes[rank] as usize) {
@@ -141,7 +143,10 @@ impl RowChooser<'_, '_> {
         }
     }
 
-    /// Finds the row for the block with `id`, whose node has `rank`, and counts the block there.
+    /// Finds the type and the row of the block with `id`, whose node has `rank`, and counts the
+    /// block there unless it is suppressed. The row is its dominator's if it continues a list or a
+    /// tree, and otherwise one below that or below its owner, perhaps by way of a row for the
+    /// field.
     #[inline]
     fn add_block(&mut self, rank: usize, id: usize) {
         let offset = self.facts.offset_in_holder(id);
@@ -189,7 +194,8 @@ impl RowChooser<'_, '_> {
         }
     }
 
-    /// Whether what points at the block with `rank` has room for an array of `size` bytes.
+    /// Whether what points at the block with `rank` has room for an array of `size` bytes. A `size`
+    /// of 0 always fits, and any other only in a block.
     fn holder_has_room(&self, rank: usize, size: u64) -> bool {
         match self
             .nodes

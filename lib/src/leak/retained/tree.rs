@@ -103,7 +103,8 @@ impl RowTree {
         self.names.insert_full(name.into()).0 as NameId
     }
 
-    /// The row with `key` below `parent`, which is added if it is new.
+    /// The row with `key` below `parent`, which is added if it is new. Past the limit of depth or
+    /// of rows, none is added and `parent` is returned.
     ///
     /// The blocks of a type that is already above them join that row instead, so that a list or a
     /// tree is one row and not a row for each level.
@@ -115,8 +116,8 @@ impl RowTree {
         }
     }
 
-    /// Makes the row with `key` below `parent`, or picks one that exists if the type is above or the
-    /// tree is full.
+    /// Makes the row with `key` below `parent`, and remembers the answer. If a row of that type is
+    /// above, returns that instead, and if the tree is too deep or too full, `parent`.
     fn add_child(&mut self, parent: RowId, key: RowKey) -> RowId {
         let depth = self.rows[parent as usize].depth + 1;
         let is_full = self.rows.len() >= MAX_ROWS && depth > DEPTH_PAST_MAX_ROWS;
@@ -159,7 +160,8 @@ impl RowTree {
         row.largest = row.largest.max(size);
     }
 
-    /// Adds up the rows, and names them.
+    /// Adds up the rows, names them and sorts them, the largest first, with a row for any owner
+    /// that has no root. Also builds the profile of the same tree.
     pub(super) fn finish(self, marked: &MarkedHeap<'_>) -> Retained {
         let mut tops = self.finish_children(TOP_ROW, &marked.owners);
         // An owner with no root is not in the dominator tree, so it has no row yet.
@@ -181,7 +183,8 @@ impl RowTree {
         }
     }
 
-    /// The rows below `parent` that have any blocks, the largest first.
+    /// The rows below `parent` that have any blocks, the largest first, each named and with the
+    /// finished rows below it added to its tally.
     fn finish_children(&self, parent: RowId, owners: &[Owner]) -> Vec<RetainedRow> {
         let mut finished = Vec::new();
         for &id in &self.rows[parent as usize].children {
@@ -227,7 +230,8 @@ impl GrowingRow {
         }
     }
 
-    /// Names a row of blocks that have no type, as in `blocks of 24 to 56 bytes`.
+    /// Names a row of blocks that have no type, as in `blocks of 24 to 56 bytes`. One with no
+    /// blocks of its own is called `suppressed blocks`.
     fn name_by_sizes(&self) -> String {
         let (smallest, largest) = (grouped(self.smallest), grouped(self.largest));
         match self.own.blocks {
@@ -249,7 +253,8 @@ impl RetainedRow {
     }
 }
 
-/// Adds a sample for `row` and for each below it. The frames `above` it are innermost first.
+/// Adds a sample of the own blocks of `row` and of each row below it, where there are any, with the
+/// path of rows as its stack. The frames `above` it are innermost first.
 fn add_samples(builder: &mut Builder, row: &RetainedRow, above: &[FrameId]) {
     let stack = [&[builder.named_frame(&row.name)], above].concat();
     let own = row.own();

@@ -29,6 +29,8 @@ use crate::{Error, Result, Warning};
 const ELF_HEADER_SIZE: u64 = 64;
 
 /// Copies the written pages and the registers of process `pid`, which is stopped only meanwhile.
+/// Also opens the binaries that their paths do not lead to, and prepares the notes for saving a
+/// core. It is an error if `pid` is this process.
 pub(super) fn take_snapshot(pid: u32) -> Result<Snapshot> {
     if pid == std::process::id() {
         return Err(Error::usage(

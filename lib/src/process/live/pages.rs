@@ -51,7 +51,9 @@ impl PagePlan {
         Ok(plan)
     }
 
-    /// The pages of a shared mapping that hold data.
+    /// The pages of a shared mapping that hold data. For a device, or if more than 256 MiB would
+    /// have to be made or fetched, they are only the resident ones; in the second case the plan
+    /// notes what is left unread.
     ///
     /// The page table does not settle this. After a `fork` it lacks the shared pages that the child
     /// has not touched yet, so the file behind the mapping is asked too.

@@ -73,6 +73,7 @@ impl ProcFolder {
             .collect())
     }
 
+    /// Whether `thread` is a zombie, is dead, or has no status that can be read.
     pub(super) fn has_ended(&self, thread: u32) -> bool {
         // The states are those of a zombie and of a dead thread.
         self.status_field(thread, "State")
@@ -89,7 +90,8 @@ impl ProcFolder {
         Some(value.trim().to_owned())
     }
 
-    /// Says why the kernel refused access to the process, and what to do about it.
+    /// Turns a failure to access the process into an error that says why: it has ended, another
+    /// debugger is tracing it, or permission is lacking, with what to do about those two.
     pub(super) fn explain(&self, error: io::Error) -> Error {
         if error.kind() == io::ErrorKind::NotFound || error.raw_os_error() == Some(nix::libc::ESRCH)
         {

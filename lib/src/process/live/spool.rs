@@ -112,7 +112,8 @@ impl Spool {
         Ok(memory)
     }
 
-    /// Gives the pages of `plan` their places in the file, the same ones as before where it can.
+    /// Gives the pages of `plan` their places in the file, the same ones as before where it can. It
+    /// replaces the extents, and returns the pieces to copy.
     fn lay_out(&mut self, plan: &PagePlan) -> Vec<Piece> {
         self.extents.clear();
         let mut pieces = Vec::new();
@@ -135,7 +136,8 @@ impl Spool {
         pieces
     }
 
-    /// The position in the file of `addresses`: in a slot that holds them all, or in a new one.
+    /// The position in the file of `addresses`: in a slot that holds them all, or in a new one at
+    /// the end of the file, which has an eighth to spare.
     fn position_for(&mut self, addresses: &Range<u64>) -> u64 {
         if let Some((&first, slot)) = self.slots.range(..=addresses.start).next_back()
             && addresses.end - first <= slot.end - slot.start
@@ -176,7 +178,8 @@ impl Spool {
     }
 }
 
-/// The pages of a mapping with a [`MARGIN`] around them, as far as that is inside the mapping.
+/// The pages of a mapping with a [`MARGIN`] around them, as far as that is inside the mapping. A
+/// read-only mapping of a file gets no margin.
 fn neighbourhoods(MappingPages { mapping, pages }: &MappingPages) -> Ranges {
     let (start, end) = (mapping.range.start.0, mapping.range.end.0);
     // The margin of a file's pages holds the file's bytes, not zeros.

@@ -36,7 +36,8 @@ pub(super) struct StoppedThreads {
 }
 
 impl StoppedThreads {
-    /// Stops every thread of the process. They go on when the result is dropped.
+    /// Stops every thread of the process. They go on when the result is dropped. Until then this
+    /// process ignores Ctrl-Z. It is an error if a thread does not stop within two seconds.
     pub(super) fn stop_all(folder: &ProcFolder) -> Result<Self> {
         let ignore = SigAction::new(SigHandler::SigIgn, SaFlags::empty(), SigSet::empty());
         let mut stopped = Self {
@@ -98,7 +99,8 @@ fn pid(thread: u32) -> Pid {
     Pid::from_raw(thread.cast_signed())
 }
 
-/// Asks each of `threads` to stop, and returns those that have not ended.
+/// Attaches to each of `threads` with ptrace and asks it to stop. Returns those that have not
+/// ended, or an error if one that lives refuses.
 fn interrupt_all(folder: &ProcFolder, threads: Vec<u32>) -> Result<Vec<u32>> {
     let mut interrupted = Vec::new();
     for thread in threads {
@@ -130,7 +132,8 @@ fn read_thread(
     Some(thread)
 }
 
-/// Waits until `thread` has stopped. Returns false if it ends instead.
+/// Waits until `thread` has stopped, handing on any signal that comes to it first. Returns false if
+/// it ends instead, and an error once `deadline` has passed.
 fn wait_for_stop(folder: &ProcFolder, thread: u32, deadline: Instant) -> Result<bool> {
     loop {
         match poll_status(thread) {
