@@ -242,7 +242,7 @@ fn is_core(bytes: &[u8]) -> bool {
         )
 }
 
-/// Whether `bytes` start an ELF, PE, Mach-O or XCOFF file.
+/// Whether `bytes` start a PE, Mach-O or XCOFF file, or any ELF file, even a core or a damaged one.
 fn is_binary(bytes: &[u8]) -> bool {
     use object::FileKind::*;
     // A damaged ELF file is still an ELF file, and its reader can say what is wrong with it.

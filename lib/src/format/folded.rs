@@ -22,9 +22,9 @@ pub(crate) struct FoldedStacks {
     pub cut_at: Option<usize>,
 }
 
-/// Whether `bytes` look like folded stacks. The format has no header, so the first lines must each
-/// be a stack and a count. Prose may end in a number too, so without a `;` a stack must be a single
-/// word.
+/// Whether `bytes` look like folded stacks. The format has no header, so the first five lines must each
+/// be a stack and a count. Prose may end in a number too, so unless some stack has a `;`, each must be
+/// a single word.
 pub(super) fn is_folded(bytes: &[u8]) -> bool {
     let head = text::decode(&bytes[..bytes.len().min(MAX_LINE)]);
     let mut stacks = Vec::new();
@@ -98,7 +98,8 @@ pub(crate) fn parse(text: &str) -> Result<FoldedStacks> {
     Ok(folded)
 }
 
-/// The frame with this text, which is a name or an address that the tool could not name.
+/// The frame with this text: a name or, for `0x` and hex digits, an address that the tool could not
+/// name. That is a return address unless the frame `is_innermost`.
 fn frame(text: &str, is_innermost: bool) -> RawFrame {
     match parse_hex(text).filter(|_| text.starts_with("0x")) {
         Some(address) => RawFrame::of_sample(address, is_innermost),

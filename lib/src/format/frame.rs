@@ -95,7 +95,7 @@ impl RawFrame {
 }
 
 impl RawFunction {
-    /// A function of which the file gives only one name.
+    /// A function of which the file gives only one name, which serves as its symbol too.
     pub(crate) fn named(name: impl Into<Arc<str>>) -> Arc<Self> {
         let name = name.into();
         Arc::new(Self {

@@ -76,7 +76,9 @@ impl Mapping {
         self.is_executable() || self.permissions.is_empty()
     }
 
-    /// Parses `start-end perms offset device inode path`, or the older `start-end: path`.
+    /// Parses `start-end perms offset device inode path`, or the older `start-end: path`. A final
+    /// ` (deleted)` becomes `is_deleted`, and the inode of a Windows module is also taken as its time
+    /// stamp.
     pub(crate) fn parse(line: &str) -> Option<Self> {
         let mut rest = line;
         let mut field = || {
@@ -152,6 +154,7 @@ impl Mapping {
         })
     }
 
+    /// The number of bytes that it covers.
     pub(crate) fn len(&self) -> u64 {
         self.range.end.0.saturating_sub(self.range.start.0)
     }
@@ -209,7 +212,8 @@ pub(super) fn is_heading_of_mappings(line: &str) -> bool {
 }
 
 impl Mappings {
-    /// Reads every mapping among `lines`, and counts the other lines.
+    /// Reads every mapping among `lines`, with its `$variable` expanded. Other lines are counted as
+    /// skipped, except headings and the definitions of variables.
     pub(crate) fn parse<'a>(lines: impl Iterator<Item = Result<Line<'a>>>) -> Result<Self> {
         let (mut list, mut skipped) = (List::default(), SkippedLines::default());
         for line in lines {
@@ -222,7 +226,7 @@ impl Mappings {
         Ok(Self { list, skipped })
     }
 
-    /// Adds a mapping that a caller made, unless its line could not be read back.
+    /// Adds a mapping that a caller made. Fails if its line could not be read back.
     pub(super) fn add(&mut self, mapping: Mapping) -> Result<()> {
         let line = mapping.to_string();
         if line.contains(['\n', '\r']) || Mapping::parse(&line).is_none() {
@@ -249,7 +253,8 @@ impl From<Vec<Mapping>> for Mappings {
     }
 }
 
-/// Reads a file that holds nothing but mappings: `/proc/PID/maps` or `smaps`.
+/// Reads a file that holds nothing but mappings: `/proc/PID/maps` or `smaps`. Comments and the details
+/// of `smaps` are passed over, and any other line is an error.
 pub(crate) fn parse(text: &str) -> Result<Vec<Mapping>> {
     let mut list = List::default();
     for line in text::lines(text) {
@@ -279,7 +284,8 @@ impl List {
     const MAX_VARIABLES: usize = 64;
     const MAX_PATH: usize = 4096;
 
-    /// Takes the line if it is a mapping or defines a variable, and says whether it did.
+    /// Takes the line if it is a mapping of Linux or FreeBSD or defines a variable, and says whether it
+    /// did. A `$variable` in a mapping's path is expanded. Fails past `MAX_MAPPINGS`.
     pub(crate) fn push(&mut self, line: &Line<'_>) -> Result<bool> {
         let parsed = Mapping::parse(line.text).or_else(|| Mapping::parse_freebsd(line.text));
         if let Some(mut mapping) = parsed {

@@ -223,8 +223,9 @@ impl Snapshot<'_> {
 }
 
 impl SnapshotStacks {
-    /// Goes down to `node`, and then up past every node that has no child left. `stack` has the
-    /// frames of the `open` nodes.
+    /// Opens the tree's `node` under its parent, then closes every node that has no child left, adding
+    /// a stack for the bytes that its children do not account for. `stack` has the frames of the `open`
+    /// nodes. Fails if children have more bytes than their parent.
     fn add_line(
         &mut self,
         node: &TreeLine<'_>,
@@ -256,7 +257,8 @@ impl SnapshotStacks {
         Ok(())
     }
 
-    /// Adds a stack with its bytes, unless it has none.
+    /// Adds a stack with its bytes, unless it has no bytes. A frame at the address of its caller is
+    /// marked as inlined.
     fn add(&mut self, stack: &[u32], bytes: u64) -> Result<()> {
         if bytes > 0 {
             self.stacks.push_marking_inlined(stack)?;

@@ -42,6 +42,7 @@ pub(crate) struct Caller<'a> {
     pub address: u64,
 }
 
+/// Whether the first line is mtrace's `= Start`, or an entry with a caller.
 pub(super) fn is_mtrace(bytes: &[u8]) -> bool {
     scan::starts_with(bytes, |line| {
         Scanner(line).has("= Start") || line.starts_with("@ ") && parse_entry(line).is_some()
@@ -77,7 +78,8 @@ pub(crate) fn entries(text: &str) -> impl Iterator<Item = Result<Entry<'_>>> {
     })
 }
 
-/// Reads `@ CALLER OPERATION ADDRESS [SIZE]` as the caller, which may be absent, and its event.
+/// Reads `@ CALLER OPERATION ADDRESS [SIZE]` as the caller, which may be absent, and its event. An
+/// allocation of a null block, or the operation `!`, is a failure.
 fn parse_entry(line: &str) -> Option<(&str, Event)> {
     // A path may hold any of these, but the numbers after the operation do not.
     let (caller, rest) = line.split_at(line.rfind(['+', '-', '<', '>', '!'])?);

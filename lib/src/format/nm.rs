@@ -56,6 +56,7 @@ pub(crate) fn parse(text: &str) -> Result<Listing<'_>> {
     }
 }
 
+/// Whether `line` is the name of a file, a comment, or the column titles of the System V layout.
 fn is_heading(line: &str) -> bool {
     line.ends_with(':')
         || line.starts_with('#')
@@ -109,6 +110,7 @@ fn system_v(line: &str) -> Option<Row<'_>> {
     row_from_fields(address, size, letter, name)
 }
 
+/// Splits off the first word of `text`. `None` if no blank follows it.
 fn field(text: &str) -> Option<(&str, &str)> {
     text.split_once([' ', '\t'])
         .map(|(field, rest)| (field, rest.trim_start()))

@@ -11,7 +11,8 @@ use crate::address::RuntimeAddress;
 pub(crate) struct PerfMap(BTreeMap<RuntimeAddress, (RuntimeAddress, String)>);
 
 impl PerfMap {
-    /// Adds the lines of a file. Code is replaced as a program runs, so a later line wins.
+    /// Adds the lines of a file. Code is replaced as a program runs, so a later line wins. A malformed
+    /// line is an error, unless it is an unfinished last one after some entry.
     pub(crate) fn read(&mut self, text: &str) -> Result<()> {
         for line in scan::content(text) {
             let line = line?;

@@ -196,7 +196,9 @@ fn is_thread_or_processor(word: &str) -> bool {
             .all(|it| it.is_ascii_digit() || b"/-[]".contains(&it))
 }
 
-/// Reads `ADDRESS FUNCTION+OFFSET (MODULE)`. The module is `inlined` for a function that is.
+/// Reads `ADDRESS FUNCTION+OFFSET (MODULE)`, and drops the offset and any `[unknown]`. The module is
+/// `inlined` for a function that is. An address below 4 GiB is marked as perhaps an offset in its
+/// module.
 fn parse_frame(text: &str, is_innermost: bool) -> Option<RawFrame> {
     /// No binary is this large, and no library of a 64-bit process is loaded this low.
     const LOWEST_RUNTIME_ADDRESS: u64 = 1 << 32;
@@ -233,7 +235,7 @@ fn is_kernel_frame(text: &str) -> bool {
     is_in_top_half || text.ends_with("([kernel.kallsyms])")
 }
 
-/// Splits `FUNCTION (MODULE)`. The module is empty if there is none.
+/// Splits `FUNCTION (MODULE)`. The module is empty if there is none, and loses any ` (deleted)`.
 fn split_module(text: &str) -> (&str, &str) {
     match super::log::split_last_parentheses(text) {
         Some((function, module)) if function.is_empty() || function.ends_with([' ', '\t']) => {
@@ -320,7 +322,8 @@ impl<'a> SampleReader<'a> {
         Ok(true)
     }
 
-    /// Adds the frame at `position`, which was read from `text`, to the sample.
+    /// Adds the frame at `position`, which was read from `text`, to the sample, and notes whether the
+    /// stack is still in the kernel. Fails if the stack gets too deep.
     fn push_known(&mut self, position: u32, text: &str) -> Result<()> {
         // Once a stack has left the kernel, it does not go back.
         self.is_in_kernel = (self.is_in_kernel || self.stack.is_empty()) && is_kernel_frame(text);
@@ -328,7 +331,8 @@ impl<'a> SampleReader<'a> {
         check_depth(self.stack.len())
     }
 
-    /// Adds the sample that was being read, if any, to the sums of its stack, event and command.
+    /// Adds the sample that was being read, if any, to the sums of its stack, event and command. A
+    /// sample with no call chain takes the frame on its first line. Fails past 64 kinds of event.
     fn end_sample(&mut self) -> Result<()> {
         let Some(header) = self.header.take() else {
             return Ok(());

@@ -4,7 +4,7 @@ use std::borrow::Cow;
 
 use crate::files::text::{self, Line};
 
-/// The start of a file, decoded: enough to tell its format by.
+/// The first 16 KiB of a file, decoded: enough to tell its format by.
 pub(super) fn head(bytes: &[u8]) -> Cow<'_, str> {
     text::decode(&bytes[..bytes.len().min(16 << 10)])
 }
@@ -30,11 +30,12 @@ pub(super) fn starts_with(bytes: &[u8], test: impl Fn(&str) -> bool) -> bool {
 pub(super) struct Scanner<'a>(pub &'a str);
 
 impl<'a> Scanner<'a> {
+    /// The text that has not been taken, without its leading blanks.
     pub(super) fn rest(self) -> &'a str {
         self.0.trim_ascii_start()
     }
 
-    /// Takes `keyword` if it comes next.
+    /// Takes `keyword`, in any letter case, if it comes next. Returns the scanner, to go on from there.
     pub(super) fn keyword(&mut self, keyword: &str) -> Option<&mut Self> {
         let (start, rest) = self.rest().split_at_checked(keyword.len())?;
         start.eq_ignore_ascii_case(keyword).then(|| {
@@ -43,26 +44,29 @@ impl<'a> Scanner<'a> {
         })
     }
 
+    /// Takes `keyword`, in any letter case, if it comes next, and says whether it did.
     pub(super) fn has(&mut self, keyword: &str) -> bool {
         self.keyword(keyword).is_some()
     }
 
+    /// Takes a decimal number, if one that fits in 64 bits comes next.
     pub(super) fn decimal(&mut self) -> Option<u64> {
         self.take(|byte| byte.is_ascii_digit()).parse().ok()
     }
 
-    /// With or without `0x`.
+    /// Takes a hex number, with or without `0x`.
     pub(super) fn hex(&mut self) -> Option<u64> {
         self.keyword("0x");
         u64::from_str_radix(self.take(|byte| byte.is_ascii_hexdigit()), 16).ok()
     }
 
-    /// Empty at the end of the line.
+    /// Takes the text up to the next blank. It is empty at the end of the line.
     pub(super) fn word(&mut self) -> &'a str {
         self.take(|byte| !byte.is_ascii_whitespace())
     }
 
-    /// Takes everything up to and including `end`, and returns what came before it.
+    /// Takes everything up to and including `end`, in any letter case, and returns what came before it.
+    /// Takes nothing if there is no `end`.
     pub(super) fn until(&mut self, end: &str) -> Option<&'a str> {
         let mut windows = self.0.as_bytes().windows(end.len());
         let at = windows.position(|window| window.eq_ignore_ascii_case(end.as_bytes()))?;

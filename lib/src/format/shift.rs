@@ -11,7 +11,8 @@ use crate::text::{file_name, listed};
 use crate::{Error, ErrorKind, Result};
 
 /// Subtracts `shift` from the mappings of `module`, which is a path or a file name, and from the
-/// addresses of `stacks` that are in those. Nothing changes if it fails.
+/// addresses of `stacks` that are in those, then sorts the mappings. Fails, and changes nothing, if the
+/// module would wrap around, overlap another mapping or cover an address that is not its own.
 pub(super) fn shift_module(
     stacks: &mut RawStacks,
     mappings: Option<&mut Mappings>,

@@ -14,7 +14,7 @@ pub(crate) struct SkippedLines {
 impl SkippedLines {
     const MAX_LISTED: usize = 5;
 
-    /// Counts the line with this number.
+    /// Counts a skipped line, and keeps its `number` if it is among the first five.
     pub(super) fn add(&mut self, number: usize) {
         self.count += 1;
         if self.first.len() < Self::MAX_LISTED {

@@ -96,14 +96,16 @@ impl RawStacks {
         Ok(position)
     }
 
-    /// Adds a frame of a file that lists each of its frames once, and returns its position.
+    /// Adds a frame without looking for an equal one, and returns its position. Fails past the limit on
+    /// distinct frames.
     pub(crate) fn add_frame(&mut self, frame: RawFrame) -> Result<u32> {
         self.frames.push(frame);
         check_limit(self.frames.len(), MAX_DISTINCT_FRAMES, "distinct frames")?;
         Ok(self.frames.len() as u32 - 1)
     }
 
-    /// Adds a stack of the positions of frames.
+    /// Adds a stack of the positions of frames. Fails past the limits on depth, stacks and frames in
+    /// all.
     pub(crate) fn push(&mut self, stack: &[u32]) -> Result<()> {
         check_depth(stack.len())?;
         self.list.push(stack);
@@ -134,8 +136,8 @@ impl RawStacks {
         self.list.len().max(self.list.all_frames().len()) >= BATCH_SIZE
     }
 
-    /// As [`push`](Self::push), for a tool that shows an inlined function only by giving it the
-    /// address of the next frame.
+    /// Adds a stack, and marks as inlined each frame that has its caller's address but another function
+    /// or line. Some tools show an inlined function in no other way.
     pub(crate) fn push_marking_inlined(&mut self, stack: &[u32]) -> Result<()> {
         let mut marked = stack.to_vec();
         // The last frame that was not inlined, going inward.
@@ -192,7 +194,8 @@ impl RawStacks {
         Ok(true)
     }
 
-    /// Adds the stacks of `other` after these.
+    /// Adds the stacks of `other` after these, sharing the frames that are equal. Fails past the limits
+    /// on addresses, stacks and frames.
     pub(crate) fn append(&mut self, mut other: Self) -> Result<()> {
         let frames = other.frames.into_iter();
         let positions: Vec<u32> = frames.map(|it| self.intern(it)).collect::<Result<_>>()?;
@@ -224,8 +227,8 @@ impl RawStacks {
         check_limit(addresses, MAX_ADDRESSES, "distinct addresses")
     }
 
-    /// The position of the return address that the first `length` bytes of `text` spell, if they
-    /// spell one.
+    /// The position of the return address that the first `length` bytes of `text` spell, if they spell
+    /// one. A new address is added as a frame, which fails past the limit on distinct addresses.
     fn position_of_digits(&mut self, text: &[u8], length: usize) -> Result<Option<u32>> {
         let Some(key) = digits(text, length) else {
             return Ok(None);

@@ -5,7 +5,8 @@ use crate::{Error, ErrorKind, Result};
 
 const MAX_PATTERNS: usize = 100_000;
 
-/// Adds to `patterns` those of a file of `leak:pattern` lines and `#` comments.
+/// Adds to `patterns` those of a file of `leak:pattern` lines and `#` comments. Any other line is an
+/// error, and so is a pattern past the 100,000th.
 pub(crate) fn parse_suppressions(text: &str, patterns: &mut Vec<String>) -> Result<()> {
     for line in text::lines(text) {
         let line = line?;
@@ -30,8 +31,8 @@ fn pattern_of_rule(line: &str) -> Option<&str> {
     (kind.trim_end().eq_ignore_ascii_case("leak") && !pattern.is_empty()).then_some(pattern)
 }
 
-/// Whether a pattern of LeakSanitizer's suppressions matches some part of `name`, or the part that
-/// its `^` and `$` ask for.
+/// Whether a pattern of LeakSanitizer's suppressions matches some part of `name`, or the part that its
+/// `^` and `$` ask for. A `*` stands for any text.
 pub(crate) fn matches_suppression(pattern: &str, name: &str) -> bool {
     let is_at_start = pattern.starts_with('^');
     let pattern = pattern.strip_prefix('^').unwrap_or(pattern);

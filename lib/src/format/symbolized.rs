@@ -93,7 +93,8 @@ impl<'a> SymbolizedDump<'a> {
         Ok(file)
     }
 
-    /// Reads `ADDRESS NAME--NAME`, and passes over `binary=PATH`.
+    /// Records the functions of a line `ADDRESS NAME--NAME`, without the unknown ones. Comments and
+    /// settings such as `binary=PATH` are passed over, and other lines are counted as skipped.
     fn read_name(&mut self, line: &str) -> Result<()> {
         let (mut rest, number) = (Scanner(line), self.header_lines + 1);
         let Some(address) = rest.keyword("0x").and_then(Scanner::hex) else {
@@ -125,7 +126,8 @@ fn split_names(text: &str) -> Vec<&str> {
     names
 }
 
-/// The function that `text` names, unless it is what pprof writes where it found none.
+/// The function that `text` names, without a final `<ADDRESS>`. `None` for what pprof writes where it
+/// found none: nothing, `??` or an address.
 fn function_name(text: &str) -> Option<Arc<str>> {
     /// pprof pads an address to 8 digits or to 16.
     const MIN_ADDRESS_DIGITS: usize = 8;
@@ -167,8 +169,9 @@ impl AddressNames {
         Ok(named)
     }
 
-    /// The frames that `frame` stands for, innermost first. jeprof and pprof list a call under the
-    /// byte before its return address, but under the address itself if it is the first of a stack.
+    /// A frame for each function that is listed at the address of `frame`, innermost first, or `frame`
+    /// itself if there is none. jeprof and pprof list a call under the byte before its return address,
+    /// but under the address itself if it is the first of a stack.
     fn named_frames(&self, frame: &RawFrame) -> Vec<RawFrame> {
         let listed = |code: CodeAddress| {
             let of_instruction = self.0.get(&code.instruction());
@@ -185,7 +188,8 @@ impl AddressNames {
         frames.rev().collect()
     }
 
-    /// Writes all that comes before a dump, which may have a `mark` such as `--- heap`.
+    /// Writes the `--- symbol` section that comes before a dump: the binary and the names at each
+    /// address. The dump's `mark`, such as `--- heap`, follows if it has one.
     pub(crate) fn write_header(
         &self,
         binary: &str,

@@ -65,7 +65,9 @@ pub(crate) struct Wanted<'a> {
 }
 
 impl Binaries {
-    /// Reads the files that `search` names, and joins each binary with its debug file.
+    /// Reads the files that `search` names, and joins each binary with its debug file. A lone listing
+    /// gives its symbols to a lone stripped binary. Fails if a folder is missing, a file cannot be
+    /// read, or a lone debug file is not the lone binary's.
     pub fn open(search: Search) -> Result<Self> {
         let mut folders = search.search_dirs.iter().chain(&search.sysroot);
         if let Some(folder) = folders.find(|folder| !folder.is_dir()) {
@@ -98,7 +100,8 @@ impl Binaries {
     }
 
     /// The same search with another build of the named binaries, such as that of a baseline. The
-    /// libraries that both builds use are still read once.
+    /// libraries that both builds use are still read once. The listings and debug files that were named
+    /// are left out.
     pub fn rebuilt_as(&self, binaries: Vec<PathBuf>) -> Result<Self> {
         let mut rebuilt = Self::open(Search {
             binaries,
@@ -112,7 +115,8 @@ impl Binaries {
         Ok(rebuilt)
     }
 
-    /// The names of generated code, from all the perf maps that were named.
+    /// The names of generated code, from all the perf maps that were named. They are read at the first
+    /// call.
     pub(crate) fn perf_map(&self) -> Result<Arc<PerfMap>> {
         if let Some(known) = &self.state().perf_map {
             return Ok(Arc::clone(known));
@@ -125,7 +129,8 @@ impl Binaries {
         Ok(Arc::clone(self.state().perf_map.insert(perf_map.into())))
     }
 
-    /// Adds a binary that has been read already, such as one that is only in memory.
+    /// Adds a binary that has been read already, such as one that is only in memory, and joins it with
+    /// its debug file.
     ///
     /// ```
     /// use gmonfix::files::Input;
@@ -185,11 +190,14 @@ impl Binaries {
         named.into_iter().flatten().cloned().chain(parts).collect()
     }
 
+    /// The warnings from reading the binaries and listings that were named.
     pub(crate) fn warnings(&self) -> impl Iterator<Item = Warning> {
         self.given.iter().flat_map(|image| image.warnings.clone())
     }
 
-    /// Finds a module's binary. `fit` checks a candidate against the dump, or says why it fails.
+    /// Finds a module's binary: the first that `fit` accepts, among the named ones that match it and
+    /// then those on disk. `fit` checks a candidate against the dump, or says why it fails. The error
+    /// lists the places that were tried and the candidates that were rejected.
     pub(crate) fn find<T>(
         &self,
         wanted: &Wanted<'_>,
@@ -223,7 +231,9 @@ impl Binaries {
         Err(missing)
     }
 
-    /// Where a module may be, the places that the user named first.
+    /// The paths at which a module's binary or its debug file may be, in the order to try them: in the
+    /// sysroot, in the search folders, beside the dump, at its own path if there is no sysroot, in the
+    /// current folder, and in the stores of debug files.
     fn places(&self, wanted: &Wanted<'_>) -> Vec<PathBuf> {
         let Search {
             search_dirs,
@@ -279,7 +289,8 @@ impl Binaries {
         Ok(image)
     }
 
-    /// Reads a binary that is open, together with its debug file.
+    /// Reads a binary that is open, together with its debug file, and notes its path as an input. The
+    /// result is not cached.
     pub(crate) fn parse(&self, file: Input) -> Result<Arc<Image>> {
         self.state().opened.push(file.path().to_owned());
         Ok(Arc::new(self.with_debug_file(Image::parse(file)?)?))

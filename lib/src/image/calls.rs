@@ -29,7 +29,8 @@ struct CodeBefore {
 /// Returns the target of the call that the bytes end in, or `None` if they end in no call.
 type Decoder = fn(&CodeBefore) -> Option<CallTarget>;
 
-/// Whether a call instruction ends at `address`; `None` if the code or its encoding is unknown.
+/// Whether a call instruction ends at `address`, which is false outside the code. `None` if the
+/// processor's calls cannot be decoded, or the file lacks the bytes.
 pub(super) fn follows_call(image: &Image, address: StaticAddress) -> Option<bool> {
     let decode = call_decoder(image)?;
     let last_byte = StaticAddress(image.code_pointer(address.0).wrapping_sub(1));
@@ -39,7 +40,7 @@ pub(super) fn follows_call(image: &Image, address: StaticAddress) -> Option<bool
     Some(decode(&code_before(image, address)?).is_some())
 }
 
-/// See [`Image::call_before`].
+/// The target of the call that ends at `address`. `None` if none does, or the code cannot be decoded.
 pub(super) fn call_before(image: &Image, address: StaticAddress) -> Option<CallTarget> {
     call_decoder(image)?(&code_before(image, address)?)
 }
@@ -70,7 +71,8 @@ fn call_decoder(image: &Image) -> Option<Decoder> {
     })
 }
 
-/// Reads the bytes before `address`. Those before the start of its section read as zero.
+/// Reads the eight bytes before `address`, or `None` if it does not follow code that the file has.
+/// Those before the start of its section read as zero.
 fn code_before(image: &Image, address: StaticAddress) -> Option<CodeBefore> {
     let address = image.code_pointer(address.0);
     let section = image.code_at(StaticAddress(address.wrapping_sub(1)))?;
@@ -116,11 +118,13 @@ pub(super) fn signed(value: u32, width: u32) -> i64 {
     i64::from((value << (32 - width)).cast_signed() >> (32 - width))
 }
 
+/// The target of the i386 call that `code` ends in, if it may end in one.
 fn i386(code: &CodeBefore) -> Option<CallTarget> {
     let pointer = code.last_word(Endian::Little);
     x86(code, StaticAddress(pointer.into()))
 }
 
+/// The target of the x86-64 call that `code` ends in, if it may end in one.
 fn x86_64(code: &CodeBefore) -> Option<CallTarget> {
     let pointer = code.relative(signed(code.last_word(Endian::Little), 32));
     x86(code, pointer)
@@ -182,7 +186,8 @@ fn aarch64(code: &CodeBefore) -> Option<CallTarget> {
     (instruction & BLR_MASK == BLR).then_some(CallTarget::Computed)
 }
 
-/// Nothing here says which instruction set the code is in, so both are tried.
+/// The target of the Thumb call or else the 32-bit ARM call that `code` ends in. Nothing here says
+/// which instruction set the code is in, so both are tried.
 fn arm(code: &CodeBefore) -> Option<CallTarget> {
     thumb(code).or_else(|| arm_a32(code))
 }

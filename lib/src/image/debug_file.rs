@@ -65,7 +65,9 @@ pub(super) fn objection_to(image: &Image, debug: &DebugFile) -> Option<&'static 
     }
 }
 
-/// Takes the symbols and the debug info of a file to which there is no objection.
+/// Takes the symbols and the debug info of a file to which there is no objection. A file's symbols
+/// replace the image's unless it has none, or it is stripped and the image is not. A PDB's replace only
+/// those of a stripped image.
 pub(super) fn adopt(image: &mut Image, debug: DebugFile) {
     match debug {
         DebugFile::Binary(debug) => {
@@ -101,8 +103,8 @@ fn adopt_pdb(image: &mut Image, file: Input) {
     }
 }
 
-/// Looks for the debug file by its build ID, its `.gnu_debuglink` or its CodeView record, and
-/// adopts it. Returns its path. A file that is passed over gets a warning.
+/// Looks for the debug file by its build ID, its `.gnu_debuglink` or its CodeView record, and adopts
+/// it. Returns its path. If none fits, each file that was passed over gets a warning.
 pub(super) fn find_debug_file(image: &mut Image) -> Option<PathBuf> {
     let mut passed_over = Vec::new();
     let mut tried = Vec::new();
@@ -130,7 +132,8 @@ pub(super) fn find_debug_file(image: &mut Image) -> Option<PathBuf> {
 }
 
 /// The paths at which the image's debug file may be, by its build ID, its debug link and its PDB's
-/// name. Files that the user named are left out.
+/// name. Files that the user named are left out. An image that has DWARF gets only the paths of its
+/// PDB.
 fn debug_file_candidates(image: &Image) -> Vec<PathBuf> {
     let mut paths = Vec::new();
     let lacks_dwarf = image.dwarf().is_none();
@@ -190,7 +193,8 @@ pub(super) fn name_fortran_procedures(image: &mut Image) {
     }
 }
 
-/// The warning that this binary has its names in a PDB, which was not found or is of no use.
+/// The warning that this stripped binary has its names in a PDB, which was not found or is of no use.
+/// `None` if it is not stripped, names no PDB, or has got it.
 pub(super) fn missing_pdb(image: &Image) -> Option<Warning> {
     let (stated, _) = image.links.pdb.as_ref()?;
     let was_passed_over = image.warnings.iter().any(|warning| {

@@ -24,7 +24,8 @@ pub(super) struct DebugInfo {
 pub(super) struct LineReaders(Vec<Box<dyn LineReader>>);
 
 impl DebugInfo {
-    /// Opens each kind that this build can read. `base` is the base address of `binary`.
+    /// Opens each kind that this build can read. `base` is the base address of `binary`. `None` if
+    /// there is no such kind.
     pub(super) fn open(
         &self,
         binary: &Path,
@@ -57,7 +58,8 @@ impl LineReaders {
         self.0.iter().find_map(|reader| reader.file(address))
     }
 
-    /// What is left of the frames of `address` where they are damaged.
+    /// The file and the line of `address` with no function, which may be left where its frames are
+    /// damaged.
     pub(super) fn bare_line(&self, address: StaticAddress) -> Option<SourceFrame<'_>> {
         self.0.iter().find_map(|reader| reader.bare_line(address))
     }

@@ -65,7 +65,8 @@ fn resolve(image: &Image, target: CallTarget, found: &mut Destinations) -> Optio
     slot.own_address
 }
 
-/// The targets of the jumps that may leave `function`.
+/// The targets of the jumps that may leave `function`. One that cannot be searched, for its processor,
+/// its missing bytes or a size over 64 KiB, gives a single computed target.
 fn jumps_out_of(image: &Image, function: &Range<StaticAddress>) -> Vec<CallTarget> {
     let size = function.end.0 - function.start.0;
     let code = image.bytes_at(function.start);

@@ -42,6 +42,7 @@ fn files_in(folder: &Path) -> Vec<PathBuf> {
     paths
 }
 
+/// Whether the file holds the bytes of its code, as a debug file or a listing does not.
 fn has_code(image: &Image) -> bool {
     let last_byte = image.code.last().map(|code| code.end.0.saturating_sub(1));
     let bytes = last_byte.and_then(|address| image.bytes_at(StaticAddress(address)));

@@ -43,7 +43,8 @@ impl<'a> Cursor<'a> {
         }
     }
 
-    /// The position of the first function that ends after `address`.
+    /// Moves the cursor to the first function that ends after `address`, and returns its position. That
+    /// is the number of functions if there is none.
     pub(crate) fn seek(&mut self, address: StaticAddress) -> usize {
         const NEAR: usize = 16;
         let is_before = |function: &Extent| function.range.end <= address;
@@ -67,7 +68,9 @@ impl<'a> Cursor<'a> {
     }
 }
 
-/// Works out from the symbol table where each function starts and ends.
+/// Works out from the symbol table where each function starts and ends. One with no size runs to the
+/// next symbol, unless it is inside a sized one and so is dropped. Of several at an address the
+/// preferred one gives the name, and the others are kept as aliases.
 pub(super) fn measure_functions(image: &Image) -> Functions {
     let entries = image.table.entries();
     // Positions take a quarter of the memory that pairs with the address would.
@@ -130,7 +133,8 @@ pub(super) fn measure_functions(image: &Image) -> Functions {
     }
 }
 
-/// Where a function of no stated size must end, if no other symbol comes first.
+/// Where a function of no stated size must end, if no other symbol comes first. That is the end of its
+/// section or a listing's segment or, in a stripped binary, the next bound in the unwind tables.
 fn furthest_end(image: &Image, start: StaticAddress) -> StaticAddress {
     if image.is_listing() {
         // dmprof keeps a binary's program headers beside its listing.
@@ -153,7 +157,8 @@ fn furthest_end(image: &Image, start: StaticAddress) -> StaticAddress {
     })
 }
 
-/// Orders the names of one address: a global before a local, and `malloc` before `__libc_malloc`.
+/// The sort key for the names of one address, the best first: a function before a label, a global
+/// before a local, and `malloc` before `__libc_malloc`.
 pub(super) fn preference<'a>(symbol: &Symbol<'a>) -> impl Ord + use<'a> {
     let name = symbol.name();
     let underscores = name.len() - name.trim_start_matches('_').len();

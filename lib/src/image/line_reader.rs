@@ -26,7 +26,8 @@ pub(crate) trait LineReader: Send {
     /// The source file of the line at `address`.
     fn file(&self, address: StaticAddress) -> Option<Cow<'_, str>>;
 
-    /// What is left of the frames of `address` where they are damaged.
+    /// The file and the line of `address` with no function, which may be left where its frames are
+    /// damaged. By default there is none.
     fn bare_line(&self, _address: StaticAddress) -> Option<SourceFrame<'_>> {
         None
     }

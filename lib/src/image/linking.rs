@@ -47,7 +47,7 @@ pub(super) fn linkage(image: &Image) -> Linkage {
     }
 }
 
-/// See [`Image::has_own_symbols`].
+/// Whether the binary itself has a symbol table, as opposed to only exports or dynamic symbols.
 pub(super) fn has_own_symbols(image: &Image) -> bool {
     File::parse(image.bytes()).is_ok_and(|file| file.symbols().next().is_some())
 }

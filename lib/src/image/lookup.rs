@@ -141,7 +141,7 @@ impl<'a> Query<'a> {
     }
 }
 
-/// Demanglers and people disagree about spaces.
+/// `name` without its spaces, about which demanglers and people disagree.
 fn squeeze(name: &str) -> String {
     name.replace(' ', "")
 }

@@ -183,12 +183,12 @@ impl Image {
         Some(self.build_id.as_deref()? == id?)
     }
 
-    /// Whether `other` is this file, or a copy of it.
+    /// Whether `other` has the same build ID or, without one, the same bytes.
     pub(crate) fn is_same_build_as(&self, other: &Self) -> bool {
         self.build_identity() == other.build_identity()
     }
 
-    /// Bytes that are equal for two copies of one build.
+    /// Bytes that are equal for two copies of one build: its build ID, or else the whole file.
     fn build_identity(&self) -> &[u8] {
         self.build_id.as_deref().unwrap_or(self.bytes())
     }
@@ -229,11 +229,12 @@ impl Image {
         self.table.iter().filter(Symbol::is_listed)
     }
 
-    /// Whether static functions have lost their names.
+    /// Whether its symbol table has no local function, so that static functions have lost their names.
     pub(crate) fn is_stripped(&self) -> bool {
         !self.table.has_local_functions
     }
 
+    /// Whether it was read from an `nm` listing, and so has no code.
     pub(crate) fn is_listing(&self) -> bool {
         self.word.is_none()
     }
@@ -243,6 +244,7 @@ impl Image {
         self.debug_info.dwarf.as_ref()
     }
 
+    /// Takes another symbol table, and forgets the functions that were measured from the old one.
     fn replace_table(&mut self, table: Table) {
         self.table = table;
         self.functions.take();
@@ -382,7 +384,8 @@ impl Image {
         }
     }
 
-    /// Whether a call instruction ends at `address`; `None` if the code or its encoding is unknown.
+    /// Whether a call instruction ends at `address`, which is false outside the code. `None` if the
+    /// processor's calls cannot be decoded, or the file lacks the bytes.
     pub(crate) fn follows_call(&self, address: StaticAddress) -> Option<bool> {
         calls::follows_call(self, address)
     }
@@ -392,13 +395,15 @@ impl Image {
         calls::call_before(self, address)
     }
 
-    /// The end of the call instruction that `address` is in. The sanitizers and Valgrind step back
-    /// from a return address by a byte, or by the size of the shortest instruction.
+    /// The end of the call instruction that `address` is in, taken to be the next address at which an
+    /// instruction can start; no code is read. The sanitizers and Valgrind step back from a return
+    /// address by a byte, or by the size of the shortest instruction.
     pub(crate) fn end_of_call_at(&self, address: u64) -> u64 {
         calls::end_of_call_at(self, address)
     }
 
-    /// Follows a call to `target`, and the tail calls after it.
+    /// Follows a call to `target` and the tail calls after it, and lists the functions and imports that
+    /// it may reach. The answer says if some could not be followed.
     pub(crate) fn destinations(&self, target: CallTarget) -> Destinations {
         destinations::destinations(self, target)
     }
@@ -412,7 +417,8 @@ impl Image {
         next.filter(|stub| stub.range.start <= address)
     }
 
-    /// The slot at `address`, if there is one.
+    /// The entry of the global offset table or the import address table at `address`, if there is one.
+    /// The table is read at the first use.
     fn slot_at(&self, address: StaticAddress) -> Option<&Slot> {
         let slots = self.slots.get_or_init(|| {
             slots::read_offset_table(self).unwrap_or_else(|| slots::read_import_table(self))
@@ -420,6 +426,8 @@ impl Image {
         slots.get(&address)
     }
 
+    /// Whether it is an unlinked object, is fixed at its addresses, or can move. A listing counts as
+    /// movable.
     pub(crate) fn linkage(&self) -> Linkage {
         linking::linkage(self)
     }
@@ -471,8 +479,9 @@ impl Image {
         name_cache::source_lines(self, address)
     }
 
-    /// Looks up the [`source_lines`](Self::source_lines) of many addresses ahead of their use, on
-    /// all processors. Each takes a stretch of the code, so that it parses only that stretch's units.
+    /// Looks up the [`source_lines`](Self::source_lines) of many addresses ahead of their use, on all
+    /// processors. Each takes a stretch of the code, so that it parses only that stretch's units. Does
+    /// nothing if they are too few to share out.
     pub(crate) fn prepare_source_lines(&self, addresses: impl IntoIterator<Item = StaticAddress>) {
         name_cache::prepare_source_lines(self, addresses)
     }

@@ -55,19 +55,20 @@ struct Answers {
     lines: HashMap<StaticAddress, Arc<[SourceLine]>>,
 }
 
-/// See [`Image::has_lines`].
+/// Whether the image has debug info, which this opens, or the warning that it is unreadable.
 pub(super) fn has_lines(image: &Image) -> Result<bool, &Warning> {
     opened_reader(image).as_ref().map(Option::is_some)
 }
 
-/// See [`Image::missing_debug_parts`].
+/// A warning for each part of the debug info that is in another file, which was not found. This opens
+/// the debug info.
 pub(super) fn missing_debug_parts(image: &Image) -> Vec<Warning> {
     line_reader(image)
         .map(|reader| reader.missing_parts())
         .unwrap_or_default()
 }
 
-/// See [`Image::debug_damage`].
+/// The warning about the first damaged debug info that a look-up has met, if any has.
 pub(super) fn debug_damage(image: &Image) -> Option<&Warning> {
     image.name_cache.damage.get()
 }
@@ -219,6 +220,8 @@ fn opened_reader(image: &Image) -> &Result<Option<Mutex<LineReaders>>, Warning> 
     })
 }
 
+/// Locks the image's reader of source lines, which is opened on first use. `None` if the debug info is
+/// missing or unreadable.
 fn line_reader(image: &Image) -> Option<MutexGuard<'_, LineReaders>> {
     opened_reader(image).as_ref().ok()?.as_ref().map(lock)
 }
@@ -235,7 +238,8 @@ impl Answers {
     }
 }
 
-/// An answer is stored whole or not at all, so a panic elsewhere leaves the cache usable.
+/// Locks `mutex` even if it is poisoned. An answer is stored whole or not at all, so a panic elsewhere
+/// leaves the cache usable.
 fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
     mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }

@@ -81,8 +81,8 @@ pub(super) fn read_plt(image: &Image) -> Option<Vec<PltStub>> {
     Some(stubs)
 }
 
-/// What may be indirect jumps in stubs of `size` bytes. `i386_table` is the address of the global
-/// offset table, or `None` on x86-64.
+/// Whatever reads as an indirect jump in stubs of `size` bytes, each as its stub's range and the
+/// address of its slot. `i386_table` is the address of the global offset table, or `None` on x86-64.
 fn x86_jumps(code: &[u8], start: u64, size: u64, i386_table: Option<u64>) -> Vec<Jump> {
     let jumps = code
         .windows(JMP_SIZE)
@@ -103,7 +103,8 @@ fn x86_jumps(code: &[u8], start: u64, size: u64, i386_table: Option<u64>) -> Vec
     jumps.collect()
 }
 
-/// The pairs of instructions that load a slot, each with the stub that it starts.
+/// Finds each `adrp` and `ldr` that load a slot, and gives the range of the stub that they start and
+/// the address of the slot.
 fn aarch64_jumps(code: &[u8], start: u64) -> Vec<Jump> {
     const PAGE_BITS: u32 = 12;
     let is = |instruction: u32, (mask, value): (u32, u32)| instruction & mask == value;

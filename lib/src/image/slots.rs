@@ -30,7 +30,8 @@ pub(super) fn read_import_table(image: &Image) -> Slots {
     imports.collect()
 }
 
-/// The slots that relocations fill, or `None` if this is no ELF file with relocations.
+/// The slots of `.got` and `.got.plt` that relocations fill, each with the symbol that it leads to.
+/// `None` if this is no ELF file with relocations.
 pub(super) fn read_offset_table(image: &Image) -> Option<Slots> {
     let file = File::parse(image.bytes()).ok()?;
     let tables: Vec<_> = [".got", ".got.plt"]

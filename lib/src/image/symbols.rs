@@ -59,12 +59,13 @@ impl Table {
     /// Names may overlap in a file, so a small one could otherwise ask for any amount of memory.
     pub(super) const MAX_TEXT: usize = 1 << 30;
 
+    /// Makes room for so many more symbols and their names.
     pub(super) fn reserve(&mut self, symbols: usize) {
         self.entries.reserve(symbols);
         self.text.reserve(symbols * 32);
     }
 
-    /// Stores a name, unless the table is full.
+    /// Stores a name, and returns where it is. `None` if the table's text would pass 1 GiB.
     pub(super) fn text(&mut self, text: &str) -> Option<Text> {
         let start = self.text.len();
         (start + text.len() <= Self::MAX_TEXT).then(|| {
@@ -167,11 +168,15 @@ impl<'a> Symbol<'a> {
         Some(self.table.str(self.entry.file)).filter(|file| !file.is_empty())
     }
 
+    /// Whether other files can link to it, as to a global, weak or unique symbol or an indirect
+    /// function.
     pub(crate) fn is_global(&self) -> bool {
         matches!(self.entry.letter, b'A'..=b'Z' | b'u' | b'w' | b'v')
             || self.entry.letter == b'i' && self.entry.role == Role::Function
     }
 
+    /// Whether `nm` lists it, as it does all but the symbols added at the code of PowerPC64
+    /// descriptors.
     pub(super) fn is_listed(&self) -> bool {
         self.entry.role != Role::DescribedFunction
     }

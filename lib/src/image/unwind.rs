@@ -25,7 +25,7 @@ pub(super) fn read_unwind_ranges(image: &Image) -> Vec<Range<StaticAddress>> {
     ranges
 }
 
-/// Reads Win64's table of functions.
+/// The range of each function in `.pdata`. `None` unless the file is for x86-64 and has that section.
 fn pdata(file: &File<'_>) -> Option<Vec<Range<u64>>> {
     let section = file
         .section_by_name(".pdata")

@@ -21,10 +21,12 @@ pub(super) fn open_lines(
     Ok(None)
 }
 
+/// Finds no functions, since this build cannot read `.eh_frame`.
 pub(super) fn function_ranges(_: &object::File<'_>) -> Option<Vec<Range<u64>>> {
     None
 }
 
+/// Finds no Fortran names, since this build cannot read DWARF.
 pub(super) fn procedure_names(_: &Input) -> HashMap<StaticAddress, String> {
     HashMap::default()
 }

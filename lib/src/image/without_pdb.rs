@@ -8,6 +8,7 @@ use crate::address::StaticAddress;
 use crate::files::Input;
 use crate::{Error, ErrorKind, Result};
 
+/// Always fails, since this build cannot read a PDB.
 pub(super) fn identity(file: &Input) -> Result<CodeViewId> {
     Err(refusal(file))
 }
@@ -22,6 +23,7 @@ pub(super) fn read_table(
     Err(refusal(file))
 }
 
+/// Always fails, since this build cannot read a PDB.
 pub(super) fn open_lines(file: &Input, _: StaticAddress) -> Result<Box<dyn LineReader>> {
     Err(refusal(file))
 }

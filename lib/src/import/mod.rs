@@ -17,7 +17,8 @@ use crate::files::Input;
 use crate::locate::Locator;
 use crate::profile::Profile;
 
-/// Reads each of `files`, whatever its format, into a profile with names.
+/// Reads each of `files`, whatever its format, into a profile with names. Fails at the first that
+/// cannot be read.
 pub fn read(files: &[Input], locator: &Locator, detail: Detail) -> Result<Vec<Profile>> {
     locator.check(files)?;
     let mut symbolizer = Symbolizer::new(locator, detail);

@@ -126,7 +126,8 @@ impl<'a> Symbolizer<'a> {
         self.name_frame(&RawFrame::at(address.0, AddressKind::Instruction))
     }
 
-    /// The frames of one address, by the locations that the locator has.
+    /// The named frames of one address, innermost first. The first call places the given binaries by
+    /// the locator's locations, and those with none at their static addresses.
     pub(crate) fn name_frame(&mut self, raw: &RawFrame) -> Result<Vec<NamedFrame>> {
         let (symbolizer, builder) = match &mut self.single_addresses {
             Some(known) => known,
@@ -160,14 +161,16 @@ impl<'a> Symbolizer<'a> {
         Ok(frames.collect())
     }
 
-    /// Starts reading so many `files` together.
+    /// Starts reading so many `files` together, and forgets what earlier gmon.out files left.
     pub(super) fn start(&mut self, files: usize) {
         self.gmon_batch = Batch::new(files).into();
         self.files_left = files;
         self.is_single_file = files == 1;
     }
 
-    /// Reads a file whose locations have been checked.
+    /// Reads a file whose locations have been checked, with the importer of its format. Each profile
+    /// also gets the binaries' warnings and its list of inputs, and the last of a batch gets the
+    /// warnings about all its gmon.out files.
     pub(crate) fn import(&mut self, file: &Input) -> Result<Vec<Profile>> {
         let job = Job {
             file,

@@ -79,7 +79,7 @@ impl CpuProfile {
     }
 
     /// Parses the header, the rows and the mappings. If the file `may_be_converted`, its period says
-    /// whether it was.
+    /// whether it was. A file that ends before its trailer gives its whole rows and no mappings.
     fn parse_records(bytes: &[u8], may_be_converted: bool) -> Result<Self> {
         let Some(word) = raw::word_of(bytes) else {
             let cause = "this is not a CPU profile of gperftools";
@@ -122,7 +122,9 @@ impl CpuProfile {
         }
     }
 
-    /// Adds the stack of one record, whose first address is the leaf.
+    /// Adds the stack of one record: the leaf, and then return addresses, of which those that may be
+    /// the leaf again are marked as unsure. In a converted profile each gets back the 1 that pprof
+    /// subtracted.
     fn push_stack(&mut self, addresses: impl Iterator<Item = u64>) -> Result<()> {
         let (is_converted, width) = (self.is_converted, self.word.width);
         let mut leaf = 0;
@@ -173,7 +175,7 @@ impl CpuProfile {
     }
 
     /// Adds at least one sample of `stack`: the address that was running, and then return addresses,
-    /// innermost first.
+    /// innermost first. Fails if `samples` is 0, or a number does not fit in the profile's words.
     pub fn add_row(&mut self, stack: &[RuntimeAddress], samples: u64) -> Result<()> {
         if samples == 0 {
             return Err(Error::usage(
@@ -190,7 +192,8 @@ impl CpuProfile {
         Ok(())
     }
 
-    /// Adds a mapping, by which readers find the binary of the addresses in it.
+    /// Adds a mapping, by which readers find the binary of the addresses in it. Fails if it cannot be
+    /// written as a line of `/proc/PID/maps`.
     pub fn add_mapping(&mut self, mapping: Mapping) -> Result<()> {
         self.mappings.get_or_insert_default().add(mapping)
     }

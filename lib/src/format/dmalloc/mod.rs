@@ -125,7 +125,8 @@ fn reallocated(mut line: Scanner<'_>) -> Option<Message<'_>> {
 }
 
 impl Scanner<'_> {
-    /// An address, any of `|sN`, `|iN`, `|wTIME` and `|tN`, and the closing quote.
+    /// Takes an address, any of `|sN`, `|iN`, `|wTIME` and `|tN`, and the closing quote. Returns the
+    /// address.
     fn pointer(&mut self) -> Option<u64> {
         let address = self.hex()?;
         self.until("'").map(|_| address)
@@ -189,6 +190,7 @@ fn has_messages(head: &str) -> bool {
     messages.any(|message| !matches!(message, Message::Complaint(_) | Message::Ended))
 }
 
+/// Whether the first 4 KiB hold messages of dmalloc's when they are read as EBCDIC.
 fn is_ebcdic(bytes: &[u8]) -> bool {
     // EBCDIC's letters and digits are all above ASCII.
     let head = &bytes[..bytes.len().min(4096)];
@@ -214,7 +216,8 @@ impl<'a> Log<'a> {
         Self { text, is_ebcdic }
     }
 
-    /// The messages that matter here, each with its line number.
+    /// The known messages, each with its line number. Other lines are passed over. A known message that
+    /// is malformed gives an error, unless the file ends in it.
     pub(crate) fn messages(&self) -> impl Iterator<Item = Result<(usize, Message<'_>)>> {
         text::lines(&self.text).filter_map(|line| {
             let line = match line {
@@ -244,7 +247,7 @@ impl<'a> Log<'a> {
         })
     }
 
-    /// Each once.
+    /// The distinct addresses after `ra=` anywhere in the log, in ascending order.
     pub(crate) fn return_addresses(&self) -> Vec<RuntimeAddress> {
         let addresses: BTreeSet<_> = self.sites().map(|(_, address)| address).collect();
         addresses.into_iter().collect()

@@ -100,6 +100,7 @@ pub(super) fn is_dmprof(bytes: &[u8]) -> bool {
 
 impl Dump {
     /// Reads a dump, section by section. One that was cut short gives what it has, with `is_cut` set.
+    /// Only versions 5 and 6 are read.
     pub(crate) fn parse(text: &str) -> Result<Self> {
         let mut lines = scan::content(text);
         let version = lines

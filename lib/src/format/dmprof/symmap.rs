@@ -34,6 +34,7 @@ pub(crate) struct Load {
     pub is_executable: bool,
 }
 
+/// Parses the text of `files.json`.
 pub(crate) fn files(text: &str) -> Result<Files> {
     serde_json::from_str(text).map_err(|error| {
         Error::malformed(format!("not dmprof's list of files: {error}")).with_source(error)

@@ -37,7 +37,8 @@ pub(super) struct SegmentHeader {
 }
 
 impl<'a> ElfHeader<'a> {
-    /// Reads the header at the start of `file`.
+    /// Reads the ELF header at the start of `file`, which need not be a core. The error for a crash
+    /// report of apport says how to unpack it.
     pub(super) fn parse(file: &'a [u8]) -> Result<Self> {
         if apport::is_report(file) {
             return Err(Error::new(ErrorKind::Unsupported, apport::EXPLANATION));
@@ -134,7 +135,8 @@ fn read_segment_headers<Elf: FileHeader<Endian = Endianness>>(
     Ok(segments)
 }
 
-/// The number of program headers. One that is too large for the ELF header is in a section header.
+/// The number of program headers. One that is too large for the ELF header is in a section header. If
+/// that was cut off, the number is inferred from where the first segment starts, or else is 0.
 fn count_segments<Elf: FileHeader<Endian = Endianness>>(header: &Elf, file: &[u8]) -> u64 {
     let endian = byte_order(header);
     if let Ok(count) = header.phnum(endian, file) {

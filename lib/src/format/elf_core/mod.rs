@@ -36,13 +36,14 @@ pub(crate) fn is_core(bytes: &[u8]) -> bool {
     ElfHeader::parse(bytes).is_ok_and(|header| header.is_of_core())
 }
 
-/// The processor that an ELF file of any kind is for.
+/// The processor that an ELF file of any kind is for, or an error if its cores cannot be read.
 pub(crate) fn machine_of(bytes: &[u8]) -> Result<Machine> {
     ElfHeader::parse(bytes)?.machine()
 }
 
 impl Core {
-    /// Reads the headers and the notes. The memory may be cut short.
+    /// Reads the segments, sorted by address, and the notes. The memory may be cut short. Refuses a
+    /// file that is no core, an unsupported processor, and segments that overlap.
     pub(crate) fn parse(bytes: &[u8]) -> Result<Self> {
         let header = ElfHeader::parse(bytes)?;
         if !header.is_of_core() {

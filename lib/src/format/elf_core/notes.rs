@@ -42,7 +42,8 @@ pub(crate) struct Notes {
 }
 
 impl Notes {
-    /// Adds the notes of one `PT_NOTE` segment.
+    /// Adds the notes of one `PT_NOTE` segment. A damaged note ends the reading, and sets
+    /// `is_incomplete`.
     pub(super) fn read(&mut self, bytes: &[u8], machine: Machine) -> Result<()> {
         // A core's notes have the layout of 32-bit ELF in both classes.
         let notes =
@@ -60,7 +61,9 @@ impl Notes {
         Ok(())
     }
 
-    /// Records what one note says. A kind that a scan does not need is skipped.
+    /// Records what one note says of a thread, its registers, the command, the auxiliary vector or the
+    /// mapped files, and skips other kinds. An unreadable thread sets `is_incomplete`, and too many are
+    /// an error.
     fn add(&mut self, kind: NoteType, contents: &[u8], machine: Machine) -> Result<()> {
         let width = machine.word().width;
         match kind {
@@ -85,7 +88,8 @@ impl Notes {
         Ok(())
     }
 
-    /// Reads the auxiliary vector, from a note or from `/proc/PID/auxv`.
+    /// Takes the loader's base, the entry point and an address on the main stack from the auxiliary
+    /// vector, which is a note or `/proc/PID/auxv`.
     pub(crate) fn read_auxiliary_vector(&mut self, bytes: &[u8], width: Width) {
         let mut bytes = Cursor::new(bytes);
         while let Ok(entry) = AuxiliaryEntry::read_le_args(&mut bytes, (width,)) {

@@ -76,7 +76,8 @@ pub(crate) struct Thread {
 }
 
 impl Thread {
-    /// Reads a `user_regs_struct`. Returns `None` if that is cut short.
+    /// Makes a thread of its `user_regs_struct`: its stack pointer, program counter and thread pointer,
+    /// and whether it was in a system call. Returns `None` if the registers are cut short.
     pub(crate) fn new(id: u32, machine: Machine, registers: &[u8]) -> Option<Self> {
         let numbers = match machine {
             Machine::X86_64 => X86_64_REGISTERS,
@@ -100,7 +101,8 @@ impl Thread {
         })
     }
 
-    /// Adds the registers of one of the [`OTHER_REGISTER_SETS`].
+    /// Takes one of the other register sets. A TLS set gives the thread pointer, and any other is
+    /// appended to the vector registers.
     pub(crate) fn add_register_set(&mut self, machine: Machine, set: NoteType, bytes: &[u8]) {
         match set {
             NT_ARM_TLS => self.thread_pointer = machine.word().read(bytes),

@@ -26,7 +26,8 @@ impl<'a> Gmon<'a> {
         }
     }
 
-    /// Reads the whole records of a file, and says what stopped it short of the end.
+    /// Reads the whole records of a file, and says what stopped it short of the end. Fails only if no
+    /// dialect fits its header, or two readings are equally good.
     pub(crate) fn salvage(bytes: &'a [u8], word: Option<Word>) -> Result<(Self, Option<Damage>)> {
         best_reading(bytes, word)
     }
@@ -39,9 +40,9 @@ pub(crate) fn is_gmon(bytes: &[u8]) -> bool {
         || possible_layouts(bytes).next().is_some()
 }
 
-/// Reads the file in every possible dialect and word, and returns the best result. It prefers one
-/// with no damage, then one of the `known` word, then one with a sensible histogram, and then the
-/// one that gets furthest.
+/// Reads the file in every possible dialect and word, and returns the best result. It prefers one with
+/// no damage, then one of the `known` word, then one with a sensible histogram, and then the one that
+/// gets furthest. Fails if there is none, or if two whole readings with records tie.
 fn best_reading(bytes: &[u8], known: Option<Word>) -> Result<(Gmon<'_>, Option<Damage>)> {
     let mut readings: Vec<Reading<'_>> = possible_layouts(bytes)
         .map(|(dialect, word)| read_as(bytes, dialect, word))
@@ -77,7 +78,7 @@ fn best_reading(bytes: &[u8], known: Option<Word>) -> Result<(Gmon<'_>, Option<D
     Ok((best.gmon, best.damage))
 }
 
-/// Whether the file has more than a header. A bare GNU header reads the same in either width.
+/// Whether the file is anything but a bare GNU header, which reads the same in either width.
 fn has_records(gmon: &Gmon<'_>) -> bool {
     gmon.dialect != Dialect::Gnu || !gmon.layout.order.is_empty()
 }

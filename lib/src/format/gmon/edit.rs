@@ -28,7 +28,8 @@ impl Gmon<'_> {
     /// `bin_width` bytes of code from `low` on.
     ///
     /// A count that overflows a bin goes into further histograms, which gprof adds up. As gprof
-    /// demands, all histograms must have one rate and bin width, and equal or disjoint ranges.
+    /// demands, all histograms must have one rate and bin width, and equal or disjoint ranges. Only the
+    /// GNU dialect can take one.
     pub fn add_histogram(
         &mut self,
         low: RuntimeAddress,
@@ -170,7 +171,8 @@ impl Gmon<'_> {
     }
 }
 
-/// Replaces each arc whose count is too large for `width` by several that add up to it.
+/// Replaces each arc whose count is too large for `width` by several that add up to it. Fails if that
+/// would add more than 2^20 arcs.
 fn split_counts(arcs: &mut Vec<Arc>, width: Width) -> Result<()> {
     let most = width.max();
     let added = arcs

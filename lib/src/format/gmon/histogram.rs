@@ -106,8 +106,9 @@ impl Histogram<'_> {
         count - (after - before)
     }
 
-    /// Returns copies of this histogram that hold `counts`, by bin, in place of its own bins.
-    /// Readers add up histograms of one range, so what overflows a bin goes into the next copy.
+    /// Returns copies of this histogram that hold `counts`, by bin, in place of its own bins. Readers
+    /// add up histograms of one range, so what overflows a bin goes into the next copy. Fails if the
+    /// extra copies would pass 256 MiB.
     pub(crate) fn repeated_to_hold(
         &self,
         bins: usize,

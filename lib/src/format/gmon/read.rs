@@ -89,7 +89,8 @@ impl<'a> Reading<'a> {
         Ok(())
     }
 
-    /// Reads a GNU file: a header, and then tagged records in any order.
+    /// Reads a GNU file: a header, and then tagged records in any order. Notes that order, so that the
+    /// file can be written again as it was.
     fn read_gnu(&mut self) -> Result<()> {
         self.read_gnu_header()?;
         while self.start_record() {
@@ -156,7 +157,8 @@ impl<'a> Reading<'a> {
         )
     }
 
-    /// Takes the next `length` bytes as the bins of a histogram with this header.
+    /// Takes the next `length` bytes as the bins of a histogram with this header, and adds it to the
+    /// file's. The span and the bin count of the first are noted even if it is cut short.
     fn read_bins(
         &mut self,
         bounds: &raw::Bounds,

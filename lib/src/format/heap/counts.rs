@@ -38,7 +38,8 @@ impl Counts {
     }
 }
 
-/// Takes `OBJECTS: BYTES` from the start of `line`.
+/// Takes `OBJECTS: BYTES` from the start of `line`. A negative count of objects is read as one that
+/// overflowed 32 bits.
 fn scan_amount(line: &mut Scanner<'_>) -> Option<Amount> {
     // Older versions of gperftools count objects in an `int`, which a busy server overflows.
     let objects = if line.has("-") {

@@ -144,7 +144,8 @@ impl Dump {
         Ok(())
     }
 
-    /// Adds a mapping, by which readers find the binary of the addresses in it.
+    /// Adds a mapping, by which readers find the binary of the addresses in it. Fails if it cannot be
+    /// written as a line of `/proc/PID/maps`.
     pub fn add_mapping(&mut self, mapping: Mapping) -> Result<()> {
         self.mappings.get_or_insert_default().add(mapping)
     }

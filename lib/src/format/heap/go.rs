@@ -20,7 +20,9 @@ pub(crate) struct GoStacks {
     pub is_whole: bool,
 }
 
-/// The stacks that the comments in the file of `dump` give for its rows, or `None` if it is not Go's.
+/// The stacks that the comments in the file of `dump` give for its rows, or `None` if it is not Go's. A
+/// row with no comments keeps its addresses. The runtime's innermost frames are dropped, unless the
+/// stack has no other.
 pub(crate) fn named_stacks(dump: &Dump) -> Result<Option<GoStacks>> {
     if dump.mappings.is_some() {
         return Ok(None);
@@ -75,6 +77,7 @@ fn parse_frame(line: &str) -> Option<RawFrame> {
     Some(frame)
 }
 
+/// Whether the frame's function belongs to Go's runtime.
 fn is_in_runtime(frame: &RawFrame) -> bool {
     let name = frame.function_name().unwrap_or_default();
     name.starts_with("runtime.") || name.starts_with("internal/runtime/")

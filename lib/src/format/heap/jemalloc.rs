@@ -115,7 +115,8 @@ fn parse_from_header(text: &str) -> Result<Dump> {
     Ok(dump)
 }
 
-/// Reads stacks, their counts and then the mappings into `dump`.
+/// Reads stacks, their counts and then the mappings into `dump`. A last stack that has no counts is
+/// dropped.
 fn read_rows<'a>(
     dump: &mut Dump,
     lines: impl Iterator<Item = Result<Line<'a>>>,
@@ -130,7 +131,8 @@ fn read_rows<'a>(
     Ok(())
 }
 
-/// Adds a stack or its counts to `dump`, if `line` is what was `expected`, and says what comes next.
+/// Adds a stack, its counts or the totals to `dump`, and moves `expected` on. A line out of turn is
+/// damaged, and a single thread's line is accepted but not stored.
 fn read_line(
     dump: &mut Dump,
     mut line: Scanner<'_>,
@@ -156,6 +158,7 @@ fn read_line(
     Ok(LineOutcome::Read)
 }
 
+/// Writes the `heap_v2/RATE` line, and then the totals.
 pub(super) fn write_header(dump: &Dump, out: &mut dyn Write) -> io::Result<()> {
     writeln!(out, "heap_v2/{}", dump.rate.unwrap_or(0))?;
     write_counts(dump.totals, out)

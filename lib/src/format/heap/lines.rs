@@ -41,8 +41,9 @@ pub(super) fn take_header<'a>(
     Err(Error::malformed("it is empty"))
 }
 
-/// Reads all that follows the header into `dump`: each line of the rows with `read_line`, and then
-/// the mappings. `expected` describes a row, for the error about a damaged one.
+/// Reads all that follows the header into `dump`: each line of the rows with `read_line`, and then the
+/// mappings. `expected` describes a row, for the error about a damaged one. Unknown lines are counted
+/// as skipped, and an unreadable last line with no ending is only noted.
 pub(super) fn read_body<'a>(
     dump: &mut Dump,
     mut lines: impl Iterator<Item = Result<Line<'a>>>,

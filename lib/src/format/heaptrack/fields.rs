@@ -43,7 +43,7 @@ impl RecordFields<'_> {
         Some(String::from_utf8_lossy(string).into())
     }
 
-    /// Takes a string that ends at a blank.
+    /// Takes a string that ends at a blank. It is empty at the end of the line.
     pub(super) fn word(&mut self) -> Arc<str> {
         let text = self.0.trim_ascii_start();
         let length = text.iter().position(u8::is_ascii_whitespace);

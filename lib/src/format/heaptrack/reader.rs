@@ -51,7 +51,8 @@ pub(crate) struct RunFacts {
     pub cut_at: Option<usize>,
 }
 
-/// Reads `file`. With `keeps_moments`, it also keeps the live heap at some times of the run.
+/// Reads a heaptrack file, raw or interpreted, and replays its events into sums for each stack. With
+/// `keeps_moments`, it also keeps the live heap at some times of the run.
 pub(crate) fn read(file: &Input, keeps_moments: bool) -> Result<Recording> {
     let mut reader = RecordReader::new(keeps_moments);
     let bytes = text::decode_if_marked(file.bytes());
@@ -296,8 +297,8 @@ impl RecordReader {
         Ok(check_limit(self.strings.len(), MAX_RECORDS, "strings")?)
     }
 
-    /// Records where a module's segments were loaded, from `m PATH BASE [START SIZE]...`. The path
-    /// `x` is the executable's, and `-` starts a new list.
+    /// Records where a module's segments were loaded, from `m PATH BASE [START SIZE]...`. The path `x`
+    /// is the executable's, and `-` starts a new list. Any such record marks the file as raw.
     fn read_module(&mut self, fields: &mut RecordFields<'_>) -> RecordResult {
         let expected = || RecordError::Expected("`m LENGTH PATH BASE` and then its segments");
         let mut path = self.read_path(fields).ok_or_else(expected)?;

@@ -58,7 +58,8 @@ impl Traces {
         Ok(self.instructions.len() as u64 - 1)
     }
 
-    /// Adds a node. It can name only an earlier one as its parent, so the tree has no loop.
+    /// Adds a call at `instruction` under the node `parent`. Fails unless both are defined already, so
+    /// the tree has no loop.
     pub(super) fn add_node(&mut self, instruction: u64, parent: u64) -> Result<()> {
         if instruction >= self.instructions.len() as u64 {
             return Err(undefined("instruction", instruction));

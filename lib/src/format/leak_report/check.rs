@@ -59,10 +59,12 @@ pub(crate) struct LeakCheck {
 }
 
 impl LeakCheck {
+    /// Whether it has neither a record nor a total.
     pub(crate) fn is_empty(&self) -> bool {
         self.records.is_empty() && self.totals.is_empty()
     }
 
+    /// Ends the last record's stack, so that the frames after it are ignored.
     pub(super) fn end_stack(&mut self) {
         self.is_in_stack = false;
     }
@@ -85,7 +87,7 @@ pub(crate) struct LeakLog {
 }
 
 impl LeakLog {
-    /// The check that `process` is reporting.
+    /// The check that `process` is reporting. An empty one is added if it has none.
     pub(super) fn check_of(&mut self, process: u64) -> &mut LeakCheck {
         let position = *self.processes.entry(process).or_insert(self.checks.len());
         if position == self.checks.len() {
@@ -94,14 +96,16 @@ impl LeakLog {
         &mut self.checks[position]
     }
 
-    /// Takes note that a new process has the ID of an earlier one.
+    /// Takes note that a new process has this ID. A check with content under that ID stays in the log
+    /// as the earlier process's, and is not replaced by the new one's.
     pub(super) fn start_process(&mut self, process: u64) {
         if !self.check_of(process).is_empty() {
             self.processes.remove(&process);
         }
     }
 
-    /// Starts a check of `process`. It lists again what an earlier one found, so that is dropped.
+    /// Starts a check of `process`. It lists again what an earlier one found, so that is dropped, and
+    /// counted in `earlier_checks`.
     pub(super) fn start_check(&mut self, process: u64) -> &mut LeakCheck {
         let earlier = std::mem::take(self.check_of(process));
         self.earlier_checks += u64::from(!earlier.is_empty());
@@ -128,7 +132,8 @@ impl LeakLog {
         check_totals(self.record_count, self.frame_count)
     }
 
-    /// Adds `frame` to the record that `process` is printing. A frame outside a record is ignored.
+    /// Adds `frame` to the record that `process` is printing. A frame outside a record is ignored. A
+    /// second innermost frame starts some other stack, and so ends the record's.
     pub(super) fn add_frame(&mut self, process: u64, frame: &LogFrame<'_>) -> Result<()> {
         if !self.check_of(process).is_in_stack {
             return Ok(());

@@ -11,10 +11,13 @@ const REPORT_START: &str = "LeakSanitizer: detected memory leaks";
 const RECORD_END: &str = "object(s) allocated from:";
 const TOO_MANY_LEAKS: &str = "Too many leaks! Only the first";
 
+/// Whether LeakSanitizer's heading or one of its records is anywhere in the file.
 pub(in crate::format) fn is_report(bytes: &[u8]) -> bool {
     contains_any(bytes, &[REPORT_START, RECORD_END])
 }
 
+/// Reads the last leak report of each process in a log, and notes whether LeakSanitizer left leaks out.
+/// Other text is passed over.
 pub(crate) fn parse(text: &str) -> Result<LeakLog> {
     let mut log = LeakLog::default();
     // Only the first line of a report names its process.
@@ -33,6 +36,8 @@ pub(crate) fn parse(text: &str) -> Result<LeakLog> {
     Ok(log)
 }
 
+/// Takes a line as the start of a leak record, as one of its frames, or as the summary that ends the
+/// check of `process`. Any other is ignored, but a malformed record is an error.
 fn read_line(log: &mut LeakLog, process: u64, line: &Line<'_>) -> Result<()> {
     if line.text.contains(RECORD_END) {
         let (kind, amount) = parse_record(line.text)

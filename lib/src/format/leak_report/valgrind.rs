@@ -19,6 +19,7 @@ const KINDS: [(&str, LeakKind); 4] = [
     ("still reachable", LeakKind::Reachable),
 ];
 
+/// Whether a loss record, a heap summary or a leak summary is anywhere in the file.
 pub(in crate::format) fn is_report(bytes: &[u8]) -> bool {
     contains_any(bytes, &[RECORD_END, "== HEAP SUMMARY:", "== LEAK SUMMARY:"])
 }
@@ -30,6 +31,8 @@ struct MemcheckReader {
     last_records: HashMap<u64, u64>,
 }
 
+/// Reads the last leak check of each process in a Memcheck log: its loss records and its summary. Other
+/// text is passed over.
 pub(crate) fn parse(text: &str) -> Result<LeakLog> {
     let mut reader = MemcheckReader::default();
     for line in text::lines(text) {
@@ -41,6 +44,8 @@ pub(crate) fn parse(text: &str) -> Result<LeakLog> {
 }
 
 impl MemcheckReader {
+    /// Takes a line as a frame, a loss record or a total of its process, or as a heading that starts a
+    /// new process or check. Any other line of Valgrind's ends the stack that was being read.
     fn read_line(&mut self, line: &Line<'_>) -> Result<()> {
         // A line with no mark is the program's own, or from a report that was pasted without them.
         let marked = split_process(line.text);
@@ -76,7 +81,9 @@ impl MemcheckReader {
         Ok(())
     }
 
-    /// Reads `BYTES bytes in COUNT blocks are KIND in loss record NUMBER of ALL`.
+    /// Starts a record from `BYTES bytes in COUNT blocks are KIND in loss record NUMBER of ALL`. It
+    /// first starts a new check if the last had its summary, or if the number does not rise. A
+    /// malformed line is an error, unless the file ends in it.
     fn read_record(
         &mut self,
         process: u64,
@@ -106,6 +113,7 @@ impl MemcheckReader {
         self.log.start_record(process, kind, amount, indirect_bytes)
     }
 
+    /// Drops the earlier check of `process` for a new one, whose records are numbered afresh.
     fn start_check(&mut self, process: u64) {
         self.last_records.remove(&process);
         self.log.start_check(process);
@@ -118,6 +126,8 @@ impl MemcheckReader {
         }
     }
 
+    /// Sets the summary's total of `kind`, in place of any earlier one, and notes that the check has
+    /// its summary.
     fn add_total(&mut self, process: u64, kind: Option<LeakKind>, amount: Amount) {
         let check = self.log.check_of(process);
         check.totals.retain(|&(known, _)| known != kind);
@@ -126,6 +136,7 @@ impl MemcheckReader {
     }
 }
 
+/// Takes the words for a kind of leak, such as `definitely lost`, if they come next.
 fn take_kind(rest: &mut Scanner<'_>) -> Option<LeakKind> {
     let mut kinds = KINDS.into_iter();
     kinds.find_map(|(words, kind)| rest.has(words).then_some(kind))

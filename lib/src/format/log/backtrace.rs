@@ -9,7 +9,8 @@ use crate::address::RuntimeAddress;
 const LOWEST_CODE_ADDRESS: u64 = 4096;
 
 /// Reads `MODULE(SYMBOL+OFFSET)[ADDRESS]`, `MODULE(+OFFSET)[ADDRESS]`, `MODULE()[ADDRESS]`,
-/// `MODULE[ADDRESS]` or `[ADDRESS]`. A space may come before the bracket.
+/// `MODULE[ADDRESS]` or `[ADDRESS]`. A space may come before the bracket. A number below 4096 is not
+/// taken for an address.
 pub(super) fn parse(line: &str) -> Option<LogFrame<'_>> {
     let line = line.trim_ascii_end();
     let (before_bracket, address) = line.strip_suffix(']')?.rsplit_once('[')?;
@@ -52,7 +53,9 @@ fn last_path(text: &str) -> &str {
     path.unwrap_or(last_word)
 }
 
-/// glibc's style has no place for a source line, so that follows the address as it does in gdb.
+/// The text of a named frame in glibc's style: `(FUNCTION+OFFSET)[ADDRESS]`, after the module if the
+/// line had none. That style has no place for a source line, so ` at FILE:LINE` follows as it does in
+/// gdb.
 pub(super) fn describe(frame: &LogFrame<'_>, name: &FrameName) -> String {
     let mut text = String::new();
     if frame.module.is_none() {

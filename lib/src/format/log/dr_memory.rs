@@ -17,7 +17,8 @@ pub(super) fn parse(line: &str) -> Option<LogFrame<'_>> {
         .find_map(|(number, after_number)| parse_numbered(line, number, after_number))
 }
 
-/// Reads the frame with `number`, whose digits end at the position `after_number`.
+/// Reads the frame with `number`, whose digits end at the position `after_number`. `None` unless it has
+/// a module offset or a source line, or is said to be in no module.
 fn parse_numbered(line: &str, number: u32, after_number: usize) -> Option<LogFrame<'_>> {
     let start = after_number + 1;
     let text = line[start..].trim_ascii_end();
@@ -43,8 +44,8 @@ fn parse_numbered(line: &str, number: u32, after_number: usize) -> Option<LogFra
     (frame.offset.is_some() || frame.line.is_some()).then_some(frame)
 }
 
-/// Reads the `(ADDRESS <MODULE+OFFSET>)` that `text` ends with, of which either part may be
-/// missing. Returns the text before it.
+/// Reads into `frame` the `(ADDRESS <MODULE+OFFSET>)` that `text` ends with, of which either part may
+/// be missing. Returns the text before it, or `None` if both are.
 fn read_addresses<'a>(text: &'a str, frame: &mut LogFrame<'a>) -> Option<&'a str> {
     let (before, inside) = split_last_parentheses(text)?;
     let (address, place) = inside.split_once('<').unwrap_or((inside, ""));
@@ -56,6 +57,7 @@ fn read_addresses<'a>(text: &'a str, frame: &mut LogFrame<'a>) -> Option<&'a str
     (frame.address.is_some() || frame.offset.is_some()).then(|| before.trim_ascii_end())
 }
 
+/// The text of a named frame: `MODULE!FUNCTION`, and `[FILE:LINE]` if that is known.
 pub(super) fn describe(name: &FrameName) -> String {
     let function = format!("{}!{}", file_name(&name.module), name.function);
     match &name.source {

@@ -82,7 +82,9 @@ impl LogFrame<'_> {
         }
     }
 
-    /// What this frame's address points at, if `callee` is the frame before it in its stack.
+    /// What this frame's address points at, if `callee` is the frame before it in its stack. That is an
+    /// instruction for the innermost frame and perhaps around a signal handler, and otherwise what the
+    /// tool prints for a call.
     pub(crate) fn address_kind(&self, callee: Option<&Self>) -> AddressKind {
         let is_near_signal =
             self.may_be_signal_return() || callee.is_some_and(Self::may_be_signal_return);
@@ -94,8 +96,9 @@ impl LogFrame<'_> {
         }
     }
 
-    /// Whether this may be the frame between a signal handler and the code that was interrupted.
-    /// Neither that frame nor the next is at a return address.
+    /// Whether this may be the frame between a signal handler and the code that was interrupted: it is
+    /// in the C library or the vDSO, and has no name or that of `sigreturn`. Neither that frame nor the
+    /// next is at a return address.
     fn may_be_signal_return(&self) -> bool {
         /// The modules that hold the code to which a signal handler returns.
         const MODULES: [&str; 4] = ["libc.so", "libc-", "libpthread", "linux-"];
@@ -160,7 +163,7 @@ pub(crate) struct FrameName {
     pub continues_frame: bool,
 }
 
-/// Splits `file:line` or `file:line:column`.
+/// Splits `file:line` or `file:line:column` into the file and the line.
 pub(super) fn split_source(text: &str) -> Option<(&str, u32)> {
     let (before, last) = text.rsplit_once(':')?;
     let last = last.parse().ok()?;
@@ -199,8 +202,8 @@ pub(in crate::format) fn split_last_parentheses(text: &str) -> Option<(&str, &st
     None
 }
 
-/// Finds each `#` that a number follows, the last first, since the prefix of a build server's line
-/// may have one too. Gives the number, and the position after its digits.
+/// Finds up to four of `#` with a number and a space after it, the last first, since the prefix of a
+/// build server's line may have one too. Gives the number, and the position after its digits.
 pub(super) fn frame_numbers(line: &str) -> impl Iterator<Item = (u32, usize)> {
     /// The rest of the line is read for each, so a long line may not have many.
     const MAX_TRIED: usize = 4;

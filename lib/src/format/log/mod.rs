@@ -18,7 +18,7 @@ pub(crate) fn parse_frame(line: &str) -> Option<LogFrame<'_>> {
         .or_else(|| backtrace::parse(line))
 }
 
-/// Whether a line near the start of `bytes` is a frame.
+/// Whether a line in the first 64 KiB of `bytes` is a frame.
 pub(crate) fn has_frames(bytes: &[u8]) -> bool {
     const SEARCHED_BYTES: usize = 64 << 10;
     let head = String::from_utf8_lossy(&bytes[..bytes.len().min(SEARCHED_BYTES)]);

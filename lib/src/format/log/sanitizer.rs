@@ -10,6 +10,7 @@ use crate::format::scan::Scanner;
 /// What ThreadSanitizer prints for a function or a file that it does not know.
 const UNKNOWN: &str = "<null>";
 
+/// Reads a sanitizer's numbered frame, or else the module and offset in its `SUMMARY:` line.
 pub(super) fn parse(line: &str) -> Option<LogFrame<'_>> {
     let line = line.trim_ascii_end();
     frame_numbers(line)
@@ -69,7 +70,8 @@ fn parse_summary(line: &str) -> Option<LogFrame<'_>> {
     frame.offset.is_some().then_some(frame)
 }
 
-/// Reads the module and the build ID that `text` ends with. Returns the text before them.
+/// Reads into `frame` the `(MODULE+OFFSET)`, `(ADDRESS)` or `(<unknown module>)` that `text` ends with,
+/// and any build ID after it. Returns the text before them, or `None` if there is no such ending.
 fn read_module<'a>(text: &'a str, frame: &mut LogFrame<'a>) -> Option<&'a str> {
     let (mut before, mut inside) = split_last_parentheses(text)?;
     if let Some(id) = Scanner(inside).keyword("BuildId:") {
@@ -87,7 +89,7 @@ fn read_module<'a>(text: &'a str, frame: &mut LogFrame<'a>) -> Option<&'a str> {
     Some(before.trim_ascii_end())
 }
 
-/// On macOS a module is printed as `PATH:ARCHITECTURE`.
+/// Removes the `:ARCHITECTURE` that follows a module's path on macOS.
 fn without_architecture(module: &str) -> &str {
     match module.rsplit_once(':') {
         Some((path, "x86_64" | "x86_64h" | "arm64" | "arm64e")) => path,
@@ -119,6 +121,8 @@ fn read_function_and_source<'a>(text: &'a str, frame: &mut LogFrame<'a>) {
     frame.line = line;
 }
 
+/// The text after a named frame's address: ` in FUNCTION FILE:LINE`, or with the module and offset if
+/// there is no line.
 pub(super) fn describe(name: &FrameName) -> String {
     let function = &name.function;
     match &name.source {
@@ -127,6 +131,7 @@ pub(super) fn describe(name: &FrameName) -> String {
     }
 }
 
+/// The text of a named frame: `FUNCTION FILE:LINE`, or with `<null>` if there is no line.
 pub(super) fn describe_for_thread_sanitizer(name: &FrameName) -> String {
     match &name.source {
         Some((file, line)) => format!("{} {file}:{line}", name.function),
@@ -134,6 +139,8 @@ pub(super) fn describe_for_thread_sanitizer(name: &FrameName) -> String {
     }
 }
 
+/// The end of a `SUMMARY:` line: ` FILE:LINE in FUNCTION`, or with the module and offset if there is no
+/// line.
 pub(super) fn describe_in_summary(name: &FrameName) -> String {
     match &name.source {
         Some((file, line)) => format!(" {file}:{line} in {}", name.function),

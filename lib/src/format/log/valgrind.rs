@@ -31,7 +31,8 @@ pub(super) fn parse(line: &str) -> Option<LogFrame<'_>> {
     Some(frame)
 }
 
-/// Reads the `at ADDRESS` or `by ADDRESS` before `colon`. Also returns the text after the colon.
+/// Makes a frame of the indented `at ADDRESS` or `by ADDRESS` before `colon`, where `at` marks the
+/// innermost. Also returns the text after the colon.
 fn parse_address(line: &str, colon: usize) -> Option<(LogFrame<'_>, &str)> {
     let mut words = line[..colon].rsplitn(3, [' ', '\t']);
     let (address, preposition) = (prefixed_hex(words.next()?)?, words.next()?);
@@ -52,6 +53,8 @@ fn parse_address(line: &str, colon: usize) -> Option<(LogFrame<'_>, &str)> {
     Some((frame, &line[colon + ": ".len()..]))
 }
 
+/// The text of a named frame: `by ADDRESS: FUNCTION (FILE:LINE)`, or with `(in MODULE)` if there is no
+/// line. The first line of the innermost frame has `at`.
 pub(super) fn describe(frame: &LogFrame<'_>, name: &FrameName) -> String {
     let is_first = frame.is_innermost && !name.continues_frame;
     let preposition = if is_first { "at" } else { "by" };

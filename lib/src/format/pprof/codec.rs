@@ -21,7 +21,7 @@ const MAX_RECORDS: usize = 1 << 21;
 /// The deepest stack that is allowed takes about half of this.
 const MAX_SAMPLE_SIZE: usize = 2 << 20;
 
-/// Decodes everything but the samples.
+/// Decodes everything but the samples, once the whole profile has been checked against the limits.
 pub(crate) fn parse(bytes: &[u8]) -> Result<Profile> {
     check_limits(bytes)?;
     Profile::decode(bytes).map_err(malformed)
@@ -80,7 +80,8 @@ fn malformed(error: prost::DecodeError) -> Error {
     Error::malformed(error.to_string()).with_source(error)
 }
 
-/// Counts the records before any is decoded, since two bytes can stand for a message of seventy.
+/// Refuses a profile with a damaged field, or with too many bytes, records, samples or frames. It
+/// counts them before any is decoded, since two bytes can stand for a message of seventy.
 fn check_limits(bytes: &[u8]) -> Result<()> {
     let (mut records, mut samples, mut frames) = (0, 0, 0);
     let mut rest = bytes;
@@ -145,7 +146,7 @@ impl Comment {
     const INCOMPLETE: &str = "Part of the run is missing.";
     const RUNS: &str = "Runs added up: ";
 
-    /// Returns `None` for any other comment.
+    /// Recognizes one of the comments that our exports write. Returns `None` for any other.
     pub(crate) fn parse(text: &str) -> Option<Self> {
         match text {
             Self::ESTIMATED_STACKS => Some(Self::EstimatedStacks),

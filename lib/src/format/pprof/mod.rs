@@ -13,8 +13,8 @@ pub(crate) use messages::*;
 use wire::field;
 pub(super) use wire::is_protocol_buffer;
 
-/// A protocol buffer has no magic number, so this walks the outer fields until it has seen a few
-/// that a profile has, one of them unmistakable.
+/// Whether `bytes` start as a pprof profile does. A protocol buffer has no magic number, so this walks
+/// the outer fields until it has seen three that a profile has, one of them unmistakable.
 pub(super) fn is_pprof(mut bytes: &[u8]) -> bool {
     let (mut fields, mut is_unmistakable) = (0, false);
     while !is_unmistakable || fields < 3 {
@@ -33,6 +33,7 @@ pub(super) fn is_pprof(mut bytes: &[u8]) -> bool {
     true
 }
 
+/// Whether `bytes` are an encoded `ValueType`: a type, perhaps a unit, and nothing else.
 fn is_value_type(mut bytes: &[u8]) -> bool {
     matches!(field(&mut bytes), Some((1, None)))
         && (bytes.is_empty() || matches!(field(&mut bytes), Some((2, None))) && bytes.is_empty())

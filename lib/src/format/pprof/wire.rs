@@ -8,7 +8,8 @@ const VARINT: u64 = 0;
 pub(super) const LENGTH_DELIMITED: u64 = 2;
 const MAX_VARINT_SIZE: usize = 10;
 
-/// Takes one field: its number, and its payload unless it is an integer.
+/// Takes one field: its number, and its payload unless it is an integer. `None` if it is cut short, or
+/// is neither a varint nor delimited by a length.
 pub(super) fn field<'a>(bytes: &mut &'a [u8]) -> Option<(u64, Option<&'a [u8]>)> {
     let (key, value) = (take_varint(bytes)?, take_varint(bytes)?);
     let payload = match key % (1 << WIRE_TYPE_BITS) {
@@ -29,7 +30,8 @@ fn take_varint(bytes: &mut &[u8]) -> Option<u64> {
     Some(groups.rfold(0, |value, byte| value << 7 | u64::from(byte & 0x7f)))
 }
 
-/// Whether all of `bytes` are the fields of some protocol buffer, each numbered as a schema would.
+/// Whether all of `bytes` are the fields of some protocol buffer: at least three, each numbered from 1
+/// to 99 as a schema would.
 pub(in crate::format) fn is_protocol_buffer(mut bytes: &[u8]) -> bool {
     const USUAL_NUMBERS: std::ops::Range<u64> = 1..100;
     let mut fields = 0;

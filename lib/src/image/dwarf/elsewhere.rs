@@ -79,7 +79,8 @@ impl DwarfFiles {
         dwarf
     }
 
-    /// The rest of the unit whose skeleton in `parent` has this ID.
+    /// The rest of the unit whose skeleton in `parent` has this ID. It is read from its `.dwo` file or
+    /// from the package, and is `None` if that is missing or damaged.
     pub(super) fn split_unit<'a>(
         &'a self,
         id: DwoId,
@@ -134,7 +135,7 @@ impl DwarfFiles {
         warnings
     }
 
-    /// The other files that have been read.
+    /// The supplementary, `.dwp` and `.dwo` files that have been found so far. This starts no search.
     pub(super) fn other_paths(&self) -> Vec<PathBuf> {
         let split = self.split.get();
         let package = split.and_then(|split| split.package.as_ref());
@@ -150,6 +151,7 @@ impl DwarfFiles {
         paths
     }
 
+    /// Where the split units are, which is searched for at the first use.
     fn split(&self) -> &SplitFiles {
         self.split.get_or_init(|| self.find_split_files())
     }
@@ -235,6 +237,7 @@ fn is_in_package(sections: &Sections, id: DwoId) -> bool {
         .is_ok_and(|package| package.cu_index.find(id.0).is_some())
 }
 
+/// The sections of the `.dwo` or `.dwp` file at `path`, if it can be read.
 fn open_split(path: &Path) -> Option<Sections> {
     Sections::read_split(&Input::open_regular(path).ok()?).ok()
 }
@@ -255,7 +258,8 @@ fn holds_unit(path: &Path, id: DwoId) -> bool {
     false
 }
 
-/// Opens the supplementary file that `input` links to, if it does.
+/// Opens the supplementary file that `input` links to, if it does. The error is a warning that it was
+/// not found, is of another build, or is damaged.
 fn find_supplement(input: &Input, places: &DebugPlaces) -> Result<Option<Sections>, Warning> {
     let Some((stated_path, id)) = supplement_link(input) else {
         return Ok(None);
@@ -295,6 +299,7 @@ fn supplement_link(input: &Input) -> Option<(PathBuf, Vec<u8>)> {
     Some((PathBuf::from(&*String::from_utf8_lossy(path)), id.to_vec()))
 }
 
+/// Whether `candidate` has `id` as its build ID, or as the checksum in its `.debug_sup`.
 fn is_supplement(candidate: &Input, id: &[u8]) -> bool {
     File::parse(candidate.bytes())
         .is_ok_and(|file| file.build_id() == Ok(Some(id)) || debug_sup(&file) == Some((&[], id)))

@@ -37,7 +37,8 @@ pub(super) struct Member {
 }
 
 impl TypeLayout {
-    /// Reads the type at `id`, or the one that it is another name for.
+    /// Reads the type at `id`, behind any typedefs, qualifiers and declarations. A structure with no
+    /// name takes its typedef's. `None` if no definition is reached in 32 steps.
     pub(super) fn read(index: &TypeIndex<'_>, mut id: EntryId) -> Option<Self> {
         let mut typedef_name = None;
         for _ in 0..MAX_ALIASES {
@@ -106,7 +107,8 @@ fn read_shape<'a>(index: &TypeIndex<'a>, id: EntryId, entry: &DebugEntry<'a>) ->
     })
 }
 
-/// Reads the members of the structure at `id`. Those of a Rust enum are inside its variants.
+/// Reads the data members and base classes of the structure at `id`, but for those with no offset, such
+/// as bit fields. Those of a Rust enum are inside its variants.
 fn read_members(index: &TypeIndex<'_>, id: EntryId) -> gimli::Result<Vec<Member>> {
     let unit = index.unit_of(id);
     let mut entries = unit.entries_at_offset(id.offset)?;
@@ -160,7 +162,7 @@ fn member_offset(member: &DebugEntry<'_>, encoding: gimli::Encoding) -> Option<u
     }
 }
 
-/// Reads the number of elements in each dimension of the array at `id`.
+/// Reads the number of elements in each dimension of the array at `id`. One that is not stated is 0.
 fn read_dimensions(index: &TypeIndex<'_>, id: EntryId) -> gimli::Result<Vec<u64>> {
     let unit = index.unit_of(id);
     let mut tree = unit.entries_tree(Some(id.offset))?;

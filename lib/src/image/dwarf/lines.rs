@@ -117,7 +117,7 @@ fn find_frames<'a, 'files>(
     Ok(frames)
 }
 
-/// addr2line adds one to an address, which must not overflow.
+/// The number to give addr2line for `address`: itself, but below `u64::MAX`, since addr2line adds one.
 fn probe(address: StaticAddress) -> u64 {
     address.0.min(u64::MAX - 1)
 }

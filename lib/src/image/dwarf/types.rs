@@ -88,8 +88,9 @@ impl DwarfTypes {
         layout.name.clone().filter(|_| !is_of_library(&layout))
     }
 
-    /// Whether a block that such a pointer points at can be read as objects of this type. Numbers
-    /// say nothing of a block, and the nodes of a library's containers are declared by their links alone.
+    /// Whether a block can be read as objects of this type, when a pointer to the type leads there. Not
+    /// for numbers, which say nothing of a block, nor for the nodes of a library's containers, which
+    /// are declared by their links alone.
     pub(crate) fn describes_blocks(&mut self, DwarfType(id): DwarfType) -> bool {
         self.layout(id).is_some_and(|layout| {
             !matches!(layout.shape, TypeShape::Plain { .. }) && !is_node_of_container(&layout)
@@ -158,8 +159,9 @@ impl DwarfTypes {
         }
     }
 
-    /// Finds the field at `offset` in the `members` of a structure, and names the member in its path
-    /// if `names_members`.
+    /// Finds the field at `offset` in the `members` of a structure, and names the member in its path if
+    /// `names_members`. A final flexible array reaches past its size. Of overlapping members a pointer
+    /// wins, and if several remain the field has no path.
     fn find_in_members(
         &mut self,
         members: &[Member],

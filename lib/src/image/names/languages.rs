@@ -24,13 +24,15 @@ impl Languages {
         }
     }
 
+    /// Notes that the binary has Ada or Fortran, if `file` has an extension of theirs.
     pub(crate) fn note_source_file(&mut self, file: &str) {
         self.has_ada |= has_suffix(file, &ADA_SUFFIXES);
         self.has_fortran |= has_suffix(file, &FORTRAN_SUFFIXES);
     }
 
-    /// The source's name for `symbol`, if it is one of these languages'. `file` is the symbol's
-    /// source file, where the table states it.
+    /// The source's name for a symbol of GNAT's or a procedure of a Fortran module, if the binary has
+    /// that language. `file` is the symbol's source file, where the table states it, and must be in
+    /// that language too.
     pub(crate) fn demangle(self, symbol: &str, file: Option<&str>) -> Option<String> {
         let may_be_in = |suffixes: &[&str]| file.is_none_or(|file| has_suffix(file, suffixes));
         // gfortran writes a module's procedure as `__module_MOD_procedure`.

@@ -62,7 +62,8 @@ pub(crate) fn demangle(name: &str) -> Cow<'_, str> {
     demangle_with(name, false).map_or(name.into(), Cow::Owned)
 }
 
-/// As [`demangle`], without parameters and return type.
+/// A C++ or Rust name as the source has it, without parameters and return type. Any other comes back
+/// unchanged.
 pub(crate) fn demangle_bare(name: &str) -> Cow<'_, str> {
     demangle_with(name, true).map_or(name.into(), Cow::Owned)
 }
@@ -114,6 +115,7 @@ fn demangle_cpp(name: &str, is_bare: bool) -> Option<String> {
 struct Bounded(String);
 
 impl Write for Bounded {
+    /// Appends `text`, and fails once the whole passes `MAX_DEMANGLED` bytes.
     fn write_str(&mut self, text: &str) -> fmt::Result {
         self.0.push_str(text);
         if self.0.len() > MAX_DEMANGLED {

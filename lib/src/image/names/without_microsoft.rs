@@ -1,6 +1,6 @@
 //! Takes the place of the module `microsoft` in a build without the feature `pdb`.
 
-/// Leaves the name as it is.
+/// Always `None`, since this build cannot demangle Microsoft's names.
 pub(super) fn demangle(_: &str, _: bool) -> Option<String> {
     None
 }

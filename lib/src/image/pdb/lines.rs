@@ -44,6 +44,7 @@ impl LineReader for PdbLines {
         open_lines(&self.file, self.base)
     }
 
+    /// The source file of the outermost frame at `address`.
     fn file(&self, address: StaticAddress) -> Option<Cow<'_, str>> {
         self.frames(address).ok()?.pop()?.file
     }

@@ -69,12 +69,14 @@ struct TableReader {
 }
 
 impl TableReader {
+    /// The static address of an offset in one of the PDB's sections, if the binary maps it.
     fn address(&self, offset: PdbInternalSectionOffset) -> Option<StaticAddress> {
         let relative = offset.to_rva(&self.sections)?;
         Some(StaticAddress(self.base.0.wrapping_add(relative.0.into())))
     }
 
-    /// Reads the procedures and the static variables of each object file.
+    /// Adds the static variables of each object file to the table, and keeps its procedures by address
+    /// for later.
     fn read_modules(&mut self, pdb: &mut Pdb) -> pdb::Result<()> {
         let information = pdb.debug_information()?;
         let mut modules = information.modules()?;

@@ -39,8 +39,8 @@ impl Job<'_> {
         Resolver::new(mappings, self.locator, self.file.path())
     }
 
-    /// Names all the `stacks` of the file, and adds their frames to `builder`. It refuses a binary or
-    /// a location of the user's that they contradict.
+    /// Names all the `stacks` of the file, and adds their frames to `builder`. It refuses a binary or a
+    /// location of the user's that they contradict. A given binary that no stack uses gets a warning.
     pub(super) fn name_stacks(
         self,
         builder: &mut Builder,
@@ -58,7 +58,8 @@ impl Job<'_> {
         Ok(named)
     }
 
-    /// As [`name_stacks`](Self::name_stacks), for a file that has no list of mappings.
+    /// Names all the `stacks` of a file that has no list of mappings, and adds their frames to
+    /// `builder`. It refuses a binary or a location of the user's that they contradict.
     pub(super) fn name_unmapped_stacks(
         self,
         builder: &mut Builder,
@@ -68,8 +69,9 @@ impl Job<'_> {
         self.name_stacks(builder, self.resolver(Vec::new())?, stacks, start)
     }
 
-    /// As [`name_stacks`](Self::name_stacks), for a dump of gperftools or jemalloc. It ends with its
-    /// `mappings`, and may come after a list of `carried` names.
+    /// Names the `stacks` of a dump of gperftools or jemalloc by its `mappings`, adds their frames to
+    /// `builder`, and warns of skipped lines among the mappings. Names that the file `carried` stand
+    /// unless a given binary replaces them.
     pub(super) fn name_dump_stacks(
         self,
         builder: &mut Builder,

@@ -9,6 +9,7 @@ use crate::profile::{Builder, LabelsId, Metric, Profile, Unit};
 use crate::symbolize::StackStart;
 use crate::text::grouped;
 
+/// Makes one profile of a gperftools CPU profile, with its stacks named.
 pub(crate) fn read(job: Job<'_>) -> Result<Vec<Profile>> {
     let profile = CpuProfile::parse(job.file)?;
     Ok(vec![import(job, profile, &AddressNames::default())?])
@@ -21,7 +22,8 @@ pub(super) fn read_with_names(job: Job<'_>, carried: &AddressNames) -> Result<Pr
 }
 
 /// Names the stacks of a CPU profile, and makes a sample of each with its count and, unless pprof
-/// converted the file, its seconds. `carried` has the names that came in the file.
+/// converted the file, its seconds. `carried` has the names that came in the file. Warns if the file is
+/// empty or cut short.
 fn import(job: Job<'_>, profile: CpuProfile, carried: &AddressNames) -> Result<Profile> {
     let period = profile.period_microseconds;
     let mut builder = new_builder(job, &profile);
@@ -68,7 +70,8 @@ fn warn_if_cut_short(builder: &mut Builder, profile: &CpuProfile) {
     }
 }
 
-/// An empty profile of samples and seconds or, for a file that pprof converted, of its one count.
+/// An empty profile of samples and seconds or, for a file that pprof converted, of its one count. A
+/// note gives the sampling period, or says that the unit is unknown.
 fn new_builder(job: Job<'_>, profile: &CpuProfile) -> Builder {
     if profile.is_converted {
         let mut builder = job.builder(vec![Metric::new("count", Unit::Count)], 0);

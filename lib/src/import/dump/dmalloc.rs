@@ -28,7 +28,8 @@ struct LogState<'a> {
     first_complaint: Option<(usize, &'a str)>,
 }
 
-/// Replays a dmalloc log into one heap profile, with a sample for each place that allocated.
+/// Replays a dmalloc log into one heap profile, with a sample for each place that allocated. Notes how
+/// the given binaries were shifted, and warns of what the log lacks and of heap errors.
 pub(crate) fn read(job: Job<'_>) -> Result<Vec<Profile>> {
     let log = Log::decode(job.file.bytes());
     let mut warnings = Vec::new();
@@ -81,7 +82,8 @@ pub(crate) fn read(job: Job<'_>) -> Result<Vec<Profile>> {
     Ok(vec![job.finish(builder)])
 }
 
-/// A frame that is called `file.c:9`.
+/// Adds a frame for a `place` such as `file.c:9`, with that file and line, in a function that is named
+/// after the place.
 fn source_frame(builder: &mut Builder, place: &str) -> FrameId {
     let (file, line) = place.rsplit_once(':').unwrap_or((place, ""));
     let function = builder.function(Function {
@@ -97,7 +99,8 @@ fn source_frame(builder: &mut Builder, place: &str) -> FrameId {
 }
 
 impl<'a> LogState<'a> {
-    /// Applies the `message` of one line to the blocks in `ledger`, and to what is known of the log.
+    /// Applies the `message` of one line to the blocks in `ledger`, and to what is known of the log. In
+    /// a log with no transactions, a new list of blocks replaces the earlier one.
     fn follow(&mut self, line: usize, message: Message<'a>, ledger: &mut Ledger<Site<'a>>) {
         if let Message::Allocated(_) | Message::Freed(_) | Message::Reallocated { .. } = message {
             (self.has_transactions, self.in_use) = (true, None);
@@ -134,8 +137,8 @@ impl<'a> LogState<'a> {
         }
     }
 
-    /// Warns of what the whole log lacks, and of the errors that dmalloc caught. `live` is the sum of
-    /// the bytes in the blocks that it lists.
+    /// Warns of what the whole log lacks, of a total that disagrees with its blocks, and of the errors
+    /// that dmalloc caught. `live` is the sum of the bytes in the blocks that it lists.
     fn warn(&self, builder: &mut Builder, live: u64) {
         match (self.has_transactions, self.listings) {
             (true, _) => {}

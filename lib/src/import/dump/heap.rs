@@ -37,10 +37,12 @@ pub(crate) fn read_jemalloc(job: Job<'_>) -> Result<Vec<Profile>> {
     Ok(vec![jemalloc_with_names(job, &AddressNames::default())?])
 }
 
+/// Makes a profile of a heap dump of gperftools or Go, with the names that its file `carried`.
 pub(super) fn gperftools_with_names(job: Job<'_>, carried: &AddressNames) -> Result<Profile> {
     read(job, &GPERFTOOLS, carried)
 }
 
+/// Makes a profile of a jemalloc dump, with the names that its file `carried`.
 pub(super) fn jemalloc_with_names(job: Job<'_>, carried: &AddressNames) -> Result<Profile> {
     read(job, &JEMALLOC, carried)
 }
@@ -92,7 +94,8 @@ fn stack_start(dump: &Dump, format: Format) -> StackStart {
     }
 }
 
-/// Whether the second pair of columns counts all that was ever allocated.
+/// Whether the second pair of columns counts all that was ever allocated. It does not if it has no
+/// objects, or if a sampled dump of gperftools only repeats the live counts there.
 fn records_freed_blocks(dump: &Dump, format: Format) -> bool {
     // tcmalloc's sampler knows only live blocks, and repeats them there.
     let repeats_live = format != Format::Jemalloc
@@ -105,7 +108,8 @@ fn records_freed_blocks(dump: &Dump, format: Format) -> bool {
     !repeats_live && all_counts.any(|counts| counts.allocated.objects > 0)
 }
 
-/// Says how the dump was sampled, and warns of what its header and its records show to be wrong.
+/// Notes how the dump was sampled, and sets the profile's sampling interval. Warns of an empty dump, a
+/// sampler that was off, the profiler's own notice, and skipped lines.
 fn describe_recording(builder: &mut Builder, dump: &Dump, profiler: &Profiler) {
     let kind = &dump.kind;
     let has_no_rows = dump.counts.is_empty() && dump.totals == Counts::default();

@@ -45,7 +45,8 @@ pub(crate) fn read(job: Job<'_>) -> Result<Vec<Profile>> {
     Ok(vec![job.finish(builder)])
 }
 
-/// Adds a sample for each stack, with all that it did in the run.
+/// Adds a sample for each stack, with what it leaked, allocated, held at the peak and freed at once.
+/// Leaks that match a suppression are left out of the live values, and summed in a figure and a note.
 fn add_costs(builder: &mut Builder, stacks: &NamedStacks, recording: &Recording) {
     let is_suppressed = suppressed_frames(builder, recording);
     let (mut stack, mut suppressed) = (Vec::new(), Amount::default());
@@ -123,7 +124,8 @@ fn series(builder: &Builder, stacks: &NamedStacks, moments: Vec<Moment>) -> Vec<
     profiles
 }
 
-/// Says what ran and when its heap peaked, and warns of what the file lacks.
+/// Notes what ran, for how long, how large its heap got and whether heaptrack attached, and gives the
+/// peak resident size as a figure. Warns of a cut, unmatched frees, an empty file and skipped lines.
 fn describe_run(builder: &mut Builder, recording: &Recording, is_series: bool) {
     const MAX_COMMAND: usize = 200;
     let Recording { facts, replay, .. } = recording;

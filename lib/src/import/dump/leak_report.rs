@@ -47,6 +47,9 @@ struct LeakRows {
     unlisted_bytes: u64,
 }
 
+/// Makes one profile of the leak checks in a log, with a sample for each record, labelled by its kind.
+/// Reachable blocks get metrics of their own. Warns of leaks that only a summary counts, and marks a
+/// whole check with no leak as clean.
 fn read(job: Job<'_>, checker: &LeakChecker) -> Result<Profile> {
     // The program's own output is in the log too, and may be in any encoding.
     let text = text::decode(job.file.bytes());
@@ -94,7 +97,9 @@ fn read(job: Job<'_>, checker: &LeakChecker) -> Result<Profile> {
 }
 
 impl LeakRows {
-    /// Adds the records of `check`, whose frames are in `frames`, and what only its summary has.
+    /// Adds a row for each record of `check`, without the allocator's frame, and rows for the indirect
+    /// or unlisted leaks that have no record. `frames` has the records' frames. Warns if they exceed
+    /// the summary.
     fn add_check(
         &mut self,
         check: &LeakCheck,
@@ -130,7 +135,8 @@ impl LeakRows {
         Ok(())
     }
 
-    /// Adds a row for what a summary has `stated` beyond the blocks that are `listed`.
+    /// Adds a row for what a summary has `stated` beyond the blocks that are `listed`, if anything. Its
+    /// bytes count in `unlisted_bytes` unless they are reachable.
     fn add_unlisted(
         &mut self,
         kind: Option<LeakKind>,
@@ -150,6 +156,7 @@ impl LeakRows {
         self.add(&[RawFrame::named(NOT_LISTED)], kind, rest)
     }
 
+    /// Adds a row with its stack, in which a frame at the address of its caller is marked as inlined.
     fn add(&mut self, stack: &[RawFrame], kind: Option<LeakKind>, amount: Amount) -> Result<()> {
         let positions = stack.iter().map(|frame| self.stacks.intern(frame.clone()));
         let positions: Vec<u32> = positions.collect::<Result<_>>()?;
@@ -158,7 +165,8 @@ impl LeakRows {
     }
 }
 
-/// Whether `log` accounts for every leak. Records with no summary may be of some kinds only.
+/// Whether `log` has a check, and each has its summary, so that every leak is accounted for. Records
+/// with no summary may be of some kinds only.
 fn is_conclusive(log: &LeakLog) -> bool {
     let has_summary = |check: &LeakCheck| !check.awaits_summary && !check.totals.is_empty();
     !log.checks.is_empty() && log.checks.iter().all(has_summary)
@@ -173,7 +181,8 @@ fn sum_of(leaks: &[(Option<LeakKind>, Amount)], kind: Option<LeakKind>) -> Amoun
     sum
 }
 
-/// Gives the bytes of each kind in a note, and as figures.
+/// Gives the bytes of definite, indirect and possible leaks as figures, and in a note those that are
+/// not 0.
 fn note_kinds(builder: &mut Builder, leaks: &[(Option<LeakKind>, Amount)]) {
     let mut lost = Vec::new();
     for kind in [LeakKind::Definite, LeakKind::Indirect, LeakKind::Possible] {
@@ -192,7 +201,8 @@ fn note_kinds(builder: &mut Builder, leaks: &[(Option<LeakKind>, Amount)]) {
     }
 }
 
-/// Says how many reports the log has, and warns of those that are left out or cut short.
+/// Notes that several processes are added up, and gives the suppressed bytes as a figure. Warns of
+/// reports that are left out, incomplete or cut short.
 fn describe_log(builder: &mut Builder, log: &LeakLog) {
     let reports = log.checks.iter().filter(|check| !check.is_empty()).count();
     if reports > 1 {

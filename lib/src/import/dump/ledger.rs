@@ -23,7 +23,8 @@ impl<S: Hash + Eq> Ledger<S> {
         }
     }
 
-    /// Returns false if a block was live at this address already, in which case it is replaced.
+    /// Records a block as live, and counts it among what `site` has allocated. Returns false if a block
+    /// was live at this address already, in which case it is replaced.
     pub(super) fn allocate(&mut self, address: u64, bytes: u64, site: S) -> bool {
         let (counts, was_free) = self.insert(address, bytes, site);
         counts.allocated.add(Amount { objects: 1, bytes });
@@ -35,13 +36,15 @@ impl<S: Hash + Eq> Ledger<S> {
         self.insert(address, bytes, site);
     }
 
+    /// Records a block as live, in place of any at its address. Returns the counts of its site, which
+    /// are unchanged, and whether the address was free.
     fn insert(&mut self, address: u64, bytes: u64, site: S) -> (&mut Counts, bool) {
         let entry = self.sites.entry(site);
         let was_free = self.live.insert(address, (entry.index(), bytes)).is_none();
         (entry.or_default(), was_free)
     }
 
-    /// Returns false if no block is live at this address.
+    /// Forgets the live block at `address`. Returns false if there is none.
     pub(super) fn free(&mut self, address: u64) -> bool {
         self.live.remove(&address).is_some()
     }

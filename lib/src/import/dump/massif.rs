@@ -12,6 +12,8 @@ use crate::text::{counted, grouped};
 /// By how much the heap may have been larger than the largest snapshot with stacks, with no warning.
 const TOLERATED_SHORTFALL: f64 = 0.05;
 
+/// Makes one profile of a massif file's peak or, if a series is wanted, one of each snapshot with
+/// stacks.
 pub(crate) fn read(job: Job<'_>) -> Result<Vec<Profile>> {
     let mut warnings = Vec::new();
     let mut profiles = text::parse(job.file, &mut warnings, |text| read_text(job, text))?;
@@ -21,6 +23,9 @@ pub(crate) fn read(job: Job<'_>) -> Result<Vec<Profile>> {
     Ok(profiles)
 }
 
+/// Makes a profile of the largest snapshot with stacks, topped up to the heap's peak, or of each such
+/// snapshot if a series is wanted. If none has stacks, all count. An execution tree gives its first
+/// snapshot.
 fn read_text(job: Job<'_>, text: &str) -> Result<Vec<Profile>> {
     let massif = Massif::parse(text)?;
     let mut builder = job.builder(vec![Metric::new("inuse_space", Unit::Bytes)], 0);
@@ -108,6 +113,7 @@ fn series(
     Ok(profiles)
 }
 
+/// Adds the named stacks and the figures of `snapshot` to `builder`, and finishes the profile.
 fn profile_of(job: Job<'_>, mut builder: Builder, snapshot: &Snapshot<'_>) -> Result<Profile> {
     let mut stacks = SnapshotStacks::default();
     snapshot.add_stacks_to(&mut stacks)?;
@@ -142,8 +148,9 @@ fn time_in_words(massif: &Massif<'_>, snapshot: &Snapshot<'_>) -> String {
     }
 }
 
-/// If a snapshot without stacks is larger than the one whose stacks are `shown`, adds a sample for
-/// the difference, so that the total is the peak.
+/// If a snapshot without stacks is larger than the one whose stacks are `shown`, adds a sample for the
+/// difference, so that the total is the peak. A difference of over 5% gets a warning, and a smaller one
+/// a note.
 fn add_rest_of_peak(builder: &mut Builder, massif: &Massif<'_>, shown: &Snapshot<'_>) {
     let largest = massif.snapshots.iter().max_by_key(|it| it.heap_bytes);
     let Some(largest) = largest.filter(|it| it.heap_bytes > shown.heap_bytes) else {
@@ -166,6 +173,7 @@ fn add_rest_of_peak(builder: &mut Builder, massif: &Massif<'_>, shown: &Snapshot
     }
 }
 
+/// Warns of a snapshot that was cut short, and of skipped lines.
 fn warn_of_damage(builder: &mut Builder, massif: &Massif<'_>) {
     if let Some(number) = massif.cut_snapshot {
         builder.warn(DumpWarning::CutShort(Cut::InSnapshot(number)));

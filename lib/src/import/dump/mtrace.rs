@@ -90,7 +90,7 @@ fn profile_of_log(job: Job<'_>, text: &str) -> Result<Profile> {
 
 impl Oddities<'_> {
     /// Adds a warning for each kind of oddity that the log has. `freers` are the frames of the first
-    /// unmatched frees.
+    /// unmatched frees. Their number also becomes a figure.
     fn warn(&self, builder: &mut Builder, freers: &[FrameId]) {
         if self.unmatched_frees > 0 {
             let first = self

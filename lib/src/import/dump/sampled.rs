@@ -41,8 +41,8 @@ pub(crate) fn read_perf_script(job: Job<'_>) -> Result<Vec<Profile>> {
     Ok(vec![profile])
 }
 
-/// Names the stacks of `script`, and makes samples labelled by thread. There is a metric for each
-/// event if there are several, or if they have periods.
+/// Names the stacks of `script`, and makes samples labelled by thread. There is a metric for each event
+/// if there are several, or if they have periods. Warns of a cut and of skipped lines.
 fn profile_of_script(job: Job<'_>, script: PerfScript<'_>) -> Result<Profile> {
     // `samples` comes first, and then a metric for each event, unless that would say the same.
     let mut metrics = vec![Metric::new("samples", Unit::Count)];
@@ -91,7 +91,8 @@ fn profile_of_script(job: Job<'_>, script: PerfScript<'_>) -> Result<Profile> {
     Ok(job.finish(builder))
 }
 
-/// The metric that counts `event`. Its name is none of those of the `earlier` metrics.
+/// The metric that counts `event`. The first clock with periods is `seconds`, and a later one is in
+/// nanoseconds. An empty name, or one that an `earlier` metric has, becomes `eventN`.
 fn metric_of_event(event: &str, has_periods: bool, earlier: &[Metric]) -> Metric {
     // The periods of the kernel's two timers are nanoseconds.
     let is_clock =

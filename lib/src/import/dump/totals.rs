@@ -34,7 +34,8 @@ pub(super) fn check(builder: &mut Builder, dump: &Dump, format: Format, file_siz
     warn_of_mismatch(builder, total);
 }
 
-/// The live bytes of the header and of the rows. They are equal if only rounding parts them.
+/// The live bytes of the header and of the rows. Where those of a sampled jemalloc dump differ, both
+/// are scaled up to estimates, and made equal if only rounding parts them.
 fn live_total(dump: &Dump, format: Format) -> StatedTotal {
     let sum = |bytes: &dyn Fn(Amount) -> u64| {
         let rows = dump.counts.iter().map(|counts| bytes(counts.live));
@@ -63,7 +64,8 @@ fn live_total(dump: &Dump, format: Format) -> StatedTotal {
     }
 }
 
-/// Warns that rows are lost, for a total of which less is listed than stated.
+/// Warns that rows are lost, for a total of which less is listed than stated. The difference becomes
+/// the figure `missing`.
 pub(super) fn warn_of_missing_rows(
     builder: &mut Builder,
     total: StatedTotal,

@@ -31,6 +31,7 @@ pub(super) struct ImageFrames<'a> {
 }
 
 impl<'a> ImageFrames<'a> {
+    /// Prepares to name the addresses of a placed binary, and adds its module to `builder`.
     pub(super) fn new(builder: &mut Builder, placed: &'a Placed, detail: Detail) -> Self {
         let image = &*placed.image;
         Self {
@@ -45,7 +46,8 @@ impl<'a> ImageFrames<'a> {
         self.names.has_lines()
     }
 
-    /// Returns the static address of the code that ran at `address`, if the binary has code there.
+    /// Returns the static address of the code that ran at `address`, if the binary has code there. A
+    /// listing is taken to have code everywhere.
     pub(super) fn code_address(
         &self,
         address: RuntimeAddress,
@@ -92,6 +94,7 @@ impl<'a> ImageFrames<'a> {
     }
 
     /// The frame that makes a call at `address`: the outermost, since inlined ones have no arcs.
+    /// Without lines it is the frame at the start of the function.
     pub(super) fn calling_frame(
         &mut self,
         builder: &mut Builder,
@@ -165,8 +168,9 @@ impl<'a> ImageFrames<'a> {
     }
 
     /// Returns an address in the call that returned to `from`, which was rounded down by less than
-    /// `rounding` bytes, perhaps into a function before the caller. `callee` is where the arc ends,
-    /// if that is in this binary.
+    /// `rounding` bytes, perhaps into a function before the caller. `callee` is where the arc ends, if
+    /// that is in this binary. Calls of the callee are preferred. If no call is decoded, it is the
+    /// first such address in a function, or `from`.
     pub(super) fn call_site(
         &mut self,
         from: StaticAddress,

@@ -14,6 +14,8 @@ use crate::profile::{Builder, Metric, Profile, Recording, Unit, weigh_gaps};
 use crate::symbolize::Detail;
 use crate::{Result, Warning};
 
+/// Makes one profile of a gmon.out: locates its modules, names its bins, arcs and blocks, and adds the
+/// notes and warnings about the run and about code with no names.
 pub(super) fn read(job: Job<'_>) -> Result<Vec<Profile>> {
     let mut batch = job.gmon_batch.borrow_mut();
     let mut run = Run::read(job.file, job.locator)?;
@@ -54,13 +56,15 @@ fn recording_of(run: &Run<'_, '_>) -> Option<Recording> {
     })
 }
 
-/// What samples are divided by the rate to give; nearly always seconds.
+/// The metric of samples divided by their rate, named after the histogram's unit, which is nearly
+/// always seconds. A unit of `samples` or `calls` is named `units`, since those names are taken.
 fn cost_metric(histogram: Option<&Histogram<'_>>) -> Metric {
     let unit = histogram.map_or("seconds".into(), Histogram::unit);
     let is_taken = unit == "samples" || unit == "calls";
     Metric::new(if is_taken { "units" } else { &unit }, Unit::named(&unit))
 }
 
+/// The warning that there are no source lines, which names the binary if the run has only one.
 fn no_lines(run: &Run<'_, '_>) -> Warning {
     let why = match run.only_image() {
         Some(image) => WhyNoLines::NoDwarfIn(image.name().to_string()),

@@ -34,6 +34,7 @@ impl NamelessCode {
         }
     }
 
+    /// The nameless frames of `module` or, for `None`, those outside every module.
     fn frames_in(&mut self, module: Option<usize>) -> &mut NamelessFrames {
         match module {
             Some(module) => &mut self.modules[module],
@@ -41,18 +42,22 @@ impl NamelessCode {
         }
     }
 
+    /// Notes a nameless `frame` that has samples, in `module` or outside every module.
     pub(super) fn add_sampled(&mut self, module: Option<usize>, frame: FrameId) {
         self.frames_in(module).frames.insert(frame);
     }
 
+    /// Notes a nameless `frame` that an arc leads to, which shows that its place has the user's own
+    /// code.
     pub(super) fn add_callee(&mut self, module: Option<usize>, frame: FrameId) {
         let nameless = self.frames_in(module);
         nameless.frames.insert(frame);
         nameless.has_callee = true;
     }
 
-    /// Returns a gap for each place that has such frames. Their shares are weighed later, over all
-    /// the files that are added up.
+    /// Returns a gap for each module with nameless frames, and one for those outside all modules. Left
+    /// out are modules with no cause to give, and Windows's own unless an arc leads there. The shares
+    /// are weighed later, over all the files that are added up.
     pub(super) fn gaps(&self, run: &Run<'_, '_>) -> Vec<Gap> {
         let mut gaps = Vec::new();
         for (module, nameless) in self.modules.iter().enumerate() {

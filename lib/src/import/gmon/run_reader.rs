@@ -148,7 +148,8 @@ impl<'a> RunReader<'a> {
         }
     }
 
-    /// The frame for an address that no module holds. In a whole process that is generated code.
+    /// The frame for an address that no module holds: its name in a perf map, `(not sampled)`, the one
+    /// row for generated code in a whole process, or else a row for that address alone.
     fn outside_frame(&mut self, address: RuntimeAddress) -> FrameId {
         if let Some(name) = self.perf_map.name_at(address) {
             let function = self.builder.function(Function {
@@ -167,7 +168,8 @@ impl<'a> RunReader<'a> {
         }
     }
 
-    /// The frame at the start of the function that holds `address`.
+    /// The frame at the start of the function that holds `address`. Where no binary has code there, it
+    /// is the module's one row, or the frame for an address outside every module.
     fn entry_frame(&mut self, address: RuntimeAddress) -> FrameId {
         match self.place_of(address) {
             Place::Code { image, address } => self.images[image].entry_frame(self.builder, address),
@@ -176,6 +178,7 @@ impl<'a> RunReader<'a> {
         }
     }
 
+    /// Whether the function of `frame` has a symbol, and is no stand-in.
     fn has_name(&self, frame: FrameId) -> bool {
         self.builder[self.builder[frame].function].symbol.is_some()
     }
@@ -245,7 +248,8 @@ impl<'a> RunReader<'a> {
         }
     }
 
-    /// Adds `samples` at `address`, and returns their innermost frame.
+    /// Charges `samples` to the function at `address` or, with lines, to its line and inlined frames.
+    /// Returns their innermost frame.
     fn add_code_samples(&mut self, image: usize, address: StaticAddress, samples: f64) -> FrameId {
         if self.detail == Detail::Lines {
             let mut stack = Vec::new();
@@ -281,18 +285,21 @@ impl<'a> RunReader<'a> {
         }
     }
 
+    /// Adds the pending samples, if any, to the profile.
     fn flush(&mut self) {
         if let Some((frame, samples)) = self.pending.take() {
             self.add_stack(&[frame], samples);
         }
     }
 
+    /// Adds a sample of `stack` with two values: `samples`, and their cost at the current rate.
     fn add_stack(&mut self, stack: &[FrameId], samples: f64) {
         let values = [samples, samples / self.rate];
         self.builder.sample(stack, &values, LabelsId::NONE);
     }
 
-    /// Adds the arcs, but for those that count calls of inlined functions.
+    /// Adds the arcs, but for those that count calls of inlined functions, which get a note. In a whole
+    /// process, a callee with no name is noted as nameless code.
     fn add_arcs(&mut self) {
         let (run, arcs) = (self.run, &self.run.file.gmon.arcs);
         let mut by_callee: Vec<_> = arcs.iter().map(|arc| arc.to).zip(0..).collect();
@@ -328,7 +335,9 @@ impl<'a> RunReader<'a> {
             .extend(run.note_on_inlined_arcs(&inlined));
     }
 
-    /// The frame that made the calls of `arc`, unless it is no part of the profiled code.
+    /// The frame that made the calls of `arc`, unless it is no part of the profiled code. The caller's
+    /// address was rounded down by less than `rounding` bytes, so the call is looked for in the code
+    /// where that matters.
     fn caller_frame(&mut self, arc: &gmon::Arc, rounding: u64) -> Option<FrameId> {
         let is_recorder = |module| self.run.space.module_at(arc.from) == Some(module);
         if arc.from == gmon::Arc::OUTSIDE || self.run.recorder.is_some_and(is_recorder) {
@@ -367,7 +376,8 @@ impl<'a> RunReader<'a> {
         }
     }
 
-    /// Turns arcs that count samples into stacks of two frames, and takes those samples out of `hits`.
+    /// Turns each arc that counts samples into a stack of its callee and its caller, and takes those
+    /// samples out of the callee's bin in `hits`. An arc gets no more than that bin has left.
     fn add_sampled_arcs(&mut self, hits: &mut [Vec<Hit>]) {
         let gmon = &self.run.file.gmon;
         let mut bins = Vec::new();

@@ -53,7 +53,8 @@ impl CoreWriter {
         self.add_note(set, registers);
     }
 
-    /// Adds what belongs to the whole process. `arguments` have a zero byte after each.
+    /// Adds the notes of the whole process: its ID, command and arguments, cut to fit their fields, and
+    /// its auxiliary vector. `arguments` have a zero byte after each.
     pub(crate) fn add_process(
         &mut self,
         pid: u32,
@@ -71,7 +72,8 @@ impl CoreWriter {
         self.add_note(NT_AUXV, auxiliary_vector);
     }
 
-    /// Adds the list of the `mappings` that have a file behind them.
+    /// Adds the `NT_FILE` note, with the range, offset and path of each of `mappings`. All of them must
+    /// have a file behind them.
     pub(crate) fn add_files(&mut self, mappings: &[Mapping]) {
         let table = FileTable {
             count: mappings.len() as u64,

@@ -93,8 +93,9 @@ struct DumpSamples<'a> {
 }
 
 impl DumpSamples<'_> {
-    /// Adds a sample for each mapped region. Returns whether those account for what was mapped:
-    /// older dumps list regions without sizes.
+    /// Adds a sample for each mapped region, labelled with its path and permissions. Returns whether
+    /// those account for what was mapped: older dumps list hooked regions without sizes, and then only
+    /// the unhooked ones are added.
     fn add_region_samples(&mut self, dump: &Dump) -> bool {
         let has_sizes = dump.regions.iter().all(|region| region.committed.is_some());
         for region in dump
@@ -149,7 +150,8 @@ impl DumpSamples<'_> {
         }
     }
 
-    /// Adds a sample with the stack and the type of `bucket`, or with no frame if that is unknown.
+    /// Adds a sample with the stack of `bucket`, labelled with `region` and the bucket's type. If the
+    /// bucket is unknown, the sample has no frame, is labelled as such, and is counted in `lost`.
     fn add_bucket_sample(
         &mut self,
         bucket: u64,

@@ -11,7 +11,8 @@ use crate::text::file_name;
 
 impl Run {
     /// Offers `space` an image made from the `nm` listing in `symmap/`, for each module that has a
-    /// listing and that a call in some stack is in.
+    /// listing and that a call in some stack is in. The program headers beside a listing give its
+    /// segments, and a listing with no symbols is passed over.
     pub(super) fn supply_symbols(&mut self, space: &mut AddressSpace) -> Result<()> {
         let Some(index) = self.sibling("symmap/files.json") else {
             return Ok(());

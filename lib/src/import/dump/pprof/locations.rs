@@ -23,7 +23,8 @@ struct Records {
     modules: HashMap<u64, Arc<RawModule>>,
 }
 
-/// Adds the frames of each location of `message` to `stacks`. `bytes` are the whole profile.
+/// Adds the frames of each location of `message` to `stacks`. `bytes` are the whole profile. A location
+/// that is named `module+0xoffset` becomes that offset again, so that a binary can name it.
 pub(super) fn add_locations(
     message: &Profile,
     strings: &Strings,

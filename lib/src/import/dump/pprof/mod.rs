@@ -35,6 +35,8 @@ struct Samples {
     labels: Vec<LabelsId>,
 }
 
+/// Makes one profile of a pprof file: names the locations that lack names, and cuts each stack by the
+/// file's `drop_frames`. Refuses one that passes the limits on size.
 pub(crate) fn read(job: Job<'_>) -> Result<Vec<Profile>> {
     let bytes = job.file.bytes();
     let message = pprof::parse(bytes)?;
@@ -70,7 +72,8 @@ pub(crate) fn read(job: Job<'_>) -> Result<Vec<Profile>> {
     Ok(vec![job.finish(builder)])
 }
 
-/// A profile with the file's metrics and what it says about the whole run, and no samples yet.
+/// A profile with the file's metrics and what it says about the whole run, and no samples yet. A
+/// repeated metric name gets a `'`. Fails unless there are from 1 to 256 sample types.
 fn start_profile(job: Job<'_>, message: &pprof::Profile, strings: &Strings) -> Result<Builder> {
     if !(1..=MAX_METRICS).contains(&message.sample_type.len()) {
         return Err(Error::malformed("it must have from 1 to 256 sample types"));
@@ -116,8 +119,8 @@ fn start_profile(job: Job<'_>, message: &pprof::Profile, strings: &Strings) -> R
     Ok(builder)
 }
 
-/// Reads the samples of the profile in `bytes`. It adds their stacks to `stacks`, and their labels
-/// to `builder`.
+/// Reads the values of the samples in `bytes`, and adds their stacks to `stacks` and their labels to
+/// `builder`. Fails on an unknown location, a wrong number of values, or a limit.
 fn read_samples(
     builder: &mut Builder,
     bytes: &[u8],

@@ -15,7 +15,8 @@ pub(super) struct Pruner {
 }
 
 impl Pruner {
-    /// Tests every frame of `builder` against the patterns of `message`.
+    /// Marks each frame of `builder` whose function matches `drop_frames` and not `keep_frames`. A
+    /// pattern that does not compile gives a warning, and then nothing is dropped.
     pub(super) fn new(
         builder: &mut Builder,
         message: &pprof::Profile,
