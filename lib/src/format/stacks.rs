@@ -25,7 +25,7 @@ pub(crate) const BATCH_SIZE: usize = 1 << 20;
 const MAX_ADDRESSES: usize = 1 << 20;
 
 /// A list of stacks whose addresses have not been located or named yet.
-#[derive(Debug, Default)]
+#[derive(Clone, Debug, Default)]
 pub(crate) struct RawStacks {
     /// The stacks, innermost frame first. A frame is a position in [`frames`](Self::frames), so that
     /// it is looked up once however often it occurs.

@@ -10,6 +10,7 @@ mod job;
 mod symbolizer;
 
 pub use crate::symbolize::Detail;
+pub(crate) use dump::heap::stack_start;
 pub use symbolizer::{NamedFrame, Symbolizer};
 
 use crate::Result;

@@ -1,6 +1,8 @@
 //! Dumps that carry their names in a `--- symbol` section.
 
-use super::{GPERFTOOLS, IMAGES, assert_planted, find, function, own, report, sample};
+use super::{
+    GPERFTOOLS, IMAGES, assert_planted, find, function, own, report, sample, under_jemalloc,
+};
 use crate::harness::{Scratch, warning_codes};
 
 /// A folder that has only `dump` with its names, as the file `named`.
@@ -47,6 +49,56 @@ fn carried_names_show_inlined_functions_and_the_allocators_frames() {
         .gmonfix("report named")
         .exits(1)
         .says("line 10: expected");
+}
+
+#[test]
+fn the_allocators_frames_have_a_name_that_jeprof_drops() {
+    let named = sent_away("jemalloc.heap").text("named");
+    let (_, stack) = named.split_once("\n@ 0x").unwrap();
+    let (innermost, _) = stack.split_once(' ').unwrap();
+    assert!(named.contains(&format!("{innermost} malloc\n")), "{named}");
+}
+
+#[test]
+fn unloaded_plugins_that_get_no_names_are_warned_of() {
+    let scratch = Scratch::with_sample("plugins");
+    let command = "jemalloc.heap --with-names -o named";
+    let warning = "outside every module: 6 nameless frames";
+    scratch.gmonfix(command).ok().says(warning);
+    let run = scratch
+        .gmonfix(&format!("{command} --search-dir plugins"))
+        .ok();
+    assert!(!run.stderr.contains("nameless"), "{}", run.stderr);
+}
+
+#[test]
+fn a_healthy_dump_has_no_warning_of_nameless_frames() {
+    for dump in ["jemalloc.heap", GPERFTOOLS, "gperftools.cpu"] {
+        let run = sample()
+            .gmonfix(&format!("{dump} --with-names -o named"))
+            .ok();
+        assert!(!run.stderr.contains("nameless"), "{}", run.stderr);
+    }
+}
+
+#[test]
+#[ignore = "second tier: needs jeprof and jemalloc"]
+fn jeprof_charges_the_callers_of_a_stripped_jemalloc_as_we_do() {
+    let scratch = sample();
+    let record = format!("LD_LIBRARY_PATH=. {} ./app", under_jemalloc("fresh"));
+    scratch
+        .shell(&format!("{record}; mv fresh.*.heap fresh"))
+        .ok();
+    scratch.gmonfix("fresh --with-names -o named").ok();
+    let ours = report(&scratch, "named");
+    assert_planted(&ours);
+    let run = scratch.shell("jeprof --text --show_bytes named").ok();
+    for name in ["store::put", "text::intern"] {
+        let row = run.stdout.lines().find(|row| row.contains(name));
+        let own_bytes = row.and_then(|row| row.split_whitespace().next());
+        let expected = own(&ours, name).to_string();
+        assert_eq!(own_bytes, Some(&*expected), "{}", run.stdout);
+    }
 }
 
 #[test]

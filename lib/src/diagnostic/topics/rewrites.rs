@@ -47,6 +47,11 @@ pub(crate) enum RewriteWarning {
         module: String,
         missing: Missing,
     },
+    /// So many frames move with a module whose binary shows that they cannot be its own.
+    Contradicted {
+        module: String,
+        frames: usize,
+    },
     /// So many frames outside every module are where a module has been moved to.
     Displaced {
         frames: usize,
@@ -76,6 +81,7 @@ impl Topic for RewriteWarning {
             Self::NoAddresses => "no-addresses",
             Self::NotStatic { .. } => "not-static",
             Self::KeepsPath { .. } | Self::GetsNoNames { .. } => "missing-binary",
+            Self::Contradicted { .. } => "uncertain-module",
             Self::Displaced { .. } => "displaced",
         }
     }
@@ -84,7 +90,9 @@ impl Topic for RewriteWarning {
         match self {
             Self::NotShifted => Some(Hint::GiveBinaryOrShift),
             Self::OtherModules { .. } => Some(Hint::MakeReport),
-            Self::KeepsPath { .. } | Self::GetsNoNames { .. } => Some(Hint::FindBinary),
+            Self::KeepsPath { .. } | Self::GetsNoNames { .. } | Self::Contradicted { .. } => {
+                Some(Hint::FindBinary)
+            }
             _ => None,
         }
     }
@@ -135,6 +143,11 @@ impl Topic for RewriteWarning {
             Self::GetsNoNames { module, missing } => {
                 format!("the frames of {module} get no names: {missing}")
             }
+            Self::Contradicted { module, frames } => format!(
+                "{module} does not fit {} that moved with it: another library may have had its \
+                 addresses before",
+                counted(*frames as u64, "frame")
+            ),
             Self::Displaced { frames } => format!(
                 "{} outside every module became 0, since a module is now there",
                 counted(*frames as u64, "frame")

@@ -84,7 +84,7 @@ fn read(job: Job<'_>, profiler: &Profiler, carried: &AddressNames) -> Result<Pro
 
 /// Where the innermost frame of this kind of dump's stacks is: at the call of `malloc`, or inside
 /// the allocator.
-fn stack_start(dump: &Dump, format: Format) -> StackStart {
+pub(crate) fn stack_start(dump: &Dump, format: Format) -> StackStart {
     if format == Format::Jemalloc {
         StackStart::InJemalloc
     } else if dump.kind == "heapprofile" {

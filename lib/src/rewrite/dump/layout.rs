@@ -5,9 +5,9 @@ use std::collections::BTreeMap;
 use std::ops::Range;
 use std::sync::Arc;
 
+use super::frames::ModuleFrame;
 use crate::address::{RuntimeAddress, Shift, StaticAddress, Width};
-use crate::format::maps::{Mapping, Mappings};
-use crate::format::stacks::RawStacks;
+use crate::format::maps::Mapping;
 use crate::locate::{AddressSpace, mappings_under};
 use crate::text::file_name;
 
@@ -122,39 +122,29 @@ impl<'a> Layout<'a> {
             .is_ok_and(|placed| self.shifts[module] == Some(placed.shift))
     }
 
-    /// Whether an address that is in no module would seem to be in one afterwards.
-    pub(super) fn is_displaced(&self, address: RuntimeAddress) -> bool {
-        self.shift_at(address).is_none() && self.overlaps(address.0..address.0.saturating_add(1))
+    /// Whether a frame that is in no module would seem to be in one afterwards.
+    pub(super) fn is_displaced(&self, frame: ModuleFrame) -> bool {
+        let address = frame.code.address.0;
+        self.shift_of(frame).is_none() && self.overlaps(address..address.saturating_add(1))
     }
 
-    /// Moves the addresses of `stacks` to their new places, and replaces `mappings` to match.
-    pub(super) fn move_modules(&self, stacks: &mut RawStacks, mappings: &mut Option<Mappings>) {
-        stacks.move_addresses(|code| RuntimeAddress(self.new_address(code.address)));
-        *mappings = Some(self.mappings().into());
-    }
-
-    /// Where `address` goes. One that is in no module stays, for the sake of a perf map, or becomes 0
+    /// Where `frame` goes. One that is in no module stays, for the sake of a perf map, or becomes 0
     /// if it is displaced.
-    pub(super) fn new_address(&self, address: RuntimeAddress) -> u64 {
-        match self.shift_at(address) {
-            Some(shift) => shift.to_static(address, Width::Bits64).0,
-            None if self.is_displaced(address) => 0,
-            None => address.0,
+    pub(super) fn new_address(&self, frame: ModuleFrame) -> u64 {
+        match self.shift_of(frame) {
+            Some(shift) => shift.to_static(frame.code.address, Width::Bits64).0,
+            None if self.is_displaced(frame) => 0,
+            None => frame.code.address.0,
         }
     }
 
-    /// What to subtract from `address`, if it is in a module that has a place.
-    fn shift_at(&self, address: RuntimeAddress) -> Option<Shift> {
-        // A call that never returns may be a module's last instruction.
-        let before = || {
-            self.space
-                .module_at(RuntimeAddress(address.0.checked_sub(1)?))
-        };
-        self.shifts[self.space.module_at(address).or_else(before)?]
+    /// What to subtract from the address of `frame`, if it is in a module that has a place.
+    fn shift_of(&self, frame: ModuleFrame) -> Option<Shift> {
+        self.shifts[frame.module?]
     }
 
     /// The new mappings, in order, with the paths at which the binaries were found.
-    fn mappings(&self) -> Vec<Mapping> {
+    pub(super) fn mappings(&self) -> Vec<Mapping> {
         let mut mappings = Vec::new();
         for (index, module) in self.space.modules().iter().enumerate() {
             let found = self

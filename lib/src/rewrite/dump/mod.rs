@@ -1,15 +1,17 @@
 //! Rewrites a heap dump, a CPU profile or a dmalloc log in its own format.
 
+mod frames;
 mod layout;
 mod names;
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::io;
 
+use frames::{ModuleFrame, ModuleStacks};
 use layout::Layout;
 
 use super::{Contents, Rewritten, Source};
-use crate::address::{RuntimeAddress, Shift, Width};
+use crate::address::{AddressKind, CodeAddress, RuntimeAddress, Shift, Width};
 use crate::diagnostic::{Cut, DumpWarning, Facts, PartOfFile, RewriteWarning};
 use crate::files::{Input, text};
 use crate::format::Format;
@@ -18,11 +20,15 @@ use crate::format::dmalloc::Log;
 use crate::format::heap::Dump;
 use crate::format::maps::Mappings;
 use crate::format::stacks::RawStacks;
+use crate::import::stack_start;
 use crate::locate::{
-    AddressSpace, Location, Locator, Method, Placement, Resolver, resolver_of_returns,
+    AddressSpace, Location, Locator, Method, Place, Placement, ResolvedStacks, Resolver,
+    resolver_of_returns,
 };
+use crate::profile::Builder;
+use crate::symbolize::libraries::is_standard_module;
 use crate::symbolize::{Detail, StackStart, StackSymbolizer};
-use crate::text::counted;
+use crate::text::{counted, file_name};
 use crate::{Error, ErrorKind, Hint, Result, Warning};
 
 /// Rewrites a heap dump of gperftools or jemalloc, whichever `format` is.
@@ -76,6 +82,7 @@ fn rewrite<'a>(
 ) -> Result<Rewritten<'a>> {
     let mut job = DumpRewrite {
         dump,
+        format,
         locator,
         source: Source {
             path: dump.path().display().to_string(),
@@ -97,6 +104,7 @@ fn rewrite<'a>(
 
 struct DumpRewrite<'a> {
     dump: &'a Input,
+    format: Format,
     locator: &'a Locator,
     source: Source,
     warnings: Vec<Warning>,
@@ -106,24 +114,46 @@ impl DumpRewrite<'_> {
     /// Returns the heap dump, written again with its addresses and mappings moved to the new layout.
     fn move_heap_dump(&mut self) -> Result<Vec<u8>> {
         let mut dump = Dump::parse_with_warnings(self.dump, &mut self.warnings)?;
-        let resolver = self.locate_modules(&dump.stacks, dump.mappings.take())?;
-        let layout = self.checked_layout(&resolver, dump.stacks.addresses())?;
-        layout.move_modules(&mut dump.stacks, &mut dump.mappings);
+        let start = stack_start(&dump, self.format);
+        self.move_stacks(&mut dump.stacks, start, &mut dump.mappings)?;
         written(|out| dump.write(out))
     }
 
     /// Returns the CPU profile, written again with its addresses and mappings moved to the new layout.
     fn move_cpu_profile(&mut self) -> Result<Vec<u8>> {
         let mut profile = CpuProfile::parse(self.dump)?;
-        let resolver = self.locate_modules(&profile.stacks, profile.mappings.take())?;
-        let layout = self.checked_layout(&resolver, profile.stacks.addresses())?;
-        layout.move_modules(&mut profile.stacks, &mut profile.mappings);
+        self.move_stacks(
+            &mut profile.stacks,
+            StackStart::Anywhere,
+            &mut profile.mappings,
+        )?;
         written(|out| profile.write(out))
+    }
+
+    /// Moves each frame of `stacks` with the module that a report would give it, and replaces
+    /// `mappings` to match.
+    fn move_stacks(
+        &mut self,
+        stacks: &mut RawStacks,
+        start: StackStart,
+        mappings: &mut Option<Mappings>,
+    ) -> Result<()> {
+        let mut symbolizer = self.symbolizer(stacks, mappings.take(), Detail::Functions)?;
+        let named = symbolizer.symbolize(stacks.clone(), start, &mut Builder::of_frames());
+        let resolver = &symbolizer.resolver;
+        let located = ModuleStacks::new(stacks, &named.resolved, resolver);
+        let frames = Vec::from_iter(located.frames.iter().copied());
+        let layout = self.checked_layout(resolver, &located.space, &frames)?;
+        self.warn_of_contradicted(&named.resolved, &resolver.space);
+        *stacks = located.moved(|frame| layout.new_address(frame))?;
+        *mappings = Some(layout.mappings().into());
+        Ok(())
     }
 
     fn heap_with_names(&mut self, mark: Option<&str>) -> Result<Vec<u8>> {
         let dump = Dump::parse_with_warnings(self.dump, &mut self.warnings)?;
-        self.named_copy(dump.stacks, StackStart::AtAllocation, dump.mappings, mark)
+        let start = stack_start(&dump, self.format);
+        self.named_copy(dump.stacks, start, dump.mappings, mark)
     }
 
     /// Returns the CPU profile with a list of its addresses' names before it, as `pprof --raw` writes one.
@@ -142,9 +172,8 @@ impl DumpRewrite<'_> {
         mappings: Option<Mappings>,
         mark: Option<&str>,
     ) -> Result<Vec<u8>> {
-        let resolver = self.locate_modules(&stacks, mappings)?;
-        let mut symbolizer = StackSymbolizer::new(resolver, Detail::Lines);
-        let (names, nameless) = names::look_up_names(stacks, start, &mut symbolizer);
+        let mut symbolizer = self.symbolizer(&stacks, mappings, Detail::Lines)?;
+        let (names, nameless) = names::look_up_names(&stacks, start, &mut symbolizer);
         let resolver = &symbolizer.resolver;
         self.warnings.extend(resolver.check_given_binaries()?);
         if names.is_empty() {
@@ -183,8 +212,15 @@ impl DumpRewrite<'_> {
             self.note_given_shift(shift);
             return Ok(log.moved(|address| shift.to_static(masked(address), Width::Bits64).0));
         }
-        let layout = self.checked_layout(&resolver, returns.iter().copied().map(masked))?;
-        Ok(log.moved(|address| layout.new_address(masked(address))))
+        let frame_at = |address| {
+            let (address, kind) = (masked(address), AddressKind::Return);
+            let code = CodeAddress { address, kind };
+            let module = resolver.space.module_at(code.instruction());
+            ModuleFrame { module, code }
+        };
+        let frames = Vec::from_iter(returns.iter().copied().map(frame_at));
+        let layout = self.checked_layout(&resolver, &resolver.space, &frames)?;
+        Ok(log.moved(|address| layout.new_address(frame_at(address))))
     }
 
     /// Records for the summary that the user's `shift` was applied, unverified, to every return address.
@@ -198,12 +234,13 @@ impl DumpRewrite<'_> {
         });
     }
 
-    /// Finds the modules of the dump's process, and warns if its mappings are missing or damaged.
-    fn locate_modules(
+    /// The symbolizer for the dump's process. It warns if the mappings are missing or damaged.
+    fn symbolizer(
         &mut self,
         stacks: &RawStacks,
         mappings: Option<Mappings>,
-    ) -> Result<Resolver> {
+        detail: Detail,
+    ) -> Result<StackSymbolizer> {
         self.source.summary += &format!(", {}", counted(stacks.len() as u64, "stack"));
         match &mappings {
             None => self.warn(DumpWarning::CutShort(Cut::BeforeMappings)),
@@ -214,22 +251,21 @@ impl DumpRewrite<'_> {
             }
         }
         let mappings = mappings.unwrap_or_default().list;
-        let mut resolver = Resolver::new(mappings, self.locator, self.dump.path())?;
-        resolver.add_frames(stacks.frames());
-        Ok(resolver)
+        let resolver = Resolver::new(mappings, self.locator, self.dump.path())?;
+        Ok(StackSymbolizer::new(resolver, detail))
     }
 
-    /// Decides where each module goes. Refuses a dump with no mappings, or a binary that is not in it.
+    /// Decides where each module of `space` goes. Refuses a dump with no mappings, or a binary that
+    /// is not in it.
     fn checked_layout<'s>(
         &mut self,
-        resolver: &'s Resolver,
-        addresses: impl Iterator<Item = RuntimeAddress>,
+        resolver: &Resolver,
+        space: &'s AddressSpace,
+        frames: &[ModuleFrame],
     ) -> Result<Layout<'s>> {
-        let space = &resolver.space;
         let unused = resolver.check_given_binaries()?;
         let layout = Layout::new(space);
-        let addresses = BTreeSet::from_iter(addresses);
-        if addresses.is_empty() {
+        if frames.is_empty() {
             self.warn(RewriteWarning::NoAddresses);
             return Ok(layout);
         }
@@ -243,8 +279,9 @@ impl DumpRewrite<'_> {
         }
         self.warnings.extend(resolver.warnings());
 
-        self.note_placements(space, &layout, addresses.iter().copied());
-        self.warn_of_displaced(&layout, addresses.into_iter());
+        self.source.modules.extend(resolver.unloaded_placements());
+        self.note_placements(space, &layout, frames);
+        self.warn_of_displaced(&layout, frames);
         Ok(layout)
     }
 
@@ -253,15 +290,22 @@ impl DumpRewrite<'_> {
         &mut self,
         space: &AddressSpace,
         layout: &Layout<'_>,
-        addresses: impl Iterator<Item = RuntimeAddress>,
+        frames: &[ModuleFrame],
     ) {
-        let is_used = space.modules_holding(addresses);
-        for (module, is_used) in is_used.into_iter().enumerate() {
+        let used = BTreeSet::from_iter(frames.iter().filter_map(|frame| frame.module));
+        for module in 0..space.modules().len() {
+            let is_used = used.contains(&module);
             let path = space.modules()[module].path();
             match space.placed_binary(module) {
                 Ok(_) if !space.is_given(module) || space.modules()[module].is_copy() => {}
                 Ok(_) if layout.is_static(module) => {
-                    self.source.modules.extend(space.placement(module))
+                    let noted = &mut self.source.modules;
+                    let is_new = |new: &Placement| {
+                        !noted
+                            .iter()
+                            .any(|it| it.path == new.path && it.shift == new.shift)
+                    };
+                    noted.extend(space.placement(module).filter(is_new));
                 }
                 Ok(_) => self.warn(RewriteWarning::NotStatic {
                     module: path.to_owned(),
@@ -278,16 +322,27 @@ impl DumpRewrite<'_> {
     }
 
     /// Counts the addresses outside every module that are lost because a module moves over them.
-    fn warn_of_displaced(
-        &mut self,
-        layout: &Layout<'_>,
-        addresses: impl Iterator<Item = RuntimeAddress>,
-    ) {
-        let displaced = addresses
-            .filter(|&address| layout.is_displaced(address))
-            .count();
+    fn warn_of_displaced(&mut self, layout: &Layout<'_>, frames: &[ModuleFrame]) {
+        let displaced = frames.iter().filter(|&&frame| layout.is_displaced(frame));
+        let displaced = BTreeSet::from_iter(displaced.map(|frame| frame.code.address)).len();
         if displaced > 0 {
             self.warn(RewriteWarning::Displaced { frames: displaced });
+        }
+    }
+
+    /// Warns of the frames that move with a module whose binary contradicts them. Stray frames in a
+    /// standard library are normal.
+    fn warn_of_contradicted(&mut self, resolved: &ResolvedStacks, space: &AddressSpace) {
+        let mut counts = BTreeMap::<&str, usize>::new();
+        for frame in &resolved.frames {
+            if let (Some(module), Place::Contradicted(_)) = (frame.module, &frame.place) {
+                *counts.entry(space.modules()[module].path()).or_default() += 1;
+            }
+        }
+        counts.retain(|path, _| !is_standard_module(file_name(path)));
+        for (path, frames) in counts {
+            let module = path.to_owned();
+            self.warn(RewriteWarning::Contradicted { module, frames });
         }
     }
 

@@ -3,13 +3,20 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
+use super::frames::allocator_frames;
 use crate::Warning;
 use crate::address::CodeAddress;
 use crate::diagnostic::{GapCause, NameWarning, RewriteWarning};
 use crate::format::stacks::RawStacks;
 use crate::format::symbolized::AddressNames;
-use crate::profile::{Builder, FrameId};
+use crate::profile::{Builder, FrameId, Gap, GapKind};
+use crate::symbolize::libraries::is_standard_module;
 use crate::symbolize::{StackStart, StackSymbolizer};
+use crate::text::file_name;
+
+/// The name of every frame of the allocator. jeprof and pprof drop such frames by a list of names,
+/// which lacks the allocator's inner functions, and those have no names at all in a stripped library.
+const ALLOCATOR: &str = "malloc";
 
 /// The function at an address, and then those that were inlined there.
 type FunctionNames = Vec<Arc<str>>;
@@ -18,18 +25,27 @@ type FunctionNames = Vec<Arc<str>>;
 ///
 /// A dump has room for one name at an address, so an address that libraries had in turn gets none.
 pub(super) fn look_up_names(
-    stacks: RawStacks,
+    stacks: &RawStacks,
     start: StackStart,
     symbolizer: &mut StackSymbolizer,
 ) -> (AddressNames, Vec<Warning>) {
     let mut builder = Builder::of_frames();
-    let named = symbolizer.symbolize(stacks, start, &mut builder);
+    let named = symbolizer.symbolize(stacks.clone(), start, &mut builder);
     // All the names that an address has in some stack, with `None` for having none.
     let mut by_address = BTreeMap::<CodeAddress, Vec<Option<FunctionNames>>>::new();
     for (position, frame) in (0..).zip(&named.resolved.frames) {
         if let Some(code) = named.resolved.raw(frame).code {
             let functions = function_names(named.frames_of(position), &builder);
             by_address.entry(code).or_default().push(functions);
+        }
+    }
+    // The allocator's frames alone are not worth a list of names.
+    if by_address.values().flatten().any(Option::is_some) {
+        let trimmed =
+            (0..stacks.len()).flat_map(|it| allocator_frames(stacks, &named.resolved, it));
+        for code in trimmed.filter_map(|frame| frame.code) {
+            let as_allocator = || vec![Some(vec![ALLOCATOR.into()])];
+            by_address.entry(code).or_insert_with(as_allocator);
         }
     }
     let (mut names, mut reused) = (AddressNames::default(), 0);
@@ -47,19 +63,29 @@ pub(super) fn look_up_names(
         }
     }
     let mut warnings = Vec::from_iter(builder.warnings.iter().cloned());
-    for gap in symbolizer.gaps() {
-        if let GapCause::MissingBinary(missing) = gap.cause {
-            let module = gap.subject;
-            warnings.push(Warning::new(RewriteWarning::GetsNoNames {
-                module,
-                missing,
-            }));
-        }
-    }
+    warnings.extend(symbolizer.gaps().into_iter().filter_map(gap_warning));
     if reused > 0 {
         warnings.push(Warning::new(NameWarning::ReusedAddresses(reused)));
     }
     (names, warnings)
+}
+
+/// The warning about `gap`, unless a healthy process has such gaps: the static functions of a
+/// stripped module, the kernel's code, and stray frames in a standard library.
+fn gap_warning(gap: Gap) -> Option<Warning> {
+    let is_notable = match gap.cause {
+        GapCause::MissingBinary(missing) => {
+            let module = gap.subject;
+            return Some(Warning::new(RewriteWarning::GetsNoNames {
+                module,
+                missing,
+            }));
+        }
+        GapCause::KernelCode => false,
+        GapCause::NoCall { .. } => !is_standard_module(file_name(&gap.subject)),
+        _ => gap.kind == GapKind::Nameless,
+    };
+    is_notable.then(|| gap.warning(None))
 }
 
 /// The names of the `frames` of one address, outermost first, if a symbol covers it.
