@@ -99,7 +99,7 @@ impl Error {
         self
     }
 
-    /// Says what would cure this error.
+    /// Sets the hint that says what would cure this error, in place of any earlier one.
     pub(crate) fn with_hint(mut self, hint: impl Into<Option<Hint>>) -> Self {
         self.0.hint = hint.into();
         self
@@ -126,16 +126,18 @@ impl Error {
         self.at(Place::Byte(offset))
     }
 
-    /// Lines count from 1.
+    /// Sets the line that the error is at, counted from 1, unless it has a place already.
     pub(crate) fn at_line(self, line: usize) -> Self {
         self.at(Place::Line(line))
     }
 
-    /// Lines and columns count from 1.
+    /// Sets the line and the column that the error is at, counted from 1, unless it has a place
+    /// already.
     pub(crate) fn at_column(self, line: usize, column: usize) -> Self {
         self.at(Place::Column(line, column))
     }
 
+    /// Sets the place in the file, unless a nearer caller already has.
     fn at(mut self, place: Place) -> Self {
         self.0.place.get_or_insert(place);
         self

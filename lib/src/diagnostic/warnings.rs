@@ -19,6 +19,8 @@ pub(crate) struct Warnings {
 /// What two warnings have in common if one repeats the other: their code, and what they are about.
 type Identity = (&'static str, String);
 
+/// The key by which repeats are known: the warning's code and its message. For a gap it is the gap's
+/// subject in place of the message, and a leak warning about the program has only its code.
 fn identity(warning: &Warning) -> Identity {
     let subject = match (warning.gap_subject(), warning.facts()) {
         // A module's share differs from dump to dump, and its lack of names is still one fault.

@@ -3,8 +3,8 @@
 
 use unicode_width::{UnicodeWidthChar, UnicodeWidthStr};
 
-/// `name` in at most `room` columns of a terminal: template arguments and parameters go first, the most deeply
-/// nested before the others.
+/// `name` in at most `room` columns of a terminal: template arguments and parameters go first, the most
+/// deeply nested before the others. If that is not enough, its end is cut off.
 pub(super) fn abridged(name: &str, room: usize) -> String {
     let fits = |text: &String| text.width() <= room;
     if name.len() <= room {

@@ -15,7 +15,7 @@ pub(super) fn signed(text: String, value: f64, is_difference: bool) -> String {
     }
 }
 
-/// A value of the metric that is shown.
+/// Formats a value of the metric that is shown, with its unit, and with a plus sign if it is growth.
 pub(super) fn amount(report: &Report, value: f64) -> String {
     let text = report.shown_metric().unit.format(value);
     signed(text, value, report.is_difference())
@@ -61,13 +61,14 @@ impl<'a> Column<'a> {
             .format_in_column(value, self.largest)
     }
 
-    /// A value of the report, which may be a difference.
+    /// Formats `value` in this column's unit, with a plus sign if it is growth in a difference.
     pub(super) fn amount(self, value: f64) -> String {
         signed(self.size(value), value, self.report.is_difference())
     }
 }
 
-/// A value as a percentage of the whole, or nothing where there is no whole.
+/// Formats `value` as a percentage of the total or, in a difference, of the baseline's total and with
+/// its sign. It is empty if that total is not positive.
 pub(super) fn share(report: &Report, value: f64) -> String {
     if report.whole() <= 0.0 {
         return String::new();
@@ -79,7 +80,8 @@ pub(super) fn share(report: &Report, value: f64) -> String {
     signed(text, value, report.is_difference())
 }
 
-/// A number of calls with its digits grouped, or an empty string if it is zero.
+/// A number of calls with its digits grouped, or an empty string if it is zero. Growth in a difference
+/// gets a plus sign.
 pub(super) fn calls(report: &Report, calls: i128) -> String {
     let digits = grouped_digits(&calls.unsigned_abs().to_string());
     match calls {

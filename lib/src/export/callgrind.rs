@@ -17,7 +17,8 @@ const UNKNOWN: &str = "???";
 /// A function, and the file and line in it.
 type Place<'a> = (FunctionId, Option<&'a str>, u32);
 
-/// Writes each function of `report` with its calls, and with its own costs by source line.
+/// Writes `report` as a Callgrind file: a header with the total of each metric, then each function with
+/// its calls and with its own costs by source line.
 pub(super) fn write(report: &Report, out: &mut dyn Write) -> io::Result<()> {
     let profile = report.profile();
     let mut wholes: Vec<_> = (0..report.metrics().len())

@@ -30,7 +30,8 @@ pub(super) fn write(report: &Report, out: &mut dyn Write) -> io::Result<()> {
     sheet.finish()
 }
 
-/// A row for each dump, and a column for each group and figure. An absent figure is empty.
+/// Writes `series` as CSV, with a row for each dump and a column for its time and for each group and
+/// figure. An absent figure is empty.
 fn series(series: &Series, out: &mut dyn Write) -> io::Result<()> {
     let mut sheet = Sheet::new(out);
     let names = series.groups.iter().map(|group| &*group.name);
@@ -109,7 +110,7 @@ fn numbers(values: &[f64]) -> impl Iterator<Item = String> {
     values.iter().map(|&value| Number(value).to_string())
 }
 
-/// The cross table if there is one, or else a row for each group.
+/// Writes as CSV the cross table if there is one, or else a row for each group.
 fn policy_groups(groups: &Groups, out: &mut dyn Write) -> io::Result<()> {
     let mut sheet = Sheet::new(out);
     if let Some(cross) = &groups.cross {
@@ -132,7 +133,8 @@ fn policy_groups(groups: &Groups, out: &mut dyn Write) -> io::Result<()> {
 /// CSV in which users' text stays text.
 struct Sheet<'a>(csv::Writer<&'a mut dyn Write>);
 
-/// Users' text as a cell. A spreadsheet would run a cell that starts like a formula.
+/// Turns users' text into a cell: escapes what is unprintable, and puts `'` before text that a
+/// spreadsheet would run as a formula.
 fn text(text: &str) -> String {
     let text = printable(text);
     if text.trim_start().starts_with(['=', '+', '-', '@']) {

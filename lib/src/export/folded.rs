@@ -35,7 +35,9 @@ pub(super) struct Folded<'a> {
 }
 
 impl<'a> Folded<'a> {
-    /// Adds up the stacks in the unit of `whole`. A stack deeper than `most_depth` loses its middle.
+    /// Adds up the equal stacks of the profile and of its baseline, as whole numbers in the unit of
+    /// `whole`, and sorts them. Samples that round to 0 are dropped, and a stack deeper than
+    /// `most_depth` loses its middle.
     pub(super) fn new(report: &'a Report, whole: WholeMetric<'_>, most_depth: usize) -> Self {
         let mut namer = StackNamer::new(report, &report.functions());
         let mut stacks = IndexMap::<_, [i64; 2], _>::default();
@@ -61,7 +63,8 @@ impl<'a> Folded<'a> {
         }
     }
 
-    /// A line of the folded format for each stack.
+    /// A line of the folded format for each stack. In a comparison it has two numbers, the old and the
+    /// new.
     pub(super) fn lines(&self) -> impl Iterator<Item = String> {
         let names: Vec<String> = self.names.iter().map(|name| frame(name)).collect();
         self.stacks.iter().map(move |(stack, [new, old])| {
@@ -75,9 +78,9 @@ impl<'a> Folded<'a> {
     }
 }
 
-/// `name` as a frame of a line. The format has no escapes:
-/// `;` parts frames, `# ` starts a comment, and a number after a space
-/// is a count.
+/// Makes `name` safe as a frame of a folded line, which has no escapes. `;` becomes `:`, an empty name
+/// becomes `(unnamed)`, and spaces become `_` if the name would read as a comment or as ending in a
+/// count.
 fn frame(name: &str) -> String {
     let name = printable(name.trim()).replace(';', ":");
     let is_count = |word: &str| word.bytes().all(|byte| matches!(byte, b'0'..=b'9' | b'.'));

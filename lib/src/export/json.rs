@@ -23,7 +23,7 @@ struct Document<'a, Body> {
 
 const SCHEMA: u32 = 1;
 
-/// Writes the fields of `body` as a JSON document, between the two that every document has.
+/// Writes a pretty-printed JSON document: `schema`, then the fields of `body`, then `warnings`.
 pub fn document(
     out: &mut dyn Write,
     body: &impl Serialize,
@@ -229,6 +229,8 @@ struct Edge<'a> {
 }
 
 impl<'a> Graph<'a> {
+    /// The edges of the report's call graph. `positions` has the position of each function among the
+    /// rows.
     fn new(report: &'a Report, positions: &[u32]) -> Self {
         let edges = report.graph().edges().map(|edge| Edge {
             caller: positions[edge.caller.index()],
@@ -267,6 +269,7 @@ impl Serialize for OwnedValues<'_> {
 }
 
 impl<'a> Line<'a> {
+    /// A JSON entry for each source line of `report`.
     fn all(report: &'a Report) -> Vec<Self> {
         let lines = report.lines().into_iter().map(|row| Self {
             name: &row.function.name,
@@ -292,6 +295,7 @@ struct Site<'a> {
 }
 
 impl<'a> Site<'a> {
+    /// A JSON entry for each site of `report`, the costliest first.
     fn all(report: &'a Report) -> Vec<Self> {
         let sites = report.sites().into_iter().map(|site| Self {
             name: site.name,
@@ -312,6 +316,7 @@ struct Regression {
 }
 
 impl Regression {
+    /// A JSON entry, with the old and the new cost, for each regression that made the gate fail.
     fn all(report: &Report) -> Vec<Self> {
         let regressions = report.regressions().into_iter().map(|regression| Self {
             name: regression.name,
@@ -375,6 +380,7 @@ struct Block<'a> {
 }
 
 impl<'a> Block<'a> {
+    /// A JSON entry for each basic block that was counted, the most frequent first.
     fn all(report: &'a Report) -> Vec<Self> {
         let blocks = report
             .basic_blocks()
@@ -408,6 +414,8 @@ struct Figure<'a> {
 }
 
 impl<'a> Grouped<'a> {
+    /// The policy's groups if there is a policy. Otherwise the profile's own figures, of which a
+    /// comparison has none.
     fn new(report: &'a Report) -> Self {
         if let Some(groups) = report.by_policy() {
             return Self::ByPolicy(groups);

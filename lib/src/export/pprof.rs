@@ -22,7 +22,7 @@ use crate::text::hex;
 const CHUNK: usize = 64 << 10;
 const QUEUED_CHUNKS: usize = 16;
 
-/// Encodes the profile on this thread while another compresses it.
+/// Writes `report` as a gzipped pprof file. It is encoded on this thread while another compresses it.
 pub(super) fn write(report: &Report, out: &mut dyn Write) -> io::Result<()> {
     let (sender, chunks) = sync_channel::<Vec<u8>>(QUEUED_CHUNKS);
     let packed = thread::scope(|scope| {
@@ -41,7 +41,8 @@ pub(super) fn write(report: &Report, out: &mut dyn Write) -> io::Result<()> {
     out.write_all(&packed?)
 }
 
-/// Sends the encoded profile to `chunks`, a piece at a time.
+/// Encodes the samples, arcs and tables of `report` as a pprof message, and sends that to `chunks` a
+/// piece at a time. A baseline's values are negated.
 fn encode(report: &Report, chunks: SyncSender<Vec<u8>>) -> io::Result<()> {
     let mut writer = PprofWriter {
         chunks,
@@ -83,7 +84,8 @@ struct Tables {
 }
 
 impl PprofWriter {
-    /// Writes the sample types, and returns the metrics that samples have values of. A profile that
+    /// Writes the sample types, the default one and the sampling period, and returns the metrics that
+    /// samples have values of. `seconds` becomes pprof's `cpu` in nanoseconds, and a profile that
     /// counted calls has one more type for those.
     fn start<'r>(&mut self, report: &'r Report) -> Vec<WholeMetric<'r>> {
         let mut head = pprof::Profile::default();
@@ -117,7 +119,9 @@ impl PprofWriter {
         columns
     }
 
-    /// Writes the samples of `profile`, whose values are multiplied by `sign`.
+    /// Writes the samples of `profile`, with their values rounded to whole numbers and multiplied by
+    /// `sign`. Those that round to nothing are left out, and `has_calls` adds a 0 for the column of
+    /// calls.
     fn samples(
         &mut self,
         profile: &Profile,
@@ -168,7 +172,8 @@ impl PprofWriter {
         Ok(())
     }
 
-    /// Writes one sample. A negative `sign` says that it is the baseline's.
+    /// Encodes one sample, and sends the buffer to the compressor once it is full. A negative `sign`
+    /// labels the sample as the baseline's.
     fn sample(&mut self, message: &mut pprof::Sample, sign: i64) -> io::Result<()> {
         if sign < 0 {
             // pprof marks a subtracted profile in this way, and gives shares of it.
@@ -229,7 +234,7 @@ impl<'a> LocationIds<'a> {
 }
 
 impl Tables {
-    /// The position of `text` in the table of strings.
+    /// The position of `text` in the table of strings, to which it is added if it is new.
     fn string(&mut self, text: &str) -> i64 {
         let known = self.strings.get_index_of(text);
         known.unwrap_or_else(|| self.strings.insert_full(text.into()).0) as i64
@@ -250,7 +255,8 @@ impl Tables {
         }
     }
 
-    /// `frames` share an address: each but the last was inlined into the next.
+    /// Adds a location with a line for each of `frames`, and returns its id. The frames share an
+    /// address: each but the last was inlined into the next.
     fn location(&mut self, profile: &Profile, frames: &[FrameId]) -> u64 {
         let lines = frames.iter().map(|&frame| {
             let frame = &profile[frame];
@@ -277,7 +283,9 @@ impl Tables {
         id
     }
 
-    /// The message with every table. `profile` has all the functions that locations refer to.
+    /// Completes the message with the functions, mappings and strings, the time, and comments such as
+    /// that the stacks are estimated or the profile is incomplete. `profile` has all the functions that
+    /// locations refer to.
     fn finish(mut self, report: &Report, profile: &Profile) -> pprof::Profile {
         self.add_functions(profile);
         self.add_mappings(profile);

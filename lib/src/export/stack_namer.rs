@@ -54,7 +54,7 @@ impl<'a> StackNamer<'a> {
         }
     }
 
-    /// The position of the marker for a group or a verdict.
+    /// The position of the marker `[label]` for a group or a verdict, which is added if it is new.
     pub(super) fn label(&mut self, label: &str) -> u32 {
         self.marker(&format!("[{label}]"))
     }

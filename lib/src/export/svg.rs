@@ -49,7 +49,8 @@ pub(super) fn write(report: &Report, out: &mut dyn Write) -> io::Result<()> {
     flamegraph::from_lines(&mut options, lines.iter().map(String::as_str), out)
 }
 
-/// The stacks that a flame graph can draw: none is negative, and their widths add up in 64 bits.
+/// The folded stacks of `report`, made fit for a flame graph: very deep ones lose their middle,
+/// negative values become 0, and values are capped so that they add up in 64 bits.
 fn drawable_stacks<'a>(report: &'a Report, whole: WholeMetric<'_>) -> Folded<'a> {
     let mut folded = Folded::new(report, whole, DEEPEST_DRAWN);
     let mut room = [i64::MAX; 2];

@@ -66,7 +66,8 @@ impl<'a> Rounder<'a> {
         this
     }
 
-    /// The value of `sample` as a whole number. Each of the profile's samples must be given once.
+    /// The value of `sample` as a whole number, whose rounding error is carried to the next sample of
+    /// the same stack. Each of the profile's samples must be given once.
     pub(super) fn round(&mut self, sample: Sample<'_>) -> i64 {
         let value = sample.values[self.whole.column] * self.whole.scale;
         // Bytes and counts are whole already, and leave no error to make up for.

@@ -39,8 +39,9 @@ impl<'a> CalleeClassifier<'a> {
         }
     }
 
-    /// Classifies the end of an arc at `address`. Unless `must_read_code`, an address near the
-    /// start of a function counts as its entry with no look at the instruction before it.
+    /// Classifies the end of an arc at `address`. Unless `must_read_code`, an address near the start of
+    /// a function counts as its entry with no look at the instruction before it. It remembers the
+    /// function entered, so that a later arc into its body is no second entry.
     pub(super) fn classify(&mut self, address: StaticAddress, must_read_code: bool) -> CalleeSite {
         let found = self.cursor.find(address);
         let start = found.map(|(_, function)| function.range.start);

@@ -181,7 +181,8 @@ fn code_ranges(image: &Image) -> impl Iterator<Item = &Range<StaticAddress>> {
     image.code.iter().chain(executable_segments(image))
 }
 
-/// Whether any code is in `range`. A listing has only its functions to show where code is.
+/// Whether any code is in `range`. A listing has only its functions to show where code is. One with no
+/// functions is taken to have code anywhere.
 pub(super) fn covers_code(image: &Image, range: &Range<StaticAddress>) -> bool {
     if !image.is_listing() {
         let mut sections = image.code.iter();

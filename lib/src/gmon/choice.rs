@@ -49,7 +49,9 @@ enum Remark {
     NotNeeded,
 }
 
-/// Finds where `binary` was, by the part of `file` that is in `scope`.
+/// Finds where `binary` was, by the user's location if there is one and by the part of `file` that is
+/// in `scope`. Returns the shift with its evidence and warnings, or an error if the binary or the
+/// location does not fit, or no one shift is singled out.
 pub(super) fn locate_binary(
     file: &GmonFile<'_>,
     binary: &Arc<BinaryFacts>,
@@ -92,8 +94,8 @@ pub(super) fn locate_binary(
     })
 }
 
-/// Finds the shift with no help from the user: the only one that is confirmed or, if none is, that
-/// of a binary which is expected not to move.
+/// Finds the shift with no help from the user: the only one that is confirmed or, if none is, that of a
+/// binary which is expected not to move. It fails if several fit, or none.
 fn infer_fit(evidence: &Evidence<'_>) -> Result<Fit> {
     match &infer::confirmed_fits(evidence)[..] {
         [only] => Ok(only.clone()),
@@ -249,7 +251,8 @@ impl Remark {
     }
 }
 
-/// The warning for a shift that is applied though part of the usual evidence is missing.
+/// The warning for a shift that is applied though part of the usual evidence is missing: symbols could
+/// not verify it, the file has no arcs, or the histogram has a custom range.
 fn unchecked_shift_warning(evidence: &Evidence<'_>, fit: &Fit) -> Option<Warning> {
     let binary = evidence.image.name().to_string();
     let has_arcs = !evidence.callees.is_empty() || fit.callers_checked > 0;
@@ -278,7 +281,8 @@ fn unchecked_shift_warning(evidence: &Evidence<'_>, fit: &Fit) -> Option<Warning
     None
 }
 
-/// Warns if some arcs start where the binary has no call, though too few to refuse the binary.
+/// Warns if some arcs start where the binary has no call, though too few to refuse the binary. In a
+/// stripped binary, up to a quarter of them may do so without a warning.
 fn wrong_callers_warning(evidence: &Evidence<'_>, fit: &Fit) -> Option<Warning> {
     /// Stripping may leave nothing to show that a signal handler returns to a trampoline, so one
     /// caller in this many may then lack its call.

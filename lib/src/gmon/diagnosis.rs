@@ -122,7 +122,8 @@ impl Run<'_, '_> {
         coverage::not_sampled_warning(missed, self.samples())
     }
 
-    /// Counts the arcs that end outside both the histograms and the code of every binary.
+    /// Counts the arcs that end outside both the histograms and the code of every binary. It is 0 if
+    /// there is no histogram or no located binary, or if the arcs count samples.
     fn count_foreign_arcs(&self) -> usize {
         let gmon = &self.file.gmon;
         let Some(span) = Span::covering(&gmon.histograms) else {

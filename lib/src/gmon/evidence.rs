@@ -272,7 +272,8 @@ impl<'a> Evidence<'a> {
         fit
     }
 
-    /// Checks the callers of a sample of the arcs, and counts the results in `fit`.
+    /// Checks the callers of a sample of the arcs, and counts the results in `fit`. Arcs through the
+    /// PLT are not checked.
     fn measure_callers(&self, fit: &mut Fit) {
         if self.producer.arcs == ArcKind::Plt {
             return;
@@ -305,8 +306,8 @@ impl<'a> Evidence<'a> {
         count.div_ceil(read).max(1)
     }
 
-    /// Compares the range of the histograms, under `shift`, with the one that the binary would
-    /// have.
+    /// Compares the range of the histograms, under `shift`, with the one that the binary would have. If
+    /// its ends say nothing, the shift is judged by whether the samples fall in code.
     fn match_range(&self, shift: Shift) -> RangeMatch {
         let Some(span) = self.span.filter(|span| span.length > 0) else {
             return RangeMatch::Custom;
@@ -346,7 +347,9 @@ impl<'a> Evidence<'a> {
         }
     }
 
-    /// Whether the shift cannot be right, or the binary is not the one that ran.
+    /// Whether the shift cannot be right, or the binary is not the one that ran: an arc ends at an
+    /// impossible place, the histogram's range is wrong, no loader makes such a shift, or half of the
+    /// callers follow no call while few callees fit.
     pub(super) fn contradicts(&self, fit: &Fit) -> bool {
         // The same object file in another binary fits every arc, but at a shift that no loader makes.
         let is_unloadable = !fit.is_page_shift()
@@ -358,7 +361,9 @@ impl<'a> Evidence<'a> {
         fit.impossible > 0 || fit.bounds.is_impossible() || is_unloadable || callers_disagree
     }
 
-    /// Whether the evidence is enough to choose this shift, provided that it chooses no other.
+    /// Whether the evidence is enough to choose this shift, provided that it chooses no other. The
+    /// histogram's range must pin it or enough callees support it (one, for a shift of 0), and nothing
+    /// may contradict it.
     pub(super) fn confirms(&self, fit: &Fit) -> bool {
         let is_unmoved = fit.shift == Shift::ZERO;
         let is_enough = fit.bounds.pins_the_shift()

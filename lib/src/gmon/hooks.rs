@@ -65,7 +65,8 @@ impl<'a> Hooks<'a> {
             .is_some_and(|target| self.targets.contains(&target))
     }
 
-    /// Whether the function with this code calls the hook, and so was compiled with `-pg`.
+    /// Whether the function with this code calls the hook in its first `SHORT_PROLOGUE` bytes, and so
+    /// was compiled with `-pg`.
     pub(super) fn is_instrumented(&self, function: &Range<StaticAddress>) -> bool {
         !self.targets.is_empty()
             && (function.start.0..=function.end.0)

@@ -15,8 +15,9 @@ const MOST_FITS: usize = 8;
 /// Windows loads modules at multiples of this.
 const ALLOCATION_GRANULARITY: u64 = 64 << 10;
 
-/// Searches for the shifts that the evidence confirms. It tries the histogram's bounds, then no
-/// move at all, then every shift by whole pages, and stops at the first search that finds any.
+/// Searches for the shifts that the evidence confirms. It tries the histogram's bounds, then no move at
+/// all, then every shift by whole pages, and stops at the first search that finds any. For firmware, a
+/// last search tries shifts of any size. A profile that must be static is tried only unmoved.
 pub(super) fn confirmed_fits(evidence: &Evidence<'_>) -> Vec<Fit> {
     let unmoved = [unmoved_shift(evidence)];
     if evidence.producer.range == HistogramRange::StaticPages || evidence.scope == Scope::OwnCode {

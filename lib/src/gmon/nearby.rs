@@ -23,8 +23,8 @@ pub(super) fn folders_near(profile: &Path, binaries: &Binaries) -> Vec<PathBuf> 
     folders
 }
 
-/// Reads the binaries in `folder`, where an empty path is the current folder. What cannot be read
-/// is passed over, since nobody asked for it.
+/// Reads the first `MOST_BINARIES` binaries in `folder`, by name. An empty path is the current folder.
+/// What cannot be read is passed over, since nobody asked for it.
 pub(super) fn binaries_in(folder: &Path, binaries: &Binaries) -> Vec<Arc<Image>> {
     let entries = Path::new(".").join(folder).read_dir().into_iter().flatten();
     let mut paths: Vec<_> = entries

@@ -105,7 +105,8 @@ impl ProcessMaps {
     }
 
     /// Builds the address space. Each binary is checked against the return addresses in its module:
-    /// both ends of an arc are such, unless its producer rounded the caller.
+    /// both ends of an arc are such, unless its producer rounded the caller. It fails if a binary that
+    /// the user gave is refused by the resolver's check.
     pub(super) fn into_resolver(self, file: &GmonFile<'_>, locator: &Locator) -> Result<Resolver> {
         let arcs = file.gmon.arcs.iter();
         let mut returns: Vec<_> = arcs.clone().map(|arc| arc.to).collect();
@@ -125,7 +126,8 @@ impl ProcessMaps {
     }
 }
 
-/// Returns the position in `space` of our recorder's own module, if it recorded `file`.
+/// Returns the position in `space` of our recorder's own module, if it recorded `file`. It is known by
+/// its file name or else by its symbol, in a module that no arc enters.
 pub(super) fn find_recorder(space: &AddressSpace, file: &GmonFile<'_>) -> Option<usize> {
     let modules = space.modules();
     if let Some(named) = modules

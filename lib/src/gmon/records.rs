@@ -20,7 +20,8 @@ pub(crate) struct GmonFile<'a> {
 }
 
 impl<'a> GmonFile<'a> {
-    /// Parses `input`. The warning says what was lost, if the locator allows salvaging.
+    /// Parses `input`, and makes the addresses of its arcs absolute. A damaged file is an error unless
+    /// the locator allows salvaging, and the warning then says what was lost.
     pub(super) fn read(input: &'a Input, locator: &Locator) -> Result<(Self, Option<Warning>)> {
         let word = locator.binaries.given().iter().find_map(|image| image.word);
         let (mut gmon, damage) = Gmon::salvage(input.bytes(), word)?;

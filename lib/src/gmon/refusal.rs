@@ -89,7 +89,8 @@ pub(super) fn missing_maps_error(file: &GmonFile<'_>) -> Option<Error> {
     )))
 }
 
-/// A few shifts that nothing contradicts, though nothing confirms them either.
+/// A few shifts that nothing contradicts, though nothing confirms them either. There are none if the
+/// histogram's length is not the one that the binary declares.
 fn possible_fits(evidence: &Evidence<'_>) -> Vec<Fit> {
     const MOST_TRIED: usize = 1 << 16;
     const MOST_SHOWN: usize = 4;

@@ -72,7 +72,9 @@ impl<'a, 'l> Run<'a, 'l> {
         Ok(ProcessMaps::of(&self.file, self.locator, &mut Vec::new())?.is_some())
     }
 
-    /// Finds the modules and where they were. With no binary named, it looks for one nearby.
+    /// Finds the modules and where they were, looking for a binary nearby if none is named. It also
+    /// completes the records, and tells `batch` which binaries were used and what it needs to detect
+    /// forks.
     pub(crate) fn locate(&mut self, batch: &mut Batch) -> Result<()> {
         // Scanning the bins of a large program takes about as long as locating it.
         let (histograms, mut hits) = (self.file.gmon.histograms.clone(), Vec::new());
@@ -91,14 +93,16 @@ impl<'a, 'l> Run<'a, 'l> {
         Ok(())
     }
 
-    /// Completes the records of a file whose addresses are to stay as they are.
+    /// Completes the records of a file whose addresses are to stay as they are: lists the bins with
+    /// samples, and undoes the producer's quirks.
     pub(crate) fn skip_locating(&mut self) -> Result<()> {
         self.hits = hits_of(&self.file.gmon.histograms);
         self.normalize_records()
             .map_err(|error| error.in_file(self.file.path))
     }
 
-    /// Takes the user's shift on trust if they gave one and no binary, and says whether they did.
+    /// Takes the user's shift on trust if they gave one and no binary, and says whether they did. The
+    /// shift becomes the run's placement, with a warning that nothing checked it.
     pub(crate) fn take_unchecked_shift(&mut self) -> Result<bool> {
         if !self.locator.binaries.given().is_empty() {
             return Ok(false);
@@ -133,7 +137,9 @@ impl<'a, 'l> Run<'a, 'l> {
         nearby::confirmed_binaries(&self.file, &near, self.locator)
     }
 
-    /// Fills the address space: from a maps file, from the binaries that were named, or from one nearby.
+    /// Fills the address space and settles the producer: from a maps file, from the binaries that were
+    /// named, or from one nearby. If no binary fits one of several files of Cygwin's profiler, the
+    /// module in its file name is used.
     fn find_modules(&mut self, batch: &mut Batch) -> Result<()> {
         if let Some(maps) = ProcessMaps::of(&self.file, self.locator, &mut self.doubts)? {
             let path = maps.path.clone();
@@ -164,7 +170,8 @@ impl<'a, 'l> Run<'a, 'l> {
         Ok(())
     }
 
-    /// Returns the one binary nearby that the profile confirms.
+    /// Returns the likeliest binary nearby that the profile confirms, with that noted in its evidence.
+    /// It fails if there is none, or several are as likely.
     fn find_nearby(&self, batch: &mut Batch) -> Result<Vec<LocatedBinary>> {
         let mut fitting = self.confirmed_nearby(batch);
         select::keep_likeliest(&mut fitting, self.file.path);
@@ -187,8 +194,8 @@ impl<'a, 'l> Run<'a, 'l> {
     /// The module that this file is named after, if it is one of several files and no binary of
     /// that name was `given`.
     ///
-    /// Cygwin's profiler writes a file for each DLL, Windows's own included, and those are still
-    /// part of the whole.
+    /// Cygwin's profiler writes a file for each DLL, Windows's own included, and those are still part
+    /// of the whole. A file that has arcs is not from that profiler, and gives `None`.
     fn named_module_without_binary(
         &self,
         given: &[Arc<BinaryFacts>],
@@ -221,8 +228,8 @@ impl<'a, 'l> Run<'a, 'l> {
         }
     }
 
-    /// Makes `binaries`, of which there is at least one, the modules of the run: builds their
-    /// address space, and keeps their producer, placements and warnings.
+    /// Makes `binaries`, of which there is at least one, the modules of the run: builds their address
+    /// space, and keeps their producer, placements and warnings. They are marked as used in `batch`.
     fn use_located_binaries(&mut self, mut binaries: Vec<LocatedBinary>, batch: &mut Batch) {
         self.producer = binaries[0].producer;
         batch
@@ -248,7 +255,8 @@ impl<'a, 'l> Run<'a, 'l> {
         self.binaries = binaries;
     }
 
-    /// Finds the binary of each mapped module that holds a sample or an end of an arc.
+    /// Finds the binary of each mapped module, other than the recorder, that holds a sample or an end
+    /// of an arc. It keeps their placements, and marks them as used in `batch`.
     fn place_mapped_modules(&mut self, batch: &mut Batch) {
         let arcs = self.file.gmon.arcs.iter();
         let addresses = arcs

@@ -17,7 +17,8 @@ use crate::{Error, ErrorKind, Hint, Result};
 /// A file with more histograms than this has them for stretches of samples, and not for modules.
 const MOST_MODULES: usize = 64;
 
-/// Returns those of `binaries` that `file` covers: one, or several that were side by side.
+/// Locates those of `binaries` that `file` covers: several if their code was side by side, and
+/// otherwise the likeliest one. It fails if none fits, or several are as likely.
 pub(super) fn select_binaries(
     file: &GmonFile<'_>,
     binaries: &[Arc<BinaryFacts>],
@@ -70,7 +71,8 @@ fn locate_in_part_of_profile(
         .find(|located| located.is_confirmed)
 }
 
-/// Whether no two of `binaries` had code at the same address.
+/// Whether no two of `binaries` had code at the same address. It is false if one is an `nm` listing,
+/// which does not show where its code is.
 fn have_disjoint_code(binaries: &[&LocatedBinary]) -> bool {
     if binaries
         .iter()

@@ -58,7 +58,7 @@ impl Builder {
         builder
     }
 
-    /// For frames that are wanted for their names, and get no samples.
+    /// Starts a builder for frames that are wanted for their names, and get no samples.
     pub(crate) fn of_frames() -> Self {
         Self::new("", vec![Metric::new("samples", Unit::Count)], 0)
     }
@@ -139,8 +139,8 @@ impl Builder {
         }
     }
 
-    /// Notes that `tool` left some samples without frames, if any has none. All samples must have been
-    /// added.
+    /// Adds a gap for the samples that `tool` left without frames, if there are any. It becomes a
+    /// warning if they hold over 1% of the profile. All samples must have been added.
     pub(crate) fn explain_empty_stacks(&mut self, tool: Tool) {
         /// Start-up code and the allocator itself may allocate a little with no frame to show.
         const TOLERATED: f64 = 0.01;
@@ -156,7 +156,8 @@ impl Builder {
         }
     }
 
-    /// The frame of the blocks whose caller the log of `tool` does not give.
+    /// The frame `unknown`, for the blocks whose caller the log of `tool` does not give. It also adds a
+    /// gap, which becomes a warning if those hold over 90% of the profile.
     pub(crate) fn unknown_caller(&mut self, tool: Tool) -> FrameId {
         /// The C library's own blocks have no caller in a healthy log, and may be most of a small heap.
         const TOLERATED: f64 = 0.9;

@@ -68,8 +68,8 @@ impl Gap {
     }
 }
 
-/// Replaces the warnings about gaps by ones that give their shares of the samples as they are
-/// now, the heaviest first.
+/// Replaces the warnings about gaps by ones that give their shares of the samples as they are now, the
+/// heaviest first. Gaps that are too small get none, and those past `MAX_WARNINGS` are only counted.
 pub(crate) fn weigh_gaps(profile: &mut Profile) {
     if profile.gaps.is_empty() {
         return;

@@ -37,7 +37,8 @@ pub(crate) fn merge(
     Ok(Some(sum.finish()))
 }
 
-/// The metrics that all of `profiles` have, and which of them is the default.
+/// The metrics that all of `profiles` have, and which of them is the default. It fails if they have
+/// none in common, or if only some of them counted calls.
 pub(crate) fn shared_metrics(profiles: &[&Profile]) -> Result<(Vec<Metric>, usize)> {
     let first = profiles[0];
     let mut metrics = first.metrics.clone();
@@ -118,7 +119,9 @@ impl Sum {
         }
     }
 
-    /// Adds `profile` to the sum. Both lose the metrics that the other lacks.
+    /// Adds the samples, arcs, gaps and remarks of `profile` to the sum, which keeps only the metrics
+    /// that both have. The processes of one recording count as one run. It fails if the two are not of
+    /// one kind.
     fn add(&mut self, mut profile: Profile) -> Result<()> {
         let (metrics, default) = shared_metrics(&[&self.builder, &profile])?;
         self.builder.keep_metrics(&metrics, default);

@@ -59,7 +59,8 @@ impl Unit {
         self.format_in_column(value, value.abs())
     }
 
-    /// A value in the unit that suits `largest`, the largest size in its column.
+    /// Formats `value` with its unit. Bytes get the multiple that suits `largest`, the largest size in
+    /// their column, and times are always in seconds.
     pub(crate) fn format_in_column(&self, value: f64, largest: f64) -> String {
         let size = value.abs();
         let text = match self {

@@ -241,7 +241,8 @@ impl Profile {
         &self.metrics
     }
 
-    /// The position in [`metrics`](Self::metrics) of the one called `name`, or of the default.
+    /// The position in [`metrics`](Self::metrics) of the one called `name`, or of the default. Case is
+    /// ignored, and a name that it lacks is an error.
     pub fn metric(&self, name: Option<&str>) -> Result<usize> {
         let Some(name) = name else {
             return Ok(self.default_metric);
@@ -405,7 +406,8 @@ impl Profile {
         self.samples.labels.reserve_exact(samples);
     }
 
-    /// Multiplies every value and every count by `factor`.
+    /// Multiplies every value and every count by `factor`. Counts of calls and of basic blocks are
+    /// rounded.
     pub(crate) fn scale(&mut self, factor: f64) {
         let scaled = |count: u64| (count as f64 * factor).round() as u64;
         self.samples
@@ -432,7 +434,8 @@ impl Profile {
         self.metrics[column] = Metric::new("seconds", Unit::Seconds);
     }
 
-    /// Keeps only `metrics`, all of which it has, in their order.
+    /// Keeps only `metrics`, all of which it has, in their order, and makes the one at `default` its
+    /// default. Each metric that is dropped gets a warning.
     pub(crate) fn keep_metrics(&mut self, metrics: &[Metric], default: usize) {
         if self.metrics != metrics {
             let columns = self.columns_of(metrics);

@@ -2,9 +2,9 @@
 
 use std::borrow::Cow;
 
-/// A demangled name as dmprof shortens it: without parameters and template arguments, and without
-/// the return type if the name is qualified. The tags that newer compilers add go too, so that a
-/// rule holds at any level of optimization.
+/// A demangled name as dmprof shortens it: without parameters and template arguments, and without the
+/// return type if the name is qualified. The tags that newer compilers add go too, so that a rule holds
+/// at any level of optimization. Rust's `<T as Trait>::f` and Go's `main.(*T).f` stay as they are.
 pub(crate) fn short(name: &str) -> Cow<'_, str> {
     // Rust's `<T as Trait>::f` and Go's `main.(*T).f` would lose the part that tells them apart.
     if !name.contains(['(', '<', ' ']) || name.starts_with('<') || name.contains(".(") {

@@ -13,7 +13,9 @@ const MANY_WEIGHTS: usize = 20;
 /// No profiler takes so many samples of a typical stack.
 const LEAST_WEIGHT: u64 = 100_000;
 
-/// Sets the period of each of `sides`, which are a profile and perhaps its baseline.
+/// Infers and sets what one sample weighs in each of `sides`, which are a profile and perhaps its
+/// baseline. That is the divisor that the values share, or else an estimate if they are very large.
+/// Only a profile whose one metric may be a sum of periods gets one.
 pub(crate) fn find_periods(sides: &mut [&mut Profile]) {
     let weights = Vec::from_iter(sides.iter().map(|side| weights_of(side)));
     // The few weights of one side often share a multiple of the period.
@@ -40,7 +42,8 @@ fn weights_of(profile: &Profile) -> Vec<u64> {
     weights.filter(|&weight| weight > 0).collect()
 }
 
-/// The period of a timer, of which all `weights` are multiples.
+/// The period of a timer, which is the greatest common divisor of `weights`. `None` if that is 1, or if
+/// it is so small and the distinct weights so few that it may be chance.
 fn fixed_period(weights: &[u64]) -> Option<u64> {
     let divisor = weights.iter().copied().reduce(greatest_common_divisor)?;
     let distinct = HashSet::from_iter(weights).len();
@@ -49,8 +52,9 @@ fn fixed_period(weights: &[u64]) -> Option<u64> {
     (is_evident && divisor > 1).then_some(divisor)
 }
 
-/// Estimates a period that the profiler kept adjusting, as perf does for cycles. Many stacks are
-/// seen only once, and weigh one period. If few are, this overstates the noise.
+/// Estimates a period that the profiler kept adjusting, as perf does for cycles, as the lower quartile
+/// of the large `weights`: many stacks are seen only once. `None` if the median is below
+/// `LEAST_WEIGHT`, as counts of samples are.
 fn varying_period(mut weights: Vec<u64>) -> Option<u64> {
     weights.sort_unstable();
     if weights[weights.len() / 2] < LEAST_WEIGHT {

@@ -2,7 +2,8 @@
 
 use crate::profile::{CALLS, CallArc, LabelsId, Metric, Profile, Unit};
 
-/// Adds a last metric that counts how often each function was entered, if `profile` has arcs.
+/// Adds a last metric that counts how often each function was entered, if `profile` has arcs. A profile
+/// that has that metric already stays as it is.
 pub(super) fn add_calls_metric(profile: &mut Profile) {
     if profile.metric(Some(CALLS)).is_ok() {
         return;
@@ -29,7 +30,8 @@ pub(super) fn has_exported_arcs(profile: &Profile) -> bool {
     column_of_exported_arcs(profile).is_some()
 }
 
-/// The position of the metric of calls, if `profile` is the export of a gmon.out that has it.
+/// The position of the metric of calls, if `profile` is the export of a gmon.out that has it. `None` if
+/// calls are the first metric, or some count is negative.
 fn column_of_exported_arcs(profile: &Profile) -> Option<usize> {
     if !profile.has_estimated_stacks || profile.arcs.is_some() {
         return None;
@@ -40,8 +42,9 @@ fn column_of_exported_arcs(profile: &Profile) -> Option<usize> {
     (column > 0 && !is_difference).then_some(column)
 }
 
-/// If `profile` is the export of a comparison of gmon.out files, takes out its baseline, whose samples
-/// are the negative ones. Totals can only be worked out from the calls of each side.
+/// If `profile` is the export of a comparison of gmon.out files, removes its negative samples and
+/// returns them, made positive, as its baseline. Totals can only be worked out from the calls of each
+/// side.
 pub(super) fn take_exported_baseline(profile: &mut Profile) -> Option<Profile> {
     let is_negative = |values: &[f64]| values.iter().any(|&value| value < 0.0);
     let is_export = profile.has_estimated_stacks && profile.metric(Some(CALLS)).is_ok();

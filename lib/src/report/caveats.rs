@@ -24,7 +24,8 @@ pub(super) fn few_samples(sides: Sides<'_>) -> Vec<Warning> {
     warnings
 }
 
-/// Warns of a profile of time that rests on few samples.
+/// Warns, with the margin of error, of a profile of time that has fewer than `ENOUGH_SAMPLES` samples.
+/// There is no warning if it has none, or if `metric` is calls.
 fn few_ticks(profile: &Profile, scale: f64, metric: usize) -> Option<Warning> {
     let samples = profile.totals()[profile.metric(Some("samples")).ok()?] / scale;
     if profile.period.is_some() && profile.samples().len() < STACKS_TO_SHOW_PERIOD {
@@ -39,7 +40,8 @@ fn few_ticks(profile: &Profile, scale: f64, metric: usize) -> Option<Warning> {
     Some(Warning::new(ReportWarning::FewTicks { samples, margin }).about(profile.name()))
 }
 
-/// Warns of a heap whose size is estimated from few sampled blocks.
+/// Warns of a sampled heap whose total rests on so few blocks that it may be off by more than
+/// `TOLERATED_HEAP_ERROR`.
 fn few_blocks(profile: &Profile, scale: f64, metric: usize) -> Option<Warning> {
     let sampling = profile.heap_sampling?;
     let noise = Noise::of(profile, metric, scale);

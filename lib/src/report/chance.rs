@@ -81,7 +81,8 @@ pub(super) struct SideNoise {
 }
 
 impl SideNoise {
-    /// The noise of the profile and of its baseline, if there is one.
+    /// The noise of the profile and of its baseline, if there is one. A profile that was counted
+    /// exactly is given the noise of its baseline.
     pub(super) fn of(sides: Sides<'_>) -> Option<[Self; 2]> {
         let old = Noise::of(sides.baseline?, sides.metric, sides.baseline_scale);
         let mut new = Noise::of(sides.profile, sides.metric, 1.0);

@@ -19,7 +19,8 @@ const SUFFIXES: [&str; 8] = [
     "specialized",
 ];
 
-/// Gives the frames of each clone to the function that it was made from.
+/// Gives the frames of each clone to the function that it was made from, which is added if it is
+/// missing. It also drops the arcs from a function into a part that was split off it.
 pub(super) fn fold_clones(profile: &mut Profile) {
     let originals = originals(profile);
     // A call from a function into a part of itself is no call in the source.

@@ -37,7 +37,9 @@ fn match_export(export: &mut Profile, recorded: &mut Profile) {
     }
 }
 
-/// Gives both one table of functions, in which a clone counts as its original.
+/// Gives both the same metrics and one table of functions, in which a clone counts as its original and
+/// the moved nameless code of a module is one function. A baseline that needed no binaries loses its
+/// warnings about unused ones.
 pub(super) fn match_functions(profile: &mut Profile, baseline: &mut Profile) -> Result<()> {
     if baseline.images.is_empty() {
         // It has its own names, and the binaries were given for the profile.
@@ -51,7 +53,8 @@ pub(super) fn match_functions(profile: &mut Profile, baseline: &mut Profile) -> 
     align(profile, baseline)
 }
 
-/// Scales the baseline to as many runs as `profile` has. Returns the factor.
+/// Scales the baseline to as many runs as `profile` has, with a warning if that changes it. Returns the
+/// factor.
 pub(super) fn match_runs(profile: &Profile, baseline: &mut Profile) -> f64 {
     let [new_runs, old_runs] = [profile.runs, baseline.runs].map(|runs| runs.max(1));
     if new_runs == old_runs {
@@ -69,7 +72,8 @@ pub(super) fn match_runs(profile: &Profile, baseline: &mut Profile) -> f64 {
 }
 
 /// Takes the lines out of two profiles of which only one has them. The same cost would otherwise be
-/// gone from one row and new in another.
+/// gone from one row and new in another. The side that lacks them gets a warning, if lines were read or
+/// asked for.
 pub(super) fn match_lines(profile: &mut Profile, baseline: &mut Profile) {
     let is_asked_for_lines = profile.warnings.iter().any(Warning::is_lack_of_lines);
     if has_read_lines(profile) && !has_read_lines(baseline) {

@@ -30,7 +30,8 @@ pub(super) fn is_measured(profile: &Profile, metric: Option<&str>) -> bool {
     }
 }
 
-/// Says why no gate can judge `report`, whose total changed by `total`, if none can.
+/// Says why no gate can judge `report`, whose total changed by `total`: a side is incomplete or did not
+/// record the metric, or the filter leaves nothing. `None` if it can be judged.
 pub(super) fn why_undecided(report: &Report, total: Change) -> Option<String> {
     let (sides, metric) = (report.sides(), &report.shown_metric().name);
     for (profile, unfiltered) in sides.profiles().zip(report.runs.unfiltered) {

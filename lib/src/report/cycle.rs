@@ -22,7 +22,8 @@ pub(crate) struct Cycle<'a> {
     pub calls: i128,
 }
 
-/// The cycles of a profile, apart from any baseline. `functions` has the sums of its functions.
+/// The cycles of a profile, apart from any baseline, each with its own cost, its total and the calls
+/// into it. `functions` has the sums of its functions.
 pub(super) fn cycles<'a>(graph: &'a Graph, functions: &Sums) -> Vec<Cycle<'a>> {
     let (cycles, entered) = (graph.cycles(), graph.calls_into_units());
     let cycle = |(&unit, number)| {

@@ -32,7 +32,9 @@ pub(crate) struct DumpStacks {
 }
 
 impl DumpStacks {
-    /// Adds the next dump. `groups` has the group of each sample, or is empty if there is no policy.
+    /// Adds the stacks of the next dump with their values of `metric`. Only the `MOST_WHOLE_STACKS`
+    /// heaviest are kept whole, and the others keep their innermost function. `groups` has the group of
+    /// each sample, or is empty if there is no policy.
     pub(super) fn add(&mut self, dump: &Profile, metric: usize, groups: &[Arc<str>]) {
         let value_of = |index: usize| dump.sample(index).values[metric];
         let mut order =

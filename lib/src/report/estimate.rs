@@ -140,7 +140,9 @@ impl<'a> Paths<'a> {
         });
     }
 
-    /// Shares the path at `index` among the callers of its outermost function.
+    /// Shares the path at `index` among the callers of its outermost function, by their calls. A cycle
+    /// first gets a frame of its own. What is too deep, too light or out of room ends in `(callers
+    /// omitted)`.
     fn split(&mut self, mut index: usize) {
         let Some(function) = self.paths[index].function else {
             return;

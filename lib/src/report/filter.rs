@@ -87,7 +87,8 @@ fn matching(profile: &Profile, pattern: &FunctionPatterns, usual: bool) -> Vec<b
     pattern.match_each_function(profile)
 }
 
-/// Warns if `pattern` matches no frame of `profile`.
+/// Adds a warning to `profile` if `pattern` matches none of its frames, or only inlined code that has
+/// no frames in the report. An empty pattern gets none.
 pub(super) fn warn_if_unmatched(
     profile: &mut Profile,
     pattern: &FunctionPatterns,
@@ -150,7 +151,9 @@ impl Matches {
         }
     }
 
-    /// Scales the arcs, and returns the share to keep of each sample.
+    /// Scales each arc to the share of its calls that the filter keeps, and drops the arcs and basic
+    /// blocks that it excludes. The callers of a focused function stay. Returns the share to keep of
+    /// each sample.
     fn filter_arcs(&self, profile: &mut Profile) -> Vec<f64> {
         let graph = Graph::of(profile);
         let (cycles, reaches) = (graph.cycles(), self.reaches(&graph));

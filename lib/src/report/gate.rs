@@ -67,8 +67,9 @@ impl Serialize for Gate {
     }
 }
 
-/// Judges `report`, whose `total` and whose rows may each grow by `tolerated_share` of the
-/// baseline's total.
+/// Decides whether `report` passes. It fails if its `total`, a function or a site grew by more than
+/// `tolerated_share` of the baseline's total and more than chance explains. It is undecided if a side
+/// is empty or incomplete, or there are too few samples to tell.
 pub(super) fn judge(report: &Report, total: Change, tolerated_share: f64) -> Gate {
     // The total, the functions and the sites share the false alarms evenly.
     let tables = if report.has_calls() { 2.0 } else { 3.0 };
@@ -120,15 +121,18 @@ struct Limits {
 }
 
 impl Limits {
-    /// The rows of a table share its false alarms in proportion to their variance. So the rate holds
-    /// for any number of rows, and a long tail of small ones does not blunt the test of a large one.
+    /// Whether `change` is a regression: it grew by more than is tolerated, and more than chance
+    /// explains. The rows of a table share its false alarms by their variance, so the rate holds for
+    /// any number of rows.
     fn are_passed_by(self, change: Change) -> bool {
         let rate = self.false_alarm_rate * change.spread.share_of(self.total_spread);
         change.growth() > self.tolerated && change.spread.chance_of(change.growth()) <= rate
     }
 }
 
-/// What passes the `limits`: the `total`, and then functions and sites, each by their growth.
+/// What grew past the `limits`: the `total`, and then functions and sites, each by their growth. A site
+/// that only repeats its function is left out, and a row may also grow by what the baseline's peak has
+/// no stacks for.
 fn regressions(report: &Report, total: Change, mut limits: Limits) -> Vec<Regression> {
     let mut regressions = Vec::new();
     if limits.are_passed_by(total) {

@@ -11,8 +11,9 @@ use crate::profile::{CallArc, FrameId, FunctionId, Profile};
 /// Call sites, each with its share of something. The shares add up to 1.
 type Shares = Vec<(FrameId, f64)>;
 
-/// Removes the functions that `hidden` matches. One that has no visible caller stays, since its
-/// cost has nowhere to go.
+/// Removes the functions that `hidden` matches from the stacks and arcs, and gives their cost and the
+/// calls that they made to their callers. One that has no visible caller stays, since its cost has
+/// nowhere to go.
 pub(super) fn hide_functions(profile: &mut Profile, hidden: &FunctionPatterns) {
     let is_hidden = hidden.match_each_function(profile);
     if !is_hidden.contains(&true) {
@@ -26,7 +27,8 @@ pub(super) fn hide_functions(profile: &mut Profile, hidden: &FunctionPatterns) {
     }
 }
 
-/// Removes each hidden frame, and the frames that were inlined into it.
+/// Removes each hidden frame, and the frames that were inlined into it. A stack that would be left
+/// empty keeps its outermost frame.
 fn remove_from_stacks(profile: &mut Profile, is_hidden: &[bool]) {
     let frames = profile.frames.iter();
     let frames: Vec<_> = frames

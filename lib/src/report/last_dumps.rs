@@ -34,7 +34,9 @@ impl<Profiles: Iterator<Item = Result<Profile>>> LastDumps<Profiles> {
         }
     }
 
-    /// The latest of `last` and the dumps of its process that follow it.
+    /// Takes the dumps of the same process that follow `last`, and returns the latest, with the inputs
+    /// of all and a note that they were a series. It fails if that process's dumps were already given
+    /// earlier. Any other profile is returned as it is.
     fn last_of_process(&mut self, mut last: Profile) -> Result<Profile> {
         let Some(mut name) = DumpName::of(&last) else {
             return Ok(last);

@@ -154,7 +154,8 @@ impl Report {
         Ok(report)
     }
 
-    /// Decides whether the comparison passes, if the options set a limit.
+    /// Decides whether the comparison passes, if the options set a limit. A limit with no baseline is
+    /// an error.
     fn judge(&mut self) -> Result<()> {
         let Some(tolerated) = self.options.tolerated_growth else {
             return Ok(());
@@ -166,7 +167,8 @@ impl Report {
         Ok(())
     }
 
-    /// Warns if the figures are mostly chance, and says why if there are none.
+    /// Warns if the figures are mostly chance, and says why if there are none. It also notes a leak
+    /// check that found nothing.
     fn add_caveats(&mut self) {
         let (sides, warnings) = (self.runs.sides(), &mut self.warnings);
         let is_gate = self.options.tolerated_growth.is_some();
@@ -175,7 +177,8 @@ impl Report {
         self.notes.extend(caveats::note_on_clean_run(sides.profile));
     }
 
-    /// Reads the source of the functions that the options ask for, if they ask for any.
+    /// Makes the source listings of the functions that the options ask for, if any, and adds their
+    /// warnings and files to the report's. It fails on an invalid pattern.
     fn list_source(&mut self) -> Result<()> {
         let mut listed = FunctionPatterns::new(&self.options.source, Hint::CorrectSource);
         if listed.is_empty() {

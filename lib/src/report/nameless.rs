@@ -16,7 +16,8 @@ struct NamelessCode {
     names: BTreeSet<Arc<str>>,
 }
 
-/// Makes one function of the nameless code of each module in which that may have moved.
+/// Makes one function, on both sides, of the nameless code of each module in which that may have moved:
+/// each side has an offset that the other lacks, and the builds are not known to be the same.
 pub(super) fn pool_moved_code(profile: &mut Profile, baseline: &mut Profile) {
     let mut old_code = nameless_code(baseline);
     for (module_name, new) in nameless_code(profile) {

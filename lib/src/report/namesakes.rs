@@ -19,7 +19,8 @@ pub(super) const MARKS: [Mark; 5] = [
     |id, _, _| Some(format!("#{}", id.index())),
 ];
 
-/// A name for each of `rows` that none of the others has.
+/// A name for each of `rows` that none of the others has. Namesakes get a mark in brackets, such as
+/// their module, file or address.
 pub(crate) fn distinct_names<'a>(rows: &[Row<'a>]) -> Vec<Cow<'a, str>> {
     let mut names = Vec::from_iter(rows.iter().map(|row| Cow::Borrowed(&*row.function.name)));
     for namesakes in positions_of_namesakes(rows) {

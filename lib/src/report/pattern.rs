@@ -81,8 +81,9 @@ impl FunctionPatterns {
         self.patterns.is_empty()
     }
 
-    /// Stops reading a pattern as a regular expression if it is the name of a function of
-    /// `profile`. For one that is no valid expression, being part of a name is enough.
+    /// Stops reading a pattern as a regular expression if it is the name of a function of `profile`.
+    /// For one that is no valid expression, being part of a name is enough. It also notes which
+    /// patterns are found in a function's name, since those then do not stand for a module.
     pub(super) fn recognize_names(&mut self, profile: &Profile) {
         for pattern in &mut self.patterns {
             if self.takes_modules && !pattern.is_in_function_name {

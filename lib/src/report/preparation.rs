@@ -42,6 +42,7 @@ enum CallsMetric {
 }
 
 impl<'a> Preparation<'a> {
+    /// Compiles the patterns of `options`, and reads its suppression files.
     pub(super) fn new(options: &'a Options) -> Result<Self> {
         Ok(Self {
             options,
@@ -54,7 +55,8 @@ impl<'a> Preparation<'a> {
         })
     }
 
-    /// Prepares a profile that has no baseline.
+    /// Prepares a profile that has no baseline: restores an export's arcs, infers the period, filters
+    /// it, hides functions, and makes a metric of calls if one is wanted.
     pub(super) fn prepare_profile(&mut self, profile: &mut Profile) {
         let calls = CallsMetric::of(&[profile], self.options);
         restore_arcs(profile);
@@ -64,7 +66,9 @@ impl<'a> Preparation<'a> {
         calls.add_to(profile);
     }
 
-    /// Prepares a profile and its baseline. Returns what the baseline has been multiplied by.
+    /// Makes a profile and its baseline comparable in kind, functions and lines, then filters both and
+    /// hides functions. It refuses a baseline of another program unless that is allowed. Returns the
+    /// factor that scaled the baseline to as many runs.
     pub(super) fn prepare_comparison(
         &mut self,
         profile: &mut Profile,
@@ -187,7 +191,8 @@ impl CallsMetric {
         }
     }
 
-    /// Makes a metric of the arcs of `profile`, if the report has one.
+    /// Makes a metric of the arcs of `profile` if the report has one, and makes it the default if it is
+    /// the one shown.
     fn add_to(self, profile: &mut Profile) {
         if self == Self::Absent {
             return;

@@ -33,6 +33,8 @@ pub(super) fn check_same_program(profile: &Profile, baseline: &Profile) -> Resul
 }
 
 impl<'a> Program<'a> {
+    /// Collects the executables of `profile` and their named functions, other than `main` and those
+    /// that start with `_`.
     fn of(profile: &'a Profile) -> Self {
         let mut program = Self::default();
         for function in &profile.functions {
@@ -50,7 +52,8 @@ impl<'a> Program<'a> {
         program
     }
 
-    /// Whether `other` may be another build of this program.
+    /// Whether `other` may be another build of this program: they share an executable's name or a
+    /// quarter of the functions of the smaller, or one has no names to tell by.
     fn may_be(&self, other: &Self) -> bool {
         let are_named = self.has_names && other.has_names;
         if !are_named || !self.executables.is_disjoint(&other.executables) {

@@ -42,7 +42,8 @@ pub(super) struct Runs {
 }
 
 impl Runs {
-    /// Reads the runs. What they say about themselves goes to `remarks`.
+    /// Adds up the profiles or makes a series of them, aligns any baseline with them, filters both, and
+    /// applies the policies. Their warnings, notes and inputs go to `remarks`.
     pub(super) fn read(
         profiles: Profiles<'_>,
         baselines: Profiles<'_>,
@@ -113,7 +114,8 @@ impl Runs {
         }
     }
 
-    /// Adds up the groups of the policies, and labels each sample with its group.
+    /// Adds up the groups of the policies, and labels each sample with its group. It also completes any
+    /// series, and adds the policies' warnings and paths to `remarks`.
     fn put_in_groups(
         &mut self,
         grouper: Grouper<'_>,
@@ -170,8 +172,9 @@ struct RunReader<'a> {
 }
 
 impl RunReader<'_> {
-    /// The sum of `profiles` or, if they are a series, the last of them and the series. That
-    /// profile has yet to be prepared.
+    /// The sum of `profiles` or, if they are a series, the last of them and the series. Several dumps
+    /// of memory are a series if there is a policy, and otherwise adding them up gets a warning. The
+    /// profile has yet to be prepared, and having none is an error.
     fn read_sum_or_series(
         &mut self,
         profiles: Profiles<'_>,
@@ -197,7 +200,9 @@ impl RunReader<'_> {
         collected.ok_or_else(|| Error::usage("there is no profile to read"))
     }
 
-    /// Reduces each of `profiles` to one point as it comes. Also returns the last of them in time.
+    /// Filters each of `profiles` and reduces it to one point as it comes. Returns the series, sorted
+    /// by growth if there is no policy, and the last dump in time as it was read. `None` if there are
+    /// no profiles.
     fn read_series(&mut self, profiles: Profiles<'_>) -> Result<Option<(Series, Profile)>> {
         let mut builder = SeriesBuilder::default();
         let mut metric_name = self.options.metric.clone();
@@ -224,7 +229,8 @@ impl RunReader<'_> {
         Ok(Some((series, last)))
     }
 
-    /// Gives `builder` the values of one dump by group, or else by site, or else by function.
+    /// Gives `builder` the values of one dump by group, or else by site, or else by function. It also
+    /// gives it the dump's stacks, if the options keep those.
     fn add_point(&mut self, dump: Sides<'_>, builder: &mut SeriesBuilder) -> Result<()> {
         if let Some(grouper) = &mut self.grouper {
             return grouper.add_dump(dump, self.options.series_stacks, builder);
@@ -242,7 +248,8 @@ impl RunReader<'_> {
     }
 }
 
-/// The sum of `profiles` in which nothing counts twice, or `None` if there are none.
+/// The sum of `profiles`, or `None` if there are none. Nothing counts twice: only the last dump of each
+/// process is taken, and the files of a parent and its forked children are refused.
 fn add_up(profiles: Profiles<'_>) -> Result<Option<Profile>> {
     let sum = merge(LastDumps::of(profiles), Repeats::Combine)?;
     // No file says what its parent had counted at the fork, so that cannot be taken out again.

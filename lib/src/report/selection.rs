@@ -55,7 +55,8 @@ impl<'a> LeakSelection<'a> {
         Err(Error::usage(cause).in_file(profile.name()))
     }
 
-    /// Drops the samples of `profile` that have another verdict, or that are suppressed.
+    /// Drops the samples of `profile` that have another verdict, or that are suppressed. The warning
+    /// about unlisted leaks goes too, if none of those is left.
     pub(super) fn select(&self, profile: &mut Profile) {
         if self.is_empty() {
             return;

@@ -127,7 +127,8 @@ impl SeriesBuilder {
         values.push(value);
     }
 
-    /// Adds a point for `dump`, whose groups and figures have been given.
+    /// Adds a point for `dump`, whose groups and figures have been given. The dump itself is kept only
+    /// while it may turn out to be the last in time.
     pub(super) fn end_dump(&mut self, dump: Profile) {
         self.points.push(Point {
             name: dump.name().to_owned(),

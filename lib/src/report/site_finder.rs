@@ -90,7 +90,8 @@ impl<'a> SiteFinder<'a> {
         }
     }
 
-    /// The site that `frame` has, if any. Where there are no stacks, it is the frame's function.
+    /// The place of `frame` in the user's own code, or `None` if it is only library code or hidden.
+    /// Where there are no stacks, it is the frame's function.
     fn own_place(&self, profile: &Profile, frame: &Frame) -> Option<SourcePlace> {
         if profile.arcs().is_some() {
             return Some(SourcePlace::named(Arc::clone(

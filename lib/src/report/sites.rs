@@ -29,7 +29,8 @@ pub struct Site {
     pub(crate) host: Option<FunctionId>,
 }
 
-/// The sites, the costliest first. No function that `hidden` matches is one.
+/// Adds up the samples by site, the costliest first. No function that `hidden` matches is one. Against
+/// a baseline that may be of another build, a function whose lines have moved becomes one site.
 pub(super) fn sites(sides: Sides<'_>, hidden: &FunctionPatterns) -> Vec<Site> {
     let mut finder = SiteFinder::new(hidden);
     let (mut found, hosts): (Vec<_>, Vec<_>) = sides

@@ -81,8 +81,8 @@ struct FunctionLines<'a> {
     binary: Option<&'a Image>,
 }
 
-/// Lists each function that `pattern` matches, the costliest first. Source files that have moved
-/// are looked for in `folders`.
+/// Lists each function that `pattern` matches, the costliest first. Source files that have moved are
+/// looked for in `folders`. If nothing can be listed, a warning says why.
 pub(super) fn list(
     table: FunctionTable<'_>,
     pattern: &FunctionPatterns,
@@ -211,7 +211,8 @@ fn lines_with_code<'a>(
     functions
 }
 
-/// The lines of `file` from which the code of `function` in `binary` was made.
+/// The lines of `file` from which the code of `function` in `binary` was made. A long function is
+/// probed at only `MAX_PROBES` addresses, so some may be missed.
 fn lines_in_binary(function: &Function, binary: &Image, file: &str) -> BTreeSet<u32> {
     let Some(extent) = function.address.and_then(|start| binary.function_at(start)) else {
         return BTreeSet::new();
@@ -228,7 +229,8 @@ fn lines_in_binary(function: &Function, binary: &Image, file: &str) -> BTreeSet<
     lines.filter(|&line| line > 0).collect()
 }
 
-/// The lines of `with_code` and, if there is `text`, those between and around them.
+/// The lines of `with_code` and, if there is `text`, those between them and a margin around them. A gap
+/// of more than `MAX_GAP` lines is left out.
 fn numbers_to_show(with_code: &BTreeMap<u32, i128>, text: Option<&[String]>) -> BTreeSet<u32> {
     let mut numbers: BTreeSet<u32> = with_code.keys().copied().collect();
     let last_line = text.map_or(0, |text| u32::try_from(text.len()).unwrap_or(u32::MAX));
@@ -271,7 +273,8 @@ impl Sources {
         self.texts[file].as_deref()
     }
 
-    /// Finds and reads a source file, and warns if it is missing or newer than its binary.
+    /// Finds a source file, at its own path, in `folders` or beside `binary`, records it as an input
+    /// and returns its lines. It warns if the file is missing or newer than its binary.
     fn read(
         &mut self,
         file: &str,
@@ -302,7 +305,7 @@ impl Sources {
 }
 
 /// Where a source file may be: at its own path, or in one of `folders` under the last parts of that
-/// path, the longest first.
+/// path, the longest first. Its own path is left out if that names a server.
 fn possible_paths<'a>(
     file: &'a str,
     folders: impl Iterator<Item = &'a Path>,

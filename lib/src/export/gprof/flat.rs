@@ -18,7 +18,8 @@ const PREFIXES: [(&str, f64); 8] = [
     ("p", 1e12),
 ];
 
-/// The entries that have a line, the costliest first.
+/// The entries of the flat profile, which are those with a self cost or a call, sorted by self cost,
+/// then calls, then name.
 fn order<'a>(listing: &'a Listing<'a>) -> Vec<&'a Entry<'a>> {
     let entries = listing.entries.iter();
     let shown = entries.filter(|entry| entry.own > 0.0 || entry.calls > 0);

@@ -70,7 +70,7 @@ impl Line {
         self.text("\n")
     }
 
-    /// Writes the lines so far.
+    /// Writes the lines so far to `out`, and empties the buffer.
     pub(super) fn flush(&mut self, out: &mut dyn Write) -> io::Result<()> {
         let written = out.write_all(&self.0);
         self.0.clear();

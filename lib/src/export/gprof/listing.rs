@@ -76,7 +76,8 @@ impl<'a> Listing<'a> {
         }
     }
 
-    /// What one sample stands for, where the profile counts samples.
+    /// What one sample stands for in the listing's unit: the total over the number of samples, or 1 if
+    /// the unit is calls. `None` if the profile counts no samples.
     pub(super) fn tick(&self) -> Option<f64> {
         // Calls are counted one by one.
         if self.unit == CALLS {

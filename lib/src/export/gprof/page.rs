@@ -123,7 +123,8 @@ impl<'a> Page<'a> {
         }
     }
 
-    /// Lays out the line of a caller or a callee, which is the `other_end` of `edge`.
+    /// Lays out the line of a caller or a callee, which is the `other_end` of `edge`. It has the edge's
+    /// part of the callee's costs and calls or, for recursion, only the count of calls.
     fn edge(&mut self, edge: &Edge<'_>, other_end: FunctionId) {
         let (plan, called) = (self.plan, self.plan.called(edge));
         if plan.is_recursion(edge) {

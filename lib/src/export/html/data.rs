@@ -107,7 +107,8 @@ fn program_of<'a>(rows: &[Row<'a>]) -> Option<&'a str> {
     modules.all(|other| other == first).then_some(first)
 }
 
-/// The series with all of a policy's groups or, with no policy, only the largest sites.
+/// The series to chart, if the report has one: all of a policy's groups or, with no policy, the sites
+/// that grew most and one track for the sum of the others.
 fn charted_series(report: &Report) -> Option<Cow<'_, Series>> {
     let series = report.series()?;
     if report.options.has_policy() {
@@ -131,7 +132,8 @@ fn metrics_of(report: &Report) -> Vec<MetricEntry<'_>> {
         .collect()
 }
 
-/// The ever shorter forms of `name`, for a reader whose room is not known yet.
+/// The forms of `name` with `…` for what is in its nested brackets, and then in all of them, for the
+/// page to choose by its room. Only those that are shorter than `name` are returned.
 fn shorter_forms(name: &str) -> Vec<String> {
     if !name.contains(['<', '(']) {
         return Vec::new();

@@ -40,6 +40,7 @@ const SCRIPTS: &[&str] = &[
     include_str!("script/main.js"),
 ];
 
+/// Writes `report` and its `warnings` as one HTML page that works offline.
 pub(super) fn write(report: &Report, warnings: &[Warning], out: &mut dyn Write) -> io::Result<()> {
     write_with_leaks(report, warnings, None::<()>, out)
 }

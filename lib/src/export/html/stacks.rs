@@ -32,7 +32,8 @@ pub(super) struct StackTable {
 }
 
 impl StackTable {
-    /// The stacks of the profile and of its baseline. If there are too many, the lightest are cut.
+    /// The stacks of the profile and of its baseline, with equal ones added up. A very deep stack loses
+    /// its middle and, past `MOST_FRAMES` in all, the lightest stacks lose their callers.
     pub(super) fn of_report(report: &Report, namer: &mut StackNamer<'_>) -> Self {
         let (profiles, metrics) = (report.stacks(), report.metrics().len());
         let mut stacks = Stacks::default();
@@ -58,8 +59,9 @@ impl StackTable {
         Self::new(stacks, metrics)
     }
 
-    /// A table for each dump of a series, with the one metric of the series. `namer` must have no
-    /// markers yet, since the functions that the last dump lacks are added before them.
+    /// A table for each dump of a series, with the one metric of the series. Past a dump's share of
+    /// `MOST_FRAMES`, its lightest stacks lose their callers. The functions that the last dump lacks
+    /// are added to `namer`, which must have no markers yet.
     pub(super) fn of_dumps(
         kept: &DumpStacks,
         rows: &[Row<'_>],

@@ -47,7 +47,8 @@ fn verdict_phrase(chain: &Chain) -> &'static str {
     }
 }
 
-/// Says where the pointer to the link at `index` is: in the link before it, or in the root.
+/// Says where the pointer to the link at `index` is: in the link before it, or in the root. The text is
+/// a prefix such as `at +8 (tagged) -> `, with the field's name if that is known.
 fn pointer_text(chain: &Chain, index: usize) -> String {
     let link = &chain.links[index];
     let disguise = match link.disguise {

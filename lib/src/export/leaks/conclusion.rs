@@ -47,8 +47,9 @@ impl MainUse {
     }
 }
 
-/// Says where the `memory` of a `scan` is, what is lost, and who holds or has gained the most.
-/// The `changes` are those of the groups and of the owners since a baseline.
+/// Says where the `memory` of a `scan` is, what is lost, and who holds or has gained the most. The
+/// `changes` are those of the groups and of the owners since a baseline. If most of the memory is not
+/// live blocks, it also says what that is, with any advice that the allocator has.
 pub(super) fn conclusion(
     scan: &Scan<'_>,
     memory: &MemoryUse,
@@ -68,7 +69,8 @@ pub(super) fn conclusion(
     sentences.join(" ")
 }
 
-/// Says how much memory is resident, and how much of that is live, free and other.
+/// Says how much memory is resident, and how much of that is live, free and other. It adds the
+/// allocated size of the live blocks if a notable part of them was never written.
 fn memory_sentence(scan: &Scan<'_>, memory: &MemoryUse) -> String {
     let [resident, live, free, other] =
         [memory.resident, memory.live, memory.free, memory.other].map(rounded_size);
@@ -86,7 +88,8 @@ fn memory_sentence(scan: &Scan<'_>, memory: &MemoryUse) -> String {
     )
 }
 
-/// Says how much is lost, that nothing is, or that this cannot be told.
+/// Says how much is lost or possibly lost, that nothing is, or that this cannot be told. It also says
+/// so if `main_use` is fragmentation.
 fn loss_sentence(scan: &Scan<'_>, main_use: MainUse) -> String {
     let mut lost = scan.total(Verdict::Definite);
     lost += scan.total(Verdict::Indirect);
@@ -121,7 +124,8 @@ fn loss_sentence(scan: &Scan<'_>, main_use: MainUse) -> String {
     }
 }
 
-/// Explains a `main_use` that is not live blocks, and says what would give it back.
+/// Says what most of the memory is, if that is idle pages, overhead or memory outside the heap. For
+/// idle pages and fragmentation it adds the allocator's advice on giving memory back.
 fn main_use_sentences(scan: &Scan<'_>, main_use: MainUse) -> Vec<String> {
     let walker = scan.heap().walker;
     let allocator = walker.title;
@@ -147,7 +151,8 @@ fn main_use_sentences(scan: &Scan<'_>, main_use: MainUse) -> Vec<String> {
     sentences
 }
 
-/// Names the largest owner, if a root leads to it.
+/// A sentence with the size and the first root of the largest owner, and who shares it. `None` if there
+/// is no owner, or no root leads to the largest.
 fn owner_sentence(scan: &Scan<'_>) -> Option<String> {
     let largest = scan.owners().first()?;
     let (first, others) = largest.roots.split_first()?;

@@ -128,8 +128,9 @@ pub struct GroupEntry<'a> {
 }
 
 impl<'a> LeakDocument<'a> {
-    /// Gathers the answer of `scan`, whose `groups` are compared with those of a `baseline` if there
-    /// is one.
+    /// Gathers the answer of `scan`, whose `groups` are compared with those of a `baseline` if there is
+    /// one. It also makes what `options` ask for: a report by function, previews, the retained tree and
+    /// the chain to one block. It fails if that report or that chain cannot be made.
     pub fn new(
         scan: &'a Scan<'a>,
         groups: &'a Groups,

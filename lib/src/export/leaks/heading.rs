@@ -57,7 +57,8 @@ impl<'a> Heading<'a> {
         }
     }
 
-    /// Writes a line about the process and its allocator, and one about the pause if there was one.
+    /// Writes a line about the process and its allocator, and one about the pause if there was one. The
+    /// first also says so if block sizes are usable sizes, and not those requested.
     pub(super) fn write_text(&self, out: &mut dyn Write) -> io::Result<()> {
         let (source, threads) = (
             printable(self.source),

@@ -19,7 +19,8 @@ impl AllocatorDocument<'_> {
 }
 
 impl LeakDocument<'_> {
-    /// Writes the document as JSON, with its warnings.
+    /// Writes the document as JSON, with its warnings and, if the options ask for them, the list of
+    /// unreachable blocks and the report by function.
     pub fn write_json(&self, out: &mut dyn Write) -> io::Result<()> {
         #[derive(Serialize)]
         struct Body<'a, ReportDocument> {

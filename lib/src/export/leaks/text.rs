@@ -21,7 +21,8 @@ const USUAL_RETAINED_LINES: usize = 30;
 const MAX_FRAMES: usize = 8;
 
 impl LeakDocument<'_> {
-    /// Writes the document as tables for a person.
+    /// Writes the conclusion and the tables of verdicts, groups, owners and growth, for a person. If
+    /// the options ask why one block is alive, it writes only the chain to that block and the heading.
     pub fn write_text(&self, out: &mut dyn Write) -> io::Result<()> {
         if let Some(chain) = &self.why {
             write_chain(out, chain)?;
@@ -72,7 +73,7 @@ impl LeakDocument<'_> {
         write_coverage(out, self.coverage)
     }
 
-    /// Writes the owners, with what is below them if that has been asked for.
+    /// Writes the table of the largest owners or, if it was asked for, the tree of what they retain.
     fn write_owners(&self, out: &mut dyn Write) -> io::Result<()> {
         let Some(retained) = &self.retained else {
             let table = Table::new(["blocks", "bytes"], "held by");
@@ -139,7 +140,8 @@ impl LeakDocument<'_> {
         table.write_paragraph(out)
     }
 
-    /// Lists the blocks in columns of fixed widths, as there may be too many to measure first.
+    /// Lists each block that is not reachable, with its address, size and verdict. The columns have
+    /// fixed widths, as there may be too many blocks to measure first.
     fn write_block_list(&self, out: &mut dyn Write) -> io::Result<()> {
         writeln!(out, "\n{:>18}  {:>13}  verdict", "address", "size")?;
         for block in self.scan.blocks() {

@@ -15,7 +15,8 @@ const USUAL_COSTLESS_ROWS: usize = 5;
 /// JSON has all of them.
 const MOST_FOLDED_NAMES: usize = 3;
 
-/// Writes at most `most` functions, other than those of the `profiler`, and returns their rows.
+/// Writes the table of at most `most` functions other than those of the `profiler`, and a line with the
+/// count and cost of the rest. Returns the rows that it showed.
 pub(super) fn write<'a>(
     report: &'a Report,
     profiler: &[Row<'_>],
@@ -47,7 +48,8 @@ pub(super) fn write<'a>(
     Ok(rows)
 }
 
-/// In the default table, keeps `main` and its like from filling the rows after those with a cost.
+/// Drops the rows that follow those with a self cost, but for a few if calls are shown. It does nothing
+/// if no row has a self cost, or if the options set the number of rows, the order or the graph.
 fn drop_costless_rows(report: &Report, rows: &mut Vec<Row<'_>>) {
     let options = &report.options;
     let with_cost = rows

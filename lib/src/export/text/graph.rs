@@ -9,7 +9,8 @@ use crate::report::graph::Edge;
 use crate::report::{Cycle, Report, Row, distinct_names};
 use crate::text::{counted, listed};
 
-/// Writes the callers and the callees of each of `rows`, at most `most` of each, and then the cycles.
+/// Writes the cost of each of `rows` with its callers and callees, at most `most` of each. The cycles
+/// follow if calls were counted and there is no baseline.
 pub(super) fn write(
     report: &Report,
     rows: &[Row<'_>],
@@ -75,7 +76,8 @@ impl<'a> Page<'a> {
         }
     }
 
-    /// Adds a row for each of the costliest `edges`, which is named after its `other_end`.
+    /// Adds a row for each of the costliest `edges`, which is named after its `other_end`. A last row
+    /// counts those that are left out.
     fn edges(
         &mut self,
         direction: &str,

@@ -58,8 +58,8 @@ fn totals_table(report: &Report, groups: &Groups, unit: Column<'_>) -> Table {
     table
 }
 
-/// The groups of one policy by those of another.
-/// Rows and columns that hold nothing are left out; the totals above list every group.
+/// A table of the groups of one policy by those of another, with a last row of totals. Rows and columns
+/// that hold nothing are left out.
 fn cross_table(cross: &Cross, metric_name: &str, unit: Column<'_>) -> Table {
     let is_used = |value: &Number| value.0 != 0.0;
     let columns: Vec<usize> = (0..cross.columns.len())
@@ -78,7 +78,8 @@ fn cross_table(cross: &Cross, metric_name: &str, unit: Column<'_>) -> Table {
     table
 }
 
-/// Writes each stack of `explanation`, under its cost and the rule that caught it.
+/// Writes a heading that counts the group's stacks, then each stack of `explanation` under its cost and
+/// the rule that caught it. A stack is cut after `MOST_FRAMES` frames.
 fn write_explanation(
     explanation: &Explanation,
     metric: usize,
@@ -119,7 +120,7 @@ fn write_explanation(
     Ok(())
 }
 
-/// The `value` of the figure called `name`: a time, or a size to the byte.
+/// Formats the `value` of the figure called `name`: a time, a size to the byte, or `absent` for `None`.
 pub(super) fn figure_text(name: &str, value: Option<f64>) -> String {
     match value {
         None => ABSENT.into(),

@@ -8,7 +8,8 @@ use crate::export::table::Table;
 use crate::report::{LineCost, Report, Sort, located};
 use crate::symbolize::libraries::{is_standard_module, is_standard_source};
 
-/// Writes at most `most` lines, with their own and their total cost.
+/// Writes the table of at most `most` source lines with their own and total cost, and a line about the
+/// rest. It writes nothing if no line has a cost.
 pub(super) fn write(report: &Report, most: usize, out: &mut dyn Write) -> io::Result<()> {
     let metric = report.metric();
     let mut lines = report.lines();
@@ -42,8 +43,9 @@ pub(super) fn write(report: &Report, most: usize, out: &mut dyn Write) -> io::Re
     write_rest(report, lines.len() - shown.len(), "more line", cost, out)
 }
 
-/// The `most` of `lines` to show, in order. Those of a library may have all the own cost, so half
-/// of the rows are kept for the user's lines with the largest totals.
+/// The at most `most` of `lines` to show, in order. If the report is sorted by total, they are those
+/// with the largest totals. Otherwise half of the rows are kept for the user's lines with the largest
+/// totals, since a library's may have all the own cost.
 fn choose<'l, 'a>(
     report: &Report,
     lines: &'l [LineCost<'a>],

@@ -16,8 +16,9 @@ const MAX_DUMPS: usize = 5;
 /// A total that is this many times that of both the first dump and the last is pointed out.
 const NOTABLE_PEAK: f64 = 1.5;
 
-/// Writes a row for each group of a policy, or else for each of the `most` sites or functions that
-/// grew the most. It has a column for each of a few dumps from the first to the last.
+/// Writes a sentence on what grew the most, any peak between the ends, and a table with a column for
+/// each of a few dumps from the first to the last. Its rows are the groups of a policy or else the
+/// `most` sites or functions that grew the most, then their total and the figures.
 pub(super) fn write(
     report: &Report,
     series: &Series,

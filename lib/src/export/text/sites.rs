@@ -14,7 +14,8 @@ const USUAL_SITES: usize = 10;
 /// The share of the cost from which wrappers of `malloc` are pointed out.
 const NOTABLE_WRAPPER_SHARE: f64 = 1.0 / 3.0;
 
-/// Writes the costliest sites, unless they would only repeat the table of functions.
+/// Writes the costliest sites, and points out those that look like wrappers of `malloc`. It writes
+/// nothing if the stacks are estimated, or the sites would only repeat the table of functions.
 pub(super) fn write(report: &Report, out: &mut dyn Write) -> io::Result<()> {
     if report.profile().has_estimated_stacks {
         return Ok(());
@@ -51,7 +52,8 @@ pub(super) fn write(report: &Report, out: &mut dyn Write) -> io::Result<()> {
     Ok(())
 }
 
-/// Says so if much of a heap has wrappers of `malloc` for its sites, which tell little.
+/// Names the top sites that look like wrappers of `malloc`, with a hint to hide them, if they hold at
+/// least a third of a heap metric.
 fn write_wrappers(report: &Report, sites: &[Site], out: &mut dyn Write) -> io::Result<()> {
     let metric = &report.shown_metric().name;
     if !metric.starts_with("inuse_") && !metric.starts_with("alloc_") {

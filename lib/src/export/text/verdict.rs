@@ -8,8 +8,9 @@ use crate::export::table::Table;
 use crate::report::{GateResult, Report};
 use crate::text::printable;
 
-/// Says how the total changed, and what grew by more than is tolerated. Writes nothing if there is
-/// no baseline.
+/// Says how the total changed and whether that is noise. With a gate it adds the result: why it is
+/// undecided, the table of what grew too much, or that it passed and what growth could have been seen.
+/// Writes nothing if there is no baseline.
 pub(super) fn write(report: &Report, out: &mut dyn Write) -> io::Result<()> {
     let Some(total) = report.total_change() else {
         return Ok(());

@@ -14,7 +14,8 @@ const CALLS_IN_A_TICK: u64 = 1_000_000;
 /// So many calls cannot all fall between ticks.
 const CALLS_IN_MANY_TICKS: u64 = 30 * CALLS_IN_A_TICK;
 
-/// The warning for a file that has no samples.
+/// The warning for a file that has no samples. It infers the cause from the number of calls, and says
+/// whether a fork or an unsampled thread may be to blame.
 pub(crate) fn no_samples_warning(
     gmon: &Gmon<'_>,
     producer: &Producer,
@@ -58,7 +59,8 @@ pub(crate) fn assumed_rate_warning(gmon: &Gmon<'_>) -> Option<Warning> {
         .then(|| Warning::new(GmonWarning::RateAssumed { rate: USUAL_RATE }))
 }
 
-/// The warning for a file that has no arcs.
+/// The warning for a file that has no arcs, with the cause as far as the producer and the binary show
+/// it.
 pub(crate) fn no_calls_warning(producer: &Producer, binary: Option<&BinaryFacts>) -> Warning {
     let cause = match (producer.arcs, producer.name) {
         (ArcKind::Plt, _) => WhyNoCalls::OnlyThroughPlt,

@@ -40,7 +40,9 @@ struct ProcessCounts {
 }
 
 impl ForkDetector {
-    /// Compares one more file, whose only histogram has `hits`, with those before it.
+    /// Compares one more file, whose only histogram has `hits`, with the fullest earlier file of the
+    /// same binary and shift, and records both as related if one looks forked from the other. It is
+    /// kept for later comparisons if it has the most samples.
     pub(crate) fn add(
         &mut self,
         path: &Path,
@@ -88,7 +90,9 @@ impl ForkDetector {
 }
 
 impl ProcessCounts {
-    /// Whether these are the counts of a child of `other`, or of its earlier sibling.
+    /// Whether these look like the counts of a child of `other`, or of its earlier sibling: no bin is
+    /// above that of `other`, and either enough samples are exactly the same, or some arc has more
+    /// calls on top of inherited counts.
     fn is_child_or_sibling_of(&self, other: &Self) -> bool {
         let others_bin = |bin| other.bins.get(bin).copied().unwrap_or(0);
         let others_arc = |ends| other.arcs.get(ends).copied().unwrap_or(0);

@@ -35,7 +35,8 @@ pub(crate) fn threads_warning(
     }))
 }
 
-/// Returns the name of a function that starts threads, if the program's own code uses one.
+/// Returns the name of a function that starts threads, if the program's own code uses one. Where the
+/// code is too large to search for a reference, any such function but `CreateThread` counts as used.
 fn thread_starter_in_use(binary: &BinaryFacts, hooks: &Hooks<'_>) -> Option<String> {
     let (image, starters) = (&*binary.image, &binary.thread_starters);
     let certain = starters

@@ -71,7 +71,8 @@ impl Graph {
         }
     }
 
-    /// The graph of the arcs of `profile` if it counted calls, and otherwise that of its stacks.
+    /// The graph of the arcs of `profile` if it counted calls, and otherwise that of its stacks. With
+    /// arcs, each function's total is shared among its callers by their calls.
     pub(super) fn of(profile: &Profile) -> Self {
         // Where calls were counted, the only stacks are those of inlined code.
         let (mut links, mut costs) = links_in_stacks(profile);

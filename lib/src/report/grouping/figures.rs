@@ -66,7 +66,8 @@ struct Dump<'a> {
 }
 
 impl Dump<'_> {
-    /// The figure called `name`, unless the dump lacks what it is made from.
+    /// The figure called `name`: one that dmprof derives from other figures, groups or the time, or
+    /// else the dump's own. `None` if the dump lacks what it is made from.
     fn figure(&self, name: &str) -> Option<f64> {
         let own = |name: &str| {
             let mut figures = self.profile.figures().iter();

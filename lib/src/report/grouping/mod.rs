@@ -40,7 +40,8 @@ impl<'a> Grouper<'a> {
     }
 
     /// Gives `builder` the groups and the figures of one dump of a series, and its stacks if
-    /// `keeps_stacks` is set.
+    /// `keeps_stacks` is set. It remembers which rules matched, so that they are not reported as
+    /// unused.
     pub(super) fn add_dump(
         &mut self,
         dump: Sides<'_>,
@@ -68,8 +69,9 @@ impl<'a> Grouper<'a> {
         Ok(())
     }
 
-    /// Adds up the groups of `sides`, and explains the group called `explain`. If the profile is the
-    /// last dump of a `series`, that is given the same groups in the same order.
+    /// Adds up the groups and figures of `sides`, crosses them with any second policy, gathers the
+    /// warnings, and explains the group called `explain`, which must exist. If the profile is the last
+    /// dump of a `series`, that is given the same groups in the same order.
     pub(super) fn finish(
         self,
         sides: Sides<'_>,
