@@ -60,7 +60,8 @@ impl Claim {
         Some(Self::of_address(&event, address, image.base?))
     }
 
-    /// The claim that the symbol called `name` was at `address`.
+    /// The claim that the symbol called `name` was at `address`. A function's address loses ARM's Thumb
+    /// bit, and a symbol that cannot be found is an error.
     fn of_symbol(image: &Image, name: &str, mut address: RuntimeAddress) -> Result<Self> {
         let symbol = image.find(name)?;
         if symbol.letter().eq_ignore_ascii_case(&'t') {
@@ -71,8 +72,9 @@ impl Claim {
     }
 }
 
-/// Returns the method of `location`, and what it may mean for `image`, the likeliest first. A maps
-/// file is about many modules, and makes no claim by itself.
+/// Returns the method of `location`, and what it may mean for `image`, the likeliest first. A maps file
+/// is about many modules, and makes no claim by itself. It fails if the binary lacks the symbol or the
+/// base that the location refers to.
 pub(crate) fn possible_claims(image: &Image, location: &Location) -> Result<(Method, Vec<Claim>)> {
     match location {
         Location::Shift(shift) => {
@@ -144,6 +146,7 @@ impl StatedLocation {
     }
 
     /// The likeliest claimed shift that `fits` or, failing that, that of the only function which does.
+    /// Where a bare address was given for a paged binary, only shifts by whole pages count.
     pub(super) fn shift_that(&self, fits: impl Fn(Shift) -> bool) -> Option<Shift> {
         let is_possible =
             |shift: &&Shift| !self.is_paged || shift.0.cast_unsigned().is_multiple_of(PAGE_SIZE);

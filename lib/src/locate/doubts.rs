@@ -10,8 +10,9 @@ use crate::diagnostic::Doubt;
 use crate::files::is_newer;
 use crate::image::{Image, local_path};
 
-/// The reason, if there is one, to think that a module's binary is not the build that ran. `dump` is
-/// the file that has its addresses.
+/// The reason, if there is one, to think that a module's binary is not the build that ran: return
+/// addresses that follow no call, another time stamp, or a file that was replaced or is newer than the
+/// `dump`. A matching build ID settles all doubt.
 pub(super) fn doubt_about(module: &LoadedModule, placed: &Placed, dump: &Path) -> Option<Doubt> {
     let Placed { image, shift } = placed;
     if image.has_build_id(module.build_id()) == Some(true) {

@@ -140,7 +140,8 @@ impl Evidence {
     }
 }
 
-/// The evidence that makes up for having had so many `tries` to find a fit.
+/// The evidence that makes up for having had so many `tries` to find a fit: their base-2 logarithm,
+/// rounded up.
 pub(super) fn bits_of_tries(tries: usize) -> Bits {
     tries.next_power_of_two().ilog2().cast_signed()
 }
@@ -169,7 +170,8 @@ pub(super) fn instruction(
     StaticAddress(address.0.saturating_sub(is_return.into()))
 }
 
-/// Whether `address` follows no call though it should, or is outside the code of `image`.
+/// Whether a frame that is making a call follows none at `address` or, for any other frame, whether
+/// `address` is outside the code of `image`.
 pub(super) fn is_out_of_place(image: &Image, address: StaticAddress, kind: AddressKind) -> bool {
     match return_address(image, address.0, kind) {
         Some(after_call) => image.follows_call(StaticAddress(after_call)) == Some(false),

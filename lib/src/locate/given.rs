@@ -44,7 +44,9 @@ pub(super) struct UnusedBinary {
 }
 
 impl GivenBinaries {
-    /// Finds a module for each binary that has none yet, if the addresses so far allow it.
+    /// Finds a module for each of the user's binaries that has none yet: a listed one that has its name
+    /// or that its code fits, or else a new one at its stated or inferred shift. Binaries whose
+    /// inferred places overlap get none.
     pub(super) fn assign(&mut self, space: &mut AddressSpace) {
         let mut inferred = Vec::new();
         for image in space.binaries().given().to_vec() {
@@ -80,8 +82,9 @@ impl GivenBinaries {
         }
     }
 
-    /// Takes note of a frame at `code` in `module`, which was made of a binary. One that cannot be
-    /// there shows that another library had those addresses, unless it is a stray in the program.
+    /// Marks `module`, which was made of a binary, as reused by another library if a frame cannot be at
+    /// `code` in it. It does not if the location is forced, or the program is unknown, so that the
+    /// frame may be a stray.
     pub(super) fn check_frame(&mut self, space: &AddressSpace, module: usize, code: CodeAddress) {
         let Ok(placed) = space.placed_binary(module) else {
             return;
@@ -123,7 +126,8 @@ impl GivenBinaries {
         unused
     }
 
-    /// The shift of `image` that the unmapped addresses prove.
+    /// The shift of `image` that the unmapped addresses prove. If the file names no modules or
+    /// functions, less evidence is needed, and a shift of 0 is taken if it fits.
     fn inferred_shift(&self, space: &AddressSpace, image: &Image) -> Option<Shift> {
         if self.is_program_known {
             return infer_shift(image, &self.unmapped, SAFETY + bits_of_choice(space));
@@ -138,7 +142,8 @@ impl GivenBinaries {
         )
     }
 
-    /// Makes a module of a binary that the file does not list.
+    /// Makes a module of a binary that the file does not list. If it overlaps another module it is
+    /// marked as reused, and so is the other if that was made of a binary too and is not forced.
     fn add_module(&mut self, space: &mut AddressSpace, placed: Placed) {
         let mappings = mappings_under(&placed.image, placed.shift);
         let Some((first, last)) = mappings.first().zip(mappings.last()) else {
@@ -197,7 +202,8 @@ impl GivenBinaries {
 }
 
 impl UnusedBinary {
-    /// It is refused if it does not fit the module of its name, or if its stated address is ambiguous.
+    /// An unused binary with its `reason`. It counts as refused if it does not fit the module of its
+    /// name, or if its stated address is ambiguous.
     fn new(image: &Arc<Image>, reason: WhyUnused) -> Self {
         Self {
             image: Arc::clone(image),

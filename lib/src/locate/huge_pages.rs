@@ -2,7 +2,8 @@
 
 use crate::format::maps::Mapping;
 
-/// Gives each such mapping back to the module whose other mappings surround it.
+/// Sorts `mappings` by address, and gives each one of code that was copied to huge pages or anonymous
+/// memory the path and file offset of the module whose other mappings surround it.
 pub(super) fn restore_paths(mappings: &mut [Mapping]) {
     mappings.sort_by_key(|mapping| mapping.range.start);
     let mut start = 0;

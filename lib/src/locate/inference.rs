@@ -52,9 +52,10 @@ impl Inference {
         }
     }
 
-    /// Gives each doubtful frame of `stacks` the place that its stack proves, or none. `callee` is
-    /// what their innermost frames had called. `reused` are the modules that the user has placed
-    /// where other libraries were too.
+    /// Gives each doubtful frame of `stacks` the place that its stack proves, or none. `callee` is what
+    /// their innermost frames had called. `reused` are the modules that the user has placed where other
+    /// libraries were too. Binaries are searched for the frames that are in no module or that their
+    /// binary contradicts.
     pub(super) fn place_doubtful_frames(
         &mut self,
         stacks: &mut ResolvedStacks,
@@ -132,7 +133,9 @@ impl Inference {
         self.finders.get(&Search::AllAtHand)
     }
 
-    /// The positions of the stacks that have a frame which cannot be placed by itself.
+    /// The positions of the stacks that have a frame which cannot be placed by itself: its binary
+    /// contradicts it, it may be in a second mapping of a binary, or it has no binary and a search may
+    /// find one.
     fn doubtful_stacks(&self, stacks: &ResolvedStacks, space: &AddressSpace) -> Vec<usize> {
         let mut loads = HashMap::<&str, usize>::default();
         for module in space.modules() {
@@ -213,7 +216,8 @@ fn search_for(frame: &ResolvedFrame, raw: &RawFrame, space: &AddressSpace) -> Op
     }
 }
 
-/// A finder whose candidates are the binaries of `search`.
+/// A finder whose candidates are the binaries of `search`. A binary that its own module's frames have
+/// ruled out is left out, and so is a module's binary whose location the user has stated.
 fn new_finder(search: Search, space: &AddressSpace) -> UnloadedModules {
     let Search::BinaryOf(module) = search else {
         // A binary that the frames with its own name rule out is another build.
@@ -231,7 +235,8 @@ fn new_finder(search: Search, space: &AddressSpace) -> UnloadedModules {
 }
 
 /// Has `finder` decide all of `all_unplaced` at once, so that they support each other, and gives the
-/// frames the places that it finds.
+/// frames the places that it finds. Their addresses then no longer count as evidence about the modules
+/// that the file stated.
 fn apply_finder(
     finder: &mut UnloadedModules,
     search: Search,
@@ -291,8 +296,9 @@ fn unknown_frames(
     frames
 }
 
-/// Decides which frames of a stack keep the places that they have in the binaries which contradict
-/// some of them. Returns the modules of those binaries.
+/// Settles the frames of a stack in each binary that contradicts some of them. If most are
+/// contradicted, all are; otherwise a matching build ID clears them. A frame that a signal interrupted
+/// is always cleared. Returns the modules that were in dispute.
 fn judge_contradictions(
     stacks: &mut ResolvedStacks,
     stack: usize,

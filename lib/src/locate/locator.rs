@@ -69,7 +69,8 @@ impl Locator {
         self.binaries.inputs().into_iter().chain(maps).collect()
     }
 
-    /// A copy in which each binary that has no location in the file at `path` was not moved.
+    /// A copy that states a shift of 0 for each given binary that has no location for the file at
+    /// `path`. It adds none if a maps file was given.
     pub(crate) fn with_others_unmoved(&self, path: &Path) -> Result<Self> {
         let mut copy = self.clone();
         for image in self.binaries.given() {
@@ -150,7 +151,8 @@ impl Locator {
         Ok(())
     }
 
-    /// Returns the location that the user gave for `image` in `profile`, if any.
+    /// Returns the location that the user gave for `image` in `profile`, if any. Two that both apply
+    /// are an error.
     pub(crate) fn location(
         &self,
         profile: &Path,

@@ -75,7 +75,8 @@ impl LoadedModule {
         Self::new(vec![mapping], Origin::Frames(Arc::clone(named)))
     }
 
-    /// Groups mappings into one module for each time that a file was loaded, in order of address.
+    /// Groups mappings into one module for each time that a file was loaded, in order of address. A
+    /// lone mapping that repeats another module's code is marked as its copy.
     pub(super) fn group(mut mappings: Vec<Mapping>) -> Vec<Self> {
         /// No linker leaves more between two segments; V8 maps its own code again further away.
         const WIDEST_GAP: u64 = 64 << 20;
@@ -192,7 +193,8 @@ impl LoadedModule {
         shift.ok_or_else(|| SHIFT_UNKNOWN.to_owned())
     }
 
-    /// Of the shifts that the user may have meant, the one that this module's addresses bear out.
+    /// Of the shifts that the user may have meant, the one that this module's addresses bear out, or
+    /// else the likeliest.
     fn stated_shift(&self, image: &Image, stated: &StatedLocation) -> Option<Shift> {
         let borne_out = stated.shift_that(|shift| explains(image, shift, &self.addresses));
         borne_out.or_else(|| stated.likeliest_shift())
@@ -209,7 +211,8 @@ impl LoadedModule {
         })
     }
 
-    /// Returns `guess` if the addresses bear it out, and otherwise the shift that they prove.
+    /// Returns `guess` if the addresses bear it out, and otherwise the shift that they prove. Nothing
+    /// is inferred for a binary that cannot move.
     fn confirm_or_infer(&self, image: &Image, guess: Option<Shift>) -> Option<Shift> {
         let is_borne_out = |&shift: &Shift| {
             let evidence = Evidence::of(image, shift, &self.addresses);
@@ -258,7 +261,8 @@ impl LoadedModule {
         last.is_some_and(|mapping| !mapping.may_hold_code())
     }
 
-    /// Whether `image` has this module's build ID or its name.
+    /// Whether `image` has this module's build ID or its name. A module that is only a copy of
+    /// another's code matches no image.
     pub(super) fn is_named_for(&self, image: &Image) -> bool {
         !self.is_copy() && image.is_named_for(self.path(), self.build_id())
     }

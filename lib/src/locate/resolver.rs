@@ -78,8 +78,9 @@ impl Resolver {
         })
     }
 
-    /// Takes note of `frames`, which name modules and are the evidence by which binaries are
-    /// checked and placed. It must have seen a frame before it can resolve it.
+    /// Adds the modules that `frames` name and their addresses, which are the evidence by which
+    /// binaries are checked, and then places the user's binaries by them. A frame must be added before
+    /// it can be resolved.
     pub(crate) fn add_frames(&mut self, frames: &[RawFrame]) {
         let mut outside = Vec::new();
         for frame in frames {
@@ -117,8 +118,9 @@ impl Resolver {
         self.given.assign(&mut self.space);
     }
 
-    /// Resolves `stacks`, whose frames have been [added](Self::add_frames). `callee` is what the
-    /// innermost frame of each had called.
+    /// Gives each frame of `stacks` its module and its place in a binary, and infers from whole stacks
+    /// those that no module accounts for. The frames must have been [added](Self::add_frames). `callee`
+    /// is what the innermost frame of each stack had called.
     pub(crate) fn resolve(&mut self, stacks: RawStacks, callee: &Callee) -> ResolvedStacks {
         let (list, raw) = stacks.into_parts();
         let mut resolved = ResolvedStacks::new(list, raw, |raw, frame| {
@@ -132,7 +134,8 @@ impl Resolver {
         resolved
     }
 
-    /// The module of `frame`, as far as that is known without the rest of its stack.
+    /// The module of `frame`, as far as that is known without the rest of its stack. `None` also for a
+    /// mapping with no path, and for a module whose addresses another library has had too.
     pub(crate) fn module_of(&self, frame: &RawFrame) -> Option<usize> {
         let module = self.space.module_of(frame)?;
         // pprof gives generated code a mapping with no path.
@@ -141,7 +144,9 @@ impl Resolver {
         (is_file && !self.given.reused.contains(&module)).then_some(module)
     }
 
-    /// The place of `frame` in the binary of `module`, whatever the rest of its stack says.
+    /// The place of `frame` in the binary of `module`, whatever the rest of its stack says. It is
+    /// `Unneeded` if the frame has no address or its recorded name is kept, `Unknown` with no binary,
+    /// and `Contradicted` if the code rules it out.
     pub(crate) fn place_in(&self, module: Option<usize>, frame: &RawFrame) -> Place {
         let is_given = || module.is_some_and(|module| self.space.is_given(module));
         let needs_binary = match self.recorded_names {
@@ -231,7 +236,8 @@ impl Resolver {
         warnings
     }
 
-    /// The binaries that the user gave and that are used for no frame so far.
+    /// The binaries that the user gave and that are used for no frame so far. There are none if the
+    /// file names all its frames and those names are kept.
     fn unused_binaries(&self) -> Vec<UnusedBinary> {
         // A file that names all its frames is none the worse for a binary.
         if self.has_names && !self.has_nameless && self.recorded_names == RecordedNames::Kept {
@@ -241,7 +247,9 @@ impl Resolver {
         self.given.unused(&self.space, is_proved)
     }
 
-    /// Adds the address of a frame to the evidence about `module`.
+    /// Adds the address of a frame to the evidence about `module`, unless it is in data. A new address
+    /// gives a refuted binary another chance, and one that cannot be in a module made of a binary may
+    /// mark that as reused.
     fn add_address(&mut self, module: usize, code: CodeAddress) {
         if self.space.modules()[module].origin == Origin::Binary {
             self.given.check_frame(&self.space, module, code);

@@ -90,8 +90,8 @@ fn shift_from_size_of_code(mappings: &[&Mapping], code: &Segment, page: u64) -> 
     has_its_size.then(|| Shift::between(start, StaticAddress(pages.start)))
 }
 
-/// The shift of an image that is not ELF, and so is mapped from its base, or that is a listing and
-/// has no segments to say otherwise.
+/// The shift of an image that is not ELF, and so is mapped from its base, or that is a listing and has
+/// no segments to say otherwise. A listing whose code is already inside the mappings has a shift of 0.
 fn shift_from_base(mappings: &[&Mapping], image: &Image) -> Shift {
     if image.base.is_none()
         && let Some(code) = code_bounds(image)

@@ -61,7 +61,8 @@ impl AddressSpace {
         }
     }
 
-    /// Adds a module at `mappings`, whose binary is settled already, and returns its position.
+    /// Adds a module at `mappings`, whose binary is settled already, and returns its position. If it
+    /// overlaps an earlier module, no address leads to it.
     pub(crate) fn add_module(
         &mut self,
         mappings: Vec<Mapping>,
@@ -146,7 +147,9 @@ impl AddressSpace {
         (self.modules[module].range().start < addresses.end).then_some(module)
     }
 
-    /// The binary of a module and its shift, or where it was looked for.
+    /// The binary of a module and its shift, or where it was looked for. The first call searches for
+    /// the binary and checks it, and the answer is kept. A copy of another module's code gets that
+    /// module's binary.
     pub(crate) fn placed_binary(&self, module: usize) -> Result<&Placed, &Missing> {
         let loaded = &self.modules[module];
         let find = || {

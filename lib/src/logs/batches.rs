@@ -70,7 +70,8 @@ impl LineBatches {
         }
     }
 
-    /// Where the batch ends if it is too old or too large, and otherwise 0.
+    /// Where the batch ends if it is too old or too large, and otherwise 0. It ends before any stack
+    /// that may be unfinished, unless a full batch has nothing else.
     fn end_of_overdue_batch(&self, started: Instant) -> usize {
         let is_full = self.pending.len() >= MAX_BATCH_BYTES;
         if !is_full && started.elapsed() < MAX_WAIT {

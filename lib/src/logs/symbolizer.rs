@@ -104,7 +104,8 @@ impl<'a> LogSymbolizer<'a> {
         }
     }
 
-    /// Writes `lines` with names for the frames of the stacks that were `found` in them.
+    /// Names the stacks that were `found` in `lines`, writes the lines with those names, and counts the
+    /// frames that are named and left. Other lines get a name after each address that can be located.
     fn write_lines<'t>(
         &mut self,
         lines: impl Iterator<Item = LogLine<'t>>,
@@ -165,8 +166,9 @@ impl<'a> LogSymbolizer<'a> {
         read_error.map_or(written, Err)
     }
 
-    /// Reads the log, and writes it with its frames named to the file `output`, or to standard
-    /// output for `-`. With no `output` it is only read, for its [`summary`](Self::summary).
+    /// Reads the log, and writes it with its frames named to the file `output`, or to standard output
+    /// for `-`. With no `output` it is only read, for its [`summary`](Self::summary). A stream is named
+    /// as it arrives, and a binary, a core or a gmon.out is refused.
     pub fn save(&mut self, output: Option<&Path>) -> Result<()> {
         let Some(stream) = open_stream(&self.log)? else {
             let file = Input::open(&self.log)?;
@@ -178,7 +180,8 @@ impl<'a> LogSymbolizer<'a> {
         self.copy(stream, self.output(output)?)
     }
 
-    /// What has been done so far.
+    /// The counts of named and unnamed frames so far, where the modules were, and the warnings about
+    /// binaries, nameless frames or a log with no frames.
     pub fn summary(&self) -> LogSummary {
         let mut warnings = Warnings::from_iter(self.locator.binaries.warnings());
         if self.seen == 0 {
@@ -222,7 +225,9 @@ impl<'a> LogSymbolizer<'a> {
         path.map(|path| Output::new(path, inputs)).transpose()
     }
 
-    /// What is to be written for each of the distinct frames of `stacks`.
+    /// What is to be written for each of the distinct frames of `stacks`: nothing if the log says as
+    /// much already, and a module and offset if a frame's binary was found but has no symbol for it. It
+    /// notes the modules that are in use.
     fn new_names(&mut self, stacks: &NamedStacks) -> Vec<NewNames> {
         let mut all = Vec::new();
         for (position, frame) in (0..).zip(&stacks.resolved.frames) {
@@ -249,6 +254,7 @@ impl<'a> LogSymbolizer<'a> {
     }
 
     /// The names of a number in a line, if it is in a function of a module whose location is known.
+    /// That module is noted as in use.
     fn names_of_bare(&mut self, address: RuntimeAddress) -> Option<Vec<FrameName>> {
         let raw = RawFrame::at(address.0, AddressKind::ReturnOrInstruction);
         let resolver = &self.symbolizer.resolver;

@@ -66,7 +66,7 @@ impl ImageNames {
         self.image.has_lines() == Ok(true)
     }
 
-    /// The function of `extent`.
+    /// The ID of the function of `extent`, which is added to `builder` if it is new.
     pub(crate) fn function(&mut self, builder: &mut Builder, extent: &Extent) -> FunctionId {
         if let Some(&known) = self.functions.get(&extent.range.start) {
             return known;
@@ -116,7 +116,9 @@ impl ImageNames {
         self.push_frames_in(builder, function, address, stack);
     }
 
-    /// As [`push_frames`](Self::push_frames), for an address whose function is known.
+    /// Appends the frames of `address`, whose function `outer` is known, innermost first. If lines are
+    /// wanted, each inlined function gets a frame and damaged debug info one warning. Otherwise there
+    /// is one frame, whose lines can be looked up later.
     pub(crate) fn push_frames_in(
         &mut self,
         builder: &mut Builder,

@@ -264,7 +264,7 @@ fn is_among(words: &str, word: &str) -> bool {
 }
 
 /// Whether `path` is one of the files of glibc through which programs allocate: its name alone, as
-/// Valgrind prints it, or with its folder, as the sanitizers do.
+/// Valgrind prints it, or with its folder, as the sanitizers do. Any file under `sysdeps/` counts too.
 fn is_glibc_file(path: &str) -> bool {
     const FOLDERS: &str =
         "dirent dlfcn elf io libio locale misc nptl posix stdio-common stdlib string time wcsmbs";
@@ -292,7 +292,7 @@ fn is_glibc_file(path: &str) -> bool {
 /// Whether a function's name shows that it belongs to a standard library or an allocator.
 ///
 /// `file` is its source file, if that is known. Names that a program could have as well count only
-/// where there is none.
+/// where there is none. A PLT stub counts as such a function.
 pub(crate) fn is_standard_function(name: &str, symbol: Option<&str>, file: Option<&str>) -> bool {
     const CPP_SCOPES: [&str; 4] = ["std::", "__gnu_cxx::", "__cxxabiv1::", "__gnu_debug::"];
     /// Start-up code, and the functions of the C library that allocate, for when it is linked in.

@@ -40,7 +40,8 @@ pub(crate) fn site_in(
     })
 }
 
-/// The place of a line in the function with this name and symbol, unless it is a library's.
+/// The place of a line in the function with this name and symbol, unless it is a library's. A line of a
+/// standard Rust macro gives the function with no line.
 fn unless_standard(
     (name, symbol): (&Arc<str>, Option<&str>),
     file: Option<&Arc<str>>,

@@ -138,7 +138,9 @@ impl StackSymbolizer {
             .extend(self.resolver.space.binaries().inputs());
     }
 
-    /// Appends the frames that `raw` stands for, which is in `module` at `place`.
+    /// Appends the frames that `raw` stands for, which is in `module` at `place`: those of its binary,
+    /// or else the one that the file names, or else a nameless one. It records for the gaps whether the
+    /// look-up gave a name. An inlined `raw` gets none if its binary names it.
     fn push_frames(
         &mut self,
         raw: &RawFrame,
@@ -211,7 +213,8 @@ impl StackSymbolizer {
         })
     }
 
-    /// The frame of `code`, which neither the file nor a binary names.
+    /// The frame of `code`, which neither the file nor a binary names. It gets the name that a perf map
+    /// has for it, or else is called after its module and offset, or after its address.
     fn nameless_frame(
         &mut self,
         code: CodeAddress,

@@ -64,7 +64,8 @@ struct OwnedFrame {
     is_inlined: bool,
 }
 
-/// Leaves only the program's frames in `stacks`, which `resolver` has seen. A stack that has none
+/// Removes from `stacks`, which `resolver` has seen, the frames of the allocator or of the profiler's
+/// signal handler, if `start` says that they may have any. A stack with no frame of the program's
 /// becomes empty.
 pub(super) fn trim(stacks: &mut RawStacks, start: StackStart, resolver: &Resolver) {
     match start {
@@ -224,8 +225,9 @@ fn nearly_all(mut frames: Vec<u32>, stacks: usize) -> Option<u32> {
     runs.find_map(|run| (run.len() >= stacks - stacks / 32).then_some(run[0]))
 }
 
-/// pprof takes any second frame that nearly all samples share for the signal handler's, and so
-/// loses the caller of a program's one hot function. With the binary we can tell them apart.
+/// Whether `frame`, a second frame that nearly all samples share, is a real caller and not the signal
+/// handler's: it has no handler's name, and the file names it or it follows a call outside the
+/// profiler's library. pprof drops any such frame.
 fn is_true_caller(frame: &RawFrame, resolver: &Resolver) -> bool {
     const HANDLERS: [&str; 4] = ["prof_handler", "SignalHandler", "sighandler", "__restore"];
     let name = function_name(frame, resolver).unwrap_or_default();

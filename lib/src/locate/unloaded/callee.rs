@@ -33,7 +33,8 @@ pub(crate) enum Callee {
 }
 
 impl Callee {
-    /// The callee with this name, which may be mangled or not.
+    /// The callee with this name, which may be mangled or not. Any allocation function gives
+    /// `Allocator`.
     pub(crate) fn named(name: &str) -> Self {
         let name = plain_name(name);
         if names::ALLOCATION_FUNCTIONS.contains(&name.as_str()) {

@@ -89,7 +89,9 @@ impl UnloadedModules {
         Some(self.candidates.len() - 1)
     }
 
-    /// Decides those of `stacks` that are new. They support each other, and any that come later.
+    /// Decides which binary, at which shift, has the frames of each of `stacks` that is new. The frames
+    /// that are left of a partly placed stack are then tried as a stack of their own. Stacks support
+    /// each other, and any that come later.
     pub(crate) fn identify(&mut self, stacks: impl IntoIterator<Item = Vec<UnknownFrame>>) {
         let mut first = self.stacks.len();
         for stack in stacks.into_iter().filter(|stack| !stack.is_empty()) {
@@ -155,7 +157,9 @@ impl UnloadedModules {
         outcome::warnings(&self.stacks, &self.candidates, self.needed, is_proved)
     }
 
-    /// Decides the stacks from the position `first` on.
+    /// Searches all candidates for fits to the stacks from the position `first` on, and accepts those
+    /// that one stack or several together prove. The best of the other fits are kept as doubts, for the
+    /// warnings.
     fn decide_from(&mut self, first: usize) {
         let new_stacks = Vec::from_iter(self.stacks[first..].keys().map(Vec::as_slice));
         let fits = fits_of(&mut self.candidates, &new_stacks);
@@ -218,7 +222,8 @@ impl UnloadedModules {
         Placed { image, shift }
     }
 
-    /// Accepts each of `fits` that has enough evidence of its own, and no close rival.
+    /// Accepts each of `fits` that has enough evidence of its own, and no close rival. Its hypothesis
+    /// then counts as proved for other stacks too.
     fn accept_proved_by_stack(&mut self, stack: usize, fits: &[Fit]) {
         let needed = self.needed;
         for fit in fits.iter().take_while(|fit| fit.bits() >= needed) {
@@ -332,8 +337,9 @@ impl UnloadedModules {
         }
     }
 
-    /// Gives the frames that are left to a module that other stacks have proved to be there. `fits`
-    /// are the stack's fits in such modules, and `searched` those in all candidates.
+    /// Gives the frames that are left to a module that other stacks have proved to be there. `fits` are
+    /// the stack's fits in such modules, and `searched` those in all candidates. A fit needs enough
+    /// evidence, and no rival that is as good or nearly so.
     fn accept_proved_elsewhere(&mut self, stack: usize, fits: &[Fit], searched: &[Fit]) {
         let load_address = |fit: &Fit| {
             let Hypothesis { candidate, shift } = fit.hypothesis;

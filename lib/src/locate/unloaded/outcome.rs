@@ -41,7 +41,8 @@ impl StackOutcome {
         placed.sum::<usize>() == stack.len()
     }
 
-    /// Remembers those of the stack's `fits`, of which the best is first, that are worth a mention.
+    /// Remembers as doubtful those of `fits` whose frames are still free, and that are within `MARGIN`
+    /// of the best such fit. `fits` has the best first.
     pub(super) fn keep_doubts<'a>(&mut self, fits: impl Iterator<Item = &'a Fit>) {
         let mut free: Vec<&Fit> = fits.filter(|fit| self.is_free(fit)).collect();
         let best = free.first().map_or(0, |fit| fit.bits());
@@ -98,7 +99,9 @@ struct DoubtfulStacks {
     is_proved: bool,
 }
 
-/// A warning for each set of binaries that some stacks fit without proving one of them.
+/// A warning for each set of binaries that some stacks fit without proving one of them. Sets past
+/// `MAX_WARNINGS` are only counted, and a last warning counts the stacks that are too short to prove
+/// anything.
 pub(super) fn warnings(
     stacks: &IndexMap<Vec<UnknownFrame>, StackOutcome>,
     candidates: &[Candidate],

@@ -66,7 +66,8 @@ fn is_worth_keeping(fit: &Fit) -> bool {
     fit.calls.total().leading_to_callee > 0 || fit.bits() >= MIN_BITS_WITHOUT_CALLEE
 }
 
-/// The return addresses of `stack` that suggest shifts: at least one in each of its modules.
+/// The return addresses of `stack` from which shifts are tried: at most `MAX_ANCHORS`, each far enough
+/// from the others to be in another module.
 fn anchors_of(stack: &[UnknownFrame]) -> Vec<CodeAddress> {
     let mut anchors: Vec<CodeAddress> = Vec::new();
     for &UnknownFrame { code, .. } in stack {
