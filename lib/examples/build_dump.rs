@@ -3,9 +3,10 @@
 //!
 //! `cargo run --example build_dump -- libfoo.so 0x1121 0x1150`
 //!
-//! The addresses are one stack in the library, innermost first, as `nm` would print them.
+//! The addresses are one stack in the library, innermost first. Each is the static address, in hex,
+//! of the instruction after a call, as `objdump -d` shows it.
 
-use gmonfix::address::{Endian, RuntimeAddress, Shift, Width, Word};
+use gmonfix::address::{Endian, RuntimeAddress, Shift, StaticAddress, Width, Word};
 use gmonfix::format::cpu::CpuProfile;
 use gmonfix::format::heap::{Amount, Counts, Dump, Producer};
 use gmonfix::format::maps::Mapping;
@@ -18,9 +19,11 @@ fn main() -> Result<(), Box<dyn std::error::Error>> {
     let [library, addresses @ ..] = &arguments[..] else {
         return Err("usage: build_dump LIBRARY ADDRESS...".into());
     };
+    let shift = Shift::between(RuntimeAddress(BASE), StaticAddress(0));
     let mut stack = Vec::new();
     for address in addresses {
-        stack.push(Shift(BASE as i64).to_runtime(address.parse()?, Width::Bits64));
+        let address: StaticAddress = address.parse()?;
+        stack.push(shift.to_runtime(address, Width::Bits64));
     }
     let size = std::fs::metadata(library)?.len();
     let range = RuntimeAddress(BASE)..RuntimeAddress(BASE + size);
@@ -36,6 +39,7 @@ fn main() -> Result<(), Box<dyn std::error::Error>> {
         (Producer::Jemalloc, "jemalloc.heap"),
         (Producer::Gperftools, "gperftools.heap"),
     ] {
+        // Every block is counted, so there is no sample interval.
         let mut dump = Dump::new(producer, None);
         dump.add_row(&stack, Counts { live, allocated })?;
         dump.add_mapping(mapping.clone())?;

@@ -1,4 +1,8 @@
 //! Names the addresses of a backtrace: `name_backtrace BINARY BASE ADDRESS...`, all in hex.
+//!
+//! `BASE` is where the binary's first byte was, as `dladdr` or `GetModuleHandle` gives it. The addresses
+//! may be return addresses or exact ones. Each prints its inlined functions first, then the one that they
+//! are in; one that is outside the binary prints as it is.
 
 fn main() -> Result<(), Box<dyn std::error::Error>> {
     let arguments: Vec<String> = std::env::args().skip(1).collect();

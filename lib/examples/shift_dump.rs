@@ -1,10 +1,12 @@
 //! Lists the heaviest stacks of a heap dump from gperftools or jemalloc, with one module moved to
-//! address 0, and saves the dump like that. For a shared library, those are the addresses that
-//! `addr2line` takes. It needs no binary.
+//! address 0, and saves the dump like that. For a shared library, those are static return addresses:
+//! `addr2line` gives the line of a call for one byte less. The counts are the file's own, so those of a
+//! sampled dump are not scaled up. It needs no binary.
 //!
 //! `cargo run --example shift_dump -- jeprof.heap libfoo.so shifted.heap`
 
 use std::cmp::Reverse;
+use std::path::Path;
 
 use gmonfix::address::{Shift, StaticAddress};
 use gmonfix::files::Input;
@@ -19,7 +21,7 @@ fn main() -> Result<(), Box<dyn std::error::Error>> {
     let mut dump = Dump::parse(&Input::open(path)?)?;
     let mappings = dump.mappings().ok_or("the dump is cut short")?;
     let first = (mappings.iter())
-        .find(|mapping| mapping.path.ends_with(module))
+        .find(|mapping| Path::new(&mapping.path).ends_with(module))
         .ok_or("the process had no such module")?;
     let shift = Shift::between(first.range.start, StaticAddress(0));
     dump.shift_module(module, shift)?;

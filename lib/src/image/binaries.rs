@@ -10,7 +10,7 @@ use rayon::prelude::*;
 use super::debug_file::{self, DebugFile};
 use super::places::{DebugPlaces, in_build_id_tree, in_debuginfod_cache};
 use super::{Image, folders, name_cache};
-use crate::diagnostic::Missing;
+use crate::diagnostic::{BinaryWarning, Failure, Missing};
 use crate::files::{Input, ModuleFolders, names_server, text, within_root};
 use crate::format::perf_map::PerfMap;
 
@@ -304,7 +304,7 @@ impl Binaries {
             folders: self.search.search_dirs.clone(),
             sysroot: self.search.sysroot.clone(),
         });
-        if let Some(debug) = self.named_debug_file(&image)? {
+        if let Some(debug) = self.named_debug_file(&mut image)? {
             debug_file::adopt(&mut image, debug);
         } else if let Some(path) = debug_file::find_debug_file(&mut image) {
             self.state().opened.push(path);
@@ -313,14 +313,21 @@ impl Binaries {
         Ok(image)
     }
 
-    /// The first of the debug files that were named which belongs to `image`.
-    fn named_debug_file(&self, image: &Image) -> Result<Option<DebugFile>> {
+    /// The first of the debug files that were named which belongs to `image`. If there is none, `image`
+    /// gets a warning of each that has its name and is of another build.
+    fn named_debug_file(&self, image: &mut Image) -> Result<Option<DebugFile>> {
+        let mut stale = Vec::new();
         for path in &self.search.debug_files {
             let debug = DebugFile::read(Input::open(path)?)?;
-            if debug_file::objection_to(image, &debug).is_none() {
+            let Some(objection) = debug_file::objection_to(image, &debug) else {
                 return Ok(Some(debug));
+            };
+            if !matches!(debug, DebugFile::Part) && is_named_after(path, image) {
+                let failure = Failure::from(&not_its_debug_file(image, path, objection));
+                stale.push(Warning::new(BinaryWarning::StaleDebugFile(failure)));
             }
         }
+        image.warnings.extend(stale);
         Ok(None)
     }
 
@@ -333,11 +340,7 @@ impl Binaries {
                 && !matches!(debug, DebugFile::Part)
                 && let Some(objection) = debug_file::objection_to(image, &debug)
             {
-                let cause = format!(
-                    "this is not the debug file of {}: {objection}",
-                    image.path().display()
-                );
-                return Err(Error::new(ErrorKind::Mismatch, cause).in_file(path));
+                return Err(not_its_debug_file(image, path, objection));
             }
         }
         Ok(())
@@ -346,6 +349,18 @@ impl Binaries {
     fn state(&self) -> MutexGuard<'_, State> {
         self.state.lock().unwrap_or_else(PoisonError::into_inner)
     }
+}
+
+/// Whether `debug_file` has the name of `image` and an extension, as `libfoo.so.debug` does.
+fn is_named_after(debug_file: &Path, image: &Image) -> bool {
+    debug_file.file_stem() == image.path().file_name()
+}
+
+/// Says that the file at `path` is not the debug file of `image`, because of `objection`.
+fn not_its_debug_file(image: &Image, path: &Path, objection: &str) -> Error {
+    let binary = image.path().display();
+    let cause = format!("this is not the debug file of {binary}: {objection}");
+    Error::new(ErrorKind::Mismatch, cause).in_file(path)
 }
 
 /// The path on this machine of a file that a process had at `path`. Wine's drive `Z:` is the root.

@@ -145,11 +145,16 @@ impl StatedLocation {
         Ok((method != Method::Maps).then_some(stated))
     }
 
+    /// Whether a loader can have given `image` any of the shifts that the user may have meant.
+    pub(super) fn is_possible_for(&self, image: &Image) -> bool {
+        let mut shifts = self.claimed.iter().chain(&self.of_functions);
+        !image.is_paged || shifts.any(|&shift| is_whole_pages(shift))
+    }
+
     /// The likeliest claimed shift that `fits` or, failing that, that of the only function which does.
     /// Where a bare address was given for a paged binary, only shifts by whole pages count.
     pub(super) fn shift_that(&self, fits: impl Fn(Shift) -> bool) -> Option<Shift> {
-        let is_possible =
-            |shift: &&Shift| !self.is_paged || shift.0.cast_unsigned().is_multiple_of(PAGE_SIZE);
+        let is_possible = |shift: &&Shift| !self.is_paged || is_whole_pages(**shift);
         let mut claimed = self.claimed.iter().filter(is_possible);
         if let Some(&shift) = claimed.find(|&&shift| fits(shift)) {
             return Some(shift);
@@ -170,4 +175,8 @@ impl StatedLocation {
             .filter(|_| self.of_functions.is_empty());
         self.shift_that(|_| true).or(first_claimed.copied())
     }
+}
+
+fn is_whole_pages(shift: Shift) -> bool {
+    shift.0.cast_unsigned().is_multiple_of(PAGE_SIZE)
 }

@@ -17,7 +17,7 @@ use crate::Warning;
 use crate::address::RuntimeAddress;
 use crate::format::frame::{ModulePosition, RawFrame};
 use crate::format::perf_map::PerfMap;
-use crate::image::Image;
+use crate::image::{Binaries, Image};
 
 /// What the stacks of one file have proved so far.
 #[derive(Clone)]
@@ -99,7 +99,8 @@ impl Inference {
         let finder = self
             .finders
             .get(&module.map_or(Search::AllAtHand, Search::BinaryOf));
-        finder.is_some_and(|finder| finder.has_given_frames_to(image))
+        let mut in_use = finder.into_iter().flat_map(UnloadedModules::images_in_use);
+        in_use.any(|other| other.is_same_build_as(image))
     }
 
     /// How many binaries there were to choose from for unloaded libraries.
@@ -122,11 +123,21 @@ impl Inference {
             .collect()
     }
 
-    /// Says which binaries might be those of the frames that were left.
-    pub(super) fn warnings(&self) -> Vec<Warning> {
-        self.unloaded()
-            .map(UnloadedModules::warnings)
-            .unwrap_or_default()
+    /// Says which binaries might be those of the frames that were left, and what is wrong with the
+    /// files of those that a search has found and given frames to.
+    pub(super) fn warnings(&self, binaries: &Binaries) -> Vec<Warning> {
+        let unloaded = self.unloaded().map(UnloadedModules::warnings);
+        let mut warnings = unloaded.unwrap_or_default();
+        for image in self
+            .finders
+            .values()
+            .flat_map(UnloadedModules::images_in_use)
+        {
+            if !binaries.is_given(image) {
+                warnings.extend_from_slice(&image.warnings);
+            }
+        }
+        warnings
     }
 
     fn unloaded(&self) -> Option<&UnloadedModules> {
@@ -258,7 +269,7 @@ fn apply_finder(
             let mut module = stacks.frame_at(unplaced.stack, depth).module;
             if let Some(stated) = module {
                 // The frame no longer speaks against the binary of the module that was stated.
-                space.module_mut(stated).addresses.remove(&frame.code);
+                space.module_mut(stated).forget_address(frame.code);
             }
             if search == Search::AllAtHand {
                 module = None;

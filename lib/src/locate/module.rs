@@ -11,7 +11,7 @@ use super::evidence::{Evidence, SAFETY_IF_KNOWN};
 use super::placed::Placed;
 use super::segments::shift_from_mappings;
 use super::shift::{Addresses, explains, infer_shift, within_code};
-use crate::address::{RuntimeAddress, Shift};
+use crate::address::{CodeAddress, RuntimeAddress, Shift};
 use crate::diagnostic::Missing;
 use crate::format::frame::{ModulePosition, RawModule};
 use crate::format::maps::Mapping;
@@ -270,6 +270,14 @@ impl LoadedModule {
     /// Whether `image` has been found or chosen as this module's binary.
     pub(super) fn has_binary(&self, image: &Arc<Image>) -> bool {
         matches!(self.placed.get(), Some(Ok(placed)) if Arc::ptr_eq(&placed.image, image))
+    }
+
+    /// Takes `code` out of the evidence, as the address of another library. A binary that was ruled
+    /// out gets another chance.
+    pub(super) fn forget_address(&mut self, code: CodeAddress) {
+        if self.addresses.remove(&code) && self.is_refuted() {
+            self.placed.take();
+        }
     }
 
     /// Whether files of the module's name have been found, and none of them fits.

@@ -86,6 +86,23 @@ impl ResolvedStacks {
         self.list.get_mut(index)[depth] = position as u32;
     }
 
+    /// Gives each frame that has a module and no place the one that `place_in` finds in that module.
+    pub(super) fn place_unknown_frames(&mut self, place_in: impl Fn(usize, &RawFrame) -> Place) {
+        let new_place = |frame: &ResolvedFrame| {
+            let module = frame.module.filter(|_| frame.place == Place::Unknown)?;
+            let place = place_in(module, &self.raw[frame.raw as usize]);
+            (place != Place::Unknown).then_some(place)
+        };
+        if self.frames.iter().all(|frame| new_place(frame).is_none()) {
+            return;
+        }
+        self.frames = renumber(&mut self.list, self.frames.len(), |position| {
+            let mut frame = self.frames[position as usize].clone();
+            frame.place = new_place(&frame).unwrap_or(frame.place);
+            frame
+        });
+    }
+
     /// Drops the frames that have been replaced in every stack.
     pub(super) fn drop_unused_frames(&mut self) {
         let all = &self.frames;

@@ -22,7 +22,7 @@ use crate::format::frame::RawFrame;
 use crate::format::maps::{self, Mapping};
 use crate::format::perf_map::PerfMap;
 use crate::format::stacks::RawStacks;
-use crate::{Result, Warning};
+use crate::{Error, ErrorKind, Hint, Result, Warning};
 
 /// Resolves the stacks of one file, which may come in several batches.
 #[derive(Clone)]
@@ -118,6 +118,20 @@ impl Resolver {
         self.given.assign(&mut self.space);
     }
 
+    /// Refuses a stated location that no loader can give its binary, unless it is forced. This is for
+    /// inputs whose addresses may be too few to refute a location.
+    pub(crate) fn check_stated_locations(&self) -> Result<()> {
+        let mut stated = self.space.stated.iter();
+        match stated.find(|(image, location)| !location.is_possible_for(image)) {
+            Some((image, _)) if !self.space.is_forced => {
+                let cause = "it cannot have been there: a loader moves it only by whole pages";
+                let error = Error::new(ErrorKind::Mismatch, cause).with_hint(Hint::Force);
+                Err(error.in_file(image.path()))
+            }
+            _ => Ok(()),
+        }
+    }
+
     /// Gives each frame of `stacks` its module and its place in a binary, and infers from whole stacks
     /// those that no module accounts for. The frames must have been [added](Self::add_frames). `callee`
     /// is what the innermost frame of each stack had called.
@@ -131,6 +145,8 @@ impl Resolver {
         let reused = &self.given.reused;
         self.inference
             .place_doubtful_frames(&mut resolved, callee, &mut self.space, reused);
+        // A module's own binary may fit, now that the frames of an earlier library have left it.
+        resolved.place_unknown_frames(|module, frame| self.place_in(Some(module), frame));
         resolved
     }
 
@@ -230,7 +246,7 @@ impl Resolver {
 
     /// What was assumed or left unproved, and what is doubtful about the binaries.
     pub(crate) fn warnings(&self) -> Vec<Warning> {
-        let mut warnings = self.inference.warnings();
+        let mut warnings = self.inference.warnings(self.space.binaries());
         warnings.extend_from_slice(&self.maps_warnings);
         warnings.extend(self.space.warnings());
         warnings

@@ -16,11 +16,11 @@ use super::module::{LoadedModule, Origin};
 use super::placed::Placed;
 use crate::Warning;
 use crate::address::{RuntimeAddress, Shift};
-use crate::diagnostic::{Missing, ModuleWarning};
-use crate::files::Input;
+use crate::diagnostic::{Doubt, Missing, ModuleWarning};
+use crate::files::{Input, is_newer};
 use crate::format::frame::{ModulePosition, RawFrame, RawModule};
 use crate::format::maps::Mapping;
-use crate::image::{Binaries, Image, Wanted};
+use crate::image::{Binaries, Image, Wanted, local_path};
 
 /// The modules of one process. A module's binary is looked for once an address needs it.
 #[derive(Clone)]
@@ -267,7 +267,11 @@ impl AddressSpace {
                     module,
                 }));
             }
-            if let Some(doubt) = doubt_about(module, placed, &self.dump) {
+            let rival = || {
+                self.has_rival(module, &placed.image)
+                    .then_some(Doubt::RivalAtOwnPath)
+            };
+            if let Some(doubt) = doubt_about(module, placed, &self.dump).or_else(rival) {
                 warnings.push(Warning::new(ModuleWarning::DoubtfulBinary {
                     binary,
                     doubt,
@@ -278,6 +282,21 @@ impl AddressSpace {
             }
         }
         warnings
+    }
+
+    /// Whether `found` is a copy that a search has found for `module`, while another build that fits
+    /// as well is still at the path which the process had, and is no newer than the dump.
+    fn has_rival(&self, module: &LoadedModule, found: &Image) -> bool {
+        if self.binaries.is_given(found) || self.binaries.search.sysroot.is_some() {
+            return false;
+        }
+        let path = local_path(module.path()).filter(|path| path.is_absolute() && path.is_file());
+        let unchanged = path.filter(|path| !is_newer(path, &self.dump));
+        let Some(rival) = unchanged.and_then(|path| self.binaries.load(&path).ok()) else {
+            return false;
+        };
+        rival.has_build_id(found.build_id.as_deref()) == Some(false)
+            && module.fit(&rival, None, false).is_ok()
     }
 
     /// How the shift of `placed`, which is the binary of `module`, was found.

@@ -73,6 +73,7 @@ impl<'a> LogSymbolizer<'a> {
         let log = log.into();
         locator.check_paths(&[&log])?;
         let mut resolver = Resolver::new(Vec::new(), locator, &log)?;
+        resolver.check_stated_locations()?;
         resolver.recorded_names = RecordedNames::Replaced;
         Ok(Self {
             locator,

@@ -290,3 +290,10 @@ fn damaged_dwarf_is_reported_for_a_log_and_for_a_dump_with_names() {
             .says("cannot read its DWARF");
     }
 }
+
+#[test]
+fn a_base_off_a_page_boundary_is_refused_unless_it_is_forced() {
+    let arguments = "symbolize backtrace.log --dll crash --runtime-base 0x55fc19a9c123";
+    plugins().gmonfix(arguments).exits(1).says("whole pages");
+    plugins().gmonfix(&format!("{arguments} --force")).ok();
+}

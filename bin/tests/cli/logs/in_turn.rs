@@ -139,3 +139,20 @@ fn plugins_that_only_call_their_host_prove_themselves_by_many_short_stacks() {
     fs::remove_file(scratch.path("plugins/p2.so")).unwrap();
     assert_eq!(count_named(), 0);
 }
+
+#[test]
+fn a_loaded_plugin_keeps_its_frames_though_an_unloaded_one_had_its_address() {
+    let scratch = plugins();
+    // A sanitizer gives the frames of both plugins to the one that is still there.
+    let mut log = scratch.text("lsan.log");
+    for offset in ["128", "17e", "1cd", "158", "1b2", "1f2"] {
+        let named = format!("{offset}  (/run/lexer.so+0x1{offset})");
+        log = log.replace(&format!("{offset}  (<unknown module>)"), &named);
+    }
+    scratch.write("both.log", log);
+    let run = scratch.gmonfix("symbolize both.log --search-dir plugins");
+    run.ok()
+        .prints("in new_canvas ./painter.c:4\n")
+        .prints("in copy_token ./lexer.c:5\n")
+        .says("left 0 without a name");
+}

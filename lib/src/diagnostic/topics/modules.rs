@@ -72,6 +72,8 @@ pub(crate) enum Doubt {
     FileHasOtherTimeStamp,
     NewerThanDump,
     ReplacedDuringRun,
+    /// Another build that fits too is at the path which the process had.
+    RivalAtOwnPath,
 }
 
 /// Where a module's binary was looked for in vain.
@@ -202,6 +204,11 @@ impl Doubt {
             Self::NewerThanDump => {
                 "the binary is newer than the dump or the log; if it was rebuilt, use the build \
                  that ran"
+                    .into()
+            }
+            Self::RivalAtOwnPath => {
+                "the file at the path that the process had is another build, and fits too; use \
+                 the one that ran"
                     .into()
             }
             Self::ReplacedDuringRun => {

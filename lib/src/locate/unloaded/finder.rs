@@ -130,15 +130,11 @@ impl UnloadedModules {
         modules
     }
 
-    /// Whether some frames are believed to be in `image`, or in a copy of it.
-    pub(crate) fn has_given_frames_to(&self, image: &Image) -> bool {
-        let is_it = Vec::from_iter(
-            self.candidates
-                .iter()
-                .map(|it| it.image.is_same_build_as(image)),
-        );
-        let mut accepted = self.stacks.values().flat_map(|outcome| &outcome.accepted);
-        accepted.any(|fit| is_it[fit.hypothesis.candidate])
+    /// The binaries in which some frames are believed to be.
+    pub(crate) fn images_in_use(&self) -> impl Iterator<Item = &Image> {
+        let accepted = self.stacks.values().flat_map(|outcome| &outcome.accepted);
+        let positions = BTreeSet::from_iter(accepted.map(|fit| fit.hypothesis.candidate));
+        positions.into_iter().map(|it| &*self.candidates[it].image)
     }
 
     /// How many binaries there are to choose from.
@@ -374,6 +370,7 @@ impl UnloadedModules {
     }
 }
 
+/// The pages of code that `candidates` have, added up.
 fn page_count(candidates: &[Candidate]) -> usize {
     candidates.iter().map(Candidate::page_count).sum()
 }
