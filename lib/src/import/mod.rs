@@ -10,7 +10,6 @@ mod job;
 mod symbolizer;
 
 pub use crate::symbolize::Detail;
-pub(crate) use dump::heap::stack_start;
 pub use symbolizer::{NamedFrame, Symbolizer};
 
 use crate::Result;

@@ -4,7 +4,6 @@
 //! the growth is a difference of two Poisson counts. Its tail is far heavier than a normal one where
 //! a row has few observations, which is where false alarms would come from.
 
-use super::sums::Sides;
 use crate::profile::Noise;
 
 /// How the growth of a cost would vary if nothing had changed. Those of samples add up.
@@ -81,11 +80,9 @@ pub(super) struct SideNoise {
 }
 
 impl SideNoise {
-    /// The noise of the profile and of its baseline, if there is one. A profile that was counted
-    /// exactly is given the noise of its baseline.
-    pub(super) fn of(sides: Sides<'_>) -> Option<[Self; 2]> {
-        let old = Noise::of(sides.baseline?, sides.metric, sides.baseline_scale);
-        let mut new = Noise::of(sides.profile, sides.metric, 1.0);
+    /// For a profile that has the noise `new`, and for its baseline, which has `old`. A profile that
+    /// was counted exactly is given the noise of its baseline.
+    pub(super) fn of(mut new: Noise, old: Noise) -> [Self; 2] {
         if new.weight() == 0.0 {
             // A sampled baseline may have missed what an exact profile has.
             new = old;
@@ -93,10 +90,10 @@ impl SideNoise {
         let ratio = old.weight() / new.weight();
         let ratio = if ratio.is_normal() { ratio } else { 1.0 };
         let sides = [(new, ratio), (old, ratio.recip())];
-        Some(sides.map(|(noise, other_weight)| Self {
+        sides.map(|(noise, other_weight)| Self {
             noise,
             other_weight,
-        }))
+        })
     }
 
     /// The spread of a sample with these values. It allows for how finely both sides were sampled,

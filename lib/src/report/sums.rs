@@ -132,7 +132,10 @@ pub(super) fn sum_by_rows<'a>(
     let mut sums = Sums::empty(sides);
     sums.grow_to(row_count);
     let (mut rows, mut sample_number) = (Vec::new(), 0);
-    let side_noises = SideNoise::of(sides);
+    let side_noises = sides.baseline.map(|baseline| {
+        let old = Noise::of(baseline, sides.metric, sides.baseline_scale);
+        SideNoise::of(Noise::of(sides.profile, sides.metric, 1.0), old)
+    });
     for (side, (profile, scale)) in sides.with_scales().enumerate() {
         let noise = sides
             .baseline

@@ -6,6 +6,7 @@ use std::ops::Range;
 use super::libraries::{AllocatorRole, allocator_role, is_allocator_library};
 use crate::format::cpu::MAX_HANDLER_FRAMES;
 use crate::format::frame::RawFrame;
+use crate::format::heap::{Dump, Producer};
 use crate::format::stacks::RawStacks;
 use crate::image::names::demangle;
 use crate::locate::{Callee, Place, Resolver};
@@ -35,6 +36,17 @@ pub(crate) enum StackStart {
 }
 
 impl StackStart {
+    /// Where the stacks of `dump` start: at the call of `malloc`, or inside the allocator.
+    pub(crate) fn of_dump(dump: &Dump) -> Self {
+        if dump.producer == Producer::Jemalloc {
+            Self::InJemalloc
+        } else if dump.kind == "heapprofile" {
+            Self::AtMalloc
+        } else {
+            Self::InAllocator
+        }
+    }
+
     /// What the innermost frame of a stack had called, once the stack is trimmed.
     pub(super) fn callee(self) -> Callee {
         match self {

@@ -67,7 +67,7 @@ fn read(job: Job<'_>, profiler: &Profiler, carried: &AddressNames) -> Result<Pro
     let named = match go_stacks {
         Some(go) => job.name_unmapped_stacks(&mut builder, go.stacks, StackStart::AtAllocation)?,
         None => {
-            let start = stack_start(&dump, format);
+            let start = StackStart::of_dump(&dump);
             job.name_dump_stacks(&mut builder, dump.mappings, carried, dump.stacks, start)?
         }
     };
@@ -80,18 +80,6 @@ fn read(job: Job<'_>, profiler: &Profiler, carried: &AddressNames) -> Result<Pro
     }
     builder.explain_empty_stacks(profiler.tool);
     Ok(job.finish(builder))
-}
-
-/// Where the innermost frame of this kind of dump's stacks is: at the call of `malloc`, or inside
-/// the allocator.
-pub(crate) fn stack_start(dump: &Dump, format: Format) -> StackStart {
-    if format == Format::Jemalloc {
-        StackStart::InJemalloc
-    } else if dump.kind == "heapprofile" {
-        StackStart::AtMalloc
-    } else {
-        StackStart::InAllocator
-    }
 }
 
 /// Whether the second pair of columns counts all that was ever allocated. It does not if it has no

@@ -20,7 +20,6 @@ use crate::format::dmalloc::Log;
 use crate::format::heap::Dump;
 use crate::format::maps::Mappings;
 use crate::format::stacks::RawStacks;
-use crate::import::stack_start;
 use crate::locate::{
     AddressSpace, Location, Locator, Method, Place, Placement, ResolvedStacks, Resolver,
     resolver_of_returns,
@@ -82,7 +81,6 @@ fn rewrite<'a>(
 ) -> Result<Rewritten<'a>> {
     let mut job = DumpRewrite {
         dump,
-        format,
         locator,
         source: Source {
             path: dump.path().display().to_string(),
@@ -93,8 +91,8 @@ fn rewrite<'a>(
     };
     let bytes = write(&mut job);
     Ok(Rewritten {
-        calls_of_pe_statics: 0,
         format,
+        calls_of_pe_statics: 0,
         contents: Contents::Bytes(bytes.map_err(|error| error.in_file(dump.path()))?),
         sources: vec![job.source],
         warnings: job.warnings,
@@ -104,7 +102,6 @@ fn rewrite<'a>(
 
 struct DumpRewrite<'a> {
     dump: &'a Input,
-    format: Format,
     locator: &'a Locator,
     source: Source,
     warnings: Vec<Warning>,
@@ -114,7 +111,7 @@ impl DumpRewrite<'_> {
     /// Returns the heap dump, written again with its addresses and mappings moved to the new layout.
     fn move_heap_dump(&mut self) -> Result<Vec<u8>> {
         let mut dump = Dump::parse_with_warnings(self.dump, &mut self.warnings)?;
-        let start = stack_start(&dump, self.format);
+        let start = StackStart::of_dump(&dump);
         self.move_stacks(&mut dump.stacks, start, &mut dump.mappings)?;
         written(|out| dump.write(out))
     }
@@ -152,7 +149,7 @@ impl DumpRewrite<'_> {
 
     fn heap_with_names(&mut self, mark: Option<&str>) -> Result<Vec<u8>> {
         let dump = Dump::parse_with_warnings(self.dump, &mut self.warnings)?;
-        let start = stack_start(&dump, self.format);
+        let start = StackStart::of_dump(&dump);
         self.named_copy(dump.stacks, start, dump.mappings, mark)
     }
 
