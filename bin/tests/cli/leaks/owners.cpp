@@ -47,7 +47,9 @@ void start() {
     server = new Server();
     for (int i = 0; i < 400; i++) server->users[i % 4] = new User{server->users[i % 4], static_cast<char *>(calloc(1, 100))};
     plugin = new Plugin();
-    // This frees old buckets. It comes last, so that no other block inherits the pointers in them.
+    // A table that grew would free its old buckets. A string that inherited them could end inside an
+    // old pointer, and so make one that leads into `sessions`.
+    server->cache.reserve(5000);
     fill_cache(3000);
     dprintf(1, "%p\n", server->users[2]->next->name);
 }
