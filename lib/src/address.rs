@@ -21,6 +21,7 @@ macro_rules! address {
         pub struct $name(pub u64);
 
         impl fmt::Display for $name {
+            /// Writes the address in hex, with `0x`.
             fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
                 write!(f, "{:#x}", self.0)
             }
@@ -43,6 +44,7 @@ macro_rules! address {
         }
 
         impl Serialize for $name {
+            /// Writes the address as a string of hex, such as `"0x1000"`, and not as a number.
             fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
                 serializer.collect_str(self)
             }
@@ -133,6 +135,7 @@ impl Shift {
 }
 
 impl fmt::Display for Shift {
+    /// Writes the shift in hex with a minus sign if it is negative, as in `-0x1000`.
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let sign = if self.0 < 0 { "-" } else { "" };
         write!(f, "{sign}{:#x}", self.0.unsigned_abs())
@@ -161,6 +164,7 @@ impl FromStr for Shift {
 }
 
 impl Serialize for Shift {
+    /// Writes the shift as a string of signed hex, and not as a number.
     fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
         serializer.collect_str(self)
     }
@@ -193,7 +197,8 @@ fn parse_pasted_hex(text: &str) -> Result<u64, ParseHexError> {
     })
 }
 
-/// Hex digits in either case, with or without `0x`, as text formats hold them.
+/// Parses hex digits in either case, with or without `0x`. `None` if there are none, if anything
+/// else is in `text`, or if the number has more than 64 bits.
 pub(crate) fn parse_hex(text: &str) -> Option<u64> {
     let digits = match text.as_bytes() {
         [b'0', b'x' | b'X', digits @ ..] => digits,

@@ -26,7 +26,8 @@ pub fn printable(text: &str) -> Cow<'_, str> {
     Cow::Owned(safe)
 }
 
-/// Besides C0 and C1: line separators, the marks that reorder text, and the two that XML forbids.
+/// Whether `character` must be escaped: it is a C0 or C1 control, a line separator, a mark that
+/// reorders text, or one of the two that XML forbids.
 fn is_control(character: char) -> bool {
     character.is_control()
         || matches!(character, '\u{2028}'..='\u{202e}' | '\u{2066}'..='\u{2069}' | '\u{fffe}' | '\u{ffff}')
@@ -37,6 +38,7 @@ pub fn grouped(number: u64) -> String {
     grouped_digits(&number.to_string())
 }
 
+/// Puts a comma between each three of `digits`, from the right.
 pub(crate) fn grouped_digits(digits: &str) -> String {
     let mut text = String::with_capacity(digits.len() * 4 / 3);
     for (index, digit) in digits.chars().enumerate() {
@@ -68,7 +70,8 @@ pub fn rounded_size(bytes: u64) -> String {
     unit.format(bytes, bytes / unit.bytes < LEAST_WITHOUT_DECIMAL)
 }
 
-/// A size in a column whose `largest` size sets the unit: `409,600 B`, `11.2 MiB`.
+/// Formats a size in the unit that suits `largest`, the largest in its column: whole bytes below 10
+/// MiB, then MiB, and GiB from 10 GiB, as in `409,600 B` and `11.2 MiB`.
 pub(crate) fn size_in_column(bytes: f64, largest: f64) -> String {
     let mut units = [ByteUnit::GIB, ByteUnit::MIB].into_iter();
     let unit = units.find(|unit| largest >= 10.0 * unit.bytes);

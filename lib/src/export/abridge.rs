@@ -28,7 +28,8 @@ fn cut_to_width(text: &str, room: usize) -> String {
     start.chain(['…']).collect()
 }
 
-/// `name` with `…` for what is inside more than `depth` pairs of brackets.
+/// `name` with `…` for what is inside more than `depth` pairs of brackets. A bracket that starts
+/// the name, or that belongs to `operator<`, does not count.
 pub(super) fn elided(name: &str, depth: usize) -> String {
     let (mut kept, mut opened) = (String::new(), Vec::new());
     for character in name.chars() {

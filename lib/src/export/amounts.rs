@@ -38,7 +38,8 @@ impl<'a> Column<'a> {
     }
 
     /// The one unit for this column and `other`, which are in one table. It is the finer of the
-    /// two, so that a small change of a large cost keeps its digits.
+    /// two, so that a small change of a large cost keeps its digits. A column of nothing but zeros
+    /// has no say.
     pub(super) fn finer_of(self, other: Self) -> Self {
         let is_finer = other.largest > 0.0 && other.largest < self.largest;
         if self.largest == 0.0 || is_finer {
@@ -48,7 +49,8 @@ impl<'a> Column<'a> {
         }
     }
 
-    /// As [`amount`](Self::amount), unless `value` is nothing but an error of rounding.
+    /// Formats `value` in this column's unit, with a plus sign if it is growth. `None` if it is so
+    /// tiny a share of the report's total that it is only an error of rounding.
     pub(super) fn amount_if_any(self, value: f64) -> Option<String> {
         (value.abs() > ROUNDING_SHARE * self.report.whole()).then(|| self.amount(value))
     }
@@ -91,7 +93,8 @@ pub(super) fn calls(report: &Report, calls: i128) -> String {
     }
 }
 
-/// The name and the total of each metric. The metric that is shown comes first.
+/// The name of each metric and its total, formatted with its unit and, if it is growth, a plus
+/// sign. The metric that is shown comes first.
 pub(super) fn totals(report: &Report) -> Vec<(&str, String)> {
     let metrics = report.metrics().iter().zip(report.total());
     let mut totals: Vec<_> = metrics

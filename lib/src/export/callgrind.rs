@@ -67,7 +67,7 @@ pub(super) fn write(report: &Report, out: &mut dyn Write) -> io::Result<()> {
 }
 
 /// The self cost of each source line of each function, and the total of all, as a whole number for
-/// each of `wholes`.
+/// each of `wholes`. Samples with no frame are left out, and a negative one counts as 0.
 fn own_costs<'a>(
     profile: &'a Profile,
     wholes: &[WholeMetric<'a>],
@@ -95,17 +95,18 @@ fn own_costs<'a>(
     (own, totals)
 }
 
-/// The path of the module that holds the function of `row`.
+/// The path of the module that holds the function of `row`, or `???` if it is in none.
 fn object<'a>(row: &Row<'a>) -> &'a str {
     row.module.map_or(UNKNOWN, |module| &module.path)
 }
 
-/// The path of the source file that defines the function of `row`.
+/// The path of the source file that defines the function of `row`, or `???` if that is unknown.
 fn file<'a>(row: &Row<'a>) -> &'a str {
     row.function.file.as_deref().unwrap_or(UNKNOWN)
 }
 
-/// Writes the line `key=(number) name`. A name that is among those `known` is only its number.
+/// Writes the line `key=(number) name` and adds the name to `known`, or only `key=(number)` if it
+/// is there already. A blank name is written as `???`.
 fn compressed<'a>(
     key: &str,
     name: &'a str,

@@ -10,7 +10,8 @@ use crate::report::{Report, Series};
 use crate::text::printable;
 
 /// Writes as CSV the first of these that the report has: a series, a policy's groups, source lines
-/// if they were asked for, or else functions.
+/// if they were asked for, or else functions. The options' limit on rows cuts functions and lines,
+/// and sums the smaller tracks of a series with no policy.
 pub(super) fn write(report: &Report, out: &mut dyn Write) -> io::Result<()> {
     if let Some(whole) = report.series() {
         return match report.options.top {
@@ -100,7 +101,8 @@ fn columns(report: &Report, kind: &str) -> impl Iterator<Item = String> {
         .map(move |metric| format!("{kind}_{}", metric.name))
 }
 
-/// Users' `texts` as cells, which are empty where there is none.
+/// Users' `texts` as cells that are safe in a spreadsheet: escaped, and never read as a formula. A
+/// missing text is an empty cell.
 fn cells<const N: usize>(texts: [Option<&str>; N]) -> impl Iterator<Item = String> {
     texts.into_iter().map(|cell| text(cell.unwrap_or_default()))
 }

@@ -90,8 +90,8 @@ pub(super) fn write(report: &Report, out: &mut dyn Write) -> io::Result<()> {
     writeln!(out, "}}")
 }
 
-/// The `most` functions to draw. Half are those that cost most themselves, and the rest those with the largest totals, which
-/// connect them. Also returns how many are left.
+/// Chooses the `most` functions to draw. Up to half are those that cost most themselves, and the
+/// rest those with the largest totals, which connect them. Also returns how many are left out.
 fn nodes(report: &Report, most: usize) -> (Vec<Row<'_>>, usize) {
     let table = report.function_table();
     let ids = table.notable_ids();
@@ -104,7 +104,8 @@ fn nodes(report: &Report, most: usize) -> (Vec<Row<'_>>, usize) {
     (rows, left)
 }
 
-/// `lines` as a quoted label. Graphviz reads escapes and HTML entities even inside quotes.
+/// Joins `lines` into one quoted Graphviz label. Backslashes, quotes, `&` and control characters
+/// are escaped, since Graphviz reads escapes and HTML entities even inside quotes.
 fn label(lines: impl IntoIterator<Item = String>) -> String {
     let escaped = lines.into_iter().map(|line| {
         let line = printable(line.trim_end()).replace('\\', "\\\\");

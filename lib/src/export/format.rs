@@ -78,8 +78,9 @@ impl Format {
         }
     }
 
-    /// The warnings of `report` and what this format adds, or why it cannot hold the report. They
-    /// are those that [`save`](super::save) returns, for a caller that shows them first.
+    /// The warnings of `report`, and those about what this format estimates or cannot show, with
+    /// their hints worded. They are those that [`save`](super::save) returns. It fails for the
+    /// gprof and callgrind formats if the report is a difference or has negative costs.
     pub fn warnings(self, report: &Report) -> Result<Vec<Warning>> {
         let mut warnings = report.warnings().to_vec();
         let has_negatives = || {

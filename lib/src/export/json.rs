@@ -53,6 +53,8 @@ pub(super) fn report_document<'a>(report: &'a Report, warnings: &'a [Warning]) -
 
 /// A report serializes as its JSON document, so it can be part of another one.
 impl Serialize for Report {
+    /// Writes the report's whole JSON document, with its schema and its warnings, whose hints the
+    /// options' advisor words.
     fn serialize<S: serde::Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
         let warnings = self.warnings().iter();
         let warnings: Vec<_> = warnings
@@ -116,6 +118,8 @@ struct ModuleTime<'a> {
 }
 
 impl Serialize for Time<'_> {
+    /// Writes two fields: `modules`, with the name, path, self cost and change of each, and
+    /// `profiler`, the cost of profiling itself.
     fn serialize<S: serde::Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
         let modules = self.time.modules.iter().map(|cost| ModuleTime {
             name: cost.module.map(|module| module.name()),
@@ -164,6 +168,7 @@ struct Body<'a> {
 struct Units<'a>(&'a Report);
 
 impl Serialize for Units<'_> {
+    /// Writes a map from the name of each of the report's metrics to its unit.
     fn serialize<S: serde::Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
         let metrics = self.0.metrics().iter();
         serializer.collect_map(metrics.map(|metric| (&metric.name, metric.unit.to_string())))
@@ -196,6 +201,8 @@ struct Function<'a> {
 }
 
 impl<'a> Function<'a> {
+    /// The JSON entry for the function of `row`: its names, place, costs, cycle and change. It has
+    /// a count of calls only if calls were counted and are not already a metric.
     fn new(report: &'a Report, row: &Row<'a>) -> Self {
         Self {
             name: &row.function.name,
@@ -263,6 +270,7 @@ struct Line<'a> {
 struct OwnedValues<'a>(&'a [Metric], Vec<f64>);
 
 impl Serialize for OwnedValues<'_> {
+    /// Writes a map from the name of each metric to its value.
     fn serialize<S: serde::Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
         Values(self.0, &self.1).serialize(serializer)
     }
@@ -351,6 +359,8 @@ struct ListedLine<'a> {
 }
 
 impl<'a> Listing<'a> {
+    /// The JSON entry for one function's source `listing`, with the text, costs and calls of each
+    /// line.
     fn new(metrics: &'a [Metric], listing: &'a crate::report::Listing) -> Self {
         let lines = listing.lines.iter().map(|line| ListedLine {
             line: line.number,

@@ -84,9 +84,9 @@ struct Tables {
 }
 
 impl PprofWriter {
-    /// Writes the sample types, the default one and the sampling period, and returns the metrics that
-    /// samples have values of. `seconds` becomes pprof's `cpu` in nanoseconds, and a profile that
-    /// counted calls has one more type for those.
+    /// Writes the sample types, the default one, the period's type and, only for a sampled heap,
+    /// the period. Returns the metrics that samples have values of. `seconds` becomes pprof's `cpu`
+    /// in nanoseconds, and a profile that counted calls has one more type for those.
     fn start<'r>(&mut self, report: &'r Report) -> Vec<WholeMetric<'r>> {
         let mut head = pprof::Profile::default();
         let mut columns = Vec::new();
@@ -154,7 +154,8 @@ impl PprofWriter {
         Ok(())
     }
 
-    /// Writes each arc as a sample of its callee and its caller, whose first `columns` values are 0.
+    /// Writes each arc as a sample of its callee and any caller. Its first `columns` values are 0,
+    /// and its last is the count of calls times `sign`.
     fn calls(&mut self, profile: &Profile, columns: usize, sign: i64) -> io::Result<()> {
         let mut locations = LocationIds::new(profile);
         let mut message = pprof::Sample::default();
@@ -206,7 +207,8 @@ impl<'a> LocationIds<'a> {
         }
     }
 
-    /// Appends the locations of `stack` to `ids`, and adds those that are new to `tables`.
+    /// Appends the locations of `stack` to `ids`, and adds those that are new to `tables`. Inlined
+    /// frames share one location with the frame that they are in.
     fn push_stack(&mut self, mut stack: &[FrameId], tables: &mut Tables, ids: &mut Vec<u64>) {
         let profile = self.profile;
         while let Some(first) = stack.first() {
@@ -240,6 +242,8 @@ impl Tables {
         known.unwrap_or_else(|| self.strings.insert_full(text.into()).0) as i64
     }
 
+    /// A pprof type of value for `name` and `unit`, both of which are added to the table of
+    /// strings.
     fn value_type(&mut self, name: &str, unit: &Unit) -> pprof::ValueType {
         pprof::ValueType {
             r#type: self.string(name),
@@ -247,6 +251,7 @@ impl Tables {
         }
     }
 
+    /// A pprof label for `key` and `value`, both of which are added to the table of strings.
     fn label(&mut self, key: &str, value: &str) -> pprof::Label {
         pprof::Label {
             key: self.string(key),
@@ -255,8 +260,9 @@ impl Tables {
         }
     }
 
-    /// Adds a location with a line for each of `frames`, and returns its id. The frames share an
-    /// address: each but the last was inlined into the next.
+    /// Adds a location with a line for each of `frames`, and returns its id. It also registers
+    /// their functions and files. The frames share an address: each but the last was inlined into
+    /// the next.
     fn location(&mut self, profile: &Profile, frames: &[FrameId]) -> u64 {
         let lines = frames.iter().map(|&frame| {
             let frame = &profile[frame];
@@ -312,7 +318,8 @@ impl Tables {
         self.message
     }
 
-    /// Adds a record for each function that a location refers to.
+    /// Adds a record for each function that a location refers to. Its symbol is left out if that is
+    /// the same as its name and has brackets, which pprof would cut.
     fn add_functions(&mut self, profile: &Profile) {
         for ((function, filename), id) in std::mem::take(&mut self.functions).into_iter().zip(1..) {
             let Function { name, symbol, .. } = &profile[function];

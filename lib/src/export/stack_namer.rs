@@ -37,7 +37,8 @@ impl<'a> StackNamer<'a> {
         }
     }
 
-    /// The stack of `sample`, outermost first, under its group and its verdict if it has them.
+    /// The stack of `sample` as positions of names, outermost first. It starts with a marker for
+    /// its group and one for its verdict if it has them, which are added if they are new.
     pub(super) fn stack_of(&mut self, profile: &Profile, sample: Sample<'_>) -> Vec<u32> {
         let labels = shown_labels(sample.labels);
         let mut stack: Vec<u32> = labels.map(|label| self.label(label)).collect();

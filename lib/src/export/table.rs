@@ -49,7 +49,8 @@ impl Table {
         self.write(out, None)
     }
 
-    /// Writes the heading and the rows, cutting names where a line would pass `width`.
+    /// Writes the heading and the rows, with numbers aligned right. Where a line would pass
+    /// `width`, its name is abridged, but to no fewer than `SHORTEST_NAME` columns.
     pub(crate) fn write(&self, out: &mut dyn Write, width: Option<usize>) -> io::Result<()> {
         let taken: usize = self.widths.iter().map(|width| width + 2).sum();
         let room = width.map_or(usize::MAX, |width| {

@@ -57,8 +57,9 @@ impl<'a> CalleeClassifier<'a> {
         site
     }
 
-    /// Classifies the end of an arc at `address`. `depth` is its distance from the start of its
-    /// function, or `None` if it is in no function or an earlier arc has already entered that one.
+    /// Classifies the end of an arc at `address`, by how near it is to its function's start and
+    /// whether a call comes before it. `depth` is that distance, or `None` if it is in no function
+    /// or an earlier arc has already entered that one.
     fn classify_at_depth(
         &self,
         address: StaticAddress,
@@ -96,8 +97,9 @@ fn starts_unwind_range(image: &Image, address: StaticAddress) -> bool {
         .is_some_and(|function| function.start == address)
 }
 
-/// Whether the arc that ends at `callee` can have come from a return address in `callers`.
-/// `None` if the code does not say.
+/// Whether the arc that ends at `callee` can have come from `callers`: one of those addresses
+/// follows a call of something other than the hook. `None` if the code cannot be read, the arc ends
+/// at a function's first byte, or the caller may be a trampoline.
 pub(super) fn caller_is_possible(
     image: &Image,
     callers: Range<u64>,
@@ -126,8 +128,8 @@ pub(super) fn caller_is_possible(
     Some(false)
 }
 
-/// Whether `address` starts a trampoline: a piece of assembly that nothing called, and to which a
-/// signal handler or a coroutine returns. Unlike the program's own functions, it does not call the
+/// Guesses whether `address` starts a trampoline, to which a signal handler or a coroutine returns
+/// with no call: it is within a byte of the start of a function whose prologue does not call the
 /// `hook`.
 fn is_trampoline(image: &Image, address: StaticAddress, hook: Option<CallTarget>) -> bool {
     // The unwind table of a trampoline starts a byte early.

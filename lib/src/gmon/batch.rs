@@ -46,7 +46,8 @@ impl Batch {
         facts
     }
 
-    /// The binaries in the folders near `profile`. Each folder is listed once.
+    /// The facts of the binaries in the folder of `profile`, the current one and those that the
+    /// user named. Each folder is read once, and kept for the job's other files.
     pub(super) fn binaries_near(
         &mut self,
         profile: &Path,
@@ -81,7 +82,8 @@ impl Batch {
         self.used.iter().any(|used| Arc::ptr_eq(used, image))
     }
 
-    /// Once all files have been located, returns the warnings that are about them together.
+    /// Once all files have been located, returns the warnings that are about them together: that
+    /// some are of forked processes, and that none covers a binary that the user gave.
     pub(crate) fn warnings(&self, binaries: &Binaries) -> Vec<Warning> {
         let forked = self.forks.warning();
         forked

@@ -111,13 +111,15 @@ impl BinaryFacts {
         facts
     }
 
-    /// Whether no loader maps it, as with firmware and statically linked programs.
+    /// Whether no loader maps it, as with firmware and statically linked programs. It is false for
+    /// an `nm` listing, which cannot tell.
     pub(super) fn is_standalone(&self) -> bool {
         !self.image.is_paged && !self.image.is_listing()
     }
 
-    /// Updates the facts with a symbol that the binary defines at `address`. Win32's names have one
-    /// more underscore than those of other targets.
+    /// Notes a symbol that the binary defines at `address`, if it marks an end of the profiled
+    /// range, the profiling runtime, a hook, `main`, Cygwin or the PSP SDK, `fork` or a thread
+    /// starter. Win32's names have one more underscore than those of other targets.
     fn record_defined_symbol(&mut self, symbol: Symbol<'_>, address: StaticAddress) {
         match symbol.name() {
             "__eprol" | "_eprol" | "eprol" => {
@@ -159,7 +161,8 @@ impl BinaryFacts {
         }
     }
 
-    /// Updates the facts with a function, called `name`, that the binary imports.
+    /// Notes whether the imported function `name` is a hook or `monstartup`, forks, or starts
+    /// threads.
     fn record_import(&mut self, name: &str) {
         self.has_hook |= is_hook(name);
         self.has_monstartup |= name.trim_start_matches('_') == "monstartup";
@@ -172,7 +175,8 @@ impl BinaryFacts {
         }
     }
 
-    /// Updates the facts with the functions that a PE binary imports from DLLs.
+    /// Notes the hooks, forks and thread starters that a PE binary imports, and whether it uses
+    /// Cygwin's DLL. Windows's own thread starters count only if the program's code refers to them.
     fn record_dll_imports(&mut self, image: &Image) {
         for import in image.dll_imports() {
             let name = String::from_utf8_lossy(import.name);

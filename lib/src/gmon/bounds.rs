@@ -119,8 +119,8 @@ impl<'a> ExpectedRange<'a> {
     }
 
     /// Compares `range`, the histogram's at static addresses, with the expected one. An edge of the
-    /// code that no symbol declares is met too easily by chance, so it counts only if
-    /// `is_page_shift`, as a loader's shift would be.
+    /// code that no symbol declares counts only if `is_page_shift`. A range with just one end in
+    /// place has another length, unless the program may have chosen the other end itself.
     pub(super) fn compare(&self, range: &Range<StaticAddress>, is_page_shift: bool) -> RangeMatch {
         let is_start = |&start: &StaticAddress| [start, round_down(start)].contains(&range.start);
         let is_end = |end: StaticAddress| [end, round_up(end)].contains(&range.end);

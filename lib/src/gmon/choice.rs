@@ -104,11 +104,9 @@ fn infer_fit(evidence: &Evidence<'_>) -> Result<Fit> {
     }
 }
 
-/// Turns the user's `location` into a shift. It may have several meanings, and the one that the
-/// profile confirms wins.
-///
-/// If the profile contradicts them all, that is an error, unless the user has asked to `force` it
-/// or the profile is static already.
+/// Turns the user's `location` into a shift. Of its possible meanings, one that the profile confirms
+/// wins, or else the one that fits best. If the profile contradicts that or clearly favours another
+/// shift, it fails, unless the user has asked to `force` it or the profile is static already.
 fn choose_given(evidence: &Evidence<'_>, location: &Location, force: bool) -> Result<Choice> {
     let (method, mut claims) = claim::possible_claims(evidence, location)?;
     for claim in &claims {
@@ -188,8 +186,9 @@ fn best_fitting_claim<'a>(
         })
 }
 
-/// Whether the evidence for the `inferred` shift is strong enough to refuse the user's `claimed`
-/// one, although nothing contradicts that.
+/// Whether the `inferred` shift should overrule the user's `claimed` one, which nothing
+/// contradicts: its range matches exactly, only it is by whole pages, or no callee supports the
+/// claim.
 fn is_better_founded(inferred: &Fit, claimed: &Fit) -> bool {
     inferred.bounds == RangeMatch::Exact
         || inferred.is_page_shift() && !claimed.is_page_shift()
@@ -243,6 +242,8 @@ impl Choice {
 }
 
 impl Remark {
+    /// The warning that the user's `shift` was forced, or that their location was not needed
+    /// because the profile is static already.
     fn warning(self, shift: Shift) -> Warning {
         match self {
             Self::Forced => Warning::new(GmonWarning::Forced(shift)),
@@ -282,7 +283,8 @@ fn unchecked_shift_warning(evidence: &Evidence<'_>, fit: &Fit) -> Option<Warning
 }
 
 /// Warns if some arcs start where the binary has no call, though too few to refuse the binary. In a
-/// stripped binary, up to a quarter of them may do so without a warning.
+/// stripped binary, up to a quarter of them may do so without a warning. A fit that the evidence
+/// contradicts gets none.
 fn wrong_callers_warning(evidence: &Evidence<'_>, fit: &Fit) -> Option<Warning> {
     /// Stripping may leave nothing to show that a signal handler returns to a trampoline, so one
     /// caller in this many may then lack its call.

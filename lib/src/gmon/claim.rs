@@ -13,7 +13,8 @@ use crate::text::file_name;
 use crate::{Error, ErrorKind, Result};
 
 /// Lists the shifts that the user may have meant by `location`, the likeliest first, with the
-/// method by which they were given.
+/// method by which they were given. For a maps file it reads that file, and fails if the binary is
+/// not in it.
 pub(super) fn possible_claims(
     evidence: &Evidence<'_>,
     location: &Location,
@@ -58,9 +59,9 @@ fn claim_of_only_function<'a>(
     Some(Claim::of_function(image, function, address))
 }
 
-/// Returns the shift that the maps file at `path` gives the binary. glibc subtracts the main
-/// program's load address from what it writes, so a GNU file gets a second claim with that
-/// subtracted.
+/// Reads the maps file at `path`, and returns the shift that it gives the binary, by its first
+/// mapping alone if the others do not fit. glibc subtracts the main program's load address from
+/// what it writes, so a GNU file gets a second claim with that subtracted.
 fn claims_of_maps(evidence: &Evidence<'_>, path: &Path) -> Result<Vec<Claim>> {
     // The run has read this file before, and has warned if it is in another encoding.
     let mappings = text::parse(&Input::open(path)?, &mut Vec::new(), maps::parse)?;
@@ -87,7 +88,8 @@ fn claims_of_maps(evidence: &Evidence<'_>, path: &Path) -> Result<Vec<Claim>> {
     Ok(claims)
 }
 
-/// Finds the first mapping of `image`. One with its very name comes before others that match it.
+/// Finds the first mapping of `image`. One with its very name comes before others that match it. It
+/// fails if no mapped file is named for it.
 fn first_mapping_of<'a>(image: &Image, mappings: &'a [Mapping]) -> Result<&'a Mapping> {
     let name = image.name();
     let is_its = |mapping: &&Mapping| mapping.is_file() && image.is_named_for(&mapping.path, None);

@@ -37,7 +37,9 @@ impl Run<'_, '_> {
         counts.reduce(u64::saturating_add)
     }
 
-    /// How the addresses were located, and what to know of the producer, a sentence each.
+    /// Sentences that each start with the file's path: how the addresses were located, what to know
+    /// of the producer, and why a recording has no calls. Each file of a recording of several
+    /// processes gives only one note, which is the same for all.
     pub(crate) fn notes(&self, batch: &Batch) -> Vec<String> {
         // A recording may have hundreds of processes, and a report shows equal notes once.
         if self.recorder.is_some() && batch.has_several {
@@ -63,7 +65,8 @@ impl Run<'_, '_> {
         notes.iter().map(|note| format!("{path}: {note}")).collect()
     }
 
-    /// What the file is and holds, in a line.
+    /// What the file is and holds, in a line: its dialect, producer and word size, and how many
+    /// samples, arcs and basic blocks it has.
     pub(crate) fn summary(&self) -> String {
         let GmonFile { gmon, dialect, .. } = &self.file;
         let mut summary = dialect.to_string();
@@ -84,7 +87,9 @@ impl Run<'_, '_> {
         summary
     }
 
-    /// What is doubtful about the location, and what makes the figures wrong for any reader.
+    /// The warnings about the file: doubts about its location and its binaries, arcs into unknown
+    /// code, full tables and counters, unsampled time, code outside the histogram, wide bins and
+    /// threads.
     pub(crate) fn warnings(&self) -> Vec<Warning> {
         let (gmon, producer) = (&self.file.gmon, self.producer);
         let mut warnings = self.doubts.clone();
@@ -166,7 +171,9 @@ impl Run<'_, '_> {
         ]
     }
 
-    /// Warns of whatever would leave a report without times, calls or names.
+    /// Warns of whatever would leave a report without times, calls or names: no samples, an assumed
+    /// rate, no arcs or a stripped binary. Our recorder's files may lack arcs, and one of several
+    /// may lack samples.
     pub(crate) fn reasons_for_empty_report(&self, batch: &Batch) -> Vec<Warning> {
         let gmon = &self.file.gmon;
         let binary = self.binaries.first().map(|located| &*located.binary);

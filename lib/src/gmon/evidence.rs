@@ -146,8 +146,9 @@ impl<'a> Evidence<'a> {
         evidence
     }
 
-    /// Whether this binary has to explain `address`. The hook checks only the caller, so an arc may
-    /// lead into another module built with `-pg`.
+    /// Whether this binary has to explain `address`: it is in the binary's own code or within the
+    /// histograms, as the scope says. A sampler's whole file, or one with no histogram, has every
+    /// address in scope.
     fn is_in_scope(&self, address: RuntimeAddress) -> bool {
         match self.scope {
             Scope::OwnCode => self.image.code_at(StaticAddress(address.0)).is_some(),
@@ -158,7 +159,8 @@ impl<'a> Evidence<'a> {
         }
     }
 
-    /// The distinct places in scope where arcs end, in order.
+    /// The distinct places in scope where arcs end, in ascending order, each with its number of
+    /// arcs.
     fn gather_callees(&self) -> Vec<CalleeArcs> {
         let mut ends: Vec<_> = self.file.gmon.arcs.iter().map(|arc| arc.to).collect();
         ends.retain(|&address| self.is_in_scope(address));
@@ -238,8 +240,9 @@ impl<'a> Evidence<'a> {
         (!is_hopeless(&fit)).then_some(fit)
     }
 
-    /// Tests `shift` against the range of the histograms and against `callees`, until the fit so
-    /// far says that it `should_stop`.
+    /// Makes the fit of `shift` from the range of the histograms and from what is at each of
+    /// `callees`, until the fit so far says that it `should_stop`. Only a sample of the callees is
+    /// sure to have its code read.
     fn measure_callees(
         &self,
         shift: Shift,
@@ -272,8 +275,8 @@ impl<'a> Evidence<'a> {
         fit
     }
 
-    /// Checks the callers of a sample of the arcs, and counts the results in `fit`. Arcs through the
-    /// PLT are not checked.
+    /// Checks whether a sample of the arcs in scope start after a call, and counts the results in
+    /// `fit`. Arcs through the PLT or from outside the profiled code are not checked.
     fn measure_callers(&self, fit: &mut Fit) {
         if self.producer.arcs == ArcKind::Plt {
             return;
@@ -327,10 +330,9 @@ impl<'a> Evidence<'a> {
         }
     }
 
-    /// Judges `shift` by whether the samples fall in code, for a histogram whose ends say nothing.
-    ///
-    /// A loaded module's first and last samples must be in its code. Firmware may also run code
-    /// that is not in its file, so one sample is enough there.
+    /// Judges `shift` by whether the samples fall in code, for a histogram whose ends say nothing: `Custom`
+    /// if they do, or else `Outside`. A loaded module needs its first and last sample there, and firmware any
+    /// one. With no sampled bins to test it passes, unless nothing at all is in the firmware's own code.
     fn match_range_by_samples(&self, shift: Shift) -> RangeMatch {
         let is_in_code = |bin: &Span| covers_code(self.image, &bin.to_static(shift, self.width));
         let fits = match &self.sampled[..] {
@@ -362,8 +364,8 @@ impl<'a> Evidence<'a> {
     }
 
     /// Whether the evidence is enough to choose this shift, provided that it chooses no other. The
-    /// histogram's range must pin it or enough callees support it (one, for a shift of 0), and nothing
-    /// may contradict it.
+    /// histogram's range must pin it, or else enough callees must support it (one, for a shift of 0)
+    /// with none unchecked, and callers must vouch for those with no symbol. Nothing may contradict it.
     pub(super) fn confirms(&self, fit: &Fit) -> bool {
         let is_unmoved = fit.shift == Shift::ZERO;
         let is_enough = fit.bounds.pins_the_shift()
@@ -389,7 +391,9 @@ impl<'a> Evidence<'a> {
         self.producer.arcs == ArcKind::Sampled && fit.callers_checked > fit.callers_wrong
     }
 
-    /// Whether the shift is confirmed, and symbols were there to check what the profile holds.
+    /// Whether the shift is confirmed, and by something that names vouch for: an arc that enters a
+    /// function, an exact range, or sampled arcs that agree. It is false if a stripped binary or a
+    /// listing has no symbol for some arc.
     pub(super) fn is_verified_by_symbols(&self, fit: &Fit) -> bool {
         let lacks_symbols = self.image.is_stripped() || self.image.is_listing();
         self.confirms(fit)

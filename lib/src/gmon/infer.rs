@@ -42,8 +42,9 @@ pub(super) fn confirmed_fits(evidence: &Evidence<'_>) -> Vec<Fit> {
     fits
 }
 
-/// Where no shift is confirmed, returns the fit of a binary that is expected at its static
-/// addresses, unless the profile contradicts even that.
+/// The fallback where no shift is confirmed: the fit of the binary at its static addresses. It is
+/// `None` if the profile contradicts that, and unless the file is `LD_PROFILE`'s or has no arcs and
+/// a range that cannot show a shift.
 pub(super) fn unmoved_fit(evidence: &Evidence<'_>) -> Option<Fit> {
     let has_no_arcs = evidence.callees.is_empty();
     let is_firmware = !evidence.image.is_paged;
@@ -76,7 +77,8 @@ pub(super) fn unmoved_shift(evidence: &Evidence<'_>) -> Shift {
     }
 }
 
-/// Tests `shifts` in turn, and returns the fits of the first few that the evidence confirms.
+/// Tests `shifts` in turn, up to the search's limit, and returns the fits of the first `MOST_FITS`
+/// that the evidence confirms.
 fn keep_confirmed(evidence: &Evidence<'_>, shifts: impl IntoIterator<Item = Shift>) -> Vec<Fit> {
     shifts
         .into_iter()
@@ -118,7 +120,7 @@ pub(super) fn shifts_by_bounds(evidence: &Evidence<'_>) -> Vec<Shift> {
 }
 
 /// Lists the shifts by whole pages under which one address that is known to have been code falls in
-/// the binary's code.
+/// the binary's code. For a PE binary the steps are 64 KiB.
 pub(super) fn shifts_by_pages<'a>(evidence: &'a Evidence<'_>) -> impl Iterator<Item = Shift> + 'a {
     let page = match evidence.image.container {
         Container::Pe => ALLOCATION_GRANULARITY,

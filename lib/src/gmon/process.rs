@@ -35,8 +35,9 @@ pub(super) struct ProcessMaps {
 }
 
 impl ProcessMaps {
-    /// Reads the maps file that the user gave for `file`, or the one beside it. Returns `None` if
-    /// there is neither, or if the profile covers a single module that evidence locates better.
+    /// Reads the maps file that the user gave for `file`, or the one beside it. `None` if there is
+    /// neither, or the file is `LD_PROFILE`'s. Unless the maps list our recorder, it is also `None`
+    /// if the histograms cover no mapped file, or only one while binaries were given.
     pub(super) fn of(
         file: &GmonFile<'_>,
         locator: &Locator,

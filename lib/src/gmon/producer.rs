@@ -289,7 +289,9 @@ pub(super) fn identify_producer(
     }
 }
 
-/// Tells apart the producers for firmware and for statically linked programs.
+/// Guesses the producer for firmware or a statically linked program: the C library if it has the
+/// start-up code of `-pg`, a debug probe if there are no arcs and no runtime, the PSP SDK by its
+/// symbol and bins, or else a firmware's own runtime.
 fn identify_standalone(gmon: &Gmon<'_>, is_gnu: bool, binary: &BinaryFacts) -> &'static Producer {
     let has_runtime = binary.has_monstartup || !binary.image.has_symbol_table();
     if binary.has_pg_startup {
@@ -304,7 +306,8 @@ fn identify_standalone(gmon: &Gmon<'_>, is_gnu: bool, binary: &BinaryFacts) -> &
     &FIRMWARE
 }
 
-/// Tells apart the producers for PE binaries.
+/// Guesses the producer for a PE binary: Cygwin's profiler if there are no arcs and the histogram
+/// covers exactly `.text`, or else Cygwin's or MinGW's `-pg`, by which of the two built the binary.
 fn identify_windows(gmon: &Gmon<'_>, binary: &BinaryFacts) -> &'static Producer {
     const SECTION_ALIGNMENT: u64 = 4096;
     let text_bytes = binary
@@ -354,7 +357,8 @@ fn has_psp_shape(gmon: &Gmon<'_>) -> bool {
 }
 
 /// Whether the file could be stackprof's, which has a bin for each byte or counts something other
-/// than seconds, and has at least one sample for each count of an arc.
+/// than seconds, and has at least one sample for each count of an arc. A file with no arcs must
+/// have a bin for each byte.
 fn has_stackprof_shape(gmon: &Gmon<'_>) -> bool {
     let has_byte_bins = all_histograms(gmon, |histogram| histogram.has_byte_bins());
     let counts_events = all_histograms(gmon, |histogram| histogram.unit() != "seconds");

@@ -82,10 +82,9 @@ impl<'a> GmonFile<'a> {
         is_swapped
     }
 
-    /// Spreads counts of 32 bits over repeated histograms of 16-bit bins. Returns whether any count
-    /// needed that.
-    ///
-    /// Read as 16 bits, each odd bin is the high half of the one before it.
+    /// Spreads counts of 32 bits, each of which was read as two bins, over repeated histograms of
+    /// 16-bit bins. Returns whether it did, which is only if the file has one histogram and a count
+    /// needs it.
     fn split_wide_bins(&mut self) -> Result<bool> {
         let [histogram] = &self.gmon.histograms[..] else {
             return Ok(false);
@@ -107,8 +106,9 @@ impl<'a> GmonFile<'a> {
         Ok(true)
     }
 
-    /// Clears the garbage after Win64's counts. Where nothing shows which system wrote the file,
-    /// returns a warning that there may be some.
+    /// Clears the high half of each call count of a 64-bit 4.4BSD file, if the `target` or else the
+    /// producer says that Win64 wrote it. If neither a target nor the `image` shows the system and
+    /// some high half is still set, it returns a warning that those may be garbage.
     pub(super) fn clear_garbage_in_counts(
         &mut self,
         producer: &Producer,
@@ -133,7 +133,8 @@ impl<'a> GmonFile<'a> {
 }
 
 /// Decides what to do with a damaged file. Returns the warning for going on with its whole records
-/// if the locator allows that, and otherwise the error.
+/// if the locator allows that, and otherwise the error. A file with no whole record is always an
+/// error.
 fn salvage_or_refuse(
     input: &Input,
     gmon: &Gmon<'_>,

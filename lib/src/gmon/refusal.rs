@@ -47,7 +47,9 @@ fn ask_for_location(cause: String) -> Error {
     Error::new(ErrorKind::Ambiguous, cause).with_hint(Hint::GiveLocation)
 }
 
-/// The error for evidence that confirms no shift: either it is too weak, or the binary is wrong.
+/// The error for evidence that confirms no shift. It says that a recording's maps file is missing,
+/// that the binary is wrong, or that the evidence is too weak, and then names the shifts that are
+/// possible.
 pub(super) fn no_shift_error(evidence: &Evidence<'_>) -> Error {
     let name = evidence.image.name();
     if *evidence.producer == producer::FINE_BINS
@@ -70,7 +72,8 @@ pub(super) fn no_shift_error(evidence: &Evidence<'_>) -> Error {
     }
 }
 
-/// Returns the error for a file that nothing locates, if it looks like one of our recorder's.
+/// The error that says that the maps file is missing, if the histograms of `file` look like our
+/// recorder's.
 pub(super) fn missing_maps_error(file: &GmonFile<'_>) -> Option<Error> {
     /// `HISTOGRAM_BYTES` in the recorder's `profile.c`.
     const RECORDED_SPAN: u64 = 128;
@@ -89,8 +92,9 @@ pub(super) fn missing_maps_error(file: &GmonFile<'_>) -> Option<Error> {
     )))
 }
 
-/// A few shifts that nothing contradicts, though nothing confirms them either. There are none if the
-/// histogram's length is not the one that the binary declares.
+/// A few shifts that nothing contradicts, though nothing confirms them either. There are none if
+/// the histogram's length is not the one that the binary declares. For a binary that cannot move,
+/// only a shift of 0 is tried.
 fn possible_fits(evidence: &Evidence<'_>) -> Vec<Fit> {
     const MOST_TRIED: usize = 1 << 16;
     const MOST_SHOWN: usize = 4;
@@ -107,7 +111,8 @@ fn possible_fits(evidence: &Evidence<'_>) -> Vec<Fit> {
         .collect()
 }
 
-/// Returns the bytes that the histogram covers and those that it should, if the two differ.
+/// Returns the bytes that the histogram covers and those that it should, if the two differ. `None`
+/// also if the binary declares no range, or the producer covers only its samples.
 fn histogram_length_mismatch(evidence: &Evidence<'_>) -> Option<(u64, u64)> {
     let (covered, expected) = (evidence.span?.length, evidence.expected.lengths());
     if evidence.producer.range == HistogramRange::Samples || expected.contains(&covered) {
@@ -116,7 +121,9 @@ fn histogram_length_mismatch(evidence: &Evidence<'_>) -> Option<(u64, u64)> {
     Some((covered, *expected.first()?))
 }
 
-/// The error for a binary that no shift fits. It describes the shift that comes nearest.
+/// The error for a binary that no shift fits, which asks whether it was rebuilt. It says how the
+/// arcs fare at a shift whose range is exact, or else how the lengths of the histogram and the code
+/// differ.
 fn wrong_binary_error(evidence: &Evidence<'_>) -> Error {
     let name = evidence.image.name();
     let shifts = infer::shifts_by_bounds(evidence).into_iter();
@@ -143,7 +150,9 @@ fn wrong_binary_error(evidence: &Evidence<'_>) -> Error {
     Error::new(ErrorKind::Mismatch, cause)
 }
 
-/// The error for an address that could be any function's. `right` is the shift that fits, if one does.
+/// The error for a runtime address that was given with no function's name, when the binary has no
+/// `entry` to take it for. It asks for the name, and mentions `right`, the shift that fits without
+/// the address, if one does.
 pub(super) fn unknown_function_error(evidence: &Evidence<'_>, right: Option<&Fit>) -> Error {
     let cause = format!("{} has no `entry`", evidence.image.name());
     let error = Error::new(ErrorKind::Ambiguous, cause).with_hint(Hint::NameFunction);
@@ -156,7 +165,8 @@ pub(super) fn unknown_function_error(evidence: &Evidence<'_>, right: Option<&Fit
     }
 }
 
-/// The error for a claim whose `fit` is bad. `right` is the shift that fits, if one does.
+/// The error for a user's `claim` whose `fit` is bad, with a hint to force it. If the shift `right`
+/// fits, it names that and guesses at the mistake. Otherwise it says why no shift is confirmed.
 pub(super) fn wrong_claim_error(
     evidence: &Evidence<'_>,
     claim: &Claim,

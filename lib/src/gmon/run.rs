@@ -48,7 +48,8 @@ pub(crate) struct Run<'a, 'l> {
 }
 
 impl<'a, 'l> Run<'a, 'l> {
-    /// Parses `input`, and locates nothing yet.
+    /// Parses `input` and guesses its producer from the records alone, but locates nothing yet. If
+    /// the file was salvaged, the warning is kept among the doubts.
     pub(crate) fn read(input: &'a Input, locator: &'l Locator) -> Result<Self> {
         let read = GmonFile::read(input, locator);
         let (file, salvaged) = read.map_err(|error| error.in_file(input.path()))?;
@@ -255,8 +256,9 @@ impl<'a, 'l> Run<'a, 'l> {
         self.binaries = binaries;
     }
 
-    /// Finds the binary of each mapped module, other than the recorder, that holds a sample or an end
-    /// of an arc. It keeps their placements, and marks them as used in `batch`.
+    /// Finds the binary of each mapped module, other than the recorder, that holds a sample or an
+    /// end of an arc. It keeps their placements, and marks them as used in `batch`. Any other
+    /// binary that the user gave will be reported as having no sample or call.
     fn place_mapped_modules(&mut self, batch: &mut Batch) {
         let arcs = self.file.gmon.arcs.iter();
         let addresses = arcs
@@ -276,8 +278,9 @@ impl<'a, 'l> Run<'a, 'l> {
             .get_or_insert(WhyNotCovered::NoSampleOrCall);
     }
 
-    /// Undoes the producer's quirks, so that bins, call counts and addresses have the form that
-    /// every reader expects.
+    /// Undoes the producer's quirks: converts its bins and lists those with samples again, clears
+    /// Win64's garbage in call counts or warns of it, and widens a probe's 32-bit addresses for a
+    /// 64-bit binary.
     fn normalize_records(&mut self) -> Result<()> {
         let image = self.binaries.first().map(|located| &*located.binary.image);
         if self.file.normalize_bins(self.producer)? {
@@ -298,7 +301,8 @@ impl<'a, 'l> Run<'a, 'l> {
     }
 
     /// Gives this file's counts to the batch, which looks for files of a parent and its forked
-    /// children. Only a program that can fork needs that.
+    /// children. It does so only for one of several files, with one histogram and one binary that
+    /// can fork, whose producer lets a child repeat its parent's counts.
     fn compare_for_forks(&self, batch: &mut Batch) {
         if let ([located], [hits]) = (&self.binaries[..], &self.hits[..])
             && batch.has_several
@@ -346,7 +350,8 @@ impl<'a, 'l> Run<'a, 'l> {
         self.file.caller_rounding(self.producer)
     }
 
-    /// The positions of the arcs that count calls of inlined functions, in ascending order.
+    /// The positions of the arcs that count calls of inlined functions, in ascending order. There
+    /// are none unless a hook counted the arcs.
     pub(crate) fn inlined_arcs(&self) -> Vec<usize> {
         let mut binaries = self.binaries.iter();
         let is_possible =

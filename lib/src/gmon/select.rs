@@ -88,7 +88,7 @@ fn have_disjoint_code(binaries: &[&LocatedBinary]) -> bool {
     code.windows(2).all(|pair| pair[0].end <= pair[1].start)
 }
 
-/// The addresses at which the binary's sections of code ran.
+/// The runtime addresses of each of the binary's sections of code, under its shift.
 fn runtime_code(located: &LocatedBinary) -> impl Iterator<Item = Range<RuntimeAddress>> {
     let (image, shift) = (&located.binary.image, located.placement.shift);
     let width = image.width().unwrap_or(Width::Bits64);

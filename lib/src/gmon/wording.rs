@@ -5,7 +5,8 @@ use super::evidence::{Evidence, Fit};
 use crate::text::{counted, grouped};
 
 impl Evidence<'_> {
-    /// What speaks for and against a shift, for a person.
+    /// Words for a person what the arcs and the histogram's range say for and against the shift of
+    /// `fit`.
     pub(super) fn describe(&self, fit: &Fit) -> String {
         let arcs = self.describe_arcs(fit);
         match fit.bounds {
@@ -33,7 +34,9 @@ impl Evidence<'_> {
             && first_function.is_some_and(|function| Some(function.range.start) < start)
     }
 
-    /// What the ends of the arcs say about a shift, for a person.
+    /// Words for a person how many arcs enter a function or end after a call under the shift of
+    /// `fit`, and how many of their callers have no call. With no callees it gives only the
+    /// callers' count.
     pub(super) fn describe_arcs(&self, fit: &Fit) -> String {
         let number = |arcs: usize| grouped(arcs as u64);
         let all = fit.entering + fit.arcs_without_symbol() + fit.impossible;

@@ -191,7 +191,8 @@ impl<'a> RuleMatcher<'a> {
     }
 }
 
-/// Those of `rules` whose region type, and patterns for a type or a mapping, match `labels`.
+/// Those of `rules` whose region type, and patterns for a type or a mapping, match `labels`. A
+/// sample with no type is matched as `no typeinfo`, and one with no mapping as empty text.
 fn rules_accepting(rules: &[Rule], labels: &Labels, spelling: Spelling) -> Result<PatternSet> {
     let type_name = spelling.apply(labels.get(Labels::TYPE).unwrap_or("no typeinfo"));
     let path = labels.get(Labels::MAPPED_PATH).unwrap_or("");

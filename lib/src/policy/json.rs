@@ -33,7 +33,8 @@ struct JsonString<'a> {
     raw: &'a str,
 }
 
-/// Reads every rule of a policy in the JSON form.
+/// Reads every rule of a policy in the JSON form. Its `components` become the first columns, and
+/// more than 10,000 rules or components are an error.
 pub(super) fn read(source: &str) -> Result<RuleList> {
     let document: PolicyDocument<'_> = serde_json::from_str(source).map_err(syntax_error)?;
     check_rule_count(document.rules.len().max(document.components.len()))?;

@@ -31,7 +31,8 @@ pub(super) struct Prefilter {
 
 impl Prefilter {
     /// Searches each of `padded_names`, which have a space on either side, for the literals of at
-    /// most [`MAX_PATTERNS`] patterns. A pattern that is `None` matches anything.
+    /// most [`MAX_PATTERNS`] patterns. A pattern that is `None` matches anything. If the literals
+    /// are too large to compile together, every pattern passes.
     pub(super) fn new<'a>(
         patterns: impl Iterator<Item = Option<&'a Pattern>>,
         padded_names: &[String],
@@ -73,7 +74,8 @@ impl Prefilter {
         prefilter
     }
 
-    /// The patterns that may match a stack, given as the position of each frame's name.
+    /// The patterns that may match a stack, given as the position of each frame's name: those whose
+    /// required literals are all in it, and adjacent where they must be.
     pub(super) fn candidates(&self, names: impl Iterator<Item = usize>) -> PatternSet {
         if self.by_name.is_empty() {
             return PatternSet::MAX;

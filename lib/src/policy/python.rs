@@ -223,8 +223,9 @@ impl<'a> PatternParser<'a> {
         Ok(repeat)
     }
 
-    /// Parses a group whose `(` is at byte `start` and has been taken. Comments and `(?i)` make no
-    /// node.
+    /// Parses a group of any kind whose `(` is at byte `start` and has been taken, and numbers it
+    /// if it captures. `(?P=name)` gives a back-reference, and comments and `(?i)` make no node. It
+    /// is an error to nest deeper than `MAX_DEPTH`.
     fn parse_group(&mut self, start: usize, depth: usize) -> Result<Option<Node>> {
         if depth > MAX_DEPTH {
             return syntax_error(start, "groups nest deeper than the limit of 50");
@@ -302,7 +303,8 @@ impl<'a> PatternParser<'a> {
         ))
     }
 
-    /// Parses what follows a backslash outside a class.
+    /// Parses what follows a backslash outside a class: an anchor or a word boundary, a
+    /// back-reference by number, or a character or category.
     fn parse_escape(&mut self, start: usize) -> Result<Node> {
         let assertions = [("A", r"\A"), ("Z", r"\z"), ("b", r"\b"), ("B", r"\B")];
         if let Some((_, rust)) = assertions.into_iter().find(|(python, _)| self.eat(python)) {

@@ -124,7 +124,8 @@ impl FrameNames {
         })
     }
 
-    /// Joins the names of `stack` in `buffer`, unless the buffer holds them already.
+    /// Joins the names of `stack` by spaces in `buffer`. A buffer that is not empty is taken to
+    /// hold them already, so the caller must clear it for each new stack.
     pub(super) fn join<'b>(&self, stack: &[FrameId], buffer: &'b mut String) -> &'b str {
         if buffer.is_empty() {
             buffer.extend(

@@ -97,7 +97,8 @@ impl Builder {
         self.profile.add_sample(stack, values, labels);
     }
 
-    /// Adds a sample to a profile of live memory and, perhaps, of all that was allocated.
+    /// Adds a sample with no labels, whose values are the live bytes and objects and, if the
+    /// profile has metrics for them, the allocated bytes and objects.
     pub(crate) fn heap_sample(&mut self, stack: &[FrameId], Counts { live, allocated }: Counts) {
         let values = [live.bytes, live.objects, allocated.bytes, allocated.objects];
         let count = self.metrics.len();

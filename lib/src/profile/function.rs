@@ -34,7 +34,7 @@ pub(crate) struct OtherNames {
 }
 
 impl OtherNames {
-    /// `None` if there are none.
+    /// Puts the names behind a shared pointer, or gives `None` if there are none.
     pub(crate) fn shared(self) -> Option<Arc<Self>> {
         (self != Self::default()).then(|| Arc::new(self))
     }
@@ -88,7 +88,8 @@ impl Function {
     }
 }
 
-/// Whether `name` is a library's reserved name for the function `public`.
+/// Guesses whether `name` is a library's reserved name for the function `public`: it starts with an
+/// underscore and contains that name.
 fn is_internal_name(name: &str, public: &str) -> bool {
     name.starts_with('_') && name.contains(public.trim_start_matches('_'))
 }

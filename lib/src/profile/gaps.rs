@@ -45,7 +45,9 @@ impl Gap {
         }
     }
 
-    /// Whether a gap of this size is worth a warning. With no share, its size is unknown.
+    /// Whether the gap is worth a warning. A module with no names always is, and any other gap only
+    /// if the samples whose innermost frame is in it hold more than its tolerated share. No `share`
+    /// counts as 0.
     fn is_notable(&self, share: Option<&GapShare>) -> bool {
         let innermost = share.map_or(0.0, |share| share.innermost);
         match self.kind {
@@ -58,6 +60,7 @@ impl Gap {
         }
     }
 
+    /// The warning that names the gap's place, its cause, how many frames it has and any `share`.
     pub(crate) fn warning(&self, share: Option<GapShare>) -> Warning {
         Warning::new(NameWarning::Gap {
             place: self.subject.clone(),
@@ -130,7 +133,9 @@ fn gap_shares(profile: &Profile) -> Vec<Option<GapShare>> {
     shares
 }
 
-/// Each gap's share of one metric, or `None` if that metric adds up to nothing.
+/// Each gap's share of one metric, by the samples whose innermost frame is in it and by those with
+/// any frame in it. Empty stacks count for the first frameless gap. `None` if the metric is all
+/// zeros.
 fn gap_shares_of(profile: &Profile, metric: usize) -> Vec<Option<GapShare>> {
     let mut gap_of_frame = vec![None; profile.frames.len()];
     for (position, gap) in (0_u32..).zip(&profile.gaps) {

@@ -168,7 +168,8 @@ impl Sum {
         Ok(())
     }
 
-    /// Copies the frames of `profile`, and returns their new ids in the old order.
+    /// Copies the frames of `profile` into the sum, with its functions, modules and binaries, and
+    /// returns the frames' new ids in the old order.
     fn adopt_frames(&mut self, profile: &Profile) -> Vec<FrameId> {
         let builder = &mut self.builder;
         let modules = profile.modules.iter();
@@ -226,7 +227,9 @@ impl Sum {
         self.builder.sample(stack, values, labels);
     }
 
-    /// Adds the arcs of `profile`. `frames` gives the id in the sum of each of its frames.
+    /// Adds the arcs of `profile`. `frames` gives the id in the sum of each of its frames. If
+    /// repeats are combined, an arc that the sum has already gains the calls, unless that would
+    /// overflow.
     fn add_arcs(&mut self, profile: &Profile, frames: &[FrameId]) {
         let Some(sums) = &mut self.builder.arcs else {
             return;
@@ -252,7 +255,8 @@ impl Sum {
         }
     }
 
-    /// The sum as a profile, with warnings that give each gap's share of all of it.
+    /// The sum as a profile that is named after its first few parts, with their notes and inputs,
+    /// and with warnings that give each gap's share of all of it.
     fn finish(self) -> Profile {
         let mut total = self.builder.finish();
         total.name = listed(self.names, 3);

@@ -59,8 +59,9 @@ impl Unit {
         self.format_in_column(value, value.abs())
     }
 
-    /// Formats `value` with its unit. Bytes get the multiple that suits `largest`, the largest size in
-    /// their column, and times are always in seconds.
+    /// Formats `value` with its unit. Bytes get the multiple that suits `largest`, the largest size
+    /// in their column, and times are always in seconds. Other values are rounded to whole numbers,
+    /// but fractions below 1,000 keep two decimals.
     pub(crate) fn format_in_column(&self, value: f64, largest: f64) -> String {
         let size = value.abs();
         let text = match self {
@@ -103,6 +104,7 @@ impl Number {
 }
 
 impl Serialize for Number {
+    /// Writes the value as an integer if it is whole, and otherwise as a float.
     fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
         match self.whole() {
             Some(whole) => serializer.serialize_i64(whole),
@@ -112,6 +114,7 @@ impl Serialize for Number {
 }
 
 impl fmt::Display for Number {
+    /// Writes the value as an integer if it is whole, and otherwise as a float.
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self.whole() {
             Some(whole) => whole.fmt(f),
@@ -125,6 +128,7 @@ impl fmt::Display for Number {
 pub(crate) struct Values<'a>(pub &'a [Metric], pub &'a [f64]);
 
 impl Serialize for Values<'_> {
+    /// Writes a map from each metric's name to its value, which is an integer if it is whole.
     fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
         serializer.collect_map(
             self.0

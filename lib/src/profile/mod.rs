@@ -375,7 +375,9 @@ impl Profile {
         self.samples.push(stack, values, labels);
     }
 
-    /// Replaces each sample by those that `replace` passes to its last argument.
+    /// Rebuilds the samples. `replace` gets the position and a changeable copy of each, and a
+    /// function to call for each sample that is to take its place: not at all to drop it, or
+    /// several times to split it.
     pub(crate) fn replace_samples(
         &mut self,
         mut replace: impl FnMut(usize, &mut Draft, &mut dyn FnMut(&Draft)),
@@ -459,7 +461,8 @@ impl Profile {
         metrics.iter().filter_map(column).collect()
     }
 
-    /// Gives each sample the label `key`, with the entry of `values` that `choices` has for it.
+    /// Gives each sample the label `key`, with the entry of `values` that `choices` has for it. It
+    /// replaces any earlier value under that key.
     pub(crate) fn label_samples(&mut self, key: &str, values: &[&str], choices: &[usize]) {
         let mut known = HashMap::default();
         for (id, &choice) in self.samples.labels.iter_mut().zip(choices) {

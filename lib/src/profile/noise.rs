@@ -38,7 +38,9 @@ enum NoiseSource {
 }
 
 impl Noise {
-    /// The noise of a metric of `profile`, whose values have been multiplied by `scale`.
+    /// The noise of a metric of `profile`, whose values have been multiplied by `scale`. It comes
+    /// from the heap's sampling interval, an inferred period or a count of samples, whichever the
+    /// profile has first. With none of those, the metric is taken to be exact.
     pub(crate) fn of(profile: &Profile, metric: usize, scale: f64) -> Self {
         let name = &*profile.metrics[metric].name;
         let position = |name: &str| profile.metric(Some(name)).ok();
@@ -88,7 +90,8 @@ impl Noise {
         self.weight
     }
 
-    /// What one observation adds to the metric, in a sample with these values.
+    /// What one observation adds to the metric, in a sample with these values. It is 0 if every
+    /// event was counted.
     pub(crate) fn step(&self, values: &[f64]) -> f64 {
         let observations = match self.source {
             NoiseSource::None => return 0.0,
@@ -108,7 +111,8 @@ impl Noise {
         finite_or_zero(missed * self.step(values) * values[self.metric].abs())
     }
 
-    /// The chance that a heap profiler misses a block of a sample with these values.
+    /// The chance that a heap profiler misses a block of a sample with these values. `None` if the
+    /// profile is no sampled heap.
     fn chance_to_miss(&self, values: &[f64]) -> Option<f64> {
         let NoiseSource::Heap {
             bytes,

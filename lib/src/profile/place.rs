@@ -51,12 +51,14 @@ impl SourcePlace {
 }
 
 impl PartialEq for SourcePlace {
+    /// Compares the function, the line and the file's name, but not its folder.
     fn eq(&self, other: &Self) -> bool {
         self.identity() == other.identity()
     }
 }
 
 impl Ord for SourcePlace {
+    /// Orders by function, then by the file's name without its folder, then by line.
     fn cmp(&self, other: &Self) -> Ordering {
         self.identity().cmp(&other.identity())
     }
@@ -69,6 +71,7 @@ impl PartialOrd for SourcePlace {
 }
 
 impl Hash for SourcePlace {
+    /// Hashes the function, the line and the file's name, but not its folder.
     fn hash<H: Hasher>(&self, state: &mut H) {
         self.identity().hash(state);
     }

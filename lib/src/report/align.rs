@@ -54,7 +54,8 @@ pub(super) fn align(profile: &mut Profile, baseline: &mut Profile) -> Result<()>
     Ok(())
 }
 
-/// Finds the function of `profile` that each function of `baseline` has become.
+/// Finds the function of `profile` that each function of `baseline` has become. Keys go from the
+/// strictest to the name alone, and namesakes that none tells apart are merged into one.
 fn pair_functions(profile: &Profile, baseline: &Profile) -> Pairing {
     let count = profile.functions.len();
     let mut pairing = Pairing {

@@ -24,8 +24,9 @@ pub(super) fn few_samples(sides: Sides<'_>) -> Vec<Warning> {
     warnings
 }
 
-/// Warns, with the margin of error, of a profile of time that has fewer than `ENOUGH_SAMPLES` samples.
-/// There is no warning if it has none, or if `metric` is calls.
+/// Warns, with the margin of error, of a profile of time that has fewer than `ENOUGH_SAMPLES`
+/// samples. There is no warning if it has none, or if `metric` is calls. Nor is there one if its
+/// period was inferred from too few stacks.
 fn few_ticks(profile: &Profile, scale: f64, metric: usize) -> Option<Warning> {
     let samples = profile.totals()[profile.metric(Some("samples")).ok()?] / scale;
     if profile.period.is_some() && profile.samples().len() < STACKS_TO_SHOW_PERIOD {

@@ -23,8 +23,9 @@ pub(super) fn match_kinds(profile: &mut Profile, baseline: &mut Profile) {
     match_export(baseline, profile);
 }
 
-/// Gives `export` the unit of time of `recorded`. If `export` has lost its calls, the arcs of
-/// `recorded` become estimated stacks like its own.
+/// Converts the nanoseconds of `export` to seconds if `recorded` is in seconds. If `export` has
+/// estimated stacks and no calls, the arcs of `recorded` are replaced by estimated stacks like its
+/// own.
 fn match_export(export: &mut Profile, recorded: &mut Profile) {
     if recorded.metric(Some("seconds")).is_ok() && export.metric(Some("seconds")).is_err() {
         export.convert_cpu_to_seconds();

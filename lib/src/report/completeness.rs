@@ -65,7 +65,8 @@ pub(super) fn has_verdicts(profile: &Profile) -> bool {
     sets.any(|labels| labels.get(Labels::VERDICT).is_some())
 }
 
-/// The first warning of `profile` by which it lacks part of the metric with this name.
+/// The first warning of `profile` that says that part of the metric with this name is missing, as
+/// when a dump was cut short or salvaged, or a counter of that metric was full.
 pub(crate) fn first_loss<'a>(profile: &'a Profile, metric: &str) -> Option<&'a Warning> {
     let is_loss = |warning: &&Warning| match warning.facts() {
         Facts::Dump(DumpWarning::TotalMismatch(total)) => total.listed < total.stated,

@@ -49,8 +49,9 @@ pub(super) fn cycles<'a>(graph: &'a Graph, functions: &Sums) -> Vec<Cycle<'a>> {
     cycles.cycles().iter().zip(1..).map(cycle).collect()
 }
 
-/// Names the caller whose total may be far too high, if a large cycle has several callers. They
-/// share its cost by their calls, though one call of an interpreter may run the whole script.
+/// Finds the costliest cycle that has at least a tenth of the total and several callers, and names
+/// its most frequent caller, whose total may be far too high. Callers share a cycle's cost by their
+/// calls, though one call of an interpreter may run the whole script.
 pub(super) fn doubt_about_cycle(
     sides: Sides<'_>,
     graph: &Graph,

@@ -126,7 +126,8 @@ impl<'a> Paths<'a> {
         self.paths.push(path);
     }
 
-    /// Continues `share` of the path at `index` with `frame`, which is in `function`.
+    /// Adds a path that continues `share` of the one at `index` with `frame`, which is in
+    /// `function`. The path at `index` is then no longer the end of a stack.
     fn extend(&mut self, index: usize, frame: FrameId, function: Option<FunctionId>, share: f64) {
         let path = self.paths[index];
         self.paths[index].is_end = false;
@@ -207,12 +208,14 @@ impl<'a> Paths<'a> {
         shares.collect()
     }
 
-    /// The one frame that stands for `function` as a caller.
+    /// The one frame that stands for `function` as a caller, which is added to the profile on first
+    /// use.
     fn frame(&mut self, function: FunctionId) -> FrameId {
         *(self.frames.entry(function)).or_insert_with(|| self.profile.add_frame(function))
     }
 
-    /// The frame called `name`, which stands for no function.
+    /// The frame called `name`, which stands for no function. It is added to the profile on first
+    /// use.
     fn marker(&mut self, name: &str) -> FrameId {
         let known = self.markers.entry(name.into());
         let function = *known.or_insert_with(|| self.profile.add_function(Function::named(name)));

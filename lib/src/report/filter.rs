@@ -62,7 +62,8 @@ pub(super) fn filter(
         .push(Warning::new(facts).about(&profile.name));
 }
 
-/// The total of `metric` in `profile`, and its unit.
+/// The total of `metric` in `profile`, and its unit. Calls are added up from the arcs, and a metric
+/// that it lacks gives the default one.
 fn total(profile: &Profile, metric: Option<&str>) -> (f64, Unit) {
     // Calls become a metric only after the filter, which works on the arcs.
     if let Some(arcs) = profile.arcs()
@@ -139,7 +140,8 @@ impl Matches {
             .focused
     }
 
-    /// What becomes of `reach` once the calls have passed through `function`.
+    /// What becomes of `reach` once the calls have passed through `function`. An ignored function
+    /// lets none through, and a focused one puts in focus all that were not ignored.
     fn through(&self, function: FunctionId, reach: Reach) -> Reach {
         match function.index() {
             index if self.ignored[index] => Reach::default(),
@@ -198,7 +200,8 @@ impl Matches {
         shares.collect()
     }
 
-    /// How each unit is reached. A cycle with a focused member is in focus as a whole.
+    /// For each function or cycle, the shares of its calls that came through no ignored function,
+    /// and also through a focused one. A cycle with a focused member is in focus as a whole.
     fn reaches(&self, graph: &Graph) -> Vec<Reach> {
         let (cycles, entered) = (graph.cycles(), graph.calls_into_units());
         let mut reaches = vec![Reach::FROM_OUTSIDE; entered.len()];

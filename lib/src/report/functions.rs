@@ -51,8 +51,9 @@ pub(super) struct FunctionSums {
 }
 
 impl FunctionSums {
-    /// Adds up the functions of `sides`. `graphs` has the graph of each side if calls were counted,
-    /// and is empty otherwise.
+    /// Adds up the own cost, the total and the calls of each function of `sides`. If calls were
+    /// counted, `graphs` has the graph of each side, whose edges give the callees' part of each
+    /// total. Otherwise it is empty.
     pub(super) fn new(sides: Sides<'_>, graphs: &[&Graph]) -> Self {
         let count = sides.profile.functions.len();
         // These tables fit the processor's cache, and those of the frames do not.
@@ -98,6 +99,8 @@ pub(crate) struct FunctionTable<'a> {
 }
 
 impl<'a> FunctionTable<'a> {
+    /// The row of the function `id`: its module, costs and calls and, with a baseline, their
+    /// change.
     pub(crate) fn row(self, id: FunctionId) -> Row<'a> {
         let FunctionSums { sums, calls, .. } = self.functions;
         let (profile, row) = (self.sides.profile, id.index());
@@ -164,7 +167,7 @@ impl<'a> FunctionTable<'a> {
         keys.into_iter().map(|(.., id)| self.row(id)).collect()
     }
 
-    /// For each function, its position in `rows`.
+    /// For each function, its position in `rows`. One that is not among them gets 0.
     pub(crate) fn positions(self, rows: &[Row<'_>]) -> Vec<u32> {
         let mut positions = vec![0; self.sides.profile.functions.len()];
         for (row, position) in rows.iter().zip(0..) {

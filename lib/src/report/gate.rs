@@ -57,6 +57,7 @@ pub struct Regression {
 }
 
 impl Serialize for Gate {
+    /// Writes the result, the reason and the detectable growth, but not the regressions.
     fn serialize<S: serde::Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
         use serde::ser::SerializeStruct;
         let mut object = serializer.serialize_struct("Gate", 3)?;

@@ -52,6 +52,8 @@ enum Profiler {
 }
 
 impl Profiler {
+    /// Simulates one run, as a profile in which each function has a random number of observations
+    /// around its entry of `means`.
     fn record(self, means: &[f64], dice: &mut Dice) -> Profile {
         let metrics = match self {
             Self::Cpu => [("seconds", Unit::Seconds), ("samples", Unit::Count)],
@@ -82,6 +84,7 @@ impl Profiler {
     }
 
     /// How often the gate fails at `limit`, for a new and an old program with so many `runs` each.
+    /// It also prints the rate.
     fn failure_rate(self, programs: [&[f64]; 2], runs: [usize; 2], limit: f64) -> f64 {
         let mut dice = Dice(1);
         let fails = |_: &usize| {
@@ -118,7 +121,8 @@ fn skewed() -> Vec<f64> {
     weights.map(|weight| SAMPLES * weight / sum).collect()
 }
 
-/// A limit of 0 fails whatever a higher one does.
+/// Asserts that runs of an unchanged program fail the gate at most once in 100, for several shapes
+/// of program. The limit is 0, which fails whatever a higher one does.
 fn assert_few_false_alarms(profiler: Profiler) {
     for (program, runs) in [
         (even(SAMPLES, 1), [1, 1]),
@@ -132,6 +136,8 @@ fn assert_few_false_alarms(profiler: Profiler) {
     }
 }
 
+/// Asserts that a gate at 10% fails at least 95 times in 100 when one function adds a fifth to the
+/// total.
 fn assert_catches_a_fifth_more(profiler: Profiler) {
     let with_new_function = [even(SAMPLES, 10), vec![0.0]].concat();
     for (old, grown) in [

@@ -115,6 +115,8 @@ impl Explanation {
 }
 
 impl Serialize for Groups {
+    /// Writes `groups`, with each total by metric, and `figures`, then `cross` and `explain` if
+    /// there are such. The members and the warnings are left out.
     fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
         #[derive(Serialize)]
         struct Row<'a> {

@@ -74,6 +74,8 @@ impl<Profiles: Iterator<Item = Result<Profile>>> LastDumps<Profiles> {
 impl<Profiles: Iterator<Item = Result<Profile>>> Iterator for LastDumps<Profiles> {
     type Item = Result<Profile>;
 
+    /// The next profile. Consecutive dumps of one process are all consumed, and only the latest is
+    /// given.
     fn next(&mut self) -> Option<Self::Item> {
         let first = self.profiles.next()?;
         Some(first.and_then(|first| self.last_of_process(first)))
@@ -81,8 +83,9 @@ impl<Profiles: Iterator<Item = Result<Profile>>> Iterator for LastDumps<Profiles
 }
 
 impl DumpName {
-    /// Reads `PREFIX.0001.heap`, as gperftools and dmprof write it, or jemalloc's
-    /// `PREFIX.PID.COUNTER.i0.heap`, whose letter says what caused the dump.
+    /// Reads the process and the counter from the name of a heap dump: `PREFIX.0001.heap`, as
+    /// gperftools and dmprof write it, or jemalloc's `PREFIX.PID.COUNTER.i0.heap`. `None` for any
+    /// other name, or for a profile that is not of memory.
     fn of(dump: &Profile) -> Option<Self> {
         let (stem, _) = dump.name().rsplit_once(".heap")?;
         let (before, last) = stem.rsplit_once('.')?;
@@ -100,7 +103,9 @@ impl DumpName {
         })
     }
 
-    /// Whether this dump is another one of the process that wrote `earlier`.
+    /// Whether this dump seems to be of the process that wrote `earlier`: their names agree up to
+    /// the counter. Where both counters could be process IDs, this one must also be the next
+    /// number.
     fn is_of_process_of(&self, earlier: &Self) -> bool {
         let is_next = earlier.counter.checked_add(1) == Some(self.counter);
         self.process == earlier.process && (self.is_certain || earlier.is_certain || is_next)

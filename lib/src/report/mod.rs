@@ -325,6 +325,7 @@ impl Report {
         }
     }
 
+    /// The metric that tables and pictures show.
     pub(crate) fn shown_metric(&self) -> &Metric {
         &self.metrics()[self.metric()]
     }
@@ -354,7 +355,8 @@ impl Report {
         self.runs.groups.as_ref()
     }
 
-    /// The start of each basic block and its count, the most frequent first.
+    /// The start of each basic block and its count less any baseline's, the largest count or change
+    /// first.
     pub(crate) fn basic_blocks(&self) -> Vec<(&Frame, i128)> {
         lines::basic_blocks(self.sides())
     }

@@ -38,7 +38,8 @@ enum Owner<'a> {
     Profiler,
 }
 
-/// Adds up the own cost of each module, and that of the profiler.
+/// Adds up the own cost of each module, the costliest first, and leaves out those with none. The
+/// profiler's functions, such as `mcount`, count for no module, and are listed and added up apart.
 pub(super) fn time_by_module(functions: FunctionTable<'_>) -> TimeByModule<'_> {
     let sides = functions.sides;
     let (owners, sums) = sum_by(sides, |sample| {

@@ -56,6 +56,8 @@ pub(super) enum Presence {
 }
 
 impl FunctionPatterns {
+    /// Compiles each of `texts` as a regular expression. One that is invalid is no error yet, since
+    /// it may be a function's name. `correction` says which option gave them.
     pub(super) fn new<'a>(texts: impl IntoIterator<Item = &'a String>, correction: Hint) -> Self {
         let patterns = texts.into_iter().map(|text| Pattern {
             text: text.clone(),
@@ -131,7 +133,8 @@ impl FunctionPatterns {
         self.patterns.iter().any(|pattern| pattern.matches(name))
     }
 
-    /// For each function of `profile`, whether it matches.
+    /// For each function of `profile`, whether a pattern matches one of its names or, where modules
+    /// are allowed, its module.
     pub(super) fn match_each_function(&self, profile: &Profile) -> Vec<bool> {
         let is_chosen_module = Vec::from_iter(profile.modules.iter().map(|module| {
             self.takes_modules && self.patterns.iter().any(|it| it.matches_module(module))
@@ -184,8 +187,9 @@ impl Pattern {
         profile[id].all_names().any(|name| self.matches(name)) || self.is_name_of(profile, id)
     }
 
-    /// Whether the pattern stands for `module`. A program is often called like one of its functions,
-    /// and the function is then meant, unless the pattern is a file name with an extension.
+    /// Whether the pattern stands for `module`: it is its path, or matches its file name but for
+    /// extensions. If the pattern is also found in a function's name, only a file name with a dot
+    /// counts, since a program is often called like one of its functions.
     fn matches_module(&self, module: &Module) -> bool {
         if self.is_in_function_name {
             return self.text.contains('.') && self.is_file_name_of(module);

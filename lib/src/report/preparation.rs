@@ -66,9 +66,9 @@ impl<'a> Preparation<'a> {
         calls.add_to(profile);
     }
 
-    /// Makes a profile and its baseline comparable in kind, functions and lines, then filters both and
-    /// hides functions. It refuses a baseline of another program unless that is allowed. Returns the
-    /// factor that scaled the baseline to as many runs.
+    /// Makes a profile and its baseline comparable in kind, functions and lines, notes what each held,
+    /// then filters both, hides functions and adds any metric of calls. It refuses a baseline of another
+    /// program unless that is allowed. It scales the baseline to as many runs, and returns that factor.
     pub(super) fn prepare_comparison(
         &mut self,
         profile: &mut Profile,
@@ -133,6 +133,7 @@ impl<'a> Preparation<'a> {
         all.into_iter().try_for_each(FunctionPatterns::check_syntax)
     }
 
+    /// Whether there is a focus, an ignore pattern, a chosen verdict or a suppression.
     fn has_filter(&self) -> bool {
         !self.focus.is_empty() || !self.ignore.is_empty() || !self.leaks.is_empty()
     }
@@ -145,8 +146,9 @@ impl<'a> Preparation<'a> {
         }
     }
 
-    /// Looks for the patterns in `profile`, to tell which are names and to warn of those that will
-    /// have no effect.
+    /// Looks for the patterns in `profile`, to tell which are names. It adds a warning to `profile`
+    /// if the focus or the ignore pattern matches no frame, and remembers whether a function to
+    /// hide was found.
     fn look_up_patterns(&mut self, profile: &mut Profile, inlined_code: InlinedCode) {
         for patterns in [&mut self.focus, &mut self.ignore, &mut self.hidden] {
             patterns.recognize_names(profile);
@@ -158,7 +160,8 @@ impl<'a> Preparation<'a> {
         }
     }
 
-    /// Applies the filter, and then hides functions, which the filter can thus still name.
+    /// Applies the filter, and then hides functions, which the filter can thus still name. After
+    /// each step, the warnings about gaps get their new shares.
     fn filter_and_hide(&self, profile: &mut Profile, calls: CallsMetric) {
         if self.has_filter() {
             let metric = self.metric_name(calls);
@@ -173,9 +176,9 @@ impl<'a> Preparation<'a> {
 }
 
 impl CallsMetric {
-    /// The part that calls have for `sides`, which are a profile and perhaps its baseline, as they
-    /// were read. The export of a gmon.out has
-    /// calls as a metric, and so does a report of such files alone.
+    /// Whether calls are the metric that is shown, another metric, or none, for `sides`: a profile
+    /// and perhaps its baseline, as they were read. They are shown if the options or an export's
+    /// default say so, and are otherwise a metric only if all sides are exports of a gmon.out.
     fn of(sides: &[&Profile], options: &Options) -> Self {
         let are_exports = sides.iter().all(|side| has_exported_arcs(side));
         let is_shown = match &options.metric {

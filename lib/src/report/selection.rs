@@ -42,7 +42,8 @@ impl<'a> LeakSelection<'a> {
         self.verdicts.is_empty() && self.suppressions.is_empty()
     }
 
-    /// Refuses a profile that lacks what leaks are chosen by.
+    /// Refuses a profile that has samples but no verdicts if verdicts are chosen, or that has no
+    /// stacks if there are suppression files.
     pub(super) fn check(&self, profile: &Profile) -> Result<()> {
         let has_samples = profile.samples().len() > 0;
         let cause = if !self.verdicts.is_empty() && has_samples && !has_verdicts(profile) {
@@ -88,7 +89,8 @@ impl<'a> LeakSelection<'a> {
         self.verdicts.is_empty() || sample.labels.get(Labels::VERDICT).is_none_or(is_chosen)
     }
 
-    /// Whether a suppression matches a function, a source file or the module of `frame`.
+    /// Whether a suppression matches a function, a source file or the module of `frame`. Inlined
+    /// functions and lines that have not been read are looked up for this.
     fn suppresses(&self, profile: &Profile, frame: &Frame) -> bool {
         if self.suppressions.is_empty() {
             return false;

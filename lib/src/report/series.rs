@@ -81,7 +81,8 @@ impl Series {
         Track { name, values }
     }
 
-    /// A copy with only the first `most` groups, and one more for the sum of the others.
+    /// A copy with only the first `most` groups, and one more for the sum of the others. It has
+    /// none of the dumps' stacks.
     pub fn abridged(&self, most: usize) -> Self {
         let (shown, others) = self.groups.split_at(most.min(self.groups.len()));
         let mut groups = shown.to_vec();
@@ -176,7 +177,8 @@ fn stamp(point: &Point) -> Stamp<'_> {
     }
 }
 
-/// Tracks whose values are those at the positions of `order`.
+/// Tracks whose values are those at the positions of `order`. A track that lacks a position gets
+/// the default value there.
 fn in_order<T: Copy + Default>(
     tracks: IndexMap<String, Vec<T>, RandomState>,
     order: &[usize],

@@ -33,9 +33,9 @@ impl<'a> SiteFinder<'a> {
         self.places.iter()
     }
 
-    /// For each sample of `profile`, the position of its site in [`places`](Self::places), and its
-    /// host: the function on the stack that the site is in, or was inlined into. Where calls were
-    /// counted and there are no stacks, a sample's site is its function.
+    /// For each sample of `profile`, the position of its site in [`places`](Self::places), which gains the
+    /// new ones, and the function on the stack that holds the site. A site is the innermost place in the
+    /// user's code, or a placeholder if there is none. Where calls were counted, it is the sample's function.
     pub(super) fn sites_and_hosts(
         &mut self,
         profile: &Profile,

@@ -152,7 +152,8 @@ pub(super) fn list(
     sources
 }
 
-/// The function and the file of `frame`, if the function is one that `matches` marks.
+/// The function's name and the file of `frame`, if the frame has a line and its function is one
+/// that `matches` marks.
 fn key_of<'a>(profile: &'a Profile, frame: &'a Frame, matches: &[bool]) -> Option<FunctionKey<'a>> {
     let function = &profile[frame.function];
     let file = frame

@@ -120,10 +120,9 @@ pub(super) fn sum_all(sides: Sides<'_>) -> Sums {
     sum_by_rows(sides, 1, |_, rows| rows.push(Some(0)))
 }
 
-/// Adds up the samples into a table that has at least `row_count` rows.
-///
-/// `rows_of` lists the rows of a sample, innermost first, with `None` for a frame that has no row.
-/// The sample is the own cost of the first, and counts once in the total of each.
+/// Adds up the samples into a table of at least `row_count` rows, with their sampling noise if there is
+/// a baseline. `rows_of` lists the rows of a sample, innermost first, with `None` for a frame that has
+/// no row. The sample is the own cost of the first, and counts once in the total of each.
 pub(super) fn sum_by_rows<'a>(
     sides: Sides<'a>,
     row_count: usize,
@@ -287,7 +286,7 @@ pub struct Change {
 }
 
 impl Change {
-    /// The new cost minus the old.
+    /// The new cost minus the old, or 0 if they differ only by an error of rounding.
     pub fn growth(&self) -> f64 {
         difference(self.new, self.old)
     }
@@ -299,6 +298,7 @@ impl Change {
 }
 
 impl Serialize for Change {
+    /// Writes `old`, `new` and `noise`, each as an integer if it is whole.
     fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
         let fields = [("old", self.old), ("new", self.new), ("noise", self.noise)];
         serializer.collect_map(fields.map(|(name, value)| (name, Number(value))))
@@ -351,7 +351,8 @@ impl Costs {
         }
     }
 
-    /// Each row less the same row of `old`.
+    /// Each row less the same row of `old`. A difference that is only an error of rounding becomes
+    /// 0.
     pub(super) fn minus(&self, old: &Self) -> Self {
         let pairs = self.values.iter().zip(&old.values);
         Self {

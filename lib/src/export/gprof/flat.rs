@@ -63,7 +63,9 @@ pub(super) fn write(listing: &Listing<'_>, out: &mut dyn Write) -> io::Result<()
     writeln!(out, "\x0c")
 }
 
-/// Writes the lines above the flat profile. `prefix` is that of the unit of a call's time, such as `m`.
+/// Writes the lines above the flat profile: its title, what one sample counts as, a remark if there
+/// is no time at all, and the column headings. `prefix` is that of the unit of a call's time, such
+/// as `m`.
 fn heading(listing: &Listing<'_>, prefix: &str, out: &mut dyn Write) -> io::Result<()> {
     let unit = printable(listing.unit);
     writeln!(out, "Flat profile:\n")?;

@@ -29,7 +29,9 @@ pub(super) fn write(plan: &Plan<'_>, out: &mut dyn Write) -> io::Result<()> {
     writeln!(out, "\x0c")
 }
 
-/// Writes the lines above the call graph.
+/// Writes the lines above the call graph: its title, the size of a bin and a sample's share of the
+/// total, and the column headings. A profile with no bins gets its total and a note that calls were
+/// not counted.
 fn heading(listing: &Listing<'_>, out: &mut dyn Write) -> io::Result<()> {
     let (total, unit) = (listing.total, printable(listing.unit));
     writeln!(out, "\t\t\tCall graph\n\n")?;
@@ -68,7 +70,8 @@ impl<'a> Page<'a> {
         }
     }
 
-    /// Lays out the entry of a function: its callers, its own line and its callees.
+    /// Lays out the entry of a function: its callers or else `<spontaneous>`, its own line and its
+    /// callees. The costliest callers and callees are nearest to its own line.
     fn function(&mut self, entry: &Entry<'_>, index: usize) {
         let mut edges = self.sorted(self.plan.graph.callers(entry.id));
         if edges.is_empty() {
@@ -161,7 +164,8 @@ impl<'a> Page<'a> {
         self.line.spaces(1).fixed(children, 7, 2);
     }
 
-    /// Lays out the column `called`, such as `12`, or `12+40` with recursive calls.
+    /// Lays out the column `called`, such as `12`, or `12+40` with recursive calls. It is blank if
+    /// there are no calls of either kind.
     fn calls(&mut self, calls: i128, recursive: i128) -> &mut Line {
         match (calls, recursive) {
             (0, 0) => self.line.spaces(16),

@@ -178,8 +178,8 @@ impl<'a> Plan<'a> {
             || cycle(edge.caller) != 0 && cycle(edge.caller) == cycle(edge.callee)
     }
 
-    /// The number in the column `called` for `edge`. Readers share cost among callers by it, so
-    /// where no calls were counted it is the cost itself.
+    /// The number in the column `called` for `edge`: its calls or, where none were counted or it is
+    /// inlined, its cost in samples, and at least 1. Readers share cost among callers by it.
     pub(super) fn called(&self, edge: &Edge<'_>) -> i128 {
         let Listing { report, scale, .. } = self.listing;
         if report.has_calls() && !edge.is_inlined {

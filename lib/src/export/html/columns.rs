@@ -8,7 +8,8 @@ const MOST_DECIMALS: i32 = 18;
 
 pub(super) type MetricColumns = Vec<Vec<Number>>;
 
-/// Turns `rows`, each with a value for each of `metric_count` metrics, into columns.
+/// Turns `rows`, each with a value for each of `metric_count` metrics, into columns, and rounds
+/// each fraction to seven significant digits to keep the page small.
 pub(super) fn by_metric<'a>(
     rows: impl Iterator<Item = &'a [f64]>,
     metric_count: usize,

@@ -57,8 +57,8 @@ struct MetricEntry<'a> {
 }
 
 impl<'a, Leaks> PageData<'a, Leaks> {
-    /// Gathers all that the page shows of `report`: names, functions, calls, stacks, source lines
-    /// and series.
+    /// Gathers all that the page shows: the totals, names, functions, calls, stacks, sites, source
+    /// lines, groups and series of `report`, with its `warnings` and any `leaks`.
     pub(super) fn new(report: &'a Report, warnings: &'a [Warning], leaks: Option<Leaks>) -> Self {
         let rows = report.functions();
         let positions = report.function_table().positions(&rows);

@@ -32,8 +32,9 @@ pub(super) struct FunctionColumns<'a> {
 }
 
 impl<'a> FunctionColumns<'a> {
-    /// Turns `rows` into columns. Modules and files become positions in `paths`, and in a profile
-    /// with call counts the profiler's functions get a module of their own.
+    /// Turns `rows` into columns, with their costs rounded to seven digits. Modules and files
+    /// become positions in `paths`, and in a profile with call counts the profiler's functions get
+    /// a module of their own.
     pub(super) fn new(report: &'a Report, rows: &[Row<'a>]) -> Self {
         let metrics = report.metrics().len();
         let mut paths = IndexSet::<&str, RandomState>::default();
@@ -85,8 +86,8 @@ pub(super) struct CallEdges {
 }
 
 impl CallEdges {
-    /// Turns the edges of the report's call graph into columns. `positions` has the position of
-    /// each function among the rows.
+    /// Turns the edges of the report's call graph into columns, with their costs rounded, and lists
+    /// those that are recursion. `positions` has the position of each function among the rows.
     pub(super) fn new(report: &Report, positions: &[u32]) -> Self {
         let edges = Vec::from_iter(report.graph().edges());
         let untimed = (0..edges.len()).filter(|&index| report.is_untimed(&edges[index]));

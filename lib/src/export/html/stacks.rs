@@ -103,7 +103,8 @@ impl StackTable {
     }
 
     /// Sorts the stacks, drops those with no cost, and keeps of each only the frames that it does
-    /// not share with the one before. Values after the first `metrics` are the baseline's.
+    /// not share with the one before. Values are rounded to seven digits, and those after the first
+    /// `metrics` are the baseline's.
     fn new(mut stacks: Stacks, metrics: usize) -> Self {
         stacks.retain(|_, values| values.iter().any(|&value| value != 0.0));
         stacks.sort_unstable_keys();
@@ -143,8 +144,8 @@ fn weight_of(values: &[f64], metric: usize, metrics: usize) -> f64 {
 }
 
 /// Keeps whole the stacks that have the most `weight`, until they have `room` frames. The others
-/// keep their first `labels` frames and their innermost, with `marker` between, so no function's
-/// own cost changes.
+/// keep their first `labels` frames and their innermost, with `marker` between, and those that
+/// become equal are added up. No function's own cost changes.
 fn with_lightest_cut(
     mut stacks: Stacks,
     weight: impl Fn(&[f64]) -> f64,

@@ -53,7 +53,8 @@ impl<'a> AllocatorDocument<'a> {
         }
     }
 
-    /// Writes the document as tables for a person.
+    /// Writes the heading and the tables of pools and of block sizes, for a person. If the heap was
+    /// verified, it then lists the damage or says that there is none.
     pub fn write_text(&self, out: &mut dyn Write) -> io::Result<()> {
         self.heading.write_text(out)?;
         self.pools_table().write_paragraph(out)?;
@@ -97,10 +98,14 @@ impl<'a> AllocatorDocument<'a> {
     }
 }
 
+/// The cells of one row of the table of pools: used blocks and bytes, free blocks and bytes, and
+/// reserved bytes.
 fn pool_figures(used: Tally, free: Tally, reserved: u64) -> [String; 5] {
     [used.blocks, used.bytes, free.blocks, free.bytes, reserved].map(grouped)
 }
 
+/// A table of the address and the message of each problem in a heap, with their count in its
+/// heading.
 fn problems_table(problems: &[Problem]) -> Table {
     let mut table = Table::new(["address"], &counted(problems.len() as u64, "problem"));
     for problem in problems {

@@ -29,8 +29,9 @@ enum MainUse {
 }
 
 impl MainUse {
-    /// Finds the one use, if any, that takes more than half of `memory` and is large enough to
-    /// mention.
+    /// Finds the use, if any, that takes more than half of the resident `memory` and at least 8
+    /// MiB, or else gives `Blocks`. Free memory is idle pages if most of it is idle, and otherwise
+    /// fragmentation.
     fn of(memory: &MemoryUse) -> Self {
         let is_most = |bytes| bytes >= NOTABLE_MEMORY && bytes > memory.resident / 2;
         if is_most(memory.free) && memory.idle > memory.free / 2 {
@@ -188,7 +189,9 @@ fn total_growth_sentence(changes: &[Growth]) -> String {
     format!("Since the baseline, the live blocks {change}{loss}.")
 }
 
-/// Names the root that has gained most. Blocks that it has only begun or ceased to share are no gain.
+/// A sentence that names the root that has gained the most bytes, or says that none has grown.
+/// Owners are added up by their first root, so blocks that it has only begun or ceased to share are
+/// no gain.
 fn owner_growth_sentence(growth: &[OwnerGrowth]) -> String {
     let mut by_first_root: IndexMap<&str, i64> = IndexMap::new();
     for change in growth {
@@ -210,6 +213,7 @@ fn owner_growth_sentence(growth: &[OwnerGrowth]) -> String {
     }
 }
 
+/// Words a tally as in `1.9 MiB in 12 blocks`.
 fn size_and_count(tally: Tally) -> String {
     format!(
         "{} in {}",

@@ -40,6 +40,8 @@ pub enum Sizes {
 }
 
 impl<'a> Heading<'a> {
+    /// Gathers the facts about the process of `heap`, its allocators and what their block sizes
+    /// mean.
     pub(super) fn new(heap: &Heap<'a>) -> Self {
         let process = heap.process;
         Self {

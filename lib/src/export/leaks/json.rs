@@ -52,6 +52,7 @@ impl LeakDocument<'_> {
 struct UnreachableBlocks<'a>(&'a Scan<'a>);
 
 impl Serialize for UnreachableBlocks<'_> {
+    /// Writes the scan's unreachable blocks as a list, one at a time.
     fn serialize<S: serde::Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
         serializer.collect_seq(self.0.blocks())
     }

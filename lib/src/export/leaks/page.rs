@@ -64,9 +64,9 @@ struct OwnerRow {
 }
 
 impl LeakDocument<'_> {
-    /// Writes the document as one page that works offline. Its flame graph and its table of functions
-    /// are those of `report`, which is made of the profile of the [groups](crate::leak::Groups) or
-    /// of [what is retained](Retained).
+    /// Writes the document as one page that works offline, with at most 5,000 rows in each list of
+    /// groups, owners or growth. Its flame graph and its table of functions are those of `report`, which
+    /// is made of the profile of the [groups](crate::leak::Groups) or of [what is retained](Retained).
     pub fn write_html(&self, report: &Report, out: &mut dyn Write) -> io::Result<()> {
         let mut statistics = Vec::new();
         self.heading.write_text(&mut statistics)?;

@@ -21,8 +21,9 @@ const USUAL_RETAINED_LINES: usize = 30;
 const MAX_FRAMES: usize = 8;
 
 impl LeakDocument<'_> {
-    /// Writes the conclusion and the tables of verdicts, groups, owners and growth, for a person. If
-    /// the options ask why one block is alive, it writes only the chain to that block and the heading.
+    /// Writes for a person the conclusion, the tables of verdicts, groups, owners and growth, any report by
+    /// function or list of blocks, and what was scanned. A filter hides the groups unless they have previews.
+    /// If the options ask why one block is alive, it writes only the chain to it and the heading.
     pub fn write_text(&self, out: &mut dyn Write) -> io::Result<()> {
         if let Some(chain) = &self.why {
             write_chain(out, chain)?;
@@ -152,6 +153,7 @@ impl LeakDocument<'_> {
     }
 }
 
+/// The cells for the blocks and the bytes of `tally`, with their digits grouped.
 fn figures(tally: Tally) -> [String; 2] {
     [tally.blocks, tally.bytes].map(grouped)
 }
@@ -210,7 +212,8 @@ fn add_growth(table: &mut Table, growth: &Growth) {
     add_stack(table, growth.stack.site_and_callers());
 }
 
-/// Adds the frames of `stack` below the table's last row: at most `MAX_FRAMES`, and not the start-up code.
+/// Adds the frames of `stack` below the table's last row, up to the first caller that is start-up
+/// code. Past `MAX_FRAMES`, an ellipsis stands for the rest.
 fn add_stack(table: &mut Table, stack: &[SourcePlace]) {
     let callers = stack.iter().skip(1);
     let own_callers = callers
@@ -225,6 +228,7 @@ fn add_stack(table: &mut Table, stack: &[SourcePlace]) {
     }
 }
 
+/// `number` with its digits grouped and always a sign, which is `+` for zero.
 fn signed(number: i64) -> String {
     let sign = if number < 0 { '-' } else { '+' };
     format!("{sign}{}", grouped(number.unsigned_abs()))

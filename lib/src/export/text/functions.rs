@@ -15,8 +15,9 @@ const USUAL_COSTLESS_ROWS: usize = 5;
 /// JSON has all of them.
 const MOST_FOLDED_NAMES: usize = 3;
 
-/// Writes the table of at most `most` functions other than those of the `profiler`, and a line with the
-/// count and cost of the rest. Returns the rows that it showed.
+/// Writes the table of at most `most` functions other than those of the `profiler`, and a line with
+/// the count and cost of the rest. By default most functions with no self cost are among the rest.
+/// Returns the rows that it showed, and writes nothing if there are none.
 pub(super) fn write<'a>(
     report: &'a Report,
     profiler: &[Row<'_>],
@@ -76,7 +77,8 @@ fn columns<'a>(report: &'a Report, rows: &[Row<'_>]) -> ChangeColumns<'a> {
     own
 }
 
-/// The table of `rows`, which starts with the columns of their `own` cost.
+/// The table of `rows`: the columns of their `own` cost, their total and its share, any calls, and
+/// a distinct name with those of the functions that were folded into it.
 fn table(report: &Report, rows: &[Row<'_>], own: &ChangeColumns<'_>) -> Table {
     let metric = report.metric();
     let mut heading = own.heading("self");

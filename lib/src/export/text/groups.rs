@@ -120,7 +120,8 @@ fn write_explanation(
     Ok(())
 }
 
-/// Formats the `value` of the figure called `name`: a time, a size to the byte, or `absent` for `None`.
+/// Formats the `value` of the figure called `name`: a time with three decimals, a size to the byte,
+/// or `absent` for `None`.
 pub(super) fn figure_text(name: &str, value: Option<f64>) -> String {
     match value {
         None => ABSENT.into(),

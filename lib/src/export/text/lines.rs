@@ -86,7 +86,8 @@ fn is_users(report: &Report, line: &LineCost<'_>) -> bool {
         && !module.is_some_and(is_standard_module)
 }
 
-/// Writes the `most` basic blocks that ran most often, if the profile counted any.
+/// Writes the table of the `most` basic blocks that ran most often, and a line that counts the
+/// rest. It writes nothing if the profile counted none.
 pub(super) fn write_basic_blocks(
     report: &Report,
     most: usize,

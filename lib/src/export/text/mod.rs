@@ -19,7 +19,9 @@ use crate::text::printable;
 
 const USUAL_ROWS: usize = 20;
 
-/// Writes `report` for a terminal: a heading, any verdict, and then the tables that its options ask for.
+/// Writes `report` for a terminal: a heading, any verdict, and then its sites, functions, modules
+/// and whatever else the options ask for. A series, groups or source listings replace those usual
+/// tables, unless the graph or lines are asked for too.
 pub(super) fn write(report: &Report, out: &mut dyn Write) -> io::Result<()> {
     let heading = format!("{}: {}", report.title(), summary(report));
     writeln!(out, "{}", printable(&heading))?;

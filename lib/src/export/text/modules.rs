@@ -8,7 +8,8 @@ use crate::export::table::Table;
 use crate::report::{ModuleCost, Report, TimeByModule};
 use crate::text::{listed, printable};
 
-/// Writes at most `most` modules, unless all of the time is in one.
+/// Writes the table of the self cost of at most `most` modules, and a line with the count and cost
+/// of the rest. It writes nothing unless at least two modules have a cost.
 pub(super) fn write(
     report: &Report,
     time: &TimeByModule<'_>,
@@ -41,7 +42,8 @@ pub(super) fn write(
     write_rest(report, others.len(), "more module", left, out)
 }
 
-/// Writes what the profiler's own functions cost, which the tables leave out.
+/// Writes a line with the cost, the share and the names of the profiler's own functions, which the
+/// tables leave out. It writes nothing if they cost nothing.
 pub(super) fn write_profiler(
     report: &Report,
     time: &TimeByModule<'_>,

@@ -79,7 +79,8 @@ pub(super) fn write(
     write_rest(report, others, &format!("more {kind}"), None, out)
 }
 
-/// The sentence that says what grew the most.
+/// The sentence that says which track of `series` grew the most and by how much, or that nothing
+/// grew.
 fn conclusion(series: &Series, unit: Column<'_>) -> String {
     let dumps = counted(series.points.len() as u64, "dump");
     let grown = series.groups.iter().filter(|track| track.growth() > 0.0);

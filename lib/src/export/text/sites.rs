@@ -14,8 +14,9 @@ const USUAL_SITES: usize = 10;
 /// The share of the cost from which wrappers of `malloc` are pointed out.
 const NOTABLE_WRAPPER_SHARE: f64 = 1.0 / 3.0;
 
-/// Writes the costliest sites, and points out those that look like wrappers of `malloc`. It writes
-/// nothing if the stacks are estimated, or the sites would only repeat the table of functions.
+/// Writes the costliest sites and a line about the rest, and points out those that look like
+/// wrappers of `malloc`. It writes nothing if the stacks are estimated, no site has a cost, or the
+/// sites would only repeat the table of functions.
 pub(super) fn write(report: &Report, out: &mut dyn Write) -> io::Result<()> {
     if report.profile().has_estimated_stacks {
         return Ok(());

@@ -12,7 +12,8 @@ use crate::text::printable;
 
 const TAB_WIDTH: usize = 8;
 
-/// Writes the report's listings, if it has any.
+/// Writes a heading and a table of lines for each of the report's source listings, up to the
+/// options' limit on rows, and then says how many are left out.
 pub(super) fn write(report: &Report, out: &mut dyn Write) -> io::Result<()> {
     let (listings, most) = (report.listings(), report.options.most_rows(usize::MAX));
     for listing in listings.iter().take(most) {
@@ -43,7 +44,8 @@ fn heading(report: &Report, listing: &Listing) -> String {
     heading
 }
 
-/// A row for each line of `listing`, with a dot where it has no cost.
+/// A table with a row for each line of `listing`: its self and total cost or a dot for none, any
+/// calls that it made, its number, and its text with tabs expanded.
 fn table(report: &Report, listing: &Listing) -> Table {
     let metric = report.metric();
     let column = Column::new(report, listing.lines.iter().map(|line| line.total[metric]));

@@ -13,6 +13,7 @@ use crate::image::Image;
 const MOST_FUNCTIONS_READ: usize = 4096;
 
 /// Warns if `main`, or a function that was compiled with `-pg`, is outside the `covered` range.
+/// Only the first `MOST_FUNCTIONS_READ` functions outside it are examined.
 pub(crate) fn outside_histogram_warning(
     binary: &BinaryFacts,
     hooks: &Hooks<'_>,
@@ -35,7 +36,8 @@ pub(crate) fn outside_histogram_warning(
     })
 }
 
-/// The code of the functions that start outside `covered`.
+/// The code of the functions that start outside `covered`. For a stripped binary they come from its
+/// unwind tables, if it has any.
 fn functions_outside<'a>(
     image: &'a Image,
     covered: &Range<StaticAddress>,
@@ -63,7 +65,8 @@ fn starting_outside<'a, T>(
     before.iter().chain(after).map(code)
 }
 
-/// What to call the function that starts at `start` in a message.
+/// What to call the function that starts at `start` in a message: its demangled name or, with no
+/// symbol, `the function at ADDRESS`.
 fn function_name_at(image: &Image, start: StaticAddress) -> String {
     match image.function_at(start) {
         Some(function) => image.symbol_of(function).demangled().into_owned(),
@@ -76,7 +79,8 @@ pub(crate) fn foreign_arcs_warning(arcs: usize) -> Option<Warning> {
     (arcs > 0).then(|| Warning::new(GmonWarning::ForeignArcs(arcs)))
 }
 
-/// Warns if a notable part of a recording's `samples` are `missed` ones, which have no address.
+/// Warns if at least five, and at least 1%, of a recording's `samples` are `missed` ones, which
+/// have no address.
 pub(crate) fn not_sampled_warning(missed: u64, samples: u64) -> Option<Warning> {
     const NOTABLE_PERCENT: f64 = 1.0;
     /// A short-lived process may have nothing but a few such samples.

@@ -77,8 +77,9 @@ pub(crate) fn no_calls_warning(producer: &Producer, binary: Option<&BinaryFacts>
     Warning::new(GmonWarning::NoCalls(cause))
 }
 
-/// Warns if `image` has lost names. One that has a symbol table and merely no static function is
-/// complete, as long as a symbol's stated size covers each of the `addresses` that ran.
+/// Warns if `image` is stripped, and says whether it lost all names or those of static functions.
+/// There is no warning for a listing, or if it has a symbol table and a symbol's stated size covers
+/// each of the `addresses` that ran in its code.
 pub(crate) fn stripped_warning(
     image: &Image,
     mut addresses: impl Iterator<Item = StaticAddress>,

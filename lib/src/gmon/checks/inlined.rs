@@ -39,7 +39,8 @@ fn are_in_one_function(space: &AddressSpace, first: RuntimeAddress, later: Runti
     space.module_at(later) == module && end.is_some_and(|end| placed.to_static(later) < end)
 }
 
-/// Where the function at `address` ends, unless functions with no symbol may follow it unseen.
+/// Where the function at `address` ends: by its symbol, if that has a size or the binary has all
+/// its symbols, and otherwise by the unwind tables. `None` if neither can tell.
 fn certain_end_of_function(image: &Image, address: StaticAddress) -> Option<StaticAddress> {
     let named = image.function_at(address).filter(|function| {
         image.symbol_of(function).size().is_some() || !image.is_stripped() && !image.is_listing()

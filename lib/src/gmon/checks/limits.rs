@@ -16,7 +16,8 @@ const WIDEST_USUAL_BIN: f64 = 8.0;
 /// With a smaller share of the samples in bins that functions share, the table is right enough.
 const NOTABLE_SHARE: f64 = 0.05;
 
-/// Warns if the file has exactly as many arcs as its producer has room for.
+/// Warns if the file has exactly as many arcs as its producer has room for. Only a file with a
+/// single histogram is checked, since its length sets the size of the table.
 pub(crate) fn full_arc_table_warning(gmon: &Gmon<'_>, producer: &Producer) -> Option<Warning> {
     let [histogram] = &gmon.histograms[..] else {
         return None;
@@ -29,7 +30,8 @@ pub(crate) fn full_arc_table_warning(gmon: &Gmon<'_>, producer: &Producer) -> Op
     Some(Warning::new(GmonWarning::ArcTableFull { arcs }))
 }
 
-/// Warns of a call count that is the largest its field holds, with no second arc for the rest.
+/// Warns of a call count that is the largest its field holds, with no second arc for the rest. A
+/// producer that repeats its records to hold what overflows gets no warning.
 pub(crate) fn full_call_count_warning(gmon: &Gmon<'_>, producer: &Producer) -> Option<Warning> {
     let most = gmon.count_width().max();
     let full = gmon.arcs.iter().find(|arc| arc.count == most)?;
@@ -43,7 +45,8 @@ pub(crate) fn full_call_count_warning(gmon: &Gmon<'_>, producer: &Producer) -> O
     Some(Warning::new(GmonWarning::CallCountFull { count: most }))
 }
 
-/// Warns of bins at 65,535 that no later histogram continues. `hits` are those of each histogram.
+/// Warns of bins at 65,535 that no later histogram continues. `hits` are those of each histogram. A
+/// producer whose bins are wide or repeated gets no warning.
 pub(crate) fn full_bins_warning(
     gmon: &Gmon<'_>,
     hits: &[Vec<Hit>],
@@ -61,7 +64,8 @@ pub(crate) fn full_bins_warning(
     (full > 0).then(|| Warning::new(GmonWarning::BinsFull { bins: full }))
 }
 
-/// Warns if many samples are in bins that cover several functions of `image`.
+/// Warns if at least 5% of the samples are in bins that are over eight bytes wide and cover several
+/// functions of `image`.
 pub(crate) fn wide_bins_warning(
     gmon: &Gmon<'_>,
     hits: &[Vec<Hit>],

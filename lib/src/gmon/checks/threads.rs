@@ -11,7 +11,8 @@ use crate::image::Image;
 /// More code than this takes longer to search for a reference than the rest of the job does.
 const MOST_CODE_SEARCHED: u64 = 4 << 20;
 
-/// Warns if the binary starts threads, and its producer then loses calls or samples.
+/// Warns if the binary starts threads, and its producer then samples only one of them or, in a file
+/// that `has_arcs`, loses calls. The search for a thread starter is made once for each binary.
 pub(crate) fn threads_warning(
     binary: &BinaryFacts,
     hooks: &Hooks<'_>,

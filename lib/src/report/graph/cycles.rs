@@ -48,7 +48,7 @@ impl Cycles {
         this
     }
 
-    /// Adds the next unit.
+    /// Adds the next unit with these `members`, and lists it as a cycle if there are several.
     fn push(&mut self, members: impl ExactSizeIterator<Item = FunctionId>) {
         let unit = self.units().len();
         if members.len() > 1 {
@@ -66,6 +66,7 @@ impl Cycles {
         0..self.starts.len() - 1
     }
 
+    /// The number of the unit that holds `function`: its cycle, or else a unit of its own.
     pub(crate) fn unit_of(&self, function: FunctionId) -> usize {
         self.unit_of[function.index()] as usize
     }

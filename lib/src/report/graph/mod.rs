@@ -58,7 +58,8 @@ impl Edge<'_> {
 }
 
 impl Graph {
-    /// A graph over so many `functions`, with no calls from outside.
+    /// A graph over so many `functions`, with `links` sorted by caller and callee, and no calls
+    /// from outside.
     fn new(functions: usize, mut links: Vec<Link>, costs: Costs) -> Self {
         links.sort_unstable_by_key(|link| (link.caller, link.callee));
         Self {
@@ -134,7 +135,7 @@ impl Graph {
         (self.links[span(&self.starts, function)].iter()).map(|link| self.edge(link))
     }
 
-    /// The edges that end at `function`.
+    /// The edges that end at `function`. The first call builds the index by callee.
     pub(crate) fn callers(&self, function: FunctionId) -> impl Iterator<Item = Edge<'_>> {
         let (order, starts) = self.by_callee.get_or_init(|| {
             let callees = self.links.iter().map(|link| link.callee.index());
@@ -183,7 +184,9 @@ impl Graph {
         entered
     }
 
-    /// The functions that call each other in a ring, and an order in which callees come first.
+    /// The functions that call each other in a ring, and an order in which callees come first. They
+    /// are found on first use, without the edges of inlined code and those from a function to
+    /// itself.
     pub(crate) fn cycles(&self) -> &Cycles {
         let callees = |caller| {
             let links = self.links[span(&self.starts, caller)].iter();
@@ -195,7 +198,8 @@ impl Graph {
     }
 }
 
-/// Each pair of neighbours in a stack, and the cost of the stacks that have it.
+/// A link for each pair of caller and callee that are neighbours in a stack, and the cost of the
+/// stacks that have it. In a profile that counted calls, these links are marked as inlined.
 fn links_in_stacks(profile: &Profile) -> (Vec<Link>, Costs) {
     let mut pairs = Keys::default();
     let sums = sum_by_rows(Sides::single(profile, 0), 0, |sample, rows| {

@@ -108,8 +108,8 @@ impl Dump<'_> {
         self.bytes(|group, region| region != Some(RegionType::Unhooked) && counts(group))
     }
 
-    /// The live bytes of the samples that `counts` accepts by their group and their region type.
-    /// Returns `None` if the dump has no figure to compare them with.
+    /// The sum of the default metric over the samples that `counts` accepts by their group and
+    /// their region type. `None` if the dump has no figures at all to compare it with.
     fn bytes(&self, counts: impl Fn(&str, Option<RegionType>) -> bool) -> Option<f64> {
         self.profile.figures().first()?;
         let samples = self.profile.samples().zip(self.members);

@@ -61,7 +61,9 @@ impl RuleUsage {
 }
 
 impl<'a> GroupedSamples<'a> {
-    /// Applies `policy` to each sample. `usage` is what it matched in the other dumps of a series.
+    /// Puts each sample in the group of the first rule of `policy` that matches it. `usage` is what
+    /// the policy matched in the other dumps of a series, and gains this one's matches. The groups
+    /// `no-bucket` and `(unmatched)` are added if any dump needs them.
     pub(super) fn new(policy: &'a Policy, sides: Sides<'a>, mut usage: RuleUsage) -> Result<Self> {
         let classified = sides.profiles().map(|profile| policy.classify(profile));
         let classified: Vec<Classified> = classified.collect::<Result<_>>()?;
@@ -145,7 +147,8 @@ impl<'a> GroupedSamples<'a> {
         }
     }
 
-    /// The largest stacks of the group called `name`, or `None` if there is no such group.
+    /// The `MOST_STACKS` largest stacks of the group called `name` or `(name)`, each with the rule
+    /// that caught it, and the count of all. `None` if there is no such group.
     pub(super) fn explain(&self, name: &str) -> Option<Explanation> {
         // A shell makes the parentheses of `(unmatched)` awkward.
         let group = self
