@@ -169,6 +169,7 @@ impl Mapping {
         self.permissions.contains('w')
     }
 
+    /// Whether its permissions have an `x`. It is false where the list gives none.
     pub(crate) fn is_executable(&self) -> bool {
         self.permissions.contains('x')
     }

@@ -175,7 +175,8 @@ impl<'a> TreeLine<'a> {
         })
     }
 
-    /// The frame of this line, unless it is the sum of callers that are too small to be listed.
+    /// The frame of this line, read as one of Valgrind's logs or else named by its whole text. `None` if the
+    /// line is the sum of callers that are too small to be listed.
     fn frame(&self) -> Option<RawFrame> {
         if Scanner(self.description).has("in ") {
             return None;

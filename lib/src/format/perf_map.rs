@@ -30,7 +30,8 @@ impl PerfMap {
         Ok(())
     }
 
-    /// Names the code from `start` to `end`, and removes every earlier entry that overlaps it.
+    /// Names the code from `start` to `end`, and removes every earlier entry that overlaps it. An empty range
+    /// changes nothing.
     fn insert(&mut self, start: RuntimeAddress, end: RuntimeAddress, name: &str) {
         if start == end {
             return;

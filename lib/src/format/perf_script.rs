@@ -78,8 +78,8 @@ pub(super) fn is_perf_script(bytes: &[u8]) -> bool {
             .any(|it| it.indent > 0 && is_frame(it.text))
 }
 
-/// Whether a file that [`is_perf_script`] has refused is laid out as perf's text all the same: at
-/// least half of its first lines have perf's column of addresses.
+/// Whether a file that is not recognized as perf's text is laid out like it all the same: at least half of
+/// its first 20 lines have perf's column of addresses, and some address has a hex letter.
 pub(crate) fn lacks_fields(bytes: &[u8]) -> bool {
     let head = text::decode(&bytes[..bytes.len().min(BYTES_TO_RECOGNIZE)]);
     let lines = lines_after_header(&head).flatten().take(LINES_TO_RECOGNIZE);
@@ -165,7 +165,8 @@ impl<'a> SampleHeader<'a> {
         Some(header)
     }
 
-    /// Takes `PERIOD EVENT:`, `EVENT:` or, at the end of the line, `PERIOD`.
+    /// Takes `PERIOD EVENT:`, `EVENT:` or, at the end of the line, `PERIOD`, and stores the period and the
+    /// event. If anything else comes next, nothing changes.
     fn read_after_time(&mut self, rest: &mut Scanner<'a>) {
         let mut ahead = *rest;
         let mut word = ahead.word();
@@ -270,8 +271,8 @@ pub(crate) fn parse(text: &str) -> Result<PerfScript<'_>> {
 }
 
 impl<'a> SampleReader<'a> {
-    /// Takes a line as the start of a sample or as a frame of the current one. Any other is noted
-    /// as skipped, or as cut short.
+    /// Takes a line as a frame of the current sample, or as a header, which ends that sample and starts the
+    /// next unless it is a `PERF_RECORD_`. Any other is noted as skipped, or as cut short.
     fn read_line(&mut self, line: &Line<'a>) -> Result<()> {
         // Nearly every line is a frame that has been seen before.
         if self.header.is_some()

@@ -69,7 +69,8 @@ impl RawStacks {
         stack.filter_map(|&position| self.frame(position).address())
     }
 
-    /// Replaces each address by the one that `moved` gives for it.
+    /// Replaces each address by the one that `moved` gives for it. Frames that are interned afterwards are no
+    /// longer matched with these.
     pub(crate) fn move_addresses(&mut self, moved: impl Fn(CodeAddress) -> RuntimeAddress) {
         for code in self.frames.iter_mut().filter_map(|it| it.code.as_mut()) {
             code.address = moved(*code);

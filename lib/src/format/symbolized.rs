@@ -93,8 +93,9 @@ impl<'a> SymbolizedDump<'a> {
         Ok(file)
     }
 
-    /// Records the functions of a line `ADDRESS NAME--NAME`, without the unknown ones. Comments and
-    /// settings such as `binary=PATH` are passed over, and other lines are counted as skipped.
+    /// Records the functions of a line `ADDRESS NAME--NAME`, without the unknown ones. Comments and settings
+    /// such as `binary=PATH` are passed over, and other lines are counted as skipped. Fails past 2^21 named
+    /// addresses.
     fn read_name(&mut self, line: &str) -> Result<()> {
         let (mut rest, number) = (Scanner(line), self.header_lines + 1);
         let Some(address) = rest.keyword("0x").and_then(Scanner::hex) else {

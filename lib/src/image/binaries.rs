@@ -296,8 +296,9 @@ impl Binaries {
         Ok(Arc::new(self.with_debug_file(Image::parse(file)?)?))
     }
 
-    /// Joins `image` to its debug file: one that the user named, or else one that a search finds.
-    /// Then names its Fortran procedures from DWARF.
+    /// Gives `image` this search's places for debug files, and joins it to its debug file: one that the user
+    /// named, or else one that is found there, which is noted as an input. Then names its Fortran procedures
+    /// from DWARF.
     fn with_debug_file(&self, mut image: Image) -> Result<Image> {
         image.places = Arc::new(DebugPlaces {
             files: self.search.debug_files.clone(),

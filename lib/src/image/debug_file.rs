@@ -46,7 +46,8 @@ fn is_part(file: &File<'_>) -> bool {
             .any(|section| section.name().is_ok_and(is_dwarf))
 }
 
-/// Why `debug` cannot be this binary's debug file, if it cannot.
+/// Why `debug` cannot be this binary's debug file, if it cannot. Build IDs decide where both have one, and
+/// otherwise the layout of the code; for a PDB, its CodeView ID. A mere part of some DWARF never fits.
 pub(super) fn objection_to(image: &Image, debug: &DebugFile) -> Option<&'static str> {
     match debug {
         DebugFile::Binary(debug) => {

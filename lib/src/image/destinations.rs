@@ -25,8 +25,8 @@ pub(crate) struct Destinations {
     pub is_incomplete: bool,
 }
 
-/// Follows a call to `target` and the tail calls after it, and lists the functions and imports that
-/// it may reach. The answer says if some could not be followed.
+/// Follows a call to `target` and the jumps that may be tail calls after it, and lists the functions and
+/// imports that it may reach. The answer is marked incomplete at an unknown target, or past 32 functions.
 pub(super) fn destinations(image: &Image, target: CallTarget) -> Destinations {
     let mut found = Destinations::default();
     let mut targets = vec![target];
@@ -65,8 +65,9 @@ fn resolve(image: &Image, target: CallTarget, found: &mut Destinations) -> Optio
     slot.own_address
 }
 
-/// The targets of the jumps that may leave `function`. One that cannot be searched, for its processor,
-/// its missing bytes or a size over 64 KiB, gives a single computed target.
+/// The targets of the jumps that may leave `function`; a direct one counts only if it leads to the start of
+/// another function or a stub. A function that cannot be searched, for its processor, its missing bytes or a
+/// size over 64 KiB, gives a single computed target.
 fn jumps_out_of(image: &Image, function: &Range<StaticAddress>) -> Vec<CallTarget> {
     let size = function.end.0 - function.start.0;
     let code = image.bytes_at(function.start);

@@ -69,7 +69,8 @@ pub(super) fn find<'a>(image: &'a Image, query: &str) -> Result<Symbol<'a>> {
     }
 }
 
-/// The error for a `name` that no symbol has, with the likely cause.
+/// The error for a `name` that no symbol has. It adds the first of these that applies: the name is imported,
+/// there are similar names, or the binary is stripped, with a hint at its debug file.
 fn not_found(image: &Image, name: &str, file: Option<&str>) -> Error {
     let mut cause = format!("no symbol is called `{name}`");
     if let Some(file) = file {
@@ -91,7 +92,8 @@ fn not_found(image: &Image, name: &str, file: Option<&str>) -> Error {
     Error::new(ErrorKind::NotFound, cause)
 }
 
-/// Up to four names that a mistyped `name` may have meant.
+/// Up to four names that a mistyped `name` may have meant, the closest first and each in backticks. They
+/// differ from it in about a third of its letters at most, or only in case or namespace.
 fn similar_names(image: &Image, name: &str) -> Vec<String> {
     let wanted = shortened(name, 200).to_lowercase();
     let mut near: Vec<(usize, String)> = image

@@ -229,7 +229,7 @@ impl Image {
         self.table.iter().filter(Symbol::is_listed)
     }
 
-    /// Whether its symbol table has no local function, so that static functions have lost their names.
+    /// Whether it is taken to be stripped, because its symbol table has no local function.
     pub(crate) fn is_stripped(&self) -> bool {
         !self.table.has_local_functions
     }
@@ -293,8 +293,8 @@ impl Image {
         }
     }
 
-    /// The variable that holds `address`. Searches the whole table, so it is for a few addresses
-    /// and not for every frame.
+    /// The variable that holds `address`; one with no size holds only its first byte, and of several the
+    /// preferred name wins. Searches the whole table, so it is for a few addresses and not for every frame.
     pub(crate) fn variable_at(&self, address: StaticAddress) -> Option<Symbol<'_>> {
         let holds = |entry: &Entry| {
             entry.role == Role::Data && address.0.wrapping_sub(entry.address.0) < entry.size.max(1)

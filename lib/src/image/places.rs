@@ -19,7 +19,8 @@ pub(crate) struct DebugPlaces {
 }
 
 impl DebugPlaces {
-    /// Where the debug file with a build ID may be. `near` is the file that needs it.
+    /// Where the debug file with a build ID may be: in the `.build-id` tree of each store or beside `near`,
+    /// the file that needs it, or in debuginfod's caches.
     pub(super) fn by_build_id(&self, id: &[u8], near: &Path) -> Vec<PathBuf> {
         let mut stores = self.stores();
         stores.push(folder_of(near));
@@ -55,9 +56,9 @@ impl DebugPlaces {
         self.following_links(paths)
     }
 
-    /// Where a file may be whose path was `stated` in `near` when that was built: a `.dwo` file, a
-    /// supplementary file or a PDB. The tree that held it may have moved, so every end of its path
-    /// is tried under each folder, the longest first.
+    /// Where a `.dwo` file, a supplementary file or a PDB may be, whose path was `stated` in `near`: the
+    /// files that the user named, then every end of that path beside `near` and in each folder, since its
+    /// tree may have moved, then the path in the sysroot, and last the path itself unless it is on a server.
     pub(super) fn of_part(&self, stated: &Path, near: &Path) -> Vec<PathBuf> {
         let beside = folder_of(near);
         let text = stated.to_string_lossy().replace('\\', "/");
@@ -94,7 +95,8 @@ impl DebugPlaces {
         paths
     }
 
-    /// Where the PDB that `binary` states may be. `key` is its folder in a symbol store.
+    /// Where the PDB that `binary` states may be: wherever another part of its debug info may, then under
+    /// `key` in each folder as a symbol store, and last at the binary's own path with `.pdb`.
     pub(super) fn of_pdb(&self, stated: &str, key: &str, binary: &Path) -> Vec<PathBuf> {
         let name = file_name(stated);
         let mut paths = self.of_part(stated.as_ref(), binary);
@@ -107,7 +109,8 @@ impl DebugPlaces {
         paths
     }
 
-    /// The folders that may hold a `.build-id` tree, or mirror the file system.
+    /// The folders that may hold a `.build-id` tree, or mirror the file system: the user's own, and then
+    /// `usr/lib/debug` under each of those, the sysroot and `/`.
     fn stores(&self) -> Vec<PathBuf> {
         let mut stores = self.folders.clone();
         // A debug package may have been unpacked into a folder, and not installed.

@@ -90,7 +90,8 @@ impl Table {
         self.source_names.insert(entry.name.start, name.into());
     }
 
-    /// The source code's name for an undecorated one. `file` is its source file, if that is known.
+    /// The source code's name for an undecorated one of C++ or Rust or, if the binary has that language, of
+    /// Ada or Fortran. Any other comes back unchanged. `file` is its source file, if that is known.
     pub(super) fn demangle<'a>(&self, name: &'a str, file: Option<&str>) -> Cow<'a, str> {
         if names::is_mangled(name) {
             return names::demangle(name);

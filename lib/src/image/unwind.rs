@@ -7,7 +7,8 @@ use object::{Architecture, File, Object, ObjectSection, pe};
 use super::{Image, dwarf};
 use crate::address::StaticAddress;
 
-/// The code of each function that the unwind tables describe, in order and without overlap.
+/// The code of each function that `.pdata` or else `.eh_frame` describes, sorted. A range is dropped if it is
+/// empty, starts outside the code, or overlaps an earlier one.
 pub(super) fn read_unwind_ranges(image: &Image) -> Vec<Range<StaticAddress>> {
     let Ok(file) = File::parse(image.bytes()) else {
         return Vec::new();

@@ -100,8 +100,8 @@ impl<'a> Symbolizer<'a> {
         self.import(file)
     }
 
-    /// Opens and reads the files at `paths` as the iterator advances, so that only one of them is
-    /// in memory at a time.
+    /// Opens and reads the files at `paths` as the iterator advances, so that only one of them is in memory
+    /// at a time. Fails at once unless each of the locator's locations belongs to one file and one module.
     pub fn read_each(
         &mut self,
         paths: &[PathBuf],

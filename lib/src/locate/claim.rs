@@ -123,7 +123,9 @@ pub(crate) fn functions_at_page_offset(
 }
 
 impl StatedLocation {
-    /// What `location` says about `image`, unless it is a maps file.
+    /// The shifts that `location` may mean for `image`, or `None` for a maps file. An address with no name
+    /// may also be that of any function at the same offset in a page. Fails if the binary lacks the symbol or
+    /// the base that is referred to.
     pub(super) fn of(image: &Image, location: &Location) -> Result<Option<Self>> {
         let (method, claims) = possible_claims(image, location)?;
         let mut stated = Self {
@@ -145,7 +147,8 @@ impl StatedLocation {
         Ok((method != Method::Maps).then_some(stated))
     }
 
-    /// Whether a loader can have given `image` any of the shifts that the user may have meant.
+    /// Whether a loader can have given `image` any of the shifts that the user may have meant: one by whole
+    /// pages or, for a binary that is not paged, any at all.
     pub(super) fn is_possible_for(&self, image: &Image) -> bool {
         let mut shifts = self.claimed.iter().chain(&self.of_functions);
         !image.is_paged || shifts.any(|&shift| is_whole_pages(shift))
@@ -166,8 +169,9 @@ impl StatedLocation {
         }
     }
 
-    /// The shift to take where no address bears one out. There is none if any of several functions
-    /// may be meant.
+    /// The shift to take where no address bears one out: the likeliest possible claim, or else that of the
+    /// only function which may be meant. With no such function, it is the first claim even if no loader gives
+    /// it.
     pub(super) fn likeliest_shift(&self) -> Option<Shift> {
         let first_claimed = self
             .claimed

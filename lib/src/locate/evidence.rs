@@ -45,7 +45,8 @@ pub(super) struct Evidence {
 }
 
 impl CallEvidence {
-    /// Looks for the call of a frame at `address`, whatever it had called.
+    /// Whether a call of any target comes before a frame at `address`. With none the frame is impossible,
+    /// unless it is at a trampoline, need not be at a call, or is in code that cannot be read.
     fn at(image: &Image, address: StaticAddress, kind: AddressKind) -> Self {
         let after_call = return_address(image, address.0, kind).map(StaticAddress);
         match after_call.and_then(|address| image.follows_call(address)) {
@@ -69,6 +70,7 @@ impl CallEvidence {
 }
 
 impl FromIterator<CallEvidence> for Evidence {
+    /// Counts the calls of each kind, and ignores the unknown ones.
     fn from_iter<I: IntoIterator<Item = CallEvidence>>(calls: I) -> Self {
         let mut evidence = Self::default();
         for call in calls {
@@ -156,7 +158,9 @@ pub(super) fn return_address(image: &Image, address: u64, kind: AddressKind) -> 
     }
 }
 
-/// An address inside the instruction that the frame at `address` was running.
+/// An address inside the instruction that the frame at `address` was running: the byte before a return
+/// address, and otherwise `address` itself. An unsure one counts as a return address unless it follows no
+/// call.
 pub(super) fn instruction(
     image: &Image,
     address: StaticAddress,

@@ -94,7 +94,8 @@ impl GivenBinaries {
         }
     }
 
-    /// The binaries that are used for no frame. `is_proved` says whether inference has given a
+    /// The user's binaries that are used for no frame, each with the reason: it does not fit the module of
+    /// its name, its place is wrong, or it has no module. `is_proved` says whether inference has given a
     /// binary some frames: those of one module or, for `None`, of any.
     pub(super) fn unused(
         &self,
@@ -160,7 +161,9 @@ impl GivenBinaries {
         }
     }
 
-    /// Says what is wrong with the place of `module`, which was made of a binary, if anything is.
+    /// Reports the binary that `module` was made of as wrongly shifted, with a better shift if one is proved,
+    /// and decides whether that is a refusal. `None` if the addresses bear its place out, the file has none,
+    /// or the place is forced.
     fn misplaced(&self, space: &AddressSpace, module: usize) -> Option<UnusedBinary> {
         let Placed { image, shift } = space.placed_binary(module).ok()?;
         let addresses = &space.modules()[module].addresses;
@@ -263,7 +266,8 @@ fn misfit(space: &AddressSpace, image: &Arc<Image>, modules: &[usize]) -> Option
     Some(UnusedBinary::new(image, reason))
 }
 
-/// Gives `image` to the module of another name that it fits best, and returns that module.
+/// Gives `image` to the module of another name in which it fits the most calls, and returns that module. If
+/// no call supports it and the module had no binary, it is marked as only assumed.
 fn assign_by_code(space: &mut AddressSpace, image: &Arc<Image>) -> Option<usize> {
     let fits = (0..space.modules().len()).filter_map(|module| {
         let (shift, evidence) = fit_under_other_name(space, module, image)?;

@@ -43,7 +43,8 @@ fn is_on_huge_pages(mapping: &Mapping) -> bool {
     PATHS.iter().any(|part| mapping.path.contains(part))
 }
 
-/// A mapping of the module that `copies` belong to, from the mappings next to them.
+/// A mapping of the module that `copies` are taken to belong to: `before` if it is of the same file as
+/// `after`, or else `after` if they are on huge pages. `None` unless `after` is a later part of a file.
 fn owner<'a>(
     before: Option<&'a Mapping>,
     copies: &[Mapping],

@@ -213,7 +213,9 @@ impl Inference {
     }
 }
 
-/// Where the binary of a doubtful frame can be looked for, if anywhere.
+/// Where the binary of a doubtful frame can be looked for: that of its module if the file does not say where
+/// that was, or else all at hand if the frame has no name. `None` if its address may be a mere offset, or
+/// there is nothing to search.
 fn search_for(frame: &ResolvedFrame, raw: &RawFrame, space: &AddressSpace) -> Option<Search> {
     match frame
         .module

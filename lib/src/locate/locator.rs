@@ -108,7 +108,9 @@ impl Locator {
         self.check_paths(&profiles.iter().map(Input::path).collect::<Vec<_>>())
     }
 
-    /// As [`check`](Self::check), for profiles that have not been opened yet.
+    /// Checks that each location belongs to one of `profiles` and to one module. It is a usage error if one
+    /// names no file of the command, could be of several profiles, or names none of several binaries and is
+    /// no maps file.
     pub(crate) fn check_paths(&self, profiles: &[&Path]) -> Result<()> {
         let images = self.binaries.given();
         for (file, location) in &self.locations {

@@ -61,7 +61,8 @@ impl LoadedModule {
         }
     }
 
-    /// The module that some frames name.
+    /// The module that some frames name. It has one mapping: the range that they state, or else an endless
+    /// one from their base or from 0.
     pub(super) fn named_by_frames(named: &Arc<RawModule>) -> Self {
         let mut mapping = Mapping::unbounded(&named.path);
         mapping.build_id.clone_from(&named.build_id);
@@ -111,8 +112,9 @@ impl LoadedModule {
         self.original.is_some()
     }
 
-    /// Returns the shift of `image` if it is this module's binary, or else why it is not. `stated` is
-    /// the location that the user gave for it. `is_forced` skips the checks.
+    /// Returns the shift of `image` if it is this module's binary, or else why not: its build ID differs, no
+    /// shift is found, or the return addresses contradict it. `stated` is the user's location for it.
+    /// `is_forced` skips the checks, and a matching build ID skips the last.
     pub(super) fn fit(
         &self,
         image: &Image,
@@ -138,7 +140,8 @@ impl LoadedModule {
         }
     }
 
-    /// The shift that the mappings give `image`. A stated one must agree, and serves where they give none.
+    /// The shift that the mappings give `image`, or why they give none. A stated one must agree unless it
+    /// `is_forced`, when it wins, and serves where they give none.
     fn mapped_shift(
         &self,
         image: &Image,
@@ -157,7 +160,9 @@ impl LoadedModule {
         }
     }
 
-    /// The shift of `image` for a module that frames name, and say to have been at `position`.
+    /// The shift of `image` for a module that frames name, from the base or the symbol in `position`. Without
+    /// either, it is the `stated` one, a guess that the addresses bear out, or one inferred from them. The
+    /// error says why there is none.
     fn shift_from_frames(
         &self,
         image: &Image,

@@ -63,7 +63,8 @@ impl BinaryAddress {
         evidence::is_out_of_place(&self.image, self.address, self.kind) && !self.is_trampoline()
     }
 
-    /// A binary is read once, so its address in memory identifies it.
+    /// What equality and hashing go by: the binary's address in memory, since each is read once, and the
+    /// frame's static address and kind.
     fn identity(&self) -> (*const Image, StaticAddress, AddressKind) {
         (Arc::as_ptr(&self.image), self.address, self.kind)
     }

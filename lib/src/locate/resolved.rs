@@ -86,7 +86,8 @@ impl ResolvedStacks {
         self.list.get_mut(index)[depth] = position as u32;
     }
 
-    /// Gives each frame that has a module and no place the one that `place_in` finds in that module.
+    /// Gives each frame that has a module and no place the one that `place_in` finds in that module. If any
+    /// changes, the frames are renumbered.
     pub(super) fn place_unknown_frames(&mut self, place_in: impl Fn(usize, &RawFrame) -> Place) {
         let new_place = |frame: &ResolvedFrame| {
             let module = frame.module.filter(|_| frame.place == Place::Unknown)?;

@@ -50,7 +50,9 @@ pub(crate) enum RecordedNames {
 }
 
 impl Resolver {
-    /// For the file at `path`, which has `mappings`. A maps file that the user gave replaces those.
+    /// A resolver for the file at `path`, with the modules of `mappings` and the user's locations and perf
+    /// maps. A maps file that the user gave replaces `mappings`. Fails if one of those files cannot be read,
+    /// or a location is in error.
     pub(crate) fn new(mut mappings: Vec<Mapping>, locator: &Locator, path: &Path) -> Result<Self> {
         let mut maps_warnings = Vec::new();
         if let Some(maps) = locator.any_maps_for(path)? {
@@ -224,7 +226,8 @@ impl Resolver {
             .collect()
     }
 
-    /// Where the libraries were that the file does not list, and that its addresses have proved.
+    /// Where the libraries were that the file does not list, and that its addresses have proved: the user's
+    /// binaries whose shifts were inferred, and then those that single stacks have identified.
     pub(crate) fn unloaded_placements(&self) -> Vec<Placement> {
         let modules = self.space.modules().iter().enumerate();
         let unloaded = modules.filter(|&(position, module)| {

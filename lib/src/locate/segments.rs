@@ -11,6 +11,8 @@ use crate::image::{Container, Image, Segment};
 const PAGE_SIZES: [u64; 3] = [4 << 10, 16 << 10, 64 << 10];
 
 /// The shift under which `image` gives `mappings`, which are one module's, in order; or why none does.
+/// Inaccessible mappings are ignored. Only an ELF file's segments are checked against them, at each usual
+/// page size; any other image is placed by its base.
 pub(crate) fn shift_from_mappings(mappings: &[Mapping], image: &Image) -> Result<Shift, String> {
     // Loaders leave the gaps between segments mapped but inaccessible.
     let accessible = mappings
@@ -31,7 +33,8 @@ pub(crate) fn shift_from_mappings(mappings: &[Mapping], image: &Image) -> Result
     shift.ok_or_else(|| "its segments do not fit the mappings, so it is another build".to_owned())
 }
 
-/// The shift under which the segments of `image` account for the file offset of every mapping.
+/// The shift under which the segments of `image` account for the file offset of every mapping but those
+/// copied to huge pages, and its code ends in an executable one. `None` if there is no such shift.
 fn shift_from_offsets(mappings: &[&Mapping], image: &Image, page: u64) -> Option<Shift> {
     let of_file = mappings.iter().filter(|mapping| !mapping.is_remapped);
     let first = of_file.clone().next()?;
@@ -51,7 +54,8 @@ fn shift_from_offsets(mappings: &[&Mapping], image: &Image, page: u64) -> Option
     None
 }
 
-/// The shift for a list that gives every offset as 0, as FreeBSD's does.
+/// The shift for a list that gives every offset as 0, as FreeBSD's does, found by matching the size of the
+/// code. `None` for any other list, or if the size differs.
 fn shift_without_offsets(mappings: &[&Mapping], image: &Image, page: u64) -> Option<Shift> {
     if mappings.iter().any(|mapping| mapping.offset > 0) {
         return None;
@@ -63,8 +67,8 @@ fn shift_without_offsets(mappings: &[&Mapping], image: &Image, page: u64) -> Opt
     shift_from_size_of_code(mappings, code, page)
 }
 
-/// The shift of a separate debug file, which keeps the addresses and sizes of segments, but neither
-/// their bytes nor their offsets.
+/// The shift of a separate debug file, found by matching the size of its code, since it keeps neither the
+/// bytes nor the offsets of segments. `None` if `image` has all the bytes of its code, or the size differs.
 fn shift_of_debug_file(mappings: &[&Mapping], image: &Image, page: u64) -> Option<Shift> {
     let code = image
         .segments
@@ -179,7 +183,8 @@ fn segments_account_for(mapping: &Mapping, image: &Image, shift: Shift, page: u6
         })
 }
 
-/// Whether the last byte of the code is in an executable mapping, or no mapping says that it is one.
+/// Whether the last byte of the code is in an executable mapping, or no mapping says that it is one. It is
+/// false for an image with no executable segment.
 fn code_ends_in_mappings(mappings: &[&Mapping], image: &Image, shift: Shift) -> bool {
     let code = image
         .segments

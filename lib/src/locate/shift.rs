@@ -81,7 +81,8 @@ pub(super) fn returns_at_offset(
         .filter(|&address| image.follows_call(address) == Some(true))
 }
 
-/// The numbers of the pages that hold the code of `image`, in order.
+/// The numbers of the pages that hold the code of `image`, in order. There are at most 64 more than the file
+/// itself has, since a section's size may be damaged.
 pub(super) fn code_pages(image: &Image) -> Vec<u64> {
     /// A section's size is not checked, so no more pages are taken than the file has, and a few.
     const SPARE_PAGES: usize = 64;

@@ -43,7 +43,8 @@ pub(crate) struct AddressSpace {
 }
 
 impl AddressSpace {
-    /// The modules of `mappings` that hold code. `dump` is the file that those are from.
+    /// Groups `mappings` into modules, and keeps those of files or the vDSO that may hold code. Code that was
+    /// copied to huge pages first gets its path back. `dump` is the file that the mappings are from.
     pub(crate) fn new(mut mappings: Vec<Mapping>, binaries: &Binaries, dump: &Path) -> Self {
         restore_paths(&mut mappings);
         mappings.retain(|mapping| mapping.is_file() || mapping.path == "[vdso]");
@@ -223,7 +224,8 @@ impl AddressSpace {
         stated.find_map(|(own, location)| std::ptr::eq(&**own, image).then_some(location))
     }
 
-    /// Where a module was and why we believe it, if it has a binary and that is known.
+    /// Where a module was and why we believe it; it counts as verified by its build ID or its return
+    /// addresses. `None` if no binary is found for it, or the file gives only offsets into it.
     pub(crate) fn placement(&self, module: usize) -> Option<Placement> {
         let loaded = &self.modules[module];
         let placed @ Placed { image, shift } = self.placed_binary(module).ok()?;
@@ -299,7 +301,8 @@ impl AddressSpace {
             && module.fit(&rival, None, false).is_ok()
     }
 
-    /// How the shift of `placed`, which is the binary of `module`, was found.
+    /// How the shift of `placed`, which is the binary of `module`, was found: by the user's location if that
+    /// allows it, by inference if the file did not say where the module was, and otherwise by the mappings.
     fn method_of(&self, module: &LoadedModule, placed: &Placed) -> Method {
         let stated = self.stated_location(&placed.image);
         match stated.filter(|it| it.shift_that(|shift| shift == placed.shift).is_some()) {

@@ -11,11 +11,9 @@ use crate::format::frame::RawFrame;
 const ALL_BITS: u64 = u64::MAX;
 const LOW_31_BITS: u64 = (1 << 31) - 1;
 
-/// The resolver for a log at `path` that has `returns` and no mappings, and the mask of the bits that
-/// belong to an address.
-///
-/// A log that was converted from EBCDIC shows that it is from z/OS only by fitting a binary without
-/// the top bit.
+/// The resolver for a log at `path` that has `returns` and no mappings, and the mask of the bits that belong
+/// to an address. The top bit of 32 is masked off if the log `is_from_z_os`, or if a binary fits only without
+/// it, as in a log converted from EBCDIC. Fails if the addresses contradict a given binary.
 pub(crate) fn resolver_of_returns(
     returns: &[RuntimeAddress],
     is_from_z_os: bool,

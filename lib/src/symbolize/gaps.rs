@@ -42,7 +42,9 @@ struct Lookups {
 }
 
 impl NamelessFrames {
-    /// Takes note of one `frame` that has been looked up, which is in `module` at `place`.
+    /// Notes, for the gaps, whether a `frame` that was looked up got a name. It counts toward `module`, or
+    /// else its unloaded library or no module. For a nameless one, the binary that lacks its symbol or
+    /// contradicts it is kept too.
     pub(super) fn record(
         &mut self,
         module: Option<usize>,
@@ -98,7 +100,8 @@ impl NamelessFrames {
         }
     }
 
-    /// A gap for each module that has nameless frames, however often it was loaded.
+    /// A gap for each module or unloaded library that has nameless frames, however often it was loaded, and
+    /// one for those outside every module.
     pub(super) fn gaps(&self, resolver: &Resolver) -> Vec<Gap> {
         let mut gaps = IndexMap::<String, Gap>::new();
         for (holder, lookups) in self.0.iter().filter(|(_, it)| !it.nameless.is_empty()) {
@@ -124,7 +127,8 @@ impl NamelessFrames {
 }
 
 impl Lookups {
-    /// Whether the module at `path` lacks all its names, or only some.
+    /// Whether the module at `path` lacks all its names, or only some. A standard library whose binary was
+    /// found lacks only some, even if no frame in it has a name.
     fn kind(&self, path: &str) -> GapKind {
         // A standard library has the names that it exports, even if no stack happens to have one.
         let has_binary = self.without_symbol.is_some() || self.contradicting.is_some();
@@ -163,7 +167,8 @@ impl Lookups {
     }
 }
 
-/// Why the frames of `module` are in no binary.
+/// Why the frames of `module` are in no binary: it is the kernel's, its binary is missing or was rejected, or
+/// the file does not say where it was and its binary fits nowhere.
 fn why_no_binary(resolver: &Resolver, module: usize) -> GapCause {
     let loaded = &resolver.space.modules()[module];
     let is_unplaced = loaded.position() == Some(&ModulePosition::Unknown);

@@ -61,7 +61,7 @@ impl ImageNames {
         self.detail == Detail::Lines
     }
 
-    /// Whether the image has DWARF that can be read.
+    /// Whether the image has debug info, DWARF or a PDB, that can be read.
     pub(crate) fn has_lines(&self) -> bool {
         self.image.has_lines() == Ok(true)
     }
@@ -171,7 +171,8 @@ impl ImageNames {
         }
     }
 
-    /// The names and the source file of the function of `extent`.
+    /// The function of `extent`, with its names, aliases, module and address; it is not added to a profile.
+    /// Its source file is the symbol table's, unless the detail asks for files and the debug info has one.
     pub(crate) fn describe(&self, extent: &Extent) -> Function {
         let (start, symbol) = (extent.range.start, self.image.symbol_of(extent));
         let (raw, name) = self.image.names_of(symbol);
@@ -194,7 +195,8 @@ impl ImageNames {
         }
     }
 
-    /// The distinct names of the other functions at the start of `extent`, whose own is `name`.
+    /// The distinct names of the other functions at the start of `extent`, whose own is `name`. They are
+    /// sorted, and GCC's `.localalias` ones are left out.
     fn aliases(&self, extent: &Extent, name: &str) -> Vec<Arc<str>> {
         let mut aliases: Vec<_> = self
             .image
@@ -209,7 +211,8 @@ impl ImageNames {
     }
 }
 
-/// `symbol`, if it is shown as another `name` here and as it is by most other tools.
+/// `symbol`, if it differs from its shown `name` and is not mangled as Itanium C++ or Rust. Most other tools
+/// show such a symbol as it is.
 fn mangled(symbol: &str, name: &str) -> Option<Arc<str>> {
     (symbol != name && !names::is_itanium_or_rust(symbol)).then(|| symbol.into())
 }

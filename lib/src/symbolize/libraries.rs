@@ -214,7 +214,8 @@ pub(crate) fn is_standard_module(file_name: &str) -> bool {
         || is_allocator_library(file_name)
 }
 
-/// Whether a source file belongs to a standard library or to an allocator's Rust crate.
+/// Guesses from its folders or its bare name whether a source file belongs to a standard library, a sanitizer
+/// or jemalloc.
 pub(crate) fn is_standard_source(path: &str) -> bool {
     /// Folders of libstdc++, libc++, glibc, the sanitizers, Rust's library and the crates that it is
     /// built from.

@@ -69,8 +69,9 @@ impl StackSymbolizer {
         }
     }
 
-    /// Locates and names `stacks`, without the allocator's or the profiler's frames that they
-    /// `start` with, and adds their frames to `builder`.
+    /// Locates and names `stacks`, without the allocator's or the profiler's frames that they `start` with,
+    /// and adds their frames to `builder`. Frames left nameless are noted for the gaps, but for a standard
+    /// library's at start-up.
     pub(crate) fn symbolize(
         &mut self,
         mut stacks: RawStacks,
@@ -118,8 +119,9 @@ impl StackSymbolizer {
         self.nameless.gaps(&self.resolver)
     }
 
-    /// Adds to `builder` all that there is to say about the frames: the libraries that were unloaded,
-    /// the doubts about binaries, the gaps in the names, and the files that were read.
+    /// Adds to `builder` all that there is to say about the frames: the libraries that were unloaded, the
+    /// doubts about binaries, the gaps in the names, and the files that were read. Small gaps are tolerated
+    /// if the file's own names are trusted.
     pub(crate) fn finish(self, builder: &mut Builder) {
         for unloaded in self.resolver.unloaded_placements() {
             builder
@@ -173,12 +175,15 @@ impl StackSymbolizer {
         self.nameless.record(module, place, outermost, has_name);
     }
 
+    /// What names the addresses of `image`. Its first use adds the module to `builder`, with any warnings
+    /// about its debug info.
     fn image_names(&mut self, image: &Arc<Image>, builder: &mut Builder) -> &mut ImageNames {
         let entry = self.images.entry(Arc::as_ptr(image).addr());
         entry.or_insert_with(|| ImageNames::new(builder, Arc::clone(image), self.detail))
     }
 
-    /// The frame with the name, the source file and the line that the tool gave `raw`.
+    /// Adds the frame with the name, demangled, and the source file and line that the tool gave `raw`. It has
+    /// an address, its offset in `module`, only if the file says where that was mapped.
     fn recorded_frame(
         &mut self,
         raw: &RawFrame,
@@ -213,8 +218,9 @@ impl StackSymbolizer {
         })
     }
 
-    /// The frame of `code`, which neither the file nor a binary names. It gets the name that a perf map
-    /// has for it, or else is called after its module and offset, or after its address.
+    /// Adds a stand-in frame for `code`, which neither the file nor a binary names. If a binary contradicts
+    /// it, it is called after its place in that binary. Otherwise it gets the name in a perf map, or else
+    /// `module+offset`, `ADDRESS in module` where the module's position is unknown, or its bare address.
     fn nameless_frame(
         &mut self,
         code: CodeAddress,

@@ -89,7 +89,8 @@ pub(super) fn trim(stacks: &mut RawStacks, start: StackStart, resolver: &Resolve
     }
 }
 
-/// Removes the allocator's frames from the start of each stack.
+/// Removes the allocator's frames from the start of each stack, known by their names or their library. In a
+/// jemalloc dump, up to four nameless frames that start every stack are guessed to be its too.
 fn trim_allocator(stacks: &mut RawStacks, start: StackStart, resolver: &Resolver) {
     // With no mappings, nothing shows which frames are in the allocator's library.
     let may_hide_allocator = !resolver.is_program_known()
@@ -162,8 +163,8 @@ fn allocator_depth(
     trimmed
 }
 
-/// How many nameless frames start every stack alike, as those of a jemalloc do that is linked into
-/// a stripped binary. `frames` has the owner of each frame.
+/// How many nameless frames, up to four, start every stack alike, as those of a jemalloc do that is linked
+/// into a stripped binary. `frames` has the owner of each frame.
 fn shared_nameless_depth(stacks: &RawStacks, frames: &[OwnedFrame]) -> usize {
     let first = stacks.list.iter().next().unwrap_or_default();
     let innermost = first.iter().enumerate().take(MAX_NAMELESS_DEPTH);
@@ -189,8 +190,9 @@ fn owner_of(frame: &RawFrame, resolver: &Resolver) -> Option<Owner> {
     }
 }
 
-/// Removes the callers that nearly all samples share and that are the profiler's, and then a second
-/// copy of the leaf.
+/// Removes up to two callers of the leaf that nearly all stacks share, taking them for the profiler's signal
+/// handler unless they seem to be real callers or in an unloaded library. Then removes a second copy of each
+/// leaf.
 fn trim_signal_handler(stacks: &mut RawStacks, resolver: &Resolver) {
     let mut list = std::mem::take(&mut stacks.list);
     let is_unmapped = |frame: u32| resolver.module_of(stacks.frame(frame)).is_none();
@@ -256,6 +258,7 @@ fn is_true_caller(frame: &RawFrame, resolver: &Resolver) -> bool {
     is_at_call && module_name(frame, resolver).is_some_and(|name| !name.contains("profiler"))
 }
 
+/// The file name of the module that `frame` is in, without its folders.
 fn module_name<'a>(frame: &RawFrame, resolver: &'a Resolver) -> Option<&'a str> {
     let module = resolver.module_of(frame)?;
     Some(file_name(resolver.space.modules()[module].path()))

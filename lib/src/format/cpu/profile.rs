@@ -78,8 +78,9 @@ impl CpuProfile {
         Self::parse_records(bytes, true)
     }
 
-    /// Parses the header, the rows and the mappings. If the file `may_be_converted`, its period says
-    /// whether it was. A file that ends before its trailer gives its whole rows and no mappings.
+    /// Parses the header, the rows and the mappings; a file that ends before its trailer gives only its whole
+    /// rows. If it `may_be_converted`, a period of 1 says that it was. A record with no samples is skipped in
+    /// a converted file, and is an error in any other.
     fn parse_records(bytes: &[u8], may_be_converted: bool) -> Result<Self> {
         let Some(word) = raw::word_of(bytes) else {
             let cause = "this is not a CPU profile of gperftools";

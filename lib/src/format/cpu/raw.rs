@@ -28,6 +28,7 @@ pub(super) struct Header {
 impl Header {
     const HEAD: RecordHead = RecordHead { count: 0, depth: 3 };
 
+    /// A header of version 0, with the count and depth that mark it as one.
     pub(super) fn new(period_microseconds: u64, padding: u64) -> Self {
         Self {
             head: Self::HEAD,

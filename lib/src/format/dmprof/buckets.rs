@@ -23,7 +23,8 @@ pub(crate) struct Bucket {
 }
 
 impl Buckets {
-    /// Adds the lines `NUMBER malloc|mmap [tTYPEINFO] [nTYPE] ADDRESSES` of one file.
+    /// Adds the bucket and the stack of each line `NUMBER malloc|mmap [tTYPEINFO] [nTYPE] ADDRESSES` of one
+    /// file. A bucket replaces an earlier one of its number, and a malformed line is an error.
     pub(crate) fn read(&mut self, text: &str) -> Result<()> {
         for line in scan::content(text) {
             let line = line?;

@@ -137,7 +137,8 @@ impl Dump {
         Ok(dump)
     }
 
-    /// Adds what one line of `section` holds: the time, a mapping, a region, a statistic or a row.
+    /// Adds what one line of `section` holds: the time, a mapping, a region, a statistic or a row. Page
+    /// frames and column titles are passed over. Outside `META`, any other line is an error.
     fn read_line(
         &mut self,
         section: Section,

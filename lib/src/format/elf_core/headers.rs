@@ -153,6 +153,7 @@ fn count_segments<Elf: FileHeader<Endian = Endianness>>(header: &Elf, file: &[u8
     table_size.checked_div(entry_size).unwrap_or(0)
 }
 
+/// The error for a `file` that ends inside `part`, which suggests a full disk or a low `ulimit -c`.
 fn cut_short_error(part: &str, file: &[u8]) -> Error {
     let cause = format!("the file ends inside its {part}; was the disk full, or `ulimit -c` low?");
     Error::new(ErrorKind::Truncated, cause).at_byte(file.len() as u64)

@@ -42,8 +42,8 @@ pub(crate) struct Notes {
 }
 
 impl Notes {
-    /// Adds the notes of one `PT_NOTE` segment. A damaged note ends the reading, and sets
-    /// `is_incomplete`.
+    /// Adds what the `CORE` and `LINUX` notes of one `PT_NOTE` segment say, and skips those of other owners.
+    /// A damaged note ends the reading, and sets `is_incomplete`. Too many threads are an error.
     pub(super) fn read(&mut self, bytes: &[u8], machine: Machine) -> Result<()> {
         // A core's notes have the layout of 32-bit ELF in both classes.
         let notes =
@@ -119,7 +119,8 @@ fn parse_command(bytes: &[u8], width: Width) -> Option<String> {
     Some(String::from_utf8_lossy(name).into_owned())
 }
 
-/// Reads the mappings in an `NT_FILE` note. There are none if any part of it is damaged.
+/// Reads the mappings in an `NT_FILE` note, with offsets in bytes and paths without ` (deleted)`. `None` if
+/// any part of it is damaged, or it lists more than `MAX_MAPPINGS`.
 fn parse_files(bytes: &[u8], width: Width) -> Option<Vec<Mapping>> {
     const WORDS_PER_ENTRY: usize = 3;
     let mut cursor = Cursor::new(bytes);

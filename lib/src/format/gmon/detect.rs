@@ -96,7 +96,8 @@ fn read_as(bytes: &[u8], dialect: Dialect, word: Word) -> Reading<'_> {
     reading
 }
 
-/// The dialects and words that the first bytes allow.
+/// The dialects and words that the first bytes allow. The old BSD dialect is considered only if no word shows
+/// the magic number or version of another.
 fn possible_layouts(bytes: &[u8]) -> impl Iterator<Item = (Dialect, Word)> {
     let is_marked = Word::ALL
         .into_iter()
@@ -167,14 +168,16 @@ fn u32_at(bytes: &[u8], offset: usize, word: Word) -> Option<u32> {
     )
 }
 
-/// Whether the first histogram has a sensible number of bins for the code that it covers.
+/// Whether the first histogram has a sensible number of bins for the code that it covers: from about one a
+/// byte to one for 64 KiB. A reading with no histogram passes.
 fn has_plausible_histogram(reading: &Reading<'_>) -> bool {
     reading.first_histogram.is_none_or(|(span, bins)| {
         bins <= span.saturating_add(MAX_SPARE_BINS) && span / MAX_BIN_WIDTH <= bins
     })
 }
 
-/// The error for a file that no dialect can read.
+/// The error for a file that no dialect can read: it is too short for a header, is of an unknown GNU version,
+/// or is no gmon.out.
 fn unknown_format_error(bytes: &[u8]) -> Error {
     if bytes.len() < USUAL_HEADER_SIZE {
         let cause = "the file is truncated: it ends inside the header";

@@ -109,8 +109,8 @@ impl Gmon<'_> {
         self
     }
 
-    /// Clears the high half of each call count. Do this to a file from 64-bit MinGW, which leaves
-    /// garbage there that gprof reads as billions of calls.
+    /// Clears the high half of each call count, and limits later counts to 32 bits. Do this to a file from
+    /// 64-bit MinGW, which leaves garbage there that gprof reads as billions of calls.
     pub fn clear_win64_padding(&mut self) {
         self.has_narrow_counts = true;
         for arc in &mut self.arcs {
@@ -123,7 +123,8 @@ impl Gmon<'_> {
         self.arcs.iter().any(|arc| arc.count > u32::MAX.into())
     }
 
-    /// The width of a call count in this file.
+    /// The width of a call count in this file: that of an address in the BSD dialects, unless the file is
+    /// known to be from Win64, and otherwise 32 bits.
     pub(crate) fn count_width(&self) -> Width {
         match self.dialect {
             Dialect::Bsd44 | Dialect::Bsd if !self.has_narrow_counts => self.word.width,
@@ -144,7 +145,8 @@ impl Gmon<'_> {
         }
     }
 
-    /// Turns an `LD_PROFILE` file into the GNU dialect, whose arcs hold whole addresses.
+    /// Turns an `LD_PROFILE` file into the GNU dialect, by adding the histogram's start to the addresses of
+    /// its arcs. A caller outside the module stays 0, and a file of another dialect is left as it is.
     pub(crate) fn make_arcs_absolute(&mut self) {
         let (Dialect::Shobj, [histogram]) = (self.dialect, &self.histograms[..]) else {
             return;

@@ -52,7 +52,7 @@ impl Histogram<'_> {
         (self.rate != 0).then_some(self.rate)
     }
 
-    /// What the samples measure; nearly always `seconds`.
+    /// What the samples measure; nearly always `seconds`, which is also assumed if the file names nothing.
     pub fn unit(&self) -> Cow<'_, str> {
         match self.unit[..15].split(|&byte| byte == 0).next() {
             Some([]) | None => "seconds".into(),
@@ -167,8 +167,8 @@ impl Histogram<'_> {
         (self.bins() as u64).checked_sub(1) == Some(self.span())
     }
 
-    /// The code in a bin, in bytes from `low`. Like gprof, this counts in units of two bytes,
-    /// unless there is a bin for each byte.
+    /// The code in a bin, in bytes from `low`. Like gprof, this rounds down to units of two bytes and gives
+    /// at least one unit, unless there is a bin for each byte.
     pub(crate) fn bin_offsets(&self, bin: usize) -> Range<u64> {
         if self.has_byte_bins() {
             return bin as u64..bin as u64 + 1;

@@ -201,7 +201,8 @@ impl<'a> Reading<'a> {
         Ok(())
     }
 
-    /// Reads one GNU record of basic-block counts.
+    /// Reads one GNU record of basic-block counts, and adds it to the file's. In version 0 it also keeps the
+    /// record's name and each block's source, to write them again.
     fn read_basic_blocks(&mut self) -> Result<()> {
         const WHAT: &str = "a record of basic blocks";
         let is_version_0 = self.gmon.layout.version_0.is_some();

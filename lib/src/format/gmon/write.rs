@@ -85,7 +85,8 @@ impl RecordWriter<'_> {
             .try_for_each(|arc| self.write_arc(arc, word.width))
     }
 
-    /// Writes a GNU file, with its records in the order in which they were read.
+    /// Writes a GNU file: its header, its records in the order in which they were read, and then any that
+    /// were added since.
     fn write_gnu(&mut self) -> io::Result<()> {
         let Gmon {
             layout,

@@ -21,7 +21,8 @@ impl Dump {
         Self::parse_with_warnings(file, &mut Vec::new())
     }
 
-    /// Reads a dump, and adds to `warnings` if the file is not UTF-8 text.
+    /// Reads a dump of jemalloc or gperftools, whichever its header shows, and refuses any other file. The
+    /// dump keeps the file as its source. Adds to `warnings` if that is not UTF-8 text.
     pub(crate) fn parse_with_warnings(
         file: &Input,
         warnings: &mut impl Extend<Warning>,

@@ -42,7 +42,8 @@ pub(super) fn parse(text: &str) -> Result<Dump> {
     Ok(dump)
 }
 
-/// Parses `heap profile: TOTALS @ KIND/RATE` into a dump with no rows.
+/// Parses `heap profile: TOTALS @ KIND/RATE` into a dump with no rows. `None` unless the kind is one of
+/// `KINDS`; the rate is optional.
 fn parse_header(mut line: Scanner<'_>) -> Option<Dump> {
     let totals = Counts::scan(line.keyword("heap profile:")?)?;
     let word = line.keyword("@")?.word().to_ascii_lowercase();
@@ -56,7 +57,8 @@ fn parse_header(mut line: Scanner<'_>) -> Option<Dump> {
     })
 }
 
-/// Adds the row `COUNTS @ ADDRESSES` to `dump`, if `line` is one.
+/// Adds the row `COUNTS @ ADDRESSES` to `dump`, if `line` is one. Any other line is unknown if it starts with
+/// a letter and has no `@`, and otherwise damaged.
 fn read_row(dump: &mut Dump, line: &str) -> Result<LineOutcome> {
     if line.starts_with(char::is_alphabetic) && !line.contains('@') {
         return Ok(LineOutcome::Unknown);

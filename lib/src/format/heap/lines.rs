@@ -21,7 +21,8 @@ pub(super) fn has_header(bytes: &[u8], keyword: &str) -> bool {
     take_header(&mut scan::content(&head)).is_ok_and(|(line, _)| Scanner(line.text).has(keyword))
 }
 
-/// Takes the header line. Also returns the text of the `%warn` lines that may come before it.
+/// Takes the header: the first line that does not start with `%`. Also returns the text of the `%warn` lines
+/// before it, up to about 1,000 bytes. Fails if there is no such line.
 pub(super) fn take_header<'a>(
     lines: &mut impl Iterator<Item = Result<Line<'a>>>,
 ) -> Result<(Line<'a>, String)> {

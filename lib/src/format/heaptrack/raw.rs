@@ -33,13 +33,16 @@ impl RawState {
         self.instructions = HashMap::default();
     }
 
+    /// Records that `module` has a segment at `range`, in place of any with the same start. Fails past
+    /// `MAX_MAPPINGS` segments.
     pub(super) fn add_segment(&mut self, range: Range<u64>, module: &Arc<RawModule>) -> Result<()> {
         self.segments
             .insert(range.start, (range.end, module.clone()));
         check_limit(self.segments.len(), MAX_MAPPINGS, "segments")
     }
 
-    /// The number of the instruction of `code`, which is added to `traces` if it is new.
+    /// The number of the instruction of `code`. A new one is added to `traces`, as one nameless frame in the
+    /// module that is now at its address.
     pub(super) fn instruction_at(&mut self, code: CodeAddress, traces: &mut Traces) -> Result<u64> {
         let address = code.instruction().0;
         if let Some(&known) = self.instructions.get(&address) {

@@ -275,7 +275,8 @@ impl RecordReader {
         Ok(())
     }
 
-    /// The string with this number. There is none for 0, or if it is empty.
+    /// The string with this number, counted from 1. There is none for 0, or if it is empty. A number that no
+    /// earlier line defines is an error.
     fn string_at(&self, number: Option<u64>) -> Result<Option<Arc<str>>> {
         let Some(number @ 1..) = number else {
             return Ok(None);

@@ -129,7 +129,8 @@ impl Replay {
         }
     }
 
-    /// The start, the moments that were kept, the peak and the end, earliest first.
+    /// The live heap at the start, at the moments that were kept, at the peak and at the end, earliest first.
+    /// A moment that equals the one before it is left out.
     pub(crate) fn all_moments(&self) -> Vec<Moment> {
         let mut moments = vec![Moment::default()];
         moments.extend(self.moments.iter().flatten().cloned());

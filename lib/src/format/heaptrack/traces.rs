@@ -75,8 +75,8 @@ impl Traces {
         check_node_count(self.nodes.len())
     }
 
-    /// The position in [`stacks`](Self::stacks) of the stack that ends at `node`. It is added if
-    /// it is new.
+    /// The position among the stacks of the one that ends at `node`. A new one is built by walking to the
+    /// root, with `(no address)` for a call that has no frame. Fails if `node` is undefined, or past a limit.
     pub(super) fn stack_of(&mut self, node: u64) -> Result<u32> {
         if node >= self.nodes.len() as u64 {
             return Err(undefined("trace", node));

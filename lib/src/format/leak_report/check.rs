@@ -112,7 +112,8 @@ impl LeakLog {
         self.check_of(process)
     }
 
-    /// Starts a record of `process`, whose frames come next.
+    /// Adds a leak record to the check of `process`, and takes the frames that come next as its stack. Fails
+    /// past the limit on stacks.
     pub(super) fn start_record(
         &mut self,
         process: u64,

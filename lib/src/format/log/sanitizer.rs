@@ -18,7 +18,8 @@ pub(super) fn parse(line: &str) -> Option<LogFrame<'_>> {
         .or_else(|| parse_summary(line))
 }
 
-/// Reads the frame with `number`, whose digits end at the position `after_number`.
+/// Reads the frame with `number`, whose digits end at the position `after_number`: in the usual style if an
+/// address follows, and otherwise in ThreadSanitizer's. Frame 0 is marked as the innermost.
 fn parse_numbered(line: &str, number: u32, after_number: usize) -> Option<LogFrame<'_>> {
     let mut scanner = Scanner(&line[after_number..]);
     let mut frame = match prefixed_hex(scanner.word()) {
@@ -47,7 +48,8 @@ fn parse_after_address<'a>(
     Some(frame)
 }
 
-/// Reads ThreadSanitizer's `FUNCTION FILE:LINE (MODULE+OFFSET)`, which begins at `start`.
+/// Reads ThreadSanitizer's `FUNCTION FILE:LINE (MODULE+OFFSET)`, which begins at `start`. `None` unless it
+/// has a source line, or `<null>` in place of one.
 fn parse_without_address(line: &str, start: usize) -> Option<LogFrame<'_>> {
     let mut frame = LogFrame::new(LogStyle::ThreadSanitizer, start..start);
     let description = read_module(&line[start..], &mut frame)?;

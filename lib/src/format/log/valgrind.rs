@@ -9,7 +9,8 @@ use crate::text::file_name;
 
 const UNKNOWN_FUNCTION: &str = "???";
 
-/// Reads `at ADDRESS: FUNCTION (FILE:LINE)` or `by ADDRESS: FUNCTION (in MODULE)`.
+/// Reads `at ADDRESS: FUNCTION (FILE:LINE)` or `by ADDRESS: FUNCTION (in MODULE)`. The part in parentheses
+/// may be missing, and `???` gives no function.
 pub(super) fn parse(line: &str) -> Option<LogFrame<'_>> {
     let line = line.trim_ascii_end();
     let (mut frame, description) = line

@@ -5,7 +5,8 @@ use std::ops::Range;
 use gimli::{BaseAddresses, CieOrFde, EhFrame, RunTimeEndian, UnwindSection};
 use object::{File, Object, ObjectSection};
 
-/// Reads the ranges of the frame description entries in `.eh_frame`.
+/// The code range of each function that `.eh_frame` describes, in the order of the file. Damaged entries are
+/// left out. `None` if there is no such section to read.
 pub(crate) fn function_ranges(file: &File<'_>) -> Option<Vec<Range<u64>>> {
     // Stripping a PE file cuts its section names to eight characters.
     let section = file

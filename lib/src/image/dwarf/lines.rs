@@ -37,6 +37,7 @@ pub(crate) fn open_lines(
     open_line_reader(Arc::new(DwarfFiles::open(input, binary, places)?)).map(Some)
 }
 
+/// Starts a new reader of the source lines in `files`. Fails if their DWARF is damaged.
 fn open_line_reader(files: Arc<DwarfFiles>) -> Result<Box<dyn LineReader>> {
     let lines = DwarfLines::try_new(files, |files| {
         Context::from_dwarf(files.dwarf()).map_err(|error| damaged(files.input().path(), error))
@@ -49,6 +50,7 @@ impl LineReader for DwarfLines {
         open_line_reader(Arc::clone(self.borrow_owner()))
     }
 
+    /// The frames of `address`, innermost first. Damage is an error that names the file which holds its unit.
     fn frames(&self, address: StaticAddress) -> Result<Vec<SourceFrame<'_>>> {
         self.with_dependent(|files, context| {
             find_frames(files, context, address)
@@ -81,8 +83,8 @@ impl LineReader for DwarfLines {
     }
 }
 
-/// The function, file and line at `address`, and those of each call that it was inlined at,
-/// innermost first. Loads a split unit if one is needed.
+/// The function, file and line at `address`, and those of each call that it was inlined at, innermost first.
+/// Loads a split unit if one is needed. Stops at 1,024 frames.
 fn find_frames<'a, 'files>(
     files: &'files DwarfFiles,
     context: &'a Context<'files>,

@@ -28,7 +28,8 @@ impl Scopes {
         }
     }
 
-    /// Enters the scope that has `name`, and whose entry is at `depth`.
+    /// Enters the scope that has `name`, and whose entry is at `depth`. The name is appended to the qualified
+    /// name after `::`, unless that is too long already.
     pub(super) fn enter(&mut self, depth: isize, name: &str) {
         self.open.push(OpenScope {
             depth,

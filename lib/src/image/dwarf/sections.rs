@@ -109,6 +109,7 @@ impl Sections {
     }
 }
 
+/// The error that the DWARF in `file` cannot be read, because of `cause`.
 pub(super) fn damaged(file: &Path, cause: impl Display) -> Error {
     Error::malformed(format!("cannot read its DWARF: {cause}")).in_file(file)
 }

@@ -77,7 +77,8 @@ impl<'a> TypeIndex<'a> {
         index
     }
 
-    /// Adds the units of `file`. That of a split unit needs the position of its `skeleton`.
+    /// Adds the units of `file` that can be read, and indexes them by offset and by type signature; their
+    /// entries are not read yet. The file of a split unit needs the position of its `skeleton`.
     fn add_file(&mut self, file: &Arc<Dwarf<Reader<'a>>>, skeleton: Option<usize>) {
         let headers = file.units().map_while(Result::ok);
         for header in headers.chain(file.type_units().map_while(Result::ok)) {
@@ -112,7 +113,8 @@ impl<'a> TypeIndex<'a> {
         }
     }
 
-    /// Notes the variables and the structures of the unit at `position`.
+    /// Indexes the unit at `position`: its variables that have a fixed address, and its named structures by
+    /// their qualified names. Only the first definition of a name is kept.
     fn add_entries(&mut self, position: usize) -> gimli::Result<()> {
         let IndexedUnit {
             file,

@@ -224,7 +224,8 @@ fn is_of_library(layout: &TypeLayout) -> bool {
         .any(|namespace| name.starts_with(namespace))
 }
 
-/// Whether `layout` is such as `std::_Rb_tree_node_base` or `std::__detail::_Hash_node_base`.
+/// Whether `layout` looks like a node of a standard container: it is a library's type with `node` or `Node`
+/// in its name, as `std::_Rb_tree_node_base` is.
 fn is_node_of_container(layout: &TypeLayout) -> bool {
     let name = layout.name.as_deref().unwrap_or_default();
     let without_arguments = name.split('<').next().unwrap_or(name);

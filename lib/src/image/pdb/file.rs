@@ -21,6 +21,7 @@ impl AsRef<[u8]> for CheckedSource {
 }
 
 impl pdb::Source<'static> for CheckedSource {
+    /// Copies `slices` of the file into one view, and refuses any that add up to more than the file has.
     fn view(
         &mut self,
         slices: &[SourceSlice],

@@ -109,8 +109,8 @@ impl TableReader {
         Ok(())
     }
 
-    /// Adds the PDB's public symbols, each with the size of the procedure at its address, and marks
-    /// those procedures as public.
+    /// Adds the PDB's public symbols, each with the size of the procedure at its address, and marks those
+    /// procedures as public. A C++ symbol that cannot be demangled is shown by the procedure's name.
     fn read_globals(
         &mut self,
         pdb: &mut Pdb,

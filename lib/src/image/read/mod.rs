@@ -104,8 +104,8 @@ fn time_stamp(file: &File<'_>) -> Option<u32> {
     Some(pe_header(file)?.time_date_stamp.get(LittleEndian))
 }
 
-/// How long a PE file must be, by its headers. It still parses without its end, where its symbols
-/// are; an ELF file does not, since its section headers come last.
+/// How long a PE file must be, by its headers, or 0 for any other kind. A PE file still parses without its
+/// end, where its symbols are; an ELF file does not, since its section headers come last.
 fn stated_length(file: &File<'_>, bytes: &[u8]) -> u64 {
     let Some(header) = pe_header(file) else {
         return 0;

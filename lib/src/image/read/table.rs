@@ -171,8 +171,8 @@ impl TableReader {
         Some(())
     }
 
-    /// Adds each named export as a function or as data, except those forwarded to another DLL.
-    /// `None` if the names do not fit.
+    /// Adds each named export as a function or as data, except those forwarded to another DLL. `None` if the
+    /// names do not fit. The table then expects no prefix on its names.
     fn add_exports<'data>(&mut self, file: &impl Object<'data>) -> Option<()> {
         // Exported names have no underscore, except from some compilers for stdcall.
         self.table.prefix = Prefix::None;

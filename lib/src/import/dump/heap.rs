@@ -47,8 +47,9 @@ pub(super) fn jemalloc_with_names(job: Job<'_>, carried: &AddressNames) -> Resul
     read(job, &JEMALLOC, carried)
 }
 
-/// Makes a profile of a heap dump: checks its totals, names its stacks, and scales sampled counts
-/// up to estimates. `carried` has the names that came in the file.
+/// Makes a profile of a heap dump: notes how it was recorded, warns if its totals do not add up, names its
+/// stacks without the allocator's frames, and scales sampled counts up to estimates. Go's names come from its
+/// comments, and `carried` has any that came before the dump.
 fn read(job: Job<'_>, profiler: &Profiler, carried: &AddressNames) -> Result<Profile> {
     let mut warnings = Vec::new();
     let mut dump = Dump::parse_with_warnings(job.file, &mut warnings)?;

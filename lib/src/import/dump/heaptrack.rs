@@ -85,7 +85,8 @@ fn add_costs(builder: &mut Builder, stacks: &NamedStacks, recording: &Recording)
     }
 }
 
-/// Whether a suppression matches the function, the source file or the module of each frame.
+/// For each frame of `profile`, whether one of the program's or heaptrack's built-in leak suppressions
+/// matches its function, its source file or its module.
 fn suppressed_frames(profile: &Profile, recording: &Recording) -> Vec<bool> {
     let own = recording.facts.suppressions.iter().map(|it| &**it);
     let patterns: Vec<&str> = own.chain(BUILT_IN_SUPPRESSIONS).collect();
@@ -105,7 +106,8 @@ fn suppressed_frames(profile: &Profile, recording: &Recording) -> Vec<bool> {
     is_suppressed
 }
 
-/// A profile of the live heap at each of `moments`. `builder` has the frames, and no samples.
+/// A finished profile of the live heap at each of `moments`, with the gaps in their names weighed as a
+/// series. `builder` has the frames, and no samples.
 fn series(builder: &Builder, stacks: &NamedStacks, moments: Vec<Moment>) -> Vec<Profile> {
     let mut stack = Vec::new();
     let mut profiles = Vec::new();

@@ -74,8 +74,9 @@ fn read_text(job: Job<'_>, text: &str) -> Result<Vec<Profile>> {
     Ok(vec![profile_of(job, builder, largest)?])
 }
 
-/// A profile for each of `snapshots`. All are named at once, since the addresses of an early one may
-/// be too few to show where a binary was loaded.
+/// A profile for each of `snapshots`, with its number in its name, and a note if others were left out for
+/// having no stacks. All are named at once, since the addresses of an early one may be too few to show where
+/// a binary was loaded.
 fn series(
     job: Job<'_>,
     mut builder: Builder,
@@ -133,7 +134,8 @@ fn add_samples(job: Job<'_>, builder: &mut Builder, stacks: SnapshotStacks) -> R
     Ok(())
 }
 
-/// Adds the figures of `snapshot` to the profile of its samples, and explains a lack of stacks.
+/// Adds the allocator's overhead and the size of the threads' stacks in `snapshot` as figures, and explains
+/// any samples that have no stack.
 fn describe_snapshot(builder: &mut Builder, snapshot: &Snapshot<'_>) {
     builder.figure("heap-extra", snapshot.extra_bytes);
     builder.figure("stacks", snapshot.stack_bytes);

@@ -16,7 +16,8 @@ const MAX_LISTED_EVENTS: usize = 8;
 const HOW_TO_GET_LINES: &str = "the frames that perf has named have no source lines; to get those, \
     record with `perf record -g`, and use `perf script -F comm,tid,time,period,event,ip,dso`";
 
-/// Makes one profile of a file of folded stacks, whose counts are taken as samples.
+/// Makes one profile of a file of folded stacks, whose counts are taken as samples. Addresses among its
+/// frames are named, and a last line that was cut gets a warning.
 pub(crate) fn read_folded(job: Job<'_>) -> Result<Vec<Profile>> {
     let mut builder = job.builder(vec![Metric::new("samples", Unit::Count)], 0);
     let folded = text::parse(job.file, &mut builder.warnings, folded::parse)?;

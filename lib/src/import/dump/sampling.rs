@@ -25,8 +25,9 @@ impl Estimator {
         }
     }
 
-    /// Scales the sampled amount `seen` up to an estimate of the true one, by the mean size of its
-    /// blocks. A block of `size` bytes is sampled with the probability `1 - exp(-size / interval)`.
+    /// Scales the sampled amount `seen` up to an estimate of the true one, in whole numbers, by the mean size
+    /// of its blocks. A block of `size` bytes is sampled with the probability `1 - exp(-size / interval)`. An
+    /// amount that is empty or was not sampled stays as it is.
     pub(super) fn estimate(self, seen: Amount) -> Amount {
         let Some(interval) = self.interval.filter(|_| seen.objects > 0 && seen.bytes > 0) else {
             return seen;

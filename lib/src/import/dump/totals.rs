@@ -11,7 +11,8 @@ const GPERFTOOLS_BUFFER: usize = 1 << 20;
 /// A dump whose size is this close to that of the buffer is taken to have filled it.
 const FULL_BUFFER_TOLERANCE: usize = GPERFTOOLS_BUFFER / 16;
 
-/// Warns if the dump, whose file has `file_size` bytes, is cut short or does not add up.
+/// Warns if the dump is cut short, or its rows do not add up to its total of live bytes. Rows that are lost
+/// also give the figure `missing`; a `file_size` near 1 MiB puts that down to gperftools' full buffer.
 pub(super) fn check(builder: &mut Builder, dump: &Dump, format: Format, file_size: usize) {
     let total = live_total(dump, format);
     let is_short = total.listed < total.stated;

@@ -66,7 +66,8 @@ impl<'a> ImageFrames<'a> {
         }
     }
 
-    /// The frame at the start of the function that holds `address`, or of a stand-in for one.
+    /// The frame at the start of the function that holds `address`, which is added to `builder` if it is new.
+    /// Where no symbol covers it, that is a stand-in at the start of its unwind range, or else at `address`.
     pub(super) fn entry_frame(&mut self, builder: &mut Builder, address: StaticAddress) -> FrameId {
         if let Some((position, extent)) = self.cursor.find(address) {
             return *self.entries[position].get_or_insert_with(|| {
@@ -108,8 +109,8 @@ impl<'a> ImageFrames<'a> {
         stack[stack.len() - 1]
     }
 
-    /// Fills `parts` with the functions that `bin` overlaps, as gprof shares a bin out: in units of
-    /// two bytes, with the padding after a function counting toward it.
+    /// Replaces `parts` with the functions that `bin` overlaps and their bytes in it, as gprof shares a bin
+    /// out: in units of two bytes, with up to 64 bytes of padding after a function counting toward it.
     pub(super) fn split_bin(&mut self, bin: &Range<u64>, parts: &mut Vec<BinPart>) {
         parts.clear();
         let functions = self.image.functions();

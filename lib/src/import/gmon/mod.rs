@@ -45,8 +45,8 @@ pub(super) fn read(job: Job<'_>) -> Result<Vec<Profile>> {
     Ok(vec![builder.finish()])
 }
 
-/// The recording that `run` is a process of, if `gmonfix record` made it. That command copies the
-/// recorder for each recording, into a folder that is named for it.
+/// The folder and the recorder of the recording that `run` is a process of, if its recorder's path has
+/// `gmonfix-recorder` in it. `gmonfix record` copies the recorder into such a folder for each recording.
 fn recording_of(run: &Run<'_, '_>) -> Option<Recording> {
     let recorder = run.space.modules()[run.recorder?].path();
     let file = std::path::absolute(run.file.path).ok()?;

@@ -183,7 +183,8 @@ impl<'a> RunReader<'a> {
         self.builder[self.builder[frame].function].symbol.is_some()
     }
 
-    /// Adds a sample for each function in the bins or, with lines, for each part of each bin.
+    /// Adds the `hits` of each histogram as samples, at that histogram's rate or else at 100 a second: one
+    /// for each function in the bins or, with lines, for each part of each bin.
     fn add_histograms(&mut self, hits: &[Vec<Hit>]) {
         let mut parts = Vec::new();
         for (histogram, hits) in self.run.file.gmon.histograms.iter().zip(hits) {
@@ -335,9 +336,9 @@ impl<'a> RunReader<'a> {
             .extend(run.note_on_inlined_arcs(&inlined));
     }
 
-    /// The frame that made the calls of `arc`, unless it is no part of the profiled code. The caller's
-    /// address was rounded down by less than `rounding` bytes, so the call is looked for in the code
-    /// where that matters.
+    /// The frame that made the calls of `arc`, or `None` if they came from address 0 or from the recorder.
+    /// The caller's address was rounded down by less than `rounding` bytes, so the call is looked for in the
+    /// code where that matters.
     fn caller_frame(&mut self, arc: &gmon::Arc, rounding: u64) -> Option<FrameId> {
         let is_recorder = |module| self.run.space.module_at(arc.from) == Some(module);
         if arc.from == gmon::Arc::OUTSIDE || self.run.recorder.is_some_and(is_recorder) {

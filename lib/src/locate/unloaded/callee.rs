@@ -82,6 +82,7 @@ impl Callee {
 pub(super) struct PlainDestinations(Destinations);
 
 impl PlainDestinations {
+    /// Takes `destinations`, and reduces each imported symbol to its plain, demangled name.
     pub(super) fn new(mut destinations: Destinations) -> Self {
         for name in &mut destinations.imported {
             *name = plain_name(name);
@@ -90,6 +91,7 @@ impl PlainDestinations {
     }
 }
 
+/// Guesses whether a function may end in an allocation, by whether its name has one of `ALLOCATION_WORDS`.
 fn may_allocate(name: &str) -> bool {
     ALLOCATION_WORDS.iter().any(|word| name.contains(word))
 }

@@ -41,10 +41,12 @@ impl Candidate {
         })
     }
 
+    /// How many pages hold its code.
     pub(super) fn page_count(&self) -> usize {
         self.pages.len()
     }
 
+    /// The address of its first mapped byte if it is moved by `shift`.
     pub(super) fn load_address(&self, shift: Shift) -> RuntimeAddress {
         shift.to_runtime(self.span.start, Width::Bits64)
     }
@@ -62,7 +64,8 @@ impl Candidate {
         frames.any(|frame| self.static_address(frame.code, shift).is_some())
     }
 
-    /// The shifts under which `code` is a return address of this binary.
+    /// The shifts by whole pages under which `code` follows a call in this binary; only 0 counts if it cannot
+    /// move. There are none if `code` need not be at a call, or is too wide for the binary.
     pub(super) fn shifts_for(&mut self, code: CodeAddress) -> Vec<Shift> {
         let Some(after_call) = return_address(&self.image, code.address.0, code.kind) else {
             return Vec::new();
@@ -128,7 +131,8 @@ impl Candidate {
         })
     }
 
-    /// Judges the call that `frame`, which is at `address`, was making.
+    /// The evidence of the call that `frame`, which is at `address`, was making; unknown if it need not be at
+    /// a call. `None` if there is no call there, or it cannot have led to the frame's callee.
     fn judge(
         &mut self,
         frame: &UnknownFrame,

@@ -64,7 +64,8 @@ impl UnloadedModules {
         }
     }
 
-    /// Takes the user's word that each of `modules` was at its place for a time.
+    /// Takes the user's word that each of `modules` was at its place for a time: each counts as proved there,
+    /// and its binary becomes a candidate. One that no loader maps is ignored.
     pub(crate) fn assume<'a>(&mut self, modules: impl IntoIterator<Item = &'a Placed>) {
         for Placed { image, shift } in modules {
             let Some(candidate) = self.position_of(image) else {
@@ -297,7 +298,8 @@ impl UnloadedModules {
         fits
     }
 
-    /// Notes the frames of a stack that neither its accepted fits nor `proved_fits` account for.
+    /// Records as unexplained the address of each frame of a stack that no accepted fit accounts for, nor any
+    /// of `proved_fits` whose evidence is not negative.
     fn note_unexplained(&mut self, stack: usize, proved_fits: &[Fit]) {
         let (frames, outcome) = self.stacks.get_index(stack).expect(STACK_EXISTS);
         let plausible = proved_fits.iter().filter(|fit| fit.bits() >= 0);
@@ -312,8 +314,9 @@ impl UnloadedModules {
         }
     }
 
-    /// The evidence that `frames` need for a proved `hypothesis`. It grows with what is known of
-    /// other modules at the same addresses.
+    /// The evidence that `frames` need for a proved `hypothesis`: none if it fits every stack at its
+    /// addresses, and a fixed amount if the user stated it. Otherwise it grows with the proved modules there,
+    /// and is higher if an unknown one was there too.
     fn needed_for_proved(&self, hypothesis: Hypothesis, frames: &[UnknownFrame]) -> Bits {
         let fits_every_stack = self.proved[&hypothesis];
         if fits_every_stack {
@@ -364,6 +367,7 @@ impl UnloadedModules {
         }
     }
 
+    /// Whether `hypothesis` fits each stack so far that has a frame at its addresses.
     fn fits_every_stack(&mut self, hypothesis: Hypothesis) -> bool {
         let stacks = self.stacks.keys().map(Vec::as_slice);
         self.candidates[hypothesis.candidate].fits_all_that_it_covers(hypothesis, stacks)
@@ -381,6 +385,7 @@ fn rivals<'a>(fit: &'a Fit, fits: &'a [Fit]) -> impl Iterator<Item = &'a Fit> {
         .filter(|other| other.hypothesis != fit.hypothesis && other.overlaps(fit))
 }
 
+/// Whether another of `fits` claims a frame of `fit`, and is better or less than `MARGIN` behind.
 fn has_close_rival(fit: &Fit, fits: &[Fit]) -> bool {
     rivals(fit, fits).any(|rival| rival.bits() + MARGIN > fit.bits())
 }

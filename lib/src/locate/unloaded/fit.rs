@@ -31,6 +31,7 @@ pub(super) struct Fit {
 }
 
 impl Fit {
+    /// The evidence of its calls together, as the base-2 logarithm of the odds against a chance fit.
     pub(super) fn bits(&self) -> Bits {
         self.calls.total().bits()
     }
@@ -47,17 +48,20 @@ impl Fit {
 pub(super) struct CallTally(HashMap<RuntimeAddress, CallEvidence>);
 
 impl CallTally {
+    /// Records `evidence` for `address`, unless stronger evidence is there already.
     pub(super) fn add(&mut self, address: RuntimeAddress, evidence: CallEvidence) {
         let best = self.0.entry(address).or_insert(evidence);
         *best = evidence.max(*best);
     }
 
+    /// Merges in the calls of `other`, keeping the stronger evidence for each address.
     pub(super) fn add_all(&mut self, other: &Self) {
         for (&address, &evidence) in &other.0 {
             self.add(address, evidence);
         }
     }
 
+    /// How many of the addresses gave each kind of evidence.
     pub(super) fn total(&self) -> Evidence {
         self.0.values().copied().collect()
     }

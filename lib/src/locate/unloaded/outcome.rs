@@ -137,7 +137,8 @@ pub(super) fn warnings(
     warnings
 }
 
-/// Says how many stacks have only fits that are not worth a mention, and are too short for better.
+/// Says how many stacks have only fits that are not worth a mention, and are too short for better. `None` if
+/// there are no such stacks, or fewer than two candidates.
 fn short_stacks_warning(
     stacks: &IndexMap<Vec<UnknownFrame>, StackOutcome>,
     candidates: usize,

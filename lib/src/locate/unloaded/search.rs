@@ -17,7 +17,8 @@ const MAX_ANCHORS: usize = 16;
 /// only from this much evidence on.
 const MIN_BITS_WITHOUT_CALLEE: Bits = 4 * CallEvidence::MayLeadToCallee.bits();
 
-/// The fits of each of `stacks`, the best first.
+/// Searches all `candidates` in parallel, and returns the fits of each of `stacks` that are worth keeping,
+/// the best first.
 pub(super) fn fits_of(candidates: &mut [Candidate], stacks: &[&[UnknownFrame]]) -> Vec<Vec<Fit>> {
     let anchors: Vec<_> = stacks.iter().map(|stack| anchors_of(stack)).collect();
     let found: Vec<(usize, Fit)> = candidates
@@ -35,7 +36,8 @@ pub(super) fn fits_of(candidates: &mut [Candidate], stacks: &[&[UnknownFrame]]) 
     fits
 }
 
-/// The fits in the candidate at `index`, each after the position of its stack.
+/// Tries the candidate at `index` under each shift that makes one of a stack's `anchors` follow a call.
+/// Returns the fits that are worth keeping, each after the position of its stack.
 fn fits_in(
     index: usize,
     candidate: &mut Candidate,
@@ -62,6 +64,7 @@ fn fits_in(
     fits
 }
 
+/// Whether some call of `fit` leads to its callee, or it has the evidence of four calls that may.
 fn is_worth_keeping(fit: &Fit) -> bool {
     fit.calls.total().leading_to_callee > 0 || fit.bits() >= MIN_BITS_WITHOUT_CALLEE
 }

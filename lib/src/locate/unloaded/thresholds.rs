@@ -38,6 +38,8 @@ pub(super) fn outweighs_choice(spare: Bits, chosen: usize, all: usize) -> bool {
     f64::from(spare) >= factors.map(f64::log2).sum()
 }
 
+/// The evidence that makes up for searching so many `binaries` and `pages` of code: the base-2 logarithm of
+/// the tries that they count as, rounded up.
 fn bits_of_search(binaries: usize, pages: usize) -> Bits {
     bits_of_tries(binaries * TRIES_PER_BINARY + pages / PAGES_PER_TRY)
 }

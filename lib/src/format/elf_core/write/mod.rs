@@ -39,7 +39,8 @@ impl CoreWriter {
         }
     }
 
-    /// Adds a thread that has these general `registers`. Its other sets must be added next.
+    /// Adds the `NT_PRSTATUS` note of a thread that has these general `registers`. Its other sets must be
+    /// added next.
     pub(crate) fn add_thread(&mut self, id: u32, registers: &[u8]) {
         let mut status = bytes_of(&ThreadStatus { thread: id }, (self.width(),));
         status.extend(registers);

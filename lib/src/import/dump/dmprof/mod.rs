@@ -15,7 +15,8 @@ use crate::import::job::Job;
 use crate::profile::{Builder, Labels, Metric, Profile, Unit};
 use crate::symbolize::{NamedStacks, StackStart};
 
-/// Makes one profile of a dmprof dump, with the stacks, mappings and symbols in the other files of its run.
+/// Makes one profile of a dmprof dump's regions and rows, with the stacks, mappings and symbols in the other
+/// files of its run. Its global statistics become figures. Warns of unknown buckets and of a cut.
 pub(crate) fn read(job: Job<'_>) -> Result<Vec<Profile>> {
     let mut run = Run::of(job.file.path());
     let dump = text::parse(job.file, &mut run.warnings, Dump::parse)?;

@@ -72,8 +72,9 @@ pub(crate) fn read(job: Job<'_>) -> Result<Vec<Profile>> {
     Ok(vec![job.finish(builder)])
 }
 
-/// A profile with the file's metrics and what it says about the whole run, and no samples yet. A
-/// repeated metric name gets a `'`. Fails unless there are from 1 to 256 sample types.
+/// A profile with the file's metrics, time and heap sampling interval, and no samples yet. The comments of
+/// our own exports set its flags and runs, or warn that it is incomplete. A repeated metric name gets a `'`.
+/// Fails unless there are from 1 to 256 sample types.
 fn start_profile(job: Job<'_>, message: &pprof::Profile, strings: &Strings) -> Result<Builder> {
     if !(1..=MAX_METRICS).contains(&message.sample_type.len()) {
         return Err(Error::malformed("it must have from 1 to 256 sample types"));
@@ -172,7 +173,8 @@ fn check_value_count(rows: usize, profile: &Profile) -> Result<()> {
     Ok(())
 }
 
-/// The labels of `sample`, without numeric ones such as the size of the blocks.
+/// The labels of `sample`, without numeric ones such as the size of the blocks. A key is shortened to 256
+/// characters.
 fn text_labels(sample: &pprof::Sample, strings: &Strings) -> Result<Labels> {
     const MAX_KEY_LENGTH: usize = 256;
     let mut labels = Labels::default();

@@ -13,6 +13,7 @@ pub(super) fn dangling(what: &str, id: impl std::fmt::Display) -> Error {
 }
 
 impl Strings {
+    /// Decodes the string table of `message`, replacing bytes that are not UTF-8.
     pub(super) fn of(message: &Profile) -> Self {
         let table = message.string_table.iter();
         Self(
@@ -22,6 +23,7 @@ impl Strings {
         )
     }
 
+    /// The string at `index`, or an error if the table has none there.
     pub(super) fn get(&self, index: i64) -> Result<&Arc<str>> {
         let position = usize::try_from(index).ok();
         let text = position.and_then(|position| self.0.get(position));
