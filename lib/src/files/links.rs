@@ -6,7 +6,7 @@ use std::path::{Component, Path, PathBuf};
 /// Linux gives up after as many symbolic links in one path.
 const MAX_LINKS: usize = 40;
 
-/// Whether `path` stands for standard input or standard output.
+/// Whether `path` is `-`, which stands for standard input or standard output.
 pub(super) fn is_standard_stream(path: &Path) -> bool {
     path.as_os_str() == "-"
 }
@@ -63,10 +63,9 @@ fn is_descriptor(path: &Path) -> bool {
     folder == Some(descriptors)
 }
 
-/// The file that `path` would be if `root` were the root of the file system.
-///
-/// A copy of a system has links such as `/lib/libz.so -> /usr/lib/libz.so.1`, which must be
-/// followed inside the copy.
+/// The file that `path` would be if `root` were the root of the file system. A link such as
+/// `/lib/libz.so -> /usr/lib/libz.so.1` is followed inside `root`, but the path is returned
+/// unresolved if it leads to the same file as it is.
 pub(crate) fn within_root(root: &Path, path: &Path) -> PathBuf {
     let plain = root.join(path.strip_prefix("/").unwrap_or(path));
     let mut links_left = MAX_LINKS;

@@ -29,7 +29,8 @@ impl Output {
         Self { path: path.into() }.sparing(inputs)
     }
 
-    /// Returns this output, or an error if writing it would replace one of `inputs`.
+    /// Returns this output, or an error if writing it would replace one of `inputs`. A stream, a
+    /// device or a file that does not exist yet always passes.
     pub(crate) fn sparing(
         self,
         inputs: impl IntoIterator<Item = impl AsRef<Path>>,
@@ -69,7 +70,8 @@ impl Output {
     }
 }
 
-/// Whether writing `output` would overwrite `input`, which may be standard input.
+/// Whether `output` and `input` are one file, under any name or link. For `-`, that is the file
+/// behind standard input; any other `input` counts only if it is a regular file.
 fn is_same_file(output: &Path, input: &Path) -> bool {
     if is_standard_stream(input) {
         let handles = (

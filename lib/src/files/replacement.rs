@@ -35,7 +35,8 @@ pub(super) enum Readers {
     OwnerOnly,
 }
 
-/// Makes the file at `path` hold what `write` writes or, if anything fails, leaves it as it was.
+/// Has `write` fill a temporary file that `readers` may read, and renames that to `path`. If
+/// anything fails, the file at `path` stays as it was.
 pub(super) fn replace(
     path: &Path,
     readers: Readers,

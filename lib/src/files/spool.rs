@@ -24,6 +24,7 @@ pub(super) struct Spooler {
 }
 
 impl Default for Spooler {
+    /// A spooler that takes up to 2 GiB, and fails on a compressed stream that is cut short.
     fn default() -> Self {
         Self {
             limit: default_limit,
@@ -55,7 +56,8 @@ impl Spooler {
         }
     }
 
-    /// Returns all of a stream, unpacked if it is compressed.
+    /// Reads `stream` to its end, unpacking it if it is compressed: into memory or, from 4 MiB on,
+    /// into a temporary file. Going past the spooler's limit is an error.
     pub(super) fn read(self, mut stream: impl Read) -> Result<FileBytes> {
         let mut magic = Vec::new();
         let read = stream.by_ref().take(MAGIC_LENGTH).read_to_end(&mut magic);
@@ -136,6 +138,8 @@ fn cannot_unpack(error: io::Error) -> Error {
     )
 }
 
+/// The error for a stream that unpacks to more than `limit` bytes, which advises unpacking it by
+/// hand.
 fn too_long_error(limit: u64) -> Error {
     let cause = format!(
         "it unpacks to more than the limit of {} bytes; unpack it to a file first",

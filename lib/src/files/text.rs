@@ -23,7 +23,8 @@ pub(crate) fn decode_if_marked(bytes: &[u8]) -> Cow<'_, [u8]> {
     }
 }
 
-/// Whether all of `bytes` make sense as text.
+/// Whether `bytes` are valid UTF-8, or valid in the encoding that a byte order mark announces, and
+/// have no null character.
 pub(crate) fn is_text(bytes: &[u8]) -> bool {
     decode_checked(bytes).1
 }
@@ -69,7 +70,8 @@ pub(crate) struct Line<'a> {
 }
 
 impl Line<'_> {
-    /// An error that quotes this line and says what it should have been.
+    /// An error at this line, which says `what` should have been there and quotes the line,
+    /// shortened to 60 characters.
     pub(crate) fn expected(&self, what: &str) -> Error {
         let found = crate::text::shortened(self.text, 60);
         Error::malformed(format!("expected {what}, found `{found}`")).at_line(self.number)

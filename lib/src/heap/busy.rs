@@ -66,9 +66,9 @@ pub(super) struct BusyThreads<'a> {
 }
 
 impl<'a> BusyThreads<'a> {
-    /// Finds the threads that may be inside the allocator: those that run its code, or wait for one
-    /// of its locks. `module` is the path of the binary that has the allocator, and `records` the
-    /// memory in which that keeps its own records.
+    /// Guesses from their registers and stack words which threads are inside the allocator: a
+    /// running one that holds an address in the code of `module`, its binary, or one at a lock that
+    /// seems to be its own. `records` is the memory in which the allocator keeps its records.
     pub(super) fn find(input: &WalkInput<'a>, module: Option<&str>, records: &Ranges) -> Self {
         let (process, modules) = (input.process, input.modules);
         let variables = variable_memory(process);
@@ -100,8 +100,8 @@ impl<'a> BusyThreads<'a> {
         threads.flat_map(|thread| words_of_registers_and_stack(self.process, thread, STACK_DEPTH))
     }
 
-    /// Whether one of the threads may be using what is at `address`. None is, if that is in the
-    /// local storage of another thread.
+    /// Whether a busy thread may be using what is at `address`. In a thread's local storage, only
+    /// that thread can be; anywhere else, it is true if any thread is busy.
     pub(super) fn may_use(&self, address: u64) -> bool {
         match thread_with_local_storage_at(self.process, address) {
             Some(owner) => self.threads.iter().any(|thread| thread.id == owner.id),
@@ -129,8 +129,8 @@ fn may_be_code_of(process: &Process, module: Option<&str>, word: u64) -> bool {
     process.files.path_at(address) == module && segment.is_none_or(|segment| segment.executable)
 }
 
-/// The words in a thread's registers, and in the top `depth` bytes of its stack. In a signal handler,
-/// they are those of the interrupted code too.
+/// The words in a thread's general registers, its red zone and the top `depth` bytes of its stack.
+/// In a signal handler, they are those of the interrupted code too.
 fn words_of_registers_and_stack(
     process: &Process,
     thread: &Thread,
@@ -191,8 +191,9 @@ fn is_at_svc(modules: &Modules<'_>, thread: &Thread) -> bool {
     instructions.any(|instruction| instruction == SVC)
 }
 
-/// The thread whose static local storage is at `address`. That lies above the thread pointer on
-/// AArch64, and below it elsewhere.
+/// Guesses whose static local storage is at `address`: it is the thread with the nearest thread
+/// pointer in the same mapping, within 1 MiB. The storage lies above that pointer on AArch64, and
+/// below it elsewhere.
 fn thread_with_local_storage_at(process: &Process, address: u64) -> Option<&Thread> {
     let segment = process.memory.segment_at(address)?.range();
     let distances = process.threads.iter().filter_map(|thread| {

@@ -92,7 +92,8 @@ impl Findings {
         Ok(merged)
     }
 
-    /// Adds the findings of another allocator in the same process.
+    /// Adds the findings of another allocator in the same process. A block that overlaps an earlier
+    /// one counts as unwalked memory instead, and only the first 1,000 problems stay described.
     fn merged_with(mut self, other: Self) -> Self {
         self.blocks = self.blocks_with(&other.blocks);
         self.owned.extend(other.owned);
@@ -134,7 +135,7 @@ impl Findings {
         }
     }
 
-    /// The number and the size of the live blocks.
+    /// The number and the size of the live blocks, as the sum of what the pools count as used.
     pub(crate) fn used(&self) -> Tally {
         self.pools.iter().map(|pool| pool.used).sum()
     }

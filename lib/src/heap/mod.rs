@@ -192,9 +192,9 @@ impl<'a> Heap<'a> {
     }
 }
 
-/// Runs each walker whose allocator is in the process, and merges their findings. Returns those
-/// with the walkers, the one with the most live bytes first. It is an error if there is no heap, or
-/// if the process uses an allocator that cannot be walked.
+/// Walks each allocator's heap, and returns the walkers, the one with the most live bytes first, and
+/// their merged findings. After the first heap, one that is empty or lacks metadata is left out. It is
+/// an error if there is no heap, or if the process uses an allocator that cannot be walked.
 fn walk_heaps(mut input: WalkInput<'_>) -> Result<(Vec<&'static Walker>, Findings)> {
     let mut heaps: Vec<(&Walker, Findings)> = Vec::new();
     for walker in WALKERS {
@@ -218,7 +218,8 @@ fn walk_heaps(mut input: WalkInput<'_>) -> Result<(Vec<&'static Walker>, Finding
     }
 }
 
-/// The error for a process in which no allocator's heap was found, with the likely causes.
+/// The error for a process in which no allocator's heap was found. It blames the cut if the core is
+/// cut short, and otherwise lists the allocators that are known and the likely causes.
 fn no_heap_error(process: &Process) -> Error {
     if process.is_cut_short {
         let cause = "the core is cut short, and no heap that can be walked is in what is left; \

@@ -39,6 +39,7 @@ impl Tally {
 }
 
 impl AddAssign for Tally {
+    /// Adds the blocks and the bytes of `other`. The bytes saturate.
     fn add_assign(&mut self, other: Self) {
         self.blocks += other.blocks;
         self.bytes = self.bytes.saturating_add(other.bytes);

@@ -110,7 +110,8 @@ pub(super) fn refuse_if_present(
 }
 
 impl UnsupportedAllocator {
-    /// Whether `process` has this allocator's shared library among its files.
+    /// Whether `process` has mapped a file whose name starts as those of this allocator's libraries
+    /// do.
     fn is_loaded_by(&self, process: &Process) -> bool {
         process.files.mappings().iter().any(|mapping| {
             let name = file_name(&mapping.path);

@@ -90,7 +90,8 @@ impl fmt::Display for Description {
     }
 }
 
-/// Describes a binary, and how well it can name addresses.
+/// Parses `file` as a binary, and fills `findings` with what it is, how well it can name addresses,
+/// its warnings, and a hint to list its symbols.
 fn describe_binary(findings: &mut Findings, file: &Input, locator: &Locator) -> Result<()> {
     let image = locator.binaries.parse(file.clone())?;
     let facts = binary::ImageFacts::of(&image);
@@ -102,7 +103,8 @@ fn describe_binary(findings: &mut Findings, file: &Input, locator: &Locator) -> 
     Ok(())
 }
 
-/// Describes a file with stacks by the totals and the modules of its `profile`.
+/// Fills `findings` with the number of stacks in `profile`, its notes, the total of each metric,
+/// its modules and its warnings.
 fn describe_stacks(findings: &mut Findings, mut profile: Profile) {
     let (stacks, totals) = (profile.samples().len(), profile.totals());
     findings.summary += &format!(", {}", counted(stacks as u64, "stack"));

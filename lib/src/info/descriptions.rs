@@ -35,7 +35,8 @@ struct FileDocument<'a> {
 }
 
 impl Descriptions {
-    /// Describes the files at `paths`, opening one at a time.
+    /// Describes the files at `paths`, opening one at a time, and gathers the warnings that are
+    /// about them together. It fails at the first that cannot be described.
     pub fn new(paths: &[PathBuf], locator: &Locator) -> Result<Self> {
         let (mut files, mut shared_warnings) = (Vec::new(), Vec::new());
         if let [only] = paths {
@@ -89,7 +90,8 @@ impl Descriptions {
         }
     }
 
-    /// Writes each description followed by its warnings, which here are part of the answer.
+    /// Writes each description with its hint and its warnings, which here are part of the answer,
+    /// and then the warnings about the files together.
     pub fn write_text(&self, out: &mut dyn Write, advisor: Advisor) -> io::Result<()> {
         for (index, file) in self.files.iter().enumerate() {
             if index > 0 {
@@ -106,6 +108,7 @@ impl Descriptions {
     }
 }
 
+/// Writes a `warning:` line for each of `warnings`, with the advice of `advisor`.
 fn write_warnings(out: &mut dyn Write, warnings: &[Warning], advisor: Advisor) -> io::Result<()> {
     for warning in warnings {
         writeln!(

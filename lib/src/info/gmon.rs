@@ -15,7 +15,9 @@ const MAX_LISTED_HISTOGRAMS: usize = 10;
 /// The text lists this many of the binaries nearby that fit.
 const MAX_LISTED_BINARIES: usize = 8;
 
-/// Describes a gmon.out, and says whether the binaries that were given, or are nearby, fit it.
+/// Fills `findings` with a gmon.out's summary, histograms and warnings, including why its report
+/// would be empty. If binaries were given or it has the process's mappings, it says where the
+/// modules were; otherwise, which binaries nearby fit it.
 pub(super) fn describe(
     findings: &mut Findings,
     file: &Input,
@@ -68,7 +70,8 @@ pub(super) fn describe(
     Ok(())
 }
 
-/// Says that no binary was given, and which `paths` nearby would fit.
+/// Adds lines which say that no binary was given and which `paths` nearby would fit, up to eight,
+/// and a hint to check with a binary.
 fn describe_candidates(findings: &mut Findings, paths: &[String]) {
     if !paths.is_empty() {
         findings.details.push(format!(

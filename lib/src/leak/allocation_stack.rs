@@ -52,6 +52,7 @@ impl AllocationStack {
 }
 
 impl Serialize for AllocationStack {
+    /// Writes `stack` and `site`, with each frame as the text `function (file:line)`.
     fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
         let mut object = serializer.serialize_struct("AllocationStack", 2)?;
         object.serialize_field("stack", &Vec::from_iter(self.frames.iter().map(frame_text)))?;

@@ -29,6 +29,8 @@ pub(super) struct GroupTotals {
 }
 
 impl AddAssign for GroupTotals {
+    /// Adds the tally and the retained bytes of `other`, and keeps the lower of the two lowest
+    /// addresses.
     fn add_assign(&mut self, other: Self) {
         self.tally += other.tally;
         self.retained_bytes += other.retained_bytes;
@@ -86,7 +88,8 @@ fn add_block<'a>(
         .or_insert(totals);
 }
 
-/// Merges two censuses, adding up the totals of the keys that both have.
+/// Merges two censuses. For a key that both have, the counts are added and the lower address is
+/// kept.
 fn add_censuses<'a>(mut census: Census<'a>, other: Census<'a>) -> Census<'a> {
     for (key, totals) in other {
         census

@@ -27,12 +27,15 @@ pub(super) struct Classification {
 }
 
 impl Classification {
-    /// Whether some of the `count` blocks have no pointer that leads to them from a root.
+    /// Whether any of the `count` blocks is neither reachable, suppressed nor led to by an
+    /// ambiguous pointer or a doubtful block. That holds even where missing memory makes its
+    /// verdict only possible.
     pub(super) fn has_lost_blocks(&self, count: usize) -> bool {
         self.not_lost.non_members(0..count).next().is_some()
     }
 
-    /// The verdict on the block with `id`. A suppressed block has none.
+    /// The verdict on the block with `id`. A suppressed block has none and, if missing memory makes
+    /// the scan uncertain, a lost one is only possible.
     #[inline]
     pub(super) fn verdict(&self, id: usize) -> Option<Verdict> {
         if self.reachable.contains(id) {

@@ -107,8 +107,9 @@ fn can_hold_data(process: &Process, segment: &CoreSegment) -> bool {
     process.files.is_anonymous(segment.start) || is_sealed_after_relocation(process, segment)
 }
 
-/// Whether `segment` is the part of a binary just before its variables, which the loader makes
-/// read-only after writing it. glibc keeps pointers to blocks there.
+/// Whether `segment` seems to be the part of a binary that the loader makes read-only after writing
+/// it: it is past the start of its file, and a writable mapping of that file follows. glibc keeps
+/// pointers to blocks there.
 fn is_sealed_after_relocation(process: &Process, segment: &CoreSegment) -> bool {
     let Some(file) = process.files.mapping_at(segment.start) else {
         return false;
@@ -120,7 +121,8 @@ fn is_sealed_after_relocation(process: &Process, segment: &CoreSegment) -> bool 
         })
 }
 
-/// Whether `segment` is code that the process can write to, or wrote before it sealed it.
+/// Whether `segment` seems to hold code that the process made: it is executable, and is either
+/// writable or anonymous with no ELF header. In a core that lists no files, it must be writable.
 fn is_generated_code(process: &Process, segment: &CoreSegment) -> bool {
     if !segment.executable {
         return false;

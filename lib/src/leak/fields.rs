@@ -80,7 +80,8 @@ impl<'a> FieldFinder<'a> {
         Some(ObjectType { module, in_binary })
     }
 
-    /// The type of a `block` that has a vtable, or else the one that was `declared` for it.
+    /// The DWARF type of the class whose vtable `block` starts with or, if that is not known, the
+    /// type that was `declared` for it.
     pub(super) fn type_of_block(
         &mut self,
         block: Block,
@@ -165,7 +166,8 @@ impl<'a> FieldFinder<'a> {
         self.binaries.get_mut(&of.module)?.as_mut()
     }
 
-    /// The position of the module that holds `address`, and the types of its binary.
+    /// The position of the module that holds `address`, and the DWARF types of its binary, which
+    /// are read on first use and cached. `None` if there is no such module, or it has no types.
     fn types_at(&mut self, address: RuntimeAddress) -> Option<(usize, &mut DwarfTypes)> {
         let module = self.modules.space().module_at(address)?;
         let types = self

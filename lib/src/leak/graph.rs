@@ -57,6 +57,8 @@ pub enum Disguise {
 }
 
 impl<'a> HeapGraph<'a> {
+    /// The graph of the blocks in `findings`. It takes an address to have 47 bits, or as many as
+    /// the heap needs, and any higher ones for a tag.
     pub(super) fn new(process: &'a Process, findings: &'a Findings) -> Self {
         let (memory, blocks) = (&process.memory, &findings.blocks);
         let heap_bits = u64::BITS - blocks.bounds().end.leading_zeros();
@@ -81,7 +83,8 @@ impl<'a> HeapGraph<'a> {
         word & self.pointer_mask & !self.address_mask != 0
     }
 
-    /// The bytes of a block in run number `run`, if it is small and all in one piece.
+    /// The bytes of a block in run number `run`, if it is under 16 KiB and the core has it in one
+    /// piece.
     #[inline]
     pub(super) fn bytes_if_small(&self, run: usize, block: Block) -> Option<&'a [u8]> {
         if block.size >= LARGE_BLOCK {
@@ -100,7 +103,9 @@ impl<'a> HeapGraph<'a> {
         }
     }
 
-    /// The parts of a block that can hold pointers, each with its address.
+    /// The bytes of a block that can hold pointers, in pieces, each with its address. Pages that
+    /// the core lacks are left out and, in a block of 16 KiB or more, so are those that were never
+    /// written.
     pub(super) fn contents(&self, block: Block) -> impl Iterator<Item = (u64, &'a [u8])> {
         let run = self.blocks.run_containing(block.start);
         let (whole, pieces) = match run.and_then(|run| self.bytes_if_small(run, block)) {
@@ -110,7 +115,8 @@ impl<'a> HeapGraph<'a> {
         whole.into_iter().chain(pieces.into_iter().flatten())
     }
 
-    /// The pointers among the words of `bytes`, which are at the address `start`.
+    /// The words of `bytes`, which are at the address `start`, that point into a live block. One
+    /// that does so only without the tag in its top bits is marked as disguised.
     pub(super) fn pointers_in_piece(
         &self,
         (start, bytes): (u64, &[u8]),

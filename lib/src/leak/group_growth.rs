@@ -26,7 +26,8 @@ pub struct Growth {
     pub bytes: i64,
 }
 
-/// The groups that differ between two scans, the one that gained most bytes first.
+/// The groups that gained or lost blocks or bytes between two scans, the one that gained most bytes
+/// first. Groups are paired by name, verdict and stack from the site outward.
 pub(super) fn group_growth_between(earlier: &[Group], later: &[Group]) -> Vec<Growth> {
     let mut pairs = pair_by(later, earlier, |&group| {
         (&group.name, group.verdict, group.stack.site_and_callers())

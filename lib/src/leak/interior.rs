@@ -69,11 +69,9 @@ impl InteriorPointer<'_> {
         spare.is_some_and(|spare| spare <= self.graph.max_padding(self.block))
     }
 
-    /// Whether the word before the pointer counts elements that fill the rest of the block, and whose
-    /// size is a multiple of `alignment`.
-    ///
-    /// `new[]` puts the number of elements there, if they have destructors. SQLite and others put the
-    /// number of bytes there.
+    /// Whether the word before the pointer can be a count of elements that fill the rest of the
+    /// block, and whose size is a multiple of `alignment`. `new[]` puts the number of elements
+    /// there, if they have destructors, and SQLite and others the number of bytes.
     fn follows_element_count(&self, alignment: u64) -> bool {
         let count = self.word_of_block(self.offset - self.graph.memory.word_size());
         if count == 0 {
@@ -83,23 +81,26 @@ impl InteriorPointer<'_> {
         element_size > 0 && self.is_sized_for(element_size * count)
     }
 
-    /// Whether the block is glibc's table of a thread's local storage, the DTV. Its entries are two
-    /// words each. The first holds its length, and glibc points at the second.
+    /// Whether the block can be glibc's table of a thread's local storage, the DTV: its first word
+    /// is a number of entries that fits its size. The entries are two words each, and glibc points
+    /// at the second.
     fn is_into_dtv(&self) -> bool {
         let (length, entry_size) = (self.word_of_block(0), self.offset);
         length > 0 && self.is_sized_for(length.saturating_add(1).saturating_mul(entry_size))
     }
 
-    /// Whether the block is a `std::string` of libstdc++ from before C++11. That has a length, a
-    /// capacity and a reference count before its characters.
+    /// Whether the block can be a `std::string` of libstdc++ from before C++11: it starts with a
+    /// length and a capacity that fit each other and its size. A reference count follows, and then
+    /// the characters.
     fn is_at_characters_of_old_string(&self) -> bool {
         let length = self.word_of_block(0);
         let capacity = self.word_of_block(self.graph.memory.word_size());
         capacity > 0 && length <= capacity && self.is_sized_for(capacity.saturating_add(1))
     }
 
-    /// Whether the block is a string of SDS, the library that Redis keeps its keys and values in. That
-    /// has a length, a capacity and a type before its characters, and a zero after them.
+    /// Whether the pointer seems to be at the characters of an SDS string, as Redis keeps its keys
+    /// and values: a length, a capacity and a type before them fit the block, and a zero follows
+    /// them.
     fn is_at_characters_of_sds_string(&self) -> bool {
         let Some(header_type) = SDS_FIELD_SIZES
             .iter()
@@ -134,8 +135,9 @@ impl InteriorPointer<'_> {
             && characters.get(length as usize) == Some(&0)
     }
 
-    /// Whether the block is one of Rust's hash tables, which is held by a pointer to its control
-    /// bytes. Its buckets come before them, and their number is a power of two.
+    /// Whether the pointer seems to be at the control bytes of one of Rust's hash tables: for some
+    /// power of two of buckets, the block has the right size and valid control bytes follow the
+    /// pointer.
     fn is_at_control_bytes(&self) -> bool {
         let room = self.block.size - self.offset;
         for group_width in HASH_GROUP_WIDTHS {
@@ -155,8 +157,9 @@ impl InteriorPointer<'_> {
         false
     }
 
-    /// Whether a control byte for each of the `buckets` follows the pointer, and then a group that
-    /// ends with a copy of the first ones.
+    /// Whether the bytes after the pointer can be the control bytes of `buckets` buckets: the first
+    /// 1,024 are valid, one of those is for an empty bucket, and a group that ends with a copy of
+    /// the first follows them all.
     fn has_control_bytes(&self, buckets: u64, group_width: u64) -> bool {
         let (memory, start) = (self.graph.memory, self.block.start + self.offset);
         let first_bytes = memory.bytes_at(start, buckets.min(CHECKED_CONTROL_BYTES));
@@ -168,8 +171,9 @@ impl InteriorPointer<'_> {
             && first_bytes.iter().all(is_valid)
     }
 
-    /// Whether the pointer is at a base class after the first. Such a base has its own vtable, and
-    /// two words before that is the negated distance from the start of the object.
+    /// Whether the pointer is at a base class after the first, whose vtable has the negated offset
+    /// of that base two words before it. If the core lacks that word, it is enough that the base
+    /// and the block start with two different addresses that may be read-only vtables.
     fn is_at_later_base_class(&self) -> bool {
         let (graph, memory) = (self.graph, self.graph.memory);
         let vtable = self.word_of_block(self.offset);

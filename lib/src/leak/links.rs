@@ -136,7 +136,8 @@ impl<'a> LinkDescriber<'a> {
         }
     }
 
-    /// The first of `pointers` by which the search can have come to `block`.
+    /// The first of `pointers` that points into `block`. If the search followed only exact edges,
+    /// disguised pointers and interior ones of no known kind are passed over.
     fn first_pointer_to(
         &self,
         block: Block,

@@ -53,8 +53,9 @@ impl Thresholds {
         shortcuts: 16 << 10,
     };
 
-    /// The thresholds that suit a heap of `block_count` blocks. Both steps take a time that grows
-    /// with the heap, and must save enough to pay for it.
+    /// The thresholds for a heap of `block_count` blocks: a 256th of them for the order of ids, but
+    /// at least 1,024, and a 128th for shortcuts, but at least 16,384. Both steps take a time that
+    /// grows with the heap.
     pub(super) fn for_heap(block_count: usize) -> Self {
         Self {
             id_order: (block_count / Self::ID_ORDER_ONE_IN).max(Self::LOWEST.id_order),
@@ -159,8 +160,9 @@ impl<'a> Marker<'a> {
         self.push_targets(&shortcut.exits);
     }
 
-    /// Passes over the heap for the blocks that are marked and not yet scanned, again and again
-    /// while those are many. The last few go back on the worklist.
+    /// Empties the worklist, and marks what it leads to by passes over the heap in the order of
+    /// ids, for as long as each finds many blocks to scan. `visit` gets the scanned blocks, and the
+    /// last few that are not go back on the worklist.
     fn scan_in_id_order(&mut self, visit: &mut impl FnMut(&[u32])) {
         let mut scanned = self.marks.clone();
         for id in self.queue.drain(..) {

@@ -50,7 +50,8 @@ impl MissingMemory {
     }
 }
 
-/// The segments that a whole core may lack, because they have nothing that the process wrote.
+/// The segments whose absence from a core is taken as harmless: the read-only mappings of files,
+/// and those of which nothing was dumped, unless they are a thread's stack or shared memory.
 fn segments_that_may_be_absent(process: &Process) -> Ranges {
     let stack_pointers: Ranges = process
         .threads
@@ -144,7 +145,8 @@ fn shared_memory_warning(left_out: &[&Mapping]) -> Option<Warning> {
     )))
 }
 
-/// Warns if anything is missing that could hold the only pointer to a block.
+/// Warns of the first thing that is missing and could hold the only pointer to a block:
+/// `missing_bytes` of memory, threads' registers, or the allocator's records. `None` if none is.
 fn incomplete_scan_warning(graph: &HeapGraph<'_>, missing_bytes: u64) -> Option<Warning> {
     let part = if missing_bytes > 0 {
         MissingPart::Bytes(missing_bytes)
@@ -158,7 +160,7 @@ fn incomplete_scan_warning(graph: &HeapGraph<'_>, missing_bytes: u64) -> Option<
     Some(Warning::new(LeakWarning::IncompleteScan(part)))
 }
 
-/// Warns if the core has the threads, but only their general registers.
+/// Warns if any thread has only its general registers, unless the core may lack whole threads.
 fn no_vector_registers_warning(process: &Process) -> Option<Warning> {
     let lacks_them = process
         .threads

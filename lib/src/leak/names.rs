@@ -80,6 +80,8 @@ pub(super) struct BlockNamer<'a> {
 }
 
 impl<'a> BlockNamer<'a> {
+    /// A namer that resolves stacks to source lines, with an empty profile of `inuse_objects` and
+    /// `inuse_space`.
     pub(super) fn new(graph: &'a HeapGraph<'a>, modules: &'a Modules<'a>) -> Self {
         let metrics = vec![
             Metric::new("inuse_objects", Unit::Count),
@@ -93,8 +95,9 @@ impl<'a> BlockNamer<'a> {
         }
     }
 
-    /// Describes the blocks that have each of `signatures`. Their stacks are named together, so that
-    /// they support each other where a library was unloaded.
+    /// The name, the stack and the C++ type of the blocks that have each of `signatures`, whose
+    /// frames are added to the profile. The stacks are named together, so that they support each
+    /// other where a library was unloaded.
     pub(super) fn describe_all(
         &mut self,
         signatures: &[BlockSignature<'_>],
@@ -117,7 +120,8 @@ impl<'a> BlockNamer<'a> {
         descriptions
     }
 
-    /// Describes the blocks that have `signature`.
+    /// The name, the stack and the C++ type of the blocks that have `signature`. Its frames are
+    /// added to the profile.
     pub(super) fn describe(&mut self, signature: BlockSignature<'_>) -> BlockDescription {
         self.describe_all(&[signature]).remove(0)
     }

@@ -47,7 +47,9 @@ struct OwnerChange {
 /// The changes, each under the names of its roots in alphabetical order.
 type ChangesByRoots = IndexMap<Vec<Arc<str>>, OwnerChange>;
 
-/// The owners that differ between two scans, the one that gained most bytes first.
+/// The owners that gained or lost blocks or bytes between two scans, the one that gained most bytes
+/// first. They are paired by their lasting roots, and the loss of one that has vanished is set
+/// against its successor's gain.
 pub(super) fn owner_growth_between(earlier: &[Owner], later: &[Owner]) -> Vec<OwnerGrowth> {
     let lasting_roots = |owner: &Owner| owner.roots[..owner.lasting_roots].to_vec();
     let pairs = pair_by(later, earlier, |owner| {

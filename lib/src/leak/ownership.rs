@@ -35,7 +35,8 @@ pub(super) struct SetLimits {
 }
 
 impl SetLimits {
-    /// Limits that allow a few searches of a large heap, and hundreds of a small one.
+    /// Limits of 256 roots to a set, which drop to 3 after the work of three searches of the whole
+    /// heap and of 50 million more blocks and edges.
     pub(super) fn for_heap(edges: &EdgeTable) -> Self {
         Self {
             roots: MAX_ROOTS,
@@ -159,8 +160,8 @@ impl<'a> Ownership<'a> {
     }
 }
 
-/// Returns the set that has the roots of `set` and `root`. If that would be more than `most_roots`,
-/// it is `set` closed instead.
+/// Returns the set that has the roots of `set` and `root`, which is added to `sets` unless it has
+/// been made before. If that would be more than `most_roots`, it is `set` closed instead.
 #[inline(always)]
 fn with_root(sets: &mut Vec<RootSet>, set: RootSetId, root: u32, most_roots: usize) -> RootSetId {
     let RootSet {

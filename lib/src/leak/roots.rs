@@ -81,7 +81,8 @@ pub(super) struct NamedRoot {
 }
 
 impl NamedRoot {
-    /// Gathers the `roots` by their names, and keeps their order.
+    /// Makes one named root of all `roots` that have one name, in the order of their first
+    /// appearance. It has the kind of its first part, and the size of all that are in memory.
     pub(super) fn gather(roots: &[Root]) -> Vec<Self> {
         let mut by_name = IndexMap::new();
         for (position, root) in roots.iter().enumerate() {

@@ -81,8 +81,8 @@ impl<'a> Scan<'a> {
         Ok(has_found)
     }
 
-    /// Whether the scan might find definite leaks if it had what is missing. More roots alone cannot
-    /// make a block lost that a known root leads to.
+    /// Whether the scan might find definite leaks if it had what is missing: it is uncertain, and
+    /// either may not know of every block or has some that nothing known leads to.
     pub(crate) fn may_hide_leaks(&self) -> bool {
         let knows_every_block = self.0.heap.is_complete() && !self.0.heap.process.is_cut_short;
         self.0.classification.is_uncertain
@@ -185,6 +185,7 @@ impl<'a> Scan<'a> {
 }
 
 impl fmt::Debug for Scan<'_> {
+    /// Writes only the tally of each verdict.
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.debug_map()
             .entries(Verdict::ALL.into_iter().zip(self.0.totals.by_verdict))

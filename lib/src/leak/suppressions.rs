@@ -95,6 +95,8 @@ impl Suppressions {
         self.unused_patterns_warning(graph, &is_used)
     }
 
+    /// Warns of the patterns that matched no block, if there are any, and notes whether the heap
+    /// has allocation stacks to match.
     fn unused_patterns_warning(&self, graph: &HeapGraph<'_>, is_used: &[bool]) -> Option<Warning> {
         let unused = self
             .patterns

@@ -41,7 +41,8 @@ impl<'a> ClassFinder<'a> {
         }
     }
 
-    /// The class whose objects start with the word `vtable`, if that is the address of a vtable.
+    /// The name and the module of the class whose objects start with the word `vtable`, if that is
+    /// the address of a vtable in a mapped file. The answer is cached.
     pub(super) fn class_of(&mut self, vtable: u64) -> Option<Class> {
         if let Some(known) = self.known.get(&vtable) {
             return known.clone();
@@ -111,7 +112,8 @@ impl<'a> ClassFinder<'a> {
         Some(name.to_str().ok()?.trim_start_matches('*'))
     }
 
-    /// The mangled type in the symbol of `vtable`. A class compiled with `-fno-rtti` has no other name.
+    /// The mangled type in the `_ZTV` symbol that covers `vtable`, among those of `module`, which
+    /// are listed on first use and cached. A class compiled with `-fno-rtti` has no other name.
     fn type_in_vtable_symbol(
         &mut self,
         module: &'a str,

@@ -6,7 +6,8 @@ use crate::format::log::FrameName;
 /// With no `0x`, a shorter word is more likely a number or a name than an address.
 const MIN_DIGITS_WITHOUT_PREFIX: usize = 8;
 
-/// The words of `line` that may be addresses, each after the position of its end.
+/// The words of `line` that may be addresses, each after the position of its end: hex numbers that
+/// start with `0x`, or have at least eight digits.
 pub(super) fn find_addresses(line: &str) -> Vec<(usize, RuntimeAddress)> {
     let mut addresses = Vec::new();
     let mut start = 0;

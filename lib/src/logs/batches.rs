@@ -48,7 +48,9 @@ impl LineBatches {
         })
     }
 
-    /// Waits for the next batch. Returns `None` at the end of the stream.
+    /// Waits for the next batch of whole lines, which ends after 200 ms of silence, after a second
+    /// or at 16 MiB. Only a full batch or the last may end within a line. Returns `None` at the end
+    /// of the stream.
     pub(super) fn next_batch(&mut self) -> io::Result<Option<Vec<u8>>> {
         let mut started = Instant::now();
         loop {
@@ -84,11 +86,13 @@ impl LineBatches {
     }
 }
 
+/// The position just past the last line feed in `bytes`, or 0 if there is none.
 fn end_of_last_line(bytes: &[u8]) -> usize {
     memchr::memrchr(b'\n', bytes).map_or(0, |position| position + 1)
 }
 
-/// Where the frames start that `lines` end with. More of that stack may be on its way.
+/// The position of the first of the frames that `lines` end with, up to 1,024 of them, or the end
+/// of `lines` if the last is no frame. More of that stack may be on its way.
 fn start_of_last_stack(lines: &[u8]) -> usize {
     let backwards = lines.split_inclusive(|&byte| byte == b'\n').rev();
     let frames = backwards

@@ -21,7 +21,8 @@ pub(super) struct LogLine<'a> {
     pub text: &'a str,
 }
 
-/// The lines of `log`, of which `text` is what [`as_text`] makes.
+/// The lines of `log`, each with its bytes, its ending and its part of `text`, which is what
+/// `as_text` makes of `log`. A line of over 64 KiB gets no text.
 pub(super) fn split_lines<'a>(
     log: &'a [u8],
     text: &'a str,
@@ -71,8 +72,9 @@ pub(super) struct LogStacks<'a> {
     pub line_count: usize,
 }
 
-/// Gathers the frames on consecutive lines into stacks. Blank lines end only a stack whose
-/// innermost frame is not marked. It stops at the end of the stack that brings the frames to `enough`.
+/// Gathers the frames on consecutive lines into stacks, and stops after the stack that brings the
+/// frames to `enough`. A stack ends at 1,024 frames, or before an innermost frame, another style or
+/// a line that is no frame; a blank line ends only one of `backtrace_symbols`.
 pub(super) fn find_stacks<'a>(
     lines: impl Iterator<Item = LogLine<'a>>,
     enough: usize,

@@ -89,8 +89,9 @@ impl<'a> LogSymbolizer<'a> {
         })
     }
 
-    /// Returns `text`, which is the log or some whole lines of it, with its frames named. Every other
-    /// byte stays as it is.
+    /// Returns `text`, which is the log or some whole lines of it, with its frames named, and a
+    /// name after each other address in a module whose location is known. Every other byte stays as
+    /// it is. The names are counted for the summary.
     pub fn symbolize(&mut self, text: &[u8]) -> Vec<u8> {
         self.has_null_bytes |= text.contains(&0);
         let decoded = as_text(text);
@@ -204,7 +205,8 @@ impl<'a> LogSymbolizer<'a> {
         }
     }
 
-    /// Which module was where, and the evidence.
+    /// Which module was where, and the evidence: those that the log's addresses were in, those that
+    /// stacks located and those that were unloaded. A file name and a shift are listed only once.
     fn placements(&self) -> Vec<Placement> {
         let resolver = &self.symbolizer.resolver;
         let in_use = self.modules_in_use.iter();
@@ -267,7 +269,8 @@ impl<'a> LogSymbolizer<'a> {
         Some(names_in_binary(address, &frames, &self.builder))
     }
 
-    /// Writes a line that is no frame, with a name after each address whose module's location is known.
+    /// Writes a line that is no frame, with a name after each address that is in a function of a
+    /// module whose location is known. Those addresses are counted as seen and named.
     fn write_other_line(&mut self, line: &LogLine<'_>, out: &mut Vec<u8>) {
         let mut written = 0;
         if self.symbolizer.resolver.space.has_located_modules() {
@@ -286,7 +289,9 @@ impl<'a> LogSymbolizer<'a> {
         out.extend(line.ending);
     }
 
-    /// Says why the log seems to have no frame.
+    /// The warning that the log has no frame, with the first reason that applies: it is in another
+    /// format, it has null bytes, none of its addresses is in a located module, or its syntax is
+    /// unknown.
     fn no_frames_warning(&self) -> Warning {
         let why = if let Some(format) = self.format
             && !matches!(format, Format::LeakSanitizer | Format::Valgrind)
@@ -322,7 +327,8 @@ fn raw_stacks(stacks: &[Vec<LogFrame<'_>>]) -> Result<RawStacks> {
     Ok(raw)
 }
 
-/// Writes the line of `frame` once for each of `names`, or as it is if there are none.
+/// Writes the line of `frame` once for each of `names`, with that name in place of the frame's
+/// description, or as it is if there are none.
 fn write_frame(line: &LogLine<'_>, frame: &LogFrame<'_>, names: &[FrameName], out: &mut Vec<u8>) {
     if names.is_empty() {
         out.extend(line.bytes);

@@ -47,10 +47,9 @@ pub(super) fn discard_blank_stacks(
     Some(Warning::new(LeakWarning::BlankStacks(owners)))
 }
 
-/// Finds the blank stacks of threads that have ended, which glibc keeps for later threads.
-///
-/// The head of their list is two words in the loader's variables. Each points into a thread's
-/// descriptor, which is at the same distance below the top of every stack.
+/// Guesses which blank stacks are those of ended threads, which glibc keeps for later ones. The
+/// head of their list is taken to be any two adjacent words in the variables of `loader` that point
+/// at one offset in the upper halves of blank pages. Returns the zeros that those are in.
 fn blank_cached_stacks(loader: Option<u64>, tails: &mut BlankTails<'_>) -> Vec<Range<u64>> {
     let (memory, files) = (tails.memory, tails.files);
     let Some(loader) = loader.and_then(|address| files.path_at(address)) else {
@@ -86,7 +85,8 @@ struct BlankTails<'a> {
 }
 
 impl BlankTails<'_> {
-    /// The zeros at the end of a mapping, if `address` is among them.
+    /// The zeros at the end of a mapping, if `address` is among them and the mapping is writable,
+    /// anonymous and wholly in the core. Where they start is cached.
     fn zeros_at(&mut self, address: u64) -> Option<Range<u64>> {
         let (memory, files) = (self.memory, self.files);
         let segment = memory.segment_at(address)?;

@@ -88,6 +88,7 @@ fn holes(input: &Input) -> Ranges {
     std::iter::from_fn(next_hole).collect()
 }
 
+/// Finds no holes, since only Linux is asked for them.
 #[cfg(not(target_os = "linux"))]
 fn holes(_: &Input) -> Ranges {
     Ranges::default()

@@ -35,7 +35,8 @@ pub(super) struct ThreadDescriptor {
 }
 
 impl ThreadDescriptor {
-    /// Finds the descriptor with the highest address in `range`.
+    /// Finds the thread descriptor with the highest address in `range`, by the empty list of robust
+    /// mutexes in it, which points at itself.
     pub(super) fn last_in(memory: &Memory, range: Range<u64>) -> Option<Self> {
         // An empty robust list points at itself.
         memory

@@ -127,7 +127,8 @@ impl MappedFiles {
     }
 }
 
-/// Whether `path` is no file on a disk, but a name for shared memory or for huge pages.
+/// Whether `path` is no file on a disk, but by its name stands for shared memory or for huge pages,
+/// as `/dev/zero`, `/dev/shm/x` and `/memfd:x` do.
 pub(super) fn is_nominal_file(path: &str) -> bool {
     matches!(path, "/dev/zero" | "/anon_hugepage")
         || path.starts_with("/dev/shm/")

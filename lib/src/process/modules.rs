@@ -77,7 +77,8 @@ impl<'a> Modules<'a> {
         placed.image.bytes_at(placed.to_static(address))
     }
 
-    /// Warns of each binary that the caller gave and that is not the binary of any module.
+    /// Warns of each binary that the caller gave and that is not the binary of any module. If the
+    /// core lists no files, that is all of them, and the warnings say so.
     pub(crate) fn unused_binary_warnings(&self) -> Vec<Warning> {
         if !self.process.files.is_empty() {
             return self.resolver.unused_binary_warnings();
@@ -134,7 +135,8 @@ impl<'a> LoadedBinary<'a> {
         self.0.to_static(address)
     }
 
-    /// The binary's variables and constants, in the order of their addresses.
+    /// The binary's variables and constants that have a size, in the order of their runtime
+    /// addresses. Of several names for one address, the shortest is first.
     pub(crate) fn variables(self) -> Vec<Variable<'a>> {
         let symbols = self.0.image.symbols();
         let mut variables = Vec::from_iter(symbols.filter_map(|symbol| self.as_variable(symbol)));
@@ -156,6 +158,7 @@ impl<'a> LoadedBinary<'a> {
 }
 
 impl fmt::Debug for Modules<'_> {
+    /// Writes only the number of modules.
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(f, "Modules({})", self.space().modules().len())
     }

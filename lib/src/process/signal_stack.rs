@@ -99,8 +99,9 @@ impl CurrentStack {
     }
 }
 
-/// If `thread` is in a signal handler, the memory that has the registers of the code that was
-/// interrupted, and that code's stack pointer.
+/// If `thread` seems to be in a signal handler, because the kernel's signal frame is within 256 KiB
+/// above its stack pointer, returns the memory that has the interrupted code's registers, and that
+/// code's stack pointer.
 pub(crate) fn interrupted_code(thread: &Thread, memory: &Memory) -> Option<(Range<u64>, u64)> {
     let pointer = thread.stack_pointer;
     let segment = memory.segment_at(pointer)?;

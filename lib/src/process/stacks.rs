@@ -103,8 +103,9 @@ fn variable_ranges(process: &Process) -> impl Iterator<Item = Range<u64>> {
     })
 }
 
-/// The first thread's stack, and those that glibc made. The stack of a living thread counts as
-/// wholly in use here.
+/// The first thread's stack, and those that glibc's thread descriptors record, in the order of
+/// their addresses. The stack of a living thread counts as wholly in use here, and of one that has
+/// ended only the descriptor does.
 fn recorded_stacks(process: &Process) -> Vec<ThreadStack> {
     let living: HashSet<u32> = process.threads.iter().map(|thread| thread.id).collect();
     let mut stacks = BTreeMap::<u64, ThreadStack>::new();
@@ -138,7 +139,8 @@ fn recorded_stacks(process: &Process) -> Vec<ThreadStack> {
     stacks.into_values().collect()
 }
 
-/// The addresses just below which a thread's descriptor may be.
+/// The addresses just below which a thread's descriptor may be: a little above each thread pointer,
+/// and the end of each writable anonymous mapping.
 fn possible_stack_tops(process: &Process) -> impl Iterator<Item = u64> {
     let above_thread_pointers = process
         .threads

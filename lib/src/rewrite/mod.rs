@@ -76,7 +76,9 @@ impl fmt::Display for RewriteSummary<'_> {
 }
 
 impl<'a> Rewritten<'a> {
-    /// Rewrites a heap dump, or one or more gmon.out files into one. `dialect` converts the latter.
+    /// Rewrites with static addresses one heap dump, CPU profile or dmalloc log, or merges one or
+    /// more gmon.out files into one, which `dialect` converts. Any other format is an error, and so
+    /// is merging or converting anything but gmon.out files.
     pub fn new(profiles: &'a [Input], locator: &Locator, dialect: Option<Dialect>) -> Result<Self> {
         locator.check(profiles)?;
         if profiles.is_empty() {

@@ -2,10 +2,13 @@
 
 use std::io::{self, BufRead, Read};
 
+/// A reader that unpacks `source` as xz, and goes on through any streams that are joined to the
+/// first.
 pub(super) fn xz_decoder(source: impl BufRead) -> io::Result<impl Read> {
     Ok(lzma_rust2::XzReader::new(source, true))
 }
 
+/// A reader that unpacks every lz4 frame of `source`, and not only the first.
 pub(super) fn lz4_decoder(source: impl BufRead) -> io::Result<impl Read> {
     Ok(Lz4Frames(lz4_flex::frame::FrameDecoder::new(source)))
 }

@@ -111,7 +111,7 @@ impl BlockIndex {
         (self.runs.get(index)?.start <= address).then_some(index)
     }
 
-    /// The block that holds `address`.
+    /// The live block that holds `address`, at its start or further in. `None` between blocks.
     #[inline]
     pub(crate) fn containing(&self, address: u64) -> Option<Block> {
         let run = &self.runs[self.run_containing(address)?];

@@ -172,7 +172,8 @@ impl BlockRun {
         })
     }
 
-    /// The number of the cell in which the block at `index` starts. It is `earliest` or a later one.
+    /// The number of the cell in which the block at `index` starts, which is `earliest` or a later
+    /// one. It also prefetches the cells and the sizes further on.
     #[inline]
     fn cell_of_block(&self, index: usize, earliest: usize) -> usize {
         let later = &self.cells[earliest + 1..];
@@ -274,7 +275,8 @@ impl RunBuilder {
         self.latest_start = start;
     }
 
-    /// Finishes the current run, and starts an empty one at `start`.
+    /// Starts an empty run at `start`. The current one is kept among the finished, unless it has no
+    /// blocks.
     #[cold]
     fn start_run(&mut self, start: u64) {
         let empty = BlockRun::empty(start, self.current.slot_shift);
@@ -287,6 +289,7 @@ impl RunBuilder {
         }
     }
 
+    /// Ends the current run, and returns all runs that have blocks.
     pub(crate) fn finish(mut self) -> Vec<BlockRun> {
         self.start_run(0);
         self.finished

@@ -84,7 +84,8 @@ impl Arena {
         !first_may_be_memory || self.counters[1] == self.counters[2]
     }
 
-    /// The number of bytes that the arena has from the system.
+    /// The number of bytes that the arena has from the system: glibc's `system_mem`, whose place
+    /// among the counters is guessed from their values.
     pub(super) fn system_memory(&self) -> u64 {
         self.counters[usize::from(self.counts_threads())]
     }
@@ -107,6 +108,8 @@ impl Arena {
         (arena_in_heap(memory, heap) == Some(self.address)).then_some(heap)
     }
 
+    /// Whether this is a main arena, which is taken to be any that has no heap header just before
+    /// it.
     pub(super) fn is_main(&self, memory: &Memory) -> bool {
         self.first_heap(memory).is_none()
     }
@@ -129,7 +132,8 @@ fn arena_in_heap(memory: &Memory, heap: u64) -> Option<u64> {
         .filter(|arena| (heap + 1..=heap + MAX_HEAP_INFO).contains(arena))
 }
 
-/// Searches the binaries' variables for main arenas. `dlmopen` can give a process several glibcs.
+/// Searches the binaries' variables for main arenas, which are recognized by an empty last bin and
+/// a link to an arena under a known layout. `dlmopen` can give a process several glibcs.
 pub(super) fn find_main_arenas(process: &Process) -> Vec<RuntimeAddress> {
     let memory = &process.memory;
     let link_offset = FORWARD_LINK * memory.word_size();

@@ -187,7 +187,8 @@ impl HeapSegment<'_> {
         }
     }
 
-    /// Searches `range` for the first address from which on the headers make sense.
+    /// The first aligned address in the written part of `range` from which enough good headers
+    /// follow each other to be taken for a chunk of this segment.
     pub(super) fn find_chunk(&self, range: Range<u64>) -> Option<u64> {
         let alignment = self.layout.alignment as usize;
         self.memory
@@ -197,7 +198,8 @@ impl HeapSegment<'_> {
             .find(|&address| self.has_convincing_headers(address))
     }
 
-    /// Whether this starts as a segment of the main heap does, with no chunk before the first.
+    /// Whether this starts as a segment of the main heap does: its first header says that no chunk
+    /// comes before it, and a convincing series of headers follows.
     pub(super) fn starts_like_main_heap(&self) -> bool {
         let size_field = self.memory.nth_word(self.start, 1);
         self.start < self.end
@@ -221,7 +223,8 @@ impl HeapSegment<'_> {
     }
 }
 
-/// The size that the header of the chunk at `address` states.
+/// The size that the header of the chunk at `address` states, without its flags. `None` if the
+/// header is not in the core.
 pub(super) fn chunk_size(memory: &Memory, address: u64) -> Option<u64> {
     Some(memory.nth_word(address, 1)? & !SIZE_FLAGS)
 }

@@ -80,7 +80,9 @@ impl<'a> FreeLists<'a> {
         size.is_none_or(|size| block.size == size).then_some(block)
     }
 
-    /// Follows the link in the first word of `block`, which may or may not be disguised.
+    /// Says where the link in the first word of `block` leads, in a list of blocks of `size`. The
+    /// link is first taken as disguised by glibc's safe linking and then, if that leads nowhere
+    /// good, as it is.
     pub(super) fn link_in(&self, block: Block, kind: ListKind, size: Option<u64>) -> NextInList {
         let Some(stored) = self.memory.word(block.start) else {
             return NextInList::NotInCore;
@@ -91,8 +93,8 @@ impl<'a> FreeLists<'a> {
         }
     }
 
-    /// Says where a `link` in a list of `size`-byte blocks leads: to a block, to the end, or nowhere
-    /// good.
+    /// Says where a `link` in a list of `size`-byte blocks leads: to such a block, to the end if it
+    /// is null, to memory that the core lacks, or nowhere good.
     fn resolve_link(&self, link: u64, kind: ListKind, size: Option<u64>) -> NextInList {
         if link == 0 {
             return NextInList::End;

@@ -92,6 +92,7 @@ impl MallocLayout {
         2 * self.word_size()
     }
 
+    /// The size in bytes of the smallest chunk, with its header: four words.
     pub(super) fn smallest_chunk(&self) -> u64 {
         4 * self.word_size()
     }

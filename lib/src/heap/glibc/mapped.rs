@@ -130,7 +130,8 @@ fn search(memory: &Memory, layout: &MallocLayout, ranges: &Ranges) -> Vec<Mapped
     found
 }
 
-/// The mapped chunk whose mapping starts where `room` does, if there is one and it fits.
+/// The mapped chunk whose mapping starts where `room` does, if there is one and it fits. If
+/// `memalign` wrote a second header further in, that one gives the block and the end.
 fn chunk_at_start_of(
     memory: &Memory,
     layout: &MallocLayout,

@@ -137,9 +137,9 @@ struct Malloc<'a> {
 }
 
 impl Malloc<'_> {
-    /// Walks every arena's chunks. Each arena gets a pool, at its own position in `arenas`. A main
-    /// heap that is in pieces, or whose arena is missing, is searched for in the memory that is
-    /// left.
+    /// Walks every arena's chunks, and gives `findings` a pool for each arena, at its position in
+    /// `arenas`. A main heap that is in pieces, or whose arena is missing, is searched for in the
+    /// memory that is left, at `first_break` and at each page.
     fn walk_arenas(&self, first_break: Option<u64>, findings: &mut Findings) -> WalkedSegments {
         let memory = self.memory;
         let mut walked = WalkedSegments::default();
@@ -230,7 +230,8 @@ impl Malloc<'_> {
                 || expected.is_some_and(|expected| found < expected.blocks))
     }
 
-    /// Checks the links of each arena's bins, and that they hold the free chunks which the walk met.
+    /// Checks the links of each arena's bins, and records any damage in `findings`. If the whole
+    /// heap was walked, it also checks that the bins hold as many free chunks as the walk met.
     fn verify_bins(&self, findings: &mut Findings) {
         let has_met_all_chunks = findings.unwalked.is_empty() && !findings.lacks_metadata;
         for (index, arena) in self.arenas.iter().enumerate() {

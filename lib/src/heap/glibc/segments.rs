@@ -263,7 +263,9 @@ impl ArenaWalk<'_> {
         true
     }
 
-    /// Walks the stripes of `segment` at once, each from a guess at its first chunk, and joins them.
+    /// Adds the chunks of `segment` to the arena, and records any damage. Stripes of 8 MiB are
+    /// walked at once, each from a guess at its first chunk, and one whose guess proves wrong is
+    /// walked again.
     fn walk_in_parallel(&mut self, segment: &HeapSegment<'_>) {
         let written = self.memory.written.inside(segment.start..segment.end);
         let stripes = Vec::from_iter(written.flat_map(|part| multiples_in(part, STRIPE)));

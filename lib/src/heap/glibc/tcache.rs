@@ -162,8 +162,9 @@ fn words_near_thread_pointers(process: &Process) -> HashSet<u64> {
     words
 }
 
-/// Returns the bins that are not empty, if `block` is a thread's cache. `is_thread_local` says
-/// whether a thread-local variable points at it.
+/// Guesses whether `block` is a thread's cache and, if so, returns its bins that are not empty. It must
+/// have a cache's size and at most one unsound bin, and then needs a sign: glibc's mark in a cached
+/// block, a thread-local pointer to it (`is_thread_local`) or, before 2.30, several sound bins.
 fn bins_if_cache(
     lists: &FreeLists<'_>,
     block: Block,

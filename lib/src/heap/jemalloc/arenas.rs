@@ -90,7 +90,8 @@ impl<'a> Arenas<'a> {
         pool.reserved += extent.size();
     }
 
-    /// The start and the size of the block that `extent` is, if it is one.
+    /// The start and the usable size of the block that has `extent` to itself, if one does. The
+    /// size is that of its class, cut to what the extent has room for without its padding page.
     pub(super) fn single_block(&self, extent: &Extent<'_>) -> Option<(u64, u64)> {
         let ExtentContents::Single { start, class_size } = extent.contents else {
             return None;

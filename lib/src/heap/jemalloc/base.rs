@@ -31,7 +31,8 @@ pub(super) struct BaseBlock {
 }
 
 impl BaseBlock {
-    /// The base block that starts in the page of `address`, if there is one.
+    /// The base block that starts in the page of `address`, if the words there look like its
+    /// header: a size in whole pages, and spare room that ends where the block does.
     pub(super) fn in_page_of(memory: &Memory, address: u64) -> Option<Self> {
         let start = address / MIN_PAGE_SIZE * MIN_PAGE_SIZE;
         let size = memory.word(start)?;

@@ -165,7 +165,9 @@ impl<'a> Extent<'a> {
     }
 }
 
-/// Reads the extent of `size` bytes that has `record` as a slab of small blocks, if it can be one.
+/// Reads the extent of `size` bytes that has `record` as a slab of small blocks, and notes whether
+/// its bitmap agrees with its count of free ones. `None` if no slab has such a class or size, or if
+/// the bitmap is not in the core.
 fn read_slab<'a>(
     memory: &'a Memory,
     layout: &JemallocLayout,

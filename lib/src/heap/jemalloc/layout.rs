@@ -149,7 +149,8 @@ impl JemallocLayout {
     }
 }
 
-/// The most by which a block of `size` bytes can be larger than the request for it.
+/// The most by which a block of `size` bytes can be larger than the request for it: one less than
+/// the step between size classes there, and at least 15 bytes.
 pub(super) fn max_padding(size: u64) -> u64 {
     let step = size.next_power_of_two() / 2 / CLASSES_PER_DOUBLING;
     step.max(DEFAULT_QUANTUM) - 1

@@ -62,8 +62,8 @@ fn detect(input: &WalkInput<'_>) -> Result<Option<Vec<RuntimeAddress>>> {
 }
 
 /// Finds jemalloc's base blocks and radix trees, walks the copy of jemalloc that each tree belongs
-/// to, as libraries and plugins may bring their own, and merges the findings. `None` if no copy
-/// fits a known layout, and an error if there are too many.
+/// to, and merges the findings, with the base blocks as one more pool. `None` if no copy fits a
+/// known layout, and an error if there are too many.
 fn walk(input: &WalkInput<'_>, _: &[RuntimeAddress]) -> Result<Option<Findings>> {
     let (process, memory) = (input.process, &input.process.memory);
     let base_blocks = BaseBlock::search(memory, &anonymous_writable_memory(process));

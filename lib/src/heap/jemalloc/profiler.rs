@@ -95,7 +95,9 @@ impl<'a> StackReader<'a> {
         }
     }
 
-    /// The stack of the block whose extent has its record at `record`, if it was sampled.
+    /// The allocation stack of the block whose extent has its record at `record`, if it was
+    /// sampled. A stack that is new is cached, and the profiler's records of it are added to
+    /// `own_blocks`.
     pub(super) fn stack_of_extent(&mut self, record: u64) -> Option<RecordedStack> {
         (0..self.layout.in_extent.len()).find_map(|index| {
             let context = self.memory.word(record + self.layout.in_extent[index])?;

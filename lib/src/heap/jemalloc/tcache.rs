@@ -110,7 +110,8 @@ impl CacheSearch<'_> {
         BIN_COUNTERS_SIZE + self.layout.word_size()
     }
 
-    /// The cache whose first pointer is at `address`, and has the value `pointer`.
+    /// Tries to read a cache, as this release lays it out, whose first pointer is at `address` and
+    /// has the value `pointer`. `None` if the memory there does not have the shape of one.
     fn with_first_pointer(&self, address: u64, pointer: u64) -> Option<Tcache> {
         match self.layout.release {
             Release::V5_3 => self.with_pointer_bins(address, pointer),
@@ -122,7 +123,9 @@ impl CacheSearch<'_> {
         }
     }
 
-    /// Reads a `tcache_t` of 5.3, whose `slow` half points at an arena, the stacks and back at it.
+    /// Reads the `tcache_t` of 5.3 at `tcache`, and finds the slots of each bin that hold free
+    /// blocks. `None` unless its `slow` half is near it and points at an arena, at the stacks and
+    /// back at it, and some bin is sound.
     fn with_pointer_bins(&self, tcache: u64, slow: u64) -> Option<Tcache> {
         let (memory, word_size) = (self.memory, self.layout.word_size());
         if tcache.abs_diff(slow) > MAX_DISTANCE_TO_SLOW
@@ -166,8 +169,9 @@ impl CacheSearch<'_> {
         (!cache.filled.is_empty()).then_some(cache)
     }
 
-    /// Reads a `tcache_t` from before 5.3: the bins of the small classes, some fields with the arena
-    /// among them, and the bins of the large classes. Their stacks fill `block` from its start on.
+    /// Reads a cache from before 5.3 whose bins start at `bins`, and finds the slots of each that
+    /// hold free blocks. `None` unless the stacks of the small classes fill `block` from its start
+    /// on, and a pointer to an arena follows their bins.
     fn with_counted_bins(&self, bins: u64, block: Range<u64>) -> Option<Tcache> {
         let mut cache = Tcache {
             address: bins,
@@ -198,7 +202,9 @@ impl CacheSearch<'_> {
         Some(cache)
     }
 
-    /// Adds the bin at `address` to `cache`, if its stack is the next one in `block`.
+    /// Adds the filled slots of the bin at `address` to `cache`, and extends the cache's stacks
+    /// over the bin's. `None`, with no change, unless that stack is the next one in `block` and its
+    /// count fits it.
     fn add_counted_bin(&self, cache: &mut Tcache, address: u64, block: &Range<u64>) -> Option<()> {
         let bin: CountedBin = self.memory.record(address, (self.layout.width,))?;
         let filled_size = u64::try_from(bin.count.max(0)).ok()? * self.layout.word_size();

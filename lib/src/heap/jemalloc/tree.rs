@@ -41,8 +41,9 @@ struct TreeSlot {
 }
 
 impl RadixTree {
-    /// The tree in whose root the variable at `slot` is, if there is one. `records` is the memory of
-    /// the base blocks.
+    /// Takes the variable at `slot` for a slot of a tree's root, and returns the first layout under
+    /// which it leads to an extent, with the root's address worked out from that. `records` is the
+    /// memory of the base blocks.
     pub(super) fn with_slot_at(memory: &Memory, records: &Ranges, slot: u64) -> Option<Self> {
         let child = memory.word(slot)?;
         if !child.is_multiple_of(CACHE_LINE) {
@@ -73,8 +74,9 @@ impl RadixTree {
         })
     }
 
-    /// Finds, among the first entries under `node`, an extent that starts at its entry's page.
-    /// `key` has the bits of that page which the path from the root's slot to `node` gives.
+    /// The address of a mapped extent under `node` that starts at the page which its entry stands
+    /// for, as evidence that this layout is right. Only three entries of each node are tried. `key`
+    /// has the bits of the address that the path from the root's slot to `node` gives.
     fn first_mapped_address(
         &self,
         memory: &Memory,
@@ -103,7 +105,9 @@ impl RadixTree {
         })
     }
 
-    /// The addresses of the extents' records, in the order of the extents' own addresses.
+    /// Walks the whole tree, and returns the addresses of the extents' records, in the order of the
+    /// extents' own addresses. Only the entry of an extent's first page counts, and nodes outside
+    /// `records` are skipped.
     pub(super) fn extent_records(&self, memory: &Memory, records: &Ranges) -> Vec<u64> {
         let mut slots = Vec::from_iter(self.slots(memory, self.root, 0, 0));
         for level in 1..self.height() {

@@ -145,7 +145,9 @@ pub(super) struct ThreadCache {
 }
 
 impl ThreadCache {
-    /// Finds every cache. One of `variables` points at the first, and each at its neighbours.
+    /// Finds every thread's cache, in the order of their addresses. It starts from those that
+    /// `variables` point at, and follows the links between them. A cache is recognized by the
+    /// object sizes in its lists.
     pub(super) fn find_all(memory: &Memory, variables: &Ranges, sizes: &SizeMap) -> Vec<Self> {
         let mut unvisited =
             search_words(memory, variables, |_, word| Self::read(memory, word, sizes));

@@ -126,8 +126,9 @@ fn walk_copy(input: &WalkInput<'_>, table: u64) -> Result<Option<Findings>> {
     Ok(Some(walk.finish()))
 }
 
-/// Takes out the `MallocExtension` that older releases make at start-up, replace and lose. It is
-/// among the first objects of a span, and holds nothing but the address of a vtable in `module`.
+/// Counts as free the `MallocExtension` that older releases make at start-up, replace and lose.
+/// That is taken to be any of the first four objects of a span of 8-byte ones that seems to point
+/// at a long vtable in `module`.
 fn set_aside_default_extension(process: &Process, module: Option<&str>, objects: &Objects<'_>) {
     let smallest = objects
         .spans

@@ -193,8 +193,9 @@ impl<'a> Objects<'a> {
     }
 }
 
-/// The usable size of the object that has `span` to itself. A small one does if it was sampled, and
-/// the rest of its page is then stale.
+/// The usable size of the object that has `span` to itself: that of the span or, for a small object
+/// that was sampled, that of the class which serves its request. The rest of its page is then
+/// stale.
 fn size_of_only_object(memory: &Memory, sizes: &SizeMap, span: &Span) -> u64 {
     let sampled = span
         .record

@@ -50,7 +50,8 @@ pub(super) struct SizeMap {
 }
 
 impl SizeMap {
-    /// The addresses of the tables of sizes in `variables`.
+    /// The addresses in `variables` of tcmalloc's tables of size classes, which are found by their
+    /// first sizes and kept only if the whole table is plausible.
     pub(super) fn search(memory: &Memory, variables: &Ranges) -> Vec<u64> {
         let finder = memchr::memmem::Finder::new(FIRST_SIZES);
         let mut found = Vec::new();
@@ -61,7 +62,8 @@ impl SizeMap {
         found
     }
 
-    /// Reads the map whose table of sizes is at `address`.
+    /// Reads the map whose table of sizes is at `address`, trying each length that releases give
+    /// the table. `None` if it is plausible under none.
     pub(super) fn read(memory: &Memory, address: u64) -> Option<Self> {
         TABLE_LENGTHS.into_iter().find_map(|length| {
             Self::from_tables(memory.record(address, (address, length, memory.width()))?)

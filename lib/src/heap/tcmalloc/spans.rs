@@ -118,8 +118,9 @@ pub(super) struct PageMapLeaf {
 }
 
 impl<'a> PageMap<'a> {
-    /// Finds the map that has the span whose record is at `span`. One of `variables` points at a leaf
-    /// that has the span just where its page belongs.
+    /// Finds the page map that has the span whose record is at `span`: one of `variables` points at
+    /// a leaf that has the span just where its page belongs. Of several candidates, the one with
+    /// the most spans wins. `None` if there is none, or more than 64.
     pub(super) fn find(
         memory: &'a Memory,
         variables: &Ranges,
@@ -169,7 +170,8 @@ impl<'a> PageMap<'a> {
         })
     }
 
-    /// The span whose record is at `address`, if it starts at `page`.
+    /// Reads the span whose record is at `address`. `None` unless it starts at `page`, has some
+    /// pages, and ends within the address space.
     fn span_starting_at(&self, page: u64, address: u64) -> Option<Span> {
         if self.memory.word(address)? != page {
             return None;

@@ -29,9 +29,9 @@ pub(super) struct TcmallocWalk<'a> {
 }
 
 impl TcmallocWalk<'_> {
-    /// Marks as free the objects on each span's own list, and returns the number of lists that do
-    /// not add up. The other objects of such a span become doubtful, as do all of a span whose list
-    /// a thread may be changing.
+    /// Marks as free the objects on each span's own list, records any damage, and returns the
+    /// number of lists that do not add up. The other objects of such a span become doubtful, as do
+    /// all of a span whose list a thread may be changing.
     pub(super) fn follow_span_lists(&mut self) -> usize {
         let objects = self.objects;
         let small = objects.spans.iter().filter(|used| used.class() != 0);
@@ -95,9 +95,9 @@ impl TcmallocWalk<'_> {
         }
     }
 
-    /// Whether a thread may be putting `head` on its list. The compiler may have made the object the
-    /// head before it set its link, which is then still the program's data, and may lead to live
-    /// blocks. Such a list is left to the scan, which follows it as it would a live one.
+    /// Whether a thread may be putting `head` on its list, which is guessed from a busy thread's
+    /// having that address in a register or on its stack. The link in `head` may then still be the
+    /// program's data, so the list is left to the scan, which follows it as it would a live one.
     fn may_be_pushing(&self, head: u64) -> bool {
         head != 0 && self.busy_words.contains(&head)
     }
@@ -143,8 +143,8 @@ impl TcmallocWalk<'_> {
         false
     }
 
-    /// Notes the blocks that must not be called lost: those of a class with a broken list, and the
-    /// large ones that a busy thread may know only by their spans.
+    /// Marks as doubtful, and so never to be called lost, the live blocks of each span whose class
+    /// has a broken list, or whose record a busy thread points into.
     fn doubt_blocks(&mut self) {
         let record_size = SPAN_WORDS * self.memory.word_size();
         for used in &self.objects.spans {

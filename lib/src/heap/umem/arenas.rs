@@ -41,8 +41,9 @@ impl UmemWalk<'_> {
         self.memory.record(address, (&self.layout,))
     }
 
-    /// Follows an arena's sources as far as they go. The last one was made first, and so heads the
-    /// list of arenas, whose own symbol is local and often stripped.
+    /// Follows the sources of the arena at `address` to one that has none or cannot be read. That
+    /// was made first, and so heads the list of arenas, whose own symbol is often stripped. `None`
+    /// after 64 steps, as in a circle.
     fn root_source(&self, mut address: u64) -> Option<u64> {
         for _ in 0..MAX_SOURCES {
             match self.read_arena(address) {

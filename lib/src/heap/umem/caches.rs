@@ -95,7 +95,8 @@ impl UmemWalk<'_> {
         true
     }
 
-    /// Whether `slab` names `cache`, and its buffers are aligned and in mapped memory.
+    /// Whether `slab` names `cache`, the cache's sizes agree with each other, and the slab's
+    /// buffers fit in one slab, are aligned and are in mapped memory.
     fn can_be_slab_of(&self, cache: &Cache, slab: &Slab) -> bool {
         let size = slab.buffers.saturating_mul(cache.chunk_size);
         slab.cache == cache.address
@@ -233,7 +234,8 @@ impl UmemWalk<'_> {
         Ok(magazines)
     }
 
-    /// The address of the audit record of each buffer that has left its slab, from the hash table.
+    /// Maps each buffer that has left its slab to the address of its audit record, from the hash
+    /// table of `cache`. It spends the walk's budget, and returns what it has if that runs out.
     fn audit_records(&mut self, cache: &Cache) -> HashMap<u64, u64> {
         let memory = self.memory;
         let table_size = cache
@@ -255,7 +257,8 @@ impl UmemWalk<'_> {
         records
     }
 
-    /// The allocation stack in the audit record at `audit`. Its frames follow their number.
+    /// Where the allocation stack is in the audit record at `audit`. `None` unless its depth can be
+    /// read and is from 1 to 1,024.
     fn stack_in_audit(&self, audit: u64) -> Option<RecordedStack> {
         let depth_at = audit + self.layout.bc_depth;
         let depth: u32 = self.memory.record(depth_at, ())?;

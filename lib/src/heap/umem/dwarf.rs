@@ -44,7 +44,8 @@ impl DwarfStructures {
         Some(structures)
     }
 
-    /// Adds the wanted structures that `unit` defines.
+    /// Records the size and the members' offsets of each wanted structure that `unit` defines at
+    /// its top level.
     fn add_unit(&mut self, unit: DwarfUnit<'_, '_>) -> gimli::Result<()> {
         let mut tree = unit.entries_tree(None)?;
         let mut types = tree.root()?.children();
@@ -84,7 +85,8 @@ fn name_of<'a>(unit: DwarfUnit<'_, 'a>, entry: &DwarfEntry<'a>) -> Option<String
     Some(name.to_string_lossy().into_owned())
 }
 
-/// The value of an attribute that is a size or an offset.
+/// The value of an attribute that is a size or an offset. `None` if it is absent, is no constant,
+/// or is 64 KiB or more.
 fn small_number(entry: &DwarfEntry<'_>, attribute: gimli::DwAt) -> Option<u64> {
     let number = entry.attr_value(attribute)?.udata_value()?;
     (number < MAX_SIZE).then_some(number)

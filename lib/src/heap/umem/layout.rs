@@ -64,7 +64,8 @@ const FIXED_FIELDS: [FixedField; 8] = [
     FixedField { structure: "vmem_seg", name: "vs_type", after: None, words: 6 },
 ];
 
-/// The name of a field that, by the DWARF, is not where the walk would read it.
+/// The name of the first field with a fixed place that the DWARF lacks, or has elsewhere than the
+/// walk would read it.
 pub(super) fn misplaced_field(structures: &DwarfStructures, width: Width) -> Option<&'static str> {
     let misplaced = FIXED_FIELDS.iter().find(|field| {
         let base = field

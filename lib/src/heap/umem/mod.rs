@@ -79,7 +79,8 @@ fn detect(input: &WalkInput<'_>) -> Result<Option<Vec<RuntimeAddress>>> {
     Ok(None)
 }
 
-/// The addresses that `umem_null_cache` may have, by where its name is among the binaries' variables.
+/// Up to 16 addresses that `umem_null_cache` may have, by where its name, `invalid_cache`, is among
+/// the binaries' variables.
 fn null_cache_candidates(process: &Process) -> Vec<RuntimeAddress> {
     let finder = memchr::memmem::Finder::new(NULL_CACHE_NAME);
     process
@@ -106,7 +107,8 @@ fn library_with_symbols<'a>(
     Some((binary, binary.address_of(&["umem_ready"])?))
 }
 
-/// Whether libumem has been called. It is an error if it is still starting, or has failed to.
+/// Whether libumem is set up, by the state at `umem_ready`; false if it has never been called. It
+/// is an error if it is still starting or has failed to, or if the core lacks the state.
 fn is_started(memory: &Memory, umem_ready: RuntimeAddress) -> Result<bool> {
     let cause = match memory.record::<u32>(umem_ready.0, ()) {
         Some(UMEM_READY) => return Ok(true),
@@ -121,8 +123,8 @@ fn is_started(memory: &Memory, umem_ready: RuntimeAddress) -> Result<bool> {
 }
 
 /// Walks the caches of the ring that starts at the first of `null_caches`, and then the vmem
-/// arenas. `None` if there are no caches, and an error if at least three, and a third of those in
-/// use, do not add up.
+/// arenas. It warns if symbols are lacking, or redzones that were to be checked. `None` if there
+/// are no caches, and an error if at least three, and a third of those in use, do not add up.
 fn walk(input: &WalkInput<'_>, null_caches: &[RuntimeAddress]) -> Result<Option<Findings>> {
     let (memory, null_cache) = (&input.process.memory, null_caches[0]);
     let library = library_with_symbols(input, null_cache).map(|(library, _)| library);

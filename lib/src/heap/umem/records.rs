@@ -109,7 +109,7 @@ impl Cache {
         self.flags & UMF_HASH != 0
     }
 
-    /// Whether `umem_alloc`, and so `malloc`, takes from it.
+    /// Whether `umem_alloc`, and so `malloc`, takes from this cache, as its name shows.
     pub(super) fn serves_malloc(&self) -> bool {
         self.name.starts_with("umem_alloc_")
     }
@@ -210,12 +210,13 @@ pub(super) struct VmemArena {
 }
 
 impl VmemArena {
-    /// Whether its segments are blocks that are too large, or too strictly aligned, for a cache.
+    /// Whether this is `umem_oversize` or `umem_memalign`, whose segments are the blocks that are
+    /// too large, or too strictly aligned, for a cache.
     pub(super) fn holds_blocks(&self) -> bool {
         matches!(&*self.name, "umem_oversize" | "umem_memalign")
     }
 
-    /// Whether libumem made it, and not the program.
+    /// Whether libumem made this arena, and not the program, as far as the start of its name shows.
     pub(super) fn is_libumems_own(&self) -> bool {
         const OWN: [&str; 4] = ["umem_", "vmem_", "mmap_", "sbrk_"];
         OWN.iter().any(|own| self.name.starts_with(own))

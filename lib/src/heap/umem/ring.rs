@@ -19,7 +19,9 @@ pub(super) struct CacheRing {
 }
 
 impl CacheRing {
-    /// Follows the ring from `umem_null_cache`. Returns `None` if the data do not have `layout`.
+    /// Follows the ring of caches from `umem_null_cache`, up to any bad link, which is kept. `None`
+    /// if the data do not have `layout`: the head or the first link is bad, or more than a quarter
+    /// of the caches have implausible CPUs.
     pub(super) fn read(
         memory: &Memory,
         null_cache: RuntimeAddress,
@@ -60,8 +62,9 @@ fn read_cache(memory: &Memory, address: u64, layout: &UmemLayout) -> Option<Cach
     (memory.word(address + layout.cache_nullslab)? == address).then_some(cache)
 }
 
-/// Whether the first two CPUs of `cache` make sense under `layout`. The second confirms the distance
-/// between them. Even an unused cache has these, so they test a layout in the smallest process.
+/// Whether the magazines of the first two CPUs of `cache` make sense under `layout`. What the core
+/// lacks passes. Even an unused cache has these CPUs, so they test a layout in the smallest
+/// process.
 fn has_plausible_cpus(memory: &Memory, cache: &Cache, layout: &UmemLayout) -> bool {
     let Some(capacity) = memory.record::<i32>(cache.magazine_type, ()) else {
         return memory.is_missing(cache.magazine_type);

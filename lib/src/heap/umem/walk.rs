@@ -52,8 +52,8 @@ impl<'a> UmemWalk<'a> {
         self.budget > 0
     }
 
-    /// Records damage at `address` that hides blocks, and with them their pointers. No block can
-    /// then be called lost.
+    /// Records damage at `address` that hides blocks, and with them their pointers. It marks the
+    /// findings as lacking metadata, so that no block is called lost.
     pub(super) fn note_hidden_blocks(&mut self, address: u64, message: impl Into<String>) {
         self.findings.add_problem(RuntimeAddress(address), message);
         self.findings.lacks_metadata = true;

@@ -74,7 +74,8 @@ impl<'a> EdgeReader<'a> {
         }
     }
 
-    /// Adds the pointers in `bytes`, which start at a whole word, to the current list.
+    /// Queues for the current list the words of `bytes` that point between the first block and the
+    /// last. They become edges when the batch is looked up. `bytes` must start at a whole word.
     #[inline(always)]
     pub(super) fn read(&mut self, bytes: &[u8]) {
         match self.graph.memory.width() {

@@ -112,7 +112,9 @@ impl EdgeTable {
         }
     }
 
-    /// Prefetches for a breadth-first search, which is about to scan the first block of `queue`.
+    /// Prefetches the edges of blocks further along `queue`, for a breadth-first search that is
+    /// about to scan its first. If the queue is short, it prefetches along any shortcut from that
+    /// first block instead.
     #[inline(always)]
     pub(in crate::leak) fn prefetch_for_queue(&self, queue: &[u32]) {
         let Some(&soon) = queue.get(BLOCKS_AHEAD) else {
@@ -146,8 +148,8 @@ impl EdgeTable {
         self.shortcuts.get()?.starting_at(id)
     }
 
-    /// Prepares for searches along long lists. That takes about as long as one search of the whole
-    /// heap, and is done only once.
+    /// Builds the shortcuts that speed up searches along long lists, unless that has been done. It
+    /// takes about as long as one search of the whole heap.
     pub(in crate::leak) fn build_shortcuts(&self) {
         self.shortcuts.get_or_init(|| {
             Shortcuts::build(self.block_count, |queue| {

@@ -70,7 +70,9 @@ impl<'a> KindFinder<'a> {
         self.number_of_type(of_type, rows)
     }
 
-    /// The field that is `offset` bytes into an object of the type `holder`.
+    /// The field that is `offset` bytes into an object of the type `holder`, with its name, less
+    /// any array indexes, and its target's type as numbers. Answers for offsets under 4,096 are
+    /// cached.
     pub(super) fn field_at(
         &mut self,
         holder: TypeNumber,

@@ -207,7 +207,8 @@ impl RowChooser<'_, '_> {
     }
 
     /// Whether the block with `id` seems to be the next node of the list or the tree that its
-    /// dominator is in. Without a type or a `field`, only its size and its pointers can tell.
+    /// dominator is in: no named `field` holds it, its `key` is that of the dominator's row, and it
+    /// has that block's size or fingerprint.
     #[inline]
     fn continues_structure(
         &self,
@@ -231,8 +232,9 @@ impl RowChooser<'_, '_> {
         has_same_fingerprint || blocks.size_of(id) == blocks.size_of(above)
     }
 
-    /// The key of the row between the block with `rank` and its dominator, if there is to be one.
-    /// The pointer to the block is in `field`, at `offset`.
+    /// The key of the row between the block with `rank` and its dominator: the name of the `field` that
+    /// points at it or, with no field known, its `offset` if that tells it from its siblings. `None` if
+    /// the dominator does not point at it directly, or is itself a field or a root of one pointer.
     #[inline]
     fn key_of_field(
         &self,

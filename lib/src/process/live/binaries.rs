@@ -31,7 +31,9 @@ pub(super) fn open_unreachable(
     opened
 }
 
-/// Opens the file of `mapping` through `/proc`, unless its path here leads to that same file.
+/// Opens the file of `mapping` through `/proc`: under the process's root if it is there, and
+/// otherwise by a link to the mapped file. `None` if its path here leads to that same file, or if
+/// it cannot be opened.
 fn open_if_unreachable(
     folder: &ProcFolder,
     mapping: &Mapping,

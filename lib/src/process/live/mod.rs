@@ -87,6 +87,8 @@ struct StoppedState {
 }
 
 /// Stops the process, copies its pages to `spool` and its registers to `writer`, and lets it go on.
+/// Returns its threads, the pages that were chosen, what could not be read, and the length of the
+/// pause.
 fn stop_and_copy(
     folder: &ProcFolder,
     machine: Machine,
@@ -119,6 +121,7 @@ fn unreadable_memory_warning(unreadable: &Ranges) -> Option<Warning> {
     }))
 }
 
+/// Warns of the shared files that were too large to read whole, if `plan` has any.
 fn skipped_files_warning(plan: &PagePlan) -> Option<Warning> {
     if plan.partly_read_files.is_empty() {
         return None;

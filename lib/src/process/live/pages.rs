@@ -126,7 +126,8 @@ enum Backing {
 }
 
 impl Backing {
-    /// Finds out what is behind a shared `mapping`: a device, memory, or a file on a disk.
+    /// Finds out what is behind a shared `mapping`, and opens it unless it is a device, a socket or
+    /// the like: a file in a tmpfs, a file on a disk, or something unknown that cannot be opened.
     fn of(folder: &ProcFolder, mapping: &Mapping) -> Self {
         if mapping.path.starts_with("anon_inode:") || mapping.path.starts_with("socket:") {
             return Self::Device;
@@ -148,7 +149,8 @@ impl Backing {
     }
 }
 
-/// Whether the path of `mapping` leads to something that is no regular file.
+/// Whether the path of `mapping`, under the process's root, leads to something that is no regular
+/// file. Shared memory does not count.
 fn is_device_path(folder: &ProcFolder, mapping: &Mapping) -> bool {
     let metadata = folder.path_under_root(mapping).metadata();
     !is_shared_memory(mapping) && metadata.is_ok_and(|metadata| !metadata.is_file())

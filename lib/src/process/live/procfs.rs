@@ -28,7 +28,7 @@ impl ProcFolder {
         Ok(folder)
     }
 
-    /// The path of one of the folder's entries, such as `maps`.
+    /// The path of an entry such as `maps`, in the folder of the process's living thread.
     pub(super) fn path(&self, name: &str) -> PathBuf {
         format!("/proc/{}/task/{}/{name}", self.pid, self.living_thread).into()
     }

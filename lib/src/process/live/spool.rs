@@ -77,7 +77,8 @@ impl Spool {
         Ok(())
     }
 
-    /// Copies the pages of `plan`. Returns those that hold data and could not be read.
+    /// Copies the pages of `plan` from the process to the file. Those that cannot be read become
+    /// zeros, and are returned if the kernel has them in memory.
     pub(super) fn fill(&mut self, folder: &ProcFolder, plan: &PagePlan) -> Result<Vec<Range<u64>>> {
         let pieces = self.lay_out(plan);
         let memory_file = folder.open("mem")?;
@@ -91,7 +92,8 @@ impl Spool {
         Ok(unreadable)
     }
 
-    /// The process's memory, once [`fill`](Self::fill) has copied `plan`.
+    /// Maps the file as the process's memory, once `fill` has copied `plan`. The pages outside the
+    /// plan count as never written, and the `unreadable` ones as missing.
     pub(super) fn into_memory(
         self,
         machine: Machine,

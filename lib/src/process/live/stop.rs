@@ -84,6 +84,8 @@ impl StoppedThreads {
 }
 
 impl Drop for StoppedThreads {
+    /// Detaches from every thread, so that the process goes on, and restores what Ctrl-Z does to
+    /// this one.
     fn drop(&mut self) {
         for &thread in &self.threads {
             // This fails only for a thread that has been killed meanwhile.

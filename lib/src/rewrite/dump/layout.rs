@@ -52,7 +52,8 @@ impl<'a> Layout<'a> {
         layout
     }
 
-    /// Places the binaries that the user named, in that order, and then those that were never moved.
+    /// Gives their static addresses to the binaries that the user named, in that order, and then to
+    /// those that ran at theirs. A module whose range is taken gets no place here.
     fn place_at_static_addresses(&mut self) {
         let space = self.space;
         let modules = space.modules();
@@ -143,7 +144,9 @@ impl<'a> Layout<'a> {
         self.shifts[frame.module?]
     }
 
-    /// The new mappings, in order, with the paths at which the binaries were found.
+    /// The mappings of every module at its new place, in order, under the canonical path at which
+    /// its binary was found, if it was. Those that lack true file offsets are rebuilt from the
+    /// binary's segments.
     pub(super) fn mappings(&self) -> Vec<Mapping> {
         let mut mappings = Vec::new();
         for (index, module) in self.space.modules().iter().enumerate() {

@@ -30,7 +30,8 @@ use crate::symbolize::{Detail, StackStart, StackSymbolizer};
 use crate::text::{counted, file_name};
 use crate::{Error, ErrorKind, Hint, Result, Warning};
 
-/// Rewrites a heap dump of gperftools or jemalloc, whichever `format` is.
+/// Rewrites a heap dump of gperftools or jemalloc, whichever `format` is, with its addresses and
+/// mappings moved to a layout that is the same in every run.
 pub(crate) fn heap<'a>(
     dump: &'a Input,
     format: Format,
@@ -39,17 +40,22 @@ pub(crate) fn heap<'a>(
     rewrite(dump, format, locator, |job| job.move_heap_dump())
 }
 
+/// Rewrites a CPU profile of gperftools, with its addresses and mappings moved to a layout that is
+/// the same in every run.
 pub(crate) fn gperftools_cpu<'a>(dump: &'a Input, locator: &Locator) -> Result<Rewritten<'a>> {
     rewrite(dump, Format::GperftoolsCpu, locator, |job| {
         job.move_cpu_profile()
     })
 }
 
+/// Rewrites a dmalloc log, with its return addresses moved to a layout that is the same in every
+/// run, or by a shift that the user gave.
 pub(crate) fn dmalloc<'a>(dump: &'a Input, locator: &Locator) -> Result<Rewritten<'a>> {
     rewrite(dump, Format::Dmalloc, locator, |job| job.move_dmalloc_log())
 }
 
-/// Copies `dump`, which is of `format`, after a list of the names of its addresses.
+/// Copies `dump`, which is of `format`, after a list of the names of its addresses. Any format but
+/// those of gperftools and jemalloc is an error.
 pub(crate) fn with_names<'a>(
     dump: &'a Input,
     format: Format,
@@ -127,8 +133,9 @@ impl DumpRewrite<'_> {
         written(|out| profile.write(out))
     }
 
-    /// Moves each frame of `stacks` with the module that a report would give it, and replaces
-    /// `mappings` to match.
+    /// Lays the modules out anew, moves each frame of `stacks` with the module that a report would
+    /// give it, and replaces `mappings` to match. It records the placements, and warns of frames
+    /// that their binaries contradict.
     fn move_stacks(
         &mut self,
         stacks: &mut RawStacks,
@@ -147,6 +154,8 @@ impl DumpRewrite<'_> {
         Ok(())
     }
 
+    /// Returns the heap dump as it is, after a list of its addresses' names and any `mark` of its
+    /// kind.
     fn heap_with_names(&mut self, mark: Option<&str>) -> Result<Vec<u8>> {
         let dump = Dump::parse_with_warnings(self.dump, &mut self.warnings)?;
         let start = StackStart::of_dump(&dump);
@@ -161,7 +170,9 @@ impl DumpRewrite<'_> {
         self.named_copy(stacks, StackStart::Anywhere, mappings, Some("--- profile"))
     }
 
-    /// The dump as it is, after the names of all the frames of its `stacks` and the `mark` of its kind.
+    /// The dump as it is, after the names of the frames of its `stacks` and the `mark` of its kind.
+    /// It warns of frames that get no name and records where unloaded libraries were. It is an
+    /// error if no frame gets one.
     fn named_copy(
         &mut self,
         stacks: RawStacks,
@@ -231,7 +242,8 @@ impl DumpRewrite<'_> {
         });
     }
 
-    /// The symbolizer for the dump's process. It warns if the mappings are missing or damaged.
+    /// Makes the symbolizer for the dump's process, and adds the number of `stacks` to the summary.
+    /// It warns if the mappings are missing or damaged.
     fn symbolizer(
         &mut self,
         stacks: &RawStacks,
@@ -252,8 +264,9 @@ impl DumpRewrite<'_> {
         Ok(StackSymbolizer::new(resolver, detail))
     }
 
-    /// Decides where each module of `space` goes. Refuses a dump with no mappings, or a binary that
-    /// is not in it.
+    /// Decides where each module of `space` goes, records the placements, and warns of what cannot
+    /// be moved well. It refuses a dump with no mappings, or a given binary that is not in it,
+    /// unless there are no `frames`: that is only a warning.
     fn checked_layout<'s>(
         &mut self,
         resolver: &Resolver,
@@ -282,7 +295,9 @@ impl DumpRewrite<'_> {
         Ok(layout)
     }
 
-    /// Records where each given binary was, and warns of modules that cannot get static addresses.
+    /// Records where each given binary was, or warns if it cannot get its static addresses. It also
+    /// warns of each module that `frames` are in and whose binary is missing, unless that is the
+    /// kernel's.
     fn note_placements(
         &mut self,
         space: &AddressSpace,
@@ -318,7 +333,8 @@ impl DumpRewrite<'_> {
         }
     }
 
-    /// Counts the addresses outside every module that are lost because a module moves over them.
+    /// Warns, with their number, of the addresses outside every module that are lost because a
+    /// module moves over them.
     fn warn_of_displaced(&mut self, layout: &Layout<'_>, frames: &[ModuleFrame]) {
         let displaced = frames.iter().filter(|&&frame| layout.is_displaced(frame));
         let displaced = BTreeSet::from_iter(displaced.map(|frame| frame.code.address)).len();
@@ -349,6 +365,7 @@ impl DumpRewrite<'_> {
     }
 }
 
+/// Returns the bytes that `write` puts in an empty buffer.
 fn written(write: impl FnOnce(&mut Vec<u8>) -> io::Result<()>) -> Result<Vec<u8>> {
     let mut bytes = Vec::new();
     write(&mut bytes).map_err(|error| Error::io("rewrite it", error))?;

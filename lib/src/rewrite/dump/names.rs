@@ -21,9 +21,9 @@ const ALLOCATOR: &str = "malloc";
 /// The function at an address, and then those that were inlined there.
 type FunctionNames = Vec<Arc<str>>;
 
-/// The names of the addresses of `stacks`, and a warning for each reason why some have none.
-///
-/// A dump has room for one name at an address, so an address that libraries had in turn gets none.
+/// The names of the addresses of `stacks`, and a warning for each reason why some have none. The
+/// allocator's frames are all called `malloc`, and a call is listed under its return address and the
+/// byte before. A dump has room for one name at an address, so one that libraries had in turn gets none.
 pub(super) fn look_up_names(
     stacks: &RawStacks,
     start: StackStart,

@@ -5,7 +5,9 @@ use crate::diagnostic::{ObstacleToBsd, RewriteWarning};
 use crate::format::gmon::{Dialect, Gmon, Layout, USUAL_RATE};
 use crate::{Error, ErrorKind, Hint, Result, Warning};
 
-/// Converts to `wanted`; with none, stays in the dialect unless that would lose something.
+/// Converts `gmon` to the `wanted` dialect, splitting call counts that are too wide and warning of a rate
+/// that is dropped or supplied. It is an error if that dialect cannot hold it, or is `LD_PROFILE`'s. With
+/// none wanted it keeps its own or, if that would lose something, becomes GNU with a warning.
 pub(super) fn convert<'a>(
     mut gmon: Gmon<'a>,
     wanted: Option<Dialect>,
@@ -39,7 +41,9 @@ pub(super) fn convert<'a>(
     Ok(gmon)
 }
 
-/// Returns what keeps the BSD dialects from holding `gmon`.
+/// The first thing that keeps the BSD dialects from holding `gmon`: not having just one histogram,
+/// a unit other than seconds, basic blocks, or call counts too wide to keep or to split. `None` if
+/// they can hold it.
 fn obstacle_to_bsd(gmon: &Gmon<'_>, may_split_arcs: bool) -> Option<ObstacleToBsd> {
     let blocks = gmon.blocks().count();
     // A Win64 file with counts past 32 bits would lose them as padding when it is read again.
@@ -58,7 +62,8 @@ fn obstacle_to_bsd(gmon: &Gmon<'_>, may_split_arcs: bool) -> Option<ObstacleToBs
     })
 }
 
-/// Warns where `dialect` has no room for the rate, and supplies one where it demands one.
+/// Warns of each unusual sampling rate that the old BSD `dialect` has no room for. For any dialect
+/// that states a rate, it gives the usual one to each histogram that has none, and warns of that.
 fn convert_rate(gmon: &mut Gmon<'_>, dialect: Dialect, warnings: &mut Vec<Warning>) {
     for histogram in &mut gmon.histograms {
         match (histogram.rate(), dialect) {

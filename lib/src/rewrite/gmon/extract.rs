@@ -22,8 +22,9 @@ pub(super) struct Extract {
     pub warnings: Vec<Warning>,
 }
 
-/// Extracts the binary that the user named or, with none, the only one that was compiled with `-pg`.
-/// Returns `None` if the process did not have the named binary loaded.
+/// Takes from `run` the samples and arcs of the binary that the user named or, with none, the only one
+/// that its arcs call into, at static addresses. Callers in other modules become one outside address,
+/// and a warning says what is left out. `None` if the process did not load the named binary.
 pub(super) fn extract(run: &Run<'_, '_>, locator: &Locator) -> Result<Option<Extract>> {
     let Some(image) = choose_binary(run, locator)? else {
         return Ok(None);
@@ -95,8 +96,9 @@ fn several_modules_error(paths: impl Iterator<Item = impl ToString>) -> Error {
     Error::usage(cause).with_hint(Hint::ChooseModule)
 }
 
-/// Returns a histogram for each executable section of `image`, whatever the run sampled of it, so
-/// that the extracts of several runs can be merged.
+/// Puts the run's samples of `image` into histograms of two-byte bins at static addresses. They
+/// cover all of its code, sampled or not, so that the extracts of several runs can be merged, and
+/// are repeated where a bin overflows. There are none if the run has none.
 fn histograms_of(
     run: &Run<'_, '_>,
     image: &Image,
@@ -128,7 +130,8 @@ fn histograms_of(
     Ok(histograms)
 }
 
-/// The start and end of each stretch of code, in whole bins. Sections that are close are one stretch.
+/// The start and end of each stretch of code, in whole bins. Sections, or a listing's functions,
+/// that are within 4 KiB of each other are one stretch. More than 2 GiB in all is an error.
 fn code_ranges(image: &Image) -> Result<Vec<(u64, u64)>> {
     const WIDEST_GAP: u64 = 4096;
     const MOST_CODE: u64 = 2 << 30;
@@ -153,7 +156,8 @@ fn code_ranges(image: &Image) -> Result<Vec<(u64, u64)>> {
     Ok(ranges)
 }
 
-/// Says what the extract lacks of the run, and what gprof will ignore of it.
+/// Warns of the samples and arcs of `run` that the extract lacks, and of the calls from other
+/// modules, which gprof will ignore. `None` if there are none.
 fn left_out(run: &Run<'_, '_>, extract: &Gmon<'_>, image: &Image) -> Option<Warning> {
     let samples = run.samples() - extract.samples();
     let arcs = run.file.gmon.arcs.len() - extract.arcs.len();

@@ -38,7 +38,9 @@ fn check_one_binary(runs: &[StaticRun<'_>]) -> Result<()> {
         .in_file(path))
 }
 
-/// Adds up `runs`. The result may need the GNU dialect, whatever it says that it has.
+/// Adds up the histograms and the arcs of `runs`, under one sampling rate, and joins their basic
+/// blocks. It is an error if there are none, or if they differ in binary, word, rate, unit or
+/// overlapping bins. The result may need the GNU dialect, whatever it says that it has.
 pub(super) fn merge(runs: Vec<StaticRun<'_>>) -> Result<Gmon<'_>> {
     check_one_binary(&runs)?;
     let mut runs = runs.into_iter().map(|run| (run.path, run.gmon)).peekable();
@@ -98,7 +100,8 @@ fn conflict(histograms: &[Histogram<'_>], sum: &Gmon<'_>, run: &Gmon<'_>) -> Opt
     pairs.find_map(|(new, old)| conflict_between(new, old))
 }
 
-/// Returns why two histograms cannot be in one file.
+/// Says why two histograms cannot be in one file: both have samples and their rates differ, their
+/// units differ, or they overlap with different bins. `None` if they can.
 fn conflict_between(new: &Histogram<'_>, old: &Histogram<'_>) -> Option<String> {
     if let (Some(new_rate), Some(old_rate)) = (new.rate(), old.rate())
         && new_rate != old_rate
@@ -121,7 +124,8 @@ fn conflict_between(new: &Histogram<'_>, old: &Histogram<'_>) -> Option<String> 
     None
 }
 
-/// Adds `histogram` to the last of `sums` that have its bins, and repeats it for what overflows.
+/// Adds the counts of `histogram` to those at the end of `sums` that have its bins, with a further
+/// copy for what overflows. If none has its bins, it is appended.
 fn add_histogram<'a>(sums: &mut Vec<Histogram<'a>>, histogram: Histogram<'a>) {
     let same = sums
         .iter()
@@ -148,7 +152,8 @@ fn add_histogram<'a>(sums: &mut Vec<Histogram<'a>>, histogram: Histogram<'a>) {
     }
 }
 
-/// Joins the arcs that have the same ends, as far as a count can hold their sum.
+/// Sorts the arcs by their ends, and joins those that have the same ones, as far as a count can
+/// hold their sum.
 fn sum_arcs(arcs: &mut Vec<gmon::Arc>) {
     arcs.sort_unstable_by_key(|arc| (arc.from, arc.to, arc.count));
     arcs.dedup_by(|next, kept| {

@@ -111,8 +111,9 @@ fn calls_of_pe_statics(run: &StaticRun<'_>) -> u64 {
     calls
 }
 
-/// Locates `run`, unless the job needs no binary. Returns a warning if its addresses then stay
-/// runtime ones.
+/// Finds where the modules of `run` were, or takes the user's shift unchecked. With no binary or
+/// location given, it skips that if the job `only_converts` or the file is `LD_PROFILE`'s, and
+/// returns a warning if the addresses then stay runtime ones.
 fn locate(
     run: &mut Run<'_, '_>,
     locator: &Locator,
@@ -134,7 +135,9 @@ fn locate(
     Ok(None)
 }
 
-/// Returns the records of one binary, at its static addresses, unless the run has none of it.
+/// Returns the records of `run` at the static addresses of one binary. A run of one module is
+/// shifted whole. From one of a whole process, a binary is extracted, with `warnings` of what that
+/// leaves out; `None` if it did not load the given one.
 fn make_static<'a>(
     run: Run<'a, '_>,
     locator: &Locator,
