@@ -106,8 +106,8 @@ impl ProcessMaps {
     }
 
     /// Builds the address space. Each binary is checked against the return addresses in its module:
-    /// both ends of an arc are such, unless its producer rounded the caller. It fails if a binary that
-    /// the user gave is refused by the resolver's check.
+    /// both ends of an arc are such, though the caller counts only if our recorder is among the
+    /// mappings, since other producers round it. It fails if the resolver refuses a binary of the user's.
     pub(super) fn into_resolver(self, file: &GmonFile<'_>, locator: &Locator) -> Result<Resolver> {
         let arcs = file.gmon.arcs.iter();
         let mut returns: Vec<_> = arcs.clone().map(|arc| arc.to).collect();

@@ -10,7 +10,8 @@ use super::Image;
 use super::recognize::is_binary_file;
 use crate::address::StaticAddress;
 
-/// The paths of the binaries that are directly in `folders`. A file with several names has one path.
+/// The paths of the binaries that are directly in `folders`. A file and the symbolic links to it
+/// give one path; hard links give one each.
 pub(super) fn binaries_in(folders: &[PathBuf]) -> Vec<PathBuf> {
     let mut paths = IndexMap::new();
     for path in folders.iter().flat_map(|folder| files_in(folder)) {

@@ -209,6 +209,7 @@ impl Pattern {
     fn is_file_name_of(&self, module: &Module) -> bool {
         let unescaped = self.text.replace('\\', "");
         self.text == *module.path
+            || unescaped == *module.path
             || module
                 .name()
                 .strip_prefix(&unescaped)

@@ -160,6 +160,7 @@ fn a_build_can_fail_on_its_own_definite_leaks_alone() {
         ("--verdict definite,possible --suppress known.txt", 3),
         (r"--verdict definite --ignore libplug\.so", 0),
         ("--verdict definite --ignore libplug", 0),
+        (r"--verdict definite --ignore /opt/libplug\.so\.1", 0),
         ("--verdict indirect", 0),
     ] {
         gate(

@@ -70,7 +70,7 @@ struct RecordReader {
     replay: Replay,
     traces: Traces,
     has_sized_strings: bool,
-    /// What to subtract from an address to get one inside the call instruction.
+    /// Whether the file's addresses are return addresses, or lie inside the call instruction.
     address_kind: AddressKind,
     page_size: u64,
     /// The tables of an interpreted file. Strings are numbered from 1, and kinds from 0.

@@ -164,7 +164,8 @@ fn may_be_extension_vtable(process: &Process, module: Option<&str>, address: u64
     })
 }
 
-/// The variables of the binary at the path `module`.
+/// The address ranges of the variables of the binary at the path `module`; for `None`, those with no
+/// file mapped at or below them.
 fn variables_of(process: &Process, module: Option<&str>) -> Ranges {
     let variables = variable_memory(process);
     let ranges = variables.iter();

@@ -208,7 +208,7 @@ impl RowChooser<'_, '_> {
 
     /// Whether the block with `id` seems to be the next node of the list or the tree that its
     /// dominator is in: no named `field` holds it, its `key` is that of the dominator's row, and it
-    /// has that block's size or fingerprint.
+    /// has that block's size, or its fingerprint unless that is blank.
     #[inline]
     fn continues_structure(
         &self,
