@@ -25,6 +25,7 @@ impl Input {
     }
 
     /// The same contents under another path.
+    #[cfg_attr(not(target_os = "linux"), expect(dead_code))]
     pub(crate) fn renamed(self, path: impl Into<PathBuf>) -> Self {
         Self {
             path: path.into(),
@@ -33,6 +34,7 @@ impl Input {
     }
 
     /// The file that a core's [`bytes`](Self::bytes) are mapped from, if they are.
+    #[cfg_attr(not(target_os = "linux"), expect(dead_code))]
     pub(crate) fn file(&self) -> Option<&File> {
         match &*self.contents {
             FileBytes::Owned(_) => None,

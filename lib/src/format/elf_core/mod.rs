@@ -17,7 +17,9 @@ use headers::ElfHeader;
 pub(crate) use machine::Machine;
 pub(crate) use notes::Notes;
 pub(crate) use segment::{ADDRESS_CEILING, CoreSegment};
-pub(crate) use thread::{OTHER_REGISTER_SETS, Thread};
+#[cfg(target_os = "linux")]
+pub(crate) use thread::OTHER_REGISTER_SETS;
+pub(crate) use thread::Thread;
 pub(crate) use write::CoreWriter;
 
 use crate::{Error, ErrorKind, Hint, Result};
@@ -37,6 +39,7 @@ pub(crate) fn is_core(bytes: &[u8]) -> bool {
 }
 
 /// The processor that an ELF file of any kind is for, or an error if its cores cannot be read.
+#[cfg_attr(not(target_os = "linux"), expect(dead_code))]
 pub(crate) fn machine_of(bytes: &[u8]) -> Result<Machine> {
     ElfHeader::parse(bytes)?.machine()
 }

@@ -49,7 +49,7 @@ impl CoreWriter {
         self.add_note(NT_PRSTATUS, &status);
     }
 
-    /// Adds one of the latest thread's [other sets](super::OTHER_REGISTER_SETS).
+    /// Adds one of the latest thread's [other sets](super::thread::OTHER_REGISTER_SETS).
     pub(crate) fn add_register_set(&mut self, set: NoteType, registers: &[u8]) {
         self.add_note(set, registers);
     }
