@@ -181,3 +181,11 @@ pub(crate) fn warning_codes(document: &Value) -> Vec<&str> {
         .map(|warning| warning["code"].as_str().unwrap())
         .collect()
 }
+
+/// Changes the first GNU build ID in `file`, as a rebuild that changes no code would.
+#[track_caller]
+pub(crate) fn change_build_id(file: &mut [u8]) {
+    let note = b"\x14\0\0\0\x03\0\0\0GNU\0";
+    let start = file.windows(note.len()).position(|bytes| bytes == note);
+    file[start.unwrap() + note.len()] ^= 1;
+}

@@ -9,7 +9,7 @@ use super::span::Span;
 use crate::address::{RuntimeAddress, Shift, StaticAddress, Width};
 use crate::format::gmon::Arc;
 use crate::image::Image;
-use crate::locate::PAGE_SIZE;
+use crate::locate::is_page_shift;
 
 /// Reading the code at every arc would page all of it in, so this many arcs are read.
 const ARCS_READ: usize = 256;
@@ -99,11 +99,6 @@ impl Fit {
         }
         self.supported += usize::from(matches!(site, CalleeSite::Entry | CalleeSite::AfterCall));
     }
-}
-
-/// Whether `shift` is by whole pages, as that of every loader with virtual memory is.
-pub(super) fn is_page_shift(shift: Shift) -> bool {
-    shift.0.cast_unsigned().is_multiple_of(PAGE_SIZE)
 }
 
 impl<'a> Evidence<'a> {

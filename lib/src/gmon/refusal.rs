@@ -1,7 +1,7 @@
 //! Says why a profile cannot be located, and what would help.
 
 use super::bounds::RangeMatch;
-use super::evidence::{Evidence, Fit, is_page_shift};
+use super::evidence::{Evidence, Fit};
 use super::infer;
 use super::producer::{self, HistogramRange};
 use super::records::GmonFile;
@@ -9,7 +9,7 @@ use crate::address::{RuntimeAddress, Shift};
 use crate::format::gmon::Dialect;
 use crate::format::gmon::Histogram;
 use crate::image::Linkage;
-use crate::locate::Claim;
+use crate::locate::{Claim, is_page_shift};
 use crate::text::{grouped, listed};
 use crate::{Error, ErrorKind, Hint, Result};
 

@@ -14,9 +14,8 @@ type Importer = fn(Job<'_>) -> Result<Vec<Profile>>;
 pub(super) fn importer_of(file: &Input) -> Result<Importer> {
     Ok(match Format::detect(file.bytes()) {
         Some(Format::Gmon) => gmon::read,
-        Some(Format::GperftoolsHeap) => dump::heap::read_gperftools,
+        Some(Format::GperftoolsHeap | Format::Jemalloc) => dump::heap::read,
         Some(Format::GperftoolsCpu) => dump::cpu::read,
-        Some(Format::Jemalloc) => dump::heap::read_jemalloc,
         Some(Format::Dmprof) => dump::dmprof::read,
         Some(Format::Dmalloc) => dump::dmalloc::read,
         Some(Format::Mtrace) => dump::mtrace::read,

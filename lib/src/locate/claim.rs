@@ -1,7 +1,7 @@
 //! Turns what the user said of a module's location into the shifts that they may have meant.
 
 use super::location::{Location, Method};
-use super::shift::PAGE_SIZE;
+use super::shift::{Addresses, PAGE_SIZE, explains, is_page_shift};
 use crate::address::{RuntimeAddress, Shift, StaticAddress};
 use crate::image::{Extent, Image};
 use crate::{Error, Hint, Result};
@@ -151,13 +151,13 @@ impl StatedLocation {
     /// pages or, for a binary that is not paged, any at all.
     pub(super) fn is_possible_for(&self, image: &Image) -> bool {
         let mut shifts = self.claimed.iter().chain(&self.of_functions);
-        !image.is_paged || shifts.any(|&shift| is_whole_pages(shift))
+        !image.is_paged || shifts.any(|&shift| is_page_shift(shift))
     }
 
     /// The likeliest claimed shift that `fits` or, failing that, that of the only function which does.
     /// Where a bare address was given for a paged binary, only shifts by whole pages count.
     pub(super) fn shift_that(&self, fits: impl Fn(Shift) -> bool) -> Option<Shift> {
-        let is_possible = |shift: &&Shift| !self.is_paged || is_whole_pages(**shift);
+        let is_possible = |shift: &&Shift| !self.is_paged || is_page_shift(**shift);
         let mut claimed = self.claimed.iter().filter(is_possible);
         if let Some(&shift) = claimed.find(|&&shift| fits(shift)) {
             return Some(shift);
@@ -169,18 +169,21 @@ impl StatedLocation {
         }
     }
 
+    /// Of the shifts that the user may have meant for `image`, the one that `addresses` bear out, or
+    /// else the likeliest.
+    pub(super) fn shift_for(&self, image: &Image, addresses: &Addresses) -> Option<Shift> {
+        let borne_out = self.shift_that(|shift| explains(image, shift, addresses));
+        borne_out.or_else(|| self.likeliest_shift())
+    }
+
     /// The shift to take where no address bears one out: the likeliest possible claim, or else that of the
     /// only function which may be meant. With no such function, it is the first claim even if no loader gives
     /// it.
-    pub(super) fn likeliest_shift(&self) -> Option<Shift> {
+    fn likeliest_shift(&self) -> Option<Shift> {
         let first_claimed = self
             .claimed
             .first()
             .filter(|_| self.of_functions.is_empty());
         self.shift_that(|_| true).or(first_claimed.copied())
     }
-}
-
-fn is_whole_pages(shift: Shift) -> bool {
-    shift.0.cast_unsigned().is_multiple_of(PAGE_SIZE)
 }

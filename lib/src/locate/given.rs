@@ -63,8 +63,7 @@ impl GivenBinaries {
             }
             // A stated location also serves the frames that name no module.
             if let Some(stated) = space.stated_location(&image) {
-                let borne_out = stated.shift_that(|shift| explains(&image, shift, &self.unmapped));
-                if let Some(shift) = borne_out.or_else(|| stated.likeliest_shift()) {
+                if let Some(shift) = stated.shift_for(&image, &self.unmapped) {
                     self.add_module(space, Placed { image, shift });
                 }
             } else if modules.is_empty()

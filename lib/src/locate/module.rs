@@ -10,7 +10,7 @@ use super::claim::StatedLocation;
 use super::evidence::{Evidence, SAFETY_IF_KNOWN};
 use super::placed::Placed;
 use super::segments::shift_from_mappings;
-use super::shift::{Addresses, explains, infer_shift, within_code};
+use super::shift::{Addresses, infer_shift, within_code};
 use crate::address::{CodeAddress, RuntimeAddress, Shift};
 use crate::diagnostic::Missing;
 use crate::format::frame::{ModulePosition, RawModule};
@@ -151,7 +151,10 @@ impl LoadedModule {
         let mapped = shift_from_mappings(&self.mappings, image);
         let Some(stated) = stated else { return mapped };
         let agreed = stated.shift_that(|shift| mapped == Ok(shift));
-        match (agreed.or_else(|| self.stated_shift(image, stated)), mapped) {
+        match (
+            agreed.or_else(|| stated.shift_for(image, &self.addresses)),
+            mapped,
+        ) {
             (Some(shift), Ok(mapped)) if shift != mapped && !is_forced => {
                 Err(format!("the mappings give the shift {mapped}, not {shift}"))
             }
@@ -177,7 +180,7 @@ impl LoadedModule {
                 Shift(base.0.cast_signed()),
             ]
         };
-        let stated = stated.and_then(|stated| self.stated_shift(image, stated));
+        let stated = stated.and_then(|stated| stated.shift_for(image, &self.addresses));
         let shift = match position {
             ModulePosition::Base(base) => self.best_of(image, with_base(*base)),
             ModulePosition::Symbol(name, address) => {
@@ -196,13 +199,6 @@ impl LoadedModule {
             }),
         };
         shift.ok_or_else(|| SHIFT_UNKNOWN.to_owned())
-    }
-
-    /// Of the shifts that the user may have meant, the one that this module's addresses bear out, or
-    /// else the likeliest.
-    fn stated_shift(&self, image: &Image, stated: &StatedLocation) -> Option<Shift> {
-        let borne_out = stated.shift_that(|shift| explains(image, shift, &self.addresses));
-        borne_out.or_else(|| stated.likeliest_shift())
     }
 
     /// The first of `shifts` under which the fewest addresses are impossible, or outside the code.

@@ -10,6 +10,11 @@ use crate::image::Image;
 /// Loaders move a module by a multiple of this.
 pub(crate) const PAGE_SIZE: u64 = 4096;
 
+/// Whether `shift` is by whole pages, as that of every loader with virtual memory is.
+pub(crate) fn is_page_shift(shift: Shift) -> bool {
+    shift.0.cast_unsigned().is_multiple_of(PAGE_SIZE)
+}
+
 /// Distinct addresses of frames, in order.
 pub(super) type Addresses = BTreeSet<CodeAddress>;
 

@@ -131,14 +131,13 @@ pub(super) fn sum_by_rows<'a>(
     let mut sums = Sums::empty(sides);
     sums.grow_to(row_count);
     let (mut rows, mut sample_number) = (Vec::new(), 0);
-    let side_noises = sides.baseline.map(|baseline| {
+    let noises = sides.baseline.map(|baseline| {
         let old = Noise::of(baseline, sides.metric, sides.baseline_scale);
-        SideNoise::of(Noise::of(sides.profile, sides.metric, 1.0), old)
+        [Noise::of(sides.profile, sides.metric, 1.0), old]
     });
-    for (side, (profile, scale)) in sides.with_scales().enumerate() {
-        let noise = sides
-            .baseline
-            .map(|_| Noise::of(profile, sides.metric, scale));
+    let side_noises = noises.map(|[new, old]| SideNoise::of(new, old));
+    for (side, profile) in sides.profiles().enumerate() {
+        let noise = noises.map(|noises| noises[side]);
         for (index, sample) in profile.samples().enumerate() {
             let (stack, values) = (sample.stack, sample.values);
             sample_number += 1;

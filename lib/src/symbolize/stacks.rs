@@ -69,18 +69,24 @@ impl StackSymbolizer {
         }
     }
 
+    /// Gives each frame of `stacks` its place in a binary, without the allocator's or the profiler's
+    /// frames that they `start` with.
+    pub(crate) fn locate(&mut self, mut stacks: RawStacks, start: StackStart) -> ResolvedStacks {
+        self.resolver.add_frames(stacks.frames());
+        trim(&mut stacks, start, &self.resolver);
+        self.resolver.resolve(stacks, &start.callee())
+    }
+
     /// Locates and names `stacks`, without the allocator's or the profiler's frames that they `start` with,
     /// and adds their frames to `builder`. Frames left nameless are noted for the gaps, but for a standard
     /// library's at start-up.
     pub(crate) fn symbolize(
         &mut self,
-        mut stacks: RawStacks,
+        stacks: RawStacks,
         start: StackStart,
         builder: &mut Builder,
     ) -> NamedStacks {
-        self.resolver.add_frames(stacks.frames());
-        trim(&mut stacks, start, &self.resolver);
-        let resolved = self.resolver.resolve(stacks, &start.callee());
+        let resolved = self.locate(stacks, start);
         if self.detail == Detail::Lines {
             prepare_lines(&resolved);
         }

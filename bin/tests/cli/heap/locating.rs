@@ -3,6 +3,7 @@
 use std::fs;
 
 use super::*;
+use crate::harness::change_build_id;
 
 /// The sample, with its library moved to `folder`.
 fn with_library_in(folder: &str) -> Scratch {
@@ -209,19 +210,11 @@ fn a_frame_where_the_code_has_no_call_gets_no_name() {
     );
 }
 
-/// The sample's library with another build ID, as a rebuild that changes no code would have.
-fn other_build(mut library: Vec<u8>) -> Vec<u8> {
-    let note = b"\x14\0\0\0\x03\0\0\0GNU\0";
-    let start = library.windows(note.len()).position(|bytes| bytes == note);
-    library[start.unwrap() + note.len()] ^= 1;
-    library
-}
-
 #[test]
 #[cfg(unix)]
 fn a_copy_is_doubted_while_another_build_that_fits_is_where_the_process_had_it() {
     let scratch = with_library_in("ran");
-    let (dump, library) = (scratch.text(GPERFTOOLS), scratch.read("ran/libstore.so"));
+    let (dump, mut library) = (scratch.text(GPERFTOOLS), scratch.read("ran/libstore.so"));
     let mut paths = dump.split_whitespace();
     let recorded = paths.find(|word| word.ends_with("/libstore.so")).unwrap();
     let ran = scratch.path("ran/libstore.so").display().to_string();
@@ -229,14 +222,16 @@ fn a_copy_is_doubted_while_another_build_that_fits_is_where_the_process_had_it()
 
     scratch.write("libstore.so", &library);
     assert_eq!(warning(&report(&scratch, "dump"), "doubtful-binary"), "");
-    scratch.write("libstore.so", other_build(library));
+    change_build_id(&mut library);
+    scratch.write("libstore.so", library);
     assert_warns(&report(&scratch, "dump"), "doubtful-binary", "fits too");
 }
 
 #[test]
 fn a_debug_file_of_another_build_is_named_for_a_binary_that_a_search_found() {
     let scratch = sample();
-    let stale = other_build(scratch.read("libstore.so"));
+    let mut stale = scratch.read("libstore.so");
+    change_build_id(&mut stale);
     scratch.write("libstore.so.debug", stale);
     let arguments = format!("{GPERFTOOLS} --debug-file libstore.so.debug");
     let report = report(&scratch, &arguments);

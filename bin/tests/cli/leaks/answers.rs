@@ -5,7 +5,7 @@ use std::process::Command;
 use serde_json::{Value, json};
 
 use super::{address_of, assert_exact, rows, scan, unpacked};
-use crate::harness::{GMONFIX, Scratch, named, repository, warning_codes};
+use crate::harness::{GMONFIX, Scratch, change_build_id, named, repository, warning_codes};
 
 fn samples() -> Scratch {
     Scratch::with_sample("cores")
@@ -296,9 +296,7 @@ fn the_allocators_figures_are_those_of_the_scan() {
 fn a_baseline_of_another_program_machine_or_allocator_is_named() {
     let scratch = samples();
     let mut renamed = unpacked(&scratch, "glibc");
-    let build_id_note = b"\x14\0\0\0\x03\0\0\0GNU\0";
-    let note = renamed.windows(12).position(|bytes| bytes == build_id_note);
-    renamed[note.unwrap() + 12] ^= 1;
+    change_build_id(&mut renamed);
     scratch.write("rebuilt.core", &renamed);
     while let Some(name) = renamed.windows(8).position(|bytes| bytes == b"/planted") {
         renamed[name + 1] = b'g';

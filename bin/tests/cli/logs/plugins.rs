@@ -2,7 +2,7 @@
 
 use std::fs;
 
-use crate::harness::{Scratch, named, warning_codes};
+use crate::harness::{Scratch, change_build_id, named, warning_codes};
 
 fn plugins() -> Scratch {
     Scratch::with_sample("plugins")
@@ -46,13 +46,7 @@ fn a_copy_is_no_rival_but_another_build_with_the_same_code_is() {
     let command = "symbolize lsan.log --search-dir plugins";
     scratch.gmonfix(command).ok().prints("in copy_token");
 
-    let note = b"\x14\0\0\0\x03\0\0\0GNU\0";
-    let build_id = twin
-        .windows(note.len())
-        .position(|bytes| bytes == note)
-        .unwrap()
-        + note.len();
-    twin[build_id] ^= 1;
+    change_build_id(&mut twin);
     scratch.write("plugins/twin.so", &twin);
     let run = scratch
         .gmonfix(command)
@@ -215,10 +209,7 @@ fn a_log_and_its_report_give_the_same_candidates_for_the_frames_of_a_later_modul
     const LEXER: [u64; 3] = [0x7f48_7453_a158, 0x7f48_7453_a1b2, 0x7f48_7453_a1f2];
     let scratch = plugins();
     let mut twin = scratch.read("plugins/lexer.so");
-    let note = b"\x14\0\0\0\x03\0\0\0GNU\0";
-    let mut windows = twin.windows(note.len());
-    let build_id = windows.position(|bytes| bytes == note).unwrap() + note.len();
-    twin[build_id] ^= 1;
+    change_build_id(&mut twin);
     scratch.write("plugins/twin.so", &twin);
     let log = with_later_module(&scratch, "crash", 0x7f48_7450_0000, &LEXER);
     scratch.write("later.log", log);

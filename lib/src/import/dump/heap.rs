@@ -4,8 +4,7 @@ use super::sampling::Estimator;
 use super::totals;
 use crate::Result;
 use crate::diagnostic::{DumpWarning, PartOfFile, Tool};
-use crate::format::Format;
-use crate::format::heap::{Counts, Dump, go};
+use crate::format::heap::{Counts, Dump, Producer, go};
 use crate::format::maps::Mappings;
 use crate::format::symbolized::AddressNames;
 use crate::import::job::Job;
@@ -13,44 +12,14 @@ use crate::profile::{Builder, HeapSampling, Profile};
 use crate::symbolize::StackStart;
 use crate::text::grouped;
 
-/// What differs between the two profilers.
-struct Profiler {
-    tool: Tool,
-    format: Format,
-}
-
-const GPERFTOOLS: Profiler = Profiler {
-    tool: Tool::GperftoolsHeap,
-    format: Format::GperftoolsHeap,
-};
-
-const JEMALLOC: Profiler = Profiler {
-    tool: Tool::Jemalloc,
-    format: Format::Jemalloc,
-};
-
-pub(crate) fn read_gperftools(job: Job<'_>) -> Result<Vec<Profile>> {
-    Ok(vec![gperftools_with_names(job, &AddressNames::default())?])
-}
-
-pub(crate) fn read_jemalloc(job: Job<'_>) -> Result<Vec<Profile>> {
-    Ok(vec![jemalloc_with_names(job, &AddressNames::default())?])
-}
-
-/// Makes a profile of a heap dump of gperftools or Go, with the names that its file `carried`.
-pub(super) fn gperftools_with_names(job: Job<'_>, carried: &AddressNames) -> Result<Profile> {
-    read(job, &GPERFTOOLS, carried)
-}
-
-/// Makes a profile of a jemalloc dump, with the names that its file `carried`.
-pub(super) fn jemalloc_with_names(job: Job<'_>, carried: &AddressNames) -> Result<Profile> {
-    read(job, &JEMALLOC, carried)
+pub(crate) fn read(job: Job<'_>) -> Result<Vec<Profile>> {
+    Ok(vec![read_with_names(job, &AddressNames::default())?])
 }
 
 /// Makes a profile of a heap dump: notes how it was recorded, warns if its totals do not add up, names its
 /// stacks without the allocator's frames, and scales sampled counts up to estimates. Go's names come from its
 /// comments, and `carried` has any that came before the dump.
-fn read(job: Job<'_>, profiler: &Profiler, carried: &AddressNames) -> Result<Profile> {
+pub(super) fn read_with_names(job: Job<'_>, carried: &AddressNames) -> Result<Profile> {
     let mut warnings = Vec::new();
     let mut dump = Dump::parse_with_warnings(job.file, &mut warnings)?;
     let go_stacks = go::named_stacks(&dump)?;
@@ -58,13 +27,16 @@ fn read(job: Job<'_>, profiler: &Profiler, carried: &AddressNames) -> Result<Pro
         // Go writes no mappings, so their absence is no sign of a cut.
         dump.mappings = Some(Mappings::default());
     }
-    let format = profiler.format;
-    let mut builder = job.heap_builder(records_freed_blocks(&dump, format));
+    let tool = match dump.producer {
+        Producer::Gperftools => Tool::GperftoolsHeap,
+        Producer::Jemalloc => Tool::Jemalloc,
+    };
+    let mut builder = job.heap_builder(records_freed_blocks(&dump));
     builder.warnings.extend(warnings);
-    describe_recording(&mut builder, &dump, profiler);
-    totals::check(&mut builder, &dump, format, job.file.bytes().len());
+    describe_recording(&mut builder, &dump, tool);
+    totals::check(&mut builder, &dump, job.file.bytes().len());
 
-    let estimator = Estimator::new(&dump, format);
+    let estimator = Estimator::new(&dump);
     let named = match go_stacks {
         Some(go) => job.name_unmapped_stacks(&mut builder, go.stacks, StackStart::AtAllocation)?,
         None => {
@@ -79,15 +51,15 @@ fn read(job: Job<'_>, profiler: &Profiler, carried: &AddressNames) -> Result<Pro
         named.fill(index, &mut stack);
         builder.heap_sample(&stack, estimator.estimate_both(counts));
     }
-    builder.explain_empty_stacks(profiler.tool);
+    builder.explain_empty_stacks(tool);
     Ok(job.finish(builder))
 }
 
 /// Whether the second pair of columns counts all that was ever allocated. It does not if it has no
 /// objects, or if a sampled dump of gperftools only repeats the live counts there.
-fn records_freed_blocks(dump: &Dump, format: Format) -> bool {
+fn records_freed_blocks(dump: &Dump) -> bool {
     // tcmalloc's sampler knows only live blocks, and repeats them there.
-    let repeats_live = format != Format::Jemalloc
+    let repeats_live = dump.producer != Producer::Jemalloc
         && dump.sample_interval().is_some()
         && dump
             .counts
@@ -99,7 +71,7 @@ fn records_freed_blocks(dump: &Dump, format: Format) -> bool {
 
 /// Notes how the dump was sampled, and sets the profile's sampling interval. Warns of an empty dump, a
 /// sampler that was off, the profiler's own notice, and skipped lines.
-fn describe_recording(builder: &mut Builder, dump: &Dump, profiler: &Profiler) {
+fn describe_recording(builder: &mut Builder, dump: &Dump, tool: Tool) {
     let kind = &dump.kind;
     let has_no_rows = dump.counts.is_empty() && dump.totals == Counts::default();
     let is_sampler_off = has_no_rows && dump.sample_interval().is_none() && kind.ends_with("_v2");
@@ -111,16 +83,16 @@ fn describe_recording(builder: &mut Builder, dump: &Dump, profiler: &Profiler) {
             ));
             builder.heap_sampling = Some(HeapSampling {
                 interval: interval as f64,
-                profiler: profiler.tool,
+                profiler: tool,
             });
         }
         _ if has_no_rows => {}
         _ => builder.note(format!("every allocation is counted ({kind})")),
     }
-    if is_sampler_off && profiler.format == Format::GperftoolsHeap {
+    if is_sampler_off && dump.producer == Producer::Gperftools {
         builder.warn(DumpWarning::TcmallocSamplingOff);
     } else if has_no_rows {
-        builder.warn(DumpWarning::Empty(profiler.tool));
+        builder.warn(DumpWarning::Empty(tool));
     } else if !dump.notice.is_empty() {
         builder.warn(DumpWarning::ProfilerNotice(dump.notice.clone()));
     }

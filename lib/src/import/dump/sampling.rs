@@ -1,7 +1,6 @@
 //! Estimates a whole heap from the blocks that a profiler sampled.
 
-use crate::format::Format;
-use crate::format::heap::{Amount, Counts, Dump};
+use crate::format::heap::{Amount, Counts, Dump, Producer};
 
 /// Scales the rows of one dump.
 #[derive(Clone, Copy)]
@@ -13,11 +12,11 @@ pub(super) struct Estimator {
 
 impl Estimator {
     /// Takes the dump's sampling interval, and rounds as the profiler's own tool does.
-    pub(super) fn new(dump: &Dump, format: Format) -> Self {
+    pub(super) fn new(dump: &Dump) -> Self {
         Self {
             interval: dump.sample_interval(),
             // jemalloc rounds counts so that this scaling restores them. pprof truncates gperftools'.
-            round: if format == Format::Jemalloc {
+            round: if dump.producer == Producer::Jemalloc {
                 f64::round
             } else {
                 f64::trunc

@@ -15,8 +15,9 @@ pub(crate) fn read(job: Job<'_>) -> Result<Vec<Profile>> {
     let file = SymbolizedDump::parse(&bytes)?;
     // Blank lines take the place of the names, so that messages give a line its true number.
     let (read, blank_lines): (fn(_, _) -> _, _) = match Format::detect(file.dump) {
-        Some(Format::Jemalloc) => (heap::jemalloc_with_names, file.header_lines),
-        Some(Format::GperftoolsHeap) => (heap::gperftools_with_names, file.header_lines),
+        Some(Format::GperftoolsHeap | Format::Jemalloc) => {
+            (heap::read_with_names, file.header_lines)
+        }
         Some(Format::GperftoolsCpu) => (cpu::read_with_names, 0),
         _ => {
             let cause = "the names are followed by no heap dump and no CPU profile";

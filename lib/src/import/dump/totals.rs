@@ -2,8 +2,7 @@
 
 use super::sampling::Estimator;
 use crate::diagnostic::{Cut, DumpWarning, StatedTotal, WhyRowsAreMissing};
-use crate::format::Format;
-use crate::format::heap::{Amount, Dump};
+use crate::format::heap::{Amount, Dump, Producer};
 use crate::profile::Builder;
 
 /// The size of the buffer in which gperftools 2.10 builds a dump (`kProfileBufferSize`).
@@ -13,8 +12,8 @@ const FULL_BUFFER_TOLERANCE: usize = GPERFTOOLS_BUFFER / 16;
 
 /// Warns if the dump is cut short, or its rows do not add up to its total of live bytes. Rows that are lost
 /// also give the figure `missing`; a `file_size` near 1 MiB puts that down to gperftools' full buffer.
-pub(super) fn check(builder: &mut Builder, dump: &Dump, format: Format, file_size: usize) {
-    let total = live_total(dump, format);
+pub(super) fn check(builder: &mut Builder, dump: &Dump, file_size: usize) {
+    let total = live_total(dump);
     let is_short = total.listed < total.stated;
     if dump.mappings.is_none() {
         let cause = WhyRowsAreMissing::EndsBeforeMappings;
@@ -23,7 +22,7 @@ pub(super) fn check(builder: &mut Builder, dump: &Dump, format: Format, file_siz
         } else {
             builder.warn(DumpWarning::CutShort(Cut::MaybeBeforeMappings));
         }
-    } else if is_short && format == Format::GperftoolsHeap {
+    } else if is_short && dump.producer == Producer::Gperftools {
         let fills_buffer = file_size.abs_diff(GPERFTOOLS_BUFFER) < FULL_BUFFER_TOLERANCE;
         let cause = if fills_buffer {
             WhyRowsAreMissing::GperftoolsBufferFull
@@ -37,7 +36,7 @@ pub(super) fn check(builder: &mut Builder, dump: &Dump, format: Format, file_siz
 
 /// The live bytes of the header and of the rows. Where those of a sampled jemalloc dump differ, both
 /// are scaled up to estimates, and made equal if only rounding parts them.
-fn live_total(dump: &Dump, format: Format) -> StatedTotal {
+fn live_total(dump: &Dump) -> StatedTotal {
     let sum = |bytes: &dyn Fn(Amount) -> u64| {
         let rows = dump.counts.iter().map(|counts| bytes(counts.live));
         rows.fold(0, u64::saturating_add)
@@ -48,11 +47,11 @@ fn live_total(dump: &Dump, format: Format) -> StatedTotal {
         listed: sum(&|row| row.bytes),
         unit: if is_sampled { "sampled bytes" } else { "bytes" },
     };
-    if format != Format::Jemalloc || !is_sampled || raw.stated == raw.listed {
+    if dump.producer != Producer::Jemalloc || !is_sampled || raw.stated == raw.listed {
         return raw;
     }
     // jemalloc adjusts its totals and each row for sampling, so only their estimates add up.
-    let estimator = Estimator::new(dump, format);
+    let estimator = Estimator::new(dump);
     let stated = estimator.estimate(dump.totals.live).bytes;
     let listed = sum(&|row| estimator.estimate(row).bytes);
     let tolerance = sum(&|row| estimator.rounding_error(row))

@@ -24,7 +24,6 @@ use crate::locate::{
     AddressSpace, Location, Locator, Method, Place, Placement, ResolvedStacks, Resolver,
     resolver_of_returns,
 };
-use crate::profile::Builder;
 use crate::symbolize::libraries::is_standard_module;
 use crate::symbolize::{Detail, StackStart, StackSymbolizer};
 use crate::text::{counted, file_name};
@@ -143,12 +142,12 @@ impl DumpRewrite<'_> {
         mappings: &mut Option<Mappings>,
     ) -> Result<()> {
         let mut symbolizer = self.symbolizer(stacks, mappings.take(), Detail::Functions)?;
-        let named = symbolizer.symbolize(stacks.clone(), start, &mut Builder::of_frames());
+        let resolved = symbolizer.locate(stacks.clone(), start);
         let resolver = &symbolizer.resolver;
-        let located = ModuleStacks::new(stacks, &named.resolved, resolver);
+        let located = ModuleStacks::new(stacks, &resolved, resolver);
         let frames = Vec::from_iter(located.frames.iter().copied());
         let layout = self.checked_layout(resolver, &located.space, &frames)?;
-        self.warn_of_contradicted(&named.resolved, &resolver.space);
+        self.warn_of_contradicted(&resolved, &resolver.space);
         *stacks = located.moved(|frame| layout.new_address(frame))?;
         *mappings = Some(layout.mappings().into());
         Ok(())
