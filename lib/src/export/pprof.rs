@@ -305,7 +305,8 @@ impl Tables {
         if report.profile().is_clean_leak_check && !report.is_difference() {
             comments.push(Comment::NothingLeaked);
         }
-        if first_loss(report.profile(), &report.shown_metric().name).is_some() {
+        let has_loss = |side| first_loss(side, &report.shown_metric().name).is_some();
+        if report.sides().profiles().any(has_loss) {
             comments.push(Comment::Incomplete);
         }
         for comment in comments {

@@ -120,7 +120,7 @@ impl ProcessMaps {
         let frames = returns
             .iter()
             .map(|it| RawFrame::at(it.0, AddressKind::Return));
-        let mut resolver = Resolver::new(self.mappings, locator, file.path)?;
+        let mut resolver = Resolver::of_mappings(self.mappings, locator, file.path)?;
         resolver.add_frames(&Vec::from_iter(frames));
         resolver.check_given_binaries()?;
         Ok(resolver)

@@ -163,18 +163,17 @@ impl Image {
     }
 
     /// Whether it has the name or the build ID of the module at `path`. This is the one rule by which
-    /// a binary is matched to a module. Either name may go on after the other with a dot: `app.exe`
-    /// has the name of `app`, and `libz.so` and `libz.nm` have that of `libz.so.1.3`.
+    /// a binary is matched to a module. `app.exe` has the name of `app`, and `libz.so` and `libz.nm`
+    /// have that of `libz.so.1.3`; but `app` does not have that of `app.so`.
     pub(crate) fn is_named_for(&self, path: &str, build_id: Option<&[u8]>) -> bool {
         let (own, module) = (self.name(), file_name(path));
-        let starts_with = |name: &str, start: &str| {
-            let parts = name.split_at_checked(start.len());
-            parts.is_some_and(|(head, rest)| {
-                head.eq_ignore_ascii_case(start) && (rest.is_empty() || rest.starts_with('.'))
-            })
+        let is_version =
+            |suffix: &str| suffix.chars().skip(1).take(1).all(|it| it.is_ascii_digit());
+        let has_name = match own.strip_suffix(".nm") {
+            Some(stem) => suffix_after(module, stem).is_some(),
+            None => suffix_after(module, &own).is_some_and(is_version),
         };
-        !module.is_empty()
-            && (starts_with(&own, module) || starts_with(module, own.trim_end_matches(".nm")))
+        !module.is_empty() && (has_name || suffix_after(&own, module).is_some())
             || self.has_build_id(build_id) == Some(true)
     }
 
@@ -495,4 +494,11 @@ impl Image {
             build_id: self.build_id.as_deref().map(hex),
         }
     }
+}
+
+/// What follows `stem` in the file name `name`, whatever their case, if that is nothing or starts with
+/// a dot.
+fn suffix_after<'a>(name: &'a str, stem: &str) -> Option<&'a str> {
+    let (head, rest) = name.split_at_checked(stem.len())?;
+    (head.eq_ignore_ascii_case(stem) && (rest.is_empty() || rest.starts_with('.'))).then_some(rest)
 }

@@ -58,6 +58,18 @@ impl Resolver {
         if let Some(maps) = locator.any_maps_for(path)? {
             mappings = text::parse(&Input::open(maps)?, &mut maps_warnings, maps::parse)?;
         }
+        Ok(Self {
+            maps_warnings,
+            ..Self::of_mappings(mappings, locator, path)?
+        })
+    }
+
+    /// As [`new`](Self::new), for a caller that has already chosen and read the maps file.
+    pub(crate) fn of_mappings(
+        mappings: Vec<Mapping>,
+        locator: &Locator,
+        path: &Path,
+    ) -> Result<Self> {
         let mut space = AddressSpace::new(mappings, &locator.binaries, path);
         space.is_forced = locator.force;
         for image in locator.binaries.given() {
@@ -76,7 +88,7 @@ impl Resolver {
             given,
             has_names: false,
             has_nameless: false,
-            maps_warnings,
+            maps_warnings: Vec::new(),
         })
     }
 

@@ -434,6 +434,8 @@ impl Profile {
             values[column] /= Unit::NANOSECONDS_PER_SECOND;
         }
         self.metrics[column] = Metric::new("seconds", Unit::Seconds);
+        // Only a profile of one metric has a period, which is in that metric's unit.
+        self.period = self.period.map(|it| it / Unit::NANOSECONDS_PER_SECOND);
     }
 
     /// Keeps only `metrics`, all of which it has, in their order, and makes the one at `default` its

@@ -294,3 +294,41 @@ fn a_baseline_of_another_program_is_refused() {
     scratch.gmonfix(&arguments).exits(1).says("another program");
     scratch.gmonfix(&format!("{arguments} --force")).ok();
 }
+
+#[test]
+fn periods_in_nanoseconds_keep_their_noise_against_a_baseline_in_seconds() {
+    use gmonfix::profile::{Metric, ProfileBuilder, Unit};
+    use gmonfix::report::{Options, Report};
+
+    let profile = |metric: Metric, costs: [f64; 2]| {
+        let mut builder = ProfileBuilder::new("run", vec![metric]).unwrap();
+        for (name, cost) in ["grew", "same"].into_iter().zip(costs) {
+            let frame = builder.frame(name);
+            builder.sample(&[frame], &[cost]).unwrap();
+        }
+        vec![builder.finish()]
+    };
+    // 3,001 and 1,000 samples of 10 milliseconds.
+    let new = profile(Metric::new("cpu", Unit::Nanoseconds), [3001e7, 1000e7]);
+    let old = profile(Metric::new("seconds", Unit::Seconds), [10.0, 10.0]);
+    let mut options = Options::default();
+    options.tolerated_growth = Some(0.1);
+    let report = Report::new(new, old, options).unwrap();
+    assert!(!report.regressions().is_empty(), "{:?}", report.gate());
+}
+
+#[test]
+fn the_export_of_a_comparison_with_an_incomplete_baseline_is_incomplete() {
+    let scratch = Scratch::new();
+    let whole = valgrind_log(&[FONTS]);
+    let killed = valgrind_log(&[(100, FONTS.1, FONTS.2)]);
+    scratch.write("new", whole);
+    scratch.write("old", killed + "==8== Memcheck, a memory error detector\n");
+    scratch
+        .gmonfix("report new --baseline old -o both.pb.gz")
+        .ok();
+    scratch
+        .gmonfix("report both.pb.gz")
+        .ok()
+        .says("is incomplete");
+}

@@ -237,3 +237,25 @@ fn a_debug_file_of_another_build_is_named_for_a_binary_that_a_search_found() {
     let report = report(&scratch, &arguments);
     assert_warns(&report, "stale-debug-file", "build IDs differ");
 }
+
+#[test]
+fn an_executable_does_not_have_the_name_of_a_library_that_starts_like_it() {
+    let scratch = sample();
+    scratch.gmonfix("symbols app app!main").ok();
+    let run = scratch.gmonfix("symbols app app.so!main");
+    run.exits(1).says("not the module `app.so`");
+    scratch
+        .gmonfix("symbols libstore.so libstore.so.1.3!store::put")
+        .ok();
+}
+
+#[test]
+#[ignore = "second tier: needs bash"]
+fn the_maps_of_a_recording_may_come_through_a_pipe() {
+    let scratch = Scratch::with_sample("recordings");
+    let script = "for profile in one/*.out; do
+        report() { gmonfix report $profile --dll forks --format csv --maps $1; }
+        report ${profile%out}maps >whole; report <(cat ${profile%out}maps) | cmp whole
+    done";
+    scratch.shell(script).ok();
+}
