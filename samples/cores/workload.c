@@ -10,6 +10,7 @@
 // frees a block twice, and prints it last.
 #define _GNU_SOURCE
 #include <dlfcn.h>
+#include <malloc.h>
 #include <pthread.h>
 #include <signal.h>
 #include <stdint.h>
@@ -44,8 +45,9 @@ static size_t any_size(unsigned *state) {
 static void *allocate(unsigned *state) {
     size_t size = any_size(state);
     void *block = 0;
+    // jemalloc can add pages to an aligned block, and old pointers in those would keep lost blocks alive.
     if (next(state) % 16 == 0 && posix_memalign(&block, 64 << next(state) % 8, size) == 0)
-        return memset(block, 0, size);
+        return memset(block, 0, mallctl ? malloc_usable_size(block) : size);
     return calloc(1, size);
 }
 
