@@ -8,7 +8,7 @@ const width = async (locator) => (await box(locator)).width;
 const top = async (page, name) => (await box(flame(page, name))).y;
 
 testPage("the table sorts, shows by what, and searches", "calls.html", async (page) => {
-  assert.match(await page.locator("#warnings").textContent(), /estimated from call counts/);
+  assert.match(await page.locator("#count").textContent(), /an estimate from call counts/);
   const arrow = () => page.locator("[aria-sort] button").evaluate((it) => it.textContent + getComputedStyle(it, "::after").content);
   assert.equal(await arrow(), 'Self" ↓"');
   await press(page, "Calls");
@@ -22,9 +22,20 @@ testPage("the table sorts, shows by what, and searches", "calls.html", async (pa
 
 testPage("the figures of a gmon.out are those of the JSON", "calls.html", async (page) => {
   const seconds = (values) => `${values.seconds.toFixed(3)} s`;
-  const expected = jsonOf("calls.html").functions.map((it) => [it.name, seconds(it.self), seconds(it.total), it.self.calls]);
+  const bounded = ({ total, bounds: { low, high } }) =>
+    low === high ? seconds(total) : `~${seconds(total)} ${seconds({ seconds: low })} to ${seconds({ seconds: high })}`;
+  const expected = jsonOf("calls.html").functions.map((it) => [it.name, seconds(it.self), bounded(it), it.self.calls]);
   const shown = (await rows(page, "#functions")).map(([name, own, , total, , calls]) => [name, own, total, Number(calls.replace(",", ""))]);
   assert.deepEqual(shown.sort(), expected.sort());
+});
+
+testPage("a box whose width is an estimate has its range", "calls.html", async (page) => {
+  const title = (name) => page.locator(`.flame[title^="${name}:"]`).first().getAttribute("title");
+  assert.doesNotMatch(await title("entry"), /~/);
+  assert.match(await title("parse"), /^parse: ~[\d.]+ s \(0\.000 s to [\d.]+ s\)/);
+  await press(page, "Inverted");
+  assert.doesNotMatch(await title("checksum"), /~/);
+  assert.match(await title("tokenize"), /~/);
 });
 
 testPage("each metric has the functions and the sites of the JSON", "heap.html", async (page) => {

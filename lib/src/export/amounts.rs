@@ -1,10 +1,43 @@
 //! A report's numbers as people read them.
 
-use crate::report::Report;
+use crate::report::{Bounds, Report};
 use crate::text::{grouped_digits, with_sign};
 
 /// A value that is no more than this share of the whole is an error of rounding.
 const ROUNDING_SHARE: f64 = 1e-9;
+
+/// What stands before a figure that was not measured.
+pub(super) const ESTIMATE: &str = "~";
+
+/// `bounds`, if they are those of an estimate.
+pub(super) fn estimated(bounds: Option<Bounds>) -> Option<Bounds> {
+    bounds.filter(|bounds| bounds.is_estimate())
+}
+
+/// `text`, marked if these `bounds` are those of an estimate.
+pub(super) fn marked(text: String, bounds: Option<Bounds>) -> String {
+    match estimated(bounds) {
+        Some(_) if !text.is_empty() && !text.starts_with(ESTIMATE) => format!("{ESTIMATE}{text}"),
+        _ => text,
+    }
+}
+
+/// Formats `bounds` in the metric that is shown: `0.010 s to 2.970 s`.
+pub(super) fn range(report: &Report, bounds: Bounds) -> String {
+    Column::new(report, [bounds.low, bounds.high]).range(Some(bounds))
+}
+
+/// As [`amount`], but an estimate is marked and followed by its `bounds`.
+pub(super) fn bounded_amount(report: &Report, value: f64, bounds: Option<Bounds>) -> String {
+    match estimated(bounds) {
+        Some(bounds) => format!(
+            "{ESTIMATE}{} ({})",
+            amount(report, value),
+            range(report, bounds)
+        ),
+        None => amount(report, value),
+    }
+}
 
 /// Puts a plus sign before `text` if its `value` is growth in a difference.
 pub(super) fn signed(text: String, value: f64, is_difference: bool) -> String {
@@ -55,6 +88,12 @@ impl<'a> Column<'a> {
         (value.abs() > ROUNDING_SHARE * self.report.whole()).then(|| self.amount(value))
     }
 
+    /// Formats `bounds` in this column's unit. It is empty unless they are those of an estimate.
+    pub(super) fn range(self, bounds: Option<Bounds>) -> String {
+        let worded = |it: Bounds| format!("{} to {}", self.amount(it.low), self.amount(it.high));
+        estimated(bounds).map(worded).unwrap_or_default()
+    }
+
     /// Formats a cost of one profile in this column's unit, without the plus sign that a change gets.
     pub(super) fn size(self, value: f64) -> String {
         self.report
@@ -96,11 +135,16 @@ pub(super) fn calls(report: &Report, calls: i128) -> String {
 /// The name of each metric and its total, formatted with its unit and, if it is growth, a plus
 /// sign. The metric that is shown comes first.
 pub(super) fn totals(report: &Report) -> Vec<(&str, String)> {
-    let metrics = report.metrics().iter().zip(report.total());
+    let metrics = report.metrics().iter().zip(report.total()).enumerate();
     let mut totals: Vec<_> = metrics
-        .map(|(metric, &total)| {
+        .map(|(column, (metric, &total))| {
             let text = signed(metric.unit.format(total), total, report.is_difference());
-            (&*metric.name, text)
+            match report.estimates_in(column).whole() {
+                bounds @ Some(_) if column == report.metric() => {
+                    (&*metric.name, bounded_amount(report, total, bounds))
+                }
+                bounds => (&*metric.name, marked(text, bounds)),
+            }
         })
         .collect();
     totals[..=report.metric()].rotate_right(1);

@@ -6,6 +6,8 @@ use std::io::{self, Write};
 use foldhash::fast::RandomState;
 use indexmap::IndexSet;
 
+use super::amounts::estimated;
+use super::ranges::{figures_of, lines_about_estimates};
 use super::whole::{Rounder, WholeMetric};
 use crate::profile::{FunctionId, Profile};
 use crate::report::{Report, Row, distinct_names};
@@ -28,6 +30,9 @@ pub(super) fn write(report: &Report, out: &mut dyn Write) -> io::Result<()> {
     let (own, totals) = own_costs(profile, &wholes);
     writeln!(out, "# callgrind format\nversion: 1\ncreator: gmonfix")?;
     writeln!(out, "cmd: {}\npositions: line", printable(&report.title()))?;
+    for line in lines_about_estimates(report) {
+        writeln!(out, "desc: {line}")?;
+    }
     let is_foreign = |character: char| !character.is_ascii_alphanumeric();
     let events = wholes.iter().map(|at| at.name.replace(is_foreign, "_"));
     numbers("events:", events, out)?;
@@ -40,6 +45,9 @@ pub(super) fn write(report: &Report, out: &mut dyn Write) -> io::Result<()> {
     let (mut objects, mut files, mut functions) = Default::default();
     for row in &rows {
         writeln!(out)?;
+        if estimated(report.bounds(row)).is_some() {
+            writeln!(out, "# {}", figures_of(report, row))?;
+        }
         compressed("ob", object(row), &mut objects, out)?;
         compressed("fl", file(row), &mut files, out)?;
         compressed("fn", name(row), &mut functions, out)?;

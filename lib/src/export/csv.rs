@@ -6,7 +6,7 @@ use std::iter::once;
 
 use crate::profile::Number;
 use crate::report::groups::Groups;
-use crate::report::{Report, Series};
+use crate::report::{Bounds, Report, Series};
 use crate::text::printable;
 
 /// Writes as CSV the first of these that the report has: a series, a policy's groups, source lines
@@ -53,6 +53,12 @@ fn functions(report: &Report, most: usize, sheet: &mut Sheet<'_>) -> io::Result<
     let names = (names.into_iter().chain(columns(report, "self")))
         .chain(columns(report, "total"))
         .chain(report.has_calls().then(|| "calls".into()));
+    let has_own_bounds = report.estimates().has_estimated_own_costs();
+    let bounded = [
+        report.estimates().whole().map(|_| "total"),
+        has_own_bounds.then_some("self"),
+    ];
+    let names = names.chain(bounded.into_iter().flatten().flat_map(bounds_columns));
     sheet.heading(names)?;
     for row in report.functions().into_iter().take(most) {
         let function = row.function;
@@ -66,7 +72,16 @@ fn functions(report: &Report, most: usize, sheet: &mut Sheet<'_>) -> io::Result<
         ];
         let calls = row.calls.map(|calls| calls.to_string());
         let numbers = numbers(row.own).chain(numbers(row.total)).chain(calls);
-        sheet.record(cells(texts).chain(numbers))?;
+        let bounds = [
+            report.bounds(&row),
+            report.own_bounds(&row).filter(|_| has_own_bounds),
+        ];
+        let bounds = bounds
+            .into_iter()
+            .flatten()
+            .flat_map(ends)
+            .map(|end| end.to_string());
+        sheet.record(cells(texts).chain(numbers).chain(bounds))?;
     }
     Ok(())
 }
@@ -101,6 +116,15 @@ fn columns(report: &Report, kind: &str) -> impl Iterator<Item = String> {
         .map(move |metric| format!("{kind}_{}", metric.name))
 }
 
+/// The headings of the bounds of one `kind` of cost, which are in the metric that is shown.
+fn bounds_columns(kind: &str) -> [String; 2] {
+    ["low", "high"].map(|end| format!("{kind}_{end}"))
+}
+
+fn ends(bounds: Bounds) -> [Number; 2] {
+    [Number(bounds.low), Number(bounds.high)]
+}
+
 /// Users' `texts` as cells that are safe in a spreadsheet: escaped, and never read as a formula. A
 /// missing text is an empty cell.
 fn cells<const N: usize>(texts: [Option<&str>; N]) -> impl Iterator<Item = String> {
@@ -121,12 +145,17 @@ fn policy_groups(groups: &Groups, out: &mut dyn Write) -> io::Result<()> {
             sheet.row(name, values.iter().copied().map(Some))?;
         }
     } else {
-        sheet.heading(once("group").chain(groups.metrics.iter().map(|metric| &*metric.name)))?;
+        let has_bounds = groups.groups.iter().any(|group| group.bounds.is_some());
+        let metrics = groups.metrics.iter().map(|metric| metric.name.clone());
+        let bounds = has_bounds
+            .then(|| bounds_columns("total"))
+            .into_iter()
+            .flatten();
+        sheet.heading(once("group".to_owned()).chain(metrics).chain(bounds))?;
         for group in &groups.groups {
-            sheet.row(
-                &group.name,
-                group.total.iter().map(|&sum| Some(Number(sum))),
-            )?;
+            let sums = group.total.iter().map(|&sum| Number(sum));
+            let values = sums.chain(group.bounds.into_iter().flat_map(ends));
+            sheet.row(&group.name, values.map(Some))?;
         }
     }
     sheet.finish()

@@ -4,7 +4,7 @@ use std::io::{self, Write};
 
 use foldhash::HashSet;
 
-use super::amounts::{amount, calls, share, summary};
+use super::amounts::{bounded_amount, calls, marked, share, summary};
 use crate::Hint;
 use crate::report::{Report, Row, Sort, distinct_names};
 use crate::text::{counted, printable, shortened};
@@ -62,11 +62,18 @@ pub(super) fn write(report: &Report, out: &mut dyn Write) -> io::Result<()> {
     };
     for (row, name) in rows.iter().zip(distinct_names(&rows)) {
         let (own, total) = (row.own[metric], row.total[metric]);
-        let line =
-            |what, value| format!("{what} {} {}", amount(report, value), share(report, value));
+        let line = |what, value, bounds| {
+            let share = marked(share(report, value), bounds);
+            format!("{what} {} {share}", bounded_amount(report, value, bounds))
+        };
         let count = row.calls.filter(|&count| count != 0);
         let name = shortened(&name, LONGEST_NAME).into_owned();
-        let lines = [name, line("self", own), line("total", total)].into_iter();
+        let lines = [
+            name,
+            line("self", own, report.own_bounds(row)),
+            line("total", total, report.bounds(row)),
+        ]
+        .into_iter();
         let text = label(lines.chain(count.map(|count| format!("{}×", calls(report, count)))));
         // Red for cost or growth, and blue for what shrank.
         let (hue, saturation) = (if own < 0.0 { 0.6 } else { 0.03 }, 0.7 * weight(own).sqrt());
@@ -77,7 +84,8 @@ pub(super) fn write(report: &Report, out: &mut dyn Write) -> io::Result<()> {
         )?;
     }
     for edge in edges {
-        let cost = (!report.is_untimed(&edge)).then(|| amount(report, edge.cost[metric]));
+        let cost = (!report.is_untimed(&edge))
+            .then(|| bounded_amount(report, edge.cost[metric], report.bounds_of_edge(&edge)));
         let count = (edge.calls != 0).then(|| format!("{}×", calls(report, edge.calls)));
         let (caller, callee) = (edge.caller.index(), edge.callee.index());
         let text = label(cost.into_iter().chain(count));

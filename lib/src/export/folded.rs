@@ -7,10 +7,11 @@ use std::io::{self, Write};
 use foldhash::fast::RandomState;
 use indexmap::IndexMap;
 
+use super::amounts::{ESTIMATE, estimated};
 use super::stack_namer::StackNamer;
 use super::whole::{Rounder, WholeMetric};
 use crate::profile::Unit;
-use crate::report::Report;
+use crate::report::{Report, Row};
 use crate::text::printable;
 
 /// Writes a line for each stack with its cost as a whole number. A profile of time gives its counts
@@ -21,7 +22,8 @@ pub(super) fn write(report: &Report, out: &mut dyn Write) -> io::Result<()> {
     let samples = report.profile().metric(Some("samples")).ok();
     let column = samples.filter(|_| is_time && report.options.metric.is_none());
     let whole = WholeMetric::new(report.profile(), column.unwrap_or(report.metric()));
-    let folded = Folded::new(report, whole, usize::MAX);
+    let mut folded = Folded::new(report, whole, usize::MAX);
+    folded.add_frames_for_estimates();
     folded.lines().try_for_each(|line| writeln!(out, "{line}"))
 }
 
@@ -32,6 +34,38 @@ pub(super) struct Folded<'a> {
     /// Positions in `names`, outermost first, to the value in the profile and in the baseline.
     pub stacks: IndexMap<Vec<u32>, [i64; 2], RandomState>,
     is_difference: bool,
+    /// For each row, what is known of its boxes if their widths are estimates.
+    estimates: Vec<Option<BoxEstimate>>,
+}
+
+/// The boxes of a function, in a profile that has no stacks of its own.
+struct BoxEstimate {
+    /// The least and the most that one of them can be in the profile, in words.
+    range: String,
+    /// Whether there may be several, among which the function's total is shared by its calls.
+    is_shared: bool,
+}
+
+impl BoxEstimate {
+    /// That of each of `rows` whose boxes were not measured, in the metric of `column`.
+    fn of_rows(report: &Report, rows: &[Row<'_>], column: usize) -> Vec<Option<Self>> {
+        let (estimates, has_several) = (
+            report.estimates_in(column).without_baseline(),
+            report.has_several_boxes(),
+        );
+        let unit = &report.metrics()[column].unit;
+        let of_row = |row: &Row<'_>| {
+            let is_shared = *has_several.get(row.id.index())?;
+            let bounds = estimated(estimates.of_box(row.id, is_shared))?;
+            let range = format!(
+                "{} to {}",
+                unit.format(bounds.low),
+                unit.format(bounds.high)
+            );
+            Some(Self { range, is_shared })
+        };
+        rows.iter().map(of_row).collect()
+    }
 }
 
 impl<'a> Folded<'a> {
@@ -39,7 +73,8 @@ impl<'a> Folded<'a> {
     /// `whole`, and sorts them. Samples that round to 0 are dropped, and a stack deeper than
     /// `most_depth` loses its middle.
     pub(super) fn new(report: &'a Report, whole: WholeMetric<'_>, most_depth: usize) -> Self {
-        let mut namer = StackNamer::new(report, &report.functions());
+        let rows = report.functions();
+        let mut namer = StackNamer::new(report, &rows);
         let mut stacks = IndexMap::<_, [i64; 2], _>::default();
         for (side, profile) in report.stacks().iter().enumerate() {
             namer.start_profile(profile);
@@ -60,7 +95,46 @@ impl<'a> Folded<'a> {
             names: namer.into_names(),
             stacks,
             is_difference: report.is_difference(),
+            estimates: BoxEstimate::of_rows(report, &rows, whole.column),
         }
+    }
+
+    /// Marks the name of each function whose boxes are estimates, and adds their range to it.
+    #[cfg_attr(not(feature = "exports"), expect(dead_code))]
+    pub(super) fn mark_names_of_estimates(&mut self) {
+        for (name, estimate) in self.names.iter_mut().zip(&self.estimates) {
+            if let Some(BoxEstimate { range, .. }) = estimate {
+                *name = format!("{ESTIMATE}{name} [{range}]").into();
+            }
+        }
+    }
+
+    /// Adds a frame with a range to each stack, at the place from which it is an estimate. The names of
+    /// functions stay, since other tools add up by them.
+    fn add_frames_for_estimates(&mut self) {
+        let mut markers = vec![None; self.estimates.len()];
+        for ((marker, estimate), row) in markers.iter_mut().zip(&self.estimates).zip(0..) {
+            if let Some(BoxEstimate {
+                range,
+                is_shared: true,
+            }) = estimate
+            {
+                let name = format!("(estimated share of {}: {range})", self.names[row]);
+                *marker = Some(self.names.len() as u32);
+                self.names.push(name.into());
+            }
+        }
+        let stacks = std::mem::take(&mut self.stacks)
+            .into_iter()
+            .map(|(mut stack, values)| {
+                let marker_at =
+                    |(depth, &name): (usize, &u32)| Some((depth, (*markers.get(name as usize)?)?));
+                if let Some((depth, marker)) = stack.iter().enumerate().find_map(marker_at) {
+                    stack.insert(depth, marker);
+                }
+                (stack, values)
+            });
+        self.stacks = stacks.collect();
     }
 
     /// A line of the folded format for each stack. In a comparison it has two numbers, the old and the

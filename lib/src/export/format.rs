@@ -78,7 +78,7 @@ impl Format {
         }
     }
 
-    /// The warnings of `report`, and those about what this format estimates or cannot show, with
+    /// The warnings of `report`, and those about what this format cannot show, with
     /// their hints worded. They are those that [`save`](super::save) returns. It fails for the
     /// gprof and callgrind formats if the report is a difference or has negative costs.
     pub fn warnings(self, report: &Report) -> Result<Vec<Warning>> {
@@ -96,11 +96,6 @@ impl Format {
         let draws_flames = matches!(self, Self::Svg | Self::Html);
         if draws_flames && has_negatives() {
             warnings.push(Warning::new(ReportWarning::NegativeStacks));
-        }
-        let needs_stacks = draws_flames || matches!(self, Self::Pprof | Self::Folded);
-        if needs_stacks && report.has_calls() {
-            let cycle = report.doubt_about_cycle();
-            warnings.push(Warning::new(ReportWarning::EstimatedStacks(cycle)));
         }
         if report.by_policy().is_some() && (is_unsigned || self == Self::Dot) {
             warnings.push(Warning::new(ReportWarning::GroupsNotShown));

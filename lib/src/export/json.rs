@@ -6,11 +6,12 @@ use std::sync::Arc;
 use serde::Serialize;
 use serde::ser::SerializeMap;
 
+use super::amounts::estimated;
 use crate::Warning;
 use crate::address::StaticAddress;
 use crate::profile::{Metric, Number, Values};
 use crate::report::groups::Groups;
-use crate::report::{Change, Report, Row, Series, TimeByModule};
+use crate::report::{Bounds, Change, Report, Row, Series, TimeByModule};
 
 /// The fields of `body`, between the two that every document has.
 #[derive(Serialize)]
@@ -75,6 +76,7 @@ fn body(report: &Report) -> Body<'_> {
             values: Values(metrics, report.total()),
             calls: report.has_calls_column().then_some(calls),
         },
+        bounds: estimated(report.estimates().whole()),
         change: report.total_change(),
         gate: report.gate(),
         regressions: report
@@ -114,6 +116,8 @@ struct ModuleTime<'a> {
     #[serde(rename = "self")]
     own: Values<'a>,
     #[serde(skip_serializing_if = "Option::is_none")]
+    bounds: Option<Bounds>,
+    #[serde(skip_serializing_if = "Option::is_none")]
     change: Option<Change>,
 }
 
@@ -125,6 +129,7 @@ impl Serialize for Time<'_> {
             name: cost.module.map(|module| module.name()),
             path: cost.module.map(|module| &*module.path),
             own: Values(self.metrics, &cost.own),
+            bounds: cost.bounds,
             change: cost.change,
         });
         let mut fields = serializer.serialize_map(Some(2))?;
@@ -139,6 +144,8 @@ struct Body<'a> {
     metric: &'a str,
     units: Units<'a>,
     total: Counted<'a>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    bounds: Option<Bounds>,
     #[serde(skip_serializing_if = "Option::is_none")]
     change: Option<Change>,
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -195,6 +202,10 @@ struct Function<'a> {
     own: Counted<'a>,
     total: Values<'a>,
     #[serde(skip_serializing_if = "Option::is_none")]
+    bounds: Option<Bounds>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    self_bounds: Option<Bounds>,
+    #[serde(skip_serializing_if = "Option::is_none")]
     cycle: Option<usize>,
     #[serde(skip_serializing_if = "Option::is_none")]
     change: Option<Change>,
@@ -216,6 +227,8 @@ impl<'a> Function<'a> {
                 calls: row.calls.filter(|_| report.has_calls_column()),
             },
             total: Values(report.metrics(), row.total),
+            bounds: report.bounds(row),
+            self_bounds: estimated(report.own_bounds(row)),
             cycle: report.cycle(row),
             change: row.change,
         }
@@ -233,6 +246,8 @@ struct Edge<'a> {
     caller: u32,
     callee: u32,
     total: Counted<'a>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    bounds: Option<Bounds>,
 }
 
 impl<'a> Graph<'a> {
@@ -242,6 +257,9 @@ impl<'a> Graph<'a> {
         let edges = report.graph().edges().map(|edge| Edge {
             caller: positions[edge.caller.index()],
             callee: positions[edge.callee.index()],
+            bounds: report
+                .bounds_of_edge(&edge)
+                .filter(|_| !report.is_untimed(&edge)),
             total: Counted {
                 values: Values(report.measured_metrics(), edge.cost),
                 calls: report.has_calls().then_some(edge.calls),
@@ -344,6 +362,8 @@ struct Listing<'a> {
     total: Values<'a>,
     #[serde(skip_serializing_if = "Option::is_none")]
     calls: Option<i128>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    bounds: Option<Bounds>,
     lines: Vec<ListedLine<'a>>,
 }
 
@@ -375,6 +395,7 @@ impl<'a> Listing<'a> {
             own: Values(metrics, &listing.own),
             total: Values(metrics, &listing.total),
             calls: listing.calls,
+            bounds: listing.bounds,
             lines: lines.collect(),
         }
     }

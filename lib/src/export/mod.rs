@@ -17,6 +17,7 @@ mod json;
 pub mod leaks;
 #[cfg(feature = "pprof")]
 mod pprof;
+mod ranges;
 mod stack_namer;
 #[cfg(feature = "exports")]
 mod svg;

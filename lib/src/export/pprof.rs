@@ -11,6 +11,7 @@ use foldhash::fast::RandomState;
 use indexmap::IndexSet;
 use prost::Message;
 
+use super::ranges::lines_about_estimates;
 use super::whole::{Rounder, WholeMetric};
 use crate::format::pprof::{self, Comment};
 use crate::profile::{CALLS, FrameId, Function, FunctionId, Profile, Unit};
@@ -309,8 +310,9 @@ impl Tables {
         if report.sides().profiles().any(has_loss) {
             comments.push(Comment::Incomplete);
         }
-        for comment in comments {
-            let text = self.string(&comment.to_string());
+        let comments = comments.iter().map(Comment::to_string);
+        for comment in comments.chain(lines_about_estimates(report)) {
+            let text = self.string(&comment);
             self.message.comment.push(text);
         }
         let seconds = report.profile().time().unwrap_or(0.0);

@@ -23,13 +23,14 @@ const EMPTY: &str = r#"<svg xmlns="http://www.w3.org/2000/svg" width="600" heigh
 /// Writes `report` as an SVG flame graph, or a placeholder picture if no stack has any cost.
 pub(super) fn write(report: &Report, out: &mut dyn Write) -> io::Result<()> {
     let whole = WholeMetric::new(report.profile(), report.metric());
-    let folded = drawable_stacks(report, whole);
+    let mut folded = drawable_stacks(report, whole);
+    folded.mark_names_of_estimates();
     if folded.stacks.values().all(|&[new, _]| new == 0) {
         return out.write_all(EMPTY.as_bytes());
     }
     let mut subtitle = summary(report);
-    if report.has_calls() {
-        subtitle += "; stacks are estimated from call counts";
+    if report.estimates().whole().is_some() {
+        subtitle += "; ~ marks a width that is estimated from call counts, with its range";
     }
     let mut options = flamegraph::Options::default();
     options.title = printable(&report.title()).into();

@@ -38,6 +38,15 @@ pub(super) fn why_undecided(report: &Report, total: Change) -> Option<String> {
         if let Some(warning) = first_loss(profile, metric) {
             return Some(warning.advised(report.options.advisor).to_string());
         }
+        let options = &report.options;
+        let needs_callers =
+            options.focus.is_some() || options.ignore.is_some() || !options.hide.is_empty();
+        if profile.has_estimated_stacks && needs_callers {
+            let name = profile.name();
+            return Some(format!(
+                "{name}: its stacks are estimates, so they cannot be filtered"
+            ));
+        }
         if !unfiltered.is_measured {
             let name = profile.name();
             return Some(format!("{name}: it recorded no `{metric}`"));

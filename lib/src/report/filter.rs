@@ -1,5 +1,6 @@
 //! Keeps or drops what happened in or under the functions that match a pattern.
 
+use super::bounds::{Fates, Roots};
 use super::graph::Graph;
 use super::pattern::{FunctionPatterns, InlinedCode, Presence};
 use super::selection::LeakSelection;
@@ -8,10 +9,11 @@ use crate::diagnostic::ReportWarning;
 use crate::profile::{CALLS, FunctionId, Profile, Unit};
 
 /// For each function, whether a pattern matches it.
-struct Matches {
+#[derive(Debug)]
+pub(super) struct Matches {
     /// All true where there is no pattern.
-    focused: Vec<bool>,
-    ignored: Vec<bool>,
+    pub focused: Vec<bool>,
+    pub ignored: Vec<bool>,
 }
 
 /// Keeps what happened in or under `focus`, if that has a pattern, and drops what happened in or
@@ -26,10 +28,8 @@ pub(super) fn filter(
 ) {
     let (before, unit) = total(profile, metric);
     leaks.select(profile);
-    let matches = Matches {
-        focused: matching(profile, focus, true),
-        ignored: matching(profile, ignore, false),
-    };
+    let matches = Matches::new(profile, focus, ignore);
+    let has_calls = profile.arcs.is_some();
     let shares = match profile.arcs {
         Some(_) => matches.filter_arcs(profile),
         None => profile
@@ -37,6 +37,7 @@ pub(super) fn filter(
             .map(|sample| matches.share(profile.functions_of(sample.stack), Reach::FROM_OUTSIDE))
             .collect(),
     };
+    let is_estimate = has_calls && shares.iter().any(|share| share.fract() != 0.0);
     let keeps_all = focus.is_empty();
     profile.replace_samples(|index, sample, keep| {
         let share = if sample.stack.is_empty() {
@@ -54,7 +55,7 @@ pub(super) fn filter(
     let facts = ReportWarning::Filtered {
         left_out: unit.format(before - after),
         total: unit.format(before),
-        has_only_arcs: profile.arcs.is_some(),
+        is_estimate,
         keeps_nothing: after == 0.0 && before != 0.0,
     };
     profile
@@ -133,6 +134,40 @@ impl Reach {
 }
 
 impl Matches {
+    pub(super) fn new(
+        profile: &Profile,
+        focus: &FunctionPatterns,
+        ignore: &FunctionPatterns,
+    ) -> Self {
+        Self {
+            focused: matching(profile, focus, true),
+            ignored: matching(profile, ignore, false),
+        }
+    }
+
+    /// Those that keep all of so many `functions`.
+    pub(super) fn all(functions: usize) -> Self {
+        Self {
+            focused: vec![true; functions],
+            ignored: vec![false; functions],
+        }
+    }
+
+    /// For each function or cycle, whether it is focused or calls what is, by way of no ignored one.
+    pub(super) fn leads_to_focus(&self, graph: &Graph) -> Vec<bool> {
+        let cycles = graph.cycles();
+        let mut leads_to_focus = vec![false; cycles.units().len()];
+        for unit in cycles.units() {
+            let members = cycles.members(unit).iter();
+            leads_to_focus[unit] = members.filter(|at| !self.ignored[at.index()]).any(|&at| {
+                let mut callees = graph.callees(at);
+                self.focused[at.index()]
+                    || callees.any(|edge| leads_to_focus[cycles.unit_of(edge.callee)])
+            });
+        }
+        leads_to_focus
+    }
+
     /// The share to keep of what happens in `stack`, whose calls came to it with `reach`.
     fn share(&self, stack: impl Iterator<Item = FunctionId>, reach: Reach) -> f64 {
         stack
@@ -161,15 +196,8 @@ impl Matches {
         let (cycles, reaches) = (graph.cycles(), self.reaches(&graph));
         let reach = |function| self.through(function, reaches[cycles.unit_of(function)]);
         // The callers of a focused function stay, as they do in a stack.
-        let mut leads_to_focus = vec![false; reaches.len()];
-        for unit in cycles.units() {
-            let members = cycles.members(unit).iter();
-            leads_to_focus[unit] = members.filter(|at| !self.ignored[at.index()]).any(|&at| {
-                let mut callees = graph.callees(at);
-                self.focused[at.index()]
-                    || callees.any(|edge| leads_to_focus[cycles.unit_of(edge.callee)])
-            });
-        }
+        let leads_to_focus = self.leads_to_focus(&graph);
+        let fates = Fates::of(profile, &graph, &Roots::of(profile, &graph), self);
         let mut arcs = profile.arcs.take().unwrap_or_default();
         arcs.retain_mut(|arc| {
             let callee = profile[arc.callee].function;
@@ -192,10 +220,9 @@ impl Matches {
         profile.block_counts = blocks;
         let shares = profile.samples().map(|sample| {
             let outermost = profile.functions_of(sample.stack).next_back();
-            self.share(
-                profile.functions_of(sample.stack),
-                outermost.map(reach).unwrap_or_default(),
-            )
+            let stack = || profile.functions_of(sample.stack);
+            let estimate = self.share(stack(), outermost.map(reach).unwrap_or_default());
+            fates.of_sample(stack()).kept(1.0).nearest_to(estimate)
         });
         shares.collect()
     }

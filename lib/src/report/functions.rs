@@ -1,5 +1,6 @@
 //! The table of functions.
 
+use super::bounds::SideBounds;
 use super::graph::Graph;
 use super::sums::{Change, Sides, Sums, largest_first, sum_by_rows};
 use crate::profile::{Function, FunctionId, Module, Profile};
@@ -15,7 +16,8 @@ pub struct Row<'a> {
     pub module: Option<&'a Module>,
     /// What it cost itself, for each of [`Report::metrics`](super::Report::metrics).
     pub own: &'a [f64],
-    /// What it and its callees cost.
+    /// What it and its callees cost. [`Report::bounds`](super::Report::bounds) says whether that is an
+    /// estimate.
     pub total: &'a [f64],
     /// How often it was entered, recursion included, if the profile counted calls.
     pub calls: Option<i128>,
@@ -48,13 +50,15 @@ pub(super) struct FunctionSums {
     calls: Option<Vec<i128>>,
     /// Whether a sample or an arc names it.
     is_present: Vec<bool>,
+    /// The total in the metric that is shown, before it was brought within its bounds.
+    total_by_calls: Vec<f64>,
 }
 
 impl FunctionSums {
     /// Adds up the own cost, the total and the calls of each function of `sides`. If calls were
     /// counted, `graphs` has the graph of each side, whose edges give the callees' part of each
-    /// total. Otherwise it is empty.
-    pub(super) fn new(sides: Sides<'_>, graphs: &[&Graph]) -> Self {
+    /// total. Otherwise it is empty. Each total is kept within the `bounds` of its side.
+    pub(super) fn new(sides: Sides<'_>, graphs: &[&Graph], bounds: &[SideBounds]) -> Self {
         let count = sides.profile.functions.len();
         // These tables fit the processor's cache, and those of the frames do not.
         let functions_of_frames =
@@ -80,6 +84,14 @@ impl FunctionSums {
                 is_present[edge.callee.index()] = true;
             }
         }
+        let total_by_calls = (0..count)
+            .map(|row| sums.total(row)[sides.metric])
+            .collect();
+        for (side, bounds) in bounds.iter().enumerate() {
+            sums.keep_totals_within(side, |row, metric| {
+                bounds.metrics[metric].total.get(row).copied()
+            });
+        }
         let calls = graphs.iter().map(|graph| graph.calls_of_each_function());
         let calls =
             calls.reduce(|new, old| new.iter().zip(old).map(|(new, old)| new - old).collect());
@@ -87,6 +99,7 @@ impl FunctionSums {
             sums,
             calls,
             is_present,
+            total_by_calls,
         }
     }
 }
@@ -114,6 +127,11 @@ impl<'a> FunctionTable<'a> {
             old: sums.old_own(row),
             change: sums.change(row),
         }
+    }
+
+    /// The total of `id` in the metric that is shown as gprof has it, even where that is out of bounds.
+    pub(crate) fn total_by_calls(self, id: FunctionId) -> f64 {
+        self.functions.total_by_calls[id.index()]
     }
 
     /// The functions that have a row, in no order.

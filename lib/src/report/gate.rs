@@ -4,6 +4,7 @@
 use serde::Serialize;
 
 use super::Report;
+use super::bounds::Bounds;
 use super::chance::Spread;
 use super::completeness::why_undecided;
 use super::functions::Sort;
@@ -11,7 +12,7 @@ use super::namesakes::distinct_names;
 use super::site_finder::located;
 use super::sums::Change;
 use crate::diagnostic::AT_PEAK_ONLY;
-use crate::profile::Number;
+use crate::profile::{FunctionId, Number};
 
 /// The name of the regression of a whole profile.
 const TOTAL: &str = "(total)";
@@ -41,7 +42,7 @@ pub enum GateResult {
     Passed,
     /// Something grew by more than is tolerated, and by more than chance explains.
     Failed,
-    /// A side is empty or incomplete.
+    /// A side is empty or incomplete, or the answer depends on an estimate.
     Undecided,
 }
 
@@ -91,13 +92,19 @@ pub(super) fn judge(report: &Report, total: Change, tolerated_share: f64) -> Gat
         return gate(GateResult::Undecided, reason, Vec::new());
     }
 
-    let limit = (1e4 * tolerated_share).round() / 100.0;
-    let limit = format!("more than {limit}% of the baseline's total");
+    let limit = worded_limit(tolerated_share);
     let regressions = regressions(report, total, limits);
     if !regressions.is_empty() {
         let names = Vec::from_iter(regressions.iter().map(|regression| &*regression.name));
         let reason = format!("grew by {limit}: {}", names.join(", "));
         return gate(GateResult::Failed, reason, regressions);
+    }
+    if let Some(name) = may_have_grown(report, total, limits) {
+        let reason = format!(
+            "{name} may have grown by {limit}, but without stacks it is not known which caller \
+             a function's cost is for; compare without a filter or hidden functions, or record stacks"
+        );
+        return gate(GateResult::Undecided, reason, regressions);
     }
     // These samples could not even show a rise from nothing.
     if total.growth() > limits.tolerated && detectable_growth > total.new {
@@ -111,6 +118,29 @@ pub(super) fn judge(report: &Report, total: Change, tolerated_share: f64) -> Gat
     gate(GateResult::Passed, reason, regressions)
 }
 
+/// Puts into words the growth that a gate with this `tolerated_share` fails on.
+pub(crate) fn worded_limit(tolerated_share: f64) -> String {
+    let percent = (1e4 * tolerated_share).round() / 100.0;
+    format!("more than {percent}% of the baseline's total")
+}
+
+/// The name of the total or of a function whose growth is an estimate, and can have passed the `limits`.
+fn may_have_grown(report: &Report, total: Change, limits: Limits) -> Option<&str> {
+    let estimates = report.estimates();
+    let may_pass = |change, bounds: Option<Bounds>| {
+        bounds.is_some_and(|it| it.is_estimate() && limits.are_passed_by_growth(it.high, change))
+    };
+    if may_pass(total, estimates.whole()) {
+        return Some("the total");
+    }
+    let rows = (0..report.profile().functions.len()).map(|id| report.row(FunctionId::new(id)));
+    let mut grown = rows.filter(|row| {
+        row.change
+            .is_some_and(|it| may_pass(it, estimates.own(row.id)))
+    });
+    grown.next().map(|row| &*row.function.name)
+}
+
 /// What the growth of a row must pass to fail the gate.
 #[derive(Clone, Copy)]
 struct Limits {
@@ -122,12 +152,18 @@ struct Limits {
 }
 
 impl Limits {
-    /// Whether `change` is a regression: it grew by more than is tolerated, and more than chance
-    /// explains. The rows of a table share its false alarms by their variance, so the rate holds for
-    /// any number of rows.
-    fn are_passed_by(self, change: Change) -> bool {
+    /// Whether `change` is a regression. If it is an estimate, the least of its `bounds` must be one.
+    fn are_passed_by(self, change: Change, bounds: Option<Bounds>) -> bool {
+        let estimated = bounds.filter(|bounds| bounds.is_estimate());
+        self.are_passed_by_growth(estimated.map_or(change.growth(), |it| it.low), change)
+    }
+
+    /// Whether `growth` is more than is tolerated, and more than chance explains in the row of `change`.
+    /// The rows of a table share its false alarms by their variance, so the rate holds for any number
+    /// of rows.
+    fn are_passed_by_growth(self, growth: f64, change: Change) -> bool {
         let rate = self.false_alarm_rate * change.spread.share_of(self.total_spread);
-        change.growth() > self.tolerated && change.spread.chance_of(change.growth()) <= rate
+        growth > self.tolerated && change.spread.chance_of(growth) <= rate
     }
 }
 
@@ -136,7 +172,7 @@ impl Limits {
 /// no stacks for.
 fn regressions(report: &Report, total: Change, mut limits: Limits) -> Vec<Regression> {
     let mut regressions = Vec::new();
-    if limits.are_passed_by(total) {
+    if limits.are_passed_by(total, report.estimates().whole()) {
         regressions.push(Regression {
             name: TOTAL.into(),
             change: total,
@@ -148,13 +184,13 @@ fn regressions(report: &Report, total: Change, mut limits: Limits) -> Vec<Regres
     let rows = functions.ids().map(|id| functions.row(id));
     let at_peak_only = rows.filter(|row| &*row.function.name == AT_PEAK_ONLY);
     limits.tolerated += (at_peak_only.filter_map(|row| Some(row.change?.old))).sum::<f64>();
-    let has_grown = |name: &str, change: Option<Change>| {
-        name != AT_PEAK_ONLY && change.is_some_and(|change| limits.are_passed_by(change))
+    let has_grown = |name: &str, change: Option<Change>, bounds| {
+        name != AT_PEAK_ONLY && change.is_some_and(|change| limits.are_passed_by(change, bounds))
     };
 
     let grown = functions.ids().filter(|&id| {
         let row = functions.row(id);
-        has_grown(&row.function.name, row.change)
+        has_grown(&row.function.name, row.change, report.own_bounds(&row))
     });
     let rows = functions.first_rows(grown, Sort::Own, usize::MAX);
     for (row, name) in rows.iter().zip(distinct_names(&rows)) {
@@ -164,9 +200,11 @@ fn regressions(report: &Report, total: Change, mut limits: Limits) -> Vec<Regres
 
     let changes = rows.iter().map(|row| (&row.function.name, row.change));
     let of_functions = foldhash::HashMap::from_iter(changes);
-    for site in report.sites() {
+    // A site is found by way of the callers, and so is a guess where the stacks are.
+    let has_estimated_stacks = report.estimates().whole().is_some();
+    for site in report.sites().into_iter().filter(|_| !has_estimated_stacks) {
         let repeats_function = of_functions.get(&site.name) == Some(&site.change);
-        if has_grown(&site.name, site.change) && !repeats_function {
+        if has_grown(&site.name, site.change, None) && !repeats_function {
             let name = located(&site.name, site.file.as_deref(), site.line);
             regressions.extend(site.change.map(|change| Regression { name, change }));
         }

@@ -3,6 +3,7 @@
 use serde::Serialize;
 use serde::ser::{SerializeMap, Serializer};
 
+use super::bounds::Bounds;
 use super::sums::Change;
 use crate::Warning;
 use crate::profile::{Metric, Number, Values};
@@ -31,6 +32,9 @@ pub struct Group {
     pub total: Vec<f64>,
     /// How its cost changed, if there is a baseline.
     pub change: Option<Change>,
+    /// The bounds of `total` in the metric that is shown, if a filter or a hidden function has made the
+    /// own costs of a profile of calls estimates.
+    pub bounds: Option<Bounds>,
 }
 
 /// A number that an `optional` or `default` rule asks for.
@@ -124,11 +128,14 @@ impl Serialize for Groups {
             total: Values<'a>,
             #[serde(skip_serializing_if = "Option::is_none")]
             change: Option<Change>,
+            #[serde(skip_serializing_if = "Option::is_none")]
+            bounds: Option<Bounds>,
         }
         let rows = self.groups.iter().map(|group| Row {
             name: &group.name,
             total: Values(&self.metrics, &group.total),
             change: group.change,
+            bounds: group.bounds,
         });
         let mut map = serializer.serialize_map(None)?;
         map.serialize_entry("groups", &rows.collect::<Vec<_>>())?;

@@ -7,6 +7,7 @@
 // The way from profiles to a report: `runs` reads them, `preparation` makes them comparable and
 // filters them, and each view adds them up through `sums`.
 mod align;
+mod bounds;
 mod calls;
 mod caveats;
 mod chance;
@@ -50,9 +51,13 @@ use std::borrow::Cow;
 use std::path::PathBuf;
 use std::sync::OnceLock;
 
+pub use bounds::Bounds;
+pub(crate) use bounds::Estimates;
+use bounds::SideBounds;
 pub(crate) use cycle::Cycle;
 use functions::{FunctionSums, FunctionTable};
 pub use functions::{Row, Sort};
+pub(crate) use gate::worded_limit;
 pub use gate::{Gate, GateResult, Regression};
 use graph::{Edge, Graph};
 pub use groups::Group;
@@ -68,9 +73,8 @@ pub(crate) use site_finder::located;
 pub use sites::Site;
 pub use source::{ListedLine, Listing};
 pub use sums::Change;
-use sums::{Sides, Sums, sum_all};
+use sums::{SideSample, Sides, Sums, sum_all};
 
-use crate::diagnostic::SharedCycle;
 use crate::profile::{CALLS, Frame, FunctionId, Metric, Profile};
 use crate::{Error, Hint, Result, Warning};
 
@@ -86,6 +90,9 @@ pub struct Report {
     /// The call graph of each side.
     graphs: [OnceLock<Graph>; 2],
     graph_of_changes: OnceLock<Graph>,
+    /// The bounds of each side. There are none where stacks were recorded.
+    bounds: OnceLock<Vec<SideBounds>>,
+    sites: OnceLock<Vec<Site>>,
     gate: Option<Gate>,
     listings: Vec<Listing>,
     warnings: Vec<Warning>,
@@ -142,16 +149,36 @@ impl Report {
             functions: OnceLock::new(),
             graphs: Default::default(),
             graph_of_changes: OnceLock::new(),
+            bounds: OnceLock::new(),
+            sites: OnceLock::new(),
             gate: None,
             listings: Vec::new(),
             warnings: remarks.warnings.abridged(),
             notes: remarks.notes.into_iter().collect(),
             inputs: remarks.inputs.into_iter().collect(),
         };
+        report.bound_groups();
         report.judge()?;
         report.add_caveats();
         report.list_source()?;
         Ok(report)
+    }
+
+    /// Gives the groups of a policy their bounds, if their costs are estimates.
+    fn bound_groups(&mut self) {
+        let bounds = self.by_policy().and_then(
+            |Groups {
+                 groups, members, ..
+             }| {
+                let group_of =
+                    |sample: SideSample<'_>| members[sample.side].get(sample.index).copied();
+                self.estimates().parts(self.sides(), groups.len(), group_of)
+            },
+        );
+        let groups = self.runs.groups.iter_mut().flat_map(|it| &mut it.groups);
+        for (group, bounds) in groups.zip(bounds.unwrap_or_default()) {
+            group.bounds = Some(bounds);
+        }
     }
 
     /// Decides whether the comparison passes, if the options set a limit. A limit with no baseline is
@@ -186,7 +213,12 @@ impl Report {
         }
         listed.recognize_names(self.profile());
         listed.check_syntax()?;
-        let sources = source::list(self.function_table(), &listed, &self.options.source_dirs);
+        let sources = source::list(
+            self.function_table(),
+            self.estimates(),
+            &listed,
+            &self.options.source_dirs,
+        );
         self.listings = sources.listings;
         self.warnings.extend(sources.warnings);
         self.inputs.extend(sources.files);
@@ -224,6 +256,18 @@ impl Report {
         table.first_rows(table.ids(), self.options.sort, usize::MAX)
     }
 
+    /// The least and the most that the total of `row` can be, in the metric that is shown. `None` if
+    /// the profile has stacks, which measure every total.
+    pub fn bounds(&self, row: &Row<'_>) -> Option<Bounds> {
+        self.estimates().total(row.id)
+    }
+
+    /// As [`bounds`](Self::bounds), for the own cost of `row`. That is an estimate only where a filter
+    /// or a hidden function has split the cost of a function that has several callers.
+    pub fn own_bounds(&self, row: &Row<'_>) -> Option<Bounds> {
+        self.estimates().own(row.id)
+    }
+
     /// Every edge of the call graph, those of one caller together.
     pub fn edges(&self) -> impl Iterator<Item = CallEdge<'_>> {
         self.graph().edges().map(|edge| CallEdge {
@@ -249,7 +293,8 @@ impl Report {
         if self.has_calls() {
             return Vec::new();
         }
-        sites::sites(self.sides(), &self.runs.hidden)
+        let add_up = || sites::sites(self.sides(), &self.runs.hidden);
+        self.sites.get_or_init(add_up).clone()
     }
 
     /// Every line that is in a stack, by its own cost and then by its total. The profiles must have
@@ -261,7 +306,7 @@ impl Report {
     /// The time in each module and in the profiler, if the report is of gmon.out files.
     pub fn time_by_module(&self) -> Option<TimeByModule<'_>> {
         self.has_calls()
-            .then(|| modules::time_by_module(self.function_table()))
+            .then(|| modules::time_by_module(self.function_table(), self.estimates()))
     }
 
     /// The groups of the first policy, in its order. They add up to the total. With no policy
@@ -367,9 +412,66 @@ impl Report {
         let functions = self.functions.get_or_init(|| {
             // Stacks give totals without a graph.
             let graphs = self.has_calls().then(|| Vec::from_iter(self.side_graphs()));
-            FunctionSums::new(sides, &graphs.unwrap_or_default())
+            FunctionSums::new(sides, &graphs.unwrap_or_default(), self.side_bounds())
         });
         FunctionTable { sides, functions }
+    }
+
+    /// The bounds of the figures in the metric that is shown.
+    pub(crate) fn estimates(&self) -> Estimates<'_> {
+        self.estimates_in(self.metric())
+    }
+
+    pub(crate) fn estimates_in(&self, metric: usize) -> Estimates<'_> {
+        let sides = self.side_bounds();
+        Estimates { sides, metric }
+    }
+
+    /// The bounds of the profile, and then those of its baseline.
+    fn side_bounds(&self) -> &[SideBounds] {
+        self.bounds.get_or_init(|| {
+            let (sides, unabridged) = (self.sides(), &self.runs.unabridged);
+            if !unabridged.is_empty() {
+                let scaled = unabridged.iter().zip(sides.with_scales());
+                scaled
+                    .map(|(whole, (_, scale))| SideBounds::of_abridged(whole, scale))
+                    .collect()
+            } else if self.has_calls() {
+                let graphs = sides.profiles().zip(self.side_graphs());
+                graphs
+                    .map(|(side, graph)| SideBounds::of_measured(side, graph))
+                    .collect()
+            } else if sides.profiles().any(|side| side.has_estimated_stacks) {
+                sides
+                    .profiles()
+                    .map(SideBounds::of_estimated_stacks)
+                    .collect()
+            } else {
+                Vec::new()
+            }
+        })
+    }
+
+    /// The bounds of the cost of `edge`, in the metric that is shown.
+    pub(crate) fn bounds_of_edge(&self, edge: &Edge<'_>) -> Option<Bounds> {
+        self.estimates().edge(edge, self.side_graphs())
+    }
+
+    /// For each function, whether it may have several boxes in a flame graph whose stacks are
+    /// estimated, so that each has an unknown part of its total. It is empty if they were recorded.
+    pub(crate) fn has_several_boxes(&self) -> Vec<bool> {
+        if self.side_bounds().is_empty() {
+            return Vec::new();
+        }
+        // Groups split the boxes of all callers.
+        let is_split = self.by_policy().is_some() || !self.has_calls();
+        let mut has_several = vec![is_split; self.profile().functions.len()];
+        for graph in self.side_graphs() {
+            for (known, found) in has_several.iter_mut().zip(graph.has_several_paths()) {
+                *known |= found;
+            }
+        }
+        has_several
     }
 
     pub(crate) fn row(&self, id: FunctionId) -> Row<'_> {
@@ -409,7 +511,7 @@ impl Report {
     }
 
     /// The call graph of the profile, and then that of its baseline.
-    fn side_graphs(&self) -> impl Iterator<Item = &Graph> {
+    pub(crate) fn side_graphs(&self) -> impl Iterator<Item = &Graph> {
         let sides = self.sides().profiles().zip(&self.graphs);
         sides.map(|(profile, graph)| graph.get_or_init(|| Graph::of(profile)))
     }
@@ -417,11 +519,6 @@ impl Report {
     /// The cycles of the profile, apart from any baseline.
     pub(crate) fn cycles(&self) -> Vec<Cycle<'_>> {
         cycle::cycles(self.profile_graph(), &self.function_table().functions.sums)
-    }
-
-    /// Names the caller whose total may be far too high, if a large cycle has several callers.
-    pub(crate) fn doubt_about_cycle(&self) -> Option<SharedCycle> {
-        cycle::doubt_about_cycle(self.sides(), self.profile_graph(), self.cycles())
     }
 
     /// The number of the cycle that `function` is in, where that shapes its total.

@@ -1,7 +1,8 @@
 //! The time of a gmon.out by module, with that of the profiler itself apart.
 
+use super::bounds::{Bounds, Estimates};
 use super::functions::{FunctionTable, Row};
-use super::sums::{Change, largest_first, sum_by};
+use super::sums::{Change, SideSample, largest_first, sum_by};
 use crate::gmon::is_profiler_function;
 use crate::profile::Module;
 
@@ -17,6 +18,9 @@ pub struct ModuleCost<'a> {
     pub old: Option<Vec<f64>>,
     /// How its cost changed, if there is a baseline.
     pub change: Option<Change>,
+    /// The bounds of `own` in the metric that is shown, if a filter or a hidden function has made own
+    /// costs estimates.
+    pub bounds: Option<Bounds>,
 }
 
 /// Where the time of a gmon.out went. Its parts add up to the report's total.
@@ -40,9 +44,12 @@ enum Owner<'a> {
 
 /// Adds up the own cost of each module, the costliest first, and leaves out those with none. The
 /// profiler's functions, such as `mcount`, count for no module, and are listed and added up apart.
-pub(super) fn time_by_module(functions: FunctionTable<'_>) -> TimeByModule<'_> {
+pub(super) fn time_by_module<'a>(
+    functions: FunctionTable<'a>,
+    estimates: Estimates<'a>,
+) -> TimeByModule<'a> {
     let sides = functions.sides;
-    let (owners, sums) = sum_by(sides, |sample| {
+    let owner_of = |sample: SideSample<'a>| {
         // A function may have moved to another module, so each side is asked for its own.
         let function = &sample.profile[sample.function()?];
         Some(if is_profiler_function(&function.name) {
@@ -50,6 +57,10 @@ pub(super) fn time_by_module(functions: FunctionTable<'_>) -> TimeByModule<'_> {
         } else {
             Owner::Module(function.module.map(|module| &sample.profile[module]))
         })
+    };
+    let (owners, sums) = sum_by(sides, owner_of);
+    let bounds = estimates.parts(sides, owners.len(), |it| {
+        owners.get_index_of(&owner_of(it)?)
     });
     let is_any = |costs: &[f64]| costs.iter().any(|&cost| cost != 0.0);
     let mut time = TimeByModule {
@@ -66,6 +77,7 @@ pub(super) fn time_by_module(functions: FunctionTable<'_>) -> TimeByModule<'_> {
                     own: own.to_vec(),
                     old: old.map(<[f64]>::to_vec),
                     change: sums.change(row),
+                    bounds: bounds.as_ref().map(|bounds| bounds[row]),
                 });
             }
             Owner::Module(_) => {}

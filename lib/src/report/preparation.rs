@@ -5,10 +5,11 @@
 
 use std::borrow::Cow;
 
+use super::bounds::Unabridged;
 use super::calls::{add_calls_metric, has_exported_arcs, restore_arcs};
 use super::comparison;
 use super::completeness::{Unfiltered, is_measured};
-use super::filter::{filter, warn_if_unmatched};
+use super::filter::{Matches, filter, warn_if_unmatched};
 use super::hide::hide_functions;
 use super::options::Options;
 use super::pattern::{FunctionPatterns, InlinedCode, Presence};
@@ -28,6 +29,9 @@ pub(super) struct Preparation<'a> {
     pub leaks: LeakSelection<'a>,
     /// What the profile and its baseline were like before the filter, once they have been compared.
     pub unfiltered: [Unfiltered; 2],
+    /// The sides that were last prepared, as they were measured, if they are profiles of calls from which
+    /// something was filtered out or hidden.
+    pub unabridged: Vec<Unabridged>,
 }
 
 /// The part that call counts have among the metrics of a report.
@@ -52,6 +56,7 @@ impl<'a> Preparation<'a> {
             has_hidden_any: false,
             leaks: LeakSelection::new(options)?,
             unfiltered: Default::default(),
+            unabridged: Vec::new(),
         })
     }
 
@@ -59,6 +64,7 @@ impl<'a> Preparation<'a> {
     /// it, hides functions, and makes a metric of calls if one is wanted.
     pub(super) fn prepare_profile(&mut self, profile: &mut Profile) {
         let calls = CallsMetric::of(&[profile], self.options);
+        self.unabridged.clear();
         restore_arcs(profile);
         find_periods(&mut [profile]);
         self.look_up_patterns(profile, InlinedCode::AsRead);
@@ -97,6 +103,7 @@ impl<'a> Preparation<'a> {
             has_focus: self.focus.is_empty()
                 || self.focus.presence(side, InlinedCode::AsRead) == Presence::InFrames,
         });
+        self.unabridged.clear();
         for side in [&mut *profile, &mut *baseline] {
             self.filter_and_hide(side, calls);
             calls.add_to(side);
@@ -162,7 +169,16 @@ impl<'a> Preparation<'a> {
 
     /// Applies the filter, and then hides functions, which the filter can thus still name. After
     /// each step, the warnings about gaps get their new shares.
-    fn filter_and_hide(&self, profile: &mut Profile, calls: CallsMetric) {
+    fn filter_and_hide(&mut self, profile: &mut Profile, calls: CallsMetric) {
+        if profile.arcs.is_some() && (self.has_filter() || !self.hidden.is_empty()) {
+            let mut whole = profile.clone();
+            calls.add_to(&mut whole);
+            self.unabridged.push(Unabridged {
+                matches: Matches::new(profile, &self.focus, &self.ignore),
+                is_hidden: self.hidden.match_each_function(profile),
+                profile: whole,
+            });
+        }
         if self.has_filter() {
             let metric = self.metric_name(calls);
             filter(profile, &self.focus, &self.ignore, &self.leaks, metric);

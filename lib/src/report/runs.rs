@@ -5,6 +5,7 @@ use std::path::PathBuf;
 use foldhash::fast::RandomState;
 use indexmap::IndexSet;
 
+use super::bounds::Unabridged;
 use super::calls::take_exported_baseline;
 use super::completeness::Unfiltered;
 use super::grouping::Grouper;
@@ -39,6 +40,8 @@ pub(super) struct Runs {
     pub hidden: FunctionPatterns,
     /// What the two sides of a comparison were like before the filter.
     pub unfiltered: [Unfiltered; 2],
+    /// Each side as it was measured, if it is a profile of calls that was filtered or has hidden functions.
+    pub unabridged: Vec<Unabridged>,
 }
 
 impl Runs {
@@ -94,6 +97,7 @@ impl Runs {
             groups: None,
             hidden: preparation.hidden,
             unfiltered: preparation.unfiltered,
+            unabridged: preparation.unabridged,
         };
         if let Some(grouper) = reader.grouper {
             runs.put_in_groups(grouper, options, remarks)?;

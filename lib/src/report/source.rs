@@ -6,6 +6,7 @@ use std::sync::Arc;
 
 use foldhash::HashMap;
 
+use super::bounds::{Bounds, Estimates};
 use super::functions::{FunctionTable, Row};
 use super::pattern::FunctionPatterns;
 use super::sums::{Sums, largest_first, sum_by_frame};
@@ -35,6 +36,8 @@ pub struct Listing {
     pub own: Vec<f64>,
     /// What the function and its callees cost.
     pub total: Vec<f64>,
+    /// The bounds of `total` in the metric that is shown, if the profile has no stacks.
+    pub bounds: Option<Bounds>,
     /// How often the function was entered, if the profile counted calls.
     pub calls: Option<i128>,
     /// Its lines, in order. Where the file was not found, only those with a cost or a call.
@@ -85,6 +88,7 @@ struct FunctionLines<'a> {
 /// looked for in `folders`. If nothing can be listed, a warning says why.
 pub(super) fn list(
     table: FunctionTable<'_>,
+    estimates: Estimates<'_>,
     pattern: &FunctionPatterns,
     folders: &[PathBuf],
 ) -> Sources {
@@ -136,6 +140,13 @@ pub(super) fn list(
             file: Arc::clone(file),
             own,
             total,
+            bounds: has_calls.then(|| {
+                function
+                    .rows
+                    .iter()
+                    .filter_map(|row| estimates.total(row.id))
+                    .sum()
+            }),
             calls: has_calls.then_some(entries),
             lines: lines.collect(),
         };

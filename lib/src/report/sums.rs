@@ -11,6 +11,7 @@ use foldhash::fast::RandomState;
 use indexmap::IndexSet;
 use serde::{Serialize, Serializer};
 
+use super::bounds::Bounds;
 use super::chance::{SideNoise, Spread};
 use crate::profile::{Frame, FrameId, FunctionId, Noise, Number, Profile};
 
@@ -218,6 +219,22 @@ impl Sums {
     /// Adds to the total of `row` on one side what no stack shows, such as the cost of its callees.
     pub(super) fn add_to_total(&mut self, side: usize, row: usize, values: &[f64]) {
         self.total[side].add(row, values, 1.0);
+        self.total_growth.take();
+    }
+
+    /// Moves each total of one side to the nearest value within the bounds that `bounds_of` gives
+    /// for its row and metric.
+    pub(super) fn keep_totals_within(
+        &mut self,
+        side: usize,
+        bounds_of: impl Fn(usize, usize) -> Option<Bounds>,
+    ) {
+        let Costs { width, values } = &mut self.total[side];
+        for (index, value) in values.iter_mut().enumerate() {
+            if let Some(bounds) = bounds_of(index / *width, index % *width) {
+                *value = bounds.nearest_to(*value);
+            }
+        }
         self.total_growth.take();
     }
 

@@ -57,7 +57,8 @@ proptest! {
         for row in counted.functions() {
             let other = estimated.row(row.id);
             prop_assert!((row.own[0] - other.own[0]).abs() < 1e-9);
-            prop_assert!((row.total[0] - other.total[0]).abs() < 1e-3);
+            let by_calls = counted.function_table().total_by_calls(row.id);
+            prop_assert!((by_calls - other.total[0]).abs() < 1e-3);
         }
     }
 
@@ -83,28 +84,6 @@ proptest! {
             }
         }
     }
-}
-
-#[test]
-fn a_large_cycle_with_several_callers_casts_doubt_on_their_totals() {
-    // Functions 3 and 4 call each other, and have 90 of the 100 samples.
-    let doubt = |entries: &[(usize, usize, u64)]| {
-        let (mut builder, frames) = builder();
-        builder.sample(&[frames[0]], &[10.0], LabelsId::NONE);
-        builder.sample(&[frames[4]], &[90.0], LabelsId::NONE);
-        let arcs = [(3, 4, 50), (4, 3, 50)].iter().chain(entries);
-        let arcs = arcs.map(|&(caller, callee, calls)| CallArc {
-            caller: Some(frames[caller]),
-            callee: frames[callee],
-            calls,
-        });
-        builder.arcs = Some(arcs.collect());
-        report(builder.finish(), None).doubt_about_cycle()
-    };
-    let shared = doubt(&[(1, 3, 1), (2, 3, 9)]).unwrap().to_string();
-    assert!(shared.starts_with("<cycle 1> has 90% and 2 callers"));
-    assert!(shared.contains("the totals of 2 and"));
-    assert_eq!(doubt(&[(1, 3, 1), (1, 4, 9)]), None);
 }
 
 /// A profile like a gmon.out, of functions that each have a module, a name and a cost.

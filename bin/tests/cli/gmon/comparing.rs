@@ -340,5 +340,5 @@ fn a_change_that_rounds_to_zero_has_no_sign() {
         "{}",
         run.stdout
     );
-    run.prints(" 0.000 s   0.0%         rare\n");
+    run.prints(" ~0.000 s   ~0.0%         rare  [");
 }

@@ -69,7 +69,9 @@ fn estimated_stacks_keep_each_functions_own_time() {
     let report = report(&scratch, "--dll mydll.dll");
     let folded = export(&scratch, "--dll mydll.dll --metric seconds", "folded");
     assert!(
-        folded.contains("entry;<cycle 1>;ping;checksum "),
+        folded.contains(
+            "entry;<cycle 1>;(estimated share of ping: 0.000 s to 2.380 s);ping;checksum "
+        ),
         "{folded}"
     );
     for (function, microseconds) in own_values(&folded) {

@@ -1,6 +1,7 @@
 //! gmon.out. `samples/src/work.c` fixes the call counts, and each sample's `expected.json` has the
 //! addresses that the program printed.
 
+mod bounds;
 mod builder;
 mod comparing;
 mod exports;

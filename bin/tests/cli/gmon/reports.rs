@@ -66,11 +66,12 @@ fn namesakes_keep_rows_of_their_own() {
 fn time_goes_to_callers_by_their_calls_and_a_cycle_is_one_function() {
     let scratch = diamond().saved();
     let report = report(&scratch, Program::ARGUMENTS);
-    // The cycle costs 20 + 30 + 60, and a quarter of its calls come from `left`.
+    // The cycle costs 20 + 30 + 60, and a quarter of its calls come from `left`. Only `ping`
+    // calls `pong`, so it has at least the samples of both.
     for (function, total) in [
         ("main", 150.0),
         ("left", 65.5),
-        ("ping", 20.0),
+        ("ping", 50.0),
         ("pong", 90.0),
         ("shared", 90.0),
     ] {
@@ -80,8 +81,8 @@ fn time_goes_to_callers_by_their_calls_and_a_cycle_is_one_function() {
     (scratch
         .gmonfix(&format!("report {} --graph", Program::ARGUMENTS))
         .ok())
-    .prints("0.275 s   18.3%      1    to ping <cycle 1>")
-    .prints("1.100 s   73.3%      4  <cycle 1>: ping, pong");
+    .prints("~0.275 s  ~18.3%      1    to ping <cycle 1>  [0.000 s to 1.400 s]")
+    .prints("~1.100 s  ~73.3%      4  <cycle 1>: ping, pong  [0.500 s to 1.400 s]");
 }
 
 #[test]

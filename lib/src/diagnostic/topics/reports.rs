@@ -44,7 +44,7 @@ pub(crate) enum ReportWarning {
     Filtered {
         left_out: String,
         total: String,
-        has_only_arcs: bool,
+        is_estimate: bool,
         keeps_nothing: bool,
     },
     /// `correction` is the hint that names the option which has the patterns.
@@ -76,19 +76,8 @@ pub(crate) enum ReportWarning {
 
     // Output formats.
     NegativeStacks,
-    EstimatedStacks(Option<SharedCycle>),
     GroupsNotShown,
     SourceNotShown,
-}
-
-/// A large cycle with several callers, which share its cost by their calls.
-#[derive(Clone, Debug, PartialEq)]
-pub(crate) struct SharedCycle {
-    pub number: usize,
-    /// Its part of the whole, from 0 to 1.
-    pub share: f64,
-    pub callers: usize,
-    pub most_frequent_caller: String,
 }
 
 impl Topic for ReportWarning {
@@ -113,7 +102,6 @@ impl Topic for ReportWarning {
             Self::PolicyWithoutStacks => "no-stacks",
             Self::UnusedRules { .. } => "unused-rule",
             Self::NegativeStacks => "negative-stacks",
-            Self::EstimatedStacks(_) => "estimated-stacks",
             Self::GroupsNotShown => "groups-not-shown",
             Self::SourceNotShown => "source-not-shown",
         }
@@ -175,15 +163,11 @@ impl Topic for ReportWarning {
             Self::Filtered {
                 left_out,
                 total,
-                has_only_arcs,
+                is_estimate,
                 ..
             } => {
-                let mut words = format!("the filter leaves out {left_out} of {total}");
-                if *has_only_arcs {
-                    words += "; with no stacks, a shared callee's time and calls are split by \
-                              call counts";
-                }
-                words
+                let mark = if *is_estimate { "an estimated " } else { "" };
+                format!("the filter leaves out {mark}{left_out} of {total}")
             }
             Self::NoMatch { patterns, .. } => format!("{} matches no function", quoted(patterns)),
             Self::OnlyInlinedMatch { patterns, .. } => format!(
@@ -219,35 +203,11 @@ impl Topic for ReportWarning {
             Self::NegativeStacks => {
                 "the flame graph leaves out the stacks whose values are negative".into()
             }
-            Self::EstimatedStacks(cycle) => {
-                let mut words =
-                    "gmon.out has no stacks, so stacks and totals are estimated from call counts; \
-                     self times are measured"
-                        .to_owned();
-                if let Some(cycle) = cycle {
-                    words += &format!("; {cycle}");
-                }
-                words
-            }
             Self::GroupsNotShown => "this format has no place for the policy's groups".into(),
             Self::SourceNotShown => {
                 "only text, JSON and HTML have a place for source listings".into()
             }
         }
-    }
-}
-
-impl std::fmt::Display for SharedCycle {
-    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        write!(
-            f,
-            "<cycle {}> has {:.0}% and {} callers, which share it by their calls, so the totals \
-             of {} and the functions above it may be far too high",
-            self.number,
-            100.0 * self.share,
-            self.callers,
-            self.most_frequent_caller,
-        )
     }
 }
 

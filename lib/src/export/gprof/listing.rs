@@ -53,7 +53,7 @@ impl<'a> Listing<'a> {
                     Cow::Borrowed(_) => name,
                 },
                 own: row.own[metric] * scale,
-                children: (row.total[metric] - row.own[metric]).max(0.0) * scale,
+                children: (table.total_by_calls(row.id) - row.own[metric]).max(0.0) * scale,
                 calls: row.calls.unwrap_or(0) - recursive_calls,
                 recursive_calls,
             }

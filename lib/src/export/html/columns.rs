@@ -24,7 +24,7 @@ pub(super) fn by_metric<'a>(
 }
 
 /// Rounds away the decimals that are past the significant digits. Whole numbers stay exact.
-fn with_fewer_decimals(value: f64) -> f64 {
+pub(super) fn with_fewer_decimals(value: f64) -> f64 {
     if value.fract() == 0.0 || !value.is_normal() {
         return value;
     }

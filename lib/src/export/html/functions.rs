@@ -1,16 +1,41 @@
 //! The functions and the calls between them. Each field is a column.
 
+use std::collections::BTreeMap;
+
 use foldhash::fast::RandomState;
 use indexmap::IndexSet;
 use serde::Serialize;
 
-use super::columns::{MetricColumns, by_metric};
+use super::columns::{MetricColumns, by_metric, with_fewer_decimals};
+use crate::export::amounts::estimated;
 use crate::gmon::is_profiler_function;
 use crate::profile::Number;
-use crate::report::{Report, Row};
+use crate::report::{Bounds, Estimates, Report, Row};
 
 /// What the table of modules calls `mcount`, its helpers and the recorder.
 const PROFILER: &str = "(profiling itself)";
+
+/// For each metric, the least and the most of each figure that is an estimate, by its position.
+type Ranges = Vec<BTreeMap<usize, [Number; 2]>>;
+
+/// The ranges of those of `items` for which `bounds_of` gives the bounds of an estimate.
+fn ranges<Item>(
+    report: &Report,
+    items: &[Item],
+    bounds_of: impl Fn(Estimates<'_>, &Item) -> Option<Bounds>,
+) -> Ranges {
+    let in_metric = |metric| {
+        let all = items
+            .iter()
+            .map(|item| bounds_of(report.estimates_in(metric), item));
+        let ends = |it: Bounds| [it.low, it.high].map(|end| Number(with_fewer_decimals(end)));
+        let found = all
+            .enumerate()
+            .filter_map(|(at, it)| Some((at, ends(estimated(it)?))));
+        found.collect()
+    };
+    (0..report.metrics().len()).map(in_metric).collect()
+}
 
 #[derive(Serialize)]
 #[serde(rename_all = "camelCase")]
@@ -22,6 +47,10 @@ pub(super) struct FunctionColumns<'a> {
     old_own: MetricColumns,
     /// How much of a change in the first metric shown could be chance. It is empty with no baseline.
     noise: Vec<Number>,
+    own_range: Ranges,
+    total_range: Ranges,
+    /// That of any one box of a function, in the flame graph from the outermost callers in.
+    box_range: Ranges,
     calls: Vec<i128>,
     /// `module`, `old_module` and `file` are positions in `paths`.
     module: Vec<usize>,
@@ -59,7 +88,13 @@ impl<'a> FunctionColumns<'a> {
         let old_own = rows.iter().filter_map(|row| row.old);
         let old_metrics = if report.is_difference() { metrics } else { 0 };
         let changes = rows.iter().filter_map(|row| row.change);
+        let has_several = report.has_several_boxes();
         Self {
+            own_range: ranges(report, rows, |estimates, row| estimates.own(row.id)),
+            total_range: ranges(report, rows, |estimates, row| estimates.total(row.id)),
+            box_range: ranges(report, rows, |estimates, row| {
+                estimates.of_box(row.id, *has_several.get(row.id.index())?)
+            }),
             own: by_metric(rows.iter().map(|row| row.own), metrics),
             total: by_metric(rows.iter().map(|row| row.total), metrics),
             old_own: by_metric(old_own, old_metrics),
@@ -81,6 +116,7 @@ pub(super) struct CallEdges {
     callee: Vec<u32>,
     calls: Vec<i128>,
     cost: MetricColumns,
+    range: Ranges,
     /// The positions of the edges that are recursion, which has no cost of its own.
     untimed: Vec<usize>,
 }
@@ -102,6 +138,9 @@ impl CallEdges {
                 .collect(),
             calls: edges.iter().map(|edge| edge.calls).collect(),
             cost: by_metric(edges.iter().map(|edge| edge.cost), report.metrics().len()),
+            range: ranges(report, &edges, |estimates, edge| {
+                estimates.edge(edge, report.side_graphs())
+            }),
             untimed: untimed.collect(),
         }
     }

@@ -3,7 +3,7 @@
 use std::io::{self, Write};
 
 use super::layout::{ChangeColumns, write_rest};
-use crate::export::amounts::{Column, calls, share};
+use crate::export::amounts::{Column, ESTIMATE, calls, estimated, marked, share};
 use crate::export::table::Table;
 use crate::report::{Report, Row, Sort, distinct_names};
 use crate::text::listed;
@@ -46,6 +46,13 @@ pub(super) fn write<'a>(
         columns.unit.amount_if_any(report.total()[metric] - shown),
         out,
     )?;
+    let is_estimate = |row| estimated(report.bounds(row)).or(estimated(report.own_bounds(row)));
+    if rows.iter().any(|row| is_estimate(row).is_some()) {
+        writeln!(
+            out,
+            "{ESTIMATE} with a range marks an estimate from call counts; the true figure is in that range"
+        )?;
+    }
     Ok(rows)
 }
 
@@ -77,22 +84,34 @@ fn columns<'a>(report: &'a Report, rows: &[Row<'_>]) -> ChangeColumns<'a> {
     own
 }
 
-/// The table of `rows`: the columns of their `own` cost, their total and its share, any calls, and
-/// a distinct name with those of the functions that were folded into it.
+/// The table of `rows`: the columns of their `own` cost, their total and its share, the ranges
+/// of any estimates, any calls, and a distinct name with those of the functions that were folded into it.
 fn table(report: &Report, rows: &[Row<'_>], own: &ChangeColumns<'_>) -> Table {
     let metric = report.metric();
+    let has_own_range = rows
+        .iter()
+        .any(|row| estimated(report.own_bounds(row)).is_some());
+    let has_total_range = rows
+        .iter()
+        .any(|row| estimated(report.bounds(row)).is_some());
     let mut heading = own.heading("self");
+    heading.extend(has_own_range.then_some("range"));
     heading.extend(["total", "%"]);
+    heading.extend(has_total_range.then_some("range"));
     heading.extend(report.has_calls_column().then_some("calls"));
     let mut table = Table::new(heading, "function");
     for (row, name) in rows.iter().zip(distinct_names(rows)) {
-        let mut cells = own.cells(row.own[metric], row.change);
+        let (own_bounds, bounds) = (report.own_bounds(row), report.bounds(row));
+        let mut cells = own.bounded_cells(row.own[metric], row.change, own_bounds);
+        cells.extend(has_own_range.then(|| own.unit.range(own_bounds)));
         cells.extend([
-            own.unit.amount(row.total[metric]),
-            share(report, row.total[metric]),
+            marked(own.unit.amount(row.total[metric]), bounds),
+            marked(share(report, row.total[metric]), bounds),
         ]);
+        cells.extend(has_total_range.then(|| own.unit.range(bounds)));
         if report.has_calls_column() {
-            cells.push(calls(report, row.calls.unwrap_or(0)));
+            let count = calls(report, row.calls.unwrap_or(0));
+            cells.push(marked(count, report.estimates().calls(row.id)));
         }
         table.row(cells, &with_folded_names(row, &name));
     }

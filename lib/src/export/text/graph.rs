@@ -2,11 +2,11 @@
 
 use std::io::{self, Write};
 
-use crate::export::amounts::{Column, calls, share};
+use crate::export::amounts::{Column, calls, estimated, marked, share};
 use crate::export::table::Table;
 use crate::profile::FunctionId;
 use crate::report::graph::Edge;
-use crate::report::{Cycle, Report, Row, distinct_names};
+use crate::report::{Bounds, Cycle, Report, Row, distinct_names};
 use crate::text::{counted, listed};
 
 /// Writes the cost of each of `rows` with its callers and callees, at most `most` of each. The cycles
@@ -32,7 +32,11 @@ pub(super) fn write(
     for (row, name) in rows.iter().zip(distinct_names(rows)) {
         page.table.continue_row("");
         let name = page.with_cycle(&name, row.id);
-        page.row(Some(row.total[metric]), row.calls.unwrap_or(0), &name);
+        page.row(
+            Some((row.total[metric], report.bounds(row))),
+            row.calls.unwrap_or(0),
+            &name,
+        );
         let outside = graph.calls_from_outside(row.id);
         if outside != 0 {
             page.row(None, outside, "  from code that was not profiled");
@@ -57,14 +61,21 @@ struct Page<'a> {
 }
 
 impl<'a> Page<'a> {
-    /// Adds a row with a cost if that is known, and a `count` of calls.
-    fn row(&mut self, cost: Option<f64>, count: i128, text: &str) {
-        let report = self.report;
+    /// Adds a row with a cost if that is known, and a `count` of calls. The bounds of an estimated
+    /// cost follow the `text`.
+    fn row(&mut self, cost: Option<(f64, Option<Bounds>)>, count: i128, text: &str) {
+        let (report, bounds) = (self.report, cost.and_then(|(_, bounds)| estimated(bounds)));
         let cells = [
-            cost.map_or_else(String::new, |cost| self.amounts.amount(cost)),
-            cost.map_or_else(String::new, |cost| share(report, cost)),
+            cost.map_or_else(String::new, |(cost, _)| {
+                marked(self.amounts.amount(cost), bounds)
+            }),
+            cost.map_or_else(String::new, |(cost, _)| marked(share(report, cost), bounds)),
             calls(report, count),
         ];
+        let text = match bounds {
+            Some(_) => &format!("{text}  [{}]", self.amounts.range(bounds)),
+            None => text,
+        };
         self.table.row(cells.into_iter().take(self.columns), text);
     }
 
@@ -90,7 +101,8 @@ impl<'a> Page<'a> {
         for edge in edges.iter().take(self.most) {
             let name = &report.profile()[other_end(edge)].name;
             let name = self.with_cycle(name, other_end(edge));
-            let cost = (!report.is_untimed(edge)).then(|| edge.cost[report.metric()]);
+            let cost = (!report.is_untimed(edge))
+                .then(|| (edge.cost[report.metric()], report.bounds_of_edge(edge)));
             let kind = if edge.is_inlined { " (inlined)" } else { "" };
             self.row(cost, edge.calls, &format!("  {direction} {name}{kind}"));
         }
@@ -110,7 +122,13 @@ impl<'a> Page<'a> {
             let names = cycle.members.iter().map(|&at| &report.profile()[at].name);
             let text = format!("<cycle {}>: {}", cycle.number, listed(names, self.most));
             self.table.continue_row("");
-            self.row(Some(total(cycle)), cycle.calls, &text);
+            // A cycle has all of any member's total, and each member can lead to all that it does.
+            let members = cycle
+                .members
+                .iter()
+                .filter_map(|&at| report.estimates().total(at));
+            let bounds = members.max_by(|one, other| one.low.total_cmp(&other.low));
+            self.row(Some((total(cycle), bounds)), cycle.calls, &text);
         }
         if let Some(more @ 1..) = cycles.len().checked_sub(self.most) {
             self.table

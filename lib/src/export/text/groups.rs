@@ -2,7 +2,7 @@
 
 use std::io::{self, Write};
 
-use crate::export::amounts::{Column, share};
+use crate::export::amounts::{Column, estimated, marked, share};
 use crate::export::table::Table;
 use crate::profile::{Number, Unit};
 use crate::report::Report;
@@ -44,17 +44,31 @@ fn totals_table(report: &Report, groups: &Groups, unit: Column<'_>) -> Table {
     let metric = report.metric();
     let total: f64 = groups.groups.iter().map(|group| group.total[metric]).sum();
     let has_shares = !report.is_difference() && total > 0.0;
-    let cells =
-        |value: String, share: String| [value].into_iter().chain(has_shares.then_some(share));
-    let row = |value: f64| cells(unit.amount(value), share(report, value));
+    let has_range = groups
+        .groups
+        .iter()
+        .any(|group| estimated(group.bounds).is_some());
+    let cells = |value: String, share: String, range: String| {
+        let cells = [value].into_iter().chain(has_shares.then_some(share));
+        cells.chain(has_range.then_some(range))
+    };
+    let row = |value: f64, bounds| {
+        let [amount, share] =
+            [unit.amount(value), share(report, value)].map(|it| marked(it, bounds));
+        cells(amount, share, unit.range(bounds))
+    };
     let mut table = Table::new(
-        cells(report.shown_metric().name.clone(), "share".into()),
+        cells(
+            report.shown_metric().name.clone(),
+            "share".into(),
+            "range".into(),
+        ),
         "group",
     );
     for group in &groups.groups {
-        table.row(row(group.total[metric]), &group.name);
+        table.row(row(group.total[metric], group.bounds), &group.name);
     }
-    table.row(row(total), ALL);
+    table.row(row(total, report.estimates().whole()), ALL);
     table
 }
 

@@ -3,8 +3,8 @@
 use std::io::{self, Write};
 
 use crate::Hint;
-use crate::export::amounts::{Column, share};
-use crate::report::{Change, Report};
+use crate::export::amounts::{Column, marked, share};
+use crate::report::{Bounds, Change, Report};
 use crate::text::counted;
 
 /// The mark of a change that sampling alone could have made.
@@ -37,6 +37,17 @@ impl<'a> ChangeColumns<'a> {
             return vec!["old", "new", "change", "%"];
         }
         vec![cost, "%"]
+    }
+
+    /// As [`cells`](Self::cells), each marked if these `bounds` are those of an estimate.
+    pub(super) fn bounded_cells(
+        &self,
+        cost: f64,
+        change: Option<Change>,
+        bounds: Option<Bounds>,
+    ) -> Vec<String> {
+        let cells = self.cells(cost, change).into_iter();
+        cells.map(|cell| marked(cell, bounds)).collect()
     }
 
     /// The cells of one row: its cost and its share and, in a comparison, the old and the new cost

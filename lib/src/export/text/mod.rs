@@ -26,6 +26,13 @@ pub(super) fn write(report: &Report, out: &mut dyn Write) -> io::Result<()> {
     let heading = format!("{}: {}", report.title(), summary(report));
     writeln!(out, "{}", printable(&heading))?;
     verdict::write(report, out)?;
+    let has_lines = report.options.lines || !report.listings().is_empty();
+    if has_lines && report.estimates().has_estimated_own_costs() {
+        writeln!(
+            out,
+            "the lines of a function whose self cost is an estimate are estimates too"
+        )?;
+    }
     let options = &report.options;
     let most = options.most_rows(USUAL_ROWS);
     // A view that was asked for takes the place of the usual tables.

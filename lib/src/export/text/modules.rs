@@ -3,7 +3,7 @@
 use std::io::{self, Write};
 
 use super::layout::{ChangeColumns, write_rest};
-use crate::export::amounts::{amount, share};
+use crate::export::amounts::{amount, estimated, share};
 use crate::export::table::Table;
 use crate::report::{ModuleCost, Report, TimeByModule};
 use crate::text::{listed, printable};
@@ -27,10 +27,17 @@ pub(super) fn write(
     }
     let (shown, others) = costs.split_at(most.min(costs.len()));
     let columns = ChangeColumns::new(report, shown.iter().map(|cost| (own(cost), cost.change)));
-    let mut table = Table::new(columns.heading("self"), "module");
+    let has_range = shown.iter().any(|cost| estimated(cost.bounds).is_some());
+    let heading = columns
+        .heading("self")
+        .into_iter()
+        .chain(has_range.then_some("range"));
+    let mut table = Table::new(heading, "module");
     for cost in shown {
+        let mut cells = columns.bounded_cells(own(cost), cost.change, cost.bounds);
+        cells.extend(has_range.then(|| columns.unit.range(cost.bounds)));
         table.row(
-            columns.cells(own(cost), cost.change),
+            cells,
             cost.module.map_or("(no module)", |module| module.name()),
         );
     }

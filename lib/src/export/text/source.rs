@@ -5,7 +5,7 @@ use std::io::{self, Write};
 use unicode_width::UnicodeWidthChar;
 
 use super::layout::write_rest;
-use crate::export::amounts::{Column, amount, calls};
+use crate::export::amounts::{Column, amount, bounded_amount, calls};
 use crate::export::table::Table;
 use crate::report::{Listing, Report};
 use crate::text::printable;
@@ -32,8 +32,8 @@ pub(super) fn write(report: &Report, out: &mut dyn Write) -> io::Result<()> {
 
 /// The line above a listing, with the function's file, its costs and its calls.
 fn heading(report: &Report, listing: &Listing) -> String {
-    let [own, total] =
-        [&listing.own, &listing.total].map(|values| amount(report, values[report.metric()]));
+    let own = amount(report, listing.own[report.metric()]);
+    let total = bounded_amount(report, listing.total[report.metric()], listing.bounds);
     let mut heading = format!(
         "{} in {}: self {own}, total {total}",
         listing.name, listing.file

@@ -3,9 +3,9 @@
 use std::io::{self, Write};
 
 use super::layout::{ChangeColumns, WITHIN_NOISE};
-use crate::export::amounts::share;
+use crate::export::amounts::{estimated, range, share};
 use crate::export::table::Table;
-use crate::report::{GateResult, Report};
+use crate::report::{GateResult, Report, worded_limit};
 use crate::text::printable;
 
 /// Says how the total changed and whether that is noise. With a gate it adds the result: why it is
@@ -20,6 +20,9 @@ pub(super) fn write(report: &Report, out: &mut dyn Write) -> io::Result<()> {
     let mut verdict = format!("{} went from {old} to {new}", report.shown_metric().name);
     if total.old > 0.0 {
         verdict += &format!(" ({})", share(report, total.growth()));
+    }
+    if let Some(bounds) = estimated(report.estimates().whole()) {
+        verdict += &format!(", by estimate: the change is {}", range(report, bounds));
     }
     if total.is_within_noise() {
         verdict += ", which is within sampling noise";
@@ -50,10 +53,6 @@ pub(super) fn write(report: &Report, out: &mut dyn Write) -> io::Result<()> {
 
 /// Writes the table of what grew by more than the share `tolerated` of the baseline's total.
 fn write_regressions(report: &Report, tolerated: f64, out: &mut dyn Write) -> io::Result<()> {
-    let limit = format!(
-        "{}% of the baseline's total",
-        (1e4 * tolerated).round() / 100.0
-    );
     let regressions = report.regressions();
     let changes = ChangeColumns::new(
         report,
@@ -63,7 +62,7 @@ fn write_regressions(report: &Report, tolerated: f64, out: &mut dyn Write) -> io
     );
     let mut table = Table::new(
         changes.heading("change"),
-        &format!("grew by more than {limit}"),
+        &format!("grew by {}", worded_limit(tolerated)),
     );
     for regression in &regressions {
         let change = regression.change;

@@ -18,7 +18,7 @@ pub(crate) struct Cycles {
 
 impl Cycles {
     /// Finds the cycles among `count` functions. `callees` gives the others that one of them calls.
-    pub(super) fn new<Callees: Iterator<Item = FunctionId>>(
+    pub(in crate::report) fn new<Callees: Iterator<Item = FunctionId>>(
         count: usize,
         callees: impl Fn(FunctionId) -> Callees,
     ) -> Self {

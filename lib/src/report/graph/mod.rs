@@ -4,7 +4,7 @@ mod cycles;
 
 use std::sync::OnceLock;
 
-use cycles::Cycles;
+pub(super) use cycles::Cycles;
 
 use super::sums::{Costs, Keys, Sides, sum_by_rows};
 use crate::profile::{FunctionId, Profile, pair_by};
@@ -135,6 +135,46 @@ impl Graph {
         (self.links[span(&self.starts, function)].iter()).map(|link| self.edge(link))
     }
 
+    /// The functions that `function` called, without those that were only inlined into it.
+    pub(super) fn called_by(&self, function: FunctionId) -> impl Iterator<Item = FunctionId> {
+        let links = self.links[span(&self.starts, function)].iter();
+        links
+            .filter(|link| !link.is_inlined)
+            .map(|link| link.callee)
+    }
+
+    /// Whether `caller` called `callee`, or has a copy of it.
+    pub(super) fn has_edge(&self, caller: FunctionId, callee: FunctionId) -> bool {
+        let links = &self.links[span(&self.starts, caller)];
+        links
+            .binary_search_by_key(&callee, |link| link.callee)
+            .is_ok()
+    }
+
+    /// Whether all of `function` ran under one other function, as far as the graph shows.
+    pub(super) fn has_one_caller(&self, function: FunctionId) -> bool {
+        let others = self
+            .callers(function)
+            .filter(|edge| edge.caller != function);
+        self.calls_from_outside(function) == 0 && others.take(2).count() == 1
+    }
+
+    /// For each function, whether several paths lead to it, so that it has several boxes in a flame graph.
+    pub(super) fn has_several_paths(&self) -> Vec<bool> {
+        let mut has_several = vec![false; self.function_count()];
+        let has_caller = |at| self.callers(at).any(|edge| edge.caller != at);
+        let functions = (0..self.function_count()).map(FunctionId::new);
+        let mut waiting = Vec::from_iter(functions.filter(|&at| {
+            has_caller(at) && !self.has_one_caller(at) || self.cycles().number_of(at).is_some()
+        }));
+        while let Some(function) = waiting.pop() {
+            if !std::mem::replace(&mut has_several[function.index()], true) {
+                waiting.extend(self.callees(function).map(|edge| edge.callee));
+            }
+        }
+        has_several
+    }
+
     /// The edges that end at `function`. The first call builds the index by callee.
     pub(crate) fn callers(&self, function: FunctionId) -> impl Iterator<Item = Edge<'_>> {
         let (order, starts) = self.by_callee.get_or_init(|| {
@@ -189,9 +229,8 @@ impl Graph {
     /// itself.
     pub(crate) fn cycles(&self) -> &Cycles {
         let callees = |caller| {
-            let links = self.links[span(&self.starts, caller)].iter();
-            let calls = links.filter(move |link| !link.is_inlined && link.callee != caller);
-            calls.map(|link| link.callee)
+            self.called_by(caller)
+                .filter(move |&callee| callee != caller)
         };
         self.cycles
             .get_or_init(|| Cycles::new(self.function_count(), callees))

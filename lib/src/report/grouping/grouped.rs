@@ -124,6 +124,7 @@ impl<'a> GroupedSamples<'a> {
             rows.push(Some(self.group_of(sample)));
         });
         let groups = self.names().enumerate().map(|(row, name)| Group {
+            bounds: None,
             name: name.into(),
             total: sums.own(row).to_vec(),
             change: sums.change(row),

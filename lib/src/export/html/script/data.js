@@ -38,11 +38,14 @@
 
 /**
  * Costs have a column for each metric. `module`, `oldModule` and `file` are positions in `paths`.
- * @typedef {Record<"own" | "total" | "oldOwn", number[][]>
+ * @typedef {Record<"own" | "total" | "oldOwn", number[][]> & Record<"ownRange" | "totalRange" | "boxRange", Ranges>
  *   & Record<"noise" | "calls" | "module" | "oldModule" | "file", number[]> & {paths: string[]}} Functions
  */
 
-/** @typedef {Record<"caller" | "callee" | "calls" | "untimed", number[]> & {cost: number[][]}} Edges */
+/** @typedef {Record<"caller" | "callee" | "calls" | "untimed", number[]> & {cost: number[][], range: Ranges}} Edges */
+
+/** @typedef {number[] | undefined} Bounds The least and the most of an estimate. A measured figure has none. */
+/** @typedef {Record<number, Bounds>[]} Ranges For each metric, the bounds of each position. */
 
 /** @typedef {Record<"shared" | "depth" | "frames", number[]> & Record<"values" | "old", number[][]>} PackedStacks */
 
@@ -56,7 +59,7 @@
 
 /**
  * @typedef {object} Policy
- * @property {{name: string, total: Record<string, number>}[]} groups
+ * @property {{name: string, total: Record<string, number>, bounds?: {low: number, high: number}}[]} groups
  * @property {{name: string, value: number | null}[]} figures
  * @property {{rows: string[], columns: string[], values: number[][]}} [cross]
  * @property {{group: string, count: number, stacks: Explained[]}} [explain]

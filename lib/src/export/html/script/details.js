@@ -21,7 +21,10 @@ const fillDetails = whenChanged(
     const name = detailedFunction();
     const { own, total } = functionCosts();
     const { calls, module, file, paths } = data.functions;
-    const costs = [`self ${costText(own[name] ?? 0)}`, `total ${costText(total[name] ?? 0)}`];
+    const costs = [
+      `self ${withRange(costText(own[name] ?? 0), boundsOf("ownRange", name))}`,
+      `total ${withRange(costText(total[name] ?? 0), boundsOf("totalRange", name))}`,
+    ];
     if (countedEdges() && calls[name]) costs.push(`calls ${callsText(calls[name])}`);
     details.replaceChildren(
       element("h2", "", data.names[name]),
@@ -53,8 +56,11 @@ function neighbourTable(heading, neighbours) {
   if (neighbours.length === 0) return [element("h3", "", heading), element("p", "hint", "None were recorded.")];
   const headings = ["Name", data.isDifference ? "Change" : "Total", "%", ...(countedEdges() ? ["Calls"] : [])];
   /** @param {Neighbour} neighbour */
-  const rowOf = ({ name, cost, calls }) =>
-    functionRow(name, [...valueAndShareCells(cost), ...(countedEdges() ? [cell(callsText(calls))] : [])]);
+  const rowOf = ({ name, cost, calls, bounds }) => {
+    const cells = valueAndShareCells(cost);
+    if (cost !== null) addRange(cells[0], bounds);
+    return functionRow(name, [...cells, ...(countedEdges() ? [cell(callsText(calls))] : [])]);
+  };
   return [element("h3", "", heading), table(headings, neighbours, rowOf, FIRST_NEIGHBOURS)];
 }
 

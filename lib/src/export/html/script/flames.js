@@ -81,7 +81,10 @@ function flamesHint(root, laid) {
   }
   sentences.push("Click or Enter zooms, arrows move, Escape goes back.");
   if (laid.some(({ flame }) => isCycle(flame.name))) {
-    sentences.push("A cycle is functions that call each other. Its callers share it by their calls, so their widths are guesses.");
+    sentences.push("A cycle is functions that call each other.");
+  }
+  if (laid.some(({ flame }) => flame.bounds)) {
+    sentences.push(`${ESTIMATE} marks a width that is estimated from call counts; point at the box for its range.`);
   }
   if (laid.some(({ flame }) => flame.name === BUNDLE)) {
     sentences.push("A hatched box holds frames that are too narrow to draw, and all that is beyond them.");
@@ -102,6 +105,7 @@ function flameButton(box, row, pixels) {
   const { flame, left, width } = box;
   const name = flame.name === BUNDLE ? bundleLabel(flame) : (flame.label ?? data.names[flame.name]);
   const made = element("button", flame.name === BUNDLE ? "flame bundle" : "flame");
+  if (flame.bounds) made.classList.add("estimate");
   if (width * pixels >= NARROWEST_LABELLED) made.append(flame.name < 0 ? name : abridged(flame.name, width * pixels));
   const isFound = searchMatches()[flame.name] || (flame.name >= 0 && flame.name === chosenFunction());
   if (isFound && !data.isDifference) made.classList.add("match");
@@ -109,8 +113,8 @@ function flameButton(box, row, pixels) {
   made.style.cssText = `top: ${row * FLAME_HEIGHT}px; left: ${100 * left}%; width: ${100 * width}%;
     --hue: ${hue}; --saturation: ${saturation}%`;
   made.title = data.isDifference
-    ? `${name}: ${valueText(flame.old)} to ${valueText(flame.value)}, changed by ${costText(flame.value - flame.old)}`
-    : `${name}: ${valueText(flame.value)}, ${percentText(flame.value, selection().whole)}`;
+    ? `${name}: ${valueText(flame.old)} to ${valueText(flame.value)}, changed by ${withRange(costText(flame.value - flame.old), flame.bounds)}`
+    : `${name}: ${withRange(valueText(flame.value), flame.bounds)}, ${percentText(flame.value, selection().whole)}`;
   made.tabIndex = -1;
   boxes.set(made, box);
   return made;

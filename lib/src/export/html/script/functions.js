@@ -83,6 +83,8 @@ function rowOfFunction(name) {
   const mark = hasNoise && Math.abs(own[name]) <= data.functions.noise[name] ? WITHIN_NOISE : "";
   const totals = data.isDifference ? [cell(costText(total[name]))] : valueAndShareCells(total[name]);
   const cells = [...costCells(own[name], oldOwn[name], mark), ...totals];
+  addRange(cells[cells.length - totals.length - 2], boundsOf("ownRange", name));
+  addRange(totals[0], boundsOf("totalRange", name));
   if (countedEdges()) cells.push(cell(callsText(data.functions.calls[name])));
   return functionRow(name, cells);
 }
@@ -96,6 +98,9 @@ const drawTable = whenChanged(
     let count = wholeNumbers.format(all.length);
     if (found.length < all.length) count = `${wholeNumbers.format(found.length)} of ${count} match`;
     if (data.functions.noise.some(Boolean)) count += `; ${WITHIN_NOISE} marks a change that may be chance`;
+    if (Object.keys(data.functions.totalRange[shownMetric()]).length > 0) {
+      count += `; ${ESTIMATE} with a range marks an estimate from call counts`;
+    }
     byId("count").textContent = count;
   },
 );

@@ -41,9 +41,11 @@ const drawPolicy = whenChanged(
     const parent = byId("policy");
     const metric = data.metrics[shownMetric()].name;
     /** @type {(group: Policy["groups"][number], position: number) => HTMLElement} */
-    const rowOf = ({ name, total }, position) => {
+    const rowOf = ({ name, total, bounds }, position) => {
       const earlier = data.series?.groups[position]?.values[shownDump()];
-      return groupRow(name, position, valueAndShareCells(earlier ?? total[metric] ?? null));
+      const cells = valueAndShareCells(earlier ?? total[metric] ?? null);
+      if (bounds && bounds.low < bounds.high && shownMetric() === data.metric) addRange(cells[0], [bounds.low, bounds.high]);
+      return groupRow(name, position, cells);
     };
     parent.hidden = false;
     const heading = shownDump() >= 0 ? `Groups in dump #${state.dump}` : "Groups";

@@ -1,6 +1,6 @@
 // The callers and the callees of a function, from counted calls or from the stacks.
 
-/** @typedef {{name: number, cost: number | null, calls: number}} Neighbour */
+/** @typedef {{name: number, cost: number | null, calls: number, bounds?: Bounds}} Neighbour */
 
 /** The counted calls, if the profile has them and all of it is shown. */
 function countedEdges() {
@@ -49,6 +49,7 @@ function neighboursByEdges(edges, name, direction) {
     name: farEnds[edge],
     cost: untimedEdges.has(edge) ? null : costs[edge],
     calls: edges.calls[edge],
+    bounds: edges.range[shownMetric()][edge],
   }));
 }
 

@@ -90,3 +90,15 @@ function percentText(value, whole, isChange = data.isDifference) {
 function callsText(calls) {
   return calls ? withSign(wholeNumbers.format(Math.abs(calls)), calls, data.isDifference) : "";
 }
+
+/** What stands before a figure that was not measured. */
+const ESTIMATE = "~";
+
+/**
+ * `text`, marked and followed by its range if it is an estimate.
+ * @param {string} text
+ * @param {Bounds} bounds
+ */
+function withRange(text, bounds) {
+  return bounds ? `${ESTIMATE}${text} (${costText(bounds[0])} to ${costText(bounds[1])})` : text;
+}

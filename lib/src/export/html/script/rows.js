@@ -39,6 +39,17 @@ function valueAndShareCells(value, mark = "") {
 }
 
 /**
+ * Marks `made`, the cell of a figure, and adds its range if it is an estimate.
+ * @param {HTMLElement} made
+ * @param {Bounds} bounds
+ */
+function addRange(made, bounds) {
+  if (!bounds) return;
+  if (!made.textContent?.startsWith(ESTIMATE)) made.prepend(ESTIMATE);
+  made.append(element("span", "range", ` ${costText(bounds[0])} to ${costText(bounds[1])}`));
+}
+
+/**
  * The cells of a cost: in a comparison the old, the new and the change, and otherwise only the cost.
  * @param {number} value
  * @param {number} old

@@ -105,3 +105,13 @@ function functionCostsOfStacks() {
   const listed = [...data.names.keys()].filter((name) => lastStack[name] >= 0 && isFunction(name));
   return { own, total, oldOwn, listed };
 }
+
+/**
+ * The bounds of a figure of a function, if that is an estimate.
+ * @param {"ownRange" | "totalRange" | "boxRange"} kind
+ * @param {number} name
+ */
+function boundsOf(kind, name) {
+  // The functions of one group have only a part of their totals.
+  return data.functions[kind === "totalRange" && selection().isPart ? "boxRange" : kind][shownMetric()][name];
+}

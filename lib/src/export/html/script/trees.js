@@ -14,6 +14,7 @@ const MOST_EDGE_STEPS = 40;
  * @property {number} old
  * @property {() => Flame[]} expand Makes its children.
  * @property {Flame[]} [children] Its children, the widest first, once they are made.
+ * @property {Bounds} [bounds] Those of its value or, in a comparison, of its change.
  * @property {string} [label] The text of a root.
  * @property {string} [step] How a URL names a bundle.
  */
@@ -22,6 +23,26 @@ const MOST_EDGE_STEPS = 40;
 function childrenOf(flame) {
   flame.children ??= flame.expand().sort((one, other) => other.weight - one.weight || one.name - other.name);
   return flame.children;
+}
+
+/**
+ * Gives each of `children` its bounds, where stacks are estimated. The only caller of a function has
+ * all of its box, and one of several may have any part.
+ * @param {Flame} parent
+ * @param {Flame[]} children
+ * @param {Direction} direction
+ */
+function withBounds(parent, children, direction) {
+  if (!data.edges) return children;
+  const sides = data.isDifference ? [-parent.old, parent.value] : [0, parent.value];
+  const part = sides.map((end, side) => [Math.min, Math.max][side](end, parent.bounds?.[side] ?? 0));
+  for (const child of children) {
+    if (direction === CALLEES && isFunction(child.name)) child.bounds = boundsOf("boxRange", child.name);
+    else if (direction === CALLEES) child.bounds = parent.name === ROOT ? undefined : part;
+    else if (parent.name === ROOT) child.bounds = boundsOf("ownRange", child.name);
+    else child.bounds = child.weight >= parent.weight * (1 - 1e-6) ? parent.bounds : part;
+  }
+  return children;
 }
 
 /**
@@ -53,9 +74,12 @@ function stackFlame(name, cursors, direction) {
       if (known) known.push(stack, frame);
       else byName.set(frames[frame], [stack, frame]);
     }
-    return [...byName].map(([child, pairs]) => stackFlame(child, pairs, direction)).filter((child) => child.weight > 0);
+    const children = [...byName].map(([child, pairs]) => stackFlame(child, pairs, direction));
+    return withBounds(flame, children.filter((child) => child.weight > 0), direction);
   };
-  return { name, weight, value, old, expand };
+  /** @type {Flame} */
+  const flame = { name, weight, value, old, expand };
+  return flame;
 }
 
 /**
@@ -78,9 +102,10 @@ function wholeTree(direction) {
  */
 function treeAround(names, direction) {
   if (names.length === 1 && names[0] < functionCount && countedEdges() && !data.isDifference) {
-    return edgeFlame(names[0], functionCosts().total[names[0]], direction, MOST_EDGE_STEPS);
+    const flame = edgeFlame(names[0], functionCosts().total[names[0]], direction, MOST_EDGE_STEPS);
+    return Object.assign(flame, { bounds: boundsOf("totalRange", names[0]) });
   }
-  return stacksAround(names, direction);
+  return Object.assign(stacksAround(names, direction), { bounds: names.length === 1 ? boundsOf("totalRange", names[0]) : undefined });
 }
 
 /**
@@ -125,9 +150,12 @@ function edgeFlame(name, value, direction, steps) {
     const neighbours = all.filter(({ cost }) => (cost ?? 0) > 0);
     // The callers of a cycle's member are charged for the whole cycle.
     const whole = Math.max(functionCosts().total[name], neighbours.reduce((sum, { cost }) => sum + (cost ?? 0), 0));
-    return neighbours.map((next) => edgeFlame(next.name, (value * (next.cost ?? 0)) / whole, direction, steps - 1));
+    const children = neighbours.map((next) => edgeFlame(next.name, (value * (next.cost ?? 0)) / whole, direction, steps - 1));
+    return withBounds(flame, children, direction);
   };
-  return { name, weight: value, value, old: 0, expand };
+  /** @type {Flame} */
+  const flame = { name, weight: value, value, old: 0, expand };
+  return flame;
 }
 
 /**
@@ -138,7 +166,7 @@ function edgeFlame(name, value, direction, steps) {
  */
 function scaled(flame, factor) {
   const expand = () => childrenOf(flame).map((child) => scaled(child, factor));
-  return { name: flame.name, weight: flame.weight * factor, value: flame.value * factor, old: 0, expand };
+  return { name: flame.name, weight: flame.weight * factor, value: flame.value * factor, old: 0, bounds: flame.bounds, expand };
 }
 
 /**
