@@ -6,12 +6,6 @@ use crate::console::quoted;
 
 pub(crate) const ADVISOR: Advisor = Advisor::new(advice);
 
-/// For the report that follows a leak scan, whose command has no `--hide`.
-pub(crate) const LEAKS_ADVISOR: Advisor = Advisor::new(|hint| match hint {
-    Hint::HideWrappers(_) => None,
-    _ => advice(hint),
-});
-
 // The lint fails the build when the library gains a hint that has no words here.
 #[deny(clippy::wildcard_enum_match_arm)]
 #[rustfmt::skip]

@@ -14,7 +14,6 @@ use gmonfix::process::Process;
 use gmonfix::report::Report;
 use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
 
-use crate::advice::LEAKS_ADVISOR;
 use crate::arguments::{BinaryFlags, Subject};
 use crate::view::{View, ViewFlags};
 use crate::{Outcome, Usage, console, wildcards};
@@ -50,12 +49,15 @@ pub(crate) struct Arguments {
     /// Ignore the leaks that match the `leak:pattern` lines of this file
     #[arg(long, value_name = "FILE")]
     suppress: Vec<PathBuf>,
-    /// Exit with 3 if a block has this verdict or a worse one
+    /// Exit with 3 if a block has this verdict or a worse one, and with 1 if that cannot be told
     #[arg(long, value_enum, ignore_case = true, value_name = "VERDICT")]
     fail_on: Option<FailOn>,
     /// An earlier core of the same program, to show what grew
     #[arg(long, value_name = "CORE")]
     baseline: Option<PathBuf>,
+    /// Compare with the baseline even if it is of another program
+    #[arg(long, requires = "baseline")]
+    force: bool,
     /// Write the snapshot of --pid as a core file that only you can read
     #[arg(long, value_name = "CORE", conflicts_with = "core")]
     save: Option<PathBuf>,
@@ -74,7 +76,8 @@ enum FailOn {
 pub(crate) fn run(arguments: Arguments) -> anyhow::Result<Outcome> {
     let mut inputs = arguments.view.policy.clone();
     let mut view = arguments.view.open()?;
-    view.options.advisor = LEAKS_ADVISOR;
+    // The scans tell whether they are of one program, and better than their groups do.
+    view.options.allow_other_program = true;
     let is_document = matches!(view.format, Format::Text | Format::Json);
     if !is_document && (arguments.list || arguments.preview || arguments.why.is_some()) {
         bail!(Usage(
@@ -105,7 +108,8 @@ pub(crate) fn run(arguments: Arguments) -> anyhow::Result<Outcome> {
     let heap = Heap::walk(&process, &binaries)?;
     let scan = scan(&heap, &suppressions);
     let groups = match &baseline {
-        Some(baseline) => scan.groups_to_compare_with(baseline),
+        Some(_) if arguments.force => scan.all_groups(),
+        Some(baseline) => scan.groups_to_compare_with(baseline)?,
         None if arguments.reachable => scan.all_groups(),
         None => scan.leaks(),
     };
@@ -123,6 +127,10 @@ pub(crate) fn run(arguments: Arguments) -> anyhow::Result<Outcome> {
     options.why = arguments.why;
     options.abridge_why = view.format == Format::Text;
     options.retained = arguments.retained;
+    options.fail_on = arguments.fail_on.map(|fail_on| match fail_on {
+        FailOn::Definite => Verdict::Definite,
+        FailOn::Possible => Verdict::Possible,
+    });
     options.report = view.options.clone();
     let document = LeakDocument::new(&scan, &groups, baseline.as_ref(), options)?;
     let written = if is_document {
@@ -142,13 +150,7 @@ pub(crate) fn run(arguments: Arguments) -> anyhow::Result<Outcome> {
         }
     };
     console::ignore_closed_pipe(written)?;
-
-    let has_failed = match arguments.fail_on {
-        None => false,
-        Some(FailOn::Definite) => scan.finds(Verdict::Definite)?,
-        Some(FailOn::Possible) => scan.finds(Verdict::Possible)?,
-    };
-    Ok(Outcome::of_check(has_failed))
+    Outcome::of_gate("--fail-on", document.gate.as_ref())
 }
 
 /// Whether two paths have the same name in the same folder. The files need not exist yet.

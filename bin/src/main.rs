@@ -24,6 +24,7 @@ use std::process::ExitCode;
 
 use clap::{Parser, Subcommand};
 use gmonfix::ErrorKind;
+use gmonfix::report::{Gate, GateResult};
 
 // The exit statuses.
 const SUCCESS: u8 = 0;
@@ -80,6 +81,17 @@ enum Outcome {
 impl Outcome {
     fn of_check(has_found: bool) -> Self {
         if has_found { Self::Found } else { Self::Done }
+    }
+
+    /// The outcome of the `gate` that `flag` asks for. One that cannot decide is an error.
+    fn of_gate(flag: &str, gate: Option<&Gate>) -> anyhow::Result<Self> {
+        match gate {
+            Some(gate) if gate.result == GateResult::Undecided => {
+                anyhow::bail!("{flag} cannot decide: {}", gate.reason)
+            }
+            Some(gate) => Ok(Self::of_check(gate.result == GateResult::Failed)),
+            None => Ok(Self::Done),
+        }
     }
 }
 

@@ -48,9 +48,6 @@ pub(crate) struct Arguments {
     /// Drop the stacks that match the `leak:pattern` lines of this file
     #[arg(long, value_name = "FILE")]
     suppress: Vec<PathBuf>,
-    /// Give the cost of functions that match, such as wrappers of malloc, to their callers
-    #[arg(long, value_name = "REGEX")]
-    hide: Vec<String>,
     /// Print the source of the functions that match, with the cost of each line
     #[arg(long, value_name = "REGEX")]
     source: Option<String>,
@@ -87,7 +84,6 @@ pub(crate) fn run(arguments: Arguments) -> anyhow::Result<Outcome> {
     options.suppression_files = arguments.suppress;
     options.series = arguments.series;
     options.series_stacks = view.format == Format::Html;
-    options.hide = arguments.hide;
     options.source = arguments.source;
     options.source_dirs = binaries.folders();
     options.width = arguments.width.or(options.width).filter(|&width| width > 0);
@@ -120,19 +116,12 @@ pub(crate) fn run(arguments: Arguments) -> anyhow::Result<Outcome> {
     let gate = report.gate().cloned();
     // Freeing a large report piece by piece takes longer than the exit does.
     std::mem::forget((report, locator, old_locator));
-    let Some(gate) = gate else {
-        return Ok(Outcome::Done);
-    };
-    match gate.result {
-        GateResult::Passed => Ok(Outcome::Done),
-        GateResult::Undecided => bail!("--fail-above cannot decide: {}", gate.reason),
-        GateResult::Failed => {
-            let names = Vec::from_iter(gate.regressions.iter().map(|it| &*it.name));
-            console::error(&format!(
-                "grew by more than --fail-above allows: {}",
-                names.join(", ")
-            ));
-            Ok(Outcome::Found)
-        }
+    if let Some(gate) = gate.as_ref().filter(|it| it.result == GateResult::Failed) {
+        let names = Vec::from_iter(gate.regressions.iter().map(|it| &*it.name));
+        console::error(&format!(
+            "grew by more than --fail-above allows: {}",
+            names.join(", ")
+        ));
     }
+    Outcome::of_gate("--fail-above", gate.as_ref())
 }

@@ -49,6 +49,9 @@ pub(crate) struct ViewFlags {
     /// Drop what happened in or under a function or a module that matches
     #[arg(long, value_name = "REGEX")]
     ignore: Option<String>,
+    /// Give the cost of functions that match, such as wrappers of malloc, to their callers
+    #[arg(long, value_name = "REGEX")]
+    hide: Vec<String>,
     /// Group stacks into components by the rules in this file; two policies make a cross table
     #[arg(long, value_name = "FILE")]
     pub policy: Vec<PathBuf>,
@@ -92,6 +95,7 @@ impl ViewFlags {
         options.width = console::width().filter(|_| is_terminal);
         options.focus = self.focus;
         options.ignore = self.ignore;
+        options.hide = self.hide;
         options.explain = self.explain;
         for path in &self.policy {
             options.policies.push(Policy::parse(&Input::open(path)?)?);

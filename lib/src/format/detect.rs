@@ -234,7 +234,7 @@ impl fmt::Display for Format {
 }
 
 /// Whether `bytes` start an ELF core: `e_type` is `ET_CORE`, in the byte order that `EI_DATA` gives.
-fn is_core(bytes: &[u8]) -> bool {
+pub(crate) fn is_core(bytes: &[u8]) -> bool {
     bytes.starts_with(b"\x7fELF")
         && matches!(
             (bytes.get(5), bytes.get(16..18)),

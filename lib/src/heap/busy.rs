@@ -3,7 +3,7 @@
 //! Their fast paths take no lock, so the heap itself does not say. A block that such a thread is
 //! moving is on no list, and perhaps nothing points at it.
 
-use super::variables::{module_of_variable, variable_memory};
+use super::variables::module_of_variable;
 use super::walker::WalkInput;
 use crate::Warning;
 use crate::address::RuntimeAddress;
@@ -71,7 +71,7 @@ impl<'a> BusyThreads<'a> {
     /// seems to be its own. `records` is the memory in which the allocator keeps its records.
     pub(super) fn find(input: &WalkInput<'a>, module: Option<&str>, records: &Ranges) -> Self {
         let (process, modules) = (input.process, input.modules);
-        let variables = variable_memory(process);
+        let variables = process.variable_memory();
         let is_busy = |thread: &&Thread| match activity_of(process, modules, thread) {
             Activity::Running => {
                 let mut words = words_of_registers_and_stack(process, thread, STACK_DEPTH);

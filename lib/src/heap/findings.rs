@@ -34,6 +34,10 @@ pub(crate) struct Findings {
     pub doubtful: Vec<RuntimeAddress>,
     /// Whether records are missing without which no block can be called lost.
     pub lacks_metadata: bool,
+    /// Whether the allocator counts blocks that were not found. Their memory is a root.
+    pub lacks_blocks: bool,
+    /// Whether the allocation stacks are those of jemalloc's profiler.
+    pub has_jemalloc_stacks: bool,
     /// Whether some of the heap, or a part of a list, is not in the core and so may be damaged.
     pub(super) is_partly_unchecked: bool,
     /// The allocation stack of each block that has one, in the order of the blocks' addresses.
@@ -102,6 +106,8 @@ impl Findings {
         self.idle.extend(other.idle);
         self.doubtful.extend(other.doubtful);
         self.lacks_metadata |= other.lacks_metadata;
+        self.lacks_blocks |= other.lacks_blocks;
+        self.has_jemalloc_stacks |= other.has_jemalloc_stacks;
         self.is_partly_unchecked |= other.is_partly_unchecked;
         self.stacks.extend(other.stacks);
         self.stacks.sort_by_key(|&(start, _)| start);

@@ -181,6 +181,11 @@ impl<'a> Heap<'a> {
             && unwalked.all(|range| present.covers(range.start.0..range.end.0))
     }
 
+    /// Whether no block can be in a part of the core that is missing.
+    pub(crate) fn knows_every_block(&self) -> bool {
+        self.is_complete() && !self.process.is_cut_short
+    }
+
     /// Whether this heap came from [`verify`](Self::verify).
     pub(crate) fn is_verified(&self) -> bool {
         self.checks == Checks::All
@@ -209,7 +214,7 @@ fn walk_heaps(mut input: WalkInput<'_>) -> Result<(Vec<&'static Walker>, Finding
         }
     }
     let walked = Vec::from_iter(heaps.iter().map(|(walker, _)| walker.name));
-    unsupported::refuse_if_present(input.process, input.modules, &walked)?;
+    unsupported::refuse_if_used(&input, &walked)?;
     heaps.sort_by_key(|(_, findings)| Reverse(findings.used().bytes));
     let (walkers, findings): (Vec<_>, Vec<_>) = heaps.into_iter().unzip();
     match Findings::merge_all(findings.into_iter().map(Ok))? {

@@ -41,6 +41,15 @@ impl AddAssign for GroupTotals {
 type CensusKey<'a> = (Verdict, BlockSignature<'a>);
 type Census<'a> = HashMap<CensusKey<'a>, GroupTotals>;
 
+/// The signatures of all blocks that are not suppressed. One may be there for several verdicts.
+pub(super) fn all_signatures<'a>(
+    graph: &HeapGraph<'a>,
+    classification: &Classification,
+) -> Vec<BlockSignature<'a>> {
+    let counted = count_blocks(graph, classification, Population::All).into_iter();
+    counted.map(|((_, signature), _)| signature).collect()
+}
+
 /// Counts the blocks of `population` for each verdict and signature, and lists the counts by their
 /// lowest addresses. Suppressed blocks are left out.
 pub(super) fn count_blocks<'a>(

@@ -15,7 +15,7 @@ use crate::process::Ranges;
 pub(super) struct Classification {
     pub reachable: BlockSet,
     /// The blocks that are reachable, possible or suppressed. The others are lost.
-    not_lost: BlockSet,
+    pub not_lost: BlockSet,
     suppressed: BlockSet,
     indirect: BlockSet,
     /// Whether memory is missing that may hold any pointer, so that a lost block is only possible.

@@ -3,15 +3,11 @@
 use serde::Serialize;
 
 use super::graph::HeapGraph;
-use super::memory::resident_bytes;
 use super::missing::MissingMemory;
 use crate::Warning;
-use crate::diagnostic::LeakWarning;
+use crate::diagnostic::MissingPart;
 use crate::format::elf_core::{CoreSegment, ELF_MAGIC};
 use crate::process::{Process, Ranges, ThreadStack};
-
-/// With less root memory than this, nobody needs to hear that it outweighs the heap.
-const NOTABLE_ROOT_MEMORY: u64 = 64 << 20;
 
 /// The bytes of a process, by what the scan did with them.
 #[derive(Clone, Debug, Default, Serialize)]
@@ -28,7 +24,7 @@ pub struct Coverage {
     pub allocator: u64,
     /// The stacks below their pointers and those of threads that have ended, which were skipped.
     pub unused_stack: u64,
-    /// The pages that were never written, or that the process kept out of its core.
+    /// The pages that were never written.
     pub unwritten: u64,
     /// The memory that should have been scanned, and is not in the core.
     pub missing: u64,
@@ -40,14 +36,14 @@ pub(super) struct RootSurvey {
     /// The memory outside the heap in which the program can have put code of its own.
     pub generated_code: Ranges,
     pub coverage: Coverage,
-    /// Whether something is missing that could hold the only pointer to any block.
-    pub is_uncertain: bool,
+    /// What is missing that could hold the only pointer to any block.
+    pub missing: Option<MissingPart>,
     pub warnings: Vec<Warning>,
 }
 
 impl RootSurvey {
     /// Chooses the root memory and the generated code, accounts for every other byte of the
-    /// process, and warns of memory that is missing or is mostly outside the heap.
+    /// process, and warns of memory that is missing.
     ///
     /// It starts from all memory that can hold data, and takes out the allocator's, the unused
     /// parts of `stacks` and what was never written. `live_bytes` is the size of all live blocks.
@@ -82,11 +78,9 @@ impl RootSurvey {
             unwritten: unwritten.size() - missing.root_bytes,
             missing: missing.bytes,
         };
-        let mut warnings = missing.warnings;
-        warnings.extend(mostly_not_malloc_warning(graph, &root_memory, &coverage));
         Self {
-            is_uncertain: missing.may_hide_any_pointer,
-            warnings,
+            missing: missing.part,
+            warnings: missing.warnings,
             root_memory,
             generated_code,
             coverage,
@@ -137,27 +131,4 @@ fn is_generated_code(process: &Process, segment: &CoreSegment) -> bool {
             .memory
             .bytes_from(segment.start)
             .starts_with(ELF_MAGIC)
-}
-
-/// Warns if the resident root memory is larger than both the live blocks and 64 MiB. A garbage
-/// collector, or an allocator that is not known, takes its memory straight from the system.
-fn mostly_not_malloc_warning(
-    graph: &HeapGraph<'_>,
-    root_memory: &Ranges,
-    coverage: &Coverage,
-) -> Option<Warning> {
-    let unremarkable = coverage.blocks.max(NOTABLE_ROOT_MEMORY);
-    if coverage.roots <= unremarkable {
-        return None;
-    }
-    // A core may store pages that were never touched. Telling those means reading them.
-    let untouched = root_memory.size() - resident_bytes(graph, root_memory);
-    let resident = coverage.roots - untouched;
-    if resident <= unremarkable {
-        return None;
-    }
-
-    Some(Warning::new(LeakWarning::MostlyNotMalloc {
-        bytes: resident,
-    }))
 }

@@ -6,10 +6,7 @@ use rayon::prelude::*;
 
 use super::graph::{Disguise, HeapGraph, Pointer};
 use crate::heap::blocks::BlockSet;
-use crate::process::Ranges;
-
-/// The number of bytes that one thread searches at a time.
-const TASK_SIZE: u64 = 1 << 20;
+use crate::process::{Ranges, overlapping_pieces};
 
 /// Finds the pointers to blocks that are not `reachable`, at every byte of `code` and of the
 /// reachable blocks that the program has made executable. They come in the order of their locations.
@@ -22,17 +19,9 @@ pub(super) fn find_pointers(
         .iter()
         .chain(executable_blocks(graph, reachable))
         .collect();
-    let word_size = graph.memory.word_size();
-    let mut tasks = Vec::new();
-    for (start, bytes) in searched.iter().flat_map(|range| graph.memory.pieces(range)) {
-        for offset in (0..bytes.len() as u64).step_by(TASK_SIZE as usize) {
-            // A pointer that starts in one task's bytes may end in the next one's.
-            let end = (offset + TASK_SIZE + word_size - 1).min(bytes.len() as u64);
-            tasks.push((start + offset, &bytes[offset as usize..end as usize]));
-        }
-    }
-    let pointers = tasks.into_par_iter().flat_map_iter(|(start, bytes)| {
-        (0..bytes.len().min(TASK_SIZE as usize)).filter_map(move |offset| {
+    let pieces = overlapping_pieces(graph.memory, &searched);
+    let pointers = pieces.into_par_iter().flat_map_iter(|(start, bytes)| {
+        (0..bytes.len()).filter_map(move |offset| {
             pointer_at_start_of(graph, &bytes[offset..], start + offset as u64)
         })
     });

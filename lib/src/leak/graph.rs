@@ -30,6 +30,8 @@ pub(super) struct HeapGraph<'a> {
     pub address_mask: u64,
     /// For each run of blocks, the memory from its start on.
     run_bytes: Vec<&'a [u8]>,
+    /// The unaligned pointers that have been found, in the order of their locations.
+    pub unaligned: Vec<Pointer>,
 }
 
 /// A word that points into a block.
@@ -54,6 +56,8 @@ pub enum Disguise {
     Tagged,
     /// The word is among the instructions of code that the program made, as a JIT compiler does.
     InCode,
+    /// The word does not start at a multiple of its size, as in a packed structure.
+    Unaligned,
 }
 
 impl<'a> HeapGraph<'a> {
@@ -75,6 +79,7 @@ impl<'a> HeapGraph<'a> {
                 .iter()
                 .map(|run| memory.bytes_from(run.start))
                 .collect(),
+            unaligned: Vec::new(),
         }
     }
 
@@ -137,9 +142,19 @@ impl<'a> HeapGraph<'a> {
         })
     }
 
+    /// The unaligned pointers that have been found, and that start in `range`.
+    pub(super) fn unaligned_in(&self, range: Range<u64>) -> impl Iterator<Item = Pointer> {
+        let first = self
+            .unaligned
+            .partition_point(|it| it.location < range.start);
+        let later = self.unaligned[first..].iter().copied();
+        later.take_while(move |pointer| pointer.location < range.end)
+    }
+
     pub(super) fn pointers_in_block(&self, block: Block) -> impl Iterator<Item = Pointer> {
         self.contents(block)
             .flat_map(|piece| self.pointers_in_piece(piece))
+            .chain(self.unaligned_in(block.range()))
     }
 
     /// The most by which `block` may be larger than what was asked for.

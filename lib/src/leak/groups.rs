@@ -14,6 +14,7 @@ use super::owners::Owner;
 use super::program::ProgramIdentity;
 use super::stack_coverage::StackCoverage;
 use super::verdict::Verdict;
+use crate::Result;
 use crate::heap::Tally;
 use crate::profile::{Builder, Labels, Profile};
 
@@ -78,11 +79,12 @@ impl Groups {
         }
     }
 
-    /// Adds a warning to the profile if `baseline` is from another program, build, kind of machine or
-    /// allocator.
-    pub(super) fn warn_if_program_differs(&mut self, baseline: &Self) {
-        let warning = self.program.mismatch_warning(&baseline.program);
+    /// Refuses a `baseline` of another program, kind of machine or allocator, and adds a warning to the
+    /// profile if it is of another build.
+    pub(super) fn check_baseline(&mut self, baseline: &Self) -> Result<()> {
+        let warning = self.program.check_baseline(&baseline.program)?;
         self.profile.warnings.extend(warning);
+        Ok(())
     }
 
     /// The groups that differ from those of an earlier scan, the one that gained most bytes first.

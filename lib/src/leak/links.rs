@@ -1,15 +1,20 @@
 //! The blocks of a chain, and the pointers and fields that link them.
 
+use std::sync::Arc;
+
+use foldhash::HashMap;
+use indexmap::IndexSet;
 use serde::Serialize;
 
+use super::census::all_signatures;
 use super::edges::Edge;
 use super::fields::{FieldFinder, ObjectType, TypedHolder};
 use super::graph::{Disguise, Pointer};
 use super::interior::counts_as_start;
 use super::mark::Follow;
 use super::marked_heap::MarkedHeap;
-use super::names::BlockNamer;
-use super::roots::{GENERATED_CODE, RootKind};
+use super::names::{BlockDescription, BlockNamer, BlockSignature};
+use super::roots::GENERATED_CODE;
 use crate::address::RuntimeAddress;
 use crate::heap::blocks::Block;
 
@@ -23,7 +28,7 @@ pub struct Link {
     pub size: u64,
     /// The function that allocated the block or its type, if either is known.
     pub name: Option<String>,
-    /// The address of the pointer to the block, unless that is in a register or there is none.
+    /// The address of the pointer to the block, unless that is in a register or the kernel, or there is none.
     pub pointer_at: Option<RuntimeAddress>,
     /// The field that has that pointer in the variable or the block before, such as `slots[3].next`,
     /// if DWARF gives its type.
@@ -40,18 +45,37 @@ pub struct Link {
 pub(super) struct LinkDescriber<'a> {
     marked: &'a MarkedHeap<'a>,
     follow: Follow,
-    namer: BlockNamer<'a>,
+    /// The function or the C++ type, if either is known, of each signature in the chain.
+    names: HashMap<BlockSignature<'a>, Option<Arc<str>>>,
     fields: FieldFinder<'a>,
     /// The id of the block that was described last, and its type.
     latest: Option<(usize, ObjectType)>,
 }
 
 impl<'a> LinkDescriber<'a> {
-    pub(super) fn new(marked: &'a MarkedHeap<'a>, follow: Follow) -> Self {
+    /// Prepares to describe the blocks with `ids`. Their stacks are named together with all others,
+    /// which may be needed to place a library that was unloaded.
+    pub(super) fn new(
+        marked: &'a MarkedHeap<'a>,
+        follow: Follow,
+        ids: impl Iterator<Item = usize>,
+    ) -> Self {
+        let graph = &marked.graph;
+        let mut signatures = IndexSet::<_>::from_iter(
+            ids.map(|id| BlockSignature::of(graph, graph.blocks.with_id(id))),
+        );
+        if graph.findings.has_stacks() {
+            signatures.extend(all_signatures(graph, &marked.classification));
+        }
+        let signatures = Vec::from_iter(signatures);
+        let descriptions = BlockNamer::new(graph, &marked.heap.modules).describe_all(&signatures);
+        let names = descriptions
+            .iter()
+            .map(BlockDescription::function_or_class_name);
         Self {
             marked,
             follow,
-            namer: BlockNamer::new(&marked.graph, &marked.heap.modules),
+            names: signatures.into_iter().zip(names).collect(),
             fields: FieldFinder::new(&marked.graph, &marked.heap.modules),
             latest: None,
         }
@@ -88,7 +112,7 @@ impl<'a> LinkDescriber<'a> {
             .variable
             .and_then(|place| self.fields.typed_variable(place));
         let mut link = self.link(block, pointer, holder);
-        if root.kind == RootKind::Registers {
+        if root.range().is_none() {
             link.pointer_at = None;
         }
         (Some(root.name.clone()), link)
@@ -122,11 +146,13 @@ impl<'a> LinkDescriber<'a> {
         let declared = field.as_ref().and_then(|field| field.target);
         let block_type = self.fields.type_of_block(block, declared);
         self.latest = block_type.map(|of_type| (block.id, of_type));
-        let name = self.namer.function_or_class_name(block);
+        let name = self.names[&BlockSignature::of(&self.marked.graph, block)].as_deref();
         Link {
             address: RuntimeAddress(block.start),
             size: block.size,
-            name: name.or_else(|| self.fields.name(block_type?)),
+            name: name
+                .map(str::to_owned)
+                .or_else(|| self.fields.name(block_type?)),
             pointer_at: pointer.map(|pointer| RuntimeAddress(pointer.location)),
             field: field
                 .map(|field| field.name)

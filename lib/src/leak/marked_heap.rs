@@ -1,23 +1,24 @@
 //! The steps of a scan, and what they leave for the questions about it.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
 use rayon::prelude::*;
 
+use super::census::all_signatures;
 use super::classify::{Classification, Classifier};
-use super::coverage::{Coverage, RootSurvey};
+use super::coverage::Coverage;
 use super::edges::EdgeTable;
 use super::graph::HeapGraph;
 use super::mark::Thresholds;
+use super::marking::Marking;
 use super::names::BlockNamer;
 use super::owners::{Owner, list_owners};
-use super::ownership::SetLimits;
 use super::root_edges::RootEdges;
-use super::roots;
 use super::suppressions::Suppressions;
 use super::verdict::Verdict;
 use crate::Warning;
+use crate::diagnostic::MissingPart;
 use crate::heap::blocks::BlockRun;
 use crate::heap::{Heap, Tally};
 use crate::process::thread_stacks;
@@ -34,6 +35,8 @@ pub(super) struct MarkedHeap<'a> {
     /// The one with the most bytes is first.
     pub owners: Vec<Owner>,
     pub coverage: Coverage,
+    /// What is missing that could hold the only pointer to any block.
+    pub missing: Option<MissingPart>,
     pub warnings: Vec<Warning>,
     /// The paths of the suppression files, which an output must not replace.
     suppression_files: Vec<PathBuf>,
@@ -48,43 +51,45 @@ impl<'a> MarkedHeap<'a> {
         suppressions: &Suppressions,
         progress: impl Fn(f64) + Sync,
     ) -> Self {
-        let graph = HeapGraph::new(heap.process, &heap.findings);
+        let mut graph = HeapGraph::new(heap.process, &heap.findings);
         let live_bytes = heap.findings.used().bytes;
-        let stacks = thread_stacks(heap.process);
-        let survey = RootSurvey::new(&graph, &stacks, live_bytes);
-        let roots = roots::divide_and_name(&graph, &heap.modules, &stacks, &survey.root_memory);
-
         let read_bytes = AtomicU64::new(0);
-        let edges = EdgeTable::read(&graph, |bytes| {
+        let mut edges = EdgeTable::read(&graph, |bytes| {
             let done = read_bytes.fetch_add(bytes, Relaxed) + bytes;
             progress((done as f64 / live_bytes.max(1) as f64).min(1.0));
         });
-        let mut roots = RootEdges::read(&graph, roots);
 
-        let thresholds = Thresholds::for_heap(graph.blocks.len());
+        let mut stacks = thread_stacks(heap.process, &heap.process.variable_memory());
+        let mut marking = Marking::new(heap, &graph, &edges, &stacks);
+        if marking.look_again(&mut graph, &mut stacks) {
+            drop(marking);
+            edges.add_unaligned(&graph);
+            marking = Marking::new(heap, &graph, &edges, &stacks);
+        }
+        let Marking {
+            survey,
+            roots,
+            mut classification,
+            ownership,
+        } = marking;
+
         let classifier = Classifier {
             graph: &graph,
             edges: &edges,
-            thresholds,
+            thresholds: Thresholds::for_heap(graph.blocks.len()),
         };
-        let (mut classification, mut ownership) = rayon::join(
-            || {
-                classifier.mark_from_roots(
-                    &roots.edges_of_parts,
-                    &survey.generated_code,
-                    survey.is_uncertain,
-                )
-            },
-            || roots.ownership(&edges, thresholds, SetLimits::for_heap(&edges)),
-        );
-        ownership.add_root(roots.add_generated_code(&classification.code_pointers));
         let unused_suppressions =
             suppressions.suppress_matches(&classifier, &heap.modules, &mut classification);
         classifier.find_indirect(&mut classification);
         let owners = list_owners(&ownership, &roots.named, graph.blocks, &classification);
 
         let mut warnings = heap.warnings().to_vec();
-        for warning in survey.warnings.into_iter().chain(unused_suppressions) {
+        withdraw_unused_binaries(heap, &graph, &classification, &mut warnings);
+        // What is missing does not matter if the roots that there are lead to every block.
+        let may_matter =
+            classification.has_lost_blocks(graph.blocks.len()) || !heap.knows_every_block();
+        let of_missing = survey.warnings.into_iter().filter(|_| may_matter);
+        for warning in of_missing.chain(unused_suppressions) {
             warnings.push(warning.about(heap.process.name()));
         }
         warnings.extend_from_slice(suppressions.warnings());
@@ -92,6 +97,7 @@ impl<'a> MarkedHeap<'a> {
             totals: VerdictTotals::of_heap(&graph, &classification),
             owners,
             coverage: survey.coverage,
+            missing: survey.missing,
             suppression_files: suppressions.paths().to_vec(),
             warnings,
             heap,
@@ -110,6 +116,24 @@ impl<'a> MarkedHeap<'a> {
         builder.inputs.extend_from_slice(&self.suppression_files);
         namer.into_profile()
     }
+}
+
+/// Takes out of `warnings` those about an unused binary that is in fact a library which was unloaded.
+/// Only the allocation stacks show that, and the walk of the heap does not read them.
+fn withdraw_unused_binaries(
+    heap: &Heap<'_>,
+    graph: &HeapGraph<'_>,
+    classification: &Classification,
+    warnings: &mut Vec<Warning>,
+) {
+    if !heap.findings.has_stacks() || warnings.iter().all(|it| it.unused_binary().is_none()) {
+        return;
+    }
+    let mut namer = BlockNamer::new(graph, &heap.modules);
+    namer.describe_all(&all_signatures(graph, classification));
+    let unused = namer.unused_binary_warnings();
+    let is_unused = |binary: &Path| unused.iter().any(|it| it.unused_binary() == Some(binary));
+    warnings.retain(|warning| warning.unused_binary().is_none_or(is_unused));
 }
 
 /// The number and the size of the blocks that have each verdict.

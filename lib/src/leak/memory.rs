@@ -1,13 +1,19 @@
 //! What the memory of a process is used for.
 
+use std::ops::Range;
+
 use rayon::prelude::*;
 use serde::Serialize;
 
 use super::graph::HeapGraph;
+use super::marked_heap::MarkedHeap;
+use super::roots::{Root, RootKind};
 use crate::heap::{Pool, Tally};
 use crate::process::{MIN_PAGE_SIZE, Ranges};
 
 const PAGE: usize = MIN_PAGE_SIZE as usize;
+/// The loader and the C library map less than this for themselves.
+const SMALLEST_OWN_HEAP: u64 = 1 << 20;
 
 /// The memory that a process has written to, in bytes. The code and the other pages that it only
 /// reads from files are no part of it, and what is in swap is.
@@ -55,11 +61,40 @@ impl MemoryUse {
     }
 }
 
+/// The resident bytes of the private mappings that the program has made itself, and those of the heap
+/// that was walked, if the first are more and at least 1 MiB. A garbage collector, or an allocator that
+/// is not known, takes its memory straight from the system.
+pub(super) fn own_heap_if_larger(marked: &MarkedHeap<'_>) -> Option<(u64, u64)> {
+    let graph = &marked.graph;
+    let mappings = marked
+        .roots
+        .parts
+        .iter()
+        .filter(|root| root.kind == RootKind::Mapping);
+    let is_private = |range: &Range<u64>| {
+        matches!(
+            graph.process.files.path_at(range.start),
+            None | Some("/anon_hugepage")
+        )
+    };
+    let heap = graph.findings.owned_memory();
+    let own: Ranges = mappings
+        .filter_map(Root::range)
+        .filter(is_private)
+        .collect();
+    let own = resident_bytes(graph, &own.without(&heap));
+    if own < SMALLEST_OWN_HEAP {
+        return None;
+    }
+    let walked = resident_bytes(graph, &graph.memory.written.intersection(&heap));
+    (own > walked).then_some((own, walked))
+}
+
 /// The number of bytes of `written` that took up memory.
 ///
 /// A core may hold the pages that were never touched as zeros, as `gcore`'s do. So a page of zeros
 /// in such a core counts only if a live block is in it.
-pub(super) fn resident_bytes(graph: &HeapGraph<'_>, written: &Ranges) -> u64 {
+fn resident_bytes(graph: &HeapGraph<'_>, written: &Ranges) -> u64 {
     if !graph.process.may_store_untouched_pages {
         return written.size();
     }

@@ -18,7 +18,7 @@
 //! use count under the roots that lead to them, as [`Owner`]s, and [`Retained`] goes below the roots.
 
 // `marked_heap` has the steps of a scan: `coverage` chooses the root memory and `roots` names it,
-// `edges` reads the pointers of the `graph`, and `classify` and `ownership` run `mark` over those.
+// `edges` reads the pointers of the `graph`, and `marking` has `classify` and `ownership` run `mark`.
 // `scan` passes questions about the result to `groups`, `owners`, `retained` and `why`.
 mod allocation_stack;
 mod block_list;
@@ -33,9 +33,11 @@ mod group;
 mod group_growth;
 mod groups;
 mod interior;
+mod left_out;
 mod links;
 mod mark;
 mod marked_heap;
+mod marking;
 mod memory;
 mod missing;
 mod names;
@@ -53,6 +55,7 @@ mod stack_coverage;
 mod suppressions;
 #[cfg(test)]
 mod tests;
+mod unaligned;
 mod verdict;
 mod vtables;
 mod why;

@@ -1,11 +1,11 @@
 //! What to call a block: by its allocation stack, its C++ type or its size.
 
-use std::path::Path;
 use std::sync::Arc;
 
 use super::allocation_stack::AllocationStack;
 use super::graph::HeapGraph;
 use super::vtables::{Class, ClassFinder};
+use crate::Warning;
 use crate::address::AddressKind;
 use crate::format::frame::RawFrame;
 use crate::format::stacks::RawStacks;
@@ -71,6 +71,13 @@ pub(super) struct BlockDescription {
     pub class: Option<Class>,
 }
 
+impl BlockDescription {
+    /// The function that allocated the blocks or else their C++ type, if either is known.
+    pub(super) fn function_or_class_name(&self) -> Option<Arc<str>> {
+        (self.class.is_some() || !self.frames.is_empty()).then(|| Arc::clone(&self.name))
+    }
+}
+
 /// Describes blocks, and gathers their frames in a profile.
 pub(super) struct BlockNamer<'a> {
     graph: &'a HeapGraph<'a>,
@@ -102,15 +109,18 @@ impl<'a> BlockNamer<'a> {
         &mut self,
         signatures: &[BlockSignature<'_>],
     ) -> Vec<BlockDescription> {
+        let start = if self.graph.findings.has_jemalloc_stacks {
+            StackStart::InJemalloc
+        } else {
+            StackStart::InAllocator
+        };
         let mut descriptions = Vec::new();
         let mut rest = signatures;
         while !rest.is_empty() {
             let stacks = self.raw_stacks(rest);
             let batch;
             (batch, rest) = rest.split_at(stacks.len());
-            let named =
-                self.symbolizer
-                    .symbolize(stacks, StackStart::InAllocator, &mut self.builder);
+            let named = self.symbolizer.symbolize(stacks, start, &mut self.builder);
             for (index, &signature) in batch.iter().enumerate() {
                 let mut frames = Vec::new();
                 named.fill(index, &mut frames);
@@ -120,29 +130,13 @@ impl<'a> BlockNamer<'a> {
         descriptions
     }
 
-    /// The name, the stack and the C++ type of the blocks that have `signature`. Its frames are
-    /// added to the profile.
-    pub(super) fn describe(&mut self, signature: BlockSignature<'_>) -> BlockDescription {
-        self.describe_all(&[signature]).remove(0)
-    }
-
-    /// The function that allocated `block` or else its C++ type, if either is known.
-    pub(super) fn function_or_class_name(&mut self, block: Block) -> Option<String> {
-        let description = self.describe(BlockSignature::of(self.graph, block));
-        (description.class.is_some() || !description.frames.is_empty())
-            .then(|| description.name.to_string())
+    /// Warns of the binaries that were given, and are neither loaded nor in a stack named so far.
+    pub(super) fn unused_binary_warnings(&self) -> Vec<Warning> {
+        self.symbolizer.resolver.unused_binary_warnings()
     }
 
     /// The profile, with a warning for each reason why frames have no names or may have wrong ones.
-    /// A binary that turned out to be an unloaded library's loses its warning that it is unused.
     pub(super) fn into_profile(mut self) -> Profile {
-        // The walk of the heap cannot know that a binary is that of a library which was unloaded.
-        let unused = self.symbolizer.resolver.unused_binary_warnings();
-        let is_still_unused =
-            |binary: &Path| unused.iter().any(|it| it.unused_binary() == Some(binary));
-        self.builder
-            .warnings
-            .retain(|warning| warning.unused_binary().is_none_or(is_still_unused));
         self.symbolizer.finish(&mut self.builder);
         weigh_gaps(&mut self.builder);
         self.builder.finish()

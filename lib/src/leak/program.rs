@@ -1,9 +1,9 @@
 //! Telling whether two scans are of one program, so that they can be compared.
 
-use crate::Warning;
-use crate::diagnostic::{BaselineDifference, LeakWarning};
+use crate::diagnostic::LeakWarning;
 use crate::heap::Heap;
 use crate::text::file_name;
+use crate::{Error, ErrorKind, Hint, Result, Warning};
 
 /// What identifies the program of a scanned process, as far as its core says.
 #[derive(Debug)]
@@ -33,46 +33,41 @@ impl ProgramIdentity {
         }
     }
 
-    /// Warns if `baseline` is not of the same program, build, machine and allocator as this.
-    pub(super) fn mismatch_warning(&self, baseline: &Self) -> Option<Warning> {
-        let facts = LeakWarning::BaselineMismatch {
-            baseline: baseline.source.clone(),
-            difference: self.difference(baseline)?,
-        };
-        Some(Warning::new(facts).about(&self.source))
+    /// Refuses a `baseline` of another program, machine or allocator, in which no group or owner would
+    /// be one of this program's. Returns a warning if it is of another build.
+    pub(super) fn check_baseline(&self, baseline: &Self) -> Result<Option<Warning>> {
+        if let Some((what, old, new)) = self.difference(baseline) {
+            let cause = format!("this baseline is of another {what}: {old}, not {new}");
+            let error = Error::new(ErrorKind::Mismatch, cause).in_file(&baseline.source);
+            return Err(error.with_hint(Hint::CompareAnyway));
+        }
+        let facts = LeakWarning::BaselineOfAnotherBuild(baseline.source.clone());
+        let is_other_build = self.is_same_build(baseline) == Some(false);
+        Ok(is_other_build.then(|| Warning::new(facts).about(&self.source)))
     }
 
-    /// The first way in which `other`, the baseline, differs from this program: machine, name,
-    /// build ID or allocator. Another name does not count if the build IDs are equal.
-    fn difference(&self, other: &Self) -> Option<BaselineDifference> {
+    /// Whether the executables have one build ID, if both are known.
+    fn is_same_build(&self, other: &Self) -> Option<bool> {
+        Some(self.build_id.as_ref()? == other.build_id.as_ref()?)
+    }
+
+    /// The first thing in which `other` differs from this program, with its value there and here.
+    /// Another name does not count if the build IDs are equal.
+    fn difference<'a>(&'a self, other: &'a Self) -> Option<(&'static str, &'a str, &'a str)> {
         if other.machine != self.machine {
-            return Some(BaselineDifference::Machine {
-                old: other.machine,
-                new: self.machine,
-            });
+            return Some(("machine", other.machine, self.machine));
         }
-        let build_ids = self.build_id.as_ref().zip(other.build_id.as_ref());
-        let is_same_build = build_ids.map(|(own, others)| own == others);
-        let executables = self.executable.as_ref().zip(other.executable.as_ref());
-        if let Some((own, others)) =
-            executables.or(self.command.as_ref().zip(other.command.as_ref()))
-            && own != others
-            && is_same_build != Some(true)
+        let executables = other.executable.as_ref().zip(self.executable.as_ref());
+        if let Some((old, new)) = executables.or(other.command.as_ref().zip(self.command.as_ref()))
+            && old != new
+            && self.is_same_build(other) != Some(true)
         {
-            return Some(BaselineDifference::Program {
-                old: others.clone(),
-                new: own.clone(),
-            });
+            return Some(("program", old, new));
         }
-        if is_same_build == Some(false) {
-            return Some(BaselineDifference::BuildId);
-        }
-        if other.allocator != self.allocator {
-            return Some(BaselineDifference::Allocator {
-                old: other.allocator,
-                new: self.allocator,
-            });
-        }
-        None
+        (other.allocator != self.allocator).then_some((
+            "allocator",
+            other.allocator,
+            self.allocator,
+        ))
     }
 }

@@ -24,9 +24,12 @@ pub(super) struct RootEdges {
 impl RootEdges {
     /// Reads the pointers in each of `parts` as edges, and gathers the parts into named roots.
     pub(super) fn read(graph: &HeapGraph<'_>, parts: Vec<Root>) -> Self {
-        let edges_of_parts = parts
-            .par_iter()
-            .map(|root| edges_in_memory(graph, root.pieces(graph.memory)));
+        let edges_of_parts = parts.par_iter().map(|root| {
+            let mut edges = edges_in_memory(graph, root.pieces(graph.memory));
+            let unaligned = graph.unaligned_in(root.range().unwrap_or_default());
+            edges.extend(unaligned.map(|pointer| Edge::new(pointer.target.id, true)));
+            edges
+        });
         Self {
             edges_of_parts: edges_of_parts.collect(),
             named: NamedRoot::gather(&parts),

@@ -48,6 +48,8 @@ pub(super) enum RootKind {
     /// A thread's stack or its local storage.
     Thread,
     Mapping,
+    /// What the kernel holds for the process.
+    Kernel,
     Registers,
 }
 
@@ -59,8 +61,8 @@ impl RootKind {
 
 pub(super) enum RootStorage {
     Memory(Range<u64>),
-    /// The values of a thread's registers, which have no address.
-    Registers(Vec<u8>),
+    /// Values that have no address: a thread's registers, or what the kernel holds.
+    Values(Vec<u8>),
 }
 
 #[derive(Clone, Copy)]
@@ -123,32 +125,48 @@ impl Root {
         }
     }
 
-    /// The pointers among the root's words.
+    fn of_values(name: impl Into<String>, kind: RootKind, bytes: Vec<u8>) -> Self {
+        Self {
+            storage: RootStorage::Values(bytes),
+            ..Self::in_memory(name, kind, 0..0)
+        }
+    }
+
+    /// The root's addresses, or `None` for values that have none.
+    pub(super) fn range(&self) -> Option<Range<u64>> {
+        match &self.storage {
+            RootStorage::Memory(range) => Some(range.clone()),
+            RootStorage::Values(_) => None,
+        }
+    }
+
+    /// The pointers among the root's words, and then the unaligned ones that have been found in it.
     pub(super) fn pointers<'a>(
         &'a self,
         graph: &'a HeapGraph<'_>,
     ) -> impl Iterator<Item = Pointer> {
         self.pieces(graph.memory)
             .flat_map(|piece| graph.pointers_in_piece(piece))
+            .chain(graph.unaligned_in(self.range().unwrap_or_default()))
     }
 
-    /// The root's contents, as pairs of an address and the bytes there. Registers get the address 0.
+    /// The root's contents, as pairs of an address and the bytes there. Values get the address 0.
     pub(super) fn pieces<'a>(
         &'a self,
         memory: &'a Memory,
     ) -> impl Iterator<Item = (u64, &'a [u8])> {
         let (range, registers) = match &self.storage {
             RootStorage::Memory(range) => (range.clone(), None),
-            RootStorage::Registers(bytes) => (0..0, Some((0, &bytes[..]))),
+            RootStorage::Values(bytes) => (0..0, Some((0, &bytes[..]))),
         };
         memory.aligned_pieces(range).chain(registers)
     }
 }
 
-/// Divides `root_memory` into named roots, and adds the threads' registers.
+/// Divides `root_memory` into named roots, and adds what the kernel holds and the threads' registers.
 ///
 /// The roots that say most about a block come first: the executable's variables, the libraries', the
-/// threads' storage and stacks, the other mappings, and then the registers.
+/// threads' storage and stacks, the other mappings, the kernel's values, and then the registers.
 pub(super) fn divide_and_name(
     graph: &HeapGraph<'_>,
     modules: &Modules<'_>,
@@ -195,6 +213,10 @@ pub(super) fn divide_and_name(
             of_mappings.push(Root::in_memory(name, RootKind::Mapping, range));
         }
     }
+    let of_kernel = process
+        .kernel_values
+        .iter()
+        .map(|values| Root::of_values(values.store.name(), RootKind::Kernel, values.bytes.clone()));
     let registers = process
         .threads
         .iter()
@@ -202,6 +224,7 @@ pub(super) fn divide_and_name(
     [of_executable, of_libraries, of_threads, of_mappings]
         .into_iter()
         .flatten()
+        .chain(of_kernel)
         .chain(registers)
         .collect()
 }
@@ -263,13 +286,11 @@ fn register_root(graph: &HeapGraph<'_>, thread: &Thread) -> Root {
         &thread.vector_registers,
     ]
     .concat();
-    Root {
-        name: format!("registers of thread {}", thread.id),
-        kind: RootKind::Registers,
-        storage: RootStorage::Registers(bytes),
-        variable: None,
-        nameless_in: None,
-    }
+    Root::of_values(
+        format!("registers of thread {}", thread.id),
+        RootKind::Registers,
+        bytes,
+    )
 }
 
 /// If `segment` starts with a binary's variables, returns an address in that binary's module and the
@@ -322,7 +343,7 @@ fn add_variables(
         None => Vec::new(),
     });
     for mut range in ranges {
-        while let Some(start) = pointer_locations(graph, range.clone()).next() {
+        while let Some(start) = first_pointer_location(graph, range.clone()) {
             let (variable, end) = variable_at(graph, &variables, start..range.end);
             let name = match variable {
                 Some(variable) => variable.symbol.demangled().into_owned(),
@@ -374,22 +395,24 @@ fn variable_holding<'a, 'b>(earlier: &'a [Variable<'b>], address: u64) -> Option
 fn end_of_nameless_variable(graph: &HeapGraph<'_>, room: Range<u64>) -> u64 {
     let word_size = graph.memory.word_size();
     let mut end = room.start + word_size;
-    while let Some(last) =
-        pointer_locations(graph, end..room.end.min(end + SAME_VARIABLE_DISTANCE)).last()
+    while let Some(next) =
+        first_pointer_location(graph, end..room.end.min(end + SAME_VARIABLE_DISTANCE))
     {
         if end - room.start > MAX_NAMELESS_VARIABLE {
             return room.end;
         }
-        end = last + word_size;
+        end = next + word_size;
     }
     end
 }
 
-/// The addresses of the words in `range` that point at blocks.
-fn pointer_locations(graph: &HeapGraph<'_>, range: Range<u64>) -> impl Iterator<Item = u64> {
-    graph
-        .memory
-        .aligned_pieces(range)
-        .flat_map(|piece| graph.pointers_in_piece(piece))
-        .map(|pointer| pointer.location)
+/// The address of the first word in `range` in which a pointer to a block starts.
+fn first_pointer_location(graph: &HeapGraph<'_>, range: Range<u64>) -> Option<u64> {
+    let unaligned = graph.unaligned_in(range.clone()).next();
+    let word_size = graph.memory.word_size();
+    let unaligned = unaligned.map(|it| (it.location / word_size * word_size).max(range.start));
+    let before = range.start..unaligned.unwrap_or(range.end);
+    let mut aligned =
+        (graph.memory.aligned_pieces(before)).flat_map(|piece| graph.pointers_in_piece(piece));
+    aligned.next().map(|pointer| pointer.location).or(unaligned)
 }

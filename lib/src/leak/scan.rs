@@ -8,7 +8,7 @@ use super::census::Population;
 use super::coverage::Coverage;
 use super::groups::Groups;
 use super::marked_heap::MarkedHeap;
-use super::memory::MemoryUse;
+use super::memory::{MemoryUse, own_heap_if_larger};
 use super::owners::{Owner, largest_stripped_variable};
 use super::pointer_names::PointerNamer;
 use super::retained::{Retained, find_retained};
@@ -17,6 +17,7 @@ use super::verdict::Verdict;
 use super::why::{Chain, find_chain};
 use crate::address::RuntimeAddress;
 use crate::heap::{Heap, Tally};
+use crate::text::rounded_size;
 use crate::{Error, ErrorKind, Hint, Result, Warning};
 
 /// A block that is not reachable.
@@ -67,30 +68,53 @@ impl<'a> Scan<'a> {
 
     /// Whether any block has `verdict` or a worse one.
     ///
-    /// A scan that lacks memory calls no block definite. If it finds none only for that reason, or
-    /// may not know of every block, the question is open, and that is an error.
+    /// If none has, that is an answer only if the scan has seen the whole heap. It is an error, with
+    /// the reason, if memory or records are missing that could show a leak, if damage hides some
+    /// blocks, or if most of the heap is not from an allocator that was walked.
     pub fn finds(&self, verdict: Verdict) -> Result<bool> {
-        let mut as_bad = Verdict::ALL.into_iter().filter(|&other| other >= verdict);
-        let has_found = as_bad.any(|other| self.total(other).blocks > 0);
-        if !has_found && self.may_hide_leaks() {
-            let cause = format!(
-                "cannot decide whether there are {verdict} leaks, because memory or records are missing"
+        let has_found = self.total_from(verdict).blocks > 0;
+        if !has_found && let Some(reason) = self.why_undecided() {
+            return Err(
+                Error::new(ErrorKind::Ambiguous, reason).in_file(self.0.heap.process.name())
             );
-            return Err(Error::new(ErrorKind::Ambiguous, cause).in_file(self.0.heap.process.name()));
         }
         Ok(has_found)
+    }
+
+    /// Counts the blocks that have `verdict` or a worse one.
+    pub(crate) fn total_from(&self, verdict: Verdict) -> Tally {
+        let as_bad = Verdict::ALL.into_iter().filter(|&other| other >= verdict);
+        as_bad.map(|other| self.total(other)).sum()
+    }
+
+    /// Says why there may be leaks that the scan has not found, if there is a reason.
+    fn why_undecided(&self) -> Option<String> {
+        if let Some(part) = self.0.missing.filter(|_| self.may_hide_leaks()) {
+            return Some(part.words());
+        }
+        let findings = &self.0.heap.findings;
+        if findings.lacks_blocks {
+            return Some("some of the heap's blocks were not found".into());
+        }
+        if !self.0.heap.problems().is_empty() && !findings.unwalked.is_empty() {
+            return Some("the heap is damaged, and the blocks in part of it are not known".into());
+        }
+        let (own, walked) = own_heap_if_larger(&self.0)?;
+        Some(format!(
+            "most of the heap is not from malloc: the program has mapped {} itself, and {} has {}",
+            rounded_size(own),
+            self.0.heap.walker.title,
+            rounded_size(walked)
+        ))
     }
 
     /// Whether the scan might find definite leaks if it had what is missing: it is uncertain, and
     /// either may not know of every block or has some that nothing known leads to.
     pub(crate) fn may_hide_leaks(&self) -> bool {
-        let knows_every_block = self.0.heap.is_complete() && !self.0.heap.process.is_cut_short;
-        self.0.classification.is_uncertain
-            && (!knows_every_block
-                || self
-                    .0
-                    .classification
-                    .has_lost_blocks(self.0.graph.blocks.len()))
+        let classification = &self.0.classification;
+        classification.is_uncertain
+            && (!self.0.heap.knows_every_block()
+                || classification.has_lost_blocks(self.0.graph.blocks.len()))
     }
 
     /// Says how much memory was scanned, and how much was skipped.
@@ -140,12 +164,13 @@ impl<'a> Scan<'a> {
         Groups::new(&self.0, Population::All)
     }
 
-    /// Groups all blocks, for a comparison with the groups of an earlier scan. The profile has a
-    /// warning if `baseline` is from another program, build, kind of machine or allocator.
-    pub fn groups_to_compare_with(&self, baseline: &Groups) -> Groups {
+    /// Groups all blocks, for a comparison with the groups of an earlier scan. A `baseline` of another
+    /// program, kind of machine or allocator is refused, and the profile warns of another build.
+    /// [`all_groups`](Self::all_groups) compares nothing.
+    pub fn groups_to_compare_with(&self, baseline: &Groups) -> Result<Groups> {
         let mut groups = self.all_groups();
-        groups.warn_if_program_differs(baseline);
-        groups
+        groups.check_baseline(baseline)?;
+        Ok(groups)
     }
 
     /// Finds what each [owner](Self::owners) keeps alive, down through the blocks below it. This

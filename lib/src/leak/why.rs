@@ -62,15 +62,17 @@ pub(super) fn find_chain(
         Some(Verdict::Definite) | None => vec![goal.id as u32],
     };
 
-    let mut describer = LinkDescriber::new(marked, follow);
+    let kept = links_at_each_end.max(1);
+    let omitted = kept..path.len().saturating_sub(kept).max(kept);
+    let described = (0..path.len().min(kept)).chain(omitted.end..path.len());
+    let ids = described.clone().map(|position| path[position] as usize);
+    let mut describer = LinkDescriber::new(marked, follow, ids);
     let (root, first) = describer.first_link(
         path[0] as usize,
         marked.classification.may_be_in_use(goal.id),
     );
-    let kept = links_at_each_end.max(1);
-    let omitted = kept..path.len().saturating_sub(kept).max(kept);
     let mut links = vec![first];
-    for position in (1..path.len().min(kept)).chain(omitted.end..path.len()) {
+    for position in described.skip(1) {
         links.push(describer.next_link(path[position - 1] as usize, path[position] as usize));
     }
     Ok(Chain {

@@ -5,7 +5,8 @@ use std::path::Path;
 use super::memory::{FileExtent, MIN_PAGE_SIZE, Memory};
 use super::ranges::Ranges;
 use crate::files::Input;
-use crate::format::elf_core::{self, Core, CoreSegment, Machine, window};
+use crate::format::detect::is_core;
+use crate::format::elf_core::{Core, CoreSegment, Machine, window};
 use crate::{ErrorKind, Result};
 
 /// The most that a compressed core may unpack to. Its zeros take no room.
@@ -62,9 +63,7 @@ pub(super) fn has_holes_for_pages(memory: &Memory) -> bool {
 fn unpacked_limit(head: &[u8]) -> Result<u64> {
     match Core::parse(head) {
         Ok(core) => Ok((core.length() + MAX_NOTES).min(MAX_UNPACKED)),
-        Err(error) if error.kind() == ErrorKind::Truncated && elf_core::is_core(head) => {
-            Ok(MAX_UNPACKED)
-        }
+        Err(error) if error.kind() == ErrorKind::Truncated && is_core(head) => Ok(MAX_UNPACKED),
         Err(error) => Err(error),
     }
 }

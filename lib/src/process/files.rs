@@ -12,6 +12,7 @@ use super::ranges::Ranges;
 use crate::address::Width;
 use crate::format::elf_core::ELF_MAGIC;
 use crate::format::maps::Mapping;
+use crate::text::file_name;
 
 /// A core usually holds this much of each binary, and linkers put the build ID there.
 const HEADER_PAGE: u64 = 4096;
@@ -151,8 +152,8 @@ fn fill_in_permissions(mapping: &mut Mapping, memory: &Memory) {
 }
 
 /// Whether the neighbouring mappings of one file show it to be an executable or a library: by an
-/// ELF header, by code that is no JIT compiler's or, if the core has neither, by writable data
-/// after a part that is left out.
+/// ELF header, by code that is no JIT compiler's or, if the core has neither, by where their
+/// writable data is.
 fn is_binary(file: &[Mapping], memory: &Memory) -> bool {
     let first_bytes = |mapping: &Mapping| memory.bytes_from(mapping.range.start.0);
     if file
@@ -169,11 +170,18 @@ fn is_binary(file: &[Mapping], memory: &Memory) -> bool {
         return true;
     }
     // With neither header nor code in the core, the layout tells: variables follow what is left out.
-    first_bytes(&file[0]).is_empty()
-        && !file[0].is_writable()
-        && file
-            .iter()
-            .any(|mapping| mapping.offset > 0 && mapping.is_writable())
+    let is_data = |mapping: &Mapping| mapping.offset > 0 && mapping.is_writable();
+    let first = &file[0];
+    if first.offset == 0 {
+        return first_bytes(first).is_empty() && !first.is_writable() && file.iter().any(is_data);
+    }
+    // An older gdb does not even list what it leaves out. The list then starts with the part that the
+    // loader has sealed, which not every library has.
+    let is_named_as_library = file_name(&first.path)
+        .split('.')
+        .skip(1)
+        .any(|it| it == "so");
+    (!first.is_writable() || is_named_as_library) && file.iter().any(is_data)
 }
 
 /// What the first page of a binary says about it.

@@ -23,7 +23,7 @@ pub(crate) use memory::{MIN_PAGE_SIZE, Memory};
 pub(crate) use modules::{LoadedBinary, Modules, Variable};
 pub(crate) use prefetch::prefetch;
 pub(crate) use ranges::Ranges;
-pub(crate) use search::search_words;
+pub(crate) use search::{overlapping_pieces, search_words};
 pub(crate) use signal_stack::interrupted_code;
 pub(crate) use stacks::{ThreadStack, thread_stacks};
 pub use state::Process;

@@ -37,3 +37,17 @@ pub(crate) fn search_words<T: Send>(
     });
     found.collect()
 }
+
+/// Cuts the written parts of `ranges` into pieces for several threads, each with its address. The
+/// pieces overlap by a word less one byte, so that a word at any byte is whole in just one.
+pub(crate) fn overlapping_pieces<'a>(memory: &'a Memory, ranges: &Ranges) -> Vec<(u64, &'a [u8])> {
+    let length = SEARCH_PIECE + memory.word_size() as usize - 1;
+    let mut pieces = Vec::new();
+    for (start, bytes) in ranges.iter().flat_map(|range| memory.pieces(range)) {
+        for offset in (0..bytes.len()).step_by(SEARCH_PIECE) {
+            let end = bytes.len().min(offset + length);
+            pieces.push((start + offset as u64, &bytes[offset..end]));
+        }
+    }
+    pieces
+}

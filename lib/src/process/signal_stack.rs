@@ -123,19 +123,34 @@ fn search_range(pointer: u64, segment: &CoreSegment) -> Range<u64> {
 
 /// The range of the stack that the `stack_t` at `address`, whose first word is `start`, describes.
 /// `None` if it cannot be read, or has flags that no stack in use has.
-pub(super) fn described_stack(memory: &Memory, address: u64, start: u64) -> Option<Range<u64>> {
+fn described_stack(memory: &Memory, address: u64, start: u64) -> Option<Range<u64>> {
     let flags: u32 = memory.record(address + memory.word_size(), ())?;
     let size = memory.nth_word(address, 2)?;
     (flags & !(SS_ONSTACK | SS_AUTODISARM) == 0).then(|| start..start.saturating_add(size))
 }
 
-/// The stack pointer that the kernel saved, if the `stack_t` at `address` is in a signal frame.
-fn saved_stack_pointer(memory: &Memory, address: u64) -> Option<u64> {
-    let layout = match memory.machine {
+/// The range of the stack that a coroutine's context describes, if its `uc_stack` is at `address` and
+/// has `start` as its first word. `makecontext` ignores the flags, so they may be anything if the
+/// context's stack pointer confirms the range.
+pub(super) fn context_stack(memory: &Memory, address: u64, start: u64) -> Option<Range<u64>> {
+    described_stack(memory, address, start).or_else(|| {
+        let range = start..start.checked_add(memory.nth_word(address, 2)?)?;
+        let pointer = memory.nth_word(address, frame_layout(memory).saved_stack_pointer)?;
+        range.contains(&pointer).then_some(range)
+    })
+}
+
+fn frame_layout(memory: &Memory) -> SignalFrameLayout {
+    match memory.machine {
         Machine::X86_64 => X86_64_FRAME,
         Machine::I386 => I386_FRAME,
         Machine::AArch64 => AARCH64_FRAME,
-    };
+    }
+}
+
+/// The stack pointer that the kernel saved, if the `stack_t` at `address` is in a signal frame.
+fn saved_stack_pointer(memory: &Memory, address: u64) -> Option<u64> {
+    let layout = frame_layout(memory);
     let signature = memory.nth_word(address, layout.signature)? & layout.signature_mask;
     if !layout.signature_values.contains(&signature) {
         return None;

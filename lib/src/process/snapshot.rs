@@ -8,9 +8,9 @@ use std::time::Duration;
 use super::files::MappedFiles;
 use super::memory::Memory;
 use super::ranges::Ranges;
+use crate::Result;
 use crate::files::{Input, Output};
 use crate::format::elf_core::{CoreSegment, CoreWriter, Notes};
-use crate::{Result, Warning};
 
 /// The largest mapping whose unwritten pages become holes in the file. Holes take no room, but a
 /// file system limits the length of a file, and a process can reserve more than that.
@@ -28,7 +28,6 @@ pub(super) struct Snapshot {
     pub pause: Duration,
     /// A writer that has all the notes, should the snapshot be saved.
     pub core_writer: CoreWriter,
-    pub warnings: Vec<Warning>,
 }
 
 /// Writes the `memory` of a snapshot as a sparse core file, with the notes that `writer` has. The

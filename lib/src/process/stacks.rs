@@ -9,7 +9,7 @@ use std::ops::Range;
 use super::descriptor::{DESCRIPTOR_REACH, ThreadDescriptor};
 use super::ranges::Ranges;
 use super::search::search_words;
-use super::signal_stack::{CurrentStack, described_stack};
+use super::signal_stack::{CurrentStack, context_stack};
 use super::state::Process;
 
 /// How far below the top of its stack, or the thread pointer, a descriptor is looked for.
@@ -37,11 +37,11 @@ impl ThreadStack {
 
 /// Every stack whose bounds are known, alternate signal stacks too, in the order of their
 /// addresses. Each is in use from just below its thread's stack pointer on, or wholly if the thread
-/// has left it for a coroutine.
-pub(crate) fn thread_stacks(process: &Process) -> Vec<ThreadStack> {
+/// has left it for a coroutine whose `ucontext_t` is in `searched`.
+pub(crate) fn thread_stacks(process: &Process, searched: &Ranges) -> Vec<ThreadStack> {
     let red_zone = process.memory.machine.red_zone();
     let mut stacks = recorded_stacks(process);
-    let coroutine_stacks = coroutine_stacks_inside(process, &stacks);
+    let coroutine_stacks = coroutine_stacks_inside(process, &stacks, searched);
     let mut threads_by_pointer = BTreeMap::new();
     for thread in &process.threads {
         match CurrentStack::of(thread, &process.memory) {
@@ -79,28 +79,21 @@ pub(crate) fn thread_stacks(process: &Process) -> Vec<ThreadStack> {
     stacks
 }
 
-/// The parts of the sorted `stacks` that a variable describes as a stack of their own, as a
-/// static `ucontext_t` does for a coroutine that runs in a local array.
-fn coroutine_stacks_inside(process: &Process, stacks: &[ThreadStack]) -> Ranges {
-    let variables: Ranges = variable_ranges(process).collect();
-    let described = search_words(&process.memory, &variables, |address, start| {
+/// The parts of the sorted `stacks` that something in `searched` describes as a stack of their own,
+/// as a `ucontext_t` does for a coroutine that runs in a local array.
+fn coroutine_stacks_inside(process: &Process, stacks: &[ThreadStack], searched: &Ranges) -> Ranges {
+    let lowest = stacks.first().map_or(0, |stack| stack.range.start);
+    let described = search_words(&process.memory, searched, |address, start| {
+        if start <= lowest {
+            return None;
+        }
         let earlier = &stacks[..stacks.partition_point(|stack| stack.range.start < start)];
         let outer = earlier
             .last()
             .filter(|stack| stack.range.contains(&start))?;
-        described_stack(&process.memory, address, start)
-            .filter(|inner| inner.end <= outer.range.end)
+        context_stack(&process.memory, address, start).filter(|inner| inner.end <= outer.range.end)
     });
     described.into_iter().collect()
-}
-
-/// The ranges in which binaries have their variables, those that start as zeros included.
-fn variable_ranges(process: &Process) -> impl Iterator<Item = Range<u64>> {
-    process.data_segments().map(|data| {
-        let mapping = process.files.mapping_at(data.start);
-        let end_of_binary = mapping.and_then(|mapping| process.files.end_of_binary(mapping));
-        data.start..end_of_binary.unwrap_or(data.end).max(data.end)
-    })
 }
 
 /// The first thread's stack, and those that glibc's thread descriptors record, in the order of

@@ -8,13 +8,17 @@ use std::time::Duration;
 use super::blank::discard_blank_stacks;
 use super::files::MappedFiles;
 use super::memory::Memory;
+use super::ranges::Ranges;
 use super::snapshot::save_as_core;
 use super::{core_file, live};
 use crate::diagnostic::LeakWarning;
 use crate::files::{Input, Output};
-use crate::format::elf_core::{Core, CoreWriter, Notes, Thread};
+use crate::format::elf_core::{Core, CoreWriter, KernelValues, Notes, Thread};
 use crate::format::maps::Mapping;
 use crate::{Error, Result, Warning};
+
+/// How far a binary's zeroed variables are taken to reach if its header is not in the core.
+const GUESSED_BSS_SIZE: u64 = 16 << 20;
 
 /// The memory, threads and mappings of a process at one instant.
 #[derive(Debug)]
@@ -28,7 +32,16 @@ pub struct Process {
     /// The program's entry point, which is an address in the executable.
     pub(crate) entry_point: Option<u64>,
     /// An address on the first thread's stack.
-    pub(super) main_stack: Option<u64>,
+    pub(crate) main_stack: Option<u64>,
+    /// An address in the dynamic loader, unless the program is static.
+    pub(crate) loader: Option<u64>,
+    /// What the kernel held for the process. Only a snapshot knows, and a core that was saved from one.
+    pub(crate) kernel_values: Vec<KernelValues>,
+    /// Of a snapshot, all the memory that held data and was not copied. Other cores do not say
+    /// whether what they lack was ever written.
+    pub(crate) unread_memory: Option<Ranges>,
+    /// Whether the core is `gcore`'s, which has no segment for a mapping that it leaves out.
+    pub(crate) is_from_gdb: bool,
     /// Whether the process may have had threads besides `threads`.
     pub(crate) may_lack_threads: bool,
     /// Whether the core ends before the last of its memory.
@@ -60,9 +73,9 @@ impl Process {
         let name = input.path().display().to_string();
         let memory = core_file::read_memory(input, core.machine, core.segments);
         let files = MappedFiles::new(std::mem::take(&mut core.notes.files), &memory);
-        let loader = core.notes.loader.or(core.notes.entry_point);
         let mut process = Self::new(name, memory, files, core.notes);
         process.may_store_untouched_pages = !core_file::has_holes_for_pages(&process.memory);
+        process.is_from_gdb = core.is_from_gdb;
         process.is_cut_short = length < whole_length;
         let warnings = &mut process.warnings;
         if process.is_cut_short {
@@ -78,7 +91,7 @@ impl Process {
             &mut process.memory,
             &process.files,
             &process.threads,
-            loader,
+            process.loader.or(process.entry_point),
         ));
         Ok(process)
     }
@@ -95,7 +108,6 @@ impl Process {
             unreachable_binaries: snapshot.unreachable_binaries,
             pause: Some(snapshot.pause),
             core_writer: Some(snapshot.core_writer),
-            warnings: snapshot.warnings,
             ..Self::new(name, snapshot.memory, snapshot.files, snapshot.notes)
         })
     }
@@ -122,6 +134,10 @@ impl Process {
             command: notes.command,
             entry_point: notes.entry_point,
             main_stack: notes.main_stack,
+            loader: notes.loader,
+            kernel_values: notes.kernel_values,
+            unread_memory: notes.unread_memory.map(Ranges::from_iter),
+            is_from_gdb: false,
             is_cut_short: false,
             may_store_untouched_pages: false,
             unreachable_binaries: HashMap::new(),
@@ -156,8 +172,27 @@ impl Process {
         self.files.mapping_at(self.entry_point?)
     }
 
+    /// The writable memory that has no file behind it.
+    pub(crate) fn anonymous_writable_memory(&self) -> Ranges {
+        let memory = &self.memory;
+        memory.segments_where(|segment| segment.writable && self.files.is_anonymous(segment.start))
+    }
+
     /// The ranges in which binaries have their initialized variables.
     pub(crate) fn data_segments(&self) -> impl Iterator<Item = Range<u64>> {
         self.files.data_segments(&self.memory)
+    }
+
+    /// The variables of every binary, with the zeroed ones that go on past its file. If its header is
+    /// not in the core, those are taken to reach 16 MiB.
+    pub(crate) fn variable_memory(&self) -> Ranges {
+        let with_zeroed = |data: Range<u64>| {
+            let Some(mapping) = self.files.mapping_at(data.start) else {
+                return data;
+            };
+            let end = self.files.end_of_binary(mapping);
+            data.start..end.unwrap_or(data.end + GUESSED_BSS_SIZE).max(data.end)
+        };
+        self.data_segments().map(with_zeroed).collect()
     }
 }

@@ -19,7 +19,8 @@ const TOTAL: &str = "(total)";
 /// The most often that sampling alone may fail two runs of one program.
 const FALSE_ALARM_RATE: f64 = 0.01;
 
-/// What a comparison with [`Options::tolerated_growth`](super::Options::tolerated_growth) found.
+/// What a comparison with [`Options::tolerated_growth`](super::Options::tolerated_growth) found, or a
+/// scan for leaks that was given a verdict to fail on.
 #[derive(Clone, Debug, PartialEq)]
 #[non_exhaustive]
 pub struct Gate {
@@ -30,7 +31,7 @@ pub struct Gate {
     /// The least growth of the total that the samples can tell from chance, in the metric that is
     /// shown. It is 0 for figures that were counted exactly.
     pub detectable_growth: f64,
-    /// What grew: the total, then functions, then sites. It is empty unless the gate failed.
+    /// What grew: the total, then functions, then sites. It is empty unless a comparison failed.
     pub regressions: Vec<Regression>,
 }
 
@@ -38,11 +39,11 @@ pub struct Gate {
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
 #[serde(rename_all = "lowercase")]
 pub enum GateResult {
-    /// Both sides are whole, and nothing grew by more than is tolerated.
+    /// The input is whole, and nothing grew by more than is tolerated, or leaked.
     Passed,
-    /// Something grew by more than is tolerated, and by more than chance explains.
+    /// Something grew by more than is tolerated, and by more than chance explains, or leaked.
     Failed,
-    /// A side is empty or incomplete, or the answer depends on an estimate.
+    /// The input is empty or incomplete, or the answer depends on an estimate.
     Undecided,
 }
 

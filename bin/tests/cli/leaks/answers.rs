@@ -293,7 +293,7 @@ fn the_allocators_figures_are_those_of_the_scan() {
 }
 
 #[test]
-fn a_baseline_of_another_program_machine_or_allocator_is_named() {
+fn a_baseline_of_another_program_machine_or_allocator_is_refused() {
     let scratch = samples();
     let mut renamed = unpacked(&scratch, "glibc");
     change_build_id(&mut renamed);
@@ -305,16 +305,37 @@ fn a_baseline_of_another_program_machine_or_allocator_is_named() {
     for (baseline, difference) in [
         ("i386.core.zst", "another machine: i386, not x86-64"),
         ("other.core", "another program: glanted, not planted"),
-        ("rebuilt.core", "build ID differs"),
         ("libumem.core.zst", "another allocator: libumem, not glibc"),
     ] {
         for format in ["text", "csv"] {
             let command = format!("leaks later.core.zst --baseline {baseline} --format {format}");
-            scratch.gmonfix(&command).ok().says(difference);
+            scratch
+                .gmonfix(&command)
+                .exits(1)
+                .says(difference)
+                .says("--force");
+            scratch.gmonfix(&format!("{command} --force")).ok();
         }
     }
+    let rebuilt = scratch.gmonfix("leaks later.core.zst --baseline rebuilt.core");
+    rebuilt.ok().says("build ID differs");
     let answer = scan(&scratch, "later.core.zst --baseline glibc.core.zst");
     assert_eq!(warning_codes(&answer), [""; 0]);
+}
+
+#[test]
+fn a_hidden_function_gives_its_blocks_to_its_callers() {
+    let scratch = samples();
+    let answer = scan(&scratch, "libumem.core.zst");
+    let name = answer["groups"][0]["name"].as_str().unwrap();
+    let has_row = |flag: &str| {
+        let answer = scan(&scratch, &format!("libumem.core.zst {flag}"));
+        rows(&answer["report"]["functions"])
+            .iter()
+            .any(|row| row["name"] == name)
+    };
+    assert!(has_row("--graph"));
+    assert!(!has_row(&format!("--hide '{name}'")));
 }
 
 #[test]

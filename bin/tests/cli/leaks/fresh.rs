@@ -190,7 +190,6 @@ fn libumem_with_and_without_debugging() {
                 format!("LD_PRELOAD={library} {setting} ./planted wait {THREADS} {HEAPS}");
             let answer = assert_exact_both_ways(&scratch, &command);
             assert_eq!(answer["allocator"], "libumem");
-            assert!(!warning_codes(&answer).contains(&"no-umem-symbols"));
             let has_stack = !rows(&answer["groups"][0]["stack"]).is_empty();
             assert_eq!(has_stack, setting == "UMEM_DEBUG=default");
         }

@@ -47,10 +47,31 @@ fn a_gate_that_cannot_decide_is_an_error() {
     let run = scratch.gmonfix("leaks core --fail-on definite");
     run.exits(1)
         .prints("possible")
-        .says("cannot decide whether there are definite leaks");
+        .says("--fail-on cannot decide: core: ")
+        .says("could hold pointers are missing");
     scratch.gmonfix("leaks core --fail-on possible").exits(3);
     // Only the stack is missing, and the heap can be checked without it.
     scratch.gmonfix("allocator core --verify").ok();
+}
+
+#[test]
+fn json_has_the_result_of_the_gate() {
+    let scratch = Scratch::with_sample("cores");
+    let core = unpacked(&scratch, "glibc");
+    scratch.write("cut", &core[..core.len() - (64 << 10)]);
+    scratch.write("all.txt", "leak:*\n");
+    for (arguments, status, result) in [
+        ("libumem.core.zst --suppress all.txt", 0, "passed"),
+        ("glibc.core.zst", 3, "failed"),
+        ("cut", 1, "undecided"),
+    ] {
+        let run = scratch.gmonfix(&format!(
+            "leaks {arguments} --fail-on definite --format json"
+        ));
+        assert_eq!(run.status, Some(status), "{}", run.stderr);
+        let answer: Value = serde_json::from_str(&run.stdout).unwrap();
+        assert_eq!(answer["gate"]["result"], result);
+    }
 }
 
 /// What `--verify` answers for a core that may be cut short.

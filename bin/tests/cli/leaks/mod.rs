@@ -9,6 +9,8 @@ mod damage;
 mod fresh;
 mod gates;
 #[cfg(target_os = "linux")]
+mod hidden;
+#[cfg(target_os = "linux")]
 mod live;
 mod odd_cores;
 mod owners;

@@ -5,6 +5,8 @@ use std::ops::Range;
 use super::{address_of, assert_exact, assert_no_false_leak, scan, unpacked};
 use crate::harness::{Scratch, warning_codes};
 
+const PROGRAM_HEADERS: usize = 64;
+
 /// An x86-64 core in memory.
 struct Core(Vec<u8>);
 
@@ -23,7 +25,6 @@ impl Core {
 
     /// The addresses of each `Elf64_Phdr`, and its place in the file.
     fn segments(&self) -> impl DoubleEndedIterator<Item = (Range<usize>, Range<usize>)> {
-        const PROGRAM_HEADERS: usize = 64;
         const E_PHNUM: usize = 56;
         (0..usize::from(self.0[E_PHNUM])).map(|index| {
             let [_, offset, address, _, dumped, size, _] =
@@ -35,14 +36,67 @@ impl Core {
         })
     }
 
-    /// Makes the last entry of `NT_FILE` a mapping of `path` at `addresses`.
-    fn replace_last_file(&mut self, addresses: Range<usize>, path: &str) {
-        let table = self
-            .0
-            .windows(12)
+    fn set_word(&mut self, position: usize, value: usize) {
+        self.0[position..][..8].copy_from_slice(&(value as u64).to_le_bytes());
+    }
+
+    /// The place in the file of the contents of `NT_FILE`.
+    fn file_table(&self) -> usize {
+        let mut headers = self.0.windows(12);
+        headers
             .position(|bytes| bytes == b"ELIFCORE\0\0\0\0")
             .unwrap()
-            + 12;
+            + 12
+    }
+
+    /// Drops the mappings of files that the process had not written, from the segments and from
+    /// `NT_FILE`. An older gdb has neither the headers nor the code of libraries in either.
+    fn drop_unwritten_files(&mut self) {
+        let table = self.file_table();
+        let count = self.word(table);
+        let paths = self.0[table + 16 + 24 * count..].split_inclusive(|&byte| byte == 0);
+        let (mut entries, mut kept_paths, mut dropped) = (Vec::new(), Vec::new(), Vec::new());
+        for (entry, path) in (table + 16..).step_by(24).zip(paths).take(count) {
+            let (start, offset) = (self.word(entry), self.word(entry + 16));
+            let mut segments = self.segments().enumerate();
+            match segments.find(|(_, (addresses, _))| addresses.start == start) {
+                Some((_, (_, bytes))) if offset > 0 && !bytes.is_empty() => {
+                    entries.extend_from_slice(&self.0[entry..][..24]);
+                    kept_paths.extend_from_slice(path);
+                }
+                segment => dropped.extend(segment.map(|(index, _)| index)),
+            }
+        }
+        self.set_word(table, entries.len() / 24);
+        let contents = [entries, kept_paths].concat();
+        self.0[table + 16..][..contents.len()].copy_from_slice(&contents);
+        for index in dropped {
+            self.set_word(PROGRAM_HEADERS + 56 * index, 0);
+        }
+    }
+
+    /// The places in the file of each `tcache_t` of jemalloc 5.3, and of its `tcache_slow_t`. The two
+    /// are near each other, and point at each other.
+    fn jemalloc_caches(&self) -> Vec<(usize, usize)> {
+        let mut caches = Vec::new();
+        for (addresses, bytes) in self.segments().filter(|(addresses, _)| addresses.start > 0) {
+            for (cache, address) in bytes.clone().zip(addresses).step_by(8) {
+                let distance = address.wrapping_sub(self.word(cache));
+                if (512..1024).contains(&distance) && cache >= bytes.start + distance {
+                    let slow = cache - distance;
+                    if (16..32).any(|word| self.word(slow + 8 * word) == address) {
+                        caches.push((cache, slow));
+                    }
+                }
+            }
+        }
+        assert!(!caches.is_empty());
+        caches
+    }
+
+    /// Makes the last entry of `NT_FILE` a mapping of `path` at `addresses`.
+    fn replace_last_file(&mut self, addresses: Range<usize>, path: &str) {
+        let table = self.file_table();
         let count = self.word(table);
         let entry = table + 16 + 24 * (count - 1);
         let fields = [addresses.start, addresses.end, 0].map(|field| (field as u64).to_le_bytes());
@@ -65,6 +119,61 @@ fn a_heap_on_huge_pages_or_shared_memory_is_found() {
             assert_exact(&scan(&scratch, "core"), &printed);
         }
     }
+}
+
+#[test]
+fn a_core_that_lists_only_the_mappings_that_it_holds_is_read() {
+    let scratch = Scratch::with_sample("cores");
+    let mut core = Core(unpacked(&scratch, "glibc"));
+    core.drop_unwritten_files();
+    scratch.write("core", core.0);
+    assert_exact(&scan(&scratch, "core"), &scratch.text("glibc.txt"));
+}
+
+#[test]
+fn an_empty_writable_segment_may_have_held_pointers() {
+    const P_FLAGS: usize = 4;
+    const P_FILESZ: usize = 32;
+    let scratch = Scratch::with_sample("cores");
+    let mut core = Core(unpacked(&scratch, "glibc"));
+    // The guard page of a thread's stack becomes what a mapping under MADV_DONTDUMP is.
+    let guard = core
+        .segments()
+        .position(|(addresses, _)| addresses.len() == 4096 && addresses.start >> 40 == 0x7f);
+    let header = PROGRAM_HEADERS + 56 * guard.unwrap();
+    core.0[header + P_FLAGS] = 6;
+    core.set_word(header + P_FILESZ, 0);
+    scratch.write("core", core.0);
+    let answer = scan(&scratch, "core");
+    assert_eq!(
+        warning_codes(&answer),
+        ["mappings-left-out", "incomplete-scan"]
+    );
+    assert_eq!(answer["summary"]["definite"]["blocks"], 0);
+}
+
+#[test]
+fn jemallocs_caches_are_found_with_fewer_links_and_refused_if_unknown() {
+    let scratch = Scratch::with_sample("cores");
+    let expected = scan(&scratch, "jemalloc.core.zst");
+    let mut core = Core(unpacked(&scratch, "jemalloc"));
+    let caches = core.jemalloc_caches();
+    // After 5.3.1, `arena` is the fourth word and not the sixth.
+    for &(_, slow) in &caches {
+        core.set_word(slow + 3 * 8, core.word(slow + 5 * 8));
+        core.set_word(slow + 5 * 8, 0);
+    }
+    scratch.write("core", &core.0);
+    assert_eq!(scan(&scratch, "core")["blocks"], expected["blocks"]);
+
+    for &(cache, _) in &caches {
+        core.set_word(cache, 0);
+    }
+    scratch.write("core", &core.0);
+    scratch
+        .gmonfix("leaks core")
+        .exits(1)
+        .says("the caches of jemalloc's threads");
 }
 
 #[test]

@@ -6,6 +6,8 @@
 #define _GNU_SOURCE
 #include <dlfcn.h>
 #include <fcntl.h>
+#include <linux/aio_abi.h>
+#include <linux/io_uring.h>
 #include <pthread.h>
 #include <semaphore.h>
 #include <signal.h>
@@ -13,9 +15,14 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/epoll.h>
+#include <sys/eventfd.h>
 #include <sys/mman.h>
 #include <sys/prctl.h>
 #include <sys/shm.h>
+#include <sys/syscall.h>
+#include <sys/uio.h>
+#include <time.h>
 #include <ucontext.h>
 #include <unistd.h>
 
@@ -278,6 +285,134 @@ static void freed_zeros(void) {
     words[0] = (uintptr_t)blocks[199];
 }
 
+static void hold_and_switch_to(ucontext_t *contexts) {
+    void *table[KEPT];
+    fill(table);
+    swapcontext(contexts, contexts + 1);
+}
+
+// The contexts are in a block, and the flags of the stack are whatever was there.
+static void local_coroutine_in_block(void) {
+    char stack[64 << 10] = {0};
+    ucontext_t *contexts = memset(malloc(2 * sizeof *contexts), 0x2a, 2 * sizeof *contexts);
+    getcontext(contexts + 1);
+    contexts[1].uc_stack.ss_sp = stack;
+    contexts[1].uc_stack.ss_size = sizeof stack;
+    makecontext(contexts + 1, wait_for_scan, 0);
+    hold_and_switch_to(contexts);
+}
+
+struct __attribute__((packed)) entry { char tag; void *pointer; };
+struct entry entries[KEPT];
+
+static void packed(void) {
+    for (int i = 0; i < KEPT; i++) entries[i].tag = 1, entries[i].pointer = block();
+}
+
+// Each block has the pointer to the next, at another offset.
+static void packed_list(void) {
+    for (int i = 0; i < KEPT; i++) {
+        char *node = block();
+        memcpy(node + 1 + i % 3, words, sizeof node);
+        words[0] = (uintptr_t)node;
+    }
+}
+
+static void not_dumped(void) {
+    words[0] = (uintptr_t)map(16 * PAGE, RW, PRIVATE, -1);
+    madvise((void *)words[0], 16 * PAGE, MADV_DONTDUMP);
+    fill((void **)words[0]);
+}
+
+static void in_epoll(void) {
+    int set = epoll_create1(0);
+    for (int i = 0; i < KEPT; i++)
+        epoll_ctl(set, EPOLL_CTL_ADD, eventfd(0, 0), &(struct epoll_event){EPOLLIN, {.ptr = block()}});
+}
+
+static void in_timers(void) {
+    timer_t timer;
+    for (int i = 0; i < KEPT; i++)
+        timer_create(CLOCK_MONOTONIC, &(struct sigevent){.sigev_signo = SIGALRM, .sigev_value.sival_ptr = block()}, &timer);
+}
+
+static void in_signals(void) {
+    sigset_t set;
+    sigemptyset(&set), sigaddset(&set, SIGRTMIN), sigprocmask(SIG_BLOCK, &set, NULL);
+    for (int i = 0; i < KEPT; i += 2) {
+        sigqueue(getpid(), SIGRTMIN, (union sigval){.sival_ptr = block()});
+        pthread_sigqueue(pthread_self(), SIGRTMIN, (union sigval){.sival_ptr = block()});
+    }
+}
+
+static void in_pipe(void) {
+    int ends[2];
+    pipe(ends);
+    for (int i = 0; i < KEPT; i++) write(ends[1], &(void *){block()}, sizeof(void *));
+}
+
+static void in_eventfd(void) {
+    for (int i = 0; i < KEPT; i++) eventfd_write(eventfd(0, 0), (uintptr_t)block());
+}
+
+static int new_ring(struct io_uring_params *parameters) {
+    int ring = syscall(SYS_io_uring_setup, 1, parameters);
+    if (ring < 0) perror("io_uring_setup"), exit(1);
+    return ring;
+}
+
+static void in_ring_buffers(void) {
+    struct iovec buffers[KEPT];
+    int ring = new_ring(&(struct io_uring_params){0});
+    map(PAGE, RW, MAP_SHARED, ring);
+    for (int i = 0; i < KEPT; i++) buffers[i] = (struct iovec){block(), 312};
+    syscall(SYS_io_uring_register, ring, IORING_REGISTER_BUFFERS, buffers, KEPT);
+}
+
+// Reads from an empty pipe, which never complete. The ring's one entry is used again for each.
+static void in_ring_requests(void) {
+    struct io_uring_params parameters = {0};
+    int ring = new_ring(&parameters), ends[2];
+    char *queues = map(PAGE, RW, MAP_SHARED, ring);
+    struct io_uring_sqe *entry = mmap(NULL, PAGE, RW, MAP_SHARED, ring, IORING_OFF_SQES);
+    pipe(ends);
+    for (int i = 0; i < KEPT; i++) {
+        *entry = (struct io_uring_sqe){.opcode = IORING_OP_READ, .fd = ends[0], .addr = (uintptr_t)block(), .len = 312};
+        ++*(unsigned *)(queues + parameters.sq_off.tail);
+        syscall(SYS_io_uring_enter, ring, 1, 0, 0, NULL, 0);
+    }
+    entry->addr = 0;
+}
+
+static void in_aio(void) {
+    aio_context_t context = 0;
+    if (syscall(SYS_io_setup, KEPT, &context) != 0) perror("io_setup"), exit(1);
+    for (int i = 0; i < KEPT; i++) {
+        struct iocb poll = {.aio_data = (uintptr_t)block(), .aio_lio_opcode = IOCB_CMD_POLL, .aio_fildes = eventfd(0, 0), .aio_buf = 1};
+        syscall(SYS_io_submit, context, 1, &(struct iocb *){&poll});
+    }
+}
+
+static void *fill_cache_and_wait(void *unused) {
+    void *table[KEPT];
+    for (int i = 0; i < KEPT; i++) table[i] = malloc(500);
+    for (int i = 0; i < KEPT; i++) free(table[i]), table[i] = NULL;
+    scrub(), sem_post(&holding);
+    for (;;) pause();
+}
+
+// The child's new thread gets the stack of one of the parent's, and with it the place of its cache.
+static void thread_after_fork(void) {
+    pthread_t thread;
+    fill((void **)words);
+    for (int i = 0; i < 3; i++) pthread_create(&thread, NULL, fill_cache_and_wait, NULL), sem_wait(&holding);
+    go_on_as_child();
+    pthread_create(&thread, NULL, fill_cache_and_wait, NULL), sem_wait(&holding);
+}
+
+// A heap that is not malloc's, as under Wine or a garbage collector.
+static void own_heap(void) { memset(map(4 << 20, RW, PRIVATE, -1), 1, 4 << 20); }
+
 #define SHAPE(name) {#name, name}
 static const struct { const char *name; void (*run)(void); } shapes[] = {
     SHAPE(shared), SHAPE(shared_read_only), SHAPE(shared_system_v), SHAPE(shared_file), SHAPE(shared_sparse),
@@ -286,6 +421,9 @@ static const struct { const char *name; void (*run)(void); } shapes[] = {
     SHAPE(after_library), SHAPE(many_libraries), SHAPE(no_headers), SHAPE(forked_from_threads),
     SHAPE(shared_named), SHAPE(unused_shared_not_dumped), SHAPE(lookalike), SHAPE(plain),
     SHAPE(local_coroutine), SHAPE(unmapped_extents), SHAPE(stack_from_malloc), SHAPE(freed_zeros),
+    SHAPE(local_coroutine_in_block), SHAPE(packed), SHAPE(packed_list), SHAPE(not_dumped), SHAPE(in_epoll),
+    SHAPE(in_timers), SHAPE(in_signals), SHAPE(in_pipe), SHAPE(in_eventfd), SHAPE(in_ring_buffers),
+    SHAPE(in_ring_requests), SHAPE(in_aio), SHAPE(thread_after_fork), SHAPE(own_heap),
 };
 
 int main(int argc, char **argv) {

@@ -6,10 +6,10 @@ use super::fresh::{JEMALLOC, Running, gcore};
 use super::{blocks_under, rows, scan};
 use crate::harness::{Scratch, named, warning_codes};
 
-const KEPT: u64 = 50;
-const LOST: u64 = 7;
+pub(super) const KEPT: u64 = 50;
+pub(super) const LOST: u64 = 7;
 
-fn built(flags: &str) -> Scratch {
+pub(super) fn built(flags: &str) -> Scratch {
     let scratch = Scratch::new();
     scratch.write("shapes.c", include_str!("shapes.c"));
     scratch.write("lib.c", "void *in_library = &in_library;\n");
@@ -20,18 +20,18 @@ fn built(flags: &str) -> Scratch {
 }
 
 /// The program in one of its shapes, and the process that has that shape, which may be its child.
-struct Shape<'a> {
+pub(super) struct Shape<'a> {
     scratch: &'a Scratch,
-    pid: u32,
+    pub(super) pid: u32,
     _running: Running,
 }
 
 impl<'a> Shape<'a> {
-    fn start(scratch: &'a Scratch, name: &str) -> Self {
+    pub(super) fn start(scratch: &'a Scratch, name: &str) -> Self {
         Self::start_with(scratch, &format!("./shapes {name}"))
     }
 
-    fn start_with(scratch: &'a Scratch, command: &str) -> Self {
+    pub(super) fn start_with(scratch: &'a Scratch, command: &str) -> Self {
         eprintln!("{command}");
         let running = Running::start(scratch, command);
         Self {
@@ -41,23 +41,23 @@ impl<'a> Shape<'a> {
         }
     }
 
-    fn scan_alive(&self) -> Value {
+    pub(super) fn scan_alive(&self) -> Value {
         scan(self.scratch, &format!("--pid {} --reachable", self.pid))
     }
 
-    fn scan_core(&self) -> Value {
+    pub(super) fn scan_core(&self) -> Value {
         gcore(self.scratch, self.pid);
         scan(self.scratch, "core --reachable")
     }
 }
 
-fn blocks(answer: &Value, verdict: &str) -> u64 {
+pub(super) fn blocks(answer: &Value, verdict: &str) -> u64 {
     answer["summary"][verdict]["blocks"].as_u64().unwrap()
 }
 
 /// The kept blocks all have `verdict`, just the lost ones are definite, and there is no warning.
 #[track_caller]
-fn assert_kept_as(answer: &Value, verdict: &str) {
+pub(super) fn assert_kept_as(answer: &Value, verdict: &str) {
     let kept = named(&answer["groups"], "312-byte blocks");
     assert_eq!(
         (&kept["verdict"], &kept["blocks"]),
@@ -108,7 +108,8 @@ fn shared_memory_that_a_core_leaves_out_is_missing() {
 fn a_gate_passes_if_the_roots_that_there_are_lead_to_every_block() {
     let scratch = built("-DLOST=0");
     let answer = Shape::start(&scratch, "unused_shared_not_dumped").scan_core();
-    assert!(warning_codes(&answer).contains(&"incomplete-scan"));
+    assert_eq!(answer["coverage"]["missing"], 4096);
+    assert_eq!(warning_codes(&answer), [""; 0]);
     scratch.gmonfix("leaks core --fail-on definite").ok();
 }
 
@@ -124,11 +125,12 @@ fn the_stacks_that_a_child_inherits_from_other_threads_are_roots() {
 
 #[test]
 #[ignore = "second tier: needs gcc and gdb"]
-fn tagged_pointers_and_operands_of_generated_code_make_a_block_possible() {
+fn tagged_and_unaligned_pointers_and_operands_of_generated_code_make_a_block_possible() {
     let scratch = built("-no-pie");
     for (name, disguise) in [
         ("tagged", "tagged"),
         ("boxed", "tagged"),
+        ("packed", "unaligned"),
         ("jit", "in-code"),
         ("jit_short", "in-code"),
         ("jit_sealed", "in-code"),
@@ -277,13 +279,15 @@ fn a_threads_function_and_argument_are_not_taken_for_the_bounds_of_its_stack() {
 #[ignore = "second tier: needs gcc and gdb"]
 fn the_caller_of_a_coroutine_in_a_local_array_is_a_root() {
     let scratch = built("");
-    let shape = Shape::start(&scratch, "local_coroutine");
-    for answer in [shape.scan_alive(), shape.scan_core()] {
-        let kept = named(&answer["groups"], "312-byte blocks");
-        assert_eq!(
-            (&kept["verdict"], &kept["blocks"]),
-            (&"reachable".into(), &KEPT.into())
-        );
+    for name in ["local_coroutine", "local_coroutine_in_block"] {
+        let shape = Shape::start(&scratch, name);
+        for answer in [shape.scan_alive(), shape.scan_core()] {
+            let kept = named(&answer["groups"], "312-byte blocks");
+            assert_eq!(
+                (&kept["verdict"], &kept["blocks"]),
+                (&"reachable".into(), &KEPT.into())
+            );
+        }
     }
 }
 

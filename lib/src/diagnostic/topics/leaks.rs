@@ -3,7 +3,7 @@
 use super::Topic;
 use crate::address::RuntimeAddress;
 use crate::diagnostic::{Failure, Hint};
-use crate::text::{counted, grouped, listed, size_in_column};
+use crate::text::{counted, grouped, listed};
 
 #[derive(Clone, Debug, PartialEq)]
 pub(crate) enum LeakWarning {
@@ -21,16 +21,10 @@ pub(crate) enum LeakWarning {
     NoVectorRegisters,
     /// The core has zeros for the stacks of these threads. One that has ended has no id.
     BlankStacks(Vec<Option<u32>>),
-    UnreadableMemory {
-        bytes: u64,
-        first: u64,
-    },
-    /// Only the resident pages of these shared files were read.
-    PartlyReadFiles(Vec<String>),
-    /// The core has no bytes of the writable mappings at these addresses.
-    AbsentMappings(Vec<u64>),
-    /// The core leaves out the shared memory with these paths.
-    AbsentSharedMemory(Vec<String>),
+    /// These mappings of a running process, given by their paths or addresses, could not be read.
+    UnreadableMemory(Vec<String>),
+    /// The core leaves out these mappings, which are given by their paths or addresses.
+    LeftOutMappings(Vec<String>),
 
     // The heap.
     /// A thread may have been inside the allocator of this name.
@@ -48,7 +42,6 @@ pub(crate) enum LeakWarning {
         bytes: u64,
         pool: String,
     },
-    NoUmemSymbols,
     NoRedzones,
     DamagedHeap {
         problems: u64,
@@ -62,9 +55,6 @@ pub(crate) enum LeakWarning {
 
     // The scan.
     IncompleteScan(MissingPart),
-    MostlyNotMalloc {
-        bytes: u64,
-    },
     /// Only some of the lost blocks have stacks. `settings` make the allocator record them all.
     SomeStacks {
         blocks: u64,
@@ -77,10 +67,8 @@ pub(crate) enum LeakWarning {
         patterns: Vec<String>,
         has_stacks: bool,
     },
-    BaselineMismatch {
-        baseline: String,
-        difference: BaselineDifference,
-    },
+    /// The executable of the baseline at this path has another build ID.
+    BaselineOfAnotherBuild(String),
 }
 
 /// What a scan lacks that could hold the only pointer to a block.
@@ -89,24 +77,21 @@ pub(crate) enum MissingPart {
     Bytes(u64),
     Registers,
     AllocatorRecords,
+    /// The pointers in the part of the kernel that has this name.
+    Kernel(&'static str),
 }
 
-/// How the process of a baseline differs from the one that is compared with it.
-#[derive(Clone, Debug, PartialEq)]
-pub(crate) enum BaselineDifference {
-    Machine {
-        old: &'static str,
-        new: &'static str,
-    },
-    Program {
-        old: String,
-        new: String,
-    },
-    BuildId,
-    Allocator {
-        old: &'static str,
-        new: &'static str,
-    },
+impl MissingPart {
+    /// Says that the part is missing.
+    pub(crate) fn words(self) -> String {
+        let part = match self {
+            Self::Bytes(bytes) => format!("{} that could hold pointers", counted(bytes, "byte")),
+            Self::Registers => "the threads' registers".into(),
+            Self::AllocatorRecords => "some of the allocator's records".into(),
+            Self::Kernel(store) => format!("the pointers in {store}"),
+        };
+        format!("{part} are missing")
+    }
 }
 
 impl LeakWarning {
@@ -114,9 +99,7 @@ impl LeakWarning {
     pub(crate) fn is_about_the_program(&self) -> bool {
         matches!(
             self,
-            Self::MostlyNotMalloc { .. }
-                | Self::SomeStacks { .. }
-                | Self::UnusedSuppressions { .. }
+            Self::SomeStacks { .. } | Self::UnusedSuppressions { .. }
         )
     }
 }
@@ -129,35 +112,28 @@ impl Topic for LeakWarning {
             Self::MissingThreads => "missing-threads",
             Self::NoVectorRegisters => "no-vector-registers",
             Self::BlankStacks(_) => "blank-stacks",
-            Self::UnreadableMemory { .. } => "unreadable-memory",
-            Self::PartlyReadFiles(_) | Self::AbsentMappings(_) | Self::AbsentSharedMemory(_) => {
-                "mappings-left-out"
-            }
+            Self::UnreadableMemory(_) => "unreadable-memory",
+            Self::LeftOutMappings(_) => "mappings-left-out",
             Self::MaybeInsideAllocator(_) | Self::InsideMalloc | Self::MallocLooksDamaged => {
                 "allocator-busy"
             }
             Self::MappedChunks { .. } => "mapped-chunks",
             Self::MissingMainArena => "missing-arena",
             Self::HeapNotFound { .. } => "heap-not-found",
-            Self::NoUmemSymbols => "no-umem-symbols",
             Self::NoRedzones => "no-redzones",
             Self::DamagedHeap { .. } => "damaged-heap",
             Self::ManyProblems { .. } => "many-problems",
             Self::IncompleteScan(_) => "incomplete-scan",
-            Self::MostlyNotMalloc { .. } => "mostly-not-malloc",
             Self::SomeStacks { .. } => "some-stacks",
             Self::UnusedSuppressions { .. } => "unused-suppressions",
-            Self::BaselineMismatch { .. } => "baseline-mismatch",
+            Self::BaselineOfAnotherBuild(_) => "baseline-mismatch",
         }
     }
 
     fn hint(&self) -> Option<Hint> {
         match self {
             Self::UnreadableCore(failure) => failure.hint.clone(),
-            Self::BlankStacks(_) | Self::AbsentMappings(_) | Self::AbsentSharedMemory(_) => {
-                Some(Hint::ScanLiveProcess)
-            }
-            Self::NoUmemSymbols => Some(Hint::FindBinary),
+            Self::BlankStacks(_) | Self::LeftOutMappings(_) => Some(Hint::ScanLiveProcess),
             Self::DamagedHeap { .. } => Some(Hint::VerifyHeap),
             _ => None,
         }
@@ -202,26 +178,15 @@ impl Topic for LeakWarning {
                     listed(owners, 3)
                 )
             }
-            Self::UnreadableMemory { bytes, first } => format!(
-                "{} of its memory, from {first:#x} on, could not be read; they may be a device's \
-                 or secret, or shared memory that only root can search",
-                counted(*bytes, "byte"),
+            Self::UnreadableMemory(mappings) => format!(
+                "some of its memory could not be read ({}); that may be a device's or secret, a \
+                 large shared file that is not resident, or shared memory that only root can search",
+                listed(mappings, 3)
             ),
-            Self::PartlyReadFiles(paths) => format!(
-                "only the resident pages of large shared files were read ({}); a block held only \
-                 in the rest of them is wrongly called lost",
-                listed(paths, 3)
-            ),
-            Self::AbsentMappings(starts) => format!(
-                "the core has nothing of {} ({}), which the scan takes as never written; if \
-                 shared or marked MADV_DONTDUMP, a block held only there is wrongly called lost",
-                counted(starts.len() as u64, "writable mapping"),
-                listed(starts.iter().map(|start| format!("{start:#x}")), 3)
-            ),
-            Self::AbsentSharedMemory(paths) => format!(
-                "the core leaves out shared memory or huge pages ({}), as coredump_filter or \
-                 MADV_DONTDUMP can make it",
-                listed(paths, 3)
+            Self::LeftOutMappings(mappings) => format!(
+                "the core leaves out mappings that may have been written ({}), as it does shared \
+                 files and what coredump_filter or MADV_DONTDUMP excludes",
+                listed(mappings, 3)
             ),
             Self::MaybeInsideAllocator(allocator) => {
                 format!(
@@ -258,11 +223,6 @@ impl Topic for LeakWarning {
                 "{} of the {pool} were not found; the blocks there are not judged",
                 counted(*bytes, "byte")
             ),
-            Self::NoUmemSymbols => {
-                "libumem's symbols were not found, so its caches were found by their shape and \
-                 umem_ready was not checked"
-                    .into()
-            }
             Self::NoRedzones => {
                 "only the lists were checked: redzones and free patterns need UMEM_DEBUG=default"
                     .into()
@@ -280,26 +240,11 @@ impl Topic for LeakWarning {
                 grouped(*listed as u64),
                 counted(*problems, "problem")
             ),
-            Self::IncompleteScan(part) => {
-                let part = match part {
-                    MissingPart::Bytes(bytes) => {
-                        format!("{} that could hold pointers", counted(*bytes, "byte"))
-                    }
-                    MissingPart::Registers => "the threads' registers".into(),
-                    MissingPart::AllocatorRecords => "some of the allocator's records".into(),
-                };
-                format!(
-                    "{part} are missing, so no block is called lost for certain: those with \
-                     no pointer to them are possible leaks"
-                )
-            }
-            Self::MostlyNotMalloc { bytes } => {
-                let size = size_in_column(*bytes as f64, *bytes as f64);
-                format!(
-                    "most of the memory, {size}, is not from malloc; it is searched for \
-                     pointers, but what has leaked inside it is not found"
-                )
-            }
+            Self::IncompleteScan(part) => format!(
+                "{}, so no block is called lost for certain: those with no pointer to them are \
+                 possible leaks",
+                part.words()
+            ),
             Self::SomeStacks {
                 blocks,
                 bytes,
@@ -337,26 +282,10 @@ impl Topic for LeakWarning {
                 }
                 words
             }
-            Self::BaselineMismatch {
-                baseline,
-                difference,
-            } => format!(
-                "the baseline {baseline} {}, so the changes since then may not be growth",
-                difference.words()
+            Self::BaselineOfAnotherBuild(baseline) => format!(
+                "the baseline {baseline} is of another build, as its executable's build ID differs; \
+                 groups and owners that go by a size or an offset may not match"
             ),
-        }
-    }
-}
-
-impl BaselineDifference {
-    fn words(&self) -> String {
-        match self {
-            Self::Machine { old, new } => format!("is from another machine: {old}, not {new}"),
-            Self::Program { old, new } => format!("is of another program: {old}, not {new}"),
-            Self::BuildId => {
-                "is of another program or another build: its executable's build ID differs".into()
-            }
-            Self::Allocator { old, new } => format!("has another allocator: {old}, not {new}"),
         }
     }
 }

@@ -54,6 +54,7 @@ fn pointer_text(chain: &Chain, index: usize) -> String {
     let disguise = match link.disguise {
         None => "",
         Some(Disguise::Tagged) => "(tagged) ",
+        Some(Disguise::Unaligned) => "(unaligned) ",
         Some(Disguise::InCode) => "(an operand) ",
     };
     if let Some(field) = &link.field {

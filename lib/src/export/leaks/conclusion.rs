@@ -214,7 +214,7 @@ fn owner_growth_sentence(growth: &[OwnerGrowth]) -> String {
 }
 
 /// Words a tally as in `1.9 MiB in 12 blocks`.
-fn size_and_count(tally: Tally) -> String {
+pub(super) fn size_and_count(tally: Tally) -> String {
     format!(
         "{} in {}",
         rounded_size(tally.bytes),

@@ -6,6 +6,7 @@ use std::path::PathBuf;
 use serde::Serialize;
 
 use super::conclusion::conclusion;
+use super::gate::judge;
 use super::heading::Heading;
 use super::preview::Preview;
 use crate::address::RuntimeAddress;
@@ -14,7 +15,7 @@ use crate::heap::Tally;
 use crate::leak::{
     Chain, Coverage, Group, Groups, Growth, MemoryUse, Owner, OwnerGrowth, Retained, Scan, Verdict,
 };
-use crate::report::{Options, Report, Sort};
+use crate::report::{Gate, Options, Report, Sort};
 use crate::{Result, Warning};
 
 /// The number of links that are described at each end of a chain that is abridged. The text shows
@@ -38,6 +39,8 @@ pub struct LeakOptions {
     pub abridge_why: bool,
     /// Whether to find what each owner keeps alive, down through the blocks below it.
     pub retained: bool,
+    /// The verdict at which, or at a worse one, a block fails the document's [`gate`](LeakDocument::gate).
+    pub fail_on: Option<Verdict>,
     /// The number of rows and the wording of hints. An option that chooses, orders, groups or details
     /// functions also adds a report of the groups by function.
     pub report: Options,
@@ -97,6 +100,9 @@ pub struct LeakDocument<'a> {
     /// The chain to the block that [`LeakOptions::why`] asks about.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub why: Option<Chain>,
+    /// Whether the scan passes, if [`LeakOptions::fail_on`] asks.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub gate: Option<Gate>,
     /// The report of the groups by function, if [`LeakOptions::report`] asks for one.
     #[serde(skip)]
     pub report: Option<Report>,
@@ -191,6 +197,7 @@ impl<'a> LeakDocument<'a> {
             owner_growth,
             growth,
             why,
+            gate: options.fail_on.map(|verdict| judge(scan, verdict)),
             warnings: match &report {
                 Some(report) => report.warnings().to_vec(),
                 None => scan_warnings.clone(),

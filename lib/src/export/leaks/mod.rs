@@ -4,6 +4,7 @@ mod allocator;
 mod chain;
 mod conclusion;
 mod document;
+mod gate;
 mod heading;
 #[cfg(feature = "exports")]
 mod json;

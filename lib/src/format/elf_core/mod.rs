@@ -1,6 +1,7 @@
 //! ELF core files, as Linux and `gcore` write them.
 
 mod headers;
+mod kernel_values;
 mod machine;
 mod notes;
 mod records;
@@ -14,6 +15,7 @@ use object::elf::{PT_LOAD, PT_NOTE};
 
 pub(crate) use headers::ELF_MAGIC;
 use headers::ElfHeader;
+pub(crate) use kernel_values::{KernelStore, KernelValues};
 pub(crate) use machine::Machine;
 pub(crate) use notes::Notes;
 pub(crate) use segment::{ADDRESS_CEILING, CoreSegment};
@@ -31,11 +33,8 @@ pub(crate) struct Core {
     /// The segments are disjoint, and in the order of their addresses.
     pub segments: Vec<CoreSegment>,
     pub notes: Notes,
-}
-
-/// Whether `bytes` start as a core does.
-pub(crate) fn is_core(bytes: &[u8]) -> bool {
-    ElfHeader::parse(bytes).is_ok_and(|header| header.is_of_core())
+    /// Whether the notes follow the memory, as they do only in the cores of gdb's `gcore`.
+    pub is_from_gdb: bool,
 }
 
 /// The processor that an ELF file of any kind is for, or an error if its cores cannot be read.
@@ -56,7 +55,7 @@ impl Core {
         let machine = header.machine()?;
         let mut segments = Vec::new();
         let mut notes = Notes::default();
-        let mut note_bytes = 0;
+        let (mut note_bytes, mut notes_at) = (0, 0);
         for entry in header.segment_headers(bytes)? {
             match entry.kind {
                 PT_LOAD if entry.memory_size > 0 => {
@@ -64,6 +63,7 @@ impl Core {
                 }
                 PT_NOTE => {
                     let data = window(bytes, entry.offset, entry.file_size);
+                    notes_at = entry.offset;
                     note_bytes += data.len();
                     if note_bytes > bytes.len() {
                         return Err(Error::malformed("its notes overlap").at_byte(entry.position));
@@ -77,7 +77,10 @@ impl Core {
         segments.retain(|segment| segment.start < segment.end);
         segments.sort_by_key(|segment| segment.start);
         check_disjoint(&segments)?;
+        let precedes_notes =
+            |segment: &CoreSegment| segment.dumped > 0 && segment.offset < notes_at;
         Ok(Self {
+            is_from_gdb: segments.iter().any(precedes_notes),
             machine,
             segments,
             notes,

@@ -1,22 +1,32 @@
 //! The notes of a core: threads, mapped files and the auxiliary vector.
 
 use std::io::Cursor;
+use std::ops::Range;
 
 use binrw::BinRead;
 use object::LittleEndian;
 use object::elf::{self, FileHeader32, NT_AUXV, NT_FILE, NT_PRPSINFO, NT_PRSTATUS, NoteType};
 use object::read::elf::NoteIterator;
 
+use super::kernel_values::KernelValues;
 use super::machine::Machine;
 use super::records::{AuxiliaryEntry, FileEntry, FileTable, ProcessInfo, ThreadStatus};
 use super::thread::{OTHER_REGISTER_SETS, Thread};
 use crate::address::{RuntimeAddress, Width};
-use crate::format::maps::{MAX_MAPPINGS, Mapping, without_deleted_suffix};
+use crate::format::maps::{DELETED_SUFFIX, MAX_MAPPINGS, Mapping, without_deleted_suffix};
 use crate::{Error, ErrorKind, Result};
 
 const MAX_THREADS: usize = 1 << 17;
 /// The owner's name and the contents of a note are each padded to a multiple of this.
 pub(super) const NOTE_ALIGNMENT: u32 = 4;
+
+/// The owner of the notes that only a saved snapshot has. Other tools pass over them.
+pub(super) const SNAPSHOT_OWNER: &[u8] = b"GMONFIX";
+// gdb tells the notes of an unknown owner by their types alone, so these are none that Linux uses.
+/// The note of one [`KernelValues`].
+pub(super) const NT_KERNEL_VALUES: NoteType = NoteType(u32::from_be_bytes(*b"KVAL"));
+/// The note of the memory that could not be read, as pairs of a start and an end, of 64 bits each.
+pub(super) const NT_UNREAD_MEMORY: NoteType = NoteType(u32::from_be_bytes(*b"UNRD"));
 
 // The keys of the auxiliary vector, from `elf.h`.
 const AT_BASE: u64 = 7;
@@ -37,12 +47,16 @@ pub(crate) struct Notes {
     pub loader: Option<u64>,
     /// An address on the first thread's stack.
     pub main_stack: Option<u64>,
+    /// What the kernel held for the process. Only a snapshot knows.
+    pub kernel_values: Vec<KernelValues>,
+    /// All the memory that held data and was not copied. Only a snapshot knows.
+    pub unread_memory: Option<Vec<Range<u64>>>,
     /// Whether some notes are missing or cannot be read. They may have been a thread's.
     pub is_incomplete: bool,
 }
 
 impl Notes {
-    /// Adds what the `CORE` and `LINUX` notes of one `PT_NOTE` segment say, and skips those of other owners.
+    /// Adds what the notes of Linux and of a snapshot in one `PT_NOTE` segment say, and skips all others.
     /// A damaged note ends the reading, and sets `is_incomplete`. Too many threads are an error.
     pub(super) fn read(&mut self, bytes: &[u8], machine: Machine) -> Result<()> {
         // A core's notes have the layout of 32-bit ELF in both classes.
@@ -56,9 +70,29 @@ impl Notes {
             };
             if matches!(note.name(), elf::ELF_NOTE_CORE | elf::ELF_NOTE_LINUX) {
                 self.add(note.n_type(LittleEndian), note.desc(), machine)?;
+            } else if note.name() == SNAPSHOT_OWNER {
+                self.add_of_snapshot(note.n_type(LittleEndian), note.desc());
             }
         }
         Ok(())
+    }
+
+    /// Records one of the notes that only a saved snapshot has. An unreadable one sets `is_incomplete`.
+    fn add_of_snapshot(&mut self, kind: NoteType, contents: &[u8]) {
+        let mut contents = Cursor::new(contents);
+        match kind {
+            NT_KERNEL_VALUES => match KernelValues::read_le(&mut contents) {
+                Ok(values) => self.kernel_values.push(values),
+                Err(_) => self.is_incomplete = true,
+            },
+            NT_UNREAD_MEMORY => {
+                let unread = self.unread_memory.get_or_insert_default();
+                while let Ok([start, end]) = <[u64; 2]>::read_le(&mut contents) {
+                    unread.push(start..end);
+                }
+            }
+            _ => {}
+        }
     }
 
     /// Records what one note says of a thread, its registers, the command, the auxiliary vector or the
@@ -137,6 +171,7 @@ fn parse_files(bytes: &[u8], width: Width) -> Option<Vec<Mapping>> {
         mappings.push(Mapping {
             range: RuntimeAddress(entry.start)..RuntimeAddress(entry.end.max(entry.start)),
             offset: entry.offset.checked_mul(table.unit)?,
+            is_deleted: path.ends_with(DELETED_SUFFIX),
             path: without_deleted_suffix(&path).to_owned(),
             ..Mapping::default()
         });

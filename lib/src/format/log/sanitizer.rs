@@ -6,6 +6,7 @@ use super::frame::{
 };
 use crate::address::RuntimeAddress;
 use crate::format::scan::Scanner;
+use crate::text::bytes_of_hex;
 
 /// What ThreadSanitizer prints for a function or a file that it does not know.
 const UNKNOWN: &str = "<null>";
@@ -77,7 +78,7 @@ fn parse_summary(line: &str) -> Option<LogFrame<'_>> {
 fn read_module<'a>(text: &'a str, frame: &mut LogFrame<'a>) -> Option<&'a str> {
     let (mut before, mut inside) = split_last_parentheses(text)?;
     if let Some(id) = Scanner(inside).keyword("BuildId:") {
-        frame.build_id = parse_build_id(id.rest());
+        frame.build_id = bytes_of_hex(id.rest());
         (before, inside) = split_last_parentheses(before.trim_ascii_end())?;
     }
     if let Some((module, offset)) = split_offset(inside) {
@@ -97,13 +98,6 @@ fn without_architecture(module: &str) -> &str {
         Some((path, "x86_64" | "x86_64h" | "arm64" | "arm64e")) => path,
         _ => module,
     }
-}
-
-fn parse_build_id(hex: &str) -> Option<Vec<u8>> {
-    let starts = (0..hex.len()).step_by(2);
-    starts
-        .map(|start| u8::from_str_radix(hex.get(start..start + 2)?, 16).ok())
-        .collect()
 }
 
 /// Reads `FUNCTION FILE:LINE`, `FUNCTION FILE` or `FUNCTION`. Both may have spaces, so the file

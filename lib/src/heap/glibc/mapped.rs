@@ -105,6 +105,7 @@ fn check_count(chunks: &[MappedChunk], expected: u64, findings: &mut Findings) {
             .doubtful
             .extend(chunks.iter().map(|chunk| RuntimeAddress(chunk.block)));
     }
+    findings.lacks_blocks |= found < expected;
     findings.warn(LeakWarning::MappedChunks { expected, found });
 }
 

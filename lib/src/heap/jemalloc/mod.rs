@@ -9,6 +9,7 @@ mod base;
 mod extents;
 mod layout;
 mod profiler;
+mod stray_caches;
 mod tcache;
 mod tree;
 mod walk;
@@ -26,12 +27,12 @@ use walk::JemallocWalk;
 use super::busy::BusyThreads;
 use super::findings::{Findings, runtime_range};
 use super::statistics::Pool;
-use super::variables::{module_of_variable, variable_memory};
+use super::variables::module_of_variable;
 use super::walker::{MAX_COPIES, WalkInput, Walker};
-use crate::Result;
 use crate::address::RuntimeAddress;
 use crate::format::limit::check_limit;
-use crate::process::{Memory, Process, Ranges, search_words};
+use crate::process::{Memory, Ranges, search_words};
+use crate::{Error, ErrorKind, Result};
 
 pub(super) const WALKER: Walker = Walker {
     name: "jemalloc",
@@ -53,7 +54,7 @@ const MAX_POINTERS_TO_RECORDS: usize = 1 << 16;
 /// Finds the variables that point into the first page of a base block, as `b0` does.
 fn detect(input: &WalkInput<'_>) -> Result<Option<Vec<RuntimeAddress>>> {
     let memory = &input.process.memory;
-    let found = search_words(memory, &variable_memory(input.process), |address, word| {
+    let found = search_words(memory, &input.process.variable_memory(), |address, word| {
         let is_base =
             word.is_multiple_of(CACHE_LINE) && BaseBlock::in_page_of(memory, word).is_some();
         is_base.then_some(RuntimeAddress(address))
@@ -66,9 +67,9 @@ fn detect(input: &WalkInput<'_>) -> Result<Option<Vec<RuntimeAddress>>> {
 /// known layout, and an error if there are too many.
 fn walk(input: &WalkInput<'_>, _: &[RuntimeAddress]) -> Result<Option<Findings>> {
     let (process, memory) = (input.process, &input.process.memory);
-    let base_blocks = BaseBlock::search(memory, &anonymous_writable_memory(process));
+    let base_blocks = BaseBlock::search(memory, &process.anonymous_writable_memory());
     let records: Ranges = base_blocks.iter().map(BaseBlock::range).collect();
-    let variables = variable_memory(process).without(&records);
+    let variables = process.variable_memory().without(&records);
     let (slots, pointers): (Vec<u64>, Vec<u64>) =
         search_words(memory, &variables, |address, word| {
             records.contains(word).then_some((address, word))
@@ -100,12 +101,6 @@ fn walk(input: &WalkInput<'_>, _: &[RuntimeAddress]) -> Result<Option<Findings>>
     Ok(Some(findings))
 }
 
-/// The writable memory that has no file behind it.
-fn anonymous_writable_memory(process: &Process) -> Ranges {
-    let memory = &process.memory;
-    memory.segments_where(|segment| segment.writable && process.files.is_anonymous(segment.start))
-}
-
 /// The records of all copies of jemalloc.
 struct SharedRecords {
     /// The memory of the base blocks.
@@ -132,7 +127,7 @@ fn add_base_blocks(memory: &Memory, base_blocks: &[BaseBlock], findings: &mut Fi
 
 /// Walks the jemalloc that has `tree`: reads its extents, takes out the cached blocks and its own,
 /// adds the profiler's stacks, and notes damage and the blocks that busy threads may hold. Returns
-/// `None` if the extents fit no known layout.
+/// `None` if the extents fit no known layout, and an error if they do and the caches do not.
 fn walk_copy(
     input: &WalkInput<'_>,
     shared: &SharedRecords,
@@ -176,10 +171,20 @@ fn walk_copy(
         .filter_map(|thread| thread.thread_pointer);
     let stack_blocks =
         thread_pointers.filter_map(|pointer| Some(blocks.containing(pointer)?.range()));
-    let elsewhere = anonymous_writable_memory(process)
+    let elsewhere = process
+        .anonymous_writable_memory()
         .without(&findings.owned_memory().without(&stack_blocks.collect()))
         .without(&shared.records);
     let caches = search.find_all(&elsewhere, &shared.pointers);
+    if caches.is_empty() && !process.is_cut_short && search.sees_traces(&process.threads) {
+        let cause = "the caches of jemalloc's threads are not laid out as in 5.0 to 5.3, so free blocks \
+                     cannot be told from live ones; run the program with MALLOC_CONF=tcache:false";
+        return Err(Error::new(ErrorKind::Unsupported, cause));
+    }
+    let stray_stacks = search.stacks_without_bins(&caches).into_iter();
+    findings
+        .doubtful
+        .extend(stray_stacks.map(|block| RuntimeAddress(block.start)));
 
     let mut walk = JemallocWalk::new(memory, layout, arenas, blocks, findings);
     for cache in &caches {

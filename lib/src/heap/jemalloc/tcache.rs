@@ -21,8 +21,8 @@ const MAX_STACK_SIZE: u64 = 1 << 16;
 const MAX_EXPLICIT_CACHES: u64 = 4094;
 /// The most bytes between a `tcache_t` and its `tcache_slow_t`, which are parts of one structure.
 const MAX_DISTANCE_TO_SLOW: u64 = 16 << 10;
-/// The position of `arena` in `tcache_slow_t`, in words.
-const ARENA_WORD: u64 = 5;
+/// `arena` is among this many words at the start of `tcache_slow_t`. The links before it vary.
+const WORDS_WITH_ARENA: u64 = 8;
 /// More than the size of `tcache_slow_t`, and of the fields between the two arrays of bins before 5.3.
 const MAX_SLOW_FIELDS: u64 = 512;
 /// The offset of the bins in `tcache_t` before 5.3.
@@ -63,6 +63,8 @@ pub(super) struct Tcache {
     pub address: u64,
     /// The stacks of all bins. Their unused slots still point at blocks that were handed out.
     pub stacks: Range<u64>,
+    /// The end of each bin's stack, with the bin's size class.
+    pub stack_ends: Vec<(u64, u64)>,
     /// The slots that point at free blocks, with the size class of those.
     pub filled: Vec<(u64, Range<u64>)>,
 }
@@ -128,12 +130,13 @@ impl CacheSearch<'_> {
     /// back at it, and some bin is sound.
     fn with_pointer_bins(&self, tcache: u64, slow: u64) -> Option<Tcache> {
         let (memory, word_size) = (self.memory, self.layout.word_size());
-        if tcache.abs_diff(slow) > MAX_DISTANCE_TO_SLOW
-            || !self.records.contains(memory.nth_word(slow, ARENA_WORD)?)
-        {
+        if tcache.abs_diff(slow) > MAX_DISTANCE_TO_SLOW {
             return None;
         }
-        let mut slow_fields = memory.words(slow + ARENA_WORD * word_size..slow + MAX_SLOW_FIELDS);
+        // The cache of a thread that has ended has no arena.
+        let mut first_fields = memory.words(slow..slow + WORDS_WITH_ARENA * word_size);
+        let (arena_field, _) = first_fields.find(|&(_, word)| self.records.contains(word))?;
+        let mut slow_fields = memory.words(arena_field..slow + MAX_SLOW_FIELDS);
         let (back_link, _) = slow_fields.find(|&(_, word)| word == tcache)?;
         let start = memory.word(back_link - word_size)?;
         if self.blocks.starting_at(start).is_none() && !self.records.contains(start) {
@@ -143,6 +146,7 @@ impl CacheSearch<'_> {
             address: tcache + word_size,
             // A word of padding comes first.
             stacks: start..start + word_size,
+            stack_ends: Vec::new(),
             filled: Vec::new(),
         };
         for class in 0..MAX_BINS {
@@ -160,6 +164,7 @@ impl CacheSearch<'_> {
                 // Blocks that are watched for a use after free are stashed below the full mark.
                 cache.filled.push((class, cache.stacks.end..full));
                 cache.filled.push((class, bin.head..empty));
+                cache.stack_ends.push((class, empty));
                 cache.stacks.end = empty;
             } else if bin.head == 0 || bin.low_bits_full != bin.low_bits_empty {
                 // This is past the last bin. One that is switched off has an empty stack elsewhere.
@@ -176,6 +181,7 @@ impl CacheSearch<'_> {
         let mut cache = Tcache {
             address: bins,
             stacks: block.start..block.start,
+            stack_ends: Vec::new(),
             filled: Vec::new(),
         };
         let mut address = bins;
@@ -215,9 +221,9 @@ impl CacheSearch<'_> {
         {
             return None;
         }
-        cache
-            .filled
-            .push((cache.filled.len() as u64, bin.top - filled_size..bin.top));
+        let class = cache.filled.len() as u64;
+        cache.filled.push((class, bin.top - filled_size..bin.top));
+        cache.stack_ends.push((class, bin.top));
         cache.stacks.end = bin.top;
         Some(())
     }

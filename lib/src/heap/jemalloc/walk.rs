@@ -119,6 +119,7 @@ impl<'a> JemallocWalk<'a> {
                 self.findings.stacks.push((RuntimeAddress(start), stack));
             }
         }
+        self.findings.has_jemalloc_stacks = self.findings.has_stacks();
         for block in reader.own_blocks {
             if self.internal.insert(block.id) {
                 self.findings.roots.push(runtime_range(block.range()));

@@ -6,6 +6,7 @@
 
 mod caches;
 mod objects;
+mod profiler;
 mod size_map;
 mod spans;
 mod walk;
@@ -21,7 +22,7 @@ use walk::TcmallocWalk;
 use super::busy::BusyThreads;
 use super::findings::{Findings, runtime_range};
 use super::statistics::{Pool, Tally};
-use super::variables::{module_of_variable, variable_memory};
+use super::variables::{module_of_variable, variables_of};
 use super::walker::{MAX_COPIES, WalkInput, Walker};
 use crate::Result;
 use crate::address::RuntimeAddress;
@@ -54,18 +55,28 @@ const MIN_EXTENSION_METHODS: u64 = 20;
 
 /// Finds the tables of size classes.
 fn detect(input: &WalkInput<'_>) -> Result<Option<Vec<RuntimeAddress>>> {
-    let tables = SizeMap::search(&input.process.memory, &variable_memory(input.process));
+    let tables = SizeMap::search(&input.process.memory, &input.process.variable_memory());
     Ok((!tables.is_empty()).then(|| tables.into_iter().map(RuntimeAddress).collect()))
 }
 
 /// Walks each copy of tcmalloc in the process, from its table of size classes. Their findings are
-/// merged, and more than 64 copies are an error.
+/// merged, with the memory of the heap profiler, and more than 64 copies are an error.
 fn walk(input: &WalkInput<'_>, tables: &[RuntimeAddress]) -> Result<Option<Findings>> {
     check_limit(tables.len(), MAX_COPIES, "copies of tcmalloc")?;
     let copies = tables
         .iter()
         .filter_map(|table| walk_copy(input, table.0).transpose());
-    Findings::merge_all(copies)
+    let Some(mut findings) = Findings::merge_all(copies)? else {
+        return Ok(None);
+    };
+    let elsewhere = input
+        .process
+        .anonymous_writable_memory()
+        .without(&findings.owned_memory());
+    for range in profiler::find_memory(&input.process.memory, &elsewhere) {
+        findings.own(range);
+    }
+    Ok(Some(findings))
 }
 
 /// Walks the tcmalloc whose sizes are at `table`: finds its spans through the page map, and takes
@@ -162,16 +173,6 @@ fn may_be_extension_vtable(process: &Process, module: Option<&str>, address: u64
     entries.all(|entry| {
         files.path_at(entry) == module && memory.segment_at(entry).is_none_or(|it| it.executable)
     })
-}
-
-/// The address ranges of the variables of the binary at the path `module`; for `None`, those with no
-/// file mapped at or below them.
-fn variables_of(process: &Process, module: Option<&str>) -> Ranges {
-    let variables = variable_memory(process);
-    let ranges = variables.iter();
-    ranges
-        .filter(|range| module_of_variable(process, range.start) == module)
-        .collect()
 }
 
 /// The memory of tcmalloc's records that point at objects: the pages of spans' records and of

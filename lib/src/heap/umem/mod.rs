@@ -123,7 +123,7 @@ fn is_started(memory: &Memory, umem_ready: RuntimeAddress) -> Result<bool> {
 }
 
 /// Walks the caches of the ring that starts at the first of `null_caches`, and then the vmem
-/// arenas. It warns if symbols are lacking, or redzones that were to be checked. `None` if there
+/// arenas. It warns if redzones that were to be checked are lacking. `None` if there
 /// are no caches, and an error if at least three, and a third of those in use, do not add up.
 fn walk(input: &WalkInput<'_>, null_caches: &[RuntimeAddress]) -> Result<Option<Findings>> {
     let (memory, null_cache) = (&input.process.memory, null_caches[0]);
@@ -134,9 +134,6 @@ fn walk(input: &WalkInput<'_>, null_caches: &[RuntimeAddress]) -> Result<Option<
     };
     let caches = Vec::from_iter(ring.caches.iter().filter(|cache| !cache.is_internal()));
     let mut walk = UmemWalk::new(memory, ring.layout, input.checks, &caches);
-    if library.is_none() {
-        walk.findings.warn(LeakWarning::NoUmemSymbols);
-    }
     if let Some(target) = ring.bad_link {
         walk.note_broken_list(
             null_cache.0,

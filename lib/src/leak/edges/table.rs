@@ -18,7 +18,8 @@ const BLOCKS_AHEAD: usize = 24;
 /// A list of at most this many edges is copied in one step of a fixed size.
 const SHORT_LIST: usize = 4;
 
-/// The pointers in every block of a heap. A block's edges are in the order of its words.
+/// The pointers in every block of a heap. A block's edges are in the order of its words, and
+/// those of unaligned pointers are last.
 pub(in crate::leak) struct EdgeTable {
     shards: Vec<Shard>,
     block_count: usize,
@@ -49,6 +50,21 @@ impl EdgeTable {
             block_count,
             shortcuts: OnceLock::new(),
         }
+    }
+
+    /// Gives the blocks that hold the unaligned pointers of `graph` an ambiguous edge for each.
+    pub(in crate::leak) fn add_unaligned(&mut self, graph: &HeapGraph<'_>) {
+        let holders = graph
+            .unaligned
+            .iter()
+            .filter_map(|it| graph.blocks.containing(it.location));
+        let mut stale = Vec::from_iter(holders.map(|holder| holder.id / SHARD_BLOCKS));
+        stale.dedup();
+        let shards = self.shards.par_iter_mut().enumerate();
+        shards
+            .filter(|(position, _)| stale.binary_search(position).is_ok())
+            .for_each(|(position, shard)| shard.add_unaligned(graph, position * SHARD_BLOCKS));
+        self.shortcuts = OnceLock::new();
     }
 
     pub(in crate::leak) fn block_count(&self) -> usize {
@@ -196,6 +212,23 @@ impl Shard {
             lists,
             large_blocks,
         }
+    }
+
+    /// Appends to each block's edges those of its unaligned pointers. The first block has `first_id`.
+    fn add_unaligned(&mut self, graph: &HeapGraph<'_>, first_id: usize) {
+        let (mut edges, mut starts) = (Vec::new(), vec![0]);
+        for (id, bounds) in (first_id..).zip(self.lists.starts.windows(2)) {
+            edges.extend(&self.lists.edges[bounds[0] as usize..bounds[1] as usize]);
+            let list = match self.large_blocks.binary_search_by_key(&id, |&(id, _)| id) {
+                Ok(position) => &mut self.large_blocks[position].1,
+                Err(_) => &mut edges,
+            };
+            let pointers = graph.unaligned_in(graph.blocks.with_id(id).range());
+            list.extend(pointers.map(|pointer| Edge::new(pointer.target.id, true)));
+            starts.push(edges.len() as u32);
+        }
+        self.lists = EdgeLists { edges, starts };
+        self.has_ambiguous_edges = true;
     }
 
     fn edge_count(&self) -> usize {

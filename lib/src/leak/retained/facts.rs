@@ -229,11 +229,13 @@ impl<'a> BlockFacts<'a> {
         self.held_by_interior_pointer.contains(id)
     }
 
-    /// The signature at the `position` that a [`Fingerprint::Signature`] gives.
-    pub(super) fn signature(&self, position: usize) -> BlockSignature<'a> {
-        self.signatures
+    /// All signatures, at the positions that a [`Fingerprint::Signature`] gives.
+    pub(super) fn signatures(&self) -> Vec<BlockSignature<'a>> {
+        let signatures = self
+            .signatures
             .lock()
-            .unwrap_or_else(PoisonError::into_inner)[position]
+            .unwrap_or_else(PoisonError::into_inner);
+        signatures.iter().copied().collect()
     }
 }
 

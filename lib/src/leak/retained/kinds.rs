@@ -9,7 +9,7 @@ use super::facts::{BlockFacts, Fingerprint};
 use super::tree::{NameId, RowKey, RowTree};
 use crate::leak::fields::{FieldFinder, ObjectType};
 use crate::leak::marked_heap::MarkedHeap;
-use crate::leak::names::BlockNamer;
+use crate::leak::names::{BlockDescription, BlockNamer};
 use crate::leak::roots::VariablePlace;
 
 /// The fields at larger offsets are the elements of arrays, which are too many to remember.
@@ -37,7 +37,8 @@ struct SignatureKind {
 
 pub(super) struct KindFinder<'a> {
     marked: &'a MarkedHeap<'a>,
-    namer: BlockNamer<'a>,
+    /// The description of each signature, by its position.
+    descriptions: Vec<BlockDescription>,
     finder: FieldFinder<'a>,
     types: IndexSet<ObjectType>,
     /// The name of each of the `types`.
@@ -48,10 +49,15 @@ pub(super) struct KindFinder<'a> {
 }
 
 impl<'a> KindFinder<'a> {
-    pub(super) fn new(marked: &'a MarkedHeap<'a>, finder: FieldFinder<'a>) -> Self {
+    pub(super) fn new(
+        marked: &'a MarkedHeap<'a>,
+        finder: FieldFinder<'a>,
+        facts: &BlockFacts<'_>,
+    ) -> Self {
+        let mut namer = BlockNamer::new(&marked.graph, &marked.heap.modules);
         Self {
             marked,
-            namer: BlockNamer::new(&marked.graph, &marked.heap.modules),
+            descriptions: namer.describe_all(&facts.signatures()),
             finder,
             types: IndexSet::new(),
             type_names: Vec::new(),
@@ -112,7 +118,7 @@ impl<'a> KindFinder<'a> {
         rows: &mut RowTree,
     ) -> (RowKey, Option<TypeNumber>) {
         let SignatureKind { key, class } = match facts.fingerprint(id) {
-            Fingerprint::Signature(position) => self.kind_of_signature(position, id, facts, rows),
+            Fingerprint::Signature(position) => self.kind_of_signature(position, id, rows),
             Fingerprint::Pointers(_) => SignatureKind {
                 key: RowKey::Nameless,
                 class: None,
@@ -133,13 +139,12 @@ impl<'a> KindFinder<'a> {
         &mut self,
         position: usize,
         id: usize,
-        facts: &BlockFacts<'_>,
         rows: &mut RowTree,
     ) -> SignatureKind {
         if let Some(&known) = self.signatures.get(&position) {
             return known;
         }
-        let description = self.namer.describe(facts.signature(position));
+        let description = &self.descriptions[position];
         let key = match &description.class {
             Some(class) => RowKey::Type(rows.name_id(&class.name)),
             None if description.frames.is_empty() => RowKey::Nameless,

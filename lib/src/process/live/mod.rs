@@ -4,6 +4,7 @@
 //! is stopped only for that copy: the file's pages are set aside while it still runs.
 
 mod binaries;
+mod kernel_values;
 mod page_table;
 mod pages;
 mod procfs;
@@ -20,10 +21,9 @@ use stop::StoppedThreads;
 use super::files::MappedFiles;
 use super::ranges::Ranges;
 use super::snapshot::Snapshot;
-use crate::diagnostic::LeakWarning;
-use crate::format::elf_core::{self, CoreWriter, Machine, Notes, Thread};
+use crate::format::elf_core::{self, CoreWriter, KernelValues, Machine, Notes, Thread};
 use crate::format::maps::Mapping;
-use crate::{Error, Result, Warning};
+use crate::{Error, Result};
 
 /// The size of a 64-bit ELF header, which is more than that of a 32-bit one.
 const ELF_HEADER_SIZE: u64 = 64;
@@ -61,10 +61,14 @@ pub(super) fn take_snapshot(pid: u32) -> Result<Snapshot> {
     let mappings = copy.plan.mappings.iter().map(|pages| pages.mapping.clone());
     let file_mappings = Vec::from_iter(mappings.filter(Mapping::is_file));
     writer.add_files(&file_mappings);
+    for values in &copy.kernel_values {
+        writer.add_kernel_values(values);
+    }
+    writer.add_unread_memory(copy.unreadable.iter());
+    notes.kernel_values = copy.kernel_values;
+    notes.unread_memory = Some(copy.unreadable.iter().collect());
     let memory = spool.into_memory(machine, &copy.plan, &copy.unreadable)?;
     let files = MappedFiles::new(file_mappings, &memory);
-    let mut warnings = Vec::from_iter(unreadable_memory_warning(&copy.unreadable));
-    warnings.extend(skipped_files_warning(&copy.plan));
     Ok(Snapshot {
         unreachable_binaries: binaries::open_unreachable(&folder, &files, notes.entry_point),
         memory,
@@ -72,7 +76,6 @@ pub(super) fn take_snapshot(pid: u32) -> Result<Snapshot> {
         notes,
         pause: copy.pause,
         core_writer: writer,
-        warnings,
     })
 }
 
@@ -80,6 +83,7 @@ pub(super) fn take_snapshot(pid: u32) -> Result<Snapshot> {
 struct StoppedState {
     /// There is `None` for each thread whose registers could not be read.
     threads: Vec<Option<Thread>>,
+    kernel_values: Vec<KernelValues>,
     plan: PagePlan,
     /// The memory that holds data and could not be read.
     unreadable: Ranges,
@@ -87,8 +91,8 @@ struct StoppedState {
 }
 
 /// Stops the process, copies its pages to `spool` and its registers to `writer`, and lets it go on.
-/// Returns its threads, the pages that were chosen, what could not be read, and the length of the
-/// pause.
+/// Returns its threads, what the kernel holds for it, the pages that were chosen, what could not be
+/// read, and the length of the pause.
 fn stop_and_copy(
     folder: &ProcFolder,
     machine: Machine,
@@ -98,6 +102,8 @@ fn stop_and_copy(
     let start = Instant::now();
     let stopped = StoppedThreads::stop_all(folder)?;
     let threads = stopped.registers(machine, writer);
+    let mut kernel_values = kernel_values::read_all(folder)?;
+    kernel_values.extend(stopped.queued_signals());
     let plan = PagePlan::new(folder)?;
     let failed = spool.fill(folder, &plan)?;
     drop(stopped);
@@ -108,24 +114,8 @@ fn stop_and_copy(
             .chain(plan.unknown_shared_memory.clone())
             .collect(),
         threads,
+        kernel_values,
         plan,
         pause,
     })
-}
-
-fn unreadable_memory_warning(unreadable: &Ranges) -> Option<Warning> {
-    let first = unreadable.iter().next()?;
-    Some(Warning::new(LeakWarning::UnreadableMemory {
-        bytes: unreadable.size(),
-        first: first.start,
-    }))
-}
-
-/// Warns of the shared files that were too large to read whole, if `plan` has any.
-fn skipped_files_warning(plan: &PagePlan) -> Option<Warning> {
-    if plan.partly_read_files.is_empty() {
-        return None;
-    }
-    let paths = plan.partly_read_files.clone();
-    Some(Warning::new(LeakWarning::PartlyReadFiles(paths)))
 }

@@ -21,10 +21,8 @@ const MAX_NONRESIDENT: u64 = 256 << 20;
 #[derive(Default)]
 pub(super) struct PagePlan {
     pub mappings: Vec<MappingPages>,
-    /// Shared memory that may hold data, and is too large to read without knowing where.
+    /// Shared memory or files that may hold data, and are too large to read.
     pub unknown_shared_memory: Vec<Range<u64>>,
-    /// The paths of the shared files that are too large to read whole.
-    pub partly_read_files: Vec<String>,
 }
 
 pub(super) struct MappingPages {
@@ -76,11 +74,7 @@ impl PagePlan {
         if is_in_memory || nonresident.size() <= MAX_NONRESIDENT {
             return resident.iter().chain(nonresident.iter()).collect();
         }
-        if is_shared_memory(mapping) {
-            self.unknown_shared_memory.extend(nonresident.iter());
-        } else {
-            self.partly_read_files.push(mapping.path.clone());
-        }
+        self.unknown_shared_memory.extend(nonresident.iter());
         resident
     }
 }

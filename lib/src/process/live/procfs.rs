@@ -64,6 +64,11 @@ impl ProcFolder {
         maps::parse(&String::from_utf8_lossy(&self.read("maps")?))
     }
 
+    /// The list of the process's POSIX timers, which not every kernel has.
+    pub(super) fn timers(&self) -> Option<String> {
+        fs::read_to_string(format!("/proc/{}/timers", self.living_thread)).ok()
+    }
+
     /// The ids of the process's threads.
     pub(super) fn threads(&self) -> Result<Vec<u32>> {
         let entries = fs::read_dir(format!("/proc/{}/task", self.pid));

@@ -14,7 +14,9 @@ use nix::unistd::Pid;
 use object::elf::{NT_PRSTATUS, NoteType};
 
 use super::procfs::{ProcFolder, no_such_process};
-use crate::format::elf_core::{CoreWriter, Machine, OTHER_REGISTER_SETS, Thread};
+use crate::format::elf_core::{
+    CoreWriter, KernelStore, KernelValues, Machine, OTHER_REGISTER_SETS, Thread,
+};
 use crate::{Error, ErrorKind, Result};
 
 /// All threads are taken to be stopped once this many listings in a row show no new one. A single
@@ -25,6 +27,10 @@ const STOP_TIMEOUT: Duration = Duration::from_secs(2);
 const POLL_INTERVAL: Duration = Duration::from_micros(20);
 /// The size of the buffer for one register set, which is more than the largest takes.
 const MAX_REGISTER_SET: usize = 64 << 10;
+/// The size of a `siginfo_t` on every machine.
+const SIGNAL_INFO_SIZE: usize = 128;
+/// `PTRACE_PEEKSIGINFO_SHARED`, which asks for the signals of the whole process.
+const PEEK_SHARED_QUEUE: u32 = 1;
 /// A wait status has the number of a ptrace event above this many bits.
 const EVENT_SHIFT: u32 = 16;
 
@@ -80,6 +86,23 @@ impl StoppedThreads {
         threads
             .map(|&id| read_thread(id, machine, &mut buffer, writer))
             .collect()
+    }
+
+    /// The `siginfo_t` of each signal that waits for the process or for one of its threads, if any
+    /// does. It has the value that `sigqueue` was given.
+    pub(super) fn queued_signals(&self) -> Option<KernelValues> {
+        let first = self.threads.first()?;
+        let of_threads = self.threads.iter().map(|thread| (thread, 0));
+        let mut bytes = Vec::new();
+        for (&thread, flags) in of_threads.chain([(first, PEEK_SHARED_QUEUE)]) {
+            let queue = (0..).map_while(|position| peek_signal(thread, flags, position));
+            bytes.extend(queue.flatten());
+        }
+        (!bytes.is_empty()).then_some(KernelValues {
+            store: KernelStore::Signals,
+            is_partial: false,
+            bytes,
+        })
     }
 }
 
@@ -202,6 +225,34 @@ fn read_register_set(thread: u32, set: NoteType, buffer: &mut [u8]) -> Option<&[
         )
     };
     buffer.get(..vector.iov_len).filter(|_| result == 0)
+}
+
+/// Copies the signal at `position` in a stopped thread's queue, or in the queue that `flags` name.
+#[expect(unsafe_code)]
+fn peek_signal(thread: u32, flags: u32, position: u64) -> Option<[u8; SIGNAL_INFO_SIZE]> {
+    /// The kernel's `ptrace_peeksiginfo_args`.
+    #[repr(C)]
+    struct Request {
+        position: u64,
+        flags: u32,
+        count: i32,
+    }
+    let request = Request {
+        position,
+        flags,
+        count: 1,
+    };
+    let mut info = [0; SIGNAL_INFO_SIZE];
+    // SAFETY: the kernel reads `request`, and writes at most the one `siginfo_t` that `info` has room for.
+    let count = unsafe {
+        libc::ptrace(
+            libc::PTRACE_PEEKSIGINFO,
+            thread,
+            &raw const request,
+            info.as_mut_ptr(),
+        )
+    };
+    (count == 1).then_some(info)
 }
 
 /// Sets what `SIGTSTP` does, and returns what it did.

@@ -3,6 +3,7 @@
 mod records;
 
 use std::io::Cursor;
+use std::ops::Range;
 
 use binrw::BinWrite;
 use object::elf::{
@@ -14,12 +15,13 @@ use records::{
     FileHeader, HeaderSizes, NoteHeader, ProgramHeader, SectionHeader, WholeProcessInfo,
 };
 
+use super::kernel_values::KernelValues;
 use super::machine::Machine;
-use super::notes::NOTE_ALIGNMENT;
+use super::notes::{NOTE_ALIGNMENT, NT_KERNEL_VALUES, NT_UNREAD_MEMORY, SNAPSHOT_OWNER};
 use super::records::{FileEntry, FileTable, ThreadStatus};
 use super::segment::CoreSegment;
 use crate::address::Width;
-use crate::format::maps::Mapping;
+use crate::format::maps::{DELETED_SUFFIX, Mapping};
 
 /// Segments start at multiples of this in the file, so that an unwritten page can be a hole.
 const SEGMENT_ALIGNMENT: u64 = 4096;
@@ -90,9 +92,25 @@ impl CoreWriter {
             contents.extend(bytes_of(&entry, (self.width(),)));
         }
         for mapping in mappings {
-            contents.extend(mapping.path.bytes().chain([0]));
+            contents.extend(mapping.path.bytes());
+            if mapping.is_deleted {
+                contents.extend(DELETED_SUFFIX.bytes());
+            }
+            contents.push(0);
         }
         self.add_note(NT_FILE, &contents);
+    }
+
+    /// Adds a note with `values` that the kernel holds for the process.
+    pub(crate) fn add_kernel_values(&mut self, values: &KernelValues) {
+        self.add_note(NT_KERNEL_VALUES, &bytes_of(values, ()));
+    }
+
+    /// Adds the note that lists all the memory which held data and could not be read. It shows that
+    /// whatever else the core lacks was never written.
+    pub(crate) fn add_unread_memory(&mut self, ranges: impl Iterator<Item = Range<u64>>) {
+        let bounds = Vec::from_iter(ranges.flat_map(|range| [range.start, range.end]));
+        self.add_note(NT_UNREAD_MEMORY, &bytes_of(&bounds, ()));
     }
 
     /// Gives each of the `segments` its offset in the file, and returns the bytes before the first:
@@ -144,12 +162,14 @@ impl CoreWriter {
         bytes
     }
 
-    /// Appends a padded ELF note, under the owner's name that Linux gives its kind: `CORE` or `LINUX`.
+    /// Appends a padded ELF note, under the name of the owner that its kind has.
     fn add_note(&mut self, kind: NoteType, contents: &[u8]) {
         let owner: &[u8] = match kind {
-            NT_PRSTATUS | NT_FPREGSET | NT_PRPSINFO | NT_AUXV | NT_FILE => b"CORE\0",
-            _ => b"LINUX\0",
+            NT_PRSTATUS | NT_FPREGSET | NT_PRPSINFO | NT_AUXV | NT_FILE => b"CORE",
+            NT_KERNEL_VALUES | NT_UNREAD_MEMORY => SNAPSHOT_OWNER,
+            _ => b"LINUX",
         };
+        let owner = &[owner, b"\0"].concat();
         let header = NoteHeader {
             name_size: owner.len() as u32,
             size: contents.len() as u32,

@@ -11,6 +11,7 @@ use crate::format::frame::{ModulePosition, RawFrame, RawFunction, RawModule};
 use crate::format::maps::without_deleted_suffix;
 use crate::format::pprof::{self, Location, Profile};
 use crate::format::stacks::RawStacks;
+use crate::text::bytes_of_hex;
 use crate::text::file_name;
 
 /// The frames of each location by its id, as positions among those of some [`RawStacks`].
@@ -152,12 +153,8 @@ fn module_of(mapping: &pprof::Mapping, strings: &Strings) -> Result<RawModule> {
         ModulePosition::Mapped { range, offset }
     };
     // Go's own build IDs are not hex, and are not what a binary's note holds.
-    let digits = strings.get(mapping.build_id)?.as_bytes().chunks(2);
-    let build_id: Option<Vec<u8>> = digits
-        .map(|pair| Some(parse_hex(str::from_utf8(pair).ok()?)? as u8))
-        .collect();
     Ok(RawModule {
-        build_id: build_id.filter(|id| !id.is_empty()),
+        build_id: bytes_of_hex(strings.get(mapping.build_id)?),
         ..RawModule::new(path, position)
     })
 }
