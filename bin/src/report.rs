@@ -2,7 +2,6 @@
 
 use std::path::PathBuf;
 
-use anyhow::bail;
 use gmonfix::export::Format;
 use gmonfix::import::Symbolizer;
 use gmonfix::report::{GateResult, Report};

@@ -24,18 +24,17 @@ impl MissingMemory {
     /// whether one could hide the only pointer to a block.
     pub(super) fn find(graph: &HeapGraph<'_>, data: &Ranges, sealed_code: &Ranges) -> Self {
         let (process, present) = (graph.process, &graph.memory.present);
+        let all_segments = process.memory.segments_where(|_| true);
         let left_out = match &process.unread_memory {
             Some(unread) => unread.clone(),
-            // What the allocator has is missing only where it has blocks.
-            None => left_out_mappings(process).without(&graph.findings.owned_memory()),
+            // The allocator's memory is missing only where it has blocks, and a stack where it is in use.
+            None => left_out_mappings(process).without(&all_segments.without(data)),
         };
         let harmless = segments_that_may_be_absent(process).without(&left_out);
 
         let root_bytes = data.without(present).without(&harmless).size();
         let code_bytes = sealed_code.without(present).without(&harmless).size();
-        let unlisted_bytes = left_out
-            .without(&process.memory.segments_where(|_| true))
-            .size();
+        let unlisted_bytes = left_out.without(&all_segments).size();
         let unwalked_bytes = graph.findings.unwalked_memory().without(present).size();
         let bytes =
             root_bytes + code_bytes + unlisted_bytes + unwalked_bytes + missing_from_blocks(graph);

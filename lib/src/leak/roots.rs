@@ -9,7 +9,8 @@ use indexmap::IndexMap;
 use super::graph::{HeapGraph, Pointer};
 use crate::address::RuntimeAddress;
 use crate::format::elf_core::{CoreSegment, Machine, Thread};
-use crate::process::{Memory, Modules, Ranges, ThreadStack, Variable};
+use crate::process::{Memory, Modules, Process, Ranges, ThreadStack, Variable};
+use crate::text::file_name;
 
 /// How far thread-local storage surely reaches from the thread pointer, as glibc keeps this much spare.
 const LOCAL_STORAGE_SIZE: u64 = 1536;
@@ -280,17 +281,26 @@ fn register_root(graph: &HeapGraph<'_>, thread: &Thread) -> Root {
         .containing(thread.stack_pointer)
         .map_or(0, |block| block.start);
     let stack_block = &stack_block.to_le_bytes()[..graph.memory.width().bytes()];
-    let bytes = [
-        &thread.general_registers,
-        stack_block,
-        &thread.vector_registers,
-    ]
-    .concat();
+    let mut bytes = [&thread.general_registers, stack_block].concat();
+    if !waits_in_glibc(graph.process, thread) {
+        bytes.extend(&thread.vector_registers);
+    }
     Root::of_values(
         format!("registers of thread {}", thread.id),
         RootKind::Registers,
         bytes,
     )
+}
+
+/// Whether an x86 `thread` is in a system call that glibc makes. No vector register outlives a call of a
+/// function there, so all that they hold is old, such as the pointers that `memmove` last copied.
+fn waits_in_glibc(process: &Process, thread: &Thread) -> bool {
+    let name = process
+        .files
+        .path_at(thread.program_counter)
+        .map_or("", file_name);
+    let mut libraries = ["libc.so.", "libc-2.", "libpthread-2."].into_iter();
+    thread.is_in_system_call && libraries.any(|library| name.starts_with(library))
 }
 
 /// If `segment` starts with a binary's variables, returns an address in that binary's module and the

@@ -326,16 +326,13 @@ fn a_baseline_of_another_program_machine_or_allocator_is_refused() {
 #[test]
 fn a_hidden_function_gives_its_blocks_to_its_callers() {
     let scratch = samples();
-    let answer = scan(&scratch, "libumem.core.zst");
-    let name = answer["groups"][0]["name"].as_str().unwrap();
     let has_row = |flag: &str| {
         let answer = scan(&scratch, &format!("libumem.core.zst {flag}"));
-        rows(&answer["report"]["functions"])
-            .iter()
-            .any(|row| row["name"] == name)
+        let mut functions = rows(&answer["report"]["functions"]).iter();
+        functions.any(|row| row["name"].as_str().unwrap().starts_with("plant("))
     };
     assert!(has_row("--graph"));
-    assert!(!has_row(&format!("--hide '{name}'")));
+    assert!(!has_row(r"--hide ^plant\("));
 }
 
 #[test]

@@ -141,6 +141,35 @@ fn a_heap_that_is_mostly_not_mallocs_does_not_pass() {
     assert_undecided(&scratch, &subject, "most of the heap is not from malloc");
 }
 
+/// The address of the lost block stays in a vector register, as one does after `memmove`.
+#[cfg(target_arch = "x86_64")]
+const OLD_VECTOR_REGISTER: &str = r#"
+#include <stdio.h>
+#include <stdlib.h>
+#include <sys/prctl.h>
+#include <unistd.h>
+unsigned long hidden;
+void lose(void) { hidden = ~(unsigned long)calloc(1, 200); }
+int main(void) {
+    prctl(PR_SET_PTRACER, PR_SET_PTRACER_ANY);
+    lose(), puts("ready"), fflush(stdout);
+    asm volatile("mov %0, %%rax; not %%rax; movq %%rax, %%xmm7; xor %%eax, %%eax" ::"m"(hidden) : "rax", "xmm7");
+    pause();
+}
+"#;
+
+#[test]
+#[cfg(target_arch = "x86_64")]
+#[ignore = "second tier: needs gcc"]
+fn the_vector_registers_of_a_thread_that_waits_in_glibc_hide_no_leak() {
+    let scratch = Scratch::new();
+    scratch.write("app.c", OLD_VECTOR_REGISTER);
+    scratch.shell("gcc -Wl,-z,now app.c -o app").ok();
+    let running = Running::start(&scratch, "./app");
+    running.wait_until_asleep();
+    assert_eq!(blocks(&running.scan(&scratch), "definite"), 1);
+}
+
 const LOSES_A_HUNDRED: &str = r#"
 #include <stdio.h>
 #include <stdlib.h>

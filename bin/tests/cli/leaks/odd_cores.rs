@@ -132,17 +132,17 @@ fn a_core_that_lists_only_the_mappings_that_it_holds_is_read() {
 
 #[test]
 fn an_empty_writable_segment_may_have_held_pointers() {
-    const P_FLAGS: usize = 4;
-    const P_FILESZ: usize = 32;
+    const PT_LOAD_READ_WRITE: usize = 6 << 32 | 1;
     let scratch = Scratch::with_sample("cores");
     let mut core = Core(unpacked(&scratch, "glibc"));
-    // The guard page of a thread's stack becomes what a mapping under MADV_DONTDUMP is.
-    let guard = core
-        .segments()
-        .position(|(addresses, _)| addresses.len() == 4096 && addresses.start >> 40 == 0x7f);
-    let header = PROGRAM_HEADERS + 56 * guard.unwrap();
-    core.0[header + P_FLAGS] = 6;
-    core.set_word(header + P_FILESZ, 0);
+    // The kernel's `vsyscall` page becomes what a mapping under MADV_DONTDUMP is.
+    let header = PROGRAM_HEADERS + 56 * (core.segments().count() - 1);
+    for (field, value) in [PT_LOAD_READ_WRITE, 0, 1 << 40, 0, 0, 4096]
+        .into_iter()
+        .enumerate()
+    {
+        core.set_word(header + 8 * field, value);
+    }
     scratch.write("core", core.0);
     let answer = scan(&scratch, "core");
     assert_eq!(

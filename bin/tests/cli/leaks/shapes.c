@@ -302,7 +302,7 @@ static void local_coroutine_in_block(void) {
     hold_and_switch_to(contexts);
 }
 
-struct __attribute__((packed)) entry { char tag; void *pointer; };
+struct __attribute__((packed)) entry { char tag; void *pointer; char rest[7]; };
 struct entry entries[KEPT];
 
 static void packed(void) {

@@ -19,7 +19,7 @@ use std::collections::HashSet;
 use arenas::Arenas;
 use base::{BaseBlock, CACHE_LINE};
 use extents::Extent;
-use layout::JemallocLayout;
+use layout::{JemallocLayout, Release};
 use tcache::CacheSearch;
 use tree::RadixTree;
 use walk::JemallocWalk;
@@ -181,10 +181,13 @@ fn walk_copy(
                      cannot be told from live ones; run the program with MALLOC_CONF=tcache:false";
         return Err(Error::new(ErrorKind::Unsupported, cause));
     }
-    let stray_stacks = search.stacks_without_bins(&caches).into_iter();
+    let mut strays = search.stacks_without_bins(&caches);
+    if !strays.is_empty() && layout.release != Release::V5_3 {
+        strays.extend(search.ticker_tables());
+    }
     findings
         .doubtful
-        .extend(stray_stacks.map(|block| RuntimeAddress(block.start)));
+        .extend(strays.iter().map(|block| RuntimeAddress(block.start)));
 
     let mut walk = JemallocWalk::new(memory, layout, arenas, blocks, findings);
     for cache in &caches {

@@ -10,6 +10,8 @@ use crate::heap::blocks::Block;
 
 /// From 5.3 on, the word before the first stack of a cache is filled with this.
 const PRECEDING_JUNK: u8 = 0x7a;
+/// `DECAY_NTICKS_PER_UPDATE`, which is the period of each of a thread's tickers.
+const TICKER_PERIOD: u32 = 1000;
 /// How far static thread-local storage is searched on either side of a thread pointer.
 const LOCAL_STORAGE_REACH: u64 = 16 << 10;
 /// Every cache has more bins than this.
@@ -33,6 +35,15 @@ impl CacheSearch<'_> {
         }));
         blocks.retain(|block| found.iter().all(|cache| cache.stacks.start != block.start));
         blocks
+    }
+
+    /// The blocks that seem to be a thread's table of tickers, one for each arena. Before 5.3 each thread
+    /// has one, to which only its local storage points.
+    pub(super) fn ticker_tables(&self) -> impl Iterator<Item = Block> {
+        self.blocks.iter().filter(|block| {
+            let first: Option<[u32; 2]> = self.memory.record(block.start, ());
+            first.is_some_and(|[left, period]| period == TICKER_PERIOD && left <= period)
+        })
     }
 
     /// Whether there is a sign of any cache: bins in the local storage of one of `threads`, or a block
