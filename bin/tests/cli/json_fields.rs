@@ -172,7 +172,7 @@ fn leaks_and_allocator() {
         &[
             "leaks cores/later.core.zst --baseline cores/glibc.core.zst --sysroot cores --preview",
             "leaks cores/glibc.core.zst --sysroot cores --list --retained --why 0x5634b01b7b90",
-            "leaks cores/libumem.core.zst --sysroot cores --sort total",
+            "leaks cores/libumem.core.zst --sysroot cores --sort total --fail-on definite",
             "allocator cores/damaged.core.zst --sysroot cores --verify",
         ],
     );
