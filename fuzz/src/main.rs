@@ -27,6 +27,7 @@ const TARGETS: &[(&str, Target)] = &[
     ("log", logs::symbolize),
     ("massif", |bytes| dumps::read(Format::Massif, bytes)),
     ("lsan", |bytes| dumps::read(Format::LeakSanitizer, bytes)),
+    ("drmemory", |bytes| dumps::read(Format::DrMemory, bytes)),
     ("valgrind", |bytes| dumps::read(Format::Valgrind, bytes)),
     ("perf_script", |bytes| {
         dumps::read(Format::PerfScript, bytes)

@@ -42,6 +42,8 @@ pub enum Format {
     LeakSanitizer,
     /// A log with the leak report of Valgrind's Memcheck.
     Valgrind,
+    /// The results of Dr. Memory, with its leaks.
+    DrMemory,
     /// Folded stacks, as flame graph tools take them.
     Folded,
     /// A heap dump or a CPU profile after a `--- symbol` section, which has its names.
@@ -156,6 +158,13 @@ pub(crate) static VALGRIND: Signature = Signature {
     recognize: leak_report::valgrind::is_report,
 };
 
+pub(crate) static DR_MEMORY: Signature = Signature {
+    format: Format::DrMemory,
+    name: "drmemory",
+    phrase: "a leak report of Dr. Memory",
+    recognize: leak_report::dr_memory::is_report,
+};
+
 pub(crate) static FOLDED: Signature = Signature {
     format: Format::Folded,
     name: "folded",
@@ -196,6 +205,7 @@ static SIGNATURES: &[&Signature] = &[
     &PERF_SCRIPT,
     &LEAK_SANITIZER,
     &VALGRIND,
+    &DR_MEMORY,
     &FOLDED,
 ];
 

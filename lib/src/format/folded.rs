@@ -4,9 +4,11 @@ use std::collections::hash_map::Entry;
 
 use foldhash::HashMap;
 
-use super::frame::RawFrame;
+use super::frame::{ModulePosition, RawFrame, RawModule};
+use super::log::split_offset;
+use super::perf_script::KERNEL;
 use super::sampled::SampledStacks;
-use super::scan::is_spaced_comment;
+use super::skipped::SkippedLines;
 use crate::address::parse_hex;
 use crate::files::text::{self, Line, MAX_LINE};
 use crate::{Error, ErrorKind, Result};
@@ -20,6 +22,7 @@ pub(crate) struct FoldedStacks {
     pub samples: SampledStacks<f64>,
     /// The number of the last line, if the file ends before its count.
     pub cut_at: Option<usize>,
+    pub skipped: SkippedLines,
 }
 
 /// Whether `bytes` look like folded stacks. The format has no header, so the first five lines must each
@@ -45,7 +48,37 @@ pub(super) fn is_folded(bytes: &[u8]) -> bool {
 
 /// The lines that are neither blank nor comments.
 fn lines_of_stacks(text: &str) -> impl Iterator<Item = Result<Line<'_>>> {
-    text::lines(text).filter(|line| !matches!(line, Ok(line) if is_spaced_comment(line.text)))
+    text::lines(text).filter(|line| !matches!(line, Ok(line) if is_comment(line.text)))
+}
+
+/// Whether `line` is a comment. A stack may start with a thread's name, such as `#3 io`, or with a path.
+fn is_comment(line: &str) -> bool {
+    let Some(rest) = line.strip_prefix('#').or(line.strip_prefix("//")) else {
+        return false;
+    };
+    rest.starts_with(' ') || split_count(line).is_none()
+}
+
+/// Whether the frames of `text` are like `function+0xoffset`, and not like `program+0xoffset`. No module has
+/// code as near to its start as some function is sure to.
+fn has_offsets_in_functions(text: &str) -> bool {
+    const HEADER_SIZE: u64 = 0x100;
+    if !text.contains("+0x") {
+        return false;
+    }
+    let stacks = lines_of_stacks(text)
+        .flatten()
+        .filter_map(|line| split_count(line.text));
+    let mut offsets = stacks
+        .flat_map(|(stack, _)| stack.split(';'))
+        .filter_map(split_offset);
+    offsets.any(|(name, offset)| offset < HEADER_SIZE && !is_library(name))
+}
+
+/// Whether the `name` before an offset is that of a file. DTrace writes a function as ``module`function``.
+fn is_library(name: &str) -> bool {
+    let extensions = [".so", ".dll", ".exe", ".dylib"];
+    !name.contains('`') && extensions.iter().any(|it| name.contains(it))
 }
 
 /// Splits a line into its stack and its count, which may have a fraction.
@@ -59,20 +92,24 @@ fn split_count(line: &str) -> Option<(&str, f64)> {
 }
 
 /// Reads folded stacks, and sums the counts of those that are equal. A last line that was cut
-/// before its count is noted and left out. A file with two counts on every line is refused.
+/// before its count is noted and left out, and so is any text that is no stack. A file with two counts on every line is refused.
 pub(crate) fn parse(text: &str) -> Result<FoldedStacks> {
     let mut folded = FoldedStacks::default();
     // The position of each frame, by its text and whether it is the innermost.
     let mut positions = HashMap::<(&str, bool), u32>::default();
     let mut stack = Vec::new();
     let mut all_have_two_counts = None;
+    let has_offsets = has_offsets_in_functions(text);
     for line in lines_of_stacks(text) {
         let line = line?;
         let Some((frames, count)) = split_count(line.text) else {
-            if line.ended {
+            if !line.ended {
+                folded.cut_at = Some(line.number);
+            } else if line.text.contains(';') {
                 return Err(line.expected("`OUTER;INNER COUNT`"));
+            } else {
+                folded.skipped.add(line.number);
             }
-            folded.cut_at = Some(line.number);
             continue;
         };
         *all_have_two_counts.get_or_insert(true) &= split_count(frames).is_some();
@@ -82,9 +119,11 @@ pub(crate) fn parse(text: &str) -> Result<FoldedStacks> {
             let is_innermost = stack.is_empty();
             let position = match positions.entry((name, is_innermost)) {
                 Entry::Occupied(known) => *known.get(),
-                Entry::Vacant(new) => {
-                    *new.insert(folded.samples.stacks.intern(frame(name, is_innermost))?)
-                }
+                Entry::Vacant(new) => *new.insert(folded.samples.stacks.intern(frame(
+                    name,
+                    is_innermost,
+                    has_offsets,
+                ))?),
             };
             stack.push(position);
         }
@@ -99,10 +138,20 @@ pub(crate) fn parse(text: &str) -> Result<FoldedStacks> {
 }
 
 /// The frame with this text: a name or, for `0x` and hex digits, an address that the tool could not
-/// name. That is a return address unless the frame `is_innermost`.
-fn frame(text: &str, is_innermost: bool) -> RawFrame {
-    match parse_hex(text).filter(|_| text.starts_with("0x")) {
-        Some(address) => RawFrame::of_sample(address, is_innermost),
-        None => RawFrame::named(text),
+/// name. That is a return address unless the frame `is_innermost`. In a file that `has_offsets`, a function
+/// loses its offset.
+fn frame(text: &str, is_innermost: bool, has_offsets: bool) -> RawFrame {
+    if let Some(address) = parse_hex(text).filter(|_| text.starts_with("0x")) {
+        return RawFrame::of_sample(address, is_innermost);
+    }
+    let in_kernel = text.strip_suffix("_[k]");
+    let text = in_kernel.unwrap_or(text);
+    let name = match split_offset(text) {
+        Some((function, _)) if has_offsets && !is_library(function) => function,
+        _ => text,
+    };
+    RawFrame {
+        module: in_kernel.map(|_| RawModule::new(KERNEL, ModulePosition::Unknown).into()),
+        ..RawFrame::named(name)
     }
 }

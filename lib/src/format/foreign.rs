@@ -32,6 +32,17 @@ static FOREIGN_FORMATS: &[ForeignFormat] = &[
             `valgrind --tool=massif PROGRAM` or `heaptrack PROGRAM` writes a heap profile that is read",
     },
     ForeignFormat {
+        recognize: |_, head| head.starts_with("----") && head.contains("ms_print arguments:"),
+        explanation: "this is what ms_print made of a massif profile; give the massif.out itself",
+    },
+    ForeignFormat {
+        recognize: |_, head| {
+            head.starts_with('#') && (head.contains("# Overhead ") || head.contains("# Children "))
+        },
+        explanation: "this is the text of `perf report`, which has no whole stacks; \
+            `perf script > perf.txt` writes a profile that is read",
+    },
+    ForeignFormat {
         recognize: |_, head| is_callgrind(head),
         explanation: "this is a callgrind or cachegrind profile, which has no whole stacks; \
             KCachegrind shows it, and `perf record -g PROGRAM && perf script > perf.txt` writes a \

@@ -5,6 +5,9 @@ use std::sync::Arc;
 
 use crate::address::{AddressKind, CodeAddress, RuntimeAddress};
 
+/// What Valgrind calls an inlined function whose name it cannot find.
+pub(crate) const UNKNOWN_INLINED: &str = "UnknownInlinedFun";
+
 /// A frame as a file has it. It has an address, a function or both.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
 pub(crate) struct RawFrame {
@@ -15,6 +18,8 @@ pub(crate) struct RawFrame {
     pub line: Option<u32>,
     /// Whether the function was inlined into that of the next frame.
     pub inlined: bool,
+    /// Whether the tool knew where all the code of the process was, and found none at this caller.
+    pub is_outside_code: bool,
 }
 
 /// The function that a file names for a frame.

@@ -75,7 +75,10 @@ impl<'a> Massif<'a> {
         let mut massif = Self::default();
         let mut lines = text::lines(text);
         let mut open: Option<Snapshot<'a>> = None;
+        // Whether the rule above a snapshot has been read, and not yet its end.
+        let mut awaits_snapshot = false;
         while let Some(line) = lines.next().transpose()? {
+            awaits_snapshot |= line.text.starts_with("#-") || line.text == "#" && !line.ended;
             if line.text.starts_with('#') || massif.read_header(line.text) {
                 continue;
             }
@@ -99,6 +102,7 @@ impl<'a> Massif<'a> {
                         }
                     }
                     massif.snapshots.extend(open.take());
+                    awaits_snapshot = false;
                     check_limit(massif.snapshots.len(), MAX_SNAPSHOTS, "snapshots")
                         .map_err(|error| error.at_line(line.number))?;
                 }
@@ -117,7 +121,16 @@ impl<'a> Massif<'a> {
                 (_, Some(_)) => massif.skipped.add(line.number),
             }
         }
-        massif.cut_snapshot = open.map(|snapshot| snapshot.number);
+        massif.cut_snapshot = match open {
+            Some(snapshot) => Some(snapshot.number),
+            None if awaits_snapshot => Some(
+                massif
+                    .snapshots
+                    .last()
+                    .map_or(0, |last| last.number.saturating_add(1)),
+            ),
+            None => None,
+        };
         Ok(massif)
     }
 
@@ -151,6 +164,8 @@ fn skip_tree(lines: &mut Lines<'_>) -> Result<bool> {
             return Ok(false);
         };
         match TreeLine::parse(&line) {
+            // Every description ends in parentheses, but for a frame of which nothing is known and the root.
+            Ok(_) if !line.ended && !line.text.ends_with([')', '?', '.']) => return Ok(false),
             Ok(node) => lines_left = (lines_left - 1).saturating_add(node.children),
             Err(_) if !line.ended => return Ok(false),
             Err(error) => return Err(error),

@@ -6,7 +6,7 @@ use foldhash::HashMap;
 use foldhash::fast::RandomState;
 use hashbrown::HashTable;
 
-use super::frame::RawFrame;
+use super::frame::{RawFrame, UNKNOWN_INLINED};
 use super::limit::check_limit;
 use crate::address::{AddressKind, CodeAddress, RuntimeAddress};
 use crate::stack_list::StackList;
@@ -80,6 +80,17 @@ impl RawStacks {
         self.by_digits.clear();
     }
 
+    /// Takes each return address for which `is_in_call` holds as an address inside its call. Frames that are
+    /// interned afterwards are no longer matched with these.
+    pub(crate) fn mark_in_call(&mut self, is_in_call: impl Fn(RuntimeAddress) -> bool) {
+        for code in self.frames.iter_mut().filter_map(|it| it.code.as_mut()) {
+            if code.kind == AddressKind::Return && is_in_call(code.address) {
+                code.kind = AddressKind::InCall;
+            }
+        }
+        self.positions.clear();
+    }
+
     /// The number of stacks.
     pub(crate) fn len(&self) -> usize {
         self.list.len()
@@ -138,7 +149,8 @@ impl RawStacks {
     }
 
     /// Adds a stack, and marks as inlined each frame that has its caller's address but another function
-    /// or line. Some tools show an inlined function in no other way.
+    /// or line. Some tools show an inlined function in no other way. One that Valgrind could not name
+    /// counts as the function that it is in.
     pub(crate) fn push_marking_inlined(&mut self, stack: &[u32]) -> Result<()> {
         let mut marked = stack.to_vec();
         // The last frame that was not inlined, going inward.
@@ -152,8 +164,15 @@ impl RawStacks {
                     && (&frame.function, frame.line) != (&host.function, host.line)
             });
             if is_inlined {
+                let is_unknown = frame.function_name() == Some(UNKNOWN_INLINED);
+                let named = if is_unknown {
+                    self.frame(marked[depth + 1])
+                } else {
+                    frame
+                };
                 marked[depth] = self.intern(RawFrame {
                     inlined: true,
+                    function: named.function.clone(),
                     ..frame.clone()
                 })?;
             } else {

@@ -8,7 +8,7 @@ use indexmap::IndexSet;
 use rayon::prelude::*;
 
 use super::debug_file::{self, DebugFile};
-use super::places::{DebugPlaces, in_build_id_tree, in_debuginfod_cache};
+use super::places::{DebugPlaces, files_in_dsym, in_build_id_tree, in_debuginfod_cache};
 use super::{Image, folders, name_cache};
 use crate::diagnostic::{BinaryWarning, Failure, Missing};
 use crate::files::{Input, ModuleFolders, names_server, text, within_root};
@@ -68,7 +68,9 @@ impl Binaries {
     /// Reads the files that `search` names, and joins each binary with its debug file. A lone listing
     /// gives its symbols to a lone stripped binary. Fails if a folder is missing, a file cannot be
     /// read, or a lone debug file is not the lone binary's.
-    pub fn open(search: Search) -> Result<Self> {
+    pub fn open(mut search: Search) -> Result<Self> {
+        let named = search.debug_files.into_iter();
+        search.debug_files = named.flat_map(files_of_debug_path).collect();
         let mut folders = search.search_dirs.iter().chain(&search.sysroot);
         if let Some(folder) = folders.find(|folder| !folder.is_dir()) {
             return Err(Error::new(ErrorKind::NotFound, "there is no such folder").in_file(folder));
@@ -350,6 +352,12 @@ impl Binaries {
     fn state(&self) -> MutexGuard<'_, State> {
         self.state.lock().unwrap_or_else(PoisonError::into_inner)
     }
+}
+
+/// The files in `path` if it is a dSYM bundle, and otherwise `path` itself.
+fn files_of_debug_path(path: PathBuf) -> Vec<PathBuf> {
+    let files = files_in_dsym(&path);
+    if files.is_empty() { vec![path] } else { files }
 }
 
 /// Whether `debug_file` has the name of `image` and an extension, as `libfoo.so.debug` does.

@@ -6,7 +6,7 @@ use object::{File, Object, ObjectSection};
 
 use super::links::{CodeViewId, PDB_MAGIC};
 use super::names::Prefix;
-use super::{Image, dwarf, pdb};
+use super::{Container, Image, dwarf, pdb};
 use crate::diagnostic::{BinaryWarning, Facts, Failure};
 use crate::files::Input;
 use crate::{Error, ErrorKind, Result, Warning};
@@ -132,8 +132,8 @@ pub(super) fn find_debug_file(image: &mut Image) -> Option<PathBuf> {
     None
 }
 
-/// The paths at which the image's debug file may be, by its build ID, its debug link and its PDB's
-/// name. Files that the user named are left out. An image that has DWARF gets only the paths of its
+/// The paths at which the image's debug file may be, by its build ID, its debug link, its dSYM bundle
+/// and its PDB's name. Files that the user named are left out. An image that has DWARF gets only the paths of its
 /// PDB.
 fn debug_file_candidates(image: &Image) -> Vec<PathBuf> {
     let mut paths = Vec::new();
@@ -143,6 +143,9 @@ fn debug_file_candidates(image: &Image) -> Vec<PathBuf> {
     }
     if lacks_dwarf && let Some((name, _)) = &image.links.gnu {
         paths.extend(image.places.of_debug_link(name, image.path()));
+    }
+    if lacks_dwarf && image.container == Container::MachO {
+        paths.extend(image.places.of_dsym(image.path()));
     }
     if let Some((stated, id)) = &image.links.pdb {
         paths.extend(image.places.of_pdb(stated, &id.store_key(), image.path()));

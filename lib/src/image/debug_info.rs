@@ -64,10 +64,18 @@ impl LineReaders {
         self.0.iter().find_map(|reader| reader.bare_line(address))
     }
 
-    /// The frames of `address`, innermost first; none where nothing is known of it.
-    pub(super) fn frames(&self, address: StaticAddress) -> Result<Vec<SourceFrame<'_>>> {
+    /// The frames of `address`, innermost first; none where nothing is known of it. `folded_at` is the start
+    /// of its function, if the linker may have folded several into that.
+    pub(super) fn frames(
+        &self,
+        address: StaticAddress,
+        folded_at: Option<StaticAddress>,
+    ) -> Result<Vec<SourceFrame<'_>>> {
         for reader in &self.0 {
-            let frames = reader.frames(address)?;
+            let frames = match folded_at {
+                Some(start) => reader.folded_frames(address, start)?,
+                None => reader.frames(address)?,
+            };
             if !frames.is_empty() {
                 return Ok(frames);
             }

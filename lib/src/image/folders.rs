@@ -5,6 +5,7 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use indexmap::IndexMap;
+use rayon::prelude::*;
 
 use super::Image;
 use super::recognize::is_binary_file;
@@ -13,14 +14,16 @@ use crate::address::StaticAddress;
 /// The paths of the binaries that are directly in `folders`. A file and the symbolic links to it
 /// give one path; hard links give one each.
 pub(super) fn binaries_in(folders: &[PathBuf]) -> Vec<PathBuf> {
+    let files = Vec::from_iter(folders.iter().flat_map(|folder| files_in(folder)));
+    let binaries = files.into_par_iter().filter(|path| is_binary_file(path));
+    let binaries: Vec<_> = binaries
+        .map(|path| (path.canonicalize().ok(), path))
+        .collect();
     let mut paths = IndexMap::new();
-    for path in folders.iter().flat_map(|folder| files_in(folder)) {
-        paths.entry(path.canonicalize().ok()).or_insert(path);
+    for (real_path, path) in binaries {
+        paths.entry(real_path).or_insert(path);
     }
-    paths
-        .into_values()
-        .filter(|path| is_binary_file(path))
-        .collect()
+    paths.into_values().collect()
 }
 
 /// One of `images` for each build that has code. A copy with DWARF wins over one without.
@@ -36,7 +39,7 @@ pub(super) fn distinct_builds<'a>(images: impl Iterator<Item = &'a Arc<Image>>) 
 }
 
 /// The paths in `folder`, in order of name, but with links after the files that they may lead to.
-fn files_in(folder: &Path) -> Vec<PathBuf> {
+pub(super) fn files_in(folder: &Path) -> Vec<PathBuf> {
     let entries = fs::read_dir(folder).into_iter().flatten().flatten();
     let mut paths: Vec<_> = entries.map(|entry| entry.path()).collect();
     paths.sort_by_cached_key(|path| (path.is_symlink(), path.clone()));

@@ -23,6 +23,14 @@ pub(crate) trait LineReader: Send {
     /// The frames of `address`, innermost first; none where nothing is known of it.
     fn frames(&self, address: StaticAddress) -> Result<Vec<SourceFrame<'_>>>;
 
+    /// As [`frames`](Self::frames), where several functions may have been folded into the one at `start`. Each
+    /// has lines there, and the outermost frame names the one whose lines these are.
+    fn folded_frames(
+        &self,
+        address: StaticAddress,
+        start: StaticAddress,
+    ) -> Result<Vec<SourceFrame<'_>>>;
+
     /// The source file of the line at `address`.
     fn file(&self, address: StaticAddress) -> Option<Cow<'_, str>>;
 

@@ -41,7 +41,7 @@ pub(crate) use functions::{Cursor, Extent};
 pub(crate) use linking::Linkage;
 use links::DebugLinks;
 use name_cache::NameCache;
-pub(crate) use name_cache::SourceLine;
+pub(crate) use name_cache::{SourceFunction, SourceLine};
 use places::DebugPlaces;
 
 use functions::{Functions, preference};
@@ -487,6 +487,12 @@ impl Image {
 
     /// The remedy for names or lines that this binary lacks: the debug file that it asks for.
     pub(crate) fn debug_file_hint(&self) -> Hint {
+        if self.container == Container::MachO {
+            return Hint::FindDebugFile {
+                name: Some(format!("{}.dSYM", self.name())),
+                build_id: None,
+            };
+        }
         let pdb = self.links.pdb.as_ref().map(|(path, _)| path);
         let name = pdb.or(self.links.gnu.as_ref().map(|(name, _)| name));
         Hint::FindDebugFile {

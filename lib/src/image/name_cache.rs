@@ -12,7 +12,7 @@ use rayon::prelude::*;
 
 use super::debug_info::LineReaders;
 use super::line_reader::SourceFrame;
-use super::{Image, Symbol, names};
+use super::{Extent, Image, Symbol, names};
 use crate::Warning;
 use crate::address::StaticAddress;
 use crate::diagnostic::{BinaryWarning, Failure};
@@ -25,13 +25,15 @@ const ADDRESSES_PER_THREAD: usize = 1000;
 #[derive(Clone, Debug)]
 pub(crate) struct SourceLine {
     /// The function, if it was inlined. The outermost one is named by the symbol table.
-    pub inlined: Option<InlinedFunction>,
+    pub inlined: Option<SourceFunction>,
+    /// The function that the line is in, if the linker folded it into the one that the symbol table names.
+    pub folded: Option<SourceFunction>,
     pub file: Option<Arc<str>>,
     pub line: Option<u32>,
 }
 
 #[derive(Clone, Debug)]
-pub(crate) struct InlinedFunction {
+pub(crate) struct SourceFunction {
     /// The demangled name.
     pub name: Arc<str>,
     pub symbol: Option<Arc<str>>,
@@ -172,20 +174,56 @@ fn look_up_lines(
     address: StaticAddress,
     answers: &mut Answers,
 ) -> Arc<[SourceLine]> {
-    let frames = reader.frames(address).unwrap_or_else(|error| {
-        image
-            .name_cache
-            .damage
-            .get_or_init(|| Warning::new(BinaryWarning::BadDwarf(Failure::from(&error))));
-        Vec::from_iter(reader.bare_line(address))
-    });
+    let folded = image
+        .function_at(address)
+        .filter(|it| may_be_folded(image, it));
+    let frames = reader
+        .frames(address, folded.map(|it| it.range.start))
+        .unwrap_or_else(|error| {
+            image
+                .name_cache
+                .damage
+                .get_or_init(|| Warning::new(BinaryWarning::BadDwarf(Failure::from(&error))));
+            Vec::from_iter(reader.bare_line(address))
+        });
     let outermost = frames.len().saturating_sub(1);
     let lines = frames.iter().enumerate().map(|(depth, frame)| SourceLine {
         inlined: (depth < outermost).then(|| inlined_function(image, frame, answers)),
+        folded: folded
+            .filter(|_| depth == outermost)
+            .and_then(|it| alias_named(image, it, frame.function.as_deref()?)),
         file: frame.file.as_ref().map(|file| answers.intern(file)),
         line: frame.line,
     });
     lines.collect()
+}
+
+/// Whether `function` has the name of another function too, and not only a library's reserved names or
+/// those of the same constructor.
+fn may_be_folded(image: &Image, function: &Extent) -> bool {
+    let own = image.symbol_of(function);
+    image.aliases_of(function).any(|alias| {
+        let name = alias.demangled();
+        !name.starts_with('_') && name != own.demangled()
+    })
+}
+
+/// The other function at the start of `function` that debug info calls `name`, unless that is its own name.
+fn alias_named(image: &Image, function: &Extent, name: &str) -> Option<SourceFunction> {
+    let is_it = |symbol: &Symbol<'_>| {
+        let bare = names::demangle_bare(symbol.undecorated());
+        symbol.undecorated() == name || bare == name || bare.rsplit("::").next() == Some(name)
+    };
+    let own = image.symbol_of(function);
+    let alias = image
+        .aliases_of(function)
+        .find(is_it)
+        .filter(|_| !is_it(&own))?;
+    let shown = alias.demangled();
+    (!shown.starts_with('_') && shown != own.demangled()).then(|| SourceFunction {
+        name: shown.into(),
+        symbol: Some(alias.name().into()),
+    })
 }
 
 /// The demangled name and the symbol of an inlined frame, or `(inlined)` if it has no name.
@@ -193,16 +231,16 @@ fn inlined_function(
     image: &Image,
     frame: &SourceFrame<'_>,
     answers: &mut Answers,
-) -> InlinedFunction {
+) -> SourceFunction {
     let Some(symbol) = &frame.function else {
-        return InlinedFunction {
-            name: answers.intern("(inlined)"),
+        return SourceFunction {
+            name: answers.intern(names::NAMELESS_INLINED),
             symbol: None,
         };
     };
     let symbol = answers.intern(symbol);
     let known = answers.demangled.entry(Arc::clone(&symbol));
-    InlinedFunction {
+    SourceFunction {
         name: Arc::clone(known.or_insert_with(|| image.table.demangle(&symbol, None).into())),
         symbol: Some(symbol),
     }

@@ -3,6 +3,7 @@
 use std::env;
 use std::path::{Path, PathBuf};
 
+use super::folders::files_in;
 use crate::files::{names_server, within_root};
 use crate::text::{file_name, hex};
 
@@ -109,6 +110,23 @@ impl DebugPlaces {
         paths
     }
 
+    /// Where the DWARF of the Mach-O file `binary` may be: in a dSYM bundle that is named after it or after
+    /// the application or framework that it is in, which is beside that or in a folder, or is a folder.
+    pub(super) fn of_dsym(&self, binary: &Path) -> Vec<PathBuf> {
+        let real = binary.canonicalize().unwrap_or_else(|_| binary.to_owned());
+        let packages = real
+            .ancestors()
+            .skip(1)
+            .filter(|it| it.extension().is_some());
+        let mut bundles = self.folders.clone();
+        for owner in [&*real].into_iter().chain(packages) {
+            let name = format!("{}.dSYM", file_name(&owner.to_string_lossy()));
+            bundles.push(owner.with_file_name(&name));
+            bundles.extend(self.folders.iter().map(|folder| folder.join(&name)));
+        }
+        bundles.iter().flat_map(|it| files_in_dsym(it)).collect()
+    }
+
     /// The folders that may hold a `.build-id` tree, or mirror the file system: the user's own, and then
     /// `usr/lib/debug` under each of those, the sysroot and `/`.
     fn stores(&self) -> Vec<PathBuf> {
@@ -138,6 +156,11 @@ impl DebugPlaces {
         }
         paths
     }
+}
+
+/// The debug files in `bundle`. There are none if it is no dSYM bundle.
+pub(super) fn files_in_dsym(bundle: &Path) -> Vec<PathBuf> {
+    files_in(&bundle.join("Contents/Resources/DWARF"))
 }
 
 /// The folder that `file` really is in, behind any link.

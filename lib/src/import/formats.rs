@@ -24,6 +24,7 @@ pub(super) fn importer_of(file: &Input) -> Result<Importer> {
         Some(Format::PerfScript) => dump::sampled::read_perf_script,
         Some(Format::LeakSanitizer) => dump::leak_report::read_lsan,
         Some(Format::Valgrind) => dump::leak_report::read_valgrind,
+        Some(Format::DrMemory) => dump::leak_report::read_dr_memory,
         Some(Format::Folded) => dump::sampled::read_folded,
         Some(Format::Symbolized) => dump::symbolized::read,
         #[cfg(feature = "pprof")]

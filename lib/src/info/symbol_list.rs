@@ -101,7 +101,7 @@ impl<'a> SymbolList<'a> {
                 .map(|address| image.source_lines(address))
                 .unwrap_or_default();
             let frames = lines.iter().map(|source| SymbolFrame {
-                name: match &source.inlined {
+                name: match source.inlined.as_ref().or(source.folded.as_ref()) {
                     Some(function) => Arc::clone(&function.name),
                     None => Arc::from(&*row.name),
                 },

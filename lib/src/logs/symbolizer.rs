@@ -294,8 +294,10 @@ impl<'a> LogSymbolizer<'a> {
     /// unknown.
     fn no_frames_warning(&self) -> Warning {
         let why = if let Some(format) = self.format
-            && !matches!(format, Format::LeakSanitizer | Format::Valgrind)
-        {
+            && !matches!(
+                format,
+                Format::LeakSanitizer | Format::Valgrind | Format::DrMemory
+            ) {
             WhyNoFrames::OtherFormat(format.to_string())
         } else if self.has_null_bytes {
             WhyNoFrames::NotUtf8

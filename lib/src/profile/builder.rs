@@ -119,6 +119,11 @@ impl Builder {
         self.notes.push(text);
     }
 
+    /// Adds a note with figures of this file, which only a report of it alone shows.
+    pub(crate) fn describe(&mut self, text: String) {
+        self.description.push(text);
+    }
+
     /// Adds a number about the whole run.
     pub(crate) fn figure(&mut self, name: &str, value: u64) {
         self.figures.push(Figure {

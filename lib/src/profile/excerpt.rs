@@ -45,6 +45,7 @@ pub(crate) fn excerpt(profile: &Profile, positions: Range<usize>) -> Builder {
         }
     }
     excerpt.notes.clone_from(&profile.notes);
+    excerpt.description.clone_from(&profile.description);
     excerpt.inputs.clone_from(&profile.inputs);
     excerpt
 }

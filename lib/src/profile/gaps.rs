@@ -11,8 +11,10 @@ use crate::diagnostic::{GapCause, GapShare, NameWarning};
 
 /// How many gaps get a warning each. A dump can name a million modules.
 const MAX_WARNINGS: usize = 30;
-/// The share below which the static functions of a module with exported names go unmentioned.
+/// The share below which nameless frames go unmentioned.
 const NEGLIGIBLE: f64 = 0.005;
+/// An unwinder goes astray now and then in any program, as when a sample is taken in a prologue.
+const TOLERATED_BROKEN: f64 = 0.1;
 
 /// Some frames or samples that lack something, and why.
 #[derive(Clone, Debug)]
@@ -35,6 +37,8 @@ pub(crate) enum GapKind {
     /// Samples have no frame, or only one of the frames, which stands for an unknown caller. They
     /// get a warning if they hold more than this share.
     Frameless { tolerated: f64 },
+    /// The frame stands for callers that the unwinder lost.
+    Broken,
 }
 
 impl Gap {
@@ -45,13 +49,13 @@ impl Gap {
         }
     }
 
-    /// Whether the gap is worth a warning. A module with no names always is, and any other gap only
-    /// if the samples whose innermost frame is in it hold more than its tolerated share. No `share`
-    /// counts as 0.
+    /// Whether the gap is worth a warning. A module with no names and broken stacks are judged by the
+    /// samples that have any frame in the gap, and the others by those whose innermost frame is.
     fn is_notable(&self, share: Option<&GapShare>) -> bool {
-        let innermost = share.map_or(0.0, |share| share.innermost);
+        let (innermost, anywhere) = share.map_or((0.0, 0.0), |it| (it.innermost, it.anywhere));
         match self.kind {
-            GapKind::Nameless => true,
+            GapKind::Nameless => share.is_none() || anywhere > NEGLIGIBLE,
+            GapKind::Broken => anywhere > TOLERATED_BROKEN,
             // Most C libraries are stripped, and a nameless caller of `main` bothers nobody.
             GapKind::PartlyNameless => innermost > NEGLIGIBLE,
             GapKind::NamelessAbove { tolerated } | GapKind::Frameless { tolerated } => {
@@ -123,10 +127,9 @@ fn gap_shares(profile: &Profile) -> Vec<Option<GapShare>> {
     let Ok(allocated) = profile.metric(Some("alloc_space")) else {
         return shares;
     };
-    let matters =
-        |share: &Option<GapShare>| share.as_ref().is_some_and(|it| it.innermost > NEGLIGIBLE);
-    for (share, other) in shares.iter_mut().zip(gap_shares_of(profile, allocated)) {
-        if share.is_none() || !matters(share) && matters(&other) {
+    let others = gap_shares_of(profile, allocated);
+    for ((share, other), gap) in shares.iter_mut().zip(others).zip(&profile.gaps) {
+        if share.is_none() || !gap.is_notable(share.as_ref()) && gap.is_notable(other.as_ref()) {
             *share = other;
         }
     }

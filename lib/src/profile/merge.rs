@@ -162,6 +162,11 @@ impl Sum {
         total.is_clean_leak_check =
             profile.is_clean_leak_check && (total.is_clean_leak_check || self.names.is_empty());
         total.warnings.extend(profile.warnings);
+        total.description = if self.names.is_empty() {
+            profile.description
+        } else {
+            Vec::new()
+        };
         self.names.push(profile.name);
         self.notes.extend(profile.notes);
         self.inputs.extend(profile.inputs);

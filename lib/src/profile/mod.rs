@@ -86,6 +86,8 @@ pub struct Profile {
     pub(crate) warnings: Warnings,
     /// How the addresses were located, a sentence each.
     pub(crate) notes: Vec<String>,
+    /// Notes with the figures of its one file. They say nothing of a sum or a comparison.
+    pub(crate) description: Vec<String>,
     pub(crate) inputs: Vec<PathBuf>,
 }
 

@@ -2,6 +2,18 @@
 
 use std::borrow::Cow;
 
+/// What GCC and LLVM append, after a dot, to the name of a copy or a part of a function.
+const CLONE_SUFFIXES: [&str; 8] = [
+    "constprop",
+    "isra",
+    "part",
+    "cold",
+    "lto_priv",
+    "localalias",
+    "llvm",
+    "specialized",
+];
+
 /// A demangled name as dmprof shortens it: without parameters and template arguments, and without the
 /// return type if the name is qualified. The tags that newer compilers add go too, so that a rule holds
 /// at any level of optimization. Rust's `<T as Trait>::f` and Go's `main.(*T).f` stay as they are.
@@ -29,6 +41,29 @@ pub(crate) fn qualified(name: &str) -> String {
         .map_or(bare.len(), |start| start + "operator".len());
     let name = bare[..end].trim_end_matches([' ', '&']);
     name.rsplit(' ').next().unwrap_or(name).to_owned()
+}
+
+/// If the optimizer made the function `name` as a copy or a part of another, the name of that one. `file`
+/// is its source file.
+pub(crate) fn original_name<'a>(name: &'a str, file: Option<&str>) -> Option<&'a str> {
+    // Go puts a dot between a package and a function, which may be called `part`.
+    if file.is_some_and(|file| file.ends_with(".go")) {
+        return None;
+    }
+    match name.split_once(" [clone ") {
+        Some((name, _)) => Some(name),
+        None => without_clone_suffix(name),
+    }
+}
+
+/// `name` up to the first of the optimizer's suffixes, if it has one.
+pub(crate) fn without_clone_suffix(name: &str) -> Option<&str> {
+    let mut dots = name.match_indices('.').map(|(dot, _)| dot);
+    let dot = dots.find(|&dot| {
+        let word = name[dot + 1..].split('.').next().unwrap_or_default();
+        dot > 0 && CLONE_SUFFIXES.contains(&word)
+    });
+    dot.map(|dot| &name[..dot])
 }
 
 /// Removes parameters, template arguments, ABI tags and the marks of clones.

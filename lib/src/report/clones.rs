@@ -5,19 +5,8 @@ use std::sync::Arc;
 
 use foldhash::HashMap;
 
+use crate::profile::names::{original_name, without_clone_suffix};
 use crate::profile::{Function, FunctionId, ModuleId, Profile};
-
-/// What GCC and LLVM append, after a dot, to the name of such a function.
-const SUFFIXES: [&str; 8] = [
-    "constprop",
-    "isra",
-    "part",
-    "cold",
-    "lto_priv",
-    "localalias",
-    "llvm",
-    "specialized",
-];
 
 /// Gives the frames of each clone to the function that it was made from, which is added if it is
 /// missing. It also drops the arcs from a function into a part that was split off it.
@@ -48,7 +37,7 @@ fn originals(profile: &mut Profile) -> Vec<FunctionId> {
     let mut by_name = HashMap::<(Option<ModuleId>, Arc<str>), Vec<FunctionId>>::default();
     let mut clones = Vec::new();
     for (function, &id) in profile.functions.iter().zip(&originals) {
-        match original_name(function) {
+        match original_name(&function.name, function.file.as_deref()) {
             Some(name) => clones.push((id, Arc::from(name))),
             None => by_name
                 .entry((function.module, Arc::clone(&function.name)))
@@ -74,7 +63,7 @@ fn originals(profile: &mut Profile) -> Vec<FunctionId> {
             let symbol = clone
                 .symbol
                 .as_deref()
-                .map(|symbol| without_suffix(symbol).unwrap_or(symbol).into());
+                .map(|symbol| without_clone_suffix(symbol).unwrap_or(symbol).into());
             let added = profile.add_function(Function {
                 name,
                 symbol,
@@ -85,32 +74,6 @@ fn originals(profile: &mut Profile) -> Vec<FunctionId> {
         });
     }
     originals
-}
-
-/// The name of the function that `function` is a clone of, if it is one.
-fn original_name(function: &Function) -> Option<&str> {
-    // Go puts a dot between a package and a function, which may be called `part`.
-    if function
-        .file
-        .as_ref()
-        .is_some_and(|file| file.ends_with(".go"))
-    {
-        return None;
-    }
-    match function.name.split_once(" [clone ") {
-        Some((name, _)) => Some(name),
-        None => without_suffix(&function.name),
-    }
-}
-
-/// `name` up to the first of the optimizer's suffixes, if it has one.
-fn without_suffix(name: &str) -> Option<&str> {
-    let mut dots = name.match_indices('.').map(|(dot, _)| dot);
-    let dot = dots.find(|&dot| {
-        let word = name[dot + 1..].split('.').next().unwrap_or_default();
-        dot > 0 && SUFFIXES.contains(&word)
-    });
-    dot.map(|dot| &name[..dot])
 }
 
 /// Whether `function` is a piece that was split off another, as opposed to a whole copy.

@@ -6,6 +6,7 @@ use super::clones::fold_clones;
 use super::estimate;
 use super::graph::Graph;
 use super::nameless::pool_moved_code;
+use super::spelling::adopt_shorter_names;
 use crate::diagnostic::{BinaryWarning, ReportWarning, WhyNoLines};
 use crate::profile::Profile;
 use crate::{Result, Warning};
@@ -50,6 +51,8 @@ pub(super) fn match_functions(profile: &mut Profile, baseline: &mut Profile) -> 
     }
     fold_clones(profile);
     fold_clones(baseline);
+    adopt_shorter_names(profile, baseline);
+    adopt_shorter_names(baseline, profile);
     pool_moved_code(profile, baseline);
     align(profile, baseline)
 }
@@ -106,7 +109,7 @@ enum LineKnowledge {
 }
 
 /// Whether any frame has its source line.
-fn has_read_lines(profile: &Profile) -> bool {
+pub(super) fn has_read_lines(profile: &Profile) -> bool {
     profile.frames.iter().any(|frame| frame.line.is_some())
 }
 

@@ -88,7 +88,7 @@ pub(crate) fn first_loss<'a>(profile: &'a Profile, metric: &str) -> Option<&'a W
             | DumpWarning::OnlyChangedBlocks
             | DumpWarning::FreesOfDeadBlocks(_)
             | DumpWarning::UnlistedLeaks { .. }
-            | DumpWarning::TooManyLeaks
+            | DumpWarning::TooManyLeaks(_)
             | DumpWarning::ExportOfIncomplete,
         ) => true,
         Facts::Gmon(GmonWarning::Salvaged { .. } | GmonWarning::OutsideHistogram { .. }) => true,

@@ -43,6 +43,7 @@ mod series;
 mod site_finder;
 mod sites;
 mod source;
+mod spelling;
 mod sums;
 #[cfg(test)]
 mod tests;

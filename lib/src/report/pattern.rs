@@ -161,10 +161,15 @@ impl FunctionPatterns {
             }
             presence = Presence::OnlyInlined;
         }
-        if presence == Presence::Absent && has_unread_inlined(profile, |name| self.matches(name)) {
+        if presence == Presence::Absent && self.matches_unread_inlined(profile) {
             return Presence::OnlyInlined;
         }
         presence
+    }
+
+    /// Whether a pattern matches a function that was inlined at a frame whose lines have not been read.
+    pub(super) fn matches_unread_inlined(&self, profile: &Profile) -> bool {
+        !self.is_empty() && has_unread_inlined(profile, |name| self.matches(name))
     }
 
     /// The patterns as the user gave them.

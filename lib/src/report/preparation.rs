@@ -17,6 +17,7 @@ use super::program::check_same_program;
 use super::selection::LeakSelection;
 use crate::diagnostic::ReportWarning;
 use crate::profile::{CALLS, Profile, find_periods, weigh_gaps};
+use crate::symbolize::read_lines;
 use crate::{Hint, Result, Warning};
 
 /// Filters profiles, hides functions and makes a metric of calls, as the options ask.
@@ -67,6 +68,9 @@ impl<'a> Preparation<'a> {
         self.unabridged.clear();
         restore_arcs(profile);
         find_periods(&mut [profile]);
+        if self.filters_inlined_code(profile) {
+            read_lines(profile);
+        }
         self.look_up_patterns(profile, InlinedCode::AsRead);
         self.filter_and_hide(profile, calls);
         calls.add_to(profile);
@@ -86,6 +90,12 @@ impl<'a> Preparation<'a> {
         }
         find_periods(&mut [profile, baseline]);
         comparison::match_kinds(profile, baseline);
+        let needs_lines =
+            |side: &Profile| comparison::has_read_lines(side) || self.filters_inlined_code(side);
+        if needs_lines(profile) || needs_lines(baseline) {
+            read_lines(profile);
+            read_lines(baseline);
+        }
         comparison::match_functions(profile, baseline)?;
         let inlined_code = if comparison::differs_in_lines(profile, baseline) {
             InlinedCode::CountsForHost
@@ -143,6 +153,12 @@ impl<'a> Preparation<'a> {
     /// Whether there is a focus, an ignore pattern, a chosen verdict or a suppression.
     fn has_filter(&self) -> bool {
         !self.focus.is_empty() || !self.ignore.is_empty() || !self.leaks.is_empty()
+    }
+
+    /// Whether the focus or the ignore pattern matches code that was inlined, and has no frames yet.
+    fn filters_inlined_code(&self, profile: &Profile) -> bool {
+        let patterns = [&self.focus, &self.ignore];
+        profile.arcs().is_none() && patterns.iter().any(|it| it.matches_unread_inlined(profile))
     }
 
     /// The name of the metric that is shown, unless that is the default one.

@@ -74,6 +74,9 @@ impl Runs {
         }
         preparation.check_syntax()?;
 
+        if baseline.is_none() {
+            remarks.notes.extend(profile.description.iter().cloned());
+        }
         remarks.add_profile(&profile);
         if let Some(baseline) = &baseline {
             remarks.add_profile(baseline);

@@ -9,7 +9,7 @@ use indexmap::IndexSet;
 
 use super::pattern::FunctionPatterns;
 use crate::profile::{Frame, FunctionId, Profile, SourcePlace};
-use crate::symbolize::{NO_FUNCTION, site_in};
+use crate::symbolize::{NO_FUNCTION, SystemCode, site_in};
 use crate::text::file_name;
 
 /// The site of the stacks that have no frame of the user's.
@@ -44,14 +44,19 @@ impl<'a> SiteFinder<'a> {
         let mut examined: Vec<Option<Option<usize>>> = vec![None; profile.frames.len()];
         let mut sites = Vec::with_capacity(profile.samples().len());
         let mut hosts = Vec::with_capacity(profile.samples().len());
+        let system = SystemCode::of(profile);
         for sample in profile.samples() {
-            let found = sample.stack.iter().find_map(|&frame| {
-                let site = *examined[frame.index()].get_or_insert_with(|| {
-                    let place = self.own_place(profile, &profile[frame])?;
-                    Some(self.places.insert_full(place).0)
+            let found = system
+                .outside_system(sample.stack)
+                .iter()
+                .find_map(|&frame| {
+                    let site = *examined[frame.index()].get_or_insert_with(|| {
+                        let own = Some(&profile[frame]).filter(|it| !system.has_file_of(it));
+                        let place = self.own_place(profile, own?)?;
+                        Some(self.places.insert_full(place).0)
+                    });
+                    Some((site?, profile[frame].function))
                 });
-                Some((site?, profile[frame].function))
-            });
             let (site, host) = found.unzip();
             hosts.push(host);
             let name = if sample.stack.is_empty() {

@@ -11,9 +11,8 @@ use super::libraries::is_standard_module;
 use crate::diagnostic::GapCause;
 use crate::format::frame::ModulePosition;
 use crate::image::Image;
-use crate::locate::{AddressSpace, Place, ResolvedStacks, Resolver};
+use crate::locate::{AddressSpace, Place, Resolver};
 use crate::profile::{FrameId, Gap, GapKind};
-use crate::stack_list::StackList;
 use crate::text::file_name;
 
 /// The frames that have been looked up in vain, by where they are.
@@ -71,31 +70,21 @@ impl NamelessFrames {
         }
     }
 
-    /// Forgets the innermost frame of each stack of a standard library that the loader is starting.
-    /// libstdc++ takes a block for exceptions there in every process, and nobody needs a name for that.
-    pub(super) fn excuse_start_up(
-        &mut self,
-        stacks: &ResolvedStacks,
-        named: &StackList<FrameId>,
-        space: &AddressSpace,
-    ) {
-        let module_name = |&frame: &u32| {
-            let module = stacks.frames[frame as usize].module;
-            module.map_or("", |module| file_name(space.modules()[module].path()))
-        };
-        let is_loader = Vec::from_iter(
-            (0..stacks.frames.len() as u32).map(|frame| module_name(&frame).starts_with("ld")),
-        );
-        for stack in stacks.list.iter() {
-            if let Some((&innermost, &outermost)) = stack.first().zip(stack.last())
-                && is_loader[outermost as usize]
-                && stack.iter().map(module_name).all(is_standard_module)
-                && let Some(module) = stacks.frames[innermost as usize].module
-                && let Some(lookups) = self.0.get_mut(&Holder::Module(module))
-            {
-                for frame in named.get(innermost as usize) {
-                    lookups.nameless.remove(frame);
-                }
+    /// Forgets the frames of the standard libraries.
+    pub(super) fn excuse_standard_modules(&mut self, space: &AddressSpace) {
+        self.0.retain(|holder, _| match holder {
+            Holder::Module(module) => {
+                !is_standard_module(file_name(space.modules()[*module].path()))
+            }
+            Holder::NoModule | Holder::Unloaded(_) => true,
+        });
+    }
+
+    /// Forgets `frames`, which are outside every module.
+    pub(super) fn forget(&mut self, frames: &[FrameId]) {
+        if let Some(lookups) = self.0.get_mut(&Holder::NoModule) {
+            for frame in frames {
+                lookups.nameless.remove(frame);
             }
         }
     }

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use foldhash::HashMap;
 
 use crate::address::StaticAddress;
-use crate::image::{Extent, Image, names};
+use crate::image::{Extent, Image, SourceFunction, SourceLine, names};
 use crate::profile::{Builder, Frame, FrameId, Function, FunctionId, Module, ModuleId, OtherNames};
 
 /// How much to look up about each address. Each step costs more time.
@@ -71,7 +71,11 @@ impl ImageNames {
         if let Some(&known) = self.functions.get(&extent.range.start) {
             return known;
         }
-        let function = builder.function(self.describe(extent));
+        let mut function = self.describe(extent);
+        if self.gives_lines() && !function.aliases().is_empty() {
+            name_after_lines(&mut function, &self.image.source_lines(extent.range.start));
+        }
+        let function = builder.function(function);
         self.functions.insert(extent.range.start, function);
         function
     }
@@ -143,21 +147,7 @@ impl ImageNames {
         }
         for source in sources.iter() {
             let function = match &source.inlined {
-                Some(inlined) => builder.function(Function {
-                    name: Arc::clone(&inlined.name),
-                    symbol: inlined.symbol.clone(),
-                    module: Some(self.module),
-                    address: None,
-                    file: source.file.clone(),
-                    other_names: OtherNames {
-                        mangled: inlined
-                            .symbol
-                            .as_ref()
-                            .and_then(|symbol| mangled(symbol, &inlined.name)),
-                        aliases: Vec::new(),
-                    }
-                    .shared(),
-                }),
+                Some(inlined) => builder.function(inlined_function(inlined, source, self.module)),
                 None => outer,
             };
             stack.push(builder.frame(Frame {
@@ -209,6 +199,50 @@ impl ImageNames {
         aliases.dedup();
         aliases
     }
+}
+
+/// The function of the `source` line of `module`, which was `inlined`.
+pub(super) fn inlined_function(
+    inlined: &SourceFunction,
+    source: &SourceLine,
+    module: ModuleId,
+) -> Function {
+    let other_names = OtherNames {
+        mangled: inlined
+            .symbol
+            .as_ref()
+            .and_then(|symbol| mangled(symbol, &inlined.name)),
+        aliases: Vec::new(),
+    };
+    Function {
+        name: Arc::clone(&inlined.name),
+        symbol: inlined.symbol.clone(),
+        module: Some(module),
+        address: None,
+        file: source.file.clone(),
+        other_names: other_names.shared(),
+    }
+}
+
+/// If the `lines` of `function` are those of one that was folded into it, gives it that one's name, and puts
+/// its own among the aliases.
+pub(super) fn name_after_lines(function: &mut Function, lines: &[SourceLine]) {
+    let Some(folded) = lines.last().and_then(|line| line.folded.as_ref()) else {
+        return;
+    };
+    let mut aliases = function.aliases().to_vec();
+    aliases.push(std::mem::replace(
+        &mut function.name,
+        Arc::clone(&folded.name),
+    ));
+    aliases.retain(|alias| *alias != folded.name);
+    aliases.sort();
+    function.symbol.clone_from(&folded.symbol);
+    function.other_names = OtherNames {
+        aliases,
+        mangled: None,
+    }
+    .shared();
 }
 
 /// `symbol`, if it differs from its shown `name` and is not mangled as Itanium C++ or Rust. Most other tools

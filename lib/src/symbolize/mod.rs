@@ -7,12 +7,15 @@
 mod gaps;
 mod image;
 pub(crate) mod libraries;
+mod lines;
 mod site;
 mod stacks;
+mod stray;
 mod trim;
 
 pub use image::Detail;
 pub(crate) use image::ImageNames;
-pub(crate) use site::{NO_FUNCTION, site_in};
+pub(crate) use lines::read_lines;
+pub(crate) use site::{NO_FUNCTION, SystemCode, site_in};
 pub(crate) use stacks::{NamedStacks, StackSymbolizer};
 pub(crate) use trim::StackStart;

@@ -6,13 +6,14 @@ use foldhash::HashMap;
 
 use super::gaps::NamelessFrames;
 use super::image::{Detail, ImageNames};
+use super::stray::remove_stray_frames;
 use super::trim::{StackStart, trim};
 use crate::address::{CodeAddress, StaticAddress};
 use crate::format::frame::{ModulePosition, RawFrame, RawFunction};
 use crate::format::stacks::RawStacks;
 use crate::image::Image;
-use crate::image::names::demangle;
-use crate::locate::{BinaryAddress, Place, ResolvedStacks, Resolver};
+use crate::image::names::{is_mangled, readable};
+use crate::locate::{BinaryAddress, Callee, Place, ResolvedStacks, Resolver};
 use crate::profile::{Builder, Frame, FrameId, Function, FunctionId, Gap, Module, ModuleId};
 use crate::stack_list::StackList;
 use crate::text::file_name;
@@ -35,7 +36,7 @@ pub(crate) struct StackSymbolizer {
 pub(crate) struct NamedStacks {
     pub resolved: ResolvedStacks,
     /// What each resolved frame stands for: several frames where a binary shows inlined code.
-    frames: StackList<FrameId>,
+    pub(super) frames: StackList<FrameId>,
 }
 
 impl NamedStacks {
@@ -78,8 +79,8 @@ impl StackSymbolizer {
     }
 
     /// Locates and names `stacks`, without the allocator's or the profiler's frames that they `start` with,
-    /// and adds their frames to `builder`. Frames left nameless are noted for the gaps, but for a standard
-    /// library's at start-up.
+    /// and adds their frames to `builder`. Frames left nameless are noted for the gaps, but for those of
+    /// a standard library that allocated, whose caller is what matters.
     pub(crate) fn symbolize(
         &mut self,
         stacks: RawStacks,
@@ -102,9 +103,18 @@ impl StackSymbolizer {
             );
             frames.push(&named);
         }
-        self.nameless
-            .excuse_start_up(&resolved, &frames, &self.resolver.space);
+        if builder.is_of_memory() || matches!(start.callee(), Callee::Allocator) {
+            self.nameless.excuse_standard_modules(&self.resolver.space);
+        }
         NamedStacks { resolved, frames }
+    }
+
+    /// Removes from `stacks` the frames that an unwinder made up. That takes a file which says something of
+    /// its program, since a board may have code at any address.
+    pub(crate) fn remove_stray_frames(&mut self, stacks: &mut NamedStacks, builder: &mut Builder) {
+        if self.resolver.is_program_known() {
+            self.nameless.forget(&remove_stray_frames(stacks, builder));
+        }
     }
 
     /// The frames of an address that is in no stack, and so is no evidence. They are innermost first.
@@ -188,7 +198,7 @@ impl StackSymbolizer {
         entry.or_insert_with(|| ImageNames::new(builder, Arc::clone(image), self.detail))
     }
 
-    /// Adds the frame with the name, demangled, and the source file and line that the tool gave `raw`. It has
+    /// Adds the frame with the name, made readable, and the source file and line that the tool gave `raw`. It has
     /// an address, its offset in `module`, only if the file says where that was mapped.
     fn recorded_frame(
         &mut self,
@@ -200,9 +210,16 @@ impl StackSymbolizer {
         let module_id = module.map(|module| self.module_id(module, builder));
         let entry = self.functions.entry((Arc::clone(function), module_id));
         let function = *entry.or_insert_with(|| {
+            let name: Arc<str> = readable(&function.name).into();
+            // A name that a tool had half decoded is no symbol, and would keep apart what reads alike.
+            let is_decoded = |it: &str| it.contains("::") && !is_mangled(it);
+            let symbol = match &function.symbol {
+                Some(it) if *it == function.name && is_decoded(it) => Some(Arc::clone(&name)),
+                other => other.clone(),
+            };
             builder.function(Function {
-                name: demangle(&function.name).into(),
-                symbol: function.symbol.clone(),
+                name,
+                symbol,
                 module: module_id,
                 file: function.file.clone().or_else(|| raw.file.clone()),
                 ..Function::default()

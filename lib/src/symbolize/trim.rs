@@ -8,7 +8,7 @@ use crate::format::cpu::MAX_HANDLER_FRAMES;
 use crate::format::frame::RawFrame;
 use crate::format::heap::{Dump, Producer};
 use crate::format::stacks::RawStacks;
-use crate::image::names::demangle;
+use crate::image::names::readable;
 use crate::locate::{Callee, Place, Resolver};
 use crate::text::file_name;
 
@@ -101,8 +101,16 @@ fn trim_allocator(stacks: &mut RawStacks, start: StackStart, resolver: &Resolver
     } else {
         Owner::Program
     };
+    let jemalloc = match start {
+        StackStart::InJemalloc if may_hide_allocator => guess_jemalloc_library(stacks),
+        _ => None,
+    };
+    let owner_outside_modules = |frame: &RawFrame| match jemalloc.as_ref().zip(frame.address()) {
+        Some((library, address)) if library.contains(&address.0) => Owner::AllocatorLibrary,
+        _ => outside,
+    };
     let frames = Vec::from_iter(stacks.frames().iter().map(|frame| OwnedFrame {
-        owner: owner_of(frame, resolver).unwrap_or(outside),
+        owner: owner_of(frame, resolver).unwrap_or_else(|| owner_outside_modules(frame)),
         is_inlined: frame.inlined,
     }));
     let nameless_depth = match start {
@@ -117,6 +125,18 @@ fn trim_allocator(stacks: &mut RawStacks, start: StackStart, resolver: &Resolver
         let stack = stack.iter().map(|&frame| frames[frame as usize]);
         0..allocator_depth(stack, guessed, starts_inside)
     });
+}
+
+/// Where the code of jemalloc is in a dump with no mappings, if it is a shared library. Every stack starts
+/// in its unwinder, which is near the end of that code.
+fn guess_jemalloc_library(stacks: &RawStacks) -> Option<Range<u64>> {
+    /// Linux puts the libraries of a 64-bit process above this, and its executable below.
+    const LOWEST_LIBRARY: u64 = 0x7000_0000_0000;
+    const CODE_BEFORE_UNWINDER: u64 = 640 << 10;
+    const CODE_AFTER_UNWINDER: u64 = 192 << 10;
+    let unwinder = stacks.addresses_of(0).next()?.0;
+    (unwinder >= LOWEST_LIBRARY)
+        .then(|| unwinder - CODE_BEFORE_UNWINDER..unwinder.saturating_add(CODE_AFTER_UNWINDER))
 }
 
 /// How many frames at the start of `stack` are the allocator's, of which the first `guessed` are
@@ -267,7 +287,7 @@ fn module_name<'a>(frame: &RawFrame, resolver: &'a Resolver) -> Option<&'a str> 
 /// The demangled name that the file or else the binary has for the function of `frame`.
 fn function_name<'a>(frame: &'a RawFrame, resolver: &Resolver) -> Option<Cow<'a, str>> {
     if let Some(recorded) = frame.function_name() {
-        return Some(demangle(recorded));
+        return Some(readable(recorded));
     }
     let place = resolver.place_in(resolver.module_of(frame), frame);
     let address = place.in_binary()?;

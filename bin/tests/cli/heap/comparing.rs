@@ -174,7 +174,7 @@ fn an_exported_baseline_gives_the_growth_of_each_site_with_or_without_lines() {
     let scratch = sample();
     for (saved, compared, line) in [
         ("", "", Value::Null),
-        ("--lines", "", Value::Null),
+        ("--lines", "", 7.into()),
         ("", "--lines", Value::Null),
         ("--lines", "--lines", 7.into()),
     ] {
@@ -218,11 +218,11 @@ fn an_inlined_function_is_filtered_on_both_sides_or_on_neither() {
     let dump = "jemalloc.heap --search-dir . --search-dir plugins";
     for (input, saved, compared, bytes) in [
         (dump, "", "", "103,448 B"),
-        (dump, "--lines", "", "103,448 B"),
+        (dump, "--lines", "", "103,424 B"),
         (dump, "", "--lines", "103,448 B"),
         (dump, "--lines", "--lines", "103,424 B"),
         // The log states the lines of some frames itself.
-        (LOG_WITH_INLINED_CODE, "--lines", "", "16,403 B"),
+        (LOG_WITH_INLINED_CODE, "--lines", "", "16,384 B"),
     ] {
         let run = format!("report {input}");
         scratch.gmonfix(&format!("{run} {saved} -o old.pb.gz")).ok();
@@ -231,7 +231,7 @@ fn an_inlined_function_is_filtered_on_both_sides_or_on_neither() {
         let ignored = ignored.prints(&format!("went from {bytes} to {bytes}"));
         assert_eq!(
             ignored.stderr.contains("give --lines both when you save"),
-            saved.is_empty() || compared.is_empty(),
+            saved.is_empty(),
             "{}",
             ignored.stderr
         );
@@ -241,19 +241,20 @@ fn an_inlined_function_is_filtered_on_both_sides_or_on_neither() {
 }
 
 #[test]
-fn a_filter_that_matches_only_inlined_code_asks_for_lines() {
+fn a_filter_sees_inlined_code_without_being_asked_for_lines() {
     let scratch = Scratch::with_sample("plugins");
-    for flag in ["--focus", "--ignore"] {
-        scratch
-            .gmonfix(&format!("report {LOG_WITH_INLINED_CODE} {flag} read_line"))
-            .ok()
-            .says("`read_line` matches only inlined code")
-            .says("add --lines");
+    for (flags, bytes) in [
+        ("--focus", 19),
+        ("--lines --focus", 19),
+        ("--ignore", 16_384),
+    ] {
+        let report = report(
+            &scratch,
+            &format!("{LOG_WITH_INLINED_CODE} {flags} read_line"),
+        );
+        assert_eq!(report["total"]["inuse_space"], bytes);
+        assert_eq!(warning(&report, "no-match"), "");
     }
-    let with_lines = format!("{LOG_WITH_INLINED_CODE} --focus read_line --lines");
-    let report = report(&scratch, &with_lines);
-    assert_eq!(report["total"]["inuse_space"], 19);
-    assert_eq!(warning(&report, "no-match"), "");
 }
 
 #[test]

@@ -111,7 +111,7 @@ fn a_log_that_leaves_leaks_out_decides_nothing() {
         "killed",
         whole + "==8== Memcheck, a memory error detector\n",
     );
-    gate(&scratch, "killed --baseline old --fail-above 10", 1).says("no leak summary");
+    gate(&scratch, "killed --baseline old --fail-above 10", 1).says("no whole leak summary");
 }
 
 #[test]

@@ -2,12 +2,14 @@
 //! state the figures that these tests expect.
 
 mod comparing;
+mod cuts;
 mod dmprof;
 mod gates;
 mod incomplete;
 mod locating;
 mod logs;
 mod named_dumps;
+mod ordinary_files;
 mod patterns;
 mod policies;
 mod pprof;
@@ -19,6 +21,7 @@ mod sites;
 mod tool_binaries;
 mod tool_peers;
 mod tools;
+mod users_lines;
 
 use serde_json::Value;
 
@@ -65,6 +68,24 @@ fn own<'a>(report: &'a Value, name: &str) -> &'a Value {
 #[track_caller]
 fn group<'a>(report: &'a Value, name: &str) -> &'a Value {
     &named(&report["groups"], name)["total"]["inuse_space"]
+}
+
+/// The report of a file with this `text`.
+#[track_caller]
+fn report_of_text(text: &str) -> Value {
+    let scratch = Scratch::new();
+    scratch.write("file", text);
+    report(&scratch, "file")
+}
+
+/// The sites of `report`, the costliest first, each as `FUNCTION` or `FUNCTION:LINE`.
+fn site_names(report: &Value) -> Vec<String> {
+    let sites = report["sites"].as_array().unwrap().iter();
+    let name = |site: &Value| match (site["name"].as_str().unwrap(), site["line"].as_u64()) {
+        (function, Some(line)) => format!("{function}:{line}"),
+        (function, None) => function.to_owned(),
+    };
+    sites.map(name).collect()
 }
 
 /// The messages of the warnings with this code, a line each.

@@ -61,17 +61,18 @@ fn dump_of_stack(functions: &[&str]) -> Scratch {
 }
 
 #[test]
-fn pythons_layers_over_malloc_are_no_sites() {
+fn cpythons_functions_are_no_sites() {
     let scratch = dump_of_stack(&[
         "_PyMem_RawMalloc",
         "_PyMem_DebugRawAlloc",
         "_PyObject_Malloc.lto_priv.0",
         "PyObject_Malloc",
         "PyObject_Str",
+        "PyTable_describe",
         "main",
     ]);
     let report = report(&scratch, "dump --perf-map perf.map");
-    assert_eq!(report["sites"][0]["name"], "PyObject_Str");
+    assert_eq!(report["sites"][0]["name"], "PyTable_describe");
 }
 
 #[test]

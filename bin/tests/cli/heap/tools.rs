@@ -229,7 +229,7 @@ fn processes_are_added_up_and_a_second_check_of_one_replaces_its_first() {
     scratch.write("twice.log", lsan.repeat(2));
     let twice = report(&scratch, "twice.log");
     assert_eq!(twice["total"]["inuse_space"], SESSIONS + NAMES);
-    assert_warns(&twice, "earlier-lists", "1 earlier leak check");
+    assert!(twice["notes"].to_string().contains("the last is shown"));
 
     let valgrind = scratch.text("valgrind.log");
     let process = valgrind.split("==").nth(1).unwrap();

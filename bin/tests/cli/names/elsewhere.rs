@@ -144,3 +144,24 @@ fn a_damaged_or_foreign_part_is_named_and_the_lines_of_the_binary_are_left() {
             .prints("a.c:3\n");
     }
 }
+
+#[test]
+#[ignore = "second tier: needs Clang, lld and dsymutil"]
+fn a_dsym_bundle_is_found_beside_its_binary_in_a_folder_and_by_name() {
+    let scratch = Scratch::new();
+    scratch.write("app.c", "\nint main(void) { return 0; }\n");
+    let script = "clang -target arm64-apple-macos12 -g -O1 -c app.c
+        ld.lld -flavor darwin -arch arm64 -platform_version macos 12.0 12.0 -e _main app.o -o app
+        dsymutil app
+        mkdir alone && cp app alone";
+    scratch.shell(script).ok();
+    for arguments in [
+        "app",
+        "alone/app --search-dir .",
+        "alone/app --search-dir app.dSYM",
+        "alone/app --debug-file app.dSYM",
+    ] {
+        let run = scratch.gmonfix(&format!("symbols {arguments} main --lines"));
+        run.ok().prints("app.c:2");
+    }
+}

@@ -1,6 +1,7 @@
 //! Names and lines, from wherever a toolchain put them.
 
 mod elsewhere;
+mod folded;
 mod languages;
 mod pdb;
 

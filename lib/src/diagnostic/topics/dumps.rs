@@ -39,9 +39,6 @@ pub(crate) enum DumpWarning {
     // dmalloc.
     NoBlocks,
     OnlyChangedBlocks,
-    EarlierLists {
-        lists: u64,
-    },
     HeapErrors {
         count: u64,
         first_line: usize,
@@ -60,22 +57,23 @@ pub(crate) enum DumpWarning {
         count: u64,
         first: Vec<UnmatchedFree>,
     },
-    DuplicateAllocations(u64),
     FailedAllocations(u64),
 
-    // LeakSanitizer and Valgrind.
+    // Leak checkers.
     UnlistedLeaks {
         bytes: u64,
         checker: Tool,
     },
-    /// LeakSanitizer stopped at its limit of stacks, and its summary leaves the others out too.
-    TooManyLeaks,
-    EarlierLeakChecks(u64),
+    /// The checker stopped at its limit, and its summary leaves the other leaks out too.
+    TooManyLeaks(Tool),
     /// massif's largest snapshot has no stacks.
     PeakNotDetailed {
         bytes: u64,
         snapshot: u64,
     },
+
+    /// A CPU profile of gperftools asked for so many samples a second, which not every kernel gives.
+    DoubtfulRate(u64),
 
     // pprof.
     BadDropPattern,
@@ -109,6 +107,8 @@ pub(crate) enum Cut {
     InDmprofDump,
     NoEndingTime,
     NoLeakSummary,
+    InMappings,
+    BeforeHeaptrackEnd,
     InHeaptrackLine(usize),
     InMtraceLine(usize),
     InSampleLine(usize),
@@ -150,16 +150,15 @@ impl Topic for DumpWarning {
             Self::Empty(_) | Self::TcmallocSamplingOff => "empty",
             Self::ProfilerNotice(_) => "profiler-notice",
             Self::NoBlocks => "no-blocks",
-            Self::OnlyChangedBlocks | Self::UnlistedLeaks { .. } | Self::TooManyLeaks => {
+            Self::OnlyChangedBlocks | Self::UnlistedLeaks { .. } | Self::TooManyLeaks(_) => {
                 "partial-list"
             }
-            Self::EarlierLists { .. } | Self::EarlierLeakChecks(_) => "earlier-lists",
             Self::HeapErrors { .. } => "heap-error",
             Self::UnknownBuckets { .. } => "no-bucket",
             Self::FreesOfDeadBlocks(_) | Self::UnmatchedFrees { .. } => "unmatched-free",
-            Self::DuplicateAllocations(_) => "duplicate-allocation",
             Self::FailedAllocations(_) => "failed-allocation",
             Self::PeakNotDetailed { .. } => "peak-not-detailed",
+            Self::DoubtfulRate(_) => "doubtful-rate",
             Self::BadDropPattern => "bad-pattern",
         }
     }
@@ -179,7 +178,7 @@ impl Topic for DumpWarning {
                     PartOfFile::Records => "of unknown records",
                     PartOfFile::Mappings => "among the mappings",
                     PartOfFile::Names => "among the names",
-                    PartOfFile::Samples => "that are neither samples nor frames",
+                    PartOfFile::Samples => "with neither a sample nor a frame",
                 };
                 let more = if *count > first.len() as u64 {
                     " and more"
@@ -242,9 +241,6 @@ impl Topic for DumpWarning {
                 "its last list, which this shows, has only the blocks that changed since a mark"
                     .into()
             }
-            Self::EarlierLists { lists } => {
-                format!("this shows the last of its {lists} lists of blocks")
-            }
             Self::HeapErrors {
                 count,
                 first_line,
@@ -279,26 +275,22 @@ impl Topic for DumpWarning {
                     listed(examples, first.len())
                 )
             }
-            Self::DuplicateAllocations(count) => format!(
-                "{} returned a block that was live, whose free is not in the log",
-                counted(*count, "allocation")
-            ),
             Self::FailedAllocations(count) => format!("{} failed", counted(*count, "allocation")),
             Self::UnlistedLeaks { bytes, checker } => format!(
                 "{} lost bytes have no record, and are under `{NOT_LISTED}`; {}",
                 grouped(*bytes),
                 checker.to_list_all_leaks()
             ),
-            Self::TooManyLeaks => {
+            Self::TooManyLeaks(Tool::DrMemory) => {
+                "Dr. Memory found too many leaks, and neither lists nor counts the rest; run it with \
+                 -report_leak_max -1".into()
+            }
+            Self::TooManyLeaks(_) => {
                 "LeakSanitizer found too many leaks, and neither lists nor counts the rest; mend or \
                  suppress some, or lower malloc_context_size in LSAN_OPTIONS"
                     .into()
             }
             Self::ExportOfIncomplete => "it was written from a file that is incomplete".into(),
-            Self::EarlierLeakChecks(count) => format!(
-                "only the last leak check of a process is read; left out: {}",
-                counted(*count, "earlier leak check")
-            ),
             Self::PeakNotDetailed { bytes, snapshot } => {
                 let size = size_in_column(*bytes as f64, *bytes as f64);
                 format!(
@@ -306,6 +298,11 @@ impl Topic for DumpWarning {
                      what it had gained is under `{AT_PEAK_ONLY}`; run Valgrind with --detailed-freq=1"
                 )
             }
+            Self::DoubtfulRate(hertz) => format!(
+                "it states {} samples a second, but gets at most one for each tick of the kernel, so \
+                 it is shown in samples and not in seconds; set CPUPROFILE_FREQUENCY to 250 or less",
+                grouped(*hertz)
+            ),
             Self::BadDropPattern => {
                 "its pattern of frames to drop does not compile, so all are kept".into()
             }
@@ -338,8 +335,16 @@ impl Cut {
                     .into()
             }
             Self::NoLeakSummary => {
-                "a report has no leak summary, so it may be cut short, or the search for leaks \
+                "a report has no whole leak summary, so it may be cut short, or the search for leaks \
                  was off"
+                    .into()
+            }
+            Self::InMappings => {
+                "it is cut short among its mappings, so some frames have no names".into()
+            }
+            Self::BeforeHeaptrackEnd => {
+                "it is cut short: it lacks the lines that heaptrack ends with, so blocks that look \
+                 leaked may have been freed"
                     .into()
             }
             Self::InHeaptrackLine(line) => {
@@ -355,7 +360,9 @@ impl Cut {
                 )
             }
             Self::InSampleLine(line) => {
-                format!("it ends in the middle of line {line}, so samples may be missing")
+                format!(
+                    "it ends in the middle of a sample, on line {line}, so samples may be missing"
+                )
             }
             Self::InSnapshot(number) => {
                 format!(

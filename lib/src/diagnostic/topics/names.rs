@@ -63,6 +63,8 @@ pub(crate) enum GapCause {
     EmptyStack(Tool),
     /// The log gives no caller, so a frame called `unknown` stands in.
     UnknownCaller(Tool),
+    /// The unwinder took something else for a return address.
+    BrokenStack,
 
     // Frames outside every module.
     /// The file says nothing of any module or function.
@@ -128,6 +130,10 @@ impl Topic for NameWarning {
                 ..
             }
             | Self::NoFramesInLog(_) => "no-frames",
+            Self::Gap {
+                cause: GapCause::BrokenStack,
+                ..
+            } => "broken-stacks",
             Self::Gap { .. } | Self::MoreGaps { .. } => "nameless-module",
             Self::Unproved { .. }
             | Self::MoreUnproved { .. }
@@ -216,22 +222,30 @@ impl Topic for NameWarning {
 
 /// The text of a warning about a gap in the names: where it is, how much of the cost it has, and its cause.
 fn gap_words(place: &str, frames: usize, share: Option<&GapShare>, cause: &GapCause) -> String {
+    /// A smaller share would read as 0.0%.
+    const SMALLEST_SHOWN: f64 = 0.0005;
     let GapShare {
         metric,
         innermost,
         anywhere,
     } = share.cloned().unwrap_or_default();
-    let innermost = format!("{:.1}% of {metric}", 100.0 * innermost);
+    let has_self_cost = innermost >= SMALLEST_SHOWN;
+    let [innermost, anywhere] = [innermost, anywhere].map(|it| format!("{:.1}%", 100.0 * it));
     let frames = counted(frames as u64, "nameless frame");
     let gap = match cause {
         GapCause::EmptyStack(_) => {
-            format!("{innermost} has no frame of the program, so no function is charged with it:")
+            format!(
+                "{innermost} of {metric} has no frame of the program, so no function is charged with it:"
+            )
         }
-        GapCause::UnknownCaller(_) => format!("{innermost} is from `unknown`:"),
+        GapCause::UnknownCaller(_) => format!("{innermost} of {metric} is from `unknown`:"),
+        GapCause::BrokenStack => {
+            format!("{anywhere} of {metric} has broken stacks, so callers are missing:")
+        }
         _ if share.is_none() => format!("{place}: {frames};"),
+        _ if !has_self_cost => format!("{place}: {frames}, with {anywhere} of {metric} as total;"),
         _ => format!(
-            "{place}: {frames}, with {innermost} as self cost and {:.1}% as total;",
-            100.0 * anywhere
+            "{place}: {frames}, with {innermost} of {metric} as self cost and {anywhere} as total;"
         ),
     };
     format!("{gap} {}", cause.words())
@@ -252,6 +266,7 @@ impl GapCause {
             }
             Self::EmptyStack(_)
             | Self::UnknownCaller(_)
+            | Self::BrokenStack
             | Self::KernelCode
             | Self::NoSymbol { .. } => None,
         }
@@ -264,6 +279,11 @@ impl GapCause {
         };
         match self {
             Self::EmptyStack(tool) | Self::UnknownCaller(tool) => tool.why_no_frames().into(),
+            Self::BrokenStack => {
+                "build with -fno-omit-frame-pointer, or have the profiler unwind by DWARF, \
+                as `perf record --call-graph dwarf` does"
+                    .into()
+            }
             Self::NoMappings => "the file has no mappings".into(),
             Self::OutsideMappings { candidates } => {
                 let causes = "they may be generated code, a library that was unloaded, or made up \
@@ -285,7 +305,10 @@ impl GapCause {
                  another build"
                     .into()
             }
-            Self::KernelCode => "this is the kernel's code, which no file holds".into(),
+            Self::KernelCode => {
+                "this is the kernel's code, which no file holds; perf names it when run as root"
+                    .into()
+            }
             Self::MissingBinary(missing) => missing.to_string(),
             Self::FitNowhere => {
                 "they do not show where it was loaded, or the file of that name is another build"

@@ -4,6 +4,7 @@
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub(crate) enum Tool {
     Dmalloc,
+    DrMemory,
     GperftoolsCpu,
     /// gperftools' heap profiler, or Go's, which writes the same format.
     GperftoolsHeap,
@@ -38,6 +39,7 @@ impl Tool {
                  unless it was configured to read return addresses; include that \
                  header last in each source file"
             }
+            Self::DrMemory => "Dr. Memory found none; build with frame pointers",
             Self::GperftoolsCpu => "the profiler recorded no address for those samples",
             Self::GperftoolsHeap => {
                 "the profiler's unwinder found none; build with -fno-omit-frame-pointer, or set \
@@ -91,6 +93,10 @@ impl Tool {
     pub(super) fn to_list_all_leaks(self) -> &'static str {
         match self {
             Self::LeakSanitizer => "take max_leaks out of LSAN_OPTIONS, and keep the whole log",
+            Self::DrMemory => {
+                "Dr. Memory gives the size of only the first leak of each stack; keep its whole \
+                 results.txt, and compare `inuse_objects`"
+            }
             _ => "run Valgrind with --leak-check=full --show-leak-kinds=all",
         }
     }

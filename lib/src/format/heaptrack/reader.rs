@@ -49,6 +49,8 @@ pub(crate) struct RunFacts {
     pub skipped: SkippedLines,
     /// The number of the last line, if the file ends in the middle of it.
     pub cut_at: Option<usize>,
+    /// Whether the file ends as heaptrack ends one.
+    pub has_end: bool,
 }
 
 /// Reads a heaptrack file, raw or interpreted, and replays its events into sums for each stack. With
@@ -58,11 +60,23 @@ pub(crate) fn read(file: &Input, keeps_moments: bool) -> Result<Recording> {
     let bytes = text::decode_if_marked(file.bytes());
     reader.read_lines(&bytes, |end| file.release_up_to(end))?;
     reader.replay.finish();
+    reader.facts.has_end = has_end(&bytes, reader.raw.is_some());
     Ok(Recording {
         facts: reader.facts,
         stacks: reader.traces.stacks,
         replay: reader.replay,
     })
+}
+
+/// Whether the last line is the resident size, which ends a raw file, or else one of the two counts that
+/// `heaptrack_interpret` adds.
+fn has_end(bytes: &[u8], is_raw: bool) -> bool {
+    let mut lines = bytes
+        .rsplit(|byte| matches!(byte, b'\n' | b'\r'))
+        .map(<[u8]>::trim_ascii);
+    let is_count = |line: &[u8]| line.starts_with(b"# strings:") || line.starts_with(b"# ips:");
+    let last = lines.find(|line| is_count(line) || !line.is_empty() && !line.starts_with(b"#"));
+    last.is_some_and(|line| is_count(line) || is_raw && line.starts_with(b"R "))
 }
 
 struct RecordReader {

@@ -55,7 +55,7 @@ pub(crate) struct LeakCheck {
     /// Whether the report must end in a summary, and has not yet.
     pub awaits_summary: bool,
     /// Whether the next frame is one of the last record's.
-    is_in_stack: bool,
+    pub(super) is_in_stack: bool,
 }
 
 impl LeakCheck {

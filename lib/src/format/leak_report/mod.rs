@@ -1,7 +1,8 @@
-//! The leak reports in the logs of LeakSanitizer and of Valgrind's Memcheck. A log may hold other
-//! text around them, the reports of several processes, and several reports of one.
+//! The leak reports in the logs of LeakSanitizer, Valgrind's Memcheck and Dr. Memory. A log may hold
+//! other text around them, the reports of several processes, and several reports of one.
 
 mod check;
+pub(crate) mod dr_memory;
 pub(crate) mod lsan;
 pub(crate) mod valgrind;
 

@@ -29,6 +29,8 @@ struct MemcheckReader {
     log: LeakLog,
     /// The number of the last loss record of each process. They rise within one check.
     last_records: HashMap<u64, u64>,
+    /// The bytes that each process had not freed, which the lines of its leak summary add up to.
+    unfreed_bytes: HashMap<u64, u64>,
 }
 
 /// Reads the last leak check of each process in a Memcheck log: its loss records and its summary. Other
@@ -40,10 +42,30 @@ pub(crate) fn parse(text: &str) -> Result<LeakLog> {
         let read = reader.read_line(&line);
         read.map_err(|error| error.at_line(line.number))?;
     }
+    reader.note_cuts();
     Ok(reader.log)
 }
 
 impl MemcheckReader {
+    /// Marks each check that the log ends in as lacking its summary. Valgrind ends every stack with an empty
+    /// line of its own, and every summary with the bytes that are reachable and suppressed.
+    fn note_cuts(&mut self) {
+        for (&process, &unfreed) in &self.unfreed_bytes {
+            let check = self.log.check_of(process);
+            let counted = check.totals.iter().map(|(_, total)| total.bytes);
+            let has_reachable = check
+                .totals
+                .iter()
+                .any(|&(kind, _)| kind == Some(LeakKind::Reachable));
+            check.awaits_summary |=
+                !has_reachable && counted.fold(0, u64::saturating_add) < unfreed;
+        }
+        for &process in self.last_records.keys().filter(|&&process| process != 0) {
+            let check = self.log.check_of(process);
+            check.awaits_summary |= check.is_in_stack;
+        }
+    }
+
     /// Takes a line as a frame, a loss record or a total of its process, or as a heading that starts a
     /// new process or check. Any other line of Valgrind's ends the stack that was being read.
     fn read_line(&mut self, line: &Line<'_>) -> Result<()> {
@@ -63,6 +85,9 @@ impl MemcheckReader {
         } else if message.has("HEAP SUMMARY:") {
             self.start_check(process);
             self.log.check_of(process).awaits_summary = true;
+        } else if let Some((unfreed, _)) = message.keyword("in use at exit:").and_then(take_amount)
+        {
+            self.unfreed_bytes.insert(process, unfreed.bytes);
         } else if message.has("LEAK SUMMARY:") {
             self.start_check_if_summarized(process);
         } else if message.has("All heap blocks were freed") {

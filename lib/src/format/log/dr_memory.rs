@@ -2,7 +2,7 @@
 
 use super::frame::{
     FrameName, LogFrame, LogStyle, ModuleOffset, frame_numbers, prefixed_hex,
-    split_last_parentheses, split_offset, split_source,
+    split_last_parentheses, split_offset, split_source, without_offset,
 };
 use crate::address::RuntimeAddress;
 use crate::text::file_name;
@@ -13,12 +13,23 @@ const UNKNOWN_FUNCTION: &str = "?";
 /// Reads `# N MODULE!FUNCTION +OFFSET [FILE:LINE] (ADDRESS <MODULE+OFFSET>)`. Dr. Memory prints
 /// the last part only for a module with no symbols, and the part before it only for the others.
 pub(super) fn parse(line: &str) -> Option<LogFrame<'_>> {
-    frame_numbers(line)
-        .find_map(|(number, after_number)| parse_numbered(line, number, after_number))
+    let mut frames =
+        frame_numbers(line).filter_map(|(number, end)| parse_numbered(line, number, end));
+    // A number and a name alone might be any text.
+    frames.find(|it| {
+        it.offset.is_some() || it.line.is_some() || line[it.description.clone()] == *OUTSIDE_MODULES
+    })
 }
 
-/// Reads the frame with `number`, whose digits end at the position `after_number`. `None` unless it has
-/// a module offset or a source line, or is said to be in no module.
+/// Reads a line of Dr. Memory's own, which is a frame if it starts with a number, whatever follows that.
+pub(in crate::format) fn parse_in_report(line: &str) -> Option<LogFrame<'_>> {
+    let (number, after_number) = frame_numbers(line)
+        .last()
+        .filter(|_| line.starts_with('#'))?;
+    parse_numbered(line, number, after_number)
+}
+
+/// Reads the frame with `number`, whose digits end at the position `after_number`.
 fn parse_numbered(line: &str, number: u32, after_number: usize) -> Option<LogFrame<'_>> {
     let start = after_number + 1;
     let text = line[start..].trim_ascii_end();
@@ -38,10 +49,17 @@ fn parse_numbered(line: &str, number: u32, after_number: usize) -> Option<LogFra
         (frame.file, frame.line) = (Some(file), Some(line));
         function = before;
     }
-    let function = split_offset(function).map_or(function, |(function, _)| function);
-    let function = function.split_once('!').map_or(function, |(_, name)| name);
+    let mut function = without_offset(function);
+    // `operator!` has no module before it.
+    if let Some((module, name)) = function
+        .split_once('!')
+        .filter(|(it, _)| !it.contains("operator"))
+    {
+        frame.module = frame.module.or(Some(module));
+        function = name;
+    }
     frame.function = Some(function.trim_ascii()).filter(|&name| name != UNKNOWN_FUNCTION);
-    (frame.offset.is_some() || frame.line.is_some()).then_some(frame)
+    Some(frame)
 }
 
 /// Reads into `frame` the `(ADDRESS <MODULE+OFFSET>)` that `text` ends with, of which either part may

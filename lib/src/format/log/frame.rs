@@ -67,7 +67,7 @@ pub(crate) struct LogFrame<'a> {
 
 impl LogFrame<'_> {
     /// A frame of which nothing is known yet.
-    pub(super) fn new(style: LogStyle, description: Range<usize>) -> Self {
+    pub(in crate::format) fn new(style: LogStyle, description: Range<usize>) -> Self {
         Self {
             style,
             is_innermost: false,
@@ -122,7 +122,7 @@ impl LogFrame<'_> {
             function: self.function.map(RawFunction::named),
             file: self.file.map(Arc::from),
             line: self.line,
-            inlined: false,
+            ..RawFrame::default()
         }
     }
 
@@ -164,7 +164,7 @@ pub(crate) struct FrameName {
 }
 
 /// Splits `file:line` or `file:line:column` into the file and the line.
-pub(super) fn split_source(text: &str) -> Option<(&str, u32)> {
+pub(in crate::format) fn split_source(text: &str) -> Option<(&str, u32)> {
     let (before, last) = text.rsplit_once(':')?;
     let last = last.parse().ok()?;
     if let Some((file, line)) = before.rsplit_once(':')
@@ -176,9 +176,14 @@ pub(super) fn split_source(text: &str) -> Option<(&str, u32)> {
 }
 
 /// Splits `name+0xoffset`.
-pub(super) fn split_offset(text: &str) -> Option<(&str, u64)> {
+pub(in crate::format) fn split_offset(text: &str) -> Option<(&str, u64)> {
     let (name, offset) = text.rsplit_once('+')?;
     Some((name, prefixed_hex(offset)?))
+}
+
+/// Removes any `+0xoffset` from the end of a function's name.
+pub(in crate::format) fn without_offset(name: &str) -> &str {
+    split_offset(name).map_or(name, |(name, _)| name)
 }
 
 /// Parses `0x` and hex digits, in either letter case.

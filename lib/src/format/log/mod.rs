@@ -6,8 +6,9 @@ mod frame;
 mod sanitizer;
 mod valgrind;
 
-pub(super) use frame::split_last_parentheses;
+pub(super) use dr_memory::parse_in_report as parse_dr_memory_frame;
 pub(crate) use frame::{FrameName, LogFrame, LogStyle};
+pub(super) use frame::{split_last_parentheses, split_offset, split_source, without_offset};
 
 /// Reads the frame in `line`, which has no line ending. Any text may come before the frame, such
 /// as the time that a build server puts there.

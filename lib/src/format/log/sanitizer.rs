@@ -2,7 +2,7 @@
 
 use super::frame::{
     FrameName, LogFrame, LogStyle, ModuleOffset, frame_numbers, prefixed_hex,
-    split_last_parentheses, split_offset, split_source,
+    split_last_parentheses, split_offset, split_source, without_offset,
 };
 use crate::address::RuntimeAddress;
 use crate::format::scan::Scanner;
@@ -46,6 +46,8 @@ fn parse_after_address<'a>(
         return before_module?.is_empty().then_some(frame);
     }
     read_function_and_source(before_module.unwrap_or(scanner.rest()), &mut frame);
+    // On macOS and Windows, a function with no source line has the offset into it.
+    frame.function = frame.function.map(without_offset);
     Some(frame)
 }
 

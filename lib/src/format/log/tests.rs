@@ -33,7 +33,7 @@ fn each_style_gives_what_its_line_says() {
         ("==9==    at 0x10A: f(int) (in /lib/a (1).so)", "0x10a|f(int)|/lib/a (1).so"),
         ("==9==    by 0x109: (below main) (start.h:58)", "0x109|(below main)|start.h|58"),
         ("# 1 my.dll!?      +0x0    (0x6f001163 <my.dll+0x1163>)", "0x6f001163|my.dll|InModule(1163)"),
-        ("#12 app.exe!main    [c:\\src\\a.c:7]", "main|c:\\src\\a.c|7"),
+        ("#12 app.exe!main    [c:\\src\\a.c:7]", "main|c:\\src\\a.c|7|app.exe"),
         ("# 2 <not in a module> (0x6f001163)", "0x6f001163"),
         ("./app(+0x11a2)[0x5610]", "0x5610|./app|InModule(11a2)"),
         ("[bt] 3: /my dir/app(g+0xe) [0x5610]", "0x5610|g|/my dir/app|FromSymbol(\"g\", e)"),

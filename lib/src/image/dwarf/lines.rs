@@ -7,6 +7,7 @@ use std::sync::Arc;
 use addr2line::{LookupContinuation, LookupResult};
 
 use super::elsewhere::DwarfFiles;
+use super::folded;
 use super::sections::{Reader, damaged};
 use crate::address::StaticAddress;
 use crate::files::Input;
@@ -56,6 +57,20 @@ impl LineReader for DwarfLines {
             find_frames(files, context, address)
                 .map_err(|error| damaged(files.holder_of(address.0), error))
         })
+    }
+
+    /// Only the innermost line comes from the table of lines, so only that can be another function's.
+    fn folded_frames(
+        &self,
+        address: StaticAddress,
+        _: StaticAddress,
+    ) -> Result<Vec<SourceFrame<'_>>> {
+        let mut frames = self.frames(address)?;
+        let own = self.with_dependent(|_, context| own_line(context, probe(address)).ok()?);
+        if let (Some(innermost), Some((file, line))) = (frames.first_mut(), own) {
+            (innermost.file, innermost.line) = (Some(file.into()), Some(line));
+        }
+        Ok(frames)
     }
 
     fn file(&self, address: StaticAddress) -> Option<Cow<'_, str>> {
@@ -117,6 +132,24 @@ fn find_frames<'a, 'files>(
         });
     }
     Ok(frames)
+}
+
+/// The file and the line of `address` in the function that the DWARF has there, if others have lines there too.
+fn own_line(context: &Context<'_>, address: u64) -> gimli::Result<Option<(String, u32)>> {
+    let mut frames = context.find_frames(address).skip_all_loads()?;
+    let mut outermost = None;
+    for _ in 0..MAX_INLINED {
+        let Some(frame) = frames.next()? else { break };
+        outermost = frame.dw_die_offset;
+    }
+    match context
+        .find_dwarf_and_unit(address)
+        .skip_all_loads()
+        .zip(outermost)
+    {
+        Some((unit, function)) => folded::own_line(unit, function, address),
+        None => Ok(None),
+    }
 }
 
 /// The number to give addr2line for `address`: itself, but below `u64::MAX`, since addr2line adds one.

@@ -2,6 +2,7 @@
 
 mod eh_frame;
 mod elsewhere;
+mod folded;
 mod fortran;
 #[cfg(feature = "leaks")]
 mod layout;

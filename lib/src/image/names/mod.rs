@@ -5,6 +5,7 @@ mod allocation;
 mod languages;
 #[cfg_attr(not(feature = "pdb"), path = "without_microsoft.rs")]
 mod microsoft;
+mod recorded;
 
 pub(crate) use allocation::ALLOCATION_FUNCTIONS;
 use std::borrow::Cow;
@@ -13,6 +14,7 @@ use std::fmt::{self, Write};
 use cpp_demangle::{DemangleOptions, ParseOptions};
 pub(crate) use languages::Languages;
 use object::Architecture;
+pub(crate) use recorded::{NAMELESS_INLINED, readable};
 
 use super::Container;
 

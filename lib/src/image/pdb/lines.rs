@@ -1,10 +1,12 @@
 //! Source lines and inlined functions, from a PDB.
 
 use std::borrow::Cow;
+use std::cell::OnceCell;
 
 use pdb_addr2line::{ContextPdbData, TypeFormatterFlags};
 
 use super::file::{CheckedSource, open, reading};
+use super::folded::{FoldedProcedures, folded_procedures};
 use crate::Result;
 use crate::address::StaticAddress;
 use crate::files::Input;
@@ -25,6 +27,7 @@ struct PdbLines {
     file: Input,
     base: StaticAddress,
     parsed: ParsedPdb,
+    folded: OnceCell<FoldedProcedures>,
 }
 
 /// A reader of the PDB in `file`, whose binary has the base address `base`.
@@ -36,12 +39,39 @@ pub(crate) fn open_lines(file: &Input, base: StaticAddress) -> Result<Box<dyn Li
         ParsedPdb::try_new(data, |data| data.make_context_with_formatter_flags(style))
     })?;
     let file = file.clone();
-    Ok(Box::new(PdbLines { file, base, parsed }))
+    Ok(Box::new(PdbLines {
+        file,
+        base,
+        parsed,
+        folded: OnceCell::new(),
+    }))
 }
 
 impl LineReader for PdbLines {
     fn duplicate(&self) -> Result<Box<dyn LineReader>> {
         open_lines(&self.file, self.base)
+    }
+
+    /// The lines are those of any one procedure, which is known by its first.
+    fn folded_frames(
+        &self,
+        address: StaticAddress,
+        start: StaticAddress,
+    ) -> Result<Vec<SourceFrame<'_>>> {
+        let folded = self.folded.get_or_init(|| {
+            let read = reading(&self.file, || {
+                Ok(folded_procedures(&mut open(&self.file)?)?)
+            });
+            read.unwrap_or_default()
+        });
+        let offset = u32::try_from(start.0.wrapping_sub(self.base.0)).ok();
+        let first_line = self.frames(start)?.pop().and_then(|frame| frame.line);
+        let name = offset.zip(first_line).and_then(|key| folded.get(&key));
+        let mut frames = self.frames(address)?;
+        if let (Some(outermost), Some(name)) = (frames.last_mut(), name) {
+            outermost.function = Some(name.into());
+        }
+        Ok(frames)
     }
 
     /// The source file of the outermost frame at `address`.

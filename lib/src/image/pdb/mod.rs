@@ -1,6 +1,7 @@
 //! PDB files, in which Microsoft's linker and lld put a PE file's names and lines.
 
 mod file;
+mod folded;
 mod lines;
 mod table;
 

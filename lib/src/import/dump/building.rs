@@ -1,6 +1,6 @@
 //! The steps that the importers of dumps and logs share.
 
-use crate::diagnostic::{BinaryWarning, PartOfFile, WhyNoLines};
+use crate::diagnostic::{BinaryWarning, Cut, DumpWarning, PartOfFile, WhyNoLines};
 use crate::format::maps::Mapping;
 use crate::format::maps::Mappings;
 use crate::format::stacks::RawStacks;
@@ -49,7 +49,8 @@ impl Job<'_> {
         start: StackStart,
     ) -> Result<NamedStacks> {
         let mut symbolizer = StackSymbolizer::new(resolver, self.detail);
-        let named = symbolizer.symbolize(stacks, start, builder);
+        let mut named = symbolizer.symbolize(stacks, start, builder);
+        symbolizer.remove_stray_frames(&mut named, builder);
         // Another file of the same report may well use such a binary, so the warning names this one.
         for unused in symbolizer.resolver.check_given_binaries()? {
             builder.push_warning(unused);
@@ -70,7 +71,7 @@ impl Job<'_> {
     }
 
     /// Names the `stacks` of a dump of gperftools or jemalloc by its `mappings`, adds their frames to
-    /// `builder`, and warns of skipped lines among the mappings. Names that the file `carried` stand
+    /// `builder`, and warns of a cut or skipped lines among the mappings. Names that the file `carried` stand
     /// unless a given binary replaces them.
     pub(super) fn name_dump_stacks(
         self,
@@ -82,6 +83,9 @@ impl Job<'_> {
     ) -> Result<NamedStacks> {
         let Mappings { list, skipped } = mappings.unwrap_or_default();
         builder.push_optional_warning(skipped.warning(PartOfFile::Mappings));
+        if ends_among_mappings(&list, &stacks) {
+            builder.warn(DumpWarning::CutShort(Cut::InMappings));
+        }
         let mut resolver = self.resolver(list)?;
         if !carried.is_empty() {
             stacks = carried.added_to(&stacks)?;
@@ -109,4 +113,21 @@ impl Job<'_> {
         }
         profile
     }
+}
+
+/// Whether `mappings` are the start of a longer list. Linux lists them in order of address up to the stack,
+/// so a list was cut if it has no stack and most stacks have a frame above its end.
+fn ends_among_mappings(mappings: &[Mapping], stacks: &RawStacks) -> bool {
+    let Some(end) = mappings.iter().map(|mapping| mapping.range.end).max() else {
+        return false;
+    };
+    // A dump that was rewritten or built lists only the mappings with code.
+    let is_copy_of_maps = mappings
+        .iter()
+        .any(|it| it.inode != 0 && !it.may_hold_code());
+    if !is_copy_of_maps || mappings.iter().any(|mapping| mapping.path == "[stack]") {
+        return false;
+    }
+    let reaches_above = |&index: &usize| stacks.addresses_of(index).any(|address| address >= end);
+    (0..stacks.len()).filter(reaches_above).count() * 2 > stacks.len()
 }

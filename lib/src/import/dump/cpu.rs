@@ -9,6 +9,11 @@ use crate::profile::{Builder, LabelsId, Metric, Profile, Unit};
 use crate::symbolize::StackStart;
 use crate::text::grouped;
 
+/// The tick of most kernels, 250 times a second. The profiler's timer fires at most once in each.
+const USUAL_TICK_MICROSECONDS: u64 = 4000;
+/// No kernel ticks more often than this.
+const SHORTEST_TICK_MICROSECONDS: u64 = 1000;
+
 /// Makes one profile of a gperftools CPU profile, with its stacks named.
 pub(crate) fn read(job: Job<'_>) -> Result<Vec<Profile>> {
     let profile = CpuProfile::parse(job.file)?;
@@ -71,7 +76,8 @@ fn warn_if_cut_short(builder: &mut Builder, profile: &CpuProfile) {
 }
 
 /// An empty profile of samples and seconds or, for a file that pprof converted, of its one count. A
-/// note gives the sampling period, or says that the unit is unknown.
+/// note gives the sampling period, or says that the unit is unknown. Seconds are shown only if the kernel is
+/// likely to have kept that period, and are left out if none can.
 fn new_builder(job: Job<'_>, profile: &CpuProfile) -> Builder {
     if profile.is_converted {
         let mut builder = job.builder(vec![Metric::new("count", Unit::Count)], 0);
@@ -79,10 +85,16 @@ fn new_builder(job: Job<'_>, profile: &CpuProfile) -> Builder {
         builder.note(text.to_owned());
         return builder;
     }
-    let metrics = vec![
-        Metric::new("samples", Unit::Count),
-        Metric::new("seconds", Unit::Seconds),
-    ];
+    let period = profile.period_microseconds;
+    let mut metrics = vec![Metric::new("samples", Unit::Count)];
+    if period >= SHORTEST_TICK_MICROSECONDS {
+        metrics.push(Metric::new("seconds", Unit::Seconds));
+    }
+    if period < USUAL_TICK_MICROSECONDS {
+        let mut builder = job.builder(metrics, 0);
+        builder.warn(DumpWarning::DoubtfulRate(1_000_000 / period.max(1)));
+        return builder;
+    }
     let mut builder = job.builder(metrics, 1);
     builder.note(format!(
         "a sample every {} microseconds ({})",

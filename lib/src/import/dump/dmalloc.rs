@@ -145,7 +145,7 @@ impl<'a> LogState<'a> {
             (false, 0) => builder.warn(DumpWarning::NoBlocks),
             _ if self.is_listing_partial => builder.warn(DumpWarning::OnlyChangedBlocks),
             (false, 1) => {}
-            (false, lists) => builder.warn(DumpWarning::EarlierLists { lists }),
+            (false, _) => builder.note("of several lists of blocks, the last is shown".to_owned()),
         }
         match self.in_use {
             Some(stated) if stated > live && !self.is_listing_partial => {

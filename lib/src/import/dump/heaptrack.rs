@@ -77,7 +77,7 @@ fn add_costs(builder: &mut Builder, stacks: &NamedStacks, recording: &Recording)
     }
     if suppressed.objects > 0 {
         builder.figure("suppressed", suppressed.bytes);
-        builder.note(format!(
+        builder.describe(format!(
             "{} in {} match heaptrack's or the program's leak suppressions, and are not in `inuse_space`",
             Unit::Bytes.format(suppressed.bytes as f64),
             counted(suppressed.objects, "block"),
@@ -137,7 +137,7 @@ fn describe_run(builder: &mut Builder, recording: &Recording, is_series: bool) {
     } else {
         " (`peak_space`), and `inuse_space` is what it never freed"
     };
-    builder.note(format!(
+    builder.describe(format!(
         "`{}` ran for {}; its heap peaked at {}{about_metrics}",
         shortened(command, MAX_COMMAND),
         Unit::Seconds.format(replay.milliseconds as f64 / 1000.0),
@@ -153,6 +153,8 @@ fn describe_run(builder: &mut Builder, recording: &Recording, is_series: bool) {
     }
     if let Some(line) = facts.cut_at {
         builder.warn(DumpWarning::CutShort(Cut::InHeaptrackLine(line)));
+    } else if !facts.has_end {
+        builder.warn(DumpWarning::CutShort(Cut::BeforeHeaptrackEnd));
     }
     if facts.unmatched_frees > 0 {
         builder.warn(DumpWarning::FreesOfDeadBlocks(facts.unmatched_frees));

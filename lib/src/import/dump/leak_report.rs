@@ -1,4 +1,4 @@
-//! The leak reports of LeakSanitizer and Valgrind: what leaked by stack, with its kind as a label.
+//! The leak reports of LeakSanitizer, Valgrind and Dr. Memory: what leaked by stack, with its kind as a label.
 
 use foldhash::HashMap;
 
@@ -7,13 +7,13 @@ use crate::diagnostic::{Cut, DumpWarning, NOT_LISTED, Tool};
 use crate::files::text;
 use crate::format::frame::RawFrame;
 use crate::format::heap::Amount;
-use crate::format::leak_report::{LeakCheck, LeakKind, LeakLog, lsan, valgrind};
+use crate::format::leak_report::{LeakCheck, LeakKind, LeakLog, dr_memory, lsan, valgrind};
 use crate::format::stacks::RawStacks;
 use crate::import::job::Job;
 use crate::profile::{Builder, Labels, Metric, Profile, Unit};
 use crate::symbolize::StackStart;
 
-/// What differs between the two tools.
+/// What differs between the tools.
 struct LeakChecker {
     tool: Tool,
     parse: fn(&str) -> Result<LeakLog>,
@@ -28,6 +28,15 @@ const VALGRIND: LeakChecker = LeakChecker {
     tool: Tool::Valgrind,
     parse: valgrind::parse,
 };
+
+const DR_MEMORY: LeakChecker = LeakChecker {
+    tool: Tool::DrMemory,
+    parse: dr_memory::parse,
+};
+
+pub(crate) fn read_dr_memory(job: Job<'_>) -> Result<Vec<Profile>> {
+    Ok(vec![read(job, &DR_MEMORY)?])
+}
 
 pub(crate) fn read_lsan(job: Job<'_>) -> Result<Vec<Profile>> {
     Ok(vec![read(job, &LEAK_SANITIZER)?])
@@ -60,7 +69,7 @@ fn read(job: Job<'_>, checker: &LeakChecker) -> Result<Profile> {
     for check in &log.checks {
         rows.add_check(check, &log.frames, &mut builder)?;
     }
-    describe_log(&mut builder, &log);
+    describe_log(&mut builder, &log, checker.tool);
     note_kinds(&mut builder, &rows.leaks);
     if rows.unlisted_bytes > 0 {
         builder.warn(DumpWarning::UnlistedLeaks {
@@ -197,22 +206,22 @@ fn note_kinds(builder: &mut Builder, leaks: &[(Option<LeakKind>, Amount)]) {
         }
     }
     if !lost.is_empty() {
-        builder.note(format!("`inuse_space` is what leaked: {}", lost.join(", ")));
+        builder.describe(format!("`inuse_space` is what leaked: {}", lost.join(", ")));
     }
 }
 
-/// Notes that several processes are added up, and gives the suppressed bytes as a figure. Warns of
-/// reports that are left out, incomplete or cut short.
-fn describe_log(builder: &mut Builder, log: &LeakLog) {
+/// Notes that several processes are added up or earlier checks left out, and gives the suppressed bytes as a
+/// figure. Warns of reports that are incomplete or cut short.
+fn describe_log(builder: &mut Builder, log: &LeakLog, checker: Tool) {
     let reports = log.checks.iter().filter(|check| !check.is_empty()).count();
     if reports > 1 {
         builder.note(format!("the reports of {reports} processes are added up; a child repeats what its parent had lost"));
     }
     if log.earlier_checks > 0 {
-        builder.warn(DumpWarning::EarlierLeakChecks(log.earlier_checks));
+        builder.note("of several leak checks of one process, the last is shown".to_owned());
     }
     if log.has_too_many_leaks {
-        builder.warn(DumpWarning::TooManyLeaks);
+        builder.warn(DumpWarning::TooManyLeaks(checker));
     }
     let checks = log.checks.iter();
     if checks.clone().any(|check| check.awaits_summary) {

@@ -33,7 +33,7 @@ pub(crate) fn read(job: Job<'_>) -> Result<Vec<Profile>> {
 }
 
 /// Replays the log's allocations and frees into a sample for each caller. Warns of unmatched frees,
-/// duplicate blocks, failed allocations and a cut.
+/// failed allocations and a cut.
 fn profile_of_log(job: Job<'_>, text: &str) -> Result<Profile> {
     let (mut ledger, mut odd) = (Ledger::new(), Oddities::default());
     for entry in mtrace::entries(text) {
@@ -89,7 +89,7 @@ fn profile_of_log(job: Job<'_>, text: &str) -> Result<Profile> {
 }
 
 impl Oddities<'_> {
-    /// Adds a warning for each kind of oddity that the log has. `freers` are the frames of the first
+    /// Adds a warning or a note for each kind of oddity that the log has. `freers` are the frames of the first
     /// unmatched frees. Their number also becomes a figure.
     fn warn(&self, builder: &mut Builder, freers: &[FrameId]) {
         if self.unmatched_frees > 0 {
@@ -110,7 +110,8 @@ impl Oddities<'_> {
             builder.figure("unmatched-frees", self.unmatched_frees);
         }
         if self.duplicates > 0 {
-            builder.warn(DumpWarning::DuplicateAllocations(self.duplicates));
+            builder.figure("unlogged-frees", self.duplicates);
+            builder.note("a block whose address was allocated again counts as freed".to_owned());
         }
         if self.failures > 0 {
             builder.warn(DumpWarning::FailedAllocations(self.failures));

@@ -5,7 +5,9 @@ use crate::diagnostic::{Cut, DumpWarning, PartOfFile, Tool};
 use crate::files::text;
 use crate::format::folded;
 use crate::format::perf_script::{self, PerfScript};
+use crate::format::stacks::RawStacks;
 use crate::import::job::Job;
+use crate::locate::Resolver;
 use crate::profile::{Builder, Labels, LabelsId, Metric, Profile, Unit};
 use crate::symbolize::{Detail, StackStart};
 use crate::text::listed;
@@ -14,7 +16,7 @@ use crate::text::listed;
 const THREAD: &str = "thread";
 const MAX_LISTED_EVENTS: usize = 8;
 const HOW_TO_GET_LINES: &str = "the frames that perf has named have no source lines; to get those, \
-    record with `perf record -g`, and use `perf script -F comm,tid,time,period,event,ip,dso`";
+    use `perf script -F +srcline` or, which is faster, `perf script -F comm,tid,time,period,event,ip,dso`";
 
 /// Makes one profile of a file of folded stacks, whose counts are taken as samples. Addresses among its
 /// frames are named, and a last line that was cut gets a warning.
@@ -22,6 +24,7 @@ pub(crate) fn read_folded(job: Job<'_>) -> Result<Vec<Profile>> {
     let mut builder = job.builder(vec![Metric::new("samples", Unit::Count)], 0);
     let folded = text::parse(job.file, &mut builder.warnings, folded::parse)?;
     warn_of_cut(&mut builder, folded.cut_at);
+    builder.push_optional_warning(folded.skipped.warning(PartOfFile::Samples));
     let named =
         job.name_unmapped_stacks(&mut builder, folded.samples.stacks, StackStart::Anywhere)?;
     let mut stack = Vec::new();
@@ -64,13 +67,17 @@ fn profile_of_script(job: Job<'_>, script: PerfScript<'_>) -> Result<Profile> {
     warn_of_cut(&mut builder, script.cut_at);
     builder.push_optional_warning(script.skipped.warning(PartOfFile::Samples));
 
-    let mut frames = script.samples.stacks.frames().iter();
-    if job.detail == Detail::Lines && frames.any(|frame| frame.function.is_some()) {
+    let frames = script.samples.stacks.frames();
+    if job.detail == Detail::Lines
+        && frames.iter().any(|frame| frame.function.is_some())
+        && frames.iter().all(|frame| frame.line.is_none())
+    {
         builder.note(HOW_TO_GET_LINES.to_owned());
     }
 
-    let named =
-        job.name_unmapped_stacks(&mut builder, script.samples.stacks, StackStart::Anywhere)?;
+    let resolver = job.resolver(Vec::new())?;
+    let stacks = with_callers_as_unwound(script.samples.stacks, &resolver);
+    let named = job.name_stacks(&mut builder, resolver, stacks, StackStart::Anywhere)?;
     let mut stack = Vec::new();
     for (index, sums) in script.samples.sums.iter().enumerate() {
         named.fill(index, &mut stack);
@@ -90,6 +97,32 @@ fn profile_of_script(job: Job<'_>, script: PerfScript<'_>) -> Result<Profile> {
     }
     builder.explain_empty_stacks(Tool::Perf);
     Ok(job.finish(builder))
+}
+
+/// Returns `stacks` with the kind of address that the binaries bear out. perf prints return addresses if it
+/// followed frame pointers, and the byte before each if it unwound by DWARF, and does not say which.
+fn with_callers_as_unwound(stacks: RawStacks, resolver: &Resolver) -> RawStacks {
+    let unplaced_callers = |stacks: &RawStacks| {
+        let mut resolver = resolver.clone();
+        resolver.add_frames(stacks.frames());
+        let callers = stacks.frames().iter().filter(|frame| {
+            frame.function.is_none() && frame.code.is_some_and(|code| code.kind.is_at_call())
+        });
+        let places = callers.map(|frame| resolver.place_in(resolver.module_of(frame), frame));
+        places.filter(|place| place.in_binary().is_none()).count()
+    };
+    let after_calls = unplaced_callers(&stacks);
+    if after_calls == 0 {
+        return stacks;
+    }
+    let mut in_calls = stacks.clone();
+    // The kernel unwinds its own part of a stack.
+    in_calls.mark_in_call(|address| address.0.cast_signed() >= 0);
+    if unplaced_callers(&in_calls) < after_calls {
+        in_calls
+    } else {
+        stacks
+    }
 }
 
 /// The metric that counts `event`. The first clock with periods is `seconds`, and a later one is in

@@ -101,6 +101,7 @@ impl Records {
                 file: function.file.clone(),
                 line: u32::try_from(line.line).ok(),
                 inlined: depth + 1 < location.line.len(),
+                is_outside_code: false,
             });
         }
         if frames.is_empty() {

@@ -1,0 +1,61 @@
+use super::*;
+
+#[test]
+fn the_first_line_of_a_sample_reads_with_any_choice_of_fields() {
+    #[rustfmt::skip]
+    let cases = [
+        ("app 12 5.25:  250000 cpu-clock:ppp: ", "app|Some(250000)|cpu-clock:ppp|"),
+        ("Web Content 12/14 [003] 5.25: cycles:u:", "Web Content|None|cycles:u|"),
+        ("   cc1 12 5.25: 7 cycles:  401a0 f+0x1 (/a)", "cc1|Some(7)|cycles|401a0 f+0x1 (/a)"),
+        ("Worker 2 12/14 [003] 5.25: cycles:", "Worker 2|None|cycles|"),
+        ("sshd: me 12 cycles:", "sshd: me|None|cycles|"),
+        ("java 12 100 cycles:", "java|Some(100)|cycles|"),
+        ("app 12 5.25: 4011 f (/a)", "app|None||4011 f (/a)"),
+        (":-1 -1 [000] 5.25: sched:sched_switch: a=b", ":-1|None|sched:sched_switch|a=b"),
+    ];
+    for (text, expected) in cases {
+        let line = text::lines(text).next().unwrap().unwrap();
+        let SampleHeader {
+            command,
+            period,
+            event,
+            rest,
+        } = SampleHeader::parse(&line).unwrap();
+        assert_eq!(format!("{command}|{period:?}|{event}|{rest}"), expected);
+    }
+}
+
+#[test]
+fn the_frame_that_entered_the_kernel_is_at_its_own_instruction() {
+    let text = "app 7 1.5: cycles:
+        ffffffff81000cb0 handle_fault ([kernel.kallsyms])
+        ffffffff81000cc0 asm_exc_page_fault ([kernel.kallsyms])
+        6110 [unknown] (/app)
+        7000 main (/app)\n";
+    let stacks = parse(text).unwrap().samples.stacks;
+    let codes = stacks.frames().iter().map(|frame| frame.code.unwrap());
+    let addresses = Vec::from_iter(codes.map(|code| code.instruction().0 & 0xffff));
+    assert_eq!(addresses, [0xcb0, 0xcbf, 0x6110, 0x6fff]);
+}
+
+#[test]
+fn a_command_of_several_lines_in_the_header_is_passed_over() {
+    let text = "# ========\n# cmdline : python3 -c import json\nprint(1)\n# ========\n#\napp 7 1.5: cycles:\n\t10 f (/app)\n";
+    assert!(is_perf_script(text.as_bytes()));
+    assert!(parse(text).unwrap().skipped.count == 0);
+}
+
+#[test]
+fn a_thread_whose_name_starts_with_a_hash_is_no_comment() {
+    let text = "app 7 1.5: cycles:\n\t10 f (/app)\n\n#3 io 8 1.6: cycles:\n\t20 g (/app)\n";
+    let script = parse(text).unwrap();
+    let sums = script.samples.sums.iter().flat_map(|sums| sums.keys());
+    assert_eq!(Vec::from_iter(sums), [&(0, "app"), &(0, "#3 io")]);
+}
+
+#[test]
+fn a_frame_keeps_the_parentheses_of_its_name_and_of_its_path() {
+    let frame = parse_frame("11a0 a::f(int) const+0x1c (/my (old)/app (deleted))", false).unwrap();
+    assert_eq!(frame.function_name(), Some("a::f(int) const"));
+    assert_eq!(&*frame.module.unwrap().path, "/my (old)/app");
+}
