@@ -13,6 +13,11 @@ const MAX_FRAME_SIZE: u64 = 16 << 10;
 /// A signal frame has its general registers within this many words of its `uc_stack`.
 const REGISTER_WORDS: u64 = 56;
 
+/// No coroutine runs on a smaller stack.
+const MIN_COROUTINE_STACK: u64 = 4096;
+/// On x86, a `ucontext_t` is smaller than this.
+const MAX_CONTEXT_SIZE: u64 = 1024;
+
 // The flags of a `stack_t` that is in use, from `signal.h`.
 const SS_ONSTACK: u32 = 1;
 const SS_AUTODISARM: u32 = 1 << 31;
@@ -20,6 +25,8 @@ const SS_AUTODISARM: u32 = 1 << 31;
 /// Where the kernel's signal frame has its fields, in words from its `uc_stack`.
 struct SignalFrameLayout {
     saved_stack_pointer: u64,
+    /// `fpregs`, which `getcontext` points at a later field of the context. AArch64 has none.
+    float_registers: Option<u64>,
     /// A field whose value is known, by which a frame is told from a lone `stack_t`.
     signature: u64,
     signature_mask: u64,
@@ -29,6 +36,7 @@ struct SignalFrameLayout {
 /// The signature is `cs`, which is the user code segment.
 const X86_64_FRAME: SignalFrameLayout = SignalFrameLayout {
     saved_stack_pointer: 18,
+    float_registers: Some(26),
     signature: 21,
     signature_mask: 0xffff,
     signature_values: &[0x33],
@@ -37,6 +45,7 @@ const X86_64_FRAME: SignalFrameLayout = SignalFrameLayout {
 /// The signature is `cs`, which differs between 64-bit and 32-bit kernels.
 const I386_FRAME: SignalFrameLayout = SignalFrameLayout {
     saved_stack_pointer: 10,
+    float_registers: Some(22),
     signature: 18,
     signature_mask: 0xffff,
     signature_values: &[0x23, 0x73],
@@ -45,6 +54,7 @@ const I386_FRAME: SignalFrameLayout = SignalFrameLayout {
 /// The signature is `FPSIMD_MAGIC`, which starts the floating-point record.
 const AARCH64_FRAME: SignalFrameLayout = SignalFrameLayout {
     saved_stack_pointer: 52,
+    float_registers: None,
     signature: 56,
     signature_mask: 0xffff_ffff,
     signature_values: &[0x4650_8001],
@@ -123,21 +133,31 @@ fn search_range(pointer: u64, segment: &CoreSegment) -> Range<u64> {
 
 /// The range of the stack that the `stack_t` at `address`, whose first word is `start`, describes.
 /// `None` if it cannot be read, or has flags that no stack in use has.
-fn described_stack(memory: &Memory, address: u64, start: u64) -> Option<Range<u64>> {
+pub(super) fn described_stack(memory: &Memory, address: u64, start: u64) -> Option<Range<u64>> {
     let flags: u32 = memory.record(address + memory.word_size(), ())?;
     let size = memory.nth_word(address, 2)?;
     (flags & !(SS_ONSTACK | SS_AUTODISARM) == 0).then(|| start..start.saturating_add(size))
 }
 
-/// The range of the stack that a coroutine's context describes, if its `uc_stack` is at `address` and
-/// has `start` as its first word. `makecontext` ignores the flags, so they may be anything if the
-/// context's stack pointer confirms the range.
+/// The range of the stack that a coroutine's `ucontext_t` describes, if its `uc_stack` is at `address`
+/// and has `start` as its first word. Old frames often look like a `stack_t`, so the context's stack
+/// pointer must be in the range. `makecontext` ignores the flags, so they may be anything if the
+/// context has the mark that `getcontext` leaves.
 pub(super) fn context_stack(memory: &Memory, address: u64, start: u64) -> Option<Range<u64>> {
-    described_stack(memory, address, start).or_else(|| {
-        let range = start..start.checked_add(memory.nth_word(address, 2)?)?;
-        let pointer = memory.nth_word(address, frame_layout(memory).saved_stack_pointer)?;
-        range.contains(&pointer).then_some(range)
-    })
+    let layout = frame_layout(memory);
+    let size = memory.nth_word(address, 2)?;
+    let range = start..start.checked_add(size)?;
+    let pointer = memory.nth_word(address, layout.saved_stack_pointer)?;
+    if size < MIN_COROUTINE_STACK || !range.contains(&pointer) {
+        return None;
+    }
+    let has_mark = match layout.float_registers {
+        Some(field) => {
+            (address..address + MAX_CONTEXT_SIZE).contains(&memory.nth_word(address, field)?)
+        }
+        None => saved_stack_pointer(memory, address).is_some(),
+    };
+    (has_mark || described_stack(memory, address, start).is_some()).then_some(range)
 }
 
 fn frame_layout(memory: &Memory) -> SignalFrameLayout {

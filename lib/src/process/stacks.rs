@@ -9,7 +9,7 @@ use std::ops::Range;
 use super::descriptor::{DESCRIPTOR_REACH, ThreadDescriptor};
 use super::ranges::Ranges;
 use super::search::search_words;
-use super::signal_stack::{CurrentStack, context_stack};
+use super::signal_stack::{CurrentStack, context_stack, described_stack};
 use super::state::Process;
 
 /// How far below the top of its stack, or the thread pointer, a descriptor is looked for.
@@ -80,10 +80,11 @@ pub(crate) fn thread_stacks(process: &Process, searched: &Ranges) -> Vec<ThreadS
 }
 
 /// The parts of the sorted `stacks` that something in `searched` describes as a stack of their own,
-/// as a `ucontext_t` does for a coroutine that runs in a local array.
+/// as a `ucontext_t` does for a coroutine that runs in a local array. In a variable, a `stack_t` is enough.
 fn coroutine_stacks_inside(process: &Process, stacks: &[ThreadStack], searched: &Ranges) -> Ranges {
+    let (memory, variables) = (&process.memory, process.variable_memory());
     let lowest = stacks.first().map_or(0, |stack| stack.range.start);
-    let described = search_words(&process.memory, searched, |address, start| {
+    let described = search_words(memory, searched, |address, start| {
         if start <= lowest {
             return None;
         }
@@ -91,7 +92,13 @@ fn coroutine_stacks_inside(process: &Process, stacks: &[ThreadStack], searched: 
         let outer = earlier
             .last()
             .filter(|stack| stack.range.contains(&start))?;
-        context_stack(&process.memory, address, start).filter(|inner| inner.end <= outer.range.end)
+        let inner = if variables.contains(address) {
+            described_stack(memory, address, start)
+        } else {
+            None
+        };
+        let inner = inner.or_else(|| context_stack(memory, address, start))?;
+        (inner.end <= outer.range.end).then_some(inner)
     });
     described.into_iter().collect()
 }

@@ -134,6 +134,14 @@ fn the_table_of_tcmallocs_profiler_hides_no_leak() {
 
 #[test]
 #[ignore = "second tier: needs gcc"]
+fn an_address_and_a_length_are_not_taken_for_a_coroutines_stack() {
+    let scratch = built("");
+    let answer = Shape::start(&scratch, "stack_lookalike").scan_alive();
+    assert_eq!(blocks(&answer, "definite"), LOST + 1);
+}
+
+#[test]
+#[ignore = "second tier: needs gcc"]
 fn a_heap_that_is_mostly_not_mallocs_does_not_pass() {
     let scratch = built("-DLOST=0");
     let shape = Shape::start(&scratch, "own_heap");

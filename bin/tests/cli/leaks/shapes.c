@@ -302,6 +302,19 @@ static void local_coroutine_in_block(void) {
     hold_and_switch_to(contexts);
 }
 
+// Loses one more block, whose address stays far below the stack pointer.
+static void lose_in_deep_frame(void) {
+    void *volatile frame[8192] = {calloc(1, 200)};
+}
+
+// A block that looks like a `stack_t` of the stack in use, as a buffer's address and length can.
+static void stack_lookalike(void) {
+    uint64_t *record = calloc(1, 1024);
+    record[0] = (uintptr_t)&record - 4096, record[2] = 4096;
+    words[0] = (uintptr_t)record;
+    lose_in_deep_frame();
+}
+
 struct __attribute__((packed)) entry { char tag; void *pointer; char rest[7]; };
 struct entry entries[KEPT];
 
@@ -424,6 +437,7 @@ static const struct { const char *name; void (*run)(void); } shapes[] = {
     SHAPE(local_coroutine_in_block), SHAPE(packed), SHAPE(packed_list), SHAPE(not_dumped), SHAPE(in_epoll),
     SHAPE(in_timers), SHAPE(in_signals), SHAPE(in_pipe), SHAPE(in_eventfd), SHAPE(in_ring_buffers),
     SHAPE(in_ring_requests), SHAPE(in_aio), SHAPE(thread_after_fork), SHAPE(own_heap),
+    SHAPE(stack_lookalike),
 };
 
 int main(int argc, char **argv) {
