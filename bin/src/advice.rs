@@ -14,6 +14,8 @@ fn advice(hint: &Hint) -> Option<String> {
         Hint::GiveBinary => "name the DLL or executable that wrote it with --dll FILE (or its `nm` listing with --nm FILE)",
         Hint::CheckWithBinary => "--dll FILE settles it",
         Hint::GiveOneBinary => "give only its own to --dll",
+        Hint::GiveBuildThatRan => "if it was rebuilt, give the build that ran to --dll",
+        Hint::UseBuildThatRan => "give the build that ran to --dll, or use this one with --force",
         Hint::AddBinary => "another --dll names it",
         Hint::ChooseModule => "name one with --dll, or see them all with `gmonfix report`",
         Hint::UseAsBinary => "give it to --dll",

@@ -93,7 +93,11 @@ pub(crate) fn width() -> Option<usize> {
 
 /// A path as it would be typed into a shell.
 pub(crate) fn quoted(path: impl AsRef<Path>) -> String {
-    let path = path.as_ref().to_string_lossy();
+    let mut path = path.as_ref().to_string_lossy();
+    // A command would take it for an option.
+    if path.starts_with('-') && path != "-" {
+        path = format!("./{path}").into();
+    }
     // A Unix shell still acts on these between double quotes.
     if cfg!(unix) && path.contains(['$', '`', '"', '\\', '!']) {
         return format!("'{}'", path.replace('\'', r"'\''"));

@@ -88,15 +88,27 @@ pub(crate) fn run(arguments: Arguments) -> anyhow::Result<Outcome> {
     }
     summary.to_string().lines().for_each(console::note);
     console::warnings(rewritten.warnings());
-    if let calls @ 1.. = rewritten.calls_of_pe_statics() {
+    if summary.output != "-" {
+        let mut names = output.clone().into_os_string();
+        names.push(".names");
+        // A device or a pipe has no place beside it.
+        let has_names = output.is_file() && rewritten.save_names_for_gprof(&names)?;
+        let names = has_names.then(|| quoted(&names));
+        let next = next_step(
+            &rewritten,
+            has_only_listing,
+            &quoted(&output),
+            names.as_deref(),
+        );
+        let also = names
+            .map(|names| format!(" and {names}"))
+            .unwrap_or_default();
+        console::note(&format!("wrote {}{also}; next: {next}", summary.output));
+    } else if let calls @ 1.. = rewritten.calls_of_pe_statics() {
         console::note(&format!(
-            "gprof will give the {} of static functions to the global ones before them; `gmonfix report` does not",
+            "gprof will give the {} of static functions to the global ones before them; with -o FILE, it gets a listing that sets this right",
             counted(calls, "call")
         ));
-    }
-    if summary.output != "-" {
-        let next = next_step(&rewritten, has_only_listing, &quoted(&output));
-        console::note(&format!("wrote {}; next: {next}", summary.output));
     }
     Ok(Outcome::Done)
 }
@@ -117,9 +129,14 @@ fn refuse_mistyped_command(profile: &Path) -> Result<(), Usage> {
     }
 }
 
-/// The command that reads `output`. gprof cannot read a listing, so a placeholder stands for the
+/// The command that reads `output`, with any `names` of its functions. gprof needs a binary, so a placeholder stands for the
 /// binary of a user who gave only that.
-fn next_step(rewritten: &Rewritten<'_>, has_only_listing: bool, output: &str) -> String {
+fn next_step(
+    rewritten: &Rewritten<'_>,
+    has_only_listing: bool,
+    output: &str,
+    names: Option<&str>,
+) -> String {
     let binary = rewritten
         .sources()
         .iter()
@@ -129,7 +146,10 @@ fn next_step(rewritten: &Rewritten<'_>, has_only_listing: bool, output: &str) ->
         .filter(|_| !has_only_listing)
         .map_or_else(|| "BINARY".to_owned(), quoted);
     match rewritten.format() {
-        Format::Gmon => format!("gprof {binary} {output}"),
+        Format::Gmon => match names {
+            Some(names) => format!("gprof -S {names} {binary} {output}"),
+            None => format!("gprof {binary} {output}"),
+        },
         Format::Dmalloc => format!("gmonfix report {output} --dll {binary} --shift 0"),
         _ => format!("gmonfix report {output}"),
     }

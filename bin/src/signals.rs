@@ -4,7 +4,7 @@ use std::ffi::{c_int, c_void};
 use std::sync::atomic::{AtomicUsize, Ordering};
 
 use nix::libc::siginfo_t;
-use nix::sys::signal::Signal::{SIGBUS, SIGHUP, SIGINT, SIGTERM, SIGUSR1, SIGXFSZ};
+use nix::sys::signal::Signal::{SIGBUS, SIGHUP, SIGINT, SIGQUIT, SIGTERM, SIGUSR1, SIGXFSZ};
 use nix::sys::signal::{SaFlags, SigAction, SigHandler, SigSet, Signal, kill, raise, sigaction};
 use nix::unistd::{Pid, pause};
 
@@ -14,7 +14,7 @@ static FAULT: AtomicUsize = AtomicUsize::new(0);
 /// Starts the thread that takes the signals. Call it before any other thread starts.
 pub(crate) fn watch() {
     let mut watched = SigSet::from(SIGUSR1);
-    for signal in [SIGINT, SIGTERM, SIGHUP] {
+    for signal in [SIGINT, SIGQUIT, SIGTERM, SIGHUP] {
         // `nohup` has us ignore a signal, which must stay so.
         if !matches!(
             set_handler(signal, SigHandler::SigIgn),

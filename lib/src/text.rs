@@ -167,6 +167,13 @@ pub(crate) fn bytes_of_hex(text: &str) -> Option<Vec<u8>> {
     bytes.collect()
 }
 
+/// Whether `name` is that of a shared library, or of a part of the kernel such as `[vdso]`.
+pub(crate) fn is_library(name: &str) -> bool {
+    let mut extensions = name.split('.').skip(1);
+    let is_shared = |it: &str| ["so", "dll", "dylib"].contains(&&*it.to_ascii_lowercase());
+    name.starts_with('[') || extensions.any(is_shared)
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;

@@ -64,7 +64,8 @@ const AWAIT: &str = r#"await() { until "$@"; do sleep 0.005; done >/dev/null 2>&
 fn a_signal_leaves_no_temporary_file_and_still_kills() {
     let scratch = Scratch::new();
     let script = r#"
-        for signal in INT TERM HUP; do
+        ulimit -c 0
+        for signal in INT QUIT TERM HUP; do
             echo earlier > out
             env --default-signal gmonfix slow.out --to gnu -o out &
             await compgen -G '.gmonfix*'
@@ -77,8 +78,8 @@ fn a_signal_leaves_no_temporary_file_and_still_kills() {
     let header = [&b"gmon\x01"[..], &[0; 15]].concat();
     scratch.write("slow.out", [header, arc.repeat(500_001)].concat());
     let run = scratch.shell(&format!("{AWAIT}{script}")).ok();
-    let expected =
-        ["INT 130", "TERM 143", "HUP 129"].map(|end| format!("{end} earlier out slow.out\n"));
+    let expected = ["INT 130", "QUIT 131", "TERM 143", "HUP 129"]
+        .map(|end| format!("{end} earlier out slow.out\n"));
     assert_eq!(run.stdout, expected.concat());
 }
 

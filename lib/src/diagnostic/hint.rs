@@ -52,6 +52,11 @@ pub enum Hint {
     /// Offer only the libraries that may have been unloaded, or record deeper stacks.
     NarrowUnloadedModules,
 
+    /// Give the build that ran, if this is another.
+    GiveBuildThatRan,
+    /// Give the build that ran, or insist on this one.
+    UseBuildThatRan,
+
     // Locations.
     /// Say where the module was loaded.
     GiveLocation,

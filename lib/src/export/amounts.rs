@@ -1,5 +1,6 @@
 //! A report's numbers as people read them.
 
+use crate::profile::Unit;
 use crate::report::{Bounds, Report};
 use crate::text::{grouped_digits, with_sign};
 
@@ -50,8 +51,7 @@ pub(super) fn signed(text: String, value: f64, is_difference: bool) -> String {
 
 /// Formats a value of the metric that is shown, with its unit, and with a plus sign if it is growth.
 pub(super) fn amount(report: &Report, value: f64) -> String {
-    let text = report.shown_metric().unit.format(value);
-    signed(text, value, report.is_difference())
+    Column::new(report, [value]).amount(value)
 }
 
 /// Formats the values of one column of a table, all in one unit.
@@ -67,6 +67,16 @@ impl<'a> Column<'a> {
         let largest = values
             .into_iter()
             .fold(0.0, |most, value| value.abs().max(most));
+        // Times are all in the unit of the whole.
+        let is_time = matches!(
+            report.shown_metric().unit,
+            Unit::Seconds | Unit::Nanoseconds
+        );
+        let largest = if is_time {
+            largest.max(report.whole())
+        } else {
+            largest
+        };
         Self { report, largest }
     }
 

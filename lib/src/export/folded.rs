@@ -54,14 +54,13 @@ impl BoxEstimate {
             report.has_several_boxes(),
         );
         let unit = &report.metrics()[column].unit;
+        let whole = estimates.whole().unwrap_or_default().high;
         let of_row = |row: &Row<'_>| {
             let is_shared = *has_several.get(row.id.index())?;
             let bounds = estimated(estimates.of_box(row.id, is_shared))?;
-            let range = format!(
-                "{} to {}",
-                unit.format(bounds.low),
-                unit.format(bounds.high)
-            );
+            let [low, high] =
+                [bounds.low, bounds.high].map(|end| unit.format_in_column(end, whole));
+            let range = format!("{low} to {high}");
             Some(Self { range, is_shared })
         };
         rows.iter().map(of_row).collect()

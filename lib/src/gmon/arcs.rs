@@ -98,7 +98,7 @@ fn starts_unwind_range(image: &Image, address: StaticAddress) -> bool {
 }
 
 /// Whether the arc that ends at `callee` can have come from `callers`: one of those addresses
-/// follows a call of something other than the hook. `None` if the code cannot be read, the arc ends
+/// follows a call that is not the hook's, and that can lead to the callee. `None` if the code cannot be read, the arc ends
 /// at a function's first byte, or the caller may be a trampoline.
 pub(super) fn caller_is_possible(
     image: &Image,
@@ -116,8 +116,8 @@ pub(super) fn caller_is_possible(
         .filter(|&target| target != CallTarget::Computed);
     let mut addresses = callers.map(StaticAddress);
     let returns_from_call = |address| {
-        let target = image.call_before(address);
-        target.is_some() && target != hook
+        let target = image.call_before(address).filter(|&it| Some(it) != hook);
+        target.is_some_and(|target| !enters_another_function(image, target, callee, hook))
     };
     if addresses.clone().any(returns_from_call) {
         return Some(true);
@@ -136,7 +136,29 @@ fn is_trampoline(image: &Image, address: StaticAddress, hook: Option<CallTarget>
     let Some(function) = image.function_range_at(address) else {
         return false;
     };
+    address.0 - function.start.0 <= 1 && !calls_hook(image, function, hook)
+}
+
+/// Whether a call of `target` enters a function that calls the `hook`, and that neither holds `callee`
+/// nor can jump on to it. Other code may be a thunk, which leads anywhere.
+fn enters_another_function(
+    image: &Image,
+    target: CallTarget,
+    callee: StaticAddress,
+    hook: Option<CallTarget>,
+) -> bool {
+    let CallTarget::Direct(start) = target else {
+        return false;
+    };
+    let function = image
+        .function_range_at(start)
+        .filter(|it| it.start == start);
+    function.is_some_and(|it| !it.contains(&callee) && calls_hook(image, it, hook))
+        && image.destinations(target).excludes(callee)
+}
+
+/// Whether the prologue of `function` calls the `hook`, if that is known.
+fn calls_hook(image: &Image, function: &Range<StaticAddress>, hook: Option<CallTarget>) -> bool {
     let mut prologue = (function.start.0..=function.end.0).take(SHORT_PROLOGUE as usize);
-    address.0 - function.start.0 <= 1
-        && (hook.is_none() || !prologue.any(|at| image.call_before(StaticAddress(at)) == hook))
+    hook.is_some() && prologue.any(|at| image.call_before(StaticAddress(at)) == hook)
 }

@@ -82,10 +82,20 @@ impl Batch {
         self.used.iter().any(|used| Arc::ptr_eq(used, image))
     }
 
+    /// Whether the file at `path` has been found to repeat the counts of another.
+    pub(crate) fn is_forked(&self, path: &Path) -> bool {
+        self.forks.is_related(path)
+    }
+
+    /// Warns if some files are of a process and its forked children.
+    pub(crate) fn warning_of_forks(&self) -> Option<Warning> {
+        self.forks.warning()
+    }
+
     /// Once all files have been located, returns the warnings that are about them together: that
     /// some are of forked processes, and that none covers a binary that the user gave.
     pub(crate) fn warnings(&self, binaries: &Binaries) -> Vec<Warning> {
-        let forked = self.forks.warning();
+        let forked = self.warning_of_forks();
         forked
             .into_iter()
             .chain(self.unused_binaries(binaries))

@@ -16,7 +16,7 @@ use crate::format::gmon::Dialect;
 use crate::image::Linkage;
 use crate::locate::Claim;
 use crate::locate::{Location, Locator, Method, Placement};
-use crate::{Result, Warning};
+use crate::{Error, ErrorKind, Hint, Result, Warning};
 
 /// A binary that a profile covers, and where it was.
 #[derive(Debug)]
@@ -39,14 +39,8 @@ struct Choice {
     method: Method,
     /// Where the shift comes from, as in `_entry ran at 0x6f000000, static 0x1f000000`.
     origin: String,
-    /// How the user's location was treated, if it was not simply confirmed.
-    remark: Option<Remark>,
-}
-
-#[derive(Clone, Copy, PartialEq, Eq)]
-enum Remark {
-    Forced,
-    NotNeeded,
+    /// Whether the user insists on it, though the profile contradicts it.
+    is_forced: bool,
 }
 
 /// Finds where `binary` was, by the user's location if there is one and by the part of `file` that is
@@ -59,7 +53,9 @@ pub(super) fn locate_binary(
     locator: &Locator,
 ) -> Result<LocatedBinary> {
     let location = locator.location(file.path, Some(&binary.image))?;
-    let evidence = Evidence::new(file, binary, scope);
+    let mut evidence = Evidence::new(file, binary, scope);
+    evidence.is_forced =
+        locator.force && location.is_none() && locator.binaries.is_given(&binary.image);
     if !(locator.force && location.is_some()) {
         refusal::check_kind_of_binary(&evidence)?;
     }
@@ -68,10 +64,18 @@ pub(super) fn locate_binary(
         None => Choice::inferred(&evidence, infer_fit(&evidence)?),
     };
     let fit = &choice.fit;
-    let remark = choice.remark.map(|remark| remark.warning(fit.shift));
+    let forced = choice
+        .is_forced
+        .then(|| Warning::new(GmonWarning::Forced(fit.shift)));
+    let wrong_callers = wrong_callers_warning(&evidence, fit);
+    if let Some(warning) = wrong_callers.as_ref().filter(|_| !locator.force) {
+        return Err(
+            Error::new(ErrorKind::Mismatch, warning.to_string()).with_hint(Hint::UseBuildThatRan)
+        );
+    }
     let doubts = [
         unchecked_shift_warning(&evidence, fit),
-        wrong_callers_warning(&evidence, fit),
+        wrong_callers,
         unexpected_move_warning(&evidence, &choice),
     ];
     Ok(LocatedBinary {
@@ -80,14 +84,14 @@ pub(super) fn locate_binary(
             path: Some(binary.image.path().display().to_string()),
             shift: fit.shift,
             method: choice.method,
-            verified: evidence.is_verified_by_symbols(fit) && choice.remark != Some(Remark::Forced),
+            verified: evidence.is_verified_by_symbols(fit) && !choice.is_forced,
             evidence: format!("{}; {}", choice.origin, evidence.describe(fit)),
         },
         producer: evidence.producer,
         span: evidence.span,
         is_confirmed: evidence.confirms(fit),
         may_have_inlined_hooks: fit.after_call > 0,
-        warnings: remark
+        warnings: forced
             .into_iter()
             .chain(doubts.into_iter().flatten())
             .collect(),
@@ -149,14 +153,17 @@ fn choose_given(evidence: &Evidence<'_>, location: &Location, force: bool) -> Re
         return Ok(Choice::claimed(claim, fit, method));
     }
     if force {
-        return Ok(Choice::claimed(claim, fit, method).with_remark(Remark::Forced));
+        return Ok(Choice {
+            is_forced: true,
+            ..Choice::claimed(claim, fit, method)
+        });
     }
     match right {
         // The address is a true one, but glibc or an earlier rewrite has done the work.
         Some(right)
             if right.shift == Shift::ZERO && method != Method::Shift && fit.is_page_shift() =>
         {
-            Ok(Choice::inferred(evidence, right.clone()).with_remark(Remark::NotNeeded))
+            Ok(Choice::inferred(evidence, right.clone()))
         }
         _ => Err(refusal::wrong_claim_error(evidence, claim, &fit, right)),
     }
@@ -202,7 +209,7 @@ impl Choice {
             fit,
             method,
             origin: claim.origin.clone(),
-            remark: None,
+            is_forced: false,
         }
     }
 
@@ -229,25 +236,7 @@ impl Choice {
             fit,
             method: Method::Inferred,
             origin,
-            remark: None,
-        }
-    }
-
-    fn with_remark(self, remark: Remark) -> Self {
-        Self {
-            remark: Some(remark),
-            ..self
-        }
-    }
-}
-
-impl Remark {
-    /// The warning that the user's `shift` was forced, or that their location was not needed
-    /// because the profile is static already.
-    fn warning(self, shift: Shift) -> Warning {
-        match self {
-            Self::Forced => Warning::new(GmonWarning::Forced(shift)),
-            Self::NotNeeded => Warning::new(GmonWarning::AlreadyStatic),
+            is_forced: false,
         }
     }
 }
@@ -282,9 +271,9 @@ fn unchecked_shift_warning(evidence: &Evidence<'_>, fit: &Fit) -> Option<Warning
     None
 }
 
-/// Warns if some arcs start where the binary has no call, though too few to refuse the binary. In a
-/// stripped binary, up to a quarter of them may do so without a warning. A fit that the evidence
-/// contradicts gets none.
+/// Says that some arcs start where the binary has no call of their callee, though too few to rule out
+/// the shift. In a stripped binary, up to a quarter of them may. A fit that the evidence contradicts
+/// gets no such warning.
 fn wrong_callers_warning(evidence: &Evidence<'_>, fit: &Fit) -> Option<Warning> {
     /// Stripping may leave nothing to show that a signal handler returns to a trampoline, so one
     /// caller in this many may then lack its call.

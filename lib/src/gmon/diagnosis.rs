@@ -10,40 +10,37 @@ use super::run::Run;
 use super::span::Span;
 use crate::Warning;
 use crate::address::StaticAddress;
-use crate::diagnostic::{GmonWarning, inlined_calls};
 use crate::text::counted;
 
 impl Run<'_, '_> {
-    /// Says that a report leaves out the `inlined` arcs, if there are any.
+    /// Says how many calls are left out with the `inlined` arcs, if there are any.
     pub(crate) fn note_on_inlined_arcs(&self, inlined: &[usize]) -> Option<String> {
-        let arcs = inlined_calls(self.calls_of_arcs(inlined)?);
+        let counts = inlined
+            .iter()
+            .map(|&index| self.file.gmon.arcs[index].count);
+        let calls = counted(counts.reduce(u64::saturating_add)?, "call");
         Some(format!(
-            "{}: {arcs}, and are left out",
-            self.file.path.display()
+            "{calls} are of functions that were inlined, and are left out"
         ))
     }
 
-    /// Warns of arcs that gprof would count as calls of the wrong function.
-    pub(crate) fn warning_of_inlined_arcs(&self) -> Option<Warning> {
-        let calls = self.calls_of_arcs(&self.inlined_arcs())?;
-        Some(Warning::new(GmonWarning::InlinedCalls(calls)).about(self.file.path.display()))
-    }
-
-    /// Adds up the calls of the arcs at `positions`. Returns `None` if there is no position.
-    fn calls_of_arcs(&self, positions: &[usize]) -> Option<u64> {
-        let counts = positions
-            .iter()
-            .map(|&index| self.file.gmon.arcs[index].count);
-        counts.reduce(u64::saturating_add)
-    }
-
     /// Sentences that each start with the file's path: how the addresses were located, what to know
-    /// of the producer, and why a recording has no calls. Each file of a recording of several
-    /// processes gives only one note, which is the same for all.
+    /// of the producer, and why a recording has no calls. Several files give notes that are the same
+    /// for all, unless their shifts are unchecked.
     pub(crate) fn notes(&self, batch: &Batch) -> Vec<String> {
         // A recording may have hundreds of processes, and a report shows equal notes once.
         if self.recorder.is_some() && batch.has_several {
             return vec!["each process's modules are located by its maps file".to_owned()];
+        }
+        if batch.has_several
+            && self.maps.is_none()
+            && !self.binaries.is_empty()
+            && self.placements.iter().all(|it| it.verified)
+        {
+            let binaries = self.placements.iter().filter_map(|it| it.path.as_ref());
+            let notes = binaries
+                .map(|path| format!("{path} is located in each file that covers it, and fits"));
+            return notes.chain(self.producer.note.map(str::to_owned)).collect();
         }
         let mut notes = Vec::new();
         if let Some(maps) = &self.maps {

@@ -56,6 +56,8 @@ pub(super) struct Evidence<'a> {
     /// Where there are no callees: the bins that have samples, in the order of the file.
     pub sampled: Vec<Span>,
     caller_rounding: u64,
+    /// Whether the user insists on the binary, so that wrong callers rule out no shift.
+    pub is_forced: bool,
 }
 
 /// How well one shift explains the evidence.
@@ -126,6 +128,7 @@ impl<'a> Evidence<'a> {
             },
             callees: Vec::new(),
             sampled: Vec::new(),
+            is_forced: false,
             caller_rounding: match producer.arcs {
                 // stackprof's callers are exact but for one byte, so they do not show their rounding.
                 ArcKind::Sampled => producer.caller_rounding,
@@ -352,7 +355,8 @@ impl<'a> Evidence<'a> {
         let is_unloadable = !fit.is_page_shift()
             && fit.bounds != RangeMatch::Exact
             && (self.image.is_paged || self.expected.is_declared);
-        let callers_disagree = fit.callers_wrong > 0
+        let callers_disagree = !self.is_forced
+            && fit.callers_wrong > 0
             && 2 * fit.callers_wrong >= fit.callers_checked
             && fit.supported <= OVERWHELMING_CALLEES;
         fit.impossible > 0 || fit.bounds.is_impossible() || is_unloadable || callers_disagree

@@ -1,8 +1,10 @@
 //! A profile of a whole process, whose maps file says which module each address is in.
 
+use std::collections::BTreeSet;
 use std::ops::Range;
 use std::path::PathBuf;
 
+use super::arcs::caller_is_possible;
 use super::producer::has_two_byte_bins;
 use super::records::GmonFile;
 use crate::address::{AddressKind, RuntimeAddress};
@@ -111,7 +113,8 @@ impl ProcessMaps {
     pub(super) fn into_resolver(self, file: &GmonFile<'_>, locator: &Locator) -> Result<Resolver> {
         let arcs = file.gmon.arcs.iter();
         let mut returns: Vec<_> = arcs.clone().map(|arc| arc.to).collect();
-        if self.lists_recorder() {
+        let has_exact_callers = self.lists_recorder();
+        if has_exact_callers {
             returns.extend(
                 arcs.map(|arc| arc.from)
                     .filter(|&from| from != Arc::OUTSIDE),
@@ -122,9 +125,32 @@ impl ProcessMaps {
             .map(|it| RawFrame::at(it.0, AddressKind::Return));
         let mut resolver = Resolver::of_mappings(self.mappings, locator, file.path)?;
         resolver.add_frames(&Vec::from_iter(frames));
+        if has_exact_callers && !locator.force {
+            for module in modules_with_wrong_callers(&resolver.space, &file.gmon.arcs) {
+                resolver.space.rule_out_binary(module);
+            }
+        }
         resolver.check_given_binaries()?;
         Ok(resolver)
     }
+}
+
+/// The modules whose binaries have a call at the start of one of `arcs` that leads to another function
+/// than that arc does. Only a sample of the arcs is checked.
+fn modules_with_wrong_callers(space: &AddressSpace, arcs: &[Arc]) -> BTreeSet<usize> {
+    const ARCS_READ: usize = 1024;
+    let module_if_wrong = |arc: &Arc| {
+        let module = space
+            .module_at(arc.to)
+            .filter(|&it| space.module_at(arc.from) == Some(it))?;
+        let placed = space.placed_binary(module).ok()?;
+        let (from, to) = (placed.to_static(arc.from), placed.to_static(arc.to));
+        let has_call = placed.image.follows_call(from)?;
+        let is_possible = caller_is_possible(&placed.image, from.0..from.0.saturating_add(1), to)?;
+        (has_call && !is_possible).then_some(module)
+    };
+    let sample = arcs.iter().step_by(arcs.len().div_ceil(ARCS_READ).max(1));
+    sample.filter_map(module_if_wrong).collect()
 }
 
 /// Returns the position in `space` of our recorder's own module, if it recorded `file`. It is known by

@@ -25,6 +25,18 @@ pub(crate) struct Destinations {
     pub is_incomplete: bool,
 }
 
+impl Destinations {
+    /// Whether the call stays in its binary, and surely does not lead to the function at `address`.
+    pub(crate) fn excludes(&self, address: StaticAddress) -> bool {
+        !self.is_incomplete && self.imported.is_empty() && !self.includes(address)
+    }
+
+    /// Whether the call can lead to the function at `address` of its own binary.
+    pub(crate) fn includes(&self, address: StaticAddress) -> bool {
+        self.own.iter().any(|code| code.contains(&address))
+    }
+}
+
 /// Follows a call to `target` and the jumps that may be tail calls after it, and lists the functions and
 /// imports that it may reach. The answer is marked incomplete at an unknown target, or past 32 functions.
 pub(super) fn destinations(image: &Image, target: CallTarget) -> Destinations {

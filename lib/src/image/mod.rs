@@ -184,7 +184,7 @@ impl Image {
 
     /// Whether `other` has the same build ID or, without one, the same bytes.
     pub(crate) fn is_same_build_as(&self, other: &Self) -> bool {
-        self.build_identity() == other.build_identity()
+        std::ptr::eq(self, other) || self.build_identity() == other.build_identity()
     }
 
     /// Bytes that are equal for two copies of one build: its build ID, or else the whole file.

@@ -52,7 +52,6 @@ pub(super) fn describe(
     }
     findings.summary = run.summary();
     findings.warnings.extend(run.warnings());
-    findings.warnings.extend(run.warning_of_inlined_arcs());
     findings
         .warnings
         .extend(run.reasons_for_empty_report(batch));

@@ -20,16 +20,31 @@ pub(super) fn doubt_about(module: &LoadedModule, placed: &Placed, dump: &Path) -
     }
     // An unwinder that follows frame pointers may end a stack with a pointer to data.
     let in_code = Evidence::of(image, *shift, within_code(image, *shift, &module.addresses));
-    if in_code.impossible > 0 {
+    if in_code.impossible > 0 && !module.has_had_other_library {
         return Some(Doubt::StrayReturns {
             after_call: in_code.calls(),
             returns: in_code.checked(),
         });
     }
-    // A stripped copy has another time stamp too, so that counts only with no better evidence.
-    let has_other_stamp = !in_code.confirms() && has_other_time_stamp(module, image);
-    // Similar functions have their calls at the same offsets, so a rebuild that adds one can
-    // pass every check. The date of a copy says nothing, but that of the file that ran does.
+    // A stripped copy has another time stamp too, but the same calls.
+    sign_of_other_build(module, image, dump).filter(|doubt| {
+        !in_code.confirms() || matches!(doubt, Doubt::NewerThanDump | Doubt::ReplacedDuringRun)
+    })
+}
+
+/// The sign, apart from its code, that `image` is not the build of `module` that ran: another time
+/// stamp, or a file that was replaced or is newer than the `dump`. Such a binary is used only if
+/// the calls in its code bear it out.
+pub(super) fn sign_of_other_build(
+    module: &LoadedModule,
+    image: &Image,
+    dump: &Path,
+) -> Option<Doubt> {
+    if image.has_build_id(module.build_id()) == Some(true) {
+        return None;
+    }
+    let has_other_stamp = has_other_time_stamp(module, image);
+    // The date of a copy says nothing, but that of the file that ran does.
     if module.build_id().is_some() || !is_file_that_ran(module, image) {
         return has_other_stamp.then_some(Doubt::CopyHasOtherTimeStamp);
     }
@@ -51,7 +66,7 @@ fn has_other_time_stamp(module: &LoadedModule, image: &Image) -> bool {
 }
 
 /// Whether `image` is the very file that the module's path leads to.
-fn is_file_that_ran(module: &LoadedModule, image: &Image) -> bool {
+pub(super) fn is_file_that_ran(module: &LoadedModule, image: &Image) -> bool {
     let is_same = |path: &Path| same_file::is_same_file(path, image.path()).unwrap_or(false);
     module.origin != Origin::Binary
         && local_path(module.path())

@@ -211,7 +211,9 @@ impl UnusedBinary {
             image: Arc::clone(image),
             is_refused: matches!(
                 reason,
-                WhyUnused::Misfit { .. } | WhyUnused::AmbiguousAddress
+                WhyUnused::Misfit { .. }
+                    | WhyUnused::Misplaced { .. }
+                    | WhyUnused::AmbiguousAddress
             ),
             reason,
             better_shift: None,
@@ -257,6 +259,8 @@ fn misfit(space: &AddressSpace, image: &Arc<Image>, modules: &[usize]) -> Option
     let module = loaded.path().to_owned();
     let reason = if loaded.has_names {
         WhyUnused::HasOwnNames { module, misfit }
+    } else if loaded.is_misplaced(image, space.stated_location(image)) {
+        WhyUnused::Misplaced { misfit }
     } else if !loaded.has_extent() && loaded.build_id().is_none() && loaded.call_count() == 0 {
         WhyUnused::NotLocated
     } else {

@@ -3,6 +3,7 @@
 //! A [`Locator`] holds the binaries, and any [`Location`] that the user knows. Reading or rewriting
 //! a profile with it gives a [`Placement`] for each module.
 
+mod calls;
 mod claim;
 mod doubts;
 mod evidence;

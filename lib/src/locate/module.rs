@@ -16,6 +16,7 @@ use crate::diagnostic::Missing;
 use crate::format::frame::{ModulePosition, RawModule};
 use crate::format::maps::Mapping;
 use crate::image::{Image, Linkage};
+use crate::text::{file_name, is_library};
 
 const SHIFT_UNKNOWN: &str =
     "the addresses do not fit it, or they are the process's own and need the module's runtime base";
@@ -34,6 +35,10 @@ pub(crate) struct LoadedModule {
     pub(super) is_binary_assumed: bool,
     /// For a second mapping of some of a module's code: where the first has the same bytes.
     pub(super) original: Option<RuntimeAddress>,
+    /// The binaries whose calls lead to other functions than the file says.
+    pub(super) other_builds: Vec<Arc<Image>>,
+    /// Whether stacks have shown that an earlier library had its addresses.
+    pub(super) has_had_other_library: bool,
     pub(super) placed: OnceCell<Result<Placed, Missing>>,
 }
 
@@ -57,6 +62,8 @@ impl LoadedModule {
             has_names: false,
             is_binary_assumed: false,
             original: None,
+            other_builds: Vec::new(),
+            has_had_other_library: false,
             placed: OnceCell::new(),
         }
     }
@@ -134,10 +141,22 @@ impl LoadedModule {
         if is_forced || is_same_build == Some(true) {
             return Ok(shift);
         }
+        if self
+            .other_builds
+            .iter()
+            .any(|it| it.is_same_build_as(image))
+        {
+            return Err("its calls lead to other functions than those of the run did".to_owned());
+        }
         match Evidence::of(image, shift, &self.addresses) {
             evidence if evidence.contradicts() => Err(format!("only {}", evidence.describe())),
             _ => Ok(shift),
         }
+    }
+
+    /// Whether `image` fits unless it is at the location that the user `stated`.
+    pub(super) fn is_misplaced(&self, image: &Image, stated: Option<&StatedLocation>) -> bool {
+        stated.is_some() && self.fit(image, None, false).is_ok()
     }
 
     /// The shift that the mappings give `image`, or why they give none. A stated one must agree unless it
@@ -289,6 +308,11 @@ impl LoadedModule {
     /// Whether the file said where the module starts and ends, and not only what it is called.
     pub(crate) fn has_extent(&self) -> bool {
         self.range().end.0 != u64::MAX
+    }
+
+    /// Whether its name is that of a shared library, which can be unloaded.
+    pub(super) fn is_library(&self) -> bool {
+        is_library(file_name(self.path()))
     }
 
     /// Whether the kernel made this module, such as `[vdso]`, so that it has no file.

@@ -151,6 +151,16 @@ impl Resolver {
     /// is what the innermost frame of each stack had called.
     pub(crate) fn resolve(&mut self, stacks: RawStacks, callee: &Callee) -> ResolvedStacks {
         let (list, raw) = stacks.into_parts();
+        let in_modules = Vec::from_iter(
+            raw.iter()
+                .map(|frame| self.module_of(frame).zip(frame.code)),
+        );
+        let each_stack = || {
+            let stacks = (0..list.len()).map(|index| list.get(index).iter());
+            stacks.map(|frames| frames.map(|&it| in_modules[it as usize]).collect())
+        };
+        self.space.rule_out_other_builds(each_stack());
+        self.space.clear_reused_libraries(each_stack);
         let mut resolved = ResolvedStacks::new(list, raw, |raw, frame| {
             let module = self.module_of(frame);
             let place = self.place_in(module, frame);

@@ -8,7 +8,7 @@ use std::sync::Arc;
 use foldhash::HashMap;
 
 use super::claim::StatedLocation;
-use super::doubts::doubt_about;
+use super::doubts::{doubt_about, sign_of_other_build};
 use super::evidence::Evidence;
 use super::huge_pages::restore_paths;
 use super::location::{Method, Placement};
@@ -16,7 +16,7 @@ use super::module::{LoadedModule, Origin};
 use super::placed::Placed;
 use crate::Warning;
 use crate::address::{RuntimeAddress, Shift};
-use crate::diagnostic::{Doubt, Missing, ModuleWarning};
+use crate::diagnostic::{Missing, ModuleWarning};
 use crate::files::{Input, is_newer};
 use crate::format::frame::{ModulePosition, RawFrame, RawModule};
 use crate::format::maps::Mapping;
@@ -27,7 +27,7 @@ use crate::image::{Binaries, Image, Wanted, local_path};
 pub(crate) struct AddressSpace {
     binaries: Binaries,
     /// The file that the addresses are from; binaries may be beside it.
-    dump: PathBuf,
+    pub(super) dump: PathBuf,
     /// A module is known by its position here, which never changes.
     modules: Vec<LoadedModule>,
     /// The positions of the modules that an address leads to, in order of address.
@@ -165,7 +165,8 @@ impl AddressSpace {
                 });
             }
             let (image, shift) = self.find_binary(module, |image| self.fit(module, image))?;
-            Ok(Placed { image, shift })
+            let found = Placed { image, shift };
+            Ok(self.build_at_own_path(module, &found).unwrap_or(found))
         };
         loaded.placed.get_or_init(find).as_ref()
     }
@@ -189,7 +190,16 @@ impl AddressSpace {
     /// Returns the shift of `image` if it is the binary of `module`, or else why it is not.
     pub(super) fn fit(&self, module: usize, image: &Image) -> Result<Shift, String> {
         let is_forced = self.is_forced && self.binaries.is_given(image);
-        self.modules[module].fit(image, self.stated_location(image), is_forced)
+        let module = &self.modules[module];
+        let shift = module.fit(image, self.stated_location(image), is_forced)?;
+        match sign_of_other_build(module, image, &self.dump) {
+            Some(doubt)
+                if !self.is_forced && !Evidence::of(image, shift, &module.addresses).confirms() =>
+            {
+                Err(doubt.words())
+            }
+            _ => Ok(shift),
+        }
     }
 
     /// Makes `placed` the binary of a module, with no check.
@@ -269,11 +279,7 @@ impl AddressSpace {
                     module,
                 }));
             }
-            let rival = || {
-                self.has_rival(module, &placed.image)
-                    .then_some(Doubt::RivalAtOwnPath)
-            };
-            if let Some(doubt) = doubt_about(module, placed, &self.dump).or_else(rival) {
+            if let Some(doubt) = doubt_about(module, placed, &self.dump) {
                 warnings.push(Warning::new(ModuleWarning::DoubtfulBinary {
                     binary,
                     doubt,
@@ -286,19 +292,41 @@ impl AddressSpace {
         warnings
     }
 
-    /// Whether `found` is a copy that a search has found for `module`, while another build that fits
-    /// as well is still at the path which the process had, and is no newer than the dump.
-    fn has_rival(&self, module: &LoadedModule, found: &Image) -> bool {
-        if self.binaries.is_given(found) || self.binaries.search.sysroot.is_some() {
-            return false;
+    /// The file at the path which the process had, if `found` is only a copy of another build that a
+    /// search came upon. That file must be no newer than the dump, and fit at least as well.
+    fn build_at_own_path(&self, module: usize, found: &Placed) -> Option<Placed> {
+        let loaded = &self.modules[module];
+        let is_settled = self.binaries.is_given(&found.image)
+            || self.binaries.search.sysroot.is_some()
+            || found.image.has_build_id(loaded.build_id()) == Some(true);
+        let path = local_path(loaded.path()).filter(|_| !is_settled)?;
+        if !path.is_absolute() || !path.is_file() || is_newer(&path, &self.dump) {
+            return None;
         }
-        let path = local_path(module.path()).filter(|path| path.is_absolute() && path.is_file());
-        let unchanged = path.filter(|path| !is_newer(path, &self.dump));
-        let Some(rival) = unchanged.and_then(|path| self.binaries.load(&path).ok()) else {
-            return false;
+        let image = self.binaries.load(&path).ok()?;
+        if image.has_build_id(found.image.build_id.as_deref()) != Some(false) {
+            return None;
+        }
+        let shift = self.fit(module, &image).ok()?;
+        let strays = |image, shift| Evidence::of(image, shift, &loaded.addresses).impossible;
+        (strays(&image, shift) <= strays(&found.image, found.shift))
+            .then_some(Placed { image, shift })
+    }
+
+    /// Where the loader put the C library, if it chose that place at random. Only the dumps of one
+    /// process, and of those that it forked, then agree in it.
+    pub(crate) fn random_place(&self) -> Option<RuntimeAddress> {
+        /// The first digits of the places that Linux gives a library when it does not randomize them.
+        const FIXED_PLACES: [u64; 4] = [0x7ffff, 0xfffff, 0x15555, 0x2aaaa];
+        /// A process of 32 bits has too few places.
+        const LOWEST: u64 = 1 << 40;
+        let is_libc = |it: &&LoadedModule| {
+            let name = crate::text::file_name(it.path());
+            it.origin == Origin::Mappings
+                && (name.starts_with("libc.so") || name.starts_with("libc-"))
         };
-        rival.has_build_id(found.build_id.as_deref()) == Some(false)
-            && module.fit(&rival, None, false).is_ok()
+        let start = self.modules.iter().find(is_libc)?.range().start;
+        (start.0 >= LOWEST && !FIXED_PLACES.contains(&(start.0 >> 28))).then_some(start)
     }
 
     /// How the shift of `placed`, which is the binary of `module`, was found: by the user's location if that

@@ -60,14 +60,14 @@ impl Unit {
     }
 
     /// Formats `value` with its unit. Bytes get the multiple that suits `largest`, the largest size
-    /// in their column, and times are always in seconds. Other values are rounded to whole numbers,
+    /// in their column, and times are in seconds, or in milliseconds if that is under 0.01 s. Other values are rounded to whole numbers,
     /// but fractions below 1,000 keep two decimals.
     pub(crate) fn format_in_column(&self, value: f64, largest: f64) -> String {
         let size = value.abs();
         let text = match self {
             Self::Bytes => size_in_column(size, largest),
-            Self::Seconds => format!("{size:.3} s"),
-            Self::Nanoseconds => format!("{:.3} s", size / 1e9),
+            Self::Seconds => time_in_column(size, largest),
+            Self::Nanoseconds => time_in_column(size / 1e9, largest / 1e9),
             _ if size < 1000.0 && (size - size.round()).abs() >= 0.005 => format!("{size:.2}"),
             _ => grouped(size.round() as u64),
         };
@@ -76,6 +76,17 @@ impl Unit {
         } else {
             text
         }
+    }
+}
+
+/// Formats `seconds` in the unit that suits the `largest` time of their column.
+fn time_in_column(seconds: f64, largest: f64) -> String {
+    /// Just under one tick of the usual timer, whose figures need no finer unit.
+    const LEAST_IN_SECONDS: f64 = 0.0099;
+    if largest > 0.0 && largest < LEAST_IN_SECONDS {
+        format!("{:.3} ms", seconds * 1e3)
+    } else {
+        format!("{seconds:.3} s")
     }
 }
 

@@ -43,8 +43,8 @@ pub use place::SourcePlace;
 use samples::{Draft, Samples};
 pub use samples::{Labels, Sample};
 
-use crate::address::StaticAddress;
-use crate::diagnostic::{ReportWarning, Warnings};
+use crate::address::{RuntimeAddress, StaticAddress};
+use crate::diagnostic::Warnings;
 use crate::image::{Image, SourceLine};
 use crate::{Error, ErrorKind, Hint, Result, Warning};
 
@@ -72,6 +72,11 @@ pub struct Profile {
     pub(crate) runs: u32,
     /// The recording that it is one process of. All processes of a recording are one run.
     pub(crate) recording: Option<Recording>,
+    /// Where the loader put a library of its process, if it chose that at random.
+    pub(crate) random_place: Option<RuntimeAddress>,
+    /// Whether it and an earlier gmon.out of its job are of a process and its forked child, or of two such
+    /// children.
+    pub(crate) is_forked: bool,
     /// What one sample weighs, if the only metric is a sum of such weights.
     pub(crate) period: Option<f64>,
     /// How blocks were sampled, for a heap profile that did not record them all.
@@ -441,7 +446,7 @@ impl Profile {
     }
 
     /// Keeps only `metrics`, all of which it has, in their order, and makes the one at `default` its
-    /// default. Each metric that is dropped gets a warning.
+    /// default. Each metric that is dropped gets a note.
     pub(crate) fn keep_metrics(&mut self, metrics: &[Metric], default: usize) {
         if self.metrics != metrics {
             let columns = self.columns_of(metrics);
@@ -454,12 +459,13 @@ impl Profile {
         self.default_metric = default;
     }
 
-    /// Where the samples hold `metrics`. Each metric that is not among them gets a warning.
+    /// Where the samples hold `metrics`. Each metric that is not among them gets a note.
     fn columns_of(&mut self, metrics: &[Metric]) -> Vec<usize> {
         for metric in self.metrics.iter().filter(|own| !metrics.contains(own)) {
-            let metric = metric.name.clone();
-            let warning = Warning::new(ReportWarning::MetricDropped { metric });
-            self.warnings.push(warning.about(&self.name));
+            let name = &metric.name;
+            self.notes.push(format!(
+                "`{name}` is left out, since not every profile has it"
+            ));
         }
         let column = |metric| self.metrics.iter().position(|own| own == metric);
         metrics.iter().filter_map(column).collect()

@@ -7,8 +7,9 @@ use super::estimate;
 use super::graph::Graph;
 use super::nameless::pool_moved_code;
 use super::spelling::adopt_shorter_names;
-use crate::diagnostic::{BinaryWarning, ReportWarning, WhyNoLines};
+use crate::diagnostic::{BinaryWarning, WhyNoLines};
 use crate::profile::Profile;
+use crate::text::counted;
 use crate::{Result, Warning};
 
 /// Where either profile is a pprof export, gives both the same unit of time, and gives both either
@@ -57,7 +58,7 @@ pub(super) fn match_functions(profile: &mut Profile, baseline: &mut Profile) -> 
     align(profile, baseline)
 }
 
-/// Scales the baseline to as many runs as `profile` has, with a warning if that changes it. Returns the
+/// Scales the baseline to as many runs as `profile` has, with a note if that changes it. Returns the
 /// factor.
 pub(super) fn match_runs(profile: &Profile, baseline: &mut Profile) -> f64 {
     let [new_runs, old_runs] = [profile.runs, baseline.runs].map(|runs| runs.max(1));
@@ -66,23 +67,20 @@ pub(super) fn match_runs(profile: &Profile, baseline: &mut Profile) -> f64 {
     }
     let scale = f64::from(new_runs) / f64::from(old_runs);
     baseline.scale(scale);
-    baseline
-        .warnings
-        .push(Warning::new(ReportWarning::BaselineScaled {
-            old_runs,
-            new_runs,
-        }));
+    let [old, new] = [old_runs, new_runs].map(|runs| counted(runs.into(), "run"));
+    let note =
+        format!("the baseline has {old}, so it is scaled to the {new} that it is compared with");
+    baseline.notes.push(note);
     scale
 }
 
 /// Takes the lines out of two profiles of which only one has them. The same cost would otherwise be
 /// gone from one row and new in another. The side that lacks them gets a warning, if lines were read or
 /// asked for.
-pub(super) fn match_lines(profile: &mut Profile, baseline: &mut Profile) {
-    let is_asked_for_lines = profile.warnings.iter().any(Warning::is_lack_of_lines);
+pub(super) fn match_lines(profile: &mut Profile, baseline: &mut Profile, are_lines_wanted: bool) {
     if has_read_lines(profile) && !has_read_lines(baseline) {
         warn_of_no_lines(baseline);
-    } else if is_asked_for_lines {
+    } else if are_lines_wanted && !has_read_lines(profile) {
         warn_of_no_lines(profile);
     }
     forget_lines(profile);

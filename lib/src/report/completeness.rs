@@ -95,7 +95,9 @@ pub(crate) fn first_loss<'a>(profile: &'a Profile, metric: &str) -> Option<&'a W
         Facts::Gmon(GmonWarning::ArcTableFull { .. } | GmonWarning::CallCountFull { .. }) => {
             metric == CALLS
         }
-        Facts::Gmon(GmonWarning::BinsFull { .. }) => metric != CALLS,
+        Facts::Gmon(GmonWarning::BinsFull { .. } | GmonWarning::ChildrenNotSampled(_)) => {
+            metric != CALLS
+        }
         _ => false,
     };
     profile.warnings().iter().find(is_loss)

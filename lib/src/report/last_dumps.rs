@@ -1,7 +1,8 @@
 //! Keeps the last dump of each process. A block is in every dump during its life, so those of one
 //! process do not add up.
 //!
-//! A dump does not say which process wrote it, but the profilers put that in its name.
+//! A dump does not say which process wrote it, but the profilers put that in its name. Where a dump was
+//! renamed, the place at which the loader happened to put a library tells.
 
 use std::iter::Peekable;
 
@@ -39,7 +40,7 @@ impl<Profiles: Iterator<Item = Result<Profile>>> LastDumps<Profiles> {
     /// earlier. Any other profile is returned as it is.
     fn last_of_process(&mut self, mut last: Profile) -> Result<Profile> {
         let Some(mut name) = DumpName::of(&last) else {
-            return Ok(last);
+            return Ok(self.last_with_same_layout(last));
         };
         if name.is_certain && !self.ended.insert(name.process.clone()) {
             let cause = "another dump of its process is given earlier; give those of one process \
@@ -50,8 +51,20 @@ impl<Profiles: Iterator<Item = Result<Profile>>> LastDumps<Profiles> {
         let mut dumps = 1;
         while let Some(Ok(next)) = self.profiles.peek()
             && let Some(next_name) = DumpName::of(next).filter(|it| it.is_of_process_of(&name))
+            && (name.is_certain || next_name.is_certain || next.random_place == last.random_place)
             && let Some(Ok(mut next)) = self.profiles.next()
         {
+            if last
+                .random_place
+                .zip(next.random_place)
+                .is_some_and(|(one, other)| one != other)
+            {
+                let cause = format!(
+                    "it is numbered like {}, but another process wrote it; one is left from an earlier run",
+                    last.name()
+                );
+                return Err(Error::usage(cause).in_file(next.name()));
+            }
             dumps += 1;
             if next_name.counter > name.counter {
                 std::mem::swap(&mut last, &mut next);
@@ -59,16 +72,47 @@ impl<Profiles: Iterator<Item = Result<Profile>>> LastDumps<Profiles> {
             }
             last.inputs.append(&mut next.inputs);
         }
-        if dumps > 1 {
-            let last_name = last.name();
-            let note = format!(
-                "{dumps} dumps are a series of one process, so the figures are those of the last, \
-                 {last_name}"
-            );
-            last.notes.push(note);
-        }
-        Ok(last)
+        Ok(with_note_on_series(last, dumps))
     }
+
+    /// Takes the dumps that follow `last` and have its random layout, and returns the latest: the one that
+    /// had allocated the most, or else the last given. Names that tell processes apart win, since a forked
+    /// child has its parent's layout.
+    fn last_with_same_layout(&mut self, mut last: Profile) -> Profile {
+        let age = |dump: &Profile| {
+            let allocated = dump.metric(Some("alloc_space")).map(|it| dump.totals()[it]);
+            (dump.time, allocated.ok())
+        };
+        let mut dumps = 1;
+        while let Some(Ok(mut next)) = self.profiles.next_if(|next| {
+            next.as_ref().is_ok_and(|next| {
+                last.random_place.is_some()
+                    && next.random_place == last.random_place
+                    && next.is_of_memory()
+                    && next.metrics == last.metrics
+                    && DumpName::of(next).is_none()
+            })
+        }) {
+            dumps += 1;
+            if age(&next) >= age(&last) {
+                std::mem::swap(&mut last, &mut next);
+            }
+            last.inputs.append(&mut next.inputs);
+        }
+        with_note_on_series(last, dumps)
+    }
+}
+
+/// `last`, with a note if it stands for several `dumps`.
+fn with_note_on_series(mut last: Profile, dumps: usize) -> Profile {
+    if dumps > 1 {
+        let name = last.name();
+        let note = format!(
+            "{dumps} dumps are a series of one process, so the figures are those of the last, {name}"
+        );
+        last.notes.push(note);
+    }
+    last
 }
 
 impl<Profiles: Iterator<Item = Result<Profile>>> Iterator for LastDumps<Profiles> {

@@ -18,6 +18,7 @@ mod cycle;
 pub(crate) mod dump_stacks;
 mod estimate;
 mod filter;
+mod forks;
 mod functions;
 mod gate;
 #[cfg(test)]

@@ -57,7 +57,7 @@ fn is_same_build(profile: &Profile, new: ModuleId, baseline: &Profile, old: Modu
         return new == old;
     }
     let images = profile.images.get(&new).zip(baseline.images.get(&old));
-    images.is_some_and(|(new, old)| Arc::ptr_eq(new, old))
+    images.is_some_and(|(new, old)| new.is_same_build_as(old))
 }
 
 /// Gives the frames of `code` to a new function with this `name`.

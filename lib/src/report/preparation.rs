@@ -16,6 +16,7 @@ use super::pattern::{FunctionPatterns, InlinedCode, Presence};
 use super::program::check_same_program;
 use super::selection::LeakSelection;
 use crate::diagnostic::ReportWarning;
+use crate::import::Detail;
 use crate::profile::{CALLS, Profile, find_periods, weigh_gaps};
 use crate::symbolize::read_lines;
 use crate::{Hint, Result, Warning};
@@ -106,7 +107,7 @@ impl<'a> Preparation<'a> {
         self.look_up_patterns(profile, inlined_code);
         self.look_up_patterns(baseline, inlined_code);
         if inlined_code == InlinedCode::CountsForHost {
-            comparison::match_lines(profile, baseline);
+            comparison::match_lines(profile, baseline, self.options.detail() == Detail::Lines);
         }
         self.unfiltered = [&*profile, &*baseline].map(|side| Unfiltered {
             is_measured: is_measured(side, self.metric_name(calls)),

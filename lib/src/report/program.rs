@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 
 use crate::profile::Profile;
-use crate::text::listed;
+use crate::text::{is_library, listed};
 use crate::{Error, ErrorKind, Hint, Result};
 
 /// What a profile shows of its executables.
@@ -72,11 +72,4 @@ impl<'a> Program<'a> {
         let names = self.executables.iter();
         names.filter_map(|name| name.split(|it: char| !it.is_alphabetic()).next())
     }
-}
-
-/// Whether `name` is that of a shared library, or of a part of the kernel such as `[vdso]`.
-fn is_library(name: &str) -> bool {
-    let mut extensions = name.split('.').skip(1);
-    let is_shared = |it: &str| ["so", "dll", "dylib"].contains(&&*it.to_ascii_lowercase());
-    name.starts_with('[') || extensions.any(is_shared)
 }

@@ -8,9 +8,9 @@ use indexmap::IndexSet;
 use super::bounds::Unabridged;
 use super::calls::take_exported_baseline;
 use super::completeness::Unfiltered;
+use super::forks::add_up;
 use super::grouping::Grouper;
 use super::groups::Groups;
-use super::last_dumps::LastDumps;
 use super::options::Options;
 use super::pattern::FunctionPatterns;
 use super::preparation::Preparation;
@@ -18,10 +18,10 @@ use super::series::{Series, SeriesBuilder};
 use super::site_finder::located;
 use super::sites::sites;
 use super::sums::Sides;
-use crate::diagnostic::{Facts, GmonWarning, ReportWarning, Warnings};
-use crate::profile::{Function, Labels, Profile, Repeats, merge};
+use crate::diagnostic::{ReportWarning, Warnings};
+use crate::profile::{Function, Labels, Profile};
 use crate::symbolize::NO_FUNCTION;
-use crate::{Error, ErrorKind, Hint, Result, Warning};
+use crate::{Error, Hint, Result, Warning};
 
 type Profiles<'a> = &'a mut dyn Iterator<Item = Result<Profile>>;
 
@@ -252,21 +252,6 @@ impl RunReader<'_> {
             }
         }
         Ok(())
-    }
-}
-
-/// The sum of `profiles`, or `None` if there are none. Nothing counts twice: only the last dump of each
-/// process is taken, and the files of a parent and its forked children are refused.
-fn add_up(profiles: Profiles<'_>) -> Result<Option<Profile>> {
-    let sum = merge(LastDumps::of(profiles), Repeats::Combine)?;
-    // No file says what its parent had counted at the fork, so that cannot be taken out again.
-    let is_forked = |it: &&Warning| matches!(it.facts(), Facts::Gmon(GmonWarning::Forked(_)));
-    match sum.iter().flat_map(Profile::warnings).find(is_forked) {
-        Some(forked) => {
-            let cause = format!("{forked}; report each file alone");
-            Err(Error::new(ErrorKind::Mismatch, cause).with_hint(forked.hint()))
-        }
-        None => Ok(sum),
     }
 }
 

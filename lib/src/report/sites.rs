@@ -72,7 +72,7 @@ pub(super) fn sites(sides: Sides<'_>, hidden: &FunctionPatterns) -> Vec<Site> {
 /// Whether `baseline` may be of another build than `profile`, so that its lines have other numbers.
 fn is_rebuilt(profile: &Profile, baseline: &Profile) -> bool {
     let (new, old) = (&profile.images, &baseline.images);
-    let is_shared = |old| new.values().any(|new| Arc::ptr_eq(new, old));
+    let is_shared = |old: &Arc<_>| new.values().any(|new| new.is_same_build_as(old));
     if new.is_empty() || old.is_empty() || !old.values().all(is_shared) {
         return true;
     }
@@ -81,5 +81,5 @@ fn is_rebuilt(profile: &Profile, baseline: &Profile) -> bool {
     frames
         .filter(|frame| frame.line.is_some())
         .filter_map(|frame| new.get(&profile[frame.function].module?))
-        .any(|image| !old.values().any(|old| Arc::ptr_eq(image, old)))
+        .any(|image| !old.values().any(|old| image.is_same_build_as(old)))
 }

@@ -26,6 +26,7 @@ pub struct Rewritten<'a> {
     /// Every file that was read.
     inputs: Vec<PathBuf>,
     calls_of_pe_statics: u64,
+    names_for_gprof: Option<String>,
 }
 
 #[derive(Debug)]
@@ -147,6 +148,16 @@ impl<'a> Rewritten<'a> {
     /// gives each to the global function before it.
     pub fn calls_of_pe_statics(&self) -> u64 {
         self.calls_of_pe_statics
+    }
+
+    /// Writes a listing for `gprof -S` to `path`, if gprof needs one to give each function its own calls
+    /// and time, and says whether it does.
+    pub fn save_names_for_gprof(&self, path: impl AsRef<Path>) -> Result<bool> {
+        let Some(names) = &self.names_for_gprof else {
+            return Ok(false);
+        };
+        Output::new(path.as_ref(), &self.inputs)?.write(|out| out.write_all(names.as_bytes()))?;
+        Ok(true)
     }
 
     /// What was done, as a document, for a file that was saved as `output`.

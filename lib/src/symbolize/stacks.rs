@@ -140,10 +140,17 @@ impl StackSymbolizer {
     /// if the file's own names are trusted.
     pub(crate) fn finish(self, builder: &mut Builder) {
         for unloaded in self.resolver.unloaded_placements() {
+            // Only a library can be unloaded. An executable is missing from a file that has no mappings.
+            let is_library = unloaded
+                .path
+                .as_deref()
+                .is_some_and(|it| crate::text::is_library(crate::text::file_name(it)));
+            let article = if is_library { "the unloaded " } else { "" };
             builder
                 .notes
-                .push(format!("the unloaded {}", unloaded.evidence));
+                .push(format!("{article}{}", unloaded.evidence));
         }
+        builder.random_place = self.resolver.space.random_place();
         builder.warnings.extend(self.resolver.warnings());
         let mut gaps = self.gaps();
         // Whoever wrote the file's own names had the binaries, and could not name the rest either.

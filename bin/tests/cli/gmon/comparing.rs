@@ -35,7 +35,8 @@ fn an_exported_baseline_of_three_runs_is_scaled_to_one() {
         &rebuilt(),
         &format!("{} --baseline base.pb.gz", Program::ARGUMENTS),
     );
-    assert_eq!(warning_codes(&report), ["baseline-scaled"]);
+    assert_eq!(warning_codes(&report), [""; 0]);
+    assert!(report["notes"].to_string().contains("scaled to the 1 run"));
     assert_near(report["total"]["seconds"].as_f64().unwrap(), 2.1, 1e-9);
     assert_near(value(&report, "emit", "self", "samples"), 200.0, 1e-9);
     assert_near(value(&report, "parse", "self", "samples"), 10.0, 1e-9);

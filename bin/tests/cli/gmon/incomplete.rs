@@ -115,24 +115,47 @@ fn on_windows_only_the_programs_own_use_of_threads_counts() {
 #[test]
 fn the_files_of_forked_children_are_told_from_those_of_separate_runs() {
     let scratch = Scratch::with_sample("producers");
-    for command in ["info", ""] {
-        let arguments = format!("{command} forked.?.out --dll forked --format json");
-        assert!(message(&scratch.gmonfix(&arguments).json(), "forked").contains("several times"));
+    let info = scratch.gmonfix("info forked.?.out --dll forked --format json");
+    assert!(message(&info.json(), "forked").contains("several times"));
+    let rewrite = scratch.gmonfix("forked.?.out --dll forked");
+    rewrite.exits(1).says("give gprof each file alone");
+    for files in ["forked.1.out unforked.out", "forked.2.out"] {
+        let run = scratch.gmonfix(&format!("report {files} --dll forked"));
+        assert!(!run.ok().stderr.contains("fork "), "{files}");
     }
-    for (files, are_related) in [
-        ("forked.?.out", true),
-        ("forked.4.out forked.1.out", true),
-        ("unforked.out --baseline forked.?.out", true),
-        ("forked.2.out forked.3.out", true),
-        ("forked.1.out unforked.out", false),
-        ("forked.2.out", false),
-    ] {
-        let report = scratch.gmonfix(&format!("report {files} --dll forked"));
-        if are_related {
-            report.exits(1).says("report each file alone");
-        } else {
-            assert!(!report.ok().stderr.contains("forked children"), "{files}");
-        }
+}
+
+#[test]
+fn what_forked_children_inherited_counts_once_where_their_files_show_it() {
+    let scratch = Scratch::with_sample("producers");
+    let alone = Vec::from_iter(
+        (1..=4).map(|file| report(&scratch, &format!("forked.{file}.out --dll forked"))),
+    );
+    let all = report(&scratch, "forked.?.out --dll forked");
+    assert_eq!(value(&all, "setup", "self", "calls"), 2000.0);
+    assert_eq!(value(&all, "work", "self", "calls"), 600.0);
+    assert_eq!(all["total"]["samples"], alone[0]["total"]["samples"]);
+    assert!(message(&all, "forked").contains("takes no samples"));
+    let compared = report(
+        &scratch,
+        "unforked.out --baseline forked.?.out --dll forked",
+    );
+    assert_eq!(value(&compared, "setup", "self", "calls"), 0.0);
+
+    // Without the parent's file, either child may have inherited some of its calls of `work`.
+    let has_work = |file: &usize| {
+        alone[file - 1]["functions"]
+            .to_string()
+            .contains("\"work\"")
+    };
+    let children = Vec::from_iter(
+        (1..=4)
+            .filter(has_work)
+            .map(|file| format!("forked.{file}.out")),
+    );
+    for files in [&children.join(" "), "forked.?.out unforked.out"] {
+        let run = scratch.gmonfix(&format!("report {files} --dll forked"));
+        run.exits(1).says("report each file alone");
     }
 }
 

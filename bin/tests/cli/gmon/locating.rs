@@ -23,7 +23,9 @@ fn every_way_to_say_where_it_was_gives_the_same_file() {
         .gmonfix("--dll mydll.dll --runtime-entry 0x6F000000")
         .ok())
     .says("shift 0x50000000: _entry ran at 0x6f000000, static 0x1f000000; 13 of 13 arcs")
-    .says("wrote gmon2.out; next: gprof mydll.dll gmon2.out");
+    .says(
+        "wrote gmon2.out and gmon2.out.names; next: gprof -S gmon2.out.names mydll.dll gmon2.out",
+    );
     let fixed = scratch.read("gmon2.out");
     scratch.write(
         "maps",

@@ -12,6 +12,7 @@ mod modules;
 mod peers;
 mod planted;
 mod producers;
+mod rebuilt;
 mod reports;
 mod rewriting;
 mod symbols;

@@ -132,21 +132,26 @@ fn a_dll_is_found_in_any_case_and_wine_is_not_taken_for_a_jit_compiler() {
 }
 
 #[test]
-fn a_dll_with_no_calls_to_check_is_doubted_by_its_time_stamp() {
+fn a_dll_with_no_calls_to_check_is_refused_by_its_time_stamp() {
     let scratch = Scratch::with_sample("win32-dll");
     let other = time_stamp(&scratch, "mydll.dll") + 1;
     let under_wine = format!("Z:{}", scratch.path("mydll.dll").display()).replace('/', "\\");
     for (path, remedy) in [
-        (r"C:\app\mydll.dll", "use the build that ran"),
+        (r"C:\app\mydll.dll", "is not it"),
         (&under_wine, "rename yours"),
     ] {
         windows_recording(&scratch, path, other);
-        let report = report(&scratch, "gmon.7.out");
-        let doubt = message(&report, "doubtful-binary");
+        let found = report(&scratch, "gmon.7.out");
+        assert_eq!(value(&found, "(mydll.dll)", "self", "samples"), 700.0);
+        let reason = message(&found, "nameless-module");
         assert!(
-            doubt.contains("time stamp") && doubt.contains(remedy),
-            "{doubt}"
+            reason.contains("time stamp") && reason.contains(remedy),
+            "{reason}"
         );
+        let given = scratch.gmonfix("report gmon.7.out --dll mydll.dll");
+        given.exits(1).says("time stamp").says("--force");
+        let forced = report(&scratch, "gmon.7.out --force");
+        assert_eq!(value(&forced, "checksum", "self", "samples"), 700.0);
     }
 }
 

@@ -245,7 +245,10 @@ fn calls_of_functions_that_lto_inlined_do_not_count_for_their_host() {
     assert_eq!(value(&report, "outer", "self", "calls"), 1000.0);
     assert!(report["notes"].to_string().contains("2,000 calls"));
     let rewrite = scratch.gmonfix("lto.out --dll lto --format json").json();
-    assert_eq!(warning_codes(&rewrite), ["inlined-calls"]);
+    assert_eq!(warning_codes(&rewrite), [""; 0]);
+    let rewritten = super::report(&scratch, "gmon2.out --dll lto");
+    assert_eq!(value(&rewritten, "outer", "self", "calls"), 1000.0);
+    assert!(!rewritten["notes"].to_string().contains("inlined"));
 }
 
 #[test]
@@ -296,8 +299,7 @@ fn a_healthy_program_is_accepted_without_a_doubt_however_it_was_built() {
             let done = scratch
                 .gmonfix(&format!("--dll {binary} --format json"))
                 .json();
-            let mut codes = warning_codes(&done);
-            codes.retain(|&code| code != "inlined-calls" || !compiler.contains("-flto"));
+            let codes = warning_codes(&done);
             assert_eq!(codes, expected, "{compiler}: {done:#}");
             assert_eq!(done["inputs"][0]["modules"][0]["shift"], "0x0");
         }

@@ -261,9 +261,7 @@ fn a_library_that_was_rebuilt_after_the_dump_is_doubted() {
     scratch
         .shell("gcc -DNEW -shared -fPIC lib.c -o liba.so")
         .ok();
-    assert_warns(
-        &report(&scratch, "dump"),
-        "doubtful-binary",
-        "newer than the dump",
-    );
+    let rebuilt = report(&scratch, "dump");
+    assert_warns(&rebuilt, "nameless-module", "lead to other functions");
+    assert!(!rebuilt["functions"].to_string().contains("added_later"));
 }

@@ -212,7 +212,7 @@ fn a_frame_where_the_code_has_no_call_gets_no_name() {
 
 #[test]
 #[cfg(unix)]
-fn a_copy_is_doubted_while_another_build_that_fits_is_where_the_process_had_it() {
+fn the_build_that_is_where_the_process_had_it_wins_over_a_stale_copy() {
     let scratch = with_library_in("ran");
     let (dump, mut library) = (scratch.text(GPERFTOOLS), scratch.read("ran/libstore.so"));
     let mut paths = dump.split_whitespace();
@@ -224,7 +224,9 @@ fn a_copy_is_doubted_while_another_build_that_fits_is_where_the_process_had_it()
     assert_eq!(warning(&report(&scratch, "dump"), "doubtful-binary"), "");
     change_build_id(&mut library);
     scratch.write("libstore.so", library);
-    assert_warns(&report(&scratch, "dump"), "doubtful-binary", "fits too");
+    assert_eq!(warning(&report(&scratch, "dump"), "doubtful-binary"), "");
+    let used = scratch.gmonfix("report dump --format callgrind").ok();
+    used.prints(&ran);
 }
 
 #[test]

@@ -37,7 +37,7 @@ fn a_binary_that_does_not_fit_is_used_only_by_force() {
     }
     scratch.write("server", server);
     let refused = scratch.gmonfix("report heaptrack.raw.zst --dll server");
-    refused.exits(1).says("Was it rebuilt");
+    refused.exits(1).says("may have been rebuilt");
     let forced = report(&scratch, "heaptrack.raw.zst --dll server --force");
     assert_eq!(*own(&forced, "keep_config"), 4096);
 
@@ -46,7 +46,7 @@ fn a_binary_that_does_not_fit_is_used_only_by_force() {
     let log = log.replace("in main server.c:44", " (<unknown module>)");
     scratch.write("lsan.log", log);
     let refused = scratch.gmonfix("report lsan.log --dll server");
-    refused.exits(1).says("Was it rebuilt");
+    refused.exits(1).says("may have been rebuilt");
     let forced = report(&scratch, "lsan.log --dll server --force");
     assert_eq!(*own(&forced, "open_session"), 1000);
 }
@@ -71,7 +71,7 @@ fn a_runtime_base_places_a_module_that_valgrind_left_nameless() {
         let main = named(&placed["functions"], "main");
         assert_eq!(main["self"]["inuse_space"], 1000, "{log}");
         let wrong = scratch.gmonfix(&format!("report {log} --dll app --runtime-base 0x109000"));
-        wrong.exits(1).says("Was it rebuilt");
+        wrong.exits(1).says("may have been rebuilt");
     }
 }
 

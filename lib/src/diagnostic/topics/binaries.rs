@@ -97,6 +97,7 @@ impl Topic for BinaryWarning {
 
     fn hint(&self) -> Option<Hint> {
         match self {
+            Self::NoLines(why) if why.is_for_lack_of_feature() => None,
             Self::Stripped { debug_file, .. }
             | Self::NoLines(WhyNoLines::NoDebugInfo(debug_file)) => Some(debug_file.clone()),
             Self::BadDebugFile(failure)
@@ -195,8 +196,23 @@ impl Topic for BinaryWarning {
 }
 
 impl WhyNoLines {
+    /// Whether no binary is to blame, since this build of the crate reads no DWARF.
+    fn is_for_lack_of_feature(&self) -> bool {
+        let needs_dwarf = matches!(
+            self,
+            Self::NoDebugInfo(_)
+                | Self::NoDwarfIn(_)
+                | Self::NoDwarfAnywhere
+                | Self::NotInFunctions(_)
+        );
+        needs_dwarf && !cfg!(feature = "dwarf")
+    }
+
     fn words(&self) -> String {
         match self {
+            _ if self.is_for_lack_of_feature() => {
+                "gmonfix was built without the `dwarf` feature, so there are no lines".into()
+            }
             Self::NoDebugInfo(_) => "it has no debug info, so there are no lines".into(),
             Self::NoDwarfIn(binary) => format!("{binary} has no DWARF, so there are no lines"),
             Self::NotInFile => "the file names its functions without their source lines".into(),
@@ -210,5 +226,20 @@ impl WhyNoLines {
                 "the heap has no allocation stacks, so its blocks have no source lines".into()
             }
         }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_lack_of_lines_is_blamed_on_the_binaries_only_if_their_dwarf_can_be_read() {
+        let (warning, can_read) = (
+            BinaryWarning::NoLines(WhyNoLines::NoDwarfAnywhere),
+            cfg!(feature = "dwarf"),
+        );
+        assert_eq!(warning.words().contains("`dwarf` feature"), !can_read);
+        assert_eq!(warning.hint(), can_read.then_some(Hint::GiveDwarf));
     }
 }

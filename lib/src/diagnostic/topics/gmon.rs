@@ -31,7 +31,6 @@ pub(crate) enum GmonWarning {
     /// A description goes on although several shifts fit.
     Ambiguous(Failure),
     Forced(Shift),
-    AlreadyStatic,
     ShiftWithoutBinary,
     UncheckedShift {
         binary: String,
@@ -72,6 +71,8 @@ pub(crate) enum GmonWarning {
         percent: f64,
     },
     Forked(Vec<PathBuf>),
+    /// The files of a process and of so many children were added up, with the parent counted once.
+    ChildrenNotSampled(usize),
     /// `starter` is the function by which the binary starts threads.
     Threads {
         binary: String,
@@ -94,8 +95,6 @@ pub(crate) enum GmonWarning {
         share: f64,
         openocd_range: Option<u64>,
     },
-    /// So many calls are of functions that link-time optimization inlined.
-    InlinedCalls(u64),
 }
 
 /// Why a shift could not be checked against a binary's symbols.
@@ -147,7 +146,6 @@ impl Topic for GmonWarning {
             Self::Mismatch(_) => "mismatch",
             Self::Ambiguous(_) => "ambiguous",
             Self::Forced(_) => "forced",
-            Self::AlreadyStatic => "already-static",
             Self::ShiftWithoutBinary | Self::UncheckedShift { .. } => "unchecked",
             Self::NoArcs { .. } => "no-arcs",
             Self::CustomRange { .. } => "custom-range",
@@ -157,12 +155,11 @@ impl Topic for GmonWarning {
             Self::OutsideHistogram { .. } => "outside-histogram",
             Self::ForeignArcs(_) => "foreign-arcs",
             Self::NotSampled { .. } => "not-sampled",
-            Self::Forked(_) => "forked",
+            Self::Forked(_) | Self::ChildrenNotSampled(_) => "forked",
             Self::Threads { .. } => "threads",
             Self::ArcTableFull { .. } | Self::CallCountFull { .. } => "arcs-full",
             Self::BinsFull { .. } => "bins-full",
             Self::WideBins { .. } => "wide-bins",
-            Self::InlinedCalls(_) => "inlined-calls",
         }
     }
 
@@ -172,10 +169,10 @@ impl Topic for GmonWarning {
             Self::Mismatch(failure) | Self::Ambiguous(failure) => failure.hint.clone(),
             Self::ShiftWithoutBinary => Some(Hint::CheckWithBinary),
             Self::FixedBinaryMoved { shift, .. } => Some(Hint::UseShift(*shift)),
-            Self::Forked(_) | Self::Threads { .. } | Self::ArcTableFull { .. } => {
-                Some(Hint::Record)
-            }
-            Self::InlinedCalls(_) => Some(Hint::MakeReport),
+            Self::Forked(_)
+            | Self::ChildrenNotSampled(_)
+            | Self::Threads { .. }
+            | Self::ArcTableFull { .. } => Some(Hint::Record),
             _ => None,
         }
     }
@@ -206,9 +203,6 @@ impl Topic for GmonWarning {
             Self::Forced(shift) => {
                 format!("shift {shift} is forced, though the profile contradicts it")
             }
-            Self::AlreadyStatic => {
-                "it is already static, so the address that you gave is not needed".into()
-            }
             Self::ShiftWithoutBinary => "the shift is unchecked, since there is no binary".into(),
             Self::UncheckedShift { binary, reason } => format!(
                 "the shift is unchecked against symbols: {}",
@@ -231,8 +225,7 @@ impl Topic for GmonWarning {
                 wrong,
                 checked,
             } => format!(
-                "{binary} may be another build, and callers may be wrong: it has no call at \
-                 {wrong} of {} checked",
+                "{binary} is not the build that ran: it has no such call at {wrong} of {} checked",
                 counted(*checked as u64, "caller")
             ),
             Self::FixedBinaryMoved { binary, shift } => {
@@ -294,6 +287,11 @@ impl Topic for GmonWarning {
                  counts several times, and the children's time is missing",
                 listed(files.iter().map(|path| path.display()), 4)
             ),
+            Self::ChildrenNotSampled(children) => format!(
+                "these are the files of a process and its {}. What ran before the fork counts once, \
+                 but a child takes no samples, so only its calls are here",
+                counted(*children as u64, "fork")
+            ),
             Self::Threads {
                 binary,
                 starter,
@@ -350,18 +348,8 @@ impl Topic for GmonWarning {
                     100.0 * share
                 )
             }
-            Self::InlinedCalls(calls) => format!(
-                "{}; gprof adds them to the functions that they were inlined into",
-                inlined_calls(*calls)
-            ),
         }
     }
-}
-
-/// Says that so many calls are of inlined functions, for the warning and for a report's note.
-pub(crate) fn inlined_calls(calls: u64) -> String {
-    let calls = counted(calls, "call");
-    format!("{calls} are of functions that link-time optimization inlined")
 }
 
 impl WhyUnchecked {

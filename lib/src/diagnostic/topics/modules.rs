@@ -31,6 +31,10 @@ pub(crate) enum WhyUnused {
         module: String,
         misfit: String,
     },
+    /// It fits the module that has its name, but not where the user put it.
+    Misplaced {
+        misfit: String,
+    },
     /// The user gave an address without a name, and several of its functions may have been there.
     AmbiguousAddress,
     /// It does not fit its namesake, whose frames the profile names itself.
@@ -72,8 +76,6 @@ pub(crate) enum Doubt {
     FileHasOtherTimeStamp,
     NewerThanDump,
     ReplacedDuringRun,
-    /// Another build that fits too is at the path which the process had.
-    RivalAtOwnPath,
 }
 
 /// Where a module's binary was looked for in vain.
@@ -103,6 +105,15 @@ impl Topic for ModuleWarning {
                 reason: WhyUnused::AmbiguousAddress,
                 ..
             } => Some(Hint::NameFunction),
+            Self::UnusedBinary {
+                reason: WhyUnused::Misfit { .. },
+                ..
+            } => Some(Hint::UseBuildThatRan),
+            Self::UnusedBinary {
+                reason: WhyUnused::Misplaced { .. },
+                ..
+            } => Some(Hint::Force),
+            Self::DoubtfulBinary { .. } => Some(Hint::GiveBuildThatRan),
             Self::NotInProfile { .. } => Some(Hint::Record),
             _ => None,
         }
@@ -151,7 +162,14 @@ impl WhyUnused {
         let reason = match self {
             Self::NoAddresses => return "is not needed: there is no address to name".into(),
             Self::Misfit { module, misfit } => {
-                return format!("is not the {module} of this run: {misfit}. Was it rebuilt since?");
+                return format!(
+                    "is not the {module} of this run: {misfit}, so it may have been rebuilt since"
+                );
+            }
+            Self::Misplaced { misfit } => {
+                return format!(
+                    "was not where you say: {misfit}. It fits if you leave the location out"
+                );
             }
             Self::WrongShift {
                 shift, returns: 0, ..
@@ -185,35 +203,20 @@ impl WhyUnused {
 }
 
 impl Doubt {
-    fn words(self) -> String {
+    pub(crate) fn words(self) -> String {
         match self {
             Self::StrayReturns {
                 after_call,
                 returns,
             } => format!("only {}", share_after_call(after_call, returns)),
-            Self::CopyHasOtherTimeStamp => {
-                "the module that ran had another time stamp; unless one is a stripped copy of the \
-                 other, use the build that ran"
-                    .into()
-            }
+            Self::CopyHasOtherTimeStamp => "the module that ran had another time stamp".into(),
             Self::FileHasOtherTimeStamp => {
-                "the module that ran had another time stamp; use the build that ran or, if Wine \
-                 ran its own DLL of this name, rename yours"
+                "the module that ran had another time stamp (if Wine ran its own DLL of this name, \
+                 rename yours)"
                     .into()
             }
-            Self::NewerThanDump => {
-                "the binary is newer than the dump or the log; if it was rebuilt, use the build \
-                 that ran"
-                    .into()
-            }
-            Self::RivalAtOwnPath => {
-                "the file at the path that the process had is another build, and fits too; use \
-                 the one that ran"
-                    .into()
-            }
-            Self::ReplacedDuringRun => {
-                "the binary was replaced while the process ran; use the build that ran".into()
-            }
+            Self::NewerThanDump => "the binary is newer than the dump or the log".into(),
+            Self::ReplacedDuringRun => "the binary was replaced while the process ran".into(),
         }
     }
 }

@@ -30,14 +30,7 @@ pub(crate) enum ReportWarning {
         metric: String,
         others: Vec<String>,
     },
-    MetricDropped {
-        metric: String,
-    },
     DumpsAdded,
-    BaselineScaled {
-        old_runs: u32,
-        new_runs: u32,
-    },
 
     // Patterns and source files.
     /// The two amounts have their unit.
@@ -87,9 +80,7 @@ impl Topic for ReportWarning {
             Self::NothingChanged { .. } | Self::NothingRecorded | Self::ZeroMetric { .. } => {
                 "empty"
             }
-            Self::MetricDropped { .. } => "metric-dropped",
             Self::DumpsAdded => "dumps-added",
-            Self::BaselineScaled { .. } => "baseline-scaled",
             Self::Filtered {
                 keeps_nothing: true,
                 ..
@@ -145,20 +136,10 @@ impl Topic for ReportWarning {
             Self::ZeroMetric { metric, .. } => {
                 format!("`{metric}` is zero everywhere, and other metrics are not")
             }
-            Self::MetricDropped { metric } => {
-                format!("`{metric}` is left out, since not every profile has it")
-            }
             Self::DumpsAdded => {
                 "these dumps are added up, as runs of their own, so a block that is live in \
                  several counts in each"
                     .into()
-            }
-            Self::BaselineScaled { old_runs, new_runs } => {
-                let [old, new] = [*old_runs, *new_runs].map(|runs| counted(runs.into(), "run"));
-                format!(
-                    "the baseline has {old}, so it is scaled to the {new} that it is compared \
-                     with"
-                )
             }
             Self::Filtered {
                 left_out,

@@ -79,6 +79,11 @@ impl ForkDetector {
         }
     }
 
+    /// Whether the file at `path` is among those that have been found to be related.
+    pub(crate) fn is_related(&self, path: &Path) -> bool {
+        self.related.iter().any(|related| related == path)
+    }
+
     /// Warns if any of the files so far are from a process and its children.
     pub(crate) fn warning(&self) -> Option<Warning> {
         if self.related.is_empty() {

@@ -1,7 +1,8 @@
 //! Arcs that count calls of inlined functions.
 //!
-//! Clang adds the call of the hook before link-time optimization, so a function that is inlined
-//! then takes it along. Only the first such call in a function counts that function's entries.
+//! Clang adds the call of the hook before link-time optimization, and an older Clang before any
+//! inlining, so a function that is inlined then takes it along.
+//! Only the first such call in a function counts that function's entries.
 
 use crate::address::{RuntimeAddress, StaticAddress};
 use crate::format::gmon::Arc;

@@ -26,6 +26,7 @@ pub(super) fn read(job: Job<'_>) -> Result<Vec<Profile>> {
     let mut builder = Builder::new(job.file.path().display().to_string(), metrics, 1);
     builder.bin_size = first.map(Histogram::bin_width);
     builder.recording = recording_of(&run);
+    builder.is_forked = batch.is_forked(job.file.path());
     builder.notes = run.notes(&batch);
     builder.warnings.extend(run.warnings());
     builder

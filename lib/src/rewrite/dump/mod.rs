@@ -98,6 +98,7 @@ fn rewrite<'a>(
     Ok(Rewritten {
         format,
         calls_of_pe_statics: 0,
+        names_for_gprof: None,
         contents: Contents::Bytes(bytes.map_err(|error| error.in_file(dump.path()))?),
         sources: vec![job.source],
         warnings: job.warnings,

@@ -15,7 +15,7 @@ use crate::format::gmon::Dialect;
 use crate::gmon::{Batch, Run};
 use crate::image::Container;
 use crate::locate::Locator;
-use crate::{Error, ErrorKind, Result, Warning};
+use crate::{Error, ErrorKind, Hint, Result, Warning};
 
 /// Gives each of `profiles` static addresses, merges them, and converts the result to any
 /// `dialect`. Those that loaded none of the given binaries are left out with a warning, or an error
@@ -33,13 +33,22 @@ pub(crate) fn rewrite<'a>(
         let mut run = Run::read(profile, locator)?;
         warnings.extend(locate(&mut run, locator, &mut batch, only_converts)?);
         warnings.extend(run.warnings());
-        warnings.extend(run.warning_of_inlined_arcs());
         inputs.extend(run.maps.clone());
         let mut source = Source {
             path: profile.path().display().to_string(),
             summary: run.summary(),
             modules: run.placements.clone(),
         };
+        // gprof would count these as calls of the function that they were inlined into.
+        let (inlined, mut positions) = (run.inlined_arcs(), 0..);
+        if let Some(note) = run.note_on_inlined_arcs(&inlined) {
+            source.summary += &format!("; {note}");
+            let is_kept = |position| inlined.binary_search(&position).is_err();
+            run.file
+                .gmon
+                .arcs
+                .retain(|_| positions.next().is_some_and(is_kept));
+        }
         let made_static = make_static(run, locator, &mut warnings);
         let Some(run) = made_static.map_err(|error| error.in_file(profile.path()))? else {
             passed_over.push(profile.path().to_owned());
@@ -68,7 +77,12 @@ pub(crate) fn rewrite<'a>(
             binaries,
         }));
     }
+    if let Some(forked) = batch.warning_of_forks().filter(|_| !locator.force) {
+        let cause = format!("{forked}; give gprof each file alone");
+        return Err(Error::new(ErrorKind::Mismatch, cause).with_hint(Hint::MakeReport));
+    }
     warnings.extend(batch.warnings(&locator.binaries));
+    let names_for_gprof = runs.iter().find_map(names_for_gprof);
     let calls_of_pe_statics = runs
         .iter()
         .map(calls_of_pe_statics)
@@ -81,6 +95,7 @@ pub(crate) fn rewrite<'a>(
         warnings,
         inputs,
         calls_of_pe_statics,
+        names_for_gprof,
     })
 }
 
@@ -109,6 +124,45 @@ fn calls_of_pe_statics(run: &StaticRun<'_>) -> u64 {
         }
     }
     calls
+}
+
+/// A listing of the functions of the run's binary, for `gprof -S`, if gprof would otherwise give the
+/// calls or the time of one to the function before it. It does that to the static functions of a PE file,
+/// and to the parts and copies that a compiler makes, such as `f.part.0`.
+fn names_for_gprof(run: &StaticRun<'_>) -> Option<String> {
+    let image = run
+        .image
+        .as_ref()
+        .filter(|it| it.has_own_symbols() && !it.is_listing())?;
+    let is_passed_over = |address: u64| {
+        image
+            .function_at(StaticAddress(address))
+            .is_some_and(|function| {
+                let symbol = image.symbol_of(function);
+                let mut suffixes = symbol.name().split('.').skip(1);
+                let is_known =
+                    |it: &str| ["clone", "constprop"].contains(&it) || it.parse::<u32>().is_ok();
+                !symbol.is_global() && (image.container == Container::Pe || !suffixes.all(is_known))
+            })
+    };
+    let sampled = run.gmon.histograms.iter().flat_map(|histogram| {
+        let last_byte = |(bin, _)| histogram.bin_offsets(bin).end.saturating_sub(1);
+        histogram
+            .hits()
+            .map(move |hit| histogram.low.0.wrapping_add(last_byte(hit)))
+    });
+    let mut addresses = run.gmon.arcs.iter().map(|arc| arc.to.0).chain(sampled);
+    addresses.any(is_passed_over).then(|| {
+        let functions = image.functions().iter();
+        let starts = functions.map(|it| (it.range.start, image.symbol_of(it).name()));
+        // gprof takes a function to end where the next one starts.
+        let end = image
+            .functions()
+            .last()
+            .map(|last| (last.range.end, "end_of_code"));
+        let line = |(start, name): (StaticAddress, &str)| format!("{:016x} T {name}\n", start.0);
+        starts.chain(end).map(line).collect()
+    })
 }
 
 /// Finds where the modules of `run` were, or takes the user's shift unchecked. With no binary or

@@ -4,6 +4,8 @@ const wholeNumbers = new Intl.NumberFormat("en", { maximumFractionDigits: 0 });
 
 const [KIB, MIB, GIB] = [2 ** 10, 2 ** 20, 2 ** 30];
 const NANOSECONDS_IN_SECOND = 1e9;
+/** The times of a shorter run are in milliseconds. */
+const LEAST_IN_SECONDS = 0.0099;
 /** A metric that reaches this many bytes has all its sizes rounded. */
 const LEAST_ROUNDED_TOTAL = 10 * MIB;
 
@@ -41,8 +43,12 @@ function countText(value) {
 function magnitudeText(value, metric = data.metrics[shownMetric()]) {
   const absolute = Math.abs(value);
   const { unit } = metric;
-  if (unit === "seconds") return `${absolute.toFixed(3)} s`;
-  if (unit === "nanoseconds") return `${(absolute / NANOSECONDS_IN_SECOND).toFixed(3)} s`;
+  if (unit === "seconds" || unit === "nanoseconds") {
+    const perSecond = unit === "seconds" ? 1 : NANOSECONDS_IN_SECOND;
+    const whole = Math.max(metric.total, metric.old ?? 0) / perSecond;
+    const seconds = absolute / perSecond;
+    return whole > 0 && whole < LEAST_IN_SECONDS ? `${(1000 * seconds).toFixed(3)} ms` : `${seconds.toFixed(3)} s`;
+  }
   if (unit !== "bytes") return countText(value);
   if (!largeMetrics.has(metric) || absolute < KIB) return `${wholeNumbers.format(absolute)} B`;
   if (absolute < MIB) return `${(absolute / KIB).toFixed(1)} KiB`;
