@@ -130,6 +130,8 @@ fn wrong_binary_error(evidence: &Evidence<'_>) -> Error {
     let same_length = shifts
         .map(|shift| evidence.measure(shift))
         .find(|fit| fit.bounds == RangeMatch::Exact);
+    // Only a binary whose callers alone are wrong can be forced with no location.
+    let can_be_forced = same_length.as_ref().is_some_and(|fit| fit.impossible == 0);
     let reason = match (same_length, histogram_length_mismatch(evidence)) {
         (Some(fit), _) if fit.impossible == 0 => {
             format!("at shift {}, {}", fit.shift, evidence.describe_arcs(&fit))
@@ -146,8 +148,14 @@ fn wrong_binary_error(evidence: &Evidence<'_>) -> Error {
         ),
         (None, None) => "no shift puts its arcs and samples on the code".to_owned(),
     };
-    let cause = format!("it is not from {name}: {reason}. Was {name} rebuilt after the run?");
-    Error::new(ErrorKind::Mismatch, cause)
+    let cause = format!("it is not from {name}: {reason}");
+    if can_be_forced {
+        return Error::new(ErrorKind::Mismatch, cause).with_hint(Hint::UseBuildThatRan);
+    }
+    Error::new(
+        ErrorKind::Mismatch,
+        format!("{cause}. Was {name} rebuilt after the run?"),
+    )
 }
 
 /// The error for a runtime address that was given with no function's name, when the binary has no

@@ -14,6 +14,20 @@ const MARGIN_OF_ONE_SAMPLE: f64 = 1.96 * 50.0;
 /// Two standard deviations of a sampled heap's total, as a share of it. This is about 25 samples.
 const TOLERATED_HEAP_ERROR: f64 = 0.4;
 
+/// Whether `warning` is only about samples, while the metric that is shown is calls.
+pub(super) fn is_beside_the_point(warning: &Warning, sides: Sides<'_>) -> bool {
+    let is_about_samples = matches!(
+        warning.facts(),
+        Facts::Gmon(
+            GmonWarning::NoSamples { .. }
+                | GmonWarning::RateAssumed { .. }
+                | GmonWarning::BinsFull { .. }
+                | GmonWarning::WideBins { .. }
+        )
+    );
+    is_about_samples && sides.profile.metrics[sides.metric].name == CALLS
+}
+
 /// Warns of each side whose figures rest on few samples.
 pub(super) fn few_samples(sides: Sides<'_>) -> Vec<Warning> {
     let mut warnings = Vec::new();

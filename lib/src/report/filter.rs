@@ -18,7 +18,7 @@ pub(super) struct Matches {
 
 /// Keeps what happened in or under `focus`, if that has a pattern, and drops what happened in or
 /// under `ignore`, and the leaks that `leaks` does not select. Warns of how much of `metric` that
-/// leaves out.
+/// leaves out, if any.
 pub(super) fn filter(
     profile: &mut Profile,
     focus: &FunctionPatterns,
@@ -52,11 +52,14 @@ pub(super) fn filter(
     });
 
     let (after, _) = total(profile, metric);
+    if after == before {
+        return;
+    }
     let facts = ReportWarning::Filtered {
         left_out: unit.format(before - after),
         total: unit.format(before),
         is_estimate,
-        keeps_nothing: after == 0.0 && before != 0.0,
+        keeps_nothing: after == 0.0,
     };
     profile
         .warnings

@@ -9,7 +9,7 @@ use std::iter::Peekable;
 use foldhash::HashSet;
 
 use crate::profile::Profile;
-use crate::{Error, Hint, Result};
+use crate::{Error, ErrorKind, Hint, Result};
 
 /// Gives the last dump of each process, and every other profile as it is.
 pub(super) struct LastDumps<Profiles: Iterator> {
@@ -63,7 +63,7 @@ impl<Profiles: Iterator<Item = Result<Profile>>> LastDumps<Profiles> {
                     "it is numbered like {}, but another process wrote it; one is left from an earlier run",
                     last.name()
                 );
-                return Err(Error::usage(cause).in_file(next.name()));
+                return Err(Error::new(ErrorKind::Mismatch, cause).in_file(next.name()));
             }
             dumps += 1;
             if next_name.counter > name.counter {

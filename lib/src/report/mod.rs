@@ -197,10 +197,11 @@ impl Report {
     }
 
     /// Warns if the figures are mostly chance, and says why if there are none. It also notes a leak
-    /// check that found nothing.
+    /// check that found nothing, and drops the warnings that are about another metric.
     fn add_caveats(&mut self) {
         let (sides, warnings) = (self.runs.sides(), &mut self.warnings);
         let is_gate = self.options.tolerated_growth.is_some();
+        warnings.retain(|warning| !caveats::is_beside_the_point(warning, sides));
         warnings.extend(caveats::few_samples(sides));
         warnings.extend(caveats::why_empty(sides, &self.whole, is_gate, warnings));
         self.notes.extend(caveats::note_on_clean_run(sides.profile));

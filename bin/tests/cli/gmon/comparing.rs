@@ -239,6 +239,22 @@ fn an_export_that_was_made_to_show_calls_still_shows_them() {
 }
 
 #[test]
+fn a_report_of_calls_does_not_warn_of_samples_nor_of_a_filter_that_keeps_all() {
+    let scratch = Program::new([("main", 0), ("work", 0)])
+        .calls([(0, 1, 7)])
+        .saved();
+    let codes = |flags| {
+        warning_codes(&report(
+            &scratch,
+            &format!("{} {flags}", Program::ARGUMENTS),
+        ))
+        .join(" ")
+    };
+    assert!(codes("").contains("no-samples"));
+    assert_eq!(codes("--metric calls --focus main"), "");
+}
+
+#[test]
 fn a_filter_on_calls_says_how_many_calls_it_leaves_out() {
     let scratch = Scratch::with_sample("win64-exe");
     let report = report(&scratch, &format!("{WIN64} --metric calls --focus fib"));

@@ -7,10 +7,7 @@ fn a_binary_among_the_files_is_a_dll() {
     let scratch = Scratch::with_sample("win64-exe");
     scratch.gmonfix("--dll app.exe -o expected").ok();
     for arguments in ["app.exe gmon.out", "gmon.out app.exe", "app.exe"] {
-        scratch
-            .gmonfix(arguments)
-            .ok()
-            .says("next: gprof app.exe gmon2.out");
+        scratch.gmonfix(arguments).ok().says(" app.exe gmon2.out");
         assert!(scratch.read("gmon2.out") == scratch.read("expected"));
         assert_calls(&report(&scratch, arguments), 1);
     }

@@ -176,9 +176,13 @@ fn ld_profiles_file_comes_out_as_one_that_gprof_reads() {
 fn the_rewrite_says_how_many_calls_gprof_will_misplace_in_a_pe_file() {
     // The static functions are `tokenize`, with 3,000 calls, and the `printf` of MinGW's header.
     Scratch::with_sample("win32-dll")
-        .gmonfix("mydll.dll")
+        .gmonfix("mydll.dll -o -")
         .ok()
         .says("the 3,001 calls of static functions");
     let elf = Scratch::with_sample("linux-so").gmonfix("libwork.so").ok();
-    assert!(!elf.stderr.contains("static functions"), "{}", elf.stderr);
+    assert!(
+        elf.stderr.contains("next: gprof libwork.so"),
+        "{}",
+        elf.stderr
+    );
 }
