@@ -17,6 +17,8 @@ pub(super) struct Reach<'a> {
     cycles: &'a Cycles,
     /// Each unit with another that it calls, sorted. A callee's own calls thus come first.
     calls: Vec<(u32, u32)>,
+    /// For each unit, whether another may lead to it by several paths. The rest need no pass.
+    is_shared: Vec<bool>,
 }
 
 impl<'a> Reach<'a> {
@@ -35,7 +37,17 @@ impl<'a> Reach<'a> {
                 }
             }
         }
-        Self { cycles, calls }
+        let mut is_called = vec![false; cycles.units().len()];
+        let mut is_shared = is_called.clone();
+        for &(caller, callee) in calls.iter().rev() {
+            let has_other_caller = std::mem::replace(&mut is_called[callee as usize], true);
+            is_shared[callee as usize] |= has_other_caller || is_shared[caller as usize];
+        }
+        Self {
+            cycles,
+            calls,
+            is_shared,
+        }
     }
 
     /// For each function, the sum of the `weights` of itself and of all that it can lead to.
@@ -52,6 +64,7 @@ impl<'a> Reach<'a> {
             light[unit_of(index)] += weight;
         }
         let mut heavy = Vec::from_iter(light.iter().copied().enumerate().filter(|it| it.1 > 0.0));
+        heavy.retain(|&(unit, _)| self.is_shared[unit]);
         heavy.sort_by(|one, other| other.1.total_cmp(&one.1));
         heavy.truncate(passes.saturating_mul(u64::BITS as usize));
         for &(unit, _) in &heavy {
