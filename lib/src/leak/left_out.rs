@@ -5,6 +5,7 @@
 
 use std::ops::Range;
 
+use crate::address::Width;
 use crate::format::elf_core::{ADDRESS_CEILING, CoreSegment};
 use crate::format::maps::Mapping;
 use crate::process::{MIN_PAGE_SIZE, Process, Ranges, search_words};
@@ -96,12 +97,18 @@ fn pages_behind_pointers(process: &Process) -> Vec<Range<u64>> {
     let below_stack = memory.segments.iter().rfind(|segment| segment.end <= stack);
     let top = below_stack.map_or(0, |segment| segment.start);
     let area = top - top / MAPPING_AREA_ONE_IN..top;
+    // glibc notes where its next heap could go, which is at a multiple of `HEAP_MAX_SIZE`.
+    let heap_alignment = match memory.width() {
+        Width::Bits32 => 1 << 20,
+        Width::Bits64 => 64 << 20,
+    };
     let loader = process.loader.and_then(|address| files.path_at(address));
     search_words(memory, &process.variable_memory(), |location, word| {
         let is_mapping =
             word.is_multiple_of(MIN_PAGE_SIZE) && area.contains(&word) && is_unlisted(word);
         // The loader remembers what it has unmapped.
         let is_loaders = || loader.is_some() && files.path_at(location) == loader;
-        (is_mapping && !is_loaders()).then_some(word..word + MIN_PAGE_SIZE)
+        (is_mapping && !word.is_multiple_of(heap_alignment) && !is_loaders())
+            .then_some(word..word + MIN_PAGE_SIZE)
     })
 }
