@@ -69,13 +69,13 @@ fn a_dump_refuses_such_a_rebuild_and_takes_one_with_the_same_code() {
 
 #[test]
 #[ignore = "second tier: needs GCC and jemalloc"]
-fn a_plugin_keeps_its_names_though_an_unknown_one_had_its_addresses() {
+fn plugins_that_had_one_address_in_turn_keep_their_own_names() {
     let scratch = Scratch::new();
     scratch.write(
         "plugin.c",
         "#include <stdlib.h>
         void *volatile kept;
-        static void inner(void) { PADDING; kept = malloc(SIZE); }
+        static void inner(void) { PADDING; kept = malloc(SIZE); kept = 0; }
         void run(void) { PADDING; inner(); }",
     );
     scratch.write(
@@ -90,9 +90,11 @@ fn a_plugin_keeps_its_names_though_an_unknown_one_had_its_addresses() {
         }"#,
     );
     let script = format!(
-        "gcc -shared -fPIC -DPADDING='kept = 0' -DSIZE=4096 plugin.c -o first.so
+        "gcc -shared -fPIC -Dinner=earlier -DPADDING='kept = 0' -DSIZE=4096 plugin.c -o first.so
         gcc -shared -fPIC -DPADDING= -DSIZE=8192 plugin.c -o second.so; gcc host.c -o host
-        {PROFILER} ./host $PWD/first.so $PWD/second.so; mv jeprof.*.heap dump; rm first.so"
+        {PROFILER} ./host $PWD/first.so $PWD/second.so; mv jeprof.*.heap dump
+        export LSAN_OPTIONS=fast_unwind_on_malloc=0:use_stacks=0:use_registers=0:exitcode=0
+        LD_PRELOAD=liblsan.so.0 ./host $PWD/first.so $PWD/second.so 2>log; mkdir old; mv first.so old"
     );
     scratch.shell(&script).ok();
     for arguments in ["dump", "dump --dll second.so"] {
@@ -100,6 +102,9 @@ fn a_plugin_keeps_its_names_though_an_unknown_one_had_its_addresses() {
         assert_eq!(value(&report, "inner", "self", "inuse_space"), 8192.0);
         assert!(!warning_codes(&report).contains(&"doubtful-binary"));
     }
+    let leaks = report(&scratch, "log --dll old/first.so --dll second.so");
+    assert_eq!(value(&leaks, "inner", "self", "inuse_space"), 8192.0);
+    assert_eq!(value(&leaks, "earlier", "self", "inuse_space"), 4096.0);
 }
 
 #[test]

@@ -240,7 +240,7 @@ fn damage_to_a_real_dump_leaves_the_figures_or_is_noticed() {
 
 #[test]
 #[ignore = "second tier: needs jemalloc and a C compiler"]
-fn a_library_that_was_rebuilt_after_the_dump_is_doubted() {
+fn a_library_that_was_rebuilt_after_the_dump_is_not_used() {
     let scratch = Scratch::new();
     scratch.write(
         "lib.c",

@@ -10,6 +10,7 @@ use crate::format::heap::Amount;
 use crate::format::leak_report::{LeakCheck, LeakKind, LeakLog, dr_memory, lsan, valgrind};
 use crate::format::stacks::RawStacks;
 use crate::import::job::Job;
+use crate::locate::without_misplaced_names;
 use crate::profile::{Builder, Labels, Metric, Profile, Unit};
 use crate::symbolize::StackStart;
 
@@ -86,7 +87,8 @@ fn read(job: Job<'_>, checker: &LeakChecker) -> Result<Profile> {
         ]);
     }
 
-    let named = job.name_unmapped_stacks(&mut builder, rows.stacks, StackStart::AtMalloc)?;
+    let stacks = without_misplaced_names(rows.stacks, &job.locator.binaries)?;
+    let named = job.name_unmapped_stacks(&mut builder, stacks, StackStart::AtMalloc)?;
     let mut stack = Vec::new();
     for (index, leak @ &(kind, amount)) in rows.leaks.iter().enumerate() {
         named.fill(index, &mut stack);
