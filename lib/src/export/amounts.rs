@@ -165,6 +165,7 @@ pub(super) fn totals(report: &Report) -> Vec<(&str, String)> {
 pub(super) fn summary(report: &Report) -> String {
     let totals = totals(report).into_iter().map(|(name, total)| match name {
         "seconds" => total,
+        "samples" if total == "1" => "1 sample".to_owned(),
         "samples" => format!("{total} samples"),
         _ => format!("{name} {total}"),
     });

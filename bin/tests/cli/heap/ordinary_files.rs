@@ -31,6 +31,8 @@ fn duplicates_of_other_sizes_go_to_their_stack_only_if_there_is_one() {
     assert_warns(&report, "partial-list", "only the first leak");
     let report = report_of_text(&larger.replace("\tError #   3:      2\n", ""));
     assert_eq!(*own(&report, "make_table"), 400 - 5);
+    let uncounted = DR_MEMORY.replace("1 total,      8 byte", "3 total,     30 byte");
+    assert_eq!(*own(&report_of_text(&uncounted), "open_image"), 30);
 }
 
 #[test]

@@ -8,7 +8,7 @@ fn a_folded_function_is_shown_with_its_own_line() {
     let scratch = Scratch::new();
     let names = ["zeta", "alpha", "mid"];
     let functions = names.map(|name| {
-        format!("__attribute__((noinline)) int {name}(int x) {{ return x * 7 + g; }}\n")
+        format!("__attribute__((noinline)) int {name}(int x) {{ g = x;\n return x * 7 + g; }}\n")
     });
     let main = "int main(int c, char **v) { return zeta(c) + alpha(c) + mid(c); }\n";
     scratch.write(
@@ -33,7 +33,7 @@ fn a_folded_function_is_shown_with_its_own_line() {
             .trim()
             .split_once(" at ")
             .unwrap();
-        let line = 2 + names.iter().position(|it| *it == name).unwrap();
+        let line = 2 + 2 * names.iter().position(|it| *it == name).unwrap();
         assert!(
             place.ends_with(&format!("same.c:{line}")),
             "{binary}: {printed}"

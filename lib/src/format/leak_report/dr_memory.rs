@@ -137,6 +137,13 @@ impl ResultsReader {
         let mut repeats =
             Vec::from_iter(self.repeats.iter().map(|(&record, &count)| (record, count)));
         repeats.retain(|&(record, count)| count > 1 && check.records[record].kind == kind);
+        // The console has no table of counts, which a lone record does not need.
+        let records = check.records.iter().enumerate();
+        if let [(only, _)] = Vec::from_iter(records.filter(|(_, it)| it.kind == kind))[..]
+            && total.objects > 1
+        {
+            repeats = vec![(only, total.objects)];
+        }
         add_repeats(&mut check.records, &repeats, kind, total.bytes);
         for record in check.records.iter().filter(|record| record.kind == kind) {
             total.bytes = total.bytes.saturating_sub(record.indirect_bytes);
