@@ -54,6 +54,8 @@ pub(crate) fn site_in(
 /// Whether `name` stands for a frame of which an unwinder or perf knew nothing, or only a system module.
 fn is_placeholder(name: &str) -> bool {
     let module = name.strip_prefix('[').and_then(|it| it.strip_suffix(']'));
+    // A folded stack may have the address too: `[unknown <7f25980008f0>]`.
+    let module = module.and_then(|it| it.split(" <").next());
     name == BROKEN_STACK || module.is_some_and(|it| it == "unknown" || is_system_module(it))
 }
 
@@ -93,13 +95,15 @@ fn unless_standard(
     })
 }
 
-/// What the other frames of a profile show about those for which its file names no module.
+/// What the other frames of a profile show about those that do not show whose they are.
 pub(crate) struct SystemCode<'a> {
     profile: &'a Profile,
     /// The source files in which some function is glibc's or CPython's.
     files: HashSet<&'a str>,
     /// For each function, whether it has no module and all that it calls is the system's.
     is_system_entry: Vec<bool>,
+    /// For each function, whether Rust's runtime starts there. The `main` that calls it is the compiler's.
+    is_rust_start: Vec<bool>,
 }
 
 impl<'a> SystemCode<'a> {
@@ -126,6 +130,12 @@ impl<'a> SystemCode<'a> {
             profile,
             files,
             is_system_entry: entries.collect(),
+            is_rust_start: Vec::from_iter(
+                profile
+                    .functions
+                    .iter()
+                    .map(|it| it.name.starts_with("std::rt::lang_start")),
+            ),
         }
     }
 
@@ -136,10 +146,13 @@ impl<'a> SystemCode<'a> {
             && file.is_some_and(|it| self.files.contains(it))
     }
 
-    /// The frames of `stack` from the one that entered the system outward, or all if none did.
+    /// The frames of `stack` from the one that entered the system outward, up to the start of Rust's runtime.
     pub(crate) fn outside_system<'s>(&self, stack: &'s [FrameId]) -> &'s [FrameId] {
         let mut functions = self.profile.functions_of(stack);
         let entry = functions.rposition(|function| self.is_system_entry[function.index()]);
-        &stack[entry.map_or(0, |depth| depth + 1)..]
+        let stack = &stack[entry.map_or(0, |depth| depth + 1)..];
+        let mut functions = self.profile.functions_of(stack);
+        let start = functions.rposition(|function| self.is_rust_start[function.index()]);
+        &stack[..start.unwrap_or(stack.len())]
     }
 }

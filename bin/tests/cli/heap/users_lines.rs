@@ -113,6 +113,11 @@ fn the_kernel_and_the_libraries_in_perfs_text_are_no_sites() {
     let folded =
         "app;rank;[libc.so.6];entry_SYSCALL_64;ksys_read 2\napp;rank;[unknown];schedule_[k] 1\n";
     assert_eq!(site_names(&report_of_text(folded)), ["rank"]);
+    let folded = "rank;[unknown <2000>];write;system_call;vfs_write 2\nmain;std::rt::lang_start_internal 1\n";
+    assert_eq!(
+        site_names(&report_of_text(folded)),
+        ["rank", ONLY_LIBRARIES]
+    );
 }
 
 #[test]

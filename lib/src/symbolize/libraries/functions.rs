@@ -9,41 +9,17 @@ use crate::profile::names;
 /// where there is none. A PLT stub counts as such a function.
 pub(crate) fn is_standard_function(name: &str, symbol: Option<&str>, file: Option<&str>) -> bool {
     const CPP_SCOPES: [&str; 4] = ["std::", "__gnu_cxx::", "__cxxabiv1::", "__gnu_debug::"];
-    /// Start-up code, and the functions of the C library that allocate, for when it is linked in.
-    const C_FUNCTIONS: [&str; 32] = [
-        "_start",
-        "start_thread",
-        "clone",
-        "clone3",
-        "call_init",
-        "strdup",
-        "strndup",
-        "wcsdup",
-        "asprintf",
-        "vasprintf",
-        "getline",
-        "getdelim",
-        "fopen",
-        "fopen64",
-        "fdopen",
-        "opendir",
-        "realpath",
-        "qsort",
-        "qsort_r",
-        "setenv",
-        "tsearch",
-        "pthread_create",
-        "msort_with_tmp",
-        "free",
-        "_int_free",
-        "_int_malloc",
-        "_int_realloc",
-        "malloc_consolidate",
-        "sysmalloc",
-        "mainCRTStartup",
-        "WinMainCRTStartup",
-        "_setargv",
-    ];
+    /// Start-up code and the functions of the C library that cost most, for when it is linked in or the file
+    /// names no modules.
+    const C_FUNCTIONS: &str = "\
+        WinMainCRTStartup _int_free _int_malloc _int_realloc _setargv _start asprintf call_init \
+        clock_gettime clone clone3 epoll_wait fclose fdopen fflush fgets fopen fopen64 fprintf fputs \
+        fread free fwrite getdelim getline gettimeofday ioctl mainCRTStartup malloc_consolidate \
+        memchr memcmp memcpy memmove memset mmap msort_with_tmp munmap nanosleep opendir poll pread \
+        printf pthread_cond_wait pthread_create pthread_mutex_lock pthread_mutex_unlock puts pwrite \
+        qsort qsort_r read readv realpath recv recvfrom recvmsg send sendmsg sendto setenv snprintf \
+        sprintf start_thread strchr strcmp strcpy strdup strlen strncmp strndup strstr syscall \
+        sysmalloc tsearch vasprintf vfprintf vsnprintf wcsdup write writev";
     const C_STARTS: [&str; 8] = [
         "__interceptor_",
         "__libc_",
@@ -77,7 +53,7 @@ pub(crate) fn is_standard_function(name: &str, symbol: Option<&str>, file: Optio
         return file.ends_with(".rs") && is_rust_standard(name) || is_go && is_go_standard(name);
     }
     // C reserves the names that start with two underscores for its library.
-    let is_c = C_FUNCTIONS.contains(&name) || name.starts_with("__") && !name.contains("_MOD_");
+    let is_c = is_among(C_FUNCTIONS, name) || name.starts_with("__") && !name.contains("_MOD_");
     is_c || is_go_standard(name) || may_be_rust(name, symbol) && is_rust_standard(name)
 }
 
@@ -126,7 +102,7 @@ pub(crate) fn is_system_entry(name: &str) -> bool {
         "apic_timer_interrupt",
         "secondary_startup_64",
     ];
-    starts_with_any(name, &STARTS)
+    starts_with_any(name, &STARTS) || matches!(name, "system_call" | "page_fault")
 }
 
 /// Whether nothing of the user's calls the function of this name.

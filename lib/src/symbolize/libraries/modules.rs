@@ -5,7 +5,7 @@ use crate::text::file_name;
 
 /// The names of standard libraries in lower case, up to their version or extension.
 const STEMS: &str = "\
-    kernel32 kernelbase ld ld64 libasan libatomic libc libc++ libc++abi libcxxrt libdl libdyld \
+    kernel32 kernelbase ld ld64 libasan libatomic libc libc++ libc++abi libcxxrt libdispatch libdl libdyld \
     libgcc_s libgfortran libgomp liblsan libm libmvec libobjc libomp libprofiler libpthread \
     libquadmath libresolv librt libstd libstdc++ libsys libsystem libthr libtsan libubsan libunwind \
     libwinpthread msvcrt ntdll ucrtbase ucrtbased";
@@ -27,7 +27,7 @@ pub(crate) fn is_standard_module(file_name: &str) -> bool {
     ];
     let name = file_name.to_ascii_lowercase();
     let Some(end) = name.find(['.', '-']) else {
-        return matches!(&*name, "[vdso]" | "dyld");
+        return matches!(&*name, "[vdso]" | "dyld" | "corefoundation" | "foundation");
     };
     let is_library = name.contains(".so") || name.ends_with(".dll") || name.ends_with(".dylib");
     let (stem, rest) = name.split_at(end);
