@@ -48,7 +48,7 @@ Examples:
   gmonfix --dll app.exe                                 gmon.out to gmon2.out, for gprof
   gmonfix --dll mydll.dll --runtime-entry 0x6F000000    the same, given where `entry` ran
   gmonfix report gmon.out --dll app.exe                 where the time went
-  gmonfix record -o prof -- ./host                      profile a whole Linux process
+  gmonfix record -o prof -- ./host                      profile any program, with its stacks
   gmonfix leaks core                                    what leaked")]
 struct Cli {
     #[command(subcommand)]
@@ -116,18 +116,20 @@ fn main() -> ExitCode {
         },
     };
     console::hide_caught_panics();
-    // `record` becomes the user's program, which must inherit no signal settings of ours.
+    // `record` forks, and its command must inherit no signal settings of ours.
     #[cfg(target_os = "linux")]
     if !matches!(cli.command, Some(Command::Record(_))) {
         signals::watch();
     }
     #[cfg(windows)]
-    let _ = ctrlc::set_handler(|| {
-        /// `STATUS_CONTROL_C_EXIT`, with which Windows ends a process that has no handler.
-        const INTERRUPTED: u32 = 0xC000_013A;
-        gmonfix::files::abandon_outputs();
-        std::process::exit(INTERRUPTED as i32);
-    });
+    if !matches!(cli.command, Some(Command::Record(_))) {
+        let _ = ctrlc::set_handler(|| {
+            /// `STATUS_CONTROL_C_EXIT`, with which Windows ends a process that has no handler.
+            const INTERRUPTED: u32 = 0xC000_013A;
+            gmonfix::files::abandon_outputs();
+            std::process::exit(INTERRUPTED as i32);
+        });
+    }
     let outcome = match cli.command {
         None => rewrite::run(cli.rewrite),
         Some(Command::Report(arguments)) => report::run(arguments),

@@ -4,21 +4,19 @@ use std::path::PathBuf;
 
 use anyhow::Context;
 use gmonfix::files::Output;
+use gmonfix::record::COUNTER_SOURCES;
 
 use crate::Outcome;
 use crate::console::{self, quoted};
 
-/// The name and the text of each file in `runtime/`.
-const SOURCES: &[(&str, &str)] = include!(concat!(env!("OUT_DIR"), "/sources.rs"));
-
-/// Write the recorder's C sources, to link with a Windows program
+/// Write the call counter's C sources, to link with Windows code that is compiled with -pg
 #[derive(clap::Args)]
 #[command(after_help = "Example:
   gmonfix runtime rt
   gcc -O2 -shared rt/*.c -o gmonfix_rt.dll
   gcc -O2 -g -pg -c plugin.c && gcc -shared plugin.o gmonfix_rt.dll -o plugin.dll
-  host.exe
-  gmonfix report gmon.*.out")]
+  gmonfix record -o prof -- host.exe
+  gmonfix report prof")]
 pub(crate) struct Arguments {
     /// The folder to write them to
     folder: PathBuf,
@@ -27,16 +25,18 @@ pub(crate) struct Arguments {
 pub(crate) fn run(Arguments { folder }: Arguments) -> anyhow::Result<Outcome> {
     std::fs::create_dir_all(&folder)
         .with_context(|| format!("{}: cannot make the folder", folder.display()))?;
-    // Names such as `table.c` may well be the user's own.
-    if !folder.join("recorder.h").exists()
-        && let Some((name, _)) = SOURCES.iter().find(|(name, _)| folder.join(name).exists())
+    // Names such as `tables.c` may well be the user's own, and other sources would spoil `*.c`.
+    if !folder.join("counter.h").exists()
+        && let Some((name, _)) = COUNTER_SOURCES
+            .iter()
+            .find(|(name, _)| folder.join(name).exists())
     {
         anyhow::bail!(
             "{}: it would be replaced; name a new folder",
             folder.join(name).display()
         );
     }
-    for (name, text) in SOURCES {
+    for (name, text) in COUNTER_SOURCES {
         Output::new(folder.join(name), None::<&str>)?
             .write(|out| out.write_all(text.as_bytes()))?;
     }

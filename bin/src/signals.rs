@@ -74,7 +74,7 @@ extern "C" fn on_bus_error(_: c_int, info: *mut siginfo_t, _: *mut c_void) {
 
 /// Returns the handler that was replaced.
 #[expect(unsafe_code)]
-fn set_handler(signal: Signal, handler: SigHandler) -> Option<SigHandler> {
+pub(crate) fn set_handler(signal: Signal, handler: SigHandler) -> Option<SigHandler> {
     let action = SigAction::new(handler, SaFlags::empty(), SigSet::empty());
     // SAFETY: the only function that is installed, `on_bus_error`, is async-signal-safe.
     let replaced = unsafe { sigaction(signal, &action) };

@@ -38,6 +38,7 @@
 //! | name the frames in a sanitizer's or Valgrind's log | [`logs::LogSymbolizer`] |
 //! | add up, filter, compare and group | [`report::Report`] |
 //! | write text, HTML, pprof and the rest | [`export::save`] |
+//! | run or watch a program, and sample its stacks | `record::Recorder` |
 //! | find leaks in a core or a process | `process::Process`, `heap::Heap`, `leak::Scan` |
 //!
 //! Nothing here prints or exits. What qualifies a result comes with it, as [`Warning`]s. A warning
@@ -56,15 +57,13 @@
 //! | `pdb` | names and lines from PDB files, and Microsoft's C++ names |
 //! | `policy` | policies, which group a report's stacks by rules |
 //! | `pprof` | pprof's format, read and written |
+//! | `record` | the recorder, which samples a program from outside |
 
 #![deny(missing_docs)]
 
 pub mod address;
 // It has the words for what every feature can report, so only the whole build uses them all.
-#[cfg_attr(
-    not(all(feature = "leaks", feature = "pprof", target_os = "linux")),
-    allow(dead_code)
-)]
+#[cfg_attr(not(all(feature = "record", target_os = "linux")), allow(dead_code))]
 mod diagnostic;
 pub mod export;
 pub mod files;
@@ -84,11 +83,15 @@ pub mod policy;
 #[cfg(feature = "leaks")]
 pub mod process;
 pub mod profile;
+#[cfg(feature = "record")]
+pub mod record;
 pub mod report;
 pub mod rewrite;
 mod stack_list;
 mod symbolize;
 pub mod text;
+#[cfg(feature = "record")]
+mod unwind;
 
 use std::path::Path;
 

@@ -34,6 +34,7 @@ mod not_a_profile;
 pub(crate) mod perf_map;
 pub(crate) mod perf_script;
 pub(crate) mod pprof;
+pub(crate) mod recording;
 mod sampled;
 mod scan;
 mod shift;

@@ -7,6 +7,8 @@ mod debug_info;
 mod destinations;
 #[cfg_attr(not(feature = "dwarf"), path = "without_dwarf.rs")]
 pub(crate) mod dwarf;
+#[cfg(feature = "leaks")]
+pub(crate) mod first_page;
 mod folders;
 mod functions;
 mod line_reader;

@@ -8,7 +8,7 @@ mod core_file;
 mod descriptor;
 mod files;
 #[cfg_attr(not(target_os = "linux"), path = "live_unsupported.rs")]
-mod live;
+pub(crate) mod live;
 mod memory;
 mod modules;
 mod prefetch;

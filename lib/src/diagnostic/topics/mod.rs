@@ -10,6 +10,7 @@ mod leaks;
 mod modules;
 mod names;
 mod profilers;
+mod recordings;
 mod reports;
 mod rewrites;
 
@@ -20,6 +21,7 @@ pub(crate) use leaks::*;
 pub(crate) use modules::*;
 pub(crate) use names::*;
 pub(crate) use profilers::*;
+pub(crate) use recordings::*;
 pub(crate) use reports::*;
 pub(crate) use rewrites::*;
 
@@ -72,6 +74,7 @@ facts! {
     Rewrite(RewriteWarning),
     Report(ReportWarning),
     Leak(LeakWarning),
+    Record(RecordWarning),
     More(MoreOfAKind),
 }
 

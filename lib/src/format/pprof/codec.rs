@@ -128,7 +128,7 @@ fn fields_numbered(wanted: u64, mut message: &[u8]) -> impl Iterator<Item = Opti
 }
 
 /// What our exports say in a profile's comments, for which the format has no field.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq)]
 pub(crate) enum Comment {
     /// The profile was made from a gmon.out, which has no stacks.
     EstimatedStacks,
@@ -138,16 +138,22 @@ pub(crate) enum Comment {
     NothingLeaked,
     /// The profile was made from a file that lacks part of its run.
     Incomplete,
+    /// The profile is one process of the recording with this name.
+    Recording(String),
 }
 
 impl Comment {
     const ESTIMATED_STACKS: &str = "Stacks are estimated from call counts; self values are exact.";
     const NOTHING_LEAKED: &str = "Nothing leaked.";
     const INCOMPLETE: &str = "Part of the run is missing.";
+    const RECORDING: &str = "Recording: ";
     const RUNS: &str = "Runs added up: ";
 
     /// Recognizes one of the comments that our exports write. Returns `None` for any other.
     pub(crate) fn parse(text: &str) -> Option<Self> {
+        if let Some(name) = text.strip_prefix(Self::RECORDING) {
+            return Some(Self::Recording(name.to_owned()));
+        }
         match text {
             Self::ESTIMATED_STACKS => Some(Self::EstimatedStacks),
             Self::NOTHING_LEAKED => Some(Self::NothingLeaked),
@@ -163,6 +169,7 @@ impl fmt::Display for Comment {
             Self::EstimatedStacks => f.write_str(Self::ESTIMATED_STACKS),
             Self::NothingLeaked => f.write_str(Self::NOTHING_LEAKED),
             Self::Incomplete => f.write_str(Self::INCOMPLETE),
+            Self::Recording(name) => write!(f, "{}{name}", Self::RECORDING),
             Self::Runs(runs) => write!(f, "{}{runs}", Self::RUNS),
         }
     }

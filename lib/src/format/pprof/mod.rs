@@ -4,12 +4,16 @@
 mod codec;
 #[cfg(feature = "pprof")]
 mod messages;
+#[cfg(feature = "pprof")]
+mod string_table;
 mod wire;
 
 #[cfg(feature = "pprof")]
 pub(crate) use codec::{Comment, encode_sample, for_each_sample, parse};
 #[cfg(feature = "pprof")]
 pub(crate) use messages::*;
+#[cfg(feature = "pprof")]
+pub(crate) use string_table::StringTable;
 use wire::field;
 pub(super) use wire::is_protocol_buffer;
 

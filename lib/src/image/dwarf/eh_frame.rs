@@ -3,15 +3,19 @@
 use std::ops::Range;
 
 use gimli::{BaseAddresses, CieOrFde, EhFrame, RunTimeEndian, UnwindSection};
-use object::{File, Object, ObjectSection};
+use object::{File, Object, ObjectSection, Section};
+
+/// The section `.eh_frame`, if `file` has it.
+pub(crate) fn eh_frame_section<'d, 'f>(file: &'f File<'d>) -> Option<Section<'d, 'f>> {
+    // Stripping a PE file cuts its section names to eight characters.
+    file.section_by_name(".eh_frame")
+        .or_else(|| file.section_by_name(".eh_fram"))
+}
 
 /// The code range of each function that `.eh_frame` describes, in the order of the file. Damaged entries are
 /// left out. `None` if there is no such section to read.
 pub(crate) fn function_ranges(file: &File<'_>) -> Option<Vec<Range<u64>>> {
-    // Stripping a PE file cuts its section names to eight characters.
-    let section = file
-        .section_by_name(".eh_frame")
-        .or_else(|| file.section_by_name(".eh_fram"))?;
+    let section = eh_frame_section(file)?;
     let endian = if file.is_little_endian() {
         RunTimeEndian::Little
     } else {

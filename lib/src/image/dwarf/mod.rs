@@ -15,6 +15,8 @@ mod type_index;
 #[cfg(feature = "leaks")]
 mod types;
 
+#[cfg(feature = "record")]
+pub(crate) use eh_frame::eh_frame_section;
 pub(super) use eh_frame::function_ranges;
 pub(super) use fortran::procedure_names;
 pub(super) use lines::open_lines;

@@ -7,9 +7,10 @@ mod binaries;
 mod kernel_values;
 mod page_table;
 mod pages;
-mod procfs;
+pub(crate) mod procfs;
 mod spool;
 mod stop;
+pub(crate) mod tracee;
 
 use std::time::{Duration, Instant};
 

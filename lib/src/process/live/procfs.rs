@@ -7,7 +7,7 @@ use std::path::PathBuf;
 use crate::format::maps::{self, Mapping};
 use crate::{Error, ErrorKind, Result};
 
-pub(super) struct ProcFolder {
+pub(crate) struct ProcFolder {
     pid: u32,
     /// A thread that still has memory. The first thread may have ended before the others.
     pub living_thread: u32,
@@ -15,11 +15,8 @@ pub(super) struct ProcFolder {
 
 impl ProcFolder {
     /// The folder of process `pid`, by way of one of its threads that has not ended.
-    pub(super) fn find(pid: u32) -> Result<Self> {
-        let mut folder = Self {
-            pid,
-            living_thread: pid,
-        };
+    pub(crate) fn find(pid: u32) -> Result<Self> {
+        let mut folder = Self::of_thread(pid, pid);
         let living = folder
             .threads()?
             .into_iter()
@@ -28,39 +25,44 @@ impl ProcFolder {
         Ok(folder)
     }
 
+    /// The folder of process `pid`, by way of its thread `living_thread`.
+    pub(crate) fn of_thread(pid: u32, living_thread: u32) -> Self {
+        Self { pid, living_thread }
+    }
+
     /// The path of an entry such as `maps`, in the folder of the process's living thread.
-    pub(super) fn path(&self, name: &str) -> PathBuf {
+    pub(crate) fn path(&self, name: &str) -> PathBuf {
         format!("/proc/{}/task/{}/{name}", self.pid, self.living_thread).into()
     }
 
     /// A link to the very file behind `mapping`, even if that is deleted. Only root may follow it.
-    pub(super) fn link_to_file_of(&self, mapping: &Mapping) -> PathBuf {
+    pub(crate) fn link_to_file_of(&self, mapping: &Mapping) -> PathBuf {
         let (start, end) = (mapping.range.start.0, mapping.range.end.0);
         format!("/proc/{}/map_files/{start:x}-{end:x}", self.living_thread).into()
     }
 
     /// The path of `mapping`'s file as the process sees it, which may be inside a container.
-    pub(super) fn path_under_root(&self, mapping: &Mapping) -> PathBuf {
+    pub(crate) fn path_under_root(&self, mapping: &Mapping) -> PathBuf {
         format!("/proc/{}/root{}", self.living_thread, mapping.path).into()
     }
 
-    pub(super) fn open(&self, name: &str) -> Result<File> {
+    pub(crate) fn open(&self, name: &str) -> Result<File> {
         File::open(self.path(name)).map_err(|error| self.explain(error))
     }
 
-    pub(super) fn read(&self, name: &str) -> Result<Vec<u8>> {
+    pub(crate) fn read(&self, name: &str) -> Result<Vec<u8>> {
         self.read_start(name, u64::MAX)
     }
 
     /// Reads at most the first `length` bytes of an entry.
-    pub(super) fn read_start(&self, name: &str, length: u64) -> Result<Vec<u8>> {
+    pub(crate) fn read_start(&self, name: &str, length: u64) -> Result<Vec<u8>> {
         let mut bytes = Vec::new();
         let read = self.open(name)?.take(length).read_to_end(&mut bytes);
         read.map_err(|error| self.explain(error))?;
         Ok(bytes)
     }
 
-    pub(super) fn mappings(&self) -> Result<Vec<Mapping>> {
+    pub(crate) fn mappings(&self) -> Result<Vec<Mapping>> {
         maps::parse(&String::from_utf8_lossy(&self.read("maps")?))
     }
 
@@ -70,7 +72,7 @@ impl ProcFolder {
     }
 
     /// The ids of the process's threads.
-    pub(super) fn threads(&self) -> Result<Vec<u32>> {
+    pub(crate) fn threads(&self) -> Result<Vec<u32>> {
         let entries = fs::read_dir(format!("/proc/{}/task", self.pid));
         let entries = entries.map_err(|error| self.explain(error))?;
         Ok(entries
@@ -79,14 +81,14 @@ impl ProcFolder {
     }
 
     /// Whether `thread` is a zombie, is dead, or has no status that can be read.
-    pub(super) fn has_ended(&self, thread: u32) -> bool {
+    pub(crate) fn has_ended(&self, thread: u32) -> bool {
         // The states are those of a zombie and of a dead thread.
         self.status_field(thread, "State")
             .is_none_or(|state| state.starts_with(['Z', 'X']))
     }
 
     /// The value of one line in a thread's `status`, such as `State`.
-    fn status_field(&self, thread: u32, field: &str) -> Option<String> {
+    pub(crate) fn status_field(&self, thread: u32, field: &str) -> Option<String> {
         let status = fs::read(format!("/proc/{}/task/{thread}/status", self.pid)).ok()?;
         let status = String::from_utf8_lossy(&status);
         let value = status
@@ -97,7 +99,7 @@ impl ProcFolder {
 
     /// Turns a failure to access the process into an error that says why: it has ended, another
     /// debugger is tracing it, or permission is lacking, with what to do about those two.
-    pub(super) fn explain(&self, error: io::Error) -> Error {
+    pub(crate) fn explain(&self, error: io::Error) -> Error {
         if error.kind() == io::ErrorKind::NotFound || error.raw_os_error() == Some(nix::libc::ESRCH)
         {
             return no_such_process();
@@ -118,7 +120,7 @@ impl ProcFolder {
     }
 }
 
-pub(super) fn no_such_process() -> Error {
+pub(crate) fn no_such_process() -> Error {
     Error::new(
         ErrorKind::NotFound,
         "there is no such process, or it has ended",

@@ -1,19 +1,14 @@
 //! Stopping every thread of a process, and letting it go on.
-//!
-//! `PTRACE_SEIZE` and `PTRACE_INTERRUPT` send no signal, so nothing is left pending: if this process
-//! is killed, the kernel detaches it and the other runs on.
 
 use std::collections::BTreeSet;
-use std::io;
 use std::time::{Duration, Instant};
 
 use nix::libc;
-use nix::sys::ptrace;
 use nix::sys::signal::{SaFlags, SigAction, SigHandler, SigSet, Signal, sigaction};
-use nix::unistd::Pid;
-use object::elf::{NT_PRSTATUS, NoteType};
+use object::elf::NT_PRSTATUS;
 
 use super::procfs::{ProcFolder, no_such_process};
+use super::tracee::{Change, Tracee};
 use crate::format::elf_core::{
     CoreWriter, KernelStore, KernelValues, Machine, OTHER_REGISTER_SETS, Thread,
 };
@@ -31,8 +26,6 @@ const MAX_REGISTER_SET: usize = 64 << 10;
 const SIGNAL_INFO_SIZE: usize = 128;
 /// `PTRACE_PEEKSIGINFO_SHARED`, which asks for the signals of the whole process.
 const PEEK_SHARED_QUEUE: u32 = 1;
-/// A wait status has the number of a ptrace event above this many bits.
-const EVENT_SHIFT: u32 = 16;
 
 /// The stopped threads of a process, which go on when this is dropped.
 pub(super) struct StoppedThreads {
@@ -111,8 +104,7 @@ impl Drop for StoppedThreads {
     /// this one.
     fn drop(&mut self) {
         for &thread in &self.threads {
-            // This fails only for a thread that has been killed meanwhile.
-            let _ = ptrace::detach(pid(thread), None);
+            Tracee(thread).detach(0);
         }
         if let Some(action) = &self.previous_suspend_action {
             replace_suspend_action(action);
@@ -120,17 +112,12 @@ impl Drop for StoppedThreads {
     }
 }
 
-fn pid(thread: u32) -> Pid {
-    Pid::from_raw(thread.cast_signed())
-}
-
 /// Attaches to each of `threads` with ptrace and asks it to stop. Returns those that have not
 /// ended, or an error if one that lives refuses.
 fn interrupt_all(folder: &ProcFolder, threads: Vec<u32>) -> Result<Vec<u32>> {
     let mut interrupted = Vec::new();
     for thread in threads {
-        let seized = ptrace::seize(pid(thread), ptrace::Options::empty());
-        match seized.and_then(|()| ptrace::interrupt(pid(thread))) {
+        match Tracee(thread).seize() {
             Ok(()) => interrupted.push(thread),
             Err(_) if folder.has_ended(thread) => {}
             Err(error) => return Err(folder.explain(error.into())),
@@ -146,10 +133,10 @@ fn read_thread(
     buffer: &mut [u8],
     writer: &mut CoreWriter,
 ) -> Option<Thread> {
-    let mut thread = Thread::new(id, machine, read_register_set(id, NT_PRSTATUS, buffer)?)?;
+    let mut thread = Thread::new(id, machine, Tracee(id).read_registers(NT_PRSTATUS, buffer)?)?;
     writer.add_thread(id, &thread.general_registers);
     for set in OTHER_REGISTER_SETS {
-        if let Some(bytes) = read_register_set(id, set, buffer) {
+        if let Some(bytes) = Tracee(id).read_registers(set, buffer) {
             thread.add_register_set(machine, set, bytes);
             writer.add_register_set(set, bytes);
         }
@@ -161,16 +148,13 @@ fn read_thread(
 /// it ends instead, and an error once `deadline` has passed.
 fn wait_for_stop(folder: &ProcFolder, thread: u32, deadline: Instant) -> Result<bool> {
     loop {
-        match poll_status(thread) {
-            Err(_) => return Ok(false),
-            Ok(Some(status)) if !libc::WIFSTOPPED(status) => return Ok(false),
-            Ok(Some(status)) if status >> EVENT_SHIFT == libc::PTRACE_EVENT_STOP => {
-                return Ok(true);
-            }
+        match Tracee(thread).poll() {
+            Err(_) | Ok(Some(Change::Ended(_))) => return Ok(false),
+            Ok(Some(Change::Stopped)) => return Ok(true),
             // A signal came first. It is the thread's, so hand it on and ask again.
-            Ok(Some(status)) => {
-                let _ = ptrace::interrupt(pid(thread));
-                resume_with_signal(thread, libc::WSTOPSIG(status));
+            Ok(Some(Change::Signalled(signal))) => {
+                let _ = Tracee(thread).interrupt();
+                Tracee(thread).resume(signal);
             }
             // The end of the first thread is not reported while others live.
             Ok(None) if folder.has_ended(thread) => return Ok(false),
@@ -184,47 +168,6 @@ fn wait_for_stop(folder: &ProcFolder, thread: u32, deadline: Instant) -> Result<
             Ok(None) => std::thread::sleep(POLL_INTERVAL),
         }
     }
-}
-
-/// Returns the thread's wait status, if it has a new one.
-///
-/// nix's `waitpid` loses the status when the signal is a real-time one.
-#[expect(unsafe_code)]
-fn poll_status(thread: u32) -> io::Result<Option<i32>> {
-    let mut status = 0;
-    let flags = libc::__WALL | libc::WNOHANG;
-    // SAFETY: the call writes only to `status`.
-    match unsafe { libc::waitpid(thread.cast_signed(), &raw mut status, flags) } {
-        -1 => Err(io::Error::last_os_error()),
-        0 => Ok(None),
-        _ => Ok(Some(status)),
-    }
-}
-
-/// Lets a stopped thread go on, and delivers the `signal` that it was about to get.
-#[expect(unsafe_code)]
-fn resume_with_signal(thread: u32, signal: i32) {
-    // SAFETY: this request takes two numbers and touches no memory.
-    unsafe { libc::ptrace(libc::PTRACE_CONT, thread, 0usize, signal as usize) };
-}
-
-/// Reads one `set` of a stopped thread's registers. Returns the part of `buffer` that they fill.
-#[expect(unsafe_code)]
-fn read_register_set(thread: u32, set: NoteType, buffer: &mut [u8]) -> Option<&[u8]> {
-    let mut vector = libc::iovec {
-        iov_base: buffer.as_mut_ptr().cast(),
-        iov_len: buffer.len(),
-    };
-    // SAFETY: the kernel writes at most `iov_len` bytes to `buffer`, and their number to `vector`.
-    let result = unsafe {
-        libc::ptrace(
-            libc::PTRACE_GETREGSET,
-            thread,
-            set.0 as usize,
-            &raw mut vector,
-        )
-    };
-    buffer.get(..vector.iov_len).filter(|_| result == 0)
 }
 
 /// Copies the signal at `position` in a stopped thread's queue, or in the queue that `flags` name.

@@ -114,6 +114,7 @@ fn start_profile(job: Job<'_>, message: &pprof::Profile, strings: &Strings) -> R
             Comment::EstimatedStacks => builder.has_estimated_stacks = true,
             Comment::NothingLeaked => builder.is_clean_leak_check = true,
             Comment::Incomplete => builder.warn(DumpWarning::ExportOfIncomplete),
+            Comment::Recording(_) => {}
             Comment::Runs(runs) => builder.runs = runs.max(1),
         }
     }

@@ -1,0 +1,36 @@
+//! The names on which the recorder and the readers of its files agree.
+
+use std::ops::Range;
+use std::path::{Path, PathBuf};
+
+use crate::address::RuntimeAddress;
+
+/// The made-up mapping in which a gmon.out has the processor time that was not sampled. No system
+/// maps code this low.
+pub(crate) const NOT_SAMPLED_PATH: &str = "[not sampled]";
+pub(crate) const NOT_SAMPLED_RANGE: Range<RuntimeAddress> =
+    RuntimeAddress(0x1000)..RuntimeAddress(0x2000);
+
+/// The function that stands for processor time without a sample.
+pub(crate) const NOT_SAMPLED: &str = "(not sampled)";
+/// The function that stands for time without a processor and without a sample.
+pub(crate) const WAITING: &str = "(waiting)";
+/// The function that stands for the outer frames of a stack that could not be unwound to its end.
+pub(crate) const UNKNOWN_CALLERS: &str = "(unknown callers)";
+
+/// The metric of each thread's time, with a processor or without.
+pub(crate) const WALL: &str = "wall";
+
+/// The labels of a sample's thread.
+pub(crate) const THREAD_NAME: &str = "thread";
+pub(crate) const THREAD_ID: &str = "thread_id";
+
+/// The file that has the modules of `profile`, a `gmon.PID.out`.
+pub(crate) fn maps_beside(profile: &Path) -> PathBuf {
+    profile.with_extension("maps")
+}
+
+/// The file that has the stacks of `profile`, a `gmon.PID.out`.
+pub(crate) fn stacks_beside(profile: &Path) -> PathBuf {
+    profile.with_extension("pb.gz")
+}

@@ -1,0 +1,214 @@
+//! Gives each program its calls, has its files written, and keeps account of what is missing.
+
+use std::path::PathBuf;
+use std::time::{Duration, SystemTime};
+
+use foldhash::fast::RandomState;
+use indexmap::{IndexMap, IndexSet};
+
+use super::counts::{Counter, Counts};
+use super::processes::WatchedProcess;
+use super::program::Program;
+use super::sampler::Sampler;
+use super::system::Process;
+use super::{Options, Saved, files};
+use crate::diagnostic::{RecordWarning, WhyNotSampled};
+use crate::text::file_name;
+use crate::{Result, Warning};
+
+/// A process that could not be sampled gets a warning if it has more than one part in so many of the
+/// recording's processor time.
+const NOTABLE_PARTS: u32 = 100;
+
+/// What is left of the processes that have ended.
+pub(super) struct Archive {
+    options: Options,
+    /// What tells this recording from others in the same folder.
+    name: String,
+    first_process: u32,
+    /// The last program of the first process, once that has ended. It takes the time of the processes
+    /// that were too short to be seen, so it is written last.
+    first_program: Option<Program>,
+    profiles: IndexSet<PathBuf, RandomState>,
+    /// The processor time that has been found in processes which have ended.
+    ended_cpu_time: Duration,
+    /// By a program's name and the reason: how many processes could not be sampled, and for how long.
+    refusals: Refusals,
+}
+
+type Refusals = IndexMap<(String, WhyNotSampled), (u64, Duration), RandomState>;
+
+impl Archive {
+    pub(super) fn new(options: Options, first_process: u32) -> Self {
+        let now = SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default();
+        Self {
+            options,
+            name: format!("{first_process} at {}", now.as_millis()),
+            first_process,
+            first_program: None,
+            profiles: IndexSet::default(),
+            ended_cpu_time: Duration::ZERO,
+            refusals: Refusals::default(),
+        }
+    }
+
+    /// Writes the files of the processes that have `ended`, and of those that counted calls and ended
+    /// before they were seen. The process of a counter after `last_known_counter` may only be too new to
+    /// have been seen. A failure to write one does not stop the others.
+    pub(super) fn add_ended(
+        &mut self,
+        ended: Vec<WatchedProcess>,
+        sampler: &mut Sampler,
+        counts: Option<&Counts>,
+        last_known_counter: u32,
+    ) -> Result<()> {
+        let mut programs = Vec::new();
+        for mut process in ended {
+            if let Some(counts) = counts {
+                let id = process.system.own_id();
+                for counter in counters_of_ended(counts, sampler, |it| it.process == id) {
+                    process.add_calls(&counts.read(counter, &mut sampler.binaries));
+                    counts.free(counter);
+                }
+            }
+            self.ended_cpu_time += process.accounted_cpu_time();
+            add_refusal(&mut self.refusals, &mut process);
+            if process.program().process == self.first_process && self.first_program.is_none() {
+                self.first_program = process.programs.pop();
+            }
+            programs.append(&mut process.programs);
+        }
+        if let Some(counts) = counts {
+            let is_gone = |it: &Counter| {
+                it.number <= last_known_counter && Process::open(it.process).is_none()
+            };
+            for counter in counters_of_ended(counts, sampler, is_gone) {
+                programs.push(unseen_program(counts, counter, sampler));
+                counts.free(counter);
+            }
+        }
+        let measured = programs.iter_mut().filter(|it| it.has_measurements());
+        let mut written = Vec::new();
+        for program in measured {
+            written.push(self.write(program));
+        }
+        // The time of the others is left over for the first program.
+        let unmeasured = programs.iter().filter(|it| !it.has_measurements());
+        self.ended_cpu_time -= unmeasured.map(Program::cpu_time).sum();
+        written.into_iter().collect()
+    }
+
+    /// Writes the files of the processes that are running, and of the first. `cpu_time_of_ended` is the
+    /// system's own figure for all that have ended, if it has one.
+    pub(super) fn save(
+        &mut self,
+        sampler: &mut Sampler,
+        counts: Option<&Counts>,
+        cpu_time_of_ended: Option<Duration>,
+    ) -> Result<Saved> {
+        let mut refusals = self.refusals.clone();
+        let mut cpu_time = self.ended_cpu_time;
+        for (&id, process) in &mut sampler.processes {
+            let own_id = process.system.own_id();
+            for counts in counts.iter() {
+                for counter in counts
+                    .counters()
+                    .into_iter()
+                    .filter(|it| it.process == own_id)
+                {
+                    process.add_calls(&counts.read(counter, &mut sampler.binaries));
+                }
+            }
+            cpu_time += process.accounted_cpu_time();
+            add_refusal(&mut refusals, process);
+            for program in &mut process.programs {
+                if id == self.first_process || program.has_measurements() {
+                    self.write(program)?;
+                }
+            }
+        }
+        if let Some(counts) = counts.filter(|_| sampler.is_empty()) {
+            // Their IDs are those of another namespace, so only now is it sure that they have ended.
+            for counter in counts.counters() {
+                self.write(&mut unseen_program(counts, counter, sampler))?;
+                counts.free(counter);
+            }
+        }
+        if let Some(mut program) = self.first_program.take() {
+            let unseen = cpu_time_of_ended
+                .unwrap_or_default()
+                .saturating_sub(self.ended_cpu_time);
+            program.charge_unsampled(None, unseen, Duration::ZERO);
+            self.ended_cpu_time += unseen;
+            let written = self.write(&mut program);
+            self.first_program = Some(program);
+            written?;
+        }
+        let lost_calls = counts.map(Counts::lost_calls).filter(|&calls| calls > 0);
+        let warnings =
+            notable_refusals(refusals, cpu_time).chain(lost_calls.map(RecordWarning::CallsLost));
+        Ok(Saved {
+            profiles: self.profiles.iter().cloned().collect(),
+            warnings: warnings.map(Warning::new).collect(),
+        })
+    }
+
+    fn write(&mut self, program: &mut Program) -> Result<()> {
+        let profile = files::save(program, &self.name, &self.options)?;
+        self.profiles.insert(profile);
+        Ok(())
+    }
+}
+
+/// The counters whose process has ended: those that are wanted, and whose ID no watched process has.
+fn counters_of_ended(
+    counts: &Counts,
+    sampler: &Sampler,
+    is_wanted: impl Fn(&Counter) -> bool,
+) -> Vec<Counter> {
+    let is_watched = |id| {
+        sampler
+            .processes
+            .values()
+            .any(|it| it.system.own_id() == id)
+    };
+    let mut counters = counts.counters();
+    counters.retain(|counter| !is_watched(counter.process) && is_wanted(counter));
+    counters
+}
+
+/// A program of which nothing is known but its calls.
+fn unseen_program(counts: &Counts, counter: Counter, sampler: &mut Sampler) -> Program {
+    let counted = counts.read(counter, &mut sampler.binaries);
+    let mut program = Program::new(counter.process, counted.executable.clone());
+    program.set_calls(&counted);
+    program
+}
+
+/// Adds the time of `process` that has no sample to `refusals`, if it could not be stopped.
+fn add_refusal(refusals: &mut Refusals, process: &mut WatchedProcess) {
+    if let Some(why) = process.refusal.clone() {
+        let program = process.program();
+        let thread_name = program.threads.first().map(|(_, name)| &**name);
+        let name = program.executable.as_deref().map(file_name).or(thread_name);
+        let (processes, time) = refusals
+            .entry((name.unwrap_or("?").to_owned(), why))
+            .or_default();
+        *processes += 1;
+        *time += program.unsampled_cpu_time();
+    }
+}
+
+/// A warning for each of `refusals` that has a notable part of `whole`, the recording's processor time.
+fn notable_refusals(refusals: Refusals, whole: Duration) -> impl Iterator<Item = RecordWarning> {
+    let notable =
+        (refusals.into_iter()).filter(move |(_, (_, time))| *time * NOTABLE_PARTS > whole);
+    notable.map(
+        |((program, why), (processes, cpu_time))| RecordWarning::NotSampled {
+            program,
+            processes,
+            cpu_time,
+            why,
+        },
+    )
+}

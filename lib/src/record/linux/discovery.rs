@@ -1,0 +1,170 @@
+//! Finds the threads and processes that a recording's processes start.
+//!
+//! Linux hands out IDs in ascending order, and `/proc/loadavg` has the last one. So a round looks only
+//! at the IDs that are new since the round before. Now and then, all of `/proc` is listed in their place.
+
+use std::fs;
+use std::time::{Duration, Instant};
+
+use foldhash::{HashMap, HashSet};
+use nix::libc::SIGCHLD;
+
+use super::proc_file::{ProcFile, Stat};
+use crate::process::live::procfs::ProcFolder;
+use crate::record::states::ThreadId;
+
+/// The listing finds what the IDs do not show: those of a container that fakes `/proc/loadavg`, and a
+/// thread that has taken another's ID by `exec`.
+const LISTING_INTERVAL: Duration = Duration::from_secs(1);
+/// Past this many new IDs, listing is cheaper than trying each.
+const MOST_NEW_IDS: u32 = 4096;
+
+/// The threads that belong to a recording.
+pub(super) struct Discovery {
+    /// The process of each thread.
+    members: HashMap<u32, u32>,
+    /// The process with which the recording began, until it has been reported.
+    first: Option<u32>,
+    /// This process, if its children belong to the recording: it adopts the orphans of a command.
+    adopter: Option<u32>,
+    /// The processes that the last listing found not to belong.
+    strangers: HashSet<u32>,
+    /// The parent of each process that was cloned to work on that parent unseen, as LeakSanitizer's
+    /// tracer is. Such a process sends no `SIGCHLD` when it ends.
+    helpers: HashMap<u32, u32>,
+    load: ProcFile,
+    last_id: Option<u32>,
+    listed: Instant,
+}
+
+impl Discovery {
+    pub(super) fn new(first: u32, adopter: Option<u32>) -> Self {
+        Self {
+            members: HashMap::default(),
+            first: Some(first),
+            adopter,
+            strangers: HashSet::default(),
+            helpers: HashMap::default(),
+            load: ProcFile::new("/proc/loadavg"),
+            last_id: None,
+            listed: Instant::now(),
+        }
+    }
+
+    /// The threads that belong, and that have not been reported or have been forgotten since.
+    pub(super) fn new_threads(&mut self) -> Vec<ThreadId> {
+        let last_id = self
+            .load
+            .read(|line| line.split_ascii_whitespace().last()?.parse().ok());
+        let mut found = Vec::new();
+        if let Some(first) = self.first.take() {
+            // The command has an ID even if it has already ended.
+            self.add(
+                ThreadId {
+                    process: first,
+                    thread: first,
+                },
+                &mut found,
+            );
+            // All that a command starts has a later ID.
+            self.last_id = self.adopter.and(Some(first));
+        }
+        match std::mem::replace(&mut self.last_id, last_id).zip(last_id) {
+            Some((earlier, last))
+                if last.wrapping_sub(earlier) <= MOST_NEW_IDS
+                    && self.listed.elapsed() < LISTING_INTERVAL =>
+            {
+                (earlier + 1..=last).for_each(|id| _ = self.try_id(id, &mut found));
+            }
+            _ => self.list_all(&mut found),
+        }
+        found
+    }
+
+    /// Notes that a thread has ended.
+    pub(super) fn forget(&mut self, thread: u32) {
+        self.members.remove(&thread);
+        self.helpers.remove(&thread);
+    }
+
+    /// Whether a helper of `process` is running, which may be about to trace its threads.
+    pub(super) fn has_helper(&self, process: u32) -> bool {
+        self.helpers.values().any(|&parent| parent == process)
+    }
+
+    /// Tries every process that is not known to be a stranger, and the threads of those that belong.
+    fn list_all(&mut self, found: &mut Vec<ThreadId>) {
+        self.listed = Instant::now();
+        let entries = fs::read_dir("/proc").into_iter().flatten();
+        let ids = entries.filter_map(|entry| entry.ok()?.file_name().to_str()?.parse().ok());
+        let all: HashSet<u32> = ids.collect();
+        self.strangers.retain(|id| all.contains(id));
+        let mut untried = Vec::from_iter(all.difference(&self.strangers).copied());
+        // A child may have a lower ID than its parent, so this goes on while it finds some.
+        loop {
+            let before = untried.len();
+            untried.retain(|&id| !self.try_process(id, found));
+            if untried.len() == before {
+                break;
+            }
+        }
+        self.strangers.extend(untried);
+    }
+
+    /// Adds the process with this ID and its threads, if it belongs. Returns whether it does.
+    fn try_process(&mut self, id: u32, found: &mut Vec<ThreadId>) -> bool {
+        let belongs = self.is_member_process(id) || self.try_id(id, found);
+        if belongs {
+            for thread in ProcFolder::of_thread(id, id).threads().unwrap_or_default() {
+                self.try_id(thread, found);
+            }
+        }
+        belongs
+    }
+
+    /// Adds the thread with this ID, if it lives and belongs. Returns whether it does.
+    fn try_id(&mut self, thread: u32, found: &mut Vec<ThreadId>) -> bool {
+        if self.members.contains_key(&thread) {
+            return true;
+        }
+        self.strangers.remove(&thread);
+        let Some((process, parent)) = process_and_parent(thread) else {
+            return false;
+        };
+        let belongs = process != std::process::id()
+            && (self.is_member_process(process)
+                || self.is_member_process(parent)
+                || Some(parent) == self.adopter);
+        let Some(stat) = belongs.then(|| Stat::of(thread)).flatten() else {
+            return false;
+        };
+        if !stat.has_ended() {
+            if thread == process && stat.exit_signal != SIGCHLD {
+                self.helpers.insert(process, parent);
+            }
+            self.add(ThreadId { process, thread }, found);
+        }
+        true
+    }
+
+    fn is_member_process(&self, process: u32) -> bool {
+        // Its first thread may have ended.
+        self.members.contains_key(&process) || self.members.values().any(|&it| it == process)
+    }
+
+    fn add(&mut self, id: ThreadId, found: &mut Vec<ThreadId>) {
+        self.members.insert(id.thread, id.process);
+        found.push(id);
+    }
+}
+
+/// The IDs of the process that `thread` belongs to, and of that one's parent.
+fn process_and_parent(thread: u32) -> Option<(u32, u32)> {
+    ProcFile::new(format!("/proc/{thread}/status")).read(|status| {
+        let number = |field| {
+            let mut lines = status.lines();
+            lines.find_map(|line| line.strip_prefix(field)?.trim().parse().ok())
+        };
+        number("Tgid:").zip(number("PPid:"))
+    })
+}

@@ -1,0 +1,28 @@
+//! The recorder's layer for Linux: `/proc` tells what each thread is doing, and `ptrace` stops it.
+//!
+//! A thread is traced only for the moment of a sample, so that it stays free for debuggers and
+//! sanitizers. That needs no rights but those of its ancestor, and no `perf_event_open`.
+
+mod discovery;
+mod family;
+mod preload;
+mod privileges;
+mod proc_file;
+mod process;
+mod shared_memory;
+mod system_call;
+mod thread;
+mod transfer;
+
+pub(super) use family::{Family, Stopped};
+pub(super) use process::Process;
+pub(super) use shared_memory::SharedMemory;
+pub(super) use thread::Thread;
+
+/// The path that a process's list of mappings has for the file that its loader calls `path`.
+pub(super) fn path_as_mapped(path: &str) -> String {
+    match std::fs::canonicalize(path) {
+        Ok(real) => real.to_string_lossy().into_owned(),
+        Err(_) => path.to_owned(),
+    }
+}

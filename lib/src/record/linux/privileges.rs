@@ -1,0 +1,106 @@
+//! Programs that have rights which we lack: why they cannot be sampled, and how they keep those rights.
+
+use std::ffi::CString;
+use std::fs::{self, File};
+use std::os::unix::ffi::OsStrExt;
+use std::os::unix::fs::{FileExt, MetadataExt};
+use std::path::Path;
+
+use nix::libc::{self, AT_EXECFN, S_ISGID, S_ISUID};
+use nix::unistd::{geteuid, getgid, getuid};
+
+use super::proc_file::Stat;
+use super::system_call::{Call, StoppedCall, convention_of};
+use crate::diagnostic::WhyNotSampled;
+use crate::process::live::procfs::ProcFolder;
+use crate::{Error, ErrorKind, Result};
+
+/// Refuses a `program` that would gain rights, unless we are root.
+pub(super) fn check_program(program: &Path) -> Result<()> {
+    match gained_right(program).filter(|_| !geteuid().is_root()) {
+        Some(right) => {
+            let cause = format!(
+                "it cannot be recorded: it {right}, so only root may sample it; \
+                 record as root, or record a copy of it"
+            );
+            Err(Error::new(ErrorKind::Unsupported, cause))
+        }
+        None => Ok(()),
+    }
+}
+
+/// Whether the thread of `folder` has ended, or has already given up its memory.
+pub(super) fn is_ending(folder: &ProcFolder) -> bool {
+    folder
+        .status_field(folder.living_thread, "VmSize")
+        .is_none()
+}
+
+/// Why the thread of `folder` cannot be traced.
+pub(super) fn why_refused(folder: &ProcFolder) -> WhyNotSampled {
+    let tracer = folder.status_field(folder.living_thread, "TracerPid");
+    if let Some(tracer) = tracer.and_then(|id| Stat::of(id.parse().ok()?)) {
+        return WhyNotSampled::Traced(tracer.name);
+    }
+    // Reading this link takes the rights of the process, but not the permission to trace it.
+    match fs::read_link(folder.path("exe")) {
+        Ok(_) => WhyNotSampled::Forbidden,
+        Err(_) => WhyNotSampled::Privileged,
+    }
+}
+
+/// Has the thread of `call` repeat an `exec` that has not given it its rights.
+///
+/// Linux withholds them from a process that is being traced, and a sample can begin just as an `exec`
+/// does. The new program has not run yet, and its stack holds all that the call needs.
+pub(super) fn repeat_if_lost(call: &mut StoppedCall) -> Option<()> {
+    if call.finished()? != (Call::Exec, 0) {
+        return None;
+    }
+    let folder = ProcFolder::of_thread(call.process, call.thread.0);
+    let executable = folder.path("exe");
+    let has_bit = executable.metadata().ok()?.mode() & (S_ISUID | S_ISGID) != 0;
+    if !has_bit && !has_capability(&executable) {
+        return None;
+    }
+    let (registers, word) = (call.registers()?, call.word_size());
+    let arguments = registers.stack_pointer() + word;
+    let environment = arguments + (call.pointer_at(registers.stack_pointer())? + 1) * word;
+    let vector = folder.read("auxv").ok()?;
+    let mut entries = vector.chunks_exact(2 * word as usize);
+    let read = |bytes| call.machine.word().read(bytes);
+    let path = read(&entries.find(|entry| read(entry) == Some(AT_EXECFN))?[word as usize..])?;
+
+    let convention = convention_of(call.machine)?;
+    let memory = File::options().write(true).open(folder.path("mem")).ok()?;
+    memory
+        .write_all_at(&convention.instruction, registers.program_counter)
+        .ok()?;
+    let values = convention
+        .arguments
+        .into_iter()
+        .zip([path, arguments, environment]);
+    call.set_words(values.chain([(convention.result, convention.execve)]));
+    Some(())
+}
+
+/// What gives `program` a right that this user lacks, if anything does.
+fn gained_right(program: &Path) -> Option<&'static str> {
+    let metadata = program.metadata().ok()?;
+    if metadata.mode() & S_ISUID != 0 && metadata.uid() != getuid().as_raw() {
+        Some("is setuid")
+    } else if metadata.mode() & S_ISGID != 0 && metadata.gid() != getgid().as_raw() {
+        Some("is setgid")
+    } else {
+        has_capability(program).then_some("has a file capability")
+    }
+}
+
+#[expect(unsafe_code)]
+fn has_capability(program: &Path) -> bool {
+    CString::new(program.as_os_str().as_bytes()).is_ok_and(|path| {
+        let name = c"security.capability";
+        // SAFETY: both strings end in a zero, and with a size of 0 the call only returns a length.
+        unsafe { libc::getxattr(path.as_ptr(), name.as_ptr(), std::ptr::null_mut(), 0) > 0 }
+    })
+}

@@ -1,0 +1,83 @@
+//! The small files under `/proc` that are read in every round.
+
+use std::fs::File;
+use std::os::unix::fs::FileExt;
+use std::path::PathBuf;
+use std::str::FromStr;
+
+/// Each of them is shorter than this.
+const BUFFER_SIZE: usize = 1024;
+
+/// A file that stays open once it has been read, since opening it costs more than reading.
+pub(super) struct ProcFile {
+    path: PathBuf,
+    file: Option<File>,
+}
+
+impl ProcFile {
+    pub(super) fn new(path: impl Into<PathBuf>) -> Self {
+        Self {
+            path: path.into(),
+            file: None,
+        }
+    }
+
+    /// Has `parse` read what the file says now. `None` if its thread has ended.
+    pub(super) fn read<T>(&mut self, parse: impl FnOnce(&str) -> Option<T>) -> Option<T> {
+        if self.file.is_none() {
+            self.file = Some(File::open(&self.path).ok()?);
+        }
+        let mut buffer = [0; BUFFER_SIZE];
+        let length = self.file.as_ref()?.read_at(&mut buffer, 0).ok()?;
+        parse(&String::from_utf8_lossy(&buffer[..length]))
+    }
+}
+
+/// The fields of a thread's `stat` that the recorder needs.
+#[derive(Clone, Debug)]
+pub(super) struct Stat {
+    pub name: String,
+    pub state: char,
+    /// Whether it has been forked or cloned, and has not called `exec` since.
+    pub has_only_forked: bool,
+    pub thread_count: u32,
+    /// Where the code and the stack of its program start. These read as 0 or 1 during an `exec`, and
+    /// for a process that we may not trace.
+    pub code_start: u64,
+    pub stack_start: u64,
+    /// The signal that its parent gets when it ends.
+    pub exit_signal: i32,
+}
+
+impl Stat {
+    /// Parses the line, whose fields `proc_pid_stat(5)` numbers from 1.
+    pub(super) fn parse(line: &str) -> Option<Self> {
+        const PF_FORKNOEXEC: u32 = 0x40;
+        const FIRST_AFTER_NAME: usize = 3;
+        // The name may itself hold blanks and parentheses.
+        let (name, rest) = line.split_once('(')?.1.rsplit_once(')')?;
+        let fields = Vec::from_iter(rest.split_ascii_whitespace());
+        fn field<T: FromStr>(fields: &[&str], number: usize) -> Option<T> {
+            fields.get(number - FIRST_AFTER_NAME)?.parse().ok()
+        }
+        Some(Self {
+            name: name.to_owned(),
+            state: field(&fields, 3)?,
+            has_only_forked: field::<u32>(&fields, 9)? & PF_FORKNOEXEC != 0,
+            thread_count: field(&fields, 20)?,
+            code_start: field(&fields, 26)?,
+            stack_start: field(&fields, 28)?,
+            exit_signal: field(&fields, 38)?,
+        })
+    }
+
+    /// The `stat` of the process or the thread with this ID.
+    pub(super) fn of(id: u32) -> Option<Self> {
+        ProcFile::new(format!("/proc/{id}/task/{id}/stat")).read(Self::parse)
+    }
+
+    /// Whether it is a zombie, or dead.
+    pub(super) fn has_ended(&self) -> bool {
+        matches!(self.state, 'Z' | 'X')
+    }
+}

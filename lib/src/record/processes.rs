@@ -1,0 +1,114 @@
+//! A process of the recording, and the programs that it runs in turn.
+
+use std::time::{Duration, SystemTime};
+
+use super::code_map::CodeMap;
+use super::counts::CountedProgram;
+use super::program::Program;
+use super::stack_tree::StackId;
+use super::system::Process;
+use super::threads::WatchedThread;
+use crate::diagnostic::WhyNotSampled;
+use crate::unwind::Stack;
+
+/// A process, and how far its time has been accounted for.
+pub(super) struct WatchedProcess {
+    pub system: Process,
+    pub code: CodeMap,
+    /// What it is running, after what it has run before each `exec`.
+    pub programs: Vec<Program>,
+    /// The system's number for the program that it is running.
+    pub program_number: Option<u64>,
+    pub thread_count: usize,
+    /// Its processor time that was dropped because `moncontrol` had paused the recording.
+    pub paused_time: Duration,
+    /// Why one of its threads could not be stopped.
+    pub refusal: Option<WhyNotSampled>,
+    /// Its processor time when it was first seen and as last read, that of threads which have ended included.
+    first_cpu_time: Duration,
+    cpu_time: Duration,
+}
+
+impl WatchedProcess {
+    /// Starts watching the process with this `id`, whose time up to `first_cpu_time` does not count.
+    pub(super) fn new(id: u32, system: Process, first_cpu_time: Duration) -> Self {
+        Self {
+            programs: vec![Program::new(id, system.executable())],
+            system,
+            code: CodeMap::default(),
+            program_number: None,
+            thread_count: 0,
+            paused_time: Duration::ZERO,
+            refusal: None,
+            first_cpu_time,
+            cpu_time: first_cpu_time,
+        }
+    }
+
+    /// The program that it is running.
+    pub(super) fn program(&mut self) -> &mut Program {
+        self.programs.last_mut().expect("a process runs a program")
+    }
+
+    /// Adds `stack`, which has just been unwound, to the distinct stacks of its program.
+    pub(super) fn add_stack(&mut self, stack: &Stack) -> StackId {
+        let program = self.programs.last_mut().expect("a process runs a program");
+        program.add_stack(stack, &self.code)
+    }
+
+    /// Charges the time of the thread with this `id` for which no sample stands, to the program that it
+    /// belongs to.
+    pub(super) fn settle_thread(&mut self, id: u32, thread: &mut WatchedThread) {
+        let has_it =
+            |it: &&mut Program| it.threads.get(thread.position).is_some_and(|it| it.0 == id);
+        if let Some(program) = self.programs.iter_mut().rfind(has_it) {
+            thread.settle(program);
+        }
+    }
+
+    /// The processor time that its programs have been charged, and that was dropped in pauses.
+    pub(super) fn accounted_cpu_time(&self) -> Duration {
+        self.paused_time + self.programs.iter().map(Program::cpu_time).sum()
+    }
+
+    /// Ends its program, and starts the next.
+    pub(super) fn start_program(&mut self) {
+        self.program().ended = SystemTime::now();
+        let next = Program::new(self.program().process, self.system.executable());
+        self.programs.push(next);
+        self.code = CodeMap::default();
+        self.refusal = None;
+    }
+
+    /// Reads its processor time, which is gone once its parent has waited for it.
+    pub(super) fn read_clock(&mut self) {
+        self.cpu_time = self.system.cpu_time().unwrap_or(self.cpu_time);
+    }
+
+    /// Charges the time of threads that were never seen, or that ran on after their last look, to the
+    /// program that it is running. Its threads must have been settled.
+    pub(super) fn settle(&mut self) {
+        self.read_clock();
+        let known = self.first_cpu_time + self.accounted_cpu_time();
+        let unsampled = self.cpu_time.saturating_sub(known);
+        let program = self.program();
+        program.charge_unsampled(None, unsampled, Duration::ZERO);
+        program.ended = SystemTime::now();
+    }
+
+    /// Gives `counted` to the program that it was given to before, or else to the first of its
+    /// executable that has no calls yet. The recorder may have missed a short program, which is then added.
+    pub(super) fn add_calls(&mut self, counted: &CountedProgram) {
+        let is_paired = |it: &Program| it.counted_as == Some(counted.number);
+        let may_be_it =
+            |it: &Program| it.counted_as.is_none() && it.executable == counted.executable;
+        let position = (self.programs.iter().position(is_paired))
+            .or_else(|| self.programs.iter().position(may_be_it));
+        let position = position.unwrap_or_else(|| {
+            let missed = Program::new(self.program().process, counted.executable.clone());
+            self.programs.insert(0, missed);
+            0
+        });
+        self.programs[position].set_calls(counted);
+    }
+}

@@ -1,0 +1,134 @@
+//! Finds the caller of code that no unwind table describes: generated code, musl, stripped Go and
+//! most of 32-bit Windows.
+//!
+//! A return address may be where the call left it, or beside the saved frame pointer. Either is only
+//! a guess, so it counts only if it follows a call that can have led to the frame.
+
+use super::{Code, Registers, Step, Target, signal_frame};
+use crate::address::{AddressKind, CodeAddress, RuntimeAddress};
+use crate::format::elf_core::Machine;
+use crate::image::Image;
+
+/// What the code says about a possible return address, the best first.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+enum Verdict {
+    /// It follows a call of the frame's own function.
+    Proved,
+    /// It may follow a call, whose target is not known.
+    Possible,
+    /// It follows no call, or a call of another function.
+    Refuted,
+}
+
+/// Turns the `registers` of `frame`, which is in `code`, into those of its caller. `is_in_chain` says
+/// whether a frame pointer has led to the frame.
+pub(super) fn step(
+    frame: CodeAddress,
+    code: &Code,
+    is_in_chain: bool,
+    registers: &mut Registers,
+    target: &mut impl Target,
+) -> Step {
+    // The frame pointer of a function that has no frame is its caller's, so it comes second.
+    let candidates = [
+        // A function that is making a call has moved its own return address.
+        (caller_of_frameless(registers, target).filter(|_| !frame.kind.is_at_call()))
+            .map(|caller| (caller, Step::Caller(AddressKind::Return))),
+        caller_by_frame_pointer(registers, target).map(|caller| (caller, Step::NextInChain)),
+    ];
+    let judged = (candidates.into_iter().flatten())
+        .map(|(caller, step)| (judge(frame, code, &caller, target), caller, step));
+    match judged.min_by_key(|(verdict, ..)| *verdict) {
+        Some((Verdict::Proved | Verdict::Possible, caller, step)) => {
+            *registers = caller;
+            step
+        }
+        // Code that keeps no frame pointers may have any value in that register, zero included.
+        _ if is_in_chain && is_end_of_chain(registers, target) => Step::Root,
+        _ => Step::Lost,
+    }
+}
+
+/// The caller, if the function has left its return address where the call put it.
+fn caller_of_frameless(callee: &Registers, target: &mut impl Target) -> Option<Registers> {
+    let (machine, stack_pointer) = (callee.machine, callee.stack_pointer());
+    let mut caller = callee.clone();
+    if machine == Machine::AArch64 {
+        caller.return_to(callee.get(Registers::LINK_REGISTER)?);
+    } else {
+        caller.return_to(target.read_word(machine, stack_pointer)?);
+        caller.set_stack_pointer(stack_pointer.checked_add(word_size(machine))?);
+    }
+    Some(caller)
+}
+
+/// The caller, if the frame pointer points at its saved value and the return address.
+fn caller_by_frame_pointer(callee: &Registers, target: &mut impl Target) -> Option<Registers> {
+    let (machine, number) = (callee.machine, callee.frame_pointer_number());
+    let record = callee.get(number)?;
+    if record < callee.stack_pointer() || record % word_size(machine) != 0 {
+        return None;
+    }
+    let end = record.checked_add(2 * word_size(machine))?;
+    let mut caller = Registers::at(machine, 0, end);
+    caller.set(number, Some(target.read_word(machine, record)?));
+    caller.return_to(target.read_word(machine, record + word_size(machine))?);
+    Some(caller)
+}
+
+/// Whether the chain of frame pointers ends as it does where a thread began: with a zero, or with a
+/// record of zeros.
+fn is_end_of_chain(registers: &Registers, target: &mut impl Target) -> bool {
+    let is_last = |frame: &Registers| frame.get(frame.frame_pointer_number()) == Some(0);
+    is_last(registers)
+        || caller_by_frame_pointer(registers, target)
+            .is_some_and(|caller| caller.program_counter == 0 && is_last(&caller))
+}
+
+/// Whether `caller` can have called `frame`, which is in `code`.
+fn judge(frame: CodeAddress, code: &Code, caller: &Registers, target: &mut impl Target) -> Verdict {
+    let return_address = RuntimeAddress(caller.program_counter);
+    let Some(calling_code) = target.code_at(return_address) else {
+        return Verdict::Refuted;
+    };
+    if signal_frame::is_trampoline(caller.machine, return_address.0, target) {
+        return Verdict::Proved;
+    }
+    let Code::Binary(calling, shift) = calling_code else {
+        return Verdict::Possible;
+    };
+    let image = &*calling.image;
+    let Some(call) = image.call_before(image.to_static(return_address, shift)) else {
+        return Verdict::Refuted;
+    };
+    let Code::Binary(called, called_shift) = code else {
+        return Verdict::Possible;
+    };
+    let destinations = calling.destinations(call);
+    let address = called.image.to_static(frame.instruction(), *called_shift);
+    let is_own = std::ptr::eq::<Image>(image, &*called.image)
+        && destinations.own.iter().any(|it| it.contains(&address));
+    let function = called.image.function_at(address);
+    let is_imported = function.is_some_and(|function| {
+        let mut names =
+            (called.image.aliases_of(function)).chain([called.image.symbol_of(function)]);
+        names.any(|name| {
+            destinations
+                .imported
+                .iter()
+                .any(|it| it == name.undecorated())
+        })
+    });
+    if is_own || is_imported {
+        Verdict::Proved
+    } else if destinations.is_incomplete || !destinations.imported.is_empty() {
+        // An imported function may have jumped to another.
+        Verdict::Possible
+    } else {
+        Verdict::Refuted
+    }
+}
+
+fn word_size(machine: Machine) -> u64 {
+    machine.word().width.bytes() as u64
+}
