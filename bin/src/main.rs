@@ -9,9 +9,11 @@ mod gprof_flags;
 mod info;
 mod leaks;
 mod profiles;
+#[cfg(any(target_os = "linux", windows))]
 mod record;
 mod report;
 mod rewrite;
+#[cfg(any(target_os = "linux", windows))]
 mod runtime;
 #[cfg(target_os = "linux")]
 mod signals;
@@ -61,7 +63,9 @@ struct Cli {
 #[allow(clippy::large_enum_variant, reason = "there is only ever one")]
 enum Command {
     Report(report::Arguments),
+    #[cfg(any(target_os = "linux", windows))]
     Record(record::Arguments),
+    #[cfg(any(target_os = "linux", windows))]
     Runtime(runtime::Arguments),
     Leaks(leaks::Arguments),
     Allocator(allocator::Arguments),
@@ -133,7 +137,9 @@ fn main() -> ExitCode {
     let outcome = match cli.command {
         None => rewrite::run(cli.rewrite),
         Some(Command::Report(arguments)) => report::run(arguments),
+        #[cfg(any(target_os = "linux", windows))]
         Some(Command::Record(arguments)) => record::run(arguments),
+        #[cfg(any(target_os = "linux", windows))]
         Some(Command::Runtime(arguments)) => runtime::run(arguments),
         Some(Command::Leaks(arguments)) => leaks::run(arguments),
         Some(Command::Allocator(arguments)) => allocator::run(arguments),

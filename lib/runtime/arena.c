@@ -50,7 +50,8 @@ void *arena_allocate(struct program *program, size_t size) {
     return NULL;
 }
 
-void arena_publish(struct block *block, enum kind kind, uint32_t *last) {
+void arena_publish(struct program *program, struct block *block, enum kind kind) {
+    uint32_t *last = kind == TABLE ? &program->last_table : &program->last_module;
     STORE(block->kind, kind);
     do {
         block->previous = LOAD(*last);

@@ -149,8 +149,8 @@ INTERNAL struct program *arena_program(void);
 INTERNAL struct program *arena_started_program(void);
 /* A block of zeros with room for `size` bytes, or null. */
 INTERNAL void *arena_allocate(struct program *program, size_t size);
-/* Gives a block its `kind`, and makes it the `last` of that kind. */
-INTERNAL void arena_publish(struct block *block, enum kind kind, uint32_t *last);
+/* Makes a block that has been filled in the program's last table or its last module. */
+INTERNAL void arena_publish(struct program *program, struct block *block, enum kind kind);
 /* The block with this number. That of zero is null. */
 INTERNAL void *arena_block(uint32_t number);
 INTERNAL uint32_t arena_number(const void *block);

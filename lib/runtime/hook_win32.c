@@ -11,6 +11,9 @@
     "    mov (%ecx, %eax, 4), %ecx\n"                                                              \
     "    lea this_thread@secrel32(%ecx), %ecx\n"
 
+#define SAVE(register) CFI_PUSH(register, "4")
+#define RESTORE(register) CFI_POP(register, "4")
+
 /* ESI holds the return address in the caller, and EDI the one in the callee. A name of C has a
  * leading underscore here, which an export lacks. */
 __asm__(HOOK_CONSTANTS
@@ -29,19 +32,22 @@ __asm__(HOOK_CONSTANTS
 
         /* This is called before the prologue, so the caller's address is next on the stack. */
         "__fentry__:\n"
-        "    push %esi\n"
+        ".cfi_startproc\n"
+        SAVE("%esi")
         "    mov 8(%esp), %esi\n"
         "    jmp .Lcount\n"
+        ".cfi_endproc\n"
         /* This is called after the prologue, so the caller's address is above the frame pointer. */
         "_mcount:\n"
-        "    push %esi\n"
+        ".cfi_startproc\n"
+        SAVE("%esi")
         "    mov 4(%ebp), %esi\n"
         ".Lcount:\n"
-        "    push %edi\n"
+        SAVE("%edi")
         "    mov 8(%esp), %edi\n"
-        "    push %eax\n"
-        "    push %ecx\n"
-        "    push %edx\n"
+        SAVE("%eax")
+        SAVE("%ecx")
+        SAVE("%edx")
         "    cmpb $0, _is_off\n"
         "    jne .Lreturn\n"
         FIND_THIS_THREAD
@@ -61,21 +67,24 @@ __asm__(HOOK_CONSTANTS
         "    addl $1, .LSLOT_COUNT_OFFSET(%eax)\n"
         "    adcl $0, .LSLOT_COUNT_OFFSET + 4(%eax)\n"
         ".Lreturn:\n"
-        "    pop %edx\n"
-        "    pop %ecx\n"
-        "    pop %eax\n"
-        "    pop %edi\n"
-        "    pop %esi\n"
+        ".cfi_remember_state\n"
+        RESTORE("%edx")
+        RESTORE("%ecx")
+        RESTORE("%eax")
+        RESTORE("%edi")
+        RESTORE("%esi")
         "    ret\n"
+        ".cfi_restore_state\n"
         ".Lother_key:\n"
         "    cmpl $0, .LSLOT_TO_OFFSET(%eax)\n"
         "    lea .LSLOT_SIZE(%eax), %eax\n"
         "    jne .Lprobe\n"
 
         ".Lnew_call:\n"
-        "    push %ebx\n"
-        "    push %ebp\n"
+        SAVE("%ebx")
+        SAVE("%ebp")
         "    mov %esp, %ebp\n"
+        ".cfi_def_cfa_register %ebp\n"
         SAVE_VECTORS("cpu_features", "%esp", "%ecx")
         FIND_THIS_THREAD
         "    push %ecx\n" /* A fourth word keeps the stack aligned to 16 bytes. */
@@ -86,9 +95,11 @@ __asm__(HOOK_CONSTANTS
         "    add $16, %esp\n"
         RESTORE_VECTORS("%esp")
         "    mov %ebp, %esp\n"
-        "    pop %ebp\n"
-        "    pop %ebx\n"
-        "    jmp .Lreturn\n");
+        ".cfi_def_cfa_register %esp\n"
+        RESTORE("%ebp")
+        RESTORE("%ebx")
+        "    jmp .Lreturn\n"
+        ".cfi_endproc\n");
 /* clang-format on */
 
 #endif

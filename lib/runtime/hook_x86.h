@@ -28,6 +28,12 @@
     ASSEMBLY_CONSTANT(CPUID_OSXSAVE) ASSEMBLY_CONSTANT(SLOT_TO_OFFSET)                             \
     ASSEMBLY_CONSTANT(TABLE_CAPACITY_OFFSET)
 
+/* Push and pop a register of `size` bytes, and say so in DWARF's unwind tables. */
+#define CFI_PUSH(register, size)                                                                   \
+    "    push " register "\n" ".cfi_adjust_cfa_offset " size "\n" ".cfi_rel_offset " register ", 0\n"
+#define CFI_POP(register, size)                                                                    \
+    "    pop " register "\n" ".cfi_adjust_cfa_offset -" size "\n" ".cfi_restore " register "\n"
+
 /* Saves every vector register on the stack, since the C library may change any of them. `features`
  * is a variable that keeps the answer of `cpuid`, which is slow in a virtual machine. `sp` and `cx`
  * name the registers at full width. Overwrites the registers A, C and D, and leaves in EBX what

@@ -46,6 +46,16 @@
     "    ret\n"                                                                                    \
     ".globl __fentry__\n" FENTRY
 
+/* These also describe the frames to an unwinder, so that a sample in the hook has its callers. */
+#define BEGIN(name) ".seh_proc " name "\n" name ":\n"
+#define SAVE(register) "    push " register "\n" ".seh_pushreg " register "\n"
+#define RESTORE(register) "    pop " register "\n"
+#define FRAME_IS_AT(register) ".seh_setframe " register ", 0\n"
+#define FRAME_IS_AT_STACK_POINTER
+#define END_OF_PROLOGUE ".seh_endprologue\n"
+#define EPILOGUE RESTORE("%rcx") RESTORE("%rax") "    ret\n"
+#define END ".seh_endproc\n"
+
 #else
 
 #define FIND_THIS_THREAD                                                                           \
@@ -64,13 +74,26 @@
     ".type mcount, @function\n"                                                                    \
     ".type _mcount, @function\n"                                                                   \
     ".type __fentry__, @function\n"                                                                \
+    ".cfi_startproc\n"                                                                             \
     FENTRY                                                                                         \
-    "    jmp .Lcount\n"                                                                            \
+    "    jmp count_call\n"                                                                         \
     ".balign 64\n"                                                                                 \
     "mcount:\n"                                                                                    \
     "_mcount:\n"                                                                                   \
     "    endbr64\n"                                                                                \
-    "    mov 8(%rbp), %r11\n"
+    "    mov 8(%rbp), %r11\n"                                                                      \
+    ".cfi_endproc\n"
+
+/* These also describe the frames to an unwinder, so that a sample in the hook has its callers. */
+#define BEGIN(name) name ":\n" ".cfi_startproc\n"
+#define SAVE(register) CFI_PUSH(register, "8")
+#define RESTORE(register) CFI_POP(register, "8")
+#define FRAME_IS_AT(register) ".cfi_def_cfa_register " register "\n"
+#define FRAME_IS_AT_STACK_POINTER FRAME_IS_AT("%rsp")
+#define END_OF_PROLOGUE
+#define EPILOGUE                                                                                   \
+    ".cfi_remember_state\n" RESTORE("%rcx") RESTORE("%rax") "    ret\n" ".cfi_restore_state\n"
+#define END ".cfi_endproc\n"
 
 #endif
 
@@ -78,11 +101,12 @@
 __asm__(HOOK_CONSTANTS
         ".lcomm cpu_features, 4\n"
         ENTRY_POINTS
-        ".Lcount:\n"
+        BEGIN("count_call")
+        SAVE("%rax")
+        SAVE("%rcx")
+        END_OF_PROLOGUE
         "    cmpb $0, is_off(%rip)\n"
-        "    jne .Ldone\n"
-        "    push %rax\n"
-        "    push %rcx\n"
+        "    jne .Lreturn\n"
         FIND_THIS_THREAD
         "    mov (%rax), %rax\n"
         "    test %rax, %rax\n"
@@ -102,31 +126,37 @@ __asm__(HOOK_CONSTANTS
         "    jne .Lother_key\n"
         "    incq .LSLOT_COUNT_OFFSET(%rax)\n"
         ".Lreturn:\n"
-        "    pop %rcx\n"
-        "    pop %rax\n"
-        ".Ldone:\n"
-        "    ret\n"
+        EPILOGUE
         ".Lother_key:\n"
         "    cmpq $0, .LSLOT_TO_OFFSET(%rax)\n"
         "    lea .LSLOT_SIZE(%rax), %rax\n"
         "    jne .Lprobe\n"
-
         ".Lnew_call:\n"
         "    mov 16(%rsp), %rcx\n"
+        "    call count_new_call\n"
+        "    jmp .Lreturn\n"
+        END
+
+        /* RCX holds the return address in the callee. */
+        BEGIN("count_new_call")
         ".irp register, rbx, rdx, rsi, rdi, r8, r9, r10, rbp\n"
-        "    push %\\register\n"
+        SAVE("%\\register")
         ".endr\n"
-        "    mov %rcx, %rsi\n"
         "    mov %rsp, %rbp\n"
+        FRAME_IS_AT("%rbp")
+        END_OF_PROLOGUE
+        "    mov %rcx, %rsi\n"
         SAVE_VECTORS("cpu_features(%rip)", "%rsp", "%rcx")
         FIND_THIS_THREAD
         CALL_SLOW_PATH
         RESTORE_VECTORS("%rsp")
-        "    mov %rbp, %rsp\n"
+        "    lea (%rbp), %rsp\n"
+        FRAME_IS_AT_STACK_POINTER
         ".irp register, rbp, r10, r9, r8, rdi, rsi, rdx, rbx\n"
-        "    pop %\\register\n"
+        RESTORE("%\\register")
         ".endr\n"
-        "    jmp .Lreturn\n");
+        "    ret\n"
+        END);
 /* clang-format on */
 
 #endif

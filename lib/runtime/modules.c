@@ -27,7 +27,7 @@ struct module *modules_note(struct program *program, uintptr_t start, uintptr_t 
         module->name_offset = (uint32_t)prefix;
         memcpy(module->path + prefix, name, name_size);
         memcpy(module->first_page, (const void *)start, sizeof module->first_page);
-        arena_publish(&module->block, MODULE, &program->last_module);
+        arena_publish(program, &module->block, MODULE);
     }
     return module;
 }

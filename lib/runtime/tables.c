@@ -62,7 +62,7 @@ static struct table *table_with_room(struct program *program, struct thread *thr
     table = arena_allocate(program, sizeof *table + slot_count(capacity) * sizeof(struct slot));
     if (table) {
         table->capacity = capacity;
-        arena_publish(&table->block, TABLE, &program->last_table);
+        arena_publish(program, &table->block, TABLE);
         thread->table = table;
     }
     return table;

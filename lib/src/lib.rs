@@ -83,14 +83,14 @@ pub mod policy;
 #[cfg(feature = "leaks")]
 pub mod process;
 pub mod profile;
-#[cfg(feature = "record")]
+#[cfg(all(feature = "record", any(target_os = "linux", windows)))]
 pub mod record;
 pub mod report;
 pub mod rewrite;
 mod stack_list;
 mod symbolize;
 pub mod text;
-#[cfg(feature = "record")]
+#[cfg(all(feature = "record", any(target_os = "linux", windows)))]
 mod unwind;
 
 use std::path::Path;

@@ -4,7 +4,7 @@
 //! as the command does. Its child, the sampler, is the command's parent. It is out of the terminal's
 //! reach, and stays for as long as a daemon that the command has left behind.
 
-use std::ffi::c_int;
+use std::ffi::{OsStr, c_int};
 use std::fs::File;
 use std::io::{self, PipeReader, PipeWriter, Read, Write};
 use std::os::fd::{AsFd, RawFd};
@@ -24,6 +24,11 @@ use nix::unistd::{self, ForkResult, Pid};
 use super::{launch, sample_command, sample_until, save};
 use crate::signals::set_handler;
 use crate::{FAILURE, Outcome, console, fail};
+
+/// The program that a shell would run for `name`. The standard library looks for it in the same way.
+pub(super) fn program_named(name: &OsStr) -> &OsStr {
+    name
+}
 
 /// Returns a function that says whether the user has asked for the end.
 pub(super) fn watch_interrupts() -> anyhow::Result<impl FnMut() -> bool> {

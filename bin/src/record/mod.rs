@@ -1,7 +1,7 @@
 //! `gmonfix record`
 
 #[cfg_attr(target_os = "linux", path = "linux.rs")]
-#[cfg_attr(not(target_os = "linux"), path = "windows.rs")]
+#[cfg_attr(windows, path = "windows.rs")]
 mod system;
 
 use std::ffi::OsString;
@@ -43,6 +43,10 @@ pub(crate) struct Arguments {
     /// With --pid, stop after this long
     #[arg(long = "for", value_name = "SECONDS", requires = "pid", conflicts_with = "command", value_parser = seconds)]
     duration: Option<Duration>,
+    /// Be the sampler of another gmonfix, and leave the command's exit code in this file
+    #[cfg(windows)]
+    #[arg(long, hide = true)]
+    sampler: Option<PathBuf>,
     /// The program and its arguments
     #[arg(required_unless_present = "pid", trailing_var_arg = true)]
     command: Vec<OsString>,
@@ -55,6 +59,10 @@ fn seconds(text: &str) -> Result<Duration, &'static str> {
 }
 
 pub(crate) fn run(arguments: Arguments) -> anyhow::Result<Outcome> {
+    #[cfg(windows)]
+    let Some(status_file) = arguments.sampler else {
+        return system::stand_in(arguments.pid.is_some());
+    };
     let mut options = Options::in_folder(&arguments.output);
     options.rate = arguments.rate;
     options.samples_waiting = arguments.wall;
@@ -68,9 +76,14 @@ pub(crate) fn run(arguments: Arguments) -> anyhow::Result<Outcome> {
     match arguments.pid {
         Some(process) => watch(process, arguments.duration, options),
         None => {
-            let mut command = Command::new(&arguments.command[0]);
+            let mut command = Command::new(system::program_named(&arguments.command[0]));
             command.args(&arguments.command[1..]);
-            system::run_command(command, options)
+            system::run_command(
+                command,
+                options,
+                #[cfg(windows)]
+                &status_file,
+            )
         }
     }
 }

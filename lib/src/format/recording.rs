@@ -4,6 +4,7 @@ use std::ops::Range;
 use std::path::{Path, PathBuf};
 
 use crate::address::RuntimeAddress;
+use crate::text::file_name;
 
 /// The made-up mapping in which a gmon.out has the processor time that was not sampled. No system
 /// maps code this low.
@@ -18,12 +19,23 @@ pub(crate) const WAITING: &str = "(waiting)";
 /// The function that stands for the outer frames of a stack that could not be unwound to its end.
 pub(crate) const UNKNOWN_CALLERS: &str = "(unknown callers)";
 
+/// The function that stands for all code of the call counter.
+pub(crate) const RECORDER: &str = "(the recorder)";
+
 /// The metric of each thread's time, with a processor or without.
 pub(crate) const WALL: &str = "wall";
 
 /// The labels of a sample's thread.
 pub(crate) const THREAD_NAME: &str = "thread";
 pub(crate) const THREAD_ID: &str = "thread_id";
+
+/// Whether `path` is that of the call counter, under the name that it is built with.
+pub(crate) fn is_counter(path: &str) -> bool {
+    let names = ["libgmonfix_rt.so", "gmonfix_rt.dll"];
+    names
+        .iter()
+        .any(|name| name.eq_ignore_ascii_case(file_name(path)))
+}
 
 /// The file that has the modules of `profile`, a `gmon.PID.out`.
 pub(crate) fn maps_beside(profile: &Path) -> PathBuf {

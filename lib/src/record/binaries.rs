@@ -8,7 +8,7 @@ use std::time::SystemTime;
 
 use foldhash::HashMap;
 
-use crate::address::RuntimeAddress;
+use crate::address::{RuntimeAddress, Shift};
 use crate::files::Input;
 use crate::format::maps::Mapping;
 use crate::image::Image;
@@ -53,6 +53,13 @@ impl Binaries {
         });
         builds.push(Rc::clone(&binary));
         Some(binary)
+    }
+}
+
+impl Loaded {
+    /// How far `image`, which is its file, has been moved.
+    pub(super) fn shift(&self, image: &Image) -> Shift {
+        Shift::between(RuntimeAddress(self.base), image.base.unwrap_or_default())
     }
 }
 

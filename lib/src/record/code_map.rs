@@ -7,7 +7,7 @@ use std::ops::Range;
 use std::time::{Duration, Instant};
 
 use super::binaries::{Binaries, Loaded};
-use super::system::Thread;
+use super::system::{self, Thread};
 use crate::address::RuntimeAddress;
 use crate::format::maps::Mapping;
 use crate::image::first_page::FirstPage;
@@ -22,6 +22,7 @@ const GENERATED_CODE_LIFETIME: Duration = Duration::from_millis(100);
 /// The executable memory of one process.
 #[derive(Default)]
 pub(super) struct CodeMap {
+    executable: Option<String>,
     /// In the order of their addresses.
     regions: Vec<Region>,
     /// The first mapping of each file that comes before some region.
@@ -43,6 +44,8 @@ struct Region {
 
 struct MappedFile {
     first_mapping: Mapping,
+    /// Whether it stays for as long as the program runs.
+    is_permanent: bool,
     /// The binary that it was, once it has been looked at.
     loaded: Option<Loaded>,
     /// The number of the last sample that found it still there.
@@ -58,6 +61,14 @@ pub(super) enum Place<'a> {
 }
 
 impl CodeMap {
+    /// The map of a process that has just started `executable`.
+    pub(super) fn new(executable: Option<String>) -> Self {
+        Self {
+            executable,
+            ..Self::default()
+        }
+    }
+
     /// Forgets which binaries have been checked.
     pub(super) fn start_sample(&mut self) {
         self.sample += 1;
@@ -87,6 +98,19 @@ impl CodeMap {
         self.place_of(address)
     }
 
+    /// Ends a sample whose stack has `addresses`. Listing the mappings in the middle of it has
+    /// forgotten the binaries of those that came before.
+    pub(super) fn end_sample(
+        &mut self,
+        addresses: impl Iterator<Item = RuntimeAddress>,
+        thread: &Thread,
+        binaries: &mut Binaries,
+    ) {
+        if self.listed_for_sample == self.sample {
+            addresses.for_each(|address| _ = self.check(address, thread, binaries));
+        }
+    }
+
     /// What was at `address` when it was last [looked up](Self::look_up).
     pub(super) fn place_of(&self, address: RuntimeAddress) -> Place<'_> {
         let Some(region) = self.region_at(address) else {
@@ -101,6 +125,17 @@ impl CodeMap {
         }
     }
 
+    /// The symbol of the function at `address`, which the last sample has unwound.
+    pub(super) fn symbol_at(&self, address: RuntimeAddress) -> Option<String> {
+        let Place::Binary(loaded, _) = self.place_of(address) else {
+            return None;
+        };
+        let tables = loaded.binary.tables(std::iter::empty())?;
+        let image = &tables.image;
+        let function = image.function_at(image.to_static(address, loaded.shift(image)))?;
+        Some(image.symbol_of(function).undecorated().to_owned())
+    }
+
     fn region_at(&self, address: RuntimeAddress) -> Option<&Region> {
         let next = (self.regions).partition_point(|region| region.range.end <= address);
         (self.regions.get(next)).filter(|region| region.range.contains(&address))
@@ -113,10 +148,11 @@ impl CodeMap {
             return true;
         };
         let file = &mut self.files[position];
-        if file.checked_for_sample == self.sample {
+        let mapping = &file.first_mapping;
+        let is_permanent = file.loaded.is_some() && file.is_permanent;
+        if is_permanent || file.checked_for_sample == self.sample {
             return true;
         }
-        let mapping = &file.first_mapping;
         if self.listed_for_sample != self.sample && !thread.still_maps(mapping) {
             return false;
         }
@@ -132,11 +168,13 @@ impl CodeMap {
         let start = Instant::now();
         self.regions.clear();
         self.files.clear();
-        let mappings = thread.mappings();
+        let (mappings, executable) = (thread.mappings(), &self.executable);
         for (position, mapping) in mappings.iter().enumerate() {
             if starts_file(mapping, mappings[..position].last()) {
                 self.files.push(MappedFile {
                     first_mapping: mapping.clone(),
+                    is_permanent: Some(&mapping.path) == executable.as_ref()
+                        || system::is_never_unloaded(mapping),
                     loaded: None,
                     checked_for_sample: 0,
                 });

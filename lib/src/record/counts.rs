@@ -172,8 +172,9 @@ impl Counts {
     fn read_module(&self, chunk: usize, binaries: &mut Binaries) -> Option<Loaded> {
         let path = self.bytes(chunk, MODULE_PATH, CHUNK_SIZE - MODULE_PATH);
         let path = path.split(|&byte| byte == 0).next()?;
-        let path = system::path_as_mapped(&String::from_utf8_lossy(path));
         let first_page = self.bytes(chunk, MODULE_FIRST_PAGE, FirstPage::SIZE);
+        let width = FirstPage::parse(&first_page)?.width;
+        let path = system::path_as_mapped(String::from_utf8_lossy(path).into_owned(), width);
         Some(Loaded {
             binary: binaries.get(&path, &first_page)?,
             base: self.wide_field(chunk, MODULE_START),

@@ -186,7 +186,11 @@ fn add_location(
             let position = mappings.iter().position(|it| it.range.contains(&address));
             location.mapping_id = position.map_or(0, |position| position as u64 + 1);
             location.address = address.0;
-            return message.location.push(location);
+            // The counter's library is gone by the time of a report.
+            if !position.is_some_and(|it| recording::is_counter(&mappings[it].path)) {
+                return message.location.push(location);
+            }
+            recording::RECORDER
         }
         Frame::UnknownCallers => recording::UNKNOWN_CALLERS,
         Frame::NotSampled => recording::NOT_SAMPLED,

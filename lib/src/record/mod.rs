@@ -36,7 +36,7 @@ mod sampler;
 mod stack_tree;
 mod states;
 #[cfg_attr(target_os = "linux", path = "linux/mod.rs")]
-#[cfg_attr(not(target_os = "linux"), path = "unsupported.rs")]
+#[cfg_attr(windows, path = "windows/mod.rs")]
 mod system;
 mod target;
 mod threads;

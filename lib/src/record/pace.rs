@@ -5,11 +5,11 @@ use std::time::{Duration, Instant};
 
 use foldhash::fast::RandomState;
 
-/// The recorder works for at most one part in so many of the time, since it may be taking a
-/// processor from the program.
+/// The recorder works for one part in so many of the time, since it may be taking a processor from the
+/// program.
 const PARTS_PER_PART_OF_WORK: u32 = 10;
-/// However much a round costs, the next one comes after this long.
-const LONGEST_INTERVAL: Duration = Duration::from_millis(100);
+/// Where that would make the rounds longer than this, it works for up to half of the time.
+const LONG_INTERVAL: Duration = Duration::from_millis(10);
 
 /// The rhythm of the rounds.
 pub(super) struct Pace {
@@ -36,8 +36,7 @@ impl Pace {
 
     /// The mean time between two rounds.
     pub(super) fn interval(&self) -> Duration {
-        let for_work = (self.usual_work * PARTS_PER_PART_OF_WORK).min(LONGEST_INTERVAL);
-        self.period.max(for_work)
+        self.period.max(interval_for(self.usual_work))
     }
 
     /// Starts a round, and returns when it is to end. Rounds differ in length, so that they cannot
@@ -58,4 +57,11 @@ impl Pace {
             self.usual_work.div_f64(DRIFT)
         };
     }
+}
+
+/// How often something may be done that takes the recorder this much `work`.
+pub(super) fn interval_for(work: Duration) -> Duration {
+    (work * PARTS_PER_PART_OF_WORK)
+        .min(LONG_INTERVAL)
+        .max(2 * work)
 }

@@ -32,10 +32,11 @@ pub(super) struct WatchedProcess {
 impl WatchedProcess {
     /// Starts watching the process with this `id`, whose time up to `first_cpu_time` does not count.
     pub(super) fn new(id: u32, system: Process, first_cpu_time: Duration) -> Self {
+        let executable = system.executable();
         Self {
-            programs: vec![Program::new(id, system.executable())],
+            programs: vec![Program::new(id, executable.clone())],
             system,
-            code: CodeMap::default(),
+            code: CodeMap::new(executable),
             program_number: None,
             thread_count: 0,
             paused_time: Duration::ZERO,
@@ -75,8 +76,8 @@ impl WatchedProcess {
     pub(super) fn start_program(&mut self) {
         self.program().ended = SystemTime::now();
         let next = Program::new(self.program().process, self.system.executable());
+        self.code = CodeMap::new(next.executable.clone());
         self.programs.push(next);
-        self.code = CodeMap::default();
         self.refusal = None;
     }
 

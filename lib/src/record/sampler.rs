@@ -20,10 +20,10 @@ use super::threads::{Request, WatchedThread};
 const QUIET_THREADS_PER_ROUND: usize = 16;
 /// A process's own clock is read once in so many rounds. That takes a moment for each of its threads.
 const ROUNDS_PER_PROCESS_CLOCK: u64 = 32;
-/// A thread is left to run for this many times as long as it was held, but for no more than so many
-/// intervals. So deep stacks get fewer samples, and slow the program no more than shallow ones.
+/// A thread is left to run for this many times as long as it was held, or for the longest pause. So deep
+/// stacks get fewer samples, and slow the program little more than shallow ones.
 const RUNNING_PER_HOLDING: u32 = 40;
-const MOST_INTERVALS_LEFT_ALONE: u32 = 10;
+const LONGEST_PAUSE: Duration = Duration::from_millis(10);
 /// How long a thread that could not be stopped is left alone.
 const PAUSE_AFTER_REFUSAL: Duration = Duration::from_millis(50);
 /// A round may begin this long after it has taken the processor from a thread.
@@ -220,7 +220,9 @@ impl Sampler {
         family: &mut Family,
     ) {
         let start = Instant::now();
-        let Some((position, request)) = self.end_request(stopped.thread) else {
+        let (Some((position, request)), Some(registers)) =
+            (self.end_request(stopped.thread), stopped.registers.clone())
+        else {
             return family.resume(stopped);
         };
         let thread = &mut self.threads[position];
@@ -229,21 +231,25 @@ impl Sampler {
         }
         let process = &mut self.processes[&thread.process];
         let is_paused = counts.is_some_and(|it| it.is_paused(process.system.own_id()));
-        let (registers, code) = (stopped.registers.clone(), &mut process.code);
+        let (binaries, copies) = (&mut self.binaries, &mut self.copies);
         let stack = stack_of(
             &thread.system,
-            registers,
-            code,
-            &mut self.binaries,
-            &mut self.copies,
+            registers.clone(),
+            &mut process.code,
+            binaries,
+            copies,
         );
         family.resume(stopped);
         let left_alone = start.elapsed() * RUNNING_PER_HOLDING;
-        thread.next_stop = start + left_alone.min(pace.interval() * MOST_INTERVALS_LEFT_ALONE);
+        thread.next_stop = start + left_alone.min(LONGEST_PAUSE);
 
-        if request.was_waiting {
-            thread.waits_at = Some(process.add_stack(&stack));
-            return thread.charge_wait(process.program(), 1);
+        let innermost_symbol = || process.code.symbol_at(stack.frames[0].address);
+        if request.was_waiting || !thread.system.was_busy(&registers, innermost_symbol) {
+            if self.samples_waiting {
+                thread.waits_at = Some(process.add_stack(&stack));
+                thread.charge_wait(process.program(), 1);
+            }
+            return;
         }
         let cpu_time = thread.take_sampled_time(&request, pace.interval());
         if is_paused {

@@ -41,6 +41,10 @@ pub(super) enum Activity {
 
 /// The system's answer to a request to stop a thread.
 #[derive(Debug)]
+#[cfg_attr(
+    windows,
+    expect(dead_code, reason = "whoever may open a thread may suspend it")
+)]
 pub(super) enum Answer {
     /// The thread will stop, unless it ends first.
     Stopping,

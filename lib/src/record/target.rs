@@ -5,7 +5,7 @@ use std::ops::Range;
 use super::binaries::Binaries;
 use super::code_map::{CodeMap, Place};
 use super::system::Thread;
-use crate::address::{RuntimeAddress, Shift};
+use crate::address::RuntimeAddress;
 use crate::unwind::{self, Code, Registers, Stack, Target};
 
 const PAGE_SIZE: u64 = 4096;
@@ -46,7 +46,9 @@ pub(super) fn stack_of(
         binaries,
         copies,
     };
-    unwind::unwind(registers, &mut target)
+    let stack = unwind::unwind(registers, &mut target);
+    code.end_sample(stack.frames.iter().map(|it| it.address), thread, binaries);
+    stack
 }
 
 impl Copies {
@@ -87,8 +89,7 @@ impl Target for LiveThread<'_> {
             Place::Binary(loaded, mapping) => {
                 let files = self.thread.files_behind(mapping);
                 Some(loaded.binary.tables(files).map_or(Code::Unknown, |tables| {
-                    let static_base = tables.image.base.unwrap_or_default();
-                    let shift = Shift::between(RuntimeAddress(loaded.base), static_base);
+                    let shift = loaded.shift(&tables.image);
                     Code::Binary(tables, shift)
                 }))
             }

@@ -57,7 +57,7 @@ pub(in crate::record) struct Family {
 /// A thread that has stopped at our request. It must be [resumed](Family::resume).
 pub(in crate::record) struct Stopped {
     pub thread: u32,
-    pub registers: Registers,
+    pub registers: Option<Registers>,
     call: StoppedCall,
     /// The signal that it was about to get, or 0.
     signal: i32,
@@ -233,13 +233,11 @@ impl Family {
             }
         };
         let call = StoppedCall::read(thread, process.unwrap_or(thread.0));
-        let stopped = call.and_then(|call| {
-            Some(Stopped {
-                thread: thread.0,
-                registers: call.registers()?,
-                call,
-                signal,
-            })
+        let stopped = call.map(|call| Stopped {
+            thread: thread.0,
+            registers: call.registers(),
+            call,
+            signal,
         });
         if stopped.is_none() {
             thread.detach(signal);

@@ -19,10 +19,22 @@ pub(super) use process::Process;
 pub(super) use shared_memory::SharedMemory;
 pub(super) use thread::Thread;
 
+use crate::address::Width;
+use crate::format::maps::Mapping;
+use crate::text::file_name;
+
+/// Whether `mapping` is of a library that stays for as long as its program runs.
+pub(super) fn is_never_unloaded(mapping: &Mapping) -> bool {
+    let name = file_name(&mapping.path);
+    ["libc.so", "ld-linux", "ld-musl", "[vdso]"]
+        .iter()
+        .any(|it| name.starts_with(it))
+}
+
 /// The path that a process's list of mappings has for the file that its loader calls `path`.
-pub(super) fn path_as_mapped(path: &str) -> String {
-    match std::fs::canonicalize(path) {
+pub(super) fn path_as_mapped(path: String, _: Width) -> String {
+    match std::fs::canonicalize(&path) {
         Ok(real) => real.to_string_lossy().into_owned(),
-        Err(_) => path.to_owned(),
+        Err(_) => path,
     }
 }

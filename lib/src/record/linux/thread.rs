@@ -102,6 +102,15 @@ impl Thread {
         })
     }
 
+    /// Whether it was using a processor at its last stop, which only a thread that is running gets.
+    pub(in crate::record) fn was_busy(
+        &mut self,
+        _: &Registers,
+        _innermost_symbol: impl FnOnce() -> Option<String>,
+    ) -> bool {
+        true
+    }
+
     /// Fills as much of `bytes` as can be read from `address` on, and returns how much that is.
     pub(in crate::record) fn read(&self, address: u64, bytes: &mut [u8]) -> usize {
         read_memory(Tracee(self.id.thread), address, bytes)

@@ -1,0 +1,100 @@
+//! Runs the sampler in a second process, for which the first stands in.
+//!
+//! A thread stays suspended if the sampler is killed in the middle of a sample. So the process that
+//! users know, and may kill, only waits. The sampler stays for as long as a process that the command
+//! has left behind.
+
+use std::ffi::OsStr;
+use std::fs;
+use std::io::{self, Read};
+use std::path::{Path, PathBuf};
+use std::process::{Command, Stdio, exit};
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::time::Duration;
+
+use anyhow::Context;
+use gmonfix::record::Options;
+
+use super::{launch, sample_command, sample_until, save};
+use crate::{FAILURE, Outcome, console, fail};
+
+const POLL_INTERVAL: Duration = Duration::from_millis(10);
+
+static IS_INTERRUPTED: AtomicBool = AtomicBool::new(false);
+
+/// Starts the sampler with our own arguments, and ends as the command does. A sampler that `is_watching` a
+/// running process gets a pipe, by whose end it learns of ours.
+pub(super) fn stand_in(is_watching: bool) -> anyhow::Result<Outcome> {
+    // The console tells the command and the sampler of Ctrl-C too.
+    ctrlc::set_handler(|| {})?;
+    let status_file = tempfile::NamedTempFile::new()?.into_temp_path();
+    let mut sampler = Command::new(std::env::current_exe()?);
+    sampler
+        .args(["record", "--sampler"])
+        .arg(&status_file)
+        .args(std::env::args_os().skip(2));
+    if is_watching {
+        sampler.stdin(Stdio::piped());
+    }
+    let mut sampler = sampler.spawn().context("cannot start the sampler")?;
+    let code = loop {
+        if let Some(status) = sampler.try_wait()? {
+            break status.code().unwrap_or(FAILURE.into());
+        }
+        if let Ok(Ok(code)) = fs::read(&status_file).map(<[u8; 4]>::try_from) {
+            break i32::from_le_bytes(code);
+        }
+        std::thread::sleep(POLL_INTERVAL);
+    };
+    drop(status_file);
+    exit(code)
+}
+
+/// The program that `cmd` would run for `name`. Unlike the standard library, it tries the current folder.
+pub(super) fn program_named(name: &OsStr) -> PathBuf {
+    let here = Path::new(".").join(name);
+    let mut with_extension = here.clone().into_os_string();
+    with_extension.push(".exe");
+    if here.is_file() || Path::new(&with_extension).is_file() {
+        here
+    } else {
+        name.into()
+    }
+}
+
+/// Returns a function that says whether the user has pressed Ctrl-C, or has killed the stand-in.
+pub(super) fn watch_interrupts() -> anyhow::Result<impl FnMut() -> bool> {
+    let interrupt = || IS_INTERRUPTED.store(true, Ordering::Relaxed);
+    ctrlc::set_handler(interrupt)?;
+    std::thread::spawn(move || {
+        let _ = io::stdin().read(&mut [0]);
+        interrupt();
+    });
+    Ok(|| IS_INTERRUPTED.load(Ordering::Relaxed))
+}
+
+/// Records `command`, and ends with its exit code. If it leaves processes running, the stand-in learns
+/// that code from `status_file`.
+pub(super) fn run_command(
+    command: Command,
+    options: Options,
+    status_file: &Path,
+) -> anyhow::Result<Outcome> {
+    ctrlc::set_handler(|| {})?;
+    let mut recorder = launch(command, options)?;
+    sample_command(&mut recorder);
+    let mut code = recorder.exit_status().and_then(|it| it.code()).unwrap_or(0);
+    if let Err(error) = save(&mut recorder) {
+        fail(&error);
+        if code == 0 {
+            code = FAILURE.into();
+        }
+    }
+    if !recorder.is_over() {
+        console::note("the command has left processes running; they are recorded until they end");
+        fs::write(status_file, code.to_le_bytes())?;
+        sample_until(&mut recorder, |_| false);
+        save(&mut recorder)?;
+    }
+    exit(code)
+}
