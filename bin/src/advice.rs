@@ -54,6 +54,7 @@ fn advice(hint: &Hint) -> Option<String> {
         Hint::ShowAllRows => "--top 0 shows all",
         Hint::ChooseMetric(names) => &format!("--metric takes {}", names.join(", ")),
         Hint::ChooseGroup(names) => &format!("--explain takes {}", names.join(", ")),
+        Hint::ChooseThread(names) => &format!("--thread takes an ID, a regular expression or one of {}", names.join(", ")),
         Hint::CorrectFocus => "--focus takes a name or a regular expression",
         Hint::CorrectIgnore => "--ignore takes a name or a regular expression",
         Hint::CorrectHide => "--hide takes a name or a regular expression",

@@ -38,7 +38,7 @@ pub(crate) fn profiles_among(
     }
 }
 
-/// Replaces each folder among `files` by the recording in it, and drops the maps files of recordings.
+/// Replaces each folder among `files` by the recording in it, and drops the other files of a recording's profiles.
 pub(crate) fn with_recordings(files: Vec<PathBuf>) -> anyhow::Result<Vec<PathBuf>> {
     let mut profiles = Vec::new();
     for file in files {
@@ -54,7 +54,7 @@ pub(crate) fn with_recordings(files: Vec<PathBuf>) -> anyhow::Result<Vec<PathBuf
             profiles.push(file);
         }
     }
-    drop_maps_files(&mut profiles);
+    drop_siblings(&mut profiles);
     Ok(profiles)
 }
 
@@ -63,14 +63,15 @@ pub(crate) fn recorded_in(folder: &Path) -> Option<Vec<PathBuf>> {
     wildcards::matches(&folder.join("gmon.*.out"))
 }
 
-/// `prof/*` also matches each profile's maps file, which is read with that profile.
-fn drop_maps_files(files: &mut Vec<PathBuf>) {
-    let maps: HashSet<_> = files
-        .iter()
-        .filter(|file| file.extension() == Some("out".as_ref()))
-        .map(|profile| profile.with_extension("maps"))
+/// `prof/*` also matches each profile's maps and stacks, which are read with that profile.
+fn drop_siblings(files: &mut Vec<PathBuf>) {
+    let is_recorded = |it: &&PathBuf| {
+        it.extension() == Some("out".as_ref()) && it.with_extension("maps").is_file()
+    };
+    let siblings: HashSet<_> = (files.iter().filter(is_recorded))
+        .flat_map(|profile| ["maps", "pb.gz"].map(|kind| profile.with_extension(kind)))
         .collect();
-    files.retain(|file| !maps.contains(file));
+    files.retain(|file| !siblings.contains(file));
 }
 
 /// Says what may have become of a `profile` that is not there.
@@ -83,7 +84,7 @@ fn why_absent(profile: &Path) -> String {
     }
     "A program writes gmon.out only if it was linked with -pg and ends by `exit` or by returning \
      from `main`, and then in its current folder. A signal, `_exit`, `exec` or a full table of arcs \
-     leaves none. `gmonfix record -- COMMAND` (on Windows, `gmonfix runtime`) leaves a profile in \
+     leaves none. `gmonfix record -- COMMAND` leaves a profile in \
      all of those cases"
         .to_owned()
 }

@@ -46,6 +46,9 @@ pub(crate) struct ViewFlags {
     /// Keep only what happened in or under a function or a module that matches
     #[arg(long, value_name = "REGEX")]
     focus: Option<String>,
+    /// Keep only the threads with this ID, or whose names match
+    #[arg(long, value_name = "REGEX")]
+    thread: Option<String>,
     /// Drop what happened in or under a function or a module that matches
     #[arg(long, value_name = "REGEX")]
     ignore: Option<String>,
@@ -94,6 +97,7 @@ impl ViewFlags {
         options.lines = self.lines;
         options.width = console::width().filter(|_| is_terminal);
         options.focus = self.focus;
+        options.thread = self.thread;
         options.ignore = self.ignore;
         options.hide = self.hide;
         options.explain = self.explain;

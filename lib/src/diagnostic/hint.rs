@@ -104,6 +104,8 @@ pub enum Hint {
     ChooseMetric(Vec<String>),
     /// Choose one of these groups to explain.
     ChooseGroup(Vec<String>),
+    /// Choose one of these threads.
+    ChooseThread(Vec<String>),
     /// Correct the pattern of the functions to focus on.
     CorrectFocus,
     /// Correct the pattern of the functions to ignore.

@@ -1,5 +1,6 @@
 //! A report's numbers as people read them.
 
+use crate::format::recording::WALL;
 use crate::profile::Unit;
 use crate::report::{Bounds, Report};
 use crate::text::{grouped_digits, with_sign};
@@ -163,11 +164,26 @@ pub(super) fn totals(report: &Report) -> Vec<(&str, String)> {
 
 /// The totals in one line: `0.170 s, 17 samples`.
 pub(super) fn summary(report: &Report) -> String {
-    let totals = totals(report).into_iter().map(|(name, total)| match name {
-        "seconds" => total,
-        "samples" if total == "1" => "1 sample".to_owned(),
-        "samples" => format!("{total} samples"),
-        _ => format!("{name} {total}"),
-    });
+    let is_recording = [WALL, "seconds"]
+        .iter()
+        .all(|name| report.profile().metric(Some(name)).is_ok());
+    let totals = totals(report)
+        .into_iter()
+        .filter_map(|(name, total)| match name {
+            "seconds" if is_recording => Some(match report.elapsed() {
+                Some(elapsed) => format!(
+                    "{total} of processor time in {}",
+                    Unit::Seconds.format(elapsed)
+                ),
+                None => format!("{total} of processor time"),
+            }),
+            "seconds" => Some(total),
+            "samples" if total == "1" => Some("1 sample".to_owned()),
+            "samples" => Some(format!("{total} samples")),
+            // Unless it is what the tables show, the sum of all threads' times would only mislead.
+            WALL if is_recording => (report.shown_metric().name == WALL)
+                .then(|| format!("{total} of all threads' wall time")),
+            _ => Some(format!("{name} {total}")),
+        });
     totals.collect::<Vec<_>>().join(", ")
 }

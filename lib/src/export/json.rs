@@ -11,7 +11,7 @@ use crate::Warning;
 use crate::address::StaticAddress;
 use crate::profile::{Metric, Number, Values};
 use crate::report::groups::Groups;
-use crate::report::{Bounds, Change, Report, Row, Series, TimeByModule};
+use crate::report::{Bounds, Change, Report, Row, Series, ThreadCost, TimeByModule};
 
 /// The fields of `body`, between the two that every document has.
 #[derive(Serialize)]
@@ -83,8 +83,10 @@ fn body(report: &Report) -> Body<'_> {
             .options
             .tolerated_growth
             .map(|_| Regression::all(report)),
-        sites: (!report.has_calls()).then(|| Site::all(report)),
+        sites: (!report.lacks_stacks()).then(|| Site::all(report)),
         functions: rows.iter().map(|row| Function::new(report, row)).collect(),
+        threads: Thread::all(report),
+        elapsed: report.elapsed(),
         time: report.time_by_module().map(|time| Time { metrics, time }),
         graph: report
             .options
@@ -100,6 +102,32 @@ fn body(report: &Report) -> Body<'_> {
         grouped: Grouped::new(report),
         series: report.series(),
         notes: report.notes(),
+    }
+}
+
+/// An entry of `threads`.
+struct Thread<'a> {
+    metrics: &'a [Metric],
+    cost: ThreadCost,
+}
+
+impl<'a> Thread<'a> {
+    fn all(report: &'a Report) -> Vec<Self> {
+        let (metrics, costs) = (report.metrics(), report.threads().into_iter());
+        costs.map(|cost| Self { metrics, cost }).collect()
+    }
+}
+
+impl Serialize for Thread<'_> {
+    fn serialize<S: serde::Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        let mut fields = serializer.serialize_map(None)?;
+        fields.serialize_entry("name", &self.cost.name)?;
+        fields.serialize_entry("id", &self.cost.ids.first())?;
+        fields.serialize_entry("total", &Values(self.metrics, &self.cost.total))?;
+        if let Some(change) = &self.cost.change {
+            fields.serialize_entry("change", change)?;
+        }
+        fields.end()
     }
 }
 
@@ -155,6 +183,10 @@ struct Body<'a> {
     #[serde(skip_serializing_if = "Option::is_none")]
     sites: Option<Vec<Site<'a>>>,
     functions: Vec<Function<'a>>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    threads: Vec<Thread<'a>>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    elapsed: Option<f64>,
     #[serde(flatten)]
     time: Option<Time<'a>>,
     #[serde(flatten)]

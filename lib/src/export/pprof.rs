@@ -13,7 +13,8 @@ use prost::Message;
 
 use super::ranges::lines_about_estimates;
 use super::whole::{Rounder, WholeMetric};
-use crate::format::pprof::{self, Comment};
+use crate::format::pprof::{self, Comment, StringTable};
+use crate::format::recording::WALL;
 use crate::profile::{CALLS, FrameId, Function, FunctionId, Profile, Unit};
 use crate::report::Report;
 use crate::report::completeness::first_loss;
@@ -50,7 +51,6 @@ fn encode(report: &Report, chunks: SyncSender<Vec<u8>>) -> io::Result<()> {
         encoded: Vec::new(),
         tables: Tables::default(),
     };
-    writer.tables.string("");
     let columns = writer.start(report);
     let stacks = report.stacks();
     for (profile, sign) in stacks.iter().zip([1, -1]) {
@@ -79,7 +79,7 @@ struct PprofWriter {
 #[derive(Default)]
 struct Tables {
     message: pprof::Profile,
-    strings: IndexSet<String, RandomState>,
+    strings: StringTable,
     /// A function of the profile, and the file that some of its lines are in.
     functions: IndexSet<(FunctionId, i64), RandomState>,
 }
@@ -96,9 +96,11 @@ impl PprofWriter {
                 ("seconds", Unit::Seconds) => {
                     ("cpu", &Unit::Nanoseconds, Unit::NANOSECONDS_PER_SECOND)
                 }
+                (WALL, Unit::Seconds) => (WALL, &Unit::Nanoseconds, Unit::NANOSECONDS_PER_SECOND),
                 (name, unit) => (name, unit, 1.0),
             };
-            head.sample_type.push(self.tables.value_type(name, unit));
+            head.sample_type
+                .push(self.tables.strings.value_type(name, &unit.to_string()));
             columns.push(WholeMetric {
                 column,
                 scale,
@@ -106,14 +108,21 @@ impl PprofWriter {
             });
         }
         if report.has_calls() {
-            head.sample_type
-                .push(self.tables.value_type(CALLS, &Unit::Count));
+            head.sample_type.push(
+                self.tables
+                    .strings
+                    .value_type(CALLS, &Unit::Count.to_string()),
+            );
         }
         let shown = head.sample_type[report.metric()];
         head.default_sample_type = shown.r#type;
         head.period_type = Some(shown);
         if let Some(sampling) = report.profile().heap_sampling {
-            head.period_type = Some(self.tables.value_type("space", &Unit::Bytes));
+            head.period_type = Some(
+                self.tables
+                    .strings
+                    .value_type("space", &Unit::Bytes.to_string()),
+            );
             head.period = sampling.interval as i64;
         }
         self.encoded = head.encode_to_vec();
@@ -148,7 +157,7 @@ impl PprofWriter {
             }
             locations.push_stack(sample.stack, &mut self.tables, &mut message.location_id);
             for (key, value) in sample.labels.iter() {
-                message.label.push(self.tables.label(key, value));
+                message.label.push(self.tables.strings.label(key, value));
             }
             self.sample(&mut message, sign)?;
         }
@@ -179,7 +188,9 @@ impl PprofWriter {
     fn sample(&mut self, message: &mut pprof::Sample, sign: i64) -> io::Result<()> {
         if sign < 0 {
             // pprof marks a subtracted profile in this way, and gives shares of it.
-            message.label.push(self.tables.label("pprof::base", "true"));
+            message
+                .label
+                .push(self.tables.strings.label("pprof::base", "true"));
         }
         pprof::encode_sample(message, &mut self.encoded);
         if self.encoded.len() >= CHUNK {
@@ -237,30 +248,6 @@ impl<'a> LocationIds<'a> {
 }
 
 impl Tables {
-    /// The position of `text` in the table of strings, to which it is added if it is new.
-    fn string(&mut self, text: &str) -> i64 {
-        let known = self.strings.get_index_of(text);
-        known.unwrap_or_else(|| self.strings.insert_full(text.into()).0) as i64
-    }
-
-    /// A pprof type of value for `name` and `unit`, both of which are added to the table of
-    /// strings.
-    fn value_type(&mut self, name: &str, unit: &Unit) -> pprof::ValueType {
-        pprof::ValueType {
-            r#type: self.string(name),
-            unit: self.string(&unit.to_string()),
-        }
-    }
-
-    /// A pprof label for `key` and `value`, both of which are added to the table of strings.
-    fn label(&mut self, key: &str, value: &str) -> pprof::Label {
-        pprof::Label {
-            key: self.string(key),
-            str: self.string(value),
-            ..pprof::Label::default()
-        }
-    }
-
     /// Adds a location with a line for each of `frames`, and returns its id. It also registers
     /// their functions and files. The frames share an address: each but the last was inlined into
     /// the next.
@@ -271,7 +258,7 @@ impl Tables {
                 .file
                 .as_ref()
                 .or(profile[frame.function].file.as_ref());
-            let file = self.string(file.map_or("", |file| file));
+            let file = self.strings.position(file.map_or("", |file| file));
             pprof::Line {
                 function_id: self.functions.insert_full((frame.function, file)).0 as u64 + 1,
                 line: frame.line.unwrap_or(0).into(),
@@ -297,8 +284,10 @@ impl Tables {
         self.add_functions(profile);
         self.add_mappings(profile);
         let mut comments = Vec::new();
-        if report.has_calls() || profile.has_estimated_stacks {
+        if report.lacks_stacks() || profile.has_estimated_stacks {
             comments.push(Comment::EstimatedStacks);
+        } else if report.has_calls() {
+            comments.push(Comment::CountedCalls);
         }
         if report.profile().runs > 1 {
             comments.push(Comment::Runs(report.profile().runs));
@@ -312,12 +301,12 @@ impl Tables {
         }
         let comments = comments.iter().map(Comment::to_string);
         for comment in comments.chain(lines_about_estimates(report)) {
-            let text = self.string(&comment);
+            let text = self.strings.position(&comment);
             self.message.comment.push(text);
         }
         let seconds = report.profile().time().unwrap_or(0.0);
         self.message.time_nanos = (seconds * Unit::NANOSECONDS_PER_SECOND) as i64;
-        self.message.string_table = self.strings.into_iter().map(String::into_bytes).collect();
+        self.message.string_table = self.strings.into_bytes();
         self.message
     }
 
@@ -332,8 +321,8 @@ impl Tables {
                 .filter(|&at| at != name || !at.contains(['<', '[', '(']));
             let function = pprof::Function {
                 id,
-                name: self.string(name),
-                system_name: self.string(symbol.map_or("", |symbol| symbol)),
+                name: self.strings.position(name),
+                system_name: self.strings.position(symbol.map_or("", |symbol| symbol)),
                 filename,
                 start_line: 0,
             };
@@ -346,8 +335,10 @@ impl Tables {
         for (module, id) in profile.modules.iter().zip(1..) {
             let mapping = pprof::Mapping {
                 id,
-                filename: self.string(&module.path),
-                build_id: self.string(&hex(module.build_id.as_deref().unwrap_or_default())),
+                filename: self.strings.position(&module.path),
+                build_id: self
+                    .strings
+                    .position(&hex(module.build_id.as_deref().unwrap_or_default())),
                 has_functions: true,
                 ..pprof::Mapping::default()
             };

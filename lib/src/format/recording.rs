@@ -19,6 +19,8 @@ pub(crate) const WAITING: &str = "(waiting)";
 /// The function that stands for the outer frames of a stack that could not be unwound to its end.
 pub(crate) const UNKNOWN_CALLERS: &str = "(unknown callers)";
 
+/// The function that stands for all code that is in no module.
+pub(crate) const GENERATED_CODE: &str = "(generated code)";
 /// The function that stands for all code of the call counter.
 pub(crate) const RECORDER: &str = "(the recorder)";
 

@@ -28,8 +28,11 @@ impl Run<'_, '_> {
     /// of the producer, and why a recording has no calls. Several files give notes that are the same
     /// for all, unless their shifts are unchecked.
     pub(crate) fn notes(&self, batch: &Batch) -> Vec<String> {
+        if self.stacks.is_some() {
+            return Vec::new();
+        }
         // A recording may have hundreds of processes, and a report shows equal notes once.
-        if self.recorder.is_some() && batch.has_several {
+        if self.is_recorded() && batch.has_several {
             return vec!["each process's modules are located by its maps file".to_owned()];
         }
         if batch.has_several
@@ -52,7 +55,7 @@ impl Run<'_, '_> {
             }
         }
         notes.extend(self.producer.note.map(str::to_owned));
-        if self.recorder.is_some() && self.file.gmon.arcs.is_empty() {
+        if self.is_recorded() && self.file.gmon.arcs.is_empty() {
             notes.push(
                 "no function that was compiled with -pg ran, so there are no call counts"
                     .to_owned(),
@@ -114,7 +117,8 @@ impl Run<'_, '_> {
 
     /// Warns if the recorder counted a notable part of the time without an address.
     fn warning_of_time_not_sampled(&self) -> Option<Warning> {
-        if self.not_sampled.is_empty() {
+        // A recording with stacks has said why as it ended, and its report has a row for that time.
+        if self.not_sampled.is_empty() || self.stacks.is_some() {
             return None;
         }
         let bins = self
@@ -176,7 +180,7 @@ impl Run<'_, '_> {
         let binary = self.binaries.first().map(|located| &*located.binary);
         let mut reasons = Vec::new();
         // The recorder is also for programs without `-pg`, and follows each short-lived child.
-        let is_recorded = self.recorder.is_some();
+        let is_recorded = self.is_recorded();
         if self.samples() > 0 {
             reasons.extend(empty::assumed_rate_warning(gmon));
         } else if !(is_recorded && batch.has_several) {

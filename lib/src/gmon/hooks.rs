@@ -4,15 +4,13 @@ use std::ops::Range;
 
 use super::binary::BinaryFacts;
 use crate::address::StaticAddress;
+use crate::format::recording;
 use crate::image::{CallTarget, Image};
 
 /// How far into a function its call of the hook may be, where the code shows that there is a call.
 pub(super) const LONG_PROLOGUE: u64 = 512;
 /// How far into a function its call of the hook is taken to be, where only the distance is tested.
 pub(super) const SHORT_PROLOGUE: u64 = 96;
-
-/// The name of the one row that all of our recorder's functions share.
-pub(crate) const RECORDER_ROW: &str = "(the recorder)";
 
 /// The hooks and their helpers in glibc, MinGW, Cygwin, the BSDs and NuttX, less the underscores
 /// around their names.
@@ -28,7 +26,7 @@ const PROFILER_FUNCTIONS: [&str; 7] = [
 
 /// Whether the function called `name` is a profiling runtime's, and not the program's.
 pub(crate) fn is_profiler_function(name: &str) -> bool {
-    name == RECORDER_ROW || PROFILER_FUNCTIONS.contains(&name.trim_matches('_'))
+    name == recording::RECORDER || PROFILER_FUNCTIONS.contains(&name.trim_matches('_'))
 }
 
 /// The ways in which one binary's functions call the hook: directly, or through a stub or a pointer.

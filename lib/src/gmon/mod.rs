@@ -35,7 +35,8 @@ mod span;
 mod wording;
 
 pub(crate) use batch::Batch;
-pub(crate) use hooks::{RECORDER_ROW, is_profiler_function};
+pub(crate) use hooks::is_profiler_function;
+pub(crate) use process::RecordedStacks;
 pub(crate) use producer::ArcKind;
 pub(crate) use run::Run;
 

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 use std::ops::Range;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use super::arcs::caller_is_possible;
 use super::producer::has_two_byte_bins;
@@ -12,23 +12,12 @@ use crate::files::{Input, text};
 use crate::format::frame::RawFrame;
 use crate::format::gmon::{Arc, Dialect};
 use crate::format::maps::{self, Mapping};
+use crate::format::{pprof, recording};
 use crate::locate::{AddressSpace, Locator, Resolver};
-use crate::text::file_name;
 use crate::{Result, Warning};
 
-const RECORDER_NAMES: [&str; 2] = ["libgmonfix_rt.so", "gmonfix_rt.dll"];
 /// The symbol by which the recorder is known under any other name.
 const RECORDER_SYMBOL: &str = "gmonfix_recorder";
-/// The name of the mapping in which the recorder counts the time that it could not sample.
-const NOT_SAMPLED: &str = "[not sampled]";
-
-/// Whether `path` is that of our recorder, under the name that it is built with.
-fn is_recorder_name(path: &str) -> bool {
-    let name = file_name(path);
-    RECORDER_NAMES
-        .iter()
-        .any(|known| known.eq_ignore_ascii_case(name))
-}
 
 /// The maps file of a profile that covers several modules.
 pub(super) struct ProcessMaps {
@@ -36,16 +25,24 @@ pub(super) struct ProcessMaps {
     mappings: Vec<Mapping>,
 }
 
+/// The stacks of a recorded process, in pprof's format.
+#[cfg_attr(not(feature = "pprof"), expect(dead_code))]
+pub(crate) struct RecordedStacks {
+    pub file: Input,
+    /// The modules that their addresses are in.
+    pub mappings: Vec<Mapping>,
+}
+
 impl ProcessMaps {
     /// Reads the maps file that the user gave for `file`, or the one beside it. `None` if there is
-    /// neither, or the file is `LD_PROFILE`'s. Unless the maps list our recorder, it is also `None`
+    /// neither, or the file is `LD_PROFILE`'s. Unless our recorder has written the maps, it is also `None`
     /// if the histograms cover no mapped file, or only one while binaries were given.
     pub(super) fn of(
         file: &GmonFile<'_>,
         locator: &Locator,
         warnings: &mut Vec<Warning>,
     ) -> Result<Option<Self>> {
-        let beside = file.path.with_extension("maps");
+        let beside = recording::maps_beside(file.path);
         let path = match locator.maps_for(file.path)? {
             Some(given) => given.to_owned(),
             None if beside.is_file() => beside,
@@ -63,7 +60,7 @@ impl ProcessMaps {
         } else {
             2
         };
-        let is_needed = maps.lists_recorder() || maps.count_files_covered(file) >= fewest_files;
+        let is_needed = maps.is_recorders() || maps.count_files_covered(file) >= fewest_files;
         Ok(is_needed.then_some(maps))
     }
 
@@ -71,16 +68,32 @@ impl ProcessMaps {
     /// not sample. It is empty if there is none.
     pub(super) fn not_sampled(&self) -> Range<RuntimeAddress> {
         let mut mappings = self.mappings.iter();
-        let mapping = mappings.find(|mapping| mapping.path == NOT_SAMPLED);
+        let mapping = mappings.find(|mapping| mapping.path == recording::NOT_SAMPLED_PATH);
         mapping
             .map(|mapping| mapping.range.clone())
             .unwrap_or_default()
     }
 
-    /// Whether our recorder's library is among the mappings.
-    fn lists_recorder(&self) -> bool {
-        let mut mappings = self.mappings.iter();
-        mappings.any(|mapping| is_recorder_name(&mapping.path))
+    /// Whether our recorder has written the mappings.
+    pub(super) fn is_recorders(&self) -> bool {
+        let is_ours = |path| recording::is_counter(path) || path == recording::NOT_SAMPLED_PATH;
+        self.mappings.iter().any(|mapping| is_ours(&mapping.path))
+    }
+
+    /// Opens the stacks that our recorder has left beside `profile`, if there are any, and gives the
+    /// mappings the build IDs that they have.
+    pub(super) fn open_stacks(&mut self, profile: &Path) -> Result<Option<RecordedStacks>> {
+        let path = recording::stacks_beside(profile);
+        if !self.is_recorders() || !path.is_file() {
+            return Ok(None);
+        }
+        let file = Input::open(&path)?;
+        let build_ids = pprof::build_ids(file.bytes()).map_err(|error| error.in_file(&path))?;
+        for mapping in &mut self.mappings {
+            mapping.build_id = build_ids.get(&mapping.range.start).cloned();
+        }
+        let mappings = self.mappings.clone();
+        Ok(Some(RecordedStacks { file, mappings }))
     }
 
     /// Counts, up to two, the mapped files in which a histogram starts or ends.
@@ -108,12 +121,12 @@ impl ProcessMaps {
     }
 
     /// Builds the address space. Each binary is checked against the return addresses in its module:
-    /// both ends of an arc are such, though the caller counts only if our recorder is among the
-    /// mappings, since other producers round it. It fails if the resolver refuses a binary of the user's.
+    /// both ends of an arc are such, though the caller counts only if our recorder has written
+    /// the mappings, since other producers round it. It fails if the resolver refuses a binary of the user's.
     pub(super) fn into_resolver(self, file: &GmonFile<'_>, locator: &Locator) -> Result<Resolver> {
         let arcs = file.gmon.arcs.iter();
         let mut returns: Vec<_> = arcs.clone().map(|arc| arc.to).collect();
-        let has_exact_callers = self.lists_recorder();
+        let has_exact_callers = self.is_recorders();
         if has_exact_callers {
             returns.extend(
                 arcs.map(|arc| arc.from)
@@ -159,7 +172,7 @@ pub(super) fn find_recorder(space: &AddressSpace, file: &GmonFile<'_>) -> Option
     let modules = space.modules();
     if let Some(named) = modules
         .iter()
-        .position(|module| is_recorder_name(module.path()))
+        .position(|module| recording::is_counter(module.path()))
     {
         return Some(named);
     }

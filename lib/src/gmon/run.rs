@@ -8,7 +8,7 @@ use super::batch::Batch;
 use super::binary::BinaryFacts;
 use super::checks::inlined;
 use super::choice::LocatedBinary;
-use super::process::{self, ProcessMaps};
+use super::process::{self, ProcessMaps, RecordedStacks};
 use super::producer::{self, ArcKind, HistogramRange, Producer};
 use super::records::GmonFile;
 use super::{nearby, refusal, select};
@@ -37,7 +37,9 @@ pub(crate) struct Run<'a, 'l> {
     pub(super) binaries: Vec<LocatedBinary>,
     /// The maps file that says where the modules were, if the profile is of a whole process.
     pub maps: Option<PathBuf>,
-    /// The position of our recorder among the modules.
+    /// The stacks that our recorder has left beside it.
+    pub stacks: Option<RecordedStacks>,
+    /// The position of our call counter among the modules.
     pub recorder: Option<usize>,
     /// The addresses at which the recorder counts the time that it could not sample.
     pub not_sampled: Range<RuntimeAddress>,
@@ -59,6 +61,7 @@ impl<'a, 'l> Run<'a, 'l> {
             space: AddressSpace::new(Vec::new(), &locator.binaries, file.path),
             binaries: Vec::new(),
             maps: None,
+            stacks: None,
             recorder: None,
             not_sampled: Range::default(),
             placements: Vec::new(),
@@ -142,15 +145,17 @@ impl<'a, 'l> Run<'a, 'l> {
     /// named, or from one nearby. If no binary fits one of several files of Cygwin's profiler, the
     /// module in its file name is used.
     fn find_modules(&mut self, batch: &mut Batch) -> Result<()> {
-        if let Some(maps) = ProcessMaps::of(&self.file, self.locator, &mut self.doubts)? {
-            let path = maps.path.clone();
+        if let Some(mut maps) = ProcessMaps::of(&self.file, self.locator, &mut self.doubts)? {
+            let (path, is_recorders) = (maps.path.clone(), maps.is_recorders());
+            self.stacks = maps.open_stacks(self.file.path)?;
             self.not_sampled = maps.not_sampled();
             self.space = maps.into_resolver(&self.file, self.locator)?.space;
             self.maps = Some(path);
             self.recorder = process::find_recorder(&self.space, &self.file);
-            self.producer = match self.recorder {
-                Some(_) => &producer::RECORDER,
-                None => &producer::FINE_BINS,
+            self.producer = if is_recorders || self.recorder.is_some() {
+                &producer::RECORDER
+            } else {
+                &producer::FINE_BINS
             };
             return Ok(());
         }
@@ -256,8 +261,8 @@ impl<'a, 'l> Run<'a, 'l> {
         self.binaries = binaries;
     }
 
-    /// Finds the binary of each mapped module, other than the recorder, that holds a sample or an
-    /// end of an arc. It keeps their placements, and marks them as used in `batch`. Any other
+    /// Finds the binary of each mapped module, other than the recorder, that holds a sample, a
+    /// frame of a stack or an end of an arc. It keeps their placements, and marks them as used in `batch`. Any other
     /// binary that the user gave will be reported as having no sample or call.
     fn place_mapped_modules(&mut self, batch: &mut Batch) {
         let arcs = self.file.gmon.arcs.iter();
@@ -265,7 +270,7 @@ impl<'a, 'l> Run<'a, 'l> {
             .flat_map(|arc| [arc.from, arc.to])
             .chain(self.sampled_addresses());
         let is_covered = self.space.modules_holding(addresses);
-        for module in (0..is_covered.len()).filter(|&module| is_covered[module]) {
+        for module in (0..is_covered.len()).filter(|&it| is_covered[it] || self.stacks.is_some()) {
             if Some(module) != self.recorder
                 && let Ok(placed) = self.space.placed_binary(module)
             {
@@ -313,6 +318,11 @@ impl<'a, 'l> Run<'a, 'l> {
             let GmonFile { path, gmon, .. } = &self.file;
             batch.forks.add(path, gmon, hits, image, shift);
         }
+    }
+
+    /// Whether our recorder has written it.
+    pub(crate) fn is_recorded(&self) -> bool {
+        *self.producer == producer::RECORDER
     }
 
     /// The number of samples in all histograms.

@@ -2,6 +2,7 @@
 
 use super::gaps::{forget_gap_warnings, weigh_gaps};
 use std::hash::BuildHasher;
+use std::ops::Range;
 use std::path::PathBuf;
 
 use foldhash::fast::RandomState;
@@ -38,13 +39,13 @@ pub(crate) fn merge(
 }
 
 /// The metrics that all of `profiles` have, and which of them is the default. It fails if they have
-/// none in common, or if only some of them counted calls.
+/// none in common, or if only some of them have stacks.
 pub(crate) fn shared_metrics(profiles: &[&Profile]) -> Result<(Vec<Metric>, usize)> {
     let first = profiles[0];
     let mut metrics = first.metrics.clone();
     for other in &profiles[1..] {
         metrics.retain(|metric| other.metrics.contains(metric));
-        if metrics.is_empty() || first.arcs.is_some() != other.arcs.is_some() {
+        if metrics.is_empty() || first.lacks_stacks() != other.lacks_stacks() {
             let cause = format!(
                 "it holds {}, but {} holds {}; report them apart",
                 contents(other),
@@ -60,9 +61,27 @@ pub(crate) fn shared_metrics(profiles: &[&Profile]) -> Result<(Vec<Metric>, usiz
     Ok((metrics, default.unwrap_or(0)))
 }
 
+/// Makes a recording like the other of two profiles, if that has only call counts or only stacks.
+pub(crate) fn match_shapes(one: &mut Profile, other: &mut Profile) {
+    let (lacks_stacks, lacks_arcs) = (
+        one.lacks_stacks() || other.lacks_stacks(),
+        one.arcs.is_none() || other.arcs.is_none(),
+    );
+    for recording in [one, other]
+        .into_iter()
+        .filter(|it| it.has_stacks_beside_arcs)
+    {
+        if lacks_stacks {
+            recording.forget_stacks();
+        } else if lacks_arcs {
+            (recording.arcs, recording.has_stacks_beside_arcs) = (None, false);
+        }
+    }
+}
+
 /// What `profile` holds, for a message: `stacks with samples, seconds`.
 fn contents(profile: &Profile) -> String {
-    let shape = if profile.arcs.is_some() {
+    let shape = if profile.lacks_stacks() {
         "call counts"
     } else {
         "stacks"
@@ -87,7 +106,8 @@ struct Sum {
     builder: Builder,
     repeats: Repeats,
     names: Vec<String>,
-    recordings: HashSet<Recording>,
+    /// When each recording began and ended, as far as that is known.
+    recordings: HashMap<Recording, Option<Range<f64>>>,
     hasher: RandomState,
     /// The hash of each sample's stack and labels, and the sample's position.
     samples: HashTable<(u64, usize)>,
@@ -104,12 +124,13 @@ impl Sum {
     fn new(first: &Profile, repeats: Repeats) -> Self {
         let mut builder = Builder::new(&first.name, first.metrics.clone(), first.default_metric);
         builder.arcs = first.arcs.as_ref().map(|_| Vec::new());
+        builder.has_stacks_beside_arcs = first.has_stacks_beside_arcs;
         builder.runs = 0;
         Self {
             builder,
             repeats,
             names: Vec::new(),
-            recordings: HashSet::default(),
+            recordings: HashMap::default(),
             hasher: RandomState::default(),
             samples: HashTable::new(),
             arcs: HashMap::default(),
@@ -123,6 +144,7 @@ impl Sum {
     /// that both have. The processes of one recording count as one run. It fails if the two are not of
     /// one kind.
     fn add(&mut self, mut profile: Profile) -> Result<()> {
+        match_shapes(&mut self.builder, &mut profile);
         let (metrics, default) = shared_metrics(&[&self.builder, &profile])?;
         self.builder.keep_metrics(&metrics, default);
         profile.keep_metrics(&metrics, default);
@@ -146,10 +168,14 @@ impl Sum {
             frame: frames[block.frame.index()],
             ..block
         }));
-        if profile
-            .recording
-            .is_none_or(|it| self.recordings.insert(it))
-        {
+        let mut is_new_run = true;
+        if let Some(recording) = profile.recording {
+            is_new_run = !self.recordings.contains_key(&recording);
+            let span = self.recordings.entry(recording).or_default();
+            let both = span.take().into_iter().chain(profile.span);
+            *span = both.reduce(|one, other| one.start.min(other.start)..one.end.max(other.end));
+        }
+        if is_new_run {
             total.runs = total.runs.saturating_add(profile.runs);
         }
         total.time = total.time.or(profile.time);
@@ -262,7 +288,9 @@ impl Sum {
 
     /// The sum as a profile that is named after its first few parts, with their notes and inputs,
     /// and with warnings that give each gap's share of all of it.
-    fn finish(self) -> Profile {
+    fn finish(mut self) -> Profile {
+        let spans = self.recordings.into_values().flatten();
+        self.builder.span = spans.reduce(|one, next| one.start..one.end + next.end - next.start);
         let mut total = self.builder.finish();
         total.name = listed(self.names, 3);
         total.notes = self.notes.into_iter().collect();

@@ -2,7 +2,7 @@
 //!
 //! A [`Profile`] is a list of [`Sample`]s. Each has one value for each [`Metric`] and a stack of
 //! [`Frame`]s, innermost first. A gmon.out has no stacks: its samples are one function deep, and
-//! who called whom is in [`Profile::arcs`].
+//! who called whom is in [`Profile::arcs`]. A recording has both.
 //!
 //! [`import`](crate::import) reads profiles from files, and a [`ProfileBuilder`] makes one from your
 //! own measurements.
@@ -21,7 +21,7 @@ mod period;
 mod place;
 mod samples;
 
-use std::ops::Index;
+use std::ops::{Index, Range};
 use std::path::PathBuf;
 use std::sync::Arc;
 
@@ -32,7 +32,7 @@ pub(crate) use excerpt::excerpt;
 pub use function::Function;
 pub(crate) use function::OtherNames;
 pub(crate) use gaps::{Gap, GapKind, weigh_gaps, weigh_gaps_of_series};
-pub(crate) use merge::{Repeats, merge, shared_metrics};
+pub(crate) use merge::{Repeats, match_shapes, merge, shared_metrics};
 pub use metric::{Metric, Unit};
 pub(crate) use metric::{Number, Values};
 pub(crate) use noise::{HeapSampling, Noise};
@@ -45,6 +45,7 @@ pub use samples::{Labels, Sample};
 
 use crate::address::{RuntimeAddress, StaticAddress};
 use crate::diagnostic::Warnings;
+use crate::format::recording::WALL;
 use crate::image::{Image, SourceLine};
 use crate::{Error, ErrorKind, Hint, Result, Warning};
 
@@ -63,6 +64,8 @@ pub struct Profile {
     labels: Vec<Labels>,
     samples: Samples,
     pub(crate) arcs: Option<Vec<CallArc>>,
+    /// Whether it has both `arcs` and whole stacks, as a recording does.
+    pub(crate) has_stacks_beside_arcs: bool,
     pub(crate) block_counts: Vec<BlockCount>,
     pub(crate) figures: Vec<Figure>,
     pub(crate) time: Option<f64>,
@@ -72,6 +75,8 @@ pub struct Profile {
     pub(crate) runs: u32,
     /// The recording that it is one process of. All processes of a recording are one run.
     pub(crate) recording: Option<Recording>,
+    /// When its process or its recording began and ended, in seconds since 1970. Several runs are laid end to end.
+    pub(crate) span: Option<Range<f64>>,
     /// Where the loader put a library of its process, if it chose that at random.
     pub(crate) random_place: Option<RuntimeAddress>,
     /// Whether it and an earlier gmon.out of its job are of a process and its forked child, or of two such
@@ -98,11 +103,11 @@ pub struct Profile {
 
 /// What tells one recording from another.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
-pub(crate) struct Recording {
-    /// The folder that its profiles are in.
-    pub folder: PathBuf,
-    /// The path of the copy of the recorder that was made for it.
-    pub recorder: PathBuf,
+pub(crate) enum Recording {
+    /// The name that is in each of its files of stacks.
+    Named(String),
+    /// For a recording without stacks: its folder, and the copy of the call counter that was made for it.
+    InFolder { folder: PathBuf, counter: PathBuf },
 }
 
 macro_rules! id {
@@ -326,7 +331,41 @@ impl Profile {
         totals
     }
 
-    /// Who called whom, for a profile that counted calls and recorded no stacks.
+    /// Whether it has call counts in place of stacks, as a gmon.out does.
+    pub(crate) fn lacks_stacks(&self) -> bool {
+        self.arcs.is_some() && !self.has_stacks_beside_arcs
+    }
+
+    /// Makes a recording like a gmon.out: each sample keeps only the code that was running, and
+    /// waiting counts for nothing.
+    pub(crate) fn forget_stacks(&mut self) {
+        if !std::mem::take(&mut self.has_stacks_beside_arcs) {
+            return;
+        }
+        self.keep_innermost_functions();
+        if let Ok(wall) = self.metric(Some(WALL)) {
+            self.replace_samples(|_, sample, keep| {
+                sample.values.remove(wall);
+                if sample.values.iter().skip(1).any(|&value| value != 0.0) {
+                    keep(sample);
+                }
+            });
+            self.metrics.remove(wall);
+            self.default_metric = self.default_metric.min(self.metrics.len() - 1);
+        }
+    }
+
+    /// Cuts each stack to its innermost function, and what was inlined into that.
+    pub(crate) fn keep_innermost_functions(&mut self) {
+        let is_inlined = Vec::from_iter(self.frames.iter().map(|frame| frame.inlined));
+        self.replace_samples(|_, sample, keep| {
+            let inlined = sample.stack.iter().take_while(|it| is_inlined[it.index()]);
+            sample.stack.truncate(inlined.count() + 1);
+            keep(sample);
+        });
+    }
+
+    /// Who called whom, for a profile that counted calls.
     pub fn arcs(&self) -> Option<&[CallArc]> {
         self.arcs.as_deref()
     }
@@ -431,18 +470,21 @@ impl Profile {
         }
     }
 
-    /// Turns pprof's `cpu` in nanoseconds, if the profile has it, into our own `seconds`.
-    pub(crate) fn convert_cpu_to_seconds(&mut self) {
-        let cpu = Metric::new("cpu", Unit::Nanoseconds);
-        let Some(column) = self.metrics.iter().position(|metric| *metric == cpu) else {
-            return;
-        };
-        for values in self.samples.values.chunks_mut(self.metrics.len()) {
-            values[column] /= Unit::NANOSECONDS_PER_SECOND;
+    /// Turns pprof's `cpu` in nanoseconds, if the profile has it, into our own `seconds`, and gives
+    /// `wall` that unit too.
+    pub(crate) fn convert_times_to_seconds(&mut self) {
+        for (name, own_name) in [("cpu", "seconds"), (WALL, WALL)] {
+            let in_pprof = Metric::new(name, Unit::Nanoseconds);
+            let Some(column) = self.metrics.iter().position(|metric| *metric == in_pprof) else {
+                continue;
+            };
+            for values in self.samples.values.chunks_mut(self.metrics.len()) {
+                values[column] /= Unit::NANOSECONDS_PER_SECOND;
+            }
+            self.metrics[column] = Metric::new(own_name, Unit::Seconds);
+            // Only a profile of one metric has a period, which is in that metric's unit.
+            self.period = self.period.map(|it| it / Unit::NANOSECONDS_PER_SECOND);
         }
-        self.metrics[column] = Metric::new("seconds", Unit::Seconds);
-        // Only a profile of one metric has a period, which is in that metric's unit.
-        self.period = self.period.map(|it| it / Unit::NANOSECONDS_PER_SECOND);
     }
 
     /// Keeps only `metrics`, all of which it has, in their order, and makes the one at `default` its

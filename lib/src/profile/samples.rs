@@ -3,6 +3,7 @@
 use std::sync::Arc;
 
 use super::{FrameId, LabelsId};
+use crate::format::recording;
 use crate::stack_list::StackList;
 
 /// One stack and what it cost.
@@ -56,6 +57,10 @@ impl Labels {
     pub const MAPPED_PERMISSIONS: &str = "mapped_permissions";
     /// A leak scan's verdict on the blocks.
     pub const VERDICT: &str = "verdict";
+    /// The name of the sample's thread.
+    pub const THREAD: &str = recording::THREAD_NAME;
+    /// The ID of that thread.
+    pub const THREAD_ID: &str = recording::THREAD_ID;
     /// The group that a report's policy put the sample in.
     pub const GROUP: &str = "group";
 

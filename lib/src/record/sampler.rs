@@ -11,10 +11,10 @@ use super::counts::Counts;
 use super::pace::Pace;
 use super::processes::WatchedProcess;
 use super::program::Cost;
-use super::states::{Activity, Answer, Clock, Status, ThreadId};
+use super::states::{Activity, Answer, Request, Status, ThreadId};
 use super::system::{Family, Process, Stopped, Thread};
 use super::target::{Copies, stack_of};
-use super::threads::{Request, WatchedThread};
+use super::threads::WatchedThread;
 
 /// About so many of the threads that have long been waiting are looked at in one round.
 const QUIET_THREADS_PER_ROUND: usize = 16;
@@ -26,8 +26,6 @@ const RUNNING_PER_HOLDING: u32 = 40;
 const LONGEST_PAUSE: Duration = Duration::from_millis(10);
 /// How long a thread that could not be stopped is left alone.
 const PAUSE_AFTER_REFUSAL: Duration = Duration::from_millis(50);
-/// A round may begin this long after it has taken the processor from a thread.
-const TIME_TO_WAKE: Duration = Duration::from_micros(20);
 
 /// The processes that are running, and their threads, by their IDs.
 pub(super) struct Sampler {
@@ -226,7 +224,7 @@ impl Sampler {
             return family.resume(stopped);
         };
         let thread = &mut self.threads[position];
-        if !request.was_waiting && !had_processor(thread.clock, &request) {
+        if !request.was_waiting && !stopped.had_processor(thread.clock, &request) {
             return family.resume(stopped);
         }
         let process = &mut self.processes[&thread.process];
@@ -309,11 +307,4 @@ impl Sampler {
         }
         self.processes.values_mut().for_each(WatchedProcess::settle);
     }
-}
-
-/// Whether a thread, which has stopped with `clock`, had a processor when the round of `request` began.
-/// One that was only in the queue is mostly where it woke up, and uses no time there.
-fn had_processor(clock: Clock, request: &Request) -> bool {
-    let queued = clock.queued_time.saturating_sub(request.clock.queued_time);
-    queued <= request.round_started.elapsed() + TIME_TO_WAKE
 }

@@ -1,6 +1,6 @@
 //! What each system tells the recorder about a thread.
 
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use crate::diagnostic::WhyNotSampled;
 
@@ -51,4 +51,14 @@ pub(super) enum Answer {
     /// The thread has ended, or stopping it now might get in the way of a debugger.
     NotNow,
     Refused(WhyNotSampled),
+}
+
+/// The moment at which a thread was asked to stop.
+#[derive(Clone, Copy)]
+pub(super) struct Request {
+    /// When the round began that asked.
+    pub round_started: Instant,
+    pub clock: Clock,
+    /// Whether the thread was waiting, and so is only stopped for its registers.
+    pub was_waiting: bool,
 }

@@ -5,7 +5,7 @@ use std::time::{Duration, Instant};
 use super::pace::Pace;
 use super::program::{Cost, Program};
 use super::stack_tree::StackId;
-use super::states::{Activity, Clock};
+use super::states::{Activity, Clock, Request};
 use super::system::Thread;
 
 /// A thread that has not run for this long is looked at less often.
@@ -38,16 +38,6 @@ pub(super) struct WatchedThread {
     /// How much of its time since then has been charged to some stack, or dropped in a pause.
     charged_cpu_time: Duration,
     charged_waiting_time: Duration,
-}
-
-/// The moment at which a thread was asked to stop.
-#[derive(Clone, Copy)]
-pub(super) struct Request {
-    /// When the round began that asked.
-    pub round_started: Instant,
-    pub clock: Clock,
-    /// Whether the thread was waiting, and so is only stopped for its registers.
-    pub was_waiting: bool,
 }
 
 impl WatchedThread {

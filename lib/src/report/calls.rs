@@ -25,15 +25,15 @@ pub(super) fn add_calls_metric(profile: &mut Profile) {
     profile.arcs = Some(arcs);
 }
 
-/// Whether `profile` is the export of a gmon.out whose arcs can be restored.
+/// Whether `profile` is the export of a gmon.out or a recording whose arcs can be restored.
 pub(super) fn has_exported_arcs(profile: &Profile) -> bool {
     column_of_exported_arcs(profile).is_some()
 }
 
-/// The position of the metric of calls, if `profile` is the export of a gmon.out that has it. `None` if
+/// The position of the metric of calls, if `profile` is the export of a gmon.out or a recording that has it. `None` if
 /// calls are the first metric, or some count is negative.
 fn column_of_exported_arcs(profile: &Profile) -> Option<usize> {
-    if !profile.has_estimated_stacks || profile.arcs.is_some() {
+    if !(profile.has_estimated_stacks || profile.has_stacks_beside_arcs) || profile.arcs.is_some() {
         return None;
     }
     let column = profile.metric(Some(CALLS)).ok()?;
@@ -47,7 +47,8 @@ fn column_of_exported_arcs(profile: &Profile) -> Option<usize> {
 /// side.
 pub(super) fn take_exported_baseline(profile: &mut Profile) -> Option<Profile> {
     let is_negative = |values: &[f64]| values.iter().any(|&value| value < 0.0);
-    let is_export = profile.has_estimated_stacks && profile.metric(Some(CALLS)).is_ok();
+    let is_export = (profile.has_estimated_stacks || profile.has_stacks_beside_arcs)
+        && profile.metric(Some(CALLS)).is_ok();
     if !is_export || !profile.samples().any(|sample| is_negative(sample.values)) {
         return None;
     }
@@ -64,8 +65,8 @@ pub(super) fn take_exported_baseline(profile: &mut Profile) -> Option<Profile> {
     Some(baseline)
 }
 
-/// Makes the export of a gmon.out a profile of arcs again, if it has kept its calls. There,
-/// each arc is a sample of a callee and its caller, and other stacks are only estimates.
+/// Makes the export of a gmon.out or a recording a profile of arcs again, if it has kept its calls. There,
+/// each arc is a sample of a callee and its caller, and a gmon.out's other stacks are only estimates.
 /// Any other profile stays as it is.
 pub(super) fn restore_arcs(profile: &mut Profile) {
     let Some(column) = column_of_exported_arcs(profile) else {
@@ -82,14 +83,10 @@ pub(super) fn restore_arcs(profile: &mut Profile) {
             });
         }
     }
-    let is_inlined: Vec<bool> = profile.frames.iter().map(|frame| frame.inlined).collect();
+    if !profile.has_stacks_beside_arcs {
+        profile.keep_innermost_functions();
+    }
     profile.replace_samples(|_, sample, keep| {
-        let inlined = sample
-            .stack
-            .iter()
-            .take_while(|frame| is_inlined[frame.index()])
-            .count();
-        sample.stack.truncate(inlined + 1);
         if sample.values.remove(column) == 0.0 {
             keep(sample);
         }

@@ -8,7 +8,7 @@ use super::graph::Graph;
 use super::nameless::pool_moved_code;
 use super::spelling::adopt_shorter_names;
 use crate::diagnostic::{BinaryWarning, WhyNoLines};
-use crate::profile::Profile;
+use crate::profile::{Profile, match_shapes};
 use crate::text::counted;
 use crate::{Result, Warning};
 
@@ -17,10 +17,13 @@ use crate::{Result, Warning};
 pub(super) fn match_kinds(profile: &mut Profile, baseline: &mut Profile) {
     // Against a profile with stacks, an export keeps its estimated ones.
     let has_calls = |side: &Profile| side.arcs.is_some() || has_exported_arcs(side);
-    if has_calls(profile) && has_calls(baseline) {
-        restore_arcs(profile);
-        restore_arcs(baseline);
+    let have_calls = has_calls(profile) && has_calls(baseline);
+    for side in [&mut *profile, &mut *baseline] {
+        if have_calls || side.has_stacks_beside_arcs {
+            restore_arcs(side);
+        }
     }
+    match_shapes(profile, baseline);
     match_export(profile, baseline);
     match_export(baseline, profile);
 }
@@ -30,7 +33,7 @@ pub(super) fn match_kinds(profile: &mut Profile, baseline: &mut Profile) {
 /// own.
 fn match_export(export: &mut Profile, recorded: &mut Profile) {
     if recorded.metric(Some("seconds")).is_ok() && export.metric(Some("seconds")).is_err() {
-        export.convert_cpu_to_seconds();
+        export.convert_times_to_seconds();
     }
     if export.has_estimated_stacks && export.arcs.is_none() && recorded.arcs.is_some() {
         // This export has no calls, so the stacks of both sides have to be estimated.

@@ -29,15 +29,16 @@ pub(super) fn filter(
     let (before, unit) = total(profile, metric);
     leaks.select(profile);
     let matches = Matches::new(profile, focus, ignore);
-    let has_calls = profile.arcs.is_some();
-    let shares = match profile.arcs {
-        Some(_) => matches.filter_arcs(profile),
-        None => profile
+    let shares = if profile.lacks_stacks() {
+        matches.filter_arcs(profile)
+    } else {
+        let share = |stack| matches.share(profile.functions_of(stack), Reach::FROM_OUTSIDE);
+        profile
             .samples()
-            .map(|sample| matches.share(profile.functions_of(sample.stack), Reach::FROM_OUTSIDE))
-            .collect(),
+            .map(|sample| share(sample.stack))
+            .collect()
     };
-    let is_estimate = has_calls && shares.iter().any(|share| share.fract() != 0.0);
+    let is_estimate = shares.iter().any(|share| share.fract() != 0.0);
     let keeps_all = focus.is_empty();
     profile.replace_samples(|index, sample, keep| {
         let share = if sample.stack.is_empty() {

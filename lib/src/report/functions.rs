@@ -57,7 +57,7 @@ pub(super) struct FunctionSums {
 impl FunctionSums {
     /// Adds up the own cost, the total and the calls of each function of `sides`. If calls were
     /// counted, `graphs` has the graph of each side, whose edges give the callees' part of each
-    /// total. Otherwise it is empty. Each total is kept within the `bounds` of its side.
+    /// total where there are no stacks. Otherwise it is empty. Each total is kept within the `bounds` of its side.
     pub(super) fn new(sides: Sides<'_>, graphs: &[&Graph], bounds: &[SideBounds]) -> Self {
         let count = sides.profile.functions.len();
         // These tables fit the processor's cache, and those of the frames do not.
@@ -79,7 +79,9 @@ impl FunctionSums {
                 is_present[callee.index()] = true;
             }
             for edge in graph.edges().filter(|edge| !edge.is_inlined) {
-                sums.add_to_total(side, edge.caller.index(), edge.cost);
+                if sides.profile.lacks_stacks() {
+                    sums.add_to_total(side, edge.caller.index(), edge.cost);
+                }
                 is_present[edge.caller.index()] = true;
                 is_present[edge.callee.index()] = true;
             }

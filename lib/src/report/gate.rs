@@ -75,7 +75,7 @@ impl Serialize for Gate {
 /// is empty or incomplete, or there are too few samples to tell.
 pub(super) fn judge(report: &Report, total: Change, tolerated_share: f64) -> Gate {
     // The total, the functions and the sites share the false alarms evenly.
-    let tables = if report.has_calls() { 2.0 } else { 3.0 };
+    let tables = if report.lacks_stacks() { 2.0 } else { 3.0 };
     let limits = Limits {
         // Growth by exactly the tolerated share must not fail on the last bit of a product.
         tolerated: tolerated_share * total.old.abs() * (1.0 + 1e-12),

@@ -20,7 +20,7 @@ pub(super) fn hide_functions(profile: &mut Profile, hidden: &FunctionPatterns) {
         return;
     }
     remove_from_stacks(profile, &is_hidden);
-    if profile.arcs.is_some() {
+    if profile.lacks_stacks() {
         let callers = visible_callers(profile, &is_hidden);
         move_samples_to_callers(profile, &callers);
         move_arcs_to_callers(profile, &callers);

@@ -48,6 +48,7 @@ mod spelling;
 mod sums;
 #[cfg(test)]
 mod tests;
+mod threads;
 
 use std::borrow::Cow;
 use std::path::PathBuf;
@@ -76,6 +77,8 @@ pub use sites::Site;
 pub use source::{ListedLine, Listing};
 pub use sums::Change;
 use sums::{SideSample, Sides, Sums, sum_all};
+pub use threads::ThreadCost;
+use threads::ThreadKey;
 
 use crate::profile::{CALLS, Frame, FunctionId, Metric, Profile};
 use crate::{Error, Hint, Result, Warning};
@@ -291,13 +294,34 @@ impl Report {
     /// The sites, the costliest first. They add up to the total. Code of the C, C++ and Rust
     /// standard libraries, of allocators and of hidden functions counts for its caller.
     ///
-    /// A profile that counted calls has no stacks, and so no sites.
+    /// A gmon.out has no stacks, and so no sites.
     pub fn sites(&self) -> Vec<Site> {
-        if self.has_calls() {
+        if self.lacks_stacks() {
             return Vec::new();
         }
         let add_up = || sites::sites(self.sides(), &self.runs.hidden);
         self.sites.get_or_init(add_up).clone()
+    }
+
+    /// Each thread, the costliest first, if the profile says which one a sample is of. In a comparison,
+    /// those of one name are added up.
+    pub fn threads(&self) -> Vec<ThreadCost> {
+        threads::threads(self.sides(), ThreadKey::NameAndId)
+    }
+
+    /// As [`threads`](Self::threads), with those of one name added up.
+    pub fn threads_by_name(&self) -> Vec<ThreadCost> {
+        threads::threads(self.sides(), ThreadKey::Name)
+    }
+
+    /// The seconds from the start of a recording to its end, or their sum for several. A comparison has none.
+    pub fn elapsed(&self) -> Option<f64> {
+        let span = self
+            .profile()
+            .span
+            .as_ref()
+            .filter(|_| !self.is_difference())?;
+        Some(span.end - span.start)
     }
 
     /// Every line that is in a stack, by its own cost and then by its total. The profiles must have
@@ -306,7 +330,7 @@ impl Report {
         lines::lines(self.sides())
     }
 
-    /// The time in each module and in the profiler, if the report is of gmon.out files.
+    /// The time in each module and in the profiler, if the report is of gmon.out files or of a recording.
     pub fn time_by_module(&self) -> Option<TimeByModule<'_>> {
         self.has_calls()
             .then(|| modules::time_by_module(self.function_table(), self.estimates()))
@@ -378,7 +402,12 @@ impl Report {
         &self.metrics()[self.metric()]
     }
 
-    /// Whether the profile counted calls, and so has no stacks.
+    /// Whether the profile has call counts in place of stacks.
+    pub(crate) fn lacks_stacks(&self) -> bool {
+        self.profile().lacks_stacks()
+    }
+
+    /// Whether the profile counted calls, or would have counted those of code that was compiled for it.
     pub(crate) fn has_calls(&self) -> bool {
         self.profile().arcs().is_some()
     }
@@ -386,6 +415,12 @@ impl Report {
     /// Whether call counts are shown beside the metrics, and are not one of them.
     pub(crate) fn has_calls_column(&self) -> bool {
         self.has_calls() && self.measured_metrics().len() == self.metrics().len()
+    }
+
+    /// Whether there are calls to show. A recording of code without `-pg` has none.
+    pub(crate) fn has_calls_to_show(&self) -> bool {
+        let has_any = |side: &Profile| side.arcs().is_some_and(|arcs| !arcs.is_empty());
+        self.lacks_stacks() || self.sides().profiles().any(has_any)
     }
 
     /// What the profiles are called: `new.out`, or `new.out minus old.out`.
@@ -415,7 +450,7 @@ impl Report {
         let functions = self.functions.get_or_init(|| {
             // Stacks give totals without a graph.
             let graphs = self.has_calls().then(|| Vec::from_iter(self.side_graphs()));
-            FunctionSums::new(sides, &graphs.unwrap_or_default(), self.side_bounds())
+            FunctionSums::new(sides, &graphs.unwrap_or_default(), self.bounds_of_costs())
         });
         FunctionTable { sides, functions }
     }
@@ -426,8 +461,23 @@ impl Report {
     }
 
     pub(crate) fn estimates_in(&self, metric: usize) -> Estimates<'_> {
-        let sides = self.side_bounds();
+        let sides = self.bounds_of_costs();
         Estimates { sides, metric }
+    }
+
+    /// The bounds of how often `function` was entered, which a filter makes an estimate.
+    pub(crate) fn bounds_of_calls(&self, function: FunctionId) -> Option<Bounds> {
+        let (sides, metric) = (self.side_bounds(), self.metric());
+        Estimates { sides, metric }.calls(function)
+    }
+
+    /// The bounds of each side, unless stacks have measured its costs and they are only of its calls.
+    fn bounds_of_costs(&self) -> &[SideBounds] {
+        if self.profile().has_stacks_beside_arcs {
+            &[]
+        } else {
+            self.side_bounds()
+        }
     }
 
     /// The bounds of the profile, and then those of its baseline.
@@ -439,7 +489,7 @@ impl Report {
                 scaled
                     .map(|(whole, (_, scale))| SideBounds::of_abridged(whole, scale))
                     .collect()
-            } else if self.has_calls() {
+            } else if self.lacks_stacks() {
                 let graphs = sides.profiles().zip(self.side_graphs());
                 graphs
                     .map(|(side, graph)| SideBounds::of_measured(side, graph))
@@ -463,11 +513,11 @@ impl Report {
     /// For each function, whether it may have several boxes in a flame graph whose stacks are
     /// estimated, so that each has an unknown part of its total. It is empty if they were recorded.
     pub(crate) fn has_several_boxes(&self) -> Vec<bool> {
-        if self.side_bounds().is_empty() {
+        if self.bounds_of_costs().is_empty() {
             return Vec::new();
         }
         // Groups split the boxes of all callers.
-        let is_split = self.by_policy().is_some() || !self.has_calls();
+        let is_split = self.by_policy().is_some() || !self.lacks_stacks();
         let mut has_several = vec![is_split; self.profile().functions.len()];
         for graph in self.side_graphs() {
             for (known, found) in has_several.iter_mut().zip(graph.has_several_paths()) {
@@ -481,9 +531,9 @@ impl Report {
         self.function_table().row(id)
     }
 
-    /// The profile and then its baseline, with stacks: estimated ones where calls were counted.
+    /// The profile and then its baseline, with stacks: estimated ones where none were recorded.
     pub(crate) fn stacks(&self) -> Vec<Cow<'_, Profile>> {
-        if !self.has_calls() {
+        if !self.lacks_stacks() {
             return self.sides().profiles().map(Cow::Borrowed).collect();
         }
         let mut stacks: Vec<Cow<'_, Profile>> = Vec::new();
@@ -526,13 +576,13 @@ impl Report {
 
     /// The number of the cycle that `function` is in, where that shapes its total.
     pub(crate) fn cycle_of(&self, function: FunctionId) -> Option<usize> {
-        let graph = self.has_calls().then(|| self.profile_graph())?;
+        let graph = self.lacks_stacks().then(|| self.profile_graph())?;
         graph.cycles().number_of(function)
     }
 
     /// Whether `edge` is recursion in a profile of calls, which cannot tell what that cost.
     pub(crate) fn is_untimed(&self, edge: &Edge<'_>) -> bool {
         let unit = |function| self.profile_graph().cycles().unit_of(function);
-        self.has_calls() && !edge.is_inlined && unit(edge.caller) == unit(edge.callee)
+        self.lacks_stacks() && !edge.is_inlined && unit(edge.caller) == unit(edge.callee)
     }
 }

@@ -46,6 +46,8 @@ pub struct Options {
     /// A name or a regular expression: drop what happened in or under a function or a module
     /// that it matches.
     pub ignore: Option<String>,
+    /// An ID, a name or a regular expression: keep only the threads that it stands for.
+    pub thread: Option<String>,
     /// Keep only the leaks that have one of these verdicts, such as `definite`, unless it is empty.
     pub verdicts: Vec<String>,
     /// Files of LeakSanitizer's `leak:pattern` lines: drop the stacks that have a function, a source

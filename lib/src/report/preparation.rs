@@ -159,7 +159,7 @@ impl<'a> Preparation<'a> {
     /// Whether the focus or the ignore pattern matches code that was inlined, and has no frames yet.
     fn filters_inlined_code(&self, profile: &Profile) -> bool {
         let patterns = [&self.focus, &self.ignore];
-        profile.arcs().is_none() && patterns.iter().any(|it| it.matches_unread_inlined(profile))
+        !profile.lacks_stacks() && patterns.iter().any(|it| it.matches_unread_inlined(profile))
     }
 
     /// The name of the metric that is shown, unless that is the default one.
@@ -187,7 +187,19 @@ impl<'a> Preparation<'a> {
     /// Applies the filter, and then hides functions, which the filter can thus still name. After
     /// each step, the warnings about gaps get their new shares.
     fn filter_and_hide(&mut self, profile: &mut Profile, calls: CallsMetric) {
-        if profile.arcs.is_some() && (self.has_filter() || !self.hidden.is_empty()) {
+        if calls == CallsMetric::Shown {
+            // Calls belong to no stack, so their totals come from the call graph.
+            profile.forget_stacks();
+        }
+        let is_abridged = self.has_filter() || !self.hidden.is_empty();
+        if is_abridged && profile.has_stacks_beside_arcs {
+            // Stacks give the times exactly, but the calls can only be shared out as a gmon.out's are.
+            let mut counted = profile.clone();
+            counted.forget_stacks();
+            self.filter_and_hide(&mut counted, CallsMetric::Absent);
+            profile.arcs = counted.arcs;
+        }
+        if is_abridged && profile.lacks_stacks() {
             let mut whole = profile.clone();
             calls.add_to(&mut whole);
             self.unabridged.push(Unabridged {

@@ -6,7 +6,7 @@ use foldhash::fast::RandomState;
 use indexmap::IndexSet;
 
 use super::bounds::Unabridged;
-use super::calls::take_exported_baseline;
+use super::calls::{restore_arcs, take_exported_baseline};
 use super::completeness::Unfiltered;
 use super::forks::add_up;
 use super::grouping::Grouper;
@@ -18,6 +18,7 @@ use super::series::{Series, SeriesBuilder};
 use super::site_finder::located;
 use super::sites::sites;
 use super::sums::Sides;
+use super::threads::keep_threads;
 use crate::diagnostic::{ReportWarning, Warnings};
 use crate::profile::{Function, Labels, Profile};
 use crate::symbolize::NO_FUNCTION;
@@ -64,6 +65,12 @@ impl Runs {
         let mut preparation = reader.preparation;
         for side in [&profile].into_iter().chain(&baseline) {
             preparation.leaks.check(side)?;
+        }
+        if let Some(pattern) = &options.thread {
+            for side in [&mut profile].into_iter().chain(&mut baseline) {
+                restore_arcs(side);
+                keep_threads(side, pattern)?;
+            }
         }
         let mut baseline_scale = 1.0;
         match &mut baseline {

@@ -48,7 +48,7 @@ impl<'a> LeakSelection<'a> {
         let has_samples = profile.samples().len() > 0;
         let cause = if !self.verdicts.is_empty() && has_samples && !has_verdicts(profile) {
             "it has no verdicts to choose by; only the report of a leak checker has those"
-        } else if !self.files.is_empty() && profile.arcs().is_some() {
+        } else if !self.files.is_empty() && profile.lacks_stacks() {
             "it has no stacks for suppressions to match"
         } else {
             return Ok(());

@@ -98,7 +98,7 @@ impl<'a> SiteFinder<'a> {
     /// The place of `frame` in the user's own code, or `None` if it is only library code or hidden.
     /// Where there are no stacks, it is the frame's function.
     fn own_place(&self, profile: &Profile, frame: &Frame) -> Option<SourcePlace> {
-        if profile.arcs().is_some() {
+        if profile.lacks_stacks() {
             return Some(SourcePlace::named(Arc::clone(
                 &profile[frame.function].name,
             )));

@@ -127,7 +127,7 @@ pub(super) fn list(
             }
         });
         let (own, mut total) = own_and_total(&by_function, function_keys.get_index_of(&key));
-        if has_calls && !function.rows.is_empty() {
+        if profile.lacks_stacks() && !function.rows.is_empty() {
             // With no stacks, only the call graph knows what the callees cost.
             total.fill(0.0);
             for row in &function.rows {
@@ -140,7 +140,7 @@ pub(super) fn list(
             file: Arc::clone(file),
             own,
             total,
-            bounds: has_calls.then(|| {
+            bounds: profile.lacks_stacks().then(|| {
                 function
                     .rows
                     .iter()

@@ -182,7 +182,7 @@ impl<'a> Plan<'a> {
     /// inlined, its cost in samples, and at least 1. Readers share cost among callers by it.
     pub(super) fn called(&self, edge: &Edge<'_>) -> i128 {
         let Listing { report, scale, .. } = self.listing;
-        if report.has_calls() && !edge.is_inlined {
+        if report.lacks_stacks() && !edge.is_inlined || edge.calls != 0 {
             return edge.calls;
         }
         let size = self.listing.tick().map_or(1.0, |tick| tick / scale);

@@ -85,7 +85,7 @@ impl<'a, Leaks> PageData<'a, Leaks> {
             first_marker,
             functions: FunctionColumns::new(report, &rows),
             edges: report
-                .has_calls()
+                .has_calls_to_show()
                 .then(|| CallEdges::new(report, &positions)),
             stacks,
             sites: SiteEntry::all(report, &positions),

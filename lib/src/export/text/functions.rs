@@ -67,7 +67,7 @@ fn drop_costless_rows(report: &Report, rows: &mut Vec<Row<'_>>) {
     if with_cost == 0 || options.top.is_some() || options.graph || options.sort != Sort::Own {
         return;
     }
-    let costless = if report.has_calls_column() {
+    let costless = if has_calls_column(report) {
         USUAL_COSTLESS_ROWS
     } else {
         0
@@ -98,7 +98,7 @@ fn table(report: &Report, rows: &[Row<'_>], own: &ChangeColumns<'_>) -> Table {
     heading.extend(has_own_range.then_some("range"));
     heading.extend(["total", "%"]);
     heading.extend(has_total_range.then_some("range"));
-    heading.extend(report.has_calls_column().then_some("calls"));
+    heading.extend(has_calls_column(report).then_some("calls"));
     let mut table = Table::new(heading, "function");
     for (row, name) in rows.iter().zip(distinct_names(rows)) {
         let (own_bounds, bounds) = (report.own_bounds(row), report.bounds(row));
@@ -109,9 +109,9 @@ fn table(report: &Report, rows: &[Row<'_>], own: &ChangeColumns<'_>) -> Table {
             marked(share(report, row.total[metric]), bounds),
         ]);
         cells.extend(has_total_range.then(|| own.unit.range(bounds)));
-        if report.has_calls_column() {
+        if has_calls_column(report) {
             let count = calls(report, row.calls.unwrap_or(0));
-            cells.push(marked(count, report.estimates().calls(row.id)));
+            cells.push(marked(count, report.bounds_of_calls(row.id)));
         }
         table.row(cells, &with_folded_names(row, &name));
     }
@@ -124,4 +124,8 @@ fn with_folded_names(row: &Row<'_>, name: &str) -> String {
         others if others.is_empty() => name.to_owned(),
         others => format!("{name} (also {others})"),
     }
+}
+
+fn has_calls_column(report: &Report) -> bool {
+    report.has_calls_column() && report.has_calls_to_show()
 }

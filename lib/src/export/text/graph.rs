@@ -18,7 +18,7 @@ pub(super) fn write(
     out: &mut dyn Write,
 ) -> io::Result<()> {
     let (graph, metric) = (report.graph(), report.metric());
-    let columns = if report.has_calls() { 3 } else { 2 };
+    let columns = if report.has_calls_to_show() { 3 } else { 2 };
     let mut page = Page {
         report,
         amounts: Column::new(report, rows.iter().map(|row| row.total[metric])),
@@ -44,7 +44,7 @@ pub(super) fn write(
         page.edges("from", graph.callers(row.id), |edge| edge.caller);
         page.edges("to", graph.callees(row.id), |edge| edge.callee);
     }
-    if report.has_calls() && !report.is_difference() {
+    if report.lacks_stacks() && !report.is_difference() {
         page.cycles();
     }
     writeln!(out)?;

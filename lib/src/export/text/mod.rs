@@ -9,6 +9,7 @@ mod modules;
 mod series;
 mod sites;
 mod source;
+mod threads;
 mod verdict;
 
 use std::io::{self, Write};
@@ -19,7 +20,7 @@ use crate::text::printable;
 
 const USUAL_ROWS: usize = 20;
 
-/// Writes `report` for a terminal: a heading, any verdict, and then its sites, functions, modules
+/// Writes `report` for a terminal: a heading, any verdict, and then its sites, functions, modules, threads
 /// and whatever else the options ask for. A series, groups or source listings replace those usual
 /// tables, unless the graph or lines are asked for too.
 pub(super) fn write(report: &Report, out: &mut dyn Write) -> io::Result<()> {
@@ -57,6 +58,9 @@ pub(super) fn write(report: &Report, out: &mut dyn Write) -> io::Result<()> {
     let rows = functions::write(report, profiler, most, out)?;
     if let Some(time) = &time {
         modules::write(report, time, most, out)?;
+    }
+    threads::write(report, out)?;
+    if let Some(time) = &time {
         modules::write_profiler(report, time, out)?;
     }
     if options.lines {

@@ -27,7 +27,7 @@ pub(super) fn write(
 ) -> io::Result<()> {
     let (kind, all, most) = if report.options.has_policy() {
         ("group", groups::ALL, usize::MAX)
-    } else if report.has_calls() {
+    } else if report.lacks_stacks() {
         ("function", "(all)", most)
     } else {
         ("site", "(all)", most)

@@ -2,11 +2,14 @@
 
 use std::fmt;
 
+use foldhash::HashMap;
 use prost::Message;
 
 use super::messages::{Profile, Sample};
 use super::wire::{LENGTH_DELIMITED, WIRE_TYPE_BITS, field};
+use crate::address::RuntimeAddress;
 use crate::format::stacks::check_totals;
+use crate::text::bytes_of_hex;
 use crate::{Error, ErrorKind, Result};
 
 // The numbers of fields in `profile.proto`.
@@ -25,6 +28,19 @@ const MAX_SAMPLE_SIZE: usize = 2 << 20;
 pub(crate) fn parse(bytes: &[u8]) -> Result<Profile> {
     check_limits(bytes)?;
     Profile::decode(bytes).map_err(malformed)
+}
+
+/// The build ID of each mapping that has one, by the mapping's first address.
+pub(crate) fn build_ids(bytes: &[u8]) -> Result<HashMap<RuntimeAddress, Vec<u8>>> {
+    let profile = parse(bytes)?;
+    let ids = profile.mapping.iter().filter_map(|mapping| {
+        let digits = profile
+            .string_table
+            .get(usize::try_from(mapping.build_id).ok()?)?;
+        let id = bytes_of_hex(str::from_utf8(digits).ok()?).filter(|id| !id.is_empty())?;
+        Some((RuntimeAddress(mapping.memory_start), id))
+    });
+    Ok(ids.collect())
 }
 
 /// Passes each sample to `visit`. The profile must have been through [`parse`].
@@ -138,6 +154,8 @@ pub(crate) enum Comment {
     NothingLeaked,
     /// The profile was made from a file that lacks part of its run.
     Incomplete,
+    /// The profile has real stacks, and its last metric counts calls: each has a callee and its caller.
+    CountedCalls,
     /// The profile is one process of the recording with this name.
     Recording(String),
 }
@@ -146,6 +164,7 @@ impl Comment {
     const ESTIMATED_STACKS: &str = "Stacks are estimated from call counts; self values are exact.";
     const NOTHING_LEAKED: &str = "Nothing leaked.";
     const INCOMPLETE: &str = "Part of the run is missing.";
+    const COUNTED_CALLS: &str = "Calls were counted apart from the stacks.";
     const RECORDING: &str = "Recording: ";
     const RUNS: &str = "Runs added up: ";
 
@@ -157,6 +176,7 @@ impl Comment {
         match text {
             Self::ESTIMATED_STACKS => Some(Self::EstimatedStacks),
             Self::NOTHING_LEAKED => Some(Self::NothingLeaked),
+            Self::COUNTED_CALLS => Some(Self::CountedCalls),
             Self::INCOMPLETE => Some(Self::Incomplete),
             _ => text.strip_prefix(Self::RUNS)?.parse().ok().map(Self::Runs),
         }
@@ -168,6 +188,7 @@ impl fmt::Display for Comment {
         match self {
             Self::EstimatedStacks => f.write_str(Self::ESTIMATED_STACKS),
             Self::NothingLeaked => f.write_str(Self::NOTHING_LEAKED),
+            Self::CountedCalls => f.write_str(Self::COUNTED_CALLS),
             Self::Incomplete => f.write_str(Self::INCOMPLETE),
             Self::Recording(name) => write!(f, "{}{name}", Self::RECORDING),
             Self::Runs(runs) => write!(f, "{}{runs}", Self::RUNS),

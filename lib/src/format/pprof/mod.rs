@@ -9,13 +9,21 @@ mod string_table;
 mod wire;
 
 #[cfg(feature = "pprof")]
-pub(crate) use codec::{Comment, encode_sample, for_each_sample, parse};
+pub(crate) use codec::{Comment, build_ids, encode_sample, for_each_sample, parse};
 #[cfg(feature = "pprof")]
 pub(crate) use messages::*;
 #[cfg(feature = "pprof")]
 pub(crate) use string_table::StringTable;
 use wire::field;
 pub(super) use wire::is_protocol_buffer;
+
+/// A build that cannot read the format knows no build ID.
+#[cfg(not(feature = "pprof"))]
+pub(crate) fn build_ids(
+    _: &[u8],
+) -> crate::Result<foldhash::HashMap<crate::address::RuntimeAddress, Vec<u8>>> {
+    Ok(foldhash::HashMap::default())
+}
 
 /// Whether `bytes` start as a pprof profile does. A protocol buffer has no magic number, so this walks
 /// the outer fields until it has seen three that a profile has, one of them unmistakable.

@@ -12,8 +12,6 @@ use crate::profile::{Builder, Labels, LabelsId, Metric, Profile, Unit};
 use crate::symbolize::{Detail, StackStart};
 use crate::text::listed;
 
-/// The label that has the name of a sample's thread.
-const THREAD: &str = "thread";
 const MAX_LISTED_EVENTS: usize = 8;
 const HOW_TO_GET_LINES: &str = "the frames that perf has named have no source lines; to get those, \
     use `perf script -F +srcline` or, which is faster, `perf script -F comm,tid,time,period,event,ip,dso`";
@@ -91,7 +89,7 @@ fn profile_of_script(job: Job<'_>, script: PerfScript<'_>) -> Result<Profile> {
                     values[metric] /= Unit::NANOSECONDS_PER_SECOND;
                 }
             }
-            let labels = builder.labels(Labels::default().with(THREAD, thread));
+            let labels = builder.labels(Labels::default().with(Labels::THREAD, thread));
             builder.sample(&stack, &values, labels);
         }
     }

@@ -1,4 +1,5 @@
-//! A gmon.out to a profile whose samples are one function deep, with arcs.
+//! A gmon.out to a profile with arcs. Its samples are one function deep, unless the recorder has left
+//! their stacks beside it.
 
 mod image_frames;
 mod nameless;
@@ -21,13 +22,17 @@ pub(super) fn read(job: Job<'_>) -> Result<Vec<Profile>> {
     let mut run = Run::read(job.file, job.locator)?;
     run.locate(&mut batch)?;
 
-    let first = run.file.gmon.histograms.first();
-    let metrics = vec![Metric::new("samples", Unit::Count), cost_metric(first)];
-    let mut builder = Builder::new(job.file.path().display().to_string(), metrics, 1);
-    builder.bin_size = first.map(Histogram::bin_width);
-    builder.recording = recording_of(&run);
+    let mut builder = match &run.stacks {
+        #[cfg(feature = "pprof")]
+        Some(stacks) => {
+            let mut builder = super::dump::pprof::read_recorded(job, stacks)?;
+            builder.has_stacks_beside_arcs = true;
+            builder
+        }
+        _ => start_histogram_profile(job, &run),
+    };
     builder.is_forked = batch.is_forked(job.file.path());
-    builder.notes = run.notes(&batch);
+    builder.notes.extend(run.notes(&batch));
     builder.warnings.extend(run.warnings());
     builder
         .warnings
@@ -38,23 +43,36 @@ pub(super) fn read(job: Job<'_>) -> Result<Vec<Profile>> {
     let mut reader = RunReader::new(&mut builder, &run, job.detail, perf_map);
     reader.read();
     let (gaps, lacks_lines) = (reader.nameless.gaps(&run), reader.lacks_lines());
+    let lacks_lines = lacks_lines && builder.frames.iter().all(|frame| frame.line.is_none());
     if job.detail == Detail::Lines && lacks_lines {
         builder.warnings.push(no_lines(&run));
     }
-    builder.gaps = gaps;
+    builder.gaps.extend(gaps);
     weigh_gaps(&mut builder);
     Ok(vec![builder.finish()])
 }
 
-/// The folder and the recorder of the recording that `run` is a process of, if its recorder's path has
-/// `gmonfix-recorder` in it. `gmonfix record` copies the recorder into such a folder for each recording.
+/// An empty profile with the metrics of the histograms of `run`.
+fn start_histogram_profile(job: Job<'_>, run: &Run<'_, '_>) -> Builder {
+    let first = run.file.gmon.histograms.first();
+    let metrics = vec![Metric::new("samples", Unit::Count), cost_metric(first)];
+    let mut builder = Builder::new(job.file.path().display().to_string(), metrics, 1);
+    builder.bin_size = first.map(Histogram::bin_width);
+    builder.recording = recording_of(run);
+    builder
+}
+
+/// The recording that `run` is a process of, for one without stacks. Each of those had its own copy of the
+/// call counter, in a folder with `gmonfix-recorder` in its name.
 fn recording_of(run: &Run<'_, '_>) -> Option<Recording> {
     let recorder = run.space.modules()[run.recorder?].path();
     let file = std::path::absolute(run.file.path).ok()?;
-    recorder.contains("gmonfix-recorder").then_some(Recording {
-        folder: file.parent()?.to_owned(),
-        recorder: recorder.into(),
-    })
+    recorder
+        .contains("gmonfix-recorder")
+        .then_some(Recording::InFolder {
+            folder: file.parent()?.to_owned(),
+            counter: recorder.into(),
+        })
 }
 
 /// The metric of samples divided by their rate, named after the histogram's unit, which is nearly

@@ -6,8 +6,10 @@ use foldhash::HashSet;
 
 use crate::diagnostic::GapCause;
 use crate::files::is_windows_module;
+use crate::format::recording::GENERATED_CODE;
 use crate::gmon::Run;
 use crate::profile::{FrameId, Gap, GapKind};
+use crate::symbolize::libraries::is_part_of_windows;
 
 /// Every process spends some time in system libraries. Below this share nobody needs their names.
 const NEGLIGIBLE: GapKind = GapKind::NamelessAbove { tolerated: 0.05 };
@@ -62,7 +64,7 @@ impl NamelessCode {
         let mut gaps = Vec::new();
         for (module, nameless) in self.modules.iter().enumerate() {
             if !nameless.frames.is_empty()
-                && (nameless.has_callee || !is_part_of_windows(run, module))
+                && (nameless.has_callee || !is_left_to_windows(run, module))
                 && let Some(cause) = why_nameless(run, module)
             {
                 gaps.push(nameless.gap(run.space.modules()[module].path(), cause));
@@ -114,7 +116,7 @@ pub(super) fn row_outside_modules(run: &Run<'_, '_>) -> &'static str {
     if is_windows_recording(run) {
         "(generated code, or Wine itself)"
     } else {
-        "(generated code)"
+        GENERATED_CODE
     }
 }
 
@@ -128,14 +130,8 @@ fn is_windows_recording(run: &Run<'_, '_>) -> bool {
 
 /// Whether a module is in one of Windows's own folders, and the user gave no binary for it. Any
 /// program that reads files spends time there, and its row says as much as most people can use.
-fn is_part_of_windows(run: &Run<'_, '_>, module: usize) -> bool {
-    const FOLDERS: [&str; 3] = [
-        r":\windows\system32\",
-        r":\windows\syswow64\",
-        r":\windows\winsxs\",
-    ];
-    let path = run.space.modules()[module].path().to_ascii_lowercase();
-    FOLDERS.iter().any(|folder| path.contains(folder)) && !run.space.is_given(module)
+fn is_left_to_windows(run: &Run<'_, '_>, module: usize) -> bool {
+    is_part_of_windows(run.space.modules()[module].path()) && !run.space.is_given(module)
 }
 
 /// Why a module has no names, unless there is no cure or another warning gives it: a binary

@@ -8,7 +8,8 @@ use super::nameless::{NamelessCode, row_outside_modules};
 use crate::address::{RuntimeAddress, Shift, StaticAddress};
 use crate::format::gmon::{self, Histogram, Hit, USUAL_RATE};
 use crate::format::perf_map::PerfMap;
-use crate::gmon::{ArcKind, RECORDER_ROW, Run};
+use crate::format::recording;
+use crate::gmon::{ArcKind, Run};
 use crate::profile::{BlockCount, Builder, CallArc, Frame, FrameId, Function, LabelsId, Module};
 use crate::symbolize::Detail;
 use crate::text::file_name;
@@ -74,7 +75,10 @@ impl<'a> RunReader<'a> {
     /// since they change the hits that are left for the histograms.
     pub(super) fn read(&mut self) {
         let run = self.run;
-        if run.producer.arcs == ArcKind::Sampled {
+        if self.builder.has_stacks_beside_arcs {
+            // The histograms only repeat the innermost frames of those.
+            self.add_arcs();
+        } else if run.producer.arcs == ArcKind::Sampled {
             let mut hits = run.hits.clone();
             self.add_sampled_arcs(&mut hits);
             self.add_histograms(&hits);
@@ -98,7 +102,7 @@ impl<'a> RunReader<'a> {
         }
         let (run, path) = (self.run, self.run.space.modules()[module].path());
         let names = if run.recorder == Some(module) {
-            self.one_row(path, RECORDER_ROW)
+            self.one_row(path, recording::RECORDER)
         } else if let Ok(placed) = run.space.placed_binary(module) {
             let mut known = self.images.iter();
             let known = known.position(|frames| std::ptr::eq(frames.image, &*placed.image));
@@ -158,7 +162,7 @@ impl<'a> RunReader<'a> {
             });
             self.builder.frame(Frame::of(function))
         } else if self.run.not_sampled.contains(&address) {
-            self.builder.named_frame("(not sampled)")
+            self.builder.named_frame(recording::NOT_SAMPLED)
         } else if self.run.maps.is_some() {
             let name = row_outside_modules(self.run);
             self.builder.named_frame(name)

@@ -23,7 +23,7 @@ use super::thread::Thread;
 use super::transfer::Transfer;
 use crate::process::live::procfs::ProcFolder;
 use crate::process::live::tracee::{Change, Tracee};
-use crate::record::states::{Answer, Clock, ThreadId};
+use crate::record::states::{Answer, Clock, Request, ThreadId};
 use crate::unwind::Registers;
 use crate::{Error, ErrorKind, Result};
 
@@ -61,6 +61,19 @@ pub(in crate::record) struct Stopped {
     call: StoppedCall,
     /// The signal that it was about to get, or 0.
     signal: i32,
+}
+
+impl Stopped {
+    /// Whether the thread had a processor when the round of `request` began, and has kept it until now that
+    /// its clock reads `clock`. One that was in the queue or has fallen asleep is mostly at a wait, and uses
+    /// no time there.
+    pub(in crate::record) fn had_processor(&self, clock: Clock, request: &Request) -> bool {
+        /// A round may begin this long after it has taken the processor from a thread.
+        const TIME_TO_WAKE: Duration = Duration::from_micros(20);
+        let queued = clock.queued_time.saturating_sub(request.clock.queued_time);
+        let has_slept = clock.turns != request.clock.turns && self.call.was_woken();
+        queued <= request.round_started.elapsed() + TIME_TO_WAKE && !has_slept
+    }
 }
 
 impl Family {

@@ -104,6 +104,14 @@ impl StoppedCall {
         }
     }
 
+    /// Whether the stop has woken the thread from a wait in a system call.
+    pub(super) fn was_woken(&self) -> bool {
+        /// The kernel's own results for calls that are to be restarted.
+        const RESTARTS: std::ops::RangeInclusive<i64> = -516..=-512;
+        (self.finished())
+            .is_some_and(|(_, result)| result == -i64::from(EINTR) || RESTARTS.contains(&result))
+    }
+
     pub(super) fn set_result(&mut self, result: i64) {
         if let Some(convention) = convention_of(self.machine) {
             self.set_words([(convention.result, result.cast_unsigned())]);

@@ -29,7 +29,7 @@ use super::{clock, owned};
 use crate::diagnostic::WhyNotSampled;
 use crate::format::elf_core::Machine;
 use crate::record::pace;
-use crate::record::states::{Answer, Clock, ThreadId};
+use crate::record::states::{Answer, Clock, Request, ThreadId};
 use crate::unwind::Registers;
 use crate::{Error, ErrorKind, Result};
 
@@ -55,6 +55,13 @@ pub(in crate::record) struct Stopped {
     /// They cannot be read while it is starting or ending.
     pub registers: Option<Registers>,
     _suspended: Option<Suspended>,
+}
+
+impl Stopped {
+    /// Windows does not say whether the thread had a processor. Its stack will.
+    pub(in crate::record) fn had_processor(&self, _: Clock, _: &Request) -> bool {
+        true
+    }
 }
 
 impl Family {

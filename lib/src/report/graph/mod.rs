@@ -5,6 +5,7 @@ mod cycles;
 use std::sync::OnceLock;
 
 pub(super) use cycles::Cycles;
+use foldhash::HashMap;
 
 use super::sums::{Costs, Keys, Sides, sum_by_rows};
 use crate::profile::{FunctionId, Profile, pair_by};
@@ -42,7 +43,7 @@ pub(crate) struct Edge<'a> {
     pub callee: FunctionId,
     /// Whether the callee is only a copy inside the caller, in a profile that counted real calls.
     pub is_inlined: bool,
-    /// Zero in a profile of stacks.
+    /// Zero if none were counted.
     pub calls: i128,
     /// What the callee and its callees cost in these calls. Arcs cannot tell inside a cycle, and
     /// give zero there.
@@ -72,19 +73,20 @@ impl Graph {
         }
     }
 
-    /// The graph of the arcs of `profile` if it counted calls, and otherwise that of its stacks. With
-    /// arcs, each function's total is shared among its callers by their calls.
+    /// The graph of the stacks and the arcs of `profile`. With only arcs, each function's total is shared
+    /// among its callers by their calls.
     pub(super) fn of(profile: &Profile) -> Self {
-        // Where calls were counted, the only stacks are those of inlined code.
+        // In a gmon.out, the only stacks are those of inlined code.
         let (mut links, mut costs) = links_in_stacks(profile);
-        if profile.arcs.is_none() {
-            return Self::new(profile.functions.len(), links, costs);
-        }
         let outside_calls = add_links_of_arcs(profile, &mut links);
         costs.grow_to(links.len());
         let mut graph = Self::new(profile.functions.len(), links, Costs::default());
         graph.outside_calls = outside_calls;
-        graph.costs = share_totals_among_callers(&graph, profile, costs);
+        graph.costs = if profile.lacks_stacks() {
+            share_totals_among_callers(&graph, profile, costs)
+        } else {
+            costs
+        };
         graph
     }
 
@@ -238,7 +240,7 @@ impl Graph {
 }
 
 /// A link for each pair of caller and callee that are neighbours in a stack, and the cost of the
-/// stacks that have it. In a profile that counted calls, these links are marked as inlined.
+/// stacks that have it. In a profile that lacks real stacks, these links are marked as inlined.
 fn links_in_stacks(profile: &Profile) -> (Vec<Link>, Costs) {
     let mut pairs = Keys::default();
     let sums = sum_by_rows(Sides::single(profile, 0), 0, |sample, rows| {
@@ -253,14 +255,14 @@ fn links_in_stacks(profile: &Profile) -> (Vec<Link>, Costs) {
         .map(|((caller, callee), row)| Link {
             caller,
             callee,
-            is_inlined: profile.arcs.is_some(),
+            is_inlined: profile.lacks_stacks(),
             row,
             calls: 0,
         });
     (links.collect(), sums.into_totals())
 }
 
-/// Adds a link for each pair of functions that the arcs of `profile` join. Returns the calls that
+/// Gives the calls of the arcs of `profile` to the links that stacks have shown, or to new ones. Returns the calls that
 /// have no caller, sorted by callee.
 fn add_links_of_arcs(profile: &Profile, links: &mut Vec<Link>) -> Vec<(FunctionId, i128)> {
     let arcs = profile.arcs().unwrap_or_default().iter().map(|arc| {
@@ -270,17 +272,24 @@ fn add_links_of_arcs(profile: &Profile, links: &mut Vec<Link>) -> Vec<(FunctionI
     let mut arcs = Vec::from_iter(arcs);
     arcs.sort_unstable_by_key(|&(ends, _)| ends);
     let mut outside_calls = Vec::new();
+    let real = links
+        .iter()
+        .filter(|link| !link.is_inlined && !arcs.is_empty());
+    let in_stacks = HashMap::from_iter(real.map(|link| ((link.caller, link.callee), link.row)));
     for same_ends in arcs.chunk_by(|one, next| one.0 == next.0) {
         let calls = same_ends.iter().map(|&(_, calls)| i128::from(calls)).sum();
         match same_ends[0].0 {
             (None, callee) => outside_calls.push((callee, calls)),
-            (Some(caller), callee) => links.push(Link {
-                caller,
-                callee,
-                is_inlined: false,
-                row: links.len() as u32,
-                calls,
-            }),
+            (Some(caller), callee) => match in_stacks.get(&(caller, callee)) {
+                Some(&row) => links[row as usize].calls = calls,
+                None => links.push(Link {
+                    caller,
+                    callee,
+                    is_inlined: false,
+                    row: links.len() as u32,
+                    calls,
+                }),
+            },
         }
     }
     outside_calls

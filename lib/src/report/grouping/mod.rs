@@ -90,7 +90,7 @@ impl<'a> Grouper<'a> {
         }
         let both = || [&first].into_iter().chain(&second);
         let mut warnings: Vec<Warning> = both().flat_map(GroupedSamples::warnings).collect();
-        if sides.profile.arcs().is_some() {
+        if sides.profile.lacks_stacks() {
             warnings.push(Warning::new(ReportWarning::PolicyWithoutStacks));
         }
         let explanation = explain.map(|group| {

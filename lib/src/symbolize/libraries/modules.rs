@@ -44,11 +44,28 @@ pub(crate) fn is_loader(file_name: &str) -> bool {
     file_name.starts_with("ld") && is_standard_module(file_name)
 }
 
-/// Whether the module at `path` is a [standard one](is_standard_module), or part of the kernel or of
-/// CPython.
+/// Whether the module at `path` is a [standard one](is_standard_module), or part of the kernel, of
+/// Windows or of CPython.
 pub(crate) fn is_system_module(path: &str) -> bool {
     let name = file_name(path);
-    is_standard_module(name) || is_kernel(name) || is_python(name) || path.contains("/lib-dynload/")
+    is_standard_module(name)
+        || is_kernel(name)
+        || is_python(name)
+        || path.contains("/lib-dynload/")
+        || is_part_of_windows(path)
+}
+
+/// Whether the module at `path` is in one of Windows's own folders.
+pub(crate) fn is_part_of_windows(path: &str) -> bool {
+    const FOLDERS: [&str; 3] = [
+        r":\windows\system32\",
+        r":\windows\syswow64\",
+        r":\windows\winsxs\",
+    ];
+    path.contains(r":\")
+        && FOLDERS
+            .iter()
+            .any(|folder| path.to_ascii_lowercase().contains(folder))
 }
 
 /// Whether perf gives this name to the kernel, or to code that was loaded into it.

@@ -2,6 +2,7 @@
 
 mod locations;
 mod prune;
+mod recorded;
 mod strings;
 mod text_limit;
 
@@ -9,6 +10,7 @@ use std::sync::Arc;
 
 use locations::{Locations, add_locations};
 use prune::Pruner;
+pub(crate) use recorded::read_recorded;
 use strings::{Strings, dangling};
 use text_limit::TextLimit;
 
@@ -16,8 +18,8 @@ use crate::diagnostic::{DumpWarning, Tool};
 use crate::format::pprof::{self, Comment};
 use crate::format::stacks::{RawStacks, check_depth, check_totals};
 use crate::import::job::Job;
-use crate::profile::{Builder, HeapSampling, Labels, LabelsId, Metric, Profile, Unit};
-use crate::symbolize::StackStart;
+use crate::profile::{Builder, HeapSampling, Labels, LabelsId, Metric, Profile, Recording, Unit};
+use crate::symbolize::{NamedStacks, StackStart};
 use crate::text::shortened;
 use crate::{Error, ErrorKind, Result};
 
@@ -38,7 +40,18 @@ struct Samples {
 /// Makes one profile of a pprof file: names the locations that lack names, and cuts each stack by the
 /// file's `drop_frames`. Refuses one that passes the limits on size.
 pub(crate) fn read(job: Job<'_>) -> Result<Vec<Profile>> {
-    let bytes = job.file.bytes();
+    let builder = build(job, job.file.bytes(), |builder, stacks| {
+        job.name_unmapped_stacks(builder, stacks, StackStart::Anywhere)
+    })?;
+    Ok(vec![job.finish(builder)])
+}
+
+/// Starts the profile of `job` with the samples of the pprof file in `bytes`, whose stacks `name` names.
+fn build(
+    job: Job<'_>,
+    bytes: &[u8],
+    name: impl FnOnce(&mut Builder, RawStacks) -> Result<NamedStacks>,
+) -> Result<Builder> {
     let message = pprof::parse(bytes)?;
     let strings = Strings::of(&message);
     let mut text_limit = TextLimit::new(&strings);
@@ -55,7 +68,7 @@ pub(crate) fn read(job: Job<'_>) -> Result<Vec<Profile>> {
         &mut stacks,
         text_limit,
     )?;
-    let named = job.name_unmapped_stacks(&mut builder, stacks, StackStart::Anywhere)?;
+    let named = name(&mut builder, stacks)?;
     check_value_count(2 * builder.functions.len(), &builder)?;
 
     let pruner = Pruner::new(&mut builder, &message, &strings)?;
@@ -69,7 +82,7 @@ pub(crate) fn read(job: Job<'_>) -> Result<Vec<Profile>> {
         builder.sample(pruner.prune(&stack), values, labels);
     }
     builder.explain_empty_stacks(Tool::Pprof);
-    Ok(vec![job.finish(builder)])
+    Ok(builder)
 }
 
 /// A profile with the file's metrics, time and heap sampling interval, and no samples yet. The comments of
@@ -114,7 +127,12 @@ fn start_profile(job: Job<'_>, message: &pprof::Profile, strings: &Strings) -> R
             Comment::EstimatedStacks => builder.has_estimated_stacks = true,
             Comment::NothingLeaked => builder.is_clean_leak_check = true,
             Comment::Incomplete => builder.warn(DumpWarning::ExportOfIncomplete),
-            Comment::Recording(_) => {}
+            Comment::CountedCalls => builder.has_stacks_beside_arcs = true,
+            Comment::Recording(name) => {
+                builder.recording = Some(Recording::Named(name));
+                let duration = message.duration_nanos as f64 / Unit::NANOSECONDS_PER_SECOND;
+                builder.span = builder.time.map(|start| start..start + duration);
+            }
             Comment::Runs(runs) => builder.runs = runs.max(1),
         }
     }
