@@ -4,7 +4,8 @@ use std::process::Command;
 use std::sync::LazyLock;
 
 use crate::harness::{Scratch, repository};
-use crate::{recorder, windows};
+use crate::record::calls::assert_profile_is_as_planted;
+use crate::windows;
 
 /// The folder with a release of the sources as they are now, so that no test installs a stale one.
 static DIST: LazyLock<String> = LazyLock::new(|| {
@@ -52,7 +53,7 @@ fn the_linux_archive_records_a_program_on_glibc_2_17() {
             -Wl,--no-as-needed -ldl
         old_gmonfix record -- ./host
         grep -q /libc-2.17.so gmon.*.maps"#;
-    recorder::assert_profile_is_as_planted(&(on_the_oldest_glibc() + script));
+    assert_profile_is_as_planted(&(on_the_oldest_glibc() + script));
 }
 
 /// The recorder in it was built for glibc 2.17, and here it meets the system's.
@@ -60,7 +61,7 @@ fn the_linux_archive_records_a_program_on_glibc_2_17() {
 #[ignore = "second tier: needs Python, and what scripts/release needs"]
 fn the_linux_wheel_records_a_program_from_a_fresh_virtual_environment() {
     let dist = &*DIST;
-    recorder::assert_profile_is_as_planted(&format!(
+    assert_profile_is_as_planted(&format!(
         r#"python3 -m venv fresh
         fresh/bin/pip install -q --no-index --find-links "{dist}" gmonfix
         ./build gcc
@@ -97,6 +98,6 @@ fn the_windows_wheel_and_archive_hold_a_command_that_runs() {
         mv from-wheel/bin/gmonfix.exe .
         exe report --dll mydll.dll"#
     );
-    let run = windows::shell(&windows::folder_for_wine(), &script);
+    let run = windows::shell(&windows::folder_for_wine("win32-dll"), &script);
     run.ok().prints("3,550  checksum");
 }

@@ -1,5 +1,5 @@
 /* Linked with -Wl,--wrap=main, this keeps a Windows program from exiting while one of its threads is
- * still starting. Both MinGW's profiler and the recorder start a thread just before `main`.
+ * still starting. MinGW's profiler starts a thread just before `main`.
  *
  * Wine ends the other threads of an exiting process with a signal. In 32-bit Wine 8 its handler loads
  * %gs from a place that a starting thread has not filled in yet, and the process dies of SIGSEGV. */

@@ -20,5 +20,5 @@ mod names;
 mod page;
 mod printed_names;
 #[cfg(target_os = "linux")]
-mod recorder;
+mod record;
 mod windows;

@@ -20,8 +20,8 @@ static EXECUTABLE: LazyLock<Vec<u8>> = LazyLock::new(|| {
 });
 
 /// A sample, and the library without which no `gmonfix.exe` starts under Wine.
-pub(crate) fn folder_for_wine() -> Scratch {
-    let scratch = Scratch::with_sample("win32-dll");
+pub(crate) fn folder_for_wine(sample: &str) -> Scratch {
+    let scratch = Scratch::with_sample(sample);
     scratch.write("random.c", RANDOM);
     scratch
         .shell("x86_64-w64-mingw32-gcc -shared random.c -o bcryptprimitives.dll")
@@ -29,9 +29,15 @@ pub(crate) fn folder_for_wine() -> Scratch {
     scratch
 }
 
-fn windows() -> Scratch {
-    let scratch = folder_for_wine();
+/// A sample, and gmonfix.exe.
+pub(crate) fn with_executable(sample: &str) -> Scratch {
+    let scratch = folder_for_wine(sample);
     scratch.write("gmonfix.exe", &*EXECUTABLE);
+    scratch
+}
+
+fn windows() -> Scratch {
+    let scratch = with_executable("win32-dll");
     for folder in ["win64-exe", "heap", "policies", "cores"] {
         scratch.copy_from(&repository("samples").join(folder), folder);
     }
