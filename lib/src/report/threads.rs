@@ -8,8 +8,8 @@ use super::sums::{Change, SideSample, Sides, largest_first, sum_by};
 use crate::profile::{Labels, Profile};
 use crate::{Error, ErrorKind, Hint, Result};
 
-/// The name for the time of threads and processes that ended before the recorder saw them.
-const UNSEEN: &str = "(threads that were too short to see)";
+/// The name for the time that belongs to no known thread, such as that of processes which were too short to see.
+const UNSEEN: &str = "(no known thread)";
 
 /// What one thread cost, or all threads of one name.
 #[derive(Clone, Debug)]

@@ -38,9 +38,15 @@ pub(super) fn write(report: &Report, out: &mut dyn Write) -> io::Result<()> {
     let mut table = Table::new(heading, "thread");
     for thread in &threads {
         let mut cells = columns.cells(thread.total[metric], thread.change);
-        cells.extend(
-            beside.map(|column| report.metrics()[column].unit.format(thread.total[column])),
-        );
+        cells.extend(beside.map(|column| {
+            let largest = threads
+                .iter()
+                .map(|it| it.total[column])
+                .fold(0.0, f64::max);
+            report.metrics()[column]
+                .unit
+                .format_in_column(thread.total[column], largest)
+        }));
         match thread.ids.len() {
             0 | 1 => table.row(cells, &thread.name),
             several => table.row(cells, &format!("{} ({several} threads)", thread.name)),

@@ -71,7 +71,12 @@ impl<'a> ImageFrames<'a> {
     pub(super) fn entry_frame(&mut self, builder: &mut Builder, address: StaticAddress) -> FrameId {
         if let Some((position, extent)) = self.cursor.find(address) {
             return *self.entries[position].get_or_insert_with(|| {
-                let function = builder.add_function(self.names.describe(extent));
+                // Only stacks can have brought the function before, and looking for it takes time.
+                let function = if builder.has_stacks_beside_arcs {
+                    self.names.function(builder, extent)
+                } else {
+                    builder.add_function(self.names.describe(extent))
+                };
                 builder.add_frame(function)
             });
         }
@@ -94,7 +99,8 @@ impl<'a> ImageFrames<'a> {
         self.names.push_frames_in(builder, function, address, stack);
     }
 
-    /// The frame that makes a call at `address`: the outermost, since inlined ones have no arcs.
+    /// The frame that makes a call at `address`: the innermost where there are stacks, and otherwise the
+    /// outermost, since no arc leads to an inlined one.
     /// Without lines it is the frame at the start of the function.
     pub(super) fn calling_frame(
         &mut self,
@@ -106,7 +112,11 @@ impl<'a> ImageFrames<'a> {
         }
         let mut stack = Vec::new();
         self.push_frames(builder, address, &mut stack);
-        stack[stack.len() - 1]
+        stack[if builder.has_stacks_beside_arcs {
+            0
+        } else {
+            stack.len() - 1
+        }]
     }
 
     /// Replaces `parts` with the functions that `bin` overlaps and their bytes in it, as gprof shares a bin
