@@ -88,6 +88,8 @@ struct module {
     struct block block;
     uint64_t start;
     uint64_t size;
+    /* In nanoseconds since 1970. A file that has changed since then is another build. */
+    uint64_t first_seen;
     /* Where in `path` the loader's own name for it starts. */
     uint32_t name_offset;
     _Alignas(MODULE_PATH_OFFSET) char path[CHUNK_SIZE - MODULE_PATH_OFFSET];
@@ -185,6 +187,8 @@ INTERNAL struct arena *system_attach(void);
 /* Called once, when the memory has been attached. */
 INTERNAL void system_start(void);
 INTERNAL uint32_t system_process_id(void);
+/* Nanoseconds since 1970. */
+INTERNAL uint64_t system_time(void);
 /* The module that holds `address`, or null. */
 INTERNAL struct module *system_module_at(struct program *program, uintptr_t address);
 INTERNAL struct module *system_executable(struct program *program);

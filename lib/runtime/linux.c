@@ -11,9 +11,11 @@
 #include <sys/auxv.h>
 #include <sys/mman.h>
 #include <sys/shm.h>
+#include <time.h>
 #include <unistd.h>
 
 #define DECIMAL 10
+#define NANOSECONDS_PER_SECOND 1000000000U
 
 /* Any other model may call malloc at a thread's first access. */
 INTERNAL __thread struct thread this_thread __attribute__((tls_model("initial-exec")));
@@ -155,6 +157,12 @@ void system_watch_thread(struct thread *thread) {
 
 uint32_t system_process_id(void) {
     return (uint32_t)getpid();
+}
+
+uint64_t system_time(void) {
+    struct timespec now = {0};
+    clock_gettime(CLOCK_REALTIME, &now);
+    return (uint64_t)now.tv_sec * NANOSECONDS_PER_SECOND + (uint64_t)now.tv_nsec;
 }
 
 int system_get_error(void) {

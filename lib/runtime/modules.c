@@ -23,6 +23,7 @@ struct module *modules_note(struct program *program, uintptr_t start, uintptr_t 
     if (module) {
         module->start = start;
         module->size = size;
+        module->first_seen = system_time();
         size_t prefix = system_path_prefix(name, module->path, sizeof module->path - name_size);
         module->name_offset = (uint32_t)prefix;
         memcpy(module->path + prefix, name, name_size);

@@ -10,6 +10,10 @@
 #include <psapi.h>
 #include <winternl.h>
 
+/* Windows counts time in these units since 1601. */
+#define NANOSECONDS_PER_UNIT 100U
+#define UNITS_BEFORE_1970 UINT64_C(116444736000000000)
+
 #define NAME_SIZE 64
 #define MOST_FIRST_MODULES 1024
 
@@ -121,6 +125,13 @@ void system_watch_thread(struct thread *thread) {
 
 uint32_t system_process_id(void) {
     return GetCurrentProcessId();
+}
+
+uint64_t system_time(void) {
+    FILETIME now;
+    GetSystemTimeAsFileTime(&now);
+    ULARGE_INTEGER units = {.LowPart = now.dwLowDateTime, .HighPart = now.dwHighDateTime};
+    return (units.QuadPart - UNITS_BEFORE_1970) * NANOSECONDS_PER_UNIT;
 }
 
 int system_get_error(void) {

@@ -19,6 +19,7 @@ use nix::sys::prctl;
 use nix::sys::resource::{Resource, setrlimit};
 use nix::sys::signal::{SigHandler, SigSet, SigmaskHow, Signal};
 use nix::sys::signalfd::{SfdFlags, SignalFd};
+use nix::sys::wait::waitpid;
 use nix::unistd::{self, ForkResult, Pid};
 
 use super::{launch, sample_command, sample_until, save};
@@ -57,10 +58,10 @@ pub(super) fn run_command(mut command: Command, options: Options) -> anyhow::Res
     let (reader, writer) = io::pipe()?;
     // SAFETY: no other thread has been started yet.
     match unsafe { unistd::fork() }.context("cannot start the sampler")? {
-        ForkResult::Parent { .. } => {
+        ForkResult::Parent { child } => {
             drop(writer);
             close_all_but_errors(&inherited);
-            end_as(stand_in(reader)?)
+            end_as(stand_in(child, reader)?)
         }
         ForkResult::Child => {
             drop(reader);
@@ -70,7 +71,8 @@ pub(super) fn run_command(mut command: Command, options: Options) -> anyhow::Res
     }
 }
 
-/// The sampler's work. It tells the `stand_in` the command's process ID, and later its status.
+/// The sampler's work. It tells the `stand_in` the command's process ID, and later its status
+/// and whether the sampler is ending too.
 fn sample(
     command: Command,
     options: Options,
@@ -90,9 +92,9 @@ fn sample(
             status = i32::from(FAILURE) << 8;
         }
     }
+    let last_word = [status, recorder.is_over().into()].map(i32::to_ne_bytes);
     if recorder.is_over() {
-        drop(recorder);
-        let _ = stand_in.write_all(&status.to_ne_bytes());
+        let _ = stand_in.write_all(last_word.as_flattened());
         return Ok(());
     }
     console::note("the command has left processes running; they are recorded until they end");
@@ -100,13 +102,13 @@ fn sample(
     // The signals so far were meant for the command.
     let mut is_interrupted = watch_interrupts()?;
     while is_interrupted() {}
-    let _ = stand_in.write_all(&status.to_ne_bytes());
+    let _ = stand_in.write_all(last_word.as_flattened());
     sample_until(&mut recorder, |_| is_interrupted());
     save(&mut recorder)
 }
 
 /// Passes signals on to the command until it has ended, and returns its status.
-fn stand_in(mut sampler: PipeReader) -> anyhow::Result<ExitStatus> {
+fn stand_in(sampler_id: Pid, mut sampler: PipeReader) -> anyhow::Result<ExitStatus> {
     let Some(command) = read_number(&mut sampler) else {
         // The sampler has said why it could not start the command.
         exit(FAILURE.into());
@@ -122,7 +124,13 @@ fn stand_in(mut sampler: PipeReader) -> anyhow::Result<ExitStatus> {
         );
         if files[1].any() == Some(true) {
             match read_number(&mut sampler) {
-                Some(status) => return Ok(ExitStatus::from_raw(status)),
+                Some(status) => {
+                    // Only a child that has been waited for counts toward our time, which `time` shows.
+                    if read_number(&mut sampler) == Some(1) {
+                        let _ = waitpid(sampler_id, None);
+                    }
+                    return Ok(ExitStatus::from_raw(status));
+                }
                 None => {
                     console::error("the sampler has been killed; the command goes on unrecorded")
                 }

@@ -164,9 +164,7 @@ pub(super) fn totals(report: &Report) -> Vec<(&str, String)> {
 
 /// The totals in one line: `0.170 s, 17 samples`.
 pub(super) fn summary(report: &Report) -> String {
-    let is_recording = [WALL, "seconds"]
-        .iter()
-        .all(|name| report.profile().metric(Some(name)).is_ok());
+    let is_recording = report.is_recording();
     let totals = totals(report)
         .into_iter()
         .filter_map(|(name, total)| match name {

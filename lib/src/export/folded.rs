@@ -15,13 +15,16 @@ use crate::report::{Report, Row};
 use crate::text::printable;
 
 /// Writes a line for each stack with its cost as a whole number. A profile of time gives its counts
-/// of samples, if it has them and no metric was chosen.
+/// of samples, if it has them and no metric was chosen. Those of a recording differ in weight, so it
+/// gives milliseconds in their place.
 pub(super) fn write(report: &Report, out: &mut dyn Write) -> io::Result<()> {
     // The tools that read this call the numbers samples.
     let is_time = report.shown_metric().unit == Unit::Seconds;
     let samples = report.profile().metric(Some("samples")).ok();
-    let column = samples.filter(|_| is_time && report.options.metric.is_none());
-    let whole = WholeMetric::new(report.profile(), column.unwrap_or(report.metric()));
+    let whole = match samples.filter(|_| is_time && report.options.metric.is_none()) {
+        Some(_) if report.is_recording() => WholeMetric::milliseconds(report.metric()),
+        column => WholeMetric::new(report.profile(), column.unwrap_or(report.metric())),
+    };
     let mut folded = Folded::new(report, whole, usize::MAX);
     folded.add_frames_for_estimates();
     folded.lines().try_for_each(|line| writeln!(out, "{line}"))

@@ -17,6 +17,15 @@ pub(super) struct WholeMetric<'a> {
 }
 
 impl<'a> WholeMetric<'a> {
+    /// The metric in `column`, which is in seconds.
+    pub(super) fn milliseconds(column: usize) -> Self {
+        Self {
+            column,
+            scale: 1e3,
+            name: "milliseconds",
+        }
+    }
+
     /// The metric in `column`. Seconds are scaled to microseconds, and other units are kept.
     pub(super) fn new(profile: &'a Profile, column: usize) -> Self {
         let metric = &profile.metrics()[column];

@@ -30,6 +30,8 @@ pub(crate) struct Gap {
 pub(crate) enum GapKind {
     /// No symbol covers the frames, and none covers any other frame of their module.
     Nameless,
+    /// No symbol covers the frames, and calls of them were counted, so they are the user's own code.
+    NamelessCallees,
     /// No symbol covers the frames, though their module has some names.
     PartlyNameless,
     /// No symbol covers the frames, which matters only if they hold more than this share.
@@ -55,6 +57,7 @@ impl Gap {
         let (innermost, anywhere) = share.map_or((0.0, 0.0), |it| (it.innermost, it.anywhere));
         match self.kind {
             GapKind::Nameless => share.is_none() || anywhere > NEGLIGIBLE,
+            GapKind::NamelessCallees => true,
             GapKind::Broken => anywhere > TOLERATED_BROKEN,
             // Most C libraries are stripped, and a nameless caller of `main` bothers nobody.
             GapKind::PartlyNameless => innermost > NEGLIGIBLE,
@@ -69,7 +72,7 @@ impl Gap {
         Warning::new(NameWarning::Gap {
             place: self.subject.clone(),
             frames: self.frames.len(),
-            share,
+            share: share.filter(|it| it.anywhere > NEGLIGIBLE),
             cause: self.cause.clone(),
         })
     }

@@ -144,7 +144,12 @@ impl Sum {
     /// that both have. The processes of one recording count as one run. It fails if the two are not of
     /// one kind.
     fn add(&mut self, mut profile: Profile) -> Result<()> {
+        let had_stacks = self.builder.has_stacks_beside_arcs;
         match_shapes(&mut self.builder, &mut profile);
+        if had_stacks && self.builder.lacks_stacks() {
+            // The samples so far have other stacks and positions now.
+            self.samples.clear();
+        }
         let (metrics, default) = shared_metrics(&[&self.builder, &profile])?;
         self.builder.keep_metrics(&metrics, default);
         profile.keep_metrics(&metrics, default);

@@ -8,6 +8,7 @@ use std::time::SystemTime;
 
 use foldhash::HashMap;
 
+use super::system;
 use crate::address::{RuntimeAddress, Shift};
 use crate::files::Input;
 use crate::format::maps::Mapping;
@@ -21,8 +22,8 @@ pub(super) struct Binary {
     /// The bytes by which it is told from another build.
     pub first_page: Vec<u8>,
     pub header: FirstPage,
-    /// When the file at `path` had last been written, as this was first seen.
-    written: Option<SystemTime>,
+    /// When a process was first seen to have it.
+    seen: SystemTime,
     tables: OnceCell<Option<Rc<UnwindTables>>>,
 }
 
@@ -38,8 +39,14 @@ pub(super) struct Loaded {
 pub(super) struct Binaries(HashMap<String, Vec<Rc<Binary>>>);
 
 impl Binaries {
-    /// The binary at `path` that starts with `first_page`. `None` if that is the start of no binary.
-    pub(super) fn get(&mut self, path: &str, first_page: &[u8]) -> Option<Rc<Binary>> {
+    /// The binary at `path` that starts with `first_page`, and that a process had when it was `seen`.
+    /// `None` if that is the start of no binary.
+    pub(super) fn get(
+        &mut self,
+        path: &str,
+        first_page: &[u8],
+        seen: SystemTime,
+    ) -> Option<Rc<Binary>> {
         let builds = self.0.entry(path.to_owned()).or_default();
         if let Some(known) = builds.iter().find(|it| it.first_page == first_page) {
             return Some(Rc::clone(known));
@@ -48,7 +55,7 @@ impl Binaries {
             path: path.to_owned(),
             header: FirstPage::parse(first_page)?,
             first_page: first_page.to_vec(),
-            written: last_written(path),
+            seen,
             tables: OnceCell::new(),
         });
         builds.push(Rc::clone(&binary));
@@ -93,7 +100,7 @@ impl Binary {
     fn was_replaced(&self) -> bool {
         let is_another = |file: Input| !self.is_start_of(file.bytes());
         self.header.build_id.is_none()
-            && (last_written(&self.path) != self.written
+            && (system::last_changed(&self.path).is_some_and(|changed| changed > self.seen)
                 || Input::open_regular(Path::new(&self.path)).is_ok_and(is_another))
     }
 
@@ -101,8 +108,4 @@ impl Binary {
     fn is_start_of(&self, file: &[u8]) -> bool {
         FirstPage::parse(&file[..file.len().min(FirstPage::SIZE)]).as_ref() == Some(&self.header)
     }
-}
-
-fn last_written(path: &str) -> Option<SystemTime> {
-    Path::new(path).metadata().ok()?.modified().ok()
 }

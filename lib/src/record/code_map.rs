@@ -4,7 +4,7 @@
 //! take the place of another at any time, so each sample checks the binaries that its stack is in.
 
 use std::ops::Range;
-use std::time::{Duration, Instant};
+use std::time::{Duration, Instant, SystemTime};
 
 use super::binaries::{Binaries, Loaded};
 use super::system::{self, Thread};
@@ -159,7 +159,9 @@ impl CodeMap {
         file.checked_for_sample = self.sample;
         let (base, mut page) = (mapping.range.start.0, [0; FirstPage::SIZE]);
         let is_readable = thread.read(base, &mut page) == page.len();
-        let binary = binaries.get(&mapping.path, &page).filter(|_| is_readable);
+        let binary = binaries
+            .get(&mapping.path, &page, SystemTime::now())
+            .filter(|_| is_readable);
         file.loaded = binary.map(|binary| Loaded { binary, base });
         true
     }

@@ -4,6 +4,7 @@
 //! as zero.
 
 use std::sync::atomic::{AtomicU32, Ordering};
+use std::time::{Duration, SystemTime};
 
 use foldhash::HashMap;
 
@@ -35,6 +36,7 @@ const IS_PAUSED: usize = 24;
 const EXECUTABLE: usize = 28;
 // in `struct module`,
 const MODULE_START: usize = 16;
+const MODULE_FIRST_SEEN: usize = 32;
 const MODULE_PATH: usize = 64;
 const MODULE_FIRST_PAGE: usize = CHUNK_SIZE;
 // and in `struct table` and its slots.
@@ -148,7 +150,11 @@ impl Counts {
     /// Gives back the memory of `counter`, whose program must have ended.
     pub(super) fn free(&self, counter: Counter) {
         let words = self.memory.words();
-        for chunk in self.chunks().filter(|&it| self.owner(it) == counter.chunk) {
+        // Its own chunk goes last, since whoever gets that also owns all that still bears its number.
+        let others = self
+            .chunks()
+            .filter(|&it| it != counter.chunk && self.owner(it) == counter.chunk);
+        for chunk in others.chain([counter.chunk]) {
             let clear = |word: &AtomicU32| word.store(0, Ordering::Release);
             words[chunk * CHUNK_SIZE / 4..][..CHUNK_SIZE / 4]
                 .iter()
@@ -175,8 +181,9 @@ impl Counts {
         let first_page = self.bytes(chunk, MODULE_FIRST_PAGE, FirstPage::SIZE);
         let width = FirstPage::parse(&first_page)?.width;
         let path = system::path_as_mapped(String::from_utf8_lossy(path).into_owned(), width);
+        let seen = Duration::from_nanos(self.wide_field(chunk, MODULE_FIRST_SEEN));
         Some(Loaded {
-            binary: binaries.get(&path, &first_page)?,
+            binary: binaries.get(&path, &first_page, SystemTime::UNIX_EPOCH + seen)?,
             base: self.wide_field(chunk, MODULE_START),
         })
     }

@@ -101,8 +101,10 @@ impl WatchedProcess {
     /// executable that has no calls yet. The recorder may have missed a short program, which is then added.
     pub(super) fn add_calls(&mut self, counted: &CountedProgram) {
         let is_paired = |it: &Program| it.counted_as == Some(counted.number);
-        let may_be_it =
-            |it: &Program| it.counted_as.is_none() && it.executable == counted.executable;
+        // A process that has already ended does not show its executable.
+        let has_executable =
+            |it: &Program| it.executable.is_none() || it.executable == counted.executable;
+        let may_be_it = |it: &Program| it.counted_as.is_none() && has_executable(it);
         let position = (self.programs.iter().position(is_paired))
             .or_else(|| self.programs.iter().position(may_be_it));
         let position = position.unwrap_or_else(|| {

@@ -80,6 +80,7 @@ use sums::{SideSample, Sides, Sums, sum_all};
 pub use threads::ThreadCost;
 use threads::ThreadKey;
 
+use crate::format::recording::WALL;
 use crate::profile::{CALLS, Frame, FunctionId, Metric, Profile};
 use crate::{Error, Hint, Result, Warning};
 
@@ -400,6 +401,13 @@ impl Report {
     /// The metric that tables and pictures show.
     pub(crate) fn shown_metric(&self) -> &Metric {
         &self.metrics()[self.metric()]
+    }
+
+    /// Whether the profile is our recorder's, which has wall time beside processor time.
+    pub(crate) fn is_recording(&self) -> bool {
+        [WALL, "seconds"]
+            .iter()
+            .all(|name| self.profile().metric(Some(name)).is_ok())
     }
 
     /// Whether the profile has call counts in place of stacks.

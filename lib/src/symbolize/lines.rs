@@ -9,7 +9,7 @@ use crate::stack_list::StackList;
 /// Gives each frame of `profile` whose binary has yet to be asked its line, and gives the functions that were
 /// inlined there frames of their own. A profile of arcs is left as it is.
 pub(crate) fn read_lines(profile: &mut Profile) {
-    if profile.arcs().is_some() || profile.frames.iter().all(|frame| frame.lines_in.is_none()) {
+    if profile.lacks_stacks() || profile.frames.iter().all(|frame| frame.lines_in.is_none()) {
         return;
     }
     let mut functions = HashMap::default();

@@ -83,7 +83,8 @@ pub(crate) fn unwind(mut registers: Registers, target: &mut impl Target) -> Stac
     let mut is_in_chain = false;
     while stack.frames.len() < MAX_DEPTH {
         let callee_stack_pointer = registers.stack_pointer();
-        let step = step_by_tables(frame, &code, &mut registers, target)
+        let is_innermost = stack.frames.len() == 1;
+        let step = step_by_tables(frame, &code, is_innermost, &mut registers, target)
             .or_else(|| signal_frame::step(&mut registers, target))
             .unwrap_or_else(|| {
                 without_tables::step(frame, &code, is_in_chain, &mut registers, target)
@@ -114,15 +115,29 @@ pub(crate) fn unwind(mut registers: Registers, target: &mut impl Target) -> Stac
 }
 
 /// Turns `registers`, which are those of `frame` in `code`, into those of its caller. `None` if no
-/// table covers the frame.
+/// table covers the frame. Assembly code may push a register without telling its table, so that of the
+/// innermost frame does not count if it leads to no code.
 fn step_by_tables(
     frame: CodeAddress,
     code: &Code,
+    is_innermost: bool,
     registers: &mut Registers,
     target: &mut impl Target,
 ) -> Option<Step> {
-    match code {
-        Code::Binary(tables, shift) => tables.step(frame, *shift, registers, target),
-        Code::Unknown => None,
+    let Code::Binary(tables, shift) = code else {
+        return None;
+    };
+    let callee = is_innermost.then(|| registers.clone());
+    let step = tables.step(frame, *shift, registers, target)?;
+    let caller = RuntimeAddress(registers.program_counter);
+    match callee {
+        Some(callee)
+            if matches!(step, Step::Caller(AddressKind::Return))
+                && target.code_at(caller).is_none() =>
+        {
+            *registers = callee;
+            None
+        }
+        _ => Some(step),
     }
 }

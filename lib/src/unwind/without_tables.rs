@@ -1,13 +1,16 @@
 //! Finds the caller of code that no unwind table describes: generated code, musl, stripped Go and
 //! most of 32-bit Windows.
 //!
-//! A return address may be where the call left it, or beside the saved frame pointer. Either is only
+//! A return address may be near the stack pointer, or beside the saved frame pointer. Either is only
 //! a guess, so it counts only if it follows a call that can have led to the frame.
 
 use super::{Code, Registers, Step, Target, signal_frame};
 use crate::address::{AddressKind, CodeAddress, RuntimeAddress};
 use crate::format::elf_core::Machine;
 use crate::image::Image;
+
+/// A function that keeps no frame saves at most the registers that it must preserve.
+const MOST_PUSHED_WORDS: u64 = 6;
 
 /// What the code says about a possible return address, the best first.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
@@ -29,16 +32,33 @@ pub(super) fn step(
     registers: &mut Registers,
     target: &mut impl Target,
 ) -> Step {
-    // The frame pointer of a function that has no frame is its caller's, so it comes second.
-    let candidates = [
-        // A function that is making a call has moved its own return address.
-        (caller_of_frameless(registers, target).filter(|_| !frame.kind.is_at_call()))
-            .map(|caller| (caller, Step::Caller(AddressKind::Return))),
-        caller_by_frame_pointer(registers, target).map(|caller| (caller, Step::NextInChain)),
-    ];
-    let judged = (candidates.into_iter().flatten())
-        .map(|(caller, step)| (judge(frame, code, &caller, target), caller, step));
-    match judged.min_by_key(|(verdict, ..)| *verdict) {
+    let mut judged = Vec::new();
+    // A function that is making a call has moved its own return address far.
+    let most_pushed = if frame.kind.is_at_call() {
+        0
+    } else {
+        MOST_PUSHED_WORDS + 1
+    };
+    for pushed in 0..most_pushed {
+        if let Some(caller) = caller_after_pushes(pushed, registers, target) {
+            // Further up the stack, a word that is only possible is as likely to be left over from before.
+            let verdict = judge(frame, code, &caller, target);
+            if pushed == 0 || verdict == Verdict::Proved {
+                judged.push((verdict, caller, Step::Caller(AddressKind::Return)));
+            }
+        }
+    }
+    // The frame pointer of a function that has no frame is its caller's, so it comes last. But where both
+    // give the same return address, only this way restores the frame pointer.
+    if let Some(caller) = caller_by_frame_pointer(registers, target) {
+        judged.retain(|(_, other, _)| other.stack_pointer() < caller.stack_pointer());
+        judged.push((
+            judge(frame, code, &caller, target),
+            caller,
+            Step::NextInChain,
+        ));
+    }
+    match judged.into_iter().min_by_key(|(verdict, ..)| *verdict) {
         Some((Verdict::Proved | Verdict::Possible, caller, step)) => {
             *registers = caller;
             step
@@ -49,15 +69,24 @@ pub(super) fn step(
     }
 }
 
-/// The caller, if the function has left its return address where the call put it.
-fn caller_of_frameless(callee: &Registers, target: &mut impl Target) -> Option<Registers> {
-    let (machine, stack_pointer) = (callee.machine, callee.stack_pointer());
+/// The caller, if the function has only `pushed` so many words since it was called.
+fn caller_after_pushes(
+    pushed: u64,
+    callee: &Registers,
+    target: &mut impl Target,
+) -> Option<Registers> {
+    let machine = callee.machine;
     let mut caller = callee.clone();
     if machine == Machine::AArch64 {
-        caller.return_to(callee.get(Registers::LINK_REGISTER)?);
+        caller.return_to(
+            callee
+                .get(Registers::LINK_REGISTER)
+                .filter(|_| pushed == 0)?,
+        );
     } else {
-        caller.return_to(target.read_word(machine, stack_pointer)?);
-        caller.set_stack_pointer(stack_pointer.checked_add(word_size(machine))?);
+        let slot = (callee.stack_pointer()).checked_add(pushed * word_size(machine))?;
+        caller.return_to(target.read_word(machine, slot)?);
+        caller.set_stack_pointer(slot.checked_add(word_size(machine))?);
     }
     Some(caller)
 }

@@ -2,8 +2,8 @@
 
 use serde_json::Value;
 
-use super::{assert_share, built, calls, own, report, sampled};
-use crate::harness::{Run, Scratch, named, warning_codes};
+use super::{assert_share, built, calls, own, report, sampled, warnings};
+use crate::harness::{Run, Scratch, named};
 
 const CALLS: [(&str, u64); 6] = [
     ("worker", 4),
@@ -65,7 +65,7 @@ fn a_linux_process_is_profiled_whole_whatever_built_it() {
     ] {
         let script = format!("./build {compiler}; gmonfix record -- ./host; test ! -e gmon.out");
         let (_, report) = assert_profile_is_as_planted(&script);
-        assert_eq!(warning_codes(&report), [""; 0], "{compiler}");
+        assert_eq!(warnings(&report), [""; 0], "{compiler}");
     }
 }
 
@@ -213,7 +213,7 @@ pub(super) fn assert_replaced_plugin_is_not_believed(
     record("record -o prof -- ./host.exe").ok();
     let doubted = report(scratch, "prof");
     assert_eq!(calls(&doubted, "other"), 0, "{build}");
-    assert_ne!(warning_codes(&doubted), [""; 0], "{build}");
+    assert_ne!(warnings(&doubted), [""; 0], "{build}");
     assert_eq!(
         calls(&report(scratch, "prof --dll kept/plugin.dll"), "work"),
         1,
@@ -222,6 +222,7 @@ pub(super) fn assert_replaced_plugin_is_not_believed(
 }
 
 const REPLACING_HOST: &str = r#"#include <stdio.h>
+    #include <unistd.h>
     #ifdef _WIN32
     #include <windows.h>
     #define dlopen(name, flags) LoadLibraryA(name)
@@ -234,6 +235,8 @@ const REPLACING_HOST: &str = r#"#include <stdio.h>
         void *plugin = dlopen("./plugin.dll", RTLD_NOW);
         ((void (*)(void))dlsym(plugin, "work"))();
         dlclose(plugin);
+        /* The times of files are only as fine as the kernel's tick. */
+        usleep(20000);
         remove("plugin.dll"), rename("rebuilt.dll", "plugin.dll");
     }"#;
 
@@ -275,7 +278,10 @@ fn nested_functions_fork_handlers_and_short_children_are_counted_exactly() {
         assert_eq!(calls(&report, "in_child"), 200);
         let functions = &report["functions"];
         let edges = report["edges"].as_array().unwrap();
-        let nested = edges.iter().find(|edge| edge["calls"] == 1000).unwrap();
+        let nested = edges
+            .iter()
+            .find(|edge| edge["total"]["calls"] == 1000)
+            .unwrap();
         let caller = &functions[nested["caller"].as_u64().unwrap() as usize];
         assert_eq!(caller, named(functions, "enclosing"), "{hook}");
     }

@@ -36,7 +36,7 @@ fn the_command_has_its_own_environment_descriptors_and_signal_settings() {
     let script = r#"
         show='env | grep -v "^_="; ls /proc/$$/fd; grep "^Sig[BI]" /proc/$$/status; ulimit -n'
         trap '' USR1; exec 7</dev/null; export LD_PRELOAD=libm.so.6
-        diff <(sh -c "$show") <(gmonfix record --no-calls -- sh -c "$show")
+        sh -c "$show" > alone; gmonfix record --no-calls -- sh -c "$show" > recorded; diff alone recorded
         gmonfix record -- printenv LD_PRELOAD"#;
     let preloaded = scratch.shell(script).ok().stdout;
     let counter = preloaded.strip_prefix("libm.so.6:").unwrap();

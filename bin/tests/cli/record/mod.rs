@@ -10,7 +10,7 @@ mod windows;
 
 use serde_json::Value;
 
-use crate::harness::{Scratch, named};
+use crate::harness::{Scratch, named, warning_codes};
 
 /// Defines `as_user`, a shell function that runs a command as an ordinary user, with a copy of gmonfix
 /// that such a user can reach.
@@ -48,6 +48,13 @@ fn sum_of(report: &Value, function: &str, column: &str, metric: &str) -> f64 {
     let rows = report["functions"].as_array().unwrap().iter();
     let rows = rows.filter(|row| row["name"] == function);
     rows.filter_map(|row| row[column][metric].as_f64()).sum()
+}
+
+/// The codes of the warnings of `report`, but for the one that a short run on a busy machine gets.
+fn warnings(report: &Value) -> Vec<&str> {
+    let mut codes = warning_codes(report);
+    codes.retain(|&code| code != "few-samples");
+    codes
 }
 
 /// The seconds of `report` for which some sample stands.

@@ -2,8 +2,8 @@
 
 use serde_json::Value;
 
-use super::{built, calls, report, sum_of, total};
-use crate::harness::{named, warning_codes};
+use super::{built, calls, report, sum_of, total, warnings};
+use crate::harness::named;
 
 /// The sum of a metric over the threads with this name, and their number.
 fn of_threads(report: &Value, name: &str, metric: &str) -> (f64, usize) {
@@ -80,7 +80,7 @@ fn a_saved_baseline_keeps_the_stacks_the_calls_and_the_threads() {
     assert_eq!(unchanged["gate"]["result"], "passed");
     assert!(total(&unchanged, "seldom").abs() < 1e-6);
     assert_eq!(sum_of(&unchanged, "work", "self", "calls"), 0.0);
-    assert_eq!(warning_codes(&unchanged), [""; 0]);
+    assert_eq!(warnings(&unchanged), [""; 0]);
 }
 
 #[test]

@@ -1,7 +1,9 @@
 //! Who is blamed for the time, in code of every kind.
 
-use super::{AS_USER, assert_dominates, assert_share, built, own, report, sampled, total};
-use crate::harness::{named, warning_codes};
+use super::{
+    AS_USER, assert_dominates, assert_share, built, own, report, sampled, total, warnings,
+};
+use crate::harness::named;
 
 #[test]
 #[ignore = "second tier: needs GCC, for i386 too, and root"]
@@ -45,7 +47,7 @@ fn a_callee_s_time_goes_to_the_caller_that_took_it_and_not_to_the_one_that_calle
     assert_dominates(&whole, "seldom");
     assert_eq!(super::calls(&whole, "work"), 10_001);
     assert!(named(&whole["functions"], "seldom")["bounds"].is_null());
-    assert_eq!(warning_codes(&whole), [""; 0]);
+    assert_eq!(warnings(&whole), [""; 0]);
     let hidden = report(&scratch, "prof --hide ^work$");
     assert!(own(&hidden, "seldom") > 0.9 * sampled(&hidden));
 }

@@ -99,7 +99,7 @@ impl NamelessFrames {
     fn gap(&self, subject: &str, cause: GapCause) -> Gap {
         Gap {
             kind: if self.has_callee {
-                GapKind::Nameless
+                GapKind::NamelessCallees
             } else {
                 NEGLIGIBLE
             },

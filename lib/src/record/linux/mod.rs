@@ -14,6 +14,9 @@ mod system_call;
 mod thread;
 mod transfer;
 
+use std::os::unix::fs::MetadataExt;
+use std::time::{Duration, SystemTime};
+
 pub(super) use family::{Family, Stopped};
 pub(super) use process::Process;
 pub(super) use shared_memory::SharedMemory;
@@ -37,4 +40,14 @@ pub(super) fn path_as_mapped(path: String, _: Width) -> String {
         Ok(real) => real.to_string_lossy().into_owned(),
         Err(_) => path,
     }
+}
+
+/// When the file at `path` was last written, or took the place of another.
+pub(super) fn last_changed(path: &str) -> Option<SystemTime> {
+    let file = std::fs::metadata(path).ok()?;
+    let since_1970 = Duration::new(
+        file.ctime().try_into().ok()?,
+        file.ctime_nsec().try_into().ok()?,
+    );
+    Some(SystemTime::UNIX_EPOCH + since_1970)
 }

@@ -15,6 +15,7 @@ mod shared_memory;
 mod thread;
 
 use std::os::windows::io::{FromRawHandle, OwnedHandle};
+use std::time::SystemTime;
 
 pub(super) use family::{Family, Stopped};
 pub(super) use modules::path_as_mapped;
@@ -37,6 +38,11 @@ pub(super) fn is_never_unloaded(mapping: &Mapping) -> bool {
     names
         .iter()
         .any(|name| name.eq_ignore_ascii_case(file_name(&mapping.path)))
+}
+
+/// When the file at `path` was last written.
+pub(super) fn last_changed(path: &str) -> Option<SystemTime> {
+    std::fs::metadata(path).ok()?.modified().ok()
 }
 
 /// Takes what a function that opens a handle has returned. `None` if it has failed.
