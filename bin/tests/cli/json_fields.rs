@@ -157,6 +157,7 @@ fn report() {
         &[
             "report win32-dll/gmon.out --dll win32-dll/mydll.dll --graph --lines --source .",
             "report tools/lsan.log",
+            "report recordings/stacks --dll recordings/forks",
             &format!("report {last} --baseline {first} --sysroot heap --fail-above 1%"),
             &format!("report {first} {last} --sysroot heap --series"),
             &format!("report {first} {last} {policy} --explain images"),

@@ -256,6 +256,7 @@ fn the_processes_of_a_recording_are_one_run() {
     gate("eight", 3).prints("from 2,001 to 8,001");
     gate("one", 0).prints("from 2,001 to 2,001");
     gate("one two", 0).prints("from 4,002 to 4,002");
+    gate("stacks", 3).prints("from 2,001 to 60,000,001");
 }
 
 #[test]
