@@ -174,15 +174,18 @@ fn save(process: &Process, core: &Path, inputs: &[PathBuf], view: &View) -> anyh
     Ok(())
 }
 
-/// Writes `document` where `view` says, after its warnings. If there is a report for a `page`, it is
-/// written as HTML with that report.
+/// Writes `document` where `view` says, after its notes and warnings. If there is a report for a `page`,
+/// it is written as HTML with that report.
 fn write(document: &LeakDocument<'_>, page: Option<&Report>, view: &View) -> gmonfix::Result<()> {
     let output = Output::new(&view.output, &document.inputs)?;
     let is_file = view.output.as_os_str() != "-";
-    // A JSON document has its warnings inside.
+    let print_notes = |report: &Report| report.notes().iter().for_each(|note| console::note(note));
+    // A JSON document has its notes and warnings inside.
     if let Some(report) = page {
+        print_notes(report);
         console::warnings(&document.page_warnings(report));
     } else if view.format != Format::Json || is_file {
+        document.report.iter().for_each(print_notes);
         console::warnings(&document.warnings);
     }
     output.write(|out| match page {

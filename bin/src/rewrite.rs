@@ -129,8 +129,8 @@ fn refuse_mistyped_command(profile: &Path) -> Result<(), Usage> {
     }
 }
 
-/// The command that reads `output`, with any `names` of its functions. gprof needs a binary, so a placeholder stands for the
-/// binary of a user who gave only that.
+/// The command that reads `output`, with any listing of the `names` of its functions. gprof needs a binary,
+/// so a placeholder stands for it if the user `has_only_listing` of its symbols.
 fn next_step(
     rewritten: &Rewritten<'_>,
     has_only_listing: bool,

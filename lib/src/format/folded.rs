@@ -11,9 +11,10 @@ use super::sampled::SampledStacks;
 use super::skipped::SkippedLines;
 use crate::address::parse_hex;
 use crate::files::text::{self, Line, MAX_LINE};
+use crate::text::is_library;
 use crate::{Error, ErrorKind, Result};
 
-/// How many lines of a file are looked at to recognize it.
+/// A file is recognized by its first stacks, or given up after as many other lines.
 const LINES_TO_RECOGNIZE: usize = 5;
 
 #[derive(Debug, Default)]
@@ -25,17 +26,19 @@ pub(crate) struct FoldedStacks {
     pub skipped: SkippedLines,
 }
 
-/// Whether `bytes` look like folded stacks. The format has no header, so the first five lines must each
-/// be a stack and a count. Prose may end in a number too, so unless some stack has a `;`, each must be
-/// a single word.
+/// Whether `bytes` look like folded stacks, which have no header. Prose may end in a number too, so
+/// of the first five stacks, those with a `;` must outnumber the lines that are no stack. If there is no
+/// such line, stacks of a single word each are enough.
 pub(super) fn is_folded(bytes: &[u8]) -> bool {
     let head = text::decode(&bytes[..bytes.len().min(MAX_LINE)]);
-    let mut stacks = Vec::new();
-    for line in lines_of_stacks(&head).flatten().take(LINES_TO_RECOGNIZE) {
+    let (mut stacks, mut others) = (Vec::new(), 0);
+    for line in lines_of_stacks(&head).flatten() {
         match split_count(line.text) {
             Some((stack, _)) => stacks.push(stack),
-            None if line.ended => return false,
-            None => {}
+            None => others += usize::from(line.ended),
+        }
+        if stacks.len().max(others) == LINES_TO_RECOGNIZE {
+            break;
         }
     }
     if stacks.is_empty() || head.contains('\0') {
@@ -43,7 +46,8 @@ pub(super) fn is_folded(bytes: &[u8]) -> bool {
     }
     let is_name =
         |stack: &&str| !stack.contains([' ', '\t']) && stack.contains(char::is_alphabetic);
-    stacks.iter().any(|stack| stack.contains(';')) || stacks.iter().all(is_name)
+    let with_callers = stacks.iter().filter(|stack| stack.contains(';')).count();
+    with_callers > others || (others == 0 && stacks.iter().all(is_name))
 }
 
 /// The lines that are neither blank nor comments.
@@ -59,8 +63,8 @@ fn is_comment(line: &str) -> bool {
     rest.starts_with(' ') || split_count(line).is_none()
 }
 
-/// Whether the frames of `text` are like `function+0xoffset`, and not like `program+0xoffset`. No module has
-/// code as near to its start as some function is sure to.
+/// Whether the frames of `text` are like `function+0xoffset`, and not like `program+0xoffset`. A module
+/// starts with its headers, so a small offset can only be one into a function.
 fn has_offsets_in_functions(text: &str) -> bool {
     const HEADER_SIZE: u64 = 0x100;
     if !text.contains("+0x") {
@@ -72,13 +76,12 @@ fn has_offsets_in_functions(text: &str) -> bool {
     let mut offsets = stacks
         .flat_map(|(stack, _)| stack.split(';'))
         .filter_map(split_offset);
-    offsets.any(|(name, offset)| offset < HEADER_SIZE && !is_library(name))
+    offsets.any(|(name, offset)| offset < HEADER_SIZE && !is_binary(name))
 }
 
 /// Whether the `name` before an offset is that of a file. DTrace writes a function as ``module`function``.
-fn is_library(name: &str) -> bool {
-    let extensions = [".so", ".dll", ".exe", ".dylib"];
-    !name.contains('`') && extensions.iter().any(|it| name.contains(it))
+fn is_binary(name: &str) -> bool {
+    !name.contains('`') && (is_library(name) || name.to_ascii_lowercase().ends_with(".exe"))
 }
 
 /// Splits a line into its stack and its count, which may have a fraction.
@@ -92,7 +95,8 @@ fn split_count(line: &str) -> Option<(&str, f64)> {
 }
 
 /// Reads folded stacks, and sums the counts of those that are equal. A last line that was cut
-/// before its count is noted and left out, and so is any text that is no stack. A file with two counts on every line is refused.
+/// before its count is noted and left out, and so is any text that is no stack. A file with two counts on
+/// every line is refused.
 pub(crate) fn parse(text: &str) -> Result<FoldedStacks> {
     let mut folded = FoldedStacks::default();
     // The position of each frame, by its text and whether it is the innermost.
@@ -147,7 +151,7 @@ fn frame(text: &str, is_innermost: bool, has_offsets: bool) -> RawFrame {
     let in_kernel = text.strip_suffix("_[k]");
     let text = in_kernel.unwrap_or(text);
     let name = match split_offset(text) {
-        Some((function, _)) if has_offsets && !is_library(function) => function,
+        Some((function, _)) if has_offsets && !is_binary(function) => function,
         _ => text,
     };
     RawFrame {

@@ -98,8 +98,8 @@ fn starts_unwind_range(image: &Image, address: StaticAddress) -> bool {
 }
 
 /// Whether the arc that ends at `callee` can have come from `callers`: one of those addresses
-/// follows a call that is not the hook's, and that can lead to the callee. `None` if the code cannot be read, the arc ends
-/// at a function's first byte, or the caller may be a trampoline.
+/// follows a call that is not the hook's, and that can lead to the callee. `None` if the code cannot be
+/// read, the arc ends at a function's first byte, or the caller may be a trampoline.
 pub(super) fn caller_is_possible(
     image: &Image,
     callers: Range<u64>,

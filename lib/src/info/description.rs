@@ -108,7 +108,7 @@ fn describe_binary(findings: &mut Findings, file: &Input, locator: &Locator) -> 
 fn describe_stacks(findings: &mut Findings, mut profile: Profile) {
     let (stacks, totals) = (profile.samples().len(), profile.totals());
     findings.summary += &format!(", {}", counted(stacks as u64, "stack"));
-    findings.details.append(&mut profile.description);
+    findings.details.append(&mut profile.file_notes);
     findings.details.append(&mut profile.notes);
     let totals = || profile.metrics.iter().zip(&totals);
     findings.details.extend(

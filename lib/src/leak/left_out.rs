@@ -11,10 +11,11 @@ use crate::format::maps::Mapping;
 use crate::process::{MIN_PAGE_SIZE, Process, Ranges, search_words};
 
 /// The folders whose files programs only read, or write nothing but numbers to.
-const INSTALLED_FOLDERS: [&str; 9] = [
+const INSTALLED_FOLDERS: [&str; 10] = [
     "/usr/",
     "/etc/",
-    "/lib",
+    "/lib32/",
+    "/lib64/",
     "/nix/store/",
     "/snap/",
     "/var/cache/fontconfig/",

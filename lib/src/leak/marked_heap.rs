@@ -61,7 +61,7 @@ impl<'a> MarkedHeap<'a> {
 
         let mut stacks = thread_stacks(heap.process, &heap.process.variable_memory());
         let mut marking = Marking::new(heap, &graph, &edges, &stacks);
-        if marking.look_again(&mut graph, &mut stacks) {
+        if marking.find_overlooked_pointers(&mut graph, &mut stacks) {
             drop(marking);
             edges.add_unaligned(&graph);
             marking = Marking::new(heap, &graph, &edges, &stacks);

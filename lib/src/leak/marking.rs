@@ -58,7 +58,7 @@ impl<'e> Marking<'e> {
     /// Runs the searches that are only worth their time if blocks would be lost otherwise: for the
     /// callers of coroutines, which puts more of the `stacks` in use, and for unaligned pointers,
     /// which `graph` is given. Returns whether it found either, and so the marking must be repeated.
-    pub(super) fn look_again(
+    pub(super) fn find_overlooked_pointers(
         &self,
         graph: &mut HeapGraph<'_>,
         stacks: &mut Vec<ThreadStack>,

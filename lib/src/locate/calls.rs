@@ -1,4 +1,4 @@
-//! Holds the binaries of modules against who called whom.
+//! Checks that the calls in a module's binary lead to the functions that the stacks say they did.
 //!
 //! Similar functions have their calls at the same offsets, so a rebuild that adds or moves one can still
 //! have a call before every return address. Where those calls lead shows it.
@@ -68,10 +68,12 @@ impl AddressSpace {
         }
     }
 
-    /// Clears each library that only the frames of an earlier one at its addresses speak against. It must
+    /// Accepts each library that is contradicted only by frames of an earlier one at its addresses. It must
     /// be the unchanged file that the process had, and some of `stacks` must fit it call by call. The
     /// stacks that do not are then no evidence about it.
-    pub(super) fn clear_reused_libraries<Stacks: Iterator<Item = Vec<Option<InModule>>>>(
+    pub(super) fn accept_libraries_at_reused_addresses<
+        Stacks: Iterator<Item = Vec<Option<InModule>>>,
+    >(
         &mut self,
         stacks: impl Fn() -> Stacks,
     ) {

@@ -160,7 +160,7 @@ impl Resolver {
             stacks.map(|frames| frames.map(|&it| in_modules[it as usize]).collect())
         };
         self.space.rule_out_other_builds(each_stack());
-        self.space.clear_reused_libraries(each_stack);
+        self.space.accept_libraries_at_reused_addresses(each_stack);
         let mut resolved = ResolvedStacks::new(list, raw, |raw, frame| {
             let module = self.module_of(frame);
             let place = self.place_in(module, frame);

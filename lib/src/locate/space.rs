@@ -315,7 +315,7 @@ impl AddressSpace {
 
     /// Where the loader put the C library, if it chose that place at random. Only the dumps of one
     /// process, and of those that it forked, then agree in it.
-    pub(crate) fn random_place(&self) -> Option<RuntimeAddress> {
+    pub(crate) fn random_libc_address(&self) -> Option<RuntimeAddress> {
         /// The first digits of the places that Linux gives a library when it does not randomize them.
         const FIXED_PLACES: [u64; 4] = [0x7ffff, 0xfffff, 0x15555, 0x2aaaa];
         /// A process of 32 bits has too few places.

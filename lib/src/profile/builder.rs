@@ -120,8 +120,8 @@ impl Builder {
     }
 
     /// Adds a note with figures of this file, which only a report of it alone shows.
-    pub(crate) fn describe(&mut self, text: String) {
-        self.description.push(text);
+    pub(crate) fn file_note(&mut self, text: String) {
+        self.file_notes.push(text);
     }
 
     /// Adds a number about the whole run.

@@ -45,7 +45,7 @@ pub(crate) fn excerpt(profile: &Profile, positions: Range<usize>) -> Builder {
         }
     }
     excerpt.notes.clone_from(&profile.notes);
-    excerpt.description.clone_from(&profile.description);
+    excerpt.file_notes.clone_from(&profile.file_notes);
     excerpt.inputs.clone_from(&profile.inputs);
     excerpt
 }

@@ -193,8 +193,8 @@ impl Sum {
         total.is_clean_leak_check =
             profile.is_clean_leak_check && (total.is_clean_leak_check || self.names.is_empty());
         total.warnings.extend(profile.warnings);
-        total.description = if self.names.is_empty() {
-            profile.description
+        total.file_notes = if self.names.is_empty() {
+            profile.file_notes
         } else {
             Vec::new()
         };

@@ -60,8 +60,8 @@ impl Unit {
     }
 
     /// Formats `value` with its unit. Bytes get the multiple that suits `largest`, the largest size
-    /// in their column, and times are in seconds, or in milliseconds if that is under 0.01 s. Other values are rounded to whole numbers,
-    /// but fractions below 1,000 keep two decimals.
+    /// in their column, and times are in seconds, or in milliseconds if that is under 0.01 s. Other values
+    /// are rounded to whole numbers, but fractions below 1,000 keep two decimals.
     pub(crate) fn format_in_column(&self, value: f64, largest: f64) -> String {
         let size = value.abs();
         let text = match self {

@@ -77,8 +77,8 @@ pub struct Profile {
     pub(crate) recording: Option<Recording>,
     /// When its process or its recording began and ended, in seconds since 1970. Several runs are laid end to end.
     pub(crate) span: Option<Range<f64>>,
-    /// Where the loader put a library of its process, if it chose that at random.
-    pub(crate) random_place: Option<RuntimeAddress>,
+    /// Where the loader put the C library of its process, if it chose that at random.
+    pub(crate) random_libc_address: Option<RuntimeAddress>,
     /// Whether it and an earlier gmon.out of its job are of a process and its forked child, or of two such
     /// children.
     pub(crate) is_forked: bool,
@@ -94,10 +94,10 @@ pub struct Profile {
     pub(crate) images: HashMap<ModuleId, Arc<Image>>,
     pub(crate) gaps: Vec<Gap>,
     pub(crate) warnings: Warnings,
-    /// How the addresses were located, a sentence each.
+    /// What the reader should know and need not act on, such as how the addresses were located.
     pub(crate) notes: Vec<String>,
     /// Notes with the figures of its one file. They say nothing of a sum or a comparison.
-    pub(crate) description: Vec<String>,
+    pub(crate) file_notes: Vec<String>,
     pub(crate) inputs: Vec<PathBuf>,
 }
 

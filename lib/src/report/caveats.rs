@@ -15,7 +15,7 @@ const MARGIN_OF_ONE_SAMPLE: f64 = 1.96 * 50.0;
 const TOLERATED_HEAP_ERROR: f64 = 0.4;
 
 /// Whether `warning` is only about samples, while the metric that is shown is calls.
-pub(super) fn is_beside_the_point(warning: &Warning, sides: Sides<'_>) -> bool {
+pub(super) fn is_about_another_metric(warning: &Warning, sides: Sides<'_>) -> bool {
     let is_about_samples = matches!(
         warning.facts(),
         Facts::Gmon(
@@ -109,10 +109,7 @@ pub(super) fn why_empty(
             warning.facts(),
             Facts::Gmon(GmonWarning::NoSamples { .. })
                 | Facts::Dump(DumpWarning::Empty(_) | DumpWarning::TcmallocSamplingOff)
-                | Facts::Report(ReportWarning::Filtered {
-                    keeps_nothing: true,
-                    ..
-                })
+                | Facts::Report(ReportWarning::NothingKept { .. })
         )
     };
     let (functions, sums) = sum_by(sides, |sample| sample.function());

@@ -1,24 +1,17 @@
 //! Keeps or drops what happened in or under the functions that match a pattern.
 
-use super::bounds::{Fates, Roots};
+use super::call_bounds::{Fates, Roots};
 use super::graph::Graph;
+use super::matches::Matches;
 use super::pattern::{FunctionPatterns, InlinedCode, Presence};
 use super::selection::LeakSelection;
 use crate::Warning;
 use crate::diagnostic::ReportWarning;
 use crate::profile::{CALLS, FunctionId, Profile, Unit};
 
-/// For each function, whether a pattern matches it.
-#[derive(Debug)]
-pub(super) struct Matches {
-    /// All true where there is no pattern.
-    pub focused: Vec<bool>,
-    pub ignored: Vec<bool>,
-}
-
 /// Keeps what happened in or under `focus`, if that has a pattern, and drops what happened in or
-/// under `ignore`, and the leaks that `leaks` does not select. Warns of how much of `metric` that
-/// leaves out, if any.
+/// under `ignore`, and the leaks that `leaks` does not select. A note says how much of `metric` that
+/// leaves out, and a warning if it is everything.
 pub(super) fn filter(
     profile: &mut Profile,
     focus: &FunctionPatterns,
@@ -28,7 +21,7 @@ pub(super) fn filter(
 ) {
     let (before, unit) = total(profile, metric);
     leaks.select(profile);
-    let matches = Matches::new(profile, focus, ignore);
+    let matches = find_matches(profile, focus, ignore);
     let shares = if profile.lacks_stacks() {
         matches.filter_arcs(profile)
     } else {
@@ -56,15 +49,18 @@ pub(super) fn filter(
     if after == before {
         return;
     }
-    let facts = ReportWarning::Filtered {
-        left_out: unit.format(before - after),
-        total: unit.format(before),
-        is_estimate,
-        keeps_nothing: after == 0.0,
-    };
-    profile
-        .warnings
-        .push(Warning::new(facts).about(&profile.name));
+    let (left_out, total) = (unit.format(before - after), unit.format(before));
+    if after == 0.0 {
+        let warning = Warning::new(ReportWarning::NothingKept { total });
+        profile.warnings.push(warning.about(&profile.name));
+    } else {
+        let (name, mark) = (
+            &profile.name,
+            if is_estimate { "an estimated " } else { "" },
+        );
+        let note = format!("{name}: the filter leaves out {mark}{left_out} of {total}");
+        profile.notes.push(note);
+    }
 }
 
 /// The total of `metric` in `profile`, and its unit. Calls are added up from the arcs, and a metric
@@ -83,6 +79,18 @@ fn total(profile: &Profile, metric: Option<&str>) -> (f64, Unit) {
         profile.totals()[metric],
         profile.metrics[metric].unit.clone(),
     )
+}
+
+/// Finds the functions of `profile` that `focus` and `ignore` match.
+pub(super) fn find_matches(
+    profile: &Profile,
+    focus: &FunctionPatterns,
+    ignore: &FunctionPatterns,
+) -> Matches {
+    Matches {
+        focused: matching(profile, focus, true),
+        ignored: matching(profile, ignore, false),
+    }
 }
 
 /// For each function, whether `pattern` matches it, or `usual` if there is no pattern.
@@ -138,40 +146,6 @@ impl Reach {
 }
 
 impl Matches {
-    pub(super) fn new(
-        profile: &Profile,
-        focus: &FunctionPatterns,
-        ignore: &FunctionPatterns,
-    ) -> Self {
-        Self {
-            focused: matching(profile, focus, true),
-            ignored: matching(profile, ignore, false),
-        }
-    }
-
-    /// Those that keep all of so many `functions`.
-    pub(super) fn all(functions: usize) -> Self {
-        Self {
-            focused: vec![true; functions],
-            ignored: vec![false; functions],
-        }
-    }
-
-    /// For each function or cycle, whether it is focused or calls what is, by way of no ignored one.
-    pub(super) fn leads_to_focus(&self, graph: &Graph) -> Vec<bool> {
-        let cycles = graph.cycles();
-        let mut leads_to_focus = vec![false; cycles.units().len()];
-        for unit in cycles.units() {
-            let members = cycles.members(unit).iter();
-            leads_to_focus[unit] = members.filter(|at| !self.ignored[at.index()]).any(|&at| {
-                let mut callees = graph.callees(at);
-                self.focused[at.index()]
-                    || callees.any(|edge| leads_to_focus[cycles.unit_of(edge.callee)])
-            });
-        }
-        leads_to_focus
-    }
-
     /// The share to keep of what happens in `stack`, whose calls came to it with `reach`.
     fn share(&self, stack: impl Iterator<Item = FunctionId>, reach: Reach) -> f64 {
         stack

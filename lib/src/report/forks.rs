@@ -16,6 +16,7 @@ use crate::{Error, ErrorKind, Result, Warning};
 
 /// A frame as all the files of one binary have it.
 type Place = (Arc<str>, Option<StaticAddress>);
+/// The caller, if it is known, and the callee of an arc.
 type Ends = (Option<Place>, Place);
 
 /// The sum of `profiles`, or `None` if there are none. Nothing counts twice: only the last dump of each
@@ -23,46 +24,43 @@ type Ends = (Option<Place>, Place);
 /// is, they are refused.
 pub(super) fn add_up(profiles: impl Iterator<Item = Result<Profile>>) -> Result<Option<Profile>> {
     let mut profiles = LastDumps::of(profiles).peekable();
-    let mut first = Vec::from_iter(profiles.next().transpose()?);
+    let mut family = Vec::from_iter(profiles.next().transpose()?);
     while let Some(next) = profiles.next_if(|it| it.as_ref().is_ok_and(|it| it.is_forked)) {
-        first.push(next?);
+        family.push(next?);
     }
-    if first.len() > 1 && profiles.peek().is_none() {
-        count_parent_once(&mut first);
-    }
-    let sum = merge(first.into_iter().map(Ok).chain(profiles), Repeats::Combine)?;
-    match sum
-        .iter()
-        .flat_map(Profile::warnings)
-        .find(|it| is_of_forks(it))
-    {
-        Some(forked) => {
-            let cause =
-                format!("{forked}. They do not show how much that is, so report each file alone");
-            Err(Error::new(ErrorKind::Mismatch, cause))
+    if family.len() > 1 {
+        // A file that follows may be of another run, or of a child that was not recognized.
+        if profiles.peek().is_some() {
+            return Err(refusal(&family[1]));
         }
-        None => Ok(sum),
+        count_parent_once(&mut family)?;
     }
+    let others = profiles.map(|profile| match profile {
+        Ok(profile) if profile.is_forked => Err(refusal(&profile)),
+        other => other,
+    });
+    merge(family.into_iter().map(Ok).chain(others), Repeats::Combine)
 }
 
-fn is_of_forks(warning: &Warning) -> bool {
-    matches!(warning.facts(), Facts::Gmon(GmonWarning::Forked(_)))
+/// The error for a `forked` file that cannot be added to those before it.
+fn refusal(forked: &Profile) -> Error {
+    let cause = "it repeats counts of an earlier file, as those of a process and its forked children \
+                 do. The files do not show how much is repeated, so report each file alone";
+    Error::new(ErrorKind::Mismatch, cause).in_file(forked.name())
 }
 
-/// Takes out of the children in `family` what they inherited, and the warning that it counts several
-/// times, if it is known.
-fn count_parent_once(family: &mut [Profile]) {
+/// Takes out of the children in `family` what they inherited, and with it the warning that it counts
+/// several times. It fails if the files do not show what that is.
+fn count_parent_once(family: &mut [Profile]) -> Result<()> {
     let counts = Vec::from_iter(family.iter().map(Counts::of));
-    let Some(parent) = (0..counts.len()).find(|&index| may_be_parent(index, &counts)) else {
-        return;
-    };
+    let parent = (0..counts.len()).find(|&index| may_be_parent(index, &counts));
+    let parent = parent.ok_or_else(|| refusal(&family[1]))?;
     let children = family.len() - 1;
     for (index, profile) in family.iter_mut().enumerate() {
-        profile.warnings.retain(|warning| !is_of_forks(warning));
+        let warnings = &mut profile.warnings;
+        warnings.retain(|it| !matches!(it.facts(), Facts::Gmon(GmonWarning::Forked(_))));
         if index == parent {
-            profile
-                .warnings
-                .push(Warning::new(GmonWarning::ChildrenNotSampled(children)));
+            warnings.push(Warning::new(GmonWarning::ChildrenNotSampled(children)));
             continue;
         }
         profile.runs = 0;
@@ -71,6 +69,7 @@ fn count_parent_once(family: &mut [Profile]) {
         arcs.retain(|arc| !counts[parent].calls.contains_key(&ends_of(profile, arc)));
         profile.arcs = Some(arcs);
     }
+    Ok(())
 }
 
 /// Whether the file at `index` can be the parent's, with no doubt about what the others inherited. It has

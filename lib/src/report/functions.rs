@@ -1,6 +1,6 @@
 //! The table of functions.
 
-use super::bounds::SideBounds;
+use super::call_bounds::SideBounds;
 use super::graph::Graph;
 use super::sums::{Change, Sides, Sums, largest_first, sum_by_rows};
 use crate::profile::{Function, FunctionId, Module, Profile};

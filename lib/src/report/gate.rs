@@ -125,24 +125,24 @@ pub(crate) fn worded_limit(tolerated_share: f64) -> String {
     format!("more than {percent}% of the baseline's total")
 }
 
-/// The name of the total or of a function whose growth is an estimate, and can have passed the `limits`.
+/// The name of the total or of a function whose growth is an estimate, and can have exceeded the `limits`.
 fn may_have_grown(report: &Report, total: Change, limits: Limits) -> Option<&str> {
     let estimates = report.estimates();
-    let may_pass = |change, bounds: Option<Bounds>| {
-        bounds.is_some_and(|it| it.is_estimate() && limits.are_passed_by_growth(it.high, change))
+    let may_exceed = |change, bounds: Option<Bounds>| {
+        bounds.is_some_and(|it| it.is_estimate() && limits.are_exceeded_by_growth(it.high, change))
     };
-    if may_pass(total, estimates.whole()) {
+    if may_exceed(total, estimates.whole()) {
         return Some("the total");
     }
     let rows = (0..report.profile().functions.len()).map(|id| report.row(FunctionId::new(id)));
     let mut grown = rows.filter(|row| {
         row.change
-            .is_some_and(|it| may_pass(it, estimates.own(row.id)))
+            .is_some_and(|it| may_exceed(it, estimates.own(row.id)))
     });
     grown.next().map(|row| &*row.function.name)
 }
 
-/// What the growth of a row must pass to fail the gate.
+/// What the growth of a row must exceed to fail the gate.
 #[derive(Clone, Copy)]
 struct Limits {
     /// The growth that the user accepts.
@@ -154,15 +154,15 @@ struct Limits {
 
 impl Limits {
     /// Whether `change` is a regression. If it is an estimate, the least of its `bounds` must be one.
-    fn are_passed_by(self, change: Change, bounds: Option<Bounds>) -> bool {
+    fn are_exceeded_by(self, change: Change, bounds: Option<Bounds>) -> bool {
         let estimated = bounds.filter(|bounds| bounds.is_estimate());
-        self.are_passed_by_growth(estimated.map_or(change.growth(), |it| it.low), change)
+        self.are_exceeded_by_growth(estimated.map_or(change.growth(), |it| it.low), change)
     }
 
     /// Whether `growth` is more than is tolerated, and more than chance explains in the row of `change`.
     /// The rows of a table share its false alarms by their variance, so the rate holds for any number
     /// of rows.
-    fn are_passed_by_growth(self, growth: f64, change: Change) -> bool {
+    fn are_exceeded_by_growth(self, growth: f64, change: Change) -> bool {
         let rate = self.false_alarm_rate * change.spread.share_of(self.total_spread);
         growth > self.tolerated && change.spread.chance_of(growth) <= rate
     }
@@ -173,7 +173,7 @@ impl Limits {
 /// no stacks for.
 fn regressions(report: &Report, total: Change, mut limits: Limits) -> Vec<Regression> {
     let mut regressions = Vec::new();
-    if limits.are_passed_by(total, report.estimates().whole()) {
+    if limits.are_exceeded_by(total, report.estimates().whole()) {
         regressions.push(Regression {
             name: TOTAL.into(),
             change: total,
@@ -186,7 +186,7 @@ fn regressions(report: &Report, total: Change, mut limits: Limits) -> Vec<Regres
     let at_peak_only = rows.filter(|row| &*row.function.name == AT_PEAK_ONLY);
     limits.tolerated += (at_peak_only.filter_map(|row| Some(row.change?.old))).sum::<f64>();
     let has_grown = |name: &str, change: Option<Change>, bounds| {
-        name != AT_PEAK_ONLY && change.is_some_and(|change| limits.are_passed_by(change, bounds))
+        name != AT_PEAK_ONLY && change.is_some_and(|change| limits.are_exceeded_by(change, bounds))
     };
 
     let grown = functions.ids().filter(|&id| {

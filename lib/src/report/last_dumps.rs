@@ -51,12 +51,14 @@ impl<Profiles: Iterator<Item = Result<Profile>>> LastDumps<Profiles> {
         let mut dumps = 1;
         while let Some(Ok(next)) = self.profiles.peek()
             && let Some(next_name) = DumpName::of(next).filter(|it| it.is_of_process_of(&name))
-            && (name.is_certain || next_name.is_certain || next.random_place == last.random_place)
+            && (name.is_certain
+                || next_name.is_certain
+                || next.random_libc_address == last.random_libc_address)
             && let Some(Ok(mut next)) = self.profiles.next()
         {
             if last
-                .random_place
-                .zip(next.random_place)
+                .random_libc_address
+                .zip(next.random_libc_address)
                 .is_some_and(|(one, other)| one != other)
             {
                 let cause = format!(
@@ -86,8 +88,8 @@ impl<Profiles: Iterator<Item = Result<Profile>>> LastDumps<Profiles> {
         let mut dumps = 1;
         while let Some(Ok(mut next)) = self.profiles.next_if(|next| {
             next.as_ref().is_ok_and(|next| {
-                last.random_place.is_some()
-                    && next.random_place == last.random_place
+                last.random_libc_address.is_some()
+                    && next.random_libc_address == last.random_libc_address
                     && next.is_of_memory()
                     && next.metrics == last.metrics
                     && DumpName::of(next).is_none()

@@ -8,6 +8,7 @@
 // filters them, and each view adds them up through `sums`.
 mod align;
 mod bounds;
+mod call_bounds;
 mod calls;
 mod caveats;
 mod chance;
@@ -30,6 +31,7 @@ pub(crate) mod groups;
 mod hide;
 mod last_dumps;
 mod lines;
+mod matches;
 mod modules;
 mod nameless;
 mod namesakes;
@@ -55,8 +57,8 @@ use std::path::PathBuf;
 use std::sync::OnceLock;
 
 pub use bounds::Bounds;
-pub(crate) use bounds::Estimates;
-use bounds::SideBounds;
+pub(crate) use call_bounds::Estimates;
+use call_bounds::SideBounds;
 pub(crate) use cycle::Cycle;
 use functions::{FunctionSums, FunctionTable};
 pub use functions::{Row, Sort};
@@ -205,7 +207,7 @@ impl Report {
     fn add_caveats(&mut self) {
         let (sides, warnings) = (self.runs.sides(), &mut self.warnings);
         let is_gate = self.options.tolerated_growth.is_some();
-        warnings.retain(|warning| !caveats::is_beside_the_point(warning, sides));
+        warnings.retain(|warning| !caveats::is_about_another_metric(warning, sides));
         warnings.extend(caveats::few_samples(sides));
         warnings.extend(caveats::why_empty(sides, &self.whole, is_gate, warnings));
         self.notes.extend(caveats::note_on_clean_run(sides.profile));

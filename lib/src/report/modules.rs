@@ -1,6 +1,7 @@
 //! The time of a gmon.out by module, with that of the profiler itself apart.
 
-use super::bounds::{Bounds, Estimates};
+use super::bounds::Bounds;
+use super::call_bounds::Estimates;
 use super::functions::{FunctionTable, Row};
 use super::sums::{Change, SideSample, largest_first, sum_by};
 use crate::gmon::is_profiler_function;

@@ -5,11 +5,11 @@
 
 use std::borrow::Cow;
 
-use super::bounds::Unabridged;
+use super::call_bounds::Unabridged;
 use super::calls::{add_calls_metric, has_exported_arcs, restore_arcs};
 use super::comparison;
 use super::completeness::{Unfiltered, is_measured};
-use super::filter::{Matches, filter, warn_if_unmatched};
+use super::filter::{filter, find_matches, warn_if_unmatched};
 use super::hide::hide_functions;
 use super::options::Options;
 use super::pattern::{FunctionPatterns, InlinedCode, Presence};
@@ -203,7 +203,7 @@ impl<'a> Preparation<'a> {
             let mut whole = profile.clone();
             calls.add_to(&mut whole);
             self.unabridged.push(Unabridged {
-                matches: Matches::new(profile, &self.focus, &self.ignore),
+                matches: find_matches(profile, &self.focus, &self.ignore),
                 is_hidden: self.hidden.match_each_function(profile),
                 profile: whole,
             });

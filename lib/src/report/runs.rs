@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use foldhash::fast::RandomState;
 use indexmap::IndexSet;
 
-use super::bounds::Unabridged;
+use super::call_bounds::Unabridged;
 use super::calls::{restore_arcs, take_exported_baseline};
 use super::completeness::Unfiltered;
 use super::forks::add_up;
@@ -82,7 +82,7 @@ impl Runs {
         preparation.check_syntax()?;
 
         if baseline.is_none() {
-            remarks.notes.extend(profile.description.iter().cloned());
+            remarks.notes.extend(profile.file_notes.iter().cloned());
         }
         remarks.add_profile(&profile);
         if let Some(baseline) = &baseline {

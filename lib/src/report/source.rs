@@ -6,7 +6,8 @@ use std::sync::Arc;
 
 use foldhash::HashMap;
 
-use super::bounds::{Bounds, Estimates};
+use super::bounds::Bounds;
+use super::call_bounds::Estimates;
 use super::functions::{FunctionTable, Row};
 use super::pattern::FunctionPatterns;
 use super::sums::{Sums, largest_first, sum_by_frame};

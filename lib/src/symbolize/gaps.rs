@@ -71,7 +71,7 @@ impl NamelessFrames {
     }
 
     /// Forgets the frames of the standard libraries.
-    pub(super) fn excuse_standard_modules(&mut self, space: &AddressSpace) {
+    pub(super) fn forget_standard_modules(&mut self, space: &AddressSpace) {
         self.0.retain(|holder, _| match holder {
             Holder::Module(module) => {
                 !is_standard_module(file_name(space.modules()[*module].path()))

@@ -6,6 +6,7 @@ use foldhash::HashMap;
 
 use super::gaps::NamelessFrames;
 use super::image::{Detail, ImageNames};
+use super::named_stacks::NamedStacks;
 use super::stray::remove_stray_frames;
 use super::trim::{StackStart, trim};
 use crate::address::{CodeAddress, StaticAddress};
@@ -16,7 +17,7 @@ use crate::image::names::{is_mangled, readable};
 use crate::locate::{BinaryAddress, Callee, Place, ResolvedStacks, Resolver};
 use crate::profile::{Builder, Frame, FrameId, Function, FunctionId, Gap, Module, ModuleId};
 use crate::stack_list::StackList;
-use crate::text::file_name;
+use crate::text::{file_name, is_library};
 
 /// Adds the frames of one file to one profile. Its stacks may come in several batches.
 pub(crate) struct StackSymbolizer {
@@ -30,32 +31,6 @@ pub(crate) struct StackSymbolizer {
     /// Maps each function that the input file names to its id in the profile.
     functions: HashMap<(Arc<RawFunction>, Option<ModuleId>), FunctionId>,
     nameless: NamelessFrames,
-}
-
-/// Some stacks, in the frames of one profile.
-pub(crate) struct NamedStacks {
-    pub resolved: ResolvedStacks,
-    /// What each resolved frame stands for: several frames where a binary shows inlined code.
-    pub(super) frames: StackList<FrameId>,
-}
-
-impl NamedStacks {
-    /// Replaces `stack` with the frames of the stack at `index`, innermost first.
-    pub(crate) fn fill(&self, index: usize, stack: &mut Vec<FrameId>) {
-        stack.clear();
-        for &position in self.resolved.list.get(index) {
-            match self.frames_of(position) {
-                // Nearly every address has one frame, which is not worth a call to copy.
-                &[only] => stack.push(only),
-                several => stack.extend_from_slice(several),
-            }
-        }
-    }
-
-    /// The profile's frames for the resolved frame at `position`, innermost first.
-    pub(crate) fn frames_of(&self, position: u32) -> &[FrameId] {
-        self.frames.get(position as usize)
-    }
 }
 
 impl StackSymbolizer {
@@ -104,7 +79,7 @@ impl StackSymbolizer {
             frames.push(&named);
         }
         if builder.is_of_memory() || matches!(start.callee(), Callee::Allocator) {
-            self.nameless.excuse_standard_modules(&self.resolver.space);
+            self.nameless.forget_standard_modules(&self.resolver.space);
         }
         NamedStacks { resolved, frames }
     }
@@ -141,16 +116,17 @@ impl StackSymbolizer {
     pub(crate) fn finish(self, builder: &mut Builder) {
         for unloaded in self.resolver.unloaded_placements() {
             // Only a library can be unloaded. An executable is missing from a file that has no mappings.
-            let is_library = unloaded
-                .path
-                .as_deref()
-                .is_some_and(|it| crate::text::is_library(crate::text::file_name(it)));
-            let article = if is_library { "the unloaded " } else { "" };
+            let name = unloaded.path.as_deref().map_or("", file_name);
+            let article = if is_library(name) {
+                "the unloaded "
+            } else {
+                ""
+            };
             builder
                 .notes
                 .push(format!("{article}{}", unloaded.evidence));
         }
-        builder.random_place = self.resolver.space.random_place();
+        builder.random_libc_address = self.resolver.space.random_libc_address();
         builder.warnings.extend(self.resolver.warnings());
         let mut gaps = self.gaps();
         // Whoever wrote the file's own names had the binaries, and could not name the rest either.

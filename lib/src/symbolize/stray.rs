@@ -3,7 +3,7 @@
 use std::ops::Range;
 
 use super::libraries::{is_loader, is_outermost_function};
-use super::stacks::NamedStacks;
+use super::named_stacks::NamedStacks;
 use crate::diagnostic::GapCause;
 use crate::format::frame::RawFrame;
 use crate::profile::{Builder, FrameId, Gap, GapKind};

@@ -259,9 +259,9 @@ fn a_filter_on_calls_says_how_many_calls_it_leaves_out() {
     let scratch = Scratch::with_sample("win64-exe");
     let report = report(&scratch, &format!("{WIN64} --metric calls --focus fib"));
     assert_eq!(report["total"]["calls"], 21_892);
-    assert_eq!(warning_codes(&report), ["filtered"]);
-    let message = report["warnings"][0]["message"].as_str().unwrap();
-    assert!(message.contains("leaves out 6,655 of 28,547"), "{message}");
+    assert_eq!(warning_codes(&report), [""; 0]);
+    let notes = report["notes"].to_string();
+    assert!(notes.contains("leaves out 6,655 of 28,547"), "{notes}");
 }
 
 #[test]

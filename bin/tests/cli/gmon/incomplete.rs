@@ -153,7 +153,11 @@ fn what_forked_children_inherited_counts_once_where_their_files_show_it() {
             .filter(has_work)
             .map(|file| format!("forked.{file}.out")),
     );
-    for files in [&children.join(" "), "forked.?.out unforked.out"] {
+    for files in [
+        &children.join(" "),
+        "forked.?.out unforked.out",
+        "unforked.out forked.?.out",
+    ] {
         let run = scratch.gmonfix(&format!("report {files} --dll forked"));
         run.exits(1).says("report each file alone");
     }

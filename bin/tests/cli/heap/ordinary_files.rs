@@ -102,6 +102,26 @@ fn folded_stacks_may_have_comments_and_offsets() {
 }
 
 #[test]
+fn a_function_is_not_taken_for_a_library_by_the_start_of_its_name() {
+    let report = report_of_text("app.run+0x10;app.sort+0x18 3\napp.run+0x10;app.execute+0x28 2\n");
+    assert_eq!(site_names(&report), ["app.sort", "app.execute"]);
+}
+
+#[test]
+fn folded_stacks_are_known_though_a_line_at_their_start_is_no_stack() {
+    let stacks = "main;parse 3\nmain;emit 2\n";
+    let report = report_of_text(&format!("Tracing... Hit Ctrl-C to end.\n{stacks}"));
+    assert_eq!(site_names(&report), ["parse", "emit"]);
+    assert_warns(&report, "skipped-lines", "skipped 1 line");
+    let scratch = Scratch::new();
+    scratch.write("damaged", format!("main;read\n{stacks}"));
+    let damaged = scratch.gmonfix("report damaged");
+    damaged.exits(1).says("line 1: expected");
+    scratch.write("prose", "Dear all,\nit is slow; see page 3\n");
+    scratch.gmonfix("report prose").exits(1);
+}
+
+#[test]
 fn what_ms_print_writes_is_refused_by_name() {
     let scratch = Scratch::new();
     scratch.write(

@@ -105,3 +105,17 @@ fn a_binary_is_unused_if_it_names_no_frame_with_a_module_and_none_without() {
         assert_eq!(warning(&report(&scratch, &arguments), "unused-binary"), "");
     }
 }
+
+#[test]
+fn only_a_library_whose_place_is_inferred_is_called_unloaded() {
+    let scratch = Scratch::with_sample("heap");
+    let dump = scratch.text("gperftools.0003.heap");
+    let others = Vec::from_iter(dump.lines().filter(|line| !line.ends_with("/app")));
+    scratch.write("dump", others.join("\n") + "\n");
+    let notes = report(&scratch, "dump --dll app --search-dir .")["notes"].to_string();
+    assert!(notes.contains("\"app was at 0x"), "{notes}");
+
+    let scratch = Scratch::with_sample("plugins");
+    let notes = report(&scratch, "valgrind.log --search-dir plugins")["notes"].to_string();
+    assert!(notes.contains("the unloaded lexer.so was at 0x"), "{notes}");
+}

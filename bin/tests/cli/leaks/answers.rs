@@ -196,7 +196,7 @@ fn a_page_of_what_is_retained_has_the_warnings_of_its_own_graph() {
     // `cache` is a variable in that graph, and 424 is only the size of a group's blocks.
     for (pattern, is_in_graph, left_out) in [
         ("cache", true, "leaves out 76,256 B of 296,256 B"),
-        ("424", false, "leaves out 296,256 B of 296,256 B"),
+        ("424", false, "leaves out all of 296,256 B"),
     ] {
         let page = format!("leaks later.core.zst --retained --focus {pattern} --format html");
         let run = scratch.gmonfix(&page).ok().says(left_out).prints(left_out);
@@ -206,6 +206,17 @@ fn a_page_of_what_is_retained_has_the_warnings_of_its_own_graph() {
             assert_eq!(text.matches("the filter leaves out").count(), 1);
         }
     }
+}
+
+#[test]
+fn a_note_says_what_a_filter_leaves_out_of_the_leaks() {
+    let scratch = samples();
+    let command = "leaks libumem.core.zst --focus lose_list";
+    scratch.gmonfix(command).ok().says("the filter leaves out");
+    let answer = scratch.gmonfix(&format!("{command} --format json")).json();
+    let notes = answer["report"]["notes"].to_string();
+    assert!(notes.contains("the filter leaves out"), "{notes}");
+    assert!(!answer["warnings"].to_string().contains("filter"));
 }
 
 #[test]

@@ -33,12 +33,9 @@ pub(crate) enum ReportWarning {
     DumpsAdded,
 
     // Patterns and source files.
-    /// The two amounts have their unit.
-    Filtered {
-        left_out: String,
+    /// The filter leaves out all of the `total`, which has its unit.
+    NothingKept {
         total: String,
-        is_estimate: bool,
-        keeps_nothing: bool,
     },
     /// `correction` is the hint that names the option which has the patterns.
     NoMatch {
@@ -81,11 +78,7 @@ impl Topic for ReportWarning {
                 "empty"
             }
             Self::DumpsAdded => "dumps-added",
-            Self::Filtered {
-                keeps_nothing: true,
-                ..
-            } => "nothing-kept",
-            Self::Filtered { .. } => "filtered",
+            Self::NothingKept { .. } => "nothing-kept",
             Self::NoMatch { .. } | Self::OnlyInlinedMatch { .. } => "no-match",
             Self::MissingSource => "missing-source",
             Self::NewerSource { .. } => "newer-source",
@@ -141,15 +134,7 @@ impl Topic for ReportWarning {
                  several counts in each"
                     .into()
             }
-            Self::Filtered {
-                left_out,
-                total,
-                is_estimate,
-                ..
-            } => {
-                let mark = if *is_estimate { "an estimated " } else { "" };
-                format!("the filter leaves out {mark}{left_out} of {total}")
-            }
+            Self::NothingKept { total } => format!("the filter leaves out all of {total}"),
             Self::NoMatch { patterns, .. } => format!("{} matches no function", quoted(patterns)),
             Self::OnlyInlinedMatch { patterns, .. } => format!(
                 "{} matches only inlined code, which counts for the function that it is in",

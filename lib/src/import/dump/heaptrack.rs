@@ -77,7 +77,7 @@ fn add_costs(builder: &mut Builder, stacks: &NamedStacks, recording: &Recording)
     }
     if suppressed.objects > 0 {
         builder.figure("suppressed", suppressed.bytes);
-        builder.describe(format!(
+        builder.file_note(format!(
             "{} in {} match heaptrack's or the program's leak suppressions, and are not in `inuse_space`",
             Unit::Bytes.format(suppressed.bytes as f64),
             counted(suppressed.objects, "block"),
@@ -137,7 +137,7 @@ fn describe_run(builder: &mut Builder, recording: &Recording, is_series: bool) {
     } else {
         " (`peak_space`), and `inuse_space` is what it never freed"
     };
-    builder.describe(format!(
+    builder.file_note(format!(
         "`{}` ran for {}; its heap peaked at {}{about_metrics}",
         shortened(command, MAX_COMMAND),
         Unit::Seconds.format(replay.milliseconds as f64 / 1000.0),

@@ -208,7 +208,7 @@ fn note_kinds(builder: &mut Builder, leaks: &[(Option<LeakKind>, Amount)]) {
         }
     }
     if !lost.is_empty() {
-        builder.describe(format!("`inuse_space` is what leaked: {}", lost.join(", ")));
+        builder.file_note(format!("`inuse_space` is what leaked: {}", lost.join(", ")));
     }
 }
 

@@ -33,7 +33,7 @@ fn read_text(job: Job<'_>, text: &str) -> Result<Vec<Profile>> {
     if massif.is_execution_tree
         && let Some(live_bytes) = massif.snapshots.first()
     {
-        builder.describe(format!(
+        builder.file_note(format!(
             "this is Valgrind's execution tree of `{}`; `inuse_space` is what was live when it was written",
             massif.command
         ));
@@ -54,7 +54,7 @@ fn read_text(job: Job<'_>, text: &str) -> Result<Vec<Profile>> {
     if job.wants_series {
         return series(job, builder, &massif, &candidates);
     }
-    builder.describe(format!(
+    builder.file_note(format!(
         "snapshot {} of `{}`, at {}, is the largest of {}{}",
         largest.number,
         massif.command,
@@ -68,7 +68,7 @@ fn read_text(job: Job<'_>, text: &str) -> Result<Vec<Profile>> {
     ));
     if largest.stack_bytes > 0 {
         let size = Unit::Bytes.format(largest.stack_bytes as f64);
-        builder.describe(format!("the threads' stacks held {size} more"));
+        builder.file_note(format!("the threads' stacks held {size} more"));
     }
     add_rest_of_peak(&mut builder, &massif, largest);
     Ok(vec![profile_of(job, builder, largest)?])
@@ -84,7 +84,7 @@ fn series(
     snapshots: &[&Snapshot<'_>],
 ) -> Result<Vec<Profile>> {
     if snapshots.len() < massif.snapshots.len() {
-        builder.describe(format!(
+        builder.file_note(format!(
             "{} of {} have stacks, and are shown; with --detailed-freq=1, massif gives stacks to all",
             grouped(snapshots.len() as u64),
             counted(massif.snapshots.len() as u64, "snapshot"),
@@ -169,7 +169,7 @@ fn add_rest_of_peak(builder: &mut Builder, massif: &Massif<'_>, shown: &Snapshot
         builder.warn(DumpWarning::PeakNotDetailed { bytes, snapshot });
     } else {
         let size = Unit::Bytes.format(bytes as f64);
-        builder.describe(format!(
+        builder.file_note(format!(
             "the heap reached {size} in snapshot {snapshot}, which has no stacks"
         ));
     }

@@ -6,10 +6,10 @@ use super::dominators::Dominators;
 use super::fates::Fates;
 use super::reach::Reach;
 use super::roots::Roots;
-use super::{Bounds, ROUNDING};
 use crate::profile::{CALLS, FunctionId, Profile};
-use crate::report::filter::Matches;
+use crate::report::bounds::{Bounds, ROUNDING};
 use crate::report::graph::{Cycles, Graph};
+use crate::report::matches::Matches;
 
 /// A profile of calls as it was measured, and what was then filtered out and hidden.
 #[derive(Debug)]
@@ -116,7 +116,7 @@ impl SideBounds {
             }
         });
         Self {
-            metrics: metrics.map(MetricBounds::settled).collect(),
+            metrics: metrics.map(MetricBounds::tightened).collect(),
             calls: calls.received,
         }
     }
@@ -124,7 +124,7 @@ impl SideBounds {
 
 impl MetricBounds {
     /// Keeps each total within the whole, and joins bounds that only errors of rounding set apart.
-    fn settled(mut self) -> Self {
+    fn tightened(mut self) -> Self {
         let most = self.whole.high;
         for bounds in self.own.iter_mut().chain(&mut self.total) {
             bounds.high = bounds.high.min(most);

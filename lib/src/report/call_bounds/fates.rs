@@ -1,10 +1,10 @@
 //! Whether a filter keeps what happened in a function on all paths to it, on some, or on none.
 
-use super::Bounds;
 use super::roots::Roots;
 use crate::profile::{FunctionId, Profile};
-use crate::report::filter::Matches;
+use crate::report::bounds::Bounds;
 use crate::report::graph::Graph;
+use crate::report::matches::Matches;
 
 /// The kinds of stack that may lead to a place.
 #[derive(Clone, Copy, Default, PartialEq, Eq)]
