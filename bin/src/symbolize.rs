@@ -17,12 +17,13 @@ use crate::{Outcome, Usage};
     mut_arg("target", |flag| flag.hide(true))
 )]
 #[command(after_help = "\
-It reads the reports of sanitizers, Valgrind and Dr. Memory, and glibc's backtrace_symbols.
+It finds a module and an offset, or a bare address, in a log of any layout.
 
 Examples:
+  gmonfix symbolize crash.log --search-dir build          name the frames of a crash
   gmonfix symbolize lsan.log --search-dir plugins         name the frames of unloaded plugins
   ./host 2>&1 | gmonfix symbolize --search-dir plugins    the same, as the log arrives
-  gmonfix symbolize app.log --maps app.maps               name bare addresses too")]
+  gmonfix symbolize app.log --maps app.maps               name addresses that are in no stack")]
 pub(crate) struct Arguments {
     /// The log, or - for standard input; a binary beside it is a --dll
     #[arg(value_name = "LOG", default_value = "-")]

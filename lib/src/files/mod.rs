@@ -16,7 +16,7 @@ mod spool;
 pub(crate) mod text;
 
 pub(crate) use age::is_newer;
-pub(crate) use case::{ModuleFolders, is_windows_module};
+pub(crate) use case::{ModuleFolders, is_debuggers_name, is_windows_module};
 pub use input::Input;
 pub(crate) use input::open_stream;
 pub(crate) use links::{names_server, within_root};

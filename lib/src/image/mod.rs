@@ -1,5 +1,6 @@
 //! One binary: its segments, its `nm` table, look-ups by name and by address, and its debug file.
 
+mod accesses;
 mod binaries;
 mod calls;
 mod debug_file;
@@ -34,6 +35,7 @@ use std::sync::{Arc, OnceLock};
 
 use object::Architecture;
 
+pub(crate) use accesses::Pointer;
 pub use binaries::{Binaries, Search};
 pub(crate) use binaries::{Wanted, local_path};
 pub(crate) use calls::CallTarget;
@@ -176,6 +178,7 @@ impl Image {
             None => suffix_after(module, &own).is_some_and(is_version),
         };
         !module.is_empty() && (has_name || suffix_after(&own, module).is_some())
+            || crate::files::is_debuggers_name(module, &own)
             || self.has_build_id(build_id) == Some(true)
     }
 

@@ -8,6 +8,7 @@ use serde::Serialize;
 
 use crate::address::{StaticAddress, Width};
 use crate::diagnostic::{BinaryWarning, WhyNoLines};
+use crate::format::log::{LogNumber, Meaning, read_shapes};
 use crate::image::{Image, Symbol};
 use crate::text::printable;
 use crate::{Error, ErrorKind, Result, Warning};
@@ -69,7 +70,8 @@ impl<'a> SymbolList<'a> {
         Self::new(image, rows)
     }
 
-    /// The symbol for each query, which is a name as [`Image::find`] takes it or a static address.
+    /// The symbol for each query, which is a name as [`Image::find`] takes it, a static address,
+    /// or the module and an offset, as in `app+0x1163`.
     ///
     /// A name such as `add` wins over the same digits as hex, and `0x` forces an address. Each
     /// query that fails gives an error, which is returned beside the symbols that were found.
@@ -178,6 +180,9 @@ fn look_up_one<'a>(image: &'a Image, query: &str) -> Result<SymbolRow<'a>> {
     if query.starts_with("0x") || query.starts_with("0X") {
         return look_up_address(image, query.parse()?);
     }
+    if let Some(address) = address_in_module(image, query) {
+        return look_up_address(image, address);
+    }
     match (image.find(query), query.parse()) {
         (Ok(symbol), _) => Ok(SymbolRow::new(symbol, None)),
         (Err(error), Ok(address)) if error.kind() == ErrorKind::NotFound => {
@@ -185,6 +190,28 @@ fn look_up_one<'a>(image: &'a Image, query: &str) -> Result<SymbolRow<'a>> {
         }
         (Err(error), _) => Err(error),
     }
+}
+
+/// The static address that `query` means, if it is the module of `image` and an offset as a log has them.
+/// An offset that only makes sense as a static address is one.
+fn address_in_module(image: &Image, query: &str) -> Option<StaticAddress> {
+    let numbers = read_shapes(query, &mut |name| image.is_named_for(name, None)).numbers;
+    let [
+        LogNumber {
+            value,
+            meaning: Meaning::Offset(module, _),
+            ..
+        },
+    ] = &numbers[..]
+    else {
+        return None;
+    };
+    let from_base = StaticAddress(image.base.unwrap_or_default().0.wrapping_add(*value));
+    let mut readings = [from_base, StaticAddress(*value)].into_iter();
+    let address = readings.find(|&it| image.symbol_at(it).is_some());
+    image
+        .is_named_for(module, None)
+        .then(|| address.unwrap_or(from_base))
 }
 
 /// The row of the symbol that covers `address`, with the offset into it, or an error if none does.

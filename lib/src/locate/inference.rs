@@ -304,7 +304,11 @@ fn unknown_frames(
         };
         previous_depth = Some(depth);
         let code = stacks.raw(frame_at(depth)).code;
-        frames.extend(code.map(|code| UnknownFrame { code, callee }));
+        frames.extend(code.map(|code| UnknownFrame {
+            code,
+            callee,
+            is_mere_number: false,
+        }));
     }
     frames
 }

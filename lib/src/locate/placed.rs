@@ -19,7 +19,7 @@ pub(crate) struct Placed {
 pub(crate) struct BinaryAddress {
     pub image: Arc<Image>,
     pub address: StaticAddress,
-    kind: AddressKind,
+    pub(super) kind: AddressKind,
 }
 
 impl Placed {
@@ -56,6 +56,27 @@ impl BinaryAddress {
     /// Whether the frame is at the code to which a signal handler or a coroutine returns.
     pub(crate) fn is_trampoline(&self) -> bool {
         evidence::is_at_trampoline(&self.image, self.address, self.kind)
+    }
+
+    /// Whether the frame is at the code to which a signal handler returns, and not just at the start of
+    /// some function.
+    pub(super) fn is_signal_return(&self) -> bool {
+        let name = self.symbol();
+        let is_named_so = |name: &str| name.contains("restore") || name.contains("sigreturn");
+        self.is_trampoline() && name.is_none_or(is_named_so)
+    }
+
+    /// Whether its binary is the same build as `image`.
+    pub(super) fn is_in(&self, image: &Arc<Image>) -> bool {
+        Arc::ptr_eq(&self.image, image) || self.image.is_same_build_as(image)
+    }
+
+    /// The same address, taken to be of another `kind`.
+    pub(super) fn with_kind(&self, kind: AddressKind) -> Self {
+        Self {
+            kind,
+            ..self.clone()
+        }
     }
 
     /// Whether the binary's code shows that no frame can be here.

@@ -8,6 +8,7 @@ use std::path::Path;
 use std::sync::Arc;
 
 use super::claim::StatedLocation;
+use super::faults::mark_interrupted_frames;
 use super::given::{GivenBinaries, UnusedBinary};
 use super::inference::Inference;
 use super::location::{Method, Placement};
@@ -171,6 +172,7 @@ impl Resolver {
             .place_doubtful_frames(&mut resolved, callee, &mut self.space, reused);
         // A module's own binary may fit, now that the frames of an earlier library have left it.
         resolved.place_unknown_frames(|module, frame| self.place_in(Some(module), frame));
+        mark_interrupted_frames(&mut resolved);
         resolved
     }
 

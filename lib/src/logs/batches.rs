@@ -6,7 +6,7 @@ use std::sync::mpsc::{Receiver, RecvTimeoutError, sync_channel};
 use std::time::{Duration, Instant};
 
 use super::lines::{MAX_STACK_DEPTH, as_text};
-use crate::format::log::parse_frame;
+use crate::format::log::{parse_frame, read_shapes};
 
 /// A batch ends once the stream has been silent for this long.
 const PAUSE: Duration = Duration::from_millis(200);
@@ -95,9 +95,10 @@ fn end_of_last_line(bytes: &[u8]) -> usize {
 /// of `lines` if the last is no frame. More of that stack may be on its way.
 fn start_of_last_stack(lines: &[u8]) -> usize {
     let backwards = lines.split_inclusive(|&byte| byte == b'\n').rev();
-    let frames = backwards
-        .take(MAX_STACK_DEPTH)
-        .take_while(|line| parse_frame(&as_text(line)).is_some());
+    let frames = backwards.take(MAX_STACK_DEPTH).take_while(|line| {
+        let line = as_text(line);
+        parse_frame(&line).is_some() || !read_shapes(&line, &mut |_| true).numbers.is_empty()
+    });
     lines.len() - frames.map(<[u8]>::len).sum::<usize>()
 }
 

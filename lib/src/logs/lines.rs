@@ -3,7 +3,7 @@
 use std::borrow::Cow;
 
 use crate::files::text::split_first_line;
-use crate::format::log::{LogFrame, LogStyle, parse_frame};
+use crate::format::log::{LogFrame, LogStyle, parse_frame_of_tool};
 
 /// A longer line is copied without being read.
 const MAX_PARSED_LINE: usize = 64 << 10;
@@ -82,7 +82,7 @@ pub(super) fn find_stacks<'a>(
     let mut found = LogStacks::default();
     let mut stack: Vec<LogFrame<'a>> = Vec::new();
     for (position, line) in lines.enumerate() {
-        let frame = parse_frame(line.text);
+        let frame = parse_frame_of_tool(line.text);
         let last_style = stack.last().map(|last| last.style);
         let continues = match &frame {
             Some(frame) => !frame.is_innermost && last_style == Some(frame.style),

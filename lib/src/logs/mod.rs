@@ -1,6 +1,7 @@
 //! Copies a text log, and gives its nameless frames their functions, files and lines.
 //!
-//! It reads the reports of the sanitizers, Valgrind and Dr. Memory, and glibc's `backtrace_symbols`.
+//! It finds a module and an offset, or a bare address, anywhere in a line. The frames of the sanitizers,
+//! Valgrind, Dr. Memory and glibc's `backtrace_symbols` are rewritten in those tools' own styles.
 //! A frame of a library that was unloaded gets a name if one of the binaries proves to be its own.
 //!
 //! ```
@@ -19,10 +20,10 @@
 //! # Ok::<(), Box<dyn std::error::Error>>(())
 //! ```
 
-mod bare;
 mod batches;
 mod lines;
 mod naming;
+mod numbers;
 mod symbolizer;
 
 pub use symbolizer::{LogSummary, LogSymbolizer};

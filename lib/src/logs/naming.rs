@@ -40,14 +40,20 @@ pub(super) fn name_of_generated_code(
 ) -> Option<FrameName> {
     let address = raw.address().filter(|_| raw.function.is_none())?;
     let function = &profile[profile.functions_of(frames).next()?];
-    function.symbol.is_some().then(|| FrameName {
-        function: printable(&function.name).into_owned(),
+    let has_name = function.symbol.is_some();
+    has_name.then(|| generated_code(&function.name, address.0))
+}
+
+/// The name of the generated code at `address`, which a JIT compiler has called `function`.
+pub(super) fn generated_code(function: &str, address: u64) -> FrameName {
+    FrameName {
+        function: printable(function).into_owned(),
         source: None,
         module: "[JIT]".into(),
-        static_address: address.0,
+        static_address: address,
         function_offset: None,
         continues_frame: false,
-    })
+    }
 }
 
 /// A name that gives only the module and the address in it.

@@ -8,18 +8,17 @@ use foldhash::{HashMap, HashSet};
 use indexmap::IndexSet;
 use serde::Serialize;
 
-use super::bare;
 use super::batches::LineBatches;
 use super::lines::{LogLine, LogStacks, as_text, find_stacks, split_lines};
-use super::naming::{name_of_generated_code, names_in_binary, placeholder};
+use super::naming::{generated_code, name_of_generated_code, names_in_binary, placeholder};
+use super::numbers::{ModuleNames, annotation};
 use crate::address::{AddressKind, RuntimeAddress};
-use crate::diagnostic::{NameWarning, Warnings, WhyNoFrames};
+use crate::diagnostic::{GapCause, NameWarning, Warnings, WhyNoFrames};
 use crate::files::{Input, Output, open_stream};
 use crate::format::Format;
-use crate::format::frame::RawFrame;
-use crate::format::log::{FrameName, LogFrame, LogStyle, describe};
+use crate::format::log::{FrameName, LogFrame, LogNumber, LogStyle, Meaning, describe};
 use crate::format::stacks::{BATCH_SIZE, RawStacks};
-use crate::locate::{Locator, Placement, RecordedNames, Resolver};
+use crate::locate::{BinaryAddress, Locator, NumberLocator, Placement, RecordedNames, Resolver};
 use crate::profile::{Builder, GapKind};
 use crate::symbolize::libraries::is_standard_module;
 use crate::symbolize::{Detail, NamedStacks, StackStart, StackSymbolizer};
@@ -31,6 +30,8 @@ pub struct LogSymbolizer<'a> {
     locator: &'a Locator,
     log: PathBuf,
     symbolizer: StackSymbolizer,
+    module_names: ModuleNames,
+    numbers: NumberLocator,
     /// The frames that have been named so far, and the warnings about their binaries.
     builder: Builder,
     /// The positions of the modules whose binaries have some of those.
@@ -39,6 +40,8 @@ pub struct LogSymbolizer<'a> {
     seen: u64,
     named: u64,
     unnamed: u64,
+    /// Whether some number may have been an address.
+    has_numbers: bool,
     has_null_bytes: bool,
     /// What the log is, if it is a file in a format that has a reader of its own.
     format: Option<Format>,
@@ -78,20 +81,22 @@ impl<'a> LogSymbolizer<'a> {
         Ok(Self {
             locator,
             symbolizer: StackSymbolizer::new(resolver, Detail::Lines),
+            module_names: ModuleNames::default(),
+            numbers: NumberLocator::default(),
             builder: Builder::of_frames(),
             modules_in_use: IndexSet::new(),
             log,
             seen: 0,
             named: 0,
             unnamed: 0,
+            has_numbers: false,
             has_null_bytes: false,
             format: None,
         })
     }
 
-    /// Returns `text`, which is the log or some whole lines of it, with its frames named, and a
-    /// name after each other address in a module whose location is known. Every other byte stays as
-    /// it is. The names are counted for the summary.
+    /// Returns `text`, which is the log or some whole lines of it, with its frames named.
+    /// Every other byte stays as it is. The names are counted for the summary.
     pub fn symbolize(&mut self, text: &[u8]) -> Vec<u8> {
         self.has_null_bytes |= text.contains(&0);
         let decoded = as_text(text);
@@ -99,7 +104,8 @@ impl<'a> LogSymbolizer<'a> {
         let mut named = Vec::with_capacity(text.len());
         loop {
             let found = find_stacks(lines.clone(), BATCH_SIZE);
-            self.write_lines(lines.by_ref().take(found.line_count), &found, &mut named);
+            self.write_lines(lines.clone().take(found.line_count), &found, &mut named);
+            lines.by_ref().take(found.line_count).for_each(drop);
             if lines.clone().next().is_none() {
                 return named;
             }
@@ -110,7 +116,7 @@ impl<'a> LogSymbolizer<'a> {
     /// frames that are named and left. Other lines get a name after each address that can be located.
     fn write_lines<'t>(
         &mut self,
-        lines: impl Iterator<Item = LogLine<'t>>,
+        lines: impl Iterator<Item = LogLine<'t>> + Clone,
         found: &LogStacks<'_>,
         out: &mut Vec<u8>,
     ) {
@@ -119,6 +125,13 @@ impl<'a> LogSymbolizer<'a> {
             .symbolizer
             .symbolize(raw, StackStart::Anywhere, &mut self.builder);
         let names = self.new_names(&stacks);
+        let others = lines.clone().enumerate();
+        let others =
+            others.filter(|(position, _)| found.line_positions.binary_search(position).is_err());
+        let mut annotations = self
+            .annotations(others.map(|(position, line)| (position, line.text)))
+            .into_iter()
+            .peekable();
         let frames = found
             .stacks
             .iter()
@@ -127,7 +140,14 @@ impl<'a> LogSymbolizer<'a> {
         let mut frames = found.line_positions.iter().zip(frames).peekable();
         for (position, line) in lines.enumerate() {
             let Some((_, (frame, &resolved))) = frames.next_if(|it| *it.0 == position) else {
-                self.write_other_line(&line, out);
+                let mut written = 0;
+                while let Some((_, end, text)) = annotations.next_if(|it| it.0 == position) {
+                    out.extend(&line.bytes[written..end]);
+                    out.extend(text.bytes());
+                    written = end;
+                }
+                out.extend(&line.bytes[written..]);
+                out.extend(line.ending);
                 continue;
             };
             let NewNames { names, is_named } = &names[resolved as usize];
@@ -186,7 +206,7 @@ impl<'a> LogSymbolizer<'a> {
     /// binaries, nameless frames or a log with no frames.
     pub fn summary(&self) -> LogSummary {
         let mut warnings = Warnings::from_iter(self.locator.binaries.warnings());
-        if self.seen == 0 {
+        if self.seen == 0 && self.numbers.missing.is_empty() {
             warnings.push(self.no_frames_warning().about(self.log.display()));
         }
         for gap in self.symbolizer.gaps() {
@@ -195,6 +215,17 @@ impl<'a> LogSymbolizer<'a> {
                 warnings.push(gap.warning(None));
             }
         }
+        for (path, (frames, missing)) in &self.numbers.missing {
+            if self.named == 0 || !is_standard_module(file_name(path)) {
+                warnings.push(Warning::new(NameWarning::Gap {
+                    place: path.clone(),
+                    frames: *frames,
+                    share: None,
+                    cause: GapCause::MissingBinary(missing.clone()),
+                }));
+            }
+        }
+        warnings.extend(self.numbers.warnings());
         warnings.extend(self.builder.warnings.iter().cloned());
         warnings.extend(self.symbolizer.resolver.warnings());
         LogSummary {
@@ -213,6 +244,7 @@ impl<'a> LogSymbolizer<'a> {
         let mut placements = Vec::from_iter(in_use.filter_map(|&it| resolver.space.placement(it)));
         placements.extend(resolver.placements_by_stacks());
         placements.extend(resolver.unloaded_placements());
+        placements.extend(self.numbers.placements());
         // The log and the user may have different paths to one file.
         let mut seen = HashSet::default();
         placements.retain(|placement| {
@@ -256,42 +288,60 @@ impl<'a> LogSymbolizer<'a> {
         all
     }
 
-    /// The names of a number in a line, if it is in a function of a module whose location is known.
-    /// That module is noted as in use.
-    fn names_of_bare(&mut self, address: RuntimeAddress) -> Option<Vec<FrameName>> {
-        let raw = RawFrame::at(address.0, AddressKind::ReturnOrInstruction);
-        let resolver = &self.symbolizer.resolver;
-        let module = resolver.module_of(&raw)?;
-        let place = resolver.place_in(Some(module), &raw);
-        let address = place.in_binary().filter(|it| it.symbol().is_some())?;
-        self.modules_in_use.insert(module);
-        let frames = self.symbolizer.symbolize_alone(&raw, &mut self.builder);
-        Some(names_in_binary(address, &frames, &self.builder))
-    }
-
-    /// Writes a line that is no frame, with a name after each address that is in a function of a
-    /// module whose location is known. Those addresses are counted as seen and named.
-    fn write_other_line(&mut self, line: &LogLine<'_>, out: &mut Vec<u8>) {
-        let mut written = 0;
-        if self.symbolizer.resolver.space.has_located_modules() {
-            for (end, address) in bare::find_addresses(line.text) {
-                let Some(names) = self.names_of_bare(address) else {
-                    continue;
-                };
-                out.extend(&line.bytes[written..end]);
-                out.extend(bare::annotation(&names).bytes());
-                written = end;
-                self.seen += 1;
+    /// Names the numbers in `lines`, which are in no tool's layout. Returns each text to insert, after the
+    /// position of its line and its place in that, in order.
+    fn annotations<'t>(
+        &mut self,
+        lines: impl Iterator<Item = (usize, &'t str)>,
+    ) -> Vec<(usize, usize, String)> {
+        let search = (&self.locator.binaries, &*self.log);
+        let found = self
+            .module_names
+            .find_numbers(lines, search, &mut self.numbers);
+        self.has_numbers |= !found.stacks.is_empty();
+        let places = self
+            .numbers
+            .locate(&found.stacks, &self.symbolizer.resolver);
+        let numbers = found
+            .stacks
+            .iter()
+            .flatten()
+            .zip(places.into_iter().flatten());
+        let mut annotations = Vec::new();
+        for (&line, (number, place)) in found.line_positions.iter().zip(numbers) {
+            let names = self.names_of_number(number, place.as_ref());
+            let is_frame = place.is_some() || matches!(number.meaning, Meaning::Offset(..));
+            self.seen += u64::from(is_frame || !names.is_empty());
+            if names.is_empty() {
+                self.unnamed += u64::from(is_frame);
+            } else {
                 self.named += 1;
+                annotations.push((line, number.end, annotation(&names)));
             }
         }
-        out.extend(&line.bytes[written..]);
-        out.extend(line.ending);
+        annotations.sort_by_key(|&(line, end, _)| (line, end));
+        annotations
+    }
+
+    /// The names of a number that has `place` in a binary, or else that of generated code at it.
+    fn names_of_number(
+        &mut self,
+        number: &LogNumber<'_>,
+        place: Option<&BinaryAddress>,
+    ) -> Vec<FrameName> {
+        let Some(address) = place else {
+            let perf_map = self.symbolizer.resolver.perf_map();
+            let name = perf_map.name_at(RuntimeAddress(number.value));
+            let name = name.filter(|_| number.meaning == Meaning::Bare);
+            return Vec::from_iter(name.map(|name| generated_code(name, number.value)));
+        };
+        let frames = self.symbolizer.symbolize_place(address, &mut self.builder);
+        names_in_binary(address, &frames, &self.builder)
     }
 
     /// The warning that the log has no frame, with the first reason that applies: it is in another
-    /// format, it has null bytes, none of its addresses is in a located module, or its syntax is
-    /// unknown.
+    /// format, it has null bytes, none of its addresses is in a located module, it has no
+    /// addresses, or no binary fits them.
     fn no_frames_warning(&self) -> Warning {
         let why = if let Some(format) = self.format
             && !matches!(
@@ -303,8 +353,12 @@ impl<'a> LogSymbolizer<'a> {
             WhyNoFrames::NotUtf8
         } else if self.symbolizer.resolver.space.has_located_modules() {
             WhyNoFrames::NoAddressInModules
+        } else if !self.has_numbers {
+            WhyNoFrames::NoAddresses
+        } else if self.locator.binaries.has_candidates() {
+            WhyNoFrames::NoBinaryProved
         } else {
-            WhyNoFrames::NoKnownSyntax
+            WhyNoFrames::NoBinaries
         };
         Warning::new(NameWarning::NoFramesInLog(why))
     }

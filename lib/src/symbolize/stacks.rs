@@ -105,6 +105,17 @@ impl StackSymbolizer {
         frames
     }
 
+    /// The frames of an address whose binary is known already, innermost first.
+    pub(crate) fn symbolize_place(
+        &mut self,
+        address: &BinaryAddress,
+        builder: &mut Builder,
+    ) -> Vec<FrameId> {
+        let (place, mut frames) = (Place::InBinary(address.clone()), Vec::new());
+        self.push_frames(&RawFrame::default(), None, &place, builder, &mut frames);
+        frames
+    }
+
     /// A gap for each module that has nameless frames so far, and one for those outside every module.
     pub(crate) fn gaps(&self) -> Vec<Gap> {
         self.nameless.gaps(&self.resolver)

@@ -4,3 +4,4 @@ mod copying;
 mod in_turn;
 mod plugins;
 mod producers;
+mod shapes;

@@ -111,7 +111,10 @@ pub(crate) enum WhyNoFrames {
     OtherFormat(String),
     NotUtf8,
     NoAddressInModules,
-    NoKnownSyntax,
+    NoAddresses,
+    /// It has numbers, and there is no binary to hold them against.
+    NoBinaries,
+    NoBinaryProved,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -145,7 +148,8 @@ impl Topic for NameWarning {
     fn hint(&self) -> Option<Hint> {
         match self {
             Self::Gap { cause, .. } => cause.hint(),
-            Self::NoFramesInLog(WhyNoFrames::NoKnownSyntax) => Some(Hint::GiveLocation),
+            Self::NoFramesInLog(WhyNoFrames::NoBinaries) => Some(Hint::FindBinary),
+            Self::NoFramesInLog(WhyNoFrames::NoBinaryProved) => Some(Hint::GiveLocation),
             Self::NoFramesInLog(WhyNoFrames::OtherFormat(_)) | Self::ReusedAddresses(_) => {
                 Some(Hint::MakeReport)
             }
@@ -337,9 +341,13 @@ impl WhyNoFrames {
             Self::NoAddressInModules => {
                 "it has no frame, and no address in the code of a module at its location".into()
             }
-            Self::NoKnownSyntax => {
-                "it has no frame of a sanitizer, Valgrind, Dr. Memory or backtrace_symbols, and \
-                 bare addresses need a location"
+            Self::NoAddresses => "it has no address, and no module with an offset".into(),
+            Self::NoBinaries => {
+                "its numbers may be addresses, but only their binary can tell".into()
+            }
+            Self::NoBinaryProved => {
+                "its numbers prove no binary at hand: that takes about three frames of one module, \
+                 and the build that ran"
                     .into()
             }
         }

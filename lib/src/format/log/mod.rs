@@ -1,14 +1,19 @@
 //! The stack frames in text logs, one line each: how they are read, and how a name is written in.
+//!
+//! Four tools have readers of their own, because a name is written in their style and their leak reports
+//! are added up. Every other line is read by its [shape](shape).
 
 mod backtrace;
 mod dr_memory;
 mod frame;
 mod sanitizer;
+mod shape;
 mod valgrind;
 
 pub(super) use dr_memory::parse_in_report as parse_dr_memory_frame;
 pub(crate) use frame::{FrameName, LogFrame, LogStyle};
 pub(super) use frame::{split_last_parentheses, split_offset, split_source, without_offset};
+pub(crate) use shape::{LogNumber, Meaning, ModuleRow, read_shapes};
 
 /// Reads the frame in `line`, which has no line ending. Any text may come before the frame, such
 /// as the time that a build server puts there.
@@ -17,6 +22,27 @@ pub(crate) fn parse_frame(line: &str) -> Option<LogFrame<'_>> {
         .or_else(|| dr_memory::parse(line))
         .or_else(|| sanitizer::parse(line))
         .or_else(|| backtrace::parse(line))
+}
+
+/// Reads the frame in `line` only if it is surely one tool's, so that the kind of its address is known.
+/// Many crash handlers print lines that are nearly a sanitizer's or glibc's.
+pub(crate) fn parse_frame_of_tool(line: &str) -> Option<LogFrame<'_>> {
+    let frame = parse_frame(line)?;
+    let description = &line[frame.description.clone()];
+    let is_sure = match (frame.style, frame.function) {
+        // gdb has this for a function that it does not know.
+        (LogStyle::Sanitizer, Some(function)) => !function.starts_with("??"),
+        (LogStyle::Sanitizer, None) => match frame.offset {
+            Some(_) => description.starts_with("  ") || frame.build_id.is_some(),
+            None => description.contains('<'),
+        },
+        (LogStyle::Backtrace, _) => frame.module.is_some_and(|module| {
+            let is_path = module.contains('/') || description.starts_with('(');
+            is_path && !module.contains("+0x") && !module.starts_with("0x")
+        }),
+        _ => true,
+    };
+    is_sure.then_some(frame)
 }
 
 /// Whether a line in the first 64 KiB of `bytes` is a frame.

@@ -5,11 +5,12 @@ use std::sync::Arc;
 
 use foldhash::HashMap;
 
-use super::callee::PlainDestinations;
+use super::callee::{Callee, PlainDestinations};
 use super::fit::{CallTally, Fit, Hypothesis, UnknownFrame};
 use crate::address::{CodeAddress, RuntimeAddress, Shift, StaticAddress, Width};
 use crate::image::{CallTarget, Image, Linkage};
 use crate::locate::evidence::{CallEvidence, instruction, is_out_of_place, return_address};
+use crate::locate::numbers::Role;
 use crate::locate::shift::{PAGE_SIZE, code_pages, returns_at_offset};
 
 #[derive(Clone)]
@@ -91,6 +92,9 @@ impl Candidate {
     /// Tests `hypothesis`, which is about this binary, against `stack`. Returns `None` if a frame
     /// contradicts it, or if it accounts for no frame.
     pub(super) fn fit(&mut self, hypothesis: Hypothesis, stack: &[UnknownFrame]) -> Option<Fit> {
+        if stack.first()?.is_mere_number {
+            return self.fit_numbers(hypothesis, stack);
+        }
         let shift = hypothesis.shift;
         // Nearly every hypothesis fails this test, which costs far less than the rest.
         for frame in stack {
@@ -116,6 +120,55 @@ impl Candidate {
         (!positions.is_empty()).then_some(Fit {
             hypothesis,
             positions,
+            calls,
+        })
+    }
+
+    /// Tests `hypothesis` against `numbers`, of which any may be data, and one the instruction that was
+    /// running. Returns `None` unless some call leads to the function of the number before it.
+    fn fit_numbers(&mut self, hypothesis: Hypothesis, numbers: &[UnknownFrame]) -> Option<Fit> {
+        let (mut in_code, mut strays, mut callers) = (Vec::new(), Vec::new(), 0);
+        for (position, number) in numbers.iter().enumerate() {
+            let Some(address) = self.static_address(number.code, hypothesis.shift) else {
+                continue;
+            };
+            let role = Role::of(&self.image, address, number.code.kind);
+            callers += usize::from(role == Role::Caller);
+            if role == Role::Stray && !strays.contains(&address) {
+                strays.push(address);
+            }
+            // Nearly every hypothesis ends here, after a few numbers.
+            if strays.len() > callers + 2 {
+                return None;
+            }
+            if role != Role::Data {
+                in_code.push((position, address, role));
+            }
+        }
+        if strays.len() > 1 + callers / 4 {
+            return None;
+        }
+        let (mut calls, mut previous) = (CallTally::default(), None);
+        for &(position, address, role) in &in_code {
+            let mut number = numbers[position].clone();
+            if previous.is_none() {
+                number.callee = Callee::Unknown;
+            }
+            if role == Role::Caller {
+                // The frames of another module may have come between the two.
+                let evidence = self.judge(&number, address, previous);
+                calls.add(
+                    number.code.address,
+                    evidence.max(self.judge(&number, address, None))?,
+                );
+                previous = Some(instruction(&self.image, address, number.code.kind));
+            } else if role == Role::Stray {
+                previous = Some(address);
+            }
+        }
+        (calls.total().leading_to_callee > 0).then(|| Fit {
+            hypothesis,
+            positions: in_code.iter().map(|it| it.0).collect(),
             calls,
         })
     }

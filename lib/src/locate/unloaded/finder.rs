@@ -138,6 +138,13 @@ impl UnloadedModules {
         positions.into_iter().map(|it| &*self.candidates[it].image)
     }
 
+    /// Each binary in which some frames are believed to be, at each of its places.
+    pub(crate) fn placed_modules(&self) -> impl Iterator<Item = Placed> {
+        let accepted = self.stacks.values().flat_map(|outcome| &outcome.accepted);
+        let hypotheses = BTreeSet::from_iter(accepted.map(|fit| fit.hypothesis));
+        hypotheses.into_iter().map(|it| self.placed(it))
+    }
+
     /// How many binaries there are to choose from.
     pub(crate) fn candidate_count(&self) -> usize {
         self.candidates.len()

@@ -11,6 +11,8 @@ use crate::locate::evidence::{Bits, CallEvidence, Evidence};
 pub(crate) struct UnknownFrame {
     pub code: CodeAddress,
     pub callee: Callee,
+    /// Whether it is just a number in a log, which may be no frame. All of a stack are so, or none.
+    pub is_mere_number: bool,
 }
 
 /// The guess that one binary was loaded with one shift.

@@ -72,6 +72,15 @@ fn is_worth_keeping(fit: &Fit) -> bool {
 /// The return addresses of `stack` from which shifts are tried: at most `MAX_ANCHORS`, each far enough
 /// from the others to be in another module.
 fn anchors_of(stack: &[UnknownFrame]) -> Vec<CodeAddress> {
+    if stack.iter().any(|frame| frame.is_mere_number) {
+        // Any one of them may be no return address, so near ones count too. Aligned ones are mostly data.
+        let unaligned = stack
+            .iter()
+            .map(|it| it.code)
+            .filter(|it| it.address.0 % 8 != 0);
+        let step = unaligned.clone().count().div_ceil(MAX_ANCHORS).max(1);
+        return unaligned.step_by(step).collect();
+    }
     let mut anchors: Vec<CodeAddress> = Vec::new();
     for &UnknownFrame { code, .. } in stack {
         let is_near_anchor = anchors

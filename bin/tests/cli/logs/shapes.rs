@@ -1,0 +1,265 @@
+//! Frames in layouts that no reader knows.
+
+use gmonfix::image::{Binaries, Search};
+use gmonfix::locate::Locator;
+use gmonfix::logs::LogSymbolizer;
+
+use crate::harness::{Scratch, WINE, repository};
+
+/// The frames of `painter.so` in `lsan.log`: the offset of each return address, and its name.
+const PAINTER: [(u64, &str); 3] = [
+    (0x1129, " <new_canvas at ./painter.c:4>"),
+    (0x117f, " <paint at ./painter.c:12>"),
+    (0x11ce, " <run_plugin at ./painter.c:17>"),
+];
+
+/// A seeded source of choices.
+struct Dice(u64);
+
+impl Dice {
+    fn below(&mut self, limit: u64) -> u64 {
+        self.0 = (self.0.wrapping_mul(6_364_136_223_846_793_005)).wrapping_add(1);
+        (self.0 >> 24) % limit
+    }
+
+    fn pick<'a>(&mut self, choices: &[&'a str]) -> &'a str {
+        choices[self.below(choices.len() as u64) as usize]
+    }
+
+    /// A number that is no address of code, though it may be in the data of the module at `base`.
+    fn other_number(&mut self, base: u64) -> String {
+        match self.below(6) {
+            0 => format!("{:#x}", 0x7ffc_0000_0000 + 8 * self.below(1 << 16)),
+            1 => format!("{:#x}", base + 0x3000 + self.below(0x1000)),
+            2 => format!("{:08x}", self.below(1 << 32)),
+            3 => format!("{}", 1_700_000_000 + self.below(1000)),
+            4 => format!("{:#x}", base + 0x10_0000 + self.below(0x4000)),
+            _ => format!("{}", self.below(100)),
+        }
+    }
+}
+
+/// The stack of `painter.so` in a random layout, with its names in.
+fn named_log(dice: &mut Dice) -> String {
+    let base = 0x7f00_0000_0000 + 4096 * dice.below(1 << 24);
+    let step_back = dice.below(2);
+    let module = dice.pick(&[
+        "painter.so",
+        "/opt/my app/painter.so",
+        "base.apk!painter.so",
+    ]);
+    let (spelling, separator) = (
+        dice.below(10),
+        dice.pick(&["\n", "\r\n", " ", ", ", "\n\n"]),
+    );
+    let prefix = dice.pick(&["", "  @ ", "12:00:01.250 [E] ", "frame: ", "\t"]);
+    let mut log = format!("worker {} died\n", dice.other_number(base));
+    for (offset, name) in PAINTER {
+        let (offset, address) = (offset - step_back, base + offset - step_back);
+        log += prefix;
+        if dice.below(2) == 0 {
+            log += &format!("{} ", dice.other_number(base));
+        }
+        log += &match spelling {
+            0 => format!("{module}+{offset:#x}{name}"),
+            1 => format!("{address:#x} ({module} + 0x{offset:X}{name})"),
+            2 => format!("{module}(+{offset:#x}{name}) "),
+            3 => format!("pc {offset:016x}  /data/app/x==/painter.so{name}"),
+            4 => format!("{module} + {offset}{name}"),
+            5 => format!("{module}@{offset:#x}{name}"),
+            6 => format!("{address:#x}{name} (unknown)"),
+            7 => format!("[{address:#018x}{name}]"),
+            8 => format!("{:08x}`{:08x}{name}", address >> 32, address as u32),
+            _ => format!("{address:X}{name}"),
+        };
+        log += separator;
+    }
+    log + &format!(
+        "\nsp {} {}\n",
+        dice.other_number(base),
+        dice.other_number(base)
+    )
+}
+
+fn without_names(log: &str) -> String {
+    (PAINTER.iter()).fold(log.to_owned(), |log, (_, name)| log.replace(name, ""))
+}
+
+fn symbolized(log: &str, locator: &Locator) -> String {
+    let mut symbolizer = LogSymbolizer::new(locator, "crash.log").unwrap();
+    String::from_utf8(symbolizer.symbolize(log.as_bytes())).unwrap()
+}
+
+fn locator_of(binaries: &[&str]) -> Locator {
+    let mut search = Search::default();
+    let folder = repository("samples/plugins");
+    search
+        .binaries
+        .extend(binaries.iter().map(|it| folder.join(it)));
+    Locator::new(Binaries::open(search).unwrap())
+}
+
+#[test]
+fn a_stack_in_any_layout_gets_its_names_and_nothing_else_changes() {
+    let others = ["plugins/lexer.so", "host", "crash"];
+    let with_binary = locator_of(&[&others[..], &["plugins/painter.so"]].concat());
+    let without_binary = locator_of(&others);
+    for seed in 0..400 {
+        let named = named_log(&mut Dice(seed));
+        let log = without_names(&named);
+        assert_eq!(symbolized(&log, &with_binary), named, "seed {seed}");
+        assert_eq!(symbolized(&log, &without_binary), log, "seed {seed}");
+    }
+}
+
+#[test]
+fn a_table_of_modules_places_a_single_address() {
+    let locator = locator_of(&["plugins/painter.so"]);
+    for row in [
+        "ELF 7f0000010000-7f0000015000 Deferred painter",
+        "00007f00`00010000 00007f00`00015000   painter.so   (deferred)",
+        "0x7f0000010000 - 0x7f0000014fff /opt/painter.so",
+        "painter.so size=0x20000 base=0x7f0000010000",
+        "7f0000011000-7f0000012000 r-xp 00001000 fe:00 17 /opt/painter.so",
+        "error 4 in painter.so[7f0000011000+1000]",
+    ] {
+        let named = format!(
+            "called from 0x7f000001117f{}\n\nModules:\n{row}\n",
+            PAINTER[1].1
+        );
+        assert_eq!(symbolized(&without_names(&named), &locator), named);
+    }
+}
+
+fn bare_stack(base: u64) -> String {
+    String::from_iter(PAINTER.map(|(offset, name)| format!("{:#x}{name}\n", base + offset)))
+}
+
+#[test]
+fn a_wrong_base_gives_way_to_the_one_that_the_calls_prove() {
+    let (scratch, named) = (
+        Scratch::with_sample("plugins"),
+        bare_stack(0x7f00_0001_0000),
+    );
+    scratch.write("bare.log", without_names(&named));
+    let run =
+        scratch.gmonfix("symbolize bare.log plugins/painter.so --runtime-base 0x7f0000011000");
+    assert_eq!(
+        run.ok().says("painter.so was at 0x7f0000010000").stdout,
+        named
+    );
+    let run = scratch.gmonfix("symbolize bare.log plugins/lexer.so --runtime-base 0x7f0000010000");
+    assert_eq!(run.ok().says("follow a call").stdout, without_names(&named));
+}
+
+#[test]
+fn a_log_that_gets_no_name_says_why() {
+    let scratch = Scratch::with_sample("plugins");
+    let stack = without_names(&bare_stack(0x7f00_0001_0000));
+    scratch.write("bare.log", &stack);
+    scratch.write(
+        "short.log",
+        stack.split_inclusive('\n').take(2).collect::<String>(),
+    );
+    scratch.write("gone.log", "gone.dll+0x1129\n");
+    for (arguments, reason) in [
+        ("bare.log", "only their binary can tell"),
+        ("bare.log host", "prove no binary at hand"),
+        (
+            "short.log plugins/painter.so",
+            "painter.so at 0x7f0000010000, but are too few",
+        ),
+        ("gone.log", "gone.dll: 1 nameless frame; looked for"),
+    ] {
+        let run = scratch.gmonfix(&format!("symbolize {arguments}"));
+        run.ok().says(reason).says("named 0 frames");
+    }
+}
+
+#[test]
+fn symbols_takes_a_module_and_an_offset() {
+    let scratch = Scratch::with_sample("");
+    let run = scratch.gmonfix("symbols plugins/plugins/painter.so painter.so+0x117e");
+    run.ok().prints(" paint+0x");
+    let run = scratch.gmonfix("symbols plugins/plugins/painter.so lexer.so+0x117e");
+    run.exits(1);
+}
+
+/// It faults in line 9, in the instruction after the call of line 12.
+const NULL_RESULT: &str = r#"#define _GNU_SOURCE
+#include <execinfo.h>
+#include <signal.h>
+#include <stdio.h>
+#include <unistd.h>
+struct user { int id; };
+__attribute__((noipa)) struct user *lookup(int key) { return 0; }
+static inline int user_id(struct user *user) {
+    return user->id;
+}
+__attribute__((noipa)) int handle(int key) {
+    struct user *user = lookup(key);
+    return user_id(user) + 1;
+}
+__attribute__((noipa)) int serve(int key) { return handle(key) * 3; }
+static void on_crash(int signal) {
+    void *frames[16];
+    int count = backtrace(frames, 16);
+    backtrace_symbols_fd(frames, count, 2);
+    for (int i = 0; i < count; i++) dprintf(1, "    @ %p (unknown)\n", frames[i]);
+    _exit(0);
+}
+int main(void) { signal(SIGSEGV, on_crash); return serve(1) * 2; }
+"#;
+
+#[test]
+#[ignore = "second tier: needs gcc"]
+fn the_instruction_that_faulted_after_a_call_gets_its_own_line() {
+    let scratch = Scratch::new();
+    scratch.write("a.c", NULL_RESULT);
+    let script = r"gcc -O2 -g a.c -o a; ./a >bare.log 2>glibc.log
+        sed -E 's/\((\+0x[0-9a-f]+)\).*/\1/' glibc.log >offsets.log
+        sed 1,2d bare.log >from_fault.log
+        gcc -O2 -g -static a.c -o static; ./static 2>static.log >/dev/null";
+    scratch.shell(script).ok();
+    for arguments in [
+        "glibc.log",
+        "offsets.log",
+        "bare.log a",
+        "from_fault.log a",
+        "static.log static",
+    ] {
+        let run = scratch.gmonfix(&format!("symbolize {arguments}")).ok();
+        let run = run.prints("a.c:9").prints("a.c:13").prints("a.c:15");
+        assert!(!run.stdout.contains("a.c:12"), "{}", run.stdout);
+    }
+}
+
+#[test]
+#[ignore = "second tier: needs MinGW and Wine"]
+fn wines_backtrace_and_windbgs_names_of_modules_are_read() {
+    let scratch = Scratch::new();
+    let source = r#"#include <windows.h>
+        #include <stdio.h>
+        __attribute__((noipa)) static int inner(void) {
+            void *frames[8];
+            char *base = (char *)GetModuleHandle(0);
+            CaptureStackBackTrace(0, 8, frames, 0);
+            for (int i = 0; i < 3; i++) printf("%02d MY_VIEWER+0x%x\n", i, (int)((char *)frames[i] - base));
+            printf("\n\nfrom %p\nPE %p-%p Deferred my-viewer\n", frames[1], base, base + 0x100000);
+            return 0;
+        }
+        __attribute__((noipa)) static int outer(void) { return inner() * 3; }
+        int main(void) { return outer() * 2; }"#;
+    scratch.write("v.c", source);
+    let script = "mkdir build; x86_64-w64-mingw32-gcc -O2 -g v.c -o build/my-viewer.exe
+        run build/my-viewer.exe >crash.log";
+    scratch.shell(&format!("{WINE}\n{script}")).ok();
+    let run = scratch
+        .gmonfix("symbolize crash.log --search-dir build")
+        .ok();
+    let run = run
+        .prints("v.c:6>")
+        .prints("v.c:12>")
+        .says("named 4 frames");
+    assert_eq!(run.stdout.matches("v.c:11>").count(), 2);
+}

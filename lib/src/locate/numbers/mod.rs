@@ -1,0 +1,432 @@
+//! Finds the frames among the numbers of a log whose layout is unknown.
+//!
+//! An offset needs only its module's binary. A bare address needs a location: the user's, one from a
+//! table in the log, or one that its calls prove. The code is asked about each of those, since a wrong
+//! name is worse than none.
+
+mod offsets;
+mod search;
+mod tally;
+
+use std::sync::Arc;
+
+use foldhash::{HashMap, HashSet};
+use indexmap::{IndexMap, IndexSet};
+
+use self::search::Searches;
+pub(super) use self::tally::Role;
+use self::tally::Tally;
+use super::faults::{Inward, was_interrupted};
+use super::location::{Method, Placement};
+use super::placed::{BinaryAddress, Placed};
+use super::resolver::Resolver;
+use super::segments::shift_from_mappings;
+use super::shift::code_bounds;
+use super::space::AddressSpace;
+use crate::Warning;
+use crate::address::{AddressKind, RuntimeAddress, Shift, StaticAddress};
+use crate::diagnostic::{Missing, ModuleWarning, WhyUnused};
+use crate::format::frame::{ModulePosition, RawFrame};
+use crate::format::log::{LogNumber, Meaning, ModuleRow};
+use crate::image::{Image, Wanted};
+
+/// The position of a stack, and that of a number in it.
+type Position = (usize, usize);
+
+/// So many callers bear a location out, so that no other is looked for.
+const ENOUGH_CALLERS: usize = 2;
+
+/// Locates the numbers of one log, which may come in several batches.
+#[derive(Default)]
+pub(crate) struct NumberLocator {
+    /// The rows of the log's tables so far, by their paths and their starts.
+    rows: IndexMap<(String, RuntimeAddress), ModuleRow>,
+    searches: Searches,
+    /// Where the modules were that have been given frames, unless a search proved it.
+    placements: Vec<Placement>,
+    /// The modules for which no binary fits, each with how many frames that leaves and why.
+    pub missing: IndexMap<String, (usize, Missing)>,
+    warnings: Vec<Warning>,
+}
+
+/// The statement that a binary was at some place.
+struct Claim {
+    placed: Placed,
+    source: Source,
+}
+
+#[derive(PartialEq)]
+enum Source {
+    /// The user has located the module at this position in the address space.
+    User(usize),
+    /// A table in the log has the module under this path. See [`ModuleRow::is_clear`].
+    Table {
+        path: String,
+        is_clear: bool,
+    },
+    Proof,
+}
+
+/// The numbers of one batch, and the places that they have been given so far.
+struct Batch {
+    /// The numbers that may be bare addresses, in order of value.
+    bare: Vec<(u64, Position)>,
+    /// Each place comes with the number of callers in its stack that speak for it. It is `None` if two
+    /// places have as many.
+    places: HashMap<Position, (usize, Option<BinaryAddress>)>,
+}
+
+impl NumberLocator {
+    pub(crate) fn add_row(&mut self, row: ModuleRow) {
+        if row.mapping.may_hold_code() && row.mapping.is_file() {
+            let key = (row.mapping.path.clone(), row.mapping.range.start);
+            self.rows.insert(key, row);
+        }
+    }
+
+    /// The place in a binary of each number of `stacks` that is an address of code.
+    pub(crate) fn locate(
+        &mut self,
+        stacks: &[Vec<LogNumber<'_>>],
+        resolver: &Resolver,
+    ) -> Vec<Vec<Option<BinaryAddress>>> {
+        let space = &resolver.space;
+        let mut batch = self.place_offsets(stacks, space);
+        let mut thin = Vec::new();
+        for claim in self.stated_claims(&batch, resolver) {
+            let tally = batch.tally(&claim.placed);
+            let is_forced = space.is_forced && matches!(claim.source, Source::User(_));
+            if is_forced || tally.callers >= ENOUGH_CALLERS && !tally.contradicts() {
+                self.accept(&claim, &mut batch, space);
+            } else {
+                thin.push((claim, tally));
+            }
+        }
+        let left = stacks.iter().enumerate().map(|(stack, numbers)| {
+            let numbers = numbers.iter().enumerate();
+            let left = numbers.filter(|(depth, number)| {
+                may_be_bare(number) && !batch.places.contains_key(&(stack, *depth))
+            });
+            left.map(|(_, number)| number.value).collect()
+        });
+        self.searches.add(left, space.binaries());
+        let proved = Vec::from_iter(self.searches.finders().flat_map(|it| it.placed_modules()));
+        for (claim, tally) in thin {
+            let is_elsewhere = is_known_elsewhere(&claim.placed, &proved, space);
+            match &claim.source {
+                Source::Table {
+                    is_clear: false, ..
+                } => {}
+                _ if tally.contradicts() || is_elsewhere => self.refuse(&claim, tally),
+                _ => self.accept(&claim, &mut batch, space),
+            }
+        }
+        for placed in proved {
+            let source = Source::Proof;
+            self.accept(&Claim { placed, source }, &mut batch, space);
+        }
+        batch.into_frames(stacks)
+    }
+
+    /// Where the modules were that bare addresses have been given to.
+    pub(crate) fn placements(&self) -> impl Iterator<Item = Placement> {
+        let proved = self.searches.finders().flat_map(|it| it.placements());
+        self.placements.iter().cloned().chain(proved)
+    }
+
+    /// The locations that were refused, and the binaries that fit without being proved.
+    pub(crate) fn warnings(&self) -> impl Iterator<Item = Warning> {
+        let unproved = self.searches.finders().flat_map(|it| it.warnings());
+        self.warnings.iter().cloned().chain(unproved)
+    }
+
+    /// Starts a batch, in which the offsets have their places and the other numbers are bare.
+    fn place_offsets(&mut self, stacks: &[Vec<LogNumber<'_>>], space: &AddressSpace) -> Batch {
+        let mut by_meaning = IndexMap::<&Meaning<'_>, Vec<Position>>::new();
+        for (stack, numbers) in stacks.iter().enumerate() {
+            for (depth, number) in numbers.iter().enumerate() {
+                by_meaning
+                    .entry(&number.meaning)
+                    .or_default()
+                    .push((stack, depth));
+            }
+        }
+        let mut batch = Batch {
+            bare: Vec::new(),
+            places: HashMap::default(),
+        };
+        for (meaning, positions) in by_meaning {
+            let numbers = positions.iter().map(|&it| (&stacks[it.0][it.1], it));
+            match (
+                offsets::binary_of(meaning, &positions, stacks, space),
+                meaning,
+            ) {
+                (Ok((image, reading)), _) => {
+                    let addresses = numbers.map(|(number, it)| (it, reading.address(number)));
+                    batch.offer(&image, &Vec::from_iter(addresses), false);
+                }
+                (Err(missing), Meaning::Offset(path, _)) => {
+                    self.note_missing(path, positions.len(), missing);
+                }
+                (Err(_), _) => batch
+                    .bare
+                    .extend(numbers.map(|(number, it)| (number.value, it))),
+            }
+        }
+        batch.bare.sort_unstable();
+        batch
+    }
+
+    /// What the user and the log's tables say about the modules that may hold some bare numbers.
+    fn stated_claims(&mut self, batch: &Batch, resolver: &Resolver) -> Vec<Claim> {
+        /// How far a module is taken to reach if its row gives no end.
+        const GUESSED_SIZE: u64 = 1 << 30;
+        let space = &resolver.space;
+        let frames = batch
+            .bare
+            .iter()
+            .map(|it| RawFrame::at(it.0, AddressKind::Instruction));
+        let mut claims = Vec::new();
+        for module in IndexSet::<usize>::from_iter(frames.filter_map(|it| resolver.module_of(&it)))
+        {
+            claims.extend(space.placed_binary(module).ok().map(|placed| Claim {
+                placed: placed.clone(),
+                source: Source::User(module),
+            }));
+        }
+        let mut missing = Vec::new();
+        for row in self.rows.values() {
+            let (range, path) = (&row.mapping.range, row.mapping.path.clone());
+            let guessed_end = range.start.0.saturating_add(GUESSED_SIZE);
+            let end = if range.is_empty() {
+                guessed_end
+            } else {
+                range.end.0
+            };
+            let inside = batch.between(range.start.0, end).len();
+            if inside == 0 {
+                continue;
+            }
+            match binary_of_row(row, space) {
+                Ok(placed) => {
+                    let is_clear = row.is_clear;
+                    let source = Source::Table { path, is_clear };
+                    claims.push(Claim { placed, source });
+                }
+                Err(why) if !range.is_empty() => missing.push((path, inside, why)),
+                Err(_) => {}
+            }
+        }
+        for (path, frames, why) in missing {
+            self.note_missing(&path, frames, why);
+        }
+        claims
+    }
+
+    /// Offers the bare numbers in the code of a claim's binary their places there.
+    fn accept(&mut self, claim: &Claim, batch: &mut Batch, space: &AddressSpace) {
+        let Placed { image, shift } = &claim.placed;
+        let addresses = batch.addresses_in(&claim.placed);
+        batch.offer(image, &addresses, claim.source == Source::Proof);
+        let placement = match claim.source {
+            _ if addresses.is_empty() => None,
+            Source::User(module) => space.placement(module),
+            Source::Table { .. } => {
+                let base = claim.placed.to_runtime(image.base.unwrap_or_default());
+                Some(Placement {
+                    path: Some(image.path().display().to_string()),
+                    shift: *shift,
+                    method: Method::Maps,
+                    verified: batch.tally(&claim.placed).callers >= ENOUGH_CALLERS,
+                    evidence: format!("{} was at {base}, as the log says", image.name()),
+                })
+            }
+            Source::Proof => None,
+        };
+        let is_new = |new: &Placement| {
+            let mut known = self.placements.iter();
+            !known.any(|it| (&it.path, it.shift) == (&new.path, new.shift))
+        };
+        let placement = placement.filter(is_new);
+        self.placements.extend(placement);
+    }
+
+    /// Says why a claim is not believed.
+    fn refuse(&mut self, claim: &Claim, tally: Tally) {
+        let binary = claim.placed.image.path().to_owned();
+        match &claim.source {
+            Source::Table { .. } if !tally.contradicts() => {}
+            Source::Table { path, .. } => {
+                let rejected = vec![(binary.clone(), format!("only {}", tally.describe()))];
+                let looked = vec![binary];
+                self.note_missing(path, tally.in_code, Missing { looked, rejected });
+            }
+            Source::User(_) | Source::Proof => {
+                let reason = WhyUnused::WrongShift {
+                    shift: claim.placed.shift,
+                    after_call: tally.callers,
+                    returns: tally.in_code,
+                };
+                self.warnings
+                    .push(Warning::new(ModuleWarning::UnusedBinary { binary, reason }));
+            }
+        }
+    }
+
+    fn note_missing(&mut self, path: &str, frames: usize, why: Missing) {
+        self.missing.entry(path.to_owned()).or_insert((0, why)).0 += frames;
+    }
+}
+
+impl Batch {
+    /// The bare numbers from `start` up to `end`.
+    fn between(&self, start: u64, end: u64) -> &[(u64, Position)] {
+        let from_start = &self.bare[self.bare.partition_point(|it| it.0 < start)..];
+        &from_start[..from_start.partition_point(|it| it.0 < end)]
+    }
+
+    /// The bare numbers that `placed` puts between the ends of its code, in the order of the log.
+    fn addresses_in(&self, placed: &Placed) -> Vec<(Position, StaticAddress)> {
+        let code = code_bounds(&placed.image).unwrap_or_default();
+        let inside = self.between(
+            placed.to_runtime(code.start).0,
+            placed.to_runtime(code.end).0,
+        );
+        let located = inside
+            .iter()
+            .map(|&(value, it)| (it, placed.to_static(RuntimeAddress(value))));
+        let mut addresses = Vec::from_iter(located);
+        addresses.sort_unstable();
+        addresses
+    }
+
+    fn tally(&self, placed: &Placed) -> Tally {
+        let mut tally = Tally::default();
+        for stack in self.addresses_in(placed).chunk_by(is_same_stack) {
+            let addresses = Vec::from_iter(stack.iter().map(|it| it.1));
+            tally.add(Tally::of_stack(&placed.image, &addresses).0);
+        }
+        tally
+    }
+
+    /// Gives numbers the `addresses` in `image`, unless more of their stack speaks for another place.
+    /// With `judges_each_stack`, a stack that contradicts the binary is left as it is.
+    fn offer(
+        &mut self,
+        image: &Arc<Image>,
+        addresses: &[(Position, StaticAddress)],
+        judges_each_stack: bool,
+    ) {
+        for stack in addresses.chunk_by(is_same_stack) {
+            let (tally, kind) =
+                Tally::of_stack(image, &Vec::from_iter(stack.iter().map(|it| it.1)));
+            if judges_each_stack && tally.contradicts() {
+                continue;
+            }
+            for &(position, address) in stack {
+                let kind = match Role::of(image, address, kind) {
+                    Role::Data => continue,
+                    Role::Caller if kind == AddressKind::InCall => kind,
+                    _ if kind == AddressKind::InCall => AddressKind::Instruction,
+                    _ => AddressKind::ReturnOrInstruction,
+                };
+                let image = Arc::clone(image);
+                let place = BinaryAddress {
+                    image,
+                    address,
+                    kind,
+                };
+                let offer = (tally.callers, Some(place.clone()));
+                let best = self.places.entry(position).or_insert(offer.clone());
+                let is_same = |it: &BinaryAddress| it.is_in(&place.image) && it.address == address;
+                if offer.0 > best.0 {
+                    *best = offer;
+                } else if offer.0 == best.0 && !best.1.as_ref().is_some_and(is_same) {
+                    best.1 = None;
+                }
+            }
+        }
+    }
+
+    /// The place of each number of `stacks`. An address that has faulted is an instruction wherever it is
+    /// repeated.
+    fn into_frames(mut self, stacks: &[Vec<LogNumber<'_>>]) -> Vec<Vec<Option<BinaryAddress>>> {
+        let mut frames = Vec::new();
+        let mut faults = HashSet::default();
+        for (stack, numbers) in stacks.iter().enumerate() {
+            let place_at = |depth| self.places.remove(&(stack, depth))?.1;
+            let places = Vec::from_iter((0..numbers.len()).map(place_at));
+            let mut callee = None;
+            for (depth, (number, place)) in numbers.iter().zip(&places).enumerate() {
+                let Some(place) = place else { continue };
+                // Some layouts call every frame's address a program counter.
+                let is_first_mark = !numbers[..depth].iter().zip(&places).any(|(it, place)| {
+                    it.may_be_innermost && (place.is_some() || it.meaning != Meaning::Bare)
+                });
+                let inward = match callee {
+                    _ if number.may_be_innermost && is_first_mark => Inward::Fault,
+                    Some(callee) => Inward::Frame(callee),
+                    None if depth == 0 => Inward::Nothing,
+                    None => Inward::Unknown,
+                };
+                if place.kind == AddressKind::ReturnOrInstruction && was_interrupted(place, inward)
+                {
+                    faults.insert(place.clone());
+                }
+                callee = Some(place);
+            }
+            frames.push(places);
+        }
+        for place in frames.iter_mut().flatten().flatten() {
+            if faults.contains(place) {
+                place.kind = AddressKind::Instruction;
+            }
+        }
+        frames
+    }
+}
+
+fn is_same_stack(one: &(Position, StaticAddress), other: &(Position, StaticAddress)) -> bool {
+    one.0.0 == other.0.0
+}
+
+/// Whether a search may start from `number`. A long decimal number is usually a time, but an address
+/// of 12 digits may have no letter by chance.
+fn may_be_bare(number: &LogNumber<'_>) -> bool {
+    let is_decimal = number.decimal.is_some_and(|it| it.ilog10() + 1 != 12);
+    !is_decimal && !matches!(number.meaning, Meaning::Offset(..))
+}
+
+/// The binary of the module in `row`, at the place that the row gives.
+fn binary_of_row(row: &ModuleRow, space: &AddressSpace) -> Result<Placed, Missing> {
+    let wanted = Wanted {
+        path: &row.mapping.path,
+        build_id: None,
+        dump: &space.dump,
+        mapped_file: None,
+    };
+    let (image, shift) = space.binaries().find(&wanted, |image| {
+        if row.mapping.is_executable() {
+            return shift_from_mappings(std::slice::from_ref(&row.mapping), image);
+        }
+        let base = image.base.ok_or("it does not show its base")?;
+        Ok(Shift::between(row.mapping.range.start, base))
+    })?;
+    Ok(Placed { image, shift })
+}
+
+/// Whether the binary of `placed` is known to have been somewhere else, and not there: by the calls that
+/// have `proved` its place, or by frames that give its base.
+fn is_known_elsewhere(placed: &Placed, proved: &[Placed], space: &AddressSpace) -> bool {
+    let modules = space.modules().iter().enumerate().filter(|(_, module)| {
+        matches!(module.position(), Some(ModulePosition::Base(base)) if base.0 > 0)
+            && module.is_named_for(&placed.image)
+    });
+    let by_frames = modules.filter_map(|(module, _)| space.placed_binary(module).ok());
+    let same = proved
+        .iter()
+        .chain(by_frames)
+        .filter(|it| it.image.is_same_build_as(&placed.image));
+    let shifts = Vec::from_iter(same.map(|it| it.shift));
+    !shifts.is_empty() && !shifts.contains(&placed.shift)
+}
