@@ -48,7 +48,8 @@ fn advice(hint: &Hint) -> Option<String> {
         Hint::Describe => "`gmonfix info` says what it is, and `gmonfix report` reads profiles and heap dumps",
         Hint::NameLogFrames => "`gmonfix symbolize` names the frames of a log",
         Hint::MakeReport => "`gmonfix report` reads, adds up and converts such files",
-        Hint::ScanCore(core) => &format!("`gmonfix leaks {0}` and `gmonfix allocator {0}` read it", quoted(core)),
+        Hint::ScanCore(core) => &format!("`gmonfix stacks {0}`, `gmonfix leaks {0}` and `gmonfix allocator {0}` read it", quoted(core)),
+        Hint::ShowStacks(dump) => &format!("`gmonfix stacks {}` shows its backtraces", quoted(dump)),
         Hint::ListSymbols(binary) => &format!("give it to --dll, or try `gmonfix symbols {}`", quoted(binary)),
 
         Hint::ShowAllRows => "--top 0 shows all",

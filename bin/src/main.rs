@@ -17,6 +17,7 @@ mod rewrite;
 mod runtime;
 #[cfg(target_os = "linux")]
 mod signals;
+mod stacks;
 mod symbolize;
 mod symbols;
 mod view;
@@ -51,6 +52,7 @@ Examples:
   gmonfix --dll mydll.dll --runtime-entry 0x6F000000    the same, given where `entry` ran
   gmonfix report gmon.out --dll app.exe                 where the time went
   gmonfix record -o prof -- ./host                      profile any program, with its stacks
+  gmonfix stacks core                                   where it crashed
   gmonfix leaks core                                    what leaked")]
 struct Cli {
     #[command(subcommand)]
@@ -69,6 +71,7 @@ enum Command {
     Runtime(runtime::Arguments),
     Leaks(leaks::Arguments),
     Allocator(allocator::Arguments),
+    Stacks(stacks::Arguments),
     Symbolize(symbolize::Arguments),
     Info(info::Arguments),
     Symbols(symbols::Arguments),
@@ -143,6 +146,7 @@ fn main() -> ExitCode {
         Some(Command::Runtime(arguments)) => runtime::run(arguments),
         Some(Command::Leaks(arguments)) => leaks::run(arguments),
         Some(Command::Allocator(arguments)) => allocator::run(arguments),
+        Some(Command::Stacks(arguments)) => stacks::run(arguments),
         Some(Command::Symbolize(arguments)) => symbolize::run(arguments),
         Some(Command::Info(arguments)) => info::run(arguments),
         Some(Command::Symbols(arguments)) => symbols::run(arguments),

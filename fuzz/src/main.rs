@@ -11,6 +11,7 @@ mod dumps;
 mod files;
 mod gmon;
 mod logs;
+mod stacks;
 
 use std::sync::LazyLock;
 
@@ -62,6 +63,8 @@ const TARGETS: &[(&str, Target)] = &[
     }),
     ("suppressions", cores::suppressions),
     ("elf_core", cores::headers),
+    ("minidump", stacks::minidump),
+    ("core_stacks", stacks::core),
     ("glibc_heap", cores::glibc_heap),
     ("umem_heap", cores::umem_heap),
     ("jemalloc_heap", cores::jemalloc_heap),

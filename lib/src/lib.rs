@@ -88,9 +88,11 @@ pub mod record;
 pub mod report;
 pub mod rewrite;
 mod stack_list;
+#[cfg(feature = "leaks")]
+pub mod stacks;
 mod symbolize;
 pub mod text;
-#[cfg(all(feature = "record", any(target_os = "linux", windows)))]
+#[cfg(feature = "leaks")]
 mod unwind;
 
 use std::path::Path;

@@ -149,6 +149,11 @@ fn symbolize() {
 }
 
 #[test]
+fn stacks() {
+    assert_section_describes("`stacks`", &["stacks minidump/crash.dmp"]);
+}
+
+#[test]
 fn report() {
     let (first, last) = ("heap/gperftools.0001.heap", "heap/gperftools.0003.heap");
     let policy = "--sysroot heap --policy policies/components.policy";

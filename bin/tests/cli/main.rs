@@ -21,4 +21,6 @@ mod page;
 mod printed_names;
 #[cfg(target_os = "linux")]
 mod record;
+#[cfg(target_os = "linux")]
+mod stacks;
 mod windows;

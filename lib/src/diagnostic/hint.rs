@@ -94,6 +94,8 @@ pub enum Hint {
     NameLogFrames,
     /// Scan this core file for leaks.
     ScanCore(PathBuf),
+    /// Show the backtraces in this core or minidump.
+    ShowStacks(PathBuf),
     /// List the symbols of this binary, or give it beside a profile.
     ListSymbols(PathBuf),
 

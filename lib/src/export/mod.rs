@@ -19,6 +19,8 @@ pub mod leaks;
 mod pprof;
 mod ranges;
 mod stack_namer;
+#[cfg(feature = "leaks")]
+mod stacks;
 #[cfg(feature = "exports")]
 mod svg;
 pub(crate) mod table;

@@ -16,6 +16,8 @@ pub enum Format {
     Gmon,
     /// An ELF core file.
     Core,
+    /// A minidump of Windows.
+    Minidump,
     /// An executable or a library: PE, ELF, Mach-O or XCOFF.
     Binary,
     /// A gperftools heap, growth or sampled heap profile.
@@ -65,6 +67,13 @@ pub(crate) static CORE: Signature = Signature {
     name: "core",
     phrase: "a core file",
     recognize: is_core,
+};
+
+pub(crate) static MINIDUMP: Signature = Signature {
+    format: Format::Minidump,
+    name: "minidump",
+    phrase: "a minidump",
+    recognize: |bytes| bytes.starts_with(b"MDMP"),
 };
 
 pub(crate) static BINARY: Signature = Signature {
@@ -190,6 +199,7 @@ pub(crate) static GMON: Signature = Signature {
 /// Every format. The first that recognizes a file wins, so those with no magic number come last.
 static SIGNATURES: &[&Signature] = &[
     &CORE,
+    &MINIDUMP,
     &BINARY,
     &GPERFTOOLS_CPU,
     &DMPROF,

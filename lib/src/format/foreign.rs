@@ -21,12 +21,6 @@ static FOREIGN_FORMATS: &[ForeignFormat] = &[
             `perf script -i FILE > perf.txt` writes that",
     },
     ForeignFormat {
-        recognize: |bytes, _| bytes.starts_with(b"MDMP"),
-        explanation: "this is a minidump, which is not read; for a Linux process take a core with \
-            `gcore PID`, or convert the file with Breakpad's `minidump-2-core FILE > core`, though \
-            a minidump seldom holds the heap",
-    },
-    ForeignFormat {
         recognize: |_, head| is_json_with(head, "\"dhatFileVersion\""),
         explanation: "this is the output of DHAT, which its dh_view.html shows; \
             `valgrind --tool=massif PROGRAM` or `heaptrack PROGRAM` writes a heap profile that is read",

@@ -28,6 +28,8 @@ pub(crate) mod limit;
 pub(crate) mod log;
 pub mod maps;
 pub(crate) mod massif;
+#[cfg(feature = "leaks")]
+pub(crate) mod minidump;
 pub(crate) mod mtrace;
 pub(crate) mod nm;
 mod not_a_profile;

@@ -8,7 +8,9 @@ use crate::{Error, ErrorKind, Hint, Result};
 /// The format of a file that was given as a profile, or an error that says what it is instead.
 pub(crate) fn format_of_profile(file: &Input) -> Result<Format> {
     match Format::detect(file.bytes()) {
-        other @ (None | Some(Format::Core | Format::Binary)) => Err(not_a_profile(file, other)),
+        other @ (None | Some(Format::Core | Format::Minidump | Format::Binary)) => {
+            Err(not_a_profile(file, other))
+        }
         Some(format) => Ok(format),
     }
 }
@@ -20,6 +22,8 @@ pub(crate) fn not_a_profile(file: &Input, format: Option<Format>) -> Error {
     let (path, length) = (file.path().to_owned(), file.bytes().len());
     let (cause, hint) = if format == Some(Format::Core) {
         ("this is a core file".into(), Some(Hint::ScanCore(path)))
+    } else if format == Some(Format::Minidump) {
+        ("this is a minidump".into(), Some(Hint::ShowStacks(path)))
     } else if format == Some(Format::Binary) {
         let cause = "this is a binary, not a profile";
         (cause.into(), Some(Hint::ListSymbols(path)))

@@ -35,7 +35,7 @@ pub(super) fn importer_of(file: &Input) -> Result<Importer> {
             let error = crate::Error::new(crate::ErrorKind::Unsupported, cause);
             return Err(error.in_file(file.path()));
         }
-        other @ (None | Some(Format::Core | Format::Binary)) => {
+        other @ (None | Some(Format::Core | Format::Minidump | Format::Binary)) => {
             return Err(not_a_profile(file, other));
         }
     })

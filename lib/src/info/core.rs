@@ -1,4 +1,4 @@
-//! What the headers and the notes of a core file say about its process.
+//! What the headers and the notes of a core file or a minidump say about its process.
 
 use indexmap::IndexSet;
 
@@ -6,14 +6,18 @@ use super::findings::{Facts, Findings, ModuleFacts};
 use crate::diagnostic::{Failure, LeakWarning};
 use crate::files::Input;
 use crate::format::elf_core::Core;
+use crate::format::minidump::Minidump;
+use crate::image::Binaries;
+use crate::process::Process;
 use crate::profile::Unit;
-use crate::text::counted;
-use crate::{Hint, Warning};
+use crate::stacks::{Backtraces, Crash};
+use crate::text::{counted, file_name};
+use crate::{Hint, Result, Warning};
 
 /// Fills `findings` with a core's command, machine, threads, mapped files and memory, and warns if
 /// it is cut short. A core that cannot be read, as one of another processor cannot, gives only a
 /// warning.
-pub(super) fn describe(findings: &mut Findings, file: &Input) {
+pub(super) fn describe(findings: &mut Findings, file: &Input, binaries: &Binaries) {
     let core = match Core::parse(file.bytes()) {
         Ok(core) => core,
         Err(error) => {
@@ -34,7 +38,13 @@ pub(super) fn describe(findings: &mut Findings, file: &Input) {
         core.notes.command.as_deref().unwrap_or("a process"),
         counted(threads as u64, "thread")
     );
+    let process = Process::from_input(file.clone());
+    let crash = process
+        .and_then(|it| Crash::of(&it, binaries))
+        .ok()
+        .flatten();
     let details = &mut findings.details;
+    details.extend(crash.iter().map(|crash| format!("it crashed with {crash}")));
     details.extend(paths.iter().map(|path| format!("mapped file {path}")));
     details.push(format!(
         "it holds {} of memory",
@@ -49,8 +59,49 @@ pub(super) fn describe(findings: &mut Findings, file: &Input) {
         machine,
         command: core.notes.command.clone(),
         threads,
-        memory,
+        memory: Some(memory),
+        crash: crash.map(Box::new),
         modules: Vec::from_iter(paths.iter().map(|&path| ModuleFacts { path: path.into() })),
     };
     findings.hint = Some(Hint::ScanCore(file.path().to_owned()));
+}
+
+/// Fills `findings` with a minidump's program, machine, threads, modules and exception.
+pub(super) fn describe_minidump(
+    findings: &mut Findings,
+    file: &Input,
+    binaries: &Binaries,
+) -> Result<()> {
+    let dump = Minidump::parse(file.bytes()).map_err(|error| error.in_file(file.path()))?;
+    let crash = Backtraces::from_input(file.clone(), binaries)?.crash;
+    let command = dump
+        .modules
+        .first()
+        .map(|it| file_name(&it.path).to_owned());
+    let (machine, threads) = (dump.machine.name(), dump.threads.len());
+    findings.summary += &format!(
+        " of {} ({machine}), {}",
+        command.as_deref().unwrap_or("a process"),
+        counted(threads as u64, "thread")
+    );
+    findings
+        .details
+        .extend(crash.iter().map(|crash| format!("it crashed with {crash}")));
+    findings
+        .details
+        .extend(dump.modules.iter().map(|it| format!("module {}", it.path)));
+    findings.facts = Facts::Core {
+        machine,
+        command,
+        threads,
+        memory: None,
+        crash: crash.map(Box::new),
+        modules: Vec::from_iter(
+            dump.modules
+                .into_iter()
+                .map(|it| ModuleFacts { path: it.path }),
+        ),
+    };
+    findings.hint = Some(Hint::ShowStacks(file.path().to_owned()));
+    Ok(())
 }

@@ -47,7 +47,8 @@ impl Description {
         let mut findings = Findings::new(format.to_string());
         match format {
             Format::Gmon => gmon::describe(&mut findings, file, locator, batch)?,
-            Format::Core => core::describe(&mut findings, file),
+            Format::Core => core::describe(&mut findings, file, &locator.binaries),
+            Format::Minidump => core::describe_minidump(&mut findings, file, &locator.binaries)?,
             Format::Binary => describe_binary(&mut findings, file, locator)?,
             _ => {
                 let series = Symbolizer::new(locator, Detail::Functions).import(file)?;

@@ -69,8 +69,10 @@ pub(super) enum Facts {
         /// The kernel's name for the process.
         command: Option<String>,
         threads: usize,
-        /// The bytes of memory that the file holds.
-        memory: u64,
+        /// The bytes of memory that the file holds, if it is a core.
+        #[serde(skip_serializing_if = "Option::is_none")]
+        memory: Option<u64>,
+        crash: Option<Box<crate::stacks::Crash>>,
         modules: Vec<ModuleFacts>,
     },
     Other {},

@@ -273,7 +273,7 @@ impl LoadedModule {
     }
 
     /// Whether `address`, which is in this module, is in a mapping that holds no code.
-    pub(super) fn is_data(&self, address: RuntimeAddress) -> bool {
+    pub(crate) fn is_data(&self, address: RuntimeAddress) -> bool {
         let after = self
             .mappings
             .partition_point(|mapping| mapping.range.start <= address);

@@ -171,6 +171,21 @@ impl AddressSpace {
         loaded.placed.get_or_init(find).as_ref()
     }
 
+    /// The binary of a module, for a caller that needs it to find the frames by which it is checked. Unless
+    /// that check has been made, it is the first that fits the mappings, preferably with no sign of being
+    /// another build.
+    #[cfg(feature = "leaks")]
+    pub(crate) fn binary_to_try(&self, module: usize) -> Option<Placed> {
+        let loaded = &self.modules[module];
+        if loaded.placed.get().is_some() || loaded.is_copy() || loaded.build_id().is_some() {
+            return self.placed_binary(module).ok().cloned();
+        }
+        let found = self.find_binary(module, |image| self.fit(module, image));
+        let found =
+            found.or_else(|_| self.find_binary(module, |image| loaded.fit(image, None, false)));
+        found.ok().map(|(image, shift)| Placed { image, shift })
+    }
+
     /// The first binary with the module's name or build ID that `fit` accepts.
     pub(super) fn find_binary<T>(
         &self,

@@ -294,6 +294,9 @@ impl<'a> LogSymbolizer<'a> {
         &mut self,
         lines: impl Iterator<Item = (usize, &'t str)>,
     ) -> Vec<(usize, usize, String)> {
+        if self.other_format().is_some() {
+            return Vec::new();
+        }
         let search = (&self.locator.binaries, &*self.log);
         let found = self
             .module_names
@@ -339,15 +342,19 @@ impl<'a> LogSymbolizer<'a> {
         names_in_binary(address, &frames, &self.builder)
     }
 
+    /// The format of the file, if it is a dump or a profile, whose addresses are not to be annotated.
+    fn other_format(&self) -> Option<Format> {
+        let logs = [Format::LeakSanitizer, Format::Valgrind, Format::DrMemory];
+        // Lines that each end in a number pass for folded stacks.
+        self.format
+            .filter(|it| !logs.contains(it) && *it != Format::Folded)
+    }
+
     /// The warning that the log has no frame, with the first reason that applies: it is in another
     /// format, it has null bytes, none of its addresses is in a located module, it has no
     /// addresses, or no binary fits them.
     fn no_frames_warning(&self) -> Warning {
-        let why = if let Some(format) = self.format
-            && !matches!(
-                format,
-                Format::LeakSanitizer | Format::Valgrind | Format::DrMemory
-            ) {
+        let why = if let Some(format) = self.other_format() {
             WhyNoFrames::OtherFormat(format.to_string())
         } else if self.has_null_bytes {
             WhyNoFrames::NotUtf8
@@ -418,7 +425,7 @@ fn write_to(
 /// Refuses a binary, a core or a gmon.out, which would come out unchanged.
 fn refuse_other_formats(file: &Input, format: Option<Format>) -> Result<()> {
     match format {
-        Some(format @ (Format::Binary | Format::Core | Format::Gmon)) => {
+        Some(format @ (Format::Binary | Format::Core | Format::Minidump | Format::Gmon)) => {
             let error = Error::new(
                 ErrorKind::Unsupported,
                 format!("this is {format}, not a text log"),

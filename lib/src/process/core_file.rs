@@ -5,17 +5,20 @@ use std::path::Path;
 use super::memory::{FileExtent, MIN_PAGE_SIZE, Memory};
 use super::ranges::Ranges;
 use crate::files::Input;
+use crate::format::Format;
 use crate::format::detect::is_core;
 use crate::format::elf_core::{Core, CoreSegment, Machine, window};
 use crate::{ErrorKind, Result};
 
 /// The most that a compressed core may unpack to. Its zeros take no room.
 const MAX_UNPACKED: u64 = 4 << 40;
+/// The most that a compressed minidump may unpack to.
+const MAX_UNPACKED_MINIDUMP: u64 = 64 << 30;
 /// The room that is allowed for notes after the memory, where `gcore` puts them.
 const MAX_NOTES: u64 = 1 << 30;
 
-/// Opens the core at `path`, and unpacks it if it is compressed.
-pub(super) fn open(path: &Path) -> Result<Input> {
+/// Opens the core or the minidump at `path`, and unpacks it if it is compressed.
+pub(crate) fn open(path: &Path) -> Result<Input> {
     Input::open_core(path, unpacked_limit)
 }
 
@@ -64,6 +67,7 @@ fn unpacked_limit(head: &[u8]) -> Result<u64> {
     match Core::parse(head) {
         Ok(core) => Ok((core.length() + MAX_NOTES).min(MAX_UNPACKED)),
         Err(error) if error.kind() == ErrorKind::Truncated && is_core(head) => Ok(MAX_UNPACKED),
+        Err(_) if Format::detect(head) == Some(Format::Minidump) => Ok(MAX_UNPACKED_MINIDUMP),
         Err(error) => Err(error),
     }
 }

@@ -3,19 +3,13 @@
 use std::collections::HashSet;
 use std::ops::Range;
 
-use object::Endianness;
-use object::elf::{ELF_NOTE_GNU, FileHeader32, FileHeader64, NT_GNU_BUILD_ID, PT_LOAD};
-use object::read::elf::{FileHeader, ProgramHeader};
-
 use super::memory::Memory;
 use super::ranges::Ranges;
-use crate::address::Width;
 use crate::format::elf_core::ELF_MAGIC;
 use crate::format::maps::Mapping;
+use crate::image::first_page::FirstPage;
 use crate::text::file_name;
 
-/// A core usually holds this much of each binary, and linkers put the build ID there.
-const HEADER_PAGE: u64 = 4096;
 /// How much of one segment of a binary is searched for an allocator's variables.
 const MAX_DATA_SEGMENT: u64 = 1 << 30;
 /// How much of each writable segment is searched where the core does not list its files.
@@ -42,9 +36,13 @@ impl MappedFiles {
             let mut build_id = None;
             for mapping in file.iter_mut() {
                 fill_in_permissions(mapping, memory);
-                if let Some(header) = BinaryHeader::at_start_of(mapping, memory) {
+                if let Some(header) = first_page(mapping, memory) {
+                    let start = mapping.range.start.0;
+                    let end = start
+                        .checked_add(header.size)
+                        .and_then(|it| it.checked_next_multiple_of(8));
+                    extents.extend(end.map(|end| start..end));
                     build_id = header.build_id;
-                    extents.extend(header.extent);
                 }
                 mapping.build_id.clone_from(&build_id);
             }
@@ -184,65 +182,12 @@ fn is_binary(file: &[Mapping], memory: &Memory) -> bool {
     (!first.is_writable() || is_named_as_library) && file.iter().any(is_data)
 }
 
-/// What the first page of a binary says about it.
-struct BinaryHeader {
-    build_id: Option<Vec<u8>>,
-    /// The binary's addresses, with its zeroed variables.
-    extent: Option<Range<u64>>,
-}
-
-impl BinaryHeader {
-    /// Reads the ELF header in the first page of `mapping`, if that is the start of a binary.
-    fn at_start_of(mapping: &Mapping, memory: &Memory) -> Option<Self> {
-        let start = mapping.range.start.0;
-        let page = memory.bytes_at(start, HEADER_PAGE);
-        if mapping.offset != 0 {
-            return None;
-        }
-        match memory.width() {
-            Width::Bits32 => Self::parse::<FileHeader32<Endianness>>(page, start),
-            Width::Bits64 => Self::parse::<FileHeader64<Endianness>>(page, start),
-        }
+/// What the first page of `mapping` says, if that is the start of an ELF file of the process's width. A
+/// core usually holds that page of each binary.
+fn first_page(mapping: &Mapping, memory: &Memory) -> Option<FirstPage> {
+    let page = memory.bytes_at(mapping.range.start.0, FirstPage::SIZE as u64);
+    if mapping.offset != 0 || !page.starts_with(ELF_MAGIC) {
+        return None;
     }
-
-    /// Reads a binary's build ID and its extent in memory from its first `page`, which is mapped at
-    /// `start`.
-    fn parse<Elf: FileHeader<Endian = Endianness>>(page: &[u8], start: u64) -> Option<Self> {
-        let header = Elf::parse(page).ok()?;
-        let endian = header.endian().ok()?;
-        let segments = header.program_headers(endian, page).ok()?;
-        let end = size_in_memory(segments, endian)
-            .and_then(|size| start.checked_add(size)?.checked_next_multiple_of(8));
-        Some(Self {
-            build_id: build_id(segments, endian, page),
-            extent: end.map(|end| start..end),
-        })
-    }
-}
-
-/// The distance from the start of a binary's first segment to the end of its last.
-fn size_in_memory<Header: ProgramHeader>(
-    segments: &[Header],
-    endian: Header::Endian,
-) -> Option<u64> {
-    let is_loaded = |segment: &&Header| segment.p_type(endian) == PT_LOAD;
-    let first = segments.iter().find(is_loaded)?;
-    let last = segments.iter().rfind(is_loaded)?;
-    let last_start: u64 = last.p_vaddr(endian).into();
-    let end = last_start.checked_add(last.p_memsz(endian).into())?;
-    end.checked_sub(first.p_vaddr(endian).into())
-}
-
-/// The GNU build ID, if its note lies within `page`, the first of the binary.
-fn build_id<Header: ProgramHeader>(
-    segments: &[Header],
-    endian: Header::Endian,
-    page: &[u8],
-) -> Option<Vec<u8>> {
-    let note = segments
-        .iter()
-        .filter_map(|segment| segment.notes(endian, page).ok()?)
-        .flat_map(|notes| notes.map_while(Result::ok))
-        .find(|note| note.name() == ELF_NOTE_GNU && note.n_type(endian) == NT_GNU_BUILD_ID)?;
-    Some(note.desc().to_vec())
+    FirstPage::parse(page).filter(|header| header.width == memory.width())
 }

@@ -19,6 +19,7 @@ mod snapshot;
 mod stacks;
 mod state;
 
+pub(crate) use core_file::open as open_dump;
 pub(crate) use memory::{MIN_PAGE_SIZE, Memory};
 pub(crate) use modules::{LoadedBinary, Modules, Variable};
 pub(crate) use prefetch::prefetch;

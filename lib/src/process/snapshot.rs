@@ -24,6 +24,8 @@ pub(super) struct Snapshot {
     pub notes: Notes,
     /// The binaries that their paths do not lead to, by those paths.
     pub unreachable_binaries: HashMap<String, Input>,
+    /// The names of the threads, by their ids.
+    pub thread_names: HashMap<u32, String>,
     /// How long the process was stopped.
     pub pause: Duration,
     /// A writer that has all the notes, should the snapshot be saved.

@@ -13,7 +13,7 @@ use super::snapshot::save_as_core;
 use super::{core_file, live};
 use crate::diagnostic::LeakWarning;
 use crate::files::{Input, Output};
-use crate::format::elf_core::{Core, CoreWriter, KernelValues, Notes, Thread};
+use crate::format::elf_core::{Core, CoreWriter, KernelValues, Notes, Signal, Thread};
 use crate::format::maps::Mapping;
 use crate::{Error, Result, Warning};
 
@@ -26,6 +26,12 @@ pub struct Process {
     name: String,
     pub(crate) memory: Memory,
     pub(crate) threads: Vec<Thread>,
+    /// The names of the threads by their ids. Only a snapshot knows them.
+    pub(crate) thread_names: HashMap<u32, String>,
+    /// The signal at which the core was written.
+    pub(crate) signal: Option<Signal>,
+    /// Where the vDSO starts.
+    pub(crate) vdso: Option<u64>,
     pub(crate) files: MappedFiles,
     /// The kernel's name for the process.
     pub(crate) command: Option<String>,
@@ -106,6 +112,7 @@ impl Process {
         let snapshot = live::take_snapshot(pid).map_err(|error| error.in_file(&name))?;
         Ok(Self {
             unreachable_binaries: snapshot.unreachable_binaries,
+            thread_names: snapshot.thread_names,
             pause: Some(snapshot.pause),
             core_writer: Some(snapshot.core_writer),
             ..Self::new(name, snapshot.memory, snapshot.files, snapshot.notes)
@@ -131,6 +138,9 @@ impl Process {
             memory,
             may_lack_threads: notes.is_incomplete || notes.threads.is_empty(),
             threads: notes.threads,
+            thread_names: HashMap::new(),
+            signal: notes.signal,
+            vdso: notes.vdso,
             command: notes.command,
             entry_point: notes.entry_point,
             main_stack: notes.main_stack,

@@ -94,7 +94,7 @@ impl Archive {
         }
         // The time of the others is left over for the first program.
         let unmeasured = programs.iter().filter(|it| !it.has_measurements());
-        self.ended_cpu_time -= unmeasured.map(Program::cpu_time).sum();
+        self.ended_cpu_time -= unmeasured.map(Program::cpu_time).sum::<Duration>();
         written.into_iter().collect()
     }
 

@@ -69,7 +69,12 @@ impl WatchedProcess {
 
     /// The processor time that its programs have been charged, and that was dropped in pauses.
     pub(super) fn accounted_cpu_time(&self) -> Duration {
-        self.paused_time + self.programs.iter().map(Program::cpu_time).sum()
+        self.paused_time
+            + self
+                .programs
+                .iter()
+                .map(Program::cpu_time)
+                .sum::<Duration>()
     }
 
     /// Ends its program, and starts the next.

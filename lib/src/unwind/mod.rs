@@ -22,9 +22,6 @@ pub(crate) use tables::UnwindTables;
 use crate::address::{AddressKind, CodeAddress, RuntimeAddress, Shift};
 use crate::format::elf_core::Machine;
 
-/// The most frames of one stack. A deeper one loses its outer frames.
-const MAX_DEPTH: usize = 4096;
-
 /// The process whose thread is unwound.
 pub(crate) trait Target {
     /// Fills `bytes` from `address`. `None` if some of them cannot be read.
@@ -32,6 +29,11 @@ pub(crate) trait Target {
 
     /// What is mapped at `address`. `None` if it is no code.
     fn code_at(&mut self, address: RuntimeAddress) -> Option<Code>;
+
+    /// The most frames of one stack. A deeper one loses its outer frames.
+    fn max_depth(&self) -> usize {
+        4096
+    }
 
     /// Reads a pointer of `machine`.
     fn read_word(&mut self, machine: Machine, address: u64) -> Option<u64> {
@@ -81,7 +83,7 @@ pub(crate) fn unwind(mut registers: Registers, target: &mut impl Target) -> Stac
     // After a call through a bad pointer, the innermost frame is in no code.
     let mut code = target.code_at(frame.address).unwrap_or(Code::Unknown);
     let mut is_in_chain = false;
-    while stack.frames.len() < MAX_DEPTH {
+    while stack.frames.len() < target.max_depth() {
         let callee_stack_pointer = registers.stack_pointer();
         let is_innermost = stack.frames.len() == 1;
         let step = step_by_tables(frame, &code, is_innermost, &mut registers, target)

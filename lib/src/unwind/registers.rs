@@ -47,7 +47,6 @@ impl Registers {
     }
 
     /// Reads Linux's `user_regs_struct`, which ptrace gives and a core holds. `None` if it is cut short.
-    #[cfg_attr(windows, allow(dead_code))]
     pub(crate) fn of_user_regs(machine: Machine, bytes: &[u8]) -> Option<Self> {
         match machine {
             Machine::X86_64 => Self::from_words(machine, bytes, X86_64_USER_REGS),

@@ -433,7 +433,6 @@ fn a_file_of_another_tool_is_named_with_the_way_to_one_that_is_read() {
     let scratch = Scratch::new();
     for (start, advice) in [
         ("PERFILE2h", "perf script -i"),
-        ("MDMP", "minidump-2-core"),
         ("{\"dhatFileVersion\":2", "--tool=massif"),
         ("# callgrind format\nevents: Ir\n", "perf record -g"),
         (

@@ -49,7 +49,7 @@ fn named_log(dice: &mut Dice) -> String {
         "base.apk!painter.so",
     ]);
     let (spelling, separator) = (
-        dice.below(10),
+        dice.below(11),
         dice.pick(&["\n", "\r\n", " ", ", ", "\n\n"]),
     );
     let prefix = dice.pick(&["", "  @ ", "12:00:01.250 [E] ", "frame: ", "\t"]);
@@ -66,10 +66,11 @@ fn named_log(dice: &mut Dice) -> String {
             2 => format!("{module}(+{offset:#x}{name}) "),
             3 => format!("pc {offset:016x}  /data/app/x==/painter.so{name}"),
             4 => format!("{module} + {offset}{name}"),
-            5 => format!("{module}@{offset:#x}{name}"),
+            5 => format!("{module}{}{offset:#x}{name}", dice.pick(&["@", "!"])),
             6 => format!("{address:#x}{name} (unknown)"),
             7 => format!("[{address:#018x}{name}]"),
             8 => format!("{:08x}`{:08x}{name}", address >> 32, address as u32),
+            9 => format!("module={module} offset={offset:#x}{name}"),
             _ => format!("{address:X}{name}"),
         };
         log += separator;
@@ -194,7 +195,7 @@ const NULL_RESULT: &str = r#"#define _GNU_SOURCE
 struct user { int id; };
 __attribute__((noipa)) struct user *lookup(int key) { return 0; }
 static inline int user_id(struct user *user) {
-    return user->id;
+    return user->id / 3;
 }
 __attribute__((noipa)) int handle(int key) {
     struct user *user = lookup(key);

@@ -5,6 +5,7 @@ use std::io::{self, Write};
 use serde::Serialize;
 
 use crate::heap::Heap;
+use crate::stacks::Crash;
 use crate::text::{counted, printable};
 
 /// The process and the allocator that an answer is about.
@@ -23,6 +24,9 @@ pub struct Heading<'a> {
     pub allocators: Vec<&'static str>,
     /// What the sizes of blocks mean.
     pub sizes: Sizes,
+    /// What ended the process, if it crashed.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub crash: Option<Crash>,
     /// How long a running process was stopped.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub pause_seconds: Option<f64>,
@@ -55,11 +59,14 @@ impl<'a> Heading<'a> {
             } else {
                 Sizes::Usable
             },
+            crash: Crash::of(process, heap.modules.space().binaries())
+                .ok()
+                .flatten(),
             pause_seconds: process.pause().map(|pause| pause.as_secs_f64()),
         }
     }
 
-    /// Writes a line about the process and its allocator, and one about the pause if there was one. The
+    /// Writes a line about the process and its allocator, and one about any crash or pause. The
     /// first also says so if block sizes are usable sizes, and not those requested.
     pub(super) fn write_text(&self, out: &mut dyn Write) -> io::Result<()> {
         let (source, threads) = (
@@ -79,6 +86,9 @@ impl<'a> Heading<'a> {
             )?;
         }
         writeln!(out)?;
+        if let Some(crash) = &self.crash {
+            writeln!(out, "it crashed with {}", printable(&crash.to_string()))?;
+        }
         if let Some(seconds) = self.pause_seconds {
             writeln!(out, "paused for {:.1} ms", seconds * 1e3)?;
         }

@@ -9,8 +9,8 @@ use object::{Endianness, ReadRef};
 
 use super::machine::Machine;
 use crate::address::{Endian, Width, Word};
-use crate::format::apport;
 use crate::format::maps::MAX_MAPPINGS;
+use crate::format::{Format, apport};
 use crate::text::grouped;
 use crate::{Error, ErrorKind, Hint, Result};
 
@@ -40,6 +40,10 @@ impl<'a> ElfHeader<'a> {
     /// Reads the ELF header at the start of `file`, which need not be a core. The error for a crash
     /// report of apport says how to unpack it.
     pub(super) fn parse(file: &'a [u8]) -> Result<Self> {
+        if Format::detect(&file[..file.len().min(4)]) == Some(Format::Minidump) {
+            let cause = "this is a minidump, of which only the backtraces are read";
+            return Err(Error::new(ErrorKind::Unsupported, cause));
+        }
         if apport::is_report(file) {
             return Err(Error::new(ErrorKind::Unsupported, apport::EXPLANATION));
         }

@@ -6,6 +6,7 @@ mod machine;
 mod notes;
 mod records;
 mod segment;
+mod signal;
 mod thread;
 // Only Linux has a running process to write the notes of.
 #[cfg_attr(not(target_os = "linux"), expect(dead_code))]
@@ -19,6 +20,7 @@ pub(crate) use kernel_values::{KernelStore, KernelValues};
 pub(crate) use machine::Machine;
 pub(crate) use notes::Notes;
 pub(crate) use segment::{ADDRESS_CEILING, CoreSegment};
+pub(crate) use signal::Signal;
 #[cfg(target_os = "linux")]
 pub(crate) use thread::OTHER_REGISTER_SETS;
 pub(crate) use thread::Thread;

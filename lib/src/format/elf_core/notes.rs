@@ -11,6 +11,7 @@ use object::read::elf::NoteIterator;
 use super::kernel_values::KernelValues;
 use super::machine::Machine;
 use super::records::{AuxiliaryEntry, FileEntry, FileTable, ProcessInfo, ThreadStatus};
+use super::signal::Signal;
 use super::thread::{OTHER_REGISTER_SETS, Thread};
 use crate::address::{RuntimeAddress, Width};
 use crate::format::maps::{DELETED_SUFFIX, MAX_MAPPINGS, Mapping, without_deleted_suffix};
@@ -32,11 +33,16 @@ pub(super) const NT_UNREAD_MEMORY: NoteType = NoteType(u32::from_be_bytes(*b"UNR
 const AT_BASE: u64 = 7;
 const AT_ENTRY: u64 = 9;
 const AT_RANDOM: u64 = 25;
+const AT_SYSINFO_EHDR: u64 = 33;
 
 /// What a core says about its process, besides the memory.
 #[derive(Debug, Default)]
 pub(crate) struct Notes {
     pub threads: Vec<Thread>,
+    /// The signal of the first thread, which is the one that made the process dump its core.
+    pub signal: Option<Signal>,
+    /// Where the vDSO starts.
+    pub vdso: Option<u64>,
     /// The mappings that have a file behind them, without their permissions.
     pub files: Vec<Mapping>,
     /// The kernel's name for the process, which is usually the start of its executable's name.
@@ -106,9 +112,20 @@ impl Notes {
                 return Err(Error::new(ErrorKind::Limit, cause));
             }
             NT_PRSTATUS => match parse_thread(contents, machine) {
-                Some(thread) => self.threads.push(thread),
+                Some(thread) => {
+                    if self.threads.is_empty() {
+                        self.signal = Signal::of_status(thread.id, contents);
+                    }
+                    self.threads.push(thread);
+                }
                 None => self.is_incomplete = true,
             },
+            elf::NT_SIGINFO => {
+                // gdb writes one after each thread.
+                if let (Some(signal), 1) = (&mut self.signal, self.threads.len()) {
+                    signal.read_address(contents, machine);
+                }
+            }
             NT_PRPSINFO => self.command = parse_command(contents, width),
             NT_AUXV => self.read_auxiliary_vector(contents, width),
             NT_FILE => self.files = parse_files(contents, width).unwrap_or_default(),
@@ -129,6 +146,7 @@ impl Notes {
         while let Ok(entry) = AuxiliaryEntry::read_le_args(&mut bytes, (width,)) {
             match entry.key {
                 AT_BASE if entry.value != 0 => self.loader = Some(entry.value),
+                AT_SYSINFO_EHDR => self.vdso = Some(entry.value),
                 AT_ENTRY => self.entry_point = Some(entry.value),
                 // The kernel puts the process's random bytes on its first stack.
                 AT_RANDOM => self.main_stack = Some(entry.value),

@@ -1,7 +1,7 @@
 //! The stack frames in text logs, one line each: how they are read, and how a name is written in.
 //!
 //! Four tools have readers of their own, because a name is written in their style and their leak reports
-//! are added up. Every other line is read by its [shape](shape).
+//! are added up. Every other line is read by the shape of its numbers.
 
 mod backtrace;
 mod dr_memory;

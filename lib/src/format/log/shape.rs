@@ -172,7 +172,7 @@ fn meaning_of<'a>(
     if let Some(before) = before.strip_suffix('+') {
         let module = last_word(before.trim_end_matches(PUNCTUATION));
         let is_offset = word.has_prefix_or(3) && (module.contains('/') || is_module(module));
-        return is_offset.then(|| (Meaning::Offset(module_in(module), build_id.clone()), end));
+        return is_offset.then(|| (Meaning::Offset(module, build_id.clone()), end));
     }
     if word.value < PAGE_SIZE / 4 || !word.has_prefix_or(4) {
         return None;
@@ -188,6 +188,13 @@ fn meaning_of<'a>(
         if last_word(before).eq_ignore_ascii_case("pc") && next.starts_with('/') {
             let end = line.len() - after.len() + next.len();
             return Some((Meaning::Offset(module_in(next), build_id.clone()), end));
+        }
+        // Dr. MinGW has `MODULE!OFFSET`. A round number in that place is more likely a base.
+        if let Some(before) = line[..word.span.start].strip_suffix(['!', '@'])
+            && !word.value.is_multiple_of(PAGE_SIZE)
+            && is_module(last_word(before))
+        {
+            return Some((Meaning::Offset(last_word(before), build_id.clone()), end));
         }
         let before = before.trim_end_matches(PUNCTUATION);
         let mut previous = last_word(before);
@@ -240,7 +247,7 @@ fn module_row(
         }
     }
     let names = line.split(|it| !is_in_path(it)).map(module_in);
-    let path = (names.clone().filter(|it| has_module_extension(it)).last())
+    let path = (names.clone().rfind(|it| has_module_extension(it)))
         .or_else(|| names.clone().find(|it| is_module(it)))?;
     for [start, end] in words.windows(2).map(|pair| [&pair[0], &pair[1]]) {
         let size = end.value.saturating_sub(start.value);

@@ -15,7 +15,7 @@ mod type_index;
 #[cfg(feature = "leaks")]
 mod types;
 
-#[cfg(feature = "record")]
+#[cfg(feature = "leaks")]
 pub(crate) use eh_frame::eh_frame_section;
 pub(super) use eh_frame::function_ranges;
 pub(super) use fortran::procedure_names;

@@ -10,7 +10,7 @@ mod tally;
 
 use std::sync::Arc;
 
-use foldhash::{HashMap, HashSet};
+use foldhash::HashMap;
 use indexmap::{IndexMap, IndexSet};
 
 use self::search::Searches;
@@ -352,7 +352,7 @@ impl Batch {
     /// repeated.
     fn into_frames(mut self, stacks: &[Vec<LogNumber<'_>>]) -> Vec<Vec<Option<BinaryAddress>>> {
         let mut frames = Vec::new();
-        let mut faults = HashSet::default();
+        let mut faults = IndexSet::new();
         for (stack, numbers) in stacks.iter().enumerate() {
             let place_at = |depth| self.places.remove(&(stack, depth))?.1;
             let places = Vec::from_iter((0..numbers.len()).map(place_at));
@@ -360,11 +360,13 @@ impl Batch {
             for (depth, (number, place)) in numbers.iter().zip(&places).enumerate() {
                 let Some(place) = place else { continue };
                 // Some layouts call every frame's address a program counter.
-                let is_first_mark = !numbers[..depth].iter().zip(&places).any(|(it, place)| {
-                    it.may_be_innermost && (place.is_some() || it.meaning != Meaning::Bare)
-                });
+                let is_first_mark = || {
+                    !numbers[..depth].iter().zip(&places).any(|(it, place)| {
+                        it.may_be_innermost && (place.is_some() || it.meaning != Meaning::Bare)
+                    })
+                };
                 let inward = match callee {
-                    _ if number.may_be_innermost && is_first_mark => Inward::Fault,
+                    _ if number.may_be_innermost && is_first_mark() => Inward::Fault,
                     Some(callee) => Inward::Frame(callee),
                     None if depth == 0 => Inward::Nothing,
                     None => Inward::Unknown,
@@ -378,7 +380,7 @@ impl Batch {
             frames.push(places);
         }
         for place in frames.iter_mut().flatten().flatten() {
-            if faults.contains(place) {
+            if faults.contains(&*place) {
                 place.kind = AddressKind::Instruction;
             }
         }

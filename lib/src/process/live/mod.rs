@@ -70,7 +70,15 @@ pub(super) fn take_snapshot(pid: u32) -> Result<Snapshot> {
     notes.unread_memory = Some(copy.unreadable.iter().collect());
     let memory = spool.into_memory(machine, &copy.plan, &copy.unreadable)?;
     let files = MappedFiles::new(file_mappings, &memory);
+    let thread_names = notes.threads.iter().filter_map(|thread| {
+        let name = std::fs::read(format!("/proc/{pid}/task/{}/comm", thread.id)).ok()?;
+        Some((
+            thread.id,
+            String::from_utf8_lossy(name.trim_ascii_end()).into_owned(),
+        ))
+    });
     Ok(Snapshot {
+        thread_names: thread_names.collect(),
         unreachable_binaries: binaries::open_unreachable(&folder, &files, notes.entry_point),
         memory,
         files,

@@ -1,0 +1,64 @@
+// Crashes in the way that its argument names, while three threads wait. The tests find lines by
+// their comments.
+#include <cassert>
+#include <csignal>
+#include <cstdio>
+#include <cstring>
+#include <pthread.h>
+#include <unistd.h>
+
+struct User {
+    int id;
+};
+static int *volatile nowhere;
+
+__attribute__((noipa)) User *look_up(int) { return nullptr; }
+
+static inline int id_of(User *user) {
+    return user->id / 3; // fault
+}
+
+__attribute__((noipa)) int serve(int key) {
+    User *user = look_up(key);
+    return id_of(user) + 1; // serve
+}
+
+__attribute__((noipa)) void check(int key) {
+    assert(key == 7); // assertion
+}
+
+__attribute__((noipa)) int descend(int depth) {
+    return depth < 0 ? 0 : descend(depth + 1) / 3;
+}
+
+static void on_fault(int) {
+    *nowhere = 1; // handler
+}
+
+static void *work(void *) {
+    for (;;) pause(); // waiting
+}
+
+int main(int count, char **arguments) {
+    for (int i = 0; i < 3; i++) {
+        pthread_t thread;
+        pthread_create(&thread, nullptr, work, nullptr);
+        pthread_setname_np(thread, "worker");
+    }
+    usleep(500000);
+    const char *mode = arguments[1];
+    if (!strcmp(mode, "wait")) {
+        puts("ready");
+        fflush(stdout);
+        pause();
+    }
+    if (!strcmp(mode, "assert")) check(count);
+    if (!strcmp(mode, "overflow")) descend(count);
+    if (!strcmp(mode, "handler")) {
+        struct sigaction action = {};
+        action.sa_handler = on_fault;
+        action.sa_flags = SA_RESETHAND;
+        sigaction(SIGSEGV, &action, nullptr);
+    }
+    return serve(count) * 2; // main
+}
