@@ -46,7 +46,9 @@ fn a_core_gives_its_signal_and_the_users_line_in_every_command() {
         .json();
     assert_eq!(answer["crash"]["signal"], "SIGABRT");
     assert_eq!(answer["crash"]["thread"], answer["threads"][0]["id"]);
-    // The C library is not in that root, and nothing can be unwound without it.
+    // The C library is not in that root, so its caller is only guessed.
+    assert_eq!(answer["crash"]["site"]["name"], "main");
+    assert_eq!(answer["crash"]["site"]["guessed"], true);
     assert_eq!(answer["threads"][0]["complete"], false);
     let libc = &answer["missing"][0];
     assert!(libc["path"].as_str().unwrap().ends_with("libc.so.6"));
@@ -180,6 +182,32 @@ fn another_build_or_a_cut_core_ends_the_stack_and_says_so() {
         .says("its build ID differs");
     let run = run.prints(&format!("crashing, whose build ID is {build_id}"));
     assert!(!run.stdout.contains("crashing.cpp"), "{}", run.stdout);
+}
+
+#[test]
+#[ignore = "second tier: needs g++ and core dumps"]
+fn without_the_c_library_the_users_frames_are_the_same_and_marked_as_guessed() {
+    for flags in ["", "-fno-omit-frame-pointer"] {
+        let scratch = built(&format!("g++ {flags}"));
+        scratch
+            .shell(&format!("{DUMP}; mkdir empty; dump ./crashing assert"))
+            .ok();
+        let sure = scratch.gmonfix("stacks core --format json").json();
+        let guessed = scratch
+            .gmonfix("stacks core --sysroot empty --format json")
+            .json();
+        for position in 0..4 {
+            let [sure, guessed] = [&sure, &guessed].map(|it| &it["threads"][position]);
+            assert_eq!(
+                lines_in(guessed, "crashing.cpp"),
+                lines_in(sure, "crashing.cpp"),
+                "{guessed:#}"
+            );
+            assert_eq!(guessed["complete"], false);
+        }
+        let run = scratch.gmonfix("stacks core --sysroot empty").ok();
+        run.prints("probably in check(int)").prints(":27 (guessed)");
+    }
 }
 
 #[test]

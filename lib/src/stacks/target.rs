@@ -117,6 +117,10 @@ impl Target for StoppedTarget<'_, '_> {
             .then(|| Code::Binary(Rc::clone(tables), *shift))
     }
 
+    fn may_scan(&self) -> bool {
+        true
+    }
+
     fn max_depth(&self) -> usize {
         self.max_depth
     }

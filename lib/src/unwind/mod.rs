@@ -8,6 +8,7 @@
 mod cfi;
 mod pdata;
 mod registers;
+mod scan;
 mod signal_frame;
 mod tables;
 #[cfg(test)]
@@ -33,6 +34,11 @@ pub(crate) trait Target {
     /// The most frames of one stack. A deeper one loses its outer frames.
     fn max_depth(&self) -> usize {
         4096
+    }
+
+    /// Whether to search the stack for the caller of unknown code. That is slow, and only a guess.
+    fn may_scan(&self) -> bool {
+        false
     }
 
     /// Reads a pointer of `machine`.
@@ -88,9 +94,7 @@ pub(crate) fn unwind(mut registers: Registers, target: &mut impl Target) -> Stac
         let is_innermost = stack.frames.len() == 1;
         let step = step_by_tables(frame, &code, is_innermost, &mut registers, target)
             .or_else(|| signal_frame::step(&mut registers, target))
-            .unwrap_or_else(|| {
-                without_tables::step(frame, &code, is_in_chain, &mut registers, target)
-            });
+            .unwrap_or_else(|| guess_step(frame, &code, is_in_chain, &mut registers, target));
         is_in_chain = matches!(step, Step::NextInChain);
         let kind = match step {
             Step::Caller(kind) if registers.program_counter != 0 => kind,
@@ -114,6 +118,34 @@ pub(crate) fn unwind(mut registers: Registers, target: &mut impl Target) -> Stac
         stack.frames.push(frame);
     }
     stack
+}
+
+/// Steps from a frame that no table covers. A frame pointer may be that of a frame further out, so a
+/// nearer caller that a search finds comes first.
+fn guess_step(
+    frame: CodeAddress,
+    code: &Code,
+    is_in_chain: bool,
+    registers: &mut Registers,
+    target: &mut impl Target,
+) -> Step {
+    let callee = (matches!(code, Code::Unknown) && target.may_scan()).then(|| registers.clone());
+    let step = without_tables::step(frame, code, is_in_chain, registers, target);
+    let end = match step {
+        Step::Lost | Step::Root => u64::MAX,
+        // The return address that the step has taken is in the word below.
+        Step::Caller(_) | Step::NextInChain => {
+            let word = registers.machine.word().width.bytes() as u64;
+            registers.stack_pointer().saturating_sub(word)
+        }
+    };
+    match callee.and_then(|callee| scan::caller_of(&callee, end, target)) {
+        Some(caller) => {
+            *registers = caller;
+            Step::Caller(AddressKind::Return)
+        }
+        None => step,
+    }
 }
 
 /// Turns `registers`, which are those of `frame` in `code`, into those of its caller. `None` if no

@@ -14,7 +14,7 @@ const MOST_PUSHED_WORDS: u64 = 6;
 
 /// What the code says about a possible return address, the best first.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-enum Verdict {
+pub(super) enum Verdict {
     /// It follows a call of the frame's own function.
     Proved,
     /// It may follow a call, whose target is not known.
@@ -115,7 +115,12 @@ fn is_end_of_chain(registers: &Registers, target: &mut impl Target) -> bool {
 }
 
 /// Whether `caller` can have called `frame`, which is in `code`.
-fn judge(frame: CodeAddress, code: &Code, caller: &Registers, target: &mut impl Target) -> Verdict {
+pub(super) fn judge(
+    frame: CodeAddress,
+    code: &Code,
+    caller: &Registers,
+    target: &mut impl Target,
+) -> Verdict {
     let return_address = RuntimeAddress(caller.program_counter);
     let Some(calling_code) = target.code_at(return_address) else {
         return Verdict::Refuted;
