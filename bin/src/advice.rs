@@ -41,6 +41,7 @@ fn advice(hint: &Hint) -> Option<String> {
 
         Hint::Salvage => "--salvage keeps the whole records before that",
         Hint::GiveTarget => "--target windows clears the high halves, and --target bsd keeps them",
+        Hint::RecordWithoutCalls => "--no-calls records without it",
         Hint::Record => "`gmonfix record` counts every call in every module, thread and process",
         Hint::ConvertToGnu => "--to gnu can",
         Hint::ChooseOutput => "choose another with -o",

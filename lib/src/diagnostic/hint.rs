@@ -80,6 +80,8 @@ pub enum Hint {
     GiveTarget,
     /// Record the run with gmonfix's recorder, which covers every module, thread and process.
     Record,
+    /// Record without counting calls.
+    RecordWithoutCalls,
     /// Convert to the GNU dialect.
     ConvertToGnu,
     /// Write to another path.

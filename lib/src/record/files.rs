@@ -27,6 +27,7 @@ use crate::text::hex;
 /// A bin covers two bytes of code. Only stretches that have samples get a histogram, so each is short.
 const BIN_WIDTH: u64 = 2;
 const HISTOGRAM_BINS: usize = 64;
+const HISTOGRAM_WIDTH: u64 = BIN_WIDTH * HISTOGRAM_BINS as u64;
 
 /// Writes the files of `program`, which is one of the recording with this `name`, and returns the
 /// path of its gmon.out. A later call replaces them.
@@ -79,7 +80,7 @@ fn gmon_of(program: &Program, rate: u32) -> Result<Gmon<'static>> {
         time += own_time;
         let own_samples = (time.as_secs_f64() * f64::from(rate)).round() as u64 - samples;
         samples += own_samples;
-        let offset = address % (BIN_WIDTH * HISTOGRAM_BINS as u64);
+        let offset = address % HISTOGRAM_WIDTH;
         let bins = (histograms.entry(address - offset)).or_insert([0; HISTOGRAM_BINS]);
         bins[(offset / BIN_WIDTH) as usize] += own_samples;
     }
@@ -87,7 +88,11 @@ fn gmon_of(program: &Program, rate: u32) -> Result<Gmon<'static>> {
     let endian = Endian::Little;
     let mut gmon = Gmon::new(Word { width, endian });
     for (low, bins) in histograms {
-        gmon.add_histogram(RuntimeAddress(low), BIN_WIDTH as u32, rate, &bins)?;
+        gmon.push_histogram(
+            RuntimeAddress(low)..RuntimeAddress(low + HISTOGRAM_WIDTH),
+            rate,
+            &bins,
+        )?;
     }
     for (&(from, to), &calls) in &program.calls {
         gmon.add_arc(from, to, calls)?;

@@ -10,7 +10,7 @@ use super::pace::Pace;
 use super::sampler::Sampler;
 use super::system::Family;
 use super::{Options, Saved};
-use crate::{Error, Result};
+use crate::{Error, Hint, Result};
 
 /// Samples a process and all of its descendants.
 ///
@@ -27,7 +27,8 @@ impl Recorder {
     /// Starts `command`. It is refused if the system would not let it be sampled, as for a setuid program.
     pub fn launch(mut command: Command, options: Options) -> Result<Self> {
         make_folder(&options)?;
-        let counts = options.counts_calls.then(Counts::new).transpose()?;
+        let counts = options.counts_calls.then(Counts::new).transpose();
+        let counts = counts.map_err(|error| error.with_hint(Hint::RecordWithoutCalls))?;
         if let Some(counts) = &counts {
             command.env(counts::VARIABLE, counts.memory.name());
         }

@@ -34,7 +34,7 @@ fn record_needs_no_compiler_and_exits_as_its_command_did() {
 fn the_command_has_its_own_environment_descriptors_and_signal_settings() {
     let scratch = Scratch::new();
     let script = r#"
-        show='env | grep -v "^_="; ls /proc/$$/fd; grep "^Sig[BI]" /proc/$$/status; ulimit -n'
+        show='env | grep -v "^_="; ls /proc/$$/fd; ulimit -n; exec grep "^Sig[BI]" /proc/self/status'
         trap '' USR1; exec 7</dev/null; export LD_PRELOAD=libm.so.6
         sh -c "$show" > alone; gmonfix record --no-calls -- sh -c "$show" > recorded; diff alone recorded
         gmonfix record -- printenv LD_PRELOAD"#;

@@ -1,6 +1,7 @@
 //! Builds a gmon.out, and changes one that was read.
 
 use std::borrow::Cow;
+use std::ops::Range;
 
 use super::histogram::Histogram;
 use super::records::{Arc, Dialect, Gmon, Layout};
@@ -61,9 +62,20 @@ impl Gmon<'_> {
                 other.low
             )));
         }
+        self.push_histogram(low..high, rate, counts)
+    }
+
+    /// As [`add_histogram`](Self::add_histogram), for a caller that keeps gprof's rules itself. Checking
+    /// them takes a look at every other histogram.
+    pub(crate) fn push_histogram(
+        &mut self,
+        range: Range<RuntimeAddress>,
+        rate: u32,
+        counts: &[u64],
+    ) -> Result<()> {
         let header = Histogram {
-            low,
-            high,
+            low: range.start,
+            high: range.end,
             rate,
             unit: Histogram::SECONDS,
             word: self.word,

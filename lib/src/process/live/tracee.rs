@@ -70,6 +70,18 @@ impl Tracee {
         Some(())
     }
 
+    /// Fills as much of `bytes` as the thread's process has from `address` on, and returns how much that
+    /// is. The thread need not be stopped.
+    #[cfg(feature = "record")]
+    pub(crate) fn read_memory(self, address: u64, bytes: &mut [u8]) -> usize {
+        use nix::sys::uio::{RemoteIoVec, process_vm_readv};
+        let remote = RemoteIoVec {
+            base: address as usize,
+            len: bytes.len(),
+        };
+        process_vm_readv(self.pid(), &mut [io::IoSliceMut::new(bytes)], &[remote]).unwrap_or(0)
+    }
+
     pub(crate) fn pid(self) -> Pid {
         Pid::from_raw(self.0.cast_signed())
     }

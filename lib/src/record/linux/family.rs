@@ -79,6 +79,7 @@ impl Stopped {
 impl Family {
     /// Starts `command`, with the call counter preloaded if it `counts_calls`.
     pub(in crate::record) fn launch(mut command: Command, counts_calls: bool) -> Result<Self> {
+        check_kernel()?;
         let name = Path::new(command.get_program()).to_owned();
         let in_program = |error: Error| error.in_file(&name);
         let program = which::which(&name).map_err(|_| {
@@ -103,6 +104,7 @@ impl Family {
 
     /// Takes the running process with this ID, or says why it cannot be sampled.
     pub(in crate::record) fn attach(process: u32) -> Result<Self> {
+        check_kernel()?;
         let folder = ProcFolder::find(process)?;
         let is_traced = folder.status_field(folder.living_thread, "TracerPid");
         // Opening its memory takes the same rights as tracing it.
@@ -284,6 +286,16 @@ impl Drop for Family {
             preload.keep();
         }
     }
+}
+
+/// Refuses a system that does not show each thread's processor time.
+fn check_kernel() -> Result<()> {
+    if Path::new("/proc/self/schedstat").exists() {
+        return Ok(());
+    }
+    let cause = "nothing can be recorded here: there is no /proc/self/schedstat; \
+                 mount /proc, or use a Linux that was built with CONFIG_SCHED_INFO";
+    Err(Error::new(ErrorKind::Unsupported, cause))
 }
 
 /// The processor time of the children that this process has waited for, and of all that those waited for.

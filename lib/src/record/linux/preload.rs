@@ -14,7 +14,7 @@ use std::process::Command;
 use nix::sys::statvfs::{FsFlags, statvfs};
 use tempfile::TempDir;
 
-use crate::{Error, ErrorKind, Result};
+use crate::{Error, ErrorKind, Hint, Result};
 
 /// A library has no bytes if it could not be built for this system.
 const COUNTER: &[u8] = include_bytes!(concat!(env!("OUT_DIR"), "/counter.so"));
@@ -48,8 +48,8 @@ impl Preload {
             .filter(|folder| can_hold_library(folder));
         suitable.find_map(|parent| Self::install_in(&parent).ok()).ok_or_else(|| {
             let cause = "there is no temporary folder from which the call counter can be loaded; \
-                         set TMPDIR to one that every user may read, or record without calls";
-            Error::new(ErrorKind::Io, cause)
+                         set TMPDIR to one that every user may read";
+ Error::new(ErrorKind::Io, cause).with_hint(Hint::RecordWithoutCalls)
         })
     }
 

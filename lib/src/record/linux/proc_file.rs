@@ -1,9 +1,13 @@
 //! The small files under `/proc` that are read in every round.
 
 use std::fs::File;
+use std::os::fd::{AsRawFd, RawFd};
 use std::os::unix::fs::FileExt;
 use std::path::PathBuf;
 use std::str::FromStr;
+use std::sync::LazyLock;
+
+use nix::sys::resource::{Resource, getrlimit};
 
 /// Each of them is shorter than this.
 const BUFFER_SIZE: usize = 1024;
@@ -24,13 +28,20 @@ impl ProcFile {
 
     /// Has `parse` read what the file says now. `None` if its thread has ended.
     pub(super) fn read<T>(&mut self, parse: impl FnOnce(&str) -> Option<T>) -> Option<T> {
-        if self.file.is_none() {
-            self.file = Some(File::open(&self.path).ok()?);
-        }
+        let file = self.file.take().or_else(|| File::open(&self.path).ok())?;
         let mut buffer = [0; BUFFER_SIZE];
-        let length = self.file.as_ref()?.read_at(&mut buffer, 0).ok()?;
+        let length = file.read_at(&mut buffer, 0).ok()?;
+        self.file = Some(file).filter(|file| has_descriptors_to_spare(file.as_raw_fd()));
         parse(&String::from_utf8_lossy(&buffer[..length]))
     }
+}
+
+/// Whether enough descriptors come after `last` to read binaries and to write the profiles.
+fn has_descriptors_to_spare(last: RawFd) -> bool {
+    const SPARE: u64 = 64;
+    static LIMIT: LazyLock<u64> =
+        LazyLock::new(|| getrlimit(Resource::RLIMIT_NOFILE).map_or(0, |it| it.0));
+    u64::from(last.cast_unsigned()) + SPARE < *LIMIT
 }
 
 /// The fields of a thread's `stat` that the recorder needs.

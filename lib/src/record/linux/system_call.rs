@@ -7,7 +7,6 @@
 use nix::libc::EINTR;
 use object::elf::NT_PRSTATUS;
 
-use super::thread::read_memory;
 use crate::format::elf_core::Machine;
 use crate::process::live::tracee::Tracee;
 use crate::unwind::Registers;
@@ -130,7 +129,7 @@ impl StoppedCall {
     /// Reads a pointer in the thread's memory.
     pub(super) fn pointer_at(&self, address: u64) -> Option<u64> {
         let (mut bytes, size) = ([0; 8], self.word_size() as usize);
-        (read_memory(self.thread, address, &mut bytes[..size]) == size)
+        (self.thread.read_memory(address, &mut bytes[..size]) == size)
             .then(|| u64::from_le_bytes(bytes))
     }
 

@@ -1,10 +1,7 @@
 //! What can be learnt of one thread without stopping it.
 
 use std::fs;
-use std::io::IoSliceMut;
 use std::time::Duration;
-
-use nix::sys::uio::{RemoteIoVec, process_vm_readv};
 
 use super::proc_file::{ProcFile, Stat};
 use super::system_call;
@@ -113,7 +110,7 @@ impl Thread {
 
     /// Fills as much of `bytes` as can be read from `address` on, and returns how much that is.
     pub(in crate::record) fn read(&self, address: u64, bytes: &mut [u8]) -> usize {
-        read_memory(Tracee(self.id.thread), address, bytes)
+        Tracee(self.id.thread).read_memory(address, bytes)
     }
 
     /// The mappings of its process, in order. There are none if they cannot be read.
@@ -158,13 +155,4 @@ impl Thread {
         let files = paths.flatten().map(|path| Input::open_regular(&path).ok());
         vdso.chain(files).flatten()
     }
-}
-
-/// Fills as much of `bytes` as the process of `thread` has from `address` on, and returns how much that is.
-pub(super) fn read_memory(thread: Tracee, address: u64, bytes: &mut [u8]) -> usize {
-    let remote = RemoteIoVec {
-        base: address as usize,
-        len: bytes.len(),
-    };
-    process_vm_readv(thread.pid(), &mut [IoSliceMut::new(bytes)], &[remote]).unwrap_or(0)
 }

@@ -19,7 +19,6 @@ use nix::sys::time::{TimeVal, TimeValLike};
 use nix::sys::uio::{RemoteIoVec, process_vm_writev};
 
 use super::system_call::{Call, StoppedCall};
-use super::thread::read_memory;
 use crate::process::live::procfs::ProcFolder;
 use crate::process::live::tracee::Tracee;
 
@@ -114,7 +113,7 @@ impl Transfer {
             Kind::FromDevice => self.file.read(&mut piece)?,
             Kind::FromSocket => socket::recv(socket, &mut piece, flags)?,
             Kind::ToPipe | Kind::ToSocket => {
-                let readable = read_memory(thread, address, &mut piece);
+                let readable = thread.read_memory(address, &mut piece);
                 return match self.kind {
                     Kind::ToPipe => self.file.write(&piece[..readable]),
                     _ => Ok(socket::send(
