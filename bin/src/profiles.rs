@@ -49,6 +49,7 @@ pub(crate) fn with_recordings(files: Vec<PathBuf>) -> anyhow::Result<Vec<PathBuf
                     file.display()
                 );
             };
+            check_nothing_is_missing(&file)?;
             profiles.extend(recorded);
         } else {
             profiles.push(file);
@@ -56,6 +57,20 @@ pub(crate) fn with_recordings(files: Vec<PathBuf>) -> anyhow::Result<Vec<PathBuf
     }
     drop_siblings(&mut profiles);
     Ok(profiles)
+}
+
+/// Refuses a recording in which a process has its maps and its stacks, but not its profile.
+fn check_nothing_is_missing(folder: &Path) -> anyhow::Result<()> {
+    for maps in wildcards::matches(&folder.join("gmon.*.maps")).unwrap_or_default() {
+        let profile = maps.with_extension("out");
+        if maps.with_extension("pb.gz").exists() && !profile.exists() {
+            bail!(
+                "{}: it is not there, so the recording lacks a process; to read the others, name their files",
+                profile.display()
+            );
+        }
+    }
+    Ok(())
 }
 
 /// The profiles that `record` left in `folder`, if there are any.

@@ -3,6 +3,8 @@
 #include "counter.h"
 
 #define FIRST_CHUNK ((uint32_t)(sizeof(struct arena) / CHUNK_SIZE))
+/* Searching memory that is full takes long, so this many requests are refused before the next. */
+#define REFUSALS_PER_SEARCH 65536U
 
 bool is_off;
 
@@ -32,6 +34,12 @@ static uint32_t claim(uint32_t first, uint32_t count, uint32_t owner) {
 
 /* With no `program`, the block is its own owner. */
 void *arena_allocate(struct program *program, size_t size) {
+    static uint32_t refusals_left;
+    uint32_t refusals = LOAD(refusals_left);
+    if (refusals > 0) {
+        STORE(refusals_left, refusals - 1);
+        return NULL;
+    }
     uint32_t count = (uint32_t)((size + CHUNK_SIZE - 1) / CHUNK_SIZE);
     for (uint32_t first = FIRST_CHUNK; first + count <= USABLE_CHUNKS;) {
         uint32_t claimed = claim(first, count, program ? arena_number(program) : first);
@@ -47,6 +55,7 @@ void *arena_allocate(struct program *program, size_t size) {
         block->chunks = count;
         return block;
     }
+    STORE(refusals_left, REFUSALS_PER_SEARCH);
     return NULL;
 }
 
@@ -76,7 +85,7 @@ static bool attach(void) {
 }
 
 struct program *arena_program(void) {
-    if (!LOAD(own_program) && attach()) {
+    if (!arena_started_program() && attach()) {
         struct program *program = arena_allocate(NULL, sizeof *program);
         if (program) {
             program->process_id = system_process_id();
@@ -92,6 +101,9 @@ struct program *arena_program(void) {
 }
 
 struct program *arena_started_program(void) {
+    if (LOAD(own_program)) {
+        system_notice_fork();
+    }
     return LOAD(own_program);
 }
 

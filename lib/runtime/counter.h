@@ -184,6 +184,8 @@ INTERNAL void tables_retire(uintptr_t start, uintptr_t size);
 
 /* Maps the memory that ARENA_VARIABLE names. Null if there is none. */
 INTERNAL struct arena *system_attach(void);
+/* Calls `arena_start_child` if this is the child of a fork, and that has not been done. */
+INTERNAL void system_notice_fork(void);
 /* Called once, when the memory has been attached. */
 INTERNAL void system_start(void);
 INTERNAL uint32_t system_process_id(void);

@@ -6,6 +6,8 @@
 
 extern INTERNAL __thread struct thread this_thread __attribute__((tls_model("initial-exec")));
 
+extern INTERNAL uintptr_t table_mask[];
+
 struct frame_record {
     const struct frame_record *caller;
     uintptr_t return_address;
@@ -27,7 +29,7 @@ EXPORTED void _mcount(void) {
     const struct frame_record *own = __builtin_frame_address(0);
     uintptr_t from = without_signature(own->caller->return_address);
     uintptr_t to = without_signature(own->return_address);
-    struct table *table = this_thread.table;
+    struct table *table = table_mask[0] ? this_thread.table : NULL;
     struct slot *slot = table ? tables_find(table, from, to) : NULL;
     if (slot && slot->to != 0) {
         /* A signal handler may make the same call between a plain load and store. */

@@ -26,6 +26,8 @@
     "    mov (%rax, %rcx, 8), %rax\n"                                                              \
     "    lea this_thread@secrel32(%rax), %rax\n"
 
+#define TEST_TABLE "    test %rax, %rax\n"
+
 #define CALL_SLOW_PATH                                                                             \
     "    mov %r11, %rcx\n"                                                                         \
     "    mov %rsi, %rdx\n"                                                                         \
@@ -61,6 +63,9 @@
 #define FIND_THIS_THREAD                                                                           \
     "    mov %fs:0, %rax\n"                                                                        \
     "    add this_thread@gottpoff(%rip), %rax\n"
+
+/* The child of a fork has no table yet. */
+#define TEST_TABLE "    and table_mask(%rip), %rax\n"
 
 #define CALL_SLOW_PATH                                                                             \
     "    mov %r11, %rdi\n"                                                                         \
@@ -109,7 +114,7 @@ __asm__(HOOK_CONSTANTS
         "    jne .Lreturn\n"
         FIND_THIS_THREAD
         "    mov (%rax), %rax\n"
-        "    test %rax, %rax\n"
+        TEST_TABLE
         "    jz .Lnew_call\n"
         "    mov 16(%rsp), %rcx\n"
         "    lea (%r11, %rcx, 2), %ecx\n"

@@ -14,11 +14,20 @@
 #include <time.h>
 #include <unistd.h>
 
+#ifdef __aarch64__
+#define LARGEST_PAGE 65536
+#else
+#define LARGEST_PAGE 4096
+#endif
 #define DECIMAL 10
 #define NANOSECONDS_PER_SECOND 1000000000U
 
 /* Any other model may call malloc at a thread's first access. */
 INTERNAL __thread struct thread this_thread __attribute__((tls_model("initial-exec")));
+
+/* The hooks take their thread's table through the first word, which is all ones. The kernel clears
+ * the page in the child of any fork, even of `_Fork` or a bare `clone`, which run no handlers. */
+INTERNAL _Alignas(LARGEST_PAGE) uintptr_t table_mask[LARGEST_PAGE / sizeof(uintptr_t)];
 
 /* A loaded binary. This is glibc's `struct dl_find_object`, which older headers lack. */
 struct binary {
@@ -132,16 +141,28 @@ struct arena *system_attach(void) {
     }
     /* A core of the program would otherwise have all of it. */
     madvise(start, (size_t)CHUNK_COUNT * CHUNK_SIZE, MADV_DONTDUMP);
+    madvise(table_mask, sizeof table_mask, MADV_WIPEONFORK);
+    STORE(table_mask[0], UINTPTR_MAX);
     return start;
 }
 
 static void on_thread_end(void *thread) {
+    system_notice_fork();
     tables_release(thread);
 }
 
+void system_notice_fork(void) {
+    if (LOAD(table_mask[0]) == 0) {
+        this_thread.table = NULL;
+        STORE(table_mask[0], UINTPTR_MAX);
+        arena_start_child();
+    }
+}
+
+/* Linux before 4.14, and qemu, do not clear the mask. */
 static void on_fork_in_child(void) {
-    this_thread.table = NULL;
-    arena_start_child();
+    table_mask[0] = 0;
+    system_notice_fork();
 }
 
 void system_start(void) {

@@ -118,6 +118,8 @@ struct arena *system_attach(void) {
 
 void system_start(void) {}
 
+void system_notice_fork(void) {}
+
 /* The loader tells DllMain of every thread's end. */
 void system_watch_thread(struct thread *thread) {
     (void)thread;

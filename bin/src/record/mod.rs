@@ -1,10 +1,11 @@
 //! `gmonfix record`
 
-#[cfg_attr(target_os = "linux", path = "linux.rs")]
+#[cfg_attr(target_os = "linux", path = "linux/mod.rs")]
 #[cfg_attr(windows, path = "windows.rs")]
 mod system;
 
 use std::ffi::OsString;
+use std::io::IsTerminal;
 use std::path::PathBuf;
 use std::process::Command;
 use std::time::{Duration, Instant};
@@ -110,10 +111,12 @@ fn watch(process: u32, duration: Option<Duration>, options: Options) -> anyhow::
     Ok(Outcome::Done)
 }
 
-/// Starts `command`, after saying how to read its profile.
+/// Starts `command`. A person is told how to read its profile, and a log gets only the command's own output.
 fn launch(command: Command, options: Options) -> anyhow::Result<Recorder> {
     let folder = quoted(&options.folder);
-    console::note(&format!("recording; afterwards: gmonfix report {folder}"));
+    if std::io::stderr().is_terminal() {
+        console::note(&format!("recording; afterwards: gmonfix report {folder}"));
+    }
     Ok(Recorder::launch(command, options)?)
 }
 

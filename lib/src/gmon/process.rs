@@ -74,6 +74,13 @@ impl ProcessMaps {
             .unwrap_or_default()
     }
 
+    /// What tells the recording from others, which the made-up mapping has in the place of an inode.
+    pub(super) fn recording_number(&self) -> Option<u64> {
+        let mut mappings = self.mappings.iter();
+        let mapping = mappings.find(|mapping| mapping.path == recording::NOT_SAMPLED_PATH)?;
+        Some(mapping.inode).filter(|&number| number != 0)
+    }
+
     /// Whether our recorder has written the mappings.
     pub(super) fn is_recorders(&self) -> bool {
         let is_ours = |path| recording::is_counter(path) || path == recording::NOT_SAMPLED_PATH;

@@ -43,6 +43,8 @@ pub(crate) struct Run<'a, 'l> {
     pub recorder: Option<usize>,
     /// The addresses at which the recorder counts the time that it could not sample.
     pub not_sampled: Range<RuntimeAddress>,
+    /// The number of the recording that it is a process of, if its maps have one.
+    pub recording_number: Option<u64>,
     /// Where each module that holds part of the profile was.
     pub placements: Vec<Placement>,
     /// What is doubtful about the file and its location, without the file's name.
@@ -64,6 +66,7 @@ impl<'a, 'l> Run<'a, 'l> {
             stacks: None,
             recorder: None,
             not_sampled: Range::default(),
+            recording_number: None,
             placements: Vec::new(),
             doubts: Vec::from_iter(salvaged),
             file,
@@ -149,6 +152,7 @@ impl<'a, 'l> Run<'a, 'l> {
             let (path, is_recorders) = (maps.path.clone(), maps.is_recorders());
             self.stacks = maps.open_stacks(self.file.path)?;
             self.not_sampled = maps.not_sampled();
+            self.recording_number = maps.recording_number();
             self.space = maps.into_resolver(&self.file, self.locator)?.space;
             self.maps = Some(path);
             self.recorder = process::find_recorder(&self.space, &self.file);

@@ -95,6 +95,8 @@ impl Noise {
     pub(crate) fn step(&self, values: &[f64]) -> f64 {
         let observations = match self.source {
             NoiseSource::None => return 0.0,
+            // Time that no sample stands for is no more exact than the rest.
+            NoiseSource::Timer { samples } if values[samples] == 0.0 => return self.weight,
             NoiseSource::Timer { samples } => values[samples].abs(),
             NoiseSource::Periods { period } => values[self.metric].abs() / period,
             NoiseSource::Heap { objects, .. } => {

@@ -10,7 +10,7 @@ use super::counts::{Counter, Counts};
 use super::processes::WatchedProcess;
 use super::program::Program;
 use super::sampler::Sampler;
-use super::system::Process;
+use super::system::{Family, Process};
 use super::{Options, Saved, files};
 use crate::diagnostic::{RecordWarning, WhyNotSampled};
 use crate::text::file_name;
@@ -24,7 +24,7 @@ const NOTABLE_PARTS: u32 = 100;
 pub(super) struct Archive {
     options: Options,
     /// What tells this recording from others in the same folder.
-    name: String,
+    number: u64,
     first_process: u32,
     /// The last program of the first process, once that has ended. It takes the time of the processes
     /// that were too short to be seen, so it is written last.
@@ -32,6 +32,9 @@ pub(super) struct Archive {
     profiles: IndexSet<PathBuf, RandomState>,
     /// The processor time that has been found in processes which have ended.
     ended_cpu_time: Duration,
+    /// What those had used before the recording, and the whole time of the first process if it is among them.
+    earlier_time_of_ended: Duration,
+    whole_time_of_first: Duration,
     /// By a program's name and the reason: how many processes could not be sampled, and for how long.
     refusals: Refusals,
 }
@@ -43,11 +46,13 @@ impl Archive {
         let now = SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default();
         Self {
             options,
-            name: format!("{first_process} at {}", now.as_millis()),
+            number: now.as_nanos() as u64,
             first_process,
             first_program: None,
             profiles: IndexSet::default(),
             ended_cpu_time: Duration::ZERO,
+            earlier_time_of_ended: Duration::ZERO,
+            whole_time_of_first: Duration::ZERO,
             refusals: Refusals::default(),
         }
     }
@@ -72,9 +77,11 @@ impl Archive {
                 }
             }
             self.ended_cpu_time += process.accounted_cpu_time();
+            self.earlier_time_of_ended += process.earlier_time();
             add_refusal(&mut self.refusals, &mut process);
             if process.program().process == self.first_process && self.first_program.is_none() {
                 self.first_program = process.programs.pop();
+                self.whole_time_of_first = process.whole_time();
             }
             programs.append(&mut process.programs);
         }
@@ -90,7 +97,7 @@ impl Archive {
         let measured = programs.iter_mut().filter(|it| it.has_measurements());
         let mut written = Vec::new();
         for program in measured {
-            written.push(self.write(program));
+            written.push(self.write(program, &[]));
         }
         // The time of the others is left over for the first program.
         let unmeasured = programs.iter().filter(|it| !it.has_measurements());
@@ -98,16 +105,15 @@ impl Archive {
         written.into_iter().collect()
     }
 
-    /// Writes the files of the processes that are running, and of the first. `cpu_time_of_ended` is the
-    /// system's own figure for all that have ended, if it has one.
+    /// Writes the files of the processes that are running, and of the first.
     pub(super) fn save(
         &mut self,
         sampler: &mut Sampler,
         counts: Option<&Counts>,
-        cpu_time_of_ended: Option<Duration>,
+        family: &Family,
     ) -> Result<Saved> {
-        let mut refusals = self.refusals.clone();
-        let mut cpu_time = self.ended_cpu_time;
+        self.charge_unseen_time(sampler, family);
+        let warnings = self.warnings(sampler, counts);
         for (&id, process) in &mut sampler.processes {
             let own_id = process.system.own_id();
             for counts in counts.iter() {
@@ -119,42 +125,69 @@ impl Archive {
                     process.add_calls(&counts.read(counter, &mut sampler.binaries));
                 }
             }
-            cpu_time += process.accounted_cpu_time();
-            add_refusal(&mut refusals, process);
-            for program in &mut process.programs {
-                if id == self.first_process || program.has_measurements() {
-                    self.write(program)?;
+            let is_first = id == self.first_process;
+            let mut gaps = if is_first {
+                warnings.clone()
+            } else {
+                Vec::new()
+            };
+            // A process that was attached to is meant to be recorded only in part.
+            gaps.extend((family.was_launched()).then(|| Warning::new(RecordWarning::StillRunning)));
+            // Only its last program is still running.
+            for program in process.programs.iter_mut().rev() {
+                let gaps = std::mem::take(&mut gaps);
+                if is_first || program.has_measurements() {
+                    self.write(program, &gaps)?;
                 }
             }
         }
         if let Some(counts) = counts.filter(|_| sampler.is_empty()) {
             // Their IDs are those of another namespace, so only now is it sure that they have ended.
             for counter in counts.counters() {
-                self.write(&mut unseen_program(counts, counter, sampler))?;
+                self.write(&mut unseen_program(counts, counter, sampler), &[])?;
                 counts.free(counter);
             }
         }
         if let Some(mut program) = self.first_program.take() {
-            let unseen = cpu_time_of_ended
-                .unwrap_or_default()
-                .saturating_sub(self.ended_cpu_time);
-            program.charge_unsampled(None, unseen, Duration::ZERO);
-            self.ended_cpu_time += unseen;
-            let written = self.write(&mut program);
+            let written = self.write(&mut program, &warnings);
             self.first_program = Some(program);
             written?;
         }
-        let lost_calls = counts.map(Counts::lost_calls).filter(|&calls| calls > 0);
-        let warnings =
-            notable_refusals(refusals, cpu_time).chain(lost_calls.map(RecordWarning::CallsLost));
-        Ok(Saved {
-            profiles: self.profiles.iter().cloned().collect(),
-            warnings: warnings.map(Warning::new).collect(),
-        })
+        let profiles = self.profiles.iter().cloned().collect();
+        Ok(Saved { profiles, warnings })
     }
 
-    fn write(&mut self, program: &mut Program) -> Result<()> {
-        let profile = files::save(program, &self.name, &self.options)?;
+    /// Gives the first process the time that the system has for those that have ended, and no profile has.
+    fn charge_unseen_time(&mut self, sampler: &mut Sampler, family: &Family) {
+        let of_ended = family.cpu_time_of_ended().unwrap_or_else(|| {
+            let running = sampler.processes.values();
+            let of_children: Duration = running.map(WatchedProcess::time_of_ended_children).sum();
+            (self.whole_time_of_first + of_children).saturating_sub(self.earlier_time_of_ended)
+        });
+        let unseen = of_ended.saturating_sub(self.ended_cpu_time);
+        if let Some(program) = &mut self.first_program {
+            program.charge_unsampled(None, unseen, Duration::ZERO);
+        } else if let Some(process) = sampler.processes.get_mut(&self.first_process) {
+            process.adopt(unseen);
+        }
+        self.ended_cpu_time += unseen;
+    }
+
+    /// What could not be recorded so far.
+    fn warnings(&self, sampler: &mut Sampler, counts: Option<&Counts>) -> Vec<Warning> {
+        let (mut refusals, mut cpu_time) = (self.refusals.clone(), self.ended_cpu_time);
+        for process in sampler.processes.values_mut() {
+            cpu_time += process.accounted_cpu_time();
+            add_refusal(&mut refusals, process);
+        }
+        let lost_calls = counts.map(Counts::lost_calls).filter(|&calls| calls > 0);
+        let all =
+            notable_refusals(refusals, cpu_time).chain(lost_calls.map(RecordWarning::CallsLost));
+        all.map(Warning::new).collect()
+    }
+
+    fn write(&mut self, program: &mut Program, gaps: &[Warning]) -> Result<()> {
+        let profile = files::save(program, self.number, &self.options, gaps)?;
         self.profiles.insert(profile);
         Ok(())
     }
@@ -189,7 +222,7 @@ fn unseen_program(counts: &Counts, counter: Counter, sampler: &mut Sampler) -> P
 fn add_refusal(refusals: &mut Refusals, process: &mut WatchedProcess) {
     if let Some(why) = process.refusal.clone() {
         let program = process.program();
-        let thread_name = program.threads.first().map(|(_, name)| &**name);
+        let thread_name = program.threads.first().map(|it| &*it.name);
         let name = program.executable.as_deref().map(file_name).or(thread_name);
         let (processes, time) = refusals
             .entry((name.unwrap_or("?").to_owned(), why))

@@ -13,9 +13,8 @@ use indexmap::IndexSet;
 use prost::Message;
 
 use super::Options;
-use super::program::Program;
+use super::program::{NamedThread, Program};
 use super::stack_tree::Frame;
-use crate::Result;
 use crate::address::{Endian, RuntimeAddress, Word};
 use crate::files::Output;
 use crate::format::gmon::Gmon;
@@ -23,24 +22,32 @@ use crate::format::maps::Mapping;
 use crate::format::pprof::{self, Comment, StringTable};
 use crate::format::recording::{self, NOT_SAMPLED_RANGE};
 use crate::text::hex;
+use crate::{Result, Warning};
 
 /// A bin covers two bytes of code. Only stretches that have samples get a histogram, so each is short.
 const BIN_WIDTH: u64 = 2;
 const HISTOGRAM_BINS: usize = 64;
 const HISTOGRAM_WIDTH: u64 = BIN_WIDTH * HISTOGRAM_BINS as u64;
 
-/// Writes the files of `program`, which is one of the recording with this `name`, and returns the
-/// path of its gmon.out. A later call replaces them.
-pub(super) fn save(program: &mut Program, name: &str, options: &Options) -> Result<PathBuf> {
+/// Writes the files of `program`, which is one of the recording with this `number`, and returns the
+/// path of its gmon.out. `gaps` say what the recording lacks. A later call replaces the files.
+pub(super) fn save(
+    program: &mut Program,
+    number: u64,
+    options: &Options,
+    gaps: &[Warning],
+) -> Result<PathBuf> {
     let unused = || unused_profile_path(&options.folder, program.process);
     let profile = program.profile.get_or_insert_with(unused).clone();
     let mappings = program.layout.mappings(program.executable.as_deref());
     let gmon = gmon_of(program, options.rate)?;
+    let mut comments = vec![Comment::Recording(number.to_string())];
+    comments.extend(gaps.iter().map(|gap| Comment::Unrecorded(gap.to_string())));
     let output = |path| Output::new(path, None::<&Path>);
     // The profile comes last, so that whoever finds it can read it.
-    output(recording::maps_beside(&profile))?.write(|out| write_maps(&mappings, out))?;
+    output(recording::maps_beside(&profile))?.write(|out| write_maps(&mappings, number, out))?;
     output(recording::stacks_beside(&profile))?
-        .write(|out| write_stacks(program, &mappings, name, options, out))?;
+        .write(|out| write_stacks(program, &mappings, &comments, options, out))?;
     gmon.save(&profile)?;
     Ok(profile)
 }
@@ -54,8 +61,12 @@ fn unused_profile_path(folder: &Path, process: u32) -> PathBuf {
     unused.expect("the numbers have no end")
 }
 
-fn write_maps(mappings: &[Mapping], out: &mut dyn Write) -> io::Result<()> {
-    let not_sampled = Mapping::new(NOT_SAMPLED_RANGE, "r-xp", 0, recording::NOT_SAMPLED_PATH);
+/// The made-up mapping has the `number` of the recording in the place of an inode.
+fn write_maps(mappings: &[Mapping], number: u64, out: &mut dyn Write) -> io::Result<()> {
+    let not_sampled = Mapping {
+        inode: number,
+        ..Mapping::new(NOT_SAMPLED_RANGE, "r-xp", 0, recording::NOT_SAMPLED_PATH)
+    };
     let mut all = std::iter::once(&not_sampled).chain(mappings);
     all.try_for_each(|mapping| writeln!(out, "{mapping}"))
 }
@@ -104,7 +115,7 @@ fn gmon_of(program: &Program, rate: u32) -> Result<Gmon<'static>> {
 fn write_stacks(
     program: &Program,
     mappings: &[Mapping],
-    name: &str,
+    comments: &[Comment],
     options: &Options,
     out: &mut dyn Write,
 ) -> io::Result<()> {
@@ -117,13 +128,13 @@ fn write_stacks(
         let mut sample = pprof::Sample {
             location_id: program.stacks.frames(stack).map(location_of).collect(),
             value: vec![
-                cost.samples as i64,
+                cost.effective_samples() as i64,
                 nanoseconds(cost.cpu_time),
                 nanoseconds(wall_time),
             ],
             label: Vec::new(),
         };
-        if let Some((id, name)) = thread.map(|position| &program.threads[position]) {
+        if let Some(NamedThread { id, name }) = thread.map(|position| &program.threads[position]) {
             sample.label = vec![
                 strings.label(recording::THREAD_NAME, name),
                 strings.label(recording::THREAD_ID, &id.to_string()),
@@ -133,7 +144,7 @@ fn write_stacks(
     }
 
     let mut message = header_of(program, options, &mut strings);
-    message.comment = vec![strings.position(&Comment::Recording(name.to_owned()).to_string())];
+    message.comment = (comments.iter().map(|it| strings.position(&it.to_string()))).collect();
     for (id, mapping) in (1..).zip(mappings) {
         message.mapping.push(pprof::Mapping {
             id,

@@ -18,7 +18,7 @@
 //! ```
 //!
 //! On Linux the recorder waits for every child of the calling process, and adopts their orphans. So
-//! give it a process that starts no other children.
+//! give it a process that starts no other children. It also has the calling thread woken promptly.
 
 // The way of a sample: `sampler` asks each of `threads` whether it runs, `system` stops it, `target`
 // lets the unwinder read it, `program` adds up its stack, and `archive` has `files` write that.

@@ -5,9 +5,8 @@ use std::time::{Duration, Instant};
 
 use foldhash::fast::RandomState;
 
-/// The recorder works for one part in so many of the time, since it may be taking a processor from the
-/// program.
-const PARTS_PER_PART_OF_WORK: u32 = 10;
+/// The recorder works for a tenth of the time, since it may be taking a processor from the program.
+const TIME_PER_WORK: u32 = 10;
 /// Where that would make the rounds longer than this, it works for up to half of the time.
 const LONG_INTERVAL: Duration = Duration::from_millis(10);
 
@@ -27,7 +26,7 @@ impl Pace {
         let period = Duration::from_secs(1) / rate.max(1);
         Self {
             period,
-            usual_work: period / PARTS_PER_PART_OF_WORK,
+            usual_work: period / TIME_PER_WORK,
             round: 0,
             round_started: Instant::now(),
             dice: RandomState::default(),
@@ -61,7 +60,5 @@ impl Pace {
 
 /// How often something may be done that takes the recorder this much `work`.
 pub(super) fn interval_for(work: Duration) -> Duration {
-    (work * PARTS_PER_PART_OF_WORK)
-        .min(LONG_INTERVAL)
-        .max(2 * work)
+    (work * TIME_PER_WORK).min(LONG_INTERVAL).max(2 * work)
 }

@@ -27,11 +27,20 @@ pub(super) struct WatchedProcess {
     /// Its processor time when it was first seen and as last read, that of threads which have ended included.
     first_cpu_time: Duration,
     cpu_time: Duration,
+    /// The same for the children that it has waited for.
+    first_time_of_children: Duration,
+    time_of_children: Duration,
+    /// The time of other processes that its programs have been charged.
+    adopted_time: Duration,
 }
 
 impl WatchedProcess {
-    /// Starts watching the process with this `id`, whose time up to `first_cpu_time` does not count.
-    pub(super) fn new(id: u32, system: Process, first_cpu_time: Duration) -> Self {
+    /// Starts watching the process with this `id`, whose time so far does not count if it `was_running`
+    /// before the recording.
+    pub(super) fn new(id: u32, system: Process, was_running: bool) -> Self {
+        let earlier = |time: Option<Duration>| time.filter(|_| was_running).unwrap_or_default();
+        let first_cpu_time = earlier(system.cpu_time());
+        let first_time_of_children = earlier(system.cpu_time_of_children());
         let executable = system.executable();
         Self {
             programs: vec![Program::new(id, executable.clone())],
@@ -43,6 +52,9 @@ impl WatchedProcess {
             refusal: None,
             first_cpu_time,
             cpu_time: first_cpu_time,
+            first_time_of_children,
+            time_of_children: first_time_of_children,
+            adopted_time: Duration::ZERO,
         }
     }
 
@@ -60,8 +72,11 @@ impl WatchedProcess {
     /// Charges the time of the thread with this `id` for which no sample stands, to the program that it
     /// belongs to.
     pub(super) fn settle_thread(&mut self, id: u32, thread: &mut WatchedThread) {
-        let has_it =
-            |it: &&mut Program| it.threads.get(thread.position).is_some_and(|it| it.0 == id);
+        let has_it = |it: &&mut Program| {
+            it.threads
+                .get(thread.position)
+                .is_some_and(|it| it.id == id)
+        };
         if let Some(program) = self.programs.iter_mut().rfind(has_it) {
             thread.settle(program);
         }
@@ -75,6 +90,28 @@ impl WatchedProcess {
                 .iter()
                 .map(Program::cpu_time)
                 .sum::<Duration>()
+            - self.adopted_time
+    }
+
+    /// What it and its children had used before the recording.
+    pub(super) fn earlier_time(&self) -> Duration {
+        self.first_cpu_time + self.first_time_of_children
+    }
+
+    /// What it and the children that it has waited for have used in all.
+    pub(super) fn whole_time(&self) -> Duration {
+        self.cpu_time + self.time_of_children
+    }
+
+    /// The whole time of the children that it has waited for during the recording.
+    pub(super) fn time_of_ended_children(&self) -> Duration {
+        (self.time_of_children).saturating_sub(self.first_time_of_children)
+    }
+
+    /// Charges its program with the `time` of processes that were too short to be seen.
+    pub(super) fn adopt(&mut self, time: Duration) {
+        self.program().charge_unsampled(None, time, Duration::ZERO);
+        self.adopted_time += time;
     }
 
     /// Ends its program, and starts the next.
@@ -89,6 +126,8 @@ impl WatchedProcess {
     /// Reads its processor time, which is gone once its parent has waited for it.
     pub(super) fn read_clock(&mut self) {
         self.cpu_time = self.system.cpu_time().unwrap_or(self.cpu_time);
+        self.time_of_children =
+            (self.system.cpu_time_of_children()).unwrap_or(self.time_of_children);
     }
 
     /// Charges the time of threads that were never seen, or that ran on after their last look, to the

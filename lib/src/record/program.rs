@@ -24,8 +24,7 @@ pub(super) struct Program {
     pub ended: SystemTime,
     pub layout: Layout,
     pub stacks: StackTree,
-    /// The ID and the last name of each thread.
-    pub threads: Vec<(u32, String)>,
+    pub threads: Vec<NamedThread>,
     /// By a position in `threads`, unless the thread is unknown, and a stack.
     pub costs: IndexMap<(Option<usize>, StackId), Cost, RandomState>,
     /// By the return address in the caller, and an address in the callee.
@@ -36,6 +35,12 @@ pub(super) struct Program {
     pub profile: Option<PathBuf>,
 }
 
+/// A thread, with the last name that it had.
+pub(super) struct NamedThread {
+    pub id: u32,
+    pub name: String,
+}
+
 /// What one stack of one thread has cost.
 #[derive(Clone, Copy, Debug, Default)]
 pub(super) struct Cost {
@@ -43,6 +48,33 @@ pub(super) struct Cost {
     pub cpu_time: Duration,
     /// The time without a processor.
     pub waiting_time: Duration,
+    /// The sum of the squares of each sample's processor time, in seconds.
+    squares: f64,
+    /// How many of the samples have no processor time.
+    waiting_samples: u64,
+}
+
+impl Cost {
+    /// The times for which one sample stands, or none.
+    pub(super) fn of_samples(samples: u64, cpu_time: Duration, waiting_time: Duration) -> Self {
+        Self {
+            samples,
+            cpu_time,
+            waiting_time,
+            squares: samples as f64 * cpu_time.as_secs_f64().powi(2),
+            waiting_samples: if cpu_time.is_zero() { samples } else { 0 },
+        }
+    }
+
+    /// How many samples of equal weight would measure it as well, which is Kish's effective sample size.
+    /// On a busy machine some samples stand for much more time than others.
+    pub(super) fn effective_samples(&self) -> u64 {
+        if self.squares == 0.0 {
+            return self.samples;
+        }
+        let running = self.cpu_time.as_secs_f64().powi(2) / self.squares;
+        self.waiting_samples + running.round() as u64
+    }
 }
 
 impl AddAssign for Cost {
@@ -50,6 +82,8 @@ impl AddAssign for Cost {
         self.samples += other.samples;
         self.cpu_time += other.cpu_time;
         self.waiting_time += other.waiting_time;
+        self.squares += other.squares;
+        self.waiting_samples += other.waiting_samples;
     }
 }
 
@@ -90,7 +124,8 @@ impl Program {
 
     /// Adds a thread that has no name yet, and returns its position.
     pub(super) fn add_thread(&mut self, id: u32) -> usize {
-        self.threads.push((id, String::new()));
+        let name = String::new();
+        self.threads.push(NamedThread { id, name });
         self.threads.len() - 1
     }
 
@@ -128,23 +163,16 @@ impl Program {
             let stack = self.stacks.push(None, frame);
             self.charge(thread, stack, cost);
         };
-        let nothing = Cost::default();
         if !cpu_time.is_zero() {
             charge(
                 Frame::NotSampled,
-                Cost {
-                    cpu_time,
-                    ..nothing
-                },
+                Cost::of_samples(0, cpu_time, Duration::ZERO),
             );
         }
         if !waiting_time.is_zero() {
             charge(
                 Frame::Waiting,
-                Cost {
-                    waiting_time,
-                    ..nothing
-                },
+                Cost::of_samples(0, Duration::ZERO, waiting_time),
             );
         }
     }

@@ -102,9 +102,8 @@ impl Recorder {
     /// brings them up to date.
     pub fn save(&mut self) -> Result<Saved> {
         self.sampler.settle();
-        let cpu_time = self.family.cpu_time_of_ended();
         self.archive
-            .save(&mut self.sampler, self.counts.as_ref(), cpu_time)
+            .save(&mut self.sampler, self.counts.as_ref(), &self.family)
     }
 }
 

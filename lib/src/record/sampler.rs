@@ -36,6 +36,16 @@ pub(super) struct Sampler {
     samples_waiting: bool,
 }
 
+/// What has been learnt of a waiting thread's stack without stopping it.
+#[derive(PartialEq)]
+enum Unwound {
+    Whole,
+    /// The rest takes more registers, and so a stop.
+    Part,
+    /// The thread has woken meanwhile, so the stack may be a mixture. The next round looks at it again.
+    Outdated,
+}
+
 impl Sampler {
     pub(super) fn new(samples_waiting: bool) -> Self {
         Self {
@@ -54,18 +64,16 @@ impl Sampler {
     /// Starts watching a thread, and its process if that is new. If it `was_running` before the
     /// recording, its time so far does not count.
     pub(super) fn add_thread(&mut self, id: ThreadId, was_running: bool, family: &mut Family) {
+        if self.threads.contains_key(&id.thread) {
+            return;
+        }
         let process = match self.processes.entry(id.process) {
             Entry::Occupied(known) => known.into_mut(),
             Entry::Vacant(new) => {
                 let Some(system) = Process::open(id.process) else {
                     return family.forget(id.thread);
                 };
-                let earlier_time = system.cpu_time().filter(|_| was_running);
-                new.insert(WatchedProcess::new(
-                    id.process,
-                    system,
-                    earlier_time.unwrap_or_default(),
-                ))
+                new.insert(WatchedProcess::new(id.process, system, was_running))
             }
         };
         let Some(mut system) = Thread::open(id) else {
@@ -114,20 +122,22 @@ impl Sampler {
 
         let thread = &mut self.threads[position];
         // A thread that was stopped while it waited takes one turn to go back to that wait.
-        let has_run_by_itself = clock.turns.wrapping_sub(thread.turns_at_stop) > 1;
+        let turns_since_stop = thread
+            .turns_at_stop
+            .map(|turns| clock.turns.wrapping_sub(turns));
+        let has_run_by_itself = turns_since_stop.is_none_or(|turns| turns > 1);
         if thread.activity == Activity::Running || has_run_by_itself {
             thread.charge_wait(self.processes[&thread.process].program(), 0);
             thread.waits_at = None;
         }
         let wants_stop = match thread.activity {
             Activity::Running => {
-                clock.turns != thread.turns_at_stop && thread.next_stop <= pace.round_started
+                turns_since_stop != Some(0) && thread.next_stop <= pace.round_started
             }
             Activity::Waiting if self.samples_waiting && thread.waits_at.is_none() => {
-                !self.sample_without_stop(position) && {
-                    let thread = &mut self.threads[position];
-                    thread.system.may_stop_while_waiting(was_just_running)
-                }
+                let unwound = self.sample_without_stop(position);
+                let system = &self.threads[position].system;
+                unwound == Unwound::Part && system.may_stop_while_waiting(was_just_running)
             }
             Activity::Waiting => false,
         };
@@ -147,6 +157,10 @@ impl Sampler {
                 .replace(number)
                 .is_some_and(|earlier| earlier != number)
         {
+            // If another thread has made the `exec`, it has brought its own clock to this ID.
+            if process.program().threads.len() > 1 {
+                thread.skip_cpu_time();
+            }
             thread.settle(process.program());
             thread.waits_at = None;
             process.start_program();
@@ -156,24 +170,23 @@ impl Sampler {
         if program
             .threads
             .get(thread.position)
-            .is_none_or(|it| it.0 != id)
+            .is_none_or(|it| it.id != id)
         {
             thread.position = program.add_thread(id);
         }
-        program.threads[thread.position].1 = status.name;
+        program.threads[thread.position].name = status.name;
         thread.activity = status.activity;
     }
 
     fn request_stop(&mut self, position: usize, pace: &Pace, family: &mut Family) {
         let thread = &mut self.threads[position];
-        match family.request_stop(&thread.system, thread.clock) {
-            Answer::Stopping => {
-                thread.request = Some(Request {
-                    round_started: pace.round_started,
-                    clock: thread.clock,
-                    was_waiting: thread.activity == Activity::Waiting,
-                });
-            }
+        let request = Request {
+            round_started: pace.round_started,
+            clock: thread.clock,
+            was_waiting: thread.activity == Activity::Waiting,
+        };
+        match family.request_stop(&thread.system, &request) {
+            Answer::Stopping => thread.request = Some(request),
             Answer::NotNow => {}
             Answer::Refused(why) => {
                 thread.next_stop = pace.round_started + PAUSE_AFTER_REFUSAL;
@@ -183,11 +196,10 @@ impl Sampler {
     }
 
     /// Notes where a thread waits, from the few registers that the system shows without stopping it.
-    /// Returns whether those have given its whole stack.
-    fn sample_without_stop(&mut self, position: usize) -> bool {
+    fn sample_without_stop(&mut self, position: usize) -> Unwound {
         let thread = &mut self.threads[position];
         let Some(registers) = thread.system.registers_while_waiting() else {
-            return false;
+            return Unwound::Part;
         };
         let process = &mut self.processes[&thread.process];
         let (binaries, copies) = (&mut self.binaries, &mut self.copies);
@@ -198,15 +210,15 @@ impl Sampler {
             binaries,
             copies,
         );
-        // If it has woken meanwhile, the stack may be a mixture. The next round looks at it again.
         if thread.system.clock() != Some(thread.clock) {
-            return true;
+            return Unwound::Outdated;
         }
         thread.waits_at = Some(process.add_stack(&stack));
-        if stack.is_complete {
-            thread.charge_wait(process.program(), 1);
+        if !stack.is_complete {
+            return Unwound::Part;
         }
-        stack.is_complete
+        thread.charge_wait(process.program(), 1);
+        Unwound::Whole
     }
 
     /// Unwinds a thread that has stopped, lets it go on, and charges its time to that stack.
@@ -254,11 +266,7 @@ impl Sampler {
             process.paused_time += cpu_time;
             return;
         }
-        let cost = Cost {
-            samples: 1,
-            cpu_time,
-            ..Cost::default()
-        };
+        let cost = Cost::of_samples(1, cpu_time, Duration::ZERO);
         let stack = process.add_stack(&stack);
         process.program().charge(Some(thread.position), stack, cost);
     }
@@ -269,7 +277,7 @@ impl Sampler {
         let (position, _, thread) = self.threads.get_full_mut(&id)?;
         let request = thread.request.take()?;
         thread.clock = thread.system.clock()?;
-        thread.turns_at_stop = thread.clock.turns;
+        thread.turns_at_stop = Some(thread.clock.turns);
         // It may have been in the middle of an `exec`.
         let status = Status {
             activity: Activity::Running,

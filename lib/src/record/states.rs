@@ -48,7 +48,7 @@ pub(super) enum Activity {
 pub(super) enum Answer {
     /// The thread will stop, unless it ends first.
     Stopping,
-    /// The thread has ended, or stopping it now might get in the way of a debugger.
+    /// The thread has ended, a stop might get in the way of a debugger, or the sample would not be fair.
     NotNow,
     Refused(WhyNotSampled),
 }
@@ -57,6 +57,10 @@ pub(super) enum Answer {
 #[derive(Clone, Copy)]
 pub(super) struct Request {
     /// When the round began that asked.
+    #[cfg_attr(
+        windows,
+        expect(dead_code, reason = "it does not show the time in its queue")
+    )]
     pub round_started: Instant,
     pub clock: Clock,
     /// Whether the thread was waiting, and so is only stopped for its registers.

@@ -27,7 +27,7 @@ pub(super) struct WatchedThread {
     /// The stop that it has been asked for, until it comes.
     pub request: Option<Request>,
     /// Its count of turns at its last stop. Until that grows, it has not run again.
-    pub turns_at_stop: u64,
+    pub turns_at_stop: Option<u64>,
     /// It is not stopped before this time.
     pub next_stop: Instant,
     /// Where it was last seen to wait.
@@ -52,7 +52,7 @@ impl WatchedThread {
             activity: Activity::Running,
             last_ran: now,
             request: None,
-            turns_at_stop: u64::MAX / 2,
+            turns_at_stop: None,
             next_stop: now,
             waits_at: None,
             watched_since: now,
@@ -92,12 +92,13 @@ impl WatchedThread {
             .saturating_sub(self.first_clock.queued_time);
         let waiting_time = self.uncharged_waiting_time().saturating_sub(queued);
         self.charged_waiting_time += waiting_time;
-        let cost = Cost {
-            samples,
-            waiting_time,
-            ..Cost::default()
-        };
+        let cost = Cost::of_samples(samples, Duration::ZERO, waiting_time);
         program.charge(Some(self.position), stack, cost);
+    }
+
+    /// Leaves the processor time that has not been charged to its process, which has a clock of its own.
+    pub(super) fn skip_cpu_time(&mut self) {
+        self.charged_cpu_time = self.cpu_time();
     }
 
     /// Charges all of its time that no sample stands for, and counts anew from now.

@@ -89,6 +89,7 @@ pub(crate) fn first_loss<'a>(profile: &'a Profile, metric: &str) -> Option<&'a W
             | DumpWarning::FreesOfDeadBlocks(_)
             | DumpWarning::UnlistedLeaks { .. }
             | DumpWarning::TooManyLeaks(_)
+            | DumpWarning::Unrecorded(_)
             | DumpWarning::ExportOfIncomplete,
         ) => true,
         Facts::Gmon(GmonWarning::Salvaged { .. } | GmonWarning::OutsideHistogram { .. }) => true,

@@ -115,6 +115,11 @@ impl ImageNames {
     ) {
         let function = match self.image.function_at(address).cloned() {
             Some(extent) => self.function(builder, &extent),
+            // Samples fall all over a function, so they are gathered at its start. A dump has only calls.
+            None if builder.recording.is_some() => {
+                let code = self.image.unwind_range_at(address);
+                self.nameless(builder, code.map_or(address, |code| code.start))
+            }
             None => self.nameless(builder, address),
         };
         self.push_frames_in(builder, function, address, stack);

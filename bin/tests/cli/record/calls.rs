@@ -286,3 +286,12 @@ fn nested_functions_fork_handlers_and_short_children_are_counted_exactly() {
         assert_eq!(caller, named(functions, "enclosing"), "{hook}");
     }
 }
+
+#[test]
+#[ignore = "second tier: needs GCC"]
+fn a_child_that_runs_no_fork_handlers_counts_its_own_calls() {
+    let scratch = super::built("gcc -O2 -pg bare_fork.c -o bare");
+    let run = scratch.shell("gmonfix record -o prof -- sh -c './bare | cat'");
+    run.ok().prints("finished");
+    assert_eq!(super::calls(&super::report(&scratch, "prof"), "step"), 1110);
+}

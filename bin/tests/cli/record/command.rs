@@ -35,7 +35,7 @@ fn the_command_has_its_own_environment_descriptors_and_signal_settings() {
     let scratch = Scratch::new();
     let script = r#"
         show='env | grep -v "^_="; ls /proc/$$/fd; ulimit -n; exec grep "^Sig[BI]" /proc/self/status'
-        trap '' USR1; exec 7</dev/null; export LD_PRELOAD=libm.so.6
+        trap '' USR1 PIPE; exec 7</dev/null; export LD_PRELOAD=libm.so.6
         sh -c "$show" > alone; gmonfix record --no-calls -- sh -c "$show" > recorded; diff alone recorded
         gmonfix record -- printenv LD_PRELOAD"#;
     let preloaded = scratch.shell(script).ok().stdout;
@@ -54,6 +54,47 @@ fn a_signal_for_gmonfix_reaches_the_command_and_its_death_is_the_command_s() {
         read < ready; kill -HUP $!; wait $! || echo status $?";
     let script = script.replace("$$", r"\$\$");
     assert_eq!(scratch.shell(&script).ok().stdout, "reloaded\nstatus 143\n");
+}
+
+#[test]
+fn a_signal_for_the_whole_group_reaches_the_command_once() {
+    let scratch = Scratch::new();
+    // Real-time signals are queued, so none can hide behind another. The shell's job has a group of its own.
+    let script = r#"mkfifo ready; set -m
+        gmonfix record -- bash -c 'trap "echo got" RTMIN; trap exit RTMAX; echo > ready; while :; do :; done' &
+        read < ready; sleep 0.3; kill -RTMIN -- -$!; sleep 0.3; kill -RTMAX $!; wait"#;
+    scratch.write("group.sh", script);
+    assert_eq!(scratch.shell("bash group.sh").ok().stdout, "got\n");
+}
+
+#[test]
+fn a_recording_that_lacks_a_process_or_its_end_passes_no_gate() {
+    let scratch = Scratch::new();
+    let script = format!(
+        "mkfifo ready go
+        gmonfix record -o whole -- bash -c '({BUSY}); {BUSY}; true'
+        gmonfix record -o prof -- bash -c '({BUSY}; echo > ready; read < go) >/dev/null 2>&1 & read < ready'
+        cp -r prof early; echo > go"
+    );
+    scratch.shell(&script).ok();
+    let gate = "report early --baseline whole --fail-above 1000%";
+    scratch.gmonfix(gate).exits(1).says("still running");
+    let script = "rm $(ls whole/*.out | tail -1); gmonfix report whole";
+    scratch.shell(script).exits(1).says("lacks a process");
+}
+
+#[test]
+fn the_short_children_of_a_running_process_are_accounted_for() {
+    let scratch = Scratch::new();
+    let script = r#"mkfifo go
+        bash -c '(read < go; for _ in {1..600}; do /bin/true; done; LC_ALL=C times > times; sleep 0.2) &
+            (sleep 0.5; echo > go) & exec gmonfix record -o prof --pid $(jobs -p | head -1)'
+        tr ms '  ' < times | awk '{ sum += $2 + $4 } END { print sum }'"#;
+    let used: f64 = scratch.shell(script).ok().stdout.trim().parse().unwrap();
+    let seconds = report(&scratch, "prof")["total"]["seconds"]
+        .as_f64()
+        .unwrap();
+    assert!((seconds - used).abs() < 0.05, "{seconds} s of {used} s");
 }
 
 #[test]

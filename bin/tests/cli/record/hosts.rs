@@ -89,7 +89,7 @@ fn programs_that_trace_others_or_themselves_work_every_time() {
         "+++ exited with 0 +++",
     );
     each(
-        10,
+        100,
         "gdb -nx -q -batch -ex run --args ./stacks short",
         "exited normally",
     );

@@ -179,3 +179,27 @@ fn a_windows_program_under_wine_is_recorded_from_linux() {
     assert!(own(&report, "work") > 0.5 * sampled(&report));
     assert_eq!(total(&report, "before_the_crash"), own(&report, "work"));
 }
+
+#[test]
+#[ignore = "second tier: needs GCC"]
+fn system_calls_get_no_more_than_their_share_on_a_busy_machine() {
+    let scratch = built("gcc -O2 talk.c -o talk");
+    let script = "for _ in $(seq $(nproc)); do timeout 60 sh -c 'while :; do :; done' & busy=\"${busy:-} $!\"; done
+        gmonfix record -o prof -- ./talk; kill $busy";
+    let planted = scratch.shell(script).ok().stdout.trim().parse().unwrap();
+    assert_share(&report(&scratch, "prof"), "think", &["talk"], planted);
+}
+
+#[test]
+#[ignore = "second tier: needs GCC"]
+fn a_stripped_function_has_one_row() {
+    let scratch =
+        built("gcc -O2 -s stacks.c -o stacks; gmonfix record -o prof -- ./stacks callers");
+    let report = report(&scratch, "prof");
+    let hottest = report["functions"][0]["self"]["seconds"].as_f64().unwrap();
+    assert!(
+        hottest > 0.9 * super::sampled(&report),
+        "{:#}",
+        report["functions"]
+    );
+}

@@ -79,6 +79,8 @@ pub(crate) enum DumpWarning {
     BadDropPattern,
     /// It was written from a file that lacks part of its run.
     ExportOfIncomplete,
+    /// Our recorder has left these words on a part of the run that it could not record.
+    Unrecorded(String),
 }
 
 /// Where the lines that made no sense are.
@@ -146,6 +148,7 @@ impl Topic for DumpWarning {
             Self::NotUtf8 => "not-utf8",
             Self::SkippedLines { .. } => "skipped-lines",
             Self::CutShort(_) | Self::MissingRows(..) | Self::ExportOfIncomplete => "truncated",
+            Self::Unrecorded(_) => "not-sampled",
             Self::TotalMismatch(_) | Self::SummaryMismatch { .. } => "total-mismatch",
             Self::Empty(_) | Self::TcmallocSamplingOff => "empty",
             Self::ProfilerNotice(_) => "profiler-notice",
@@ -290,6 +293,7 @@ impl Topic for DumpWarning {
                  suppress some, or lower malloc_context_size in LSAN_OPTIONS"
                     .into()
             }
+            Self::Unrecorded(words) => words.clone(),
             Self::ExportOfIncomplete => "it was written from a file that is incomplete".into(),
             Self::PeakNotDetailed { bytes, snapshot } => {
                 let size = size_in_column(*bytes as f64, *bytes as f64);

@@ -19,6 +19,8 @@ pub(crate) enum RecordWarning {
     },
     /// The call counter had no room for so many calls.
     CallsLost(u64),
+    /// The files of a process were written before its end.
+    StillRunning,
 }
 
 /// Why the system does not let a thread be stopped.
@@ -57,7 +59,7 @@ impl fmt::Display for WhyNotSampled {
 impl Topic for RecordWarning {
     fn code(&self) -> &'static str {
         match self {
-            Self::NotSampled { .. } => "not-sampled",
+            Self::NotSampled { .. } | Self::StillRunning => "not-sampled",
             Self::CallsLost(_) => "calls-lost",
         }
     }
@@ -81,6 +83,7 @@ impl Topic for RecordWarning {
                 };
                 format!("{program} could not be sampled for {seconds:.3} s{runs}: {why}")
             }
+            Self::StillRunning => "its process was still running when it was written; it is written again when that ends".into(),
             Self::CallsLost(calls) => format!(
                 "{} went uncounted, since the call counter's memory was full; compile less with -pg",
                 counted(*calls, "call")

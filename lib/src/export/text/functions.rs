@@ -50,7 +50,7 @@ pub(super) fn write<'a>(
     if rows.iter().any(|row| is_estimate(row).is_some()) {
         writeln!(
             out,
-            "{ESTIMATE} with a range marks an estimate from call counts; the true figure is in that range"
+            "{ESTIMATE} with a range marks an estimate from call counts; its part of the samples is in that range"
         )?;
     }
     Ok(rows)

@@ -158,6 +158,8 @@ pub(crate) enum Comment {
     CountedCalls,
     /// The profile is one process of the recording with this name.
     Recording(String),
+    /// The recorder's words for a part of the run that it could not record.
+    Unrecorded(String),
 }
 
 impl Comment {
@@ -166,12 +168,16 @@ impl Comment {
     const INCOMPLETE: &str = "Part of the run is missing.";
     const COUNTED_CALLS: &str = "Calls were counted apart from the stacks.";
     const RECORDING: &str = "Recording: ";
+    const UNRECORDED: &str = "Not recorded: ";
     const RUNS: &str = "Runs added up: ";
 
     /// Recognizes one of the comments that our exports write. Returns `None` for any other.
     pub(crate) fn parse(text: &str) -> Option<Self> {
         if let Some(name) = text.strip_prefix(Self::RECORDING) {
             return Some(Self::Recording(name.to_owned()));
+        }
+        if let Some(words) = text.strip_prefix(Self::UNRECORDED) {
+            return Some(Self::Unrecorded(words.to_owned()));
         }
         match text {
             Self::ESTIMATED_STACKS => Some(Self::EstimatedStacks),
@@ -191,6 +197,7 @@ impl fmt::Display for Comment {
             Self::CountedCalls => f.write_str(Self::COUNTED_CALLS),
             Self::Incomplete => f.write_str(Self::INCOMPLETE),
             Self::Recording(name) => write!(f, "{}{name}", Self::RECORDING),
+            Self::Unrecorded(words) => write!(f, "{}{words}", Self::UNRECORDED),
             Self::Runs(runs) => write!(f, "{}{runs}", Self::RUNS),
         }
     }

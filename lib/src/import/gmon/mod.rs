@@ -62,9 +62,12 @@ fn start_histogram_profile(job: Job<'_>, run: &Run<'_, '_>) -> Builder {
     builder
 }
 
-/// The recording that `run` is a process of, for one without stacks. Each of those had its own copy of the
-/// call counter, in a folder with `gmonfix-recorder` in its name.
+/// The recording that `run` is a process of, for one without stacks. A recording that has no number had
+/// its own copy of the call counter, in a folder with `gmonfix-recorder` in its name.
 fn recording_of(run: &Run<'_, '_>) -> Option<Recording> {
+    if let Some(number) = run.recording_number {
+        return Some(Recording::Named(number.to_string()));
+    }
     let recorder = run.space.modules()[run.recorder?].path();
     let file = std::path::absolute(run.file.path).ok()?;
     recorder

@@ -8,13 +8,14 @@ use std::time::{Duration, Instant};
 
 use foldhash::HashMap;
 use nix::libc::SIGTRAP;
-use nix::poll::{PollFd, PollFlags, ppoll};
+use nix::poll::{PollFd, PollFlags};
 use nix::sys::prctl;
 use nix::sys::resource::{Resource, UsageWho, getrlimit, getrusage, setrlimit};
 use nix::sys::signal::{SigSet, Signal};
 use nix::sys::signalfd::{SfdFlags, SignalFd};
 use nix::sys::time::TimeValLike;
 
+use super::alarm::Alarm;
 use super::discovery::Discovery;
 use super::preload::Preload;
 use super::privileges;
@@ -35,6 +36,8 @@ const CHILDHOOD: Duration = Duration::from_millis(2);
 const TIME_TO_STOP: Duration = Duration::from_micros(50);
 /// How long the end of a recording waits for threads that have been asked to stop.
 const LAST_WAIT: Duration = Duration::from_millis(100);
+/// How long it waits for a transfer, whose other end may never be ready.
+const LAST_WAIT_FOR_TRANSFERS: Duration = Duration::from_secs(10);
 
 /// A process and its descendants.
 pub(in crate::record) struct Family {
@@ -52,6 +55,7 @@ pub(in crate::record) struct Family {
     transfers: Vec<Transfer>,
     /// It is readable when a thread has stopped or a child has ended.
     changes: SignalFd,
+    alarm: Alarm,
 }
 
 /// A thread that has stopped at our request. It must be [resumed](Family::resume).
@@ -137,6 +141,7 @@ impl Family {
             stopping: HashMap::default(),
             last_asked: Instant::now(),
             transfers: Vec::new(),
+            alarm: Alarm::new(),
             changes: changes.map_err(|error| Error::io("watch for stops", error.into()))?,
         })
     }
@@ -174,15 +179,16 @@ impl Family {
         self.stopping.remove(&thread);
     }
 
-    /// Asks `thread`, whose clock reads `clock`, to stop.
-    pub(in crate::record) fn request_stop(&mut self, thread: &Thread, clock: Clock) -> Answer {
+    /// Asks `thread` to stop, unless this is a bad moment.
+    pub(in crate::record) fn request_stop(&mut self, thread: &Thread, request: &Request) -> Answer {
         let id = thread.id;
         let is_held = self
             .transfers
             .iter()
             .any(|it| it.thread() == Tracee(id.thread));
         if is_held
-            || thread.has_only_forked && clock.cpu_time < CHILDHOOD
+            || !(request.was_waiting || self.alarm.rang_on_time)
+            || thread.has_only_forked && request.clock.cpu_time < CHILDHOOD
             || self.discovery.has_helper(id.process)
         {
             return Answer::NotNow;
@@ -200,6 +206,7 @@ impl Family {
 
     /// Waits until a thread has stopped, or until `deadline`. Meanwhile it waits for the children that end.
     pub(in crate::record) fn next_stop(&mut self, deadline: Instant) -> Option<Stopped> {
+        self.alarm.rang_on_time = false;
         loop {
             match Tracee::poll_any() {
                 Ok(Some((thread, change))) => match self.note_change(thread, change) {
@@ -261,10 +268,10 @@ impl Family {
     }
 
     /// Sleeps for at most `time`. Returns whether a thread, a child or a transfer has woken it.
-    fn sleep(&self, time: Duration) -> bool {
+    fn sleep(&mut self, time: Duration) -> bool {
         let mut files = vec![PollFd::new(self.changes.as_fd(), PollFlags::POLLIN)];
         files.extend(self.transfers.iter().map(Transfer::readiness));
-        let is_woken = ppoll(&mut files, Some(time.into()), None) != Ok(0);
+        let is_woken = self.alarm.sleep(&mut files, time);
         if is_woken {
             let _ = self.changes.read_signal();
         }
@@ -275,10 +282,11 @@ impl Family {
 impl Drop for Family {
     /// Lets go of every thread, and leaves the call counter's library to processes that may still start others.
     fn drop(&mut self) {
-        let deadline = Instant::now() + LAST_WAIT;
-        while !(self.stopping.is_empty() && self.transfers.is_empty()) && Instant::now() < deadline
+        let start = Instant::now();
+        while !self.stopping.is_empty() && start.elapsed() < LAST_WAIT
+            || !self.transfers.is_empty() && start.elapsed() < LAST_WAIT_FOR_TRANSFERS
         {
-            if let Some(stopped) = self.next_stop(Instant::now() + TIME_TO_STOP) {
+            if let Some(stopped) = self.next_stop(Instant::now() + Duration::from_millis(1)) {
                 self.resume(stopped);
             }
         }

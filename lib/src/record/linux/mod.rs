@@ -3,6 +3,7 @@
 //! A thread is traced only for the moment of a sample, so that it stays free for debuggers and
 //! sanitizers. That needs no rights but those of its ancestor, and no `perf_event_open`.
 
+mod alarm;
 mod discovery;
 mod family;
 mod preload;

@@ -1,6 +1,6 @@
 //! Programs that have rights which we lack: why they cannot be sampled, and how they keep those rights.
 
-use std::ffi::CString;
+use std::ffi::{CStr, CString, OsStr};
 use std::fs::{self, File};
 use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::{FileExt, MetadataExt};
@@ -58,9 +58,7 @@ pub(super) fn repeat_if_lost(call: &mut StoppedCall) -> Option<()> {
         return None;
     }
     let folder = ProcFolder::of_thread(call.process, call.thread.0);
-    let executable = folder.path("exe");
-    let has_bit = executable.metadata().ok()?.mode() & (S_ISUID | S_ISGID) != 0;
-    if !has_bit && !has_capability(&executable) {
+    if !lacks_its_rights(&folder)? {
         return None;
     }
     let (registers, word) = (call.registers()?, call.word_size());
@@ -70,6 +68,9 @@ pub(super) fn repeat_if_lost(call: &mut StoppedCall) -> Option<()> {
     let mut entries = vector.chunks_exact(2 * word as usize);
     let read = |bytes| call.machine.word().read(bytes);
     let path = read(&entries.find(|entry| read(entry) == Some(AT_EXECFN))?[word as usize..])?;
+    if !names_its_program(call, &folder, path)? {
+        return None;
+    }
 
     let convention = convention_of(call.machine)?;
     let memory = File::options().write(true).open(folder.path("mem")).ok()?;
@@ -82,6 +83,34 @@ pub(super) fn repeat_if_lost(call: &mut StoppedCall) -> Option<()> {
         .zip([path, arguments, environment]);
     call.set_words(values.chain([(convention.result, convention.execve)]));
     Some(())
+}
+
+/// Whether the process of `folder` lacks a right that the file of its program gives.
+fn lacks_its_rights(folder: &ProcFolder) -> Option<bool> {
+    let executable = folder.path("exe");
+    let file = executable.metadata().ok()?;
+    let field = |name| folder.status_field(folder.living_thread, name);
+    let effective = |name| field(name)?.split_whitespace().nth(1)?.parse::<u32>().ok();
+    let is_lacking = file.mode() & S_ISUID != 0 && effective("Uid")? != file.uid()
+        || file.mode() & S_ISGID != 0 && effective("Gid")? != file.gid()
+        || has_capability(&executable) && field("CapPrm")?.bytes().all(|digit| digit == b'0');
+    Some(is_lacking && field("NoNewPrivs").as_deref() != Some("1"))
+}
+
+/// Whether the path at `address` still leads to the program that `call` has started. One that was started
+/// by a descriptor has no such path.
+fn names_its_program(call: &StoppedCall, folder: &ProcFolder, address: u64) -> Option<bool> {
+    let mut bytes = [0; libc::PATH_MAX as usize];
+    call.thread.read_memory(address, &mut bytes);
+    let path = Path::new(OsStr::from_bytes(
+        CStr::from_bytes_until_nul(&bytes).ok()?.to_bytes(),
+    ));
+    let from_outside = match path.strip_prefix("/") {
+        Ok(relative) => folder.path("root").join(relative),
+        Err(_) => folder.path("cwd").join(path),
+    };
+    let identity = |path: &Path| path.metadata().ok().map(|it| (it.dev(), it.ino()));
+    Some(identity(&from_outside)? == identity(&folder.path("exe"))?)
 }
 
 /// What gives `program` a right that this user lacks, if anything does.

@@ -6,8 +6,11 @@ use std::os::unix::fs::FileExt;
 use std::path::PathBuf;
 use std::str::FromStr;
 use std::sync::LazyLock;
+use std::time::Duration;
 
 use nix::sys::resource::{Resource, getrlimit};
+
+use crate::record::states::Clock;
 
 /// Each of them is shorter than this.
 const BUFFER_SIZE: usize = 1024;
@@ -44,6 +47,16 @@ fn has_descriptors_to_spare(last: RawFd) -> bool {
     u64::from(last.cast_unsigned()) + SPARE < *LIMIT
 }
 
+/// Parses a thread's `schedstat`.
+pub(super) fn parse_clock(line: &str) -> Option<Clock> {
+    let mut numbers = line.split_ascii_whitespace().map(|it| it.parse().ok());
+    Some(Clock {
+        cpu_time: Duration::from_nanos(numbers.next()??),
+        queued_time: Duration::from_nanos(numbers.next()??),
+        turns: numbers.next()??,
+    })
+}
+
 /// The fields of a thread's `stat` that the recorder needs.
 #[derive(Clone, Debug)]
 pub(super) struct Stat {
@@ -51,6 +64,8 @@ pub(super) struct Stat {
     pub state: char,
     /// Whether it has been forked or cloned, and has not called `exec` since.
     pub has_only_forked: bool,
+    /// The processor time of the children that its process has waited for.
+    pub time_of_children: Duration,
     pub thread_count: u32,
     /// Where the code and the stack of its program start. These read as 0 or 1 during an `exec`, and
     /// for a process that we may not trace.
@@ -64,6 +79,7 @@ impl Stat {
     /// Parses the line, whose fields `proc_pid_stat(5)` numbers from 1.
     pub(super) fn parse(line: &str) -> Option<Self> {
         const PF_FORKNOEXEC: u32 = 0x40;
+        const TICK: Duration = Duration::from_millis(10);
         const FIRST_AFTER_NAME: usize = 3;
         // The name may itself hold blanks and parentheses.
         let (name, rest) = line.split_once('(')?.1.rsplit_once(')')?;
@@ -75,6 +91,7 @@ impl Stat {
             name: name.to_owned(),
             state: field(&fields, 3)?,
             has_only_forked: field::<u32>(&fields, 9)? & PF_FORKNOEXEC != 0,
+            time_of_children: TICK * field(&fields, 16)? + TICK * field(&fields, 17)?,
             thread_count: field(&fields, 20)?,
             code_start: field(&fields, 26)?,
             stack_start: field(&fields, 28)?,

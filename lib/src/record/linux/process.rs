@@ -39,6 +39,11 @@ impl Process {
         self.clock.now().ok().map(Duration::from)
     }
 
+    /// The processor time of the children that it has waited for, and of all that those waited for.
+    pub(in crate::record) fn cpu_time_of_children(&self) -> Option<Duration> {
+        Some(Stat::of(self.id)?.time_of_children)
+    }
+
     /// The path of the program that it is running.
     pub(in crate::record) fn executable(&self) -> Option<String> {
         let path = fs::read_link(format!("/proc/{}/exe", self.id)).ok()?;

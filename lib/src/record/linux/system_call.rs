@@ -18,11 +18,14 @@ const ERESTARTNOHAND: i64 = 514;
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub(super) enum Call {
     Read,
+    ReadVector,
     Write,
     WriteVector,
     Send,
     SendMessage,
     Receive,
+    /// It moves data in a way that the recorder cannot finish.
+    OtherTransfer,
     GetRandom,
     Close,
     Exec,
@@ -148,14 +151,18 @@ impl StoppedCall {
     }
 }
 
-/// Whether a call of `machine` that a stop makes fail can be restarted.
-pub(super) fn can_restart(machine: Machine) -> bool {
-    convention_of(machine).is_some()
-}
-
-/// Whether the call with this `number` starts its timeout anew when it is restarted.
-pub(super) fn forgets_its_timeout(machine: Machine, number: u64) -> bool {
-    call_of(machine, number) == Call::TimedWait
+/// Whether a thread that waits in the call with this `number` goes on as before after a stop. That a
+/// timeout starts anew is harmless only if the wait has `just_begun`.
+pub(super) fn survives_a_stop(machine: Machine, number: u64, just_begun: bool) -> bool {
+    let is_harmless = match call_of(machine, number) {
+        // It may have moved a part of its data, and would return with that.
+        Call::Write | Call::WriteVector | Call::Send | Call::SendMessage | Call::OtherTransfer => {
+            false
+        }
+        Call::TimedWait => just_begun,
+        _ => true,
+    };
+    is_harmless && convention_of(machine).is_some()
 }
 
 pub(super) fn convention_of(machine: Machine) -> Option<Convention> {
@@ -179,11 +186,15 @@ pub(super) fn convention_of(machine: Machine) -> Option<Convention> {
 }
 
 /// The timed waits are `epoll_wait`, `sigtimedwait`, `semtimedop`, `io_getevents`, `io_uring_enter`
-/// and their variants.
+/// and their variants. The other transfers are `sendfile`, `splice`, `vmsplice`, `recvmmsg`, `sendmmsg`,
+/// `pwritev2` and `socketcall`.
 fn call_of(machine: Machine, number: u64) -> Call {
     use Machine::{I386, X86_64};
     match (machine, number) {
-        (X86_64, 0) | (I386, 3) => Call::Read,
+        (X86_64, 0 | 17) | (I386, 3 | 180) => Call::Read,
+        (X86_64, 19) | (I386, 145) => Call::ReadVector,
+        (X86_64, 40 | 275 | 278 | 299 | 307 | 328)
+        | (I386, 102 | 187 | 239 | 313 | 316 | 337 | 345 | 379) => Call::OtherTransfer,
         (X86_64, 1) | (I386, 4) => Call::Write,
         (X86_64, 20) | (I386, 146) => Call::WriteVector,
         (X86_64, 44) | (I386, 369) => Call::Send,

@@ -1,9 +1,8 @@
 //! What can be learnt of one thread without stopping it.
 
 use std::fs;
-use std::time::Duration;
 
-use super::proc_file::{ProcFile, Stat};
+use super::proc_file::{ProcFile, Stat, parse_clock};
 use super::system_call;
 use crate::address::parse_hex;
 use crate::files::Input;
@@ -41,14 +40,7 @@ impl Thread {
 
     /// `None` once it has ended.
     pub(in crate::record) fn clock(&mut self) -> Option<Clock> {
-        self.schedstat.read(|line| {
-            let mut numbers = line.split_ascii_whitespace().map(|it| it.parse().ok());
-            Some(Clock {
-                cpu_time: Duration::from_nanos(numbers.next()??),
-                queued_time: Duration::from_nanos(numbers.next()??),
-                turns: numbers.next()??,
-            })
-        })
+        self.schedstat.read(parse_clock)
     }
 
     /// `None` once it has ended.
@@ -90,12 +82,10 @@ impl Thread {
         })
     }
 
-    /// Whether a stop would leave the thread's wait as it is. Some waits start their timeout anew after
-    /// one, which is harmless only if they have `just_begun`.
+    /// Whether a stop would leave the thread's wait as it is, given whether that has `just_begun`.
     pub(in crate::record) fn may_stop_while_waiting(&self, just_begun: bool) -> bool {
-        self.waits_in.is_some_and(|(machine, number)| {
-            system_call::can_restart(machine)
-                && (just_begun || !system_call::forgets_its_timeout(machine, number))
+        (self.waits_in).is_some_and(|(machine, number)| {
+            system_call::survives_a_stop(machine, number, just_begun)
         })
     }
 

@@ -11,11 +11,12 @@ use std::io::{self, IoSlice, Read, Write};
 use std::ops::Range;
 use std::os::fd::{AsFd, AsRawFd, FromRawFd, OwnedFd};
 use std::os::unix::fs::{FileTypeExt, MetadataExt, OpenOptionsExt};
+use std::time::{Duration, Instant};
 
 use nix::libc;
 use nix::poll::{PollFd, PollFlags};
 use nix::sys::socket::{self, MsgFlags, SockType, getsockopt, sockopt};
-use nix::sys::time::{TimeVal, TimeValLike};
+use nix::sys::time::TimeValLike;
 use nix::sys::uio::{RemoteIoVec, process_vm_writev};
 
 use super::system_call::{Call, StoppedCall};
@@ -28,8 +29,8 @@ const PIECES_PER_TURN: usize = 16;
 /// Linux moves no more than this in one call, and takes no more buffers than this.
 const MOST_BYTES: u64 = 0x7fff_f000;
 const MOST_BUFFERS: u64 = 1024;
-/// The major number of `/dev/zero`, `/dev/full` and `/dev/urandom`.
-const MEMORY_DEVICES: u32 = 1;
+/// The major and minor numbers of `/dev/zero`, `/dev/full`, `/dev/random` and `/dev/urandom`.
+const ENDLESS_DEVICES: [(u32, u32); 4] = [(1, 5), (1, 7), (1, 8), (1, 9)];
 
 /// The rest of one call's transfer. Dropping it lets the thread go on.
 pub(super) struct Transfer {
@@ -39,6 +40,8 @@ pub(super) struct Transfer {
     /// The parts of the thread's memory that are still to be moved.
     left: VecDeque<Range<u64>>,
     moved: u64,
+    /// When the timeout of its socket ends it.
+    deadline: Option<Instant>,
 }
 
 #[derive(Clone, Copy, PartialEq)]
@@ -62,6 +65,7 @@ impl Transfer {
         let (file, kind) = open_file_of(which, call)?;
         Some(Self {
             call: call.clone(),
+            deadline: timeout_of(&file, kind).and_then(|it| Instant::now().checked_add(it)),
             file,
             kind,
             left,
@@ -83,7 +87,7 @@ impl Transfer {
     }
 
     /// Moves what can be moved without waiting. Returns whether it is to go on. As the call itself would,
-    /// it ends at an error, at the end of the data, and when a signal comes.
+    /// it ends at an error, at the end of the data, at its timeout, and when a signal comes.
     pub(super) fn advance(&mut self) -> bool {
         for _ in 0..PIECES_PER_TURN {
             let Some(next) = self.left.front() else {
@@ -102,7 +106,8 @@ impl Transfer {
                 _ => return false,
             }
         }
-        !self.left.is_empty() && !has_signal_waiting(&self.call)
+        let has_time = self.deadline.is_none_or(|it| Instant::now() < it);
+        !self.left.is_empty() && has_time && !has_signal_waiting(&self.call)
     }
 
     /// Moves at most `length` bytes between the file and `address`, and returns how many.
@@ -160,7 +165,7 @@ fn buffers_of(which: Call, call: &StoppedCall) -> Option<VecDeque<Range<u64>>> {
         Call::Send if is_plain(fourth) => one(second, third),
         Call::Receive if fourth as i32 == libc::MSG_WAITALL => one(second, third),
         Call::GetRandom => one(first, second),
-        Call::WriteVector => return many(second, third),
+        Call::ReadVector | Call::WriteVector => return many(second, third),
         Call::SendMessage if is_plain(third) => {
             return many(
                 call.pointer_at(second + 2 * word)?,
@@ -194,9 +199,9 @@ fn open_file_of(which: Call, call: &StoppedCall) -> Option<(File, Kind)> {
     let path = folder.path(&format!("fd/{descriptor}"));
     let metadata = fs::metadata(&path).ok()?;
     let file_type = metadata.file_type();
-    if which == Call::Read {
-        let is_endless =
-            file_type.is_char_device() && libc::major(metadata.rdev()) == MEMORY_DEVICES;
+    if matches!(which, Call::Read | Call::ReadVector) {
+        let device = (libc::major(metadata.rdev()), libc::minor(metadata.rdev()));
+        let is_endless = file_type.is_char_device() && ENDLESS_DEVICES.contains(&device);
         return Some((
             is_endless.then(|| File::open(&path).ok())??,
             Kind::FromDevice,
@@ -216,15 +221,23 @@ fn open_file_of(which: Call, call: &StoppedCall) -> Option<(File, Kind)> {
     let socket = file_type
         .is_socket()
         .then(|| copy_descriptor(call.process, descriptor))??;
-    let (kind, timeout) = match which {
-        Call::Receive => (
-            Kind::FromSocket,
-            getsockopt(&socket, sockopt::ReceiveTimeout),
-        ),
-        _ => (Kind::ToSocket, getsockopt(&socket, sockopt::SendTimeout)),
+    let kind = match which {
+        Call::Receive => Kind::FromSocket,
+        _ => Kind::ToSocket,
     };
     let is_stream = getsockopt(&socket, sockopt::SockType) == Ok(SockType::Stream);
-    (is_stream && timeout == Ok(TimeVal::zero())).then(|| (socket.into(), kind))
+    is_stream.then(|| (socket.into(), kind))
+}
+
+/// How long a call may wait for `file`, if that is a socket with a limit.
+fn timeout_of(file: &File, kind: Kind) -> Option<Duration> {
+    let timeout = match kind {
+        Kind::FromSocket => getsockopt(file, sockopt::ReceiveTimeout).ok()?,
+        Kind::ToSocket => getsockopt(file, sockopt::SendTimeout).ok()?,
+        Kind::ToPipe | Kind::FromDevice => return None,
+    };
+    let microseconds = u64::try_from(timeout.num_microseconds()).ok()?;
+    (microseconds > 0).then(|| Duration::from_micros(microseconds))
 }
 
 fn is_blocking(folder: &ProcFolder, descriptor: i32) -> bool {

@@ -70,24 +70,17 @@ impl Family {
         let name = Path::new(command.get_program()).to_owned();
         let job = new_job().map_err(|error| Error::io("make a job", error))?;
         let child = command.creation_flags(CREATE_SUSPENDED).spawn();
-        let child = child.map_err(|error| Error::io("run it", error).in_file(&name))?;
+        let mut child = child.map_err(|error| Error::io("run it", error).in_file(&name))?;
         // If this fails, the command's children are still found by their parents.
         // SAFETY: both handles are open.
         unsafe { AssignProcessToJobObject(job.as_raw_handle(), child.as_raw_handle()) };
         let first = child.id();
-        let family = Self::new(first, Some((child, job)));
-        for thread in Listing::take()
-            .threads
-            .iter()
-            .filter(|it| it.process == first)
-        {
-            // SAFETY: the first call takes only numbers and returns a new handle, which the second takes.
-            unsafe {
-                let thread = owned(OpenThread(THREAD_SUSPEND_RESUME, 0, thread.thread));
-                thread.map(|thread| ResumeThread(thread.as_raw_handle()));
-            }
+        if resume_first_thread(first).is_none() {
+            let error = io::Error::last_os_error();
+            let _ = child.kill();
+            return Err(Error::io("start it", error).in_file(name));
         }
-        family.map_err(|error| error.in_file(name))
+        Self::new(first, Some((child, job))).map_err(|error| error.in_file(name))
     }
 
     /// Takes the running process with this ID, or says why it cannot be sampled.
@@ -152,10 +145,13 @@ impl Family {
         if start < self.next_listing {
             return Vec::new();
         }
-        let Listing {
+        let Some(Listing {
             processes,
             mut threads,
-        } = Listing::take();
+        }) = Listing::take()
+        else {
+            return Vec::new();
+        };
         self.add_members(&processes);
         threads.retain(|it| self.members.contains_key(&it.process));
         let living = HashSet::from_iter(threads.iter().map(|it| it.thread));
@@ -169,7 +165,7 @@ impl Family {
     pub(in crate::record) fn forget(&mut self, _thread: u32) {}
 
     /// Has `thread` stopped later in this round.
-    pub(in crate::record) fn request_stop(&mut self, thread: &Thread, _: Clock) -> Answer {
+    pub(in crate::record) fn request_stop(&mut self, thread: &Thread, _: &Request) -> Answer {
         self.requests
             .push_back((thread.id.thread, Rc::clone(&thread.handle), thread.machine));
         Answer::Stopping
@@ -250,6 +246,18 @@ impl Family {
         };
         (is_read != 0).then_some(accounts)
     }
+}
+
+/// Starts a process that was created suspended.
+fn resume_first_thread(process: u32) -> Option<()> {
+    let mut threads = Listing::take()?.threads.into_iter();
+    let first = threads.find(|it| it.process == process)?;
+    // SAFETY: the first call takes only numbers and returns a new handle, which the second takes.
+    let earlier_count = unsafe {
+        let thread = owned(OpenThread(THREAD_SUSPEND_RESUME, 0, first.thread))?;
+        ResumeThread(thread.as_raw_handle())
+    };
+    (earlier_count != u32::MAX).then_some(())
 }
 
 /// A job with no limits, which its processes outlive and may leave.

@@ -19,7 +19,7 @@ pub(super) struct Listing {
 }
 
 impl Listing {
-    pub(super) fn take() -> Self {
+    pub(super) fn take() -> Option<Self> {
         let mut listing = Self::default();
         // SAFETY: the call takes only numbers, and returns a new handle.
         let snapshot = unsafe {
@@ -28,9 +28,7 @@ impl Listing {
                 0,
             ))
         };
-        let Some(snapshot) = snapshot else {
-            return listing;
-        };
+        let snapshot = snapshot?;
         let snapshot = snapshot.as_raw_handle();
 
         let mut process = PROCESSENTRY32W {
@@ -59,6 +57,6 @@ impl Listing {
             // SAFETY: as above.
             has_one = unsafe { Thread32Next(snapshot, &mut thread) };
         }
-        listing
+        Some(listing)
     }
 }

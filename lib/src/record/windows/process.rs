@@ -40,6 +40,11 @@ impl Process {
         Some(clock::times_of_process(&self.handle)?.1)
     }
 
+    /// Windows keeps no sum of its children's time.
+    pub(in crate::record) fn cpu_time_of_children(&self) -> Option<Duration> {
+        None
+    }
+
     /// The path of the program that it is running.
     pub(in crate::record) fn executable(&self) -> Option<String> {
         modules::read_path(|path, mut length| {

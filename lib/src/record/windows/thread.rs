@@ -1,14 +1,13 @@
 //! What can be learnt of one thread, and whether it is busy.
 
 use std::os::windows::io::{AsRawHandle, OwnedHandle};
-use std::path::Path;
 use std::rc::Rc;
 use std::time::{Duration, Instant};
 
 use windows_sys::Win32::Foundation::LocalFree;
 use windows_sys::Win32::System::Threading::{
-    GetThreadDescription, OpenThread, THREAD_GET_CONTEXT, THREAD_QUERY_INFORMATION,
-    THREAD_SUSPEND_RESUME, THREAD_SYNCHRONIZE,
+    GetProcessIdOfThread, GetThreadDescription, OpenThread, THREAD_GET_CONTEXT,
+    THREAD_QUERY_INFORMATION, THREAD_SUSPEND_RESUME, THREAD_SYNCHRONIZE,
 };
 
 use super::context::Suspended;
@@ -58,6 +57,11 @@ impl Thread {
             | THREAD_SYNCHRONIZE;
         // SAFETY: the call takes only numbers, and returns a new handle.
         let handle = unsafe { owned(OpenThread(rights, 0, id.thread)) }?;
+        // The thread may have ended since it was listed, and another's may have its ID.
+        // SAFETY: the handle is open.
+        if unsafe { GetProcessIdOfThread(handle.as_raw_handle()) } != id.process {
+            return None;
+        }
         let process = Process::open(id.process)?;
         Some(Self {
             id,
@@ -158,9 +162,11 @@ impl Thread {
         mapped.is_some_and(|path| file_name(&path).eq_ignore_ascii_case(file_name(&mapping.path)))
     }
 
-    /// The files that may be behind `mapping`.
+    /// The files that may be behind `mapping`. They are copied, since a file that we had mapped could not be
+    /// written anew once the program has unloaded it.
     pub(in crate::record) fn files_behind(&self, mapping: &Mapping) -> impl Iterator<Item = Input> {
-        std::iter::once_with(|| Input::open_regular(Path::new(&mapping.path)).ok()).flatten()
+        let copy = || Input::from_bytes(&mapping.path, std::fs::read(&mapping.path).ok()?).ok();
+        std::iter::once_with(copy).flatten()
     }
 
     fn may_be_running(&self) -> bool {

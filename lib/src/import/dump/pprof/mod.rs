@@ -133,6 +133,7 @@ fn start_profile(job: Job<'_>, message: &pprof::Profile, strings: &Strings) -> R
                 let duration = message.duration_nanos as f64 / Unit::NANOSECONDS_PER_SECOND;
                 builder.span = builder.time.map(|start| start..start + duration);
             }
+            Comment::Unrecorded(words) => builder.warn(DumpWarning::Unrecorded(words)),
             Comment::Runs(runs) => builder.runs = runs.max(1),
         }
     }

@@ -4,27 +4,47 @@
 //! as the command does. Its child, the sampler, is the command's parent. It is out of the terminal's
 //! reach, and stays for as long as a daemon that the command has left behind.
 
-use std::ffi::{OsStr, c_int};
+mod stand_in;
+mod witness;
+
+use std::ffi::OsStr;
 use std::fs::File;
-use std::io::{self, PipeReader, PipeWriter, Read, Write};
-use std::os::fd::{AsFd, RawFd};
+use std::io::{self, PipeWriter, Write};
+use std::os::fd::RawFd;
 use std::os::unix::process::{CommandExt, ExitStatusExt};
 use std::process::{Command, ExitStatus, exit};
+use std::sync::atomic::{AtomicBool, Ordering};
 
 use anyhow::Context;
 use gmonfix::record::Options;
-use nix::libc;
-use nix::poll::{PollFd, PollFlags, PollTimeout, poll};
 use nix::sys::prctl;
-use nix::sys::resource::{Resource, setrlimit};
 use nix::sys::signal::{SigHandler, SigSet, SigmaskHow, Signal};
 use nix::sys::signalfd::{SfdFlags, SignalFd};
-use nix::sys::wait::waitpid;
-use nix::unistd::{self, ForkResult, Pid};
+use nix::unistd::{self, ForkResult};
+
+use stand_in::{end_as, passed_signals, wait_for_command};
 
 use super::{launch, sample_command, sample_until, save};
 use crate::signals::set_handler;
 use crate::{FAILURE, Outcome, console, fail};
+
+/// Whether we were started with `SIGPIPE` ignored, as systemd's services are.
+static IGNORES_BROKEN_PIPES: AtomicBool = AtomicBool::new(false);
+
+/// Rust ignores that signal before `main`, and resets it for each child. The loader calls this earlier.
+#[used]
+#[expect(unsafe_code)]
+#[unsafe(link_section = ".init_array")]
+static BEFORE_MAIN: extern "C" fn() = {
+    extern "C" fn look_at_sigpipe() {
+        let earlier = set_handler(Signal::SIGPIPE, SigHandler::SigIgn);
+        IGNORES_BROKEN_PIPES.store(
+            matches!(earlier, Some(SigHandler::SigIgn)),
+            Ordering::Relaxed,
+        );
+    }
+    look_at_sigpipe
+};
 
 /// The program that a shell would run for `name`. The standard library looks for it in the same way.
 pub(super) fn program_named(name: &OsStr) -> &OsStr {
@@ -49,9 +69,12 @@ pub(super) fn run_command(mut command: Command, options: Options) -> anyhow::Res
     let on_child = set_handler(Signal::SIGCHLD, SigHandler::SigDfl);
     let restore = move || {
         on_child.map(|handler| set_handler(Signal::SIGCHLD, handler));
+        if IGNORES_BROKEN_PIPES.load(Ordering::Relaxed) {
+            set_handler(Signal::SIGPIPE, SigHandler::SigIgn);
+        }
         Ok(mask.thread_set_mask()?)
     };
-    // SAFETY: the closure makes only two system calls, which are safe after a fork.
+    // SAFETY: the closure makes only system calls, which are safe after a fork.
     unsafe { command.pre_exec(restore) };
     // Should the sampler be killed, the command becomes our own child.
     prctl::set_child_subreaper(true)?;
@@ -61,7 +84,7 @@ pub(super) fn run_command(mut command: Command, options: Options) -> anyhow::Res
         ForkResult::Parent { child } => {
             drop(writer);
             close_all_but_errors(&inherited);
-            end_as(stand_in(child, reader)?)
+            end_as(wait_for_command(child, reader)?)
         }
         ForkResult::Child => {
             drop(reader);
@@ -107,85 +130,6 @@ fn sample(
     save(&mut recorder)
 }
 
-/// Passes signals on to the command until it has ended, and returns its status.
-fn stand_in(sampler_id: Pid, mut sampler: PipeReader) -> anyhow::Result<ExitStatus> {
-    let Some(command) = read_number(&mut sampler) else {
-        // The sampler has said why it could not start the command.
-        exit(FAILURE.into());
-    };
-    let signals = SignalFd::with_flags(&passed_signals(), SfdFlags::SFD_NONBLOCK)?;
-    let mut has_sampler = true;
-    loop {
-        let mut files =
-            [signals.as_fd(), sampler.as_fd()].map(|it| PollFd::new(it, PollFlags::POLLIN));
-        let _ = poll(
-            &mut files[..1 + usize::from(has_sampler)],
-            PollTimeout::NONE,
-        );
-        if files[1].any() == Some(true) {
-            match read_number(&mut sampler) {
-                Some(status) => {
-                    // Only a child that has been waited for counts toward our time, which `time` shows.
-                    if read_number(&mut sampler) == Some(1) {
-                        let _ = waitpid(sampler_id, None);
-                    }
-                    return Ok(ExitStatus::from_raw(status));
-                }
-                None => {
-                    console::error("the sampler has been killed; the command goes on unrecorded")
-                }
-            }
-            has_sampler = false;
-        }
-        while let Ok(Some(signal)) = signals.read_signal() {
-            // The terminal sends its signals to the command too, and the command may signal its own group.
-            let is_for_us_alone = signal.ssi_code <= 0 && signal.ssi_pid != command.cast_unsigned();
-            if is_for_us_alone {
-                send(Pid::from_raw(command), signal.ssi_signo.cast_signed());
-            }
-        }
-        if let Some(status) = status_of_child(command) {
-            return Ok(status);
-        }
-    }
-}
-
-/// The signals that are the command's. Those that stop a job stop this process too, for the shell to see.
-fn passed_signals() -> SigSet {
-    let mut signals = SigSet::all();
-    for signal in [Signal::SIGTSTP, Signal::SIGTTIN, Signal::SIGTTOU] {
-        signals.remove(signal);
-    }
-    signals
-}
-
-/// Ends this process with the exit code, or by the signal, that `status` has.
-fn end_as(status: ExitStatus) -> ! {
-    if let Some(number) = status.signal() {
-        // The command has left its own core.
-        let _ = setrlimit(Resource::RLIMIT_CORE, 0, 0);
-        let _ = prctl::set_dumpable(false);
-        if let Ok(signal) = Signal::try_from(number) {
-            set_handler(signal, SigHandler::SigDfl);
-        }
-        send(Pid::this(), number);
-        let _ = SigSet::all().thread_unblock();
-    }
-    /// A shell adds this to the number of a signal. The first process of a container cannot die of one.
-    const SIGNALLED: i32 = 128;
-    exit(
-        status
-            .code()
-            .unwrap_or_else(|| SIGNALLED + status.signal().unwrap_or(0)),
-    )
-}
-
-fn read_number(pipe: &mut PipeReader) -> Option<i32> {
-    let mut bytes = [0; 4];
-    pipe.read_exact(&mut bytes).ok()?;
-    Some(i32::from_ne_bytes(bytes))
-}
-
 /// The descriptors past the standard three that this process was started with.
 fn inherited_descriptors() -> Vec<RawFd> {
     let entries = std::fs::read_dir("/proc/self/fd").into_iter().flatten();
@@ -205,20 +149,4 @@ fn close_all_but_errors(inherited: &[RawFd]) {
     for &descriptor in inherited {
         let _ = nix::unistd::close(descriptor);
     }
-}
-
-/// Sends a signal by its number, which nix cannot do for a real-time one.
-#[expect(unsafe_code)]
-fn send(process: Pid, signal: c_int) {
-    // SAFETY: the call takes only numbers.
-    unsafe { libc::kill(process.as_raw(), signal) };
-}
-
-/// The status of `process`, if it is our child and has ended.
-#[expect(unsafe_code)]
-fn status_of_child(process: i32) -> Option<ExitStatus> {
-    let mut status = 0;
-    // SAFETY: the call writes only to `status`.
-    let ended = unsafe { libc::waitpid(process, &raw mut status, libc::WNOHANG) };
-    (ended == process).then(|| ExitStatus::from_raw(status))
 }
