@@ -181,11 +181,10 @@ impl Sampler {
     fn request_stop(&mut self, position: usize, pace: &Pace, family: &mut Family) {
         let thread = &mut self.threads[position];
         let request = Request {
-            round_started: pace.round_started,
             clock: thread.clock,
             was_waiting: thread.activity == Activity::Waiting,
         };
-        match family.request_stop(&thread.system, &request) {
+        match family.request_stop(&mut thread.system, &request) {
             Answer::Stopping => thread.request = Some(request),
             Answer::NotNow => {}
             Answer::Refused(why) => {
@@ -236,7 +235,7 @@ impl Sampler {
             return family.resume(stopped);
         };
         let thread = &mut self.threads[position];
-        if !request.was_waiting && !stopped.had_processor(thread.clock, &request) {
+        if !request.was_waiting && !stopped.had_processor(thread.clock) {
             return family.resume(stopped);
         }
         let process = &mut self.processes[&thread.process];

@@ -1,6 +1,6 @@
 //! What each system tells the recorder about a thread.
 
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use crate::diagnostic::WhyNotSampled;
 
@@ -56,12 +56,6 @@ pub(super) enum Answer {
 /// The moment at which a thread was asked to stop.
 #[derive(Clone, Copy)]
 pub(super) struct Request {
-    /// When the round began that asked.
-    #[cfg_attr(
-        windows,
-        expect(dead_code, reason = "it does not show the time in its queue")
-    )]
-    pub round_started: Instant,
     pub clock: Clock,
     /// Whether the thread was waiting, and so is only stopped for its registers.
     pub was_waiting: bool,

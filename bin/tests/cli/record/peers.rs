@@ -22,7 +22,9 @@ fn assert_agrees_with_perf(scratch: &Scratch, command: &str) {
     let samples = [&ours, &theirs].map(|it| it["total"]["samples"].as_f64().unwrap());
     let names = |report: &Value| {
         let rows = report["functions"].as_array().unwrap().iter();
-        BTreeSet::from_iter(rows.map(|row| row["name"].as_str().unwrap().to_owned()))
+        // Stripped code has a row for each function in a recording, and for each address in perf's.
+        let names = rows.map(|row| row["name"].as_str().unwrap().to_owned());
+        BTreeSet::from_iter(names.filter(|name| !name.contains("+0x")))
     };
     let mut compared = 0;
     for name in names(&ours).intersection(&names(&theirs)) {

@@ -1,4 +1,4 @@
-//! Wakes the recorder for each round, and tells whether it woke on time.
+//! Wakes the recorder for each round, and tells whether it woke on time and whose processor it took.
 //!
 //! On a busy machine the recorder may have to wait for a processor. It then gets one when some thread
 //! makes a system call, and a sample taken at that moment would blame the call.
@@ -18,6 +18,7 @@ const SHORTEST_TURN: Duration = Duration::from_micros(100);
 
 pub(super) struct Alarm {
     own_clock: ProcFile,
+    own_sched: ProcFile,
     /// Whether the last sleep ran to its end, and the recorder got a processor right then.
     pub rang_on_time: bool,
 }
@@ -29,6 +30,7 @@ impl Alarm {
         ask_for_short_turns();
         Self {
             own_clock: ProcFile::new("/proc/thread-self/schedstat"),
+            own_sched: ProcFile::new("/proc/thread-self/sched"),
             rang_on_time: false,
         }
     }
@@ -39,6 +41,16 @@ impl Alarm {
         let is_woken = ppoll(files, Some(time.into()), None) != Ok(0);
         self.rang_on_time = !is_woken && self.queued_time() < earlier + TIME_TO_WAKE;
         is_woken
+    }
+
+    /// Whether the recorder has taken its processor from the thread whose `sched` file this is. The
+    /// scheduler has then noted one time for both. A kernel that has no such files is taken to say so.
+    pub(super) fn has_displaced(&mut self, sched: &mut ProcFile) -> bool {
+        let last_switch = |text: &str| {
+            let line = text.lines().find(|line| line.starts_with("se.exec_start"));
+            line.map(str::to_owned)
+        };
+        self.own_sched.read(last_switch) == sched.read(last_switch)
     }
 
     fn queued_time(&mut self) -> Duration {

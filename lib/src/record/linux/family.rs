@@ -9,6 +9,7 @@ use std::time::{Duration, Instant};
 use foldhash::HashMap;
 use nix::libc::SIGTRAP;
 use nix::poll::{PollFd, PollFlags};
+use nix::sched::sched_getcpu;
 use nix::sys::prctl;
 use nix::sys::resource::{Resource, UsageWho, getrlimit, getrusage, setrlimit};
 use nix::sys::signal::{SigSet, Signal};
@@ -48,8 +49,8 @@ pub(in crate::record) struct Family {
     exit_status: Option<ExitStatus>,
     has_children: bool,
     preload: Option<Preload>,
-    /// The process of each thread that has been asked to stop, and when the last was asked.
-    stopping: HashMap<u32, u32>,
+    /// The threads that have been asked to stop, and when the last was asked.
+    stopping: HashMap<u32, Asked>,
     last_asked: Instant,
     /// The threads that stay stopped while we finish a transfer that the stop has cut short.
     transfers: Vec<Transfer>,
@@ -63,20 +64,33 @@ pub(in crate::record) struct Stopped {
     pub thread: u32,
     pub registers: Option<Registers>,
     call: StoppedCall,
+    asked: Option<Asked>,
     /// The signal that it was about to get, or 0.
     signal: i32,
 }
 
+/// A thread at the moment when it was asked to stop.
+#[derive(Clone, Copy)]
+struct Asked {
+    process: u32,
+    clock: Clock,
+    /// Whether the recorder had just taken its processor.
+    was_displaced: bool,
+}
+
 impl Stopped {
-    /// Whether the thread had a processor when the round of `request` began, and has kept it until now that
-    /// its clock reads `clock`. One that was in the queue or has fallen asleep is mostly at a wait, and uses
-    /// no time there.
-    pub(in crate::record) fn had_processor(&self, clock: Clock, request: &Request) -> bool {
-        /// A round may begin this long after it has taken the processor from a thread.
-        const TIME_TO_WAKE: Duration = Duration::from_micros(20);
-        let queued = clock.queued_time.saturating_sub(request.clock.queued_time);
-        let has_slept = clock.turns != request.clock.turns && self.call.was_woken();
-        queued <= request.round_started.elapsed() + TIME_TO_WAKE && !has_slept
+    /// Whether the thread had a processor when it was asked to stop, given that its clock now reads `clock`.
+    /// One that was in the queue or asleep is mostly at the end of a system call, and uses no time there.
+    pub(in crate::record) fn had_processor(&self, clock: Clock) -> bool {
+        /// A thread that comes out of the queue only to stop uses less than this. The clock of one that
+        /// was running had not been brought up to date, and grows by more.
+        const COST_OF_STOPPING: Duration = Duration::from_micros(20);
+        self.asked.is_some_and(|asked| {
+            let has_run = clock.cpu_time > asked.clock.cpu_time + COST_OF_STOPPING;
+            asked.was_displaced
+                || clock.turns == asked.clock.turns
+                || has_run && !self.call.was_woken()
+        })
     }
 }
 
@@ -124,7 +138,7 @@ impl Family {
     }
 
     fn new(first_process: u32, adopter: Option<u32>) -> Result<Self> {
-        // Each thread has two files open. A command has been started with the limit as it was.
+        // Each thread has up to three files open. A command has been started with the limit as it was.
         if let Ok((_, most)) = getrlimit(Resource::RLIMIT_NOFILE) {
             let _ = setrlimit(Resource::RLIMIT_NOFILE, most, most);
         }
@@ -180,7 +194,11 @@ impl Family {
     }
 
     /// Asks `thread` to stop, unless this is a bad moment.
-    pub(in crate::record) fn request_stop(&mut self, thread: &Thread, request: &Request) -> Answer {
+    pub(in crate::record) fn request_stop(
+        &mut self,
+        thread: &mut Thread,
+        request: &Request,
+    ) -> Answer {
         let id = thread.id;
         let is_held = self
             .transfers
@@ -193,9 +211,18 @@ impl Family {
         {
             return Answer::NotNow;
         }
+        let is_in_our_queue = !request.was_waiting && sched_getcpu() == Ok(thread.processor);
+        if is_in_our_queue && !self.alarm.has_displaced(&mut thread.sched) {
+            return Answer::NotNow;
+        }
+        let asked = Asked {
+            process: id.process,
+            clock: thread.clock().unwrap_or(request.clock),
+            was_displaced: is_in_our_queue,
+        };
         match Tracee(id.thread).seize() {
             Ok(()) => {
-                self.stopping.insert(id.thread, id.process);
+                self.stopping.insert(id.thread, asked);
                 self.last_asked = Instant::now();
                 Answer::Stopping
             }
@@ -241,11 +268,11 @@ impl Family {
 
     /// Returns `thread` if it has stopped at our request, and lets any other that has stopped go on.
     fn note_change(&mut self, thread: Tracee, change: Change) -> Option<Stopped> {
-        let process = self.stopping.remove(&thread.0);
+        let asked = self.stopping.remove(&thread.0);
         let signal = match change {
             Change::Stopped => 0,
             // A child that has asked its parent to trace it gets this at an `exec`.
-            Change::Signalled(SIGTRAP) if process.is_none() => 0,
+            Change::Signalled(SIGTRAP) if asked.is_none() => 0,
             Change::Signalled(signal) => signal,
             Change::Ended(status) => {
                 if thread.0 == self.first_process && self.was_launched() {
@@ -254,11 +281,12 @@ impl Family {
                 return None;
             }
         };
-        let call = StoppedCall::read(thread, process.unwrap_or(thread.0));
+        let call = StoppedCall::read(thread, asked.map_or(thread.0, |it| it.process));
         let stopped = call.map(|call| Stopped {
             thread: thread.0,
             registers: call.registers(),
             call,
+            asked,
             signal,
         });
         if stopped.is_none() {

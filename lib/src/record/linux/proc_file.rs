@@ -12,7 +12,7 @@ use nix::sys::resource::{Resource, getrlimit};
 
 use crate::record::states::Clock;
 
-/// Each of them is shorter than this.
+/// All that is needed of each is within this many bytes.
 const BUFFER_SIZE: usize = 1024;
 
 /// A file that stays open once it has been read, since opening it costs more than reading.
@@ -73,6 +73,8 @@ pub(super) struct Stat {
     pub stack_start: u64,
     /// The signal that its parent gets when it ends.
     pub exit_signal: i32,
+    /// The processor that it runs on, or is in the queue for.
+    pub processor: usize,
 }
 
 impl Stat {
@@ -96,6 +98,7 @@ impl Stat {
             code_start: field(&fields, 26)?,
             stack_start: field(&fields, 28)?,
             exit_signal: field(&fields, 38)?,
+            processor: field(&fields, 39)?,
         })
     }
 

@@ -18,6 +18,9 @@ pub(in crate::record) struct Thread {
     pub(super) folder: ProcFolder,
     schedstat: ProcFile,
     stat: ProcFile,
+    pub(super) sched: ProcFile,
+    /// Its processor, as of its last [`status`](Self::status).
+    pub(super) processor: usize,
     /// Whether it is the first thread of a process that has not called `exec` since its `fork`, as of
     /// its last [`status`](Self::status).
     pub(super) has_only_forked: bool,
@@ -32,6 +35,8 @@ impl Thread {
             id,
             schedstat: ProcFile::new(folder.path("schedstat")),
             stat: ProcFile::new(folder.path("stat")),
+            sched: ProcFile::new(folder.path("sched")),
+            processor: 0,
             folder,
             has_only_forked: false,
             waits_in: None,
@@ -50,6 +55,7 @@ impl Thread {
             .read(Stat::parse)
             .filter(|stat| !stat.has_ended())?;
         self.has_only_forked = stat.has_only_forked && self.id.thread == self.id.process;
+        self.processor = stat.processor;
         let is_known = stat.code_start > 1 && stat.stack_start > 1;
         Some(Status {
             activity: match stat.state {

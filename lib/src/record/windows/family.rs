@@ -59,7 +59,7 @@ pub(in crate::record) struct Stopped {
 
 impl Stopped {
     /// Windows does not say whether the thread had a processor. Its stack will.
-    pub(in crate::record) fn had_processor(&self, _: Clock, _: &Request) -> bool {
+    pub(in crate::record) fn had_processor(&self, _: Clock) -> bool {
         true
     }
 }
@@ -165,7 +165,7 @@ impl Family {
     pub(in crate::record) fn forget(&mut self, _thread: u32) {}
 
     /// Has `thread` stopped later in this round.
-    pub(in crate::record) fn request_stop(&mut self, thread: &Thread, _: &Request) -> Answer {
+    pub(in crate::record) fn request_stop(&mut self, thread: &mut Thread, _: &Request) -> Answer {
         self.requests
             .push_back((thread.id.thread, Rc::clone(&thread.handle), thread.machine));
         Answer::Stopping
