@@ -44,10 +44,10 @@ impl Backtraces {
                     writeln!(out, "its last message: {}", printable(line))?;
                 }
             }
-            None => writeln!(out, "{source} has not crashed, and has {threads}")?,
+            None => writeln!(out, "{source} shows no crash, and has {threads}")?,
         }
         for binary in &self.missing {
-            write!(out, "no binary was found for {}", printable(&binary.path))?;
+            write!(out, "no binary fits {}", printable(&binary.path))?;
             match &binary.build_id {
                 Some(id) => writeln!(out, ", whose build ID is {id}")?,
                 None => writeln!(out)?,

@@ -2,6 +2,7 @@
 
 use std::ops::Range;
 
+use minidump::format::MINIDUMP_STREAM_TYPE;
 use minidump::system_info::Cpu;
 use minidump::{
     CodeView, MinidumpContext, MinidumpException, MinidumpModule, MinidumpModuleList,
@@ -62,10 +63,24 @@ impl Minidump {
         };
         let list: MinidumpThreadList<'_> = dump.get_stream().map_err(damaged("list of threads"))?;
         check_limit(list.threads.len(), MAX_THREADS, "threads")?;
+        let raw = |kind: MINIDUMP_STREAM_TYPE| dump.get_raw_stream(kind.into()).unwrap_or_default();
+        check_names(
+            bytes,
+            raw(MINIDUMP_STREAM_TYPE::ModuleListStream),
+            MODULE_ENTRY,
+        )?;
+        check_names(
+            bytes,
+            raw(MINIDUMP_STREAM_TYPE::ThreadNamesStream),
+            THREAD_NAME_ENTRY,
+        )?;
         let modules: MinidumpModuleList = dump.get_stream().map_err(damaged("list of modules"))?;
         check_limit(modules.iter().count(), MAX_MAPPINGS, "modules")?;
         let names: MinidumpThreadNames = dump.get_stream().unwrap_or_default();
-        let exception = dump.get_stream::<MinidumpException<'_>>().ok();
+        let exception = match dump.get_stream::<MinidumpException<'_>>() {
+            Err(minidump::Error::StreamNotFound) => None,
+            stream => Some(stream.map_err(damaged("record of the crash"))?),
+        };
         let exception = exception.filter(|it| it.raw.exception_record.exception_code != 0);
 
         let pieces = dump.get_memory().unwrap_or_default();
@@ -114,6 +129,40 @@ impl Minidump {
         });
         bytes.unwrap_or_default()
     }
+}
+
+/// The size of an entry in a list, and where in it the position of its name is.
+struct NamedEntry {
+    size: usize,
+    name_at: usize,
+}
+
+const MODULE_ENTRY: NamedEntry = NamedEntry {
+    size: 108,
+    name_at: 20,
+};
+const THREAD_NAME_ENTRY: NamedEntry = NamedEntry {
+    size: 12,
+    name_at: 4,
+};
+
+/// Refuses a `list` whose names add up to more than the whole `file`, as they can if many entries share one.
+fn check_names(file: &[u8], list: &[u8], entry: NamedEntry) -> Result<()> {
+    let number_at =
+        |bytes: &[u8], at: usize| Some(u32::from_le_bytes(*bytes.get(at..)?.first_chunk()?));
+    // The entries come last, after a count that may be padded.
+    let lengths = (list.rchunks_exact(entry.size))
+        .filter_map(|it| number_at(file, number_at(it, entry.name_at)? as usize));
+    let total: u64 = lengths
+        .map(u64::from)
+        .filter(|&it| it < file.len() as u64)
+        .sum();
+    if total > file.len() as u64 {
+        return Err(Error::malformed(
+            "the minidump's names are longer than the file",
+        ));
+    }
+    Ok(())
 }
 
 /// Sorts `pieces` by address, and drops those that lie inside another.

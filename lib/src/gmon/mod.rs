@@ -36,6 +36,7 @@ mod wording;
 
 pub(crate) use batch::Batch;
 pub(crate) use hooks::is_profiler_function;
+#[cfg(feature = "pprof")]
 pub(crate) use process::RecordedStacks;
 pub(crate) use producer::ArcKind;
 pub(crate) use run::Run;

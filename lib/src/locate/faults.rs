@@ -46,13 +46,20 @@ pub(super) fn was_interrupted(frame: &BinaryAddress, inward: Inward<'_>) -> bool
         Inward::Nothing => !takes_backtrace && pointer == Pointer::Result,
         Inward::Unknown => !may_leave_binary,
         Inward::Frame(callee) => {
-            let is_callee = callee.is_in(image) && destinations.includes(callee.instruction());
-            !may_leave_binary && !is_callee && pointer == Pointer::Result
+            !may_leave_binary && !has_called(frame, callee) && pointer == Pointer::Result
         }
     }
 }
 
-/// Makes an instruction of each caller in `stacks` that may be one, if its stack shows that it is.
+/// Whether `frame` follows a call that leads to the function of `callee`.
+pub(super) fn has_called(frame: &BinaryAddress, callee: &BinaryAddress) -> bool {
+    let image = &frame.image;
+    let leads_there = |call| image.destinations(call).includes(callee.instruction());
+    callee.is_in(image) && image.call_before(frame.address).is_some_and(leads_there)
+}
+
+/// Finds the frames of `stacks` that look like return addresses and were interrupted, and marks them as
+/// instructions.
 pub(super) fn mark_interrupted_frames(stacks: &mut ResolvedStacks) {
     fn unsure(place: &Place) -> Option<&BinaryAddress> {
         place

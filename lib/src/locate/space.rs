@@ -16,7 +16,7 @@ use super::module::{LoadedModule, Origin};
 use super::placed::Placed;
 use crate::Warning;
 use crate::address::{RuntimeAddress, Shift};
-use crate::diagnostic::{Missing, ModuleWarning};
+use crate::diagnostic::{Doubt, Missing, ModuleWarning};
 use crate::files::{Input, is_newer};
 use crate::format::frame::{ModulePosition, RawFrame, RawModule};
 use crate::format::maps::Mapping;
@@ -204,10 +204,12 @@ impl AddressSpace {
 
     /// Returns the shift of `image` if it is the binary of `module`, or else why it is not.
     pub(super) fn fit(&self, module: usize, image: &Image) -> Result<Shift, String> {
-        let is_forced = self.is_forced && self.binaries.is_given(image);
-        let module = &self.modules[module];
+        let is_given = self.binaries.is_given(image);
+        let (module, is_forced) = (&self.modules[module], self.is_forced && is_given);
         let shift = module.fit(image, self.stated_location(image), is_forced)?;
         match sign_of_other_build(module, image, &self.dump) {
+            // It is known to be another file, and the same calls do not show the same names.
+            Some(doubt @ Doubt::ReplacedDuringRun) if !is_given => Err(doubt.words()),
             Some(doubt)
                 if !self.is_forced && !Evidence::of(image, shift, &module.addresses).confirms() =>
             {

@@ -171,7 +171,8 @@ fn meaning_of<'a>(
     let (before, end) = (line[..word.span.start].trim_ascii_end(), word.span.end);
     if let Some(before) = before.strip_suffix('+') {
         let module = last_word(before.trim_end_matches(PUNCTUATION));
-        let is_offset = word.has_prefix_or(3) && (module.contains('/') || is_module(module));
+        let is_offset =
+            word.has_prefix && module.contains('/') || word.has_prefix_or(3) && is_module(module);
         return is_offset.then(|| (Meaning::Offset(module, build_id.clone()), end));
     }
     if word.value < PAGE_SIZE / 4 || !word.has_prefix_or(4) {
@@ -251,7 +252,7 @@ fn module_row(
         .or_else(|| names.clone().find(|it| is_module(it)))?;
     for [start, end] in words.windows(2).map(|pair| [&pair[0], &pair[1]]) {
         let size = end.value.saturating_sub(start.value);
-        // A larger number after a size is a base.
+        // The pair is a start and an end, unless it is a small size and then a base.
         if is_base(&start)
             && end.is_page_bound()
             && (1..start.value.min(MAX_MODULE_SIZE)).contains(&size)

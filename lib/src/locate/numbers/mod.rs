@@ -4,34 +4,29 @@
 //! table in the log, or one that its calls prove. The code is asked about each of those, since a wrong
 //! name is worse than none.
 
+mod batch;
 mod offsets;
 mod search;
 mod tally;
 
-use std::sync::Arc;
-
 use foldhash::HashMap;
 use indexmap::{IndexMap, IndexSet};
 
+use self::batch::{Batch, Position};
 use self::search::Searches;
 pub(super) use self::tally::Role;
 use self::tally::Tally;
-use super::faults::{Inward, was_interrupted};
 use super::location::{Method, Placement};
 use super::placed::{BinaryAddress, Placed};
 use super::resolver::Resolver;
 use super::segments::shift_from_mappings;
-use super::shift::code_bounds;
 use super::space::AddressSpace;
 use crate::Warning;
-use crate::address::{AddressKind, RuntimeAddress, Shift, StaticAddress};
+use crate::address::{AddressKind, RuntimeAddress, Shift};
 use crate::diagnostic::{Missing, ModuleWarning, WhyUnused};
 use crate::format::frame::{ModulePosition, RawFrame};
 use crate::format::log::{LogNumber, Meaning, ModuleRow};
-use crate::image::{Image, Wanted};
-
-/// The position of a stack, and that of a number in it.
-type Position = (usize, usize);
+use crate::image::Wanted;
 
 /// So many callers bear a location out, so that no other is looked for.
 const ENOUGH_CALLERS: usize = 2;
@@ -43,7 +38,7 @@ pub(crate) struct NumberLocator {
     rows: IndexMap<(String, RuntimeAddress), ModuleRow>,
     searches: Searches,
     /// Where the modules were that have been given frames, unless a search proved it.
-    placements: Vec<Placement>,
+    placements: IndexMap<(Option<String>, Shift), Placement>,
     /// The modules for which no binary fits, each with how many frames that leaves and why.
     pub missing: IndexMap<String, (usize, Missing)>,
     warnings: Vec<Warning>,
@@ -63,17 +58,9 @@ enum Source {
     Table {
         path: String,
         is_clear: bool,
+        has_end: bool,
     },
     Proof,
-}
-
-/// The numbers of one batch, and the places that they have been given so far.
-struct Batch {
-    /// The numbers that may be bare addresses, in order of value.
-    bare: Vec<(u64, Position)>,
-    /// Each place comes with the number of callers in its stack that speak for it. It is `None` if two
-    /// places have as many.
-    places: HashMap<Position, (usize, Option<BinaryAddress>)>,
 }
 
 impl NumberLocator {
@@ -117,6 +104,11 @@ impl NumberLocator {
                 Source::Table {
                     is_clear: false, ..
                 } => {}
+                // A line of prose may name a module and a round number, so some frame must bear it out.
+                Source::Table { has_end: false, .. }
+                    if tally.callers == 0
+                        && !tally.contradicts()
+                        && !batch.has_fault_in(&claim.placed, stacks) => {}
                 _ if tally.contradicts() || is_elsewhere => self.refuse(&claim, tally),
                 _ => self.accept(&claim, &mut batch, space),
             }
@@ -131,7 +123,7 @@ impl NumberLocator {
     /// Where the modules were that bare addresses have been given to.
     pub(crate) fn placements(&self) -> impl Iterator<Item = Placement> {
         let proved = self.searches.finders().flat_map(|it| it.placements());
-        self.placements.iter().cloned().chain(proved)
+        self.placements.values().cloned().chain(proved)
     }
 
     /// The locations that were refused, and the binaries that fit without being proved.
@@ -209,8 +201,12 @@ impl NumberLocator {
             }
             match binary_of_row(row, space) {
                 Ok(placed) => {
-                    let is_clear = row.is_clear;
-                    let source = Source::Table { path, is_clear };
+                    let (is_clear, has_end) = (row.is_clear, !range.is_empty());
+                    let source = Source::Table {
+                        path,
+                        is_clear,
+                        has_end,
+                    };
                     claims.push(Claim { placed, source });
                 }
                 Err(why) if !range.is_empty() => missing.push((path, inside, why)),
@@ -243,12 +239,10 @@ impl NumberLocator {
             }
             Source::Proof => None,
         };
-        let is_new = |new: &Placement| {
-            let mut known = self.placements.iter();
-            !known.any(|it| (&it.path, it.shift) == (&new.path, new.shift))
-        };
-        let placement = placement.filter(is_new);
-        self.placements.extend(placement);
+        if let Some(placement) = placement {
+            let key = (placement.path.clone(), placement.shift);
+            self.placements.entry(key).or_insert(placement);
+        }
     }
 
     /// Says why a claim is not believed.
@@ -276,120 +270,6 @@ impl NumberLocator {
     fn note_missing(&mut self, path: &str, frames: usize, why: Missing) {
         self.missing.entry(path.to_owned()).or_insert((0, why)).0 += frames;
     }
-}
-
-impl Batch {
-    /// The bare numbers from `start` up to `end`.
-    fn between(&self, start: u64, end: u64) -> &[(u64, Position)] {
-        let from_start = &self.bare[self.bare.partition_point(|it| it.0 < start)..];
-        &from_start[..from_start.partition_point(|it| it.0 < end)]
-    }
-
-    /// The bare numbers that `placed` puts between the ends of its code, in the order of the log.
-    fn addresses_in(&self, placed: &Placed) -> Vec<(Position, StaticAddress)> {
-        let code = code_bounds(&placed.image).unwrap_or_default();
-        let inside = self.between(
-            placed.to_runtime(code.start).0,
-            placed.to_runtime(code.end).0,
-        );
-        let located = inside
-            .iter()
-            .map(|&(value, it)| (it, placed.to_static(RuntimeAddress(value))));
-        let mut addresses = Vec::from_iter(located);
-        addresses.sort_unstable();
-        addresses
-    }
-
-    fn tally(&self, placed: &Placed) -> Tally {
-        let mut tally = Tally::default();
-        for stack in self.addresses_in(placed).chunk_by(is_same_stack) {
-            let addresses = Vec::from_iter(stack.iter().map(|it| it.1));
-            tally.add(Tally::of_stack(&placed.image, &addresses).0);
-        }
-        tally
-    }
-
-    /// Gives numbers the `addresses` in `image`, unless more of their stack speaks for another place.
-    /// With `judges_each_stack`, a stack that contradicts the binary is left as it is.
-    fn offer(
-        &mut self,
-        image: &Arc<Image>,
-        addresses: &[(Position, StaticAddress)],
-        judges_each_stack: bool,
-    ) {
-        for stack in addresses.chunk_by(is_same_stack) {
-            let (tally, kind) =
-                Tally::of_stack(image, &Vec::from_iter(stack.iter().map(|it| it.1)));
-            if judges_each_stack && tally.contradicts() {
-                continue;
-            }
-            for &(position, address) in stack {
-                let kind = match Role::of(image, address, kind) {
-                    Role::Data => continue,
-                    Role::Caller if kind == AddressKind::InCall => kind,
-                    _ if kind == AddressKind::InCall => AddressKind::Instruction,
-                    _ => AddressKind::ReturnOrInstruction,
-                };
-                let image = Arc::clone(image);
-                let place = BinaryAddress {
-                    image,
-                    address,
-                    kind,
-                };
-                let offer = (tally.callers, Some(place.clone()));
-                let best = self.places.entry(position).or_insert(offer.clone());
-                let is_same = |it: &BinaryAddress| it.is_in(&place.image) && it.address == address;
-                if offer.0 > best.0 {
-                    *best = offer;
-                } else if offer.0 == best.0 && !best.1.as_ref().is_some_and(is_same) {
-                    best.1 = None;
-                }
-            }
-        }
-    }
-
-    /// The place of each number of `stacks`. An address that has faulted is an instruction wherever it is
-    /// repeated.
-    fn into_frames(mut self, stacks: &[Vec<LogNumber<'_>>]) -> Vec<Vec<Option<BinaryAddress>>> {
-        let mut frames = Vec::new();
-        let mut faults = IndexSet::new();
-        for (stack, numbers) in stacks.iter().enumerate() {
-            let place_at = |depth| self.places.remove(&(stack, depth))?.1;
-            let places = Vec::from_iter((0..numbers.len()).map(place_at));
-            let mut callee = None;
-            for (depth, (number, place)) in numbers.iter().zip(&places).enumerate() {
-                let Some(place) = place else { continue };
-                // Some layouts call every frame's address a program counter.
-                let is_first_mark = || {
-                    !numbers[..depth].iter().zip(&places).any(|(it, place)| {
-                        it.may_be_innermost && (place.is_some() || it.meaning != Meaning::Bare)
-                    })
-                };
-                let inward = match callee {
-                    _ if number.may_be_innermost && is_first_mark() => Inward::Fault,
-                    Some(callee) => Inward::Frame(callee),
-                    None if depth == 0 => Inward::Nothing,
-                    None => Inward::Unknown,
-                };
-                if place.kind == AddressKind::ReturnOrInstruction && was_interrupted(place, inward)
-                {
-                    faults.insert(place.clone());
-                }
-                callee = Some(place);
-            }
-            frames.push(places);
-        }
-        for place in frames.iter_mut().flatten().flatten() {
-            if faults.contains(&*place) {
-                place.kind = AddressKind::Instruction;
-            }
-        }
-        frames
-    }
-}
-
-fn is_same_stack(one: &(Position, StaticAddress), other: &(Position, StaticAddress)) -> bool {
-    one.0.0 == other.0.0
 }
 
 /// Whether a search may start from `number`. A long decimal number is usually a time, but an address

@@ -22,7 +22,7 @@ pub(crate) enum Change {
     /// It has stopped because it is about to get this signal.
     Signalled(i32),
     /// It has ended, with this wait status.
-    Ended(i32),
+    Ended(#[cfg_attr(not(feature = "record"), expect(dead_code))] i32),
 }
 
 impl Tracee {

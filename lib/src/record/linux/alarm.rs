@@ -11,8 +11,8 @@ use nix::sys::prctl;
 
 use super::proc_file::{ProcFile, parse_clock};
 
-/// A thread that takes a processor at once is in the queue for less than this.
-const TIME_TO_WAKE: Duration = Duration::from_micros(15);
+/// A thread that is given a processor as it wakes is charged next to no time in the queue.
+const TIME_TO_WAKE: Duration = Duration::from_micros(1);
 /// The shortest turn that a thread can ask for. From Linux 6.12 on, it then takes the processor from others.
 const SHORTEST_TURN: Duration = Duration::from_micros(100);
 
