@@ -69,6 +69,17 @@ fn a_damaged_minidump_is_an_error() {
     run.says("`gmonfix stacks bad.dmp`");
 }
 
+#[test]
+fn a_cut_minidump_never_denies_its_crash() {
+    let scratch = Scratch::with_sample("minidump");
+    let whole = std::fs::read(crate::harness::repository("samples/minidump/crash.dmp")).unwrap();
+    for percent in (50..100).step_by(7) {
+        scratch.write("cut.dmp", &whole[..whole.len() * percent / 100]);
+        let run = scratch.gmonfix("stacks cut.dmp");
+        assert!(!run.stdout.contains("shows no crash"), "{percent}%");
+    }
+}
+
 fn built(compiler: &str) -> Scratch {
     let scratch = Scratch::new();
     scratch.write("crashing.cpp", PROGRAM);

@@ -114,6 +114,12 @@ fn a_stack_in_any_layout_gets_its_names_and_nothing_else_changes() {
 }
 
 #[test]
+fn a_sentence_with_a_module_and_a_round_number_places_nothing() {
+    let log = "painter.so loaded, buffer at 0x500000\nrequest id 0x501120\n";
+    assert_eq!(symbolized(log, &locator_of(&["plugins/painter.so"])), log);
+}
+
+#[test]
 fn a_table_of_modules_places_a_single_address() {
     let locator = locator_of(&["plugins/painter.so"]);
     for row in [
