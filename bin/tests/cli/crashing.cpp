@@ -11,6 +11,7 @@ struct User {
     int id;
 };
 static int *volatile nowhere;
+static void (*volatile no_function)();
 
 __attribute__((noipa)) User *look_up(int) { return nullptr; }
 
@@ -54,11 +55,12 @@ int main(int count, char **arguments) {
     }
     if (!strcmp(mode, "assert")) check(count);
     if (!strcmp(mode, "overflow")) descend(count);
-    if (!strcmp(mode, "handler")) {
+    if (!strncmp(mode, "handler", 7)) {
         struct sigaction action = {};
         action.sa_handler = on_fault;
         action.sa_flags = SA_RESETHAND;
         sigaction(SIGSEGV, &action, nullptr);
     }
+    if (!strcmp(mode, "handler-of-null-call")) no_function();
     return serve(count) * 2; // main
 }

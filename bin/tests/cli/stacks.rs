@@ -123,6 +123,27 @@ for thread in gdb.selected_inferior().threads():
 }
 
 #[test]
+#[ignore = "second tier: needs g++ and core dumps"]
+fn a_static_program_is_unwound_through_a_handler_and_a_null_call() {
+    let scratch = built("g++ -static");
+    let answer = |mode: &str| {
+        scratch
+            .shell(&format!("{DUMP}; dump ./crashing {mode}"))
+            .ok();
+        scratch.gmonfix("stacks core --format json").json()
+    };
+    let handled = answer("handler-of-null-call");
+    assert!(
+        names(&handled["threads"][0]).contains(&"main"),
+        "{handled:#}"
+    );
+    assert_eq!(
+        answer("assert")["crash"]["site"]["line"],
+        marked(PROGRAM, &["assertion"])[0]
+    );
+}
+
+#[test]
 #[ignore = "second tier: needs g++, gdb and core dumps"]
 fn the_frames_and_lines_of_a_threaded_program_are_gdbs() {
     let scratch = built("g++");

@@ -1,5 +1,6 @@
 //! Writes the names into a log, and keeps count.
 
+use std::collections::BTreeMap;
 use std::collections::hash_map::Entry;
 use std::io::{self, Read, Write};
 use std::path::{Path, PathBuf};
@@ -297,10 +298,13 @@ impl<'a> LogSymbolizer<'a> {
         if self.other_format().is_some() {
             return Vec::new();
         }
+        let lines = BTreeMap::from_iter(lines);
         let search = (&self.locator.binaries, &*self.log);
-        let found = self
-            .module_names
-            .find_numbers(lines, search, &mut self.numbers);
+        let found = self.module_names.find_numbers(
+            lines.iter().map(|(&position, &line)| (position, line)),
+            search,
+            &mut self.numbers,
+        );
         self.has_numbers |= !found.stacks.is_empty();
         let places = self
             .numbers
@@ -319,7 +323,11 @@ impl<'a> LogSymbolizer<'a> {
                 self.unnamed += u64::from(is_frame);
             } else {
                 self.named += 1;
-                annotations.push((line, number.end, annotation(&names)));
+                let text = annotation(&names);
+                // The log may have been named before.
+                if !lines[&line][number.end..].starts_with(&text) {
+                    annotations.push((line, number.end, text));
+                }
             }
         }
         annotations.sort_by_key(|&(line, end, _)| (line, end));

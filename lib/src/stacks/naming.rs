@@ -189,12 +189,15 @@ impl NamedStack {
 /// Gives `crash` the innermost frame of the user's in its `stack`, and the first beyond a signal after that.
 fn find_sites(crash: &mut Crash, stack: &NamedStack, profile: &Profile) {
     let site_from = |start: usize| {
-        (start..stack.ids.len()).find_map(|depth| {
+        let mut sites = (start..stack.ids.len()).filter_map(|depth| {
             // A frame in no module is generated code, or the target of a bad pointer.
             stack.frames[depth].module.as_ref()?;
             let place = site_in(profile, &profile[stack.ids[depth]?], |_| false)?;
             Some((depth, stack.frames[depth].at(place)))
-        })
+        });
+        // A static program has the C library in it, which mostly has no lines.
+        let with_line = sites.clone().find(|(_, frame)| frame.line.is_some());
+        with_line.or_else(|| sites.next())
     };
     let Some((depth, site)) = site_from(0) else {
         return;

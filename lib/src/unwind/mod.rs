@@ -97,7 +97,12 @@ pub(crate) fn unwind(mut registers: Registers, target: &mut impl Target) -> Stac
             .unwrap_or_else(|| guess_step(frame, &code, is_in_chain, &mut registers, target));
         is_in_chain = matches!(step, Step::NextInChain);
         let kind = match step {
-            Step::Caller(kind) if registers.program_counter != 0 => kind,
+            // A signal may have interrupted a call through a null pointer.
+            Step::Caller(kind)
+                if registers.program_counter != 0 || kind == AddressKind::Instruction =>
+            {
+                kind
+            }
             Step::NextInChain => AddressKind::Return,
             Step::Lost => break,
             // Windows and Go end a stack with a return address of zero.

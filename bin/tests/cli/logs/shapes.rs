@@ -49,7 +49,7 @@ fn named_log(dice: &mut Dice) -> String {
         "base.apk!painter.so",
     ]);
     let (spelling, separator) = (
-        dice.below(11),
+        dice.below(12),
         dice.pick(&["\n", "\r\n", " ", ", ", "\n\n"]),
     );
     let prefix = dice.pick(&["", "  @ ", "12:00:01.250 [E] ", "frame: ", "\t"]);
@@ -71,6 +71,7 @@ fn named_log(dice: &mut Dice) -> String {
             7 => format!("[{address:#018x}{name}]"),
             8 => format!("{:08x}`{:08x}{name}", address >> 32, address as u32),
             9 => format!("module={module} offset={offset:#x}{name}"),
+            10 => format!("{module} {base:#x} + {offset:#x}{name}"),
             _ => format!("{address:X}{name}"),
         };
         log += separator;
@@ -109,6 +110,7 @@ fn a_stack_in_any_layout_gets_its_names_and_nothing_else_changes() {
         let named = named_log(&mut Dice(seed));
         let log = without_names(&named);
         assert_eq!(symbolized(&log, &with_binary), named, "seed {seed}");
+        assert_eq!(symbolized(&named, &with_binary), named, "seed {seed}");
         assert_eq!(symbolized(&log, &without_binary), log, "seed {seed}");
     }
 }
@@ -129,6 +131,7 @@ fn a_table_of_modules_places_a_single_address() {
         "painter.so size=0x20000 base=0x7f0000010000",
         "7f0000011000-7f0000012000 r-xp 00001000 fe:00 17 /opt/painter.so",
         "error 4 in painter.so[7f0000011000+1000]",
+        "error 4 in painter.so[117f,7f0000011000+1000]",
     ] {
         let named = format!(
             "called from 0x7f000001117f{}\n\nModules:\n{row}\n",
@@ -136,6 +139,22 @@ fn a_table_of_modules_places_a_single_address() {
         );
         assert_eq!(symbolized(&without_names(&named), &locator), named);
     }
+}
+
+#[test]
+#[ignore = "second tier: needs GCC"]
+fn a_program_that_cannot_move_needs_no_proof_of_its_place() {
+    let scratch = Scratch::new();
+    scratch.write(
+        "fixed.c",
+        r#"int printf(const char *, ...);
+        void show(void) { printf("%p\n", __builtin_return_address(0)); }
+        void first(void) { show(); }
+        int main(void) { first(); show(); }"#,
+    );
+    let run =
+        scratch.shell("gcc -no-pie fixed.c -o fixed; ./fixed > log; gmonfix symbolize log fixed");
+    run.ok().prints(" <first>\n").prints(" <main>\n");
 }
 
 fn bare_stack(base: u64) -> String {

@@ -87,7 +87,8 @@ pub(crate) fn read_shapes<'a>(
     line: &'a str,
     is_at_hand: &mut dyn FnMut(&str) -> bool,
 ) -> LineShapes<'a> {
-    let words = hex_words(line);
+    let mut words = hex_words(line);
+    words.retain(|word| !is_file_offset_of_fault(line, word));
     if !words.iter().any(|word| word.has_prefix_or(3)) {
         return LineShapes::default();
     }
@@ -158,6 +159,16 @@ fn hex_words(line: &str) -> Vec<HexWord> {
     words
 }
 
+/// Whether `word` is the offset in Linux's `in NAME[OFFSET,START+SIZE]`. It repeats the faulting address,
+/// as a position in the file.
+fn is_file_offset_of_fault(line: &str, word: &HexWord) -> bool {
+    let is_mapping = |text| first_word(text).contains('+');
+    line[..word.span.start].ends_with('[')
+        && line[word.span.end..]
+            .strip_prefix(',')
+            .is_some_and(is_mapping)
+}
+
 /// What `word` may be, and where its name belongs. `None` if it can be no frame.
 fn meaning_of<'a>(
     line: &'a str,
@@ -170,7 +181,12 @@ fn meaning_of<'a>(
     ];
     let (before, end) = (line[..word.span.start].trim_ascii_end(), word.span.end);
     if let Some(before) = before.strip_suffix('+') {
-        let module = last_word(before.trim_end_matches(PUNCTUATION));
+        let before = before.trim_end_matches(PUNCTUATION);
+        let mut module = last_word(before);
+        // The module's base may stand between them.
+        if module.starts_with("0x") && module.ends_with("000") {
+            module = last_word(before[..before.len() - module.len()].trim_end_matches(PUNCTUATION));
+        }
         let is_offset =
             word.has_prefix && module.contains('/') || word.has_prefix_or(3) && is_module(module);
         return is_offset.then(|| (Meaning::Offset(module, build_id.clone()), end));
@@ -238,10 +254,11 @@ fn module_row(
         let mapping = Mapping::new(range, permissions, 0, path);
         Some(ModuleRow { mapping, is_clear })
     };
-    // Linux logs the mapping of the code that faulted as `in NAME[START+SIZE]`.
+    // Linux logs the mapping of the code that faulted as `in NAME[START+SIZE]`, perhaps with an offset first.
     for [start, size] in words.windows(2).map(|pair| [&pair[0], &pair[1]]) {
         if &line[start.span.end..size.span.start] == "+"
-            && let Some(before) = line[..start.span.start].strip_suffix('[')
+            && line[..start.span.start].ends_with(['[', ','])
+            && let Some((before, _)) = line[..start.span.start].rsplit_once('[')
         {
             let end = start.value.checked_add(size.value)?;
             return row(start.value, end, "r-xp", last_word(before), is_clear);

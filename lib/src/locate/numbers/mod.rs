@@ -9,6 +9,8 @@ mod offsets;
 mod search;
 mod tally;
 
+use std::sync::Arc;
+
 use foldhash::HashMap;
 use indexmap::{IndexMap, IndexSet};
 
@@ -26,7 +28,7 @@ use crate::address::{AddressKind, RuntimeAddress, Shift};
 use crate::diagnostic::{Missing, ModuleWarning, WhyUnused};
 use crate::format::frame::{ModulePosition, RawFrame};
 use crate::format::log::{LogNumber, Meaning, ModuleRow};
-use crate::image::Wanted;
+use crate::image::{Linkage, Wanted};
 
 /// So many callers bear a location out, so that no other is looked for.
 const ENOUGH_CALLERS: usize = 2;
@@ -60,6 +62,8 @@ enum Source {
         is_clear: bool,
         has_end: bool,
     },
+    /// The user has given a binary that runs only at its own addresses. It may yet be of another process.
+    Linker,
     Proof,
 }
 
@@ -103,7 +107,8 @@ impl NumberLocator {
             match &claim.source {
                 Source::Table {
                     is_clear: false, ..
-                } => {}
+                }
+                | Source::Linker => {}
                 // A line of prose may name a module and a round number, so some frame must bear it out.
                 Source::Table { has_end: false, .. }
                     if tally.callers == 0
@@ -169,7 +174,7 @@ impl NumberLocator {
         batch
     }
 
-    /// What the user and the log's tables say about the modules that may hold some bare numbers.
+    /// What the user, the binaries and the log's tables say about the modules that may hold some bare numbers.
     fn stated_claims(&mut self, batch: &Batch, resolver: &Resolver) -> Vec<Claim> {
         /// How far a module is taken to reach if its row gives no end.
         const GUESSED_SIZE: u64 = 1 << 30;
@@ -186,6 +191,18 @@ impl NumberLocator {
                 source: Source::User(module),
             }));
         }
+        let given = space.binaries().given().iter();
+        claims.extend(
+            given
+                .filter(|it| it.linkage() == Linkage::Fixed)
+                .map(|image| Claim {
+                    placed: Placed {
+                        image: Arc::clone(image),
+                        shift: Shift::default(),
+                    },
+                    source: Source::Linker,
+                }),
+        );
         let mut missing = Vec::new();
         for row in self.rows.values() {
             let (range, path) = (&row.mapping.range, row.mapping.path.clone());
@@ -237,7 +254,7 @@ impl NumberLocator {
                     evidence: format!("{} was at {base}, as the log says", image.name()),
                 })
             }
-            Source::Proof => None,
+            Source::Linker | Source::Proof => None,
         };
         if let Some(placement) = placement {
             let key = (placement.path.clone(), placement.shift);
@@ -255,7 +272,7 @@ impl NumberLocator {
                 let looked = vec![binary];
                 self.note_missing(path, tally.in_code, Missing { looked, rejected });
             }
-            Source::User(_) | Source::Proof => {
+            Source::User(_) | Source::Linker | Source::Proof => {
                 let reason = WhyUnused::WrongShift {
                     shift: claim.placed.shift,
                     after_call: tally.callers,
