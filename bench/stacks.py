@@ -26,7 +26,9 @@ def main() -> None:
     folder = work_folder("stacks")
     if not (folder / "core").exists():
         script = 'ulimit -c unlimited; "$@"; test -e core'
-        subprocess.run(["bash", "-c", script, "bash", PYTHON, "-c", PROGRAM], cwd=folder, check=True)
+        subprocess.run(
+            ["bash", "-c", script, "bash", PYTHON, "-c", PROGRAM], cwd=folder, check=True
+        )
     ours, gdb, elfutils = measure(
         [
             [gmonfix(), "stacks", "core"],
