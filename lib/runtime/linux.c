@@ -19,6 +19,10 @@
 #else
 #define LARGEST_PAGE 4096
 #endif
+/* Older headers lack this. */
+#ifndef MADV_WIPEONFORK
+#define MADV_WIPEONFORK 18
+#endif
 #define DECIMAL 10
 #define NANOSECONDS_PER_SECOND 1000000000U
 
