@@ -228,9 +228,10 @@ fn whole_samples_of_many_lines_are_shared_fairly_among_callers() {
         .ok();
     let run = scratch.gmonfix("report gmon.out --dll shared --lines --format folded");
     let folded = run.ok().stdout;
-    let [left, right] = ["main;left;work ", "main;right;work "].map(|stack| {
-        let count = folded.lines().find_map(|line| line.strip_prefix(stack));
-        count.unwrap().parse::<u64>().unwrap()
+    let [left, right] = ["main;left;", "main;right;"].map(|caller| {
+        let line = folded.lines().find(|line| line.starts_with(caller));
+        let (_, count) = line.unwrap().split_once(");work ").unwrap();
+        count.parse::<u64>().unwrap()
     });
     assert!(left.abs_diff(right) <= 1, "{folded}");
 }
