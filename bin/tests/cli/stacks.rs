@@ -238,7 +238,9 @@ fn without_the_c_library_the_users_frames_are_the_same_and_marked_as_guessed() {
             assert_eq!(guessed["complete"], false);
         }
         let run = scratch.gmonfix("stacks core --sysroot empty").ok();
-        run.prints("probably in check(int)").prints(":27 (guessed)");
+        let line = marked(PROGRAM, &["assertion"])[0];
+        run.prints("probably in check(int)")
+            .prints(&format!(":{line} (guessed)"));
     }
 }
 
