@@ -100,7 +100,7 @@ fn times_are_true_at_a_low_rate_and_gprof_reads_one_module() {
 fn every_way_to_end_leaves_a_profile_and_the_same_status() {
     let scratch = Scratch::with_sample("application");
     scratch.shell("gcc -O2 -pg endings.c -o endings").ok();
-    // The way to end, the exit status, the number of profiles, and the calls of `after` in them.
+    // The way to end, the exit status, the number of profiles that have calls, and the calls of `after` in them.
     for (how, status, files, after) in [
         ("exit", 5, 1, 0),
         ("_exit", 6, 1, 0),
@@ -121,7 +121,13 @@ fn every_way_to_end_leaves_a_profile_and_the_same_status() {
         );
         scratch.shell(&script).exits(status);
         let listing = scratch.shell(&format!("ls {how}/gmon.*.out")).ok().stdout;
-        assert_eq!(listing.lines().count(), files, "{how}");
+        // A sample just before an `exec` makes a profile of its own.
+        let has_calls = |file: &&str| {
+            ["before", "after"]
+                .iter()
+                .any(|it| calls(&report(&scratch, file), it) > 0)
+        };
+        assert_eq!(listing.lines().filter(has_calls).count(), files, "{how}");
         let report = report(&scratch, &format!("{how}/gmon.*.out"));
         assert_eq!(
             [calls(&report, "before"), calls(&report, "after")],

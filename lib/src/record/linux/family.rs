@@ -84,7 +84,7 @@ impl Stopped {
     pub(in crate::record) fn had_processor(&self, clock: Clock) -> bool {
         /// A thread that comes out of the queue only to stop uses less than this. The clock of one that
         /// was running had not been brought up to date, and grows by more.
-        const COST_OF_STOPPING: Duration = Duration::from_micros(20);
+        const COST_OF_STOPPING: Duration = Duration::from_micros(150);
         self.asked.is_some_and(|asked| {
             let has_run = clock.cpu_time > asked.clock.cpu_time + COST_OF_STOPPING;
             asked.was_displaced
