@@ -79,7 +79,7 @@ fn paths_may_be_as_windows_users_have_them() {
     let script = r#"
         mv win64-exe 'Größe und 測定'
         exe 'Größe und 測定\*.out' --dll '.\GRÖßE und 測定\App.exe' -o 'Größe und 測定\sum é.bin'
-        cmp Größe*/sum* <(gmonfix Größe*/{gmon,second}.out --dll Größe*/app.exe -o -)
+        cmp Größe*/sum*.bin <(gmonfix Größe*/{gmon,second}.out --dll Größe*/app.exe -o -)
         ! exe --dll mydll.dll -o '.\GMON.OUT'"#;
     shell(&scratch, script)
         .ok()

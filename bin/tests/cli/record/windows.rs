@@ -35,7 +35,7 @@ fn the_callers_of_lua_and_zlib_are_blamed_in_32_and_64_bits() {
     for target in ["i686-w64-mingw32", "x86_64-w64-mingw32"] {
         let scratch = with_executable("recorded");
         let script = format!(
-            r#"{target}-gcc -O1 -s -shared -DLUA_BUILD_AS_DLL "$GMONFIX_LUA"/*.c -o lua.dll
+            r#"{target}-gcc -O1 -s -shared -static-libgcc -DLUA_BUILD_AS_DLL "$GMONFIX_LUA"/*.c -o lua.dll
             cp /usr/{target}/lib/zlib1.dll .
             {target}-gcc -O2 -g -I "$GMONFIX_LUA" scripting.c lua.dll zlib1.dll -o app.exe
             exe record -o prof -- app.exe"#
