@@ -174,6 +174,12 @@ pub(crate) fn is_library(name: &str) -> bool {
     name.starts_with('[') || extensions.any(is_shared)
 }
 
+/// Whether `name` is that of a library or of a program of Windows.
+pub(crate) fn is_module_name(name: &str) -> bool {
+    let extension = name.rsplit_once('.').map_or("", |(_, it)| it);
+    is_library(name) || extension.eq_ignore_ascii_case("exe")
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;

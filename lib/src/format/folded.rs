@@ -11,7 +11,7 @@ use super::sampled::SampledStacks;
 use super::skipped::SkippedLines;
 use crate::address::parse_hex;
 use crate::files::text::{self, Line, MAX_LINE};
-use crate::text::is_library;
+use crate::text::is_module_name;
 use crate::{Error, ErrorKind, Result};
 
 /// A file is recognized by its first stacks, or given up after as many other lines.
@@ -81,7 +81,7 @@ fn has_offsets_in_functions(text: &str) -> bool {
 
 /// Whether the `name` before an offset is that of a file. DTrace writes a function as ``module`function``.
 fn is_binary(name: &str) -> bool {
-    !name.contains('`') && (is_library(name) || name.to_ascii_lowercase().ends_with(".exe"))
+    !name.contains('`') && is_module_name(name)
 }
 
 /// Splits a line into its stack and its count, which may have a fraction.

@@ -1,27 +1,14 @@
 //! The names on which the recorder and the readers of its files agree.
 
-use std::ops::Range;
 use std::path::{Path, PathBuf};
 
-use crate::address::RuntimeAddress;
 use crate::text::file_name;
 
-/// The made-up mapping in which a gmon.out has the processor time that was not sampled. No system
-/// maps code this low.
+/// The made-up mapping in which a gmon.out has the processor time that was not sampled.
 pub(crate) const NOT_SAMPLED_PATH: &str = "[not sampled]";
-#[cfg_attr(not(feature = "record"), expect(dead_code))]
-pub(crate) const NOT_SAMPLED_RANGE: Range<RuntimeAddress> =
-    RuntimeAddress(0x1000)..RuntimeAddress(0x2000);
 
 /// The function that stands for processor time without a sample.
 pub(crate) const NOT_SAMPLED: &str = "(not sampled)";
-/// The function that stands for time without a processor and without a sample.
-#[cfg_attr(not(feature = "record"), expect(dead_code))]
-pub(crate) const WAITING: &str = "(waiting)";
-/// The function that stands for the outer frames of a stack that could not be unwound to its end.
-#[cfg_attr(not(feature = "record"), expect(dead_code))]
-pub(crate) const UNKNOWN_CALLERS: &str = "(unknown callers)";
-
 /// The function that stands for all code that is in no module.
 pub(crate) const GENERATED_CODE: &str = "(generated code)";
 /// The function that stands for all code of the call counter.

@@ -67,18 +67,17 @@ impl ProcessMaps {
     /// The range of made-up addresses at which the recorder counts the processor time that it could
     /// not sample. It is empty if there is none.
     pub(super) fn not_sampled(&self) -> Range<RuntimeAddress> {
-        let mut mappings = self.mappings.iter();
-        let mapping = mappings.find(|mapping| mapping.path == recording::NOT_SAMPLED_PATH);
-        mapping
-            .map(|mapping| mapping.range.clone())
-            .unwrap_or_default()
+        let mapping = self.made_up_mapping();
+        mapping.map(|it| it.range.clone()).unwrap_or_default()
     }
 
     /// What tells the recording from others, which the made-up mapping has in the place of an inode.
     pub(super) fn recording_number(&self) -> Option<u64> {
-        let mut mappings = self.mappings.iter();
-        let mapping = mappings.find(|mapping| mapping.path == recording::NOT_SAMPLED_PATH)?;
-        Some(mapping.inode).filter(|&number| number != 0)
+        Some(self.made_up_mapping()?.inode).filter(|&number| number != 0)
+    }
+
+    fn made_up_mapping(&self) -> Option<&Mapping> {
+        (self.mappings.iter()).find(|mapping| mapping.path == recording::NOT_SAMPLED_PATH)
     }
 
     /// Whether our recorder has written the mappings.

@@ -8,6 +8,7 @@ use super::records::GmonFile;
 use crate::address::{RuntimeAddress, Shift};
 use crate::format::gmon::Dialect;
 use crate::format::gmon::Histogram;
+use crate::format::recording;
 use crate::image::Linkage;
 use crate::locate::{Claim, is_page_shift};
 use crate::text::{grouped, listed};
@@ -88,7 +89,7 @@ pub(super) fn missing_maps_error(file: &GmonFile<'_>) -> Option<Error> {
     }
     Some(ask_for_location(format!(
         "it seems to be a recording of a whole process, but {} is not there to say where each module was",
-        file.path.with_extension("maps").display()
+        recording::maps_beside(file.path).display()
     )))
 }
 

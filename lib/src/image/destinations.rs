@@ -28,7 +28,12 @@ pub(crate) struct Destinations {
 impl Destinations {
     /// Whether the call stays in its binary, and surely does not lead to the function at `address`.
     pub(crate) fn excludes(&self, address: StaticAddress) -> bool {
-        !self.is_incomplete && self.imported.is_empty() && !self.includes(address)
+        !self.may_leave_binary() && !self.includes(address)
+    }
+
+    /// Whether the call may lead to a function of another binary.
+    pub(crate) fn may_leave_binary(&self) -> bool {
+        self.is_incomplete || !self.imported.is_empty()
     }
 
     /// Whether the call can lead to the function at `address` of its own binary.

@@ -73,7 +73,7 @@ pub(super) fn describe_minidump(
     binaries: &Binaries,
 ) -> Result<()> {
     let dump = Minidump::parse(file.bytes()).map_err(|error| error.in_file(file.path()))?;
-    let crash = Backtraces::from_input(file.clone(), binaries)?.crash;
+    let crash = Backtraces::of_minidump(&dump, file, binaries)?.crash;
     let command = dump
         .modules
         .first()

@@ -40,7 +40,7 @@ pub(super) fn was_interrupted(frame: &BinaryAddress, inward: Inward<'_>) -> bool
         let name = name.to_ascii_lowercase();
         BACKTRACE_WORDS.iter().any(|word| name.contains(word))
     });
-    let may_leave_binary = destinations.is_incomplete || !destinations.imported.is_empty();
+    let may_leave_binary = destinations.may_leave_binary();
     match inward {
         Inward::Fault => !takes_backtrace,
         Inward::Nothing => !takes_backtrace && pointer == Pointer::Result,

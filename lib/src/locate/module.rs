@@ -325,6 +325,12 @@ impl LoadedModule {
         &self.mappings[0].path
     }
 
+    /// Whether its name is that of the C library.
+    pub(crate) fn is_libc(&self) -> bool {
+        let name = file_name(self.path());
+        name.starts_with("libc.so") || name.starts_with("libc-")
+    }
+
     pub(crate) fn build_id(&self) -> Option<&[u8]> {
         self.mappings
             .iter()

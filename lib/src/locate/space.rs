@@ -337,11 +337,7 @@ impl AddressSpace {
         const FIXED_PLACES: [u64; 4] = [0x7ffff, 0xfffff, 0x15555, 0x2aaaa];
         /// A process of 32 bits has too few places.
         const LOWEST: u64 = 1 << 40;
-        let is_libc = |it: &&LoadedModule| {
-            let name = crate::text::file_name(it.path());
-            it.origin == Origin::Mappings
-                && (name.starts_with("libc.so") || name.starts_with("libc-"))
-        };
+        let is_libc = |it: &&LoadedModule| it.origin == Origin::Mappings && it.is_libc();
         let start = self.modules.iter().find(is_libc)?.range().start;
         (start.0 >= LOWEST && !FIXED_PLACES.contains(&(start.0 >> 28))).then_some(start)
     }

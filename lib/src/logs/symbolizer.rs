@@ -20,7 +20,7 @@ use crate::format::Format;
 use crate::format::log::{FrameName, LogFrame, LogNumber, LogStyle, Meaning, describe};
 use crate::format::stacks::{BATCH_SIZE, RawStacks};
 use crate::locate::{BinaryAddress, Locator, NumberLocator, Placement, RecordedNames, Resolver};
-use crate::profile::{Builder, GapKind};
+use crate::profile::Builder;
 use crate::symbolize::libraries::is_standard_module;
 use crate::symbolize::{Detail, NamedStacks, StackStart, StackSymbolizer};
 use crate::text::file_name;
@@ -210,12 +210,7 @@ impl<'a> LogSymbolizer<'a> {
         if self.seen == 0 && self.numbers.missing.is_empty() {
             warnings.push(self.no_frames_warning().about(self.log.display()));
         }
-        for gap in self.symbolizer.gaps() {
-            // Most C libraries are stripped, and a nameless caller of `main` bothers nobody.
-            if gap.kind == GapKind::Nameless || !is_standard_module(file_name(&gap.subject)) {
-                warnings.push(gap.warning(None));
-            }
-        }
+        warnings.extend(self.symbolizer.gap_warnings());
         for (path, (frames, missing)) in &self.numbers.missing {
             if self.named == 0 || !is_standard_module(file_name(path)) {
                 warnings.push(Warning::new(NameWarning::Gap {

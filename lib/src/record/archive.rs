@@ -114,14 +114,11 @@ impl Archive {
     ) -> Result<Saved> {
         self.charge_unseen_time(sampler, family);
         let warnings = self.warnings(sampler, counts);
+        let counters = counts.map(Counts::counters).unwrap_or_default();
         for (&id, process) in &mut sampler.processes {
             let own_id = process.system.own_id();
-            for counts in counts.iter() {
-                for counter in counts
-                    .counters()
-                    .into_iter()
-                    .filter(|it| it.process == own_id)
-                {
+            if let Some(counts) = counts {
+                for &counter in counters.iter().filter(|it| it.process == own_id) {
                     process.add_calls(&counts.read(counter, &mut sampler.binaries));
                 }
             }

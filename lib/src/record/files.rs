@@ -3,6 +3,7 @@
 
 use std::collections::BTreeMap;
 use std::io::{self, Write};
+use std::ops::Range;
 use std::path::{Path, PathBuf};
 use std::time::{Duration, SystemTime};
 
@@ -20,9 +21,16 @@ use crate::files::Output;
 use crate::format::gmon::Gmon;
 use crate::format::maps::Mapping;
 use crate::format::pprof::{self, Comment, StringTable};
-use crate::format::recording::{self, NOT_SAMPLED_RANGE};
+use crate::format::recording;
 use crate::text::hex;
 use crate::{Result, Warning};
+
+/// The addresses of the made-up mapping for time that was not sampled. No system maps code this low.
+const NOT_SAMPLED_RANGE: Range<RuntimeAddress> = RuntimeAddress(0x1000)..RuntimeAddress(0x2000);
+/// The function that stands for time without a processor and without a sample.
+const WAITING: &str = "(waiting)";
+/// The function that stands for the outer frames of a stack that could not be unwound to its end.
+const UNKNOWN_CALLERS: &str = "(unknown callers)";
 
 /// A bin covers two bytes of code. Only stretches that have samples get a histogram, so each is short.
 const BIN_WIDTH: u64 = 2;
@@ -208,9 +216,9 @@ fn add_location(
             }
             recording::RECORDER
         }
-        Frame::UnknownCallers => recording::UNKNOWN_CALLERS,
+        Frame::UnknownCallers => UNKNOWN_CALLERS,
         Frame::NotSampled => recording::NOT_SAMPLED,
-        Frame::Waiting => recording::WAITING,
+        Frame::Waiting => WAITING,
     };
     message.function.push(pprof::Function {
         id,

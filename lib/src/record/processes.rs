@@ -72,11 +72,7 @@ impl WatchedProcess {
     /// Charges the time of the thread with this `id` for which no sample stands, to the program that it
     /// belongs to.
     pub(super) fn settle_thread(&mut self, id: u32, thread: &mut WatchedThread) {
-        let has_it = |it: &&mut Program| {
-            it.threads
-                .get(thread.position)
-                .is_some_and(|it| it.id == id)
-        };
+        let has_it = |it: &&mut Program| it.has_thread_at(thread.position, id);
         if let Some(program) = self.programs.iter_mut().rfind(has_it) {
             thread.settle(program);
         }

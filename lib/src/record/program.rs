@@ -129,6 +129,11 @@ impl Program {
         self.threads.len() - 1
     }
 
+    /// Whether the thread with this `id` is at `position` among its threads.
+    pub(super) fn has_thread_at(&self, position: usize, id: u32) -> bool {
+        self.threads.get(position).is_some_and(|it| it.id == id)
+    }
+
     /// Adds `stack`, whose addresses have just been looked up in `code`, to the distinct stacks.
     pub(super) fn add_stack(&mut self, stack: &Stack, code: &CodeMap) -> StackId {
         let mut callers =

@@ -167,11 +167,7 @@ impl Sampler {
         }
         // An `exec` ends every other thread, but those may be noticed later.
         let program = process.program();
-        if program
-            .threads
-            .get(thread.position)
-            .is_none_or(|it| it.id != id)
-        {
+        if !program.has_thread_at(thread.position, id) {
             thread.position = program.add_thread(id);
         }
         program.threads[thread.position].name = status.name;

@@ -202,8 +202,10 @@ fn regressions(report: &Report, total: Change, mut limits: Limits) -> Vec<Regres
     let changes = rows.iter().map(|row| (&row.function.name, row.change));
     let of_functions = foldhash::HashMap::from_iter(changes);
     // A site is found by way of the callers, and so is a guess where the stacks are.
-    let has_estimated_stacks = report.estimates().whole().is_some();
-    for site in report.sites().into_iter().filter(|_| !has_estimated_stacks) {
+    if report.estimates().whole().is_some() {
+        return regressions;
+    }
+    for site in report.sites() {
         let repeats_function = of_functions.get(&site.name) == Some(&site.change);
         if has_grown(&site.name, site.change, None) && !repeats_function {
             let name = located(&site.name, site.file.as_deref(), site.line);

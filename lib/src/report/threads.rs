@@ -50,10 +50,11 @@ pub(super) fn threads(sides: Sides<'_>, key: ThreadKey) -> Vec<ThreadCost> {
         change: sums.change(row),
     });
     let mut costs = Vec::from_iter(costs);
-    for labels in sides.profile.samples().map(|sample| sample.labels) {
-        let row = keys.get_index_of(&key_of(labels));
-        if let Some(row) = row.filter(|_| sides.baseline.is_none()) {
-            costs[row].ids.extend(id_in(labels));
+    if sides.baseline.is_none() {
+        for labels in sides.profile.samples().map(|sample| sample.labels) {
+            if let Some(row) = keys.get_index_of(&key_of(labels)) {
+                costs[row].ids.extend(id_in(labels));
+            }
         }
     }
     for cost in &mut costs {

@@ -113,7 +113,7 @@ impl Backtraces {
     pub fn from_input(file: Input, binaries: &Binaries) -> Result<Self> {
         let mut backtraces = if Format::detect(file.bytes()) == Some(Format::Minidump) {
             let dump = Minidump::parse(file.bytes()).map_err(|it| it.in_file(file.path()))?;
-            backtraces_of(StoppedProcess::of_minidump(&dump, &file, binaries)?)
+            Self::of_minidump(&dump, &file, binaries)?
         } else {
             Self::of_process(&Process::from_input(file.clone())?, binaries)?
         };
@@ -125,6 +125,13 @@ impl Backtraces {
     pub fn of_process(process: &Process, binaries: &Binaries) -> Result<Self> {
         Ok(backtraces_of(StoppedProcess::of_process(
             process, binaries,
+        )?))
+    }
+
+    /// Unwinds the threads of `dump`, which was read from `file`.
+    pub(crate) fn of_minidump(dump: &Minidump, file: &Input, binaries: &Binaries) -> Result<Self> {
+        Ok(backtraces_of(StoppedProcess::of_minidump(
+            dump, file, binaries,
         )?))
     }
 }

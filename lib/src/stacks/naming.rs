@@ -14,8 +14,7 @@ use crate::diagnostic::Warnings;
 use crate::format::frame::RawFrame;
 use crate::format::stacks::RawStacks;
 use crate::locate::AddressSpace;
-use crate::profile::{Builder, FrameId, GapKind, Profile, SourcePlace};
-use crate::symbolize::libraries::is_standard_module;
+use crate::profile::{Builder, FrameId, Profile, SourcePlace};
 use crate::symbolize::{Detail, StackStart, StackSymbolizer, site_in};
 use crate::text::{file_name, grouped, hex};
 use crate::unwind::Stack;
@@ -78,12 +77,7 @@ pub(super) fn backtraces_of(mut process: StoppedProcess<'_>) -> Backtraces {
         });
     let mut warnings = Warnings::from_iter(process.warnings);
     warnings.extend(space.binaries().warnings());
-    for gap in symbolizer.gaps() {
-        // Most C libraries are stripped, and a nameless caller of `main` bothers nobody.
-        if gap.kind == GapKind::Nameless || !is_standard_module(file_name(&gap.subject)) {
-            warnings.push(gap.warning(None));
-        }
-    }
+    warnings.extend(symbolizer.gap_warnings());
     warnings.extend(builder.warnings.iter().cloned());
     warnings.extend(symbolizer.resolver.warnings());
     warnings.extend(symbolizer.resolver.unused_binary_warnings());

@@ -12,7 +12,6 @@ use crate::format::minidump::Minidump;
 use crate::image::{Binaries, Image, Linkage, Wanted};
 use crate::locate::{Locator, Placed, Resolver, is_page_shift, mappings_under};
 use crate::process::{Modules, Process};
-use crate::text::file_name;
 use crate::unwind::Registers;
 use crate::{Result, Warning};
 
@@ -176,12 +175,7 @@ fn add_vdso(process: &Process, resolver: &mut Resolver) -> Option<usize> {
 /// The message that glibc keeps for debuggers when it aborts. It follows a size of four bytes.
 fn abort_message(process: &Process, resolver: &Resolver) -> Option<String> {
     let space = &resolver.space;
-    let mut modules = space.modules().iter();
-    let libc = modules.position(|it| {
-        ["libc.so", "libc-"]
-            .iter()
-            .any(|name| file_name(it.path()).starts_with(name))
-    });
+    let libc = space.modules().iter().position(|it| it.is_libc());
     let module = libc.or_else(|| space.module_at(RuntimeAddress(process.entry_point?)))?;
     let placed = space.binary_to_try(module)?;
     let pointer = placed.to_runtime(placed.image.address_of(&["__abort_msg"])?);

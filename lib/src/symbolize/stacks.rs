@@ -6,16 +6,20 @@ use foldhash::HashMap;
 
 use super::gaps::NamelessFrames;
 use super::image::{Detail, ImageNames};
+use super::libraries::is_standard_module;
 use super::named_stacks::NamedStacks;
 use super::stray::remove_stray_frames;
 use super::trim::{StackStart, trim};
+use crate::Warning;
 use crate::address::{CodeAddress, StaticAddress};
 use crate::format::frame::{ModulePosition, RawFrame, RawFunction};
 use crate::format::stacks::RawStacks;
 use crate::image::Image;
 use crate::image::names::{is_mangled, readable};
 use crate::locate::{BinaryAddress, Callee, Place, ResolvedStacks, Resolver};
-use crate::profile::{Builder, Frame, FrameId, Function, FunctionId, Gap, Module, ModuleId};
+use crate::profile::{
+    Builder, Frame, FrameId, Function, FunctionId, Gap, GapKind, Module, ModuleId,
+};
 use crate::stack_list::StackList;
 use crate::text::{file_name, is_library};
 
@@ -119,6 +123,18 @@ impl StackSymbolizer {
     /// A gap for each module that has nameless frames so far, and one for those outside every module.
     pub(crate) fn gaps(&self) -> Vec<Gap> {
         self.nameless.gaps(&self.resolver)
+    }
+
+    /// A warning for each gap so far that a reader of single stacks would mind.
+    pub(crate) fn gap_warnings(&self) -> impl Iterator<Item = Warning> {
+        // Most C libraries are stripped, and a nameless caller of `main` bothers nobody.
+        let matters = |gap: &Gap| {
+            gap.kind == GapKind::Nameless || !is_standard_module(file_name(&gap.subject))
+        };
+        self.gaps()
+            .into_iter()
+            .filter(matters)
+            .map(|gap| gap.warning(None))
     }
 
     /// Adds to `builder` all that there is to say about the frames: the libraries that were unloaded, the

@@ -140,8 +140,7 @@ pub(super) fn judge(
     };
     let destinations = calling.destinations(call);
     let address = called.image.to_static(frame.instruction(), *called_shift);
-    let is_own = std::ptr::eq::<Image>(image, &*called.image)
-        && destinations.own.iter().any(|it| it.contains(&address));
+    let is_own = std::ptr::eq::<Image>(image, &*called.image) && destinations.includes(address);
     let function = called.image.function_at(address);
     let is_imported = function.is_some_and(|function| {
         let mut names =
@@ -155,7 +154,7 @@ pub(super) fn judge(
     });
     if is_own || is_imported {
         Verdict::Proved
-    } else if destinations.is_incomplete || !destinations.imported.is_empty() {
+    } else if destinations.may_leave_binary() {
         // An imported function may have jumped to another.
         Verdict::Possible
     } else {

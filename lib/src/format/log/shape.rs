@@ -7,7 +7,7 @@ use std::ops::Range;
 
 use crate::address::RuntimeAddress;
 use crate::format::maps::Mapping;
-use crate::text::{bytes_of_hex, file_name, is_library};
+use crate::text::{bytes_of_hex, file_name, is_module_name};
 
 const PAGE_SIZE: u64 = 4096;
 /// No loader puts a module lower.
@@ -74,11 +74,11 @@ impl HexWord {
     fn has_prefix_or(&self, digits: usize) -> bool {
         self.has_prefix || self.digits >= digits
     }
+}
 
-    /// Whether it is the first or the last address of a page.
-    fn is_page_bound(&self) -> bool {
-        matches!(self.value % PAGE_SIZE, 0 | 0xfff)
-    }
+/// Whether `address` is the first or the last of a page.
+fn is_page_bound(address: u64) -> bool {
+    matches!(address % PAGE_SIZE, 0 | 0xfff)
 }
 
 /// Reads `line`. `is_at_hand` says whether there is a binary with some name, for the words that do not
@@ -117,8 +117,7 @@ pub(crate) fn read_shapes<'a>(
         // The other numbers of such a line are the same frame again, its caller, or its arguments.
         shapes.numbers.retain(is_offset);
     } else if let Some(row) = module_row(line, &words, &mut is_module) {
-        let is_bound = |it: &LogNumber<'_>| matches!(it.value % PAGE_SIZE, 0 | 0xfff);
-        shapes.numbers.retain(|number| !is_bound(number));
+        shapes.numbers.retain(|number| !is_page_bound(number.value));
         shapes.row = Some(row);
     }
     let may_be_innermost = shapes.starts_stack || speaks_of_fault(line);
@@ -271,7 +270,7 @@ fn module_row(
         let size = end.value.saturating_sub(start.value);
         // The pair is a start and an end, unless it is a small size and then a base.
         if is_base(&start)
-            && end.is_page_bound()
+            && is_page_bound(end.value)
             && (1..start.value.min(MAX_MODULE_SIZE)).contains(&size)
         {
             return row(start.value, end.value, "", path, is_clear);
@@ -318,9 +317,7 @@ fn module_in(word: &str) -> &str {
 }
 
 fn has_module_extension(path: &str) -> bool {
-    let name = file_name(path);
-    let extension = name.rsplit_once('.').map_or("", |(_, it)| it);
-    is_library(name) || extension.eq_ignore_ascii_case("exe")
+    is_module_name(file_name(path))
 }
 
 fn build_id_in(line: &str) -> Option<Vec<u8>> {

@@ -71,7 +71,7 @@ pub(super) fn take_snapshot(pid: u32) -> Result<Snapshot> {
     let memory = spool.into_memory(machine, &copy.plan, &copy.unreadable)?;
     let files = MappedFiles::new(file_mappings, &memory);
     let thread_names = notes.threads.iter().filter_map(|thread| {
-        let name = std::fs::read(format!("/proc/{pid}/task/{}/comm", thread.id)).ok()?;
+        let name = ProcFolder::of_thread(pid, thread.id).read("comm").ok()?;
         Some((
             thread.id,
             String::from_utf8_lossy(name.trim_ascii_end()).into_owned(),

@@ -8,7 +8,7 @@ use std::ffi::OsString;
 use std::fs::{self, Permissions};
 use std::io;
 use std::os::unix::fs::PermissionsExt;
-use std::path::{Path, PathBuf};
+use std::path::Path;
 use std::process::Command;
 
 use nix::sys::statvfs::{FsFlags, statvfs};
@@ -87,8 +87,8 @@ impl Preload {
     }
 
     /// Leaves the folder where it is.
-    pub(super) fn keep(self) -> PathBuf {
-        self.0.keep()
+    pub(super) fn keep(self) {
+        let _ = self.0.keep();
     }
 }
 

@@ -27,7 +27,7 @@ impl Roots {
                 .map(|at| entered[cycles.unit_of(at)] == 0 || graph.calls_from_outside(at) > 0),
         );
         let mains = functions().filter(|&at| MAINS.contains(&profile[at].name.trim_matches('_')));
-        let leads_to_main = spread(graph, mains, |at| graph.callers(at).map(|edge| edge.caller));
+        let leads_to_main = graph.spread(mains, |at| graph.callers(at).map(|edge| edge.caller));
         let is_library = !leads_to_main.contains(&true);
         let is_start = |at: FunctionId| {
             let has_calls =
@@ -49,24 +49,8 @@ impl Roots {
         let strays =
             functions().filter(|&at| is_root[at.index()] && has_run[at.index()] && !is_start(at));
         Self {
-            is_adrift: spread(graph, strays, |at| graph.called_by(at)),
+            is_adrift: graph.spread(strays, |at| graph.called_by(at)),
             is_root,
         }
     }
-}
-
-/// For each function of `graph`, whether it is among `first` or follows from them by way of `next`.
-fn spread<Next: Iterator<Item = FunctionId>>(
-    graph: &Graph,
-    first: impl Iterator<Item = FunctionId>,
-    next: impl Fn(FunctionId) -> Next,
-) -> Vec<bool> {
-    let mut is_reached = vec![false; graph.function_count()];
-    let mut waiting = Vec::from_iter(first);
-    while let Some(function) = waiting.pop() {
-        if !std::mem::replace(&mut is_reached[function.index()], true) {
-            waiting.extend(next(function));
-        }
-    }
-    is_reached
 }

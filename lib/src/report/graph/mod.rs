@@ -163,18 +163,28 @@ impl Graph {
 
     /// For each function, whether several paths lead to it, so that it has several boxes in a flame graph.
     pub(super) fn has_several_paths(&self) -> Vec<bool> {
-        let mut has_several = vec![false; self.function_count()];
         let has_caller = |at| self.callers(at).any(|edge| edge.caller != at);
         let functions = (0..self.function_count()).map(FunctionId::new);
-        let mut waiting = Vec::from_iter(functions.filter(|&at| {
+        let joins = functions.filter(|&at| {
             has_caller(at) && !self.has_one_caller(at) || self.cycles().number_of(at).is_some()
-        }));
+        });
+        self.spread(joins, |at| self.callees(at).map(|edge| edge.callee))
+    }
+
+    /// For each function, whether it is among `first` or follows from them by way of `next`.
+    pub(super) fn spread<Next: Iterator<Item = FunctionId>>(
+        &self,
+        first: impl Iterator<Item = FunctionId>,
+        next: impl Fn(FunctionId) -> Next,
+    ) -> Vec<bool> {
+        let mut is_reached = vec![false; self.function_count()];
+        let mut waiting = Vec::from_iter(first);
         while let Some(function) = waiting.pop() {
-            if !std::mem::replace(&mut has_several[function.index()], true) {
-                waiting.extend(self.callees(function).map(|edge| edge.callee));
+            if !std::mem::replace(&mut is_reached[function.index()], true) {
+                waiting.extend(next(function));
             }
         }
-        has_several
+        is_reached
     }
 
     /// The edges that end at `function`. The first call builds the index by callee.
