@@ -259,7 +259,7 @@ impl<'a> Function<'a> {
                 calls: row.calls.filter(|_| report.has_calls_column()),
             },
             total: Values(report.metrics(), row.total),
-            bounds: estimated(report.bounds(row)),
+            bounds: report.bounds(row),
             self_bounds: estimated(report.own_bounds(row)),
             cycle: report.cycle(row),
             change: row.change,
@@ -289,7 +289,9 @@ impl<'a> Graph<'a> {
         let edges = report.graph().edges().map(|edge| Edge {
             caller: positions[edge.caller.index()],
             callee: positions[edge.callee.index()],
-            bounds: estimated(report.bounds_of_edge(&edge)).filter(|_| !report.is_untimed(&edge)),
+            bounds: report
+                .bounds_of_edge(&edge)
+                .filter(|_| !report.is_untimed(&edge)),
             total: Counted {
                 values: Values(report.measured_metrics(), edge.cost),
                 calls: report.has_calls().then_some(edge.calls),
@@ -425,7 +427,7 @@ impl<'a> Listing<'a> {
             own: Values(metrics, &listing.own),
             total: Values(metrics, &listing.total),
             calls: listing.calls,
-            bounds: estimated(listing.bounds),
+            bounds: listing.bounds,
             lines: lines.collect(),
         }
     }
