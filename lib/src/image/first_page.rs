@@ -29,7 +29,13 @@ pub(crate) struct FirstPage {
 impl FirstPage {
     pub(crate) const SIZE: usize = 4096;
 
-    /// `None` unless `page` is the start of an ELF or a PE file.
+    /// Whether `page` is the start of an ELF file. Its headers may yet be further on, where BOLT puts them.
+    #[cfg(feature = "record")]
+    pub(crate) fn starts_elf(page: &[u8]) -> bool {
+        matches!(FileKind::parse(page), Ok(FileKind::Elf32 | FileKind::Elf64))
+    }
+
+    /// `None` unless `page` is the start of an ELF or a PE file, and has its headers. It may be the whole file.
     pub(crate) fn parse(page: &[u8]) -> Option<Self> {
         match FileKind::parse(page).ok()? {
             FileKind::Elf32 => Self::of_elf::<FileHeader32<Endianness>>(page, Width::Bits32),

@@ -40,20 +40,28 @@ pub(super) struct Binaries(HashMap<String, Vec<Rc<Binary>>>);
 
 impl Binaries {
     /// The binary at `path` that starts with `first_page`, and that a process had when it was `seen`.
-    /// `None` if that is the start of no binary.
+    /// `None` if that is the start of no binary. Headers that are not in the page are read from the first
+    /// of `files` that starts with it.
     pub(super) fn get(
         &mut self,
         path: &str,
         first_page: &[u8],
         seen: SystemTime,
+        mut files: impl Iterator<Item = Input>,
     ) -> Option<Rc<Binary>> {
         let builds = self.0.entry(path.to_owned()).or_default();
         if let Some(known) = builds.iter().find(|it| it.first_page == first_page) {
             return Some(Rc::clone(known));
         }
+        let header = match FirstPage::parse(first_page) {
+            None if FirstPage::starts_elf(first_page) => {
+                header_of(files.find(|it| it.bytes().starts_with(first_page))?.bytes())
+            }
+            in_page => in_page,
+        };
         let binary = Rc::new(Binary {
             path: path.to_owned(),
-            header: FirstPage::parse(first_page)?,
+            header: header?,
             first_page: first_page.to_vec(),
             seen,
             tables: OnceCell::new(),
@@ -106,6 +114,11 @@ impl Binary {
 
     /// Whether `file` has this binary's headers.
     fn is_start_of(&self, file: &[u8]) -> bool {
-        FirstPage::parse(&file[..file.len().min(FirstPage::SIZE)]).as_ref() == Some(&self.header)
+        header_of(file).as_ref() == Some(&self.header)
     }
+}
+
+/// What the first page of `file` says, or its headers wherever else they are.
+fn header_of(file: &[u8]) -> Option<FirstPage> {
+    FirstPage::parse(&file[..file.len().min(FirstPage::SIZE)]).or_else(|| FirstPage::parse(file))
 }

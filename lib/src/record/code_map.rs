@@ -159,8 +159,9 @@ impl CodeMap {
         file.checked_for_sample = self.sample;
         let (base, mut page) = (mapping.range.start.0, [0; FirstPage::SIZE]);
         let is_readable = thread.read(base, &mut page) == page.len();
+        let files = thread.files_behind(mapping);
         let binary = binaries
-            .get(&mapping.path, &page, SystemTime::now())
+            .get(&mapping.path, &page, SystemTime::now(), files)
             .filter(|_| is_readable);
         file.loaded = binary.map(|binary| Loaded { binary, base });
         true

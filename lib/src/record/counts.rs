@@ -3,6 +3,7 @@
 //! The recorded programs write to it, so nothing in it is trusted: a field that is out of range reads
 //! as zero.
 
+use std::path::Path;
 use std::sync::atomic::{AtomicU32, Ordering};
 use std::time::{Duration, SystemTime};
 
@@ -11,6 +12,7 @@ use foldhash::HashMap;
 use super::binaries::{Binaries, Loaded};
 use super::system::{self, SharedMemory};
 use crate::Result;
+use crate::files::Input;
 use crate::image::first_page::FirstPage;
 
 /// The variable that tells a program where that memory is.
@@ -179,11 +181,14 @@ impl Counts {
         let path = self.bytes(chunk, MODULE_PATH, CHUNK_SIZE - MODULE_PATH);
         let path = path.split(|&byte| byte == 0).next()?;
         let first_page = self.bytes(chunk, MODULE_FIRST_PAGE, FirstPage::SIZE);
-        let width = FirstPage::parse(&first_page)?.width;
-        let path = system::path_as_mapped(String::from_utf8_lossy(path).into_owned(), width);
+        let mut path = String::from_utf8_lossy(path).into_owned();
+        if let Some(header) = FirstPage::parse(&first_page) {
+            path = system::path_as_mapped(path, header.width);
+        }
+        let file = std::iter::once_with(|| Input::open_regular(Path::new(&path)).ok()).flatten();
         let seen = Duration::from_nanos(self.wide_field(chunk, MODULE_FIRST_SEEN));
         Some(Loaded {
-            binary: binaries.get(&path, &first_page, SystemTime::UNIX_EPOCH + seen)?,
+            binary: binaries.get(&path, &first_page, SystemTime::UNIX_EPOCH + seen, file)?,
             base: self.wide_field(chunk, MODULE_START),
         })
     }

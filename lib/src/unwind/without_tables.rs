@@ -7,7 +7,7 @@
 use super::{Code, Registers, Step, Target, signal_frame};
 use crate::address::{AddressKind, CodeAddress, RuntimeAddress};
 use crate::format::elf_core::Machine;
-use crate::image::Image;
+use crate::image::{Container, Image};
 
 /// A function that keeps no frame saves at most the registers that it must preserve.
 const MOST_PUSHED_WORDS: u64 = 6;
@@ -32,6 +32,9 @@ pub(super) fn step(
     registers: &mut Registers,
     target: &mut impl Target,
 ) -> Step {
+    if is_call_at_entry_point(frame, code) {
+        return Step::Root;
+    }
     let mut judged = Vec::new();
     // A function that is making a call has moved its own return address far.
     let most_pushed = if frame.kind.is_at_call() {
@@ -67,6 +70,21 @@ pub(super) fn step(
         _ if is_in_chain && is_end_of_chain(registers, target) => Step::Root,
         _ => Step::Lost,
     }
+}
+
+/// Whether `frame` is a call in the first instructions that a process runs. glibc's loader has no table
+/// for those. A library may name its first code as its entry point, but that makes no call so early.
+fn is_call_at_entry_point(frame: CodeAddress, code: &Code) -> bool {
+    const FIRST_BYTES: u64 = 0x60;
+    let Code::Binary(tables, shift) = code else {
+        return false;
+    };
+    let image = &tables.image;
+    let address = image.to_static(frame.address, *shift);
+    let entry = image
+        .entry_point
+        .filter(|_| image.container == Container::Elf);
+    frame.kind.is_at_call() && entry.is_some_and(|it| address.0.wrapping_sub(it.0) < FIRST_BYTES)
 }
 
 /// The caller, if the function has only `pushed` so many words since it was called.
