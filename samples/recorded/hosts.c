@@ -29,7 +29,7 @@
 static unsigned char buffer[8 << 20];
 
 static void work(void) {
-    SPIN(50);
+    SPIN(150);
 }
 
 /* Any system call but `write` and `exit_group` kills it. */

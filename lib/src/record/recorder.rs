@@ -86,7 +86,8 @@ impl Recorder {
         }
         sampler.poll_threads(&self.pace, family);
         let mut work = self.pace.round_started.elapsed();
-        while let Some(stopped) = family.next_stop(end_of_round) {
+        let is_over = sampler.has_no_threads() && family.has_ended();
+        while !is_over && let Some(stopped) = family.next_stop(end_of_round) {
             let start = Instant::now();
             sampler.take_sample(stopped, &self.pace, self.counts.as_ref(), family);
             work += start.elapsed();

@@ -2,6 +2,7 @@
 
 use std::time::{Duration, Instant};
 
+use foldhash::HashSet;
 use foldhash::fast::RandomState;
 use indexmap::IndexMap;
 use indexmap::map::Entry;
@@ -61,6 +62,10 @@ impl Sampler {
         self.processes.is_empty()
     }
 
+    pub(super) fn has_no_threads(&self) -> bool {
+        self.threads.is_empty()
+    }
+
     /// Starts watching a thread, and its process if that is new. If it `was_running` before the
     /// recording, its time so far does not count.
     pub(super) fn add_thread(&mut self, id: ThreadId, was_running: bool, family: &mut Family) {
@@ -92,18 +97,42 @@ impl Sampler {
     /// Looks at each thread that is due, asks those that are running to stop, and drops those that have ended.
     pub(super) fn poll_threads(&mut self, pace: &Pace, family: &mut Family) {
         let stride = self.threads.len().div_ceil(QUIET_THREADS_PER_ROUND) as u64;
-        for position in (0..self.threads.len()).rev() {
+        let mut shrunk = self.poll_where(pace, family, |position, thread| {
             let is_its_turn = (pace.round + position as u64).is_multiple_of(stride);
-            let is_due = is_its_turn || !self.threads[position].is_quiet(pace.round_started);
-            if is_due && self.poll_thread(position, pace, family).is_none() {
-                self.remove_thread(position, family);
-            }
+            is_its_turn || !thread.is_quiet(pace.round_started)
+        });
+        // The quiet threads of a process that has ended need not wait for their turns.
+        shrunk.retain(|id| {
+            let process = &self.processes[id];
+            process.thread_count > 0 && process.system.has_ended()
+        });
+        if !shrunk.is_empty() {
+            self.poll_where(pace, family, |_, thread| shrunk.contains(&thread.process));
         }
         if pace.round.is_multiple_of(ROUNDS_PER_PROCESS_CLOCK) {
             self.processes
                 .values_mut()
                 .for_each(WatchedProcess::read_clock);
         }
+    }
+
+    /// Polls each thread that `is_due`, given its position. Returns the processes that have lost a thread.
+    fn poll_where(
+        &mut self,
+        pace: &Pace,
+        family: &mut Family,
+        is_due: impl Fn(usize, &WatchedThread) -> bool,
+    ) -> HashSet<u32> {
+        let mut shrunk = HashSet::default();
+        for position in (0..self.threads.len()).rev() {
+            if is_due(position, &self.threads[position])
+                && self.poll_thread(position, pace, family).is_none()
+            {
+                shrunk.insert(self.threads[position].process);
+                self.remove_thread(position, family);
+            }
+        }
+        shrunk
     }
 
     /// Brings what is known of a thread up to date, and has it sampled if it is due. `None` if it has ended.
@@ -226,7 +255,7 @@ impl Sampler {
     ) {
         let start = Instant::now();
         let (Some((position, request)), Some(registers)) =
-            (self.end_request(stopped.thread), stopped.registers.clone())
+            (self.end_request(&stopped), stopped.registers.clone())
         else {
             return family.resume(stopped);
         };
@@ -266,19 +295,20 @@ impl Sampler {
         process.program().charge(Some(thread.position), stack, cost);
     }
 
-    /// Reads the clock and the status of the thread with this `id`, which has stopped. Returns its position,
-    /// and the request that it has answered.
-    fn end_request(&mut self, id: u32) -> Option<(usize, Request)> {
-        let (position, _, thread) = self.threads.get_full_mut(&id)?;
+    /// Reads the clock of a thread that has stopped. Returns its position, and the request that it has answered.
+    fn end_request(&mut self, stopped: &Stopped) -> Option<(usize, Request)> {
+        let (position, _, thread) = self.threads.get_full_mut(&stopped.thread)?;
         let request = thread.request.take()?;
         thread.clock = thread.system.clock()?;
         thread.turns_at_stop = Some(thread.clock.turns);
-        // It may have been in the middle of an `exec`.
-        let status = Status {
-            activity: Activity::Running,
-            ..thread.system.status()?
-        };
-        self.note_status(position, status);
+        thread.activity = Activity::Running;
+        if stopped.may_have_new_program() {
+            let status = Status {
+                activity: Activity::Running,
+                ..thread.system.status()?
+            };
+            self.note_status(position, status);
+        }
         Some((position, request))
     }
 

@@ -8,7 +8,7 @@ use super::stack_tree::StackId;
 use super::states::{Activity, Clock, Request};
 use super::system::Thread;
 
-/// A thread that has not run for this long is looked at less often.
+/// A thread that has not run for this long, or for most of its life, is looked at less often.
 const QUIET_AFTER: Duration = Duration::from_millis(100);
 /// A sample stands for the time since the one before, but for no more than this many intervals.
 /// What the thread did before that is not known.
@@ -64,7 +64,9 @@ impl WatchedThread {
 
     /// Whether it has been waiting for a long time.
     pub(super) fn is_quiet(&self, now: Instant) -> bool {
-        self.activity == Activity::Waiting && now.duration_since(self.last_ran) > QUIET_AFTER
+        let active_life = self.last_ran.duration_since(self.watched_since);
+        self.activity == Activity::Waiting
+            && now.duration_since(self.last_ran) > active_life.min(QUIET_AFTER)
     }
 
     /// Whether it was seen to run in the last few rounds.

@@ -128,23 +128,25 @@ impl Discovery {
             return true;
         }
         self.strangers.remove(&thread);
-        let Some((process, parent)) = process_and_parent(thread) else {
+        let Some(Kin {
+            process,
+            parent,
+            has_ended,
+        }) = Kin::of(thread)
+        else {
             return false;
         };
         let belongs = process != std::process::id()
             && (self.is_member_process(process)
                 || self.is_member_process(parent)
                 || Some(parent) == self.adopter);
-        let Some(stat) = belongs.then(|| Stat::of(thread)).flatten() else {
-            return false;
-        };
-        if !stat.has_ended() {
-            if thread == process && stat.exit_signal != SIGCHLD {
+        if belongs && !has_ended {
+            if thread == process && Stat::of(process).is_some_and(|it| it.exit_signal != SIGCHLD) {
                 self.helpers.insert(process, parent);
             }
             self.add(ThreadId { process, thread }, found);
         }
-        true
+        belongs
     }
 
     fn is_member_process(&self, process: u32) -> bool {
@@ -158,13 +160,27 @@ impl Discovery {
     }
 }
 
-/// The IDs of the process that `thread` belongs to, and of that one's parent.
-fn process_and_parent(thread: u32) -> Option<(u32, u32)> {
-    ProcFile::new(format!("/proc/{thread}/status")).read(|status| {
-        let number = |field| {
-            let mut lines = status.lines();
-            lines.find_map(|line| line.strip_prefix(field)?.trim().parse().ok())
-        };
-        number("Tgid:").zip(number("PPid:"))
-    })
+/// Whom a thread belongs to.
+struct Kin {
+    process: u32,
+    /// The parent of that process.
+    parent: u32,
+    /// Whether the thread is a zombie, or dead.
+    has_ended: bool,
+}
+
+impl Kin {
+    fn of(thread: u32) -> Option<Self> {
+        ProcFile::new(format!("/proc/{thread}/status")).read(|status| {
+            let field = |name| {
+                let mut lines = status.lines();
+                lines.find_map(|line| Some(line.strip_prefix(name)?.trim()))
+            };
+            Some(Self {
+                process: field("Tgid:")?.parse().ok()?,
+                parent: field("PPid:")?.parse().ok()?,
+                has_ended: field("State:")?.starts_with(['Z', 'X']),
+            })
+        })
+    }
 }

@@ -79,6 +79,11 @@ struct Asked {
 }
 
 impl Stopped {
+    /// Whether the thread may have been in the middle of an `exec` when it was asked to stop.
+    pub(in crate::record) fn may_have_new_program(&self) -> bool {
+        self.call.may_have_made_exec()
+    }
+
     /// Whether the thread had a processor when it was asked to stop, given that its clock now reads `clock`.
     /// One that was in the queue or asleep is mostly at the end of a system call, and uses no time there.
     pub(in crate::record) fn had_processor(&self, clock: Clock) -> bool {
@@ -241,7 +246,9 @@ impl Family {
                     None => continue,
                 },
                 Ok(None) => {}
-                Err(_) => self.has_children = false,
+                // The last child has just ended, and whoever started the command is waiting.
+                Err(_) if std::mem::take(&mut self.has_children) => return None,
+                Err(_) => {}
             }
             self.transfers.retain_mut(Transfer::advance);
             let left = deadline.checked_duration_since(Instant::now())?;

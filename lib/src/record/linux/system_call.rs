@@ -106,6 +106,11 @@ impl StoppedCall {
         }
     }
 
+    /// Whether the call that it has just finished is an `exec`, or cannot be told on its processor.
+    pub(super) fn may_have_made_exec(&self) -> bool {
+        convention_of(self.machine).is_none() || self.finished() == Some((Call::Exec, 0))
+    }
+
     /// Whether the stop has woken the thread from a wait in a system call.
     pub(super) fn was_woken(&self) -> bool {
         /// The kernel's own results for calls that are to be restarted.

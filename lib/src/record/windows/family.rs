@@ -58,6 +58,11 @@ pub(in crate::record) struct Stopped {
 }
 
 impl Stopped {
+    /// A process of Windows runs one program.
+    pub(in crate::record) fn may_have_new_program(&self) -> bool {
+        false
+    }
+
     /// Windows does not say whether the thread had a processor. Its stack will.
     pub(in crate::record) fn had_processor(&self, _: Clock) -> bool {
         true
