@@ -174,6 +174,12 @@ pub(crate) fn is_library(name: &str) -> bool {
     name.starts_with('[') || extensions.any(is_shared)
 }
 
+/// Whether `name` is that of the C library, as `libc.so.6` and `libc-2.17.so` are and `libc-client.so` is not.
+pub(crate) fn is_libc(name: &str) -> bool {
+    let is_version = |rest: &str| rest.starts_with(|first: char| first.is_ascii_digit());
+    name.starts_with("libc.so") || name.strip_prefix("libc-").is_some_and(is_version)
+}
+
 /// Whether `name` is that of a library or of a program of Windows.
 pub(crate) fn is_module_name(name: &str) -> bool {
     let extension = name.rsplit_once('.').map_or("", |(_, it)| it);
@@ -183,6 +189,12 @@ pub(crate) fn is_module_name(name: &str) -> bool {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn a_library_whose_name_starts_as_libcs_does_is_another() {
+        let names = ["libc.so.6", "libc-2.17.so", "libc-client.so", "libcurl.so"];
+        assert_eq!(names.map(is_libc), [true, true, false, false]);
+    }
 
     #[test]
     fn numbers_are_grouped_by_thousands() {

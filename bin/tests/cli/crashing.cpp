@@ -5,6 +5,7 @@
 #include <cstdio>
 #include <cstring>
 #include <pthread.h>
+#include <ucontext.h>
 #include <unistd.h>
 
 struct User {
@@ -32,6 +33,23 @@ __attribute__((noipa)) int descend(int depth) {
     return depth < 0 ? 0 : descend(depth + 1) / 3;
 }
 
+__attribute__((noipa)) int call_nothing() {
+    no_function(); // null call
+    return 1;
+}
+
+__attribute__((noipa)) void jump_to_nothing() { no_function(); }
+
+// Overwrites its own return address with zeros, and perhaps crashes before it returns.
+__attribute__((noipa)) int smash(bool crashes_first) {
+    char buffer[32];
+    char *volatile start = buffer;
+    memset(start, 0, (char *)__builtin_dwarf_cfa() - start);
+    return crashes_first ? serve(0) / 3 : *start;
+}
+
+static void coroutine() { nowhere[1] = 1; }
+
 static void on_fault(int) {
     *nowhere = 1; // handler
 }
@@ -55,6 +73,18 @@ int main(int count, char **arguments) {
     }
     if (!strcmp(mode, "assert")) check(count);
     if (!strcmp(mode, "overflow")) descend(count);
+    if (!strcmp(mode, "null-call")) call_nothing();
+    if (!strcmp(mode, "null-jump")) jump_to_nothing(); // null jump
+    if (!strncmp(mode, "smash", 5)) smash(mode[5]);
+    if (!strcmp(mode, "coroutine")) {
+        static ucontext_t context;
+        static char stack[1 << 16];
+        getcontext(&context);
+        context.uc_stack.ss_sp = stack;
+        context.uc_stack.ss_size = sizeof stack;
+        makecontext(&context, coroutine, 0);
+        setcontext(&context);
+    }
     if (!strncmp(mode, "handler", 7)) {
         struct sigaction action = {};
         action.sa_handler = on_fault;

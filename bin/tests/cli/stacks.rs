@@ -80,6 +80,49 @@ fn a_cut_minidump_never_denies_its_crash() {
     }
 }
 
+/// The sample minidump with a new list of modules: its first one, `count` times at different addresses.
+fn minidump_with_modules(count: u32) -> Vec<u8> {
+    const MODULE_LIST: u32 = 4;
+    let mut dump = std::fs::read(repository("samples/minidump/crash.dmp")).unwrap();
+    let number_at = |at: usize| u32::from_le_bytes(*dump[at..].first_chunk().unwrap());
+    let mut streams = (number_at(12) as usize..).step_by(12);
+    let stream = streams.find(|&at| number_at(at) == MODULE_LIST).unwrap();
+    let first = number_at(stream + 8) as usize + 4;
+    let (module, start) = (dump[first..first + 108].to_vec(), dump.len() as u32);
+    dump[stream + 4..stream + 8].copy_from_slice(&(4 + 108 * count).to_le_bytes());
+    dump[stream + 8..stream + 12].copy_from_slice(&start.to_le_bytes());
+    dump.extend(count.to_le_bytes());
+    let base = u64::from_le_bytes(*module.first_chunk().unwrap());
+    for position in 0..u64::from(count) {
+        dump.extend((base + (position << 24)).to_le_bytes());
+        dump.extend(&module[8..]);
+    }
+    dump
+}
+
+#[test]
+fn a_minidump_may_have_very_many_modules_but_not_more_names_than_bytes() {
+    let scratch = Scratch::with_sample("minidump");
+    let with_name = |length: usize| {
+        let mut dump = minidump_with_modules(30_000);
+        let (end, name) = (dump.len(), format!("{}\\app.exe", "d".repeat(length)));
+        for module in dump.rchunks_exact_mut(108).take(30_000) {
+            module[20..24].copy_from_slice(&(end as u32).to_le_bytes());
+        }
+        dump.extend((2 * name.len() as u32).to_le_bytes());
+        dump.extend(name.encode_utf16().flat_map(u16::to_le_bytes));
+        dump
+    };
+    scratch.write("many.dmp", with_name(1));
+    scratch
+        .gmonfix("stacks many.dmp")
+        .ok()
+        .prints("in inner (app.c:12)");
+    scratch.write("long.dmp", with_name(100_000));
+    let run = scratch.gmonfix("stacks long.dmp").exits(1);
+    run.says("names are longer than the file");
+}
+
 fn built(compiler: &str) -> Scratch {
     let scratch = Scratch::new();
     scratch.write("crashing.cpp", PROGRAM);
@@ -169,12 +212,40 @@ fn the_frames_and_lines_of_a_threaded_program_are_gdbs() {
 }
 
 #[test]
+#[ignore = "second tier: needs g++ and core dumps"]
+fn a_bad_call_has_a_sure_caller_and_a_bad_return_has_none() {
+    let scratch = built("g++ -fno-stack-protector");
+    let answer = |mode: &str| {
+        scratch
+            .shell(&format!("{DUMP}; dump ./crashing {mode}"))
+            .ok();
+        scratch.gmonfix("stacks core --format json").json()
+    };
+    for (mode, mark) in [("null-call", "null call"), ("null-jump", "null jump")] {
+        let answer = answer(mode);
+        assert_eq!(answer["crash"]["site"]["line"], marked(PROGRAM, &[mark])[0]);
+        assert_eq!(answer["crash"]["site"]["guessed"], false);
+        assert_eq!(answer["threads"][0]["complete"], true);
+    }
+    for (mode, last) in [("smash", "0x0"), ("smash-and-crash", "smash(bool)")] {
+        let thread = &answer(mode)["threads"][0];
+        assert_eq!(names(thread).last(), Some(&last));
+        assert!(thread["stopped"].as_str().unwrap().contains("overwritten"));
+    }
+    let thread = &answer("coroutine")["threads"][0];
+    assert_eq!((names(thread).len(), names(thread)[0]), (2, "coroutine()"));
+    assert_eq!(thread["complete"], true);
+}
+
+#[test]
 #[ignore = "second tier: needs gdb, python3, redis-server and core dumps"]
 fn the_frames_of_real_programs_are_gdbs() {
     let scratch = Scratch::new();
     let python = "dump /usr/bin/python3 -c 'import ctypes; ctypes.string_at(0)'";
     scratch.shell(&format!("{DUMP}; {python}")).ok();
-    assert_equals_gdb(&scratch, "/usr/bin/python3");
+    let answer = assert_equals_gdb(&scratch, "/usr/bin/python3");
+    let module = answer["crash"]["site"]["module"].as_str().unwrap();
+    assert!(module.contains("_ctypes"), "{module}");
     let redis = "rm core; redis-server --port 0 --unixsocket socket --crash-log-enabled no >log &
         until grep -qi 'ready to accept' log; do sleep 0.1; done; sleep 0.3; kill -SEGV $!; wait || true";
     scratch.shell(&format!("{DUMP}; {redis}")).ok();
@@ -182,7 +253,7 @@ fn the_frames_of_real_programs_are_gdbs() {
 }
 
 #[test]
-#[ignore = "second tier: needs g++ and core dumps"]
+#[ignore = "second tier: needs g++, gdb and core dumps"]
 fn a_stack_overflow_is_unwound_to_main_and_shown_once() {
     let scratch = built("g++");
     scratch
@@ -194,6 +265,12 @@ fn a_stack_overflow_is_unwound_to_main_and_shown_once() {
     assert_eq!(thread["complete"], true);
     let text = scratch.gmonfix("stacks core").ok().prints("more times");
     assert!(text.stdout.lines().count() < 40, "{}", text.stdout);
+    // gdb is slow on deep stacks, so it gets a small one.
+    scratch
+        .shell(&format!("{DUMP}; ulimit -s 64; dump ./crashing overflow"))
+        .ok();
+    let answer = assert_equals_gdb(&scratch, "crashing");
+    assert!(names(&answer["threads"][0]).len() > 1000);
 }
 
 #[test]

@@ -3,7 +3,7 @@
 use std::ops::Range;
 
 use minidump::format::MINIDUMP_STREAM_TYPE;
-use minidump::system_info::Cpu;
+use minidump::system_info::{Cpu, Os};
 use minidump::{
     CodeView, MinidumpContext, MinidumpException, MinidumpModule, MinidumpModuleList,
     MinidumpRawContext, MinidumpSystemInfo, MinidumpThreadList, MinidumpThreadNames,
@@ -13,6 +13,7 @@ use super::elf_core::Machine;
 use super::limit::check_limit;
 use super::maps::{MAX_MAPPINGS, Mapping};
 use crate::address::RuntimeAddress;
+use crate::text::bytes_of_hex;
 use crate::{Error, ErrorKind, Result};
 
 const MAX_THREADS: usize = 1 << 17;
@@ -110,7 +111,10 @@ impl Minidump {
         Ok(Self {
             machine,
             threads: threads.collect(),
-            modules: modules.iter().filter_map(mapping_of).collect(),
+            modules: modules
+                .iter()
+                .filter_map(|it| mapping_of(it, system.os))
+                .collect(),
             memory: outermost(memory.collect()),
             exception: exception.map(|it| Exception {
                 thread: it.thread_id,
@@ -173,14 +177,19 @@ fn outermost(mut pieces: Vec<(u64, Range<usize>)>) -> Vec<(u64, Range<usize>)> {
     pieces
 }
 
-fn mapping_of(module: &MinidumpModule) -> Option<Mapping> {
+fn mapping_of(module: &MinidumpModule, os: Os) -> Option<Mapping> {
     let start = module.raw.base_of_image;
     let end = start.checked_add(module.raw.size_of_image.into())?;
     let range = RuntimeAddress(start)..RuntimeAddress(end);
     Some(Mapping {
-        time_stamp: Some(module.raw.time_date_stamp).filter(|&stamp| stamp != 0),
+        time_stamp: Some(module.raw.time_date_stamp)
+            .filter(|&stamp| stamp != 0 && os == Os::Windows),
         build_id: match &module.codeview_info {
             Some(CodeView::Elf(info)) => Some(info.build_id.clone()),
+            // The record of a PDB holds the UUID of a Mach-O file.
+            Some(CodeView::Pdb70(info)) if os == Os::MacOs => {
+                bytes_of_hex(&format!("{:#}", info.signature))
+            }
             _ => None,
         },
         ..Mapping::new(range, "r-xp", 0, &module.name)

@@ -9,7 +9,7 @@ use super::calls::{CallTarget, signed};
 use crate::address::StaticAddress;
 
 /// A larger function is not searched for tail calls, and may lead anywhere.
-const MAX_SEARCHED_BYTES: u64 = 64 << 10;
+pub(super) const MAX_SEARCHED_BYTES: u64 = 64 << 10;
 /// How many functions are followed from one call.
 const MAX_FOLLOWED: usize = 32;
 

@@ -1,8 +1,11 @@
 //! Look-up by name.
 
+use foldhash::HashMap;
+
 use super::names::{self, Prefix};
 use super::symbols::Role;
 use super::{Image, Symbol};
+use crate::address::StaticAddress;
 use crate::text::{file_name, listed, shortened};
 use crate::{Error, ErrorKind, Result};
 
@@ -66,6 +69,38 @@ pub(super) fn find<'a>(image: &'a Image, query: &str) -> Result<Symbol<'a>> {
     {
         Some(found) => choose(found, name),
         None => Err(not_found(image, name, file)),
+    }
+}
+
+/// The start of each function by each name that a debugger may give it, without spaces. A name that
+/// several functions have gives `None`.
+#[derive(Debug)]
+pub(super) struct FunctionStarts(HashMap<String, Option<StaticAddress>>);
+
+impl FunctionStarts {
+    pub(super) fn of(image: &Image) -> Self {
+        let mut starts = HashMap::default();
+        for function in image.functions() {
+            let start = Some(function.range.start);
+            for symbol in image
+                .aliases_of(function)
+                .chain([image.symbol_of(function)])
+            {
+                let (name, demangled) = (symbol.undecorated(), symbol.demangled());
+                // A part or a clone, such as `f.cold`, is not the function.
+                let bare = (!name.contains('.')).then(|| names::demangle_bare(name));
+                let bare = bare.as_ref().and_then(|it| it.split('(').next());
+                for spelling in [name, &demangled].into_iter().chain(bare) {
+                    let known = starts.entry(squeeze(spelling)).or_insert(start);
+                    *known = known.filter(|_| *known == start);
+                }
+            }
+        }
+        Self(starts)
+    }
+
+    pub(super) fn get(&self, name: &str) -> Option<StaticAddress> {
+        *self.0.get(&squeeze(name))?
     }
 }
 

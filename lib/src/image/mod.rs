@@ -31,8 +31,9 @@ mod unwind;
 
 use std::ops::Range;
 use std::path::Path;
-use std::sync::{Arc, OnceLock};
+use std::sync::{Arc, Mutex, OnceLock, PoisonError};
 
+use foldhash::HashMap;
 use object::Architecture;
 
 pub(crate) use accesses::Pointer;
@@ -86,9 +87,12 @@ pub struct Image {
     places: Arc<DebugPlaces>,
     table: Table,
     functions: OnceLock<Functions>,
+    function_starts: OnceLock<lookup::FunctionStarts>,
     unwind: OnceLock<Vec<Range<StaticAddress>>>,
     plt: OnceLock<Vec<PltStub>>,
     slots: OnceLock<slots::Slots>,
+    /// Where each call that has been followed may lead.
+    destinations: Mutex<HashMap<CallTarget, Arc<Destinations>>>,
     name_cache: NameCache,
     pub(crate) warnings: Vec<Warning>,
 }
@@ -144,9 +148,11 @@ impl Image {
             places: Arc::default(),
             table: Table::default(),
             functions: OnceLock::new(),
+            function_starts: OnceLock::new(),
             unwind: OnceLock::new(),
             plt: OnceLock::new(),
             slots: OnceLock::new(),
+            destinations: Mutex::default(),
             name_cache: NameCache::default(),
             warnings: Vec::new(),
         }
@@ -356,6 +362,15 @@ impl Image {
         lookup::find(self, query).map_err(|error| error.in_file(self.path()))
     }
 
+    /// The start of the one function that a log may call `name`. Unlike [`find`](Self::find), it is quick
+    /// for many names, and does not say why there is none.
+    pub(crate) fn start_of_function(&self, name: &str) -> Option<StaticAddress> {
+        let starts = self
+            .function_starts
+            .get_or_init(|| lookup::FunctionStarts::of(self));
+        starts.get(name)
+    }
+
     /// The address of the first symbol that has exactly one of `names`.
     pub(crate) fn address_of(&self, names: &[&str]) -> Option<StaticAddress> {
         self.table
@@ -408,8 +423,22 @@ impl Image {
 
     /// Follows a call to `target` and the tail calls after it, and lists the functions and imports that
     /// it may reach. The answer says if some could not be followed.
-    pub(crate) fn destinations(&self, target: CallTarget) -> Destinations {
-        destinations::destinations(self, target)
+    pub(crate) fn destinations(&self, target: CallTarget) -> Arc<Destinations> {
+        let mut known = (self.destinations.lock()).unwrap_or_else(PoisonError::into_inner);
+        let follow = || Arc::new(destinations::destinations(self, target));
+        Arc::clone(known.entry(target).or_insert_with(follow))
+    }
+
+    /// The calls that the functions of `destinations` make. Instructions are not told apart, so a few may
+    /// be parts of others.
+    pub(crate) fn calls_in<'a>(
+        &'a self,
+        destinations: &'a Destinations,
+    ) -> impl Iterator<Item = CallTarget> + 'a {
+        let ends = destinations.own.iter().flat_map(|code| {
+            (code.start.0..code.end.0).take(destinations::MAX_SEARCHED_BYTES as usize)
+        });
+        ends.filter_map(|last_byte| self.call_before(StaticAddress(last_byte + 1)))
     }
 
     /// The stub that holds `address`, on x86 and AArch64.

@@ -30,7 +30,12 @@ pub(super) fn describe(findings: &mut Findings, file: &Input, binaries: &Binarie
     let segments = core.segments.iter();
     let held = segments.map(|it| it.dumped.min(length.saturating_sub(it.offset)));
     let memory = held.fold(0, u64::saturating_add);
-    let paths: IndexSet<&str> = core.notes.files.iter().map(|it| &*it.path).collect();
+    let paths: IndexSet<String> = core
+        .notes
+        .files
+        .iter()
+        .map(|it| it.path.to_string())
+        .collect();
     let (machine, threads) = (core.machine.name(), core.notes.threads.len());
 
     findings.summary += &format!(
@@ -38,11 +43,9 @@ pub(super) fn describe(findings: &mut Findings, file: &Input, binaries: &Binarie
         core.notes.command.as_deref().unwrap_or("a process"),
         counted(threads as u64, "thread")
     );
-    let process = Process::from_input(file.clone());
-    let crash = process
-        .and_then(|it| Crash::of(&it, binaries))
-        .ok()
-        .flatten();
+    let (command, whole_length) = (core.notes.command.clone(), core.length());
+    let process = Process::of_core(core, file.clone());
+    let crash = Crash::of(&process, binaries).ok().flatten();
     let details = &mut findings.details;
     details.extend(crash.iter().map(|crash| format!("it crashed with {crash}")));
     details.extend(paths.iter().map(|path| format!("mapped file {path}")));
@@ -50,18 +53,18 @@ pub(super) fn describe(findings: &mut Findings, file: &Input, binaries: &Binarie
         "it holds {} of memory",
         Unit::Bytes.format(memory as f64)
     ));
-    if let missing_bytes @ 1.. = core.length().saturating_sub(length) {
+    if let missing_bytes @ 1.. = whole_length.saturating_sub(length) {
         findings
             .warnings
             .push(Warning::new(LeakWarning::CoreLacksEnd { missing_bytes }));
     }
     findings.facts = Facts::Core {
         machine,
-        command: core.notes.command.clone(),
+        command,
         threads,
         memory: Some(memory),
         crash: crash.map(Box::new),
-        modules: Vec::from_iter(paths.iter().map(|&path| ModuleFacts { path: path.into() })),
+        modules: Vec::from_iter(paths.into_iter().map(|path| ModuleFacts { path })),
     };
     findings.hint = Some(Hint::ScanCore(file.path().to_owned()));
 }

@@ -8,8 +8,9 @@ use serde::Serialize;
 
 use crate::address::{StaticAddress, Width};
 use crate::diagnostic::{BinaryWarning, WhyNoLines};
-use crate::format::log::{LogNumber, Meaning, read_shapes};
+use crate::format::log::{Meaning, read_shapes};
 use crate::image::{Image, Symbol};
+use crate::locate::address_of_offset;
 use crate::text::printable;
 use crate::{Error, ErrorKind, Result, Warning};
 
@@ -181,7 +182,7 @@ fn look_up_one<'a>(image: &'a Image, query: &str) -> Result<SymbolRow<'a>> {
         return look_up_address(image, query.parse()?);
     }
     if let Some(address) = address_in_module(image, query) {
-        return look_up_address(image, address);
+        return look_up_address(image, address?);
     }
     match (image.find(query), query.parse()) {
         (Ok(symbol), _) => Ok(SymbolRow::new(symbol, None)),
@@ -193,25 +194,15 @@ fn look_up_one<'a>(image: &'a Image, query: &str) -> Result<SymbolRow<'a>> {
 }
 
 /// The static address that `query` means, if it is the module of `image` and an offset as a log has them.
-/// An offset that only makes sense as a static address is one.
-fn address_in_module(image: &Image, query: &str) -> Option<StaticAddress> {
-    let numbers = read_shapes(query, &mut |name| image.is_named_for(name, None)).numbers;
-    let [
-        LogNumber {
-            value,
-            meaning: Meaning::Offset(module, _),
-            ..
-        },
-    ] = &numbers[..]
-    else {
-        return None;
-    };
-    let from_base = StaticAddress(image.base.unwrap_or_default().0.wrapping_add(*value));
-    let mut readings = [from_base, StaticAddress(*value)].into_iter();
-    let address = readings.find(|&it| image.symbol_at(it).is_some());
-    image
-        .is_named_for(module, None)
-        .then(|| address.unwrap_or(from_base))
+fn address_in_module(image: &Image, query: &str) -> Option<Result<StaticAddress>> {
+    let mut is_own = |name: &str| image.is_named_for(name, None);
+    let numbers = read_shapes(query, None, &mut is_own).numbers;
+    let [number] = &numbers[..] else { return None };
+    matches!(number.meaning, Meaning::Offset(module, _) if is_own(module)).then(|| {
+        address_of_offset(image, number).map_err(|why| {
+            Error::new(ErrorKind::NotFound, format!("`{query}`: {why}")).in_file(image.path())
+        })
+    })
 }
 
 /// The row of the symbol that covers `address`, with the offset into it, or an error if none does.

@@ -29,7 +29,7 @@ pub(crate) use claim::{Claim, functions_at_page_offset, possible_claims};
 pub use location::{Location, Method, Placement, Target};
 pub use locator::Locator;
 pub(crate) use misnamed::without_misplaced_names;
-pub(crate) use numbers::NumberLocator;
+pub(crate) use numbers::{NumberLocator, address_of_offset};
 pub(crate) use placed::{BinaryAddress, Placed};
 pub(crate) use resolved::{Place, ResolvedStacks};
 pub(crate) use resolver::{RecordedNames, Resolver};

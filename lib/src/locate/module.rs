@@ -16,7 +16,7 @@ use crate::diagnostic::Missing;
 use crate::format::frame::{ModulePosition, RawModule};
 use crate::format::maps::Mapping;
 use crate::image::{Image, Linkage};
-use crate::text::{file_name, is_library};
+use crate::text::{file_name, is_libc, is_library};
 
 const SHIFT_UNKNOWN: &str =
     "the addresses do not fit it, or they are the process's own and need the module's runtime base";
@@ -327,8 +327,7 @@ impl LoadedModule {
 
     /// Whether its name is that of the C library.
     pub(crate) fn is_libc(&self) -> bool {
-        let name = file_name(self.path());
-        name.starts_with("libc.so") || name.starts_with("libc-")
+        is_libc(file_name(self.path()))
     }
 
     pub(crate) fn build_id(&self) -> Option<&[u8]> {

@@ -97,7 +97,7 @@ fn start_of_last_stack(lines: &[u8]) -> usize {
     let backwards = lines.split_inclusive(|&byte| byte == b'\n').rev();
     let frames = backwards.take(MAX_STACK_DEPTH).take_while(|line| {
         let line = as_text(line);
-        parse_frame(&line).is_some() || !read_shapes(&line, &mut |_| true).numbers.is_empty()
+        parse_frame(&line).is_some() || !read_shapes(&line, None, &mut |_| true).numbers.is_empty()
     });
     lines.len() - frames.map(<[u8]>::len).sum::<usize>()
 }

@@ -312,7 +312,7 @@ impl<'a> LogSymbolizer<'a> {
         let mut annotations = Vec::new();
         for (&line, (number, place)) in found.line_positions.iter().zip(numbers) {
             let names = self.names_of_number(number, place.as_ref());
-            let is_frame = place.is_some() || matches!(number.meaning, Meaning::Offset(..));
+            let is_frame = place.is_some() || number.is_offset() && number.function.is_none();
             self.seen += u64::from(is_frame || !names.is_empty());
             if names.is_empty() {
                 self.unnamed += u64::from(is_frame);
@@ -382,7 +382,7 @@ fn raw_stacks(stacks: &[Vec<LogFrame<'_>>]) -> Result<RawStacks> {
     for frames in stacks {
         stack.clear();
         for (depth, frame) in frames.iter().enumerate() {
-            let kind = frame.address_kind(frames[..depth].last());
+            let kind = frame.address_kind(&frames[..depth]);
             stack.push(match positions.entry((frame, kind)) {
                 Entry::Occupied(known) => *known.get(),
                 Entry::Vacant(new) => *new.insert(raw.intern(frame.to_raw(kind))?),

@@ -74,7 +74,12 @@ impl Process {
     /// Reads an ELF core file that is already open. It notes warnings if the core is cut short or
     /// lacks threads, and treats the stacks that its writer left blank as missing.
     pub fn from_input(input: Input) -> Result<Self> {
-        let mut core = Core::parse(input.bytes()).map_err(|error| error.in_file(input.path()))?;
+        let core = Core::parse(input.bytes()).map_err(|error| error.in_file(input.path()))?;
+        Ok(Self::of_core(core, input))
+    }
+
+    /// The process of `core`, which was read from `input`.
+    pub(crate) fn of_core(mut core: Core, input: Input) -> Self {
         let (length, whole_length) = (input.bytes().len() as u64, core.length());
         let name = input.path().display().to_string();
         let memory = core_file::read_memory(input, core.machine, core.segments);
@@ -99,7 +104,7 @@ impl Process {
             &process.threads,
             process.loader.or(process.entry_point),
         ));
-        Ok(process)
+        process
     }
 
     /// Stops a running process, copies the pages that it has written to a private temporary file,

@@ -137,7 +137,7 @@ impl Program {
     /// Adds `stack`, whose addresses have just been looked up in `code`, to the distinct stacks.
     pub(super) fn add_stack(&mut self, stack: &Stack, code: &CodeMap) -> StackId {
         let mut callers =
-            (!stack.is_complete).then(|| self.stacks.push(None, Frame::UnknownCallers));
+            (!stack.is_complete()).then(|| self.stacks.push(None, Frame::UnknownCallers));
         for frame in stack.frames.iter().rev() {
             let address = match code.place_of(frame.address) {
                 Place::Binary(loaded, _) => {

@@ -238,7 +238,7 @@ impl Sampler {
             return Unwound::Outdated;
         }
         thread.waits_at = Some(process.add_stack(&stack));
-        if !stack.is_complete {
+        if !stack.is_complete() {
             return Unwound::Part;
         }
         thread.charge_wait(process.program(), 1);

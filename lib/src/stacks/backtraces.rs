@@ -48,7 +48,7 @@ pub struct Crash {
     pub address: Option<RuntimeAddress>,
     /// The id of the thread.
     pub thread: u32,
-    /// The innermost frame of that thread in the user's own code.
+    /// The innermost frame of that thread in the user's own code, or else outside the standard libraries.
     pub site: Option<StackFrame>,
     /// If that is in a signal handler, the innermost frame of the user's that the signal interrupted.
     pub interrupted: Option<StackFrame>,

@@ -8,16 +8,17 @@ use indexmap::IndexSet;
 
 use super::backtraces::{Backtraces, Crash, MissingBinary, StackFrame, ThreadBacktrace};
 use super::stopped::StoppedProcess;
-use super::target::{MAX_DEPTH, MIN_DEPTH, unwind_all};
+use super::target::unwind_all;
 use crate::address::{AddressKind, CodeAddress};
 use crate::diagnostic::Warnings;
 use crate::format::frame::RawFrame;
 use crate::format::stacks::RawStacks;
 use crate::locate::AddressSpace;
 use crate::profile::{Builder, FrameId, Profile, SourcePlace};
+use crate::symbolize::libraries::is_standard_module;
 use crate::symbolize::{Detail, StackStart, StackSymbolizer, site_in};
 use crate::text::{file_name, grouped, hex};
-use crate::unwind::Stack;
+use crate::unwind::{End, Stack};
 
 /// The name of the frame to which a signal handler returns. It is gdb's.
 const SIGNAL_FRAME: &str = "<signal handler called>";
@@ -38,8 +39,7 @@ pub(super) fn backtraces_of(mut process: StoppedProcess<'_>) -> Backtraces {
         .threads
         .sort_by_key(|thread| Some(thread.id) != crashed);
     let stacks = unwind_all(&mut process);
-    let distinct =
-        IndexSet::<&[CodeAddress], RandomState>::from_iter(stacks.iter().map(|it| &it.frames[..]));
+    let distinct = IndexSet::<&Stack, RandomState>::from_iter(&stacks);
 
     let mut symbolizer = StackSymbolizer::new(process.resolver, Detail::Lines);
     let mut builder = Builder::of_frames();
@@ -63,10 +63,10 @@ pub(super) fn backtraces_of(mut process: StoppedProcess<'_>) -> Backtraces {
         .zip(&stacks)
         .map(|(thread, stack)| {
             let position = distinct
-                .get_index_of(&&stack.frames[..])
+                .get_index_of(&stack)
                 .expect("every stack is listed");
             let frames = Arc::clone(&shared[position]);
-            let stopped = why_stopped(stack, &frames, space);
+            let stopped = why_stopped(stack, space);
             ThreadBacktrace {
                 id: thread.id,
                 name: thread.name,
@@ -85,7 +85,7 @@ pub(super) fn backtraces_of(mut process: StoppedProcess<'_>) -> Backtraces {
         source: process.source,
         crash,
         threads: threads.collect(),
-        missing: missing_binaries(distinct.iter().copied().flatten(), space),
+        missing: missing_binaries(distinct.iter().flat_map(|it| &it.frames), space),
         warnings: warnings.abridged(),
         inputs: space.binaries().inputs(),
     }
@@ -100,20 +100,21 @@ fn is_signal_frame(stack: &[CodeAddress], depth: usize) -> bool {
 
 /// Names `stacks` a batch at a time.
 fn name_stacks(
-    stacks: &IndexSet<&[CodeAddress], RandomState>,
+    stacks: &IndexSet<&Stack, RandomState>,
     symbolizer: &mut StackSymbolizer,
     builder: &mut Builder,
 ) -> Vec<NamedStack> {
     let pieces = stacks.iter().enumerate().flat_map(|(index, stack)| {
-        let starts = (0..stack.len()).step_by(PIECE);
-        starts.map(move |start| (index, start..stack.len().min(start + PIECE)))
+        let depth = stack.frames.len();
+        let starts = (0..depth).step_by(PIECE);
+        starts.map(move |start| (index, start..depth.min(start + PIECE)))
     });
     let mut pieces = pieces.peekable();
     let mut all = Vec::from_iter(stacks.iter().map(|_| NamedStack::default()));
     while pieces.peek().is_some() {
         let (mut raw, mut batch) = (RawStacks::default(), Vec::new());
         while let Some((index, depths)) = pieces.next_if(|_| !raw.is_full_batch()) {
-            let stack = stacks[index];
+            let stack = &stacks[index].frames;
             let in_code = depths.clone().filter(|&it| !is_signal_frame(stack, it));
             raw.push_to_batch(in_code.map(|it| RawFrame::at(stack[it].address.0, stack[it].kind)));
             batch.push((index, depths));
@@ -123,13 +124,13 @@ fn name_stacks(
             let mut resolved = named.resolved.list.get(position).iter();
             for depth in depths {
                 let stack = stacks[index];
-                let frame = if is_signal_frame(stack, depth) {
+                let frame = if is_signal_frame(&stack.frames, depth) {
                     None
                 } else {
                     resolved.next()
                 };
                 let ids = frame.map_or(&[][..], |&it| named.frames_of(it));
-                all[index].push(stack, depth, ids, builder, &symbolizer.resolver.space);
+                all[index].push(stack, depth, ids, builder);
             }
         }
     }
@@ -138,24 +139,10 @@ fn name_stacks(
 
 impl NamedStack {
     /// Adds the frame at `depth` of `stack`, which has `ids` in `profile` unless it is a signal's.
-    fn push(
-        &mut self,
-        stack: &[CodeAddress],
-        depth: usize,
-        ids: &[FrameId],
-        profile: &Profile,
-        space: &AddressSpace,
-    ) {
-        // A signal's frame holds every register of the code that it interrupted.
-        let callee = stack[..depth]
-            .last()
-            .filter(|_| stack[depth].kind.is_at_call());
-        let guessed = callee.is_some_and(|callee| match space.module_at(callee.address) {
-            Some(module) => space.placed_binary(module).is_err(),
-            None => true,
-        });
+    fn push(&mut self, stack: &Stack, depth: usize, ids: &[FrameId], profile: &Profile) {
+        let guessed = stack.guessed.binary_search(&depth).is_ok();
         let frame = |place: SourcePlace, module, inlined| StackFrame {
-            address: stack[depth].address,
+            address: stack.frames[depth].address,
             module,
             name: place.function,
             file: place.file,
@@ -193,7 +180,14 @@ fn find_sites(crash: &mut Crash, stack: &NamedStack, profile: &Profile) {
         let with_line = sites.clone().find(|(_, frame)| frame.line.is_some());
         with_line.or_else(|| sites.next())
     };
-    let Some((depth, site)) = site_from(0) else {
+    // An interpreter may crash with no native code of the user's on its stack.
+    let outside_standard_libraries = || {
+        let is_other = |module: &Arc<str>| !is_standard_module(file_name(module));
+        let mut frames = stack.frames.iter().enumerate();
+        let (depth, frame) = frames.find(|(_, it)| it.module.as_ref().is_some_and(is_other))?;
+        Some((depth, frame.clone()))
+    };
+    let Some((depth, site)) = site_from(0).or_else(outside_standard_libraries) else {
         return;
     };
     let signal = (depth..stack.ids.len()).find(|&it| stack.ids[it].is_none());
@@ -201,21 +195,28 @@ fn find_sites(crash: &mut Crash, stack: &NamedStack, profile: &Profile) {
     crash.interrupted = signal.and_then(site_from).map(|(_, frame)| frame);
 }
 
-/// Why `stack`, which has `frames`, may not be whole. `None` if it is.
-fn why_stopped(stack: &Stack, frames: &[StackFrame], space: &AddressSpace) -> Option<String> {
+/// Why `stack` may not be whole. `None` if it is.
+fn why_stopped(stack: &Stack, space: &AddressSpace) -> Option<String> {
     let Some(last) = stack.frames.last() else {
         return Some("the file lacks this thread's registers".to_owned());
     };
-    if stack.is_complete {
-        let has_guess = frames.iter().any(|frame| frame.guessed);
-        return has_guess
-            .then(|| "frames may be lacking before those that were guessed".to_owned());
-    }
-    let depth = stack.frames.len();
-    Some(match space.module_at(last.address) {
-        _ if depth == MAX_DEPTH || depth == MIN_DEPTH => {
-            format!("unwinding stops at the limit of {} frames", grouped(depth as u64))
+    Some(match stack.end {
+        End::Root if stack.guessed.is_empty() => return None,
+        End::Root => "frames may be lacking before those that were guessed".to_owned(),
+        End::DepthLimit => {
+            let depth = grouped(stack.frames.len() as u64);
+            format!("unwinding stops at the limit of {depth} frames")
         }
+        End::BadReturn => {
+            "unwinding stops here: a function has returned to this address, so the stack was overwritten".to_owned()
+        }
+        End::Lost => why_lost(*last, space),
+    })
+}
+
+/// Why the caller of `frame` cannot be told.
+fn why_lost(frame: CodeAddress, space: &AddressSpace) -> String {
+    match space.module_at(frame.address) {
         Some(module) if space.placed_binary(module).is_err() => {
             let name = file_name(space.modules()[module].path());
             format!("unwinding stops here, for want of the binary of {name}")
@@ -224,7 +225,7 @@ fn why_stopped(stack: &Stack, frames: &[StackFrame], space: &AddressSpace) -> Op
                     unwind table"
             .to_owned(),
         None => "unwinding stops here, in code of no known module".to_owned(),
-    })
+    }
 }
 
 /// The modules that hold some of `frames` and have no binary.

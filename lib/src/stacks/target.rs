@@ -12,10 +12,10 @@ use crate::locate::Placed;
 use crate::unwind::{self, Code, Stack, Target, UnwindTables};
 
 /// The most frames of one thread. A stack of 8 MiB cannot overflow with more.
-pub(super) const MAX_DEPTH: usize = 1 << 20;
+const MAX_DEPTH: usize = 1 << 20;
 /// After so many frames in all, each further thread gets `MIN_DEPTH`.
 const MAX_FRAMES: usize = 1 << 22;
-pub(super) const MIN_DEPTH: usize = 256;
+const MIN_DEPTH: usize = 256;
 
 /// The tables and the shift of each module that has been asked for, if it has a binary.
 type Tables = HashMap<usize, Option<(Rc<UnwindTables>, Shift)>>;
@@ -119,6 +119,10 @@ impl Target for StoppedTarget<'_, '_> {
 
     fn may_scan(&self) -> bool {
         true
+    }
+
+    fn may_have_crashed(&self) -> bool {
+        self.process.crash.is_some()
     }
 
     fn max_depth(&self) -> usize {

@@ -11,7 +11,7 @@ use gimli::{
 };
 use object::{Architecture, File, Object, ObjectSection};
 
-use super::{Registers, Step, Target};
+use super::{End, Registers, Step, Target};
 use crate::address::{AddressKind, StaticAddress};
 use crate::image::Image;
 use crate::image::dwarf::eh_frame_section;
@@ -179,11 +179,11 @@ impl Row {
         let is_return_address = |(number, _): &&(u16, Rule)| *number == self.return_address;
         let return_rule = self.registers.iter().find(is_return_address);
         if let Some((_, Rule::Undefined)) = return_rule {
-            return Step::Root;
+            return Step::End(End::Root);
         }
         let callee = registers.clone();
         let Some(frame_address) = self.value(&self.frame_address, None, &callee, target) else {
-            return Step::Lost;
+            return Step::End(End::Lost);
         };
         registers.set_stack_pointer(frame_address);
         // With no rule, the return address is still in the link register.
@@ -196,7 +196,7 @@ impl Row {
             }
         }
         let Some(return_address) = return_address else {
-            return Step::Lost;
+            return Step::End(End::Lost);
         };
         registers.return_to(return_address);
         Step::Caller(if self.is_signal_frame {

@@ -5,6 +5,7 @@
 //! frame pointer, and keeps only a caller that the code bears out. So a stack may end early, but it
 //! then says so.
 
+mod bad_jump;
 mod cfi;
 mod pdata;
 mod registers;
@@ -22,6 +23,7 @@ pub(crate) use tables::UnwindTables;
 
 use crate::address::{AddressKind, CodeAddress, RuntimeAddress, Shift};
 use crate::format::elf_core::Machine;
+use crate::image::Container;
 
 /// The process whose thread is unwound.
 pub(crate) trait Target {
@@ -38,6 +40,11 @@ pub(crate) trait Target {
 
     /// Whether to search the stack for the caller of unknown code. That is slow, and only a guess.
     fn may_scan(&self) -> bool {
+        false
+    }
+
+    /// Whether its stacks may have been overwritten.
+    fn may_have_crashed(&self) -> bool {
         false
     }
 
@@ -59,12 +66,34 @@ pub(crate) enum Code {
 }
 
 /// The frames of one thread.
-#[derive(Clone, Debug, Default, PartialEq)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
 pub(crate) struct Stack {
     /// Innermost first.
     pub frames: Vec<CodeAddress>,
+    /// The depths, in order, of the frames that were guessed from code whose binary is not at hand.
+    pub guessed: Vec<usize>,
+    pub end: End,
+}
+
+/// Why a stack has no more frames.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
+pub(crate) enum End {
+    /// The thread or the coroutine began with the last frame.
+    Root,
+    /// There are more than the target allows.
+    DepthLimit,
+    /// A function has returned to an address that was overwritten.
+    BadReturn,
+    /// The next cannot be told.
+    #[default]
+    Lost,
+}
+
+impl Stack {
     /// Whether the last frame is the one with which the thread began.
-    pub is_complete: bool,
+    pub(crate) fn is_complete(&self) -> bool {
+        self.end == End::Root
+    }
 }
 
 /// What lies beyond one frame.
@@ -73,56 +102,97 @@ enum Step {
     Caller(AddressKind),
     /// The frame's caller, as the chain of frame pointers gives it.
     NextInChain,
-    /// Nothing: the thread began with this frame.
-    Root,
-    /// It cannot be told.
-    Lost,
+    /// No frame that can be found.
+    End(End),
 }
 
 /// Unwinds the stack of a thread that has `registers`.
 pub(crate) fn unwind(mut registers: Registers, target: &mut impl Target) -> Stack {
     let mut frame = CodeAddress::new(registers.program_counter, AddressKind::Instruction);
-    let mut stack = Stack {
-        frames: vec![frame],
-        is_complete: false,
-    };
-    // After a call through a bad pointer, the innermost frame is in no code.
-    let mut code = target.code_at(frame.address).unwrap_or(Code::Unknown);
+    let (mut frames, mut guessed) = (vec![frame], Vec::new());
+    // After a call through a bad pointer, the frame is in no code.
+    let mut code = target.code_at(frame.address);
     let mut is_in_chain = false;
-    while stack.frames.len() < target.max_depth() {
+    let end = loop {
         let callee_stack_pointer = registers.stack_pointer();
-        let is_innermost = stack.frames.len() == 1;
-        let step = step_by_tables(frame, &code, is_innermost, &mut registers, target)
-            .or_else(|| signal_frame::step(&mut registers, target))
-            .unwrap_or_else(|| guess_step(frame, &code, is_in_chain, &mut registers, target));
+        let sure_step = match &code {
+            Some(code) => step_by_tables(frame, code, frames.len() == 1, &mut registers, target)
+                .or_else(|| signal_frame::step(&mut registers, target)),
+            None => bad_jump::step(&mut registers, target),
+        };
+        let callee_code = code.unwrap_or(Code::Unknown);
+        let is_guess = sure_step.is_none() && matches!(callee_code, Code::Unknown);
+        let step = sure_step.unwrap_or_else(|| {
+            guess_step(frame, &callee_code, is_in_chain, &mut registers, target)
+        });
         is_in_chain = matches!(step, Step::NextInChain);
         let kind = match step {
-            // A signal may have interrupted a call through a null pointer.
-            Step::Caller(kind)
-                if registers.program_counter != 0 || kind == AddressKind::Instruction =>
-            {
-                kind
+            Step::Caller(AddressKind::Return) if registers.program_counter == 0 => {
+                break end_at_zero(&callee_code, &registers, target);
             }
+            Step::Caller(kind) => kind,
             Step::NextInChain => AddressKind::Return,
-            Step::Lost => break,
-            // Windows and Go end a stack with a return address of zero.
-            Step::Root | Step::Caller(_) => {
-                stack.is_complete = true;
-                break;
-            }
+            Step::End(end) => break end,
         };
         let caller = CodeAddress::new(registers.program_counter, kind);
         let is_stuck = caller == frame && registers.stack_pointer() == callee_stack_pointer;
         // A trampoline may start its mapping, so the byte before its address need not be code.
-        code = match target.code_at(caller.address) {
-            Some(code) if !is_stuck => code,
-            None if kind == AddressKind::Instruction => Code::Unknown,
-            _ => break,
-        };
+        code = target.code_at(caller.address);
+        // A signal may have interrupted a call through a bad pointer.
+        if is_stuck || code.is_none() && kind != AddressKind::Instruction {
+            break End::Lost;
+        }
+        if frames.len() >= target.max_depth() {
+            break End::DepthLimit;
+        }
+        guessed.extend(is_guess.then_some(frames.len()));
+        if is_root_of_coroutine(caller, code.as_ref(), registers.machine, target) {
+            frames.push(CodeAddress {
+                kind: AddressKind::ReturnOrInstruction,
+                ..caller
+            });
+            break End::Root;
+        }
         frame = caller;
-        stack.frames.push(frame);
+        frames.push(frame);
+    };
+    Stack {
+        frames,
+        guessed,
+        end,
     }
-    stack
+}
+
+/// Why a stack ends whose last frame, in `code`, returns to zero and leaves `registers`. Windows, Go and
+/// some coroutines begin a stack so, but an overflow of zeros has filled the frame as well. Windows leaves
+/// its first frame blank.
+fn end_at_zero(code: &Code, registers: &Registers, target: &mut impl Target) -> End {
+    let is_elf =
+        matches!(code, Code::Binary(tables, _) if tables.image.container == Container::Elf);
+    if target.may_have_crashed() && is_elf && bad_jump::has_popped_own_address(registers, target) {
+        End::Lost
+    } else {
+        End::Root
+    }
+}
+
+/// Whether `frame` returns to the start of a function that is no signal's trampoline. No call has saved
+/// such an address: `makecontext` puts one at the root of a new stack.
+fn is_root_of_coroutine(
+    frame: CodeAddress,
+    code: Option<&Code>,
+    machine: Machine,
+    target: &mut impl Target,
+) -> bool {
+    let (AddressKind::Return, Some(Code::Binary(tables, shift))) = (frame.kind, code) else {
+        return false;
+    };
+    let (image, address) = (&tables.image, tables.image.to_static(frame.address, *shift));
+    image.follows_call(address) == Some(false)
+        && !signal_frame::is_trampoline(machine, frame.address.0, target)
+        && image
+            .unwind_range_at(address)
+            .is_some_and(|it| it.start == address)
 }
 
 /// Steps from a frame that no table covers. A frame pointer may be that of a frame further out, so a
@@ -137,7 +207,7 @@ fn guess_step(
     let callee = (matches!(code, Code::Unknown) && target.may_scan()).then(|| registers.clone());
     let step = without_tables::step(frame, code, is_in_chain, registers, target);
     let end = match step {
-        Step::Lost | Step::Root => u64::MAX,
+        Step::End(_) => u64::MAX,
         // The return address that the step has taken is in the word below.
         Step::Caller(_) | Step::NextInChain => {
             let word = registers.machine.word().width.bytes() as u64;

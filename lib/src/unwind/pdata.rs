@@ -5,7 +5,7 @@ use std::ops::Range;
 use object::{Architecture, File, Object, ObjectSection};
 use pe_unwind_info::x86_64::{FunctionTableEntries, Register, UnwindState, XmmRegister};
 
-use super::{Registers, Step, Target};
+use super::{End, Registers, Step, Target};
 use crate::address::{AddressKind, StaticAddress};
 use crate::image::Image;
 
@@ -67,7 +67,7 @@ impl Pdata {
                 registers.return_to(return_address);
                 Step::Caller(AddressKind::Return)
             }
-            None => Step::Lost,
+            None => Step::End(End::Lost),
         })
     }
 }

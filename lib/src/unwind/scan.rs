@@ -61,8 +61,7 @@ fn code_that_calls_out(address: u64, target: &mut impl Target) -> Option<Code> {
     };
     let image = &tables.image;
     let call = image.call_before(image.to_static(RuntimeAddress(address), *shift))?;
-    let destinations = tables.destinations(call);
-    destinations.may_leave_binary().then_some(code)
+    image.destinations(call).may_leave_binary().then_some(code)
 }
 
 /// Whether the tables lead from the frame with `registers`, which is in `code`, to one that can have

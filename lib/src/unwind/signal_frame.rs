@@ -3,7 +3,7 @@
 //! glibc describes its trampolines in its unwind tables, but musl, Go and AArch64's kernel do not.
 //! A trampoline is known by its code, and Linux has left the registers on the stack.
 
-use super::{Registers, Step, Target};
+use super::{End, Registers, Step, Target};
 use crate::address::AddressKind;
 use crate::format::elf_core::Machine;
 
@@ -63,7 +63,7 @@ pub(super) fn step(registers: &mut Registers, target: &mut impl Target) -> Optio
     let mut context = vec![0; words * machine.word().width.bytes()];
     let address = (registers.stack_pointer()).wrapping_add(trampoline.context_offset);
     if target.read(address, &mut context).is_none() {
-        return Some(Step::Lost);
+        return Some(Step::End(End::Lost));
     }
     *registers = Registers::from_words(machine, &context, trampoline.positions.iter().copied())?;
     Some(Step::Caller(AddressKind::Instruction))

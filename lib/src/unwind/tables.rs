@@ -1,7 +1,6 @@
 //! The unwind tables of one binary, each read when it is first needed.
 
 use std::cell::{OnceCell, RefCell};
-use std::rc::Rc;
 use std::sync::Arc;
 
 use foldhash::HashMap;
@@ -10,7 +9,7 @@ use super::cfi::{CfiSection, Row};
 use super::pdata::Pdata;
 use super::{Registers, Step, Target};
 use crate::address::{CodeAddress, Shift, StaticAddress};
-use crate::image::{CallTarget, Destinations, Image};
+use crate::image::Image;
 
 /// What a binary says about the frames of its functions.
 pub(crate) struct UnwindTables {
@@ -22,8 +21,6 @@ pub(crate) struct UnwindTables {
     debug_frame: OnceCell<Option<CfiSection>>,
     /// The row for each address that has been looked up.
     rows: RefCell<HashMap<StaticAddress, Option<Row>>>,
-    /// Where each call that has been followed may lead.
-    destinations: RefCell<HashMap<CallTarget, Rc<Destinations>>>,
 }
 
 impl UnwindTables {
@@ -34,7 +31,6 @@ impl UnwindTables {
             eh_frame: OnceCell::new(),
             debug_frame: OnceCell::new(),
             rows: RefCell::default(),
-            destinations: RefCell::default(),
         }
     }
 
@@ -56,13 +52,6 @@ impl UnwindTables {
             .entry(address)
             .or_insert_with(|| self.find_row(address));
         Some(row.as_ref()?.step(registers, target))
-    }
-
-    /// The functions that `call` may reach, which are worked out only once.
-    pub(super) fn destinations(&self, call: CallTarget) -> Rc<Destinations> {
-        let mut known = self.destinations.borrow_mut();
-        let follow = || Rc::new(self.image.destinations(call));
-        Rc::clone(known.entry(call).or_insert_with(follow))
     }
 
     fn find_row(&self, address: StaticAddress) -> Option<Row> {

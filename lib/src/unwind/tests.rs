@@ -34,6 +34,10 @@ impl Target for Memory {
         Some(())
     }
 
+    fn max_depth(&self) -> usize {
+        4
+    }
+
     fn code_at(&mut self, address: RuntimeAddress) -> Option<Code> {
         (CODE..STACK).contains(&address.0).then_some(Code::Unknown)
     }
@@ -46,7 +50,7 @@ fn unwound(machine: Machine, frame_pointer: u64, mut memory: Memory) -> (Vec<u64
     let stack = unwind(registers, &mut memory);
     (
         stack.frames.iter().map(|it| it.address.0).collect(),
-        stack.is_complete,
+        stack.is_complete(),
     )
 }
 
@@ -108,4 +112,25 @@ fn a_signal_frame_of_aarch64_leads_to_the_interrupted_instruction() {
         unwound(Machine::AArch64, 0x2010, memory),
         (vec![CODE, TRAMPOLINE, 0x1300, 0x1400], true)
     );
+}
+
+#[test]
+fn only_a_stack_with_more_frames_than_the_limit_ends_for_that_reason() {
+    let chain = [
+        (0x2010, 0x2020),
+        (0x2018, 0x1100),
+        (0x2020, 0x2030),
+        (0x2028, 0x1200),
+        (0x2038, 0x1300),
+    ];
+    for (more, end) in [
+        ([(0x2030, 0), (0x2048, 0)], End::Root),
+        ([(0x2030, 0x2040), (0x2048, 0x2500)], End::Lost),
+        ([(0x2030, 0x2040), (0x2048, 0x1400)], End::DepthLimit),
+    ] {
+        let mut registers = Registers::at(Machine::X86_64, CODE, STACK);
+        registers.set(registers.frame_pointer_number(), Some(0x2010));
+        let stack = unwind(registers, &mut Memory::with(&[&chain[..], &more].concat()));
+        assert_eq!((stack.frames.len(), stack.end), (4, end));
+    }
 }

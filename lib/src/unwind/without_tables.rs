@@ -4,7 +4,7 @@
 //! A return address may be near the stack pointer, or beside the saved frame pointer. Either is only
 //! a guess, so it counts only if it follows a call that can have led to the frame.
 
-use super::{Code, Registers, Step, Target, signal_frame};
+use super::{Code, End, Registers, Step, Target, signal_frame};
 use crate::address::{AddressKind, CodeAddress, RuntimeAddress};
 use crate::format::elf_core::Machine;
 use crate::image::{Container, Image};
@@ -67,8 +67,8 @@ pub(super) fn step(
             step
         }
         // Code that keeps no frame pointers may have any value in that register, zero included.
-        _ if is_in_chain && is_end_of_chain(registers, target) => Step::Root,
-        _ => Step::Lost,
+        _ if is_in_chain && is_end_of_chain(registers, target) => Step::End(End::Root),
+        _ => Step::End(End::Lost),
     }
 }
 
@@ -88,7 +88,7 @@ fn is_call_at_entry_point(frame: CodeAddress, code: &Code) -> bool {
 }
 
 /// The caller, if the function has only `pushed` so many words since it was called.
-fn caller_after_pushes(
+pub(super) fn caller_after_pushes(
     pushed: u64,
     callee: &Registers,
     target: &mut impl Target,
@@ -156,7 +156,7 @@ pub(super) fn judge(
     let Code::Binary(called, called_shift) = code else {
         return Verdict::Possible;
     };
-    let destinations = calling.destinations(call);
+    let destinations = image.destinations(call);
     let address = called.image.to_static(frame.instruction(), *called_shift);
     let is_own = std::ptr::eq::<Image>(image, &*called.image) && destinations.includes(address);
     let function = called.image.function_at(address);
@@ -180,6 +180,6 @@ pub(super) fn judge(
     }
 }
 
-fn word_size(machine: Machine) -> u64 {
+pub(super) fn word_size(machine: Machine) -> u64 {
     machine.word().width.bytes() as u64
 }

@@ -12,6 +12,12 @@ const PAINTER: [(u64, &str); 3] = [
     (0x117f, " <paint at ./painter.c:12>"),
     (0x11ce, " <run_plugin at ./painter.c:17>"),
 ];
+/// The function of each of those frames, and its start.
+const FUNCTIONS: [(&str, u64); 3] = [
+    ("new_canvas", 0x1109),
+    ("paint", 0x116a),
+    ("run_plugin", 0x11c0),
+];
 
 /// A seeded source of choices.
 struct Dice(u64);
@@ -49,12 +55,12 @@ fn named_log(dice: &mut Dice) -> String {
         "base.apk!painter.so",
     ]);
     let (spelling, separator) = (
-        dice.below(12),
+        dice.below(15),
         dice.pick(&["\n", "\r\n", " ", ", ", "\n\n"]),
     );
     let prefix = dice.pick(&["", "  @ ", "12:00:01.250 [E] ", "frame: ", "\t"]);
     let mut log = format!("worker {} died\n", dice.other_number(base));
-    for (offset, name) in PAINTER {
+    for ((offset, name), (function, start)) in PAINTER.into_iter().zip(FUNCTIONS) {
         let (offset, address) = (offset - step_back, base + offset - step_back);
         log += prefix;
         if dice.below(2) == 0 {
@@ -66,12 +72,15 @@ fn named_log(dice: &mut Dice) -> String {
             2 => format!("{module}(+{offset:#x}{name}) "),
             3 => format!("pc {offset:016x}  /data/app/x==/painter.so{name}"),
             4 => format!("{module} + {offset}{name}"),
-            5 => format!("{module}{}{offset:#x}{name}", dice.pick(&["@", "!"])),
+            5 => format!("{module}{}{offset:#x}{name}", dice.pick(&["@", "!", ":"])),
             6 => format!("{address:#x}{name} (unknown)"),
             7 => format!("[{address:#018x}{name}]"),
             8 => format!("{:08x}`{:08x}{name}", address >> 32, address as u32),
             9 => format!("module={module} offset={offset:#x}{name}"),
             10 => format!("{module} {base:#x} + {offset:#x}{name}"),
+            11 => format!("{module}!{function}+{:#x}{name}", offset - start),
+            12 => format!("{module}`{function} + {}{name}", offset - start),
+            13 => format!("{address:#x}{name} libgone.so+0x2724a"),
             _ => format!("{address:X}{name}"),
         };
         log += separator;
@@ -113,6 +122,41 @@ fn a_stack_in_any_layout_gets_its_names_and_nothing_else_changes() {
         assert_eq!(symbolized(&named, &with_binary), named, "seed {seed}");
         assert_eq!(symbolized(&log, &without_binary), log, "seed {seed}");
     }
+}
+
+#[test]
+fn layouts_that_take_several_lines_are_read() {
+    let locator = locator_of(&["plugins/painter.so"]);
+    let [inner, middle, outer] = PAINTER.map(|(_, name)| name);
+    for named in [
+        // The outermost frame comes first.
+        format!(
+            "#2 at 0x7f00000111ce{outer}\n#1 at 0x7f000001117f{middle}\n#0 at 0x7f0000011129{inner}\n"
+        ),
+        // Each line has the address of the next.
+        format!(
+            "00 00007f00`0001117f painter.so+0x1129{inner}\n01 00007f00`000111ce painter.so+0x117f{middle}\n\
+             02 00007f00`0002724a painter.so+0x11ce{outer}\n"
+        ),
+        format!(
+            "Faulting module name: painter.so, version: 1.0\nCode: 0xc0000005\nFault offset: 0x0000117f{middle}\n"
+        ),
+        format!(
+            "\"module\": \"painter.so\",\n\"offset\": \"0x1129{inner}\"\n\"offset\": \"0x117f{middle}\"\n"
+        ),
+        "module painter.so has read a file\nat offset 0x1120\n".to_owned(),
+    ] {
+        assert_eq!(symbolized(&without_names(&named), &locator), named);
+    }
+}
+
+#[test]
+fn a_table_of_very_many_modules_places_the_one_at_hand() {
+    let row = |base: u64, name: &str| format!("{base:#x} - {:#x} {name}\n", base + 0x5000);
+    let others = (1..20_000).map(|it| row(0x7f00_0001_0000 + (it << 16), &format!("lib{it}.so")));
+    let table = String::from_iter(others) + &row(0x7f00_0001_0000, "painter.so");
+    let named = format!("called from 0x7f000001117f{}\n\n{table}", PAINTER[1].1);
+    assert!(symbolized(&without_names(&named), &locator_of(&["plugins/painter.so"])) == named);
 }
 
 #[test]
@@ -205,8 +249,20 @@ fn a_log_that_gets_no_name_says_why() {
 #[test]
 fn symbols_takes_a_module_and_an_offset() {
     let scratch = Scratch::with_sample("");
-    let run = scratch.gmonfix("symbols plugins/plugins/painter.so painter.so+0x117e");
-    run.ok().prints(" paint+0x");
+    let offset = 0x117f - FUNCTIONS[1].1;
+    let in_function = format!("painter.so!paint+{offset}");
+    for query in [
+        "painter.so+0x117f",
+        "painter.so:0x117f",
+        "painter.so+4479",
+        "painter.so+117f",
+        &in_function,
+    ] {
+        let run = scratch.gmonfix(&format!("symbols plugins/plugins/painter.so {query}"));
+        run.ok().prints(&format!(" paint+{offset:#x}"));
+        let log = symbolized(query, &locator_of(&["plugins/painter.so"]));
+        assert_eq!(log, format!("{query}{}", PAINTER[1].1));
+    }
     let run = scratch.gmonfix("symbols plugins/plugins/painter.so lexer.so+0x117e");
     run.exits(1);
 }
@@ -245,6 +301,10 @@ fn the_instruction_that_faulted_after_a_call_gets_its_own_line() {
     let script = r"gcc -O2 -g a.c -o a; ./a >bare.log 2>glibc.log
         sed -E 's/\((\+0x[0-9a-f]+)\).*/\1/' glibc.log >offsets.log
         sed 1,2d bare.log >from_fault.log
+        sed 1,2d glibc.log >glibc_from_fault.log
+        sed -n 3p glibc.log | cat - glibc_from_fault.log >fault_twice.log
+        sed -E 's/.*(0x[0-9a-f]+).*/pc=\1/' from_fault.log >counters.log
+        (sed -n '4,$p' bare.log; sed -n '1s/^/segfault at 0 /p' counters.log; sed -n '4,$p' bare.log) >among.log
         gcc -O2 -g -static a.c -o static; ./static 2>static.log >/dev/null";
     scratch.shell(script).ok();
     for arguments in [
@@ -252,11 +312,56 @@ fn the_instruction_that_faulted_after_a_call_gets_its_own_line() {
         "offsets.log",
         "bare.log a",
         "from_fault.log a",
+        "glibc_from_fault.log",
+        "fault_twice.log",
+        "counters.log a",
+        "among.log a",
         "static.log static",
     ] {
         let run = scratch.gmonfix(&format!("symbolize {arguments}")).ok();
         let run = run.prints("a.c:9").prints("a.c:13").prints("a.c:15");
         assert!(!run.stdout.contains("a.c:12"), "{}", run.stdout);
+    }
+}
+
+/// The instruction after each of the calls in lines 8 and 12 follows the pointer that was returned.
+const TRUE_CALLERS: &str = r#"#include <execinfo.h>
+static void *frames[8];
+__attribute__((noipa)) int *traced(void) {
+    backtrace_symbols_fd(frames + 1, backtrace(frames, 8) - 1, 1);
+    return (int *)frames;
+}
+__attribute__((noipa)) int direct(void) {
+    int *result = traced();
+    return *result / 3;
+}
+__attribute__((noipa)) int indirect(int *(*function)(void)) {
+    int *result = function();
+    return *result / 3;
+}
+int main(int count, char **arguments) { return (count > 1 ? indirect(traced) : direct()) * 0; }
+"#;
+
+#[test]
+#[ignore = "second tier: needs gcc"]
+fn a_caller_at_the_start_of_a_stack_keeps_the_line_of_its_call() {
+    let scratch = Scratch::new();
+    scratch.write("a.c", TRUE_CALLERS);
+    let script = r"gcc -O2 -g a.c -o a; ./a >skipped.log; ./a indirect >indirect.log
+        offset=$(sed -En '1s/.*\+0x([0-9a-f]+).*/\1/p' indirect.log)
+        printf '#0 pc 0x0\n#1 pc a+0x%s\n' $offset >null.log
+        printf '#0 ???\n#1 pc %s /bin/a\n' $offset >unknown.log
+        printf 'pc=0x7f0012345678\npc=0x55550000%s a+0x%s\n' $offset $offset >unplaced.log";
+    scratch.shell(script).ok();
+    scratch
+        .gmonfix("symbolize skipped.log")
+        .ok()
+        .prints("a.c:8");
+    for log in ["null", "unknown", "unplaced"] {
+        scratch
+            .gmonfix(&format!("symbolize {log}.log a"))
+            .ok()
+            .prints("a.c:12");
     }
 }
 

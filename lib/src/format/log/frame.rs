@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use crate::address::{AddressKind, CodeAddress, RuntimeAddress, parse_hex};
 use crate::format::frame::{ModulePosition, RawFrame, RawFunction, RawModule};
-use crate::text::file_name;
+use crate::text::{file_name, is_libc};
 
 /// The way in which a tool prints a frame.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -82,15 +82,17 @@ impl LogFrame<'_> {
         }
     }
 
-    /// What this frame's address points at, if `callee` is the frame before it in its stack. That is an
+    /// What this frame's address points at, if `callees` are the frames before it in its stack. That is an
     /// instruction for the innermost frame and perhaps around a signal handler, and otherwise what the
     /// tool prints for a call.
-    pub(crate) fn address_kind(&self, callee: Option<&Self>) -> AddressKind {
+    pub(crate) fn address_kind(&self, callees: &[Self]) -> AddressKind {
         let is_near_signal =
-            self.may_be_signal_return() || callee.is_some_and(Self::may_be_signal_return);
+            self.may_be_signal_return() || callees.last().is_some_and(Self::may_be_signal_return);
+        // A crash handler may drop its own frames, and may put the faulting address in their place.
+        let is_first = callees.len() < 2 && callees.iter().all(|it| it.address == self.address);
         match self.style {
             _ if self.is_innermost => AddressKind::Instruction,
-            LogStyle::Backtrace if is_near_signal => AddressKind::ReturnOrInstruction,
+            LogStyle::Backtrace if is_near_signal || is_first => AddressKind::ReturnOrInstruction,
             LogStyle::Valgrind if is_near_signal => AddressKind::Instruction,
             style => style.kind_of_callers(),
         }
@@ -100,13 +102,14 @@ impl LogFrame<'_> {
     /// in the C library or the vDSO, and has no name or that of `sigreturn`. Neither that frame nor the
     /// next is at a return address.
     fn may_be_signal_return(&self) -> bool {
-        /// The modules that hold the code to which a signal handler returns.
-        const MODULES: [&str; 4] = ["libc.so", "libc-", "libpthread", "linux-"];
         let module = self.module.map_or("", file_name);
         let is_exported = self
             .function
             .is_some_and(|name| !name.contains("sigreturn"));
-        !is_exported && MODULES.iter().any(|start| module.starts_with(start))
+        let is_other_part = ["libpthread", "linux-"]
+            .iter()
+            .any(|it| module.starts_with(it));
+        !is_exported && (is_libc(module) || is_other_part)
     }
 
     /// The frame in the form that all formats share, with an address of `kind`.

@@ -13,7 +13,7 @@ mod valgrind;
 pub(super) use dr_memory::parse_in_report as parse_dr_memory_frame;
 pub(crate) use frame::{FrameName, LogFrame, LogStyle};
 pub(super) use frame::{split_last_parentheses, split_offset, split_source, without_offset};
-pub(crate) use shape::{LogNumber, Meaning, ModuleRow, read_shapes};
+pub(crate) use shape::{LineShapes, LogNumber, Meaning, ModuleRow, read_shapes};
 
 /// Reads the frame in `line`, which has no line ending. Any text may come before the frame, such
 /// as the time that a build server puts there.
@@ -30,8 +30,11 @@ pub(crate) fn parse_frame_of_tool(line: &str) -> Option<LogFrame<'_>> {
     let frame = parse_frame(line)?;
     let description = &line[frame.description.clone()];
     let is_sure = match (frame.style, frame.function) {
-        // gdb has this for a function that it does not know.
-        (LogStyle::Sanitizer, Some(function)) => !function.starts_with("??"),
+        // Other programs have these for a function that they do not know.
+        (LogStyle::Sanitizer, Some(function)) => {
+            let word = function.trim_matches(['(', ')', '<', '>', '[', ']']);
+            !function.starts_with("??") && !word.eq_ignore_ascii_case("unknown")
+        }
         (LogStyle::Sanitizer, None) => match frame.offset {
             Some(_) => description.starts_with("  ") || frame.build_id.is_some(),
             None => description.contains('<'),

@@ -9,7 +9,7 @@ use super::tally::{Role, Tally};
 use crate::address::{AddressKind, RuntimeAddress, StaticAddress};
 use crate::format::log::{LogNumber, Meaning};
 use crate::image::Image;
-use crate::locate::faults::{Inward, has_called, was_interrupted};
+use crate::locate::faults::{Interruptions, Inward, has_called};
 use crate::locate::placed::{BinaryAddress, Placed};
 use crate::locate::shift::code_bounds;
 
@@ -26,6 +26,22 @@ pub(super) struct Batch {
 }
 
 impl Batch {
+    /// Drops the bare numbers that are the address of the offset on their line. WinDbg has that of the
+    /// offset on the next line.
+    pub(super) fn drop_repeats(&mut self, stacks: &[Vec<LogNumber<'_>>]) {
+        /// No layout has more numbers between the two.
+        const REACH: usize = 16;
+        self.bare.retain(|&(_, (stack, depth))| {
+            let numbers = &stacks[stack];
+            let is_offset = |it: &usize| numbers[*it].is_offset();
+            let before = (0..depth).rev().take(REACH).find(is_offset);
+            let after = (depth..numbers.len()).take(REACH).filter(is_offset).take(2);
+            let mut places = (before.into_iter().chain(after))
+                .filter_map(|it| self.places.get(&(stack, it))?.1.as_ref());
+            !(numbers[depth].may_be_repeat && places.any(|it| numbers[depth].may_be(it.address.0)))
+        });
+    }
+
     /// The bare numbers from `start` up to `end`.
     pub(super) fn between(&self, start: u64, end: u64) -> &[(u64, Position)] {
         let from_start = &self.bare[self.bare.partition_point(|it| it.0 < start)..];
@@ -108,14 +124,17 @@ impl Batch {
         stacks: &[Vec<LogNumber<'_>>],
     ) -> Vec<Vec<Option<BinaryAddress>>> {
         let mut frames = Vec::new();
-        let mut faults = IndexSet::new();
+        let (mut faults, mut interruptions) = (IndexSet::new(), Interruptions::default());
         for (stack, numbers) in stacks.iter().enumerate() {
             let place_at = |depth| self.places.remove(&(stack, depth))?.1;
             let places = Vec::from_iter((0..numbers.len()).map(place_at));
             let mut callee = None;
             for (depth, (number, place)) in numbers.iter().zip(&places).enumerate() {
                 let Some(place) = place else { continue };
-                // Some layouts call every frame's address a program counter.
+                // Some layouts give a frame's address twice.
+                if callee == Some(place) {
+                    continue;
+                }
                 let is_first_mark = || {
                     !numbers[..depth].iter().zip(&places).any(|(it, place)| {
                         it.may_be_innermost && (place.is_some() || it.meaning != Meaning::Bare)
@@ -127,7 +146,8 @@ impl Batch {
                     None if depth == 0 => Inward::Nothing,
                     None => Inward::Unknown,
                 };
-                if place.kind == AddressKind::ReturnOrInstruction && was_interrupted(place, inward)
+                if place.kind == AddressKind::ReturnOrInstruction
+                    && interruptions.includes(place, inward)
                 {
                     faults.insert(place.clone());
                 }

@@ -11,13 +11,13 @@ mod tally;
 
 use std::sync::Arc;
 
-use foldhash::HashMap;
+use foldhash::{HashMap, HashSet};
 use indexmap::{IndexMap, IndexSet};
 
 use self::batch::{Batch, Position};
+pub(crate) use self::offsets::address_of_offset;
 use self::search::Searches;
-pub(super) use self::tally::Role;
-use self::tally::Tally;
+pub(super) use self::tally::{Role, Tally};
 use super::location::{Method, Placement};
 use super::placed::{BinaryAddress, Placed};
 use super::resolver::Resolver;
@@ -93,10 +93,13 @@ impl NumberLocator {
                 thin.push((claim, tally));
             }
         }
+        let is_bare = HashSet::from_iter(batch.bare.iter().map(|it| it.1));
         let left = stacks.iter().enumerate().map(|(stack, numbers)| {
-            let numbers = numbers.iter().enumerate();
-            let left = numbers.filter(|(depth, number)| {
-                may_be_bare(number) && !batch.places.contains_key(&(stack, *depth))
+            let left = numbers.iter().enumerate().filter(|&(depth, number)| {
+                let position = (stack, depth);
+                is_bare.contains(&position)
+                    && !is_time(number)
+                    && !batch.places.contains_key(&position)
             });
             left.map(|(_, number)| number.value).collect()
         });
@@ -159,17 +162,25 @@ impl NumberLocator {
                 meaning,
             ) {
                 (Ok((image, reading)), _) => {
-                    let addresses = numbers.map(|(number, it)| (it, reading.address(number)));
+                    let addresses = numbers
+                        .filter_map(|(number, it)| Some((it, reading.address(number, &image)?)));
                     batch.offer(&image, &Vec::from_iter(addresses), false);
                 }
                 (Err(missing), Meaning::Offset(path, _)) => {
-                    self.note_missing(path, positions.len(), missing);
+                    // An offset from a function has a name already.
+                    let nameless = numbers.filter(|it| it.0.function.is_none()).count();
+                    if nameless > 0 {
+                        self.note_missing(path, nameless, missing);
+                    }
                 }
                 (Err(_), _) => batch
                     .bare
                     .extend(numbers.map(|(number, it)| (number.value, it))),
             }
         }
+        // A zero only keeps the place of a frame.
+        batch.bare.retain(|it| it.0 != 0);
+        batch.drop_repeats(stacks);
         batch.bare.sort_unstable();
         batch
     }
@@ -289,11 +300,9 @@ impl NumberLocator {
     }
 }
 
-/// Whether a search may start from `number`. A long decimal number is usually a time, but an address
-/// of 12 digits may have no letter by chance.
-fn may_be_bare(number: &LogNumber<'_>) -> bool {
-    let is_decimal = number.decimal.is_some_and(|it| it.ilog10() + 1 != 12);
-    !is_decimal && !matches!(number.meaning, Meaning::Offset(..))
+/// Whether `number` is decimal, as a time is. An address of 12 digits may have no letter by chance.
+fn is_time(number: &LogNumber<'_>) -> bool {
+    number.decimal.is_some_and(|it| it.ilog10() + 1 != 12)
 }
 
 /// The binary of the module in `row`, at the place that the row gives.

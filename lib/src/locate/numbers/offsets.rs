@@ -11,7 +11,7 @@ use crate::image::{Image, Wanted};
 use crate::locate::space::AddressSpace;
 
 /// One way to take an offset. Only the code shows which a program meant.
-#[derive(Clone, Copy, PartialEq)]
+#[derive(Clone, Copy)]
 pub(super) struct Reading {
     is_decimal: bool,
     /// The binary's base, or 0 if the offsets are static addresses.
@@ -19,13 +19,34 @@ pub(super) struct Reading {
 }
 
 impl Reading {
-    pub(super) fn address(self, number: &LogNumber<'_>) -> StaticAddress {
-        let offset = number
-            .decimal
-            .filter(|_| self.is_decimal)
-            .unwrap_or(number.value);
-        StaticAddress(self.origin.wrapping_add(offset))
+    /// The address of `number` in `image`. `None` if it counts from a function that the binary lacks.
+    pub(super) fn address(self, number: &LogNumber<'_>, image: &Image) -> Option<StaticAddress> {
+        let offset = number.decimal.filter(|_| self.is_decimal);
+        let origin = match number.function {
+            Some(name) => image.start_of_function(name)?.0,
+            None => self.origin,
+        };
+        Some(StaticAddress(
+            origin.wrapping_add(offset.unwrap_or(number.value)),
+        ))
     }
+}
+
+/// The address in `image` of a single offset. One that is in no code may be that of a variable.
+pub(crate) fn address_of_offset(
+    image: &Image,
+    number: &LogNumber<'_>,
+) -> Result<StaticAddress, String> {
+    let reading = match best_reading(image, &[vec![number]])? {
+        Some((_, reading)) => Some(reading),
+        None => readings(image, &[number]).into_iter().find(|reading| {
+            reading
+                .address(number, image)
+                .is_some_and(|it| image.symbol_at(it).is_some())
+        }),
+    };
+    let address = reading.and_then(|it| it.address(number, image));
+    address.ok_or_else(|| "no symbol covers that offset".to_owned())
 }
 
 /// The binary of the numbers at `positions` of `stacks`, which all have `meaning`, and how to read them.
@@ -47,46 +68,63 @@ pub(super) fn binary_of(
         mapped_file: None,
     };
     let number = |&(stack, depth): &Position| &stacks[stack][depth];
-    let may_be_decimal = positions.iter().all(|it| number(it).decimal.is_some());
+    let by_stack = positions.chunk_by(|a, b| a.0 == b.0);
+    let by_stack = Vec::from_iter(by_stack.map(|it| Vec::from_iter(it.iter().map(number))));
     space.binaries().find(&wanted, |image| {
         let is_same_build = image.has_build_id(build_id);
         if is_same_build == Some(false) {
             return Err("its build ID differs".to_owned());
         }
-        let mut fits = Vec::new();
-        for reading in readings(image, may_be_decimal) {
-            let mut tally = Tally::default();
-            for of_stack in positions.chunk_by(|a, b| a.0 == b.0) {
-                let addresses =
-                    Vec::from_iter(of_stack.iter().map(|it| reading.address(number(it))));
-                tally.add(Tally::of_stack(image, &addresses).0);
-            }
-            if tally.in_code > 0 {
-                fits.push((tally, reading));
-            }
-        }
-        fits.sort_by_key(|(tally, _)| tally.callers);
-        let (tally, reading) = fits.pop().ok_or("it has no code at those offsets")?;
+        let best = best_reading(image, &by_stack)?;
+        let (tally, reading) = best.ok_or("it has no code at those offsets")?;
         let is_trusted = is_sure && (is_same_build == Some(true) || space.is_forced);
-        if fits
-            .last()
-            .is_some_and(|(rival, _)| rival.callers == tally.callers)
-        {
-            Err("the offsets can be read in two ways, and its code does not show which".to_owned())
-        } else if !is_trusted && (tally.contradicts() || !is_sure && tally.callers < 2) {
-            Err(format!("only {}", tally.describe()))
-        } else {
-            Ok(reading)
+        if !is_trusted && (tally.contradicts() || !is_sure && tally.callers < 2) {
+            return Err(format!("only {}", tally.describe()));
         }
+        Ok(reading)
     })
 }
 
-fn readings(image: &Image, may_be_decimal: bool) -> Vec<Reading> {
+/// The reading under which most offsets of `stacks` follow calls in `image`. There is none if no reading
+/// puts one in its code, and it is an error if two are as good.
+fn best_reading(
+    image: &Image,
+    stacks: &[Vec<&LogNumber<'_>>],
+) -> Result<Option<(Tally, Reading)>, String> {
+    let mut fits = Vec::new();
+    for reading in readings(image, &stacks.concat()) {
+        let mut tally = Tally::default();
+        for stack in stacks {
+            let addresses =
+                Vec::from_iter(stack.iter().filter_map(|it| reading.address(it, image)));
+            tally.add(Tally::of_stack(image, &addresses).0);
+        }
+        if tally.in_code > 0 {
+            fits.push((tally, reading));
+        }
+    }
+    fits.sort_by_key(|(tally, _)| tally.callers);
+    match fits[..] {
+        [.., (rival, _), (best, _)] if rival.callers == best.callers => {
+            Err("the offsets can be read in two ways, and its code does not show which".to_owned())
+        }
+        _ => Ok(fits.pop()),
+    }
+}
+
+/// The ways to read `numbers` that give them different addresses in `image`.
+fn readings(image: &Image, numbers: &[&LogNumber<'_>]) -> Vec<Reading> {
+    let may_be_decimal = numbers
+        .iter()
+        .all(|it| it.decimal.is_some() || it.value == 0);
     let mut readings = Vec::new();
     for is_decimal in [false, may_be_decimal] {
         for origin in [image.base.unwrap_or_default().0, 0] {
             let reading = Reading { is_decimal, origin };
-            if !readings.contains(&reading) {
+            let is_same = |other: &Reading| {
+                (numbers.iter()).all(|it| other.address(it, image) == reading.address(it, image))
+            };
+            if !readings.iter().any(is_same) {
                 readings.push(reading);
             }
         }

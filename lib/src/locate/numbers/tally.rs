@@ -37,7 +37,7 @@ impl Role {
 
 /// How the distinct numbers of some stacks fit one binary.
 #[derive(Clone, Copy, Debug, Default)]
-pub(super) struct Tally {
+pub(in crate::locate) struct Tally {
     pub in_code: usize,
     pub callers: usize,
     /// All of them, and those beyond the one that each stack may have.
@@ -52,12 +52,9 @@ impl Tally {
         let distinct = HashSet::from_iter(addresses.iter().copied());
         let [returns, in_calls] = [AddressKind::Return, AddressKind::InCall].map(|kind| {
             let mut tally = Self::default();
-            for role in distinct.iter().map(|&it| Role::of(image, it, kind)) {
-                tally.in_code += usize::from(role != Role::Data);
-                tally.callers += usize::from(role == Role::Caller);
-                tally.strays += usize::from(role == Role::Stray);
+            for &address in &distinct {
+                tally.count(Role::of(image, address, kind));
             }
-            tally.excess_strays = tally.strays.saturating_sub(1);
             (tally, kind)
         });
         if in_calls.0.callers > returns.0.callers {
@@ -65,6 +62,14 @@ impl Tally {
         } else {
             returns
         }
+    }
+
+    /// Counts one more number of a single stack.
+    pub(in crate::locate) fn count(&mut self, role: Role) {
+        self.in_code += usize::from(role != Role::Data);
+        self.callers += usize::from(role == Role::Caller);
+        self.strays += usize::from(role == Role::Stray);
+        self.excess_strays = self.strays.saturating_sub(1);
     }
 
     pub(super) fn add(&mut self, other: Self) {
@@ -75,7 +80,7 @@ impl Tally {
     }
 
     /// Whether there are too many strays for the right binary at the right place.
-    pub(super) fn contradicts(self) -> bool {
+    pub(in crate::locate) fn contradicts(self) -> bool {
         self.excess_strays * 4 > self.callers
     }
 

@@ -83,7 +83,8 @@ pub(super) struct PlainDestinations(Destinations);
 
 impl PlainDestinations {
     /// Takes `destinations`, and reduces each imported symbol to its plain, demangled name.
-    pub(super) fn new(mut destinations: Destinations) -> Self {
+    pub(super) fn new(destinations: &Destinations) -> Self {
+        let mut destinations = destinations.clone();
         for name in &mut destinations.imported {
             *name = plain_name(name);
         }

@@ -10,7 +10,7 @@ use super::fit::{CallTally, Fit, Hypothesis, UnknownFrame};
 use crate::address::{CodeAddress, RuntimeAddress, Shift, StaticAddress, Width};
 use crate::image::{CallTarget, Image, Linkage};
 use crate::locate::evidence::{CallEvidence, instruction, is_out_of_place, return_address};
-use crate::locate::numbers::Role;
+use crate::locate::numbers::{Role, Tally};
 use crate::locate::shift::{PAGE_SIZE, code_pages, returns_at_offset};
 
 #[derive(Clone)]
@@ -127,25 +127,24 @@ impl Candidate {
     /// Tests `hypothesis` against `numbers`, of which any may be data, and one the instruction that was
     /// running. Returns `None` unless some call leads to the function of the number before it.
     fn fit_numbers(&mut self, hypothesis: Hypothesis, numbers: &[UnknownFrame]) -> Option<Fit> {
-        let (mut in_code, mut strays, mut callers) = (Vec::new(), Vec::new(), 0);
+        let (mut in_code, mut tally) = (Vec::new(), Tally::default());
         for (position, number) in numbers.iter().enumerate() {
             let Some(address) = self.static_address(number.code, hypothesis.shift) else {
                 continue;
             };
             let role = Role::of(&self.image, address, number.code.kind);
-            callers += usize::from(role == Role::Caller);
-            if role == Role::Stray && !strays.contains(&address) {
-                strays.push(address);
+            if !in_code.iter().any(|&(_, earlier, _)| earlier == address) {
+                tally.count(role);
             }
             // Nearly every hypothesis ends here, after a few numbers.
-            if strays.len() > callers + 2 {
+            if tally.strays > tally.callers + 2 {
                 return None;
             }
             if role != Role::Data {
                 in_code.push((position, address, role));
             }
         }
-        if strays.len() > 1 + callers / 4 {
+        if tally.contradicts() {
             return None;
         }
         let (mut calls, mut previous) = (CallTally::default(), None);
@@ -199,7 +198,7 @@ impl Candidate {
         let destinations = self
             .destinations
             .entry(target)
-            .or_insert_with(|| PlainDestinations::new(self.image.destinations(target)));
+            .or_insert_with(|| PlainDestinations::new(&self.image.destinations(target)));
         frame.callee.judge(destinations, previous_frame)
     }
 

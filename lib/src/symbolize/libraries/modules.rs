@@ -6,7 +6,7 @@ use crate::text::file_name;
 /// The names of standard libraries in lower case, up to their version or extension.
 const STEMS: &str = "\
     kernel32 kernelbase ld ld64 libasan libatomic libc libc++ libc++abi libcxxrt libdispatch libdl libdyld \
-    libgcc_s libgfortran libgomp liblsan libm libmvec libobjc libomp libprofiler libpthread \
+    libffi libgcc_s libgfortran libgomp liblsan libm libmvec libobjc libomp libprofiler libpthread \
     libquadmath libresolv librt libstd libstdc++ libsys libsystem libthr libtsan libubsan libunwind \
     libwinpthread msvcrt ntdll ucrtbase ucrtbased";
 
