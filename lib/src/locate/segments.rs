@@ -134,7 +134,15 @@ pub(crate) fn mappings_under(image: &Image, shift: Shift) -> Vec<Mapping> {
 /// The mapping that a loader would make of one segment of `image`, unless it is empty.
 fn mapping_of(segment: &Segment, image: &Image, shift: Shift) -> Option<Mapping> {
     let page = if image.is_paged { PAGE_SIZES[0] } else { 1 };
-    let pages = whole_pages(&segment.range, page)?;
+    let mut range = segment.range.clone();
+    // The variables of an ELF file that start as zeros are not mapped from it.
+    if image.container == Container::Elf && !segment.is_executable {
+        let size = segment.file.end.saturating_sub(segment.file.start);
+        range.end = range
+            .end
+            .min(StaticAddress(range.start.0.saturating_add(size)));
+    }
+    let pages = whole_pages(&range, page)?;
     let start = image.to_runtime(StaticAddress(pages.start), shift);
     let permissions = match (segment.is_executable, segment.is_writable) {
         (true, _) => "r-xp",

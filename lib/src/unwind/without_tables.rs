@@ -33,7 +33,7 @@ pub(super) fn step(
     target: &mut impl Target,
 ) -> Step {
     if is_call_at_entry_point(frame, code) {
-        return Step::Root;
+        return Step::End(End::Root);
     }
     let mut judged = Vec::new();
     // A function that is making a call has moved its own return address far.
