@@ -207,11 +207,13 @@ impl<'a> LogSymbolizer<'a> {
     /// binaries, nameless frames or a log with no frames.
     pub fn summary(&self) -> LogSummary {
         let mut warnings = Warnings::from_iter(self.locator.binaries.warnings());
-        if self.seen == 0 && self.numbers.missing.is_empty() {
+        let for_lines = (self.numbers.missing_for_lines.iter()).filter(|_| self.named == 0);
+        let missing = Vec::from_iter(self.numbers.missing.iter().chain(for_lines));
+        if self.seen == 0 && missing.is_empty() {
             warnings.push(self.no_frames_warning().about(self.log.display()));
         }
         warnings.extend(self.symbolizer.gap_warnings());
-        for (path, (frames, missing)) in &self.numbers.missing {
+        for (path, (frames, missing)) in missing {
             if self.named == 0 || !is_standard_module(file_name(path)) {
                 warnings.push(Warning::new(NameWarning::Gap {
                     place: path.clone(),

@@ -232,7 +232,9 @@ fn a_log_that_gets_no_name_says_why() {
         stack.split_inclusive('\n').take(2).collect::<String>(),
     );
     scratch.write("gone.log", "gone.dll+0x1129\n");
+    scratch.write("other.log", "painter.so!gone+0x19\n");
     for (arguments, reason) in [
+        ("other.log plugins/painter.so", "it lacks those functions"),
         ("bare.log", "only their binary can tell"),
         ("bare.log host", "prove no binary at hand"),
         (

@@ -43,6 +43,8 @@ pub(crate) struct NumberLocator {
     placements: IndexMap<(Option<String>, Shift), Placement>,
     /// The modules for which no binary fits, each with how many frames that leaves and why.
     pub missing: IndexMap<String, (usize, Missing)>,
+    /// The same for offsets from a function. Those have names already, and lack only their lines.
+    pub missing_for_lines: IndexMap<String, (usize, Missing)>,
     warnings: Vec<Warning>,
 }
 
@@ -167,10 +169,12 @@ impl NumberLocator {
                     batch.offer(&image, &Vec::from_iter(addresses), false);
                 }
                 (Err(missing), Meaning::Offset(path, _)) => {
-                    // An offset from a function has a name already.
-                    let nameless = numbers.filter(|it| it.0.function.is_none()).count();
-                    if nameless > 0 {
-                        self.note_missing(path, nameless, missing);
+                    match numbers.filter(|it| it.0.function.is_none()).count() {
+                        0 => {
+                            let known = self.missing_for_lines.entry((*path).to_owned());
+                            known.or_insert((0, missing)).0 += positions.len();
+                        }
+                        nameless => self.note_missing(path, nameless, missing),
                     }
                 }
                 (Err(_), _) => batch

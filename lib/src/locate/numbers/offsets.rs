@@ -76,7 +76,10 @@ pub(super) fn binary_of(
             return Err("its build ID differs".to_owned());
         }
         let best = best_reading(image, &by_stack)?;
-        let (tally, reading) = best.ok_or("it has no code at those offsets")?;
+        let (tally, reading) = best.ok_or(match number(&positions[0]).function {
+            Some(_) => "it lacks those functions, or has several of each name",
+            None => "it has no code at those offsets",
+        })?;
         let is_trusted = is_sure && (is_same_build == Some(true) || space.is_forced);
         if !is_trusted && (tally.contradicts() || !is_sure && tally.callers < 2) {
             return Err(format!("only {}", tally.describe()));
