@@ -3,7 +3,7 @@
 use std::borrow::Cow;
 
 use crate::files::text::split_first_line;
-use crate::format::log::{LogFrame, LogStyle, parse_frame_of_tool};
+use crate::format::log::{LogFrame, LogStyle, parse_frame_of_tool, program_in_title};
 
 /// A longer line is copied without being read.
 const MAX_PARSED_LINE: usize = 64 << 10;
@@ -74,15 +74,20 @@ pub(super) struct LogStacks<'a> {
 
 /// Gathers the frames on consecutive lines into stacks, and stops after the stack that brings the
 /// frames to `enough`. A stack ends at 1,024 frames, or before an innermost frame, another style or
-/// a line that is no frame; a blank line ends only one of `backtrace_symbols`.
+/// a line that is no frame; a blank line ends only one of `backtrace_symbols`. `is_at_hand` says whether
+/// there is a binary with some name.
 pub(super) fn find_stacks<'a>(
     lines: impl Iterator<Item = LogLine<'a>>,
     enough: usize,
+    is_at_hand: &mut dyn FnMut(&str) -> bool,
 ) -> LogStacks<'a> {
     let mut found = LogStacks::default();
     let mut stack: Vec<LogFrame<'a>> = Vec::new();
     for (position, line) in lines.enumerate() {
-        let frame = parse_frame_of_tool(line.text);
+        let mut frame = parse_frame_of_tool(line.text);
+        if let Some(frame) = &mut frame {
+            frame.module = program_in_title(line.text, frame, is_at_hand).or(frame.module);
+        }
         let last_style = stack.last().map(|last| last.style);
         let continues = match &frame {
             Some(frame) => !frame.is_innermost && last_style == Some(frame.style),

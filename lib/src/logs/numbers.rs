@@ -27,7 +27,7 @@ pub(super) struct LogNumbers<'a> {
 pub(super) struct ModuleNames(HashMap<String, bool>);
 
 impl ModuleNames {
-    fn is_at_hand(&mut self, path: &str, binaries: &Binaries, log: &Path) -> bool {
+    pub(super) fn is_at_hand(&mut self, path: &str, binaries: &Binaries, log: &Path) -> bool {
         if let Some(&known) = self.0.get(path) {
             return known;
         }

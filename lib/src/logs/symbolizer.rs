@@ -104,7 +104,9 @@ impl<'a> LogSymbolizer<'a> {
         let mut lines = split_lines(text, &decoded);
         let mut named = Vec::with_capacity(text.len());
         loop {
-            let found = find_stacks(lines.clone(), BATCH_SIZE);
+            let (names, binaries) = (&mut self.module_names, &self.locator.binaries);
+            let is_at_hand = &mut |name: &str| names.is_at_hand(name, binaries, &self.log);
+            let found = find_stacks(lines.clone(), BATCH_SIZE, is_at_hand);
             self.write_lines(lines.clone().take(found.line_count), &found, &mut named);
             lines.by_ref().take(found.line_count).for_each(drop);
             if lines.clone().next().is_none() {

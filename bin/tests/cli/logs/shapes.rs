@@ -304,6 +304,8 @@ fn the_instruction_that_faulted_after_a_call_gets_its_own_line() {
         sed -E 's/\((\+0x[0-9a-f]+)\).*/\1/' glibc.log >offsets.log
         sed 1,2d bare.log >from_fault.log
         sed 1,2d glibc.log >glibc_from_fault.log
+        sed -E 's|^\./a|a *:6379|' glibc.log >title.log
+        sed -E 's|^\./a|12:00:01 a: me db [local] idle|' glibc.log >long_title.log
         sed -n 3p glibc.log | cat - glibc_from_fault.log >fault_twice.log
         sed -E 's/.*(0x[0-9a-f]+).*/pc=\1/' from_fault.log >counters.log
         (sed -n '4,$p' bare.log; sed -n '1s/^/segfault at 0 /p' counters.log; sed -n '4,$p' bare.log) >among.log
@@ -316,6 +318,8 @@ fn the_instruction_that_faulted_after_a_call_gets_its_own_line() {
         "from_fault.log a",
         "glibc_from_fault.log",
         "fault_twice.log",
+        "title.log",
+        "long_title.log",
         "counters.log a",
         "among.log a",
         "static.log static",

@@ -4,6 +4,7 @@ use super::frame::{
     FrameName, LogFrame, LogStyle, ModuleOffset, prefixed_hex, split_last_parentheses, split_offset,
 };
 use crate::address::RuntimeAddress;
+use crate::text::{file_name, is_module_name};
 
 /// No code is in the first page, so a lower number in brackets is an index or a set of flags.
 const LOWEST_CODE_ADDRESS: u64 = 4096;
@@ -35,6 +36,33 @@ pub(super) fn parse(line: &str) -> Option<LogFrame<'_>> {
         None => return None,
     });
     Some(frame)
+}
+
+/// The program that `frame` of `line` is in, if the line has the title of its process. glibc prints that for
+/// the program, and a server may have changed it, as in `redis-server *:6379` or `postgres: me db idle`.
+pub(crate) fn program_in_title<'a>(
+    line: &'a str,
+    frame: &LogFrame<'a>,
+    is_at_hand: &mut dyn FnMut(&str) -> bool,
+) -> Option<&'a str> {
+    /// Longer titles are rare, and each word costs a search.
+    const MAX_WORDS: usize = 12;
+    let module = frame
+        .module
+        .filter(|_| frame.style == LogStyle::Backtrace)?;
+    let is_path = module.starts_with(['/', '.']) && !module.contains(' ');
+    if is_path || is_module_name(file_name(module)) {
+        return None;
+    }
+    let words = line[..frame.description.start]
+        .split_whitespace()
+        .rev()
+        .take(MAX_WORDS);
+    let words = words.map(|word| word.trim_end_matches(':'));
+    let mut names = [module]
+        .into_iter()
+        .chain(words.filter(|it| it.contains(char::is_alphabetic)));
+    names.find(|name| is_at_hand(name))
 }
 
 /// The path that `text` ends with. It starts at the last word that starts as a path does, since

@@ -10,6 +10,7 @@ mod sanitizer;
 mod shape;
 mod valgrind;
 
+pub(crate) use backtrace::program_in_title;
 pub(super) use dr_memory::parse_in_report as parse_dr_memory_frame;
 pub(crate) use frame::{FrameName, LogFrame, LogStyle};
 pub(super) use frame::{split_last_parentheses, split_offset, split_source, without_offset};
