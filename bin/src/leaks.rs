@@ -110,7 +110,7 @@ pub(crate) fn run(arguments: Arguments) -> anyhow::Result<Outcome> {
     let groups = match &baseline {
         Some(_) if arguments.force => scan.all_groups(),
         Some(baseline) => scan.groups_to_compare_with(baseline)?,
-        None if arguments.reachable => scan.all_groups(),
+        None if arguments.reachable => scan.groups_with_reachable(),
         None => scan.leaks(),
     };
     if let Some(core) = &arguments.save {

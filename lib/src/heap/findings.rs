@@ -27,7 +27,7 @@ pub(crate) struct Findings {
     pub roots: Vec<Range<RuntimeAddress>>,
     /// Allocator memory that could not be divided into blocks.
     pub unwalked: Vec<Range<RuntimeAddress>>,
-    /// Runs of free pages that no live block pins, and that the allocator keeps only for reuse.
+    /// Runs of free pages that no live block pins, and that the allocator's own call would return.
     pub idle: Vec<Range<RuntimeAddress>>,
     /// Addresses in blocks that must not be called lost: they may be free, or known only to the
     /// allocator.

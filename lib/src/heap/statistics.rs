@@ -8,6 +8,7 @@ use serde::Serialize;
 
 use super::blocks::{BlockIndex, BlockRun};
 use crate::address::RuntimeAddress;
+use crate::text::listed;
 
 /// A number of blocks and their size.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize)]
@@ -66,6 +67,9 @@ pub struct Pool {
     pub free: Tally,
     /// The bytes that the pool takes up, with the allocator's records.
     pub reserved: u64,
+    /// The IDs of the threads that allocate from it, for an arena of glibc.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub threads: Vec<u32>,
 }
 
 impl Pool {
@@ -75,6 +79,17 @@ impl Pool {
             used: Tally::default(),
             free: Tally::default(),
             reserved: 0,
+            threads: Vec::new(),
+        }
+    }
+
+    /// The threads that allocate from it as a phrase, such as `threads 7 and 9`, if any are known to.
+    pub(crate) fn users(&self) -> Option<String> {
+        const MOST_LISTED: usize = 4;
+        match self.threads[..] {
+            [] => None,
+            [only] => Some(format!("thread {only}")),
+            _ => Some(format!("threads {}", listed(&self.threads, MOST_LISTED))),
         }
     }
 }

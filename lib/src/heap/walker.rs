@@ -22,10 +22,17 @@ pub(crate) struct Walker {
     pub max_padding: Option<PaddingRule>,
     /// What to run the program with, so that every block has an allocation stack.
     pub stack_settings: &'static str,
-    /// A sentence on how to give back the memory of [`Findings::idle`].
-    pub idle_advice: Option<&'static str>,
-    /// A sentence on how to give back the free memory between live blocks.
-    pub fragmentation_advice: Option<&'static str>,
+    pub release: Option<ReleaseCall>,
+}
+
+/// How an allocator is made to return the memory of [`Findings::idle`] to the system.
+#[derive(Debug)]
+pub(crate) struct ReleaseCall {
+    pub call: &'static str,
+    /// What to run the program with, so that this happens by itself.
+    pub setting: Option<&'static str>,
+    /// Whether those pages lie in the gaps between live blocks, and are not kept on purpose.
+    pub undoes_fragmentation: bool,
 }
 
 /// Looks for an allocator. Returns the addresses of the records that its walk starts from, or

@@ -10,8 +10,11 @@ use super::roots::VariablePlace;
 use super::vtables::ClassFinder;
 use crate::address::RuntimeAddress;
 use crate::heap::blocks::Block;
-use crate::image::dwarf::{DwarfType, DwarfTypes};
+use crate::image::dwarf::{DwarfType, DwarfTypes, Local, Reach};
 use crate::process::Modules;
+
+/// A smart pointer keeps no more than this many bytes of its own before its object.
+const MAX_HEADER: u64 = 64;
 
 /// A type in one of the process's binaries.
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
@@ -19,14 +22,40 @@ pub(super) struct ObjectType {
     /// The position of the binary among the process's modules.
     module: usize,
     in_binary: DwarfType,
+    /// How far into its block the object starts.
+    start: u8,
+}
+
+impl ObjectType {
+    fn new(module: usize, in_binary: DwarfType) -> Self {
+        Self {
+            module,
+            in_binary,
+            start: 0,
+        }
+    }
+
+    /// The type of a block, given a pointer of this type that has this `reach` and is `offset` bytes into it.
+    pub(super) fn of_block(self, reach: Reach, offset: u64) -> Option<Self> {
+        match reach {
+            _ if offset == 0 => Some(self),
+            Reach::Nothing => None,
+            Reach::WholeBlock => Some(self),
+            Reach::FromPointer => (offset <= MAX_HEADER).then_some(Self {
+                start: offset as u8,
+                ..self
+            }),
+        }
+    }
 }
 
 /// The field of a variable or a block that holds a pointer.
 pub(super) struct PointerField {
     /// The field's name, such as `slots[3].next`. It is empty if the object is the pointer itself.
     pub name: String,
-    /// The type of the block, if the field points at the start of one.
+    /// The type that the field points at, and what that says of a block if it points into its middle.
     pub target: Option<ObjectType>,
+    pub reach: Reach,
     /// If the field is in a later element of an array, the size of the array up to that element's
     /// end; else 0. In a smaller block the pointer is in padding, left there by an earlier block.
     pub array_size: u64,
@@ -73,15 +102,23 @@ impl<'a> FieldFinder<'a> {
 
     /// The type of the variable at `place`.
     pub(super) fn type_of_variable(&mut self, place: VariablePlace) -> Option<ObjectType> {
-        let VariablePlace { in_module, start } = place;
-        let address = self.modules.binary_at(in_module)?.to_static(start);
-        let (module, types) = self.types_at(in_module)?;
-        let in_binary = types.of_variable(address)?;
-        Some(ObjectType { module, in_binary })
+        let address = self
+            .modules
+            .binary_at(place.in_module)?
+            .to_static(place.start);
+        let (module, types) = self.types_at(place.in_module)?;
+        let in_binary = place.type_of_local.or_else(|| types.of_variable(address))?;
+        Some(ObjectType::new(module, in_binary))
+    }
+
+    /// The local variables of a frame that is at the instruction with this `address`.
+    pub(super) fn locals_at(&mut self, address: RuntimeAddress) -> Option<Vec<Local>> {
+        let in_binary = self.modules.binary_at(address)?.to_static(address);
+        Some(self.types_at(address)?.1.locals_at(in_binary))
     }
 
     /// The DWARF type of the class whose vtable `block` starts with or, if that is not known, the
-    /// type that was `declared` for it.
+    /// type that was `declared` for it. That also wins over a library's class, such as a `shared_ptr`'s block.
     pub(super) fn type_of_block(
         &mut self,
         block: Block,
@@ -89,9 +126,14 @@ impl<'a> FieldFinder<'a> {
     ) -> Option<ObjectType> {
         let first_word = self.graph.memory.word(block.start);
         let vtable = first_word.filter(|&word| self.graph.may_be_vtable(word));
-        vtable
-            .and_then(|vtable| self.type_with_vtable(vtable))
+        let class = vtable.and_then(|vtable| self.type_with_vtable(vtable));
+        class
+            .filter(|&it| declared.is_none() || !self.is_of_library(it))
             .or(declared)
+    }
+
+    pub(super) fn is_of_library(&mut self, of: ObjectType) -> bool {
+        (self.types_of_binary_with(of)).is_some_and(|types| types.is_of_library(of.in_binary))
     }
 
     /// The DWARF type of the class whose objects start with the address `vtable`.
@@ -99,10 +141,16 @@ impl<'a> FieldFinder<'a> {
         let class = self.classes.class_of(vtable)?;
         let (module, types) = self.types_at(RuntimeAddress(vtable))?;
         let in_binary = types.class_named(&class.name)?;
-        Some(ObjectType { module, in_binary })
+        Some(ObjectType::new(module, in_binary))
     }
 
-    /// The name of a structure that the program declares.
+    /// The distance between the objects in a block that is an array of this type, or 0 if none can be.
+    pub(super) fn stride(&mut self, of: ObjectType) -> u64 {
+        let types = self.types_of_binary_with(of).filter(|_| of.start == 0);
+        types.map_or(0, |types| types.stride(of.in_binary))
+    }
+
+    /// What to call a block of this type.
     pub(super) fn name(&mut self, of: ObjectType) -> Option<String> {
         self.types_of_binary_with(of)?.name(of.in_binary)
     }
@@ -113,32 +161,34 @@ impl<'a> FieldFinder<'a> {
     /// the first, and the type has a pointer at that place in a later one.
     pub(super) fn field_at(&mut self, holder: ObjectType, offset: u64) -> Option<PointerField> {
         let types = self.types_of_binary_with(holder)?;
-        let mut array_size = 0;
+        let (offset, mut array_size) = (offset.checked_sub(holder.start.into())?, 0);
         let field = match types.field_at(holder.in_binary, offset) {
             Some(field) => field,
             None => {
-                let size = types.size(holder.in_binary);
+                let size = types.stride(holder.in_binary);
                 let mut field = types.field_at(holder.in_binary, offset.checked_rem(size)?)?;
-                field.path.insert_str(0, &format!("[{}]", offset / size));
+                let dot = if field.path.starts_with(char::is_alphabetic) {
+                    "."
+                } else {
+                    ""
+                };
+                field
+                    .path
+                    .insert_str(0, &format!("[{}]{dot}", offset / size));
                 array_size = (offset - offset % size).saturating_add(size);
                 field.is_pointer.then_some(field)?
             }
         };
-        let target = field
-            .target
-            .filter(|&target| types.describes_blocks(target));
         Some(PointerField {
             array_size,
             name: field.path.trim_start_matches('.').to_owned(),
-            target: target.map(|in_binary| ObjectType {
-                in_binary,
-                ..holder
-            }),
+            target: field.target.map(|it| ObjectType::new(holder.module, it)),
+            reach: field.reach,
         })
     }
 
-    /// The field of `holder` that has `pointer`. Its `target` is kept only if the pointer is to the
-    /// start of a block. `None` if the field is in an element of an array that the holder is too
+    /// The field of `holder` that has `pointer`. Its `target` is the type of the block that the pointer
+    /// is into. `None` if the field is in an element of an array that the holder is too
     /// small for.
     pub(super) fn field_of(
         &mut self,
@@ -146,9 +196,8 @@ impl<'a> FieldFinder<'a> {
         pointer: Pointer,
     ) -> Option<PointerField> {
         let mut field = self.field_at(holder.of_type, pointer.location - holder.start)?;
-        if pointer.address != pointer.target.start {
-            field.target = None;
-        }
+        let offset = pointer.address - pointer.target.start;
+        field.target = field.target.and_then(|it| it.of_block(field.reach, offset));
         (field.array_size <= holder.array_size).then_some(field)
     }
 

@@ -7,10 +7,10 @@ use indexmap::IndexMap;
 use super::census::{Population, count_blocks};
 use super::group::Group;
 use super::group_growth::{Growth, group_growth_between};
+use super::holdings::Holdings;
 use super::marked_heap::MarkedHeap;
 use super::names::{BlockDescription, BlockNamer};
 use super::owner_growth::{OwnerGrowth, owner_growth_between};
-use super::owners::Owner;
 use super::program::ProgramIdentity;
 use super::stack_coverage::StackCoverage;
 use super::verdict::Verdict;
@@ -28,7 +28,8 @@ pub struct Groups {
     pub profile: Profile,
     /// A sentence on how to get allocation stacks, if blocks are lost and the process has none.
     pub stack_advice: Option<String>,
-    owners: Vec<Owner>,
+    /// Only groups that can be compared have them.
+    pub(super) holdings: Option<Holdings>,
     program: ProgramIdentity,
 }
 
@@ -74,7 +75,7 @@ impl Groups {
             stack_advice: stacks.advice(),
             list,
             profile,
-            owners: marked.owners.clone(),
+            holdings: None,
             program: ProgramIdentity::of(marked.heap),
         }
     }
@@ -93,8 +94,12 @@ impl Groups {
     }
 
     /// The owners that differ from those of an earlier scan, the one that gained most bytes first.
-    pub(crate) fn owner_growth_since(&self, earlier: &Self) -> Vec<OwnerGrowth> {
-        owner_growth_between(&earlier.owners, &self.owners)
+    /// `None` unless both scans have grouped [all blocks](super::Scan::all_groups).
+    pub(crate) fn owner_growth_since(&self, earlier: &Self) -> Option<Vec<OwnerGrowth>> {
+        Some(owner_growth_between(
+            earlier.holdings.as_ref()?,
+            self.holdings.as_ref()?,
+        ))
     }
 }
 

@@ -10,10 +10,12 @@ use super::classify::{Classification, Classifier};
 use super::coverage::Coverage;
 use super::edges::EdgeTable;
 use super::graph::HeapGraph;
+use super::locals::with_locals;
 use super::mark::Thresholds;
 use super::marking::Marking;
 use super::names::BlockNamer;
-use super::owners::{Owner, list_owners};
+use super::owners::{Owner, are_stacks_notable, list_owners};
+use super::ownership::SetLimits;
 use super::root_edges::RootEdges;
 use super::suppressions::Suppressions;
 use super::verdict::Verdict;
@@ -21,7 +23,7 @@ use crate::Warning;
 use crate::diagnostic::MissingPart;
 use crate::heap::blocks::BlockRun;
 use crate::heap::{Heap, Tally};
-use crate::process::thread_stacks;
+use crate::process::{ThreadStack, thread_stacks};
 use crate::profile::Profile;
 
 /// A heap whose pointers have been read, and whose blocks each have a verdict and an owner.
@@ -30,6 +32,9 @@ pub(super) struct MarkedHeap<'a> {
     pub graph: HeapGraph<'a>,
     pub edges: EdgeTable,
     pub roots: RootEdges,
+    /// Whether the stacks among the `roots` have been divided into local variables and frames.
+    pub has_named_locals: bool,
+    pub stacks: Vec<ThreadStack>,
     pub classification: Classification,
     pub totals: VerdictTotals,
     /// The one with the most bytes is first.
@@ -93,7 +98,9 @@ impl<'a> MarkedHeap<'a> {
             warnings.push(warning.about(heap.process.name()));
         }
         warnings.extend_from_slice(suppressions.warnings());
-        Self {
+        drop(ownership);
+        let mut marked = Self {
+            has_named_locals: false,
             totals: VerdictTotals::of_heap(&graph, &classification),
             owners,
             coverage: survey.coverage,
@@ -104,8 +111,28 @@ impl<'a> MarkedHeap<'a> {
             graph,
             edges,
             roots,
+            stacks,
             classification,
+        };
+        if are_stacks_notable(&marked.owners, &marked.roots.named) {
+            (marked.roots, marked.owners) = marked.with_named_locals();
+            marked.has_named_locals = true;
         }
+        marked
+    }
+
+    /// The roots and the owners, with the stacks divided into local variables and frames. That takes
+    /// unwinding and DWARF, and changes no verdict.
+    pub(super) fn with_named_locals(&self) -> (RootEdges, Vec<Owner>) {
+        let (graph, edges) = (&self.graph, &self.edges);
+        let parts = with_locals(graph, &self.heap.modules, &self.roots.parts);
+        let mut roots = RootEdges::read(graph, parts);
+        let thresholds = Thresholds::for_heap(graph.blocks.len());
+        roots.drop_copies_of_locals(edges, thresholds);
+        roots.add_generated_code(&self.classification.code_pointers);
+        let ownership = roots.ownership(edges, thresholds, SetLimits::for_heap(edges));
+        let owners = list_owners(&ownership, &roots.named, graph.blocks, &self.classification);
+        (roots, owners)
     }
 
     /// The profile that `namer` has gathered, with the scan's warnings and the files that it read.

@@ -7,20 +7,19 @@ use serde::Serialize;
 
 use super::graph::HeapGraph;
 use super::marked_heap::MarkedHeap;
+use super::own_mappings::SMALLEST_OWN_HEAP;
 use super::roots::{Root, RootKind};
 use crate::heap::{Pool, Tally};
 use crate::process::{MIN_PAGE_SIZE, Ranges};
 
 const PAGE: usize = MIN_PAGE_SIZE as usize;
-/// The loader and the C library map less than this for themselves.
-const SMALLEST_OWN_HEAP: u64 = 1 << 20;
 
 /// The memory that a process has written to, in bytes. The code and the other pages that it only
 /// reads from files are no part of it, and what is in swap is.
 #[derive(Clone, Copy, Debug, Serialize)]
 #[non_exhaustive]
 pub struct MemoryUse {
-    /// The sum of the other three.
+    /// The sum of `live`, `free` and `other`.
     pub resident: u64,
     /// The live blocks, lost or not, without their pages that were never written.
     pub live: u64,
@@ -28,12 +27,8 @@ pub struct MemoryUse {
     pub free: u64,
     /// The rest: variables, stacks, the program's own mappings, and the allocator's records.
     pub other: u64,
-    /// The part of `free` that is in runs of pages which no live block pins.
-    #[serde(skip)]
-    pub(crate) idle: u64,
-    /// The part of `other` that is not the allocator's.
-    #[serde(skip)]
-    pub(crate) outside_heap: u64,
+    /// The part of `free` that the allocator's own call, such as `malloc_trim(0)`, would return.
+    pub returnable: u64,
 }
 
 impl MemoryUse {
@@ -55,8 +50,7 @@ impl MemoryUse {
             live,
             free,
             other: resident - live - free,
-            idle: resident_bytes(graph, &idle).min(free),
-            outside_heap: resident_outside_heap,
+            returnable: resident_bytes(graph, &idle).min(free),
         }
     }
 }
@@ -94,7 +88,7 @@ pub(super) fn own_heap_if_larger(marked: &MarkedHeap<'_>) -> Option<(u64, u64)> 
 ///
 /// A core may hold the pages that were never touched as zeros, as `gcore`'s do. So a page of zeros
 /// in such a core counts only if a live block is in it.
-fn resident_bytes(graph: &HeapGraph<'_>, written: &Ranges) -> u64 {
+pub(super) fn resident_bytes(graph: &HeapGraph<'_>, written: &Ranges) -> u64 {
     if !graph.process.may_store_untouched_pages {
         return written.size();
     }

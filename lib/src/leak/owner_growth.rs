@@ -1,27 +1,43 @@
-//! Which owners grew between two scans.
+//! Which owners grew between two scans, and in which field.
 
 use std::cmp::Reverse;
+use std::collections::BTreeMap;
+use std::iter::Sum;
+use std::ops::Sub;
 use std::sync::Arc;
 
-use indexmap::IndexMap;
 use serde::Serialize;
 
-use super::owners::{Owner, name_of_roots};
+use super::handover::cancel_handovers;
+use super::holdings::Holdings;
+use super::owners::name_of_roots;
+use super::retained::{Container, RetainedRow, RowKind};
+use crate::heap::Tally;
 use crate::profile::pair_by;
+use crate::text::grouped;
 
-/// The successor of an owner that has vanished is looked for among this many that gained most.
-const MAX_SUCCESSORS: usize = 100;
+/// A change is divided among fields unless some have lost one byte for so many that others have gained. Those
+/// blocks may only have passed from one field to another.
+const GAINED_PER_LOST: i64 = 10;
+/// The most types and fields that are named inside the field which changed.
+const MOST_INNER_NAMES: usize = 4;
+/// The roots that share a change are looked for in this many of the largest changes.
+const MOST_CHANGES_WITH_SHARERS: usize = 100;
 
-/// How the blocks of an owner changed between two scans.
+/// How the blocks of an owner, or of one of its fields, changed between two scans.
 ///
-/// What a stack or a register points at changes from one instant to the next. So a block that a
-/// variable leads to counts under its variables alone, and one that only threads and mappings lead
-/// to counts without the registers. Blocks that have all gained or lost a root are no change.
+/// Blocks that have only gained or lost a root are no change. Threads go without their ids.
 #[derive(Clone, Debug, Serialize)]
 #[non_exhaustive]
 pub struct OwnerGrowth {
-    /// The names of the owner's roots.
+    /// The name of the owner's root, and then those of the variables that share the change.
     pub roots: Vec<Arc<str>>,
+    /// The fields that lead from the root to the change, and the types and fields in which most of it is.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub path: Vec<String>,
+    /// Where no field says it: the block that most of the growth is under.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub container: Option<Container>,
     /// The number of blocks that the owner gained, which is negative if it shrank.
     pub blocks: i64,
     /// The number of bytes that the owner gained, which is negative if it shrank.
@@ -29,141 +45,261 @@ pub struct OwnerGrowth {
 }
 
 impl OwnerGrowth {
-    /// The first roots as a phrase, such as `sessions, shared with last_hit`.
+    /// Of more roots than this, none is likelier than the others to be the owner.
+    pub(crate) const MOST_NAMED_ROOTS: usize = 16;
+
+    /// The roots and the place as a phrase, such as `server → cache → Entry`.
     pub fn name(&self) -> String {
-        name_of_roots(&self.roots, false)
-    }
-}
-
-/// The change in an owner that may be in only one of two scans.
-struct OwnerChange {
-    growth: OwnerGrowth,
-    /// Whether it has blocks in the later scan.
-    still_exists: bool,
-    /// Whether it had none in the earlier scan.
-    is_new: bool,
-}
-
-/// The changes, each under the names of its roots in alphabetical order.
-type ChangesByRoots = IndexMap<Vec<Arc<str>>, OwnerChange>;
-
-/// The owners that gained or lost blocks or bytes between two scans, the one that gained most bytes
-/// first. They are paired by their lasting roots, and the loss of one that has vanished is set
-/// against its successor's gain.
-pub(super) fn owner_growth_between(earlier: &[Owner], later: &[Owner]) -> Vec<OwnerGrowth> {
-    let lasting_roots = |owner: &Owner| owner.roots[..owner.lasting_roots].to_vec();
-    let pairs = pair_by(later, earlier, |owner| {
-        // The order of the roots depends on their sizes, which may have changed.
-        let mut roots = lasting_roots(owner);
-        roots.sort_unstable();
-        roots
-    });
-    let mut changes = ChangesByRoots::new();
-    for (roots, pair) in pairs {
-        let change = OwnerChange {
-            growth: OwnerGrowth {
-                roots: lasting_roots(pair.first()),
-                blocks: pair.growth(|owner| owner.tally.blocks) as i64,
-                bytes: pair.growth(|owner| owner.tally.bytes) as i64,
-            },
-            still_exists: !pair.new.is_empty(),
-            is_new: pair.old.is_empty(),
+        let roots = match self.roots.len() {
+            count if count > Self::MOST_NAMED_ROOTS => format!("{count} roots together"),
+            _ => name_of_roots(&self.roots, false),
         };
-        changes.insert(roots, change);
+        match self.place() {
+            Some(place) => format!("{roots} → {place}"),
+            None => roots,
+        }
     }
-    merge_vanished_owners(&mut changes);
-    let mut growth = Vec::from_iter(changes.into_values().map(|change| change.growth));
+
+    /// Where the change is, below the roots.
+    pub(crate) fn place(&self) -> Option<String> {
+        let Some(Container {
+            address,
+            size,
+            blocks,
+            ..
+        }) = self.container
+        else {
+            return (!self.path.is_empty()).then(|| self.path.join(" → "));
+        };
+        let (size, blocks) = (grouped(size), grouped(blocks));
+        Some(format!(
+            "the container at {address} ({size} bytes, which point at {blocks} blocks)"
+        ))
+    }
+}
+
+/// The blocks and the bytes that were gained.
+#[derive(Clone, Copy, Default, PartialEq)]
+struct Change {
+    blocks: i64,
+    bytes: i64,
+}
+
+impl Change {
+    fn between(earlier: Tally, later: Tally) -> Self {
+        let of = |tally: Tally| Self {
+            blocks: tally.blocks.cast_signed(),
+            bytes: tally.bytes.cast_signed(),
+        };
+        of(later) - of(earlier)
+    }
+
+    /// Whether `bytes` account for this change: they are over half of it, and no more than twice.
+    fn is_mostly(self, bytes: i64) -> bool {
+        let (own, bytes) = (self.bytes.abs(), bytes * self.bytes.signum());
+        bytes > own / 2 && bytes / 2 <= own
+    }
+}
+
+impl Sub for Change {
+    type Output = Self;
+    fn sub(self, other: Self) -> Self {
+        Self {
+            blocks: self.blocks - other.blocks,
+            bytes: self.bytes - other.bytes,
+        }
+    }
+}
+
+impl Sum for Change {
+    fn sum<I: Iterator<Item = Self>>(changes: I) -> Self {
+        changes.fold(Self::default(), |sum, it| Self {
+            blocks: sum.blocks + it.blocks,
+            bytes: sum.bytes + it.bytes,
+        })
+    }
+}
+
+/// One row of a tree, as each of two scans has it.
+#[derive(Clone, Copy)]
+struct RowPair<'a> {
+    /// The row of the later scan, if that has one.
+    any: &'a RetainedRow,
+    earlier: Option<&'a RetainedRow>,
+    later: Option<&'a RetainedRow>,
+}
+
+impl<'a> RowPair<'a> {
+    fn pair(earlier: &'a [RetainedRow], later: &'a [RetainedRow]) -> Vec<Self> {
+        // The name of blocks that have no type has their sizes, which may have changed.
+        let pairs = pair_by(later, earlier, |&row| {
+            (row.kind, (row.kind != RowKind::Sizes).then_some(&row.name))
+        });
+        let pairs = pairs.values().map(|pair| Self {
+            any: pair.first(),
+            earlier: pair.old.first().copied(),
+            later: pair.new.first().copied(),
+        });
+        pairs.collect()
+    }
+
+    fn change(self) -> Change {
+        let tally = |row: Option<&RetainedRow>| row.map(|it| it.tally).unwrap_or_default();
+        Change::between(tally(self.earlier), tally(self.later))
+    }
+
+    fn children(self) -> Vec<Self> {
+        let children = |row: Option<&'a RetainedRow>| row.map_or(&[][..], |it| &it.children);
+        Self::pair(children(self.earlier), children(self.later))
+    }
+
+    /// Whether it is a field, or one structure that has fields.
+    fn leads_to_fields(self) -> bool {
+        let is_field = |row: &RetainedRow| row.kind == RowKind::Named;
+        let mut both = self.earlier.into_iter().chain(self.later);
+        is_field(self.any)
+            || both.all(|it| it.own().blocks <= 1) && self.any.children.iter().any(is_field)
+    }
+}
+
+/// The owners and fields that gained or lost blocks or bytes between two scans, the one that gained most
+/// bytes first.
+pub(super) fn owner_growth_between(earlier: &Holdings, later: &Holdings) -> Vec<OwnerGrowth> {
+    let trees = RowPair::pair(&earlier.trees, &later.trees);
+    let net_of = |of_change: fn(Change) -> i64, of_tally| {
+        let gross = trees
+            .iter()
+            .map(|it| (Arc::from(&*it.any.name), of_change(it.change())));
+        let mut changes = BTreeMap::from_iter(gross);
+        cancel_handovers(&mut changes, earlier, later, of_tally);
+        changes
+    };
+    let blocks = net_of(|it| it.blocks, |it| it.blocks);
+    let bytes = net_of(|it| it.bytes, |it| it.bytes);
+    let mut changed = Vec::from_iter(trees.iter().map(|&tree| {
+        let name = &*tree.any.name;
+        (
+            tree,
+            Change {
+                blocks: blocks[name],
+                bytes: bytes[name],
+            },
+        )
+    }));
+    changed.retain(|&(_, change)| change != Change::default());
+    changed.sort_by_key(|(_, change)| Reverse(change.bytes.abs()));
+
+    let mut growth = Vec::new();
+    for (position, (tree, change)) in changed.into_iter().enumerate() {
+        let mut roots = vec![Arc::from(&*tree.any.name)];
+        if position < MOST_CHANGES_WITH_SHARERS {
+            roots.extend(sharers(&roots[0], change, earlier, later));
+        }
+        let mut parts = Vec::new();
+        if roots.len() > OwnerGrowth::MOST_NAMED_ROOTS {
+            parts.push((Vec::new(), change));
+        } else {
+            divide_among_fields(tree, change, &[], &mut parts);
+        }
+        growth.extend(parts.into_iter().map(|(path, part)| OwnerGrowth {
+            container: container_of(&roots[0], part, earlier, later).filter(|_| path.is_empty()),
+            roots: roots.clone(),
+            path,
+            blocks: part.blocks,
+            bytes: part.bytes,
+        }));
+    }
+    let Change { blocks, bytes } = Change::between(earlier.rootless, later.rootless);
+    growth.push(OwnerGrowth {
+        roots: Vec::new(),
+        path: Vec::new(),
+        container: None,
+        blocks,
+        bytes,
+    });
     growth.retain(|change| change.blocks != 0 || change.bytes != 0);
     growth.sort_by_key(|change| Reverse(change.bytes));
     growth
 }
 
-/// Takes the blocks of each owner that has vanished out of the gain of its successor, if it has
-/// one. That is among the 100 that gained most, has a superset or a subset of its roots, and is new
-/// or gained at least as much.
-///
-/// When one more variable comes to point into a cache, or one fewer, all of the cache has another
-/// set of roots. That would look as if one owner had freed it and another had allocated it.
-fn merge_vanished_owners(changes: &mut ChangesByRoots) {
-    changes.sort_by(|_, one, _, other| other.growth.bytes.cmp(&one.growth.bytes));
-    let (roots, mut changes): (Vec<_>, Vec<_>) = changes.iter_mut().unzip();
-    // The largest losses come first, as they have the fewest successors to choose from.
-    for vanished in (0..changes.len()).rev() {
-        if changes[vanished].still_exists {
-            continue;
-        }
-        let OwnerGrowth { blocks, bytes, .. } = changes[vanished].growth;
-        let successor = (0..vanished.min(MAX_SUCCESSORS)).find(|&other| {
-            let gain = &changes[other].growth;
-            let has_room = gain.bytes + bytes >= 0 && gain.blocks + blocks >= 0;
-            // A new owner is the successor even if some blocks have been freed meanwhile.
-            (has_room || changes[other].is_new)
-                && one_includes_the_other(roots[other], roots[vanished])
-        });
-        if let Some(successor) = successor {
-            changes[successor].growth.blocks += blocks;
-            changes[successor].growth.bytes += bytes;
-            changes[vanished].growth.blocks = 0;
-            changes[vanished].growth.bytes = 0;
-        }
-    }
-}
-
-/// Whether one of two sorted lists of roots has all those of the other, which is not empty.
-fn one_includes_the_other(one: &[Arc<str>], other: &[Arc<str>]) -> bool {
-    let (fewer, more) = if one.len() <= other.len() {
-        (one, other)
-    } else {
-        (other, one)
+/// The variables that have come to share most of the `change` of `root`, in alphabetical order.
+fn sharers(root: &Arc<str>, change: Change, earlier: &Holdings, later: &Holdings) -> Vec<Arc<str>> {
+    let has_half = |gained: &dyn Fn(&Holdings) -> u64| {
+        let gain = gained(later).cast_signed() - gained(earlier).cast_signed();
+        gain * change.bytes.signum() > change.bytes.abs() / 2
     };
-    !fewer.is_empty() && fewer.iter().all(|root| more.binary_search(root).is_ok())
+    let mut names = Vec::from_iter(
+        later
+            .reach
+            .keys()
+            .filter(|&other| {
+                other != root
+                    && has_half(&|scan| scan.reach.get(other).copied().unwrap_or(0))
+                    && has_half(&|scan| {
+                        scan.shared_by(root, other).bytes + scan.shared_by(other, root).bytes
+                    })
+            })
+            .cloned(),
+    );
+    names.sort_unstable();
+    names
 }
 
-#[cfg(test)]
-mod tests {
-    use super::*;
-    use crate::heap::Tally;
-
-    fn owner(roots: &[&str], blocks: u64) -> Owner {
-        Owner {
-            roots: roots.iter().map(|&root| root.into()).collect(),
-            has_more_roots: false,
-            tally: Tally {
-                blocks,
-                bytes: 100 * blocks,
-            },
-            lasting_roots: roots.len(),
-            set: Default::default(),
-        }
-    }
-
-    fn changes(earlier: &[Owner], later: &[Owner]) -> Vec<(String, i64)> {
-        let growth = owner_growth_between(earlier, later);
-        growth
-            .iter()
-            .map(|change| (change.name(), change.blocks))
-            .collect()
-    }
-
-    #[test]
-    fn blocks_that_only_gain_or_lose_a_root_are_no_growth() {
-        let (alone, shared) = (["slabs"], ["slabs", "cursor"]);
-        assert_eq!(
-            changes(&[owner(&alone, 3)], &[owner(&shared, 18)]),
-            [("slabs, shared with cursor".to_owned(), 15)]
-        );
-        assert_eq!(changes(&[owner(&shared, 3)], &[owner(&alone, 3)]), []);
-        assert_eq!(
-            changes(&[owner(&alone, 1000)], &[owner(&shared, 999)]),
-            [("slabs, shared with cursor".to_owned(), -1)]
+/// Adds to `parts` the `change` of `row`, to which `path` leads: that of each of its fields, and the rest.
+fn divide_among_fields<'a>(
+    row: RowPair<'a>,
+    change: Change,
+    path: &[String],
+    parts: &mut Vec<(Vec<String>, Change)>,
+) {
+    let children = row.children();
+    let changes = children.iter().map(|it| it.change().bytes);
+    let (gained, lost) = changes.fold((0, 0), |(gained, lost), it| {
+        (gained + it.max(0), lost - it.min(0))
+    });
+    let is_divisible =
+        change == row.change() && gained.min(lost) <= gained.max(lost) / GAINED_PER_LOST;
+    let (fields, others): (Vec<_>, Vec<_>) =
+        (children.into_iter()).partition(|it| is_divisible && it.leads_to_fields());
+    for &field in fields.iter().filter(|it| it.change() != Change::default()) {
+        let name = (field.any.kind == RowKind::Named).then(|| field.any.name.clone());
+        divide_among_fields(
+            field,
+            field.change(),
+            &[path, name.as_slice()].concat(),
+            parts,
         );
     }
+    let rest = change - fields.iter().map(|it| it.change()).sum();
+    let most_in = |rows: Vec<RowPair<'a>>| {
+        rows.into_iter()
+            .find(|it| rest.is_mostly(it.change().bytes))
+    };
+    let inner = std::iter::successors(most_in(others), |row| most_in(row.children()));
+    let named = inner.filter(|it| matches!(it.any.kind, RowKind::Named | RowKind::Kind));
+    let names = named.take(MOST_INNER_NAMES).map(|it| it.any.name.clone());
+    parts.push((path.iter().cloned().chain(names).collect(), rest));
+}
 
-    #[test]
-    fn what_one_owner_frees_does_not_hide_what_another_gains() {
-        assert_eq!(
-            changes(&[owner(&["queue"], 3)], &[owner(&["cache"], 18)]),
-            [("cache".to_owned(), 18), ("queue".to_owned(), -3)]
-        );
-    }
+/// The innermost container in the tree of `root` under which most of its `change` is.
+fn container_of(
+    root: &Arc<str>,
+    change: Change,
+    earlier: &Holdings,
+    later: &Holdings,
+) -> Option<Container> {
+    let has_grown = |container: &Container| {
+        // In another run of the program, one that is unchanged has another address.
+        let is_same = |it: &Container| {
+            it.address == container.address
+                || (it.size, it.blocks) == (container.size, container.blocks)
+        };
+        let same = earlier.containers.iter().filter(|(_, it)| is_same(it));
+        let before = same.map(|(_, it)| it.bytes).max().unwrap_or(0);
+        change.bytes > 0 && change.is_mostly(container.bytes.cast_signed() - before.cast_signed())
+    };
+    let own = later.containers.iter().filter(|(name, _)| name == root);
+    own.map(|&(_, it)| it)
+        .filter(has_grown)
+        .min_by_key(|it| it.bytes)
 }

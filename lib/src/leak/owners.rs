@@ -8,7 +8,7 @@ use serde::Serialize;
 
 use super::classify::Classification;
 use super::ownership::{Ownership, RootSetId, RootSetKey};
-use super::roots::{NamedRoot, Root, RootKind};
+use super::roots::{NamedRoot, REGISTERS, Root, STACKS};
 use crate::Hint;
 use crate::heap::Tally;
 use crate::heap::blocks::BlockIndex;
@@ -34,9 +34,9 @@ pub struct Owner {
     /// The number and the size of the blocks.
     #[serde(flatten)]
     pub tally: Tally,
-    /// How many of the first roots identify this owner in another scan of the process.
+    /// The positions of the roots among those of the scan.
     #[serde(skip)]
-    pub(super) lasting_roots: usize,
+    pub(super) members: Vec<usize>,
     #[serde(skip)]
     pub(super) set: RootSetKey,
 }
@@ -66,37 +66,28 @@ pub(super) fn name_of_roots(roots: &[Arc<str>], has_more_roots: bool) -> String 
 }
 
 /// Adds up the reachable and possible blocks by their sets of `roots`. The largest owner is first.
-/// Within an owner the roots are ordered by kind, variables first, and then by the bytes that they
-/// lead to.
+/// Within an owner the roots are in the order of their [precedence](roots_by_precedence).
 pub(super) fn list_owners(
     ownership: &Ownership<'_>,
     roots: &[NamedRoot],
     blocks: &BlockIndex,
     classification: &Classification,
 ) -> Vec<Owner> {
-    let tallies = count_by_set(ownership, blocks, classification);
-    let mut bytes_led_to = vec![0; roots.len()];
-    for &(set, tally) in &tallies {
-        for root in ownership.roots_in(set) {
-            bytes_led_to[root] += tally.bytes;
-        }
+    let tallies = count_by_set(ownership, blocks, classification).into_iter();
+    let mut owners = Vec::from_iter(tallies.map(|(set, tally)| Owner {
+        roots: Vec::new(),
+        has_more_roots: ownership.is_closed(set),
+        tally,
+        members: ownership.roots_in(set).collect(),
+        set: ownership.key_of(set),
+    }));
+    let mut precedence = vec![0; roots.len()];
+    for (place, root) in roots_by_precedence(roots, &owners).into_iter().enumerate() {
+        precedence[root] = place;
     }
-    let mut owners = Vec::new();
-    for (set, tally) in tallies {
-        let mut members = Vec::from_iter(ownership.roots_in(set));
-        // A container leads to at least as much as a pointer into it, and is a larger variable.
-        members.sort_unstable_by_key(|&root| {
-            let NamedRoot { kind, size, .. } = roots[root];
-            (kind, Reverse((bytes_led_to[root], size)), root)
-        });
-        let kinds = Vec::from_iter(members.iter().map(|&root| roots[root].kind));
-        owners.push(Owner {
-            roots: Vec::from_iter(members.iter().map(|&root| Arc::clone(&roots[root].name))),
-            has_more_roots: ownership.is_closed(set),
-            tally,
-            lasting_roots: count_identifying_roots(&kinds),
-            set: ownership.key_of(set),
-        });
+    for owner in &mut owners {
+        owner.members.sort_unstable_by_key(|&root| precedence[root]);
+        owner.roots = Vec::from_iter(owner.members.iter().map(|&it| Arc::clone(&roots[it].name)));
     }
     owners.sort_unstable_by(|one, other| {
         let by_size = other.tally.bytes.cmp(&one.tally.bytes);
@@ -124,16 +115,38 @@ pub(super) fn largest_stripped_variable<'a>(
     Some((name, binary.hint_if_stripped()?))
 }
 
-/// Counts the roots by which an owner can be recognized in a later scan, given the sorted `kinds` of all
-/// its roots. They are its variables, or else its threads and mappings, or else its registers.
-fn count_identifying_roots(kinds: &[RootKind]) -> usize {
-    let variables = kinds.partition_point(|kind| kind.is_variable());
-    let in_memory = kinds.partition_point(|&kind| kind < RootKind::Registers);
-    match (variables, in_memory) {
-        (0, 0) => kinds.len(),
-        (0, _) => in_memory,
-        _ => variables,
+/// The positions of `roots`, the likeliest to own what it shares first. They go by kind, and then by what they
+/// lead to. Of those that lead to about as much, the larger variable is first: a container is larger than a
+/// pointer into it, and that does not change from one scan to the next.
+pub(super) fn roots_by_precedence(roots: &[NamedRoot], owners: &[Owner]) -> Vec<usize> {
+    let mut bytes_led_to = vec![0u64; roots.len()];
+    for owner in owners {
+        for &root in &owner.members {
+            bytes_led_to[root] += owner.tally.bytes;
+        }
     }
+    let mut order = Vec::from_iter(0..roots.len());
+    order.sort_by_key(|&root| {
+        let (NamedRoot { kind, size, .. }, bytes) = (&roots[root], bytes_led_to[root]);
+        (kind, Reverse((bytes.checked_ilog2(), size, bytes)))
+    });
+    order
+}
+
+/// Whether the blocks that only stacks and registers lead to are worth the time to name their variables.
+pub(super) fn are_stacks_notable(owners: &[Owner], roots: &[NamedRoot]) -> bool {
+    const NOTABLE_BYTES: u64 = 16 << 10;
+    const NOTABLE_ONE_IN: u64 = 100;
+    let is_on_stack = |&root: &usize| [STACKS, REGISTERS].contains(&&*roots[root].lasting_name);
+    let bytes_where = |is_chosen: &dyn Fn(&&Owner) -> bool| {
+        owners
+            .iter()
+            .filter(is_chosen)
+            .map(|it| it.tally.bytes)
+            .sum::<u64>()
+    };
+    let on_stacks = bytes_where(&|owner| owner.members.first().is_some_and(is_on_stack));
+    on_stacks >= NOTABLE_BYTES.max(bytes_where(&|_| true) / NOTABLE_ONE_IN)
 }
 
 /// The sets that have reachable or possible blocks, each with the tally of those.

@@ -2,13 +2,15 @@
 
 use std::borrow::Cow;
 
+use foldhash::HashSet;
 use rayon::prelude::*;
 
 use super::edges::{Edge, EdgeTable, edges_in_memory};
 use super::graph::{HeapGraph, Pointer};
-use super::mark::Thresholds;
+use super::mark::{Follow, Marker, Thresholds};
 use super::ownership::{Ownership, SetLimits};
-use super::roots::{NamedRoot, Root, VariablePlace};
+use super::roots::{NamedRoot, Root, RootKind, VariablePlace};
+use crate::heap::blocks::BlockSet;
 use crate::process::Memory;
 
 /// The roots and their edges. A named root, such as a stack, may have several parts.
@@ -35,6 +37,29 @@ impl RootEdges {
             named: NamedRoot::gather(&parts),
             parts,
             edges_of_generated_code: Vec::new(),
+        }
+    }
+
+    /// Drops the edges that only repeat a local variable: those of a later one that is a copy of it, and those
+    /// of stacks and registers to anything that it leads to, which calls have saved or left behind.
+    pub(super) fn drop_copies_of_locals(&mut self, table: &EdgeTable, thresholds: Thresholds) {
+        let marks = BlockSet::new(table.block_count());
+        let mut marker = Marker::new(table, Follow::ExactEdges, thresholds, marks);
+        let mut of_locals = HashSet::default();
+        // The local variables come before the stacks.
+        for (root, edges) in self.parts.iter().zip(&mut self.edges_of_parts) {
+            match root.kind {
+                RootKind::Local => {
+                    edges.retain(|edge| !of_locals.contains(edge));
+                    of_locals.extend(edges.iter().copied());
+                    marker.push_targets(edges);
+                    marker.run(|_| {});
+                }
+                RootKind::Thread | RootKind::Registers => {
+                    edges.retain(|it| !marker.marks.contains(it.target()))
+                }
+                _ => {}
+            }
         }
     }
 
@@ -78,6 +103,20 @@ impl RootEdges {
         places
             .all(|place| place.is_some_and(|place| place.start == first.start))
             .then_some(first)
+    }
+
+    /// The word that is `offset` bytes into `root`, if that is one variable.
+    pub(super) fn word_of_variable(
+        &self,
+        root: &NamedRoot,
+        offset: u64,
+        memory: &Memory,
+    ) -> Option<u64> {
+        let address = self.variable_of(root)?.start.0 + offset;
+        self.pieces_of(root, memory).find_map(|(start, bytes)| {
+            let rest = bytes.get(usize::try_from(address.checked_sub(start)?).ok()?..)?;
+            memory.machine.word().read(rest)
+        })
     }
 
     /// The contents of all parts of `root`, in pieces, each with its address.

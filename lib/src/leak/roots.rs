@@ -9,6 +9,7 @@ use indexmap::IndexMap;
 use super::graph::{HeapGraph, Pointer};
 use crate::address::RuntimeAddress;
 use crate::format::elf_core::{CoreSegment, Machine, Thread};
+use crate::image::dwarf::DwarfType;
 use crate::process::{Memory, Modules, Process, Ranges, ThreadStack, Variable};
 use crate::text::file_name;
 
@@ -30,9 +31,16 @@ const MAX_NAMELESS_VARIABLE: u64 = 1 << 20;
 /// The name of the root that stands for the code which the program made.
 pub(super) const GENERATED_CODE: &str = "generated code";
 
+// What the stacks of all threads are called together, and their registers.
+pub(super) const REGISTERS: &str = "the threads' registers";
+pub(super) const STACKS: &str = "the threads' stacks";
+
 /// Memory or registers from which a scan starts.
+#[derive(Clone)]
 pub(super) struct Root {
     pub name: String,
+    /// What it is called in every scan of the program, if `name` has a thread's id or an address.
+    pub lasting_name: Option<String>,
     pub kind: RootKind,
     pub storage: RootStorage,
     /// Where the root's variable is, if it has a symbol.
@@ -46,6 +54,8 @@ pub(super) struct Root {
 pub(super) enum RootKind {
     ProgramVariable,
     LibraryVariable,
+    /// A local variable of a function that has not returned.
+    Local,
     /// A thread's stack or its local storage.
     Thread,
     Mapping,
@@ -56,10 +66,11 @@ pub(super) enum RootKind {
 
 impl RootKind {
     pub(super) fn is_variable(self) -> bool {
-        self <= Self::LibraryVariable
+        self <= Self::Local
     }
 }
 
+#[derive(Clone)]
 pub(super) enum RootStorage {
     Memory(Range<u64>),
     /// Values that have no address: a thread's registers, or what the kernel holds.
@@ -70,14 +81,18 @@ pub(super) enum RootStorage {
 pub(super) struct VariablePlace {
     /// An address in a mapping of the variable's binary. The variable itself may lie past those.
     pub in_module: RuntimeAddress,
+    /// A local variable is a copy, which starts at 0.
     pub start: RuntimeAddress,
+    pub type_of_local: Option<DwarfType>,
 }
 
 /// All the roots that have one name, such as the parts of a stack. To a person they are one root.
 pub(super) struct NamedRoot {
     pub name: Arc<str>,
+    /// What it is called in every scan of the program. Other roots may have that name too.
+    pub lasting_name: Arc<str>,
     pub kind: RootKind,
-    /// The number of bytes that the parts have in memory.
+    /// The number of bytes that the parts have.
     pub size: u64,
     /// The positions of the parts among the scan's roots.
     pub parts: Vec<usize>,
@@ -85,20 +100,22 @@ pub(super) struct NamedRoot {
 
 impl NamedRoot {
     /// Makes one named root of all `roots` that have one name, in the order of their first
-    /// appearance. It has the kind of its first part, and the size of all that are in memory.
+    /// appearance. It has the kind of its first part, and the size of all.
     pub(super) fn gather(roots: &[Root]) -> Vec<Self> {
         let mut by_name = IndexMap::new();
         for (position, root) in roots.iter().enumerate() {
             let named = by_name.entry(&root.name).or_insert_with(|| Self {
                 name: root.name.as_str().into(),
+                lasting_name: root.lasting_name.as_deref().unwrap_or(&root.name).into(),
                 kind: root.kind,
                 size: 0,
                 parts: Vec::new(),
             });
             named.parts.push(position);
-            if let RootStorage::Memory(range) = &root.storage {
-                named.size += range.end - range.start;
-            }
+            named.size += match &root.storage {
+                RootStorage::Memory(range) => range.end - range.start,
+                RootStorage::Values(bytes) => bytes.len() as u64,
+            };
         }
         by_name.into_values().collect()
     }
@@ -108,6 +125,7 @@ impl NamedRoot {
     pub(super) fn generated_code() -> Self {
         Self {
             name: GENERATED_CODE.into(),
+            lasting_name: GENERATED_CODE.into(),
             kind: RootKind::Mapping,
             size: 0,
             parts: Vec::new(),
@@ -119,6 +137,7 @@ impl Root {
     pub(super) fn in_memory(name: impl Into<String>, kind: RootKind, range: Range<u64>) -> Self {
         Self {
             name: name.into(),
+            lasting_name: None,
             kind,
             storage: RootStorage::Memory(range),
             variable: None,
@@ -126,10 +145,18 @@ impl Root {
         }
     }
 
-    fn of_values(name: impl Into<String>, kind: RootKind, bytes: Vec<u8>) -> Self {
+    pub(super) fn of_values(name: impl Into<String>, kind: RootKind, bytes: Vec<u8>) -> Self {
         Self {
             storage: RootStorage::Values(bytes),
             ..Self::in_memory(name, kind, 0..0)
+        }
+    }
+
+    /// This root, with `name` for what it is called in every scan.
+    pub(super) fn lasting_as(self, name: impl Into<String>) -> Self {
+        Self {
+            lasting_name: Some(name.into()),
+            ..self
         }
     }
 
@@ -182,10 +209,16 @@ pub(super) fn divide_and_name(
         .threads
         .iter()
         .filter_map(|thread| named_local_storage(memory, thread));
-    let rest = split_off_named(root_memory, local_storage.collect(), &mut of_threads);
+    let rest = split_off_named(
+        root_memory,
+        local_storage.collect(),
+        "thread-local storage",
+        &mut of_threads,
+    );
     let rest = split_off_named(
         &rest,
         stacks.iter().map(named_stack).collect(),
+        STACKS,
         &mut of_threads,
     );
 
@@ -206,12 +239,13 @@ pub(super) fn divide_and_name(
             other_memory.start = end;
         }
         for range in rest.inside(other_memory) {
-            let name = match process.files.path_at(segment.start) {
+            let named = |name: String| Root::in_memory(name, RootKind::Mapping, range);
+            of_mappings.push(match process.files.path_at(segment.start) {
                 // `/dev/zero` is the kernel's name for memory that is shared and has no file.
-                Some("/dev/zero") | None => format!("mapping at {:#x}", segment.start),
-                Some(path) => format!("mapping of {path}"),
-            };
-            of_mappings.push(Root::in_memory(name, RootKind::Mapping, range));
+                Some("/dev/zero") | None => named(format!("mapping at {:#x}", segment.start))
+                    .lasting_as("the program's own mappings"),
+                Some(path) => named(format!("mapping of {path}")),
+            });
         }
     }
     let of_kernel = process
@@ -234,13 +268,14 @@ pub(super) fn divide_and_name(
 fn split_off_named(
     memory: &Ranges,
     mut named: Vec<(String, Range<u64>)>,
+    lasting_name: &str,
     roots: &mut Vec<Root>,
 ) -> Ranges {
     named.sort_by_key(|(_, range)| range.start);
     let mut taken_to = 0;
     for (name, range) in &named {
         for part in memory.inside(range.start.max(taken_to)..range.end) {
-            roots.push(Root::in_memory(name, RootKind::Thread, part));
+            roots.push(Root::in_memory(name, RootKind::Thread, part).lasting_as(lasting_name));
         }
         taken_to = taken_to.max(range.end);
     }
@@ -290,6 +325,7 @@ fn register_root(graph: &HeapGraph<'_>, thread: &Thread) -> Root {
         RootKind::Registers,
         bytes,
     )
+    .lasting_as(REGISTERS)
 }
 
 /// Whether an x86 `thread` is in a system call that glibc makes. No vector register outlives a call of a
@@ -363,6 +399,7 @@ fn add_variables(
                 variable: variable.map(|variable| VariablePlace {
                     in_module,
                     start: variable.range.start,
+                    type_of_local: None,
                 }),
                 nameless_in: variable.is_none().then_some(in_module),
                 ..Root::in_memory(name, kind, start..end)

@@ -7,9 +7,12 @@ use serde::Serialize;
 use super::census::Population;
 use super::coverage::Coverage;
 use super::groups::Groups;
+use super::holdings::Holdings;
 use super::marked_heap::MarkedHeap;
 use super::memory::{MemoryUse, own_heap_if_larger};
+use super::other_memory::{self, OtherMemory};
 use super::owners::{Owner, largest_stripped_variable};
+use super::pinning::{PinningBlocks, find_pinning_blocks};
 use super::pointer_names::PointerNamer;
 use super::retained::{Retained, find_retained};
 use super::suppressions::Suppressions;
@@ -154,14 +157,32 @@ impl<'a> Scan<'a> {
         MemoryUse::of(&self.0.graph, self.0.heap.pools())
     }
 
+    /// Divides what `memory` calls other into its parts, the largest first.
+    pub(crate) fn other_memory(&self, memory: &MemoryUse) -> Vec<OtherMemory> {
+        other_memory::divide(&self.0, memory.other)
+    }
+
+    /// Finds the kind of block that pins the most free memory.
+    pub(crate) fn pinning_blocks(&self) -> Option<PinningBlocks> {
+        find_pinning_blocks(&self.0)
+    }
+
     /// Groups the blocks that are not reachable.
     pub fn leaks(&self) -> Groups {
         Groups::new(&self.0, Population::Unreachable)
     }
 
-    /// Groups all blocks, the reachable too.
-    pub fn all_groups(&self) -> Groups {
+    /// Groups the reachable blocks too.
+    pub fn groups_with_reachable(&self) -> Groups {
         Groups::new(&self.0, Population::All)
+    }
+
+    /// Groups all blocks, and notes what each owner and field holds, so that another scan can be compared with
+    /// this one. That takes a few times as long as the scan.
+    pub fn all_groups(&self) -> Groups {
+        let mut groups = self.groups_with_reachable();
+        groups.holdings = Some(Holdings::of(&self.0));
+        groups
     }
 
     /// Groups all blocks, for a comparison with the groups of an earlier scan. A `baseline` of another

@@ -24,6 +24,8 @@ const WORDS_FROM_NODE_TO_ROBUST_LIST: [u64; 2] = [4, 3];
 const WORDS_TO_CANCEL_FLAGS: u64 = 5;
 /// The bit of `cancelhandling` that a thread sets on its way out, from `descr.h`.
 const EXITING_BITMASK: u32 = 0x10;
+/// The bit that is set when its stack is given back: by a join, or at its end if it is detached.
+const TERMINATED_BITMASK: u32 = 0x20;
 
 pub(super) struct ThreadDescriptor {
     /// The address of the descriptor's robust list.
@@ -52,6 +54,11 @@ impl ThreadDescriptor {
     /// returned from their calls, so what their stacks point at was not lost by the program.
     pub(super) fn has_ended(&self) -> bool {
         matches!(self.ids[0], 0 | u32::MAX) && self.cancel_flags & EXITING_BITMASK != 0
+    }
+
+    /// Whether the thread has ended, and keeps its stack until another joins it.
+    pub(super) fn awaits_join(&self) -> bool {
+        self.has_ended() && self.cancel_flags & TERMINATED_BITMASK == 0
     }
 
     /// Reads the descriptor whose list of robust mutexes is at `address`, if the words around that

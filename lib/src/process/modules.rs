@@ -130,6 +130,12 @@ impl<'a> LoadedBinary<'a> {
         DwarfTypes::of(&self.0.image)
     }
 
+    /// The symbol of the function that has this `address` in the process.
+    pub(crate) fn function_at(self, address: RuntimeAddress) -> Option<Symbol<'a>> {
+        let image = &self.0.image;
+        Some(image.symbol_of(image.function_at(self.to_static(address))?))
+    }
+
     /// The address in the binary of one in the process.
     pub(crate) fn to_static(self, address: RuntimeAddress) -> StaticAddress {
         self.0.to_static(address)

@@ -23,6 +23,8 @@ pub(crate) struct ThreadStack {
     pub in_use_from: u64,
     /// The id of its thread. A thread that has ended has none, and glibc keeps its stack for the next.
     pub thread: Option<u32>,
+    /// Whether its thread has ended, and has been neither joined nor detached.
+    pub awaits_join: bool,
 }
 
 impl ThreadStack {
@@ -62,6 +64,7 @@ pub(crate) fn thread_stacks(process: &Process, searched: &Ranges) -> Vec<ThreadS
                         .max(range.start),
                     range,
                     thread: Some(thread.id),
+                    awaits_join: false,
                 });
             }
             CurrentStack::Unknown => {}
@@ -133,6 +136,7 @@ fn recorded_stacks(process: &Process) -> Vec<ThreadStack> {
                 .copied()
                 .min()
                 .filter(|&id| !has_own_stack(id)),
+            awaits_join: false,
         };
         stacks.insert(segment.start, stack);
     }
@@ -164,6 +168,7 @@ fn stack_of(descriptor: ThreadDescriptor, living: &HashSet<u32>) -> ThreadStack 
         in_use_from = in_use_from.max(descriptor.address.saturating_sub(DESCRIPTOR_REACH / 2));
     }
     ThreadStack {
+        awaits_join: thread.is_none() && descriptor.awaits_join(),
         range: descriptor.stack,
         in_use_from,
         thread,

@@ -15,8 +15,10 @@
 //! ```
 
 mod backtraces;
+mod frames;
 mod naming;
 mod stopped;
 mod target;
 
 pub use backtraces::{Backtraces, Crash, MissingBinary, StackFrame, ThreadBacktrace};
+pub(crate) use frames::{UnwoundFrame, frames_of_threads};

@@ -6,10 +6,10 @@ use std::sync::Arc;
 use foldhash::HashMap;
 
 use super::stopped::StoppedProcess;
-use crate::address::{RuntimeAddress, Shift};
+use crate::address::{CodeAddress, RuntimeAddress, Shift};
 use crate::format::frame::RawFrame;
 use crate::locate::Placed;
-use crate::unwind::{self, Code, Stack, Target, UnwindTables};
+use crate::unwind::{self, Code, Registers, Stack, Target, UnwindTables};
 
 /// The most frames of one thread. A stack of 8 MiB cannot overflow with more.
 const MAX_DEPTH: usize = 1 << 20;
@@ -24,6 +24,8 @@ struct StoppedTarget<'a, 'dump> {
     process: &'a StoppedProcess<'dump>,
     tables: &'a mut Tables,
     max_depth: usize,
+    /// The frames so far, if their registers are wanted.
+    seen: Option<Vec<(CodeAddress, Registers)>>,
 }
 
 /// The stack of each thread of `process`, whose resolver is given their frames.
@@ -64,6 +66,7 @@ fn unwind_with(process: &StoppedProcess<'_>, tables: &mut Tables) -> Vec<Stack> 
             process,
             tables,
             max_depth: frames_left.clamp(MIN_DEPTH, MAX_DEPTH),
+            seen: None,
         };
         let stack = thread
             .registers
@@ -72,6 +75,26 @@ fn unwind_with(process: &StoppedProcess<'_>, tables: &mut Tables) -> Vec<Stack> 
         let stack = stack.unwrap_or_default();
         frames_left = frames_left.saturating_sub(stack.frames.len());
         stack
+    });
+    stacks.collect()
+}
+
+/// The innermost frames of each thread of `process`, with their registers.
+pub(super) fn registers_of_frames(
+    process: &StoppedProcess<'_>,
+) -> Vec<Vec<(CodeAddress, Registers)>> {
+    let mut tables = Tables::default();
+    let stacks = process.threads.iter().map(|thread| {
+        let mut target = StoppedTarget {
+            process,
+            tables: &mut tables,
+            max_depth: MIN_DEPTH,
+            seen: Some(Vec::new()),
+        };
+        if let Some(registers) = thread.registers.clone() {
+            unwind::unwind(registers, &mut target);
+        }
+        target.seen.unwrap_or_default()
     });
     stacks.collect()
 }
@@ -93,6 +116,12 @@ impl Target for StoppedTarget<'_, '_> {
         let address = tables.image.to_static(RuntimeAddress(address), shift);
         bytes.copy_from_slice(tables.image.bytes_at(address)?.get(..bytes.len())?);
         Some(())
+    }
+
+    fn see_frame(&mut self, frame: CodeAddress, registers: &Registers) {
+        if let Some(seen) = &mut self.seen {
+            seen.push((frame, registers.clone()));
+        }
     }
 
     fn code_at(&mut self, address: RuntimeAddress) -> Option<Code> {

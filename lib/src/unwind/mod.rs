@@ -48,6 +48,9 @@ pub(crate) trait Target {
         false
     }
 
+    /// Is told of each frame, with the registers that it has.
+    fn see_frame(&mut self, _frame: CodeAddress, _registers: &Registers) {}
+
     /// Reads a pointer of `machine`.
     fn read_word(&mut self, machine: Machine, address: u64) -> Option<u64> {
         let mut bytes = [0; 8];
@@ -114,6 +117,7 @@ pub(crate) fn unwind(mut registers: Registers, target: &mut impl Target) -> Stac
     let mut code = target.code_at(frame.address);
     let mut is_in_chain = false;
     let end = loop {
+        target.see_frame(frame, &registers);
         let callee_stack_pointer = registers.stack_pointer();
         let sure_step = match &code {
             Some(code) => step_by_tables(frame, code, frames.len() == 1, &mut registers, target)

@@ -68,13 +68,22 @@ impl Registers {
     }
 
     /// The register with this number, if it is known.
-    pub(super) fn get(&self, number: u16) -> Option<u64> {
+    pub(crate) fn get(&self, number: u16) -> Option<u64> {
         // The entries of a procedure linkage table ask for the program counter.
         if Some(number) == self.program_counter_number() {
             return Some(self.program_counter);
         }
         let value = *self.values.get(usize::from(number))?;
         (self.known & 1 << number != 0).then_some(value)
+    }
+
+    /// Whether a function gets the register with this number back from those that it calls.
+    pub(crate) fn outlives_calls(&self, number: u16) -> bool {
+        match self.machine {
+            Machine::X86_64 => matches!(number, 3 | 6 | 7 | 12..=15),
+            Machine::I386 => matches!(number, 3..=7),
+            Machine::AArch64 => matches!(number, 19..=29 | 31),
+        }
     }
 
     /// Sets or forgets a register. One that is no general register is ignored.

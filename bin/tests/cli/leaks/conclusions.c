@@ -4,6 +4,7 @@
 // grows, and prints "alive". Build it with -O0.
 #include <dlfcn.h>
 #include <malloc.h>
+#include <pthread.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -44,7 +45,44 @@ static void serve(void) {
 
 static void release(void) {
     void (*of_tcmalloc)(void) = dlsym(RTLD_DEFAULT, "MallocExtension_ReleaseFreeMemory");
-    of_tcmalloc ? of_tcmalloc() : (void)malloc_trim(0);
+    int (*of_jemalloc)(const char *, void *, void *, void *, size_t) = dlsym(RTLD_DEFAULT, "mallctl");
+    if (of_tcmalloc) of_tcmalloc();
+    else if (of_jemalloc) of_jemalloc("arena.4096.purge", NULL, NULL, NULL, 0);
+    else malloc_trim(0);
+}
+
+// Frees blocks of 2,000 bytes between blocks of 40 that stay, and prints the ID of its thread.
+static void *pin(void *started) {
+    for (int i = 0; i < COUNT; i++) blocks[i] = memset(malloc(i % 2 ? 40 : 2000), 1, i % 2 ? 40 : 2000);
+    for (int i = 0; i < COUNT; i += 2) free(blocks[i]), blocks[i] = NULL;
+    printf("%d\n", gettid());
+    pthread_barrier_wait(started);
+    for (;;) pause();
+}
+
+// Frees a million small blocks, which stay in the fastbins.
+static void free_small_blocks(void) {
+    void **list = NULL;
+    for (int i = 0; i < 1000000; i++) {
+        void **block = malloc(24);
+        *block = list, list = block;
+    }
+    blocks[0] = malloc(24);
+    for (void **next; list; list = next) next = *list, free(list);
+}
+
+static void *use_stack(void *unused) {
+    char buffer[60000];
+    return memset(buffer, 1, sizeof buffer), unused;
+}
+
+// Maps 30 MB in pieces, and keeps the first piece only.
+static void lose_mappings(void) {
+    for (int i = 0; i < 300; i++) {
+        char *piece = mmap(NULL, 100000, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+        memset(piece, 3, 100000);
+        if (i == 0) blocks[0] = piece;
+    }
 }
 
 int main(int argc, char **argv) {
@@ -62,6 +100,19 @@ int main(int argc, char **argv) {
         char **own = mmap(NULL, 16 << 20, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0);
         memset(own, 1, 16 << 20);
         own[0] = calloc(1, 50000);
+    }
+    if (!strcmp(mode, "fastbins")) free_small_blocks();
+    if (!strcmp(mode, "lost-mappings")) lose_mappings(), use_stack(NULL);
+    for (int i = 0; !strcmp(mode, "unjoined") && i < 510; i++) {
+        pthread_t thread;
+        pthread_create(&thread, NULL, use_stack, NULL);
+        if (i % 51 == 50) pthread_join(thread, NULL);
+    }
+    if (!strcmp(mode, "pinned")) {
+        static pthread_barrier_t started;
+        pthread_barrier_init(&started, NULL, 2);
+        pthread_create(&(pthread_t){0}, NULL, pin, &started);
+        pthread_barrier_wait(&started);
     }
     int is_server = !strcmp(mode, "serve");
     if (is_server) serve();

@@ -3,6 +3,7 @@
 use serde_json::{Value, json};
 
 use super::fresh::{JEMALLOC, Running};
+use super::parts::{other_bytes, resident_bytes};
 use super::{rows, scan};
 use crate::harness::{Scratch, warning_codes};
 
@@ -12,7 +13,7 @@ const MIB: u64 = 1 << 20;
 fn built(flags: &str) -> Scratch {
     let scratch = Scratch::new();
     scratch.write("conclusions.c", include_str!("conclusions.c"));
-    let command = format!("gcc -O0 -D_GNU_SOURCE {flags} conclusions.c -o app -ldl");
+    let command = format!("gcc -O0 -D_GNU_SOURCE {flags} conclusions.c -o app -ldl -pthread");
     scratch.shell(&command).ok();
     scratch
 }
@@ -23,27 +24,90 @@ fn assert_concludes(answer: &Value, words: &str) {
     assert!(conclusion.contains(words), "{conclusion}");
 }
 
-fn free_bytes(answer: &Value) -> u64 {
-    answer["memory"]["free"].as_u64().unwrap()
-}
-
 #[test]
-#[ignore = "second tier: needs gcc and libgoogle-perftools4"]
-fn the_advice_on_free_memory_gives_it_back() {
+#[ignore = "second tier: needs gcc, libjemalloc2 and libgoogle-perftools4"]
+fn each_allocators_call_returns_what_was_predicted() {
     let scratch = built("");
-    for (preload, advice) in [
-        ("", "this is fragmentation. A call of malloc_trim(0)"),
+    let jemalloc = format!("{JEMALLOC} MALLOC_CONF=dirty_decay_ms:-1");
+    for (preload, mode, advice) in [
+        (
+            "",
+            "sparse",
+            "this is fragmentation. A call of malloc_trim(0) would return 3",
+        ),
+        ("", "dense", "A call of malloc_trim(0) would return"),
+        ("", "fastbins", "A call of malloc_trim(0) would return 3"),
+        (
+            &jemalloc,
+            "sparse",
+            "A call of mallctl(\"arena.4096.purge\") would return",
+        ),
         (
             TCMALLOC,
+            "sparse",
             "keeps for reuse. A call of MallocExtension_ReleaseFreeMemory()",
         ),
     ] {
-        let mut running = Running::start(&scratch, &format!("{preload} ./app sparse"));
+        let mut running = Running::start(&scratch, &format!("{preload} ./app {mode}"));
         let answer = running.scan(&scratch);
         assert_concludes(&answer, advice);
-        assert!(free_bytes(&answer) > 35 * MIB);
+        let before = resident_bytes(&running);
         running.ask();
-        assert!(free_bytes(&running.scan(&scratch)) < 8 * MIB);
+        let returned = before - resident_bytes(&running);
+        let predicted = answer["memory"]["returnable"].as_u64().unwrap();
+        assert!(
+            returned > 8 * MIB && predicted.abs_diff(returned) < returned / 10,
+            "{preload} {mode}: {predicted} for {returned}"
+        );
+    }
+}
+
+#[test]
+#[ignore = "second tier: needs gcc"]
+fn free_memory_that_cannot_be_returned_has_its_blocks_and_its_thread_named() {
+    let scratch = built("");
+    let running = Running::start(&scratch, "./app pinned");
+    let answer = running.scan(&scratch);
+    assert!(answer["memory"]["returnable"].as_u64().unwrap() < MIB / 4);
+    assert_concludes(&answer, "would return only");
+    assert_concludes(&answer, " of the group 40-byte blocks;");
+    assert_concludes(
+        &answer,
+        &format!("used by thread {}.", running.printed.trim()),
+    );
+}
+
+#[test]
+#[ignore = "second tier: needs gcc"]
+fn stacks_and_mappings_that_are_lost_lead_the_conclusion() {
+    let scratch = built("");
+    let running = Running::start(&scratch, "./app unjoined");
+    let tasks = format!(
+        "until [ $(ls /proc/{}/task | wc -l) = 1 ]; do sleep 0.05; done",
+        running.pid()
+    );
+    scratch.shell(&tasks).ok();
+    let unjoined = running.scan(&scratch);
+    assert_concludes(
+        &unjoined,
+        "in the stacks of 500 threads that ended and were never joined",
+    );
+    let lost = Running::start(&scratch, "./app lost-mappings").scan(&scratch);
+    assert_concludes(
+        &lost,
+        "other. Most of the memory is 29 MiB in mappings that nothing points to.",
+    );
+    assert_eq!(
+        other_bytes(&lost, "mappings that nothing points to"),
+        299 * 102_400
+    );
+    for answer in [unjoined, lost] {
+        assert!(
+            answer["conclusion"]
+                .as_str()
+                .unwrap()
+                .ends_with("No block from malloc is lost.")
+        );
     }
 }
 
@@ -77,7 +141,7 @@ fn memory_that_is_not_plain_live_blocks_is_explained() {
         ("./app inside", "in 1 block) still has a pointer into it."),
         (
             "./app mapped",
-            "not from malloc, and a leak inside that is not seen. The largest owner, with 49 KiB, is mapping at 0x",
+            "16 MiB in the program's own mappings; that is not from malloc, and a leak inside that is not seen.",
         ),
     ] {
         assert_concludes(&Running::start(&scratch, command).scan(&scratch), words);

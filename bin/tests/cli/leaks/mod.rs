@@ -9,11 +9,15 @@ mod damage;
 mod fresh;
 mod gates;
 #[cfg(target_os = "linux")]
+mod growth;
+#[cfg(target_os = "linux")]
 mod hidden;
 #[cfg(target_os = "linux")]
 mod live;
 mod odd_cores;
 mod owners;
+#[cfg(target_os = "linux")]
+mod parts;
 #[cfg(target_os = "linux")]
 mod shapes;
 #[cfg(target_os = "linux")]

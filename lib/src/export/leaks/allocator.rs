@@ -76,10 +76,11 @@ impl<'a> AllocatorDocument<'a> {
         let mut table = Table::new(titles, "arena or cache");
         let mut all_reserved: u64 = 0;
         for pool in self.pools {
-            table.row(
-                pool_figures(pool.used, pool.free, pool.reserved),
-                &pool.name,
-            );
+            let name = match pool.users() {
+                Some(users) => format!("{}, used by {users}", pool.name),
+                None => pool.name.clone(),
+            };
+            table.row(pool_figures(pool.used, pool.free, pool.reserved), &name);
             all_reserved = all_reserved.saturating_add(pool.reserved);
         }
         table.row(pool_figures(self.used, self.free, all_reserved), "total");

@@ -1,72 +1,40 @@
 //! The sentences that an answer starts with.
 
-use std::cmp::Reverse;
-
-use indexmap::IndexMap;
-
+use super::largest_part::{LargestPart, python_sentence};
 use crate::heap::Tally;
-use crate::leak::{Growth, MemoryUse, OwnerGrowth, Scan, Verdict};
+use crate::leak::{Growth, MemoryUse, OtherKind, OtherMemory, OwnerGrowth, Scan, Verdict};
 use crate::text::{counted, rounded_size};
 
-/// Free memory or overhead of less than this is not worth a sentence. Every process has some.
-const NOTABLE_MEMORY: u64 = 8 << 20;
 /// The full size of the live blocks is given too if one byte in this many of them was never written.
 const NOTABLE_UNWRITTEN_SHARE: u64 = 50;
-
-/// What most of the resident memory is.
-#[derive(Clone, Copy, PartialEq, Eq)]
-enum MainUse {
-    /// Live blocks, or nothing in particular.
-    Blocks,
-    /// Free memory between live blocks.
-    Fragmentation,
-    /// Free pages that the allocator could return as they are.
-    IdlePages,
-    /// The allocator's records, and its padding around blocks.
-    Overhead,
-    /// Memory that is not the allocator's.
-    OutsideHeap,
-}
-
-impl MainUse {
-    /// Finds the use, if any, that takes more than half of the resident `memory` and at least 8
-    /// MiB, or else gives `Blocks`. Free memory is idle pages if most of it is idle, and otherwise
-    /// fragmentation.
-    fn of(memory: &MemoryUse) -> Self {
-        let is_most = |bytes| bytes >= NOTABLE_MEMORY && bytes > memory.resident / 2;
-        if is_most(memory.free) && memory.idle > memory.free / 2 {
-            Self::IdlePages
-        } else if is_most(memory.free) {
-            Self::Fragmentation
-        } else if is_most(memory.outside_heap) {
-            Self::OutsideHeap
-        } else if is_most(memory.other.saturating_sub(memory.outside_heap)) {
-            Self::Overhead
-        } else {
-            Self::Blocks
-        }
-    }
-}
+/// The largest owner is named if it has one byte in this many of the resident memory.
+const NOTABLE_OWNER_SHARE: u64 = 20;
 
 /// Says where the `memory` of a `scan` is, what is lost, and who holds or has gained the most. The
-/// `changes` are those of the groups and of the owners since a baseline. If most of the memory is not
-/// live blocks, it also says what that is, with any advice that the allocator has.
+/// `changes` are those of the groups and of the owners since a baseline. If the largest part of the memory is
+/// not live blocks, it also says what that is, and what would help.
 pub(super) fn conclusion(
     scan: &Scan<'_>,
     memory: &MemoryUse,
-    changes: Option<(&[Growth], &[OwnerGrowth])>,
+    other: &[OtherMemory],
+    changes: Option<(&[Growth], Option<&[OwnerGrowth]>)>,
 ) -> String {
-    let main_use = MainUse::of(memory);
-    let mut sentences = vec![memory_sentence(scan, memory), loss_sentence(scan, main_use)];
-    sentences.extend(main_use_sentences(scan, main_use));
-    match changes {
-        Some((groups, owners)) => {
-            sentences.push(total_growth_sentence(groups));
-            sentences.push(owner_growth_sentence(owners));
-        }
-        None if matches!(main_use, MainUse::Fragmentation | MainUse::IdlePages) => {}
-        None => sentences.extend(owner_sentence(scan)),
+    let largest = LargestPart::of(scan, memory, other);
+    let mut sentences = vec![memory_sentence(scan, memory)];
+    if let Some((groups, owners)) = changes {
+        sentences.push(total_growth_sentence(groups));
+        sentences.extend(owners.map(owner_growth_sentence));
     }
+    let (loss, explanation) = (
+        loss_sentence(scan, largest, other),
+        largest.sentences(scan, memory),
+    );
+    match largest {
+        LargestPart::Other(_) => sentences.extend(explanation.into_iter().chain([loss])),
+        _ => sentences.extend([loss].into_iter().chain(explanation)),
+    }
+    sentences.extend(python_sentence(other));
+    sentences.extend(owner_sentence(scan, memory).filter(|_| changes.is_none()));
     sentences.join(" ")
 }
 
@@ -90,13 +58,21 @@ fn memory_sentence(scan: &Scan<'_>, memory: &MemoryUse) -> String {
 }
 
 /// Says how much is lost or possibly lost, that nothing is, or that this cannot be told. It also says
-/// so if `main_use` is fragmentation.
-fn loss_sentence(scan: &Scan<'_>, main_use: MainUse) -> String {
+/// so if the `largest` part of the memory is fragmentation.
+fn loss_sentence(scan: &Scan<'_>, largest: LargestPart<'_>, other: &[OtherMemory]) -> String {
     let mut lost = scan.total(Verdict::Definite);
     lost += scan.total(Verdict::Indirect);
     let possible = scan.total(Verdict::Possible);
+    let is_lost = |part: &OtherMemory| {
+        matches!(
+            part.kind,
+            OtherKind::UnreferencedMappings | OtherKind::UnjoinedStacks { .. }
+        )
+    };
     let nothing = if scan.suppressed().blocks > 0 {
         "Beyond what is suppressed, nothing"
+    } else if matches!(largest, LargestPart::Other(_)) && other.iter().any(is_lost) {
+        "No block from malloc"
     } else {
         "Nothing"
     };
@@ -118,44 +94,26 @@ fn loss_sentence(scan: &Scan<'_>, main_use: MainUse) -> String {
             size_and_count(possible)
         )
     };
-    match (main_use, lost.blocks) {
-        (MainUse::Fragmentation, 0) => format!("{loss}; this is fragmentation."),
-        (MainUse::Fragmentation, _) => format!("{loss}, but most of the memory is fragmentation."),
+    match (largest, lost.blocks) {
+        (LargestPart::Fragmentation, 0) => format!("{loss}; this is fragmentation."),
+        (LargestPart::Fragmentation, _) => {
+            format!("{loss}, but most of the memory is fragmentation.")
+        }
         _ => format!("{loss}."),
     }
 }
 
-/// Says what most of the memory is, if that is idle pages, overhead or memory outside the heap. For
-/// idle pages and fragmentation it adds the allocator's advice on giving memory back.
-fn main_use_sentences(scan: &Scan<'_>, main_use: MainUse) -> Vec<String> {
-    let walker = scan.heap().walker;
-    let allocator = walker.title;
-    let explanation = match main_use {
-        MainUse::Blocks | MainUse::Fragmentation => None,
-        MainUse::IdlePages => Some(format!("free pages that {allocator} keeps for reuse")),
-        MainUse::Overhead if scan.heap().findings.has_stacks() => Some(format!(
-            "{allocator}'s overhead, which recording stacks adds to"
-        )),
-        MainUse::Overhead => Some("the allocator's overhead".to_owned()),
-        MainUse::OutsideHeap => {
-            Some("not from malloc, and a leak inside that is not seen".to_owned())
-        }
-    };
-    let advice = match main_use {
-        MainUse::Fragmentation => walker.fragmentation_advice,
-        MainUse::IdlePages => walker.idle_advice,
-        MainUse::Blocks | MainUse::Overhead | MainUse::OutsideHeap => None,
-    };
-    let mut sentences = Vec::new();
-    sentences.extend(explanation.map(|what| format!("Most of the memory is {what}.")));
-    sentences.extend(advice.map(str::to_owned));
-    sentences
-}
-
 /// A sentence with the size and the first root of the largest owner, and who shares it. `None` if there
-/// is no owner, or no root leads to the largest.
-fn owner_sentence(scan: &Scan<'_>) -> Option<String> {
-    let largest = scan.owners().first()?;
+/// is no owner that matters beside the rest of the `memory`, or no root leads to the largest.
+fn owner_sentence(scan: &Scan<'_>, memory: &MemoryUse) -> Option<String> {
+    let largest = (scan.owners().first())
+        .filter(|owner| owner.tally.bytes >= memory.resident / NOTABLE_OWNER_SHARE)?;
+    if largest.roots.len() > OwnerGrowth::MOST_NAMED_ROOTS {
+        let (size, roots) = (rounded_size(largest.tally.bytes), largest.roots.len());
+        return Some(format!(
+            "The largest owner, with {size}, is {roots} roots together."
+        ));
+    }
     let (first, others) = largest.roots.split_first()?;
     let sharers = match (others, largest.has_more_roots) {
         ([], false) => String::new(),
@@ -189,27 +147,22 @@ fn total_growth_sentence(changes: &[Growth]) -> String {
     format!("Since the baseline, the live blocks {change}{loss}.")
 }
 
-/// A sentence that names the root that has gained the most bytes, or says that none has grown.
-/// Owners are added up by their first root, so blocks that it has only begun or ceased to share are
-/// no gain.
+/// A sentence with the first row of `growth`, or one that says that no owner has grown.
 fn owner_growth_sentence(growth: &[OwnerGrowth]) -> String {
-    let mut by_first_root: IndexMap<&str, i64> = IndexMap::new();
-    for change in growth {
-        if let Some(root) = change.roots.first() {
-            *by_first_root.entry(root).or_default() += change.bytes;
+    let Some(most) = growth.first().filter(|change| change.bytes > 0) else {
+        return "No owner has grown.".to_owned();
+    };
+    let size = rounded_size(most.bytes.unsigned_abs());
+    let owner = match &most.roots[..] {
+        [] => format!("The blocks that no root leads to have grown most, by {size}"),
+        roots if roots.len() > OwnerGrowth::MOST_NAMED_ROOTS => {
+            format!("{} roots share the largest growth, of {size}", roots.len())
         }
-    }
-    match by_first_root
-        .into_iter()
-        .min_by_key(|&(_, bytes)| Reverse(bytes))
-    {
-        Some((root, bytes)) if bytes > 0 => {
-            format!(
-                "Of the owners, {root} has grown most, by {}.",
-                rounded_size(bytes.unsigned_abs())
-            )
-        }
-        _ => "No owner has grown.".to_owned(),
+        [first, ..] => format!("Of the owners, {first} has grown most, by {size}"),
+    };
+    match most.place() {
+        Some(place) => format!("{owner}, in {place}."),
+        None => format!("{owner}."),
     }
 }
 

@@ -13,7 +13,8 @@ use crate::address::RuntimeAddress;
 use crate::diagnostic::{BinaryWarning, Warnings, WhyNoLines};
 use crate::heap::Tally;
 use crate::leak::{
-    Chain, Coverage, Group, Groups, Growth, MemoryUse, Owner, OwnerGrowth, Retained, Scan, Verdict,
+    Chain, Coverage, Group, Groups, Growth, MemoryUse, OtherMemory, Owner, OwnerGrowth, Retained,
+    Scan, Verdict,
 };
 use crate::report::{Gate, Options, Report, Sort};
 use crate::{Result, Warning};
@@ -72,6 +73,8 @@ pub struct LeakDocument<'a> {
     pub heading: Heading<'a>,
     /// How much of the process's memory is live blocks, and how much is free.
     pub memory: MemoryUse,
+    /// The parts of the memory that is neither, the largest first.
+    pub other: Vec<OtherMemory>,
     /// The blocks that have each verdict.
     pub summary: BTreeMap<Verdict, Tally>,
     /// The blocks that are suppressed, and so have no verdict.
@@ -173,13 +176,15 @@ impl<'a> LeakDocument<'a> {
             .map(|address| scan.why_abridged(address, links_at_each_end));
         let why = why.transpose()?;
         let memory = scan.memory();
-        let owner_growth = baseline.map(|baseline| groups.owner_growth_since(baseline));
+        let other = scan.other_memory(&memory);
+        let owner_growth = baseline.and_then(|baseline| groups.owner_growth_since(baseline));
         let growth = baseline.map(|baseline| groups.growth_since(baseline));
-        let changes = growth.as_deref().zip(owner_growth.as_deref());
+        let changes = growth.as_deref().map(|it| (it, owner_growth.as_deref()));
         let scan_warnings = distinct_warnings(groups, baseline);
         let mut document = Self {
-            conclusion: conclusion(scan, &memory, changes),
+            conclusion: conclusion(scan, &memory, &other, changes),
             memory,
+            other,
             heading: Heading::new(scan.heap()),
             summary: Verdict::ALL
                 .map(|verdict| (verdict, scan.total(verdict)))

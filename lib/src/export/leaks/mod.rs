@@ -8,6 +8,7 @@ mod gate;
 mod heading;
 #[cfg(feature = "exports")]
 mod json;
+mod largest_part;
 #[cfg(feature = "exports")]
 mod page;
 mod preview;

@@ -21,8 +21,8 @@ const USUAL_RETAINED_LINES: usize = 30;
 const MAX_FRAMES: usize = 8;
 
 impl LeakDocument<'_> {
-    /// Writes for a person the conclusion, the tables of verdicts, groups, owners and growth, any report by
-    /// function or list of blocks, and what was scanned. A filter hides the groups unless they have previews.
+    /// Writes for a person the conclusion, the tables of growth, verdicts, groups, owners and other memory, any
+    /// report by function or list of blocks, and what was scanned. A filter hides the groups unless they have previews.
     /// If the options ask why one block is alive, it writes only the chain to it and the heading.
     pub fn write_text(&self, out: &mut dyn Write) -> io::Result<()> {
         if let Some(chain) = &self.why {
@@ -31,6 +31,15 @@ impl LeakDocument<'_> {
             return self.heading.write_text(out);
         }
         writeln!(out, "{}", printable(&self.conclusion))?;
+        if let Some(changes) = &self.owner_growth {
+            let table = Table::new(["blocks", "bytes"], "change since the baseline, by owner");
+            self.write_top(out, table, changes, USUAL_OWNERS, |table, change| {
+                table.row([change.blocks, change.bytes].map(signed), &change.name());
+            })?;
+        }
+        if let Some(changes) = &self.growth {
+            self.write_growth(out, changes)?;
+        }
         self.summary_table().write_paragraph(out)?;
         // The groups would show what a filter is there to hide, but only they have previews.
         if !is_filtered(&self.options.report) || self.options.preview {
@@ -57,15 +66,7 @@ impl LeakDocument<'_> {
         if let Some(advice) = &self.owner_advice {
             writeln!(out, "\n{}", printable(advice))?;
         }
-        if let Some(changes) = &self.owner_growth {
-            let table = Table::new(["blocks", "bytes"], "change since the baseline, by owner");
-            self.write_top(out, table, changes, USUAL_OWNERS, |table, change| {
-                table.row([change.blocks, change.bytes].map(signed), &change.name());
-            })?;
-        }
-        if let Some(changes) = &self.growth {
-            self.write_growth(out, changes)?;
-        }
+        self.write_other_memory(out)?;
         if self.options.list_blocks {
             self.write_block_list(out)?;
         }
@@ -91,6 +92,15 @@ impl LeakDocument<'_> {
                     .advisor
                     .complete("… and smaller rows", Some(&Hint::ShowAllRows)),
             );
+        }
+        table.write_paragraph(out)
+    }
+
+    /// Writes the parts of the memory that is not in blocks.
+    fn write_other_memory(&self, out: &mut dyn Write) -> io::Result<()> {
+        let mut table = Table::new(["bytes"], "other memory");
+        for part in &self.other {
+            table.row([grouped(part.bytes)], part.name);
         }
         table.write_paragraph(out)
     }

@@ -14,6 +14,8 @@ mod mapped;
 mod parameters;
 mod segments;
 mod tcache;
+mod trim;
+mod users;
 
 use std::collections::HashSet;
 
@@ -27,7 +29,7 @@ use segments::{ArenaWalk, WalkedSegments};
 use super::blocks::{Block, BlockIndex};
 use super::findings::{Findings, runtime_range};
 use super::statistics::{Pool, Tally};
-use super::walker::{Checks, WalkInput, Walker};
+use super::walker::{Checks, ReleaseCall, WalkInput, Walker};
 use crate::Result;
 use crate::address::{RuntimeAddress, Width};
 use crate::diagnostic::LeakWarning;
@@ -40,10 +42,11 @@ pub(super) const WALKER: Walker = Walker {
     walk,
     max_padding: Some(max_padding),
     stack_settings: "LD_PRELOAD=libjemalloc.so.2 MALLOC_CONF=prof:true,lg_prof_sample:0",
-    idle_advice: None,
-    fragmentation_advice: Some(
-        "A call of malloc_trim(0) returns the pages that hold no live block.",
-    ),
+    release: Some(ReleaseCall {
+        call: "malloc_trim(0)",
+        setting: None,
+        undoes_fragmentation: true,
+    }),
 };
 
 /// A block that is smaller than this is not a mapped chunk, which fills nearly a page or more.
@@ -98,6 +101,7 @@ fn walk(input: &WalkInput<'_>, mains: &[RuntimeAddress]) -> Result<Option<Findin
     let mut findings = Findings::default();
     let first_break = parameters.as_ref().and_then(|found| found.first_break);
     let mut walked = malloc.walk_arenas(first_break, &mut findings);
+    malloc.add_threads(&mut findings.pools);
     malloc.warn_of_unfound_memory(&mut findings);
     if input.checks == Checks::All {
         malloc.verify_bins(&mut findings);
@@ -264,6 +268,9 @@ impl Malloc<'_> {
         for arena in self.arenas {
             lists.add_fastbins(arena, findings);
         }
+        let segments = (walked.claimed_memory()).without(&findings.unwalked_memory());
+        let trimmed = self.trimmed_pages(&segments, &blocks, &lists.free);
+        findings.idle.extend(trimmed.iter().map(runtime_range));
         let caches =
             tcache::add_thread_caches(self.process, &walked.cache_candidates, &mut lists, findings);
         findings.doubtful.extend(busy::blocks_in_flight(

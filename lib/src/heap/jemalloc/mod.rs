@@ -28,7 +28,7 @@ use super::busy::BusyThreads;
 use super::findings::{Findings, runtime_range};
 use super::statistics::Pool;
 use super::variables::module_of_variable;
-use super::walker::{MAX_COPIES, WalkInput, Walker};
+use super::walker::{MAX_COPIES, ReleaseCall, WalkInput, Walker};
 use crate::address::RuntimeAddress;
 use crate::format::limit::check_limit;
 use crate::process::{Memory, Ranges, search_words};
@@ -41,10 +41,11 @@ pub(super) const WALKER: Walker = Walker {
     walk,
     max_padding: Some(|block, _| layout::max_padding(block.size)),
     stack_settings: "MALLOC_CONF=prof:true,lg_prof_sample:0",
-    idle_advice: Some(
-        "With MALLOC_CONF=background_thread:true, it returns them even while the program is idle.",
-    ),
-    fragmentation_advice: None,
+    release: Some(ReleaseCall {
+        call: "mallctl(\"arena.4096.purge\")",
+        setting: Some("MALLOC_CONF=background_thread:true"),
+        undoes_fragmentation: false,
+    }),
 };
 
 /// Each variable that points into a base block is tried as a slot of the radix tree. jemalloc has one

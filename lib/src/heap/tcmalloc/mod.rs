@@ -23,7 +23,7 @@ use super::busy::BusyThreads;
 use super::findings::{Findings, runtime_range};
 use super::statistics::{Pool, Tally};
 use super::variables::{module_of_variable, variables_of};
-use super::walker::{MAX_COPIES, WalkInput, Walker};
+use super::walker::{MAX_COPIES, ReleaseCall, WalkInput, Walker};
 use crate::Result;
 use crate::address::RuntimeAddress;
 use crate::format::limit::check_limit;
@@ -38,8 +38,11 @@ pub(super) const WALKER: Walker = Walker {
     // The main thread's sampler is set up before the environment is read, and so waits for 16 MiB.
     stack_settings: "TCMALLOC_SAMPLE_PARAMETER=1 and libtcmalloc, not libtcmalloc_minimal \
                      (the first 16 MiB that the main thread allocates get no stack even then)",
-    idle_advice: Some("A call of MallocExtension_ReleaseFreeMemory() returns them."),
-    fragmentation_advice: None,
+    release: Some(ReleaseCall {
+        call: "MallocExtension_ReleaseFreeMemory()",
+        setting: None,
+        undoes_fragmentation: false,
+    }),
 };
 
 /// The page map is looked for with up to this many spans. One may be changing.

@@ -32,8 +32,7 @@ pub(super) const WALKER: Walker = Walker {
     walk,
     max_padding: None,
     stack_settings: "UMEM_DEBUG=default",
-    idle_advice: None,
-    fragmentation_advice: None,
+    release: None,
 };
 
 // The values of `umem_ready`, from `umem_impl.h`.

@@ -12,6 +12,10 @@ pub(super) struct TypeLayout {
     /// The name of a structure, with its namespaces.
     pub name: Option<String>,
     pub shape: TypeShape,
+    /// The names and the types of a template's parameters.
+    pub parameters: Vec<(String, EntryId)>,
+    /// The typedefs that a structure declares.
+    pub typedefs: Vec<EntryId>,
 }
 
 pub(super) enum TypeShape {
@@ -61,13 +65,67 @@ impl TypeLayout {
                     .structure_name(named)
                     .map(str::to_owned)
                     .or(typedef_name);
-                return Some(Self {
+                let mut layout = Self {
                     name: name.filter(|_| is_structure(&entry)),
                     shape: read_shape(index, id, &entry)?,
-                });
+                    parameters: Vec::new(),
+                    typedefs: Vec::new(),
+                };
+                if is_structure(&entry) {
+                    layout.read_children(index, id).ok()?;
+                }
+                return Some(layout);
             }
         }
         None
+    }
+
+    /// Reads the parameters, typedefs, data members and base classes of the structure at `id`, but for members with no
+    /// offset, such as bit fields. The members of a Rust enum are inside its variants.
+    fn read_children(&mut self, index: &TypeIndex<'_>, id: EntryId) -> gimli::Result<()> {
+        let TypeShape::Structure { members, .. } = &mut self.shape else {
+            return Ok(());
+        };
+        let unit = index.unit_of(id);
+        let mut entries = unit.entries_at_offset(id.offset)?;
+        entries.next_dfs()?;
+        // Entries that are deeper than this belong to a nested type or to a method.
+        let mut member_depth = 1;
+        while let Some(entry) = entries.next_dfs()?
+            && entry.depth() > 0
+        {
+            if entry.depth() > member_depth {
+                continue;
+            }
+            member_depth = entry.depth();
+            match entry.tag() {
+                gimli::DW_TAG_variant_part | gimli::DW_TAG_variant => member_depth += 1,
+                gimli::DW_TAG_member | gimli::DW_TAG_inheritance => {
+                    if let Some(offset) = member_offset(entry, unit.encoding())
+                        && let Some(of_type) = index.follow(id, entry, gimli::DW_AT_type)
+                    {
+                        // A variant's one member only repeats the variant's name.
+                        let name = name_of(unit, entry).filter(|_| entry.depth() == 1);
+                        members.push(Member {
+                            name,
+                            offset,
+                            of_type,
+                        });
+                    }
+                }
+                gimli::DW_TAG_template_type_parameter => {
+                    let of_type = index.follow(id, entry, gimli::DW_AT_type);
+                    self.parameters
+                        .extend(of_type.map(|it| (name_of(unit, entry).unwrap_or_default(), it)));
+                }
+                gimli::DW_TAG_typedef => self.typedefs.push(EntryId {
+                    offset: entry.offset(),
+                    ..id
+                }),
+                _ => {}
+            }
+        }
+        Ok(())
     }
 }
 
@@ -84,64 +142,34 @@ fn is_alias(entry: &DebugEntry<'_>) -> bool {
     )
 }
 
-/// Reads a type as a structure with its members, an array, a pointer, or else plain bytes. `None`
-/// if its members or elements cannot be read.
+/// Reads a type as a structure that has no members yet, an array, a pointer to data, or else plain bytes.
+/// `None` if its elements cannot be read.
 fn read_shape<'a>(index: &TypeIndex<'a>, id: EntryId, entry: &DebugEntry<'a>) -> Option<TypeShape> {
     let size = unsigned_attribute(entry, gimli::DW_AT_byte_size).unwrap_or(0);
     if is_structure(entry) {
-        let members = read_members(index, id).ok()?;
+        let members = Vec::new();
         return Some(TypeShape::Structure { size, members });
     }
+    let target = index.follow(id, entry, gimli::DW_AT_type);
+    let is_function =
+        |id| (index.entry(id)).is_some_and(|it| it.tag() == gimli::DW_TAG_subroutine_type);
+    let pointer_size = index.unit_of(id).encoding().address_size.into();
     Some(match entry.tag() {
+        gimli::DW_TAG_pointer_type if target.is_some_and(is_function) => {
+            TypeShape::Plain { size: pointer_size }
+        }
         gimli::DW_TAG_array_type => TypeShape::Array {
-            element: index.follow(id, entry, gimli::DW_AT_type)?,
+            element: target?,
             dimensions: read_dimensions(index, id).ok()?,
         },
         gimli::DW_TAG_pointer_type
         | gimli::DW_TAG_reference_type
         | gimli::DW_TAG_rvalue_reference_type => TypeShape::Pointer {
-            size: index.unit_of(id).encoding().address_size.into(),
-            target: index.follow(id, entry, gimli::DW_AT_type),
+            size: pointer_size,
+            target,
         },
         _ => TypeShape::Plain { size },
     })
-}
-
-/// Reads the data members and base classes of the structure at `id`, but for those with no offset, such
-/// as bit fields. Those of a Rust enum are inside its variants.
-fn read_members(index: &TypeIndex<'_>, id: EntryId) -> gimli::Result<Vec<Member>> {
-    let unit = index.unit_of(id);
-    let mut entries = unit.entries_at_offset(id.offset)?;
-    entries.next_dfs()?;
-    let mut members = Vec::new();
-    // Entries that are deeper than this belong to a nested type or to a method.
-    let mut member_depth = 1;
-    while let Some(entry) = entries.next_dfs()?
-        && entry.depth() > 0
-    {
-        if entry.depth() > member_depth {
-            continue;
-        }
-        member_depth = entry.depth();
-        match entry.tag() {
-            gimli::DW_TAG_variant_part | gimli::DW_TAG_variant => member_depth += 1,
-            gimli::DW_TAG_member | gimli::DW_TAG_inheritance => {
-                if let Some(offset) = member_offset(entry, unit.encoding())
-                    && let Some(of_type) = index.follow(id, entry, gimli::DW_AT_type)
-                {
-                    // A variant's one member only repeats the variant's name.
-                    let name = name_of(unit, entry).filter(|_| entry.depth() == 1);
-                    members.push(Member {
-                        name,
-                        offset,
-                        of_type,
-                    });
-                }
-            }
-            _ => {}
-        }
-    }
-    Ok(members)
 }
 
 /// The offset of a `member`. A static member, a bit field and a virtual base class have none.

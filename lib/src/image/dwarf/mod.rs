@@ -1,12 +1,18 @@
 //! DWARF: its sections, the parts of it that are in other files, and the lines and types that it gives.
 
+#[cfg(feature = "leaks")]
+mod containers;
 mod eh_frame;
 mod elsewhere;
 mod folded;
 mod fortran;
 #[cfg(feature = "leaks")]
 mod layout;
+#[cfg(feature = "leaks")]
+mod library_types;
 mod lines;
+#[cfg(feature = "leaks")]
+mod locals;
 #[cfg(feature = "leaks")]
 mod scopes;
 pub(crate) mod sections;
@@ -21,4 +27,6 @@ pub(super) use eh_frame::function_ranges;
 pub(super) use fortran::procedure_names;
 pub(super) use lines::open_lines;
 #[cfg(feature = "leaks")]
-pub(crate) use types::{DwarfType, DwarfTypes};
+pub(crate) use locals::Place;
+#[cfg(feature = "leaks")]
+pub(crate) use types::{DwarfType, DwarfTypes, Local, Reach};

@@ -1,6 +1,7 @@
-//! Where a binary's DWARF describes each variable and each structure.
+//! Where a binary's DWARF describes each variable, function and structure.
 
 use std::collections::BTreeMap;
+use std::ops::Range;
 use std::sync::Arc;
 
 use foldhash::HashMap;
@@ -48,6 +49,8 @@ struct IndexedUnit<'a> {
 pub(super) struct TypeIndex<'a> {
     units: Vec<IndexedUnit<'a>>,
     variables: HashMap<StaticAddress, EntryId>,
+    /// The code of each function, in the order of its start.
+    functions: Vec<(Range<StaticAddress>, EntryId)>,
     /// The first definition of each structure, by its name with its namespaces.
     definitions: IndexMap<String, Option<EntryId>, foldhash::fast::RandomState>,
     type_units: HashMap<DebugTypeSignature, EntryId>,
@@ -74,6 +77,7 @@ impl<'a> TypeIndex<'a> {
             // The entries before any damage are still good.
             let _ = index.add_entries(position);
         }
+        index.functions.sort_by_key(|(code, _)| code.start);
         index
     }
 
@@ -113,8 +117,8 @@ impl<'a> TypeIndex<'a> {
         }
     }
 
-    /// Indexes the unit at `position`: its variables that have a fixed address, and its named structures by
-    /// their qualified names. Only the first definition of a name is kept.
+    /// Indexes the unit at `position`: its functions, its variables that have a fixed address, and its named
+    /// structures by their qualified names. Only the first definition of a name is kept.
     fn add_entries(&mut self, position: usize) -> gimli::Result<()> {
         let IndexedUnit {
             file,
@@ -133,6 +137,9 @@ impl<'a> TypeIndex<'a> {
             if entry.tag() == gimli::DW_TAG_variable {
                 self.variables
                     .extend(fixed_address(unit, entry).map(|address| (address, id)));
+            }
+            if entry.tag() == gimli::DW_TAG_subprogram {
+                (self.functions).extend(code_ranges(unit, entry).into_iter().map(|it| (it, id)));
             }
             if !is_structure(entry) && entry.tag() != gimli::DW_TAG_namespace {
                 continue;
@@ -168,6 +175,18 @@ impl<'a> TypeIndex<'a> {
 
     pub(super) fn variable_at(&self, address: StaticAddress) -> Option<EntryId> {
         self.variables.get(&address).copied()
+    }
+
+    /// The function whose code has `address`.
+    pub(super) fn function_at(&self, address: StaticAddress) -> Option<EntryId> {
+        let after = (self.functions).partition_point(|(code, _)| code.start <= address);
+        let (code, id) = self.functions[..after].last()?;
+        code.contains(&address).then_some(*id)
+    }
+
+    /// The code of a function or a scope, whose `entry` is at `id`.
+    pub(super) fn code_of(&self, id: EntryId, entry: &DebugEntry<'a>) -> Vec<Range<StaticAddress>> {
+        code_ranges(self.unit_of(id), entry)
     }
 
     /// The definition of the structure that has `name`, with its namespaces.
@@ -224,6 +243,17 @@ pub(super) fn name_of<'a>(unit: UnitRef<'_, Reader<'a>>, entry: &DebugEntry<'a>)
         .attr_string(entry.attr_value(gimli::DW_AT_name)?)
         .ok()?;
     Some(name.to_string_lossy().into_owned())
+}
+
+fn code_ranges<'a>(
+    unit: UnitRef<'_, Reader<'a>>,
+    entry: &DebugEntry<'a>,
+) -> Vec<Range<StaticAddress>> {
+    let mut list = unit.die_ranges(entry).ok();
+    let ranges = std::iter::from_fn(|| list.as_mut()?.next().ok()?);
+    ranges
+        .map(|it| StaticAddress(it.begin)..StaticAddress(it.end))
+        .collect()
 }
 
 /// The address of a `variable` that is neither on a stack nor local to a thread.

@@ -4,7 +4,7 @@
 ///
 /// A pointer is ambiguous if it is disguised, or if it is an interior pointer of no known kind. Any
 /// other is exact, and a block is reachable only through exact pointers.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub(in crate::leak) struct Edge(u32);
 
 impl Edge {

@@ -3,10 +3,12 @@
 use std::num::NonZeroU32;
 
 use foldhash::HashMap;
+use foldhash::fast::RandomState;
 use indexmap::IndexSet;
 
 use super::facts::{BlockFacts, Fingerprint};
 use super::tree::{NameId, RowKey, RowTree};
+use crate::image::dwarf::Reach;
 use crate::leak::fields::{FieldFinder, ObjectType};
 use crate::leak::marked_heap::MarkedHeap;
 use crate::leak::names::{BlockDescription, BlockNamer};
@@ -24,6 +26,7 @@ pub(super) struct NumberedField {
     /// There is no name if the pointer is the whole object, or an element of it.
     pub name: Option<NameId>,
     pub target: Option<TypeNumber>,
+    pub reach: Reach,
     /// See [`PointerField::array_size`](crate::leak::fields::PointerField::array_size).
     pub array_size: u64,
 }
@@ -33,6 +36,8 @@ pub(super) struct NumberedField {
 struct SignatureKind {
     key: RowKey,
     class: Option<TypeNumber>,
+    /// Whether the class is a library's, which says less than a type that was declared.
+    is_of_library: bool,
 }
 
 pub(super) struct KindFinder<'a> {
@@ -40,9 +45,11 @@ pub(super) struct KindFinder<'a> {
     /// The description of each signature, by its position.
     descriptions: Vec<BlockDescription>,
     finder: FieldFinder<'a>,
-    types: IndexSet<ObjectType>,
+    types: IndexSet<ObjectType, RandomState>,
     /// The name of each of the `types`.
     type_names: Vec<Option<NameId>>,
+    /// The distance between the elements of an array of each of the `types`.
+    strides: Vec<u64>,
     fields: HashMap<(TypeNumber, u64), Option<NumberedField>>,
     /// What is known of the signatures, by their positions.
     signatures: HashMap<usize, SignatureKind>,
@@ -59,8 +66,9 @@ impl<'a> KindFinder<'a> {
             marked,
             descriptions: namer.describe_all(&facts.signatures()),
             finder,
-            types: IndexSet::new(),
+            types: IndexSet::default(),
             type_names: Vec::new(),
+            strides: Vec::new(),
             fields: HashMap::default(),
             signatures: HashMap::default(),
         }
@@ -85,6 +93,19 @@ impl<'a> KindFinder<'a> {
         offset: u64,
         rows: &mut RowTree,
     ) -> Option<NumberedField> {
+        // All later elements of an array are like its second.
+        let stride = self.strides[position_of(holder)];
+        if let Some(skipped) = offset
+            .checked_div(stride)
+            .and_then(|it| it.checked_sub(1))
+            .filter(|&it| it > 0)
+        {
+            let mut field = self.field_at(holder, offset - skipped * stride, rows)?;
+            if field.array_size > 0 {
+                field.array_size += skipped * stride;
+                return Some(field);
+            }
+        }
         if let Some(&known) = self.fields.get(&(holder, offset)) {
             return known;
         }
@@ -95,6 +116,7 @@ impl<'a> KindFinder<'a> {
                 let name = field.name_without_indexes();
                 NumberedField {
                     array_size: field.array_size,
+                    reach: field.reach,
                     name: (!name.is_empty()).then(|| rows.name_id(&name)),
                     target: field
                         .target
@@ -107,6 +129,17 @@ impl<'a> KindFinder<'a> {
         field
     }
 
+    /// The type of the block that `field` points `offset` bytes into.
+    pub(super) fn type_around(
+        &mut self,
+        field: NumberedField,
+        offset: u64,
+        rows: &mut RowTree,
+    ) -> Option<TypeNumber> {
+        let of_block = self.types[position_of(field.target?)].of_block(field.reach, offset)?;
+        self.number_of_type(of_block, rows)
+    }
+
     /// The key of the row of the block with `id`, and its type. The key is its class, the type that
     /// was `declared` for it or the function that allocated it, whichever is known first.
     #[inline]
@@ -117,19 +150,24 @@ impl<'a> KindFinder<'a> {
         facts: &BlockFacts<'_>,
         rows: &mut RowTree,
     ) -> (RowKey, Option<TypeNumber>) {
-        let SignatureKind { key, class } = match facts.fingerprint(id) {
+        let SignatureKind {
+            key,
+            class,
+            is_of_library,
+        } = match facts.fingerprint(id) {
             Fingerprint::Signature(position) => self.kind_of_signature(position, id, rows),
             Fingerprint::Pointers(_) => SignatureKind {
                 key: RowKey::Nameless,
                 class: None,
+                is_of_library: false,
             },
         };
         let declared_name = declared.and_then(|number| self.type_names[position_of(number)]);
-        let key = match (key, declared_name) {
-            (RowKey::Type(_), _) | (_, None) => key,
-            (_, Some(name)) => RowKey::Type(name),
-        };
-        (key, class.or(declared))
+        match (key, declared_name) {
+            (_, Some(name)) if is_of_library => (RowKey::Type(name), declared),
+            (RowKey::Type(_), _) | (_, None) => (key, class.or(declared)),
+            (_, Some(name)) => (RowKey::Type(name), class.or(declared)),
+        }
     }
 
     /// The key of the row and the DWARF class for the signature at `position`, which is that of the
@@ -145,6 +183,8 @@ impl<'a> KindFinder<'a> {
             return known;
         }
         let description = &self.descriptions[position];
+        let is_of_library =
+            (description.class.as_ref()).is_some_and(|it| it.name.starts_with("std::"));
         let key = match &description.class {
             Some(class) => RowKey::Type(rows.name_id(&class.name)),
             None if description.frames.is_empty() => RowKey::Nameless,
@@ -154,9 +194,13 @@ impl<'a> KindFinder<'a> {
             .finder
             .type_of_block(self.marked.graph.blocks.with_id(id), None);
         let class = class.and_then(|class| self.number_of_type(class, rows));
-        self.signatures
-            .insert(position, SignatureKind { key, class });
-        SignatureKind { key, class }
+        let kind = SignatureKind {
+            key,
+            class,
+            is_of_library,
+        };
+        self.signatures.insert(position, kind);
+        kind
     }
 
     /// The number that stands for `of_type`. A type that is new gets the next, and its name is looked
@@ -164,6 +208,7 @@ impl<'a> KindFinder<'a> {
     fn number_of_type(&mut self, of_type: ObjectType, rows: &mut RowTree) -> Option<TypeNumber> {
         let (position, is_new) = self.types.insert_full(of_type);
         if is_new {
+            self.strides.push(self.finder.stride(of_type));
             let name = self.finder.name(of_type);
             self.type_names.push(name.map(|name| rows.name_id(&name)));
         }

@@ -9,6 +9,7 @@
 //! 4. `rows` puts the blocks that are alike in one row of a `tree` that is short enough to read.
 //!    `offsets` says where the offset of a pointer is worth a row.
 
+mod containers;
 mod dominators;
 mod facts;
 mod kinds;
@@ -20,16 +21,22 @@ mod search;
 pub(super) mod tests;
 mod tree;
 
+use std::sync::Arc;
+
+pub use containers::Container;
+use containers::largest_containers;
 use dominators::immediate_dominators;
 use facts::BlockFacts;
 use nodes::NodeGraph;
-use offsets::ranks_that_show_offsets;
+use offsets::{dominated_bytes, ranks_that_show_offsets};
 use rows::DominatorTree;
 use search::SearchTree;
+pub(super) use tree::RowKind;
 pub use tree::{Retained, RetainedRow};
 
 use super::fields::FieldFinder;
 use super::marked_heap::MarkedHeap;
+use super::root_edges::RootEdges;
 
 /// Finds what each owner keeps alive, down through the blocks below it.
 pub(super) fn find_retained(marked: &MarkedHeap<'_>) -> Retained {
@@ -41,15 +48,43 @@ pub(super) fn find_retained(marked: &MarkedHeap<'_>) -> Retained {
     // Dominators keep only one thread busy, so the others read the heap meanwhile.
     let find_dominators = || {
         let dominators = immediate_dominators(&search, other_edges);
-        let shows_offset = ranks_that_show_offsets(graph.blocks, &nodes, &search, &dominators);
+        let bytes = dominated_bytes(graph.blocks, &nodes, &search, &dominators);
         DominatorTree {
             search: &search,
+            shows_offset: ranks_that_show_offsets(&search, &dominators, &bytes),
             dominators,
-            shows_offset,
         }
     };
     let (tree, facts) = rayon::join(find_dominators, || {
         BlockFacts::read(graph, roots, &nodes, &search)
     });
-    rows::group_blocks(marked, &nodes, &tree, facts, fields).finish(marked)
+    let names = Vec::from_iter(roots.named.iter().map(|root| &*root.name));
+    rows::group_blocks(marked, (roots, &names), &nodes, &tree, facts, fields).finish(marked)
+}
+
+/// Finds a tree for each of `roots` under its lasting name, and the largest containers in those. The roots
+/// take their turns in the given `order`, and each block is under the shortest chain from the first that leads to
+/// it. Dominators would not do: one more pointer into a structure takes it from its root.
+pub(super) fn find_held(
+    marked: &MarkedHeap<'_>,
+    roots: &RootEdges,
+    order: &[usize],
+) -> (Vec<RetainedRow>, Vec<(Arc<str>, Container)>) {
+    let graph = &marked.graph;
+    let mut fields = FieldFinder::new(graph, &marked.heap.modules);
+    let mut nodes = NodeGraph::new(&marked.edges, roots);
+    nodes.add_fields(graph, roots, &mut fields);
+    let search = SearchTree::breadth_first(&nodes, order);
+    let bytes = dominated_bytes(graph.blocks, &nodes, &search, &search.parents);
+    let containers = largest_containers(graph.blocks, &roots.named, &nodes, &search, &bytes);
+    let tree = DominatorTree {
+        search: &search,
+        shows_offset: ranks_that_show_offsets(&search, &search.parents, &bytes),
+        dominators: search.parents.clone(),
+    };
+    drop(bytes);
+    let facts = BlockFacts::read(graph, roots, &nodes, &search);
+    let names = Vec::from_iter(roots.named.iter().map(|root| &*root.lasting_name));
+    let rows = rows::group_blocks(marked, (roots, &names), &nodes, &tree, facts, fields);
+    (rows.into_tops(), containers)
 }

@@ -11,10 +11,12 @@ use super::nodes::{Node, NodeGraph};
 use super::search::{SearchTree, TOP_RANK};
 use super::tree::{RowId, RowKey, RowTree, TOP_ROW};
 use crate::heap::blocks::BlockSet;
+use crate::image::dwarf::Reach;
 use crate::leak::fields::FieldFinder;
 use crate::leak::mark::Thresholds;
 use crate::leak::marked_heap::MarkedHeap;
 use crate::leak::ownership::SetLimits;
+use crate::leak::root_edges::RootEdges;
 
 /// The number of ranks whose blocks' facts are prefetched together.
 const RANKS_PER_BATCH: usize = 256;
@@ -28,9 +30,10 @@ pub(super) struct DominatorTree<'a> {
     pub shows_offset: BlockSet,
 }
 
-/// Puts every block of the dominator `tree` in a row.
+/// Puts every block of the dominator `tree` in a row. Each of the `roots` has the row with its name among `root_names`.
 pub(super) fn group_blocks<'a>(
     marked: &'a MarkedHeap<'a>,
+    (roots, root_names): (&RootEdges, &[&str]),
     nodes: &NodeGraph<'_>,
     tree: &DominatorTree<'_>,
     facts: BlockFacts<'a>,
@@ -40,6 +43,8 @@ pub(super) fn group_blocks<'a>(
     let row_of_rank = rows_of_shared_blocks(marked, nodes, tree, &mut rows);
     let mut chooser = RowChooser {
         marked,
+        roots,
+        root_names,
         nodes,
         tree,
         kinds: KindFinder::new(marked, finder, &facts),
@@ -97,6 +102,8 @@ fn rows_of_shared_blocks(
 
 struct RowChooser<'a, 'g> {
     marked: &'a MarkedHeap<'a>,
+    roots: &'g RootEdges,
+    root_names: &'g [&'g str],
     nodes: &'g NodeGraph<'g>,
     tree: &'g DominatorTree<'g>,
     facts: BlockFacts<'a>,
@@ -126,10 +133,10 @@ impl RowChooser<'_, '_> {
         match self.nodes.node(self.tree.search.nodes[rank] as usize) {
             Node::Top => {}
             Node::Root(position) => {
-                let root = &self.marked.roots.named[position];
-                let key = RowKey::Named(self.rows.name_id(&root.name));
+                let root = &self.roots.named[position];
+                let key = RowKey::Named(self.rows.name_id(self.root_names[position]));
                 self.row_of_rank[rank] = self.rows.child(TOP_ROW, key);
-                if let Some(place) = self.marked.roots.variable_of(root) {
+                if let Some(place) = self.roots.variable_of(root) {
                     self.type_of_rank[rank] = self.kinds.type_of_variable(place, &mut self.rows);
                 }
             }
@@ -155,9 +162,12 @@ impl RowChooser<'_, '_> {
             .zip(offset)
             .and_then(|(holder, offset)| self.kinds.field_at(holder, offset, &mut self.rows));
         let field = field.filter(|field| self.holder_has_room(rank, field.array_size));
-        let declared = field
-            .and_then(|field| field.target)
-            .filter(|_| !self.facts.is_held_by_interior_pointer(id));
+        let declared = match field {
+            Some(field) if self.facts.is_held_by_interior_pointer(id) => {
+                self.type_around(rank, id, field)
+            }
+            _ => field.and_then(|field| field.target),
+        };
         let (key, block_type) = self
             .kinds
             .kind_of(id, declared, &self.facts, &mut self.rows);
@@ -192,6 +202,29 @@ impl RowChooser<'_, '_> {
             self.rows
                 .add_block(row, self.marked.graph.blocks.size_of(id));
         }
+    }
+
+    /// The type of the block with `id` and `rank`, which `field` points into the middle of.
+    fn type_around(&mut self, rank: usize, id: usize, field: NumberedField) -> Option<TypeNumber> {
+        let (graph, roots) = (&self.marked.graph, self.roots);
+        let offset = self
+            .facts
+            .offset_in_holder(id)
+            .filter(|_| field.reach != Reach::Nothing)?;
+        let pointer = match self
+            .nodes
+            .node(self.tree.search.holder_of(rank, self.nodes))
+        {
+            Node::Block(holder) => graph
+                .memory
+                .word(graph.blocks.with_id(holder).start + offset),
+            Node::Root(position) => {
+                roots.word_of_variable(&roots.named[position], offset, graph.memory)
+            }
+            Node::Top | Node::Field { .. } => None,
+        };
+        let into = (pointer? & graph.address_mask).checked_sub(graph.blocks.with_id(id).start)?;
+        self.kinds.type_around(field, into, &mut self.rows)
     }
 
     /// Whether what points at the block with `rank` has room for an array of `size` bytes. A `size`
@@ -243,9 +276,20 @@ impl RowChooser<'_, '_> {
         offset: Option<u64>,
     ) -> Option<RowKey> {
         let dominator = self.tree.dominators[rank];
-        if self.tree.search.parents[rank] != dominator {
-            // Several chains lead from the dominator to the block, and they may start in any field.
-            return None;
+        let parent = self.tree.search.parents[rank];
+        if parent != dominator {
+            // Several chains lead from the dominator to the block, and they may start in any field. But inside
+            // one container, all but one are old copies of an element that has moved.
+            let holder = match self
+                .nodes
+                .node(self.tree.search.nodes[parent as usize] as usize)
+            {
+                Node::Field { .. } => self.tree.search.parents[parent as usize],
+                _ => parent,
+            };
+            let is_one_row =
+                self.row_of_rank[holder as usize] == self.row_of_rank[dominator as usize];
+            return field?.name.filter(|_| is_one_row).map(RowKey::Named);
         }
         let holder = self.tree.search.nodes[dominator as usize] as usize;
         match (self.nodes.node(holder), field) {
@@ -260,6 +304,6 @@ impl RowChooser<'_, '_> {
 
     /// Whether the named root at `position` has room for only one pointer.
     fn is_one_pointer(&self, position: usize) -> bool {
-        self.marked.roots.named[position].size <= self.marked.graph.memory.word_size()
+        self.roots.named[position].size <= self.marked.graph.memory.word_size()
     }
 }

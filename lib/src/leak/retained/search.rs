@@ -87,6 +87,30 @@ impl SearchTree {
         (search.tree, other_edges)
     }
 
+    /// Searches `graph` breadth first from each root in turn. `order` has their positions.
+    pub(super) fn breadth_first(graph: &NodeGraph<'_>, order: &[usize]) -> Self {
+        let mut tree = Self {
+            nodes: vec![graph.top() as u32],
+            parents: vec![TOP_RANK],
+        };
+        let mut seen = BlockSet::new(graph.len());
+        for &root in order {
+            let mut rank = tree.nodes.len();
+            tree.nodes.push(graph.node_of_root(root) as u32);
+            tree.parents.push(TOP_RANK);
+            while let Some(&node) = tree.nodes.get(rank) {
+                for edge in graph.edges_from(node as usize) {
+                    if seen.add(edge.target()) {
+                        tree.nodes.push(edge.target() as u32);
+                        tree.parents.push(rank as u32);
+                    }
+                }
+                rank += 1;
+            }
+        }
+        tree
+    }
+
     /// The node of the root or the block that has the pointer by which the search came to `rank`.
     pub(super) fn holder_of(&self, rank: usize, graph: &NodeGraph<'_>) -> usize {
         let parent = self.nodes[self.parents[rank] as usize] as usize;

@@ -45,6 +45,19 @@ pub struct RetainedRow {
     pub tally: Tally,
     /// The rows just below it, the largest first.
     pub children: Vec<RetainedRow>,
+    #[serde(skip)]
+    pub(in crate::leak) kind: RowKind,
+}
+
+/// What the name of a row is.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub(in crate::leak) enum RowKind {
+    /// That of an owner or a field.
+    Named,
+    Offset,
+    /// The type of the blocks, or the function that allocated them.
+    Kind,
+    Sizes,
 }
 
 /// The position of a name among those of a [`RowTree`].
@@ -170,6 +183,7 @@ impl RowTree {
             name: owner.name(),
             tally: owner.tally,
             children: Vec::new(),
+            kind: RowKind::Named,
         }));
         tops.sort_by_key(|row| Reverse(row.tally.bytes));
 
@@ -181,6 +195,11 @@ impl RowTree {
             tops,
             profile: marked.finish_profile(namer),
         }
+    }
+
+    /// The rows of the roots, for a tree in which no blocks are shared.
+    pub(super) fn into_tops(self) -> Vec<RetainedRow> {
+        self.finish_children(TOP_ROW, &[])
     }
 
     /// The rows below `parent` that have any blocks, the largest first, each named and with the
@@ -198,18 +217,19 @@ impl RowTree {
             if tally.blocks == 0 {
                 continue;
             }
-            let name = match row.key {
-                RowKey::Shared(position) => owners[position].name(),
-                RowKey::Named(name) | RowKey::Type(name) | RowKey::Function(name) => {
-                    self.names[name as usize].to_string()
-                }
-                RowKey::Offset(offset) => format!("+{offset}"),
-                RowKey::Nameless => row.name_by_sizes(),
+            let name_of = |name: NameId| self.names[name as usize].to_string();
+            let (kind, name) = match row.key {
+                RowKey::Shared(position) => (RowKind::Named, owners[position].name()),
+                RowKey::Named(name) => (RowKind::Named, name_of(name)),
+                RowKey::Type(name) | RowKey::Function(name) => (RowKind::Kind, name_of(name)),
+                RowKey::Offset(offset) => (RowKind::Offset, format!("+{offset}")),
+                RowKey::Nameless => (RowKind::Sizes, row.name_by_sizes()),
             };
             finished.push(RetainedRow {
                 name,
                 tally,
                 children,
+                kind,
             });
         }
         finished.sort_by_key(|row| Reverse(row.tally.bytes));

@@ -154,9 +154,9 @@ function retainedSection({ retained }) {
 /** @param {Leaks} leaks */
 function drawLeaks(leaks) {
   byId("leaks").append(
-    element("div", "pair", verdictSection(leaks), ...ownerSection("Owners of the rest", leaks.owners, false, leaks.ownerAdvice)),
     ...ownerSection("Change since the baseline, by owner", leaks.ownerGrowth, true),
     ...growthSection(leaks),
+    element("div", "pair", verdictSection(leaks), ...ownerSection("Owners of the rest", leaks.owners, false, leaks.ownerAdvice)),
     groupSection(leaks),
     ...retainedSection(leaks),
   );
