@@ -51,7 +51,7 @@ impl OwnerGrowth {
     /// The roots and the place as a phrase, such as `server → cache → Entry`.
     pub fn name(&self) -> String {
         let roots = match self.roots.len() {
-            count if count > Self::MOST_NAMED_ROOTS => format!("{count} roots together"),
+            count if count > Self::MOST_NAMED_ROOTS => format!("at least {count} roots together"),
             _ => name_of_roots(&self.roots, false),
         };
         match self.place() {

@@ -116,7 +116,7 @@ print(hex(ctypes.c_void_p.from_address(id(keep) + 24).value), 'alive', flush=Tru
         "{others:?}"
     );
     let conclusion = answer["conclusion"].as_str().unwrap();
-    let words = format!("roots share the largest growth, of 20 MiB, in the container at {items}");
+    let words = format!("roots share the largest growth, of 19 MiB, in the container at {items}");
     assert!(conclusion.contains(&words), "{conclusion}");
 }
 

@@ -111,7 +111,7 @@ fn owner_sentence(scan: &Scan<'_>, memory: &MemoryUse) -> Option<String> {
     if largest.roots.len() > OwnerGrowth::MOST_NAMED_ROOTS {
         let (size, roots) = (rounded_size(largest.tally.bytes), largest.roots.len());
         return Some(format!(
-            "The largest owner, with {size}, is {roots} roots together."
+            "The largest owner, with {size}, is at least {roots} roots together."
         ));
     }
     let (first, others) = largest.roots.split_first()?;
@@ -156,7 +156,7 @@ fn owner_growth_sentence(growth: &[OwnerGrowth]) -> String {
     let owner = match &most.roots[..] {
         [] => format!("The blocks that no root leads to have grown most, by {size}"),
         roots if roots.len() > OwnerGrowth::MOST_NAMED_ROOTS => {
-            format!("{} roots share the largest growth, of {size}", roots.len())
+            format!("At least {} roots share the largest growth, of {size}", roots.len())
         }
         [first, ..] => format!("Of the owners, {first} has grown most, by {size}"),
     };
