@@ -117,6 +117,18 @@ impl<'a> FieldFinder<'a> {
         Some(self.types_at(address)?.1.locals_at(in_binary))
     }
 
+    /// Whether `local`, of a frame that is at `address`, is declared to have a pointer at `offset`.
+    pub(super) fn has_pointer_at(
+        &mut self,
+        address: RuntimeAddress,
+        local: &Local,
+        offset: u64,
+    ) -> bool {
+        let field =
+            (self.types_at(address)).and_then(|(_, types)| types.field_at(local.of_type, offset));
+        field.is_some_and(|it| it.is_pointer)
+    }
+
     /// The DWARF type of the class whose vtable `block` starts with or, if that is not known, the
     /// type that was `declared` for it. That also wins over a library's class, such as a `shared_ptr`'s block.
     pub(super) fn type_of_block(
@@ -167,11 +179,8 @@ impl<'a> FieldFinder<'a> {
             None => {
                 let size = types.stride(holder.in_binary);
                 let mut field = types.field_at(holder.in_binary, offset.checked_rem(size)?)?;
-                let dot = if field.path.starts_with(char::is_alphabetic) {
-                    "."
-                } else {
-                    ""
-                };
+                let needs_no_dot = field.path.is_empty() || field.path.starts_with(['.', '[']);
+                let dot = if needs_no_dot { "" } else { "." };
                 field
                     .path
                     .insert_str(0, &format!("[{}]{dot}", offset / size));

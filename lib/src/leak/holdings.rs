@@ -9,17 +9,14 @@ use foldhash::{HashMap, HashSet};
 
 use super::marked_heap::MarkedHeap;
 use super::owners::{Owner, roots_by_precedence};
-use super::retained::{Container, RetainedRow, find_held};
+use super::retained::{HeldTrees, find_held};
 use super::root_edges::RootEdges;
 use super::roots::NamedRoot;
 use crate::heap::Tally;
 
 #[derive(Debug, Default)]
 pub(super) struct Holdings {
-    /// A tree for each root, of the blocks that no root before it leads to.
-    pub trees: Vec<RetainedRow>,
-    /// The largest blocks that point at many others, each with the root of its tree.
-    pub containers: Vec<(Arc<str>, Container)>,
+    pub trees: HeldTrees,
     /// By a root and a later one: the blocks in the tree of the first that the second leads to as well.
     pub shared: HashMap<(Arc<str>, Arc<str>), Tally>,
     /// The bytes that each variable leads to, whoever has them.
@@ -39,11 +36,9 @@ impl Holdings {
     }
 
     fn of_roots(marked: &MarkedHeap<'_>, roots: &RootEdges, owners: &[Owner]) -> Self {
-        let (trees, containers) =
-            find_held(marked, roots, &roots_by_precedence(&roots.named, owners));
+        let trees = find_held(marked, roots, &roots_by_precedence(&roots.named, owners));
         let mut holdings = Self {
             trees,
-            containers,
             ..Self::default()
         };
         for owner in owners {

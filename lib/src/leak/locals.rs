@@ -7,7 +7,7 @@ use foldhash::HashMap;
 
 use super::fields::FieldFinder;
 use super::graph::HeapGraph;
-use super::roots::{Root, RootKind, STACKS, VariablePlace};
+use super::roots::{Root, RootKind, RootStorage, VariablePlace};
 use crate::address::{AddressKind, RuntimeAddress};
 use crate::image::dwarf::{Local, Place};
 use crate::process::Modules;
@@ -53,7 +53,7 @@ pub(super) fn with_locals(
             let roots = code
                 .locals
                 .iter()
-                .filter_map(|local| root_of(graph, frame, local));
+                .filter_map(|local| root_of(graph, &mut finder, frame, local));
             locals.extend(roots.map(|root| (thread, root)));
         }
     }
@@ -62,10 +62,7 @@ pub(super) fn with_locals(
     let mut all = roots[..variables].to_vec();
     all.extend(told_apart(locals));
     for root in &roots[variables..] {
-        match root
-            .range()
-            .filter(|_| root.lasting_name.as_deref() == Some(STACKS))
-        {
+        match root.range().filter(|_| root.kind == RootKind::Stack) {
             Some(range) => divide_stack(root, range, &frames, &mut all),
             None => all.push(root.clone()),
         }
@@ -95,7 +92,12 @@ fn own_code(
 }
 
 /// A root with a copy of the value that `local` has in `frame`, if that points at a block.
-fn root_of(graph: &HeapGraph<'_>, frame: &UnwoundFrame, local: &Local) -> Option<Root> {
+fn root_of(
+    graph: &HeapGraph<'_>,
+    finder: &mut FieldFinder<'_>,
+    frame: &UnwoundFrame,
+    local: &Local,
+) -> Option<Root> {
     let registers = &frame.registers;
     let is_known =
         |number| frame.address.kind == AddressKind::Instruction || registers.outlives_calls(number);
@@ -120,6 +122,12 @@ fn root_of(graph: &HeapGraph<'_>, frame: &UnwoundFrame, local: &Local) -> Option
         });
         value.extend(bytes.unwrap_or_default());
         value.resize(end as usize, 0);
+    }
+    // A buffer that has not been filled yet may have old pointers in it, which are not its own.
+    for pointer in Vec::from_iter(graph.pointers_in_piece((0, &value))) {
+        if !finder.has_pointer_at(frame.address.instruction(), local, pointer.location) {
+            value[pointer.location as usize..][..graph.memory.word_size() as usize].fill(0);
+        }
     }
     graph.pointers_in_piece((0, &value)).next()?;
     Some(Root {
@@ -165,8 +173,10 @@ fn divide_stack(
     roots: &mut Vec<Root>,
 ) {
     let rest = |part: Range<u64>| {
-        (!part.is_empty())
-            .then(|| Root::in_memory(&stack.name, stack.kind, part).lasting_as(STACKS))
+        (!part.is_empty()).then(|| Root {
+            storage: RootStorage::Memory(part),
+            ..stack.clone()
+        })
     };
     let first = frames.partition_point(|(frame, _)| frame.start < range.start);
     let mut taken_to = range.start;

@@ -35,6 +35,7 @@ mod groups;
 mod handover;
 mod holdings;
 mod interior;
+mod language_heap;
 mod left_out;
 mod links;
 mod locals;

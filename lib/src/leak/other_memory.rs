@@ -4,9 +4,10 @@ use std::cmp::Reverse;
 
 use serde::Serialize;
 
+use super::language_heap::language_heap;
 use super::marked_heap::MarkedHeap;
 use super::memory::resident_bytes;
-use super::own_mappings::{language_heap, unreferenced};
+use super::own_mappings::unreferenced;
 use crate::process::{Ranges, ThreadStack};
 
 /// One part of [`MemoryUse::other`](super::MemoryUse::other).

@@ -1,81 +1,17 @@
-//! The memory that a program has mapped for itself: a language's heap, and what nothing points to.
+//! Which of the mappings that a program has made for itself nothing points to.
 
 use std::ops::Range;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+use std::sync::{Mutex, MutexGuard, PoisonError};
 
 use rayon::prelude::*;
 
 use super::graph::HeapGraph;
 use super::marked_heap::MarkedHeap;
-use super::other_memory::OtherKind;
-use crate::process::{MIN_PAGE_SIZE, Memory, Ranges, overlapping_pieces};
-use crate::text::file_name;
+use crate::process::{MIN_PAGE_SIZE, Ranges, overlapping_pieces};
 
 /// The loader and the C library map less than this for themselves.
 pub(super) const SMALLEST_OWN_HEAP: u64 = 1 << 20;
-
-/// The runtimes that have a garbage collector, by the start of their file's name. Their references need
-/// not be pointers, so none of their mappings can be called lost.
-const RUNTIMES: [(&[&str], &str); 5] = [
-    (&["libjvm.so"], "the JVM's heap and mappings"),
-    (
-        &["node", "libnode.so", "libv8.so"],
-        "V8's heap and mappings",
-    ),
-    (&["libcoreclr.so"], ".NET's heap and mappings"),
-    (&["ruby", "libruby"], "Ruby's heap and mappings"),
-    (&["php", "libphp"], "PHP's heap and mappings"),
-];
-
-/// The part of `mappings` in which a language keeps its objects, and whose that is.
-pub(super) fn language_heap(graph: &HeapGraph<'_>, mappings: &Ranges) -> (OtherKind, Ranges) {
-    let files = graph.process.files.mappings().iter();
-    let mut names = files.map(|mapping| file_name(&mapping.path));
-    let runtime = names.find_map(|name| {
-        let is_named = |start: &&str| {
-            let version = name.strip_prefix(start);
-            version
-                .is_some_and(|it| !it.starts_with(|next: char| next.is_alphabetic() || next == '_'))
-        };
-        RUNTIMES
-            .iter()
-            .find(|(starts, _)| starts.iter().any(is_named))
-    });
-    match runtime {
-        Some((_, name)) => (OtherKind::RuntimeHeap(name), mappings.clone()),
-        None => (OtherKind::PythonHeap, python_pools(graph.memory, mappings)),
-    }
-}
-
-/// The pools of CPython's allocator among `mappings`.
-fn python_pools(memory: &Memory, mappings: &Ranges) -> Ranges {
-    let written = memory.written.intersection(mappings);
-    let pages = (written.iter()).flat_map(|it| {
-        (it.start.next_multiple_of(MIN_PAGE_SIZE)..it.end).step_by(MIN_PAGE_SIZE as usize)
-    });
-    pages
-        .filter_map(|page| python_pool_at(memory, page))
-        .collect()
-}
-
-/// The pool that starts at `page`, if a `pool_header` of `obmalloc.c` is there. After four words it has the
-/// number of its arena, its size class, and the offsets of its next block and of its last.
-fn python_pool_at(memory: &Memory, page: u64) -> Option<Range<u64>> {
-    const POOL_SIZES: [u64; 2] = [4 << 10, 16 << 10];
-    const ALIGNMENTS: [u64; 2] = [8, 16];
-    const LARGEST_BLOCK: u64 = 512;
-    let fields: [u32; 4] = memory.record(page + 4 * memory.word_size(), ())?;
-    let [_, class, next_offset, last_offset] = fields.map(u64::from);
-    ALIGNMENTS.into_iter().find_map(|alignment| {
-        let block_size = (class + 1) * alignment;
-        let size = last_offset + block_size;
-        let is_pool = block_size <= LARGEST_BLOCK
-            && POOL_SIZES.contains(&size)
-            && page.is_multiple_of(size)
-            && (block_size..=size).contains(&next_offset);
-        is_pool.then_some(page..page + size)
-    })
-}
 
 /// The parts of `mappings` that no root and no block in use leads to.
 ///
@@ -113,6 +49,8 @@ struct MappingSearch<'a> {
     /// For each mapping, the lowest page that is pointed at, and the address from which it has been read.
     reached_from: Vec<AtomicU64>,
     read_from: Vec<u64>,
+    /// The positions of the mappings of which more has been reached than read.
+    unread: Mutex<Vec<usize>>,
 }
 
 impl<'a> MappingSearch<'a> {
@@ -122,6 +60,7 @@ impl<'a> MappingSearch<'a> {
             mappings: mappings.iter().collect(),
             reached_from: mappings.iter().map(|it| AtomicU64::new(it.end)).collect(),
             read_from: mappings.iter().map(|it| it.end).collect(),
+            unread: Mutex::default(),
         }
     }
 
@@ -138,6 +77,7 @@ impl<'a> MappingSearch<'a> {
                 (self.mappings[position].start, &self.reached_from[position]);
             if (start..reached_from.load(Relaxed)).contains(&address) {
                 reached_from.fetch_min((address - address % MIN_PAGE_SIZE).max(start), Relaxed);
+                self.unread().push(position);
             }
         }
     }
@@ -145,17 +85,24 @@ impl<'a> MappingSearch<'a> {
     /// Notes the pointers in `memory`, and then those in all parts of mappings that have been reached.
     fn follow(&mut self, memory: &Ranges) {
         let mut unread = memory.clone();
-        loop {
+        for round in 1u64.. {
             let pieces = overlapping_pieces(self.graph.memory, &unread).into_par_iter();
             pieces.for_each(|(_, bytes)| self.note(bytes));
-            let reached = self.reached_from.iter().map(|it| it.load(Relaxed));
-            unread = (reached.zip(&mut self.read_from))
-                .map(|(from, read_from)| from..std::mem::replace(read_from, from))
-                .collect();
-            if unread.size() == 0 || !self.has_much_left() {
+            let positions = std::mem::take(&mut *self.unread());
+            // A list of mappings takes a round for each, and the look at what is left takes all of them.
+            if positions.is_empty() || round.is_power_of_two() && !self.has_much_left() {
                 return;
             }
+            let reached = positions.into_iter().map(|position| {
+                let from = self.reached_from[position].load(Relaxed);
+                from..std::mem::replace(&mut self.read_from[position], from)
+            });
+            unread = reached.collect();
         }
+    }
+
+    fn unread(&self) -> MutexGuard<'_, Vec<usize>> {
+        self.unread.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
     fn unreached(&self) -> impl Iterator<Item = Range<u64>> {

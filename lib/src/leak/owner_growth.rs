@@ -162,10 +162,10 @@ impl<'a> RowPair<'a> {
     }
 }
 
-/// The owners and fields that gained or lost blocks or bytes between two scans, the one that gained most
-/// bytes first.
+/// The owners and fields that gained or lost blocks or bytes between two scans. The rows of the owner that
+/// gained most bytes are first.
 pub(super) fn owner_growth_between(earlier: &Holdings, later: &Holdings) -> Vec<OwnerGrowth> {
-    let trees = RowPair::pair(&earlier.trees, &later.trees);
+    let trees = RowPair::pair(&earlier.trees.tops, &later.trees.tops);
     let net_of = |of_change: fn(Change) -> i64, of_tally| {
         let gross = trees
             .iter()
@@ -175,14 +175,14 @@ pub(super) fn owner_growth_between(earlier: &Holdings, later: &Holdings) -> Vec<
         changes
     };
     let blocks = net_of(|it| it.blocks, |it| it.blocks);
-    let bytes = net_of(|it| it.bytes, |it| it.bytes);
+    let bytes_by_root = net_of(|it| it.bytes, |it| it.bytes);
     let mut changed = Vec::from_iter(trees.iter().map(|&tree| {
         let name = &*tree.any.name;
         (
             tree,
             Change {
                 blocks: blocks[name],
-                bytes: bytes[name],
+                bytes: bytes_by_root[name],
             },
         )
     }));
@@ -201,12 +201,17 @@ pub(super) fn owner_growth_between(earlier: &Holdings, later: &Holdings) -> Vec<
         } else {
             divide_among_fields(tree, change, &[], &mut parts);
         }
-        growth.extend(parts.into_iter().map(|(path, part)| OwnerGrowth {
-            container: container_of(&roots[0], part, earlier, later).filter(|_| path.is_empty()),
-            roots: roots.clone(),
-            path,
-            blocks: part.blocks,
-            bytes: part.bytes,
+        growth.extend(parts.into_iter().map(|(path, part)| {
+            OwnerGrowth {
+                container: path
+                    .is_empty()
+                    .then(|| container_of(&roots[0], part, earlier, later))
+                    .flatten(),
+                roots: roots.clone(),
+                path,
+                blocks: part.blocks,
+                bytes: part.bytes,
+            }
         }));
     }
     let Change { blocks, bytes } = Change::between(earlier.rootless, later.rootless);
@@ -218,7 +223,19 @@ pub(super) fn owner_growth_between(earlier: &Holdings, later: &Holdings) -> Vec<
         bytes,
     });
     growth.retain(|change| change.blocks != 0 || change.bytes != 0);
-    growth.sort_by_key(|change| Reverse(change.bytes));
+    let of_owner = |change: &OwnerGrowth| {
+        change
+            .roots
+            .first()
+            .map_or(change.bytes, |root| bytes_by_root[root])
+    };
+    growth.sort_by_cached_key(|it| {
+        (
+            Reverse(of_owner(it)),
+            it.roots.first().cloned(),
+            Reverse(it.bytes),
+        )
+    });
     growth
 }
 
@@ -294,11 +311,19 @@ fn container_of(
             it.address == container.address
                 || (it.size, it.blocks) == (container.size, container.blocks)
         };
-        let same = earlier.containers.iter().filter(|(_, it)| is_same(it));
+        let same = earlier
+            .trees
+            .containers
+            .iter()
+            .filter(|(_, it)| is_same(it));
         let before = same.map(|(_, it)| it.bytes).max().unwrap_or(0);
         change.bytes > 0 && change.is_mostly(container.bytes.cast_signed() - before.cast_signed())
     };
-    let own = later.containers.iter().filter(|(name, _)| name == root);
+    let own = later
+        .trees
+        .containers
+        .iter()
+        .filter(|(name, _)| name == root);
     own.map(|&(_, it)| it)
         .filter(has_grown)
         .min_by_key(|it| it.bytes)

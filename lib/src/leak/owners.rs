@@ -8,7 +8,7 @@ use serde::Serialize;
 
 use super::classify::Classification;
 use super::ownership::{Ownership, RootSetId, RootSetKey};
-use super::roots::{NamedRoot, REGISTERS, Root, STACKS};
+use super::roots::{NamedRoot, Root, RootKind};
 use crate::Hint;
 use crate::heap::Tally;
 use crate::heap::blocks::BlockIndex;
@@ -117,7 +117,7 @@ pub(super) fn largest_stripped_variable<'a>(
 
 /// The positions of `roots`, the likeliest to own what it shares first. They go by kind, and then by what they
 /// lead to. Of those that lead to about as much, the larger variable is first: a container is larger than a
-/// pointer into it, and that does not change from one scan to the next.
+/// pointer into it. That also keeps the order of many roots that share one structure from changing with every byte.
 pub(super) fn roots_by_precedence(roots: &[NamedRoot], owners: &[Owner]) -> Vec<usize> {
     let mut bytes_led_to = vec![0u64; roots.len()];
     for owner in owners {
@@ -137,7 +137,8 @@ pub(super) fn roots_by_precedence(roots: &[NamedRoot], owners: &[Owner]) -> Vec<
 pub(super) fn are_stacks_notable(owners: &[Owner], roots: &[NamedRoot]) -> bool {
     const NOTABLE_BYTES: u64 = 16 << 10;
     const NOTABLE_ONE_IN: u64 = 100;
-    let is_on_stack = |&root: &usize| [STACKS, REGISTERS].contains(&&*roots[root].lasting_name);
+    let is_on_stack =
+        |&root: &usize| matches!(roots[root].kind, RootKind::Stack | RootKind::Registers);
     let bytes_where = |is_chosen: &dyn Fn(&&Owner) -> bool| {
         owners
             .iter()

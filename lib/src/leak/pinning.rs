@@ -17,19 +17,23 @@ pub(crate) struct PinningBlocks {
     pub name: Arc<str>,
     /// How many of them border on free memory.
     pub count: u64,
+    /// The bytes of that memory.
+    pub pinned: u64,
 }
 
-/// Charges each gap in the heap to the block after it, and returns the kind that gets the most.
+/// Charges each gap between two neighbouring blocks to the second, and returns the kind that gets the most.
 pub(super) fn find_pinning_blocks(marked: &MarkedHeap<'_>) -> Option<PinningBlocks> {
     let (graph, findings) = (&marked.graph, marked.graph.findings);
     let resident = graph.memory.written.intersection(&findings.owned_memory());
     let kept = resident.without(&findings.idle_memory());
-    let (mut gaps, mut end) = (HashMap::<BlockSignature<'_>, Tally>::default(), 0);
-    for block in graph.blocks.iter() {
-        let gap = std::mem::replace(&mut end, block.range().end)..block.start;
-        if gap.end - gap.start >= SMALLEST_GAP {
-            let bytes = kept.inside(gap).map(|part| part.end - part.start).sum();
-            *gaps.entry(BlockSignature::of(graph, block)).or_default() += Tally::one(bytes);
+    let mut gaps = HashMap::<BlockSignature<'_>, Tally>::default();
+    for run in graph.blocks.runs() {
+        for (before, block) in run.iter().zip(run.iter().skip(1)) {
+            let gap = before.range().end..block.start;
+            if gap.end - gap.start >= SMALLEST_GAP {
+                let bytes = kept.inside(gap).map(|part| part.end - part.start).sum();
+                *gaps.entry(BlockSignature::of(graph, block)).or_default() += Tally::one(bytes);
+            }
         }
     }
     let (signatures, tallies): (Vec<_>, Vec<_>) = gaps.into_iter().unzip();
@@ -42,5 +46,6 @@ pub(super) fn find_pinning_blocks(marked: &MarkedHeap<'_>) -> Option<PinningBloc
     Some(PinningBlocks {
         name,
         count: tally.blocks,
+        pinned: tally.bytes,
     })
 }

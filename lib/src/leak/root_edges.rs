@@ -55,7 +55,7 @@ impl RootEdges {
                     marker.push_targets(edges);
                     marker.run(|_| {});
                 }
-                RootKind::Thread | RootKind::Registers => {
+                RootKind::Stack | RootKind::Registers => {
                     edges.retain(|it| !marker.marks.contains(it.target()))
                 }
                 _ => {}

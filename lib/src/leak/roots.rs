@@ -31,10 +31,6 @@ const MAX_NAMELESS_VARIABLE: u64 = 1 << 20;
 /// The name of the root that stands for the code which the program made.
 pub(super) const GENERATED_CODE: &str = "generated code";
 
-// What the stacks of all threads are called together, and their registers.
-pub(super) const REGISTERS: &str = "the threads' registers";
-pub(super) const STACKS: &str = "the threads' stacks";
-
 /// Memory or registers from which a scan starts.
 #[derive(Clone)]
 pub(super) struct Root {
@@ -56,8 +52,8 @@ pub(super) enum RootKind {
     LibraryVariable,
     /// A local variable of a function that has not returned.
     Local,
-    /// A thread's stack or its local storage.
-    Thread,
+    ThreadLocalStorage,
+    Stack,
     Mapping,
     /// What the kernel holds for the process.
     Kernel,
@@ -212,13 +208,13 @@ pub(super) fn divide_and_name(
     let rest = split_off_named(
         root_memory,
         local_storage.collect(),
-        "thread-local storage",
+        (RootKind::ThreadLocalStorage, "thread-local storage"),
         &mut of_threads,
     );
     let rest = split_off_named(
         &rest,
         stacks.iter().map(named_stack).collect(),
-        STACKS,
+        (RootKind::Stack, "the threads' stacks"),
         &mut of_threads,
     );
 
@@ -268,14 +264,14 @@ pub(super) fn divide_and_name(
 fn split_off_named(
     memory: &Ranges,
     mut named: Vec<(String, Range<u64>)>,
-    lasting_name: &str,
+    (kind, lasting_name): (RootKind, &str),
     roots: &mut Vec<Root>,
 ) -> Ranges {
     named.sort_by_key(|(_, range)| range.start);
     let mut taken_to = 0;
     for (name, range) in &named {
         for part in memory.inside(range.start.max(taken_to)..range.end) {
-            roots.push(Root::in_memory(name, RootKind::Thread, part).lasting_as(lasting_name));
+            roots.push(Root::in_memory(name, kind, part).lasting_as(lasting_name));
         }
         taken_to = taken_to.max(range.end);
     }
@@ -325,7 +321,7 @@ fn register_root(graph: &HeapGraph<'_>, thread: &Thread) -> Root {
         RootKind::Registers,
         bytes,
     )
-    .lasting_as(REGISTERS)
+    .lasting_as("the threads' registers")
 }
 
 /// Whether an x86 `thread` is in a system call that glibc makes. No vector register outlives a call of a

@@ -74,10 +74,11 @@ fn takes_backtrace(image: &Image, call: CallTarget, skipped: usize) -> bool {
         .filter_map(|code| image.function_at(code.start));
     let own = own.map(|function| image.symbol_of(function).undecorated());
     let mut names = destinations.imported.iter().map(String::as_str).chain(own);
-    // Every function of C++ that has to clean up calls `_Unwind_Resume`.
+    // Every function that has to clean up calls `_Unwind_Resume`, or in Rust a function about panics.
     let is_taker = |name: &str| {
         let name = name.to_ascii_lowercase();
-        BACKTRACE_WORDS.iter().any(|word| name.contains(word)) && !name.contains("resume")
+        BACKTRACE_WORDS.iter().any(|word| name.contains(word))
+            && !["resume", "panic"].iter().any(|word| name.contains(word))
     };
     names.any(is_taker)
         || skipped > 0 && {

@@ -79,22 +79,25 @@ fn unwind_with(process: &StoppedProcess<'_>, tables: &mut Tables) -> Vec<Stack> 
     stacks.collect()
 }
 
-/// The innermost frames of each thread of `process`, with their registers.
+/// The frames of each thread of `process`, with their registers. Those take room, so the limits are lower.
 pub(super) fn registers_of_frames(
     process: &StoppedProcess<'_>,
 ) -> Vec<Vec<(CodeAddress, Registers)>> {
-    let mut tables = Tables::default();
+    const MAX_FRAMES_WITH_REGISTERS: usize = 1 << 17;
+    let (mut tables, mut frames_left) = (Tables::default(), MAX_FRAMES_WITH_REGISTERS);
     let stacks = process.threads.iter().map(|thread| {
         let mut target = StoppedTarget {
             process,
             tables: &mut tables,
-            max_depth: MIN_DEPTH,
+            max_depth: frames_left.max(MIN_DEPTH),
             seen: Some(Vec::new()),
         };
         if let Some(registers) = thread.registers.clone() {
             unwind::unwind(registers, &mut target);
         }
-        target.seen.unwrap_or_default()
+        let frames = target.seen.unwrap_or_default();
+        frames_left = frames_left.saturating_sub(frames.len());
+        frames
     });
     stacks.collect()
 }

@@ -7,7 +7,8 @@
 use super::{Code, End, Registers, Step, Target, signal_frame};
 use crate::address::{AddressKind, CodeAddress, RuntimeAddress};
 use crate::format::elf_core::Machine;
-use crate::image::{Container, Image};
+use crate::image::Image;
+use crate::symbolize::libraries::is_loader;
 
 /// A function that keeps no frame saves at most the registers that it must preserve.
 const MOST_PUSHED_WORDS: u64 = 6;
@@ -72,8 +73,7 @@ pub(super) fn step(
     }
 }
 
-/// Whether `frame` is a call in the first instructions that a process runs. glibc's loader has no table
-/// for those. A library may name its first code as its entry point, but that makes no call so early.
+/// Whether `frame` is a call in the first instructions of the loader, which has no table for those.
 fn is_call_at_entry_point(frame: CodeAddress, code: &Code) -> bool {
     const FIRST_BYTES: u64 = 0x60;
     let Code::Binary(tables, shift) = code else {
@@ -81,9 +81,7 @@ fn is_call_at_entry_point(frame: CodeAddress, code: &Code) -> bool {
     };
     let image = &tables.image;
     let address = image.to_static(frame.address, *shift);
-    let entry = image
-        .entry_point
-        .filter(|_| image.container == Container::Elf);
+    let entry = image.entry_point.filter(|_| is_loader(&image.name()));
     frame.kind.is_at_call() && entry.is_some_and(|it| address.0.wrapping_sub(it.0) < FIRST_BYTES)
 }
 

@@ -93,14 +93,10 @@ fn stacks_and_mappings_that_are_lost_lead_the_conclusion() {
         "in the stacks of 500 threads that ended and were never joined",
     );
     let lost = Running::start(&scratch, "./app lost-mappings").scan(&scratch);
-    assert_concludes(
-        &lost,
-        "other. Most of the memory is 29 MiB in mappings that nothing points to.",
-    );
-    assert_eq!(
-        other_bytes(&lost, "mappings that nothing points to"),
-        299 * 102_400
-    );
+    assert_concludes(&lost, " MiB in mappings that nothing points to. ");
+    // A piece may fill a hole above memory that is in use, and then counts as a part of that.
+    let pieces = other_bytes(&lost, "mappings that nothing points to") / 102_400;
+    assert!((290..300).contains(&pieces), "{pieces}");
     for answer in [unjoined, lost] {
         assert!(
             answer["conclusion"]

@@ -64,7 +64,7 @@ fn a_list_that_a_local_variable_hands_to_a_global_one_is_no_growth() {
             prctl(PR_SET_PTRACER, PR_SET_PTRACER_ANY);
             void **local = 0;
             push(&local, 5000), puts("ready"), fflush(stdout), getchar();
-            cache = local, push(&queue, 100), puts("alive"), fflush(stdout), getchar();
+            cache = local, local = 0, push(&queue, 100), puts("alive"), fflush(stdout), getchar();
         }"#;
     for (flags, owner) in [("-g", "main's local"), ("", "stack frame of main")] {
         let scratch = built("handover.c", source, &format!("gcc -O0 {flags}"));

@@ -52,7 +52,7 @@ fn scan_that_adds_up(scratch: &Scratch, script: &str) -> Value {
 #[ignore = "second tier: needs redis-server and nginx"]
 fn the_parts_of_servers_add_up() {
     let scratch = Scratch::new();
-    let redis = "(until redis-cli -s socket ping >log 2>&1; do sleep 0.05; done
+    let redis = "(until redis-cli -s socket ping >log 2>&1; do kill -0 $$ || exit; sleep 0.05; done
         redis-benchmark -s socket -n 50000 -P 100 -r 1000000 -d 200 -t set >log; echo ready) &
         exec redis-server --port 0 --unixsocket socket --save '' --logfile log";
     scan_that_adds_up(&scratch, redis);
@@ -60,7 +60,7 @@ fn the_parts_of_servers_add_up() {
         "daemon off; master_process off; pid pid; events { worker_connections 10000; }
         http { access_log off; server { listen unix:nginx.socket; } }";
     scratch.write("nginx.conf", configuration);
-    let nginx = r#"(until [ -s pid ]; do sleep 0.05; done; echo ready) &
+    let nginx = r#"(until [ -s pid ]; do kill -0 $$ || exit; sleep 0.05; done; echo ready) &
         exec /usr/sbin/nginx -p "$PWD" -c nginx.conf -e log"#;
     scan_that_adds_up(&scratch, nginx);
 }

@@ -1,8 +1,8 @@
 //! The sentences that an answer starts with.
 
-use super::largest_part::{LargestPart, python_sentence};
+use super::largest_part::{LargestPart, description, lost_parts, python_sentence};
 use crate::heap::Tally;
-use crate::leak::{Growth, MemoryUse, OtherKind, OtherMemory, OwnerGrowth, Scan, Verdict};
+use crate::leak::{Growth, MemoryUse, OtherMemory, OwnerGrowth, Scan, Verdict};
 use crate::text::{counted, rounded_size};
 
 /// The full size of the live blocks is given too if one byte in this many of them was never written.
@@ -33,6 +33,10 @@ pub(super) fn conclusion(
         LargestPart::Other(_) => sentences.extend(explanation.into_iter().chain([loss])),
         _ => sentences.extend([loss].into_iter().chain(explanation)),
     }
+    let has_been_said =
+        |part: &&OtherMemory| matches!(largest, LargestPart::Other(it) if it.kind == part.kind);
+    let also_lost = lost_parts(other).filter(|part| !has_been_said(part));
+    sentences.extend(also_lost.map(|part| format!("There is also {}.", description(scan, part))));
     sentences.extend(python_sentence(other));
     sentences.extend(owner_sentence(scan, memory).filter(|_| changes.is_none()));
     sentences.join(" ")
@@ -63,15 +67,9 @@ fn loss_sentence(scan: &Scan<'_>, largest: LargestPart<'_>, other: &[OtherMemory
     let mut lost = scan.total(Verdict::Definite);
     lost += scan.total(Verdict::Indirect);
     let possible = scan.total(Verdict::Possible);
-    let is_lost = |part: &OtherMemory| {
-        matches!(
-            part.kind,
-            OtherKind::UnreferencedMappings | OtherKind::UnjoinedStacks { .. }
-        )
-    };
     let nothing = if scan.suppressed().blocks > 0 {
         "Beyond what is suppressed, nothing"
-    } else if matches!(largest, LargestPart::Other(_)) && other.iter().any(is_lost) {
+    } else if lost_parts(other).next().is_some() {
         "No block from malloc"
     } else {
         "Nothing"
@@ -97,7 +95,7 @@ fn loss_sentence(scan: &Scan<'_>, largest: LargestPart<'_>, other: &[OtherMemory
     match (largest, lost.blocks) {
         (LargestPart::Fragmentation, 0) => format!("{loss}; this is fragmentation."),
         (LargestPart::Fragmentation, _) => {
-            format!("{loss}, but most of the memory is fragmentation.")
+            format!("{loss}, but the largest part of the memory is fragmentation.")
         }
         _ => format!("{loss}."),
     }
@@ -147,20 +145,25 @@ fn total_growth_sentence(changes: &[Growth]) -> String {
     format!("Since the baseline, the live blocks {change}{loss}.")
 }
 
-/// A sentence with the first row of `growth`, or one that says that no owner has grown.
+/// A sentence with the first owner of `growth` and the place of most of its gain, or one that says that no owner has grown.
 fn owner_growth_sentence(growth: &[OwnerGrowth]) -> String {
-    let Some(most) = growth.first().filter(|change| change.bytes > 0) else {
+    let of_first = growth.chunk_by(|one, next| one.roots == next.roots).next();
+    let bytes: i64 = of_first.into_iter().flatten().map(|it| it.bytes).sum();
+    let Some(most) = growth.first().filter(|_| bytes > 0) else {
         return "No owner has grown.".to_owned();
     };
-    let size = rounded_size(most.bytes.unsigned_abs());
+    let size = rounded_size(bytes.unsigned_abs());
     let owner = match &most.roots[..] {
         [] => format!("The blocks that no root leads to have grown most, by {size}"),
         roots if roots.len() > OwnerGrowth::MOST_NAMED_ROOTS => {
-            format!("At least {} roots share the largest growth, of {size}", roots.len())
+            format!(
+                "At least {} roots share the largest growth, of {size}",
+                roots.len()
+            )
         }
         [first, ..] => format!("Of the owners, {first} has grown most, by {size}"),
     };
-    match most.place() {
+    match most.place().filter(|_| most.bytes > bytes / 2) {
         Some(place) => format!("{owner}, in {place}."),
         None => format!("{owner}."),
     }

@@ -67,8 +67,17 @@ impl<'a> LargestPart<'a> {
     }
 }
 
+/// The parts of the `other` memory that the program can no longer use, and that are worth a sentence.
+pub(super) fn lost_parts(other: &[OtherMemory]) -> impl Iterator<Item = &OtherMemory> {
+    other.iter().filter(|part| match part.kind {
+        OtherKind::UnreferencedMappings => true,
+        OtherKind::UnjoinedStacks { .. } => part.bytes >= NOTABLE_MEMORY / 4,
+        _ => false,
+    })
+}
+
 /// The words for `part` that follow "The largest part is".
-fn description(scan: &Scan<'_>, part: &OtherMemory) -> String {
+pub(super) fn description(scan: &Scan<'_>, part: &OtherMemory) -> String {
     let (size, name) = (rounded_size(part.bytes), part.name);
     match part.kind {
         OtherKind::UnjoinedStacks { threads, reserved } => format!(
@@ -111,13 +120,13 @@ fn free_memory_sentences(scan: &Scan<'_>, memory: &MemoryUse) -> Vec<String> {
             "A call of {call} would return {only}{size}{in_time}."
         ));
     }
-    let pinned = memory.free - memory.returnable;
-    if pinned > memory.free / NOTABLE_PINNED_SHARE
-        && let Some(blocks) = scan.pinning_blocks()
+    let notable = memory.free / NOTABLE_PINNED_SHARE;
+    if memory.free - memory.returnable > notable
+        && let Some(blocks) = scan.pinning_blocks().filter(|it| it.pinned > notable / 2)
     {
         sentences.push(format!(
-            "Live blocks pin {}, above all {} of the group {}; allocate those apart from the blocks that go.",
-            rounded_size(pinned),
+            "{} of the rest is pinned by {} of the group {}; allocate those apart from the blocks that go.",
+            rounded_size(blocks.pinned),
             grouped(blocks.count),
             blocks.name
         ));

@@ -5,7 +5,7 @@
 //! among their parameters and typedefs, so it is worked out on the way from the pointer to the outermost.
 
 use super::layout::{TypeLayout, TypeShape};
-use super::library_types::{is_node, is_of_library, is_reserved};
+use super::library_types::{is_node, is_of_library, is_reserved, is_tuple};
 use super::type_index::EntryId;
 use super::types::{DwarfType, DwarfTypes};
 
@@ -123,8 +123,7 @@ impl DwarfTypes {
         if is_link || is_reserved(name) || pointee.bytes == Bytes::Erased {
             return false;
         }
-        let is_tuple = outer.name.as_deref().is_some_and(|it| it.starts_with('('));
-        is_tuple
+        outer.name.as_deref().is_some_and(is_tuple)
             || (outer.parameters.iter())
                 .any(|&(_, parameter)| self.has_name(parameter, |it| it == name))
     }

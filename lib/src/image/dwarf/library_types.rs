@@ -1,15 +1,8 @@
 //! What the name of a type says: whether it is a standard library's, and what a person would call it.
 
-/// The namespaces of the standard libraries of C++ and Rust, and the start of the name of a Rust tuple. The
-/// members of their types, such as `_M_impl._M_start`, mean nothing to the user of a container.
-const LIBRARY_PREFIXES: [&str; 6] = [
-    "std::",
-    "__gnu_cxx::",
-    "core::",
-    "alloc::",
-    "hashbrown::",
-    "(",
-];
+/// The namespaces of the standard libraries of C++ and Rust. The members of their types, such as
+/// `_M_impl._M_start`, mean nothing to the user of a container.
+const LIBRARY_NAMESPACES: [&str; 5] = ["std::", "__gnu_cxx::", "core::", "alloc::", "hashbrown::"];
 
 /// The arguments of templates that a program seldom writes, since they are the defaults.
 const DEFAULT_ARGUMENTS: [&str; 8] = [
@@ -23,10 +16,13 @@ const DEFAULT_ARGUMENTS: [&str; 8] = [
     "RandomState",
 ];
 
-pub(super) fn is_of_library(name: &str) -> bool {
-    LIBRARY_PREFIXES
-        .iter()
-        .any(|prefix| name.starts_with(prefix))
+/// Whether `name` is that of a standard library's type, or of a Rust tuple.
+pub(crate) fn is_of_library(name: &str) -> bool {
+    is_tuple(name) || LIBRARY_NAMESPACES.iter().any(|it| name.starts_with(it))
+}
+
+pub(super) fn is_tuple(name: &str) -> bool {
+    name.starts_with('(') && !name.starts_with("(anonymous namespace)")
 }
 
 /// Whether `name` is that of a node of a standard container, or of a node's base, such as
@@ -89,6 +85,12 @@ pub(super) fn short_name(name: &str) -> String {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn a_type_in_an_anonymous_namespace_is_the_programs() {
+        assert!(is_of_library("(u8, app::Entry)"));
+        assert!(!is_of_library("(anonymous namespace)::Node"));
+    }
 
     #[test]
     fn a_short_name_has_no_namespaces_and_no_default_arguments() {

@@ -25,6 +25,8 @@ mod types;
 pub(crate) use eh_frame::eh_frame_section;
 pub(super) use eh_frame::function_ranges;
 pub(super) use fortran::procedure_names;
+#[cfg(feature = "leaks")]
+pub(crate) use library_types::is_of_library;
 pub(super) use lines::open_lines;
 #[cfg(feature = "leaks")]
 pub(crate) use locals::Place;

@@ -8,7 +8,7 @@ use indexmap::IndexSet;
 
 use super::facts::{BlockFacts, Fingerprint};
 use super::tree::{NameId, RowKey, RowTree};
-use crate::image::dwarf::Reach;
+use crate::image::dwarf::{self, Reach};
 use crate::leak::fields::{FieldFinder, ObjectType};
 use crate::leak::marked_heap::MarkedHeap;
 use crate::leak::names::{BlockDescription, BlockNamer};
@@ -184,7 +184,7 @@ impl<'a> KindFinder<'a> {
         }
         let description = &self.descriptions[position];
         let is_of_library =
-            (description.class.as_ref()).is_some_and(|it| it.name.starts_with("std::"));
+            (description.class.as_ref()).is_some_and(|it| dwarf::is_of_library(&it.name));
         let key = match &description.class {
             Some(class) => RowKey::Type(rows.name_id(&class.name)),
             None if description.frames.is_empty() => RowKey::Nameless,

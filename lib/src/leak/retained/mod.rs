@@ -23,8 +23,11 @@ mod tree;
 
 use std::sync::Arc;
 
+use foldhash::HashMap;
+
 pub use containers::Container;
-use containers::largest_containers;
+pub(super) use containers::Head;
+use containers::{heads_of, largest_containers};
 use dominators::immediate_dominators;
 use facts::BlockFacts;
 use nodes::NodeGraph;
@@ -62,14 +65,20 @@ pub(super) fn find_retained(marked: &MarkedHeap<'_>) -> Retained {
     rows::group_blocks(marked, (roots, &names), &nodes, &tree, facts, fields).finish(marked)
 }
 
+/// A tree for each root, of the blocks that no root before it leads to.
+#[derive(Debug, Default)]
+pub(super) struct HeldTrees {
+    pub tops: Vec<RetainedRow>,
+    /// The largest blocks that point at many others, each with the root of its tree.
+    pub containers: Vec<(Arc<str>, Container)>,
+    /// The blocks that the roots themselves point at, by their addresses and sizes.
+    pub heads: HashMap<(u64, u64), Head>,
+}
+
 /// Finds a tree for each of `roots` under its lasting name, and the largest containers in those. The roots
 /// take their turns in the given `order`, and each block is under the shortest chain from the first that leads to
 /// it. Dominators would not do: one more pointer into a structure takes it from its root.
-pub(super) fn find_held(
-    marked: &MarkedHeap<'_>,
-    roots: &RootEdges,
-    order: &[usize],
-) -> (Vec<RetainedRow>, Vec<(Arc<str>, Container)>) {
+pub(super) fn find_held(marked: &MarkedHeap<'_>, roots: &RootEdges, order: &[usize]) -> HeldTrees {
     let graph = &marked.graph;
     let mut fields = FieldFinder::new(graph, &marked.heap.modules);
     let mut nodes = NodeGraph::new(&marked.edges, roots);
@@ -77,6 +86,8 @@ pub(super) fn find_held(
     let search = SearchTree::breadth_first(&nodes, order);
     let bytes = dominated_bytes(graph.blocks, &nodes, &search, &search.parents);
     let containers = largest_containers(graph.blocks, &roots.named, &nodes, &search, &bytes);
+    let heads = heads_of(graph.blocks, &roots.named, &nodes, &search, &bytes);
+    // In a tree, each node's parent is its dominator.
     let tree = DominatorTree {
         search: &search,
         shows_offset: ranks_that_show_offsets(&search, &search.parents, &bytes),
@@ -86,5 +97,9 @@ pub(super) fn find_held(
     let facts = BlockFacts::read(graph, roots, &nodes, &search);
     let names = Vec::from_iter(roots.named.iter().map(|root| &*root.lasting_name));
     let rows = rows::group_blocks(marked, (roots, &names), &nodes, &tree, facts, fields);
-    (rows.into_tops(), containers)
+    HeldTrees {
+        tops: rows.into_tops(),
+        containers,
+        heads,
+    }
 }

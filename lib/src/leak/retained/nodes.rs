@@ -5,7 +5,7 @@
 
 use std::collections::VecDeque;
 
-use foldhash::HashMap;
+use foldhash::{HashMap, HashSet};
 use indexmap::IndexMap;
 
 use crate::heap::blocks::{Block, BlockSet};
@@ -13,6 +13,7 @@ use crate::leak::edges::{Edge, EdgeTable};
 use crate::leak::fields::{FieldFinder, ObjectType, TypedHolder};
 use crate::leak::graph::{HeapGraph, Pointer};
 use crate::leak::root_edges::RootEdges;
+use crate::leak::roots::RootKind;
 
 /// The number of blocks, from the roots down, that get nodes for their fields if they have a type.
 const MAX_BLOCKS_WITH_FIELDS: usize = 20_000;
@@ -125,7 +126,15 @@ impl<'a> NodeGraph<'a> {
         let mut queue = VecDeque::new();
         for (position, root) in roots.named.iter().enumerate() {
             let pieces = roots.pieces_of(root, graph.memory);
-            let pointers = pieces.flat_map(|piece| graph.pointers_in_piece(piece));
+            // A local variable that is the copy of another has lost its edges.
+            let edges = (root.kind == RootKind::Local).then(|| roots.edges_of_named(root));
+            let targets = edges.map(|edges| HashSet::from_iter(edges.iter().map(|it| it.target())));
+            let pointers =
+                (pieces.flat_map(|piece| graph.pointers_in_piece(piece))).filter(|pointer| {
+                    targets
+                        .as_ref()
+                        .is_none_or(|it| it.contains(&pointer.target.id))
+                });
             if let Some(place) = roots.variable_of(root)
                 && let Some(holder) = finder.typed_variable(place)
                 && let Some(fields) = group_by_field(pointers, holder, finder)

@@ -21,7 +21,7 @@ use crate::leak::root_edges::RootEdges;
 /// The number of ranks whose blocks' facts are prefetched together.
 const RANKS_PER_BATCH: usize = 256;
 
-/// The dominator tree, by the ranks of a depth-first search.
+/// The dominator tree, by the ranks of a search.
 pub(super) struct DominatorTree<'a> {
     pub search: &'a SearchTree,
     /// For each rank, that of its immediate dominator.

@@ -1,6 +1,6 @@
-//! A depth-first search of the graph, which gives each node a *rank*: its position in preorder.
+//! A search of the graph, which gives each node a *rank*: its position in the order of their visits.
 //!
-//! The search learns of each node only from the one before, so it waits for memory at nearly every
+//! The depth-first search learns of each node only from the one before, so it waits for memory at nearly every
 //! step. In the table of edges it would wait twice: for where a node's edges are, and then for the
 //! edges. So it first copies each node's first few targets to a record of one size.
 

@@ -10,7 +10,8 @@ pub(crate) use functions::is_standard_function;
 #[cfg(feature = "leaks")]
 pub(crate) use functions::is_start_up_function;
 pub(super) use functions::{is_outermost_function, is_runtimes_own_name, is_system_entry};
-pub(super) use modules::{is_loader, is_system_module};
+pub(crate) use modules::is_loader;
+pub(super) use modules::is_system_module;
 pub(crate) use modules::{is_part_of_windows, is_standard_module};
 pub(crate) use sources::is_standard_source;
 pub(super) use sources::{may_be_python_source, may_be_standard_source};
