@@ -53,6 +53,8 @@ impl ObjectType {
 pub(super) struct PointerField {
     /// The field's name, such as `slots[3].next`. It is empty if the object is the pointer itself.
     pub name: String,
+    /// Whether it is declared as a pointer.
+    pub is_pointer: bool,
     /// The type that the field points at, and what that says of a block if it points into its middle.
     pub target: Option<ObjectType>,
     pub reach: Reach,
@@ -64,10 +66,10 @@ pub(super) struct PointerField {
 /// A variable or a block whose type is known.
 #[derive(Clone, Copy)]
 pub(super) struct TypedHolder {
-    start: u64,
+    pub start: u64,
     /// The size of a block, which may be an array of that type. For a variable it is 0.
-    array_size: u64,
-    of_type: ObjectType,
+    pub array_size: u64,
+    pub of_type: ObjectType,
 }
 
 impl TypedHolder {
@@ -190,6 +192,7 @@ impl<'a> FieldFinder<'a> {
         };
         Some(PointerField {
             array_size,
+            is_pointer: field.is_pointer,
             name: field.path.trim_start_matches('.').to_owned(),
             target: field.target.map(|it| ObjectType::new(holder.module, it)),
             reach: field.reach,

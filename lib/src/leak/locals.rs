@@ -9,20 +9,19 @@ use super::fields::FieldFinder;
 use super::graph::HeapGraph;
 use super::roots::{Root, RootKind, RootStorage, VariablePlace};
 use crate::address::{AddressKind, RuntimeAddress};
-use crate::image::dwarf::{Local, Place};
-use crate::process::Modules;
+use crate::image::dwarf::{FrameState, Local};
+use crate::image::names::demangle;
+use crate::process::{Memory, Modules};
 use crate::profile::names;
 use crate::stacks::{UnwoundFrame, frames_of_threads};
 use crate::symbolize::libraries::{is_standard_function, is_standard_module, is_start_up_function};
 use crate::text::file_name;
 
-/// A larger variable is left to its frame. No stack of the usual size has room for one.
-const MAX_LOCAL_SIZE: u64 = 8 << 20;
-
 /// What is known of the program's own code at one address.
 struct OwnCode {
     function: String,
-    locals: Vec<Local>,
+    /// Each with its name as a root.
+    locals: Vec<(String, Local)>,
 }
 
 /// Returns `roots` with a root for each local variable that points at a block, and with the stacks divided
@@ -53,7 +52,7 @@ pub(super) fn with_locals(
             let roots = code
                 .locals
                 .iter()
-                .filter_map(|local| root_of(graph, &mut finder, frame, local));
+                .filter_map(|(name, local)| root_of(graph, &mut finder, frame, name, local));
             locals.extend(roots.map(|root| (thread, root)));
         }
     }
@@ -81,14 +80,72 @@ fn own_code(
         return None;
     }
     let symbol = modules.binary_at(address)?.function_at(address)?;
+    let mut locals = finder.locals_at(address).unwrap_or_default();
     let name = symbol.demangled();
-    if is_standard_function(&name, Some(symbol.name()), None) || is_start_up_function(&name) {
-        return None;
-    }
+    let is_own = is_own_function(&name, Some(symbol.name()));
+    // A library's function may have the program's inlined into it, as Rust's start of a thread has its closure.
+    locals.retain(|local| match local.function.symbol.as_deref() {
+        Some(symbol) => is_own_function(&demangle(symbol), Some(symbol)),
+        None => is_own,
+    });
+    let function = if is_own {
+        names::qualified(&name)
+    } else {
+        function_of(locals.first()?)
+    };
+    let named = locals
+        .into_iter()
+        .map(|it| (format!("{}'s {}", function_of(&it), it.name), it));
     Some(Rc::new(OwnCode {
-        function: names::qualified(&name),
-        locals: finder.locals_at(address).unwrap_or_default(),
+        function,
+        locals: named.collect(),
     }))
+}
+
+fn is_own_function(name: &str, symbol: Option<&str>) -> bool {
+    !is_standard_function(name, symbol, None) && !is_start_up_function(name)
+}
+
+/// The bare name of the function that declares `local`. A Rust closure goes by the function that it is in.
+fn function_of(local: &Local) -> String {
+    let function = &local.function;
+    if let Some(symbol) = function
+        .symbol
+        .as_deref()
+        .filter(|_| function.name.starts_with('{'))
+    {
+        let qualified = names::qualified(&demangle(symbol));
+        let outer = qualified.rsplit("::").find(|part| !part.starts_with('{'));
+        return outer.unwrap_or(&function.name).to_owned();
+    }
+    let without_arguments = function
+        .name
+        .split_once('<')
+        .filter(|_| !function.name.starts_with("operator"));
+    without_arguments
+        .map_or(&*function.name, |(name, _)| name)
+        .to_owned()
+}
+
+/// A frame, and the memory of its process.
+struct FrameInMemory<'a>(&'a UnwoundFrame, &'a Memory);
+
+impl FrameState for FrameInMemory<'_> {
+    fn register(&self, number: u16) -> Option<u64> {
+        let UnwoundFrame {
+            address, registers, ..
+        } = self.0;
+        let is_known = address.kind == AddressKind::Instruction || registers.outlives_calls(number);
+        registers.get(number).filter(|_| is_known)
+    }
+
+    fn frame_address(&self) -> Option<u64> {
+        self.0.callers_stack_pointer
+    }
+
+    fn bytes_at(&self, address: u64, size: u64) -> &[u8] {
+        self.1.bytes_at(address, size)
+    }
 }
 
 /// A root with a copy of the value that `local` has in `frame`, if that points at a block.
@@ -96,33 +153,10 @@ fn root_of(
     graph: &HeapGraph<'_>,
     finder: &mut FieldFinder<'_>,
     frame: &UnwoundFrame,
+    name: &str,
     local: &Local,
 ) -> Option<Root> {
-    let registers = &frame.registers;
-    let is_known =
-        |number| frame.address.kind == AddressKind::Instruction || registers.outlives_calls(number);
-    let register = |number| registers.get(number).filter(|_| is_known(number));
-    let in_memory = |base: Option<u64>, offset, size| {
-        Some(
-            graph
-                .memory
-                .bytes_at(base?.checked_add_signed(offset)?, size)
-                .to_vec(),
-        )
-    };
-    let mut value = Vec::new();
-    for &(size, place) in &local.pieces {
-        let end = size
-            .checked_add(value.len() as u64)
-            .filter(|&it| it <= MAX_LOCAL_SIZE)?;
-        let bytes = place.and_then(|place| match place {
-            Place::Register(number) => Some(register(number)?.to_le_bytes().to_vec()),
-            Place::AtRegister(number, offset) => in_memory(register(number), offset, size),
-            Place::AtFrameAddress(offset) => in_memory(frame.callers_stack_pointer, offset, size),
-        });
-        value.extend(bytes.unwrap_or_default());
-        value.resize(end as usize, 0);
-    }
+    let mut value = (local.location).value_in(&FrameInMemory(frame, graph.memory), local.size)?;
     // A buffer that has not been filled yet may have old pointers in it, which are not its own.
     for pointer in Vec::from_iter(graph.pointers_in_piece((0, &value))) {
         if !finder.has_pointer_at(frame.address.instruction(), local, pointer.location) {
@@ -136,11 +170,7 @@ fn root_of(
             start: RuntimeAddress(0),
             type_of_local: Some(local.of_type),
         }),
-        ..Root::of_values(
-            format!("{}'s {}", local.function, local.name),
-            RootKind::Local,
-            value,
-        )
+        ..Root::of_values(name, RootKind::Local, value)
     })
 }
 

@@ -19,8 +19,8 @@ use crate::text::grouped;
 /// A change is divided among fields unless some have lost one byte for so many that others have gained. Those
 /// blocks may only have passed from one field to another.
 const GAINED_PER_LOST: i64 = 10;
-/// The most types and fields that are named inside the field which changed.
-const MOST_INNER_NAMES: usize = 4;
+/// Of a longer path, a phrase has only this many of the last names.
+const MOST_NAMES_IN_PHRASE: usize = 6;
 /// The roots that share a change are looked for in this many of the largest changes.
 const MOST_CHANGES_WITH_SHARERS: usize = 100;
 
@@ -69,7 +69,11 @@ impl OwnerGrowth {
             ..
         }) = self.container
         else {
-            return (!self.path.is_empty()).then(|| self.path.join(" → "));
+            let (left_out, last) = self
+                .path
+                .split_at(self.path.len().saturating_sub(MOST_NAMES_IN_PHRASE));
+            let gap = if left_out.is_empty() { "" } else { "… → " };
+            return (!last.is_empty()).then(|| gap.to_owned() + &last.join(" → "));
         };
         let (size, blocks) = (grouped(size), grouped(blocks));
         Some(format!(
@@ -294,7 +298,7 @@ fn divide_among_fields<'a>(
     };
     let inner = std::iter::successors(most_in(others), |row| most_in(row.children()));
     let named = inner.filter(|it| matches!(it.any.kind, RowKind::Named | RowKind::Kind));
-    let names = named.take(MOST_INNER_NAMES).map(|it| it.any.name.clone());
+    let names = named.map(|it| it.any.name.clone());
     parts.push((path.iter().cloned().chain(names).collect(), rest));
 }
 

@@ -214,7 +214,7 @@ pub(super) fn divide_and_name(
     let rest = split_off_named(
         &rest,
         stacks.iter().map(named_stack).collect(),
-        (RootKind::Stack, "the threads' stacks"),
+        (RootKind::Stack, "what the stacks hold"),
         &mut of_threads,
     );
 
@@ -239,7 +239,7 @@ pub(super) fn divide_and_name(
             of_mappings.push(match process.files.path_at(segment.start) {
                 // `/dev/zero` is the kernel's name for memory that is shared and has no file.
                 Some("/dev/zero") | None => named(format!("mapping at {:#x}", segment.start))
-                    .lasting_as("the program's own mappings"),
+                    .lasting_as("what the program's mappings hold"),
                 Some(path) => named(format!("mapping of {path}")),
             });
         }
@@ -321,7 +321,7 @@ fn register_root(graph: &HeapGraph<'_>, thread: &Thread) -> Root {
         RootKind::Registers,
         bytes,
     )
-    .lasting_as("the threads' registers")
+    .lasting_as("what the registers hold")
 }
 
 /// Whether an x86 `thread` is in a system call that glibc makes. No vector register outlives a call of a

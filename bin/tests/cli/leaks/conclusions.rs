@@ -69,7 +69,6 @@ fn free_memory_that_cannot_be_returned_has_its_blocks_and_its_thread_named() {
     let running = Running::start(&scratch, "./app pinned");
     let answer = running.scan(&scratch);
     assert!(answer["memory"]["returnable"].as_u64().unwrap() < MIB / 4);
-    assert_concludes(&answer, "would return only");
     assert_concludes(&answer, " of the group 40-byte blocks;");
     assert_concludes(
         &answer,

@@ -181,3 +181,27 @@ fn the_elements_of_rusts_containers_have_their_types() {
         assert_names_bodies(&scratch, &containers);
     }
 }
+
+#[test]
+#[ignore = "second tier: needs rustc"]
+fn what_the_closures_of_worker_threads_have_captured_is_named() {
+    let source = r#"use std::{collections::HashMap, sync::{Arc, Mutex}, thread};
+        struct Entry { body: String }
+        fn main() {
+            let cache = Arc::new(Mutex::new(HashMap::new()));
+            let workers = Vec::from_iter((0..4).map(|number| {
+                let cache = Arc::clone(&cache);
+                thread::spawn(move || loop {
+                    let mut entries = cache.lock().unwrap();
+                    entries.extend((0..25).map(|key| (25 * number + key, Entry { body: "x".repeat(900) })));
+                    if entries.values().map(|it| it.body.len()).sum::<usize>() == 90_000 { println!("ready") }
+                    drop(entries);
+                    thread::park();
+                })
+            }));
+            drop(cache);
+            workers.into_iter().for_each(|worker| worker.join().unwrap());
+        }"#;
+    let scratch = built("app.rs", source, "rustc --edition 2021 -g -O");
+    assert_names_bodies(&scratch, &["main's"]);
+}

@@ -69,7 +69,7 @@ fn loss_sentence(scan: &Scan<'_>, largest: LargestPart<'_>, other: &[OtherMemory
     let possible = scan.total(Verdict::Possible);
     let nothing = if scan.suppressed().blocks > 0 {
         "Beyond what is suppressed, nothing"
-    } else if lost_parts(other).next().is_some() {
+    } else if largest.is_unseen() || lost_parts(other).next().is_some() {
         "No block from malloc"
     } else {
         "Nothing"
@@ -164,7 +164,8 @@ fn owner_growth_sentence(growth: &[OwnerGrowth]) -> String {
         [first, ..] => format!("Of the owners, {first} has grown most, by {size}"),
     };
     match most.place().filter(|_| most.bytes > bytes / 2) {
-        Some(place) => format!("{owner}, in {place}."),
+        Some(place) if most.container.is_some() => format!("{owner}, in {place}."),
+        Some(place) => format!("{owner}: {} → {place}.", most.roots[0]),
         None => format!("{owner}."),
     }
 }

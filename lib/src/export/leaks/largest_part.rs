@@ -38,6 +38,17 @@ impl<'a> LargestPart<'a> {
         }
     }
 
+    /// Whether it is a heap in which the scan sees no blocks.
+    pub(super) fn is_unseen(self) -> bool {
+        let Self::Other(part) = self else {
+            return false;
+        };
+        matches!(
+            part.kind,
+            OtherKind::Mappings | OtherKind::RuntimeHeap(_) | OtherKind::PythonHeap
+        )
+    }
+
     /// Says what the part is, unless that is live blocks or has been said, and what would help.
     pub(super) fn sentences(self, scan: &Scan<'_>, memory: &MemoryUse) -> Vec<String> {
         let opening = |bytes| {
@@ -107,18 +118,14 @@ pub(super) fn description(scan: &Scan<'_>, part: &OtherMemory) -> String {
 fn free_memory_sentences(scan: &Scan<'_>, memory: &MemoryUse) -> Vec<String> {
     let mut sentences = Vec::new();
     if let Some(release) = &scan.heap().walker.release {
-        let only = if memory.returnable > memory.free / 2 {
-            ""
-        } else {
-            "only "
+        let (call, size) = (release.call, rounded_size(memory.returnable));
+        let returned = match (memory.returnable, release.setting) {
+            (0, _) => "nothing".to_owned(),
+            (bytes, _) if bytes <= memory.free / 2 => format!("only {size}"),
+            (_, Some(setting)) => format!("{size}, as {setting} does while the program is idle"),
+            (_, None) => size,
         };
-        let size = rounded_size(memory.returnable);
-        let setting = release.setting.filter(|_| only.is_empty());
-        let in_time = setting.map(|it| format!(", as {it} does while the program is idle"));
-        let (call, in_time) = (release.call, in_time.unwrap_or_default());
-        sentences.push(format!(
-            "A call of {call} would return {only}{size}{in_time}."
-        ));
+        sentences.push(format!("A call of {call} would return {returned}."));
     }
     let notable = memory.free / NOTABLE_PINNED_SHARE;
     if memory.free - memory.returnable > notable

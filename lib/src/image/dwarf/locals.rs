@@ -1,7 +1,8 @@
 //! The local variables of the function at an address, and where each is at that instruction.
 
-use gimli::{AttributeValue, Expression, Operation};
+use gimli::AttributeValue;
 
+use super::location::VariableLocation;
 use super::sections::Reader;
 use super::type_index::{DebugEntry, EntryId, TypeIndex, name_of};
 use crate::address::StaticAddress;
@@ -11,30 +12,33 @@ const MAX_ORIGINS: usize = 4;
 
 /// A local variable or a parameter.
 pub(super) struct LocalEntry {
-    /// The function that declares it, which may have been inlined.
-    pub function: String,
+    pub function: DeclaringFunction,
     pub name: String,
     pub of_type: EntryId,
-    pub pieces: Vec<Piece>,
+    pub location: VariableLocation,
 }
 
-/// Some bytes of a variable. The compiler may keep each field in another place.
-#[derive(Clone, Copy)]
-pub(crate) struct Piece {
-    /// `None` if the bytes have been optimized out, or their place is not one of the usual kinds.
-    pub place: Option<Place>,
-    /// `None` for the whole variable.
-    pub size: Option<u64>,
+/// The function that declares a variable. It may have been inlined.
+#[derive(Clone)]
+pub(crate) struct DeclaringFunction {
+    /// Its name without its scopes.
+    pub name: String,
+    pub symbol: Option<String>,
 }
 
-#[derive(Clone, Copy)]
-pub(crate) enum Place {
-    /// The register with this number of DWARF's.
-    Register(u16),
-    /// Memory at an offset from a register.
-    AtRegister(u16, i64),
-    /// Memory at an offset from the caller's stack pointer.
-    AtFrameAddress(i64),
+impl DeclaringFunction {
+    fn at(index: &TypeIndex<'_>, id: EntryId) -> Option<Self> {
+        let symbol = declared(index, id, |index, id, entry| {
+            let symbol = index
+                .unit_of(id)
+                .attr_string(entry.attr_value(gimli::DW_AT_linkage_name)?);
+            Some(symbol.ok()?.to_string_lossy().into_owned())
+        });
+        Some(Self {
+            name: declared(index, id, name_in)?,
+            symbol,
+        })
+    }
 }
 
 /// The variables that are in scope at `address`, those of the outermost scope first.
@@ -43,16 +47,14 @@ pub(super) fn locals_at(index: &TypeIndex<'_>, address: StaticAddress) -> Option
     let unit = index.unit_of(function);
     let mut entries = unit.entries_at_offset(function.offset).ok()?;
     let entry = entries.next_dfs().ok()??;
-    let frame_base = pieces_at(
+    let frame_base = expression_at(
         index,
         function,
         entry.attr_value(gimli::DW_AT_frame_base),
         address,
-        None,
     );
-    let frame_base = frame_base.first().and_then(|piece| piece.place);
-    // The name of the function of each scope that is open.
-    let mut scopes = vec![declared(index, function, name_in)?];
+    // The function of each scope that is open.
+    let mut scopes = vec![DeclaringFunction::at(index, function)?];
     let mut locals = Vec::new();
     while let Ok(Some(entry)) = entries.next_dfs()
         && entry.depth() > 0
@@ -72,22 +74,28 @@ pub(super) fn locals_at(index: &TypeIndex<'_>, address: StaticAddress) -> Option
                 scopes.push(function)
             }
             gimli::DW_TAG_inlined_subroutine if holds(index, id, entry, address) => {
-                scopes.push(declared(index, id, name_in).unwrap_or(function));
+                scopes.push(DeclaringFunction::at(index, id).unwrap_or(function));
             }
             gimli::DW_TAG_variable | gimli::DW_TAG_formal_parameter => {
                 let location = entry.attr_value(gimli::DW_AT_location);
                 let of_type = declared(index, id, |index, id, it| {
                     index.follow(id, it, gimli::DW_AT_type)
                 });
-                if let Some((name, of_type)) = declared(index, id, name_in).zip(of_type) {
-                    let pieces = pieces_at(index, id, location, address, frame_base);
+                if let Some((name, of_type)) = declared(index, id, name_in).zip(of_type)
+                    && let Some(expression) = expression_at(index, id, location, address)
+                {
+                    let location = VariableLocation {
+                        expression,
+                        frame_base: frame_base.clone().unwrap_or_default(),
+                        encoding: unit.encoding(),
+                    };
                     locals.push((
                         depth,
                         LocalEntry {
                             function,
                             name,
                             of_type,
-                            pieces,
+                            location,
                         },
                     ));
                 }
@@ -133,65 +141,22 @@ fn holds<'a>(
         .any(|range| range.contains(&address))
 }
 
-/// The pieces that a `location` of the entry `id` gives at `address`.
-fn pieces_at<'a>(
+/// The bytes of the expression that a `location` of the entry `id` has for `address`.
+fn expression_at<'a>(
     index: &TypeIndex<'a>,
     id: EntryId,
     location: Option<AttributeValue<Reader<'a>>>,
     address: StaticAddress,
-    frame_base: Option<Place>,
-) -> Vec<Piece> {
-    let unit = index.unit_of(id);
-    let expression = location.and_then(|location| {
-        location.exprloc_value().or_else(|| {
-            let mut list = unit.attr_locations(location).ok()??;
-            let mut entries = std::iter::from_fn(|| list.next().ok()?);
-            let entry = entries.find(|it| (it.range.begin..it.range.end).contains(&address.0));
-            Some(entry?.data)
-        })
+) -> Option<Vec<u8>> {
+    let location = location?;
+    let expression = location.exprloc_value().or_else(|| {
+        let mut list = index.unit_of(id).attr_locations(location).ok()??;
+        let mut entries = std::iter::from_fn(|| list.next().ok()?);
+        Some(
+            entries
+                .find(|it| (it.range.begin..it.range.end).contains(&address.0))?
+                .data,
+        )
     });
-    expression.map_or(Vec::new(), |it| pieces_of(it, unit.encoding(), frame_base))
-}
-
-/// Reads a location's `expression`. A piece has a place only if that takes one operation.
-fn pieces_of(
-    expression: Expression<Reader<'_>>,
-    encoding: gimli::Encoding,
-    frame_base: Option<Place>,
-) -> Vec<Piece> {
-    let mut operations = expression.operations(encoding);
-    let (mut pieces, mut place, mut count) = (Vec::new(), None, 0);
-    while let Ok(Some(operation)) = operations.next() {
-        if let Operation::Piece { size_in_bits, .. } = operation {
-            let size = Some(size_in_bits / u64::from(u8::BITS));
-            pieces.push(Piece {
-                place: place.take(),
-                size,
-            });
-            count = 0;
-            continue;
-        }
-        count += 1;
-        place = place_of(&operation, frame_base).filter(|_| count == 1);
-    }
-    if count > 0 {
-        pieces.push(Piece { place, size: None });
-    }
-    pieces
-}
-
-fn place_of(operation: &Operation<Reader<'_>>, frame_base: Option<Place>) -> Option<Place> {
-    match *operation {
-        Operation::Register { register } => Some(Place::Register(register.0)),
-        Operation::RegisterOffset {
-            register, offset, ..
-        } => Some(Place::AtRegister(register.0, offset)),
-        Operation::CallFrameCFA => Some(Place::AtFrameAddress(0)),
-        Operation::FrameOffset { offset } => Some(match frame_base? {
-            Place::Register(number) => Place::AtRegister(number, offset),
-            Place::AtRegister(number, base) => Place::AtRegister(number, base.checked_add(offset)?),
-            Place::AtFrameAddress(base) => Place::AtFrameAddress(base.checked_add(offset)?),
-        }),
-        _ => None,
-    }
+    Some(expression?.0.slice().to_vec())
 }

@@ -14,6 +14,8 @@ mod lines;
 #[cfg(feature = "leaks")]
 mod locals;
 #[cfg(feature = "leaks")]
+mod location;
+#[cfg(feature = "leaks")]
 mod scopes;
 pub(crate) mod sections;
 #[cfg(feature = "leaks")]
@@ -29,6 +31,6 @@ pub(super) use fortran::procedure_names;
 pub(crate) use library_types::is_of_library;
 pub(super) use lines::open_lines;
 #[cfg(feature = "leaks")]
-pub(crate) use locals::Place;
+pub(crate) use location::FrameState;
 #[cfg(feature = "leaks")]
 pub(crate) use types::{DwarfType, DwarfTypes, Local, Reach};

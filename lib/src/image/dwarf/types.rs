@@ -8,8 +8,9 @@ use foldhash::HashMap;
 use super::containers::Pointee;
 use super::elsewhere::DwarfFiles;
 use super::layout::{Member, TypeLayout, TypeShape};
-use super::library_types::{is_node, is_of_library, short_name};
-use super::locals::{Place, declared, locals_at};
+use super::library_types::{is_node, is_of_library, is_reserved, short_name};
+use super::locals::{DeclaringFunction, declared, locals_at};
+use super::location::VariableLocation;
 use super::type_index::{EntryId, TypeIndex};
 use crate::address::StaticAddress;
 use crate::image::Image;
@@ -69,11 +70,11 @@ pub(crate) enum Reach {
 
 /// A local variable or a parameter, at one instruction.
 pub(crate) struct Local {
-    pub function: String,
+    pub function: DeclaringFunction,
     pub name: String,
     pub of_type: DwarfType,
-    /// The size and the place of each of its pieces, in order.
-    pub pieces: Vec<(u64, Option<Place>)>,
+    pub size: u64,
+    pub location: VariableLocation,
 }
 
 /// A field, as far as it has been described from the inside out.
@@ -122,18 +123,12 @@ impl DwarfTypes {
         let entries = self
             .index
             .with_dependent(|_, index| locals_at(index, address));
-        let locals = entries.into_iter().flatten().map(|entry| {
-            let size = self.size_of(entry.of_type);
-            let pieces = entry
-                .pieces
-                .iter()
-                .map(|it| (it.size.unwrap_or(size), it.place));
-            Local {
-                function: entry.function,
-                name: entry.name,
-                of_type: entry.of_type.into(),
-                pieces: pieces.collect(),
-            }
+        let locals = entries.into_iter().flatten().map(|entry| Local {
+            function: entry.function,
+            name: entry.name,
+            of_type: entry.of_type.into(),
+            size: self.size_of(entry.of_type),
+            location: entry.location,
         });
         locals.collect()
     }
@@ -147,7 +142,20 @@ impl DwarfTypes {
 
     /// What to call a block of this type: the program's own structure, or else the library's container.
     pub(crate) fn name(&mut self, of: DwarfType) -> Option<String> {
-        match self.layout(of.id)?.name.as_deref() {
+        let layout = self.layout(of.id)?;
+        match layout.name.as_deref() {
+            // The block that `make_shared` allocates is called after its object.
+            Some(name)
+                if is_of_library(name)
+                    && is_reserved(name)
+                    && !is_node(name)
+                    && of.container.is_none() =>
+            {
+                self.layout(layout.parameters.first()?.1)?
+                    .name
+                    .as_deref()
+                    .map(short_name)
+            }
             Some(name) if !is_of_library(name) => Some(name.to_owned()),
             own => {
                 let container = of.container.and_then(|id| self.layout(id)?.name.clone());

@@ -194,8 +194,11 @@ impl<'a> KindFinder<'a> {
             .finder
             .type_of_block(self.marked.graph.blocks.with_id(id), None);
         let class = class.and_then(|class| self.number_of_type(class, rows));
+        let own_name = class
+            .and_then(|it| self.type_names[position_of(it)])
+            .filter(|_| is_of_library);
         let kind = SignatureKind {
-            key,
+            key: own_name.map_or(key, RowKey::Type),
             class,
             is_of_library,
         };

@@ -3,7 +3,7 @@
 //! A block *dominates* another if every chain from a root to that other goes through it, so that
 //! freeing the one would lose the other. The steps are:
 //!
-//! 1. `nodes` makes a graph of the blocks, the roots and the fields of structures.
+//! 1. `nodes` makes a graph of the blocks, the roots and the fields of structures, without `leftovers`.
 //! 2. `search` goes through it depth first, and `dominators` finds its dominator tree from that.
 //! 3. `facts` reads what tells blocks apart, and `kinds` finds their types and names from that.
 //! 4. `rows` puts the blocks that are alike in one row of a `tree` that is short enough to read.
@@ -13,6 +13,7 @@ mod containers;
 mod dominators;
 mod facts;
 mod kinds;
+mod leftovers;
 mod nodes;
 mod offsets;
 mod rows;

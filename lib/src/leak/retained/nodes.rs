@@ -8,12 +8,12 @@ use std::collections::VecDeque;
 use foldhash::{HashMap, HashSet};
 use indexmap::IndexMap;
 
+use super::leftovers::edges_without_leftovers;
 use crate::heap::blocks::{Block, BlockSet};
 use crate::leak::edges::{Edge, EdgeTable};
 use crate::leak::fields::{FieldFinder, ObjectType, TypedHolder};
 use crate::leak::graph::{HeapGraph, Pointer};
 use crate::leak::root_edges::RootEdges;
-use crate::leak::roots::RootKind;
 
 /// The number of blocks, from the roots down, that get nodes for their fields if they have a type.
 const MAX_BLOCKS_WITH_FIELDS: usize = 20_000;
@@ -43,9 +43,9 @@ pub(super) struct NodeGraph<'a> {
     non_block_edges: Vec<Vec<Edge>>,
     /// The holder and the name of each field.
     fields: Vec<(usize, String)>,
-    /// The blocks that have nodes for their fields, and the edges that replace theirs.
-    has_fields: BlockSet,
-    edges_to_fields: HashMap<usize, Vec<Edge>>,
+    /// The blocks that have nodes for their fields or have old pointers, and the edges that replace theirs.
+    is_replaced: BlockSet,
+    replaced_edges: HashMap<usize, Vec<Edge>>,
 }
 
 /// The blocks that one field points at, each with the type that is declared for it.
@@ -59,8 +59,8 @@ impl<'a> NodeGraph<'a> {
             root_count: roots.named.len(),
             non_block_edges: Vec::new(),
             fields: Vec::new(),
-            has_fields: BlockSet::new(edges.block_count()),
-            edges_to_fields: HashMap::default(),
+            is_replaced: BlockSet::new(edges.block_count()),
+            replaced_edges: HashMap::default(),
         };
         let to_roots = (0..graph.root_count).map(|root| Edge::new(graph.node_of_root(root), false));
         graph.non_block_edges = vec![to_roots.collect()];
@@ -110,12 +110,12 @@ impl<'a> NodeGraph<'a> {
     pub(super) fn edges_from(&self, node: usize) -> &[Edge] {
         match node.checked_sub(self.top()) {
             Some(past_top) => &self.non_block_edges[past_top],
-            None if self.has_fields.contains(node) => &self.edges_to_fields[&node],
+            None if self.is_replaced.contains(node) => &self.replaced_edges[&node],
             None => self.edges.of(node),
         }
     }
 
-    /// Adds nodes for the fields of the variables and of the 20,000 blocks nearest to the roots,
+    /// Drops old pointers, and adds nodes for the fields of the variables and of the 20,000 blocks nearest to the roots,
     /// where their types are known. That is where a program's large containers are.
     pub(super) fn add_fields(
         &mut self,
@@ -123,21 +123,18 @@ impl<'a> NodeGraph<'a> {
         roots: &RootEdges,
         finder: &mut FieldFinder<'_>,
     ) {
+        self.replaced_edges = edges_without_leftovers(graph, self.edges, roots, finder);
+        for &id in self.replaced_edges.keys() {
+            self.is_replaced.add(id);
+        }
         let mut queue = VecDeque::new();
         for (position, root) in roots.named.iter().enumerate() {
             let pieces = roots.pieces_of(root, graph.memory);
-            // A local variable that is the copy of another has lost its edges.
-            let edges = (root.kind == RootKind::Local).then(|| roots.edges_of_named(root));
-            let targets = edges.map(|edges| HashSet::from_iter(edges.iter().map(|it| it.target())));
-            let pointers =
-                (pieces.flat_map(|piece| graph.pointers_in_piece(piece))).filter(|pointer| {
-                    targets
-                        .as_ref()
-                        .is_none_or(|it| it.contains(&pointer.target.id))
-                });
+            let pointers = pieces.flat_map(|piece| graph.pointers_in_piece(piece));
             if let Some(place) = roots.variable_of(root)
                 && let Some(holder) = finder.typed_variable(place)
-                && let Some(fields) = group_by_field(pointers, holder, finder)
+                && let edges = self.edges_from(self.node_of_root(position))
+                && let Some(fields) = group_by_field(pointers, edges, holder, finder)
             {
                 self.replace_edges(self.node_of_root(position), fields, &mut queue);
             } else {
@@ -152,11 +149,12 @@ impl<'a> NodeGraph<'a> {
                 continue;
             }
             seen_count += 1;
-            let edges = self.edges.of(block.id);
+            let edges = self.edges_from(block.id);
             if !edges.is_empty()
                 && let Some(of_type) = finder.type_of_block(block, declared)
                 && let holder = TypedHolder::block(block, of_type)
-                && let Some(fields) = group_by_field(graph.pointers_in_block(block), holder, finder)
+                && let Some(fields) =
+                    group_by_field(graph.pointers_in_block(block), edges, holder, finder)
             {
                 self.replace_edges(block.id, fields, &mut queue);
             } else {
@@ -188,16 +186,18 @@ impl<'a> NodeGraph<'a> {
         if let Some(past_top) = holder.checked_sub(self.top()) {
             self.non_block_edges[past_top] = edges;
         } else {
-            self.has_fields.add(holder);
-            self.edges_to_fields.insert(holder, edges);
+            self.is_replaced.add(holder);
+            self.replaced_edges.insert(holder, edges);
         }
     }
 }
 
 /// Groups the targets of the `pointers` of `holder` by the names of their fields, without array
-/// indexes. Those in no known field go under the empty name. `None` if there are more than 100,000.
+/// indexes. Those in no known field go under the empty name. Those whose `edges` have been dropped
+/// are left out. `None` if there are more than 100,000.
 fn group_by_field(
     pointers: impl Iterator<Item = Pointer>,
+    edges: &[Edge],
     holder: TypedHolder,
     finder: &mut FieldFinder<'_>,
 ) -> Option<IndexMap<String, FieldTargets>> {
@@ -206,7 +206,11 @@ fn group_by_field(
         return None;
     }
     let mut fields: IndexMap<String, FieldTargets> = IndexMap::new();
-    for pointer in pointers {
+    let targets = HashSet::from_iter(edges.iter().map(|edge| edge.target()));
+    for pointer in pointers
+        .into_iter()
+        .filter(|it| targets.contains(&it.target.id))
+    {
         let field = finder.field_of(holder, pointer);
         let name = field.as_ref().map(|field| field.name_without_indexes());
         let declared = field.and_then(|field| field.target);
