@@ -1,4 +1,5 @@
-//! Puts the call counter into the library: its C sources, and on Linux the libraries that are preloaded.
+//! Puts the call counter and the heap hook into the library: the counter's C sources, and the libraries
+//! that are loaded into a program.
 
 fn main() -> std::io::Result<()> {
     println!("cargo::rerun-if-changed=runtime");
@@ -14,8 +15,29 @@ mod counter {
 
     pub(crate) fn build() -> io::Result<()> {
         let out = PathBuf::from(variable("OUT_DIR"));
+        let sources = sources_in("runtime")?;
+        fs::write(out.join("sources.rs"), table_of(&sources))?;
+
+        // A library that is not built stays empty, and is then not preloaded.
+        let (counter, empty) = (out.join("counter.so"), out.join("empty32.so"));
+        let hook = out.join("heap.so");
+        fs::write(&counter, "")?;
+        fs::write(&hook, "")?;
+        fs::write(&empty, "")?;
+        let [system, library, processor] =
+            ["OS", "ENV", "ARCH"].map(|part| variable(&format!("CARGO_CFG_TARGET_{part}")));
+        if system == "linux" && library == "gnu" && matches!(&*processor, "x86_64" | "aarch64") {
+            build_library(&sources, &counter)?;
+            build_library(&sources_in("runtime/heap")?, &hook)?;
+            build_empty_32_bit(&empty)?;
+        }
+        Ok(())
+    }
+
+    /// The C files in `folder`, in order.
+    fn sources_in(folder: &str) -> io::Result<Vec<PathBuf>> {
         let mut sources = Vec::new();
-        for entry in fs::read_dir("runtime")? {
+        for entry in fs::read_dir(folder)? {
             let path = entry?.path();
             if path
                 .extension()
@@ -25,19 +47,7 @@ mod counter {
             }
         }
         sources.sort();
-        fs::write(out.join("sources.rs"), table_of(&sources))?;
-
-        // A library that is not built stays empty, and is then not preloaded.
-        let (counter, empty) = (out.join("counter.so"), out.join("empty32.so"));
-        fs::write(&counter, "")?;
-        fs::write(&empty, "")?;
-        let [system, library, processor] =
-            ["OS", "ENV", "ARCH"].map(|part| variable(&format!("CARGO_CFG_TARGET_{part}")));
-        if system == "linux" && library == "gnu" && matches!(&*processor, "x86_64" | "aarch64") {
-            build_counter(&sources, &counter)?;
-            build_empty_32_bit(&empty)?;
-        }
-        Ok(())
+        Ok(sources)
     }
 
     fn variable(name: &str) -> String {
@@ -54,7 +64,7 @@ mod counter {
         format!("&[{rows}]")
     }
 
-    fn build_counter(sources: &[PathBuf], library: &Path) -> io::Result<()> {
+    fn build_library(sources: &[PathBuf], library: &Path) -> io::Result<()> {
         let compiler = cc::Build::new().opt_level(2).debug(false).get_compiler();
         let status = compiler
             .to_command()
@@ -70,7 +80,7 @@ mod counter {
             .status()?;
         if !status.success() {
             return Err(io::Error::other(
-                "the C compiler could not build the call counter",
+                "the C compiler could not build the call counter or the heap hook",
             ));
         }
         Ok(())

@@ -53,12 +53,24 @@ Examples:
   gmonfix report gmon.out --dll app.exe                 where the time went
   gmonfix record -o prof -- ./host                      profile any program, with its stacks
   gmonfix stacks core                                   where it crashed
-  gmonfix leaks core                                    what leaked")]
+  gmonfix leaks core                                    what leaked
+  gmonfix leaks -- ./tests                              which lines leaked")]
 struct Cli {
     #[command(subcommand)]
     command: Option<Command>,
     #[command(flatten)]
     rewrite: rewrite::Arguments,
+}
+
+#[cfg(any(target_os = "linux", windows))]
+impl Cli {
+    /// Whether the command runs or watches a program, to which signals then belong.
+    fn runs_program(&self) -> bool {
+        match &self.command {
+            Some(Command::Leaks(arguments)) => !arguments.command.is_empty(),
+            command => matches!(command, Some(Command::Record(_))),
+        }
+    }
 }
 
 #[derive(Subcommand)]
@@ -123,13 +135,13 @@ fn main() -> ExitCode {
         },
     };
     console::hide_caught_panics();
-    // `record` forks, and its command must inherit no signal settings of ours.
+    // Running a program takes a fork, and that program must inherit no signal settings of ours.
     #[cfg(target_os = "linux")]
-    if !matches!(cli.command, Some(Command::Record(_))) {
+    if !cli.runs_program() {
         signals::watch();
     }
     #[cfg(windows)]
-    if !matches!(cli.command, Some(Command::Record(_))) {
+    if !cli.runs_program() {
         let _ = ctrlc::set_handler(|| {
             /// `STATUS_CONTROL_C_EXIT`, with which Windows ends a process that has no handler.
             const INTERRUPTED: u32 = 0xC000_013A;
@@ -152,14 +164,19 @@ fn main() -> ExitCode {
         Some(Command::Symbols(arguments)) => symbols::run(arguments),
         Some(Command::Generate(arguments)) => generate::run(arguments),
     };
-    ExitCode::from(match outcome {
+    ExitCode::from(status_of(outcome))
+}
+
+/// The exit status for the `outcome` of a command. An error is printed.
+fn status_of(outcome: anyhow::Result<Outcome>) -> u8 {
+    match outcome {
         Ok(Outcome::Done) => SUCCESS,
         Ok(Outcome::Found) => CHECK_FAILED,
         Err(error) if gprof_flags::is_about_flag_letters(&error) => {
             fail(&gprof_flags::gprof_flag_error().map_or(error, Into::into))
         }
         Err(error) => fail(&error),
-    })
+    }
 }
 
 /// Prints `error`, and returns the exit status for it. A closed pipe is no failure.

@@ -1,7 +1,7 @@
 //! Finds the profiles among the files of a command, which may come as gprof takes them:
 //! `gprof app.exe gmon.out`.
 
-use std::collections::HashSet;
+use std::collections::{BTreeMap, HashSet};
 use std::path::{Path, PathBuf};
 
 use anyhow::bail;
@@ -42,10 +42,20 @@ pub(crate) fn profiles_among(
 pub(crate) fn with_recordings(files: Vec<PathBuf>) -> anyhow::Result<Vec<PathBuf>> {
     let mut profiles = Vec::new();
     for file in files {
-        if file.is_dir() {
+        if file.is_dir()
+            && let Some(dumps) = heap_dumps_in(&file)
+        {
+            if recorded_in(&file).is_some() {
+                bail!(
+                    "{}: this folder has recordings both of time and of the heap; name the files of one",
+                    file.display()
+                );
+            }
+            profiles.extend(dumps.into_values().filter_map(|mut series| series.pop()));
+        } else if file.is_dir() {
             let Some(recorded) = recorded_in(&file) else {
                 bail!(
-                    "{}: this is a folder with no recording (gmon.*.out) in it; name a file",
+                    "{}: this is a folder with no recording (gmon.*.out or *.heap.pb.gz) in it; name a file",
                     file.display()
                 );
             };
@@ -73,8 +83,49 @@ fn check_nothing_is_missing(folder: &Path) -> anyhow::Result<()> {
     Ok(())
 }
 
-/// The profiles that `record` left in `folder`, if there are any.
-pub(crate) fn recorded_in(folder: &Path) -> Option<Vec<PathBuf>> {
+/// Replaces each folder among `files` that has a recording of the heap by all dumps of its one process.
+/// Other processes are no obstacle if they were too short for a second dump.
+pub(crate) fn with_heap_series(files: Vec<PathBuf>) -> anyhow::Result<Vec<PathBuf>> {
+    let mut profiles = Vec::new();
+    for file in files {
+        let Some(mut dumps) = file.is_dir().then(|| heap_dumps_in(&file)).flatten() else {
+            profiles.push(file);
+            continue;
+        };
+        if dumps.values().any(|series| series.len() > 1) {
+            dumps.retain(|_, series| series.len() > 1);
+        }
+        if let Some(stem) = dumps.keys().nth(1) {
+            bail!(
+                "{}: a series is of one process, and this folder has {}; name the files of one, such as {}.*",
+                file.display(),
+                dumps.len(),
+                stem.display()
+            );
+        }
+        profiles.extend(dumps.into_values().flatten());
+    }
+    Ok(profiles)
+}
+
+/// The dumps that `record --heap` left in `folder`, in order, by their paths up to their numbers.
+fn heap_dumps_in(folder: &Path) -> Option<BTreeMap<PathBuf, Vec<PathBuf>>> {
+    let mut dumps = BTreeMap::<_, Vec<_>>::new();
+    for path in wildcards::matches(&folder.join("*.*.????.heap.pb.gz"))? {
+        let stem = (0..4).fold(path.clone(), |path, _| path.with_extension(""));
+        dumps.entry(stem).or_default().push(path);
+    }
+    Some(dumps)
+}
+
+/// Whether `record` has left any profile in `folder`.
+#[cfg(any(target_os = "linux", windows))]
+pub(crate) fn has_recording(folder: &Path) -> bool {
+    recorded_in(folder).is_some() || heap_dumps_in(folder).is_some()
+}
+
+/// The profiles of time that `record` left in `folder`, if there are any.
+fn recorded_in(folder: &Path) -> Option<Vec<PathBuf>> {
     wildcards::matches(&folder.join("gmon.*.out"))
 }
 

@@ -9,7 +9,7 @@ use gmonfix::report::{GateResult, Report};
 use crate::Outcome;
 use crate::arguments::{BinaryFlags, LocationFlags};
 use crate::console::{self, ignore_closed_pipe};
-use crate::profiles::{profiles_among, with_recordings};
+use crate::profiles::{profiles_among, with_heap_series, with_recordings};
 use crate::view::ViewFlags;
 use crate::wildcards::expanded;
 
@@ -87,7 +87,11 @@ pub(crate) fn run(arguments: Arguments) -> anyhow::Result<Outcome> {
     options.source_dirs = binaries.folders();
     options.width = arguments.width.or(options.width).filter(|&width| width > 0);
 
-    let files = profiles_among(expanded(&files), &mut binaries)?;
+    let mut files = expanded(&files);
+    if arguments.series {
+        files = with_heap_series(files)?;
+    }
+    let files = profiles_among(files, &mut binaries)?;
     let (baseline, baseline_dll) = (
         with_recordings(expanded(&baseline))?,
         expanded(&baseline_dll),

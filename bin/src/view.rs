@@ -17,14 +17,8 @@ use crate::{Usage, console};
 #[command(next_help_heading = "Output")]
 pub(crate) struct ViewFlags {
     /// Where to write, or - for standard output; its extension picks the format
-    #[arg(
-        short,
-        long,
-        value_name = "OUT",
-        default_value = "-",
-        hide_default_value = true
-    )]
-    pub output: PathBuf,
+    #[arg(short, long, value_name = "OUT")]
+    output: Option<PathBuf>,
     /// The output format [default: by the extension of -o, or text]
     #[arg(long, value_parser = one_of(Format::NAMED), ignore_case = true)]
     format: Option<Format>,
@@ -75,14 +69,17 @@ const UNWRITABLE_EXTENSIONS: [&str; 5] = ["png", "pdf", "jpg", "xlsx", "gz"];
 /// The flags, checked and with their files read.
 pub(crate) struct View {
     pub output: PathBuf,
+    /// Whether the user has named `output`.
+    pub is_output_given: bool,
     pub format: Format,
     pub options: Options,
 }
 
 impl ViewFlags {
     pub(crate) fn open(self) -> anyhow::Result<View> {
-        let format = self.format()?;
-        let is_terminal = self.output == Path::new("-") && io::stdout().is_terminal();
+        let output = self.output.clone().unwrap_or_else(|| "-".into());
+        let format = self.format(&output)?;
+        let is_terminal = output == Path::new("-") && io::stdout().is_terminal();
         if format == Format::Pprof && is_terminal {
             bail!(Usage(
                 "pprof's format is binary; write it with -o profile.pb.gz".into()
@@ -105,22 +102,23 @@ impl ViewFlags {
             options.policies.push(Policy::parse(&Input::open(path)?)?);
         }
         Ok(View {
-            output: self.output,
+            output,
+            is_output_given: self.output.is_some(),
             format,
             options,
         })
     }
 
-    fn format(&self) -> Result<Format, Usage> {
-        if let Some(format) = self.format.or_else(|| Format::of_path(&self.output)) {
+    fn format(&self, output: &Path) -> Result<Format, Usage> {
+        if let Some(format) = self.format.or_else(|| Format::of_path(output)) {
             return Ok(format);
         }
-        let extension = self.output.extension().unwrap_or_default();
+        let extension = output.extension().unwrap_or_default();
         if UNWRITABLE_EXTENSIONS
             .iter()
             .any(|unwritable| extension.eq_ignore_ascii_case(unwritable))
         {
-            let output = self.output.display();
+            let output = output.display();
             return Err(Usage(format!(
                 "{output}: no format has this extension; use .html, .svg, .csv, .json, .dot or .pb.gz, or give --format"
             )));

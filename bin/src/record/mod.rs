@@ -1,5 +1,6 @@
 //! `gmonfix record`
 
+mod job;
 #[cfg_attr(target_os = "linux", path = "linux/mod.rs")]
 #[cfg_attr(windows, path = "windows.rs")]
 mod system;
@@ -10,11 +11,14 @@ use std::path::PathBuf;
 use std::process::Command;
 use std::time::{Duration, Instant};
 
-use gmonfix::record::{Options, Recorder};
+use gmonfix::record::{HeapRecorder, Options, Recorder};
+pub(crate) use job::Job;
+use job::advance_until;
+pub(crate) use system::run_command;
 
 use crate::Outcome;
 use crate::console::{self, quoted};
-use crate::profiles::recorded_in;
+use crate::profiles::has_recording;
 
 /// Run or watch a program, and sample the stacks of all its threads and children
 #[derive(clap::Args)]
@@ -24,6 +28,7 @@ Nothing needs to be rebuilt. Calls are counted too, in code that was compiled wi
 Examples:
   gmonfix record -o prof -- ./host --its-flag
   gmonfix record -o prof --pid 4711 --for 10
+  gmonfix record -o prof --heap -- ./server
   gmonfix report prof")]
 pub(crate) struct Arguments {
     /// The folder for the files of each process
@@ -35,6 +40,9 @@ pub(crate) struct Arguments {
     /// Sample waiting threads too, to see where the wall time goes
     #[arg(long)]
     wall: bool,
+    /// Note every allocation in place of time: the live, peak and allocated bytes of each stack
+    #[arg(long, conflicts_with_all = ["pid", "rate", "wall", "no_calls"])]
+    heap: bool,
     /// Count no calls, and leave the environment as it is
     #[arg(long, conflicts_with = "pid")]
     no_calls: bool,
@@ -61,32 +69,36 @@ fn seconds(text: &str) -> Result<Duration, &'static str> {
 
 pub(crate) fn run(arguments: Arguments) -> anyhow::Result<Outcome> {
     #[cfg(windows)]
-    let Some(status_file) = arguments.sampler else {
+    if arguments.sampler.is_none() && !arguments.heap {
         return system::stand_in(arguments.pid.is_some());
-    };
+    }
     let mut options = Options::in_folder(&arguments.output);
     options.rate = arguments.rate;
     options.samples_waiting = arguments.wall;
     options.counts_calls = !arguments.no_calls;
-    if recorded_in(&options.folder).is_some() {
+    if has_recording(&options.folder) {
         console::warn(&format!(
             "{} has the profiles of an earlier run, which a report of them all would add to this one",
             options.folder.display()
         ));
     }
-    match arguments.pid {
-        Some(process) => watch(process, arguments.duration, options),
-        None => {
-            let mut command = Command::new(system::program_named(&arguments.command[0]));
-            command.args(&arguments.command[1..]);
-            system::run_command(
-                command,
-                options,
-                #[cfg(windows)]
-                &status_file,
-            )
-        }
+    if let Some(process) = arguments.pid {
+        return watch(process, arguments.duration, options);
     }
+    // A person is told how to read the profile, and a log gets only the command's own output.
+    if std::io::stderr().is_terminal() {
+        let folder = quoted(&options.folder);
+        console::note(&format!("recording; afterwards: gmonfix report {folder}"));
+    }
+    let command = command_of(&arguments.command);
+    if arguments.heap {
+        return run_command(command, |it| {
+            Ok(HeapRecorder::for_profiles(it, options.folder)?)
+        });
+    }
+    #[cfg(windows)]
+    system::report_status_in(arguments.sampler);
+    run_command(command, |it| Ok(Recorder::launch(it, options)?))
 }
 
 /// Records a running process until it ends, `duration` has passed or the user interrupts.
@@ -104,44 +116,15 @@ fn watch(process: u32, duration: Option<Duration>, options: Options) -> anyhow::
         quoted(folder)
     ));
     let start = Instant::now();
-    sample_until(&mut recorder, |_| {
+    advance_until(&mut recorder, |_| {
         is_interrupted() || duration.is_some_and(|it| start.elapsed() >= it)
     });
-    save(&mut recorder)?;
-    Ok(Outcome::Done)
+    recorder.conclude()
 }
 
-/// Starts `command`. A person is told how to read its profile, and a log gets only the command's own output.
-fn launch(command: Command, options: Options) -> anyhow::Result<Recorder> {
-    let folder = quoted(&options.folder);
-    if std::io::stderr().is_terminal() {
-        console::note(&format!("recording; afterwards: gmonfix report {folder}"));
-    }
-    Ok(Recorder::launch(command, options)?)
-}
-
-/// Samples until the command has ended, and a moment longer for what it has just told to end.
-fn sample_command(recorder: &mut Recorder) {
-    const LAST_MOMENT: Duration = Duration::from_millis(100);
-    sample_until(recorder, |recorder| recorder.exit_status().is_some());
-    let ended = Instant::now();
-    sample_until(recorder, |_| ended.elapsed() > LAST_MOMENT);
-}
-
-/// Samples until every process has ended, or `is_done`. A profile that cannot be written is no reason
-/// to stop the program, so the first such failure is only reported.
-fn sample_until(recorder: &mut Recorder, mut is_done: impl FnMut(&Recorder) -> bool) {
-    let mut has_failed = false;
-    while !recorder.is_over() && !is_done(recorder) {
-        if let Err(error) = recorder.sample()
-            && !std::mem::replace(&mut has_failed, true)
-        {
-            console::error(&error.to_string());
-        }
-    }
-}
-
-fn save(recorder: &mut Recorder) -> anyhow::Result<()> {
-    console::warnings(&recorder.save()?.warnings);
-    Ok(())
+/// The command that `words` spell.
+pub(crate) fn command_of(words: &[OsString]) -> Command {
+    let mut command = Command::new(system::program_named(&words[0]));
+    command.args(&words[1..]);
+    command
 }

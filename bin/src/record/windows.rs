@@ -9,17 +9,18 @@ use std::fs;
 use std::io::{self, Read};
 use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio, exit};
+use std::sync::OnceLock;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
 use anyhow::Context;
-use gmonfix::record::Options;
 
-use super::{launch, sample_command, sample_until, save};
-use crate::{FAILURE, Outcome, console, fail};
+use super::job::{Job, advance_until, follow_command};
+use crate::{FAILURE, Outcome, console};
 
 const POLL_INTERVAL: Duration = Duration::from_millis(10);
 
+static STATUS_FILE: OnceLock<Option<PathBuf>> = OnceLock::new();
 static IS_INTERRUPTED: AtomicBool = AtomicBool::new(false);
 
 /// Starts the sampler with our own arguments, and ends as the command does. A sampler that `is_watching` a
@@ -73,28 +74,32 @@ pub(super) fn watch_interrupts() -> anyhow::Result<impl FnMut() -> bool> {
     Ok(|| IS_INTERRUPTED.load(Ordering::Relaxed))
 }
 
-/// Records `command`, and ends with its exit code. If it leaves processes running, the stand-in learns
-/// that code from `status_file`.
-pub(super) fn run_command(
+/// Names the file from which the stand-in learns the command's exit code, if there is a stand-in.
+pub(super) fn report_status_in(file: Option<PathBuf>) {
+    STATUS_FILE.get_or_init(|| file);
+}
+
+/// Has `start` start `command`, does that job, and ends with the command's exit code. If that leaves
+/// processes running, a stand-in learns the code earlier.
+pub(crate) fn run_command<J: Job>(
     command: Command,
-    options: Options,
-    status_file: &Path,
+    start: impl FnOnce(Command) -> anyhow::Result<J>,
 ) -> anyhow::Result<Outcome> {
     ctrlc::set_handler(|| {})?;
-    let mut recorder = launch(command, options)?;
-    sample_command(&mut recorder);
-    let mut code = recorder.exit_status().and_then(|it| it.code()).unwrap_or(0);
-    if let Err(error) = save(&mut recorder) {
-        fail(&error);
-        if code == 0 {
-            code = FAILURE.into();
-        }
-    }
-    if !recorder.is_over() {
+    let mut job = start(command)?;
+    let own_status = follow_command(&mut job);
+    let code = match job.exit_status().and_then(|it| it.code()).unwrap_or(0) {
+        0 => own_status.into(),
+        failure => failure,
+    };
+    if !job.is_over() && J::FOLLOWS_DAEMONS {
         console::note("the command has left processes running; they are recorded until they end");
-        fs::write(status_file, code.to_le_bytes())?;
-        sample_until(&mut recorder, |_| false);
-        save(&mut recorder)?;
+        if let Some(Some(file)) = STATUS_FILE.get() {
+            fs::write(file, code.to_le_bytes())?;
+        }
+        advance_until(&mut job, |_| false);
+        job.conclude()?;
     }
+    drop(job);
     exit(code)
 }

@@ -109,13 +109,12 @@ struct hook {
     uint32_t node_page_count;
     /* The nodes before this one are of the processes that this one was forked from. */
     uint32_t first_own_node;
-    /* Whether one of those had other threads, whose registers are gone. */
-    uint32_t has_lost_threads;
     /* The calls that were not noted because they interrupted the hook. */
     uint32_t missed_calls;
     /* The number of the program with which the last `exec` began. Node numbers are its own. */
     uint32_t first_program;
     uint32_t area_count;
+    uint32_t unused;
     struct area areas[MOST_AREAS];
 };
 

@@ -173,7 +173,6 @@ void hook_thread_ending(struct thread *thread) {
 
 void hook_forked(void) {
     struct thread *thread = system_thread();
-    hook.has_lost_threads |= sums_threads > (thread->history ? 1U : 0U);
     hook.first_own_node = hook.node_page_count * NODES_PER_PAGE;
     hook.histories = 0;
     hook.program = 0;

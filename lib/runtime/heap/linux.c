@@ -37,6 +37,7 @@
 
 extern void *__libc_stack_end;
 int __cxa_atexit(void (*function)(void *), void *argument, void *binary);
+int __cxa_at_quick_exit(void (*function)(void *), void *binary);
 
 struct allocator allocator;
 bool is_ready;
@@ -153,6 +154,7 @@ __attribute__((constructor)) static void register_handlers(void) {
         }
         pthread_atfork(NULL, NULL, on_fork_in_child);
         __cxa_atexit(on_exit_of_process, NULL, NULL);
+        __cxa_at_quick_exit(on_exit_of_process, NULL);
         errno = error;
     }
 }

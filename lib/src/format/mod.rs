@@ -23,6 +23,8 @@ pub(crate) mod frame;
 pub mod gmon;
 pub mod heap;
 pub(crate) mod heaptrack;
+#[cfg(feature = "leaks")]
+pub(crate) mod hook;
 pub(crate) mod leak_report;
 pub(crate) mod limit;
 pub(crate) mod log;

@@ -3,6 +3,7 @@
 use std::ops::Range;
 
 use super::blocks::{Block, BlockIndex, RunBuilder, check_block_count};
+use super::hook::NotedStacks;
 use super::statistics::{Pool, Problem, Tally};
 use crate::address::{RuntimeAddress, Width};
 use crate::diagnostic::LeakWarning;
@@ -38,6 +39,10 @@ pub(crate) struct Findings {
     pub lacks_blocks: bool,
     /// Whether the allocation stacks are those of jemalloc's profiler.
     pub has_jemalloc_stacks: bool,
+    /// The stacks that the heap hook has noted, which take the place of the allocator's.
+    pub noted: Option<NotedStacks>,
+    /// The memory of the heap hook, which no scan needs but for those.
+    pub hook_memory: Ranges,
     /// Whether some of the heap, or a part of a list, is not in the core and so may be damaged.
     pub(super) is_partly_unchecked: bool,
     /// The allocation stack of each block that has one, in the order of the blocks' addresses.
@@ -141,9 +146,12 @@ impl Findings {
         }
     }
 
-    /// The number and the size of the live blocks, as the sum of what the pools count as used.
+    /// The number and the size of the live blocks.
     pub(crate) fn used(&self) -> Tally {
-        self.pools.iter().map(|pool| pool.used).sum()
+        let of_pools = || self.pools.iter().map(|pool| pool.used).sum();
+        self.noted
+            .as_ref()
+            .map_or_else(of_pools, |noted| noted.used)
     }
 
     /// The most by which `block` can be larger than the request for it. It is 0 where the allocator
@@ -184,12 +192,15 @@ impl Findings {
 
     /// Whether the allocator has recorded where any block was allocated.
     pub(crate) fn has_stacks(&self) -> bool {
-        !self.stacks.is_empty()
+        !self.stacks.is_empty() || self.noted.is_some()
     }
 
     /// The return addresses that led to `block`, innermost first, as the process's words. It is
     /// empty if the allocator recorded no stack.
-    pub(crate) fn stack_of<'m>(&self, block: Block, memory: &'m Memory) -> &'m [u8] {
+    pub(crate) fn stack_of<'m>(&'m self, block: Block, memory: &'m Memory) -> &'m [u8] {
+        if let Some(noted) = &self.noted {
+            return noted.of(block);
+        }
         let found = self
             .stacks
             .binary_search_by_key(&block.start, |(start, _)| start.0);

@@ -16,6 +16,7 @@ pub(crate) mod blocks;
 mod busy;
 mod findings;
 mod glibc;
+mod hook;
 mod jemalloc;
 mod statistics;
 mod tcmalloc;
@@ -66,8 +67,8 @@ pub struct Heap<'a> {
 pub struct LiveBlock {
     /// The address that `malloc` returned.
     pub address: RuntimeAddress,
-    /// The block's size in bytes. Only libumem records the size that was asked for; under
-    /// any other allocator this is the usable size.
+    /// The block's size in bytes. Only libumem and the heap hook record the size that was asked
+    /// for; without them this is the usable size.
     pub size: u64,
 }
 
@@ -115,8 +116,8 @@ impl<'a> Heap<'a> {
         })
     }
 
-    /// The name of the allocator that has the most live bytes: `glibc`, `jemalloc`, `tcmalloc` or
-    /// `libumem`.
+    /// The name of the allocator that has the most live bytes: `glibc`, `jemalloc`, `tcmalloc`,
+    /// `libumem`, or `malloc` for one that only the heap hook knows.
     pub fn allocator(&self) -> &'static str {
         self.walker.name
     }
@@ -126,9 +127,9 @@ impl<'a> Heap<'a> {
         &self.allocators
     }
 
-    /// Whether sizes are those that the program asked for. Only libumem records those.
+    /// Whether sizes are those that the program asked for. Only libumem and the heap hook record those.
     pub(crate) fn has_requested_sizes(&self) -> bool {
-        self.walker.max_padding.is_none()
+        self.walker.max_padding.is_none() || self.findings.noted.is_some()
     }
 
     /// Every live block, in the order of their addresses.
@@ -202,6 +203,11 @@ impl<'a> Heap<'a> {
 /// an error if there is no heap, or if the process uses an allocator that cannot be walked.
 fn walk_heaps(mut input: WalkInput<'_>) -> Result<(Vec<&'static Walker>, Findings)> {
     let mut heaps: Vec<(&Walker, Findings)> = Vec::new();
+    let notes = hook::Notes::find(input.process);
+    input.claimed = notes
+        .as_ref()
+        .map(hook::Notes::own_memory)
+        .unwrap_or_default();
     for walker in WALKERS {
         let Some(findings) = walker.run(&input)? else {
             continue;
@@ -214,11 +220,28 @@ fn walk_heaps(mut input: WalkInput<'_>) -> Result<(Vec<&'static Walker>, Finding
         }
     }
     let walked = Vec::from_iter(heaps.iter().map(|(walker, _)| walker.name));
-    unsupported::refuse_if_used(&input, &walked)?;
+    match notes
+        .as_ref()
+        .and_then(|it| it.other_heap(&input, !heaps.is_empty()))
+    {
+        Some(findings) => {
+            // With no block, the hook may only have missed an allocator that is a part of the executable.
+            if findings.blocks.len() == 0 {
+                unsupported::refuse_if_used(&input, &walked)?;
+            }
+            heaps.push((&hook::WALKER, findings));
+        }
+        None => unsupported::refuse_if_used(&input, &walked)?,
+    }
     heaps.sort_by_key(|(_, findings)| Reverse(findings.used().bytes));
     let (walkers, findings): (Vec<_>, Vec<_>) = heaps.into_iter().unzip();
     match Findings::merge_all(findings.into_iter().map(Ok))? {
-        Some(findings) => Ok((walkers, findings)),
+        Some(mut findings) => {
+            if let Some(notes) = notes {
+                notes.add_to(&mut findings);
+            }
+            Ok((walkers, findings))
+        }
         None => Err(no_heap_error(input.process)),
     }
 }

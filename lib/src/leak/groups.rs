@@ -60,13 +60,7 @@ impl Groups {
             entry.or_insert(group);
         }
         let mut list = Vec::from_iter(merged.into_values());
-        list.sort_unstable_by_key(|group| {
-            (
-                Reverse(group.verdict),
-                Reverse(group.retained_bytes),
-                group.example,
-            )
-        });
+        sort_worst_first(&mut list);
         let stacks = StackCoverage::of(&list, marked.heap);
         let mut profile = marked.finish_profile(namer);
         profile.warnings.extend(stacks.partial_warning());
@@ -118,4 +112,38 @@ fn add_sample(
     } else {
         builder.sample(&description.frames, &values, labels);
     }
+}
+
+/// Puts the groups with the worst verdict first, and among them those that retain the most.
+fn sort_worst_first(groups: &mut [Group]) {
+    groups.sort_by_key(|group| {
+        (
+            Reverse(group.verdict),
+            Reverse(group.retained_bytes),
+            group.example,
+        )
+    });
+}
+
+/// Makes one group of the `groups` of several processes that are alike. Its example is the first's.
+#[cfg(feature = "exports")]
+pub(crate) fn sum_groups(groups: Vec<Group>) -> Vec<Group> {
+    let mut sums: IndexMap<_, Group> = IndexMap::new();
+    for group in groups {
+        let stack = group.stack.site_and_callers().to_vec();
+        let key = (
+            group.verdict,
+            group.name.clone(),
+            group.class.clone(),
+            stack,
+        );
+        let entry = sums.entry(key).and_modify(|sum| {
+            sum.tally += group.tally;
+            sum.retained_bytes += group.retained_bytes;
+        });
+        entry.or_insert(group);
+    }
+    let mut list = Vec::from_iter(sums.into_values());
+    sort_worst_first(&mut list);
+    list
 }

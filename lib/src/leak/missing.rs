@@ -30,6 +30,7 @@ impl MissingMemory {
             // The allocator's memory is missing only where it has blocks, and a stack where it is in use.
             None => left_out_mappings(process).without(&all_segments.without(data)),
         };
+        let left_out = left_out.without(&graph.findings.hook_memory);
         let harmless = segments_that_may_be_absent(process).without(&left_out);
 
         let root_bytes = data.without(present).without(&harmless).size();

@@ -67,6 +67,8 @@ pub use graph::Disguise;
 pub use group::Group;
 pub use group_growth::Growth;
 pub use groups::Groups;
+#[cfg(feature = "exports")]
+pub(crate) use groups::sum_groups;
 pub use links::Link;
 pub use memory::MemoryUse;
 pub use owner_growth::OwnerGrowth;

@@ -6,7 +6,7 @@ use super::allocation_stack::AllocationStack;
 use super::graph::HeapGraph;
 use super::vtables::{Class, ClassFinder};
 use crate::Warning;
-use crate::address::AddressKind;
+use crate::address::{AddressKind, RuntimeAddress};
 use crate::format::frame::RawFrame;
 use crate::format::stacks::RawStacks;
 use crate::heap::blocks::Block;
@@ -58,7 +58,18 @@ impl<'a> BlockSignature<'a> {
     /// The paths, in the process, of the modules in the allocation stack.
     pub(super) fn module_paths(&self, graph: &HeapGraph<'a>) -> impl Iterator<Item = &'a str> {
         let addresses = graph.memory.split_into_words(self.stack);
-        addresses.filter_map(|address| graph.process.files.path_at(address))
+        let (findings, files) = (graph.findings, &graph.process.files);
+        addresses.filter_map(move |address| match &findings.noted {
+            Some(noted) => {
+                let mut mappings = noted.mappings.iter();
+                Some(
+                    &*mappings
+                        .find(|it| it.range.contains(&RuntimeAddress(address)))?
+                        .path,
+                )
+            }
+            None => files.path_at(address),
+        })
     }
 }
 
@@ -94,9 +105,13 @@ impl<'a> BlockNamer<'a> {
             Metric::new("inuse_objects", Unit::Count),
             Metric::new("inuse_space", Unit::Bytes),
         ];
+        let resolver = match &graph.findings.noted {
+            Some(noted) => modules.resolver.with_mappings(noted.mappings.clone()),
+            None => modules.resolver.clone(),
+        };
         Self {
             graph,
-            symbolizer: StackSymbolizer::new(modules.resolver.clone(), Detail::Lines),
+            symbolizer: StackSymbolizer::new(resolver, Detail::Lines),
             classes: ClassFinder::new(graph.process, modules),
             builder: Builder::new(graph.process.name(), metrics, DEFAULT_METRIC),
         }
@@ -109,7 +124,9 @@ impl<'a> BlockNamer<'a> {
         &mut self,
         signatures: &[BlockSignature<'_>],
     ) -> Vec<BlockDescription> {
-        let start = if self.graph.findings.has_jemalloc_stacks {
+        let start = if self.graph.findings.noted.is_some() {
+            StackStart::AtMalloc
+        } else if self.graph.findings.has_jemalloc_stacks {
             StackStart::InJemalloc
         } else {
             StackStart::InAllocator

@@ -73,12 +73,17 @@ impl<'a> Scan<'a> {
     /// blocks, or if most of the heap is not from an allocator that was walked.
     pub fn finds(&self, verdict: Verdict) -> Result<bool> {
         let has_found = self.total_from(verdict).blocks > 0;
-        if !has_found && let Some(reason) = self.why_undecided() {
-            return Err(
-                Error::new(ErrorKind::Ambiguous, reason).in_file(self.0.heap.process.name())
-            );
+        if !has_found {
+            self.check_whole()?;
         }
         Ok(has_found)
+    }
+
+    /// Fails, with the reason, if there may be leaks that the scan has not found.
+    pub(crate) fn check_whole(&self) -> Result<()> {
+        let undecided =
+            |reason| Error::new(ErrorKind::Ambiguous, reason).in_file(self.0.heap.process.name());
+        self.why_undecided().map(undecided).map_or(Ok(()), Err)
     }
 
     /// Counts the blocks that have `verdict` or a worse one.

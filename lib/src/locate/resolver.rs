@@ -93,6 +93,17 @@ impl Resolver {
         })
     }
 
+    /// A copy of this resolver, which has seen no stack, that has the modules of `mappings` instead.
+    #[cfg(feature = "leaks")]
+    pub(crate) fn with_mappings(&self, mappings: Vec<Mapping>) -> Self {
+        let mut space = AddressSpace::new(mappings, self.space.binaries(), &self.space.dump);
+        space.mapped_files = self.space.mapped_files.clone();
+        Self {
+            space,
+            ..self.clone()
+        }
+    }
+
     /// Adds the modules that `frames` name and their addresses, which are the evidence by which
     /// binaries are checked, and then places the user's binaries by them. A frame must be added before
     /// it can be resolved.

@@ -56,6 +56,8 @@ pub struct Process {
     pub(crate) may_store_untouched_pages: bool,
     /// The binaries of a running process that their paths do not lead to, by those paths.
     pub(super) unreachable_binaries: HashMap<String, Input>,
+    /// Whether it is one of the processes of a command, all of which are scanned.
+    pub(crate) is_of_command: bool,
     pause: Option<Duration>,
     /// The notes that a core of a running process would have.
     core_writer: Option<CoreWriter>,
@@ -151,10 +153,19 @@ impl Process {
             is_cut_short: false,
             may_store_untouched_pages: false,
             unreachable_binaries: HashMap::new(),
+            is_of_command: false,
             pause: None,
             core_writer: None,
             warnings: Vec::new(),
         }
+    }
+
+    /// Makes this snapshot one of a command's processes, which was running `program`.
+    #[cfg(all(feature = "record", any(target_os = "linux", windows)))]
+    pub(crate) fn mark_as_of_command(&mut self, program: &str) {
+        self.name = format!("{program} ({})", self.name);
+        self.is_of_command = true;
+        self.pause = None;
     }
 
     /// The path of the core, or `process N`.

@@ -151,7 +151,21 @@ fn write_stacks(
         pprof::encode_sample(&mut sample, &mut encoded);
     }
 
-    let mut message = header_of(program, options, &mut strings);
+    let header = header_of(program, options, &mut strings);
+    write_pprof(header, strings, comments, mappings, frames, &encoded, out)
+}
+
+/// Writes the profile that starts with `message` and has the `encoded` samples. A location's ID in
+/// those is its position among `frames`, counted from 1.
+pub(super) fn write_pprof(
+    mut message: pprof::Profile,
+    mut strings: StringTable,
+    comments: &[Comment],
+    mappings: &[Mapping],
+    frames: IndexSet<Frame, RandomState>,
+    encoded: &[u8],
+    out: &mut dyn Write,
+) -> io::Result<()> {
     message.comment = (comments.iter().map(|it| strings.position(&it.to_string()))).collect();
     for (id, mapping) in (1..).zip(mappings) {
         message.mapping.push(pprof::Mapping {
@@ -171,7 +185,7 @@ fn write_stacks(
 
     let mut packed = GzEncoder::new(out, Compression::default());
     packed.write_all(&message.encode_to_vec())?;
-    packed.write_all(&encoded)?;
+    packed.write_all(encoded)?;
     packed.try_finish()
 }
 
@@ -232,6 +246,6 @@ fn add_location(
     message.location.push(location);
 }
 
-fn nanoseconds(time: Duration) -> i64 {
+pub(super) fn nanoseconds(time: Duration) -> i64 {
     i64::try_from(time.as_nanos()).unwrap_or(i64::MAX)
 }

@@ -27,6 +27,7 @@ mod binaries;
 mod code_map;
 mod counts;
 mod files;
+mod heap;
 mod layout;
 mod pace;
 mod processes;
@@ -43,6 +44,7 @@ mod threads;
 
 use std::path::PathBuf;
 
+pub use heap::HeapRecorder;
 pub use recorder::Recorder;
 
 use crate::Warning;
@@ -84,6 +86,7 @@ impl Options {
 #[non_exhaustive]
 pub struct Saved {
     /// The `gmon.PID.out` of each program that has run. Its stacks and its maps are beside it.
+    /// From a [`HeapRecorder`], these are all of the heap profiles.
     pub profiles: Vec<PathBuf>,
     /// What could not be recorded, and why.
     pub warnings: Vec<Warning>,

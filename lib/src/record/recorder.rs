@@ -1,6 +1,7 @@
 //! A recording, from its start to its files.
 
 use std::fs;
+use std::path::Path;
 use std::process::{Command, ExitStatus};
 use std::time::Instant;
 
@@ -26,7 +27,7 @@ pub struct Recorder {
 impl Recorder {
     /// Starts `command`. It is refused if the system would not let it be sampled, as for a setuid program.
     pub fn launch(mut command: Command, options: Options) -> Result<Self> {
-        make_folder(&options)?;
+        make_folder(&options.folder)?;
         let counts = options.counts_calls.then(Counts::new).transpose();
         let counts = counts.map_err(|error| error.with_hint(Hint::RecordWithoutCalls))?;
         if let Some(counts) = &counts {
@@ -41,7 +42,7 @@ impl Recorder {
     pub fn attach(process: u32, options: Options) -> Result<Self> {
         let in_process = |error: Error| error.in_file(format!("process {process}"));
         let family = Family::attach(process).map_err(in_process)?;
-        make_folder(&options)?;
+        make_folder(&options.folder)?;
         Ok(Self::new(family, None, options))
     }
 
@@ -108,12 +109,11 @@ impl Recorder {
     }
 }
 
-fn make_folder(options: &Options) -> Result<()> {
-    let in_folder = |error: Error| error.in_file(&options.folder);
-    fs::create_dir_all(&options.folder)
-        .map_err(|error| in_folder(Error::io("make the folder", error)))?;
+/// Makes `folder`, and checks that files can be written there.
+pub(super) fn make_folder(folder: &Path) -> Result<()> {
+    let in_folder = |error: Error| error.in_file(folder);
+    fs::create_dir_all(folder).map_err(|error| in_folder(Error::io("make the folder", error)))?;
     // A run may take hours, so this must not wait for its end.
-    tempfile::tempfile_in(&options.folder)
-        .map_err(|error| in_folder(Error::io("write there", error)))?;
+    tempfile::tempfile_in(folder).map_err(|error| in_folder(Error::io("write there", error)))?;
     Ok(())
 }

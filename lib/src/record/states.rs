@@ -60,3 +60,11 @@ pub(super) struct Request {
     /// Whether the thread was waiting, and so is only stopped for its registers.
     pub was_waiting: bool,
 }
+
+/// What has become of a process of a command that has the heap hook.
+pub(super) enum ProcessChange {
+    /// It has started the program that has this name.
+    Running { process: u32, program: String },
+    /// It has ended, by this signal if that is known.
+    Ended { process: u32, signal: Option<i32> },
+}

@@ -21,7 +21,8 @@ pub(super) struct Copies {
     bytes: Vec<u8>,
 }
 
-struct LiveThread<'a> {
+/// A thread that is not running, for the time of one sample.
+pub(super) struct LiveThread<'a> {
     thread: &'a Thread,
     code: &'a mut CodeMap,
     binaries: &'a mut Binaries,
@@ -37,18 +38,32 @@ pub(super) fn stack_of(
     binaries: &mut Binaries,
     copies: &mut Copies,
 ) -> Stack {
-    code.start_sample();
-    copies.pieces.clear();
-    let mut target = LiveThread {
-        program_counter: RuntimeAddress(registers.program_counter),
-        thread,
-        code,
-        binaries,
-        copies,
-    };
+    let program_counter = RuntimeAddress(registers.program_counter);
+    let mut target = LiveThread::new(thread, program_counter, code, binaries, copies);
     let stack = unwind::unwind(registers, &mut target);
     code.end_sample(stack.frames.iter().map(|it| it.address), thread, binaries);
     stack
+}
+
+impl<'a> LiveThread<'a> {
+    /// Starts a sample of `thread`, which is at `program_counter`. It must be [ended](CodeMap::end_sample).
+    pub(super) fn new(
+        thread: &'a Thread,
+        program_counter: RuntimeAddress,
+        code: &'a mut CodeMap,
+        binaries: &'a mut Binaries,
+        copies: &'a mut Copies,
+    ) -> Self {
+        code.start_sample();
+        copies.pieces.clear();
+        Self {
+            thread,
+            code,
+            binaries,
+            copies,
+            program_counter,
+        }
+    }
 }
 
 impl Copies {

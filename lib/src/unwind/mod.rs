@@ -8,6 +8,8 @@
 mod cfi;
 mod pdata;
 mod registers;
+#[cfg(all(feature = "record", any(target_os = "linux", windows)))]
+mod rule;
 mod scan;
 mod signal_frame;
 mod tables;
@@ -18,6 +20,8 @@ mod without_tables;
 use std::rc::Rc;
 
 pub(crate) use registers::Registers;
+#[cfg(all(feature = "record", any(target_os = "linux", windows)))]
+pub(crate) use rule::{Base, Location, Rule, StepKind, rule_at};
 pub(crate) use tables::UnwindTables;
 
 use crate::address::{AddressKind, CodeAddress, RuntimeAddress, Shift};
@@ -80,7 +84,16 @@ enum Step {
 }
 
 /// Unwinds the stack of a thread that has `registers`.
-pub(crate) fn unwind(mut registers: Registers, target: &mut impl Target) -> Stack {
+pub(crate) fn unwind(registers: Registers, target: &mut impl Target) -> Stack {
+    unwind_each(registers, target, |_| {})
+}
+
+/// Does what [`unwind`] does, and shows `on_caller` the registers of each frame but the innermost.
+pub(crate) fn unwind_each(
+    mut registers: Registers,
+    target: &mut impl Target,
+    mut on_caller: impl FnMut(&Registers),
+) -> Stack {
     let mut frame = CodeAddress::new(registers.program_counter, AddressKind::Instruction);
     let mut stack = Stack {
         frames: vec![frame],
@@ -121,6 +134,7 @@ pub(crate) fn unwind(mut registers: Registers, target: &mut impl Target) -> Stac
         };
         frame = caller;
         stack.frames.push(frame);
+        on_caller(&registers);
     }
     stack
 }

@@ -89,6 +89,22 @@ impl Registers {
         self.values[usize::from(self.stack_pointer_number())]
     }
 
+    /// The registers that a call leaves as they were, as the process's words.
+    #[cfg(all(feature = "record", any(target_os = "linux", windows)))]
+    pub(crate) fn preserved_by_calls(&self) -> Vec<u8> {
+        let numbers: &[u16] = match self.machine {
+            Machine::X86_64 if cfg!(windows) => &[3, 4, 5, 6, 12, 13, 14, 15],
+            Machine::X86_64 => &[3, 6, 12, 13, 14, 15],
+            Machine::I386 => &[3, 5, 6, 7],
+            Machine::AArch64 => &[19, 20, 21, 22, 23, 24, 25, 26, 27, 28, 29],
+        };
+        let size = self.machine.word().width.bytes();
+        let values = numbers.iter().filter_map(|&number| self.get(number));
+        values
+            .flat_map(|it| it.to_le_bytes().into_iter().take(size))
+            .collect()
+    }
+
     pub(super) fn set_stack_pointer(&mut self, value: u64) {
         self.set(self.stack_pointer_number(), Some(value));
     }

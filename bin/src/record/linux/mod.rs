@@ -16,7 +16,6 @@ use std::process::{Command, ExitStatus, exit};
 use std::sync::atomic::{AtomicBool, Ordering};
 
 use anyhow::Context;
-use gmonfix::record::Options;
 use nix::sys::prctl;
 use nix::sys::signal::{SigHandler, SigSet, SigmaskHow, Signal};
 use nix::sys::signalfd::{SfdFlags, SignalFd};
@@ -24,9 +23,9 @@ use nix::unistd::{self, ForkResult};
 
 use stand_in::{end_as, passed_signals, wait_for_command};
 
-use super::{launch, sample_command, sample_until, save};
+use super::job::{Job, advance_until, follow_command};
 use crate::signals::set_handler;
-use crate::{FAILURE, Outcome, console, fail};
+use crate::{Outcome, console, fail};
 
 /// Whether we were started with `SIGPIPE` ignored, as systemd's services are.
 static IGNORES_BROKEN_PIPES: AtomicBool = AtomicBool::new(false);
@@ -60,9 +59,12 @@ pub(super) fn watch_interrupts() -> anyhow::Result<impl FnMut() -> bool> {
     Ok(move || signals.read_signal().is_ok_and(|it| it.is_some()))
 }
 
-/// Records `command`, and ends this process as that ends.
+/// Has `start` start `command`, does that job, and ends this process as that ends.
 #[expect(unsafe_code)]
-pub(super) fn run_command(mut command: Command, options: Options) -> anyhow::Result<Outcome> {
+pub(crate) fn run_command<J: Job>(
+    mut command: Command,
+    start: impl FnOnce(Command) -> anyhow::Result<J>,
+) -> anyhow::Result<Outcome> {
     let inherited = inherited_descriptors();
     let mask = passed_signals().thread_swap_mask(SigmaskHow::SIG_BLOCK)?;
     // With this signal ignored, a child leaves no status.
@@ -88,7 +90,7 @@ pub(super) fn run_command(mut command: Command, options: Options) -> anyhow::Res
         }
         ForkResult::Child => {
             drop(reader);
-            let result = sample(command, options, writer, &inherited);
+            let result = start(command).and_then(|job| sample(job, writer, &inherited));
             exit(result.map_or_else(|error| fail(&error).into(), |()| 0))
         }
     }
@@ -96,27 +98,19 @@ pub(super) fn run_command(mut command: Command, options: Options) -> anyhow::Res
 
 /// The sampler's work. It tells the `stand_in` the command's process ID, and later its status
 /// and whether the sampler is ending too.
-fn sample(
-    command: Command,
-    options: Options,
-    mut stand_in: PipeWriter,
-    inherited: &[RawFd],
-) -> anyhow::Result<()> {
-    let mut recorder = launch(command, options)?;
+fn sample<J: Job>(mut job: J, mut stand_in: PipeWriter, inherited: &[RawFd]) -> anyhow::Result<()> {
     // The stand-in may have been killed, which is no reason to stop.
-    let _ = stand_in.write_all(&recorder.process_id().to_ne_bytes());
+    let _ = stand_in.write_all(&job.process_id().to_ne_bytes());
     close_all_but_errors(inherited);
     let _ = unistd::setsid();
-    sample_command(&mut recorder);
-    let mut status = recorder.exit_status().map_or(0, ExitStatus::into_raw);
-    if let Err(error) = save(&mut recorder) {
-        fail(&error);
-        if status == 0 {
-            status = i32::from(FAILURE) << 8;
-        }
-    }
-    let last_word = [status, recorder.is_over().into()].map(i32::to_ne_bytes);
-    if recorder.is_over() {
+    let own_status = follow_command(&mut job);
+    let status = match job.exit_status().map_or(0, ExitStatus::into_raw) {
+        0 => i32::from(own_status) << 8,
+        failure => failure,
+    };
+    let is_last = job.is_over() || !J::FOLLOWS_DAEMONS;
+    let last_word = [status, is_last.into()].map(i32::to_ne_bytes);
+    if is_last {
         let _ = stand_in.write_all(last_word.as_flattened());
         return Ok(());
     }
@@ -126,8 +120,8 @@ fn sample(
     let mut is_interrupted = watch_interrupts()?;
     while is_interrupted() {}
     let _ = stand_in.write_all(last_word.as_flattened());
-    sample_until(&mut recorder, |_| is_interrupted());
-    save(&mut recorder)
+    advance_until(&mut job, |_| is_interrupted());
+    job.conclude().map(drop)
 }
 
 /// The descriptors past the standard three that this process was started with.

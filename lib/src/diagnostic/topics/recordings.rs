@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use super::Topic;
 use crate::Hint;
-use crate::text::counted;
+use crate::text::{counted, listed};
 
 /// A part of a run that a recording lacks.
 #[derive(Clone, Debug, PartialEq)]
@@ -21,6 +21,40 @@ pub(crate) enum RecordWarning {
     CallsLost(u64),
     /// The files of a process were written before its end.
     StillRunning,
+    /// So many calls of the allocator are in no sums of the heap hook.
+    AllocationsMissed(u64),
+    /// Some processes of one program, if that is known, have had no scan or left no heap profile.
+    Unchecked {
+        program: Option<String>,
+        processes: Vec<u32>,
+        why: WhyHeapUnknown,
+    },
+}
+
+/// Why nothing is known of the heap of a process.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub(crate) enum WhyHeapUnknown {
+    /// The heap hook has not told of it, or not of its end.
+    NoHook,
+    /// This signal has ended it.
+    Killed(i32),
+    /// Reading it has failed with this message.
+    Unreadable(String),
+}
+
+impl fmt::Display for WhyHeapUnknown {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::NoHook if cfg!(windows) => f.write_str("it was terminated, or the heap hook could not be loaded into it"),
+            Self::NoHook => f.write_str(
+                "it was killed or ended by a bare system call, or the heap hook was not in it. The hook cannot be in \
+                 a program that is static, musl, 32-bit or setuid, has a sanitizer, or starts with a cleared \
+                 environment or as another user; scan a core of that, or its --pid",
+            ),
+            Self::Killed(signal) => write!(f, "signal {signal} ended it; have it call `exit`"),
+            Self::Unreadable(message) => f.write_str(message),
+        }
+    }
 }
 
 /// Why the system does not let a thread be stopped.
@@ -61,6 +95,7 @@ impl Topic for RecordWarning {
         match self {
             Self::NotSampled { .. } | Self::StillRunning => "not-sampled",
             Self::CallsLost(_) => "calls-lost",
+            Self::AllocationsMissed(_) | Self::Unchecked { .. } => "heap-unchecked",
         }
     }
 
@@ -84,6 +119,15 @@ impl Topic for RecordWarning {
                 format!("{program} could not be sampled for {seconds:.3} s{runs}: {why}")
             }
             Self::StillRunning => "its process was still running when it was written; it is written again when that ends".into(),
+            Self::AllocationsMissed(calls) => format!(
+                "{} of the allocator went unnoted: in signal handlers, or once the recorder's memory was full",
+                counted(*calls, "call")
+            ),
+            Self::Unchecked { program, processes, why } => {
+                let noun = if processes.len() == 1 { "process" } else { "processes" };
+                let (program, ids) = (program.as_deref().unwrap_or("a short program"), listed(processes, 3));
+                format!("the heap of {program} ({noun} {ids}) went unchecked: {why}")
+            }
             Self::CallsLost(calls) => format!(
                 "{} went uncounted, since the call counter's memory was full; compile less with -pg",
                 counted(*calls, "call")

@@ -133,6 +133,13 @@ pub struct GroupEntry<'a> {
     pub preview: Option<Preview>,
 }
 
+impl LeakOptions {
+    /// Whether the options ask for a report of the groups by function.
+    pub(super) fn has_report(&self) -> bool {
+        self.report.lines || needs_report_by_function(&self.report)
+    }
+}
+
 impl<'a> LeakDocument<'a> {
     /// Gathers the answer of `scan`, whose `groups` are compared with those of a `baseline` if there is
     /// one. It also makes what `options` ask for: a report by function, previews, the retained tree and
@@ -144,7 +151,7 @@ impl<'a> LeakDocument<'a> {
         options: LeakOptions,
     ) -> Result<Self> {
         let mut report = None;
-        if options.report.lines || needs_report_by_function(&options.report) {
+        if options.has_report() {
             let baselines = Vec::from_iter(baseline.map(|groups| groups.profile.clone()));
             report = Some(Report::new(
                 vec![groups.profile.clone()],

@@ -2,6 +2,8 @@
 
 mod allocator;
 mod chain;
+#[cfg(feature = "exports")]
+mod command;
 mod conclusion;
 mod document;
 mod gate;
@@ -15,6 +17,8 @@ mod retained;
 mod text;
 
 pub use allocator::AllocatorDocument;
+#[cfg(feature = "exports")]
+pub use command::{CommandDocument, CommandScans};
 pub use document::{GroupEntry, LeakDocument, LeakOptions};
 pub use heading::{Heading, Sizes};
 pub use preview::{Preview, PreviewPointer};

@@ -9,7 +9,7 @@ use super::document::LeakDocument;
 use super::text::write_coverage;
 use crate::export::html;
 use crate::heap::Tally;
-use crate::leak::{Group, Growth, Retained, Verdict};
+use crate::leak::{Group, Growth, Owner, Retained, Verdict};
 use crate::report::Report;
 use crate::text::file_name;
 
@@ -18,36 +18,36 @@ const MOST_ROWS: usize = 5000;
 
 #[derive(Serialize)]
 #[serde(rename_all = "camelCase")]
-struct LeakData<'a> {
-    source: &'a str,
+pub(super) struct LeakData<'a> {
+    pub source: &'a str,
     /// The file name of the executable, if the core lists its files.
-    program: Option<&'a str>,
-    conclusion: &'a str,
-    summary: &'a BTreeMap<Verdict, Tally>,
-    suppressed: Tally,
+    pub program: Option<&'a str>,
+    pub conclusion: &'a str,
+    pub summary: &'a BTreeMap<Verdict, Tally>,
+    pub suppressed: Tally,
     /// Whether memory or records are missing, so that finding no leak proves nothing.
-    may_hide_leaks: bool,
-    groups: FirstRows<&'a Group>,
-    stack_advice: Option<&'a str>,
-    owners: FirstRows<OwnerRow>,
-    owner_advice: Option<&'a str>,
-    retained: Option<&'a Retained>,
-    owner_growth: Option<FirstRows<OwnerRow>>,
-    growth: Option<FirstRows<&'a Growth>>,
+    pub may_hide_leaks: bool,
+    pub groups: FirstRows<&'a Group>,
+    pub stack_advice: Option<&'a str>,
+    pub owners: FirstRows<OwnerRow>,
+    pub owner_advice: Option<&'a str>,
+    pub retained: Option<&'a Retained>,
+    pub owner_growth: Option<FirstRows<OwnerRow>>,
+    pub growth: Option<FirstRows<&'a Growth>>,
     /// The last lines of the text: the process, and how much of it was scanned.
-    statistics: String,
+    pub statistics: String,
 }
 
 /// The first rows of a list, and how many it has.
 #[derive(Serialize)]
-struct FirstRows<Row> {
+pub(super) struct FirstRows<Row> {
     rows: Vec<Row>,
     count: usize,
 }
 
 impl<Row> FirstRows<Row> {
     /// Keeps the first `MOST_ROWS` rows, and the count of all.
-    fn new(all: impl ExactSizeIterator<Item = Row>) -> Self {
+    pub(super) fn new(all: impl ExactSizeIterator<Item = Row>) -> Self {
         Self {
             count: all.len(),
             rows: all.take(MOST_ROWS).collect(),
@@ -56,11 +56,21 @@ impl<Row> FirstRows<Row> {
 }
 
 /// What an owner holds, or how that has changed.
-#[derive(Serialize)]
-struct OwnerRow {
-    name: String,
-    blocks: i64,
-    bytes: i64,
+#[derive(Clone, Debug, Serialize)]
+pub(super) struct OwnerRow {
+    pub name: String,
+    pub blocks: i64,
+    pub bytes: i64,
+}
+
+impl OwnerRow {
+    pub(super) fn of(owner: &Owner) -> Self {
+        Self {
+            name: owner.name(),
+            blocks: owner.tally.blocks.cast_signed(),
+            bytes: owner.tally.bytes.cast_signed(),
+        }
+    }
 }
 
 impl LeakDocument<'_> {
@@ -71,11 +81,7 @@ impl LeakDocument<'_> {
         let mut statistics = Vec::new();
         self.heading.write_text(&mut statistics)?;
         write_coverage(&mut statistics, self.coverage)?;
-        let owners = self.owners.iter().map(|owner| OwnerRow {
-            name: owner.name(),
-            blocks: owner.tally.blocks.cast_signed(),
-            bytes: owner.tally.bytes.cast_signed(),
-        });
+        let owners = self.owners.iter().map(OwnerRow::of);
         let owner_growth = self.owner_growth.as_ref().map(|changes| {
             FirstRows::new(changes.iter().map(|change| OwnerRow {
                 name: change.name(),

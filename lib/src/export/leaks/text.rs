@@ -1,14 +1,17 @@
 //! A scan's answer as tables for a person.
 
+use std::collections::BTreeMap;
 use std::io::{self, Write};
 
 use super::chain::write_chain;
-use super::document::{GroupEntry, LeakDocument, is_filtered, needs_report_by_function};
+use super::document::{
+    GroupEntry, LeakDocument, LeakOptions, is_filtered, needs_report_by_function,
+};
 use super::retained::retained_table;
 use crate::Hint;
 use crate::export::table::Table;
 use crate::heap::Tally;
-use crate::leak::{Coverage, Growth, frame_text};
+use crate::leak::{Coverage, Growth, Verdict, frame_text};
 use crate::profile::SourcePlace;
 use crate::symbolize::libraries::is_start_up_function;
 use crate::text::{grouped, printable, rounded_size};
@@ -31,18 +34,8 @@ impl LeakDocument<'_> {
             return self.heading.write_text(out);
         }
         writeln!(out, "{}", printable(&self.conclusion))?;
-        self.summary_table().write_paragraph(out)?;
-        // The groups would show what a filter is there to hide, but only they have previews.
-        if !is_filtered(&self.options.report) || self.options.preview {
-            let titles = ["verdict", "blocks", "bytes", "keeps alive", "example"];
-            self.write_top(
-                out,
-                Table::new(titles, "group"),
-                &self.groups,
-                USUAL_GROUPS,
-                add_group,
-            )?;
-        }
+        summary_table(&self.summary, self.suppressed).write_paragraph(out)?;
+        write_groups(out, &self.groups, &self.options)?;
         if let Some(advice) = self.stack_advice {
             writeln!(out, "\n{advice}")?;
         }
@@ -59,9 +52,16 @@ impl LeakDocument<'_> {
         }
         if let Some(changes) = &self.owner_growth {
             let table = Table::new(["blocks", "bytes"], "change since the baseline, by owner");
-            self.write_top(out, table, changes, USUAL_OWNERS, |table, change| {
-                table.row([change.blocks, change.bytes].map(signed), &change.name());
-            })?;
+            write_top(
+                &self.options,
+                out,
+                table,
+                changes,
+                USUAL_OWNERS,
+                |table, change| {
+                    table.row([change.blocks, change.bytes].map(signed), &change.name());
+                },
+            )?;
         }
         if let Some(changes) = &self.growth {
             self.write_growth(out, changes)?;
@@ -78,9 +78,16 @@ impl LeakDocument<'_> {
     fn write_owners(&self, out: &mut dyn Write) -> io::Result<()> {
         let Some(retained) = &self.retained else {
             let table = Table::new(["blocks", "bytes"], "held by");
-            return self.write_top(out, table, self.owners, USUAL_OWNERS, |table, owner| {
-                table.row(figures(owner.tally), &owner.name());
-            });
+            return write_top(
+                &self.options,
+                out,
+                table,
+                self.owners,
+                USUAL_OWNERS,
+                |table, owner| {
+                    table.row(figures(owner.tally), &owner.name());
+                },
+            );
         };
         let options = &self.options.report;
         let (mut table, has_more) =
@@ -95,50 +102,13 @@ impl LeakDocument<'_> {
         table.write_paragraph(out)
     }
 
-    /// A table of the blocks and bytes of each verdict, and of those suppressed if there are any.
-    fn summary_table(&self) -> Table {
-        let mut table = Table::new(["blocks", "bytes"], "verdict");
-        for (verdict, &tally) in self.summary.iter().rev() {
-            table.row(figures(tally), &verdict.to_string());
-        }
-        if self.suppressed.blocks > 0 {
-            table.row(figures(self.suppressed), "suppressed");
-        }
-        table
-    }
-
     /// Writes a table of the first of the `changes` since the baseline, or says that there are none.
     fn write_growth(&self, out: &mut dyn Write, changes: &[Growth]) -> io::Result<()> {
         if changes.is_empty() {
             return writeln!(out, "\nnothing has changed since the baseline");
         }
         let table = Table::new(["verdict", "blocks", "bytes"], "change since the baseline");
-        self.write_top(out, table, changes, USUAL_GROUPS, add_growth)
-    }
-
-    /// Writes `table` with the first of `items`, and says how many more there are. With no items it
-    /// writes nothing.
-    fn write_top<T>(
-        &self,
-        out: &mut dyn Write,
-        mut table: Table,
-        items: &[T],
-        usual_count: usize,
-        add_item: impl Fn(&mut Table, &T),
-    ) -> io::Result<()> {
-        if items.is_empty() {
-            return Ok(());
-        }
-        let options = &self.options.report;
-        let (shown, hidden) = items.split_at(options.most_rows(usual_count).min(items.len()));
-        for item in shown {
-            add_item(&mut table, item);
-        }
-        if !hidden.is_empty() {
-            let more = format!("… and {} more", grouped(hidden.len() as u64));
-            table.continue_row(&options.advisor.complete(&more, Some(&Hint::ShowAllRows)));
-        }
-        table.write_paragraph(out)
+        write_top(&self.options, out, table, changes, USUAL_GROUPS, add_growth)
     }
 
     /// Lists each block that is not reachable, with its address, size and verdict. The columns have
@@ -151,6 +121,60 @@ impl LeakDocument<'_> {
         }
         Ok(())
     }
+}
+
+/// A table of the blocks and bytes of each verdict, and of those suppressed if there are any.
+pub(super) fn summary_table(summary: &BTreeMap<Verdict, Tally>, suppressed: Tally) -> Table {
+    let mut table = Table::new(["blocks", "bytes"], "verdict");
+    for (verdict, &tally) in summary.iter().rev() {
+        table.row(figures(tally), &verdict.to_string());
+    }
+    if suppressed.blocks > 0 {
+        table.row(figures(suppressed), "suppressed");
+    }
+    table
+}
+
+/// Writes the table of the first of `groups`. They would show what a filter is there to hide, so it
+/// leaves them out, unless they have previews.
+pub(super) fn write_groups(
+    out: &mut dyn Write,
+    groups: &[GroupEntry<'_>],
+    options: &LeakOptions,
+) -> io::Result<()> {
+    if is_filtered(&options.report) && !options.preview {
+        return Ok(());
+    }
+    let table = Table::new(
+        ["verdict", "blocks", "bytes", "keeps alive", "example"],
+        "group",
+    );
+    write_top(options, out, table, groups, USUAL_GROUPS, add_group)
+}
+
+/// Writes `table` with the first of `items`, and says how many more there are. With no items it
+/// writes nothing.
+fn write_top<T>(
+    options: &LeakOptions,
+    out: &mut dyn Write,
+    mut table: Table,
+    items: &[T],
+    usual_count: usize,
+    add_item: impl Fn(&mut Table, &T),
+) -> io::Result<()> {
+    if items.is_empty() {
+        return Ok(());
+    }
+    let options = &options.report;
+    let (shown, hidden) = items.split_at(options.most_rows(usual_count).min(items.len()));
+    for item in shown {
+        add_item(&mut table, item);
+    }
+    if !hidden.is_empty() {
+        let more = format!("… and {} more", grouped(hidden.len() as u64));
+        table.continue_row(&options.advisor.complete(&more, Some(&Hint::ShowAllRows)));
+    }
+    table.write_paragraph(out)
 }
 
 /// The cells for the blocks and the bytes of `tally`, with their digits grouped.

@@ -39,7 +39,7 @@ pub(super) const WALKER: Walker = Walker {
     detect,
     walk,
     max_padding: Some(max_padding),
-    stack_settings: "LD_PRELOAD=libjemalloc.so.2 MALLOC_CONF=prof:true,lg_prof_sample:0",
+    stack_settings: super::hook::STACK_SETTINGS,
     idle_advice: None,
     fragmentation_advice: Some(
         "A call of malloc_trim(0) returns the pages that hold no live block.",

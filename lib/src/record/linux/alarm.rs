@@ -58,8 +58,9 @@ impl Alarm {
     }
 }
 
+/// Has the scheduler wake the calling thread promptly.
 #[expect(unsafe_code)]
-fn ask_for_short_turns() {
+pub(super) fn ask_for_short_turns() {
     let size = size_of::<libc::sched_attr>();
     // SAFETY: the structure holds only numbers, and the calls write and read no more than its size.
     unsafe {

@@ -2,7 +2,7 @@
 
 use std::os::fd::AsFd;
 use std::os::unix::process::ExitStatusExt;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::process::{Command, ExitStatus};
 use std::time::{Duration, Instant};
 
@@ -18,7 +18,7 @@ use nix::sys::time::TimeValLike;
 
 use super::alarm::Alarm;
 use super::discovery::Discovery;
-use super::preload::Preload;
+use super::preload::{COUNTER, Preload};
 use super::privileges;
 use super::system_call::StoppedCall;
 use super::thread::Thread;
@@ -27,7 +27,7 @@ use crate::process::live::procfs::ProcFolder;
 use crate::process::live::tracee::{Change, Tracee};
 use crate::record::states::{Answer, Clock, Request, ThreadId};
 use crate::unwind::Registers;
-use crate::{Error, ErrorKind, Result};
+use crate::{Error, ErrorKind, Hint, Result};
 
 /// A process that has only forked is left alone until it has run for this long. Until then, it may be
 /// about to have a debugger trace it.
@@ -103,24 +103,17 @@ impl Family {
     /// Starts `command`, with the call counter preloaded if it `counts_calls`.
     pub(in crate::record) fn launch(mut command: Command, counts_calls: bool) -> Result<Self> {
         check_kernel()?;
-        let name = Path::new(command.get_program()).to_owned();
-        let in_program = |error: Error| error.in_file(&name);
-        let program = which::which(&name).map_err(|_| {
-            let cause = "there is no such program, or it may not be run";
-            in_program(Error::new(ErrorKind::NotFound, cause))
-        })?;
-        privileges::check_program(&program).map_err(in_program)?;
-        let preload = (counts_calls && Preload::IS_BUILT)
-            .then(Preload::install)
-            .transpose()?;
+        privileges::check_program(&find_program(&command)?)
+            .map_err(|error| error.in_file(command.get_program()))?;
+        let preload = (counts_calls && COUNTER.is_built()).then(|| Preload::install(&COUNTER));
+        let preload = preload
+            .transpose()
+            .map_err(|error| error.with_hint(Hint::RecordWithoutCalls))?;
         if let Some(preload) = &preload {
             preload.add_to(&mut command);
         }
-        // Under Yama only an ancestor may trace, and a daemon's parent ends.
-        prctl::set_child_subreaper(true).map_err(|it| Error::io("adopt orphans", it.into()))?;
         let earlier_cpu_time = Some(cpu_time_of_children());
-        let child = (command.spawn()).map_err(|error| in_program(Error::io("run it", error)))?;
-        let mut family = Self::new(child.id(), Some(std::process::id()))?;
+        let mut family = Self::new(spawn(command)?, Some(std::process::id()))?;
         (family.earlier_cpu_time, family.preload) = (earlier_cpu_time, preload);
         Ok(family)
     }
@@ -329,6 +322,24 @@ impl Drop for Family {
             preload.keep();
         }
     }
+}
+
+/// The file that `command` would run.
+pub(super) fn find_program(command: &Command) -> Result<PathBuf> {
+    which::which(command.get_program()).map_err(|_| {
+        let cause = "there is no such program, or it may not be run";
+        Error::new(ErrorKind::NotFound, cause).in_file(command.get_program())
+    })
+}
+
+/// Starts `command`, whose orphans become our children, and returns its process ID.
+pub(super) fn spawn(mut command: Command) -> Result<u32> {
+    // Under Yama only an ancestor may trace, and a daemon's parent ends.
+    prctl::set_child_subreaper(true).map_err(|it| Error::io("adopt orphans", it.into()))?;
+    let child = command.spawn();
+    Ok(child
+        .map_err(|error| Error::io("run it", error).in_file(command.get_program()))?
+        .id())
 }
 
 /// Refuses a system that does not show each thread's processor time.

@@ -6,6 +6,7 @@
 mod alarm;
 mod discovery;
 mod family;
+mod hooked;
 mod preload;
 mod privileges;
 mod proc_file;
@@ -19,6 +20,7 @@ use std::os::unix::fs::MetadataExt;
 use std::time::{Duration, SystemTime};
 
 pub(super) use family::{Family, Stopped};
+pub(super) use hooked::HookedFamily;
 pub(super) use process::Process;
 pub(super) use shared_memory::SharedMemory;
 pub(super) use thread::Thread;

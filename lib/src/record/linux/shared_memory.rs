@@ -22,7 +22,7 @@ impl SharedMemory {
     pub(in crate::record) fn new(size: usize) -> Result<Self> {
         let failure = || {
             Error::io(
-                "make the memory for counting calls",
+                "make memory to share with the program",
                 io::Error::last_os_error(),
             )
         };

@@ -41,7 +41,14 @@ struct Samples {
 /// file's `drop_frames`. Refuses one that passes the limits on size.
 pub(crate) fn read(job: Job<'_>) -> Result<Vec<Profile>> {
     let builder = build(job, job.file.bytes(), |builder, stacks| {
-        job.name_unmapped_stacks(builder, stacks, StackStart::Anywhere)
+        // The heap hook's stacks start at a call of `malloc`.
+        let is_of_hook = builder.recording.is_some() && builder.is_of_memory();
+        let start = if is_of_hook {
+            StackStart::AtMalloc
+        } else {
+            StackStart::Anywhere
+        };
+        job.name_unmapped_stacks(builder, stacks, start)
     })?;
     Ok(vec![job.finish(builder)])
 }

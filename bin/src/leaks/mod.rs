@@ -1,5 +1,9 @@
 //! `gmonfix leaks`
 
+#[cfg(any(target_os = "linux", windows))]
+mod command;
+
+use std::ffi::OsString;
 use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};
 
@@ -18,9 +22,10 @@ use crate::arguments::{BinaryFlags, Subject};
 use crate::view::{View, ViewFlags};
 use crate::{Outcome, Usage, console, wildcards};
 
-/// Find the leaks in a core file or a running process
+/// Find the leaks of a command, in a core file or in a running process
 #[derive(clap::Args)]
 #[command(after_help = "Examples:
+  gmonfix leaks --fail-on definite -- ./tests the lines that leak, in each process as it ends
   gmonfix leaks core                          what leaked, and what holds the rest
   gmonfix leaks core --retained               what each variable and field keeps alive
   gmonfix leaks --pid 4711 --save core        scan a running process, and keep its core
@@ -61,10 +66,16 @@ pub(crate) struct Arguments {
     /// Write the snapshot of --pid as a core file that only you can read
     #[arg(long, value_name = "CORE", conflicts_with = "core")]
     save: Option<PathBuf>,
+    /// Print the source of the functions that match, with the bytes of each line
+    #[arg(long, value_name = "REGEX")]
+    source: Option<String>,
     #[command(flatten)]
     view: ViewFlags,
     #[command(flatten)]
     binaries: BinaryFlags,
+    /// A program and its arguments. Each of its processes is scanned as it ends, with a stack for each block
+    #[arg(last = true, group = "Subject", conflicts_with_all = ["why", "baseline", "save"])]
+    pub command: Vec<OsString>,
 }
 
 #[derive(Clone, Copy, clap::ValueEnum)]
@@ -78,6 +89,8 @@ pub(crate) fn run(arguments: Arguments) -> anyhow::Result<Outcome> {
     let mut view = arguments.view.open()?;
     // The scans tell whether they are of one program, and better than their groups do.
     view.options.allow_other_program = true;
+    view.options.source = arguments.source;
+    view.options.source_dirs = arguments.binaries.folders();
     let is_document = matches!(view.format, Format::Text | Format::Json);
     if !is_document && (arguments.list || arguments.preview || arguments.why.is_some()) {
         bail!(Usage(
@@ -92,6 +105,33 @@ pub(crate) fn run(arguments: Arguments) -> anyhow::Result<Outcome> {
     let mut suppressions = Suppressions::default();
     for path in &arguments.suppress {
         suppressions.add(&Input::open(path)?)?;
+    }
+    let mut options = LeakOptions::default();
+    options.list_blocks = arguments.list;
+    options.reachable = arguments.reachable;
+    options.preview = arguments.preview;
+    options.why = arguments.why;
+    options.abridge_why = view.format == Format::Text;
+    options.retained = arguments.retained;
+    options.fail_on = arguments.fail_on.map(|fail_on| match fail_on {
+        FailOn::Definite => Verdict::Definite,
+        FailOn::Possible => Verdict::Possible,
+    });
+    options.report = view.options.clone();
+    if !arguments.command.is_empty() {
+        if arguments.retained && !is_document {
+            bail!(Usage(
+                "with a command, --retained needs text or JSON".into()
+            ));
+        }
+        #[cfg(not(any(target_os = "linux", windows)))]
+        bail!(Usage(
+            "a command can be scanned only on Linux and Windows".into()
+        ));
+        #[cfg(any(target_os = "linux", windows))]
+        return crate::record::run_command(crate::record::command_of(&arguments.command), |it| {
+            command::LeakCheck::start(it, view, options, arguments.binaries.open()?, suppressions)
+        });
     }
     let binaries = arguments.binaries.open()?;
 
@@ -120,18 +160,6 @@ pub(crate) fn run(arguments: Arguments) -> anyhow::Result<Outcome> {
         save(&process, core, &inputs, &view)?;
     }
 
-    let mut options = LeakOptions::default();
-    options.list_blocks = arguments.list;
-    options.reachable = arguments.reachable;
-    options.preview = arguments.preview;
-    options.why = arguments.why;
-    options.abridge_why = view.format == Format::Text;
-    options.retained = arguments.retained;
-    options.fail_on = arguments.fail_on.map(|fail_on| match fail_on {
-        FailOn::Definite => Verdict::Definite,
-        FailOn::Possible => Verdict::Possible,
-    });
-    options.report = view.options.clone();
     let document = LeakDocument::new(&scan, &groups, baseline.as_ref(), options)?;
     let written = if is_document {
         write(&document, None, &view)

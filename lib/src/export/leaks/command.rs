@@ -1,0 +1,363 @@
+//! The scans of all processes of a command, as one answer.
+
+use std::collections::BTreeMap;
+use std::io::{self, Write};
+use std::path::PathBuf;
+
+use serde::Serialize;
+use serde_json::value::RawValue;
+
+use super::conclusion::size_and_count;
+use super::document::{GroupEntry, LeakDocument, LeakOptions};
+use super::gate::judge_tally;
+use super::page::{FirstRows, LeakData, OwnerRow};
+use super::text::{summary_table, write_coverage, write_groups};
+use crate::diagnostic::{Facts, LeakWarning, Warnings};
+use crate::export::table::Table;
+use crate::export::{html, json};
+use crate::heap::Tally;
+use crate::leak::{Group, Scan, Verdict, sum_groups};
+use crate::profile::Profile;
+use crate::report::{Gate, Report};
+use crate::text::{grouped, printable};
+use crate::{Error, ErrorKind, Result, Warning};
+
+/// Gathers the scans of a command's processes. It keeps their answers, and none of their memory.
+#[derive(Debug)]
+pub struct CommandScans {
+    options: LeakOptions,
+    processes: Vec<ScannedProcess>,
+    groups: Vec<Group>,
+    profiles: Vec<Profile>,
+    warnings: Vec<Warning>,
+}
+
+/// What is kept of the [`LeakDocument`] of one process.
+#[derive(Debug, Serialize)]
+#[serde(transparent)]
+struct ScannedProcess {
+    json: Box<RawValue>,
+    #[serde(skip)]
+    facts: ProcessFacts,
+}
+
+#[derive(Debug)]
+struct ProcessFacts {
+    name: String,
+    conclusion: String,
+    text: Vec<u8>,
+    /// The last lines of the text.
+    statistics: String,
+    summary: BTreeMap<Verdict, Tally>,
+    suppressed: Tally,
+    owners: Vec<OwnerRow>,
+    /// Why it may have leaks that were not found.
+    doubt: Option<String>,
+}
+
+/// The answer for a command: the sum of its processes, in which each block counts once.
+#[derive(Debug, Serialize)]
+#[non_exhaustive]
+pub struct CommandDocument {
+    /// A few sentences that say what is lost.
+    pub conclusion: String,
+    /// The blocks that have each verdict.
+    pub summary: BTreeMap<Verdict, Tally>,
+    /// The blocks that are suppressed, and so have no verdict.
+    pub suppressed: Tally,
+    /// The groups of all processes, the worst first.
+    pub groups: Vec<Group>,
+    /// Whether the command passes, if [`LeakOptions::fail_on`] asks.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub gate: Option<Gate>,
+    /// The report of the groups by function.
+    #[serde(skip)]
+    pub report: Report,
+    /// What is missing, damaged or guessed. The text leaves these to the caller.
+    #[serde(skip)]
+    pub warnings: Vec<Warning>,
+    /// Every file that was read to make the document, none of which an output may replace.
+    #[serde(skip)]
+    pub inputs: Vec<PathBuf>,
+    processes: Vec<ScannedProcess>,
+    #[serde(skip)]
+    may_hide_leaks: bool,
+    #[serde(skip)]
+    options: LeakOptions,
+}
+
+impl CommandScans {
+    /// Starts with no process. The `options` may not ask why one block is alive.
+    pub fn new(options: LeakOptions) -> Self {
+        Self {
+            options,
+            processes: Vec::new(),
+            groups: Vec::new(),
+            profiles: Vec::new(),
+            warnings: Vec::new(),
+        }
+    }
+
+    /// Adds the `scan` of one process.
+    pub fn add(&mut self, scan: &Scan<'_>) -> Result<()> {
+        let groups = if self.options.reachable {
+            scan.all_groups()
+        } else {
+            scan.leaks()
+        };
+        // The report by function is of all processes together.
+        let mut options = self.options.clone();
+        options.report = crate::report::Options {
+            top: options.report.top,
+            advisor: options.report.advisor,
+            ..Default::default()
+        };
+        let document = LeakDocument::new(scan, &groups, None, options)?;
+        let process = ScannedProcess::of(&document, scan);
+        self.processes
+            .push(process.map_err(|error| Error::io("keep its answer", error))?);
+        self.warnings.extend(document.warnings);
+        self.groups.extend(groups.list);
+        self.profiles.push(groups.profile);
+        Ok(())
+    }
+
+    /// Adds the processes up. The warnings of `unchecked` say which others have had no scan, and so the
+    /// command cannot pass if there are any. It is an error if no process was scanned.
+    pub fn finish(self, unchecked: &[Warning]) -> Result<CommandDocument> {
+        if self.processes.is_empty() {
+            let cause = unchecked
+                .first()
+                .map_or("no process was scanned".into(), Warning::to_string);
+            return Err(Error::new(ErrorKind::Unsupported, cause));
+        }
+        let all = || self.processes.iter().map(|process| &process.facts);
+        let summary =
+            Verdict::ALL.map(|verdict| (verdict, all().map(|it| it.summary[&verdict]).sum()));
+        let summary = BTreeMap::from(summary);
+        let doubts = unchecked.iter().map(Warning::to_string);
+        let doubt = doubts.chain(all().filter_map(|it| it.doubt.clone())).next();
+        let report = Report::new(self.profiles, Vec::new(), self.options.report.clone())?;
+        let of_report = if self.options.has_report() {
+            report.warnings()
+        } else {
+            &[]
+        };
+        let others = unchecked.iter().chain(&self.warnings).chain(of_report);
+        let others = others.filter(|it| unused_patterns(it).is_none()).cloned();
+        let unused = unused_in_all(&self.warnings, self.processes.len());
+        let warnings = Warnings::from_iter(others.chain(unused)).to_vec();
+        let conclusion = match &self.processes[..] {
+            [only] if unchecked.is_empty() => only.facts.conclusion.clone(),
+            processes => conclusion(processes, &summary, unchecked.is_empty()),
+        };
+        let gate = self.options.fail_on.map(|verdict| {
+            judge_tally(
+                summary.range(verdict..).map(|it| *it.1).sum(),
+                verdict,
+                doubt.clone(),
+            )
+        });
+        Ok(CommandDocument {
+            conclusion,
+            suppressed: all().map(|it| it.suppressed).sum(),
+            summary,
+            groups: sum_groups(self.groups),
+            gate,
+            inputs: report.inputs().to_vec(),
+            report,
+            warnings,
+            processes: self.processes,
+            may_hide_leaks: doubt.is_some(),
+            options: self.options,
+        })
+    }
+}
+
+impl ScannedProcess {
+    fn of(document: &LeakDocument<'_>, scan: &Scan<'_>) -> io::Result<Self> {
+        let (mut json, mut text, mut statistics) = (Vec::new(), Vec::new(), Vec::new());
+        document.write_json(&mut json)?;
+        document.write_text(&mut text)?;
+        document.heading.write_text(&mut statistics)?;
+        write_coverage(&mut statistics, document.coverage)?;
+        Ok(Self {
+            json: serde_json::from_slice(&json)?,
+            facts: ProcessFacts {
+                name: document.heading.source.to_owned(),
+                conclusion: document.conclusion.clone(),
+                text,
+                statistics: String::from_utf8_lossy(&statistics).into_owned(),
+                summary: document.summary.clone(),
+                suppressed: document.suppressed,
+                owners: document.owners.iter().map(OwnerRow::of).collect(),
+                doubt: scan.check_whole().err().map(|error| error.to_string()),
+            },
+        })
+    }
+}
+
+impl CommandDocument {
+    /// Writes for a person the answer of the only process, or else the sum and a row for each process
+    /// that has lost blocks. Lists, previews and the retained tree come in each process's own answer, after that.
+    pub fn write_text(&self, out: &mut dyn Write) -> io::Result<()> {
+        let options = &self.options;
+        if let [only] = &self.processes[..]
+            && only.facts.conclusion == self.conclusion
+            && !options.has_report()
+        {
+            return out.write_all(&only.facts.text);
+        }
+        writeln!(out, "{}", printable(&self.conclusion))?;
+        summary_table(&self.summary, self.suppressed).write_paragraph(out)?;
+        let groups = Vec::from_iter(self.groups.iter().map(|group| GroupEntry {
+            group,
+            preview: None,
+        }));
+        write_groups(out, &groups, options)?;
+        if options.has_report() {
+            writeln!(out)?;
+            crate::export::text::write(&self.report, out)?;
+        }
+        let processes = self.processes.iter().map(|process| &process.facts);
+        let losers = Vec::from_iter(processes.clone().filter(|it| lost(&it.summary).blocks > 0));
+        if !losers.is_empty() {
+            let mut table = Table::new(["blocks", "bytes"], "lost in");
+            for process in losers {
+                let Tally { blocks, bytes } = lost(&process.summary);
+                table.row([blocks, bytes].map(grouped), &process.name);
+            }
+            table.write_paragraph(out)?;
+        }
+        for process in
+            processes.filter(|_| options.list_blocks || options.preview || options.retained)
+        {
+            writeln!(out, "\n{}:", printable(&process.name))?;
+            out.write_all(&process.text)?;
+        }
+        Ok(())
+    }
+
+    /// Writes the document as JSON, with its warnings, the document of each process and, if the options ask
+    /// for it, the report by function.
+    pub fn write_json(&self, out: &mut dyn Write) -> io::Result<()> {
+        #[derive(Serialize)]
+        struct Body<'a, ReportDocument> {
+            #[serde(flatten)]
+            document: &'a CommandDocument,
+            #[serde(skip_serializing_if = "Option::is_none")]
+            report: Option<ReportDocument>,
+        }
+        let warnings = self.advised_warnings();
+        let report =
+            (self.options.has_report()).then(|| json::report_document(&self.report, &warnings));
+        json::document(
+            out,
+            &Body {
+                document: self,
+                report,
+            },
+            &warnings,
+        )
+    }
+
+    /// Writes the document as one page that works offline, with a flame graph of the groups.
+    pub fn write_html(&self, out: &mut dyn Write) -> io::Result<()> {
+        let processes = || self.processes.iter().map(|process| &process.facts);
+        let mut owners = Vec::new();
+        for process in processes() {
+            owners.extend(
+                process
+                    .owners
+                    .iter()
+                    .map(|owner| match self.processes.len() {
+                        1 => owner.clone(),
+                        _ => OwnerRow {
+                            name: format!("{} in {}", owner.name, process.name),
+                            ..*owner
+                        },
+                    }),
+            );
+        }
+        owners.sort_by_key(|owner| std::cmp::Reverse(owner.bytes));
+        let leaks = LeakData {
+            source: processes().next_back().map_or("", |it| &it.name),
+            program: None,
+            conclusion: &self.conclusion,
+            summary: &self.summary,
+            suppressed: self.suppressed,
+            may_hide_leaks: self.may_hide_leaks,
+            groups: FirstRows::new(self.groups.iter()),
+            stack_advice: None,
+            owners: FirstRows::new(owners.into_iter()),
+            owner_advice: None,
+            retained: None,
+            owner_growth: None,
+            growth: None,
+            statistics: processes().map(|it| &*it.statistics).collect(),
+        };
+        html::write_with_leaks(&self.report, &self.advised_warnings(), Some(leaks), out)
+    }
+
+    fn advised_warnings(&self) -> Vec<Warning> {
+        let advisor = self.options.report.advisor;
+        self.warnings
+            .iter()
+            .map(|warning| warning.advised(advisor))
+            .collect()
+    }
+}
+
+/// The blocks of `summary` that are lost, directly or not.
+fn lost(summary: &BTreeMap<Verdict, Tally>) -> Tally {
+    summary.range(Verdict::Indirect..).map(|it| *it.1).sum()
+}
+
+/// Says how much is lost in `processes`, and whether those `are_all`.
+fn conclusion(
+    processes: &[ScannedProcess],
+    summary: &BTreeMap<Verdict, Tally>,
+    are_all: bool,
+) -> String {
+    let scanned = match processes.len() {
+        1 => "the one process that was scanned".to_owned(),
+        count => format!("the {} processes that were scanned", grouped(count as u64)),
+    };
+    let others = if are_all { "" } else { " Others were not." };
+    let losers = processes
+        .iter()
+        .filter(|it| lost(&it.facts.summary).blocks > 0)
+        .count();
+    match lost(summary) {
+        Tally { blocks: 0, .. } => format!("Nothing is definitely lost in {scanned}.{others}"),
+        tally if processes.len() == 1 => {
+            format!("{} is lost in {scanned}.{others}", size_and_count(tally))
+        }
+        tally => format!(
+            "{} is lost, in {losers} of {scanned}.{others}",
+            size_and_count(tally)
+        ),
+    }
+}
+
+/// The patterns of suppressions that `warning` says have matched nothing, if it is about that.
+fn unused_patterns(warning: &Warning) -> Option<&[String]> {
+    match warning.facts() {
+        Facts::Leak(LeakWarning::UnusedSuppressions { patterns, .. }) => Some(patterns),
+        _ => None,
+    }
+}
+
+/// Warns of the patterns that `warnings` say have matched nothing, in each of so many `processes`.
+fn unused_in_all(warnings: &[Warning], processes: usize) -> Option<Warning> {
+    let lists = Vec::from_iter(warnings.iter().filter_map(unused_patterns));
+    let mut patterns = lists.first().filter(|_| lists.len() == processes)?.to_vec();
+    patterns.retain(|pattern| lists.iter().all(|list| list.contains(pattern)));
+    let has_stacks = true;
+    (!patterns.is_empty()).then(|| {
+        Warning::new(LeakWarning::UnusedSuppressions {
+            patterns,
+            has_stacks,
+        })
+    })
+}
