@@ -87,8 +87,7 @@ static void on_exit_of_process(void *unused) {
 
 static void start(void) {
     const char *id = getenv(SHARED_VARIABLE);
-    /* A sanitizer has an allocator and a leak check of its own. */
-    if (!id || dlsym(RTLD_DEFAULT, "__sanitizer_get_allocated_size")) {
+    if (!id) {
         return;
     }
     struct shared *shared = shmat((int)strtol(id, NULL, DECIMAL), NULL, 0);
@@ -130,14 +129,16 @@ bool linux_prepare(void) {
     FIND(malloc);
     linux_find_process_functions();
     linux_find_operators();
-    /* The loader may allocate before the C library has its environment. */
-    if (environ) {
-        start();
-        is_ready = true;
-    }
+    /* A sanitizer has an allocator and a leak check of its own. */
+    bool has_sanitizer = dlsym(RTLD_DEFAULT, "__sanitizer_get_allocated_size") != NULL;
     /* The program must not find a failure of ours. The second call frees the message. */
     dlerror();
     dlerror();
+    /* The loader may allocate before the C library has its environment. */
+    if (environ && !has_sanitizer) {
+        start();
+    }
+    is_ready = environ != NULL || has_sanitizer;
     errno = error;
     is_preparing = false;
     return true;

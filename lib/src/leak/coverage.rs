@@ -73,7 +73,8 @@ impl RootSurvey {
             roots: root_memory.size() + written_sealed_code,
             blocks: live_bytes,
             read_only: memory.segments_where(|_| true).size() - data.size() - written_sealed_code,
-            allocator: (data.size() - programs_data.size()).saturating_sub(live_bytes),
+            allocator: (data.size() - programs_data.size())
+                .saturating_sub(live_bytes + findings.hook_memory.size()),
             unused_stack: programs_data.size() - in_use.size(),
             unwritten: unwritten.size() - missing.root_bytes,
             missing: missing.bytes,

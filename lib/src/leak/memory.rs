@@ -40,7 +40,7 @@ impl MemoryUse {
     /// Divides the written memory of the process into live blocks, the free memory of `pools`, and
     /// the rest.
     pub(super) fn of(graph: &HeapGraph<'_>, pools: &[Pool]) -> Self {
-        let written = &graph.memory.written;
+        let written = graph.memory.written.without(&graph.findings.hook_memory);
         let heap = graph.findings.owned_memory();
         let resident_in_heap = resident_bytes(graph, &written.intersection(&heap));
         let live = written_bytes_of_blocks(graph);
@@ -86,6 +86,7 @@ pub(super) fn own_heap_if_larger(marked: &MarkedHeap<'_>) -> Option<(u64, u64)> 
     if own < SMALLEST_OWN_HEAP {
         return None;
     }
+    let heap = heap.without(&graph.findings.hook_memory);
     let walked = resident_bytes(graph, &graph.memory.written.intersection(&heap));
     (own > walked).then_some((own, walked))
 }

@@ -145,16 +145,16 @@ impl<'a> Notes<'a> {
         let mut notes = self.blocks.iter().copied().peekable();
         for mut block in findings.blocks.iter() {
             while notes.next_if(|note| note.start < block.start).is_some() {}
-            let mut position = 0;
-            if let Some(note) = notes.next_if(|note| note.start == block.start) {
-                block.size = block.size.min(note.size);
-                if self.process.is_of_command && self.tables.is_inherited(note) {
-                    findings.roots.push(runtime_range(block.range()));
-                    continue;
-                }
-                let add = || self.add_stack(note.node, &mut stacks.list);
-                position = *positions.entry(note.node).or_insert_with(add);
+            let note = notes.next_if(|note| note.start == block.start);
+            block.size = note.map_or(block.size, |note| note.size.min(block.size));
+            if self.process.is_of_command && self.tables.may_be_inherited(note) {
+                findings.roots.push(runtime_range(block.range()));
+                continue;
             }
+            let position = note.map_or(0, |NotedBlock { node, .. }| {
+                let add = || self.add_stack(node, &mut stacks.list);
+                *positions.entry(node).or_insert_with(add)
+            });
             runs.push(RuntimeAddress(block.start), block.size);
             stacks.positions.push(position);
             stacks.used += Tally::one(block.size);

@@ -105,9 +105,10 @@ impl<'a> Tables<'a> {
         self.header.missed_calls > 0 || self.list(self.header.histories).any(is_resizing)
     }
 
-    /// Whether a process that this one was forked from has allocated `block`.
-    pub(super) fn is_inherited(&self, block: NotedBlock) -> bool {
-        block.node < self.header.first_own_node
+    /// Whether a process that this one was forked from may have allocated the block that has this `note`,
+    /// or none. Another thread of that may just have been given the block.
+    pub(super) fn may_be_inherited(&self, note: Option<NotedBlock>) -> bool {
+        note.map_or(0, |note| note.node) < self.header.first_own_node
     }
 
     /// The modules of all stacks, at the addresses that those have for them.
