@@ -98,7 +98,7 @@ impl LeakCheck {
 }
 
 impl Job for LeakCheck {
-    const FOLLOWS_DAEMONS: bool = false;
+    const IS_CHECK: bool = true;
 
     fn process_id(&self) -> u32 {
         self.recorder.process_id()

@@ -9,8 +9,9 @@ use crate::{Outcome, console, status_of};
 
 /// A recording or a leak check of a command that has been started.
 pub(crate) trait Job {
-    /// Whether it goes on for the processes that the command leaves running, and concludes again then.
-    const FOLLOWS_DAEMONS: bool = true;
+    /// Whether it gives one verdict, when the command ends. A recording instead goes on for the processes
+    /// that the command leaves running, and concludes again then.
+    const IS_CHECK: bool = false;
 
     fn process_id(&self) -> u32;
 

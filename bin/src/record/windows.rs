@@ -92,7 +92,7 @@ pub(crate) fn run_command<J: Job>(
         0 => own_status.into(),
         failure => failure,
     };
-    if !job.is_over() && J::FOLLOWS_DAEMONS {
+    if !job.is_over() && !J::IS_CHECK {
         console::note("the command has left processes running; they are recorded until they end");
         if let Some(Some(file)) = STATUS_FILE.get() {
             fs::write(file, code.to_le_bytes())?;

@@ -89,20 +89,26 @@ impl Registers {
         self.values[usize::from(self.stack_pointer_number())]
     }
 
-    /// The registers that a call leaves as they were, as the process's words.
+    /// Makes `bytes` a `user_regs_struct` that has only the registers which a call leaves as they were.
     #[cfg(all(feature = "record", any(target_os = "linux", windows)))]
-    pub(crate) fn preserved_by_calls(&self) -> Vec<u8> {
+    pub(crate) fn write_preserved(&self, bytes: &mut [u8]) {
         let numbers: &[u16] = match self.machine {
-            Machine::X86_64 if cfg!(windows) => &[3, 4, 5, 6, 12, 13, 14, 15],
-            Machine::X86_64 => &[3, 6, 12, 13, 14, 15],
-            Machine::I386 => &[3, 5, 6, 7],
-            Machine::AArch64 => &[19, 20, 21, 22, 23, 24, 25, 26, 27, 28, 29],
+            Machine::X86_64 if cfg!(windows) => &[3, 4, 5, 6, 7, 12, 13, 14, 15, 16],
+            Machine::X86_64 => &[3, 6, 7, 12, 13, 14, 15, 16],
+            Machine::I386 => &[3, 4, 5, 6, 7, 8],
+            Machine::AArch64 => &[19, 20, 21, 22, 23, 24, 25, 26, 27, 28, 29, 31],
         };
+        bytes.fill(0);
         let size = self.machine.word().width.bytes();
-        let values = numbers.iter().filter_map(|&number| self.get(number));
-        values
-            .flat_map(|it| it.to_le_bytes().into_iter().take(size))
-            .collect()
+        for &number in numbers {
+            let position = match self.machine {
+                Machine::X86_64 => X86_64_USER_REGS[usize::from(number)],
+                Machine::I386 => I386_USER_REGS[usize::from(number)],
+                Machine::AArch64 => number.into(),
+            };
+            let value = self.get(number).unwrap_or(0).to_le_bytes();
+            bytes[position * size..][..size].copy_from_slice(&value[..size]);
+        }
     }
 
     pub(super) fn set_stack_pointer(&mut self, value: u64) {

@@ -86,7 +86,7 @@ pub(crate) fn run_command<J: Job>(
         ForkResult::Parent { child } => {
             drop(writer);
             close_all_but_errors(&inherited);
-            end_as(wait_for_command(child, reader)?)
+            end_as(wait_for_command(child, reader, J::IS_CHECK)?)
         }
         ForkResult::Child => {
             drop(reader);
@@ -108,7 +108,7 @@ fn sample<J: Job>(mut job: J, mut stand_in: PipeWriter, inherited: &[RawFd]) -> 
         0 => i32::from(own_status) << 8,
         failure => failure,
     };
-    let is_last = job.is_over() || !J::FOLLOWS_DAEMONS;
+    let is_last = job.is_over() || J::IS_CHECK;
     let last_word = [status, is_last.into()].map(i32::to_ne_bytes);
     if is_last {
         let _ = stand_in.write_all(last_word.as_flattened());

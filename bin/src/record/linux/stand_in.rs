@@ -19,10 +19,12 @@ use super::witness::Witness;
 use crate::signals::set_handler;
 use crate::{FAILURE, console};
 
-/// Passes signals on to the command until it has ended, and returns its status.
+/// Passes signals on to the command until it has ended, and returns its status. If the sampler is killed,
+/// a command whose job `is_check` cannot succeed.
 pub(super) fn wait_for_command(
     sampler_id: Pid,
     mut sampler: PipeReader,
+    is_check: bool,
 ) -> anyhow::Result<ExitStatus> {
     let Some(command) = read_number(&mut sampler) else {
         // The sampler has said why it could not start the command.
@@ -59,6 +61,9 @@ pub(super) fn wait_for_command(
             }
         }
         if let Some(status) = status_of_child(command) {
+            if is_check && status.success() {
+                exit(FAILURE.into());
+            }
             return Ok(status);
         }
     }

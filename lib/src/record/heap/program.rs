@@ -164,7 +164,7 @@ impl HookedProgram {
         };
         let caller = callers.get(stack.frames.iter().rposition(is_exit)?)?;
         ending.stack_pointer = caller.stack_pointer() + machine.red_zone();
-        ending.general_registers = caller.preserved_by_calls();
+        caller.write_preserved(&mut ending.general_registers);
         ending.vector_registers.fill(0);
         Some(())
     }
