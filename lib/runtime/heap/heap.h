@@ -141,8 +141,26 @@ struct frame {
     uintptr_t frame_pointer;
     /* Where the frame's return address is saved. */
     const uintptr_t *return_slot;
-    /* The `name` of its rule while the stack is walked, and then the number of its node. */
-    uint64_t name_or_node;
+    /* The `name` of its rule. */
+    uint64_t name;
+    /* A hash of the names of this frame and all its callers, and the number of that stack if it has
+     * been looked up. */
+    uint64_t hash;
+    uint32_t node;
+};
+
+/* Each thread has the rules and the stacks that it has used lately at hand, one for each hash. */
+#define RECENT_RULE_BITS 10
+#define RECENT_STACK_BITS 12
+
+struct recent_rule {
+    uintptr_t address;
+    struct rule rule;
+};
+
+struct recent_stack {
+    uint64_t hash;
+    uint32_t node;
 };
 
 /* The part of a chunk of the shared memory that has not been used, as offsets. */
@@ -161,8 +179,12 @@ struct history {
     uint32_t roots[2];
     struct room links;
     struct room sums;
-    /* The value of `rules_unloads` for which `last` holds. */
+    /* The value of `rules_unloads` for which `last` and `recent_rules` hold. */
     uint32_t unloads;
+    /* Whether the last stack is whole. */
+    bool is_complete;
+    _Alignas(CACHE_LINE) struct recent_rule recent_rules[1U << RECENT_RULE_BITS];
+    struct recent_stack recent_stacks[1U << RECENT_STACK_BITS];
     /* The last stack, outermost frame first, and the new frames of the next, innermost first. */
     size_t depth;
     struct frame last[MOST_FRAMES];

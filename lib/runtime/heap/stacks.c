@@ -12,6 +12,9 @@
 #define ADDRESS_MASK UINTPTR_MAX
 #endif
 
+#define HASH_MULTIPLIER UINT64_C(0x9e3779b97f4a7c15)
+#define HASH_BITS 64
+
 struct walk {
     struct registers registers;
     uintptr_t stack_end;
@@ -86,13 +89,37 @@ static const uintptr_t *slot_at(uintptr_t address, uintptr_t stack_pointer, uint
     return is_inside ? (const uintptr_t *)address : NULL;
 }
 
+static uintptr_t base_of(uint8_t base, const struct registers *registers, uintptr_t frame_address) {
+    if (base == STACK_POINTER) {
+        return registers->stack_pointer;
+    }
+    return base == FRAME_POINTER ? registers->frame_pointer : frame_address;
+}
+
+/* The rule for the frame that the walk has come to. Null if the hook has been turned off. */
+static const struct rule *rule_of(struct history *history, const struct walk *walk) {
+    uintptr_t address = walk->registers.address;
+    size_t index = (address ^ address >> RECENT_RULE_BITS) % (1U << RECENT_RULE_BITS);
+    struct recent_rule *recent = &history->recent_rules[index];
+    if (recent->address != address) {
+        /* With a copy, the walk's own registers can stay in those of the processor. */
+        struct registers registers = walk->registers;
+        const struct rule *rule = rules_find(&registers, walk->is_interrupted);
+        if (!rule) {
+            return NULL;
+        }
+        *recent = (struct recent_rule){address, *rule};
+    }
+    return &recent->rule;
+}
+
 /* Turns the walk's registers into those of the caller. Returns where its address was, or null. */
 static const uintptr_t *step(struct walk *walk, const struct rule *rule) {
     struct registers *registers = &walk->registers;
     uintptr_t start = registers->stack_pointer;
     uintptr_t end = rule->kind == GUESS ? system_stack_end(start, true) : walk->stack_end;
-    uintptr_t bases[] = {start, registers->frame_pointer, 0};
-    uintptr_t frame_address = bases[rule->frame_base] + (uintptr_t)rule->frame_offset;
+    uintptr_t frame_address =
+        base_of(rule->frame_base, registers, 0) + (uintptr_t)rule->frame_offset;
     if (rule->kind >= INDIRECT) {
         const uintptr_t *slot = slot_at(frame_address, start, end);
         if (!slot) {
@@ -100,17 +127,17 @@ static const uintptr_t *step(struct walk *walk, const struct rule *rule) {
         }
         frame_address = *slot;
     }
-    bases[FRAME_ADDRESS] = frame_address;
+    uintptr_t return_base = base_of(rule->return_base, registers, frame_address);
     const uintptr_t *return_slot =
-        slot_at(bases[rule->return_base] + (uintptr_t)rule->return_offset, start, end);
+        slot_at(return_base + (uintptr_t)rule->return_offset, start, end);
     if (!return_slot || (frame_address <= start && rule->kind != SIGNAL)) {
         return NULL;
     }
-    if (rule->saved_base != NO_BASE) {
-        const uintptr_t *slot =
-            slot_at(bases[rule->saved_base] + (uintptr_t)rule->saved_offset, start, end);
-        /* An interrupted function may just have restored it. */
-        registers->frame_pointer = slot ? *slot : registers->frame_pointer;
+    uintptr_t saved_base = base_of(rule->saved_base, registers, frame_address);
+    const uintptr_t *slot = slot_at(saved_base + (uintptr_t)rule->saved_offset, start, end);
+    /* An interrupted function may just have restored it. */
+    if (rule->saved_base != NO_BASE && slot) {
+        registers->frame_pointer = *slot;
     }
     registers->stack_pointer = frame_address;
     registers->address = *return_slot & ADDRESS_MASK;
@@ -160,7 +187,7 @@ static bool walk_stack(struct history *history, struct walk *walk) {
             walk->kept = candidates;
             return true;
         }
-        const struct rule *rule = rules_find(registers, walk->is_interrupted);
+        const struct rule *rule = rule_of(history, walk);
         if (!rule) {
             return false;
         }
@@ -171,7 +198,7 @@ static bool walk_stack(struct history *history, struct walk *walk) {
         frame->address = registers->address;
         frame->stack_pointer = registers->stack_pointer;
         frame->frame_pointer = rule->frame_base == FRAME_POINTER ? registers->frame_pointer : 0;
-        frame->name_or_node = rule->name;
+        frame->name = rule->name;
         if (rule->kind < STEP) {
             walk->is_complete = rule->kind == ROOT;
             return true;
@@ -198,11 +225,30 @@ static uint32_t root_of(struct history *history, uint32_t name) {
     return history->roots[name];
 }
 
+/* Looks up the `depth` frames of the last stack in the tree, from the innermost whose node is
+ * known. */
+__attribute__((noinline)) static uint32_t node_of_last_stack(struct history *history,
+                                                             size_t depth) {
+    size_t known = depth;
+    while (known > 0 && history->last[known - 1].node == 0) {
+        known--;
+    }
+    uint32_t node = known > 0
+                        ? history->last[known - 1].node
+                        : root_of(history, history->is_complete ? NO_CALLERS : UNKNOWN_CALLERS);
+    for (; known < depth && node != 0; known++) {
+        node = callee_of(history, node, history->last[known].name);
+        history->last[known].node = node;
+    }
+    return node;
+}
+
 uint32_t stacks_number(struct history *history, const struct registers *caller) {
     uint32_t unloads = LOAD(rules_unloads);
     if (history->unloads != unloads) {
         history->unloads = unloads;
         history->depth = 0;
+        __builtin_memset(history->recent_rules, 0, sizeof history->recent_rules);
     }
     struct walk walk = {
         .registers = *caller,
@@ -214,14 +260,21 @@ uint32_t stacks_number(struct history *history, const struct registers *caller) 
         return 0;
     }
     size_t depth = walk.kept;
-    uint32_t node = depth > 0 ? (uint32_t)history->last[depth - 1].name_or_node
-                              : root_of(history, walk.is_complete ? NO_CALLERS : UNKNOWN_CALLERS);
-    while (walk.fresh > 0 && node != 0) {
+    if (depth == 0) {
+        history->is_complete = walk.is_complete;
+    }
+    uint64_t hash = depth > 0 ? history->last[depth - 1].hash : 1U + history->is_complete;
+    while (walk.fresh > 0) {
         struct frame *frame = &history->last[depth++];
         *frame = history->fresh[--walk.fresh];
-        node = callee_of(history, node, frame->name_or_node);
-        frame->name_or_node = node;
+        hash = ((hash ^ hash >> HASH_BITS / 2) * HASH_MULTIPLIER ^ frame->name) * HASH_MULTIPLIER;
+        frame->hash = hash;
     }
-    history->depth = walk.is_reusable && node != 0 ? depth : 0;
-    return node;
+    history->depth = walk.is_reusable ? depth : 0;
+    /* Two stacks that have the same 64 bits of hash are too unlikely to matter. */
+    struct recent_stack *recent = &history->recent_stacks[hash >> (HASH_BITS - RECENT_STACK_BITS)];
+    if (recent->hash != hash || recent->node == 0) {
+        *recent = (struct recent_stack){hash, node_of_last_stack(history, depth)};
+    }
+    return recent->node;
 }
