@@ -8,11 +8,12 @@ use serde_json::Value;
 use crate::harness::{Scratch, repository};
 
 /// The fields that no file in `samples/` gives, each with the title of its section. The tests in
-/// `gmon::reports`, `leaks::conclusions` and `leaks::live` make inputs that do.
-const FIELDS_WITHOUT_A_SAMPLE: [(&str, &str); 3] = [
+/// `gmon::reports`, `hook::planted`, `leaks::conclusions` and `leaks::live` make inputs that do.
+const FIELDS_WITHOUT_A_SAMPLE: [(&str, &str); 4] = [
     ("`report`", "blocks"),
     ("`leaks`", "owner_advice"),
     ("`leaks`", "pause_seconds"),
+    ("`leaks`", "processes"),
 ];
 
 /// The text between each pair of backquotes.

@@ -12,6 +12,8 @@ mod examples;
 mod gmon;
 mod harness;
 mod heap;
+#[cfg(target_os = "linux")]
+mod hook;
 mod json_fields;
 mod leaks;
 mod logs;

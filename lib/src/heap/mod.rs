@@ -37,6 +37,7 @@ use crate::address::RuntimeAddress;
 use crate::diagnostic::LeakWarning;
 use crate::image::Binaries;
 use crate::process::{Modules, Process, Ranges};
+use crate::text::file_name;
 use crate::{Error, ErrorKind, Result, Warning};
 
 /// The allocators whose heaps can be walked. A process may have several.
@@ -130,6 +131,18 @@ impl<'a> Heap<'a> {
     /// Whether sizes are those that the program asked for. Only libumem and the heap hook record those.
     pub(crate) fn has_requested_sizes(&self) -> bool {
         self.walker.max_padding.is_none() || self.findings.noted.is_some()
+    }
+
+    /// What to run the program with, so that every block has an allocation stack. The heap hook sees only
+    /// the calls of an allocator that is a shared library.
+    pub(crate) fn stack_settings(&self) -> &'static str {
+        let is_its_library =
+            |path| file_name(path).starts_with(&format!("lib{}", self.walker.name));
+        let mut mappings = self.process.files.mappings().iter();
+        if self.findings.noted.is_none() && mappings.any(|it| is_its_library(&it.path)) {
+            return hook::STACK_SETTINGS;
+        }
+        self.walker.stack_settings
     }
 
     /// Every live block, in the order of their addresses.

@@ -39,14 +39,14 @@ impl<'a> StackCoverage<'a> {
             bytes: self.with_stack.bytes,
             lost_blocks: self.lost.blocks,
             lost_bytes: self.lost.bytes,
-            settings: self.heap.walker.stack_settings,
+            settings: self.heap.stack_settings(),
         };
         Some(Warning::new(facts).about(self.heap.process.name()))
     }
 
     /// Says how to get allocation stacks, if blocks are lost and the process has none.
     pub(super) fn advice(&self) -> Option<String> {
-        let settings = self.heap.walker.stack_settings;
+        let settings = self.heap.stack_settings();
         (self.lost.blocks > 0 && !self.heap.findings.has_stacks()).then(|| {
             format!(
                 "To see which lines allocated the lost blocks, run the program with {settings}."

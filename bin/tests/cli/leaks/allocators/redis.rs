@@ -58,6 +58,27 @@ impl Drop for Background {
     }
 }
 
+#[test]
+#[ignore = "second tier: needs GCC and redis-server"]
+fn the_heap_hook_gives_the_line_at_which_a_module_leaks() {
+    let scratch = Scratch::new();
+    scratch.write("leaky.c", MODULE);
+    let script = "gcc -O1 -g -shared -fPIC leaky.c -o leaky.so
+        gmonfix leaks -o answer.json -- redis-server --port 0 --unixsocket socket --save '' --loadmodule ./leaky.so &
+        until redis-cli -s socket ping; do sleep 0.05; done
+        redis-cli -s socket -r 25 lose; redis-cli -s socket -r 25 set key value; redis-cli -s socket shutdown; wait $!";
+    scratch.shell(script).ok();
+    let answer: Value = serde_json::from_slice(&scratch.read("answer.json")).unwrap();
+    let groups = answer["groups"].as_array().unwrap().iter();
+    let lost = Vec::from_iter(groups.filter(|it| it["verdict"] == "definite"));
+    assert!(
+        lost.iter()
+            .all(|it| it["stack"].to_string().contains("lose (leaky.c:7)")),
+        "{lost:#?}"
+    );
+    assert_eq!(answer["summary"]["definite"]["bytes"], 25 * 700);
+}
+
 /// Starts a server that listens only on `socket` in the scratch folder.
 fn start_server(scratch: &Scratch, settings: &str, options: &str) -> Background {
     let command =

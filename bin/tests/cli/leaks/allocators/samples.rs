@@ -55,17 +55,9 @@ fn sampled_stacks_are_not_presented_as_the_whole() {
 #[test]
 fn an_answer_without_stacks_says_how_to_get_them() {
     let scratch = Scratch::with_sample("cores");
-    for (name, settings) in [
-        (
-            "glibc",
-            "LD_PRELOAD=libjemalloc.so.2 MALLOC_CONF=prof:true,lg_prof_sample:0",
-        ),
-        ("tcmalloc", "TCMALLOC_SAMPLE_PARAMETER=1"),
-    ] {
-        scratch
-            .gmonfix(&format!("leaks {name}.core.zst"))
-            .ok()
-            .prints(settings);
+    for name in ["glibc", "tcmalloc"] {
+        let run = scratch.gmonfix(&format!("leaks {name}.core.zst")).ok();
+        run.prints("run the program with `gmonfix leaks -- COMMAND`");
     }
     let with_stacks = scratch.gmonfix("leaks libumem.core.zst").ok();
     assert!(!with_stacks.stdout.contains("run the program with"));
