@@ -181,12 +181,12 @@ struct history {
     struct room sums;
     /* The value of `rules_unloads` for which `last` and `recent_rules` hold. */
     uint32_t unloads;
-    /* Whether the last stack is whole. */
+    /* The number of frames of the last stack, and whether it is whole. */
+    size_t depth;
     bool is_complete;
-    _Alignas(CACHE_LINE) struct recent_rule recent_rules[1U << RECENT_RULE_BITS];
+    struct recent_rule recent_rules[1U << RECENT_RULE_BITS];
     struct recent_stack recent_stacks[1U << RECENT_STACK_BITS];
     /* The last stack, outermost frame first, and the new frames of the next, innermost first. */
-    size_t depth;
     struct frame last[MOST_FRAMES];
     struct frame fresh[MOST_FRAMES];
 };

@@ -18,7 +18,7 @@ static struct {
     void *returned[SIZE_CLASSES];
 } pool;
 
-bool lock_take(uint32_t *lock) {
+bool lock_take(uint32_t *lock) { // NOLINT(readability-non-const-parameter)
     for (unsigned spins = 1;; spins++) {
         uint32_t holder = LOAD(*lock);
         if (holder != generation && REPLACE(*lock, holder, generation)) {
@@ -71,6 +71,7 @@ void *memory_allocate(size_t size) {
         area->used += size;
     } else {
         STORE(hook.is_on, false);
+        sums_count_missed_call();
     }
     lock_release(&pool.lock);
     return memory;

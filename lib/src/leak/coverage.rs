@@ -74,7 +74,7 @@ impl RootSurvey {
             blocks: live_bytes,
             read_only: memory.segments_where(|_| true).size() - data.size() - written_sealed_code,
             allocator: (data.size() - programs_data.size())
-                .saturating_sub(live_bytes + findings.hook_memory.size()),
+                .saturating_sub(live_bytes.saturating_add(findings.hook_memory.size())),
             unused_stack: programs_data.size() - in_use.size(),
             unwritten: unwritten.size() - missing.root_bytes,
             missing: missing.bytes,

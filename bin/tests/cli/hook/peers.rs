@@ -32,64 +32,53 @@ fn connect() {
 fn main() { std::thread::spawn(|| (0..50).for_each(|_| connect())).join().unwrap() }
 ";
 
-/// Checks that `command` loses as many blocks and bytes as under Valgrind, directly and not, and that those
-/// of `file` are at the same lines. Returns the number of blocks.
+/// Runs `command` under Valgrind, with the variables of `settings`, and returns the log.
 #[track_caller]
-fn assert_agrees_with_valgrind(
-    scratch: &Scratch,
-    settings: &str,
-    command: &str,
-    file: &str,
-) -> i64 {
+fn valgrind(scratch: &Scratch, settings: &str, command: &str) -> String {
     scratch
         .shell(&format!("{settings} {VALGRIND} {command}"))
         .ok();
-    let (log, answer) = (scratch.text("log"), leaks(scratch, settings, command));
+    scratch.text("log")
+}
+
+/// The blocks and the bytes that Valgrind's `log` says are lost in this `way`, by the innermost line in
+/// `file` of their stacks. Those that have none are under an empty name.
+fn lost_in(log: &str, way: &str, file: &str) -> BTreeMap<String, [i64; 2]> {
+    let mut sums = BTreeMap::<String, [i64; 2]>::new();
+    let label = format!(" are {way} lost in loss record");
+    for (heading, stack) in log.split("== \n").filter_map(|it| it.split_once(&label)) {
+        // It reads `==PID== 96 (32 direct, 64 indirect) bytes in 2 blocks`, or has no parentheses.
+        let heading = heading.replace(',', "");
+        let words = Vec::from_iter(heading.split([' ', '(']));
+        let before = |word| words.windows(2).find(|it| it[1] == word).map(|it| it[0]);
+        let number = |text: Option<&str>| text.unwrap().parse::<i64>().unwrap();
+        let line = stack.split(['(', ')']).find(|it| it.starts_with(file));
+        let sum = sums.entry(line.unwrap_or_default().to_owned()).or_default();
+        sum[0] += number(before("blocks"));
+        sum[1] += number(before("direct").or_else(|| before("bytes")));
+    }
+    sums
+}
+
+/// Checks that `command` loses as many blocks and bytes as under Valgrind, directly and not, and that those
+/// of `file` are at the same lines. Returns the number of blocks.
+#[track_caller]
+fn assert_agrees_with_valgrind(scratch: &Scratch, command: &str, file: &str) -> i64 {
+    let (log, answer) = (valgrind(scratch, "", command), leaks(scratch, "", command));
     let mut all_blocks = 0;
-    for (label, verdict) in [("definitely", "definite"), ("indirectly", "indirect")] {
-        let (mut total, mut lines) = ([0; 2], BTreeMap::<String, [i64; 2]>::new());
-        for record in log
-            .split("== \n")
-            .filter(|it| it.contains(&format!(" are {label} lost")))
-        {
-            // It starts with `==PID== 96 (32 direct, 64 indirect) bytes in 2 blocks`, or without the parentheses.
-            let heading = record
-                .lines()
-                .find(|it| it.contains(" lost in loss"))
-                .unwrap()
-                .replace(',', "");
-            let words = Vec::from_iter(heading.split([' ', '(']).filter(|it| !it.is_empty()));
-            let before = |word| {
-                Some(
-                    words[words.iter().position(|it| *it == word)? - 1]
-                        .parse::<i64>()
-                        .unwrap(),
-                )
+    for (way, verdict) in [("definitely", "definite"), ("indirectly", "indirect")] {
+        let mut ours = BTreeMap::<String, [i64; 2]>::new();
+        for (line, [blocks, bytes]) in by_line(&answer, verdict) {
+            let line = if line.starts_with(file) {
+                line
+            } else {
+                String::new()
             };
-            let tally = [
-                before("blocks"),
-                before("direct").or_else(|| before("bytes")),
-            ]
-            .map(Option::unwrap);
-            let line = record
-                .split(['(', ')'])
-                .find(|it| it.starts_with(&format!("{file}:")));
-            for sum in [
-                Some(&mut total),
-                line.map(|it| lines.entry(it.to_owned()).or_default()),
-            ]
-            .into_iter()
-            .flatten()
-            {
-                *sum = [sum[0] + tally[0], sum[1] + tally[1]];
-            }
+            let sum = ours.entry(line).or_default();
+            *sum = [sum[0] + blocks, sum[1] + bytes];
+            all_blocks += blocks;
         }
-        let ours = ["blocks", "bytes"].map(|it| answer["summary"][verdict][it].as_i64().unwrap());
-        assert_eq!(ours, total, "{command}: {verdict}\n{:#}", answer["groups"]);
-        let mut own_lines = by_line(&answer, verdict);
-        own_lines.retain(|line, _| line.starts_with(file));
-        assert_eq!(own_lines, lines, "{command}: {verdict}");
-        all_blocks += total[0];
+        assert_eq!(ours, lost_in(&log, way, file), "{command}: {verdict}");
     }
     all_blocks
 }
@@ -98,7 +87,7 @@ fn assert_agrees_with_valgrind(
 #[ignore = "second tier: needs Valgrind, sqlite3, Perl and GNU as"]
 fn the_systems_programs_lose_what_valgrind_says() {
     let scratch = Scratch::new();
-    let lost = |command| assert_agrees_with_valgrind(&scratch, "", command, "none");
+    let lost = |command| assert_agrees_with_valgrind(&scratch, command, "none.c");
     assert_eq!(
         lost("sqlite3 :memory: 'create table t as select * from generate_series(1, 2000)'"),
         0
@@ -117,9 +106,20 @@ fn a_python_extension_loses_at_valgrinds_line() {
         .ok();
     let command =
         "/usr/bin/python3 -S -c 'import leaky\nfor n in range(40): leaky.lose(\"x\" * 3000)'";
-    assert_eq!(
-        assert_agrees_with_valgrind(&scratch, "PYTHONMALLOC=malloc", command, "leaky.c"),
-        40
+    let settings = "PYTHONMALLOC=malloc";
+    let theirs = lost_in(
+        &valgrind(&scratch, settings, command),
+        "definitely",
+        "leaky.c",
+    );
+    assert_eq!(theirs, [("leaky.c:3".to_owned(), [40, 120_040])].into());
+    let answer = leaks(&scratch, settings, command);
+    let definite = by_line(&answer, "definite");
+    assert!(definite.keys().eq(theirs.keys()), "{definite:?}");
+    // glibc reuses addresses that old pointers still hold. Valgrind's allocator does not.
+    assert!(
+        (36..=40).contains(&definite["leaky.c:3"][0]),
+        "{definite:?}"
     );
 }
 
@@ -130,7 +130,7 @@ fn a_cycle_of_arcs_is_lost_at_valgrinds_line() {
     scratch.write("cycle.rs", CYCLE);
     scratch.shell("rustc -g cycle.rs").ok();
     assert_eq!(
-        assert_agrees_with_valgrind(&scratch, "", "./cycle", "cycle.rs"),
+        assert_agrees_with_valgrind(&scratch, "./cycle", "cycle.rs"),
         200
     );
 }
@@ -161,6 +161,8 @@ fn the_totals_of_each_of_luas_stacks_are_heaptracks() {
                     .lines()
                     .filter_map(|it| Some(it.split_once(";main;")?.1.to_owned())),
             );
+            // heaptrack starts a thread, and stdio then makes other calls.
+            stacks.retain(|stack| !stack.contains("_IO_"));
             stacks.sort();
             stacks
         });

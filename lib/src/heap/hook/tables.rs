@@ -148,8 +148,9 @@ impl<'a> Tables<'a> {
         } else {
             ZONE_COUNT
         };
-        // No two zones or regions share a table, but in a core that is damaged.
+        // In a core that is damaged, tables may overlap. Otherwise they fit in the memory that it has.
         let mut seen = HashSet::default();
+        let mut room = self.memory.present.size();
         for (zone, records) in self.first_words(self.header.zones, zone_count, ADDRESS_SIZE) {
             if !seen.insert(records) {
                 continue;
@@ -157,9 +158,11 @@ impl<'a> Tables<'a> {
             for (region, table) in self.first_words(records, REGIONS_PER_ZONE, REGION_RECORD_SIZE) {
                 let start = (zone << ZONE_BITS) + region * REGION_SIZE;
                 let record = records + region * REGION_RECORD_SIZE;
-                if seen.insert(table) {
+                let entries = entries_of(table);
+                if let Some(left) = room.checked_sub(entries.end - entries.start) {
+                    room = left;
                     regions.push(start..start + REGION_SIZE);
-                    self.add_region(start, record, table, &mut blocks);
+                    self.add_region(start, record, entries, &mut blocks);
                 }
             }
         }
@@ -168,13 +171,17 @@ impl<'a> Tables<'a> {
         (blocks, Ranges::from_iter(regions))
     }
 
-    /// Adds in order the blocks of the region at `start`, whose `record` leads to `table`.
-    fn add_region(&self, start: u64, record: u64, table: u64, blocks: &mut Vec<NotedBlock>) {
-        let bits = table % TABLE_ALIGNMENT;
-        let size = (ENTRY_SIZE as u64) << bits.min(MOST_CAPACITY_BITS);
+    /// Adds in order the blocks of the region at `start`, whose `record` leads to `entries`.
+    fn add_region(
+        &self,
+        start: u64,
+        record: u64,
+        entries: Range<u64>,
+        blocks: &mut Vec<NotedBlock>,
+    ) {
         let large_size = self.memory.record::<u64>(record + ADDRESS_SIZE, ());
         let first = blocks.len();
-        for (_, bytes) in self.memory.pieces(range_at(table - bits, size)) {
+        for (_, bytes) in self.memory.pieces(entries) {
             for &[a, b, c, d, node @ ..] in bytes.as_chunks::<ENTRY_SIZE>().0 {
                 let (node, size) = (u32::from_le_bytes(node), u16::from_le_bytes([c, d]));
                 let size = if size == u16::MAX {
@@ -215,6 +222,15 @@ impl<'a> Tables<'a> {
         let records = std::iter::successors(Some(first), |&it| self.memory.record(it, ()));
         records.take_while(move |&record| record != 0 && seen.insert(record))
     }
+}
+
+/// Where the entries are of the region whose record starts with `table`.
+fn entries_of(table: u64) -> Range<u64> {
+    let bits = table % TABLE_ALIGNMENT;
+    range_at(
+        table - bits,
+        (ENTRY_SIZE as u64) << bits.min(MOST_CAPACITY_BITS),
+    )
 }
 
 fn range_at(start: u64, size: u64) -> Range<u64> {
