@@ -172,7 +172,7 @@ impl LocationFlags {
 pub(crate) struct Subject {
     /// An ELF core file, plain or compressed
     core: Option<PathBuf>,
-    /// A running process, which is stopped while its memory is copied (Linux)
+    /// A running process, which is stopped while its memory is copied
     #[arg(long, value_name = "N")]
     pid: Option<u32>,
 }

@@ -24,6 +24,16 @@ impl Input {
         Ok(Self::new(path, contents))
     }
 
+    /// Keeps all that `memory` gives: in a sparse temporary file, unless it is short.
+    #[cfg(windows)]
+    pub(crate) fn copy_of_memory(memory: impl io::Read) -> Result<Self> {
+        let spooler = Spooler {
+            limit: |_| Ok(u64::MAX),
+            keeps_cut_stream: false,
+        };
+        Ok(Self::new("", spooler.read(memory)?))
+    }
+
     /// The same contents under another path.
     #[cfg_attr(not(target_os = "linux"), expect(dead_code))]
     pub(crate) fn renamed(self, path: impl Into<PathBuf>) -> Self {

@@ -176,7 +176,7 @@ impl Mapping {
 }
 
 /// Whether `path` starts with a drive, as `C:\` does, or with a server.
-fn is_windows_path(path: &str) -> bool {
+pub(crate) fn is_windows_path(path: &str) -> bool {
     matches!(path.as_bytes(), [_, b':', b'\\', ..] | [b'\\', b'\\', ..])
 }
 

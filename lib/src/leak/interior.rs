@@ -23,7 +23,7 @@ const SDS_FIELD_SIZES: [u64; 5] = [0, 1, 2, 4, 8];
 
 /// Whether a pointer to `address` keeps `block`, which holds that address, alive for certain. It
 /// does if it is to the start, or is of a known interior kind: past an array's count or a string's
-/// header, into a DTV, or at a hash table's control bytes or a later base class.
+/// header, into a DTV, at an aligned part that knows the start, or at a hash table's control bytes or a later base class.
 pub(super) fn counts_as_start(graph: &HeapGraph<'_>, block: Block, address: u64) -> bool {
     let (offset, word_size) = (address - block.start, graph.memory.word_size());
     if offset == 0 {
@@ -44,7 +44,10 @@ pub(super) fn counts_as_start(graph: &HeapGraph<'_>, block: Block, address: u64)
         3 => pointer.is_at_characters_of_old_string(),
         _ => false,
     };
-    follows_known_header || pointer.is_at_control_bytes() || pointer.is_at_later_base_class()
+    follows_known_header
+        || pointer.follows_address_of_start()
+        || pointer.is_at_control_bytes()
+        || pointer.is_at_later_base_class()
 }
 
 struct InteriorPointer<'a> {
@@ -79,6 +82,14 @@ impl InteriorPointer<'_> {
         }
         let element_size = (self.block.size - self.offset) / count / alignment * alignment;
         element_size > 0 && self.is_sized_for(element_size * count)
+    }
+
+    /// Whether the pointer is to the aligned part of a larger block, whose start is noted in the word
+    /// before. Windows has no aligned `HeapAlloc`, so Rust, MinGW and Microsoft's C++ library do that.
+    fn follows_address_of_start(&self) -> bool {
+        let word_size = self.graph.memory.word_size();
+        (self.block.start + self.offset).is_multiple_of(2 * word_size)
+            && self.word_of_block(self.offset - word_size) == self.block.start
     }
 
     /// Whether the block can be glibc's table of a thread's local storage, the DTV: its first word

@@ -9,7 +9,7 @@ use indexmap::IndexMap;
 use super::graph::{HeapGraph, Pointer};
 use crate::address::RuntimeAddress;
 use crate::format::elf_core::{CoreSegment, Machine, Thread};
-use crate::process::{Memory, Modules, Process, Ranges, ThreadStack, Variable};
+use crate::process::{EnvironmentBlock, Memory, Modules, Process, Ranges, ThreadStack, Variable};
 use crate::text::file_name;
 
 /// How far thread-local storage surely reaches from the thread pointer, as glibc keeps this much spare.
@@ -181,7 +181,7 @@ pub(super) fn divide_and_name(
     let local_storage = process
         .threads
         .iter()
-        .filter_map(|thread| named_local_storage(memory, thread));
+        .filter_map(|thread| named_local_storage(process, thread));
     let rest = split_off_named(root_memory, local_storage.collect(), &mut of_threads);
     let rest = split_off_named(
         &rest,
@@ -249,8 +249,10 @@ fn split_off_named(
 
 /// The name and the addresses of a thread's local storage, with its descriptor, as fixed distances
 /// around the thread pointer. `None` if that pointer is unknown.
-fn named_local_storage(memory: &Memory, thread: &Thread) -> Option<(String, Range<u64>)> {
+fn named_local_storage(process: &Process, thread: &Thread) -> Option<(String, Range<u64>)> {
+    let memory = &process.memory;
     let (below, above) = match memory.machine {
+        _ if process.files.are_of_windows() => (0, EnvironmentBlock::size(memory.width())),
         Machine::X86_64 => (LOCAL_STORAGE_SIZE, X86_64_DESCRIPTOR_SIZE),
         Machine::I386 => (LOCAL_STORAGE_SIZE, I386_DESCRIPTOR_SIZE),
         Machine::AArch64 => (AARCH64_DESCRIPTOR_SIZE, LOCAL_STORAGE_SIZE),

@@ -6,7 +6,7 @@ use std::ops::Range;
 use super::memory::Memory;
 use super::ranges::Ranges;
 use crate::format::elf_core::ELF_MAGIC;
-use crate::format::maps::Mapping;
+use crate::format::maps::{Mapping, is_windows_path};
 use crate::image::first_page::FirstPage;
 use crate::text::file_name;
 
@@ -43,6 +43,11 @@ impl MappedFiles {
                         .and_then(|it| it.checked_next_multiple_of(8));
                     extents.extend(end.map(|end| start..end));
                     build_id = header.build_id;
+                    mapping.time_stamp = header.time_stamp;
+                    // A Windows module is one mapping, with its code and its variables.
+                    if header.time_stamp.is_some() {
+                        mapping.permissions = "r-xp".into();
+                    }
                 }
                 mapping.build_id.clone_from(&build_id);
             }
@@ -60,6 +65,11 @@ impl MappedFiles {
     /// Whether the core lists no files, as qemu's cores do.
     pub(crate) fn is_empty(&self) -> bool {
         self.mappings.is_empty()
+    }
+
+    /// Whether they are those of a Windows process.
+    pub(crate) fn are_of_windows(&self) -> bool {
+        (self.mappings.first()).is_some_and(|mapping| mapping.time_stamp.is_some())
     }
 
     /// The ranges in which binaries have their initialized variables. Where the files are not
@@ -182,11 +192,12 @@ fn is_binary(file: &[Mapping], memory: &Memory) -> bool {
     (!first.is_writable() || is_named_as_library) && file.iter().any(is_data)
 }
 
-/// What the first page of `mapping` says, if that is the start of an ELF file of the process's width. A
+/// What the first page of `mapping` says, if that is the start of a binary of the process's width. A
 /// core usually holds that page of each binary.
 fn first_page(mapping: &Mapping, memory: &Memory) -> Option<FirstPage> {
     let page = memory.bytes_at(mapping.range.start.0, FirstPage::SIZE as u64);
-    if mapping.offset != 0 || !page.starts_with(ELF_MAGIC) {
+    // Linux maps a Windows module only as a file of data, or for Wine.
+    if mapping.offset != 0 || !(page.starts_with(ELF_MAGIC) || is_windows_path(&mapping.path)) {
         return None;
     }
     FirstPage::parse(page).filter(|header| header.width == memory.width())

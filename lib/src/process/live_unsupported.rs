@@ -3,10 +3,10 @@
 use super::snapshot::Snapshot;
 use crate::{Error, ErrorKind, Result};
 
-/// Always fails, since only a Linux process can be scanned while it runs.
+/// Always fails, since only a Linux or Windows process can be scanned while it runs.
 pub(super) fn take_snapshot(_pid: u32) -> Result<Snapshot> {
     Err(Error::new(
         ErrorKind::Unsupported,
-        "a running process can be scanned only on Linux; a Linux core file can be scanned anywhere",
+        "a running process can be scanned only on Linux and Windows; a core file can be scanned anywhere",
     ))
 }

@@ -6,8 +6,10 @@
 mod blank;
 mod core_file;
 mod descriptor;
+mod environment_block;
 mod files;
-#[cfg_attr(not(target_os = "linux"), path = "live_unsupported.rs")]
+#[cfg_attr(windows, path = "live_windows/mod.rs")]
+#[cfg_attr(not(any(target_os = "linux", windows)), path = "live_unsupported.rs")]
 pub(crate) mod live;
 mod memory;
 mod modules;
@@ -20,6 +22,7 @@ mod stacks;
 mod state;
 
 pub(crate) use core_file::open as open_dump;
+pub(crate) use environment_block::EnvironmentBlock;
 pub(crate) use memory::{MIN_PAGE_SIZE, Memory};
 pub(crate) use modules::{LoadedBinary, Modules, Variable};
 pub(crate) use prefetch::prefetch;

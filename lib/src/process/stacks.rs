@@ -39,6 +39,9 @@ impl ThreadStack {
 /// addresses. Each is in use from just below its thread's stack pointer on, or wholly if the thread
 /// has left it for a coroutine whose `ucontext_t` is in `searched`.
 pub(crate) fn thread_stacks(process: &Process, searched: &Ranges) -> Vec<ThreadStack> {
+    if process.files.are_of_windows() {
+        return windows_stacks(process);
+    }
     let red_zone = process.memory.machine.red_zone();
     let mut stacks = recorded_stacks(process);
     let coroutine_stacks = coroutine_stacks_inside(process, &stacks, searched);
@@ -75,6 +78,26 @@ pub(crate) fn thread_stacks(process: &Process, searched: &Ranges) -> Vec<ThreadS
             stack.thread = Some(id);
         }
     }
+    stacks.sort_by_key(|stack| stack.range.start);
+    stacks
+}
+
+/// The stacks that the threads of a Windows process have on record, in the order of their addresses. One
+/// that its thread has left is wholly in use. The second stack of a 32-bit thread is not the program's.
+fn windows_stacks(process: &Process) -> Vec<ThreadStack> {
+    let mut stacks = Vec::from_iter(process.environment_blocks.iter().map(|block| {
+        let thread = process.threads.iter().find(|it| it.id == block.thread);
+        let in_use_from = match thread.map(|thread| thread.stack_pointer) {
+            Some(pointer) if block.stack.contains(&pointer) => pointer,
+            _ if block.is_programs => block.stack.start,
+            _ => block.stack.end,
+        };
+        ThreadStack {
+            range: block.stack.clone(),
+            in_use_from,
+            thread: Some(block.thread),
+        }
+    }));
     stacks.sort_by_key(|stack| stack.range.start);
     stacks
 }

@@ -6,6 +6,7 @@ use std::path::Path;
 use std::time::Duration;
 
 use super::blank::discard_blank_stacks;
+use super::environment_block::EnvironmentBlock;
 use super::files::MappedFiles;
 use super::memory::Memory;
 use super::ranges::Ranges;
@@ -26,6 +27,8 @@ pub struct Process {
     name: String,
     pub(crate) memory: Memory,
     pub(crate) threads: Vec<Thread>,
+    /// On Windows, the blocks in which the threads have the bounds of their stacks.
+    pub(super) environment_blocks: Vec<EnvironmentBlock>,
     /// The names of the threads by their ids. Only a snapshot knows them.
     pub(crate) thread_names: HashMap<u32, String>,
     /// The signal at which the core was written.
@@ -105,7 +108,7 @@ impl Process {
     }
 
     /// Stops a running process, copies the pages that it has written to a private temporary file,
-    /// and lets it go on. Only Linux can do this.
+    /// and lets it go on. Only Linux and Windows can do this.
     ///
     /// The process goes on whatever happens to this one, but a system call such as `epoll_wait`
     /// may return `EINTR` to it. While it is stopped, this one ignores Ctrl-Z (`SIGTSTP`).
@@ -133,8 +136,18 @@ impl Process {
     }
 
     /// A process with what cores and snapshots have in common.
-    fn new(name: String, memory: Memory, files: MappedFiles, notes: Notes) -> Self {
+    fn new(name: String, memory: Memory, files: MappedFiles, mut notes: Notes) -> Self {
+        let mut environment_blocks = Vec::new();
+        if files.are_of_windows() {
+            environment_blocks = EnvironmentBlock::all(&memory, &notes.threads);
+            for thread in &mut notes.threads {
+                let mut blocks = environment_blocks.iter();
+                let own = blocks.find(|block| block.thread == thread.id && block.is_programs);
+                thread.thread_pointer = own.map(|block| block.address);
+            }
+        }
         Self {
+            environment_blocks,
             name,
             files,
             memory,

@@ -79,8 +79,8 @@ fn other_files_are_sent_to_their_command() {
 }
 
 #[test]
-#[cfg(not(target_os = "linux"))]
-fn a_running_process_needs_linux() {
+#[cfg(not(any(target_os = "linux", windows)))]
+fn a_running_process_needs_linux_or_windows() {
     (Scratch::new().gmonfix("leaks --pid 4711"))
         .exits(1)
         .says("only on Linux");

@@ -8,7 +8,7 @@ mod records;
 mod segment;
 mod signal;
 mod thread;
-// Only Linux has a running process to write the notes of.
+// Only Linux has every kind of note to write.
 #[cfg_attr(not(target_os = "linux"), expect(dead_code))]
 mod write;
 
@@ -19,6 +19,8 @@ use headers::ElfHeader;
 pub(crate) use kernel_values::{KernelStore, KernelValues};
 pub(crate) use machine::Machine;
 pub(crate) use notes::Notes;
+#[cfg(windows)]
+pub(crate) use notes::auxiliary_vector_with_entry;
 pub(crate) use segment::{ADDRESS_CEILING, CoreSegment};
 pub(crate) use signal::Signal;
 #[cfg(target_os = "linux")]

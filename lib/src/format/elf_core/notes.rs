@@ -196,3 +196,11 @@ fn parse_files(bytes: &[u8], width: Width) -> Option<Vec<Mapping>> {
     }
     Some(mappings)
 }
+
+/// An auxiliary vector that says only where the executable is, for a process that has none.
+#[cfg(windows)]
+pub(crate) fn auxiliary_vector_with_entry(entry_point: u64, machine: Machine) -> Vec<u8> {
+    let size = machine.word().width.bytes();
+    let bytes = |word: u64| word.to_le_bytes().into_iter().take(size);
+    Vec::from_iter([AT_ENTRY, entry_point, 0, 0].into_iter().flat_map(bytes))
+}

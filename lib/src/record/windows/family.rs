@@ -21,11 +21,9 @@ use windows_sys::Win32::System::Threading::{
     CREATE_SUSPENDED, OpenThread, ResumeThread, THREAD_SUSPEND_RESUME,
 };
 
-use super::context::Suspended;
-use super::listing::Listing;
 use super::process::Process;
 use super::thread::Thread;
-use super::{clock, owned};
+use super::{Listing, Suspended, clock, owned, registers_of};
 use crate::diagnostic::WhyNotSampled;
 use crate::format::elf_core::Machine;
 use crate::record::pace;
@@ -150,14 +148,12 @@ impl Family {
         if start < self.next_listing {
             return Vec::new();
         }
-        let Some(Listing {
-            processes,
-            mut threads,
-        }) = Listing::take()
-        else {
+        let Some(Listing { processes, threads }) = Listing::take() else {
             return Vec::new();
         };
         self.add_members(&processes);
+        let ids = threads.into_iter();
+        let mut threads = Vec::from_iter(ids.map(|(thread, process)| ThreadId { process, thread }));
         threads.retain(|it| self.members.contains_key(&it.process));
         let living = HashSet::from_iter(threads.iter().map(|it| it.thread));
         let reported = std::mem::replace(&mut self.reported_threads, living);
@@ -182,7 +178,7 @@ impl Family {
             let suspended = Suspended::new(&handle);
             return Some(Stopped {
                 thread,
-                registers: suspended.as_ref().and_then(|it| it.registers(machine)),
+                registers: suspended.as_ref().and_then(|it| registers_of(it, machine)),
                 _suspended: suspended,
             });
         }
@@ -255,11 +251,10 @@ impl Family {
 
 /// Starts a process that was created suspended.
 fn resume_first_thread(process: u32) -> Option<()> {
-    let mut threads = Listing::take()?.threads.into_iter();
-    let first = threads.find(|it| it.process == process)?;
+    let first = Listing::take()?.threads_of(process).next()?;
     // SAFETY: the first call takes only numbers and returns a new handle, which the second takes.
     let earlier_count = unsafe {
-        let thread = owned(OpenThread(THREAD_SUSPEND_RESUME, 0, first.thread))?;
+        let thread = owned(OpenThread(THREAD_SUSPEND_RESUME, 0, first))?;
         ResumeThread(thread.as_raw_handle())
     };
     (earlier_count != u32::MAX).then_some(())

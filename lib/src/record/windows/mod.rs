@@ -6,26 +6,25 @@
 #![expect(unsafe_code)]
 
 mod clock;
-mod context;
 mod family;
-mod listing;
-mod modules;
+mod import_table;
 mod process;
 mod shared_memory;
 mod thread;
 
-use std::os::windows::io::{FromRawHandle, OwnedHandle};
 use std::time::SystemTime;
 
 pub(super) use family::{Family, Stopped};
-pub(super) use modules::path_as_mapped;
 pub(super) use process::Process;
 pub(super) use shared_memory::SharedMemory;
 pub(super) use thread::Thread;
-use windows_sys::Win32::Foundation::{HANDLE, INVALID_HANDLE_VALUE};
 
+use crate::format::elf_core::Machine;
 use crate::format::maps::Mapping;
+pub(super) use crate::process::live::modules::path_as_mapped;
+use crate::process::live::{Listing, Suspended, modules, owned};
 use crate::text::file_name;
+use crate::unwind::Registers;
 
 /// Whether `mapping` is of a library that stays for as long as its program runs.
 pub(super) fn is_never_unloaded(mapping: &Mapping) -> bool {
@@ -45,13 +44,7 @@ pub(super) fn last_changed(path: &str) -> Option<SystemTime> {
     std::fs::metadata(path).ok()?.modified().ok()
 }
 
-/// Takes what a function that opens a handle has returned. `None` if it has failed.
-///
-/// # Safety
-///
-/// Nothing else may close `handle`.
-unsafe fn owned(handle: HANDLE) -> Option<OwnedHandle> {
-    let is_valid = !handle.is_null() && handle != INVALID_HANDLE_VALUE;
-    // SAFETY: it is open, and the caller gives it up.
-    is_valid.then(|| unsafe { OwnedHandle::from_raw_handle(handle) })
+/// The registers of a `thread` whose program is for `machine`.
+fn registers_of(thread: &Suspended, machine: Machine) -> Option<Registers> {
+    Registers::of_user_regs(machine, &thread.context(machine)?.general)
 }

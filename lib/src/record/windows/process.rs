@@ -1,32 +1,26 @@
 //! One process, as a whole.
 
-use std::ffi::c_void;
-use std::os::windows::io::{AsRawHandle, OwnedHandle};
 use std::time::Duration;
 
 use windows_sys::Win32::Foundation::HANDLE;
-use windows_sys::Win32::System::Diagnostics::Debug::ReadProcessMemory;
 use windows_sys::Win32::System::Threading::{
-    IsWow64Process, OpenProcess, PROCESS_NAME_WIN32, PROCESS_QUERY_INFORMATION,
-    PROCESS_SYNCHRONIZE, PROCESS_VM_READ, QueryFullProcessImageNameW,
+    PROCESS_NAME_WIN32, PROCESS_QUERY_INFORMATION, PROCESS_SYNCHRONIZE, PROCESS_VM_READ,
+    QueryFullProcessImageNameW,
 };
 
-use super::{clock, modules, owned};
-use crate::format::elf_core::Machine;
-
-const PAGE_SIZE: usize = 4096;
+use super::{clock, modules};
+use crate::process::live::ProcessHandle;
 
 pub(in crate::record) struct Process {
     id: u32,
-    handle: OwnedHandle,
+    pub(super) handle: ProcessHandle,
 }
 
 impl Process {
     /// `None` if there is no process with this ID, or we may not read it.
     pub(in crate::record) fn open(id: u32) -> Option<Self> {
         let rights = PROCESS_QUERY_INFORMATION | PROCESS_VM_READ | PROCESS_SYNCHRONIZE;
-        // SAFETY: the call takes only numbers, and returns a new handle.
-        let handle = unsafe { owned(OpenProcess(rights, 0, id)) }?;
+        let handle = ProcessHandle::open(id, rights).ok()?;
         Some(Self { id, handle })
     }
 
@@ -37,7 +31,7 @@ impl Process {
 
     /// The processor time of all its threads, those that have ended included.
     pub(in crate::record) fn cpu_time(&self) -> Option<Duration> {
-        Some(clock::times_of_process(&self.handle)?.1)
+        Some(clock::times_of_process(&self.handle.0)?.1)
     }
 
     /// Windows keeps no sum of its children's time.
@@ -57,44 +51,15 @@ impl Process {
     }
 
     pub(in crate::record) fn has_ended(&self) -> bool {
-        clock::has_ended(&self.handle)
+        clock::has_ended(&self.handle.0)
     }
 
     /// When it started, since 1601.
     pub(super) fn started(&self) -> Option<Duration> {
-        Some(clock::times_of_process(&self.handle)?.0)
+        Some(clock::times_of_process(&self.handle.0)?.0)
     }
 
     pub(super) fn handle(&self) -> HANDLE {
-        self.handle.as_raw_handle()
-    }
-
-    /// The processor that its program is for.
-    pub(super) fn machine(&self) -> Machine {
-        let mut is_32_bit = 0;
-        // SAFETY: the call writes only to `is_32_bit`.
-        unsafe { IsWow64Process(self.handle(), &mut is_32_bit) };
-        if is_32_bit != 0 {
-            Machine::I386
-        } else {
-            Machine::X86_64
-        }
-    }
-
-    /// Fills as many pages of `bytes` as can be read from `address` on, and returns their size.
-    pub(super) fn read(&self, address: u64, bytes: &mut [u8]) -> usize {
-        // A read fails as a whole if a part of it does.
-        let mut length = bytes.len();
-        while length > 0 {
-            let (from, to) = (address as *const c_void, bytes.as_mut_ptr().cast());
-            // SAFETY: the call writes at most `length` bytes to `bytes`.
-            if unsafe { ReadProcessMemory(self.handle(), from, to, length, std::ptr::null_mut()) }
-                != 0
-            {
-                break;
-            }
-            length = length / 2 / PAGE_SIZE * PAGE_SIZE;
-        }
-        length
+        self.handle.raw()
     }
 }

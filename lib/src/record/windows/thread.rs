@@ -10,9 +10,8 @@ use windows_sys::Win32::System::Threading::{
     THREAD_QUERY_INFORMATION, THREAD_SUSPEND_RESUME, THREAD_SYNCHRONIZE,
 };
 
-use super::context::Suspended;
 use super::process::Process;
-use super::{clock, modules, owned};
+use super::{Suspended, clock, modules, owned, registers_of};
 use crate::files::Input;
 use crate::format::elf_core::Machine;
 use crate::format::maps::Mapping;
@@ -66,7 +65,7 @@ impl Thread {
         Some(Self {
             id,
             handle: Rc::new(handle),
-            machine: process.machine(),
+            machine: process.handle.machine(),
             process,
             clock: Clock::default(),
             last_ran: Instant::now(),
@@ -142,18 +141,18 @@ impl Thread {
             return time > earlier_time + COST_OF_SUSPENSION;
         }
         std::thread::sleep(TIME_TO_RETURN);
-        let now = Suspended::new(&self.handle).and_then(|it| it.registers(self.machine));
+        let now = Suspended::new(&self.handle).and_then(|it| registers_of(&it, self.machine));
         now.is_some_and(|registers| position_of(&registers) != place)
     }
 
     /// Fills as much of `bytes` as can be read from `address` on, and returns how much that is.
     pub(in crate::record) fn read(&self, address: u64, bytes: &mut [u8]) -> usize {
-        self.process.read(address, bytes)
+        self.process.handle.read(address, bytes)
     }
 
     /// The code of its process, in order.
     pub(in crate::record) fn mappings(&self) -> Vec<Mapping> {
-        modules::mappings_of(self.process.handle(), self.machine)
+        modules::code_of(&self.process.handle)
     }
 
     /// Whether a file of the same name is still at the addresses of `mapping`.

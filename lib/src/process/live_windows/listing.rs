@@ -8,18 +8,18 @@ use windows_sys::Win32::System::Diagnostics::ToolHelp::{
 };
 
 use super::owned;
-use crate::record::states::ThreadId;
 
 /// The system's processes and threads at one moment.
 #[derive(Default)]
-pub(super) struct Listing {
+pub(crate) struct Listing {
     /// The ID of each process, and that of its parent, which may since have ended.
     pub processes: Vec<(u32, u32)>,
-    pub threads: Vec<ThreadId>,
+    /// The ID of each thread, and that of its process.
+    pub threads: Vec<(u32, u32)>,
 }
 
 impl Listing {
-    pub(super) fn take() -> Option<Self> {
+    pub(crate) fn take() -> Option<Self> {
         let mut listing = Self::default();
         // SAFETY: the call takes only numbers, and returns a new handle.
         let snapshot = unsafe {
@@ -50,13 +50,16 @@ impl Listing {
         // SAFETY: as above.
         has_one = unsafe { Thread32First(snapshot, &mut thread) };
         while has_one != 0 {
-            listing.threads.push(ThreadId {
-                process: thread.th32OwnerProcessID,
-                thread: thread.th32ThreadID,
-            });
+            (listing.threads).push((thread.th32ThreadID, thread.th32OwnerProcessID));
             // SAFETY: as above.
             has_one = unsafe { Thread32Next(snapshot, &mut thread) };
         }
         Some(listing)
+    }
+
+    /// The IDs of the threads of `process`.
+    pub(crate) fn threads_of(&self, process: u32) -> impl Iterator<Item = u32> {
+        let threads = self.threads.iter();
+        threads.filter_map(move |&(thread, owner)| (owner == process).then_some(thread))
     }
 }

@@ -5,15 +5,12 @@ use std::path::Path;
 use std::ptr;
 
 use windows_sys::Win32::Foundation::{HANDLE, HMODULE};
-use windows_sys::Win32::System::Memory::{
-    MEM_COMMIT, MEM_IMAGE, MEMORY_BASIC_INFORMATION, PAGE_EXECUTE, PAGE_EXECUTE_READ,
-    PAGE_EXECUTE_READWRITE, PAGE_EXECUTE_WRITECOPY, VirtualQueryEx,
-};
 use windows_sys::Win32::System::ProcessStatus::{
     K32EnumProcessModulesEx, K32GetMappedFileNameW, K32GetModuleFileNameExW,
     K32GetModuleInformation, LIST_MODULES_32BIT, LIST_MODULES_64BIT, MODULEINFO,
 };
 
+use super::handle::ProcessHandle;
 use crate::address::{RuntimeAddress, Width};
 use crate::format::elf_core::Machine;
 use crate::format::maps::Mapping;
@@ -21,9 +18,28 @@ use crate::format::maps::Mapping;
 const MOST_MODULES: usize = 4096;
 const LONGEST_PATH: usize = 32768;
 
-/// A mapping for each module of `process` that is for `machine`, and for each stretch of other code, in
-/// the order of their addresses.
-pub(super) fn mappings_of(process: HANDLE, machine: Machine) -> Vec<Mapping> {
+/// A mapping for each module of `process`, and for each stretch of other code, in the order of their
+/// addresses.
+pub(crate) fn code_of(process: &ProcessHandle) -> Vec<Mapping> {
+    let regions = process.regions_from(0);
+    let generated = regions.filter(|region| region.is_executable() && !region.is_in_module());
+    let mut mappings = modules_of(process);
+    mappings.extend(generated.map(|region| {
+        let range = region.range();
+        Mapping::new(
+            RuntimeAddress(range.start)..RuntimeAddress(range.end),
+            "r-xp",
+            0,
+            "",
+        )
+    }));
+    mappings.sort_by_key(|mapping| mapping.range.start);
+    mappings
+}
+
+/// A mapping for each module of `process` that has its program's width. The executable is first.
+pub(super) fn modules_of(process: &ProcessHandle) -> Vec<Mapping> {
+    let (machine, process) = (process.machine(), process.raw());
     let mut handles: Vec<HMODULE> = vec![ptr::null_mut(); MOST_MODULES];
     let kind = if machine == Machine::I386 {
         LIST_MODULES_32BIT
@@ -34,12 +50,8 @@ pub(super) fn mappings_of(process: HANDLE, machine: Machine) -> Vec<Mapping> {
     // SAFETY: the call writes at most `room` bytes to `handles`, and their number to `size`.
     unsafe { K32EnumProcessModulesEx(process, handles.as_mut_ptr(), room, &mut size, kind) };
     handles.truncate(size as usize / size_of::<HMODULE>());
-    let modules = handles
-        .into_iter()
-        .filter_map(|it| mapping_of_module(process, it, machine));
-    let mut mappings = Vec::from_iter(modules.chain(generated_code(process)));
-    mappings.sort_by_key(|mapping| mapping.range.start);
-    mappings
+    let handles = handles.into_iter();
+    Vec::from_iter(handles.filter_map(|it| mapping_of_module(process, it, machine)))
 }
 
 /// The path of `module` in `process`.
@@ -49,14 +61,14 @@ fn path_of_module(process: HANDLE, module: HMODULE) -> Option<String> {
 }
 
 /// The path of the file that is mapped at `address`. It starts with a device, and not with a drive.
-pub(super) fn file_mapped_at(process: HANDLE, address: RuntimeAddress) -> Option<String> {
+pub(crate) fn file_mapped_at(process: HANDLE, address: RuntimeAddress) -> Option<String> {
     let address = address.0 as *const c_void;
     // SAFETY: the call writes at most `length` characters to `path`.
     read_path(|path, length| unsafe { K32GetMappedFileNameW(process, address, path, length) })
 }
 
 /// The text that `read` writes, given a buffer and its length. It returns the length of the text.
-pub(super) fn read_path(read: impl FnOnce(*mut u16, u32) -> u32) -> Option<String> {
+pub(crate) fn read_path(read: impl FnOnce(*mut u16, u32) -> u32) -> Option<String> {
     let mut path = vec![0; LONGEST_PATH];
     let length = read(path.as_mut_ptr(), LONGEST_PATH as u32) as usize;
     let path = path.get(..length)?.split(|&unit| unit == 0).next()?;
@@ -77,7 +89,7 @@ fn mapping_of_module(process: HANDLE, module: HMODULE, machine: Machine) -> Opti
 
 /// The path by which we know the file that a program of this `width` calls `path`. A 32-bit program's
 /// `System32` is really `SysWOW64`.
-pub(in crate::record) fn path_as_mapped(path: String, width: Width) -> String {
+pub(crate) fn path_as_mapped(path: String, width: Width) -> String {
     const SYSTEM: &str = r"\system32\";
     let Some(start) = path
         .to_ascii_lowercase()
@@ -96,35 +108,4 @@ pub(in crate::record) fn path_as_mapped(path: String, width: Width) -> String {
     } else {
         path
     }
-}
-
-/// The executable memory that belongs to no module.
-fn generated_code(process: HANDLE) -> Vec<Mapping> {
-    const EXECUTABLE: u32 =
-        PAGE_EXECUTE | PAGE_EXECUTE_READ | PAGE_EXECUTE_READWRITE | PAGE_EXECUTE_WRITECOPY;
-    let (mut mappings, mut start) = (Vec::new(), 0);
-    let (mut region, size) = (
-        MEMORY_BASIC_INFORMATION::default(),
-        size_of::<MEMORY_BASIC_INFORMATION>(),
-    );
-    // SAFETY: the call writes at most `size` bytes to `region`.
-    while unsafe { VirtualQueryEx(process, start as *const c_void, &mut region, size) } != 0 {
-        let end = region.BaseAddress as u64 + region.RegionSize as u64;
-        if region.State == MEM_COMMIT
-            && region.Type != MEM_IMAGE
-            && region.Protect & EXECUTABLE != 0
-        {
-            mappings.push(Mapping::new(
-                RuntimeAddress(start)..RuntimeAddress(end),
-                "r-xp",
-                0,
-                "",
-            ));
-        }
-        if end <= start {
-            break;
-        }
-        start = end;
-    }
-    mappings
 }
