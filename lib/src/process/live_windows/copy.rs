@@ -26,15 +26,17 @@ struct RangeReader<'a> {
     unreadable: Vec<Range<u64>>,
 }
 
-/// The memory of `process`, without the allocation that holds the address `left_out`, and the part of
+/// The memory of `process`, without the allocations that hold the addresses `left_out`, and the part of
 /// it that could not be read. Of the read-only parts of its `modules`, only the headers are copied.
 pub(super) fn copy_memory(
     process: &ProcessHandle,
     modules: &[Mapping],
-    left_out: Option<u64>,
+    left_out: &[u64],
 ) -> Result<(Memory, Ranges)> {
-    let left_out = left_out.and_then(|address| process.regions_from(address).next());
-    let left_out = left_out.map(Region::allocation);
+    let left_out = left_out
+        .iter()
+        .filter_map(|&it| process.regions_from(it).next());
+    let left_out = Vec::from_iter(left_out.map(Region::allocation));
     let is_listed = |base| modules.iter().any(|module| module.range.start.0 == base);
     // The rest is a view of a file that the program only reads, or a module of the system's other width.
     let is_known = |region: &Region| {
@@ -43,7 +45,7 @@ pub(super) fn copy_memory(
         } else {
             region.is_private() || region.is_writable()
         };
-        is_programs && region.is_readable() && Some(region.allocation()) != left_out
+        is_programs && region.is_readable() && !left_out.contains(&region.allocation())
     };
     // The first page stays empty, so that nothing takes the copy for a compressed file.
     let (mut segments, mut extents, mut position) = (Vec::new(), Vec::new(), PAGE);

@@ -13,12 +13,10 @@ use windows_sys::Win32::System::Threading::{CreateRemoteThread, LPTHREAD_START_R
 use super::context::{Context, user_regs};
 use super::handle::ProcessHandle;
 use super::owned;
+use crate::format::hook::is_hook;
 use crate::format::maps::Mapping;
-use crate::text::file_name;
 use crate::{Error, ErrorKind, Result};
 
-/// The name of the hook's file, in both widths, starts with this.
-pub(crate) const HOOK_NAME: &str = "gmonfix_heap";
 const MAGIC: &[u8; 8] = b"gmfxlist";
 const STEP_OFFSET: u64 = 8;
 const SCANNER_OFFSET: u64 = 12;
@@ -28,8 +26,8 @@ const LONGEST_WAIT: Duration = Duration::from_secs(30);
 /// The values of `enum step`.
 #[derive(Clone, Copy)]
 enum Step {
-    Idle,
-    Asked,
+    Unwanted,
+    Wanted,
     Locked = 3,
     MayList,
     Listed,
@@ -48,6 +46,7 @@ struct State {
     thread_function: u64,
     /// An address on the stack of the listing thread.
     listing_stack: u64,
+    shared_memory: u64,
     /// What the ending thread had when it left the program's code.
     program_counter: u64,
     stack_pointer: u64,
@@ -67,7 +66,7 @@ impl<'a> HeapLister<'a> {
         let Some(address) = find_state(process, modules) else {
             return Ok(None);
         };
-        let state = await_step(process, address, Step::Idle)?;
+        let state = await_step(process, address, Step::Unwanted)?;
         let mut lister = Self {
             process,
             address,
@@ -75,7 +74,7 @@ impl<'a> HeapLister<'a> {
         };
         let scanner = std::process::id().to_le_bytes();
         (process.write(address + SCANNER_OFFSET, &scanner)).map_err(cannot_reach)?;
-        lister.set_step(Step::Asked)?;
+        lister.set_step(Step::Wanted)?;
         if lister.state.ending_thread == 0 {
             lister.start_thread()?;
         }
@@ -105,9 +104,12 @@ impl<'a> HeapLister<'a> {
         (state.ending_thread != 0).then_some((state.ending_thread, context))
     }
 
-    /// An address on the stack of the listing thread, if that was started only for this.
-    pub(super) fn own_stack(&self) -> Option<u64> {
-        (self.thread() != self.state.ending_thread).then_some(self.state.listing_stack)
+    /// An address in each allocation that is no part of the program: the memory that the hook shares, and
+    /// the stack of the listing thread if that was started only for this.
+    pub(super) fn own_memory(&self) -> Vec<u64> {
+        let state = &self.state;
+        let stack = (self.thread() != state.ending_thread).then_some(state.listing_stack);
+        Vec::from_iter(stack.into_iter().chain([state.shared_memory]))
     }
 
     fn start_thread(&self) -> Result<()> {
@@ -138,16 +140,19 @@ impl<'a> HeapLister<'a> {
 impl Drop for HeapLister<'_> {
     fn drop(&mut self) {
         let state = read_state(self.process, self.address);
-        let was_heard = state.is_ok_and(|state| state.step != Step::Asked as u32);
+        let was_heard = state.is_ok_and(|state| state.step != Step::Wanted as u32);
         // It fails only if the process has ended.
-        let _ = self.set_step(if was_heard { Step::Done } else { Step::Idle });
+        let _ = self.set_step(if was_heard {
+            Step::Done
+        } else {
+            Step::Unwanted
+        });
     }
 }
 
 /// The address of the hook's `struct lister`, which is among its variables.
 fn find_state(process: &ProcessHandle, modules: &[Mapping]) -> Option<u64> {
-    let is_hook = |module: &&Mapping| file_name(&module.path).starts_with(HOOK_NAME);
-    let base = modules.iter().find(is_hook)?.range.start.0;
+    let base = modules.iter().find(|it| is_hook(&it.path))?.range.start.0;
     let regions = process.regions_from(base);
     let of_hook = regions.take_while(|region| region.allocation() == base);
     of_hook.filter(|it| it.is_writable()).find_map(|region| {

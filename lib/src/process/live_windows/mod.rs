@@ -21,7 +21,6 @@ use std::time::Instant;
 use context::Context;
 pub(crate) use context::Suspended;
 pub(crate) use handle::{ProcessHandle, owned};
-pub(crate) use heap_lister::HOOK_NAME;
 use heap_lister::HeapLister;
 pub(crate) use listing::Listing;
 use object::elf::{NT_FPREGSET, NT_PRXFPREG};
@@ -56,8 +55,8 @@ pub(super) fn take_snapshot(pid: u32) -> Result<Snapshot> {
         contexts.extend(lister.ending_thread().map(|(id, it)| (id, Some(it))));
     }
     let modules = modules::modules_of(&process);
-    let listers_stack = lister.as_ref().and_then(HeapLister::own_stack);
-    let (memory, unreadable) = copy::copy_memory(&process, &modules, listers_stack)?;
+    let of_hook = Vec::from_iter(lister.iter().flat_map(HeapLister::own_memory));
+    let (memory, unreadable) = copy::copy_memory(&process, &modules, &of_hook)?;
     drop((held, lister));
     let pause = start.elapsed();
 

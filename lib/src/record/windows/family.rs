@@ -2,28 +2,19 @@
 
 use std::collections::VecDeque;
 use std::io;
-use std::os::windows::io::{AsRawHandle, OwnedHandle};
-use std::os::windows::process::CommandExt;
+use std::os::windows::io::OwnedHandle;
 use std::path::Path;
-use std::process::{Child, Command, ExitStatus};
-use std::ptr;
+use std::process::{Command, ExitStatus};
 use std::rc::Rc;
 use std::time::{Duration, Instant};
 
 use foldhash::{HashMap, HashSet};
-use windows_sys::Win32::System::JobObjects::{
-    AssignProcessToJobObject, CreateJobObjectW, IsProcessInJob, JOB_OBJECT_LIMIT_BREAKAWAY_OK,
-    JOBOBJECT_BASIC_ACCOUNTING_INFORMATION, JOBOBJECT_EXTENDED_LIMIT_INFORMATION,
-    JobObjectBasicAccountingInformation, JobObjectExtendedLimitInformation,
-    QueryInformationJobObject, SetInformationJobObject,
-};
-use windows_sys::Win32::System::Threading::{
-    CREATE_SUSPENDED, OpenThread, ResumeThread, THREAD_SUSPEND_RESUME,
-};
+use windows_sys::Win32::System::JobObjects::JOBOBJECT_BASIC_ACCOUNTING_INFORMATION;
 
+use super::job::{Job, Launched};
 use super::process::Process;
 use super::thread::Thread;
-use super::{Listing, Suspended, clock, owned, registers_of};
+use super::{Listing, Suspended, clock, registers_of};
 use crate::diagnostic::WhyNotSampled;
 use crate::format::elf_core::Machine;
 use crate::record::pace;
@@ -35,7 +26,7 @@ use crate::{Error, ErrorKind, Result};
 pub(in crate::record) struct Family {
     first_process: u32,
     /// The command, and the job that all of its descendants are in.
-    command: Option<(Child, OwnedHandle)>,
+    command: Option<Launched>,
     exit_status: Option<ExitStatus>,
     /// The processes that belong. An open handle keeps an ID from being used again.
     members: HashMap<u32, Process>,
@@ -69,21 +60,10 @@ impl Stopped {
 
 impl Family {
     /// Starts `command`. Code that is to have its calls counted has been linked with the counter.
-    pub(in crate::record) fn launch(mut command: Command, _counts_calls: bool) -> Result<Self> {
+    pub(in crate::record) fn launch(command: Command, _counts_calls: bool) -> Result<Self> {
         let name = Path::new(command.get_program()).to_owned();
-        let job = new_job().map_err(|error| Error::io("make a job", error))?;
-        let child = command.creation_flags(CREATE_SUSPENDED).spawn();
-        let mut child = child.map_err(|error| Error::io("run it", error).in_file(&name))?;
-        // If this fails, the command's children are still found by their parents.
-        // SAFETY: both handles are open.
-        unsafe { AssignProcessToJobObject(job.as_raw_handle(), child.as_raw_handle()) };
-        let first = child.id();
-        if resume_first_thread(first).is_none() {
-            let error = io::Error::last_os_error();
-            let _ = child.kill();
-            return Err(Error::io("start it", error).in_file(name));
-        }
-        Self::new(first, Some((child, job))).map_err(|error| error.in_file(name))
+        let command = Launched::start(command, Job::new()?, |_| Ok(()))?;
+        Self::new(command.child.id(), Some(command)).map_err(|error| error.in_file(name))
     }
 
     /// Takes the running process with this ID, or says why it cannot be sampled.
@@ -91,7 +71,7 @@ impl Family {
         Self::new(process, None)
     }
 
-    fn new(first_process: u32, command: Option<(Child, OwnedHandle)>) -> Result<Self> {
+    fn new(first_process: u32, command: Option<Launched>) -> Result<Self> {
         let Some(first) = Process::open(first_process) else {
             return Err(match io::Error::last_os_error().kind() {
                 io::ErrorKind::PermissionDenied => Error::new(
@@ -183,7 +163,7 @@ impl Family {
             });
         }
         std::thread::sleep(deadline.saturating_duration_since(Instant::now()));
-        if let Some((child, _)) = &mut self.command {
+        if let Some(Launched { child, .. }) = &mut self.command {
             self.exit_status = child.try_wait().ok().flatten();
         }
         None
@@ -223,59 +203,11 @@ impl Family {
             .members
             .get(&parent)
             .is_some_and(|it| it.started() <= process.started());
-        let mut is_in_job = 0;
-        if let Some((_, job)) = &self.command {
-            // SAFETY: both handles are open, and the call writes only to `is_in_job`.
-            unsafe { IsProcessInJob(process.handle(), job.as_raw_handle(), &mut is_in_job) };
-        }
-        (is_child || is_in_job != 0).then_some(process)
+        let is_in_job = self.command.as_ref().is_some_and(|it| it.job.has(&process));
+        (is_child || is_in_job).then_some(process)
     }
 
     fn accounts(&self) -> Option<JOBOBJECT_BASIC_ACCOUNTING_INFORMATION> {
-        let job = self.command.as_ref()?.1.as_raw_handle();
-        let mut accounts = JOBOBJECT_BASIC_ACCOUNTING_INFORMATION::default();
-        let (size, to) = (size_of_val(&accounts) as u32, (&raw mut accounts).cast());
-        // SAFETY: the call writes at most `size` bytes to `accounts`.
-        let is_read = unsafe {
-            QueryInformationJobObject(
-                job,
-                JobObjectBasicAccountingInformation,
-                to,
-                size,
-                ptr::null_mut(),
-            )
-        };
-        (is_read != 0).then_some(accounts)
+        self.command.as_ref()?.job.accounts()
     }
-}
-
-/// Starts a process that was created suspended.
-fn resume_first_thread(process: u32) -> Option<()> {
-    let first = Listing::take()?.threads_of(process).next()?;
-    // SAFETY: the first call takes only numbers and returns a new handle, which the second takes.
-    let earlier_count = unsafe {
-        let thread = owned(OpenThread(THREAD_SUSPEND_RESUME, 0, first))?;
-        ResumeThread(thread.as_raw_handle())
-    };
-    (earlier_count != u32::MAX).then_some(())
-}
-
-/// A job with no limits, which its processes outlive and may leave.
-fn new_job() -> io::Result<OwnedHandle> {
-    // SAFETY: null stands for no name and the usual security, and the handle is new.
-    let job = unsafe { owned(CreateJobObjectW(ptr::null(), ptr::null())) }
-        .ok_or_else(io::Error::last_os_error)?;
-    let mut limits = JOBOBJECT_EXTENDED_LIMIT_INFORMATION::default();
-    limits.BasicLimitInformation.LimitFlags = JOB_OBJECT_LIMIT_BREAKAWAY_OK;
-    let (size, from) = (size_of_val(&limits) as u32, (&raw const limits).cast());
-    // SAFETY: the call reads `size` bytes of `limits`.
-    unsafe {
-        SetInformationJobObject(
-            job.as_raw_handle(),
-            JobObjectExtendedLimitInformation,
-            from,
-            size,
-        )
-    };
-    Ok(job)
 }

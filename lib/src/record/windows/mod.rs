@@ -7,7 +7,10 @@
 
 mod clock;
 mod family;
+mod hook;
+mod hooked;
 mod import_table;
+mod job;
 mod process;
 mod shared_memory;
 mod thread;
@@ -15,6 +18,7 @@ mod thread;
 use std::time::SystemTime;
 
 pub(super) use family::{Family, Stopped};
+pub(super) use hooked::HookedFamily;
 pub(super) use process::Process;
 pub(super) use shared_memory::SharedMemory;
 pub(super) use thread::Thread;
