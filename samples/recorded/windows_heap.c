@@ -127,7 +127,7 @@ static void run_child(char *command) {
     WaitForSingleObject(child.hProcess, INFINITE);
 }
 
-/* Loses a block whenever the file `more` appears, until the file `stop` does. */
+/* Loses 100 blocks whenever the file `more` appears, until the file `stop` does. */
 static void serve(void) {
     printf("%lu\n", GetCurrentProcessId());
     for (fflush(stdout); GetFileAttributesA("stop") == INVALID_FILE_ATTRIBUTES; Sleep(10)) {
@@ -138,6 +138,7 @@ static void serve(void) {
             DeleteFileA("more");
         }
     }
+    puts("stopped");
 }
 
 int main(int count, char **arguments) {

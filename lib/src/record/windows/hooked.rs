@@ -20,6 +20,7 @@ use super::{Listing, owned};
 use crate::format::elf_core::Machine;
 use crate::record::states::{ProcessChange, ThreadId};
 use crate::symbolize::libraries::is_part_of_windows;
+use crate::text::file_name;
 use crate::{Error, Result};
 
 /// The word of the shared memory that has the recorder's process ID.
@@ -39,6 +40,8 @@ pub(in crate::record) struct HookedFamily {
     /// The processes that are to be checked, until their end has been reported. There is `None` for one
     /// that was gone before it could be opened.
     members: HashMap<u32, Option<Process>>,
+    /// Those that have ended. Their open handles keep their IDs from being used again.
+    ended: Vec<Process>,
     changes: Vec<ProcessChange>,
 }
 
@@ -65,6 +68,7 @@ impl HookedFamily {
             bell,
             answers,
             members: HashMap::default(),
+            ended: Vec::new(),
             changes: Vec::new(),
         };
         family.add(family.first_process());
@@ -109,7 +113,7 @@ impl HookedFamily {
             self.add(process);
         }
         for process in ended {
-            self.members.remove(&process);
+            self.ended.extend(self.members.remove(&process).flatten());
             let signal = None;
             self.changes.push(ProcessChange::Ended { process, signal });
             if process == self.first_process() {
@@ -153,7 +157,7 @@ impl HookedFamily {
         self.members.insert(id, process);
         self.changes.push(ProcessChange::Running {
             process: id,
-            program: program.unwrap_or_default(),
+            program: program.as_deref().map_or("a program", file_name).to_owned(),
         });
     }
 }
