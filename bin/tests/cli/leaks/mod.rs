@@ -18,6 +18,7 @@ mod owners;
 mod shapes;
 #[cfg(target_os = "linux")]
 mod valgrind;
+#[cfg(target_os = "linux")]
 mod windows;
 
 use std::collections::HashMap;
