@@ -1,6 +1,10 @@
 //! Puts the call counter and the heap hook into the library: the counter's C sources, and the libraries
 //! that are loaded into a program.
 
+#[cfg(feature = "record")]
+#[path = "build/windows_hook.rs"]
+mod windows_hook;
+
 fn main() -> std::io::Result<()> {
     println!("cargo::rerun-if-changed=runtime");
     #[cfg(feature = "record")]
@@ -30,6 +34,9 @@ mod counter {
             build_library(&sources, &counter)?;
             build_library(&sources_in("runtime/heap")?, &hook)?;
             build_empty_32_bit(&empty)?;
+        }
+        if system == "windows" {
+            super::windows_hook::build(&sources_in("runtime/heap")?, &out)?;
         }
         Ok(())
     }

@@ -15,19 +15,14 @@ const FLAGS: [&str; 5] = [
 
 /// Writes `heap64.dll` and `heap32.dll` in the folder `out`. One that cannot be built is empty, and
 /// programs of its width are then refused.
-pub(crate) fn build(out: &Path) -> io::Result<()> {
-    let mut sources = Vec::new();
-    for entry in fs::read_dir("runtime/heap")? {
-        let path = entry?.path();
-        if path.extension() == Some("c".as_ref()) {
-            sources.push(path);
-        }
-    }
-    sources.sort();
+pub(crate) fn build(sources: &[PathBuf], out: &Path) -> io::Result<()> {
+    let sources = sources
+        .iter()
+        .filter(|path| path.extension() == Some("c".as_ref()));
     for (processor, bits) in [("x86_64", 64), ("i686", 32)] {
         let library = out.join(format!("heap{bits}.dll"));
         let is_built = compilers(processor, bits).into_iter().any(|mut compiler| {
-            compiler.args(FLAGS).args(&sources).arg("-lkernel32");
+            compiler.args(FLAGS).args(sources.clone()).arg("-lkernel32");
             let output = compiler.arg("-o").arg(&library).output();
             output.is_ok_and(|output| output.status.success())
         });

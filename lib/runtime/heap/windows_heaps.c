@@ -44,7 +44,7 @@ struct part {
     struct heap_entry {
         uint64_t start;
         uint32_t size;
-        uint32_t is_busy;
+        uint32_t flags;
     } entries[ENTRIES_IN_PART];
 };
 
@@ -114,9 +114,8 @@ static bool add_entry(struct part **last, const PROCESS_HEAP_ENTRY *entry) {
         part->previous = (uintptr_t)*last;
         *last = part;
     }
-    bool is_busy = (entry->wFlags & PROCESS_HEAP_ENTRY_BUSY) != 0;
     (*last)->entries[(*last)->count++] =
-        (struct heap_entry){(uintptr_t)entry->lpData, entry->cbData, is_busy};
+        (struct heap_entry){(uintptr_t)entry->lpData, entry->cbData, entry->wFlags};
     return true;
 }
 

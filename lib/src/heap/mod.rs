@@ -262,6 +262,11 @@ fn walk_heaps(mut input: WalkInput<'_>) -> Result<(Vec<&'static Walker>, Finding
 /// The error for a process in which no allocator's heap was found. It blames the cut if the core is
 /// cut short, and otherwise lists the allocators that are known and the likely causes.
 fn no_heap_error(process: &Process) -> Error {
+    if process.files.are_of_windows() {
+        let cause = "the blocks of a Windows process are known only while it runs under \
+                     `gmonfix record --heap` or `gmonfix leaks -- COMMAND`";
+        return Error::new(ErrorKind::Unsupported, cause);
+    }
     if process.is_cut_short {
         let cause = "the core is cut short, and no heap that can be walked is in what is left; \
                      was the disk full, or `ulimit -c` low?";

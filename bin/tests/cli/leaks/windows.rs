@@ -44,7 +44,10 @@ fn planted(scratch: &Scratch, source: &str) -> Lines {
 }
 
 fn line_with(scratch: &Scratch, source: &str, mark: &str) -> u64 {
-    let position = scratch.text(source).lines().position(|it| it.contains(mark));
+    let position = scratch
+        .text(source)
+        .lines()
+        .position(|it| it.contains(mark));
     position.unwrap() as u64 + 1
 }
 
@@ -56,7 +59,9 @@ fn lost(groups: &Value, source: &str) -> Lines {
     for group in all.filter(|group| group["verdict"] == "definite") {
         let file = group["site"]["file"].as_str().unwrap_or_default();
         assert!(file.ends_with(source), "{group:#}");
-        let sums = lines.entry(group["site"]["line"].as_u64().unwrap()).or_default();
+        let sums = lines
+            .entry(group["site"]["line"].as_u64().unwrap())
+            .or_default();
         sums.0 += group["blocks"].as_u64().unwrap();
         sums.1 += group["bytes"].as_u64().unwrap();
     }
@@ -105,7 +110,10 @@ fn a_leak_in_one_dll_among_lua_and_zlib_is_put_down_to_its_line() {
 fn every_way_to_allocate_is_seen_and_every_root_keeps_its_block() {
     let scratch = with_programs();
     for target in TARGETS {
-        let (answer, source) = (scan(&scratch, &format!("{target} lose"), 3), "windows_heap.c");
+        let (answer, source) = (
+            scan(&scratch, &format!("{target} lose"), 3),
+            "windows_heap.c",
+        );
         assert_eq!(lost(&answer["groups"], source), planted(&scratch, source));
         for how in ["hello", "keep", "busy"] {
             assert_is_healthy(&scan(&scratch, &format!("{target} {how}"), 0));

@@ -4,6 +4,7 @@
 //! the hook's notes only add to its findings. Blocks that are in no walker's memory are a heap of their own.
 
 mod tables;
+mod windows;
 
 use foldhash::HashMap;
 
@@ -123,7 +124,12 @@ impl<'a> Notes<'a> {
         }
         findings.blocks = BlockIndex::new(runs.finish());
         findings.pools.push(pool);
-        findings.lacks_metadata |= self.tables.may_lack_blocks();
+        // A block that the hook has missed is a root, but only Windows lists it as a block.
+        if self.process.files.are_of_windows() {
+            findings.lacks_blocks |= self.tables.has_missed_calls();
+        } else {
+            findings.lacks_metadata |= self.tables.may_lack_blocks();
+        }
         Some(findings)
     }
 
@@ -183,6 +189,9 @@ fn unwalked_heap(input: &WalkInput<'_>, blocks: &mut Vec<NotedBlock>) -> Finding
         end.is_some_and(|end| mapped.covers(block.start..end))
     });
     let mut findings = Findings::default();
+    if input.process.files.are_of_windows() {
+        windows::add_heaps(&input.process.memory, blocks, &mut findings);
+    }
     for block in blocks {
         findings.own(block.start..block.start + block.size);
     }

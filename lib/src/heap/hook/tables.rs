@@ -94,6 +94,10 @@ impl<'a> Tables<'a> {
         self.header.is_on != 0
     }
 
+    pub(super) fn has_missed_calls(&self) -> bool {
+        self.header.missed_calls > 0
+    }
+
     /// Whether the tables may lack a live block: a call was missed, or a thread is inside `realloc`.
     pub(super) fn may_lack_blocks(&self) -> bool {
         let is_resizing = |history: u64| {
@@ -102,7 +106,7 @@ impl<'a> Tables<'a> {
                 .record::<u32>(history.wrapping_add(ADDRESS_SIZE), ());
             flag != Some(0)
         };
-        self.header.missed_calls > 0 || self.list(self.header.histories).any(is_resizing)
+        self.has_missed_calls() || self.list(self.header.histories).any(is_resizing)
     }
 
     /// Whether a process that this one was forked from may have allocated the block that has this `note`,

@@ -20,14 +20,7 @@ use crate::unwind::{self, Registers, Rule};
 /// The offset of `program` in `struct hook`.
 const PROGRAM_IN_HEADER: u64 = 56;
 /// The functions that end a process.
-const EXITS: [&str; 6] = [
-    "exit",
-    "_exit",
-    "_Exit",
-    "quick_exit",
-    "ExitProcess",
-    "RtlExitUserProcess",
-];
+const EXITS: [&str; 4] = ["exit", "_exit", "_Exit", "quick_exit"];
 
 pub(super) struct HookedProgram {
     pub process: u32,
@@ -145,6 +138,10 @@ impl HookedProgram {
         binaries: &mut Binaries,
         family: &HookedFamily,
     ) -> Option<()> {
+        // On Windows the hook sees that call, and the snapshot has its registers.
+        if snapshot.files.are_of_windows() {
+            return None;
+        }
         self.keep_thread_alive(in_stack, family);
         let (thread, machine) = self.thread.as_ref()?;
         let below = snapshot
