@@ -31,7 +31,7 @@ NO_INLINE void lose_by_every_function(void) {
     use(HeapReAlloc(heap, 0, HeapAlloc(heap, 0, 5), 106)); /* loses 1 106 */
     use(HeapAlloc(own, HEAP_ZERO_MEMORY, 107)); /* loses 1 107 */
     use(looked_up(108)); /* loses 1 108 */
-    use(malloc(3000000)); /* loses 1 3000000 */
+    use(malloc(70000)); /* loses 1 70000 */
 }
 
 /* Neither a block that has been freed nor a heap that has been destroyed keeps another alive. */
@@ -77,6 +77,7 @@ NO_INLINE void keep_in_every_root(void) {
     kept[4] = malloc(59);
     use(realloc(kept[4], (size_t)-1 / 2));
     kept[5] = malloc(0);
+    ((void *volatile *)(kept[6] = malloc(3000000)))[300000] = malloc(61);
     setvbuf(fopen("nul", "w"), malloc(600), _IOFBF, 600);
     free(_getcwd(NULL, 0));
     free(_fullpath(NULL, ".", 0));
@@ -96,7 +97,11 @@ static DWORD WINAPI churn(void *unused) {
 }
 
 NO_INLINE void lose_one(void) {
-    use(malloc(77));
+    char *block = malloc(77);
+    /* The system is shown the block, and must not keep it alive. */
+    HANDLE nowhere = CreateFileA("nul", GENERIC_WRITE, 0, NULL, OPEN_EXISTING, 0, NULL);
+    WriteFile(nowhere, block, 1, &(DWORD){0}, NULL);
+    CloseHandle(nowhere);
 }
 
 static DWORD WINAPI last_thread(void *first) {

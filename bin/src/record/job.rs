@@ -13,6 +13,7 @@ pub(crate) trait Job {
     /// that the command leaves running, and concludes again then.
     const IS_CHECK: bool = false;
 
+    #[cfg_attr(windows, expect(dead_code, reason = "only Linux passes signals on"))]
     fn process_id(&self) -> u32;
 
     /// How the command has ended. Others that it has started may still be running.

@@ -84,12 +84,10 @@ impl InteriorPointer<'_> {
         element_size > 0 && self.is_sized_for(element_size * count)
     }
 
-    /// Whether the pointer is to the aligned part of a larger block, whose start is noted in the word
-    /// before. Windows has no aligned `HeapAlloc`, so Rust, MinGW and Microsoft's C++ library do that.
+    /// Whether the word before the pointer has the block's start, as it does where the pointer is to an
+    /// aligned part of the block. On Windows, Rust, MinGW and Microsoft's C++ library align in that way.
     fn follows_address_of_start(&self) -> bool {
-        let word_size = self.graph.memory.word_size();
-        (self.block.start + self.offset).is_multiple_of(2 * word_size)
-            && self.word_of_block(self.offset - word_size) == self.block.start
+        self.word_of_block(self.offset - self.graph.memory.word_size()) == self.block.start
     }
 
     /// Whether the block can be glibc's table of a thread's local storage, the DTV: its first word

@@ -27,8 +27,8 @@ pub(crate) struct EnvironmentBlock {
 }
 
 impl EnvironmentBlock {
-    /// The blocks that `threads` have in `memory`.
-    pub(super) fn all(memory: &Memory, threads: &[Thread]) -> Vec<Self> {
+    /// The blocks in `memory`. Some may be of threads that have ended.
+    pub(super) fn all(memory: &Memory) -> Vec<Self> {
         let writable = memory.segments_where(|segment| segment.writable);
         let written = memory.written.intersection(&writable);
         let pages = written.iter().flat_map(|range| {
@@ -37,8 +37,11 @@ impl EnvironmentBlock {
         let blocks = pages.filter_map(|page| {
             Self::at(memory, page, Width::Bits64).or_else(|| Self::at(memory, page, Width::Bits32))
         });
-        let is_living = |block: &Self| threads.iter().any(|thread| thread.id == block.thread);
-        blocks.filter(is_living).collect()
+        blocks.collect()
+    }
+
+    pub(super) fn is_of_any(&self, threads: &[Thread]) -> bool {
+        threads.iter().any(|thread| thread.id == self.thread)
     }
 
     /// The size of a block, without the fields that later releases of Windows have added.

@@ -138,19 +138,41 @@ impl<'a> LoadedBinary<'a> {
     /// The binary's variables and constants that have a size, in the order of their runtime
     /// addresses. Of several names for one address, the shortest is first.
     pub(crate) fn variables(self) -> Vec<Variable<'a>> {
-        let symbols = self.0.image.symbols();
-        let mut variables = Vec::from_iter(symbols.filter_map(|symbol| self.as_variable(symbol)));
+        let image = &self.0.image;
+        let mut variables = if image.time_stamp.is_some() {
+            self.variables_of_windows()
+        } else {
+            let symbols = image.symbols();
+            Vec::from_iter(symbols.filter_map(|symbol| self.as_variable(symbol, symbol.size()?)))
+        };
         // Of two names for one variable, the shorter is usually the one in the source.
         variables.sort_by_key(|variable| (variable.range.start, variable.symbol.name().len()));
         variables
     }
 
-    /// `symbol` as a variable at its runtime addresses, or `None` unless it is data with a size.
-    fn as_variable(self, symbol: Symbol<'a>) -> Option<Variable<'a>> {
+    /// The symbols of a Windows binary have no sizes, so each reaches to the next. That is true only if
+    /// all of them are there.
+    fn variables_of_windows(self) -> Vec<Variable<'a>> {
+        let image = &self.0.image;
+        let mut addresses = Vec::from_iter(image.symbols().filter_map(|symbol| symbol.address()));
+        addresses.sort_unstable();
+        // The linker marks sections and their bounds, as `.bss` and `__bss_start__`.
+        let is_mark = |name: &str| name.starts_with('.') || name.ends_with("__");
+        let symbols = image
+            .symbols()
+            .filter(|it| !image.is_stripped() && !is_mark(it.name()));
+        Vec::from_iter(symbols.filter_map(|symbol| {
+            let start = symbol.address()?;
+            let end = addresses.get(addresses.partition_point(|&address| address <= start))?;
+            self.as_variable(symbol, end.0 - start.0)
+        }))
+    }
+
+    /// `symbol` as a variable of `size` bytes at its runtime addresses, or `None` unless it is data.
+    fn as_variable(self, symbol: Symbol<'a>, size: u64) -> Option<Variable<'a>> {
         if !DATA_LETTERS.contains(symbol.letter()) {
             return None;
         }
-        let size = symbol.size().filter(|&size| size > 0)?;
         let start = self.0.to_runtime(symbol.address()?);
         let range = start..RuntimeAddress(start.0.checked_add(size)?);
         Some(Variable { range, symbol })

@@ -139,7 +139,8 @@ impl Process {
     fn new(name: String, memory: Memory, files: MappedFiles, mut notes: Notes) -> Self {
         let mut environment_blocks = Vec::new();
         if files.are_of_windows() {
-            environment_blocks = EnvironmentBlock::all(&memory, &notes.threads);
+            environment_blocks = EnvironmentBlock::all(&memory);
+            environment_blocks.retain(|block| block.is_of_any(&notes.threads));
             for thread in &mut notes.threads {
                 let mut blocks = environment_blocks.iter();
                 let own = blocks.find(|block| block.thread == thread.id && block.is_programs);

@@ -9,7 +9,7 @@ use crate::windows::{shell, with_executable};
 
 const TARGETS: [&str; 2] = ["i686-w64-mingw32", "x86_64-w64-mingw32"];
 /// The line of `windows_heap.c` at which `lose_one` allocates.
-const LOSE_ONE: &str = "use(malloc(77));";
+const LOSE_ONE: &str = "malloc(77)";
 
 /// The number of blocks and of bytes at each line.
 type Lines = BTreeMap<u64, (u64, u64)>;
@@ -115,6 +115,12 @@ fn every_way_to_allocate_is_seen_and_every_root_keeps_its_block() {
             "windows_heap.c",
         );
         assert_eq!(lost(&answer["groups"], source), planted(&scratch, source));
+        let owners = &answer["processes"][0]["owners"];
+        assert_eq!(
+            owners[0]["roots"],
+            serde_json::json!(["kept"]),
+            "{owners:#}"
+        );
         for how in ["hello", "keep", "busy"] {
             assert_is_healthy(&scan(&scratch, &format!("{target} {how}"), 0));
         }

@@ -63,6 +63,8 @@ pub(super) struct NotedBlock {
 pub(super) struct Tables<'a> {
     memory: &'a Memory,
     header: Header,
+    /// The hook's own variables.
+    variables: Ranges,
 }
 
 impl<'a> Tables<'a> {
@@ -76,7 +78,12 @@ impl<'a> Tables<'a> {
         let header: Header = pieces.find_map(|(start, bytes)| {
             memory.record(start + memchr::memmem::find(bytes, MAGIC)? as u64, ())
         })?;
-        (header.shared != 0).then_some(Self { memory, header })
+        drop(pieces);
+        (header.shared != 0).then_some(Self {
+            memory,
+            header,
+            variables,
+        })
     }
 
     /// The hook's own memory, with that which it shares with the recorder.
@@ -85,7 +92,8 @@ impl<'a> Tables<'a> {
         let areas = header.areas.iter().take(header.area_count as usize);
         let areas = areas.map(|&[start, size, _]| (start, size));
         let all = areas.chain([(header.shared, header.shared_size)]);
-        all.map(|(start, size)| start..start.saturating_add(size))
+        all.map(|(start, size)| range_at(start, size))
+            .chain(self.variables.iter())
             .collect()
     }
 

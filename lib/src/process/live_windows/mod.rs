@@ -13,6 +13,7 @@ mod heap_lister;
 mod listing;
 pub(crate) mod modules;
 mod threads;
+mod wine;
 
 use std::collections::{BTreeMap, HashMap};
 use std::io;
@@ -24,6 +25,10 @@ pub(crate) use handle::{ProcessHandle, owned};
 use heap_lister::HeapLister;
 pub(crate) use listing::Listing;
 use object::elf::{NT_FPREGSET, NT_PRXFPREG};
+use object::pe::{
+    IMAGE_DIRECTORY_ENTRY_RESOURCE, ImageDosHeader, ImageNtHeaders32, ImageNtHeaders64,
+};
+use object::read::pe::ImageNtHeaders;
 use threads::HeldThreads;
 use windows_sys::Win32::System::Threading::{
     PROCESS_CREATE_THREAD, PROCESS_QUERY_INFORMATION, PROCESS_VM_OPERATION, PROCESS_VM_READ,
@@ -32,7 +37,9 @@ use windows_sys::Win32::System::Threading::{
 
 use super::files::MappedFiles;
 use super::snapshot::Snapshot;
+use super::{Memory, Ranges};
 use crate::format::elf_core::{CoreWriter, Machine, Notes, Thread, auxiliary_vector_with_entry};
+use crate::format::maps::Mapping;
 use crate::text::file_name;
 use crate::{Error, ErrorKind, Result};
 
@@ -56,7 +63,7 @@ pub(super) fn take_snapshot(pid: u32) -> Result<Snapshot> {
     }
     let modules = modules::modules_of(&process);
     let of_hook = Vec::from_iter(lister.iter().flat_map(HeapLister::own_memory));
-    let (memory, unreadable) = copy::copy_memory(&process, &modules, &of_hook)?;
+    let (mut memory, unreadable) = copy::copy_memory(&process, &modules, &of_hook)?;
     drop((held, lister));
     let pause = start.elapsed();
 
@@ -67,6 +74,13 @@ pub(super) fn take_snapshot(pid: u32) -> Result<Snapshot> {
     writer.add_process(pid, name, name, &auxiliary_vector);
     let mut notes = notes_of_threads(contexts, machine, &mut writer);
     notes.read_auxiliary_vector(&auxiliary_vector, machine.word().width);
+    let no_roots = [
+        resources(&memory, &modules),
+        wine::own_memory(&memory, &notes.threads),
+    ];
+    for ranges in no_roots {
+        memory.written = memory.written.without(&ranges);
+    }
     writer.add_files(&modules);
     writer.add_unread_memory(unreadable.iter());
     notes.unread_memory = Some(unreadable.iter().collect());
@@ -79,6 +93,30 @@ pub(super) fn take_snapshot(pid: u32) -> Result<Snapshot> {
         pause,
         core_writer: writer,
     })
+}
+
+/// The resources of `modules`. Some linkers make them writable, and their bytes can look like pointers.
+fn resources(memory: &Memory, modules: &[Mapping]) -> Ranges {
+    fn resources_of<Headers: ImageNtHeaders>(page: &[u8]) -> Option<(u32, u32)> {
+        let mut offset = ImageDosHeader::parse(page).ok()?.nt_headers_offset().into();
+        let (_, directories) = Headers::parse(page, &mut offset).ok()?;
+        Some(
+            directories
+                .get(IMAGE_DIRECTORY_ENTRY_RESOURCE)?
+                .address_range(),
+        )
+    }
+    let ranges = modules.iter().filter_map(|module| {
+        let (base, page) = (
+            module.range.start.0,
+            memory.bytes_from(module.range.start.0),
+        );
+        let (distance, size) = resources_of::<ImageNtHeaders64>(page)
+            .or_else(|| resources_of::<ImageNtHeaders32>(page))?;
+        let start = base + u64::from(distance);
+        Some(start..start + u64::from(size))
+    });
+    ranges.collect()
 }
 
 fn open(pid: u32) -> Result<ProcessHandle> {
