@@ -17,13 +17,15 @@ int main(int count, char **arguments) {
     HMODULE plugin = LoadLibraryA(arguments[count - 1]);
     int (*handle)(int) = (void *)GetProcAddress(plugin, "handle_request");
 #endif
+    for (int number = 0; number < 100; number++) {
+        handle(number);
+    }
     static char data[10000], packed[20000];
     lua = luaL_newstate();
     luaL_openlibs(lua);
-    for (int number = 0; number < 100; number++) {
+    for (int round = 0; round < 20; round++) {
         unsigned long size = sizeof packed;
         compress2(packed, &size, data, sizeof data, 6);
-        handle(number);
         if (luaL_dostring(lua, "rows = {} for row = 1, 50 do rows[row] = {name = 'row ' .. row} end")) {
             return 1;
         }

@@ -57,10 +57,12 @@ fn lost(groups: &Value, source: &str) -> Lines {
     let mut lines = Lines::new();
     let all = groups.as_array().unwrap().iter();
     for group in all.filter(|group| group["verdict"] == "definite") {
-        let file = group["site"]["file"].as_str().unwrap_or_default();
-        assert!(file.ends_with(source), "{group:#}");
+        let site = group["site"].as_str().unwrap_or_default();
+        let Some((_, line)) = site.split_once(&format!("({source}:")) else {
+            panic!("{group:#}");
+        };
         let sums = lines
-            .entry(group["site"]["line"].as_u64().unwrap())
+            .entry(line.trim_end_matches(')').parse().unwrap())
             .or_default();
         sums.0 += group["blocks"].as_u64().unwrap();
         sums.1 += group["bytes"].as_u64().unwrap();
@@ -73,6 +75,11 @@ fn assert_loses_one(scratch: &Scratch, answer: &Value) {
     let line = line_with(scratch, "windows_heap.c", LOSE_ONE);
     let expected = Lines::from([(line, (1, 77))]);
     assert_eq!(lost(&answer["groups"], "windows_heap.c"), expected);
+    let stack = &answer["groups"][0]["stack"];
+    assert!(
+        stack.to_string().contains("BaseThreadInitThunk"),
+        "{stack:#}"
+    );
 }
 
 #[track_caller]
@@ -98,8 +105,13 @@ fn a_leak_in_one_dll_among_lua_and_zlib_is_put_down_to_its_line() {
             let answer = scan(&scratch, command, 3);
             let source = "windows_plugin.c";
             assert_eq!(lost(&answer["groups"], source), planted(&scratch, source));
-            named(&named(&answer["groups"], "handle_request")["stack"], "main");
-            assert!(answer["summary"]["reachable"]["blocks"].as_u64() > Some(300));
+            let stack = &named(&answer["groups"], "handle_request")["stack"];
+            assert!(
+                stack[1].as_str().unwrap().starts_with("main ("),
+                "{stack:#}"
+            );
+            // Lua gives out a pointer into the middle of its state.
+            assert!(answer["summary"]["possible"]["blocks"].as_u64() > Some(300));
             assert_eq!(warning_codes(&answer), [""; 0], "{:#}", answer["warnings"]);
         }
     }
