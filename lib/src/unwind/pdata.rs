@@ -13,6 +13,8 @@ use crate::image::Image;
 const DWARF_NUMBERS: [u16; 16] = [0, 2, 1, 3, 7, 6, 4, 5, 8, 9, 10, 11, 12, 13, 14, 15];
 /// An entry may continue another. No compiler chains this many, but a damaged table can loop.
 const MAX_CHAINED_ENTRIES: usize = 32;
+/// No compiler has a jump lead to this many more.
+const MAX_JUMPS: usize = 4;
 
 /// Where a binary has its `.pdata`, which lists the functions that have a frame.
 pub(super) struct Pdata {
@@ -51,11 +53,21 @@ impl Pdata {
         let mut offset = u32::try_from(address.0.checked_sub(self.base.0)?).ok()?;
         // A call that never returns may be a function's last instruction.
         let instruction = offset.checked_sub(kind.is_at_call().into())?;
-        let end = functions.lookup(instruction)?.end_address.get();
-        if offset >= end {
+        let mut end = functions.lookup(instruction)?.end_address.get();
+        let is_past_end = offset >= end;
+        if is_past_end {
             offset = instruction;
         }
         let bytes_at = |offset: u32| image.bytes_at(StaticAddress(self.base.0 + u64::from(offset)));
+        // The reader takes any jump for a function's last instruction. A frame is the same at its target.
+        for _ in (0..MAX_JUMPS).filter(|_| !is_past_end) {
+            let target = bytes_at(offset).and_then(|code| jump_target(offset, code));
+            let Some((target, function)) = target.and_then(|it| Some((it, functions.lookup(it)?)))
+            else {
+                break;
+            };
+            (offset, end) = (target, function.end_address.get());
+        }
         // The reader takes it on trust that the file has all of a function's code.
         bytes_at(offset)?.get(..end.checked_sub(offset)? as usize)?;
 
@@ -70,6 +82,16 @@ impl Pdata {
             None => Step::Lost,
         })
     }
+}
+
+/// Where the `code` at `offset` leads, if it starts with a direct jump.
+fn jump_target(offset: u32, code: &[u8]) -> Option<u32> {
+    let (length, distance) = match *code {
+        [0xeb, distance, ..] => (2, distance.cast_signed().into()),
+        [0xe9, a, b, c, d, ..] => (5, i32::from_le_bytes([a, b, c, d])),
+        _ => return None,
+    };
+    offset.checked_add(length)?.checked_add_signed(distance)
 }
 
 impl<T: Target> UnwindState for State<'_, T> {

@@ -3,6 +3,7 @@
 mod hosts;
 mod peers;
 mod planted;
+mod windows;
 
 use std::collections::BTreeMap;
 

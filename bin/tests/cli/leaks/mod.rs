@@ -18,8 +18,6 @@ mod owners;
 mod shapes;
 #[cfg(target_os = "linux")]
 mod valgrind;
-#[cfg(target_os = "linux")]
-mod windows;
 
 use std::collections::HashMap;
 
