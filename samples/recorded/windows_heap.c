@@ -88,6 +88,12 @@ NO_INLINE void keep_in_every_root(void) {
     WaitForSingleObject(ready, INFINITE);
 }
 
+static void CALLBACK keep_in_fiber(void *first) {
+    void *volatile block = malloc(62);
+    SwitchToFiber(first);
+    free(block);
+}
+
 static DWORD WINAPI churn(void *unused) {
     for (size_t size = 0;; size++) {
         void *volatile block = malloc(size % 500);
@@ -132,6 +138,14 @@ static void run_child(char *command) {
     WaitForSingleObject(child.hProcess, INFINITE);
 }
 
+/* The frames in which a thread waits have gaps, where a scan would find the address of its last block. */
+NO_INLINE void wipe_stack(void) {
+    volatile char below[3000];
+    for (size_t index = 0; index < sizeof below; index++) {
+        below[index] = 0;
+    }
+}
+
 /* Loses 100 blocks whenever the file `more` appears, until the file `stop` does. */
 static void serve(void) {
     printf("%lu\n", GetCurrentProcessId());
@@ -140,6 +154,7 @@ static void serve(void) {
             for (int count = 0; count < 100; count++) {
                 lose_one();
             }
+            wipe_stack();
             DeleteFileA("more");
         }
     }
@@ -153,6 +168,11 @@ int main(int count, char **arguments) {
         lose_behind_free_memory();
     } else if (strcmp(how, "keep") == 0) {
         keep_in_every_root();
+        SwitchToFiber(kept[7] = CreateFiber(0, keep_in_fiber, ConvertThreadToFiber(NULL)));
+    } else if (strcmp(how, "window") == 0) {
+        /* The system may start programs of its own for it. */
+        HWND(WINAPI * desktop)(void) = (void *)GetProcAddress(LoadLibraryA("user32.dll"), "GetDesktopWindow");
+        desktop();
     } else if (strcmp(how, "busy") == 0) {
         for (int thread = 0; thread < 3; thread++) {
             CreateThread(NULL, 0, churn, NULL, 0, NULL);

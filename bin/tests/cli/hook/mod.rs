@@ -1,4 +1,4 @@
-//! The heap hook on Linux: `gmonfix leaks -- COMMAND` and `gmonfix record --heap`.
+//! The heap hook: `gmonfix leaks -- COMMAND` and `gmonfix record --heap`.
 
 mod hosts;
 mod peers;

@@ -4,15 +4,14 @@ use std::collections::BTreeMap;
 
 use serde_json::Value;
 
+use super::sum_by_line;
 use crate::harness::{Scratch, named, warning_codes};
 use crate::windows::{shell, with_executable};
 
 const TARGETS: [&str; 2] = ["i686-w64-mingw32", "x86_64-w64-mingw32"];
-/// The line of `windows_heap.c` at which `lose_one` allocates.
-const LOSE_ONE: &str = "malloc(77)";
 
-/// The number of blocks and of bytes at each line.
-type Lines = BTreeMap<u64, (u64, u64)>;
+/// The number of blocks and of bytes at each `file:line`.
+type Lines = BTreeMap<String, [i64; 2]>;
 
 /// A copy of `samples/recorded` with gmonfix.exe, in which `windows_heap.c` is built for each target.
 fn with_programs() -> Scratch {
@@ -38,43 +37,33 @@ fn planted(scratch: &Scratch, source: &str) -> Lines {
     let marks = (1..).zip(text.lines()).filter_map(|(line, text)| {
         let mut numbers = text.split_once("/* loses ")?.1.split(' ');
         let mut next = || numbers.next().unwrap().parse().unwrap();
-        Some((line, (next(), next())))
+        Some((format!("{source}:{line}"), [next(), next()]))
     });
     marks.collect()
 }
 
-fn line_with(scratch: &Scratch, source: &str, mark: &str) -> u64 {
+/// So many `blocks` of `size` bytes, at the line of `source` that has `mark`.
+fn at_line(scratch: &Scratch, source: &str, mark: &str, blocks: i64, size: i64) -> Lines {
     let position = scratch
         .text(source)
         .lines()
         .position(|it| it.contains(mark));
-    position.unwrap() as u64 + 1
+    let line = format!("{source}:{}", position.unwrap() + 1);
+    Lines::from([(line, [blocks, blocks * size])])
 }
 
-/// The definite leaks among `groups`, all of which must be of `source`.
-#[track_caller]
-fn lost(groups: &Value, source: &str) -> Lines {
-    let mut lines = Lines::new();
-    let all = groups.as_array().unwrap().iter();
-    for group in all.filter(|group| group["verdict"] == "definite") {
-        let site = group["site"].as_str().unwrap_or_default();
-        let Some((_, line)) = site.split_once(&format!("({source}:")) else {
-            panic!("{group:#}");
-        };
-        let sums = lines
-            .entry(line.trim_end_matches(')').parse().unwrap())
-            .or_default();
-        sums.0 += group["blocks"].as_u64().unwrap();
-        sums.1 += group["bytes"].as_u64().unwrap();
-    }
-    lines
+/// What so many `calls` of `lose_one` lose.
+fn of_lose_one(scratch: &Scratch, calls: i64) -> Lines {
+    at_line(scratch, "windows_heap.c", "malloc(77)", calls, 77)
+}
+
+fn lost(groups: &Value) -> Lines {
+    sum_by_line(groups, "definite")
 }
 
 #[track_caller]
 fn assert_loses_one(scratch: &Scratch, answer: &Value) {
-    let line = line_with(scratch, "windows_heap.c", LOSE_ONE);
-    let expected = Lines::from([(line, (1, 77))]);
-    assert_eq!(lost(&answer["groups"], "windows_heap.c"), expected);
+    assert_eq!(lost(&answer["groups"]), of_lose_one(scratch, 1));
     let stack = &answer["groups"][0]["stack"];
     assert!(
         stack.to_string().contains("BaseThreadInitThunk"),
@@ -94,7 +83,7 @@ fn a_leak_in_one_dll_among_lua_and_zlib_is_put_down_to_its_line() {
     for target in TARGETS {
         let scratch = with_executable("recorded");
         let build = format!(
-            r#"{target}-gcc -s -shared -static-libgcc -DLUA_BUILD_AS_DLL "$GMONFIX_LUA"/*.c -o lua.dll
+            r#"{target}-gcc -shared -static-libgcc -DLUA_BUILD_AS_DLL "$GMONFIX_LUA"/*.c -o lua.dll
             cp /usr/{target}/lib/zlib1.dll .
             {target}-gcc -O2 -g -shared windows_plugin.c -o plugin.dll
             game() {{ {target}-gcc -O2 -g -I "$GMONFIX_LUA" windows_game.c lua.dll zlib1.dll "$@"; }}
@@ -104,7 +93,7 @@ fn a_leak_in_one_dll_among_lua_and_zlib_is_put_down_to_its_line() {
         for command in ["linked.exe", "loading.exe plugin.dll"] {
             let answer = scan(&scratch, command, 3);
             let source = "windows_plugin.c";
-            assert_eq!(lost(&answer["groups"], source), planted(&scratch, source));
+            assert_eq!(lost(&answer["groups"]), planted(&scratch, source));
             let stack = &named(&answer["groups"], "handle_request")["stack"];
             assert!(
                 stack[1].as_str().unwrap().starts_with("main ("),
@@ -126,14 +115,14 @@ fn every_way_to_allocate_is_seen_and_every_root_keeps_its_block() {
             scan(&scratch, &format!("{target} lose"), 3),
             "windows_heap.c",
         );
-        assert_eq!(lost(&answer["groups"], source), planted(&scratch, source));
+        assert_eq!(lost(&answer["groups"]), planted(&scratch, source));
         let owners = &answer["processes"][0]["owners"];
         assert_eq!(
             owners[0]["roots"],
             serde_json::json!(["kept"]),
             "{owners:#}"
         );
-        for how in ["hello", "keep", "busy"] {
+        for how in ["hello", "keep", "window", "busy"] {
             assert_is_healthy(&scan(&scratch, &format!("{target} {how}"), 0));
         }
     }
@@ -151,12 +140,12 @@ fn the_cpp_library_and_ucrt_lose_nothing_themselves() {
     scratch.shell(build).ok();
     assert_is_healthy(&scan(&scratch, "hello.exe", 0));
     let (answer, source) = (scan(&scratch, "hello.exe lose", 3), "windows_hello.cpp");
-    let line = line_with(&scratch, source, "loses one");
-    assert_eq!(lost(&answer["groups"], source), [(line, (1, 32))].into());
+    let expected = at_line(&scratch, source, "loses one", 1, 32);
+    assert_eq!(lost(&answer["groups"]), expected);
 
     assert_is_healthy(&scan(&scratch, "ucrt.exe keep", 0));
     let (answer, source) = (scan(&scratch, "ucrt.exe lose", 3), "windows_heap.c");
-    assert_eq!(lost(&answer["groups"], source), planted(&scratch, source));
+    assert_eq!(lost(&answer["groups"]), planted(&scratch, source));
 }
 
 #[test]
@@ -213,7 +202,6 @@ fn a_host_behaves_as_it_does_alone() {
 #[ignore = "second tier: needs Wine, MinGW and Rust for Windows"]
 fn a_recorded_server_is_scanned_while_it_runs_and_outlives_gmonfix() {
     let scratch = with_programs();
-    let line = line_with(&scratch, "windows_heap.c", LOSE_ONE);
     for (target, kills_gmonfix) in TARGETS.into_iter().zip([true, false]) {
         let script = format!(
             r#"rm -rf stop id prof; trap 'touch stop' EXIT
@@ -227,9 +215,8 @@ fn a_recorded_server_is_scanned_while_it_runs_and_outlives_gmonfix() {
         );
         shell(&scratch, &script).ok();
         let answer: Value = serde_json::from_str(&scratch.text("answer.json")).unwrap();
-        let lines = |groups: &str| lost(&answer[groups], "windows_heap.c");
-        assert_eq!(lines("groups"), [(line, (200, 200 * 77))].into());
-        assert_eq!(lines("growth"), [(line, (100, 100 * 77))].into());
+        assert_eq!(lost(&answer["groups"]), of_lose_one(&scratch, 200));
+        assert_eq!(lost(&answer["growth"]), of_lose_one(&scratch, 100));
     }
     let report = shell(&scratch, "exe report prof --format json").json();
     let own = &named(&report["functions"], "lose_one")["self"];

@@ -11,28 +11,37 @@ use crate::process::{Memory, Ranges};
 const SLOT_SIZE: u64 = 64 << 10;
 const SIGNAL_STACK_OFFSET: u64 = 16 << 10;
 
-/// The memory that is Wine's own, and the slots of those that are no longer among the `threads`. There is
+/// The memory that is Wine's own, and that of threads which are no longer among `threads`. There is
 /// none on Windows itself.
 pub(super) fn own_memory(memory: &Memory, threads: &[Thread]) -> Ranges {
     if !is_wine() {
         return Ranges::default();
     }
     let mut ranges = Vec::new();
-    let blocks = EnvironmentBlock::all(memory);
-    let (living, ended): (Vec<_>, Vec<_>) = blocks.iter().partition(|it| it.is_of_any(threads));
-    let slot_of = |block: &EnvironmentBlock| block.address / SLOT_SIZE * SLOT_SIZE;
-    for &block in &living {
-        ranges.push(slot_of(block) + SIGNAL_STACK_OFFSET..slot_of(block) + SLOT_SIZE);
-        // The stack for system calls starts where the thread's own ends, and the block has that address
+    for block in EnvironmentBlock::all(memory) {
+        let slot = block.address / SLOT_SIZE * SLOT_SIZE;
+        let signal_stack = slot + SIGNAL_STACK_OFFSET..slot + SLOT_SIZE;
+        let has_ended = !block.is_of_any(threads);
+        ranges.push(if has_ended {
+            slot..signal_stack.end
+        } else {
+            signal_stack.clone()
+        });
+        // A thread's stacks are unmapped when the next thread ends. Its slot then starts with a link to
+        // another free one, or with zero.
+        if memory.word(slot).is_none_or(|word| word % SLOT_SIZE == 0) {
+            continue;
+        }
+        // The stack for system calls starts where the thread's own ends, and the slot has that address
         // twice.
-        let words = memory.words(slot_of(block)..slot_of(block) + SIGNAL_STACK_OFFSET);
+        let words = memory.words(slot..signal_stack.start);
         if words.filter(|&(_, word)| word == block.stack.end).count() > 1 {
             ranges.extend(memory.segment_at(block.stack.end).map(|it| it.range()));
         }
+        if has_ended {
+            ranges.push(block.stack);
+        }
     }
-    let slots_of_ended = ended.into_iter().map(slot_of);
-    let unused = slots_of_ended.filter(|&slot| living.iter().all(|it| slot_of(it) != slot));
-    ranges.extend(unused.map(|slot| slot..slot + SLOT_SIZE));
     Ranges::from_iter(ranges)
 }
 

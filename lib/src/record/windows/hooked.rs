@@ -40,6 +40,8 @@ pub(in crate::record) struct HookedFamily {
     /// The processes that are to be checked, until their end has been reported. There is `None` for one
     /// that was gone before it could be opened.
     members: HashMap<u32, Option<Process>>,
+    /// The processes that are so new that their programs are not known yet.
+    starting: Vec<u32>,
     /// Those that have ended. Their open handles keep their IDs from being used again.
     ended: Vec<Process>,
     changes: Vec<ProcessChange>,
@@ -68,6 +70,7 @@ impl HookedFamily {
             bell,
             answers,
             members: HashMap::default(),
+            starting: Vec::new(),
             ended: Vec::new(),
             changes: Vec::new(),
         };
@@ -85,7 +88,7 @@ impl HookedFamily {
 
     /// Whether every process has ended.
     pub(in crate::record) fn has_ended(&self) -> bool {
-        self.exit_status.is_some() && self.members.is_empty()
+        self.exit_status.is_some() && self.members.is_empty() && self.starting.is_empty()
     }
 
     /// Waits until a hook rings the `bell`, which was `seen` last, or until `time` has passed.
@@ -109,7 +112,9 @@ impl HookedFamily {
         let has_ended = |process: &Option<Process>| process.as_ref().is_none_or(Process::has_ended);
         let ended = self.members.iter().filter(|(_, it)| has_ended(it));
         let ended = Vec::from_iter(ended.map(|(&id, _)| id));
-        while let Some(process) = self.command.job.next_new_process() {
+        let mut new = std::mem::take(&mut self.starting);
+        new.extend(std::iter::from_fn(|| self.command.job.next_new_process()));
+        for process in new {
             self.add(process);
         }
         for process in ended {
@@ -151,6 +156,10 @@ impl HookedFamily {
         }
         let process = Process::open(id);
         let program = process.as_ref().and_then(Process::executable);
+        if program.is_none() && process.as_ref().is_some_and(|it| !it.has_ended()) {
+            self.starting.push(id);
+            return;
+        }
         if id != self.first_process() && program.as_deref().is_some_and(is_part_of_windows) {
             return;
         }
