@@ -26,7 +26,9 @@ fn with_programs() -> Scratch {
 /// The answer for `command`, whose gate ends with `status`.
 #[track_caller]
 fn scan(scratch: &Scratch, command: &str, status: i32) -> Value {
-    let script = format!("exe leaks --fail-on definite --format json -o answer.json -- {command}");
+    let script = format!(
+        "rm -f answer.json; exe leaks --fail-on definite --format json -o answer.json -- {command}"
+    );
     shell(scratch, &script).exits(status);
     serde_json::from_str(&scratch.text("answer.json")).unwrap()
 }
@@ -158,8 +160,9 @@ fn a_process_is_scanned_however_it_ends_or_does_not_pass() {
         }
     }
     let [small, large] = TARGETS;
+    let alone = shell(&scratch, &format!("exe leaks -- {small} terminate"));
+    alone.exits(1).says("went unchecked");
     for command in [
-        format!("{small} terminate"),
         format!("{large} parent '{small} terminate'"),
         format!("{large} win-exec '{large} return'"),
     ] {
