@@ -30,8 +30,11 @@ use ledger::Ledger;
 use program::HookedProgram;
 use shared::{Chunk, ModuleAnswer, Question, Request, Shared};
 
-/// How often the processes are looked at.
+/// How long requests are answered between two looks at the processes.
 const ROUND: Duration = Duration::from_millis(5);
+/// Many processes take long to look at, so the pause after that is so many times as long, up to a limit.
+const PAUSE_PER_LOOK: u32 = 50;
+const LONGEST_PAUSE: Duration = Duration::from_millis(50);
 /// A hook in a sandbox cannot ring. Its requests come close together, so for a round after each the
 /// recorder looks this often.
 const SHORT_WAIT: Duration = Duration::from_micros(100);
@@ -67,6 +70,7 @@ pub struct HeapRecorder {
     /// The layout of each program that an `exec` has started. The child of a fork may outlive it.
     layouts: HashMap<u32, Rc<RefCell<Layout>>>,
     ledger: Ledger,
+    next_look: Instant,
     /// Where the profiles go. With none, the processes are scanned.
     folder: Option<PathBuf>,
     /// What tells this recording from others in the same folder.
@@ -112,6 +116,7 @@ impl HeapRecorder {
             programs: IndexMap::default(),
             layouts: HashMap::default(),
             ledger,
+            next_look: Instant::now(),
             folder,
             number: SystemTime::UNIX_EPOCH
                 .elapsed()
@@ -154,26 +159,40 @@ impl HeapRecorder {
             self.family
                 .wait(self.shared.bell(), seen, left.min(longest_wait));
         }
-        for change in self.family.changes() {
-            match change {
-                ProcessChange::Running { process, program } => self.ledger.see(process, program),
-                ProcessChange::Ended { process, signal } => self.ledger.end(process, signal),
-            }
+        if self.next_look <= Instant::now() {
+            self.look_at_processes();
         }
-        for position in (0..self.programs.len()).rev() {
-            let program = &self.programs[position];
-            if program.system.has_ended() {
-                self.ledger.end(program.process, None);
-                self.finish(position);
-            } else if (program.sums.as_ref()).is_some_and(|it| it.next_dump <= Instant::now()) {
+        for position in 0..self.programs.len() {
+            let sums = self.programs[position].sums.as_ref();
+            if sums.is_some_and(|it| it.next_dump <= Instant::now()) {
                 self.dump(position);
             }
         }
         std::mem::replace(&mut self.failure, Ok(()))
     }
 
+    /// Notes which processes have come and gone, and finishes the programs of those that have ended.
+    fn look_at_processes(&mut self) {
+        let start = Instant::now();
+        for change in self.family.changes() {
+            match change {
+                ProcessChange::Running { process, program } => self.ledger.see(process, program),
+                ProcessChange::Ended { process, signal } => self.ledger.end(process, signal),
+            }
+        }
+        self.next_look = Instant::now() + (start.elapsed() * PAUSE_PER_LOOK).min(LONGEST_PAUSE);
+        for position in (0..self.programs.len()).rev() {
+            let program = &self.programs[position];
+            if program.system.has_ended() {
+                self.ledger.end(program.process, None);
+                self.finish(position);
+            }
+        }
+    }
+
     /// Gives `scan` a snapshot of each process that is still running, such as a daemon.
     pub fn scan_running(&mut self, scan: &mut Scanner<'_>) {
+        self.look_at_processes();
         for process in Vec::from_iter(self.ledger.running.keys().copied()) {
             self.scan(process, None, scan);
         }

@@ -1,6 +1,7 @@
 //! The processes of a command that has the heap hook preloaded: starting the first, waking them, and
 //! seeing them come and go. None is traced, but for the moment of a scan.
 
+use std::collections::VecDeque;
 use std::os::unix::process::ExitStatusExt;
 use std::process::{Command, ExitStatus};
 use std::ptr;
@@ -41,7 +42,7 @@ pub(in crate::record) struct HookedFamily {
     /// The processes that have been seen, each with the kernel's name for it once it has made an `exec`.
     processes: HashMap<u32, Option<String>>,
     /// Their other threads.
-    threads: Vec<u32>,
+    threads: VecDeque<u32>,
     preload: Option<Preload>,
     _presence: Presence,
 }
@@ -71,7 +72,7 @@ impl HookedFamily {
             has_children: true,
             discovery: Discovery::new(first_process, Some(std::process::id())),
             processes: HashMap::default(),
-            threads: Vec::new(),
+            threads: VecDeque::new(),
             preload: Some(preload),
             _presence: presence,
         })
@@ -103,7 +104,7 @@ impl HookedFamily {
     /// The programs that have started and the processes that have ended since the last call. It waits for
     /// those that are our children.
     pub(in crate::record) fn changes(&mut self) -> Vec<ProcessChange> {
-        let mut changes = Vec::new();
+        let (mut changes, known_threads) = (Vec::new(), self.threads.len());
         self.discover();
         self.processes.retain(|&process, known| {
             let stat = Stat::of(process).filter(|it| !it.has_ended() || it.thread_count > 1);
@@ -128,11 +129,15 @@ impl HookedFamily {
             }
             true
         });
-        // Threads need only be forgotten before their IDs come round again, so one is looked at each time.
-        if !self.threads.is_empty() {
-            let thread = self.threads.remove(0);
+        // A thread need only be forgotten before its ID comes round again, so few are looked at each time.
+        for _ in 0..self
+            .threads
+            .len()
+            .min(1 + 2 * (self.threads.len() - known_threads))
+        {
+            let thread = self.threads.pop_front().expect("there are so many");
             match Stat::of(thread) {
-                Some(_) => self.threads.push(thread),
+                Some(_) => self.threads.push_back(thread),
                 None => self.discovery.forget(thread),
             }
         }
