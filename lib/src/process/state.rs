@@ -6,6 +6,7 @@ use std::path::Path;
 use std::time::Duration;
 
 use super::blank::discard_blank_stacks;
+use super::environment_block::EnvironmentBlock;
 use super::files::MappedFiles;
 use super::memory::Memory;
 use super::ranges::Ranges;
@@ -26,6 +27,8 @@ pub struct Process {
     name: String,
     pub(crate) memory: Memory,
     pub(crate) threads: Vec<Thread>,
+    /// On Windows, the blocks in which the threads have the bounds of their stacks.
+    pub(super) environment_blocks: Vec<EnvironmentBlock>,
     /// The names of the threads by their ids. Only a snapshot knows them.
     pub(crate) thread_names: HashMap<u32, String>,
     /// The signal at which the core was written.
@@ -56,6 +59,8 @@ pub struct Process {
     pub(crate) may_store_untouched_pages: bool,
     /// The binaries of a running process that their paths do not lead to, by those paths.
     pub(super) unreachable_binaries: HashMap<String, Input>,
+    /// Whether it is one of the processes of a command, all of which are scanned.
+    pub(crate) is_of_command: bool,
     pause: Option<Duration>,
     /// The notes that a core of a running process would have.
     core_writer: Option<CoreWriter>,
@@ -108,7 +113,7 @@ impl Process {
     }
 
     /// Stops a running process, copies the pages that it has written to a private temporary file,
-    /// and lets it go on. Only Linux can do this.
+    /// and lets it go on. Only Linux and Windows can do this.
     ///
     /// The process goes on whatever happens to this one, but a system call such as `epoll_wait`
     /// may return `EINTR` to it. While it is stopped, this one ignores Ctrl-Z (`SIGTSTP`).
@@ -136,8 +141,19 @@ impl Process {
     }
 
     /// A process with what cores and snapshots have in common.
-    fn new(name: String, memory: Memory, files: MappedFiles, notes: Notes) -> Self {
+    fn new(name: String, memory: Memory, files: MappedFiles, mut notes: Notes) -> Self {
+        let mut environment_blocks = Vec::new();
+        if files.are_of_windows() {
+            environment_blocks = EnvironmentBlock::all(&memory);
+            environment_blocks.retain(|block| block.is_of_any(&notes.threads));
+            for thread in &mut notes.threads {
+                let mut blocks = environment_blocks.iter();
+                let own = blocks.find(|block| block.thread == thread.id && block.is_programs);
+                thread.thread_pointer = own.map(|block| block.address);
+            }
+        }
         Self {
+            environment_blocks,
             name,
             files,
             memory,
@@ -156,10 +172,19 @@ impl Process {
             is_cut_short: false,
             may_store_untouched_pages: false,
             unreachable_binaries: HashMap::new(),
+            is_of_command: false,
             pause: None,
             core_writer: None,
             warnings: Vec::new(),
         }
+    }
+
+    /// Makes this snapshot one of a command's processes, which was running `program`.
+    #[cfg(all(feature = "record", any(target_os = "linux", windows)))]
+    pub(crate) fn mark_as_of_command(&mut self, program: &str) {
+        self.name = format!("{program} ({})", self.name);
+        self.is_of_command = true;
+        self.pause = None;
     }
 
     /// The path of the core, or `process N`.

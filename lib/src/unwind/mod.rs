@@ -9,6 +9,8 @@ mod bad_jump;
 mod cfi;
 mod pdata;
 mod registers;
+#[cfg(all(feature = "record", any(target_os = "linux", windows)))]
+mod rule;
 mod scan;
 mod signal_frame;
 mod tables;
@@ -19,6 +21,8 @@ mod without_tables;
 use std::rc::Rc;
 
 pub(crate) use registers::Registers;
+#[cfg(all(feature = "record", any(target_os = "linux", windows)))]
+pub(crate) use rule::{Base, Location, Rule, StepKind, rule_at};
 pub(crate) use tables::UnwindTables;
 
 use crate::address::{AddressKind, CodeAddress, RuntimeAddress, Shift};

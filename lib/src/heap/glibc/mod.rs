@@ -41,7 +41,7 @@ pub(super) const WALKER: Walker = Walker {
     detect,
     walk,
     max_padding: Some(max_padding),
-    stack_settings: "LD_PRELOAD=libjemalloc.so.2 MALLOC_CONF=prof:true,lg_prof_sample:0",
+    stack_settings: super::hook::STACK_SETTINGS,
     release: Some(ReleaseCall {
         call: "malloc_trim(0)",
         setting: None,
