@@ -24,6 +24,7 @@ const SCRIPTS: &[&str] = &[
     include_str!("script/state.js"),
     include_str!("script/numbers.js"),
     include_str!("script/elements.js"),
+    include_str!("script/theme.js"),
     include_str!("script/rows.js"),
     include_str!("script/table.js"),
     include_str!("script/selection.js"),
@@ -52,12 +53,23 @@ pub(super) fn write_with_leaks(
     leaks: Option<impl Serialize>,
     out: &mut dyn Write,
 ) -> io::Result<()> {
+    let data = PageData::new(report, warnings, leaks);
+    write_page(PAGE, &[STYLE], SCRIPTS, &data, out)
+}
+
+/// Writes `page` with its `styles`, its `scripts` and the `data` that they draw.
+fn write_page(
+    page: &str,
+    styles: &[&str],
+    scripts: &[&str],
+    data: &impl Serialize,
+    out: &mut dyn Write,
+) -> io::Result<()> {
     // A `<` stands only inside strings, where it could end the script element.
-    let data =
-        serde_json::to_string(&PageData::new(report, warnings, leaks))?.replace('<', "\\u003c");
-    let page = PAGE
-        .replacen("/* style */", STYLE, 1)
-        .replacen("/* script */", &SCRIPTS.concat(), 1)
+    let data = serde_json::to_string(data)?.replace('<', "\\u003c");
+    let page = page
+        .replacen("/* style */", &styles.concat(), 1)
+        .replacen("/* script */", &scripts.concat(), 1)
         .replacen("\"data goes here\"", &data, 1);
     out.write_all(page.as_bytes())
 }

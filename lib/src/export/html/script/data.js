@@ -1,4 +1,4 @@
-// The report's data, as `data.rs` and `leaks/page.rs` write it.
+// The report's data, as `data.rs` writes it.
 
 /**
  * @typedef {object} Data
@@ -72,41 +72,6 @@
  * @property {{name: string, time: number | null}[]} points
  * @property {{name: string, values: number[]}[]} groups
  */
-
-/** @typedef {{blocks: number, bytes: number}} Tally */
-/** @typedef {Tally & {name: string}} Owner */
-/** @typedef {Owner & {verdict: string, stack: string[], site: string | null}} Growth */
-/** @typedef {Growth & {retained_bytes: number, example: string, type: string | null}} LeakGroup */
-/** @typedef {Owner & {children: Retained[]}} Retained */
-
-/**
- * The first rows of a list, and how many it has.
- * @template Row
- * @typedef {{rows: Row[], count: number}} FirstRows
- */
-
-/**
- * @typedef {object} Leaks
- * @property {string} source
- * @property {string | null} program
- * @property {string} conclusion
- * @property {Record<string, Tally>} summary
- * @property {Tally} suppressed
- * @property {boolean} mayHideLeaks
- * @property {FirstRows<LeakGroup>} groups
- * @property {string | null} stackAdvice
- * @property {FirstRows<Owner>} owners
- * @property {string | null} ownerAdvice
- * @property {Retained[] | null} retained
- * @property {FirstRows<Owner> | null} ownerGrowth
- * @property {FirstRows<Growth> | null} growth
- * @property {string} statistics
- */
-
-/** @param {string} id */
-function byId(id) {
-  return /** @type {HTMLElement} */ (document.getElementById(id));
-}
 
 /** @type {Data} */
 const data = JSON.parse(byId("data").textContent ?? "");

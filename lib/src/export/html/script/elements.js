@@ -1,5 +1,10 @@
 // Elements that any part of the page is made of.
 
+/** @param {string} id */
+function byId(id) {
+  return /** @type {HTMLElement} */ (document.getElementById(id));
+}
+
 /**
  * An element. Strings become text nodes, so they are never read as markup.
  * @template {keyof HTMLElementTagNameMap} Tag

@@ -1,5 +1,35 @@
 // The answer of a leak scan: verdicts, groups with their stacks, owners and growth.
 
+/** @typedef {{blocks: number, bytes: number}} Tally */
+/** @typedef {Tally & {name: string}} Owner */
+/** @typedef {Owner & {verdict: string, stack: string[], site: string | null}} Growth */
+/** @typedef {Growth & {retained_bytes: number, example: string, type: string | null}} LeakGroup */
+/** @typedef {Owner & {children: Retained[]}} Retained */
+
+/**
+ * The first rows of a list, and how many it has.
+ * @template Row
+ * @typedef {{rows: Row[], count: number}} FirstRows
+ */
+
+/**
+ * @typedef {object} Leaks
+ * @property {string} source
+ * @property {string | null} program
+ * @property {string} conclusion
+ * @property {Record<string, Tally>} summary
+ * @property {Tally} suppressed
+ * @property {boolean} mayHideLeaks
+ * @property {FirstRows<LeakGroup>} groups
+ * @property {string | null} stackAdvice
+ * @property {FirstRows<Owner>} owners
+ * @property {string | null} ownerAdvice
+ * @property {Retained[] | null} retained
+ * @property {FirstRows<Owner> | null} ownerGrowth
+ * @property {FirstRows<Growth> | null} growth
+ * @property {string} statistics
+ */
+
 const FIRST_GROUPS = 10;
 const FIRST_OWNERS = 6;
 /** How many frames of a stack are shown before the rest is asked for. */

@@ -1,4 +1,4 @@
-// The summary, the search, the keys and the theme; then everything starts.
+// The summary, the search and the keys; then everything starts.
 
 const searchBox = /** @type {HTMLInputElement} */ (byId("search"));
 
@@ -76,16 +76,6 @@ function startKeys() {
     else return;
     event.preventDefault();
   });
-}
-
-function startTheme() {
-  const dark = matchMedia("(prefers-color-scheme: dark)");
-  const { dataset } = document.documentElement;
-  /** @param {boolean} isDark */
-  const set = (isDark) => (dataset.theme = isDark ? "dark" : "light");
-  set(dark.matches);
-  dark.addEventListener("change", () => set(dark.matches));
-  byId("theme").addEventListener("click", () => set(dataset.theme !== "dark"));
 }
 
 startTheme();
