@@ -110,21 +110,22 @@ impl ViewFlags {
     }
 
     fn format(&self, output: &Path) -> Result<Format, Usage> {
-        if let Some(format) = self.format.or_else(|| Format::of_path(output)) {
-            return Ok(format);
-        }
-        let extension = output.extension().unwrap_or_default();
-        if UNWRITABLE_EXTENSIONS
-            .iter()
-            .any(|unwritable| extension.eq_ignore_ascii_case(unwritable))
-        {
+        self.format.or_else(|| format_of(output)).ok_or_else(|| {
             let output = output.display();
-            return Err(Usage(format!(
+            Usage(format!(
                 "{output}: no format has this extension; use .html, .svg, .csv, .json, .dot or .pb.gz, or give --format"
-            )));
-        }
-        Ok(Format::Text)
+            ))
+        })
     }
+}
+
+/// The format that the name of `output` asks for, which is text unless its extension promises another.
+pub(crate) fn format_of(output: &Path) -> Option<Format> {
+    let extension = output.extension().unwrap_or_default();
+    let is_unwritable = UNWRITABLE_EXTENSIONS
+        .iter()
+        .any(|unwritable| extension.eq_ignore_ascii_case(unwritable));
+    Format::of_path(output).or((!is_unwritable).then_some(Format::Text))
 }
 
 impl View {

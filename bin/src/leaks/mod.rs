@@ -141,8 +141,9 @@ pub(crate) fn run(arguments: Arguments) -> anyhow::Result<Outcome> {
         let heap = Heap::walk(&process, &binaries)?;
         let scan = scan(&heap, &suppressions);
         baseline = Some(scan.all_groups());
-        retained_in_baseline =
-            (arguments.retained && !is_document).then(|| scan.retained().profile);
+        // A page has the growth by owner, so its graph is of the later tree alone, as the text's is.
+        let compares_trees = arguments.retained && !is_document && view.format != Format::Html;
+        retained_in_baseline = compares_trees.then(|| scan.retained().profile);
     }
     let process = arguments.subject.open()?;
     let heap = Heap::walk(&process, &binaries)?;

@@ -60,6 +60,27 @@ fn a_core_gives_its_signal_and_the_users_line_in_every_command() {
 }
 
 #[test]
+fn the_name_of_the_output_picks_its_format_and_may_not_be_an_input() {
+    let scratch = Scratch::with_sample("minidump");
+    let stacks = |flags: &str| scratch.gmonfix(&format!("stacks crash.dmp {flags}"));
+    for (file, start) in [
+        ("a.html", "<!doctype html>"),
+        ("a.json", "{"),
+        ("a.log", "crash.dmp crashed"),
+    ] {
+        stacks(&format!("-o {file}")).ok().says("kernel32.dll");
+        let text = scratch.text(file);
+        assert!(text.starts_with(start) && text.contains("outer"), "{file}");
+    }
+    stacks("-o a.svg").exits(2).says("use .html");
+    for input in ["crash.dmp", "app.exe"] {
+        let before = scratch.read(input);
+        stacks(&format!("-o {input}")).exits(1);
+        assert_eq!(scratch.read(input), before);
+    }
+}
+
+#[test]
 fn a_damaged_minidump_is_an_error() {
     let scratch = Scratch::new();
     scratch.write("bad.dmp", b"MDMP\x93\xa7\0\0\xff\xff\xff\xff");

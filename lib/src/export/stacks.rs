@@ -1,4 +1,4 @@
-//! The backtraces of a process as text for a person.
+//! The backtraces of a process as text for a person. Their page has the same groups and rows.
 
 use std::io::{self, Write};
 use std::sync::Arc;
@@ -17,34 +17,26 @@ const FRAMES_AT_EACH_END: usize = 200;
 const MAX_LISTED_THREADS: usize = 8;
 
 /// One line of a stack.
-enum Row {
+pub(super) enum Row {
+    /// The frame at this depth.
     Frame(usize),
-    /// The last so many frames come so many more times.
-    Repeat {
-        cycle: usize,
-        times: usize,
-    },
+    /// The words for some frames that are not shown.
+    Gap(String),
+}
+
+/// Threads that have the same stack. The one that crashed is alone.
+pub(super) struct ThreadGroup<'a> {
+    pub has_crashed: bool,
+    pub threads: Vec<&'a ThreadBacktrace>,
 }
 
 impl Backtraces {
     /// Writes the conclusion, and then each distinct stack with the threads that have it.
     pub fn write_text(&self, out: &mut dyn Write) -> io::Result<()> {
-        let (source, threads) = (
-            printable(&self.source),
-            counted(self.threads.len() as u64, "thread"),
-        );
-        match &self.crash {
-            Some(crash) => {
-                writeln!(
-                    out,
-                    "{source} crashed with {}",
-                    printable(&crash.to_string())
-                )?;
-                for line in crash.message.iter().flat_map(|it| it.lines()) {
-                    writeln!(out, "its last message: {}", printable(line))?;
-                }
-            }
-            None => writeln!(out, "{source} shows no crash, and has {threads}")?,
+        writeln!(out, "{}", printable(&self.conclusion()))?;
+        let message = self.crash.as_ref().and_then(|crash| crash.message.as_ref());
+        for line in message.iter().flat_map(|it| it.lines()) {
+            writeln!(out, "its last message: {}", printable(line))?;
         }
         for binary in &self.missing {
             write!(out, "no binary fits {}", printable(&binary.path))?;
@@ -53,6 +45,27 @@ impl Backtraces {
                 None => writeln!(out)?,
             }
         }
+        for group in self.thread_groups() {
+            writeln!(out, "\n{}:", printable(&group.heading()))?;
+            write_stack(out, &group)?;
+        }
+        Ok(())
+    }
+
+    /// Says how and where the process crashed, or that it did not.
+    pub(super) fn conclusion(&self) -> String {
+        let source = &self.source;
+        match &self.crash {
+            Some(crash) => format!("{source} crashed with {crash}"),
+            None => {
+                let threads = counted(self.threads.len() as u64, "thread");
+                format!("{source} shows no crash, and has {threads}")
+            }
+        }
+    }
+
+    /// The threads by their stacks, in the order of the first of each.
+    pub(super) fn thread_groups(&self) -> Vec<ThreadGroup<'_>> {
         let crashed = self.crash.as_ref().map(|crash| crash.thread);
         let mut groups = IndexMap::<_, Vec<&ThreadBacktrace>>::new();
         for thread in &self.threads {
@@ -62,48 +75,54 @@ impl Backtraces {
                 .or_default()
                 .push(thread);
         }
-        for ((has_crashed, _), threads) in groups {
-            let suffix = if has_crashed { ", which crashed" } else { "" };
-            writeln!(out, "\n{}{suffix}:", printable(&heading(&threads)))?;
-            write_stack(out, threads[0])?;
+        let groups = groups.into_iter();
+        Vec::from_iter(groups.map(|((has_crashed, _), threads)| ThreadGroup {
+            has_crashed,
+            threads,
+        }))
+    }
+}
+
+impl ThreadGroup<'_> {
+    /// The id of each thread, with its name if it has one.
+    pub(super) fn labels(&self) -> impl ExactSizeIterator<Item = String> {
+        self.threads.iter().map(|thread| match &thread.name {
+            Some(name) => format!("{} ({name})", thread.id),
+            None => thread.id.to_string(),
+        })
+    }
+
+    /// The number of the threads, with the ids and names of the first few.
+    pub(super) fn heading(&self) -> String {
+        let list = listed(self.labels(), MAX_LISTED_THREADS);
+        let suffix = if self.has_crashed {
+            ", which crashed"
+        } else {
+            ""
+        };
+        match self.threads.len() {
+            1 => format!("thread {list}{suffix}"),
+            count => format!("{} threads, {list}{suffix}", grouped(count as u64)),
         }
-        Ok(())
+    }
+
+    /// The lines of the stack, without the middle of one that is very deep.
+    pub(super) fn rows(&self) -> Vec<Row> {
+        let mut rows = rows_of(&self.threads[0].frames);
+        let left_out = FRAMES_AT_EACH_END..rows.len().saturating_sub(FRAMES_AT_EACH_END);
+        if !left_out.is_empty() {
+            rows.splice(left_out, [Row::Gap("JSON has the frames between".into())]);
+        }
+        rows
     }
 }
 
-/// The number of `threads` that have one stack, with their ids and names.
-fn heading(threads: &[&ThreadBacktrace]) -> String {
-    let each = threads.iter().map(|thread| match &thread.name {
-        Some(name) => format!("{} ({name})", thread.id),
-        None => thread.id.to_string(),
-    });
-    let list = listed(each, MAX_LISTED_THREADS);
-    match threads.len() {
-        1 => format!("thread {list}"),
-        count => format!("{} threads, {list}", grouped(count as u64)),
-    }
-}
-
-fn write_stack(out: &mut dyn Write, thread: &ThreadBacktrace) -> io::Result<()> {
-    let rows = rows_of(&thread.frames);
-    let left_out = FRAMES_AT_EACH_END..rows.len().saturating_sub(FRAMES_AT_EACH_END);
-    for (position, row) in rows.iter().enumerate() {
-        match *row {
-            _ if left_out.contains(&position) => {
-                if position == left_out.start {
-                    writeln!(out, "        … JSON has the frames between")?;
-                }
-            }
+fn write_stack(out: &mut dyn Write, group: &ThreadGroup<'_>) -> io::Result<()> {
+    let thread = group.threads[0];
+    for row in group.rows() {
+        match row {
             Row::Frame(depth) => write_frame(out, depth, &thread.frames[depth])?,
-            Row::Repeat { cycle, times } => {
-                let frames = if cycle == 1 {
-                    "frame".to_owned()
-                } else {
-                    counted(cycle as u64, "frame")
-                };
-                let times = counted(times as u64, "more time");
-                writeln!(out, "        … the {frames} above, {times}")?;
-            }
+            Row::Gap(words) => writeln!(out, "        … {words}")?,
         }
     }
     match &thread.stopped {
@@ -141,7 +160,12 @@ fn rows_of(frames: &[StackFrame]) -> Vec<Row> {
             .unwrap_or((1, 0));
         rows.extend((depth..depth + cycle).map(Row::Frame));
         if times > 0 {
-            rows.push(Row::Repeat { cycle, times });
+            let frames = match cycle {
+                1 => "frame".to_owned(),
+                _ => counted(cycle as u64, "frame"),
+            };
+            let times = counted(times as u64, "more time");
+            rows.push(Row::Gap(format!("the {frames} above, {times}")));
         }
         depth += cycle * (times + 1);
     }

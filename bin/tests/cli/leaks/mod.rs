@@ -17,6 +17,8 @@ mod live;
 mod odd_cores;
 mod owners;
 #[cfg(target_os = "linux")]
+mod page;
+#[cfg(target_os = "linux")]
 mod parts;
 #[cfg(target_os = "linux")]
 mod shapes;

@@ -1,6 +1,8 @@
 //! One page that works offline. Users' text reaches it only as JSON, and the script sets it only as
 //! the text of nodes.
 
+#[cfg(feature = "leaks")]
+mod backtraces;
 mod columns;
 mod data;
 mod functions;
@@ -37,6 +39,10 @@ const SCRIPTS: &[&str] = &[
     include_str!("script/places.js"),
     include_str!("script/groups.js"),
     include_str!("script/chart.js"),
+    include_str!("script/search.js"),
+    include_str!("script/leak_tables.js"),
+    include_str!("script/memory.js"),
+    include_str!("script/retained.js"),
     include_str!("script/leaks.js"),
     include_str!("script/main.js"),
 ];
@@ -54,7 +60,13 @@ pub(super) fn write_with_leaks(
     out: &mut dyn Write,
 ) -> io::Result<()> {
     let data = PageData::new(report, warnings, leaks);
-    write_page(PAGE, &[STYLE], SCRIPTS, &data, out)
+    write_page(
+        PAGE,
+        &[STYLE, include_str!("leaks.css")],
+        SCRIPTS,
+        &data,
+        out,
+    )
 }
 
 /// Writes `page` with its `styles`, its `scripts` and the `data` that they draw.

@@ -1,5 +1,6 @@
 //! The scans of all processes of a command, as one answer.
 
+use std::cmp::Reverse;
 use std::collections::BTreeMap;
 use std::io::{self, Write};
 use std::path::PathBuf;
@@ -8,10 +9,10 @@ use serde::Serialize;
 use serde_json::value::RawValue;
 
 use super::conclusion::size_and_count;
-use super::document::{GroupEntry, LeakDocument, LeakOptions};
+use super::document::{GroupEntry, LeakDocument, LeakOptions, is_filtered};
 use super::gate::judge_tally;
-use super::page::{FirstRows, LeakData, OwnerRow};
-use super::text::{summary_table, write_coverage, write_groups};
+use super::page::{FirstRows, LeakData, ProcessData};
+use super::text::{summary_table, write_groups};
 use crate::diagnostic::{Facts, LeakWarning, Warnings};
 use crate::export::table::Table;
 use crate::export::{html, json};
@@ -43,14 +44,10 @@ struct ScannedProcess {
 
 #[derive(Debug)]
 struct ProcessFacts {
-    name: String,
-    conclusion: String,
+    page: ProcessData,
     text: Vec<u8>,
-    /// The last lines of the text.
-    statistics: String,
     summary: BTreeMap<Verdict, Tally>,
     suppressed: Tally,
-    owners: Vec<OwnerRow>,
     /// Why it may have leaks that were not found.
     doubt: Option<String>,
 }
@@ -148,7 +145,7 @@ impl CommandScans {
         let unused = unused_in_all(&self.warnings, self.processes.len());
         let warnings = Warnings::from_iter(others.chain(unused)).to_vec();
         let conclusion = match &self.processes[..] {
-            [only] if unchecked.is_empty() => only.facts.conclusion.clone(),
+            [only] if unchecked.is_empty() => only.facts.page.conclusion.clone(),
             processes => conclusion(processes, &summary, unchecked.is_empty()),
         };
         let gate = self.options.fail_on.map(|verdict| {
@@ -176,21 +173,16 @@ impl CommandScans {
 
 impl ScannedProcess {
     fn of(document: &LeakDocument<'_>, scan: &Scan<'_>) -> io::Result<Self> {
-        let (mut json, mut text, mut statistics) = (Vec::new(), Vec::new(), Vec::new());
+        let (mut json, mut text) = (Vec::new(), Vec::new());
         document.write_json(&mut json)?;
         document.write_text(&mut text)?;
-        document.heading.write_text(&mut statistics)?;
-        write_coverage(&mut statistics, document.coverage)?;
         Ok(Self {
             json: serde_json::from_slice(&json)?,
             facts: ProcessFacts {
-                name: document.heading.source.to_owned(),
-                conclusion: document.conclusion.clone(),
+                page: ProcessData::of(document)?,
                 text,
-                statistics: String::from_utf8_lossy(&statistics).into_owned(),
                 summary: document.summary.clone(),
                 suppressed: document.suppressed,
-                owners: document.owners.iter().map(OwnerRow::of).collect(),
                 doubt: scan.check_whole().err().map(|error| error.to_string()),
             },
         })
@@ -203,7 +195,7 @@ impl CommandDocument {
     pub fn write_text(&self, out: &mut dyn Write) -> io::Result<()> {
         let options = &self.options;
         if let [only] = &self.processes[..]
-            && only.facts.conclusion == self.conclusion
+            && only.facts.page.conclusion == self.conclusion
             && !options.has_report()
         {
             return out.write_all(&only.facts.text);
@@ -220,19 +212,19 @@ impl CommandDocument {
             crate::export::text::write(&self.report, out)?;
         }
         let processes = self.processes.iter().map(|process| &process.facts);
-        let losers = Vec::from_iter(processes.clone().filter(|it| lost(&it.summary).blocks > 0));
+        let losers = Vec::from_iter(processes.clone().filter(|it| it.page.lost.blocks > 0));
         if !losers.is_empty() {
             let mut table = Table::new(["blocks", "bytes"], "lost in");
             for process in losers {
-                let Tally { blocks, bytes } = lost(&process.summary);
-                table.row([blocks, bytes].map(grouped), &process.name);
+                let Tally { blocks, bytes } = process.page.lost;
+                table.row([blocks, bytes].map(grouped), &process.page.source);
             }
             table.write_paragraph(out)?;
         }
         for process in
             processes.filter(|_| options.list_blocks || options.preview || options.retained)
         {
-            writeln!(out, "\n{}:", printable(&process.name))?;
+            writeln!(out, "\n{}:", printable(&process.page.source))?;
             out.write_all(&process.text)?;
         }
         Ok(())
@@ -263,38 +255,24 @@ impl CommandDocument {
 
     /// Writes the document as one page that works offline, with a flame graph of the groups.
     pub fn write_html(&self, out: &mut dyn Write) -> io::Result<()> {
-        let processes = || self.processes.iter().map(|process| &process.facts);
-        let mut owners = Vec::new();
-        for process in processes() {
-            owners.extend(
-                process
-                    .owners
-                    .iter()
-                    .map(|owner| match self.processes.len() {
-                        1 => owner.clone(),
-                        _ => OwnerRow {
-                            name: format!("{} in {}", owner.name, process.name),
-                            ..*owner
-                        },
-                    }),
-            );
-        }
-        owners.sort_by_key(|owner| std::cmp::Reverse(owner.bytes));
+        let mut processes = Vec::from_iter(self.processes.iter().map(|it| &it.facts.page));
+        // The command's own process is usually the last to end.
+        let source = processes.last().map_or("", |&process| &process.source);
+        processes.sort_by_key(|process| Reverse(process.lost.bytes));
+        let has_groups = !is_filtered(&self.options.report);
         let leaks = LeakData {
-            source: processes().next_back().map_or("", |it| &it.name),
+            source,
             program: None,
             conclusion: &self.conclusion,
+            gate: self.gate.as_ref(),
             summary: &self.summary,
             suppressed: self.suppressed,
             may_hide_leaks: self.may_hide_leaks,
-            groups: FirstRows::new(self.groups.iter()),
-            stack_advice: None,
-            owners: FirstRows::new(owners.into_iter()),
-            owner_advice: None,
+            groups: has_groups.then(|| FirstRows::new(self.groups.iter())),
             retained: None,
             owner_growth: None,
             growth: None,
-            statistics: processes().map(|it| &*it.statistics).collect(),
+            processes: FirstRows::new(processes.into_iter()),
         };
         html::write_with_leaks(&self.report, &self.advised_warnings(), Some(leaks), out)
     }
@@ -326,7 +304,7 @@ fn conclusion(
     let others = if are_all { "" } else { " Others were not." };
     let losers = processes
         .iter()
-        .filter(|it| lost(&it.facts.summary).blocks > 0)
+        .filter(|it| it.facts.page.lost.blocks > 0)
         .count();
     match lost(summary) {
         Tally { blocks: 0, .. } => format!("Nothing is definitely lost in {scanned}.{others}"),

@@ -1,10 +1,11 @@
-// The answer of a leak scan: verdicts, groups with their stacks, owners and growth.
+// The answer of a leak scan, as `leaks/page.rs` writes it: growth, verdicts, groups, owners and processes.
 
 /** @typedef {{blocks: number, bytes: number}} Tally */
 /** @typedef {Tally & {name: string}} Owner */
 /** @typedef {Owner & {verdict: string, stack: string[], site: string | null}} Growth */
 /** @typedef {Growth & {retained_bytes: number, example: string, type: string | null}} LeakGroup */
 /** @typedef {Owner & {children: Retained[]}} Retained */
+/** @typedef {{name: string, used: Tally, free: Tally, reserved: number, threads?: number[]}} Pool */
 
 /**
  * The first rows of a list, and how many it has.
@@ -13,27 +14,38 @@
  */
 
 /**
+ * @typedef {object} ScannedProcess
+ * @property {string} source
+ * @property {string} conclusion
+ * @property {Tally} lost
+ * @property {Record<"resident" | "live" | "free" | "other" | "returnable", number>} memory
+ * @property {{name: string, bytes: number}[]} other
+ * @property {string | null} release_call
+ * @property {Pool[]} pools
+ * @property {FirstRows<Owner>} owners
+ * @property {string | null} owner_advice
+ * @property {string | null} stack_advice
+ * @property {string} statistics
+ */
+
+/**
  * @typedef {object} Leaks
  * @property {string} source
  * @property {string | null} program
  * @property {string} conclusion
+ * @property {{result: "passed" | "failed" | "undecided", reason: string} | null} gate
  * @property {Record<string, Tally>} summary
  * @property {Tally} suppressed
- * @property {boolean} mayHideLeaks
- * @property {FirstRows<LeakGroup>} groups
- * @property {string | null} stackAdvice
- * @property {FirstRows<Owner>} owners
- * @property {string | null} ownerAdvice
+ * @property {boolean} may_hide_leaks
+ * @property {FirstRows<LeakGroup> | null} groups A filtered report takes their place.
  * @property {Retained[] | null} retained
- * @property {FirstRows<Owner> | null} ownerGrowth
+ * @property {FirstRows<Owner> | null} owner_growth
  * @property {FirstRows<Growth> | null} growth
- * @property {string} statistics
+ * @property {FirstRows<ScannedProcess>} processes
  */
 
 const FIRST_GROUPS = 10;
-const FIRST_OWNERS = 6;
-/** How many frames of a stack are shown before the rest is asked for. */
-const FIRST_FRAMES = 5;
+const FIRST_OWNERS = 10;
 
 /** What each verdict means, the worst first. */
 const VERDICTS = {
@@ -44,160 +56,133 @@ const VERDICTS = {
   suppressed: "lost, and matched by a suppression",
 };
 
-/**
- * The cells of bytes and of blocks. They are never rounded, as in the text report.
- * @param {Tally} tally
- */
-function tallyCells({ blocks, bytes }, isChange = false) {
-  /** @type {(value: number, unit: string) => HTMLElement} */
-  const exact = (value, unit) => cell(withSign(wholeNumbers.format(Math.abs(value)) + unit, value, isChange));
-  return [exact(bytes, " B"), exact(blocks, "")];
-}
+const GATE_RESULTS = { passed: "The check passed", failed: "The check failed", undecided: "The check cannot be decided" };
 
-/**
- * A section with a table, which says so if the page has only the first rows of the list.
- * @template Row
- * @param {string} heading
- * @param {string[]} headings
- * @param {FirstRows<Row>} list
- * @param {(row: Row) => HTMLElement | HTMLElement[]} rowsOf
- * @param {number} firstCount
- */
-function listSection(heading, headings, { rows, count }, rowsOf, firstCount) {
-  const shown = wholeNumbers.format(rows.length);
-  const all = wholeNumbers.format(count);
-  const hint = rows.length < count ? `This page has the first ${shown} of ${all}; the JSON has all.` : "";
-  return section(heading, table(headings, rows, rowsOf, firstCount), element("p", "hint", hint));
-}
-
-/**
- * The row of a group and, if it has a stack, a row with that, from the user's own site outward.
- * @param {Growth} group
- * @param {string} name
- * @param {HTMLElement[]} cells
- */
-function rowsWithStack({ stack, site }, name, cells) {
-  const row = element("tr", "", nameCell(name), ...cells);
-  if (stack.length === 0) return [row];
-  const first = Math.max(stack.indexOf(site ?? ""), 0);
-  const frames = stack.map((frame, depth) => element("li", depth === first ? "site" : "", frame));
-  const list = element("ul", "stack", ...frames.slice(first, first + FIRST_FRAMES));
-  if (frames.length > list.children.length) {
-    const whole = element("ul", "stack", ...frames.map((frame) => frame.cloneNode(true)));
-    list.append(element("li", "", element("details", "", element("summary", "", `all ${frames.length} frames`), whole)));
-  }
-  return [row, rowBeneath(row, list)];
-}
+/** The parts that follow the flame graph, and say nothing of leaks or growth. */
+const afterGraph = element("div", "parts");
 
 /** @param {Leaks} leaks */
 function verdictSection({ summary, suppressed }) {
   /** @type {Record<string, Tally>} */
   const tallies = suppressed.blocks > 0 ? { ...summary, suppressed } : summary;
   const verdicts = Object.entries(VERDICTS).filter(([verdict]) => verdict in tallies);
-  /** @param {[string, string]} entry */
-  const rowOf = ([verdict, meaning]) => {
-    const name = nameCell(`${verdict}, ${meaning}`, element("b", "", verdict), element("span", "hint", ` ${meaning}`));
-    return element("tr", "", name, ...tallyCells(tallies[verdict]));
-  };
-  return section("Verdicts", table(["Verdict", "Bytes", "Blocks"], verdicts, rowOf));
+  return section("Verdicts", scanTable(["Verdict", "Bytes", "Blocks"], verdicts, ([verdict, meaning]) => ({
+    name: element("div", "", element("b", "", verdict), " ", element("span", "hint", meaning)),
+    cells: tallyCells(tallies[verdict]),
+  })));
 }
 
 /** @param {Leaks} leaks */
-function groupSection({ groups, stackAdvice, suppressed, mayHideLeaks }) {
+function groupSection({ groups, processes, suppressed, may_hide_leaks: mayHideLeaks }) {
+  if (!groups) return section("Leaks", element("p", "", "A filter is set. The graph and its tables have the blocks that it keeps."));
   if (groups.count === 0) {
     const clean = suppressed.blocks > 0 ? "Nothing leaked, beyond what is suppressed." : "Nothing leaked.";
     return section("Leaks", element("p", "", mayHideLeaks ? "No leak was found in what could be read." : clean));
   }
+  const { found, hint } = searched(groups, ({ name, type, verdict, stack }) => [name, type ?? "", verdict, ...stack]);
   /** @param {LeakGroup} group */
-  const rowsOf = (group) => {
-    const name = group.type && group.type !== group.name ? `${group.name} (${group.type})` : group.name;
-    const keeps = cell(`${wholeNumbers.format(group.retained_bytes)} B`);
-    return rowsWithStack(group, name, [cell(group.verdict), ...tallyCells(group), keeps, cell(group.example)]);
-  };
-  const headings = ["Group", "Verdict", "Bytes", "Blocks", "Keeps alive", "Example"];
-  const made = listSection("Leaks", headings, groups, rowsOf, FIRST_GROUPS);
-  made.append(element("p", "hint", stackAdvice ?? ""));
-  return made;
+  const partsOf = (group) => ({
+    name: group.type && group.type !== group.name ? `${group.name} (${group.type})` : group.name,
+    cells: [...tallyCells(group), element("td", "", group.verdict), exactCell(group.retained_bytes, " B"), element("td", "", group.example)],
+    beneath: stackList(group),
+  });
+  const rows = scanTable(["Group", "Bytes", "Blocks", "Verdict", "Keeps alive", "Example"], found, partsOf, FIRST_GROUPS);
+  return section("Leaks", rows, hint, element("p", "hint", processes.rows[0].stack_advice ?? ""));
 }
 
 /**
  * @param {string} heading
  * @param {FirstRows<Owner> | null} owners
  * @param {boolean} isChange
- * @param {string | null} advice
  */
-function ownerSection(heading, owners, isChange, advice = null) {
+function ownerSections(heading, owners, isChange) {
   if (!owners?.count) return [];
+  const { found, hint } = searched(owners, ({ name }) => [name]);
   /** @param {Owner} owner */
-  const rowOf = (owner) => element("tr", "", nameCell(owner.name), ...tallyCells(owner, isChange));
-  const made = listSection(heading, ["Held by", "Bytes", "Blocks"], owners, rowOf, FIRST_OWNERS);
-  made.append(element("p", "hint", advice ?? ""));
-  return [made];
+  const partsOf = (owner) => ({ name: owner.name, cells: tallyCells(owner, isChange) });
+  return [section(heading, scanTable(["Held by", "Bytes", "Blocks"], found, partsOf, FIRST_OWNERS), hint)];
 }
 
 /** @param {Leaks} leaks */
-function growthSection({ growth }) {
-  const heading = "Change since the baseline";
+function growthSections({ growth, owner_growth: ofOwners }) {
   if (!growth) return [];
-  if (growth.count === 0) return [section(heading, element("p", "", "Nothing has changed."))];
+  const byOwner = ownerSections("Change since the baseline, by owner", ofOwners, true);
+  const heading = "Change since the baseline";
+  if (growth.count === 0) return [...byOwner, section(heading, element("p", "", "Nothing has changed."))];
+  const { found, hint } = searched(growth, ({ name, verdict, stack }) => [name, verdict, ...stack]);
   /** @param {Growth} change */
-  const rowsOf = (change) => rowsWithStack(change, change.name, [cell(change.verdict), ...tallyCells(change, true)]);
-  return [listSection(heading, ["Group", "Verdict", "Bytes", "Blocks"], growth, rowsOf, FIRST_GROUPS)];
+  const partsOf = (change) => ({
+    name: change.name,
+    cells: [...tallyCells(change, true), element("td", "", change.verdict)],
+    beneath: stackList(change),
+  });
+  return [...byOwner, section(heading, scanTable(["Group", "Bytes", "Blocks", "Verdict"], found, partsOf, FIRST_GROUPS), hint)];
 }
 
 /**
- * One row of the tree of retained memory, whose children are drawn once it is opened.
- * @param {Retained} row
- * @param {boolean} isOpen
- * @returns {HTMLElement}
+ * The largest owners or, if there is one, the tree of what they retain.
+ * @param {ScannedProcess} process
+ * @param {Retained[] | null} retained
  */
-function retainedRow({ name, blocks, bytes, children }, isOpen) {
-  // As in the text, an arrow joins rows that hold the same blocks.
-  while (children.length === 1 && children[0].blocks === blocks) {
-    name += ` → ${children[0].name}`;
-    children = children[0].children;
-  }
-  const tally = ` ${wholeNumbers.format(bytes)} B in ${wholeNumbers.format(blocks)} block${blocks === 1 ? "" : "s"}`;
-  const label = [name, element("span", "hint tally", tally)];
-  if (children.length === 0) return element("p", "", ...label);
-  const folded = element("details", "", element("summary", "", ...label));
-  // The path to the most memory is open from the start.
-  const drawChildren = () => appendAll(folded, children.map((child, rank) => retainedRow(child, isOpen && rank === 0)));
-  folded.addEventListener("toggle", drawChildren, { once: true });
-  folded.open = isOpen;
-  return folded;
+function ownershipSections({ owners, owner_advice: advice }, retained) {
+  const sections = retained?.length ? [retainedSection(retained)] : ownerSections("Owners of the rest", owners, false);
+  sections[0]?.append(element("p", "hint", advice ?? ""));
+  return sections;
 }
 
-/** @param {Leaks} leaks */
-function retainedSection({ retained }) {
-  if (!retained) return [];
-  const tops = retained.map((row, rank) => retainedRow(row, rank === 0));
-  const tree = element("div", "retained", ...tops.slice(0, FIRST_OWNERS));
-  if (tops.length > FIRST_OWNERS) {
-    const smaller = element("details", "", element("summary", "hint", "smaller owners"));
-    appendAll(smaller, tops.slice(FIRST_OWNERS));
-    tree.append(smaller);
-  }
-  return [section("What each owner keeps alive", tree)];
+/** @param {ScannedProcess} process */
+function statisticsList({ statistics }) {
+  return element("ul", "hint", ...statistics.trim().split("\n").map((line) => element("li", "", line)));
 }
 
-/** @param {Leaks} leaks */
-function drawLeaks(leaks) {
-  byId("leaks").append(
-    ...ownerSection("Change since the baseline, by owner", leaks.ownerGrowth, true),
-    ...growthSection(leaks),
-    element("div", "pair", verdictSection(leaks), ...ownerSection("Owners of the rest", leaks.owners, false, leaks.ownerAdvice)),
-    groupSection(leaks),
-    ...retainedSection(leaks),
-  );
-  byId("flames-heading").textContent = leaks.retained ? "Flame graph of ownership" : "Flame graph of the groups";
-  if (leaks.retained) byId("functions-heading").textContent = "Owners and fields";
+/**
+ * What each process of a command has lost. The rest of its answer is drawn once that is opened.
+ * @param {FirstRows<ScannedProcess>} processes
+ */
+function processSection(processes) {
+  /** @param {ScannedProcess} process */
+  const partsOf = (process) => {
+    const folded = element("details", "process", element("summary", "hint", process.conclusion));
+    const parts = () => [memorySection(process), ...ownershipSections(process, null), ...arenaSections(process), statisticsList(process)];
+    folded.addEventListener("toggle", () => folded.append(element("div", "parts", ...parts())), { once: true });
+    return { name: process.source, cells: tallyCells(process.lost), beneath: folded };
+  };
+  const { found, hint } = searched(processes, ({ source, owners }) => [source, ...owners.rows.map(({ name }) => name)]);
+  return section("Processes", scanTable(["Lost in", "Bytes", "Blocks"], found, partsOf, FIRST_OWNERS), hint);
+}
+
+const drawLeaks = whenChanged(
+  () => state.search,
+  () => {
+    const { leaks } = data;
+    if (!leaks) return;
+    const { gate, processes, retained } = leaks;
+    const only = processes.count === 1 ? processes.rows[0] : null;
+    const ownership = only ? ownershipSections(only, retained) : [processSection(processes)];
+    // The graph follows the table whose blocks it draws.
+    byId("leaks").replaceChildren(
+      element("p", `gate ${gate?.result}`, gate ? `${GATE_RESULTS[gate.result]}: ${gate.reason}.` : ""),
+      ...growthSections(leaks),
+      element("div", "pair", verdictSection(leaks), ...(only ? [memorySection(only)] : [])),
+      groupSection(leaks),
+      ...(retained ? ownership : []),
+    );
+    afterGraph.replaceChildren(...(retained ? [] : ownership), ...(only ? [...arenaSections(only), statisticsList(only)] : []));
+  },
+);
+
+/**
+ * Fits the parts of a report's page to a scan.
+ * @param {Leaks} leaks
+ */
+function startLeaks({ groups, growth, retained }) {
+  byId("profile").after(afterGraph);
   byId("profile").hidden = data.stacks.depth.length === 0;
-  // With no stacks there are no functions, and their table would only repeat the groups.
-  const hasStacks = [...leaks.groups.rows, ...(leaks.growth?.rows ?? [])].some(({ stack }) => stack.length > 0);
-  byId("columns").hidden = searchBox.hidden = !hasStacks && !leaks.retained;
-  // The search acts on the graph and the table, which here are far below the top of the page.
-  byId("views").after(searchBox);
-  if (leaks.retained) searchBox.placeholder = searchBox.ariaLabel = "Search owners and fields";
-  byId("notes").append(...leaks.statistics.trim().split("\n").map((line) => element("li", "", line)));
+  byId("flames-heading").textContent = retained ? "Flame graph of ownership" : "Flame graph of the groups";
+  // A table of functions would repeat the groups that have no stacks, or add up the fields of different owners.
+  const hasStacks = [...(groups?.rows ?? []), ...(growth?.rows ?? [])].some(({ stack }) => stack.length > 0);
+  byId("columns").hidden = Boolean(retained || (groups && !hasStacks));
+  byId("places").hidden = groups !== null;
+  searchBox.placeholder = "Search leaks and owners (/)";
+  searchBox.ariaLabel = "Search leaks and owners";
 }

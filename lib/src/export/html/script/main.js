@@ -5,6 +5,7 @@ const searchBox = /** @type {HTMLInputElement} */ (byId("search"));
 /** Draws whatever depends on the state. Each part keeps what has not changed. */
 function draw() {
   if (searchBox.value !== state.search) searchBox.value = state.search;
+  drawLeaks();
   drawMetrics();
   drawSeries();
   drawPolicy();
@@ -80,7 +81,7 @@ function startKeys() {
 
 startTheme();
 drawHeader();
-if (data.leaks) drawLeaks(data.leaks);
+if (data.leaks) startLeaks(data.leaks);
 startSearch();
 startKeys();
 startFlames();

@@ -1,0 +1,39 @@
+// Opens the pages that `cli/leaks/page.rs` wrote into the current folder, in each browser.
+
+import assert from "node:assert/strict";
+import { execSync } from "node:child_process";
+import { readFileSync } from "node:fs";
+import { test } from "node:test";
+import { pathToFileURL } from "node:url";
+
+import puppeteer from "puppeteer-core";
+
+import { LEAK_CHECKS } from "./leaks.mjs";
+import { STACK_CHECKS } from "./stacks.mjs";
+
+const pathOf = (program) => execSync(`command -v ${program}`).toString().trim();
+const BROWSERS = {
+  Chromium: { executablePath: process.env.CHROMIUM ?? pathOf("chromium"), args: ["--no-sandbox", "--disable-gpu", "--disable-quic"] },
+  Firefox: { browser: "firefox", executablePath: pathOf("firefox-esr") },
+};
+
+for (const [name, options] of Object.entries(BROWSERS)) {
+  test(name, async (suite) => {
+    const browser = await puppeteer.launch({ ...options, timeout: 120_000 });
+    suite.after(() => browser.close());
+    const page = await browser.newPage();
+    page.setDefaultTimeout(120_000);
+    const errors = [];
+    page.on("pageerror", (error) => errors.push(error.message));
+    for (const [title, files, check] of [...LEAK_CHECKS, ...STACK_CHECKS]) {
+      for (const file of files) {
+        await suite.test(`${file}: ${title}`, async () => {
+          await page.setViewport({ width: 1200, height: 900 });
+          await page.goto(pathToFileURL(`${file}.html`).href);
+          await check(page, JSON.parse(readFileSync(`${file}.json`, "utf8")));
+          assert.deepEqual(errors.splice(0), []);
+        });
+      }
+    }
+  });
+}
