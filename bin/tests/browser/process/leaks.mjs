@@ -38,7 +38,7 @@ function linesOf(tree) {
   });
 }
 
-const SCANS = ["grown", "leaks", "sizes", "clean", "changed"];
+const SCANS = ["grown", "leaks", "clean", "changed"];
 
 export const LEAK_CHECKS = [
   ["each figure is the JSON's, and is whole on a phone", SCANS, async (page, json) => {

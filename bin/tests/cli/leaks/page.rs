@@ -55,7 +55,7 @@ fn the_pages_of_a_process_have_the_figures_of_the_json() {
         ulimit -c unlimited
         for mode in assert overflow; do ./crashing $mode || mv core $mode.core; done
         cp assert.core '<b>&.core'
-        for extension in html json; do gmonfix leaks -o command.$extension -- ./leaky family; done";
+        for extension in html json; do gmonfix leaks -o command.$extension -- ./leaky spawns ./leaky family; done";
     scratch.shell(preparation).ok();
     for (name, command) in PAGES {
         write_page(&scratch, name, command);

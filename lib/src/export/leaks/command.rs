@@ -11,7 +11,7 @@ use serde_json::value::RawValue;
 use super::conclusion::size_and_count;
 use super::document::{GroupEntry, LeakDocument, LeakOptions, is_filtered};
 use super::gate::judge_tally;
-use super::page::{FirstRows, LeakData, ProcessData};
+use super::page::{FirstRows, LeakData, ProcessData, StackRow};
 use super::text::{summary_table, write_groups};
 use crate::diagnostic::{Facts, LeakWarning, Warnings};
 use crate::export::table::Table;
@@ -260,6 +260,7 @@ impl CommandDocument {
         let source = processes.last().map_or("", |&process| &process.source);
         processes.sort_by_key(|process| Reverse(process.lost.bytes));
         let has_groups = !is_filtered(&self.options.report);
+        let groups = self.groups.iter().map(|it| StackRow::new(it, &it.stack));
         let leaks = LeakData {
             source,
             program: None,
@@ -268,7 +269,7 @@ impl CommandDocument {
             summary: &self.summary,
             suppressed: self.suppressed,
             may_hide_leaks: self.may_hide_leaks,
-            groups: has_groups.then(|| FirstRows::new(self.groups.iter())),
+            groups: has_groups.then(|| FirstRows::new(groups)),
             retained: None,
             owner_growth: None,
             growth: None,

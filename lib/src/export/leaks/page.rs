@@ -2,14 +2,15 @@
 
 use std::collections::BTreeMap;
 use std::io::{self, Write};
+use std::ops::Range;
 
 use serde::Serialize;
 
 use super::document::{LeakDocument, is_filtered};
-use super::text::write_coverage;
+use super::text::{without_start_up, write_coverage};
 use crate::export::html;
 use crate::heap::{Pool, Tally};
-use crate::leak::{Group, Growth, MemoryUse, OtherMemory, Retained, Verdict};
+use crate::leak::{AllocationStack, Group, Growth, MemoryUse, OtherMemory, Retained, Verdict};
 use crate::report::{Gate, Report};
 use crate::text::file_name;
 
@@ -29,10 +30,10 @@ pub(super) struct LeakData<'a> {
     /// Whether memory or records are missing, so that finding no leak proves nothing.
     pub may_hide_leaks: bool,
     /// As in the text, a filtered report takes the place of the groups.
-    pub groups: Option<FirstRows<&'a Group>>,
+    pub groups: Option<FirstRows<StackRow<'a, Group>>>,
     pub retained: Option<&'a Retained>,
     pub owner_growth: Option<FirstRows<OwnerRow>>,
-    pub growth: Option<FirstRows<&'a Growth>>,
+    pub growth: Option<FirstRows<StackRow<'a, Growth>>>,
     /// The one that has lost most is first.
     pub processes: FirstRows<&'a ProcessData>,
 }
@@ -71,6 +72,24 @@ impl<Row> FirstRows<Row> {
             count: all.len(),
             rows: all.take(MOST_ROWS).collect(),
         }
+    }
+}
+
+/// A group, or its growth, and which frames of its stack are shown until all are asked for.
+#[derive(Serialize)]
+pub(super) struct StackRow<'a, Row> {
+    #[serde(flatten)]
+    row: &'a Row,
+    own_frames: Range<usize>,
+}
+
+impl<'a, Row> StackRow<'a, Row> {
+    /// As in the text, the frames go from the user's own site to the start-up code.
+    pub(super) fn new(row: &'a Row, stack: &AllocationStack) -> Self {
+        let outward = stack.site_and_callers();
+        let site = stack.frames().len() - outward.len();
+        let own_frames = site..site + without_start_up(outward).len();
+        Self { row, own_frames }
     }
 }
 
@@ -128,6 +147,10 @@ impl LeakDocument<'_> {
         });
         // With a graph of what is retained, a filter is about the names in that.
         let has_groups = self.retained.is_some() || !is_filtered(&self.options.report);
+        let groups = self
+            .groups
+            .iter()
+            .map(|it| StackRow::new(it.group, &it.group.stack));
         let process = ProcessData::of(self)?;
         let executable = self.scan.heap().process.executable();
         let leaks = LeakData {
@@ -138,13 +161,12 @@ impl LeakDocument<'_> {
             summary: &self.summary,
             suppressed: self.suppressed,
             may_hide_leaks: self.scan.may_hide_leaks(),
-            groups: has_groups.then(|| FirstRows::new(self.groups.iter().map(|entry| entry.group))),
+            groups: has_groups.then(|| FirstRows::new(groups)),
             retained: self.retained.as_ref(),
             owner_growth,
-            growth: self
-                .growth
-                .as_ref()
-                .map(|changes| FirstRows::new(changes.iter())),
+            growth: self.growth.as_ref().map(|changes| {
+                FirstRows::new(changes.iter().map(|it| StackRow::new(it, &it.stack)))
+            }),
             processes: FirstRows::new(std::iter::once(&process)),
         };
         let advisor = self.options.report.advisor;

@@ -246,14 +246,19 @@ fn add_growth(table: &mut Table, growth: &Growth) {
     add_stack(table, growth.stack.site_and_callers());
 }
 
-/// Adds the frames of `stack` below the table's last row, up to the first caller that is start-up
-/// code. Past `MAX_FRAMES`, an ellipsis stands for the rest.
-fn add_stack(table: &mut Table, stack: &[SourcePlace]) {
+/// The frames of `stack` up to the first caller that is start-up code.
+pub(super) fn without_start_up(stack: &[SourcePlace]) -> &[SourcePlace] {
     let callers = stack.iter().skip(1);
     let own_callers = callers
         .take_while(|frame| !is_start_up_function(&frame.function))
         .count();
-    let frames = &stack[..stack.len().min(1 + own_callers)];
+    &stack[..stack.len().min(1 + own_callers)]
+}
+
+/// Adds the frames of `stack` below the table's last row, without start-up code. Past `MAX_FRAMES`, an
+/// ellipsis stands for the rest.
+fn add_stack(table: &mut Table, stack: &[SourcePlace]) {
+    let frames = without_start_up(stack);
     for frame in frames.iter().take(MAX_FRAMES) {
         table.continue_row(&format!("  at {}", frame_text(frame)));
     }

@@ -69,11 +69,10 @@ function searched({ rows, count }, textsOf) {
  * The allocation stack of a group from the user's own site outward, if it has one.
  * @param {Growth} group
  */
-function stackList({ stack, site }) {
+function stackList({ stack, own_frames: { start, end } }) {
   if (stack.length === 0) return undefined;
-  const first = Math.max(stack.indexOf(site ?? ""), 0);
-  const frames = () => stack.map((frame, depth) => element("li", depth === first ? "site" : "", frame));
-  const list = element("ul", "stack", ...frames().slice(first, first + FIRST_FRAMES));
+  const frames = () => stack.map((frame, depth) => element("li", depth === start ? "site" : "", frame));
+  const list = element("ul", "stack", ...frames().slice(start, Math.min(end, start + FIRST_FRAMES)));
   if (stack.length > list.children.length) {
     const whole = element("details", "", element("summary", "", `all ${stack.length} frames`), element("ul", "stack", ...frames()));
     list.append(element("li", "", whole));

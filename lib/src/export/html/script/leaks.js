@@ -2,7 +2,7 @@
 
 /** @typedef {{blocks: number, bytes: number}} Tally */
 /** @typedef {Tally & {name: string}} Owner */
-/** @typedef {Owner & {verdict: string, stack: string[], site: string | null}} Growth */
+/** @typedef {Owner & {verdict: string, stack: string[], own_frames: {start: number, end: number}}} Growth */
 /** @typedef {Growth & {retained_bytes: number, example: string, type: string | null}} LeakGroup */
 /** @typedef {Owner & {children: Retained[]}} Retained */
 /** @typedef {{name: string, used: Tally, free: Tally, reserved: number, threads?: number[]}} Pool */

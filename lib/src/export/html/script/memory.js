@@ -24,7 +24,7 @@ function memorySection({ memory, other, release_call: call }) {
     name: element("div", isInner ? "inner hint" : "", colour ? element("span", `swatch part-${colour}`) : "", name),
     cells: [exactCell(bytes, " B")],
   }));
-  return section("Memory", bar, rows);
+  return section("Memory", bar, rows, element("p", "hint", "Pages that were never written are no part of this. The other tables count them."));
 }
 
 /**
@@ -32,8 +32,8 @@ function memorySection({ memory, other, release_call: call }) {
  * @param {ScannedProcess} process
  */
 function arenaSections({ pools }) {
-  if (pools.length < 2) return [];
-  const sorted = [...pools].sort((one, other) => other.free.bytes - one.free.bytes);
+  const sorted = pools.filter(({ reserved }) => reserved > 0).sort((one, other) => other.free.bytes - one.free.bytes);
+  if (sorted.length < 2) return [];
   /** @param {Pool} pool */
   const partsOf = ({ name, threads, used, free, reserved }) => {
     const users = threads ? `, used by thread${threads.length > 1 ? "s" : ""} ${threads.join(", ")}` : "";

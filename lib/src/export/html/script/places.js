@@ -10,7 +10,7 @@ function sitesSection() {
   const sites = data.sites.filter(({ total }) => total[metric] !== 0);
   // With no lines, and with stacks of at most a group and a function, each site is a function.
   const saysMore = sites.some(({ place }) => place) || data.stacks.depth.some((depth) => depth > 2);
-  if (sites.length === 0 || !saysMore || selection().isPart || data.leaks) return [];
+  if (sites.length === 0 || !saysMore || selection().isPart) return [];
   sites.sort((one, other) => Math.abs(other.total[metric]) - Math.abs(one.total[metric]));
   /** @param {Site} site */
   const rowOf = ({ name, place, host, isInlined, total, old }) => {
@@ -45,7 +45,7 @@ function modulesSection() {
       add(module[name], old + own[name], 0);
     }
   }
-  if (sums.size < 2 || data.leaks) return [];
+  if (sums.size < 2) return [];
   const modules = [...sums].sort(([, one], [, other]) => Math.abs(other.cost) - Math.abs(one.cost));
   /** @param {(typeof modules)[number]} entry */
   const rowOf = ([name, { cost, old }]) => element("tr", "", nameCell(name), ...costCells(cost, old));
