@@ -56,7 +56,7 @@ export const STACK_CHECKS = [
     assert.deepEqual(await headings(), [crashed]);
   }],
 
-  ["a file's name stays text", ["markup"], async (page) => {
+  ["a file's name stays text", ["assertion"], async (page) => {
     assert.deepEqual(await texts(page, "#title"), ["Stacks of <b>&.core"]);
   }],
 ];

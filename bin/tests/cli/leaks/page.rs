@@ -5,7 +5,7 @@ use crate::harness::{Scratch, repository};
 
 /// Each page that needs no running process, and the command that writes it.
 #[rustfmt::skip]
-const PAGES: [(&str, &str); 10] = [
+const PAGES: [(&str, &str); 9] = [
     ("leaks", "leaks libumem.core.zst --suppress cycle.txt"),
     ("focused", "leaks libumem.core.zst --focus lose_list"),
     ("sizes", "leaks glibc.core.zst"),
@@ -13,9 +13,8 @@ const PAGES: [(&str, &str); 10] = [
     ("changed", "leaks later.core.zst --baseline glibc.core.zst"),
     ("guessed", "stacks glibc.core.zst --sysroot ."),
     ("minidump", "stacks crash.dmp"),
-    ("assertion", "stacks assert.core"),
+    ("assertion", "stacks <b>&.core"),
     ("overflow", "stacks overflow.core"),
-    ("markup", "stacks <b>&.core"),
 ];
 
 /// Writes the page `name`, and the JSON of the same `command`.
@@ -52,9 +51,9 @@ fn the_pages_of_a_process_have_the_figures_of_the_json() {
     let preparation = "g++ -O1 -g -pthread server.cpp -o server
         g++ -O2 -g -w -pthread crashing.cpp -o crashing
         gcc -O2 -g -w -pthread leaky.c -o leaky
-        ulimit -c unlimited
-        for mode in assert overflow; do ./crashing $mode || mv core $mode.core; done
-        cp assert.core '<b>&.core'
+        (ulimit -c unlimited -s 256
+            ./crashing assert || mv core '<b>&.core'
+            ./crashing overflow || mv core overflow.core)
         for extension in html json; do gmonfix leaks -o command.$extension -- ./leaky spawns ./leaky family; done";
     scratch.shell(preparation).ok();
     for (name, command) in PAGES {

@@ -32,7 +32,8 @@
  * @property {number} omitted_stacks
  */
 
-const FIRST_STACKS = 30;
+/** About how many lines of stacks are drawn before more are asked for. */
+const FIRST_STACK_ROWS = 1000;
 
 /** @type {Backtraces} */
 const backtraces = JSON.parse(byId("data").textContent ?? "");
@@ -98,7 +99,9 @@ function drawBacktraces() {
   const [some, all] = [found, stacks].map(({ length }) => length.toLocaleString("en"));
   byId("found").textContent = matches ? `The search matches ${some} of ${all} stack${stacks.length === 1 ? "" : "s"}.` : "";
   byId("stacks").replaceChildren();
-  appendFirst(byId("stacks"), found, (stack) => backtraceSection(stack, matches), FIRST_STACKS);
+  let firstCount = 0;
+  for (let lines = 0; firstCount < found.length && lines < FIRST_STACK_ROWS; firstCount++) lines += 1 + found[firstCount].rows.length;
+  appendFirst(byId("stacks"), found, (stack) => backtraceSection(stack, matches), firstCount);
 }
 
 /** Draws what no search changes: the conclusion, the warnings, the last message and the missing binaries. */

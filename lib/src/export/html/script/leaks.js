@@ -58,7 +58,7 @@ const VERDICTS = {
 
 const GATE_RESULTS = { passed: "The check passed", failed: "The check failed", undecided: "The check cannot be decided" };
 
-/** The parts that follow the flame graph, and say nothing of leaks or growth. */
+/** The parts that follow the flame graph. */
 const afterGraph = element("div", "parts");
 
 /** @param {Leaks} leaks */
@@ -156,18 +156,18 @@ const drawLeaks = whenChanged(
   () => {
     const { leaks } = data;
     if (!leaks) return;
-    const { gate, processes, retained } = leaks;
+    const { gate, groups, processes, retained } = leaks;
     const only = processes.count === 1 ? processes.rows[0] : null;
     const ownership = only ? ownershipSections(only, retained) : [processSection(processes)];
-    // The graph follows the table whose blocks it draws.
+    // A filtered graph takes the place of the groups, and so comes before the owners.
     byId("leaks").replaceChildren(
       element("p", `gate ${gate?.result}`, gate ? `${GATE_RESULTS[gate.result]}: ${gate.reason}.` : ""),
       ...growthSections(leaks),
       element("div", "pair", verdictSection(leaks), ...(only ? [memorySection(only)] : [])),
       groupSection(leaks),
-      ...(retained ? ownership : []),
+      ...(groups ? ownership : []),
     );
-    afterGraph.replaceChildren(...(retained ? [] : ownership), ...(only ? [...arenaSections(only), statisticsList(only)] : []));
+    afterGraph.replaceChildren(...(groups ? [] : ownership), ...(only ? [...arenaSections(only), statisticsList(only)] : []));
   },
 );
 

@@ -24,7 +24,7 @@ function memorySection({ memory, other, release_call: call }) {
     name: element("div", isInner ? "inner hint" : "", colour ? element("span", `swatch part-${colour}`) : "", name),
     cells: [exactCell(bytes, " B")],
   }));
-  return section("Memory", bar, rows, element("p", "hint", "Pages that were never written are no part of this. The other tables count them."));
+  return section("Memory", bar, rows, element("p", "hint", "Unlike the other tables, this leaves out pages that were never written."));
 }
 
 /**

@@ -21,14 +21,14 @@ function matcherOf(search) {
  * @param {number} firstCount
  */
 function appendFirst(parent, items, draw, firstCount) {
-  const MORE = 200;
+  const GROWTH = 5;
   const first = items.slice(0, firstCount).map(draw);
   appendAll(parent, first);
   const rest = items.slice(firstCount);
   if (rest.length === 0) return first;
   const more = button(`Show more (${rest.length.toLocaleString("en")} left)`, () => {
     more.remove();
-    const [next] = appendFirst(parent, rest, draw, MORE);
+    const [next] = appendFirst(parent, rest, draw, GROWTH * firstCount);
     next.tabIndex = -1;
     next.focus();
   }, "more");
