@@ -19,7 +19,7 @@ const SCRIPTS: &[&str] = &[
 ];
 
 /// Once the page has this many lines of stacks, it takes no further stack.
-const MOST_ROWS: usize = 100_000;
+const MOST_ROWS: usize = 50_000;
 
 #[derive(Serialize)]
 struct BacktraceData<'a> {
