@@ -59,26 +59,40 @@ pub(super) fn amount(report: &Report, value: f64) -> String {
 #[derive(Clone, Copy)]
 pub(super) struct Column<'a> {
     report: &'a Report,
+    metric: usize,
     largest: f64,
 }
 
 impl<'a> Column<'a> {
     /// A column for these values of the metric that is shown.
     pub(super) fn new(report: &'a Report, values: impl IntoIterator<Item = f64>) -> Self {
+        Self::in_metric(report, report.metric(), values)
+    }
+
+    /// A column for these values of `metric`.
+    pub(super) fn in_metric(
+        report: &'a Report,
+        metric: usize,
+        values: impl IntoIterator<Item = f64>,
+    ) -> Self {
         let largest = values
             .into_iter()
             .fold(0.0, |most, value| value.abs().max(most));
         // Times are all in the unit of the whole.
         let is_time = matches!(
-            report.shown_metric().unit,
+            report.metrics()[metric].unit,
             Unit::Seconds | Unit::Nanoseconds
         );
         let largest = if is_time {
-            largest.max(report.whole())
+            largest.max(report.whole_in(metric))
         } else {
             largest
         };
-        Self { report, largest }
+        Self {
+            report,
+            metric,
+            largest,
+        }
     }
 
     /// The one unit for this column and `other`, which are in one table. It is the finer of the
@@ -96,7 +110,8 @@ impl<'a> Column<'a> {
     /// Formats `value` in this column's unit, with a plus sign if it is growth. `None` if it is so
     /// tiny a share of the report's total that it is only an error of rounding.
     pub(super) fn amount_if_any(self, value: f64) -> Option<String> {
-        (value.abs() > ROUNDING_SHARE * self.report.whole()).then(|| self.amount(value))
+        (value.abs() > ROUNDING_SHARE * self.report.whole_in(self.metric))
+            .then(|| self.amount(value))
     }
 
     /// Formats `bounds` in this column's unit. It is empty unless they are those of an estimate.
@@ -107,8 +122,7 @@ impl<'a> Column<'a> {
 
     /// Formats a cost of one profile in this column's unit, without the plus sign that a change gets.
     pub(super) fn size(self, value: f64) -> String {
-        self.report
-            .shown_metric()
+        self.report.metrics()[self.metric]
             .unit
             .format_in_column(value, self.largest)
     }
@@ -122,10 +136,16 @@ impl<'a> Column<'a> {
 /// Formats `value` as a percentage of the total or, in a difference, of the baseline's total and with
 /// its sign. It is empty if that total is not positive.
 pub(super) fn share(report: &Report, value: f64) -> String {
-    if report.whole() <= 0.0 {
+    share_in(report, report.metric(), value)
+}
+
+/// As [`share`], for a value of `metric`.
+pub(super) fn share_in(report: &Report, metric: usize, value: f64) -> String {
+    let whole = report.whole_in(metric);
+    if whole <= 0.0 {
         return String::new();
     }
-    let text = format!("{:.1}%", 100.0 * value.abs() / report.whole());
+    let text = format!("{:.1}%", 100.0 * value.abs() / whole);
     if value < 0.0 {
         return with_sign('-', text);
     }

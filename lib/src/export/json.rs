@@ -87,7 +87,11 @@ fn body(report: &Report) -> Body<'_> {
         functions: rows.iter().map(|row| Function::new(report, row)).collect(),
         threads: Thread::all(report),
         elapsed: report.elapsed(),
-        time: report.time_by_module().map(|time| Time { metrics, time }),
+        time: Time {
+            metrics,
+            time: report.cost_by_module(report.metric()),
+            has_profiler: report.has_calls(),
+        },
         graph: report
             .options
             .graph
@@ -135,6 +139,7 @@ impl Serialize for Thread<'_> {
 struct Time<'a> {
     metrics: &'a [Metric],
     time: TimeByModule<'a>,
+    has_profiler: bool,
 }
 
 #[derive(Serialize)]
@@ -150,7 +155,7 @@ struct ModuleTime<'a> {
 }
 
 impl Serialize for Time<'_> {
-    /// Writes two fields: `modules`, with the name, path, self cost and change of each, and
+    /// Writes `modules`, with the name, path, self cost and change of each, and, if calls were counted,
     /// `profiler`, the cost of profiling itself.
     fn serialize<S: serde::Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
         let modules = self.time.modules.iter().map(|cost| ModuleTime {
@@ -160,9 +165,11 @@ impl Serialize for Time<'_> {
             bounds: cost.bounds,
             change: cost.change,
         });
-        let mut fields = serializer.serialize_map(Some(2))?;
+        let mut fields = serializer.serialize_map(None)?;
         fields.serialize_entry("modules", &modules.collect::<Vec<_>>())?;
-        fields.serialize_entry("profiler", &Values(self.metrics, &self.time.profiler))?;
+        if self.has_profiler {
+            fields.serialize_entry("profiler", &Values(self.metrics, &self.time.profiler))?;
+        }
         fields.end()
     }
 }
@@ -188,7 +195,7 @@ struct Body<'a> {
     #[serde(skip_serializing_if = "Option::is_none")]
     elapsed: Option<f64>,
     #[serde(flatten)]
-    time: Option<Time<'a>>,
+    time: Time<'a>,
     #[serde(flatten)]
     graph: Option<Graph<'a>>,
     #[serde(skip_serializing_if = "Option::is_none")]

@@ -3,6 +3,7 @@
 mod abridge;
 mod amounts;
 mod callgrind;
+mod conclusions;
 #[cfg(feature = "exports")]
 mod csv;
 mod dot;

@@ -12,7 +12,7 @@ use crate::report::{Report, Row, distinct_names};
 /// `(frames omitted)`, which stand for no function.
 pub(super) struct StackNamer<'a> {
     /// The names of functions. None may be added once there is a marker.
-    pub function_names: Vec<Cow<'a, str>>,
+    function_names: Vec<Cow<'a, str>>,
     markers: IndexSet<String, RandomState>,
     /// The position of each function's name.
     positions: Vec<u32>,
@@ -56,7 +56,7 @@ impl<'a> StackNamer<'a> {
     }
 
     /// The position of the marker `[label]` for a group or a verdict, which is added if it is new.
-    pub(super) fn label(&mut self, label: &str) -> u32 {
+    fn label(&mut self, label: &str) -> u32 {
         self.marker(&format!("[{label}]"))
     }
 

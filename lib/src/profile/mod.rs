@@ -445,6 +445,25 @@ impl Profile {
         self.samples = samples;
     }
 
+    /// For each of `parts`, a copy that has only the samples at those positions.
+    #[cfg(feature = "exports")]
+    pub(crate) fn split(&self, parts: Vec<Vec<usize>>) -> impl Iterator<Item = Self> {
+        let mut without_samples = None;
+        parts.into_iter().map(move |positions| {
+            let empty = without_samples.get_or_insert_with(|| Self {
+                samples: Samples::default(),
+                ..self.clone()
+            });
+            let mut part = empty.clone();
+            for position in positions {
+                let Sample { stack, values, .. } = self.sample(position);
+                part.samples
+                    .push(stack, values, self.samples.labels[position]);
+            }
+            part
+        })
+    }
+
     /// Makes room for so many more samples, with so many frames in all.
     pub(crate) fn reserve_samples(&mut self, samples: usize, frames: usize) {
         self.samples.stacks.reserve(samples, frames);

@@ -9,10 +9,11 @@ use std::sync::Arc;
 
 use foldhash::HashMap;
 
-use super::dump_stacks::CALLERS_OMITTED;
 use super::graph::Graph;
 use crate::profile::{FrameId, Function, FunctionId, Profile};
 
+/// What stands for the callers of a function where there is no room for them.
+pub(crate) const CALLERS_OMITTED: &str = "(callers omitted)";
 /// How many frames the stacks may gain in all.
 const MOST_FRAMES: usize = 1_000_000;
 const MOST_DEPTH: usize = 200;

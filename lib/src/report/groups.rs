@@ -32,6 +32,9 @@ pub struct Group {
     pub total: Vec<f64>,
     /// How its cost changed, if there is a baseline.
     pub change: Option<Change>,
+    /// How its cost changed in each metric. It is empty if there is no baseline.
+    #[cfg_attr(not(feature = "exports"), expect(dead_code))]
+    pub(crate) changes: Vec<Change>,
     /// The bounds of `total` in the metric that is shown, if a filter or a hidden function has made the
     /// own costs of a profile of calls estimates.
     pub bounds: Option<Bounds>,
@@ -57,7 +60,12 @@ impl Figure {
 pub(crate) struct Cross {
     pub rows: Vec<String>,
     pub columns: Vec<String>,
+    /// The values in the metric that is shown.
     pub values: Vec<Vec<Number>>,
+    /// The values in each metric.
+    #[serde(skip)]
+    #[cfg_attr(not(feature = "exports"), expect(dead_code))]
+    pub by_metric: Vec<Vec<Vec<Number>>>,
 }
 
 /// The largest stacks of one group, and the rule that caught each.

@@ -16,8 +16,7 @@ mod clones;
 mod comparison;
 pub(crate) mod completeness;
 mod cycle;
-pub(crate) mod dump_stacks;
-mod estimate;
+pub(crate) mod estimate;
 mod filter;
 mod forks;
 mod functions;
@@ -29,6 +28,7 @@ pub(crate) mod graph;
 mod grouping;
 pub(crate) mod groups;
 mod hide;
+mod kept_dumps;
 mod last_dumps;
 mod lines;
 mod matches;
@@ -37,6 +37,8 @@ mod nameless;
 mod namesakes;
 mod options;
 mod order;
+#[cfg(feature = "exports")]
+pub(crate) mod parts;
 mod pattern;
 mod preparation;
 mod program;
@@ -151,6 +153,21 @@ impl Report {
         let mut remarks = Remarks::default();
         let runs = Runs::read(&mut profiles, &mut baselines, &options, &mut remarks)?;
         let mut report = Self {
+            warnings: remarks.warnings.abridged(),
+            notes: remarks.notes.into_iter().collect(),
+            inputs: remarks.inputs.into_iter().collect(),
+            ..Self::of_runs(runs, options)
+        };
+        report.bound_groups();
+        report.judge()?;
+        report.add_caveats();
+        report.list_source()?;
+        Ok(report)
+    }
+
+    /// The report of `runs`, with no remarks, gate or listings.
+    fn of_runs(runs: Runs, options: Options) -> Self {
+        Self {
             options,
             whole: sum_all(runs.sides()),
             runs,
@@ -161,32 +178,29 @@ impl Report {
             sites: OnceLock::new(),
             gate: None,
             listings: Vec::new(),
-            warnings: remarks.warnings.abridged(),
-            notes: remarks.notes.into_iter().collect(),
-            inputs: remarks.inputs.into_iter().collect(),
-        };
-        report.bound_groups();
-        report.judge()?;
-        report.add_caveats();
-        report.list_source()?;
-        Ok(report)
+            warnings: Vec::new(),
+            notes: Vec::new(),
+            inputs: Vec::new(),
+        }
     }
 
     /// Gives the groups of a policy their bounds, if their costs are estimates.
     fn bound_groups(&mut self) {
-        let bounds = self.by_policy().and_then(
-            |Groups {
-                 groups, members, ..
-             }| {
-                let group_of =
-                    |sample: SideSample<'_>| members[sample.side].get(sample.index).copied();
-                self.estimates().parts(self.sides(), groups.len(), group_of)
-            },
-        );
+        let bounds = self.bounds_of_groups(self.metric());
         let groups = self.runs.groups.iter_mut().flat_map(|it| &mut it.groups);
         for (group, bounds) in groups.zip(bounds.unwrap_or_default()) {
             group.bounds = Some(bounds);
         }
+    }
+
+    /// The bounds of each group of a policy in `metric`, if their costs are estimates.
+    pub(crate) fn bounds_of_groups(&self, metric: usize) -> Option<Vec<Bounds>> {
+        let Groups {
+            groups, members, ..
+        } = self.by_policy()?;
+        let group_of = |sample: SideSample<'_>| members[sample.side].get(sample.index).copied();
+        self.estimates_in(metric)
+            .parts(self.sides(), groups.len(), group_of)
     }
 
     /// Decides whether the comparison passes, if the options set a limit. A limit with no baseline is
@@ -335,8 +349,12 @@ impl Report {
 
     /// The time in each module and in the profiler, if the report is of gmon.out files or of a recording.
     pub fn time_by_module(&self) -> Option<TimeByModule<'_>> {
-        self.has_calls()
-            .then(|| modules::time_by_module(self.function_table(), self.estimates()))
+        self.has_calls().then(|| self.cost_by_module(self.metric()))
+    }
+
+    /// The self cost of each module of any profile, with bounds in `metric`.
+    pub(crate) fn cost_by_module(&self, metric: usize) -> TimeByModule<'_> {
+        modules::time_by_module(self.function_table(), self.estimates_in(metric))
     }
 
     /// The groups of the first policy, in its order. They add up to the total. With no policy
@@ -440,7 +458,25 @@ impl Report {
 
     /// What shares are shares of: the total or, in a difference, the baseline's.
     pub(crate) fn whole(&self) -> f64 {
-        self.whole.old_own(0).unwrap_or(self.total())[self.metric()]
+        self.whole_in(self.metric())
+    }
+
+    pub(crate) fn whole_in(&self, metric: usize) -> f64 {
+        self.whole.old_own(0).unwrap_or(self.total())[metric]
+    }
+
+    /// How the total changed in each metric. It is empty if there is no baseline.
+    pub(crate) fn total_changes(&self) -> Vec<Change> {
+        self.whole.changes(0)
+    }
+
+    /// How the own cost of `function` changed in each metric. It is empty if there is no baseline.
+    #[cfg(feature = "exports")]
+    pub(crate) fn changes_of(&self, function: FunctionId) -> Vec<Change> {
+        self.function_table()
+            .functions
+            .sums
+            .changes(function.index())
     }
 
     /// What the policies made of the profiles, if there are policies.

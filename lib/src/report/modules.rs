@@ -1,4 +1,4 @@
-//! The time of a gmon.out by module, with that of the profiler itself apart.
+//! Cost by module, with that of a call-counting profiler itself apart.
 
 use super::bounds::Bounds;
 use super::call_bounds::Estimates;
@@ -19,6 +19,9 @@ pub struct ModuleCost<'a> {
     pub old: Option<Vec<f64>>,
     /// How its cost changed, if there is a baseline.
     pub change: Option<Change>,
+    /// How its cost changed in each metric. It is empty if there is no baseline.
+    #[cfg_attr(not(feature = "exports"), expect(dead_code))]
+    pub(crate) changes: Vec<Change>,
     /// The bounds of `own` in the metric that is shown, if a filter or a hidden function has made own
     /// costs estimates.
     pub bounds: Option<Bounds>,
@@ -34,6 +37,9 @@ pub struct TimeByModule<'a> {
     pub profiler_functions: Vec<Row<'a>>,
     /// The sum of those, for each of [`Report::metrics`](super::Report::metrics).
     pub profiler: Vec<f64>,
+    /// How that sum changed in each metric. It is empty if there is no baseline or no such function.
+    #[cfg_attr(not(feature = "exports"), expect(dead_code))]
+    pub(crate) profiler_changes: Vec<Change>,
 }
 
 /// Whose own cost a sample is.
@@ -50,10 +56,11 @@ pub(super) fn time_by_module<'a>(
     estimates: Estimates<'a>,
 ) -> TimeByModule<'a> {
     let sides = functions.sides;
+    let has_calls = sides.profile.arcs().is_some();
     let owner_of = |sample: SideSample<'a>| {
         // A function may have moved to another module, so each side is asked for its own.
         let function = &sample.profile[sample.function()?];
-        Some(if is_profiler_function(&function.name) {
+        Some(if has_calls && is_profiler_function(&function.name) {
             Owner::Profiler
         } else {
             Owner::Module(function.module.map(|module| &sample.profile[module]))
@@ -67,6 +74,7 @@ pub(super) fn time_by_module<'a>(
     let mut time = TimeByModule {
         modules: Vec::new(),
         profiler_functions: Vec::new(),
+        profiler_changes: Vec::new(),
         profiler: vec![0.0; sides.profile.metrics.len()],
     };
     for (row, owner) in owners.into_iter().enumerate() {
@@ -78,12 +86,14 @@ pub(super) fn time_by_module<'a>(
                     own: own.to_vec(),
                     old: old.map(<[f64]>::to_vec),
                     change: sums.change(row),
+                    changes: sums.changes(row),
                     bounds: bounds.as_ref().map(|bounds| bounds[row]),
                 });
             }
             Owner::Module(_) => {}
             Owner::Profiler => {
                 time.profiler = own.to_vec();
+                time.profiler_changes = sums.changes(row);
                 let rows = functions.ids().map(|id| functions.row(id));
                 let rows =
                     rows.filter(|row| is_any(row.own) && is_profiler_function(&row.function.name));

@@ -26,7 +26,7 @@ impl<'a> Grouper<'a> {
         Ok(policies.first().map(Self))
     }
 
-    pub(super) fn add_dump(&mut self, _: Sides<'_>, _: bool, _: &mut SeriesBuilder) -> Result<()> {
+    pub(super) fn add_dump(&mut self, _: Sides<'_>, _: &mut SeriesBuilder) -> Result<()> {
         match *self.0 {}
     }
 

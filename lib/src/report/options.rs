@@ -26,8 +26,8 @@ pub struct Options {
     /// Whether the profiles are a series over time, and not runs to add up. A file that has many
     /// moments gives them only with [`Symbolizer::over_time`](crate::import::Symbolizer::over_time).
     pub series: bool,
-    /// Whether to keep the heaviest stacks of each dump of a series, so that the HTML page can show
-    /// the earlier dumps too.
+    /// Whether to keep the earlier dumps of a series, and its values in every metric, so that the HTML
+    /// page can show them too. Of many large dumps, only some are kept.
     pub series_stacks: bool,
     /// The share of the baseline's total, such as 0.1, by which the total, a function's own cost or
     /// a site may grow before [`Report::gate`](super::Report::gate) fails.

@@ -17,7 +17,7 @@ const ELLIPSIS: char = '…';
 const FOLDED_NAMES: &str = " (also ";
 
 /// The patterns that one option gives. A function matches if it matches any of them.
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 pub(super) struct FunctionPatterns {
     patterns: Vec<Pattern>,
     /// Says which option to correct.
@@ -26,7 +26,7 @@ pub(super) struct FunctionPatterns {
     takes_modules: bool,
 }
 
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 struct Pattern {
     text: String,
     /// The text as a regular expression. It is `None` once the text is known to be a name.

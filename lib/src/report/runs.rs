@@ -18,7 +18,7 @@ use super::series::{Series, SeriesBuilder};
 use super::site_finder::located;
 use super::sites::sites;
 use super::sums::Sides;
-use super::threads::keep_threads;
+use super::threads::{keep_any_threads, keep_threads};
 use crate::diagnostic::{ReportWarning, Warnings};
 use crate::profile::{Function, Labels, Profile};
 use crate::symbolize::NO_FUNCTION;
@@ -117,6 +117,22 @@ impl Runs {
         }
         runs.name_empty_stacks();
         Ok(runs)
+    }
+
+    /// The runs that have only some samples of these, which `profile` and `baseline` hold.
+    #[cfg(feature = "exports")]
+    pub(super) fn part(&self, profile: Profile, baseline: Option<Profile>) -> Self {
+        Self {
+            profile,
+            baseline,
+            baseline_scale: self.baseline_scale,
+            metric: self.metric,
+            series: None,
+            groups: None,
+            hidden: self.hidden.clone(),
+            unfiltered: Default::default(),
+            unabridged: Vec::new(),
+        }
     }
 
     pub(super) fn sides(&self) -> Sides<'_> {
@@ -218,14 +234,17 @@ impl RunReader<'_> {
     /// by growth if there is no policy, and the last dump in time as it was read. `None` if there are
     /// no profiles.
     fn read_series(&mut self, profiles: Profiles<'_>) -> Result<Option<(Series, Profile)>> {
-        let mut builder = SeriesBuilder::default();
+        let mut builder = SeriesBuilder::new(self.options);
         let mut metric_name = self.options.metric.clone();
         for profile in profiles {
             let profile = profile?;
             // What a filter leaves out is said once, of the last dump.
             self.series_remarks.add_profile(&profile);
             // The last dump is kept as it was read, since it may be compared with a baseline.
-            let prepared = self.preparation.prepared_copy(&profile);
+            let mut prepared = self.preparation.prepared_copy(&profile);
+            if let Some(pattern) = &self.options.thread {
+                keep_any_threads(prepared.to_mut(), pattern);
+            }
             let metric = prepared.metric(metric_name.as_deref())?;
             metric_name = Some(prepared.metrics[metric].name.clone());
             self.add_point(Sides::single(&prepared, metric), &mut builder)?;
@@ -235,28 +254,25 @@ impl RunReader<'_> {
             return Ok(None);
         };
         if !self.options.has_policy() {
-            series.groups.sort_by(|one, other| {
-                let by_growth = other.growth().total_cmp(&one.growth());
-                by_growth.then_with(|| other.values[0].total_cmp(&one.values[0]))
-            });
+            for tracks in series.tracks_of_each_metric() {
+                tracks.sort_by(|one, other| {
+                    let by_growth = other.growth().total_cmp(&one.growth());
+                    by_growth.then_with(|| other.values[0].total_cmp(&one.values[0]))
+                });
+            }
         }
         Ok(Some((series, last)))
     }
 
-    /// Gives `builder` the values of one dump by group, or else by site, or else by function. It also
-    /// gives it the dump's stacks, if the options keep those.
+    /// Gives `builder` the values of one dump by group, or else by site, or else by function.
     fn add_point(&mut self, dump: Sides<'_>, builder: &mut SeriesBuilder) -> Result<()> {
+        builder.start_dump(dump);
         if let Some(grouper) = &mut self.grouper {
-            return grouper.add_dump(dump, self.options.series_stacks, builder);
-        }
-        if self.options.series_stacks {
-            builder.stacks.add(dump.profile, dump.metric, &[]);
+            return grouper.add_dump(dump, builder);
         }
         for site in sites(dump, &self.preparation.hidden) {
-            let cost = site.total[dump.metric];
-            if cost != 0.0 {
-                builder.add_to_group(&located(&site.name, site.file.as_deref(), site.line), cost);
-            }
+            let name = located(&site.name, site.file.as_deref(), site.line);
+            builder.add_to_group(dump, &name, &site.total);
         }
         Ok(())
     }

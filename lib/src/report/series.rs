@@ -1,11 +1,13 @@
 //! Groups, sites or functions over time.
 
 use foldhash::fast::RandomState;
-use indexmap::IndexMap;
+use indexmap::{IndexMap, IndexSet};
 use serde::{Serialize, Serializer};
 
-use super::dump_stacks::DumpStacks;
+use super::kept_dumps::KeptDumps;
+use super::options::Options;
 use super::order::{Stamp, candidates_for_last, chronological};
+use super::sums::Sides;
 use crate::profile::{Number, Profile};
 
 /// The metric that a report shows, in each of several dumps.
@@ -19,10 +21,14 @@ pub struct Series {
     pub groups: Vec<Track<f64>>,
     /// The figures that a policy asks for. A dump may lack one.
     pub figures: Vec<Track<Option<f64>>>,
-    /// The stacks of each dump, if [`Options::series_stacks`](super::Options::series_stacks) is set.
+    /// The name of each other metric with its groups, if
+    /// [`Options::series_stacks`](super::Options::series_stacks) is set.
+    #[serde(skip)]
+    other_metrics: Vec<(String, Vec<Track<f64>>)>,
+    /// With that option, each dump as it was read, unless there was no room for it.
     #[serde(skip)]
     #[cfg_attr(not(feature = "exports"), expect(dead_code))]
-    pub(crate) stacks: DumpStacks,
+    pub(super) dumps: Vec<Option<Profile>>,
 }
 
 /// One dump of a series.
@@ -72,7 +78,11 @@ impl Track<f64> {
 
 impl Series {
     /// The sum of `tracks` at each point.
-    pub(crate) fn sum(&self, tracks: &[Track<f64>], name: &str) -> Track<f64> {
+    pub(crate) fn sum<'a>(
+        &self,
+        tracks: impl IntoIterator<Item = &'a Track<f64>>,
+        name: &str,
+    ) -> Track<f64> {
         let mut values = vec![0.0; self.points.len()];
         for track in tracks {
             crate::profile::add(&mut values, &track.values);
@@ -81,43 +91,126 @@ impl Series {
         Track { name, values }
     }
 
-    /// A copy with only the first `most` groups, and one more for the sum of the others. It has
-    /// none of the dumps' stacks.
+    /// The position of the dump whose total is the largest, or of the first of several.
+    pub fn peak(&self) -> usize {
+        let totals = self.sum(&self.groups, "").values;
+        let by_total = |&one: &usize, &other: &usize| totals[other].total_cmp(&totals[one]);
+        (0..totals.len()).min_by(by_total).unwrap_or(0)
+    }
+
+    /// The groups that explain the series, at most `most` and in their order, and all the others. They
+    /// are picked in turn from those that grew the most and from the largest at the peak.
+    pub(crate) fn explaining(&self, most: usize) -> (Vec<&Track<f64>>, Vec<&Track<f64>>) {
+        let peak = self.peak();
+        let ranked = |size: &dyn Fn(&Track<f64>) -> f64| {
+            let sizes = Vec::from_iter(self.groups.iter().map(size));
+            let mut order = Vec::from_iter((0..sizes.len()).filter(|&group| sizes[group] > 0.0));
+            order.sort_by(|&one, &other| sizes[other].total_cmp(&sizes[one]));
+            order
+        };
+        let rankings = [ranked(&Track::growth), ranked(&|track| track.values[peak])];
+        let count = self.groups.len();
+        let in_turn =
+            (0..count).flat_map(|rank| rankings.iter().filter_map(move |it| it.get(rank)));
+        let mut picked =
+            IndexSet::<usize, RandomState>::from_iter(in_turn.copied().chain(0..count));
+        picked.truncate(most);
+        let (shown, others): (Vec<_>, Vec<_>) = (0..count).partition(|it| picked.contains(it));
+        let tracks = |groups: Vec<usize>| groups.into_iter().map(|it| &self.groups[it]).collect();
+        (tracks(shown), tracks(others))
+    }
+
+    /// A copy with only the `most` groups that best explain the growth and the peak, and one more for
+    /// the sum of the others.
     pub fn abridged(&self, most: usize) -> Self {
-        let (shown, others) = self.groups.split_at(most.min(self.groups.len()));
-        let mut groups = shown.to_vec();
+        let (shown, others) = self.explaining(most);
+        let mut groups = Vec::from_iter(shown.into_iter().cloned());
         if !others.is_empty() {
             groups.push(self.sum(others, "(others)"));
         }
+        self.with_groups(groups)
+    }
+
+    /// The series in another metric than the one that is shown, if that was kept.
+    #[cfg_attr(not(feature = "exports"), expect(dead_code))]
+    pub(crate) fn in_other_metric(&self, name: &str) -> Option<Self> {
+        let (_, groups) = self.other_metrics.iter().find(|(known, _)| known == name)?;
+        Some(self.with_groups(groups.clone()))
+    }
+
+    fn with_groups(&self, groups: Vec<Track<f64>>) -> Self {
         Self {
             points: self.points.clone(),
             groups,
             figures: self.figures.clone(),
-            stacks: DumpStacks::default(),
+            ..Self::default()
         }
+    }
+
+    /// The groups in the metric that is shown, and then in each other one.
+    pub(super) fn tracks_of_each_metric(&mut self) -> impl Iterator<Item = &mut Vec<Track<f64>>> {
+        let others = self.other_metrics.iter_mut().map(|(_, tracks)| tracks);
+        std::iter::once(&mut self.groups).chain(others)
     }
 }
 
-/// Gathers a series from dumps that come in any order, and keeps only those that may be the last.
+/// The values of each track, which end at the last dump that has one.
+type Tracks<T> = IndexMap<String, Vec<T>, RandomState>;
+
+/// Gathers a series from dumps that come in any order.
 #[derive(Default)]
 pub(super) struct SeriesBuilder {
     points: Vec<Point>,
-    /// The values of each track, which end at the last dump that has one.
-    groups: IndexMap<String, Vec<f64>, RandomState>,
-    figures: IndexMap<String, Vec<Option<f64>>, RandomState>,
-    pub stacks: DumpStacks,
+    groups: Tracks<f64>,
+    /// The groups in each other metric that all dumps so far have, if the dumps are kept.
+    other_metrics: Vec<(String, Tracks<f64>)>,
+    figures: Tracks<Option<f64>>,
+    earlier: Option<KeptDumps>,
+    /// The sum of the groups of the dump that is being added.
+    total: f64,
+    /// Whether a group with no cost has a track, as those of a policy do.
+    keeps_empty_groups: bool,
     /// The dumps that may be the last, each with its position in `points`.
     kept: Vec<(usize, Profile)>,
 }
 
 impl SeriesBuilder {
-    /// Adds `value` to a group of the dump that [`end_dump`](Self::end_dump) is given next.
-    pub(super) fn add_to_group(&mut self, name: &str, value: f64) {
-        let known = self.groups.get_index_of(name);
-        let track = known.unwrap_or_else(|| self.groups.insert_full(name.into(), Vec::new()).0);
+    pub(super) fn new(options: &Options) -> Self {
+        Self {
+            earlier: options.series_stacks.then(KeptDumps::default),
+            keeps_empty_groups: options.has_policy(),
+            ..Self::default()
+        }
+    }
+
+    /// Prepares for the groups of the next dump.
+    pub(super) fn start_dump(&mut self, dump: Sides<'_>) {
+        if self.points.is_empty() && self.earlier.is_some() {
+            let metrics = dump.profile.metrics().iter().enumerate();
+            let others = metrics.filter(|&(metric, _)| metric != dump.metric);
+            let others = others.map(|(_, metric)| (metric.name.clone(), Tracks::default()));
+            self.other_metrics = others.collect();
+        }
+        let has_metric = |name: &str| dump.profile.metric(Some(name)).is_ok();
+        self.other_metrics.retain(|(name, _)| has_metric(name));
+        self.total = 0.0;
+    }
+
+    /// Adds `values`, one for each metric of `dump`, to a group of the dump that has been started.
+    pub(super) fn add_to_group(&mut self, dump: Sides<'_>, name: &str, values: &[f64]) {
         let point = self.points.len();
-        self.groups[track].resize(point + 1, 0.0);
-        self.groups[track][point] += value;
+        let others = self.other_metrics.iter_mut();
+        let others =
+            others.filter_map(|(it, tracks)| Some((dump.profile.metric(Some(it)).ok()?, tracks)));
+        for (metric, tracks) in others.chain([(dump.metric, &mut self.groups)]) {
+            if values[metric] != 0.0 || self.keeps_empty_groups {
+                let known = tracks.get_index_of(name);
+                let track = known.unwrap_or_else(|| tracks.insert_full(name.into(), Vec::new()).0);
+                tracks[track].resize(point + 1, 0.0);
+                tracks[track][point] += values[metric];
+            }
+        }
+        self.total += values[dump.metric];
     }
 
     /// Sets a figure of the dump that [`end_dump`](Self::end_dump) is given next.
@@ -128,9 +221,12 @@ impl SeriesBuilder {
         values.push(value);
     }
 
-    /// Adds a point for `dump`, whose groups and figures have been given. The dump itself is kept only
-    /// while it may turn out to be the last in time.
+    /// Adds a point for `dump`, whose groups and figures have been given. The dump itself is kept
+    /// while it may turn out to be the last in time, and among the earlier dumps if those are kept.
     pub(super) fn end_dump(&mut self, dump: Profile) {
+        if let Some(earlier) = &mut self.earlier {
+            earlier.add(&dump, self.total);
+        }
         self.points.push(Point {
             name: dump.name().to_owned(),
             time: dump.time(),
@@ -146,18 +242,20 @@ impl SeriesBuilder {
     }
 
     /// The series in order of time, and its last dump. Returns `None` if there was no dump.
-    pub(super) fn finish(mut self) -> Option<(Series, Profile)> {
+    pub(super) fn finish(self) -> Option<(Series, Profile)> {
         let order = chronological(&self.points.iter().map(stamp).collect::<Vec<_>>());
         let (_, last) = self
             .kept
             .into_iter()
             .find(|(point, _)| Some(point) == order.last())?;
-        let dumps = order
-            .iter()
-            .filter_map(|&point| self.stacks.dumps.get_mut(point).map(std::mem::take));
-        self.stacks.dumps = dumps.collect();
+        let mut dumps = self.earlier.unwrap_or_default().dumps;
+        let dumps = order.iter().map(|&point| dumps.get_mut(point)?.take());
+        let others = self.other_metrics.into_iter();
         let series = Series {
-            stacks: self.stacks,
+            dumps: dumps.collect(),
+            other_metrics: others
+                .map(|(name, tracks)| (name, in_order(tracks, &order)))
+                .collect(),
             points: order
                 .iter()
                 .map(|&point| self.points[point].clone())
@@ -179,10 +277,7 @@ fn stamp(point: &Point) -> Stamp<'_> {
 
 /// Tracks whose values are those at the positions of `order`. A track that lacks a position gets
 /// the default value there.
-fn in_order<T: Copy + Default>(
-    tracks: IndexMap<String, Vec<T>, RandomState>,
-    order: &[usize],
-) -> Vec<Track<T>> {
+fn in_order<T: Copy + Default>(tracks: Tracks<T>, order: &[usize]) -> Vec<Track<T>> {
     let tracks = tracks.into_iter().map(|(name, values)| {
         let values = order
             .iter()

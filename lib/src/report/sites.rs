@@ -22,6 +22,9 @@ pub struct Site {
     pub total: Vec<f64>,
     /// How the cost changed, if there is a baseline.
     pub change: Option<Change>,
+    /// How its cost changed in each metric. It is empty if there is no baseline.
+    #[cfg_attr(not(feature = "exports"), expect(dead_code))]
+    pub(crate) changes: Vec<Change>,
     /// The cost in the baseline, if there is one.
     pub old: Option<Vec<f64>>,
     /// The function that it is in, or was inlined into, in its costliest stack.
@@ -60,6 +63,7 @@ pub(super) fn sites(sides: Sides<'_>, hidden: &FunctionPatterns) -> Vec<Site> {
             line: place.line,
             total: sums.own(row).to_vec(),
             change: sums.change(row),
+            changes: sums.changes(row),
             old: sums.old_own(row).map(<[f64]>::to_vec),
             host: costliest[position].1,
         })

@@ -48,6 +48,17 @@ impl<'a> Sides<'a> {
         self.profiles().zip([1.0, self.baseline_scale])
     }
 
+    /// For each side and then each metric, its sampling noise. There is none with no baseline.
+    pub(crate) fn noises(self) -> Vec<Vec<Noise>> {
+        let of_side = |(side, scale): (&Profile, f64)| {
+            Vec::from_iter((0..side.metrics.len()).map(|metric| Noise::of(side, metric, scale)))
+        };
+        match self.baseline {
+            Some(_) => self.with_scales().map(of_side).collect(),
+            None => Vec::new(),
+        }
+    }
+
     /// What the profiles are called: `new.out`, or `new.out minus old.out`.
     pub(super) fn title(self) -> String {
         Vec::from_iter(self.profiles().map(Profile::name)).join(" minus ")
@@ -132,13 +143,12 @@ pub(super) fn sum_by_rows<'a>(
     let mut sums = Sums::empty(sides);
     sums.grow_to(row_count);
     let (mut rows, mut sample_number) = (Vec::new(), 0);
-    let noises = sides.baseline.map(|baseline| {
-        let old = Noise::of(baseline, sides.metric, sides.baseline_scale);
-        [Noise::of(sides.profile, sides.metric, 1.0), old]
-    });
-    let side_noises = noises.map(|[new, old]| SideNoise::of(new, old));
+    let noises = sides.noises();
+    let side_noises = match &noises[..] {
+        [new, old] => Some(SideNoise::of(new[sides.metric], old[sides.metric])),
+        _ => None,
+    };
     for (side, profile) in sides.profiles().enumerate() {
-        let noise = noises.map(|noises| noises[side]);
         for (index, sample) in profile.samples().enumerate() {
             let (stack, values) = (sample.stack, sample.values);
             sample_number += 1;
@@ -163,8 +173,11 @@ pub(super) fn sum_by_rows<'a>(
             }
             if let Some(&Some(row)) = rows.first() {
                 sums.own[side].add(row, values, 1.0);
-                if let Some((noise, side_noises)) = noise.zip(side_noises) {
-                    sums.variances[row] += noise.variance(values);
+                if let Some(side_noises) = side_noises {
+                    let variances = &mut sums.variances[row * values.len()..];
+                    for (variance, noise) in variances.iter_mut().zip(&noises[side]) {
+                        *variance += noise.variance(values);
+                    }
                     sums.spreads[row].add(side_noises[side].spread(values));
                 }
             }
@@ -181,7 +194,7 @@ pub(super) struct Sums {
     own: Vec<Costs>,
     /// The total costs of each side.
     total: Vec<Costs>,
-    /// For each row, the variance that sampling gives its own cost, added up over both sides.
+    /// For each row and then each metric, the variance that sampling gives its own cost, added up over both sides.
     variances: Vec<f64>,
     /// For each row, how the growth of its own cost would vary if nothing had changed.
     spreads: Vec<Spread>,
@@ -211,7 +224,9 @@ impl Sums {
         for costs in self.own.iter_mut().chain(&mut self.total) {
             costs.grow_to(rows);
         }
-        self.variances.resize(rows, 0.0);
+        if let Some(old) = self.own.get(1) {
+            self.variances.resize(rows * old.width, 0.0);
+        }
         self.spreads.resize(rows, Spread::default());
         self.last_samples.resize(rows, 0);
     }
@@ -266,10 +281,27 @@ impl Sums {
     /// How the own cost of `row` changed, if there is a baseline.
     pub(super) fn change(&self, row: usize) -> Option<Change> {
         Some(Change {
-            old: self.old_own(row)?[self.metric],
-            new: self.new_own(row)[self.metric],
-            noise: 2.0 * self.variances[row].sqrt(),
             spread: self.spreads[row],
+            ..self.change_in(row, self.metric)?
+        })
+    }
+
+    /// How the own cost of `row` changed in each metric. It is empty if there is no baseline.
+    pub(super) fn changes(&self, row: usize) -> Vec<Change> {
+        let metrics = 0..self.own[0].width;
+        metrics
+            .filter_map(|metric| self.change_in(row, metric))
+            .collect()
+    }
+
+    /// The change in `metric`, without the spread, which only a gate needs.
+    fn change_in(&self, row: usize, metric: usize) -> Option<Change> {
+        let old = self.old_own(row)?;
+        Some(Change {
+            old: old[metric],
+            new: self.new_own(row)[metric],
+            noise: 2.0 * self.variances[row * old.len() + metric].sqrt(),
+            spread: Spread::default(),
         })
     }
 

@@ -23,6 +23,9 @@ pub struct ThreadCost {
     pub total: Vec<f64>,
     /// How the cost changed, if there is a baseline.
     pub change: Option<Change>,
+    /// How its cost changed in each metric. It is empty if there is no baseline.
+    #[cfg_attr(not(feature = "exports"), expect(dead_code))]
+    pub(crate) changes: Vec<Change>,
 }
 
 /// What tells the rows of threads apart.
@@ -48,6 +51,7 @@ pub(super) fn threads(sides: Sides<'_>, key: ThreadKey) -> Vec<ThreadCost> {
         ids: Vec::new(),
         total: sums.own(row).to_vec(),
         change: sums.change(row),
+        changes: sums.changes(row),
     });
     let mut costs = Vec::from_iter(costs);
     if sides.baseline.is_none() {
@@ -65,9 +69,26 @@ pub(super) fn threads(sides: Sides<'_>, key: ThreadKey) -> Vec<ThreadCost> {
     costs
 }
 
-/// Keeps the samples of the threads that `pattern` stands for: by their ID, their whole name, or a regular
-/// expression for a part of that. Calls are not counted by thread, so they go. It fails if there is no such thread.
+/// Keeps the samples of the threads that `pattern` stands for. Calls are not counted by thread, so they
+/// go. It fails if there is no such thread.
 pub(super) fn keep_threads(profile: &mut Profile, pattern: &str) -> Result<()> {
+    let is_kept = match_each_sample(profile, pattern);
+    if !is_kept.contains(&true) {
+        return Err(no_such_thread(profile, pattern).in_file(profile.name()));
+    }
+    keep_samples(profile, &is_kept);
+    Ok(())
+}
+
+/// As [`keep_threads`], for a dump of a series, which may be from before those threads started.
+pub(super) fn keep_any_threads(dump: &mut Profile, pattern: &str) {
+    let is_kept = match_each_sample(dump, pattern);
+    keep_samples(dump, &is_kept);
+}
+
+/// For each sample, whether `pattern` stands for its thread: by its ID, its whole name, or a regular
+/// expression for a part of that.
+fn match_each_sample(profile: &Profile, pattern: &str) -> Vec<bool> {
     let regex = Regex::new(pattern);
     let is_named = |labels: &Labels| {
         [Labels::THREAD, Labels::THREAD_ID]
@@ -79,17 +100,16 @@ pub(super) fn keep_threads(profile: &mut Profile, pattern: &str) -> Result<()> {
         (Ok(regex), Some(name)) if !is_any_named => regex.is_match(name),
         _ => is_named(labels),
     };
-    let is_kept = Vec::from_iter(profile.samples().map(|sample| is_wanted(sample.labels)));
-    if !is_kept.contains(&true) {
-        return Err(no_such_thread(profile, pattern).in_file(profile.name()));
-    }
+    Vec::from_iter(profile.samples().map(|sample| is_wanted(sample.labels)))
+}
+
+fn keep_samples(profile: &mut Profile, is_kept: &[bool]) {
     profile.replace_samples(|index, sample, keep| {
         if is_kept[index] {
             keep(sample);
         }
     });
     profile.arcs.iter_mut().for_each(Vec::clear);
-    Ok(())
 }
 
 fn no_such_thread(profile: &Profile, pattern: &str) -> Error {
@@ -118,7 +138,7 @@ fn has_threads(profile: &Profile) -> bool {
     (profile.label_sets().iter()).any(|labels| labels.get(Labels::THREAD).is_some())
 }
 
-fn name_in(labels: &Labels) -> &str {
+pub(super) fn name_in(labels: &Labels) -> &str {
     labels.get(Labels::THREAD).unwrap_or(UNSEEN)
 }
 

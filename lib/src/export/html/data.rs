@@ -1,22 +1,17 @@
-//! The JSON that the page is drawn from. `script/data.js` has its types for the script.
+//! The JSON that all views of a page share. `script/data.js` has its types for the script.
 
-use std::borrow::Cow;
 use std::collections::BTreeMap;
+use std::path::Path;
 
 use serde::Serialize;
 
-use super::functions::{CallEdges, FunctionColumns};
-use super::places::{LineEntry, ListingEntry, SiteEntry};
-use super::stacks::StackTable;
+use super::chart::Chart;
+use super::places::ListingEntry;
+use super::views::{Subject, Views};
 use crate::Warning;
-use crate::export::abridge::elided;
-use crate::export::stack_namer::StackNamer;
+use crate::export::abridge::shorter_forms;
 use crate::profile::Number;
-use crate::report::groups::Groups;
-use crate::report::{Report, Row, Series};
-
-/// How many sites a chart of a series tells apart.
-const USUAL_TRACKS: usize = 12;
+use crate::report::{Gate, Options, Report, Sort};
 
 #[derive(Serialize)]
 #[serde(rename_all = "camelCase")]
@@ -26,24 +21,25 @@ pub(super) struct PageData<'a, Leaks> {
     metrics: Vec<MetricEntry<'a>>,
     /// The position of the metric that is shown first.
     metric: usize,
+    /// The key of the column that the functions are sorted by at first.
+    sort: &'static str,
     is_difference: bool,
+    /// What the options have left out of the whole page, a phrase each.
+    filters: Vec<String>,
+    gate: Option<&'a Gate>,
     warnings: Vec<String>,
     notes: &'a [String],
-    /// The functions' names, then those of the functions that only earlier dumps have, then markers.
-    names: Vec<Cow<'a, str>>,
-    first_marker: usize,
-    /// For the position of each name that has brackets, ever shorter forms of it.
+    /// The names of the frames of all views.
+    names: Vec<&'a str>,
+    /// The positions of the names that stand for no function.
+    markers: Vec<usize>,
+    /// For the position of each name that has any, its ever shorter forms.
     shorter_names: BTreeMap<usize, Vec<String>>,
-    functions: FunctionColumns<'a>,
-    edges: Option<CallEdges>,
-    stacks: StackTable,
-    sites: Vec<SiteEntry>,
-    lines: Vec<LineEntry>,
+    texts: Vec<&'a str>,
+    views: &'a [Subject],
     listings: Vec<ListingEntry<'a>>,
-    policy: Option<&'a Groups>,
-    series: Option<Cow<'a, Series>>,
-    /// The stacks of each dump of the series, if they were kept.
-    dumps: Vec<StackTable>,
+    /// The series in each metric.
+    charts: Vec<Option<Chart>>,
     leaks: Option<Leaks>,
 }
 
@@ -57,65 +53,99 @@ struct MetricEntry<'a> {
 }
 
 impl<'a, Leaks> PageData<'a, Leaks> {
-    /// Gathers all that the page shows: the totals, names, functions, calls, stacks, sites, source
-    /// lines, groups and series of `report`, with its `warnings` and any `leaks`.
-    pub(super) fn new(report: &'a Report, warnings: &'a [Warning], leaks: Option<Leaks>) -> Self {
-        let rows = report.functions();
-        let positions = report.function_table().positions(&rows);
-        let mut namer = StackNamer::new(report, &rows);
-        let dumps = report
-            .series()
-            .map(|series| StackTable::of_dumps(&series.stacks, &rows, &mut namer));
-        let stacks = StackTable::of_report(report, &mut namer);
-        let first_marker = namer.function_names.len();
-        let names = namer.into_names();
-        let shorter_names = names.iter().map(|name| shorter_forms(name)).enumerate();
+    /// Gathers what the `views` of `report` share, with its `warnings` and any `leaks`.
+    pub(super) fn new(
+        report: &'a Report,
+        views: &'a Views,
+        warnings: &'a [Warning],
+        leaks: Option<Leaks>,
+    ) -> Self {
+        let frames = &views.names.frames;
+        let shorter_names = frames
+            .iter()
+            .map(|(name, _)| shorter_forms(name))
+            .enumerate();
+        let metrics = 0..report.metrics().len();
         Self {
-            title: report.title(),
-            program: program_of(&rows),
+            title: title_of(report),
+            program: program_of(report),
             metrics: metrics_of(report),
             metric: report.metric(),
+            sort: match report.options.sort {
+                Sort::Own => "self",
+                Sort::Total => "total",
+                Sort::Calls => "calls",
+                Sort::Name => "name",
+            },
             is_difference: report.is_difference(),
+            filters: filters_of(&report.options),
+            gate: report.gate(),
             warnings: warnings.iter().map(Warning::to_string).collect(),
             notes: report.notes(),
+            names: frames.iter().map(|(name, _)| &**name).collect(),
+            markers: (0..frames.len()).filter(|&name| frames[name].1).collect(),
             shorter_names: shorter_names
                 .filter(|(_, forms)| !forms.is_empty())
                 .collect(),
-            names,
-            first_marker,
-            functions: FunctionColumns::new(report, &rows),
-            edges: report
-                .has_calls_to_show()
-                .then(|| CallEdges::new(report, &positions)),
-            stacks,
-            sites: SiteEntry::all(report, &positions),
-            lines: LineEntry::all(report, &positions),
-            listings: ListingEntry::all(report),
-            policy: report.by_policy(),
-            series: charted_series(report),
-            dumps: dumps.unwrap_or_default(),
+            texts: views.names.texts.iter().map(|text| &**text).collect(),
+            views: &views.subjects,
+            listings: ListingEntry::all(report, &views.positions),
+            charts: metrics.map(|metric| Chart::new(report, metric)).collect(),
             leaks,
         }
     }
 }
 
+/// What the profiles are called. One recording has a file for each process, and goes by their folder.
+fn title_of(report: &Report) -> String {
+    let title = report.title();
+    if !report.is_recording() || report.is_difference() || report.profile().runs > 1 {
+        return title;
+    }
+    match title
+        .split_once(", ")
+        .and_then(|(first, _)| Path::new(first).parent())
+    {
+        Some(folder) if folder.as_os_str().is_empty() => "a recording".to_owned(),
+        Some(folder) => format!("the recording in {}", folder.display()),
+        None => title,
+    }
+}
+
 /// The name of the module that has `main`, if just one has.
-fn program_of<'a>(rows: &[Row<'a>]) -> Option<&'a str> {
-    let mains = rows.iter().filter(|row| &*row.function.name == "main");
+fn program_of(report: &Report) -> Option<&str> {
+    let table = report.function_table();
+    let rows = table.ids().map(|id| table.row(id));
+    let mains = rows.filter(|row| &*row.function.name == "main");
     let mut modules = mains.filter_map(|row| Some(row.module?.name()));
     let first = modules.next()?;
     modules.all(|other| other == first).then_some(first)
 }
 
-/// The series to chart, if the report has one: all of a policy's groups or, with no policy, the sites
-/// that grew most and one track for the sum of the others.
-fn charted_series(report: &Report) -> Option<Cow<'_, Series>> {
-    let series = report.series()?;
-    if report.options.has_policy() {
-        return Some(Cow::Borrowed(series));
-    }
-    let most_tracks = report.options.most_rows(USUAL_TRACKS);
-    Some(Cow::Owned(series.abridged(most_tracks)))
+/// A phrase for each of `options` that leaves out some of the profile.
+fn filters_of(options: &Options) -> Vec<String> {
+    let focus = options
+        .focus
+        .iter()
+        .map(|it| format!("only what is in or under {it}"));
+    let ignore = options
+        .ignore
+        .iter()
+        .map(|it| format!("nothing in or under {it}"));
+    let thread = options
+        .thread
+        .iter()
+        .map(|it| format!("only the threads like {it}"));
+    let hidden = options
+        .hide
+        .iter()
+        .map(|it| format!("{it} counts for its callers"));
+    let verdicts = (!options.verdicts.is_empty())
+        .then(|| format!("only the verdicts {}", options.verdicts.join(", ")));
+    let files = options.suppression_files.iter();
+    let suppressed = files.map(|it| format!("nothing that {} suppresses", it.display()));
+    let patterns = focus.chain(ignore).chain(thread).chain(hidden);
+    patterns.chain(verdicts).chain(suppressed).collect()
 }
 
 /// Each metric, with its total in the profile and in the baseline.
@@ -130,16 +160,4 @@ fn metrics_of(report: &Report) -> Vec<MetricEntry<'_>> {
             old: totals.get(1).map(|old| Number(old[column])),
         })
         .collect()
-}
-
-/// The forms of `name` with `…` for what is in its nested brackets, and then in all of them, for the
-/// page to choose by its room. Only those that are shorter than `name` are returned.
-fn shorter_forms(name: &str) -> Vec<String> {
-    if !name.contains(['<', '(']) {
-        return Vec::new();
-    }
-    let mut forms = vec![elided(name, 1), elided(name, 0)];
-    forms.dedup();
-    forms.retain(|form| form.len() < name.len());
-    forms
 }

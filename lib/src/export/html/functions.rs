@@ -1,147 +1,138 @@
-//! The functions and the calls between them. Each field is a column.
+//! The functions of a view and the calls between them. Each field is a column.
 
 use std::collections::BTreeMap;
 
-use foldhash::fast::RandomState;
-use indexmap::IndexSet;
 use serde::Serialize;
 
-use super::columns::{MetricColumns, by_metric, with_fewer_decimals};
+use super::columns::{Costs, Ranges, cut_lightest};
+use super::names::Names;
+use super::places::{NO_MODULE, PROFILER};
 use crate::export::amounts::estimated;
 use crate::gmon::is_profiler_function;
-use crate::profile::Number;
-use crate::report::{Bounds, Estimates, Report, Row};
-
-/// What the table of modules calls `mcount`, its helpers and the recorder.
-const PROFILER: &str = "(profiling itself)";
-
-/// For each metric, the least and the most of each figure that is an estimate, by its position.
-type Ranges = Vec<BTreeMap<usize, [Number; 2]>>;
-
-/// The ranges of those of `items` for which `bounds_of` gives the bounds of an estimate.
-fn ranges<Item>(
-    report: &Report,
-    items: &[Item],
-    bounds_of: impl Fn(Estimates<'_>, &Item) -> Option<Bounds>,
-) -> Ranges {
-    let in_metric = |metric| {
-        let all = items
-            .iter()
-            .map(|item| bounds_of(report.estimates_in(metric), item));
-        let ends = |it: Bounds| [it.low, it.high].map(|end| Number(with_fewer_decimals(end)));
-        let found = all
-            .enumerate()
-            .filter_map(|(at, it)| Some((at, ends(estimated(it)?))));
-        found.collect()
-    };
-    (0..report.metrics().len()).map(in_metric).collect()
-}
+use crate::report::{Report, Row};
 
 #[derive(Serialize)]
 #[serde(rename_all = "camelCase")]
-pub(super) struct FunctionColumns<'a> {
-    /// In a comparison, `own` and `total` are changes.
-    own: MetricColumns,
-    total: MetricColumns,
-    /// The own cost in the baseline. There are no columns without one.
-    old_own: MetricColumns,
-    /// How much of a change in the first metric shown could be chance. It is empty with no baseline.
-    noise: Vec<Number>,
-    own_range: Ranges,
-    total_range: Ranges,
-    /// That of any one box of a function, in the flame graph from the outermost callers in.
+pub(super) struct Functions {
+    name: Vec<u32>,
+    #[serde(rename = "self")]
+    own: Costs,
+    total: Costs,
+    /// The range of any one box of a function, in the flame graph from the outermost callers in.
     box_range: Ranges,
+    /// It is empty if the view has no calls.
     calls: Vec<i128>,
-    /// `module`, `old_module` and `file` are positions in `paths`.
+    /// The rows whose calls are estimates.
+    estimated_calls: Vec<usize>,
     module: Vec<usize>,
     /// The module that the function was in in the baseline. It is empty with no baseline.
     old_module: Vec<usize>,
     file: Vec<usize>,
-    paths: Vec<&'a str>,
 }
 
-impl<'a> FunctionColumns<'a> {
-    /// Turns `rows` into columns, with their costs rounded to seven digits. Modules and files
-    /// become positions in `paths`, and in a profile with call counts the profiler's functions get
-    /// a module of their own.
-    pub(super) fn new(report: &'a Report, rows: &[Row<'a>]) -> Self {
-        let metrics = report.metrics().len();
-        let mut paths = IndexSet::<&str, RandomState>::default();
-        let (mut module, mut old_module, mut file) = (Vec::new(), Vec::new(), Vec::new());
-        for row in rows {
-            let is_profiler = report.has_calls() && is_profiler_function(&row.function.name);
-            for (side, column) in report
-                .sides()
-                .profiles()
-                .zip([&mut module, &mut old_module])
-            {
-                let name = side[row.id].module.map_or("", |module| side[module].name());
-                column.push(
-                    paths
-                        .insert_full(if is_profiler { PROFILER } else { name })
-                        .0,
-                );
-            }
-            let file_name = row.function.file.as_deref().unwrap_or_default();
-            file.push(paths.insert_full(file_name).0);
-        }
-        let old_own = rows.iter().filter_map(|row| row.old);
-        let old_metrics = if report.is_difference() { metrics } else { 0 };
-        let changes = rows.iter().filter_map(|row| row.change);
+impl Functions {
+    /// Turns `rows` into columns. `positions` has the position of each function's name.
+    pub(super) fn new(
+        report: &Report,
+        rows: &[Row<'_>],
+        has_calls: bool,
+        positions: &[u32],
+        names: &mut Names,
+    ) -> Self {
+        let mut this = Self {
+            name: rows.iter().map(|row| positions[row.id.index()]).collect(),
+            own: Costs::new(report),
+            total: Costs::new(report),
+            box_range: Ranges::new(report),
+            calls: Vec::new(),
+            estimated_calls: Vec::new(),
+            module: Vec::new(),
+            old_module: Vec::new(),
+            file: Vec::new(),
+        };
         let has_several = report.has_several_boxes();
-        Self {
-            own_range: ranges(report, rows, |estimates, row| estimates.own(row.id)),
-            total_range: ranges(report, rows, |estimates, row| estimates.total(row.id)),
-            box_range: ranges(report, rows, |estimates, row| {
-                estimates.of_box(row.id, *has_several.get(row.id.index())?)
-            }),
-            own: by_metric(rows.iter().map(|row| row.own), metrics),
-            total: by_metric(rows.iter().map(|row| row.total), metrics),
-            old_own: by_metric(old_own, old_metrics),
-            noise: changes.map(|change| Number(change.noise)).collect(),
-            calls: rows.iter().filter_map(|row| row.calls).collect(),
-            module,
-            old_module,
-            file,
-            paths: paths.into_iter().collect(),
+        for (index, row) in rows.iter().enumerate() {
+            let (id, estimates) = (row.id, |metric| report.estimates_in(metric));
+            this.own.push(row.own, &report.changes_of(id));
+            this.own.bound_last(|metric| estimates(metric).own(id));
+            this.total.push(row.total, &[]);
+            this.total.bound_last(|metric| estimates(metric).total(id));
+            this.box_range.set(index, |metric| {
+                estimates(metric).of_box(id, *has_several.get(id.index())?)
+            });
+            if has_calls {
+                this.calls.push(row.calls.unwrap_or(0));
+                let bounds = estimated(report.bounds_of_calls(id));
+                this.estimated_calls.extend(bounds.map(|_| index));
+            }
+            let is_profiler = report.has_calls() && is_profiler_function(&row.function.name);
+            let columns = [&mut this.module, &mut this.old_module];
+            for (side, column) in report.sides().profiles().zip(columns) {
+                let module = side[id].module.map_or(NO_MODULE, |it| side[it].name());
+                column.push(names.text(if is_profiler { PROFILER } else { module }));
+            }
+            let file = row.function.file.as_deref().unwrap_or_default();
+            this.file.push(names.text(file));
         }
+        this
     }
 }
 
-/// The calls of a profile that counted them. In any other, the stacks show who called whom.
+/// The edges of the call graph. Their ends are positions of names.
 #[derive(Serialize)]
 #[serde(rename_all = "camelCase")]
-pub(super) struct CallEdges {
+pub(super) struct Edges {
     caller: Vec<u32>,
     callee: Vec<u32>,
+    /// It is empty if the view has no calls.
     calls: Vec<i128>,
-    cost: MetricColumns,
-    range: Ranges,
+    total: Costs,
     /// The positions of the edges that are recursion, which has no cost of its own.
     untimed: Vec<usize>,
+    /// How many callers, and how many callees, of each function there was no room for.
+    cut_callers: BTreeMap<u32, usize>,
+    cut_callees: BTreeMap<u32, usize>,
 }
 
-impl CallEdges {
-    /// Turns the edges of the report's call graph into columns, with their costs rounded, and lists
-    /// those that are recursion. `positions` has the position of each function among the rows.
-    pub(super) fn new(report: &Report, positions: &[u32]) -> Self {
-        let edges = Vec::from_iter(report.graph().edges());
+impl Edges {
+    /// Turns the `most` heaviest edges of the report's call graph into columns, or all if it
+    /// `has_calls`. `positions` has the position of each function's name.
+    pub(super) fn new(report: &Report, has_calls: bool, most: usize, positions: &[u32]) -> Self {
+        let mut edges = Vec::from_iter(report.graph().edges());
+        let (mut cut_callers, mut cut_callees) = (BTreeMap::new(), BTreeMap::new());
+        let most = if has_calls { usize::MAX } else { most };
+        for edge in cut_lightest(&mut edges, most, |edge| edge.cost) {
+            *cut_callers
+                .entry(positions[edge.callee.index()])
+                .or_default() += 1;
+            *cut_callees
+                .entry(positions[edge.caller.index()])
+                .or_default() += 1;
+        }
+        let mut total = Costs::new(report);
+        for edge in &edges {
+            total.push(edge.cost, &[]);
+            total.bound_last(|metric| report.estimates_in(metric).edge(edge, report.side_graphs()));
+        }
         let untimed = (0..edges.len()).filter(|&index| report.is_untimed(&edges[index]));
         Self {
             caller: edges
                 .iter()
-                .map(|edge| positions[edge.caller.index()])
+                .map(|it| positions[it.caller.index()])
                 .collect(),
             callee: edges
                 .iter()
-                .map(|edge| positions[edge.callee.index()])
+                .map(|it| positions[it.callee.index()])
                 .collect(),
-            calls: edges.iter().map(|edge| edge.calls).collect(),
-            cost: by_metric(edges.iter().map(|edge| edge.cost), report.metrics().len()),
-            range: ranges(report, &edges, |estimates, edge| {
-                estimates.edge(edge, report.side_graphs())
-            }),
+            calls: edges
+                .iter()
+                .filter(|_| has_calls)
+                .map(|it| it.calls)
+                .collect(),
+            total,
             untimed: untimed.collect(),
+            cut_callers,
+            cut_callees,
         }
     }
 }

@@ -3,17 +3,21 @@
 
 #[cfg(feature = "leaks")]
 mod backtraces;
+mod chart;
 mod columns;
 mod data;
 mod functions;
+mod names;
 mod places;
 mod stacks;
+mod views;
 
 use std::io::{self, Write};
 
 use serde::Serialize;
 
 use data::PageData;
+use views::Views;
 
 use crate::Warning;
 use crate::report::Report;
@@ -30,7 +34,6 @@ const SCRIPTS: &[&str] = &[
     include_str!("script/rows.js"),
     include_str!("script/table.js"),
     include_str!("script/selection.js"),
-    include_str!("script/neighbours.js"),
     include_str!("script/trees.js"),
     include_str!("script/layout.js"),
     include_str!("script/flames.js"),
@@ -59,14 +62,17 @@ pub(super) fn write_with_leaks(
     leaks: Option<impl Serialize>,
     out: &mut dyn Write,
 ) -> io::Result<()> {
-    let data = PageData::new(report, warnings, leaks);
-    write_page(
-        PAGE,
-        &[STYLE, include_str!("leaks.css")],
-        SCRIPTS,
-        &data,
-        out,
-    )
+    let views = Views::new(report)?;
+    let data = PageData::new(report, &views, warnings, leaks);
+    let (start, end) = PAGE.split_once("<!-- views -->").unwrap_or((PAGE, ""));
+    write_page(start, &[STYLE, include_str!("leaks.css")], &[], &data, out)?;
+    for (number, view) in views.documents.iter().enumerate() {
+        writeln!(
+            out,
+            "<script id=\"view-{number}\" type=\"application/json\">{view}</script>"
+        )?;
+    }
+    write_page(end, &[], SCRIPTS, &(), out)
 }
 
 /// Writes `page` with its `styles`, its `scripts` and the `data` that they draw.
@@ -77,11 +83,14 @@ fn write_page(
     data: &impl Serialize,
     out: &mut dyn Write,
 ) -> io::Result<()> {
-    // A `<` stands only inside strings, where it could end the script element.
-    let data = serde_json::to_string(data)?.replace('<', "\\u003c");
     let page = page
         .replacen("/* style */", &styles.concat(), 1)
         .replacen("/* script */", &scripts.concat(), 1)
-        .replacen("\"data goes here\"", &data, 1);
+        .replacen("\"data goes here\"", &script_json(data)?, 1);
     out.write_all(page.as_bytes())
+}
+
+/// `value` as JSON for a script element. A `<` stands only inside strings, where it could end that.
+fn script_json(value: &impl Serialize) -> io::Result<String> {
+    Ok(serde_json::to_string(value)?.replace('<', "\\u003c"))
 }

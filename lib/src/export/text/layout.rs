@@ -4,11 +4,9 @@ use std::io::{self, Write};
 
 use crate::Hint;
 use crate::export::amounts::{Column, marked, share};
+use crate::export::conclusions::WITHIN_NOISE;
 use crate::report::{Bounds, Change, Report};
 use crate::text::counted;
-
-/// The mark of a change that sampling alone could have made.
-pub(super) const WITHIN_NOISE: &str = "~";
 
 /// The first columns of a table: a cost and its share and, in a comparison, the old and the new
 /// cost before those.

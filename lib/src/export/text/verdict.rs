@@ -2,8 +2,9 @@
 
 use std::io::{self, Write};
 
-use super::layout::{ChangeColumns, WITHIN_NOISE};
-use crate::export::amounts::{estimated, range, share};
+use super::layout::ChangeColumns;
+use crate::export::amounts::share;
+use crate::export::conclusions;
 use crate::export::table::Table;
 use crate::report::{GateResult, Report, worded_limit};
 use crate::text::printable;
@@ -12,24 +13,11 @@ use crate::text::printable;
 /// undecided, the table of what grew too much, or that it passed and what growth could have been seen.
 /// Writes nothing if there is no baseline.
 pub(super) fn write(report: &Report, out: &mut dyn Write) -> io::Result<()> {
-    let Some(total) = report.total_change() else {
+    let verdict = conclusions::of_comparison(report, report.metric());
+    let Some((total, verdict)) = report.total_change().zip(verdict) else {
         return Ok(());
     };
     let unit = &report.shown_metric().unit;
-    let (old, new) = (unit.format(total.old), unit.format(total.new));
-    let mut verdict = format!("{} went from {old} to {new}", report.shown_metric().name);
-    if total.old > 0.0 {
-        verdict += &format!(" ({})", share(report, total.growth()));
-    }
-    if let Some(bounds) = estimated(report.estimates().whole()) {
-        verdict += &format!(", by estimate: the change is {}", range(report, bounds));
-    }
-    if total.is_within_noise() {
-        verdict += ", which is within sampling noise";
-    }
-    if total.noise > 0.0 {
-        verdict += &format!("; {WITHIN_NOISE} marks a change that may be chance");
-    }
     writeln!(out, "{}", printable(&verdict))?;
 
     let Some((gate, tolerated)) = report.gate().zip(report.options.tolerated_growth) else {

@@ -128,6 +128,7 @@ impl<'a> GroupedSamples<'a> {
             name: name.into(),
             total: sums.own(row).to_vec(),
             change: sums.change(row),
+            changes: sums.changes(row),
         });
         groups.collect()
     }
@@ -137,14 +138,18 @@ impl<'a> GroupedSamples<'a> {
         let (cells, sums) = sum_by(self.sides, |sample| {
             Some((self.group_of(sample), other.group_of(sample)))
         });
-        let mut values = vec![vec![Number(0.0); other.names.len()]; self.names.len()];
+        let zeros = vec![vec![Number(0.0); other.names.len()]; self.names.len()];
+        let mut by_metric = vec![zeros; self.sides.profile.metrics.len()];
         for (cell, (row, column)) in cells.into_iter().enumerate() {
-            values[row][column] = Number(sums.own(cell)[self.sides.metric]);
+            for (values, &value) in by_metric.iter_mut().zip(sums.own(cell)) {
+                values[row][column] = Number(value);
+            }
         }
         Cross {
             rows: self.names().map(String::from).collect(),
             columns: other.names().map(String::from).collect(),
-            values,
+            values: by_metric[self.sides.metric].clone(),
+            by_metric,
         }
     }
 

@@ -4,13 +4,11 @@
 mod figures;
 mod grouped;
 
-use std::sync::Arc;
-
 use figures::{elapsed, figures};
 use grouped::{GroupedSamples, RuleUsage};
 
 use super::groups::{Figure, Groups};
-use super::series::{Series, SeriesBuilder};
+use super::series::{Series, SeriesBuilder, Track};
 use super::sums::Sides;
 use crate::diagnostic::ReportWarning;
 pub(super) use crate::policy::Policy;
@@ -39,31 +37,15 @@ impl<'a> Grouper<'a> {
         }))
     }
 
-    /// Gives `builder` the groups and the figures of one dump of a series, and its stacks if
-    /// `keeps_stacks` is set. It remembers which rules matched, so that they are not reported as
-    /// unused.
-    pub(super) fn add_dump(
-        &mut self,
-        dump: Sides<'_>,
-        keeps_stacks: bool,
-        builder: &mut SeriesBuilder,
-    ) -> Result<()> {
+    /// Gives `builder` the groups and the figures of one dump of a series. It remembers which rules
+    /// matched, so that they are not reported as unused.
+    pub(super) fn add_dump(&mut self, dump: Sides<'_>, builder: &mut SeriesBuilder) -> Result<()> {
         let grouped = GroupedSamples::new(self.first, dump, self.usage.clone())?;
-        let groups = grouped.groups();
-        for group in &groups {
-            builder.add_to_group(&group.name, group.total[dump.metric]);
+        for group in grouped.groups() {
+            builder.add_to_group(dump, &group.name, &group.total);
         }
         for figure in figures(&grouped, dump.profile.time()) {
             builder.set_figure(&figure.name, figure.value.map(|value| value.0));
-        }
-        if keeps_stacks {
-            let names: Vec<Arc<str>> = grouped.names().map(Arc::from).collect();
-            let groups = grouped.members[0]
-                .iter()
-                .map(|&group| Arc::clone(&names[group]));
-            builder
-                .stacks
-                .add(dump.profile, dump.metric, &Vec::from_iter(groups));
         }
         self.usage = grouped.usage;
         Ok(())
@@ -111,14 +93,16 @@ impl<'a> Grouper<'a> {
 
 /// Gives `series` the groups of its `last` dump in their order, and the times since its first dump.
 fn complete_series(series: &mut Series, last: &GroupedSamples<'_>) {
-    for name in last.names() {
-        if !series.groups.iter().any(|track| track.name == name) {
-            series.groups.push(series.sum(&[], name));
+    let zeros = series.sum(&[], "").values;
+    for tracks in series.tracks_of_each_metric() {
+        for name in last.names() {
+            if !tracks.iter().any(|track| track.name == name) {
+                let (name, values) = (name.to_owned(), zeros.clone());
+                tracks.push(Track { name, values });
+            }
         }
+        tracks.sort_by_key(|track| last.names.get_index_of(&*track.name));
     }
-    series
-        .groups
-        .sort_by_key(|track| last.names.get_index_of(&*track.name));
     let start = series.points[0].time;
     for track in &mut series.figures {
         if Figure::is_time(&track.name) {

@@ -1,7 +1,7 @@
 // A series of dumps as a stacked chart, with its legend and its table.
 
 /** In pixels. `top`, `bottom` and `left` are the edges of the area that the bars are in. */
-const CHART = { height: 230, top: 10, bottom: 205, left: 84, narrowestLabel: 40 };
+const CHART = { height: 246, top: 10, bottom: 205, left: 84, narrowestLabel: 64 };
 /** The heights of the grid's lines, as shares of the highest bar. */
 const GRID_LINES = [0, 0.25, 0.5, 0.75, 1];
 /** The share of a dump's width that is left blank on each side of its bar. */
@@ -19,25 +19,29 @@ function svgElement(tag, attributes, ...children) {
   return made;
 }
 
+/** Whether the bands are a policy's groups, and not sites. */
+function hasPolicy() {
+  return firstView().policy !== null;
+}
+
 /**
  * Shows the dump at `point`, and of it only `group` if that is one of a policy's.
  * @param {number} point
  */
 function showDump(point, group = "") {
-  navigate({ dump: String(point + 1), group: data.policy ? group : "", zoom: "" });
+  navigate({ dump: String(point + 1), group: hasPolicy() ? group : "", thread: "", zoom: "" });
 }
 
 /**
  * A bar for each dump, with a band for each group.
- * @param {Series} series
+ * @param {Chart} series
  * @param {number} width
  */
-function stackedChart({ points, groups }, width) {
+function stackedChart({ points, groups, total, peak, times }, width) {
   const { height, top, bottom, left } = CHART;
-  const metric = data.metrics[data.metric];
+  const metric = data.metrics[shownMetric()];
   const chart = svgElement("svg", { class: "chart", width, height, role: "img", "aria-label": `${metric.name} in each dump` });
-  const sums = points.map((_, point) => groups.reduce((sum, { values }) => sum + Math.max(values[point], 0), 0));
-  const highest = sums.reduce((one, other) => Math.max(one, other)) || 1;
+  const highest = total.values[peak] || 1;
   const step = (width - left) / points.length;
   /** @param {number} value */
   const y = (value) => bottom - ((bottom - top) * value) / highest;
@@ -67,49 +71,44 @@ function stackedChart({ points, groups }, width) {
     });
     if (point % Math.ceil(CHART.narrowestLabel / step) === 0) {
       const place = { x: bar.x + bar.width / 2, y: bottom + 18, "text-anchor": "middle", "pointer-events": "none" };
-      chart.append(svgElement("text", place, `#${point + 1}`));
+      chart.append(svgElement("text", place, `#${point + 1}`), svgElement("text", { ...place, y: bottom + 34 }, times[point] ?? ""));
     }
   });
   return chart;
 }
 
-/** @param {Series} series */
-function seriesTable({ points, groups }) {
-  const metric = data.metrics[data.metric];
+/** @param {Chart} series */
+function seriesTable({ points, groups, total, figures, growth, times }) {
   const headings = points.map(({ name }, point) => {
-    const heading = element("th", "", button(`#${point + 1}`, () => showDump(point)));
+    const heading = element("th", "", button(`#${point + 1}`, () => showDump(point)), element("span", "range", times[point] ?? ""));
     heading.title = name;
     return heading;
   });
-  /** @type {(track: Series["groups"][number], group: number) => HTMLElement} */
-  const rowOf = ({ name, values }, group) => {
-    const growth = values[values.length - 1] - values[0];
-    const cells = [withSign(magnitudeText(growth, metric), growth, true), ...values.map((value) => valueText(value, metric))];
-    return groupRow(name, group, cells.map((text) => cell(text)));
+  /** @type {(track: Track, row: number) => HTMLElement} */
+  const rowOf = ({ name, values }, row) => {
+    const texts = [withSign(magnitudeText(growth[row]), growth[row], true), ...values.map((value) => valueText(value))];
+    const cells = texts.map((text) => cell(text));
+    if (row === groups.length) return element("tr", "whole", nameCell(name), ...cells);
+    return hasPolicy() ? groupRow(name, row, cells) : element("tr", "", nameCell(name, swatch(row), name), ...cells);
   };
-  return table([data.policy ? "Group" : "Site", "Growth", ...headings], groups, rowOf);
+  const figureRows = figures.map(({ name, values }) =>
+    element("tr", "", nameCell(`${name} (figure)`), cell(""), ...values.map((value) => cell(policyFigureText(value)))),
+  );
+  return table([hasPolicy() ? "Group" : "Site", "Growth", ...headings], [...[...groups, total].map(rowOf), ...figureRows], (row) => row);
 }
 
 const fillSeries = whenChanged(
-  () => document.body.clientWidth,
+  () => [shownMetric(), document.body.clientWidth],
   () => {
-    if (!data.series) return;
-    const parent = byId("series");
-    const heading = element("h2", "", `${data.metrics[data.metric].name} over time`);
-    parent.hidden = false;
-    parent.replaceChildren(heading);
-    const legend = data.series.groups.flatMap(({ name, values }, group) =>
-      values.some(Boolean) ? [element("li", "", swatch(group), name)] : [],
-    );
-    const hint = data.policy
-      ? "Click a band to see that group, or the number of a dump to see all of it."
-      : "Click a bar to see that dump.";
-    parent.append(
-      stackedChart(data.series, heading.clientWidth),
-      element("ul", "legend", ...legend),
-      element("p", "hint", data.dumps.length ? hint : ""),
-      seriesTable(data.series),
-    );
+    const [parent, series] = [byId("series"), data.charts[shownMetric()]];
+    parent.hidden = !series;
+    if (!series) return;
+    const heading = element("h2", "", `${data.metrics[shownMetric()].name} over time`);
+    const bar = element("div", "bar", heading, button("Show the peak", () => showDump(series.peak)));
+    parent.replaceChildren(bar, ...series.conclusions.map((sentence) => element("p", "conclusion", `${sentence}.`)));
+    const legend = series.groups.flatMap(({ name, values }, group) => (values.some(Boolean) ? [element("li", "", swatch(group), name)] : []));
+    const hint = hasPolicy() ? "Click a band to see that group, or the number of a dump to see all of it." : "Click a bar to see that dump.";
+    parent.append(stackedChart(series, bar.clientWidth), element("ul", "legend", ...legend), element("p", "hint", hint), seriesTable(series));
   },
 );
 

@@ -1,4 +1,5 @@
-// The report's data, as `data.rs` writes it.
+// The report's data, as `data.rs` and `views.rs` write it. The library has worked out every figure of a
+// table, a headline or the details. The script adds up only the widths of the graph's boxes.
 
 /**
  * @typedef {object} Data
@@ -6,76 +7,93 @@
  * @property {string | null} program
  * @property {Metric[]} metrics
  * @property {number} metric The position of the metric that is shown first.
+ * @property {string} sort
  * @property {boolean} isDifference
+ * @property {string[]} filters
+ * @property {{result: string, reason: string} | null} gate
  * @property {string[]} warnings
  * @property {string[]} notes
- * @property {string[]} names The functions' names, then those of the functions that only earlier dumps have, then markers.
- * @property {number} firstMarker
+ * @property {string[]} names The names of frames.
+ * @property {number[]} markers The positions of the names that stand for no function.
  * @property {Record<number, string[]>} shorterNames
- * @property {Functions} functions
- * @property {Edges | null} edges Only a profile that counted calls has them.
- * @property {PackedStacks} stacks
- * @property {Site[]} sites
- * @property {{function: number, place: string, own: number[]}[]} lines
+ * @property {string[]} texts Modules, files and places.
+ * @property {{dump: number | null, group: string | null, thread: string | null}[]} views
  * @property {Listing[]} listings
- * @property {Policy | null} [policy]
- * @property {Series | null} series
- * @property {PackedStacks[]} dumps
+ * @property {(Chart | null)[]} charts
  * @property {Leaks | null} leaks
- */
-
-/**
- * @typedef {object} Site
- * @property {string} name
- * @property {string | null} place
- * @property {number | null} host The function that it is in, or was inlined into.
- * @property {boolean} isInlined
- * @property {number[]} total
- * @property {number[]} old
  */
 
 /** @typedef {{name: string, unit: string, total: number, old: number | null}} Metric */
 
 /**
- * Costs have a column for each metric. `module`, `oldModule` and `file` are positions in `paths`.
- * @typedef {Record<"own" | "total" | "oldOwn", number[][]> & Record<"ownRange" | "totalRange" | "boxRange", Ranges>
- *   & Record<"noise" | "calls" | "module" | "oldModule" | "file", number[]> & {paths: string[]}} Functions
+ * @typedef {object} Tables
+ * @property {Costs} total It has one row.
+ * @property {(string | null)[]} headlines
+ * @property {Functions} functions
+ * @property {Edges} edges
+ * @property {PackedStacks} stacks
+ * @property {Policy | null} policy
+ * @property {number[][][] | null} cross
  */
-
-/** @typedef {Record<"caller" | "callee" | "calls" | "untimed", number[]> & {cost: number[][], range: Ranges}} Edges */
+/** @typedef {Tables & Record<"sites" | "lines" | "modules" | "threads" | "groups", Places>} View */
 
 /** @typedef {number[] | undefined} Bounds The least and the most of an estimate. A measured figure has none. */
-/** @typedef {Record<number, Bounds>[]} Ranges For each metric, the bounds of each position. */
+/** @typedef {Record<number, Bounds>[]} Ranges For each metric, the bounds of each row. */
+/** @typedef {Record<"value" | "old" | "new" | "isChance", number[][]> & {range: Ranges}} Costs A column for each metric. */
+/** @typedef {{text: number[], function: (number | null)[], cost: Costs, cut: number}} Places */
 
-/** @typedef {Record<"shared" | "depth" | "frames", number[]> & Record<"values" | "old", number[][]>} PackedStacks */
+/**
+ * @typedef {Record<"self" | "total", Costs> & {boxRange: Ranges}
+ *   & Record<"name" | "calls" | "estimatedCalls" | "module" | "oldModule" | "file", number[]>} Functions
+ */
+
+/**
+ * @typedef {Record<"caller" | "callee" | "calls" | "untimed", number[]> & {total: Costs}
+ *   & Record<"cutCallers" | "cutCallees", Record<number, number>>} Edges
+ */
+
+/**
+ * @typedef {Record<"shared" | "depth" | "frames", number[]> & Record<"firstOuterEnd" | "firstInnerEnd", number>
+ *   & {columns: number[][], isEstimated: boolean}} PackedStacks
+ */
 
 /**
  * @typedef {object} Listing
  * @property {string} name
  * @property {string} file
- * @property {number[]} total
+ * @property {number[]} functions
+ * @property {number[]} own
  * @property {{number: number, text: string, own: number[], total: number[]}[]} lines
  */
 
 /**
  * @typedef {object} Policy
- * @property {{name: string, total: Record<string, number>, bounds?: {low: number, high: number}}[]} groups
  * @property {{name: string, value: number | null}[]} figures
- * @property {{rows: string[], columns: string[], values: number[][]}} [cross]
+ * @property {{rows: string[], columns: string[]}} [cross]
  * @property {{group: string, count: number, stacks: Explained[]}} [explain]
  */
 
 /** @typedef {{total: Record<string, number>, rule: {line: number, text: string} | null, frames: string[]}} Explained */
 
+/** @typedef {{name: string, values: number[]}} Track */
+
 /**
- * @typedef {object} Series
- * @property {{name: string, time: number | null}[]} points
- * @property {{name: string, values: number[]}[]} groups
+ * @typedef {object} Chart
+ * @property {{name: string}[]} points
+ * @property {Track[]} groups
+ * @property {{name: string, values: (number | null)[]}[]} figures
+ * @property {Track} total
+ * @property {number[]} growth That of each group, and then that of the total.
+ * @property {number} peak
+ * @property {(string | null)[]} times
+ * @property {string[]} conclusions
  */
 
+/** @param {string} id */
+const jsonIn = (id) => JSON.parse(document.getElementById(id)?.textContent ?? "");
+
 /** @type {Data} */
-const data = JSON.parse(byId("data").textContent ?? "");
-const functionCount = data.functions.module.length;
+const data = jsonIn("data");
 
 /**
  * Memoizes `compute`: it runs again only when `key` returns something else than the last time.

@@ -11,7 +11,7 @@ const isWide = matchMedia("(min-width: 60rem)");
 
 /** The chosen function or, where there is room beside the table, the table's first. Otherwise -1. */
 function detailedFunction() {
-  if (chosenFunction() >= 0 && isFunction(chosenFunction())) return chosenFunction();
+  if (chosenFunction() >= 0) return chosenFunction();
   return isWide.matches ? (listedFunctions()[0] ?? -1) : -1;
 }
 
@@ -19,21 +19,18 @@ const fillDetails = whenChanged(
   () => [selectionKey(), detailedFunction()],
   () => {
     const name = detailedFunction();
-    const { own, total } = functionCosts();
-    const { calls, module, file, paths } = data.functions;
-    const costs = [
-      `self ${withRange(costText(own[name] ?? 0), boundsOf("ownRange", name))}`,
-      `total ${withRange(costText(total[name] ?? 0), boundsOf("totalRange", name))}`,
-    ];
-    if (countedEdges() && calls[name]) costs.push(`calls ${callsText(calls[name])}`);
+    const { module, file } = view().functions;
+    const row = functionRows()[name];
+    const costs = [`self ${figureText(costOf("self", name))}`, `total ${figureText(costOf("total", name))}`];
+    if (callsOf(name)) costs.push(`calls ${callsOf(name)}`);
     details.replaceChildren(
       element("h2", "", data.names[name]),
-      element("p", "hint", [paths[module[name]], paths[file[name]]].filter(Boolean).join(" · ")),
+      element("p", "hint", [data.texts[module[row]], data.texts[file[row]]].filter(Boolean).join(" · ")),
       element("p", "", costs.join(" · ")),
       button("Show its graph", () => showGraphOf(name), "more"),
-      ...neighbourTable(data.leaks?.retained ? "Held by" : "Callers", neighboursOf(name, CALLERS)),
-      ...neighbourTable(data.leaks?.retained ? "Holds" : "Callees", neighboursOf(name, CALLEES)),
-      ...(selection().isPart ? [] : linesOf(name)),
+      ...neighbourTable("Callers", name, CALLERS),
+      ...neighbourTable("Callees", name, CALLEES),
+      ...linesOf(name),
     );
   },
 );
@@ -45,23 +42,45 @@ const fillDetails = whenChanged(
 function showGraphOf(name) {
   chooseFunction(data.names[name]);
   byId("graph").scrollIntoView();
-  /** @type {HTMLElement} */ (byId("flames").querySelector('[tabindex="0"]')).focus({ preventScroll: true });
+  focusGraph();
+}
+
+/**
+ * The callers or the callees of a function, the costliest first. Recursion may have no figure.
+ * @param {number} name
+ * @param {Direction} direction
+ */
+function neighboursOf(name, direction) {
+  const { caller, callee, calls, total, untimed } = view().edges;
+  const [near, far] = direction === CALLERS ? [callee, caller] : [caller, callee];
+  const edges = [];
+  for (let edge = near.indexOf(name); edge >= 0; edge = near.indexOf(name, edge + 1)) edges.push(edge);
+  edges.sort((one, other) => (calls[other] ?? 0) - (calls[one] ?? 0));
+  const isUntimed = new Set(untimed);
+  return largestFirst(total, edges).map((edge) => ({
+    name: far[edge],
+    figure: isUntimed.has(edge) ? null : figureOf(total, edge),
+    calls: calls[edge] ?? 0,
+  }));
 }
 
 /**
  * @param {string} heading
- * @param {Neighbour[]} neighbours
+ * @param {number} name
+ * @param {Direction} direction
  */
-function neighbourTable(heading, neighbours) {
-  if (neighbours.length === 0) return [element("h3", "", heading), element("p", "hint", "None were recorded.")];
-  const headings = ["Name", data.isDifference ? "Change" : "Total", "%", ...(countedEdges() ? ["Calls"] : [])];
-  /** @param {Neighbour} neighbour */
-  const rowOf = ({ name, cost, calls, bounds }) => {
-    const cells = valueAndShareCells(cost);
-    if (cost !== null) addRange(cells[0], bounds);
-    return functionRow(name, [...cells, ...(countedEdges() ? [cell(callsText(calls))] : [])]);
-  };
-  return [element("h3", "", heading), table(headings, neighbours, rowOf, FIRST_NEIGHBOURS)];
+function neighbourTable(heading, name, direction) {
+  const { edges, functions } = view();
+  const neighbours = neighboursOf(name, direction);
+  const cut = (direction === CALLERS ? edges.cutCallers : edges.cutCallees)[name];
+  const [title, hint] = [element("h3", "", heading), cutHint(cut, heading.toLowerCase())];
+  if (neighbours.length === 0) return [title, cut ? hint : element("p", "hint", "None were recorded.")];
+  const hasCalls = functions.calls.length > 0;
+  const headings = [heading.slice(0, -1), data.isDifference ? "Change" : "Total", "%", ...(hasCalls ? ["Calls"] : [])];
+  /** @param {(typeof neighbours)[number]} neighbour */
+  const rowOf = ({ name: other, figure, calls }) =>
+    functionRow(other, [...figureAndShareCells(figure), ...(hasCalls ? [cell(callsText(calls))] : [])]);
+  return [title, table(headings, neighbours, rowOf, FIRST_NEIGHBOURS), hint];
 }
 
 /**
@@ -69,14 +88,14 @@ function neighbourTable(heading, neighbours) {
  * @param {number} name
  */
 function linesOf(name) {
-  const listings = data.listings.filter((listing) => listing.name === data.names[name]);
+  const listings = shownListings().filter(({ functions }) => functions.includes(name));
   if (listings.length) return listings.flatMap((listing) => [element("h3", "", listing.file), sourceTable(listing)]);
-  const metric = shownMetric();
-  const lines = data.lines.filter((line) => line.function === name && line.own[metric] !== 0);
-  if (lines.length === 0) return [];
-  /** @param {(typeof lines)[number]} line */
-  const rowOf = ({ place, own }) => element("tr", "", nameCell(place), ...valueAndShareCells(own[metric]));
-  return [element("h3", "", "Lines"), table(["Line", "Self", "%"], lines, rowOf)];
+  const { lines } = view();
+  const rows = rowsWithCost(lines).filter((row) => lines.function[row] === name);
+  if (rows.length === 0) return [];
+  /** @param {number} row */
+  const rowOf = (row) => element("tr", "", nameCell(data.texts[lines.text[row]]), ...figureAndShareCells(figureOf(lines.cost, row)));
+  return [element("h3", "", "Lines"), table(["Line", "Self", "%"], rows, rowOf), cutHint(lines.cut, "lines of all functions")];
 }
 
 /** Puts the details beside the table or, on a narrow screen, under the chosen row. */

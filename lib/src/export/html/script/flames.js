@@ -21,7 +21,7 @@ function centralFunctions() {
   if (state.view !== "function") return [];
   if (chosenFunction() >= 0) return [chosenFunction()];
   const matches = searchMatches();
-  return functionCosts().listed.filter((name) => matches[name]);
+  return view().functions.name.filter((name) => matches[name]);
 }
 
 /** The tree that is drawn downward and, around a function, the one that is drawn upward. */
@@ -35,7 +35,7 @@ const trees = whenChanged(
 );
 
 const drawFlames = whenChanged(
-  () => [selectionKey(), state.view, state.zoom, state.search, state.function, byId("flames").clientWidth],
+  () => [selectionKey(), state.view, state.zoom, state.search, state.function, state.module, byId("flames").clientWidth],
   () => {
     const graph = byId("flames");
     const pixels = graph.clientWidth;
@@ -51,6 +51,7 @@ const drawFlames = whenChanged(
 
     const canvas = element("div", "");
     canvas.style.height = `${(bottom - top + 1) * FLAME_HEIGHT}px`;
+    byId("graph").style.minHeight = "";
     boxes.clear();
     for (const box of laid) canvas.append(flameButton(box, box.row - top, pixels));
     graph.replaceChildren(canvas);
@@ -61,7 +62,7 @@ const drawFlames = whenChanged(
     stop.tabIndex = 0;
     graph.scrollTop = stop.offsetTop - graph.clientHeight / 2;
     if (hadFocus) stop.focus({ preventScroll: true });
-    byId("flames-status").textContent = stop.title;
+    drawStatus(stop);
     byId("flames-hint").textContent = flamesHint(below, laid);
     byId("reset").hidden = state.zoom === "";
   },
@@ -80,18 +81,19 @@ function flamesHint(root, laid) {
     sentences.push(`The graph has ${Math.round(graph.scrollHeight / FLAME_HEIGHT)} rows; scroll it to see them all.`);
   }
   sentences.push("Click or Enter zooms, arrows move, Escape goes back.");
-  if (laid.some(({ flame }) => isCycle(flame.name))) {
+  if (laid.some(({ flame }) => /^<cycle \d+>$/.test(data.names[flame.name]))) {
     sentences.push("A cycle is functions that call each other.");
   }
   if (laid.some(({ flame }) => flame.bounds)) {
-    sentences.push(`${ESTIMATE} marks a width that is estimated from call counts; point at the box for its range.`);
+    sentences.push(`${UNCERTAIN} marks a width that is estimated from call counts; point at the box for its range.`);
   }
   if (laid.some(({ flame }) => flame.name === BUNDLE)) {
     sentences.push("A hatched box holds frames that are too narrow to draw, and all that is beyond them.");
   }
   if (laid.some(({ flame }) => data.names[flame.name]?.endsWith(" omitted)"))) {
-    sentences.push("Frames are omitted where the page has no room for them; each function's own cost is still exact.");
+    sentences.push("The graph omits frames where the page has no room for them. The tables count them all.");
   }
+  if (root.isEdge) sentences.push("The page has no room for this function's stacks, so these are its direct callers and callees. Click one to go on.");
   if (data.isDifference) sentences.push("Red grew and blue shrank. Each stack is as wide as the larger of old and new.");
   return sentences.join(" ");
 }
@@ -103,25 +105,66 @@ function flamesHint(root, laid) {
  */
 function flameButton(box, row, pixels) {
   const { flame, left, width } = box;
-  const name = flame.name === BUNDLE ? bundleLabel(flame) : (flame.label ?? data.names[flame.name]);
+  const name = flameName(flame);
   const made = element("button", flame.name === BUNDLE ? "flame bundle" : "flame");
-  if (flame.bounds) made.classList.add("estimate");
+  const figure = flameFigure(flame);
+  if (figure.bounds || figure.isChance) made.classList.add("uncertain");
   if (width * pixels >= NARROWEST_LABELLED) made.append(flame.name < 0 ? name : abridged(flame.name, width * pixels));
   const isFound = searchMatches()[flame.name] || (flame.name >= 0 && flame.name === chosenFunction());
-  if (isFound && !data.isDifference) made.classList.add("match");
+  const isInModule = state.module !== "" && isFunction(flame.name) && isInChosenModule(functionRows()[flame.name]);
+  // The colour of a comparison's box is its change, so a match has an outline there.
+  if (isFound || isInModule) made.classList.add(data.isDifference ? "outlined" : "match");
   const [hue, saturation] = flameColour(flame, name);
   made.style.cssText = `top: ${row * FLAME_HEIGHT}px; left: ${100 * left}%; width: ${100 * width}%;
     --hue: ${hue}; --saturation: ${saturation}%`;
-  made.title = data.isDifference
-    ? `${name}: ${valueText(flame.old)} to ${valueText(flame.value)}, changed by ${withRange(costText(flame.value - flame.old), flame.bounds)}`
-    : `${name}: ${withRange(valueText(flame.value), flame.bounds)}, ${percentText(flame.value, selection().whole)}`;
+  made.title = `${name}: ${flameCostText(flame)}`;
   made.tabIndex = -1;
   boxes.set(made, box);
   return made;
 }
 
+/**
+ * The library's figure for a flame, or else that of its stacks.
+ * @param {Flame} flame
+ * @returns {Figure}
+ */
+function flameFigure({ figure, value, old, variance, bounds }) {
+  const change = value - old;
+  // The noise is two standard deviations, as in the tables.
+  const isChance = change !== 0 && Math.abs(change) <= 2 * Math.sqrt(variance);
+  return figure?.old === undefined ? { value: change, bounds, ...figure, isChance } : figure;
+}
+
 /** @param {Flame} flame */
-function bundleLabel(flame) {
+function flameCostText(flame) {
+  const figure = flameFigure(flame);
+  const isPartial = flame.isPartial && !flame.figure;
+  const note = isPartial ? ", not counting stacks that were cut" : "";
+  if (!data.isDifference) return `${figureText(figure)}, ${percentText(figure.value, wholeOf())}${note}`;
+  const sides = flame.isPartial ? "" : `${valueText(flame.old)} to ${valueText(flame.value)}, `;
+  return `${sides}changed by ${figureText(figure)}${note}`;
+}
+
+/**
+ * Puts the name and the cost of a box under the graph. Only the name gives way if they do not fit.
+ * @param {Element} made
+ */
+function drawStatus(made) {
+  const flame = boxes.get(made)?.flame;
+  if (!flame) return;
+  const [status, cost] = [byId("flames-status"), flameCostText(flame)];
+  const room = status.clientWidth - (isWide.matches ? cost.length * CHARACTER_WIDTH : 0);
+  const name = flame.name < 0 ? flameName(flame) : abridged(flame.name, room);
+  status.replaceChildren(element("span", "", `${name}: `), element("span", "", cost));
+}
+
+function focusGraph() {
+  /** @type {HTMLElement | null} */ (byId("flames").querySelector('[tabindex="0"]'))?.focus({ preventScroll: true });
+}
+
+/** @param {Flame} flame */
+function flameName(flame) {
+  if (flame.name !== BUNDLE) return flame.label ?? data.names[flame.name];
   const count = childrenOf(flame).length;
   return count === 1 ? "1 narrow frame" : `${wholeNumbers.format(count)} narrow frames`;
 }
@@ -137,7 +180,7 @@ function flameColour(flame, name) {
     const change = (flame.value - flame.old) / (Math.max(flame.value, flame.old) || 1);
     return [change > 0 ? grewHue : shrankHue, fullChangeSaturation * Math.sqrt(Math.abs(change))];
   }
-  if (flame.name < 0 || !isFunction(flame.name)) return marker;
+  if (!isFunction(flame.name)) return marker;
   const hash = hashOf(name);
   return [hues.least + (hash % hues.count), saturations.least + (hash % saturations.count)];
 }
@@ -168,8 +211,9 @@ function drawViews() {
 
 /** @param {Box} box */
 function zoomTo({ flame, zoom }) {
+  if (flame.isEdge) return chooseFunction(data.names[flame.name]);
   // Around a function, choosing another would draw another graph.
-  const isChosen = state.view !== "function" && flame.name >= 0 && isFunction(flame.name);
+  const isChosen = state.view !== "function" && isFunction(flame.name);
   navigate(isChosen ? { zoom, function: data.names[flame.name] } : { zoom });
 }
 
@@ -206,8 +250,11 @@ function startFlames() {
   });
   for (const type of ["focusin", "pointerover"]) {
     graph.addEventListener(type, (event) => {
-      if (boxOf(event)) byId("flames-status").textContent = /** @type {HTMLElement} */ (event.target).title;
+      drawStatus(/** @type {Element} */ (event.target));
     });
   }
-  byId("reset").addEventListener("click", () => navigate({ zoom: "" }));
+  byId("reset").addEventListener("click", () => {
+    navigate({ zoom: "" });
+    focusGraph();
+  });
 }

@@ -1,6 +1,8 @@
-// A policy's groups: their totals, a cross table and an explanation.
+// The parts that the page can be narrowed to: a policy's groups, with their cross table and
+// explanation, and threads.
 
 const MOST_EXPLAINED_FRAMES = 40;
+const FIRST_THREADS = 6;
 const FIRST_GROUP_HUE = 215;
 /** In degrees. Hues that are this far apart tell neighbouring groups apart. */
 const GOLDEN_ANGLE = 137.5;
@@ -20,55 +22,73 @@ function swatch(group) {
 }
 
 /**
- * The row of a group. With a policy, a click shows only that group's functions, or all again.
+ * The row of a policy's group. A click shows only that group's functions, or all again.
  * @param {string} name
  * @param {number} group
  * @param {HTMLElement[]} cells
  */
 function groupRow(name, group, cells) {
-  if (!data.policy) return element("tr", "", nameCell(name, swatch(group), name), ...cells);
-  const row = linkRow(name, cells, () => navigate({ group: state.group === name ? "" : name, zoom: "" }));
+  const row = filterRow("group", name, cells);
   row.cells[0].prepend(swatch(group));
-  row.dataset.group = name;
   return row;
+}
+
+/** @param {string} heading */
+function headingWithDump(heading) {
+  return element("h2", "", shownDump() >= 0 ? `${heading} in dump #${state.dump}` : heading);
 }
 
 const drawPolicy = whenChanged(
   () => [shownDump(), shownMetric()],
   () => {
-    if (!data.policy) return;
-    const { groups, figures, cross, explain } = data.policy;
-    const parent = byId("policy");
+    const [parent, whole] = [byId("policy"), findView()];
+    parent.hidden = !whole?.policy;
+    if (!whole?.policy) return;
+    const { figures, cross, explain } = whole.policy;
     const metric = data.metrics[shownMetric()].name;
-    /** @type {(group: Policy["groups"][number], position: number) => HTMLElement} */
-    const rowOf = ({ name, total, bounds }, position) => {
-      const earlier = data.series?.groups[position]?.values[shownDump()];
-      const cells = valueAndShareCells(earlier ?? total[metric] ?? null);
-      if (bounds && bounds.low < bounds.high && shownMetric() === data.metric) addRange(cells[0], [bounds.low, bounds.high]);
-      return groupRow(name, position, cells);
-    };
-    parent.hidden = false;
-    const heading = shownDump() >= 0 ? `Groups in dump #${state.dump}` : "Groups";
-    parent.replaceChildren(element("h2", "", heading), table(["Group", metric, "%"], groups, rowOf));
-    if (shownDump() >= 0) return;
-    if (cross) parent.append(...crossTable(cross));
-    if (figures.length) parent.append(element("p", "hint", `Figures: ${figures.map(figureText).join(" · ")}`));
+    /** @type {(text: number, row: number) => HTMLElement} */
+    const rowOf = (text, row) => groupRow(data.texts[text], row, costCells(figureOf(whole.groups.cost, row), wholeOf(whole)));
+    parent.replaceChildren(headingWithDump("Groups"), table(["Group", ...costHeadings(metric)], whole.groups.text, rowOf));
+    if (cross && whole.cross) parent.append(...crossTable(cross, whole.cross[shownMetric()]));
+    const texts = figures.map(({ name, value }) => `${name} ${policyFigureText(value)}`);
+    if (texts.length) parent.append(element("p", "hint", `Figures: ${texts.join(" · ")}`));
     if (explain) parent.append(...explanation(explain, metric));
   },
 );
 
-/** @param {Policy["figures"][number]} figure */
-function figureText({ name, value }) {
-  if (value === null) return `${name} absent`;
-  return `${name} ${withSign(countText(value), value, false)}`;
+const drawThreads = whenChanged(
+  () => [shownDump(), shownMetric()],
+  () => {
+    const [parent, whole] = [byId("threads"), findView()];
+    parent.hidden = !whole || whole.threads.text.length < 2;
+    if (!whole || parent.hidden) return;
+    const { text, cost } = whole.threads;
+    const { name } = data.metrics[shownMetric()];
+    // A recording has each thread's processor time beside its wall time.
+    const beside = data.metrics.filter((other) => !data.isDifference && other.name === (name === "wall" ? "seconds" : "wall"));
+    /** @param {number} row */
+    const rowOf = (row) => {
+      const others = beside.map((other) => cell(markedText(figureOf(cost, row, data.metrics.indexOf(other)), other)));
+      return filterRow("thread", data.texts[text[row]], [...costCells(figureOf(cost, row), wholeOf(whole)), ...others]);
+    };
+    const headings = ["Thread", ...costHeadings(name), ...beside.map((other) => other.name)];
+    parent.replaceChildren(headingWithDump("Threads"), table(headings, largestFirst(cost, [...text.keys()]), rowOf, FIRST_THREADS));
+  },
+);
+
+/** @param {number | null} value */
+function policyFigureText(value) {
+  return value === null ? "absent" : withSign(countText(value), value, false);
 }
 
-/** @param {NonNullable<Policy["cross"]>} cross */
-function crossTable({ rows, columns, values }) {
-  const metric = data.metrics[data.metric];
+/**
+ * @param {NonNullable<Policy["cross"]>} cross
+ * @param {number[][]} values
+ */
+function crossTable({ rows, columns }, values) {
   /** @type {(row: string, position: number) => HTMLElement} */
-  const rowOf = (row, position) => groupRow(row, position, values[position].map((value) => cell(costText(value, metric))));
-  return [element("h3", "", `${metric.name} by both policies`), table(["Group", ...columns], rows, rowOf)];
+  const rowOf = (row, position) => groupRow(row, position, values[position].map((value) => cell(costText(value))));
+  return [element("h3", "", `${data.metrics[shownMetric()].name} by both policies`), table(["Group", ...columns], rows, rowOf)];
 }
 
 /**
@@ -84,17 +104,24 @@ function explanation({ group, count, stacks }, metric) {
   return [element("h3", "", `${group}: ${stacks.length} of ${count} stacks`), ...explained];
 }
 
-/** Marks the chosen group and dump, and says that the rest of the page is only of those. */
+/** Marks the chosen rows, and says what the rest of the page is of, or that the page lacks that. */
 function drawFilter() {
-  for (const row of /** @type {NodeListOf<HTMLElement>} */ (document.querySelectorAll("tr[data-group]"))) {
-    row.setAttribute("aria-current", String(row.dataset.group === state.group));
+  for (const row of /** @type {NodeListOf<HTMLElement>} */ (document.querySelectorAll("tr[data-field]"))) {
+    row.ariaCurrent = String(state[/** @type {keyof State} */ (row.dataset.field)] === row.dataset.name);
   }
   const parts = [];
   if (state.group) parts.push(`the group ${state.group}`);
-  if (shownDump() >= 0) parts.push(`dump #${state.dump}, ${data.series?.points[shownDump()].name}`);
-  const showAll = button(shownDump() >= 0 ? "Show all of the last dump" : "Show all", () =>
-    navigate({ group: "", dump: "", zoom: "" }),
-  );
+  if (state.thread) parts.push(`the thread ${state.thread}`);
+  if (shownDump() >= 0) parts.push(`dump #${state.dump}, ${data.charts[data.metric]?.points[shownDump()].name}`);
+  const showAll = button(shownDump() >= 0 ? "Show all of the last dump" : "Show all", () => {
+    navigate({ group: "", thread: "", dump: "", zoom: "" });
+    focusGraph();
+  });
+  const subject = parts.join(" in ");
+  const sentence = chosenView()
+    ? `Below is only ${subject}, which counts as 100%. `
+    : `This page leaves out the functions of ${subject}. A report of that alone has them. `;
   byId("filter").hidden = parts.length === 0;
-  byId("filter").replaceChildren(`Below is only ${parts.join(" in ")}. `, showAll);
+  byId("filter").replaceChildren(sentence, showAll);
+  byId("chosen").hidden = !chosenView();
 }

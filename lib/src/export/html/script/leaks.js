@@ -177,7 +177,7 @@ const drawLeaks = whenChanged(
  */
 function startLeaks({ groups, growth, retained }) {
   byId("profile").after(afterGraph);
-  byId("profile").hidden = data.stacks.depth.length === 0;
+  byId("profile").hidden = firstView().stacks.depth.length === 0;
   byId("flames-heading").textContent = retained ? "Flame graph of ownership" : "Flame graph of the groups";
   // A table of functions would repeat the groups that have no stacks, or add up the fields of different owners.
   const hasStacks = [...(groups?.rows ?? []), ...(growth?.rows ?? [])].some(({ stack }) => stack.length > 0);

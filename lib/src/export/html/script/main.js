@@ -9,6 +9,7 @@ function draw() {
   drawMetrics();
   drawSeries();
   drawPolicy();
+  drawThreads();
   drawFilter();
   drawViews();
   drawFlames();
@@ -19,17 +20,17 @@ function draw() {
 }
 
 function drawMetrics() {
+  const shown = chosenView();
   const choices = data.metrics.map((metric, position) => ({
-    text: `${metric.name} ${costText(metric.total - (metric.old ?? 0), metric)}`,
+    text: shown ? `${metric.name} ${markedText(figureOf(shown.total, 0, position), metric)}` : metric.name,
     isPressed: position === shownMetric(),
-    // An earlier dump has only the metric of the series.
-    action: () => navigate({ metric: metric.name, dump: "", zoom: "" }),
+    action: () => navigate({ metric: metric.name, zoom: "" }),
   }));
   drawChoices(byId("metrics"), choices);
-  const { name, total, old } = data.metrics[shownMetric()];
-  if (old === null || data.leaks) return;
-  const share = old > 0 ? ` (${percentText(total - old, old)})` : "";
-  byId("conclusion").textContent = `${name} went from ${valueText(old)} to ${valueText(total)}${share}.`;
+  if (data.leaks) return;
+  // A comparison's headline is of the chosen part, and a recording's is of the whole.
+  const headline = (data.isDifference ? shown : firstView())?.headlines[shownMetric()];
+  byId("conclusion").textContent = headline ? `${headline}.` : "";
 }
 
 function drawHeader() {
@@ -40,6 +41,8 @@ function drawHeader() {
   document.title = `${title} · gmonfix`;
   byId("title").textContent = title;
   byId("conclusion").textContent = data.leaks?.conclusion ?? "";
+  if (data.gate) byId("gate").textContent = `The gate's result is "${data.gate.result}": ${data.gate.reason}.`;
+  if (data.filters.length) byId("filters").textContent = `Filtered: ${data.filters.join("; ")}.`;
   for (const warning of data.warnings) byId("warnings").append(element("li", "", warning));
   for (const note of data.notes) byId("notes").append(element("li", "", note));
 }
@@ -62,12 +65,22 @@ function startSearch() {
   });
 }
 
-/** Undoes the narrowest choice: the zoom, then the function and the search, then the group and the dump. */
+/** Undoes the narrowest choice: the zoom, the function and the search, each filter, the direction, and the order. */
 function undoNarrowestChoice() {
   if (state.zoom) navigate({ zoom: "" });
   else if (state.function || state.search) {
     navigate({ function: "", search: "", view: state.view === "function" ? "" : state.view });
-  } else navigate({ group: "", dump: "" });
+  } else if (state.module) navigate({ module: "" });
+  else if (state.group || state.thread || state.dump) navigate({ group: "", thread: "", dump: "" });
+  else navigate(state.view ? { view: "" } : { sort: "" });
+}
+
+/** Goes to the function of a link that came from outside. The page's own steps of the history have a state. */
+function scrollToLinkedFunction() {
+  if (history.state !== null) return;
+  history.replaceState({}, "");
+  if (chosenFunction() < 0) return;
+  (byId("functions").querySelector('tr[aria-current="true"]') ?? details).scrollIntoView({ block: "center" });
 }
 
 function startKeys() {
@@ -85,6 +98,10 @@ if (data.leaks) startLeaks(data.leaks);
 startSearch();
 startKeys();
 startFlames();
-addEventListener("popstate", followUrl);
+addEventListener("popstate", () => {
+  followUrl();
+  scrollToLinkedFunction();
+});
 addEventListener("resize", draw);
 draw();
+scrollToLinkedFunction();

@@ -12,20 +12,10 @@ const LEAST_ROUNDED_TOTAL = 10 * MIB;
 /** The metrics whose bytes are rounded, so that "6,831,674 B" never stands beside "11.2 MiB". */
 const largeMetrics = new Set(
   data.metrics.filter(({ total, old }, metric) => {
-    const totals = [total, old ?? 0, ...totalsOfDumps(metric)];
+    const totals = [total, old ?? 0, ...(data.charts[metric]?.total.values ?? [])];
     return totals.some((sum) => Math.abs(sum) >= LEAST_ROUNDED_TOTAL);
   }),
 );
-
-/**
- * The total of each dump, if there is a series of this metric.
- * @param {number} metric
- */
-function totalsOfDumps(metric) {
-  if (!data.series || metric !== data.metric) return [];
-  const { points, groups } = data.series;
-  return points.map((_, point) => groups.reduce((sum, { values }) => sum + values[point], 0));
-}
 
 /**
  * A number with no unit and no sign.
@@ -97,14 +87,29 @@ function callsText(calls) {
   return calls ? withSign(wholeNumbers.format(Math.abs(calls)), calls, data.isDifference) : "";
 }
 
-/** What stands before a figure that was not measured. */
-const ESTIMATE = "~";
+/** What stands before a figure that was not measured, and before a change that may be chance. */
+const UNCERTAIN = "~";
 
 /**
- * `text`, marked and followed by its range if it is an estimate.
- * @param {string} text
- * @param {Bounds} bounds
+ * A figure's value, marked if it is uncertain.
+ * @param {Figure} figure
  */
-function withRange(text, bounds) {
-  return bounds ? `${ESTIMATE}${text} (${costText(bounds[0])} to ${costText(bounds[1])})` : text;
+function markedText({ value, bounds, isChance }, metric = data.metrics[shownMetric()]) {
+  return (bounds || isChance ? UNCERTAIN : "") + costText(value, metric);
+}
+
+/**
+ * The range of an estimate, or nothing.
+ * @param {Figure} figure
+ */
+function rangeText({ bounds }) {
+  return bounds ? `${costText(bounds[0])} to ${costText(bounds[1])}` : "";
+}
+
+/**
+ * A figure's value, marked if it is uncertain, and followed by its range if it has one.
+ * @param {Figure} figure
+ */
+function figureText(figure) {
+  return markedText(figure) + (figure.bounds ? ` (${rangeText(figure)})` : "");
 }

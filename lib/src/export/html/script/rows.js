@@ -6,7 +6,7 @@ const CHARACTER_WIDTH = 7;
 const PADDING_CHARACTERS = 2;
 
 /**
- * The longest form of a name that fits `width` pixels: template arguments and parameters go first.
+ * The longest form of a name that fits `width` pixels: all of them keep the function's own name.
  * @param {number} name A position in `data.names`.
  * @param {number} width
  */
@@ -27,36 +27,35 @@ function cell(text, className = "") {
 }
 
 /**
- * The cells of a value and of its share of the whole.
- * @param {number | null} value
+ * The cell of a figure, with its range if it is an estimate.
+ * @param {Figure} figure
  */
-function valueAndShareCells(value, mark = "") {
-  if (value === null) return [cell(""), cell("", "share")];
-  const { whole } = selection();
-  const share = cell(percentText(value, whole), "share");
-  share.style.setProperty("--share", percentText(Math.abs(value), whole, false));
-  return [cell(mark + costText(value)), share];
+function figureCell(figure) {
+  const made = cell(markedText(figure));
+  if (figure.bounds) made.append(element("span", "range", ` ${rangeText(figure)}`));
+  return made;
 }
 
 /**
- * Marks `made`, the cell of a figure, and adds its range if it is an estimate.
- * @param {HTMLElement} made
- * @param {Bounds} bounds
+ * The cells of a figure and of its share of the whole.
+ * @param {Figure | null} figure
  */
-function addRange(made, bounds) {
-  if (!bounds) return;
-  if (!made.textContent?.startsWith(ESTIMATE)) made.prepend(ESTIMATE);
-  made.append(element("span", "range", ` ${costText(bounds[0])} to ${costText(bounds[1])}`));
+function figureAndShareCells(figure, whole = wholeOf()) {
+  if (figure === null) return [cell(""), cell("", "share")];
+  const percent = percentText(figure.value, whole);
+  const share = cell(figure.bounds && percent ? UNCERTAIN + percent : percent, "share");
+  share.style.setProperty("--share", percentText(Math.abs(figure.value), whole, false));
+  return [figureCell(figure), share];
 }
 
 /**
  * The cells of a cost: in a comparison the old, the new and the change, and otherwise only the cost.
- * @param {number} value
- * @param {number} old
+ * @param {Figure} figure
  */
-function costCells(value, old, mark = "") {
-  const sides = data.isDifference ? [cell(valueText(old)), cell(valueText(old + value))] : [];
-  return [...sides, ...valueAndShareCells(value, mark)];
+function costCells(figure, whole = wholeOf()) {
+  const sides = data.isDifference ? [figure.old ?? 0, figure.new ?? 0] : [];
+  const mark = figure.bounds ? UNCERTAIN : "";
+  return [...sides.map((side) => cell(mark + valueText(side))), ...figureAndShareCells(figure, whole)];
 }
 
 /**
@@ -86,7 +85,37 @@ function nameCell(name, ...shown) {
  */
 function linkRow(name, cells, action) {
   const row = element("tr", "link", nameCell(name, element("button", "", name)), ...cells);
-  row.addEventListener("click", action);
+  row.addEventListener("click", () => keepInPlace(isWide.matches && details.contains(row) ? byId("columns") : row, action));
+  return row;
+}
+
+/**
+ * Runs `action`, and scrolls so that `anchor` stays under the pointer though the graph above it changes.
+ * @param {HTMLElement} anchor
+ * @param {() => void} action
+ */
+function keepInPlace(anchor, action) {
+  const before = anchor.getBoundingClientRect().top;
+  action();
+  if (!anchor.isConnected) return;
+  const moved = () => anchor.getBoundingClientRect().top - before;
+  scrollBy(0, moved());
+  // At the top of the page there is nowhere to scroll to, so the graph keeps its room.
+  if (moved() < -1) byId("graph").style.minHeight = `${byId("graph").offsetHeight - moved()}px`;
+}
+
+/**
+ * A row that chooses a module, a group or a thread, or all of them again.
+ * @param {"module" | "group" | "thread"} field
+ * @param {string} name
+ * @param {HTMLElement[]} cells
+ */
+function filterRow(field, name, cells) {
+  // A view is of a group or of a thread, and never of both.
+  const others = field === "module" ? {} : { group: "", thread: "", zoom: "" };
+  const row = linkRow(name, cells, () => navigate({ ...others, [field]: state[field] === name ? "" : name }));
+  Object.assign(row.dataset, { field, name });
+  row.ariaCurrent = String(state[field] === name);
   return row;
 }
 

@@ -15,7 +15,9 @@ const DEFAULT_STATE = {
   view: "",
   /** The steps from the root of the graph to the flame that fills its width, with dots between. */
   zoom: "",
+  module: "",
   group: "",
+  thread: "",
   /** The number of a dump of the series, from 1. */
   dump: "",
 };
@@ -40,8 +42,8 @@ function navigate(changes, { replaces = false } = {}) {
   const fields = Object.entries({ ...state, ...changes }).filter(([, value]) => value !== "");
   const url = new URL(`#${new URLSearchParams(fields)}`, location.href);
   if (url.hash === location.hash) return;
-  if (replaces) history.replaceState(null, "", url);
-  else history.pushState(null, "", url);
+  if (replaces) history.replaceState({ ...history.state }, "", url);
+  else history.pushState({ ...history.state }, "", url);
   followUrl();
 }
 
@@ -53,19 +55,20 @@ function followUrl() {
 /** The position of the earlier dump that is shown, or -1 if the report's own profile is. */
 function shownDump() {
   const dump = Number(state.dump) - 1;
-  return dump in data.dumps && dump < data.dumps.length - 1 ? dump : -1;
+  const points = data.charts[data.metric]?.points ?? [];
+  return dump in points && dump < points.length - 1 ? dump : -1;
 }
 
-/** The position of the metric that is shown. An earlier dump has only that of the series. */
+/** The position of the metric that is shown. */
 function shownMetric() {
   const metric = data.metrics.findIndex(({ name }) => name === state.metric);
-  return metric < 0 || shownDump() >= 0 ? data.metric : metric;
+  return metric < 0 ? data.metric : metric;
 }
 
 /** The position of the chosen function's name, or -1. */
 const chosenFunction = whenChanged(
   () => state.function,
-  () => (state.function ? data.names.indexOf(state.function) : -1),
+  () => (state.function ? data.names.findIndex((text, name) => text === state.function && isFunction(name)) : -1),
 );
 
 /**

@@ -23,6 +23,8 @@ function table(headings, items, rowsOf, firstCount = FIRST_ROWS) {
   const body = element("tbody", "");
   const made = element("table", "", element("thead", "", element("tr", "", ...cells)), body);
   let shown = 0;
+  // The browser keeps under this key, over a reload, how many rows were asked for.
+  const memory = `rows of ${cells[0].textContent}`;
   /** @param {number} count */
   const addRows = (count) => {
     const end = Math.min(shown + count, items.length);
@@ -34,10 +36,11 @@ function table(headings, items, rowsOf, firstCount = FIRST_ROWS) {
   const more = button("", () => {
     const first = body.rows.length;
     addRows(MORE_ROWS);
+    history.replaceState({ ...history.state, [memory]: shown }, "");
     fitNames();
     body.rows[first].querySelector("button")?.focus();
   }, "more");
-  addRows(firstCount);
+  addRows(Math.max(firstCount, history.state?.[memory] ?? 0));
   made.addEventListener("keydown", moveInTable);
   made.addEventListener("focusin", (event) => keepOneTabStop(made, event.target));
   return element("div", "", element("div", "scroll", made), more);
