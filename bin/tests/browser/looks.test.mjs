@@ -1,12 +1,10 @@
 // Every kind of page on a phone, in both themes, and in Firefox.
 
 import assert from "node:assert/strict";
-import { execSync } from "node:child_process";
 import { test } from "node:test";
 import { pathToFileURL } from "node:url";
 
-import puppeteer from "puppeteer-core";
-
+import { launchFirefox } from "./firefox.mjs";
 import { box, press, testPage } from "./pages.mjs";
 
 const KINDS = ["calls", "heap", "series", "change", "leaks", "grown", "clean", "wide"].map((kind) => `${kind}.html`);
@@ -72,11 +70,12 @@ testPage("the theme follows the system until it is switched", "calls.html", asyn
   assert.equal(await theme(), "dark");
   await press(page, "Light or dark");
   assert.equal(await theme(), "light");
+  await page.reload();
+  assert.equal(await theme(), "light");
 }, { colorScheme: "dark" });
 
 test("Firefox draws each kind of page, and follows a click and Back", async () => {
-  const executablePath = execSync("command -v firefox-esr").toString().trim();
-  const browser = await puppeteer.launch({ browser: "firefox", executablePath, timeout: 120_000 });
+  const browser = await launchFirefox();
   try {
     const [page, errors] = [await browser.newPage(), []];
     page.on("pageerror", (error) => errors.push(error.message));

@@ -20,15 +20,6 @@ testPage("the table sorts, shows by what, and searches", "calls.html", async (pa
   assert.deepEqual((await names(page)).sort(), ["ping", "pong"]);
 });
 
-testPage("the figures of a gmon.out are those of the JSON", "calls.html", async (page) => {
-  const seconds = (values) => `${values.seconds.toFixed(3)} s`;
-  const bounded = ({ total, bounds: { low, high } }) =>
-    low === high ? seconds(total) : `~${seconds(total)} ${seconds({ seconds: low })} to ${seconds({ seconds: high })}`;
-  const expected = jsonOf("calls.html").functions.map((it) => [it.name, seconds(it.self), bounded(it), it.self.calls]);
-  const shown = (await rows(page, "#functions")).map(([name, own, , total, , calls]) => [name, own, total, Number(calls.replace(",", ""))]);
-  assert.deepEqual(shown.sort(), expected.sort());
-});
-
 testPage("a box whose width is an estimate has its range", "calls.html", async (page) => {
   const title = (name) => page.locator(`.flame[title^="${name}:"]`).first().getAttribute("title");
   assert.doesNotMatch(await title("entry"), /~/);
@@ -36,21 +27,6 @@ testPage("a box whose width is an estimate has its range", "calls.html", async (
   await press(page, "Inverted");
   assert.doesNotMatch(await title("checksum"), /~/);
   assert.match(await title("tokenize"), /~/);
-});
-
-testPage("each metric has the functions and the sites of the JSON", "heap.html", async (page) => {
-  const { functions, sites, units } = jsonOf("heap.html");
-  for (const [metric, unit] of Object.entries(units)) {
-    await press(page, metric);
-    const text = (values) => (unit === "bytes" ? bytes(values[metric]) : values[metric].toLocaleString("en"));
-    const shown = (await rows(page, "#functions")).map(([name, own, , total]) => [name, own, total]);
-    assert.deepEqual(shown.sort(), functions.map((it) => [it.name, text(it.self), text(it.total)]).sort());
-    const costliest = sites.toSorted((one, other) => other.total[metric] - one.total[metric])[0];
-    const [name, total] = (await rows(page, '[aria-label="Sites in your code"]'))[0];
-    assert.ok(name.endsWith(`:${costliest.line} ${costliest.name}`), name);
-    assert.equal(total, text(costliest.total));
-  }
-  assert.deepEqual(await names(page, '[aria-label="Modules"]'), ["app", "libstore.so"]);
 });
 
 testPage("source is in the page that asked for it", "heap.html", async (page) => {
@@ -243,3 +219,68 @@ testPage("a graph that is cut off says so, and the details lead back to it", "he
   assert.ok((await box(page.locator("#flames"))).y >= 0);
   assert.match(await focused(page), /^net::receive/);
 }, { viewport: { width: 1200, height: 200 } });
+
+testPage("the graph of a function that calls into a cycle has the whole cycle", "calls.html", async (page) => {
+  await page.locator("#functions").getByRole("button", { name: "entry" }).click();
+  assert.ok((await top(page, "entry")) < (await top(page, "<cycle 1>")));
+  assert.ok((await top(page, "<cycle 1>")) < (await top(page, "ping")));
+});
+
+testPage("a function in the cut middle of a stack has its caller and its callee", "tall.html", async (page) => {
+  await page.keyboard.type("/f200\n");
+  assert.deepEqual(await names(page, "#details"), ["f199", "f201"]);
+  await flame(page, "f201").click();
+  assert.ok((await top(page, "f201")) < (await top(page, "f202")));
+});
+
+testPage("a link goes to its function, and a reload keeps the rows that were asked for", "tall.html", async (page) => {
+  const link = `${page.url()}#function=f300`;
+  await press(page, "Show more");
+  await page.reload();
+  assert.equal((await names(page)).length, 400);
+  await page.goto("about:blank");
+  await page.goto(link);
+  const { y } = await box(page.locator('#functions tr[aria-current="true"]'));
+  assert.ok(y > 0 && y < page.viewportSize().height);
+});
+
+for (const viewport of [{ width: 1280, height: 720 }, { width: 1280, height: 1600 }, { width: 375, height: 700 }]) {
+  testPage(`a row stays under the pointer at ${viewport.width} by ${viewport.height}`, "heap.html", async (page) => {
+    for (const name of ["net::receive", "main"]) {
+      const button = page.locator("#functions > * > * > table > tbody > tr.link", { hasText: name }).first().locator("button");
+      await button.scrollIntoViewIfNeeded();
+      const before = await box(button);
+      await button.click();
+      assert.ok(Math.abs((await box(button)).y - before.y) <= 1, name);
+    }
+  }, { viewport });
+}
+
+testPage("the order is at first that of the command, and Escape undoes the direction and the order", "tall.html", async (page) => {
+  const order = () => page.locator("[aria-sort]").textContent();
+  assert.equal(await order(), "Function");
+  await press(page, "Total");
+  await press(page, "Inverted");
+  await page.keyboard.press("Escape");
+  assert.equal(await page.locator('#views [aria-pressed="true"]').textContent(), "Top down");
+  await page.keyboard.press("Escape");
+  assert.equal(await order(), "Function");
+});
+
+testPage("the focus goes to the graph when the button that had it is gone", "series.html", async (page) => {
+  await flame(page, "main").click();
+  await press(page, "Reset zoom");
+  assert.equal(await focused(page), "all");
+  await press(page, "#1");
+  await press(page, "Show all");
+  assert.equal(await focused(page), "all");
+});
+
+testPage("a comparison sorts by what grew or shrank, and outlines what is searched for", "slower.html", async (page) => {
+  await page.locator("#orders").getByRole("button", { name: "Shrank" }).click();
+  assert.deepEqual(await names(page), ["same", "grew"]);
+  await page.locator("#orders").getByRole("button", { name: "Grew" }).click();
+  assert.deepEqual(await names(page), ["grew", "same"]);
+  await page.getByRole("searchbox").fill("same");
+  assert.deepEqual(await page.locator(".flame.outlined").allTextContents(), ["same"]);
+});

@@ -13,7 +13,7 @@ use crate::harness::{Scratch, repository};
 const PAGES: [(&str, &str); 13] = [
     ("calls", "report --dll app.exe --lines"),
     ("heap", "report gperftools.0003.heap --source put"),
-    ("first", "report gperftools.0001.heap"),
+    ("tall", "report tall.folded --sort name"),
     ("series", "report gperftools.000?.heap --policy components.policy"),
     ("change", "report gperftools.0001.heap --baseline gperftools.0003.heap"),
     ("inlined", "report inlined.*.heap"),
@@ -35,6 +35,26 @@ void cache(void) { kept = malloc(6 << 20); }
 int main(void) { load(); cache(); kept = malloc(2048); }
 ";
 
+/// A program with more frames in its stacks than a page has room for, and one large block that it frees.
+const DEEP: &str = "#include <stdlib.h>
+void *volatile kept;
+void a(int, unsigned), b(int, unsigned);
+#define F(name) void name(int d, unsigned r) { if (!d) kept = malloc(16); else (r & 1 ? a : b)(d - 1, r >> 1); }
+F(a) F(b)
+void load_index(void) { kept = malloc(224 << 20); free(kept); }
+int main(void) { for (unsigned i = 0; i < 18000; i++) a(110, i * 2654435761u); load_index(); }
+";
+
+/// A program with a thread that works and one that waits.
+const THREADS: &str = r#"#include <pthread.h>
+#include <sys/prctl.h>
+#include <time.h>
+#include <unistd.h>
+void *work(void *none) { prctl(PR_SET_NAME, "busy"); while (clock() < CLOCKS_PER_SEC / 2) for (volatile int i = 0; i < 9999; i++); return none; }
+void *rest(void *none) { prctl(PR_SET_NAME, "idle"); pause(); return none; }
+int main(void) { pthread_t one, other; pthread_create(&other, 0, rest, 0); pthread_create(&one, 0, work, 0); pthread_join(one, 0); }
+"#;
+
 /// Writes a comparison in which one function grows by a second, and one shrinks by next to nothing.
 fn write_slower_page(scratch: &Scratch) {
     let profile = |grew: f64, same: f64| {
@@ -55,7 +75,7 @@ fn write_slower_page(scratch: &Scratch) {
 #[ignore = "second tier: needs Chromium, Firefox, Node.js, gcc and jemalloc"]
 fn the_pages_work_in_browsers() {
     let scratch = Scratch::with_sample("win64-exe");
-    for folder in ["heap", "policies", "cores"] {
+    for folder in ["heap", "policies", "cores", "tools"] {
         scratch.copy_from(&repository("samples").join(folder), "");
     }
     let string = "std::basic_string<char, std::char_traits<char>, some::very::long::allocator<char>, and_more>";
@@ -67,6 +87,10 @@ fn the_pages_work_in_browsers() {
         .map(|number| format!("main;f{number} 1\n"))
         .collect();
     scratch.write("wide.folded", wide);
+    let tall = Vec::from_iter((0..400).map(|number| format!("f{number}")));
+    scratch.write("tall.folded", tall.join(";") + " 1\n");
+    scratch.write("deep.c", DEEP);
+    scratch.write("threads.c", THREADS);
     scratch.write(
         "run1.folded",
         "main;(anonymous namespace)::parse(int) 5\nmain;<T as Drop>::drop 3\nmain;[vdso] 1\n",
@@ -77,10 +101,11 @@ fn the_pages_work_in_browsers() {
     scratch.write("all.txt", "leak:*\n");
     scratch.write("inlined.c", INLINED);
     let profiler = "LD_PRELOAD=libjemalloc.so.2 \
-        MALLOC_CONF=prof:true,prof_final:true,lg_prof_sample:0,prof_prefix:inlined";
+        MALLOC_CONF=prof:true,prof_final:true,lg_prof_sample:0,prof_accum:true,prof_prefix";
     scratch
         .shell(&format!(
-            "gcc -g inlined.c -o inlined && {profiler} ./inlined"
+            "for name in inlined deep; do gcc -g $name.c -o $name; {profiler}:$name ./$name; done
+            gcc -g -pthread threads.c -o threads && gmonfix record -o threads.recorded -- ./threads"
         ))
         .ok();
     for (page, command) in PAGES {

@@ -132,7 +132,7 @@ fn a_series_that_ends_at_exit_shows_its_peak() {
     scratch
         .shell("gmonfix report d.* --series --perf-map perf.map")
         .ok()
-        .prints("peaked at 10,000 B in #6")
+        .prints("peaked at 10,000 B in #6, when f had the most, 9,800 B")
         .prints("900 B  2,000 B  4,000 B   9,800 B  100 B  f\n");
 }
 

@@ -102,12 +102,10 @@ fn title_of(report: &Report) -> String {
     if !report.is_recording() || report.is_difference() || report.profile().runs > 1 {
         return title;
     }
-    match title
-        .split_once(", ")
-        .and_then(|(first, _)| Path::new(first).parent())
-    {
-        Some(folder) if folder.as_os_str().is_empty() => "a recording".to_owned(),
+    let first = title.split(", ").next().unwrap_or_default();
+    match Path::new(first).parent().and_then(Path::file_name) {
         Some(folder) => format!("the recording in {}", folder.display()),
+        None if first.len() < title.len() => "a recording".to_owned(),
         None => title,
     }
 }

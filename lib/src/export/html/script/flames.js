@@ -51,7 +51,7 @@ const drawFlames = whenChanged(
 
     const canvas = element("div", "");
     canvas.style.height = `${(bottom - top + 1) * FLAME_HEIGHT}px`;
-    byId("graph").style.minHeight = "";
+    byId("graph").style.minHeight = document.body.style.minHeight = "";
     boxes.clear();
     for (const box of laid) canvas.append(flameButton(box, box.row - top, pixels));
     graph.replaceChildren(canvas);
@@ -94,6 +94,7 @@ function flamesHint(root, laid) {
     sentences.push("The graph omits frames where the page has no room for them. The tables count them all.");
   }
   if (root.isEdge) sentences.push("The page has no room for this function's stacks, so these are its direct callers and callees. Click one to go on.");
+  if (laid.some(({ flame }) => flameFigure(flame).isChance)) sentences.push(`${UNCERTAIN} marks a change that may be chance.`);
   if (data.isDifference) sentences.push("Red grew and blue shrank. Each stack is as wide as the larger of old and new.");
   return sentences.join(" ");
 }
@@ -153,7 +154,7 @@ function drawStatus(made) {
   const flame = boxes.get(made)?.flame;
   if (!flame) return;
   const [status, cost] = [byId("flames-status"), flameCostText(flame)];
-  const room = status.clientWidth - (isWide.matches ? cost.length * CHARACTER_WIDTH : 0);
+  const room = byId("flames").clientWidth - (isWide.matches ? cost.length * CHARACTER_WIDTH : 0);
   const name = flame.name < 0 ? flameName(flame) : abridged(flame.name, room);
   status.replaceChildren(element("span", "", `${name}: `), element("span", "", cost));
 }

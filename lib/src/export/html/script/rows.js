@@ -100,8 +100,10 @@ function keepInPlace(anchor, action) {
   if (!anchor.isConnected) return;
   const moved = () => anchor.getBoundingClientRect().top - before;
   scrollBy(0, moved());
-  // At the top of the page there is nowhere to scroll to, so the graph keeps its room.
-  if (moved() < -1) byId("graph").style.minHeight = `${byId("graph").offsetHeight - moved()}px`;
+  // At an end of the page there is nowhere to scroll to, so the graph or the page keeps some room.
+  const room = moved() < 0 ? byId("graph") : document.body;
+  if (Math.abs(moved()) >= 1) room.style.minHeight = `${room.offsetHeight + Math.abs(moved())}px`;
+  scrollBy(0, moved());
 }
 
 /**
