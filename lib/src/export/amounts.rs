@@ -58,8 +58,8 @@ pub(super) fn amount(report: &Report, value: f64) -> String {
 /// Formats the values of one column of a table, all in one unit.
 #[derive(Clone, Copy)]
 pub(super) struct Column<'a> {
-    report: &'a Report,
-    metric: usize,
+    pub report: &'a Report,
+    pub metric: usize,
     largest: f64,
 }
 

@@ -2,7 +2,7 @@
 
 use super::amounts::{Column, estimated, share_in};
 use crate::profile::Unit;
-use crate::report::{Report, Series};
+use crate::report::{Report, Series, located};
 use crate::text::counted;
 
 /// The mark of a change that sampling alone could have made.
@@ -51,7 +51,32 @@ pub(super) fn of_series(series: &Series, unit: Column<'_>) -> Vec<String> {
         ),
         None => format!("over {dumps}, nothing grew"),
     };
-    [growth].into_iter().chain(of_peak(series, unit)).collect()
+    let peaks = of_peak(series, unit)
+        .into_iter()
+        .chain(of_unseen_peak(series, unit));
+    [growth].into_iter().chain(peaks).collect()
+}
+
+/// A heap recording also has what was live at its peak, which may have come and gone between two dumps.
+fn of_unseen_peak(series: &Series, unit: Column<'_>) -> Option<String> {
+    let report = unit.report;
+    let metric = report.profile().metric(Some("peak_space")).ok()?;
+    let (peak, seen) = (
+        report.total()[metric],
+        series.sum(&series.groups, "").values[series.peak()],
+    );
+    let is_of_live_bytes = report.metrics()[unit.metric].name == "inuse_space";
+    if !is_of_live_bytes || report.is_difference() || peak <= NOTABLE_PEAK * seen {
+        return None;
+    }
+    let sites = report.sites().into_iter();
+    let site = sites.min_by(|one, other| other.total[metric].total_cmp(&one.total[metric]))?;
+    Some(format!(
+        "no dump caught the peak of {}, when {} had the most, {}; the metric peak_space has all of it",
+        Unit::Bytes.format(peak),
+        located(&site.name, site.file.as_deref(), site.line),
+        Unit::Bytes.format(site.total[metric]),
+    ))
 }
 
 fn of_peak(series: &Series, unit: Column<'_>) -> Option<String> {
@@ -81,4 +106,55 @@ pub(super) fn peak_between_the_ends(series: &Series) -> Option<usize> {
 pub(super) fn time_since_first(series: &Series, point: usize) -> Option<String> {
     let (time, start) = series.points[point].time.zip(series.points[0].time)?;
     Some(Unit::Seconds.format(time - start))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::profile::{Metric, ProfileBuilder};
+    use crate::report::Options;
+
+    /// The sentences about dumps in which `steady` and `brief` each have live bytes and bytes at the peak.
+    fn sentences(dumps: &[[[f64; 2]; 2]]) -> (Vec<String>, Series) {
+        let profiles = dumps.iter().map(|dump| {
+            let metrics = ["inuse_space", "peak_space"].map(|name| Metric::new(name, Unit::Bytes));
+            let mut builder = ProfileBuilder::new("dump", metrics.into()).unwrap();
+            for (name, values) in ["steady", "brief"].into_iter().zip(dump) {
+                let frame = builder.frame(name);
+                builder.sample(&[frame], values).unwrap();
+            }
+            builder.finish()
+        });
+        let options = Options {
+            series: true,
+            metric: Some("inuse_space".into()),
+            ..Options::default()
+        };
+        let report = Report::new(profiles.collect(), Vec::new(), options).unwrap();
+        let series = report.series().unwrap();
+        (
+            of_series(series, Column::new(&report, [1.0])),
+            series.clone(),
+        )
+    }
+
+    #[test]
+    fn a_peak_is_explained_by_a_site_that_did_not_grow() {
+        let (said, series) = sentences(&[
+            [[1.0, 1.0], [0.0, 0.0]],
+            [[2.0, 2.0], [90.0, 90.0]],
+            [[3.0, 2.0], [0.0, 90.0]],
+        ]);
+        assert_eq!(said.len(), 2);
+        assert!(said[1].ends_with("peaked at 92 B in #2, when brief had the most, 90 B"));
+        assert_eq!(series.peak(), 1);
+    }
+
+    #[test]
+    fn a_peak_between_two_dumps_is_explained_too() {
+        let (said, _) = sentences(&[[[1.0, 1.0], [0.0, 0.0]], [[3.0, 2.0], [0.0, 90.0]]]);
+        assert!(
+            said[1].starts_with("no dump caught the peak of 92 B, when brief had the most, 90 B")
+        );
+    }
 }

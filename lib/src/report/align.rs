@@ -10,7 +10,7 @@ use crate::address::StaticAddress;
 use crate::profile::{
     Function, FunctionId, Module, ModuleId, Pair, Profile, pair_by, shared_metrics,
 };
-use crate::text::file_name;
+use crate::text::{file_name, is_library};
 
 /// Gives `profile` and `baseline` the same metrics, and the same IDs for modules and functions. A
 /// function is known by its name, since a rebuild moves it and may rename its module.
@@ -83,7 +83,8 @@ fn pair_functions(profile: &Profile, baseline: &Profile) -> Pairing {
 
 /// For each module of `baseline`, the module of `profile` that succeeds it, or itself if none does.
 /// The successor has its path, or else its name. Failing both, the module may have been renamed,
-/// and its successor is the new module that has the most of its functions.
+/// and its successor is the new module that has the most of its functions. A library and a
+/// program never succeed each other, though a build may link the one into the other.
 fn succeeding_modules(
     profile: &Profile,
     baseline: &Profile,
@@ -107,7 +108,10 @@ fn succeeding_modules(
     let old_names = HashSet::from_iter(baseline.modules.iter().map(Module::name));
     let renamed = |old: ModuleId| {
         let candidates = shared_functions.get(&old)?.iter();
-        let new_ones = candidates.filter(|&(&new, _)| !old_names.contains(profile[new].name()));
+        let new_ones = candidates.filter(|&(&new, _)| {
+            let name = profile[new].name();
+            !old_names.contains(name) && is_library(name) == is_library(baseline[old].name())
+        });
         let (&new, _) = new_ones.max_by_key(|&(_, count)| count)?;
         Some(&profile[new])
     };

@@ -148,6 +148,23 @@ fn a_renamed_module_is_known_by_its_functions() {
 }
 
 #[test]
+fn a_library_that_was_linked_into_the_program_keeps_its_old_cost() {
+    let shared = [
+        ("python3.11", "main", 1.0),
+        ("libpython3.11.so.1.0", "eval", 8.0),
+    ];
+    let linked = [("python3.12", "main", 1.0), ("python3.12", "eval", 6.0)];
+    assert_eq!(
+        module_rows(&linked, &shared),
+        ["libpython3.11.so.1.0 8 0", "python3.12 1 7"]
+    );
+    assert_eq!(
+        module_rows(&shared, &linked),
+        ["libpython3.11.so.1.0 0 8", "python3.11 7 1"]
+    );
+}
+
+#[test]
 fn namesakes_that_cannot_be_told_apart_stay_in_their_modules() {
     let side = |cost| {
         [

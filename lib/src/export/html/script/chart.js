@@ -1,7 +1,7 @@
 // A series of dumps as a stacked chart, with its legend and its table.
 
-/** In pixels. `top`, `bottom` and `left` are the edges of the area that the bars are in. */
-const CHART = { height: 246, top: 10, bottom: 205, left: 84, narrowestLabel: 64 };
+/** In pixels. `top`, `bottom` and `left` are the edges of the area that the bars are in, and `right` its margin. */
+const CHART = { height: 246, top: 10, bottom: 205, left: 84, right: 12, narrowestLabel: 64 };
 /** The heights of the grid's lines, as shares of the highest bar. */
 const GRID_LINES = [0, 0.25, 0.5, 0.75, 1];
 /** The share of a dump's width that is left blank on each side of its bar. */
@@ -21,7 +21,7 @@ function svgElement(tag, attributes, ...children) {
 
 /** Whether the bands are a policy's groups, and not sites. */
 function hasPolicy() {
-  return firstView().policy !== null;
+  return (findView() ?? firstView()).policy !== null;
 }
 
 /**
@@ -42,7 +42,7 @@ function stackedChart({ points, groups, total, peak, times }, width) {
   const metric = data.metrics[shownMetric()];
   const chart = svgElement("svg", { class: "chart", width, height, role: "img", "aria-label": `${metric.name} in each dump` });
   const highest = total.values[peak] || 1;
-  const step = (width - left) / points.length;
+  const step = (width - left - CHART.right) / points.length;
   /** @param {number} value */
   const y = (value) => bottom - ((bottom - top) * value) / highest;
 

@@ -29,7 +29,7 @@ function drawMetrics() {
   drawChoices(byId("metrics"), choices);
   if (data.leaks) return;
   // A comparison's headline is of the chosen part, and a recording's is of the whole.
-  const headline = (data.isDifference ? shown : firstView())?.headlines[shownMetric()];
+  const headline = (data.isDifference ? shown : findView())?.headlines[shownMetric()];
   byId("conclusion").textContent = headline ? `${headline}.` : "";
 }
 
