@@ -42,3 +42,10 @@ testPage("a group shows its functions though one of them has the name of its mar
   await page.locator("#policy").getByRole("button", { name: "kernel" }).click();
   assert.deepEqual(await names(page), ["[kernel]", "main"]);
 });
+
+testPage("a page says what was filtered out, and shows no figures for a dump that it leaves out", "against.html", async (page) => {
+  assert.equal(await page.locator("#filters").textContent(), "Filtered: nothing in or under net::.");
+  await press(page, "#1");
+  assert.match(await page.locator("#filter").textContent(), /leaves out the functions of dump #1/);
+  assert.equal(await page.locator("#functions").isVisible(), false);
+});

@@ -10,9 +10,10 @@ use crate::harness::{Scratch, repository};
 
 /// Each page, and the command that writes it and the JSON to hold it against.
 #[rustfmt::skip]
-const PAGES: [(&str, &str); 13] = [
+const PAGES: [(&str, &str); 14] = [
     ("calls", "report --dll app.exe --lines"),
     ("heap", "report gperftools.0003.heap --source put"),
+    ("against", "report gperftools.000?.heap --series --baseline gperftools.0001.heap --ignore net::"),
     ("tall", "report tall.folded --sort name"),
     ("series", "report gperftools.000?.heap --policy components.policy"),
     ("change", "report gperftools.0001.heap --baseline gperftools.0003.heap"),

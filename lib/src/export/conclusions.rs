@@ -118,7 +118,7 @@ mod tests {
     fn sentences(dumps: &[[[f64; 2]; 2]]) -> (Vec<String>, Series) {
         let profiles = dumps.iter().map(|dump| {
             let metrics = ["inuse_space", "peak_space"].map(|name| Metric::new(name, Unit::Bytes));
-            let mut builder = ProfileBuilder::new("dump", metrics.into()).unwrap();
+            let mut builder = ProfileBuilder::new("dump", metrics).unwrap();
             for (name, values) in ["steady", "brief"].into_iter().zip(dump) {
                 let frame = builder.frame(name);
                 builder.sample(&[frame], values).unwrap();

@@ -25,7 +25,7 @@ const MOST_EDGES: usize = 200_000;
 /// However many views there are, each may have this many frames and edges.
 const LEAST_ROOM: usize = 5000;
 /// Views besides the first are added until they have this many bytes.
-const MOST_BYTES: usize = 24 << 20;
+const MOST_BYTES: usize = 16 << 20;
 
 /// What a view is of.
 #[derive(Serialize)]

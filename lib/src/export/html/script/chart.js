@@ -6,6 +6,8 @@ const CHART = { height: 246, top: 10, bottom: 205, left: 84, right: 12, narrowes
 const GRID_LINES = [0, 0.25, 0.5, 0.75, 1];
 /** The share of a dump's width that is left blank on each side of its bar. */
 const BAR_MARGIN = 0.1;
+/** The opacity of the bar of a dump that has no view. */
+const FAINT = 0.5;
 
 /**
  * @param {string} tag
@@ -18,6 +20,9 @@ function svgElement(tag, attributes, ...children) {
   made.append(...children);
   return made;
 }
+
+/** The positions of the dumps that have a view. The last dump's is `null`. */
+const dumpsWithViews = new Set(data.views.map(({ dump }) => dump));
 
 /** Whether the bands are a policy's groups, and not sites. */
 function hasPolicy() {
@@ -59,13 +64,14 @@ function stackedChart({ points, groups, total, peak, times }, width) {
   }
   points.forEach((dump, point) => {
     const bar = { x: left + step * (point + BAR_MARGIN), width: step * (1 - 2 * BAR_MARGIN) };
+    const opacity = point === points.length - 1 || dumpsWithViews.has(point) ? 1 : FAINT;
     let sum = 0;
     groups.forEach(({ name, values }, group) => {
       if (values[point] <= 0) return;
       sum += values[point];
       const title = svgElement("title", {}, `${name} in ${dump.name}: ${valueText(values[point], metric)}`);
       const place = { ...bar, y: y(sum), height: y(sum - values[point]) - y(sum) };
-      const band = svgElement("rect", { class: "band", ...place, fill: groupColour(group) }, title);
+      const band = svgElement("rect", { class: "band", ...place, fill: groupColour(group), opacity }, title);
       band.addEventListener("click", () => showDump(point, name));
       chart.append(band);
     });
@@ -107,7 +113,8 @@ const fillSeries = whenChanged(
     const bar = element("div", "bar", heading, button("Show the peak", () => showDump(series.peak)));
     parent.replaceChildren(bar, ...series.conclusions.map((sentence) => element("p", "conclusion", `${sentence}.`)));
     const legend = series.groups.flatMap(({ name, values }, group) => (values.some(Boolean) ? [element("li", "", swatch(group), name)] : []));
-    const hint = hasPolicy() ? "Click a band to see that group, or the number of a dump to see all of it." : "Click a bar to see that dump.";
+    let hint = hasPolicy() ? "Click a band to see that group, or the number of a dump to see all of it." : "Click a bar to see that dump.";
+    if (dumpsWithViews.size < series.points.length) hint += " The page leaves out the functions of the dumps whose bars are faint.";
     parent.append(stackedChart(series, bar.clientWidth), element("ul", "legend", ...legend), element("p", "hint", hint), seriesTable(series));
   },
 );
