@@ -116,7 +116,9 @@ export function assertReport(screen, json, metric) {
     value: total[metric],
     change,
   }));
-  assertTable(siteRows, "Total", sites, whole, 8);
+  // With no callers and no lines, the sites would only repeat the functions, and the text has none either.
+  const saysMore = json.edges.length > 0 || json.sites?.some(({ line }) => line);
+  assertTable(siteRows, "Total", saysMore ? sites : [], whole, 8);
 
   const modules = json.modules.map((it) => ({ ...it, names: [it.name ?? "(no module)"], value: it.self[metric] }));
   const moduleRows = screen.modules.filter(({ name }) => name !== "(profiling itself)");

@@ -72,13 +72,50 @@ fn write_slower_page(scratch: &Scratch) {
     export::write(&report, Format::Html, page).unwrap();
 }
 
-#[test]
-#[ignore = "second tier: needs Chromium, Firefox, Node.js, gcc and jemalloc"]
-fn the_pages_work_in_browsers() {
+/// A folder with the samples that the pages are made of.
+fn samples() -> Scratch {
     let scratch = Scratch::with_sample("win64-exe");
     for folder in ["heap", "policies", "cores", "tools"] {
         scratch.copy_from(&repository("samples").join(folder), "");
     }
+    scratch
+}
+
+/// Builds `source` as the program `name`, and has jemalloc dump its heap at exit.
+fn dump_heap(scratch: &Scratch, name: &str, source: &str) {
+    scratch.write(&format!("{name}.c"), source);
+    let profiler = "LD_PRELOAD=libjemalloc.so.2 \
+        MALLOC_CONF=prof:true,prof_final:true,lg_prof_sample:0,prof_accum:true";
+    let script = format!("gcc -g {name}.c -o {name} && {profiler},prof_prefix:{name} ./{name}");
+    scratch.shell(&script).ok();
+}
+
+/// Runs the scripts of `tests/browser/` whose names match the shell's `pattern`.
+fn run_scripts(scratch: &Scratch, pattern: &str) {
+    let tests = repository("bin/tests/browser");
+    let script = format!(
+        "node --test --test-concurrency=1 '{}'/{pattern}.test.mjs",
+        tests.display()
+    );
+    scratch.shell(&script).ok();
+}
+
+#[test]
+#[ignore = "second tier: needs Chromium, Firefox, Node.js, gcc and jemalloc"]
+fn the_figures_on_a_page_are_those_of_the_json() {
+    let scratch = samples();
+    dump_heap(&scratch, "deep", DEEP);
+    scratch.write("threads.c", THREADS);
+    let record =
+        "gcc -g -pthread threads.c -o threads && gmonfix record -o threads.recorded -- ./threads";
+    scratch.shell(record).ok();
+    run_scripts(&scratch, "figures");
+}
+
+#[test]
+#[ignore = "second tier: needs Chromium, Firefox, Node.js, gcc and jemalloc"]
+fn the_pages_work_in_browsers() {
+    let scratch = samples();
     let string = "std::basic_string<char, std::char_traits<char>, some::very::long::allocator<char>, and_more>";
     let names = format!(
         "main;</script><b> 5\nmain;<!--<script><img src=x onerror=alert(1)> 2\nmain;{string}::append({string} const&) 1\n"
@@ -90,8 +127,6 @@ fn the_pages_work_in_browsers() {
     scratch.write("wide.folded", wide);
     let tall = Vec::from_iter((0..400).map(|number| format!("f{number}")));
     scratch.write("tall.folded", tall.join(";") + " 1\n");
-    scratch.write("deep.c", DEEP);
-    scratch.write("threads.c", THREADS);
     scratch.write(
         "run1.folded",
         "main;(anonymous namespace)::parse(int) 5\nmain;<T as Drop>::drop 3\nmain;[vdso] 1\n",
@@ -100,15 +135,7 @@ fn the_pages_work_in_browsers() {
     scratch.write("kernel.policy", "kernel malloc .*kernel.*\n");
     scratch.write("cycle.txt", "leak:lose_cycle\n");
     scratch.write("all.txt", "leak:*\n");
-    scratch.write("inlined.c", INLINED);
-    let profiler = "LD_PRELOAD=libjemalloc.so.2 \
-        MALLOC_CONF=prof:true,prof_final:true,lg_prof_sample:0,prof_accum:true,prof_prefix";
-    scratch
-        .shell(&format!(
-            "for name in inlined deep; do gcc -g $name.c -o $name; {profiler}:$name ./$name; done
-            gcc -g -pthread threads.c -o threads && gmonfix record -o threads.recorded -- ./threads"
-        ))
-        .ok();
+    dump_heap(&scratch, "inlined", INLINED);
     for (page, command) in PAGES {
         for extension in ["html", "json"] {
             scratch
@@ -117,10 +144,5 @@ fn the_pages_work_in_browsers() {
         }
     }
     write_slower_page(&scratch);
-    let tests = repository("bin/tests/browser");
-    let script = format!(
-        "node --test --test-concurrency=1 '{}'/*.test.mjs",
-        tests.display()
-    );
-    scratch.shell(&script).ok();
+    run_scripts(&scratch, "{groups,looks,profile}");
 }
