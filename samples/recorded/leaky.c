@@ -154,6 +154,33 @@ static void serves(void) {
     }
 }
 
+static void *free_last(void *unused) {
+    free(last);
+    return unused;
+}
+
+/* The heap peaks at 1,000,000 bytes. Then 100 threads each free a block, and allocate none. */
+static void hands_over(void) {
+    free(last = malloc(1000000)); /* early */
+    for (int index = 0; index < 100; index++) {
+        pthread_t thread;
+        last = malloc(50000);
+        pthread_create(&thread, NULL, free_last, NULL);
+        pthread_join(thread, NULL);
+    }
+}
+
+/* A worker loses 100 blocks, and its parent none. */
+static void worker(void) {
+    if (fork() == 0) {
+        for (int index = 0; index < 100; index++) {
+            lose(48);
+        }
+        _exit(0);
+    }
+    wait(NULL);
+}
+
 int main(int count, char **arguments) {
     static const struct {
         const char *name;
@@ -161,6 +188,7 @@ int main(int count, char **arguments) {
     } ways[] = {
         {"healthy", healthy},       {"family", family}, {"forks", forks}, {"plugins", plugins},
         {"odd-stacks", odd_stacks}, {"spawns", spawns}, {"peak", peak},   {"serves", serves},
+        {"hands-over", hands_over}, {"worker", worker},
     };
     words = arguments;
     for (size_t index = 0; count > 1 && index < sizeof ways / sizeof *ways; index++) {

@@ -1,6 +1,7 @@
 /* The live blocks. Each region of addresses has a small hash table and a lock of its own, and
  * allocators give each thread other regions. A table is at least three eighths full when it has
- * grown, so a block takes at most 22 bytes. */
+ * grown, so a block then takes at most 22 bytes. A block alone in its region takes 88, and a table
+ * never shrinks. */
 #include "heap.h"
 
 #define ZONE_BITS 32

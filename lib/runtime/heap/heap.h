@@ -114,7 +114,11 @@ struct hook {
     /* The number of the program with which the last `exec` began. Node numbers are its own. */
     uint32_t first_program;
     uint32_t area_count;
-    uint32_t unused;
+    /* How many blocks with no note the child of a fork can have inherited, if the program has no
+     * way past the hook: one for each thread that was left behind. */
+    uint32_t threads_at_fork;
+    /* Whether the program has a way to its allocator that the hook does not see. */
+    uint64_t can_be_bypassed;
     struct area areas[MOST_AREAS];
 };
 
@@ -143,23 +147,35 @@ struct frame {
     const uintptr_t *return_slot;
     /* The `name` of its rule. */
     uint64_t name;
-    /* A hash of the names of this frame and all its callers, and the number of that stack if it has
-     * been looked up. */
-    uint64_t hash;
+    /* The number of the stack of this frame and all its callers. */
     uint32_t node;
 };
 
-/* Each thread has the rules and the stacks that it has used lately at hand, one for each hash. */
+/* Each thread has the rules and the stacks that it has used lately at hand. For each hash there is
+ * one rule, and a set of stacks. */
 #define RECENT_RULE_BITS 10
-#define RECENT_STACK_BITS 12
+#define RECENT_SET_BITS 7
+#define STACKS_PER_SET 4U
+#define MOST_RECENT_CALLERS 64U
 
 struct recent_rule {
     uintptr_t address;
     struct rule rule;
 };
 
+/* A frame that is `distance` bytes beyond the innermost has saved this return address. */
+struct saved_address {
+    uintptr_t distance;
+    uintptr_t address;
+};
+
+/* A stack is the same again if its innermost frame is, and each return address is in its slot. */
 struct recent_stack {
-    uint64_t hash;
+    uintptr_t address;
+    uintptr_t stack_pointer;
+    /* It has room for MOST_RECENT_CALLERS, from its first use on. */
+    struct saved_address *callers;
+    uint32_t caller_count;
     uint32_t node;
 };
 
@@ -179,13 +195,12 @@ struct history {
     uint32_t roots[2];
     struct room links;
     struct room sums;
-    /* The value of `rules_unloads` for which `last` and `recent_rules` hold. */
+    /* The value of `rules_unloads` for which `last` and what is recent hold. */
     uint32_t unloads;
-    /* The number of frames of the last stack, and whether it is whole. */
+    /* The number of frames of the last stack that was walked. */
     size_t depth;
-    bool is_complete;
     struct recent_rule recent_rules[1U << RECENT_RULE_BITS];
-    struct recent_stack recent_stacks[1U << RECENT_STACK_BITS];
+    struct recent_stack recent_stacks[1U << RECENT_SET_BITS][STACKS_PER_SET];
     /* The last stack, outermost frame first, and the new frames of the next, innermost first. */
     struct frame last[MOST_FRAMES];
     struct frame fresh[MOST_FRAMES];

@@ -3,6 +3,9 @@
 
 struct hook hook = {.magic = HOOK_MAGIC};
 
+/* NOLINTNEXTLINE(readability-magic-numbers) */
+_Static_assert(offsetof(struct hook, program) == 56, "gmonfix knows this offset");
+
 /* It is held while a program or a history is started. */
 static uint32_t start_lock;
 
@@ -177,6 +180,7 @@ void hook_forked(void) {
     hook.histories = 0;
     hook.program = 0;
     sums_totals = NULL;
+    hook.threads_at_fork += sums_threads;
     sums_threads = 0;
     locks_forked();
     *thread = (struct thread){0};
@@ -185,6 +189,9 @@ void hook_forked(void) {
 void hook_ending(void) {
     if (LOAD(hook.is_on) && system_thread() &&
         ((struct shared *)POINTER(hook.shared))->waits_at_end) {
+        if (hook.program == 0 && hook.can_be_bypassed) {
+            start_program();
+        }
         request_number(hook.program != 0 ? ASK_END : ASK_EMPTY_END,
                        (uintptr_t)__builtin_frame_address(0), 0);
     }

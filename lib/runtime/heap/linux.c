@@ -131,6 +131,12 @@ bool linux_prepare(void) {
     linux_find_operators();
     /* A sanitizer has an allocator and a leak check of its own. */
     bool has_sanitizer = dlsym(RTLD_DEFAULT, "__sanitizer_get_allocated_size") != NULL;
+    /* Another `malloc` may come before ours, and jemalloc has a second family of functions. */
+    Dl_info first = {0};
+    Dl_info own = {0};
+    dladdr(dlsym(RTLD_DEFAULT, "malloc"), &first);
+    dladdr(&allocator, &own);
+    hook.can_be_bypassed = first.dli_fbase != own.dli_fbase || dlsym(RTLD_DEFAULT, "mallocx");
     /* The program must not find a failure of ours. The second call frees the message. */
     dlerror();
     dlerror();

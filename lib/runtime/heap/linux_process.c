@@ -6,6 +6,7 @@
 
 #include <dlfcn.h>
 #include <linux/prctl.h>
+#include <linux/seccomp.h>
 #include <stdlib.h>
 #include <sys/syscall.h>
 #include <sys/wait.h>
@@ -106,9 +107,15 @@ EXPORTED int waitid(idtype_t kind, id_t which, siginfo_t *child, int options) {
     return result;
 }
 
+/* Whether a request for this seccomp `mode` can succeed. Libraries make others, to see what the
+ * kernel has. */
+static bool can_start_sandbox(long mode, long flags, long filter) {
+    return mode == SECCOMP_MODE_STRICT ? flags == 0 : mode == SECCOMP_MODE_FILTER && filter != 0;
+}
+
 EXPORTED int prctl(int option, long second, long third, long fourth, long fifth) {
     has_allocator();
-    if (option == PR_SET_SECCOMP) {
+    if (option == PR_SET_SECCOMP && can_start_sandbox(second, 0, third)) {
         linux_enter_sandbox();
     }
     return next.prctl(option, second, third, fourth, fifth);
@@ -123,7 +130,9 @@ long pass_syscall(long number, long first, long second, long third, long fourth,
     if (!next.syscall) {
         FIND(syscall);
     }
-    if (number == SYS_seccomp || (number == SYS_prctl && first == PR_SET_SECCOMP)) {
+    /* The call `seccomp` counts the modes from zero. */
+    if ((number == SYS_seccomp && can_start_sandbox(first + 1, second, third)) ||
+        (number == SYS_prctl && first == PR_SET_SECCOMP && can_start_sandbox(second, 0, third))) {
         linux_enter_sandbox();
     }
     return next.syscall(number, first, second, third, fourth, fifth, sixth);

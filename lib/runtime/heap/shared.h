@@ -100,15 +100,14 @@ struct shared {
     uint32_t magic;
     /* The size of all of the memory, in chunks. */
     uint32_t chunks;
-    /* Whether the hook keeps sums by stack, and whether it waits for a scan at the end. */
-    uint32_t keeps_sums;
+    /* Whether the hook waits for a scan at the end. If not, it keeps sums by stack. */
     uint32_t waits_at_end;
     /* How many bytes at the start of a new block are cleared, so that no old pointer is in them. */
     uint32_t cleared_size;
     uint32_t programs_started;
     /* One is added to this for each request. */
     uint32_t bell;
-    uint32_t unused;
+    uint32_t unused[2];
     /* These belong to the layer for the system. */
     uint32_t system[SYSTEM_WORDS];
     /* For each request, the ID of the process that has it or zero, and its `enum request_state`. */

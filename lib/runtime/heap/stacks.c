@@ -1,7 +1,8 @@
 /* Walks a thread's stack, and gives it a number.
  *
- * Most of a stack is as it was at the thread's last allocation. So the walk ends at the first frame
- * that the last stack had too, if the return addresses beyond it are still in their slots.
+ * Most stacks are ones that the thread has had lately, which a look at their slots shows. Of any
+ * other, most frames are as they were at the last walk. So a walk ends at the first frame that the
+ * last stack had too, if the return addresses beyond it are still in their slots.
  */
 #include "heap.h"
 
@@ -225,31 +226,8 @@ static uint32_t root_of(struct history *history, uint32_t name) {
     return history->roots[name];
 }
 
-/* Looks up the `depth` frames of the last stack in the tree, from the innermost whose node is
- * known. */
-__attribute__((noinline)) static uint32_t node_of_last_stack(struct history *history,
-                                                             size_t depth) {
-    size_t known = depth;
-    while (known > 0 && history->last[known - 1].node == 0) {
-        known--;
-    }
-    uint32_t node = known > 0
-                        ? history->last[known - 1].node
-                        : root_of(history, history->is_complete ? NO_CALLERS : UNKNOWN_CALLERS);
-    for (; known < depth && node != 0; known++) {
-        node = callee_of(history, node, history->last[known].name);
-        history->last[known].node = node;
-    }
-    return node;
-}
-
-uint32_t stacks_number(struct history *history, const struct registers *caller) {
-    uint32_t unloads = LOAD(rules_unloads);
-    if (history->unloads != unloads) {
-        history->unloads = unloads;
-        history->depth = 0;
-        __builtin_memset(history->recent_rules, 0, sizeof history->recent_rules);
-    }
+/* Walks the stack of `caller`, makes it the last one, and looks up its new frames in the tree. */
+static uint32_t walk_and_number(struct history *history, const struct registers *caller) {
     struct walk walk = {
         .registers = *caller,
         .stack_end = system_stack_end(caller->stack_pointer, false),
@@ -260,21 +238,79 @@ uint32_t stacks_number(struct history *history, const struct registers *caller) 
         return 0;
     }
     size_t depth = walk.kept;
-    if (depth == 0) {
-        history->is_complete = walk.is_complete;
-    }
-    uint64_t hash = depth > 0 ? history->last[depth - 1].hash : 1U + history->is_complete;
-    while (walk.fresh > 0) {
+    uint32_t node = depth > 0 ? history->last[depth - 1].node
+                              : root_of(history, walk.is_complete ? NO_CALLERS : UNKNOWN_CALLERS);
+    while (walk.fresh > 0 && node != 0) {
         struct frame *frame = &history->last[depth++];
         *frame = history->fresh[--walk.fresh];
-        hash = ((hash ^ hash >> HASH_BITS / 2) * HASH_MULTIPLIER ^ frame->name) * HASH_MULTIPLIER;
-        frame->hash = hash;
+        node = frame->node = callee_of(history, node, frame->name);
     }
-    history->depth = walk.is_reusable ? depth : 0;
-    /* Two stacks that have the same 64 bits of hash are too unlikely to matter. */
-    struct recent_stack *recent = &history->recent_stacks[hash >> (HASH_BITS - RECENT_STACK_BITS)];
-    if (recent->hash != hash || recent->node == 0) {
-        *recent = (struct recent_stack){hash, node_of_last_stack(history, depth)};
+    history->depth = walk.is_reusable && node != 0 ? depth : 0;
+    return node;
+}
+
+/* Whether `caller` has the stack that is `recent`. Only the slots that a walk would read are read.
+ */
+static bool is_same_stack(const struct recent_stack *recent, const struct registers *caller) {
+    if (recent->address != caller->address || recent->stack_pointer != caller->stack_pointer) {
+        return false;
     }
-    return recent->node;
+    for (uint32_t index = 0; index < recent->caller_count; index++) {
+        struct saved_address saved = recent->callers[index];
+        if (*(const uintptr_t *)(caller->stack_pointer + saved.distance) != saved.address) {
+            return false;
+        }
+    }
+    return true;
+}
+
+/* Makes the last stack, which is that of `caller`, the first of `set`, and drops the oldest. */
+static void add_recent(struct recent_stack *set, const struct history *history,
+                       const struct registers *caller) {
+    struct saved_address *callers = set[STACKS_PER_SET - 1].callers;
+    callers = callers ? callers : memory_allocate(MOST_RECENT_CALLERS * sizeof *callers);
+    if (!callers) {
+        return;
+    }
+    for (size_t index = STACKS_PER_SET - 1; index > 0; index--) {
+        set[index] = set[index - 1];
+    }
+    uint32_t count = (uint32_t)history->depth - 1;
+    for (uint32_t index = 0; index < count; index++) {
+        const uintptr_t *slot = history->last[count - index].return_slot;
+        callers[index] = (struct saved_address){(uintptr_t)slot - caller->stack_pointer, *slot};
+    }
+    set[0] = (struct recent_stack){caller->address, caller->stack_pointer, callers, count,
+                                   history->last[count].node};
+}
+
+/* Forgets all that holds only while no module is unloaded. */
+static void forget_recent(struct history *history) {
+    history->depth = 0;
+    __builtin_memset(history->recent_rules, 0, sizeof history->recent_rules);
+    for (size_t set = 0; set < 1U << RECENT_SET_BITS; set++) {
+        for (size_t index = 0; index < STACKS_PER_SET; index++) {
+            history->recent_stacks[set][index].address = 0;
+        }
+    }
+}
+
+uint32_t stacks_number(struct history *history, const struct registers *caller) {
+    uint32_t unloads = LOAD(rules_unloads);
+    if (history->unloads != unloads) {
+        history->unloads = unloads;
+        forget_recent(history);
+    }
+    uint64_t hash = (caller->address * HASH_MULTIPLIER + caller->stack_pointer) * HASH_MULTIPLIER;
+    struct recent_stack *set = history->recent_stacks[hash >> (HASH_BITS - RECENT_SET_BITS)];
+    for (size_t index = 0; index < STACKS_PER_SET; index++) {
+        if (is_same_stack(&set[index], caller)) {
+            return set[index].node;
+        }
+    }
+    uint32_t node = walk_and_number(history, caller);
+    if (history->depth > 0 && history->depth - 1 <= MOST_RECENT_CALLERS) {
+        add_recent(set, history, caller);
+    }
+    return node;
 }

@@ -103,7 +103,8 @@ void sums_remove_block(struct thread *thread, struct block block) {
     __atomic_add_fetch(&sums->freed.blocks, 1, __ATOMIC_RELAXED);
     __atomic_add_fetch(&sums->freed.bytes, block.size, __ATOMIC_RELAXED);
     thread->live_bytes -= (intptr_t)block.size;
-    if (thread->live_bytes < -FLUSHED_BYTES) {
+    /* The end of a thread is noticed only if it has a history. */
+    if (thread->live_bytes < -FLUSHED_BYTES || !thread->history) {
         sums_flush(thread);
     }
 }

@@ -41,7 +41,7 @@ pub(crate) struct Findings {
     pub has_jemalloc_stacks: bool,
     /// The stacks that the heap hook has noted, which take the place of the allocator's.
     pub noted: Option<NotedStacks>,
-    /// The memory of the heap hook, which no scan needs but for those.
+    /// The heap hook's own memory, which is neither a root nor a part of the heap.
     pub hook_memory: Ranges,
     /// Whether some of the heap, or a part of a list, is not in the core and so may be damaged.
     pub(super) is_partly_unchecked: bool,

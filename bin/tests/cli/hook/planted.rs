@@ -213,6 +213,28 @@ fn a_process_that_had_no_scan_never_passes() {
         .gmonfix("record --heap -o prof -- ./static")
         .exits(1)
         .says("went unchecked");
+    let script = "echo 'int main(void) { return usleep(500000); }' | gcc -w -static -xc - -o slow
+        gmonfix record --heap -o wrapped -- env ./slow";
+    scratch.shell(script).says("went unchecked").says("slow");
+}
+
+#[test]
+#[ignore = "second tier: needs GCC and libjemalloc-dev"]
+fn a_forked_worker_is_scanned_though_the_hook_does_not_see_its_allocator() {
+    let scratch = built("gcc -O2 -g -w -pthread leaky.c -l:libjemalloc_pic.a -lm -o linked");
+    let answer = leaks(&scratch, "", "./linked worker");
+    let lost = answer["summary"]["definite"]["blocks"].as_u64().unwrap();
+    // With no hook to clear them, old pointers may keep a block or two.
+    assert!((98..=100).contains(&lost), "{answer:#}");
+}
+
+#[test]
+#[ignore = "second tier: needs GCC"]
+fn threads_that_only_free_do_not_move_the_peak() {
+    let scratch = built("gmonfix record --heap -o prof -- ./leaky hands-over");
+    let report = scratch.gmonfix("report prof --format json").json();
+    let peak = &named(&report["functions"], "hands_over")["self"]["peak_space"];
+    assert_eq!(peak, 1_000_000);
 }
 
 #[test]

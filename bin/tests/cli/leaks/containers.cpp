@@ -29,11 +29,11 @@ struct Stores {
 int main() {
     prctl(PR_SET_PTRACER, PR_SET_PTRACER_ANY);
     Stores stores;
+    stores.packed.reserve(100), stores.owned.reserve(100), stores.hashed.reserve(100), stores.counted.reserve(100);
+    stores.queued.resize(100);
     // These leave pointers to the first entry in the spare room of later strings.
     stores.linked.emplace_back();
     for (auto &old : std::vector<std::vector<void *>>(50, std::vector<void *>(112, &stores.linked.back()))) (void)old;
-    stores.packed.reserve(100), stores.owned.reserve(100), stores.hashed.reserve(100), stores.counted.reserve(100);
-    stores.queued.resize(100);
     for (int key = 0; key < 100; key++) {
         stores.hashed[key], stores.sorted[std::to_string(key)];
         if (key > 0) stores.linked.emplace_back();

@@ -268,7 +268,7 @@ impl Topic for LeakWarning {
                         counted(*lost_bytes, "byte"),
                     )
                 };
-                format!("{fact}; for a stack of every block, run the program with {settings}")
+                format!("{fact}; for more stacks, run the program with {settings}")
             }
             Self::UnusedSuppressions {
                 patterns,

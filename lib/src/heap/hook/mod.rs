@@ -147,12 +147,17 @@ impl<'a> Notes<'a> {
         stacks.list.push(&[]);
         let mut positions = HashMap::default();
         let mut runs = RunBuilder::new(alignment_of(&self.blocks));
-        let mut notes = self.blocks.iter().copied().peekable();
-        for mut block in findings.blocks.iter() {
-            while notes.next_if(|note| note.start < block.start).is_some() {}
-            let note = notes.next_if(|note| note.start == block.start);
-            block.size = note.map_or(block.size, |note| note.size.min(block.size));
-            if self.process.is_of_command && self.tables.may_be_inherited(note) {
+        let unnoted = self
+            .with_notes(&findings.blocks)
+            .filter(|it| it.1.is_none());
+        let inherits_unnoted = self.tables.has_inherited_unnoted(unnoted.count());
+        for (mut block, note) in self.with_notes(&findings.blocks) {
+            // After a missed call, a note may be of an earlier and smaller block at that address.
+            if let Some(note) = note.filter(|_| !self.tables.has_missed_calls()) {
+                block.size = note.size.min(block.size);
+            }
+            let is_inherited = note.map_or(inherits_unnoted, |it| self.tables.is_inherited(it));
+            if self.process.is_of_command && is_inherited {
                 findings.roots.push(runtime_range(block.range()));
                 continue;
             }
@@ -166,6 +171,15 @@ impl<'a> Notes<'a> {
         }
         findings.blocks = BlockIndex::new(runs.finish());
         findings.noted = Some(stacks);
+    }
+
+    /// Each of `blocks`, with its note if it has one.
+    fn with_notes(&self, blocks: &BlockIndex) -> impl Iterator<Item = (Block, Option<NotedBlock>)> {
+        let mut notes = self.blocks.iter().copied().peekable();
+        blocks.iter().map(move |block| {
+            while notes.next_if(|note| note.start < block.start).is_some() {}
+            (block, notes.next_if(|note| note.start == block.start))
+        })
     }
 
     /// Adds the stack with the number `node` to `list`, and returns its position.

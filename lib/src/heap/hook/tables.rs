@@ -43,8 +43,10 @@ struct Header {
     #[br(pad_before = 4)]
     first_own_node: u32,
     missed_calls: u32,
-    #[br(pad_before = 4, pad_after = 4)]
+    #[br(pad_before = 4)]
     area_count: u32,
+    threads_at_fork: u32,
+    can_be_bypassed: u64,
     /// The start and the size of each, and how much of it is used.
     areas: [[u64; 3]; MOST_AREAS],
 }
@@ -117,10 +119,17 @@ impl<'a> Tables<'a> {
         self.has_missed_calls() || self.list(self.header.histories).any(is_resizing)
     }
 
-    /// Whether a process that this one was forked from may have allocated the block that has this `note`,
-    /// or none. Another thread of that may just have been given the block.
-    pub(super) fn may_be_inherited(&self, note: Option<NotedBlock>) -> bool {
-        note.map_or(0, |note| note.node) < self.header.first_own_node
+    /// Whether a process that this one was forked from has allocated the block that has this `note`.
+    pub(super) fn is_inherited(&self, note: NotedBlock) -> bool {
+        note.node < self.header.first_own_node
+    }
+
+    /// Whether this is the child of a fork, and can have inherited so many blocks with no note: another
+    /// thread of its parent may just have been given one. More show an allocator that the hook does not see.
+    pub(super) fn has_inherited_unnoted(&self, count: usize) -> bool {
+        let header = &self.header;
+        header.first_own_node > 0
+            && (header.can_be_bypassed == 0 || count <= header.threads_at_fork as usize)
     }
 
     /// The modules of all stacks, at the addresses that those have for them.

@@ -40,7 +40,8 @@ pub(super) const WALKER: Walker = Walker {
     detect,
     walk,
     max_padding: Some(|block, _| layout::max_padding(block.size)),
-    stack_settings: "MALLOC_CONF=prof:true,lg_prof_sample:0",
+    stack_settings: "MALLOC_CONF=prof:true,lg_prof_sample:N (a sample in each 2^N bytes costs a stack \
+                     walk and a page, so lower N from 19 by a few at a time)",
     release: Some(ReleaseCall {
         call: "mallctl(\"arena.4096.purge\")",
         setting: Some("MALLOC_CONF=background_thread:true"),

@@ -25,6 +25,11 @@ const SUMS_WORDS: usize = 16;
 const PEAK_NUMBER: usize = 4;
 const MISSED_CALLS: usize = 5;
 
+// Positions in `struct sums`.
+const ALLOCATED: usize = 2;
+const FREED: usize = 6;
+const AT_PEAK: usize = 10;
+
 const METRICS: [(&str, &str); 6] = [
     ("alloc_objects", "count"),
     ("alloc_space", "bytes"),
@@ -160,10 +165,10 @@ impl Sums {
             .flat_map(|&it| shared.words_of(it).chunks(SUMS_WORDS));
         for sums in records.filter(|sums| sums[0].load(Acquire) != 0) {
             let tally = |position| [position, position + 2].map(|it| load_wide(sums, it));
-            let (freed, allocated) = (tally(6), tally(2));
+            let (freed, allocated) = (tally(FREED), tally(ALLOCATED));
             let live = [0, 1].map(|it| allocated[it].saturating_sub(freed[it]));
             let at_peak = if sums[1].load(Acquire) == peak_number {
-                tally(10)
+                tally(AT_PEAK)
             } else {
                 live
             };

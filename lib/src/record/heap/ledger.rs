@@ -1,6 +1,6 @@
 //! Keeps account of which processes of a command have had the heap hook to their ends.
 
-use foldhash::HashSet;
+use foldhash::HashMap;
 use foldhash::fast::RandomState;
 use indexmap::IndexMap;
 
@@ -11,8 +11,8 @@ use crate::diagnostic::{RecordWarning, WhyHeapUnknown};
 pub(super) struct Ledger {
     /// The processes that have been seen and have not ended, each with the name of its program.
     pub running: IndexMap<u32, String, RandomState>,
-    /// The processes of which there is nothing more to learn.
-    settled: HashSet<u32>,
+    /// The processes of which there is nothing more to learn, each with the name of its program if known.
+    settled: HashMap<u32, Option<String>>,
     /// Those that have ended otherwise, each with the name of its program if that is known.
     unchecked: IndexMap<u32, (Option<String>, WhyHeapUnknown), RandomState>,
 }
@@ -24,23 +24,27 @@ impl Ledger {
         self.see(process, program.to_owned());
     }
 
-    /// Notes that `process` is running `program`.
+    /// Notes that `process` is running `program`. If it was settled with another, it has made an `exec`
+    /// or its ID has come round again.
     pub(super) fn see(&mut self, process: u32, program: String) {
-        if !self.settled.contains(&process) {
+        let is_same = |settled: &Option<String>| settled.as_ref().is_none_or(|it| *it == program);
+        if !self.settled.get(&process).is_some_and(is_same) {
+            self.settled.remove(&process);
             self.running.insert(process, program);
         }
     }
 
     /// Notes that all is known of `process`, and returns the name of its program.
     pub(super) fn settle(&mut self, process: u32) -> Option<String> {
-        self.settled.insert(process);
-        self.running.swap_remove(&process)
+        let program = self.running.swap_remove(&process);
+        self.settled.insert(process, program.clone());
+        program
     }
 
     /// Notes that `process` has ended, by this `signal` if that is known. Several may tell of one end.
     pub(super) fn end(&mut self, process: u32, signal: Option<i32>) {
         let program = self.running.swap_remove(&process);
-        if !self.settled.contains(&process) {
+        if !self.settled.contains_key(&process) {
             let entry = self.unchecked.entry(process);
             let (_, why) = entry.or_insert((program, WhyHeapUnknown::NoHook));
             if let Some(signal) = signal {

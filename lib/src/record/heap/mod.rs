@@ -247,7 +247,9 @@ impl HeapRecorder {
             }
             Question::Mapping(address) => return program?.start_of_mapping(address, &self.family),
             Question::End { in_stack } => {
-                let process = program?.process;
+                // Two threads may end a process at once.
+                let process =
+                    Some(program?.process).filter(|it| self.ledger.running.contains_key(it))?;
                 self.scan(process, Some((request.program, in_stack)), scan);
             }
             Question::EmptyEnd => _ = self.ledger.settle(request.process),

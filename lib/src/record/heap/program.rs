@@ -8,7 +8,7 @@ use super::shared::ModuleAnswer;
 use crate::address::{AddressKind, CodeAddress, RuntimeAddress};
 use crate::format::elf_core::Machine;
 use crate::format::hook::describe_module;
-use crate::process::Process;
+use crate::process::{Memory, Process};
 use crate::record::binaries::Binaries;
 use crate::record::code_map::{CodeMap, Place};
 use crate::record::layout::Layout;
@@ -34,8 +34,13 @@ pub(super) struct HookedProgram {
     code: CodeMap,
 }
 
-/// A thread that is being unwound, and the registers of each of its frames so far.
-struct KeepsRegisters<'a>(LiveThread<'a>, Vec<Registers>);
+/// A thread of a snapshot that is being unwound. It has run on since, so only its code is as it was.
+struct EndingThread<'a> {
+    live: LiveThread<'a>,
+    memory: &'a Memory,
+    /// The registers of each frame so far.
+    frames: Vec<Registers>,
+}
 
 impl HookedProgram {
     /// The program with this `number`, whose hook is at `header` in the process that calls itself `own_id`.
@@ -156,9 +161,9 @@ impl HookedProgram {
         let mut copies = Copies::default();
         let innermost = RuntimeAddress(registers.program_counter);
         let live = LiveThread::new(thread, innermost, &mut self.code, binaries, &mut copies);
-        let mut target = KeepsRegisters(live, Vec::new());
+        let mut target = EndingThread { live, memory: &snapshot.memory, frames: Vec::new() };
         let stack = unwind::unwind(registers, &mut target);
-        let KeepsRegisters(_, of_frames) = target;
+        let of_frames = target.frames;
         (self.code).end_sample(stack.frames.iter().map(|it| it.address), thread, binaries);
         let is_exit = |frame: &CodeAddress| {
             let symbol = self.code.symbol_at(frame.instruction());
@@ -184,16 +189,17 @@ impl HookedProgram {
     }
 }
 
-impl Target for KeepsRegisters<'_> {
+impl Target for EndingThread<'_> {
     fn read(&mut self, address: u64, bytes: &mut [u8]) -> Option<()> {
-        self.0.read(address, bytes)
+        let saved = self.memory.bytes_at(address, bytes.len() as u64);
+        (saved.len() == bytes.len()).then(|| bytes.copy_from_slice(saved))
     }
 
     fn code_at(&mut self, address: RuntimeAddress) -> Option<Code> {
-        self.0.code_at(address)
+        self.live.code_at(address)
     }
 
     fn see_frame(&mut self, _: CodeAddress, registers: &Registers) {
-        self.1.push(registers.clone());
+        self.frames.push(registers.clone());
     }
 }

@@ -20,7 +20,7 @@ const REQUEST_WORDS: usize = 1024;
 const CHUNK_WORDS: usize = 4096;
 const FIRST_CHUNK: usize = ((REQUEST_COUNT + 1) * REQUEST_WORDS).div_ceil(CHUNK_WORDS);
 // `struct shared`.
-const BELL: usize = 6;
+const BELL: usize = 5;
 const OWNERS: usize = 32;
 const STATES: usize = OWNERS + REQUEST_COUNT;
 // `struct request`.
@@ -96,7 +96,12 @@ pub(super) struct ModuleAnswer {
 impl Shared {
     /// Memory for a hook that either `keeps_sums`, or waits for a scan at the end of each process.
     pub(super) fn new(keeps_sums: bool) -> Result<Self> {
-        let memory = SharedMemory::new(HookedFamily::SHARED_SIZE)?;
+        let size_of_requests = FIRST_CHUNK * CHUNK_WORDS * WORD_SIZE;
+        let memory = SharedMemory::new(if keeps_sums {
+            HookedFamily::SHARED_SIZE
+        } else {
+            size_of_requests
+        })?;
         let chunks = (memory.words().len() / CHUNK_WORDS) as u32;
         let cleared = if keeps_sums {
             CLEARED_OTHERWISE
@@ -105,13 +110,7 @@ impl Shared {
         };
         store(
             memory.words(),
-            [
-                MAGIC,
-                chunks,
-                keeps_sums.into(),
-                (!keeps_sums).into(),
-                cleared,
-            ],
+            [MAGIC, chunks, (!keeps_sums).into(), cleared],
         );
         Ok(Self {
             memory,

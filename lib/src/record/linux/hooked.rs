@@ -120,11 +120,14 @@ impl HookedFamily {
             };
             if !stat.has_only_forked && known.as_ref() != Some(&stat.name) {
                 let executable = Process::open(process).and_then(|it| it.executable());
-                let program = executable
-                    .as_deref()
-                    .map_or(&*stat.name, file_name)
-                    .to_owned();
-                changes.push(ProcessChange::Running { process, program });
+                let has_lost_it = || Stat::of(process).is_none_or(|it| it.is_exiting);
+                if executable.is_some() || !has_lost_it() {
+                    let program = executable
+                        .as_deref()
+                        .map_or(&*stat.name, file_name)
+                        .to_owned();
+                    changes.push(ProcessChange::Running { process, program });
+                }
                 *known = Some(stat.name);
             }
             true

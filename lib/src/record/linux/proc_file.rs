@@ -64,6 +64,8 @@ pub(super) struct Stat {
     pub state: char,
     /// Whether it has been forked or cloned, and has not called `exec` since.
     pub has_only_forked: bool,
+    /// Whether it has begun to end, and so may have lost its executable.
+    pub is_exiting: bool,
     /// The processor time of the children that its process has waited for.
     pub time_of_children: Duration,
     pub thread_count: u32,
@@ -80,6 +82,7 @@ pub(super) struct Stat {
 impl Stat {
     /// Parses the line, whose fields `proc_pid_stat(5)` numbers from 1.
     pub(super) fn parse(line: &str) -> Option<Self> {
+        const PF_EXITING: u32 = 0x4;
         const PF_FORKNOEXEC: u32 = 0x40;
         const TICK: Duration = Duration::from_millis(10);
         const FIRST_AFTER_NAME: usize = 3;
@@ -93,6 +96,7 @@ impl Stat {
             name: name.to_owned(),
             state: field(&fields, 3)?,
             has_only_forked: field::<u32>(&fields, 9)? & PF_FORKNOEXEC != 0,
+            is_exiting: field::<u32>(&fields, 9)? & PF_EXITING != 0,
             time_of_children: TICK * field(&fields, 16)? + TICK * field(&fields, 17)?,
             thread_count: field(&fields, 20)?,
             code_start: field(&fields, 26)?,
