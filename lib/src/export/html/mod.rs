@@ -1,6 +1,8 @@
 //! One page that works offline. Users' text reaches it only as JSON, and the script sets it only as
 //! the text of nodes.
 
+#[cfg(feature = "leaks")]
+mod backtraces;
 mod columns;
 mod data;
 mod functions;
@@ -24,6 +26,7 @@ const SCRIPTS: &[&str] = &[
     include_str!("script/state.js"),
     include_str!("script/numbers.js"),
     include_str!("script/elements.js"),
+    include_str!("script/theme.js"),
     include_str!("script/rows.js"),
     include_str!("script/table.js"),
     include_str!("script/selection.js"),
@@ -36,6 +39,10 @@ const SCRIPTS: &[&str] = &[
     include_str!("script/places.js"),
     include_str!("script/groups.js"),
     include_str!("script/chart.js"),
+    include_str!("script/search.js"),
+    include_str!("script/leak_tables.js"),
+    include_str!("script/memory.js"),
+    include_str!("script/retained.js"),
     include_str!("script/leaks.js"),
     include_str!("script/main.js"),
 ];
@@ -52,12 +59,29 @@ pub(super) fn write_with_leaks(
     leaks: Option<impl Serialize>,
     out: &mut dyn Write,
 ) -> io::Result<()> {
+    let data = PageData::new(report, warnings, leaks);
+    write_page(
+        PAGE,
+        &[STYLE, include_str!("leaks.css")],
+        SCRIPTS,
+        &data,
+        out,
+    )
+}
+
+/// Writes `page` with its `styles`, its `scripts` and the `data` that they draw.
+fn write_page(
+    page: &str,
+    styles: &[&str],
+    scripts: &[&str],
+    data: &impl Serialize,
+    out: &mut dyn Write,
+) -> io::Result<()> {
     // A `<` stands only inside strings, where it could end the script element.
-    let data =
-        serde_json::to_string(&PageData::new(report, warnings, leaks))?.replace('<', "\\u003c");
-    let page = PAGE
-        .replacen("/* style */", STYLE, 1)
-        .replacen("/* script */", &SCRIPTS.concat(), 1)
+    let data = serde_json::to_string(data)?.replace('<', "\\u003c");
+    let page = page
+        .replacen("/* style */", &styles.concat(), 1)
+        .replacen("/* script */", &scripts.concat(), 1)
         .replacen("\"data goes here\"", &data, 1);
     out.write_all(page.as_bytes())
 }

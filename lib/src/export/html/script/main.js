@@ -1,10 +1,11 @@
-// The summary, the search, the keys and the theme; then everything starts.
+// The summary, the search and the keys; then everything starts.
 
 const searchBox = /** @type {HTMLInputElement} */ (byId("search"));
 
 /** Draws whatever depends on the state. Each part keeps what has not changed. */
 function draw() {
   if (searchBox.value !== state.search) searchBox.value = state.search;
+  drawLeaks();
   drawMetrics();
   drawSeries();
   drawPolicy();
@@ -78,19 +79,9 @@ function startKeys() {
   });
 }
 
-function startTheme() {
-  const dark = matchMedia("(prefers-color-scheme: dark)");
-  const { dataset } = document.documentElement;
-  /** @param {boolean} isDark */
-  const set = (isDark) => (dataset.theme = isDark ? "dark" : "light");
-  set(dark.matches);
-  dark.addEventListener("change", () => set(dark.matches));
-  byId("theme").addEventListener("click", () => set(dataset.theme !== "dark"));
-}
-
 startTheme();
 drawHeader();
-if (data.leaks) drawLeaks(data.leaks);
+if (data.leaks) startLeaks(data.leaks);
 startSearch();
 startKeys();
 startFlames();
