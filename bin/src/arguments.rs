@@ -180,10 +180,25 @@ pub(crate) struct Subject {
 impl Subject {
     pub(crate) fn open(self) -> anyhow::Result<Process> {
         Ok(match self.pid {
-            Some(pid) => Process::attach(pid)?,
+            Some(pid) => Process::attach(recorded_by(pid).unwrap_or(pid))?,
             None => Process::open(wildcards::one(&self.core.unwrap_or_default())?)?,
         })
     }
+}
+
+/// The program that `pid` has started, if that is a gmonfix on Linux. A shell's `$!` is the recorder's ID.
+fn recorded_by(pid: u32) -> Option<u32> {
+    let executable = std::fs::read_link(format!("/proc/{pid}/exe")).ok()?;
+    if executable != std::env::current_exe().ok()? {
+        return None;
+    }
+    let children = std::fs::read_to_string(format!("/proc/{pid}/task/{pid}/children")).ok()?;
+    let children = children.split_whitespace().filter_map(|it| it.parse().ok());
+    let is_ours = |child: &u32| {
+        std::fs::read_link(format!("/proc/{child}/exe")).is_ok_and(|it| it == executable)
+    };
+    let (ours, programs): (Vec<u32>, Vec<u32>) = children.partition(is_ours);
+    (programs.first().copied()).or_else(|| ours.into_iter().find_map(recorded_by))
 }
 
 /// `VALUE` or `FILE=VALUE`.

@@ -86,6 +86,7 @@ impl LeakCheck {
         }
         let Some(stream) = &mut self.stream else {
             Output::new(&self.view.output, &document.inputs)?.write(contents)?;
+            console::note(&document.conclusion);
             console::note(&format!("wrote {}", self.view.output.display()));
             return Ok(());
         };

@@ -10,7 +10,7 @@ use super::groups::Groups;
 use super::holdings::Holdings;
 use super::marked_heap::MarkedHeap;
 use super::memory::{MemoryUse, own_heap_if_larger};
-use super::other_memory::{self, OtherMemory};
+use super::other_memory::{self, OtherKind, OtherMemory};
 use super::owners::{Owner, largest_stripped_variable};
 use super::pinning::{PinningBlocks, find_pinning_blocks};
 use super::pointer_names::PointerNamer;
@@ -108,8 +108,15 @@ impl<'a> Scan<'a> {
             return Some("the heap is damaged, and the blocks in part of it are not known".into());
         }
         let (own, walked) = own_heap_if_larger(&self.0)?;
+        let other = self.other_memory(&self.memory());
+        let is_python = other.iter().any(|it| it.kind == OtherKind::PythonHeap);
+        let remedy = if is_python {
+            "; run CPython with PYTHONMALLOC=malloc"
+        } else {
+            ""
+        };
         Some(format!(
-            "most of the heap is not from malloc: the program has mapped {} itself, and {} has {}",
+            "most of the heap is not from malloc: the program has mapped {} itself, and {} has {}{remedy}",
             rounded_size(own),
             self.0.heap.walker.title,
             rounded_size(walked)

@@ -2,8 +2,12 @@
 
 use std::borrow::Cow;
 
+use foldhash::fast::RandomState;
+use indexmap::IndexSet;
+
 use crate::files::text::split_first_line;
-use crate::format::log::{LogFrame, LogStyle, parse_frame_of_tool, program_in_title};
+use crate::format::log::{KnownLines, LogFrame, LogStyle, parse_frame_of_tool, program_in_title};
+use crate::stack_list::StackList;
 
 /// A longer line is copied without being read.
 const MAX_PARSED_LINE: usize = 64 << 10;
@@ -11,6 +15,7 @@ const MAX_PARSED_LINE: usize = 64 << 10;
 pub(super) const MAX_STACK_DEPTH: usize = 1024;
 
 /// One line of a log.
+#[derive(Clone)]
 pub(super) struct LogLine<'a> {
     /// Its bytes, without the ending.
     pub bytes: &'a [u8],
@@ -64,10 +69,14 @@ pub(super) fn as_text(bytes: &[u8]) -> Cow<'_, str> {
 /// The stacks among some lines.
 #[derive(Default)]
 pub(super) struct LogStacks<'a> {
-    /// The frames of each stack, innermost first.
-    pub stacks: Vec<Vec<LogFrame<'a>>>,
+    /// The distinct frames.
+    pub frames: IndexSet<LogFrame<'a>, RandomState>,
+    /// The positions among those of the frames of each stack, innermost first.
+    pub stacks: StackList<u32>,
     /// For each frame of all the stacks in turn, the position of its line.
     pub line_positions: Vec<usize>,
+    /// The lines that are neither frames nor empty, each after its position.
+    pub other_lines: Vec<(usize, &'a str)>,
     /// How many lines have been read.
     pub line_count: usize,
 }
@@ -82,31 +91,43 @@ pub(super) fn find_stacks<'a>(
     is_at_hand: &mut dyn FnMut(&str) -> bool,
 ) -> LogStacks<'a> {
     let mut found = LogStacks::default();
-    let mut stack: Vec<LogFrame<'a>> = Vec::new();
+    let (mut stack, mut last_style) = (Vec::new(), None);
+    let mut known = KnownLines::default();
     for (position, line) in lines.enumerate() {
-        let mut frame = parse_frame_of_tool(line.text);
-        if let Some(frame) = &mut frame {
-            frame.module = program_in_title(line.text, frame, is_at_hand).or(frame.module);
-        }
-        let last_style = stack.last().map(|last| last.style);
-        let continues = match &frame {
-            Some(frame) => !frame.is_innermost && last_style == Some(frame.style),
+        let frame = known.get(line.text).or_else(|| {
+            let mut frame = parse_frame_of_tool(line.text)?;
+            frame.module = program_in_title(line.text, &frame, is_at_hand).or(frame.module);
+            let (style, is_innermost) = (frame.style, frame.is_innermost);
+            let meaning = (
+                found.frames.insert_full(frame).0 as u32,
+                style,
+                is_innermost,
+            );
+            known.insert(line.text, meaning);
+            Some(meaning)
+        });
+        let continues = match frame {
+            Some((_, style, is_innermost)) => !is_innermost && last_style == Some(style),
             None => line.text.trim().is_empty() && last_style != Some(LogStyle::Backtrace),
         };
         if !stack.is_empty() && (!continues || stack.len() == MAX_STACK_DEPTH) {
-            found.stacks.push(std::mem::take(&mut stack));
+            found.stacks.push(&stack);
+            stack.clear();
             if found.line_positions.len() >= enough {
                 break;
             }
         }
         found.line_count += 1;
-        if let Some(frame) = frame {
+        if let Some((frame, style, _)) = frame {
             stack.push(frame);
+            last_style = Some(style);
             found.line_positions.push(position);
+        } else if !line.text.is_empty() {
+            found.other_lines.push((position, line.text));
         }
     }
     if !stack.is_empty() {
-        found.stacks.push(stack);
+        found.stacks.push(&stack);
     }
     found
 }

@@ -21,6 +21,7 @@
 //! ```
 
 mod batches;
+mod description;
 mod lines;
 mod naming;
 mod numbers;

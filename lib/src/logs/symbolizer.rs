@@ -1,6 +1,5 @@
 //! Writes the names into a log, and keeps count.
 
-use std::collections::BTreeMap;
 use std::collections::hash_map::Entry;
 use std::io::{self, Read, Write};
 use std::path::{Path, PathBuf};
@@ -10,6 +9,7 @@ use indexmap::IndexSet;
 use serde::Serialize;
 
 use super::batches::LineBatches;
+use super::description::{Description, NewNames};
 use super::lines::{LogLine, LogStacks, as_text, find_stacks, split_lines};
 use super::naming::{generated_code, name_of_generated_code, names_in_binary, placeholder};
 use super::numbers::{ModuleNames, annotation};
@@ -17,7 +17,7 @@ use crate::address::{AddressKind, RuntimeAddress};
 use crate::diagnostic::{GapCause, NameWarning, Warnings, WhyNoFrames};
 use crate::files::{Input, Output, open_stream};
 use crate::format::Format;
-use crate::format::log::{FrameName, LogFrame, LogNumber, LogStyle, Meaning, describe};
+use crate::format::log::{FrameName, LogNumber, Meaning};
 use crate::format::stacks::{BATCH_SIZE, RawStacks};
 use crate::locate::{BinaryAddress, Locator, NumberLocator, Placement, RecordedNames, Resolver};
 use crate::profile::Builder;
@@ -46,13 +46,6 @@ pub struct LogSymbolizer<'a> {
     has_null_bytes: bool,
     /// What the log is, if it is a file in a format that has a reader of its own.
     format: Option<Format>,
-}
-
-/// What is to be written for one frame. There are no names if the log says as much already.
-struct NewNames {
-    names: Vec<FrameName>,
-    /// Whether they have a function, and not only a module and an offset.
-    is_named: bool,
 }
 
 /// What was done to a log.
@@ -99,72 +92,63 @@ impl<'a> LogSymbolizer<'a> {
     /// Returns `text`, which is the log or some whole lines of it, with its frames named.
     /// Every other byte stays as it is. The names are counted for the summary.
     pub fn symbolize(&mut self, text: &[u8]) -> Vec<u8> {
+        let mut named = Vec::with_capacity(text.len());
+        (self.write_named(text, &mut named)).expect("a vector takes all bytes");
+        named
+    }
+
+    /// Writes `text` with its frames named, a batch of frames at a time.
+    fn write_named(&mut self, text: &[u8], out: &mut dyn Write) -> io::Result<()> {
         self.has_null_bytes |= text.contains(&0);
         let decoded = as_text(text);
-        let mut lines = split_lines(text, &decoded);
-        let mut named = Vec::with_capacity(text.len());
-        loop {
+        let mut lines = split_lines(text, &decoded).peekable();
+        while lines.peek().is_some() {
             let (names, binaries) = (&mut self.module_names, &self.locator.binaries);
             let is_at_hand = &mut |name: &str| names.is_at_hand(name, binaries, &self.log);
             let found = find_stacks(lines.clone(), BATCH_SIZE, is_at_hand);
-            self.write_lines(lines.clone().take(found.line_count), &found, &mut named);
-            lines.by_ref().take(found.line_count).for_each(drop);
-            if lines.clone().next().is_none() {
-                return named;
-            }
+            self.write_lines(lines.by_ref().take(found.line_count), &found, out)?;
         }
+        Ok(())
     }
 
     /// Names the stacks that were `found` in `lines`, writes the lines with those names, and counts the
     /// frames that are named and left. Other lines get a name after each address that can be located.
     fn write_lines<'t>(
         &mut self,
-        lines: impl Iterator<Item = LogLine<'t>> + Clone,
+        lines: impl Iterator<Item = LogLine<'t>>,
         found: &LogStacks<'_>,
-        out: &mut Vec<u8>,
-    ) {
-        let raw = raw_stacks(&found.stacks).expect("a batch is within the limits of a file");
+        out: &mut dyn Write,
+    ) -> io::Result<()> {
+        let raw = raw_stacks(found).expect("a batch is within the limits of a file");
         let stacks = self
             .symbolizer
             .symbolize(raw, StackStart::Anywhere, &mut self.builder);
         let names = self.new_names(&stacks);
-        let others = lines.clone().enumerate();
-        let others =
-            others.filter(|(position, _)| found.line_positions.binary_search(position).is_err());
-        let mut annotations = self
-            .annotations(others.map(|(position, line)| (position, line.text)))
-            .into_iter()
-            .peekable();
-        let frames = found
-            .stacks
-            .iter()
-            .flatten()
-            .zip(stacks.resolved.list.all_frames());
+        let mut annotations = self.annotations(&found.other_lines).into_iter().peekable();
+        let frames = (found.stacks.all_frames().iter()).zip(stacks.resolved.list.all_frames());
         let mut frames = found.line_positions.iter().zip(frames).peekable();
+        let mut descriptions = HashMap::default();
         for (position, line) in lines.enumerate() {
-            let Some((_, (frame, &resolved))) = frames.next_if(|it| *it.0 == position) else {
+            let Some((_, (&in_log, &resolved))) = frames.next_if(|it| *it.0 == position) else {
                 let mut written = 0;
                 while let Some((_, end, text)) = annotations.next_if(|it| it.0 == position) {
-                    out.extend(&line.bytes[written..end]);
-                    out.extend(text.bytes());
+                    out.write_all(&line.bytes[written..end])?;
+                    out.write_all(text.as_bytes())?;
                     written = end;
                 }
-                out.extend(&line.bytes[written..]);
-                out.extend(line.ending);
+                out.write_all(&line.bytes[written..])?;
+                out.write_all(line.ending)?;
                 continue;
             };
-            let NewNames { names, is_named } = &names[resolved as usize];
+            let description = descriptions.entry((in_log, resolved)).or_insert_with(|| {
+                Description::new(&found.frames[in_log as usize], &names[resolved as usize])
+            });
             self.seen += 1;
-            self.named += u64::from(*is_named);
-            self.unnamed += u64::from(!is_named && frame.function.is_none());
-            // A summary has room for one function.
-            let room = if frame.style == LogStyle::SanitizerSummary {
-                1
-            } else {
-                usize::MAX
-            };
-            write_frame(&line, frame, &names[..names.len().min(room)], out);
+            self.named += u64::from(description.is_named);
+            self.unnamed += u64::from(description.is_nameless);
+            description.write(&line, out)?;
         }
+        Ok(())
     }
 
     /// Copies `stream` to `output` as it arrives, with its frames named.
@@ -176,7 +160,7 @@ impl<'a> LogSymbolizer<'a> {
         let written = write_to(output, |out| {
             loop {
                 match batches.next_batch() {
-                    Ok(Some(batch)) => out.write_all(&self.symbolize(&batch))?,
+                    Ok(Some(batch)) => self.write_named(&batch, out)?,
                     Ok(None) => return Ok(()),
                     Err(error) => {
                         // The write fails too, so that an earlier file stays as it was.
@@ -191,6 +175,20 @@ impl<'a> LogSymbolizer<'a> {
         read_error.map_or(written, Err)
     }
 
+    /// Copies `file` to `output` with its frames named. Only then is it known which binaries are inputs
+    /// too, none of which may be replaced.
+    fn copy_file(&mut self, file: &Input, output: Option<&Path>) -> Result<()> {
+        let mut refusal = None;
+        let written = write_to(self.output(output)?, |out| {
+            self.write_named(file.bytes(), out)?;
+            refusal = self.output(output).err();
+            refusal
+                .as_ref()
+                .map_or(Ok(()), |_| Err(io::ErrorKind::AlreadyExists.into()))
+        });
+        refusal.map_or(written, Err)
+    }
+
     /// Reads the log, and writes it with its frames named to the file `output`, or to standard output
     /// for `-`. With no `output` it is only read, for its [`summary`](Self::summary). A stream is named
     /// as it arrives, and a binary, a core or a gmon.out is refused.
@@ -199,8 +197,7 @@ impl<'a> LogSymbolizer<'a> {
             let file = Input::open(&self.log)?;
             self.format = Format::detect(file.bytes());
             refuse_other_formats(&file, self.format)?;
-            let named = self.symbolize(file.bytes());
-            return write_to(self.output(output)?, |out| out.write_all(&named));
+            return self.copy_file(&file, output);
         };
         self.copy(stream, self.output(output)?)
     }
@@ -290,20 +287,14 @@ impl<'a> LogSymbolizer<'a> {
 
     /// Names the numbers in `lines`, which are in no tool's layout. Returns each text to insert, after the
     /// position of its line and its place in that, in order.
-    fn annotations<'t>(
-        &mut self,
-        lines: impl Iterator<Item = (usize, &'t str)>,
-    ) -> Vec<(usize, usize, String)> {
+    fn annotations(&mut self, lines: &[(usize, &str)]) -> Vec<(usize, usize, String)> {
         if self.other_format().is_some() {
             return Vec::new();
         }
-        let lines = BTreeMap::from_iter(lines);
         let search = (&self.locator.binaries, &*self.log);
-        let found = self.module_names.find_numbers(
-            lines.iter().map(|(&position, &line)| (position, line)),
-            search,
-            &mut self.numbers,
-        );
+        let found =
+            self.module_names
+                .find_numbers(lines.iter().copied(), search, &mut self.numbers);
         self.has_numbers |= !found.stacks.is_empty();
         let places = self
             .numbers
@@ -324,7 +315,8 @@ impl<'a> LogSymbolizer<'a> {
                 self.named += 1;
                 let text = annotation(&names);
                 // The log may have been named before.
-                if !lines[&line][number.end..].starts_with(&text) {
+                let (_, of_line) = lines[lines.partition_point(|it| it.0 < line)];
+                if !of_line[number.end..].starts_with(&text) {
                     annotations.push((line, number.end, text));
                 }
             }
@@ -378,16 +370,18 @@ impl<'a> LogSymbolizer<'a> {
     }
 }
 
-/// The `stacks` of a log in the form that all formats share.
-fn raw_stacks(stacks: &[Vec<LogFrame<'_>>]) -> Result<RawStacks> {
-    let (mut raw, mut stack) = (RawStacks::default(), Vec::new());
-    // Most frames of a long log are repeats, which this spares being copied.
-    let mut positions = HashMap::<(&LogFrame<'_>, AddressKind), u32>::default();
-    for frames in stacks {
+/// The stacks of a log in the form that all formats share.
+fn raw_stacks(found: &LogStacks<'_>) -> Result<RawStacks> {
+    let (mut raw, mut stack, mut callees) = (RawStacks::default(), Vec::new(), Vec::new());
+    let mut positions = HashMap::<(u32, AddressKind), u32>::default();
+    for frames in found.stacks.iter() {
         stack.clear();
-        for (depth, frame) in frames.iter().enumerate() {
-            let kind = frame.address_kind(&frames[..depth]);
-            stack.push(match positions.entry((frame, kind)) {
+        callees.clear();
+        for &in_log in frames {
+            let frame = &found.frames[in_log as usize];
+            let kind = frame.address_kind(&callees);
+            callees.push(frame);
+            stack.push(match positions.entry((in_log, kind)) {
                 Entry::Occupied(known) => *known.get(),
                 Entry::Vacant(new) => *new.insert(raw.intern(frame.to_raw(kind))?),
             });
@@ -395,27 +389,6 @@ fn raw_stacks(stacks: &[Vec<LogFrame<'_>>]) -> Result<RawStacks> {
         raw.push(&stack)?;
     }
     Ok(raw)
-}
-
-/// Writes the line of `frame` once for each of `names`, with that name in place of the frame's
-/// description, or as it is if there are none.
-fn write_frame(line: &LogLine<'_>, frame: &LogFrame<'_>, names: &[FrameName], out: &mut Vec<u8>) {
-    if names.is_empty() {
-        out.extend(line.bytes);
-    }
-    for name in names {
-        if name.continues_frame {
-            out.extend(if line.ending.is_empty() {
-                b"\n"
-            } else {
-                line.ending
-            });
-        }
-        out.extend(&line.bytes[..frame.description.start]);
-        out.extend(describe(frame, name).bytes());
-        out.extend(&line.bytes[frame.description.end..]);
-    }
-    out.extend(line.ending);
 }
 
 /// Writes `contents` to `output`, or to nowhere if there is none.

@@ -132,7 +132,7 @@ fn no_way_into_an_allocator_that_is_linked_in_keeps_a_frame() {
             "MALLOC_CONF=prof:true,prof_final:true,lg_prof_sample:0,prof_prefix:dump",
         ),
         (
-            "libtcmalloc.a -lunwind -u HeapProfilerStart",
+            "libtcmalloc.a -l:libunwind.so.8 -u HeapProfilerStart",
             "HEAPPROFILE=dump",
         ),
     ] {

@@ -230,6 +230,22 @@ fn a_forked_worker_is_scanned_though_the_hook_does_not_see_its_allocator() {
 
 #[test]
 #[ignore = "second tier: needs GCC"]
+fn the_suppression_that_is_shown_for_a_program_leaves_out_only_that() {
+    let scratch = built("cp leaky tool");
+    let command = "--fail-on definite -- ./leaky spawns ./tool family";
+    let run = scratch.gmonfix(&format!("leaks {command}")).exits(3);
+    let lines = run.stderr.lines().filter(|it| it.starts_with("leak:"));
+    assert_eq!(Vec::from_iter(lines), ["leak:/tool$"]);
+    scratch.write("known.txt", "leak:/tool$");
+    let suppressed = "leaks --suppress known.txt --fail-on definite -- ./leaky spawns";
+    scratch.gmonfix(&format!("{suppressed} ./tool family")).ok();
+    scratch
+        .gmonfix(&format!("{suppressed} ./leaky family"))
+        .exits(3);
+}
+
+#[test]
+#[ignore = "second tier: needs GCC"]
 fn threads_that_only_free_do_not_move_the_peak() {
     let scratch = built("gmonfix record --heap -o prof -- ./leaky hands-over");
     let report = scratch.gmonfix("report prof --format json").json();
@@ -264,11 +280,11 @@ fn a_process_that_is_killed_leaves_its_live_peak_and_allocated_bytes() {
 #[ignore = "second tier: needs GCC and gdb"]
 fn a_running_server_shows_the_lines_of_what_is_lost_and_of_what_grows() {
     let scratch = built("");
-    let script = r#"coproc gmonfix record --heap -o prof -- ./leaky serves
+    let script = r#"coproc { exec gmonfix record --heap -o prof -- ./leaky serves; }
         request() { echo >&"${COPROC[1]}"; read -r pid <&"${COPROC[0]}"; }
         request; gmonfix leaks --pid $pid --save first.core > /dev/null
         until ls prof/*.0001.* > /dev/null 2>&1; do sleep 0.05; done
-        request; request; gmonfix leaks --pid $pid --baseline first.core -o live.json
+        request; request; gmonfix leaks --pid $COPROC_PID --baseline first.core -o live.json
         gcore -o gdb $pid > /dev/null 2>&1; gmonfix leaks gdb.$pid -o core.json
         recorder=$COPROC_PID; exec {COPROC[1]}>&-; wait $recorder"#;
     scratch.shell(script).ok();

@@ -1,9 +1,9 @@
 //! The scans of all processes of a command, as one answer.
 
 use std::cmp::Reverse;
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::io::{self, Write};
-use std::path::PathBuf;
+use std::path::{MAIN_SEPARATOR, PathBuf};
 
 use serde::Serialize;
 use serde_json::value::RawValue;
@@ -18,9 +18,9 @@ use crate::export::table::Table;
 use crate::export::{html, json};
 use crate::heap::Tally;
 use crate::leak::{Group, Scan, Verdict, sum_groups};
-use crate::profile::Profile;
+use crate::profile::{Profile, Recording};
 use crate::report::{Gate, Report};
-use crate::text::{grouped, printable};
+use crate::text::{file_name, grouped, printable};
 use crate::{Error, ErrorKind, Result, Warning};
 
 /// Gathers the scans of a command's processes. It keeps their answers, and none of their memory.
@@ -45,6 +45,8 @@ struct ScannedProcess {
 #[derive(Debug)]
 struct ProcessFacts {
     page: ProcessData,
+    /// The file name of its executable.
+    program: Option<String>,
     text: Vec<u8>,
     summary: BTreeMap<Verdict, Tally>,
     suppressed: Tally,
@@ -113,9 +115,14 @@ impl CommandScans {
         let process = ScannedProcess::of(&document, scan);
         self.processes
             .push(process.map_err(|error| Error::io("keep its answer", error))?);
-        self.warnings.extend(document.warnings);
+        // A runner starts many of the system's tools, whose names matter only if they have lost blocks.
+        let is_shown = !groups.list.is_empty();
+        let warnings = document.warnings.into_iter();
+        (self.warnings).extend(warnings.filter(|it| is_shown || it.code() != "nameless-module"));
         self.groups.extend(groups.list);
-        self.profiles.push(groups.profile);
+        let mut profile = groups.profile;
+        profile.recording = Some(Recording::Named(String::new()));
+        self.profiles.push(profile);
         Ok(())
     }
 
@@ -146,7 +153,11 @@ impl CommandScans {
         let warnings = Warnings::from_iter(others.chain(unused)).to_vec();
         let conclusion = match &self.processes[..] {
             [only] if unchecked.is_empty() => only.facts.page.conclusion.clone(),
-            processes => conclusion(processes, &summary, unchecked.is_empty()),
+            processes => {
+                let doubt = all().find_map(|it| it.doubt.as_ref());
+                let doubt = doubt.map(|it| format!(" Leaks may be hidden in {it}."));
+                conclusion(processes, &summary, unchecked.is_empty()) + &doubt.unwrap_or_default()
+            }
         };
         let gate = self.options.fail_on.map(|verdict| {
             judge_tally(
@@ -180,6 +191,8 @@ impl ScannedProcess {
             json: serde_json::from_slice(&json)?,
             facts: ProcessFacts {
                 page: ProcessData::of(document)?,
+                program: (scan.heap().process.executable())
+                    .map(|it| file_name(&it.path).to_owned()),
                 text,
                 summary: document.summary.clone(),
                 suppressed: document.suppressed,
@@ -212,14 +225,16 @@ impl CommandDocument {
             crate::export::text::write(&self.report, out)?;
         }
         let processes = self.processes.iter().map(|process| &process.facts);
-        let losers = Vec::from_iter(processes.clone().filter(|it| it.page.lost.blocks > 0));
+        let mut losers = Vec::from_iter(processes.clone().filter(|it| it.page.lost.blocks > 0));
+        losers.sort_by_key(|it| Reverse(it.page.lost.bytes));
         if !losers.is_empty() {
             let mut table = Table::new(["blocks", "bytes"], "lost in");
-            for process in losers {
+            for process in &losers {
                 let Tally { blocks, bytes } = process.page.lost;
                 table.row([blocks, bytes].map(grouped), &process.page.source);
             }
             table.write_paragraph(out)?;
+            write_suppressions(out, &losers)?;
         }
         for process in
             processes.filter(|_| options.list_blocks || options.preview || options.retained)
@@ -285,6 +300,18 @@ impl CommandDocument {
             .map(|warning| warning.advised(advisor))
             .collect()
     }
+}
+
+/// Writes the suppression for each program of `losers`, as a runner's own tools often are among them.
+fn write_suppressions(out: &mut dyn Write, losers: &[&ProcessFacts]) -> io::Result<()> {
+    writeln!(
+        out,
+        "\nTo leave out a program that is not yours, suppress it:"
+    )?;
+    let programs = BTreeSet::from_iter(losers.iter().filter_map(|it| it.program.as_deref()));
+    programs
+        .into_iter()
+        .try_for_each(|program| writeln!(out, "leak:{MAIN_SEPARATOR}{}$", printable(program)))
 }
 
 /// The blocks of `summary` that are lost, directly or not.

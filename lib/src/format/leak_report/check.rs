@@ -86,6 +86,13 @@ pub(crate) struct LeakLog {
     frame_count: usize,
 }
 
+/// A frame that is among those of a [`LeakLog`].
+#[derive(Clone, Copy)]
+pub(super) struct KnownFrame {
+    position: u32,
+    is_innermost: bool,
+}
+
 impl LeakLog {
     /// The check that `process` is reporting. An empty one is added if it has none.
     pub(super) fn check_of(&mut self, process: u64) -> &mut LeakCheck {
@@ -133,19 +140,35 @@ impl LeakLog {
         check_totals(self.record_count, self.frame_count)
     }
 
-    /// Adds `frame` to the record that `process` is printing. A frame outside a record is ignored. A
-    /// second innermost frame starts some other stack, and so ends the record's.
-    pub(super) fn add_frame(&mut self, process: u64, frame: &LogFrame<'_>) -> Result<()> {
+    /// Adds `frame` to the record that `process` is printing, and returns how to do that again. A frame
+    /// outside a record is ignored.
+    pub(super) fn add_frame(
+        &mut self,
+        process: u64,
+        frame: &LogFrame<'_>,
+    ) -> Result<Option<KnownFrame>> {
         if !self.check_of(process).is_in_stack {
+            return Ok(None);
+        }
+        let known = KnownFrame {
+            position: self
+                .frames
+                .intern(frame.to_raw(frame.style.kind_of_callers()))?,
+            is_innermost: frame.is_innermost,
+        };
+        self.add_known_frame(process, known)?;
+        Ok(Some(known))
+    }
+
+    /// Adds a frame once more. A second innermost frame starts some other stack, and so ends the record's.
+    pub(super) fn add_known_frame(&mut self, process: u64, frame: KnownFrame) -> Result<()> {
+        let check = self.check_of(process);
+        if !check.is_in_stack {
             return Ok(());
         }
-        let position = self
-            .frames
-            .intern(frame.to_raw(frame.style.kind_of_callers()))?;
-        let check = self.check_of(process);
         match check.records.last_mut() {
             Some(record) if record.stack.is_empty() || !frame.is_innermost => {
-                record.stack.push(position);
+                record.stack.push(frame.position);
                 check_depth(record.stack.len())?;
             }
             _ => check.end_stack(),

@@ -118,14 +118,14 @@ impl ResultsReader {
     fn add_frame(&mut self, frame: &LogFrame<'_>) -> Result<()> {
         let is_allocator = frame.function.is_some_and(|it| it.starts_with("replace_"));
         if !frame.is_innermost || is_allocator {
-            return self.log.add_frame(self.process, frame);
+            return self.log.add_frame(self.process, frame).map(drop);
         }
         let mut allocator = LogFrame::new(LogStyle::DrMemory, 0..0);
         (allocator.function, allocator.is_innermost) = (Some("malloc"), true);
         self.log.add_frame(self.process, &allocator)?;
         let mut caller = frame.clone();
         caller.is_innermost = false;
-        self.log.add_frame(self.process, &caller)
+        self.log.add_frame(self.process, &caller).map(drop)
     }
 
     /// Takes the summary's `total` of one kind, and gives the records of that kind their repeats.

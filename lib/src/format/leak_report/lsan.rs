@@ -1,11 +1,11 @@
 //! LeakSanitizer's reports, which AddressSanitizer prints too.
 
-use super::check::{LeakKind, LeakLog, contains_any, split_process};
-use crate::Result;
+use super::check::{KnownFrame, LeakKind, LeakLog, contains_any, split_process};
 use crate::files::text::{self, Line};
 use crate::format::heap::Amount;
-use crate::format::log::{self, LogStyle};
+use crate::format::log::{self, KnownLines, LogStyle};
 use crate::format::scan::Scanner;
+use crate::{Error, Result};
 
 const REPORT_START: &str = "LeakSanitizer: detected memory leaks";
 const RECORD_END: &str = "object(s) allocated from:";
@@ -22,29 +22,32 @@ pub(crate) fn parse(text: &str) -> Result<LeakLog> {
     let mut log = LeakLog::default();
     // Only the first line of a report names its process.
     let mut process = 0;
+    let mut known = KnownLines::default();
     for line in text::lines(text) {
         let line = line?;
-        if line.text.contains(REPORT_START) {
+        let at_line = |error: Error| error.at_line(line.number);
+        if let Some(frame) = known.get(line.text) {
+            log.add_known_frame(process, frame).map_err(at_line)?;
+        } else if line.text.contains(REPORT_START) {
             process = split_process(line.text).map_or(0, |(process, _)| process);
             log.start_check(process).awaits_summary = true;
         } else if line.text.contains(TOO_MANY_LEAKS) {
             log.has_too_many_leaks = true;
-        } else {
-            read_line(&mut log, process, &line).map_err(|error| error.at_line(line.number))?;
+        } else if let Some(frame) = read_line(&mut log, process, &line).map_err(at_line)? {
+            known.insert(line.text, frame);
         }
     }
     Ok(log)
 }
 
 /// Takes a line as the start of a leak record, as one of its frames, or as the summary that ends the
-/// check of `process`. Any other is ignored, but a malformed record is an error.
-fn read_line(log: &mut LeakLog, process: u64, line: &Line<'_>) -> Result<()> {
+/// check of `process`. Any other is ignored, but a malformed record is an error. Returns any frame that was added.
+fn read_line(log: &mut LeakLog, process: u64, line: &Line<'_>) -> Result<Option<KnownFrame>> {
     if line.text.contains(RECORD_END) {
         let (kind, amount) = parse_record(line.text)
             .ok_or_else(|| line.expected("`Direct leak of N byte(s) in N object(s)`"))?;
-        return log.start_record(process, kind, amount, 0);
-    }
-    if let Some(total) = parse_summary(line.text) {
+        log.start_record(process, kind, amount, 0)?;
+    } else if let Some(total) = parse_summary(line.text) {
         let check = log.check_of(process);
         check.totals.push((None, total));
         check.awaits_summary = false;
@@ -52,9 +55,9 @@ fn read_line(log: &mut LeakLog, process: u64, line: &Line<'_>) -> Result<()> {
     } else if let Some(frame) = log::parse_frame(line.text)
         && frame.style == LogStyle::Sanitizer
     {
-        log.add_frame(process, &frame)?;
+        return log.add_frame(process, &frame);
     }
-    Ok(())
+    Ok(None)
 }
 
 /// Reads `Direct leak of BYTES byte(s) in COUNT object(s)`.

@@ -2,11 +2,11 @@
 
 use foldhash::HashMap;
 
-use super::check::{LeakKind, LeakLog, contains_any, split_process};
+use super::check::{KnownFrame, LeakKind, LeakLog, contains_any, split_process};
 use crate::Result;
 use crate::files::text::{self, Line};
 use crate::format::heap::Amount;
-use crate::format::log;
+use crate::format::log::{self, KnownLines};
 use crate::format::scan::Scanner;
 
 const BANNER: &str = "Memcheck, a memory error detector";
@@ -25,8 +25,10 @@ pub(in crate::format) fn is_report(bytes: &[u8]) -> bool {
 }
 
 #[derive(Default)]
-struct MemcheckReader {
+struct MemcheckReader<'a> {
     log: LeakLog,
+    /// The process and the frame of each line that is one.
+    known: KnownLines<'a, (u64, KnownFrame)>,
     /// The number of the last loss record of each process. They rise within one check.
     last_records: HashMap<u64, u64>,
     /// The bytes that each process had not freed, which the lines of its leak summary add up to.
@@ -46,7 +48,7 @@ pub(crate) fn parse(text: &str) -> Result<LeakLog> {
     Ok(reader.log)
 }
 
-impl MemcheckReader {
+impl<'a> MemcheckReader<'a> {
     /// Marks each check that the log ends in as lacking its summary. Valgrind ends every stack with an empty
     /// line of its own, and every summary with the bytes that are reachable and suppressed.
     fn note_cuts(&mut self) {
@@ -68,12 +70,18 @@ impl MemcheckReader {
 
     /// Takes a line as a frame, a loss record or a total of its process, or as a heading that starts a
     /// new process or check. Any other line of Valgrind's ends the stack that was being read.
-    fn read_line(&mut self, line: &Line<'_>) -> Result<()> {
+    fn read_line(&mut self, line: &Line<'a>) -> Result<()> {
+        if let Some((process, frame)) = self.known.get(line.text) {
+            return self.log.add_known_frame(process, frame);
+        }
         // A line with no mark is the program's own, or from a report that was pasted without them.
         let marked = split_process(line.text);
         let (process, message) = marked.unwrap_or((0, line.text));
         if let Some(frame) = log::parse_frame(line.text) {
-            return self.log.add_frame(process, &frame);
+            if let Some(frame) = self.log.add_frame(process, &frame)? {
+                self.known.insert(line.text, (process, frame));
+            }
+            return Ok(());
         }
         let mut message = Scanner(message);
         if message.0.contains(RECORD_END) {

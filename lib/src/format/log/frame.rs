@@ -85,15 +85,17 @@ impl LogFrame<'_> {
     /// What this frame's address points at, if `callees` are the frames before it in its stack. That is an
     /// instruction for the innermost frame and perhaps around a signal handler, and otherwise what the
     /// tool prints for a call.
-    pub(crate) fn address_kind(&self, callees: &[Self]) -> AddressKind {
-        let is_near_signal =
-            self.may_be_signal_return() || callees.last().is_some_and(Self::may_be_signal_return);
+    pub(crate) fn address_kind(&self, callees: &[&Self]) -> AddressKind {
+        let is_near_signal = || {
+            self.may_be_signal_return()
+                || callees.last().is_some_and(|it| it.may_be_signal_return())
+        };
         // A crash handler may drop its own frames, and may put the faulting address in their place.
         let is_first = callees.len() < 2 && callees.iter().all(|it| it.address == self.address);
         match self.style {
             _ if self.is_innermost => AddressKind::Instruction,
-            LogStyle::Backtrace if is_near_signal || is_first => AddressKind::ReturnOrInstruction,
-            LogStyle::Valgrind if is_near_signal => AddressKind::Instruction,
+            LogStyle::Backtrace if is_first || is_near_signal() => AddressKind::ReturnOrInstruction,
+            LogStyle::Valgrind if is_near_signal() => AddressKind::Instruction,
             style => style.kind_of_callers(),
         }
     }
@@ -102,14 +104,14 @@ impl LogFrame<'_> {
     /// in the C library or the vDSO, and has no name or that of `sigreturn`. Neither that frame nor the
     /// next is at a return address.
     fn may_be_signal_return(&self) -> bool {
-        let module = self.module.map_or("", file_name);
-        let is_exported = self
-            .function
-            .is_some_and(|name| !name.contains("sigreturn"));
-        let is_other_part = ["libpthread", "linux-"]
-            .iter()
-            .any(|it| module.starts_with(it));
-        !is_exported && (is_libc(module) || is_other_part)
+        let is_of_system = |module| {
+            is_libc(module)
+                || ["libpthread", "linux-"]
+                    .iter()
+                    .any(|it| module.starts_with(it))
+        };
+        self.module.map(file_name).is_some_and(is_of_system)
+            && self.function.is_none_or(|name| name.contains("sigreturn"))
     }
 
     /// The frame in the form that all formats share, with an address of `kind`.

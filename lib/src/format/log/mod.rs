@@ -6,6 +6,7 @@
 mod backtrace;
 mod dr_memory;
 mod frame;
+mod known_lines;
 mod sanitizer;
 mod shape;
 mod valgrind;
@@ -14,6 +15,7 @@ pub(crate) use backtrace::program_in_title;
 pub(super) use dr_memory::parse_in_report as parse_dr_memory_frame;
 pub(crate) use frame::{FrameName, LogFrame, LogStyle};
 pub(super) use frame::{split_last_parentheses, split_offset, split_source, without_offset};
+pub(crate) use known_lines::KnownLines;
 pub(crate) use shape::{LineShapes, LogNumber, Meaning, ModuleRow, read_shapes};
 
 /// Reads the frame in `line`, which has no line ending. Any text may come before the frame, such

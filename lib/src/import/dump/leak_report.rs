@@ -14,6 +14,8 @@ use crate::locate::without_misplaced_names;
 use crate::profile::{Builder, Labels, Metric, Profile, Unit};
 use crate::symbolize::StackStart;
 
+const NO_BREAK_SPACE: char = '\u{a0}';
+
 /// What differs between the tools.
 struct LeakChecker {
     tool: Tool,
@@ -51,6 +53,8 @@ pub(crate) fn read_valgrind(job: Job<'_>) -> Result<Vec<Profile>> {
 #[derive(Default)]
 struct LeakRows {
     stacks: RawStacks,
+    /// For each frame of the log, its position among those of `stacks` once it has one.
+    positions: Vec<Option<u32>>,
     /// The kind and the size of each stack. A summary of LeakSanitizer's gives no kind.
     leaks: Vec<(Option<LeakKind>, Amount)>,
     /// The bytes that leaked and that only a summary counts.
@@ -62,9 +66,12 @@ struct LeakRows {
 /// whole check with no leak as clean.
 fn read(job: Job<'_>, checker: &LeakChecker) -> Result<Profile> {
     // The program's own output is in the log too, and may be in any encoding.
-    let text = text::decode(job.file.bytes());
+    let mut text = text::decode(job.file.bytes());
     // A report that was copied from a web page has no-break spaces.
-    let log = (checker.parse)(&text.replace('\u{a0}', " "))?;
+    if text.contains(NO_BREAK_SPACE) {
+        text = text.replace(NO_BREAK_SPACE, " ").into();
+    }
+    let log = (checker.parse)(&text)?;
     let mut builder = job.heap_builder(false);
     let mut rows = LeakRows::default();
     for check in &log.checks {
@@ -120,10 +127,17 @@ impl LeakRows {
         let first_row = self.leaks.len();
         let mut kinds = check.records.iter().map(|record| record.kind);
         let lists_indirect = kinds.any(|kind| kind == LeakKind::Indirect);
+        self.positions.resize(frames.frames().len(), None);
+        let mut own = Vec::new();
         for record in &check.records {
+            own.clear();
             // Every stack starts in the tool's own allocator, whether that has a name or not.
-            let callers = record.stack.iter().skip(1);
-            let own = Vec::from_iter(callers.map(|&frame| frames.frame(frame).clone()));
+            for &frame in record.stack.iter().skip(1) {
+                own.push(match &mut self.positions[frame as usize] {
+                    Some(position) => *position,
+                    new => *new.insert(self.stacks.intern(frames.frame(frame).clone())?),
+                });
+            }
             self.add(&own, Some(record.kind), record.amount)?;
             // By default Valgrind lists indirect leaks only with the block that leads to them.
             if !lists_indirect && record.indirect_bytes > 0 {
@@ -164,15 +178,14 @@ impl LeakRows {
         if kind != Some(LeakKind::Reachable) {
             self.unlisted_bytes = self.unlisted_bytes.saturating_add(rest.bytes);
         }
-        self.add(&[RawFrame::named(NOT_LISTED)], kind, rest)
+        let frame = self.stacks.intern(RawFrame::named(NOT_LISTED))?;
+        self.add(&[frame], kind, rest)
     }
 
     /// Adds a row with its stack, in which a frame at the address of its caller is marked as inlined.
-    fn add(&mut self, stack: &[RawFrame], kind: Option<LeakKind>, amount: Amount) -> Result<()> {
-        let positions = stack.iter().map(|frame| self.stacks.intern(frame.clone()));
-        let positions: Vec<u32> = positions.collect::<Result<_>>()?;
+    fn add(&mut self, stack: &[u32], kind: Option<LeakKind>, amount: Amount) -> Result<()> {
         self.leaks.push((kind, amount));
-        self.stacks.push_marking_inlined(&positions)
+        self.stacks.push_marking_inlined(stack)
     }
 }
 

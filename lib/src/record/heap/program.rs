@@ -161,7 +161,11 @@ impl HookedProgram {
         let mut copies = Copies::default();
         let innermost = RuntimeAddress(registers.program_counter);
         let live = LiveThread::new(thread, innermost, &mut self.code, binaries, &mut copies);
-        let mut target = EndingThread { live, memory: &snapshot.memory, frames: Vec::new() };
+        let mut target = EndingThread {
+            live,
+            memory: &snapshot.memory,
+            frames: Vec::new(),
+        };
         let stack = unwind::unwind(registers, &mut target);
         let of_frames = target.frames;
         (self.code).end_sample(stack.frames.iter().map(|it| it.address), thread, binaries);

@@ -22,7 +22,8 @@ fn starts_with_any(text: &str, starts: &[&str]) -> bool {
 
 /// Whether `word` is one of `words`, which have blanks between them.
 fn is_among(words: &str, word: &str) -> bool {
-    words.split(' ').any(|known| known == word)
+    // Most words are not, which one search shows soonest.
+    words.contains(word) && words.split(' ').any(|known| known == word)
 }
 
 #[cfg(test)]
