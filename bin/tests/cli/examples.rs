@@ -36,6 +36,9 @@ fn an_embedder_shifts_reports_and_names_as_the_command_does() {
     assert!(scratch.read("shifted.out") == scratch.read("gmon2.out"));
 
     example(&scratch, "report_from_memory", "gmon.out mydll.dll").prints("3,550  checksum");
+    example(&scratch, "convert", "gmon.out converted.csv mydll.dll");
+    let csv = scratch.gmonfix("report gmon.out --dll mydll.dll --format csv");
+    assert_eq!(scratch.text("converted.csv"), csv.ok().stdout);
     example(&scratch, "call_graph", "gmon.out mydll.dll")
         .prints("parse -> tokenize")
         .prints("3000 calls");

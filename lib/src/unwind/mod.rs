@@ -98,6 +98,7 @@ pub(crate) enum End {
 
 impl Stack {
     /// Whether the last frame is the one with which the thread began.
+    #[cfg(any(test, all(feature = "record", any(target_os = "linux", windows))))]
     pub(crate) fn is_complete(&self) -> bool {
         self.end == End::Root
     }

@@ -199,8 +199,7 @@ fn the_advice_on_a_stripped_owner_gives_it_a_name() {
 fn tcmalloc_gives_stacks_after_the_16_mib_that_the_advice_warns_of() {
     let scratch = built("-g");
     // The advice for a shared library is the heap hook.
-    let link =
-        "gcc -g -D_GNU_SOURCE conclusions.c -o app -l:libtcmalloc.a -l:libunwind.so.8 -lstdc++ -lm -pthread";
+    let link = "gcc -g -D_GNU_SOURCE conclusions.c -o app -l:libtcmalloc.a -l:libunwind.so.8 -lstdc++ -lm -pthread";
     scratch.shell(link).ok();
     let mut running = Running::start(&scratch, "TCMALLOC_SAMPLE_PARAMETER=1 ./app serve");
     let leaks = format!("leaks --pid {}", running.pid());
