@@ -135,7 +135,7 @@ pub(crate) fn run(arguments: Arguments) -> anyhow::Result<Outcome> {
     }
     let binaries = arguments.binaries.open()?;
 
-    let (mut baseline, mut retained_in_baseline) = (None, None);
+    let (mut baseline, mut held_in_baseline) = (None, None);
     if let Some(core) = &arguments.baseline {
         let process = Process::open(wildcards::one(core)?)?;
         let heap = Heap::walk(&process, &binaries)?;
@@ -143,7 +143,7 @@ pub(crate) fn run(arguments: Arguments) -> anyhow::Result<Outcome> {
         baseline = Some(scan.all_groups());
         // A page has the growth by owner, so its graph is of the later tree alone, as the text's is.
         let compares_trees = arguments.retained && !is_document && view.format != Format::Html;
-        retained_in_baseline = compares_trees.then(|| scan.retained().profile);
+        held_in_baseline = compares_trees.then(|| scan.held());
     }
     let process = arguments.subject.open()?;
     let heap = Heap::walk(&process, &binaries)?;
@@ -166,7 +166,8 @@ pub(crate) fn run(arguments: Arguments) -> anyhow::Result<Outcome> {
         write(&document, None, &view)
     } else {
         let (profile, earlier) = match &document.retained {
-            Some(retained) => (retained.profile.clone(), retained_in_baseline),
+            Some(_) if held_in_baseline.is_some() => (scan.held(), held_in_baseline),
+            Some(retained) => (retained.profile.clone(), None),
             None => (
                 groups.profile.clone(),
                 baseline.map(|groups| groups.profile),

@@ -90,6 +90,7 @@ pub struct Image {
     function_starts: OnceLock<lookup::FunctionStarts>,
     unwind: OnceLock<Vec<Range<StaticAddress>>>,
     plt: OnceLock<Vec<PltStub>>,
+    plt_ranges: OnceLock<Vec<Range<u64>>>,
     slots: OnceLock<slots::Slots>,
     /// Where each call that has been followed may lead.
     destinations: Mutex<HashMap<CallTarget, Arc<Destinations>>>,
@@ -151,6 +152,7 @@ impl Image {
             function_starts: OnceLock::new(),
             unwind: OnceLock::new(),
             plt: OnceLock::new(),
+            plt_ranges: OnceLock::new(),
             slots: OnceLock::new(),
             destinations: Mutex::default(),
             name_cache: NameCache::default(),
@@ -448,6 +450,12 @@ impl Image {
             .get_or_init(|| plt::read_plt(self).unwrap_or_default());
         let next = stubs.get(stubs.partition_point(|stub| stub.range.end <= address));
         next.filter(|stub| stub.range.start <= address)
+    }
+
+    /// Whether `address` is in the procedure linkage table, in a stub or not.
+    pub(crate) fn is_in_plt(&self, address: StaticAddress) -> bool {
+        let ranges = self.plt_ranges.get_or_init(|| plt::plt_ranges(self));
+        ranges.iter().any(|range| range.contains(&address.0))
     }
 
     /// The entry of the global offset table or the import address table at `address`, if there is one.

@@ -81,6 +81,18 @@ pub(super) fn read_plt(image: &Image) -> Option<Vec<PltStub>> {
     Some(stubs)
 }
 
+/// The addresses of the procedure linkage table. Some of its code is in no stub that has a name:
+/// that which calls the loader, and the stubs of a library's own indirect functions.
+pub(super) fn plt_ranges(image: &Image) -> Vec<Range<u64>> {
+    let Ok(file) = File::parse(image.bytes()) else {
+        return Vec::new();
+    };
+    let sections = SECTIONS.iter().filter_map(|it| file.section_by_name(it));
+    sections
+        .map(|it| it.address()..it.address().saturating_add(it.size()))
+        .collect()
+}
+
 /// Whatever reads as an indirect jump in stubs of `size` bytes, each as its stub's range and the
 /// address of its slot. `i386_table` is the address of the global offset table, or `None` on x86-64.
 fn x86_jumps(code: &[u8], start: u64, size: u64, i386_table: Option<u64>) -> Vec<Jump> {

@@ -14,12 +14,13 @@ use super::other_memory::{self, OtherKind, OtherMemory};
 use super::owners::{Owner, largest_stripped_variable};
 use super::pinning::{PinningBlocks, find_pinning_blocks};
 use super::pointer_names::PointerNamer;
-use super::retained::{Retained, find_retained};
+use super::retained::{Retained, find_retained, profile_of};
 use super::suppressions::Suppressions;
 use super::verdict::Verdict;
 use super::why::{Chain, find_chain};
 use crate::address::RuntimeAddress;
 use crate::heap::{Heap, Tally};
+use crate::profile::Profile;
 use crate::text::rounded_size;
 use crate::{Error, ErrorKind, Hint, Result, Warning};
 
@@ -210,6 +211,13 @@ impl<'a> Scan<'a> {
     /// takes a few times as long as the scan.
     pub fn retained(&self) -> Retained {
         find_retained(&self.0)
+    }
+
+    /// What each root holds, as a profile to compare with that of another scan. Each block is under the
+    /// first root that leads to it, so a register that comes or goes changes nothing, as it does in
+    /// the [retained](Self::retained) tree.
+    pub fn held(&self) -> Profile {
+        profile_of(&Holdings::of(&self.0).trees.tops, &self.0)
     }
 
     /// Finds the shortest chain to the block that holds `address`. It starts at a variable if any

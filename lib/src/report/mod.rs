@@ -331,6 +331,17 @@ impl Report {
         threads::threads(self.sides(), ThreadKey::Name)
     }
 
+    /// As [`threads_by_name`](Self::threads_by_name), but none unless there are two threads to tell apart.
+    pub(crate) fn threads_to_show(&self) -> Vec<ThreadCost> {
+        let threads = self.threads_by_name();
+        // The time of threads that were never seen is the row `(not sampled)` already.
+        let count = |it: &ThreadCost| it.ids.len().max(usize::from(!it.name.starts_with('(')));
+        if threads.iter().map(count).sum::<usize>() < 2 {
+            return Vec::new();
+        }
+        threads
+    }
+
     /// The seconds from the start of a recording to its end, or their sum for several. A comparison has none.
     pub fn elapsed(&self) -> Option<f64> {
         let span = self

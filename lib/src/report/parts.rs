@@ -38,7 +38,7 @@ impl Report {
         match division {
             Division::Groups => self.groups().iter().map(|it| it.name.clone()).collect(),
             Division::Threads => {
-                let threads = self.threads_by_name();
+                let threads = self.threads_to_show();
                 threads.iter().map(|it| it.name.to_string()).collect()
             }
         }

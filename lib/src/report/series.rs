@@ -7,8 +7,13 @@ use serde::{Serialize, Serializer};
 use super::kept_dumps::KeptDumps;
 use super::options::Options;
 use super::order::{Stamp, candidates_for_last, chronological};
-use super::sums::Sides;
+use super::sums::{Sides, largest_first};
 use crate::profile::{Number, Profile};
+
+/// A series has a value for each site in each dump, so it has only as many sites as make this many.
+const MOST_VALUES: usize = 4_000_000;
+/// The track of all the other sites.
+const SMALLER: &str = "(smaller sites)";
 
 /// The metric that a report shows, in each of several dumps.
 #[derive(Clone, Debug, Default, Serialize)]
@@ -154,8 +159,8 @@ impl Series {
     }
 }
 
-/// The values of each track, which end at the last dump that has one.
-type Tracks<T> = IndexMap<String, Vec<T>, RandomState>;
+/// The values of each track, each after the position of its dump. Most sites are in only a few dumps.
+type Tracks<T> = IndexMap<String, Vec<(usize, T)>, RandomState>;
 
 /// Gathers a series from dumps that come in any order.
 #[derive(Default)]
@@ -206,8 +211,7 @@ impl SeriesBuilder {
             if values[metric] != 0.0 || self.keeps_empty_groups {
                 let known = tracks.get_index_of(name);
                 let track = known.unwrap_or_else(|| tracks.insert_full(name.into(), Vec::new()).0);
-                tracks[track].resize(point + 1, 0.0);
-                tracks[track][point] += values[metric];
+                add_at(&mut tracks[track], point, values[metric]);
             }
         }
         self.total += values[dump.metric];
@@ -217,8 +221,7 @@ impl SeriesBuilder {
     #[cfg_attr(not(feature = "policy"), expect(dead_code))]
     pub(super) fn set_figure(&mut self, name: &str, value: Option<f64>) {
         let values = self.figures.entry(name.to_owned()).or_default();
-        values.resize(self.points.len(), None);
-        values.push(value);
+        values.push((self.points.len(), value));
     }
 
     /// Adds a point for `dump`, whose groups and figures have been given. The dump itself is kept
@@ -251,16 +254,23 @@ impl SeriesBuilder {
         let mut dumps = self.earlier.unwrap_or_default().dumps;
         let dumps = order.iter().map(|&point| dumps.get_mut(point)?.take());
         let others = self.other_metrics.into_iter();
+        // A policy has only as many groups as its author has written.
+        let most = if self.keeps_empty_groups {
+            usize::MAX
+        } else {
+            MOST_VALUES / order.len()
+        };
+        let groups_of = |tracks| in_order(largest(tracks, most, order.len()), &order);
         let series = Series {
             dumps: dumps.collect(),
             other_metrics: others
-                .map(|(name, tracks)| (name, in_order(tracks, &order)))
+                .map(|(name, tracks)| (name, groups_of(tracks)))
                 .collect(),
             points: order
                 .iter()
                 .map(|&point| self.points[point].clone())
                 .collect(),
-            groups: in_order(self.groups, &order),
+            groups: groups_of(self.groups),
             figures: in_order(self.figures, &order),
         };
         Some((series, last))
@@ -275,17 +285,59 @@ fn stamp(point: &Point) -> Stamp<'_> {
     }
 }
 
+/// Adds `value` to a track at `point`, which is its last or a later one.
+fn add_at(track: &mut Vec<(usize, f64)>, point: usize, value: f64) {
+    match track.last_mut() {
+        Some((last, sum)) if *last == point => *sum += value,
+        _ => track.push((point, value)),
+    }
+}
+
+/// The `most` of `tracks` that have the largest values, and the sum of any others over so many `points`.
+fn largest(mut tracks: Tracks<f64>, most: usize, points: usize) -> Tracks<f64> {
+    if tracks.len() > most {
+        let highest = |track: &[(usize, f64)]| track.iter().map(|it| it.1).fold(0.0, f64::max);
+        tracks.sort_by_cached_key(|_, track| largest_first(highest(track)));
+        let mut rest = Vec::from_iter((0..points).map(|point| (point, 0.0)));
+        for (point, value) in tracks.split_off(most).into_values().flatten() {
+            rest[point].1 += value;
+        }
+        tracks.insert(SMALLER.into(), rest);
+    }
+    tracks
+}
+
 /// Tracks whose values are those at the positions of `order`. A track that lacks a position gets
 /// the default value there.
 fn in_order<T: Copy + Default>(tracks: Tracks<T>, order: &[usize]) -> Vec<Track<T>> {
-    let tracks = tracks.into_iter().map(|(name, values)| {
-        let values = order
-            .iter()
-            .map(|&point| values.get(point).copied().unwrap_or_default());
-        Track {
-            name,
-            values: values.collect(),
+    let mut ranks = vec![0; order.len()];
+    for (rank, &point) in order.iter().enumerate() {
+        ranks[point] = rank;
+    }
+    let tracks = tracks.into_iter().map(|(name, known)| {
+        let mut values = vec![T::default(); order.len()];
+        for (point, value) in known {
+            values[ranks[point]] = value;
         }
+        Track { name, values }
     });
     tracks.collect()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_sites_for_which_there_is_no_room_are_added_up() {
+        let sites = [
+            ("a", vec![(0, 1.0), (1, 2.0)]),
+            ("b", vec![(1, 9.0)]),
+            ("c", vec![(0, 4.0)]),
+        ];
+        let tracks = Tracks::from_iter(sites.map(|(name, values)| (name.to_owned(), values)));
+        let kept = in_order(largest(tracks, 1, 2), &[1, 0]);
+        let kept = Vec::from_iter(kept.iter().map(|it| (&*it.name, &it.values[..])));
+        assert_eq!(kept, [("b", &[9.0, 0.0][..]), (SMALLER, &[2.0, 5.0])]);
+    }
 }

@@ -81,7 +81,7 @@ impl ImageNames {
     }
 
     /// A stand-in for code that no symbol covers: `name@plt` for a stub that leads to another
-    /// module, and otherwise `module+0xoffset`.
+    /// module, `(linkage table)` for the code among those, and otherwise `module+0xoffset`.
     pub(crate) fn nameless(&self, builder: &mut Builder, address: StaticAddress) -> FunctionId {
         if let Some(stub) = self.image.plt_stub_at(address) {
             return builder.function(Function {
@@ -89,6 +89,13 @@ impl ImageNames {
                 symbol: Some(format!("{}@plt", stub.target).into()),
                 module: Some(self.module),
                 address: Some(stub.range.start),
+                ..Function::default()
+            });
+        }
+        if self.image.is_in_plt(address) {
+            return builder.function(Function {
+                name: "(linkage table)".into(),
+                module: Some(self.module),
                 ..Function::default()
             });
         }

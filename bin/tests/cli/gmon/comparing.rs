@@ -317,9 +317,17 @@ fn every_stub_that_objdump_names_has_that_name() {
             .stdout
             .lines()
             .map(|line| line.split_once(" <").unwrap());
-        let stubs: Vec<_> = stubs
+        let mut stubs: Vec<_> = stubs
             .map(|(address, name)| (hex(&format!("0x{address}")), name.trim_end_matches(">:")))
             .collect();
+        // The table starts with the code that calls the loader.
+        let start = scratch
+            .shell("objdump -h app | awk '$2 == \".plt\" { print $4 }'")
+            .ok();
+        stubs.push((
+            hex(&format!("0x{}", start.stdout.trim())),
+            "(linkage table)",
+        ));
         let words = [0, 3, 0, 1000, 0]
             .into_iter()
             .chain(stubs.iter().flat_map(|stub| [1, 1, stub.0 + 4]))
@@ -330,7 +338,7 @@ fn every_stub_that_objdump_names_has_that_name() {
             [words.flat_map(u64::to_le_bytes).collect(), Vec::from(maps)].concat(),
         );
         let report = report(&scratch, "cpu --dll app --shift 0");
-        assert!(stubs.len() >= 3, "{compiler}");
+        assert!(stubs.len() >= 4, "{compiler}");
         for (_, name) in stubs {
             assert_eq!(value(&report, name, "self", "samples"), 1.0, "{compiler}");
         }

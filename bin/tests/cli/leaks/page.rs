@@ -2,6 +2,7 @@
 
 use super::fresh::Running;
 use crate::harness::{Scratch, repository};
+use std::collections::BTreeSet;
 
 /// Each page that needs no running process, and the command that writes it.
 #[rustfmt::skip]
@@ -35,6 +36,17 @@ fn write_page_of_growth(scratch: &Scratch) {
     server.wait_until_asleep();
     let comparison = format!("{scan} --baseline earlier --retained");
     write_page(scratch, "grown", &comparison);
+    // Folded stacks have the old and the new bytes of each path. Only the server's variable has changed.
+    let folded = scratch
+        .gmonfix(&format!("{comparison} --format folded"))
+        .ok()
+        .stdout;
+    let changed = folded.lines().filter(|line| {
+        let mut counts = line.rsplit(' ');
+        counts.next() != counts.next()
+    });
+    let roots = BTreeSet::from_iter(changed.filter_map(|line| line.split(';').next()));
+    assert_eq!(Vec::from_iter(roots), ["g_server"], "{folded}");
 }
 
 #[test]

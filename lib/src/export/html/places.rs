@@ -111,7 +111,7 @@ impl Places {
     /// The cost of the threads of each name.
     pub(super) fn threads(report: &Report, names: &mut Names) -> Self {
         let mut this = Self::new(report);
-        for thread in report.threads_by_name() {
+        for thread in report.threads_to_show() {
             this.push(names.text(&thread.name), &thread.total, &thread.changes);
         }
         this

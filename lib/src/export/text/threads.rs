@@ -5,7 +5,7 @@ use std::io::{self, Write};
 use super::layout::{ChangeColumns, write_rest};
 use crate::export::table::Table;
 use crate::format::recording::WALL;
-use crate::report::{Report, ThreadCost};
+use crate::report::Report;
 
 const USUAL_THREADS: usize = 10;
 
@@ -13,10 +13,8 @@ const USUAL_THREADS: usize = 10;
 /// row's processor time beside its wall time. It writes nothing unless there are two threads.
 pub(super) fn write(report: &Report, out: &mut dyn Write) -> io::Result<()> {
     let metric = report.metric();
-    let mut threads = report.threads_by_name();
-    // The time of threads that were never seen is the row `(not sampled)` already.
-    let count = |it: &ThreadCost| it.ids.len().max(usize::from(!it.name.starts_with('(')));
-    if threads.iter().map(count).sum::<usize>() < 2 {
+    let mut threads = report.threads_to_show();
+    if threads.is_empty() {
         return Ok(());
     }
     let others = threads.split_off(report.options.most_rows(USUAL_THREADS).min(threads.len()));

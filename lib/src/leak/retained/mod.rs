@@ -35,8 +35,8 @@ use nodes::NodeGraph;
 use offsets::{dominated_bytes, ranks_that_show_offsets};
 use rows::DominatorTree;
 use search::SearchTree;
-pub(super) use tree::RowKind;
 pub use tree::{Retained, RetainedRow};
+pub(super) use tree::{RowKind, profile_of};
 
 use super::fields::FieldFinder;
 use super::marked_heap::MarkedHeap;

@@ -186,14 +186,9 @@ impl RowTree {
             kind: RowKind::Named,
         }));
         tops.sort_by_key(|row| Reverse(row.tally.bytes));
-
-        let mut namer = BlockNamer::new(&marked.graph, &marked.heap.modules);
-        for top in &tops {
-            add_samples(&mut namer.builder, top, &[]);
-        }
         Retained {
+            profile: profile_of(&tops, marked),
             tops,
-            profile: marked.finish_profile(namer),
         }
     }
 
@@ -271,6 +266,15 @@ impl RetainedRow {
             bytes: self.tally.bytes - below.bytes,
         }
     }
+}
+
+/// The trees below `tops` as a profile.
+pub(in crate::leak) fn profile_of(tops: &[RetainedRow], marked: &MarkedHeap<'_>) -> Profile {
+    let mut namer = BlockNamer::new(&marked.graph, &marked.heap.modules);
+    for top in tops {
+        add_samples(&mut namer.builder, top, &[]);
+    }
+    marked.finish_profile(namer)
 }
 
 /// Adds a sample of the own blocks of `row` and of each row below it, where there are any, with the
