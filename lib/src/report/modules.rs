@@ -38,7 +38,6 @@ pub struct TimeByModule<'a> {
     /// The sum of those, for each of [`Report::metrics`](super::Report::metrics).
     pub profiler: Vec<f64>,
     /// How that sum changed in each metric. It is empty if there is no baseline or no such function.
-    #[cfg_attr(not(feature = "exports"), expect(dead_code))]
     pub(crate) profiler_changes: Vec<Change>,
 }
 
