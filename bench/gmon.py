@@ -26,8 +26,8 @@ def make_dll(folder: Path, functions: int, rng: random.Random) -> dict[str, int]
             name = f"_module{index % 97}_function{index}" if index else "_entry"
             source.write(
                 f".globl {name}\n.def {name}; .scl 2; .type 32; .endef\n{name}:\n"
-                "push %ebp\nmov %esp,%ebp\ncall _mcount\n"
-                f".skip {rng.randrange(32, 1040)},0x90\npop %ebp\nret\n.p2align 4\n"
+                "push %ebp\nmov %esp,%ebp\ncall _mcount\n.rept 16\ncall *%eax\n.endr\n"
+                f".skip {rng.randrange(1008)},0x90\npop %ebp\nret\n.p2align 4\n"
             )
     link = "-pg -shared -static-libgcc big.s -o big.dll"
     layout = "-Wl,--image-base=0x10120000,--exclude-all-symbols"

@@ -74,6 +74,9 @@ pub(super) fn short_name(name: &str) -> String {
         {
             short.truncate(start);
         }
+        if delimiter == "(" && short.ends_with(',') {
+            short.push(' ');
+        }
         if matches!(delimiter, "," | "<" | "(") {
             argument_starts.push(short.len());
         }
