@@ -14,7 +14,8 @@ use crate::console::{self, AnswerFormat, ignore_closed_pipe};
 pub(crate) struct Arguments {
     #[command(flatten)]
     subject: Subject,
-    /// Check headers, free lists, redzones and free patterns; exit with 3 if any is damaged
+    /// Check headers, free lists, redzones and free patterns; exit with 3 if any is damaged, and with 1 if
+    /// part of the heap is missing
     #[arg(long)]
     verify: bool,
     /// How to print the answer

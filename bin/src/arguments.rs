@@ -90,7 +90,7 @@ pub(crate) struct LocationFlags {
     /// A copy of the process's /proc/PID/maps
     #[arg(long, value_name = "FILE")]
     maps: Vec<ForFile<PathBuf>>,
-    /// Use the address that you gave, or the baseline, even if the profile contradicts it
+    /// Use the address, the binary or the baseline that you gave, even if the profile contradicts it
     #[arg(long)]
     pub force: bool,
     /// Keep the whole records of a truncated gmon.out

@@ -35,7 +35,7 @@ const FAILURE: u8 = 1;
 const WRONG_USAGE: u8 = 2;
 const CHECK_FAILED: u8 = 3;
 
-/// Makes profiles, heap dumps and core files readable.
+/// Says where a program's time and memory went, what leaked, and where it crashed.
 ///
 /// With no command, gmonfix rewrites a gmon.out or a heap dump so that its addresses are those of
 /// the binary, for gprof, pprof or jeprof to read.
@@ -54,7 +54,8 @@ Examples:
   gmonfix record -o prof -- ./host                      profile any program, with its stacks
   gmonfix stacks core                                   where it crashed
   gmonfix leaks core                                    what leaked
-  gmonfix leaks -- ./tests                              which lines leaked")]
+  gmonfix leaks -- ./tests                              which lines leaked
+  gmonfix report new --baseline old --fail-above 10%    a gate in CI")]
 struct Cli {
     #[command(subcommand)]
     command: Option<Command>,

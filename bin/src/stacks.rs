@@ -31,7 +31,7 @@ pub(crate) struct Arguments {
     /// A core file or a minidump, plain or compressed; a binary beside it is a --dll
     #[arg(value_name = "CORE|MINIDUMP", required_unless_present = "pid")]
     files: Vec<PathBuf>,
-    /// A running process, which is stopped while its memory is copied (Linux)
+    /// A running process, which is stopped while its memory is copied
     #[arg(long, value_name = "N")]
     pid: Option<u32>,
     /// Where to write, or - for standard output; its extension picks the format

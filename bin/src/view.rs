@@ -70,6 +70,7 @@ const UNWRITABLE_EXTENSIONS: [&str; 5] = ["png", "pdf", "jpg", "xlsx", "gz"];
 pub(crate) struct View {
     pub output: PathBuf,
     /// Whether the user has named `output`.
+    #[cfg_attr(not(any(target_os = "linux", windows)), expect(dead_code))]
     pub is_output_given: bool,
     pub format: Format,
     pub options: Options,

@@ -7,10 +7,11 @@ use std::process::Command;
 use crate::harness::{GMONFIX, Scratch, repository};
 
 /// The commands, of which the first is the rewrite.
-const COMMANDS: [&str; 10] = [
+const COMMANDS: [&str; 11] = [
     "",
     "report",
     "leaks",
+    "stacks",
     "allocator",
     "info",
     "symbols",

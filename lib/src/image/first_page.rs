@@ -30,7 +30,7 @@ impl FirstPage {
     pub(crate) const SIZE: usize = 4096;
 
     /// Whether `page` is the start of an ELF file. Its headers may yet be further on, where BOLT puts them.
-    #[cfg(feature = "record")]
+    #[cfg(all(feature = "record", any(target_os = "linux", windows)))]
     pub(crate) fn starts_elf(page: &[u8]) -> bool {
         matches!(FileKind::parse(page), Ok(FileKind::Elf32 | FileKind::Elf64))
     }
