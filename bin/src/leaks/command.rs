@@ -29,14 +29,15 @@ pub(super) struct LeakCheck {
 struct Scanner {
     binaries: Binaries,
     suppressions: Suppressions,
+    report: gmonfix::report::Options,
     scans: CommandScans,
 }
 
 impl Scanner {
     fn scan(&mut self, process: &Process) -> gmonfix::Result<()> {
         let heap = Heap::walk(process, &self.binaries)?;
-        self.scans
-            .add(&Scan::with(&heap, &self.suppressions, |_| {}))
+        let scan = Scan::with(&heap, &self.suppressions, |_| {});
+        self.scans.add(&scan.hiding(self.report.hidden_names()))
     }
 }
 
@@ -62,6 +63,7 @@ impl LeakCheck {
             scanner: Scanner {
                 binaries,
                 suppressions,
+                report: view.options.clone(),
                 scans,
             },
             view,

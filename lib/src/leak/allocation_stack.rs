@@ -18,12 +18,16 @@ pub struct AllocationStack {
 
 impl AllocationStack {
     /// The source places of `stack`, whose frames are in `profile`. Its site is the innermost of
-    /// them that is in the user's own code.
-    pub(super) fn new(stack: &[FrameId], profile: &Profile) -> Self {
+    /// them that is in the user's own code, in no function that `is_hidden`.
+    pub(super) fn new(
+        stack: &[FrameId],
+        profile: &Profile,
+        is_hidden: impl Fn(&str) -> bool,
+    ) -> Self {
         let frames = stack.iter().map(|&frame| &profile[frame]);
         let mut places = Vec::from_iter(frames.clone().map(|it| SourcePlace::of(profile, it)));
         let mut sites = frames
-            .map(|frame| site_in(profile, frame, |_| false))
+            .map(|frame| site_in(profile, frame, &is_hidden).filter(|it| !is_hidden(&it.function)))
             .enumerate();
         let site = sites.find_map(|(depth, site)| {
             places[depth] = site?;

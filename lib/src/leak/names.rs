@@ -183,7 +183,7 @@ impl<'a> BlockNamer<'a> {
         let class = signature
             .vtable
             .and_then(|vtable| self.classes.class_of(vtable));
-        let stack = AllocationStack::new(&frames, &self.builder);
+        let stack = AllocationStack::new(&frames, &self.builder, &self.graph.is_hidden);
         let known = (stack.site().map(|site| &site.function))
             .or(class.as_ref().map(|class| &class.name))
             .or(stack.frames().first().map(|frame| &frame.function));

@@ -55,6 +55,14 @@ impl<'a> Scan<'a> {
         Self(MarkedHeap::new(heap, suppressions, progress))
     }
 
+    /// Lets no function whose name `is_hidden` be a site, so that the blocks of a wrapper such as
+    /// `xmalloc` go by its callers.
+    #[must_use]
+    pub fn hiding(mut self, is_hidden: impl Fn(&str) -> bool + Send + Sync + 'static) -> Self {
+        self.0.graph.is_hidden = Box::new(is_hidden);
+        self
+    }
+
     /// The heap that was scanned.
     pub(crate) fn heap(&self) -> &'a Heap<'a> {
         self.0.heap

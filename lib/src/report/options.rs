@@ -4,7 +4,9 @@ use std::path::PathBuf;
 
 use super::functions::Sort;
 use super::grouping::Policy;
+use super::pattern::FunctionPatterns;
 use crate::Advisor;
+use crate::Hint;
 use crate::import::Detail;
 
 /// What a [`Report`](super::Report) shows.
@@ -71,6 +73,12 @@ impl Options {
         } else {
             Detail::Functions
         }
+    }
+
+    /// A test of whether [`hide`](Self::hide) matches the name of a function.
+    pub fn hidden_names(&self) -> impl Fn(&str) -> bool + Send + Sync + use<> {
+        let patterns = FunctionPatterns::new(&self.hide, Hint::CorrectHide);
+        move |name| patterns.matches(name)
     }
 
     pub(crate) fn has_policy(&self) -> bool {

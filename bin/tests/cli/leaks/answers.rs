@@ -339,11 +339,12 @@ fn a_hidden_function_gives_its_blocks_to_its_callers() {
     let scratch = samples();
     let has_row = |flag: &str| {
         let answer = scan(&scratch, &format!("libumem.core.zst {flag}"));
-        let mut functions = rows(&answer["report"]["functions"]).iter();
-        functions.any(|row| row["name"].as_str().unwrap().starts_with("plant("))
+        [&answer["report"]["functions"], &answer["groups"]].map(|table| {
+            (rows(table).iter()).any(|row| row["name"].as_str().unwrap().starts_with("plant("))
+        })
     };
-    assert!(has_row("--graph"));
-    assert!(!has_row(r"--hide ^plant\("));
+    assert_eq!(has_row("--graph"), [true; 2]);
+    assert_eq!(has_row(r"--hide ^plant\("), [false; 2]);
 }
 
 #[test]
