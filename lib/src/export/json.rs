@@ -266,7 +266,7 @@ impl<'a> Function<'a> {
                 calls: row.calls.filter(|_| report.has_calls_column()),
             },
             total: Values(report.metrics(), row.total),
-            bounds: report.bounds(row),
+            bounds: estimated(report.bounds(row)),
             self_bounds: estimated(report.own_bounds(row)),
             cycle: report.cycle(row),
             change: row.change,
@@ -296,9 +296,7 @@ impl<'a> Graph<'a> {
         let edges = report.graph().edges().map(|edge| Edge {
             caller: positions[edge.caller.index()],
             callee: positions[edge.callee.index()],
-            bounds: report
-                .bounds_of_edge(&edge)
-                .filter(|_| !report.is_untimed(&edge)),
+            bounds: estimated(report.bounds_of_edge(&edge)).filter(|_| !report.is_untimed(&edge)),
             total: Counted {
                 values: Values(report.measured_metrics(), edge.cost),
                 calls: report.has_calls().then_some(edge.calls),
@@ -434,7 +432,7 @@ impl<'a> Listing<'a> {
             own: Values(metrics, &listing.own),
             total: Values(metrics, &listing.total),
             calls: listing.calls,
-            bounds: listing.bounds,
+            bounds: estimated(listing.bounds),
             lines: lines.collect(),
         }
     }

@@ -27,8 +27,7 @@ fn every_format_but_gprofs_has_the_range_of_an_estimate() {
     let document = report(&scratch, Program::ARGUMENTS);
     let bounds = |name| &named(&document["functions"], name)["bounds"];
     assert_eq!(*bounds("often"), json!({"low": 0.1, "high": 2.1}));
-    assert_eq!(*bounds("work"), json!({"low": 2, "high": 2}));
-    assert_eq!(bounds("main")["low"], bounds("main")["high"]);
+    assert!(bounds("work").is_null() && bounds("main").is_null());
     assert_eq!(warning_codes(&document), [""; 0]);
 
     for (format, expected) in [
