@@ -117,17 +117,33 @@ testFigures("a series explains its peak", "heaptrack.zst --series --top 2", asyn
   assert.notEqual(screen.functions[0].Module, "(no module)");
 });
 
-const DEEP = readdirSync(".").find((name) => /^deep\..*\.heap$/.test(name));
-
-testFigures("a profile whose stacks are cut has them all the same", `${DEEP} ${DEEP} --series`, async ({ page, press, read }) => {
-  const json = jsonOf(DEEP);
-  const titleOf = (name) => page.evaluate((it) => document.querySelector(`.flame[title^="${it}: "]`).title.slice(it.length + 2), name);
-  for (const dump of ["#2", "#1"]) {
+testFigures("a dump has the time since the first, and its own warnings", "timed.out --series --policy time.policy --focus late_work", async ({ press, read }) => {
+  for (const [dump, seconds, total] of [["#2", "2.500", 7], ["#1", "0.000", 0], ["#3", "4.000", 9]]) {
     await press("#series", dump);
+    const screen = await read();
+    assert.equal(screen.figures, `Figures: second ${seconds}`);
+    assert.equal(screen.series.at(-1)[dump], seconds);
+    assertShows(screen.total, total, dump);
+    assert.equal(screen.functions.some((row) => row.name === "late_work" && row.Self === `${total} B`), total > 0);
+    assert.equal(screen.warnings.length > 0, total === 0, screen.warnings.join("\n"));
+  }
+});
+
+const DEEP = ["less", "deep"].map((prefix) => readdirSync(".").find((name) => name.startsWith(`${prefix}.`) && name.endsWith(".heap")));
+const BY_INDEX = "--policy index.policy --ignore unwanted";
+
+testFigures("dumps whose stacks are cut have them all the same", `${DEEP.join(" ")} ${BY_INDEX}`, async ({ page, press, read }) => {
+  const titleOf = (name) => page.evaluate((it) => document.querySelector(`.flame[title^="${it}: "]`).title.slice(it.length + 2), name);
+  for (const dump of [2, 1]) {
+    const json = jsonOf(`${DEEP[dump - 1]} ${BY_INDEX}`);
+    await press("#series", `#${dump}`);
     for (const metric of Object.keys(json.units)) {
       await press("#metrics", metric);
-      assertReport(await read(), json, metric);
-      assertShows(await titleOf("main"), json.functions.find(({ name }) => name === "main").total[metric], "the box of main");
+      const screen = await read();
+      assertReport(screen, json, metric);
+      assertParts(screen, json, metric);
+      // The first box of main is that of the largest group.
+      assertShows(await titleOf("main"), Math.max(...json.groups.map(({ total }) => total[metric])), "the box of main");
     }
     // This stack is among the lightest in the first metric, and the heaviest in another.
     await press("#metrics", "alloc_space");

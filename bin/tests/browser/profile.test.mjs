@@ -35,6 +35,14 @@ testPage("source is in the page that asked for it", "heap.html", async (page) =>
   assert.equal(costly[0][0], String(jsonOf("heap.html").sites[0].line));
 });
 
+testPage("a listing has the range of its total, and its calls", "calls.html", async (page) => {
+  const { calls } = jsonOf("calls.html").functions.find(({ name }) => name === "parse").self;
+  const heading = await page.locator("#source summary").first().textContent();
+  assert.match(heading, /^parse in .*, total ~[\d.]+ s \(0\.000 s to [\d.]+ s\), calls /);
+  assert.ok(heading.endsWith(` ${calls.toLocaleString("en")}`), heading);
+  await page.locator("#source th", { hasText: "Calls made" }).waitFor();
+});
+
 testPage("source is in no other page", "series.html", async (page) => {
   assert.doesNotMatch(await page.content(), /new char/);
 });
@@ -138,10 +146,11 @@ testPage("the keyboard reaches everything, and a table is one Tab stop", "calls.
   assert.equal(await page.locator("#functions :focus").count(), 0);
 });
 
-testPage("names stay text, and long ones keep their ends", "names.html", async (page) => {
+testPage("names stay text, long ones keep their ends, and ties round as in the text", "names.html", async (page) => {
   const shown = await names(page);
   assert.deepEqual(shown.slice(0, 2), ["</script><b>", "<!--<script><img src=x onerror=alert(1)>"]);
   assert.ok(shown.includes("std::basic_string<…>::append(…)"), shown.join("\n"));
+  assert.deepEqual((await rows(page, "#functions")).slice(0, 3).map((row) => row[2]), ["62.5%", "31.2%", "6.2%"]);
   await flame(page, "</script><b>").click();
   await page.reload();
   assert.equal(await page.locator("#details h2").textContent(), "</script><b>");
@@ -231,6 +240,14 @@ testPage("a function in the cut middle of a stack has its caller and its callee"
   assert.deepEqual(await names(page, "#details"), ["f199", "f201"]);
   await flame(page, "f201").click();
   assert.ok((await top(page, "f201")) < (await top(page, "f202")));
+});
+
+testPage("in a comparison too, where a box says if it lacks the stacks that were cut", "taller.html", async (page) => {
+  const title = (name) => flame(page, name).getAttribute("title");
+  await page.keyboard.type("/f200\n");
+  assert.deepEqual([await title("f200"), await title("f201")], ["f200: changed by +900", "f201: changed by +900"]);
+  await page.getByRole("searchbox").fill("f210");
+  assert.match(await title("leaf"), /^leaf: changed by \+19,000, not counting stacks that were cut$/);
 });
 
 testPage("a link goes to its function, and a reload keeps the rows that were asked for", "tall.html", async (page) => {

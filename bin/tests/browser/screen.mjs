@@ -26,6 +26,8 @@ export function readScreen() {
   return {
     total: text('#metrics [aria-pressed="true"]').replace(/^\S+ /, ""),
     headline: text("#conclusion"),
+    warnings: [...document.querySelectorAll("#warnings li")].map((item) => item.textContent),
+    figures: text("#policy .figures"),
     root: document.querySelector(".flame").title,
     functions: rowsUnder("#functions"),
     sites: rowsUnder('[aria-label="Sites in your code"]'),
@@ -42,21 +44,23 @@ export function readScreen() {
 
 const UNITS = { KiB: 2 ** 10, MiB: 2 ** 20, GiB: 2 ** 30, ms: 1e-3 };
 
-/** Asserts that `text` is `value`, as far as its digits go. */
+/** Asserts that `text` is `value`, as far as its digits go, and that a tie is rounded as in the text. */
 export function assertShows(text, value, what) {
   const [, digits, decimals = "", unit] = /^~?([-+]?[\d,]+(?:\.(\d+))?) ?(\w*)/.exec(text) ?? assert.fail(`${what}: "${text}" for ${value}`);
   const scale = UNITS[unit] ?? 1;
   const error = Math.abs(Number(digits.replaceAll(",", "")) * scale - value);
   assert.ok(error <= 0.5001 * scale * 10 ** -decimals.length, `${what}: ${text} for ${value}`);
+  const isTie = decimals !== "" && (Math.abs(value / scale) * 2 ** (decimals.length + 1)) % 2 === 1;
+  if (isTie) assert.match(decimals, /[02468]$/, `${what}: the text rounds ${value} to the even digit`);
 }
 
 /** Asserts that `text` is `value`, with the mark and the range that the JSON's `bounds` and `change` call for. */
-function assertFigure(text, value, { bounds, change }, what) {
+function assertFigure(text, value, { bounds, change }, what, { hasRange = true } = {}) {
   assertShows(text, value, what);
   const isEstimate = Boolean(bounds) && bounds.high - bounds.low > 1e-9;
   const isChance = Boolean(change) && value !== 0 && Math.abs(value) <= change.noise;
   assert.equal(text.startsWith("~"), isEstimate || isChance, `${what}: the mark of ${text}`);
-  if (!isEstimate) return;
+  if (!isEstimate || !hasRange) return;
   const [, low, high] = / \(?([-+]?[\d,.]+(?: \w+)?) to ([^)]+)/.exec(text);
   assertShows(low, bounds.low, `${what}, at least`);
   assertShows(high, bounds.high, `${what}, at most`);
@@ -94,7 +98,7 @@ const wholeOf = (json, metric) => json.change?.old ?? json.total[metric];
 /** Asserts that the total, the functions, the sites, the modules and the details are those of `json`. */
 export function assertReport(screen, json, metric) {
   const whole = wholeOf(json, metric);
-  assertFigure(screen.total.replace(/^~/, ""), json.total[metric], {}, "the total");
+  assertFigure(screen.total, json.total[metric], json, "the total", { hasRange: false });
   assertFigure(screen.root.replace(/^all: (.*changed by )?/, ""), json.total[metric], json, "the root of the graph");
   if (json.change) {
     assert.equal(screen.headline.includes("within sampling noise"), json.total[metric] !== 0 && Math.abs(json.total[metric]) <= json.change.noise);
@@ -128,7 +132,7 @@ export function assertReport(screen, json, metric) {
   const position = functions.findIndex(({ names }) => names.includes(screen.details.name));
   const [own, total] = screen.details.costs.split(" · ").map((part) => part.replace(/^\w+ /, ""));
   assertFigure(own, functions[position].value, functions[position], "self in the details");
-  assertShows(total, json.functions[position].total[metric], "the total in the details");
+  assertFigure(total, json.functions[position].total[metric], { bounds: json.functions[position].bounds }, "the total in the details");
   for (const [rows, near, far] of [[screen.callers, "callee", "caller"], [screen.callees, "caller", "callee"]]) {
     const edges = json.edges.filter((edge) => edge[near] === position);
     assert.equal(rows.length, Math.min(edges.length, 15), `${far}s of ${screen.details.name}`);

@@ -57,8 +57,9 @@ pub(super) fn of_series(series: &Series, unit: Column<'_>) -> Vec<String> {
     [growth].into_iter().chain(peaks).collect()
 }
 
-/// A heap recording also has what was live at its peak, which may have come and gone between two dumps.
-fn of_unseen_peak(series: &Series, unit: Column<'_>) -> Option<String> {
+/// The metric in which a heap recording has what was live at its peak, if that came and went between
+/// two dumps.
+pub(super) fn metric_of_unseen_peak(series: &Series, unit: Column<'_>) -> Option<usize> {
     let report = unit.report;
     let metric = report.profile().metric(Some("peak_space")).ok()?;
     let (peak, seen) = (
@@ -66,14 +67,16 @@ fn of_unseen_peak(series: &Series, unit: Column<'_>) -> Option<String> {
         series.sum(&series.groups, "").values[series.peak()],
     );
     let is_of_live_bytes = report.metrics()[unit.metric].name == "inuse_space";
-    if !is_of_live_bytes || report.is_difference() || peak <= NOTABLE_PEAK * seen {
-        return None;
-    }
+    (is_of_live_bytes && !report.is_difference() && peak > NOTABLE_PEAK * seen).then_some(metric)
+}
+
+fn of_unseen_peak(series: &Series, unit: Column<'_>) -> Option<String> {
+    let (report, metric) = (unit.report, metric_of_unseen_peak(series, unit)?);
     let sites = report.sites().into_iter();
     let site = sites.min_by(|one, other| other.total[metric].total_cmp(&one.total[metric]))?;
     Some(format!(
         "no dump caught the peak of {}, when {} had the most, {}; the metric peak_space has all of it",
-        Unit::Bytes.format(peak),
+        Unit::Bytes.format(report.total()[metric]),
         located(&site.name, site.file.as_deref(), site.line),
         Unit::Bytes.format(site.total[metric]),
     ))

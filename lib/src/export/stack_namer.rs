@@ -47,12 +47,14 @@ impl<'a> StackNamer<'a> {
         stack
     }
 
-    /// Replaces the middle of a stack that is deeper than `most_depth` with a marker.
-    pub(super) fn shorten(&mut self, stack: &mut Vec<u32>, most_depth: usize) {
-        if stack.len() > most_depth {
-            let middle = most_depth / 2..stack.len() - most_depth / 2;
-            stack.splice(middle, [self.marker("(frames omitted)")]);
+    /// Replaces the middle of a stack that is deeper than `most_depth` with a marker, and returns it.
+    pub(super) fn shorten(&mut self, stack: &mut Vec<u32>, most_depth: usize) -> Vec<u32> {
+        if stack.len() <= most_depth {
+            return Vec::new();
         }
+        let middle = most_depth / 2..stack.len() - most_depth / 2;
+        let marker = self.marker("(frames omitted)");
+        stack.splice(middle, [marker]).collect()
     }
 
     /// The position of the marker `[label]` for a group or a verdict, which is added if it is new.

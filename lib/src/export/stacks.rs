@@ -14,7 +14,7 @@ const MAX_CYCLE: usize = 64;
 const MIN_REPEATED_FRAMES: usize = 8;
 /// How many frames are shown at each end of a stack that is still deep without its cycles.
 const FRAMES_AT_EACH_END: usize = 200;
-const MAX_LISTED_THREADS: usize = 8;
+pub(super) const MAX_LISTED_THREADS: usize = 8;
 
 /// One line of a stack.
 pub(super) enum Row {

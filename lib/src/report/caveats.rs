@@ -14,8 +14,31 @@ const MARGIN_OF_ONE_SAMPLE: f64 = 1.96 * 50.0;
 /// Two standard deviations of a sampled heap's total, as a share of it. This is about 25 samples.
 const TOLERATED_HEAP_ERROR: f64 = 0.4;
 
+/// Adds the caveats of the metric of `sides` to `warnings`, and drops what is about another metric.
+/// `whole` has the sums of all samples, and `is_gate` is whether growth has a limit.
+pub(super) fn add(warnings: &mut Vec<Warning>, sides: Sides<'_>, whole: &Sums, is_gate: bool) {
+    warnings.retain(|warning| !is_about_another_metric(warning, sides));
+    warnings.extend(few_samples(sides));
+    warnings.extend(why_empty(sides, whole, is_gate, warnings));
+}
+
+/// Whether `warning` is of a kind that [`add`] adds.
+#[cfg(feature = "exports")]
+pub(super) fn is_caveat(warning: &Warning) -> bool {
+    matches!(
+        warning.facts(),
+        Facts::Report(
+            ReportWarning::FewTicks { .. }
+                | ReportWarning::FewBlocks { .. }
+                | ReportWarning::NothingChanged { .. }
+                | ReportWarning::NothingRecorded
+                | ReportWarning::ZeroMetric { .. }
+        )
+    )
+}
+
 /// Whether `warning` is only about samples, while the metric that is shown is calls.
-pub(super) fn is_about_another_metric(warning: &Warning, sides: Sides<'_>) -> bool {
+fn is_about_another_metric(warning: &Warning, sides: Sides<'_>) -> bool {
     let is_about_samples = matches!(
         warning.facts(),
         Facts::Gmon(
@@ -29,7 +52,7 @@ pub(super) fn is_about_another_metric(warning: &Warning, sides: Sides<'_>) -> bo
 }
 
 /// Warns of each side whose figures rest on few samples.
-pub(super) fn few_samples(sides: Sides<'_>) -> Vec<Warning> {
+fn few_samples(sides: Sides<'_>) -> Vec<Warning> {
     let mut warnings = Vec::new();
     for (profile, scale) in sides.with_scales() {
         warnings.extend(few_ticks(profile, scale, sides.metric));
@@ -89,7 +112,7 @@ pub(super) fn note_on_clean_run(profile: &Profile) -> Option<String> {
 
 /// Says why no function has any cost, unless that is good news or one of the `warnings` so far says
 /// why. `whole` has the sums of all samples, and `is_gate` is whether growth has a limit.
-pub(super) fn why_empty(
+fn why_empty(
     sides: Sides<'_>,
     whole: &Sums,
     is_gate: bool,

@@ -3,7 +3,7 @@
 use super::graph::Graph;
 
 /// For each function, whether a pattern matches it.
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 pub(super) struct Matches {
     /// All true where there is no pattern.
     pub focused: Vec<bool>,

@@ -70,6 +70,8 @@ use graph::{Edge, Graph};
 pub use groups::Group;
 use groups::Groups;
 pub use lines::LineCost;
+#[cfg(feature = "exports")]
+pub(crate) use modules::is_profiling_itself;
 pub use modules::{ModuleCost, TimeByModule};
 pub(crate) use namesakes::distinct_names;
 pub use options::Options;
@@ -219,11 +221,8 @@ impl Report {
     /// Warns if the figures are mostly chance, and says why if there are none. It also notes a leak
     /// check that found nothing, and drops the warnings that are about another metric.
     fn add_caveats(&mut self) {
-        let (sides, warnings) = (self.runs.sides(), &mut self.warnings);
-        let is_gate = self.options.tolerated_growth.is_some();
-        warnings.retain(|warning| !caveats::is_about_another_metric(warning, sides));
-        warnings.extend(caveats::few_samples(sides));
-        warnings.extend(caveats::why_empty(sides, &self.whole, is_gate, warnings));
+        let (sides, is_gate) = (self.runs.sides(), self.options.tolerated_growth.is_some());
+        caveats::add(&mut self.warnings, sides, &self.whole, is_gate);
         self.notes.extend(caveats::note_on_clean_run(sides.profile));
     }
 

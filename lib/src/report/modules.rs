@@ -5,7 +5,7 @@ use super::call_bounds::Estimates;
 use super::functions::{FunctionTable, Row};
 use super::sums::{Change, SideSample, largest_first, sum_by};
 use crate::gmon::is_profiler_function;
-use crate::profile::Module;
+use crate::profile::{Function, Module, Profile};
 
 /// What the functions of one module cost themselves or, with a baseline, how that changed.
 #[derive(Clone, Debug)]
@@ -48,6 +48,11 @@ enum Owner<'a> {
     Profiler,
 }
 
+/// Whether `function` is one of the profiler that counted the calls of `profile`, and so of no module.
+pub(crate) fn is_profiling_itself(profile: &Profile, function: &Function) -> bool {
+    profile.arcs().is_some() && is_profiler_function(&function.name)
+}
+
 /// Adds up the own cost of each module, the costliest first, and leaves out those with none. The
 /// profiler's functions, such as `mcount`, count for no module, and are listed and added up apart.
 pub(super) fn time_by_module<'a>(
@@ -55,11 +60,10 @@ pub(super) fn time_by_module<'a>(
     estimates: Estimates<'a>,
 ) -> TimeByModule<'a> {
     let sides = functions.sides;
-    let has_calls = sides.profile.arcs().is_some();
     let owner_of = |sample: SideSample<'a>| {
         // A function may have moved to another module, so each side is asked for its own.
         let function = &sample.profile[sample.function()?];
-        Some(if has_calls && is_profiler_function(&function.name) {
+        Some(if is_profiling_itself(sides.profile, function) {
             Owner::Profiler
         } else {
             Owner::Module(function.module.map(|module| &sample.profile[module]))

@@ -2,9 +2,12 @@
 
 use foldhash::HashMap;
 
+use super::groups::Figure;
+use super::sums::Sides;
 use super::threads::name_in;
-use super::{Options, Report};
-use crate::profile::{Labels, Profile};
+use super::{Options, Report, caveats};
+use crate::profile::{Labels, Number, Profile};
+use crate::{Result, Warning};
 
 /// What divides the samples of a report into parts.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -14,19 +17,67 @@ pub(crate) enum Division {
 }
 
 impl Report {
-    /// The report of the dump at `point` of the series, as if that had been the only one. `None` if it
-    /// was not kept or lacks what the options ask for, and in a comparison, which is of the last dump.
-    pub(crate) fn of_dump(&self, point: usize) -> Option<Self> {
-        let dump = self.series()?.dumps.get(point)?.as_ref();
-        let dump = dump.filter(|_| !self.is_difference())?;
+    /// The report of the dump at `point` of the series, with that dump's own warnings. `None` if it was
+    /// not kept, or has other metrics than the last.
+    pub(crate) fn of_dump(&self, point: usize) -> Result<Option<Self>> {
+        let Some(series) = self.series() else {
+            return Ok(None);
+        };
+        let dump = series.dumps.get(point).and_then(Option::as_ref);
+        let Some(dump) = dump.filter(|dump| dump.profile.metrics() == self.metrics()) else {
+            return Ok(None);
+        };
         let options = Options {
-            metric: Some(self.shown_metric().name.clone()),
-            series: false,
-            source: None,
             explain: None,
             ..self.options.clone()
         };
-        Self::new(vec![dump.clone()], Vec::new(), options).ok()
+        let mut runs = self.runs.of_dump(dump.clone(), &options)?;
+        if let Some(groups) = &mut runs.groups {
+            // Only the series knows the time since its first dump.
+            let figures = series.figures.iter().map(|track| Figure {
+                name: track.name.clone(),
+                value: track.values[point].map(Number),
+            });
+            groups.figures = figures.collect();
+        }
+        let mut report = Self::of_runs(runs, options);
+        report.warnings = dump.profile.warnings.abridged();
+        report.bound_groups();
+        report.add_caveats();
+        Ok(Some(report))
+    }
+
+    /// Those of the report's `warnings` that hold for every dump of its series.
+    pub(crate) fn warnings_of_all_dumps(&self, warnings: &[Warning]) -> Vec<Warning> {
+        let own = self.profile().warnings();
+        let is_own = |it: &Warning| own.iter().any(|other| other.facts() == it.facts());
+        let shared = warnings.iter();
+        let shared = shared.filter(|it| !caveats::is_caveat(it) && !is_own(it));
+        shared.cloned().collect()
+    }
+
+    /// The report's `warnings`, with the caveats of `metric` in place of those of the one that is shown.
+    pub(crate) fn warnings_in(&self, metric: usize, warnings: &[Warning]) -> Vec<Warning> {
+        let mut warnings = warnings.to_vec();
+        if metric != self.metric() {
+            warnings.retain(|warning| !caveats::is_caveat(warning));
+            let sides = Sides {
+                metric,
+                ..self.sides()
+            };
+            let is_gate = self.options.tolerated_growth.is_some();
+            caveats::add(&mut warnings, sides, &self.whole, is_gate);
+        }
+        warnings
+    }
+
+    /// How many entries of tables are copied to make one of the [`parts`](Self::parts), however small.
+    pub(crate) fn entries_copied_for_part(&self) -> usize {
+        let entries = |side: &Profile| {
+            let arcs = side.arcs().unwrap_or_default();
+            side.frames.len() + side.functions.len() + side.label_sets().len() + arcs.len()
+        };
+        self.sides().profiles().map(entries).sum()
     }
 
     /// The names of the parts that `division` makes. There are none where a filter has made self costs
@@ -84,4 +135,32 @@ fn without_calls(mut part: Profile) -> Profile {
         part.arcs.iter_mut().for_each(Vec::clear);
     }
     part
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::profile::{Metric, ProfileBuilder, Unit};
+
+    #[test]
+    fn a_dump_from_before_the_chosen_thread_started_has_an_empty_report() {
+        let dump = |thread: &str| {
+            let mut builder = ProfileBuilder::new("d", [Metric::new("n", Unit::Count)]).unwrap();
+            let frame = builder.frame("f");
+            builder.sample(&[frame], &[3.0]).unwrap();
+            let mut dump = builder.finish();
+            dump.label_samples(Labels::THREAD, &[thread], &[0]);
+            dump
+        };
+        let options = Options {
+            series: true,
+            series_stacks: true,
+            thread: Some("late".into()),
+            ..Options::default()
+        };
+        let dumps = ["main", "late", "late"].map(dump).to_vec();
+        let report = Report::new(dumps, Vec::new(), options).unwrap();
+        let total = |point| report.of_dump(point).unwrap().unwrap().total()[0];
+        assert_eq!([0, 1].map(total), [0.0, 3.0]);
+    }
 }

@@ -15,6 +15,7 @@ use super::options::Options;
 use super::pattern::{FunctionPatterns, InlinedCode, Presence};
 use super::program::check_same_program;
 use super::selection::LeakSelection;
+use super::threads::keep_any_threads;
 use crate::diagnostic::ReportWarning;
 use crate::import::Detail;
 use crate::profile::{CALLS, Profile, find_periods, weigh_gaps};
@@ -122,14 +123,20 @@ impl<'a> Preparation<'a> {
         Ok(comparison::match_runs(profile, baseline))
     }
 
-    /// A prepared copy of `profile`, or `profile` itself if there is nothing to do to it.
-    pub(super) fn prepared_copy<'p>(&mut self, profile: &'p Profile) -> Cow<'p, Profile> {
-        let adds_calls = CallsMetric::of(&[profile], self.options) != CallsMetric::Absent;
-        let has_patterns = self.has_filter() || !self.hidden.is_empty();
-        if !has_patterns && !adds_calls {
-            return Cow::Borrowed(profile);
+    /// A prepared copy of one `dump` of a series, with only the chosen threads. It is `dump` itself if
+    /// there is nothing to do to it, and no copy is to be kept.
+    pub(super) fn prepared_copy<'p>(&mut self, dump: &'p Profile) -> Cow<'p, Profile> {
+        let options = self.options;
+        let adds_calls = CallsMetric::of(&[dump], options) != CallsMetric::Absent;
+        let has_patterns = self.has_filter() || !self.hidden.is_empty() || options.thread.is_some();
+        if !has_patterns && !adds_calls && !options.series_stacks {
+            return Cow::Borrowed(dump);
         }
-        let mut copy = profile.clone();
+        let mut copy = dump.clone();
+        if let Some(pattern) = &options.thread {
+            restore_arcs(&mut copy);
+            keep_any_threads(&mut copy, pattern);
+        }
         self.prepare_profile(&mut copy);
         Cow::Owned(copy)
     }

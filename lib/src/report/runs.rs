@@ -11,6 +11,7 @@ use super::completeness::Unfiltered;
 use super::forks::add_up;
 use super::grouping::Grouper;
 use super::groups::Groups;
+use super::kept_dumps::PreparedDump;
 use super::options::Options;
 use super::pattern::FunctionPatterns;
 use super::preparation::Preparation;
@@ -18,7 +19,7 @@ use super::series::{Series, SeriesBuilder};
 use super::site_finder::located;
 use super::sites::sites;
 use super::sums::Sides;
-use super::threads::{keep_any_threads, keep_threads};
+use super::threads::keep_threads;
 use crate::diagnostic::{ReportWarning, Warnings};
 use crate::profile::{Function, Labels, Profile};
 use crate::symbolize::NO_FUNCTION;
@@ -60,8 +61,12 @@ impl Runs {
             grouper: Grouper::new(&options.policies)?,
             series_remarks: Remarks::default(),
         };
-        let (mut profile, series) = reader.read_sum_or_series(profiles, remarks)?;
+        let (mut profile, mut series) = reader.read_sum_or_series(profiles, remarks)?;
         let mut baseline = add_up(baselines)?.or_else(|| take_exported_baseline(&mut profile));
+        if let (Some(series), Some(_)) = (&mut series, &baseline) {
+            // A comparison is of the last dump alone.
+            series.dumps.clear();
+        }
         let mut preparation = reader.preparation;
         for side in [&profile].into_iter().chain(&baseline) {
             preparation.leaks.check(side)?;
@@ -114,6 +119,23 @@ impl Runs {
         } else if options.explain.is_some() {
             let error = Error::usage("only a policy has groups to explain");
             return Err(error.with_hint(Hint::GivePolicy));
+        }
+        runs.name_empty_stacks();
+        Ok(runs)
+    }
+
+    /// The runs of one earlier `dump` of the series, in the groups of any policies of `options`.
+    #[cfg(feature = "exports")]
+    pub(super) fn of_dump(&self, dump: PreparedDump, options: &Options) -> Result<Self> {
+        let shown = &self.profile.metrics[self.metric].name;
+        let mut runs = Self {
+            metric: dump.profile.metric(Some(shown))?,
+            unabridged: dump.unabridged,
+            ..self.part(dump.profile, None)
+        };
+        if let Some(grouper) = Grouper::new(&options.policies)? {
+            // Whether a rule is unused has been judged by the whole series.
+            runs.put_in_groups(grouper, options, &mut Remarks::default())?;
         }
         runs.name_empty_stacks();
         Ok(runs)
@@ -238,17 +260,17 @@ impl RunReader<'_> {
         let mut metric_name = self.options.metric.clone();
         for profile in profiles {
             let profile = profile?;
-            // What a filter leaves out is said once, of the last dump.
-            self.series_remarks.add_profile(&profile);
             // The last dump is kept as it was read, since it may be compared with a baseline.
-            let mut prepared = self.preparation.prepared_copy(&profile);
-            if let Some(pattern) = &self.options.thread {
-                keep_any_threads(prepared.to_mut(), pattern);
-            }
+            let prepared = self.preparation.prepared_copy(&profile);
+            self.series_remarks.add_dump(&profile, &prepared);
             let metric = prepared.metric(metric_name.as_deref())?;
             metric_name = Some(prepared.metrics[metric].name.clone());
             self.add_point(Sides::single(&prepared, metric), &mut builder)?;
-            builder.end_dump(profile);
+            let kept = self.options.series_stacks.then(|| PreparedDump {
+                profile: prepared.into_owned(),
+                unabridged: std::mem::take(&mut self.preparation.unabridged),
+            });
+            builder.end_dump(profile, kept);
         }
         let Some((mut series, last)) = builder.finish() else {
             return Ok(None);
@@ -292,6 +314,17 @@ impl Remarks {
         self.warnings.extend(profile.warnings.iter().cloned());
         self.notes.extend(profile.notes.iter().cloned());
         self.inputs.extend(profile.inputs.iter().cloned());
+    }
+
+    /// Adds those of one `dump` of a series, but with the gaps that are left once it is `prepared`. What
+    /// a filter leaves out is said once, of the last dump.
+    fn add_dump(&mut self, dump: &Profile, prepared: &Profile) {
+        let is_gap = |warning: &&Warning| warning.gap_subject().is_some();
+        let others = dump.warnings.iter().filter(|it| !is_gap(it));
+        let gaps = prepared.warnings.iter().filter(is_gap);
+        self.warnings.extend(others.chain(gaps).cloned());
+        self.notes.extend(dump.notes.iter().cloned());
+        self.inputs.extend(dump.inputs.iter().cloned());
     }
 
     /// Adds those of `other` that are new.

@@ -4,7 +4,7 @@ use foldhash::fast::RandomState;
 use indexmap::{IndexMap, IndexSet};
 use serde::{Serialize, Serializer};
 
-use super::kept_dumps::KeptDumps;
+use super::kept_dumps::{KeptDumps, PreparedDump};
 use super::options::Options;
 use super::order::{Stamp, candidates_for_last, chronological};
 use super::sums::{Sides, largest_first};
@@ -30,10 +30,9 @@ pub struct Series {
     /// [`Options::series_stacks`](super::Options::series_stacks) is set.
     #[serde(skip)]
     other_metrics: Vec<(String, Vec<Track<f64>>)>,
-    /// With that option, each dump as it was read, unless there was no room for it.
+    /// With that option, each dump, unless there was no room for it or the report is a comparison.
     #[serde(skip)]
-    #[cfg_attr(not(feature = "exports"), expect(dead_code))]
-    pub(super) dumps: Vec<Option<Profile>>,
+    pub(super) dumps: Vec<Option<PreparedDump>>,
 }
 
 /// One dump of a series.
@@ -98,7 +97,19 @@ impl Series {
 
     /// The position of the dump whose total is the largest, or of the first of several.
     pub fn peak(&self) -> usize {
-        let totals = self.sum(&self.groups, "").values;
+        self.peak_of(&self.groups)
+    }
+
+    /// The position of the peak in each metric, first in the one that is shown.
+    #[cfg(feature = "exports")]
+    pub(crate) fn peaks(&self) -> impl Iterator<Item = usize> {
+        let others = self.other_metrics.iter().map(|(_, groups)| groups);
+        let metrics = std::iter::once(&self.groups).chain(others);
+        metrics.map(|groups| self.peak_of(groups))
+    }
+
+    fn peak_of(&self, groups: &[Track<f64>]) -> usize {
+        let totals = self.sum(groups, "").values;
         let by_total = |&one: &usize, &other: &usize| totals[other].total_cmp(&totals[one]);
         (0..totals.len()).min_by(by_total).unwrap_or(0)
     }
@@ -171,8 +182,6 @@ pub(super) struct SeriesBuilder {
     other_metrics: Vec<(String, Tracks<f64>)>,
     figures: Tracks<Option<f64>>,
     earlier: Option<KeptDumps>,
-    /// The sum of the groups of the dump that is being added.
-    total: f64,
     /// Whether a group with no cost has a track, as those of a policy do.
     keeps_empty_groups: bool,
     /// The dumps that may be the last, each with its position in `points`.
@@ -198,7 +207,6 @@ impl SeriesBuilder {
         }
         let has_metric = |name: &str| dump.profile.metric(Some(name)).is_ok();
         self.other_metrics.retain(|(name, _)| has_metric(name));
-        self.total = 0.0;
     }
 
     /// Adds `values`, one for each metric of `dump`, to a group of the dump that has been started.
@@ -214,7 +222,6 @@ impl SeriesBuilder {
                 add_at(&mut tracks[track], point, values[metric]);
             }
         }
-        self.total += values[dump.metric];
     }
 
     /// Sets a figure of the dump that [`end_dump`](Self::end_dump) is given next.
@@ -225,15 +232,15 @@ impl SeriesBuilder {
     }
 
     /// Adds a point for `dump`, whose groups and figures have been given. The dump itself is kept
-    /// while it may turn out to be the last in time, and among the earlier dumps if those are kept.
-    pub(super) fn end_dump(&mut self, dump: Profile) {
-        if let Some(earlier) = &mut self.earlier {
-            earlier.add(&dump, self.total);
-        }
+    /// while it may turn out to be the last in time, and any `prepared` copy among the earlier dumps.
+    pub(super) fn end_dump(&mut self, dump: Profile, prepared: Option<PreparedDump>) {
         self.points.push(Point {
             name: dump.name().to_owned(),
             time: dump.time(),
         });
+        if let Some((earlier, prepared)) = self.earlier.as_mut().zip(prepared) {
+            earlier.add(prepared, || in_time(&self.points));
+        }
         self.kept.push((self.points.len() - 1, dump));
         let stamps: Vec<_> = self
             .kept
@@ -246,7 +253,7 @@ impl SeriesBuilder {
 
     /// The series in order of time, and its last dump. Returns `None` if there was no dump.
     pub(super) fn finish(self) -> Option<(Series, Profile)> {
-        let order = chronological(&self.points.iter().map(stamp).collect::<Vec<_>>());
+        let order = in_time(&self.points);
         let (_, last) = self
             .kept
             .into_iter()
@@ -275,6 +282,11 @@ impl SeriesBuilder {
         };
         Some((series, last))
     }
+}
+
+/// The positions of `points`, earliest first.
+fn in_time(points: &[Point]) -> Vec<usize> {
+    chronological(&Vec::from_iter(points.iter().map(stamp)))
 }
 
 /// What shows when the dump of `point` was taken.

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use regex::Regex;
 
 use super::sums::{Change, SideSample, Sides, largest_first, sum_by};
-use crate::profile::{Labels, Profile};
+use crate::profile::{Labels, Profile, weigh_gaps};
 use crate::{Error, ErrorKind, Hint, Result};
 
 /// The name for the time that belongs to no known thread, such as that of processes which were too short to see.
@@ -110,6 +110,7 @@ fn keep_samples(profile: &mut Profile, is_kept: &[bool]) {
         }
     });
     profile.arcs.iter_mut().for_each(Vec::clear);
+    weigh_gaps(profile);
 }
 
 fn no_such_thread(profile: &Profile, pattern: &str) -> Error {

@@ -1,25 +1,22 @@
 // Opens the pages that `cli/leaks/page.rs` wrote into the current folder, in each browser.
 
 import assert from "node:assert/strict";
-import { execSync } from "node:child_process";
 import { readFileSync } from "node:fs";
 import { test } from "node:test";
 import { pathToFileURL } from "node:url";
 
 import puppeteer from "puppeteer-core";
 
+import { CHROMIUM } from "../chromium.mjs";
+import { launchFirefox } from "../firefox.mjs";
 import { LEAK_CHECKS } from "./leaks.mjs";
 import { STACK_CHECKS } from "./stacks.mjs";
 
-const pathOf = (program) => execSync(`command -v ${program}`).toString().trim();
-const BROWSERS = {
-  Chromium: { executablePath: process.env.CHROMIUM ?? pathOf("chromium"), args: ["--no-sandbox", "--disable-gpu", "--disable-quic"] },
-  Firefox: { browser: "firefox", executablePath: pathOf("firefox-esr") },
-};
+const LAUNCHERS = { Chromium: () => puppeteer.launch({ ...CHROMIUM, timeout: 120_000 }), Firefox: launchFirefox };
 
-for (const [name, options] of Object.entries(BROWSERS)) {
+for (const [name, launch] of Object.entries(LAUNCHERS)) {
   test(name, async (suite) => {
-    const browser = await puppeteer.launch({ ...options, timeout: 120_000 });
+    const browser = await launch();
     suite.after(() => browser.close());
     const page = await browser.newPage();
     page.setDefaultTimeout(120_000);

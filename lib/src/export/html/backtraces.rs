@@ -6,7 +6,7 @@ use serde::Serialize;
 
 use super::{STYLE, write_page};
 use crate::Advisor;
-use crate::export::stacks::{Row, ThreadGroup};
+use crate::export::stacks::{MAX_LISTED_THREADS, Row, ThreadGroup};
 use crate::stacks::{Backtraces, Crash, MissingBinary, StackFrame};
 
 const PAGE: &str = include_str!("backtraces.html");
@@ -38,8 +38,10 @@ struct BacktraceData<'a> {
 struct StackEntry<'a> {
     heading: String,
     has_crashed: bool,
-    /// The id and any name of every thread. The heading has only the first few.
+    /// The id and any name of every thread.
     threads: Vec<String>,
+    /// Whether the heading has only the first few of them.
+    has_unlisted_threads: bool,
     rows: Vec<RowEntry<'a>>,
     stopped: Option<&'a str>,
 }
@@ -69,6 +71,7 @@ impl<'a> StackEntry<'a> {
             heading: group.heading(),
             has_crashed: group.has_crashed,
             threads: group.labels().collect(),
+            has_unlisted_threads: group.labels().count() > MAX_LISTED_THREADS,
             rows: rows.collect(),
             stopped: thread.stopped.as_deref(),
         }

@@ -8,10 +8,6 @@ use crate::export::amounts::estimated;
 use crate::profile::Number;
 use crate::report::{Bounds, Change, Report};
 
-/// Costs that callers share have 17 digits, which would be most of a large page.
-const SIGNIFICANT_DIGITS: i32 = 7;
-const MOST_DECIMALS: i32 = 18;
-
 pub(super) type MetricColumns = Vec<Vec<Number>>;
 
 /// One figure of each row of a table, in every metric.
@@ -42,10 +38,10 @@ impl Costs {
 
     /// Adds a row with one of `values`, and of `changes` unless that is empty, for each metric.
     pub(super) fn push(&mut self, values: &[f64], changes: &[Change]) {
-        push_row(&mut self.value, values);
+        push_row(&mut self.value, values.iter().copied());
         for (metric, change) in changes.iter().enumerate() {
-            self.old[metric].push(rounded(change.old));
-            self.new[metric].push(rounded(change.new));
+            self.old[metric].push(Number(change.old));
+            self.new[metric].push(Number(change.new));
             self.is_chance[metric].push(change.is_within_noise().into());
         }
     }
@@ -68,16 +64,16 @@ impl Ranges {
     pub(super) fn set(&mut self, row: usize, bounds_in: impl Fn(usize) -> Option<Bounds>) {
         for (metric, ranges) in self.0.iter_mut().enumerate() {
             if let Some(bounds) = estimated(bounds_in(metric)) {
-                ranges.insert(row, [bounds.low, bounds.high].map(rounded));
+                ranges.insert(row, [bounds.low, bounds.high].map(Number));
             }
         }
     }
 }
 
 /// Adds one of `values` to each of `columns`.
-pub(super) fn push_row(columns: &mut MetricColumns, values: &[f64]) {
-    for (column, &value) in columns.iter_mut().zip(values) {
-        column.push(rounded(value));
+pub(super) fn push_row(columns: &mut MetricColumns, values: impl Iterator<Item = f64>) {
+    for (column, value) in columns.iter_mut().zip(values) {
+        column.push(Number(value));
     }
 }
 
@@ -117,19 +113,4 @@ pub(super) fn cut_lightest<Row>(
     let mut is_cut = is_cut.into_iter();
     rows.extract_if(.., |_| is_cut.next() == Some(true))
         .collect()
-}
-
-fn rounded(value: f64) -> Number {
-    Number(with_fewer_decimals(value))
-}
-
-/// Rounds away the decimals that are past the significant digits. Whole numbers stay exact.
-fn with_fewer_decimals(value: f64) -> f64 {
-    if value.fract() == 0.0 || !value.is_normal() {
-        return value;
-    }
-    let whole_digits = value.abs().log10().floor() as i32 + 1;
-    let decimals = (SIGNIFICANT_DIGITS - whole_digits).clamp(0, MOST_DECIMALS);
-    let scale = 10_f64.powi(decimals);
-    (value * scale).round() / scale
 }

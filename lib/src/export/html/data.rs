@@ -8,7 +8,6 @@ use serde::Serialize;
 use super::chart::Chart;
 use super::places::ListingEntry;
 use super::views::{Subject, Views};
-use crate::Warning;
 use crate::export::abridge::shorter_forms;
 use crate::profile::Number;
 use crate::report::{Gate, Options, Report, Sort};
@@ -27,7 +26,6 @@ pub(super) struct PageData<'a, Leaks> {
     /// What the options have left out of the whole page, a phrase each.
     filters: Vec<String>,
     gate: Option<&'a Gate>,
-    warnings: Vec<String>,
     notes: &'a [String],
     /// The names of the frames of all views.
     names: Vec<&'a str>,
@@ -53,13 +51,8 @@ struct MetricEntry<'a> {
 }
 
 impl<'a, Leaks> PageData<'a, Leaks> {
-    /// Gathers what the `views` of `report` share, with its `warnings` and any `leaks`.
-    pub(super) fn new(
-        report: &'a Report,
-        views: &'a Views,
-        warnings: &'a [Warning],
-        leaks: Option<Leaks>,
-    ) -> Self {
+    /// Gathers what the `views` of `report` share, with any `leaks`.
+    pub(super) fn new(report: &'a Report, views: &'a Views, leaks: Option<Leaks>) -> Self {
         let frames = &views.names.frames;
         let shorter_names = frames
             .iter()
@@ -80,7 +73,6 @@ impl<'a, Leaks> PageData<'a, Leaks> {
             is_difference: report.is_difference(),
             filters: filters_of(&report.options),
             gate: report.gate(),
-            warnings: warnings.iter().map(Warning::to_string).collect(),
             notes: report.notes(),
             names: frames.iter().map(|(name, _)| &**name).collect(),
             markers: (0..frames.len()).filter(|&name| frames[name].1).collect(),
@@ -102,11 +94,14 @@ fn title_of(report: &Report) -> String {
     if !report.is_recording() || report.is_difference() || report.profile().runs > 1 {
         return title;
     }
-    let first = title.split(", ").next().unwrap_or_default();
-    match Path::new(first).parent().and_then(Path::file_name) {
+    let inputs = report.profile().inputs();
+    let Some(first) = inputs.first() else {
+        return title;
+    };
+    match first.parent().and_then(Path::file_name) {
         Some(folder) => format!("the recording in {}", folder.display()),
-        None if first.len() < title.len() => "a recording".to_owned(),
-        None => title,
+        None if inputs.iter().any(|input| input == Path::new(&title)) => title,
+        None => "a recording".to_owned(),
     }
 }
 

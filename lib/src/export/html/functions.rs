@@ -8,8 +8,7 @@ use super::columns::{Costs, Ranges, cut_lightest};
 use super::names::Names;
 use super::places::{NO_MODULE, PROFILER};
 use crate::export::amounts::estimated;
-use crate::gmon::is_profiler_function;
-use crate::report::{Report, Row};
+use crate::report::{Report, Row, is_profiling_itself};
 
 #[derive(Serialize)]
 #[serde(rename_all = "camelCase")]
@@ -65,7 +64,7 @@ impl Functions {
                 let bounds = estimated(report.bounds_of_calls(id));
                 this.estimated_calls.extend(bounds.map(|_| index));
             }
-            let is_profiler = report.has_calls() && is_profiler_function(&row.function.name);
+            let is_profiler = is_profiling_itself(report.profile(), row.function);
             let columns = [&mut this.module, &mut this.old_module];
             for (side, column) in report.sides().profiles().zip(columns) {
                 let module = side[id].module.map_or(NO_MODULE, |it| side[it].name());

@@ -62,8 +62,8 @@ pub(super) fn write_with_leaks(
     leaks: Option<impl Serialize>,
     out: &mut dyn Write,
 ) -> io::Result<()> {
-    let views = Views::new(report)?;
-    let data = PageData::new(report, &views, warnings, leaks);
+    let views = Views::new(report, warnings)?;
+    let data = PageData::new(report, &views, leaks);
     let (start, end) = PAGE.split_once("<!-- views -->").unwrap_or((PAGE, ""));
     write_page(start, &[STYLE, include_str!("leaks.css")], &[], &data, out)?;
     for (number, view) in views.documents.iter().enumerate() {

@@ -6,7 +6,7 @@ use serde::Serialize;
 use super::columns::{Costs, cut_lightest};
 use super::names::Names;
 use crate::profile::Number;
-use crate::report::{Change, Report, Row, located};
+use crate::report::{Change, Report, Row, ThreadCost, located};
 use crate::text::file_name;
 
 /// The most sites, and the most lines, that a view has.
@@ -109,9 +109,9 @@ impl Places {
     }
 
     /// The cost of the threads of each name.
-    pub(super) fn threads(report: &Report, names: &mut Names) -> Self {
+    pub(super) fn threads(report: &Report, threads: &[ThreadCost], names: &mut Names) -> Self {
         let mut this = Self::new(report);
-        for thread in report.threads_to_show() {
+        for thread in threads {
             this.push(names.text(&thread.name), &thread.total, &thread.changes);
         }
         this
@@ -139,6 +139,9 @@ pub(super) struct ListingEntry<'a> {
     /// The positions of the names of the function and of its inlined copies.
     functions: Vec<u32>,
     own: Vec<Number>,
+    /// It has one row.
+    total: Costs,
+    calls: Option<i128>,
     lines: Vec<SourceLineEntry<'a>>,
 }
 
@@ -148,6 +151,8 @@ struct SourceLineEntry<'a> {
     text: &'a str,
     own: Vec<Number>,
     total: Vec<Number>,
+    /// How many calls it made, if calls were counted.
+    calls: Option<i128>,
 }
 
 impl<'a> ListingEntry<'a> {
@@ -173,12 +178,25 @@ impl<'a> ListingEntry<'a> {
                 text: line.text.as_deref().unwrap_or_default(),
                 own: numbers(&line.own),
                 total: numbers(&line.total),
+                calls: line.calls,
+            });
+            let mut total = Costs::new(report);
+            total.push(&listing.total, &[]);
+            total.bound_last(|metric| {
+                let shown = listing.bounds?;
+                let (estimates, rows) = (report.estimates_in(metric), functions.clone());
+                Some(match metric == report.metric() {
+                    true => shown,
+                    false => rows.filter_map(|row| estimates.total(row.id)).sum(),
+                })
             });
             Self {
                 name: &listing.name,
                 file: &listing.file,
                 functions: functions.map(|row| positions[row.id.index()]).collect(),
                 own: numbers(&listing.own),
+                total,
+                calls: listing.calls,
                 lines: lines.collect(),
             }
         });

@@ -3,6 +3,8 @@
 
 use std::io;
 
+use foldhash::fast::RandomState;
+use indexmap::IndexSet;
 use serde::Serialize;
 
 use super::columns::Costs;
@@ -11,8 +13,11 @@ use super::names::Names;
 use super::places::Places;
 use super::script_json;
 use super::stacks::StackTable;
+use crate::Warning;
+use crate::diagnostic::Warnings;
 use crate::export::amounts::summary;
 use crate::export::conclusions;
+use crate::export::text::groups::figure_text;
 use crate::profile::Number;
 use crate::report::groups::Groups;
 use crate::report::parts::Division;
@@ -37,11 +42,15 @@ pub(super) struct Subject {
 }
 
 #[derive(Serialize)]
+#[serde(rename_all = "camelCase")]
 struct View<'a> {
     /// It has one row.
     total: Costs,
     /// For each metric, the sentence under the title, if there is one.
     headlines: Vec<Option<String>>,
+    /// For each metric, the positions of the warnings among the texts. A group or a thread has none
+    /// of its own.
+    warnings: Vec<Vec<usize>>,
     functions: Functions,
     edges: Edges,
     stacks: StackTable,
@@ -49,8 +58,12 @@ struct View<'a> {
     lines: Places,
     modules: Places,
     threads: Places,
+    /// How many threads each of those rows stands for.
+    thread_counts: Vec<usize>,
     groups: Places,
     policy: Option<&'a Groups>,
+    /// The name and the value of each of the policy's figures, as the text has them.
+    figures: Vec<String>,
     /// The values of the policy's cross table in each metric.
     cross: Option<&'a [Vec<Vec<Number>>]>,
 }
@@ -71,15 +84,16 @@ pub(super) struct Views {
 
 impl Views {
     /// The view of `report` and then, as far as there is room, those of its groups and threads, of its
-    /// earlier dumps, and of their groups and threads.
-    pub(super) fn new(report: &Report) -> io::Result<Self> {
+    /// earlier dumps, and of their groups and threads. `warnings` are those of `report`.
+    pub(super) fn new(report: &Report, warnings: &[Warning]) -> io::Result<Self> {
         let mut this = Self::default();
         let positions = this.names.of_functions(report);
-        let dumps = earlier_dumps(report);
+        let (peaks, others) = earlier_dumps(report);
+        let dumps = [&*peaks, &*others].concat();
         let divisions = DIVISIONS.iter();
         let parts: usize = divisions.map(|&it| part_names(report, it).len()).sum();
         this.wanted = (1 + dumps.len()) * (1 + parts);
-        this.add(report, Subject::whole(None), &positions)?;
+        this.add(report, Subject::whole(None), &positions, warnings)?;
         this.bytes = 0;
         let room = if dumps.is_empty() {
             MOST_BYTES
@@ -89,31 +103,41 @@ impl Views {
         this.add_parts(report, None, &positions, room)?;
         this.positions = positions;
 
-        this.for_each_dump(report, &dumps, |this, dump, point, positions| {
-            this.add(dump, Subject::whole(Some(point)), positions)
-        })?;
+        let shared = report.warnings_of_all_dumps(warnings);
+        let add_whole = |this: &mut Self, dump: &Report, point: usize, positions: &[u32]| {
+            let warnings = Warnings::from_iter(dump.warnings().iter().chain(&shared).cloned());
+            this.add(dump, Subject::whole(Some(point)), positions, &warnings)
+        };
+        // The chart has a button for the peak, so that always has a view.
+        this.for_each_dump(report, &peaks, usize::MAX, add_whole)?;
+        this.for_each_dump(report, &others, MOST_BYTES, add_whole)?;
         if parts > 0 {
-            this.for_each_dump(report, &dumps, |this, dump, point, positions| {
-                this.add_parts(dump, Some(point), positions, MOST_BYTES)
-            })?;
+            this.for_each_dump(
+                report,
+                &dumps,
+                MOST_BYTES,
+                |this, dump, point, positions| {
+                    this.add_parts(dump, Some(point), positions, MOST_BYTES)
+                },
+            )?;
         }
         Ok(this)
     }
 
-    /// While there is room, gives `add` the report of each of the dumps at `points`, its position, and
-    /// those of its functions' names.
+    /// Until all views have `room` bytes, gives `add` the report of each of the dumps at `points`, its
+    /// position, and those of its functions' names.
     fn for_each_dump(
         &mut self,
         report: &Report,
         points: &[usize],
+        room: usize,
         add: impl Fn(&mut Self, &Report, usize, &[u32]) -> io::Result<()>,
     ) -> io::Result<()> {
         for &point in points {
-            if self.bytes >= MOST_BYTES {
+            if self.bytes >= room {
                 break;
             }
-            let dump = report.of_dump(point);
-            if let Some(dump) = dump.filter(|dump| dump.metrics() == report.metrics()) {
+            if let Some(dump) = report.of_dump(point).map_err(io::Error::other)? {
                 let positions = self.names.of_functions(&dump);
                 add(self, &dump, point, &positions)?;
             }
@@ -143,17 +167,22 @@ impl Views {
                     group: (division == Division::Groups).then(|| name.clone()),
                     thread: (division == Division::Threads).then(|| name.clone()),
                 };
-                self.add(&part, subject, positions)?;
-                // However small a part is, making it copies the table of frames. Counting that keeps
-                // the time within bounds.
-                self.bytes += whole.profile().frames.len();
+                self.add(&part, subject, positions, &[])?;
+                // Counting what was copied keeps the time within bounds.
+                self.bytes += whole.entries_copied_for_part();
             }
         }
         Ok(())
     }
 
-    /// Adds the view of `report`. `positions` has the position of each function's name.
-    fn add(&mut self, report: &Report, subject: Subject, positions: &[u32]) -> io::Result<()> {
+    /// Adds the view of `report` and its `warnings`. `positions` has the position of each function's name.
+    fn add(
+        &mut self,
+        report: &Report,
+        subject: Subject,
+        positions: &[u32],
+        warnings: &[Warning],
+    ) -> io::Result<()> {
         let sharers = if self.subjects.is_empty() {
             1
         } else {
@@ -174,8 +203,20 @@ impl Views {
             let recording = || (report.is_recording() && !is_part).then(|| summary(report));
             conclusions::of_comparison(report, metric).or_else(recording)
         };
-        let policy = report.by_policy();
+        let (policy, threads) = (report.by_policy(), report.threads_to_show());
+        let figures = policy.iter().flat_map(|it| &it.figures).map(|figure| {
+            let value = figure_text(&figure.name, figure.value.map(|value| value.0));
+            format!("{} {value}", figure.name)
+        });
+        let warned_metrics = if is_part { 0 } else { report.metrics().len() };
+        let warnings = Vec::from_iter((0..warned_metrics).map(|metric| {
+            let warnings = report.warnings_in(metric, warnings).into_iter();
+            let advised = warnings.map(|warning| warning.advised(report.options.advisor));
+            Vec::from_iter(advised.map(|warning| names.text(&warning.to_string())))
+        }));
         let document = script_json(&View {
+            warnings,
+            figures: figures.collect(),
             total,
             headlines: (0..report.metrics().len()).map(headline).collect(),
             functions: Functions::new(report, &rows, has_calls, positions, names),
@@ -184,7 +225,8 @@ impl Views {
             sites: Places::sites(report, positions, names),
             lines: Places::lines(report, positions, names),
             modules: Places::modules(report, names),
-            threads: Places::threads(report, names),
+            threads: Places::threads(report, &threads, names),
+            thread_counts: threads.iter().map(|it| it.ids.len()).collect(),
             groups: Places::groups(report, names),
             policy,
             cross: policy.and_then(|it| Some(&*it.cross.as_ref()?.by_metric)),
@@ -217,15 +259,17 @@ fn part_names(report: &Report, division: Division) -> Vec<String> {
     names
 }
 
-/// The positions of the dumps of any series but the last: the peak, the first, and then ever more
-/// closely spaced ones, so that those which find room are spread evenly.
-fn earlier_dumps(report: &Report) -> Vec<usize> {
+/// The positions of the dumps of any series but the last: the peaks of its metrics, and the others.
+/// Those start with the first and are ever more closely spaced, so that any number are spread evenly.
+fn earlier_dumps(report: &Report) -> (Vec<usize>, Vec<usize>) {
     let Some(series) = report.series() else {
-        return Vec::new();
+        return Default::default();
     };
-    let (mut points, peak) = (Vec::from_iter(0..series.points.len() - 1), series.peak());
-    points.sort_by_key(|&point| (point != peak, point.reverse_bits()));
-    points
+    let last = series.points.len() - 1;
+    let peaks = IndexSet::<_, RandomState>::from_iter(series.peaks().filter(|&it| it != last));
+    let mut others = Vec::from_iter((0..last).filter(|point| !peaks.contains(point)));
+    others.sort_by_key(|point| point.reverse_bits());
+    (Vec::from_iter(peaks), others)
 }
 
 fn has_cost(row: &Row<'_>) -> bool {

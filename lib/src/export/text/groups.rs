@@ -136,7 +136,7 @@ fn write_explanation(
 
 /// Formats the `value` of the figure called `name`: a time with three decimals, a size to the byte,
 /// or `absent` for `None`.
-pub(super) fn figure_text(name: &str, value: Option<f64>) -> String {
+pub(in crate::export) fn figure_text(name: &str, value: Option<f64>) -> String {
     match value {
         None => ABSENT.into(),
         Some(time) if Figure::is_time(name) => format!("{time:.3}"),

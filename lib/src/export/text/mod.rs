@@ -2,7 +2,7 @@
 
 mod functions;
 mod graph;
-mod groups;
+pub(super) mod groups;
 mod layout;
 mod lines;
 mod modules;

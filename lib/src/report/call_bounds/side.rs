@@ -12,7 +12,7 @@ use crate::report::graph::{Cycles, Graph};
 use crate::report::matches::Matches;
 
 /// A profile of calls as it was measured, and what was then filtered out and hidden.
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 pub(in crate::report) struct Unabridged {
     pub profile: Profile,
     pub matches: Matches,

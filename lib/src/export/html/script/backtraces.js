@@ -17,6 +17,7 @@
  * @property {string} heading
  * @property {boolean} has_crashed
  * @property {string[]} threads
+ * @property {boolean} has_unlisted_threads
  * @property {(BacktraceFrame | string)[]} rows A text stands for frames that are not shown.
  * @property {string | null} stopped
  */
@@ -72,7 +73,7 @@ function frameItem(row) {
  * @param {Backtrace} stack
  * @param {((text: string) => boolean) | null} matches The search, if there is one.
  */
-function backtraceSection({ heading, has_crashed: hasCrashed, threads, rows, stopped }, matches) {
+function backtraceSection({ heading, has_crashed: hasCrashed, threads, has_unlisted_threads: hasUnlistedThreads, rows, stopped }, matches) {
   const frames = rows.map((row) => (typeof row === "string" ? null : row));
   const items = rows.map(frameItem);
   rows.forEach((row, position) => items[position].classList.toggle("found", matches?.(textOfFrame(row)) ?? false));
@@ -83,7 +84,7 @@ function backtraceSection({ heading, has_crashed: hasCrashed, threads, rows, sto
   if (frames.some((frame) => frame?.guessed)) {
     made.append(element("p", "hint", "A guessed frame was found from code whose binary is not at hand. Frames before it may be lacking, and it may be wrong."));
   }
-  if (!heading.includes(threads[threads.length - 1])) {
+  if (hasUnlistedThreads) {
     made.append(element("details", "", element("summary", "hint", "All of the threads"), element("p", "", threads.join(", "))));
   }
   made.classList.toggle("crashed", hasCrashed);
@@ -101,7 +102,7 @@ function drawBacktraces() {
   byId("stacks").replaceChildren();
   let firstCount = 0;
   for (let lines = 0; firstCount < found.length && lines < FIRST_STACK_ROWS; firstCount++) lines += 1 + found[firstCount].rows.length;
-  appendFirst(byId("stacks"), found, (stack) => backtraceSection(stack, matches), firstCount);
+  appendFirst(byId("stacks"), "stacks", found, (stack) => backtraceSection(stack, matches), firstCount);
 }
 
 /** Draws what no search changes: the conclusion, the warnings, the last message and the missing binaries. */

@@ -84,7 +84,7 @@ function stackedChart({ points, groups, total, peak, times }, width) {
 }
 
 /** @param {Chart} series */
-function seriesTable({ points, groups, total, figures, growth, times }) {
+function seriesTable({ points, groups, total, figures, figureTexts, growth, times }) {
   const headings = points.map(({ name }, point) => {
     const heading = element("th", "", button(`#${point + 1}`, () => showDump(point)), element("span", "range", times[point] ?? ""));
     heading.title = name;
@@ -97,10 +97,24 @@ function seriesTable({ points, groups, total, figures, growth, times }) {
     if (row === groups.length) return element("tr", "whole", nameCell(name), ...cells);
     return hasPolicy() ? groupRow(name, row, cells) : element("tr", "", nameCell(name, swatch(row), name), ...cells);
   };
-  const figureRows = figures.map(({ name, values }) =>
-    element("tr", "", nameCell(`${name} (figure)`), cell(""), ...values.map((value) => cell(policyFigureText(value)))),
+  const figureRows = figures.map(({ name }, figure) =>
+    element("tr", "", nameCell(`${name} (figure)`), cell(""), ...figureTexts[figure].map((text) => cell(text))),
   );
   return table([hasPolicy() ? "Group" : "Site", "Growth", ...headings], [...[...groups, total].map(rowOf), ...figureRows], (row) => row);
+}
+
+/**
+ * The buttons that lead to the peak and, if no dump caught that, to the largest dump.
+ * @param {Chart} series
+ */
+function peakButtons({ points, peak, metricOfPeak }) {
+  if (peak < points.length - 1 && !dumpsWithViews.has(peak)) return [];
+  if (metricOfPeak === null) return [button("Show the peak", () => showDump(peak))];
+  const showPeak = () => {
+    navigate({ metric: data.metrics[metricOfPeak].name, dump: "", group: "", thread: "", zoom: "" });
+    focusGraph();
+  };
+  return [button("Show the peak", showPeak), button("Show the largest dump", () => showDump(peak))];
 }
 
 const fillSeries = whenChanged(
@@ -110,7 +124,7 @@ const fillSeries = whenChanged(
     parent.hidden = !series;
     if (!series) return;
     const heading = element("h2", "", `${data.metrics[shownMetric()].name} over time`);
-    const bar = element("div", "bar", heading, button("Show the peak", () => showDump(series.peak)));
+    const bar = element("div", "bar", heading, ...peakButtons(series));
     parent.replaceChildren(bar, ...series.conclusions.map((sentence) => element("p", "conclusion", `${sentence}.`)));
     const legend = series.groups.flatMap(({ name, values }, group) => (values.some(Boolean) ? [element("li", "", swatch(group), name)] : []));
     let hint = hasPolicy() ? "Click a band to see that group, or the number of a dump to see all of it." : "Click a bar to see that dump.";

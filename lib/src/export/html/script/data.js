@@ -11,12 +11,11 @@
  * @property {boolean} isDifference
  * @property {string[]} filters
  * @property {{result: string, reason: string} | null} gate
- * @property {string[]} warnings
  * @property {string[]} notes
  * @property {string[]} names The names of frames.
  * @property {number[]} markers The positions of the names that stand for no function.
  * @property {Record<number, string[]>} shorterNames
- * @property {string[]} texts Modules, files and places.
+ * @property {string[]} texts Modules, files, places and warnings.
  * @property {{dump: number | null, group: string | null, thread: string | null}[]} views
  * @property {Listing[]} listings
  * @property {(Chart | null)[]} charts
@@ -29,10 +28,13 @@
  * @typedef {object} Tables
  * @property {Costs} total It has one row.
  * @property {(string | null)[]} headlines
+ * @property {number[][]} warnings For each metric, positions in `texts`.
  * @property {Functions} functions
  * @property {Edges} edges
  * @property {PackedStacks} stacks
  * @property {Policy | null} policy
+ * @property {string[]} figures
+ * @property {number[]} threadCounts
  * @property {number[][][] | null} cross
  */
 /** @typedef {Tables & Record<"sites" | "lines" | "modules" | "threads" | "groups", Places>} View */
@@ -53,7 +55,7 @@
  */
 
 /**
- * @typedef {Record<"shared" | "depth" | "frames", number[]> & Record<"firstOuterEnd" | "firstInnerEnd", number>
+ * @typedef {Record<"shared" | "depth" | "frames" | "inCutMiddles", number[]> & Record<"firstOuterEnd" | "firstInnerEnd", number>
  *   & {columns: number[][], isEstimated: boolean}} PackedStacks
  */
 
@@ -63,17 +65,18 @@
  * @property {string} file
  * @property {number[]} functions
  * @property {number[]} own
- * @property {{number: number, text: string, own: number[], total: number[]}[]} lines
+ * @property {Costs} total It has one row.
+ * @property {number | null} calls
+ * @property {{number: number, text: string, own: number[], total: number[], calls: number | null}[]} lines
  */
 
 /**
  * @typedef {object} Policy
- * @property {{name: string, value: number | null}[]} figures
  * @property {{rows: string[], columns: string[]}} [cross]
  * @property {{group: string, count: number, stacks: Explained[]}} [explain]
  */
 
-/** @typedef {{total: Record<string, number>, rule: {line: number, text: string} | null, frames: string[]}} Explained */
+/** @typedef {{total: Record<string, number>, rule: {line: number, text: string} | null, frames: string[], label: string | null}} Explained */
 
 /** @typedef {{name: string, values: number[]}} Track */
 
@@ -81,10 +84,12 @@
  * @typedef {object} Chart
  * @property {{name: string}[]} points
  * @property {Track[]} groups
- * @property {{name: string, values: (number | null)[]}[]} figures
+ * @property {{name: string}[]} figures
+ * @property {string[][]} figureTexts
  * @property {Track} total
  * @property {number[]} growth That of each group, and then that of the total.
  * @property {number} peak
+ * @property {number | null} metricOfPeak The metric that has the peak, if no dump caught that.
  * @property {(string | null)[]} times
  * @property {string[]} conclusions
  */

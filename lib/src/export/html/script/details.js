@@ -3,6 +3,11 @@
 const FIRST_NEIGHBOURS = 15;
 /** The pixels that a cell's padding takes from the panel when it is in a row of the table. */
 const CELL_PADDING = 10;
+/** What the recorder's rows that are no function stand for. */
+const MEANINGS = new Map([
+  ["(waiting)", "Wall time in the queue for a processor or, in a recording made without --wall, in any wait."],
+  ["(not sampled)", "The last moments of threads, very short processes, and those that could not be sampled."],
+]);
 
 /** The panel is held here because, on a narrow screen, it leaves the document with the table's rows. */
 const details = byId("details");
@@ -25,7 +30,7 @@ const fillDetails = whenChanged(
     if (callsOf(name)) costs.push(`calls ${callsOf(name)}`);
     details.replaceChildren(
       element("h2", "", data.names[name]),
-      element("p", "hint", [data.texts[module[row]], data.texts[file[row]]].filter(Boolean).join(" · ")),
+      element("p", "hint", MEANINGS.get(data.names[name]) ?? [data.texts[module[row]], data.texts[file[row]]].filter(Boolean).join(" · ")),
       element("p", "", costs.join(" · ")),
       button("Show its graph", () => showGraphOf(name), "more"),
       ...neighbourTable("Callers", name, CALLERS),
@@ -93,8 +98,9 @@ function linesOf(name) {
   const { lines } = view();
   const rows = rowsWithCost(lines).filter((row) => lines.function[row] === name);
   if (rows.length === 0) return [];
+  const isEstimate = hasEstimatedLines([name]);
   /** @param {number} row */
-  const rowOf = (row) => element("tr", "", nameCell(data.texts[lines.text[row]]), ...figureAndShareCells(figureOf(lines.cost, row)));
+  const rowOf = (row) => element("tr", "", nameCell(data.texts[lines.text[row]]), ...figureAndShareCells({ ...figureOf(lines.cost, row), isEstimate }));
   return [element("h3", "", "Lines"), table(["Line", "Self", "%"], rows, rowOf), cutHint(lines.cut, "lines of all functions")];
 }
 

@@ -63,3 +63,49 @@ function drawChoices(parent, choices) {
   parent.replaceChildren(...buttons);
   buttons[focused]?.focus();
 }
+
+/**
+ * Has `add` draw the first of `count` items, and returns a button for the next ones if any are left. The
+ * browser keeps under the key `memory`, over a reload, how many were asked for.
+ * @param {string} memory
+ * @param {number} count
+ * @param {number} firstCount
+ * @param {(from: number, to: number, isAskedFor: boolean) => void} add
+ * @returns {HTMLElement[]}
+ */
+function showFirst(memory, count, firstCount, add) {
+  const GROWTH = 5;
+  const MOST_AT_ONCE = 500;
+  let shown = Math.min(count, Math.max(firstCount, history.state?.[memory] ?? 0));
+  add(0, shown, false);
+  if (shown === count) return [];
+  const text = () => `Show more (${(count - shown).toLocaleString("en")} left)`;
+  const more = button(text(), () => {
+    const from = shown;
+    shown = Math.min(count, shown + Math.min(GROWTH * shown, MOST_AT_ONCE));
+    add(from, shown, true);
+    more.textContent = text();
+    if (shown === count) more.remove();
+    history.replaceState({ ...history.state, [memory]: shown }, "");
+  }, "more");
+  return [more];
+}
+
+/**
+ * Adds the first few of `items` to `parent`, and a button for the next ones.
+ * @template Item
+ * @param {HTMLElement} parent
+ * @param {string} memory What tells this list from the others of the page.
+ * @param {Item[]} items
+ * @param {(item: Item) => HTMLElement} draw
+ * @param {number} firstCount
+ */
+function appendFirst(parent, memory, items, draw, firstCount) {
+  const end = parent.appendChild(document.createTextNode(""));
+  const more = showFirst(memory, items.length, firstCount, (from, to, isAskedFor) => {
+    const added = items.slice(from, to).map(draw);
+    for (const item of added) end.before(item);
+    if (isAskedFor) Object.assign(added[0], { tabIndex: -1 }).focus();
+  });
+  parent.append(...more);
+}

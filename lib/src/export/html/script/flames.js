@@ -93,9 +93,11 @@ function flamesHint(root, laid) {
   if (laid.some(({ flame }) => data.names[flame.name]?.endsWith(" omitted)"))) {
     sentences.push("The graph omits frames where the page has no room for them. The tables count them all.");
   }
+  if (root.isPartial) sentences.push("Stacks that the page has cut are not counted in these boxes.");
   if (root.isEdge) sentences.push("The page has no room for this function's stacks, so these are its direct callers and callees. Click one to go on.");
   if (laid.some(({ flame }) => flameFigure(flame).isChance)) sentences.push(`${UNCERTAIN} marks a change that may be chance.`);
-  if (data.isDifference) sentences.push("Red grew and blue shrank. Each stack is as wide as the larger of old and new.");
+  const widths = root.isEdge ? "Each box is as wide as its change." : "Each stack is as wide as the larger of old and new.";
+  if (data.isDifference) sentences.push(`Red grew and blue shrank. ${widths}`);
   return sentences.join(" ");
 }
 
@@ -130,10 +132,11 @@ function flameButton(box, row, pixels) {
  * @returns {Figure}
  */
 function flameFigure({ figure, value, old, variance, bounds }) {
+  if (figure) return figure;
   const change = value - old;
-  // The noise is two standard deviations, as in the tables.
+  // Only the script has the sum of a box. Its noise is two standard deviations, as in the tables.
   const isChance = change !== 0 && Math.abs(change) <= 2 * Math.sqrt(variance);
-  return figure?.old === undefined ? { value: change, bounds, ...figure, isChance } : figure;
+  return { value: change, bounds, isChance };
 }
 
 /** @param {Flame} flame */
@@ -142,7 +145,7 @@ function flameCostText(flame) {
   const isPartial = flame.isPartial && !flame.figure;
   const note = isPartial ? ", not counting stacks that were cut" : "";
   if (!data.isDifference) return `${figureText(figure)}, ${percentText(figure.value, wholeOf())}${note}`;
-  const sides = flame.isPartial ? "" : `${valueText(flame.old)} to ${valueText(flame.value)}, `;
+  const sides = flame.isPartial || flame.isEdge ? "" : `${valueText(flame.old)} to ${valueText(flame.value)}, `;
   return `${sides}changed by ${figureText(figure)}${note}`;
 }
 

@@ -44,14 +44,13 @@ const drawPolicy = whenChanged(
     const [parent, whole] = [byId("policy"), findView()];
     parent.hidden = !whole?.policy;
     if (!whole?.policy) return;
-    const { figures, cross, explain } = whole.policy;
+    const { cross, explain } = whole.policy;
     const metric = data.metrics[shownMetric()].name;
     /** @type {(text: number, row: number) => HTMLElement} */
     const rowOf = (text, row) => groupRow(data.texts[text], row, costCells(figureOf(whole.groups.cost, row), wholeOf(whole)));
     parent.replaceChildren(headingWithDump("Groups"), table(["Group", ...costHeadings(metric)], whole.groups.text, rowOf));
     if (cross && whole.cross) parent.append(...crossTable(cross, whole.cross[shownMetric()]));
-    const texts = figures.map(({ name, value }) => `${name} ${policyFigureText(value)}`);
-    if (texts.length) parent.append(element("p", "hint", `Figures: ${texts.join(" · ")}`));
+    if (whole.figures.length) parent.append(element("p", "hint figures", `Figures: ${whole.figures.join(" · ")}`));
     if (explain) parent.append(...explanation(explain, metric));
   },
 );
@@ -69,17 +68,15 @@ const drawThreads = whenChanged(
     /** @param {number} row */
     const rowOf = (row) => {
       const others = beside.map((other) => cell(markedText(figureOf(cost, row, data.metrics.indexOf(other)), other)));
-      return filterRow("thread", data.texts[text[row]], [...costCells(figureOf(cost, row), wholeOf(whole)), ...others]);
+      const made = filterRow("thread", data.texts[text[row]], [...costCells(figureOf(cost, row), wholeOf(whole)), ...others]);
+      const count = whole.threadCounts[row];
+      if (count > 1) made.cells[0].append(element("span", "hint", ` (${wholeNumbers.format(count)} threads)`));
+      return made;
     };
     const headings = ["Thread", ...costHeadings(name), ...beside.map((other) => other.name)];
     parent.replaceChildren(headingWithDump("Threads"), table(headings, largestFirst(cost, [...text.keys()]), rowOf, FIRST_THREADS));
   },
 );
-
-/** @param {number | null} value */
-function policyFigureText(value) {
-  return value === null ? "absent" : withSign(countText(value), value, false);
-}
 
 /**
  * @param {NonNullable<Policy["cross"]>} cross
@@ -96,9 +93,12 @@ function crossTable({ rows, columns }, values) {
  * @param {string} metric
  */
 function explanation({ group, count, stacks }, metric) {
-  const explained = stacks.flatMap(({ total, rule, frames }) => {
+  const explained = stacks.flatMap(({ total, rule, frames, label }) => {
     const cause = rule ? `line ${rule.line}: ${rule.text}` : "no rule";
     const items = frames.slice(0, MOST_EXPLAINED_FRAMES).map((frame) => element("li", "", frame));
+    if (label) items.unshift(element("li", "", `[${label}]`));
+    const more = frames.length - MOST_EXPLAINED_FRAMES;
+    if (more > 0) items.push(element("li", "hint", `and ${wholeNumbers.format(more)} more ${more === 1 ? "frame" : "frames"}`));
     return [element("p", "", `${costText(total[metric])}, by ${cause}`), element("ul", "stack", ...items)];
   });
   return [element("h3", "", `${group}: ${stacks.length} of ${count} stacks`), ...explained];

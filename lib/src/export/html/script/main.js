@@ -5,6 +5,7 @@ const searchBox = /** @type {HTMLInputElement} */ (byId("search"));
 /** Draws whatever depends on the state. Each part keeps what has not changed. */
 function draw() {
   if (searchBox.value !== state.search) searchBox.value = state.search;
+  drawWarnings();
   drawLeaks();
   drawMetrics();
   drawSeries();
@@ -18,6 +19,16 @@ function draw() {
   drawDetails();
   fitNames();
 }
+
+const drawWarnings = whenChanged(
+  () => [shownDump(), shownMetric()],
+  () => {
+    // The warnings of a leak scan are of the scan, in whatever metric its graph is drawn.
+    const warnings = (findView() ?? firstView()).warnings[data.leaks ? data.metric : shownMetric()];
+    byId("warnings").replaceChildren();
+    appendAll(byId("warnings"), warnings.map((text) => element("li", "", data.texts[text])));
+  },
+);
 
 function drawMetrics() {
   const shown = chosenView();
@@ -43,7 +54,6 @@ function drawHeader() {
   byId("conclusion").textContent = data.leaks?.conclusion ?? "";
   if (data.gate) byId("gate").textContent = `The gate's result is "${data.gate.result}": ${data.gate.reason}.`;
   if (data.filters.length) byId("filters").textContent = `Filtered: ${data.filters.join("; ")}.`;
-  for (const warning of data.warnings) byId("warnings").append(element("li", "", warning));
   for (const note of data.notes) byId("notes").append(element("li", "", note));
 }
 

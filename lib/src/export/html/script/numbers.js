@@ -18,12 +18,26 @@ const largeMetrics = new Set(
 );
 
 /**
+ * A number that is not negative with so many decimals. An exact tie goes to the even digit, as in the
+ * text. `Intl.NumberFormat` would not do: it takes 0.15, which is a little less as a double, for a tie.
+ * @param {number} value
+ * @param {number} decimals
+ */
+function withDecimals(value, decimals) {
+  // A double is halfway between two decimals only if it is an odd multiple of this power of a half.
+  const isTie = (value * 2 ** (decimals + 1)) % 2 === 1;
+  const scale = 10 ** decimals;
+  return (isTie ? (2 * Math.round((value * scale) / 2)) / scale : value).toFixed(decimals);
+}
+
+/**
  * A number with no unit and no sign.
  * @param {number} value
  */
 function countText(value) {
   const absolute = Math.abs(value);
-  return absolute < 1000 ? String(Number(absolute.toFixed(2))) : wholeNumbers.format(absolute);
+  const hasFraction = absolute < 1000 && Math.abs(absolute - Math.round(absolute)) >= 0.005;
+  return hasFraction ? withDecimals(absolute, 2) : wholeNumbers.format(absolute);
 }
 
 /**
@@ -37,13 +51,13 @@ function magnitudeText(value, metric = data.metrics[shownMetric()]) {
     const perSecond = unit === "seconds" ? 1 : NANOSECONDS_IN_SECOND;
     const whole = Math.max(metric.total, metric.old ?? 0) / perSecond;
     const seconds = absolute / perSecond;
-    return whole > 0 && whole < LEAST_IN_SECONDS ? `${(1000 * seconds).toFixed(3)} ms` : `${seconds.toFixed(3)} s`;
+    return whole > 0 && whole < LEAST_IN_SECONDS ? `${withDecimals(1000 * seconds, 3)} ms` : `${withDecimals(seconds, 3)} s`;
   }
   if (unit !== "bytes") return countText(value);
   if (!largeMetrics.has(metric) || absolute < KIB) return `${wholeNumbers.format(absolute)} B`;
-  if (absolute < MIB) return `${(absolute / KIB).toFixed(1)} KiB`;
-  if (absolute < 10 * GIB) return `${(absolute / MIB).toFixed(1)} MiB`;
-  return `${(absolute / GIB).toFixed(1)} GiB`;
+  if (absolute < MIB) return `${withDecimals(absolute / KIB, 1)} KiB`;
+  if (absolute < 10 * GIB) return `${withDecimals(absolute / MIB, 1)} MiB`;
+  return `${withDecimals(absolute / GIB, 1)} GiB`;
 }
 
 /**
@@ -79,7 +93,7 @@ function costText(value, metric = data.metrics[shownMetric()]) {
  * @param {number} whole
  */
 function percentText(value, whole, isChange = data.isDifference) {
-  return whole > 0 ? withSign(`${Math.abs((100 * value) / whole).toFixed(1)}%`, value, isChange) : "";
+  return whole > 0 ? withSign(`${withDecimals(Math.abs((100 * value) / whole), 1)}%`, value, isChange) : "";
 }
 
 /** @param {number} calls */
@@ -94,8 +108,8 @@ const UNCERTAIN = "~";
  * A figure's value, marked if it is uncertain.
  * @param {Figure} figure
  */
-function markedText({ value, bounds, isChance }, metric = data.metrics[shownMetric()]) {
-  return (bounds || isChance ? UNCERTAIN : "") + costText(value, metric);
+function markedText({ value, bounds, isChance, isEstimate }, metric = data.metrics[shownMetric()]) {
+  return (bounds || isChance || isEstimate ? UNCERTAIN : "") + costText(value, metric);
 }
 
 /**

@@ -57,17 +57,31 @@ function shownListings() {
   return shownDump() < 0 && !state.group && !state.thread ? data.listings : [];
 }
 
+/**
+ * Whether a filter or a hidden function has made the self cost of some functions, and so that of their
+ * lines, an estimate.
+ * @param {number[]} names
+ */
+function hasEstimatedLines(names) {
+  return names.some((name) => costOf("self", name).bounds);
+}
+
 /** @param {Listing} listing */
-function sourceTable({ lines }) {
+function sourceTable({ lines, functions }) {
   const metric = shownMetric();
   const most = lines.reduce((largest, { own }) => Math.max(largest, Math.abs(own[metric])), 0);
+  const [isEstimate, hasCalls] = [hasEstimatedLines(functions), lines.some(({ calls }) => calls)];
   /** @param {Listing["lines"][number]} line */
-  const rowOf = ({ number, text, own, total }) => {
-    const costs = [cell(own[metric] ? costText(own[metric]) : ""), ...figureAndShareCells(total[metric] ? { value: total[metric] } : null)];
+  const rowOf = ({ number, text, own, total, calls }) => {
+    const costs = [
+      cell(own[metric] ? markedText({ value: own[metric], isEstimate }) : ""),
+      ...figureAndShareCells(total[metric] ? { value: total[metric], isEstimate } : null),
+      ...(hasCalls ? [cell(callsText(calls ?? 0))] : []),
+    ];
     const isHottest = most > 0 && Math.abs(own[metric]) === most;
     return element("tr", isHottest ? "hottest" : "", element("td", "hint", String(number)), ...costs, element("td", "code", text));
   };
-  const made = table(["Line", "Self", "Total", "%", "Source"], lines, rowOf, Infinity);
+  const made = table(["Line", "Self", "Total", "%", ...(hasCalls ? ["Calls made"] : []), "Source"], lines, rowOf, Infinity);
   made.querySelector("th")?.classList.remove("name");
   return made;
 }
@@ -78,7 +92,9 @@ function sourceTable({ lines }) {
  * @param {number} rank
  */
 function foldedListing(listing, rank) {
-  const heading = `${listing.name} in ${listing.file}: self ${costText(listing.own[shownMetric()])}`;
+  const own = markedText({ value: listing.own[shownMetric()], isEstimate: hasEstimatedLines(listing.functions) });
+  const calls = listing.calls ? `, calls ${callsText(listing.calls)}` : "";
+  const heading = `${listing.name} in ${listing.file}: self ${own}, total ${figureText(figureOf(listing.total, 0))}${calls}`;
   const folded = element("details", "", element("summary", "", heading));
   const fill = () => {
     folded.append(sourceTable(listing));

@@ -3,16 +3,17 @@
 const FIRST_RETAINED = 8;
 
 /**
- * A row of the tree, in which the rows that hold the same blocks are joined by arrows, as in the text.
+ * A row of the tree with the names of the rows below it that hold the same blocks, which share its line
+ * as in the text.
  * @param {Retained} row
- * @returns {Retained}
  */
 function joinedRow({ name, blocks, bytes, children }) {
+  const names = [name];
   while (children.length === 1 && children[0].blocks === blocks) {
-    name += ` → ${children[0].name}`;
+    names.push(children[0].name);
     children = children[0].children;
   }
-  return { name, blocks, bytes, children };
+  return { names, blocks, bytes, children };
 }
 
 /**
@@ -37,14 +38,14 @@ function appendRetained(parent, rows, matches, opensLargest, depth = 0) {
   const found = rows.filter(leadsToMatch);
   /** @param {Retained} row */
   const drawRow = (row) => {
-    const { name, bytes, blocks, children } = joinedRow(row);
-    const line = retainedLine(children.length ? "summary" : "p", [name, `${exactText(bytes)} B`, exactText(blocks)]);
+    const { names, bytes, blocks, children } = joinedRow(row);
+    const line = retainedLine(children.length ? "summary" : "p", [names.join(" → "), `${exactText(bytes)} B`, exactText(blocks)]);
     line.style.setProperty("--depth", String(depth));
     if (children.length === 0) return line;
     const folded = element("details", "", line);
     const isLargest = opensLargest && row === found[0];
     // All that a match holds is shown.
-    const isMatch = name.split(" → ").some(matches);
+    const isMatch = names.some(matches);
     const drawChildren = () => appendRetained(folded, children, isMatch ? () => true : matches, isLargest, depth + 1);
     folded.open = isLargest || !isMatch;
     if (folded.open) drawChildren();
@@ -52,7 +53,7 @@ function appendRetained(parent, rows, matches, opensLargest, depth = 0) {
     return folded;
   };
   if (found.length === 0) parent.append(element("p", "hint", "Nothing matches."));
-  appendFirst(parent, found, drawRow, FIRST_RETAINED);
+  appendFirst(parent, `owners from ${rows[0]?.name} at depth ${depth}`, found, drawRow, FIRST_RETAINED);
 }
 
 /** @param {Retained[]} tops */

@@ -43,7 +43,7 @@ function figureCell(figure) {
 function figureAndShareCells(figure, whole = wholeOf()) {
   if (figure === null) return [cell(""), cell("", "share")];
   const percent = percentText(figure.value, whole);
-  const share = cell(figure.bounds && percent ? UNCERTAIN + percent : percent, "share");
+  const share = cell((figure.bounds || figure.isEstimate) && percent ? UNCERTAIN + percent : percent, "share");
   share.style.setProperty("--share", percentText(Math.abs(figure.value), whole, false));
   return [figureCell(figure), share];
 }

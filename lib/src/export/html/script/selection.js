@@ -7,6 +7,7 @@
  * @property {number} [new]
  * @property {boolean} [isChance]
  * @property {Bounds} [bounds]
+ * @property {boolean} [isEstimate] Whether it is an estimate whose bounds are unknown.
  */
 
 /** @type {View[]} */

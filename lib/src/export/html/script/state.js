@@ -71,19 +71,13 @@ const chosenFunction = whenChanged(
   () => (state.function ? data.names.findIndex((text, name) => text === state.function && isFunction(name)) : -1),
 );
 
-/**
- * For each name, 1 if the search matches it. With no search, it matches none. A `|` separates
- * alternatives, unless a name has the whole text, as `operator|` does.
- */
+/** For each name, 1 if the search matches it. With no search, it matches none. */
 const searchMatches = whenChanged(
   () => state.search,
   () => {
-    const query = state.search.trim().toLowerCase();
-    if (query === "") return new Uint8Array(data.names.length);
-    const names = data.names.map((name) => name.toLowerCase());
-    const isLiteral = names.some((name) => name.includes(query));
-    const texts = isLiteral ? [query] : query.split("|").map((text) => text.trim()).filter(Boolean);
-    return Uint8Array.from(names, (name) => Number(texts.some((text) => name.includes(text))));
+    if (state.search.trim() === "") return new Uint8Array(data.names.length);
+    const matches = matcherOf(state.search);
+    return Uint8Array.from(data.names, (name) => Number(matches(name)));
   },
 );
 

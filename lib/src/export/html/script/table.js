@@ -1,7 +1,6 @@
 // Tables of any length, which the keyboard treats as one stop.
 
 const FIRST_ROWS = 100;
-const MORE_ROWS = 500;
 
 /** @param {string} heading */
 function headingCell(heading) {
@@ -22,28 +21,17 @@ function table(headings, items, rowsOf, firstCount = FIRST_ROWS) {
   cells[0].classList.add("name");
   const body = element("tbody", "");
   const made = element("table", "", element("thead", "", element("tr", "", ...cells)), body);
-  let shown = 0;
-  // The browser keeps under this key, over a reload, how many rows were asked for.
-  const memory = `rows of ${cells[0].textContent}`;
-  /** @param {number} count */
-  const addRows = (count) => {
-    const end = Math.min(shown + count, items.length);
-    for (; shown < end; shown++) body.append(...[rowsOf(items[shown], shown)].flat());
-    more.textContent = `Show more (${wholeNumbers.format(items.length - shown)} left)`;
-    more.hidden = shown === items.length;
-    keepOneTabStop(made, body.querySelector("button"));
-  };
-  const more = button("", () => {
+  const more = showFirst(`rows of ${cells[0].textContent}`, items.length, firstCount, (from, to, isAskedFor) => {
     const first = body.rows.length;
-    addRows(MORE_ROWS);
-    history.replaceState({ ...history.state, [memory]: shown }, "");
+    for (let item = from; item < to; item++) body.append(...[rowsOf(items[item], item)].flat());
+    keepOneTabStop(made, body.querySelector("button"));
+    if (!isAskedFor) return;
     fitNames();
     body.rows[first].querySelector("button")?.focus();
-  }, "more");
-  addRows(Math.max(firstCount, history.state?.[memory] ?? 0));
+  });
   made.addEventListener("keydown", moveInTable);
   made.addEventListener("focusin", (event) => keepOneTabStop(made, event.target));
-  return element("div", "", element("div", "scroll", made), more);
+  return element("div", "", element("div", "scroll", made), ...more);
 }
 
 /**

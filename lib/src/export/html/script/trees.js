@@ -153,30 +153,35 @@ function treeAround(names, direction) {
     // Below a root of several functions comes a row that says which.
     if (frame < starts[stack + 1]) cursors.push(stack, names.length > 1 && direction === CALLEES ? frame - 1 : frame);
   }
-  const exactRows = isCut ? 0 : Infinity;
+  const isPartial = isCut || view().stacks.inCutMiddles.some((name) => isWanted[name]);
+  const exactRows = isPartial ? 0 : Infinity;
   if (names.length > 1) {
     return { ...stackFlame(ROOT, cursors, direction, exactRows), label: `${wholeNumbers.format(names.length)} functions that match` };
   }
   const figure = costOf("total", names[0]);
   const root = Object.assign(stackFlame(names[0], cursors, direction, exactRows), { figure, bounds: figure.bounds });
-  if (data.isDifference || root.value >= LEAST_SHARE_IN_STACKS * figure.value) return root;
+  const missing = Math.abs(figure.value - (root.value - root.old));
+  const hasChange = !isPartial || (root.weight > 0 && missing <= (1 - LEAST_SHARE_IN_STACKS) * Math.abs(figure.value));
+  if (data.isDifference ? hasChange : root.value >= LEAST_SHARE_IN_STACKS * figure.value) return root;
   // The stacks have no room for this function, so only its edges can be drawn.
   const edges = neighboursOf(names[0], direction).flatMap(({ name, figure: cost }) =>
-    cost && cost.value > 0 && name !== names[0] ? [edgeFlame(name, cost, [])] : [],
+    cost && (data.isDifference ? cost.value !== 0 : cost.value > 0) && name !== names[0] ? [edgeFlame(name, cost, [])] : [],
   );
   return edgeFlame(names[0], figure, edges);
 }
 
 /**
- * A flame that is as wide as `figure`, or as its `children` if recursion makes those wider.
+ * A flame that is as wide as `figure`, or as its `children` if those are wider. In a comparison,
+ * only the change is known, which it has as its value or, if that is a decrease, as its old value.
  * @param {number} name
  * @param {Figure} figure
  * @param {Flame[]} children
  * @returns {Flame}
  */
 function edgeFlame(name, figure, children) {
-  const weight = Math.max(figure.value, children.reduce((sum, child) => sum + child.weight, 0));
-  return { name, weight, value: figure.value, old: 0, variance: 0, figure, bounds: figure.bounds, isEdge: true, expand: () => children };
+  const weight = Math.max(Math.abs(figure.value), children.reduce((sum, child) => sum + child.weight, 0));
+  const [value, old] = [Math.max(figure.value, 0), Math.max(-figure.value, 0)];
+  return { name, weight, value, old, variance: 0, figure, bounds: figure.bounds, isEdge: true, expand: () => children };
 }
 
 /**
