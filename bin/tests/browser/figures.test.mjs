@@ -142,8 +142,9 @@ testFigures("dumps whose stacks are cut have them all the same", `${DEEP.join(" 
       const screen = await read();
       assertReport(screen, json, metric);
       assertParts(screen, json, metric);
-      // The first box of main is that of the largest group.
-      assertShows(await titleOf("main"), Math.max(...json.groups.map(({ total }) => total[metric])), "the box of main");
+      // Main has a box in each of the two groups, and the wider comes first.
+      const [main, index] = [...json.functions, ...json.groups].filter(({ name }) => ["main", "index"].includes(name)).map(({ total }) => total[metric]);
+      assertShows(await titleOf("main"), Math.max(index, main - index), "the box of main");
     }
     // This stack is among the lightest in the first metric, and the heaviest in another.
     await press("#metrics", "alloc_space");
