@@ -90,7 +90,8 @@ testFigures("each group of each dump has them", `gperftools.000?.heap ${POLICIES
 
 testFigures("each thread of a recording has them, in wall time too", "threads.recorded", async (tools) => {
   const { page, press, read, flags } = tools;
-  assert.equal(await page.evaluate(() => document.title.includes("gmon.")), false);
+  // The title starts with the program only if a sample caught main.
+  assert.match(await page.title(), /the recording in threads\.recorded\)? · gmonfix$/);
   assert.ok(metricsOf(flags).includes("wall"));
   await everyMetric(tools);
   for (const thread of ["busy", "idle"]) {

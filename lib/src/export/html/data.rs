@@ -94,13 +94,14 @@ fn title_of(report: &Report) -> String {
     if !report.is_recording() || report.is_difference() || report.profile().runs > 1 {
         return title;
     }
-    let inputs = report.profile().inputs();
-    let Some(first) = inputs.first() else {
+    // The inputs include the binaries, and the profile is named after the first of its own files.
+    let mut inputs = report.profile().inputs().iter();
+    let Some(first) = inputs.find(|input| title.starts_with(&*input.to_string_lossy())) else {
         return title;
     };
     match first.parent().and_then(Path::file_name) {
         Some(folder) => format!("the recording in {}", folder.display()),
-        None if inputs.iter().any(|input| input == Path::new(&title)) => title,
+        None if first == Path::new(&title) => title,
         None => "a recording".to_owned(),
     }
 }
