@@ -90,7 +90,8 @@ testFigures("each group of each dump has them", `gperftools.000?.heap ${POLICIES
 
 testFigures("each thread of a recording has them, in wall time too", "threads.recorded", async (tools) => {
   const { page, press, read, flags } = tools;
-  assert.equal(await page.evaluate(() => document.title.includes("gmon.")), false);
+  // The title starts with the program only if a sample caught main.
+  assert.match(await page.title(), /the recording in threads\.recorded\)? · gmonfix$/);
   assert.ok(metricsOf(flags).includes("wall"));
   await everyMetric(tools);
   for (const thread of ["busy", "idle"]) {
@@ -117,17 +118,34 @@ testFigures("a series explains its peak", "heaptrack.zst --series --top 2", asyn
   assert.notEqual(screen.functions[0].Module, "(no module)");
 });
 
-const DEEP = readdirSync(".").find((name) => /^deep\..*\.heap$/.test(name));
-
-testFigures("a profile whose stacks are cut has them all the same", `${DEEP} ${DEEP} --series`, async ({ page, press, read }) => {
-  const json = jsonOf(DEEP);
-  const titleOf = (name) => page.evaluate((it) => document.querySelector(`.flame[title^="${it}: "]`).title.slice(it.length + 2), name);
-  for (const dump of ["#2", "#1"]) {
+testFigures("a dump has the time since the first, and its own warnings", "timed.out --series --policy time.policy --focus late_work", async ({ press, read }) => {
+  for (const [dump, seconds, total] of [["#2", "2.500", 7], ["#1", "0.000", 0], ["#3", "4.000", 9]]) {
     await press("#series", dump);
+    const screen = await read();
+    assert.equal(screen.figures, `Figures: second ${seconds}`);
+    assert.equal(screen.series.at(-1)[dump], seconds);
+    assertShows(screen.total, total, dump);
+    assert.equal(screen.functions.some((row) => row.name === "late_work" && row.Self === `${total} B`), total > 0);
+    assert.equal(screen.warnings.length > 0, total === 0, screen.warnings.join("\n"));
+  }
+});
+
+const DEEP = ["less", "deep"].map((prefix) => readdirSync(".").find((name) => name.startsWith(`${prefix}.`) && name.endsWith(".heap")));
+const BY_INDEX = "--policy index.policy --ignore unwanted";
+
+testFigures("dumps whose stacks are cut have them all the same", `${DEEP.join(" ")} ${BY_INDEX}`, async ({ page, press, read }) => {
+  const titleOf = (name) => page.evaluate((it) => document.querySelector(`.flame[title^="${it}: "]`).title.slice(it.length + 2), name);
+  for (const dump of [2, 1]) {
+    const json = jsonOf(`${DEEP[dump - 1]} ${BY_INDEX}`);
+    await press("#series", `#${dump}`);
     for (const metric of Object.keys(json.units)) {
       await press("#metrics", metric);
-      assertReport(await read(), json, metric);
-      assertShows(await titleOf("main"), json.functions.find(({ name }) => name === "main").total[metric], "the box of main");
+      const screen = await read();
+      assertReport(screen, json, metric);
+      assertParts(screen, json, metric);
+      // Main has a box in each of the two groups, and the wider comes first.
+      const [main, index] = [...json.functions, ...json.groups].filter(({ name }) => ["main", "index"].includes(name)).map(({ total }) => total[metric]);
+      assertShows(await titleOf("main"), Math.max(index, main - index), "the box of main");
     }
     // This stack is among the lightest in the first metric, and the heaviest in another.
     await press("#metrics", "alloc_space");
