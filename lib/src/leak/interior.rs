@@ -86,14 +86,14 @@ impl InteriorPointer<'_> {
 
     /// Whether the word before the pointer has the block's start, as it does where the pointer is to an
     /// aligned part of the block. On Windows, Rust, MinGW and Microsoft's C++ library align in that way.
-    /// The head of an empty list also points to itself, but does so from the block's first word.
+    /// So does GCC's thread-local storage there. An empty list has its own address too, but twice.
     fn follows_address_of_start(&self) -> bool {
         let (start, word_size) = (self.block.start, self.graph.memory.word_size());
         let alignment = 1 << (start + self.offset).trailing_zeros();
-        alignment > word_size
-            && self.offset - word_size <= alignment
+        let is_empty_list = || [0, word_size].map(|it| self.word_of_block(it)) == [start; 2];
+        self.offset - word_size <= alignment
             && self.word_of_block(self.offset - word_size) == start
-            && self.word_of_block(0) != start
+            && !is_empty_list()
     }
 
     /// Whether the block can be glibc's table of a thread's local storage, the DTV: its first word

@@ -75,7 +75,7 @@ pub(super) fn take_snapshot(pid: u32) -> Result<Snapshot> {
     let mut notes = notes_of_threads(contexts, machine, &mut writer);
     notes.read_auxiliary_vector(&auxiliary_vector, machine.word().width);
     let no_roots = [
-        resources(&memory, &modules),
+        resources_and_imports(&memory, &modules),
         wine::own_memory(&memory, &notes.threads),
     ];
     for ranges in no_roots {
@@ -95,26 +95,34 @@ pub(super) fn take_snapshot(pid: u32) -> Result<Snapshot> {
     })
 }
 
-/// The resources of `modules`. Some linkers make them writable, and their bytes can look like pointers.
-fn resources(memory: &Memory, modules: &[Mapping]) -> Ranges {
-    fn resources_of<Headers: ImageNtHeaders>(page: &[u8]) -> Option<(u32, u32)> {
+/// The resources and the imports of `modules`. Some linkers make them writable, and their bytes can look
+/// like pointers.
+fn resources_and_imports(memory: &Memory, modules: &[Mapping]) -> Ranges {
+    /// The distance of each from the module's base, and its size.
+    fn places<Headers: ImageNtHeaders>(page: &[u8]) -> Option<Vec<(u32, u32)>> {
         let mut offset = ImageDosHeader::parse(page).ok()?.nt_headers_offset().into();
-        let (_, directories) = Headers::parse(page, &mut offset).ok()?;
+        let (headers, directories) = Headers::parse(page, &mut offset).ok()?;
+        let resources = directories.get(IMAGE_DIRECTORY_ENTRY_RESOURCE);
+        // The directory of imports may have been moved, to make room for the hook.
+        let sections = headers.sections(page, offset).unwrap_or_default();
+        let imports = sections.iter().filter(|it| it.raw_name() == b".idata");
+        let imports = imports.map(|it| it.pe_address_range());
         Some(
-            directories
-                .get(IMAGE_DIRECTORY_ENTRY_RESOURCE)?
-                .address_range(),
+            imports
+                .chain(resources.map(|it| it.address_range()))
+                .collect(),
         )
     }
-    let ranges = modules.iter().filter_map(|module| {
+    let ranges = modules.iter().flat_map(|module| {
         let (base, page) = (
             module.range.start.0,
             memory.bytes_from(module.range.start.0),
         );
-        let (distance, size) = resources_of::<ImageNtHeaders64>(page)
-            .or_else(|| resources_of::<ImageNtHeaders32>(page))?;
-        let start = base + u64::from(distance);
-        Some(start..start + u64::from(size))
+        let found = places::<ImageNtHeaders64>(page).or_else(|| places::<ImageNtHeaders32>(page));
+        found.into_iter().flatten().map(move |(distance, size)| {
+            let start = base + u64::from(distance);
+            start..start + u64::from(size)
+        })
     });
     ranges.collect()
 }
