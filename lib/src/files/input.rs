@@ -63,6 +63,13 @@ impl Input {
         }
     }
 
+    /// The file under another `path`, for one that was opened through a link in `/proc`.
+    #[cfg(all(feature = "record", any(target_os = "linux", windows)))]
+    pub(crate) fn known_as(mut self, path: &str) -> Self {
+        self.path = path.into();
+        self
+    }
+
     /// The path that this was opened by.
     pub fn path(&self) -> &Path {
         &self.path

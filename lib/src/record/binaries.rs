@@ -83,7 +83,7 @@ impl Binary {
     pub(super) fn tables(&self, files: impl Iterator<Item = Input>) -> Option<Rc<UnwindTables>> {
         let read = || {
             let mut of_this_build = files.filter(|file| self.is_start_of(file.bytes()));
-            let image = Image::parse(of_this_build.next()?).ok()?;
+            let image = Image::parse(of_this_build.next()?.known_as(&self.path)).ok()?;
             Some(Rc::new(UnwindTables::new(Arc::new(image))))
         };
         self.tables.get_or_init(read).clone()
