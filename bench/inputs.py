@@ -48,7 +48,6 @@ SOURCES = [
         "LD_PRELOAD=libjemalloc.so.2 MALLOC_CONF=prof:true,prof_final:true,lg_prof_sample:0 "
         f"{LUA}; mv jeprof.*.heap $FILE",
         "heap/jemalloc.heap",
-        peer=PPROF,
     ),
     Source(
         "gperftools-heap",
