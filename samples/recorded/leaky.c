@@ -62,10 +62,10 @@ static void *churn(void *rounds) {
 
 /* Children that are forked while other threads allocate each lose a block, and inherit a lost one. */
 static void forks(void) {
-    lose(1000);
     for (int index = 0; index < 2; index++) {
         pthread_create(&(pthread_t){0}, NULL, churn, (void *)-1);
     }
+    lose(1000); /* A thread that started later could inherit its address in a register. */
     for (int index = 0, status; index < atoi(words[2]); index++) {
         if (fork() == 0) {
             churn((void *)1000);
