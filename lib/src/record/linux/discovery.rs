@@ -16,6 +16,8 @@ use crate::record::states::ThreadId;
 /// The listing finds what the IDs do not show: those of a container that fakes `/proc/loadavg`, and a
 /// thread that has taken another's ID by `exec`.
 const LISTING_INTERVAL: Duration = Duration::from_secs(1);
+/// An ID that is still not in `/proc` after this time is of a process that has ended.
+const LONGEST_CLONE: Duration = Duration::from_micros(500);
 /// Past this many new IDs, listing is cheaper than trying each.
 const MOST_NEW_IDS: u32 = 4096;
 
@@ -34,6 +36,12 @@ pub(super) struct Discovery {
     helpers: HashMap<u32, u32>,
     load: ProcFile,
     last_id: Option<u32>,
+    /// The latest ID that was handed out, but was not in `/proc`, and since when. Its `clone` may be under way.
+    awaited: Option<(u32, Instant)>,
+    /// Whether the last answer about helpers has rested on such an ID.
+    has_doubted: bool,
+    /// The threads that have not been reported yet.
+    unreported: Vec<ThreadId>,
     listed: Instant,
 }
 
@@ -47,16 +55,30 @@ impl Discovery {
             helpers: HashMap::default(),
             load: ProcFile::new("/proc/loadavg"),
             last_id: None,
+            awaited: None,
+            has_doubted: false,
+            unreported: Vec::new(),
             listed: Instant::now(),
         }
     }
 
     /// The threads that belong, and that have not been reported or have been forgotten since.
     pub(super) fn new_threads(&mut self) -> Vec<ThreadId> {
+        self.look();
+        std::mem::take(&mut self.unreported)
+    }
+
+    /// Tries the IDs that are new since the last look.
+    fn look(&mut self) {
         let last_id = self
             .load
             .read(|line| line.split_ascii_whitespace().last()?.parse().ok());
-        let mut found = Vec::new();
+        let mut found = std::mem::take(&mut self.unreported);
+        let unseen = last_id.filter(|&id| last_id != self.last_id && Kin::of(id).is_none());
+        if let Some((id, _)) = self.awaited.take_if(|&mut (id, _)| Kin::of(id).is_some()) {
+            self.try_id(id, &mut found);
+        }
+        self.awaited = unseen.map(|id| (id, Instant::now())).or(self.awaited);
         if let Some(first) = self.first.take() {
             // The command has an ID even if it has already ended.
             self.add(
@@ -78,7 +100,7 @@ impl Discovery {
             }
             _ => self.list_all(&mut found),
         }
-        found
+        self.unreported = found;
     }
 
     /// Notes that a thread has ended.
@@ -87,9 +109,16 @@ impl Discovery {
         self.helpers.remove(&thread);
     }
 
-    /// Whether a helper of `process` is running, which may be about to trace its threads.
-    pub(super) fn has_helper(&self, process: u32) -> bool {
-        self.helpers.values().any(|&parent| parent == process)
+    /// Whether a helper of `process` is running, which may be about to trace its threads. One needs only
+    /// microseconds for that, so this looks afresh, and a process that is just being made may be one. That
+    /// counts only every other time, since on a busy machine there always is one.
+    pub(super) fn may_have_helper(&mut self, process: u32) -> bool {
+        self.look();
+        let is_being_made = self
+            .awaited
+            .is_some_and(|it| it.1.elapsed() < LONGEST_CLONE);
+        self.has_doubted = is_being_made && !self.has_doubted;
+        self.has_doubted || self.helpers.values().any(|&parent| parent == process)
     }
 
     /// Tries every process that is not known to be a stranger, and the threads of those that belong.

@@ -205,7 +205,6 @@ impl Family {
         if is_held
             || !(request.was_waiting || self.alarm.rang_on_time)
             || thread.has_only_forked && request.clock.cpu_time < CHILDHOOD
-            || self.discovery.has_helper(id.process)
         {
             return Answer::NotNow;
         }
@@ -218,6 +217,9 @@ impl Family {
             clock: thread.clock().unwrap_or(request.clock),
             was_displaced: is_in_our_queue,
         };
+        if self.discovery.may_have_helper(id.process) {
+            return Answer::NotNow;
+        }
         match Tracee(id.thread).seize() {
             Ok(()) => {
                 self.stopping.insert(id.thread, asked);
