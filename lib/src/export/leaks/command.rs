@@ -100,7 +100,7 @@ impl CommandScans {
     /// Adds the `scan` of one process.
     pub fn add(&mut self, scan: &Scan<'_>) -> Result<()> {
         let groups = if self.options.reachable {
-            scan.all_groups()
+            scan.groups_with_reachable()
         } else {
             scan.leaks()
         };
