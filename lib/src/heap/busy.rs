@@ -10,6 +10,7 @@ use crate::address::RuntimeAddress;
 use crate::diagnostic::LeakWarning;
 use crate::format::elf_core::{Machine, Thread};
 use crate::process::{Modules, Process, Ranges, interrupted_code};
+use crate::unwind::without_signature;
 
 /// How much of a stack is searched. It is more than an allocator's frames take, with their arrays.
 const STACK_DEPTH: u64 = 8 << 10;
@@ -17,8 +18,6 @@ const STACK_DEPTH: u64 = 8 << 10;
 const LOCK_STACK_DEPTH: u64 = 512;
 /// How far a thread's local storage is taken to reach from its thread pointer.
 const LOCAL_STORAGE_REACH: u64 = 1 << 20;
-/// The bits of a return address that are left without its pointer authentication code.
-const AARCH64_CODE_ADDRESS_MASK: u64 = (1 << 48) - 1;
 /// AArch64's instruction `svc #0`, which makes a system call.
 const SVC: [u8; 4] = 0xd400_0001_u32.to_le_bytes();
 
@@ -120,10 +119,7 @@ impl<'a> BusyThreads<'a> {
 /// Whether `word` can be an address in the code of `module`, as the program counter or a return
 /// address is in a thread that runs it. A stack's stale pointers to that module's data say nothing.
 fn may_be_code_of(process: &Process, module: Option<&str>, word: u64) -> bool {
-    let address = match process.memory.machine {
-        Machine::AArch64 => word & AARCH64_CODE_ADDRESS_MASK,
-        Machine::X86_64 | Machine::I386 => word,
-    };
+    let address = without_signature(process.memory.machine, word);
     // `gcore` writes no segment for code.
     let segment = process.memory.segment_at(address);
     process.files.path_at(address) == module && segment.is_none_or(|segment| segment.executable)

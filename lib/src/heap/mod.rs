@@ -37,7 +37,6 @@ use crate::address::RuntimeAddress;
 use crate::diagnostic::LeakWarning;
 use crate::image::Binaries;
 use crate::process::{Modules, Process, Ranges};
-use crate::text::file_name;
 use crate::{Error, ErrorKind, Result, Warning};
 
 /// The allocators whose heaps can be walked. A process may have several.
@@ -136,10 +135,8 @@ impl<'a> Heap<'a> {
     /// What to run the program with, so that every block has an allocation stack. The heap hook sees only
     /// the calls of an allocator that is a shared library.
     pub(crate) fn stack_settings(&self) -> &'static str {
-        let is_its_library =
-            |path| file_name(path).starts_with(&format!("lib{}", self.walker.name));
-        let mut mappings = self.process.files.mappings().iter();
-        if self.findings.noted.is_none() && mappings.any(|it| is_its_library(&it.path)) {
+        let library = format!("lib{}", self.walker.name);
+        if self.findings.noted.is_none() && self.process.files.has_library(&library) {
             return hook::STACK_SETTINGS;
         }
         self.walker.stack_settings

@@ -4,7 +4,7 @@ use std::ops::Range;
 
 use super::graph::HeapGraph;
 use super::other_memory::OtherKind;
-use crate::process::{MIN_PAGE_SIZE, Memory, Ranges};
+use crate::process::{Memory, Ranges};
 use crate::text::file_name;
 
 /// The runtimes that have a garbage collector, by the start of their file's name. Their references need
@@ -44,11 +44,8 @@ pub(super) fn language_heap(graph: &HeapGraph<'_>, mappings: &Ranges) -> (OtherK
 
 /// The pools of CPython's allocator among `mappings`.
 fn python_pools(memory: &Memory, mappings: &Ranges) -> Ranges {
-    let written = memory.written.intersection(mappings);
-    let pages = (written.iter()).flat_map(|it| {
-        (it.start.next_multiple_of(MIN_PAGE_SIZE)..it.end).step_by(MIN_PAGE_SIZE as usize)
-    });
-    pages
+    memory
+        .written_pages(mappings)
         .filter_map(|page| python_pool_at(memory, page))
         .collect()
 }

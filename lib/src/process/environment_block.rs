@@ -6,7 +6,7 @@
 
 use std::ops::Range;
 
-use super::memory::{MIN_PAGE_SIZE, Memory};
+use super::memory::Memory;
 use crate::address::Width;
 use crate::format::elf_core::Thread;
 
@@ -30,11 +30,7 @@ impl EnvironmentBlock {
     /// The blocks in `memory`. Some may be of threads that have ended.
     pub(super) fn all(memory: &Memory) -> Vec<Self> {
         let writable = memory.segments_where(|segment| segment.writable);
-        let written = memory.written.intersection(&writable);
-        let pages = written.iter().flat_map(|range| {
-            (range.start.next_multiple_of(MIN_PAGE_SIZE)..range.end).step_by(MIN_PAGE_SIZE as usize)
-        });
-        let blocks = pages.filter_map(|page| {
+        let blocks = memory.written_pages(&writable).filter_map(|page| {
             Self::at(memory, page, Width::Bits64).or_else(|| Self::at(memory, page, Width::Bits32))
         });
         blocks.collect()

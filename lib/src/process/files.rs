@@ -97,6 +97,11 @@ impl MappedFiles {
         &self.mappings
     }
 
+    /// Whether a file is mapped whose name has this `start`, such as `libjemalloc`.
+    pub(crate) fn has_library(&self, start: &str) -> bool {
+        (self.mappings.iter()).any(|mapping| file_name(&mapping.path).starts_with(start))
+    }
+
     /// The mappings of executables and libraries.
     pub(super) fn binary_mappings(&self) -> impl Iterator<Item = &Mapping> {
         let mappings = self.mappings.iter();

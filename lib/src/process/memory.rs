@@ -112,6 +112,14 @@ impl Memory {
         chosen.map(CoreSegment::range).collect()
     }
 
+    /// The start of each written page in `ranges`, in order.
+    pub(crate) fn written_pages(&self, ranges: &Ranges) -> impl Iterator<Item = u64> {
+        let written = ranges.iter().flat_map(|range| self.written.inside(range));
+        written.flat_map(|it| {
+            (it.start.next_multiple_of(MIN_PAGE_SIZE)..it.end).step_by(MIN_PAGE_SIZE as usize)
+        })
+    }
+
     /// Whether the process could write to `address`, and what it held there is not known. A link
     /// that leads to such an address is no sign of damage.
     pub(crate) fn is_missing(&self, address: u64) -> bool {

@@ -20,7 +20,7 @@ mod without_tables;
 
 use std::rc::Rc;
 
-pub(crate) use registers::Registers;
+pub(crate) use registers::{Registers, without_signature};
 #[cfg(all(feature = "record", any(target_os = "linux", windows)))]
 pub(crate) use rule::{Base, Location, Rule, StepKind, rule_at};
 pub(crate) use tables::UnwindTables;

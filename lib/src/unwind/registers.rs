@@ -124,14 +124,9 @@ impl Registers {
         self.set(self.stack_pointer_number(), Some(value));
     }
 
-    /// Makes `address`, which a call saved, the program counter. AArch64 may have signed it in the
-    /// bits that no address has.
+    /// Makes `address`, which a call saved, the program counter.
     pub(super) fn return_to(&mut self, address: u64) {
-        const AARCH64_ADDRESS_BITS: u32 = 48;
-        self.program_counter = match self.machine {
-            Machine::AArch64 => address & ((1 << AARCH64_ADDRESS_BITS) - 1),
-            Machine::X86_64 | Machine::I386 => address,
-        };
+        self.program_counter = without_signature(self.machine, address);
     }
 
     pub(super) fn frame_pointer_number(&self) -> u16 {
@@ -156,5 +151,14 @@ impl Registers {
             Machine::I386 => Some(8),
             Machine::AArch64 => None,
         }
+    }
+}
+
+/// A return `address` without the signature that AArch64 may have put in the bits that no address has.
+pub(crate) fn without_signature(machine: Machine, address: u64) -> u64 {
+    const AARCH64_ADDRESS_BITS: u32 = 48;
+    match machine {
+        Machine::AArch64 => address & ((1 << AARCH64_ADDRESS_BITS) - 1),
+        Machine::X86_64 | Machine::I386 => address,
     }
 }

@@ -16,7 +16,6 @@ use crate::address::RuntimeAddress;
 use crate::format::maps::Mapping;
 use crate::process::{Process, Ranges};
 use crate::stack_list::StackList;
-use crate::text::file_name;
 use tables::{NotedBlock, Tables};
 
 /// How to run a program so that every block has a stack.
@@ -99,8 +98,7 @@ impl<'a> Notes<'a> {
         }
         let mut findings = unwalked_heap(input, &mut blocks);
         // mimalloc's free blocks are in the regions that have had one, if it still has their segment.
-        let mut paths = self.process.files.mappings().iter();
-        if paths.any(|mapping| file_name(&mapping.path).starts_with("libmimalloc")) {
+        if self.process.files.has_library("libmimalloc") {
             let starts = blocks
                 .iter()
                 .map(|it| it.start / MIMALLOC_SEGMENT * MIMALLOC_SEGMENT);

@@ -6,7 +6,7 @@
 
 use std::ops::Range;
 
-use crate::process::{MIN_PAGE_SIZE, Memory, Ranges};
+use crate::process::{Memory, Ranges};
 
 /// `kMagicAllocated`. A header has this or its complement, combined with its own address.
 const MAGIC_ALLOCATED: u64 = 0x4c83_3e95;
@@ -14,19 +14,16 @@ const MAGIC_ALLOCATED: u64 = 0x4c83_3e95;
 /// Finds the memory of `LowLevelAlloc` in `ranges`.
 pub(super) fn find_memory(memory: &Memory, ranges: &Ranges) -> Vec<Range<u64>> {
     let mut found: Vec<Range<u64>> = Vec::new();
-    for written in ranges.intersection(&memory.written).iter() {
-        let first = written.start.next_multiple_of(MIN_PAGE_SIZE);
-        for page in (first..written.end).step_by(MIN_PAGE_SIZE as usize) {
-            if found.last().is_some_and(|last| page < last.end) {
-                continue;
-            }
-            let mut end = page;
-            while let Some(region) = region_at(memory, end).filter(|it| ranges.covers(it.clone())) {
-                end = region.end;
-            }
-            if end > page {
-                found.push(page..end);
-            }
+    for page in memory.written_pages(ranges) {
+        if found.last().is_some_and(|last| page < last.end) {
+            continue;
+        }
+        let mut end = page;
+        while let Some(region) = region_at(memory, end).filter(|it| ranges.covers(it.clone())) {
+            end = region.end;
+        }
+        if end > page {
+            found.push(page..end);
         }
     }
     found
