@@ -3,7 +3,7 @@
 //! A rule is found by running the step of the unwind tables on made-up values, each of which shows
 //! where it came from. So it is the same for every kind of table.
 
-use super::{Code, End, Registers, Step, Target, without_tables};
+use super::{Code, End, Registers, Step, Target, is_root_of_coroutine, without_tables};
 use crate::address::{AddressKind, CodeAddress, RuntimeAddress};
 use crate::format::elf_core::Machine;
 
@@ -73,6 +73,9 @@ pub(crate) fn rule_at(
     let Some(code) = target.code_at(frame.address) else {
         return Rule::NoFrame;
     };
+    if is_root_of_coroutine(frame, Some(&code), machine, target) {
+        return Rule::Root;
+    }
     let with = |stack_pointer, frame_pointer| {
         let mut registers = Registers::at(machine, frame.address.0, stack_pointer);
         registers.set(registers.frame_pointer_number(), Some(frame_pointer));
@@ -81,7 +84,8 @@ pub(crate) fn rule_at(
     if let Code::Binary(tables, shift) = &code {
         let (mut caller, mut probe) = (with(STACK_POINTER, FRAME_POINTER), Probe(Vec::new()));
         let step = tables.step(frame, *shift, &mut caller, &mut probe);
-        // A coroutine's stack ends with an address that no call has left, and has nothing beyond it.
+        // Other libraries end a coroutine's stack with any address that no call has left. The hook does
+        // not know where that stack ends, and must not read beyond it.
         let address = tables.image.to_static(frame.address, *shift);
         let is_made_up =
             frame.kind.is_at_call() && tables.image.follows_call(address) == Some(false);

@@ -180,7 +180,8 @@ fn stacks_go_through_signal_handlers_and_realigned_frames_and_fit_on_a_coroutine
     };
     has(&["_start;", ";main;odd_stacks;"], ";on_signal;lose 10");
     has(&["_start;"], ";main;odd_stacks;realigned;lose 20");
-    has(&["(unknown callers);"], ";in_coroutine;lose 30");
+    has(&[], ";in_coroutine;lose 30");
+    assert!(!folded.contains("(unknown callers)"), "{folded}");
 }
 
 #[test]
