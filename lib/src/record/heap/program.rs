@@ -3,6 +3,8 @@
 use std::cell::RefCell;
 use std::rc::Rc;
 
+use foldhash::HashMap;
+
 use super::dumps::Sums;
 use super::shared::ModuleAnswer;
 use crate::address::{AddressKind, CodeAddress, RuntimeAddress};
@@ -32,6 +34,8 @@ pub(super) struct HookedProgram {
     /// One of its threads, through which it is read. `None` if we may not read it.
     thread: Option<(Thread, Machine)>,
     code: CodeMap,
+    /// The description of each module so far, by its start in the process and that in a profile.
+    module_texts: HashMap<(u64, u64), Rc<str>>,
 }
 
 /// A thread of a snapshot that is being unwound. It has run on since, so only its code is as it was.
@@ -75,6 +79,7 @@ impl HookedProgram {
             executable,
             layout,
             sums: None,
+            module_texts: HashMap::default(),
             thread: family.thread_of(process),
         })
     }
@@ -120,11 +125,13 @@ impl HookedProgram {
             );
         };
         let base = layout.address_in(loaded, loaded.base).0;
+        let describe = || describe_module(&Vec::from_iter(loaded.binary.mappings_at(base))).into();
+        let text = self.module_texts.entry((loaded.base, base));
         let module = ModuleAnswer {
             start: loaded.base,
             size: loaded.binary.header.size,
             name: base,
-            text: describe_module(&Vec::from_iter(loaded.binary.mappings_at(base))),
+            text: Rc::clone(text.or_insert_with(describe)),
         };
         (rule, layout.address_in(loaded, address).0, module)
     }

@@ -2,6 +2,7 @@
 //!
 //! Any process of the command can write there, so no offset is taken from it.
 
+use std::rc::Rc;
 use std::sync::atomic::AtomicU32;
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 
@@ -90,7 +91,7 @@ pub(super) struct ModuleAnswer {
     pub size: u64,
     /// Its start in a profile.
     pub name: u64,
-    pub text: String,
+    pub text: Rc<str>,
 }
 
 impl Shared {
