@@ -36,7 +36,7 @@ pub(super) fn with_locals(
     let (mut locals, mut frames) = (Vec::new(), Vec::new());
     for (thread, stack) in frames_of_threads(graph.process, modules) {
         let mut own = Vec::new();
-        for frame in &stack {
+        for frame in stack.iter().filter(|frame| frame.has_binary) {
             let address = frame.address.instruction();
             let code =
                 (code_at.entry(address)).or_insert_with(|| own_code(modules, &mut finder, address));

@@ -8,7 +8,7 @@ use indexmap::IndexSet;
 
 use super::backtraces::{Backtraces, Crash, MissingBinary, StackFrame, ThreadBacktrace};
 use super::stopped::StoppedProcess;
-use super::target::unwind_all;
+use super::target::{Kept, unwind_all};
 use crate::address::{AddressKind, CodeAddress};
 use crate::diagnostic::Warnings;
 use crate::format::frame::RawFrame;
@@ -38,7 +38,8 @@ pub(super) fn backtraces_of(mut process: StoppedProcess<'_>) -> Backtraces {
     process
         .threads
         .sort_by_key(|thread| Some(thread.id) != crashed);
-    let stacks = unwind_all(&mut process);
+    let unwound = unwind_all(&mut process, Kept::Addresses);
+    let stacks = Vec::from_iter(unwound.into_iter().map(|it| it.stack));
     let distinct = IndexSet::<&Stack, RandomState>::from_iter(&stacks);
 
     let mut symbolizer = StackSymbolizer::new(process.resolver, Detail::Lines);

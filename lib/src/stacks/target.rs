@@ -16,6 +16,22 @@ const MAX_DEPTH: usize = 1 << 20;
 /// After so many frames in all, each further thread gets `MIN_DEPTH`.
 const MAX_FRAMES: usize = 1 << 22;
 const MIN_DEPTH: usize = 256;
+/// Registers take room, so this stands for `MAX_FRAMES` where they are kept.
+const MAX_FRAMES_WITH_REGISTERS: usize = 1 << 17;
+
+/// What is kept of each frame.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Kept {
+    Addresses,
+    /// Its registers too.
+    Registers,
+}
+
+pub(super) struct UnwoundStack {
+    pub stack: Stack,
+    /// The registers of each frame, if they are kept. The root of a coroutine has none.
+    pub registers: Vec<Registers>,
+}
 
 /// The tables and the shift of each module that has been asked for, if it has a binary.
 type Tables = HashMap<usize, Option<(Rc<UnwindTables>, Shift)>>;
@@ -24,18 +40,18 @@ struct StoppedTarget<'a, 'dump> {
     process: &'a StoppedProcess<'dump>,
     tables: &'a mut Tables,
     max_depth: usize,
-    /// The frames so far, if their registers are wanted.
-    seen: Option<Vec<(CodeAddress, Registers)>>,
+    /// The registers of each frame so far, if they are kept.
+    registers: Option<Vec<Registers>>,
 }
 
 /// The stack of each thread of `process`, whose resolver is given their frames.
 ///
 /// A binary with no build ID is checked by the frames in it, and those are found with its tables. So it is
 /// first taken on trust, and if it then fails the check the threads are unwound without it.
-pub(super) fn unwind_all(process: &mut StoppedProcess<'_>) -> Vec<Stack> {
+pub(super) fn unwind_all(process: &mut StoppedProcess<'_>, kept: Kept) -> Vec<UnwoundStack> {
     let mut tables = Tables::default();
-    let stacks = unwind_with(process, &mut tables);
-    let mut addresses = Vec::from_iter(stacks.iter().flat_map(|stack| &stack.frames).copied());
+    let stacks = unwind_with(process, &mut tables, kept);
+    let mut addresses = Vec::from_iter(stacks.iter().flat_map(|it| &it.stack.frames).copied());
     addresses.sort_unstable();
     addresses.dedup();
     let frames = addresses
@@ -53,20 +69,23 @@ pub(super) fn unwind_all(process: &mut StoppedProcess<'_>) -> Vec<Stack> {
         }
     }
     if has_changed {
-        unwind_with(process, &mut tables)
+        unwind_with(process, &mut tables, kept)
     } else {
         stacks
     }
 }
 
-fn unwind_with(process: &StoppedProcess<'_>, tables: &mut Tables) -> Vec<Stack> {
-    let mut frames_left = MAX_FRAMES;
+fn unwind_with(process: &StoppedProcess<'_>, tables: &mut Tables, kept: Kept) -> Vec<UnwoundStack> {
+    let mut frames_left = match kept {
+        Kept::Addresses => MAX_FRAMES,
+        Kept::Registers => MAX_FRAMES_WITH_REGISTERS,
+    };
     let stacks = process.threads.iter().map(|thread| {
         let mut target = StoppedTarget {
             process,
             tables,
             max_depth: frames_left.clamp(MIN_DEPTH, MAX_DEPTH),
-            seen: None,
+            registers: (kept == Kept::Registers).then(Vec::new),
         };
         let stack = thread
             .registers
@@ -74,30 +93,10 @@ fn unwind_with(process: &StoppedProcess<'_>, tables: &mut Tables) -> Vec<Stack> 
             .map(|it| unwind::unwind(it, &mut target));
         let stack = stack.unwrap_or_default();
         frames_left = frames_left.saturating_sub(stack.frames.len());
-        stack
-    });
-    stacks.collect()
-}
-
-/// The frames of each thread of `process`, with their registers. Those take room, so the limits are lower.
-pub(super) fn registers_of_frames(
-    process: &StoppedProcess<'_>,
-) -> Vec<Vec<(CodeAddress, Registers)>> {
-    const MAX_FRAMES_WITH_REGISTERS: usize = 1 << 17;
-    let (mut tables, mut frames_left) = (Tables::default(), MAX_FRAMES_WITH_REGISTERS);
-    let stacks = process.threads.iter().map(|thread| {
-        let mut target = StoppedTarget {
-            process,
-            tables: &mut tables,
-            max_depth: frames_left.max(MIN_DEPTH),
-            seen: Some(Vec::new()),
-        };
-        if let Some(registers) = thread.registers.clone() {
-            unwind::unwind(registers, &mut target);
+        UnwoundStack {
+            stack,
+            registers: target.registers.unwrap_or_default(),
         }
-        let frames = target.seen.unwrap_or_default();
-        frames_left = frames_left.saturating_sub(frames.len());
-        frames
     });
     stacks.collect()
 }
@@ -121,9 +120,9 @@ impl Target for StoppedTarget<'_, '_> {
         Some(())
     }
 
-    fn see_frame(&mut self, frame: CodeAddress, registers: &Registers) {
-        if let Some(seen) = &mut self.seen {
-            seen.push((frame, registers.clone()));
+    fn see_frame(&mut self, _: CodeAddress, registers: &Registers) {
+        if let Some(kept) = &mut self.registers {
+            kept.push(registers.clone());
         }
     }
 

@@ -154,6 +154,31 @@ mod running {
     }
 
     #[test]
+    #[ignore = "second tier: needs gcc and core dumps"]
+    fn a_rebuilt_binary_with_no_build_id_names_no_local_variable() {
+        let scratch = Scratch::new();
+        let source = "#include <stdlib.h>
+            void stop(void) { abort(); }
+            void work(void) { __asm__(PADDING); char *volatile table = malloc(100000); stop(); }
+            int main(void) { work(); }";
+        scratch.write("app.c", source);
+        // The file's time is no sign of the rebuild.
+        let build = |padding: &str| {
+            let script = format!(
+                "gcc -g -Wl,--build-id=none '-DPADDING=\"{padding}\"' app.c -o app; touch -d yesterday app"
+            );
+            scratch.shell(&script).ok();
+        };
+        let largest_owner = || scan(&scratch, "core")["owners"][0]["roots"][0].clone();
+        build("");
+        scratch.shell("ulimit -c unlimited; ./app || true").ok();
+        assert_eq!(largest_owner(), "work's table");
+        build("nop; nop; nop");
+        let owner = largest_owner();
+        assert!(owner.as_str().unwrap().starts_with("stack of"), "{owner}");
+    }
+
+    #[test]
     #[ignore = "second tier: needs g++"]
     fn dwarf_names_the_fields_in_the_retained_tree_and_in_a_chain() {
         for flags in ["-g", "-gdwarf-4 -fdebug-types-section", "-g -gsplit-dwarf"] {
