@@ -14,12 +14,19 @@ const MARGIN_OF_ONE_SAMPLE: f64 = 1.96 * 50.0;
 /// Two standard deviations of a sampled heap's total, as a share of it. This is about 25 samples.
 const TOLERATED_HEAP_ERROR: f64 = 0.4;
 
-/// Adds the caveats of the metric of `sides` to `warnings`, and drops what is about another metric.
-/// `whole` has the sums of all samples, and `is_gate` is whether growth has a limit.
-pub(super) fn add(warnings: &mut Vec<Warning>, sides: Sides<'_>, whole: &Sums, is_gate: bool) {
-    warnings.retain(|warning| !is_about_another_metric(warning, sides));
+/// Adds the caveats of the metric of `sides` to `warnings`. It takes out, and returns, those that are about
+/// another metric. `whole` has the sums of all samples, and `is_gate` is whether growth has a limit.
+pub(super) fn add(
+    warnings: &mut Vec<Warning>,
+    sides: Sides<'_>,
+    whole: &Sums,
+    is_gate: bool,
+) -> Vec<Warning> {
+    let of_others =
+        Vec::from_iter(warnings.extract_if(.., |it| is_about_another_metric(it, sides)));
     warnings.extend(few_samples(sides));
     warnings.extend(why_empty(sides, whole, is_gate, warnings));
+    of_others
 }
 
 /// Whether `warning` is of a kind that [`add`] adds.

@@ -108,6 +108,7 @@ pub struct Report {
     gate: Option<Gate>,
     listings: Vec<Listing>,
     warnings: Vec<Warning>,
+    warnings_of_other_metrics: Vec<Warning>,
     notes: Vec<String>,
     inputs: Vec<PathBuf>,
 }
@@ -181,6 +182,7 @@ impl Report {
             gate: None,
             listings: Vec::new(),
             warnings: Vec::new(),
+            warnings_of_other_metrics: Vec::new(),
             notes: Vec::new(),
             inputs: Vec::new(),
         }
@@ -219,10 +221,11 @@ impl Report {
     }
 
     /// Warns if the figures are mostly chance, and says why if there are none. It also notes a leak
-    /// check that found nothing, and drops the warnings that are about another metric.
+    /// check that found nothing, and sets aside the warnings that are about another metric.
     fn add_caveats(&mut self) {
         let (sides, is_gate) = (self.runs.sides(), self.options.tolerated_growth.is_some());
-        caveats::add(&mut self.warnings, sides, &self.whole, is_gate);
+        self.warnings_of_other_metrics =
+            caveats::add(&mut self.warnings, sides, &self.whole, is_gate);
         self.notes.extend(caveats::note_on_clean_run(sides.profile));
     }
 

@@ -56,11 +56,12 @@ impl Report {
         shared.cloned().collect()
     }
 
-    /// The report's `warnings`, with the caveats of `metric` in place of those of the one that is shown.
+    /// The report's `warnings`, with what holds for `metric` in place of what holds for the one that is shown.
     pub(crate) fn warnings_in(&self, metric: usize, warnings: &[Warning]) -> Vec<Warning> {
         let mut warnings = warnings.to_vec();
         if metric != self.metric() {
             warnings.retain(|warning| !caveats::is_caveat(warning));
+            warnings.extend_from_slice(&self.warnings_of_other_metrics);
             let sides = Sides {
                 metric,
                 ..self.sides()

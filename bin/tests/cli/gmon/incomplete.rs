@@ -252,6 +252,14 @@ fn code_that_was_only_linked_with_pg_is_told_so() {
 }
 
 #[test]
+fn a_page_of_calls_keeps_the_warnings_of_its_time() {
+    let scratch = Scratch::with_sample("producers");
+    let run = scratch.gmonfix("report no_timer.out --dll no_timer --metric calls --format html");
+    let run = run.ok().prints("timer never fired");
+    assert!(!run.stderr.contains("never fired"), "{}", run.stderr);
+}
+
+#[test]
 fn millions_of_calls_with_no_sample_mean_that_the_timer_never_fired() {
     let scratch = Scratch::with_sample("producers");
     let long = report(&scratch, "no_timer.out --dll no_timer");
