@@ -169,8 +169,8 @@ impl Limits {
 }
 
 /// What grew past the `limits`: the `total`, and then functions and sites, each by their growth. A site
-/// that only repeats its function is left out, and a row may also grow by what the baseline's peak has
-/// no stacks for.
+/// is left out if its function is listed and it has no line, or the same change. A row may also grow
+/// by what the baseline's peak has no stacks for.
 fn regressions(report: &Report, total: Change, mut limits: Limits) -> Vec<Regression> {
     let mut regressions = Vec::new();
     if limits.are_exceeded_by(total, report.estimates().whole()) {
@@ -206,7 +206,8 @@ fn regressions(report: &Report, total: Change, mut limits: Limits) -> Vec<Regres
         return regressions;
     }
     for site in report.sites() {
-        let repeats_function = of_functions.get(&site.name) == Some(&site.change);
+        let repeats_function = (of_functions.get(&site.name))
+            .is_some_and(|&change| site.line.is_none() || change == site.change);
         if has_grown(&site.name, site.change, None) && !repeats_function {
             let name = located(&site.name, site.file.as_deref(), site.line);
             regressions.extend(site.change.map(|change| Regression { name, change }));

@@ -333,3 +333,14 @@ fn the_export_of_a_comparison_with_an_incomplete_baseline_is_incomplete() {
         .ok()
         .says("is incomplete");
 }
+
+#[test]
+fn a_function_that_grew_with_its_library_calls_is_named_once() {
+    let scratch = Scratch::new();
+    for (file, samples) in [("old", 1001), ("new", 3001)] {
+        let stacks = format!("main;parse {samples}\nmain;parse;std::sort {samples}\nmain 7\n");
+        scratch.write(file, stacks);
+    }
+    let run = gate(&scratch, "new --baseline old --fail-above 10", 3);
+    assert_eq!(run.stderr.matches("parse").count(), 1, "{}", run.stderr);
+}
