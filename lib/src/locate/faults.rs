@@ -7,8 +7,9 @@ use foldhash::{HashMap, HashSet};
 
 use super::placed::BinaryAddress;
 use super::resolved::{Place, ResolvedStacks};
+use super::unloaded::Callee;
 use crate::address::AddressKind;
-use crate::image::{CallTarget, Image, Pointer, names};
+use crate::image::{CallTarget, Image, Pointer};
 
 /// The names of functions that take a backtrace have one of these.
 const BACKTRACE_WORDS: [&str; 4] = ["backtrace", "unwind", "stacktrace", "stack_trace"];
@@ -91,10 +92,7 @@ fn takes_backtrace(image: &Image, call: CallTarget, skipped: usize) -> bool {
 
 /// Whether `call` leads to the allocator, which a tracer may have replaced.
 fn allocates(image: &Image, call: CallTarget) -> bool {
-    let is_allocator = |name: &String| {
-        let name = names::demangle_bare(name);
-        name.starts_with("operator new") || names::ALLOCATION_FUNCTIONS.contains(&&*name)
-    };
+    let is_allocator = |name: &String| Callee::named(name) == Callee::Allocator;
     image.destinations(call).imported.iter().any(is_allocator)
 }
 

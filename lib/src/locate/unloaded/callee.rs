@@ -100,7 +100,9 @@ fn may_allocate(name: &str) -> bool {
 /// A function's name without its parameters, its version, the suffix of a clone, and the prefixes
 /// of its other names.
 fn plain_name(name: &str) -> String {
-    let name = names::demangle_bare(name.split('@').next().unwrap_or(name));
+    // In a name that Microsoft's compiler has mangled, an `@` starts no version.
+    let versioned = name.split_once('@').filter(|_| !name.starts_with('?'));
+    let name = names::demangle_bare(versioned.map_or(name, |(name, _)| name));
     let mut plain = name
         .split(['(', '.'])
         .next()
@@ -113,4 +115,24 @@ fn plain_name(name: &str) -> String {
         plain = rest.trim_start_matches('_');
     }
     plain.to_owned()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn an_allocation_function_is_known_by_each_of_its_symbols() {
+        for name in [
+            "malloc",
+            "malloc@GLIBC_2.2.5",
+            "je_mallocx",
+            "_Znam",
+            "??2@YAPEAX_K@Z",
+            "??_U@YAPAXI@Z",
+        ] {
+            assert_eq!(Callee::named(name), Callee::Allocator, "{name}");
+        }
+        assert_eq!(Callee::named("free"), Callee::Function("free".into()));
+    }
 }
