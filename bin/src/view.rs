@@ -46,7 +46,7 @@ pub(crate) struct ViewFlags {
     /// Drop what happened in or under a function or a module that matches
     #[arg(long, value_name = "REGEX")]
     ignore: Option<String>,
-    /// Give the cost of functions that match, such as wrappers of malloc, to their callers
+    /// Give the cost of functions that match, such as wrappers of malloc, or of a module such as libz.so, to their callers
     #[arg(long, value_name = "REGEX")]
     hide: Vec<String>,
     /// Group stacks into components by the rules in this file; two policies make a cross table

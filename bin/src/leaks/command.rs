@@ -37,7 +37,7 @@ impl Scanner {
     fn scan(&mut self, process: &Process) -> gmonfix::Result<()> {
         let heap = Heap::walk(process, &self.binaries)?;
         let scan = Scan::with(&heap, &self.suppressions, |_| {});
-        self.scans.add(&scan.hiding(self.report.hidden_names()))
+        self.scans.add(&scan.hiding(self.report.hidden_functions()))
     }
 }
 

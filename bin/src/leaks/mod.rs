@@ -139,7 +139,7 @@ pub(crate) fn run(arguments: Arguments) -> anyhow::Result<Outcome> {
     if let Some(core) = &arguments.baseline {
         let process = Process::open(wildcards::one(core)?)?;
         let heap = Heap::walk(&process, &binaries)?;
-        let scan = scan(&heap, &suppressions).hiding(view.options.hidden_names());
+        let scan = scan(&heap, &suppressions).hiding(view.options.hidden_functions());
         baseline = Some(scan.all_groups());
         // A page has the growth by owner, so its graph is of the later tree alone, as the text's is.
         let compares_trees = arguments.retained && !is_document && view.format != Format::Html;
@@ -147,7 +147,7 @@ pub(crate) fn run(arguments: Arguments) -> anyhow::Result<Outcome> {
     }
     let process = arguments.subject.open()?;
     let heap = Heap::walk(&process, &binaries)?;
-    let scan = scan(&heap, &suppressions).hiding(view.options.hidden_names());
+    let scan = scan(&heap, &suppressions).hiding(view.options.hidden_functions());
     let groups = match &baseline {
         Some(_) if arguments.force => scan.all_groups(),
         Some(baseline) => scan.groups_to_compare_with(baseline)?,

@@ -2,9 +2,12 @@
 
 use serde::ser::{Serialize, SerializeStruct, Serializer};
 
-use crate::profile::{FrameId, Profile, SourcePlace};
+use crate::profile::{Frame, FrameId, Module, Profile, SourcePlace};
 use crate::symbolize::site_in;
 use crate::text::file_name;
+
+/// A test of a function by its name and its module.
+pub(super) type FunctionTest = dyn Fn(&str, Option<&Module>) -> bool + Send + Sync;
 
 /// The stack that allocated a block. It has no frames if the allocator recorded none.
 ///
@@ -19,16 +22,15 @@ pub struct AllocationStack {
 impl AllocationStack {
     /// The source places of `stack`, whose frames are in `profile`. Its site is the innermost of
     /// them that is in the user's own code, in no function that `is_hidden`.
-    pub(super) fn new(
-        stack: &[FrameId],
-        profile: &Profile,
-        is_hidden: impl Fn(&str) -> bool,
-    ) -> Self {
+    pub(super) fn new(stack: &[FrameId], profile: &Profile, is_hidden: &FunctionTest) -> Self {
         let frames = stack.iter().map(|&frame| &profile[frame]);
         let mut places = Vec::from_iter(frames.clone().map(|it| SourcePlace::of(profile, it)));
-        let mut sites = frames
-            .map(|frame| site_in(profile, frame, &is_hidden).filter(|it| !is_hidden(&it.function)))
-            .enumerate();
+        let visible_site = |frame: &Frame| {
+            let module = profile[frame.function].module.map(|it| &profile[it]);
+            let is_hidden = |name: &str| is_hidden(name, module);
+            site_in(profile, frame, is_hidden).filter(|it| !is_hidden(&it.function))
+        };
+        let mut sites = frames.map(visible_site).enumerate();
         let site = sites.find_map(|(depth, site)| {
             places[depth] = site?;
             Some(depth)

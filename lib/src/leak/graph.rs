@@ -4,6 +4,7 @@ use std::ops::Range;
 
 use serde::Serialize;
 
+use super::allocation_stack::FunctionTest;
 use crate::heap::Findings;
 use crate::heap::blocks::{Block, BlockIndex};
 use crate::process::{Memory, Process, prefetch};
@@ -32,8 +33,8 @@ pub(super) struct HeapGraph<'a> {
     run_bytes: Vec<&'a [u8]>,
     /// The unaligned pointers that have been found, in the order of their locations.
     pub unaligned: Vec<Pointer>,
-    /// Whether the function with some name is a wrapper, whose blocks go by the name of its caller.
-    pub is_hidden: Box<dyn Fn(&str) -> bool + Send + Sync>,
+    /// Whether a function is a wrapper, whose blocks go by the name of its caller.
+    pub is_hidden: Box<FunctionTest>,
 }
 
 /// A word that points into a block.
@@ -73,7 +74,7 @@ impl<'a> HeapGraph<'a> {
             memory,
             findings,
             blocks,
-            is_hidden: Box::new(|_| false),
+            is_hidden: Box::new(|_, _| false),
             bounds: blocks.bounds(),
             pointer_mask: memory.machine.address_mask(),
             address_mask: u64::MAX >> (u64::BITS - heap_bits.max(USUAL_ADDRESS_BITS)),

@@ -20,7 +20,7 @@ use super::verdict::Verdict;
 use super::why::{Chain, find_chain};
 use crate::address::RuntimeAddress;
 use crate::heap::{Heap, Tally};
-use crate::profile::Profile;
+use crate::profile::{Module, Profile};
 use crate::text::rounded_size;
 use crate::{Error, ErrorKind, Hint, Result, Warning};
 
@@ -55,10 +55,13 @@ impl<'a> Scan<'a> {
         Self(MarkedHeap::new(heap, suppressions, progress))
     }
 
-    /// Lets no function whose name `is_hidden` be a site, so that the blocks of a wrapper such as
-    /// `xmalloc` go by its callers.
+    /// Lets no function be a site that `is_hidden` by its name or its module, so that the blocks of a
+    /// wrapper such as `xmalloc` go by its callers.
     #[must_use]
-    pub fn hiding(mut self, is_hidden: impl Fn(&str) -> bool + Send + Sync + 'static) -> Self {
+    pub fn hiding(
+        mut self,
+        is_hidden: impl Fn(&str, Option<&Module>) -> bool + Send + Sync + 'static,
+    ) -> Self {
         self.0.graph.is_hidden = Box::new(is_hidden);
         self
     }

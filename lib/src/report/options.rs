@@ -8,6 +8,7 @@ use super::pattern::FunctionPatterns;
 use crate::Advisor;
 use crate::Hint;
 use crate::import::Detail;
+use crate::profile::Module;
 
 /// What a [`Report`](super::Report) shows.
 #[derive(Clone, Debug, Default)]
@@ -55,7 +56,8 @@ pub struct Options {
     /// Files of LeakSanitizer's `leak:pattern` lines: drop the stacks that have a function, a source
     /// file or a module which a pattern matches.
     pub suppression_files: Vec<PathBuf>,
-    /// Names or regular expressions for wrappers, whose cost goes to their callers.
+    /// Names or regular expressions for wrappers, or file names of modules such as `libz.so`, whose cost
+    /// goes to their callers.
     pub hide: Vec<String>,
     /// A name or a regular expression for the functions whose source to list.
     pub source: Option<String>,
@@ -75,10 +77,18 @@ impl Options {
         }
     }
 
-    /// A test of whether [`hide`](Self::hide) matches the name of a function.
-    pub fn hidden_names(&self) -> impl Fn(&str) -> bool + Send + Sync + use<> {
-        let patterns = FunctionPatterns::new(&self.hide, Hint::CorrectHide);
-        move |name| patterns.matches(name)
+    /// A test of whether [`hide`](Self::hide) matches a function, given its name and its module.
+    pub fn hidden_functions(&self) -> impl Fn(&str, Option<&Module>) -> bool + Send + Sync + use<> {
+        let patterns = self.patterns_to_hide();
+        move |name, module| {
+            patterns.matches(name) || module.is_some_and(|it| patterns.matches_module(it))
+        }
+    }
+
+    /// A module takes its extension here. The bare `libz` is found in the name of `libz.so.1+0x4a10`, and
+    /// so hides only the frames that have no other name.
+    pub(super) fn patterns_to_hide(&self) -> FunctionPatterns {
+        FunctionPatterns::new(&self.hide, Hint::CorrectHide).or_modules_with_extensions()
     }
 
     pub(crate) fn has_policy(&self) -> bool {

@@ -22,8 +22,17 @@ pub(super) struct FunctionPatterns {
     patterns: Vec<Pattern>,
     /// Says which option to correct.
     pub correction: Hint,
-    /// Whether the name of a module stands for all of its functions.
-    takes_modules: bool,
+    module_names: ModuleNames,
+}
+
+/// The names of a module that stand for all of its functions.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+enum ModuleNames {
+    None,
+    /// Its path or its file name with an extension.
+    WithExtension,
+    /// Those, and any other that is in no function's name.
+    Any,
 }
 
 #[derive(Clone, Debug)]
@@ -67,14 +76,22 @@ impl FunctionPatterns {
         Self {
             patterns: patterns.collect(),
             correction,
-            takes_modules: false,
+            module_names: ModuleNames::None,
         }
     }
 
     /// Lets the name of a module stand for all of its functions.
     pub(super) fn or_modules(self) -> Self {
         Self {
-            takes_modules: true,
+            module_names: ModuleNames::Any,
+            ..self
+        }
+    }
+
+    /// Lets the name of a module stand for all of its functions, if it has an extension.
+    pub(super) fn or_modules_with_extensions(self) -> Self {
+        Self {
+            module_names: ModuleNames::WithExtension,
             ..self
         }
     }
@@ -88,7 +105,7 @@ impl FunctionPatterns {
     /// patterns are found in a function's name, since those then do not stand for a module.
     pub(super) fn recognize_names(&mut self, profile: &Profile) {
         for pattern in &mut self.patterns {
-            if self.takes_modules && !pattern.is_in_function_name {
+            if self.module_names == ModuleNames::Any && !pattern.is_in_function_name {
                 let mut named = function_ids(profile).filter(|&id| !profile[id].is_nameless());
                 pattern.is_in_function_name = named.any(|id| pattern.matches_function(profile, id));
             }
@@ -133,12 +150,21 @@ impl FunctionPatterns {
         self.patterns.iter().any(|pattern| pattern.matches(name))
     }
 
+    /// Whether any pattern stands for all the functions of `module`. One that is also found in a function's
+    /// name needs an extension, since a program is often called like one of its functions.
+    pub(super) fn matches_module(&self, module: &Module) -> bool {
+        self.patterns.iter().any(|pattern| match self.module_names {
+            ModuleNames::None => false,
+            ModuleNames::Any if !pattern.is_in_function_name => pattern.matches_module(module),
+            _ => pattern.text.contains('.') && pattern.is_file_name_of(module),
+        })
+    }
+
     /// For each function of `profile`, whether a pattern matches one of its names or, where modules
     /// are allowed, its module.
     pub(super) fn match_each_function(&self, profile: &Profile) -> Vec<bool> {
-        let is_chosen_module = Vec::from_iter(profile.modules.iter().map(|module| {
-            self.takes_modules && self.patterns.iter().any(|it| it.matches_module(module))
-        }));
+        let is_chosen_module =
+            Vec::from_iter(profile.modules.iter().map(|it| self.matches_module(it)));
         let matches = |id: FunctionId| {
             let (module, mut patterns) = (profile[id].module, self.patterns.iter());
             module.is_some_and(|module| is_chosen_module[module.index()])
@@ -192,13 +218,8 @@ impl Pattern {
         profile[id].all_names().any(|name| self.matches(name)) || self.is_name_of(profile, id)
     }
 
-    /// Whether the pattern stands for `module`: it is its path, or matches its file name but for
-    /// extensions. If the pattern is also found in a function's name, only a file name with a dot
-    /// counts, since a program is often called like one of its functions.
+    /// Whether the pattern is the path of `module`, or matches its file name but for extensions.
     fn matches_module(&self, module: &Module) -> bool {
-        if self.is_in_function_name {
-            return self.text.contains('.') && self.is_file_name_of(module);
-        }
         let name = module.name();
         let found = self
             .regex

@@ -55,7 +55,7 @@ impl<'a> Preparation<'a> {
             options,
             focus: FunctionPatterns::new(&options.focus, Hint::CorrectFocus).or_modules(),
             ignore: FunctionPatterns::new(&options.ignore, Hint::CorrectIgnore).or_modules(),
-            hidden: FunctionPatterns::new(&options.hide, Hint::CorrectHide),
+            hidden: options.patterns_to_hide(),
             has_hidden_any: false,
             leaks: LeakSelection::new(options)?,
             unfiltered: Default::default(),

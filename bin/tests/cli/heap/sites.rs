@@ -47,6 +47,17 @@ fn a_hidden_wrapper_gives_its_cost_to_its_callers_in_every_view() {
     );
 }
 
+#[test]
+fn a_module_is_hidden_by_its_file_name() {
+    let report = report(&sample(), &format!("{GPERFTOOLS} --hide libstore.so"));
+    assert_eq!(
+        [20, 24].map(|line| site_bytes(&report, "app.cpp", line)),
+        [IMAGES, NETWORK]
+    );
+    assert!(!report.to_string().contains("store::put"));
+    assert_eq!(warning_codes(&report), [""; 0]);
+}
+
 /// A folder with a `dump` whose one stack has these functions, innermost first, and a `perf.map`.
 fn dump_of_stack(functions: &[&str]) -> Scratch {
     let scratch = Scratch::new();

@@ -82,6 +82,14 @@ fn every_way_to_allocate_is_put_down_to_its_line_under_every_allocator() {
             "{allocator}"
         );
     }
+    let hidden =
+        scratch.gmonfix("leaks --hide new.so --format json -o - -- ./leaky plugins ./new.so");
+    let groups = &hidden.json()["groups"];
+    let is_in_host = |group: &Value| group["site"].as_str().unwrap().contains("leaky.c:");
+    assert!(
+        groups[0].is_object() && groups.as_array().unwrap().iter().all(is_in_host),
+        "{groups:#}"
+    );
     // Here the C++ library comes only with the plugin.
     assert_eq!(
         by_line(&leaks(&scratch, "", "./leaky plugins ./new.so"), "definite"),
