@@ -1,6 +1,7 @@
 //! Blocks gathered by what they are.
 
 use std::cmp::Reverse;
+use std::sync::Arc;
 
 use indexmap::IndexMap;
 
@@ -29,7 +30,7 @@ pub struct Groups {
     /// A sentence on how to get allocation stacks, if blocks are lost and the process has none.
     pub stack_advice: Option<String>,
     /// Only groups that can be compared have them.
-    pub(super) holdings: Option<Holdings>,
+    pub(super) holdings: Option<Arc<Holdings>>,
     program: ProgramIdentity,
 }
 
@@ -39,29 +40,16 @@ impl Groups {
     /// warning about missing allocation stacks.
     pub(super) fn new(marked: &MarkedHeap<'_>, population: Population) -> Self {
         let mut namer = BlockNamer::new(&marked.graph, &marked.heap.modules);
-        // Several signatures can make one group: two calls on one line, or two ways through a
-        // library. They come in the order of their addresses, so the first has the example.
-        let mut merged: IndexMap<_, Group> = IndexMap::new();
         let counted = count_blocks(&marked.graph, &marked.classification, population);
         let signatures = Vec::from_iter(counted.iter().map(|((_, signature), _)| *signature));
         let descriptions = namer.describe_all(&signatures);
-        for (((verdict, _), totals), description) in counted.into_iter().zip(descriptions) {
+        let described = counted.into_iter().zip(descriptions);
+        // Several signatures can make one group: two calls on one line, or two ways through a
+        // library. They come in the order of their addresses, so the first has the example.
+        let list = sum_groups(described.map(|(((verdict, _), totals), description)| {
             add_sample(&mut namer.builder, verdict, &description, totals.tally);
-            let group = Group::new(verdict, &description, totals);
-            let key = (
-                verdict,
-                description.name,
-                description.class,
-                group.stack.site_and_callers().to_vec(),
-            );
-            let entry = merged.entry(key).and_modify(|sum| {
-                sum.tally += totals.tally;
-                sum.retained_bytes += totals.retained_bytes;
-            });
-            entry.or_insert(group);
-        }
-        let mut list = Vec::from_iter(merged.into_values());
-        sort_worst_first(&mut list);
+            Group::new(verdict, &description, totals)
+        }));
         let stacks = StackCoverage::of(&list, marked.heap);
         let mut profile = marked.finish_profile(namer);
         profile.warnings.extend(stacks.partial_warning());
@@ -119,20 +107,9 @@ fn add_sample(
     }
 }
 
-/// Puts the groups with the worst verdict first, and among them those that retain the most.
-fn sort_worst_first(groups: &mut [Group]) {
-    groups.sort_by_key(|group| {
-        (
-            Reverse(group.verdict),
-            Reverse(group.retained_bytes),
-            group.example,
-        )
-    });
-}
-
-/// Makes one group of the `groups` of several processes that are alike. Its example is the first's.
-#[cfg(feature = "exports")]
-pub(crate) fn sum_groups(groups: Vec<Group>) -> Vec<Group> {
+/// Makes one group of the `groups` that are alike, with the example of the first. Those with the worst
+/// verdict come first, and among them those that retain the most.
+pub(crate) fn sum_groups(groups: impl IntoIterator<Item = Group>) -> Vec<Group> {
     let mut sums: IndexMap<_, Group> = IndexMap::new();
     for group in groups {
         let stack = group.stack.site_and_callers().to_vec();
@@ -149,6 +126,6 @@ pub(crate) fn sum_groups(groups: Vec<Group>) -> Vec<Group> {
         entry.or_insert(group);
     }
     let mut list = Vec::from_iter(sums.into_values());
-    sort_worst_first(&mut list);
+    list.sort_by_key(|it| (Reverse(it.verdict), Reverse(it.retained_bytes), it.example));
     list
 }

@@ -1,14 +1,9 @@
 //! What the memory of a process is used for.
 
-use std::ops::Range;
-
 use rayon::prelude::*;
 use serde::Serialize;
 
 use super::graph::HeapGraph;
-use super::marked_heap::MarkedHeap;
-use super::own_mappings::SMALLEST_OWN_HEAP;
-use super::roots::{Root, RootKind};
 use crate::heap::{Pool, Tally};
 use crate::process::{MIN_PAGE_SIZE, Ranges};
 
@@ -53,36 +48,6 @@ impl MemoryUse {
             returnable: resident_bytes(graph, &idle).min(free),
         }
     }
-}
-
-/// The resident bytes of the private mappings that the program has made itself, and those of the heap
-/// that was walked, if the first are more and at least 1 MiB. A garbage collector, or an allocator that
-/// is not known, takes its memory straight from the system.
-pub(super) fn own_heap_if_larger(marked: &MarkedHeap<'_>) -> Option<(u64, u64)> {
-    let graph = &marked.graph;
-    let mappings = marked
-        .roots
-        .parts
-        .iter()
-        .filter(|root| root.kind == RootKind::Mapping);
-    let is_private = |range: &Range<u64>| {
-        matches!(
-            graph.process.files.path_at(range.start),
-            None | Some("/anon_hugepage")
-        )
-    };
-    let heap = graph.findings.owned_memory();
-    let own: Ranges = mappings
-        .filter_map(Root::range)
-        .filter(is_private)
-        .collect();
-    let own = resident_bytes(graph, &own.without(&heap));
-    if own < SMALLEST_OWN_HEAP {
-        return None;
-    }
-    let heap = heap.without(&graph.findings.hook_memory);
-    let walked = resident_bytes(graph, &graph.memory.written.intersection(&heap));
-    (own > walked).then_some((own, walked))
 }
 
 /// The number of bytes of `written` that took up memory.

@@ -7,7 +7,7 @@ use serde::Serialize;
 use super::language_heap::language_heap;
 use super::marked_heap::MarkedHeap;
 use super::memory::resident_bytes;
-use super::own_mappings::unreferenced;
+use super::own_mappings::{SMALLEST_OWN_HEAP, unreferenced};
 use crate::process::{Ranges, ThreadStack};
 
 /// One part of [`MemoryUse::other`](super::MemoryUse::other).
@@ -61,9 +61,71 @@ impl OtherKind {
     }
 }
 
+/// The memory of a process that is neither an allocator's nor a stack.
+struct OutsideHeap {
+    variables: Ranges,
+    code: Ranges,
+    /// What the program has mapped for its own data, with no file behind it.
+    mappings: Ranges,
+}
+
+impl OutsideHeap {
+    fn of(marked: &MarkedHeap<'_>) -> Self {
+        let (graph, process) = (&marked.graph, marked.graph.process);
+        let of_binaries = (graph.memory).segments_where(|it| process.files.is_in_binary(it.start));
+        let variables =
+            Ranges::from_iter(of_binaries.iter().chain(process.variable_memory().iter()));
+        let code = graph.memory.segments_where(|segment| segment.executable);
+        let stacks = Ranges::from_iter(marked.stacks.iter().map(|stack| stack.range.clone()));
+        let mappings = (process.anonymous_writable_memory())
+            .without(&graph.findings.owned_memory())
+            .without(&stacks)
+            .without(&variables)
+            .without(&code);
+        Self {
+            variables,
+            code,
+            mappings,
+        }
+    }
+}
+
+/// Memory that a garbage collector, or an allocator that is not known, has taken straight from the system.
+pub(super) struct OwnHeap {
+    /// Its resident bytes, and those of the heap that was walked.
+    pub bytes: u64,
+    pub walked_bytes: u64,
+    pub has_python_pools: bool,
+}
+
+/// The program's own mappings as a heap, if they have at least 1 MiB and more than the heap that was
+/// walked. Those that it shares with other processes do not count.
+pub(super) fn own_heap_if_larger(marked: &MarkedHeap<'_>) -> Option<OwnHeap> {
+    let graph = &marked.graph;
+    let (files, findings) = (&graph.process.files, graph.findings);
+    let resident =
+        |memory: &Ranges| resident_bytes(graph, &graph.memory.written.intersection(memory));
+    let private = (graph.memory)
+        .segments_where(|it| matches!(files.path_at(it.start), None | Some("/anon_hugepage")));
+    let own = OutsideHeap::of(marked).mappings.intersection(&private);
+    let bytes = resident(&own);
+    if bytes < SMALLEST_OWN_HEAP {
+        return None;
+    }
+    let walked_bytes = resident(&findings.owned_memory().without(&findings.hook_memory));
+    (bytes > walked_bytes).then(|| {
+        let (kind, heap) = language_heap(graph, &own);
+        OwnHeap {
+            bytes,
+            walked_bytes,
+            has_python_pools: kind == OtherKind::PythonHeap && heap.size() > 0,
+        }
+    })
+}
+
 /// Divides `other`, the resident bytes that are neither live nor free, into its parts. The largest is first.
 pub(super) fn divide(marked: &MarkedHeap<'_>, other: u64) -> Vec<OtherMemory> {
-    let (graph, process) = (&marked.graph, marked.graph.process);
+    let graph = &marked.graph;
     let mut rest = (graph.memory.written).without(&graph.findings.owned_memory());
     let mut parts = Vec::new();
     let mut take = |kind: OtherKind, memory: &Ranges| {
@@ -82,17 +144,13 @@ pub(super) fn divide(marked: &MarkedHeap<'_>, other: u64) -> Vec<OtherMemory> {
     take(kind, &unjoined);
     take(OtherKind::Stacks, &stacks_where(|it| it.thread.is_some()));
     take(OtherKind::SpareStacks, &stacks_where(|_| true));
-    let of_binaries = (graph.memory).segments_where(|it| process.files.is_in_binary(it.start));
-    let variables = Ranges::from_iter(of_binaries.iter().chain(process.variable_memory().iter()));
+    let OutsideHeap {
+        variables,
+        code,
+        mappings,
+    } = OutsideHeap::of(marked);
     take(OtherKind::Variables, &variables);
-    let code = graph.memory.segments_where(|segment| segment.executable);
     take(OtherKind::GeneratedCode, &code);
-
-    let not_mappings = [&stacks_where(|_| true), &variables, &code];
-    let mappings = (not_mappings.into_iter()).fold(
-        (process.anonymous_writable_memory()).without(&graph.findings.owned_memory()),
-        |mappings, taken| mappings.without(taken),
-    );
     let (kind, heap) = language_heap(graph, &mappings);
     take(kind, &heap);
     let unreferenced = unreferenced(marked, &mappings.without(&heap));

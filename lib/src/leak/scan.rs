@@ -1,6 +1,7 @@
 //! The questions that a scan answers.
 
 use std::fmt;
+use std::sync::{Arc, OnceLock};
 
 use serde::Serialize;
 
@@ -9,8 +10,8 @@ use super::coverage::Coverage;
 use super::groups::Groups;
 use super::holdings::Holdings;
 use super::marked_heap::MarkedHeap;
-use super::memory::{MemoryUse, own_heap_if_larger};
-use super::other_memory::{self, OtherKind, OtherMemory};
+use super::memory::MemoryUse;
+use super::other_memory::{self, OtherMemory, own_heap_if_larger};
 use super::owners::{Owner, largest_stripped_variable};
 use super::pinning::{PinningBlocks, find_pinning_blocks};
 use super::pointer_names::PointerNamer;
@@ -37,7 +38,12 @@ pub struct Leak {
 }
 
 /// The verdict on every block of a heap. It is the same for any number of threads.
-pub struct Scan<'a>(MarkedHeap<'a>);
+pub struct Scan<'a> {
+    marked: MarkedHeap<'a>,
+    // Each of these takes a pass over the process's memory, and so is found once and only on demand.
+    holdings: OnceLock<Arc<Holdings>>,
+    why_undecided: OnceLock<Option<String>>,
+}
 
 impl<'a> Scan<'a> {
     /// Scans a heap, on the threads of the current rayon pool.
@@ -52,7 +58,11 @@ impl<'a> Scan<'a> {
         suppressions: &Suppressions,
         progress: impl Fn(f64) + Sync,
     ) -> Self {
-        Self(MarkedHeap::new(heap, suppressions, progress))
+        Self {
+            marked: MarkedHeap::new(heap, suppressions, progress),
+            holdings: OnceLock::new(),
+            why_undecided: OnceLock::new(),
+        }
     }
 
     /// Lets no function be a site that `is_hidden` by its name or its module, so that the blocks of a
@@ -62,23 +72,25 @@ impl<'a> Scan<'a> {
         mut self,
         is_hidden: impl Fn(&str, Option<&Module>) -> bool + Send + Sync + 'static,
     ) -> Self {
-        self.0.graph.is_hidden = Box::new(is_hidden);
+        self.marked.graph.is_hidden = Box::new(is_hidden);
+        // The holdings go by the names of blocks.
+        self.holdings.take();
         self
     }
 
     /// The heap that was scanned.
     pub(crate) fn heap(&self) -> &'a Heap<'a> {
-        self.0.heap
+        self.marked.heap
     }
 
     /// Counts the blocks that have `verdict`.
     pub fn total(&self, verdict: Verdict) -> Tally {
-        self.0.totals.by_verdict[verdict as usize]
+        self.marked.totals.by_verdict[verdict as usize]
     }
 
     /// Counts the leaks that suppressions match, and the lost blocks that they lead to. They have no verdict.
     pub fn suppressed(&self) -> Tally {
-        self.0.totals.suppressed
+        self.marked.totals.suppressed
     }
 
     /// Whether any block has `verdict` or a worse one.
@@ -96,9 +108,11 @@ impl<'a> Scan<'a> {
 
     /// Fails, with the reason, if there may be leaks that the scan has not found.
     pub(crate) fn check_whole(&self) -> Result<()> {
-        let undecided =
-            |reason| Error::new(ErrorKind::Ambiguous, reason).in_file(self.0.heap.process.name());
-        self.why_undecided().map(undecided).map_or(Ok(()), Err)
+        let undecided = |reason| {
+            Error::new(ErrorKind::Ambiguous, reason).in_file(self.marked.heap.process.name())
+        };
+        let reason = self.why_undecided.get_or_init(|| self.find_why_undecided());
+        reason.clone().map(undecided).map_or(Ok(()), Err)
     }
 
     /// Counts the blocks that have `verdict` or a worse one.
@@ -108,64 +122,62 @@ impl<'a> Scan<'a> {
     }
 
     /// Says why there may be leaks that the scan has not found, if there is a reason.
-    fn why_undecided(&self) -> Option<String> {
-        if let Some(part) = self.0.missing.filter(|_| self.may_hide_leaks()) {
+    fn find_why_undecided(&self) -> Option<String> {
+        if let Some(part) = self.marked.missing.filter(|_| self.may_hide_leaks()) {
             return Some(part.words());
         }
-        let findings = &self.0.heap.findings;
+        let findings = &self.marked.heap.findings;
         if findings.lacks_blocks {
             return Some("some of the heap's blocks were not found".into());
         }
-        if !self.0.heap.problems().is_empty() && !findings.unwalked.is_empty() {
+        if !self.marked.heap.problems().is_empty() && !findings.unwalked.is_empty() {
             return Some("the heap is damaged, and the blocks in part of it are not known".into());
         }
-        let (own, walked) = own_heap_if_larger(&self.0)?;
-        let other = self.other_memory(&self.memory());
-        let is_python = other.iter().any(|it| it.kind == OtherKind::PythonHeap);
-        let remedy = if is_python {
+        let own = own_heap_if_larger(&self.marked)?;
+        let remedy = if own.has_python_pools {
             "; run CPython with PYTHONMALLOC=malloc"
         } else {
             ""
         };
         Some(format!(
             "most of the heap is not from malloc: the program has mapped {} itself, and {} has {}{remedy}",
-            rounded_size(own),
-            self.0.heap.walker.title,
-            rounded_size(walked)
+            rounded_size(own.bytes),
+            self.marked.heap.walker.title,
+            rounded_size(own.walked_bytes)
         ))
     }
 
     /// Whether the scan might find definite leaks if it had what is missing: it is uncertain, and
     /// either may not know of every block or has some that nothing known leads to.
     pub(crate) fn may_hide_leaks(&self) -> bool {
-        let classification = &self.0.classification;
+        let classification = &self.marked.classification;
         classification.is_uncertain
-            && (!self.0.heap.knows_every_block()
-                || classification.has_lost_blocks(self.0.graph.blocks.len()))
+            && (!self.marked.heap.knows_every_block()
+                || classification.has_lost_blocks(self.marked.graph.blocks.len()))
     }
 
     /// Says how much memory was scanned, and how much was skipped.
     pub(crate) fn coverage(&self) -> &Coverage {
-        &self.0.coverage
+        &self.marked.coverage
     }
 
     /// Says what is missing, damaged or guessed, in the process and its heap too.
     pub fn warnings(&self) -> &[Warning] {
-        &self.0.warnings
+        &self.marked.warnings
     }
 
     /// Every block that is neither reachable nor suppressed, in the order of their addresses.
     pub fn blocks(&self) -> impl Iterator<Item = Leak> {
         let unreachable = self
-            .0
+            .marked
             .graph
             .blocks
-            .outside(&self.0.classification.reachable);
+            .outside(&self.marked.classification.reachable);
         unreachable.filter_map(|block| {
             Some(Leak {
                 address: RuntimeAddress(block.start),
                 size: block.size,
-                verdict: self.0.classification.verdict(block.id)?,
+                verdict: self.marked.classification.verdict(block.id)?,
             })
         })
     }
@@ -173,39 +185,39 @@ impl<'a> Scan<'a> {
     /// The reachable and possible blocks, by the roots that lead to them. Each block counts once,
     /// and the owner with the most bytes is first.
     pub fn owners(&self) -> &[Owner] {
-        &self.0.owners
+        &self.marked.owners
     }
 
     /// Says how much of the process's memory is live blocks, and how much is free.
     pub(crate) fn memory(&self) -> MemoryUse {
-        MemoryUse::of(&self.0.graph, self.0.heap.pools())
+        MemoryUse::of(&self.marked.graph, self.marked.heap.pools())
     }
 
     /// Divides what `memory` calls other into its parts, the largest first.
     pub(crate) fn other_memory(&self, memory: &MemoryUse) -> Vec<OtherMemory> {
-        other_memory::divide(&self.0, memory.other)
+        other_memory::divide(&self.marked, memory.other)
     }
 
     /// Finds the kind of block that pins the most free memory.
     pub(crate) fn pinning_blocks(&self) -> Option<PinningBlocks> {
-        find_pinning_blocks(&self.0)
+        find_pinning_blocks(&self.marked)
     }
 
     /// Groups the blocks that are not reachable.
     pub fn leaks(&self) -> Groups {
-        Groups::new(&self.0, Population::Unreachable)
+        Groups::new(&self.marked, Population::Unreachable)
     }
 
     /// Groups the reachable blocks too.
     pub fn groups_with_reachable(&self) -> Groups {
-        Groups::new(&self.0, Population::All)
+        Groups::new(&self.marked, Population::All)
     }
 
     /// Groups all blocks, and notes what each owner and field holds, so that another scan can be compared with
     /// this one. That takes a few times as long as the scan.
     pub fn all_groups(&self) -> Groups {
         let mut groups = self.groups_with_reachable();
-        groups.holdings = Some(Holdings::of(&self.0));
+        groups.holdings = Some(Arc::clone(self.holdings()));
         groups
     }
 
@@ -221,21 +233,26 @@ impl<'a> Scan<'a> {
     /// Finds what each [owner](Self::owners) keeps alive, down through the blocks below it. This
     /// takes a few times as long as the scan.
     pub fn retained(&self) -> Retained {
-        find_retained(&self.0)
+        find_retained(&self.marked)
     }
 
     /// What each root holds, as a profile to compare with that of another scan. Each block is under the
     /// first root that leads to it, so a register that comes or goes changes nothing, as it does in
     /// the [retained](Self::retained) tree.
     pub fn held(&self) -> Profile {
-        profile_of(&Holdings::of(&self.0).trees.tops, &self.0)
+        profile_of(&self.holdings().trees.tops, &self.marked)
+    }
+
+    fn holdings(&self) -> &Arc<Holdings> {
+        self.holdings
+            .get_or_init(|| Arc::new(Holdings::of(&self.marked)))
     }
 
     /// Finds the shortest chain to the block that holds `address`. It starts at a variable if any
     /// leads to the block, or else at another root. For a block that is lost, it starts at one that
     /// is definitely so.
     pub fn why(&self, address: RuntimeAddress) -> Result<Chain> {
-        find_chain(&self.0, address, usize::MAX)
+        find_chain(&self.marked, address, usize::MAX)
     }
 
     /// Does what [`why`](Self::why) does, but describes no more than `links_at_each_end` of the
@@ -245,19 +262,23 @@ impl<'a> Scan<'a> {
         address: RuntimeAddress,
         links_at_each_end: usize,
     ) -> Result<Chain> {
-        find_chain(&self.0, address, links_at_each_end)
+        find_chain(&self.marked, address, links_at_each_end)
     }
 
     /// If at least half of what is in use, and at least 1 MiB, is under a variable that a stripped
     /// binary has no name for, returns what that variable is called instead, and how to get its
     /// name.
     pub(crate) fn nameless_owner(&self) -> Option<(&str, Hint)> {
-        largest_stripped_variable(&self.0.owners, &self.0.roots.parts, &self.0.heap.modules)
+        largest_stripped_variable(
+            &self.marked.owners,
+            &self.marked.roots.parts,
+            &self.marked.heap.modules,
+        )
     }
 
     /// Returns a namer that says what any word of this process points at.
     pub(crate) fn pointer_namer(&self) -> PointerNamer<'_> {
-        PointerNamer::new(&self.0.graph, &self.0.heap.modules)
+        PointerNamer::new(&self.marked.graph, &self.marked.heap.modules)
     }
 }
 
@@ -265,7 +286,7 @@ impl fmt::Debug for Scan<'_> {
     /// Writes only the tally of each verdict.
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.debug_map()
-            .entries(Verdict::ALL.into_iter().zip(self.0.totals.by_verdict))
+            .entries(Verdict::ALL.into_iter().zip(self.marked.totals.by_verdict))
             .finish()
     }
 }

@@ -147,6 +147,18 @@ fn a_heap_that_is_mostly_not_mallocs_does_not_pass() {
     let shape = Shape::start(&scratch, "own_heap");
     let subject = format!("--pid {}", shape.pid);
     assert_undecided(&scratch, &subject, "most of the heap is not from malloc");
+    let page = scratch.gmonfix(&format!("leaks {subject} --format html"));
+    page.ok().prints(r#""may_hide_leaks":true"#);
+}
+
+#[test]
+#[ignore = "second tier: needs gcc"]
+fn generated_code_is_no_heap_of_the_programs_own() {
+    let scratch = built("-DLOST=0");
+    let shape = Shape::start(&scratch, "much_code");
+    let answer = scan(&scratch, &format!("--pid {} --fail-on definite", shape.pid));
+    assert_eq!(named(&answer["other"], "generated code")["bytes"], 4 << 20);
+    assert_eq!(answer["gate"]["result"], "passed");
 }
 
 /// The address of the lost block stays in a vector register, as one does after `memmove`.

@@ -426,6 +426,8 @@ static void thread_after_fork(void) {
 // A heap that is not malloc's, as under Wine or a garbage collector.
 static void own_heap(void) { memset(map(4 << 20, RW, PRIVATE, -1), 1, 4 << 20); }
 
+static void much_code(void) { memset(map(4 << 20, RW | PROT_EXEC, PRIVATE, -1), 0x90, 4 << 20); }
+
 #define SHAPE(name) {#name, name}
 static const struct { const char *name; void (*run)(void); } shapes[] = {
     SHAPE(shared), SHAPE(shared_read_only), SHAPE(shared_system_v), SHAPE(shared_file), SHAPE(shared_sparse),
@@ -437,7 +439,7 @@ static const struct { const char *name; void (*run)(void); } shapes[] = {
     SHAPE(local_coroutine_in_block), SHAPE(packed), SHAPE(packed_list), SHAPE(not_dumped), SHAPE(in_epoll),
     SHAPE(in_timers), SHAPE(in_signals), SHAPE(in_pipe), SHAPE(in_eventfd), SHAPE(in_ring_buffers),
     SHAPE(in_ring_requests), SHAPE(in_aio), SHAPE(thread_after_fork), SHAPE(own_heap),
-    SHAPE(stack_lookalike),
+    SHAPE(stack_lookalike), SHAPE(much_code),
 };
 
 int main(int argc, char **argv) {
