@@ -180,10 +180,15 @@ pub(crate) struct Subject {
 impl Subject {
     pub(crate) fn open(self) -> anyhow::Result<Process> {
         Ok(match self.pid {
-            Some(pid) => Process::attach(recorded_by(pid).unwrap_or(pid))?,
+            Some(pid) => attach(pid)?,
             None => Process::open(wildcards::one(&self.core.unwrap_or_default())?)?,
         })
     }
+}
+
+/// A snapshot of the process that `--pid` names. A recorder stands for the program that it records.
+pub(crate) fn attach(pid: u32) -> gmonfix::Result<Process> {
+    Process::attach(recorded_by(pid).unwrap_or(pid))
 }
 
 /// The program that `pid` has started, if that is a gmonfix on Linux. A shell's `$!` is the recorder's ID.

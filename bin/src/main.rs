@@ -2,6 +2,7 @@
 
 mod advice;
 mod allocator;
+mod answer;
 mod arguments;
 mod console;
 mod generate;

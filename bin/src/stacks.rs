@@ -5,11 +5,11 @@ use std::path::PathBuf;
 use anyhow::bail;
 use gmonfix::export::Format;
 use gmonfix::files::Output;
-use gmonfix::process::Process;
 use gmonfix::stacks::Backtraces;
 
 use crate::advice::ADVISOR;
-use crate::arguments::{BinaryFlags, one_of};
+use crate::answer::Answer;
+use crate::arguments::{BinaryFlags, attach, one_of};
 use crate::view::format_of;
 use crate::wildcards::expanded;
 use crate::{Outcome, Usage, console};
@@ -57,22 +57,22 @@ pub(crate) fn run(mut arguments: Arguments) -> anyhow::Result<Outcome> {
     let binaries = arguments.binaries.open()?;
     let backtraces = match (&dumps[..], arguments.pid) {
         ([dump], None) => Backtraces::open(dump, &binaries)?,
-        ([], Some(pid)) => Backtraces::of_process(&Process::attach(pid)?, &binaries)?,
+        ([], Some(pid)) => Backtraces::of_process(&attach(pid)?, &binaries)?,
         _ => bail!(Usage("name one core or minidump, or give --pid".into())),
     };
     let output = Output::new(&path, &backtraces.inputs)?;
-    let is_file = path.as_os_str() != "-";
-    // A JSON document has its warnings inside.
-    if format != Format::Json || is_file {
-        console::warnings(&backtraces.warnings);
-    }
-    output.write(|out| match format {
-        Format::Json => console::json(out, &backtraces, &backtraces.warnings),
-        Format::Html => backtraces.write_html(out, ADVISOR),
-        _ => backtraces.write_text(out),
+    let answer = Answer {
+        output: &path,
+        format,
+        notes: &[],
+        warnings: &backtraces.warnings,
+    };
+    answer.give(|| {
+        output.write(|out| match format {
+            Format::Json => console::json(out, &backtraces, &backtraces.warnings),
+            Format::Html => backtraces.write_html(out, ADVISOR),
+            _ => backtraces.write_text(out),
+        })
     })?;
-    if is_file {
-        console::note(&format!("wrote {}", path.display()));
-    }
     Ok(Outcome::Done)
 }

@@ -4,12 +4,14 @@ use std::io::{self, IsTerminal};
 use std::path::{Path, PathBuf};
 
 use anyhow::bail;
+use gmonfix::Warning;
 use gmonfix::export::{self, Format};
 use gmonfix::files::Input;
 use gmonfix::import::Detail;
 use gmonfix::policy::Policy;
 use gmonfix::report::{Options, Report, Sort};
 
+use crate::answer::Answer;
 use crate::arguments::one_of;
 use crate::{Usage, console};
 
@@ -135,19 +137,20 @@ impl View {
         self.options.detail().max(self.format.detail())
     }
 
-    /// Writes `report` after its notes and warnings, since those say how to read it.
+    /// An answer in this view that comes with `notes` and `warnings`.
+    pub(crate) fn answer<'a>(&'a self, notes: &'a [String], warnings: &'a [Warning]) -> Answer<'a> {
+        Answer {
+            output: &self.output,
+            format: self.format,
+            notes,
+            warnings,
+        }
+    }
+
+    /// Writes `report` after its notes and warnings.
     pub(crate) fn write(&self, report: &Report) -> gmonfix::Result<()> {
-        let is_file = self.output != Path::new("-");
-        // A JSON document has all of this inside.
-        if self.format != Format::Json || is_file {
-            let warnings = self.format.warnings(report)?;
-            report.notes().iter().for_each(|note| console::note(note));
-            console::warnings(&warnings);
-        }
-        export::save(report, self.format, &self.output)?;
-        if is_file {
-            console::note(&format!("wrote {}", self.output.display()));
-        }
-        Ok(())
+        let warnings = self.format.warnings(report)?;
+        self.answer(report.notes(), &warnings)
+            .give(|| export::save(report, self.format, &self.output).map(drop))
     }
 }

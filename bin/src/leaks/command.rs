@@ -4,6 +4,7 @@ use std::io::{self, Write};
 use std::process::{Command, ExitStatus};
 
 use anyhow::Context;
+use gmonfix::ErrorKind;
 use gmonfix::export::leaks::{CommandDocument, CommandScans, LeakOptions};
 use gmonfix::export::{self, Format};
 use gmonfix::files::Output;
@@ -73,30 +74,35 @@ impl LeakCheck {
 
     /// Writes `document` where the view says, after its notes and warnings.
     fn write(&mut self, document: &CommandDocument) -> anyhow::Result<()> {
-        let format = self.view.format;
-        let contents = |out: &mut dyn Write| match format {
+        let (view, report) = (&self.view, &document.report);
+        let contents = |out: &mut dyn Write| match view.format {
             Format::Text => document.write_text(out),
             Format::Json => document.write_json(out),
             Format::Html => document.write_html(out),
-            _ => export::write(&document.report, format, out)
-                .map(drop)
-                .map_err(io::Error::other),
+            format => match export::write(report, format, out) {
+                Ok(_) => Ok(()),
+                Err(error) if error.kind() == ErrorKind::BrokenPipe => {
+                    Err(io::ErrorKind::BrokenPipe.into())
+                }
+                Err(error) => Err(io::Error::other(error)),
+            },
         };
-        // A JSON document has its warnings inside.
-        if format != Format::Json || self.stream.is_none() {
-            console::warnings(&document.warnings);
-        }
-        let Some(stream) = &mut self.stream else {
-            Output::new(&self.view.output, &document.inputs)?.write(contents)?;
-            console::note(&document.conclusion);
-            console::note(&format!("wrote {}", self.view.output.display()));
-            return Ok(());
-        };
-        let mut buffered = io::BufWriter::new(stream);
-        match contents(&mut buffered).and_then(|()| buffered.flush()) {
-            Err(error) if error.kind() == io::ErrorKind::BrokenPipe => Ok(()),
-            written => written.context("cannot write the answer"),
-        }
+        // The document has chosen among the report's own warnings, and the format may add others.
+        let mut of_format = view.format.warnings(report)?;
+        of_format.retain(|it| report.warnings().iter().all(|own| own.code() != it.code()));
+        let warnings = [&document.warnings[..], &of_format].concat();
+        view.answer(report.notes(), &warnings).give(|| {
+            let Some(stream) = &mut self.stream else {
+                Output::new(&view.output, &document.inputs)?.write(contents)?;
+                console::note(&document.conclusion);
+                return Ok(());
+            };
+            let mut buffered = io::BufWriter::new(stream);
+            match contents(&mut buffered).and_then(|()| buffered.flush()) {
+                Err(error) if error.kind() == io::ErrorKind::BrokenPipe => Ok(()),
+                written => written.context("cannot write the answer"),
+            }
+        })
     }
 }
 

@@ -208,25 +208,18 @@ fn save(process: &Process, core: &Path, inputs: &[PathBuf], view: &View) -> anyh
 /// it is written as HTML with that report.
 fn write(document: &LeakDocument<'_>, page: Option<&Report>, view: &View) -> gmonfix::Result<()> {
     let output = Output::new(&view.output, &document.inputs)?;
-    let is_file = view.output.as_os_str() != "-";
-    let print_notes = |report: &Report| report.notes().iter().for_each(|note| console::note(note));
-    // A JSON document has its notes and warnings inside.
-    if let Some(report) = page {
-        print_notes(report);
-        console::warnings(&document.page_warnings(report));
-    } else if view.format != Format::Json || is_file {
-        document.report.iter().for_each(print_notes);
-        console::warnings(&document.warnings);
-    }
-    output.write(|out| match page {
-        Some(report) => document.write_html(report, out),
-        None if view.format == Format::Json => document.write_json(out),
-        None => document.write_text(out),
-    })?;
-    if is_file {
-        console::note(&format!("wrote {}", view.output.display()));
-    }
-    Ok(())
+    let notes = page.or(document.report.as_ref()).map(Report::notes);
+    let warnings = match page {
+        Some(report) => &document.page_warnings(report),
+        None => &document.warnings,
+    };
+    view.answer(notes.unwrap_or_default(), warnings).give(|| {
+        output.write(|out| match page {
+            Some(report) => document.write_html(report, out),
+            None if view.format == Format::Json => document.write_json(out),
+            None => document.write_text(out),
+        })
+    })
 }
 
 /// Scans with a progress bar on a terminal, once the scan has gone on for a while.

@@ -118,6 +118,13 @@ fn the_status_is_the_commands_and_then_the_gates_and_the_streams_are_the_command
     gate("--hide lose -o - -- ./leaky odd-stacks")
         .exits(3)
         .prints("realigned");
+    gate("--focus realigned -- ./leaky odd-stacks")
+        .exits(3)
+        .says("the filter leaves out");
+    scratch.write("all.policy", "all malloc .*\n");
+    gate("--policy all.policy -o leaks.dot -- ./leaky family")
+        .exits(3)
+        .says("no place for the policy's groups");
     gate("-o page.html -- ./leaky family").exits(3);
     assert!(scratch.text("page.html").contains("family (leaky.c:"));
 }
@@ -294,9 +301,11 @@ fn a_running_server_shows_the_lines_of_what_is_lost_and_of_what_grows() {
         request; gmonfix leaks --pid $pid --save first.core > /dev/null
         until ls prof/*.0001.* > /dev/null 2>&1; do sleep 0.05; done
         request; request; gmonfix leaks --pid $COPROC_PID --baseline first.core -o live.json
+        gmonfix stacks --pid $COPROC_PID -o stacks.txt
         gcore -o gdb $pid > /dev/null 2>&1; gmonfix leaks gdb.$pid -o core.json
         recorder=$COPROC_PID; exec {COPROC[1]}>&-; wait $recorder"#;
     scratch.shell(script).ok();
+    assert!(scratch.text("stacks.txt").contains("leaky.c:"));
     let [live, core] = ["live.json", "core.json"]
         .map(|it| serde_json::from_slice::<Value>(&scratch.read(it)).unwrap());
     let [lose, cache] = ["lose", "cache"].map(|mark| line_of(&scratch, "leaky.c", mark));
