@@ -16,6 +16,7 @@ use crate::diagnostic::LeakWarning;
 use crate::files::{Input, Output};
 use crate::format::elf_core::{Core, CoreWriter, KernelValues, Notes, Signal, Thread};
 use crate::format::maps::Mapping;
+use crate::text::file_name;
 use crate::{Error, Result, Warning};
 
 /// How far a binary's zeroed variables are taken to reach if its header is not in the core.
@@ -210,6 +211,11 @@ impl Process {
     /// A mapping of the executable, if the files are listed.
     pub(crate) fn executable(&self) -> Option<&Mapping> {
         self.files.mapping_at(self.entry_point?)
+    }
+
+    /// The file name of the executable, if the files are listed.
+    pub(crate) fn program(&self) -> Option<&str> {
+        self.executable().map(|mapping| file_name(&mapping.path))
     }
 
     /// The writable memory that has no file behind it.

@@ -24,6 +24,9 @@ use crate::{Result, Warning};
 pub struct Backtraces {
     /// The path of the file, or `process N`.
     pub source: String,
+    /// The file name of the executable, if the dump lists its files.
+    #[serde(skip)]
+    pub program: Option<String>,
     /// What ended the process, if it crashed.
     pub crash: Option<Crash>,
     /// The threads, the one that crashed first.

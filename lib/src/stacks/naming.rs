@@ -84,6 +84,7 @@ pub(super) fn backtraces_of(mut process: StoppedProcess<'_>) -> Backtraces {
     warnings.extend(symbolizer.resolver.unused_binary_warnings());
     Backtraces {
         source: process.source,
+        program: process.program,
         crash,
         threads: threads.collect(),
         missing: missing_binaries(distinct.iter().flat_map(|it| &it.frames), space),

@@ -12,6 +12,7 @@ use crate::format::minidump::Minidump;
 use crate::image::{Binaries, Image, Linkage, Wanted};
 use crate::locate::{Locator, Placed, Resolver, is_page_shift, mappings_under};
 use crate::process::{Modules, Process};
+use crate::text::file_name;
 use crate::unwind::Registers;
 use crate::{Result, Warning};
 
@@ -24,6 +25,8 @@ pub(super) type BytesFrom<'a> = Box<dyn Fn(u64) -> &'a [u8] + 'a>;
 /// A process at one instant.
 pub(super) struct StoppedProcess<'a> {
     pub source: String,
+    /// The file name of the executable.
+    pub program: Option<String>,
     pub threads: Vec<StoppedThread>,
     /// It has no frames yet.
     pub crash: Option<Crash>,
@@ -82,6 +85,7 @@ impl<'a> StoppedProcess<'a> {
             .then_some(LeakWarning::MissingThreads);
         Ok(Self {
             source: process.name().to_owned(),
+            program: process.program().map(str::to_owned),
             threads: threads.collect(),
             crash,
             resolver,
@@ -106,6 +110,10 @@ impl<'a> StoppedProcess<'a> {
         let locator = Locator::new(binaries.clone());
         Ok(Self {
             source: file.path().display().to_string(),
+            program: dump
+                .modules
+                .first()
+                .map(|it| file_name(&it.path).to_owned()),
             threads: threads.collect(),
             crash: (dump.exception.as_ref())
                 .map(|it| new_crash(it.name.clone(), Some(it.address), it.thread)),

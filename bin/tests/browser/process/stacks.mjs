@@ -57,6 +57,10 @@ export const STACK_CHECKS = [
   }],
 
   ["a file's name stays text", ["assertion"], async (page) => {
-    assert.deepEqual(await texts(page, "#title"), ["Stacks of <b>&.core"]);
+    assert.deepEqual(await texts(page, "#title"), ["Stacks of crashing (<b>&.core)"]);
+  }],
+
+  ["the title names the program of a minidump", ["minidump"], async (page) => {
+    assert.equal(await page.title(), "Stacks of app.exe (crash.dmp) · gmonfix");
   }],
 ];

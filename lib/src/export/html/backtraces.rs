@@ -9,7 +9,7 @@ use crate::Advisor;
 use crate::export::stacks::{MAX_LISTED_THREADS, Row, ThreadGroup};
 use crate::stacks::{Backtraces, Crash, MissingBinary, StackFrame};
 
-const PAGE: &str = include_str!("backtraces.html");
+const PAGE: &str = concat!(include_str!("head.html"), include_str!("backtraces.html"));
 const STYLES: &[&str] = &[STYLE, include_str!("backtraces.css")];
 const SCRIPTS: &[&str] = &[
     include_str!("script/elements.js"),
@@ -24,6 +24,7 @@ const MOST_ROWS: usize = 50_000;
 #[derive(Serialize)]
 struct BacktraceData<'a> {
     source: &'a str,
+    program: Option<&'a str>,
     conclusion: String,
     crash: Option<&'a Crash>,
     missing: &'a [MissingBinary],
@@ -94,6 +95,7 @@ impl Backtraces {
         let warnings = self.warnings.iter();
         let data = BacktraceData {
             source: &self.source,
+            program: self.program.as_deref(),
             conclusion: self.conclusion(),
             crash: self.crash.as_ref(),
             missing: &self.missing,

@@ -22,14 +22,14 @@ use views::Views;
 use crate::Warning;
 use crate::report::Report;
 
-const PAGE: &str = include_str!("page.html");
+const PAGE: &str = concat!(include_str!("head.html"), include_str!("page.html"));
 const STYLE: &str = include_str!("style.css");
 /// The scripts share one scope, and run in this order.
 const SCRIPTS: &[&str] = &[
+    include_str!("script/elements.js"),
     include_str!("script/data.js"),
     include_str!("script/state.js"),
     include_str!("script/numbers.js"),
-    include_str!("script/elements.js"),
     include_str!("script/theme.js"),
     include_str!("script/rows.js"),
     include_str!("script/table.js"),

@@ -25,6 +25,7 @@
 /**
  * @typedef {object} Backtraces
  * @property {string} source
+ * @property {string | null} program
  * @property {string} conclusion
  * @property {{site: BacktraceFrame | null, message: string | null} | null} crash
  * @property {{path: string, build_id: string | null}[]} missing
@@ -37,8 +38,7 @@
 const FIRST_STACK_ROWS = 1000;
 
 /** @type {Backtraces} */
-const backtraces = JSON.parse(byId("data").textContent ?? "");
-const frameSearch = /** @type {HTMLInputElement} */ (byId("search"));
+const backtraces = jsonIn("data");
 
 /**
  * Where a frame is: its line or else its module, unless its name says that.
@@ -93,11 +93,11 @@ function backtraceSection({ heading, has_crashed: hasCrashed, threads, has_unlis
 
 function drawBacktraces() {
   const search = new URLSearchParams(location.hash.slice(1)).get("search") ?? "";
-  if (frameSearch.value !== search) frameSearch.value = search;
+  if (searchBox.value !== search) searchBox.value = search;
   const { stacks } = backtraces;
   const matches = search.trim() ? matcherOf(search) : null;
   const found = matches ? stacks.filter(({ threads, rows }) => threads.some(matches) || rows.map(textOfFrame).some(matches)) : stacks;
-  const [some, all] = [found, stacks].map(({ length }) => length.toLocaleString("en"));
+  const [some, all] = [found, stacks].map(({ length }) => wholeNumbers.format(length));
   byId("found").textContent = matches ? `The search matches ${some} of ${all} stack${stacks.length === 1 ? "" : "s"}.` : "";
   byId("stacks").replaceChildren();
   let firstCount = 0;
@@ -107,18 +107,17 @@ function drawBacktraces() {
 
 /** Draws what no search changes: the conclusion, the warnings, the last message and the missing binaries. */
 function drawCauses() {
-  const { source, conclusion, warnings, crash, missing, omitted_stacks: omitted } = backtraces;
-  byId("title").textContent = `Stacks of ${source}`;
-  document.title = `Stacks of ${source} · gmonfix`;
+  const { source, program, conclusion, warnings, crash, missing, omitted_stacks: omitted } = backtraces;
+  drawTitle("Stacks of ", program, source);
   byId("conclusion").textContent = conclusion;
-  appendAll(byId("warnings"), warnings.map((warning) => element("li", "", warning)));
+  listWarnings(warnings);
   if (crash?.message) byId("causes").append(section("Its last message", element("p", "message", crash.message)));
   if (missing.length > 0) {
     const list = element("ul", "");
     appendAll(list, missing.map(({ path, build_id: id }) => element("li", "", path, element("span", "hint", id ? `, whose build ID is ${id}` : ""))));
     byId("causes").append(section("Missing binaries", list));
   }
-  if (omitted > 0) byId("omitted").textContent = `This page has no room for ${omitted.toLocaleString("en")} more of the stacks; the JSON has all.`;
+  if (omitted > 0) byId("omitted").textContent = `This page has no room for ${wholeNumbers.format(omitted)} more of the stacks; the JSON has all.`;
 }
 
 /** @param {string} search */
@@ -133,11 +132,6 @@ function searchFrames(search) {
 startTheme();
 drawCauses();
 drawBacktraces();
-frameSearch.addEventListener("input", () => searchFrames(frameSearch.value));
+searchBox.addEventListener("input", () => searchFrames(searchBox.value));
 addEventListener("popstate", drawBacktraces);
-document.addEventListener("keydown", (event) => {
-  if (event.key === "Escape") searchFrames("");
-  else if (event.key === "/" && event.target !== frameSearch) frameSearch.focus();
-  else return;
-  event.preventDefault();
-});
+startKeys(() => searchFrames(""));

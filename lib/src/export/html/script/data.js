@@ -10,7 +10,7 @@
  * @property {string} sort
  * @property {boolean} isDifference
  * @property {string[]} filters
- * @property {{result: string, reason: string} | null} gate
+ * @property {Gate | null} gate
  * @property {string[]} notes
  * @property {string[]} names The names of frames.
  * @property {number[]} markers The positions of the names that stand for no function.
@@ -22,6 +22,7 @@
  * @property {Leaks | null} leaks
  */
 
+/** @typedef {{result: "passed" | "failed" | "undecided", reason: string}} Gate */
 /** @typedef {{name: string, unit: string, total: number, old: number | null}} Metric */
 
 /**
@@ -93,9 +94,6 @@
  * @property {(string | null)[]} times
  * @property {string[]} conclusions
  */
-
-/** @param {string} id */
-const jsonIn = (id) => JSON.parse(document.getElementById(id)?.textContent ?? "");
 
 /** @type {Data} */
 const data = jsonIn("data");

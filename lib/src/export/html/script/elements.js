@@ -1,9 +1,14 @@
 // Elements that any part of the page is made of.
 
+const wholeNumbers = new Intl.NumberFormat("en", { maximumFractionDigits: 0 });
+
 /** @param {string} id */
 function byId(id) {
   return /** @type {HTMLElement} */ (document.getElementById(id));
 }
+
+/** @param {string} id */
+const jsonIn = (id) => JSON.parse(byId(id).textContent ?? "");
 
 /**
  * An element. Strings become text nodes, so they are never read as markup.
@@ -49,6 +54,23 @@ function section(heading, ...children) {
 }
 
 /**
+ * @param {string} firstWords
+ * @param {string | null} program
+ * @param {string} source The file or the process that the page is of.
+ */
+function drawTitle(firstWords, program, source) {
+  const title = firstWords + (program ? `${program} (${source})` : source);
+  document.title = `${title} · gmonfix`;
+  byId("title").textContent = title;
+}
+
+/** @param {string[]} warnings */
+function listWarnings(warnings) {
+  byId("warnings").replaceChildren();
+  appendAll(byId("warnings"), warnings.map((warning) => element("li", "", warning)));
+}
+
+/**
  * Draws a row of buttons of which one is pressed, and keeps the focus where it is.
  * @param {HTMLElement} parent
  * @param {{text: string, isPressed: boolean, action: () => void}[]} choices
@@ -79,7 +101,7 @@ function showFirst(memory, count, firstCount, add) {
   let shown = Math.min(count, Math.max(firstCount, history.state?.[memory] ?? 0));
   add(0, shown, false);
   if (shown === count) return [];
-  const text = () => `Show more (${(count - shown).toLocaleString("en")} left)`;
+  const text = () => `Show more (${wholeNumbers.format(count - shown)} left)`;
   const more = button(text(), () => {
     const from = shown;
     shown = Math.min(count, shown + Math.min(GROWTH * shown, MOST_AT_ONCE));

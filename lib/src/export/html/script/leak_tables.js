@@ -18,8 +18,7 @@ function exactText(value, isChange = false) {
  * @param {"" | " B"} unit
  */
 function exactCell(value, unit, isChange = false) {
-  const direction = value > 0 ? "grew" : "shrank";
-  return element("td", isChange && value !== 0 ? direction : "", exactText(value, isChange) + unit);
+  return cell(exactText(value, isChange) + unit);
 }
 
 /**

@@ -33,7 +33,7 @@
  * @property {string} source
  * @property {string | null} program
  * @property {string} conclusion
- * @property {{result: "passed" | "failed" | "undecided", reason: string} | null} gate
+ * @property {Gate | null} gate
  * @property {Record<string, Tally>} summary
  * @property {Tally} suppressed
  * @property {boolean} may_hide_leaks
@@ -55,8 +55,6 @@ const VERDICTS = {
   reachable: "not lost: the program can still reach it",
   suppressed: "lost, and matched by a suppression",
 };
-
-const GATE_RESULTS = { passed: "The check passed", failed: "The check failed", undecided: "The check cannot be decided" };
 
 /** The parts that follow the flame graph. */
 const afterGraph = element("div", "parts");
@@ -161,7 +159,7 @@ const drawLeaks = whenChanged(
     const ownership = only ? ownershipSections(only, retained) : [processSection(processes)];
     // A filtered graph takes the place of the groups, and so comes before the owners.
     byId("leaks").replaceChildren(
-      element("p", `gate ${gate?.result}`, gate ? `${GATE_RESULTS[gate.result]}: ${gate.reason}.` : ""),
+      element("p", `gate ${gate?.result}`, gateText(gate)),
       ...growthSections(leaks),
       element("div", "pair", verdictSection(leaks), ...(only ? [memorySection(only)] : [])),
       groupSection(leaks),

@@ -1,7 +1,5 @@
 // The summary, the search and the keys; then everything starts.
 
-const searchBox = /** @type {HTMLInputElement} */ (byId("search"));
-
 /** Draws whatever depends on the state. Each part keeps what has not changed. */
 function draw() {
   if (searchBox.value !== state.search) searchBox.value = state.search;
@@ -25,8 +23,7 @@ const drawWarnings = whenChanged(
   () => {
     // The warnings of a leak scan are of the scan, in whatever metric its graph is drawn.
     const warnings = (findView() ?? firstView()).warnings[data.leaks ? data.metric : shownMetric()];
-    byId("warnings").replaceChildren();
-    appendAll(byId("warnings"), warnings.map((text) => element("li", "", data.texts[text])));
+    listWarnings(warnings.map((text) => data.texts[text]));
   },
 );
 
@@ -44,15 +41,18 @@ function drawMetrics() {
   byId("conclusion").textContent = headline ? `${headline}.` : "";
 }
 
+const GATE_RESULTS = { passed: "The check passed", failed: "The check failed", undecided: "The check cannot be decided" };
+
+/** @param {Gate | null} gate */
+function gateText(gate) {
+  return gate ? `${GATE_RESULTS[gate.result]}: ${gate.reason}.` : "";
+}
+
 function drawHeader() {
   const { program } = data.leaks ?? data;
-  const source = data.leaks?.source ?? data.title;
-  const subject = program ? `${program} (${source})` : source;
-  const title = data.leaks ? `Leaks in ${subject}` : subject;
-  document.title = `${title} · gmonfix`;
-  byId("title").textContent = title;
+  drawTitle(data.leaks ? "Leaks in " : "", program, data.leaks?.source ?? data.title);
   byId("conclusion").textContent = data.leaks?.conclusion ?? "";
-  if (data.gate) byId("gate").textContent = `The gate's result is "${data.gate.result}": ${data.gate.reason}.`;
+  byId("gate").textContent = gateText(data.gate);
   if (data.filters.length) byId("filters").textContent = `Filtered: ${data.filters.join("; ")}.`;
   for (const note of data.notes) byId("notes").append(element("li", "", note));
 }
@@ -93,20 +93,11 @@ function scrollToLinkedFunction() {
   (byId("functions").querySelector('tr[aria-current="true"]') ?? details).scrollIntoView({ block: "center" });
 }
 
-function startKeys() {
-  document.addEventListener("keydown", (event) => {
-    if (event.key === "Escape") undoNarrowestChoice();
-    else if (event.key === "/" && event.target !== searchBox) searchBox.focus();
-    else return;
-    event.preventDefault();
-  });
-}
-
 startTheme();
 drawHeader();
 if (data.leaks) startLeaks(data.leaks);
 startSearch();
-startKeys();
+startKeys(undoNarrowestChoice);
 startFlames();
 addEventListener("popstate", () => {
   followUrl();

@@ -1,7 +1,5 @@
 // Numbers as text.
 
-const wholeNumbers = new Intl.NumberFormat("en", { maximumFractionDigits: 0 });
-
 const [KIB, MIB, GIB] = [2 ** 10, 2 ** 20, 2 ** 30];
 const NANOSECONDS_IN_SECOND = 1e9;
 /** The times of a shorter run are in milliseconds. */
