@@ -11,16 +11,17 @@ use serde_json::value::RawValue;
 use super::conclusion::size_and_count;
 use super::document::{GroupEntry, LeakDocument, LeakOptions, is_filtered};
 use super::gate::judge_tally;
+use super::json::write_answer;
 use super::page::{FirstRows, LeakData, ProcessData, StackRow};
 use super::text::{summary_table, write_groups};
 use crate::diagnostic::{Facts, LeakWarning, Warnings};
+use crate::export::html;
 use crate::export::table::Table;
-use crate::export::{html, json};
 use crate::heap::Tally;
 use crate::leak::{Group, Scan, Verdict, sum_groups};
 use crate::profile::{Profile, Recording};
 use crate::report::{Gate, Report};
-use crate::text::{file_name, grouped, printable};
+use crate::text::{grouped, printable};
 use crate::{Error, ErrorKind, Result, Warning};
 
 /// Gathers the scans of a command's processes. It keeps their answers, and none of their memory.
@@ -159,13 +160,10 @@ impl CommandScans {
                 conclusion(processes, &summary, unchecked.is_empty()) + &doubt.unwrap_or_default()
             }
         };
-        let gate = self.options.fail_on.map(|verdict| {
-            judge_tally(
-                summary.range(verdict..).map(|it| *it.1).sum(),
-                verdict,
-                doubt.clone(),
-            )
-        });
+        let gate = self
+            .options
+            .fail_on
+            .map(|verdict| judge_tally(total_from(&summary, verdict), verdict, doubt.clone()));
         Ok(CommandDocument {
             conclusion,
             suppressed: all().map(|it| it.suppressed).sum(),
@@ -191,8 +189,7 @@ impl ScannedProcess {
             json: serde_json::from_slice(&json)?,
             facts: ProcessFacts {
                 page: ProcessData::of(document)?,
-                program: (scan.heap().process.executable())
-                    .map(|it| file_name(&it.path).to_owned()),
+                program: scan.heap().process.program().map(str::to_owned),
                 text,
                 summary: document.summary.clone(),
                 suppressed: document.suppressed,
@@ -248,24 +245,8 @@ impl CommandDocument {
     /// Writes the document as JSON, with its warnings, the document of each process and, if the options ask
     /// for it, the report by function.
     pub fn write_json(&self, out: &mut dyn Write) -> io::Result<()> {
-        #[derive(Serialize)]
-        struct Body<'a, ReportDocument> {
-            #[serde(flatten)]
-            document: &'a CommandDocument,
-            #[serde(skip_serializing_if = "Option::is_none")]
-            report: Option<ReportDocument>,
-        }
-        let warnings = self.advised_warnings();
-        let report =
-            (self.options.has_report()).then(|| json::report_document(&self.report, &warnings));
-        json::document(
-            out,
-            &Body {
-                document: self,
-                report,
-            },
-            &warnings,
-        )
+        let report = self.options.has_report().then_some(&self.report);
+        write_answer(out, self, report, &self.options.advised(&self.warnings))
     }
 
     /// Writes the document as one page that works offline, with a flame graph of the groups.
@@ -290,15 +271,8 @@ impl CommandDocument {
             growth: None,
             processes: FirstRows::new(processes.into_iter()),
         };
-        html::write_with_leaks(&self.report, &self.advised_warnings(), Some(leaks), out)
-    }
-
-    fn advised_warnings(&self) -> Vec<Warning> {
-        let advisor = self.options.report.advisor;
-        self.warnings
-            .iter()
-            .map(|warning| warning.advised(advisor))
-            .collect()
+        let warnings = self.options.advised(&self.warnings);
+        html::write_with_leaks(&self.report, &warnings, Some(leaks), out)
     }
 }
 
@@ -314,9 +288,9 @@ fn write_suppressions(out: &mut dyn Write, losers: &[&ProcessFacts]) -> io::Resu
         .try_for_each(|program| writeln!(out, "leak:{MAIN_SEPARATOR}{}$", printable(program)))
 }
 
-/// The blocks of `summary` that are lost, directly or not.
-fn lost(summary: &BTreeMap<Verdict, Tally>) -> Tally {
-    summary.range(Verdict::Indirect..).map(|it| *it.1).sum()
+/// The blocks of `summary` that have `verdict` or a worse one.
+fn total_from(summary: &BTreeMap<Verdict, Tally>, verdict: Verdict) -> Tally {
+    summary.range(verdict..).map(|it| *it.1).sum()
 }
 
 /// Says how much is lost in `processes`, and whether those `are_all`.
@@ -334,7 +308,7 @@ fn conclusion(
         .iter()
         .filter(|it| it.facts.page.lost.blocks > 0)
         .count();
-    match lost(summary) {
+    match total_from(summary, Verdict::Indirect) {
         Tally { blocks: 0, .. } => format!("Nothing is definitely lost in {scanned}.{others}"),
         tally if processes.len() == 1 => {
             format!("{} is lost in {scanned}.{others}", size_and_count(tally))
@@ -346,24 +320,51 @@ fn conclusion(
     }
 }
 
-/// The patterns of suppressions that `warning` says have matched nothing, if it is about that.
-fn unused_patterns(warning: &Warning) -> Option<&[String]> {
+/// The patterns of suppressions that `warning` says have matched nothing, if it is about that, and whether
+/// there were stacks to match.
+fn unused_patterns(warning: &Warning) -> Option<(&[String], bool)> {
     match warning.facts() {
-        Facts::Leak(LeakWarning::UnusedSuppressions { patterns, .. }) => Some(patterns),
+        Facts::Leak(LeakWarning::UnusedSuppressions {
+            patterns,
+            has_stacks,
+        }) => Some((patterns, *has_stacks)),
         _ => None,
     }
 }
 
 /// Warns of the patterns that `warnings` say have matched nothing, in each of so many `processes`.
 fn unused_in_all(warnings: &[Warning], processes: usize) -> Option<Warning> {
-    let lists = Vec::from_iter(warnings.iter().filter_map(unused_patterns));
+    let (lists, with_stacks): (Vec<_>, Vec<_>) =
+        warnings.iter().filter_map(unused_patterns).unzip();
     let mut patterns = lists.first().filter(|_| lists.len() == processes)?.to_vec();
     patterns.retain(|pattern| lists.iter().all(|list| list.contains(pattern)));
-    let has_stacks = true;
     (!patterns.is_empty()).then(|| {
         Warning::new(LeakWarning::UnusedSuppressions {
             patterns,
-            has_stacks,
+            has_stacks: with_stacks.contains(&true),
         })
     })
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn an_unused_pattern_is_put_down_to_missing_stacks_only_if_no_process_had_any() {
+        let blames_stacks = |with_stacks: [bool; 2]| {
+            let warnings = with_stacks.map(|has_stacks| {
+                Warning::new(LeakWarning::UnusedSuppressions {
+                    patterns: vec!["parse".into()],
+                    has_stacks,
+                })
+            });
+            let words = unused_in_all(&warnings, 2).unwrap().to_string();
+            words.contains("no allocation stacks")
+        };
+        assert_eq!(
+            [[false, false], [false, true]].map(blames_stacks),
+            [true, false]
+        );
+    }
 }

@@ -141,6 +141,11 @@ impl LeakOptions {
     pub(super) fn has_report(&self) -> bool {
         self.report.lines || needs_report_by_function(&self.report)
     }
+
+    /// The `warnings` with their hints worded.
+    pub(super) fn advised(&self, warnings: &[Warning]) -> Vec<Warning> {
+        Vec::from_iter(warnings.iter().map(|it| it.advised(self.report.advisor)))
+    }
 }
 
 impl<'a> LeakDocument<'a> {

@@ -6,9 +6,10 @@ use serde::Serialize;
 
 use super::allocator::AllocatorDocument;
 use super::document::LeakDocument;
-use crate::Advisor;
 use crate::export::json;
 use crate::leak::Scan;
+use crate::report::Report;
+use crate::{Advisor, Warning};
 
 impl AllocatorDocument<'_> {
     /// Writes the document as JSON, with its warnings. `advisor` words their hints.
@@ -23,29 +24,37 @@ impl LeakDocument<'_> {
     /// unreachable blocks and the report by function.
     pub fn write_json(&self, out: &mut dyn Write) -> io::Result<()> {
         #[derive(Serialize)]
-        struct Body<'a, ReportDocument> {
+        struct WithBlocks<'a> {
             #[serde(flatten)]
             document: &'a LeakDocument<'a>,
             #[serde(skip_serializing_if = "Option::is_none")]
             blocks: Option<UnreachableBlocks<'a>>,
-            #[serde(skip_serializing_if = "Option::is_none")]
-            report: Option<ReportDocument>,
         }
-        let advisor = self.options.report.advisor;
-        let warnings = Vec::from_iter(self.warnings.iter().map(|warning| warning.advised(advisor)));
-        let body = Body {
+        let answer = WithBlocks {
             document: self,
-            blocks: self
-                .options
-                .list_blocks
-                .then_some(UnreachableBlocks(self.scan)),
-            report: self
-                .report
-                .as_ref()
-                .map(|report| json::report_document(report, &warnings)),
+            blocks: (self.options.list_blocks).then_some(UnreachableBlocks(self.scan)),
         };
-        json::document(out, &body, &warnings)
+        let warnings = self.options.advised(&self.warnings);
+        write_answer(out, &answer, self.report.as_ref(), &warnings)
     }
+}
+
+/// Writes the `answer` of a scan or of a command, with any `report` by function and the `warnings`.
+pub(super) fn write_answer(
+    out: &mut dyn Write,
+    answer: &impl Serialize,
+    report: Option<&Report>,
+    warnings: &[Warning],
+) -> io::Result<()> {
+    #[derive(Serialize)]
+    struct Body<Answer, ReportDocument> {
+        #[serde(flatten)]
+        answer: Answer,
+        #[serde(skip_serializing_if = "Option::is_none")]
+        report: Option<ReportDocument>,
+    }
+    let report = report.map(|report| json::report_document(report, warnings));
+    json::document(out, &Body { answer, report }, warnings)
 }
 
 /// The list of a scan's blocks, which may be too long to gather before it is written.

@@ -12,7 +12,6 @@ use crate::export::html;
 use crate::heap::{Pool, Tally};
 use crate::leak::{AllocationStack, Group, Growth, MemoryUse, OtherMemory, Retained, Verdict};
 use crate::report::{Gate, Report};
-use crate::text::file_name;
 
 /// The most rows that each list of the page has.
 const MOST_ROWS: usize = 5000;
@@ -27,7 +26,7 @@ pub(super) struct LeakData<'a> {
     pub gate: Option<&'a Gate>,
     pub summary: &'a BTreeMap<Verdict, Tally>,
     pub suppressed: Tally,
-    /// Whether memory or records are missing, so that finding no leak proves nothing.
+    /// Whether part of the heap was not seen, so that finding no leak proves nothing.
     pub may_hide_leaks: bool,
     /// As in the text, a filtered report takes the place of the groups.
     pub groups: Option<FirstRows<StackRow<'a, Group>>>,
@@ -152,15 +151,14 @@ impl LeakDocument<'_> {
             .iter()
             .map(|it| StackRow::new(it.group, &it.group.stack));
         let process = ProcessData::of(self)?;
-        let executable = self.scan.heap().process.executable();
         let leaks = LeakData {
             source: self.heading.source,
-            program: executable.map(|mapping| file_name(&mapping.path)),
+            program: self.scan.heap().process.program(),
             conclusion: &self.conclusion,
             gate: self.gate.as_ref(),
             summary: &self.summary,
             suppressed: self.suppressed,
-            may_hide_leaks: self.scan.may_hide_leaks(),
+            may_hide_leaks: self.scan.check_whole().is_err(),
             groups: has_groups.then(|| FirstRows::new(groups)),
             retained: self.retained.as_ref(),
             owner_growth,
@@ -169,9 +167,7 @@ impl LeakDocument<'_> {
             }),
             processes: FirstRows::new(std::iter::once(&process)),
         };
-        let advisor = self.options.report.advisor;
-        let warnings = self.page_warnings(report);
-        let warnings = Vec::from_iter(warnings.iter().map(|warning| warning.advised(advisor)));
+        let warnings = self.options.advised(&self.page_warnings(report));
         html::write_with_leaks(report, &warnings, Some(leaks), out)
     }
 }
