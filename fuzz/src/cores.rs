@@ -26,7 +26,8 @@ static UMEM: LazyLock<CoreSample> = LazyLock::new(|| heap_sample("libumem"));
 static JEMALLOC: LazyLock<CoreSample> = LazyLock::new(|| heap_sample("jemalloc"));
 static TCMALLOC: LazyLock<CoreSample> = LazyLock::new(|| heap_sample("tcmalloc"));
 
-fn glibc_samples(part: Part) -> [CoreSample; 3] {
+/// A core of each machine.
+pub fn glibc_samples(part: Part) -> [CoreSample; 3] {
     ["glibc", "i386", "aarch64"].map(|name| CoreSample::new(name, part))
 }
 

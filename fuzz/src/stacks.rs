@@ -8,6 +8,7 @@ use gmonfix::process::Process;
 use gmonfix::stacks::Backtraces;
 
 use crate::core_sample::{CoreSample, Part};
+use crate::cores::glibc_samples;
 use crate::files::{input, sample, search_in};
 
 static BINARIES: LazyLock<Binaries> = LazyLock::new(|| {
@@ -24,13 +25,13 @@ pub fn minidump(bytes: &[u8]) {
     }
 }
 
-/// Changes to a core. The first byte picks its notes or its memory.
+/// Changes to a core. The first byte picks the machine, and either the notes, which have the registers, or
+/// the memory, which has the stacks.
 pub fn core(bytes: &[u8]) {
-    static SAMPLES: LazyLock<[CoreSample; 2]> = LazyLock::new(|| {
-        [Part::HeadersAndNotes, Part::WritableMemory].map(|part| CoreSample::new("glibc", part))
-    });
+    static SAMPLES: LazyLock<[[CoreSample; 3]; 2]> =
+        LazyLock::new(|| [Part::HeadersAndNotes, Part::WritableMemory].map(glibc_samples));
     if let [choice, changes @ ..] = bytes {
-        SAMPLES[usize::from(choice % 2)].with_changes(changes, unwind);
+        SAMPLES[usize::from(choice % 2)][usize::from(choice % 3)].with_changes(changes, unwind);
     }
 }
 
