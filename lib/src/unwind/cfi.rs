@@ -15,6 +15,7 @@ use super::{End, Registers, Step, Target};
 use crate::address::{AddressKind, StaticAddress};
 use crate::image::Image;
 use crate::image::dwarf::eh_frame_section;
+use crate::image::dwarf::sections::contents_of;
 
 type Slice<'a> = EndianSlice<'a, LittleEndian>;
 
@@ -62,20 +63,25 @@ enum Rule {
 impl CfiSection {
     pub(super) fn eh_frame(image: &Image) -> Option<Self> {
         let file = File::parse(image.bytes()).ok()?;
-        Self::new(&file, &eh_frame_section(&file)?, true)
+        Self::new(image, &file, &eh_frame_section(&file)?, true)
     }
 
     /// The `.debug_frame` of `image`, or of its debug file.
     pub(super) fn debug_frame(image: &Image) -> Option<Self> {
         let bytes = image.dwarf().map_or(image.bytes(), |file| file.bytes());
         let file = File::parse(bytes).ok()?;
-        Self::new(&file, &file.section_by_name(".debug_frame")?, false)
+        Self::new(image, &file, &file.section_by_name(".debug_frame")?, false)
     }
 
-    fn new(file: &File<'_>, section: &object::Section<'_, '_>, is_eh_frame: bool) -> Option<Self> {
+    fn new(
+        image: &Image,
+        file: &File<'_>,
+        section: &object::Section<'_, '_>,
+        is_eh_frame: bool,
+    ) -> Option<Self> {
         let mut new = Self {
             is_eh_frame,
-            bytes: section.uncompressed_data().ok()?.into_owned(),
+            bytes: contents_of(section, image.path()).ok()?.into_owned(),
             bases: BaseAddresses::default().set_eh_frame(section.address()),
             address_size: if file.is_64() { 8 } else { 4 },
             vendor: match file.architecture() {

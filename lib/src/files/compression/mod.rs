@@ -21,7 +21,10 @@ pub(super) const MAGIC_LENGTH: u64 = 6;
 const ZSTD_WINDOW_LOG: u32 = 31;
 
 #[derive(Clone, Copy)]
-pub(super) enum Compression {
+pub(crate) enum Compression {
+    /// Only sections of binaries are packed so, and it has no magic number.
+    #[cfg(feature = "dwarf")]
+    Zlib,
     Gzip,
     Zstd,
     Xz,
@@ -43,6 +46,8 @@ impl Compression {
 
     pub(super) fn name(self) -> &'static str {
         match self {
+            #[cfg(feature = "dwarf")]
+            Self::Zlib => "zlib",
             Self::Gzip => "gzip",
             Self::Zstd => "zstd",
             Self::Xz => "xz",
@@ -51,8 +56,10 @@ impl Compression {
     }
 
     /// A reader of every frame of `source`. If that is cut short, it fails with `UnexpectedEof`.
-    pub(super) fn decoder<'a>(self, source: impl BufRead + 'a) -> io::Result<Box<dyn Read + 'a>> {
+    pub(crate) fn decoder<'a>(self, source: impl BufRead + 'a) -> io::Result<Box<dyn Read + 'a>> {
         match self {
+            #[cfg(feature = "dwarf")]
+            Self::Zlib => Ok(Box::new(flate2::bufread::ZlibDecoder::new(source))),
             Self::Gzip => Ok(Box::new(flate2::bufread::MultiGzDecoder::new(source))),
             Self::Zstd => Ok(Box::new(zstd_decoder(source)?)),
             Self::Xz => Ok(Box::new(xz_and_lz4::xz_decoder(source)?)),

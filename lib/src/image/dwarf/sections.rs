@@ -1,13 +1,16 @@
 //! A file's DWARF sections, unpacked where they are compressed.
 
+use std::borrow::Cow;
 use std::fmt::Display;
+use std::io::Read;
 use std::ops::Range;
 use std::path::Path;
 
 use gimli::{Dwarf, DwarfPackage, RunTimeEndian, SectionId};
 use object::{CompressedData, CompressionFormat, File, Object, ObjectSection};
+use rayon::prelude::*;
 
-use crate::files::Input;
+use crate::files::{Compression, Input};
 use crate::{Error, ErrorKind, Result};
 
 const MAX_UNPACKED: u64 = 4 << 30;
@@ -71,7 +74,7 @@ impl Sections {
     fn read_named(input: &Input, names: Vec<(SectionId, &str)>) -> Result<Self> {
         let file = File::parse(input.bytes()).map_err(|error| damaged(input.path(), error))?;
         let sections = names
-            .into_iter()
+            .into_par_iter()
             .map(|(id, name)| Ok((id, read_section(input, &file, name)?)));
         Ok(Self {
             input: input.clone(),
@@ -115,7 +118,7 @@ pub(super) fn damaged(file: &Path, cause: impl Display) -> Error {
 }
 
 /// Finds the section `name` or its `.zdebug` form, and unpacks it if it is compressed. A missing
-/// section is empty, and one that would unpack to too much is an error.
+/// section is empty.
 fn read_section(input: &Input, file: &File<'_>, name: &str) -> Result<Section> {
     let packed_name = || name.replacen('.', ".z", 1);
     let found = file
@@ -124,9 +127,24 @@ fn read_section(input: &Input, file: &File<'_>, name: &str) -> Result<Section> {
     let Some(section) = found else {
         return Ok(Section::InFile(0..0));
     };
+    Ok(match contents_of(&section, input.path())? {
+        Cow::Borrowed(bytes) => {
+            let start = section.file_range().unwrap_or_default().0 as usize;
+            Section::InFile(start..start.saturating_add(bytes.len()))
+        }
+        Cow::Owned(bytes) => Section::Unpacked(bytes),
+    })
+}
+
+/// The bytes of `section`, unpacked if it is compressed. It is in the file at `path`. One that would unpack
+/// to too much is an error.
+pub(crate) fn contents_of<'a>(
+    section: &object::Section<'a, '_>,
+    path: &Path,
+) -> Result<Cow<'a, [u8]>> {
     let mut packed = section
         .compressed_data()
-        .map_err(|error| damaged(input.path(), error))?;
+        .map_err(|error| damaged(path, error))?;
     // object knows GNU's older header in ELF files, and MinGW's tools write it in PE files too.
     if let Some(after_magic) = packed.data.strip_prefix(b"ZLIB")
         && let Some((size, data)) = after_magic.split_first_chunk()
@@ -137,18 +155,32 @@ fn read_section(input: &Input, file: &File<'_>, name: &str) -> Result<Section> {
             uncompressed_size: u64::from_be_bytes(*size),
         };
     }
-    if packed.format == CompressionFormat::None {
-        let start = section.file_range().unwrap_or_default().0 as usize;
-        return Ok(Section::InFile(
-            start..start.saturating_add(packed.data.len()),
+    let name = section.name().unwrap_or("a section");
+    let compression = match packed.format {
+        CompressionFormat::None => return Ok(packed.data.into()),
+        CompressionFormat::Zlib => Compression::Zlib,
+        CompressionFormat::Zstandard => Compression::Zstd,
+        _ => {
+            return Err(damaged(
+                path,
+                format!("{name} is compressed in an unknown way"),
+            ));
+        }
+    };
+    let size = packed.uncompressed_size;
+    if size > MAX_UNPACKED.min(MAX_RATIO * packed.data.len() as u64) {
+        let cause = format!("{name} claims to unpack to more than the limit");
+        return Err(Error::new(ErrorKind::Limit, cause).in_file(path));
+    }
+    let mut bytes = Vec::new();
+    let decoder = compression.decoder(packed.data);
+    let unpacked = decoder.and_then(|it| it.take(size + 1).read_to_end(&mut bytes));
+    unpacked.map_err(|error| damaged(path, format!("{name}: {error}")))?;
+    if bytes.len() as u64 != size {
+        return Err(damaged(
+            path,
+            format!("{name} does not unpack to the size that it claims"),
         ));
     }
-    if packed.uncompressed_size > MAX_UNPACKED.min(MAX_RATIO * packed.data.len() as u64) {
-        let cause = format!("{name} claims to unpack to more than the limit");
-        return Err(Error::new(ErrorKind::Limit, cause).in_file(input.path()));
-    }
-    let bytes = packed
-        .decompress()
-        .map_err(|error| damaged(input.path(), error))?;
-    Ok(Section::Unpacked(bytes.into_owned()))
+    Ok(bytes.into())
 }
