@@ -4,15 +4,19 @@ use std::borrow::Cow;
 use std::io::{self, Write};
 use std::sync::Arc;
 
+use rayon::prelude::*;
 use serde::Serialize;
 
 use crate::address::{StaticAddress, Width};
 use crate::diagnostic::{BinaryWarning, WhyNoLines};
 use crate::format::log::{Meaning, read_shapes};
-use crate::image::{Image, Symbol};
+use crate::image::{Image, SourceLine, Symbol};
 use crate::locate::address_of_offset;
 use crate::text::printable;
 use crate::{Error, ErrorKind, Result, Warning};
+
+/// Fewer look-ups than this do not repay waking a thread.
+const QUERIES_PER_THREAD: usize = 1000;
 
 /// Symbols of one binary. It writes itself as `nm` would, and serializes to the documented JSON.
 #[derive(Clone, Debug, Serialize)]
@@ -77,9 +81,12 @@ impl<'a> SymbolList<'a> {
     /// A name such as `add` wins over the same digits as hex, and `0x` forces an address. Each
     /// query that fails gives an error, which is returned beside the symbols that were found.
     pub fn look_up(image: &'a Image, queries: &[impl AsRef<str>]) -> (Self, Vec<Error>) {
-        let (mut rows, mut failures) = (Vec::new(), Vec::new());
-        for query in queries {
-            match look_up_one(image, query.as_ref()) {
+        let queries = Vec::from_iter(queries.iter().map(AsRef::as_ref));
+        let queries = queries.into_par_iter().with_min_len(QUERIES_PER_THREAD);
+        let answers: Vec<_> = queries.map(|query| look_up_one(image, query)).collect();
+        let (mut rows, mut failures) = (Vec::with_capacity(answers.len()), Vec::new());
+        for answer in answers {
+            match answer {
                 Ok(row) => rows.push(row),
                 Err(error) => failures.push(error),
             }
@@ -98,20 +105,20 @@ impl<'a> SymbolList<'a> {
     /// Returns a warning for each reason why some are missing.
     pub fn add_lines(&mut self, image: &Image) -> Vec<Warning> {
         image.prepare_source_lines(self.symbols.iter().filter_map(SymbolRow::place));
-        for row in &mut self.symbols {
-            let lines = row
-                .place()
-                .map(|address| image.source_lines(address))
-                .unwrap_or_default();
-            let frames = lines.iter().map(|source| SymbolFrame {
-                name: match source.inlined.as_ref().or(source.folded.as_ref()) {
-                    Some(function) => Arc::clone(&function.name),
-                    None => Arc::from(&*row.name),
-                },
-                file: source.file.clone(),
-                line: source.line,
-            });
-            row.frames = Some(frames.collect());
+        // The lines are kept in the order of their addresses, and are several times as fast to read in that.
+        let mut rows = Vec::from_iter(self.symbols.iter_mut().map(|row| (row.place(), row)));
+        rows.sort_unstable_by_key(|&(place, _)| place);
+        for rows in rows.chunk_by_mut(|(_, one), (_, other)| one.name == other.name) {
+            let name = Arc::from(&*rows[0].1.name);
+            for (place, row) in rows {
+                let lines = place.map(|it| image.source_lines(it)).unwrap_or_default();
+                row.frames = Some(
+                    lines
+                        .iter()
+                        .map(|line| SymbolFrame::new(line, &name))
+                        .collect(),
+                );
+            }
         }
         let mut warnings = image.missing_debug_parts();
         warnings.extend(image.debug_damage().cloned());
@@ -152,6 +159,18 @@ impl<'a> SymbolList<'a> {
             }
         }
         Ok(())
+    }
+}
+
+impl SymbolFrame {
+    /// The frame of `source`, which is a line of the symbol that is called `host`.
+    fn new(source: &SourceLine, host: &Arc<str>) -> Self {
+        let function = source.inlined.as_ref().or(source.folded.as_ref());
+        Self {
+            name: Arc::clone(function.map_or(host, |it| &it.name)),
+            file: source.file.clone(),
+            line: source.line,
+        }
     }
 }
 
