@@ -15,7 +15,9 @@ pub(crate) struct ResolvedStacks {
     /// The distinct frames of those stacks, in the order in which they first occur.
     pub frames: IndexSet<ResolvedFrame, RandomState>,
     /// What the file says about the frames.
-    pub(super) raw: Vec<RawFrame>,
+    raw: Vec<RawFrame>,
+    /// Whether some of `frames` may be in no stack any more.
+    has_replaced_frames: bool,
 }
 
 /// Where one frame is.
@@ -58,7 +60,12 @@ impl ResolvedStacks {
         resolve: impl Fn(u32, &RawFrame) -> ResolvedFrame,
     ) -> Self {
         let frames = renumber(&mut list, raw.len(), |it| resolve(it, &raw[it as usize]));
-        Self { list, frames, raw }
+        Self {
+            list,
+            frames,
+            raw,
+            has_replaced_frames: false,
+        }
     }
 
     /// What the file says about `frame`.
@@ -84,6 +91,7 @@ impl ResolvedStacks {
             .frames
             .insert_full(ResolvedFrame { raw, module, place });
         self.list.get_mut(index)[depth] = position as u32;
+        self.has_replaced_frames = true;
     }
 
     /// Gives each frame that has a module and no place the one that `place_in` finds in that module. If any
@@ -106,6 +114,9 @@ impl ResolvedStacks {
 
     /// Drops the frames that have been replaced in every stack.
     pub(super) fn drop_unused_frames(&mut self) {
+        if !std::mem::take(&mut self.has_replaced_frames) {
+            return;
+        }
         let all = &self.frames;
         self.frames = renumber(&mut self.list, all.len(), |it| all[it as usize].clone());
     }

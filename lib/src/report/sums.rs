@@ -142,7 +142,7 @@ pub(super) fn sum_by_rows<'a>(
 ) -> Sums {
     let mut sums = Sums::empty(sides);
     sums.grow_to(row_count);
-    let (mut rows, mut sample_number) = (Vec::new(), 0);
+    let (mut rows, mut distinct_rows, mut sample_number) = (Vec::new(), Vec::new(), 0);
     let noises = sides.noises();
     let side_noises = match &noises[..] {
         [new, old] => Some(SideNoise::of(new[sides.metric], old[sides.metric])),
@@ -162,15 +162,8 @@ pub(super) fn sum_by_rows<'a>(
                 },
                 &mut rows,
             );
-            for &row in rows.iter().flatten() {
-                if row >= sums.last_samples.len() {
-                    sums.grow_to(row + 1);
-                }
-                // Recursion puts a row in a stack many times.
-                if std::mem::replace(&mut sums.last_samples[row], sample_number) != sample_number {
-                    sums.total[side].add(row, values, 1.0);
-                }
-            }
+            sums.list_once(&rows, sample_number, &mut distinct_rows);
+            sums.total[side].add_to_each(&distinct_rows, values);
             if let Some(&Some(row)) = rows.first() {
                 sums.own[side].add(row, values, 1.0);
                 if let Some(side_noises) = side_noises {
@@ -229,6 +222,28 @@ impl Sums {
         }
         self.spreads.resize(rows, Spread::default());
         self.last_samples.resize(rows, 0);
+    }
+
+    /// Fills `distinct` with each of a sample's `rows` once, since recursion puts a row in a stack many times.
+    /// Rows that are new are added to the table.
+    fn list_once(
+        &mut self,
+        rows: &[Option<usize>],
+        sample_number: usize,
+        distinct: &mut Vec<usize>,
+    ) {
+        distinct.resize(rows.len(), 0);
+        let mut count = 0;
+        for &row in rows.iter().flatten() {
+            if row >= self.last_samples.len() {
+                self.grow_to(row + 1);
+            }
+            // A repeat is overwritten by the next row. The processor could not predict a branch here.
+            distinct[count] = row;
+            let last_sample = std::mem::replace(&mut self.last_samples[row], sample_number);
+            count += usize::from(last_sample != sample_number);
+        }
+        distinct.truncate(count);
     }
 
     /// Adds to the total of `row` on one side what no stack shows, such as the cost of its callees.
@@ -396,6 +411,16 @@ impl Costs {
         let sums = &mut self.values[row * self.width..][..self.width];
         for (sum, value) in sums.iter_mut().zip(values) {
             *sum += value * factor;
+        }
+    }
+
+    /// Adds `values` to each of `rows`.
+    fn add_to_each(&mut self, rows: &[usize], values: &[f64]) {
+        // Most stacks of a heap have nothing live, and so have zeros in most metrics.
+        for (metric, &value) in values.iter().enumerate().filter(|it| *it.1 != 0.0) {
+            for &row in rows {
+                self.values[row * self.width + metric] += value;
+            }
         }
     }
 

@@ -9,7 +9,7 @@ use super::libraries::{
     is_system_module, may_be_python_source, may_be_standard_source,
 };
 use super::stray::BROKEN_STACK;
-use crate::profile::{Frame, FrameId, Profile, SourcePlace, names};
+use crate::profile::{Frame, FrameId, Function, Profile, SourcePlace, names};
 
 /// The name under which cost with no stack is shown.
 pub(crate) const NO_FUNCTION: &str = "(no function)";
@@ -100,10 +100,11 @@ pub(crate) struct SystemCode<'a> {
     profile: &'a Profile,
     /// The source files in which some function is glibc's or CPython's.
     files: HashSet<&'a str>,
-    /// For each function, whether it has no module and all that it calls is the system's.
-    is_system_entry: Vec<bool>,
-    /// For each function, whether Rust's runtime starts there. The `main` that calls it is the compiler's.
-    is_rust_start: Vec<bool>,
+    /// For each frame, whether it has no module and all that it calls is the system's. `None` if no frame is such.
+    is_system_entry: Option<Vec<bool>>,
+    /// For each frame, whether Rust's runtime starts there. The `main` that calls it is the compiler's. `None` if no
+    /// frame is such.
+    is_rust_start: Option<Vec<bool>>,
 }
 
 impl<'a> SystemCode<'a> {
@@ -124,18 +125,13 @@ impl<'a> SystemCode<'a> {
                 files.insert(file);
             }
         }
-        let functions = profile.functions.iter();
-        let entries = functions.map(|it| it.module.is_none() && is_system_entry(&it.name));
         Self {
             profile,
             files,
-            is_system_entry: entries.collect(),
-            is_rust_start: Vec::from_iter(
-                profile
-                    .functions
-                    .iter()
-                    .map(|it| it.name.starts_with("std::rt::lang_start")),
-            ),
+            is_system_entry: mark_frames(profile, |it| {
+                it.module.is_none() && is_system_entry(&it.name)
+            }),
+            is_rust_start: mark_frames(profile, |it| it.name.starts_with("std::rt::lang_start")),
         }
     }
 
@@ -148,11 +144,23 @@ impl<'a> SystemCode<'a> {
 
     /// The frames of `stack` from the one that entered the system outward, up to the start of Rust's runtime.
     pub(crate) fn outside_system<'s>(&self, stack: &'s [FrameId]) -> &'s [FrameId] {
-        let mut functions = self.profile.functions_of(stack);
-        let entry = functions.rposition(|function| self.is_system_entry[function.index()]);
+        let entry = outermost_marked(stack, self.is_system_entry.as_deref());
         let stack = &stack[entry.map_or(0, |depth| depth + 1)..];
-        let mut functions = self.profile.functions_of(stack);
-        let start = functions.rposition(|function| self.is_rust_start[function.index()]);
+        let start = outermost_marked(stack, self.is_rust_start.as_deref());
         &stack[..start.unwrap_or(stack.len())]
     }
+}
+
+/// For each frame of `profile`, whether its function passes `test`. `None` if none does, so that no stack need
+/// be searched.
+fn mark_frames(profile: &Profile, test: impl Fn(&Function) -> bool) -> Option<Vec<bool>> {
+    let passes = Vec::from_iter(profile.functions.iter().map(test));
+    let marks = profile.frames.iter().map(|it| passes[it.function.index()]);
+    passes.contains(&true).then(|| marks.collect())
+}
+
+/// The depth of the outermost frame of `stack` that has one of `marks`.
+fn outermost_marked(stack: &[FrameId], marks: Option<&[bool]>) -> Option<usize> {
+    let marks = marks?;
+    stack.iter().rposition(|frame| marks[frame.index()])
 }

@@ -118,6 +118,11 @@ fn trim_allocator(stacks: &mut RawStacks, start: StackStart, resolver: &Resolver
         StackStart::InJemalloc if stacks.len() > 1 => shared_nameless_depth(stacks, &frames),
         _ => 0,
     };
+    let is_allocator =
+        |it: &OwnedFrame| matches!(it.owner, Owner::Allocator(_) | Owner::AllocatorLibrary);
+    if nameless_depth == 0 && !frames.iter().any(is_allocator) {
+        return;
+    }
     let starts_inside = start != StackStart::AtMalloc;
     stacks.list.remove_from_each(|stack| {
         // A guess must leave a frame.
