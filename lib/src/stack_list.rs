@@ -23,12 +23,6 @@ impl<T: Copy> StackList<T> {
         self.ends.push(self.frames.len());
     }
 
-    /// Makes room for so many more stacks, which have `frames` in all.
-    pub(crate) fn reserve(&mut self, stacks: usize, frames: usize) {
-        self.ends.reserve_exact(stacks);
-        self.frames.reserve_exact(frames);
-    }
-
     /// Adds the stacks of `other` after these.
     pub(crate) fn append(&mut self, other: &Self) {
         let start = self.frames.len();
@@ -51,7 +45,9 @@ impl<T: Copy> StackList<T> {
         for end in &mut self.ends {
             let depths = unwanted(&self.frames[start..*end]);
             for part in [start..start + depths.start, start + depths.end..*end] {
-                self.frames.copy_within(part.clone(), kept);
+                if part.start != kept {
+                    self.frames.copy_within(part.clone(), kept);
+                }
                 kept += part.len();
             }
             start = std::mem::replace(end, kept);
@@ -91,16 +87,69 @@ impl<T: Copy> StackList<T> {
     }
 }
 
+impl StackList<u32> {
+    /// Replaces each frame, which is a position in `replacements`, by the frames that are there.
+    pub(crate) fn expand<T: Copy>(self, replacements: &StackList<T>) -> StackList<T> {
+        // One frame for one is usual, and `collect` then uses the same memory again.
+        if replacements.iter().all(|frames| frames.len() == 1) {
+            let frames = self.frames.into_iter();
+            return StackList {
+                frames: frames.map(|it| replacements.frames[it as usize]).collect(),
+                ends: self.ends,
+            };
+        }
+        let mut expanded = StackList::default();
+        for stack in self.iter() {
+            for &position in stack {
+                match replacements.get(position as usize) {
+                    // One frame is not worth a call to copy.
+                    &[only] => expanded.frames.push(only),
+                    several => expanded.frames.extend_from_slice(several),
+                }
+            }
+            expanded.ends.push(expanded.frames.len());
+        }
+        expanded
+    }
+
+    /// How many frames there would be in all after [`expand`](Self::expand).
+    pub(crate) fn expanded_size<T: Copy>(&self, replacements: &StackList<T>) -> usize {
+        let sizes = Vec::from_iter(replacements.iter().map(<[T]>::len));
+        if sizes.iter().all(|&size| size == 1) {
+            return self.frames.len();
+        }
+        self.frames.iter().map(|&it| sizes[it as usize]).sum()
+    }
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;
 
+    fn list<T: Copy>(stacks: &[&[T]]) -> StackList<T> {
+        let mut list = StackList::default();
+        stacks.iter().for_each(|stack| list.push(stack));
+        list
+    }
+
+    #[test]
+    fn a_frame_expands_to_none_one_or_several() {
+        let stacks = list(&[&[2, 0][..], &[], &[1, 2]]);
+        let uneven = list(&[&['a'][..], &[], &['b', 'c']]);
+        assert_eq!(stacks.expanded_size(&uneven), 5);
+        let expected = list(&[&['b', 'c', 'a'][..], &[], &['b', 'c']]);
+        assert_eq!(stacks.clone().expand(&uneven), expected);
+        let even = list(&[&['a'][..], &['b'], &['c']]);
+        assert_eq!(stacks.expanded_size(&even), 4);
+        assert_eq!(
+            stacks.expand(&even),
+            list(&[&['c', 'a'][..], &[], &['b', 'c']])
+        );
+    }
+
     #[test]
     fn removing_frames_leaves_the_others_in_their_own_stacks() {
-        let mut stacks = StackList::default();
-        for stack in [&[1, 2, 3, 4][..], &[], &[5, 6], &[7, 8, 9]] {
-            stacks.push(stack);
-        }
+        let mut stacks = list(&[&[1, 2, 3, 4][..], &[], &[5, 6], &[7, 8, 9]]);
         stacks.remove_from_each(|stack| stack.len().min(1)..stack.len().min(2));
         let expected = [&[1, 3, 4][..], &[], &[5], &[7, 9]];
         assert_eq!(Vec::from_iter(stacks.iter()), expected);

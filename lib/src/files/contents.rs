@@ -1,7 +1,7 @@
 //! The bytes of a file, in memory or mapped.
 
 use std::fs::File;
-use std::ops::Deref;
+use std::ops::{Deref, Range};
 
 use memmap2::Mmap;
 
@@ -27,21 +27,21 @@ impl FileBytes {
         Ok(Self::Mapped { map, file })
     }
 
-    /// Takes the pages before `end` out of the process's resident memory, if they are mapped.
+    /// Takes the pages of `range` out of the process's resident memory, if they are mapped.
     #[cfg(unix)]
     #[expect(unsafe_code)]
-    pub(super) fn release_up_to(&self, end: usize) {
+    pub(super) fn release(&self, range: Range<usize>) {
         if let Self::Mapped { map, .. } = self {
-            let (advice, length) = (memmap2::UncheckedAdvice::DontNeed, end.min(map.len()));
+            let advice = memmap2::UncheckedAdvice::DontNeed;
             // SAFETY: the map is a shared one that is only read, so a page that is touched again
             // comes back from the file with the same bytes. A failure only leaves it in memory.
-            let _ = unsafe { map.unchecked_advise_range(advice, 0, length) };
+            let _ = unsafe { map.unchecked_advise_range(advice, range.start, range.len()) };
         }
     }
 
     /// Windows trims the pages of a mapped file by itself.
     #[cfg(not(unix))]
-    pub(super) fn release_up_to(&self, _: usize) {}
+    pub(super) fn release(&self, _: Range<usize>) {}
 
     /// Closes the file behind a mapping, since a process may have only so many open.
     pub(super) fn close_file(&mut self) {

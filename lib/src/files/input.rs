@@ -81,9 +81,12 @@ impl Input {
     }
 
     /// Says that the bytes before `end` have been read, so that a mapped file need not stay in
-    /// memory. They can still be read again.
-    pub(crate) fn release_up_to(&self, end: usize) {
-        self.contents.release_up_to(end);
+    /// memory. They can still be read again. A reader says so at least once for every 4 MiB.
+    pub(crate) fn release_before(&self, end: usize) {
+        /// The kernel maps the neighbours of a page too, and so may bring back some that were released.
+        const REACH: usize = 8 << 20;
+        let end = end.min(self.contents.len());
+        self.contents.release(end.saturating_sub(REACH)..end);
     }
 }
 

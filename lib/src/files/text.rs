@@ -2,11 +2,14 @@
 
 use std::borrow::Cow;
 
+pub(crate) use super::file_lines::FileLines;
 use super::input::Input;
 use crate::diagnostic::{DumpWarning, NOT_UTF8};
 use crate::{Error, ErrorKind, Result, Warning};
 
 pub(crate) const MAX_LINE: usize = 1 << 20;
+/// So much of a large file is read at a time. It fits the processor's cache.
+pub(super) const PIECE_SIZE: usize = 256 << 10;
 
 /// Decodes UTF-8, or what a byte order mark announces. Other bytes become U+FFFD without a word,
 /// so this is for recognizing a file; [`parse`] is for reading one.
@@ -31,7 +34,7 @@ pub(crate) fn is_text(bytes: &[u8]) -> bool {
 
 /// Decodes `bytes` as UTF-8, or as a byte order mark says. Also returns whether they were valid
 /// text, with no null character.
-fn decode_checked(bytes: &[u8]) -> (Cow<'_, str>, bool) {
+pub(super) fn decode_checked(bytes: &[u8]) -> (Cow<'_, str>, bool) {
     let (text, _, had_errors) = encoding_rs::UTF_8.decode(bytes);
     // UTF-16 with no mark is valid UTF-8, but no text file has null characters.
     let is_text = !had_errors && memchr::memchr(0, text.as_bytes()).is_none();
@@ -46,7 +49,35 @@ pub(crate) fn parse<T>(
     parser: impl FnOnce(&str) -> Result<T>,
 ) -> Result<T> {
     let (text, is_text) = decode_checked(file.bytes());
-    let parsed = parser(&text).map_err(|error| error.in_file(file.path()));
+    with_remarks_on_encoding(parser(&text), is_text, file, warnings)
+}
+
+/// As [`parse`], but gives `parser` the lines in turn, so that a large file is never all in memory.
+pub(crate) fn parse_lines<T>(
+    file: &Input,
+    warnings: &mut impl Extend<Warning>,
+    parser: impl FnOnce(&mut FileLines<'_>) -> Result<T>,
+) -> Result<T> {
+    let (bytes, is_text) = match encoding_rs::Encoding::for_bom(file.bytes()) {
+        Some(_) => {
+            let (text, is_text) = decode_checked(file.bytes());
+            (Cow::Owned(text.into_owned().into_bytes()), is_text)
+        }
+        None => (Cow::Borrowed(file.bytes()), true),
+    };
+    let mut lines = FileLines::new(file, &bytes);
+    let parsed = parser(&mut lines);
+    with_remarks_on_encoding(parsed, is_text && lines.is_text(), file, warnings)
+}
+
+/// Names `file` in the error of `parsed`. Unless the file `is_text`, that error says so too, or else a warning does.
+fn with_remarks_on_encoding<T>(
+    parsed: Result<T>,
+    is_text: bool,
+    file: &Input,
+    warnings: &mut impl Extend<Warning>,
+) -> Result<T> {
+    let parsed = parsed.map_err(|error| error.in_file(file.path()));
     if is_text {
         return parsed;
     }
@@ -97,6 +128,12 @@ pub(crate) fn split_first_line(bytes: &[u8]) -> (&[u8], &[u8], &[u8]) {
     (line, ending, rest)
 }
 
+/// Splits `bytes` into whole lines of about 256 KiB in all, and the rest.
+pub(crate) fn split_first_piece(bytes: &[u8]) -> (&[u8], &[u8]) {
+    let (_, _, rest) = split_first_line(&bytes[PIECE_SIZE.min(bytes.len())..]);
+    bytes.split_at(bytes.len() - rest.len())
+}
+
 /// The lines that are not blank, whether they end in LF, CRLF or CR.
 pub(crate) fn lines(text: &str) -> Lines<'_> {
     Lines {
@@ -107,8 +144,14 @@ pub(crate) fn lines(text: &str) -> Lines<'_> {
 
 #[derive(Clone, Debug)]
 pub(crate) struct Lines<'a> {
-    rest: &'a str,
-    number: usize,
+    pub(super) rest: &'a str,
+    /// The number of the line before `rest`.
+    pub(super) number: usize,
+}
+
+/// Ctrl-Z ends files that went through `copy` on Windows; `cat` leaves marks inside a file.
+pub(super) fn is_blank(character: char) -> bool {
+    character.is_whitespace() || matches!(character, '\u{1a}' | '\u{feff}')
 }
 
 impl<'a> Iterator for Lines<'a> {
@@ -117,8 +160,6 @@ impl<'a> Iterator for Lines<'a> {
     /// The next line that is not blank, trimmed at both ends. A line longer than `MAX_LINE` gives
     /// an error, and is the last.
     fn next(&mut self) -> Option<Self::Item> {
-        // Ctrl-Z ends files that went through `copy` on Windows; `cat` leaves marks inside a file.
-        let is_blank = |c: char| c.is_whitespace() || matches!(c, '\u{1a}' | '\u{feff}');
         while !self.rest.is_empty() {
             self.number += 1;
             let end = memchr::memchr2(b'\n', b'\r', self.rest.as_bytes());
@@ -131,7 +172,7 @@ impl<'a> Iterator for Lines<'a> {
                 .strip_prefix("\r\n")
                 .or(ending.get(1..))
                 .unwrap_or("");
-            let unindented = line.trim_start_matches(is_blank);
+            let unindented = line.trim_ascii_start().trim_start_matches(is_blank);
             let text = unindented.trim_end_matches(is_blank);
             if !text.is_empty() {
                 let indent = line.len() - unindented.len();

@@ -7,8 +7,9 @@ use foldhash::HashMap;
 use super::frame::{ModulePosition, RawFrame, RawModule};
 use super::log::split_offset;
 use super::perf_script::KERNEL;
-use super::sampled::SampledStacks;
+use super::sampled::DistinctStacks;
 use super::skipped::SkippedLines;
+use super::stacks::RawStacks;
 use crate::address::parse_hex;
 use crate::files::text::{self, Line, MAX_LINE};
 use crate::text::is_module_name;
@@ -19,8 +20,9 @@ const LINES_TO_RECOGNIZE: usize = 5;
 
 #[derive(Debug, Default)]
 pub(crate) struct FoldedStacks {
+    pub stacks: RawStacks,
     /// The count of each stack.
-    pub samples: SampledStacks<f64>,
+    pub counts: Vec<f64>,
     /// The number of the last line, if the file ends before its count.
     pub cut_at: Option<usize>,
     pub skipped: SkippedLines,
@@ -98,7 +100,7 @@ fn split_count(line: &str) -> Option<(&str, f64)> {
 /// before its count is noted and left out, and so is any text that is no stack. A file with two counts on
 /// every line is refused.
 pub(crate) fn parse(text: &str) -> Result<FoldedStacks> {
-    let mut folded = FoldedStacks::default();
+    let (mut folded, mut distinct) = (FoldedStacks::default(), DistinctStacks::default());
     // The position of each frame, by its text and whether it is the innermost.
     let mut positions = HashMap::<(&str, bool), u32>::default();
     let mut stack = Vec::new();
@@ -123,7 +125,7 @@ pub(crate) fn parse(text: &str) -> Result<FoldedStacks> {
             let is_innermost = stack.is_empty();
             let position = match positions.entry((name, is_innermost)) {
                 Entry::Occupied(known) => *known.get(),
-                Entry::Vacant(new) => *new.insert(folded.samples.stacks.intern(frame(
+                Entry::Vacant(new) => *new.insert(distinct.stacks.intern(frame(
                     name,
                     is_innermost,
                     has_offsets,
@@ -131,9 +133,12 @@ pub(crate) fn parse(text: &str) -> Result<FoldedStacks> {
             };
             stack.push(position);
         }
-        let sum = folded.samples.sums_of(&stack);
-        *sum.map_err(|error| error.at_line(line.number))? += count;
+        let position = distinct.position_of(&stack);
+        let position = position.map_err(|error| error.at_line(line.number))?;
+        folded.counts.resize(distinct.stacks.len(), 0.0);
+        folded.counts[position] += count;
     }
+    folded.stacks = distinct.stacks;
     if all_have_two_counts == Some(true) {
         let cause = "each stack has two counts, as in a comparison of two profiles; give each of those in a file of its own";
         return Err(Error::new(ErrorKind::Unsupported, cause));

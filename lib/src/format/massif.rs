@@ -1,5 +1,7 @@
 //! The output of Valgrind's massif: snapshots of the heap, some with a tree of who allocated it.
 
+use foldhash::HashMap;
+
 use super::frame::RawFrame;
 use super::limit::check_limit;
 use super::log;
@@ -7,7 +9,7 @@ use super::scan::{self, Scanner};
 use super::skipped::SkippedLines;
 use super::stacks::RawStacks;
 use super::stacks::check_depth;
-use crate::files::text::{self, Line, Lines};
+use crate::files::text::{FileLines, Line};
 use crate::{Error, Result};
 
 /// massif itself takes at most 1,000 for `--max-snapshots`.
@@ -18,9 +20,9 @@ const BELOW_THRESHOLD: &str = "(below massif's threshold)";
 
 #[derive(Debug, Default)]
 pub(crate) struct Massif<'a> {
-    pub command: &'a str,
+    pub command: String,
     /// `i` for instructions, `ms`, or `B` for bytes allocated and freed.
-    pub time_unit: &'a str,
+    pub time_unit: String,
     /// Whether Valgrind's `--xtree-memory` wrote it. All its snapshots are then of one
     /// time, and each counts something else. The first counts the live bytes.
     pub is_execution_tree: bool,
@@ -40,7 +42,7 @@ pub(crate) struct Snapshot<'a> {
     pub extra_bytes: u64,
     pub stack_bytes: u64,
     /// The lines from the root of its tree on, if it is a detailed snapshot.
-    tree: Option<Lines<'a>>,
+    tree: Option<FileLines<'a>>,
 }
 
 /// The stacks of one snapshot, or of several in turn.
@@ -49,6 +51,8 @@ pub(crate) struct SnapshotStacks {
     pub stacks: RawStacks,
     /// The bytes of each stack.
     pub bytes: Vec<u64>,
+    /// The position of the frame that each description stands for.
+    known_frames: HashMap<Box<str>, u32>,
 }
 
 /// A line of a tree: `nCHILDREN: BYTES DESCRIPTION`. Its children are its callers.
@@ -71,13 +75,12 @@ impl<'a> Massif<'a> {
     /// Reads the header and the figures of each snapshot; trees are only checked, and read later.
     /// Unknown lines are counted as skipped, and a snapshot that was cut short is noted and left
     /// out.
-    pub(crate) fn parse(text: &'a str) -> Result<Self> {
+    pub(crate) fn parse(lines: &mut FileLines<'a>) -> Result<Self> {
         let mut massif = Self::default();
-        let mut lines = text::lines(text);
         let mut open: Option<Snapshot<'a>> = None;
         // Whether the rule above a snapshot has been read, and not yet its end.
         let mut awaits_snapshot = false;
-        while let Some(line) = lines.next().transpose()? {
+        while let Some(line) = lines.next_line()? {
             awaits_snapshot |= line.text.starts_with("#-") || line.text == "#" && !line.ended;
             if line.text.starts_with('#') || massif.read_header(line.text) {
                 continue;
@@ -95,16 +98,17 @@ impl<'a> Massif<'a> {
             let (key, value) = (key.trim().to_ascii_lowercase(), value.trim());
             match (&*key, &mut open) {
                 ("heap_tree", Some(snapshot)) => {
+                    let line_number = line.number;
                     if !value.eq_ignore_ascii_case("empty") {
                         snapshot.tree = Some(lines.clone());
-                        if !skip_tree(&mut lines)? {
+                        if !skip_tree(lines)? {
                             break;
                         }
                     }
                     massif.snapshots.extend(open.take());
                     awaits_snapshot = false;
                     check_limit(massif.snapshots.len(), MAX_SNAPSHOTS, "snapshots")
-                        .map_err(|error| error.at_line(line.number))?;
+                        .map_err(|error| error.at_line(line_number))?;
                 }
                 _ if !line.ended => {}
                 ("snapshot", None) => {
@@ -135,12 +139,12 @@ impl<'a> Massif<'a> {
     }
 
     /// Takes the line if it is one of the three that start a file, and says whether it was.
-    fn read_header(&mut self, line: &'a str) -> bool {
+    fn read_header(&mut self, line: &str) -> bool {
         let mut line = Scanner(line);
         if line.has("cmd:") {
-            self.command = line.rest();
+            self.command = line.rest().to_owned();
         } else if line.has("time_unit:") {
-            self.time_unit = line.rest();
+            self.time_unit = line.rest().to_owned();
         } else if line.has("desc:") {
             self.is_execution_tree |= line.rest().contains("xtree.produce_report");
         } else {
@@ -157,10 +161,10 @@ fn number(line: &Line<'_>, value: &str) -> Result<u64> {
 }
 
 /// Passes over the lines of one tree. Returns false if the file ends in it.
-fn skip_tree(lines: &mut Lines<'_>) -> Result<bool> {
+fn skip_tree(lines: &mut FileLines<'_>) -> Result<bool> {
     let mut lines_left = 1_u64;
     while lines_left > 0 {
-        let Some(line) = lines.next().transpose()? else {
+        let Some(line) = lines.next_line()? else {
             return Ok(false);
         };
         match TreeLine::parse(&line) {
@@ -190,18 +194,19 @@ impl<'a> TreeLine<'a> {
         })
     }
 
-    /// The frame of this line, read as one of Valgrind's logs or else named by its whole text. `None` if the
-    /// line is the sum of callers that are too small to be listed.
-    fn frame(&self) -> Option<RawFrame> {
-        if Scanner(self.description).has("in ") {
-            return None;
-        }
+    /// Whether the line is the sum of callers that are too small to be listed.
+    fn is_remainder(&self) -> bool {
+        Scanner(self.description).has("in ")
+    }
+
+    /// The frame of this line, read as one of Valgrind's logs or else named by its whole text.
+    fn frame(&self) -> RawFrame {
         // A tree describes a frame as Valgrind's logs do, but for the first word.
         let as_in_log = format!("by {}", self.description);
-        Some(match log::parse_frame(&as_in_log) {
+        match log::parse_frame(&as_in_log) {
             Some(frame) => frame.to_raw(frame.style.kind_of_callers()),
             None => RawFrame::named(self.description),
-        })
+        }
     }
 }
 
@@ -222,12 +227,11 @@ impl Snapshot<'_> {
     /// Adds the stacks of the snapshot, which add up to the bytes of its root. One that is not
     /// detailed has a single stack, with no frame.
     pub(crate) fn add_stacks_to(&self, stacks: &mut SnapshotStacks) -> Result<()> {
-        let Some(lines) = self.tree.clone() else {
+        let Some(mut lines) = self.tree.clone() else {
             return stacks.add(&[], self.heap_bytes);
         };
         let (mut open, mut stack) = (Vec::<OpenNode>::new(), Vec::new());
-        for line in lines {
-            let line = line?;
+        while let Some(line) = lines.next_line()? {
             let added = stacks.add_line(&TreeLine::parse(&line)?, &mut open, &mut stack);
             added.map_err(|error| error.at_line(line.number))?;
             if open.is_empty() {
@@ -255,8 +259,8 @@ impl SnapshotStacks {
                 Error::malformed("the callers of a function have more bytes than it has")
             })?;
             stack.truncate(parent.depth);
-            if let Some(frame) = node.frame() {
-                stack.push(self.stacks.intern(frame)?);
+            if !node.is_remainder() {
+                stack.push(self.frame_of(node)?);
             } else if stack.is_empty() {
                 stack.push(self.stacks.intern(RawFrame::named(BELOW_THRESHOLD))?);
             }
@@ -271,6 +275,16 @@ impl SnapshotStacks {
             self.add(&stack[..done.depth], done.bytes_left)?;
         }
         Ok(())
+    }
+
+    /// The position of the frame of `node`, whose description is parsed only the first time.
+    fn frame_of(&mut self, node: &TreeLine<'_>) -> Result<u32> {
+        if let Some(&known) = self.known_frames.get(node.description) {
+            return Ok(known);
+        }
+        let position = self.stacks.intern(node.frame())?;
+        self.known_frames.insert(node.description.into(), position);
+        Ok(position)
     }
 
     /// Adds a stack with its bytes, unless it has no bytes. A frame at the address of its caller is

@@ -1,4 +1,4 @@
-//! Sums the samples of a text file by their stacks.
+//! Numbers the stacks of a file of samples, in which most occur many times.
 
 use std::hash::BuildHasher;
 
@@ -8,32 +8,27 @@ use hashbrown::HashTable;
 use super::stacks::RawStacks;
 use crate::Result;
 
-/// Each distinct stack of a file, with sums of type `T`.
+/// Each distinct stack of a file.
 #[derive(Debug, Default)]
-pub(crate) struct SampledStacks<T> {
+pub(super) struct DistinctStacks {
     pub stacks: RawStacks,
-    /// The sums of each stack, in the order of `stacks`.
-    pub sums: Vec<T>,
     /// The position of each of `stacks`, by the hash of its frames.
-    positions: HashTable<usize>,
+    positions: HashTable<u32>,
     hasher: RandomState,
 }
 
-impl<T: Default> SampledStacks<T> {
-    /// The sums of `stack`, whose frames have been interned. It is added if it is new.
-    pub(super) fn sums_of(&mut self, stack: &[u32]) -> Result<&mut T> {
+impl DistinctStacks {
+    /// The position of `stack`, whose frames have been interned. It is added if it is new.
+    pub(super) fn position_of(&mut self, stack: &[u32]) -> Result<usize> {
         let hash = self.hasher.hash_one(stack);
-        if let Some(&known) = self
-            .positions
-            .find(hash, |&it| self.stacks.list.get(it) == stack)
-        {
-            return Ok(&mut self.sums[known]);
+        let is_it = |&it: &u32| self.stacks.list.get(it as usize) == stack;
+        if let Some(&known) = self.positions.find(hash, is_it) {
+            return Ok(known as usize);
         }
         let position = self.stacks.len();
         self.stacks.push(stack)?;
-        self.sums.push(T::default());
-        let hash_at = |&it: &usize| self.hasher.hash_one(self.stacks.list.get(it));
-        self.positions.insert_unique(hash, position, hash_at);
-        Ok(&mut self.sums[position])
+        let hash_at = |&it: &u32| self.hasher.hash_one(self.stacks.list.get(it as usize));
+        self.positions.insert_unique(hash, position as u32, hash_at);
+        Ok(position)
     }
 }

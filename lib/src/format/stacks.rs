@@ -277,13 +277,19 @@ pub(crate) fn check_totals(stacks: usize, frames: usize) -> Result<()> {
 }
 
 /// Refuses a stack that is too deep.
+#[inline]
 pub(crate) fn check_depth(frames: usize) -> Result<()> {
-    if frames > MAX_DEPTH {
+    #[cold]
+    fn too_deep() -> Error {
         let limit = grouped(MAX_DEPTH as u64);
         let cause = format!("a stack has more frames than the limit of {limit}");
-        return Err(Error::new(ErrorKind::Limit, cause));
+        Error::new(ErrorKind::Limit, cause)
     }
-    Ok(())
+    if frames > MAX_DEPTH {
+        Err(too_deep())
+    } else {
+        Ok(())
+    }
 }
 
 /// The first `length` bytes of `text` as a key, if they can be an address and a word ends there.

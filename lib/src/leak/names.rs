@@ -138,10 +138,8 @@ impl<'a> BlockNamer<'a> {
             let batch;
             (batch, rest) = rest.split_at(stacks.len());
             let named = self.symbolizer.symbolize(stacks, start, &mut self.builder);
-            for (index, &signature) in batch.iter().enumerate() {
-                let mut frames = Vec::new();
-                named.fill(index, &mut frames);
-                descriptions.push(self.description(signature, frames));
+            for (&signature, frames) in batch.iter().zip(named.into_list().iter()) {
+                descriptions.push(self.description(signature, frames.to_vec()));
             }
         }
         descriptions

@@ -6,11 +6,12 @@ use hashbrown::HashTable;
 
 use super::{
     Figure, Frame, FrameId, Function, FunctionId, Gap, GapKind, Labels, LabelsId, Metric, Module,
-    ModuleId, Profile, Unit,
+    ModuleId, Profile, StackId, Unit,
 };
 use crate::Warning;
 use crate::diagnostic::{DumpWarning, GapCause, Tool};
 use crate::format::heap::Counts;
+use crate::stack_list::StackList;
 
 /// A [`Profile`] under construction. Equal modules, functions, frames and labels get one id.
 ///
@@ -92,6 +93,23 @@ impl Builder {
         LabelsId::new(self.label_index.intern(&mut self.profile.labels, labels))
     }
 
+    /// Adds a stack, innermost frame first, that samples can then be given.
+    pub(crate) fn stack(&mut self, frames: &[FrameId]) -> StackId {
+        self.profile.samples.add_stack(frames)
+    }
+
+    /// Adds all of `stacks`, and returns their IDs in order.
+    pub(crate) fn stacks(&mut self, stacks: StackList<FrameId>) -> Vec<StackId> {
+        self.profile.samples.add_stacks(stacks)
+    }
+
+    /// Removes from each stack as many of its innermost frames as `unwanted` gives for it.
+    #[cfg(feature = "pprof")]
+    pub(crate) fn trim_stacks(&mut self, unwanted: impl Fn(&[FrameId]) -> usize) {
+        let stacks = self.profile.samples.stacks_mut();
+        stacks.remove_from_each(|stack| 0..unwanted(stack));
+    }
+
     /// Adds a sample. `stack` is innermost first, and `values` has one entry for each metric.
     pub(crate) fn sample(&mut self, stack: &[FrameId], values: &[f64], labels: LabelsId) {
         self.profile.add_sample(stack, values, labels);
@@ -99,10 +117,10 @@ impl Builder {
 
     /// Adds a sample with no labels, whose values are the live bytes and objects and, if the
     /// profile has metrics for them, the allocated bytes and objects.
-    pub(crate) fn heap_sample(&mut self, stack: &[FrameId], Counts { live, allocated }: Counts) {
+    pub(crate) fn heap_sample(&mut self, stack: StackId, Counts { live, allocated }: Counts) {
         let values = [live.bytes, live.objects, allocated.bytes, allocated.objects];
         let count = self.metrics.len();
-        self.sample(
+        self.add_sample_of(
             stack,
             &values.map(|value| value as f64)[..count],
             LabelsId::NONE,

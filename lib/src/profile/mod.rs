@@ -40,6 +40,7 @@ pub use own::ProfileBuilder;
 pub(crate) use pairs::{Pair, pair_by};
 pub(crate) use period::find_periods;
 pub use place::SourcePlace;
+pub(crate) use samples::StackId;
 use samples::{Draft, Samples};
 pub use samples::{Labels, Sample};
 
@@ -150,6 +151,14 @@ id! {
 }
 id! {
     pub(crate) LabelsId => labels: Labels
+}
+
+impl Index<StackId> for Profile {
+    type Output = [FrameId];
+
+    fn index(&self, id: StackId) -> &[FrameId] {
+        self.samples.stack(id)
+    }
 }
 
 /// An executable or a library that the process had loaded.
@@ -277,15 +286,11 @@ impl Profile {
 
     /// The sample at position `index`.
     pub(crate) fn sample(&self, index: usize) -> Sample<'_> {
-        let Samples {
-            stacks,
-            values,
-            labels,
-        } = &self.samples;
+        let (samples, width) = (&self.samples, self.metrics.len());
         Sample {
-            stack: stacks.get(index),
-            values: &values[index * self.metrics.len()..][..self.metrics.len()],
-            labels: &self[labels[index]],
+            stack: &self[samples.stack_ids[index]],
+            values: &samples.values[index * width..][..width],
+            labels: &self[samples.labels[index]],
         }
     }
 
@@ -413,6 +418,12 @@ impl Profile {
 
     /// Adds a sample. `stack` is innermost first, and `values` has one entry for each metric.
     pub(crate) fn add_sample(&mut self, stack: &[FrameId], values: &[f64], labels: LabelsId) {
+        let stack = self.samples.add_stack(stack);
+        self.add_sample_of(stack, values, labels);
+    }
+
+    /// Adds a sample of a stack that the profile has already.
+    pub(crate) fn add_sample_of(&mut self, stack: StackId, values: &[f64], labels: LabelsId) {
         assert_eq!(
             values.len(),
             self.metrics.len(),
@@ -439,7 +450,8 @@ impl Profile {
             sample.values.clone_into(&mut draft.values);
             draft.labels = self.samples.labels[index];
             replace(index, &mut draft, &mut |kept| {
-                samples.push(&kept.stack, &kept.values, kept.labels);
+                let stack = samples.add_stack(&kept.stack);
+                samples.push(stack, &kept.values, kept.labels);
             });
         }
         self.samples = samples;
@@ -451,26 +463,19 @@ impl Profile {
         let mut without_samples = None;
         parts.into_iter().map(move |positions| {
             let empty = without_samples.get_or_insert_with(|| Self {
-                samples: Samples::default(),
+                samples: self.samples.only_stacks(),
                 ..self.clone()
             });
             let mut part = empty.clone();
             for position in positions {
-                let Sample { stack, values, .. } = self.sample(position);
-                part.samples
-                    .push(stack, values, self.samples.labels[position]);
+                let (stack, labels) = (
+                    self.samples.stack_ids[position],
+                    self.samples.labels[position],
+                );
+                part.add_sample_of(stack, self.sample(position).values, labels);
             }
             part
         })
-    }
-
-    /// Makes room for so many more samples, with so many frames in all.
-    pub(crate) fn reserve_samples(&mut self, samples: usize, frames: usize) {
-        self.samples.stacks.reserve(samples, frames);
-        self.samples
-            .values
-            .reserve_exact(samples * self.metrics.len());
-        self.samples.labels.reserve_exact(samples);
     }
 
     /// Multiplies every value and every count by `factor`. Counts of calls and of basic blocks are

@@ -26,19 +26,59 @@ pub(crate) struct Draft {
     pub(super) labels: LabelsId,
 }
 
-/// Samples by column, so that a million stacks are four allocations.
+/// Names one of the stacks of a profile: `profile[id]`. Several samples may have it, or none.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) struct StackId(u32);
+
+/// Samples by column, so that a million of them are a few allocations.
 #[derive(Clone, Debug, Default)]
 pub(super) struct Samples {
-    pub stacks: StackList<FrameId>,
+    /// The stacks are most of a profile, so its clones share them until one adds another.
+    stacks: Arc<StackList<FrameId>>,
+    pub stack_ids: Vec<StackId>,
     pub values: Vec<f64>,
     pub labels: Vec<LabelsId>,
 }
 
 impl Samples {
-    pub(super) fn push(&mut self, stack: &[FrameId], values: &[f64], labels: LabelsId) {
-        self.stacks.push(stack);
+    pub(super) fn stack(&self, id: StackId) -> &[FrameId] {
+        self.stacks.get(id.0 as usize)
+    }
+
+    pub(super) fn add_stack(&mut self, stack: &[FrameId]) -> StackId {
+        Arc::make_mut(&mut self.stacks).push(stack);
+        StackId(self.stacks.len() as u32 - 1)
+    }
+
+    /// Adds all of `stacks`, and returns their IDs. The first stacks are not copied.
+    pub(super) fn add_stacks(&mut self, stacks: StackList<FrameId>) -> Vec<StackId> {
+        let start = self.stacks.len() as u32;
+        if start == 0 {
+            self.stacks = Arc::new(stacks);
+        } else {
+            Arc::make_mut(&mut self.stacks).append(&stacks);
+        }
+        (start..self.stacks.len() as u32).map(StackId).collect()
+    }
+
+    #[cfg(feature = "pprof")]
+    pub(super) fn stacks_mut(&mut self) -> &mut StackList<FrameId> {
+        Arc::make_mut(&mut self.stacks)
+    }
+
+    pub(super) fn push(&mut self, stack: StackId, values: &[f64], labels: LabelsId) {
+        self.stack_ids.push(stack);
         self.values.extend_from_slice(values);
         self.labels.push(labels);
+    }
+
+    /// No samples, and the same stacks.
+    #[cfg(feature = "exports")]
+    pub(super) fn only_stacks(&self) -> Self {
+        Self {
+            stacks: Arc::clone(&self.stacks),
+            ..Self::default()
+        }
     }
 }
 

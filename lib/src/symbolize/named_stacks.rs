@@ -1,7 +1,9 @@
 //! Stacks whose frames have been named.
 
+use crate::Result;
+use crate::format::stacks::check_totals;
 use crate::locate::ResolvedStacks;
-use crate::profile::FrameId;
+use crate::profile::{Builder, FrameId, StackId};
 use crate::stack_list::StackList;
 
 /// Some stacks, in the frames of one profile.
@@ -12,16 +14,18 @@ pub(crate) struct NamedStacks {
 }
 
 impl NamedStacks {
-    /// Replaces `stack` with the frames of the stack at `index`, innermost first.
-    pub(crate) fn fill(&self, index: usize, stack: &mut Vec<FrameId>) {
-        stack.clear();
-        for &position in self.resolved.list.get(index) {
-            match self.frames_of(position) {
-                // Nearly every address has one frame, which is not worth a call to copy.
-                &[only] => stack.push(only),
-                several => stack.extend_from_slice(several),
-            }
-        }
+    /// Adds the stacks to the profile that has their frames, and returns their IDs in order. An address
+    /// may stand for many inlined frames, so this can pass the limit on frames, and then fails.
+    pub(crate) fn add_to(self, builder: &mut Builder) -> Result<Vec<StackId>> {
+        let list = self.resolved.list;
+        check_totals(list.len(), list.expanded_size(&self.frames))?;
+        Ok(builder.stacks(list.expand(&self.frames)))
+    }
+
+    /// The stacks, each with the profile's frames, innermost first.
+    #[cfg(feature = "leaks")]
+    pub(crate) fn into_list(self) -> StackList<FrameId> {
+        self.resolved.list.expand(&self.frames)
     }
 
     /// The profile's frames for the resolved frame at `position`, innermost first.

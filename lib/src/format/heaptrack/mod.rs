@@ -3,6 +3,7 @@
 //! The usual file has been through `heaptrack_interpret`, which names its addresses. A raw one
 //! lists the modules instead. Either is read in one pass that keeps no event.
 
+mod events;
 mod fields;
 mod raw;
 mod reader;

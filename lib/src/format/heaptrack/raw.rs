@@ -6,7 +6,6 @@ use std::sync::Arc;
 
 use foldhash::HashMap;
 
-use super::replay::BlockKind;
 use super::traces::Traces;
 use crate::Result;
 use crate::address::CodeAddress;
@@ -14,12 +13,10 @@ use crate::format::frame::{RawFrame, RawModule};
 use crate::format::limit::check_limit;
 use crate::format::maps::MAX_MAPPINGS;
 
-/// The modules and the blocks of the process, as far as its file has been read.
+/// The modules of the process, as far as its file has been read.
 #[derive(Default)]
 pub(super) struct RawState {
     pub executable: Option<Arc<str>>,
-    /// The live blocks, by address.
-    pub blocks: HashMap<u64, BlockKind>,
     /// The end and the module of each loaded segment, by its start.
     segments: BTreeMap<u64, (u64, Arc<RawModule>)>,
     /// The number of the instruction at each address, since the modules were last listed.

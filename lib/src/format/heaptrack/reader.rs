@@ -2,9 +2,10 @@
 
 use std::sync::Arc;
 
+use super::events::{Event, EventPlayer, Events};
 use super::fields::RecordFields;
 use super::raw::RawState;
-use super::replay::{BlockKind, Replay, StackCost};
+use super::replay::{BlockKind, Replay};
 use super::traces::{Traces, undefined};
 use crate::address::{AddressKind, CodeAddress, RuntimeAddress};
 use crate::files::Input;
@@ -20,10 +21,8 @@ const NEWEST_FORMAT: u64 = 3;
 /// From version 1.3.0 on, heaptrack subtracts one from each return address.
 const FIRST_VERSION_WITH_CALL_ADDRESSES: u64 = 0x1_0300;
 /// The most strings, kinds of allocation and live blocks, each.
-const MAX_RECORDS: usize = 1 << 27;
+pub(super) const MAX_RECORDS: usize = 1 << 27;
 const MAX_SUPPRESSIONS: usize = 10_000;
-/// How much of the file is read before its pages are given back.
-const RELEASE_STEP: usize = 4 << 20;
 
 /// What a heaptrack file says about a run.
 #[derive(Debug)]
@@ -56,15 +55,35 @@ pub(crate) struct RunFacts {
 /// Reads a heaptrack file, raw or interpreted, and replays its events into sums for each stack. With
 /// `keeps_moments`, it also keeps the live heap at some times of the run.
 pub(crate) fn read(file: &Input, keeps_moments: bool) -> Result<Recording> {
-    let mut reader = RecordReader::new(keeps_moments);
+    let (mut reader, mut player) = (RecordReader::new(), EventPlayer::new(keeps_moments));
     let bytes = text::decode_if_marked(file.bytes());
-    reader.read_lines(&bytes, |end| file.release_up_to(end))?;
-    reader.replay.finish();
-    reader.facts.has_end = has_end(&bytes, reader.raw.is_some());
+    let (mut rest, mut earlier_events) = (&bytes[..], Events::new());
+    while !rest.is_empty() {
+        let piece;
+        (piece, rest) = text::split_first_piece(rest);
+        // Replaying a piece takes about as long as reading the next, so another thread does it.
+        let mut played = Ok(());
+        let read = rayon::in_place_scope(|scope| {
+            if !earlier_events.is_empty() {
+                scope.spawn(|_| played = player.play_all(&earlier_events));
+            }
+            reader.read_lines(piece)
+        });
+        played.and(read)?;
+        earlier_events.clear();
+        std::mem::swap(&mut earlier_events, &mut reader.events);
+        file.release_before(bytes.len() - rest.len());
+    }
+    player.play_all(&earlier_events)?;
+    player.replay.finish(reader.traces.stacks.len());
     Ok(Recording {
-        facts: reader.facts,
+        facts: RunFacts {
+            unmatched_frees: player.unmatched_frees,
+            has_end: has_end(&bytes, reader.raw.is_some()),
+            ..reader.facts
+        },
         stacks: reader.traces.stacks,
-        replay: reader.replay,
+        replay: player.replay,
     })
 }
 
@@ -81,7 +100,10 @@ fn has_end(bytes: &[u8], is_raw: bool) -> bool {
 
 struct RecordReader {
     facts: RunFacts,
-    replay: Replay,
+    /// The number of the line that is being read.
+    line: usize,
+    /// The events that have been read, and are yet to be replayed.
+    events: Events,
     traces: Traces,
     has_sized_strings: bool,
     /// Whether the file's addresses are return addresses, or lie inside the call instruction.
@@ -110,10 +132,11 @@ impl From<Error> for RecordError {
 type RecordResult<T = ()> = Result<T, RecordError>;
 
 impl RecordReader {
-    fn new(keeps_moments: bool) -> Self {
+    fn new() -> Self {
         Self {
             facts: RunFacts::default(),
-            replay: Replay::new(keeps_moments),
+            line: 1,
+            events: Events::new(),
             traces: Traces::new(),
             has_sized_strings: false,
             address_kind: AddressKind::InCall,
@@ -125,30 +148,25 @@ impl RecordReader {
     }
 
     /// Reads the record on each line. A last one with no line ending is left out, and noted as cut.
-    /// `release` is told now and then how many of the bytes will not be needed again.
-    fn read_lines(&mut self, bytes: &[u8], release: impl Fn(usize)) -> Result<()> {
-        let (mut start, mut number, mut released) = (0, 1, 0);
+    fn read_lines(&mut self, bytes: &[u8]) -> Result<()> {
+        let mut start = 0;
         for end in memchr::memchr2_iter(b'\n', b'\r', bytes) {
-            self.read_line(&bytes[start..end], number)?;
+            self.read_line(&bytes[start..end])?;
             start = end + 1;
             // CRLF ends one line, not two.
-            number += usize::from(!bytes[end..].starts_with(b"\r\n"));
-            if start - released > RELEASE_STEP {
-                release(start);
-                released = start;
-            }
+            self.line += usize::from(!bytes[end..].starts_with(b"\r\n"));
         }
         // Half a number would be taken for another, so a record with no line ending is left out.
         let last = bytes[start..].trim_ascii();
         let has_fields = last.len() > 1 && !last.starts_with(b"#");
         if has_fields || matches!(last, b"+" | b"-") {
-            self.facts.cut_at = Some(number);
+            self.facts.cut_at = Some(self.line);
         }
         Ok(())
     }
 
-    /// Reads the record on line `number`, by its first letter. Blank lines and comments are skipped.
-    fn read_line(&mut self, line: &[u8], number: usize) -> Result<()> {
+    /// Reads the record on `line`, by its first letter. Blank lines and comments are skipped.
+    fn read_line(&mut self, line: &[u8]) -> Result<()> {
         let Some((&letter, rest)) = line.trim_ascii_start().split_first() else {
             return Ok(());
         };
@@ -166,45 +184,38 @@ impl RecordReader {
             b'i' => self.read_instruction(fields),
             b's' => self.read_string(fields),
             b'm' => self.read_module(fields),
-            _ => self.read_fact(letter, fields, number),
+            _ => self.read_fact(letter, fields),
         };
-        read.map_err(|error| error.into_error(line, number))
+        read.map_err(|error| error.into_error(line, self.line))
     }
 
-    /// Reads an allocation and replays it: `+ KIND`, or in a raw file `+ SIZE TRACE ADDRESS`.
+    /// Reads an allocation: `+ KIND`, or in a raw file `+ SIZE TRACE ADDRESS`.
     fn read_allocation(&mut self, fields: &mut RecordFields<'_>) -> RecordResult {
-        let kind = if self.raw.is_some() {
+        let event = if self.raw.is_some() {
             let expected = || RecordError::Expected("`+ SIZE TRACE ADDRESS`");
             let (size, trace) = fields.two_numbers().ok_or_else(expected)?;
             let address = fields.number().ok_or_else(expected)?;
-            let stack = self.stack_of(trace)?;
-            let blocks = &mut self.raw.get_or_insert_default().blocks;
-            blocks.insert(address, BlockKind { stack, size });
-            check_limit(blocks.len(), MAX_RECORDS, "live blocks")?;
-            BlockKind { stack, size }
+            let stack = self.traces.stack_of(trace)?;
+            let kind = BlockKind { stack, size };
+            Event::AllocateAt { kind, address }
         } else {
-            self.kind_of_event(fields)?
+            Event::Allocate(self.kind_of_event(fields)?)
         };
-        let added = self.replay.allocate(kind);
-        Ok(added.ok_or_else(|| Error::malformed("the sizes add up to more than 64 bits hold"))?)
+        self.events.push((self.line, event));
+        Ok(())
     }
 
-    /// Reads a free and replays it: `- KIND`, or in a raw file `- ADDRESS`. A free with no live
-    /// block is counted as unmatched, but an unknown address in a raw file is ignored.
+    /// Reads a free: `- KIND`, or in a raw file `- ADDRESS`.
     fn read_free(&mut self, fields: &mut RecordFields<'_>) -> RecordResult {
-        let kind = if let Some(raw) = &mut self.raw {
+        let event = if self.raw.is_some() {
             let address = fields
                 .number()
                 .ok_or(RecordError::Expected("`- ADDRESS`"))?;
-            // The loader allocates before heaptrack starts, so a healthy run frees unknown blocks.
-            match raw.blocks.remove(&address) {
-                Some(kind) => kind,
-                None => return Ok(()),
-            }
+            Event::FreeAt { address }
         } else {
-            self.kind_of_event(fields)?
+            Event::Free(self.kind_of_event(fields)?)
         };
-        self.facts.unmatched_frees += u64::from(!self.replay.free(kind));
+        self.events.push((self.line, event));
         Ok(())
     }
 
@@ -223,22 +234,13 @@ impl RecordReader {
     fn read_block_kind(&mut self, fields: &mut RecordFields<'_>) -> RecordResult {
         let numbers = fields.two_numbers();
         let (size, trace) = numbers.ok_or(RecordError::Expected("`a SIZE TRACE`"))?;
-        let stack = self.stack_of(trace)?;
+        let stack = self.traces.stack_of(trace)?;
         self.kinds.push(BlockKind { stack, size });
         Ok(check_limit(
             self.kinds.len(),
             MAX_RECORDS,
             "kinds of allocation",
         )?)
-    }
-
-    /// The position of the stack that ends in `trace`. A stack that is new gets an empty cost.
-    fn stack_of(&mut self, trace: u64) -> Result<u32> {
-        let stack = self.traces.stack_of(trace)?;
-        if stack as usize == self.replay.costs.len() {
-            self.replay.costs.push(StackCost::default());
-        }
-        Ok(stack)
     }
 
     /// Adds a node to the tree of stacks, from `t INSTRUCTION PARENT` or in a raw file `t ADDRESS PARENT`.
@@ -348,18 +350,14 @@ impl RecordReader {
 
     /// Reads a record that describes the run, such as its version, clock, command or resident size.
     /// An unknown letter is noted as skipped, and the start of a second run is an error.
-    fn read_fact(
-        &mut self,
-        letter: u8,
-        fields: &mut RecordFields<'_>,
-        line: usize,
-    ) -> RecordResult {
+    fn read_fact(&mut self, letter: u8, fields: &mut RecordFields<'_>) -> RecordResult {
         let expected = || RecordError::Expected("a hex number after the letter");
         match letter {
             b'v' => self.read_version(fields)?,
-            b'c' => self
-                .replay
-                .advance_to(fields.number().ok_or_else(expected)?),
+            b'c' => {
+                let milliseconds = fields.number().ok_or_else(expected)?;
+                self.events.push((self.line, Event::Clock { milliseconds }));
+            }
             b'I' => self.page_size = fields.number().ok_or_else(expected)?,
             b'R' => {
                 let pages = fields.number().ok_or_else(expected)?;
@@ -378,7 +376,7 @@ impl RecordReader {
                 let pattern = rule.strip_prefix("leak:").filter(|it| !it.is_empty());
                 self.facts.suppressions.extend(pattern.map(Arc::from));
             }
-            _ => self.facts.skipped.add(line),
+            _ => self.facts.skipped.add(self.line),
         }
         Ok(())
     }

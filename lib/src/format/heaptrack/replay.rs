@@ -122,18 +122,18 @@ impl Replay {
         }
     }
 
-    /// Completes each stack's share of the peak, once all events are in.
-    pub(super) fn finish(&mut self) {
-        for stack in 0..self.costs.len() {
+    /// Completes the share of the peak for each of so many `stacks`, once all events are in.
+    pub(super) fn finish(&mut self, stacks: usize) {
+        for stack in 0..stacks {
             self.cost_to_change(stack as u32);
         }
     }
 
     /// The live heap at the start, at the moments that were kept, at the peak and at the end, earliest first.
     /// A moment that equals the one before it is left out.
-    pub(crate) fn all_moments(&self) -> Vec<Moment> {
+    pub(crate) fn into_moments(self) -> Vec<Moment> {
         let mut moments = vec![Moment::default()];
-        moments.extend(self.moments.iter().flatten().cloned());
+        moments.extend(self.moments.unwrap_or_default());
         let peak = Moment::of(&self.costs, self.peak_milliseconds, |cost| cost.at_peak);
         let end = Moment::of(&self.costs, self.milliseconds, |cost| cost.live);
         // The peak came after the clock was last read before it.
@@ -144,8 +144,12 @@ impl Replay {
         moments
     }
 
-    /// The cost of `stack`, once its share of the latest peak has been set aside.
+    /// The cost of `stack`, once its share of the latest peak has been set aside. A new stack has none.
+    #[inline]
     fn cost_to_change(&mut self, stack: u32) -> &mut StackCost {
+        if stack as usize >= self.costs.len() {
+            self.costs.resize(stack as usize + 1, StackCost::default());
+        }
         let cost = &mut self.costs[stack as usize];
         if cost.peak_number != self.peak_number {
             cost.peak_number = self.peak_number;
@@ -182,7 +186,6 @@ mod tests {
             events in prop::collection::vec((any::<bool>(), 0..STACKS as u32, 1..50_u64), 0..80)
         ) {
             let mut replay = Replay::new(false);
-            replay.costs.resize(STACKS, StackCost::default());
             let mut blocks: Vec<BlockKind> = Vec::new();
             let mut largest = [0; STACKS];
             for (is_free, stack, size) in events {
@@ -200,7 +203,7 @@ mod tests {
                     largest = live;
                 }
             }
-            replay.finish();
+            replay.finish(STACKS);
             let shares: Vec<u64> = replay.costs.iter().map(|cost| cost.at_peak.bytes).collect();
             prop_assert_eq!(shares, largest);
         }

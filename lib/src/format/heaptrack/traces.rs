@@ -11,14 +11,17 @@ const MAX_NODES: usize = 1 << 26;
 /// The name of a frame for which the unwinder gave the address 0.
 const NO_ADDRESS: &str = "(no address)";
 
-/// One call in the tree. Nodes are numbered from 1, and 0 is the empty stack.
-struct TraceNode {
-    /// The number of its instruction, from 1; or 0 if the unwinder gave no address.
-    instruction: u32,
-    /// The number of its caller's node.
-    parent: u32,
-    /// Its position among the stacks, once it has allocated.
-    stack: Option<u32>,
+/// One call in the tree. Nodes are numbered from 1, and 0 is the root.
+#[derive(Clone, Copy)]
+enum TraceNode {
+    /// The empty stack, as long as that has not allocated.
+    Root,
+    /// A call that is in no stack yet. Its instruction is numbered from 1, or is 0 if the unwinder gave no address.
+    Unused { instruction: u32, parent: u32 },
+    /// Its frames and its callers' are the outermost `depth` of the stack at this position.
+    Within { stack: u32, depth: u32 },
+    /// It has allocated, and its stack is at this position.
+    Innermost { stack: u32 },
 }
 
 /// The tree, and the stacks that have been taken from it.
@@ -28,21 +31,22 @@ pub(super) struct Traces {
     /// Where in `instruction_frames` the frames of each instruction are.
     instructions: Vec<Range<usize>>,
     instruction_frames: Vec<u32>,
+    /// The frames of the stack that is being built.
+    frames: Vec<u32>,
+    /// The unused nodes of that stack, each with the number of frames inside it.
+    path: Vec<(usize, usize)>,
 }
 
 impl Traces {
     /// A tree with only its root. Trace 0 and instruction 0 stand for none.
     pub(super) fn new() -> Self {
-        let root = TraceNode {
-            instruction: 0,
-            parent: 0,
-            stack: None,
-        };
         Self {
             stacks: RawStacks::default(),
-            nodes: vec![root],
+            nodes: vec![TraceNode::Root],
             instructions: vec![Range::default()],
             instruction_frames: Vec::new(),
+            frames: Vec::new(),
+            path: Vec::new(),
         }
     }
 
@@ -67,43 +71,61 @@ impl Traces {
         if parent >= self.nodes.len() as u64 {
             return Err(undefined("trace", parent));
         }
-        self.nodes.push(TraceNode {
+        self.nodes.push(TraceNode::Unused {
             instruction: instruction as u32,
             parent: parent as u32,
-            stack: None,
         });
         check_node_count(self.nodes.len())
     }
 
-    /// The position among the stacks of the one that ends at `node`. A new one is built by walking to the
-    /// root, with `(no address)` for a call that has no frame. Fails if `node` is undefined, or past a limit.
+    /// The position among the stacks of the one that ends at `node`, which is added if it is new. Fails if
+    /// `node` is undefined, or past a limit.
     pub(super) fn stack_of(&mut self, node: u64) -> Result<u32> {
-        if node >= self.nodes.len() as u64 {
-            return Err(undefined("trace", node));
+        let known = usize::try_from(node).ok().and_then(|it| self.nodes.get(it));
+        match known.ok_or_else(|| undefined("trace", node))? {
+            TraceNode::Innermost { stack } => Ok(*stack),
+            _ => self.add_stack(node as usize),
         }
-        if let Some(known) = self.nodes[node as usize].stack {
-            return Ok(known);
-        }
-        let (mut stack, mut next) = (Vec::new(), node as usize);
-        while next != 0 {
-            let TraceNode {
-                instruction,
-                parent,
-                ..
-            } = self.nodes[next];
-            match self.instructions[instruction as usize].clone() {
-                frames if frames.is_empty() => {
-                    stack.push(self.stacks.intern(RawFrame::named(NO_ADDRESS))?);
-                }
-                frames => stack.extend_from_slice(&self.instruction_frames[frames]),
+    }
+
+    /// Adds the stack that ends at `node`, with `(no address)` for a call that has no frame. It walks towards the
+    /// root only up to a call that is in an earlier stack, and copies the rest from there.
+    fn add_stack(&mut self, node: usize) -> Result<u32> {
+        self.frames.clear();
+        self.path.clear();
+        let mut next = node;
+        while let TraceNode::Unused {
+            instruction,
+            parent,
+        } = self.nodes[next]
+        {
+            self.path.push((next, self.frames.len()));
+            match &self.instruction_frames[self.instructions[instruction as usize].clone()] {
+                [] => self
+                    .frames
+                    .push(self.stacks.intern(RawFrame::named(NO_ADDRESS))?),
+                &[only] => self.frames.push(only),
+                several => self.frames.extend_from_slice(several),
             }
-            check_depth(stack.len())?;
+            check_depth(self.frames.len())?;
             next = parent as usize;
         }
-        let position = self.stacks.len() as u32;
-        self.stacks.push(&stack)?;
-        self.nodes[node as usize].stack = Some(position);
-        Ok(position)
+        self.frames.extend_from_slice(match self.nodes[next] {
+            TraceNode::Root | TraceNode::Unused { .. } => &[],
+            TraceNode::Innermost { stack } => self.stacks.list.get(stack as usize),
+            TraceNode::Within { stack, depth } => {
+                let frames = self.stacks.list.get(stack as usize);
+                &frames[frames.len() - depth as usize..]
+            }
+        });
+        let stack = self.stacks.len() as u32;
+        self.stacks.push(&self.frames)?;
+        for &(caller, inside) in &self.path {
+            let depth = (self.frames.len() - inside) as u32;
+            self.nodes[caller] = TraceNode::Within { stack, depth };
+        }
+        self.nodes[node] = TraceNode::Innermost { stack };
+        Ok(stack)
     }
 }
 

@@ -1,6 +1,9 @@
 //! The lines of a call chain, and what its frames say about each other.
 
+use std::borrow::Cow;
 use std::sync::Arc;
+
+use foldhash::HashMap;
 
 use super::{ADDRESS_DIGITS, KERNEL};
 use crate::Result;
@@ -13,37 +16,57 @@ use crate::format::stacks::RawStacks;
 /// What perf prints for a function or a module that it does not know.
 const UNKNOWN: &str = "[unknown]";
 
-/// Reads `ADDRESS FUNCTION+OFFSET (MODULE)`, and drops the offset and any `[unknown]`. The module is
-/// `inlined` for a function that is. An address below 4 GiB is marked as perhaps an offset in its
-/// module.
-pub(super) fn parse_frame(text: &str, is_innermost: bool) -> Option<RawFrame> {
-    /// No binary is this large, and no library of a 64-bit process is loaded this low.
-    const LOWEST_RUNTIME_ADDRESS: u64 = 1 << 32;
-    let mut rest = Scanner(text);
-    let address = u64::from_str_radix(rest.word(), 16).ok()?;
-    let (function, module) = split_module(rest.rest());
-    let mut frame = RawFrame::of_sample(address, is_innermost);
-    if !function.is_empty() && function != UNKNOWN {
-        frame.function = Some(RawFunction::named(without_offset(function)));
-    }
-    match module {
-        "inlined" => frame.inlined = true,
-        "" | UNKNOWN if is_kernel_frame(text) => {
-            frame.module = Some(RawModule::new(KERNEL, ModulePosition::Unknown).into());
+/// Reads the lines of frames. Those with the same function or module share one copy of it.
+#[derive(Default)]
+pub(super) struct FrameParser {
+    functions: HashMap<Arc<str>, Arc<RawFunction>>,
+    /// The modules by their paths. An address may be an offset in the first of each pair, and not in the second.
+    modules: HashMap<Arc<str>, [Arc<RawModule>; 2]>,
+}
+
+impl FrameParser {
+    /// Reads `ADDRESS FUNCTION+OFFSET (MODULE)`, and drops the offset and any `[unknown]`. The module is
+    /// `inlined` for a function that is.
+    pub(super) fn parse(&mut self, text: &str, is_innermost: bool) -> Option<RawFrame> {
+        /// No binary is this large, and no library of a 64-bit process is loaded this low.
+        const LOWEST_RUNTIME_ADDRESS: u64 = 1 << 32;
+        let mut rest = Scanner(text);
+        let address = u64::from_str_radix(rest.word(), 16).ok()?;
+        let (function, module) = split_module(rest.rest());
+        let mut frame = RawFrame::of_sample(address, is_innermost);
+        if !function.is_empty() && function != UNKNOWN {
+            frame.function = Some(self.function(without_offset(function)));
         }
-        "" => {}
-        // perf knows every mapping that can be executed, even one of generated code.
-        UNKNOWN | "[stack]" | "[heap]" => frame.is_outside_code = !is_innermost,
-        // Some versions print an offset into the module's file, and others the runtime address.
-        path => {
-            let position = match address {
-                ..LOWEST_RUNTIME_ADDRESS => ModulePosition::Unsure,
-                _ => ModulePosition::Unknown,
-            };
-            frame.module = Some(RawModule::new(path, position).into());
+        match module {
+            "inlined" => frame.inlined = true,
+            "" | UNKNOWN if is_kernel_frame(text) => {
+                frame.module = Some(self.module(KERNEL, false))
+            }
+            "" => {}
+            // perf knows every mapping that can be executed, even one of generated code.
+            UNKNOWN | "[stack]" | "[heap]" => frame.is_outside_code = !is_innermost,
+            // Some versions print an offset into the module's file, and others the runtime address.
+            path => frame.module = Some(self.module(path, address < LOWEST_RUNTIME_ADDRESS)),
         }
+        Some(frame)
     }
-    Some(frame)
+
+    fn function(&mut self, name: &str) -> Arc<RawFunction> {
+        if !self.functions.contains_key(name) {
+            let function = RawFunction::named(name);
+            self.functions.insert(Arc::clone(&function.name), function);
+        }
+        Arc::clone(&self.functions[name])
+    }
+
+    fn module(&mut self, path: &str, may_be_offset: bool) -> Arc<RawModule> {
+        if !self.modules.contains_key(path) {
+            let positions = [ModulePosition::Unsure, ModulePosition::Unknown];
+            let modules = positions.map(|position| RawModule::new(path, position).into());
+            self.modules.insert(path.into(), modules);
+        }
+        Arc::clone(&self.modules[path][usize::from(!may_be_offset)])
+    }
 }
 
 /// Whether the frame in `text` is the kernel's, by its module or by a 64-bit address in the top half.
@@ -86,19 +109,39 @@ pub(super) fn with_source_line(frame: &RawFrame, text: &str) -> Option<RawFrame>
 }
 
 /// Returns `stacks` with what each frame lacks and its neighbours show.
-pub(super) fn completed(stacks: RawStacks) -> Result<RawStacks> {
-    let needs_neighbours = |frame: &RawFrame| frame.inlined || frame.is_outside_code;
-    if !stacks.frames().iter().any(needs_neighbours) {
-        return Ok(stacks);
+pub(super) fn completed(mut stacks: RawStacks) -> Result<RawStacks> {
+    if stacks.frames().iter().any(|frame| frame.inlined) {
+        stacks = with_modules_of_inlined(&stacks)?;
     }
+    for index in 0..stacks.len() {
+        trust_callers_of_unknown_code(&mut stacks, index)?;
+    }
+    Ok(stacks)
+}
+
+/// Returns `stacks` with a module for each inlined frame. Those with no name are left out, since a binary gives
+/// them together with the function that they are in.
+fn with_modules_of_inlined(stacks: &RawStacks) -> Result<RawStacks> {
     let mut completed = RawStacks::default();
+    // The new position of each frame that has been in some stack unchanged.
+    let mut copies = vec![None; stacks.frames().len()];
+    let (mut frames, mut positions) = (Vec::new(), Vec::new());
     for stack in stacks.list.iter() {
-        let mut frames = Vec::from_iter(stack.iter().map(|&it| stacks.frame(it).clone()));
+        frames.clear();
+        frames.extend(stack.iter().map(|&it| Cow::Borrowed(stacks.frame(it))));
         give_modules_to_inlined(&mut frames);
-        // A binary gives the inlined functions together with the one that they are in.
-        frames.retain(|frame| frame.function.is_some() || !frame.inlined);
-        trust_callers_of_unknown_code(&mut frames);
-        completed.push_frames(frames)?;
+        positions.clear();
+        for (frame, &old) in frames.drain(..).zip(stack) {
+            if frame.inlined && frame.function.is_none() {
+                continue;
+            }
+            positions.push(match (frame, &mut copies[old as usize]) {
+                (Cow::Owned(changed), _) => completed.intern(changed)?,
+                (Cow::Borrowed(_), Some(copy)) => *copy,
+                (Cow::Borrowed(frame), copy) => *copy.insert(completed.intern(frame.clone())?),
+            });
+        }
+        completed.push(&positions)?;
     }
     Ok(completed)
 }
@@ -107,20 +150,23 @@ pub(super) fn completed(stacks: RawStacks) -> Result<RawStacks> {
 ///
 /// perf also calls a function inlined if its symbol is not its name in the source, as with a clone. No frame
 /// at that address then has a module, and it gets that of a neighbour whose address is close.
-fn give_modules_to_inlined(frames: &mut [RawFrame]) {
-    let mut lacks_module = vec![false; frames.len()];
+fn give_modules_to_inlined(frames: &mut [Cow<'_, RawFrame>]) {
+    // The depths of those that get no module from their callers, outermost first.
+    let mut without_module = Vec::new();
     for depth in (0..frames.len()).rev() {
         let (inner, outer) = frames.split_at_mut(depth + 1);
-        let (frame, caller) = (&mut inner[depth], outer.first());
-        if !frame.inlined {
+        if !inner[depth].inlined {
             continue;
         }
+        let (frame, caller) = (inner[depth].to_mut(), outer.first());
         frame.inlined = caller.is_some_and(|it| it.address() == frame.address());
         frame.module = caller.and_then(|it| module_if_close(it, frame));
-        lacks_module[depth] = frame.module.is_none();
+        if frame.module.is_none() && depth > 0 {
+            without_module.push(depth);
+        }
     }
-    for depth in (1..frames.len()).filter(|&depth| lacks_module[depth]) {
-        frames[depth].module = module_if_close(&frames[depth - 1], &frames[depth]);
+    for depth in without_module.into_iter().rev() {
+        frames[depth].to_mut().module = module_if_close(&frames[depth - 1], &frames[depth]);
     }
 }
 
@@ -131,11 +177,18 @@ fn module_if_close(neighbour: &RawFrame, frame: &RawFrame) -> Option<Arc<RawModu
     neighbour.module.clone().filter(|_| distance <= CLOSE)
 }
 
-/// If a sample was taken in code that perf did not know, it has missed a mapping. The unknown callers next
-/// to it may then be code too.
-fn trust_callers_of_unknown_code(frames: &mut [RawFrame]) {
-    let is_unknown = |frame: &&mut RawFrame| frame.module.is_none() && frame.function.is_none();
-    for frame in frames.iter_mut().take_while(is_unknown) {
-        frame.is_outside_code = false;
+/// If the sample at `index` was taken in code that perf did not know, it has missed a mapping. The unknown
+/// callers next to it may then be code too.
+fn trust_callers_of_unknown_code(stacks: &mut RawStacks, index: usize) -> Result<()> {
+    for depth in 0..stacks.list.get(index).len() {
+        let frame = stacks.frame(stacks.list.get(index)[depth]);
+        if frame.module.is_some() || frame.function.is_some() {
+            break;
+        }
+        stacks.list.get_mut(index)[depth] = stacks.intern(RawFrame {
+            is_outside_code: false,
+            ..frame.clone()
+        })?;
     }
+    Ok(())
 }

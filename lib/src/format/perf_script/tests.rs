@@ -1,4 +1,10 @@
 use super::*;
+use crate::files::Input;
+
+fn script_of(text: &str) -> PerfScript {
+    let file = Input::from_bytes("perf.txt", text).unwrap();
+    text::parse_lines(&file, &mut Vec::new(), parse).unwrap()
+}
 
 #[test]
 fn the_first_line_of_a_sample_reads_with_any_choice_of_fields() {
@@ -32,7 +38,7 @@ fn the_frame_that_entered_the_kernel_is_at_its_own_instruction() {
         ffffffff81000cc0 asm_exc_page_fault ([kernel.kallsyms])
         6110 [unknown] (/app)
         7000 main (/app)\n";
-    let stacks = parse(text).unwrap().samples.stacks;
+    let stacks = script_of(text).stacks;
     let codes = stacks.frames().iter().map(|frame| frame.code.unwrap());
     let addresses = Vec::from_iter(codes.map(|code| code.instruction().0 & 0xffff));
     assert_eq!(addresses, [0xcb0, 0xcbf, 0x6110, 0x6fff]);
@@ -42,20 +48,21 @@ fn the_frame_that_entered_the_kernel_is_at_its_own_instruction() {
 fn a_command_of_several_lines_in_the_header_is_passed_over() {
     let text = "# ========\n# cmdline : python3 -c import json\nprint(1)\n# ========\n#\napp 7 1.5: cycles:\n\t10 f (/app)\n";
     assert!(is_perf_script(text.as_bytes()));
-    assert!(parse(text).unwrap().skipped.count == 0);
+    assert!(script_of(text).skipped.count == 0);
 }
 
 #[test]
 fn a_thread_whose_name_starts_with_a_hash_is_no_comment() {
     let text = "app 7 1.5: cycles:\n\t10 f (/app)\n\n#3 io 8 1.6: cycles:\n\t20 g (/app)\n";
-    let script = parse(text).unwrap();
-    let sums = script.samples.sums.iter().flat_map(|sums| sums.keys());
-    assert_eq!(Vec::from_iter(sums), [&(0, "app"), &(0, "#3 io")]);
+    let script = script_of(text);
+    let threads = script.sums.keys().map(|kind| &*script.threads[kind.thread]);
+    assert_eq!(Vec::from_iter(threads), ["app", "#3 io"]);
 }
 
 #[test]
 fn a_frame_keeps_the_parentheses_of_its_name_and_of_its_path() {
-    let frame = parse_frame("11a0 a::f(int) const+0x1c (/my (old)/app (deleted))", false).unwrap();
+    let text = "11a0 a::f(int) const+0x1c (/my (old)/app (deleted))";
+    let frame = FrameParser::default().parse(text, false).unwrap();
     assert_eq!(frame.function_name(), Some("a::f(int) const"));
     assert_eq!(&*frame.module.unwrap().path, "/my (old)/app");
 }

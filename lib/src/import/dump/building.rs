@@ -7,8 +7,8 @@ use crate::format::stacks::RawStacks;
 use crate::format::symbolized::AddressNames;
 use crate::import::job::Job;
 use crate::locate::{RecordedNames, Resolver};
-use crate::profile::{Builder, Metric, Profile, Unit, weigh_gaps};
-use crate::symbolize::{Detail, NamedStacks, StackStart, StackSymbolizer};
+use crate::profile::{Builder, Metric, Profile, StackId, Unit, weigh_gaps};
+use crate::symbolize::{Detail, StackStart, StackSymbolizer};
 use crate::{Result, Warning};
 
 impl Job<'_> {
@@ -39,15 +39,15 @@ impl Job<'_> {
         Resolver::new(mappings, self.locator, self.file.path())
     }
 
-    /// Names all the `stacks` of the file, and adds their frames to `builder`. It refuses a binary or a
-    /// location of the user's that they contradict. A given binary that no stack uses gets a warning.
+    /// Names all the `stacks` of the file, adds them to `builder`, and returns their IDs. It refuses a binary
+    /// or a location of the user's that they contradict. A given binary that no stack uses gets a warning.
     pub(super) fn name_stacks(
         self,
         builder: &mut Builder,
         resolver: Resolver,
         stacks: RawStacks,
         start: StackStart,
-    ) -> Result<NamedStacks> {
+    ) -> Result<Vec<StackId>> {
         let mut symbolizer = StackSymbolizer::new(resolver, self.detail);
         let mut named = symbolizer.symbolize(stacks, start, builder);
         symbolizer.remove_stray_frames(&mut named, builder);
@@ -56,21 +56,21 @@ impl Job<'_> {
             builder.push_warning(unused);
         }
         symbolizer.finish(builder);
-        Ok(named)
+        named.add_to(builder)
     }
 
-    /// Names all the `stacks` of a file that has no list of mappings, and adds their frames to
+    /// Names all the `stacks` of a file that has no list of mappings, and adds them to
     /// `builder`. It refuses a binary or a location of the user's that they contradict.
     pub(super) fn name_unmapped_stacks(
         self,
         builder: &mut Builder,
         stacks: RawStacks,
         start: StackStart,
-    ) -> Result<NamedStacks> {
+    ) -> Result<Vec<StackId>> {
         self.name_stacks(builder, self.resolver(Vec::new())?, stacks, start)
     }
 
-    /// Names the `stacks` of a dump of gperftools or jemalloc by its `mappings`, adds their frames to
+    /// Names the `stacks` of a dump of gperftools or jemalloc by its `mappings`, adds them to
     /// `builder`, and warns of a cut or skipped lines among the mappings. Names that the file `carried` stand
     /// unless a given binary replaces them.
     pub(super) fn name_dump_stacks(
@@ -80,7 +80,7 @@ impl Job<'_> {
         carried: &AddressNames,
         mut stacks: RawStacks,
         start: StackStart,
-    ) -> Result<NamedStacks> {
+    ) -> Result<Vec<StackId>> {
         let Mappings { list, skipped } = mappings.unwrap_or_default();
         builder.push_optional_warning(skipped.warning(PartOfFile::Mappings));
         if ends_among_mappings(&list, &stacks) {

@@ -43,20 +43,18 @@ fn import(job: Job<'_>, profile: CpuProfile, carried: &AddressNames) -> Result<P
     } else {
         StackStart::AtSignal
     };
-    let named = job.name_dump_stacks(
+    let stacks = job.name_dump_stacks(
         &mut builder,
         profile.mappings,
         carried,
         profile.stacks,
         start,
     )?;
-    let mut stack = Vec::new();
-    for (index, &count) in profile.counts.iter().enumerate() {
-        named.fill(index, &mut stack);
+    for (stack, &count) in stacks.into_iter().zip(&profile.counts) {
         let samples = count as f64;
         let values = [samples, samples * period as f64 / 1e6];
         let metrics = builder.metrics.len();
-        builder.sample(&stack, &values[..metrics], LabelsId::NONE);
+        builder.add_sample_of(stack, &values[..metrics], LabelsId::NONE);
     }
     builder.explain_empty_stacks(Tool::GperftoolsCpu);
     Ok(job.finish(builder))

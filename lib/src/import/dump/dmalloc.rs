@@ -69,15 +69,14 @@ pub(crate) fn read(job: Job<'_>) -> Result<Vec<Profile>> {
         })?;
     }
     let named = job.name_stacks(&mut builder, resolver, stacks, StackStart::AtAllocation)?;
-    let mut stack = Vec::new();
-    for (index, (site, counts)) in sites.into_iter().enumerate() {
-        named.fill(index, &mut stack);
-        match site {
-            Site::Unknown => stack.push(builder.unknown_caller(Tool::Dmalloc)),
-            Site::Source(place) => stack.push(source_frame(&mut builder, place)),
-            Site::ReturnAddress(_) => {}
-        }
-        builder.heap_sample(&stack, counts);
+    for ((site, counts), named) in sites.into_iter().zip(named) {
+        let stand_in = match site {
+            Site::Unknown => Some(builder.unknown_caller(Tool::Dmalloc)),
+            Site::Source(place) => Some(source_frame(&mut builder, place)),
+            Site::ReturnAddress(_) => None,
+        };
+        let stack = stand_in.map_or(named, |frame| builder.stack(&[frame]));
+        builder.heap_sample(stack, counts);
     }
     Ok(vec![job.finish(builder)])
 }

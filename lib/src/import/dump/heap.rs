@@ -37,19 +37,15 @@ pub(super) fn read_with_names(job: Job<'_>, carried: &AddressNames) -> Result<Pr
     totals::check(&mut builder, &dump, job.file.bytes().len());
 
     let estimator = Estimator::new(&dump);
-    let named = match go_stacks {
+    let stacks = match go_stacks {
         Some(go) => job.name_unmapped_stacks(&mut builder, go.stacks, StackStart::AtAllocation)?,
         None => {
             let start = StackStart::of_dump(&dump);
             job.name_dump_stacks(&mut builder, dump.mappings, carried, dump.stacks, start)?
         }
     };
-    let stacks = &named.resolved.list;
-    builder.reserve_samples(stacks.len(), stacks.all_frames().len());
-    let mut stack = Vec::new();
-    for (index, &counts) in dump.counts.iter().enumerate() {
-        named.fill(index, &mut stack);
-        builder.heap_sample(&stack, estimator.estimate_both(counts));
+    for (stack, &counts) in stacks.into_iter().zip(&dump.counts) {
+        builder.heap_sample(stack, estimator.estimate_both(counts));
     }
     builder.explain_empty_stacks(tool);
     Ok(job.finish(builder))

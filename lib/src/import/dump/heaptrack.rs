@@ -6,8 +6,8 @@ use crate::format::heap::{Amount, Counts};
 use crate::format::heaptrack::{self, Moment, Recording, StackCost};
 use crate::format::suppression::matches_suppression;
 use crate::import::job::Job;
-use crate::profile::{Builder, LabelsId, Metric, Profile, Unit, weigh_gaps_of_series};
-use crate::symbolize::{NamedStacks, StackStart};
+use crate::profile::{Builder, LabelsId, Metric, Profile, StackId, Unit, weigh_gaps_of_series};
+use crate::symbolize::StackStart;
 use crate::text::{counted, shortened};
 
 /// What heaptrack does not count as leaked: blocks that the C library, the loader and GLib keep
@@ -38,7 +38,7 @@ pub(crate) fn read(job: Job<'_>) -> Result<Vec<Profile>> {
     let stacks = std::mem::take(&mut recording.stacks);
     let stacks = job.name_unmapped_stacks(&mut builder, stacks, StackStart::AtMalloc)?;
     if job.wants_series {
-        return Ok(series(&builder, &stacks, recording.replay.all_moments()));
+        return Ok(series(&builder, &stacks, recording.replay.into_moments()));
     }
     add_costs(&mut builder, &stacks, &recording);
     builder.explain_empty_stacks(Tool::Heaptrack);
@@ -47,13 +47,10 @@ pub(crate) fn read(job: Job<'_>) -> Result<Vec<Profile>> {
 
 /// Adds a sample for each stack, with what it leaked, allocated, held at the peak and freed at once.
 /// Leaks that match a suppression are left out of the live values, and summed in a figure and a note.
-fn add_costs(builder: &mut Builder, stacks: &NamedStacks, recording: &Recording) {
+fn add_costs(builder: &mut Builder, stacks: &[StackId], recording: &Recording) {
     let is_suppressed = suppressed_frames(builder, recording);
-    let (mut stack, mut suppressed) = (Vec::new(), Amount::default());
-    let list = &stacks.resolved.list;
-    builder.reserve_samples(list.len(), list.all_frames().len());
-    for (index, cost) in recording.replay.costs.iter().enumerate() {
-        stacks.fill(index, &mut stack);
+    let mut suppressed = Amount::default();
+    for (&stack, cost) in stacks.iter().zip(&recording.replay.costs) {
         let StackCost {
             mut live,
             allocated,
@@ -61,7 +58,11 @@ fn add_costs(builder: &mut Builder, stacks: &NamedStacks, recording: &Recording)
             temporary,
             ..
         } = *cost;
-        if live.objects > 0 && stack.iter().any(|frame| is_suppressed[frame.index()]) {
+        if live.objects > 0
+            && builder[stack]
+                .iter()
+                .any(|frame| is_suppressed[frame.index()])
+        {
             suppressed.add(std::mem::take(&mut live));
         }
         let values = [
@@ -73,7 +74,7 @@ fn add_costs(builder: &mut Builder, stacks: &NamedStacks, recording: &Recording)
             at_peak.objects,
             temporary,
         ];
-        builder.sample(&stack, &values.map(|value| value as f64), LabelsId::NONE);
+        builder.add_sample_of(stack, &values.map(|value| value as f64), LabelsId::NONE);
     }
     if suppressed.objects > 0 {
         builder.figure("suppressed", suppressed.bytes);
@@ -107,17 +108,15 @@ fn suppressed_frames(profile: &Profile, recording: &Recording) -> Vec<bool> {
 }
 
 /// A finished profile of the live heap at each of `moments`, with the gaps in their names weighed as a
-/// series. `builder` has the frames, and no samples.
-fn series(builder: &Builder, stacks: &NamedStacks, moments: Vec<Moment>) -> Vec<Profile> {
-    let mut stack = Vec::new();
+/// series. `builder` has the stacks, and no samples.
+fn series(builder: &Builder, stacks: &[StackId], moments: Vec<Moment>) -> Vec<Profile> {
     let mut profiles = Vec::new();
     for moment in moments {
         let mut snapshot = builder.clone();
         snapshot.time = Some(moment.milliseconds as f64 / 1000.0);
         for (index, live) in moment.live {
             let allocated = Amount::default();
-            stacks.fill(index as usize, &mut stack);
-            snapshot.heap_sample(&stack, Counts { live, allocated });
+            snapshot.heap_sample(stacks[index as usize], Counts { live, allocated });
         }
         snapshot.explain_empty_stacks(Tool::Heaptrack);
         profiles.push(snapshot.finish());

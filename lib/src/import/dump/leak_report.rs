@@ -96,9 +96,7 @@ fn read(job: Job<'_>, checker: &LeakChecker) -> Result<Profile> {
 
     let stacks = without_misplaced_names(rows.stacks, &job.locator.binaries)?;
     let named = job.name_unmapped_stacks(&mut builder, stacks, StackStart::AtMalloc)?;
-    let mut stack = Vec::new();
-    for (index, leak @ &(kind, amount)) in rows.leaks.iter().enumerate() {
-        named.fill(index, &mut stack);
+    for (stack, leak @ &(kind, amount)) in named.into_iter().zip(&rows.leaks) {
         let [bytes, objects] = [amount.bytes as f64, amount.objects as f64];
         let values = if is_reachable(leak) {
             [0.0, 0.0, bytes, objects]
@@ -108,7 +106,7 @@ fn read(job: Job<'_>, checker: &LeakChecker) -> Result<Profile> {
         let label = kind.map(|kind| Labels::default().with(Labels::VERDICT, kind.name()));
         let labels = builder.labels(label.unwrap_or_default());
         let metrics = builder.metrics.len();
-        builder.sample(&stack, &values[..metrics], labels);
+        builder.add_sample_of(stack, &values[..metrics], labels);
     }
     builder.explain_empty_stacks(checker.tool);
     Ok(job.finish(builder))

@@ -2,7 +2,7 @@
 
 use crate::Result;
 use crate::diagnostic::{AT_PEAK_ONLY, Cut, DumpWarning, PartOfFile, Tool};
-use crate::files::text;
+use crate::files::text::{self, FileLines};
 use crate::format::massif::{Massif, Snapshot, SnapshotStacks};
 use crate::import::job::Job;
 use crate::profile::{Builder, LabelsId, Metric, Profile, Unit, weigh_gaps_of_series};
@@ -16,7 +16,7 @@ const TOLERATED_SHORTFALL: f64 = 0.05;
 /// stacks.
 pub(crate) fn read(job: Job<'_>) -> Result<Vec<Profile>> {
     let mut warnings = Vec::new();
-    let mut profiles = text::parse(job.file, &mut warnings, |text| read_text(job, text))?;
+    let mut profiles = text::parse_lines(job.file, &mut warnings, |lines| read_lines(job, lines))?;
     if let Some(last) = profiles.last_mut() {
         last.warnings.extend(warnings);
     }
@@ -26,8 +26,8 @@ pub(crate) fn read(job: Job<'_>) -> Result<Vec<Profile>> {
 /// Makes a profile of the largest snapshot with stacks, topped up to the heap's peak, or of each such
 /// snapshot if a series is wanted. If none has stacks, all count. An execution tree gives its first
 /// snapshot.
-fn read_text(job: Job<'_>, text: &str) -> Result<Vec<Profile>> {
-    let massif = Massif::parse(text)?;
+fn read_lines(job: Job<'_>, lines: &mut FileLines<'_>) -> Result<Vec<Profile>> {
+    let massif = Massif::parse(lines)?;
     let mut builder = job.builder(vec![Metric::new("inuse_space", Unit::Bytes)], 0);
     warn_of_damage(&mut builder, &massif);
     if massif.is_execution_tree
@@ -126,10 +126,8 @@ fn profile_of(job: Job<'_>, mut builder: Builder, snapshot: &Snapshot<'_>) -> Re
 /// Names `stacks`, and adds a sample for each of them in order.
 fn add_samples(job: Job<'_>, builder: &mut Builder, stacks: SnapshotStacks) -> Result<()> {
     let named = job.name_unmapped_stacks(builder, stacks.stacks, StackStart::AtAllocation)?;
-    let mut stack = Vec::new();
-    for (index, &bytes) in stacks.bytes.iter().enumerate() {
-        named.fill(index, &mut stack);
-        builder.sample(&stack, &[bytes as f64], LabelsId::NONE);
+    for (stack, bytes) in named.into_iter().zip(stacks.bytes) {
+        builder.add_sample_of(stack, &[bytes as f64], LabelsId::NONE);
     }
     Ok(())
 }
@@ -143,7 +141,7 @@ fn describe_snapshot(builder: &mut Builder, snapshot: &Snapshot<'_>) {
 }
 
 fn time_in_words(massif: &Massif<'_>, snapshot: &Snapshot<'_>) -> String {
-    match massif.time_unit {
+    match &*massif.time_unit {
         "i" => counted(snapshot.time, "instruction"),
         "B" => format!("{} allocated and freed", counted(snapshot.time, "byte")),
         unit => format!("{} {unit}", grouped(snapshot.time)),

@@ -71,17 +71,18 @@ fn profile_of_log(job: Job<'_>, text: &str) -> Result<Profile> {
     // The log names only exported functions, and has no lines.
     resolver.recorded_names = RecordedNames::Replaced;
     let named = job.name_stacks(&mut builder, resolver, stacks, StackStart::AtAllocation)?;
-    let (mut stack, mut freers) = (Vec::new(), Vec::new());
-    for (index, caller) in callers.into_iter().enumerate() {
-        named.fill(index, &mut stack);
-        if caller.is_empty() {
-            stack.push(builder.unknown_caller(Tool::Mtrace));
-        } else if stack.is_empty() {
-            stack.push(builder.named_frame(caller));
+    let mut freers = Vec::new();
+    for (index, (caller, mut stack)) in callers.into_iter().zip(named).enumerate() {
+        if builder[stack].is_empty() {
+            let frame = match caller {
+                "" => builder.unknown_caller(Tool::Mtrace),
+                text => builder.named_frame(text),
+            };
+            stack = builder.stack(&[frame]);
         }
         match sites.get(index) {
-            Some(&(_, counts)) => builder.heap_sample(&stack, counts),
-            None => freers.push(stack[0]),
+            Some(&(_, counts)) => builder.heap_sample(stack, counts),
+            None => freers.push(builder[stack][0]),
         }
     }
     odd.warn(&mut builder, &freers);

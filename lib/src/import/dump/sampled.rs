@@ -23,12 +23,9 @@ pub(crate) fn read_folded(job: Job<'_>) -> Result<Vec<Profile>> {
     let folded = text::parse(job.file, &mut builder.warnings, folded::parse)?;
     warn_of_cut(&mut builder, folded.cut_at);
     builder.push_optional_warning(folded.skipped.warning(PartOfFile::Samples));
-    let named =
-        job.name_unmapped_stacks(&mut builder, folded.samples.stacks, StackStart::Anywhere)?;
-    let mut stack = Vec::new();
-    for (index, &count) in folded.samples.sums.iter().enumerate() {
-        named.fill(index, &mut stack);
-        builder.sample(&stack, &[count], LabelsId::NONE);
+    let stacks = job.name_unmapped_stacks(&mut builder, folded.stacks, StackStart::Anywhere)?;
+    for (stack, count) in stacks.into_iter().zip(folded.counts) {
+        builder.add_sample_of(stack, &[count], LabelsId::NONE);
     }
     Ok(vec![job.finish(builder)])
 }
@@ -36,16 +33,15 @@ pub(crate) fn read_folded(job: Job<'_>) -> Result<Vec<Profile>> {
 /// Makes one profile of the text that `perf script` printed.
 pub(crate) fn read_perf_script(job: Job<'_>) -> Result<Vec<Profile>> {
     let mut warnings = Vec::new();
-    let mut profile = text::parse(job.file, &mut warnings, |text| {
-        profile_of_script(job, perf_script::parse(text)?)
-    })?;
+    let script = text::parse_lines(job.file, &mut warnings, perf_script::parse)?;
+    let mut profile = profile_of_script(job, script)?;
     profile.warnings.extend(warnings);
     Ok(vec![profile])
 }
 
 /// Names the stacks of `script`, and makes samples labelled by thread. There is a metric for each event
 /// if there are several, or if they have periods. Warns of a cut and of skipped lines.
-fn profile_of_script(job: Job<'_>, script: PerfScript<'_>) -> Result<Profile> {
+fn profile_of_script(job: Job<'_>, script: PerfScript) -> Result<Profile> {
     // `samples` comes first, and then a metric for each event, unless that would say the same.
     let mut metrics = vec![Metric::new("samples", Unit::Count)];
     let has_event_metrics = script.has_periods || script.events.len() > 1;
@@ -65,7 +61,7 @@ fn profile_of_script(job: Job<'_>, script: PerfScript<'_>) -> Result<Profile> {
     warn_of_cut(&mut builder, script.cut_at);
     builder.push_optional_warning(script.skipped.warning(PartOfFile::Samples));
 
-    let frames = script.samples.stacks.frames();
+    let frames = script.stacks.frames();
     if job.detail == Detail::Lines
         && frames.iter().any(|frame| frame.function.is_some())
         && frames.iter().all(|frame| frame.line.is_none())
@@ -74,24 +70,24 @@ fn profile_of_script(job: Job<'_>, script: PerfScript<'_>) -> Result<Profile> {
     }
 
     let resolver = job.resolver(Vec::new())?;
-    let stacks = with_callers_as_unwound(script.samples.stacks, &resolver);
-    let named = job.name_stacks(&mut builder, resolver, stacks, StackStart::Anywhere)?;
-    let mut stack = Vec::new();
-    for (index, sums) in script.samples.sums.iter().enumerate() {
-        named.fill(index, &mut stack);
-        for (&(event, thread), sum) in sums {
-            let mut values = vec![0.0; builder.metrics.len()];
-            values[0] = sum.samples as f64;
-            if has_event_metrics {
-                let metric = 1 + event;
-                values[metric] = sum.period as f64;
-                if builder.metrics[metric].unit == Unit::Seconds {
-                    values[metric] /= Unit::NANOSECONDS_PER_SECOND;
-                }
+    let stacks = with_callers_as_unwound(script.stacks, &resolver);
+    let stacks = job.name_stacks(&mut builder, resolver, stacks, StackStart::Anywhere)?;
+    let threads = script.threads.iter();
+    let labels = Vec::from_iter(
+        threads.map(|it| builder.labels(Labels::default().with(Labels::THREAD, &**it))),
+    );
+    let mut values = vec![0.0; builder.metrics.len()];
+    for (kind, sum) in script.sums {
+        values.fill(0.0);
+        values[0] = sum.samples as f64;
+        if has_event_metrics {
+            let metric = 1 + kind.event;
+            values[metric] = sum.period as f64;
+            if builder.metrics[metric].unit == Unit::Seconds {
+                values[metric] /= Unit::NANOSECONDS_PER_SECOND;
             }
-            let labels = builder.labels(Labels::default().with(Labels::THREAD, thread));
-            builder.sample(&stack, &values, labels);
         }
+        builder.add_sample_of(stacks[kind.stack], &values, labels[kind.thread]);
     }
     builder.explain_empty_stacks(Tool::Perf);
     Ok(job.finish(builder))

@@ -12,8 +12,8 @@ use crate::format::dmprof::{Bucket, Buckets, Dump};
 use crate::format::maps::DELETED_SUFFIX;
 use crate::format::stacks::RawStacks;
 use crate::import::job::Job;
-use crate::profile::{Builder, Labels, Metric, Profile, Unit};
-use crate::symbolize::{NamedStacks, StackStart};
+use crate::profile::{Builder, Labels, Metric, Profile, StackId, Unit};
+use crate::symbolize::StackStart;
 
 /// Makes one profile of a dmprof dump's regions and rows, with the stacks, mappings and symbols in the other
 /// files of its run. Its global statistics become figures. Warns of unknown buckets and of a cut.
@@ -87,7 +87,7 @@ fn empty_unused_stacks(stacks: &mut RawStacks, buckets: &Buckets, dump: &Dump) {
 
 struct DumpSamples<'a> {
     builder: Builder,
-    stacks: NamedStacks,
+    stacks: Vec<StackId>,
     buckets: &'a Buckets,
     /// The rows whose bucket is unknown, and their bytes.
     lost: (u64, u64),
@@ -160,25 +160,25 @@ impl DumpSamples<'_> {
         values: [u64; 4],
         mut labels: Labels,
     ) {
-        let mut frames = Vec::new();
-        if let Some(Bucket {
+        let stack = if let Some(Bucket {
             stack,
             mangled_type,
             ..
         }) = self.buckets.by_number.get(&bucket)
         {
-            self.stacks.fill(*stack, &mut frames);
             labels = labels.with(Labels::REGION, region);
             if let Some(name) = mangled_type {
                 labels = labels.with(Labels::TYPE, type_name(name));
             }
+            self.stacks[*stack]
         } else {
             self.lost = (self.lost.0 + 1, self.lost.1.saturating_add(values[0]));
             labels = labels.with(Labels::REGION, Labels::NO_BUCKET);
-        }
+            self.builder.stack(&[])
+        };
         let labels = self.builder.labels(labels);
         self.builder
-            .sample(&frames, &values.map(|value| value as f64), labels);
+            .add_sample_of(stack, &values.map(|value| value as f64), labels);
     }
 }
 

@@ -9,17 +9,19 @@ mod text_limit;
 use std::sync::Arc;
 
 use locations::{Locations, add_locations};
-use prune::Pruner;
+use prune::prune;
 pub(crate) use recorded::read_recorded;
 use strings::{Strings, dangling};
 use text_limit::TextLimit;
 
 use crate::diagnostic::{DumpWarning, Tool};
 use crate::format::pprof::{self, Comment};
-use crate::format::stacks::{RawStacks, check_depth, check_totals};
+use crate::format::stacks::{RawStacks, check_depth};
 use crate::import::job::Job;
-use crate::profile::{Builder, HeapSampling, Labels, LabelsId, Metric, Profile, Recording, Unit};
-use crate::symbolize::{NamedStacks, StackStart};
+use crate::profile::{
+    Builder, HeapSampling, Labels, LabelsId, Metric, Profile, Recording, StackId, Unit,
+};
+use crate::symbolize::StackStart;
 use crate::text::shortened;
 use crate::{Error, ErrorKind, Result};
 
@@ -57,7 +59,7 @@ pub(crate) fn read(job: Job<'_>) -> Result<Vec<Profile>> {
 fn build(
     job: Job<'_>,
     bytes: &[u8],
-    name: impl FnOnce(&mut Builder, RawStacks) -> Result<NamedStacks>,
+    name: impl FnOnce(&mut Builder, RawStacks) -> Result<Vec<StackId>>,
 ) -> Result<Builder> {
     let message = pprof::parse(bytes)?;
     let strings = Strings::of(&message);
@@ -78,15 +80,10 @@ fn build(
     let named = name(&mut builder, stacks)?;
     check_value_count(2 * builder.functions.len(), &builder)?;
 
-    let pruner = Pruner::new(&mut builder, &message, &strings)?;
-    let (mut stack, mut total_frames) = (Vec::new(), 0);
+    prune(&mut builder, &message, &strings)?;
     let values = samples.values.chunks(builder.metrics.len());
-    for (index, (values, &labels)) in values.zip(&samples.labels).enumerate() {
-        named.fill(index, &mut stack);
-        // An address may stand for many inlined frames, so the limits are checked again.
-        total_frames += stack.len();
-        check_totals(index, total_frames)?;
-        builder.sample(pruner.prune(&stack), values, labels);
+    for (stack, (values, labels)) in named.into_iter().zip(values.zip(samples.labels)) {
+        builder.add_sample_of(stack, values, labels);
     }
     builder.explain_empty_stacks(Tool::Pprof);
     Ok(builder)

@@ -27,7 +27,7 @@ pub(crate) fn read_recorded(job: Job<'_>, recorded: &RecordedStacks) -> Result<B
         let mut symbolizer = StackSymbolizer::new(resolver, job.detail);
         let named = symbolizer.symbolize(stacks, StackStart::Anywhere, builder);
         symbolizer.finish(builder);
-        Ok(named)
+        named.add_to(builder)
     });
     let mut builder = built.map_err(|error| error.in_file(recorded.file.path()))?;
     builder.convert_times_to_seconds();
