@@ -450,3 +450,43 @@ fn a_minidump_is_read_only_with_the_build_that_ran() {
     run.prints("#0    app.exe+0x")
         .prints("app.exe, whose build ID is");
 }
+
+#[test]
+#[ignore = "second tier: needs gcc and core dumps"]
+fn frames_and_lines_come_from_debug_sections_however_they_are_compressed() {
+    // Only a section that gets smaller is compressed, so there are many functions.
+    let padding: String = (0..200)
+        .map(|it| format!("int f{it}(int a) {{ return a + {it}; }} "))
+        .collect();
+    let source = format!(
+        "{padding}
+        void inner(int *at) {{ volatile char room[100]; room[0] = *at; }} // inner
+        void outer(int *at) {{ volatile char room[300]; inner(at); }} // outer
+        int main(void) {{ outer(0); }} // main"
+    );
+    let scratch = Scratch::new();
+    scratch.write("app.c", &source);
+    let build = "gcc -g -fomit-frame-pointer -fno-asynchronous-unwind-tables app.c -o plain";
+    scratch.shell(build).ok();
+    for (method, sign) in [
+        ("zlib", "ZLIB"),
+        ("zstd", "ZSTD"),
+        ("zlib-gnu", ".zdebug_frame"),
+    ] {
+        let script = format!(
+            "{DUMP}; objcopy --compress-debug-sections={method} plain app; dump ./app
+            readelf -t app | grep -A4 debug_frame"
+        );
+        scratch.shell(&script).ok().prints(sign);
+        let answer = scratch.gmonfix("stacks core --format json").json();
+        let thread = &answer["threads"][0];
+        assert_eq!(
+            lines_in(thread, "app.c"),
+            marked(&source, &["inner", "outer", "main"])
+        );
+        assert!(
+            frames(thread).all(|it| it["guessed"] != true),
+            "{method}: {thread:#}"
+        );
+    }
+}

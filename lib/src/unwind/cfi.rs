@@ -15,7 +15,7 @@ use super::{End, Registers, Step, Target};
 use crate::address::{AddressKind, StaticAddress};
 use crate::image::Image;
 use crate::image::dwarf::eh_frame_section;
-use crate::image::dwarf::sections::contents_of;
+use crate::image::dwarf::sections::{contents_of, debug_section};
 
 type Slice<'a> = EndianSlice<'a, LittleEndian>;
 
@@ -70,7 +70,7 @@ impl CfiSection {
     pub(super) fn debug_frame(image: &Image) -> Option<Self> {
         let bytes = image.dwarf().map_or(image.bytes(), |file| file.bytes());
         let file = File::parse(bytes).ok()?;
-        Self::new(image, &file, &file.section_by_name(".debug_frame")?, false)
+        Self::new(image, &file, &debug_section(&file, ".debug_frame")?, false)
     }
 
     fn new(

@@ -143,6 +143,7 @@ impl LeakOptions {
     }
 
     /// The `warnings` with their hints worded.
+    #[cfg(feature = "exports")]
     pub(super) fn advised(&self, warnings: &[Warning]) -> Vec<Warning> {
         Vec::from_iter(warnings.iter().map(|it| it.advised(self.report.advisor)))
     }

@@ -8,7 +8,6 @@ use std::path::Path;
 
 use gimli::{Dwarf, DwarfPackage, RunTimeEndian, SectionId};
 use object::{CompressedData, CompressionFormat, File, Object, ObjectSection};
-use rayon::prelude::*;
 
 use crate::files::{Compression, Input};
 use crate::{Error, ErrorKind, Result};
@@ -74,7 +73,7 @@ impl Sections {
     fn read_named(input: &Input, names: Vec<(SectionId, &str)>) -> Result<Self> {
         let file = File::parse(input.bytes()).map_err(|error| damaged(input.path(), error))?;
         let sections = names
-            .into_par_iter()
+            .into_iter()
             .map(|(id, name)| Ok((id, read_section(input, &file, name)?)));
         Ok(Self {
             input: input.clone(),
@@ -117,14 +116,19 @@ pub(super) fn damaged(file: &Path, cause: impl Display) -> Error {
     Error::malformed(format!("cannot read its DWARF: {cause}")).in_file(file)
 }
 
-/// Finds the section `name` or its `.zdebug` form, and unpacks it if it is compressed. A missing
-/// section is empty.
-fn read_section(input: &Input, file: &File<'_>, name: &str) -> Result<Section> {
+/// The section `name`, or else its `.zdebug` form, which older tools give a compressed one.
+pub(crate) fn debug_section<'a, 'file>(
+    file: &'file File<'a>,
+    name: &str,
+) -> Option<object::Section<'a, 'file>> {
     let packed_name = || name.replacen('.', ".z", 1);
-    let found = file
-        .section_by_name(name)
-        .or_else(|| file.section_by_name(&packed_name()));
-    let Some(section) = found else {
+    file.section_by_name(name)
+        .or_else(|| file.section_by_name(&packed_name()))
+}
+
+/// Finds the section `name`, and unpacks it if it is compressed. A missing section is empty.
+fn read_section(input: &Input, file: &File<'_>, name: &str) -> Result<Section> {
+    let Some(section) = debug_section(file, name) else {
         return Ok(Section::InFile(0..0));
     };
     Ok(match contents_of(&section, input.path())? {
@@ -182,5 +186,6 @@ pub(crate) fn contents_of<'a>(
             format!("{name} does not unpack to the size that it claims"),
         ));
     }
+    bytes.shrink_to_fit();
     Ok(bytes.into())
 }
