@@ -80,8 +80,8 @@ impl Input {
         &self.contents
     }
 
-    /// Says that the bytes before `end` have been read, so that a mapped file need not stay in
-    /// memory. They can still be read again. A reader says so at least once for every 4 MiB.
+    /// Takes the 8 MiB before `end` out of memory, if the file is mapped. They can still be read again. A reader
+    /// that calls this after each piece keeps little of the file in memory.
     pub(crate) fn release_before(&self, end: usize) {
         /// The kernel maps the neighbours of a page too, and so may bring back some that were released.
         const REACH: usize = 8 << 20;

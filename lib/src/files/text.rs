@@ -1,6 +1,7 @@
 //! Text as people really save it: with a byte order mark, blank lines and any line ending.
 
 use std::borrow::Cow;
+use std::sync::atomic::AtomicBool;
 
 pub(crate) use super::file_lines::FileLines;
 use super::input::Input;
@@ -20,9 +21,10 @@ pub(crate) fn decode(bytes: &[u8]) -> Cow<'_, str> {
 /// Decodes what a byte order mark announces, and leaves any other file as it is. This is for a file
 /// that is only partly text, or too large to be read twice.
 pub(crate) fn decode_if_marked(bytes: &[u8]) -> Cow<'_, [u8]> {
-    match encoding_rs::Encoding::for_bom(bytes) {
-        Some(_) => Cow::Owned(decode(bytes).into_owned().into_bytes()),
-        None => Cow::Borrowed(bytes),
+    match encoding_rs::Encoding::for_bom(bytes).map(|_| decode(bytes)) {
+        Some(Cow::Borrowed(text)) => text.as_bytes().into(),
+        Some(Cow::Owned(text)) => text.into_bytes().into(),
+        None => bytes.into(),
     }
 }
 
@@ -34,8 +36,19 @@ pub(crate) fn is_text(bytes: &[u8]) -> bool {
 
 /// Decodes `bytes` as UTF-8, or as a byte order mark says. Also returns whether they were valid
 /// text, with no null character.
-pub(super) fn decode_checked(bytes: &[u8]) -> (Cow<'_, str>, bool) {
+fn decode_checked(bytes: &[u8]) -> (Cow<'_, str>, bool) {
     let (text, _, had_errors) = encoding_rs::UTF_8.decode(bytes);
+    checked(text, had_errors)
+}
+
+/// As [`decode_checked`], for UTF-8 from the middle of a file, where a byte order mark announces nothing.
+pub(super) fn decode_piece(bytes: &[u8]) -> (Cow<'_, str>, bool) {
+    let (text, had_errors) = encoding_rs::UTF_8.decode_without_bom_handling(bytes);
+    checked(text, had_errors)
+}
+
+/// Returns the decoded `text`, and whether it is valid.
+fn checked(text: Cow<'_, str>, had_errors: bool) -> (Cow<'_, str>, bool) {
     // UTF-16 with no mark is valid UTF-8, but no text file has null characters.
     let is_text = !had_errors && memchr::memchr(0, text.as_bytes()).is_none();
     (text, is_text)
@@ -52,22 +65,16 @@ pub(crate) fn parse<T>(
     with_remarks_on_encoding(parser(&text), is_text, file, warnings)
 }
 
-/// As [`parse`], but gives `parser` the lines in turn, so that a large file is never all in memory.
+/// As [`parse`], but gives `parser` the lines in turn, so that a large file in UTF-8 is never all in memory.
 pub(crate) fn parse_lines<T>(
     file: &Input,
     warnings: &mut impl Extend<Warning>,
-    parser: impl FnOnce(&mut FileLines<'_>) -> Result<T>,
+    parser: impl FnOnce(FileLines<'_>) -> Result<T>,
 ) -> Result<T> {
-    let (bytes, is_text) = match encoding_rs::Encoding::for_bom(file.bytes()) {
-        Some(_) => {
-            let (text, is_text) = decode_checked(file.bytes());
-            (Cow::Owned(text.into_owned().into_bytes()), is_text)
-        }
-        None => (Cow::Borrowed(file.bytes()), true),
-    };
-    let mut lines = FileLines::new(file, &bytes);
-    let parsed = parser(&mut lines);
-    with_remarks_on_encoding(parsed, is_text && lines.is_text(), file, warnings)
+    let bytes = decode_if_marked(file.bytes());
+    let is_valid = AtomicBool::new(matches!(bytes, Cow::Borrowed(_)) || is_text(file.bytes()));
+    let parsed = parser(FileLines::new(file, &bytes, &is_valid));
+    with_remarks_on_encoding(parsed, is_valid.into_inner(), file, warnings)
 }
 
 /// Names `file` in the error of `parsed`. Unless the file `is_text`, that error says so too, or else a warning does.

@@ -75,7 +75,7 @@ impl<'a> Massif<'a> {
     /// Reads the header and the figures of each snapshot; trees are only checked, and read later.
     /// Unknown lines are counted as skipped, and a snapshot that was cut short is noted and left
     /// out.
-    pub(crate) fn parse(lines: &mut FileLines<'a>) -> Result<Self> {
+    pub(crate) fn parse(mut lines: FileLines<'a>) -> Result<Self> {
         let mut massif = Self::default();
         let mut open: Option<Snapshot<'a>> = None;
         // Whether the rule above a snapshot has been read, and not yet its end.
@@ -101,7 +101,7 @@ impl<'a> Massif<'a> {
                     let line_number = line.number;
                     if !value.eq_ignore_ascii_case("empty") {
                         snapshot.tree = Some(lines.clone());
-                        if !skip_tree(lines)? {
+                        if !skip_tree(&mut lines)? {
                             break;
                         }
                     }

@@ -31,4 +31,21 @@ impl DistinctStacks {
         self.positions.insert_unique(hash, position as u32, hash_at);
         Ok(position)
     }
+
+    /// Adds the frames and the stacks of `other` that are new, and returns the position here of each of its
+    /// frames and of each of its stacks.
+    pub(super) fn append(&mut self, other: Self) -> Result<(Vec<u32>, Vec<usize>)> {
+        let (list, frames) = other.stacks.into_parts();
+        let frames: Vec<u32> = frames
+            .into_iter()
+            .map(|it| self.stacks.intern(it))
+            .collect::<Result<_>>()?;
+        let (mut stacks, mut stack) = (Vec::new(), Vec::new());
+        for own in list.iter() {
+            stack.clear();
+            stack.extend(own.iter().map(|&it| frames[it as usize]));
+            stacks.push(self.position_of(&stack)?);
+        }
+        Ok((frames, stacks))
+    }
 }

@@ -20,20 +20,20 @@ const UNKNOWN: &str = "[unknown]";
 #[derive(Default)]
 pub(super) struct FrameParser {
     functions: HashMap<Arc<str>, Arc<RawFunction>>,
-    /// The modules by their paths. An address may be an offset in the first of each pair, and not in the second.
+    /// For each path, its module for addresses that may be offsets in it, and then its module for the others.
     modules: HashMap<Arc<str>, [Arc<RawModule>; 2]>,
 }
 
 impl FrameParser {
     /// Reads `ADDRESS FUNCTION+OFFSET (MODULE)`, and drops the offset and any `[unknown]`. The module is
     /// `inlined` for a function that is.
-    pub(super) fn parse(&mut self, text: &str, is_innermost: bool) -> Option<RawFrame> {
+    pub(super) fn parse(&mut self, text: &str, is_interrupted: bool) -> Option<RawFrame> {
         /// No binary is this large, and no library of a 64-bit process is loaded this low.
         const LOWEST_RUNTIME_ADDRESS: u64 = 1 << 32;
         let mut rest = Scanner(text);
         let address = u64::from_str_radix(rest.word(), 16).ok()?;
         let (function, module) = split_module(rest.rest());
-        let mut frame = RawFrame::of_sample(address, is_innermost);
+        let mut frame = RawFrame::of_sample(address, is_interrupted);
         if !function.is_empty() && function != UNKNOWN {
             frame.function = Some(self.function(without_offset(function)));
         }
@@ -44,7 +44,7 @@ impl FrameParser {
             }
             "" => {}
             // perf knows every mapping that can be executed, even one of generated code.
-            UNKNOWN | "[stack]" | "[heap]" => frame.is_outside_code = !is_innermost,
+            UNKNOWN | "[stack]" | "[heap]" => frame.is_outside_code = !is_interrupted,
             // Some versions print an offset into the module's file, and others the runtime address.
             path => frame.module = Some(self.module(path, address < LOWEST_RUNTIME_ADDRESS)),
         }

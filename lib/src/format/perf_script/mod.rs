@@ -61,6 +61,13 @@ pub(crate) struct EventSum {
     pub period: u64,
 }
 
+impl EventSum {
+    fn add(&mut self, other: Self) {
+        self.samples += other.samples;
+        self.period = self.period.saturating_add(other.period);
+    }
+}
+
 /// Whether `bytes` start with the line of a sample, and a frame is on it or follows soon.
 pub(super) fn is_perf_script(bytes: &[u8]) -> bool {
     let head = text::decode(&bytes[..bytes.len().min(BYTES_TO_RECOGNIZE)]);

@@ -3,39 +3,51 @@
 use foldhash::HashMap;
 use foldhash::fast::RandomState;
 use indexmap::IndexSet;
+use rayon::prelude::*;
 
 use super::frames::{self, FrameParser, is_kernel_frame, with_source_line};
 use super::header::{SampleHeader, event_of_any_core};
-use super::{Comments, OTHER_RECORD, PerfScript, SampleKind};
+use super::{Comments, EventSum, OTHER_RECORD, PerfScript, SampleKind};
 use crate::Result;
 use crate::address::{CodeAddress, parse_hex};
 use crate::files::text::{FileLines, Line};
 use crate::format::limit::check_limit;
 use crate::format::sampled::DistinctStacks;
-use crate::format::scan::Scanner;
+use crate::format::scan::{Scanner, is_spaced_comment};
 use crate::format::stacks::check_depth;
 
 const MAX_EVENTS: usize = 64;
 
 /// Reads the samples, and sums them by stack, event and thread.
-pub(crate) fn parse(lines: &mut FileLines<'_>) -> Result<PerfScript> {
-    let (mut reader, mut comments) = (SampleReader::default(), Comments::default());
-    let mut last_line = 0;
-    while let Some(line) = lines.next_line()? {
-        last_line = line.number;
-        if !comments.includes(line.text) {
-            let read = reader.read_line(&line);
-            read.map_err(|error| error.at_line(line.number))?;
-        }
-    }
-    // perf ends each call chain with a blank line.
-    if lines.ended_lines() <= last_line && reader.lacks_callers() {
-        reader.script.cut_at = Some(last_line);
+pub(crate) fn parse(lines: FileLines<'_>) -> Result<PerfScript> {
+    let mut reader = match read_in_parts(&lines) {
+        Some(reader) => reader,
+        None => SampleReader::read(lines)?,
+    };
+    if !reader.ends_in_blank_line && reader.lacks_callers() {
+        reader.script.cut_at = Some(reader.last_line);
     }
     reader.end_sample()?;
     drop(reader.known_frames);
     reader.script.stacks = frames::completed(reader.distinct.stacks)?;
     Ok(reader.script)
+}
+
+/// Reads a large file on all threads. Returns `None` for a small one, and for one with anything amiss, whose
+/// messages need the lines to be counted from the start.
+fn read_in_parts(lines: &FileLines<'_>) -> Option<SampleReader> {
+    let starts_sample =
+        |line: &Line<'_>| !is_spaced_comment(line.text) && SampleHeader::parse(line).is_some();
+    let parts = lines.parts(starts_sample);
+    if parts.len() < 2 {
+        return None;
+    }
+    let read_part = |part| SampleReader::read(part).ok().filter(SampleReader::is_sound);
+    let readers: Option<Vec<_>> = parts.into_par_iter().map(read_part).collect();
+    let mut readers = readers?.into_iter();
+    let mut whole = readers.next()?;
+    readers.try_for_each(|part| whole.append(part)).ok()?;
+    Some(whole)
 }
 
 /// Gathers the frames of one sample at a time.
@@ -54,6 +66,13 @@ struct SampleReader {
     stack: Vec<u32>,
     /// Whether the last frame of `stack` is the kernel's.
     is_in_kernel: bool,
+    comments: Comments,
+    /// The number of the last line that is neither blank nor a comment.
+    last_line: usize,
+    /// How many lines have an ending.
+    ended_lines: usize,
+    /// Whether the lines end as perf ends each call chain.
+    ends_in_blank_line: bool,
 }
 
 /// What the first line of the sample that is being read says.
@@ -66,6 +85,70 @@ struct OpenSample {
 }
 
 impl SampleReader {
+    /// Reads all of `lines`, and leaves their last sample open.
+    fn read(mut lines: FileLines<'_>) -> Result<Self> {
+        let (mut reader, mut last_not_blank) = (Self::default(), 0);
+        while let Some(line) = lines.next_line()? {
+            last_not_blank = line.number;
+            if !reader.comments.includes(line.text) {
+                reader.last_line = line.number;
+                let read = reader.read_line(&line);
+                read.map_err(|error| error.at_line(line.number))?;
+            }
+        }
+        reader.ended_lines = lines.ended_lines();
+        reader.ends_in_blank_line = reader.ended_lines > last_not_blank;
+        Ok(reader)
+    }
+
+    /// Whether every line made sense, and no header is left open.
+    fn is_sound(&self) -> bool {
+        self.script.skipped.count == 0
+            && self.script.cut_at.is_none()
+            && !self.comments.is_in_header
+    }
+
+    /// Ends the open sample, and takes over all that `later` has read of the next part of the file, with its open
+    /// sample. Fails past the limits on stacks and events.
+    fn append(&mut self, later: Self) -> Result<()> {
+        self.end_sample()?;
+        let script = &mut self.script;
+        let events = Vec::from_iter(
+            later
+                .script
+                .events
+                .iter()
+                .map(|it| position_in(&mut script.events, it)),
+        );
+        let threads = Vec::from_iter(
+            later
+                .script
+                .threads
+                .iter()
+                .map(|it| position_in(&mut script.threads, it)),
+        );
+        let (frames, stacks) = self.distinct.append(later.distinct)?;
+        for (kind, sum) in later.script.sums {
+            let kind = SampleKind {
+                stack: stacks[kind.stack],
+                event: events[kind.event],
+                thread: threads[kind.thread],
+            };
+            script.sums.entry(kind).or_default().add(sum);
+        }
+        script.has_periods |= later.script.has_periods;
+        self.stack = later.stack.iter().map(|&it| frames[it as usize]).collect();
+        self.sample = later.sample.map(|sample| OpenSample {
+            event: events[sample.event],
+            thread: threads[sample.thread],
+            ..sample
+        });
+        self.last_line = self.ended_lines + later.last_line;
+        self.ended_lines += later.ended_lines;
+        self.ends_in_blank_line = later.ends_in_blank_line;
+        check_limit(script.events.len(), MAX_EVENTS, "kinds of event")
+    }
+
     /// Takes a line as a frame of the current sample, or as a header, which ends that sample and starts the
     /// next unless it is a `PERF_RECORD_`. Any other is noted as skipped, or as cut short.
     fn read_line(&mut self, line: &Line<'_>) -> Result<()> {
@@ -190,7 +273,7 @@ impl SampleReader {
     /// Gives a sample with no call chain the frame on its first line.
     fn push_frame_of_header(&mut self) -> Result<()> {
         if self.stack.is_empty()
-            && let Some(text) = self.sample.as_mut().and_then(|it| it.frame.take())
+            && let Some(text) = self.sample.as_ref().and_then(|it| it.frame.clone())
         {
             self.push_frame(&text)?;
         }
@@ -219,8 +302,10 @@ impl SampleReader {
                 thread,
             })
             .or_default();
-        sum.samples += 1;
-        sum.period = sum.period.saturating_add(period.unwrap_or(1));
+        sum.add(EventSum {
+            samples: 1,
+            period: period.unwrap_or(1),
+        });
         self.script.has_periods |= period.is_some();
         self.stack.clear();
         Ok(())

@@ -66,3 +66,39 @@ fn a_frame_keeps_the_parentheses_of_its_name_and_of_its_path() {
     assert_eq!(frame.function_name(), Some("a::f(int) const"));
     assert_eq!(&*frame.module.unwrap().path, "/my (old)/app");
 }
+
+#[test]
+fn a_large_file_reads_the_same_on_one_thread_as_on_several() {
+    const SAMPLES: usize = 80_000;
+    let sample = |number: usize| {
+        let (thread, event, leaf) = (
+            number / 9_000,
+            number / 35_000,
+            number % (7 + number / 1000),
+        );
+        format!(
+            "pool {thread} 7 1.5: 3 event{event}:\n\t{leaf:x} f{leaf} (/app)\n\t900 run (/app)\n\t990 main (/app)\n\n"
+        )
+    };
+    let whole: String = (0..SAMPLES).map(sample).collect();
+    let cut = whole.strip_suffix("\t990 main (/app)\n\n").unwrap();
+    let with_stray_line = format!("{whole}what?\n");
+    let lines = 5 * SAMPLES;
+    for (text, cut_at, skipped) in [
+        (&*whole, None, 0),
+        (cut, Some(lines - 2), 0),
+        (&with_stray_line, None, 1),
+    ] {
+        let [one, several] = [1, 3].map(|threads| {
+            let pool = rayon::ThreadPoolBuilder::new().num_threads(threads).build();
+            let script = pool.unwrap().install(|| script_of(text));
+            assert_eq!((script.cut_at, script.skipped.count), (cut_at, skipped));
+            let periods = script.sums.values().map(|sum| sum.period);
+            assert_eq!(periods.sum::<u64>(), 3 * SAMPLES as u64);
+            let (stacks, frames) = script.stacks.into_parts();
+            let tables = (script.events, script.threads, script.sums, script.skipped);
+            format!("{tables:?} {stacks:?} {frames:?}")
+        });
+        assert!(one == several);
+    }
+}

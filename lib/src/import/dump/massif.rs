@@ -26,7 +26,7 @@ pub(crate) fn read(job: Job<'_>) -> Result<Vec<Profile>> {
 /// Makes a profile of the largest snapshot with stacks, topped up to the heap's peak, or of each such
 /// snapshot if a series is wanted. If none has stacks, all count. An execution tree gives its first
 /// snapshot.
-fn read_lines(job: Job<'_>, lines: &mut FileLines<'_>) -> Result<Vec<Profile>> {
+fn read_lines(job: Job<'_>, lines: FileLines<'_>) -> Result<Vec<Profile>> {
     let massif = Massif::parse(lines)?;
     let mut builder = job.builder(vec![Metric::new("inuse_space", Unit::Bytes)], 0);
     warn_of_damage(&mut builder, &massif);
