@@ -123,7 +123,11 @@ impl<'a> Scan<'a> {
 
     /// Says why there may be leaks that the scan has not found, if there is a reason.
     fn find_why_undecided(&self) -> Option<String> {
-        if let Some(part) = self.marked.missing.filter(|_| self.may_hide_leaks()) {
+        if let Some(part) = self
+            .marked
+            .missing
+            .filter(|_| self.may_miss_definite_leaks())
+        {
             return Some(part.words());
         }
         let findings = &self.marked.heap.findings;
@@ -149,7 +153,7 @@ impl<'a> Scan<'a> {
 
     /// Whether the scan might find definite leaks if it had what is missing: it is uncertain, and
     /// either may not know of every block or has some that nothing known leads to.
-    pub(crate) fn may_hide_leaks(&self) -> bool {
+    pub(crate) fn may_miss_definite_leaks(&self) -> bool {
         let classification = &self.marked.classification;
         classification.is_uncertain
             && (!self.marked.heap.knows_every_block()

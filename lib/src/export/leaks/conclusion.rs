@@ -71,11 +71,13 @@ fn loss_sentence(scan: &Scan<'_>, largest: LargestPart<'_>, other: &[OtherMemory
         "Beyond what is suppressed, nothing"
     } else if largest.is_unseen() || lost_parts(other).next().is_some() {
         "No block from malloc"
+    } else if scan.check_whole().is_err() {
+        "Nothing that could be read"
     } else {
         "Nothing"
     };
     let all_have_roots = scan.owners().iter().all(|owner| !owner.roots.is_empty());
-    let loss = if scan.may_hide_leaks() {
+    let loss = if scan.may_miss_definite_leaks() {
         "Memory or records are missing, so what is lost cannot be told".to_owned()
     } else if lost.blocks > 0 {
         format!("{} is lost", size_and_count(lost))
