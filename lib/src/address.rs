@@ -14,6 +14,9 @@ use std::str::FromStr;
 use byteorder::{BigEndian, ByteOrder, LittleEndian};
 use serde::{Serialize, Serializer};
 
+/// The smallest page of any machine. Loaders move a module by a multiple of it.
+pub(crate) const PAGE_SIZE: u64 = 4096;
+
 macro_rules! address {
     ($(#[$doc:meta])* $name:ident) => {
         $(#[$doc])*

@@ -270,7 +270,9 @@ impl RawStacks {
 pub(crate) fn check_totals(stacks: usize, frames: usize) -> Result<()> {
     if stacks > MAX_STACKS || frames > MAX_TOTAL_FRAMES {
         let [stacks, frames] = [MAX_STACKS, MAX_TOTAL_FRAMES].map(|limit| grouped(limit as u64));
-        let cause = format!("it is past the limit of {stacks} stacks or {frames} frames in all");
+        let cause = format!(
+            "it is past the limit of {stacks} stacks or {frames} frames in all, inlined ones included"
+        );
         return Err(Error::new(ErrorKind::Limit, cause));
     }
     Ok(())

@@ -8,9 +8,8 @@ use std::ops::Range;
 use super::binary::BinaryFacts;
 use super::hooks::starts_function;
 use super::producer::HistogramRange;
-use crate::address::StaticAddress;
+use crate::address::{PAGE_SIZE, StaticAddress};
 use crate::image::{Container, Image};
-use crate::locate::PAGE_SIZE;
 
 /// Start-up code rounds both ends of the range outward to a multiple of this.
 pub(super) const RANGE_ROUNDING: u64 = 4;

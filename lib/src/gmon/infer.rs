@@ -6,9 +6,8 @@ use super::bounds::{RANGE_ROUNDING, RangeMatch, round_down};
 use super::evidence::{Evidence, Fit, Scope};
 use super::hooks::SHORT_PROLOGUE;
 use super::producer::HistogramRange;
-use crate::address::{RuntimeAddress, Shift, StaticAddress};
+use crate::address::{PAGE_SIZE, RuntimeAddress, Shift, StaticAddress};
 use crate::image::{Container, Linkage};
-use crate::locate::PAGE_SIZE;
 
 /// This many fits are enough to show that the answer is ambiguous.
 const MOST_FITS: usize = 8;

@@ -1,8 +1,8 @@
 //! Turns what the user said of a module's location into the shifts that they may have meant.
 
 use super::location::{Location, Method};
-use super::shift::{Addresses, PAGE_SIZE, explains, is_page_shift};
-use crate::address::{RuntimeAddress, Shift, StaticAddress};
+use super::shift::{Addresses, explains, is_page_shift};
+use crate::address::{PAGE_SIZE, RuntimeAddress, Shift, StaticAddress};
 use crate::image::{Extent, Image};
 use crate::{Error, Hint, Result};
 

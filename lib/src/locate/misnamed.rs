@@ -10,9 +10,9 @@ use foldhash::{HashMap, HashSet};
 
 use super::evidence::{Evidence, SAFETY_IF_KNOWN};
 use super::placed::Placed;
-use super::shift::{Addresses, PAGE_SIZE, explains, infer_shift};
+use super::shift::{Addresses, explains, infer_shift};
 use crate::Result;
-use crate::address::{CodeAddress, Shift, StaticAddress};
+use crate::address::{CodeAddress, PAGE_SIZE, Shift, StaticAddress};
 use crate::format::frame::RawFrame;
 use crate::format::stacks::RawStacks;
 use crate::image::{Binaries, Image, names};

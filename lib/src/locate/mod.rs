@@ -34,7 +34,7 @@ pub(crate) use placed::{BinaryAddress, Placed};
 pub(crate) use resolved::{Place, ResolvedStacks};
 pub(crate) use resolver::{RecordedNames, Resolver};
 pub(crate) use segments::{mappings_under, shift_from_mappings};
-pub(crate) use shift::{PAGE_SIZE, is_page_shift};
+pub(crate) use shift::is_page_shift;
 pub(crate) use space::AddressSpace;
 pub(crate) use unloaded::Callee;
 pub(crate) use z_os::resolver_of_returns;

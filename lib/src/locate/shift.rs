@@ -4,11 +4,8 @@ use std::collections::BTreeSet;
 use std::ops::Range;
 
 use super::evidence::{Bits, CallEvidence, Evidence, bits_of_tries, return_address};
-use crate::address::{AddressKind, CodeAddress, RuntimeAddress, Shift, StaticAddress};
+use crate::address::{AddressKind, CodeAddress, PAGE_SIZE, RuntimeAddress, Shift, StaticAddress};
 use crate::image::Image;
-
-/// Loaders move a module by a multiple of this.
-pub(crate) const PAGE_SIZE: u64 = 4096;
 
 /// Whether `shift` is by whole pages, as that of every loader with virtual memory is.
 pub(crate) fn is_page_shift(shift: Shift) -> bool {

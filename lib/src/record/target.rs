@@ -5,10 +5,9 @@ use std::ops::Range;
 use super::binaries::Binaries;
 use super::code_map::{CodeMap, Place};
 use super::system::Thread;
-use crate::address::RuntimeAddress;
+use crate::address::{PAGE_SIZE, RuntimeAddress};
 use crate::unwind::{self, Code, Registers, Stack, Target};
 
-const PAGE_SIZE: u64 = 4096;
 /// How much is copied at a time. Most stacks need one such piece.
 const PIECE_SIZE: usize = 16 << 10;
 

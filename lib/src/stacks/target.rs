@@ -6,7 +6,7 @@ use std::sync::Arc;
 use foldhash::HashMap;
 
 use super::stopped::StoppedProcess;
-use crate::address::{CodeAddress, RuntimeAddress, Shift};
+use crate::address::{RuntimeAddress, Shift};
 use crate::format::frame::RawFrame;
 use crate::locate::Placed;
 use crate::unwind::{self, Code, Registers, Stack, Target, UnwindTables};
@@ -120,7 +120,7 @@ impl Target for StoppedTarget<'_, '_> {
         Some(())
     }
 
-    fn see_frame(&mut self, _: CodeAddress, registers: &Registers) {
+    fn see_frame(&mut self, registers: &Registers) {
         if let Some(kept) = &mut self.registers {
             kept.push(registers.clone());
         }

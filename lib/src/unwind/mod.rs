@@ -53,7 +53,7 @@ pub(crate) trait Target {
     }
 
     /// Is told of each frame, with the registers that it has.
-    fn see_frame(&mut self, _frame: CodeAddress, _registers: &Registers) {}
+    fn see_frame(&mut self, _registers: &Registers) {}
 
     /// Reads a pointer of `machine`.
     fn read_word(&mut self, machine: Machine, address: u64) -> Option<u64> {
@@ -122,7 +122,7 @@ pub(crate) fn unwind(mut registers: Registers, target: &mut impl Target) -> Stac
     let mut code = target.code_at(frame.address);
     let mut is_in_chain = false;
     let end = loop {
-        target.see_frame(frame, &registers);
+        target.see_frame(&registers);
         let callee_stack_pointer = registers.stack_pointer();
         let sure_step = match &code {
             Some(code) => step_by_tables(frame, code, frames.len() == 1, &mut registers, target)

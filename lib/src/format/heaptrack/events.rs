@@ -2,10 +2,11 @@
 
 use foldhash::HashMap;
 
-use super::reader::MAX_RECORDS;
 use super::replay::{BlockKind, Replay};
 use crate::format::limit::check_limit;
 use crate::{Error, Result};
+
+const MAX_LIVE_BLOCKS: usize = 1 << 27;
 
 /// A record that changes the heap or the clock.
 #[derive(Clone, Copy)]
@@ -60,7 +61,7 @@ impl EventPlayer {
             Event::Free(kind) => self.free(kind),
             Event::AllocateAt { kind, address } => {
                 self.blocks.insert(address, kind);
-                check_limit(self.blocks.len(), MAX_RECORDS, "live blocks")?;
+                check_limit(self.blocks.len(), MAX_LIVE_BLOCKS, "live blocks")?;
                 self.allocate(kind)?;
             }
             // The loader allocates before heaptrack starts, so a healthy run frees unknown addresses.

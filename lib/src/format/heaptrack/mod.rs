@@ -1,7 +1,7 @@
 //! heaptrack's data files: a line for each allocation and each free, after the tables that it uses.
 //!
 //! The usual file has been through `heaptrack_interpret`, which names its addresses. A raw one
-//! lists the modules instead. Either is read in one pass that keeps no event.
+//! lists the modules instead. Either is read in one pass that keeps only the latest events.
 
 mod events;
 mod fields;

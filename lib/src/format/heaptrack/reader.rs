@@ -20,8 +20,8 @@ use crate::{Error, ErrorKind, Result};
 const NEWEST_FORMAT: u64 = 3;
 /// From version 1.3.0 on, heaptrack subtracts one from each return address.
 const FIRST_VERSION_WITH_CALL_ADDRESSES: u64 = 0x1_0300;
-/// The most strings, kinds of allocation and live blocks, each.
-pub(super) const MAX_RECORDS: usize = 1 << 27;
+/// The most strings, and the most kinds of allocation.
+const MAX_RECORDS: usize = 1 << 27;
 const MAX_SUPPRESSIONS: usize = 10_000;
 
 /// What a heaptrack file says about a run.

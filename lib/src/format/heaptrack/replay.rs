@@ -144,7 +144,7 @@ impl Replay {
         moments
     }
 
-    /// The cost of `stack`, once its share of the latest peak has been set aside. A new stack has none.
+    /// The cost of `stack`, once its share of the latest peak has been set aside. That of a new stack is zero.
     #[inline]
     fn cost_to_change(&mut self, stack: u32) -> &mut StackCost {
         if stack as usize >= self.costs.len() {

@@ -7,11 +7,11 @@ use foldhash::HashMap;
 
 use super::callee::{Callee, PlainDestinations};
 use super::fit::{CallTally, Fit, Hypothesis, UnknownFrame};
-use crate::address::{CodeAddress, RuntimeAddress, Shift, StaticAddress, Width};
+use crate::address::{CodeAddress, PAGE_SIZE, RuntimeAddress, Shift, StaticAddress, Width};
 use crate::image::{CallTarget, Image, Linkage};
 use crate::locate::evidence::{CallEvidence, instruction, is_out_of_place, return_address};
 use crate::locate::numbers::{Role, Tally};
-use crate::locate::shift::{PAGE_SIZE, code_pages, returns_at_offset};
+use crate::locate::shift::{code_pages, returns_at_offset};
 
 #[derive(Clone)]
 pub(super) struct Candidate {

@@ -210,7 +210,7 @@ impl Target for EndingThread<'_> {
         self.live.code_at(address)
     }
 
-    fn see_frame(&mut self, _: CodeAddress, registers: &Registers) {
+    fn see_frame(&mut self, registers: &Registers) {
         self.frames.push(registers.clone());
     }
 }

@@ -10,7 +10,7 @@ const MOST_NARROW_COLUMNS = 3;
  * @param {number} value
  */
 function exactText(value, isChange = false) {
-  return (isChange && value > 0 ? "+" : "") + wholeNumbers.format(value);
+  return withSign(wholeNumbers.format(Math.abs(value)), value, isChange);
 }
 
 /**

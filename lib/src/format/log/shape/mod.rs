@@ -9,9 +9,10 @@ mod words;
 pub(crate) use self::module_row::ModuleRow;
 use self::module_row::module_row;
 use self::words::{
-    HexWord, MAX_MODULE_SIZE, MAX_PATH, PAGE_SIZE, first_word, has_module_extension, hex_words,
-    is_in_path, is_page_bound, last_word, module_in,
+    HexWord, MAX_MODULE_SIZE, MAX_PATH, first_word, has_module_extension, hex_words, is_in_path,
+    is_page_bound, last_word, module_in,
 };
+use crate::address::PAGE_SIZE;
 use crate::text::bytes_of_hex;
 
 const PUNCTUATION: [char; 16] = [

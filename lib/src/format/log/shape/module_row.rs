@@ -1,10 +1,9 @@
 //! Reads a line that says where a module was, such as a row of a table of modules.
 
 use super::words::{
-    HexWord, MAX_MODULE_SIZE, PAGE_SIZE, has_module_extension, is_in_path, is_page_bound,
-    last_word, module_in,
+    HexWord, MAX_MODULE_SIZE, has_module_extension, is_in_path, is_page_bound, last_word, module_in,
 };
-use crate::address::RuntimeAddress;
+use crate::address::{PAGE_SIZE, RuntimeAddress};
 use crate::format::maps::Mapping;
 
 /// No loader puts a module lower.

@@ -2,9 +2,9 @@
 
 use std::ops::Range;
 
+use crate::address::PAGE_SIZE;
 use crate::text::{file_name, is_module_name};
 
-pub(super) const PAGE_SIZE: u64 = 4096;
 /// No module is larger.
 pub(super) const MAX_MODULE_SIZE: u64 = 1 << 32;
 /// The most bytes that are searched for a module's path, on either side of a number.
