@@ -166,7 +166,7 @@ void *switched(void *) {
     getcontext(&to);
     to.uc_stack = {plant("coroutine-stack", 64 << 10, "reachable"), 0, 64 << 10};
     makecontext(&to, [] { hold_in_handler(0); }, 0);
-    swapcontext(&from, &to);
+    scrub(), swapcontext(&from, &to);
     return held;
 }
 

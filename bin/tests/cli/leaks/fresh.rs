@@ -105,9 +105,10 @@ pub(super) fn built(compiler: &str) -> Scratch {
     let scratch = Scratch::new();
     let source = fs::read(repository("samples/cores/planted.cpp"));
     scratch.write("planted.cpp", source.unwrap());
+    // Lazy binding saves the vector registers on the stack, with whatever pointers the allocator left in them.
     scratch
         .shell(&format!(
-            "{compiler} -O0 -g -pthread planted.cpp -o planted"
+            "{compiler} -O0 -g -pthread -Wl,-z,now planted.cpp -o planted"
         ))
         .ok();
     scratch
