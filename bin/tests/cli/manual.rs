@@ -63,7 +63,7 @@ impl Page {
             let (kind, text) = block.split_once('\n').unwrap();
             Block {
                 kind: kind.to_owned(),
-                text: text.replace("cargo run --release --", "gmonfix"),
+                text: text.replace("cargo run --", "gmonfix"),
             }
         });
         Self {
