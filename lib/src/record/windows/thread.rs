@@ -97,7 +97,8 @@ impl Thread {
             let earlier = self.name.take().map(|(name, _)| name);
             let of_program = || Some(file_name(&self.process.executable()?).to_owned());
             let name = self.description().or(earlier).or_else(of_program);
-            self.name = Some((name.unwrap_or_default(), Instant::now()));
+            // A process that has only just started may not show its executable yet.
+            self.name = name.map(|name| (name, Instant::now()));
         }
         Some(Status {
             activity: if self.may_be_running() {
@@ -105,7 +106,7 @@ impl Thread {
             } else {
                 Activity::Waiting
             },
-            name: self.name.as_ref()?.0.clone(),
+            name: self.name.clone().map(|(name, _)| name).unwrap_or_default(),
             program: None,
         })
     }
