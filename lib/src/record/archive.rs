@@ -10,7 +10,7 @@ use super::counts::{Counter, Counts};
 use super::processes::WatchedProcess;
 use super::program::Program;
 use super::sampler::Sampler;
-use super::system::{Family, Process};
+use super::system::{Family, Process, is_crash};
 use super::{Options, Saved, files};
 use crate::diagnostic::{RecordWarning, WhyNotSampled};
 use crate::text::file_name;
@@ -113,7 +113,9 @@ impl Archive {
         family: &Family,
     ) -> Result<Saved> {
         self.charge_unseen_time(sampler, family);
-        let warnings = self.warnings(sampler, counts);
+        let mut warnings = self.warnings(sampler, counts);
+        let crash = family.exit_status().filter(|&status| is_crash(status));
+        warnings.extend(crash.map(|status| Warning::new(RecordWarning::Crashed(status))));
         let counters = counts.map(Counts::counters).unwrap_or_default();
         for (&id, process) in &mut sampler.processes {
             let own_id = process.system.own_id();

@@ -1,5 +1,6 @@
 //! Why a report is empty, and when its shares are mostly chance.
 
+use super::completeness::lacks_samples;
 use super::sums::{Sides, Sums, sum_by};
 use crate::Warning;
 use crate::diagnostic::{DumpWarning, Facts, GmonWarning, ReportWarning};
@@ -69,7 +70,7 @@ fn few_samples(sides: Sides<'_>) -> Vec<Warning> {
 }
 
 /// Warns, with the margin of error, of a profile of time that has fewer than `ENOUGH_SAMPLES`
-/// samples. There is no warning if it has none, or if `metric` is calls. Nor is there one if its
+/// samples. There is no warning if it is empty, or if `metric` is calls. Nor is there one if its
 /// period was inferred from too few stacks.
 fn few_ticks(profile: &Profile, scale: f64, metric: usize) -> Option<Warning> {
     let samples = profile.totals()[profile.metric(Some("samples")).ok()?] / scale;
@@ -77,7 +78,11 @@ fn few_ticks(profile: &Profile, scale: f64, metric: usize) -> Option<Warning> {
         return None;
     }
     let samples = samples / profile.period.unwrap_or(1.0);
-    if samples <= 0.0 || samples >= ENOUGH_SAMPLES || profile.metrics[metric].name == CALLS {
+    let has_only_total = lacks_samples(profile, metric) && profile.totals()[metric] > 0.0;
+    if samples <= 0.0 && !has_only_total
+        || samples >= ENOUGH_SAMPLES
+        || profile.metrics[metric].name == CALLS
+    {
         return None;
     }
     let margin = (MARGIN_OF_ONE_SAMPLE / samples.sqrt()).min(100.0);

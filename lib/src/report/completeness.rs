@@ -26,8 +26,16 @@ pub(super) fn is_measured(profile: &Profile, metric: Option<&str>) -> bool {
         Some(arcs) if metric.is_some_and(|name| name.eq_ignore_ascii_case(CALLS)) => {
             arcs.iter().any(|arc| arc.calls > 0)
         }
-        _ => profile.metric(metric).is_ok_and(has_any),
+        _ => profile
+            .metric(metric)
+            .is_ok_and(|it| has_any(it) && !lacks_samples(profile, it)),
     }
+}
+
+/// Whether `metric` is processor time of which no sample was taken. A recording then has only the system's total.
+pub(super) fn lacks_samples(profile: &Profile, metric: usize) -> bool {
+    let is_zero = |samples: usize| profile.samples().all(|it| it.values[samples] == 0.0);
+    profile.metrics[metric].name == "seconds" && profile.metric(Some("samples")).is_ok_and(is_zero)
 }
 
 /// Says why no gate can judge `report`, whose total changed by `total`: a side is incomplete or did not
@@ -49,7 +57,10 @@ pub(super) fn why_undecided(report: &Report, total: Change) -> Option<String> {
         }
         if !unfiltered.is_measured {
             let name = profile.name();
-            return Some(format!("{name}: it recorded no `{metric}`"));
+            let has_only_total =
+                lacks_samples(profile, sides.metric) && profile.totals()[sides.metric] != 0.0;
+            let missing = if has_only_total { "samples" } else { metric };
+            return Some(format!("{name}: it recorded no `{missing}`"));
         }
     }
     // No filter can hide a leak of a run that had none.

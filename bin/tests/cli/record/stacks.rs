@@ -150,6 +150,23 @@ fn a_crash_or_sigkill_leaves_the_stacks_and_the_calls() {
         assert_dominates(&report, "seldom");
         assert_eq!(super::calls(&report, "seldom"), 1);
     }
+    let gate = |new| scratch.gmonfix(&format!("report {new} --baseline 9 --fail-above 900%"));
+    gate(9).ok();
+    gate(11)
+        .exits(1)
+        .says("the command crashed")
+        .says("SIGSEGV");
+}
+
+#[test]
+#[ignore = "second tier: needs GCC"]
+fn a_recording_with_no_sample_says_so_and_passes_no_gate() {
+    let scratch = built("gcc -O2 stacks.c -o stacks; gmonfix record -o old -- ./stacks callers");
+    // Its only round of samples comes a second after it has ended.
+    scratch.shell("gmonfix record --rate 1 -o new -- true").ok();
+    scratch.gmonfix("report new").ok().says("it has no samples");
+    let gate = scratch.gmonfix("report new --baseline old --fail-above 10%");
+    gate.exits(1).says("recorded no `samples`");
 }
 
 #[test]

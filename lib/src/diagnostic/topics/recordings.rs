@@ -1,6 +1,7 @@
 //! What the recorder could not record.
 
 use std::fmt;
+use std::process::ExitStatus;
 use std::time::Duration;
 
 use super::Topic;
@@ -21,6 +22,8 @@ pub(crate) enum RecordWarning {
     CallsLost(u64),
     /// The files of a process were written before its end.
     StillRunning,
+    /// The command crashed, and so did not do all of its work.
+    Crashed(ExitStatus),
     /// So many calls of the allocator are in no sums of the heap hook.
     AllocationsMissed(u64),
     /// Some processes of one program, if that is known, have had no scan or left no heap profile.
@@ -93,7 +96,7 @@ impl fmt::Display for WhyNotSampled {
 impl Topic for RecordWarning {
     fn code(&self) -> &'static str {
         match self {
-            Self::NotSampled { .. } | Self::StillRunning => "not-sampled",
+            Self::NotSampled { .. } | Self::StillRunning | Self::Crashed(_) => "not-sampled",
             Self::CallsLost(_) => "calls-lost",
             Self::AllocationsMissed(_) | Self::Unchecked { .. } => "heap-unchecked",
         }
@@ -119,6 +122,7 @@ impl Topic for RecordWarning {
                 format!("{program} could not be sampled for {seconds:.3} s{runs}: {why}")
             }
             Self::StillRunning => "its process was still running when it was written; it is written again when that ends".into(),
+            Self::Crashed(status) => format!("the command crashed ({status}), so this is only a part of its run"),
             Self::AllocationsMissed(calls) => format!(
                 "{} of the allocator went unnoted: in signal handlers, or once the recorder's memory was full",
                 counted(*calls, "call")

@@ -108,6 +108,7 @@ impl Topic for ReportWarning {
 
     fn words(&self) -> String {
         match self {
+            Self::FewTicks { samples: 0, .. } => "it has no samples, since its threads hardly ran; run for longer, or record the waiting too".into(),
             Self::FewTicks { samples, margin } => format!(
                 "only {}, so a share may be off by {margin:.0} points; run for longer, or add up \
                  several runs",

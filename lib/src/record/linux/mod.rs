@@ -54,3 +54,13 @@ pub(super) fn last_changed(path: &str) -> Option<SystemTime> {
     );
     Some(SystemTime::UNIX_EPOCH + since_1970)
 }
+
+/// Whether a process that ended with `status` had a fault or aborted. Any other signal may be how it is meant to end.
+pub(super) fn is_crash(status: std::process::ExitStatus) -> bool {
+    use nix::libc::{SIGABRT, SIGBUS, SIGFPE, SIGILL, SIGSEGV, SIGSYS, SIGTRAP};
+    use std::os::unix::process::ExitStatusExt;
+    matches!(
+        status.signal(),
+        Some(SIGABRT | SIGBUS | SIGFPE | SIGILL | SIGSEGV | SIGSYS | SIGTRAP)
+    )
+}

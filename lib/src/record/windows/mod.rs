@@ -52,3 +52,12 @@ pub(super) fn last_changed(path: &str) -> Option<SystemTime> {
 fn registers_of(thread: &Suspended, machine: Machine) -> Option<Registers> {
     Registers::of_user_regs(machine, &thread.context(machine)?.general)
 }
+
+/// Whether a process that ended with `status` had an exception that it did not handle.
+pub(super) fn is_crash(status: std::process::ExitStatus) -> bool {
+    /// The `NTSTATUS` values of the system's own errors.
+    const ERRORS: std::ops::RangeInclusive<u32> = 0xc000_0000..=0xc000_ffff;
+    const STATUS_CONTROL_C_EXIT: u32 = 0xc000_013a;
+    let code = status.code().map(i32::cast_unsigned);
+    code.is_some_and(|code| ERRORS.contains(&code) && code != STATUS_CONTROL_C_EXIT)
+}
