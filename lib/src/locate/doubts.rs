@@ -43,7 +43,11 @@ pub(super) fn sign_of_other_build(
     if image.has_build_id(module.build_id()) == Some(true) {
         return None;
     }
-    let has_other_stamp = has_other_time_stamp(module, image);
+    let has_other_stamp = match module.mappings[0].time_stamp.zip(image.time_stamp) {
+        // The linker's stamp says more than the file's date, which every copy changes. Some linkers leave it 0.
+        Some((mapped, own)) if mapped == own && own != 0 => return None,
+        both => both.is_some_and(|(mapped, own)| mapped != own),
+    };
     // The date of a copy says nothing, but that of the file that ran does.
     if module.build_id().is_some() || !is_file_that_ran(module, image) {
         return has_other_stamp.then_some(Doubt::CopyHasOtherTimeStamp);
@@ -57,12 +61,6 @@ pub(super) fn sign_of_other_build(
     // The file has not changed, and yet it did not run. Wine gives its own DLL the path of the
     // one that it stands in for.
     has_other_stamp.then_some(Doubt::FileHasOtherTimeStamp)
-}
-
-/// Whether a Windows module and `image` both have a time stamp, and the two differ.
-fn has_other_time_stamp(module: &LoadedModule, image: &Image) -> bool {
-    let both = module.mappings[0].time_stamp.zip(image.time_stamp);
-    both.is_some_and(|(mapped, own)| mapped != own)
 }
 
 /// Whether `image` is the very file that the module's path leads to.

@@ -86,6 +86,16 @@ fn a_child_of_the_other_width_is_recorded_though_it_is_terminated() {
 
 #[test]
 #[ignore = "second tier: needs Wine, MinGW and Rust for Windows"]
+fn an_executable_with_the_recorded_time_stamp_fits_whatever_its_date() {
+    let scratch = with_app(COMPILERS[1]);
+    let script = "exe record -o prof -- app terminated || test $? = 77; touch -d tomorrow app.exe";
+    shell(&scratch, script).ok();
+    let report = report(&scratch, "prof --dll app.exe");
+    assert!(total(&report, "before_the_crash") > 0.7 * sampled(&report));
+}
+
+#[test]
+#[ignore = "second tier: needs Wine, MinGW and Rust for Windows"]
 fn a_process_ends_with_its_last_thread() {
     let run = shell(
         &with_app(COMPILERS[1]),
