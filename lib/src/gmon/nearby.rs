@@ -11,7 +11,7 @@ use super::select::prefer;
 use crate::image::{Binaries, Image, is_binary_file};
 use crate::locate::Locator;
 
-/// At most this many binaries of one folder are tried, in the order of their names.
+/// At most this many binaries of a folder that nobody named are tried, in the order of their names.
 const MOST_BINARIES: usize = 500;
 
 /// The folders to look in: the profile's own, the current one and those that the user named.
@@ -23,7 +23,7 @@ pub(super) fn folders_near(profile: &Path, binaries: &Binaries) -> Vec<PathBuf> 
     folders
 }
 
-/// Reads the first `MOST_BINARIES` binaries in `folder`, by name. An empty path is the current folder.
+/// Reads the binaries in `folder`: all if the user named it, and otherwise the first few. An empty path is the current folder.
 /// What cannot be read is passed over, since nobody asked for it.
 pub(super) fn binaries_in(folder: &Path, binaries: &Binaries) -> Vec<Arc<Image>> {
     let entries = Path::new(".").join(folder).read_dir().into_iter().flatten();
@@ -32,10 +32,11 @@ pub(super) fn binaries_in(folder: &Path, binaries: &Binaries) -> Vec<Arc<Image>>
         .map(|entry| folder.join(entry.file_name()))
         .collect();
     paths.sort();
+    let is_named = binaries.search.search_dirs.iter().any(|it| it == folder);
     paths
         .iter()
         .filter(|path| is_binary_file(path))
-        .take(MOST_BINARIES)
+        .take(if is_named { usize::MAX } else { MOST_BINARIES })
         .filter_map(|path| binaries.load(path).ok())
         .collect()
 }

@@ -187,7 +187,12 @@ impl<'a, 'l> Run<'a, 'l> {
         select::keep_likeliest(&mut fitting, self.file.path);
         match &mut fitting[..] {
             [] => {
-                let cause = "it names no binary, and none in its folder or the current one fits it";
+                let cause = match self.locator.binaries.search.search_dirs[..] {
+                    [] => "it names no binary, and none in its folder or the current one fits it",
+                    _ => {
+                        "it names no binary, and none beside it or in the folders to search fits it"
+                    }
+                };
                 let no_binary = Error::usage(cause).with_hint(Hint::GiveBinary);
                 Err(refusal::missing_maps_error(&self.file).unwrap_or(no_binary))
             }

@@ -255,6 +255,8 @@ impl Binaries {
         }
         if sysroot.is_none() {
             paths.extend(local_path(wanted.path).map(|path| self.in_any_case(path)));
+            let redirected = in_syswow64(wanted.path).and_then(|path| local_path(&path));
+            paths.extend(redirected.filter(|path| path.is_file()));
         }
         paths.extend(Some(self.in_any_case(name.into())).filter(|path| path.is_file()));
         // A debug file has the names even where the binary is gone.
@@ -354,6 +356,18 @@ impl Binaries {
     }
 }
 
+/// The file that a 32-bit process on 64-bit Windows opens at `path`, if that is in `System32`.
+fn in_syswow64(path: &str) -> Option<String> {
+    let (windows, name) = path
+        .to_ascii_lowercase()
+        .find(r"\system32\")
+        .map(|at| path.split_at(at))?;
+    Some(format!(
+        r"{windows}\SysWOW64{}",
+        &name[r"\system32".len()..]
+    ))
+}
+
 /// The files in `path` if it is a dSYM bundle, and otherwise `path` itself.
 fn files_of_debug_path(path: PathBuf) -> Vec<PathBuf> {
     let files = files_in_dsym(&path);
@@ -389,6 +403,13 @@ pub(crate) fn local_path(path: &str) -> Option<PathBuf> {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn a_32_bit_process_has_another_system32() {
+        let redirected = in_syswow64(r"C:\Windows\System32\KERNEL32.DLL");
+        assert_eq!(redirected.unwrap(), r"C:\Windows\SysWOW64\KERNEL32.DLL");
+        assert_eq!(in_syswow64(r"C:\app\system32.dll"), None);
+    }
 
     #[test]
     fn a_path_under_wine_never_becomes_a_servers() {
