@@ -285,6 +285,7 @@ fn a_stack_overflow_is_unwound_to_main_and_shown_once() {
     assert!(names(thread).len() > 50_000 && names(thread).contains(&"main"));
     assert_eq!(thread["complete"], true);
     let text = scratch.gmonfix("stacks core").ok().prints("more times");
+    let text = text.prints("(a stack overflow) in thread");
     assert!(text.stdout.lines().count() < 40, "{}", text.stdout);
     // gdb is slow on deep stacks, so it gets a small one.
     scratch

@@ -49,6 +49,10 @@ pub struct Crash {
     pub signal: String,
     /// The address that could not be accessed, or that of an instruction which could not be run.
     pub address: Option<RuntimeAddress>,
+    /// Whether that address is at the top of the thread's stack, which so had no more room. Windows has an
+    /// exception of its own for this.
+    #[serde(skip)]
+    pub is_stack_overflow: bool,
     /// The id of the thread.
     pub thread: u32,
     /// The innermost frame of that thread in the user's own code, or else outside the standard libraries.
@@ -154,6 +158,9 @@ impl fmt::Display for Crash {
         f.write_str(&self.signal)?;
         if let Some(address) = self.address {
             write!(f, " at address {address}")?;
+        }
+        if self.is_stack_overflow {
+            f.write_str(" (a stack overflow)")?;
         }
         write!(f, " in thread {}", self.thread)?;
         if let Some(site) = &self.site {

@@ -4,7 +4,7 @@ use std::path::Path;
 use std::sync::Arc;
 
 use super::backtraces::Crash;
-use crate::address::{RuntimeAddress, Shift};
+use crate::address::{PAGE_SIZE, RuntimeAddress, Shift};
 use crate::diagnostic::{Facts, LeakWarning};
 use crate::files::Input;
 use crate::format::maps::Mapping;
@@ -65,6 +65,7 @@ impl<'a> StoppedProcess<'a> {
         let crash = process.signal.and_then(|signal| {
             let name = signal.name_if_fatal(process.is_from_gdb)?;
             let mut crash = new_crash(name.to_owned(), signal.address, signal.thread);
+            crash.is_stack_overflow = name == "SIGSEGV" && is_at_stack_pointer(&crash, process);
             crash.message = abort_message(process, &resolver);
             Some(crash)
         });
@@ -125,10 +126,35 @@ impl<'a> StoppedProcess<'a> {
     }
 }
 
+/// Whether the address of `crash` is in the red zone or the innermost frame of its thread, and no memory is there.
+fn is_at_stack_pointer(crash: &Crash, process: &Process) -> bool {
+    /// A call or a leaf function writes up to this far below the stack pointer.
+    const BELOW: u64 = 256;
+    let thread = process.threads.iter().find(|it| it.id == crash.thread);
+    let Some((pointer, address)) = thread.map(|it| it.stack_pointer).zip(crash.address) else {
+        return false;
+    };
+    // A fault above a stack pointer that still has memory is past the stack's other end.
+    let has_left_stack = !process
+        .memory
+        .segment_at(pointer)
+        .is_some_and(|it| it.writable);
+    let above = if has_left_stack { 1 << 20 } else { 0 };
+    // Jumping to the stack, which cannot be executed, faults there too.
+    let is_usable = process
+        .memory
+        .segment_at(address.0)
+        .is_some_and(|it| it.writable);
+    !is_usable
+        && pointer >= PAGE_SIZE
+        && (pointer - BELOW..pointer.saturating_add(above)).contains(&address.0)
+}
+
 fn new_crash(signal: String, address: Option<RuntimeAddress>, thread: u32) -> Crash {
     Crash {
         signal,
         address,
+        is_stack_overflow: false,
         thread,
         site: None,
         interrupted: None,
