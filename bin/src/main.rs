@@ -104,14 +104,17 @@ impl Outcome {
         if has_found { Self::Found } else { Self::Done }
     }
 
-    /// The outcome of the `gate` that `flag` asks for. One that cannot decide is an error.
+    /// The outcome of the `gate` that `flag` asks for. A failure is printed, and one that cannot decide is an error.
     fn of_gate(flag: &str, gate: Option<&Gate>) -> anyhow::Result<Self> {
         match gate {
             Some(gate) if gate.result == GateResult::Undecided => {
                 anyhow::bail!("{flag} cannot decide: {}", gate.reason)
             }
-            Some(gate) => Ok(Self::of_check(gate.result == GateResult::Failed)),
-            None => Ok(Self::Done),
+            Some(gate) if gate.result == GateResult::Failed => {
+                console::error(&format!("{flag} fails: {}", gate.reason));
+                Ok(Self::Found)
+            }
+            _ => Ok(Self::Done),
         }
     }
 }

@@ -4,11 +4,11 @@ use std::path::PathBuf;
 
 use gmonfix::export::Format;
 use gmonfix::import::Symbolizer;
-use gmonfix::report::{GateResult, Report};
+use gmonfix::report::Report;
 
 use crate::Outcome;
 use crate::arguments::{BinaryFlags, LocationFlags};
-use crate::console::{self, ignore_closed_pipe};
+use crate::console::ignore_closed_pipe;
 use crate::profiles::{profiles_among, with_heap_series, with_recordings};
 use crate::view::ViewFlags;
 use crate::wildcards::expanded;
@@ -119,12 +119,5 @@ pub(crate) fn run(arguments: Arguments) -> anyhow::Result<Outcome> {
     let gate = report.gate().cloned();
     // Freeing a large report piece by piece takes longer than the exit does.
     std::mem::forget((report, locator, old_locator));
-    if let Some(gate) = gate.as_ref().filter(|it| it.result == GateResult::Failed) {
-        let names = Vec::from_iter(gate.regressions.iter().map(|it| &*it.name));
-        console::error(&format!(
-            "grew by more than --fail-above allows: {}",
-            names.join(", ")
-        ));
-    }
     Outcome::of_gate("--fail-above", gate.as_ref())
 }
