@@ -68,6 +68,9 @@ pub(crate) fn run(mut arguments: Arguments) -> anyhow::Result<Outcome> {
             }
         }
     }
+    // Freeing a long list and its debug info piece by piece takes longer than the exit does.
+    std::mem::forget(list);
+    std::mem::forget(binaries);
     // The last failure is printed as the command's own, which sets the exit status.
     let Some(last) = failures.pop() else {
         return Ok(Outcome::Done);
