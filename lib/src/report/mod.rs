@@ -109,7 +109,6 @@ pub struct Report {
     listings: Vec<Listing>,
     warnings: Vec<Warning>,
     /// Those that are not about the metric that is shown. A page can switch to another.
-    #[cfg_attr(not(feature = "exports"), expect(dead_code))]
     warnings_of_other_metrics: Vec<Warning>,
     notes: Vec<String>,
     inputs: Vec<PathBuf>,
