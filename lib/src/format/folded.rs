@@ -118,7 +118,9 @@ pub(crate) fn parse(text: &str) -> Result<FoldedStacks> {
             }
             continue;
         };
-        *all_have_two_counts.get_or_insert(true) &= split_count(frames).is_some();
+        if all_have_two_counts != Some(false) {
+            all_have_two_counts = Some(split_count(frames).is_some());
+        }
         stack.clear();
         let names = frames.rsplit(';').map(str::trim);
         for name in names.filter(|name| !name.is_empty()) {

@@ -82,7 +82,8 @@ pub(crate) fn entries(text: &str) -> impl Iterator<Item = Result<Entry<'_>>> {
 /// allocation of a null block, or the operation `!`, is a failure.
 fn parse_entry(line: &str) -> Option<(&str, Event)> {
     // A path may hold any of these, but the numbers after the operation do not.
-    let (caller, rest) = line.split_at(line.rfind(['+', '-', '<', '>', '!'])?);
+    let is_operation = |byte| matches!(byte, b'+' | b'-' | b'<' | b'>' | b'!');
+    let (caller, rest) = line.split_at(line.bytes().rposition(is_operation)?);
     let (operation, rest) = rest.split_at(1);
     let caller = match caller {
         "" => caller,
