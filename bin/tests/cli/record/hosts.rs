@@ -70,9 +70,11 @@ fn children_of_every_kind_start_without_a_word() {
 #[ignore = "second tier: needs GCC, gdb and strace"]
 fn programs_that_trace_others_or_themselves_work_every_time() {
     assert_undisturbed("gcc", &["tracer"]);
+    // The block is lost far down the stack, so that no old copy of its address is in the frames of the check.
     let scratch = built(
         r#"echo '#include <stdlib.h>
-        void *volatile block; int main(void) { for (int n = 0; n < 50000; n++) free(block = malloc(9)); block = malloc(7); block = 0; }' > leak.c
+        void *volatile block; void lose(void) { volatile char depth[1 << 16]; depth[0] = 0; block = malloc(7); block = 0; }
+        int main(void) { for (int n = 0; n < 50000; n++) free(block = malloc(9)); lose(); }' > leak.c
         gcc -fsanitize=leak leak.c -o leak; gcc -O2 stacks.c -o stacks"#,
     );
     let each = |times: usize, command: &str, expected: &str| {
