@@ -43,16 +43,15 @@ pub(super) fn sign_of_other_build(
     if image.has_build_id(module.build_id()) == Some(true) {
         return None;
     }
-    let has_other_stamp = match module.mappings[0].time_stamp.zip(image.time_stamp) {
-        // The linker's stamp says more than the file's date, which every copy changes. Some linkers leave it 0.
-        Some((mapped, own)) if mapped == own && own != 0 => return None,
-        both => both.is_some_and(|(mapped, own)| mapped != own),
-    };
+    let stamps = module.mappings[0].time_stamp.zip(image.time_stamp);
+    let has_other_stamp = stamps.is_some_and(|(mapped, own)| mapped != own);
     // The date of a copy says nothing, but that of the file that ran does.
     if module.build_id().is_some() || !is_file_that_ran(module, image) {
         return has_other_stamp.then_some(Doubt::CopyHasOtherTimeStamp);
     }
-    if is_newer(image.path(), dump) {
+    // The linker's stamp says more than the file's date, which every copy changes. Some linkers leave it 0.
+    let has_same_stamp = stamps.is_some_and(|(mapped, own)| mapped == own && own != 0);
+    if !has_same_stamp && is_newer(image.path(), dump) {
         return Some(Doubt::NewerThanDump);
     }
     if module.mappings.iter().any(|mapping| mapping.is_deleted) {
