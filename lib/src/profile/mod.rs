@@ -327,6 +327,13 @@ impl Profile {
         stack.iter().map(|&frame| self[frame].function)
     }
 
+    /// For each frame, whether its function passes `test`. `None` if none does, so that no stack need be searched.
+    pub(crate) fn mark_frames(&self, test: impl Fn(&Function) -> bool) -> Option<Vec<bool>> {
+        let passes = Vec::from_iter(self.functions.iter().map(test));
+        let marks = self.frames.iter().map(|it| passes[it.function.index()]);
+        passes.contains(&true).then(|| marks.collect())
+    }
+
     /// The sum of all samples, for each metric.
     pub fn totals(&self) -> Vec<f64> {
         let mut totals = vec![0.0; self.metrics.len()];

@@ -9,7 +9,7 @@ use super::libraries::{
     is_system_module, may_be_python_source, may_be_standard_source,
 };
 use super::stray::BROKEN_STACK;
-use crate::profile::{Frame, FrameId, Function, Profile, SourcePlace, names};
+use crate::profile::{Frame, FrameId, Profile, SourcePlace, names};
 
 /// The name under which cost with no stack is shown.
 pub(crate) const NO_FUNCTION: &str = "(no function)";
@@ -128,10 +128,9 @@ impl<'a> SystemCode<'a> {
         Self {
             profile,
             files,
-            is_system_entry: mark_frames(profile, |it| {
-                it.module.is_none() && is_system_entry(&it.name)
-            }),
-            is_rust_start: mark_frames(profile, |it| it.name.starts_with("std::rt::lang_start")),
+            is_system_entry: profile
+                .mark_frames(|it| it.module.is_none() && is_system_entry(&it.name)),
+            is_rust_start: profile.mark_frames(|it| it.name.starts_with("std::rt::lang_start")),
         }
     }
 
@@ -149,14 +148,6 @@ impl<'a> SystemCode<'a> {
         let start = outermost_marked(stack, self.is_rust_start.as_deref());
         &stack[..start.unwrap_or(stack.len())]
     }
-}
-
-/// For each frame of `profile`, whether its function passes `test`. `None` if none does, so that no stack need
-/// be searched.
-fn mark_frames(profile: &Profile, test: impl Fn(&Function) -> bool) -> Option<Vec<bool>> {
-    let passes = Vec::from_iter(profile.functions.iter().map(test));
-    let marks = profile.frames.iter().map(|it| passes[it.function.index()]);
-    passes.contains(&true).then(|| marks.collect())
 }
 
 /// The depth of the outermost frame of `stack` that has one of `marks`.

@@ -25,7 +25,7 @@ pub(super) fn prune(
         builder.warn(DumpWarning::BadDropPattern);
         return Ok(());
     };
-    let functions = Vec::from_iter(builder.functions.iter().map(|function| {
+    let marks = builder.mark_frames(|function| {
         let spellings = spellings(function);
         let matches = |regex: &regex::Regex| {
             spellings
@@ -33,14 +33,11 @@ pub(super) fn prune(
                 .any(|name| !name.is_empty() && regex.is_match(name))
         };
         matches(&drop) && !matches(&keep)
-    }));
-    let frames = Vec::from_iter(
-        builder
-            .frames
-            .iter()
-            .map(|it| functions[it.function.index()]),
-    );
-    let is_dropped = |frame: &FrameId| frames[frame.index()];
+    });
+    let Some(marks) = marks else {
+        return Ok(());
+    };
+    let is_dropped = |frame: &FrameId| marks[frame.index()];
     builder.trim_stacks(|stack| {
         let outermost_own = stack.iter().rposition(|frame| !is_dropped(frame));
         let cut = stack[..outermost_own.unwrap_or(0)]
