@@ -31,12 +31,14 @@ const ADDRESS_DIGITS: usize = 16;
 pub(crate) const FIELDS_TO_KEEP: &str = "this looks like the text of `perf script` with too few \
     fields; leave out -F, or keep at least `-F comm,tid,time,event,ip,sym,dso`";
 
+type Names = IndexSet<Box<str>, RandomState>;
+
 #[derive(Debug, Default)]
 pub(crate) struct PerfScript {
     /// The names of the events, in the order in which they first occur.
-    pub events: IndexSet<Box<str>, RandomState>,
+    pub events: Names,
     /// The names of the threads, likewise.
-    pub threads: IndexSet<Box<str>, RandomState>,
+    pub threads: Names,
     pub stacks: RawStacks,
     pub sums: IndexMap<SampleKind, EventSum, RandomState>,
     /// Whether any sample says how many events it stands for.

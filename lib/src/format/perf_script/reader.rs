@@ -1,13 +1,11 @@
 //! Reads the samples a line at a time, and sums them.
 
 use foldhash::HashMap;
-use foldhash::fast::RandomState;
-use indexmap::IndexSet;
 use rayon::prelude::*;
 
 use super::frames::{self, FrameParser, is_kernel_frame, with_source_line};
 use super::header::{SampleHeader, event_of_any_core};
-use super::{Comments, EventSum, OTHER_RECORD, PerfScript, SampleKind};
+use super::{Comments, EventSum, Names, OTHER_RECORD, PerfScript, SampleKind};
 use crate::Result;
 use crate::address::{CodeAddress, parse_hex};
 use crate::files::text::{FileLines, Line};
@@ -113,20 +111,8 @@ impl SampleReader {
     fn append(&mut self, later: Self) -> Result<()> {
         self.end_sample()?;
         let script = &mut self.script;
-        let events = Vec::from_iter(
-            later
-                .script
-                .events
-                .iter()
-                .map(|it| position_in(&mut script.events, it)),
-        );
-        let threads = Vec::from_iter(
-            later
-                .script
-                .threads
-                .iter()
-                .map(|it| position_in(&mut script.threads, it)),
-        );
+        let events = positions_in(&mut script.events, &later.script.events);
+        let threads = positions_in(&mut script.threads, &later.script.threads);
         let (frames, stacks) = self.distinct.append(later.distinct)?;
         for (kind, sum) in later.script.sums {
             let kind = SampleKind {
@@ -313,7 +299,12 @@ impl SampleReader {
 }
 
 /// The position of `name`, which is added to `names` if it is new.
-fn position_in(names: &mut IndexSet<Box<str>, RandomState>, name: &str) -> usize {
+fn position_in(names: &mut Names, name: &str) -> usize {
     let known = names.get_index_of(name);
     known.unwrap_or_else(|| names.insert_full(name.into()).0)
+}
+
+/// The position in `names` of each of `others`, which is added if it is new.
+fn positions_in(names: &mut Names, others: &Names) -> Vec<usize> {
+    others.iter().map(|name| position_in(names, name)).collect()
 }

@@ -55,8 +55,9 @@ fn a_command_of_several_lines_in_the_header_is_passed_over() {
 fn a_thread_whose_name_starts_with_a_hash_is_no_comment() {
     let text = "app 7 1.5: cycles:\n\t10 f (/app)\n\n#3 io 8 1.6: cycles:\n\t20 g (/app)\n";
     let script = script_of(text);
-    let threads = script.sums.keys().map(|kind| &*script.threads[kind.thread]);
-    assert_eq!(Vec::from_iter(threads), ["app", "#3 io"]);
+    let kinds = script.sums.keys();
+    let sums = kinds.map(|kind| (kind.event, &*script.threads[kind.thread]));
+    assert_eq!(Vec::from_iter(sums), [(0, "app"), (0, "#3 io")]);
 }
 
 #[test]
