@@ -105,7 +105,7 @@ impl<'a> SymbolList<'a> {
     /// Returns a warning for each reason why some are missing.
     pub fn add_lines(&mut self, image: &Image) -> Vec<Warning> {
         image.prepare_source_lines(self.symbols.iter().filter_map(SymbolRow::place));
-        // The lines are kept in the order of their addresses, and are several times as fast to read in that.
+        // The lines are kept in the order of their addresses, so reading them in that order spares the processor's cache.
         let mut rows = Vec::from_iter(self.symbols.iter_mut().map(|row| (row.place(), row)));
         rows.sort_unstable_by_key(|&(place, _)| place);
         for rows in rows.chunk_by_mut(|(_, one), (_, other)| one.name == other.name) {
